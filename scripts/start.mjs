@@ -1,0 +1,9 @@
+import { install } from "./install.mjs";
+
+install();
+await import("./build.mjs");
+
+// npm runs scripts in the package's folder; the user's paths are relative to where they typed the command.
+if (process.env.INIT_CWD) process.chdir(process.env.INIT_CWD);
+if (process.argv.length === 2) process.argv.push("demo");
+await import("../dist/fleetroll.js");

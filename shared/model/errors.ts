@@ -1,0 +1,27 @@
+export type UserErrorCode = "invalid" | "not-found" | "conflict" | "too-large" | "unavailable";
+
+/** A fault that the user can mend. Its message says how, holds no credential, and is shown without a stack trace. */
+export class UserError extends Error {
+  readonly code: UserErrorCode;
+
+  constructor(message: string, code: UserErrorCode = "invalid") {
+    super(message);
+    this.code = code;
+  }
+}
+
+export type AccessReason = "Unreachable" | "Unauthorized" | "Forbidden";
+
+/** A cluster gave no usable answer. After an action, nobody knows whether that action took effect. */
+export class ClusterError extends Error {
+  readonly reason: AccessReason;
+
+  constructor(reason: AccessReason, message: string) {
+    super(message);
+    this.reason = reason;
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

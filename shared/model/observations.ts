@@ -1,0 +1,124 @@
+import type { JobManifest } from "./job-manifest.ts";
+import type { Labels } from "./labels.ts";
+
+/** What can be asked of a cluster. Questions and answers are plain JSON, trimmed to what the rules use. */
+interface Catalogue {
+  /** The UID of `kube-system`, and the `gitVersion` of the API server that answered. */
+  identity: { ask: object; answer: { uid: string; version: string } };
+  /** Sorted by name. */
+  nodes: { ask: { which: "all" | "servers" | "not-ready" } & Freshness; answer: NodeView[] };
+  node: { ask: { name: string } & Freshness; answer: NodeView | null };
+  /** The node's heartbeat in `kube-node-lease`. */
+  nodeLease: { ask: { node: string }; answer: { renewTime: string } | null };
+  clusterLease: { ask: object; answer: LeaseView | null };
+  /** fleetroll's own Jobs for a node and their pods, in every namespace. A pod may outlive its Job. */
+  jobs: { ask: { node: string } & Freshness; answer: { jobs: JobView[]; pods: JobPodView[] } };
+  /** Every pod that is bound to the node. */
+  pods: { ask: { node: string }; answer: PodView[] };
+  exists: { ask: { resource: "namespace" | "serviceAccount" | "daemonSet" } & Place; answer: boolean };
+  secret: { ask: Place; answer: SecretView | null };
+  /** Creates the Job, and its pod, as dry runs. Null when both would be admitted; else the pod's refusal first. */
+  dryRun: { ask: { job: JobManifest }; answer: Refusal | null };
+  /** The newest Warning event about that object; null too when events cannot be read. */
+  warning: { ask: { namespace: string; uid: string }; answer: { reason: string; message: string } | null };
+  /**
+   * The pod's last lines, or else its termination message, or else nothing. The values of the Secrets named in `mask`
+   * are blanked.
+   */
+  logs: { ask: { namespace: string; pod: string; mask: string[] }; answer: string[] };
+  /** system-upgrade-controller's Plans with one of these names. Empty without its CRD, whatever shape that has. */
+  rivalPlans: { ask: { names: string[] }; answer: RivalPlan[] };
+}
+
+export type ReadKind = keyof Catalogue;
+export type Read<K extends ReadKind = ReadKind> = { [P in K]: { kind: P } & Catalogue[P]["ask"] }[K];
+export type Answer<K extends ReadKind> = Catalogue[K]["answer"];
+
+interface Freshness {
+  /** Ask the API server, even where a watch keeps a cache. */
+  fresh?: boolean;
+}
+
+/** For a namespace, both are its name. */
+export interface Place {
+  namespace: string;
+  name: string;
+}
+
+export interface NodeView {
+  name: string;
+  uid: string;
+  resourceVersion: string;
+  labels: Labels;
+  /** Only fleetroll's own. */
+  annotations: Labels;
+  unschedulable: boolean;
+  /** The node is cordoned, and its managed fields credit that to somebody other than fleetroll. */
+  cordonedByOther: boolean;
+  ready: boolean;
+  kubeletVersion: string;
+}
+
+export interface LeaseView {
+  uid: string;
+  resourceVersion: string;
+  /** Empty when nobody holds it. */
+  holder: string;
+  transitions: number;
+  /** By the API server's clock, so that two pipelines agree whatever their own clocks say. Negative once lapsed. */
+  remainingMs: number;
+}
+
+export interface JobView extends Place {
+  uid: string;
+  deleting: boolean;
+  hasTtl: boolean;
+  failedPods: number;
+  /** From the conditions `Complete` and `Failed`. */
+  verdict?: { succeeded: boolean; reason: string; message: string };
+}
+
+export type PodPhase = "Pending" | "Running" | "Succeeded" | "Failed" | "Unknown";
+
+export interface JobPodView extends Place {
+  uid: string;
+  /** The name of the Job that made it. */
+  job: string;
+  createdAt: number;
+  phase: PodPhase;
+  /** Its container runs, or has run. */
+  started: boolean;
+  /** Why it does not run yet: the container's waiting state, or why the scheduler turns it down. */
+  waiting?: { reason: string; message: string };
+  exitCode?: number;
+}
+
+export interface PodView extends Place {
+  uid: string;
+  labels: Labels;
+  phase: PodPhase;
+  controller?: { kind: string; name: string };
+  mirror: boolean;
+  hasEmptyDir: boolean;
+  /** Its `deletionTimestamp`: the end of its grace period. */
+  deletionAt?: number;
+}
+
+export interface SecretView {
+  resourceVersion: string;
+  /** system-upgrade-controller's hash of it. The values never leave the adapter. */
+  hash: string;
+  madeByFleetroll: boolean;
+}
+
+export interface RivalPlan extends Place {
+  /** The controller runs in that namespace, or nobody may look. */
+  controllerRuns: boolean;
+}
+
+/** The API server's own no. */
+export interface Refusal {
+  status: number;
+  /** Its words, with those of its causes (which name a disruption budget). */
+  message: string;
+}

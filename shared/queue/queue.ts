@@ -1,0 +1,35 @@
+/** Queues with what SQS offers: a message arrives at least once, in any order. */
+export interface Queue {
+  /** Durable once it resolves. A delay past `MAX_DELAY_MS` is cut to that. */
+  send(messages: Outgoing[]): Promise<void>;
+  /** Takes up to `max` visible messages and hides them for `visibilityMs`. Does not wait for any. */
+  receive(queue: string, max: number, visibilityMs: number): Promise<Delivery[]>;
+  /** A stale receipt is ignored. */
+  acknowledge(deliveries: Delivery[]): Promise<void>;
+  /** Makes a received message visible again after `delayMs`. */
+  postpone(delivery: Delivery, delayMs: number): Promise<void>;
+  deadLetters(queue: string, max: number): Promise<DeadLetter[]>;
+}
+
+export const MAX_DELAY_MS = 15 * 60_000;
+/** A message received this often and never acknowledged becomes a dead letter. */
+export const MAX_RECEIVES = 5;
+
+export interface Outgoing {
+  queue: string;
+  body: string;
+  delayMs?: number;
+}
+
+export interface Delivery {
+  queue: string;
+  body: string;
+  receipt: string;
+  receives: number;
+}
+
+export interface DeadLetter {
+  queue: string;
+  body: string;
+  sentAt: number;
+}
