@@ -1,0 +1,68 @@
+import { z } from "zod";
+
+function urlWith(...protocols: string[]): z.ZodString {
+  return z.string().refine((text) => URL.canParse(text) && protocols.includes(new URL(text).protocol.slice(0, -1)), {
+    error: `must be a URL that starts with ${protocols.map((protocol) => `${protocol}://`).join(" or ")}`,
+  });
+}
+
+const execSchema = z.strictObject({
+  apiVersion: z.string().min(1),
+  /** Absolute, or a bare name to look up in PATH. */
+  command: z.string().min(1),
+  args: z.array(z.string()).optional(),
+  env: z.record(z.string(), z.string()).optional(),
+  installHint: z.string().optional(),
+  provideClusterInfo: z.boolean().optional(),
+  /** The cluster's extension `client.authentication.k8s.io/exec`, which is part of that information. */
+  clusterConfig: z.json().optional(),
+});
+
+const oidcSchema = z.strictObject({
+  idToken: z.string().optional(),
+  refreshToken: z.string().optional(),
+  issuer: urlWith("https", "http").optional(),
+  clientId: z.string().optional(),
+  clientSecret: z.string().optional(),
+  certificateAuthority: z.string().optional(),
+});
+
+/** All that it takes to reach one cluster, with no reference back to a kubeconfig. Certificates and keys are PEM. */
+export const credentialSchema = z.strictObject({
+  server: urlWith("https", "http"),
+  certificateAuthority: z.string().optional(),
+  tlsServerName: z.string().optional(),
+  insecure: z.boolean().optional(),
+  proxyUrl: urlWith("http", "https", "socks5", "socks5h").optional(),
+  clientCertificate: z.string().optional(),
+  clientKey: z.string().optional(),
+  token: z.string().optional(),
+  /** An absolute path. It is read again and again, because such tokens rotate. */
+  tokenFile: z.string().optional(),
+  basicAuth: z.strictObject({ username: z.string(), password: z.string() }).optional(),
+  impersonate: z
+    .strictObject({
+      user: z.string(),
+      uid: z.string().optional(),
+      groups: z.array(z.string()).optional(),
+      extra: z.record(z.string(), z.array(z.string())).optional(),
+    })
+    .optional(),
+  exec: execSchema.optional(),
+  oidc: oidcSchema.optional(),
+});
+
+export type Credential = z.infer<typeof credentialSchema>;
+export type ExecPlugin = z.infer<typeof execSchema>;
+export type OidcLogin = z.infer<typeof oidcSchema>;
+
+/** It runs a command or reads a file, so it must never be accepted from another machine. */
+export function isLocalOnly(credential: Credential): boolean {
+  return credential.exec !== undefined || credential.tokenFile !== undefined;
+}
+
+/** The server's URL as a message may show it. */
+export function publicServer(credential: Credential): string {
+  const url = new URL(credential.server);
+  return `${url.origin}${url.pathname.replace(/\/+$/, "")}`;
+}
