@@ -1,0 +1,28 @@
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, join, resolve } from "node:path";
+
+const PROGRAMS = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+
+export const HOW_TO_INSTALL = `${PROGRAMS.join(", ")} were not all found in FLEETROLL_TEST_BIN, ~/.cache/fleetroll/k8s/bin or PATH.
+To get them: micromamba create -y -p ~/.cache/fleetroll/k8s -c conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd`;
+
+/** Tests have a throwaway HOME, so vitest.config.ts hands them the real folders in FLEETROLL_TEST_BIN. */
+export function ownBinaryFolders(): string[] {
+  return [...folders(process.env.FLEETROLL_TEST_BIN), join(homedir(), ".cache/fleetroll/k8s/bin")];
+}
+
+export function findBinary(name: string): string | undefined {
+  return [...ownBinaryFolders(), ...folders(process.env.PATH)].map((folder) => join(folder, name)).find(existsSync);
+}
+
+export function hasControlPlane(): boolean {
+  return PROGRAMS.every(findBinary);
+}
+
+function folders(list = ""): string[] {
+  return list
+    .split(delimiter)
+    .filter(Boolean)
+    .map((folder) => resolve(folder));
+}

@@ -1,0 +1,16 @@
+// Runs before every test file, so that no test meets the user's clusters, cloud account, proxy or fleetroll state.
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll } from "vitest";
+
+const USERS_OWN =
+  /^(KUBECONFIG$|KUBERNETES_|AWS_|XDG_|FLEETROLL_(?!TEST_)|(HTTPS?|ALL|NO)_PROXY$|NODE_USE_ENV_PROXY$)/i;
+
+for (const name of Object.keys(process.env)) {
+  if (USERS_OWN.test(name)) delete process.env[name];
+}
+
+const home = mkdtempSync(join(tmpdir(), "fleetroll-test-home-"));
+Object.assign(process.env, { HOME: home, USERPROFILE: home, AWS_EC2_METADATA_DISABLED: "true" });
+afterAll(() => rmSync(home, { recursive: true, force: true }));

@@ -1,0 +1,45 @@
+import { availableParallelism } from "node:os";
+import { delimiter } from "node:path";
+import { defineConfig } from "vitest/config";
+import { HOW_TO_INSTALL, hasControlPlane, ownBinaryFolders } from "./test/support/binaries.ts";
+
+const REAL_TESTS = "test/**/*.real.test.ts";
+const real = hasControlPlane();
+
+if (!real && process.env.CI === "true") throw new Error(`CI runs every test, but ${HOW_TO_INSTALL}`);
+if (!real) console.warn(`Skipping the tests against a real control plane (*.real.test.ts): ${HOW_TO_INSTALL}\n`);
+
+const common = {
+  setupFiles: ["test/support/isolate.ts"],
+  env: { FLEETROLL_TEST_BIN: ownBinaryFolders().join(delimiter) },
+};
+
+export default defineConfig({
+  test: {
+    projects: [
+      {
+        test: {
+          ...common,
+          name: "fast",
+          include: ["test/**/*.test.ts"],
+          exclude: [REAL_TESTS],
+          testTimeout: 60_000,
+          hookTimeout: 60_000,
+          sequence: { groupOrder: 0 },
+        },
+      },
+      {
+        test: {
+          ...common,
+          name: "real",
+          include: real ? [REAL_TESTS] : [],
+          // These mostly wait for controllers, so more files than cores can run; each takes about 500 MB.
+          maxWorkers: Math.min(availableParallelism() + 1, 6),
+          testTimeout: 180_000,
+          hookTimeout: 180_000,
+          sequence: { groupOrder: 1 },
+        },
+      },
+    ],
+  },
+});
