@@ -1,0 +1,72 @@
+export interface Version {
+  major: number;
+  minor: number;
+  patch: number;
+  /** As written: `rc3`, `alpha.1`. A vendor's suffix is no pre-release. */
+  pre?: string;
+  flavor?: "k3s" | "rke2";
+  /** The N of `+k3sN` or `+rke2rN`. */
+  build?: number;
+}
+
+export type Standing = "older" | "same" | "newer" | "unknown";
+
+const CORE = /^v(\d{1,9})\.(\d{1,9})\.(\d{1,9})([-+][0-9A-Za-z][0-9A-Za-z.+-]*)?$/;
+const PRE_RELEASE = /^-((?:alpha|beta|rc)\d{0,9}(?:\.\d{1,9})*)(?=$|[-+])/;
+const BUILD = /[-+](k3s|rke2r)(\d{1,9})(?=$|[-+.])/;
+
+/** Reads a Kubernetes version, with `+` or as an image's tag spells it. */
+export function parseVersion(text: string): Version | undefined {
+  const [whole, major, minor, patch, suffix = ""] = CORE.exec(text) ?? [];
+  if (whole === undefined) return undefined;
+  const version: Version = { major: Number(major), minor: Number(minor), patch: Number(patch) };
+  const pre = PRE_RELEASE.exec(suffix)?.[1];
+  if (pre !== undefined) version.pre = pre;
+  const build = BUILD.exec(suffix);
+  if (build) {
+    version.flavor = build[1] === "k3s" ? "k3s" : "rke2";
+    version.build = Number(build[2]);
+  }
+  return version;
+}
+
+/** Negative when `a` is older. Builds count only between versions of one flavor. */
+export function compareVersions(a: Version, b: Version): number {
+  const builds = a.flavor === b.flavor && a.build !== undefined && b.build !== undefined ? a.build - b.build : 0;
+  return a.major - b.major || a.minor - b.minor || a.patch - b.patch || comparePreReleases(a.pre, b.pre) || builds;
+}
+
+function comparePreReleases(a: string | undefined, b: string | undefined): number {
+  if (a === undefined || b === undefined) return Number(a === undefined) - Number(b === undefined);
+  const [left, right] = [sortable(a), sortable(b)];
+  return Number(left > right) - Number(left < right);
+}
+
+function sortable(pre: string): string {
+  return pre.replace(/\.?(\d+)/g, (_match: string, digits: string): string => `.${digits.padStart(9, "0")}`);
+}
+
+/** The spelling that image tags and label values allow. */
+export function tagForm(text: string): string {
+  return text.replaceAll("+", "-");
+}
+
+/** The spelling that k3s and RKE2 give their releases. */
+export function displayForm(text: string): string {
+  return CORE.test(text) ? text.replace(/-((?:k3s|rke2r)\d+)$/, "+$1") : text;
+}
+
+export function minorName(version: Pick<Version, "major" | "minor">): string {
+  return `v${version.major}.${version.minor}`;
+}
+
+/** Where the version that a node reports stands against a target. */
+export function standing(reported: string, target: string): Standing {
+  const [actual, wanted] = [parseVersion(reported), parseVersion(target)];
+  if (!actual || !wanted) return "unknown";
+  // The kubelet in an RKE2 release candidate reports the final release.
+  const hidesPreRelease = actual.flavor === "rke2" && actual.pre === undefined;
+  const order = compareVersions(actual, hidesPreRelease ? { ...wanted, pre: undefined } : wanted);
+  if (order === 0) return "same";
+  return order < 0 ? "older" : "newer";
+}
