@@ -1,0 +1,82 @@
+import * as z from "zod";
+import { SECOND } from "./clock.ts";
+import { durationOfAtLeast } from "./duration.ts";
+import { closedObject, filledText, refuse } from "./fields.ts";
+import { textThat } from "./names.ts";
+import { timeZoneSchema } from "./time-zone.ts";
+
+const DAYS = ["sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"];
+
+/** 0 is Sunday. Takes `su`, `sun`, `sunday` and `0`, in any case. */
+export function parseDay(text: string): number | undefined {
+  const typed = text.toLowerCase();
+  const day = DAYS.findIndex((name, index) => [name, name.slice(0, 2), name.slice(0, 3), `${index}`].includes(typed));
+  return day < 0 ? undefined : day;
+}
+
+/** Seconds after midnight. Takes `9:30`, `21:30:15`, `21`, `09:30pm` and `9pm`. */
+export function parseTimeOfDay(text: string): number | undefined {
+  const match = /^(\d{1,2})(?::([0-5]\d)(?::([0-5]\d))?)? ?(am|pm)?$/.exec(text.toLowerCase());
+  if (!match) return undefined;
+  const [, hours, minutes = 0, seconds = 0, half] = match;
+  if (Number(hours) > (half ? 12 : 23)) return undefined;
+  const hour = half ? (Number(hours) % 12) + (half === "pm" ? 12 : 0) : Number(hours);
+  return hour * 3600 + Number(minutes) * 60 + Number(seconds);
+}
+
+/** A day that exists, written YYYY-MM-DD. */
+export function isDate(text: string): boolean {
+  if (!/^\d{4}-\d\d-\d\d$/.test(text)) return false;
+  const midnight = new Date(text);
+  return !Number.isNaN(midnight.getTime()) && midnight.toISOString().startsWith(text);
+}
+
+/** With its offset, so that `Date.parse` reads it the same everywhere. */
+function isInstant(text: string): boolean {
+  const shaped = /^.{10}T([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$/.test(text);
+  return shaped && isDate(text.slice(0, 10));
+}
+
+export const daySchema = textThat(
+  (text) => parseDay(text) !== undefined,
+  "is not a day; write one like sat or saturday, or 0 (Sunday) to 6",
+).toLowerCase();
+
+export const timeOfDaySchema = textThat(
+  (text) => parseTimeOfDay(text) !== undefined,
+  "is not a time of day; write one like 21:30 or 9:30pm, from 00:00 to 23:59:59",
+);
+
+export const instantSchema = textThat(
+  isInstant,
+  "is not an instant; write YYYY-MM-DDThh:mm:ssZ, or an offset such as +01:00 for the Z",
+);
+
+/** Opens at `start` on each of `days`, or on every day without them. */
+export const windowSchema = closedObject({
+  days: z.array(daySchema).min(1, "is empty, so the window would never open; leave it out for every day").optional(),
+  start: timeOfDaySchema,
+  duration: durationOfAtLeast(SECOND),
+  timeZone: timeZoneSchema.optional(),
+});
+
+const freezeEdgeSchema = textThat(
+  (text) => isDate(text) || isInstant(text),
+  "is not a date; write YYYY-MM-DD, or an instant as YYYY-MM-DDThh:mm:ssZ",
+);
+
+/** Two whole days, both included, or two instants. */
+export const freezeSchema = closedObject({
+  name: filledText.optional(),
+  from: freezeEdgeSchema,
+  to: freezeEdgeSchema,
+  timeZone: timeZoneSchema.optional(),
+  reason: z.string().optional(),
+}).superRefine(({ from, to }, context) => {
+  if (context.issues.length > 0) return;
+  if (isDate(from) !== isDate(to)) refuse(context, ["to"], "write both from and to as days, or both as instants");
+  else if (Date.parse(to) < Date.parse(from)) refuse(context, ["to"], `is before from (${from}); swap them`);
+});
+
+export type Window = z.output<typeof windowSchema>;
+export type Freeze = z.output<typeof freezeSchema>;

@@ -1,0 +1,62 @@
+import * as z from "zod";
+import { nearest, quoted } from "./names.ts";
+
+export function describeUnknownField(field: string, known: readonly string[]): string {
+  const meant = nearest(field, known);
+  const cure = meant === undefined ? `the fields here are ${known.join(", ")}` : `did you mean "${meant}"?`;
+  return `unknown field ${quoted(field)}; ${cure}`;
+}
+
+/** An object of one of fleetroll's own kinds, where an unknown field is an error. */
+export function closedObject<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  const known = Object.keys(shape);
+  return z.strictObject(shape, {
+    error: (issue) =>
+      issue.code === "unrecognized_keys"
+        ? issue.keys.map((key) => describeUnknownField(key, known)).join(" ")
+        : undefined,
+  });
+}
+
+/** Optional text, where "" means absent, as it does to Kubernetes. */
+export function unlessEmpty(schema: z.ZodType<string, string>): z.ZodOptional<z.ZodType<string | undefined, string>> {
+  return z
+    .string()
+    .transform((text) => text || undefined)
+    .pipe(schema.optional())
+    .optional();
+}
+
+/** The message for a field that is absent. Other faults keep their usual words. */
+export function whenMissing(message: string): { error: (issue: { input?: unknown }) => string | undefined } {
+  return { error: (issue) => (issue.input === undefined ? message : undefined) };
+}
+
+export function refuse(context: z.RefinementCtx, path: (string | number)[], message: string): void {
+  context.addIssue({ code: "custom", path, message });
+}
+
+export function refuseRepeats(context: z.RefinementCtx, names: readonly (string | undefined)[]): void {
+  const seen = new Set<string>();
+  names.forEach((name, index) => {
+    if (name === undefined) return;
+    if (seen.has(name)) refuse(context, [index], `${quoted(name)} is in this list twice; each name may appear once`);
+    seen.add(name);
+  });
+}
+
+export function requireOneOf<T extends object>(context: z.RefinementCtx, value: T, fields: (keyof T & string)[]): void {
+  const given = fields.filter((field) => value[field] !== undefined);
+  if (given.length === 0) refuse(context, [], `needs one of ${fields.join(", ")}`);
+  if (given.length > 1) refuse(context, [], `has ${given.join(" and ")}; keep only one of them`);
+}
+
+export const filledText = z.string().min(1, "is empty; give it a value");
+
+/** The message never repeats the URL, which may hold a token. */
+export const httpUrlSchema = z
+  .string()
+  .refine(
+    (text) => /^https?:\/\/\S+$/i.test(text) && URL.canParse(text.replaceAll(/\$\(\w+\)/g, "x")),
+    "is not a URL; write one that starts with https:// or http:// and has no spaces",
+  );

@@ -1,0 +1,62 @@
+import * as z from "zod";
+import { closedObject } from "./fields.ts";
+import { dnsLabelSchema, isLabelKey, labelsSchema, shortNameSchema, textThat } from "./names.ts";
+
+export const DEFAULT_NAMESPACE = "system-upgrade";
+export const OWN_API_VERSION = "fleetroll/v1";
+
+const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+const SERVER_METADATA = new Set([
+  "creationTimestamp",
+  "deletionGracePeriodSeconds",
+  "deletionTimestamp",
+  "finalizers",
+  "generateName",
+  "generation",
+  "managedFields",
+  "ownerReferences",
+  "resourceVersion",
+  "selfLink",
+  "uid",
+]);
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** Drops what `kubectl get` adds to a resource. The last-applied annotation of a Secret repeats its values. */
+export function withoutServerFields(resource: unknown): unknown {
+  if (!isRecord(resource)) return resource;
+  const { status: _status, ...rest } = resource;
+  if (!isRecord(rest.metadata)) return rest;
+  const metadata = Object.fromEntries(Object.entries(rest.metadata).filter(([key]) => !SERVER_METADATA.has(key)));
+  if (isRecord(metadata.annotations) && LAST_APPLIED in metadata.annotations) {
+    const { [LAST_APPLIED]: _applied, ...annotations } = metadata.annotations;
+    if (Object.keys(annotations).length > 0) metadata.annotations = annotations;
+    else delete metadata.annotations;
+  }
+  return { ...rest, metadata };
+}
+
+const annotationKeySchema = textThat(
+  (key) => isLabelKey(key.toLowerCase()),
+  "is not a valid annotation key: write one like example.com/owner",
+);
+
+export const labelledShape = {
+  labels: labelsSchema.optional(),
+  annotations: z.record(annotationKeySchema, z.string()).optional(),
+};
+
+export const namespaceSchema = z
+  .string()
+  .transform((text) => text || DEFAULT_NAMESPACE)
+  .pipe(dnsLabelSchema)
+  .default(DEFAULT_NAMESPACE);
+
+/** fleetroll's own kinds are in no namespace. One is allowed because kustomize puts it on everything. */
+export const ownMetadataSchema = closedObject({
+  name: shortNameSchema,
+  namespace: dnsLabelSchema.optional(),
+  ...labelledShape,
+});

@@ -1,0 +1,173 @@
+import * as z from "zod";
+import { daySchema, timeOfDaySchema } from "./calendar.ts";
+import { formatDuration, isGoDuration, NOT_A_GO_DURATION } from "./duration.ts";
+import { filledText, httpUrlSchema, refuse, refuseRepeats, unlessEmpty, whenMissing } from "./fields.ts";
+import { isImage, isUpgradeImage } from "./image.ts";
+import { labelledShape, namespaceSchema, withoutServerFields } from "./metadata.ts";
+import {
+  dnsLabelSchema,
+  isLabelValue,
+  LABEL_VALUE_RULE,
+  labelKeySchema,
+  objectNameSchema,
+  quoted,
+  shortNameSchema,
+  textThat,
+} from "./names.ts";
+import { envFromSchema, envVarSchema, securityContextSchema, tolerationSchema } from "./pod-fields.ts";
+import { selectorSchema } from "./selector.ts";
+import { timeZoneSchema } from "./time-zone.ts";
+
+const KUBERNETES_ANNOTATION = "fleetroll/kubernetes";
+const KUBERNETES_VERSION = /^v\d+\.\d+\.\d+([-+].+)?$/;
+const HASH_LENGTH = 56;
+
+const containerSchema = z.object({
+  image: textThat(isImage, 'is not an image; write one like registry.example.com/name:tag, with "-" for "+" in a tag'),
+  command: z.array(z.string()).optional(),
+  args: z.array(z.string()).optional(),
+  envs: z.array(envVarSchema).optional(),
+  envFrom: z.array(envFromSchema).optional(),
+  volumes: z
+    .array(z.object({ name: dnsLabelSchema, source: filledText, destination: filledText }))
+    .superRefine((volumes, context) =>
+      refuseRepeats(
+        context,
+        volumes.map(({ name }) => name),
+      ),
+    )
+    .optional(),
+  securityContext: securityContextSchema.optional(),
+});
+
+const drainTimeoutSchema = z.union([z.int(), z.string()]).superRefine((timeout, context) => {
+  if (typeof timeout === "string") {
+    if (!isGoDuration(timeout)) refuse(context, [], `${quoted(timeout)} ${NOT_A_GO_DURATION}`);
+  } else if (timeout < 0) {
+    refuse(context, [], "cannot be negative; 0 means no limit");
+  } else if (timeout > 0 && timeout < 1e9) {
+    const cure = timeout < 86_400 ? `${timeout}s or ${formatDuration(timeout * 1000)}` : `${timeout}s`;
+    refuse(context, [], `a bare number is nanoseconds, so ${timeout} is under a second; for seconds, write ${cure}`);
+  }
+});
+
+const drainSchema = z
+  .object({
+    timeout: drainTimeoutSchema.optional(),
+    gracePeriod: z.int32().optional(),
+    ignoreDaemonSets: z.boolean().optional(),
+    deleteEmptydirData: z.boolean().optional(),
+    deleteLocalData: z.boolean().optional(),
+    force: z.boolean().optional(),
+    disableEviction: z.boolean().optional(),
+    skipWaitForDeleteTimeout: z.int().optional(),
+    podSelector: selectorSchema.optional(),
+  })
+  .superRefine((drain, context) => {
+    if (drain.deleteLocalData !== undefined && drain.deleteEmptydirData !== undefined) {
+      refuse(context, ["deleteLocalData"], "is the older name of deleteEmptydirData; keep only one of them");
+    }
+  });
+
+const planWindowSchema = z.object({
+  days: z.array(daySchema).optional(),
+  startTime: timeOfDaySchema,
+  endTime: timeOfDaySchema,
+  timeZone: unlessEmpty(timeZoneSchema),
+});
+
+const secretMountSchema = z.object({
+  name: objectNameSchema,
+  path: z.string().optional(),
+  ignoreUpdates: z.boolean().optional(),
+  defaultMode: z.int().min(0).max(0o777, "is too large for a file mode; write octal with its 0, like 0755").optional(),
+});
+
+const versionSchema = textThat(
+  (version) => isLabelValue(version.replaceAll("+", "-")),
+  `cannot be a version, which becomes a label value with "-" for "+": use ${LABEL_VALUE_RULE}`,
+);
+
+const completeLabelSchema = textThat(
+  (value) =>
+    isLabelValue(value.replaceAll("$(LATEST_VERSION)", "v").replaceAll("$(LATEST_HASH)", "0".repeat(HASH_LENGTH))),
+  `is not a valid label value: with $(LATEST_VERSION) and $(LATEST_HASH) filled in, use ${LABEL_VALUE_RULE}`,
+);
+
+const planSpecSchema = z
+  .object({
+    concurrency: z
+      .int(whenMissing("is missing, so no node would ever start; add concurrency: 1 for one node at a time"))
+      .min(0),
+    nodeSelector: z
+      .custom<z.input<typeof selectorSchema>>(
+        (selector) => selector !== undefined,
+        "is missing, so no node would be selected; add one, or nodeSelector: {} for every node",
+      )
+      .pipe(selectorSchema),
+    version: unlessEmpty(versionSchema),
+    channel: unlessEmpty(httpUrlSchema),
+    serviceAccountName: unlessEmpty(objectNameSchema),
+    secrets: z.array(secretMountSchema).optional(),
+    tolerations: z.array(tolerationSchema).optional(),
+    exclusive: z.boolean().optional(),
+    window: planWindowSchema.optional(),
+    jobActiveDeadlineSecs: z.int().optional(),
+    imagePullSecrets: z.array(z.object({ name: filledText })).optional(),
+    priorityClassName: unlessEmpty(objectNameSchema),
+    postCompleteDelay: textThat(isGoDuration, NOT_A_GO_DURATION).optional(),
+    postCompleteLabels: z.record(labelKeySchema, completeLabelSchema).optional(),
+    prepare: containerSchema.optional(),
+    cordon: z.boolean().optional(),
+    drain: drainSchema.optional(),
+    upgrade: containerSchema,
+  })
+  .superRefine((spec, context) => {
+    if (spec.version === undefined && spec.channel === undefined) {
+      refuse(context, [], "names no target; add a version or a channel");
+    }
+    const declared = new Set(spec.upgrade.volumes?.map(({ name }) => name));
+    spec.prepare?.volumes?.forEach(({ name }, index) => {
+      if (declared.has(name)) return;
+      refuse(
+        context,
+        ["prepare", "volumes", index],
+        `${quoted(name)} is not among upgrade's volumes; add it there too`,
+      );
+    });
+  });
+
+const planShape = z.object({
+  apiVersion: z.literal("upgrade.cattle.io/v1"),
+  kind: z.literal("Plan"),
+  metadata: z.object({ name: shortNameSchema, namespace: namespaceSchema, ...labelledShape }),
+  spec: planSpecSchema,
+});
+
+export type Plan = z.output<typeof planShape>;
+export type Drain = z.output<typeof drainSchema>;
+export type PlanContainer = z.output<typeof containerSchema>;
+export type PlanWindow = z.output<typeof planWindowSchema>;
+
+/** Only such a Plan gets the version rules. */
+export function isKubernetesUpgrade(plan: Plan): boolean {
+  const marked = plan.metadata.annotations?.[KUBERNETES_ANNOTATION];
+  return marked === undefined ? isUpgradeImage(plan.spec.upgrade.image) : marked === "true";
+}
+
+function checkKubernetesUpgrade(plan: Plan, context: z.RefinementCtx): void {
+  const marked = plan.metadata.annotations?.[KUBERNETES_ANNOTATION];
+  if (marked !== undefined && marked !== "true" && marked !== "false") {
+    refuse(context, ["metadata", "annotations", KUBERNETES_ANNOTATION], 'must be "true" or "false"');
+  }
+  const { version } = plan.spec;
+  if (!version || !isLabelValue(version.replaceAll("+", "-"))) return;
+  if (!isKubernetesUpgrade(plan) || KUBERNETES_VERSION.test(version)) return;
+  const meant = `v${version.replace(/^v/i, "")}`;
+  const cure = KUBERNETES_VERSION.test(meant)
+    ? `write ${meant}`
+    : "write a whole one, like v1.34.1+k3s1 or v1.34.1+rke2r1, or follow a channel";
+  refuse(context, ["spec", "version"], `${quoted(version)} is not a Kubernetes version; ${cure}`);
+}
+
+export const planSchema = z.preprocess(withoutServerFields, planShape.superRefine(checkKubernetesUpgrade));

@@ -1,0 +1,68 @@
+import * as z from "zod";
+import type { SecretContent } from "./actions.ts";
+import { labelledShape, namespaceSchema, withoutServerFields } from "./metadata.ts";
+import { objectNameSchema } from "./names.ts";
+
+/** Stands for a value in output. It is not base64, so a printed Secret cannot be applied over the real one. */
+const HIDDEN = "(hidden)";
+
+// No message here repeats its input: in a mistyped Secret, even a key may be a value.
+const keySchema = z
+  .string()
+  .refine(
+    (key) => /^[-._A-Za-z0-9]{1,253}$/.test(key) && key !== "." && !key.startsWith(".."),
+    'has a key that is not valid: use only letters, digits, "-", "_" and "."',
+  );
+
+function isBase64(text: string): boolean {
+  const joined = text.replaceAll(/[\r\n]/g, "");
+  return joined.length % 4 === 0 && /^[A-Za-z0-9+/]*={0,2}$/.test(joined);
+}
+
+const base64Schema = z.string().refine(isBase64, {
+  error: ({ input }) =>
+    input === HIDDEN
+      ? "was hidden when fleetroll printed this Secret; use the file that has the real value"
+      : "is not base64; encode it, or move it to stringData",
+});
+
+export const secretSchema = z.preprocess(
+  withoutServerFields,
+  z.object({
+    apiVersion: z.literal("v1"),
+    kind: z.literal("Secret"),
+    metadata: z.object({ name: objectNameSchema, namespace: namespaceSchema, ...labelledShape }),
+    type: z.string().optional(),
+    immutable: z.boolean().optional(),
+    data: z.record(keySchema, base64Schema).optional(),
+    stringData: z.record(keySchema, z.string()).optional(),
+  }),
+);
+
+export type Secret = z.output<typeof secretSchema>;
+
+/** As the API server would store it, with the keys sorted. `stringData` wins over `data`. */
+export function secretContent(secret: Secret): SecretContent {
+  const bytes = new Map<string, Buffer>();
+  for (const [key, value] of Object.entries(secret.data ?? {})) bytes.set(key, Buffer.from(value, "base64"));
+  for (const [key, value] of Object.entries(secret.stringData ?? {})) bytes.set(key, Buffer.from(value));
+  const sorted = [...bytes].sort(([a], [b]) => (a < b ? -1 : 1));
+  return {
+    type: secret.type || "Opaque",
+    data: Object.fromEntries(sorted.map(([key, value]) => [key, value.toString("base64")])),
+    ...(secret.immutable !== undefined && { immutable: secret.immutable }),
+  };
+}
+
+/** The form in which a Secret may be printed: its keys, and no trace of their values. */
+export function withValuesHidden(secret: Secret): Secret {
+  const { data, ...content } = secretContent(secret);
+  const { apiVersion, kind, metadata } = secret;
+  return {
+    apiVersion,
+    kind,
+    metadata,
+    ...content,
+    data: Object.fromEntries(Object.keys(data).map((key) => [key, HIDDEN])),
+  };
+}

@@ -1,0 +1,146 @@
+import { CronPattern } from "croner";
+import * as z from "zod";
+import { freezeSchema, instantSchema, windowSchema } from "./calendar.ts";
+import { checkSchema, endpointSchema } from "./check.ts";
+import { SECOND } from "./clock.ts";
+import { durationOfAtLeast, durationSchema } from "./duration.ts";
+import { messageOf } from "./errors.ts";
+import { closedObject, filledText, refuse, refuseRepeats, requireOneOf, whenMissing } from "./fields.ts";
+import { OWN_API_VERSION, ownMetadataSchema, withoutServerFields } from "./metadata.ts";
+import { objectNameSchema, quoted, shortNameSchema } from "./names.ts";
+import { selectorSchema } from "./selector.ts";
+import { timeZoneSchema } from "./time-zone.ts";
+
+export const NOTIFY_EVENTS = [
+  "Started",
+  "Succeeded",
+  "Failed",
+  "Aborted",
+  "Superseded",
+  "Stalled",
+  "ApprovalNeeded",
+  "CredentialExpiring",
+] as const;
+
+function unsupported(cure: string): z.ZodOptional<z.ZodNever> {
+  return z.never(`is not supported by this version of fleetroll; ${cure}`).optional();
+}
+
+function amountOfAtLeast(least: number): z.ZodUnion<[z.ZodInt, z.ZodString]> {
+  return z
+    .union([z.int(), z.string()])
+    .refine(
+      (amount) =>
+        typeof amount === "number"
+          ? amount >= least
+          : /^(100|\d\d?(\.\d+)?)%$/.test(amount) && (least === 0 || Number.parseFloat(amount) > 0),
+      {
+        error: ({ input }) =>
+          `${quoted(input)} is not an amount; write a whole number from ${least}, or a percentage like 10%`,
+      },
+    );
+}
+
+function namedList<Item extends z.ZodType<{ name?: string }>>(item: Item): z.ZodArray<Item> {
+  return z.array(item).superRefine((items, context) =>
+    refuseRepeats(
+      context,
+      items.map(({ name }) => name),
+    ),
+  );
+}
+
+const cronSchema = z.string().superRefine((cron, context) => {
+  try {
+    new CronPattern(cron);
+  } catch (error) {
+    const cause = messageOf(error)
+      .replace(/^CronPattern: /, "")
+      .replace(/\.$/, "")
+      .slice(0, 160);
+    refuse(context, [], `${quoted(cron)} is not a cron expression (${cause}); write one like "0 2 * * sat"`);
+  }
+});
+
+const scheduleSchema = closedObject({
+  cron: cronSchema.optional(),
+  at: instantSchema.optional(),
+  timeZone: timeZoneSchema.optional(),
+  repeat: z.boolean().optional(),
+}).superRefine((schedule, context) => requireOneOf(context, schedule, ["cron", "at"]));
+
+const overrideSchema = closedObject({
+  freezes: z.array(filledText).optional(),
+  windows: z.boolean().optional(),
+  until: instantSchema,
+  reason: filledText,
+});
+
+const stageSchema = closedObject({
+  name: shortNameSchema,
+  clusters: selectorSchema.optional(),
+  approval: z.boolean().optional(),
+  concurrency: amountOfAtLeast(1).optional(),
+  maxFailures: amountOfAtLeast(0).optional(),
+  maxUnreachable: amountOfAtLeast(0).optional(),
+  soak: durationSchema.optional(),
+});
+
+const notificationSchema = closedObject({
+  webhook: endpointSchema.optional(),
+  slack: closedObject({ secret: objectNameSchema }).optional(),
+  secret: objectNameSchema.optional(),
+  events: z.array(z.enum(NOTIFY_EVENTS)).optional(),
+}).superRefine((notification, context) => requireOneOf(context, notification, ["webhook", "slack"]));
+
+const strategySchema = closedObject({
+  servers: unsupported("set concurrency and drain in the servers' Plan"),
+  workers: unsupported("set concurrency and drain in the workers' Plan"),
+  retries: z.int32().min(0).optional(),
+  verifyTimeout: durationOfAtLeast(SECOND).optional(),
+  prePull: z.boolean().optional(),
+});
+
+export const upgradeSpecSchema = closedObject({
+  clusters: z
+    .custom<z.input<typeof selectorSchema>>(
+      (selector) => selector !== undefined,
+      "is missing; add a label selector, or clusters: {} for every cluster",
+    )
+    .pipe(selectorSchema),
+  kubernetes: unsupported("write Plans, and name them in plans"),
+  plans: z
+    .array(shortNameSchema, whenMissing("is missing; list the Plans to run, like plans: [server-plan, agent-plan]"))
+    .min(1, "is empty; name at least one Plan")
+    .superRefine((plans, context) => refuseRepeats(context, plans)),
+  ignore: unsupported("remove it"),
+  poll: durationOfAtLeast(SECOND).optional(),
+  minReleaseAge: durationSchema.optional(),
+  excludeVersions: z.array(filledText).optional(),
+  schedule: scheduleSchema.optional(),
+  windows: z.array(windowSchema).optional(),
+  freezes: z.array(freezeSchema).optional(),
+  override: overrideSchema.optional(),
+  strategy: strategySchema.optional(),
+  stages: namedList(stageSchema).min(1, "is empty; leave it out for one stage of all clusters").optional(),
+  checks: namedList(checkSchema).optional(),
+  notify: z.array(notificationSchema).optional(),
+});
+
+export const upgradeSchema = z.preprocess(
+  withoutServerFields,
+  closedObject({
+    apiVersion: z.literal(OWN_API_VERSION),
+    kind: z.literal("Upgrade"),
+    metadata: ownMetadataSchema,
+    spec: upgradeSpecSchema,
+  }),
+);
+
+export type Upgrade = z.output<typeof upgradeSchema>;
+export type UpgradeSpec = z.output<typeof upgradeSpecSchema>;
+export type Stage = z.output<typeof stageSchema>;
+export type Check = z.output<typeof checkSchema>;
+export type Notification = z.output<typeof notificationSchema>;
+export type Schedule = z.output<typeof scheduleSchema>;
+export type Override = z.output<typeof overrideSchema>;
