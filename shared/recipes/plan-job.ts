@@ -1,0 +1,199 @@
+import { SECOND } from "../model/clock.ts";
+import { digestOf } from "../model/digest.ts";
+import { durationMs } from "../model/duration.ts";
+import { parseImage } from "../model/image.ts";
+import {
+  type ContainerSpec,
+  JOB_NODE_ANNOTATION,
+  type JobManifest,
+  type JobStep,
+  type PodSpec,
+} from "../model/job-manifest.ts";
+import {
+  CONTROLLER_LABEL,
+  CONTROLLER_NAME,
+  type Labels,
+  NODE_LABEL,
+  nodeLabelValue,
+  planLabel,
+} from "../model/labels.ts";
+import type { Plan, PlanContainer } from "../model/plan.ts";
+import { tagForm } from "../model/version.ts";
+import { volumesOf } from "./plan-volumes.ts";
+
+export interface JobInput {
+  plan: Plan;
+  /** With `+` or `-`. */
+  version: string;
+  hash: string;
+  node: { name: string; labels: Labels };
+  step: JobStep;
+  name: string;
+  backoffLimit: number;
+}
+
+export interface JobIdentity {
+  runId: string;
+  node: string;
+  /** The Plan's name. */
+  plan: string;
+  step: JobStep;
+  attempt: number;
+}
+
+const DEFAULT_DEADLINE_SECONDS = 900;
+const LEAST_TTL_SECONDS = 900;
+const NOBODY = 65534;
+
+export function jobName({ runId, node, plan, step, attempt }: JobIdentity): string {
+  const ending = `-${attempt}-${digestOf([runId, node, plan, step, attempt], 12)}`;
+  const words = `${step}-${plan.slice(0, 16)}-${node}`.toLowerCase().replace(/[^a-z0-9]+/g, "-");
+  return words.slice(0, 63 - ending.length).replace(/-$/, "") + ending;
+}
+
+/** Undefined when the Plan asks for no deadline. */
+export function jobDeadlineMs(plan: Plan): number | undefined {
+  const seconds = plan.spec.jobActiveDeadlineSecs ?? DEFAULT_DEADLINE_SECONDS;
+  if (seconds === 0) return undefined;
+  return (seconds < 0 ? DEFAULT_DEADLINE_SECONDS : seconds) * SECOND;
+}
+
+/** How long a Job is kept, once its result is recorded. */
+export function jobTtlSeconds(plan: Plan): number {
+  const afterDelay = Math.ceil(durationMs(plan.spec.postCompleteDelay) / SECOND) + 60;
+  return Math.min(Math.max(LEAST_TTL_SECONDS, afterDelay), 2 ** 31 - 1);
+}
+
+export function imageFor({ image }: Pick<PlanContainer, "image">, version: string): string {
+  const { tag, digest } = parseImage(image);
+  return tag === undefined && digest === undefined ? `${image}:${tagForm(version)}` : image;
+}
+
+export function buildJob(input: JobInput): JobManifest {
+  const { plan, node, step, name, backoffLimit } = input;
+  const { serviceAccountName, imagePullSecrets, priorityClassName } = plan.spec;
+  const deadlineMs = jobDeadlineMs(plan);
+  const onNode = { matchFields: [{ key: "metadata.name", operator: "In", values: [node.name] }] };
+  return {
+    apiVersion: "batch/v1",
+    kind: "Job",
+    metadata: { name, namespace: plan.metadata.namespace, ...marksOf(input) },
+    spec: {
+      completions: 1,
+      parallelism: 1,
+      backoffLimit,
+      ...(deadlineMs !== undefined && { activeDeadlineSeconds: deadlineMs / SECOND }),
+      // By default a new pod starts while the old one is still terminating, and both would work on the host.
+      podReplacementPolicy: "Failed",
+      template: {
+        metadata: marksOf(input),
+        spec: {
+          restartPolicy: "Never",
+          affinity: {
+            nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [onNode] } },
+          },
+          tolerations: [{ operator: "Exists" }],
+          ...(serviceAccountName && { serviceAccountName }),
+          ...(imagePullSecrets && { imagePullSecrets }),
+          ...(priorityClassName && { priorityClassName }),
+          ...(step === "pull" ? pullPod(input) : hostPod(input)),
+        },
+      },
+    },
+  };
+}
+
+function marksOf({ plan, version, hash, node }: JobInput): { labels: Labels; annotations: Labels } {
+  return {
+    labels: {
+      ...without(plan.metadata.labels, ["cattle.io/"]),
+      [CONTROLLER_LABEL]: CONTROLLER_NAME,
+      [NODE_LABEL]: nodeLabelValue(node.name),
+      "upgrade.cattle.io/plan": plan.metadata.name,
+      "upgrade.cattle.io/version": tagForm(version),
+      "upgrade.cattle.io/exclusive": String(plan.spec.exclusive ?? false),
+      [planLabel(plan.metadata.name)]: hash,
+    },
+    annotations: {
+      ...without(plan.metadata.annotations, ["cattle.io/", "kubectl.kubernetes.io/"]),
+      [JOB_NODE_ANNOTATION]: node.name,
+    },
+  };
+}
+
+function without(marks: Labels | undefined, keyParts: string[]): Labels {
+  return Object.fromEntries(
+    Object.entries(marks ?? {}).filter(([key]) => !keyParts.some((part) => key.includes(part))),
+  );
+}
+
+function isWindows(node: JobInput["node"]): boolean {
+  return node.labels["kubernetes.io/os"] === "windows";
+}
+
+/** It only brings the image to the node. An image that lacks the command has still been pulled. */
+function pullPod({ plan, version, node }: JobInput): PodSpec {
+  const confined = {
+    allowPrivilegeEscalation: false,
+    capabilities: { drop: ["ALL"] },
+    runAsNonRoot: true,
+    runAsUser: NOBODY,
+    seccompProfile: { type: "RuntimeDefault" },
+  };
+  const container: ContainerSpec = {
+    name: "pull",
+    image: imageFor(plan.spec.upgrade, version),
+    env: [],
+    terminationMessagePolicy: "FallbackToLogsOnError",
+    ...(isWindows(node) ? { command: ["cmd.exe", "/c", "exit 0"] } : { command: ["true"], securityContext: confined }),
+  };
+  return { automountServiceAccountToken: false, containers: [container] };
+}
+
+function hostPod(input: JobInput): PodSpec {
+  const { plan, version, step } = input;
+  const source = step === "prepare" ? plan.spec.prepare : plan.spec.upgrade;
+  if (!source) throw new Error(`Plan ${plan.metadata.name} has no prepare step`);
+  const { command, args, envFrom } = source;
+  const volumes = volumesOf(plan, source);
+  const securityContext = securityContextOf(input, source);
+  const container: ContainerSpec = {
+    name: step,
+    image: imageFor(source, version),
+    ...(command && { command }),
+    ...(args && { args }),
+    env: variablesOf(input, source),
+    ...(envFrom && { envFrom }),
+    ...(securityContext && { securityContext }),
+    volumeMounts: volumes.map(({ source: _source, ...mount }) => mount),
+    terminationMessagePolicy: "FallbackToLogsOnError",
+  };
+  return {
+    hostIPC: true,
+    hostPID: true,
+    hostNetwork: true,
+    dnsPolicy: "ClusterFirstWithHostNet",
+    volumes: volumes.map((volume) => ({ name: volume.name, ...volume.source })),
+    containers: [container],
+  };
+}
+
+/** The order matters: the kubelet expands `$(NAME)` from earlier variables only. */
+function variablesOf({ plan, version, hash }: JobInput, { envs = [] }: PlanContainer): ContainerSpec["env"] {
+  return [
+    { name: "SYSTEM_UPGRADE_NODE_NAME", valueFrom: { fieldRef: { fieldPath: "spec.nodeName" } } },
+    { name: "SYSTEM_UPGRADE_POD_NAME", valueFrom: { fieldRef: { fieldPath: "metadata.name" } } },
+    { name: "SYSTEM_UPGRADE_POD_UID", valueFrom: { fieldRef: { fieldPath: "metadata.uid" } } },
+    ...envs,
+    { name: "SYSTEM_UPGRADE_PLAN_NAME", value: plan.metadata.name },
+    { name: "SYSTEM_UPGRADE_PLAN_LATEST_HASH", value: hash },
+    { name: "SYSTEM_UPGRADE_PLAN_LATEST_VERSION", value: tagForm(version) },
+  ];
+}
+
+function securityContextOf({ node, step }: JobInput, source: PlanContainer): PlanContainer["securityContext"] {
+  const hostProcess = { windowsOptions: { hostProcess: true, runAsUserName: "NT AUTHORITY\\SYSTEM" } };
+  if (step === "prepare") return isWindows(node) ? hostProcess : source.securityContext;
+  const privileged = { privileged: true, capabilities: { add: ["CAP_SYS_BOOT"] } };
+  return source.securityContext ?? (isWindows(node) ? hostProcess : privileged);
+}

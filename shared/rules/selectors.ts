@@ -1,0 +1,111 @@
+import type { Labels } from "../model/labels.ts";
+import { nearest } from "../model/names.ts";
+import type { Selector } from "../model/selector.ts";
+import type { Requirement } from "./parse-selector.ts";
+
+export { parseSelector } from "./parse-selector.ts";
+
+const MOST_KEYS = 4;
+const MOST_VALUES = 3;
+
+export function matches(selector: Selector, labels: Labels): boolean {
+  return (
+    Object.entries(selector.matchLabels ?? {}).every(([key, value]) => labelOf(labels, key) === value) &&
+    (selector.matchExpressions ?? []).every((requirement) => meets(requirement, labelOf(labels, requirement.key)))
+  );
+}
+
+/** `constructor` is a valid label key, and every object inherits one. */
+function labelOf(labels: Labels, key: string): string | undefined {
+  return Object.hasOwn(labels, key) ? labels[key] : undefined;
+}
+
+function meets({ operator, values = [] }: Requirement, value: string | undefined): boolean {
+  switch (operator) {
+    case "In":
+      return value !== undefined && values.includes(value);
+    case "NotIn":
+      return value === undefined || !values.includes(value);
+    case "Exists":
+      return value !== undefined;
+    case "DoesNotExist":
+      return value === undefined;
+  }
+}
+
+/** For people: kubectl's syntax, except that an empty value is `""` and the selector of everything is `{}`. */
+export function formatSelector(selector: Selector): string {
+  const terms = [
+    ...Object.entries(selector.matchLabels ?? {}).map(([key, value]) => `${key}=${visible(value)}`),
+    ...(selector.matchExpressions ?? []).map(formatRequirement),
+  ];
+  return terms.join(",") || "{}";
+}
+
+function visible(value: string): string {
+  return value === "" ? '""' : value;
+}
+
+function formatRequirement({ key, operator, values = [] }: Requirement): string {
+  switch (operator) {
+    case "In":
+      return `${key} in (${values.map(visible).join(",")})`;
+    case "NotIn":
+      return `${key} notin (${values.map(visible).join(",")})`;
+    case "Exists":
+      return key;
+    case "DoesNotExist":
+      return `!${key}`;
+  }
+}
+
+/** What nodes really have for a selector's keys, or the keys nearest to one that none has. */
+export function nearestLabels(selector: Selector, labelSets: Labels[], noun = "node"): string {
+  if (labelSets.length === 0) return `there are no ${noun}s`;
+  const requirements: Requirement[] = [
+    ...Object.entries(selector.matchLabels ?? {}).map(
+      ([key, value]): Requirement => ({ key, operator: "In", values: [value] }),
+    ),
+    ...(selector.matchExpressions ?? []),
+  ];
+  const unmet = requirements.filter((each) => !labelSets.some((labels) => meets(each, labelOf(labels, each.key))));
+  // The keys at fault come first, so that the limit never hides them.
+  const keys = [...new Set([...unmet, ...requirements].map(({ key }) => key))];
+  if (keys.length === 0) return counted(labelSets.length, noun);
+  const phrases = keys.slice(0, MOST_KEYS).map((key) => {
+    const values = valuesOf(key, labelSets, noun);
+    if (values) return values;
+    const near = unmet.some((each) => each.key === key) ? keysNear(key, labelSets) : [];
+    const hint = near.map((other) => valuesOf(other, labelSets, noun)).join(", ");
+    return `no ${noun} has the label ${key}${hint && `, and the nearest is ${hint}`}`;
+  });
+  return phrases.join("; ");
+}
+
+function valuesOf(key: string, labelSets: Labels[], noun: string): string {
+  const counts = new Map<string, number>();
+  for (const labels of labelSets) {
+    const value = labelOf(labels, key);
+    if (value !== undefined) counts.set(value, (counts.get(value) ?? 0) + 1);
+  }
+  const shown = [...counts]
+    .sort(([a, countA], [b, countB]) => countB - countA || (a < b ? -1 : 1))
+    .slice(0, MOST_VALUES)
+    .map(([value, count]) => `${key}=${JSON.stringify(value)} (${counted(count, noun)})`);
+  const rest = counts.size - shown.length;
+  return `${shown.join(", ")}${rest > 0 ? ` and ${counted(rest, "more value")}` : ""}`;
+}
+
+/** A likely misspelling, then keys that share the prefix (as roles do) or the name. */
+function keysNear(key: string, labelSets: Labels[]): string[] {
+  const known = [...new Set(labelSets.flatMap((labels) => Object.keys(labels)))].sort();
+  const prefix = key.slice(0, key.indexOf("/") + 1);
+  const name = key.slice(prefix.length);
+  const misspelt = nearest(key, known);
+  const related = known.filter((other) => (prefix && other.startsWith(prefix)) || `/${other}`.endsWith(`/${name}`));
+  return [...new Set(misspelt === undefined ? related : [misspelt, ...related])].slice(0, MOST_VALUES);
+}
+
+function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
