@@ -1,4 +1,3 @@
-import * as z from "zod";
 import { SECOND } from "./clock.ts";
 import { durationOfAtLeast } from "./duration.ts";
 import { closedObject, filledText, httpUrlSchema, requireOneOf } from "./fields.ts";

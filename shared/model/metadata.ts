@@ -20,8 +20,12 @@ const SERVER_METADATA = new Set([
   "uid",
 ]);
 
-export function isRecord(value: unknown): value is Record<string, unknown> {
+function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+export function isServerField([first, second, ...deeper]: readonly (string | number)[]): boolean {
+  return first === "status" || (first === "metadata" && deeper.length === 0 && SERVER_METADATA.has(String(second)));
 }
 
 /** Drops what `kubectl get` adds to a resource. The last-applied annotation of a Secret repeats its values. */

@@ -6,13 +6,14 @@ import { objectNameSchema } from "./names.ts";
 /** Stands for a value in output. It is not base64, so a printed Secret cannot be applied over the real one. */
 const HIDDEN = "(hidden)";
 
+export function isSecretKey(key: string): boolean {
+  return /^[-._A-Za-z0-9]{1,253}$/.test(key) && key !== "." && !key.startsWith("..");
+}
+
 // No message here repeats its input: in a mistyped Secret, even a key may be a value.
 const keySchema = z
   .string()
-  .refine(
-    (key) => /^[-._A-Za-z0-9]{1,253}$/.test(key) && key !== "." && !key.startsWith(".."),
-    'has a key that is not valid: use only letters, digits, "-", "_" and "."',
-  );
+  .refine(isSecretKey, 'has a key that is not valid: use only letters, digits, "-", "_" and "."');
 
 function isBase64(text: string): boolean {
   const joined = text.replaceAll(/[\r\n]/g, "");

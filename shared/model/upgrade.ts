@@ -26,7 +26,7 @@ function unsupported(cure: string): z.ZodOptional<z.ZodNever> {
   return z.never(`is not supported by this version of fleetroll; ${cure}`).optional();
 }
 
-function amountOfAtLeast(least: number): z.ZodUnion<[z.ZodInt, z.ZodString]> {
+function amountOfAtLeast(least: number): z.ZodUnion<readonly [z.ZodInt, z.ZodString]> {
   return z
     .union([z.int(), z.string()])
     .refine(

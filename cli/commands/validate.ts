@@ -1,0 +1,40 @@
+import type { Resource } from "../../shared/model/resource.ts";
+import { withValuesHidden } from "../../shared/model/secret.ts";
+import { type ReadResources, readResources } from "../input/read-resources.ts";
+import { printData } from "../output/data.ts";
+import { plainText } from "../output/plain-text.ts";
+
+export interface ValidateOptions {
+  file: string[];
+  set: string[];
+  output?: "json" | "yaml";
+}
+
+/** Only a warning, since the Plan may be stored already. */
+function absentPlans({ resources, locate }: ReadResources): string[] {
+  const plans = new Set(resources.filter(({ kind }) => kind === "Plan").map(({ metadata }) => metadata.name));
+  return resources.flatMap((resource) => {
+    if (resource.kind !== "Upgrade") return [];
+    const { name } = resource.metadata;
+    return resource.spec.plans.flatMap((plan, index) => {
+      if (plans.has(plan)) return [];
+      const place = locate("Upgrade", name, ["spec", "plans", index]);
+      return `${place}: Upgrade ${name} names the Plan ${plan}, which is not in these files; it must be stored already`;
+    });
+  });
+}
+
+function printable(resource: Resource): Resource {
+  return resource.kind === "Secret" ? withValuesHidden(resource) : resource;
+}
+
+export async function validate({ file, set, output }: ValidateOptions): Promise<number> {
+  const input = await readResources({ files: file, set });
+  for (const warning of [...input.warnings, ...absentPlans(input)]) {
+    process.stderr.write(`warning: ${plainText(warning)}\n`);
+  }
+  if (output) await printData({ items: input.resources.map(printable) }, output);
+  else
+    process.stdout.write(input.resources.map(({ kind, metadata }) => `${kind} ${metadata.name} is valid\n`).join(""));
+  return 0;
+}

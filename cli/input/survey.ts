@@ -1,0 +1,234 @@
+import { MAX_ALIASES, MAX_NESTING, MAX_RESOURCE_BYTES } from "../../shared/model/limits.ts";
+import { nestedTooDeeply, resourceTooLarge, tooManyAliases } from "./past-limits.ts";
+
+export interface DocumentText {
+  text: string;
+  firstLine: number;
+  hasAliases: boolean;
+}
+
+const TAB = 9;
+const NEWLINE = 10;
+const SPACE = 32;
+const HASH = 35;
+const COLON = 58;
+const BACKSLASH = 92;
+
+/** Also true past the end of the text, where the code is NaN. */
+function isBlank(code: number): boolean {
+  return !(code > SPACE) && (code === SPACE || code === NEWLINE || code === TAB || Number.isNaN(code));
+}
+
+/** One of `,[]{}`. */
+function isFlowMark(code: number): boolean {
+  return code === 44 || code === 91 || code === 93 || code === 123 || code === 125;
+}
+
+/**
+ * The YAML parser needs about a second for each megabyte, too slow to find a limit at the end of a large file. This
+ * pass knows just enough YAML to tell structure from text. Where unsure it counts too little; the tree counts exactly.
+ */
+class Survey {
+  private readonly text: string;
+  private readonly documents: DocumentText[] = [];
+  private at = 0;
+  private line = 1;
+  private lineStart = 0;
+  private aliases = 0;
+  private open: { start: number; firstLine: number; aliasesBefore: number; isFlow: boolean } | undefined;
+  /** The columns of the open block collections. */
+  private columns: number[] = [];
+  private flowDepth = 0;
+  /** Where the latest node on this line began: that is a map's column if a colon follows. */
+  private nodeColumn: number | undefined;
+  /** The latest scalar, if it is short enough to be a key that matters here. */
+  private word = "";
+  private inItems = false;
+  private resource = { line: 1, size: 0, hasKind: false };
+
+  constructor(text: string) {
+    this.text = text;
+  }
+
+  run(): DocumentText[] {
+    while (this.at < this.text.length) {
+      const code = this.text.charCodeAt(this.at);
+      if (code === NEWLINE) this.newLine();
+      else if (code === SPACE || code === TAB) this.at++;
+      else if (code === HASH || (this.at === this.lineStart && !this.open && this.text[this.at] === "%"))
+        this.skipLine();
+      else if (this.atMarker()) this.endDocument(3);
+      else this.token();
+    }
+    this.endDocument(0);
+    return this.documents;
+  }
+
+  private newLine(): void {
+    this.lineStart = ++this.at;
+    this.line++;
+    this.nodeColumn = undefined;
+  }
+
+  private skipLine(): void {
+    const end = this.text.indexOf("\n", this.at);
+    this.at = end < 0 ? this.text.length : end;
+  }
+
+  private atMarker(): boolean {
+    const { text, at } = this;
+    if (at !== this.lineStart || !isBlank(text.charCodeAt(at + 3))) return false;
+    return text.startsWith("---", at) || text.startsWith("...", at);
+  }
+
+  private endDocument(markerLength: number): void {
+    if (this.open) {
+      const { start, firstLine, aliasesBefore } = this.open;
+      this.documents.push({
+        text: this.text.slice(start, this.at),
+        firstLine,
+        hasAliases: this.aliases > aliasesBefore,
+      });
+      this.columns = [];
+    }
+    this.open = undefined;
+    this.flowDepth = 0;
+    this.inItems = false;
+    this.at += markerLength;
+  }
+
+  private token(): void {
+    const start = this.at;
+    const mark = this.text[start];
+    // JSON objects may follow one another with nothing between them, as `jq` prints them.
+    if (mark === "{" && this.open?.isFlow && this.flowDepth === 0 && this.columns.length === 0) this.endDocument(0);
+    if (!this.open) {
+      const indented = this.text.slice(this.lineStart, start).trim() === "";
+      const from = indented ? this.lineStart : start;
+      this.open = { start: from, firstLine: this.line, aliasesBefore: this.aliases, isFlow: mark === "{" };
+      this.resource = { line: this.line, size: 0, hasKind: false };
+    }
+    const column = start - this.lineStart;
+    const inFlow = this.flowDepth > 0;
+    const alone = isBlank(this.text.charCodeAt(start + 1));
+    if (mark === ":" && (alone || inFlow)) this.key(column);
+    else if ((mark === "-" || mark === "?") && alone) this.entry(column);
+    else {
+      this.nodeColumn ??= column;
+      if (isFlowMark(this.text.charCodeAt(start))) this.flowMark(mark);
+      else if (mark === '"' || mark === "'") this.quoted();
+      else if (mark === "*" || mark === "&" || mark === "!") this.property(mark);
+      else if ((mark === "|" || mark === ">") && !inFlow) this.blockScalar();
+      else this.plain();
+    }
+    if (this.columns.length + this.flowDepth > MAX_NESTING) throw nestedTooDeeply(this.line);
+  }
+
+  private count(characters: number): void {
+    this.resource.size += characters;
+    if (this.resource.size > MAX_RESOURCE_BYTES) throw resourceTooLarge(this.resource.line);
+  }
+
+  private step(): void {
+    this.at++;
+    this.count(1);
+  }
+
+  private openBlock(column: number): void {
+    if (this.flowDepth > 0) return;
+    while ((this.columns.at(-1) ?? -1) >= column) this.columns.pop();
+    this.columns.push(column);
+    this.nodeColumn = undefined;
+  }
+
+  private key(column: number): void {
+    this.openBlock(this.nodeColumn ?? column);
+    if (this.columns.length + this.flowDepth === 1) this.inItems = this.word === "items";
+    if (this.word === "kind" || this.word === "metadata") this.resource.hasKind = true;
+    this.step();
+  }
+
+  private entry(column: number): void {
+    this.openBlock(column);
+    this.nextItem();
+    this.step();
+  }
+
+  /** Each item of a List is a resource of its own. */
+  private nextItem(): void {
+    if (!this.inItems || this.columns.length + this.flowDepth > 2 || !this.resource.hasKind) return;
+    this.resource = { line: this.line, size: 0, hasKind: false };
+  }
+
+  private flowMark(mark: string | undefined): void {
+    if (mark === "{") this.nextItem();
+    if (mark === "{" || mark === "[") this.flowDepth++;
+    else if (mark !== "," && this.flowDepth > 0) this.flowDepth--;
+    this.step();
+  }
+
+  private property(mark: string): void {
+    if (mark === "*" && ++this.aliases > MAX_ALIASES) throw tooManyAliases(this.line);
+    do this.step();
+    while (!isBlank(this.text.charCodeAt(this.at)) && !isFlowMark(this.text.charCodeAt(this.at)));
+  }
+
+  private quoted(): void {
+    const { text } = this;
+    const start = this.at++;
+    const quote = text.charCodeAt(start);
+    while (this.at < text.length && !this.atMarker()) {
+      const code = text.charCodeAt(this.at);
+      if (code === NEWLINE) this.newLine();
+      else this.step();
+      if (code === quote) break;
+      if (code === BACKSLASH && text[start] === '"' && text.charCodeAt(this.at) !== NEWLINE) this.at++;
+    }
+    this.word = this.at - start <= 10 ? text.slice(start + 1, this.at - 1) : "";
+  }
+
+  private plain(): void {
+    const { text, at: start } = this;
+    const inFlow = this.flowDepth > 0;
+    let end = start + 1;
+    for (; end < text.length; end++) {
+      const code = text.charCodeAt(end);
+      if (code === NEWLINE || (inFlow && isFlowMark(code))) break;
+      if (code === COLON && isBlank(text.charCodeAt(end + 1))) break;
+      if (code === HASH && isBlank(text.charCodeAt(end - 1))) break;
+    }
+    this.at = end;
+    this.word = end - start <= 8 ? text.slice(start, end) : "";
+    this.count(end - start);
+    if (!inFlow && text.charCodeAt(end) === NEWLINE) this.skipDeeperLines(false);
+  }
+
+  private blockScalar(): void {
+    this.skipLine();
+    this.count(1);
+    this.skipDeeperLines(true);
+  }
+
+  /** The lines that continue a scalar are those indented past its parent. In a plain one, a comment ends it. */
+  private skipDeeperLines(isBlock: boolean): void {
+    const parent = this.columns.at(-1) ?? -1;
+    while (this.at < this.text.length) {
+      this.newLine();
+      while (this.text.charCodeAt(this.at) === SPACE) this.at++;
+      const start = this.at;
+      const code = this.text.charCodeAt(start);
+      if (code === NEWLINE) {
+        if (isBlock) this.count(1);
+        continue;
+      }
+      if (start - this.lineStart <= parent || this.atMarker() || (!isBlock && code === HASH)) return;
+      this.skipLine();
+      this.count(this.at - start + 1);
+    }
+  }
+}
+
+/** Splits a file into its documents, leaving out empty ones, and refuses what is plainly past a limit. */
+export function survey(text: string): DocumentText[] {
+  return new Survey(text).run();
+}
