@@ -1,0 +1,121 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import { accessSync, constants, mkdirSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { isAbsolute, join, resolve } from "node:path";
+import { z } from "zod";
+import { type Clock, systemClock } from "../../shared/model/clock.ts";
+import { UserError } from "../../shared/model/errors.ts";
+import { type LocalQueue, sqliteQueue } from "../../shared/queue/sqlite-queue.ts";
+import type { Sql } from "../../shared/sqlite/connection.ts";
+import { type Database, memoryDatabase, openDatabase } from "../../shared/sqlite/database.ts";
+import { explainFault } from "../../shared/sqlite/faults.ts";
+import { snapshotDatabase } from "../../shared/sqlite/snapshot.ts";
+import { sqliteStore } from "../../shared/store/sqlite-store.ts";
+import type { Store } from "../../shared/store/store.ts";
+import { KEY_BYTES, keyVault } from "../../shared/vault/key-vault.ts";
+import type { Vault } from "../../shared/vault/vault.ts";
+import { ensureKey, fingerprintOf, loadKey } from "./key-file.ts";
+import { createIfMissing } from "./private-files.ts";
+
+/** The folder in which an embedded pipeline keeps its state. */
+export interface Home {
+  path: string;
+  /** Random, and made once for each home. */
+  id: string;
+  store: Store;
+  queue: LocalQueue;
+  vault: Vault;
+  close(): Promise<void>;
+}
+
+/** A `snapshot` is a copy in memory: it can be written to, and nothing on disk is created or changed. */
+export type HomeMode = "create" | "existing" | "snapshot";
+
+interface Identity {
+  id: string;
+  key: Buffer;
+}
+
+const DATABASE_FILE = "fleetroll.db";
+const KEY_FILE = "key";
+
+const identityRow = z.tuple([z.string(), z.string()]).optional();
+
+export function homePath(flag: string | undefined, env: Record<string, string | undefined>): string {
+  // An unset shell variable must not quietly select the default home.
+  if (flag === "") throw new UserError("--home is empty. Give it a folder, or leave it out.");
+  const chosen = flag ?? env.FLEETROLL_HOME;
+  if (chosen) return resolve(chosen);
+  // The XDG specification says to ignore a relative path.
+  const state = env.XDG_STATE_HOME;
+  return resolve(state && isAbsolute(state) ? state : join(env.HOME || homedir(), ".local", "state"), "fleetroll");
+}
+
+export async function openHome(path: string, mode: HomeMode, clock: Clock = systemClock): Promise<Home> {
+  const file = join(path, DATABASE_FILE);
+  const keyFile = join(path, KEY_FILE);
+  if (mode !== "snapshot") prepareFolder(path, file, mode);
+  const database = await (mode === "snapshot" ? snapshotDatabase(file) : openDatabase(file));
+  try {
+    const identity =
+      (await database.read((sql) => readIdentity(sql, keyFile))) ??
+      (mode === "snapshot"
+        ? passingIdentity()
+        : // The database's write lock decides between processes that create the home at once.
+          await database.write((sql) => readIdentity(sql, keyFile) ?? createIdentity(sql, keyFile)));
+    return homeOver(database, path, identity, clock);
+  } catch (error) {
+    await database.close();
+    throw error;
+  }
+}
+
+export function memoryHome(clock: Clock): Home {
+  return homeOver(memoryDatabase(), ":memory:", passingIdentity(), clock);
+}
+
+function prepareFolder(path: string, file: string, mode: "create" | "existing"): void {
+  try {
+    if (mode === "create") {
+      mkdirSync(path, { recursive: true, mode: 0o700 });
+      createIfMissing(file);
+    } else if (statSync(file, { throwIfNoEntry: false }) === undefined) {
+      throw new UserError(
+        `There is no fleetroll state in ${path}. Run \`fleetroll run\` first, or name another folder with --home.`,
+        "not-found",
+      );
+    }
+    // SQLite would open a read-only file without a word, and fail only at the first write.
+    for (const target of [path, file]) accessSync(target, constants.R_OK | constants.W_OK);
+  } catch (error) {
+    throw explainFault(error, file);
+  }
+}
+
+function readIdentity(sql: Sql, keyFile: string): Identity | undefined {
+  const row = identityRow.parse(
+    sql.row("SELECT id.value, key.value FROM settings id, settings key WHERE id.name = 'id' AND key.name = 'key'"),
+  );
+  return row && { id: row[0], key: loadKey(keyFile, row[1]) };
+}
+
+function createIdentity(sql: Sql, keyFile: string): Identity {
+  const identity = { id: randomUUID(), key: ensureKey(keyFile) };
+  sql.run("INSERT INTO settings VALUES ('id', ?), ('key', ?)", identity.id, fingerprintOf(identity.key));
+  return identity;
+}
+
+function passingIdentity(): Identity {
+  return { id: randomUUID(), key: randomBytes(KEY_BYTES) };
+}
+
+function homeOver(database: Database, path: string, { id, key }: Identity, clock: Clock): Home {
+  return {
+    path,
+    id,
+    store: sqliteStore(database),
+    queue: sqliteQueue(database, clock),
+    vault: keyVault(key),
+    close: () => database.close(),
+  };
+}

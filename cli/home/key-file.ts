@@ -1,0 +1,59 @@
+import { createHmac, randomBytes } from "node:crypto";
+import { readFileSync, statSync } from "node:fs";
+import { dirname } from "node:path";
+import { UserError } from "../../shared/model/errors.ts";
+import { explainFault } from "../../shared/sqlite/faults.ts";
+import { KEY_BYTES } from "../../shared/vault/key-vault.ts";
+import { replaceFile } from "./private-files.ts";
+
+/** Lets the database recognise its key without holding it. */
+export function fingerprintOf(key: Buffer): string {
+  return createHmac("sha256", key).update("fleetroll key fingerprint").digest("hex");
+}
+
+/** The key that a database was made with. */
+export function loadKey(file: string, fingerprint: string): Buffer {
+  const key = readKey(file);
+  if (key === undefined) throw lostKey(file, "is missing");
+  if (fingerprintOf(key) !== fingerprint) throw lostKey(file, "is not the one that this home was made with");
+  return key;
+}
+
+/** For a database that has no key yet. One that is already there, left by a crash or put by the user, is kept. */
+export function ensureKey(file: string): Buffer {
+  const existing = readKey(file);
+  if (existing !== undefined) return existing;
+  const key = randomBytes(KEY_BYTES);
+  try {
+    replaceFile(file, `${key.toString("base64")}\n`, { durable: true });
+  } catch (error) {
+    throw explainFault(error, file);
+  }
+  return key;
+}
+
+function readKey(file: string): Buffer | undefined {
+  try {
+    const stat = statSync(file, { throwIfNoEntry: false });
+    if (stat === undefined) return undefined;
+    // Windows has no such mode bits.
+    if (process.platform !== "win32" && (stat.mode & 0o077) !== 0) {
+      throw new UserError(
+        `Other users have access to the key ${file}, which protects your clusters' credentials. Run \`chmod 600\` on it.`,
+        "unavailable",
+      );
+    }
+    const key = Buffer.from(readFileSync(file, "utf8"), "base64");
+    if (key.length !== KEY_BYTES) throw lostKey(file, "is damaged");
+    return key;
+  } catch (error) {
+    throw explainFault(error, file);
+  }
+}
+
+function lostKey(file: string, fault: string): UserError {
+  return new UserError(
+    `The key ${file} ${fault}, so the stored credentials cannot be decrypted. Restore it from a backup, or move ${dirname(file)} away to start with an empty home.`,
+    "unavailable",
+  );
+}

@@ -1,0 +1,34 @@
+import { closeSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { faultCode } from "../../shared/sqlite/faults.ts";
+
+const OWNER_ONLY = 0o600;
+
+/** Never opens a file that exists: closing it would drop every lock that SQLite holds on it in this process. */
+export function createIfMissing(file: string): void {
+  try {
+    closeSync(openSync(file, "wx", OWNER_ONLY));
+  } catch (error) {
+    if (faultCode(error) !== "EEXIST") throw error;
+  }
+}
+
+/** Readers see the old text or the new, never a part. The caller holds a lock that keeps other writers out. */
+export function replaceFile(file: string, text: string, { durable }: { durable: boolean }): void {
+  const draft = `${file}.new`;
+  rmSync(draft, { force: true });
+  writeFileSync(draft, text, { flag: "wx", mode: OWNER_ONLY, flush: durable });
+  renameSync(draft, file);
+  if (durable) syncFolder(dirname(file));
+}
+
+function syncFolder(folder: string): void {
+  // Windows cannot sync a folder.
+  if (process.platform === "win32") return;
+  const descriptor = openSync(folder, "r");
+  try {
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}

@@ -1,0 +1,78 @@
+import Libsql from "libsql";
+
+type Parameter = string | number | null;
+type Statement = Libsql.Statement;
+
+/** Rows come as arrays of columns. libsql cuts text short at a NUL, so select users' text as JSON. */
+export interface Sql {
+  /** Returns the number of rows changed. */
+  run(statement: string, ...parameters: Parameter[]): number;
+  /** The first row, or undefined. */
+  row(statement: string, ...parameters: Parameter[]): unknown;
+  rows(statement: string, ...parameters: Parameter[]): unknown[];
+}
+
+export interface Connection extends Sql {
+  /** Runs statements that take no parameters, and keeps none of them prepared. */
+  script(statements: string): void;
+  inTransaction(): boolean;
+  close(): void;
+}
+
+/**
+ * Opens `location` as the schema `home`. It is attached, because libsql's own `close` leaves a file open until every
+ * prepared statement has been garbage-collected, whereas a detached file is closed at once.
+ */
+export function connect(location: string, busyTimeoutMs = 0): Connection {
+  const native = new Libsql(":memory:");
+  // libsql quietly keeps a statement's old parameters unless its last use reset it, which `all` and errors do not.
+  // So each way of calling has statements of its own, and one that failed is prepared anew.
+  const prepared = {
+    run: new Map<string, Statement>(),
+    get: new Map<string, Statement>(),
+    all: new Map<string, Statement>(),
+  };
+
+  function call<T>(cache: Map<string, Statement>, text: string, use: (statement: Statement) => T): T {
+    let statement = cache.get(text);
+    if (statement === undefined) {
+      statement = native.prepare(text);
+      if (statement.reader) statement.raw();
+      cache.set(text, statement);
+    }
+    try {
+      return use(statement);
+    } catch (error) {
+      cache.delete(text);
+      throw error;
+    }
+  }
+
+  try {
+    native.exec(`PRAGMA busy_timeout = ${busyTimeoutMs}; ATTACH ${literal(location)} AS home`);
+  } catch (error) {
+    native.close();
+    throw error;
+  }
+
+  return {
+    run: (text, ...parameters) => call(prepared.run, text, (statement) => statement.run(parameters).changes),
+    row: (text, ...parameters) => call(prepared.get, text, (statement) => statement.get(parameters)),
+    rows: (text, ...parameters) => call(prepared.all, text, (statement) => statement.all(parameters)),
+    script: (statements) => void native.exec(statements),
+    inTransaction: () => native.inTransaction,
+    close(): void {
+      for (const cache of Object.values(prepared)) cache.clear();
+      try {
+        if (native.inTransaction) native.exec("ROLLBACK");
+        native.exec("DETACH home");
+      } finally {
+        native.close();
+      }
+    },
+  };
+}
+
+export function literal(text: string): string {
+  return `'${text.replaceAll("'", "''")}'`;
+}

@@ -1,0 +1,82 @@
+import { resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { SECOND } from "../model/clock.ts";
+import { type Connection, connect, type Sql } from "./connection.ts";
+import { explainFault, faultCode } from "./faults.ts";
+import { groupCommit } from "./group-commit.ts";
+import { createSchema, hasSchema } from "./schema.ts";
+
+export interface Database {
+  /** Runs at once, and sees only what is committed. */
+  read<T>(work: (sql: Sql) => T): Promise<T>;
+  /** All or nothing. Writes made in one turn of the event loop share a commit, and resolve after its fsync. */
+  write<T>(work: (sql: Sql) => T): Promise<T>;
+  /** As `write`, but asks for no fsync: it survives a killed process, and a power cut may undo it. */
+  writeUnsynced<T>(work: (sql: Sql) => T): Promise<T>;
+  /** Commits what is waiting first. */
+  close(): Promise<void>;
+}
+
+const BUSY_TIMEOUT_MS = 15 * SECOND;
+const RETRY_MS = 10;
+
+/** Creates the file if it is missing. Other processes may use it at the same time. */
+export async function openDatabase(file: string): Promise<Database> {
+  const deadline = performance.now() + BUSY_TIMEOUT_MS;
+  for (;;) {
+    let connection: Connection | undefined;
+    try {
+      connection = connect(resolve(file), BUSY_TIMEOUT_MS);
+      prepareFile(connection, file);
+      return databaseOver(connection, file);
+    } catch (error) {
+      connection?.close();
+      // SQLite does not wait when two processes switch a new file to WAL at once.
+      if (faultCode(error) !== "SQLITE_BUSY" || performance.now() > deadline) throw explainFault(error, file);
+    }
+    await sleep(RETRY_MS);
+  }
+}
+
+function prepareFile(connection: Connection, file: string): void {
+  connection.script("BEGIN");
+  const ready = hasSchema(connection, "home", file);
+  // On macOS, only `fullfsync` reaches the disk itself.
+  connection.script("COMMIT; PRAGMA fullfsync = ON; PRAGMA home.journal_mode = WAL; PRAGMA home.synchronous = FULL");
+  if (ready) return;
+  connection.script("BEGIN IMMEDIATE");
+  if (!hasSchema(connection, "home", file)) createSchema(connection);
+  connection.script("COMMIT");
+}
+
+export function memoryDatabase(): Database {
+  const connection = connect(":memory:");
+  createSchema(connection);
+  return databaseOver(connection, ":memory:");
+}
+
+export function databaseOver(connection: Connection, file: string): Database {
+  const commits = groupCommit(connection);
+  let open = true;
+
+  async function guarded<T>(call: () => T | Promise<T>): Promise<T> {
+    if (!open) throw new Error(`The database ${file} is closed.`);
+    try {
+      return await call();
+    } catch (error) {
+      throw explainFault(error, file);
+    }
+  }
+
+  return {
+    read: (work) => guarded(() => work(connection)),
+    write: (work) => guarded(() => commits.add(work, true)),
+    writeUnsynced: (work) => guarded(() => commits.add(work, false)),
+    async close(): Promise<void> {
+      if (!open) return;
+      open = false;
+      commits.flush();
+      connection.close();
+    },
+  };
+}

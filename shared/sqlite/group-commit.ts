@@ -1,0 +1,68 @@
+import type { Connection, Sql } from "./connection.ts";
+
+export interface GroupCommit {
+  add<T>(work: (sql: Sql) => T, sync: boolean): Promise<T>;
+  flush(): void;
+}
+
+interface Waiting {
+  sync: boolean;
+  /** Does the work, and returns what tells its caller once the commit is in. */
+  run(): () => void;
+  reject(error: unknown): void;
+}
+
+/** A batch runs from BEGIN to COMMIT without yielding, so no read on this connection can see it half done. */
+export function groupCommit(connection: Connection): GroupCommit {
+  let waiting: Waiting[] = [];
+
+  function runAlone(write: Waiting): () => void {
+    connection.script("SAVEPOINT write");
+    try {
+      const settle = write.run();
+      connection.script("RELEASE write");
+      return settle;
+    } catch (error) {
+      // After some faults, such as a full disk, SQLite has rolled the whole batch back.
+      if (!connection.inTransaction()) throw error;
+      connection.script("ROLLBACK TO write; RELEASE write");
+      return () => write.reject(error);
+    }
+  }
+
+  function commit(batch: Waiting[]): (() => void)[] {
+    const level = batch.some((write) => write.sync) ? "FULL" : "NORMAL";
+    connection.script(`PRAGMA home.synchronous = ${level}; BEGIN IMMEDIATE`);
+    try {
+      const settlers = batch.map(runAlone);
+      connection.script("COMMIT");
+      return settlers;
+    } catch (error) {
+      if (connection.inTransaction()) connection.script("ROLLBACK");
+      throw error;
+    }
+  }
+
+  function flush(): void {
+    const batch = waiting;
+    if (batch.length === 0) return;
+    waiting = [];
+    try {
+      for (const settle of commit(batch)) settle();
+    } catch (error) {
+      for (const write of batch) write.reject(error);
+    }
+  }
+
+  function add<T>(work: (sql: Sql) => T, sync: boolean): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const run = (): (() => void) => {
+        const result = work(connection);
+        return () => resolve(result);
+      };
+      if (waiting.push({ sync, run, reject }) === 1) setImmediate(flush);
+    });
+  }
+
+  return { add, flush };
+}

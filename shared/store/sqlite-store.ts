@@ -1,0 +1,127 @@
+import { z } from "zod";
+import { UserError } from "../model/errors.ts";
+import type { Sql } from "../sqlite/connection.ts";
+import type { Database } from "../sqlite/database.ts";
+import { type CheckedWrite, checkKey, checkLimit, checkPartition, checkWrites, MAX_PAGE_BYTES } from "./limits.ts";
+import type { Counters, DuePage, Item, Key, Page, Query, Store } from "./store.ts";
+
+const MAX_PAGE_ROWS = 5000;
+
+const textRow = z.tuple([z.string()]);
+const countedRow = z.tuple([z.string(), z.number()]);
+const keyPair = z.tuple([z.string(), z.string()]);
+const dueCursor = z.tuple([z.number(), z.string(), z.string()]);
+const storedItem = z.object({
+  key: z.object({ partition: z.string(), sort: z.string() }),
+  revision: z.string(),
+  value: z.unknown(),
+  due: z.number().optional(),
+});
+
+// No UTF-8 text holds the byte F8, so a prefix followed by it sorts after every key with that prefix.
+const ASCENDING = `SELECT item FROM items
+  WHERE part = ?1 AND sort >= max(?2, ?3) AND sort <> ?3 AND sort < ?2 || x'F8' ORDER BY sort LIMIT ?4`;
+const DESCENDING = `SELECT item FROM items
+  WHERE part = ?1 AND sort >= ?2 AND sort < min(?2 || x'F8', iif(?3 = '', '' || x'F8', ?3)) ORDER BY sort DESC LIMIT ?4`;
+const DUE = `SELECT json_array(part, sort), due FROM items
+  WHERE due <= ? AND (due, part, sort) > (?, ?, ?) ORDER BY due, part, sort LIMIT ?`;
+const PUT = `INSERT INTO items (part, sort, revision, due, item) VALUES (?, ?, ?, ?, ?)
+  ON CONFLICT DO UPDATE SET revision = excluded.revision, due = excluded.due, item = excluded.item`;
+const ADD = `INSERT INTO counters (part, sort, name, amount) VALUES (?, ?, ?, ?)
+  ON CONFLICT DO UPDATE SET amount = amount + excluded.amount`;
+
+export function sqliteStore(database: Database): Store {
+  return {
+    get: (key) => database.read((sql) => getItem(sql, key)),
+    query: (query) => database.read((sql) => queryItems(sql, query)),
+    due: (now, limit, after) => database.read((sql) => dueKeys(sql, now, limit, after)),
+    counters: (key) => database.read((sql) => readCounters(sql, key)),
+    async transact(writes): Promise<boolean> {
+      const checked = checkWrites(writes);
+      if (checked.length === 0) return true;
+      return database.write((sql) => {
+        if (!checked.every((write) => holds(sql, write))) return false;
+        for (const write of checked) apply(sql, write);
+        return true;
+      });
+    },
+  };
+}
+
+function getItem(sql: Sql, key: Key): Item | undefined {
+  checkKey(key);
+  const row = sql.row("SELECT item FROM items WHERE part = ? AND sort = ?", key.partition, key.sort);
+  return row === undefined ? undefined : storedItem.parse(JSON.parse(textRow.parse(row)[0]));
+}
+
+function queryItems(sql: Sql, { partition, prefix = "", after = "", limit, descending }: Query): Page {
+  checkPartition(partition);
+  checkLimit(limit);
+  const most = Math.min(limit, MAX_PAGE_ROWS);
+  const items: Item[] = [];
+  let bytes = 0;
+  for (const row of sql.rows(descending ? DESCENDING : ASCENDING, partition, prefix, after, most + 1)) {
+    const [json] = textRow.parse(row);
+    bytes += Buffer.byteLength(json);
+    if (items.length === most || bytes > MAX_PAGE_BYTES) return { items, next: items.at(-1)?.key.sort };
+    items.push(storedItem.parse(JSON.parse(json)));
+  }
+  return { items };
+}
+
+function parseDueCursor(cursor: string): z.infer<typeof dueCursor> {
+  try {
+    return dueCursor.parse(JSON.parse(cursor));
+  } catch {
+    throw new UserError("That page marker did not come from this list. Start again from its first page.");
+  }
+}
+
+function dueKeys(sql: Sql, now: number, limit: number, after: string | undefined): DuePage {
+  checkLimit(limit);
+  const from = after === undefined ? [-Number.MAX_VALUE, "", ""] : parseDueCursor(after);
+  const most = Math.min(limit, MAX_PAGE_ROWS);
+  const rows = sql.rows(DUE, now, ...from, most + 1);
+  const entries = rows.slice(0, most).map((row) => {
+    const [json, due] = countedRow.parse(row);
+    const [partition, sort] = keyPair.parse(JSON.parse(json));
+    return { key: { partition, sort }, due };
+  });
+  const last = entries.at(-1);
+  if (last === undefined || rows.length <= most) return { entries };
+  return { entries, next: JSON.stringify([last.due, last.key.partition, last.key.sort]) };
+}
+
+function readCounters(sql: Sql, key: Key): Counters {
+  checkKey(key);
+  const statement = "SELECT name, amount FROM counters WHERE part = ? AND sort = ? AND amount <> 0";
+  return Object.fromEntries(sql.rows(statement, key.partition, key.sort).map((row) => countedRow.parse(row)));
+}
+
+function holds(sql: Sql, { write, key }: CheckedWrite): boolean {
+  if (write.type === "add" || write.expect === "any") return true;
+  if (write.expect === "absent") {
+    return sql.row("SELECT 1 FROM items WHERE part = ? AND sort = ?", key.partition, key.sort) === undefined;
+  }
+  const statement = "SELECT 1 FROM items WHERE part = ? AND sort = ? AND revision = ?";
+  return sql.row(statement, key.partition, key.sort, write.expect.revision) !== undefined;
+}
+
+function apply(sql: Sql, { write, key: { partition, sort }, json }: CheckedWrite): void {
+  switch (write.type) {
+    case "put":
+      sql.run(PUT, partition, sort, write.item.revision, write.item.due ?? null, json);
+      return;
+    case "delete":
+      sql.run("DELETE FROM items WHERE part = ? AND sort = ?", partition, sort);
+      sql.run("DELETE FROM counters WHERE part = ? AND sort = ?", partition, sort);
+      return;
+    case "add":
+      for (const [name, amount] of Object.entries(write.amounts)) sql.run(ADD, partition, sort, name, amount);
+      return;
+    case "check":
+      return;
+    default:
+      write satisfies never;
+  }
+}

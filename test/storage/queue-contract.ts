@@ -1,0 +1,96 @@
+import { describe, expect, test } from "vitest";
+import { MAX_RECEIVES, type Queue } from "../../shared/queue/queue.ts";
+
+export interface QueueUnderTest {
+  /** Has the empty queues `one` and `two`. */
+  queue: Queue;
+  /** Lets that much time go by. The contract asks for whole seconds, and few. */
+  pass(ms: number): Promise<void>;
+}
+
+const LONG = 60_000;
+
+export async function bodies(queue: Queue, name = "one") {
+  return (await queue.receive(name, 10, LONG)).map((delivery) => delivery.body).sort();
+}
+
+/** What every Queue must do. */
+export function queueContract(name: string, open: () => Promise<QueueUnderTest>) {
+  describe(`${name} as a Queue`, () => {
+    test("delivers each message to its own queue, as it was sent", async () => {
+      const { queue } = await open();
+      await queue.send([
+        { queue: "one", body: '{"a":"é😀\'"}' },
+        { queue: "two", body: "007" },
+      ]);
+      expect(await queue.receive("two", 10, LONG)).toMatchObject([{ queue: "two", body: "007", receives: 1 }]);
+      expect(await bodies(queue)).toEqual(['{"a":"é😀\'"}']);
+    });
+
+    test("gives racing receivers different messages, and none more than it asked for", async () => {
+      const { queue } = await open();
+      const sent = Array.from({ length: 25 }, (_, index) => `m${index}`);
+      await queue.send(sent.map((body) => ({ queue: "one", body })));
+      const batches = await Promise.all(Array.from({ length: 10 }, () => queue.receive("one", 4, LONG)));
+      expect(Math.max(...batches.map((batch) => batch.length))).toBeLessThanOrEqual(4);
+      expect(batches.flatMap((batch) => batch.map(({ body }) => body)).sort()).toEqual(sent.sort());
+    });
+
+    test("holds a delayed message back", async () => {
+      const { queue, pass } = await open();
+      await queue.send([{ queue: "one", body: "a", delayMs: 2000 }]);
+      expect(await bodies(queue)).toEqual([]);
+      await pass(2000);
+      expect(await bodies(queue)).toEqual(["a"]);
+    });
+
+    test("delivers again only what was not acknowledged in time", async () => {
+      const { queue, pass } = await open();
+      await queue.send(["a", "b"].map((body) => ({ queue: "one", body })));
+      const deliveries = await queue.receive("one", 10, 2000);
+      await queue.acknowledge(deliveries.filter(({ body }) => body === "a"));
+      expect(await bodies(queue)).toEqual([]);
+      await pass(2000);
+      expect(await queue.receive("one", 10, LONG)).toMatchObject([{ body: "b", receives: 2 }]);
+    });
+
+    test("brings a postponed message back after its delay", async () => {
+      const { queue, pass } = await open();
+      await queue.send([{ queue: "one", body: "a" }]);
+      const [delivery] = await queue.receive("one", 1, LONG);
+      await queue.postpone(delivery, 2000);
+      expect(await bodies(queue)).toEqual([]);
+      await pass(2000);
+      expect(await bodies(queue)).toEqual(["a"]);
+    });
+
+    test("ignores the receipt of a message that is gone", async () => {
+      const { queue, pass } = await open();
+      await queue.send([{ queue: "one", body: "a" }]);
+      const old = await queue.receive("one", 1, LONG);
+      await queue.acknowledge(old);
+      await queue.send([{ queue: "one", body: "b" }]);
+      await queue.receive("one", 1, 1000);
+      await queue.acknowledge(old);
+      await queue.postpone(old[0], LONG);
+      await pass(1000);
+      expect(await bodies(queue)).toEqual(["b"]);
+    });
+
+    test("makes a dead letter of a message that is never acknowledged", async () => {
+      const { queue } = await open();
+      await queue.send([{ queue: "one", body: "poison" }]);
+      for (let receives = 1; receives <= MAX_RECEIVES; receives++) {
+        const [delivery] = await queue.receive("one", 1, LONG);
+        expect(delivery.receives).toBe(receives);
+        expect(await queue.deadLetters("one", 10)).toEqual([]);
+        await queue.postpone(delivery, 0);
+      }
+      expect(await bodies(queue)).toEqual([]);
+      expect(await queue.deadLetters("one", 10)).toEqual([
+        { queue: "one", body: "poison", sentAt: expect.any(Number) },
+      ]);
+      expect(await queue.deadLetters("two", 10)).toEqual([]);
+    });
+  });
+}
