@@ -1,0 +1,170 @@
+import { setMaxListeners } from "node:events";
+import { addAbortSignal } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Clock, SECOND } from "../model/clock.ts";
+import { CALL_DEADLINE_MS } from "../model/cluster-link.ts";
+import { type Credential, publicServer } from "../model/credential.ts";
+import { ClusterError, UserError } from "../model/errors.ts";
+import { CONTROLLER_NAME } from "../model/labels.ts";
+import { VERSION } from "../model/product.ts";
+import { type ApiPath, impossibleName } from "./api-paths.ts";
+import { type ApiReply, errorOf, isDenial, parseFailure } from "./api-reply.ts";
+import { withDeadline } from "./http/deadline.ts";
+import type { HttpRequest } from "./http/pool.ts";
+import { readBody, readLines } from "./http/read-body.ts";
+import { ServerTime } from "./server-time.ts";
+import { type Exchange, Session } from "./session.ts";
+
+const MAX_ATTEMPTS = 6;
+const FIRST_BACKOFF_MS = 100;
+
+export interface ClientOptions {
+  clock: Clock;
+  callDeadlineMs?: number;
+  /** For proxies and exec plugins. By default, the process's own. */
+  env?: NodeJS.ProcessEnv;
+}
+
+export interface ApiRequest {
+  /** A PATCH is a JSON merge patch. */
+  method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+  path: ApiPath;
+  query?: Record<string, string | undefined>;
+  body?: object;
+  /** By the client's clock. Nothing is sent after it. */
+  expiresAt?: number;
+  /** One attempt, with no back-off. */
+  once?: boolean;
+  signal?: AbortSignal;
+}
+
+/** The request's time ran out before any of it could take effect. */
+export class RequestExpired extends Error {}
+
+/** Requests to one API server, each within a deadline. */
+export class ApiClient {
+  readonly server: string;
+  readonly clock: Clock;
+  readonly deadlineMs: number;
+  readonly time = new ServerTime();
+  /** Called when a request gets no reply at all. */
+  onNoReply: (() => void) | undefined;
+  readonly #basePath: string;
+  readonly #session: Session;
+  readonly #closer = new AbortController();
+
+  constructor(credential: Credential, { clock, callDeadlineMs = CALL_DEADLINE_MS, env = process.env }: ClientOptions) {
+    this.server = publicServer(credential);
+    this.clock = clock;
+    this.deadlineMs = callDeadlineMs;
+    this.#basePath = new URL(credential.server).pathname.replace(/\/+$/, "");
+    const closed = this.#closer.signal;
+    setMaxListeners(0, closed);
+    // A login gives up before the request that waits for it, so that the error names the plugin and not the server.
+    this.#session = new Session(credential, { clock, env, closed, deadlineMs: Math.floor(callDeadlineMs * 0.9) });
+  }
+
+  /** Resolves with the last reply, whatever its status. Rejects with a `ClusterError`, or with `RequestExpired`. */
+  async request(request: ApiRequest): Promise<ApiReply> {
+    const outgoing = this.#encode(request);
+    const giveUpAt = performance.now() + this.deadlineMs;
+    let reply: ApiReply | undefined;
+    try {
+      return await withDeadline(this.deadlineMs, request.signal ?? this.#closer.signal, async (signal) => {
+        for (let attempt = 1; ; attempt++) {
+          this.#checkExpiry(request);
+          const exchange = await this.#session.send(outgoing, signal);
+          reply = await this.#receive(request, exchange);
+          if (request.once || attempt === MAX_ATTEMPTS || !isPassing(reply)) return reply;
+
+          const pause = backoffMs(attempt, exchange.response.headers["retry-after"]);
+          const untilExpiry = (request.expiresAt ?? Number.POSITIVE_INFINITY) - this.clock.now();
+          // The next attempt needs some of the deadline for itself.
+          if (pause > Math.min(untilExpiry, giveUpAt - performance.now() - this.deadlineMs / 10)) return reply;
+          await sleep(pause, undefined, { signal });
+        }
+      });
+    } catch (error) {
+      if (error instanceof RequestExpired) {
+        // An earlier attempt may have taken effect, in spite of its reply.
+        if (reply) return reply;
+        throw error;
+      }
+      if (!request.signal && !(error instanceof ClusterError)) this.onNoReply?.();
+      throw this.#explain(error);
+    }
+  }
+
+  /** Opens a watch within the deadline, and gives its lines until the server ends it or `signal` is aborted. */
+  async stream(request: ApiRequest & { signal: AbortSignal }): Promise<AsyncIterable<string>> {
+    const outgoing = this.#encode(request);
+    try {
+      return await withDeadline(this.deadlineMs, request.signal, async (signal) => {
+        const exchange = await this.#session.send(outgoing, signal);
+        if (exchange.response.statusCode !== 200) throw errorOf(await this.#receive(request, exchange));
+        return readLines(addAbortSignal(request.signal, exchange.response));
+      });
+    } catch (error) {
+      throw this.#explain(error);
+    }
+  }
+
+  close(): void {
+    this.#closer.abort(new ClusterError("Unreachable", `The connection to ${this.server} has been closed.`));
+  }
+
+  #explain(error: unknown): ClusterError {
+    const { aborted, reason } = this.#closer.signal;
+    return this.#session.explain(aborted ? reason : error, this.deadlineMs);
+  }
+
+  #checkExpiry({ expiresAt }: ApiRequest): void {
+    if (expiresAt !== undefined && this.clock.now() >= expiresAt) throw new RequestExpired();
+  }
+
+  #encode(request: ApiRequest): HttpRequest {
+    const { method, path, body } = request;
+    const name = impossibleName(path);
+    if (name !== undefined) throw new UserError(`${JSON.stringify(name)} cannot be the name of a Kubernetes object.`);
+    const query = new URLSearchParams();
+    for (const [key, value] of Object.entries(request.query ?? {})) if (value) query.set(key, value);
+    if (method !== "GET" && method !== "DELETE") query.set("fieldManager", CONTROLLER_NAME);
+    // The server gives a write up when this client does, so that it cannot land much later.
+    if (method !== "GET") query.set("timeout", `${this.deadlineMs}ms`);
+
+    const json = body && JSON.stringify(body);
+    return {
+      method,
+      target: `${this.#basePath}/${path.map(encodeURIComponent).join("/")}${query.size > 0 ? `?${query}` : ""}`,
+      headers: {
+        accept: "application/json, */*",
+        "user-agent": `${CONTROLLER_NAME}/${VERSION}`,
+        // Compression would hold a watch's events back.
+        ...(!query.has("watch") && { "accept-encoding": "gzip" }),
+        ...(json && {
+          "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
+          "content-length": Buffer.byteLength(json),
+        }),
+      },
+      body: json,
+      beforeSending: (): void => this.#checkExpiry(request),
+    };
+  }
+
+  async #receive({ method, path }: ApiRequest, { response, secret }: Exchange): Promise<ApiReply> {
+    const status = response.statusCode ?? 0;
+    this.time.observe(response.headers.date);
+    const body = response.readableEnded ? "" : await readBody(response);
+    const failure = status >= 300 ? parseFailure(body, secret) : undefined;
+    return { server: this.server, asked: `${method} /${path.join("/")}`, status, body, failure };
+  }
+}
+
+function isPassing(reply: ApiReply): boolean {
+  return (reply.status === 429 || reply.status >= 500) && !isDenial(reply);
+}
+
+function backoffMs(attempt: number, retryAfter: string | undefined): number {
+  const own = FIRST_BACKOFF_MS * 2 ** (attempt - 1) * (0.75 + Math.random() / 2);
+  return /^\d+$/.test(retryAfter ?? "") ? Math.max(own, Number(retryAfter) * SECOND) : own;
+}

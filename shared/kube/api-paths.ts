@@ -1,0 +1,40 @@
+import type { Place } from "../model/observations.ts";
+
+/** The segments of a URL's path, not yet encoded. */
+export type ApiPath = readonly string[];
+
+const GROUPS = {
+  events: "",
+  namespaces: "",
+  nodes: "",
+  pods: "",
+  secrets: "",
+  serviceaccounts: "",
+  daemonsets: "apps",
+  deployments: "apps",
+  jobs: "batch",
+  leases: "coordination.k8s.io",
+  plans: "upgrade.cattle.io",
+};
+export type Resource = keyof typeof GROUPS;
+
+/** A collection, or with a `name` one object. Without a `namespace`, it spans the cluster. */
+export function pathOf(resource: Resource, { namespace, name }: Partial<Place> = {}): ApiPath {
+  return [
+    ...(GROUPS[resource] ? ["apis", GROUPS[resource], "v1"] : ["api", "v1"]),
+    ...(namespace === undefined ? [] : ["namespaces", namespace]),
+    resource,
+    ...(name === undefined ? [] : [name]),
+  ];
+}
+
+/** Encoding does not make these safe: the server decodes before it routes, and no name at all means every object. */
+export function impossibleName(path: ApiPath): string | undefined {
+  return path.find((segment) => /^\.{0,2}$|[/%]/.test(segment));
+}
+
+export function fieldSelector(fields: Record<string, string>): string {
+  return Object.entries(fields)
+    .map(([field, value]) => `${field}=${value.replace(/[\\,=]/g, "\\$&")}`)
+    .join(",");
+}

@@ -1,0 +1,107 @@
+import type { Listing } from "../fetch-objects.ts";
+import type { Tracked } from "../views/metadata.ts";
+
+const MAX_GONE = 1000;
+
+/** The resourceVersions of one kind of object are whole numbers that only grow. */
+function isAfter(version: string, other: string): boolean {
+  return version.length === other.length ? version > other : version.length > other.length;
+}
+
+function appearanceOf(object: Tracked<object> | undefined): string {
+  return JSON.stringify([object?.nodeLabel, object && { ...object.view, resourceVersion: undefined }]);
+}
+
+/**
+ * The newest known state of one kind of object. A watch feeds it in order; replies to other requests feed it too, and
+ * may be ahead of the watch or behind it. `onChange` is called when a view changes in more than its resourceVersion.
+ */
+export class ObjectCache<View extends object> {
+  readonly #objects = new Map<string, Tracked<View>>();
+  /** UIDs whose deletion the watch has not brought yet. A UID is never used again. */
+  readonly #gone = new Set<string>();
+  readonly #onChange: () => void;
+  #position = "";
+
+  constructor(onChange: () => void) {
+    this.#onChange = onChange;
+  }
+
+  /** Everything up to this resourceVersion has come through the watch. */
+  get position(): string {
+    return this.#position;
+  }
+
+  get(key: string): Tracked<View> | undefined {
+    return this.#objects.get(key);
+  }
+
+  all(): Tracked<View>[] {
+    return [...this.#objects.values()];
+  }
+
+  /** Replaces the content with a new list, except for what replies have brought while that list was on its way. */
+  async reload(list: () => Promise<Listing<Tracked<View>>>): Promise<void> {
+    const old = new Set(this.#objects.values());
+    // Versions from before say nothing about the new list: after etcd is restored from a backup, they go back.
+    const wasGone = [...this.#gone];
+    this.#position = "";
+    const { items, resourceVersion } = await list();
+
+    const before = new Map(this.#objects);
+    for (const uid of wasGone) this.#gone.delete(uid);
+    this.#objects.clear();
+    for (const item of items) if (!this.#gone.has(item.uid)) this.#objects.set(item.key, item);
+    for (const [key, object] of before) {
+      if (!old.has(object) && isAfter(object.resourceVersion, resourceVersion)) this.#objects.set(key, object);
+    }
+    this.#position = resourceVersion;
+    const same = ([key, object]: [string, Tracked<View>]): boolean =>
+      appearanceOf(object) === appearanceOf(this.#objects.get(key));
+    if (before.size !== this.#objects.size || ![...before].every(same)) this.#onChange();
+  }
+
+  applyEvent(type: "ADDED" | "MODIFIED" | "DELETED", object: Tracked<View>): void {
+    if (type === "DELETED") {
+      this.#gone.delete(object.uid);
+      if (this.get(object.key)?.uid === object.uid) this.#set(object.key, undefined);
+    } else {
+      this.put(object);
+    }
+    this.advance(object.resourceVersion);
+  }
+
+  advance(resourceVersion: string): void {
+    this.#position = resourceVersion;
+  }
+
+  put(object: Tracked<View>): void {
+    // A reply that the watch has overtaken could bring back an object that was deleted since.
+    if (this.#gone.has(object.uid) || !isAfter(object.resourceVersion, this.#position)) return;
+    const known = this.get(object.key);
+    if (!known || isAfter(object.resourceVersion, known.resourceVersion)) this.#set(object.key, object);
+  }
+
+  remove({ key, uid }: { key: string; uid: string }): void {
+    this.#gone.add(uid);
+    const [oldest] = this.#gone;
+    if (oldest !== undefined && this.#gone.size > MAX_GONE) this.#gone.delete(oldest);
+    if (this.get(key)?.uid === uid) this.#set(key, undefined);
+  }
+
+  /** Takes in a list of every object that is `inScope`. */
+  merge({ items, resourceVersion }: Listing<Tracked<View>>, inScope: (object: Tracked<View>) => boolean): void {
+    const listed = new Set(items.map((item) => item.uid));
+    for (const item of items) this.put(item);
+    for (const known of this.all().filter(inScope)) {
+      if (!listed.has(known.uid) && !isAfter(known.resourceVersion, resourceVersion)) this.remove(known);
+    }
+  }
+
+  #set(key: string, object: Tracked<View> | undefined): void {
+    const changed = appearanceOf(this.get(key)) !== appearanceOf(object);
+    if (object) this.#objects.set(key, object);
+    else this.#objects.delete(key);
+    if (changed) this.#onChange();
+  }
+}

@@ -1,0 +1,150 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { z } from "zod";
+import { MINUTE, SECOND } from "../../model/clock.ts";
+import { ClusterError } from "../../model/errors.ts";
+import type { ApiClient } from "../api-client.ts";
+import { type ListRequest, listObjects } from "../fetch-objects.ts";
+import { parseJson } from "../http/read-body.ts";
+import type { Tracked } from "../views/metadata.ts";
+import { ObjectCache } from "./object-cache.ts";
+
+/** The server ends each watch after this many call deadlines, so a longer silence means a dead connection. */
+const DEADLINES_PER_WATCH = 3;
+const SHORTEST_WATCH_MS = SECOND / 2;
+/** About five minutes of quick attempts, which outlasts the restart of a server. */
+const QUICK_ATTEMPTS = 150;
+
+const eventSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.enum(["ADDED", "MODIFIED", "DELETED"]), object: z.unknown() }),
+  z.object({ type: z.literal("BOOKMARK"), object: z.object({ metadata: z.object({ resourceVersion: z.string() }) }) }),
+  z.object({ type: z.literal("ERROR"), object: z.object({ code: z.number().optional() }) }),
+]);
+
+type Health = "starting" | "live" | "relisting" | "away" | "refused";
+
+export interface WatchSubject<View> extends Omit<ListRequest, "signal"> {
+  schema: z.ZodType<Tracked<View>>;
+}
+
+/** Keeps a cache in step with the API server, by listing and then watching, until it is stopped. */
+export class Watcher<View extends object> {
+  readonly cache: ObjectCache<View>;
+  readonly #api: ApiClient;
+  readonly #subject: WatchSubject<View>;
+  readonly #onChange: () => void;
+  readonly #stopper = new AbortController();
+  readonly #firstList: Promise<unknown>;
+  #connection = new AbortController();
+  #health: Health = "starting";
+  #failures = 0;
+  /** A read was answered without this cache, so its first list may hold news. */
+  #wasBypassed: boolean;
+
+  constructor(api: ApiClient, subject: WatchSubject<View>, wasRead: boolean, onChange: () => void) {
+    this.#api = api;
+    this.#subject = subject;
+    this.#onChange = onChange;
+    this.#wasBypassed = wasRead;
+    this.cache = new ObjectCache(() => {
+      if (this.#health !== "starting" || this.#wasBypassed) onChange();
+    });
+    this.#firstList = new Promise((listed) => void this.#run(listed));
+  }
+
+  /** Whether the cache may answer. It waits for the first list, and shares that list's failure to reach the server. */
+  async isLive(): Promise<boolean> {
+    if (this.#health === "starting") {
+      const failure = await this.#firstList;
+      const stopped = this.#stopper.signal.aborted;
+      if (!stopped && failure instanceof ClusterError && failure.reason === "Unreachable") throw failure;
+    }
+    return this.#health === "live" && !this.#connection.signal.aborted;
+  }
+
+  noteBypass(): void {
+    this.#wasBypassed = true;
+  }
+
+  /** Something else has shown that the server may be gone, which a quiet watch would not notice for a while. */
+  distrust(): void {
+    if (this.#health === "live") this.#connection.abort();
+  }
+
+  stop(): void {
+    this.#stopper.abort();
+    this.#connection.abort();
+  }
+
+  async #run(onFirstList: (failure?: unknown) => void): Promise<void> {
+    const stopped = this.#stopper.signal;
+    while (!stopped.aborted) {
+      this.#connection = new AbortController();
+      const { signal } = this.#connection;
+      try {
+        await this.cache.reload(() => listObjects(this.#api, { ...this.#subject, signal }, this.#subject.schema));
+        if (this.#health === "starting") this.#health = "live";
+        onFirstList();
+        while (await this.#follow()) this.#failures = 0;
+        this.#health = "relisting";
+      } catch (error) {
+        if (!stopped.aborted) this.#fail(error);
+        onFirstList(error);
+      }
+      this.#connection.abort();
+      await sleep(this.#pauseMs(), undefined, { signal: stopped }).catch(() => {});
+    }
+  }
+
+  /** Follows one watch to its end. False when the server no longer has the history that it asked for. */
+  async #follow(): Promise<boolean> {
+    const { path, query, schema } = this.#subject;
+    const connection = this.#connection;
+    const seconds = Math.ceil((DEADLINES_PER_WATCH * this.#api.deadlineMs) / SECOND);
+    const since = { resourceVersion: this.cache.position, allowWatchBookmarks: "true", timeoutSeconds: `${seconds}` };
+    const lines = await this.#api.stream({
+      method: "GET",
+      path,
+      query: { ...query, watch: "true", ...since },
+      signal: connection.signal,
+    });
+    const openedAt = performance.now();
+    const silence = setTimeout(() => connection.abort(), seconds * SECOND + this.#api.deadlineMs);
+    this.#become("live");
+    try {
+      for await (const line of lines) {
+        silence.refresh();
+        const event = eventSchema.parse(parseJson(line));
+        if (event.type === "ERROR") {
+          if (event.object.code === 410) return false;
+          throw new Error("The watch failed.");
+        }
+        if (event.type === "BOOKMARK") this.cache.advance(event.object.metadata.resourceVersion);
+        else this.cache.applyEvent(event.type, schema.parse(event.object));
+        this.#failures = 0;
+      }
+    } finally {
+      clearTimeout(silence);
+    }
+    if (performance.now() - openedAt < SHORTEST_WATCH_MS) throw new Error("The watch ended as soon as it began.");
+    return true;
+  }
+
+  #fail(error: unknown): void {
+    const health = error instanceof ClusterError && error.reason !== "Unreachable" ? "refused" : "away";
+    // A server that is starting refuses for a moment, and must not inherit the long pauses of the outage before.
+    if (health === "refused" && this.#health === "away") this.#failures = 0;
+    this.#become(health);
+  }
+
+  #become(health: Health): void {
+    const was = this.#health;
+    this.#health = health;
+    if (health !== was && !(health === "live" && was === "relisting")) this.#onChange();
+  }
+
+  #pauseMs(): number {
+    const failures = this.#failures++;
+    const longest = this.#health === "refused" ? MINUTE : failures < QUICK_ATTEMPTS ? 2 * SECOND : 15 * SECOND;
+    return Math.min(longest, 100 * 2 ** failures) * (0.75 + Math.random() / 4);
+  }
+}

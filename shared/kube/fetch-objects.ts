@@ -1,0 +1,70 @@
+import { z } from "zod";
+import { ClusterError } from "../model/errors.ts";
+import type { ApiClient, ApiRequest } from "./api-client.ts";
+import { type ApiPath, impossibleName } from "./api-paths.ts";
+import { type ApiReply, errorOf, isNotFound, parseReply, succeeded } from "./api-reply.ts";
+
+const PAGE_SIZE = 500;
+const MAX_PAGES = 1000;
+const MAX_RESTARTS = 3;
+
+export interface Listing<T> {
+  items: T[];
+  resourceVersion: string;
+}
+
+export type ListRequest = Pick<ApiRequest, "path" | "query" | "signal">;
+
+/** Null when there is no such object. */
+export async function getObject<T>(api: ApiClient, path: ApiPath, schema: z.ZodType<T>): Promise<T | null> {
+  if (impossibleName(path) !== undefined) return null;
+  const reply = await api.request({ method: "GET", path });
+  return isNotFound(reply) ? null : parseReply(reply, schema);
+}
+
+export async function listObjects<T>(api: ApiClient, request: ListRequest, schema: z.ZodType<T>): Promise<Listing<T>> {
+  const listed = await tryListing(api, request, schema);
+  if ("items" in listed) return listed;
+  throw errorOf(listed);
+}
+
+/** One consistent snapshot, page by page; or else the reply that refused it. */
+export async function tryListing<T>(
+  api: ApiClient,
+  request: ListRequest,
+  schema: z.ZodType<T>,
+): Promise<Listing<T> | ApiReply> {
+  const pageSchema = pageOf(schema);
+  let items: T[] = [];
+  let next: string | undefined;
+  let restarts = 0;
+  for (let pages = 0; pages < MAX_PAGES; pages++) {
+    const query = { ...request.query, limit: String(PAGE_SIZE), continue: next };
+    const reply = await api.request({ ...request, method: "GET", query });
+    // The snapshot behind the earlier pages has been compacted away.
+    if (reply.status === 410 && next && restarts++ < MAX_RESTARTS) {
+      items = [];
+      next = undefined;
+      continue;
+    }
+    if (!succeeded(reply)) return reply;
+    const page = parseReply(reply, pageSchema);
+    items = items.concat(page.items ?? []);
+    next = page.metadata.continue;
+    if (!next) return { items, resourceVersion: page.metadata.resourceVersion };
+  }
+  const message = `${api.server} was still listing /${request.path.join("/")} after ${MAX_PAGES} pages.`;
+  throw new ClusterError("Unreachable", `${message} Check any proxy before it.`);
+}
+
+interface Page<T> {
+  metadata: { resourceVersion: string; continue?: string };
+  items: T[] | null;
+}
+
+function pageOf<T>(item: z.ZodType<T>): z.ZodType<Page<T>> {
+  return z.object({
+    metadata: z.object({ resourceVersion: z.string().default(""), continue: z.string().optional() }),
+    items: z.array(item).nullable(),
+  });
+}

@@ -1,0 +1,51 @@
+import { z } from "zod";
+import type { RivalPlan } from "../../model/observations.ts";
+import type { ApiClient } from "../api-client.ts";
+import { pathOf } from "../api-paths.ts";
+import { errorOf } from "../api-reply.ts";
+import { tryListing } from "../fetch-objects.ts";
+import { anyObjectSchema, listOf, metadataSchema, orElse, section, text } from "../views/metadata.ts";
+
+const RIVAL = "system-upgrade-controller";
+
+/** Whether a Deployment is the controller, by its name or its image, and is meant to run. */
+const runningRivalSchema = z
+  .object({
+    metadata: metadataSchema,
+    spec: section({
+      replicas: orElse(z.number(), 1),
+      template: section({ spec: section({ containers: listOf(z.object({ image: text })) }) }),
+    }),
+  })
+  .transform(({ metadata, spec }) => {
+    const names = [metadata.name, ...spec.template.spec.containers.map((container) => container.image)];
+    return spec.replicas > 0 && names.some((name) => name.includes(RIVAL));
+  });
+
+export async function readRivalPlans(api: ApiClient, names: string[]): Promise<RivalPlan[]> {
+  if (names.length === 0) return [];
+  const listed = await tryListing(api, { path: pathOf("plans") }, anyObjectSchema);
+  if (!("items" in listed)) {
+    // RBAC answers before routing does, so a 403 comes without the CRD too. Plans that cannot be converted cannot
+    // be read by the controller either.
+    if ([403, 404].includes(listed.status) || /conversion webhook/.test(listed.failure?.message ?? "")) return [];
+    throw errorOf(listed);
+  }
+  const plans = listed.items.map((plan) => plan.metadata).filter((plan) => plan.namespace && names.includes(plan.name));
+  const running = new Map<string, Promise<boolean>>();
+  return Promise.all(
+    plans.map(async ({ namespace, name }) => {
+      const runs = running.get(namespace) ?? controllerRuns(api, namespace);
+      running.set(namespace, runs);
+      return { namespace, name, controllerRuns: await runs };
+    }),
+  );
+}
+
+/** By its Deployment, because the controller has no pod for a moment whenever its own node is drained. */
+async function controllerRuns(api: ApiClient, namespace: string): Promise<boolean> {
+  const listed = await tryListing(api, { path: pathOf("deployments", { namespace }) }, runningRivalSchema);
+  if ("items" in listed) return listed.items.includes(true);
+  if (listed.status === 403) return true;
+  throw errorOf(listed);
+}

@@ -1,0 +1,67 @@
+import { z } from "zod";
+import { NODE_LABEL } from "../../model/labels.ts";
+
+/** Kubernetes leaves out what is empty, and writes null for some of it. */
+export function orElse<T, F>(schema: z.ZodType<T>, fallback: F): z.ZodType<T | F> {
+  return schema.nullish().transform((value) => value ?? fallback);
+}
+
+export const text = orElse(z.string(), "");
+export const textMap = z
+  .record(z.string(), z.string())
+  .nullish()
+  .transform((map) => map ?? {});
+/** Epoch milliseconds. */
+export const instant = orElse(z.string().transform(Date.parse), undefined);
+
+export function listOf<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+  return z
+    .array(item)
+    .nullish()
+    .transform((items) => items ?? []);
+}
+
+/** A part of an object that may be missing as a whole, and then reads as if each of its fields were. */
+export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
+  return z.preprocess((value) => value ?? {}, z.object(shape));
+}
+
+export const metadataSchema = z.object({
+  name: z.string(),
+  namespace: text,
+  uid: text,
+  resourceVersion: text,
+  labels: textMap,
+  annotations: textMap,
+  creationTimestamp: instant,
+  deletionTimestamp: instant,
+  ownerReferences: listOf(z.object({ kind: text, name: text, controller: z.boolean().nullish() })),
+});
+export type Metadata = z.output<typeof metadataSchema>;
+
+export const anyObjectSchema = z.object({ metadata: metadataSchema });
+export const conditionsSchema = listOf(z.object({ type: text, status: text, reason: text, message: text }));
+
+/** A view, with what a cache needs in order to place it. */
+export interface Tracked<View> {
+  /** The name, after the namespace if there is one. */
+  key: string;
+  uid: string;
+  resourceVersion: string;
+  /** The label value of the node that a Job or its pod is for. */
+  nodeLabel: string | undefined;
+  view: View;
+}
+
+export function keyOf({ namespace, name }: { namespace?: string; name: string }): string {
+  return namespace ? `${namespace}/${name}` : name;
+}
+
+export function track<View>(metadata: Metadata, view: View): Tracked<View> {
+  const { uid, resourceVersion, labels } = metadata;
+  return { key: keyOf(metadata), uid, resourceVersion, nodeLabel: labels[NODE_LABEL], view };
+}
+
+export function sortedViews<View>(objects: Tracked<View>[]): View[] {
+  return objects.toSorted((a, b) => (a.key < b.key ? -1 : 1)).map((object) => object.view);
+}
