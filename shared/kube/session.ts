@@ -6,7 +6,8 @@ import type { Identity, IdentitySource, Surroundings } from "./auth/identity.ts"
 import { identitySource, impersonationHeaders } from "./auth/identity-source.ts";
 import { chooseProxy } from "./http/choose-proxy.ts";
 import { DeadlinePassed } from "./http/deadline.ts";
-import { codeOf, explainFailure, explainSilence } from "./http/explain-failure.ts";
+import { codeOf } from "./http/error-code.ts";
+import { explainFailure, explainSilence } from "./http/explain-failure.ts";
 import { type HttpRequest, Pool } from "./http/pool.ts";
 import { readBody } from "./http/read-body.ts";
 

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { type Credential, type ExecPlugin, publicServer } from "../../model/credential.ts";
 import { ClusterError } from "../../model/errors.ts";
 import { DeadlinePassed, withDeadline } from "../http/deadline.ts";
-import { codeOf } from "../http/explain-failure.ts";
+import { codeOf } from "../http/error-code.ts";
 import { parseJson } from "../http/read-body.ts";
 import type { Identity, Surroundings } from "./identity.ts";
 

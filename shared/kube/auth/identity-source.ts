@@ -6,7 +6,7 @@ import { type Credential, publicServer } from "../../model/credential.ts";
 import { ClusterError } from "../../model/errors.ts";
 import { loginOf } from "../http/choose-proxy.ts";
 import { basicAuthorization } from "../http/dial.ts";
-import { codeOf } from "../http/explain-failure.ts";
+import { codeOf } from "../http/error-code.ts";
 import { runExecPlugin } from "./exec-plugin.ts";
 import { cachedIdentity, type Identity, type IdentitySource, type Surroundings } from "./identity.ts";
 import { oidcTokens } from "./oidc-tokens.ts";

@@ -2,14 +2,10 @@ import { z } from "zod";
 import { ClusterError } from "../../model/errors.ts";
 import { hostOf, isLoopback } from "./choose-proxy.ts";
 import { ProxyError } from "./dial.ts";
+import { codeOf } from "./error-code.ts";
 import { ReplyTooLarge } from "./read-body.ts";
 
-const coded = z.object({ code: z.string() });
 const mismatch = z.object({ host: z.string(), cert: z.object({ subjectaltname: z.string() }) });
-
-export function codeOf(error: unknown): string {
-  return coded.safeParse(error).data?.code ?? "";
-}
 
 /** Why no reply came from `server`, and what to do. Of an error only its code is shown: its text may quote anything. */
 export function explainFailure(error: unknown, server: string, proxy: URL | undefined): ClusterError {

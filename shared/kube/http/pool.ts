@@ -2,7 +2,7 @@ import { Agent, type IncomingMessage, type OutgoingHttpHeaders, request } from "
 import type { Duplex } from "node:stream";
 import { SECOND } from "../../model/clock.ts";
 import { dial, type Route } from "./dial.ts";
-import { codeOf } from "./explain-failure.ts";
+import { codeOf } from "./error-code.ts";
 
 /** Shorter than the time after which load balancers and NAT gateways forget a connection without a word. */
 const IDLE_MS = 45 * SECOND;
