@@ -1,10 +1,11 @@
-import http from "node:http";
-import https from "node:https";
-import { urlToHttpOptions } from "node:url";
+import { request as httpRequest, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
+import { createSecureContext } from "node:tls";
+import { chooseProxy, loginOf } from "../kube/http/choose-proxy.ts";
+import { basicAuthorization, dial, ProxyError } from "../kube/http/dial.ts";
 import { SECOND } from "../model/clock.ts";
 import { formatDuration } from "../model/duration.ts";
+import { ClusterError } from "../model/errors.ts";
 import { VERSION } from "../model/product.ts";
-import { proxySettingFor } from "./proxy.ts";
 
 export interface WebRequest {
   method?: "GET" | "POST";
@@ -19,7 +20,7 @@ export interface WebRequest {
 /** Any status is an answer, and a redirect is not followed. */
 export interface WebAnswer {
   status: number;
-  headers: http.IncomingHttpHeaders;
+  headers: IncomingHttpHeaders;
   body: string;
 }
 
@@ -31,6 +32,7 @@ export interface WebProblem {
 const DEFAULT_TIMEOUT_MS = 15 * SECOND;
 const DEFAULT_MAX_BODY_BYTES = 1024 * 1024;
 
+const NO_TLS = "did not agree on TLS; check that it serves https on that port";
 const UNKNOWN_ISSUER = "has a certificate from an unknown authority; name that authority's file in NODE_EXTRA_CA_CERTS";
 const CAUSES: Record<string, string> = {
   ECONNREFUSED: "refused the connection",
@@ -41,7 +43,7 @@ const CAUSES: Record<string, string> = {
   ETIMEDOUT: "did not accept the connection in time",
   EHOSTUNREACH: "cannot be reached from this network",
   ENETUNREACH: "cannot be reached from this network",
-  EPROTO: "did not agree on TLS; check that it serves https on that port",
+  EPROTO: NO_TLS,
   CERT_HAS_EXPIRED: "has a certificate that has expired",
   CERT_NOT_YET_VALID: "has a certificate that is not valid yet; check this machine's clock",
   ERR_TLS_CERT_ALTNAME_INVALID: "has a certificate for another name",
@@ -62,60 +64,58 @@ export function shownUrl(url: URL): string {
   return `${url.origin}${url.pathname}`;
 }
 
-/** One HTTP or HTTPS call. It never throws. */
+/** One HTTP or HTTPS call, through the environment's proxy by the same rules as calls to a cluster. It never throws. */
 export async function webRequest(address: string | URL, request: WebRequest = {}): Promise<WebAnswer | WebProblem> {
   const url = parseWebUrl(String(address));
   if (!url) return { problem: "the address is not a URL that starts with https:// or http://" };
-  const setting = proxySettingFor(url, process.env);
-  const proxy = setting && parseWebUrl(setting.value.includes("://") ? setting.value : `http://${setting.value}`);
-  if (setting && !proxy) return { problem: `${setting.variable} is not a URL that starts with http:// or https://` };
-  const peer = proxy ? `${url.host} (or the proxy ${proxy.host} in ${setting.variable})` : url.host;
   const { timeoutMs = DEFAULT_TIMEOUT_MS, maxBodyBytes = DEFAULT_MAX_BODY_BYTES } = request;
   const stop = new AbortController();
   const timer = setTimeout(() => stop.abort(), Math.min(timeoutMs, 2 ** 31 - 1));
+  let peer = url.host;
   try {
-    const response = await send(await optionsFor(url, proxy, request, stop.signal), request.body);
+    const proxy = chooseProxy(url, undefined, process.env);
+    if (proxy) peer += ` (through the proxy ${proxy.host})`;
+    const response = await send(url, proxy, request, stop.signal);
     const body = maxBodyBytes === 0 ? "" : await readBody(response, maxBodyBytes);
-    response.destroy();
     if (body === undefined) return { problem: `${peer} answered with more than ${maxBodyBytes} bytes` };
+    // A body of unstated length ends quietly when the deadline cuts the connection.
+    stop.signal.throwIfAborted();
     return { status: response.statusCode ?? 0, headers: response.headers, body };
   } catch (error) {
     const cause = stop.signal.aborted ? `did not answer within ${formatDuration(timeoutMs)}` : causeOf(error);
     return { problem: `${peer} ${cause}` };
   } finally {
     clearTimeout(timer);
+    stop.abort();
   }
 }
 
-async function optionsFor(
+/** Aborting `signal` closes the connection. */
+async function send(
   url: URL,
   proxy: URL | undefined,
   request: WebRequest,
   signal: AbortSignal,
-): Promise<http.RequestOptions> {
-  const headers = { "user-agent": `fleetroll/${VERSION}`, ...request.headers };
-  // No shared agent: a connection that has idled between polls may be dead, which would read as a fault.
-  const direct = { ...urlToHttpOptions(url), method: request.method, headers, signal, agent: false };
-  if (!proxy) return direct;
-  if (url.protocol === "https:") {
-    const { HttpsProxyAgent } = await import("hpagent");
-    const proxyRequestOptions = { signal, headers: {} };
-    return { ...direct, agent: new HttpsProxyAgent({ proxy, proxyRequestOptions }) };
-  }
+): Promise<IncomingMessage> {
   // Proxies commonly tunnel only to port 443, so plain HTTP is handed over with its whole URL.
-  const { protocol, hostname, port, auth } = urlToHttpOptions(proxy);
-  const login = auth ? { "proxy-authorization": `Basic ${Buffer.from(auth).toString("base64")}` } : {};
-  const path = `${shownUrl(url)}${url.search}`;
-  return { ...direct, protocol, hostname, port, path, headers: { ...headers, ...login, host: url.host } };
-}
-
-function send(options: http.RequestOptions, body: string | undefined): Promise<http.IncomingMessage> {
+  const relay = url.protocol === "http:" && proxy?.protocol.startsWith("http") ? proxy : undefined;
+  const route = relay ? { server: relay } : { server: url, proxy: proxy && { url: proxy } };
+  const socket = await dial({ ...route, insecure: false, trust: createSecureContext() }, signal);
+  const [login, relayLogin] = [loginOf(url), relay && loginOf(relay)];
+  const headers = {
+    host: url.host,
+    "user-agent": `fleetroll/${VERSION}`,
+    ...(login && { authorization: basicAuthorization(login) }),
+    ...(relayLogin && { "proxy-authorization": basicAuthorization(relayLogin) }),
+    ...request.headers,
+  };
+  const path = `${relay ? url.origin : ""}${url.pathname}${url.search}`;
   return new Promise((resolve, reject) => {
-    const call = (options.protocol === "https:" ? https : http).request(options, resolve);
-    call.on("error", reject);
-    // After a 101 the request closes with neither a response nor an error.
-    call.on("close", () => reject(new Error("closed")));
-    call.end(body);
+    httpRequest({ method: request.method, path, headers, signal, createConnection: () => socket }, resolve)
+      .on("error", reject)
+      // After a 101 the request closes with neither a response nor an error.
+      .on("close", () => reject(new Error("closed")))
+      .end(request.body);
   });
 }
 
@@ -130,11 +130,11 @@ async function readBody(response: AsyncIterable<Buffer>, maxBytes: number): Prom
   return Buffer.concat(chunks).toString();
 }
 
-/** Never the error's own message, which may quote the URL or a header. */
+/** Never Node's own message, which may quote the URL or a header. */
 function causeOf(error: unknown): string {
-  if (error instanceof URIError) return 'was not asked, because a user or password has a bare "%"; write it as %25';
+  if (error instanceof ProxyError) return `was not reached: the proxy ${error.message}`;
+  if (error instanceof ClusterError) return `was not asked: ${error.message.replace(/\.$/, "")}`;
   const code = error instanceof Error && "code" in error ? String(error.code) : "";
-  const refusal = error instanceof Error ? /^Bad response: (\d+)$/.exec(error.message) : null;
-  if (refusal) return `could not be reached: the proxy answered ${refusal[1]}`;
+  if (code.startsWith("ERR_SSL_")) return NO_TLS;
   return CAUSES[code] ?? `gave no usable HTTP answer${code && ` (${code})`}`;
 }

@@ -3,7 +3,6 @@ import https from "node:https";
 import net from "node:net";
 import { text } from "node:stream/consumers";
 import { afterEach, describe, expect, it, vi } from "vitest";
-import { proxySettingFor } from "../../shared/web-calls/proxy.ts";
 import { webRequest } from "../../shared/web-calls/request.ts";
 import { createAuthority } from "../support/certificates.ts";
 import { listen, serve } from "./servers.ts";
@@ -88,7 +87,7 @@ describe("through a proxy", () => {
   });
 
   it.each([
-    ["refuses", (_, socket) => socket.end("HTTP/1.1 407 No\r\n\r\n"), undefined, "the proxy answered 407"],
+    ["refuses", (_, socket) => socket.end("HTTP/1.1 407 No\r\n\r\n"), undefined, "password (407)"],
     ["never answers", () => {}, 100, "did not answer within 100ms"],
     [
       "opens a silent tunnel",
@@ -100,27 +99,29 @@ describe("through a proxy", () => {
     await tunnelWith(onConnect);
     const { problem } = await webRequest("https://site.test/", { timeoutMs });
     expect(problem).toContain(words);
-    expect(problem).toContain("HTTPS_PROXY");
+    expect(problem).toContain("through the proxy 127.0.0.1");
     expect(problem).not.toContain("secret");
   });
 });
 
-it.each([
-  ["https://a.test", "", true],
-  ["http://a.test", "", false],
-  ["https://localhost:1", "", false],
-  ["https://127.0.0.2", "", false],
-  ["https://[::1]", "", false],
-  ["https://a.test", "*", false],
-  ["https://b.a.test", "x.test, A.test", false],
-  ["https://ba.test", "a.test", true],
-  ["https://a.test", ".a.test", true],
-  ["https://b.a.test", "*.a.test", false],
-  ["https://a.test", "a.test:443", false],
-  ["https://a.test", "a.test:8443", true],
-  ["https://192.0.2.9", "192.0.2.0/24", false],
-  ["https://192.0.2.9", "192.0.2.0/29,192.0.2.0/99,2.9", true],
-  ["https://[2001:db8::1]", "2001:db8::/32", false],
-])("with HTTPS_PROXY set, %s and NO_PROXY=%j is proxied: %s", (url, NO_PROXY, proxied) => {
-  expect(proxySettingFor(new URL(url), { HTTPS_PROXY: "proxy.test", NO_PROXY }) !== undefined).toBe(proxied);
+it("goes round the proxy to loopback", async () => {
+  vi.stubEnv("HTTP_PROXY", await serve((_, response) => response.end("proxy")));
+  const host = await serve((_, response) => response.end("direct"));
+  expect((await webRequest(`http://${host}`)).body).toBe("direct");
+});
+
+it("names a proxy variable that is no URL", async () => {
+  vi.stubEnv("HTTPS_PROXY", "ftp://u:secret@proxy.test");
+  const { problem } = await webRequest("https://site.test");
+  expect(problem).toContain("HTTPS_PROXY is not");
+  expect(problem).not.toContain("secret");
+});
+
+it("says when a port does not speak TLS", async () => {
+  expect((await webRequest(`https://${await serve(() => {})}`)).problem).toContain("did not agree on TLS");
+});
+
+it("does not take a body that the deadline cut short for a whole one", async () => {
+  const host = await serve(({ socket }) => socket.write("HTTP/1.1 200 OK\r\n\r\npart"));
+  expect((await webRequest(`http://${host}`, { timeoutMs: 200 })).problem).toContain("did not answer within");
 });
