@@ -1,0 +1,86 @@
+// `npm run bench [-- --rounds N]`. Exits with 1 when a target is missed.
+import { availableParallelism, cpus } from "node:os";
+import { parseArgs } from "node:util";
+import { HOW_TO_INSTALL, hasControlPlane } from "../test/support/binaries.ts";
+import { type ControlPlane, startControlPlane } from "../test/support/control-plane.ts";
+import { median } from "./measure.ts";
+import { isMissed, type Row, table } from "./report.ts";
+import { measureStartUp } from "./start-up.ts";
+import { type Contender, measureUpgrade, type Size, type UpgradeFigures } from "./upgrade.ts";
+
+const SMALL: Size = { nodes: 10, concurrency: 1 };
+const LARGE: Size = { nodes: 100, concurrency: 10 };
+
+function refuse(message: string): never {
+  console.error(message);
+  process.exit(1);
+}
+
+async function startUpRows(): Promise<Row[]> {
+  const { node, help, validate } = await measureStartUp();
+  return Object.entries({ "--help": help, validate }).map(([measure, seconds]) => ({
+    measure,
+    unit: "ms",
+    baseline: node * 1000,
+    fleetroll: seconds * 1000,
+    target: { limit: 5 * node * 1000, text: `at most 5 times; is ${(seconds / node).toFixed(1)}` },
+  }));
+}
+
+async function upgradeRows(cluster: ControlPlane, size: Size, rounds: number): Promise<Row[]> {
+  const title = `${size.nodes} nodes, ${size.concurrency} at a time`;
+  const runs: Record<Contender, UpgradeFigures[]> = { script: [], fleetroll: [] };
+  for (let round = 1; round <= rounds; round++) {
+    const order: Contender[] = round % 2 === 1 ? ["script", "fleetroll"] : ["fleetroll", "script"];
+    for (const contender of order) {
+      const figures = await measureUpgrade(cluster, contender, size);
+      console.error(`${title}, round ${round} of ${rounds}: ${contender} took ${figures.seconds.toFixed(2)} s`);
+      runs[contender].push(figures);
+    }
+  }
+
+  function compare(figure: keyof UpgradeFigures, sumUp = median): Pick<Row, "baseline" | "fleetroll"> {
+    const of = (contender: Contender): number => sumUp(runs[contender].map((run) => run[figure]));
+    return { baseline: of("script"), fleetroll: of("fleetroll") };
+  }
+
+  const time = compare("seconds");
+  return [
+    { measure: `${title}: time`, unit: "s", ...time, target: { limit: time.baseline, text: "no slower" } },
+    {
+      measure: `${title}: API requests per node`,
+      unit: "",
+      ...compare("requestsPerNode"),
+      target: size === LARGE ? { limit: 10, text: "at most 10" } : undefined,
+    },
+    {
+      measure: `${title}: peak memory`,
+      unit: "MB",
+      ...compare("megabytes", (values) => Math.max(...values)),
+      target: { limit: 200, text: "at most 200 MB" },
+    },
+  ];
+}
+
+const rounds = Number(parseArgs({ options: { rounds: { type: "string", default: "3" } } }).values.rounds);
+if (!Number.isInteger(rounds) || rounds < 1) refuse("--rounds takes a whole number, 1 or more.");
+if (!hasControlPlane()) refuse(HOW_TO_INSTALL);
+
+// Before the control plane starts, which would compete for the cores.
+const startUp = await startUpRows();
+const upgrades: Row[] = [];
+const cluster = await startControlPlane();
+try {
+  // Unmeasured, so that neither contender meets controllers that are still starting.
+  await measureUpgrade(cluster, "script", { nodes: 10, concurrency: 10 });
+  for (const size of [SMALL, LARGE]) upgrades.push(...(await upgradeRows(cluster, size, rounds)));
+} finally {
+  await cluster.stop();
+}
+
+console.log(`\nNode ${process.version} on ${availableParallelism()} cores of ${cpus()[0]?.model}.`);
+console.log(
+  `Medians of ${rounds}, start-up included; memory is the highest. Every node was upgraded and uncordoned.\n`,
+);
+console.log(`${table("Bare script", upgrades)}\n\n${table("node -e 0", startUp)}`);
+if ([...upgrades, ...startUp].some(isMissed)) process.exitCode = 1;

@@ -1,0 +1,28 @@
+export interface Row {
+  measure: string;
+  unit: string;
+  baseline: number;
+  fleetroll: number;
+  /** The most that fleetroll may take, and that in words. */
+  target?: { limit: number; text: string };
+}
+
+export function isMissed({ fleetroll, target }: Row): boolean {
+  return target !== undefined && !(fleetroll <= target.limit);
+}
+
+function cellsOf(row: Row): string[] {
+  const show = (value: number): string => `${value.toFixed(row.unit === "s" || row.unit === "" ? 2 : 0)} ${row.unit}`;
+  const result = isMissed(row) ? "MISSED" : "met";
+  return [row.measure, show(row.baseline), show(row.fleetroll), row.target?.text ?? "", row.target ? result : ""];
+}
+
+/** A Markdown table whose columns also line up in a terminal. */
+export function table(baselineName: string, rows: Row[]): string {
+  const header = ["Measure", baselineName, "fleetroll", "Target", "Result"];
+  const body = rows.map(cellsOf);
+  const widths = header.map((_, column) => Math.max(...[header, ...body].map((cells) => cells[column]?.length ?? 0)));
+  return [header, widths.map((width) => "-".repeat(width)), ...body]
+    .map((cells) => `| ${cells.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(" | ")} |`)
+    .join("\n");
+}
