@@ -1,0 +1,56 @@
+import { ClusterError } from "../shared/model/errors.ts";
+import type { Refusal } from "../shared/model/observations.ts";
+import type { Outage } from "./setup.ts";
+import type { Access, CallKind, World } from "./world.ts";
+
+export function setAccess(world: World, access: Access): void {
+  world.cancelOutage?.();
+  if (world.access === access) return;
+  world.access = access;
+  world.announce();
+}
+
+export function takeApiAway(world: World, { forMs }: Outage): void {
+  setAccess(world, "unreachable");
+  if (forMs !== undefined) world.cancelOutage = world.timeline.after(forMs, () => setAccess(world, "open"));
+}
+
+export function requireAccess({ access, name }: World): void {
+  if (access === "unreachable") throw new ClusterError("Unreachable", `The API server of ${name} does not answer.`);
+  if (access === "unauthorized") {
+    throw new ClusterError("Unauthorized", `The API server of ${name} does not accept the credential.`);
+  }
+}
+
+const PERMISSIONS: Record<CallKind, [verb: string, resource: string]> = {
+  identity: ["get", "namespaces"],
+  nodes: ["list", "nodes"],
+  node: ["get", "nodes"],
+  nodeLease: ["get", "leases"],
+  clusterLease: ["get", "leases"],
+  jobs: ["list", "jobs"],
+  pods: ["list", "pods"],
+  exists: ["get", "serviceaccounts"],
+  secret: ["get", "secrets"],
+  dryRun: ["create", "pods"],
+  warning: ["list", "events"],
+  logs: ["get", "pods/log"],
+  rivalPlans: ["list", "plans"],
+  patchNode: ["patch", "nodes"],
+  removePod: ["create", "pods/eviction"],
+  createJob: ["create", "jobs"],
+  deleteJob: ["delete", "jobs"],
+  expireJob: ["patch", "jobs"],
+  createNamespace: ["create", "namespaces"],
+  createServiceAccount: ["create", "serviceaccounts"],
+  putSecret: ["create", "secrets"],
+  putLease: ["update", "leases"],
+  deleteLease: ["delete", "leases"],
+};
+
+/** What RBAC answers, if that kind of call has been forbidden. */
+export function denialOf(world: World, kind: CallKind): Refusal | undefined {
+  if (!world.forbidden.some((rule) => rule.kind === kind)) return undefined;
+  const [verb, resource] = PERMISSIONS[kind];
+  return { status: 403, message: `${resource} is forbidden: User "fleetroll" cannot ${verb} resource "${resource}"` };
+}

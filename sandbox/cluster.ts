@@ -1,0 +1,235 @@
+import type { Action, SecretContent } from "../shared/model/actions.ts";
+import type { ClusterLink } from "../shared/model/cluster-link.ts";
+import type { JobStep } from "../shared/model/job-manifest.ts";
+import type {
+  JobPodView,
+  JobView,
+  LeaseView,
+  NodeView,
+  Place,
+  PodView,
+  ReadKind,
+  RivalPlan,
+} from "../shared/model/observations.ts";
+import { setAccess, takeApiAway } from "./access.ts";
+import type { HistoryEntry } from "./history.ts";
+import { deleteJob } from "./job-controller.ts";
+import { linkTo } from "./link.ts";
+import { ensure, storeSecret } from "./namespaced.ts";
+import { addNode, editNode, reboot, removeNode, setReady, setVersion } from "./nodes.ts";
+import { isJobPod, keyOf, type Node } from "./objects.ts";
+import { collectOrphans, terminate } from "./pod-removal.ts";
+import type {
+  AdmissionSetup,
+  BudgetSetup,
+  ClusterSetup,
+  Hold,
+  NodeSetup,
+  Outage,
+  PodSetup,
+  Reboot,
+  Script,
+} from "./setup.ts";
+import { byName, jobPodView, jobView, leaseView, nodeView, podView } from "./views.ts";
+import { addPod } from "./workloads.ts";
+import { type Access, type CallKind, World } from "./world.ts";
+
+export type { ClusterSetup, Hold, NodeSetup, PodSetup, Script } from "./setup.ts";
+export type { HistoryEntry, SandboxCluster };
+
+export interface SandboxJob extends JobView {
+  node: string;
+  plan: string;
+  step: JobStep;
+  pods: JobPodView[];
+}
+
+/** The calls that were sent to the cluster, answered or not. */
+export interface Counts {
+  reads: Partial<Record<ReadKind, number>>;
+  actions: Partial<Record<Action["kind"], number>>;
+}
+
+export function createSandboxCluster(setup: ClusterSetup): SandboxCluster {
+  return new SandboxCluster(setup);
+}
+
+/**
+ * A simulated cluster. fleetroll reaches it through `link`; the other methods are its people and its accidents, and
+ * work whether or not the API answers. It is a class so that ten thousand of them share their methods.
+ */
+class SandboxCluster {
+  readonly name: string;
+  readonly #world: World;
+
+  constructor(setup: ClusterSetup) {
+    this.name = setup.name;
+    this.#world = new World(setup);
+    for (const node of setup.nodes) this.addNode(node);
+  }
+
+  link(): ClusterLink {
+    return linkTo(this.#world);
+  }
+
+  /** Oldest first. */
+  get history(): readonly HistoryEntry[] {
+    if (this.#world.history === undefined) throw new Error(`The history of ${this.name} is switched off.`);
+    return this.#world.history;
+  }
+
+  counts(): Counts {
+    return { reads: { ...this.#world.reads }, actions: { ...this.#world.actions } };
+  }
+
+  nodes(): NodeView[] {
+    return byName(this.#world.nodes.values()).map(nodeView);
+  }
+
+  node(name: string): NodeView {
+    return nodeView(this.#node(name));
+  }
+
+  /** Oldest first. */
+  jobs(): SandboxJob[] {
+    return this.#world.jobs.all().map((job) => ({
+      ...jobView(job),
+      node: job.node,
+      plan: job.template.plan,
+      step: job.template.step,
+      pods: job.pods.flatMap((pod) => (isJobPod(pod) && !pod.gone ? [jobPodView(pod)] : [])),
+    }));
+  }
+
+  /** Those of Jobs too. One that waits to be scheduled has no node. */
+  pods(): (PodView & { node: string | undefined })[] {
+    return byName(this.#world.pods.all()).map((pod) => ({ ...podView(pod), node: pod.bound ? pod.node : undefined }));
+  }
+
+  lease(): LeaseView | null {
+    return leaseView(this.#world);
+  }
+
+  secret(place: Place): SecretContent | undefined {
+    return structuredClone(this.#world.secrets.get(keyOf(place))?.content);
+  }
+
+  /** For pods made from now on; where several match, the newest wins. Releasing ends its `hold` and `imagePull`. */
+  script(script: Script): Hold & { remove(): void } {
+    const staged = { ...script, claimed: 0, released: false };
+    return {
+      remove: this.#world.keep(this.#world.scripts, staged),
+      release: (): void => {
+        staged.released = true;
+        this.#world.recheck();
+      },
+    };
+  }
+
+  setAccess(access: Access): void {
+    setAccess(this.#world, access);
+  }
+
+  takeApiAway(outage: Outage = {}): void {
+    takeApiAway(this.#world, outage);
+  }
+
+  /** RBAC denies that kind of read or action. */
+  forbid(kind: CallKind): Hold {
+    return { release: this.#world.keep(this.#world.forbidden, { kind }) };
+  }
+
+  refusePods(rule: AdmissionSetup): Hold {
+    return { release: this.#world.keep(this.#world.admission, { ...rule }) };
+  }
+
+  addNode(setup: NodeSetup): void {
+    addNode(this.#world, setup);
+  }
+
+  removeNode(name: string): void {
+    removeNode(this.#world, this.#node(name));
+    collectOrphans(this.#world, name);
+  }
+
+  /** Null removes a key. */
+  label(node: string, labels: Record<string, string | null>): void {
+    editNode(this.#world, this.#node(node), { labels }, "other");
+  }
+
+  annotate(node: string, annotations: Record<string, string | null>): void {
+    editNode(this.#world, this.#node(node), { annotations }, "other");
+  }
+
+  cordon(node: string): void {
+    editNode(this.#world, this.#node(node), { unschedulable: true }, "other");
+  }
+
+  uncordon(node: string): void {
+    editNode(this.#world, this.#node(node), { unschedulable: false }, "other");
+  }
+
+  /** While a node is not Ready, its Lease stops and its pods neither start nor end. */
+  setReady(node: string, ready: boolean): void {
+    setReady(this.#world, this.#node(node), ready);
+  }
+
+  setVersion(node: string, version: string): void {
+    setVersion(this.#world, this.#node(node), version);
+  }
+
+  /** Kills the Jobs' pods that run there, which shows once the node is back. */
+  reboot(node: string, how: Reboot = {}): void {
+    reboot(this.#world, this.#node(node), how);
+  }
+
+  /** Releasing lets a `stuck` pod go. */
+  addPod(setup: PodSetup): Hold {
+    const pod = addPod(this.#world, setup);
+    if (setup.deletionAt !== undefined) terminate(this.#world, pod, setup.deletionAt, false);
+    return {
+      release: (): void => {
+        pod.stuck = false;
+        this.#world.recheck();
+      },
+    };
+  }
+
+  /** Releasing deletes it. */
+  addBudget(budget: BudgetSetup): Hold {
+    return { release: this.#world.keep(this.#world.budgets, { ...budget }) };
+  }
+
+  addRivalPlan(plan: RivalPlan): Hold {
+    return { release: this.#world.keep(this.#world.rivals, { ...plan }) };
+  }
+
+  addNamespace(name: string): void {
+    ensure(this.#world, "namespace", { namespace: name, name });
+  }
+
+  addServiceAccount(place: Place): void {
+    ensure(this.#world, "serviceAccount", place);
+  }
+
+  /** As somebody other than fleetroll. */
+  putSecret(place: Place, content: SecretContent): void {
+    storeSecret(this.#world, place, content, false);
+  }
+
+  deleteSecret(place: Place): void {
+    this.#world.secrets.delete(keyOf(place));
+  }
+
+  deleteJob(place: Place): void {
+    const job = this.#world.jobs.get(place);
+    if (job === undefined) throw new Error(`The cluster ${this.name} has no Job ${keyOf(place)}.`);
+    deleteJob(this.#world, job, "other");
+  }
+
+  #node(name: string): Node {
+    const node = this.#world.nodes.get(name);
+    if (node === undefined) throw new Error(`The cluster ${this.name} has no node ${name}.`);
+    return node;
+  }
+}

@@ -1,0 +1,146 @@
+import type { Outcome } from "../shared/model/actions.ts";
+import { MINUTE, SECOND } from "../shared/model/clock.ts";
+import { JOB_NODE_ANNOTATION, type JobManifest } from "../shared/model/job-manifest.ts";
+import { CONTROLLER_LABEL, CONTROLLER_NAME } from "../shared/model/labels.ts";
+import type { JobView, Refusal } from "../shared/model/observations.ts";
+import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
+import type { Actor } from "./history.ts";
+import { claimScript, runPod } from "./job-pods.ts";
+import { isFinished, type Job, type JobPod, type Pod, wholeSeconds } from "./objects.ts";
+import { DONE, refused, STALE } from "./outcomes.ts";
+import { deletePod } from "./pod-removal.ts";
+import type { World } from "./world.ts";
+
+const LONGEST_BACKOFF_MS = 10 * MINUTE;
+
+const VERDICTS = {
+  complete: { succeeded: true, reason: "CompletionsReached", message: "Reached expected number of succeeded pods" },
+  spent: { succeeded: false, reason: "BackoffLimitExceeded", message: "Job has reached the specified backoff limit" },
+  overdue: { succeeded: false, reason: "DeadlineExceeded", message: "Job was active longer than specified deadline" },
+} satisfies Record<string, JobView["verdict"]>;
+
+export function createJob(world: World, manifest: JobManifest): Outcome {
+  const { metadata, spec } = manifest;
+  const refusal = jobRefusal(world, manifest);
+  if (refusal) return refused(refusal);
+  if (world.jobs.get(metadata)) return STALE;
+
+  const job: Job = {
+    namespace: metadata.namespace,
+    name: metadata.name,
+    uid: world.newUid(),
+    node: metadata.annotations[JOB_NODE_ANNOTATION] ?? "",
+    own: metadata.labels[CONTROLLER_LABEL] === CONTROLLER_NAME,
+    template: templateOf(manifest),
+    backoffLimit: spec.backoffLimit,
+    ttlSeconds: typeof spec.ttlSecondsAfterFinished === "number" ? spec.ttlSecondsAfterFinished : undefined,
+    pods: [],
+    failedPods: 0,
+    unsettled: false,
+    overdue: false,
+    deleted: false,
+  };
+  world.jobs.add(job);
+  if (world.history) world.record({ type: "jobCreated", manifest: structuredClone(manifest), ...aboutJob(job) });
+  world.changed();
+  world.timeline.after(0, () => makePodWhenAdmitted(world, job));
+  if (spec.activeDeadlineSeconds !== undefined) {
+    job.cancelTimer = world.timeline.after(spec.activeDeadlineSeconds * SECOND, () => passDeadline(world, job));
+  }
+  return DONE;
+}
+
+function aboutJob({
+  node,
+  name,
+  template,
+}: Job): { node: string; job: string } & Pick<Job["template"], "step" | "plan"> {
+  return { node, job: name, step: template.step, plan: template.plan };
+}
+
+/** A Job whose pod is refused neither runs nor fails: only an event says so. */
+function makePodWhenAdmitted(world: World, job: Job): void {
+  const over = (): boolean => job.deleted || job.overdue;
+  const refusal = (): Refusal | undefined =>
+    podRefusal(world, { namespace: job.namespace, name: `${job.name}-` }, job.template);
+  const first = refusal();
+  if (first) world.warn(job, "FailedCreate", `Error creating: ${first.message}`);
+  world.when(
+    () => over() || refusal() === undefined,
+    () => over() || makePod(world, job),
+  );
+}
+
+function makePod(world: World, job: Job): void {
+  const pod: JobPod = {
+    namespace: job.namespace,
+    name: `${job.name.slice(0, 57)}-${world.nextSerial().toString(36).padStart(5, "0")}`,
+    uid: world.newUid(),
+    node: job.node,
+    bound: false,
+    labels: job.template.labels,
+    phase: "Pending",
+    controller: { kind: "Job", name: job.name },
+    hasEmptyDir: false,
+    createdAt: wholeSeconds(world.timeline.now()),
+    run: { job, script: claimScript(world, job), started: false, onEnd: noticeEnd },
+  };
+  job.pods.push(pod);
+  job.unsettled = true;
+  world.pods.add(pod);
+  world.changed();
+  runPod(world, pod);
+}
+
+function noticeEnd(world: World, job: Job, pod: Pod): void {
+  const { verdictMs, backoffMs } = world.timings;
+  world.timeline.after(verdictMs, () => {
+    if (job.deleted) return;
+    job.unsettled = false;
+    if (pod.phase === "Failed") job.failedPods++;
+    world.changed();
+    if (job.overdue) conclude(world, job, VERDICTS.overdue);
+    else if (pod.phase === "Succeeded") conclude(world, job, VERDICTS.complete);
+    else if (job.failedPods > job.backoffLimit) conclude(world, job, VERDICTS.spent);
+    else {
+      const wait = Math.min(backoffMs * 2 ** (job.failedPods - 1), LONGEST_BACKOFF_MS);
+      world.timeline.after(wait - verdictMs, () => makePodWhenAdmitted(world, job));
+    }
+  });
+}
+
+/** The verdict waits until the pod has stopped, which on a dead node it never does. */
+function passDeadline(world: World, job: Job): void {
+  job.overdue = true;
+  for (const pod of job.pods) if (!isFinished(pod)) deletePod(world, pod);
+  if (!job.unsettled) conclude(world, job, VERDICTS.overdue);
+  world.recheck();
+}
+
+function conclude(world: World, job: Job, verdict: NonNullable<JobView["verdict"]>): void {
+  if (!verdict.succeeded) world.warn(job, verdict.reason, verdict.message);
+  job.verdict = verdict;
+  job.finishedAt = world.timeline.now();
+  job.cancelTimer?.();
+  setTtl(world, job, job.ttlSeconds);
+}
+
+export function setTtl(world: World, job: Job, ttlSeconds: number | undefined): void {
+  job.ttlSeconds = ttlSeconds;
+  world.changed();
+  if (ttlSeconds === undefined || job.finishedAt === undefined) return;
+  job.cancelTimer?.();
+  const left = job.finishedAt + ttlSeconds * SECOND - world.timeline.now();
+  job.cancelTimer = world.timeline.after(left, () => deleteJob(world, job, "ttl"));
+}
+
+/** The Job is gone at once; a pod that still runs takes a while. */
+export function deleteJob(world: World, job: Job, by: Actor | "ttl"): void {
+  job.deleted = true;
+  job.cancelTimer?.();
+  world.jobs.remove(job);
+  world.record({ type: "jobDeleted", by, ...aboutJob(job) });
+  for (const pod of job.pods) deletePod(world, pod);
+  world.changed();
+  world.recheck();
+}

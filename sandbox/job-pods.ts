@@ -1,0 +1,144 @@
+import { takeApiAway } from "./access.ts";
+import { reboot, setVersion } from "./nodes.ts";
+import { isFinished, type Job, type JobPod, keyOf, type StagedScript, type Warning } from "./objects.ts";
+import type { World } from "./world.ts";
+
+// The scheduler and the kubelet, for a Job's pod.
+
+const EXIT_AFTER_REBOOT = 255;
+const KUBERNETES_TAG = /^(v1\.\d+\.\d+)(?:-rc\.?\d+)?(?:-((?:k3s|rke2r)\d+))?$/;
+
+/** Where several scripts match, the newest wins. */
+export function claimScript(world: World, { node, template }: Job): StagedScript | undefined {
+  const script = world.scripts.findLast(
+    ({ node: wanted = node, step = "upgrade", plan = template.plan, times = Infinity, claimed }) =>
+      wanted === node && (step === "*" || step === template.step) && plan === template.plan && claimed < times,
+  );
+  if (script) script.claimed++;
+  return script;
+}
+
+export function runPod(world: World, pod: JobPod): void {
+  const { script, job } = pod.run;
+  const scheduled = (): boolean => world.nodes.has(pod.node);
+  const kubeletRuns = (): boolean => world.kubeletRuns(pod.node);
+  const missingSecret = (): string | undefined =>
+    job.template.requiredSecrets.find((name) => !world.secrets.has(keyOf({ namespace: pod.namespace, name })));
+  const pulled = (): boolean => !script?.imagePull || script.released;
+
+  /** Goes on once the condition holds, unless the pod has been deleted by then. */
+  function waitFor(condition: () => boolean, waiting: Warning | undefined, proceed: () => void): void {
+    const deleted = (): boolean => pod.deletionAt !== undefined;
+    if (!deleted() && !condition()) {
+      pod.run.waiting = waiting;
+      world.changed();
+    }
+    world.when(
+      () => deleted() || condition(),
+      () => deleted() || proceed(),
+    );
+  }
+
+  function bind(): void {
+    pod.bound = true;
+    pod.run.waiting = undefined;
+    world.timeline.after(world.timings.podStartMs, () => waitFor(kubeletRuns, undefined, mount));
+  }
+
+  function mount(): void {
+    const missing = missingSecret();
+    if (missing !== undefined) {
+      const message = `MountVolume.SetUp failed for volume "secret-${missing}" : secret "${missing}" not found`;
+      world.warn(pod, "FailedMount", message);
+    }
+    waitFor(() => missingSecret() === undefined, { reason: "ContainerCreating", message: "" }, pull);
+  }
+
+  function pull(): void {
+    const backOff = { reason: "ImagePullBackOff", message: `Back-off pulling image "${job.template.image}"` };
+    if (!pulled()) world.warn(pod, "Failed", `Failed to pull image "${job.template.image}"`);
+    waitFor(
+      () => pulled() && kubeletRuns(),
+      backOff,
+      () => start(world, pod),
+    );
+  }
+
+  const count = world.nodes.size;
+  const message = `0/${count} nodes are available: ${count} node(s) didn't satisfy plugin(s) [NodeAffinity].`;
+  if (!scheduled()) world.warn(pod, "FailedScheduling", message);
+  waitFor(scheduled, { reason: "Unschedulable", message }, bind);
+}
+
+function aboutPod({ name, node, run: { job } }: JobPod): { node: string; pod: string; job: string; plan: string } {
+  return { node, pod: name, job: job.name, plan: job.template.plan };
+}
+
+function start(world: World, pod: JobPod): void {
+  const { run } = pod;
+  pod.phase = "Running";
+  run.started = true;
+  run.waiting = undefined;
+  world.record({ type: "podStarted", step: run.job.template.step, ...aboutPod(pod) });
+  world.changed();
+
+  let worked = false;
+  const deleted = (): boolean => pod.deletionAt !== undefined;
+  const ended = (): boolean => run.killed === true || (worked && (!run.script?.hold || run.script.released));
+  const cancel = world.timeline.after(run.script?.runMs ?? world.jobMs, () => {
+    worked = true;
+    world.recheck();
+  });
+  world.when(
+    () => deleted() || (ended() && world.kubeletRuns(pod.node)),
+    () => {
+      cancel();
+      if (!deleted()) finish(world, pod);
+    },
+  );
+  beginOutages(world, pod, "start");
+}
+
+/** What a kubelet reports once that image tag is installed. Undefined if it is no version of Kubernetes. */
+function reportedVersion(tag: string | undefined): string | undefined {
+  const [, release, build] = KUBERNETES_TAG.exec(tag ?? "") ?? [];
+  return build === undefined ? release : `${release}+${build}`;
+}
+
+function finish(world: World, pod: JobPod): void {
+  const { script, job, killed } = pod.run;
+  const exitCode = killed ? EXIT_AFTER_REBOOT : (script?.exitCode ?? 0);
+  const node = world.nodes.get(pod.node);
+  const version = script?.version ?? reportedVersion(job.template.version);
+  if (node && version && exitCode === 0 && job.template.step === "upgrade" && !script?.keepVersion) {
+    setVersion(world, node, version);
+  }
+  endPod(world, pod, exitCode);
+  beginOutages(world, pod, "end");
+}
+
+export function endPod(world: World, pod: JobPod, exitCode: number): void {
+  if (isFinished(pod)) return;
+  pod.phase = exitCode === 0 ? "Succeeded" : "Failed";
+  if (pod.run.started) {
+    pod.run.exitCode = exitCode;
+    world.record({ type: "podEnded", step: pod.run.job.template.step, exitCode, ...aboutPod(pod) });
+  }
+  world.changed();
+  pod.run.onEnd(world, pod.run.job, pod);
+}
+
+function beginOutages(world: World, pod: JobPod, moment: "start" | "end"): void {
+  const { reboot: restart, apiAway } = pod.run.script ?? {};
+  const begin = (afterMs: number | undefined, outage: () => void): void => {
+    if (afterMs) world.timeline.after(afterMs, outage);
+    else outage();
+  };
+  if (restart && (restart.from ?? "end") === moment) {
+    begin(restart.afterMs, () => {
+      const node = world.nodes.get(pod.node);
+      if (node) reboot(world, node, restart);
+    });
+  }
+  if (apiAway && (apiAway.from ?? "start") === moment) begin(apiAway.afterMs, () => takeApiAway(world, apiAway));
+}

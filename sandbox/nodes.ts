@@ -1,0 +1,133 @@
+import type { Action, Outcome } from "../shared/model/actions.ts";
+import { isoTime } from "../shared/model/clock.ts";
+import { HOSTNAME_LABEL, type Labels, nodeLabelValue, SERVER_LABELS } from "../shared/model/labels.ts";
+import type { Actor } from "./history.ts";
+import { isJobPod, type Node } from "./objects.ts";
+import { DONE, refused, STALE } from "./outcomes.ts";
+import type { NodeSetup, Reboot } from "./setup.ts";
+import { invalid, marksFault } from "./validation.ts";
+import type { World } from "./world.ts";
+
+export type NodeEdit = Omit<Extract<Action, { kind: "patchNode" }>, "kind" | "name" | "resourceVersion">;
+
+export function addNode(world: World, setup: NodeSetup): void {
+  const { name, roles = [], roleValue = "true", ready = true } = setup;
+  if (world.nodes.has(name)) throw new Error(`The cluster ${world.name} already has a node ${name}.`);
+  const labels: Labels = { [HOSTNAME_LABEL]: nodeLabelValue(name), "kubernetes.io/os": "linux" };
+  for (const role of roles) labels[`node-role.kubernetes.io/${role}`] = roleValue;
+  const now = world.timeline.now();
+  const node: Node = {
+    name,
+    uid: world.newUid(),
+    revision: 0,
+    labels: Object.assign(labels, setup.labels),
+    annotations: {},
+    cordonedBy: setup.cordoned ? "other" : undefined,
+    ready,
+    version: setup.version,
+    hasLease: setup.lease ?? false,
+    upSince: now,
+    downSince: ready ? undefined : now,
+  };
+  world.nodes.set(name, node);
+  save(world, node);
+}
+
+export function removeNode(world: World, node: Node): void {
+  node.cancelReboot?.();
+  world.nodes.delete(node.name);
+  world.servers.delete(node);
+  world.notReady.delete(node);
+  world.changed();
+}
+
+function save(world: World, node: Node): void {
+  node.revision = world.nextSerial();
+  if (SERVER_LABELS.some((key) => key in node.labels)) world.servers.add(node);
+  else world.servers.delete(node);
+  if (node.ready) world.notReady.delete(node);
+  else world.notReady.add(node);
+  world.changed();
+  world.recheck();
+}
+
+/** Gives `current` itself when the patch changes nothing. */
+function merged(current: Labels, patch: Record<string, string | null> = {}): Labels {
+  if (Object.entries(patch).every(([key, value]) => (current[key] ?? null) === value)) return current;
+  const result: Labels = {};
+  for (const [key, value] of Object.entries({ ...current, ...patch })) if (value !== null) result[key] = value;
+  return result;
+}
+
+export function patchNode(world: World, action: Extract<Action, { kind: "patchNode" }>): Outcome {
+  const node = world.nodes.get(action.name);
+  if (node === undefined || String(node.revision) !== action.resourceVersion) return STALE;
+  const marks = {
+    labels: merged(node.labels, action.labels),
+    annotations: merged(node.annotations, action.annotations),
+  };
+  const fault = marksFault("metadata", marks);
+  if (fault !== undefined) return refused(invalid("Node", node.name, fault));
+  editNode(world, node, action, "fleetroll");
+  return DONE;
+}
+
+/** As with managed fields, a cordon belongs to whoever changed the value, not to whoever repeated it. */
+export function editNode(world: World, node: Node, edit: NodeEdit, by: Actor): void {
+  const labels = merged(node.labels, edit.labels);
+  const annotations = merged(node.annotations, edit.annotations);
+  const flips = edit.unschedulable !== undefined && edit.unschedulable !== (node.cordonedBy !== undefined);
+  if (!flips && labels === node.labels && annotations === node.annotations) return;
+  node.labels = labels;
+  node.annotations = annotations;
+  if (flips) {
+    node.cordonedBy = edit.unschedulable ? by : undefined;
+    world.record({ type: edit.unschedulable ? "cordon" : "uncordon", node: node.name, by });
+  }
+  save(world, node);
+}
+
+export function setVersion(world: World, node: Node, version: string): void {
+  if (node.version === version) return;
+  node.version = version;
+  world.record({ type: "versionChanged", node: node.name, version });
+  save(world, node);
+}
+
+function showReady(world: World, node: Node, ready: boolean): void {
+  if (node.ready === ready) return;
+  node.ready = ready;
+  world.record({ type: ready ? "nodeReady" : "nodeNotReady", node: node.name });
+  save(world, node);
+}
+
+function setKubelet(world: World, node: Node, runs: boolean): void {
+  node.cancelReboot?.();
+  if (runs === (node.downSince === undefined)) return;
+  node.downSince = runs ? undefined : world.timeline.now();
+  if (runs) node.upSince = world.timeline.now();
+}
+
+/** While a node is not Ready its kubelet is silent: its Lease stops, and its pods neither start nor end. */
+export function setReady(world: World, node: Node, ready: boolean): void {
+  setKubelet(world, node, ready);
+  showReady(world, node, ready);
+  world.recheck();
+}
+
+export function reboot(world: World, node: Node, { forMs, noticedAfterMs = 0 }: Reboot): void {
+  setKubelet(world, node, false);
+  for (const pod of world.pods.on(node.name)) if (isJobPod(pod) && pod.phase === "Running") pod.run.killed = true;
+  const cancels: (() => void)[] = [];
+  if (noticedAfterMs === 0) showReady(world, node, false);
+  else cancels.push(world.timeline.after(noticedAfterMs, () => showReady(world, node, false)));
+  if (forMs !== undefined) cancels.push(world.timeline.after(forMs, () => setReady(world, node, true)));
+  node.cancelReboot = (): void => {
+    for (const cancel of cancels) cancel();
+  };
+}
+
+export function leaseRenewTime(world: World, node: Node): string {
+  const until = node.downSince ?? world.timeline.now();
+  return isoTime(until - ((until - node.upSince) % world.timings.leaseRenewMs)).replace("Z", "000Z");
+}

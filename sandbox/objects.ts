@@ -1,0 +1,129 @@
+import type { SecretContent } from "../shared/model/actions.ts";
+import type { JobStep } from "../shared/model/job-manifest.ts";
+import type { Labels } from "../shared/model/labels.ts";
+import type { JobView, Place, PodPhase, PodView } from "../shared/model/observations.ts";
+import type { Actor } from "./history.ts";
+import type { Script } from "./setup.ts";
+import type { World } from "./world.ts";
+
+// What a simulated API server stores: only the fields that a read shows or a controller needs.
+
+export interface Node {
+  name: string;
+  uid: string;
+  revision: number;
+  labels: Labels;
+  annotations: Labels;
+  cordonedBy: Actor | undefined;
+  ready: boolean;
+  version: string;
+  hasLease: boolean;
+  /** Its Lease's renewals are worked out from these two, so they need no timer. */
+  upSince: number;
+  downSince: number | undefined;
+  /** Calls off the end of a reboot. */
+  cancelReboot?: () => void;
+}
+
+export interface Job extends Place {
+  uid: string;
+  node: string;
+  /** It carries the label that fleetroll finds its Jobs by. */
+  own: boolean;
+  template: PodTemplate;
+  backoffLimit: number;
+  ttlSeconds: number | undefined;
+  pods: Pod[];
+  /** It has a pod whose end the Job controller has not yet counted. */
+  unsettled: boolean;
+  failedPods: number;
+  overdue: boolean;
+  verdict?: JobView["verdict"];
+  finishedAt?: number;
+  /** Of its deadline while it runs, and of its TTL afterwards. */
+  cancelTimer?: () => void;
+  deleted: boolean;
+}
+
+export interface PodTemplate {
+  labels: Labels;
+  plan: string;
+  step: JobStep;
+  image: string;
+  version: string | undefined;
+  serviceAccount: string;
+  usesHost: boolean;
+  requiredSecrets: string[];
+}
+
+export interface Pod extends Place {
+  uid: string;
+  /** Where it runs or, while it is not `bound`, where it wants to. */
+  node: string;
+  bound: boolean;
+  labels: Labels;
+  phase: PodPhase;
+  controller: PodView["controller"];
+  hasEmptyDir: boolean;
+  createdAt: number;
+  deletionAt?: number;
+  stuck?: boolean;
+  gone?: boolean;
+  run?: Run;
+}
+
+/** What a Job's pod has beyond other pods. */
+export interface Run {
+  job: Job;
+  script: StagedScript | undefined;
+  started: boolean;
+  /** Its machine went down under it. */
+  killed?: boolean;
+  waiting?: Warning;
+  exitCode?: number;
+  /** Tells the Job controller. */
+  onEnd(world: World, job: Job, pod: Pod): void;
+}
+
+export type JobPod = Pod & { run: Run };
+
+export interface StagedScript extends Script {
+  claimed: number;
+  released: boolean;
+}
+
+export interface Warning {
+  reason: string;
+  message: string;
+}
+
+export interface Secret {
+  revision: number;
+  content: SecretContent;
+  madeByFleetroll: boolean;
+}
+
+export interface Lease {
+  uid: string;
+  revision: number;
+  holder: string;
+  transitions: number;
+  lapsesAt: number;
+}
+
+export function keyOf({ namespace, name }: Place): string {
+  return `${namespace}/${name}`;
+}
+
+export function isFinished(pod: Pod): boolean {
+  return pod.phase === "Succeeded" || pod.phase === "Failed";
+}
+
+export function isJobPod(pod: Pod): pod is JobPod {
+  return pod.run !== undefined;
+}
+
+/** The API server dates its objects to the second. */
+export function wholeSeconds(epochMs: number): number {
+  return Math.floor(epochMs / 1000) * 1000;
+}

@@ -1,0 +1,89 @@
+import { ClusterError } from "../shared/model/errors.ts";
+import { CONTROL_PLANE_LABELS } from "../shared/model/labels.ts";
+import type { Answer, Read, ReadKind } from "../shared/model/observations.ts";
+import { secretHash } from "../shared/rules/plan-hash.ts";
+import { denialOf } from "./access.ts";
+import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
+import { exists } from "./namespaced.ts";
+import { leaseRenewTime } from "./nodes.ts";
+import { isJobPod, keyOf } from "./objects.ts";
+import { byName, jobPodView, jobView, leaseView, nodeView, podView } from "./views.ts";
+import type { World } from "./world.ts";
+
+/** For a cluster whose control plane runs on none of its nodes, and that has none. */
+const FALLBACK_VERSION = "v1.34.0";
+const LOG_LINES = 20;
+
+const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } = {
+  identity: (world) => ({ uid: world.uid, version: apiVersion(world) }),
+  nodes(world, { which }) {
+    const nodes = { all: world.nodes, servers: world.servers, "not-ready": world.notReady }[which];
+    return byName(nodes.values()).map(nodeView);
+  },
+  node(world, { name }) {
+    const node = world.nodes.get(name);
+    return node ? nodeView(node) : null;
+  },
+  nodeLease(world, read) {
+    const node = world.nodes.get(read.node);
+    return node?.hasLease ? { renewTime: leaseRenewTime(world, node) } : null;
+  },
+  clusterLease: leaseView,
+  jobs: (world, { node }) => ({
+    jobs: byName(world.jobs.on(node).filter((job) => job.own)).map(jobView),
+    pods: byName(world.pods.on(node).filter(isJobPod))
+      .filter((pod) => pod.run.job.own)
+      .map(jobPodView),
+  }),
+  pods: (world, { node }) => byName(world.pods.on(node).filter((pod) => pod.bound)).map(podView),
+  exists: (world, read) => exists(world, read.resource, read),
+  secret(world, place) {
+    const secret = world.secrets.get(keyOf(place));
+    if (secret === undefined) return null;
+    const { revision, content, madeByFleetroll } = secret;
+    return { resourceVersion: String(revision), hash: secretHash(place.name, content), madeByFleetroll };
+  },
+  dryRun: (world, { job }) =>
+    denialOf(world, "dryRun") ?? podRefusal(world, job.metadata, templateOf(job)) ?? jobRefusal(world, job) ?? null,
+  warning(world, { namespace, uid }) {
+    const warning = denialOf(world, "warning") ? undefined : world.warnings.get(keyOf({ namespace, name: uid }));
+    return warning ? { ...warning } : null;
+  },
+  logs,
+  rivalPlans: (world, { names }) =>
+    world.rivals.filter(({ name }) => names.includes(name)).map((plan) => ({ ...plan })),
+};
+
+/** These have an answer of their own for a caller who may not look. */
+const NEVER_FORBIDDEN: ReadKind[] = ["dryRun", "warning", "logs"];
+
+export function answer<K extends ReadKind>(world: World, read: Read<K>): Answer<K> {
+  const kind: K = read.kind;
+  const denial = denialOf(world, kind);
+  if (denial && !NEVER_FORBIDDEN.includes(kind)) throw new ClusterError("Forbidden", denial.message);
+  return READERS[kind](world, read);
+}
+
+/** That of the first API server that is up. */
+function apiVersion(world: World): string {
+  const servers = byName(world.servers).filter(({ labels }) => CONTROL_PLANE_LABELS.some((key) => key in labels));
+  const node = servers.find(({ ready }) => ready) ?? servers[0] ?? world.nodes.values().next().value;
+  return node?.version ?? FALLBACK_VERSION;
+}
+
+function logs(world: World, { namespace, pod: name, mask }: Read<"logs">): string[] {
+  const pod = world.pods.get({ namespace, name });
+  if (pod?.run?.started !== true) return [];
+  // A failed container's last lines are its termination message too, which needs no kubelet to serve it.
+  const served = world.kubeletRuns(pod.node) && denialOf(world, "logs") === undefined;
+  if (!served && pod.phase !== "Failed") return [];
+
+  const values = mask
+    .flatMap((secret) => Object.values(world.secrets.get(keyOf({ namespace, name: secret }))?.content.data ?? {}))
+    .flatMap((encoded) => Buffer.from(encoded, "base64").toString().split("\n"))
+    .map((value) => value.trim())
+    .filter((value) => value !== "")
+    .sort((a, b) => b.length - a.length);
+  const lines = pod.run.script?.logs?.slice(-LOG_LINES) ?? [];
+  return lines.map((line) => values.reduce((text, value) => text.replaceAll(value, "***"), line));
+}

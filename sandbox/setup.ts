@@ -1,0 +1,126 @@
+import type { JobStep } from "../shared/model/job-manifest.ts";
+import type { Labels } from "../shared/model/labels.ts";
+import type { PodPhase } from "../shared/model/observations.ts";
+import type { Timeline } from "./timeline.ts";
+
+// How a test, the demo or a benchmark describes a simulated cluster, and what is to happen in it.
+
+export interface ClusterSetup {
+  name: string;
+  timeline: Timeline;
+  nodes: NodeSetup[];
+  /** How long a Job's container runs. Default: a second. */
+  jobMs?: number;
+  timings?: Partial<Timings>;
+  /** False keeps neither the history nor the Jobs' manifests, to save memory. */
+  history?: boolean;
+}
+
+export interface Timings {
+  /** From a pod being bound to its running. */
+  podStartMs: number;
+  /** From a pod being deleted to its being gone. */
+  podStopMs: number;
+  /** How long the Job controller takes to notice that a pod has ended. */
+  verdictMs: number;
+  /** The wait after a Job's first failed pod. It doubles with each further one. */
+  backoffMs: number;
+  leaseRenewMs: number;
+}
+
+export interface NodeSetup {
+  name: string;
+  roles?: ("etcd" | "control-plane" | "master")[];
+  /** The value of its role labels: "true" as k3s has it (the default), or "" as kubeadm has. */
+  roleValue?: string;
+  labels?: Labels;
+  version: string;
+  ready?: boolean;
+  /** By somebody other than fleetroll. */
+  cordoned?: boolean;
+  /** It has a Lease, renewed while its kubelet runs. Default: none. */
+  lease?: boolean;
+}
+
+/** What a Job's pod does. With no script it runs for `jobMs` and succeeds. */
+export interface Script {
+  /** Default: every node. */
+  node?: string;
+  /** Default: `upgrade`. */
+  step?: JobStep | "*";
+  /** Default: every Plan. */
+  plan?: string;
+  /** Applies to this many pods only. */
+  times?: number;
+  /** Stays in ImagePullBackOff until released. */
+  imagePull?: boolean;
+  /** Keeps running until released. */
+  hold?: boolean;
+  runMs?: number;
+  exitCode?: number;
+  logs?: string[];
+  /** What the node reports after a successful `upgrade` container, instead of the Plan's version. */
+  version?: string;
+  keepVersion?: boolean;
+  /** By default it counts from the pod's end. From its start, it kills the pod. */
+  reboot?: ScriptedOutage & Reboot;
+  /** By default it counts from the pod's start. */
+  apiAway?: ScriptedOutage;
+}
+
+export interface Outage {
+  /** Default: for ever. */
+  forMs?: number;
+}
+
+export interface ScriptedOutage extends Outage {
+  from?: "start" | "end";
+  afterMs?: number;
+}
+
+export interface Reboot extends Outage {
+  /** How long the node still shows as Ready, though its Lease has stopped. Default: not at all. */
+  noticedAfterMs?: number;
+}
+
+export interface PodSetup {
+  name: string;
+  node: string;
+  /** Default: `default`. */
+  namespace?: string;
+  labels?: Labels;
+  /**
+   * Default: `ReplicaSet`, whose evicted pods are replaced on another node. A StatefulSet's come back there under the
+   * same name. `Node` makes a mirror pod, and `none` an unmanaged one.
+   */
+  controller?: "ReplicaSet" | "StatefulSet" | "DaemonSet" | "Job" | "Node" | "none";
+  /** Its DaemonSet does not exist. */
+  orphaned?: boolean;
+  emptyDir?: boolean;
+  /** Default: `Running`. */
+  phase?: PodPhase;
+  /** Once deleted, it stays Terminating until released. */
+  stuck?: boolean;
+  /** It has been deleted already, and its grace period ends, or ended, at this time. */
+  deletionAt?: number;
+}
+
+export type BudgetSetup = {
+  name: string;
+  /** Default: `default`. */
+  namespace?: string;
+  matchLabels: Labels;
+} & ({ minAvailable: number } | { maxUnavailable: number });
+
+export interface AdmissionSetup {
+  /** A policy refuses pods that share the host's namespaces, as Pod Security does. A full quota refuses all. */
+  by: "policy" | "quota";
+  /** Default: every namespace. */
+  namespace?: string;
+  message?: string;
+}
+
+/** Something staged that lasts until it is released. */
+export interface Hold {
+  release(): void;
+}

@@ -1,0 +1,50 @@
+import { isOwnAnnotation } from "../shared/model/labels.ts";
+import type { JobPodView, JobView, LeaseView, NodeView, PodView } from "../shared/model/observations.ts";
+import type { Job, JobPod, Node, Pod } from "./objects.ts";
+import type { World } from "./world.ts";
+
+// Every view is a copy, so that what a caller keeps does not change, and what it changes is not kept.
+
+export function byName<T extends { name: string }>(items: Iterable<T>): T[] {
+  return [...items].sort((a, b) => (a.name < b.name ? -1 : Number(a.name > b.name)));
+}
+
+export function nodeView(node: Node): NodeView {
+  return {
+    name: node.name,
+    uid: node.uid,
+    resourceVersion: String(node.revision),
+    labels: { ...node.labels },
+    annotations: Object.fromEntries(Object.entries(node.annotations).filter(([key]) => isOwnAnnotation(key))),
+    unschedulable: node.cordonedBy !== undefined,
+    cordonedByOther: node.cordonedBy === "other",
+    ready: node.ready,
+    kubeletVersion: node.version,
+  };
+}
+
+export function leaseView({ lease, timeline }: World): LeaseView | null {
+  if (lease === undefined) return null;
+  const { uid, revision, holder, transitions, lapsesAt } = lease;
+  return { uid, resourceVersion: String(revision), holder, transitions, remainingMs: lapsesAt - timeline.now() };
+}
+
+export function jobView({ namespace, name, uid, ttlSeconds, failedPods, verdict }: Job): JobView {
+  const view = { namespace, name, uid, deleting: false, hasTtl: ttlSeconds !== undefined, failedPods };
+  return verdict ? { ...view, verdict: { ...verdict } } : view;
+}
+
+export function jobPodView({ namespace, name, uid, createdAt, phase, run }: JobPod): JobPodView {
+  const view: JobPodView = { namespace, name, uid, job: run.job.name, createdAt, phase, started: run.started };
+  if (run.waiting) view.waiting = { ...run.waiting };
+  if (run.exitCode !== undefined) view.exitCode = run.exitCode;
+  return view;
+}
+
+export function podView({ namespace, name, uid, labels, phase, controller, hasEmptyDir, deletionAt }: Pod): PodView {
+  const mirror = controller?.kind === "Node";
+  const view: PodView = { namespace, name, uid, labels: { ...labels }, phase, mirror, hasEmptyDir };
+  if (controller) view.controller = { ...controller };
+  if (deletionAt !== undefined) view.deletionAt = deletionAt;
+  return view;
+}

@@ -1,0 +1,144 @@
+import type { Action } from "../shared/model/actions.ts";
+import { SECOND } from "../shared/model/clock.ts";
+import { digestOf } from "../shared/model/digest.ts";
+import type { ReadKind, RivalPlan } from "../shared/model/observations.ts";
+import { ByNode } from "./by-node.ts";
+import type { Happening, HistoryEntry } from "./history.ts";
+import {
+  type Job,
+  keyOf,
+  type Lease,
+  type Node,
+  type Pod,
+  type Secret,
+  type StagedScript,
+  type Warning,
+} from "./objects.ts";
+import type { AdmissionSetup, BudgetSetup, ClusterSetup, Timings } from "./setup.ts";
+import type { Timeline } from "./timeline.ts";
+
+export type Access = "open" | "unreachable" | "unauthorized";
+export type CallKind = ReadKind | Action["kind"];
+
+const DEFAULT_TIMINGS: Timings = {
+  podStartMs: 10,
+  podStopMs: 100,
+  verdictMs: SECOND,
+  backoffMs: 10 * SECOND,
+  leaseRenewMs: 10 * SECOND,
+};
+
+interface Waiter {
+  condition(): boolean;
+  proceed(): void;
+}
+
+/** Everything in one simulated cluster. The files beside this one are its API server, controllers and kubelets. */
+export class World {
+  readonly name: string;
+  readonly uid: string;
+  readonly timeline: Timeline;
+  readonly jobMs: number;
+  readonly timings: Timings;
+  readonly history: HistoryEntry[] | undefined;
+
+  readonly nodes = new Map<string, Node>();
+  readonly servers = new Set<Node>();
+  readonly notReady = new Set<Node>();
+  readonly jobs = new ByNode<Job>();
+  readonly pods = new ByNode<Pod>();
+  readonly secrets = new Map<string, Secret>();
+  /** Namespaces, service accounts and DaemonSets, of which only the existence matters. */
+  readonly names = new Set<string>();
+  /** The newest Warning event about each object, by its namespace and UID. */
+  readonly warnings = new Map<string, Warning>();
+  lease: Lease | undefined;
+  /** Where the scheduler goes on from, so that it spreads pods without a scan. */
+  placement: Iterator<Node, undefined> | undefined;
+
+  access: Access = "open";
+  /** Calls off the end of an outage of the API. */
+  cancelOutage: (() => void) | undefined;
+  readonly scripts: StagedScript[] = [];
+  readonly budgets: BudgetSetup[] = [];
+  readonly admission: AdmissionSetup[] = [];
+  readonly forbidden: { kind: CallKind }[] = [];
+  readonly rivals: RivalPlan[] = [];
+  readonly watchers: (() => void)[] = [];
+  readonly reads: Partial<Record<ReadKind, number>> = {};
+  readonly actions: Partial<Record<Action["kind"], number>> = {};
+
+  readonly #uidPrefix: string;
+  #serial = 0;
+  #waiters: Waiter[] = [];
+  #announcing = false;
+
+  constructor({ name, timeline, jobMs = SECOND, timings, history = true }: ClusterSetup) {
+    this.name = name;
+    this.timeline = timeline;
+    this.jobMs = jobMs;
+    this.timings = timings ? { ...DEFAULT_TIMINGS, ...timings } : DEFAULT_TIMINGS;
+    this.history = history ? [] : undefined;
+    this.#uidPrefix = digestOf(name, 20).replace(/^(.{8})(.{4})(.{4})(.{4})$/, "$1-$2-$3-$4-");
+    this.uid = this.newUid();
+  }
+
+  /** Rises, as etcd's revision does. */
+  nextSerial(): number {
+    return ++this.#serial;
+  }
+
+  newUid(): string {
+    return this.#uidPrefix + this.nextSerial().toString(16).padStart(12, "0");
+  }
+
+  record(happening: Happening): void {
+    this.history?.push({ at: this.timeline.now(), ...happening });
+  }
+
+  warn({ namespace, uid }: Job | Pod, reason: string, message: string): void {
+    this.warnings.set(keyOf({ namespace, name: uid }), { reason, message });
+  }
+
+  /** A watched object has changed. Nobody hears of that while the API does not answer. */
+  changed(): void {
+    if (this.access === "open") this.announce();
+  }
+
+  /** Watchers are called afterwards, so that they never see a change half made. */
+  announce(): void {
+    if (this.#announcing || this.watchers.length === 0) return;
+    this.#announcing = true;
+    queueMicrotask(() => {
+      this.#announcing = false;
+      for (const watcher of [...this.watchers]) if (this.watchers.includes(watcher)) watcher();
+    });
+  }
+
+  /** Waits without a timer: whatever might make a condition true calls `recheck`. */
+  when(condition: () => boolean, proceed: () => void): void {
+    if (condition()) proceed();
+    else this.#waiters.push({ condition, proceed });
+  }
+
+  recheck(): void {
+    if (this.#waiters.length === 0) return;
+    const waiters = this.#waiters;
+    this.#waiters = [];
+    for (const { condition, proceed } of waiters) this.when(condition, proceed);
+  }
+
+  kubeletRuns(name: string): boolean {
+    const node = this.nodes.get(name);
+    return node !== undefined && node.downSince === undefined;
+  }
+
+  /** Keeps `item` in `list` until the returned function is called. */
+  keep<T>(list: T[], item: T): () => void {
+    list.push(item);
+    return () => {
+      if (list.includes(item)) list.splice(list.indexOf(item), 1);
+      this.recheck();
+    };
+  }
+}
