@@ -54,3 +54,8 @@ export function denialOf(world: World, kind: CallKind): Refusal | undefined {
   const [verb, resource] = PERMISSIONS[kind];
   return { status: 403, message: `${resource} is forbidden: User "fleetroll" cannot ${verb} resource "${resource}"` };
 }
+
+export function requirePermission(world: World, kind: CallKind): void {
+  const denial = denialOf(world, kind);
+  if (denial) throw new ClusterError("Forbidden", denial.message);
+}

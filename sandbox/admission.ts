@@ -1,7 +1,6 @@
 import * as z from "zod";
 import type { JobManifest } from "../shared/model/job-manifest.ts";
 import type { Place, Refusal } from "../shared/model/observations.ts";
-import { denialOf } from "./access.ts";
 import { exists, missingNamespace } from "./namespaced.ts";
 import type { PodTemplate } from "./objects.ts";
 import { invalidJob } from "./validation.ts";
@@ -49,5 +48,5 @@ export function podRefusal(world: World, { namespace, name }: Place, template: P
 }
 
 export function jobRefusal(world: World, manifest: JobManifest): Refusal | undefined {
-  return denialOf(world, "createJob") ?? missingNamespace(world, manifest.metadata.namespace) ?? invalidJob(manifest);
+  return missingNamespace(world, manifest.metadata.namespace) ?? invalidJob(manifest);
 }

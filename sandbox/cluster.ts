@@ -30,7 +30,7 @@ import type {
   Reboot,
   Script,
 } from "./setup.ts";
-import { byName, jobPodView, jobView, leaseView, nodeView, podView } from "./views.ts";
+import { byName, byPlace, jobPodView, jobView, leaseView, nodeView, podView } from "./views.ts";
 import { addPod } from "./workloads.ts";
 import { type Access, type CallKind, World } from "./world.ts";
 
@@ -103,7 +103,7 @@ class SandboxCluster {
 
   /** Those of Jobs too. One that waits to be scheduled has no node. */
   pods(): (PodView & { node: string | undefined })[] {
-    return byName(this.#world.pods.all()).map((pod) => ({ ...podView(pod), node: pod.bound ? pod.node : undefined }));
+    return byPlace(this.#world.pods.all()).map((pod) => ({ ...podView(pod), node: pod.bound ? pod.node : undefined }));
   }
 
   lease(): LeaseView | null {

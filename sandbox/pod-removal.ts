@@ -22,7 +22,8 @@ export function removePod(world: World, action: Extract<Action, { kind: "removeP
     return refused(refusal);
   }
   world.record({ type: action.evict ? "eviction" : "podDeleted", ...about });
-  deletePod(world, pod, action.gracePeriodSeconds);
+  const { gracePeriodSeconds = -1 } = action;
+  deletePod(world, pod, gracePeriodSeconds < 0 ? DEFAULT_GRACE_SECONDS : gracePeriodSeconds);
   return DONE;
 }
 

@@ -1,16 +1,15 @@
-import { ClusterError } from "../shared/model/errors.ts";
 import { CONTROL_PLANE_LABELS } from "../shared/model/labels.ts";
 import type { Answer, Read, ReadKind } from "../shared/model/observations.ts";
 import { secretHash } from "../shared/rules/plan-hash.ts";
-import { denialOf } from "./access.ts";
+import { denialOf, requirePermission } from "./access.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
 import { exists } from "./namespaced.ts";
 import { leaseRenewTime } from "./nodes.ts";
 import { isJobPod, keyOf } from "./objects.ts";
-import { byName, jobPodView, jobView, leaseView, nodeView, podView } from "./views.ts";
+import { byName, byPlace, jobPodView, jobView, leaseView, nodeView, podView } from "./views.ts";
 import type { World } from "./world.ts";
 
-/** For a cluster whose control plane runs on none of its nodes, and that has none. */
+/** For a cluster that has no node to take a version from. */
 const FALLBACK_VERSION = "v1.34.0";
 const LOG_LINES = 20;
 
@@ -30,12 +29,12 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
   },
   clusterLease: leaseView,
   jobs: (world, { node }) => ({
-    jobs: byName(world.jobs.on(node).filter((job) => job.own)).map(jobView),
-    pods: byName(world.pods.on(node).filter(isJobPod))
+    jobs: byPlace(world.jobs.on(node).filter((job) => job.own)).map(jobView),
+    pods: byPlace(world.pods.on(node).filter(isJobPod))
       .filter((pod) => pod.run.job.own)
       .map(jobPodView),
   }),
-  pods: (world, { node }) => byName(world.pods.on(node).filter((pod) => pod.bound)).map(podView),
+  pods: (world, { node }) => byPlace(world.pods.on(node).filter((pod) => pod.bound)).map(podView),
   exists: (world, read) => exists(world, read.resource, read),
   secret(world, place) {
     const secret = world.secrets.get(keyOf(place));
@@ -43,24 +42,27 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
     const { revision, content, madeByFleetroll } = secret;
     return { resourceVersion: String(revision), hash: secretHash(place.name, content), madeByFleetroll };
   },
-  dryRun: (world, { job }) =>
-    denialOf(world, "dryRun") ?? podRefusal(world, job.metadata, templateOf(job)) ?? jobRefusal(world, job) ?? null,
+  dryRun(world, { job }) {
+    requirePermission(world, "createJob");
+    return podRefusal(world, job.metadata, templateOf(job)) ?? jobRefusal(world, job) ?? null;
+  },
   warning(world, { namespace, uid }) {
     const warning = denialOf(world, "warning") ? undefined : world.warnings.get(keyOf({ namespace, name: uid }));
     return warning ? { ...warning } : null;
   },
   logs,
-  rivalPlans: (world, { names }) =>
-    world.rivals.filter(({ name }) => names.includes(name)).map((plan) => ({ ...plan })),
+  rivalPlans(world, { names }) {
+    const visible = denialOf(world, "rivalPlans") ? [] : world.rivals;
+    return byPlace(visible.filter(({ name }) => names.includes(name))).map((plan) => ({ ...plan }));
+  },
 };
 
 /** These have an answer of their own for a caller who may not look. */
-const NEVER_FORBIDDEN: ReadKind[] = ["dryRun", "warning", "logs"];
+const NEVER_FORBIDDEN: ReadKind[] = ["warning", "logs", "rivalPlans"];
 
 export function answer<K extends ReadKind>(world: World, read: Read<K>): Answer<K> {
   const kind: K = read.kind;
-  const denial = denialOf(world, kind);
-  if (denial && !NEVER_FORBIDDEN.includes(kind)) throw new ClusterError("Forbidden", denial.message);
+  if (!NEVER_FORBIDDEN.includes(kind)) requirePermission(world, kind);
   return READERS[kind](world, read);
 }
 
@@ -73,7 +75,7 @@ function apiVersion(world: World): string {
 
 function logs(world: World, { namespace, pod: name, mask }: Read<"logs">): string[] {
   const pod = world.pods.get({ namespace, name });
-  if (pod?.run?.started !== true) return [];
+  if (pod?.run?.started !== true || (mask.length > 0 && denialOf(world, "secret"))) return [];
   // A failed container's last lines are its termination message too, which needs no kubelet to serve it.
   const served = world.kubeletRuns(pod.node) && denialOf(world, "logs") === undefined;
   if (!served && pod.phase !== "Failed") return [];

@@ -1,12 +1,16 @@
 import { isOwnAnnotation } from "../shared/model/labels.ts";
-import type { JobPodView, JobView, LeaseView, NodeView, PodView } from "../shared/model/observations.ts";
-import type { Job, JobPod, Node, Pod } from "./objects.ts";
+import type { JobPodView, JobView, LeaseView, NodeView, Place, PodView } from "../shared/model/observations.ts";
+import { type Job, type JobPod, keyOf, type Node, type Pod } from "./objects.ts";
 import type { World } from "./world.ts";
 
 // Every view is a copy, so that what a caller keeps does not change, and what it changes is not kept.
 
 export function byName<T extends { name: string }>(items: Iterable<T>): T[] {
   return [...items].sort((a, b) => (a.name < b.name ? -1 : Number(a.name > b.name)));
+}
+
+export function byPlace<T extends Place>(items: T[]): T[] {
+  return items.toSorted((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1));
 }
 
 export function nodeView(node: Node): NodeView {

@@ -200,6 +200,17 @@ describe("a workload", () => {
     },
   );
 
+  test.each([
+    [-1, 30_000],
+    [5, 5000],
+    [0, undefined],
+  ])("removed with a grace period of %i s is dated %s", async (gracePeriodSeconds, deletionAt) => {
+    const { cluster, act } = setUp();
+    cluster.addPod({ name: "a", node: "w1", controller: "none" });
+    await act({ ...cluster.pods()[0], kind: "removePod", evict: false, gracePeriodSeconds });
+    expect(cluster.pods().map((pod) => pod.deletionAt)).toEqual(deletionAt === undefined ? [] : [deletionAt]);
+  });
+
   test("that is stuck stays until released, and its namesake then starts on another node", async () => {
     const { cluster, pass, evict } = setUp();
     const stuck = cluster.addPod({ name: "db-0", node: "w1", controller: "StatefulSet", stuck: true });
@@ -217,7 +228,8 @@ test("what RBAC forbids is refused until it is allowed, and every call is counte
   const holds = [cluster.forbid("createJob"), cluster.forbid("nodes")];
   expect(await start()).toMatchObject({ result: "refused", status: 403 });
   await expect(link.read({ kind: "nodes", which: "all" })).rejects.toMatchObject({ reason: "Forbidden" });
+  await expect(link.read({ kind: "dryRun", job: manifest() })).rejects.toMatchObject({ reason: "Forbidden" });
   for (const hold of holds) hold.release();
   expect(await start()).toEqual({ result: "done" });
-  expect(cluster.counts()).toEqual({ reads: { nodes: 1 }, actions: { createJob: 2 } });
+  expect(cluster.counts()).toEqual({ reads: { nodes: 1, dryRun: 1 }, actions: { createJob: 2 } });
 });
