@@ -1,5 +1,4 @@
-import type { Resource } from "../../shared/model/resource.ts";
-import { withValuesHidden } from "../../shared/model/secret.ts";
+import { printable } from "../../shared/model/printable.ts";
 import { type ReadResources, readResources } from "../input/read-resources.ts";
 import { printData } from "../output/data.ts";
 import { plainText } from "../output/plain-text.ts";
@@ -22,10 +21,6 @@ function absentPlans({ resources, locate }: ReadResources): string[] {
       return `${place}: Upgrade ${name} names the Plan ${plan}, which is not in these files; it must be stored already`;
     });
   });
-}
-
-function printable(resource: Resource): Resource {
-  return resource.kind === "Secret" ? withValuesHidden(resource) : resource;
 }
 
 export async function validate({ file, set, output }: ValidateOptions): Promise<number> {

@@ -30,12 +30,13 @@ function wrong(message: string): Identity {
 
 /** A slip in `kind` or `apiVersion` must not pass for somebody else's kind, and be skipped. */
 function slipIn(kind: string, apiVersion: string): Identity | undefined {
-  const named = KINDS.find((known) => known.kind.toLowerCase() === kind.toLowerCase());
+  const named = KINDS.find((known) => known.kind.toLowerCase() === kind.normalize("NFKC").toLowerCase());
   if (named && (apiVersion === "" || apiVersion === "v1" || isSlipFor(apiVersion, named.apiVersion))) {
-    return wrong(`write apiVersion: ${named.apiVersion} and kind: ${named.kind} for a ${named.kind}`);
+    return wrong(`its apiVersion or kind is wrong; write apiVersion: ${named.apiVersion} and kind: ${named.kind}`);
   }
   const siblings = KINDS.filter((known) => known.apiVersion === apiVersion).map((known) => known.kind);
-  if (apiVersion === "v1" || siblings.length === 0) return undefined;
+  // Kubernetes has many more kinds in v1.
+  if (siblings.length === 0 || (apiVersion === "v1" && !nearest(kind, siblings))) return undefined;
   if (kind === "Rollout") return wrong("a Rollout is made by fleetroll, never from a file; apply its Upgrade");
   return wrong(`${apiVersion} has no kind ${quoted(kind)}; write ${nearest(kind, siblings) ?? siblings.join(" or ")}`);
 }

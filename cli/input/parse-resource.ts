@@ -40,7 +40,8 @@ export function parseResource(tree: Tree, { kind, schema }: Kind, context: FileC
   const { value, problems, warnings, hints } = interpret(tree, schema, { settings, damaged, isSecret });
   if (Buffer.byteLength(JSON.stringify(value)) > MAX_RESOURCE_BYTES) throw resourceTooLarge(tree.line);
 
-  const result = schema.safeParse(value, { error: plainIssue });
+  // Compiling a schema takes longer than parsing a file's few resources with it.
+  const result = schema.safeParse(value, { error: plainIssue, jitless: true });
   const explained = new Set(problems.filter(({ line }) => line === undefined).map(({ path }) => formatPath(path)));
   const hinted = new Map(hints.map(({ path, message }) => [formatPath(path), message]));
   for (const issue of result.error?.issues ?? []) {

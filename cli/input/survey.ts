@@ -43,7 +43,10 @@ class Survey {
   private nodeColumn: number | undefined;
   /** The latest scalar, if it is short enough to be a key that matters here. */
   private word = "";
-  private inItems = false;
+  /** The latest token was a plain scalar between brackets, which may go on in the next line. */
+  private mayContinue = false;
+  /** While in a List's items: how they begin, once the first has shown it. */
+  private items: { place?: number } | undefined;
   private resource = { line: 1, size: 0, hasKind: false };
 
   constructor(text: string) {
@@ -93,7 +96,8 @@ class Survey {
     }
     this.open = undefined;
     this.flowDepth = 0;
-    this.inItems = false;
+    this.items = undefined;
+    this.mayContinue = false;
     this.at += markerLength;
   }
 
@@ -111,7 +115,10 @@ class Survey {
     const column = start - this.lineStart;
     const inFlow = this.flowDepth > 0;
     const alone = isBlank(this.text.charCodeAt(start + 1));
-    if (mark === ":" && (alone || inFlow)) this.key(column);
+    const continues = this.mayContinue && !isFlowMark(this.text.charCodeAt(start));
+    this.mayContinue = false;
+    if (mark === ":" && (alone || (inFlow && !continues))) this.key(column);
+    else if (continues) this.plain();
     else if ((mark === "-" || mark === "?") && alone) this.entry(column);
     else {
       this.nodeColumn ??= column;
@@ -143,25 +150,27 @@ class Survey {
 
   private key(column: number): void {
     this.openBlock(this.nodeColumn ?? column);
-    if (this.columns.length + this.flowDepth === 1) this.inItems = this.word === "items";
+    if (this.columns.length + this.flowDepth === 1) this.items = this.word === "items" ? {} : undefined;
     if (this.word === "kind" || this.word === "metadata") this.resource.hasKind = true;
     this.step();
   }
 
   private entry(column: number): void {
     this.openBlock(column);
-    this.nextItem();
+    this.nextItem(column);
     this.step();
   }
 
-  /** Each item of a List is a resource of its own. */
-  private nextItem(): void {
-    if (!this.inItems || this.columns.length + this.flowDepth > 2 || !this.resource.hasKind) return;
+  /** Each item of a List is a resource of its own. `place` is a dash's column or, below zero, a brace's depth. */
+  private nextItem(place: number): void {
+    if (!this.items) return;
+    this.items.place ??= place;
+    if (place !== this.items.place || !this.resource.hasKind) return;
     this.resource = { line: this.line, size: 0, hasKind: false };
   }
 
   private flowMark(mark: string | undefined): void {
-    if (mark === "{") this.nextItem();
+    if (mark === "{") this.nextItem(-1 - this.flowDepth);
     if (mark === "{" || mark === "[") this.flowDepth++;
     else if (mark !== "," && this.flowDepth > 0) this.flowDepth--;
     this.step();
@@ -199,7 +208,9 @@ class Survey {
     }
     this.at = end;
     this.word = end - start <= 8 ? text.slice(start, end) : "";
-    this.count(end - start);
+    // With the quotes that it has in JSON.
+    this.count(end - start + 2);
+    this.mayContinue = inFlow;
     if (!inFlow && text.charCodeAt(end) === NEWLINE) this.skipDeeperLines(false);
   }
 

@@ -2,6 +2,7 @@ import type { ErrorCode } from "yaml";
 import { Unreadable } from "./findings.ts";
 
 export const TEMPLATE = "this is a template that has not been rendered; render it first, such as with helm template";
+export const ODD_SPACES = "this line has no-break or other special spaces; retype them as plain spaces";
 
 const INDENTATION = "the indentation does not line up, or a bracket is not closed";
 
@@ -26,12 +27,12 @@ export function likelyCause(text: string, brokenLine: number): { line: number; m
   const lines = text.split("\n");
   const conflict = lines.findIndex((line) => line.startsWith("<<<<<<< "));
   if (conflict >= 0) return { line: conflict, message: "a merge conflict is still marked here; resolve it" };
+  const fence = lines.findIndex((line) => line.startsWith("```"));
+  if (fence >= 0) return { line: fence, message: "a Markdown fence was copied along; remove the lines with ```" };
   // A script may hold braces of its own, so only those at the fault count. The parser can be a line early or late.
   for (const line of [brokenLine, brokenLine + 1, brokenLine - 1]) {
     if (/^[^#"']*\{[{%]/.test(lines[line] ?? "")) return { line, message: TEMPLATE };
-    if (/^ *[\u00a0\u2000-\u200b\u3000]/.test(lines[line] ?? "")) return { line, message: ODD_SPACES };
+    if (/^ *(-|[^\s:]+:)?[\u00a0\u2000-\u200b\u3000]/.test(lines[line] ?? "")) return { line, message: ODD_SPACES };
   }
   return undefined;
 }
-
-export const ODD_SPACES = "this line is indented with no-break or other special spaces; retype them as plain spaces";

@@ -37,6 +37,18 @@ function isInstant(text: string): boolean {
   return shaped && isDate(text.slice(0, 10));
 }
 
+/** `date` and databases put a space for the T, and may leave the colon out of the offset. */
+function asRfc3339(text: string): string {
+  const standard = text
+    .toUpperCase()
+    .replace(
+      /^(.{10})[T ]([\d:.]+) ?(Z|[+-]\d\d):?(\d\d)?$/,
+      (_all: string, day: string, time: string, zone: string, minutes = "00") =>
+        `${day}T${time}${zone === "Z" && minutes === "00" ? zone : `${zone}:${minutes}`}`,
+    );
+  return isInstant(standard) ? standard : text;
+}
+
 export const daySchema = textThat(
   (text) => parseDay(text) !== undefined,
   "is not a day; write one like sat or saturday, or 0 (Sunday) to 6",
@@ -47,10 +59,10 @@ export const timeOfDaySchema = textThat(
   "is not a time of day; write one like 21:30 or 9:30pm, from 00:00 to 23:59:59",
 );
 
-export const instantSchema = textThat(
-  isInstant,
-  "is not an instant; write YYYY-MM-DDThh:mm:ssZ, or an offset such as +01:00 for the Z",
-);
+export const instantSchema = z
+  .string()
+  .overwrite(asRfc3339)
+  .pipe(textThat(isInstant, "is not an instant; write YYYY-MM-DDThh:mm:ssZ, or an offset such as +01:00 for the Z"));
 
 /** Opens at `start` on each of `days`, or on every day without them. */
 export const windowSchema = closedObject({
@@ -60,10 +72,15 @@ export const windowSchema = closedObject({
   timeZone: timeZoneSchema.optional(),
 });
 
-const freezeEdgeSchema = textThat(
-  (text) => isDate(text) || isInstant(text),
-  "is not a date; write YYYY-MM-DD, or an instant as YYYY-MM-DDThh:mm:ssZ",
-);
+const freezeEdgeSchema = z
+  .string()
+  .overwrite(asRfc3339)
+  .pipe(
+    textThat(
+      (text) => isDate(text) || isInstant(text),
+      "is not a date; write YYYY-MM-DD, or an instant as YYYY-MM-DDThh:mm:ssZ",
+    ),
+  );
 
 /** Two whole days, both included, or two instants. */
 export const freezeSchema = closedObject({

@@ -15,11 +15,12 @@ import {
   textThat,
 } from "./names.ts";
 import { envFromSchema, envVarSchema, securityContextSchema, tolerationSchema } from "./pod-fields.ts";
+import { HIDDEN, WAS_HIDDEN } from "./secret.ts";
 import { selectorSchema } from "./selector.ts";
 import { timeZoneSchema } from "./time-zone.ts";
+import { parseVersion } from "./version.ts";
 
 const KUBERNETES_ANNOTATION = "fleetroll/kubernetes";
-const KUBERNETES_VERSION = /^v\d+\.\d+\.\d+([-+].+)?$/;
 const HASH_LENGTH = 56;
 
 const containerSchema = z.object({
@@ -106,7 +107,7 @@ const planSpecSchema = z
       )
       .pipe(selectorSchema),
     version: unlessEmpty(versionSchema),
-    channel: unlessEmpty(httpUrlSchema),
+    channel: unlessEmpty(httpUrlSchema.refine((url) => !url.includes(`//${HIDDEN}@`), `its login ${WAS_HIDDEN}`)),
     serviceAccountName: unlessEmpty(objectNameSchema),
     secrets: z.array(secretMountSchema).optional(),
     tolerations: z.array(tolerationSchema).optional(),
@@ -162,9 +163,9 @@ function checkKubernetesUpgrade(plan: Plan, context: z.RefinementCtx): void {
   }
   const { version } = plan.spec;
   if (!version || !isLabelValue(version.replaceAll("+", "-"))) return;
-  if (!isKubernetesUpgrade(plan) || KUBERNETES_VERSION.test(version)) return;
+  if (!isKubernetesUpgrade(plan) || parseVersion(version)) return;
   const meant = `v${version.replace(/^v/i, "")}`;
-  const cure = KUBERNETES_VERSION.test(meant)
+  const cure = parseVersion(meant)
     ? `write ${meant}`
     : "write a whole one, like v1.34.1+k3s1 or v1.34.1+rke2r1, or follow a channel";
   refuse(context, ["spec", "version"], `${quoted(version)} is not a Kubernetes version; ${cure}`);

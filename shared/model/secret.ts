@@ -4,7 +4,8 @@ import { labelledShape, namespaceSchema, withoutServerFields } from "./metadata.
 import { objectNameSchema } from "./names.ts";
 
 /** Stands for a value in output. It is not base64, so a printed Secret cannot be applied over the real one. */
-const HIDDEN = "(hidden)";
+export const HIDDEN = "(hidden)";
+export const WAS_HIDDEN = "was hidden when fleetroll printed this; use the file that has the real value";
 
 export function isSecretKey(key: string): boolean {
   return /^[-._A-Za-z0-9]{1,253}$/.test(key) && key !== "." && !key.startsWith("..");
@@ -21,10 +22,7 @@ function isBase64(text: string): boolean {
 }
 
 const base64Schema = z.string().refine(isBase64, {
-  error: ({ input }) =>
-    input === HIDDEN
-      ? "was hidden when fleetroll printed this Secret; use the file that has the real value"
-      : "is not base64; encode it, or move it to stringData",
+  error: ({ input }) => (input === HIDDEN ? WAS_HIDDEN : "is not base64; encode it, or move it to stringData"),
 });
 
 export const secretSchema = z.preprocess(
@@ -52,18 +50,5 @@ export function secretContent(secret: Secret): SecretContent {
     type: secret.type || "Opaque",
     data: Object.fromEntries(sorted.map(([key, value]) => [key, value.toString("base64")])),
     ...(secret.immutable !== undefined && { immutable: secret.immutable }),
-  };
-}
-
-/** The form in which a Secret may be printed: its keys, and no trace of their values. */
-export function withValuesHidden(secret: Secret): Secret {
-  const { data, ...content } = secretContent(secret);
-  const { apiVersion, kind, metadata } = secret;
-  return {
-    apiVersion,
-    kind,
-    metadata,
-    ...content,
-    data: Object.fromEntries(Object.keys(data).map((key) => [key, HIDDEN])),
   };
 }
