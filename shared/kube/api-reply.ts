@@ -54,7 +54,9 @@ export function isNotFound(reply: ApiReply): boolean {
 export function isDenial({ failure }: ApiReply): boolean {
   if (!failure) return false;
   if (failure.causes.some((cause) => cause.reason === "DisruptionBudget")) return true;
-  return /admission webhook ".*" denied the request|disruption ?budget/i.test(failure.message);
+  return /admission webhook ".*" denied the request|pod's disruption budget|more than one PodDisruptionBudget/.test(
+    failure.message,
+  );
 }
 
 /** The permission that RBAC found missing, such as `patch nodes`. */

@@ -125,7 +125,8 @@ export class Watcher<View extends object> {
     } finally {
       clearTimeout(silence);
     }
-    if (performance.now() - openedAt < SHORTEST_WATCH_MS) throw new Error("The watch ended as soon as it began.");
+    const wasBrief = performance.now() - openedAt < SHORTEST_WATCH_MS;
+    if (wasBrief && this.cache.position === since.resourceVersion) throw new Error("The watch ended as it began.");
     return true;
   }
 
