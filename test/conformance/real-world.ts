@@ -1,0 +1,73 @@
+import { onTestFinished } from "vitest";
+import { connect } from "../../shared/kube/connect.ts";
+import { systemClock } from "../../shared/model/clock.ts";
+import { type ControlPlane, pathOf } from "../support/control-plane.ts";
+import { eventually } from "../support/eventually.ts";
+import { ignoring } from "../support/kube/api.ts";
+import type { World } from "./world.ts";
+
+export async function addPlanCrd({ api }: ControlPlane, { version = "v1", scope = "Namespaced" } = {}): Promise<void> {
+  const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
+  const crd = {
+    metadata: { name: "plans.upgrade.cattle.io" },
+    spec: {
+      group: "upgrade.cattle.io",
+      scope,
+      names: { plural: "plans", kind: "Plan" },
+      versions: [{ name: version, served: true, storage: true, schema }],
+    },
+  };
+  await api.create(pathOf("customresourcedefinitions"), crd).catch(ignoring(409));
+  await eventually(() => api.list(`/apis/upgrade.cattle.io/${version}/plans`));
+}
+
+export function realWorld(cluster: ControlPlane): World {
+  const { api, gate, kubelet, workloads } = cluster;
+  return {
+    connect() {
+      const link = connect(cluster.credential, { clock: systemClock });
+      onTestFinished(() => link.close());
+      return link;
+    },
+    now: systemClock.now,
+    until: eventually,
+    setReachable: (reachable) => (reachable ? gate.open() : gate.close()),
+
+    addNodes: kubelet.addNodes,
+    removeNode: kubelet.removeNode,
+    setReady: kubelet.setReady,
+    async cordonByHand(name) {
+      await api.patch(pathOf("nodes", { name }), { spec: { unschedulable: true } });
+    },
+
+    async addWorkload({ kind, ...workload }) {
+      if (kind === "bare") await workloads.addPod(workload);
+      else if (kind === "mirror") await workloads.addMirrorPod(workload);
+      else if (kind === "DaemonSet") await workloads.addDaemonSet(workload);
+      else await workloads.addReplicaSet({ ...workload, nodes: [workload.node] });
+    },
+    protect: (app, name) => workloads.addBudget({ name, app, minAvailable: 1 }),
+    holdDeletion: kubelet.holdDeletion,
+    scriptJobs(script) {
+      const behaviour =
+        script.kind === "fail" ? { exitCode: 1, times: script.times, logs: script.logs } : { [script.kind]: true };
+      const scripted = kubelet.script(behaviour);
+      return () => scripted.release();
+    },
+
+    async enforceBaseline(name) {
+      const labels = { "pod-security.kubernetes.io/enforce": "baseline" };
+      await api.patch(pathOf("namespaces", { name }), { metadata: { labels } });
+    },
+    fillQuota: (namespace) => workloads.addQuota({ name: "full", namespace, hard: { pods: "0" } }),
+    async addSecret(namespace, name, data) {
+      await api.create(pathOf("secrets", { namespace }), { metadata: { name }, data });
+    },
+    async addRivalPlan(namespace, name, controllerRuns) {
+      await Promise.all([addPlanCrd(cluster), workloads.addNamespace(namespace)]);
+      const plan = { apiVersion: "upgrade.cattle.io/v1", kind: "Plan", metadata: { name } };
+      await api.create(`/apis/upgrade.cattle.io/v1/namespaces/${namespace}/plans`, plan);
+      if (controllerRuns) await workloads.addDeployment({ name: "system-upgrade-controller", namespace, replicas: 1 });
+    },
+  };
+}

@@ -1,0 +1,22 @@
+import { describe, expect, it } from "vitest";
+
+export function rivalsContract() {
+  describe("system-upgrade-controller's Plans", () => {
+    it("are none in a cluster without their CRD", async ({ read }) => {
+      expect(await read({ kind: "rivalPlans", names: ["agent-plan"] })).toEqual([]);
+    });
+
+    it("are found by name, with whether the controller runs beside them", async ({ world, read }) => {
+      await world.addRivalPlan("active", "agent-plan", true);
+      await world.addRivalPlan("abandoned", "server-plan", false);
+      const named = (...names) => read({ kind: "rivalPlans", names });
+      expect(await named("agent-plan", "other")).toEqual([
+        { namespace: "active", name: "agent-plan", controllerRuns: true },
+      ]);
+      expect(await named("server-plan")).toEqual([
+        { namespace: "abandoned", name: "server-plan", controllerRuns: false },
+      ]);
+      expect(await named()).toEqual([]);
+    });
+  });
+}

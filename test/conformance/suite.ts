@@ -1,0 +1,27 @@
+import { beforeEach } from "vitest";
+import { admissionContract } from "./admission.ts";
+import { jobsContract } from "./jobs.ts";
+import { leaseContract } from "./lease.ts";
+import { linkContract } from "./link.ts";
+import { nodesContract } from "./nodes.ts";
+import { podsContract } from "./pods.ts";
+import { rivalsContract } from "./rivals.ts";
+import { sceneIn } from "./scene.ts";
+import { secretsContract } from "./secrets.ts";
+import type { World } from "./world.ts";
+
+/** Everything that a ClusterLink promises. It runs against the sandbox and a real API server, so they cannot drift. */
+export function conformanceSuite(createWorld: () => World): void {
+  beforeEach(async (context) => {
+    Object.assign(context, await sceneIn(createWorld()));
+  });
+
+  linkContract();
+  nodesContract();
+  podsContract();
+  jobsContract();
+  admissionContract();
+  leaseContract();
+  secretsContract();
+  rivalsContract();
+}

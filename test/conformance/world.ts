@@ -1,0 +1,53 @@
+import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+
+/** What the suite needs of a cluster beside its link: the things that kubelets, and other people, do to it. */
+export interface World {
+  /** Another link to the cluster, closed when the test ends. */
+  connect(): ClusterLink;
+  now(): number;
+  /** Lets time pass until `attempt` neither throws nor returns false, and gives its result. */
+  until<T>(attempt: () => T | Promise<T>): Promise<T>;
+  setReachable(reachable: boolean): void;
+
+  /** Nodes start Ready, at `OLD_VERSION`. */
+  addNodes(...nodes: WorldNode[]): Promise<void>;
+  removeNode(name: string): Promise<void>;
+  setReady(node: string, ready: boolean): Promise<void>;
+  cordonByHand(node: string): Promise<void>;
+
+  /** One Running pod in `default`, labelled `app: <name>`. A DaemonSet's is on every node. */
+  addWorkload(workload: WorldWorkload): Promise<void>;
+  /** A budget, in `default`, that allows no disruption of that workload. Gives a function that lifts it. */
+  protect(workload: string, budget: string): Promise<() => Promise<void>>;
+  /** That pod of `default` stays Terminating until the returned function is called. */
+  holdDeletion(pod: string): () => void;
+  /** How the pods of `upgrade` Jobs go from now on. Gives a function that releases those that wait. */
+  scriptJobs(script: JobScript): () => void;
+
+  /** The namespace refuses privileged pods. */
+  enforceBaseline(namespace: string): Promise<void>;
+  /** The namespace has no room for another pod. Gives a function that makes room. */
+  fillQuota(namespace: string): Promise<() => Promise<void>>;
+  /** An Opaque Secret that fleetroll did not make. `data` is base64. */
+  addSecret(namespace: string, name: string, data: Record<string, string>): Promise<void>;
+  addRivalPlan(namespace: string, name: string, controllerRuns: boolean): Promise<void>;
+}
+
+export interface WorldNode {
+  name: string;
+  labels?: Record<string, string>;
+  heartbeat?: boolean;
+}
+
+export interface WorldWorkload {
+  name: string;
+  node: string;
+  kind: "bare" | "mirror" | "ReplicaSet" | "DaemonSet";
+  emptyDir?: boolean;
+}
+
+export type JobScript =
+  | { kind: "hold" }
+  | { kind: "imagePull" }
+  /** Exit 1, for every pod or only the first so many. */
+  | { kind: "fail"; times?: number; logs?: string[] };
