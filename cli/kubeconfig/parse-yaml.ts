@@ -29,7 +29,7 @@ export function parseYaml(text: string, file: string): ParsedYaml {
   const options = { lineCounter, version: "1.1", prettyErrors: false, logLevel: "silent" } as const;
   const documents = guarded(file, () => [...parseAllDocuments(text, options)]);
   const [error] = documents.flatMap((document) => document.errors);
-  if (error) throw new UserError(`${at(error.pos[0])}: ${FAULTS[error.code] ?? OTHER_FAULT}.`);
+  if (error) throw new UserError(`${at(error.pos[0])}: ${pastingFault(text) ?? FAULTS[error.code] ?? OTHER_FAULT}.`);
 
   const [document, second] = documents.filter(({ contents }) => !isScalar(contents) || contents.value !== null);
   if (second) throw new UserError(`${at(second.range[0])}: a second document begins here. ${JOINED}.`);
@@ -43,6 +43,12 @@ export function parseYaml(text: string, file: string): ParsedYaml {
       return file;
     },
   };
+}
+
+function pastingFault(text: string): string | undefined {
+  if (/^```/m.test(text)) return "this is not valid YAML: remove the ``` lines around it";
+  if (text.includes("\u00a0")) return "this is not valid YAML: replace the file's non-breaking spaces with plain ones";
+  return /^\s*\/\//m.test(text) ? "this is not valid YAML or JSON: remove the // comments" : undefined;
 }
 
 function guarded<T>(file: string, parse: () => T): T {

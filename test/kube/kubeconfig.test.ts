@@ -171,6 +171,8 @@ describe("reading a kubeconfig", () => {
     [config() + config(), "config:13: this key is given twice"],
     [`${config()}---\n${config()}`, "config:13: a second document"],
     [`${config()}- name: edge\n`, 'config:13: a second user is named "edge"'],
+    [`\`\`\`yaml\n${config()}\`\`\``, "remove the ``` lines"],
+    [config().replace(": ", ":\u00a0"), "non-breaking spaces"],
     ["kind: Plan", "not a kubeconfig"],
     [btoa(config()), "decode it first"],
     ["", "there is no context in it"],
