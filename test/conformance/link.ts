@@ -33,6 +33,37 @@ export function linkContract() {
       expect(await world.until(() => act(cordon))).toEqual(DONE);
     });
 
+    it("rejects reads and actions when its credential is not accepted", async ({ world }) => {
+      const link = world.connectAsStranger();
+      const unauthorized = { reason: "Unauthorized" };
+      await expect(link.read({ kind: "node", name: "w1" })).rejects.toMatchObject(unauthorized);
+      await expect(link.act({ kind: "createNamespace", name: "new" }, world.now() + 60_000)).rejects.toMatchObject(
+        unauthorized,
+      );
+    });
+
+    it("names a missing permission, except where it can do without the answer", async ({ world }) => {
+      const link = await world.connectAsNodeReader();
+      const { resourceVersion } = await link.read({ kind: "node", name: "w1" });
+      const cordon = { kind: "patchNode", name: "w1", resourceVersion, unschedulable: true };
+      expect(await link.act(cordon, world.now() + 60_000)).toEqual({
+        result: "refused",
+        status: 403,
+        message: expect.stringContaining('cannot patch resource "nodes"'),
+      });
+      const forbidden = { reason: "Forbidden", message: expect.stringMatching(/pods|jobs/) };
+      for (const read of [
+        { kind: "pods", node: "w1" },
+        { kind: "jobs", node: "w1" },
+        { kind: "dryRun", job: aJob() },
+      ]) {
+        await expect(link.read(read)).rejects.toMatchObject(forbidden);
+      }
+      expect(await link.read({ kind: "warning", namespace: "default", uid: "any" })).toBeNull();
+      expect(await link.read({ kind: "logs", namespace: "default", pod: "any", mask: [] })).toEqual([]);
+      expect(await link.read({ kind: "rivalPlans", names: ["agent-plan"] })).toEqual([]);
+    });
+
     it("gives answers that a caller may keep, which later changes leave alone", async ({ link, node, patchNode }) => {
       link.watch(() => {});
       const before = await node();

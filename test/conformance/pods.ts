@@ -55,9 +55,8 @@ export function podsContract() {
       const removed = evict ? "evicted" : "deleted";
 
       it(`are Terminating for their grace period when ${removed}, and then gone`, async ({ world, pods, act }) => {
-        await world.addWorkload({ name: "debug", node: "w1", kind: "bare" });
+        const finish = await world.addStuckPod("debug", "w1");
         const [pod] = await pods();
-        const finish = world.holdDeletion(pod.name);
         const before = world.now();
         expect(await act(removal(pod, { evict, gracePeriodSeconds: 600 }))).toEqual(DONE);
         const [{ deletionAt }] = await pods();
@@ -103,6 +102,18 @@ export function podsContract() {
 
       await lift();
       expect(await act(removal(pod, { evict: true }))).toEqual(DONE);
+    });
+
+    it("cannot be evicted under two budgets, which is a refusal and no outage", async ({ world, pods, act }) => {
+      await world.addWorkload({ name: "web", node: "w1", kind: "ReplicaSet" });
+      await world.protect("web", "one");
+      await world.protect("web", "another");
+      const [pod] = await pods();
+      expect(await act(removal(pod, { evict: true }))).toEqual({
+        result: "refused",
+        status: 500,
+        message: expect.stringContaining("more than one PodDisruptionBudget"),
+      });
     });
 
     it("are deleted in spite of a disruption budget", async ({ world, pods, must }) => {

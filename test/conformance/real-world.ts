@@ -1,6 +1,8 @@
 import { onTestFinished } from "vitest";
 import { connect } from "../../shared/kube/connect.ts";
 import { systemClock } from "../../shared/model/clock.ts";
+import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+import type { Credential } from "../../shared/model/credential.ts";
 import { type ControlPlane, pathOf } from "../support/control-plane.ts";
 import { eventually } from "../support/eventually.ts";
 import { ignoring } from "../support/kube/api.ts";
@@ -21,14 +23,21 @@ export async function addPlanCrd({ api }: ControlPlane, { version = "v1", scope 
   await eventually(() => api.list(`/apis/upgrade.cattle.io/${version}/plans`));
 }
 
+function linkWith(credential: Credential): ClusterLink {
+  const link = connect(credential, { clock: systemClock });
+  onTestFinished(() => link.close());
+  return link;
+}
+
 export function realWorld(cluster: ControlPlane): World {
   const { api, gate, kubelet, workloads } = cluster;
   return {
-    connect() {
-      const link = connect(cluster.credential, { clock: systemClock });
-      onTestFinished(() => link.close());
-      return link;
+    connect: () => linkWith(cluster.credential),
+    async connectAsNodeReader() {
+      const rule = { apiGroups: [""], resources: ["nodes"], verbs: ["get", "list"] };
+      return linkWith((await cluster.addUser("node-reader", [rule])).credential);
     },
+    connectAsStranger: () => linkWith({ ...cluster.credential, token: "revoked" }),
     now: systemClock.now,
     until: eventually,
     setReachable: (reachable) => (reachable ? gate.open() : gate.close()),
@@ -47,7 +56,10 @@ export function realWorld(cluster: ControlPlane): World {
       else await workloads.addReplicaSet({ ...workload, nodes: [workload.node] });
     },
     protect: (app, name) => workloads.addBudget({ name, app, minAvailable: 1 }),
-    holdDeletion: kubelet.holdDeletion,
+    async addStuckPod(name, node) {
+      await workloads.addPod({ name, node });
+      return kubelet.holdDeletion(name);
+    },
     scriptJobs(script) {
       const behaviour =
         script.kind === "fail" ? { exitCode: 1, times: script.times, logs: script.logs } : { [script.kind]: true };

@@ -4,6 +4,10 @@ import type { ClusterLink } from "../../shared/model/cluster-link.ts";
 export interface World {
   /** Another link to the cluster, closed when the test ends. */
   connect(): ClusterLink;
+  /** A link whose user may only read nodes. The test uses no other link afterwards. */
+  connectAsNodeReader(): Promise<ClusterLink>;
+  /** A link whose credential the cluster does not accept. The test uses no other link afterwards. */
+  connectAsStranger(): ClusterLink;
   now(): number;
   /** Lets time pass until `attempt` neither throws nor returns false, and gives its result. */
   until<T>(attempt: () => T | Promise<T>): Promise<T>;
@@ -15,12 +19,12 @@ export interface World {
   setReady(node: string, ready: boolean): Promise<void>;
   cordonByHand(node: string): Promise<void>;
 
-  /** One Running pod in `default`, labelled `app: <name>`. A DaemonSet's is on every node. */
+  /** A Running pod on that node, in `default`, labelled `app: <name>`. */
   addWorkload(workload: WorldWorkload): Promise<void>;
   /** A budget, in `default`, that allows no disruption of that workload. Gives a function that lifts it. */
   protect(workload: string, budget: string): Promise<() => Promise<void>>;
-  /** That pod of `default` stays Terminating until the returned function is called. */
-  holdDeletion(pod: string): () => void;
+  /** A bare pod that, once deleted, stays Terminating until the returned function is called. */
+  addStuckPod(name: string, node: string): Promise<() => void>;
   /** How the pods of `upgrade` Jobs go from now on. Gives a function that releases those that wait. */
   scriptJobs(script: JobScript): () => void;
 

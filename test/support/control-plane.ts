@@ -1,6 +1,7 @@
-import type { V1Job, V1Node, V1PolicyRule } from "@kubernetes/client-node";
+import type { V1Job, V1Node, V1PolicyRule, V1SubjectAccessReview } from "@kubernetes/client-node";
 import type { Credential } from "../../shared/model/credential.ts";
 import type { Authority } from "./certificates.ts";
+import { eventually } from "./eventually.ts";
 import { type Gate, startGate } from "./gate.ts";
 import { type Api, pathOf } from "./kube/api.ts";
 import { Audit } from "./kube/audit.ts";
@@ -33,7 +34,7 @@ export interface NodeState {
   annotations: Record<string, string>;
 }
 
-/** A real etcd, API server, controller manager and scheduler on loopback. Its own access is a cluster-admin's token. */
+/** A real etcd, API server, controller manager and scheduler on loopback. Its own access is a token with every right. */
 export interface ControlPlane extends Access {
   name: string;
   api: Api;
@@ -65,11 +66,21 @@ function stateOf(node: V1Node): NodeState {
   return { name, version, ready: isReady(node), cordoned: node.spec?.unschedulable === true, labels, annotations };
 }
 
-async function bindRole(api: Api, user: string, role: string): Promise<void> {
+async function grant(api: Api, user: string, rules: V1PolicyRule[]): Promise<void> {
+  const name = `test-user-${user}`;
+  const canary = { path: "/granted", verb: "get" };
+  const canaryRule = { nonResourceURLs: [canary.path], verbs: [canary.verb] };
+  await api.create(pathOf("clusterroles"), { metadata: { name }, rules: [...rules, canaryRule] });
   await api.create(pathOf("clusterrolebindings"), {
-    metadata: { name: `test-user-${user}` },
-    roleRef: { kind: "ClusterRole", name: role },
+    metadata: { name },
+    roleRef: { kind: "ClusterRole", name },
     subjects: [{ kind: "User", name: user }],
+  });
+  // RBAC answers from a cache, which takes a moment to follow.
+  await eventually(async () => {
+    const review = { spec: { user, nonResourceAttributes: canary } };
+    const path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+    return (await api.create<V1SubjectAccessReview>(path, review)).status?.allowed === true;
   });
 }
 
@@ -88,7 +99,7 @@ export async function startControlPlane(name = "edge-1"): Promise<ControlPlane> 
   for (const informer of Object.values(informers)) informer.follow().catch(onFault);
   const gate = await startGate(servers.port);
   const audit = new Audit(servers.auditLog);
-  await bindRole(api, PRODUCT_USER, "cluster-admin");
+  await grant(api, PRODUCT_USER, [{ apiGroups: ["*"], resources: ["*"], verbs: ["*"] }]);
   const sweep = await prepareSweep(api);
 
   function access(user: Partial<Credential>): Access {
@@ -111,8 +122,7 @@ export async function startControlPlane(name = "edge-1"): Promise<ControlPlane> 
     audit,
     authority,
     async addUser(user, rules) {
-      await api.create(pathOf("clusterroles"), { metadata: { name: `test-user-${user}` }, rules });
-      await bindRole(api, user, `test-user-${user}`);
+      await grant(api, user, rules);
       const { cert, key } = authority.client({ user });
       return access({ clientCertificate: cert, clientKey: key });
     },
