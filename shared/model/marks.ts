@@ -1,0 +1,80 @@
+import * as z from "zod";
+import { labelValueSchema, shortNameSchema } from "./names.ts";
+import type { NodeView } from "./observations.ts";
+import { whySchema } from "./reasons.ts";
+import { stepSchema } from "./records/task.ts";
+
+// What fleetroll writes on a node, so that the cluster remembers too. A kubelet can edit its own node, so a mark is
+// parsed like any input, and can cause nothing beyond the node that carries it.
+
+export const STEP_MARK = "fleetroll/step";
+export const CORDON_MARK = "fleetroll/cordoned";
+export const FAILURE_MARK = "fleetroll/failure";
+
+export function doneMarkKey(plan: string): string {
+  return `upgraded.fleetroll/${plan}`;
+}
+
+const work = {
+  run: z.string().max(64),
+  plan: shortNameSchema,
+  version: z.string().refine((version) => labelValueSchema.safeParse(version.replaceAll("+", "-")).success),
+  hash: z.string().regex(/^[0-9a-f]{56}$/),
+};
+
+const stepMarkSchema = z.object({
+  ...work,
+  step: stepSchema,
+  attempt: z.int().min(1),
+  from: z.string().max(128),
+  kubernetes: z.boolean(),
+  settleMs: z.number().min(0),
+  tick: z.number().optional(),
+});
+
+const failureMarkSchema = z.object({
+  ...work,
+  ...whySchema.shape,
+  revision: z.string(),
+  /** Its software may be half changed, so it stays cordoned. */
+  touched: z.boolean(),
+  at: z.string(),
+});
+
+const doneMarkSchema = z.object({
+  ...work,
+  from: z.string(),
+  fleetroll: z.string(),
+  at: z.string(),
+  tick: z.number().optional(),
+});
+
+export type StepMark = z.infer<typeof stepMarkSchema>;
+export type FailureMark = z.infer<typeof failureMarkSchema>;
+export type DoneMark = z.infer<typeof doneMarkSchema>;
+
+function read<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
+  if (text === undefined) return undefined;
+  try {
+    return schema.safeParse(JSON.parse(text)).data;
+  } catch {
+    return undefined;
+  }
+}
+
+export function stepMarkOf(node: NodeView): StepMark | undefined {
+  return read(stepMarkSchema, node.annotations[STEP_MARK]);
+}
+
+export function failureMarkOf(node: NodeView): FailureMark | undefined {
+  return read(failureMarkSchema, node.annotations[FAILURE_MARK]);
+}
+
+export function doneMarkOf(node: NodeView, plan: string): DoneMark | undefined {
+  return read(doneMarkSchema, node.annotations[doneMarkKey(plan)]);
+}
+
+/** A mark alone is not enough: somebody may have lifted that cordon since, and set their own. */
+export function cordonIsOurs(node: NodeView): boolean {
+  return node.unschedulable && node.annotations[CORDON_MARK] !== undefined && !node.cordonedByOther;
+}

@@ -1,0 +1,35 @@
+import * as z from "zod";
+import { UserError } from "./errors.ts";
+
+const MESSAGE_FORMAT = 1;
+
+const upgrade = z.string();
+const cluster = z.string();
+
+/** A message is only a nudge. Its type names the handler, and that handler's queue. */
+const messageSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("resolve-channel"), upgrade }),
+  z.object({ type: z.literal("advance-rollout"), upgrade }),
+  z.object({ type: z.literal("plan-cluster"), upgrade, cluster }),
+  z.object({ type: z.literal("step-cluster"), upgrade, cluster }),
+  z.object({ type: z.literal("observe-cluster"), cluster }),
+  z.object({ type: z.literal("notify"), upgrade, delivery: z.string() }),
+  z.object({ type: z.literal("sweep") }),
+]);
+
+export type Message = z.infer<typeof messageSchema>;
+
+export const QUEUES: Message["type"][] = messageSchema.options.map((option) => option.shape.type.value);
+
+export function encodeMessage(message: Message): string {
+  return JSON.stringify({ format: MESSAGE_FORMAT, ...message });
+}
+
+export function decodeMessage(body: string): Message {
+  const data: unknown = JSON.parse(body);
+  const { format } = z.object({ format: z.number() }).parse(data);
+  if (format > MESSAGE_FORMAT) {
+    throw new UserError(`A message has format ${format}, which only a newer fleetroll can read. Upgrade fleetroll.`);
+  }
+  return messageSchema.parse(data);
+}

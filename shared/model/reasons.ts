@@ -1,0 +1,96 @@
+import * as z from "zod";
+
+/** Every reason code. Each is a promise to users' scripts, and has its cure in docs/reasons.md. */
+export const REASONS = [
+  // Work that goes on, or waits its turn.
+  "Resolving",
+  "Planning",
+  "Queued",
+  "WaitingForSlot",
+  "WaitingForStage",
+  "InProgress",
+  "JobRunning",
+  "Draining",
+  "Verifying",
+  "Releasing",
+  "Soaking",
+  // What a person or the calendar holds back.
+  "ApprovalNeeded",
+  "Paused",
+  "OutsideWindow",
+  "Frozen",
+  "WindowNeverOpens",
+  "NotScheduled",
+  "ReleaseTooNew",
+  "VersionExcluded",
+  "ConcurrencyZero",
+  // The target.
+  "ChannelUnavailable",
+  "PlanMissing",
+  "TargetChanged",
+  "NoClustersSelected",
+  "NoNodesSelected",
+  "NoStage",
+  // Reaching a cluster, and having it to oneself.
+  "Unreachable",
+  "Unauthorized",
+  "Forbidden",
+  "RequestRefused",
+  "ClusterChanged",
+  "ClusterBusy",
+  "HeldByOther",
+  "RivalController",
+  "TooManyNodes",
+  // Before a node starts.
+  "NodeNotReady",
+  "WaitingForServers",
+  "WaitingForPlan",
+  "WaitingForJob",
+  "VersionSkew",
+  "ImagePinned",
+  "SecretMissing",
+  "SecretConflict",
+  "NamespaceMissing",
+  "ServiceAccountMissing",
+  "PodRejected",
+  "CheckFailed",
+  // Drains.
+  "DisruptionBudget",
+  "DrainTimeout",
+  "UnmanagedPod",
+  "LocalData",
+  "DaemonSetPod",
+  // Jobs and their results.
+  "ImagePull",
+  "Unschedulable",
+  "PodNotStarting",
+  "JobFailed",
+  "JobLost",
+  "VersionMismatch",
+  "LostDuringUpgrade",
+  // Passed over.
+  "AlreadyNewer",
+  "LabelledAsDone",
+  "NodeExcluded",
+  "NodeGone",
+  "SkippedByUser",
+  "NotSelected",
+  "NothingVerified",
+  // Ended from above.
+  "Aborted",
+  "Superseded",
+  "RolloutFailed",
+  "UpgradeDeleted",
+  "ClusterDeleted",
+] as const;
+
+export const reasonSchema = z.enum(REASONS);
+export type Reason = z.infer<typeof reasonSchema>;
+
+export const whySchema = z.object({ reason: reasonSchema, message: z.string() });
+export type Why = z.infer<typeof whySchema>;
+
+/** Waits that somebody asked for. They are never reported as a stall. */
+export function isIntendedWait(reason: Reason): boolean {
+  return reason === "OutsideWindow" || reason === "Frozen" || reason === "Paused";
+}

@@ -1,0 +1,47 @@
+import * as z from "zod";
+import { clusterSpecSchema } from "../cluster.ts";
+import { whySchema } from "../reasons.ts";
+
+export const inventorySchema = z.object({
+  distribution: z.string(),
+  /** The API server's. */
+  version: z.string(),
+  nodes: z.number(),
+  /** How many nodes run each version. */
+  kubelets: z.record(z.string(), z.number()),
+  at: z.number(),
+});
+export type Inventory = z.infer<typeof inventorySchema>;
+
+export const clusterRecordSchema = z.object({
+  name: z.string(),
+  labels: z.record(z.string(), z.string()),
+  annotations: z.record(z.string(), z.string()).optional(),
+  spec: clusterSpecSchema,
+  /** Of its `kube-system`. Unknown until the cluster has answered once. */
+  uid: z.string().optional(),
+  server: z.string(),
+  /** Changes with the credential, so that connections made with the old one are dropped. */
+  credentialId: z.string(),
+  credentialExpiresAt: z.number().optional(),
+  expiryReported: z.boolean().optional(),
+  importedAt: z.number(),
+  inventory: inventorySchema.optional(),
+  /** Why the last look failed. */
+  problem: whySchema.extend({ since: z.number() }).optional(),
+  /** The record stays until its nodes in progress are seen through. */
+  deletedAt: z.number().optional(),
+  due: z.number().optional(),
+});
+export type ClusterRecord = z.infer<typeof clusterRecordSchema>;
+
+export const credentialRecordSchema = z.object({ cluster: z.string(), sealed: z.string() });
+export type CredentialRecord = z.infer<typeof credentialRecordSchema>;
+
+/** Keeps one cluster from being known under two names. */
+export const identitySchema = z.object({ uid: z.string(), cluster: z.string() });
+export type Identity = z.infer<typeof identitySchema>;
+
+/** The one Upgrade that may have nodes in progress in a cluster. */
+export const claimSchema = z.object({ cluster: z.string(), upgrade: z.string() });
+export type Claim = z.infer<typeof claimSchema>;

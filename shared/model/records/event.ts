@@ -1,0 +1,42 @@
+import * as z from "zod";
+import { reasonSchema } from "../reasons.ts";
+import { NOTIFY_EVENTS } from "../upgrade.ts";
+
+/** Beside those that can be notified, what only the audit trail keeps. */
+export const eventTypeSchema = z.enum([
+  ...NOTIFY_EVENTS,
+  "Applied",
+  "Deleted",
+  "Imported",
+  "Paused",
+  "Resumed",
+  "Approved",
+  "Retried",
+  "Skipped",
+  "ClusterSucceeded",
+  "NodeStarted",
+  "NodeSucceeded",
+  "NodeFailed",
+  "NodeGivenBack",
+  "Warning",
+]);
+export type EventType = z.infer<typeof eventTypeSchema>;
+
+export const eventSchema = z.object({
+  id: z.string(),
+  at: z.number(),
+  type: eventTypeSchema,
+  message: z.string(),
+  reason: reasonSchema.optional(),
+  upgrade: z.string().optional(),
+  rollout: z.string().optional(),
+  stage: z.string().optional(),
+  cluster: z.string().optional(),
+  node: z.string().optional(),
+  /** Who ordered it, and the reason that they gave. */
+  by: z.string().optional(),
+  note: z.string().optional(),
+});
+
+export type Event = z.infer<typeof eventSchema>;
+export type NewEvent = Omit<Event, "id" | "at">;

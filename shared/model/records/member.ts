@@ -1,0 +1,109 @@
+import * as z from "zod";
+import type { ClusterPhase } from "../phases.ts";
+import { whySchema } from "../reasons.ts";
+import { refusalSchema } from "./task.ts";
+
+/** Where a cluster stands, more finely than its phase. In the order in which status lists them: held up first. */
+export const STANDINGS = [
+  "failed",
+  "blocked",
+  /** Blocked, with no node in progress, and no answer from the cluster. */
+  "unreachable",
+  "running",
+  /** It had begun when its rollout stopped admitting clusters. */
+  "halted",
+  /** A node can start as soon as the cluster has a slot. */
+  "ready",
+  "looking",
+  /** Its stage is not open. */
+  "waiting",
+  /** No Plan selects any of its nodes. */
+  "unmatched",
+  "skipped",
+  "succeeded",
+] as const;
+
+export const standingSchema = z.enum(STANDINGS);
+export type Standing = z.infer<typeof standingSchema>;
+
+const PHASES: Record<Standing, ClusterPhase> = {
+  failed: "Failed",
+  blocked: "Blocked",
+  unreachable: "Blocked",
+  running: "Running",
+  halted: "Blocked",
+  ready: "Pending",
+  looking: "Pending",
+  waiting: "Pending",
+  unmatched: "Skipped",
+  skipped: "Skipped",
+  succeeded: "Succeeded",
+};
+
+export function phaseOf(standing: Standing): ClusterPhase {
+  return PHASES[standing];
+}
+
+export function isFinal(standing: Standing): boolean {
+  return ["Succeeded", "Failed", "Skipped"].includes(PHASES[standing]);
+}
+
+/** With the node at fault, if one is. */
+const clusterWhySchema = whySchema.extend({ node: z.string().optional() });
+export type ClusterWhy = z.infer<typeof clusterWhySchema>;
+
+const verdictSchema = z.object({
+  standing: z.enum(["succeeded", "skipped", "unmatched", "failed", "blocked"]),
+  why: clusterWhySchema.optional(),
+});
+export type Verdict = z.infer<typeof verdictSchema>;
+
+/** The stage of a selected cluster that matches none. */
+export const NO_STAGE = "";
+
+/** One cluster under one Upgrade. It outlives rollouts, so that a slot and a cordon pass to the next one. */
+export const memberSchema = z.object({
+  upgrade: z.string(),
+  cluster: z.string(),
+  rollout: z.number(),
+  stage: z.string(),
+  standing: standingSchema,
+  why: clusterWhySchema.optional(),
+  since: z.number(),
+  /** With a slot comes the claim on the cluster. */
+  slot: z.object({ stage: z.string(), pool: z.string() }).optional(),
+  /** The cluster's Lease. No action lands after `validUntil`; an empty token means that it was asked for. */
+  lease: z.object({ token: z.string(), validUntil: z.number() }).optional(),
+  /** The rollout's `look` that this cluster has been told of. */
+  look: z.number(),
+  replan: z.boolean(),
+  /** Absent until it is planned in this rollout. A verdict is there when the plan leaves nothing to start. */
+  planned: z
+    .object({
+      at: z.number(),
+      verdict: verdictSchema.optional(),
+      warnings: z.array(z.string()),
+      total: z.number(),
+      done: z.number(),
+    })
+    .optional(),
+  /** A node has started in this rollout. */
+  begun: z.boolean().optional(),
+  /** Why it takes no further part. */
+  dropped: whySchema.optional(),
+  skippedNodes: z.array(z.string()).optional(),
+  /** An order that planning has yet to carry out. */
+  retry: z.union([z.literal("all"), z.array(z.string())]).optional(),
+  /** A failure of no single node. It stands until a retry, or until these Plans change. */
+  failure: whySchema.extend({ plans: z.string() }).optional(),
+  refusal: refusalSchema.optional(),
+  /** Since when nothing has moved, whatever the reasons were meanwhile. */
+  blockedSince: z.number().optional(),
+  stallReported: z.boolean().optional(),
+  unreachableSince: z.number().optional(),
+  reachableSince: z.number().optional(),
+  checkFailingSince: z.number().optional(),
+  due: z.number().optional(),
+});
+
+export type Member = z.infer<typeof memberSchema>;

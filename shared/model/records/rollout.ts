@@ -1,0 +1,77 @@
+import * as z from "zod";
+import { digestOf } from "../digest.ts";
+import { rolloutPhaseSchema } from "../phases.ts";
+import { whySchema } from "../reasons.ts";
+import type { Standing } from "./member.ts";
+
+const targetPlanSchema = z.object({
+  name: z.string(),
+  version: z.string(),
+  /** Where the version came from. */
+  channel: z.string().optional(),
+  /** The Plan's hash, leaving out the Secrets that only the clusters have. */
+  hash: z.string(),
+  revision: z.string(),
+});
+export type TargetPlan = z.infer<typeof targetPlanSchema>;
+
+const stageRecordSchema = z.object({
+  name: z.string(),
+  /** When its last cluster finished, which starts the soak. */
+  doneAt: z.number().optional(),
+  /** Once passed, always passed: a late cluster does not close the stages after it. */
+  passedAt: z.number().optional(),
+  /** It covers these Plans, and no others. */
+  approval: z.object({ by: z.string(), at: z.number(), plans: z.string() }).optional(),
+  /** The Plans for which approval has been asked. */
+  asked: z.string().optional(),
+});
+export type StageRecord = z.infer<typeof stageRecordSchema>;
+
+export const rolloutSchema = z.object({
+  upgrade: z.string(),
+  number: z.number(),
+  /** Random, so that Jobs' names differ from those of any other home. */
+  id: z.string(),
+  createdAt: z.number(),
+  phase: rolloutPhaseSchema,
+  /** Why it ended. The reason of a live rollout is worked out when it is asked for. */
+  why: whySchema.optional(),
+  since: z.number(),
+  plans: z.array(targetPlanSchema),
+  /** The tick of a repeating schedule that started it. */
+  tick: z.number().optional(),
+  /** The only clusters that it may touch, as `run` named them. */
+  scope: z.array(z.string()).optional(),
+  /** The Upgrade's generation that it reflects. Nothing starts while the Upgrade is ahead. */
+  generation: z.number(),
+  /** Why it cannot go on with what has been applied since, while no newer rollout can start yet. */
+  held: whySchema.optional(),
+  /** Goes up when every cluster has to be planned again. */
+  look: z.number(),
+  /** Present until every cluster has been matched against this generation; `after` is how far that has come. */
+  enrolling: z.object({ after: z.string().optional() }).optional(),
+  stages: z.array(stageRecordSchema),
+  /** When clusters were last sent to be planned. */
+  wokenAt: z.number().optional(),
+  succeededOnce: z.boolean().optional(),
+  due: z.number().optional(),
+});
+
+export type Rollout = z.infer<typeof rolloutSchema>;
+
+export function rolloutName({ upgrade, number }: Pick<Rollout, "upgrade" | "number">): string {
+  return `${upgrade}-${number}`;
+}
+
+export function plansDigest(rollout: Pick<Rollout, "plans">): string {
+  return digestOf(rollout.plans.map(({ revision }) => revision));
+}
+
+/** Slots are counted apart for each scope, so that an interrupted `run` on one cluster holds up no `run` on another. */
+export function slotPool(rollout: Pick<Rollout, "scope">): string {
+  return rollout.scope ? digestOf(rollout.scope) : "all";
+}
+
+/** How many clusters stand where, by stage. */
+export type Tally = Map<string, Partial<Record<Standing, number>>>;

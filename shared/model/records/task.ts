@@ -1,0 +1,119 @@
+import * as z from "zod";
+import { JOB_STEPS } from "../job-manifest.ts";
+import { nodePhaseSchema } from "../phases.ts";
+import { whySchema } from "../reasons.ts";
+
+export const stepSchema = z.enum(["pull", "prepare", "drain", "upgrade", "verify", "check", "release"]);
+export type Step = z.infer<typeof stepSchema>;
+
+/** The API server said no. The same kind of action is not sent again before `retryAt`. */
+export const refusalSchema = z.object({
+  action: z.string(),
+  status: z.number(),
+  message: z.string(),
+  /** The object, as a message names it. */
+  subject: z.string(),
+  retryAt: z.number(),
+});
+export type StoredRefusal = z.infer<typeof refusalSchema>;
+
+/** One passage of a node through its steps. */
+const runSchema = z.object({
+  /** Names its Jobs, and its marks on the node. */
+  id: z.string(),
+  /** The Plan as it was when the node started. Absent when another pipeline started it on a Plan unknown here. */
+  revision: z.string().optional(),
+  kubernetes: z.boolean(),
+  settleMs: z.number(),
+  deadlineMs: z.number().optional(),
+  ttlSeconds: z.number(),
+  /** The tick of a repeating schedule that this run answers. */
+  tick: z.number().optional(),
+  step: stepSchema,
+  stepAt: z.number(),
+  attempt: z.number(),
+  /** Failed pods and lost Jobs of this step's earlier attempts. */
+  spent: z.number(),
+  job: z
+    .object({
+      name: z.string(),
+      step: z.enum(JOB_STEPS),
+      at: z.number(),
+      /** It is known to have existed, so its name is never used again. */
+      confirmed: z.boolean(),
+      failedPods: z.number(),
+      stuck: whySchema.optional(),
+    })
+    .optional(),
+  /** The upgrade container has started, or may have. */
+  touched: z.boolean(),
+  /** UIDs of the pods to drain. A namesake that starts later is another pod. */
+  pods: z.array(z.string()).optional(),
+  /** The node's Lease as first seen after the Job's end. Only a later renewal proves that the node lives. */
+  heartbeat: z.object({ at: z.number(), renewTime: z.string().nullable() }).optional(),
+  /** What the node becomes once it is released. */
+  ending: whySchema.extend({ phase: z.enum(["Pending", "Failed", "Skipped"]) }).optional(),
+  refusal: refusalSchema.optional(),
+  /** Actions in a row that found the world changed. */
+  stale: z.number().optional(),
+  /** Cordons and Jobs that were sent without an answer, and may land until then. */
+  unsettled: z.object({ count: z.number(), until: z.number() }).optional(),
+  /** Taken over from the node's marks, so the cluster's plan may not account for it. */
+  adopted: z.boolean().optional(),
+});
+export type Run = z.infer<typeof runSchema>;
+
+/** One node under one Plan. */
+export const taskSchema = z.object({
+  upgrade: z.string(),
+  cluster: z.string(),
+  node: z.string(),
+  uid: z.string(),
+  plan: z.string(),
+  rolloutId: z.string(),
+  revision: z.string(),
+  /** Sorts tasks into the order in which they start. */
+  rank: z.string(),
+  server: z.boolean(),
+  from: z.string(),
+  version: z.string(),
+  hash: z.string(),
+  /** Plans that must have finished on this node first. */
+  after: z.array(z.object({ plan: z.string(), hash: z.string() })),
+  phase: nodePhaseSchema,
+  why: whySchema.optional(),
+  since: z.number(),
+  /** Its `why` is an obstacle, and not just what it is doing. A Pending task is then passed over. */
+  blocked: z.boolean().optional(),
+  run: runSchema.optional(),
+  /** The run whose failure mark a person has chosen to retry. */
+  forgiven: z.string().optional(),
+  /** It ran in this rollout, rather than being found done. */
+  ran: z.boolean().optional(),
+  warnings: z.array(z.string()).optional(),
+  logs: z.array(z.string()).optional(),
+});
+
+export type Task = z.infer<typeof taskSchema>;
+export type ActiveTask = Task & { run: Run };
+
+export function isActive(task: Task): task is ActiveTask {
+  return task.run !== undefined;
+}
+
+/** In the order in which status lists them: those held up first. */
+export const BUCKETS = ["failed", "active", "aside", "todo", "done"] as const;
+export type Bucket = (typeof BUCKETS)[number];
+
+export function bucketOf(task: Task): Bucket {
+  if (task.run) return "active";
+  if (task.phase === "Failed") return "failed";
+  if (task.phase === "Pending") return task.blocked ? "aside" : "todo";
+  return "done";
+}
+
+/** Without `before` it adds a task; without `after` it removes one. */
+export interface TaskChange {
+  before?: Task;
+  after?: Task;
+}

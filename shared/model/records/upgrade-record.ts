@@ -1,0 +1,58 @@
+import * as z from "zod";
+import { whySchema } from "../reasons.ts";
+import { upgradeSchema } from "../upgrade.ts";
+
+export const pauseSchema = z.object({ by: z.string(), at: z.number(), reason: z.string().optional() });
+export type Pause = z.infer<typeof pauseSchema>;
+
+/** It changes only by a person's order or a new rollout, so a write can be made conditional on it. */
+export const upgradeRecordSchema = z.object({
+  resource: upgradeSchema,
+  /** Goes up whenever the Upgrade, its Plans or their Secrets change, and on every `run`. */
+  generation: z.number(),
+  /** A digest of those, to tell a change from a repeat. */
+  inputs: z.string(),
+  appliedAt: z.number(),
+  /** The only clusters that it may touch, as `run` named them. */
+  scope: z.array(z.string()).optional(),
+  /** The last `run`, which wants channels read and clusters looked at afresh. */
+  recheck: z.object({ generation: z.number(), at: z.number() }).optional(),
+  /** The number of its newest rollout; 0 before the first. */
+  newest: z.number(),
+  /** Rollouts up to this number belong to a deleted Upgrade of the same name. */
+  buried: z.number(),
+  pause: pauseSchema.optional(),
+  /** A copy of `pause --all`. */
+  pauseAll: pauseSchema.optional(),
+  /** The record stays, so that nodes in progress are seen through and their cordons explained. */
+  deletedAt: z.number().optional(),
+});
+export type UpgradeRecord = z.infer<typeof upgradeRecordSchema>;
+
+/** What became of the last look for an Upgrade's target. */
+export const resolutionSchema = z.object({
+  upgrade: z.string(),
+  generation: z.number(),
+  /** Why no rollout reflects what was applied. */
+  waiting: whySchema.extend({ since: z.number() }).optional(),
+  stallReported: z.boolean().optional(),
+  warnings: z.array(z.string()),
+  /** Ticks of this schedule up to that time have been answered. */
+  ticks: z.object({ schedule: z.string(), through: z.number() }).optional(),
+  due: z.number().optional(),
+});
+export type Resolution = z.infer<typeof resolutionSchema>;
+
+export const channelSchema = z.object({
+  url: z.string(),
+  /** Its last good answer, and since when it has given that one. */
+  answer: z.object({ version: z.string(), since: z.number() }).optional(),
+  problem: z.object({ message: z.string(), since: z.number() }).optional(),
+  readAt: z.number(),
+  /** Somebody is reading it, so that Upgrades which share a channel ask once. */
+  readingUntil: z.number().optional(),
+});
+export type Channel = z.infer<typeof channelSchema>;
+
+export const settingsSchema = z.object({ pause: pauseSchema.optional() });
+export type Settings = z.infer<typeof settingsSchema>;

@@ -1,0 +1,64 @@
+import { planLabel } from "../../model/labels.ts";
+import { doneMarkOf, failureMarkOf } from "../../model/marks.ts";
+import type { NodeView } from "../../model/observations.ts";
+import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
+import type { Why } from "../../model/reasons.ts";
+import type { ClusterWhy } from "../../model/records/member.ts";
+import type { Task } from "../../model/records/task.ts";
+import { hazardOf } from "../node/hazards.ts";
+import { look, type Observing } from "../observing.ts";
+import { needOf } from "../planning/need.ts";
+import { isServer } from "../roles.ts";
+import { targetOf, type Work } from "./work.ts";
+
+// Whether the nodes next in line may start, as far as the nodes themselves are concerned.
+
+export type Clearance =
+  | { kind: "clear"; task: Task; node: NodeView; onlyVerify: boolean }
+  /** The node is not as it was planned. */
+  | { kind: "changed" }
+  /** Those behind it go first. */
+  | { kind: "aside"; task: Task; why: Why }
+  /** Those behind it wait too. */
+  | { kind: "wait"; why: ClusterWhy };
+
+export function* clearanceOf(work: Work, plan: Plan, task: Task): Observing<Clearance> {
+  const node = yield* look({ kind: "node", name: task.node });
+  if (node?.uid !== task.uid || isServer(node) !== task.server || work.member.skippedNodes?.includes(task.node)) {
+    return { kind: "changed" };
+  }
+  const need = needOf(node, { plan, version: task.version, hash: task.hash, tick: work.rollout.tick });
+  if (need.kind !== "upgrade" && need.kind !== "verify") return { kind: "changed" };
+
+  const hazard = yield* hazardOf(node, isKubernetesUpgrade(plan) ? task.version : undefined);
+  if (hazard?.reason === "NodeNotReady" && !task.server) {
+    return { kind: "aside", task, why: { reason: hazard.reason, message: hazard.message } };
+  }
+  if (hazard) return { kind: "wait", why: hazard };
+  const before = task.after.find((earlier) => node.labels[planLabel(earlier.plan)] !== earlier.hash);
+  if (before) {
+    const message = `Plan ${task.plan} runs on node ${task.node} after Plan ${before.plan}, which has not finished there.`;
+    return { kind: "aside", task, why: { reason: "WaitingForPlan", message } };
+  }
+  return { kind: "clear", task, node, onlyVerify: need.kind === "verify" };
+}
+
+/** A node that went down after its upgrade may be the first of many. */
+export function* damageSoFar({ rollout, member, active }: Work): Observing<ClusterWhy | undefined> {
+  const upgraded = (node: NodeView): boolean =>
+    rollout.plans.some(({ name, version }) => {
+      const [done, failure] = [doneMarkOf(node, name), failureMarkOf(node)];
+      return (done?.version === version && done.tick === rollout.tick) || (failure?.touched && failure.plan === name);
+    });
+  const down = (yield* look({ kind: "nodes", which: "not-ready" })).find(
+    (node) =>
+      !active.some((task) => task.node === node.name) && !member.skippedNodes?.includes(node.name) && upgraded(node),
+  );
+  if (!down) return undefined;
+  const skip = `fleetroll skip ${targetOf({ ...member, node: down.name })}`;
+  return {
+    reason: "NodeNotReady",
+    message: `Node ${down.name} is NotReady since its upgrade, so no other node starts. Bring it back, delete it, or: ${skip}`,
+    node: down.name,
+  };
+}

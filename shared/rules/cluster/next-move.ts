@@ -1,0 +1,101 @@
+import { MINUTE, SECOND } from "../../model/clock.ts";
+import { durationMs } from "../../model/duration.ts";
+import { isFinal, type Verdict } from "../../model/records/member.ts";
+import { failingCheck } from "../checks.ts";
+import { type Observing, unlessForbidden } from "../observing.ts";
+import { stagesOf } from "../strategy.ts";
+import { lookAgain } from "../timing.ts";
+import type { Gate } from "./gate.ts";
+import { otherHolder } from "./lease.ts";
+import { blocked, type Next, type Rest, restAt } from "./next.ts";
+import { startNodes } from "./start-nodes.ts";
+import type { Work } from "./work.ts";
+
+function soakMs({ upgrade, rollout, member }: Work): number {
+  const passed = rollout.stages.some(({ name, passedAt }) => name === member.stage && passedAt !== undefined);
+  return passed ? 0 : durationMs(stagesOf(upgrade.resource.spec).find(({ name }) => name === member.stage)?.soak);
+}
+
+/** A cluster whose nodes are done has succeeded while the checks pass, and they are asked until its stage has soaked. */
+function* afterLastNode(work: Work, gate: Gate): Observing<Rest> {
+  const { member, now } = work;
+  const { spec } = work.upgrade.resource;
+  const soak = gate.kind === "closed" && gate.forGood ? 0 : soakMs(work);
+  const unproven = member.begun && member.standing !== "succeeded";
+  if (!spec.checks?.length || (soak === 0 && !unproven)) return { kind: "rest", standing: "succeeded" };
+
+  const failing = yield* failingCheck(spec, now - (member.checkFailingSince ?? now));
+  if (failing?.timedOut) return { kind: "rest", standing: "failed", why: failing.why, failure: failing.why };
+  const checkAt = now + Math.min(MINUTE, Math.max(SECOND, soak / 20));
+  if (!failing) return { kind: "rest", standing: "succeeded", checkAt: soak > 0 ? checkAt : undefined };
+  const checkFailingSince = member.checkFailingSince ?? (failing.saidNo ? now : undefined);
+  return {
+    ...blocked(work, failing.why),
+    checkAt: lookAgain(now, member.blockedSince ?? now, SECOND, MINUTE),
+    checkFailingSince,
+  };
+}
+
+function* conclude(work: Work, gate: Gate, { standing, why }: Verdict): Observing<Next> {
+  const { member, now } = work;
+  if (standing === "succeeded") return yield* afterLastNode(work, gate);
+  if (standing !== "blocked") return { kind: "rest", standing, why };
+  if (gate.kind === "closed" && gate.forGood) return restAt(work, gate);
+  // Only planning can tell whether this has cleared.
+  const plannedAt = member.planned?.at ?? now;
+  const checkAt = lookAgain(plannedAt, member.blockedSince ?? plannedAt, 2 * SECOND);
+  return now >= checkAt ? { kind: "plan" } : { kind: "rest", standing, why, checkAt };
+}
+
+function failure({ failed: [task], member }: Work): Rest | undefined {
+  const why = task?.why ? { ...task.why, node: task.node } : member.failure;
+  return (
+    why && { kind: "rest", standing: "failed", why: { reason: why.reason, message: why.message, node: task?.node } }
+  );
+}
+
+/** What follows from the records alone, or else the task that is first in line. */
+export function* nextMove(work: Work, gate: Gate): Observing<Next> {
+  const { member, rollout, active, now } = work;
+  const [head] = work.next;
+  const unplanned = member.replan || !member.planned || work.next.some(({ rolloutId }) => rolloutId !== rollout.id);
+
+  if (gate.kind === "closed" && gate.standing === "skipped") {
+    if (member.dropped) return restAt(work, gate);
+    if (isFinal(member.standing)) return { kind: "rest", standing: member.standing, why: member.why };
+    return (member.planned && failure(work)) ?? restAt(work, gate);
+  }
+  const hold: Next = { kind: "hold", checkAt: now + SECOND };
+  if (unplanned) {
+    if (gate.kind === "hold") return hold;
+    // A cluster is not even read before its stage's turn.
+    return gate.kind === "closed" && gate.standing === "waiting" && !member.planned
+      ? restAt(work, gate)
+      : { kind: "plan" };
+  }
+  const failed = failure(work);
+  if (failed) return failed;
+  if (member.planned?.verdict)
+    return active.length > 0 ? { kind: "hold" } : yield* conclude(work, gate, member.planned.verdict);
+  // One more look at the whole cluster, for nodes that joined or came back, decides how it ends.
+  if (!head) return active.length > 0 ? { kind: "hold" } : { kind: "plan" };
+
+  if (gate.kind === "hold") return hold;
+  if (gate.kind === "closed") return restAt(work, gate);
+  if (active.some(({ run }) => run.ending?.phase === "Failed")) return { kind: "hold" };
+  if (member.slot && member.slot.stage !== member.stage) return { kind: "rest", standing: "ready" };
+  if (work.busyWith !== undefined) {
+    const message = `Upgrade ${work.busyWith} has nodes in progress in this cluster, and the two take turns. If that one was interrupted, run it again or abort it.`;
+    return blocked(work, { reason: "ClusterBusy", message });
+  }
+  return yield* unlessForbidden(
+    (function* (): Observing<Next> {
+      const next = yield* startNodes(work, head);
+      const other = next.kind === "ready" ? yield* otherHolder(work) : undefined;
+      return other
+        ? { ...blocked(work, other), checkAt: lookAgain(now, member.blockedSince ?? now, SECOND, 10 * SECOND) }
+        : next;
+    })(),
+    (why) => blocked(work, why),
+  );
+}

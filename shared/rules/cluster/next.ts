@@ -1,0 +1,40 @@
+import type { Why } from "../../model/reasons.ts";
+import type { ClusterWhy, Standing } from "../../model/records/member.ts";
+import type { TaskChange } from "../../model/records/task.ts";
+import { lookAgain } from "../timing.ts";
+import type { Closed } from "./gate.ts";
+import type { Intent, Situation } from "./work.ts";
+
+/** What a cluster becomes, once it has no node in progress. */
+export interface Rest {
+  kind: "rest";
+  standing: Standing;
+  why?: ClusterWhy;
+  checkAt?: number;
+  /** What holds it up may be the upgrade's own doing, so no other cluster takes its place. */
+  keepSlot?: boolean;
+  /** For how long checks have said no. */
+  checkFailingSince?: number;
+  failure?: Why;
+}
+
+/** What comes next for a cluster, beside its nodes in progress. */
+export type Next =
+  | Rest
+  | { kind: "plan" }
+  /** Nothing, until a node ends or that time comes. */
+  | { kind: "hold"; checkAt?: number }
+  /** A node could start, if the cluster had a slot. */
+  | { kind: "ready" }
+  | { kind: "act"; intents: Intent[] }
+  | { kind: "change"; changes: TaskChange[] };
+
+export function blocked({ now, member }: Pick<Situation, "now" | "member">, why: ClusterWhy): Rest {
+  return { kind: "rest", standing: "blocked", why, checkAt: lookAgain(now, member.blockedSince ?? now) };
+}
+
+export function restAt({ member }: Pick<Situation, "member">, { standing, why, opensAt }: Closed): Rest {
+  if (standing !== "waiting") return { kind: "rest", standing, why, checkAt: opensAt };
+  // Its reason is the rollout's, and is worked out when it is asked for.
+  return { kind: "rest", standing: member.begun ? "halted" : "waiting" };
+}

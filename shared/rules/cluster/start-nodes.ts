@@ -1,0 +1,138 @@
+import { SECOND } from "../../model/clock.ts";
+import { digestOf } from "../../model/digest.ts";
+import type { JobManifest } from "../../model/job-manifest.ts";
+import type { NodeView } from "../../model/observations.ts";
+import type { Plan } from "../../model/plan.ts";
+import type { Revision } from "../../model/records/plan-record.ts";
+import type { ActiveTask, Task } from "../../model/records/task.ts";
+import { failingCheck } from "../checks.ts";
+import { jobOf } from "../node/launch-job.ts";
+import { stepsOf, termsOf } from "../node/steps.ts";
+import { fail, phaseAt } from "../node/turn.ts";
+import { look, type Observing, together } from "../observing.ts";
+import { mayBeDownTogether } from "../roles.ts";
+import { retriesOf } from "../strategy.ts";
+import { calendarGate } from "./gate.ts";
+import { type Clearance, clearanceOf, damageSoFar } from "./line.ts";
+import { blocked, type Next, restAt } from "./next.ts";
+import { type Lack, lackOfAdmission, lackOfSecrets } from "./provision.ts";
+import { whyRefused } from "./refusals.ts";
+import { revisionOf, type Work } from "./work.ts";
+
+type Cleared = Extract<Clearance, { kind: "clear" }>;
+
+function inOneWave(a: Task, b: Task): boolean {
+  return a.plan === b.plan && a.server === b.server && a.rolloutId === b.rolloutId && a.hash === b.hash;
+}
+
+export function begun(work: Pick<Work, "now" | "rollout" | "upgrade">, plan: Plan, cleared: Cleared): ActiveTask {
+  const { now, rollout, upgrade } = work;
+  const { task, node, onlyVerify } = cleared;
+  const step = onlyVerify ? "verify" : (stepsOf(plan, upgrade.resource.spec)[0] ?? "upgrade");
+  return {
+    ...task,
+    phase: phaseAt(step),
+    from: node.kubeletVersion,
+    why: { reason: "InProgress", message: `Node ${node.name} is starting.` },
+    run: {
+      ...termsOf(plan),
+      // The time tells a retry from the run before it, so that no Job's name is used twice.
+      id: digestOf([rollout.id, task.cluster, task.node, task.plan, now], 12),
+      revision: task.revision,
+      tick: rollout.tick,
+      ...{ step, stepAt: now, attempt: 1, spent: 0, touched: onlyVerify },
+    },
+  };
+}
+
+/** The Jobs that a node would get. A pull needs less than the upgrade that follows it. */
+export function jobsToTry(work: Pick<Work, "upgrade">, plan: Plan, task: ActiveTask, node: NodeView): JobManifest[] {
+  const { spec } = work.upgrade.resource;
+  const steps = task.run.step === "verify" ? [] : stepsOf(plan, spec);
+  return steps
+    .filter((step) => step === "prepare" || step === "upgrade")
+    .map((step) => jobOf(task, plan, node, step, retriesOf(spec)));
+}
+
+/** Planning again at once would spin if it kept coming out the same. */
+function planAgain({ member, now }: Work): Next {
+  const at = (member.planned?.at ?? 0) + SECOND;
+  return now >= at ? { kind: "plan" } : { kind: "hold", checkAt: at };
+}
+
+function nextFor(work: Work, lack: Exclude<Lack, { kind: "rejected" }>): Next {
+  if (lack.kind === "changed") return planAgain(work);
+  if (lack.kind === "blocked") return blocked(work, lack.why);
+  const { refusal, slot } = work.member;
+  if (refusal && work.now < refusal.retryAt && lack.intents.some(({ kind }) => kind === refusal.action)) {
+    return { ...blocked(work, whyRefused(refusal)), checkAt: refusal.retryAt };
+  }
+  return slot ? { kind: "act", intents: lack.intents } : { kind: "ready" };
+}
+
+/** The first of those in line that are clear, as many as may be down together. */
+function* choose(work: Work, plan: Plan, line: Task[]): Observing<Cleared[] | Next> {
+  const clearances = yield* together(line.map((task) => clearanceOf(work, plan, task)));
+  const aside = clearances.filter((clearance) => clearance.kind === "aside");
+  if (aside.length > 0) {
+    return {
+      kind: "change",
+      changes: aside.map(({ task, why }) => ({ before: task, after: { ...task, why, blocked: true } })),
+    };
+  }
+  const servers = line[0]?.server ? yield* look({ kind: "nodes", which: "servers", fresh: true }) : [];
+  const down = new Set(work.active.map(({ node }) => node));
+  const chosen: Cleared[] = [];
+  for (const clearance of clearances) {
+    if (clearance.kind !== "clear" || !mayBeDownTogether(down.add(clearance.node.name), servers)) break;
+    chosen.push(clearance);
+  }
+  if (chosen.length > 0) return chosen;
+  const [first] = clearances;
+  if (first?.kind === "wait") return blocked(work, first.why);
+  return first?.kind === "changed" ? planAgain(work) : { kind: "hold" };
+}
+
+function* admit(work: Work, revision: Revision, chosen: Cleared[]): Observing<Next> {
+  const { plan } = revision;
+  const tried = yield* together(
+    chosen.map(function* (cleared): Observing<{ before: Task; after: ActiveTask; lack?: Lack }> {
+      const after = begun(work, plan, cleared);
+      const lack = yield* lackOfAdmission(plan, after.node, jobsToTry(work, plan, after, cleared.node));
+      return { before: cleared.task, after, lack };
+    }),
+  );
+  const { before, after, lack } = tried.find((each) => each.lack) ?? {};
+  if (lack && lack.kind !== "rejected") return nextFor(work, lack);
+  if (!work.member.slot) return { kind: "ready" };
+  // A failure takes the way of any other, which leaves its mark on the node.
+  if (lack && after) return { kind: "change", changes: [{ before, after: fail(after, lack.why, work.now).task }] };
+  return { kind: "change", changes: tried.map((each) => ({ before: each.before, after: each.after })) };
+}
+
+/** Starts the nodes next in line. Without a slot it only reads, to find out whether asking for one is worth it. */
+export function* startNodes(work: Work, head: Task): Observing<Next> {
+  const { active, member } = work;
+  const revision = revisionOf(work, head.revision);
+  const { plan } = revision;
+  if (plan.spec.concurrency === 0) {
+    const message = `Plan ${head.plan} has concurrency: 0, so no node starts. Apply it with 1 or more.`;
+    return { kind: "rest", standing: "blocked", why: { reason: "ConcurrencyZero", message } };
+  }
+  const free = plan.spec.concurrency - active.length;
+  if (free <= 0 || active.some((task) => !inOneWave(task, head))) return { kind: "hold" };
+  const calendar = calendarGate(work, plan);
+  if (calendar.kind === "closed") return restAt(work, calendar);
+
+  const damage = yield* damageSoFar(work);
+  if (damage) return { ...blocked(work, damage), keepSlot: member.begun };
+  const line = work.next.filter((task) => inOneWave(task, head) && !active.some(({ node }) => node === task.node));
+  const chosen = yield* choose(work, plan, line.slice(0, member.slot ? free : 1));
+  if (!Array.isArray(chosen)) return chosen;
+
+  const failing = yield* failingCheck(work.upgrade.resource.spec);
+  if (failing) return blocked(work, failing.why);
+  const lack = yield* lackOfSecrets(revision, head.version, head.hash);
+  if (lack && lack.kind !== "rejected") return nextFor(work, lack);
+  return yield* admit(work, revision, chosen);
+}

@@ -1,0 +1,63 @@
+import { MINUTE } from "../../model/clock.ts";
+import { JOB_STEPS } from "../../model/job-manifest.ts";
+import { type StepMark, stepMarkOf } from "../../model/marks.ts";
+import type { NodeView } from "../../model/observations.ts";
+import type { ActiveTask, TaskChange } from "../../model/records/task.ts";
+import { jobNameOf } from "../node/launch-job.ts";
+import { termsOf } from "../node/steps.ts";
+import { phaseAt, withRun } from "../node/turn.ts";
+import { look, type Observing } from "../observing.ts";
+import { isServer } from "../roles.ts";
+import { revisionOf, type Work } from "./work.ts";
+
+const UNKNOWN_PLAN_TERMS = { deadlineMs: 15 * MINUTE, ttlSeconds: 900 };
+
+function adopt(work: Work, node: NodeView, mark: StepMark): ActiveTask {
+  const { member, rollout, now } = work;
+  const { plan, version, hash, from, attempt, kubernetes, settleMs, tick } = mark;
+  const revision = rollout.plans.find((target) => target.name === plan && target.version === version)?.revision;
+  const terms = revision ? termsOf(revisionOf(work, revision).plan) : { ...UNKNOWN_PLAN_TERMS, kubernetes, settleMs };
+  const step = mark.step === "release" || mark.step === "check" ? "verify" : mark.step;
+  const task: ActiveTask = {
+    ...{ upgrade: member.upgrade, cluster: member.cluster, rolloutId: rollout.id, rank: "0000.0", after: [] },
+    ...{ node: node.name, uid: node.uid, server: isServer(node), plan, revision: revision ?? "", from, version, hash },
+    phase: phaseAt(step),
+    since: now,
+    why: { reason: "InProgress", message: `Node ${node.name} is taken over from another fleetroll.` },
+    run: {
+      ...terms,
+      id: mark.run,
+      revision,
+      tick,
+      step,
+      stepAt: now,
+      attempt,
+      spent: 0,
+      touched: step === "verify",
+      adopted: true,
+    },
+  };
+  const jobStep = JOB_STEPS.find((each) => each === step);
+  if (!jobStep) return task;
+  // The Job may have been made, so its name counts as used.
+  return withRun(task, {
+    job: { name: jobNameOf(task, jobStep), step: jobStep, at: now, confirmed: true, failedPods: 0 },
+  });
+}
+
+/**
+ * The Lease is new, so another pipeline may have worked here meanwhile, and the nodes' marks know better than the
+ * table. A run that it has finished or undone is dropped; one that it left under way is taken over where it stands.
+ */
+export function* takeOver(work: Work): Observing<TaskChange[]> {
+  const nodes = yield* look({ kind: "nodes", which: "all", fresh: true });
+  const own = new Map(work.active.map((task) => [task.node, task]));
+  return nodes.flatMap((node): TaskChange[] => {
+    const [before, mark] = [own.get(node.name), stepMarkOf(node)];
+    if (!mark) return before && before.run.step !== "check" && !before.run.ending ? [{ before }] : [];
+    const { id, step, attempt, ending } = before?.run ?? {};
+    // A node's mark says "upgrade" until there is something to wait for.
+    const same = id === mark.run && attempt !== undefined && attempt >= mark.attempt && (step === mark.step || ending);
+    return same || (id === mark.run && step === "verify") ? [] : [{ before, after: adopt(work, node, mark) }];
+  });
+}

@@ -1,0 +1,96 @@
+import { SECOND } from "../../model/clock.ts";
+import type { JobManifest, JobStep } from "../../model/job-manifest.ts";
+import type { NodeView } from "../../model/observations.ts";
+import type { Plan } from "../../model/plan.ts";
+import type { Why } from "../../model/reasons.ts";
+import type { ActiveTask } from "../../model/records/task.ts";
+import { standing } from "../../model/version.ts";
+import { buildJob, jobName } from "../../recipes/plan-job.ts";
+import { whyRefused } from "../cluster/refusals.ts";
+import type { Observing } from "../observing.ts";
+import { retriesOf } from "../strategy.ts";
+import { insteadOfDisturbing } from "./clearance.ts";
+import { liveJobAmong, type NodeJobs } from "./job-state.ts";
+import { markStep } from "./patches.ts";
+import { cordons } from "./steps.ts";
+import { blockedBy, doing, fail, giveBack, holdOn, type Move, soon, type Turn, toStep, withRun } from "./turn.ts";
+
+/** The Job controller takes a second to close a Job whose pod has succeeded. Much longer is an obstacle. */
+const HANDOVER_MS = 30 * SECOND;
+
+export function jobNameOf({ node, plan, run }: ActiveTask, step: JobStep): string {
+  return jobName({ runId: run.id, node, plan, step, attempt: run.attempt });
+}
+
+export function jobOf(task: ActiveTask, plan: Plan, node: NodeView, step: JobStep, retries: number): JobManifest {
+  const backoffLimit = step === "pull" ? 0 : Math.max(0, retries - task.run.spent);
+  return buildJob({
+    plan,
+    version: task.version,
+    hash: task.hash,
+    node,
+    step,
+    name: jobNameOf(task, step),
+    backoffLimit,
+  });
+}
+
+export function jobRunning(task: ActiveTask, name: string, step: JobStep): Why {
+  const { attempt } = task.run;
+  if (attempt === 1)
+    return { reason: "JobRunning", message: `Job ${name} runs the ${step} step on node ${task.node}.` };
+  const message = `The ${step} Job of node ${task.node} was deleted before it ended. Attempt ${attempt} runs as Job ${name}.`;
+  return { reason: "JobLost", message };
+}
+
+/** A node whose upgrade has begun needs another Job only because the first was lost. */
+function insteadOfRelaunching(turn: Turn): Move | undefined {
+  const { task, node, gate, now } = turn;
+  if (task.run.kubernetes && standing(node.kubeletVersion, task.version) !== "older")
+    return toStep(task, "verify", now);
+  if (gate.kind === "open") return undefined;
+  if (gate.kind === "hold") return holdOn(task, now);
+  const lost = `The upgrade Job of node ${node.name} is gone without a result, and no new one may start: ${gate.why.message}`;
+  if (gate.forGood) return fail(task, { reason: "JobLost", message: lost }, now);
+  return blockedBy(task, { reason: gate.why.reason, message: lost }, { checkAt: gate.opensAt });
+}
+
+function* insteadOfLaunching(turn: Turn, step: JobStep): Observing<Move | undefined> {
+  const { task, gate, now } = turn;
+  if (task.run.touched) return insteadOfRelaunching(turn);
+  if (step === "upgrade") return yield* insteadOfDisturbing(turn);
+  if (gate.kind === "open") return undefined;
+  return gate.kind === "hold" ? holdOn(task, now) : giveBack(task, gate.why, now);
+}
+
+export function* launchJob(turn: Turn, step: JobStep, seen: NodeJobs): Observing<Move> {
+  const { task, node, plan, now, work } = turn;
+  const { run } = task;
+  const instead = yield* insteadOfLaunching(turn, step);
+  if (instead) return instead;
+  if (!plan) throw new Error(`The gate is open for node ${node.name}, whose Plan is unknown`);
+  // Somebody has lifted the cordon since the drain. Only before the first Job, so that no name is used again.
+  if (step === "upgrade" && plan.spec.drain && !node.unschedulable && !run.job && run.attempt === 1) {
+    return toStep(task, "drain", now);
+  }
+
+  const live = liveJobAmong(seen);
+  if (live !== undefined) {
+    const why: Why = {
+      reason: "WaitingForJob",
+      message: `Job ${live} has yet to end on node ${node.name}, and a node never has two.`,
+    };
+    return (now - run.stepAt > HANDOVER_MS ? blockedBy : doing)(task, why, { checkAt: soon(turn, SECOND / 2) });
+  }
+  if (run.refusal?.action === "createJob" && run.deadlineMs !== undefined && now >= run.stepAt + run.deadlineMs) {
+    return fail(task, whyRefused(run.refusal), now);
+  }
+
+  const job = jobOf(task, plan, node, step, retriesOf(work.upgrade.resource.spec));
+  const { name } = job.metadata;
+  const at = run.refusal && run.job && now < run.refusal.retryAt ? run.job.at : now;
+  const launched = withRun(task, { job: { name, step, at, confirmed: false, failedPods: 0 } });
+  return doing(launched, jobRunning(task, name, step), {
+    intents: [...markStep(node, task, step === "upgrade" && cordons(plan)), { kind: "createJob", job }],
+  });
+}

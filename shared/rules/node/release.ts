@@ -1,0 +1,59 @@
+import { SECOND } from "../../model/clock.ts";
+import { CORDON_MARK, cordonIsOurs, STEP_MARK } from "../../model/marks.ts";
+import type { NodeView } from "../../model/observations.ts";
+import type { Why } from "../../model/reasons.ts";
+import type { ActiveTask, Run, Task } from "../../model/records/task.ts";
+import { targetOf } from "../cluster/work.ts";
+import { look, type Observing } from "../observing.ts";
+import { expiries, isLive } from "./job-state.ts";
+import { markReleased } from "./patches.ts";
+import { doing, type Move, withRun } from "./turn.ts";
+
+/** A pod that is being deleted starts nothing, but on a dead node it never goes. */
+const POD_WAIT_MS = 30 * SECOND;
+
+type Ending = NonNullable<Run["ending"]>;
+
+export function withCure(task: Pick<Task, "upgrade" | "cluster" | "node">, why: Why, node: NodeView | null): Why {
+  const cordon = !node?.unschedulable
+    ? "The node is not cordoned."
+    : cordonIsOurs(node)
+      ? "The node stays cordoned."
+      : "The node keeps the cordon that somebody else set.";
+  const cure = `Apply a mended Plan, or: fleetroll retry ${targetOf(task)}`;
+  return { reason: why.reason, message: `${why.message} ${cordon} ${cure}` };
+}
+
+function ended(task: ActiveTask, { phase, reason, message }: Ending, node: NodeView | null): Task {
+  const base = { ...task, phase, run: undefined, blocked: undefined };
+  if (phase === "Pending") return { ...base, why: undefined };
+  return { ...base, why: phase === "Failed" ? withCure(task, { reason, message }, node) : { reason, message } };
+}
+
+/** Ends a run that has not succeeded: its Job goes, then its marks, and its cordon unless the node was touched. */
+export function* releaseNode(task: ActiveTask, end: Ending, node: NodeView | null, now: number): Observing<Move> {
+  const { run } = task;
+  const why: Why = { reason: "Releasing", message: `Letting go of node ${task.node}. ${end.message}` };
+  if (run.unsettled && now < run.unsettled.until) return doing(task, why, { checkAt: run.unsettled.until });
+
+  const seen = yield* look({ kind: "jobs", node: task.node, fresh: run.job !== undefined && !run.touched });
+  const job = seen.jobs.find(({ name, deleting }) => name === run.job?.name && !deleting);
+  const pods = seen.pods.filter((pod) => pod.job === run.job?.name);
+  if (node && !run.touched && run.job?.step === "upgrade" && pods.some(({ started }) => started)) {
+    // The container started after all. Its Job decides from here, or is found to be lost.
+    return { task: withRun(task, { touched: true, step: "upgrade", ending: undefined }), onward: true };
+  }
+  if (job && !job.verdict) {
+    const { namespace, name, uid } = job;
+    return doing(task, why, { intents: [{ kind: "deleteJob", namespace, name, uid }] });
+  }
+  if (node && !run.touched && pods.some(isLive) && now < run.stepAt + POD_WAIT_MS) {
+    return doing(task, why, { checkAt: now + SECOND / 2 });
+  }
+
+  const unmarked = !node || !(STEP_MARK in node.annotations || CORDON_MARK in node.annotations);
+  // With nothing to undo, a node that may not be patched only goes without its failure mark.
+  const patches = !node || (unmarked && run.refusal?.action === "patchNode") ? [] : markReleased(node, task);
+  const intents = [...patches, ...expiries(seen, task)];
+  return intents.length > 0 ? doing(task, why, { intents }) : { task: ended(task, end, node) };
+}

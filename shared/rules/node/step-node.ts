@@ -1,0 +1,120 @@
+import type { NodeView } from "../../model/observations.ts";
+import type { Why } from "../../model/reasons.ts";
+import { type ActiveTask, isActive } from "../../model/records/task.ts";
+import { type Closed, calendarGate, type Gate } from "../cluster/gate.ts";
+import { type Hold, sendBy } from "../cluster/lease.ts";
+import { isHazard, whyRefused } from "../cluster/refusals.ts";
+import { type Order, revisionOf, type Work } from "../cluster/work.ts";
+import { look, type Observing, unlessForbidden } from "../observing.ts";
+import { earliest } from "../timing.ts";
+import { drainNode } from "./drain.ts";
+import { runJob } from "./job.ts";
+import { releaseNode } from "./release.ts";
+import { blockedBy, ending, type Move, soon, type Turn, withRun } from "./turn.ts";
+import { checkAfterNode, succeeded, verifyNode } from "./verify.ts";
+
+export interface NodeMove extends Move {
+  order?: Order;
+}
+
+function closedForGood(why: Why): Closed {
+  return { kind: "closed", standing: "waiting", why, forGood: true };
+}
+
+/** The cluster's gate, narrowed to one node. */
+function gateFor(work: Work, clusterGate: Gate, task: ActiveTask): Gate {
+  const { run } = task;
+  if (run.revision === undefined || task.rolloutId !== work.rollout.id) {
+    return closedForGood({
+      reason: "Superseded",
+      message: `Plan ${task.plan} at ${task.version} is no longer the target.`,
+    });
+  }
+  if (clusterGate.kind === "closed") return clusterGate;
+  if (work.member.skippedNodes?.includes(task.node)) {
+    return closedForGood({ reason: "SkippedByUser", message: `Node ${task.node} was skipped.` });
+  }
+  const failing = work.active.find((other) => other.run.ending?.phase === "Failed") ?? work.failed[0];
+  if ((failing || work.member.failure) && !run.touched) {
+    return closedForGood({ reason: "Queued", message: `${failing ? `Node ${failing.node}` : "A check"} has failed.` });
+  }
+  return clusterGate.kind === "hold" ? clusterGate : calendarGate(work, revisionOf(work, run.revision).plan);
+}
+
+function* nodeOf(task: ActiveTask): Observing<NodeView | null> {
+  const cached = yield* look({ kind: "node", name: task.node });
+  const node = cached?.uid === task.uid ? cached : yield* look({ kind: "node", name: task.node, fresh: true });
+  return node?.uid === task.uid ? node : null;
+}
+
+function* takeStep(turn: Omit<Turn, "node">, node: NodeView | null): Observing<Move> {
+  const { task, now } = turn;
+  const { step, ending: end } = task.run;
+  if (end) return yield* releaseNode(task, end, node, now);
+  if (!node) {
+    if (step === "check") return { task: succeeded(task) };
+    return ending(
+      task,
+      "Skipped",
+      { reason: "NodeGone", message: `Node ${task.node} was deleted from the cluster.` },
+      now,
+    );
+  }
+  switch (step) {
+    case "pull":
+    case "prepare":
+    case "upgrade":
+      return yield* runJob({ ...turn, node }, step);
+    case "drain":
+      return yield* drainNode({ ...turn, node });
+    case "verify":
+      return yield* verifyNode({ ...turn, node });
+    case "check":
+      return yield* checkAfterNode({ ...turn, node });
+    case "release":
+      throw new Error(`Node ${task.node} is being released without an ending`);
+  }
+}
+
+function* takeSteps(turn: Omit<Turn, "node">): Observing<Move> {
+  const node = yield* nodeOf(turn.task);
+  let move = yield* takeStep(turn, node);
+  while (move.onward && isActive(move.task)) move = yield* takeStep({ ...turn, task: move.task }, node);
+  return move;
+}
+
+/** An action that was refused is shown as the obstacle, and is not sent again before its time. */
+function heedRefusal(move: Move, now: number): Move {
+  if (!isActive(move.task) || !move.task.run.refusal) return move;
+  const { refusal } = move.task.run;
+  if (!move.intents?.some(({ kind }) => kind === refusal.action)) {
+    // A TTL that cannot be set is not asked for again.
+    return refusal.action === "expireJob" ? move : { ...move, task: withRun(move.task, { refusal: undefined }) };
+  }
+  const blocked = blockedBy(move.task, whyRefused(refusal));
+  if (now >= refusal.retryAt) return { ...move, ...blocked };
+  return { ...blocked, checkAt: earliest(refusal.retryAt, move.checkAt) };
+}
+
+/** Takes one node in progress as far as it can go on what the cluster shows now. */
+export function* stepNode(work: Work, clusterGate: Gate, hold: Hold, task: ActiveTask): Observing<NodeMove> {
+  const { now } = work;
+  const gate = gateFor(work, clusterGate, task);
+  const plan = task.run.revision === undefined ? undefined : revisionOf(work, task.run.revision).plan;
+  const turn = { work, now, task, plan, gate };
+  const decided = yield* unlessForbidden(takeSteps(turn), (why) => blockedBy(task, why, { checkAt: soon(turn) }));
+  const move = heedRefusal(decided, now);
+  if (!move.intents?.length || !isActive(move.task)) return move;
+
+  const { intents, atOnce } = move;
+  const order: Order = { run: task.run.id, node: task.node, intents, atOnce, expiresAt: sendBy(hold) };
+  if (!intents.some(isHazard)) return { ...move, order };
+  const open = move.task.run.unsettled;
+  const unsettled = { count: (open && open.until > now ? open.count : 0) + 1, until: hold.validUntil };
+  const closesAt = gate.kind === "open" ? gate.until : undefined;
+  return {
+    ...move,
+    task: withRun(move.task, { unsettled }),
+    order: { ...order, expiresAt: Math.min(order.expiresAt, closesAt === undefined ? order.expiresAt : closesAt - 1) },
+  };
+}

@@ -1,0 +1,103 @@
+import { SECOND } from "../../model/clock.ts";
+import { formatDuration } from "../../model/duration.ts";
+import { planLabel } from "../../model/labels.ts";
+import { doneMarkOf, STEP_MARK } from "../../model/marks.ts";
+import type { Why } from "../../model/reasons.ts";
+import type { Task } from "../../model/records/task.ts";
+import { standing } from "../../model/version.ts";
+import { finishLabels } from "../../recipes/plan-steps.ts";
+import { failingCheck } from "../checks.ts";
+import { look, type Observing } from "../observing.ts";
+import { verifyTimeoutMs } from "../strategy.ts";
+import { earliest, lookAgain } from "../timing.ts";
+import { expiries } from "./job-state.ts";
+import { markFinished, markStep, otherFailure } from "./patches.ts";
+import {
+  blockedBy,
+  doing,
+  fail,
+  fairDeadline,
+  type Move,
+  soon,
+  type Turn,
+  toStep,
+  withRun,
+  withWarning,
+} from "./turn.ts";
+
+/** What the node has yet to show. */
+function shortfall({ task, node }: Turn, renewed: boolean): Why | undefined {
+  if (!node.ready) return { reason: "NodeNotReady", message: "is NotReady" };
+  if (!renewed) return { reason: "NodeNotReady", message: "has not renewed its Lease" };
+  const reached = !task.run.kubernetes || ["same", "newer"].includes(standing(node.kubeletVersion, task.version));
+  return reached
+    ? undefined
+    : { reason: "VersionMismatch", message: `reports ${node.kubeletVersion}, not ${task.version}` };
+}
+
+export function* verifyNode(turn: Turn): Observing<Move> {
+  const { node, plan, now, work } = turn;
+  const { run } = turn.task;
+  if (doneMarkOf(node, turn.task.plan)?.run === run.id && !(STEP_MARK in node.annotations)) {
+    return toStep(turn.task, "check", now);
+  }
+  const intents = markStep(node, turn.task, false);
+  const settledAt = run.stepAt + run.settleMs;
+  if (now < settledAt) {
+    const message = `Node ${node.name} is verified after the Plan's postCompleteDelay of ${formatDuration(run.settleMs)}.`;
+    return doing(turn.task, { reason: "Verifying", message }, { intents, checkAt: settledAt });
+  }
+
+  // Ready lingers for a while after a node has died. Renewals are compared with each other, and with no clock.
+  const renewTime = (yield* look({ kind: "nodeLease", node: node.name }))?.renewTime ?? null;
+  const heartbeat = run.heartbeat ?? { at: now, renewTime };
+  const task = withRun(turn.task, { heartbeat });
+  const missing = shortfall(turn, renewTime === null || renewTime !== heartbeat.renewTime);
+  if (!missing) {
+    const labels = plan ? finishLabels(plan, task.version, task.hash) : { [planLabel(task.plan)]: task.hash };
+    const why: Why = { reason: "Verifying", message: `Node ${node.name} is Ready, and is being labelled as finished.` };
+    return doing(task, why, { intents: markFinished(node, task, labels, now) });
+  }
+
+  const timeoutMs = verifyTimeoutMs(work.upgrade.resource.spec);
+  const deadline = fairDeadline(turn, heartbeat.at + timeoutMs);
+  if (now >= deadline) {
+    const message = `Node ${node.name} ${missing.message}, ${formatDuration(timeoutMs)} after its upgrade Job ended. Look at its kubelet's service.`;
+    return fail(task, { reason: missing.reason, message }, now);
+  }
+  const message = `The upgrade Job has ended, and node ${node.name} ${missing.message} so far.`;
+  return doing(
+    task,
+    { reason: "Verifying", message },
+    { intents, checkAt: earliest(soon(turn, SECOND / 2), deadline) },
+  );
+}
+
+export function succeeded(task: Task): Task {
+  return {
+    ...task,
+    phase: "Succeeded",
+    why: undefined,
+    blocked: undefined,
+    run: undefined,
+    logs: undefined,
+    ran: true,
+  };
+}
+
+/** The node is done and back in service, and keeps its slot until the Upgrade's checks pass. */
+export function* checkAfterNode(turn: Turn): Observing<Move> {
+  const { task, node, gate, now, work } = turn;
+  const intents = expiries(yield* look({ kind: "jobs", node: node.name }), task);
+  if (intents.length > 0) return { task, intents };
+
+  const other = otherFailure(node, task.plan);
+  const kept = `Node ${node.name} stays cordoned, because Plan ${other?.plan} failed on it (${other?.reason}).`;
+  const done = succeeded(other ? withWarning(task, kept) : task);
+  if (gate.kind === "closed" && gate.forGood && gate.why.reason !== "RolloutFailed") return { task: done };
+  const failing = yield* failingCheck(work.upgrade.resource.spec, now - task.run.stepAt);
+  if (!failing) return { task: done };
+  const why: Why = { ...failing.why, message: `After node ${node.name}: ${failing.why.message}` };
+  if (failing.timedOut) return { task: done, clusterFailure: why };
+  return blockedBy(task, why, { checkAt: lookAgain(now, task.run.stepAt, SECOND, 10 * SECOND) });
+}

@@ -1,0 +1,67 @@
+import type { CheckResult } from "../model/check-result.ts";
+import { ClusterError } from "../model/errors.ts";
+import type { Answer, Read, ReadKind } from "../model/observations.ts";
+import type { Why } from "../model/reasons.ts";
+import type { Check } from "../model/upgrade.ts";
+
+// A rule that needs to see a cluster is a generator: it yields its questions, and goes on once its handler has had
+// them answered. So it stays pure, and still reads only what its own path through the decision needs.
+
+export interface Witness {
+  read<K extends ReadKind>(read: Read<K>): Promise<Answer<K>>;
+  check(check: Check): Promise<CheckResult>;
+}
+
+/** Resolves once the answer, or the error, is with the rule that asked. */
+export type Question = (witness: Witness) => Promise<void>;
+export type Observing<T> = Generator<Question[], T, void>;
+
+function* ask<T>(put: (witness: Witness) => Promise<T>): Observing<T> {
+  const replies: ({ answer: T } | { error: unknown })[] = [];
+  yield [
+    (witness) =>
+      put(witness).then(
+        (answer) => void replies.push({ answer }),
+        (error: unknown) => void replies.push({ error }),
+      ),
+  ];
+  const [reply] = replies;
+  if (!reply) throw new Error("A rule was resumed before its question was answered");
+  if ("error" in reply) throw reply.error;
+  return reply.answer;
+}
+
+export function look<K extends ReadKind>(read: Read<K> & { kind: K }): Observing<Answer<K>> {
+  return ask((witness) => witness.read<K>(read));
+}
+
+export function evaluate(check: Check): Observing<CheckResult> {
+  return ask((witness) => witness.check(check));
+}
+
+/** Runs rules side by side, so that their questions are asked together. */
+export function* together<T>(rules: Observing<T>[]): Observing<T[]> {
+  const results: T[] = [];
+  let open = [...rules.entries()];
+  while (open.length > 0) {
+    const questions: Question[] = [];
+    open = open.filter(([index, rule]) => {
+      const step = rule.next();
+      if (step.done) results[index] = step.value;
+      else questions.push(...step.value);
+      return !step.done;
+    });
+    if (questions.length > 0) yield questions;
+  }
+  return results;
+}
+
+/** A missing permission holds up only the rule that needed it. */
+export function* unlessForbidden<T>(rule: Observing<T>, otherwise: (why: Why) => T): Observing<T> {
+  try {
+    return yield* rule;
+  } catch (error) {
+    if (!(error instanceof ClusterError) || error.reason !== "Forbidden") throw error;
+    return otherwise({ reason: error.reason, message: error.message });
+  }
+}

@@ -1,0 +1,69 @@
+import { HOSTNAME_LABEL, planLabel } from "../../model/labels.ts";
+import { doneMarkOf, failureMarkOf, stepMarkOf } from "../../model/marks.ts";
+import type { NodeView } from "../../model/observations.ts";
+import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
+import type { Why } from "../../model/reasons.ts";
+import { standing } from "../../model/version.ts";
+import { matches } from "../selectors.ts";
+
+/** A Plan as it applies to one cluster. */
+export interface Goal {
+  plan: Plan;
+  version: string;
+  hash: string;
+  /** The tick of a repeating schedule: a node is done only if it ran for this one. */
+  tick?: number;
+}
+
+export type Need =
+  | { kind: "unselected" | "done" | "upgrade" }
+  /** It has the version already, and still carries the marks, and maybe the cordon, of an unfinished run. */
+  | { kind: "verify" }
+  | { kind: "skip"; why: Why };
+
+function skip(reason: Why["reason"], message: string): Need {
+  return { kind: "skip", why: { reason, message } };
+}
+
+/** Some selectors leave out a node because it is finished. That is not a Plan that selects nothing. */
+function leftOutForBeingDone(node: NodeView, { plan, hash }: Goal): boolean {
+  const label = planLabel(plan.metadata.name);
+  if (node.labels[label] !== hash) return false;
+  const { matchLabels = {}, matchExpressions = [] } = plan.spec.nodeSelector;
+  const keys = [...Object.keys(matchLabels), ...matchExpressions.map(({ key }) => key)];
+  return keys.some((key) => key === label || key in (plan.spec.postCompleteLabels ?? {}));
+}
+
+/** What a Plan has left to do on a node. Planning and starting both go by this one answer. */
+export function needOf(node: NodeView, goal: Goal): Need {
+  const { plan, version, hash, tick } = goal;
+  const { name } = plan.metadata;
+  const label = planLabel(name);
+  if (!matches(plan.spec.nodeSelector, node.labels))
+    return { kind: leftOutForBeingDone(node, goal) ? "done" : "unselected" };
+  if (node.labels[label] === "disabled") {
+    return skip("NodeExcluded", `Node ${node.name} has the label ${label}=disabled. Remove that label to upgrade it.`);
+  }
+  if (!(HOSTNAME_LABEL in node.labels)) {
+    return skip("NodeExcluded", `Node ${node.name} has no ${HOSTNAME_LABEL} label. Add that label to upgrade it.`);
+  }
+
+  const unfinished = stepMarkOf(node)?.plan === name || failureMarkOf(node)?.plan === name;
+  if (!isKubernetesUpgrade(plan)) {
+    const done = node.labels[label] === hash && (tick === undefined || doneMarkOf(node, name)?.tick === tick);
+    return { kind: done && !unfinished ? "done" : "upgrade" };
+  }
+  const reported = standing(node.kubeletVersion, version);
+  if (reported === "same") return { kind: unfinished ? "verify" : "done" };
+  if (reported === "newer") {
+    return skip(
+      "AlreadyNewer",
+      `Node ${node.name} runs ${node.kubeletVersion}, newer than ${version}, and is never downgraded.`,
+    );
+  }
+  if (node.labels[label] !== hash || unfinished) return { kind: "upgrade" };
+  return skip(
+    "LabelledAsDone",
+    `Node ${node.name} is labelled as finished, yet reports ${node.kubeletVersion} and not ${version}. To upgrade it again: kubectl label node ${node.name} ${label}-`,
+  );
+}

@@ -1,0 +1,71 @@
+import { failureMarkOf } from "../../model/marks.ts";
+import type { NodeView } from "../../model/observations.ts";
+import type { Why } from "../../model/reasons.ts";
+import type { Member } from "../../model/records/member.ts";
+import type { Task } from "../../model/records/task.ts";
+import { notReady } from "../node/hazards.ts";
+import { withCure } from "../node/release.ts";
+import type { Need } from "./need.ts";
+
+function isRetried({ retry }: Member, node: string): boolean {
+  return retry === "all" || (retry?.includes(node) ?? false);
+}
+
+/** A failure stands until a person retries or skips the node, or changes what failed. */
+function standingFailure(fresh: Task, node: NodeView, old: Task | undefined): Task | undefined {
+  const same = (other: { revision: string; hash: string }): boolean =>
+    other.revision === fresh.revision && other.hash === fresh.hash;
+  if (old?.phase === "Failed" && same(old)) {
+    return { ...old, rolloutId: fresh.rolloutId, rank: fresh.rank, after: fresh.after };
+  }
+  // One that left the node untouched is not held against it by a pipeline that never saw it.
+  const mark = failureMarkOf(node);
+  if (!mark?.touched || mark.plan !== fresh.plan || !same(mark) || mark.run === old?.forgiven) return undefined;
+  return { ...fresh, phase: "Failed", why: withCure(fresh, mark, node) };
+}
+
+/**
+ * A node's task under one Plan. `fresh` is that task as if nothing had ever happened, and `old` what is recorded for
+ * this very node.
+ */
+export function taskFor(
+  member: Member,
+  node: NodeView,
+  need: Need,
+  fresh: Task,
+  old: Task | undefined,
+): Task | undefined {
+  const inThisRollout = old?.rolloutId === fresh.rolloutId ? old : undefined;
+  const finished = inThisRollout?.phase === "Succeeded" ? inThisRollout : undefined;
+  switch (need.kind) {
+    case "unselected":
+      return finished;
+    case "done":
+      return finished ?? { ...fresh, phase: "Succeeded" };
+    case "skip":
+      return finished ?? { ...fresh, phase: "Skipped", why: need.why };
+    case "upgrade":
+    case "verify":
+      break;
+  }
+  if (member.skippedNodes?.includes(node.name)) {
+    const why: Why = { reason: "SkippedByUser", message: `Node ${node.name} was skipped. A retry takes that back.` };
+    return { ...fresh, phase: "Skipped", why };
+  }
+  const retried = isRetried(member, node.name);
+  const failed = retried ? undefined : standingFailure(fresh, node, old);
+  if (failed) return failed;
+
+  const forgiven = retried ? failureMarkOf(node)?.run : old?.forgiven;
+  const pending: Task = { ...fresh, forgiven, warnings: inThisRollout?.warnings };
+  if (node.ready || fresh.server) return pending;
+  const { reason, message } = notReady(node);
+  return { ...pending, why: { reason, message }, blocked: true };
+}
+
+/** What stays of a task whose node has left the cluster. */
+export function taskWithoutNode(old: Task, now: number): Task {
+  if (old.phase === "Succeeded" || old.why?.reason === "NodeGone") return old;
+  const why: Why = { reason: "NodeGone", message: `Node ${old.node} was deleted from the cluster.` };
+  return { ...old, phase: "Skipped", why, blocked: undefined, since: now };
+}

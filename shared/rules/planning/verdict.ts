@@ -1,0 +1,37 @@
+import type { NodeView } from "../../model/observations.ts";
+import type { Plan } from "../../model/plan.ts";
+import type { Verdict } from "../../model/records/member.ts";
+import { bucketOf, type Task } from "../../model/records/task.ts";
+import { count, listOf } from "../../model/wording.ts";
+import { formatSelector, nearestLabels } from "../selectors.ts";
+
+export function selectsNothing(plan: Plan, nodes: NodeView[]): string {
+  const { nodeSelector } = plan.spec;
+  const labelSets = nodes.map(({ labels }) => labels);
+  const reality = nodes.length > 0 ? nearestLabels(nodeSelector, labelSets) : "the cluster has no nodes";
+  return `Plan ${plan.metadata.name} selects no node with ${formatSelector(nodeSelector)}: ${reality}.`;
+}
+
+/** How a cluster ends or waits when its tasks leave nothing to start. Failed tasks speak for themselves. */
+export function verdictOn(tasks: Task[], emptyPlans: string[]): Verdict | undefined {
+  if (tasks.length === 0) {
+    const message = `${emptyPlans.slice(0, 5).join(" ")} Mend the nodeSelector, or label the nodes.`;
+    return { standing: "unmatched", why: { reason: "NoNodesSelected", message } };
+  }
+  if (tasks.some((task) => ["failed", "active", "todo"].includes(bucketOf(task)))) return undefined;
+  const aside = tasks.find((task) => bucketOf(task) === "aside");
+  if (aside?.why) return { standing: "blocked", why: { ...aside.why, node: aside.node } };
+  if (tasks.some(({ phase }) => phase === "Succeeded")) return { standing: "succeeded" };
+  const why = tasks.find((task) => task.why?.reason === "AlreadyNewer")?.why ?? tasks[0]?.why;
+  return { standing: "skipped", why };
+}
+
+export function skippedNodes(tasks: Task[]): string[] {
+  const byReason = new Map<string, Set<string>>();
+  for (const { phase, why, node } of tasks) {
+    if (phase === "Skipped" && why) byReason.set(why.reason, (byReason.get(why.reason) ?? new Set()).add(node));
+  }
+  return [...byReason].map(
+    ([reason, nodes]) => `Skipped ${count(nodes.size, "node")} as ${reason}: ${listOf([...nodes])}.`,
+  );
+}

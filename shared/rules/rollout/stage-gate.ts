@@ -1,0 +1,74 @@
+import { isoTime } from "../../model/clock.ts";
+import type { Why } from "../../model/reasons.ts";
+import { plansDigest, type Rollout, rolloutName } from "../../model/records/rollout.ts";
+import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import { isExcluded, stagesOf } from "../strategy.ts";
+
+export function pauseOf(upgrade: UpgradeRecord): Why | undefined {
+  const pause = upgrade.pauseAll ?? upgrade.pause;
+  if (!pause) return undefined;
+  const { name } = upgrade.resource.metadata;
+  const [what, cure] = upgrade.pauseAll ? ["Everything", "--all"] : [`Upgrade ${name}`, name];
+  const note = pause.reason ? ` (${pause.reason})` : "";
+  return {
+    reason: "Paused",
+    message: `${what} was paused by ${pause.by} at ${isoTime(pause.at)}${note}. To go on: fleetroll resume ${cure}`,
+  };
+}
+
+/** Why a rollout will start nothing more, short of a retry. */
+export function endOf(upgrade: UpgradeRecord, rollout: Rollout): Why | undefined {
+  const name = rolloutName(rollout);
+  if (upgrade.deletedAt !== undefined || rollout.number <= upgrade.buried) {
+    return { reason: "UpgradeDeleted", message: `Upgrade ${rollout.upgrade} was deleted.` };
+  }
+  if (rollout.number < upgrade.newest) {
+    return { reason: "Superseded", message: `Rollout ${name} was superseded by a newer one.` };
+  }
+  const retry = `To go on: fleetroll retry ${rollout.upgrade}`;
+  if (rollout.phase === "Aborted") return { reason: "Aborted", message: `Rollout ${name} was aborted. ${retry}` };
+  if (rollout.phase !== "Failed") return undefined;
+  return { reason: "RolloutFailed", message: `Rollout ${name} has failed, and starts no further node. ${retry}` };
+}
+
+/** What holds up all stages of a live rollout alike. */
+export function holdOf(upgrade: UpgradeRecord, rollout: Rollout): Why | undefined {
+  const excluded = rollout.plans.find(({ version }) => isExcluded(upgrade.resource.spec, version));
+  const exclusion: Why | undefined = excluded && {
+    reason: "VersionExcluded",
+    message: `${excluded.version}, the target of Plan ${excluded.name}, is in the Upgrade's excludeVersions. Nothing starts until there is another target.`,
+  };
+  return pauseOf(upgrade) ?? exclusion ?? rollout.held;
+}
+
+export function isApproved(rollout: Rollout, stage: string): boolean {
+  return rollout.stages.find(({ name }) => name === stage)?.approval?.plans === plansDigest(rollout);
+}
+
+/** Why a stage's own turn has not come. */
+export function turnOf(upgrade: UpgradeRecord, rollout: Rollout, stageName: string): Why | undefined {
+  for (const stage of stagesOf(upgrade.resource.spec)) {
+    if (stage.name !== stageName) {
+      if (rollout.stages.some(({ name, passedAt }) => name === stage.name && passedAt !== undefined)) continue;
+      return { reason: "WaitingForStage", message: `Stage ${stageName} comes after stage ${stage.name}.` };
+    }
+    if (!stage.approval || isApproved(rollout, stageName)) return undefined;
+    const voided = rollout.stages.some(({ name, approval }) => name === stageName && approval);
+    const state = voided ? "needs approval again, because its Plans have changed" : "needs approval";
+    return {
+      reason: "ApprovalNeeded",
+      message: `Stage ${stageName} ${state}. To give it: fleetroll approve ${rollout.upgrade} ${stageName}`,
+    };
+  }
+  return { reason: "WaitingForStage", message: `Stage ${stageName} is gone, and its clusters are being sorted anew.` };
+}
+
+/** Why no node may start in this stage's clusters. The rollout and its clusters both go by this one answer. */
+export function stageGate(upgrade: UpgradeRecord, rollout: Rollout, stage: string): Why | undefined {
+  return endOf(upgrade, rollout) ?? holdOf(upgrade, rollout) ?? turnOf(upgrade, rollout, stage);
+}
+
+/** Something was applied that the rollout has yet to take in. It lasts a moment. */
+export function isCatchingUp(upgrade: UpgradeRecord, rollout: Rollout): boolean {
+  return rollout.generation !== upgrade.generation || rollout.enrolling !== undefined;
+}

@@ -1,0 +1,72 @@
+import type { Message } from "../model/messages.ts";
+import { STANDINGS, type Standing } from "../model/records/member.ts";
+import { BUCKETS, type Bucket } from "../model/records/task.ts";
+import type { Key } from "../store/store.ts";
+
+// The layout of the state table. No name can contain "#".
+
+export interface Range {
+  partition: string;
+  prefix: string;
+}
+
+function padded(number: number, width: number): string {
+  return String(number).padStart(width, "0");
+}
+
+export const keys = {
+  settings: (): Key => ({ partition: "settings", sort: "pipeline" }),
+  plan: (name: string): Key => ({ partition: "plans", sort: name }),
+  revision: (digest: string): Key => ({ partition: "revisions", sort: digest }),
+  secret: (namespace: string, name: string): Key => ({ partition: "secrets", sort: `${name}#${namespace}` }),
+  channel: (digest: string): Key => ({ partition: "channels", sort: digest }),
+  upgrade: (name: string): Key => ({ partition: "upgrades", sort: name }),
+  resolution: (upgrade: string): Key => ({ partition: `upgrade#${upgrade}`, sort: "resolution" }),
+  rollout: (upgrade: string, number: number): Key => ({
+    partition: `upgrade#${upgrade}`,
+    sort: `rollout#${padded(number, 8)}`,
+  }),
+  tally: (upgrade: string, number: number): Key => ({ partition: `upgrade#${upgrade}`, sort: `tally#${number}` }),
+  slots: (upgrade: string, pool: string): Key => ({ partition: `upgrade#${upgrade}`, sort: `slots#${pool}` }),
+  cluster: (name: string): Key => ({ partition: "clusters", sort: name }),
+  identity: (uid: string): Key => ({ partition: "identities", sort: uid }),
+  credential: (cluster: string): Key => ({ partition: `cluster#${cluster}`, sort: "credential" }),
+  claim: (cluster: string): Key => ({ partition: `cluster#${cluster}`, sort: "claim" }),
+  member: (upgrade: string, cluster: string): Key => ({ partition: `cluster#${cluster}`, sort: `member#${upgrade}` }),
+  event: (at: number, id: string): Key => ({ partition: "events", sort: `${padded(at, 15)}#${id}` }),
+};
+
+function whole(partition: string): Range {
+  return { partition, prefix: "" };
+}
+
+export const ranges = {
+  plans: whole("plans"),
+  revisions: whole("revisions"),
+  upgrades: whole("upgrades"),
+  clusters: whole("clusters"),
+  events: whole("events"),
+  /** In every namespace. */
+  secrets: (name?: string): Range => ({ partition: "secrets", prefix: name === undefined ? "" : `${name}#` }),
+  rollouts: (upgrade: string): Range => ({ partition: `upgrade#${upgrade}`, prefix: "rollout#" }),
+  members: (cluster: string): Range => ({ partition: `cluster#${cluster}`, prefix: "member#" }),
+  tasks: (upgrade: string, cluster: string, bucket?: Bucket): Range => ({
+    partition: `cluster#${cluster}`,
+    prefix: `task#${upgrade}#${bucket ? `${BUCKETS.indexOf(bucket)}#` : ""}`,
+  }),
+  roster: (upgrade: string, rollout: number, standing?: Standing, stage?: string): Range => ({
+    partition: `roster#${upgrade}#${rollout}`,
+    prefix: standing ? `${padded(STANDINGS.indexOf(standing), 2)}#${stage === undefined ? "" : `${stage}#`}` : "",
+  }),
+};
+
+/** The message that makes a handler look at an overdue record. */
+export function wakerOf({ partition, sort }: Key): Message | undefined {
+  const [owner, name = ""] = partition.split("#");
+  const [kind, detail = ""] = sort.split("#");
+  if (partition === "clusters") return { type: "observe-cluster", cluster: sort };
+  if (owner === "cluster" && kind === "member") return { type: "step-cluster", upgrade: detail, cluster: name };
+  if (owner === "upgrade" && kind === "resolution") return { type: "resolve-channel", upgrade: name };
+  if (owner === "upgrade" && kind === "rollout") return { type: "advance-rollout", upgrade: name };
+  return undefined;
+}

@@ -1,0 +1,109 @@
+import * as z from "zod";
+import { digestOf } from "../model/digest.ts";
+import type { Message } from "../model/messages.ts";
+import {
+  type Claim,
+  type ClusterRecord,
+  type CredentialRecord,
+  claimSchema,
+  clusterRecordSchema,
+  credentialRecordSchema,
+  type Identity,
+  identitySchema,
+} from "../model/records/cluster-record.ts";
+import { type Event, eventSchema } from "../model/records/event.ts";
+import { type Member, memberSchema, standingSchema } from "../model/records/member.ts";
+import {
+  type PlanRecord,
+  planRecordSchema,
+  type Revision,
+  revisionSchema,
+  type SecretRecord,
+  secretRecordSchema,
+} from "../model/records/plan-record.ts";
+import { type Rollout, rolloutSchema } from "../model/records/rollout.ts";
+import { bucketOf, type Task, taskSchema } from "../model/records/task.ts";
+import {
+  type Channel,
+  channelSchema,
+  type Resolution,
+  resolutionSchema,
+  type Settings,
+  settingsSchema,
+  type UpgradeRecord,
+  upgradeRecordSchema,
+} from "../model/records/upgrade-record.ts";
+import { keys, ranges } from "./keys.ts";
+import type { Kind, Timer } from "./table.ts";
+
+function timer(due: number | undefined, message: Message): Timer | undefined {
+  return due === undefined ? undefined : { due, message };
+}
+
+export const SETTINGS: Kind<Settings> = { schema: settingsSchema, key: keys.settings };
+export const PLAN: Kind<PlanRecord> = { schema: planRecordSchema, key: (r) => keys.plan(r.resource.metadata.name) };
+export const REVISION: Kind<Revision> = { schema: revisionSchema, key: (r) => keys.revision(r.digest) };
+export const SECRET: Kind<SecretRecord> = { schema: secretRecordSchema, key: (r) => keys.secret(r.namespace, r.name) };
+export const CHANNEL: Kind<Channel> = { schema: channelSchema, key: (r) => keys.channel(digestOf(r.url, 32)) };
+export const CREDENTIAL: Kind<CredentialRecord> = {
+  schema: credentialRecordSchema,
+  key: (r) => keys.credential(r.cluster),
+};
+export const IDENTITY: Kind<Identity> = { schema: identitySchema, key: (r) => keys.identity(r.uid) };
+export const CLAIM: Kind<Claim> = { schema: claimSchema, key: (r) => keys.claim(r.cluster) };
+export const EVENT: Kind<Event> = { schema: eventSchema, key: (r) => keys.event(r.at, r.id) };
+
+export const UPGRADE: Kind<UpgradeRecord> = {
+  schema: upgradeRecordSchema,
+  key: (r) => keys.upgrade(r.resource.metadata.name),
+};
+
+export const RESOLUTION: Kind<Resolution> = {
+  schema: resolutionSchema,
+  key: (r) => keys.resolution(r.upgrade),
+  timer: ({ due, upgrade }) => timer(due, { type: "resolve-channel", upgrade }),
+};
+
+export const ROLLOUT: Kind<Rollout> = {
+  schema: rolloutSchema,
+  key: (r) => keys.rollout(r.upgrade, r.number),
+  timer: ({ due, upgrade }) => timer(due, { type: "advance-rollout", upgrade }),
+};
+
+export const CLUSTER: Kind<ClusterRecord> = {
+  schema: clusterRecordSchema,
+  key: (r) => keys.cluster(r.name),
+  timer: ({ due, name }) => timer(due, { type: "observe-cluster", cluster: name }),
+};
+
+export const MEMBER: Kind<Member> = {
+  schema: memberSchema,
+  key: (r) => keys.member(r.upgrade, r.cluster),
+  timer: ({ due, upgrade, cluster }) => timer(due, { type: "step-cluster", upgrade, cluster }),
+};
+
+export const TASK: Kind<Task> = {
+  schema: taskSchema,
+  key(task) {
+    const { partition, prefix } = ranges.tasks(task.upgrade, task.cluster, bucketOf(task));
+    return { partition, sort: `${prefix}${task.rank}#${task.node} ${task.plan}` };
+  },
+};
+
+const rosterEntrySchema = z.object({
+  upgrade: z.string(),
+  rollout: z.number(),
+  standing: standingSchema,
+  stage: z.string(),
+  cluster: z.string(),
+});
+export type RosterEntry = z.infer<typeof rosterEntrySchema>;
+
+/** An index of members by standing, so that nobody reads the whole fleet to find the next cluster. */
+export const ROSTER: Kind<RosterEntry> = {
+  schema: rosterEntrySchema,
+  key(entry) {
+    const { partition, prefix } = ranges.roster(entry.upgrade, entry.rollout, entry.standing, entry.stage);
+    return { partition, sort: `${prefix}${entry.cluster}` };
+  },
+};

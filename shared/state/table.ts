@@ -1,0 +1,86 @@
+import * as z from "zod";
+import { UserError } from "../model/errors.ts";
+import type { Message } from "../model/messages.ts";
+import type { Counters, Item, Key, Query, Store } from "../store/store.ts";
+
+export const RECORD_FORMAT = 1;
+const PAGE = 500;
+
+/** One kind of record: its shape, where it lives, and whom to wake when it is due. */
+export interface Kind<T> {
+  schema: z.ZodType<T>;
+  key(record: T): Key;
+  timer?(record: T): Timer | undefined;
+}
+
+export interface Timer {
+  due: number;
+  message: Message;
+}
+
+export interface RecordPage<T> {
+  records: T[];
+  next?: string;
+}
+
+/** Typed records over the store. Records that come from here are never changed in place. */
+export interface Table {
+  get<T extends object>(kind: Kind<T>, key: Key): Promise<T | undefined>;
+  /** Up to `limit` records, however the store pages them. */
+  page<T extends object>(kind: Kind<T>, query: Query): Promise<RecordPage<T>>;
+  all<T extends object>(kind: Kind<T>, query: Omit<Query, "limit">): Promise<T[]>;
+  counters(key: Key): Promise<Counters>;
+  /** The revision at which this very object was read or written. */
+  revisionOf(record: object): string;
+  remember(record: object, revision: string): void;
+}
+
+const formatSchema = z.object({ format: z.number() });
+
+export function createTable(store: Store): Table {
+  const revisions = new WeakMap<object, string>();
+
+  function parse<T extends object>(kind: Kind<T>, item: Item): T {
+    const { format } = formatSchema.parse(item.value);
+    if (format > RECORD_FORMAT) {
+      throw new UserError(
+        `The record ${item.key.partition}/${item.key.sort} has format ${format}, which only a newer fleetroll can read. Upgrade fleetroll.`,
+      );
+    }
+    const record = kind.schema.parse(item.value);
+    revisions.set(record, item.revision);
+    return record;
+  }
+
+  async function page<T extends object>(kind: Kind<T>, query: Query): Promise<RecordPage<T>> {
+    const records: T[] = [];
+    let after = query.after;
+    do {
+      const { items, next } = await store.query({
+        ...query,
+        after,
+        limit: Math.min(PAGE, query.limit - records.length),
+      });
+      for (const item of items) records.push(parse(kind, item));
+      after = next;
+    } while (after !== undefined && records.length < query.limit);
+    return { records, next: after };
+  }
+
+  return {
+    async get(kind, key) {
+      const item = await store.get(key);
+      return item && parse(kind, item);
+    },
+    page,
+    all: async (kind, query) => (await page(kind, { ...query, limit: Number.POSITIVE_INFINITY })).records,
+    counters: (key) => store.counters(key),
+    revisionOf(record) {
+      const revision = revisions.get(record);
+      if (revision === undefined)
+        throw new Error("A write is conditional on a record that was not read from the table");
+      return revision;
+    },
+    remember: (record, revision) => void revisions.set(record, revision),
+  };
+}
