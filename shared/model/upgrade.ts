@@ -86,7 +86,7 @@ const stageSchema = closedObject({
   soak: durationSchema.optional(),
 });
 
-const notificationSchema = closedObject({
+export const notificationSchema = closedObject({
   webhook: endpointSchema.optional(),
   slack: closedObject({ secret: objectNameSchema }).optional(),
   secret: objectNameSchema.optional(),

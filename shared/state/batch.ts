@@ -59,8 +59,9 @@ export class Batch {
     this.#set(kind.key(before), { type: "delete", key: kind.key(before), expect: this.#expect(before) });
   }
 
-  /** A later write to the same key takes its place. */
+  /** A write to the same key takes its place, whichever comes first. */
   discard(key: Key): void {
+    if (this.#writes.get(idOf(key))?.type === "put") return;
     this.#set(key, { type: "delete", key, expect: "any" });
   }
 

@@ -28,6 +28,7 @@ export const keys = {
   }),
   tally: (upgrade: string, number: number): Key => ({ partition: `upgrade#${upgrade}`, sort: `tally#${number}` }),
   slots: (upgrade: string, pool: string): Key => ({ partition: `upgrade#${upgrade}`, sort: `slots#${pool}` }),
+  delivery: (upgrade: string, id: string): Key => ({ partition: `upgrade#${upgrade}`, sort: `delivery#${id}` }),
   cluster: (name: string): Key => ({ partition: "clusters", sort: name }),
   identity: (uid: string): Key => ({ partition: "identities", sort: uid }),
   credential: (cluster: string): Key => ({ partition: `cluster#${cluster}`, sort: "credential" }),
@@ -68,5 +69,6 @@ export function wakerOf({ partition, sort }: Key): Message | undefined {
   if (owner === "cluster" && kind === "member") return { type: "step-cluster", upgrade: detail, cluster: name };
   if (owner === "upgrade" && kind === "resolution") return { type: "resolve-channel", upgrade: name };
   if (owner === "upgrade" && kind === "rollout") return { type: "advance-rollout", upgrade: name };
+  if (owner === "upgrade" && kind === "delivery") return { type: "notify", upgrade: name, delivery: detail };
   return undefined;
 }

@@ -11,7 +11,7 @@ import {
   type Identity,
   identitySchema,
 } from "../model/records/cluster-record.ts";
-import { type Event, eventSchema } from "../model/records/event.ts";
+import { deliverySchema, type Event, type EventDelivery, eventSchema } from "../model/records/event.ts";
 import { type Member, memberSchema, standingSchema } from "../model/records/member.ts";
 import {
   type PlanRecord,
@@ -68,6 +68,12 @@ export const ROLLOUT: Kind<Rollout> = {
   schema: rolloutSchema,
   key: (r) => keys.rollout(r.upgrade, r.number),
   timer: ({ due, upgrade }) => timer(due, { type: "advance-rollout", upgrade }),
+};
+
+export const DELIVERY: Kind<EventDelivery> = {
+  schema: deliverySchema,
+  key: (r) => keys.delivery(r.upgrade, r.event.id),
+  timer: ({ due, upgrade, event }) => timer(due, { type: "notify", upgrade, delivery: event.id }),
 };
 
 export const CLUSTER: Kind<ClusterRecord> = {

@@ -7,9 +7,10 @@ import { keys, ranges } from "./keys.ts";
 import { CLAIM, MEMBER, ROSTER, type RosterEntry, TASK } from "./kinds.ts";
 import type { Table } from "./table.ts";
 
-/** The most writes that one `putMember` adds to a batch, apart from counters that members share. */
-export const WRITES_PER_MEMBER = 4;
-const TASKS_PER_BATCH = 40;
+/** Each takes up to five writes and a condition, and they share their counters. */
+export const MEMBERS_PER_BATCH = 12;
+/** Leaves room in a transaction for one more task, the member and their events. */
+const TASK_WRITES_PER_BATCH = 70;
 
 function entryOf({ upgrade, rollout, standing, stage, cluster }: Member): RosterEntry {
   return { upgrade, rollout, standing, stage, cluster };
@@ -45,34 +46,37 @@ export function putMember(batch: Batch, after: Member | undefined, before: Membe
   if (before?.slot && !after?.slot) batch.discard(keys.claim(before.cluster));
 }
 
-function putTasks(batch: Batch, changes: TaskChange[]): void {
-  for (const { before } of changes) if (before) batch.discard(TASK.key(before));
-  for (const { after } of changes) if (after) batch.overwrite(TASK, after);
+export interface MemberWrite {
+  before: Member;
+  after: Member;
+  changes: TaskChange[];
+  /** Adds what belongs in the same transaction as one task's change. */
+  withChange?(batch: Batch, change: TaskChange): void;
+  /** Adds what belongs in the same transaction as the member's own change. */
+  withMember?(batch: Batch): void;
 }
 
 /**
  * Writes a member with its tasks. Every part is conditional on the member, which makes this the cluster's one writer.
  * Changes that do not fit one transaction go ahead in parts, and the member's own change comes with the last.
  */
-export async function saveMember(
-  state: State,
-  work: { before: Member; after: Member; changes: TaskChange[] },
-  complete: (batch: Batch) => void,
-): Promise<boolean> {
-  let current = work.before;
-  let done = 0;
-  for (; work.changes.length - done > TASKS_PER_BATCH; done += TASKS_PER_BATCH) {
-    const batch = new Batch(state);
-    const unchanged = { ...current };
-    putMember(batch, unchanged, current);
-    putTasks(batch, work.changes.slice(done, done + TASKS_PER_BATCH));
-    if (!(await batch.commit())) return false;
-    current = unchanged;
+export async function saveMember(state: State, write: MemberWrite): Promise<boolean> {
+  let current = write.before;
+  let batch = new Batch(state);
+  for (const change of write.changes) {
+    if (batch.size >= TASK_WRITES_PER_BATCH) {
+      const unchanged = { ...current };
+      putMember(batch, unchanged, current);
+      if (!(await batch.commit())) return false;
+      current = unchanged;
+      batch = new Batch(state);
+    }
+    if (change.before) batch.discard(TASK.key(change.before));
+    if (change.after) batch.overwrite(TASK, change.after);
+    write.withChange?.(batch, change);
   }
-  const batch = new Batch(state);
-  putMember(batch, { ...work.after }, current);
-  putTasks(batch, work.changes.slice(done));
-  complete(batch);
+  putMember(batch, { ...write.after }, current);
+  write.withMember?.(batch);
   return batch.commit();
 }
 

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { clusterSpecSchema } from "../cluster.ts";
+import { CLUSTER_NAME_LABEL, type Labels } from "../labels.ts";
 import { whySchema } from "../reasons.ts";
 
 export const inventorySchema = z.object({
@@ -26,6 +27,8 @@ export const clusterRecordSchema = z.object({
   credentialExpiresAt: z.number().optional(),
   expiryReported: z.boolean().optional(),
   importedAt: z.number(),
+  /** Only `run` has imported it. */
+  fromRun: z.boolean().optional(),
   inventory: inventorySchema.optional(),
   /** Why the last look failed. */
   problem: whySchema.extend({ since: z.number() }).optional(),
@@ -34,6 +37,10 @@ export const clusterRecordSchema = z.object({
   due: z.number().optional(),
 });
 export type ClusterRecord = z.infer<typeof clusterRecordSchema>;
+
+export function labelsOf({ name, labels }: Pick<ClusterRecord, "name" | "labels">): Labels {
+  return { ...labels, [CLUSTER_NAME_LABEL]: name };
+}
 
 export const credentialRecordSchema = z.object({ cluster: z.string(), sealed: z.string() });
 export type CredentialRecord = z.infer<typeof credentialRecordSchema>;

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { reasonSchema } from "../reasons.ts";
-import { NOTIFY_EVENTS } from "../upgrade.ts";
+import { NOTIFY_EVENTS, notificationSchema } from "../upgrade.ts";
 
 /** Beside those that can be notified, what only the audit trail keeps. */
 export const eventTypeSchema = z.enum([
@@ -40,3 +40,14 @@ export const eventSchema = z.object({
 
 export type Event = z.infer<typeof eventSchema>;
 export type NewEvent = Omit<Event, "id" | "at">;
+
+/** An event on its way to those who asked for it. */
+export const deliverySchema = z.object({
+  upgrade: z.string(),
+  event: eventSchema,
+  /** Those that have yet to take it. */
+  targets: z.array(notificationSchema),
+  attempts: z.number(),
+  due: z.number(),
+});
+export type EventDelivery = z.infer<typeof deliverySchema>;

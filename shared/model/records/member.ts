@@ -15,6 +15,8 @@ export const STANDINGS = [
   /** A node can start as soon as the cluster has a slot. */
   "ready",
   "looking",
+  /** It had failed, and counts as failed until it has been looked at again. */
+  "rechecking",
   /** Its stage is not open. */
   "waiting",
   /** No Plan selects any of its nodes. */
@@ -34,6 +36,7 @@ const PHASES: Record<Standing, ClusterPhase> = {
   halted: "Blocked",
   ready: "Pending",
   looking: "Pending",
+  rechecking: "Pending",
   waiting: "Pending",
   unmatched: "Skipped",
   skipped: "Skipped",
@@ -60,6 +63,8 @@ export type Verdict = z.infer<typeof verdictSchema>;
 
 /** The stage of a selected cluster that matches none. */
 export const NO_STAGE = "";
+/** The stage of a cluster that was selected, and is not any more. No real stage can have this name. */
+export const LEFT = "-";
 
 /** One cluster under one Upgrade. It outlives rollouts, so that a slot and a cordon pass to the next one. */
 export const memberSchema = z.object({

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { digestOf } from "../digest.ts";
 import { rolloutPhaseSchema } from "../phases.ts";
-import { whySchema } from "../reasons.ts";
+import { reasonSchema, whySchema } from "../reasons.ts";
 import type { Standing } from "./member.ts";
 
 const targetPlanSchema = z.object({
@@ -54,6 +54,8 @@ export const rolloutSchema = z.object({
   stages: z.array(stageRecordSchema),
   /** When clusters were last sent to be planned. */
   wokenAt: z.number().optional(),
+  /** What holds up all of its stages, as its clusters in progress were last told. */
+  told: reasonSchema.optional(),
   succeededOnce: z.boolean().optional(),
   due: z.number().optional(),
 });

@@ -37,6 +37,8 @@ export const resolutionSchema = z.object({
   waiting: whySchema.extend({ since: z.number() }).optional(),
   stallReported: z.boolean().optional(),
   warnings: z.array(z.string()),
+  /** Targets whose rollouts failed or were aborted. A channel that comes back to one does not start it again. */
+  barred: z.array(z.string()).optional(),
   /** Ticks of this schedule up to that time have been answered. */
   ticks: z.object({ schedule: z.string(), through: z.number() }).optional(),
   due: z.number().optional(),

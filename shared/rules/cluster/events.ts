@@ -22,6 +22,7 @@ export function memberEvents(before: Member, after: Member): NewEvent[] {
     ];
   }
   if (after.standing === before.standing) return [];
+  if (before.standing === "rechecking" && before.why?.message === after.why?.message) return [];
   if (after.standing === "failed")
     return [{ ...place, type: "Failed", message: `Cluster ${after.cluster} has failed. ${words}` }];
   if (after.standing !== "succeeded" || !after.begun || before.standing === "looking") return [];

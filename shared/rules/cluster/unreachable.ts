@@ -45,6 +45,10 @@ export function whenUnreachable(situation: Omit<Situation, "revisions">, active:
     if (isFinal(member.standing) && member.retry === undefined) {
       return only({ ...freed, replan: false, unreachableSince: undefined, due: undefined });
     }
+    // Silence is no sign that a failure has cleared.
+    if (member.standing === "rechecking") {
+      return only({ ...freed, standing: "failed", replan: false, unreachableSince: undefined, due: undefined });
+    }
     const gate = gateOf(situation);
     if (gate.kind === "closed" && gate.forGood) return only(settle(freed, now, restAt(situation, gate)));
     return only(

@@ -1,0 +1,29 @@
+import type { Member } from "../shared/model/records/member.ts";
+import type { TaskChange } from "../shared/model/records/task.ts";
+import type { State } from "../shared/state/batch.ts";
+import type { Vault } from "../shared/vault/vault.ts";
+import type { ChannelOptions, ChannelReading } from "../shared/web-calls/channel.ts";
+import type { WebAnswer, WebProblem, WebRequest } from "../shared/web-calls/request.ts";
+import type { Links } from "./links.ts";
+
+/** What handlers ask of servers other than the clusters. Neither call throws. */
+export interface Web {
+  readChannel(url: string, options: ChannelOptions): Promise<ChannelReading>;
+  request(url: URL, request: WebRequest): Promise<WebAnswer | WebProblem>;
+}
+
+export interface Progress {
+  member: Member;
+  changes: TaskChange[];
+}
+
+/** Everything that a handler may use. Only whoever puts one together knows where the pipeline lives. */
+export interface Context extends State {
+  vault: Vault;
+  links: Links;
+  web: Web;
+  /** This pipeline's name in the clusters' Leases. */
+  holder: string;
+  /** Told of each change to a cluster's part in a rollout, once it is written. */
+  onProgress?(progress: Progress): void;
+}

@@ -1,0 +1,135 @@
+import type { ClusterLink } from "../shared/model/cluster-link.ts";
+import type { Credential } from "../shared/model/credential.ts";
+import { ClusterError } from "../shared/model/errors.ts";
+import type { ClusterRecord } from "../shared/model/records/cluster-record.ts";
+import { keys } from "../shared/state/keys.ts";
+import { CREDENTIAL } from "../shared/state/kinds.ts";
+import { openCredential } from "../shared/state/sealed.ts";
+import type { Table } from "../shared/state/table.ts";
+import type { Vault } from "../shared/vault/vault.ts";
+
+const MOST_IDLE = 64;
+
+/** Observes and acts. The pool decides when to watch and when to close. */
+export type BorrowedLink = Pick<ClusterLink, "read" | "act">;
+
+interface Keys {
+  table: Table;
+  vault: Vault;
+}
+
+interface Entry {
+  credentialId: string;
+  link?: Promise<ClusterLink>;
+  users: number;
+  watch?: { upgrade: string; stop: Promise<() => void> };
+}
+
+/** Connections to clusters, kept alive between messages. A credential is decrypted only when a link is first used. */
+export class Links {
+  /** A link of the caller's own, to close when done. */
+  readonly connect: (credential: Credential) => ClusterLink;
+  readonly #onChange: ((cluster: string, upgrade: string) => void) | undefined;
+  readonly #entries = new Map<string, Entry>();
+  /** The least recently used comes first. */
+  readonly #idle = new Set<string>();
+
+  /** Without `onChange`, nothing is watched. */
+  constructor(connect: (credential: Credential) => ClusterLink, onChange?: (cluster: string, upgrade: string) => void) {
+    this.connect = connect;
+    this.#onChange = onChange;
+  }
+
+  async use<T>(source: Keys, cluster: ClusterRecord, work: (link: BorrowedLink) => Promise<T>): Promise<T> {
+    const entry = this.#entryOf(cluster);
+    const link = (): Promise<ClusterLink> => this.#linkOf(source, cluster.name, entry);
+    entry.users++;
+    try {
+      return await work({
+        read: async (read) => (await link()).read(read),
+        act: async (action, expiresAt) => (await link()).act(action, expiresAt),
+      });
+    } finally {
+      entry.users--;
+      this.#release(cluster.name, entry);
+    }
+  }
+
+  /** Turns the cluster's changes into nudges for the Upgrade that has nodes in progress there. */
+  async follow(source: Keys, cluster: ClusterRecord, upgrade: string): Promise<void> {
+    const onChange = this.#onChange;
+    if (!onChange) return;
+    const entry = this.#entryOf(cluster);
+    if (entry.watch?.upgrade === upgrade) return;
+    stopWatching(entry);
+    const link = this.#linkOf(source, cluster.name, entry);
+    entry.watch = { upgrade, stop: link.then((opened) => opened.watch(() => onChange(cluster.name, upgrade))) };
+    await entry.watch.stop.catch(() => stopWatching(entry));
+  }
+
+  unfollow(cluster: string, upgrade: string): void {
+    const entry = this.#entries.get(cluster);
+    if (entry?.watch?.upgrade !== upgrade) return;
+    stopWatching(entry);
+    this.#release(cluster, entry);
+  }
+
+  close(): void {
+    for (const entry of this.#entries.values()) close(entry);
+    this.#entries.clear();
+    this.#idle.clear();
+  }
+
+  #entryOf({ name, credentialId }: ClusterRecord): Entry {
+    this.#idle.delete(name);
+    const known = this.#entries.get(name);
+    if (known?.credentialId === credentialId) return known;
+    const entry: Entry = { credentialId, users: 0 };
+    this.#entries.set(name, entry);
+    if (known) this.#release(name, known);
+    return entry;
+  }
+
+  #linkOf({ table, vault }: Keys, name: string, entry: Entry): Promise<ClusterLink> {
+    const open = async (): Promise<ClusterLink> => {
+      const record = await table.get(CREDENTIAL, keys.credential(name));
+      if (!record) throw new ClusterError("Unauthorized", `Cluster ${name} has no credential. Import it again.`);
+      return this.connect(await openCredential(vault, record));
+    };
+    entry.link ??= open().catch((error: unknown) => {
+      entry.link = undefined;
+      throw error;
+    });
+    return entry.link;
+  }
+
+  #release(name: string, entry: Entry): void {
+    if (entry.users > 0) return;
+    if (this.#entries.get(name) !== entry) {
+      close(entry);
+      return;
+    }
+    if (entry.watch) return;
+    this.#idle.add(name);
+    for (const oldest of this.#idle) {
+      if (this.#idle.size <= MOST_IDLE) break;
+      const evicted = this.#entries.get(oldest);
+      if (evicted) close(evicted);
+      this.#entries.delete(oldest);
+      this.#idle.delete(oldest);
+    }
+  }
+}
+
+/** A link that could not be opened has nothing to stop or close, and its user has been told why. */
+function nothingToUndo(): void {}
+
+function stopWatching(entry: Entry): void {
+  entry.watch?.stop.then((stop) => stop(), nothingToUndo);
+  entry.watch = undefined;
+}
+
+function close(entry: Entry): void {
+  stopWatching(entry);
+  entry.link?.then((link) => link.close(), nothingToUndo);
+}

@@ -1,0 +1,38 @@
+import type { CheckResult } from "../shared/model/check-result.ts";
+import { canonicalJson } from "../shared/model/digest.ts";
+import type { Answer, Read, ReadKind } from "../shared/model/observations.ts";
+import type { ClusterRecord } from "../shared/model/records/cluster-record.ts";
+import type { Observing, Witness } from "../shared/rules/observing.ts";
+import { evaluateCheck } from "./checks/evaluate-check.ts";
+import type { Context } from "./context.ts";
+import type { BorrowedLink } from "./links.ts";
+
+type Answers = { [K in ReadKind]?: Map<string, Promise<Answer<K>>> };
+
+function once<T>(known: Map<string, Promise<T>>, key: string, ask: () => Promise<T>): Promise<T> {
+  const answer = known.get(key) ?? ask();
+  known.set(key, answer);
+  return answer;
+}
+
+/** Asks each question once, so that one decision sees one world however many of its rules look. */
+export function witnessOf(context: Context, cluster: ClusterRecord, link: BorrowedLink): Witness {
+  const answers: Answers = {};
+  const checks = new Map<string, Promise<CheckResult>>();
+  return {
+    read<K extends ReadKind>(read: Read<K>): Promise<Answer<K>> {
+      const ofKind: { [P in K]?: Map<string, Promise<Answer<P>>> } = answers;
+      const known = ofKind[read.kind] ?? new Map<string, Promise<Answer<K>>>();
+      ofKind[read.kind] = known;
+      return once(known, canonicalJson(read), () => link.read(read));
+    },
+    check: (check) => once(checks, check.name, () => evaluateCheck(context, check, cluster, link)),
+  };
+}
+
+export async function observe<T>(rule: Observing<T>, witness: Witness): Promise<T> {
+  for (let step = rule.next(); ; step = rule.next()) {
+    if (step.done) return step.value;
+    await Promise.all(step.value.map((question) => question(witness)));
+  }
+}
