@@ -36,6 +36,7 @@ const PERMISSIONS: Record<CallKind, [verb: string, resource: string]> = {
   warning: ["list", "events"],
   logs: ["get", "pods/log"],
   rivalPlans: ["list", "plans"],
+  objects: ["list", "objects"],
   patchNode: ["patch", "nodes"],
   removePod: ["create", "pods/eviction"],
   createJob: ["create", "jobs"],

@@ -2,6 +2,7 @@ import type { Action, SecretContent } from "../shared/model/actions.ts";
 import type { ClusterLink } from "../shared/model/cluster-link.ts";
 import type { JobStep } from "../shared/model/job-manifest.ts";
 import type {
+  ClusterObject,
   JobPodView,
   JobView,
   LeaseView,
@@ -25,6 +26,7 @@ import type {
   ClusterSetup,
   Hold,
   NodeSetup,
+  ObjectSetup,
   Outage,
   PodSetup,
   Reboot,
@@ -34,7 +36,7 @@ import { byName, byPlace, jobPodView, jobView, leaseView, nodeView, podView } fr
 import { addPod } from "./workloads.ts";
 import { type Access, type CallKind, World } from "./world.ts";
 
-export type { ClusterSetup, Hold, NodeSetup, PodSetup, Script } from "./setup.ts";
+export type { ClusterSetup, Hold, NodeSetup, ObjectSetup, PodSetup, Script } from "./setup.ts";
 export type { HistoryEntry, SandboxCluster };
 
 export interface SandboxJob extends JobView {
@@ -202,6 +204,17 @@ class SandboxCluster {
 
   addRivalPlan(plan: RivalPlan): Hold {
     return { release: this.#world.keep(this.#world.rivals, { ...plan }) };
+  }
+
+  /** Adds or replaces it. Releasing deletes it, and its kind stays known. Only such objects can be listed. */
+  putObject(object: ObjectSetup): Hold {
+    const { namespace, name } = object.metadata;
+    const key = namespace === undefined ? name : `${namespace}/${name}`;
+    const kind = `${object.apiVersion} ${object.kind}`;
+    this.#world.objects ??= new Map();
+    const ofKind = this.#world.objects.get(kind) ?? new Map<string, ClusterObject>();
+    this.#world.objects.set(kind, ofKind.set(key, { key, content: structuredClone(object) }));
+    return { release: (): void => void ofKind.delete(key) };
   }
 
   addNamespace(name: string): void {

@@ -1,5 +1,11 @@
 import { CONTROL_PLANE_LABELS } from "../shared/model/labels.ts";
-import type { Answer, Read, ReadKind } from "../shared/model/observations.ts";
+import {
+  type Answer,
+  isSecretKind,
+  MAX_OBJECTS_BYTES,
+  type Read,
+  type ReadKind,
+} from "../shared/model/observations.ts";
 import { secretHash } from "../shared/rules/plan-hash.ts";
 import { denialOf, requirePermission } from "./access.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
@@ -55,14 +61,23 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
     const visible = denialOf(world, "rivalPlans") ? [] : world.rivals;
     return byPlace(visible.filter(({ name }) => names.includes(name))).map((plan) => ({ ...plan }));
   },
+  objects(world, { apiVersion, objectKind }) {
+    if (isSecretKind(apiVersion, objectKind)) return { unlisted: "secret" };
+    const ofKind = world.objects?.get(`${apiVersion} ${objectKind}`);
+    if (!ofKind) return { unlisted: "unknown-kind" };
+    requirePermission(world, "objects");
+    const objects = [...ofKind.values()].sort((a, b) => (a.key < b.key ? -1 : 1));
+    if (Buffer.byteLength(JSON.stringify(objects)) > MAX_OBJECTS_BYTES) return { unlisted: "too-large" };
+    return { objects: structuredClone(objects) };
+  },
 };
 
-/** These have an answer of their own for a caller who may not look. */
-const NEVER_FORBIDDEN: ReadKind[] = ["warning", "logs", "rivalPlans"];
+/** These decide for themselves what to tell a caller who may not look. */
+const SELF_GUARDED: ReadKind[] = ["warning", "logs", "rivalPlans", "objects"];
 
 export function answer<K extends ReadKind>(world: World, read: Read<K>): Answer<K> {
   const kind: K = read.kind;
-  if (!NEVER_FORBIDDEN.includes(kind)) requirePermission(world, kind);
+  if (!SELF_GUARDED.includes(kind)) requirePermission(world, kind);
   return READERS[kind](world, read);
 }
 

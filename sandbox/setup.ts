@@ -1,6 +1,6 @@
 import type { JobStep } from "../shared/model/job-manifest.ts";
 import type { Labels } from "../shared/model/labels.ts";
-import type { PodPhase } from "../shared/model/observations.ts";
+import type { Json, PodPhase } from "../shared/model/observations.ts";
 import type { Timeline } from "./timeline.ts";
 
 // How a test, the demo or a benchmark describes a simulated cluster, and what is to happen in it.
@@ -111,6 +111,13 @@ export type BudgetSetup = {
   namespace?: string;
   matchLabels: Labels;
 } & ({ minAvailable: number } | { maxUnavailable: number });
+
+/** An object of any kind, for resource checks to read. */
+export type ObjectSetup = {
+  apiVersion: string;
+  kind: string;
+  metadata: { name: string; namespace?: string } & Record<string, Json>;
+} & Record<string, Json>;
 
 export interface AdmissionSetup {
   /** A policy refuses pods that share the host's namespaces, as Pod Security does. A full quota refuses all. */

@@ -1,7 +1,7 @@
 import type { Action } from "../shared/model/actions.ts";
 import { SECOND } from "../shared/model/clock.ts";
 import { digestOf } from "../shared/model/digest.ts";
-import type { ReadKind, RivalPlan } from "../shared/model/observations.ts";
+import type { ClusterObject, ReadKind, RivalPlan } from "../shared/model/observations.ts";
 import { ByNode } from "./by-node.ts";
 import type { Happening, HistoryEntry } from "./history.ts";
 import {
@@ -52,6 +52,8 @@ export class World {
   readonly names = new Set<string>();
   /** The newest Warning event about each object, by its namespace and UID. */
   readonly warnings = new Map<string, Warning>();
+  /** Objects of further kinds, which nothing here acts on: by `apiVersion kind`, and then by key. */
+  objects: Map<string, Map<string, ClusterObject>> | undefined;
   lease: Lease | undefined;
   /** Where the scheduler goes on from, so that it spreads pods without a scan. */
   placement: Iterator<Node, undefined> | undefined;

@@ -1,5 +1,6 @@
+import { problemWithExpression } from "../../functions/checks/expression.ts";
 import { UserError } from "../../shared/model/errors.ts";
-import type { FieldPath } from "../../shared/model/issues.ts";
+import { type FieldPath, formatPath } from "../../shared/model/issues.ts";
 import type { Resource } from "../../shared/model/resource.ts";
 import { decode } from "./decode.ts";
 import { Findings } from "./findings.ts";
@@ -80,6 +81,17 @@ function* treesOf(documents: DocumentText[], { file, findings }: FileContext): G
   for (const document of documents) yield* early.get(document) ?? parse(document);
 }
 
+/** Apart from the schema, which cannot wait for a library that is loaded only when a file needs it. */
+async function checkExpressions({ resource, file, tree }: Found, findings: Findings): Promise<void> {
+  if (resource.kind !== "Upgrade") return;
+  for (const [index, check] of (resource.spec.checks ?? []).entries()) {
+    const problem = check.resource && (await problemWithExpression(check.resource.expression));
+    if (problem === undefined) continue;
+    const path = ["spec", "checks", index, "resource", "expression"];
+    findings.problem(`${file}:${lineOf(tree, path)}`, `${keyOf(resource)}: ${formatPath(path)}: ${problem}`);
+  }
+}
+
 /** Reads what `-f` and `--set` name. Throws one `UserError` that lists the problems, a line each. */
 export async function readResources({ files, set }: { files: string[]; set: string[] }): Promise<ReadResources> {
   if (files.length === 0) throw new UserError("no file was named; give -f FILE, -f FOLDER, or -f - for standard input");
@@ -106,6 +118,8 @@ export async function readResources({ files, set }: { files: string[]; set: stri
       findings.caught(context.file, error);
     }
   }
+
+  for (const next of found.values()) await checkExpressions(next, findings);
 
   const warnings = findings.conclude();
   if (found.size === 0) {

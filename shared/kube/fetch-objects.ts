@@ -13,7 +13,12 @@ export interface Listing<T> {
   resourceVersion: string;
 }
 
-export type ListRequest = Pick<ApiRequest, "path" | "query" | "signal">;
+export type ListRequest = Pick<ApiRequest, "path" | "query" | "signal"> & {
+  /** For all pages together. More throws a `ListTooLarge`. */
+  maxBytes?: number;
+};
+
+export class ListTooLarge extends Error {}
 
 /** Null when there is no such object. */
 export async function getObject<T>(api: ApiClient, path: ApiPath, schema: z.ZodType<T>): Promise<T | null> {
@@ -38,16 +43,22 @@ export async function tryListing<T>(
   let items: T[] = [];
   let next: string | undefined;
   let restarts = 0;
+  let bytes = 0;
   for (let pages = 0; pages < MAX_PAGES; pages++) {
     const query = { ...request.query, limit: String(PAGE_SIZE), continue: next };
     const reply = await api.request({ ...request, method: "GET", query });
     // The snapshot behind the earlier pages has been compacted away.
     if (reply.status === 410 && next && restarts++ < MAX_RESTARTS) {
       items = [];
+      bytes = 0;
       next = undefined;
       continue;
     }
     if (!succeeded(reply)) return reply;
+    if (request.maxBytes !== undefined) {
+      bytes += Buffer.byteLength(reply.body);
+      if (bytes > request.maxBytes) throw new ListTooLarge();
+    }
     const page = parseReply(reply, pageSchema);
     items = items.concat(page.items ?? []);
     next = page.metadata.continue;

@@ -28,6 +28,8 @@ interface Catalogue {
   logs: { ask: { namespace: string; pod: string; mask: string[] }; answer: string[] };
   /** system-upgrade-controller's Plans with one of these names. Empty without its CRD, whatever shape that has. */
   rivalPlans: { ask: { names: string[] }; answer: RivalPlan[] };
+  /** Every object of any kind, in all namespaces, sorted by key. */
+  objects: { ask: { apiVersion: string; objectKind: string }; answer: { objects: ClusterObject[] } | Unlisted };
 }
 
 export type ReadKind = keyof Catalogue;
@@ -114,6 +116,26 @@ export interface SecretView {
 export interface RivalPlan extends Place {
   /** The controller runs in that namespace, or nobody may look. */
   controllerRuns: boolean;
+}
+
+export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
+
+export interface ClusterObject {
+  /** The name, after the namespace if there is one. */
+  key: string;
+  /** The whole object, but for its managed fields. */
+  content: { [key: string]: Json };
+}
+
+/** Why there is no list of objects, although the cluster answers. */
+export type Unlisted = { unlisted: "unknown-kind" | "secret" | "too-large" } | ({ unlisted: "refused" } & Refusal);
+
+/** Of JSON, for all objects of a kind together. */
+export const MAX_OBJECTS_BYTES = 32 * 1024 * 1024;
+
+/** Secrets are never listed: an expression's verdicts and errors would tell their values. */
+export function isSecretKind(apiVersion: string, kind: string): boolean {
+  return kind === "Secret" && !apiVersion.includes("/");
 }
 
 /** The API server's own no. */

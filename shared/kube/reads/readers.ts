@@ -13,6 +13,7 @@ import { secretSchema } from "../views/secret.ts";
 import { dryRun } from "./dry-run.ts";
 import { readClusterLease, readNodeLease } from "./leases.ts";
 import { readLogs } from "./logs.ts";
+import { readObjects } from "./objects.ts";
 import { readRivalPlans } from "./rival-plans.ts";
 import { readWarning } from "./warning.ts";
 
@@ -35,6 +36,7 @@ export function readersOf(api: ApiClient, inventory: Inventory): Readers {
     warning: (read) => readWarning(api, read),
     logs: (read) => readLogs(api, read),
     rivalPlans: ({ names }) => readRivalPlans(api, names),
+    objects: (read) => readObjects(api, read),
   };
 }
 

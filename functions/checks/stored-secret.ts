@@ -1,0 +1,49 @@
+import { UserError } from "../../shared/model/errors.ts";
+import { listOf } from "../../shared/model/wording.ts";
+import { ranges } from "../../shared/state/keys.ts";
+import { SECRET } from "../../shared/state/kinds.ts";
+import { openSecret } from "../../shared/state/sealed.ts";
+import type { WebProblem } from "../../shared/web-calls/request.ts";
+import type { Context } from "../context.ts";
+
+const PREFERRED_NAMESPACE = "system-upgrade";
+
+export type SecretValues = Map<string, string>;
+export type SecretSource = Pick<Context, "table" | "vault">;
+
+/** The Secret that a check or a notification names. Its values lose the line breaks that `echo` and editors add. */
+export async function readStoredSecret(
+  { table, vault }: SecretSource,
+  name: string,
+): Promise<SecretValues | WebProblem> {
+  const records = await table.all(SECRET, ranges.secrets(name));
+  const preferred = records.find(({ namespace }) => namespace === PREFERRED_NAMESPACE);
+  const record = preferred ?? records[0];
+  if (!record)
+    return { problem: `the Secret ${name} is not stored; put it in a file beside the Upgrade, and apply that` };
+  if (!preferred && records.some(({ hash }) => hash !== record.hash)) {
+    const namespaces = listOf(records.map(({ namespace }) => namespace));
+    return {
+      problem: `there are different Secrets named ${name} in ${namespaces}; apply the one to use in ${PREFERRED_NAMESPACE}`,
+    };
+  }
+  try {
+    const { data } = await openSecret(vault, record);
+    return new Map(Object.entries(data).map(([key, encoded]) => [key, decoded(encoded)]));
+  } catch (error) {
+    if (error instanceof UserError) return { problem: error.message.replace(/\.$/, "") };
+    throw error;
+  }
+}
+
+function decoded(base64: string): string {
+  return Buffer.from(base64, "base64")
+    .toString()
+    .replace(/[\r\n]+$/, "");
+}
+
+/** The value under the first of `keys` that has one, or else the Secret's only value. Never empty. */
+export function valueUnder(values: SecretValues, ...keys: string[]): string | undefined {
+  const [only] = values.size === 1 ? values.values() : [];
+  return keys.map((key) => values.get(key)).find(Boolean) ?? (only || undefined);
+}

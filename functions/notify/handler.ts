@@ -1,0 +1,65 @@
+import { HOUR, MINUTE, SECOND } from "../../shared/model/clock.ts";
+import type { Event, EventDelivery, NewEvent } from "../../shared/model/records/event.ts";
+import type { Notification } from "../../shared/model/upgrade.ts";
+import { Batch } from "../../shared/state/batch.ts";
+import { recordEvent } from "../../shared/state/events.ts";
+import { keys } from "../../shared/state/keys.ts";
+import { DELIVERY } from "../../shared/state/kinds.ts";
+import { parseWebUrl } from "../../shared/web-calls/request.ts";
+import type { Context } from "../context.ts";
+import { send } from "./post.ts";
+import { slackPost } from "./slack.ts";
+import { webhookPost } from "./webhook.ts";
+
+/** About a day in all. Attempts are counted and not the event's age, so time with the pipeline down uses none up. */
+const PAUSES_MS = [
+  ...[5, 30].map((seconds) => seconds * SECOND),
+  ...[2, 5, 15, 30].map((minutes) => minutes * MINUTE),
+  ...[1, 2, 4, 7, 9].map((hours) => hours * HOUR),
+];
+
+interface Failure {
+  target: Notification;
+  problem: string;
+}
+
+/** Posts first and writes afterwards, so a crash in between repeats a notification and never loses one. */
+export async function notify(context: Context, message: { upgrade: string; delivery: string }): Promise<void> {
+  const delivery = await context.table.get(DELIVERY, keys.delivery(message.upgrade, message.delivery));
+  if (!delivery || delivery.due > context.clock.now()) return;
+  const { event, targets, attempts } = delivery;
+  const failures = (await Promise.all(targets.map((target) => deliver(context, target, event)))).flat();
+
+  const batch = new Batch(context);
+  const pauseMs = PAUSES_MS[attempts];
+  if (failures.length === 0 || pauseMs === undefined) {
+    batch.remove(DELIVERY, delivery);
+  } else {
+    const rest = failures.map(({ target }) => target);
+    const due = context.clock.now() + pauseMs;
+    batch.put(DELIVERY, { ...delivery, targets: rest, attempts: attempts + 1, due }, delivery);
+  }
+  if (attempts === 0 || pauseMs === undefined) {
+    for (const failure of failures) recordEvent(batch, warningOf(delivery, failure, pauseMs === undefined));
+  }
+  // Losing the race means that a duplicate of this message has recorded the same attempt.
+  await batch.commit();
+}
+
+async function deliver(context: Context, target: Notification, event: Event): Promise<Failure[]> {
+  const post = target.slack
+    ? await slackPost(context, target.slack.secret, event)
+    : await webhookPost(context, target.webhook ?? "", target.secret, event);
+  const failure = "problem" in post ? post : await send(context.web, post);
+  return failure ? [{ target, problem: failure.problem }] : [];
+}
+
+function warningOf({ upgrade, event, attempts }: EventDelivery, { target, problem }: Failure, last: boolean): NewEvent {
+  const { id, type, rollout, cluster } = event;
+  const host = parseWebUrl(target.webhook ?? "")?.host;
+  const whom = target.slack ? `Slack (Secret ${target.slack.secret})` : `the webhook${host ? ` at ${host}` : ""}`;
+  const message = last
+    ? `Gave up telling ${whom} of the ${type} event ${id} after ${attempts + 1} attempts: ${problem}.`
+    : `Could not tell ${whom} of the ${type} event ${id}: ${problem}. It is tried again for about a day.`;
+  return { type: "Warning", message, upgrade, rollout, cluster };
+}

@@ -1,0 +1,39 @@
+import { createHmac } from "node:crypto";
+import { isoTime, SECOND } from "../../shared/model/clock.ts";
+import type { Event } from "../../shared/model/records/event.ts";
+import type { WebProblem } from "../../shared/web-calls/request.ts";
+import { readStoredSecret, valueUnder } from "../checks/stored-secret.ts";
+import type { Context } from "../context.ts";
+import type { Post } from "./post.ts";
+
+const ENCODED_KEY_PREFIX = "whsec_";
+
+/** As Standard Webhooks has it: the id is the same for every attempt, and the header's time is that of this attempt. */
+export async function webhookPost(
+  context: Context,
+  address: string,
+  secret: string | undefined,
+  event: Event,
+): Promise<Post | WebProblem> {
+  const { type, at, ...data } = event;
+  const body = JSON.stringify({ type, timestamp: isoTime(at), data });
+  const sentAt = String(Math.floor(context.clock.now() / SECOND));
+  const headers = { "webhook-id": event.id, "webhook-timestamp": sentAt };
+  if (secret === undefined) return { address, headers, body };
+
+  const key = await signingKey(context, secret);
+  if ("problem" in key) return key;
+  const signature = createHmac("sha256", key).update(`${event.id}.${sentAt}.${body}`).digest("base64");
+  return { address, headers: { ...headers, "webhook-signature": `v1,${signature}` }, body };
+}
+
+async function signingKey(context: Context, name: string): Promise<Buffer | WebProblem> {
+  const values = await readStoredSecret(context, name);
+  if ("problem" in values) return values;
+  const key = valueUnder(values, "key", "secret");
+  if (key === undefined) return { problem: `the Secret ${name} holds no signing key; put one under key` };
+  if (!key.startsWith(ENCODED_KEY_PREFIX)) return Buffer.from(key);
+  const encoded = key.slice(ENCODED_KEY_PREFIX.length);
+  if (/^[A-Za-z0-9+/]{2,}={0,2}$/.test(encoded)) return Buffer.from(encoded, "base64");
+  return { problem: `the key in the Secret ${name} is not base64 after its ${ENCODED_KEY_PREFIX}; copy it again` };
+}
