@@ -54,6 +54,8 @@ export function isNotFound(reply: ApiReply): boolean {
 export function isDenial({ failure }: ApiReply): boolean {
   if (!failure) return false;
   if (failure.causes.some((cause) => cause.reason === "DisruptionBudget")) return true;
+  // An admission webhook that is down: nothing was written, and the API server itself is well.
+  if (/failed calling (admission )?webhook "/.test(failure.message)) return true;
   return /admission webhook ".*" denied the request|pod's disruption budget|more than one PodDisruptionBudget/.test(
     failure.message,
   );

@@ -6,6 +6,7 @@ import type { Credential } from "../../shared/model/credential.ts";
 import { type ControlPlane, pathOf } from "../support/control-plane.ts";
 import { eventually } from "../support/eventually.ts";
 import { ignoring } from "../support/kube/api.ts";
+import { VOLUME } from "./objects.ts";
 import type { World } from "./world.ts";
 
 export async function addPlanCrd({ api }: ControlPlane, { version = "v1", scope = "Namespaced" } = {}): Promise<void> {
@@ -21,6 +22,23 @@ export async function addPlanCrd({ api }: ControlPlane, { version = "v1", scope 
   };
   await api.create(pathOf("customresourcedefinitions"), crd).catch(ignoring(409));
   await eventually(() => api.list(`/apis/upgrade.cattle.io/${version}/plans`));
+}
+
+export async function addVolumeCrd({ api }: ControlPlane): Promise<void> {
+  const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
+  // The plural cannot be guessed from the kind.
+  const crd = {
+    metadata: { name: "disks.storage.example.com" },
+    spec: {
+      group: "storage.example.com",
+      scope: "Namespaced",
+      names: { plural: "disks", kind: VOLUME.kind },
+      versions: [{ name: "v1", served: true, storage: true, schema }],
+    },
+  };
+  await api.create(pathOf("customresourcedefinitions"), crd).catch(ignoring(409));
+  await eventually(() => api.list(`/apis/${VOLUME.apiVersion}/disks`));
+  await eventually(() => api.get(`/apis/${VOLUME.apiVersion}`));
 }
 
 function linkWith(credential: Credential): ClusterLink {
@@ -80,6 +98,12 @@ export function realWorld(cluster: ControlPlane): World {
       const plan = { apiVersion: "upgrade.cattle.io/v1", kind: "Plan", metadata: { name } };
       await api.create(`/apis/upgrade.cattle.io/v1/namespaces/${namespace}/plans`, plan);
       if (controllerRuns) await workloads.addDeployment({ name: "system-upgrade-controller", namespace, replicas: 1 });
+    },
+    async addVolume(namespace, name, status) {
+      await addVolumeCrd(cluster);
+      const path = `/apis/${VOLUME.apiVersion}/namespaces/${namespace}/disks`;
+      await api.create(path, { ...VOLUME, metadata: { name }, status });
+      return () => api.delete(`${path}/${name}`);
     },
   };
 }

@@ -3,6 +3,7 @@ import { createSandboxCluster } from "../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../sandbox/timeline.ts";
 import { MINUTE } from "../../shared/model/clock.ts";
 import { OLD_VERSION } from "../support/kube/kubelet.ts";
+import { VOLUME } from "./objects.ts";
 import type { World } from "./world.ts";
 
 const STEP_MS = 100;
@@ -19,7 +20,7 @@ export function sandboxWorld(): World {
       return link;
     },
     async connectAsNodeReader() {
-      for (const kind of ["jobs", "pods", "dryRun", "warning", "logs", "rivalPlans", "patchNode"] as const)
+      for (const kind of ["jobs", "pods", "dryRun", "warning", "logs", "rivalPlans", "objects", "patchNode"] as const)
         cluster.forbid(kind);
       return cluster.link();
     },
@@ -70,5 +71,9 @@ export function sandboxWorld(): World {
     addSecret: async (namespace, name, data) => cluster.putSecret({ namespace, name }, { type: "Opaque", data }),
     addRivalPlan: async (namespace, name, controllerRuns) =>
       void cluster.addRivalPlan({ namespace, name, controllerRuns }),
+    async addVolume(namespace, name, status) {
+      const volume = cluster.putObject({ ...VOLUME, metadata: { namespace, name }, status });
+      return async () => volume.release();
+    },
   };
 }

@@ -4,6 +4,7 @@ import { jobsContract } from "./jobs.ts";
 import { leaseContract } from "./lease.ts";
 import { linkContract } from "./link.ts";
 import { nodesContract } from "./nodes.ts";
+import { objectsContract } from "./objects.ts";
 import { podsContract } from "./pods.ts";
 import { rivalsContract } from "./rivals.ts";
 import { sceneIn } from "./scene.ts";
@@ -24,4 +25,5 @@ export function conformanceSuite(createWorld: () => World): void {
   leaseContract();
   secretsContract();
   rivalsContract();
+  objectsContract();
 }

@@ -1,4 +1,5 @@
 import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+import type { Json } from "../../shared/model/observations.ts";
 
 /** What the suite needs of a cluster beside its link: the things that kubelets, and other people, do to it. */
 export interface World {
@@ -35,6 +36,8 @@ export interface World {
   /** An Opaque Secret that fleetroll did not make. `data` is base64. */
   addSecret(namespace: string, name: string, data: Record<string, string>): Promise<void>;
   addRivalPlan(namespace: string, name: string, controllerRuns: boolean): Promise<void>;
+  /** A `Volume` of `storage.example.com/v1`, a kind that exists from then on. Gives a function that deletes it. */
+  addVolume(namespace: string, name: string, status: Json): Promise<() => Promise<void>>;
 }
 
 export interface WorldNode {
