@@ -27,3 +27,8 @@ export interface Context extends State {
   /** Told of each change to a cluster's part in a rollout, once it is written. */
   onProgress?(progress: Progress): void;
 }
+
+/** With the cluster's name, so that one cluster known under two names is still worked on once at a time. */
+export function holderIn({ holder }: Context, cluster: string): string {
+  return `${holder}/${cluster}`;
+}

@@ -1,5 +1,5 @@
 import { randomBytes, randomUUID } from "node:crypto";
-import { accessSync, constants, mkdirSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, mkdirSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, join, resolve } from "node:path";
 import { z } from "zod";
@@ -29,7 +29,7 @@ export interface Home {
 }
 
 /** A `snapshot` is a copy in memory: it can be written to, and nothing on disk is created or changed. */
-export type HomeMode = "create" | "existing" | "snapshot";
+export type HomeMode = "create" | "existing" | "existing-or-empty" | "snapshot";
 
 interface Identity {
   id: string;
@@ -53,6 +53,7 @@ export function homePath(flag: string | undefined, env: Record<string, string | 
 
 export async function openHome(path: string, mode: HomeMode, clock: Clock = systemClock): Promise<Home> {
   const file = join(path, DATABASE_FILE);
+  if (mode === "existing-or-empty") return openHome(path, existsSync(file) ? "existing" : "snapshot", clock);
   const keyFile = join(path, KEY_FILE);
   if (mode !== "snapshot") prepareFolder(path, file, mode);
   const database = await (mode === "snapshot" ? snapshotDatabase(file) : openDatabase(file));
@@ -81,7 +82,7 @@ function prepareFolder(path: string, file: string, mode: "create" | "existing"):
       createIfMissing(file);
     } else if (statSync(file, { throwIfNoEntry: false }) === undefined) {
       throw new UserError(
-        `There is no fleetroll state in ${path}. Run \`fleetroll run\` first, or name another folder with --home.`,
+        `There is no fleetroll state in ${path}. Start with \`fleetroll run\` or \`fleetroll import\`, or name another folder with --home.`,
         "not-found",
       );
     }

@@ -25,3 +25,20 @@ export class ClusterError extends Error {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** A fault in one of the resources that were given, which whoever read the files can point to. */
+export interface ResourceProblem {
+  kind: string;
+  name: string;
+  path: (string | number)[];
+  message: string;
+}
+
+export class InvalidResources extends UserError {
+  readonly problems: ResourceProblem[];
+
+  constructor(problems: ResourceProblem[]) {
+    super(problems.map(({ kind, name, message }) => `${kind} ${name} ${message}`).join("\n"));
+    this.problems = problems;
+  }
+}

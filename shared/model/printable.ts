@@ -1,3 +1,4 @@
+import type { Plan } from "./plan.ts";
 import type { Resource } from "./resource.ts";
 import { HIDDEN, secretContent } from "./secret.ts";
 
@@ -9,7 +10,14 @@ export function printable(resource: Resource): Resource {
     const hidden = Object.fromEntries(Object.keys(data).map((key) => [key, HIDDEN]));
     return { apiVersion, kind, metadata, ...content, data: hidden };
   }
-  if (resource.kind !== "Plan" || resource.spec.channel === undefined) return resource;
-  const channel = resource.spec.channel.replace(/^(https?:\/\/)[^/?#]*@/i, `$1${HIDDEN}@`);
-  return { ...resource, spec: { ...resource.spec, channel } };
+  return resource.kind === "Plan" ? printablePlan(resource) : resource;
+}
+
+export function printablePlan(plan: Plan): Plan {
+  const { channel } = plan.spec;
+  return channel === undefined ? plan : { ...plan, spec: { ...plan.spec, channel: withoutLogin(channel) } };
+}
+
+export function withoutLogin(url: string): string {
+  return url.replace(/^(https?:\/\/)[^/?#]*@/i, `$1${HIDDEN}@`);
 }

@@ -70,6 +70,10 @@ export class Batch {
     if (!this.#writes.has(idOf(key))) this.#set(key, { type: "check", key, expect: this.#expect(record) });
   }
 
+  requireAbsent(key: Key): void {
+    if (!this.#writes.has(idOf(key))) this.#set(key, { type: "check", key, expect: "absent" });
+  }
+
   add(key: Key, counter: string, amount: number): void {
     const earlier = this.#writes.get(idOf(key));
     const amounts: Counters = earlier?.type === "add" ? earlier.amounts : {};

@@ -51,6 +51,8 @@ export const ranges = {
   secrets: (name?: string): Range => ({ partition: "secrets", prefix: name === undefined ? "" : `${name}#` }),
   rollouts: (upgrade: string): Range => ({ partition: `upgrade#${upgrade}`, prefix: "rollout#" }),
   members: (cluster: string): Range => ({ partition: `cluster#${cluster}`, prefix: "member#" }),
+  /** Under every Upgrade. */
+  allTasks: (cluster: string): Range => ({ partition: `cluster#${cluster}`, prefix: "task#" }),
   tasks: (upgrade: string, cluster: string, bucket?: Bucket): Range => ({
     partition: `cluster#${cluster}`,
     prefix: `task#${upgrade}#${bucket ? `${BUCKETS.indexOf(bucket)}#` : ""}`,

@@ -86,6 +86,8 @@ export const taskSchema = z.object({
   /** Its `why` is an obstacle, and not just what it is doing. A Pending task is then passed over. */
   blocked: z.boolean().optional(),
   run: runSchema.optional(),
+  /** It failed, and fleetroll's cordon was left on, or may have been. */
+  cordoned: z.boolean().optional(),
   /** The run whose failure mark a person has chosen to retry. */
   forgiven: z.string().optional(),
   /** It ran in this rollout, rather than being found done. */

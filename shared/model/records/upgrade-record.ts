@@ -50,7 +50,9 @@ export const channelSchema = z.object({
   /** Its last good answer, and since when it has given that one. */
   answer: z.object({ version: z.string(), since: z.number() }).optional(),
   problem: z.object({ message: z.string(), since: z.number() }).optional(),
+  /** When it was last asked, and when it last answered. */
   readAt: z.number(),
+  answeredAt: z.number().optional(),
   /** Somebody is reading it, so that Upgrades which share a channel ask once. */
   readingUntil: z.number().optional(),
 });

@@ -34,9 +34,14 @@ export function gateOf({ upgrade, rollout, cluster, member }: Omit<Situation, "r
     const forGood = wait.reason === "PlanMissing" || wait.reason === "VersionExcluded";
     return { kind: "closed", standing: "waiting", why: wait, forGood };
   }
-  if (!cluster.spec.paused) return { kind: "open" };
-  const message = `Cluster ${cluster.name} is paused. To go on, apply it with paused: false.`;
-  return { kind: "closed", standing: "blocked", why: { reason: "Paused", message } };
+  const pause = clusterPause(cluster);
+  return pause ? { kind: "closed", standing: "blocked", why: pause } : { kind: "open" };
+}
+
+export function clusterPause({ name, spec }: Situation["cluster"]): Why | undefined {
+  return spec.paused
+    ? { reason: "Paused", message: `Cluster ${name} is paused. To go on, apply it with paused: false.` }
+    : undefined;
 }
 
 export function calendarGate(

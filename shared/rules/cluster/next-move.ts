@@ -7,7 +7,7 @@ import { stagesOf } from "../strategy.ts";
 import { lookAgain } from "../timing.ts";
 import type { Gate } from "./gate.ts";
 import { otherHolder } from "./lease.ts";
-import { blocked, type Next, type Rest, restAt } from "./next.ts";
+import { blocked, failureOf, type Next, type Rest, restAt } from "./next.ts";
 import { startNodes } from "./start-nodes.ts";
 import type { Work } from "./work.ts";
 
@@ -47,13 +47,6 @@ function* conclude(work: Work, gate: Gate, { standing, why }: Verdict): Observin
   return now >= checkAt ? { kind: "plan" } : { kind: "rest", standing, why, checkAt };
 }
 
-function failure({ failed: [task], member }: Work): Rest | undefined {
-  const why = task?.why ? { ...task.why, node: task.node } : member.failure;
-  return (
-    why && { kind: "rest", standing: "failed", why: { reason: why.reason, message: why.message, node: task?.node } }
-  );
-}
-
 /** What follows from the records alone, or else the task that is first in line. */
 export function* nextMove(work: Work, gate: Gate): Observing<Next> {
   const { member, rollout, active, now } = work;
@@ -63,7 +56,7 @@ export function* nextMove(work: Work, gate: Gate): Observing<Next> {
   if (gate.kind === "closed" && gate.standing === "skipped") {
     if (member.dropped) return restAt(work, gate);
     if (isFinal(member.standing)) return { kind: "rest", standing: member.standing, why: member.why };
-    return (member.planned && failure(work)) ?? restAt(work, gate);
+    return (member.planned && failureOf(work)) ?? restAt(work, gate);
   }
   const hold: Next = { kind: "hold", checkAt: now + SECOND };
   if (unplanned) {
@@ -73,7 +66,7 @@ export function* nextMove(work: Work, gate: Gate): Observing<Next> {
       ? restAt(work, gate)
       : { kind: "plan" };
   }
-  const failed = failure(work);
+  const failed = failureOf(work);
   if (failed) return failed;
   if (member.planned?.verdict)
     return active.length > 0 ? { kind: "hold" } : yield* conclude(work, gate, member.planned.verdict);

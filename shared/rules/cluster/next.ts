@@ -3,7 +3,7 @@ import type { ClusterWhy, Standing } from "../../model/records/member.ts";
 import type { TaskChange } from "../../model/records/task.ts";
 import { lookAgain } from "../timing.ts";
 import type { Closed } from "./gate.ts";
-import type { Intent, Situation } from "./work.ts";
+import type { Intent, Situation, Work } from "./work.ts";
 
 /** What a cluster becomes, once it has no node in progress. */
 export interface Rest {
@@ -37,4 +37,11 @@ export function restAt({ member }: Pick<Situation, "member">, { standing, why, o
   if (standing !== "waiting") return { kind: "rest", standing, why, checkAt: opensAt };
   // Its reason is the rollout's, and is worked out when it is asked for.
   return { kind: "rest", standing: member.begun ? "halted" : "waiting" };
+}
+
+export function failureOf({ failed: [task], member }: Pick<Work, "failed" | "member">): Rest | undefined {
+  const why = task?.why ? { ...task.why, node: task.node } : member.failure;
+  return (
+    why && { kind: "rest", standing: "failed", why: { reason: why.reason, message: why.message, node: task?.node } }
+  );
 }

@@ -56,7 +56,7 @@ function* lackBehind(plan: Plan, node: string, refusal: Refusal): Observing<Lack
     return { kind: "make", intents: [account] };
   }
   const refused = `The API server refuses the pod of Plan ${plan.metadata.name} for node ${node}: ${words}.`;
-  if (PASSING.test(refusal.message) || refusal.status === 409) {
+  if (PASSING.test(refusal.message) || refusal.status === 409 || refusal.status >= 500) {
     return { kind: "blocked", why: { reason: "PodRejected", message: `${refused} It is tried again.` } };
   }
   const cure = /PodSecurity/.test(refusal.message)

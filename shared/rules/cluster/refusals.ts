@@ -12,7 +12,7 @@ const RETRY_MS = 5 * SECOND;
 const MOST_STALE = 5;
 const TOO_MANY_REQUESTS = 429;
 
-function subjectOf(intent: Intent): string {
+export function subjectOf(intent: Intent): string {
   switch (intent.kind) {
     case "patchNode":
       return `change node ${intent.name}`;
@@ -105,8 +105,8 @@ export function memberAfter(member: Member, results: Result[], now: number): Mem
   const result = results.find(({ order }) => order.run === undefined);
   if (!result || result.unknown) return member;
   const [first] = result.outcomes;
-  // A Lease that cannot be deleted lapses by itself.
-  if (first?.intent.kind === "deleteLease") return { ...member, lease: undefined };
+  // The slot goes with it, in the write that says how the cluster stands. A Lease that cannot be deleted lapses.
+  if (first?.intent.kind === "deleteLease") return { ...member, lease: undefined, slot: undefined };
   const refusal = refusalIn(result, lookAgain(now, member.blockedSince ?? now, RETRY_MS));
   if (!refusal && member.refusal?.action !== first?.intent.kind) return member;
   return { ...member, refusal };

@@ -3,6 +3,7 @@ import { digestOf } from "../../model/digest.ts";
 import type { JobManifest } from "../../model/job-manifest.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
+import type { Why } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import type { ActiveTask, Task } from "../../model/records/task.ts";
 import { failingCheck } from "../checks.ts";
@@ -52,6 +53,13 @@ export function jobsToTry(work: Pick<Work, "upgrade">, plan: Plan, task: ActiveT
   return steps
     .filter((step) => step === "prepare" || step === "upgrade")
     .map((step) => jobOf(task, plan, node, step, retriesOf(spec)));
+}
+
+export function concurrencyZero(plan: string): Why {
+  return {
+    reason: "ConcurrencyZero",
+    message: `Plan ${plan} has concurrency: 0, so no node starts. Apply it with 1 or more.`,
+  };
 }
 
 /** Planning again at once would spin if it kept coming out the same. */
@@ -115,10 +123,7 @@ export function* startNodes(work: Work, head: Task): Observing<Next> {
   const { active, member } = work;
   const revision = revisionOf(work, head.revision);
   const { plan } = revision;
-  if (plan.spec.concurrency === 0) {
-    const message = `Plan ${head.plan} has concurrency: 0, so no node starts. Apply it with 1 or more.`;
-    return { kind: "rest", standing: "blocked", why: { reason: "ConcurrencyZero", message } };
-  }
+  if (plan.spec.concurrency === 0) return { kind: "rest", standing: "blocked", why: concurrencyZero(head.plan) };
   const free = plan.spec.concurrency - active.length;
   if (free <= 0 || active.some((task) => !inOneWave(task, head))) return { kind: "hold" };
   const calendar = calendarGate(work, plan);

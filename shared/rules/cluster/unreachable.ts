@@ -7,9 +7,9 @@ import { succeeded } from "../node/verify.ts";
 import { verifyTimeoutMs } from "../strategy.ts";
 import { earliest, lookAgain } from "../timing.ts";
 import { gateOf } from "./gate.ts";
-import { restAt } from "./next.ts";
+import { failureOf, restAt } from "./next.ts";
 import { settle } from "./settle.ts";
-import { type Decision, type Situation, targetOf } from "./work.ts";
+import { type Decision, targetOf, type Work } from "./work.ts";
 
 const NO_DEADLINE_MS = 15 * MINUTE;
 
@@ -27,14 +27,15 @@ function lost(task: ActiveTask, why: Why, awayMs: number, now: number): Task {
     phase: "Failed",
     why: { reason: "LostDuringUpgrade", message },
     since: now,
+    cordoned: true,
     run: undefined,
     blocked: undefined,
   };
 }
 
 /** A cluster that gives no answer keeps its slot only for nodes in progress, and only until they count as lost. */
-export function whenUnreachable(situation: Omit<Situation, "revisions">, active: ActiveTask[], why: Why): Decision {
-  const { now, upgrade } = situation;
+export function whenUnreachable(situation: Omit<Work, "revisions" | "holder" | "next">, why: Why): Decision {
+  const { now, upgrade, active } = situation;
   const unreachableSince = situation.member.unreachableSince ?? now;
   const member: Member = { ...situation.member, unreachableSince };
   const freed: Member = { ...member, slot: undefined, lease: undefined };
@@ -49,6 +50,9 @@ export function whenUnreachable(situation: Omit<Situation, "revisions">, active:
     if (member.standing === "rechecking") {
       return only({ ...freed, standing: "failed", replan: false, unreachableSince: undefined, due: undefined });
     }
+    const failure = member.begun && member.retry === undefined && !member.dropped ? failureOf(situation) : undefined;
+    if (failure && member.slot)
+      return only(settle({ ...freed, replan: false, unreachableSince: undefined }, now, failure));
     const gate = gateOf(situation);
     if (gate.kind === "closed" && gate.forGood) return only(settle(freed, now, restAt(situation, gate)));
     return only(

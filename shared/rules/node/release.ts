@@ -27,7 +27,12 @@ export function withCure(task: Pick<Task, "upgrade" | "cluster" | "node">, why: 
 function ended(task: ActiveTask, { phase, reason, message }: Ending, node: NodeView | null): Task {
   const base = { ...task, phase, run: undefined, blocked: undefined };
   if (phase === "Pending") return { ...base, why: undefined };
-  return { ...base, why: phase === "Failed" ? withCure(task, { reason, message }, node) : { reason, message } };
+  if (phase === "Skipped") return { ...base, why: { reason, message } };
+  return {
+    ...base,
+    why: withCure(task, { reason, message }, node),
+    cordoned: (node && cordonIsOurs(node)) || undefined,
+  };
 }
 
 /** Ends a run that has not succeeded: its Job goes, then its marks, and its cordon unless the node was touched. */

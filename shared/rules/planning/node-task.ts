@@ -1,4 +1,4 @@
-import { failureMarkOf } from "../../model/marks.ts";
+import { cordonIsOurs, failureMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Why } from "../../model/reasons.ts";
 import type { Member } from "../../model/records/member.ts";
@@ -21,7 +21,7 @@ function standingFailure(fresh: Task, node: NodeView, old: Task | undefined): Ta
   // One that left the node untouched is not held against it by a pipeline that never saw it.
   const mark = failureMarkOf(node);
   if (!mark?.touched || mark.plan !== fresh.plan || !same(mark) || mark.run === old?.forgiven) return undefined;
-  return { ...fresh, phase: "Failed", why: withCure(fresh, mark, node) };
+  return { ...fresh, phase: "Failed", why: withCure(fresh, mark, node), cordoned: cordonIsOurs(node) || undefined };
 }
 
 /**

@@ -45,6 +45,17 @@ export function isApproved(rollout: Rollout, stage: string): boolean {
   return rollout.stages.find(({ name }) => name === stage)?.approval?.plans === plansDigest(rollout);
 }
 
+export function approvalOf(upgrade: UpgradeRecord, rollout: Rollout, stage: string): Why | undefined {
+  const needed = stagesOf(upgrade.resource.spec).some(({ name, approval }) => name === stage && approval);
+  if (!needed || isApproved(rollout, stage)) return undefined;
+  const voided = rollout.stages.some(({ name, approval }) => name === stage && approval);
+  const state = voided ? "needs approval again, because its Plans have changed" : "needs approval";
+  return {
+    reason: "ApprovalNeeded",
+    message: `Stage ${stage} ${state}. To give it: fleetroll approve ${rollout.upgrade} ${stage}`,
+  };
+}
+
 /** Why a stage's own turn has not come. */
 export function turnOf(upgrade: UpgradeRecord, rollout: Rollout, stageName: string): Why | undefined {
   for (const stage of stagesOf(upgrade.resource.spec)) {
@@ -52,13 +63,7 @@ export function turnOf(upgrade: UpgradeRecord, rollout: Rollout, stageName: stri
       if (rollout.stages.some(({ name, passedAt }) => name === stage.name && passedAt !== undefined)) continue;
       return { reason: "WaitingForStage", message: `Stage ${stageName} comes after stage ${stage.name}.` };
     }
-    if (!stage.approval || isApproved(rollout, stageName)) return undefined;
-    const voided = rollout.stages.some(({ name, approval }) => name === stageName && approval);
-    const state = voided ? "needs approval again, because its Plans have changed" : "needs approval";
-    return {
-      reason: "ApprovalNeeded",
-      message: `Stage ${stageName} ${state}. To give it: fleetroll approve ${rollout.upgrade} ${stageName}`,
-    };
+    return approvalOf(upgrade, rollout, stageName);
   }
   return { reason: "WaitingForStage", message: `Stage ${stageName} is gone, and its clusters are being sorted anew.` };
 }

@@ -1,0 +1,42 @@
+import { createInterface } from "node:readline/promises";
+import { OPERATIONS } from "../../shared/model/api/operations.ts";
+import { UserError } from "../../shared/model/errors.ts";
+import { quoted } from "../../shared/model/names.ts";
+import { EXIT } from "../exit-codes.ts";
+import { say } from "../output/messages.ts";
+import { oneLine } from "../output/table.ts";
+import { withSession } from "../session.ts";
+import { printReceipt, type SteerOptions } from "./steer.ts";
+import { windDown } from "./wind-down.ts";
+
+async function confirmed(question: string): Promise<boolean> {
+  if (!process.stdin.isTTY || !process.stderr.isTTY) return true;
+  const terminal = createInterface({ input: process.stdin, output: process.stderr });
+  // Ctrl-C and Ctrl-D reject the question, and mean no.
+  const answer = await terminal.question(`${oneLine(question)} [y/N] `).catch(() => "");
+  terminal.close();
+  return /^y(es)?$/i.test(answer.trim());
+}
+
+export async function deleteResource(
+  given: string,
+  name: string,
+  options: SteerOptions & { yes?: boolean },
+): Promise<number> {
+  const kinds = OPERATIONS.delete.input.shape.kind;
+  const kind = kinds.safeParse(given.toLowerCase().replace(/s$/, "")).data;
+  if (!kind) throw new UserError(`${quoted(given)} cannot be deleted. Choose among ${kinds.options.join(", ")}.`);
+  if (!options.yes && !(await confirmed(`Delete ${kind} ${name}?`))) {
+    say("Nothing was deleted.");
+    return EXIT.badInput;
+  }
+  return withSession(options, "existing", async (session) => {
+    const { api } = session;
+    const users = kind === "plan" ? (await api.listPlans({ name })).items.flatMap(({ status }) => status.upgrades) : [];
+    await printReceipt(await api.delete({ kind, name, reason: options.reason }), options.output);
+    if (kind === "upgrade") await windDown(session, "delete", [name]);
+    // Without its Plan an Upgrade can find no target, so resolving it starts nothing.
+    if (kind === "plan") await windDown(session, "delete", users, "resolve-channel");
+    return EXIT.done;
+  });
+}

@@ -1,0 +1,112 @@
+import type { Api, Input } from "../../shared/model/api/operations.ts";
+import { UserError } from "../../shared/model/errors.ts";
+import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
+import { nearest, quoted } from "../../shared/model/names.ts";
+import { EXIT } from "../exit-codes.ts";
+import { printData } from "../output/data.ts";
+import { print, say } from "../output/messages.ts";
+import { countsText, targetsText } from "../output/status-text.ts";
+import type { Format } from "../output/statuses.ts";
+import { ageOf, tableOf } from "../output/table.ts";
+import { type Whereabouts, withSession } from "../session.ts";
+
+export interface GetOptions extends Whereabouts {
+  selector?: string;
+  cluster?: string;
+  output?: Format;
+}
+
+type Query = Input<"listClusters">;
+type Lister = (api: Api, query: Query) => Promise<{ items: unknown[]; table: string[] }>;
+
+function lister<Item>(
+  list: (api: Api) => (query: Query) => Promise<{ items: Item[]; next?: string }>,
+  columns: Record<string, (item: Item) => string | number | undefined>,
+): Lister {
+  return async (api, query) => {
+    const items: Item[] = [];
+    let after: string | undefined;
+    do {
+      const page = await list(api)({ ...query, after, limit: 500 });
+      items.push(...page.items);
+      after = page.next;
+    } while (after !== undefined);
+    const rows = items.map((item) => Object.values(columns).map((cell) => cell(item)?.toString()));
+    return { items, table: tableOf(Object.keys(columns), rows) };
+  };
+}
+
+function labelsText(labels: Record<string, string> = {}): string {
+  return Object.entries(labels)
+    .flatMap(([key, value]) => (key === CLUSTER_NAME_LABEL ? [] : `${key}=${value}`))
+    .join(",");
+}
+
+const KINDS: Record<string, Lister> = {
+  clusters: lister((api) => api.listClusters, {
+    NAME: ({ metadata }) => metadata.name,
+    DISTRIBUTION: ({ status }) => status.distribution,
+    VERSIONS: ({ status }) => Object.keys(status.kubelets ?? {}).join(",") || status.version,
+    NODES: ({ status }) => status.nodes,
+    SERVER: ({ status }) => status.server,
+    PROBLEM: ({ spec, status }) => status.reason ?? (spec.paused ? "Paused" : undefined),
+    LABELS: ({ metadata }) => labelsText(metadata.labels),
+  }),
+  plans: lister((api) => api.listPlans, {
+    NAME: ({ metadata }) => metadata.name,
+    TARGET: ({ spec }) => spec.version ?? spec.channel,
+    CONCURRENCY: ({ spec }) => spec.concurrency,
+    UPGRADES: ({ status }) => status.upgrades.join(",") || "none",
+  }),
+  upgrades: lister((api) => api.listUpgrades, {
+    NAME: ({ metadata }) => metadata.name,
+    PLANS: ({ spec }) => spec.plans.join(","),
+    ROLLOUT: ({ status }) => status.rollout,
+    PHASE: ({ status }) => status.phase,
+    REASON: ({ status }) => status.reason ?? (status.paused ? "Paused" : undefined),
+  }),
+  rollouts: lister((api) => api.listRollouts, {
+    NAME: ({ name }) => name,
+    TARGET: ({ targets }) => targetsText(targets),
+    PHASE: ({ phase }) => phase,
+    REASON: ({ reason }) => reason,
+    CLUSTERS: ({ counts }) => countsText(counts),
+    AGE: ({ createdAt }) => ageOf(createdAt),
+  }),
+  nodes: lister((api) => api.listNodes, {
+    CLUSTER: ({ cluster }) => cluster,
+    NODE: ({ name }) => name,
+    ROLLOUT: ({ rollout }) => rollout,
+    PLAN: ({ plan }) => plan,
+    PHASE: ({ phase }) => phase,
+    FROM: ({ from }) => from,
+    TO: ({ to }) => to,
+    REASON: ({ reason }) => reason,
+  }),
+  events: lister((api) => api.listEvents, {
+    TIME: ({ at }) => at.replace(/\.\d+Z$/, "Z"),
+    TYPE: ({ type }) => type,
+    CLUSTER: ({ cluster }) => cluster,
+    BY: ({ by }) => by,
+    MESSAGE: ({ message, note }) => (note && !message.includes(note) ? `${message} (${note})` : message),
+  }),
+};
+
+export async function get(given: string, name: string | undefined, options: GetOptions): Promise<number> {
+  const kind = given.toLowerCase().replace(/s?$/, "s");
+  const list = Object.hasOwn(KINDS, kind) ? KINDS[kind] : undefined;
+  if (!list) {
+    const likely = nearest(kind, Object.keys(KINDS));
+    throw new UserError(
+      `There is no list of ${quoted(given)}. ${likely ? `Did you mean ${likely}?` : `Choose among ${Object.keys(KINDS).join(", ")}.`}`,
+    );
+  }
+  const { selector, cluster, output } = options;
+  const { items, table } = await withSession(options, "existing-or-empty", ({ api }) =>
+    list(api, { name, selector, cluster }),
+  );
+  if (output) await printData({ items }, output);
+  else if (items.length > 0) print(table.join("\n"));
+  else say(`No ${kind} found.`);
+  return EXIT.done;
+}

@@ -1,0 +1,43 @@
+import { EXIT } from "../exit-codes.ts";
+import { say } from "../output/messages.ts";
+import { type Format, printStatuses } from "../output/statuses.ts";
+import { isIdle, NOTHING_RUNS, type Whereabouts, warnIfIdle, withSession } from "../session.ts";
+import { exitCodeOf, type Followed, Follower } from "../watch/follow.ts";
+import { deadlineOf } from "./deadline.ts";
+
+export interface StatusOptions extends Whereabouts {
+  watch?: boolean;
+  timeout?: string;
+  output?: Format;
+}
+
+async function follow(upgrade: string, options: StatusOptions): Promise<Followed> {
+  const deadline = deadlineOf(options.timeout);
+  const followed = await withSession(options, "existing", (session) => {
+    const follower = new Follower();
+    let looks = 0;
+    const beforeLook = (): boolean => {
+      // Not at the first look, which may find that the rollout has ended.
+      if (looks++ > 0 && isIdle(session)) follower.display.note(`warning: ${NOTHING_RUNS}`);
+      return false;
+    };
+    return follower.follow(session.api, { upgrades: [upgrade], deadline, beforeLook });
+  });
+  await printStatuses(followed.statuses, options.output);
+  if (followed.how === "interrupted") say("Stopped watching. The rollout is not affected.");
+  return followed;
+}
+
+export async function wait(upgrade: string, options: StatusOptions): Promise<number> {
+  return exitCodeOf(await follow(upgrade, options));
+}
+
+export async function status(upgrade: string, options: StatusOptions): Promise<number> {
+  if (options.watch) return wait(upgrade, options);
+  return withSession(options, "existing", async (session) => {
+    const found = await session.api.status({ upgrade });
+    await printStatuses([found], options.output);
+    if (!found.ended) warnIfIdle(session);
+    return EXIT.done;
+  });
+}

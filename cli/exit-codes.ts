@@ -1,0 +1,9 @@
+export const EXIT = {
+  done: 0,
+  badInput: 1,
+  foundWork: 2,
+  failed: 3,
+  timedOut: 4,
+  /** As a shell reports Ctrl-C. */
+  interrupted: 130,
+} as const;

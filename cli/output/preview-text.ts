@@ -1,0 +1,55 @@
+import type { ClusterPreview, NodePreview, Preview } from "../../shared/model/api/views.ts";
+import { count } from "../../shared/model/wording.ts";
+import { indented, targetsText } from "./status-text.ts";
+import { tableOf } from "./table.ts";
+
+export function nodesToChange(previews: Preview[]): number {
+  const nodesOf = ({ name, nodes }: ClusterPreview): string[] =>
+    nodes.flatMap((node) => (node.steps.length > 0 ? `${name}/${node.name}` : []));
+  return new Set(previews.flatMap(({ clusters }) => clusters.flatMap(nodesOf))).size;
+}
+
+export function blockerCount(previews: Preview[]): number {
+  return previews
+    .flatMap((preview) => [preview, ...preview.clusters])
+    .reduce((total, { blockers }) => total + blockers.length, 0);
+}
+
+function findings({ blockers, waits, warnings }: Pick<Preview, "blockers" | "waits" | "warnings">): string[] {
+  return indented([
+    ...blockers.map(({ reason, message }) => `blocker (${reason}): ${message}`),
+    ...waits.map(({ reason, message }) => `waits (${reason}): ${message}`),
+    ...warnings.map((warning) => `warning: ${warning}`),
+  ]);
+}
+
+function stepsText({ steps, evicts, phase, reason }: NodePreview): string {
+  if (steps.length === 0)
+    return phase === "Succeeded" ? "none: it is done" : `none: ${phase}${reason ? ` (${reason})` : ""}`;
+  return steps.map((step) => (step === "drain" && evicts ? `drain (${count(evicts.length, "pod")})` : step)).join(", ");
+}
+
+function clusterLines(cluster: ClusterPreview): string[] {
+  const { name, stage, nodes, notes } = cluster;
+  const rows = nodes.map((node) => [node.name, node.plan, node.from, node.to, stepsText(node)]);
+  return [
+    "",
+    `Cluster ${name}${stage && stage !== "all" ? `, stage ${stage}` : ""}`,
+    ...(rows.length > 0 ? tableOf(["NODE", "PLAN", "FROM", "TO", "STEPS"], rows, "  ") : []),
+    ...indented(notes),
+    ...findings(cluster),
+  ];
+}
+
+export function previewText(previews: Preview[]): string[] {
+  const [nodes, blockers] = [nodesToChange(previews), blockerCount(previews)];
+  return [
+    ...previews.flatMap((preview) => [
+      `Upgrade ${preview.upgrade}${preview.targets.length > 0 ? `: ${targetsText(preview.targets)}` : ""}`,
+      ...findings(preview),
+      ...preview.clusters.flatMap(clusterLines),
+      "",
+    ]),
+    `${nodes === 0 ? "No node" : count(nodes, "node")} to upgrade, ${blockers === 0 ? "no blocker" : count(blockers, "blocker")}. Nothing was changed.`,
+  ];
+}

@@ -1,0 +1,102 @@
+import type {
+  ClusterStatus,
+  Explained,
+  NodeStatus,
+  PhaseCounts,
+  Status,
+  Target,
+} from "../../shared/model/api/views.ts";
+import { ageOf, roughly, tableOf } from "./table.ts";
+
+/** Beyond this many clusters, only those that are held up show their nodes. */
+const MOST_DETAILED = 10;
+
+export function headline(subject: string, { phase, reason }: Explained & { phase: string }): string {
+  return `${subject}: ${phase}${reason && reason !== phase ? ` (${reason})` : ""}`;
+}
+
+export function timing({ since, nextCheckAt }: Explained): string[] {
+  if (!since || !nextCheckAt) return [];
+  const wait = Date.parse(nextCheckAt) - Date.now();
+  return [`For ${ageOf(since)} now; the next look is ${wait > 0 ? `in ${roughly(wait)}` : "due"}.`];
+}
+
+export function countsText(counts: PhaseCounts): string {
+  return Object.entries(counts)
+    .map(([phase, amount]) => `${amount} ${phase}`)
+    .join(", ");
+}
+
+export function targetsText(targets: Target[]): string {
+  return targets.map(({ plan, version }) => `${plan} ${version}`).join(", ");
+}
+
+export function indented(lines: (string | undefined)[], indent = "  "): string[] {
+  return lines.flatMap((line) => (line === undefined ? [] : `${indent}${line}`));
+}
+
+const ROUTINE: NodeStatus["reason"][] = ["Queued", "InProgress", "Planning"];
+
+/** A table of nodes, then what each one that is held up has to say, unless it has been `said`. */
+export function nodeLines(nodes: NodeStatus[], said: (string | undefined)[]): string[] {
+  if (nodes.length === 0) return [];
+  const rows = nodes.map(({ name, plan, phase, from, to, reason }) => [name, plan, phase, from, to, reason]);
+  const messages = nodes.flatMap(({ reason, message, warnings = [] }) => [
+    ...(message === undefined || ROUTINE.includes(reason) ? [] : [message]),
+    ...warnings.map((warning) => `warning: ${warning}`),
+  ]);
+  const fresh = [...new Set(messages)].filter((message) => !said.some((other) => other?.endsWith(message)));
+  return [...tableOf(["NODE", "PLAN", "PHASE", "FROM", "TO", "REASON"], rows, "  "), ...indented(fresh.slice(0, 20))];
+}
+
+function clusterLines(status: Status, cluster: ClusterStatus): string[] {
+  const { name, message, progress, warnings = [], nodes } = cluster;
+  const done = progress?.total ? `, ${progress.done} of ${progress.total} done` : "";
+  const repeats = message !== undefined && status.message?.endsWith(message);
+  return [
+    "",
+    `${headline(`Cluster ${name}`, cluster)}${done}`,
+    ...indented([repeats ? undefined : message, ...warnings.map((warning) => `warning: ${warning}`)]),
+    ...nodeLines(nodes, [status.message, message]),
+  ];
+}
+
+function fleetLines({ clusters }: Status): string[] {
+  const rows = clusters.map(({ name, stage, phase, progress, reason }) => [
+    name,
+    stage,
+    phase,
+    progress && `${progress.done}/${progress.total}`,
+    reason,
+  ]);
+  return ["", ...tableOf(["CLUSTER", "STAGE", "PHASE", "NODES", "REASON"], rows)];
+}
+
+export function statusText(status: Status, detail: "nodes" | "trouble" = "nodes"): string[] {
+  const { upgrade, rollout, message, targets, stages, clusters, deferred, warnings } = status;
+  const stageRows = stages.map(({ name, phase, counts, reason, approvedBy }) => [
+    name,
+    phase,
+    countsText(counts),
+    reason,
+    approvedBy,
+  ]);
+  const many = clusters.length > (detail === "nodes" ? MOST_DETAILED : 1);
+  const detailed = many
+    ? clusters.filter(({ phase }) => phase === "Failed" || phase === "Blocked").slice(0, MOST_DETAILED)
+    : clusters;
+  return [
+    headline(`Upgrade ${upgrade}${rollout ? `, rollout ${rollout}` : ""}`, status),
+    ...indented([
+      message,
+      ...timing(status),
+      targets.length > 0 ? `Target: ${targetsText(targets)}` : undefined,
+      deferred > 0 ? `Deferred: ${deferred} unreachable, to catch up when back` : undefined,
+      ...warnings.map((warning) => `warning: ${warning}`),
+    ]),
+    ...(stages.length > 1 ? ["", ...tableOf(["STAGE", "PHASE", "CLUSTERS", "REASON", "APPROVED BY"], stageRows)] : []),
+    ...(many ? fleetLines(status) : []),
+    ...detailed.flatMap((cluster) => clusterLines(status, cluster)),
+    ...(status.truncated ? ["", "There is more than is shown here: fleetroll get nodes"] : []),
+  ];
+}

@@ -1,0 +1,85 @@
+import { hostname } from "node:os";
+import type { Context, Progress, Web } from "../../functions/context.ts";
+import { handle } from "../../functions/handle.ts";
+import { Links } from "../../functions/links.ts";
+import { wakeDue } from "../../functions/sweep/handler.ts";
+import { connect } from "../../shared/kube/connect.ts";
+import { type Clock, systemClock } from "../../shared/model/clock.ts";
+import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+import type { Credential } from "../../shared/model/credential.ts";
+import type { Message } from "../../shared/model/messages.ts";
+import { MAX_DELAY_MS } from "../../shared/queue/queue.ts";
+import { idSource } from "../../shared/state/ids.ts";
+import { createTable } from "../../shared/state/table.ts";
+import { readChannel } from "../../shared/web-calls/channel.ts";
+import { webRequest } from "../../shared/web-calls/request.ts";
+import type { Home } from "../home/home.ts";
+import { Dispatcher } from "./dispatcher.ts";
+
+/** All that lies outside the home. The demo and the tests bring their own. */
+export interface Outside {
+  clock: Clock;
+  connect(credential: Credential): ClusterLink;
+  web: Web;
+}
+
+export const REAL_WORLD: Outside = {
+  clock: systemClock,
+  connect: (credential) => connect(credential, { clock: systemClock }),
+  web: { readChannel, request: webRequest },
+};
+
+export function contextOf(home: Home, outside: Outside, links = new Links(outside.connect)): Context {
+  const { store, queue, vault } = home;
+  const holder = `${hostname()}/${home.id}`;
+  return {
+    store,
+    table: createTable(store),
+    queue,
+    vault,
+    clock: outside.clock,
+    newId: idSource(),
+    links,
+    web: outside.web,
+    holder,
+  };
+}
+
+export interface Duties {
+  /** Default: everything. */
+  wants?(message: Message): boolean;
+  onError(error: unknown, message: Message | undefined): void;
+  onHandled?(message: Message): void;
+  onProgress?(progress: Progress): void;
+}
+
+/** The handlers, joined to a home. Only the process that holds the home's lock may have one. */
+export interface Pipeline {
+  dispatcher: Dispatcher;
+  /** Takes up at once whatever the process before left unfinished or was waiting for. */
+  resume(): Promise<void>;
+  close(): void;
+}
+
+export function pipelineOf(home: Home, outside: Outside, duties: Duties): Pipeline {
+  const { wants = (): boolean => true, onError, onHandled = (): void => {}, onProgress } = duties;
+  const links = new Links(outside.connect, (cluster, upgrade) =>
+    dispatcher.wake({ type: "step-cluster", upgrade, cluster }),
+  );
+  const context: Context = { ...contextOf(home, outside, links), onProgress };
+  const dispatcher = new Dispatcher(home.queue, {
+    run: (message) => handle(context, message, wants),
+    wants,
+    onError,
+    onHandled,
+  });
+  return {
+    dispatcher,
+    async resume(): Promise<void> {
+      await home.queue.releaseAll();
+      const inFlight = (message: Message): boolean => message.type !== "observe-cluster" && wants(message);
+      await wakeDue(context, outside.clock.now() + MAX_DELAY_MS, inFlight);
+    },
+    close: () => links.close(),
+  };
+}

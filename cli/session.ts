@@ -1,0 +1,55 @@
+import { hostname, userInfo } from "node:os";
+import { apiFor } from "../functions/api/api.ts";
+import type { Api } from "../shared/model/api/operations.ts";
+import { type Home, type HomeMode, homePath, openHome } from "./home/home.ts";
+import { lockHolder } from "./home/lock.ts";
+import { warn } from "./output/messages.ts";
+import { contextOf, REAL_WORLD } from "./runner/pipeline.ts";
+
+/** The flags that say where the pipeline is. */
+export interface Whereabouts {
+  home?: string;
+}
+
+/** A command's way to the API. */
+export interface Session {
+  api: Api;
+  /** Absent when the pipeline is remote. */
+  home?: Home;
+}
+
+function localUser(): string {
+  try {
+    return `${userInfo().username}@${hostname()}`;
+  } catch {
+    // A container's user often has no name.
+    return `uid ${process.getuid?.()}@${hostname()}`;
+  }
+}
+
+export async function withSession<T>(
+  where: Whereabouts,
+  mode: HomeMode,
+  work: (session: Session) => Promise<T>,
+): Promise<T> {
+  const home = await openHome(homePath(where.home, process.env), mode);
+  const context = contextOf(home, REAL_WORLD);
+  try {
+    return await work({ api: apiFor(context, localUser()), home });
+  } finally {
+    context.links.close();
+    await home.close();
+  }
+}
+
+export const NOTHING_RUNS =
+  "Nothing is working on this home, so nothing moves until you start fleetroll run or fleetroll serve.";
+
+/** No process runs this home's handlers. */
+export function isIdle({ home }: Session): boolean {
+  return home !== undefined && lockHolder(home.path) === undefined;
+}
+
+export function warnIfIdle(session: Session): void {
+  if (isIdle(session)) warn(NOTHING_RUNS);
+}

@@ -1,0 +1,96 @@
+import type { Api } from "../../shared/model/api/operations.ts";
+import type { Status } from "../../shared/model/api/views.ts";
+import { SECOND } from "../../shared/model/clock.ts";
+import { UserError } from "../../shared/model/errors.ts";
+import { EXIT } from "../exit-codes.ts";
+import { Alarm } from "../runner/alarm.ts";
+import { type Display, openDisplay } from "./display.ts";
+
+const POLL_MS = SECOND / 4;
+
+export interface Followed {
+  how: "ended" | "timed-out" | "interrupted";
+  statuses: Status[];
+}
+
+export interface Following {
+  upgrades: string[];
+  /** Epoch milliseconds. */
+  deadline?: number;
+  until?(status: Status): boolean;
+  /** Called before each look. True if the display is told of every change, so that summaries are enough. */
+  beforeLook?(): boolean;
+}
+
+/** Shows rollouts until they end, the time runs out or Ctrl-C is pressed. It never changes one. */
+export class Follower {
+  readonly display: Display = openDisplay();
+  readonly #alarm = new Alarm();
+  #fault: unknown;
+  #interrupted = false;
+
+  /** Looks now, and not at the next poll. */
+  poke(): void {
+    this.#alarm.ring();
+  }
+
+  /** Ends the following with this error. */
+  fail(error: unknown): void {
+    this.#fault ??= error;
+    this.poke();
+  }
+
+  async follow(api: Api, following: Following): Promise<Followed> {
+    const interrupt = (): void => {
+      this.#interrupted = true;
+      this.poke();
+    };
+    process.once("SIGINT", interrupt).once("SIGTERM", interrupt);
+    try {
+      return await this.#loop(api, following);
+    } finally {
+      process.off("SIGINT", interrupt).off("SIGTERM", interrupt);
+      this.display.end();
+    }
+  }
+
+  async #loop(
+    api: Api,
+    { upgrades, deadline = Infinity, until = ({ ended }) => ended, beforeLook }: Following,
+  ): Promise<Followed> {
+    const look = (summary: boolean): Promise<Status[]> =>
+      Promise.all(upgrades.map((upgrade) => api.status({ upgrade, summary })));
+    let statuses: Status[] | undefined;
+    for (;;) {
+      if (this.#fault !== undefined) throw this.#fault;
+      const summary = (beforeLook?.() ?? false) && !this.display.live;
+      const began = Date.now();
+      const seen = await look(summary).catch((error: unknown) => this.#outlast(error, statuses));
+      statuses = seen ?? statuses ?? [];
+      this.display.show(statuses);
+      const how = seen?.every(until)
+        ? "ended"
+        : this.#interrupted
+          ? "interrupted"
+          : Date.now() >= deadline
+            ? "timed-out"
+            : undefined;
+      if (how) return { how, statuses: summary && seen ? await look(false) : statuses };
+      // Looking at a large fleet must not crowd out the work on it.
+      await this.#alarm.sleep(Math.min(Math.max(POLL_MS, 5 * (Date.now() - began)), deadline - Date.now()));
+    }
+  }
+
+  /** A remote pipeline may restart while it is being followed. */
+  #outlast(error: unknown, earlier: Status[] | undefined): undefined {
+    if (!earlier || !(error instanceof UserError) || error.code !== "unavailable") throw error;
+    this.display.note(`warning: ${error.message}`);
+    return undefined;
+  }
+}
+
+export function exitCodeOf({ how, statuses }: Followed): number {
+  if (how === "interrupted") return EXIT.interrupted;
+  if (statuses.some(({ phase }) => phase === "Failed" || phase === "Aborted")) return EXIT.failed;
+  return how === "timed-out" ? EXIT.timedOut : EXIT.done;
+}

@@ -1,0 +1,43 @@
+import { chunksOf } from "../../shared/model/chunks.ts";
+import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
+import type { Rollout } from "../../shared/model/records/rollout.ts";
+import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { inCaseLost, nextDue } from "../../shared/rules/timing.ts";
+import { Batch, type State } from "../../shared/state/batch.ts";
+import { keys, ranges } from "../../shared/state/keys.ts";
+import { CLUSTER, ROLLOUT } from "../../shared/state/kinds.ts";
+import { MEMBERS_PER_BATCH } from "../../shared/state/members.ts";
+import type { RecordPage } from "../../shared/state/table.ts";
+import { enrolInto } from "../enrol.ts";
+
+const PAGE = 20 * MEMBERS_PER_BATCH;
+
+async function nextClusters({ table }: State, { scope, enrolling }: Rollout): Promise<RecordPage<ClusterRecord>> {
+  const after = enrolling?.after;
+  if (!scope) return table.page(CLUSTER, { ...ranges.clusters, limit: PAGE, after });
+  const left = scope.filter((name) => after === undefined || name > after).sort();
+  const names = left.slice(0, PAGE);
+  const found = await Promise.all(names.map((name) => table.get(CLUSTER, keys.cluster(name))));
+  return {
+    records: found.filter((cluster) => cluster !== undefined),
+    next: left.length > PAGE ? names.at(-1) : undefined,
+  };
+}
+
+/** Matches the next page of clusters against the Upgrade. A page that loses a race is simply done again. */
+export async function enrolPage(state: State, upgrade: UpgradeRecord, rollout: Rollout): Promise<void> {
+  const { records, next } = await nextClusters(state, rollout);
+  const written = await Promise.all(
+    chunksOf(records, MEMBERS_PER_BATCH).map(async (clusters) => {
+      const batch = new Batch(state);
+      await Promise.all(clusters.map((cluster) => enrolInto(batch, upgrade, rollout, cluster)));
+      return batch.commit();
+    }),
+  );
+  if (written.includes(false)) return;
+  const now = state.clock.now();
+  const batch = new Batch(state);
+  const enrolling = next === undefined ? undefined : { after: next };
+  batch.put(ROLLOUT, { ...rollout, enrolling, due: nextDue(rollout.due, inCaseLost(now), now) }, rollout);
+  await batch.commit();
+}

@@ -1,0 +1,93 @@
+import { SECOND } from "../../shared/model/clock.ts";
+import { sameData } from "../../shared/model/digest.ts";
+import { hasEnded } from "../../shared/model/phases.ts";
+import type { Rollout } from "../../shared/model/records/rollout.ts";
+import { type Assessment, assess, freeSlots, type RolloutFacts } from "../../shared/rules/rollout/assess.ts";
+import { sum } from "../../shared/rules/rollout/assess-stage.ts";
+import { conclude } from "../../shared/rules/rollout/conclusion.ts";
+import { isCatchingUp, stageGate } from "../../shared/rules/rollout/stage-gate.ts";
+import { nextDue } from "../../shared/rules/timing.ts";
+import { Batch, nudge, type State } from "../../shared/state/batch.ts";
+import { recordEvent } from "../../shared/state/events.ts";
+import { keys } from "../../shared/state/keys.ts";
+import { ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
+import { loadFacts, newestRollout, reasonOf } from "../rollout-facts.ts";
+import { admit, tellInFlight, wakeStage } from "./admit.ts";
+import { enrolPage } from "./enrol-page.ts";
+
+const MOST_PASSES = 25;
+/** Clusters start in the order of their names, so the quick wait this long for the slow. */
+const LINE_UP_MS = 2 * SECOND;
+
+/** Whether the records have changed, so that they must be read again. */
+type Pass = "again" | "done";
+
+async function rewrite(state: State, before: Rollout, change: Partial<Rollout>): Promise<boolean> {
+  const batch = new Batch(state);
+  batch.put(ROLLOUT, { ...before, ...change }, before);
+  return batch.commit();
+}
+
+async function recordAssessment(state: State, facts: RolloutFacts, assessment: Assessment): Promise<Pass> {
+  const { upgrade, rollout: before } = facts;
+  const { why } = hasEnded(assessment.phase) ? await reasonOf(state, facts, assessment) : assessment;
+  const { rollout, events } = conclude(facts, assessment, why);
+  if (sameData(rollout, before)) return "done";
+  const batch = new Batch(state);
+  batch.put(ROLLOUT, rollout, before);
+  batch.requireUnchanged(UPGRADE, upgrade);
+  for (const event of events) recordEvent(batch, event, upgrade);
+  if (hasEnded(rollout.phase) && !hasEnded(before.phase) && upgrade.resource.spec.schedule?.repeat) {
+    batch.send({ type: "resolve-channel", upgrade: rollout.upgrade });
+  }
+  if ((await batch.commit()) && rollout.told !== before.told) await tellInFlight(state, rollout);
+  return "again";
+}
+
+async function fillStages(state: State, facts: RolloutFacts, { stages }: Assessment): Promise<Pass> {
+  const { upgrade, rollout, now } = facts;
+  const open = stages.filter(({ name }) => !stageGate(upgrade, rollout, name));
+  const asleep = open.find(({ counts }) => sum(counts, ["waiting", "halted"]) > 0);
+  if (asleep) {
+    if (await rewrite(state, rollout, { wokenAt: now })) await wakeStage(state, rollout, asleep);
+    return "again";
+  }
+  for (const stage of open) {
+    const free = freeSlots(facts, stages, stage);
+    if (free === 0 || !stage.counts.ready) continue;
+    const linedUpAt = (rollout.wokenAt ?? 0) + LINE_UP_MS;
+    const contested = sum(stage.counts, ["ready", "looking"]) > free;
+    if (stage.counts.looking && contested && now < linedUpAt) {
+      const due = nextDue(rollout.due, linedUpAt, now);
+      if (due !== rollout.due) return (await rewrite(state, rollout, { due })) ? "done" : "again";
+    } else if (await admit(state, rollout, stage.name, free)) {
+      return "again";
+    }
+  }
+  return "done";
+}
+
+async function pass(state: State, name: string): Promise<Pass> {
+  const upgrade = await state.table.get(UPGRADE, keys.upgrade(name));
+  const rollout = upgrade && (await newestRollout(state, upgrade));
+  if (!upgrade || !rollout) return "done";
+  if (rollout.enrolling && upgrade.deletedAt === undefined) {
+    await enrolPage(state, upgrade, rollout);
+    return "again";
+  }
+  // `resolve-channel` has yet to take in what was applied, and sends a message when it has.
+  if (isCatchingUp(upgrade, rollout) && upgrade.deletedAt === undefined) return "done";
+  const facts = await loadFacts(state, upgrade, rollout);
+  const assessment = assess(facts);
+  return (await recordAssessment(state, facts, assessment)) === "again"
+    ? "again"
+    : fillStages(state, facts, assessment);
+}
+
+/** Admits clusters stage by stage. Each pass writes one thing, and the next decides on records that hold it. */
+export async function advanceRollout(state: State, { upgrade }: { upgrade: string }): Promise<void> {
+  for (let passes = 0; passes < MOST_PASSES; passes++) {
+    if ((await pass(state, upgrade)) === "done") return;
+  }
+  await nudge(state, { type: "advance-rollout", upgrade });
+}

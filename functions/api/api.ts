@@ -1,0 +1,49 @@
+import type { Api } from "../../shared/model/api/operations.ts";
+import { nudge } from "../../shared/state/batch.ts";
+import type { Context } from "../context.ts";
+import { apply } from "./apply/apply.ts";
+import type { Call } from "./call.ts";
+import { deleteResource } from "./delete.ts";
+import { explain } from "./explain.ts";
+import { importCluster } from "./import-cluster.ts";
+import { listEvents, listNodes, listRollouts } from "./list-history.ts";
+import { listClusters, listPlans, listUpgrades } from "./list-resources.ts";
+import { clusterNamed } from "./lookup.ts";
+import { preview } from "./preview.ts";
+import { status } from "./status.ts";
+import { abort } from "./steer/abort.ts";
+import { approve } from "./steer/approve.ts";
+import { setPause, setPauseForAll } from "./steer/pause.ts";
+import { retry, skip } from "./steer/retry-or-skip.ts";
+
+/** The API as one caller has it. Its inputs have been parsed, and its caller's rights checked, by whoever calls it. */
+export function apiFor(context: Context, by: string): Api {
+  const call: Call = { ...context, by };
+  return {
+    apply: (input) => apply(call, input),
+    preview: (input) => preview(call, input),
+    importCluster: (input) => importCluster(call, input),
+    delete: (input) => deleteResource(call, input),
+    async clusterChanged({ cluster }) {
+      await clusterNamed(call.table, cluster);
+      await nudge(call, { type: "observe-cluster", cluster });
+      return {};
+    },
+    status: (input) => status(call, input),
+    explain: (input) => explain(call, input),
+    listClusters: (input) => listClusters(call, input),
+    listPlans: (input) => listPlans(call, input),
+    listUpgrades: (input) => listUpgrades(call, input),
+    listRollouts: (input) => listRollouts(call, input),
+    listNodes: (input) => listNodes(call, input),
+    listEvents: (input) => listEvents(call, input),
+    pause: (input) => setPause(call, input, true),
+    resume: (input) => setPause(call, input, false),
+    pauseAll: (input) => setPauseForAll(call, input, true),
+    resumeAll: (input) => setPauseForAll(call, input, false),
+    abort: (input) => abort(call, input),
+    approve: (input) => approve(call, input),
+    retry: (input) => retry(call, input),
+    skip: (input) => skip(call, input),
+  };
+}

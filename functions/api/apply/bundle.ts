@@ -1,0 +1,55 @@
+import type { Cluster } from "../../../shared/model/cluster.ts";
+import type { Plan } from "../../../shared/model/plan.ts";
+import type { Resource } from "../../../shared/model/resource.ts";
+import { type Secret, secretContent } from "../../../shared/model/secret.ts";
+import type { Upgrade } from "../../../shared/model/upgrade.ts";
+import { secretHash } from "../../../shared/rules/plan-hash.ts";
+import type { Table } from "../../../shared/state/table.ts";
+import { type Library, storedLibrary } from "../../revisions.ts";
+
+/** The resources of one `apply`. */
+export interface Bundle {
+  clusters: Cluster[];
+  secrets: Secret[];
+  plans: Plan[];
+  upgrades: Upgrade[];
+  /** The stored Plans and Secrets, with these in their place. */
+  library: Library;
+}
+
+export function hashOfSecret(secret: Secret): string {
+  return secretHash(secret.metadata.name, secretContent(secret));
+}
+
+export function bundleOf(resources: Resource[], table: Table): Bundle {
+  const secrets = resources.filter((resource) => resource.kind === "Secret");
+  const plans = resources.filter((resource) => resource.kind === "Plan");
+  const stored = storedLibrary(table);
+  return {
+    clusters: resources.filter((resource) => resource.kind === "Cluster"),
+    upgrades: resources.filter((resource) => resource.kind === "Upgrade"),
+    secrets,
+    plans,
+    library: {
+      plan: async (name) => plans.find(({ metadata }) => metadata.name === name) ?? stored.plan(name),
+      async secretHash(place) {
+        const secret = secrets.find(
+          ({ metadata }) => metadata.name === place.name && metadata.namespace === place.namespace,
+        );
+        return secret ? hashOfSecret(secret) : stored.secretHash(place);
+      },
+    },
+  };
+}
+
+/** The Secrets that an Upgrade's checks and notifications use, with the field that names each. */
+export function privateSecrets({ spec }: Upgrade): { name: string; path: (string | number)[] }[] {
+  const named = [
+    ...(spec.checks ?? []).map(({ secret }, index) => ({ name: secret, path: ["spec", "checks", index, "secret"] })),
+    ...(spec.notify ?? []).flatMap(({ secret, slack }, index) => [
+      { name: secret, path: ["spec", "notify", index, "secret"] },
+      { name: slack?.secret, path: ["spec", "notify", index, "slack", "secret"] },
+    ]),
+  ];
+  return named.flatMap(({ name, path }) => (name === undefined ? [] : { name, path }));
+}

@@ -1,0 +1,135 @@
+import type { Input, Output } from "../../../shared/model/api/operations.ts";
+import type { Cluster } from "../../../shared/model/cluster.ts";
+import { sameData } from "../../../shared/model/digest.ts";
+import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
+import type { Plan } from "../../../shared/model/plan.ts";
+import type { NewEvent } from "../../../shared/model/records/event.ts";
+import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
+import type { Resource } from "../../../shared/model/resource.ts";
+import { type Secret, secretContent } from "../../../shared/model/secret.ts";
+import type { Upgrade } from "../../../shared/model/upgrade.ts";
+import { listOf } from "../../../shared/model/wording.ts";
+import type { Batch } from "../../../shared/state/batch.ts";
+import { keys } from "../../../shared/state/keys.ts";
+import { CLUSTER, PLAN, SECRET, SETTINGS, UPGRADE } from "../../../shared/state/kinds.ts";
+import { sealSecret } from "../../../shared/state/sealed.ts";
+import type { Call } from "../call.ts";
+import { inputsOf, nextGeneration, putGeneration } from "../generations.ts";
+import { clusterNamed } from "../lookup.ts";
+import { type Bundle, hashOfSecret } from "./bundle.ts";
+
+type Result = Output<"apply">["items"][number]["result"];
+
+/** What applying one resource comes to. */
+export interface Edit {
+  resource: Resource;
+  /** Absent for an Upgrade that was not given, and whose Plans have changed. */
+  result?: Result;
+  write?(batch: Batch): void | Promise<void>;
+  /** Its place in the audit trail, and what to add to the entry. */
+  event?: Partial<NewEvent>;
+  warning?: string;
+}
+
+function resultOf(exists: boolean, same: boolean): Result {
+  return !exists ? "created" : same ? "unchanged" : "changed";
+}
+
+/** A document without `labels` leaves them as they are, so that one about windows moves no cluster to another stage. */
+export async function clusterEdit({ table, clock }: Call, resource: Cluster): Promise<Edit> {
+  const { name, annotations } = resource.metadata;
+  const before = await clusterNamed(table, name);
+  const { [CLUSTER_NAME_LABEL]: _own, ...labels } = resource.metadata.labels ?? before.labels;
+  const after = { ...before, labels, annotations, spec: resource.spec };
+  if (sameData(after, before)) return { resource, result: "unchanged" };
+  const lost = Object.keys(before.labels).filter((key) => !Object.hasOwn(labels, key));
+  return {
+    resource,
+    result: "changed",
+    write: (batch) => batch.put(CLUSTER, { ...after, due: clock.now() }, before),
+    event: { cluster: name },
+    warning:
+      lost.length > 0 ? `Cluster ${name} loses the labels that its document leaves out: ${listOf(lost)}.` : undefined,
+  };
+}
+
+export async function secretEdit({ table, vault }: Call, resource: Secret): Promise<Edit> {
+  const { namespace, name } = resource.metadata;
+  const before = await table.get(SECRET, keys.secret(namespace, name));
+  const result = resultOf(before !== undefined, before?.hash === hashOfSecret(resource));
+  if (result === "unchanged") return { resource, result };
+  const sealed = await sealSecret(vault, resource.metadata, secretContent(resource));
+  return { resource, result, write: (batch) => batch.put(SECRET, sealed, before) };
+}
+
+export async function planEdit({ table }: Call, resource: Plan): Promise<Edit> {
+  const before = await table.get(PLAN, keys.plan(resource.metadata.name));
+  const result = resultOf(before !== undefined, sameData(before?.resource, resource));
+  return {
+    resource,
+    result,
+    write: result === "unchanged" ? undefined : (batch) => batch.put(PLAN, { resource }, before),
+  };
+}
+
+function overrideNote({ spec: { override } }: Upgrade, before: Upgrade | undefined): Partial<NewEvent> {
+  if (!override || sameData(override, before?.spec.override)) return {};
+  const lifted = [
+    ...(override.windows ? ["the windows"] : []),
+    ...(override.freezes ?? []).map((name) => `freeze ${name}`),
+  ];
+  return { message: `It overrides ${listOf(lifted, 10) || "nothing"} until ${override.until}.`, note: override.reason };
+}
+
+export async function upgradeEdit(
+  call: Call,
+  bundle: Bundle,
+  resource: Upgrade,
+  run: Input<"apply">["run"],
+): Promise<Edit> {
+  const { table, clock } = call;
+  const { name } = resource.metadata;
+  const before = await table.get(UPGRADE, keys.upgrade(name));
+  const live = before?.deletedAt === undefined ? before : undefined;
+  const settings = await table.get(SETTINGS, keys.settings());
+  const { generation = 0, newest = 0 } = before ?? {};
+  const base: UpgradeRecord = live ?? {
+    resource,
+    generation,
+    inputs: "",
+    appliedAt: 0,
+    newest,
+    buried: newest,
+    pauseAll: settings?.pause,
+  };
+  const given = { ...base, resource, scope: run?.clusters && [...new Set(run.clusters)].sort() };
+  const inputs = await inputsOf(given, bundle.library);
+  const result = resultOf(live !== undefined, sameData([live?.resource, live?.scope], [resource, given.scope]));
+  if (inputs === base.inputs && !run) return { resource, result };
+
+  const after = nextGeneration(given, inputs, clock.now());
+  if (run) after.recheck = { generation: after.generation, at: after.appliedAt };
+  const narrowed = live && !live.scope ? after.scope : undefined;
+  return {
+    resource,
+    result,
+    async write(batch) {
+      await putGeneration(batch, after, before);
+      // A new Upgrade must not slip past a `pause --all` that is given at this moment.
+      if (settings) batch.requireUnchanged(SETTINGS, settings);
+      else batch.requireAbsent(keys.settings());
+    },
+    event: { upgrade: name, ...overrideNote(resource, live?.resource) },
+    warning:
+      narrowed &&
+      `Upgrade ${name} is confined to ${listOf(narrowed)} from now on. To give it all its clusters back, apply it again.`,
+  };
+}
+
+/** For a stored Upgrade that was not given. Nothing, unless its Plans or their Secrets change. */
+export async function knockOnEdit({ clock }: Call, bundle: Bundle, before: UpgradeRecord): Promise<Edit[]> {
+  const inputs = await inputsOf(before, bundle.library);
+  if (inputs === before.inputs) return [];
+  const after = nextGeneration(before, inputs, clock.now());
+  return [{ resource: before.resource, write: (batch) => putGeneration(batch, after, before) }];
+}

@@ -1,0 +1,130 @@
+import { isoTime } from "../../../shared/model/clock.ts";
+import { sameData } from "../../../shared/model/digest.ts";
+import type { Plan } from "../../../shared/model/plan.ts";
+import { type ClusterRecord, labelsOf } from "../../../shared/model/records/cluster-record.ts";
+import { NO_STAGE } from "../../../shared/model/records/member.ts";
+import { rolloutName } from "../../../shared/model/records/rollout.ts";
+import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
+import { count, listOf } from "../../../shared/model/wording.ts";
+import { calendarAt } from "../../../shared/rules/calendar.ts";
+import { adviceOn } from "../../../shared/rules/plan-advice.ts";
+import { stageOf } from "../../../shared/rules/rollout/enrolment.ts";
+import { pauseOf } from "../../../shared/rules/rollout/stage-gate.ts";
+import { nextTick } from "../../../shared/rules/schedule.ts";
+import { formatSelector, nearestLabels } from "../../../shared/rules/selectors.ts";
+import { carriedOver } from "../../../shared/rules/target/offer.ts";
+import { ranges } from "../../../shared/state/keys.ts";
+import { CLUSTER, SECRET } from "../../../shared/state/kinds.ts";
+import { currentRevision, storedLibrary } from "../../revisions.ts";
+import { newestRollout } from "../../rollout-facts.ts";
+import type { Call } from "../call.ts";
+import { liveUpgrades } from "../lookup.ts";
+import { type Bundle, privateSecrets } from "./bundle.ts";
+
+// What will and will not happen because of an apply.
+
+export interface Outlook {
+  notes: string[];
+  warnings: string[];
+}
+
+function aboutClusters(upgrade: UpgradeRecord, clusters: ClusterRecord[]): Outlook {
+  const { metadata, spec } = upgrade.resource;
+  const subject = `Upgrade ${metadata.name}`;
+  const stages = clusters.map((cluster) => stageOf(upgrade, undefined, cluster));
+  const strays = clusters.filter((_cluster, index) => stages[index] === NO_STAGE).map(({ name }) => name);
+  const selected = stages.filter((stage) => stage !== undefined).length;
+  if (selected === 0) {
+    const reality = nearestLabels(spec.clusters, clusters.map(labelsOf), "cluster");
+    return {
+      notes: [],
+      warnings: [`${subject} selects no cluster yet with ${formatSelector(spec.clusters)}: ${reality}.`],
+    };
+  }
+  const sizes = (spec.stages ?? []).map(({ name }) => `${stages.filter((stage) => stage === name).length} in ${name}`);
+  return {
+    notes: [`${subject} selects ${count(selected, "cluster")}${sizes.length > 0 ? `: ${sizes.join(", ")}` : ""}.`],
+    warnings: strays.length > 0 ? [`${subject} has no stage for ${listOf(strays)}, and upgrades no such cluster.`] : [],
+  };
+}
+
+function aboutTiming(upgrade: UpgradeRecord, now: number): Outlook {
+  const { metadata, spec } = upgrade.resource;
+  const subject = `Upgrade ${metadata.name}`;
+  const tick = spec.schedule && nextTick(spec.schedule, now);
+  const calendar = calendarAt({ cluster: {}, upgrade: spec }, now);
+  const pause = pauseOf(upgrade);
+  return {
+    notes: tick === undefined ? [] : [`${subject} starts rollouts only on its schedule, next at ${isoTime(tick)}.`],
+    warnings: [
+      ...(spec.schedule && tick === undefined
+        ? [`The schedule of ${subject} has no tick to come, so it starts nothing.`]
+        : []),
+      ...(!calendar.open && calendar.reason === "WindowNeverOpens" ? [`${subject}: ${calendar.message}`] : []),
+      ...(pause ? [pause.message] : []),
+    ],
+  };
+}
+
+async function aboutEdits(call: Call, upgrade: UpgradeRecord): Promise<Outlook> {
+  const rollout = await newestRollout(call, upgrade);
+  if (!rollout || !sameData(rollout.scope, upgrade.scope)) return { notes: [], warnings: [] };
+  const notes: string[] = [];
+  for (const running of rollout.plans.filter(({ name }) => upgrade.resource.spec.plans.includes(name))) {
+    const revision = await currentRevision(storedLibrary(call.table), running.name);
+    if (!revision || revision.digest === running.revision) continue;
+    notes.push(
+      carriedOver(revision, running)?.hash === running.hash
+        ? `Plan ${running.name} keeps its hash, so finished nodes will not run again. The edit applies to the nodes still to come, and to those that failed.`
+        : `Plan ${running.name} has something new to install, which makes a new rollout of Upgrade ${rollout.upgrade}.`,
+    );
+  }
+  const aborted = `Rollout ${rolloutName(rollout)} stays aborted until its target changes, or: fleetroll retry ${rollout.upgrade}`;
+  return { notes, warnings: rollout.phase === "Aborted" ? [aborted] : [] };
+}
+
+async function aboutParts({ table }: Call, { resource }: UpgradeRecord, given: Plan[]): Promise<Outlook> {
+  const warnings = given
+    .filter(({ metadata }) => resource.spec.plans.includes(metadata.name))
+    .flatMap((plan) => adviceOn(plan, resource.spec.plans));
+  for (const name of new Set(privateSecrets(resource).map((secret) => secret.name))) {
+    const { records } = await table.page(SECRET, { ...ranges.secrets(name), limit: 1 });
+    if (records.length === 0)
+      warnings.push(`Upgrade ${resource.metadata.name} uses the Secret ${name}, which is not stored. Apply it.`);
+  }
+  return { notes: [], warnings };
+}
+
+/** `touched` names the Upgrades that were given, or whose Plans have changed. */
+export async function outlookAfter(call: Call, bundle: Bundle, touched: string[]): Promise<Outlook> {
+  const { table, clock } = call;
+  const upgrades = await liveUpgrades(table);
+  const idle = bundle.plans.filter(
+    ({ metadata }) => !upgrades.some(({ resource }) => resource.spec.plans.includes(metadata.name)),
+  );
+  const parts: Outlook[] = [
+    {
+      notes: idle.map(({ metadata }) => `Plan ${metadata.name} does nothing until an Upgrade names it.`),
+      warnings: [],
+    },
+  ];
+  let fleet: ClusterRecord[] | undefined;
+  for (const upgrade of upgrades.filter(({ resource }) => touched.includes(resource.metadata.name))) {
+    const { name } = upgrade.resource.metadata;
+    if (!bundle.upgrades.some(({ metadata }) => metadata.name === name)) {
+      parts.push({ notes: [`Upgrade ${name} uses what has changed, and follows it.`], warnings: [] });
+    } else if (!upgrade.scope) {
+      fleet ??= (await table.all(CLUSTER, ranges.clusters)).filter(({ deletedAt }) => deletedAt === undefined);
+      parts.push(aboutClusters(upgrade, fleet));
+    }
+    parts.push(
+      aboutTiming(upgrade, clock.now()),
+      await aboutEdits(call, upgrade),
+      await aboutParts(call, upgrade, bundle.plans),
+    );
+  }
+  return {
+    notes: [...new Set(parts.flatMap(({ notes }) => notes))],
+    warnings: [...new Set(parts.flatMap(({ warnings }) => warnings))],
+  };
+}

@@ -1,0 +1,112 @@
+import type { ResourceProblem } from "../../../shared/model/errors.ts";
+import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
+import { formatLimit, MAX_RESOURCE_BYTES } from "../../../shared/model/limits.ts";
+import { nearest } from "../../../shared/model/names.ts";
+import type { Plan } from "../../../shared/model/plan.ts";
+import type { Resource } from "../../../shared/model/resource.ts";
+import type { Upgrade } from "../../../shared/model/upgrade.ts";
+import { secretsUsedBy } from "../../../shared/recipes/plan-steps.ts";
+import { keys, ranges } from "../../../shared/state/keys.ts";
+import { CLUSTER, PLAN } from "../../../shared/state/kinds.ts";
+import type { Table } from "../../../shared/state/table.ts";
+import { problemWithExpression } from "../../checks/expression.ts";
+import { liveUpgrades } from "../lookup.ts";
+import { type Bundle, privateSecrets } from "./bundle.ts";
+
+// What no single document shows: these need the others, or what is stored.
+
+function problem({ kind, metadata }: Resource, path: ResourceProblem["path"], message: string): ResourceProblem {
+  return { kind, name: metadata.name, path, message };
+}
+
+function ofTheList(resources: Resource[]): ResourceProblem[] {
+  const seen = new Set<string>();
+  return resources.flatMap((resource) => {
+    const { kind, metadata } = resource;
+    const key = `${kind} ${kind === "Secret" ? metadata.namespace : ""}/${metadata.name}`;
+    if (seen.has(key)) return problem(resource, [], "is given twice; remove or rename one");
+    seen.add(key);
+    const tooLarge = Buffer.byteLength(JSON.stringify(resource)) > MAX_RESOURCE_BYTES;
+    return tooLarge
+      ? problem(resource, [], `is past the limit of ${formatLimit(MAX_RESOURCE_BYTES)} for one resource`)
+      : [];
+  });
+}
+
+async function ofClusters(table: Table, { clusters }: Bundle): Promise<ResourceProblem[]> {
+  const stored = await Promise.all(clusters.map(({ metadata }) => table.get(CLUSTER, keys.cluster(metadata.name))));
+  return clusters.flatMap((cluster, index) => {
+    const { name, labels } = cluster.metadata;
+    if (!stored[index] || stored[index].deletedAt !== undefined) {
+      return problem(
+        cluster,
+        ["metadata", "name"],
+        `has not been imported; first: fleetroll import ${name} --kubeconfig FILE`,
+      );
+    }
+    const mislabelled = (labels?.[CLUSTER_NAME_LABEL] ?? name) !== name;
+    const path = ["metadata", "labels", CLUSTER_NAME_LABEL];
+    return mislabelled
+      ? problem(cluster, path, `has a label ${CLUSTER_NAME_LABEL} that is not its name; remove that label`)
+      : [];
+  });
+}
+
+function missingPlans(upgrade: Upgrade, plans: Plan[]): ResourceProblem[] {
+  const known = plans.map(({ metadata }) => metadata.name);
+  return upgrade.spec.plans.flatMap((name, index) => {
+    if (known.includes(name)) return [];
+    const likely = nearest(name, known);
+    const cure = likely === undefined ? "add that Plan" : `did you mean ${likely}?`;
+    return problem(
+      upgrade,
+      ["spec", "plans", index],
+      `names the Plan ${name}, which is neither in these files nor stored; ${cure}`,
+    );
+  });
+}
+
+async function badExpressions(upgrade: Upgrade): Promise<ResourceProblem[]> {
+  const found = await Promise.all(
+    (upgrade.spec.checks ?? []).map(async ({ name, resource }, index) => {
+      const fault = resource && (await problemWithExpression(resource.expression));
+      const path = ["spec", "checks", index, "resource", "expression"];
+      return fault ? problem(upgrade, path, `has a check ${name} whose expression ${fault}`) : [];
+    }),
+  );
+  return found.flat();
+}
+
+/** A Plan's Secrets are copied into every cluster, so they must not be the keys to the monitoring or the chat. */
+function exposedSecrets(bundle: Bundle, upgrades: Upgrade[], plans: Plan[]): ResourceProblem[] {
+  const cure = "a Plan's Secrets are copied into the clusters, so give each a Secret of its own";
+  return upgrades.flatMap((upgrade) =>
+    privateSecrets(upgrade).flatMap(({ name, path }) =>
+      plans.flatMap((plan) => {
+        if (!secretsUsedBy(plan).some((used) => used.name === name)) return [];
+        if (bundle.upgrades.includes(upgrade)) {
+          return problem(upgrade, path, `uses the Secret ${name}, which Plan ${plan.metadata.name} mounts; ${cure}`);
+        }
+        const message = `mounts the Secret ${name}, which a check or notification of Upgrade ${upgrade.metadata.name} uses; ${cure}`;
+        return bundle.plans.includes(plan) ? problem(plan, ["spec", "secrets"], message) : [];
+      }),
+    ),
+  );
+}
+
+function replacing<T extends Plan | Upgrade>(stored: { resource: T }[], given: T[]): T[] {
+  const names = new Set(given.map(({ metadata }) => metadata.name));
+  return [...given, ...stored.map(({ resource }) => resource).filter(({ metadata }) => !names.has(metadata.name))];
+}
+
+export async function problemsOf(table: Table, resources: Resource[], bundle: Bundle): Promise<ResourceProblem[]> {
+  const plans = replacing(await table.all(PLAN, ranges.plans), bundle.plans);
+  const upgrades = replacing(await liveUpgrades(table), bundle.upgrades);
+  return [
+    ...ofTheList(resources),
+    ...(await ofClusters(table, bundle)),
+    ...bundle.upgrades.flatMap((upgrade) => missingPlans(upgrade, plans)),
+    ...(await Promise.all(bundle.upgrades.map(badExpressions))).flat(),
+    ...exposedSecrets(bundle, upgrades, plans),
+  ];
+}

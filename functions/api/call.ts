@@ -1,0 +1,7 @@
+import type { Context } from "../context.ts";
+
+/** One request to the API. */
+export interface Call extends Context {
+  /** Who made it, for the audit trail. */
+  by: string;
+}

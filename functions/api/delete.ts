@@ -1,0 +1,121 @@
+import type { Input, Receipt } from "../../shared/model/api/operations.ts";
+import { UserError } from "../../shared/model/errors.ts";
+import { isDnsSubdomain } from "../../shared/model/names.ts";
+import type { NewEvent } from "../../shared/model/records/event.ts";
+import { listOf } from "../../shared/model/wording.ts";
+import { Batch, untilWritten } from "../../shared/state/batch.ts";
+import { recordEvent } from "../../shared/state/events.ts";
+import { keys, ranges } from "../../shared/state/keys.ts";
+import { CLUSTER, MEMBER, PLAN, RESOLUTION, SECRET, UPGRADE } from "../../shared/state/kinds.ts";
+import { enrolEverywhere } from "../enrol.ts";
+import { forgetCluster } from "../observe-cluster/forget-cluster.ts";
+import { type Library, storedLibrary } from "../revisions.ts";
+import { newestRollout } from "../rollout-facts.ts";
+import { privateSecrets } from "./apply/bundle.ts";
+import type { Call } from "./call.ts";
+import { inputsOf, nextGeneration, putGeneration } from "./generations.ts";
+import { leftBehind, membersAtWork } from "./left-behind.ts";
+import { clusterNamed, liveUpgrades, notFound, planNamed, upgradeNamed } from "./lookup.ts";
+
+/** A deletion that has been added to its batch. */
+interface Deletion {
+  subject: string;
+  place?: Pick<NewEvent, "upgrade" | "cluster">;
+  warnings: string[];
+}
+
+/** Its record stays, so that its nodes in progress are seen through. */
+async function deleteUpgrade(call: Call, batch: Batch, name: string): Promise<Deletion> {
+  const { table, clock } = call;
+  const upgrade = await upgradeNamed(table, name);
+  const resolution = await table.get(RESOLUTION, keys.resolution(name));
+  const rollout = await newestRollout(call, upgrade);
+  batch.put(UPGRADE, { ...upgrade, deletedAt: clock.now() }, upgrade);
+  if (resolution) batch.remove(RESOLUTION, resolution);
+  batch.send({ type: "advance-rollout", upgrade: name });
+  const warnings = rollout ? await leftBehind(table, await membersAtWork(table, rollout)) : [];
+  return { subject: `Upgrade ${name}`, place: { upgrade: name }, warnings };
+}
+
+async function deleteCluster({ table, clock }: Call, batch: Batch, name: string): Promise<Deletion> {
+  const cluster = await clusterNamed(table, name);
+  batch.put(CLUSTER, { ...cluster, deletedAt: clock.now(), due: clock.now() }, cluster);
+  const warnings = await leftBehind(table, await table.all(MEMBER, ranges.members(name)));
+  return { subject: `Cluster ${name}`, place: { cluster: name }, warnings };
+}
+
+/** Has every Upgrade that loses something by the deletion take that in, and gives a warning for each. */
+async function tellUsers(call: Call, batch: Batch, without: Library, consequence: string): Promise<string[]> {
+  const warnings: string[] = [];
+  for (const upgrade of await liveUpgrades(call.table)) {
+    const inputs = await inputsOf(upgrade, without);
+    if (inputs === upgrade.inputs) continue;
+    await putGeneration(batch, nextGeneration(upgrade, inputs, call.clock.now()), upgrade);
+    const rollout = await newestRollout(call, upgrade);
+    warnings.push(`Upgrade ${upgrade.resource.metadata.name} ${consequence}`);
+    if (rollout) warnings.push(...(await leftBehind(call.table, await membersAtWork(call.table, rollout))));
+  }
+  return warnings;
+}
+
+async function deletePlan(call: Call, batch: Batch, name: string): Promise<Deletion> {
+  batch.remove(PLAN, await planNamed(call.table, name));
+  const stored = storedLibrary(call.table);
+  const without: Library = { ...stored, plan: async (other) => (other === name ? undefined : stored.plan(other)) };
+  const consequence = "names it, and starts no further node until it is applied again.";
+  return { subject: `Plan ${name}`, warnings: await tellUsers(call, batch, without, consequence) };
+}
+
+async function deleteSecret(call: Call, batch: Batch, given: string): Promise<Deletion> {
+  const [name = "", namespace] = given.split("/", 2).reverse();
+  const all = isDnsSubdomain(name) ? await call.table.all(SECRET, ranges.secrets(name)) : [];
+  const [secret, ...others] = all.filter((each) => namespace === undefined || each.namespace === namespace);
+  if (!secret) throw notFound("Secret", given, [], "Write its name, or namespace/name.");
+  if (others.length > 0) {
+    throw new UserError(
+      `Several Secrets have that name. Choose one of: ${listOf(
+        all.map((each) => `${each.namespace}/${name}`),
+        10,
+      )}.`,
+    );
+  }
+  batch.remove(SECRET, secret);
+  const stored = storedLibrary(call.table);
+  const without: Library = {
+    ...stored,
+    secretHash: async (place) =>
+      place.name === name && place.namespace === secret.namespace ? undefined : stored.secretHash(place),
+  };
+  const users = (await liveUpgrades(call.table)).filter(({ resource }) =>
+    privateSecrets(resource).some((used) => used.name === name),
+  );
+  const warnings = [
+    ...(await tellUsers(call, batch, without, "has a Plan that uses it, and reads it from each cluster from now on.")),
+    ...users.map(({ resource }) => `Upgrade ${resource.metadata.name} has a check or a notification that needs it.`),
+  ];
+  return { subject: `Secret ${secret.namespace}/${name}`, warnings };
+}
+
+const DELETERS = { upgrade: deleteUpgrade, cluster: deleteCluster, plan: deletePlan, secret: deleteSecret };
+
+export async function deleteResource(call: Call, { kind, name, reason }: Input<"delete">): Promise<Receipt> {
+  const receipt = await untilWritten(async () => {
+    const batch = new Batch(call);
+    const { subject, place, warnings } = await DELETERS[kind](call, batch, name);
+    const message = `${subject} was deleted.`;
+    recordEvent(batch, {
+      ...place,
+      type: "Deleted",
+      by: call.by,
+      note: reason,
+      message: [message, ...warnings.slice(0, 5)].join(" "),
+    });
+    return (await batch.commit()) ? { message, warnings } : undefined;
+  });
+  if (kind !== "cluster") return receipt;
+  // `observe-cluster` would do this too, but its credential should not wait for a pipeline that may not be running.
+  await enrolEverywhere(call, name);
+  const cluster = await call.table.get(CLUSTER, keys.cluster(name));
+  if (cluster?.deletedAt !== undefined) await forgetCluster(call, cluster);
+  return receipt;
+}

@@ -1,0 +1,134 @@
+import type { Input } from "../../shared/model/api/operations.ts";
+import type { Account, Explanation } from "../../shared/model/api/views.ts";
+import type { Why } from "../../shared/model/reasons.ts";
+import { type ClusterRecord, labelsOf } from "../../shared/model/records/cluster-record.ts";
+import { isFinal, NO_STAGE } from "../../shared/model/records/member.ts";
+import { rolloutName } from "../../shared/model/records/rollout.ts";
+import type { Task } from "../../shared/model/records/task.ts";
+import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { listOf } from "../../shared/model/wording.ts";
+import { calendarOf, checkNotes } from "../../shared/rules/cluster/notes.ts";
+import { expiryWarning } from "../../shared/rules/cluster/upkeep.ts";
+import type { Situation } from "../../shared/rules/cluster/work.ts";
+import { stageOf } from "../../shared/rules/rollout/enrolment.ts";
+import { formatSelector, nearestLabels } from "../../shared/rules/selectors.ts";
+import { keys, ranges } from "../../shared/state/keys.ts";
+import { RESOLUTION, TASK, UPGRADE } from "../../shared/state/kinds.ts";
+import type { Context } from "../context.ts";
+import { newestRollout } from "../rollout-facts.ts";
+import { loadSituation } from "../situation.ts";
+import { clusterNamed } from "./lookup.ts";
+import { MOST_NODES, whyNoRollout } from "./status.ts";
+import { clusterStatus, explained, isCurrent, nodeStatus } from "./views.ts";
+
+const BY_URGENCY: Account["phase"][] = [
+  ...(["Failed", "Blocked", "Verifying", "Upgrading", "Draining", "Preparing", "Running"] as const),
+  ...(["Pending", "Succeeded", "Skipped"] as const),
+];
+
+function mostUrgent<T extends Pick<Account, "phase">>(accounts: T[]): T[] {
+  return accounts.toSorted((a, b) => BY_URGENCY.indexOf(a.phase) - BY_URGENCY.indexOf(b.phase));
+}
+
+function notSelected({ resource, scope }: UpgradeRecord, cluster: ClusterRecord): Why {
+  const subject = `Upgrade ${resource.metadata.name}`;
+  const { clusters } = resource.spec;
+  const message =
+    scope?.includes(cluster.name) === false
+      ? `${subject} was last run on ${listOf(scope)} only.`
+      : `${subject} selects clusters with ${formatSelector(clusters)}: ${nearestLabels(clusters, [labelsOf(cluster)], "cluster")}.`;
+  return { reason: "NotSelected", message };
+}
+
+function unknownNode(
+  { member, rollout }: Situation,
+  node: string,
+): Pick<Account, "phase" | "reason" | "message"> | undefined {
+  if (!member.planned?.total) return undefined;
+  const plans = listOf(rollout.plans.map(({ name }) => name));
+  const message = `No Plan of this Upgrade (${plans}) selects a node named ${node} in cluster ${member.cluster}. Check its name and its labels.`;
+  return { phase: "Skipped", reason: "NotSelected", message };
+}
+
+async function accountOfMember({ table }: Context, situation: Situation, node: string | undefined): Promise<Account> {
+  const { member, rollout } = situation;
+  const limit = node === undefined ? MOST_NODES + 1 : Number.POSITIVE_INFINITY;
+  const { records } = await table.page(TASK, { ...ranges.tasks(member.upgrade, member.cluster), limit });
+  const tasks = records.filter(
+    (task: Task) => isCurrent(situation, task) && (node === undefined || task.node === node),
+  );
+  const nodes = tasks.slice(0, MOST_NODES).map((task) => ({ ...nodeStatus(situation, task), logs: task.logs }));
+  const cluster = clusterStatus(situation, []);
+  const ofNode =
+    node === undefined ? undefined : (mostUrgent(nodes)[0] ?? { ...cluster, ...unknownNode(situation, node) });
+  const { phase, reason, message, since, nextCheckAt } = ofNode ?? cluster;
+  const calendar = calendarOf(situation);
+  const notes = [...calendar.closed.map((why) => why.message), ...calendar.notes, ...checkNotes(situation)];
+  return {
+    ...{ upgrade: member.upgrade, rollout: rolloutName(rollout), stage: cluster.stage },
+    ...{ phase, reason, message, since, nextCheckAt },
+    notes: isFinal(member.standing) ? [] : notes.filter((note) => note !== message),
+    warnings: cluster.warnings ?? [],
+    truncated: tasks.length > MOST_NODES,
+    nodes,
+  };
+}
+
+async function accountsOf(
+  context: Context,
+  upgrade: UpgradeRecord,
+  cluster: ClusterRecord,
+  node?: string,
+): Promise<Account[]> {
+  const { name } = upgrade.resource.metadata;
+  const situation = await loadSituation(context, { upgrade: name, cluster: cluster.name });
+  const recorded = situation && (await accountOfMember(context, situation, node));
+  if (upgrade.deletedAt !== undefined) {
+    // Only what it has left behind is still of interest.
+    const leftBehind = recorded?.nodes.some(({ phase }) => !["Pending", "Succeeded", "Skipped"].includes(phase));
+    return recorded && leftBehind ? [{ ...recorded, notes: [`Upgrade ${name} was deleted.`] }] : [];
+  }
+  const resolution = await context.table.get(RESOLUTION, keys.resolution(name));
+  const stage = stageOf(upgrade, upgrade.scope, cluster);
+  const waiting =
+    stage === undefined ? undefined : whyNoRollout(upgrade, resolution, await newestRollout(context, upgrade));
+  const warnings = stage === undefined ? [] : (resolution?.warnings ?? []);
+  if (recorded && (!waiting || recorded.phase === "Failed"))
+    return [{ ...recorded, warnings: [...warnings, ...recorded.warnings] }];
+  const sorting: Why = { reason: "Planning", message: "The clusters are being sorted into stages." };
+  const why = stage === undefined ? notSelected(upgrade, cluster) : (waiting ?? sorting);
+  return [
+    {
+      ...{
+        upgrade: name,
+        stage: stage === NO_STAGE ? undefined : stage,
+        phase: stage === undefined ? "Skipped" : "Pending",
+      },
+      ...explained(why, waiting && (resolution?.waiting?.since ?? upgrade.appliedAt), waiting && resolution?.due),
+      ...{ notes: [], warnings, truncated: false, nodes: [] },
+    },
+  ];
+}
+
+/** Says what every Upgrade is doing about a cluster or a node, the most urgent first. */
+export async function explain(context: Context, { cluster: name, node }: Input<"explain">): Promise<Explanation> {
+  const { table, clock } = context;
+  const cluster = await clusterNamed(table, name, "or-deleted");
+  const upgrades = await table.all(UPGRADE, ranges.upgrades);
+  const accounts = mostUrgent(
+    (await Promise.all(upgrades.map((upgrade) => accountsOf(context, upgrade, cluster, node)))).flat(),
+  );
+  const none: Partial<Account> = {
+    reason: "NotSelected",
+    message: "There is no Upgrade. Apply one that selects this cluster.",
+  };
+  const { phase, reason, message, since, nextCheckAt } = accounts[0] ?? none;
+  const warnings = [
+    cluster.problem && `The last look at it failed: ${cluster.problem.message}`,
+    expiryWarning(cluster, clock.now()),
+    cluster.deletedAt === undefined
+      ? undefined
+      : `Cluster ${name} was deleted, and goes once it has no node in progress.`,
+  ].filter((warning) => warning !== undefined);
+  return { cluster: name, node, phase, reason, message, since, nextCheckAt, warnings, upgrades: accounts };
+}

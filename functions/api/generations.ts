@@ -1,0 +1,37 @@
+import { digestOf } from "../../shared/model/digest.ts";
+import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { ticksOf } from "../../shared/rules/target/ticks.ts";
+import type { Batch } from "../../shared/state/batch.ts";
+import { keys } from "../../shared/state/keys.ts";
+import { RESOLUTION, UPGRADE } from "../../shared/state/kinds.ts";
+import { currentRevision, type Library } from "../revisions.ts";
+
+/** Changes with the Upgrade, its Plans and their Secrets. */
+export async function inputsOf(
+  { resource, scope }: Pick<UpgradeRecord, "resource" | "scope">,
+  library: Library,
+): Promise<string> {
+  const revisions = await Promise.all(resource.spec.plans.map((name) => currentRevision(library, name)));
+  return digestOf([resource, scope, revisions.map((revision) => revision?.digest)]);
+}
+
+/** Writes an Upgrade's next generation. No node starts until `resolve-channel` has taken it in. */
+export async function putGeneration(
+  batch: Batch,
+  upgrade: UpgradeRecord,
+  before: UpgradeRecord | undefined,
+): Promise<void> {
+  const { table, clock } = batch.state;
+  const { name } = upgrade.resource.metadata;
+  const stored = await table.get(RESOLUTION, keys.resolution(name));
+  const fresh: Resolution = { upgrade: name, generation: 0, warnings: [] };
+  const resolution = stored && before?.deletedAt === undefined ? stored : fresh;
+  const ticks = ticksOf(upgrade, resolution, clock.now())?.answered;
+  batch.put(UPGRADE, upgrade, before);
+  batch.put(RESOLUTION, { ...resolution, ticks, due: clock.now() }, stored);
+  batch.send({ type: "resolve-channel", upgrade: name });
+}
+
+export function nextGeneration(upgrade: UpgradeRecord, inputs: string, now: number): UpgradeRecord {
+  return { ...upgrade, inputs, generation: upgrade.generation + 1, appliedAt: now };
+}

@@ -1,0 +1,145 @@
+import type { ImportInput, Output } from "../../shared/model/api/operations.ts";
+import { type Credential, publicServer } from "../../shared/model/credential.ts";
+import { expiryOf } from "../../shared/model/credential-expiry.ts";
+import { digestOf, sameData } from "../../shared/model/digest.ts";
+import { ClusterError, UserError } from "../../shared/model/errors.ts";
+import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
+import type { Why } from "../../shared/model/reasons.ts";
+import type { ClusterRecord, Inventory } from "../../shared/model/records/cluster-record.ts";
+import { expiryWarning, nextLookAt } from "../../shared/rules/cluster/upkeep.ts";
+import { inventoryOf } from "../../shared/rules/inventory.ts";
+import { Batch, untilWritten } from "../../shared/state/batch.ts";
+import { recordEvent } from "../../shared/state/events.ts";
+import { keys } from "../../shared/state/keys.ts";
+import { CLUSTER, CREDENTIAL, IDENTITY } from "../../shared/state/kinds.ts";
+import { openCredential, sealCredential } from "../../shared/state/sealed.ts";
+import type { Table } from "../../shared/state/table.ts";
+import { enrolEverywhere } from "../enrol.ts";
+import type { Call } from "./call.ts";
+import { clusterItem } from "./list-resources.ts";
+
+/** What the cluster showed of itself, or why it showed nothing. */
+interface Probe {
+  uid?: string;
+  inventory?: Inventory;
+  problem?: Why;
+}
+
+async function probe({ links, clock }: Call, credential: Credential): Promise<Probe> {
+  const link = links.connect(credential);
+  try {
+    const [{ uid, version }, nodes] = await Promise.all([
+      link.read({ kind: "identity" }),
+      link.read({ kind: "nodes", which: "all" }),
+    ]);
+    return { uid, inventory: inventoryOf(version, nodes, clock.now()) };
+  } catch (error) {
+    if (!(error instanceof ClusterError)) throw error;
+    return { problem: { reason: error.reason, message: error.message } };
+  } finally {
+    link.close();
+  }
+}
+
+/** The name that the cluster is known by already, or else the first that no other cluster has. */
+async function nameForRun(table: Table, suggested: string, server: string, uid: string | undefined): Promise<string> {
+  const known = uid === undefined ? undefined : await table.get(IDENTITY, keys.identity(uid));
+  if (known) return known.cluster;
+  const suffixed = (of: unknown): string => `${suggested.slice(0, 56).replace(/[.-]+$/, "")}-${digestOf(of, 6)}`;
+  for (const name of [suggested, suffixed(server)]) {
+    const other = await table.get(CLUSTER, keys.cluster(name));
+    if (!other || (other.server === server && (other.uid === undefined || uid === undefined))) return name;
+  }
+  return suffixed([server, uid]);
+}
+
+async function refuseMixUp(table: Table, name: string, before: ClusterRecord | undefined, uid: string): Promise<void> {
+  const known = await table.get(IDENTITY, keys.identity(uid));
+  if (known && known.cluster !== name) {
+    const cure = `To renew its credential, import it as ${known.cluster}.`;
+    throw new UserError(
+      `This cluster is imported already, as ${known.cluster} (its kube-system has the same UID). ${cure}`,
+      "conflict",
+    );
+  }
+  if (before?.uid === undefined || before.uid === uid) return;
+  const cure = `Choose another name, or first: fleetroll delete cluster ${name}`;
+  throw new UserError(`The name ${name} belongs to a different cluster, at ${before.server}. ${cure}`, "conflict");
+}
+
+async function holdsCredential({ table, vault }: Call, name: string, credential: Credential): Promise<boolean> {
+  const stored = await table.get(CREDENTIAL, keys.credential(name));
+  return stored !== undefined && sameData(await openCredential(vault, stored), credential);
+}
+
+async function store(
+  call: Call,
+  input: ImportInput,
+  { uid, inventory, problem }: Probe,
+): Promise<Output<"importCluster"> | undefined> {
+  const { table, vault, clock, by } = call;
+  const { credential, forRun } = input;
+  const [now, server] = [clock.now(), publicServer(credential)];
+  const name = forRun ? await nameForRun(table, input.name, server, uid) : input.name;
+  const before = await table.get(CLUSTER, keys.cluster(name));
+  if (uid !== undefined) await refuseMixUp(table, name, before, uid);
+  const live = before?.deletedAt === undefined ? before : undefined;
+  // A credential that has not been seen to work does not replace one that `import` has checked.
+  const keeps = live && ((problem && !live.fromRun) || (await holdsCredential(call, name, credential)));
+  const { [CLUSTER_NAME_LABEL]: _own, ...labels } = { ...live?.labels, ...input.labels };
+  const cluster: ClusterRecord = {
+    ...(keeps
+      ? live
+      : {
+          ...live,
+          server,
+          credentialId: call.newId(),
+          credentialExpiresAt: expiryOf(credential),
+          expiryReported: undefined,
+        }),
+    ...{ name, labels, spec: live?.spec ?? {}, importedAt: live?.importedAt ?? now },
+    ...{
+      uid: uid ?? before?.uid,
+      inventory: inventory ?? live?.inventory,
+      problem: problem && { ...problem, since: now },
+    },
+    fromRun: (forRun && (live?.fromRun ?? !live)) || undefined,
+  };
+  const result = !live ? "created" : keeps && sameData(labels, live.labels) ? "unchanged" : "renewed";
+  const expiry = expiryWarning(cluster, now);
+  // A look at once finishes an import that is cut short, and sends the notice of an expiry.
+  cluster.due = forRun || (result === "unchanged" && !live?.problem) ? nextLookAt(cluster, now) : now;
+
+  const batch = new Batch(call);
+  batch.put(CLUSTER, cluster, before);
+  if (!keeps) batch.overwrite(CREDENTIAL, await sealCredential(vault, name, credential));
+  if (uid !== undefined && !(await table.get(IDENTITY, keys.identity(uid))))
+    batch.put(IDENTITY, { uid, cluster: name }, undefined);
+  if (result !== "unchanged") {
+    recordEvent(batch, {
+      type: "Imported",
+      cluster: name,
+      by,
+      message: `Cluster ${name} at ${cluster.server} was ${live ? "imported again" : "imported"}.`,
+    });
+  }
+  if (!(await batch.commit())) return undefined;
+  const replaced =
+    forRun && live && !live.fromRun && !keeps
+      ? `The stored credential of cluster ${name} was replaced by this kubeconfig's.`
+      : undefined;
+  return {
+    result,
+    cluster: clusterItem(cluster),
+    warnings: [expiry, replaced].filter((warning) => warning !== undefined),
+  };
+}
+
+/** Adds a cluster, or renews its credential. The only way that credentials come in. */
+export async function importCluster(call: Call, input: ImportInput): Promise<Output<"importCluster">> {
+  const seen = await probe(call, input.credential);
+  if (seen.problem && !input.forRun) throw new UserError(seen.problem.message, "unavailable");
+  const imported = await untilWritten(() => store(call, input, seen));
+  await enrolEverywhere(call, imported.cluster.metadata.name);
+  return imported;
+}

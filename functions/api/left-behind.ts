@@ -1,0 +1,47 @@
+import type { Member } from "../../shared/model/records/member.ts";
+import type { Rollout } from "../../shared/model/records/rollout.ts";
+import type { Task } from "../../shared/model/records/task.ts";
+import { listOf } from "../../shared/model/wording.ts";
+import { ranges } from "../../shared/state/keys.ts";
+import { TASK } from "../../shared/state/kinds.ts";
+import { readMembers } from "../../shared/state/members.ts";
+import type { Table } from "../../shared/state/table.ts";
+
+const MOST_CLUSTERS = 100;
+
+export async function membersAtWork(table: Table, rollout: Rollout): Promise<Member[]> {
+  const pages = await Promise.all(
+    (["failed", "blocked", "running"] as const).map((standing) =>
+      readMembers(table, rollout, { standing, limit: MOST_CLUSTERS }),
+    ),
+  );
+  return pages.flatMap(({ members }) => members);
+}
+
+function namesOf(tasks: Task[]): string {
+  return listOf([...new Set(tasks.map(({ cluster, node }) => `${cluster}/${node}`))], 10);
+}
+
+/** What becomes of the nodes that are out of service, when these clusters' work ends from above. */
+export async function leftBehind(table: Table, members: Member[], onlyNode?: string): Promise<string[]> {
+  const buckets = members.flatMap(({ upgrade, cluster }) =>
+    (["failed", "active"] as const).map((bucket) => table.all(TASK, ranges.tasks(upgrade, cluster, bucket))),
+  );
+  const tasks = (await Promise.all(buckets)).flat().filter(({ node }) => onlyNode === undefined || node === onlyNode);
+  const say = (which: Task[], words: (names: string) => string): string[] =>
+    which.length > 0 ? [words(namesOf(which))] : [];
+  return [
+    ...say(
+      tasks.filter(({ run }) => run?.touched),
+      (names) => `The upgrade has begun on ${names}, and is seen through. If it fails there, the node stays cordoned.`,
+    ),
+    ...say(
+      tasks.filter(({ run }) => run && !run.touched),
+      (names) => `Given back, unless its upgrade starts first: ${names}.`,
+    ),
+    ...say(
+      tasks.filter(({ cordoned }) => cordoned),
+      (names) => `Left cordoned after a failure: ${names}. Once a node is sound: kubectl uncordon NODE`,
+    ),
+  ];
+}

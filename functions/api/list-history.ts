@@ -1,0 +1,121 @@
+import type { EventItem, NodeItem, RolloutItem } from "../../shared/model/api/items.ts";
+import type { Output } from "../../shared/model/api/operations.ts";
+import { isoTime } from "../../shared/model/clock.ts";
+import { UserError } from "../../shared/model/errors.ts";
+import { type ClusterRecord, labelsOf } from "../../shared/model/records/cluster-record.ts";
+import type { Event } from "../../shared/model/records/event.ts";
+import { type Rollout, rolloutName } from "../../shared/model/records/rollout.ts";
+import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { stageOf } from "../../shared/rules/rollout/enrolment.ts";
+import type { State } from "../../shared/state/batch.ts";
+import { keys, ranges } from "../../shared/state/keys.ts";
+import { CLUSTER, EVENT, MEMBER, ROLLOUT, TASK, UPGRADE } from "../../shared/state/kinds.ts";
+import { readTally } from "../../shared/state/members.ts";
+import type { Context } from "../context.ts";
+import { loadSituation } from "../situation.ts";
+import { DEFAULT_PAGE, type ListInput, labelFilter } from "./list-resources.ts";
+import { clusterNamed, notFound } from "./lookup.ts";
+import { statusOf } from "./status.ts";
+import { explained, isCurrent, nodeStatus, phaseCounts, targetsIn } from "./views.ts";
+
+// These lists run across partitions, so a page token names the owner and the place within it.
+
+const CLUSTERS_PER_PAGE = 50;
+
+function placeIn(token: string | undefined): { owner: string; after?: string } {
+  const [owner = "", ...rest] = (token ?? "").split("/");
+  return { owner, after: rest.length > 0 ? rest.join("/") : undefined };
+}
+
+async function rolloutItem(state: State, upgrade: UpgradeRecord, rollout: Rollout): Promise<RolloutItem> {
+  const name = rolloutName(rollout);
+  const live = rollout.number === upgrade.newest ? await statusOf(state, upgrade, true) : undefined;
+  const stored = { phase: rollout.phase, ...explained(rollout.why, rollout.since) };
+  const { phase, reason, message, since, nextCheckAt } = live?.rollout === name ? live : stored;
+  return {
+    ...{ name, upgrade: rollout.upgrade, phase, reason, message, since, nextCheckAt },
+    createdAt: isoTime(rollout.createdAt),
+    targets: targetsIn(rollout),
+    counts: phaseCounts([...(await readTally(state.table, rollout)).values()]),
+  };
+}
+
+/** `name` is a rollout's, or an Upgrade's. A selector is matched against the Upgrade's labels. */
+export async function listRollouts(state: State, input: ListInput): Promise<Output<"listRollouts">> {
+  const { table } = state;
+  const wanted = labelFilter(input);
+  const { name, limit = DEFAULT_PAGE } = input;
+  const cluster = input.cluster === undefined ? undefined : await clusterNamed(table, input.cluster);
+  const { owner, after } = placeIn(input.after);
+  const items: RolloutItem[] = [];
+  for (const upgrade of await table.all(UPGRADE, ranges.upgrades)) {
+    const { name: own, labels } = upgrade.resource.metadata;
+    if (own < owner || !wanted(labels) || (name !== undefined && name !== own && !name.startsWith(`${own}-`))) continue;
+    if (items.length >= limit) return { items, next: own };
+    const page = { ...ranges.rollouts(own), after: own === owner ? after : undefined };
+    const exact = name !== undefined && name !== own;
+    const { records, next } = await table.page(ROLLOUT, { ...page, limit: exact ? Infinity : limit - items.length });
+    const shown = records
+      .filter((rollout) => !exact || rolloutName(rollout) === name)
+      .filter(({ scope }) => !cluster || stageOf(upgrade, scope, cluster) !== undefined);
+    items.push(...(await Promise.all(shown.map((rollout) => rolloutItem(state, upgrade, rollout)))));
+    if (next !== undefined) return { items, next: `${own}/${next}` };
+  }
+  const unknown = name !== undefined && items.length === 0 && input.after === undefined;
+  if (unknown && !(await table.get(UPGRADE, keys.upgrade(name)))) throw notFound("rollout", name, []);
+  return { items };
+}
+
+async function nodesOf(
+  context: Context,
+  cluster: string,
+  limit: number,
+  after?: string,
+): Promise<{ items: NodeItem[]; next?: string }> {
+  const { table } = context;
+  const { records, next } = await table.page(TASK, { ...ranges.allTasks(cluster), limit, after });
+  const members = records.length > 0 ? await table.all(MEMBER, ranges.members(cluster)) : [];
+  const situations = await Promise.all(members.map((member) => loadSituation(context, member)));
+  const items = records.flatMap((task): NodeItem[] => {
+    const situation = situations.find((each) => each?.member.upgrade === task.upgrade);
+    if (!situation || !isCurrent(situation, task)) return [];
+    if (situation.upgrade.deletedAt !== undefined && !task.run && task.phase !== "Failed") return [];
+    return [
+      { cluster, upgrade: task.upgrade, rollout: rolloutName(situation.rollout), ...nodeStatus(situation, task) },
+    ];
+  });
+  return { items, next };
+}
+
+/** Each node once for each Plan that selects it. A selector is matched against the cluster's labels. */
+export async function listNodes(context: Context, input: ListInput): Promise<Output<"listNodes">> {
+  const { table } = context;
+  const wanted = labelFilter(input);
+  const { name, limit = DEFAULT_PAGE } = input;
+  const { owner, after } = placeIn(input.after);
+  const unfinished = after === undefined ? undefined : await table.get(CLUSTER, keys.cluster(owner));
+  const page: { records: ClusterRecord[]; next?: string } =
+    input.cluster === undefined
+      ? await table.page(CLUSTER, { ...ranges.clusters, after: owner || undefined, limit: CLUSTERS_PER_PAGE })
+      : { records: unfinished ? [] : [await clusterNamed(table, input.cluster, "or-deleted")] };
+  const items: NodeItem[] = [];
+  for (const cluster of [...(unfinished ? [unfinished] : []), ...page.records]) {
+    if (!wanted(labelsOf(cluster))) continue;
+    const own = await nodesOf(context, cluster.name, limit - items.length, cluster === unfinished ? after : undefined);
+    items.push(...own.items.filter((item) => name === undefined || item.name === name));
+    if (own.next !== undefined) return { items, next: `${cluster.name}/${own.next}` };
+    if (items.length >= limit && input.cluster === undefined) return { items, next: cluster.name };
+  }
+  return { items, next: page.next };
+}
+
+/** Oldest first. `name` is an Upgrade's, or a rollout's. */
+export async function listEvents({ table }: State, input: ListInput): Promise<Output<"listEvents">> {
+  if (input.selector !== undefined) throw new UserError("Events have no labels. Name an Upgrade, or give --cluster.");
+  const { name, cluster, after, limit = DEFAULT_PAGE } = input;
+  const { records, next } = await table.page(EVENT, { ...ranges.events, after, limit });
+  const wanted = (event: Event): boolean =>
+    (name === undefined || name === event.upgrade || name === event.rollout) &&
+    (cluster === undefined || cluster === event.cluster);
+  return { items: records.filter(wanted).map((event): EventItem => ({ ...event, at: isoTime(event.at) })), next };
+}

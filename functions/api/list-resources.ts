@@ -1,0 +1,101 @@
+import type { ClusterItem, UpgradeItem } from "../../shared/model/api/items.ts";
+import type { Input, Output } from "../../shared/model/api/operations.ts";
+import { isoTime } from "../../shared/model/clock.ts";
+import { UserError } from "../../shared/model/errors.ts";
+import type { Labels } from "../../shared/model/labels.ts";
+import { OWN_API_VERSION } from "../../shared/model/metadata.ts";
+import { printablePlan } from "../../shared/model/printable.ts";
+import { type ClusterRecord, labelsOf } from "../../shared/model/records/cluster-record.ts";
+import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { stageOf } from "../../shared/rules/rollout/enrolment.ts";
+import { pauseOf } from "../../shared/rules/rollout/stage-gate.ts";
+import { matches, parseSelector } from "../../shared/rules/selectors.ts";
+import type { State } from "../../shared/state/batch.ts";
+import { ranges } from "../../shared/state/keys.ts";
+import { CLUSTER, PLAN, UPGRADE } from "../../shared/state/kinds.ts";
+import { clusterNamed, liveUpgrades, planNamed, upgradeNamed } from "./lookup.ts";
+import { statusOf } from "./status.ts";
+import { explained, timeOf } from "./views.ts";
+
+export type ListInput = Input<"listClusters">;
+
+export const DEFAULT_PAGE = 100;
+/** A resource may have 256 KiB, and a reply must stay well within what a function URL can send. */
+const RESOURCES_PER_PAGE = 16;
+
+export function labelFilter({ selector }: ListInput): (labels: Labels | undefined) => boolean {
+  const parsed = selector === undefined ? {} : parseSelector(selector);
+  return (labels) => matches(parsed, labels ?? {});
+}
+
+export function clusterItem(cluster: ClusterRecord): ClusterItem {
+  const { name, annotations, spec, server, uid, inventory, problem } = cluster;
+  const { at, ...seen } = inventory ?? {};
+  return {
+    apiVersion: OWN_API_VERSION,
+    kind: "Cluster",
+    metadata: { name, labels: labelsOf(cluster), annotations },
+    spec,
+    status: {
+      ...{ server, uid, ...seen },
+      importedAt: isoTime(cluster.importedAt),
+      fromRun: cluster.fromRun,
+      observedAt: timeOf(at),
+      credentialExpiresAt: timeOf(cluster.credentialExpiresAt),
+      ...(problem && explained(problem, problem.since, cluster.due)),
+    },
+  };
+}
+
+export async function listClusters({ table }: State, input: ListInput): Promise<Output<"listClusters">> {
+  const wanted = labelFilter(input);
+  const { name = input.cluster, after, limit = DEFAULT_PAGE } = input;
+  const { records, next } =
+    name === undefined
+      ? await table.page(CLUSTER, { ...ranges.clusters, after, limit })
+      : { records: [await clusterNamed(table, name)], next: undefined };
+  const shown = records.filter((cluster) => cluster.deletedAt === undefined && wanted(labelsOf(cluster)));
+  return { items: shown.map(clusterItem), next };
+}
+
+export async function listPlans({ table }: State, input: ListInput): Promise<Output<"listPlans">> {
+  if (input.cluster !== undefined) throw new UserError("Plans belong to no cluster. Leave out --cluster.");
+  const wanted = labelFilter(input);
+  const { name, after, limit = RESOURCES_PER_PAGE } = input;
+  const { records, next } =
+    name === undefined
+      ? await table.page(PLAN, { ...ranges.plans, after, limit: Math.min(limit, RESOURCES_PER_PAGE) })
+      : { records: [await planNamed(table, name)], next: undefined };
+  const upgrades = (await liveUpgrades(table)).map(({ resource }) => resource);
+  const items = records
+    .filter(({ resource }) => wanted(resource.metadata.labels))
+    .map(({ resource }) => {
+      const users = upgrades.filter(({ spec }) => spec.plans.includes(resource.metadata.name));
+      return { ...printablePlan(resource), status: { upgrades: users.map(({ metadata }) => metadata.name) } };
+    });
+  return { items, next };
+}
+
+async function upgradeItem(state: State, upgrade: UpgradeRecord): Promise<UpgradeItem> {
+  const { rollout, phase, reason, message, since, nextCheckAt } = await statusOf(state, upgrade, true);
+  const paused = pauseOf(upgrade) !== undefined;
+  return {
+    ...upgrade.resource,
+    status: { rollout, phase, reason, message, since, nextCheckAt, paused, clusters: upgrade.scope },
+  };
+}
+
+export async function listUpgrades(state: State, input: ListInput): Promise<Output<"listUpgrades">> {
+  const { table } = state;
+  const wanted = labelFilter(input);
+  const { name, after, limit = RESOURCES_PER_PAGE } = input;
+  const cluster = input.cluster === undefined ? undefined : await clusterNamed(table, input.cluster);
+  const { records, next } =
+    name === undefined
+      ? await table.page(UPGRADE, { ...ranges.upgrades, after, limit: Math.min(limit, RESOURCES_PER_PAGE) })
+      : { records: [await upgradeNamed(table, name)], next: undefined };
+  const shown = records
+    .filter(({ deletedAt, resource }) => deletedAt === undefined && wanted(resource.metadata.labels))
+    .filter((upgrade) => !cluster || stageOf(upgrade, upgrade.scope, cluster) !== undefined);
+  return { items: await Promise.all(shown.map((upgrade) => upgradeItem(state, upgrade))), next };
+}

@@ -1,0 +1,67 @@
+import type { Blocker, ClusterPreview } from "../../shared/model/api/views.ts";
+import { ClusterError } from "../../shared/model/errors.ts";
+import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
+import type { Revision } from "../../shared/model/records/plan-record.ts";
+import type { Rollout } from "../../shared/model/records/rollout.ts";
+import { isActive } from "../../shared/model/records/task.ts";
+import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { clusterPause } from "../../shared/rules/cluster/gate.ts";
+import type { Work } from "../../shared/rules/cluster/work.ts";
+import { previewCluster } from "../../shared/rules/preview/preview-cluster.ts";
+import { enrol } from "../../shared/rules/rollout/enrolment.ts";
+import { approvalOf, turnOf } from "../../shared/rules/rollout/stage-gate.ts";
+import { keys, ranges } from "../../shared/state/keys.ts";
+import { MEMBER, TASK } from "../../shared/state/kinds.ts";
+import { type Context, holderIn } from "../context.ts";
+import { loadRevisions } from "../situation.ts";
+import { observe, witnessOf } from "../witness.ts";
+import { stageNameOf } from "./views.ts";
+
+/** Nothing, for a cluster that the Upgrade does not select. */
+export async function previewOfCluster(
+  context: Context,
+  upgrade: UpgradeRecord,
+  rollout: Rollout,
+  cluster: ClusterRecord,
+): Promise<ClusterPreview | undefined> {
+  const { table, clock, links } = context;
+  const { name } = cluster;
+  const now = clock.now();
+  const member = enrol({ now, upgrade, rollout, cluster }, await table.get(MEMBER, keys.member(rollout.upgrade, name)));
+  if (member?.rollout !== rollout.number || member.dropped?.reason === "NotSelected") return undefined;
+  const nothing: ClusterPreview = {
+    name,
+    stage: stageNameOf(member),
+    blockers: [],
+    waits: [],
+    notes: [],
+    warnings: [],
+    nodes: [],
+  };
+  if (member.dropped) return { ...nothing, warnings: [member.dropped.message] };
+
+  const tasks = await table.all(TASK, ranges.tasks(rollout.upgrade, name));
+  const revisions = new Map<string, Revision>();
+  await loadRevisions(
+    table,
+    [...rollout.plans, ...tasks].map(({ revision }) => revision),
+    revisions,
+  );
+  const work: Work = {
+    ...{ now, upgrade, rollout, cluster, member, revisions },
+    ...{ holder: holderIn(context, name), active: tasks.filter(isActive), failed: [], next: [] },
+  };
+  try {
+    const found = await links.use(context, cluster, (link) =>
+      observe(previewCluster(work, tasks), witnessOf(context, cluster, link)),
+    );
+    const turn = turnOf(upgrade, rollout, member.stage);
+    const approval = turn?.reason === "WaitingForStage" ? approvalOf(upgrade, rollout, member.stage) : undefined;
+    const waits: Blocker[] = [turn, approval, clusterPause(cluster)].filter((why) => why !== undefined);
+    const hasWork = found.nodes.some(({ steps }) => steps.length > 0);
+    return { ...nothing, ...found, waits: hasWork ? [...waits, ...found.waits] : [] };
+  } catch (error) {
+    if (!(error instanceof ClusterError)) throw error;
+    return { ...nothing, blockers: [{ reason: error.reason, message: error.message }] };
+  }
+}

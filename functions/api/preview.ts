@@ -1,0 +1,136 @@
+import type { Input, Output } from "../../shared/model/api/operations.ts";
+import type { Blocker, ClusterPreview, Preview } from "../../shared/model/api/views.ts";
+import type { Why } from "../../shared/model/reasons.ts";
+import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
+import type { Upgrade } from "../../shared/model/upgrade.ts";
+import type { Queue } from "../../shared/queue/queue.ts";
+import { noClustersSelected } from "../../shared/rules/rollout/assess.ts";
+import { endOf, holdOf } from "../../shared/rules/rollout/stage-gate.ts";
+import { keys, ranges } from "../../shared/state/keys.ts";
+import { CLUSTER, RESOLUTION } from "../../shared/state/kinds.ts";
+import { createTable, type RecordPage } from "../../shared/state/table.ts";
+import { overlayStore } from "../../shared/store/overlay-store.ts";
+import { Links } from "../links.ts";
+import { resolveChannel } from "../resolve-channel/handler.ts";
+import { newestRollout } from "../rollout-facts.ts";
+import { apply } from "./apply/apply.ts";
+import type { Call } from "./call.ts";
+import { importCluster } from "./import-cluster.ts";
+import { clusterNamed, upgradeNamed } from "./lookup.ts";
+import { previewOfCluster } from "./preview-cluster.ts";
+import { targetsIn } from "./views.ts";
+
+const CLUSTERS_PER_PAGE = 50;
+
+const NO_QUEUE: Queue = {
+  send: async () => {},
+  receive: async () => [],
+  acknowledge: async () => {},
+  postpone: async () => {},
+  deadLetters: async () => [],
+};
+
+/** The same pipeline, but no write of it is kept, and no message of it is heard. */
+function onPaper(call: Call): Call {
+  const store = overlayStore(call.store);
+  return {
+    ...call,
+    store,
+    table: createTable(store),
+    queue: NO_QUEUE,
+    links: new Links(call.links.connect),
+    onProgress: undefined,
+  };
+}
+
+async function resolved(call: Call, name: string): Promise<{ waiting?: Why; warnings: string[] }> {
+  await resolveChannel(call, { upgrade: name });
+  const { waiting, warnings = [] } = (await call.table.get(RESOLUTION, keys.resolution(name))) ?? {};
+  return { waiting: waiting && { reason: waiting.reason, message: waiting.message }, warnings };
+}
+
+/** What would happen once its schedule and its minReleaseAge allow is shown too, beside that wait. */
+async function resolveAsIfDue(
+  call: Call,
+  resource: Upgrade,
+  run: Input<"apply">["run"],
+): Promise<Pick<Preview, "blockers" | "waits" | "warnings">> {
+  const { name } = resource.metadata;
+  const { schedule, minReleaseAge, ...spec } = resource.spec;
+  const now = await resolved(call, name);
+  if (schedule || minReleaseAge) await apply(call, { resources: [{ ...resource, spec }], run });
+  const { waiting } = schedule || minReleaseAge ? await resolved(call, name) : now;
+  const repeats = schedule?.repeat
+    ? ["Each tick of the schedule runs the Plans again, also on nodes that are shown as done."]
+    : [];
+  return {
+    blockers: waiting ? [waiting] : [],
+    waits: now.waiting && now.waiting.reason !== waiting?.reason ? [now.waiting] : [],
+    warnings: [...now.warnings, ...repeats],
+  };
+}
+
+/** A cluster in which no Plan selects a node stops a rollout only if all are like that. */
+function excusingUnmatched(clusters: ClusterPreview[]): ClusterPreview[] {
+  if (!clusters.some(({ nodes }) => nodes.length > 0)) return clusters;
+  const unmatched = ({ reason }: Blocker): boolean => reason === "NoNodesSelected";
+  return clusters.map((cluster) => ({
+    ...cluster,
+    blockers: cluster.blockers.filter((blocker) => !unmatched(blocker)),
+    warnings: [...cluster.warnings, ...cluster.blockers.filter(unmatched).map(({ message }) => message)],
+  }));
+}
+
+async function previewOfUpgrade(
+  call: Call,
+  resource: Upgrade,
+  run: Input<"apply">["run"],
+  page: ClusterRecord[],
+  whole: boolean,
+): Promise<Preview> {
+  const { name } = resource.metadata;
+  const { blockers, waits, warnings } = await resolveAsIfDue(call, resource, run);
+  const upgrade = await upgradeNamed(call.table, name);
+  const rollout = blockers.length > 0 ? undefined : await newestRollout(call, upgrade);
+  if (!rollout) return { upgrade: name, targets: [], blockers, waits, warnings, clusters: [] };
+
+  const found = await Promise.all(page.map((cluster) => previewOfCluster(call, upgrade, rollout, cluster)));
+  const clusters = excusingUnmatched(found.filter((cluster) => cluster !== undefined));
+  const hold = endOf(upgrade, rollout) ?? holdOf(upgrade, rollout);
+  if (hold) (hold.reason === "Paused" ? waits : blockers).push(hold);
+  if (whole && !clusters.some(({ stage }) => stage !== undefined)) blockers.push(noClustersSelected(upgrade, rollout));
+  return { upgrade: name, targets: targetsIn(rollout), blockers, waits, warnings, clusters };
+}
+
+async function pageOfClusters(
+  { table }: Call,
+  names: string[] | undefined,
+  after: string | undefined,
+): Promise<RecordPage<ClusterRecord>> {
+  if (names) return { records: await Promise.all([...new Set(names)].sort().map((name) => clusterNamed(table, name))) };
+  const { records, next } = await table.page(CLUSTER, { ...ranges.clusters, after, limit: CLUSTERS_PER_PAGE });
+  return { records: records.filter(({ deletedAt }) => deletedAt === undefined), next };
+}
+
+/** Imports, applies, resolves and plans as `run` would, and changes nothing anywhere. */
+export async function preview(
+  real: Call,
+  { resources, clusters, after }: Input<"preview">,
+): Promise<Output<"preview">> {
+  const call = onPaper(real);
+  try {
+    const imported = await Promise.all(
+      (clusters ?? []).map((cluster) => importCluster(call, { ...cluster, forRun: true })),
+    );
+    const run = { clusters: clusters && imported.map(({ cluster }) => cluster.metadata.name) };
+    const applied = await apply(call, { resources, run });
+    const { records, next } = await pageOfClusters(call, run.clusters, after);
+    const items: Preview[] = [];
+    for (const resource of resources.filter((each) => each.kind === "Upgrade")) {
+      items.push(await previewOfUpgrade(call, resource, run, records, after === undefined && next === undefined));
+    }
+    return { items, next, notes: applied.notes, warnings: applied.warnings };
+  } finally {
+    call.links.close();
+  }
+}

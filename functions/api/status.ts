@@ -1,0 +1,138 @@
+import type { Input } from "../../shared/model/api/operations.ts";
+import type { ClusterStatus, StageStatus, Status } from "../../shared/model/api/views.ts";
+import { hasEnded, type RolloutPhase } from "../../shared/model/phases.ts";
+import type { Why } from "../../shared/model/reasons.ts";
+import { type Rollout, rolloutName } from "../../shared/model/records/rollout.ts";
+import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { count } from "../../shared/model/wording.ts";
+import { assess, type RolloutFacts } from "../../shared/rules/rollout/assess.ts";
+import type { StageState } from "../../shared/rules/rollout/assess-stage.ts";
+import { endOf, holdOf, isApproved, isCatchingUp, pauseOf } from "../../shared/rules/rollout/stage-gate.ts";
+import { stagesOf } from "../../shared/rules/strategy.ts";
+import type { State } from "../../shared/state/batch.ts";
+import { keys, ranges } from "../../shared/state/keys.ts";
+import { RESOLUTION, TASK } from "../../shared/state/kinds.ts";
+import { readMembers } from "../../shared/state/members.ts";
+import { loadFacts, newestRollout, reasonOf } from "../rollout-facts.ts";
+import { upgradeNamed } from "./lookup.ts";
+import { clusterStatus, explained, phaseCounts, targetsIn } from "./views.ts";
+
+const MOST_CLUSTERS = 100;
+export const MOST_NODES = 100;
+
+const RESOLVING: Why = { reason: "Resolving", message: "What was applied is being turned into a target." };
+
+/** Why no rollout stands for what was last applied, if none does. */
+export function whyNoRollout(
+  upgrade: UpgradeRecord,
+  resolution: Resolution | undefined,
+  rollout: Rollout | undefined,
+): Why | undefined {
+  if (upgrade.deletedAt !== undefined) {
+    return rollout
+      ? undefined
+      : { reason: "UpgradeDeleted", message: `Upgrade ${upgrade.resource.metadata.name} was deleted.` };
+  }
+  const waiting = resolution?.generation === upgrade.generation ? resolution.waiting : RESOLVING;
+  if (!rollout) return waiting ?? RESOLVING;
+  const forOtherClusters = String(rollout.scope) !== String(upgrade.scope);
+  return hasEnded(rollout.phase) || forOtherClusters ? waiting : undefined;
+}
+
+function withoutRollout(upgrade: UpgradeRecord, resolution: Resolution | undefined, why: Why): Status {
+  const { metadata, spec } = upgrade.resource;
+  const pause = pauseOf(upgrade);
+  const ended = upgrade.deletedAt !== undefined;
+  const since = upgrade.deletedAt ?? resolution?.waiting?.since ?? upgrade.appliedAt;
+  return {
+    upgrade: metadata.name,
+    phase: ended ? "Aborted" : pause ? "Paused" : "Pending",
+    ...explained(why, since, resolution?.due),
+    ...{ ended, inProgress: 0, targets: [], counts: {}, deferred: 0, truncated: false, clusters: [] },
+    stages: stagesOf(spec).map(({ name }) => ({ name, phase: "Pending", ...explained(why, since), counts: {} })),
+    warnings: [...(resolution?.warnings ?? []), ...(pause && !ended ? [pause.message] : [])],
+  };
+}
+
+async function stageStatus(state: State, facts: RolloutFacts, stage: StageState): Promise<StageStatus> {
+  const { upgrade, rollout } = facts;
+  const { name, phase, counts, record, culprit: standing } = stage;
+  const stopped =
+    phase === "Pending" || phase === "Running" ? (endOf(upgrade, rollout) ?? holdOf(upgrade, rollout)) : undefined;
+  const { why, member } = await reasonOf(state, facts, {
+    why: stopped ?? stage.why,
+    culprit: standing && { stage: name, standing },
+  });
+  return {
+    name,
+    phase,
+    ...explained(why, record.passedAt ?? record.doneAt ?? member?.since, stage.checkAt ?? member?.due),
+    counts: phaseCounts([counts]),
+    approvedBy: isApproved(rollout, name) ? record.approval?.by : undefined,
+  };
+}
+
+async function clustersOf(
+  { table }: State,
+  facts: RolloutFacts,
+): Promise<{ clusters: ClusterStatus[]; truncated: boolean }> {
+  const { members } = await readMembers(table, facts.rollout, { limit: MOST_CLUSTERS + 1 });
+  let truncated = members.length > MOST_CLUSTERS;
+  const clusters = await Promise.all(
+    members.slice(0, MOST_CLUSTERS).map(async (member) => {
+      const range = ranges.tasks(member.upgrade, member.cluster);
+      const { records } = await table.page(TASK, { ...range, limit: MOST_NODES + 1 });
+      truncated ||= records.length > MOST_NODES;
+      return clusterStatus({ ...facts, member }, records.slice(0, MOST_NODES));
+    }),
+  );
+  return { clusters, truncated };
+}
+
+/** An end is shown only once it is recorded, so that whatever is read afterwards agrees. */
+function shownPhase(assessed: RolloutPhase, stored: RolloutPhase): RolloutPhase {
+  return hasEnded(assessed) && assessed !== stored ? "Running" : assessed;
+}
+
+export async function statusOf(state: State, upgrade: UpgradeRecord, summary: boolean): Promise<Status> {
+  const { name } = upgrade.resource.metadata;
+  const resolution = await state.table.get(RESOLUTION, keys.resolution(name));
+  const rollout = await newestRollout(state, upgrade);
+  const missing = whyNoRollout(upgrade, resolution, rollout);
+  if (missing || !rollout) return withoutRollout(upgrade, resolution, missing ?? RESOLVING);
+
+  const facts = await loadFacts(state, upgrade, rollout);
+  const assessment = assess(facts);
+  const { why, member } = await reasonOf(state, facts, assessment);
+  const phase = shownPhase(assessment.phase, rollout.phase);
+  const busy = [...facts.slots.values()].reduce((total, held) => total + held, 0);
+  const settled = upgrade.deletedAt !== undefined || !isCatchingUp(upgrade, rollout);
+  const finishing =
+    hasEnded(phase) && busy > 0 ? [`Nodes in progress are still being seen through in ${count(busy, "cluster")}.`] : [];
+  const closing: Why = {
+    reason: "InProgress",
+    message: "The last cluster has ended, and the result is being recorded.",
+  };
+  return {
+    upgrade: name,
+    rollout: rolloutName(rollout),
+    phase,
+    ...explained(
+      why ?? (phase === "Succeeded" ? undefined : closing),
+      member && !hasEnded(phase) ? member.since : rollout.since,
+      hasEnded(phase) ? undefined : (member?.due ?? assessment.checkAt ?? rollout.due),
+    ),
+    ended: hasEnded(phase) && busy === 0 && settled,
+    inProgress: busy,
+    targets: targetsIn(rollout),
+    stages: await Promise.all(assessment.stages.map((stage) => stageStatus(state, facts, stage))),
+    counts: phaseCounts([...facts.tally.values()]),
+    deferred: assessment.deferred,
+    warnings: [...(resolution?.warnings ?? []), ...assessment.warnings, ...finishing],
+    ...(summary ? { clusters: [], truncated: facts.tally.size > 0 } : await clustersOf(state, facts)),
+  };
+}
+
+export async function status(state: State, { upgrade, summary = false }: Input<"status">): Promise<Status> {
+  return statusOf(state, await upgradeNamed(state.table, upgrade, "or-deleted"), summary);
+}

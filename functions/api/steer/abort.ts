@@ -1,0 +1,28 @@
+import type { Receipt } from "../../../shared/model/api/operations.ts";
+import type { Why } from "../../../shared/model/reasons.ts";
+import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
+import { untilWritten } from "../../../shared/state/batch.ts";
+import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
+import type { Call } from "../call.ts";
+import { leftBehind, membersAtWork } from "../left-behind.ts";
+import { batchFor, type Order, rolloutFor } from "./order.ts";
+
+export function abort(call: Call, order: Order): Promise<Receipt> {
+  return untilWritten(async () => {
+    const addressee = await rolloutFor(call, order);
+    const { upgrade, rollout } = addressee;
+    const subject = `Rollout ${rolloutName(rollout)}`;
+    const warnings = await leftBehind(call.table, await membersAtWork(call.table, rollout));
+    if (rollout.phase === "Aborted") return { message: `${subject} is aborted already.`, warnings };
+
+    const now = call.clock.now();
+    const message = `${subject} was aborted by ${call.by}${order.reason ? ` (${order.reason})` : ""}. To go on: fleetroll retry ${order.upgrade}`;
+    const why: Why = { reason: "Aborted", message };
+    const aborted: Rollout = { ...rollout, phase: "Aborted", why, since: now, due: now };
+    const batch = batchFor(call, order, addressee, { type: "Aborted", ...why });
+    batch.put(ROLLOUT, aborted, rollout);
+    // Rewritten, so that a cordon that was decided a moment ago fails its condition.
+    batch.put(UPGRADE, { ...upgrade }, upgrade);
+    return (await batch.commit()) ? { message, warnings } : undefined;
+  });
+}

@@ -1,0 +1,38 @@
+import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
+import { UserError } from "../../../shared/model/errors.ts";
+import { plansDigest, rolloutName } from "../../../shared/model/records/rollout.ts";
+import { listOf } from "../../../shared/model/wording.ts";
+import { targetsOf } from "../../../shared/rules/rollout/conclusion.ts";
+import { isApproved, stageGate } from "../../../shared/rules/rollout/stage-gate.ts";
+import { stagesOf } from "../../../shared/rules/strategy.ts";
+import { untilWritten } from "../../../shared/state/batch.ts";
+import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
+import type { Call } from "../call.ts";
+import { notFound } from "../lookup.ts";
+import { batchFor, rolloutFor } from "./order.ts";
+
+/** It covers this rollout's target and Plans, and may be given before the stage's turn. */
+export function approve(call: Call, order: Input<"approve">): Promise<Receipt> {
+  const { stage: name } = order;
+  return untilWritten(async () => {
+    const addressee = await rolloutFor(call, order);
+    const { upgrade, rollout } = addressee;
+    const stages = stagesOf(upgrade.resource.spec);
+    const names = stages.map((stage) => stage.name);
+    if (!names.includes(name))
+      throw notFound("stage", name, names, `Upgrade ${order.upgrade} has ${listOf(names, 10)}.`);
+    if (!stages[names.indexOf(name)]?.approval) throw new UserError(`Stage ${name} needs no approval.`, "conflict");
+    const subject = `Stage ${name} of rollout ${rolloutName(rollout)} (${targetsOf(rollout)})`;
+    if (isApproved(rollout, name)) return { message: `${subject} is approved already.`, warnings: [] };
+
+    const approval = { by: call.by, at: call.clock.now(), plans: plansDigest(rollout) };
+    const record = { ...rollout.stages.find((stage) => stage.name === name), name, approval };
+    const approved = { ...rollout, stages: [...rollout.stages.filter((stage) => stage.name !== name), record] };
+    const message = `${subject} was approved.`;
+    const batch = batchFor(call, order, addressee, { type: "Approved", stage: name, message });
+    batch.put(ROLLOUT, approved, rollout);
+    batch.requireUnchanged(UPGRADE, upgrade);
+    const still = stageGate(upgrade, approved, name);
+    return (await batch.commit()) ? { message, warnings: still ? [still.message] : [] } : undefined;
+  });
+}

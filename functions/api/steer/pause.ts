@@ -1,0 +1,66 @@
+import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
+import { sameData } from "../../../shared/model/digest.ts";
+import type { Pause } from "../../../shared/model/records/upgrade-record.ts";
+import { pauseOf } from "../../../shared/rules/rollout/stage-gate.ts";
+import { Batch, untilWritten } from "../../../shared/state/batch.ts";
+import { recordEvent } from "../../../shared/state/events.ts";
+import { keys } from "../../../shared/state/keys.ts";
+import { SETTINGS, UPGRADE } from "../../../shared/state/kinds.ts";
+import type { Call } from "../call.ts";
+import { liveUpgrades } from "../lookup.ts";
+import { addresseeOf, batchFor, type Order } from "./order.ts";
+
+const EFFECT = "No node starts, one that is draining is given back, and one whose upgrade has begun finishes.";
+
+function pauseBy({ by, clock }: Call, reason: string | undefined): Pause {
+  return { by, at: clock.now(), reason };
+}
+
+export function setPause(call: Call, order: Order, paused: boolean): Promise<Receipt> {
+  return untilWritten(async () => {
+    const addressee = await addresseeOf(call, order);
+    const { upgrade } = addressee;
+    const subject = `Upgrade ${order.upgrade}`;
+    const after = { ...upgrade, pause: paused ? pauseBy(call, order.reason) : undefined };
+    const still = paused ? undefined : pauseOf(after);
+    const warnings = still ? [still.message] : [];
+    if (paused === (upgrade.pause !== undefined)) {
+      return { message: `${subject} ${paused ? "is paused already" : "has no pause of its own"}.`, warnings };
+    }
+    const message = `${subject} was ${paused ? "paused" : "resumed"}.`;
+    const batch = batchFor(call, order, addressee, { type: paused ? "Paused" : "Resumed", message });
+    batch.put(UPGRADE, after, upgrade);
+    return (await batch.commit()) ? { message: paused ? `${message} ${EFFECT}` : message, warnings } : undefined;
+  });
+}
+
+/** Each Upgrade carries a copy of the setting, since that record is the one that every cordon is conditional on. */
+async function copyToUpgrade(call: Call, name: string): Promise<true | undefined> {
+  const settings = await call.table.get(SETTINGS, keys.settings());
+  const upgrade = await call.table.get(UPGRADE, keys.upgrade(name));
+  if (!settings || !upgrade || sameData(upgrade.pauseAll, settings.pause)) return true;
+  const batch = new Batch(call);
+  batch.put(UPGRADE, { ...upgrade, pauseAll: settings.pause }, upgrade);
+  batch.requireUnchanged(SETTINGS, settings);
+  batch.send({ type: "advance-rollout", upgrade: name });
+  return (await batch.commit()) || undefined;
+}
+
+export async function setPauseForAll(call: Call, { reason }: Input<"pauseAll">, paused: boolean): Promise<Receipt> {
+  const message = `Everything was ${paused ? "paused" : "resumed"}.`;
+  await untilWritten(async () => {
+    const settings = await call.table.get(SETTINGS, keys.settings());
+    if (paused === (settings?.pause !== undefined)) return true;
+    const batch = new Batch(call);
+    batch.put(SETTINGS, { ...settings, pause: paused ? pauseBy(call, reason) : undefined }, settings);
+    recordEvent(batch, { type: paused ? "Paused" : "Resumed", message, by: call.by, note: reason });
+    return (await batch.commit()) || undefined;
+  });
+  const upgrades = await liveUpgrades(call.table);
+  await Promise.all(upgrades.map(({ resource }) => untilWritten(() => copyToUpgrade(call, resource.metadata.name))));
+  if (paused) return { message: `${message} ${EFFECT}`, warnings: [] };
+  return {
+    message,
+    warnings: upgrades.flatMap((upgrade) => pauseOf({ ...upgrade, pauseAll: undefined })?.message ?? []),
+  };
+}

@@ -1,0 +1,135 @@
+import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
+import { UserError } from "../../../shared/model/errors.ts";
+import type { NewEvent } from "../../../shared/model/records/event.ts";
+import { LEFT, type Member, NO_STAGE, type Standing } from "../../../shared/model/records/member.ts";
+import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
+import { count, listOf } from "../../../shared/model/wording.ts";
+import { assess } from "../../../shared/rules/rollout/assess.ts";
+import { retried, skipped } from "../../../shared/rules/rollout/orders.ts";
+import { holdOf } from "../../../shared/rules/rollout/stage-gate.ts";
+import { Batch, untilWritten } from "../../../shared/state/batch.ts";
+import { keys, ranges } from "../../../shared/state/keys.ts";
+import { MEMBER, RESOLUTION, ROLLOUT, TASK } from "../../../shared/state/kinds.ts";
+import { putMember, readMembers } from "../../../shared/state/members.ts";
+import { loadFacts } from "../../rollout-facts.ts";
+import type { Call } from "../call.ts";
+import { leftBehind } from "../left-behind.ts";
+import { clusterNamed, notFound } from "../lookup.ts";
+import { batchFor, rolloutFor } from "./order.ts";
+
+type AimedOrder = Input<"retry">;
+
+/** The cluster that the order names, or else all that stand like this. */
+async function aimOf({ table }: Call, order: AimedOrder, rollout: Rollout, standings: Standing[]): Promise<Member[]> {
+  const { cluster, node } = order;
+  if (cluster === undefined) {
+    if (node !== undefined) throw new UserError("A node needs its cluster: write CLUSTER/NODE.");
+    const pages = standings.map((standing) =>
+      readMembers(table, rollout, { standing, limit: Number.POSITIVE_INFINITY }),
+    );
+    return (await Promise.all(pages)).flatMap(({ members }) => members);
+  }
+  await clusterNamed(table, cluster);
+  const member = await table.get(MEMBER, keys.member(order.upgrade, cluster));
+  if (member?.rollout !== rollout.number || member.stage === LEFT || member.stage === NO_STAGE) {
+    throw new UserError(
+      `Cluster ${cluster} takes no part in rollout ${rolloutName(rollout)}. To see why: fleetroll explain ${cluster}`,
+      "not-found",
+    );
+  }
+  if (node === undefined || !member.planned?.total) return [member];
+  const nodes = (await table.all(TASK, ranges.tasks(order.upgrade, cluster))).map((task) => task.node);
+  if (nodes.includes(node)) return [member];
+  throw notFound("node", node, nodes, `To list those that the Plans select: fleetroll get nodes --cluster ${cluster}`);
+}
+
+async function changeMembers(call: Call, members: Member[], change: (member: Member) => Member): Promise<void> {
+  const changeOne = async ({ upgrade, cluster, rollout }: Member): Promise<true | undefined> => {
+    const member = await call.table.get(MEMBER, keys.member(upgrade, cluster));
+    if (member?.rollout !== rollout) return true;
+    const batch = new Batch(call);
+    putMember(batch, { ...change(member) }, member);
+    batch.send({ type: "step-cluster", upgrade, cluster });
+    return (await batch.commit()) || undefined;
+  };
+  await Promise.all(members.map((member) => untilWritten(() => changeOne(member))));
+}
+
+/** Comes after the clusters' own changes, or else their failures would end the rollout again at once. */
+function revive(call: Call, order: AimedOrder, from: Rollout["phase"][], event: NewEvent): Promise<Receipt> {
+  return untilWritten(async () => {
+    const addressee = await rolloutFor(call, order);
+    const { upgrade, rollout } = addressee;
+    const now = call.clock.now();
+    const revived: Rollout = from.includes(rollout.phase)
+      ? { ...rollout, phase: "Running", why: undefined, since: now, due: now }
+      : { ...rollout };
+    const batch = batchFor(call, order, addressee, { ...event, cluster: order.cluster, node: order.node });
+    batch.put(ROLLOUT, revived, rollout);
+    if (!(await batch.commit())) return undefined;
+    const failed = assess(await loadFacts(call, upgrade, revived)).stages.find(({ phase }) => phase === "Failed");
+    const warnings = [
+      failed &&
+        `Stage ${failed.name} still has ${count(failed.counts.failed ?? 0, "failed cluster")}, past its maxFailures, so no node starts. Retry or skip those too.`,
+      revived.phase === "Aborted" ? revived.why?.message : holdOf(upgrade, revived)?.message,
+    ];
+    return { message: event.message, warnings: warnings.filter((warning) => warning !== undefined) };
+  });
+}
+
+/** Lets a channel start a target again whose rollout had failed or was aborted. True if there was one. */
+function liftBars(call: Call, upgrade: string): Promise<boolean> {
+  return untilWritten(async () => {
+    const resolution = await call.table.get(RESOLUTION, keys.resolution(upgrade));
+    if (!resolution?.barred?.length) return false;
+    const batch = new Batch(call);
+    batch.put(RESOLUTION, { ...resolution, barred: undefined, due: call.clock.now() }, resolution);
+    return (await batch.commit()) || undefined;
+  });
+}
+
+function subjectOf({ cluster, node }: AimedOrder, members: Member[]): string {
+  if (node !== undefined) return `node ${node} of cluster ${cluster}`;
+  return `${members.length === 1 ? "cluster" : "clusters"} ${listOf(members.map((member) => member.cluster))}`;
+}
+
+export async function retry(call: Call, order: AimedOrder): Promise<Receipt> {
+  const { rollout } = await rolloutFor(call, order);
+  const members = await aimOf(
+    call,
+    order,
+    rollout,
+    rollout.phase === "Failed" ? ["failed", "rechecking", "unmatched"] : ["failed", "rechecking"],
+  );
+  const name = rolloutName(rollout);
+  const stopped = rollout.phase === "Failed" || rollout.phase === "Aborted";
+  const unbarred = order.cluster === undefined && (await liftBars(call, order.upgrade));
+  if (members.length === 0 && !stopped && !unbarred)
+    return { message: `Rollout ${name} has nothing to retry.`, warnings: [] };
+  await changeMembers(call, members, (member) => retried(member, order.node, call.clock.now()));
+  const message =
+    members.length > 0
+      ? `Rollout ${name} tries ${subjectOf(order, members)} again.`
+      : `Upgrade ${order.upgrade} goes on.`;
+  return revive(call, order, ["Failed", "Aborted"], { type: "Retried", message });
+}
+
+export async function skip(call: Call, order: AimedOrder): Promise<Receipt> {
+  const { rollout } = await rolloutFor(call, order);
+  const members = await aimOf(call, order, rollout, ["failed"]);
+  const name = rolloutName(rollout);
+  if (members.length === 0) {
+    throw new UserError(
+      `Rollout ${name} has no failed cluster. Name what to skip: fleetroll skip ${order.upgrade} CLUSTER[/NODE]`,
+      "conflict",
+    );
+  }
+  if (order.node === undefined && members.every(({ standing }) => standing === "succeeded")) {
+    return { message: `Cluster ${order.cluster} has succeeded already, so there is nothing to skip.`, warnings: [] };
+  }
+  const left = await leftBehind(call.table, members, order.node);
+  await changeMembers(call, members, (member) => skipped(member, order.node, call.by, call.clock.now()));
+  const message = `Rollout ${name} skips ${subjectOf(order, members)}.`;
+  const { warnings } = await revive(call, order, ["Failed"], { type: "Skipped", message });
+  return { message, warnings: [...left, ...warnings] };
+}

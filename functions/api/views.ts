@@ -1,0 +1,103 @@
+import type { ClusterStatus, Explained, NodeStatus, PhaseCounts, Target } from "../../shared/model/api/views.ts";
+import { isoTime } from "../../shared/model/clock.ts";
+import type { Why } from "../../shared/model/reasons.ts";
+import { isFinal, LEFT, type Member, NO_STAGE, phaseOf, STANDINGS } from "../../shared/model/records/member.ts";
+import type { Rollout } from "../../shared/model/records/rollout.ts";
+import type { Task } from "../../shared/model/records/task.ts";
+import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import type { Counts } from "../../shared/rules/rollout/assess-stage.ts";
+import { whyOfMember } from "../../shared/rules/rollout/member-why.ts";
+import { shownChannel } from "../../shared/rules/target/offer.ts";
+
+// From records to what users read.
+
+export function timeOf(epochMs: number | undefined): string | undefined {
+  return epochMs === undefined ? undefined : isoTime(epochMs);
+}
+
+export function explained(why: Why | undefined, since: number | undefined, nextCheckAt?: number): Explained {
+  return { reason: why?.reason, message: why?.message, since: timeOf(since), nextCheckAt: timeOf(nextCheckAt) };
+}
+
+export function phaseCounts(ofStages: Counts[]): PhaseCounts {
+  const total: PhaseCounts = {};
+  for (const counts of ofStages) {
+    for (const standing of STANDINGS) {
+      const phase = phaseOf(standing);
+      if (counts[standing]) total[phase] = (total[phase] ?? 0) + counts[standing];
+    }
+  }
+  return total;
+}
+
+export function targetsIn({ plans }: Rollout): Target[] {
+  return plans.map(({ name, version, channel }) => ({
+    plan: name,
+    version,
+    channel: channel && shownChannel(channel),
+  }));
+}
+
+export function stageNameOf({ stage }: Member): string | undefined {
+  return stage === NO_STAGE || stage === LEFT ? undefined : stage;
+}
+
+/** A cluster in a rollout. */
+export interface Membership {
+  upgrade: UpgradeRecord;
+  rollout: Rollout;
+  member: Member;
+}
+
+function nextCheckOf({ rollout, member }: Membership): number | undefined {
+  return isFinal(member.standing) ? undefined : (member.due ?? rollout.due);
+}
+
+/** Until a cluster is planned anew, its tasks are those of the rollout before. Only what still matters of them is shown. */
+export function isCurrent({ rollout }: Membership, task: Task): boolean {
+  return task.rolloutId === rollout.id || task.run !== undefined || task.phase === "Failed";
+}
+
+function whyPending(membership: Membership, task: Task): Why {
+  const { upgrade, rollout, member } = membership;
+  const why = whyOfMember(upgrade, rollout, member);
+  const other = why?.node === task.node ? undefined : why?.node;
+  if (member.standing === "failed" && other !== undefined && !member.planned?.verdict) {
+    return { reason: "Queued", message: `Node ${other} has failed, so no further node starts.` };
+  }
+  if (why && member.standing !== "running" && !(member.slot && why.node !== undefined)) return why;
+  return {
+    reason: "Queued",
+    message: `Node ${task.node} waits its turn${other === undefined ? "" : `, after ${other}`}.`,
+  };
+}
+
+function whyOfTask(membership: Membership, task: Task): Why | undefined {
+  const { standing, why } = membership.member;
+  // What holds up the whole cluster, such as a silent API server, says more than what the node was last doing.
+  if (task.run && standing === "blocked" && why && why.node === undefined) return why;
+  return task.why ?? (task.phase === "Pending" ? whyPending(membership, task) : undefined);
+}
+
+export function nodeStatus(membership: Membership, task: Task): NodeStatus {
+  const waits = task.run !== undefined || task.phase === "Pending";
+  return {
+    ...{ name: task.node, plan: task.plan, phase: task.phase, from: task.from, to: task.version },
+    ...explained(whyOfTask(membership, task), task.since, waits ? nextCheckOf(membership) : undefined),
+    warnings: task.warnings,
+  };
+}
+
+export function clusterStatus(membership: Membership, tasks: Task[]): ClusterStatus {
+  const { upgrade, rollout, member } = membership;
+  const { planned } = member;
+  return {
+    name: member.cluster,
+    stage: stageNameOf(member),
+    phase: phaseOf(member.standing),
+    ...explained(whyOfMember(upgrade, rollout, member), member.since, nextCheckOf(membership)),
+    progress: planned && { done: planned.done, total: planned.total },
+    warnings: planned?.warnings.length ? planned.warnings : undefined,
+    nodes: tasks.filter((task) => isCurrent(membership, task)).map((task) => nodeStatus(membership, task)),
+  };
+}

@@ -1,0 +1,57 @@
+import { sameData } from "../../shared/model/digest.ts";
+import { ClusterError } from "../../shared/model/errors.ts";
+import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
+import { isActive } from "../../shared/model/records/task.ts";
+import { whenUnreachable } from "../../shared/rules/cluster/unreachable.ts";
+import type { Situation } from "../../shared/rules/cluster/work.ts";
+import type { Witness } from "../../shared/rules/observing.ts";
+import { planCluster as layOutCluster, type Planned } from "../../shared/rules/planning/plan-cluster.ts";
+import { Batch, nudge, untilWritten } from "../../shared/state/batch.ts";
+import { ranges } from "../../shared/state/keys.ts";
+import { CLUSTER, TASK } from "../../shared/state/kinds.ts";
+import type { Context } from "../context.ts";
+import { recordDecision } from "../record-decision.ts";
+import { sighted } from "../sighting.ts";
+import { loadSituation, type MemberKey } from "../situation.ts";
+import { observe, witnessOf } from "../witness.ts";
+
+/** Planning has read all that the inventory needs. A write that loses its race is made up for by the next look. */
+async function refreshInventory(context: Context, cluster: ClusterRecord, witness: Witness): Promise<void> {
+  const batch = new Batch(context);
+  const seen = await sighted(batch, cluster, witness);
+  const undated = ({ inventory, ...rest }: ClusterRecord): unknown => [rest, { ...inventory, at: 0 }];
+  if (sameData(undated(seen), undated(cluster))) return;
+  batch.put(CLUSTER, seen, cluster);
+  await batch.commit();
+}
+
+async function planAndRecord(context: Context, situation: Situation, witness: Witness): Promise<boolean> {
+  const { upgrade, cluster } = situation.member;
+  const existing = await context.table.all(TASK, ranges.tasks(upgrade, cluster));
+  let planned: Planned;
+  try {
+    planned = await observe(layOutCluster(situation, existing), witness);
+  } catch (error) {
+    if (!(error instanceof ClusterError)) throw error;
+    const { reason, message } = error;
+    const failed = existing.filter(({ phase }) => phase === "Failed");
+    const later = { ...situation, now: context.clock.now(), active: existing.filter(isActive), failed };
+    return recordDecision(context, situation, whenUnreachable(later, { reason, message }));
+  }
+  if (!(await recordDecision(context, situation, planned))) return false;
+  await refreshInventory(context, situation.cluster, witness);
+  await nudge(context, { type: "step-cluster", upgrade, cluster });
+  return true;
+}
+
+/** Only reads the cluster. Whether it may be read yet is decided by `step-cluster`, which alone asks for a plan. */
+export async function planCluster(context: Context, key: MemberKey): Promise<void> {
+  await untilWritten(async () => {
+    const situation = await loadSituation(context, key);
+    if (!situation?.member.replan) return true;
+    const written = await context.links.use(context, situation.cluster, (link) =>
+      planAndRecord(context, situation, witnessOf(context, situation.cluster, link)),
+    );
+    return written || undefined;
+  });
+}

@@ -1,0 +1,59 @@
+import { sameData } from "../shared/model/digest.ts";
+import type { Member } from "../shared/model/records/member.ts";
+import type { TaskChange } from "../shared/model/records/task.ts";
+import { memberEvents, taskEvents } from "../shared/rules/cluster/events.ts";
+import type { Situation } from "../shared/rules/cluster/work.ts";
+import { type Batch, nudge } from "../shared/state/batch.ts";
+import { recordEvent } from "../shared/state/events.ts";
+import { ranges } from "../shared/state/keys.ts";
+import { CLUSTER, MEMBER, UPGRADE } from "../shared/state/kinds.ts";
+import { saveMember } from "../shared/state/members.ts";
+import type { Context } from "./context.ts";
+
+export interface Recording {
+  member: Member;
+  changes: TaskChange[];
+  /** It begins something, so it holds only if nobody has paused, aborted or edited since the records were read. */
+  guarded?: boolean;
+}
+
+async function handClusterOn(context: Context, { cluster }: Situation): Promise<void> {
+  const members = await context.table.all(MEMBER, ranges.members(cluster.name));
+  const waiting = members.filter(({ why }) => why?.reason === "ClusterBusy");
+  await nudge(
+    context,
+    ...waiting.map(({ upgrade }) => ({ type: "step-cluster" as const, upgrade, cluster: cluster.name })),
+  );
+  if (cluster.deletedAt !== undefined) await nudge(context, { type: "observe-cluster", cluster: cluster.name });
+}
+
+/** Writes what was decided about a cluster, and tells whom it concerns. False if the records had moved on. */
+export async function recordDecision(context: Context, stored: Situation, recording: Recording): Promise<boolean> {
+  const { member: before, upgrade, cluster } = stored;
+  const { member: after, guarded } = recording;
+  const changes = recording.changes.filter((change) => !sameData(change.before, change.after));
+  if (changes.length === 0 && !guarded && sameData(before, after)) return true;
+
+  const saved = await saveMember(context, {
+    before,
+    after,
+    changes,
+    withChange(batch: Batch, change: TaskChange): void {
+      for (const event of taskEvents(after, change)) recordEvent(batch, event);
+    },
+    withMember(batch: Batch): void {
+      for (const event of memberEvents(before, after)) recordEvent(batch, event, upgrade);
+      if (guarded) {
+        batch.requireUnchanged(UPGRADE, upgrade);
+        batch.requireUnchanged(CLUSTER, cluster);
+      }
+      if (before.standing !== after.standing || !sameData(before.slot, after.slot)) {
+        batch.send({ type: "advance-rollout", upgrade: after.upgrade });
+      }
+    },
+  });
+  if (!saved) return false;
+  context.onProgress?.({ member: after, changes });
+  if (before.slot && !after.slot) await handClusterOn(context, stored);
+  return true;
+}

@@ -1,0 +1,64 @@
+import { SECOND } from "../../shared/model/clock.ts";
+import { digestOf } from "../../shared/model/digest.ts";
+import type { Channel, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { nextReadAt } from "../../shared/rules/target/offer.ts";
+import { Batch } from "../../shared/state/batch.ts";
+import { keys } from "../../shared/state/keys.ts";
+import { CHANNEL, CLUSTER } from "../../shared/state/kinds.ts";
+import type { ChannelReading } from "../../shared/web-calls/channel.ts";
+import type { Context } from "../context.ts";
+
+/** After this long, somebody else may take the reader for dead. */
+const READING_MS = 20 * SECOND;
+
+function afterReading(channel: Channel, reading: ChannelReading, now: number): Channel {
+  const { url, answer, answeredAt, problem } = channel;
+  if ("problem" in reading) {
+    return {
+      url,
+      answer,
+      answeredAt,
+      readAt: now,
+      problem: { message: reading.problem, since: problem?.since ?? now },
+    };
+  }
+  const since = answer?.version === reading.version ? answer.since : now;
+  return { url, answer: { version: reading.version, since }, answeredAt: now, readAt: now };
+}
+
+/** A channel is asked once for a whole fleet, so it is told a cluster's id only when there is just one. */
+async function soleClusterId({ table }: Context, { scope }: UpgradeRecord): Promise<string | undefined> {
+  const [name, ...others] = scope ?? [];
+  return name === undefined || others.length > 0 ? undefined : (await table.get(CLUSTER, keys.cluster(name)))?.uid;
+}
+
+/**
+ * A channel's record, read anew if its poll is due or its last reading is from before `freshSince`. Nothing, while
+ * another Upgrade's handler is reading it.
+ */
+export async function currentChannel(
+  context: Context,
+  upgrade: UpgradeRecord,
+  url: string,
+  freshSince: number,
+): Promise<Channel | undefined> {
+  const { table, clock, web } = context;
+  const stored = await table.get(CHANNEL, keys.channel(digestOf(url, 32)));
+  const now = clock.now();
+  if (stored && stored.readAt >= Math.max(1, freshSince) && now < nextReadAt(upgrade.resource.spec, stored))
+    return stored;
+  const readingUntil = stored?.readingUntil ?? 0;
+  if (now < readingUntil && readingUntil - READING_MS >= freshSince) return undefined;
+
+  const claimed: Channel = { url, readAt: 0, ...stored, readingUntil: now + READING_MS };
+  const claim = new Batch(context);
+  claim.put(CHANNEL, claimed, stored);
+  if (!(await claim.commit())) return undefined;
+
+  const options = { clusterId: await soleClusterId(context, upgrade), latestVersion: stored?.answer?.version };
+  const reading = await web.readChannel(url, options);
+  const channel = afterReading(claimed, reading, clock.now());
+  const result = new Batch(context);
+  result.put(CHANNEL, channel, claimed);
+  return (await result.commit()) ? channel : undefined;
+}

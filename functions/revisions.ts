@@ -1,0 +1,36 @@
+import { digestOf } from "../shared/model/digest.ts";
+import type { Place } from "../shared/model/observations.ts";
+import type { Plan } from "../shared/model/plan.ts";
+import type { Revision } from "../shared/model/records/plan-record.ts";
+import { secretsUsedBy } from "../shared/recipes/plan-steps.ts";
+import { keys } from "../shared/state/keys.ts";
+import { PLAN, SECRET } from "../shared/state/kinds.ts";
+import type { Table } from "../shared/state/table.ts";
+
+/** Plans and Secrets as they are stored, or as they are about to be. */
+export interface Library {
+  plan(name: string): Promise<Plan | undefined>;
+  secretHash(place: Place): Promise<string | undefined>;
+}
+
+export function storedLibrary(table: Table): Library {
+  return {
+    plan: async (name) => (await table.get(PLAN, keys.plan(name)))?.resource,
+    secretHash: async ({ namespace, name }) => (await table.get(SECRET, keys.secret(namespace, name)))?.hash,
+  };
+}
+
+/** Nothing, if there is no such Plan. */
+export async function currentRevision(library: Library, name: string): Promise<Revision | undefined> {
+  const plan = await library.plan(name);
+  if (!plan) return undefined;
+  const { namespace } = plan.metadata;
+  const held = await Promise.all(
+    secretsUsedBy(plan).map(async (secret): Promise<[string, string][]> => {
+      const hash = await library.secretHash({ namespace, name: secret.name });
+      return hash === undefined ? [] : [[secret.name, hash]];
+    }),
+  );
+  const secrets = Object.fromEntries(held.flat());
+  return { digest: digestOf([plan, secrets], 24), plan, secrets };
+}

@@ -1,0 +1,36 @@
+import type { Why } from "../shared/model/reasons.ts";
+import type { Member } from "../shared/model/records/member.ts";
+import type { Rollout } from "../shared/model/records/rollout.ts";
+import type { UpgradeRecord } from "../shared/model/records/upgrade-record.ts";
+import type { Assessment, RolloutFacts } from "../shared/rules/rollout/assess.ts";
+import { whyOfMember } from "../shared/rules/rollout/member-why.ts";
+import type { State } from "../shared/state/batch.ts";
+import { keys } from "../shared/state/keys.ts";
+import { ROLLOUT } from "../shared/state/kinds.ts";
+import { readMembers, readSlots, readTally } from "../shared/state/members.ts";
+
+export async function newestRollout({ table }: State, upgrade: UpgradeRecord): Promise<Rollout | undefined> {
+  if (upgrade.newest <= upgrade.buried) return undefined;
+  return table.get(ROLLOUT, keys.rollout(upgrade.resource.metadata.name, upgrade.newest));
+}
+
+export async function loadFacts(state: State, upgrade: UpgradeRecord, rollout: Rollout): Promise<RolloutFacts> {
+  // Slots first: a cluster that fails in between then counts twice, and never as a free slot with no failure.
+  const slots = await readSlots(state.table, rollout);
+  const tally = await readTally(state.table, rollout);
+  return { now: state.clock.now(), upgrade, rollout, tally, slots };
+}
+
+/** The rollout's own reason, or else that of the cluster that holds it up. */
+export async function reasonOf(
+  { table }: State,
+  { upgrade, rollout }: RolloutFacts,
+  { why, culprit }: Pick<Assessment, "why" | "culprit">,
+): Promise<{ why?: Why; member?: Member }> {
+  if (why || !culprit) return { why };
+  const [member] = (await readMembers(table, rollout, { ...culprit, limit: 1 })).members;
+  const own = member && whyOfMember(upgrade, rollout, member);
+  if (!member || !own) return { why: { reason: "InProgress", message: `Stage ${culprit.stage} is moving on.` } };
+  const named = own.message.includes(`luster ${member.cluster} `);
+  return { why: { reason: own.reason, message: named ? own.message : `${member.cluster}: ${own.message}` }, member };
+}

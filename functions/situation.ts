@@ -1,0 +1,37 @@
+import type { Revision } from "../shared/model/records/plan-record.ts";
+import type { Situation } from "../shared/rules/cluster/work.ts";
+import { keys } from "../shared/state/keys.ts";
+import { CLUSTER, MEMBER, REVISION, ROLLOUT, UPGRADE } from "../shared/state/kinds.ts";
+import type { Table } from "../shared/state/table.ts";
+import type { Context } from "./context.ts";
+
+export interface MemberKey {
+  upgrade: string;
+  cluster: string;
+}
+
+/** Revisions never change, so those already in `known` are not read again. */
+export async function loadRevisions(table: Table, digests: string[], known: Map<string, Revision>): Promise<void> {
+  const missing = [...new Set(digests)].filter((digest) => !known.has(digest));
+  for (const revision of await Promise.all(missing.map((digest) => table.get(REVISION, keys.revision(digest))))) {
+    if (revision) known.set(revision.digest, revision);
+  }
+}
+
+/** Nothing, if the message outlived what it was about. */
+export async function loadSituation(
+  { table, clock }: Context,
+  key: MemberKey,
+  revisions = new Map<string, Revision>(),
+): Promise<Situation | undefined> {
+  const [member, upgrade, cluster] = await Promise.all([
+    table.get(MEMBER, keys.member(key.upgrade, key.cluster)),
+    table.get(UPGRADE, keys.upgrade(key.upgrade)),
+    table.get(CLUSTER, keys.cluster(key.cluster)),
+  ]);
+  const rollout = member && (await table.get(ROLLOUT, keys.rollout(key.upgrade, member.rollout)));
+  if (!member || !upgrade || !cluster || !rollout) return undefined;
+  const digests = rollout.plans.map(({ revision }) => revision);
+  await loadRevisions(table, digests, revisions);
+  return { now: clock.now(), upgrade, rollout, cluster, member, revisions };
+}

@@ -1,0 +1,56 @@
+import type { Action, Outcome } from "../../shared/model/actions.ts";
+import { ClusterError } from "../../shared/model/errors.ts";
+import type { Intent, Order, Result } from "../../shared/rules/cluster/work.ts";
+import { keys } from "../../shared/state/keys.ts";
+import { SECRET } from "../../shared/state/kinds.ts";
+import { openSecret } from "../../shared/state/sealed.ts";
+import type { Context } from "../context.ts";
+import type { BorrowedLink } from "../links.ts";
+
+export interface Aftermath {
+  results: Result[];
+  /** The cluster stopped answering meanwhile. */
+  silence?: ClusterError;
+}
+
+/** Nothing, if the Secret has been edited since the decision. */
+async function actionFor({ table, vault }: Context, intent: Intent): Promise<Action | undefined> {
+  if (intent.kind !== "copySecret") return intent;
+  const { namespace, name, hash, resourceVersion } = intent;
+  const record = await table.get(SECRET, keys.secret(namespace, name));
+  if (record?.hash !== hash) return undefined;
+  return { kind: "putSecret", namespace, name, resourceVersion, content: await openSecret(vault, record) };
+}
+
+export async function carryOut(context: Context, link: BorrowedLink, orders: Order[]): Promise<Aftermath> {
+  let silence: ClusterError | undefined;
+
+  async function attempt(intent: Intent, result: Result): Promise<boolean> {
+    const action = await actionFor(context, intent);
+    try {
+      const outcome: Outcome = action ? await link.act(action, result.order.expiresAt) : { result: "stale" };
+      result.outcomes.push({ intent, outcome });
+      return outcome.result === "done";
+    } catch (error) {
+      if (!(error instanceof ClusterError)) throw error;
+      silence = error;
+      result.unknown = true;
+      return false;
+    }
+  }
+
+  async function follow(order: Order): Promise<Result> {
+    const result: Result = { order, outcomes: [], unknown: false };
+    if (order.atOnce) {
+      await Promise.all(order.intents.map((intent) => attempt(intent, result)));
+      // In the order given and not the order answered, so that the same obstacle is named each time.
+      result.outcomes.sort((a, b) => order.intents.indexOf(a.intent) - order.intents.indexOf(b.intent));
+    } else {
+      for (const intent of order.intents) if (!(await attempt(intent, result))) break;
+    }
+    return result;
+  }
+
+  const results = await Promise.all(orders.map(follow));
+  return { results, silence };
+}

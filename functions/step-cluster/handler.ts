@@ -1,0 +1,98 @@
+import { SECOND } from "../../shared/model/clock.ts";
+import { ClusterError } from "../../shared/model/errors.ts";
+import type { Revision } from "../../shared/model/records/plan-record.ts";
+import { bucketOf, type TaskChange } from "../../shared/model/records/task.ts";
+import { isHazard, memberAfter, taskAfter } from "../../shared/rules/cluster/refusals.ts";
+import { stepCluster as decideStep } from "../../shared/rules/cluster/step-cluster.ts";
+import { whenUnreachable } from "../../shared/rules/cluster/unreachable.ts";
+import type { Decision, Work } from "../../shared/rules/cluster/work.ts";
+import { nudge, outgoing } from "../../shared/state/batch.ts";
+import type { Context } from "../context.ts";
+import type { BorrowedLink } from "../links.ts";
+import { recordDecision } from "../record-decision.ts";
+import type { MemberKey } from "../situation.ts";
+import { observe, witnessOf } from "../witness.ts";
+import { type Aftermath, carryOut } from "./carry-out.ts";
+import { loadWork } from "./load-work.ts";
+
+const MOST_ROUNDS = 20;
+
+interface Round {
+  /** What the next round has to take in. Absent when there is nothing more to do for now. */
+  aftermath?: Aftermath;
+  /** A node started or ended. */
+  progress?: boolean;
+}
+
+function withResults(stored: Work, { results }: Aftermath): Work {
+  const { member, active, now } = stored;
+  return {
+    ...stored,
+    member: memberAfter(member, results, now),
+    active: active.map((task) => taskAfter(task, results, now)),
+  };
+}
+
+async function decide(context: Context, link: BorrowedLink, work: Work, silence?: ClusterError): Promise<Decision> {
+  const unreachable = ({ reason, message }: ClusterError): Decision =>
+    whenUnreachable({ ...work, now: context.clock.now() }, { reason, message });
+  if (silence) return unreachable(silence);
+  try {
+    return await observe(decideStep(work), witnessOf(context, work.cluster, link));
+  } catch (error) {
+    if (error instanceof ClusterError) return unreachable(error);
+    throw error;
+  }
+}
+
+/** The rules saw the tasks with the last round's results in them, which the table has yet to get. */
+function againstStored(stored: Work, work: Work, changes: TaskChange[]): TaskChange[] {
+  const decided = new Map(changes.map((change) => [change.before, change]));
+  const ofActive = work.active.map((task, index) => ({
+    before: stored.active[index],
+    after: decided.has(task) ? decided.get(task)?.after : task,
+  }));
+  const active = new Set<unknown>(work.active);
+  return [...ofActive, ...changes.filter(({ before }) => !active.has(before))];
+}
+
+function movesTask({ before, after }: TaskChange): boolean {
+  return !before || !after || bucketOf(before) !== bucketOf(after);
+}
+
+async function round(context: Context, link: BorrowedLink, stored: Work, last: Aftermath): Promise<Round> {
+  const work = withResults(stored, last);
+  const { member, orders, plan, ...decision } = await decide(context, link, work, last.silence);
+  const changes = againstStored(stored, work, decision.changes);
+  const guarded = orders.some(({ intents }) =>
+    intents.some((intent) => isHazard(intent) || intent.kind === "removePod"),
+  );
+  if (!(await recordDecision(context, stored, { member, changes, guarded }))) return { aftermath: last };
+
+  const { upgrade, cluster } = member;
+  if (!member.slot) context.links.unfollow(cluster, upgrade);
+  if (plan) await nudge(context, { type: "plan-cluster", upgrade, cluster });
+  const progress = changes.some(movesTask);
+  const newLease = member.lease !== undefined && member.lease.token !== stored.member.lease?.token;
+  if (orders.length === 0 && !progress && !newLease) return {};
+  return { aftermath: await carryOut(context, link, orders), progress };
+}
+
+/** Observes, decides, records and acts, in rounds, until the cluster has to be waited for. */
+export async function stepCluster(context: Context, key: MemberKey): Promise<void> {
+  const revisions = new Map<string, Revision>();
+  let aftermath: Aftermath | undefined = { results: [] };
+  let progress = false;
+  // What came of an action is always recorded before the rest is handed on, unless the rounds never stop acting.
+  const mayStop = (rounds: number): boolean => rounds >= (aftermath?.results.length ? 2 : 1) * MOST_ROUNDS;
+  for (let rounds = 0; aftermath && !mayStop(rounds); rounds++) {
+    const stored = await loadWork(context, key, revisions);
+    if (!stored) return context.links.unfollow(key.cluster, key.upgrade);
+    if (stored.member.slot) await context.links.follow(context, stored.cluster, key.upgrade);
+    const last: Aftermath = aftermath;
+    const done: Round = await context.links.use(context, stored.cluster, (link) => round(context, link, stored, last));
+    aftermath = done.aftermath;
+    progress ||= done.progress === true;
+  }
+  if (aftermath) await context.queue.send([outgoing({ type: "step-cluster", ...key }, progress ? 0 : SECOND)]);
+}

@@ -1,0 +1,38 @@
+import type { ClusterLink } from "../shared/model/cluster-link.ts";
+import type { Credential } from "../shared/model/credential.ts";
+import type { ChannelReading } from "../shared/web-calls/channel.ts";
+import { type ClusterSetup, createSandboxCluster, type SandboxCluster } from "./cluster.ts";
+import type { Timeline } from "./timeline.ts";
+
+/** Simulated clusters and release channels, reached by credentials and URLs as real ones are. */
+export class SandboxFleet {
+  readonly timeline: Timeline;
+  /** The version that each URL gives. Any other URL answers 404. */
+  readonly channels = new Map<string, string>();
+  readonly #clusters = new Map<string, SandboxCluster>();
+
+  constructor(timeline: Timeline) {
+    this.timeline = timeline;
+  }
+
+  add(setup: Omit<ClusterSetup, "timeline">): SandboxCluster {
+    const cluster = createSandboxCluster({ ...setup, timeline: this.timeline });
+    this.#clusters.set(this.credentialOf(setup.name).server, cluster);
+    return cluster;
+  }
+
+  credentialOf(name: string): Credential {
+    return { server: `https://${name}.sandbox.invalid` };
+  }
+
+  connect({ server }: Credential): ClusterLink {
+    const cluster = this.#clusters.get(server);
+    if (!cluster) throw new Error(`The sandbox has no cluster at ${server}.`);
+    return cluster.link();
+  }
+
+  readChannel(url: string): ChannelReading {
+    const version = this.channels.get(url);
+    return version === undefined ? { problem: `Channel ${url} answered 404.` } : { version };
+  }
+}

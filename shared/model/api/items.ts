@@ -1,0 +1,80 @@
+import * as z from "zod";
+import { clusterSpecSchema } from "../cluster.ts";
+import { rolloutPhaseSchema } from "../phases.ts";
+import { eventSchema } from "../records/event.ts";
+import { countsSchema, explainedShape, nodeStatusSchema, targetSchema, timeSchema } from "./views.ts";
+
+// What `get` lists. A resource has the shape that it has in a file, and `status` is ignored when it is applied again.
+
+const labels = z.record(z.string(), z.string());
+const metadata = z.looseObject({ name: z.string(), labels: labels.optional() });
+
+export const clusterItemSchema = z.object({
+  apiVersion: z.string(),
+  kind: z.literal("Cluster"),
+  metadata,
+  spec: clusterSpecSchema,
+  status: z.object({
+    server: z.string(),
+    uid: z.string().optional(),
+    distribution: z.string().optional(),
+    version: z.string().optional(),
+    nodes: z.number().optional(),
+    /** How many nodes run each version. */
+    kubelets: z.record(z.string(), z.number()).optional(),
+    importedAt: timeSchema,
+    /** Only `run` has imported it. */
+    fromRun: z.boolean().optional(),
+    observedAt: timeSchema.optional(),
+    credentialExpiresAt: timeSchema.optional(),
+    /** Why the last look at it failed. */
+    ...explainedShape,
+  }),
+});
+export type ClusterItem = z.infer<typeof clusterItemSchema>;
+
+export const planItemSchema = z.object({
+  apiVersion: z.string(),
+  kind: z.literal("Plan"),
+  metadata,
+  spec: z.looseObject({ version: z.string().optional(), channel: z.string().optional(), concurrency: z.number() }),
+  status: z.object({ upgrades: z.array(z.string()) }),
+});
+export type PlanItem = z.infer<typeof planItemSchema>;
+
+export const upgradeItemSchema = z.object({
+  apiVersion: z.string(),
+  kind: z.literal("Upgrade"),
+  metadata,
+  spec: z.looseObject({ plans: z.array(z.string()) }),
+  status: z.object({
+    rollout: z.string().optional(),
+    phase: rolloutPhaseSchema,
+    ...explainedShape,
+    paused: z.boolean(),
+    /** The only clusters that it may touch, when `run` named them. */
+    clusters: z.array(z.string()).optional(),
+  }),
+});
+export type UpgradeItem = z.infer<typeof upgradeItemSchema>;
+
+export const rolloutItemSchema = z.object({
+  name: z.string(),
+  upgrade: z.string(),
+  phase: rolloutPhaseSchema,
+  ...explainedShape,
+  createdAt: timeSchema,
+  targets: z.array(targetSchema),
+  counts: countsSchema,
+});
+export type RolloutItem = z.infer<typeof rolloutItemSchema>;
+
+export const nodeItemSchema = nodeStatusSchema.extend({
+  cluster: z.string(),
+  upgrade: z.string(),
+  rollout: z.string(),
+});
+export type NodeItem = z.infer<typeof nodeItemSchema>;
+
+export const eventItemSchema = eventSchema.extend({ at: timeSchema });
+export type EventItem = z.infer<typeof eventItemSchema>;

@@ -1,0 +1,131 @@
+import * as z from "zod";
+import { credentialSchema } from "../credential.ts";
+import { labelsSchema, shortNameSchema } from "../names.ts";
+import { resourceSchema } from "../resource.ts";
+import {
+  clusterItemSchema,
+  eventItemSchema,
+  nodeItemSchema,
+  planItemSchema,
+  rolloutItemSchema,
+  upgradeItemSchema,
+} from "./items.ts";
+import { explanationSchema, previewSchema, statusSchema } from "./views.ts";
+
+const MOST_PER_PAGE = 500;
+
+/** A name to look up. One that could not exist is simply not found. */
+const name = z.string().min(1).max(253);
+const note = z.string().max(1000);
+const texts = z.array(z.string());
+
+const listInput = z.strictObject({
+  name: name.optional(),
+  selector: z.string().max(4096).optional(),
+  cluster: name.optional(),
+  limit: z.int().min(1).max(MOST_PER_PAGE).optional(),
+  /** The `next` of the page before. */
+  after: z.string().max(2048).optional(),
+});
+
+function pageOf<Item extends z.ZodType>(
+  item: Item,
+): z.ZodObject<{ items: z.ZodArray<Item>; next: z.ZodOptional<z.ZodString> }> {
+  // A page may be short, or empty, and still have a next.
+  return z.object({ items: z.array(item), next: z.string().optional() });
+}
+
+const orderShape = {
+  upgrade: name,
+  /** Refuses the order if this is no longer the newest rollout. */
+  rollout: name.optional(),
+  reason: note.optional(),
+};
+const order = z.strictObject(orderShape);
+const aimedOrder = z.strictObject({ ...orderShape, cluster: name.optional(), node: name.optional() });
+const orderForAll = z.strictObject({ reason: note.optional() });
+const receipt = z.object({ message: z.string(), warnings: texts });
+export type Receipt = z.infer<typeof receipt>;
+
+const importInput = z.strictObject({
+  name: shortNameSchema,
+  credential: credentialSchema,
+  labels: labelsSchema.optional(),
+  /**
+   * For `run` and `plan`. The name is only a suggestion, a cluster that is known already keeps its own, and one that
+   * does not answer is accepted, so that its rollout can say why it waits.
+   */
+  forRun: z.boolean().optional(),
+});
+export type ImportInput = z.infer<typeof importInput>;
+
+/** `run` has the files' Upgrades look afresh, and may confine them to some clusters. */
+const runSchema = z.strictObject({ clusters: z.array(shortNameSchema).optional() });
+
+/** Everything that can be asked of a pipeline, in process or over HTTP. */
+export const OPERATIONS = {
+  apply: {
+    input: z.strictObject({
+      resources: z.array(resourceSchema),
+      run: runSchema.optional(),
+      /** Only checks them against what is stored. */
+      dryRun: z.boolean().optional(),
+    }),
+    output: z.object({
+      items: z.array(
+        z.object({ kind: z.string(), name: z.string(), result: z.enum(["created", "changed", "unchanged"]) }),
+      ),
+      /** What will and will not happen because of it. */
+      notes: texts,
+      warnings: texts,
+    }),
+  },
+  preview: {
+    input: z.strictObject({
+      resources: z.array(resourceSchema),
+      /** The clusters that `run` would be given. Without them, the imported ones. */
+      clusters: z.array(importInput).optional(),
+      /** One page of clusters, for a preview too large for one reply. */
+      after: z.string().max(2048).optional(),
+    }),
+    output: pageOf(previewSchema).extend({ notes: texts, warnings: texts }),
+  },
+  importCluster: {
+    input: importInput,
+    output: z.object({
+      result: z.enum(["created", "renewed", "unchanged"]),
+      cluster: clusterItemSchema,
+      warnings: texts,
+    }),
+  },
+  delete: {
+    input: z.strictObject({ kind: z.enum(["cluster", "plan", "upgrade", "secret"]), name, reason: note.optional() }),
+    output: receipt,
+  },
+  clusterChanged: { input: z.strictObject({ cluster: name }), output: z.object({}) },
+
+  status: { input: z.strictObject({ upgrade: name, summary: z.boolean().optional() }), output: statusSchema },
+  explain: { input: z.strictObject({ cluster: name, node: name.optional() }), output: explanationSchema },
+  listClusters: { input: listInput, output: pageOf(clusterItemSchema) },
+  listPlans: { input: listInput, output: pageOf(planItemSchema) },
+  listUpgrades: { input: listInput, output: pageOf(upgradeItemSchema) },
+  listRollouts: { input: listInput, output: pageOf(rolloutItemSchema) },
+  listNodes: { input: listInput, output: pageOf(nodeItemSchema) },
+  listEvents: { input: listInput, output: pageOf(eventItemSchema) },
+
+  pause: { input: order, output: receipt },
+  resume: { input: order, output: receipt },
+  pauseAll: { input: orderForAll, output: receipt },
+  resumeAll: { input: orderForAll, output: receipt },
+  abort: { input: order, output: receipt },
+  approve: { input: z.strictObject({ ...orderShape, stage: name }), output: receipt },
+  retry: { input: aimedOrder, output: receipt },
+  skip: { input: aimedOrder, output: receipt },
+};
+
+export type Operation = keyof typeof OPERATIONS;
+export type Input<O extends Operation> = z.output<(typeof OPERATIONS)[O]["input"]>;
+export type Output<O extends Operation> = z.output<(typeof OPERATIONS)[O]["output"]>;
+
+/** Each call rejects with a `UserError` for what its caller can mend. */
+export type Api = { [O in Operation]: (input: Input<O>) => Promise<Output<O>> };

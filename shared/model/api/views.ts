@@ -1,0 +1,144 @@
+import * as z from "zod";
+import { clusterPhaseSchema, nodePhaseSchema, rolloutPhaseSchema, stagePhaseSchema } from "../phases.ts";
+import { reasonSchema } from "../reasons.ts";
+
+// What users read. Every field here is a promise to their scripts.
+
+export const timeSchema = z.iso.datetime();
+
+/** Whatever has not succeeded says why. */
+export const explainedShape = {
+  reason: reasonSchema.optional(),
+  message: z.string().optional(),
+  since: timeSchema.optional(),
+  nextCheckAt: timeSchema.optional(),
+};
+export type Explained = z.infer<z.ZodObject<typeof explainedShape>>;
+
+export const nodeStatusSchema = z.object({
+  name: z.string(),
+  plan: z.string(),
+  phase: nodePhaseSchema,
+  from: z.string(),
+  to: z.string(),
+  ...explainedShape,
+  warnings: z.array(z.string()).optional(),
+});
+export type NodeStatus = z.infer<typeof nodeStatusSchema>;
+
+export const clusterStatusSchema = z.object({
+  name: z.string(),
+  /** Absent for a cluster that is in no stage. */
+  stage: z.string().optional(),
+  phase: clusterPhaseSchema,
+  ...explainedShape,
+  /** A node counts once for each Plan that selects it. */
+  progress: z.object({ done: z.number(), total: z.number() }).optional(),
+  warnings: z.array(z.string()).optional(),
+  nodes: z.array(nodeStatusSchema),
+});
+export type ClusterStatus = z.infer<typeof clusterStatusSchema>;
+
+export const countsSchema = z.partialRecord(clusterPhaseSchema, z.number());
+export type PhaseCounts = z.infer<typeof countsSchema>;
+
+export const stageStatusSchema = z.object({
+  name: z.string(),
+  phase: stagePhaseSchema,
+  ...explainedShape,
+  counts: countsSchema,
+  approvedBy: z.string().optional(),
+});
+export type StageStatus = z.infer<typeof stageStatusSchema>;
+
+export const targetSchema = z.object({ plan: z.string(), version: z.string(), channel: z.string().optional() });
+export type Target = z.infer<typeof targetSchema>;
+
+export const statusSchema = z.object({
+  upgrade: z.string(),
+  /** Absent while the Upgrade waits for a target. */
+  rollout: z.string().optional(),
+  phase: rolloutPhaseSchema,
+  ...explainedShape,
+  /** The phase is final, and no node is still in progress. */
+  ended: z.boolean(),
+  /** Clusters that have a node in progress, or are about to. */
+  inProgress: z.number(),
+  targets: z.array(targetSchema),
+  stages: z.array(stageStatusSchema),
+  counts: countsSchema,
+  deferred: z.number(),
+  truncated: z.boolean(),
+  warnings: z.array(z.string()),
+  clusters: z.array(clusterStatusSchema),
+});
+export type Status = z.infer<typeof statusSchema>;
+
+/** One Upgrade's answer to why a cluster, or a node, is or is not being upgraded. */
+export const accountSchema = z.object({
+  upgrade: z.string(),
+  rollout: z.string().optional(),
+  stage: z.string().optional(),
+  phase: z.union([clusterPhaseSchema, nodePhaseSchema]),
+  ...explainedShape,
+  /** When the calendar lets nodes start, and the checks that they wait for. */
+  notes: z.array(z.string()),
+  warnings: z.array(z.string()),
+  truncated: z.boolean(),
+  nodes: z.array(nodeStatusSchema.extend({ logs: z.array(z.string()).optional() })),
+});
+export type Account = z.infer<typeof accountSchema>;
+
+export const explanationSchema = z.object({
+  cluster: z.string(),
+  node: z.string().optional(),
+  /** Those of the Upgrade that matters most. */
+  phase: accountSchema.shape.phase.optional(),
+  ...explainedShape,
+  warnings: z.array(z.string()),
+  upgrades: z.array(accountSchema),
+});
+export type Explanation = z.infer<typeof explanationSchema>;
+
+export const blockerSchema = z.object({ reason: reasonSchema, message: z.string(), node: z.string().optional() });
+export type Blocker = z.infer<typeof blockerSchema>;
+
+export const nodePreviewSchema = z.object({
+  name: z.string(),
+  plan: z.string(),
+  from: z.string(),
+  to: z.string(),
+  phase: nodePhaseSchema,
+  reason: reasonSchema.optional(),
+  message: z.string().optional(),
+  /** Empty for a node that is left alone. */
+  steps: z.array(z.enum(["pull", "prepare", "cordon", "drain", "upgrade", "verify", "uncordon"])),
+  /** The pods that its drain would remove. */
+  evicts: z.array(z.string()).optional(),
+});
+export type NodePreview = z.infer<typeof nodePreviewSchema>;
+
+export const clusterPreviewSchema = z.object({
+  name: z.string(),
+  stage: z.string().optional(),
+  /** What would stop it, until somebody or something mends that. */
+  blockers: z.array(blockerSchema),
+  /** What it would wait for by design: a window, an approval, a stage before it. */
+  waits: z.array(blockerSchema),
+  /** What would be made in the cluster, and the checks that would be asked. */
+  notes: z.array(z.string()),
+  warnings: z.array(z.string()),
+  /** In the order in which they start. */
+  nodes: z.array(nodePreviewSchema),
+});
+export type ClusterPreview = z.infer<typeof clusterPreviewSchema>;
+
+export const previewSchema = z.object({
+  upgrade: z.string(),
+  targets: z.array(targetSchema),
+  blockers: z.array(blockerSchema),
+  waits: z.array(blockerSchema),
+  warnings: z.array(z.string()),
+  clusters: z.array(clusterPreviewSchema),
+});
+export type Preview = z.infer<typeof previewSchema>;

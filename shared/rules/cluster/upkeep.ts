@@ -1,0 +1,28 @@
+import { DAY, HOUR, isoTime, MINUTE } from "../../model/clock.ts";
+import { digestOf } from "../../model/digest.ts";
+import type { ClusterRecord } from "../../model/records/cluster-record.ts";
+import type { Member } from "../../model/records/member.ts";
+import { woken } from "../rollout/enrolment.ts";
+import { earliest, lookAgain } from "../timing.ts";
+
+const LOOK_MS = 12 * HOUR;
+const EXPIRY_NOTICE_MS = 30 * DAY;
+
+export function expiryWarning({ name, credentialExpiresAt }: ClusterRecord, now: number): string | undefined {
+  if (credentialExpiresAt === undefined || now < credentialExpiresAt - EXPIRY_NOTICE_MS) return undefined;
+  const state = now < credentialExpiresAt ? "expires" : "expired";
+  return `The credential of cluster ${name} ${state} at ${isoTime(credentialExpiresAt)}. To renew it: fleetroll import ${name} --kubeconfig FILE`;
+}
+
+/** Twice a day, at times that its name picks, so that clusters imported together are not looked at together. */
+export function nextLookAt({ name, problem }: Pick<ClusterRecord, "name" | "problem">, now: number): number {
+  const offset = Number.parseInt(digestOf(name, 8), 16) % LOOK_MS;
+  const regular = now + LOOK_MS - ((now - offset) % LOOK_MS);
+  return earliest(regular, problem && lookAgain(now, problem.since, MINUTE, LOOK_MS)) ?? regular;
+}
+
+/** A cluster has changed, and may have nodes that its plan does not know. A failure waits for a person all the same. */
+export function afterClusterChange(member: Member, now: number): Member {
+  const planIsStale = ["succeeded", "skipped", "unmatched", "blocked"].includes(member.standing);
+  return planIsStale && member.planned && !member.dropped ? woken({ ...member, replan: true }, now) : member;
+}

@@ -1,0 +1,11 @@
+import type { Plan } from "../model/plan.ts";
+import { prepareOf } from "../recipes/plan-steps.ts";
+
+/** What is allowed, and yet is rarely meant, when a Plan runs with these others. */
+export function adviceOn(plan: Plan, plans: string[]): string[] {
+  const prepare = prepareOf(plan, plans);
+  if (prepare.kind !== "outside") return [];
+  return [
+    `Plan ${plan.metadata.name} waits for the Plan ${prepare.plan}, which is not part of this Upgrade. Workers still wait for servers that are a minor behind their target.`,
+  ];
+}

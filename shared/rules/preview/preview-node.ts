@@ -1,0 +1,60 @@
+import type { Blocker, NodePreview } from "../../model/api/views.ts";
+import { cordonIsOurs } from "../../model/marks.ts";
+import type { NodeView } from "../../model/observations.ts";
+import type { Plan } from "../../model/plan.ts";
+import type { Task } from "../../model/records/task.ts";
+import type { UpgradeSpec } from "../../model/upgrade.ts";
+import type { Situation } from "../cluster/work.ts";
+import { podsToDrain } from "../node/drain-filters.ts";
+import { cordons, stepsOf } from "../node/steps.ts";
+import type { Observing } from "../observing.ts";
+import { needOf } from "../planning/need.ts";
+import { exhaustedBudgets } from "./budgets.ts";
+
+const MOST_PODS = 50;
+
+function stepsAhead(plan: Plan, spec: UpgradeSpec, node: NodeView, from: string | undefined): NodePreview["steps"] {
+  const all = stepsOf(plan, spec);
+  const begun = all.find((step) => step === from);
+  const steps = from === undefined ? all : begun ? all.slice(all.indexOf(begun)) : [];
+  const disturbs = steps.find((step) => step === "drain" || step === "upgrade");
+  const cordon = disturbs !== undefined && cordons(plan) && !node.unschedulable;
+  return [
+    ...steps.flatMap((step): NodePreview["steps"] => (cordon && step === disturbs ? ["cordon", step] : [step])),
+    ...(cordon || cordonIsOurs(node) ? (["uncordon"] as const) : []),
+  ];
+}
+
+/** A task's steps, and what its drain would meet. */
+export function* previewNode(
+  situation: Situation,
+  task: Task,
+  node: NodeView | undefined,
+): Observing<{ node: NodePreview; blockers: Blocker[] }> {
+  const { phase, why, run, version, hash } = task;
+  const shown: NodePreview = {
+    name: task.node,
+    plan: task.plan,
+    from: task.from,
+    to: version,
+    phase,
+    ...why,
+    steps: [],
+  };
+  const blockers: Blocker[] = why && (phase === "Failed" || task.blocked) ? [{ ...why, node: task.node }] : [];
+  const plan = situation.revisions.get(run?.revision ?? task.revision)?.plan;
+  if (!node || !plan || (phase !== "Pending" && !run)) return { node: shown, blockers };
+
+  const { spec } = situation.upgrade.resource;
+  const onlyVerify = needOf(node, { plan, version, hash, tick: situation.rollout.tick }).kind === "verify";
+  const steps = stepsAhead(plan, spec, node, run?.step ?? (onlyVerify ? "verify" : undefined));
+  const { drain } = plan.spec;
+  if (!drain || !steps.includes("drain")) return { node: { ...shown, steps }, blockers };
+
+  const { pods, obstacle } = yield* podsToDrain(node.name, drain, situation.now);
+  const budgets = drain.disableEviction ? [] : yield* exhaustedBudgets(node.name, pods);
+  return {
+    node: { ...shown, steps, evicts: pods.slice(0, MOST_PODS).map(({ namespace, name }) => `${namespace}/${name}`) },
+    blockers: [...blockers, ...(obstacle ? [{ ...obstacle, node: node.name }] : []), ...budgets],
+  };
+}

@@ -1,0 +1,153 @@
+import type { RolloutPhase } from "../../model/phases.ts";
+import type { Why } from "../../model/reasons.ts";
+import { LEFT, NO_STAGE, type Standing } from "../../model/records/member.ts";
+import type { Rollout, Tally } from "../../model/records/rollout.ts";
+import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import { count, listOf } from "../../model/wording.ts";
+import { formatSelector } from "../selectors.ts";
+import { stagesOf } from "../strategy.ts";
+import { earliest } from "../timing.ts";
+import { assessStage, type StageState, sum } from "./assess-stage.ts";
+import { endOf, holdOf, isCatchingUp, pauseOf, turnOf } from "./stage-gate.ts";
+
+export interface RolloutFacts {
+  now: number;
+  upgrade: UpgradeRecord;
+  rollout: Rollout;
+  tally: Tally;
+  /** Clusters that hold a slot, by stage. */
+  slots: Map<string, number>;
+}
+
+/** Clusters of one kind, the first of which gives the rollout its reason. */
+export interface Culprit {
+  stage: string;
+  standing: Standing;
+}
+
+interface Outlook {
+  phase: RolloutPhase;
+  why?: Why;
+  culprit?: Culprit;
+}
+
+export interface Assessment extends Outlook {
+  stages: StageState[];
+  /** Unreachable clusters that stages have ended without. */
+  deferred: number;
+  warnings: string[];
+  checkAt?: number;
+}
+
+const SORTING: Why = { reason: "Planning", message: "The clusters are being sorted into stages." };
+
+function stagesIn({ now, upgrade, rollout, tally }: RolloutFacts): StageState[] {
+  const specified = stagesOf(upgrade.resource.spec);
+  const empty = specified.every(({ name }) => !tally.has(name));
+  const unsettled = empty || isCatchingUp(upgrade, rollout) || endOf(upgrade, rollout) !== undefined;
+  const states: StageState[] = [];
+  for (const stage of specified) {
+    const record = rollout.stages.find(({ name }) => name === stage.name) ?? { name: stage.name };
+    const turn = turnOf(upgrade, { ...rollout, stages: [...states.map((state) => state.record), record] }, stage.name);
+    states.push(assessStage({ stage, counts: tally.get(stage.name) ?? {}, record, turn, unsettled, now }));
+  }
+  return states;
+}
+
+export function noClustersSelected({ resource }: UpgradeRecord, { upgrade, scope }: Rollout): Why {
+  const among = scope ? ` among ${listOf(scope)}` : "";
+  return {
+    reason: "NoClustersSelected",
+    message: `Upgrade ${upgrade} selects no cluster${among} with ${formatSelector(resource.spec.clusters)}. Import or label one, or mend the selector.`,
+  };
+}
+
+function withoutClusters({ upgrade, rollout, tally }: RolloutFacts): Outlook {
+  if (rollout.succeededOnce) return { phase: "Succeeded" };
+  // No cluster can join a `run` later.
+  const phase = rollout.scope ? "Failed" : "Pending";
+  if (tally.has(NO_STAGE)) return { phase, culprit: { stage: NO_STAGE, standing: "skipped" } };
+  return { phase, why: noClustersSelected(upgrade, rollout) };
+}
+
+/** Every stage has ended. That is no success unless some node was found to be done. */
+function afterStages(stages: StageState[]): Outlook {
+  const first = (standing: Standing): Culprit | undefined => {
+    const stage = stages.find(({ counts }) => counts[standing]);
+    return stage && { stage: stage.name, standing };
+  };
+  if (first("succeeded") ?? first("skipped")) return { phase: "Succeeded" };
+  const away = first("unreachable");
+  return away
+    ? { phase: "Running", culprit: away }
+    : { phase: "Failed", culprit: first("failed") ?? first("unmatched") };
+}
+
+function outlookOf(facts: RolloutFacts, stages: StageState[]): Outlook {
+  const { upgrade, rollout } = facts;
+  if (isCatchingUp(upgrade, rollout)) {
+    return { phase: rollout.phase === "Pending" ? "Pending" : "Running", why: SORTING };
+  }
+  const culpritIn = ({ name, culprit }: StageState): Culprit | undefined =>
+    culprit && { stage: name, standing: culprit };
+  const failed = stages.find(({ phase }) => phase === "Failed");
+  if (failed) return { phase: "Failed", culprit: culpritIn(failed) };
+  if (stages.every(({ size }) => size === 0)) return withoutClusters(facts);
+  const open = stages.find(({ phase }) => phase !== "Succeeded");
+  if (!open) return afterStages(stages);
+  const begun = rollout.phase !== "Pending" || stages.some(({ phase, size }) => size > 0 && phase !== "Pending");
+  return { phase: begun ? "Running" : "Pending", why: open.why, culprit: culpritIn(open) };
+}
+
+function withHolds(facts: RolloutFacts, outlook: Outlook): Outlook {
+  const { upgrade, rollout } = facts;
+  const end = endOf(upgrade, rollout);
+  if (end) {
+    const live = rollout.phase === "Pending" || rollout.phase === "Running" || rollout.phase === "Paused";
+    if (!live) return { phase: rollout.phase, why: rollout.why };
+    return { phase: end.reason === "Superseded" ? "Superseded" : "Aborted", why: end };
+  }
+  if (outlook.phase === "Failed" || outlook.phase === "Succeeded") return outlook;
+  const hold = holdOf(upgrade, rollout);
+  if (!hold) return outlook;
+  return { phase: pauseOf(upgrade) ? "Paused" : outlook.phase, why: hold };
+}
+
+export function verifiedNothing({ name, size }: StageState): string {
+  return `Stage ${name} ${size === 0 ? "has" : "verified"} no cluster, so it says nothing about this release.`;
+}
+
+function warningsOf({ tally }: RolloutFacts, stages: StageState[]): string[] {
+  const total = (standing: Standing): number => stages.reduce((all, { counts }) => all + (counts[standing] ?? 0), 0);
+  const about = (amount: number, text: string): string[] =>
+    amount > 0 ? [`${count(amount, "cluster")} ${text}.`] : [];
+  const isCanary = (stage: StageState): boolean => stage !== stages.at(-1) && stage.record.passedAt !== undefined;
+  return [
+    ...stages.filter((stage) => isCanary(stage) && !stage.counts.succeeded).map(verifiedNothing),
+    ...about(sum(tally.get(NO_STAGE) ?? {}), "matched no stage, and will not be upgraded"),
+    ...about(sum(tally.get(LEFT) ?? {}), "left the rollout, by being relabelled or deleted"),
+    ...(total("succeeded") > 0 ? about(total("unmatched"), "had no node that a Plan selects") : []),
+    ...(stages.some(({ phase }) => phase === "Failed") ? [] : about(total("failed"), "failed, within maxFailures")),
+  ];
+}
+
+/** Where a rollout stands. `advance-rollout` and `status` both go by this one answer. */
+export function assess(facts: RolloutFacts): Assessment {
+  const stages = stagesIn(facts);
+  const ended = stages.filter(({ record }) => record.doneAt !== undefined);
+  return {
+    ...withHolds(facts, outlookOf(facts, stages)),
+    stages,
+    deferred: ended.reduce((total, { counts }) => total + (counts.unreachable ?? 0), 0),
+    warnings: warningsOf(facts, stages),
+    checkAt: earliest(...stages.map(({ checkAt }) => checkAt)),
+  };
+}
+
+/** How many more clusters of a stage may start. */
+export function freeSlots({ slots }: RolloutFacts, stages: StageState[], stage: StageState): number {
+  if (stages.some(({ counts, budgets }) => sum(counts, ["failed", "rechecking"]) > budgets.failures)) return 0;
+  // A slot of a stage that has been renamed since could belong to any.
+  const held = [...slots].filter(([name]) => name === stage.name || !stages.some((other) => other.name === name));
+  return Math.max(0, stage.budgets.concurrency - held.reduce((total, [, amount]) => total + amount, 0));
+}

@@ -1,0 +1,71 @@
+import { MINUTE } from "../../model/clock.ts";
+import { hasEnded } from "../../model/phases.ts";
+import type { Why } from "../../model/reasons.ts";
+import type { NewEvent } from "../../model/records/event.ts";
+import { plansDigest, type Rollout, rolloutName, type StageRecord } from "../../model/records/rollout.ts";
+import { earliest, nextDue } from "../timing.ts";
+import { type Assessment, type RolloutFacts, verifiedNothing } from "./assess.ts";
+import type { StageState } from "./assess-stage.ts";
+import { endOf, holdOf } from "./stage-gate.ts";
+
+/** Clusters tell their rollout of every change. These looks only cover a message that was lost. */
+const LOOK_MS = 5 * MINUTE;
+const LOOK_AFTER_SUCCESS_MS = 15 * MINUTE;
+
+export function targetsOf({ plans }: Pick<Rollout, "plans">): string {
+  return plans.map(({ name, version }) => `${name} ${version}`).join(", ");
+}
+
+function stageEvents(
+  before: StageRecord | undefined,
+  stage: StageState,
+  after: StageRecord,
+  last: boolean,
+): NewEvent[] {
+  if (stage.why && after.asked !== before?.asked) return [{ type: "ApprovalNeeded", stage: stage.name, ...stage.why }];
+  const justPassed = after.passedAt !== undefined && before?.passedAt === undefined;
+  if (!justPassed || last || stage.counts.succeeded) return [];
+  return [{ type: "Warning", stage: stage.name, reason: "NothingVerified", message: verifiedNothing(stage) }];
+}
+
+function phaseEvents(before: Rollout, after: Rollout): NewEvent[] {
+  const name = rolloutName(after);
+  if (after.phase === "Succeeded" && !before.succeededOnce) {
+    return [{ type: "Succeeded", message: `Rollout ${name} (${targetsOf(after)}) has succeeded.` }];
+  }
+  if (after.phase !== "Failed" || before.phase === "Failed") return [];
+  const message = `Rollout ${name} (${targetsOf(after)}) has failed. ${after.why?.message}`;
+  return [{ type: "Failed", reason: after.why?.reason, message }];
+}
+
+/** The rollout's record after an assessment, and what to put in the audit trail. `why` is its reason. */
+export function conclude(
+  { now, upgrade, rollout }: RolloutFacts,
+  { phase, stages, checkAt }: Assessment,
+  why: Why | undefined,
+): { rollout: Rollout; events: NewEvent[] } {
+  const asks = ({ why: own }: StageState): boolean => own?.reason === "ApprovalNeeded" && !hasEnded(phase);
+  const records = stages.map((stage) =>
+    asks(stage) ? { ...stage.record, asked: plansDigest(rollout) } : stage.record,
+  );
+  const settled: Rollout = {
+    ...rollout,
+    phase,
+    why: hasEnded(phase) ? why : undefined,
+    since: phase === rollout.phase ? rollout.since : now,
+    stages: records,
+    succeededOnce: rollout.succeededOnce || phase === "Succeeded" || undefined,
+  };
+  const end = endOf(upgrade, settled);
+  const lookAt = end ? undefined : earliest(checkAt, now + (phase === "Succeeded" ? LOOK_AFTER_SUCCESS_MS : LOOK_MS));
+  const after = { ...settled, told: (end ?? holdOf(upgrade, settled))?.reason, due: nextDue(rollout.due, lookAt, now) };
+  const events = [
+    ...stages.flatMap((stage, index) => {
+      const before = rollout.stages.find(({ name }) => name === stage.name);
+      return stageEvents(before, stage, records[index] ?? stage.record, index === stages.length - 1);
+    }),
+    ...phaseEvents(rollout, after),
+  ];
+  const place = { upgrade: rollout.upgrade, rollout: rolloutName(rollout) };
+  return { rollout: after, events: events.map((event) => ({ ...place, ...event })) };
+}

@@ -1,0 +1,102 @@
+import type { Why } from "../../model/reasons.ts";
+import { type ClusterRecord, labelsOf } from "../../model/records/cluster-record.ts";
+import { isFinal, LEFT, type Member, NO_STAGE, type Standing } from "../../model/records/member.ts";
+import { type Rollout, slotPool } from "../../model/records/rollout.ts";
+import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import { settle } from "../cluster/settle.ts";
+import { matches } from "../selectors.ts";
+import { stagesOf } from "../strategy.ts";
+import { inCaseLost } from "../timing.ts";
+
+export interface Enrolment {
+  now: number;
+  upgrade: UpgradeRecord;
+  rollout: Rollout;
+  cluster: ClusterRecord;
+}
+
+/** A cluster's stage, or nothing if the Upgrade does not select it. */
+export function stageOf(
+  upgrade: UpgradeRecord,
+  scope: string[] | undefined,
+  cluster: ClusterRecord,
+): string | undefined {
+  const { spec } = upgrade.resource;
+  const labels = labelsOf(cluster);
+  if (cluster.deletedAt !== undefined || scope?.includes(cluster.name) === false) return undefined;
+  if (!matches(spec.clusters, labels)) return undefined;
+  return stagesOf(spec).find(({ clusters }) => matches(clusters ?? {}, labels))?.name ?? NO_STAGE;
+}
+
+/** Has `step-cluster` look at it now, with a timer in case that message is lost. */
+export function woken(member: Member, now: number, standing: Standing = member.standing): Member {
+  if (standing === member.standing) return { ...member, due: Math.min(member.due ?? Infinity, inCaseLost(now)) };
+  const why = standing === "rechecking" ? member.why : undefined;
+  return settle(member, now, { standing, why, checkAt: inCaseLost(now) });
+}
+
+/** With a node in progress it is only told, and becomes Skipped once that node is seen through. */
+export function dropped(member: Member, why: Why, now: number): Member {
+  const told = { ...member, dropped: why };
+  return member.slot ? woken(told, now) : settle(told, now, { standing: "skipped", why });
+}
+
+/** To be planned again, and not to count as finished until then. */
+export function lookedAtAgain(member: Member, now: number): Member {
+  const marked = { ...member, replan: true };
+  if (member.dropped) return member;
+  if (!isFinal(member.standing)) return marked;
+  return woken(marked, now, member.standing === "failed" ? "rechecking" : "looking");
+}
+
+/** A slot, with its Lease, passes from one rollout to the next. */
+function joined({ now, rollout, cluster }: Enrolment, stage: string, old: Member | undefined): Member {
+  const fresh: Member = {
+    ...{ upgrade: rollout.upgrade, cluster: cluster.name, rollout: rollout.number, stage },
+    ...{ standing: "waiting", since: now, look: rollout.look, replan: true },
+  };
+  if (!old?.slot) return fresh;
+  const { lease, unreachableSince, reachableSince } = old;
+  const slot = { stage: old.slot.stage, pool: slotPool(rollout) };
+  return woken({ ...fresh, slot, lease, unreachableSince, reachableSince }, now, "running");
+}
+
+function inNoStage({ upgrade, cluster }: Enrolment): Why {
+  return {
+    reason: "NoStage",
+    message: `Upgrade ${upgrade.resource.metadata.name} selects cluster ${cluster.name}, but none of its stages does. Label the cluster, or add a last stage with no selector.`,
+  };
+}
+
+function leaving({ upgrade, cluster }: Enrolment): Why {
+  if (cluster.deletedAt !== undefined)
+    return { reason: "ClusterDeleted", message: `Cluster ${cluster.name} was deleted.` };
+  const { name } = upgrade.resource.metadata;
+  return { reason: "NotSelected", message: `Upgrade ${name} no longer selects cluster ${cluster.name}.` };
+}
+
+/** What a cluster is to this rollout. The very member that was given, if nothing changes. */
+export function enrol(enrolment: Enrolment, member: Member | undefined): Member | undefined {
+  const { now, upgrade, rollout, cluster } = enrolment;
+  if (member && member.rollout > rollout.number) return member;
+  const stage = stageOf(upgrade, rollout.scope, cluster);
+  const current = member?.rollout === rollout.number ? member : undefined;
+  if (stage === undefined) {
+    return !current || current.stage === LEFT ? member : dropped({ ...current, stage: LEFT }, leaving(enrolment), now);
+  }
+  if (stage === NO_STAGE) {
+    if (current?.stage === NO_STAGE) return current;
+    return dropped({ ...(current ?? joined(enrolment, stage, member)), stage }, inNoStage(enrolment), now);
+  }
+  if (!current || current.stage === NO_STAGE || current.stage === LEFT) return joined(enrolment, stage, member);
+  const placed = current.stage === stage ? current : { ...current, stage };
+  return placed.look === rollout.look ? placed : lookedAtAgain({ ...placed, look: rollout.look }, now);
+}
+
+/** Whether an edit to its Upgrade or its Cluster can change what this member does next. */
+export function heedsEdits(member: Member, upgrade: UpgradeRecord): boolean {
+  if (member.standing === "waiting" || member.standing === "halted") return false;
+  const { checks, stages } = upgrade.resource.spec;
+  const soaks = stages?.some(({ name, soak }) => name === member.stage && soak !== undefined);
+  return !isFinal(member.standing) || (member.standing === "succeeded" && Boolean(soaks && checks?.length));
+}

@@ -1,0 +1,134 @@
+import { digestOf, sameData } from "../../model/digest.ts";
+import { hasEnded } from "../../model/phases.ts";
+import type { Why } from "../../model/reasons.ts";
+import type { Revision } from "../../model/records/plan-record.ts";
+import { plansDigest, type Rollout, rolloutName, type TargetPlan } from "../../model/records/rollout.ts";
+import type { Channel, Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import { targetsOf } from "../rollout/conclusion.ts";
+import { earliest } from "../timing.ts";
+import { carriedOver, nextReadAt, type Offer, offerOf } from "./offer.ts";
+import { notScheduled, type Ticks, ticksOf } from "./ticks.ts";
+
+export interface Source {
+  revision: Revision;
+  /** Present exactly when the Plan follows one. */
+  channel?: Channel;
+}
+
+export interface TargetFacts {
+  now: number;
+  upgrade: UpgradeRecord;
+  resolution?: Resolution;
+  /** The newest. */
+  rollout?: Rollout;
+  sources: Source[];
+  /** Plans that the Upgrade names, and that are not stored. */
+  missing: string[];
+}
+
+export interface Choice {
+  start?: { plans: TargetPlan[]; tick?: number };
+  /** The newest rollout's target with the Plans as they are now. Absent if they no longer lead to that target. */
+  keep?: TargetPlan[];
+  /** Why no rollout reflects what was applied. */
+  waiting?: Why;
+  warnings: string[];
+  ticks?: Resolution["ticks"];
+  checkAt?: number;
+}
+
+/** The hash holds the version, so this changes exactly when nodes would run again. */
+export function identityOf(plans: TargetPlan[]): string {
+  return digestOf(plans.map(({ name, hash }) => `${name} ${hash}`).sort());
+}
+
+function allOf(plans: (TargetPlan | undefined)[]): TargetPlan[] | undefined {
+  const known = plans.filter((plan) => plan !== undefined);
+  return known.length === plans.length ? known : undefined;
+}
+
+function planMissing({ upgrade, missing }: TargetFacts): Choice {
+  const message = `Upgrade ${upgrade.resource.metadata.name} names the Plan ${missing[0]}, which is not stored. Apply that Plan, or take it out of the Upgrade.`;
+  return { waiting: { reason: "PlanMissing", message }, warnings: [] };
+}
+
+interface Options {
+  /** The rollout that the same clusters are in. */
+  running?: Rollout;
+  keep?: TargetPlan[];
+  offered?: TargetPlan[];
+  obstacle?: Why;
+  ticks?: Ticks;
+}
+
+type Move = Pick<Choice, "start"> & {
+  /** Why the offered target does not start. */
+  why?: Why;
+  /** The open tick is kept for later. */
+  tickWaits?: boolean;
+};
+
+function onSameTarget(facts: TargetFacts, running: Rollout, plans: TargetPlan[], ticks: Ticks | undefined): Move {
+  if (ticks?.open === undefined || !facts.upgrade.resource.spec.schedule?.repeat) return {};
+  if (!hasEnded(running.phase)) return { tickWaits: true };
+  if (running.phase !== "Aborted") return { start: { plans, tick: ticks.open } };
+  const message = `Rollout ${rolloutName(running)} was aborted, so ticks do not repeat it. To go on: fleetroll retry ${running.upgrade}`;
+  return { why: { reason: "Aborted", message } };
+}
+
+function moveOf(facts: TargetFacts, { running, keep, offered, obstacle, ticks }: Options): Move {
+  const { spec, metadata } = facts.upgrade.resource;
+  const unanswered = obstacle?.reason === "ChannelUnavailable";
+  if (!offered || (unanswered && ticks?.open !== undefined)) return { tickWaits: unanswered };
+  const identity = identityOf(offered);
+  if (running && identity === identityOf(running.plans)) return onSameTarget(facts, running, offered, ticks);
+
+  const onlyChannelMoved = running && keep && plansDigest({ plans: offered }) === plansDigest(running);
+  if (onlyChannelMoved && facts.resolution?.barred?.includes(identity)) {
+    const message = `A rollout of ${targetsOf({ plans: offered })} has failed or was aborted before, so a channel does not start it again. To allow it: fleetroll retry ${metadata.name}`;
+    return { why: { reason: "RolloutFailed", message } };
+  }
+  if (ticks && ticks.open === undefined) return { why: notScheduled(targetsOf({ plans: offered }), ticks) };
+  return { start: { plans: offered, tick: spec.schedule?.repeat ? ticks?.open : undefined } };
+}
+
+/** A `run` that cannot read its channel does not pass an earlier success off as its own. */
+function awaitsAnswer({ upgrade, sources }: TargetFacts, running: Rollout): boolean {
+  const askedAt = upgrade.recheck?.generation === upgrade.generation ? upgrade.recheck.at : undefined;
+  if (askedAt === undefined || running.phase !== "Succeeded") return false;
+  return sources.some(({ channel }) => channel?.problem && (channel.answeredAt ?? 0) < askedAt);
+}
+
+/** Whether the Plans, their channels and the schedule call for a new rollout. */
+export function chooseTarget(facts: TargetFacts): Choice {
+  const { now, upgrade, rollout, sources } = facts;
+  if (facts.missing.length > 0) return { ...planMissing(facts), ticks: facts.resolution?.ticks };
+  const { spec } = upgrade.resource;
+  const running = rollout && sameData(rollout.scope, upgrade.scope) ? rollout : undefined;
+  const runningPlan = ({ revision }: Source): TargetPlan | undefined =>
+    running?.plans.find(({ name }) => name === revision.plan.metadata.name);
+  const offers: Offer[] = sources.map((source) => offerOf(spec, source, runningPlan(source), now));
+  const carried = allOf(sources.map((source) => carriedOver(source.revision, runningPlan(source))));
+  const keep = running && carried && identityOf(carried) === identityOf(running.plans) ? carried : undefined;
+  const obstacle = (offers.find(({ target }) => !target) ?? offers.find((offer) => offer.obstacle))?.obstacle;
+  const ticks = ticksOf(upgrade, facts.resolution, now);
+
+  const offered = allOf(offers.map(({ target }) => target));
+  const { start, why, tickWaits } = moveOf(facts, { running, keep, offered, obstacle, ticks });
+  const reflected = start !== undefined || (running && keep && !awaitsAnswer(facts, running));
+  const waiting = reflected ? undefined : (why ?? obstacle);
+  const notes = [...offers.flatMap((offer) => [offer.obstacle?.message, offer.warning]), why?.message];
+  return {
+    start,
+    keep,
+    waiting,
+    warnings: [...new Set(notes.filter((note) => note !== undefined))].filter((note) => note !== waiting?.message),
+    ticks:
+      ticks && (ticks.open === undefined || tickWaits ? ticks.answered : { ...ticks.answered, through: ticks.open }),
+    checkAt: earliest(
+      ticks?.next,
+      ...offers.map(({ checkAt }) => checkAt),
+      ...sources.map(({ channel }) => channel && nextReadAt(spec, channel)),
+    ),
+  };
+}

@@ -1,0 +1,106 @@
+import { formatDuration } from "../../model/duration.ts";
+import { hasEnded } from "../../model/phases.ts";
+import type { Why } from "../../model/reasons.ts";
+import type { NewEvent } from "../../model/records/event.ts";
+import { plansDigest, type Rollout, rolloutName } from "../../model/records/rollout.ts";
+import type { Resolution } from "../../model/records/upgrade-record.ts";
+import { targetsOf } from "../rollout/conclusion.ts";
+import { earliest, inCaseLost, nextDue, STALL_MS } from "../timing.ts";
+import { type Choice, identityOf, type TargetFacts } from "./choose-target.ts";
+
+const MOST_BARRED = 20;
+
+/** The records that follow from a choice of target. */
+export interface Resolved {
+  resolution: Resolution;
+  started?: Rollout;
+  /** What becomes of the rollout that was the newest. */
+  former?: Rollout;
+  events: NewEvent[];
+}
+
+type Rollouts = Omit<Resolved, "resolution">;
+
+function placeOf(rollout: Rollout): Pick<NewEvent, "upgrade" | "rollout"> {
+  return { upgrade: rollout.upgrade, rollout: rolloutName(rollout) };
+}
+
+function start({ now, upgrade, rollout }: TargetFacts, target: NonNullable<Choice["start"]>, id: string): Rollouts {
+  const started: Rollout = {
+    ...{ upgrade: upgrade.resource.metadata.name, number: upgrade.newest + 1, id, createdAt: now },
+    ...{ phase: "Pending", since: now, plans: target.plans, tick: target.tick, scope: upgrade.scope },
+    ...{ generation: upgrade.generation, look: 0, enrolling: {}, stages: [], due: inCaseLost(now) },
+  };
+  const name = rolloutName(started);
+  const begins: NewEvent = {
+    ...placeOf(started),
+    type: "Started",
+    message: `Rollout ${name} begins: ${targetsOf(started)}.`,
+  };
+  if (!rollout) return { started, events: [begins] };
+  const closed: Rollout = { ...rollout, enrolling: undefined, due: undefined };
+  if (hasEnded(rollout.phase)) return { started, former: closed, events: [begins] };
+  const why: Why = { reason: "Superseded", message: `Rollout ${rolloutName(rollout)} was superseded by ${name}.` };
+  const former: Rollout = { ...closed, phase: "Superseded", why, since: now };
+  return { started, former, events: [{ ...placeOf(rollout), type: "Superseded", ...why }, begins] };
+}
+
+function heldBy(waiting: Why | undefined): Why {
+  if (waiting?.reason === "PlanMissing") return waiting;
+  const message = `What was applied no longer leads to this rollout's target, so it starts no further node. ${waiting?.message ?? ""}`;
+  return { reason: "TargetChanged", message: message.trim() };
+}
+
+/** The newest rollout takes in what was applied. Only an edited Plan or another `run` gives a failed one a new chance. */
+function carryOn({ now, upgrade }: TargetFacts, rollout: Rollout, { keep, waiting }: Choice): Rollout {
+  const kept = { ...rollout, plans: keep ?? rollout.plans, held: keep ? undefined : heldBy(waiting) };
+  const edited = plansDigest(kept) !== plansDigest(rollout);
+  if (!edited && rollout.generation === upgrade.generation) return kept;
+  const rechecked = (upgrade.recheck?.generation ?? 0) > rollout.generation;
+  const caughtUp: Rollout = { ...kept, generation: upgrade.generation, enrolling: {}, due: inCaseLost(now) };
+  if (!keep || !(edited || rechecked)) return caughtUp;
+  const revived = rollout.phase === "Failed" ? { phase: "Running" as const, why: undefined, since: now } : {};
+  return { ...caughtUp, ...revived, look: rollout.look + 1 };
+}
+
+function resolutionAfter({ now, upgrade, resolution, rollout }: TargetFacts, choice: Choice): Resolution {
+  const earlier = resolution?.waiting?.reason === choice.waiting?.reason ? resolution?.waiting : undefined;
+  const waiting = choice.waiting && { ...choice.waiting, since: earlier?.since ?? now };
+  const obstructed = waiting?.reason === "ChannelUnavailable" || waiting?.reason === "PlanMissing";
+  const stallAt = waiting && obstructed ? waiting.since + STALL_MS : undefined;
+  const stalled = stallAt !== undefined && now >= stallAt;
+  const stopped = choice.start && (rollout?.phase === "Failed" || rollout?.phase === "Aborted");
+  return {
+    upgrade: upgrade.resource.metadata.name,
+    generation: upgrade.generation,
+    waiting,
+    stallReported: stalled || undefined,
+    warnings: choice.warnings,
+    barred: stopped
+      ? [...(resolution?.barred ?? []), identityOf(rollout.plans)].slice(-MOST_BARRED)
+      : resolution?.barred,
+    ticks: choice.ticks,
+    due: nextDue(resolution?.due, earliest(choice.checkAt, stalled ? undefined : stallAt), now),
+  };
+}
+
+function resolutionEvents(before: Resolution | undefined, after: Resolution): NewEvent[] {
+  const { upgrade, waiting } = after;
+  const said = [...(before?.warnings ?? []), before?.waiting?.message];
+  const news = [...after.warnings, ...(waiting?.reason === "ChannelUnavailable" ? [waiting.message] : [])];
+  const events = news
+    .filter((text) => !said.includes(text))
+    .map((message): NewEvent => ({ type: "Warning", upgrade, message }));
+  if (!waiting || !after.stallReported || before?.stallReported) return events;
+  const message = `Upgrade ${upgrade} has had no target for ${formatDuration(STALL_MS)}. ${waiting.message}`;
+  return [...events, { type: "Stalled", upgrade, reason: waiting.reason, message }];
+}
+
+/** `id` is random, for a rollout that may start. */
+export function takeChoice(facts: TargetFacts, choice: Choice, id: string): Resolved {
+  const resolution = resolutionAfter(facts, choice);
+  const rollouts = choice.start
+    ? start(facts, choice.start, id)
+    : { former: facts.rollout && carryOn(facts, facts.rollout, choice), events: [] };
+  return { ...rollouts, resolution, events: [...resolutionEvents(facts.resolution, resolution), ...rollouts.events] };
+}

@@ -1,0 +1,142 @@
+import { onTestFinished } from "vitest";
+import { outsideOf } from "../../cli/commands/demo.ts";
+import { type Home, memoryHome } from "../../cli/home/home.ts";
+import { contextOf, type Outside, type Pipeline, pipelineOf } from "../../cli/runner/pipeline.ts";
+import { apiFor } from "../../functions/api/api.ts";
+import type { ClusterSetup, SandboxCluster } from "../../sandbox/cluster.ts";
+import { SandboxFleet } from "../../sandbox/fleet.ts";
+import { type VirtualTimeline, virtualTimeline } from "../../sandbox/timeline.ts";
+import type { Api, Input, Output } from "../../shared/model/api/operations.ts";
+import { type Status, statusSchema } from "../../shared/model/api/views.ts";
+import { HOUR, MINUTE } from "../../shared/model/clock.ts";
+import { resourceSchema } from "../../shared/model/resource.ts";
+
+/** A Monday, at noon in UTC. */
+export const START = Date.parse("2027-01-04T12:00:00Z");
+const SWEEP_MS = MINUTE;
+
+/** One home with the real handlers and real SQLite. */
+export class SandboxHome {
+  readonly home: Home;
+  readonly api: Api;
+  /** A test may replace its parts, then `restart`. */
+  readonly outside: Outside;
+  readonly errors: unknown[] = [];
+  pipeline: Pipeline | undefined;
+
+  constructor(fleet: SandboxFleet) {
+    this.outside = outsideOf(fleet);
+    this.home = memoryHome(fleet.timeline);
+    this.api = apiFor(contextOf(this.home, this.outside), "tester");
+  }
+
+  /** As a new process would. */
+  async restart(): Promise<void> {
+    await this.stop();
+    this.pipeline = pipelineOf(this.home, this.outside, { onError: (error) => this.errors.push(error) });
+    await this.pipeline.resume();
+  }
+
+  async stop(): Promise<void> {
+    await this.pipeline?.dispatcher.stop();
+    this.pipeline?.close();
+    this.pipeline = undefined;
+  }
+
+  apply(documents: object[], run?: Input<"apply">["run"]): Promise<Output<"apply">> {
+    return this.api.apply({ resources: documents.map((document) => resourceSchema.parse(document)), run });
+  }
+
+  async status(upgrade: string): Promise<Status> {
+    return statusSchema.parse(await this.api.status({ upgrade }));
+  }
+}
+
+/** Simulated clusters and the homes that work on them, on one clock that moves only when a test says so. */
+export class SandboxWorld {
+  readonly timeline: VirtualTimeline;
+  readonly fleet: SandboxFleet;
+  readonly #homes: SandboxHome[] = [];
+  #sweepAt: number;
+
+  constructor(start = START) {
+    this.timeline = virtualTimeline(start);
+    this.fleet = new SandboxFleet(this.timeline);
+    this.#sweepAt = start + SWEEP_MS;
+  }
+
+  async addHome(): Promise<SandboxHome> {
+    const home = new SandboxHome(this.fleet);
+    this.#homes.push(home);
+    await home.restart();
+    return home;
+  }
+
+  /** Makes a cluster, and imports it into every home so far. */
+  async addCluster(setup: Omit<ClusterSetup, "timeline">, labels?: Record<string, string>): Promise<SandboxCluster> {
+    const cluster = this.fleet.add(setup);
+    const credential = this.fleet.credentialOf(setup.name);
+    for (const { api } of this.#homes) await api.importCluster({ name: setup.name, credential, labels });
+    return cluster;
+  }
+
+  async runFor(ms: number): Promise<void> {
+    const end = this.timeline.now() + ms;
+    while (await this.#step(end));
+  }
+
+  /** Stops at the first moment at which the pipelines are at rest and the condition holds. */
+  async runUntil(condition: () => unknown, withinMs = 2 * HOUR): Promise<void> {
+    const end = this.timeline.now() + withinMs;
+    await this.#settle();
+    while (!(await condition())) {
+      if (!(await this.#step(end))) throw new Error(`This never came to hold: ${condition}`);
+    }
+  }
+
+  async close(): Promise<void> {
+    for (const each of this.#homes) {
+      await each.stop();
+      await each.home.close();
+    }
+  }
+
+  /** An error in a handler fails the test. */
+  async #settle(): Promise<void> {
+    await Promise.all(this.#homes.map(({ pipeline }) => pipeline?.dispatcher.drain()));
+    const [error] = this.#homes.flatMap(({ errors }) => errors.splice(0));
+    if (error) throw error;
+  }
+
+  async #step(end: number): Promise<boolean> {
+    await this.#settle();
+    if (this.timeline.now() >= end) return false;
+    const messages = await Promise.all(this.#homes.map(({ home, pipeline }) => pipeline && home.queue.nextVisibleAt()));
+    this.timeline.advanceTo(
+      Math.min(end, this.#sweepAt, ...[this.timeline.nextAt(), ...messages].map((at) => at ?? end)),
+    );
+    if (this.timeline.now() >= this.#sweepAt) {
+      this.#sweepAt += SWEEP_MS;
+      for (const { pipeline } of this.#homes) pipeline?.dispatcher.wake({ type: "sweep" });
+    }
+    await this.#settle();
+    return true;
+  }
+}
+
+/** A world with one home, closed when the test ends. */
+export async function useSandbox(
+  start?: number,
+): Promise<{ world: SandboxWorld; home: SandboxHome; ended(upgrade: string, withinMs?: number): Promise<Status> }> {
+  const world = new SandboxWorld(start);
+  onTestFinished(() => world.close());
+  const home = await world.addHome();
+  return {
+    world,
+    home,
+    async ended(upgrade, withinMs) {
+      await world.runUntil(async () => (await home.api.status({ upgrade, summary: true })).ended, withinMs);
+      return home.status(upgrade);
+    },
+  };
+}
