@@ -44,11 +44,17 @@ export function* clearanceOf(work: Work, plan: Plan, task: Task): Observing<Clea
 }
 
 /** A node that went down after its upgrade may be the first of many. */
-export function* damageSoFar({ rollout, member, active }: Work): Observing<ClusterWhy | undefined> {
+export function* damageSoFar(work: Work): Observing<ClusterWhy | undefined> {
+  const { rollout, member, active } = work;
   const upgraded = (node: NodeView): boolean =>
-    rollout.plans.some(({ name, version }) => {
+    rollout.plans.some(({ name, version, revision }) => {
       const [done, failure] = [doneMarkOf(node, name), failureMarkOf(node)];
-      return (done?.version === version && done.tick === rollout.tick) || (failure?.touched && failure.plan === name);
+      if (failure?.touched && failure.plan === name) return true;
+      if (done?.version !== version || done.tick !== rollout.tick) return false;
+      // Outside Kubernetes upgrades, one version may stand for many hashes, and the node may have had an earlier one.
+      const plan = work.revisions.get(revision)?.plan;
+      const hash = [...work.next, ...active].find((task) => task.plan === name)?.hash;
+      return !plan || isKubernetesUpgrade(plan) || hash === undefined || hash === done.hash;
     });
   const down = (yield* look({ kind: "nodes", which: "not-ready" })).find(
     (node) =>

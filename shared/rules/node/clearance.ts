@@ -1,22 +1,50 @@
+import type { Why } from "../../model/reasons.ts";
 import { standing } from "../../model/version.ts";
+import { damageSoFar } from "../cluster/line.ts";
 import type { Observing } from "../observing.ts";
 import { hazardOf } from "./hazards.ts";
+import { cordons } from "./steps.ts";
 import { blockedBy, giveBack, holdOn, type Move, soon, type Turn } from "./turn.ts";
+
+/** What speaks against going on with a node that is still untouched. A server in its own upgrade is worth awaiting. */
+function* dangerTo({ task, node, work }: Turn): Observing<{ why?: Why; awaited?: string }> {
+  const damage = yield* damageSoFar(work);
+  if (damage) return { why: damage };
+  const restarting = work.active.filter(({ run }) => run.touched).map((other) => other.node);
+  const hazard = yield* hazardOf(node, task.run.kubernetes ? task.version : undefined, restarting);
+  return hazard && restarting.includes(hazard.node) ? { awaited: hazard.node } : { why: hazard };
+}
 
 /** What to do instead, when a node that is still untouched may not be cordoned or get its upgrade Job now. */
 export function* insteadOfDisturbing(turn: Turn): Observing<Move | undefined> {
-  const { task, node, gate, now, work } = turn;
+  const { task, node, gate, now } = turn;
   if (gate.kind === "closed") return giveBack(task, gate.why, now);
   if (gate.kind === "hold") return holdOn(task, now);
-  const target = task.run.kubernetes ? task.version : undefined;
-  if (target !== undefined && standing(node.kubeletVersion, target) !== "older") {
+  if (task.run.kubernetes && standing(node.kubeletVersion, task.version) !== "older") {
     const message = `Node ${node.name} has come to run ${node.kubeletVersion} by other means.`;
     return giveBack(task, { reason: "AlreadyNewer", message }, now);
   }
-  const hazard = yield* hazardOf(node, target);
-  if (!hazard) return undefined;
-  const restarting = work.active.some((other) => other.node === hazard.node && other.run.touched);
-  if (!restarting) return giveBack(task, hazard, now);
-  const message = `Node ${node.name} waits for server ${hazard.node} to come back from its own upgrade.`;
+  const { why, awaited } = yield* dangerTo(turn);
+  if (why) return giveBack(task, why, now);
+  if (awaited === undefined) return undefined;
+  const message = `Node ${node.name} waits for server ${awaited} to come back from its own upgrade.`;
   return blockedBy(task, { reason: "NodeNotReady", message }, { checkAt: soon(turn) });
+}
+
+/** A drain may take long, and what allowed it may cease to hold. */
+export function* insteadOfGoingOn(turn: Turn): Observing<Move | undefined> {
+  const { why } = yield* dangerTo(turn);
+  return why && giveBack(turn.task, why, turn.now);
+}
+
+/** An upgrade pod that cannot start may do so at any moment, so it is taken back once that would do harm. */
+export function* insteadOfAwaitingPod(turn: Turn): Observing<Move | undefined> {
+  const { task, node, plan, now } = turn;
+  const { step, touched, job } = task.run;
+  // What a NotReady node last said of its pod may be out of date.
+  if (step !== "upgrade" || touched || !job?.stuck || !node.ready) return undefined;
+  if (plan && cordons(plan) && !node.unschedulable) {
+    return giveBack(task, { reason: "Queued", message: `Somebody has uncordoned node ${node.name}.` }, now);
+  }
+  return yield* insteadOfGoingOn(turn);
 }

@@ -52,8 +52,11 @@ export function* podsToDrain(node: string, drain: Drain, now: number): Observing
   if (!reason) return { pods: withFate("remove") };
   const pods = withFate(reason);
   const subject = pods.length === 1 ? `pod ${podNames(pods)}` : `each of the pods ${podNames(pods)}`;
+  // A Plan may not have both spellings.
+  const option = drain.deleteLocalData === undefined ? "deleteEmptydirData" : "deleteLocalData";
+  const obstacle = OBSTACLES[reason].replace("deleteEmptydirData", option);
   return {
     pods: [],
-    obstacle: { reason, message: `Node ${node} cannot be drained: ${subject} ${OBSTACLES[reason]}.` },
+    obstacle: { reason, message: `Node ${node} cannot be drained: ${subject} ${obstacle}.` },
   };
 }

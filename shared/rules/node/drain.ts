@@ -1,17 +1,29 @@
 import type { Action } from "../../model/actions.ts";
 import { SECOND } from "../../model/clock.ts";
+import { sameData } from "../../model/digest.ts";
 import { durationMs, formatDuration } from "../../model/duration.ts";
+import { CORDON_MARK, cordonIsOurs } from "../../model/marks.ts";
 import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
-import type { ActiveTask } from "../../model/records/task.ts";
 import { count, excerpt } from "../../model/wording.ts";
 import { look, type Observing } from "../observing.ts";
 import { earliest, lookAgain } from "../timing.ts";
-import { insteadOfDisturbing } from "./clearance.ts";
+import { insteadOfDisturbing, insteadOfGoingOn } from "./clearance.ts";
 import { isPassedOver, podNames, podsToDrain } from "./drain-filters.ts";
 import { markStep } from "./patches.ts";
-import { blockedBy, doing, fail, giveBack, holdOn, type Move, type Turn, toStep, withRun } from "./turn.ts";
+import {
+  blockedBy,
+  doing,
+  fail,
+  fairDeadline,
+  giveBack,
+  holdOn,
+  type Move,
+  type Turn,
+  toStep,
+  withRun,
+} from "./turn.ts";
 
 /** How long past its grace period a pod may take before it counts as stuck. */
 const STUCK_MS = 30 * SECOND;
@@ -21,15 +33,22 @@ function removal({ namespace, name, uid }: PodView, drain: Drain): Action {
   return { kind: "removePod", namespace, name, uid, evict: !drain.disableEviction, gracePeriodSeconds };
 }
 
-function timedOut({ node, run }: ActiveTask, left: PodView[], timeoutMs: number): Why {
+function cureForStuck({ skipWaitForDeleteTimeout = 0 }: Drain): string {
+  const verb = skipWaitForDeleteTimeout > 0 ? "lower" : "set";
+  return `See what holds it up, such as a finalizer, or ${verb} drain.skipWaitForDeleteTimeout.`;
+}
+
+function timedOut({ task, now }: Turn, drain: Drain, left: PodView[]): Why {
+  const { node, run } = task;
   const cause = run.refusal ? ` Cannot ${run.refusal.subject}: ${excerpt(run.refusal.message)}.` : "";
   const terminating = left.every(({ deletionAt }) => deletionAt !== undefined);
-  const cure = terminating
-    ? "See what holds it up, or set drain.skipWaitForDeleteTimeout."
-    : "Raise drain.timeout, or make room for it.";
+  const overdue = left.every(({ deletionAt }) => deletionAt !== undefined && deletionAt <= now);
+  const cure = overdue
+    ? cureForStuck(drain)
+    : `Raise drain.timeout, or ${terminating ? "lower drain.gracePeriod" : "make room for it"}.`;
   return {
     reason: "DrainTimeout",
-    message: `Node ${node} was not drained within ${formatDuration(timeoutMs)}: it still has ${podNames(left)}${terminating ? ", Terminating" : ""}.${cause} ${cure}`,
+    message: `Node ${node} was not drained within ${formatDuration(durationMs(drain.timeout))}: it still has ${podNames(left)}${terminating ? ", Terminating" : ""}.${cause} ${cure}`,
   };
 }
 
@@ -41,10 +60,25 @@ function* begin(turn: Turn, drain: Drain): Observing<Move> {
   const { pods, obstacle } = yield* podsToDrain(node.name, drain, now);
   if (obstacle) return fail(task, obstacle, now);
   const intents = markStep(node, task, true);
-  if (intents.length === 0)
-    return { task: withRun(task, { pods: pods.map(({ uid }) => uid), stepAt: now }), onward: true };
+  const { attempt, stepAt } = task.run;
+  if (intents.length === 0) {
+    // The timeout counts from the first cordon, however often that is lifted.
+    const begun = withRun(task, { pods: pods.map(({ uid }) => uid), stepAt: attempt === 1 ? now : stepAt });
+    return { task: begun, onward: true };
+  }
   const why: Why = { reason: "Draining", message: `Cordoning node ${node.name}.` };
-  return doing(withRun(task, { pods: undefined }), why, { intents });
+  return doing(task, why, { intents });
+}
+
+/** Somebody has lifted the cordon, and maybe set their own since, so other pods may have come. */
+function cordonWasLifted({ node }: Turn): boolean {
+  return !node.unschedulable || (CORDON_MARK in node.annotations && !cordonIsOurs(node));
+}
+
+function drainWasEdited({ work, task }: Turn, drain: Drain): boolean {
+  const target = work.rollout.plans.find(({ name }) => name === task.plan);
+  const current = target && work.revisions.get(target.revision)?.plan;
+  return current !== undefined && !sameData([drain], [current.spec.drain]);
 }
 
 export function* drainNode(turn: Turn): Observing<Move> {
@@ -52,24 +86,30 @@ export function* drainNode(turn: Turn): Observing<Move> {
   const drain = turn.plan?.spec.drain;
   if (gate.kind === "closed") return giveBack(task, gate.why, now);
   if (!drain) return toStep(task, "upgrade", now);
-  // If somebody has lifted the cordon, other pods may have come.
-  if (!task.run.pods || !node.unschedulable) return yield* begin(turn, drain);
+  if (!task.run.pods) return yield* begin(turn, drain);
+  if (cordonWasLifted(turn)) {
+    return { task: withRun(task, { pods: undefined, attempt: task.run.attempt + 1 }), onward: true };
+  }
   if (gate.kind === "hold") return holdOn(task, now);
 
   const chosen = new Set(task.run.pods);
   const pods = yield* look({ kind: "pods", node: node.name });
   const left = pods.filter((pod) => chosen.has(pod.uid) && !isPassedOver(pod, drain, now));
   if (left.length === 0) return toStep(task, "upgrade", now);
+  const instead = yield* insteadOfGoingOn(turn);
+  if (instead) return instead;
+  // An edit is the cure for a drain that is stuck, so such a node begins again.
+  if (task.blocked && task.why && drainWasEdited(turn, drain)) return giveBack(task, task.why, now);
 
   const timeoutMs = durationMs(drain.timeout);
-  const deadline = timeoutMs > 0 ? task.run.stepAt + timeoutMs : undefined;
-  if (deadline !== undefined && now >= deadline) return fail(task, timedOut(task, left, timeoutMs), now);
+  const deadline = timeoutMs > 0 ? fairDeadline(turn, task.run.stepAt + timeoutMs) : undefined;
+  if (deadline !== undefined && now >= deadline) return fail(task, timedOut(turn, drain, left), now);
 
   const intents = left.filter(({ deletionAt }) => deletionAt === undefined).map((pod) => removal(pod, drain));
   const checkAt = earliest(lookAgain(now, task.run.stepAt, SECOND / 4, 5 * SECOND), deadline, gate.until);
   const stuck = left.filter(({ deletionAt }) => deletionAt !== undefined && now - deletionAt > STUCK_MS);
   if (stuck.length === left.length) {
-    const message = `Node ${node.name} still has ${podNames(stuck)}, Terminating past its grace period. See what holds it up, such as a finalizer, or set drain.skipWaitForDeleteTimeout.`;
+    const message = `Node ${node.name} still has ${podNames(stuck)}, Terminating past its grace period. ${cureForStuck(drain)}`;
     return blockedBy(task, { reason: "Draining", message }, { checkAt });
   }
   const message = `Waiting for ${count(left.length, "pod")} to leave node ${node.name}: ${podNames(left)}.`;

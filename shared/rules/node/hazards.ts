@@ -38,13 +38,19 @@ function* apiServersAmong(servers: NodeView[]): Observing<Pick<NodeView, "name" 
 /**
  * Why it would harm the cluster to disturb this node now. `target` is the Kubernetes version, if that is what changes.
  * Asked before a node starts, and again before its cordon and before its Job, since those may come much later.
+ * Of several servers that are down, one that is not `restarting` is named first.
  */
-export function* hazardOf(node: NodeView, target: string | undefined): Observing<Hazard | undefined> {
+export function* hazardOf(
+  node: NodeView,
+  target: string | undefined,
+  restarting: string[] = [],
+): Observing<Hazard | undefined> {
   const server = isServer(node);
   if (!node.ready) return notReady(node);
   if (!server && target === undefined) return undefined;
   const servers = yield* look({ kind: "nodes", which: "servers", fresh: server });
-  const down = servers.find(({ ready }) => !ready);
+  const allDown = servers.filter(({ ready }) => !ready);
+  const down = allDown.find(({ name }) => !restarting.includes(name)) ?? allDown[0];
   if (server && down) return notReady(down);
   if (target === undefined) return undefined;
 

@@ -68,8 +68,17 @@ export function otherFailure(node: NodeView, plan: string): FailureMark | undefi
   return failure?.touched && failure.plan !== plan && cordonIsOurs(node) ? failure : undefined;
 }
 
+/** The cordon was left by an earlier run. If this run had to set it, a person had put the node back in service. */
+function cordonIsInherited(node: NodeView, task: ActiveTask): boolean {
+  return cordonIsOurs(node) && node.annotations[CORDON_MARK] !== task.run.id;
+}
+
+function heldForOtherPlan(node: NodeView, task: ActiveTask): boolean {
+  return otherFailure(node, task.plan) !== undefined && cordonIsInherited(node, task);
+}
+
 export function markFinished(node: NodeView, task: ActiveTask, labels: Labels, now: number): Action[] {
-  const keep = otherFailure(node, task.plan) !== undefined;
+  const keep = heldForOtherPlan(node, task);
   const cordon = cordonAfter(node, keep);
   const done: DoneMark = {
     ...workOf(task),
@@ -92,7 +101,7 @@ export function markFinished(node: NodeView, task: ActiveTask, labels: Labels, n
 
 /** This run, or a failed one before it, may have left the node's software half changed. */
 export function isDamaged(node: NodeView, task: ActiveTask): boolean {
-  return task.run.touched || (failureMarkOf(node)?.touched === true && (cordonIsOurs(node) || !node.ready));
+  return task.run.touched || (failureMarkOf(node)?.touched === true && (cordonIsInherited(node, task) || !node.ready));
 }
 
 export function markReleased(node: NodeView, task: ActiveTask): Action[] {
@@ -100,7 +109,8 @@ export function markReleased(node: NodeView, task: ActiveTask): Action[] {
   const touched = isDamaged(node, task);
   const cordon = cordonAfter(node, touched);
   const annotations: Wanted["annotations"] = { ...cordon.annotations, [STEP_MARK]: null };
-  if (ending?.phase === "Failed") {
+  // A failure that changed nothing must not replace the one that the node is cordoned for.
+  if (ending?.phase === "Failed" && (task.run.touched || !heldForOtherPlan(node, task))) {
     const { reason, message } = ending;
     const mark: FailureMark = {
       ...workOf(task),

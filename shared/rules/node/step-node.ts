@@ -7,6 +7,7 @@ import { isHazard, whyRefused } from "../cluster/refusals.ts";
 import { type Order, revisionOf, type Work } from "../cluster/work.ts";
 import { look, type Observing, unlessForbidden } from "../observing.ts";
 import { earliest } from "../timing.ts";
+import { insteadOfAwaitingPod } from "./clearance.ts";
 import { drainNode } from "./drain.ts";
 import { runJob } from "./job.ts";
 import { releaseNode } from "./release.ts";
@@ -63,8 +64,11 @@ function* takeStep(turn: Omit<Turn, "node">, node: NodeView | null): Observing<M
   switch (step) {
     case "pull":
     case "prepare":
-    case "upgrade":
-      return yield* runJob({ ...turn, node }, step);
+    case "upgrade": {
+      const move = yield* runJob({ ...turn, node }, step);
+      if (move.onward || !isActive(move.task)) return move;
+      return (yield* insteadOfAwaitingPod({ ...turn, node, task: move.task })) ?? move;
+    }
     case "drain":
       return yield* drainNode({ ...turn, node });
     case "verify":
