@@ -1,7 +1,7 @@
 # Upgrades k3s one node at a time, and lets Longhorn rebuild its replicas before the next node goes down.
 #
-#   fleetroll import edge-1 --kubeconfig edge-1.yaml --label storage=longhorn
-#   fleetroll apply -f examples/longhorn.yaml
+#   fleetroll plan -f examples/longhorn.yaml
+#   fleetroll run -f examples/longhorn.yaml
 #
 # The cluster's credential must be allowed to list volumes.longhorn.io and nodes.longhorn.io.
 apiVersion: upgrade.cattle.io/v1
@@ -25,9 +25,7 @@ kind: Upgrade
 metadata:
   name: k3s-with-longhorn
 spec:
-  clusters:
-    matchLabels:
-      storage: longhorn
+  clusters: {} # all that `run` is given. In a fleet, select those that have this storage
   plans: [k3s-with-longhorn]
   checks:
     # A volume that is not in use has no health, unless it has lost every replica: then it is detached and faulted.

@@ -1,7 +1,7 @@
 # Upgrades RKE2 one node at a time, and lets Ceph recover before the next node goes down.
 #
-#   fleetroll import dc-1 --kubeconfig dc-1.yaml --label storage=rook-ceph
-#   fleetroll apply -f examples/rook-ceph.yaml
+#   fleetroll plan -f examples/rook-ceph.yaml
+#   fleetroll run -f examples/rook-ceph.yaml
 #
 # The cluster's credential must be allowed to list cephclusters.ceph.rook.io.
 # Rook refreshes the health once a minute, so it can lag behind a quick node. Keep Rook's disruption budgets
@@ -27,9 +27,7 @@ kind: Upgrade
 metadata:
   name: rke2-with-ceph
 spec:
-  clusters:
-    matchLabels:
-      storage: rook-ceph
+  clusters: {} # all that `run` is given. In a fleet, select those that have this storage
   plans: [rke2-with-ceph]
   checks:
     # Rook sets noout on the OSDs of a drained node, which Ceph reports as OSD_FLAGS. Add other warnings that you accept.
