@@ -1,0 +1,108 @@
+import { existsSync, readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { programOf } from "../../cli/program.ts";
+import { plan, upgrade } from "../support/documents.ts";
+import { useCli } from "../support/fixtures.ts";
+import { expectRefusal } from "./refusal.ts";
+
+const COMMANDS = programOf(() => {}).commands.map((command) => command.name());
+
+test("--version prints the package's version", async () => {
+  const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
+  expect(await useCli().run(["--version"])).toMatchObject({ code: 0, stdout: `${version}\n`, stderr: "" });
+});
+
+test("--help lists every command and the exit codes; with no command, that is a usage error", async () => {
+  const cli = useCli();
+  const { code, stdout } = await cli.run(["--help"]);
+  expect(code).toBe(0);
+  for (const name of COMMANDS) expect(stdout).toContain(`\n  ${name} `);
+  expect(stdout).toContain("Exit codes:");
+  expect(await cli.run([])).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining("Usage:") });
+});
+
+test.each(COMMANDS)("%s has help with an example, and refuses an unknown flag", async (name) => {
+  const cli = useCli();
+  const [help, wrong] = await Promise.all([cli.run([name, "--help"]), cli.run([name, "--frobnicate"])]);
+  expect(help).toMatchObject({ code: 0, stdout: expect.stringContaining(`Example:\n  fleetroll ${name}`) });
+  expectRefusal(wrong, "unknown option '--frobnicate'");
+});
+
+test.each([
+  ["stats", "Did you mean status?"],
+  ["demo -o xml", "json, yaml"],
+  ...["validate", "plan", "run", "apply"].flatMap((name) => [
+    [name, "no file was named"],
+    [`${name} -f absent.yaml`, "absent.yaml"],
+    [`${name} -f bad.yaml`, /bad\.yaml:\d+.*concurrency/],
+  ]),
+  ["validate -f plan.yaml --set NAME", "NAME=value"],
+  ["plan -f plan.yaml", "There is no kubeconfig"],
+  ["run -f plan.yaml", "There is no kubeconfig"],
+  ["run -f plan.yaml --imported --context a", "--imported means every imported cluster"],
+  ["run -f plan.yaml --timeout soon", '"soon" is not a duration'],
+  ["wait run --timeout 5", '"5" is not a duration'],
+  ...["status", "wait", "retry", "skip", "abort"].map((name) => [name, "missing required argument 'upgrade'"]),
+  ["status run other", "too many arguments"],
+  ["explain", "missing required argument"],
+  ["approve run", "missing required argument 'stage'"],
+  ["delete plan", "missing required argument 'name'"],
+  ["delete node w1", /Choose among clusters?, plans?, upgrades?, secrets?/],
+  ["get", "missing required argument 'kind'"],
+  ["get nods", "Did you mean nodes?"],
+  ["get clusters -l a=(", "is not valid"],
+  ["retry run a/b/c", "write CLUSTER or CLUSTER/NODE"],
+  ["skip run a/", "write CLUSTER or CLUSTER/NODE"],
+  ["pause", "either fleetroll pause UPGRADE or fleetroll pause --all"],
+  ["resume run --all", "either fleetroll resume UPGRADE or fleetroll resume --all"],
+  ["pause --all --rollout run-1", "cannot go with --all"],
+  ["status run --home=", "--home is empty"],
+  ...[
+    "status run",
+    "wait run",
+    "explain edge-1",
+    "retry run",
+    "skip run",
+    "abort run",
+    "pause run",
+    "resume run",
+    "approve run all",
+    "delete plan agents",
+    "run -f plan.yaml --imported",
+  ].map((line) => [line, /There is no fleetroll state in .*fleetroll-home.*--home/]),
+])("fleetroll %s is refused, and makes no home", async (line, expected) => {
+  const cli = useCli();
+  cli.write("plan.yaml", plan("agents"));
+  cli.write("bad.yaml", plan("agents", { concurrency: "many" }));
+  expectRefusal(await cli.run(line.split(" ")), expected);
+  expect(existsSync(cli.home)).toBe(false);
+});
+
+test("validate and get need no home, and make none", async () => {
+  const cli = useCli();
+  const file = cli.write("plan.yaml", plan("agents"));
+  expect(await cli.run(["validate", "-f", file])).toMatchObject({ code: 0, stdout: "Plan agents is valid\n" });
+  expect(await cli.json(["get", "clusters"])).toMatchObject({ code: 0, json: { items: [] } });
+  expect(existsSync(cli.home)).toBe(false);
+});
+
+test("every command that takes an Upgrade suggests the nearest", async () => {
+  const cli = useCli();
+  const file = cli.write("all.yaml", plan("agents"), upgrade("patches", ["agents"]));
+  expect(await cli.run(["apply", "-f", file])).toMatchObject({ code: 0 });
+  for (const line of [
+    "status",
+    "wait",
+    "retry",
+    "skip",
+    "abort",
+    "pause",
+    "resume",
+    "get upgrades",
+    "delete upgrade",
+  ]) {
+    expectRefusal(await cli.run([...line.split(" "), "patchs"]), 'no Upgrade named "patchs". Did you mean patches?');
+  }
+  expectRefusal(await cli.run(["approve", "patchs", "all"]), "Did you mean patches?");
+  expectRefusal(await cli.run(["status", "kubernetes"]), "To list them: fleetroll get upgrades");
+});
