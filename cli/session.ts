@@ -1,6 +1,7 @@
 import { hostname, userInfo } from "node:os";
 import { apiFor } from "../functions/api/api.ts";
 import type { Api } from "../shared/model/api/operations.ts";
+import { UserError } from "../shared/model/errors.ts";
 import { type Home, type HomeMode, homePath, openHome } from "./home/home.ts";
 import { lockHolder } from "./home/lock.ts";
 import { warn } from "./output/messages.ts";
@@ -9,6 +10,7 @@ import { contextOf, REAL_WORLD } from "./runner/pipeline.ts";
 /** The flags that say where the pipeline is. */
 export interface Whereabouts {
   home?: string;
+  server?: string;
 }
 
 /** A command's way to the API. */
@@ -18,7 +20,7 @@ export interface Session {
   home?: Home;
 }
 
-function localUser(): string {
+export function localUser(): string {
   try {
     return `${userInfo().username}@${hostname()}`;
   } catch {
@@ -27,11 +29,21 @@ function localUser(): string {
   }
 }
 
+/** A flag beats a variable, whichever of the two each names. */
+function serverOf({ home, server }: Whereabouts, env: NodeJS.ProcessEnv): string | undefined {
+  if (home !== undefined && server !== undefined)
+    throw new UserError("--home and --server name two pipelines. Leave one out.");
+  return server ?? (home === undefined ? env.FLEETROLL_SERVER || undefined : undefined);
+}
+
 export async function withSession<T>(
   where: Whereabouts,
   mode: HomeMode,
   work: (session: Session) => Promise<T>,
 ): Promise<T> {
+  const server = serverOf(where, process.env);
+  if (server !== undefined)
+    return work({ api: (await import("./remote-api.ts")).remoteApi(server, process.env.FLEETROLL_TOKEN) });
   const home = await openHome(homePath(where.home, process.env), mode);
   const context = contextOf(home, REAL_WORLD);
   try {

@@ -1,5 +1,6 @@
 import { ClusterError } from "../shared/model/errors.ts";
 import type { Refusal } from "../shared/model/observations.ts";
+import type { Permission } from "../shared/model/permissions.ts";
 import type { Outage } from "./setup.ts";
 import type { Access, CallKind, World } from "./world.ts";
 
@@ -36,6 +37,7 @@ const PERMISSIONS: Record<CallKind, [verb: string, resource: string]> = {
   warning: ["list", "events"],
   logs: ["get", "pods/log"],
   rivalPlans: ["list", "plans"],
+  permissions: ["create", "selfsubjectaccessreviews"],
   objects: ["list", "objects"],
   patchNode: ["patch", "nodes"],
   removePod: ["create", "pods/eviction"],
@@ -45,7 +47,7 @@ const PERMISSIONS: Record<CallKind, [verb: string, resource: string]> = {
   createNamespace: ["create", "namespaces"],
   createServiceAccount: ["create", "serviceaccounts"],
   putSecret: ["create", "secrets"],
-  putLease: ["update", "leases"],
+  putLease: ["patch", "leases"],
   deleteLease: ["delete", "leases"],
 };
 
@@ -54,6 +56,10 @@ export function denialOf(world: World, kind: CallKind): Refusal | undefined {
   if (!world.forbidden.some((rule) => rule.kind === kind)) return undefined;
   const [verb, resource] = PERMISSIONS[kind];
   return { status: 403, message: `${resource} is forbidden: User "fleetroll" cannot ${verb} resource "${resource}"` };
+}
+
+export function isAllowed(world: World, { verb, resource }: Permission): boolean {
+  return !world.forbidden.some(({ kind }) => String(PERMISSIONS[kind]) === String([verb, resource]));
 }
 
 export function requirePermission(world: World, kind: CallKind): void {

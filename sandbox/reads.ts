@@ -7,7 +7,7 @@ import {
   type ReadKind,
 } from "../shared/model/observations.ts";
 import { secretHash } from "../shared/rules/plan-hash.ts";
-import { denialOf, requirePermission } from "./access.ts";
+import { denialOf, isAllowed, requirePermission } from "./access.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
 import { exists } from "./namespaced.ts";
 import { leaseRenewTime } from "./nodes.ts";
@@ -57,6 +57,7 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
     return warning ? { ...warning } : null;
   },
   logs,
+  permissions: (world, { wanted }) => wanted.map((permission) => isAllowed(world, permission)),
   rivalPlans(world, { names }) {
     const visible = denialOf(world, "rivalPlans") ? [] : world.rivals;
     return byPlace(visible.filter(({ name }) => names.includes(name))).map((plan) => ({ ...plan }));

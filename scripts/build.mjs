@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { build } from "esbuild";
 import { root } from "./install.mjs";
@@ -30,7 +30,11 @@ for (const file of outputFiles) {
   if (basename(file.path) === "fleetroll.js") chmodSync(draft, 0o755);
   renameSync(draft, file.path);
 }
+
+// A command that is still running may load an older chunk yet, so those stay for a day, except in a package.
+const keepMs = process.env.npm_lifecycle_event === "prepare" ? 0 : 24 * 3_600_000;
 const current = new Set(outputFiles.map((file) => basename(file.path)));
-for (const name of readdirSync(outdir)) {
-  if (name.endsWith(".js") && !current.has(name)) rmSync(join(outdir, name), { force: true });
+for (const name of readdirSync(outdir).filter((each) => each.endsWith(".js") && !current.has(each))) {
+  const builtAt = statSync(join(outdir, name), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  if (Date.now() - builtAt >= keepMs) rmSync(join(outdir, name), { force: true });
 }

@@ -24,19 +24,20 @@ export async function deleteResource(
   options: SteerOptions & { yes?: boolean },
 ): Promise<number> {
   const kinds = OPERATIONS.delete.input.shape.kind;
-  const kind = kinds.safeParse(given.toLowerCase().replace(/s$/, "")).data;
+  const kind = kinds.safeParse(given.toLowerCase().replace(/s?$/, "s")).data;
   if (!kind) throw new UserError(`${quoted(given)} cannot be deleted. Choose among ${kinds.options.join(", ")}.`);
-  if (!options.yes && !(await confirmed(`Delete ${kind} ${name}?`))) {
+  if (!options.yes && !(await confirmed(`Delete ${kind.slice(0, -1)} ${name}?`))) {
     say("Nothing was deleted.");
     return EXIT.badInput;
   }
   return withSession(options, "existing", async (session) => {
     const { api } = session;
-    const users = kind === "plan" ? (await api.listPlans({ name })).items.flatMap(({ status }) => status.upgrades) : [];
+    const users =
+      kind === "plans" ? (await api.listPlans({ name })).items.flatMap(({ status }) => status.upgrades) : [];
     await printReceipt(await api.delete({ kind, name, reason: options.reason }), options.output);
-    if (kind === "upgrade") await windDown(session, "delete", [name]);
+    if (kind === "upgrades") await windDown(session, "delete", [name]);
     // Without its Plan an Upgrade can find no target, so resolving it starts nothing.
-    if (kind === "plan") await windDown(session, "delete", users, "resolve-channel");
+    if (kind === "plans") await windDown(session, "delete", users, "resolve-channel");
     return EXIT.done;
   });
 }

@@ -51,6 +51,7 @@ export interface Duties {
   onError(error: unknown, message: Message | undefined): void;
   onHandled?(message: Message): void;
   onProgress?(progress: Progress): void;
+  onEvent?: Context["onEvent"];
 }
 
 /** The handlers, joined to a home. Only the process that holds the home's lock may have one. */
@@ -62,11 +63,11 @@ export interface Pipeline {
 }
 
 export function pipelineOf(home: Home, outside: Outside, duties: Duties): Pipeline {
-  const { wants = (): boolean => true, onError, onHandled = (): void => {}, onProgress } = duties;
+  const { wants = (): boolean => true, onError, onHandled = (): void => {}, onProgress, onEvent } = duties;
   const links = new Links(outside.connect, (cluster, upgrade) =>
     dispatcher.wake({ type: "step-cluster", upgrade, cluster }),
   );
-  const context: Context = { ...contextOf(home, outside, links), onProgress };
+  const context: Context = { ...contextOf(home, outside, links), onProgress, onEvent };
   const dispatcher = new Dispatcher(home.queue, {
     run: (message) => handle(context, message, wants),
     wants,

@@ -15,6 +15,7 @@ import { abort } from "./steer/abort.ts";
 import { approve } from "./steer/approve.ts";
 import { setPause, setPauseForAll } from "./steer/pause.ts";
 import { retry, skip } from "./steer/retry-or-skip.ts";
+import { createToken, listTokens, revokeToken } from "./tokens.ts";
 
 /** The API as one caller has it. Its inputs have been parsed, and its caller's rights checked, by whoever calls it. */
 export function apiFor(context: Context, by: string): Api {
@@ -45,5 +46,8 @@ export function apiFor(context: Context, by: string): Api {
     approve: (input) => approve(call, input),
     retry: (input) => retry(call, input),
     skip: (input) => skip(call, input),
+    createToken: (input) => createToken(call, input),
+    listTokens: (input) => listTokens(call, input),
+    revokeToken: (input) => revokeToken(call, input),
   };
 }

@@ -96,7 +96,7 @@ async function deleteSecret(call: Call, batch: Batch, given: string): Promise<De
   return { subject: `Secret ${secret.namespace}/${name}`, warnings };
 }
 
-const DELETERS = { upgrade: deleteUpgrade, cluster: deleteCluster, plan: deletePlan, secret: deleteSecret };
+const DELETERS = { upgrades: deleteUpgrade, clusters: deleteCluster, plans: deletePlan, secrets: deleteSecret };
 
 export async function deleteResource(call: Call, { kind, name, reason }: Input<"delete">): Promise<Receipt> {
   const receipt = await untilWritten(async () => {
@@ -112,7 +112,7 @@ export async function deleteResource(call: Call, { kind, name, reason }: Input<"
     });
     return (await batch.commit()) ? { message, warnings } : undefined;
   });
-  if (kind !== "cluster") return receipt;
+  if (kind !== "clusters") return receipt;
   // `observe-cluster` would do this too, but its credential should not wait for a pipeline that may not be running.
   await enrolEverywhere(call, name);
   const cluster = await call.table.get(CLUSTER, keys.cluster(name));

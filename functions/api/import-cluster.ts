@@ -2,12 +2,10 @@ import type { ImportInput, Output } from "../../shared/model/api/operations.ts";
 import { type Credential, publicServer } from "../../shared/model/credential.ts";
 import { expiryOf } from "../../shared/model/credential-expiry.ts";
 import { digestOf, sameData } from "../../shared/model/digest.ts";
-import { ClusterError, UserError } from "../../shared/model/errors.ts";
+import { UserError } from "../../shared/model/errors.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
-import type { Why } from "../../shared/model/reasons.ts";
-import type { ClusterRecord, Inventory } from "../../shared/model/records/cluster-record.ts";
+import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { expiryWarning, nextLookAt } from "../../shared/rules/cluster/upkeep.ts";
-import { inventoryOf } from "../../shared/rules/inventory.ts";
 import { Batch, untilWritten } from "../../shared/state/batch.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
@@ -17,29 +15,7 @@ import type { Table } from "../../shared/state/table.ts";
 import { enrolEverywhere } from "../enrol.ts";
 import type { Call } from "./call.ts";
 import { clusterItem } from "./list-resources.ts";
-
-/** What the cluster showed of itself, or why it showed nothing. */
-interface Probe {
-  uid?: string;
-  inventory?: Inventory;
-  problem?: Why;
-}
-
-async function probe({ links, clock }: Call, credential: Credential): Promise<Probe> {
-  const link = links.connect(credential);
-  try {
-    const [{ uid, version }, nodes] = await Promise.all([
-      link.read({ kind: "identity" }),
-      link.read({ kind: "nodes", which: "all" }),
-    ]);
-    return { uid, inventory: inventoryOf(version, nodes, clock.now()) };
-  } catch (error) {
-    if (!(error instanceof ClusterError)) throw error;
-    return { problem: { reason: error.reason, message: error.message } };
-  } finally {
-    link.close();
-  }
-}
+import { type Probe, probe } from "./probe.ts";
 
 /** The name that the cluster is known by already, or else the first that no other cluster has. */
 async function nameForRun(table: Table, suggested: string, server: string, uid: string | undefined): Promise<string> {
@@ -137,9 +113,9 @@ async function store(
 
 /** Adds a cluster, or renews its credential. The only way that credentials come in. */
 export async function importCluster(call: Call, input: ImportInput): Promise<Output<"importCluster">> {
-  const seen = await probe(call, input.credential);
+  const seen = await probe(call, input);
   if (seen.problem && !input.forRun) throw new UserError(seen.problem.message, "unavailable");
   const imported = await untilWritten(() => store(call, input, seen));
   await enrolEverywhere(call, imported.cluster.metadata.name);
-  return imported;
+  return { ...imported, warnings: [...(seen.warnings ?? []), ...imported.warnings] };
 }

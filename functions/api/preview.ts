@@ -40,6 +40,7 @@ function onPaper(call: Call): Call {
     queue: NO_QUEUE,
     links: new Links(call.links.connect),
     onProgress: undefined,
+    onEvent: undefined,
   };
 }
 

@@ -1,4 +1,5 @@
 import type { CheckResult } from "../../shared/model/check-result.ts";
+import { CALL_DEADLINE_MS } from "../../shared/model/cluster-link.ts";
 import { shownUrl } from "../../shared/web-calls/request.ts";
 import type { Web } from "../context.ts";
 import type { Login } from "./login.ts";
@@ -8,7 +9,7 @@ import type { Login } from "./login.ts";
  * harm by that: a check that fails before the first node only blocks.
  */
 export async function askHttp(web: Web, url: URL, { headers }: Login): Promise<CheckResult> {
-  const answer = await web.request(url, { headers, maxBodyBytes: 0 });
+  const answer = await web.request(url, { headers, maxBodyBytes: 0, timeoutMs: CALL_DEADLINE_MS });
   if ("problem" in answer) return { result: "fail", message: answer.problem };
   const { status } = answer;
   if (status >= 200 && status < 300) return { result: "pass" };

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { parseJson } from "../../shared/kube/http/read-body.ts";
 import type { CheckResult } from "../../shared/model/check-result.ts";
+import { CALL_DEADLINE_MS } from "../../shared/model/cluster-link.ts";
 import { excerpt, listOf } from "../../shared/model/wording.ts";
 import { shownUrl, type WebAnswer } from "../../shared/web-calls/request.ts";
 import type { Web } from "../context.ts";
@@ -27,7 +28,7 @@ export async function askPrometheus(web: Web, server: URL, query: string, login:
   url.pathname = prefix.endsWith(QUERY_PATH) ? prefix : `${prefix}${QUERY_PATH}`;
   url.searchParams.set("query", query);
   const headers = { accept: "application/json", ...login.headers };
-  const answer = await web.request(url, { headers, maxBodyBytes: MAX_REPLY_BYTES });
+  const answer = await web.request(url, { headers, maxBodyBytes: MAX_REPLY_BYTES, timeoutMs: CALL_DEADLINE_MS });
   if ("problem" in answer) return { result: "unknown", message: answer.problem };
 
   const body = parseJson(answer.body);

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { UserError } from "./errors.ts";
 
 function urlWith(...protocols: string[]): z.ZodString {
   return z.string().refine((text) => URL.canParse(text) && protocols.includes(new URL(text).protocol.slice(0, -1)), {
@@ -59,6 +60,14 @@ export type OidcLogin = z.infer<typeof oidcSchema>;
 /** It runs a command or reads a file, so it must never be accepted from another machine. */
 export function isLocalOnly(credential: Credential): boolean {
   return credential.exec !== undefined || credential.tokenFile !== undefined;
+}
+
+export function refuseLocalOnly(credential: Credential): void {
+  if (!isLocalOnly(credential)) return;
+  const does = credential.exec ? "runs a command (exec)" : "reads a file (tokenFile)";
+  throw new UserError(
+    `The credential for ${publicServer(credential)} ${does}, which a remote pipeline never does for a caller. Import with --service-account, or on the pipeline's own machine.`,
+  );
 }
 
 /** The server's URL as a message may show it. */

@@ -1,5 +1,6 @@
 import type { JobManifest } from "./job-manifest.ts";
 import type { Labels } from "./labels.ts";
+import type { Permission } from "./permissions.ts";
 
 /** What can be asked of a cluster. Questions and answers are plain JSON, trimmed to what the rules use. */
 interface Catalogue {
@@ -28,6 +29,8 @@ interface Catalogue {
   logs: { ask: { namespace: string; pod: string; mask: string[] }; answer: string[] };
   /** system-upgrade-controller's Plans with one of these names. Empty without its CRD, whatever shape that has. */
   rivalPlans: { ask: { names: string[] }; answer: RivalPlan[] };
+  /** For each, whether this credential has it. */
+  permissions: { ask: { wanted: Permission[] }; answer: boolean[] };
   /** Every object of any kind, in all namespaces, sorted by key. */
   objects: { ask: { apiVersion: string; objectKind: string }; answer: { objects: ClusterObject[] } | Unlisted };
 }

@@ -1,5 +1,6 @@
 import type { Clock } from "../model/clock.ts";
 import { encodeMessage, type Message } from "../model/messages.ts";
+import type { Event } from "../model/records/event.ts";
 import { MAX_DELAY_MS, type Outgoing, type Queue } from "../queue/queue.ts";
 import type { Counters, Expectation, Key, Store, Write } from "../store/store.ts";
 import { type Kind, RECORD_FORMAT, type Table } from "./table.ts";
@@ -11,6 +12,8 @@ export interface State {
   clock: Clock;
   /** Never the same twice. */
   newId(): string;
+  /** Told of each entry in the audit trail, once it is written. */
+  onEvent?(event: Event): void;
 }
 
 function idOf(key: Key): string {
@@ -28,6 +31,7 @@ export async function nudge(state: Pick<State, "queue">, ...messages: Message[])
 /** One transaction, and the messages to send once it has been written. */
 export class Batch {
   readonly state: State;
+  readonly events: Event[] = [];
   readonly #writes = new Map<string, Write>();
   readonly #messages = new Map<string, Outgoing>();
   readonly #written: { record: object; revision: string }[] = [];
@@ -90,6 +94,7 @@ export class Batch {
   async commit(): Promise<boolean> {
     if (this.#writes.size > 0 && !(await this.state.store.transact([...this.#writes.values()]))) return false;
     for (const { record, revision } of this.#written) this.state.table.remember(record, revision);
+    for (const event of this.events) this.state.onEvent?.(event);
     if (this.#messages.size > 0) await this.state.queue.send([...this.#messages.values()]);
     return true;
   }

@@ -9,6 +9,7 @@ const NOTIFIED_BY_DEFAULT: EventType[] = ["Failed", "Stalled", "ApprovalNeeded",
 export function recordEvent(batch: Batch, happened: NewEvent, upgrade?: UpgradeRecord): void {
   const event = { ...happened, id: batch.state.newId(), at: batch.state.clock.now() };
   batch.overwrite(EVENT, event);
+  batch.events.push(event);
   if (!upgrade) return;
   const { metadata, spec } = upgrade.resource;
   const targets = (spec.notify ?? []).filter(({ events }) =>

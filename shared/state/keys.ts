@@ -29,6 +29,7 @@ export const keys = {
   tally: (upgrade: string, number: number): Key => ({ partition: `upgrade#${upgrade}`, sort: `tally#${number}` }),
   slots: (upgrade: string, pool: string): Key => ({ partition: `upgrade#${upgrade}`, sort: `slots#${pool}` }),
   delivery: (upgrade: string, id: string): Key => ({ partition: `upgrade#${upgrade}`, sort: `delivery#${id}` }),
+  token: (name: string): Key => ({ partition: "tokens", sort: name }),
   cluster: (name: string): Key => ({ partition: "clusters", sort: name }),
   identity: (uid: string): Key => ({ partition: "identities", sort: uid }),
   credential: (cluster: string): Key => ({ partition: `cluster#${cluster}`, sort: "credential" }),
@@ -47,6 +48,7 @@ export const ranges = {
   upgrades: whole("upgrades"),
   clusters: whole("clusters"),
   events: whole("events"),
+  tokens: whole("tokens"),
   /** In every namespace. */
   secrets: (name?: string): Range => ({ partition: "secrets", prefix: name === undefined ? "" : `${name}#` }),
   rollouts: (upgrade: string): Range => ({ partition: `upgrade#${upgrade}`, prefix: "rollout#" }),

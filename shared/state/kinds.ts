@@ -23,6 +23,7 @@ import {
 } from "../model/records/plan-record.ts";
 import { type Rollout, rolloutSchema } from "../model/records/rollout.ts";
 import { bucketOf, type Task, taskSchema } from "../model/records/task.ts";
+import { type Token, tokenSchema } from "../model/records/token.ts";
 import {
   type Channel,
   channelSchema,
@@ -51,6 +52,7 @@ export const CREDENTIAL: Kind<CredentialRecord> = {
 };
 export const IDENTITY: Kind<Identity> = { schema: identitySchema, key: (r) => keys.identity(r.uid) };
 export const CLAIM: Kind<Claim> = { schema: claimSchema, key: (r) => keys.claim(r.cluster) };
+export const TOKEN: Kind<Token> = { schema: tokenSchema, key: (r) => keys.token(r.name) };
 export const EVENT: Kind<Event> = { schema: eventSchema, key: (r) => keys.event(r.at, r.id) };
 
 export const UPGRADE: Kind<UpgradeRecord> = {

@@ -8,7 +8,7 @@ import { ClusterError } from "../model/errors.ts";
 import { VERSION } from "../model/product.ts";
 
 export interface WebRequest {
-  method?: "GET" | "POST";
+  method?: "GET" | "POST" | "DELETE";
   headers?: Record<string, string>;
   body?: string;
   /** For the whole call, from the name's lookup to the last byte. */

@@ -62,7 +62,7 @@ function revive(call: Call, order: AimedOrder, from: Rollout["phase"][], event: 
     const { upgrade, rollout } = addressee;
     const now = call.clock.now();
     const revived: Rollout = from.includes(rollout.phase)
-      ? { ...rollout, phase: "Running", why: undefined, since: now, due: now }
+      ? { ...rollout, phase: "Running", why: undefined, reportedFailure: undefined, since: now, due: now }
       : { ...rollout };
     const batch = batchFor(call, order, addressee, { ...event, cluster: order.cluster, node: order.node });
     batch.put(ROLLOUT, revived, rollout);

@@ -14,6 +14,7 @@ import { dryRun } from "./dry-run.ts";
 import { readClusterLease, readNodeLease } from "./leases.ts";
 import { readLogs } from "./logs.ts";
 import { readObjects } from "./objects.ts";
+import { readPermissions } from "./permissions.ts";
 import { readRivalPlans } from "./rival-plans.ts";
 import { readWarning } from "./warning.ts";
 
@@ -36,6 +37,7 @@ export function readersOf(api: ApiClient, inventory: Inventory): Readers {
     warning: (read) => readWarning(api, read),
     logs: (read) => readLogs(api, read),
     rivalPlans: ({ names }) => readRivalPlans(api, names),
+    permissions: ({ wanted }) => readPermissions(api, wanted),
     objects: (read) => readObjects(api, read),
   };
 }

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { clusterSpecSchema } from "../cluster.ts";
 import { rolloutPhaseSchema } from "../phases.ts";
 import { eventSchema } from "../records/event.ts";
+import { roleSchema } from "../records/token.ts";
 import { countsSchema, explainedShape, nodeStatusSchema, targetSchema, timeSchema } from "./views.ts";
 
 // What `get` lists. A resource has the shape that it has in a file, and `status` is ignored when it is applied again.
@@ -78,3 +79,10 @@ export type NodeItem = z.infer<typeof nodeItemSchema>;
 
 export const eventItemSchema = eventSchema.extend({ at: timeSchema });
 export type EventItem = z.infer<typeof eventItemSchema>;
+
+export const tokenItemSchema = z.object({
+  name: z.string(),
+  role: roleSchema,
+  createdAt: timeSchema,
+  createdBy: z.string(),
+});

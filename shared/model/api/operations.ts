@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { credentialSchema } from "../credential.ts";
-import { labelsSchema, shortNameSchema } from "../names.ts";
+import { dnsLabelSchema, labelsSchema, shortNameSchema } from "../names.ts";
+import { roleSchema } from "../records/token.ts";
 import { resourceSchema } from "../resource.ts";
 import {
   clusterItemSchema,
@@ -8,6 +9,7 @@ import {
   nodeItemSchema,
   planItemSchema,
   rolloutItemSchema,
+  tokenItemSchema,
   upgradeItemSchema,
 } from "./items.ts";
 import { explanationSchema, previewSchema, statusSchema } from "./views.ts";
@@ -51,6 +53,8 @@ const importInput = z.strictObject({
   name: shortNameSchema,
   credential: credentialSchema,
   labels: labelsSchema.optional(),
+  /** Where its Plans will be, for the check of its permissions. */
+  namespaces: z.array(dnsLabelSchema).max(20).optional(),
   /**
    * For `run` and `plan`. The name is only a suggestion, a cluster that is known already keeps its own, and one that
    * does not answer is accepted, so that its rollout can say why it waits.
@@ -99,7 +103,11 @@ export const OPERATIONS = {
     }),
   },
   delete: {
-    input: z.strictObject({ kind: z.enum(["cluster", "plan", "upgrade", "secret"]), name, reason: note.optional() }),
+    input: z.strictObject({
+      kind: z.enum(["clusters", "plans", "upgrades", "secrets"]),
+      name,
+      reason: note.optional(),
+    }),
     output: receipt,
   },
   clusterChanged: { input: z.strictObject({ cluster: name }), output: z.object({}) },
@@ -121,6 +129,13 @@ export const OPERATIONS = {
   approve: { input: z.strictObject({ ...orderShape, stage: name }), output: receipt },
   retry: { input: aimedOrder, output: receipt },
   skip: { input: aimedOrder, output: receipt },
+
+  createToken: {
+    input: z.strictObject({ name: shortNameSchema, role: roleSchema }),
+    output: z.object({ name: z.string(), token: z.string() }),
+  },
+  listTokens: { input: listInput.pick({ limit: true, after: true }), output: pageOf(tokenItemSchema) },
+  revokeToken: { input: z.strictObject({ name }), output: receipt },
 };
 
 export type Operation = keyof typeof OPERATIONS;
@@ -129,3 +144,6 @@ export type Output<O extends Operation> = z.output<(typeof OPERATIONS)[O]["outpu
 
 /** Each call rejects with a `UserError` for what its caller can mend. */
 export type Api = { [O in Operation]: (input: Input<O>) => Promise<Output<O>> };
+
+/** The same schemas, typed so that code can handle any one operation. */
+export const SCHEMAS: { [O in Operation]: { input: z.ZodType<Input<O>>; output: z.ZodType<Output<O>> } } = OPERATIONS;

@@ -18,6 +18,8 @@ export const eventTypeSchema = z.enum([
   "NodeSucceeded",
   "NodeFailed",
   "NodeGivenBack",
+  "TokenCreated",
+  "TokenRevoked",
   "Warning",
 ]);
 export type EventType = z.infer<typeof eventTypeSchema>;

@@ -56,6 +56,8 @@ export const rolloutSchema = z.object({
   wokenAt: z.number().optional(),
   /** What holds up all of its stages, as its clusters in progress were last told. */
   told: reasonSchema.optional(),
+  /** The words of the last failure that was notified. Finding the same one again is no news. */
+  reportedFailure: z.string().optional(),
   succeededOnce: z.boolean().optional(),
   due: z.number().optional(),
 });

@@ -58,5 +58,9 @@ export const channelSchema = z.object({
 });
 export type Channel = z.infer<typeof channelSchema>;
 
-export const settingsSchema = z.object({ pause: pauseSchema.optional() });
+export const settingsSchema = z.object({
+  pause: pauseSchema.optional(),
+  /** How long events, and rollouts that are no longer the newest, are kept. */
+  retentionMs: z.number().optional(),
+});
 export type Settings = z.infer<typeof settingsSchema>;

@@ -65,7 +65,7 @@ export function noClustersSelected({ resource }: UpgradeRecord, { upgrade, scope
 function withoutClusters({ upgrade, rollout, tally }: RolloutFacts): Outlook {
   if (rollout.succeededOnce) return { phase: "Succeeded" };
   // No cluster can join a `run` later.
-  const phase = rollout.scope ? "Failed" : "Pending";
+  const phase = upgrade.recheck?.generation === upgrade.generation ? "Failed" : "Pending";
   if (tally.has(NO_STAGE)) return { phase, culprit: { stage: NO_STAGE, standing: "skipped" } };
   return { phase, why: noClustersSelected(upgrade, rollout) };
 }

@@ -33,7 +33,8 @@ function phaseEvents(before: Rollout, after: Rollout): NewEvent[] {
   if (after.phase === "Succeeded" && !before.succeededOnce) {
     return [{ type: "Succeeded", message: `Rollout ${name} (${targetsOf(after)}) has succeeded.` }];
   }
-  if (after.phase !== "Failed" || before.phase === "Failed") return [];
+  if (after.phase !== "Failed" || before.phase === "Failed" || after.reportedFailure === before.reportedFailure)
+    return [];
   const message = `Rollout ${name} (${targetsOf(after)}) has failed. ${after.why?.message}`;
   return [{ type: "Failed", reason: after.why?.reason, message }];
 }
@@ -54,6 +55,7 @@ export function conclude(
     why: hasEnded(phase) ? why : undefined,
     since: phase === rollout.phase ? rollout.since : now,
     stages: records,
+    reportedFailure: phase === "Failed" ? why?.message : rollout.reportedFailure,
     succeededOnce: rollout.succeededOnce || phase === "Succeeded" || undefined,
   };
   const end = endOf(upgrade, settled);

@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 
 // Flags that several commands share.
 
-export function collect(value: string, earlier: string[] = []): string[] {
+function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
@@ -31,4 +31,17 @@ export function withOrder(command: Command): Command {
   return withOutput(command)
     .option("--reason <text>", "why, for the audit trail")
     .option("--rollout <name>", "refuse if this is no longer the newest rollout");
+}
+
+export function withTimeout(command: Command): Command {
+  return command.option("--timeout <duration>", "give up with exit code 4 after this long, such as 30m");
+}
+
+export function withNamespaces(command: Command): Command {
+  return command.addOption(
+    repeated(
+      "-n, --namespace <name>",
+      "a namespace that your Plans are in, instead of system-upgrade; may be repeated",
+    ),
+  );
 }

@@ -1,0 +1,70 @@
+import { setRetention } from "../../functions/sweep/prune.ts";
+import { hostOf, isLoopback } from "../../shared/kube/http/choose-proxy.ts";
+import { parseDuration } from "../../shared/model/duration.ts";
+import { UserError } from "../../shared/model/errors.ts";
+import { quoted } from "../../shared/model/names.ts";
+import { VERSION } from "../../shared/model/product.ts";
+import { EXIT } from "../exit-codes.ts";
+import { type Home, homePath, openHome } from "../home/home.ts";
+import { type HomeLock, lockHolder, tryLock } from "../home/lock.ts";
+import { contextOf, REAL_WORLD } from "../runner/pipeline.ts";
+import { adminTokenOf } from "../serve/admin-token.ts";
+import { type Endpoint, endpointOf, type ListenOptions } from "../serve/listener.ts";
+import { log } from "../serve/log.ts";
+import { startService } from "../serve/service.ts";
+import type { Whereabouts } from "../session.ts";
+
+export interface ServeOptions extends Whereabouts, ListenOptions {
+  retention?: string;
+}
+
+function retentionOf({ retention }: ServeOptions): number | undefined {
+  const ms = retention === undefined ? undefined : (parseDuration(retention) ?? 0);
+  if (ms === undefined || ms > 0) return ms;
+  throw new UserError(`--retention ${quoted(retention)} is not a duration above zero; write one like 90d or 12h.`);
+}
+
+function lockOf({ path }: Home): HomeLock {
+  const lock = tryLock(path, "serve");
+  if (lock) return lock;
+  const holder = lockHolder(path);
+  const who = holder ? ` (${holder.command}, process ${holder.pid})` : "";
+  throw new UserError(
+    `Another fleetroll${who} is working in ${path}. Stop it, or name another folder with --home.`,
+    "conflict",
+  );
+}
+
+async function serveUntilStopped(home: Home, endpoint: Endpoint, retentionMs: number | undefined): Promise<void> {
+  const stopping = new Promise<string>((resolve) => process.once("SIGTERM", resolve).once("SIGINT", resolve));
+  const { token, source } = adminTokenOf(home.path, process.env);
+  if (retentionMs !== undefined) await setRetention(contextOf(home, REAL_WORLD), retentionMs);
+  const service = await startService(home, REAL_WORLD, endpoint, token);
+  const url = service.url.origin;
+  log("info", `Listening on ${url}, with the admin token in ${source}`, { url, home: home.path, version: VERSION });
+  if (!endpoint.tls && !isLoopback(hostOf(service.url))) {
+    log(
+      "warn",
+      "Tokens and kubeconfigs reach this address unencrypted. Give --tls-cert and --tls-key, or put TLS in front of it.",
+    );
+  }
+  log("info", "Stopping", { signal: await stopping });
+  await service.stop();
+  log("info", "Stopped");
+}
+
+export async function serve(options: ServeOptions): Promise<number> {
+  if (options.server !== undefined)
+    throw new UserError("serve runs a pipeline here, so it takes no --server. To choose its address: --listen");
+  const [endpoint, retentionMs] = [endpointOf(options), retentionOf(options)];
+  const home = await openHome(homePath(options.home, process.env), "create");
+  let lock: HomeLock | undefined;
+  try {
+    lock = lockOf(home);
+    await serveUntilStopped(home, endpoint, retentionMs);
+    return EXIT.done;
+  } finally {
+    await home.close();
+    lock?.release();
+  }
+}

@@ -1,0 +1,43 @@
+import { OPERATIONS, type Output } from "../../shared/model/api/operations.ts";
+import { UserError } from "../../shared/model/errors.ts";
+import { EXIT } from "../exit-codes.ts";
+import { printData } from "../output/data.ts";
+import { print, say } from "../output/messages.ts";
+import type { Format } from "../output/statuses.ts";
+import { ageOf, tableOf } from "../output/table.ts";
+import { type Whereabouts, withSession } from "../session.ts";
+import { printReceipt } from "./steer.ts";
+
+type TokenOptions = Whereabouts & { output?: Format };
+
+export async function createToken(name: string, options: TokenOptions & { role: string }): Promise<number> {
+  const input = OPERATIONS.createToken.input.safeParse({ name, role: options.role });
+  if (!input.success) throw new UserError(`The token's name ${input.error.issues[0]?.message}`);
+  const made = await withSession(options, "create", ({ api }) => api.createToken(input.data));
+  if (options.output) await printData(made, options.output);
+  else print(made.token);
+  say(`Token ${name} has the role ${options.role}. Only its hash is kept, so it is not shown again.`);
+  return EXIT.done;
+}
+
+export async function listTokens(options: TokenOptions): Promise<number> {
+  const items: Output<"listTokens">["items"] = [];
+  await withSession(options, "existing-or-empty", async ({ api }) => {
+    let after: string | undefined;
+    do {
+      const page = await api.listTokens({ after });
+      items.push(...page.items);
+      after = page.next;
+    } while (after !== undefined);
+  });
+  const rows = items.map(({ name, role, createdBy, createdAt }) => [name, role, createdBy, ageOf(createdAt)]);
+  if (options.output) await printData({ items }, options.output);
+  else if (items.length > 0) print(...tableOf(["NAME", "ROLE", "MADE BY", "AGE"], rows));
+  else say("No tokens found.");
+  return EXIT.done;
+}
+
+export async function revokeToken(name: string, options: TokenOptions): Promise<number> {
+  await printReceipt(await withSession(options, "existing", ({ api }) => api.revokeToken({ name })), options.output);
+  return EXIT.done;
+}

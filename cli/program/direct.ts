@@ -1,0 +1,26 @@
+import type { Command } from "commander";
+import { withContexts, withFiles, withOutput, withTimeout } from "./flags.ts";
+import type { Registry } from "./registry.ts";
+
+function withClusters(command: Command): Command {
+  return withContexts(withFiles(command)).option("--imported", "every imported cluster, instead of a kubeconfig's");
+}
+
+export function directCommands({ add, on }: Registry): void {
+  const demo = add("demo", "Upgrade a simulated fleet through the real pipeline", "demo");
+  on(withOutput(demo), async () => (await import("../commands/demo.ts")).demo(demo.optsWithGlobals()));
+
+  const validate = add("validate", "Check files, with no cluster and no network", "validate -f plans.yaml");
+  on(withFiles(validate), async () => (await import("../commands/validate.ts")).validate(validate.optsWithGlobals()));
+
+  const plan = add("plan", "Show every node's steps and every blocker, and change nothing", "plan -f plans.yaml");
+  withClusters(plan).option("--detailed-exitcode", "exit with 2 if there is work to do");
+  on(plan, async () => (await import("../commands/plan.ts")).plan(plan.optsWithGlobals()));
+
+  const run = add(
+    "run",
+    "Upgrade clusters in the foreground; run again, it resumes",
+    "run -f plans.yaml --context edge-1",
+  );
+  on(withTimeout(withClusters(run)), async () => (await import("../commands/run.ts")).run(run.optsWithGlobals()));
+}

@@ -1,0 +1,77 @@
+import { Option } from "commander";
+import { repeated, withContexts, withFiles, withNamespaces, withOutput } from "./flags.ts";
+import { argument, type Registry } from "./registry.ts";
+
+function clusterCommands({ add, on }: Registry): void {
+  const importing = add(
+    "import [name]",
+    "Add clusters, or renew their credentials",
+    "import --kubeconfig stores/ --label ring=production",
+  );
+  withNamespaces(withContexts(withOutput(importing)))
+    .addOption(repeated("--label <key=value>", "for selectors; may be repeated"))
+    .option("--api-server <url>", "reach the cluster here, instead of at the kubeconfig's address")
+    .option("--service-account", "use the kubeconfig once to make fleetroll's own account, and keep only its token");
+  on(importing, async () =>
+    (await import("../commands/import.ts")).importClusters(importing.args[0], importing.optsWithGlobals()),
+  );
+
+  const manifest = add(
+    "manifest",
+    "Print the least RBAC that fleetroll needs in a cluster",
+    "manifest | kubectl apply -f -",
+  );
+  on(withNamespaces(withOutput(manifest)), async () =>
+    (await import("../commands/manifest.ts")).manifest(manifest.optsWithGlobals()),
+  );
+}
+
+function resourceCommands({ add, on }: Registry): void {
+  const apply = add("apply", "Store Plans, Secrets, Clusters and Upgrades", "apply -f fleet/");
+  on(withFiles(apply), async () => (await import("../commands/apply.ts")).apply(apply.optsWithGlobals()));
+
+  const deleting = add(
+    "delete <kind> <name>",
+    "Remove a cluster, plan, upgrade or secret",
+    "delete upgrade kubernetes",
+  );
+  withOutput(deleting).option("--reason <text>", "why, for the audit trail");
+  on(deleting, async () =>
+    (await import("../commands/delete.ts")).deleteResource(
+      argument(deleting, 0),
+      argument(deleting, 1),
+      deleting.optsWithGlobals(),
+    ),
+  );
+}
+
+function serverCommands({ add, on }: Registry): void {
+  const serve = add(
+    "serve",
+    "Run the pipeline and the HTTP API",
+    "serve --listen :7600 --tls-cert cert.pem --tls-key key.pem",
+  )
+    .option("--listen <address>", "host and port", "127.0.0.1:7600")
+    .option("--tls-cert <file>", "serve HTTPS with this certificate, in PEM")
+    .option("--tls-key <file>", "that certificate's key")
+    .option("--retention <duration>", "how long this home keeps events and old rollouts from now on (at first: 90d)");
+  on(serve, async () => (await import("../commands/serve.ts")).serve(serve.optsWithGlobals()));
+
+  const tokens = (): Promise<typeof import("../commands/token.ts")> => import("../commands/token.ts");
+  const token = add("token", "Make, list and revoke tokens for the HTTP API", "token create ci --role operator");
+  const create = add("create <name>", "Make a token, and print it once", "token create ci --role operator", token);
+  create.addOption(
+    new Option("--role <role>", "what it may do").choices(["viewer", "operator", "admin"]).makeOptionMandatory(),
+  );
+  on(withOutput(create), async () => (await tokens()).createToken(argument(create, 0), create.optsWithGlobals()));
+  const list = add("list", "List tokens, without their values", "token list", token);
+  on(withOutput(list), async () => (await tokens()).listTokens(list.optsWithGlobals()));
+  const revoke = add("revoke <name>", "Revoke a token at once", "token revoke ci", token);
+  on(withOutput(revoke), async () => (await tokens()).revokeToken(argument(revoke, 0), revoke.optsWithGlobals()));
+}
+
+export function fleetCommands(registry: Registry): void {
+  clusterCommands(registry);
+  resourceCommands(registry);
+  serverCommands(registry);
+}

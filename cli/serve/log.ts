@@ -1,0 +1,8 @@
+import { escapeControls } from "../output/plain-text.ts";
+
+/** One line of JSON on stderr. */
+export function log(level: "info" | "warn" | "error", message: string, fields: object = {}): void {
+  process.stderr.write(
+    `${escapeControls(JSON.stringify({ time: new Date().toISOString(), level, message, ...fields }))}\n`,
+  );
+}

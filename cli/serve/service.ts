@@ -1,0 +1,81 @@
+import { getRequestListener } from "@hono/node-server";
+import { Hono } from "hono";
+import { type HttpEnv, serveApi } from "../../functions/api/http/app.ts";
+import { callerOf } from "../../functions/api/tokens.ts";
+import type { Context } from "../../functions/context.ts";
+import { SECOND } from "../../shared/model/clock.ts";
+import { messageOf } from "../../shared/model/errors.ts";
+import type { Event } from "../../shared/model/records/event.ts";
+import type { Home } from "../home/home.ts";
+import { atMost } from "../runner/alarm.ts";
+import { contextOf, type Outside } from "../runner/pipeline.ts";
+import { startRunner } from "../runner/runner.ts";
+import { type Endpoint, listen } from "./listener.ts";
+import { log } from "./log.ts";
+import { Metrics } from "./metrics.ts";
+
+/** Well within the 10 s that container runtimes allow. Whatever is cut off is taken up again at the next start. */
+const GRACE_MS = 5 * SECOND;
+const WORRYING: Event["type"][] = ["Failed", "NodeFailed", "Stalled", "Warning", "CredentialExpiring"];
+
+export interface Service {
+  url: URL;
+  stop(): Promise<void>;
+}
+
+function appOf(context: Context, home: Home, metrics: Metrics, adminToken: string): Hono<HttpEnv> {
+  const app = new Hono<HttpEnv>();
+  app.use(async (exchange, next) => {
+    const timer = metrics.requests.startTimer();
+    await next();
+    const [operation = "other", by, status] = [
+      exchange.get("operation"),
+      exchange.get("caller")?.name,
+      exchange.res.status,
+    ];
+    const ms = Math.round(timer({ operation, status }) * SECOND);
+    // Polling would drown the rest. A path is never logged, since somebody may have put a token in it.
+    if (exchange.req.method !== "GET" || status >= 400)
+      log("info", "request", { method: exchange.req.method, operation, status, by, ms });
+  });
+  app.get("/metrics", async (exchange) =>
+    exchange.body(await metrics.text(context, home.queue), 200, { "Content-Type": metrics.registry.contentType }),
+  );
+  serveApi(app, context, {
+    callerOf: (token) => callerOf(context.table, adminToken, token),
+    onError: (error) => log("error", `A request has failed: ${messageOf(error)}`),
+  });
+  return app;
+}
+
+/** The pipeline and the HTTP API in one process. The caller holds the home's lock. */
+export async function startService(
+  home: Home,
+  outside: Outside,
+  endpoint: Endpoint,
+  adminToken: string,
+): Promise<Service> {
+  const metrics = new Metrics();
+  const onEvent = ({ message, at: _at, ...event }: Event): void => {
+    metrics.events.inc({ type: event.type });
+    log(WORRYING.includes(event.type) ? "warn" : "info", message, event);
+  };
+  const context: Context = { ...contextOf(home, outside), onEvent };
+  const { server, url } = await listen(endpoint, getRequestListener(appOf(context, home, metrics, adminToken).fetch));
+  const runner = startRunner(home, outside, {
+    onEvent,
+    onHandled: ({ type }) => metrics.messages.inc({ handler: type }),
+    onError(error, message): void {
+      metrics.errors.inc({ handler: message?.type ?? "none" });
+      log("error", `A handler has failed, and is tried again: ${messageOf(error)}`, { ...message });
+    },
+  });
+  return {
+    url,
+    async stop(): Promise<void> {
+      await Promise.all([atMost(GRACE_MS, new Promise((resolve) => server.close(resolve))), runner.stop(GRACE_MS)]);
+      server.closeAllConnections();
+      context.links.close();
+    },
+  };
+}

@@ -1,0 +1,116 @@
+import type { Hono, Context as HttpContext } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import type { Api, ImportInput, Operation } from "../../../shared/model/api/operations.ts";
+import { type ErrorReply, OPERATION_NAMES, ROUTES } from "../../../shared/model/api/routes.ts";
+import { refuseLocalOnly } from "../../../shared/model/credential.ts";
+import { InvalidResources, UserError } from "../../../shared/model/errors.ts";
+import { formatLimit, MAX_REQUEST_BYTES } from "../../../shared/model/limits.ts";
+import { ROLES } from "../../../shared/model/records/token.ts";
+import type { Context } from "../../context.ts";
+import { apiFor } from "../api.ts";
+import type { Caller } from "../tokens.ts";
+import { openApiDocument } from "./openapi.ts";
+import { readInput } from "./read-input.ts";
+
+export type HttpEnv = { Variables: { caller?: Caller; operation?: Operation } };
+type Exchange = HttpContext<HttpEnv>;
+
+export interface Doorman {
+  callerOf(token: string): Promise<Caller | undefined>;
+  /** For a fault that is not the caller's, of which the caller is told nothing. */
+  onError(error: unknown): void;
+}
+
+const STATUSES = {
+  invalid: 400,
+  unauthorized: 401,
+  forbidden: 403,
+  "not-found": 404,
+  conflict: 409,
+  "too-large": 413,
+  internal: 500,
+  unavailable: 502,
+} as const;
+
+export function refuse(exchange: Exchange, error: ErrorReply["error"]): Response {
+  if (error.code === "unauthorized") exchange.header("WWW-Authenticate", "Bearer");
+  return exchange.json({ error }, STATUSES[error.code]);
+}
+
+/** A credential that arrives over HTTP never makes this machine run a command or read a file. */
+function guarded(api: Api): Api {
+  const check = ({ credential }: ImportInput): void => refuseLocalOnly(credential);
+  return {
+    ...api,
+    importCluster(input) {
+      check(input);
+      return api.importCluster(input);
+    },
+    preview(input) {
+      input.clusters?.forEach(check);
+      return api.preview(input);
+    },
+  };
+}
+
+function addRoute<O extends Operation>(app: Hono<HttpEnv>, context: Context, operation: O): void {
+  const { method, path, role, status = 200 } = ROUTES[operation];
+  const tooLarge = `The request is past the limit of ${formatLimit(MAX_REQUEST_BYTES)}. Send it in several parts.`;
+  app.on(
+    method,
+    path.replaceAll(/\{(\w+)\}/g, ":$1"),
+    (exchange, next) => {
+      exchange.set("operation", operation);
+      const has = exchange.get("caller")?.role;
+      if (has !== undefined && ROLES.indexOf(has) >= ROLES.indexOf(role)) return next();
+      return Promise.resolve(
+        refuse(exchange, {
+          code: "forbidden",
+          message: `This needs a token with the role ${role}, and yours has the role ${has}.`,
+        }),
+      );
+    },
+    bodyLimit({
+      maxSize: MAX_REQUEST_BYTES,
+      onError: (exchange) => refuse(exchange, { code: "too-large", message: tooLarge }),
+    }),
+    async (exchange) => {
+      const api = guarded(apiFor(context, exchange.get("caller")?.name ?? ""));
+      const reply = await api[operation](await readInput(operation, exchange.req));
+      return exchange.body(JSON.stringify(reply), status, { "Content-Type": "application/json" });
+    },
+  );
+}
+
+/** Adds the API to an app that may have middleware and routes of its own. */
+export function serveApi(app: Hono<HttpEnv>, context: Context, doorman: Doorman): void {
+  let document: object | undefined;
+  app.get("/healthz", (exchange) => exchange.text("ok\n"));
+  app.get("/openapi.json", (exchange) => {
+    document ??= openApiDocument();
+    return exchange.json(document);
+  });
+  app.use("/v1/*", async (exchange, next) => {
+    exchange.header("Cache-Control", "no-store");
+    const [, token] = /^Bearer +(\S+) *$/i.exec(exchange.req.header("Authorization") ?? "") ?? [];
+    exchange.set("caller", token === undefined ? undefined : await doorman.callerOf(token));
+    if (exchange.get("caller")) return next();
+    const message =
+      token === undefined
+        ? "This needs a token, sent as Authorization: Bearer."
+        : "The token is unknown, or was revoked.";
+    return refuse(exchange, { code: "unauthorized", message });
+  });
+  for (const operation of OPERATION_NAMES) addRoute(app, context, operation);
+  app.notFound((exchange) =>
+    refuse(exchange, { code: "not-found", message: "There is no such route. /openapi.json lists them." }),
+  );
+  app.onError((error, exchange) => {
+    if (error instanceof UserError) {
+      const problems = error instanceof InvalidResources ? error.problems : undefined;
+      return refuse(exchange, { code: error.code, message: error.message, problems });
+    }
+    doorman.onError(error);
+    return refuse(exchange, { code: "internal", message: "The server has failed. Its log says why." });
+  });
+}

@@ -1,0 +1,66 @@
+import type { HonoRequest } from "hono";
+import * as z from "zod";
+import { type Input, type Operation, SCHEMAS } from "../../../shared/model/api/operations.ts";
+import { ROUTES } from "../../../shared/model/api/routes.ts";
+import { UserError } from "../../../shared/model/errors.ts";
+import { formatPath, plainIssue } from "../../../shared/model/issues.ts";
+import { MAX_NESTING } from "../../../shared/model/limits.ts";
+
+const MOST_ISSUES = 10;
+/** A resource stands in a list, in the body. */
+const LEVELS_AROUND_A_RESOURCE = 2;
+
+const fieldsSchema = z.record(z.string(), z.unknown());
+
+/** On the text, since everything that follows parsing would recurse. */
+function nestsDeeperThan(json: string, most: number): boolean {
+  let depth = 0;
+  let inString = false;
+  for (let at = 0; at < json.length; at++) {
+    const character = json[at];
+    if (inString && character === "\\") at++;
+    else if (character === '"') inString = !inString;
+    else if (!inString && (character === "]" || character === "}")) depth--;
+    else if (!inString && (character === "[" || character === "{") && ++depth > most) return true;
+  }
+  return false;
+}
+
+async function bodyOf(request: HonoRequest): Promise<Record<string, unknown>> {
+  const text = await request.text().catch(() => {
+    throw new UserError("The body did not arrive whole. Send it again.");
+  });
+  if (text.trim() === "") return {};
+  if (nestsDeeperThan(text, MAX_NESTING + LEVELS_AROUND_A_RESOURCE)) {
+    throw new UserError(`The body is past the limit of ${MAX_NESTING} levels of nesting.`);
+  }
+  try {
+    return fieldsSchema.parse(JSON.parse(text));
+  } catch {
+    // The parser's own words quote the text, which may hold a credential.
+    throw new UserError("The body is not a JSON object. /openapi.json describes what each route takes.");
+  }
+}
+
+function queryOf(request: HonoRequest): Record<string, unknown> {
+  const { limit, summary, ...rest } = request.query();
+  return {
+    ...rest,
+    ...(limit !== undefined && { limit: Number(limit) }),
+    ...(summary !== undefined && { summary: summary === "true" || (summary === "false" ? false : summary) }),
+  };
+}
+
+/** What the path says beats what the body says. */
+export async function readInput<O extends Operation>(operation: O, request: HonoRequest): Promise<Input<O>> {
+  const given = ROUTES[operation].method === "POST" ? await bodyOf(request) : queryOf(request);
+  const parsed = SCHEMAS[operation].input.safeParse(
+    { ...given, ...fieldsSchema.parse(request.param()) },
+    { error: plainIssue },
+  );
+  if (parsed.success) return parsed.data;
+  const lines = parsed.error.issues
+    .slice(0, MOST_ISSUES)
+    .map(({ path, message }) => `${formatPath(path) || "request"}: ${message.slice(0, 500)}`);
+  throw new UserError(lines.join("\n"));
+}

@@ -1,0 +1,45 @@
+import type { ImportInput } from "../../shared/model/api/operations.ts";
+import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+import { ClusterError, UserError } from "../../shared/model/errors.ts";
+import { DEFAULT_NAMESPACE } from "../../shared/model/metadata.ts";
+import type { Why } from "../../shared/model/reasons.ts";
+import type { Inventory } from "../../shared/model/records/cluster-record.ts";
+import { inventoryOf } from "../../shared/rules/inventory.ts";
+import { judgePermissions, wantedPermissions } from "../../shared/rules/missing-permissions.ts";
+import type { Call } from "./call.ts";
+
+/** What a cluster showed of itself, or why it showed nothing. */
+export interface Probe {
+  uid?: string;
+  inventory?: Inventory;
+  problem?: Why;
+  warnings?: string[];
+}
+
+/** Gives a warning for each feature that the credential rules out, and refuses one that could upgrade nothing. */
+async function checkAccess(link: ClusterLink, namespaces = [DEFAULT_NAMESPACE]): Promise<string[]> {
+  const allowed = await link.read({ kind: "permissions", wanted: wantedPermissions(namespaces) });
+  const { needed, warnings } = judgePermissions(namespaces, allowed);
+  if (needed.length === 0) return warnings;
+  throw new UserError(
+    `The credential may not ${needed.join(", ")}. Grant what fleetroll manifest prints, or import an admin's kubeconfig with --service-account. For Plans in another namespace, give --namespace.`,
+  );
+}
+
+export async function probe({ links, clock }: Call, { credential, namespaces, forRun }: ImportInput): Promise<Probe> {
+  const link = links.connect(credential);
+  try {
+    // A `run` finds out what it lacks as it goes, and needs no more than its own Plans do.
+    const warnings = forRun ? [] : await checkAccess(link, namespaces);
+    const [{ uid, version }, nodes] = await Promise.all([
+      link.read({ kind: "identity" }),
+      link.read({ kind: "nodes", which: "all" }),
+    ]);
+    return { uid, inventory: inventoryOf(version, nodes, clock.now()), warnings };
+  } catch (error) {
+    if (!(error instanceof ClusterError)) throw error;
+    return { problem: { reason: error.reason, message: error.message } };
+  } finally {
+    link.close();
+  }
+}

@@ -1,0 +1,89 @@
+import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
+import type { Input, Output, Receipt } from "../../shared/model/api/operations.ts";
+import { isoTime } from "../../shared/model/clock.ts";
+import { UserError } from "../../shared/model/errors.ts";
+import { isShortName } from "../../shared/model/names.ts";
+import type { Role, Token } from "../../shared/model/records/token.ts";
+import { Batch, untilWritten } from "../../shared/state/batch.ts";
+import { recordEvent } from "../../shared/state/events.ts";
+import { keys, ranges } from "../../shared/state/keys.ts";
+import { TOKEN } from "../../shared/state/kinds.ts";
+import type { Table } from "../../shared/state/table.ts";
+import type { Call } from "./call.ts";
+import { DEFAULT_PAGE } from "./list-resources.ts";
+import { notFound } from "./lookup.ts";
+
+/** In the audit trail, whoever holds the token that `serve` was started with. */
+const FIRST_ADMIN = "admin";
+
+export interface Caller {
+  name: string;
+  role: Role;
+}
+
+/** It carries its name, by which its hash is found. A name has no "_". */
+export function newToken(name: string): string {
+  return `fleetroll_${name}_${randomBytes(32).toString("hex")}`;
+}
+
+function hashOf(token: string): string {
+  return createHash("sha256").update(token).digest("hex");
+}
+
+function hasHash(token: string, hash: string): boolean {
+  return timingSafeEqual(Buffer.from(hashOf(token)), Buffer.from(hash));
+}
+
+function tokenNamed(table: Table, name: string): Promise<Token | undefined> | undefined {
+  return isShortName(name) ? table.get(TOKEN, keys.token(name)) : undefined;
+}
+
+export async function callerOf(table: Table, adminToken: string, token: string): Promise<Caller | undefined> {
+  if (hasHash(token, hashOf(adminToken))) return { name: FIRST_ADMIN, role: "admin" };
+  const stored = await tokenNamed(table, token.split("_")[1] ?? "");
+  return stored && hasHash(token, stored.hash) ? { name: stored.name, role: stored.role } : undefined;
+}
+
+export async function createToken(call: Call, { name, role }: Input<"createToken">): Promise<Output<"createToken">> {
+  if (name === FIRST_ADMIN)
+    throw new UserError(`The name ${name} stands for the token that serve starts with. Choose another.`, "conflict");
+  const token = newToken(name);
+  const batch = new Batch(call);
+  batch.put(TOKEN, { name, role, hash: hashOf(token), createdAt: call.clock.now(), createdBy: call.by }, undefined);
+  recordEvent(batch, { type: "TokenCreated", by: call.by, message: `Token ${name} was made, with the role ${role}.` });
+  if (await batch.commit()) return { name, token };
+  throw new UserError(
+    `There is a token named ${name} already. Choose another name, or first: fleetroll token revoke ${name}`,
+    "conflict",
+  );
+}
+
+export async function listTokens(
+  { table }: Call,
+  { after, limit = DEFAULT_PAGE }: Input<"listTokens">,
+): Promise<Output<"listTokens">> {
+  const { records, next } = await table.page(TOKEN, { ...ranges.tokens, after, limit });
+  return {
+    items: records.map(({ name, role, createdAt, createdBy }) => ({
+      name,
+      role,
+      createdAt: isoTime(createdAt),
+      createdBy,
+    })),
+    next,
+  };
+}
+
+export function revokeToken(call: Call, { name }: Input<"revokeToken">): Promise<Receipt> {
+  return untilWritten(async () => {
+    const token = await tokenNamed(call.table, name);
+    // Somebody may pass the token itself, which must not come back in an error.
+    if (!token)
+      throw notFound("token", isShortName(name) ? name : "that", [], "To list their names: fleetroll token list");
+    const message = `Token ${name} was revoked.`;
+    const batch = new Batch(call);
+    batch.remove(TOKEN, token);
+    recordEvent(batch, { type: "TokenRevoked", by: call.by, message });
+    return (await batch.commit()) ? { message, warnings: [] } : undefined;
+  });
+}

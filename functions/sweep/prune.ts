@@ -1,0 +1,78 @@
+import { chunksOf } from "../../shared/model/chunks.ts";
+import { DAY } from "../../shared/model/clock.ts";
+import type { Member } from "../../shared/model/records/member.ts";
+import type { Rollout } from "../../shared/model/records/rollout.ts";
+import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { Batch, type State, untilWritten } from "../../shared/state/batch.ts";
+import { keys, ranges } from "../../shared/state/keys.ts";
+import { EVENT, ROLLOUT, SETTINGS, TASK, UPGRADE } from "../../shared/state/kinds.ts";
+import { readMembers } from "../../shared/state/members.ts";
+import { MAX_WRITES } from "../../shared/store/store.ts";
+import { forgetMember } from "../observe-cluster/forget-cluster.ts";
+
+const DEFAULT_RETENTION_MS = 90 * DAY;
+// One sweep does so much, and the next goes on.
+const MOST_EVENTS = 2000;
+const MOST_ROLLOUTS = 20;
+const MOST_MEMBERS = 200;
+
+export function setRetention(state: State, retentionMs: number): Promise<true> {
+  return untilWritten(async () => {
+    const settings = await state.table.get(SETTINGS, keys.settings());
+    const batch = new Batch(state);
+    batch.put(SETTINGS, { ...settings, retentionMs }, settings);
+    return (await batch.commit()) || undefined;
+  });
+}
+
+async function pruneEvents(state: State, before: number): Promise<void> {
+  const [oldest] = (await state.table.page(EVENT, { ...ranges.events, limit: 1 })).records;
+  if (!oldest || oldest.at >= before) return;
+  const { records } = await state.table.page(EVENT, { ...ranges.events, limit: MOST_EVENTS });
+  const old = records.filter(({ at }) => at < before);
+  for (const chunk of chunksOf(old, MAX_WRITES)) {
+    const batch = new Batch(state);
+    for (const event of chunk) batch.discard(EVENT.key(event));
+    await batch.commit();
+  }
+}
+
+/** A node in progress, or one that was left cordoned, keeps the records that say why. */
+async function stillMatters({ table }: State, member: Member): Promise<boolean> {
+  if (member.slot) return true;
+  return (await table.all(TASK, ranges.tasks(member.upgrade, member.cluster, "failed"))).some(
+    ({ cordoned }) => cordoned,
+  );
+}
+
+async function pruneRollout(state: State, rollout: Rollout): Promise<void> {
+  // These are clusters that no later rollout has selected.
+  const { members, next } = await readMembers(state.table, rollout, { limit: MOST_MEMBERS });
+  let empty = next === undefined;
+  for (const member of members) {
+    if ((await stillMatters(state, member)) || !(await forgetMember(state, member))) empty = false;
+  }
+  if (!empty) return;
+  const batch = new Batch(state);
+  batch.remove(ROLLOUT, rollout);
+  batch.discard(keys.tally(rollout.upgrade, rollout.number));
+  await batch.commit();
+}
+
+async function pruneRollouts(state: State, upgrade: UpgradeRecord, before: number): Promise<void> {
+  const range = ranges.rollouts(upgrade.resource.metadata.name);
+  const { records } = await state.table.page(ROLLOUT, { ...range, limit: MOST_ROLLOUTS });
+  for (const rollout of records) {
+    const inUse =
+      rollout.number === upgrade.newest && rollout.number > upgrade.buried && (upgrade.deletedAt ?? before) >= before;
+    if (!inUse && rollout.since < before) await pruneRollout(state, rollout);
+  }
+}
+
+/** Removes old events and old rollouts. An Upgrade's newest rollout stays, since it goes on admitting late clusters. */
+export async function prune(state: State): Promise<void> {
+  const { table, clock } = state;
+  const before = clock.now() - ((await table.get(SETTINGS, keys.settings()))?.retentionMs ?? DEFAULT_RETENTION_MS);
+  await pruneEvents(state, before);
+  for (const upgrade of await table.all(UPGRADE, ranges.upgrades)) await pruneRollouts(state, upgrade, before);
+}

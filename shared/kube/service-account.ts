@@ -1,0 +1,77 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import * as z from "zod";
+import { DAY, SECOND } from "../model/clock.ts";
+import type { Credential } from "../model/credential.ts";
+import { UserError } from "../model/errors.ts";
+import { CONTROLLER_NAME, MANAGED_BY_LABEL } from "../model/labels.ts";
+import { ACCOUNT, ACCOUNT_TOKEN, accountObjects, type KubeObject } from "../recipes/rbac.ts";
+import { ApiClient, type ClientOptions } from "./api-client.ts";
+import { type ApiPath, pathOf } from "./api-paths.ts";
+import { parseReply } from "./api-reply.ts";
+import { getObject } from "./fetch-objects.ts";
+import { anyObjectSchema } from "./views/metadata.ts";
+import { secretSchema } from "./views/secret.ts";
+
+const TOKEN_TRIES = 25;
+const TOKEN_PAUSE_MS = 200;
+const REQUESTED_TOKEN_MS = 365 * DAY;
+
+const tokenRequestSchema = z.object({ status: z.object({ token: z.string() }) });
+
+function collectionOf({ apiVersion, kind, metadata: { namespace } }: KubeObject): ApiPath {
+  const root = apiVersion === "v1" ? ["api", "v1"] : ["apis", ...apiVersion.split("/")];
+  return [...root, ...(namespace === undefined ? [] : ["namespaces", namespace]), `${kind.toLowerCase()}s`];
+}
+
+/** True if it is there. One that somebody else made is never taken over, but a namespace is theirs to keep. */
+async function isThere(api: ApiClient, object: KubeObject): Promise<boolean> {
+  const { kind, metadata } = object;
+  const found = await getObject(api, [...collectionOf(object), metadata.name], anyObjectSchema);
+  if (!found || kind === "Namespace" || found.metadata.labels[MANAGED_BY_LABEL] === CONTROLLER_NAME)
+    return found !== null;
+  const name = [metadata.namespace, metadata.name].filter(Boolean).join("/");
+  throw new UserError(
+    `${api.server} has a ${kind} ${name} that fleetroll did not make. Delete it, or import without --service-account.`,
+    "conflict",
+  );
+}
+
+async function put(api: ApiClient, object: KubeObject, exists: boolean): Promise<void> {
+  if (exists && object.kind === "Namespace") return;
+  const path = exists ? [...collectionOf(object), object.metadata.name] : collectionOf(object);
+  parseReply(await api.request({ method: exists ? "PATCH" : "POST", path, body: object }), anyObjectSchema);
+}
+
+/** The controller manager fills the Secret with a token that does not expire. Where it does not, one is asked for. */
+async function tokenOf(api: ApiClient): Promise<string> {
+  for (let tries = 0; tries < TOKEN_TRIES; tries++) {
+    const token = (await getObject(api, pathOf("secrets", ACCOUNT_TOKEN), secretSchema))?.data.token;
+    if (token) return Buffer.from(token, "base64").toString();
+    await sleep(TOKEN_PAUSE_MS);
+  }
+  const body = {
+    apiVersion: "authentication.k8s.io/v1",
+    kind: "TokenRequest",
+    spec: { expirationSeconds: REQUESTED_TOKEN_MS / SECOND },
+  };
+  const reply = await api.request({ method: "POST", path: [...pathOf("serviceaccounts", ACCOUNT), "token"], body });
+  return parseReply(reply, tokenRequestSchema).status.token;
+}
+
+/** Makes fleetroll's own account, or brings it up to date, and gives a credential that has nothing of the admin's. */
+export async function serviceAccountCredential(
+  admin: Credential,
+  namespaces: string[],
+  options: ClientOptions,
+): Promise<Credential> {
+  const api = new ApiClient(admin, options);
+  try {
+    const objects = accountObjects(namespaces);
+    const existing = await Promise.all(objects.map((object) => isThere(api, object)));
+    for (const [index, object] of objects.entries()) await put(api, object, existing[index] === true);
+    const { server, certificateAuthority, tlsServerName, insecure, proxyUrl } = admin;
+    return { server, certificateAuthority, tlsServerName, insecure, proxyUrl, token: await tokenOf(api) };
+  } finally {
+    api.close();
+  }
+}

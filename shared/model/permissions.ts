@@ -1,0 +1,63 @@
+import { CLUSTER_LEASE } from "./labels.ts";
+
+/** One verb on one kind of object. */
+export interface Permission {
+  verb: string;
+  group: string;
+  /** With its subresource, as in `pods/log`. */
+  resource: string;
+  /** Absent for the whole cluster. */
+  namespace?: string;
+  name?: string;
+}
+
+export interface Grant extends Omit<Permission, "verb"> {
+  verbs: string[];
+  /** What does not work without it. Absent for a grant without which nothing can be upgraded. */
+  onlyFor?: string;
+}
+
+const LEASES = { group: "coordination.k8s.io", resource: "leases" };
+const LOGS = "showing a failed pod's last lines";
+const RIVAL = "noticing system-upgrade-controller";
+
+const EVERYWHERE: Grant[] = [
+  { group: "", resource: "nodes", verbs: ["get", "list", "watch", "patch"] },
+  { group: "", resource: "pods", verbs: ["list", "watch"] },
+  { group: "", resource: "pods/eviction", verbs: ["create"] },
+  { group: "", resource: "pods", verbs: ["delete"], onlyFor: "drain.disableEviction" },
+  { group: "", resource: "namespaces", verbs: ["get"] },
+  { group: "apps", resource: "daemonsets", verbs: ["get"] },
+  { group: "apps", resource: "deployments", verbs: ["list"], onlyFor: RIVAL },
+  { group: "batch", resource: "jobs", verbs: ["list", "watch"] },
+  { group: "policy", resource: "poddisruptionbudgets", verbs: ["list"], onlyFor: "naming disruption budgets in plan" },
+  { group: "upgrade.cattle.io", resource: "plans", verbs: ["list"], onlyFor: RIVAL },
+  // RBAC cannot tie a create to a name.
+  { ...LEASES, namespace: CLUSTER_LEASE.namespace, verbs: ["create"] },
+  { ...LEASES, ...CLUSTER_LEASE, verbs: ["get", "patch", "delete"] },
+  { ...LEASES, namespace: "kube-node-lease", verbs: ["get"] },
+];
+
+const BESIDE_PLANS: Grant[] = [
+  { group: "batch", resource: "jobs", verbs: ["create", "patch", "delete"] },
+  // Only ever as a dry run, which RBAC cannot tell from the real thing.
+  { group: "", resource: "pods", verbs: ["create"] },
+  { group: "", resource: "pods", verbs: ["get"], onlyFor: LOGS },
+  { group: "", resource: "pods/log", verbs: ["get"], onlyFor: LOGS },
+  { group: "", resource: "events", verbs: ["list"], onlyFor: "saying why a pod does not start" },
+  {
+    group: "",
+    resource: "serviceaccounts",
+    verbs: ["get", "create"],
+    onlyFor: "making a Plan's missing service account",
+  },
+  { group: "", resource: "secrets", verbs: ["get", "create", "update"], onlyFor: "Plans that use Secrets" },
+];
+
+/** All that fleetroll asks of a cluster whose Plans are in these namespaces, apart from the lists of resource checks. */
+export function grantsFor(namespaces: string[]): Grant[] {
+  return [
+    ...EVERYWHERE,
+    ...[...new Set(namespaces)].flatMap((namespace) => BESIDE_PLANS.map((grant) => ({ ...grant, namespace }))),
+  ];
+}

@@ -1,0 +1,16 @@
+import * as z from "zod";
+
+/** Each may do what those before it may. */
+export const ROLES = ["viewer", "operator", "admin"] as const;
+export const roleSchema = z.enum(ROLES);
+export type Role = z.infer<typeof roleSchema>;
+
+export const tokenSchema = z.object({
+  name: z.string(),
+  role: roleSchema,
+  /** SHA-256. A token is 256 random bits, so a slow hash would add nothing. */
+  hash: z.string(),
+  createdAt: z.number(),
+  createdBy: z.string(),
+});
+export type Token = z.infer<typeof tokenSchema>;

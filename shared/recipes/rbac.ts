@@ -1,0 +1,68 @@
+import { CONTROLLER_NAME, MANAGED_BY_LABEL } from "../model/labels.ts";
+import { type Grant, grantsFor } from "../model/permissions.ts";
+
+const RBAC = "rbac.authorization.k8s.io";
+const LABELS = { [MANAGED_BY_LABEL]: CONTROLLER_NAME };
+
+/** Not beside the Plans, whose pods could then mount its token. */
+export const ACCOUNT = { namespace: "kube-system", name: "fleetroll" };
+export const ACCOUNT_TOKEN = { namespace: ACCOUNT.namespace, name: "fleetroll-token" };
+
+export interface KubeObject {
+  apiVersion: string;
+  kind: string;
+  metadata: { name: string; namespace?: string; labels: Record<string, string>; annotations?: Record<string, string> };
+  [field: string]: unknown;
+}
+
+function roleWithBinding(namespace: string | undefined, grants: Grant[]): KubeObject[] {
+  const kind = namespace === undefined ? "ClusterRole" : "Role";
+  const common = { apiVersion: `${RBAC}/v1`, kind, metadata: { name: ACCOUNT.name, namespace, labels: LABELS } };
+  const rules = grants
+    .filter((grant) => grant.namespace === namespace)
+    .map(({ group, resource, name, verbs }) => ({
+      apiGroups: [group],
+      resources: [resource],
+      resourceNames: name && [name],
+      verbs,
+    }));
+  return [
+    { ...common, rules },
+    {
+      ...common,
+      kind: `${kind}Binding`,
+      roleRef: { apiGroup: RBAC, kind, name: ACCOUNT.name },
+      subjects: [{ kind: "ServiceAccount", ...ACCOUNT }],
+    },
+  ];
+}
+
+/** fleetroll's own account, in the order in which its objects can be made. `namespaces` are those of the Plans. */
+export function accountObjects(namespaces: string[]): KubeObject[] {
+  const grants = grantsFor(namespaces);
+  const privileged = { ...LABELS, "pod-security.kubernetes.io/enforce": "privileged" };
+  return [
+    ...[...new Set(namespaces)]
+      .filter((name) => name !== "default" && !name.startsWith("kube-"))
+      .map((name) => ({ apiVersion: "v1", kind: "Namespace", metadata: { name, labels: privileged } })),
+    {
+      apiVersion: "v1",
+      kind: "ServiceAccount",
+      metadata: { ...ACCOUNT, labels: LABELS },
+      automountServiceAccountToken: false,
+    },
+    ...[...new Set(grants.map(({ namespace }) => namespace))].flatMap((namespace) =>
+      roleWithBinding(namespace, grants),
+    ),
+    {
+      apiVersion: "v1",
+      kind: "Secret",
+      type: "kubernetes.io/service-account-token",
+      metadata: {
+        ...ACCOUNT_TOKEN,
+        labels: LABELS,
+        annotations: { "kubernetes.io/service-account.name": ACCOUNT.name },
+      },
+    },
+  ];
+}

@@ -1,0 +1,29 @@
+import { grantsFor, type Permission } from "../model/permissions.ts";
+
+function nameOf({ verb, resource, group, namespace, name }: Permission): string {
+  return `${verb} ${resource}${group && `.${group}`}${name ? ` named ${name}` : ""}${namespace ? ` in ${namespace}` : ""}`;
+}
+
+function verbByVerb(namespaces: string[]): { permission: Permission; onlyFor?: string }[] {
+  return grantsFor(namespaces).flatMap(({ verbs, onlyFor, ...place }) =>
+    verbs.map((verb) => ({ permission: { verb, ...place }, onlyFor })),
+  );
+}
+
+export function wantedPermissions(namespaces: string[]): Permission[] {
+  return verbByVerb(namespaces).map(({ permission }) => permission);
+}
+
+/** `allowed` answers `wantedPermissions`. What every upgrade needs is named, and the rest make warnings. */
+export function judgePermissions(namespaces: string[], allowed: boolean[]): { needed: string[]; warnings: string[] } {
+  const missing = verbByVerb(namespaces).filter((_each, index) => !allowed[index]);
+  const namesFor = (purpose: string | undefined): string[] =>
+    missing.filter(({ onlyFor }) => onlyFor === purpose).map(({ permission }) => nameOf(permission));
+  const purposes = [...new Set(missing.flatMap(({ onlyFor }) => onlyFor ?? []))];
+  return {
+    needed: namesFor(undefined),
+    warnings: purposes.map(
+      (purpose) => `The credential may not ${namesFor(purpose).join(", ")}, which is needed for ${purpose}.`,
+    ),
+  };
+}
