@@ -54,7 +54,8 @@ export function withWarning<T extends Task>(task: T, warning: string): T {
 
 export function toStep(task: ActiveTask, step: Exclude<Step, "release">, now: number): Move {
   const fresh = { step, stepAt: now, attempt: 1, spent: 0, job: undefined, pods: undefined, refusal: undefined };
-  return { task: { ...withRun(task, fresh), phase: PHASES[step] }, onward: true };
+  const why: Why = { reason: "InProgress", message: `Node ${task.node} goes on to its ${step} step.` };
+  return { task: { ...withRun(task, fresh), phase: PHASES[step], why, blocked: undefined }, onward: true };
 }
 
 export function doing(task: ActiveTask, why: Why, rest: Omit<Move, "task"> = {}): Move {
