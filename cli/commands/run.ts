@@ -1,17 +1,16 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Api, ImportInput } from "../../shared/model/api/operations.ts";
-import type { Status } from "../../shared/model/api/views.ts";
 import { chunksOf } from "../../shared/model/chunks.ts";
+import { UserError } from "../../shared/model/errors.ts";
 import type { Message } from "../../shared/model/messages.ts";
 import type { Resource } from "../../shared/model/resource.ts";
-import { listOf } from "../../shared/model/wording.ts";
 import { EXIT } from "../exit-codes.ts";
-import type { Home } from "../home/home.ts";
-import { type HomeLock, lockHolder, tryLock } from "../home/lock.ts";
+import { lockHolder, tryLock } from "../home/lock.ts";
 import { type ReadResources, readResources } from "../input/read-resources.ts";
 import { say, warn } from "../output/messages.ts";
+import { howToResume, leftMidStep, stoppedText } from "../output/resume-text.ts";
 import { type Format, printStatuses } from "../output/statuses.ts";
 import { REAL_WORLD } from "../runner/pipeline.ts";
+import { takeTurn } from "../runner/take-turn.ts";
 import { type Session, type Whereabouts, withSession } from "../session.ts";
 import { exitCodeOf, type Followed, Follower } from "../watch/follow.ts";
 import { type Work, workHere } from "../watch/work-here.ts";
@@ -19,7 +18,6 @@ import { deadlineOf } from "./deadline.ts";
 import { type ClusterFlags, namedClusters } from "./named-clusters.ts";
 import { located, withUpgrade } from "./resources.ts";
 
-const LOCK_POLL_MS = 200;
 const IMPORTS_AT_ONCE = 32;
 
 export interface RunOptions extends Whereabouts, ClusterFlags {
@@ -29,20 +27,19 @@ export interface RunOptions extends Whereabouts, ClusterFlags {
   output?: Format;
 }
 
-/** Another `run` is waited for, since this one's files would replace its own. A `serve` does the work for both. */
-async function takeTurn(home: Home, deadline = Infinity): Promise<HomeLock | "served" | "timed-out"> {
-  for (let told = false; Date.now() < deadline || !told; await sleep(LOCK_POLL_MS)) {
-    const lock = tryLock(home.path, "run");
-    if (lock) return lock;
-    const holder = lockHolder(home.path);
-    if (holder?.command === "serve") return "served";
-    if (!told)
-      say(
-        `Another fleetroll${holder ? ` (${holder.command}, process ${holder.pid})` : ""} is working in ${home.path}. Waiting for it to end.`,
-      );
-    told = true;
-  }
-  return "timed-out";
+/** This `run` takes its Upgrades away from the clusters that it does not name, which must not leave a cordon unsaid. */
+async function abandonedBy(api: Api, upgrades: string[], scope: string[]): Promise<string[]> {
+  const known = await Promise.all(upgrades.map((name) => api.status({ upgrade: name }).catch(unlessNotFound)));
+  return leftMidStep(known.flat(), scope);
+}
+
+function unlessNotFound(error: unknown): [] {
+  if (error instanceof UserError && error.code === "not-found") return [];
+  throw error;
+}
+
+function upgradesIn(resources: Resource[]): string[] {
+  return resources.filter(({ kind }) => kind === "Upgrade").map(({ metadata }) => metadata.name);
 }
 
 async function importAndApply(
@@ -61,9 +58,10 @@ async function importAndApply(
     }
   }
   const scope = clusters && names;
+  const abandoned = scope ? await abandonedBy(api, upgradesIn(resources), scope) : [];
   const { notes, warnings } = await located(input, api.apply({ resources, run: { clusters: scope } }));
   say(...notes);
-  warn(...warnings);
+  warn(...warnings, ...abandoned);
   return scope;
 }
 
@@ -74,28 +72,6 @@ function wanted(upgrades: string[], scope: string[] | undefined): (message: Mess
     (!("cluster" in message) || (clusters?.has(message.cluster) ?? true));
 }
 
-function midStep(statuses: Status[]): string[] {
-  const resting = ["Pending", "Succeeded", "Failed", "Skipped"];
-  return statuses.flatMap(({ clusters }) =>
-    clusters.flatMap(({ name, nodes }) =>
-      nodes.flatMap((node) => (resting.includes(node.phase) ? [] : `${name}/${node.name} (${node.phase})`)),
-    ),
-  );
-}
-
-function howToResume({ how, statuses }: Followed, workedHere: boolean): string[] {
-  const stopped = how === "interrupted" ? "Interrupted." : "The timeout has run out.";
-  const upgrade = statuses.find(({ ended }) => !ended)?.upgrade;
-  if (!workedHere)
-    return [`${stopped} The rollout goes on without this command. To follow it: fleetroll status ${upgrade} --watch`];
-  const nodes = midStep(statuses);
-  if (nodes.length === 0) return [`${stopped} No node is mid-step. To resume, run the same command again.`];
-  return [
-    `${stopped} Mid-step: ${listOf(nodes, 20)}. A Job that has started goes on, and a cordon stays.`,
-    `To resume, run the same command again. To give the nodes back instead: fleetroll abort ${upgrade}`,
-  ];
-}
-
 async function runIn(
   { api, home }: Session,
   start: () => Promise<string[] | undefined>,
@@ -104,9 +80,9 @@ async function runIn(
   format: Format,
 ): Promise<number> {
   const turn = home ? await takeTurn(home, deadline) : "served";
-  if (turn === "timed-out") {
-    say("The timeout has run out, and nothing was applied.");
-    return EXIT.timedOut;
+  if (turn === "timed-out" || turn === "interrupted") {
+    say(`${stoppedText(turn)} Nothing was applied.`);
+    return turn === "timed-out" ? EXIT.timedOut : EXIT.interrupted;
   }
   let lock = turn === "served" ? undefined : turn;
   let work: Work | undefined;
@@ -126,7 +102,7 @@ async function runIn(
     lock?.release();
   }
   await printStatuses(followed.statuses, format);
-  if (followed.how !== "ended") say(...howToResume(followed, work !== undefined));
+  if (followed.how !== "ended") say(...howToResume(followed.how, followed.statuses, work !== undefined));
   return exitCodeOf(followed);
 }
 
@@ -135,7 +111,7 @@ export async function run(options: RunOptions): Promise<number> {
   const input = await readResources({ files: options.file, set: options.set });
   warn(...input.warnings);
   const resources = withUpgrade(input.resources);
-  const upgrades = resources.filter(({ kind }) => kind === "Upgrade").map(({ metadata }) => metadata.name);
+  const upgrades = upgradesIn(resources);
   const clusters = await namedClusters(options);
   return withSession(options, clusters ? "create" : "existing", (session) =>
     runIn(session, () => importAndApply(session.api, input, resources, clusters), upgrades, deadline, options.output),

@@ -15,16 +15,18 @@ async function follow(upgrade: string, options: StatusOptions): Promise<Followed
   const deadline = deadlineOf(options.timeout);
   const followed = await withSession(options, "existing", (session) => {
     const follower = new Follower();
-    let looks = 0;
+    let wasIdle = false;
     const beforeLook = (): boolean => {
-      // Not at the first look, which may find that the rollout has ended.
-      if (looks++ > 0 && isIdle(session)) follower.display.note(`warning: ${NOTHING_RUNS}`);
+      // Only once a look has shown that the last process left the rollout unfinished.
+      if (wasIdle) follower.display.note(`warning: ${NOTHING_RUNS}`);
+      wasIdle = isIdle(session);
       return false;
     };
     return follower.follow(session.api, { upgrades: [upgrade], deadline, beforeLook });
   });
   await printStatuses(followed.statuses, options.output);
-  if (followed.how === "interrupted") say("Stopped watching. The rollout is not affected.");
+  const stopped = followed.how === "interrupted" ? "Stopped watching." : "The timeout has run out.";
+  if (followed.how !== "ended") say(`${stopped} The rollout is not affected.`);
   return followed;
 }
 

@@ -40,8 +40,9 @@ export async function windDown(
       until,
       beforeLook: () => true,
     });
-    if (how !== "ended")
-      warn("Some nodes are still in progress, and may be cordoned. To see them through, start fleetroll serve.");
+    // What is deleted cannot be deleted again.
+    const cure = command === "delete" ? "start fleetroll serve" : "give this command again";
+    if (how !== "ended") warn(`Some nodes are still in progress, and may be cordoned. To see them through, ${cure}.`);
     await work.end(how);
   } finally {
     await work.end(undefined);

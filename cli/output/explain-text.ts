@@ -17,9 +17,10 @@ function accountLines(account: Account): string[] {
 }
 
 export function explainText({ cluster, node, message, warnings, upgrades }: Explanation): string[] {
+  const fresh = warnings.filter((warning) => !upgrades.some((each) => each.message && warning.endsWith(each.message)));
   return [
     node === undefined ? `Cluster ${cluster}` : `Node ${node} of cluster ${cluster}`,
-    ...indented([upgrades.length === 0 ? message : undefined, ...warnings.map((warning) => `warning: ${warning}`)]),
+    ...indented([upgrades.length === 0 ? message : undefined, ...fresh.map((warning) => `warning: ${warning}`)]),
     ...upgrades.flatMap(accountLines),
   ];
 }

@@ -26,7 +26,9 @@ function findings({ blockers, waits, warnings }: Pick<Preview, "blockers" | "wai
 function stepsText({ steps, evicts, phase, reason }: NodePreview): string {
   if (steps.length === 0)
     return phase === "Succeeded" ? "none: it is done" : `none: ${phase}${reason ? ` (${reason})` : ""}`;
-  return steps.map((step) => (step === "drain" && evicts ? `drain (${count(evicts.length, "pod")})` : step)).join(", ");
+  return steps
+    .map((step) => (step === "drain" && evicts?.length ? `drain (${count(evicts.length, "pod")})` : step))
+    .join(", ");
 }
 
 function clusterLines(cluster: ClusterPreview): string[] {

@@ -6,19 +6,33 @@ import type {
   Status,
   Target,
 } from "../../shared/model/api/views.ts";
+import { SECOND } from "../../shared/model/clock.ts";
 import { ageOf, roughly, tableOf } from "./table.ts";
 
 /** Beyond this many clusters, only those that are held up show their nodes. */
 const MOST_DETAILED = 10;
 
-export function headline(subject: string, { phase, reason }: Explained & { phase: string }): string {
-  return `${subject}: ${phase}${reason && reason !== phase ? ` (${reason})` : ""}`;
+type State = Explained & { phase: string };
+
+/** These add nothing to a phase. */
+const IMPLIED: Explained["reason"][] = ["InProgress", "JobRunning", "Queued"];
+
+export function phaseText({ phase, reason }: State): string {
+  return reason && reason !== phase && !IMPLIED.includes(reason) ? `${phase} (${reason})` : phase;
+}
+
+export function headline(subject: string, state: State): string {
+  return `${subject}: ${phaseText(state)}`;
 }
 
 export function timing({ since, nextCheckAt }: Explained): string[] {
   if (!since || !nextCheckAt) return [];
   const wait = Date.parse(nextCheckAt) - Date.now();
-  return [`For ${ageOf(since)} now; the next look is ${wait > 0 ? `in ${roughly(wait)}` : "due"}.`];
+  return [`For ${ageOf(since)} now${wait >= SECOND ? `; the next look is in ${roughly(wait)}` : ""}.`];
+}
+
+export function isMidStep({ phase }: NodeStatus): boolean {
+  return phase === "Preparing" || phase === "Draining" || phase === "Upgrading" || phase === "Verifying";
 }
 
 export function countsText(counts: PhaseCounts): string {

@@ -1,5 +1,5 @@
 import type { ClusterStatus, Status } from "../../shared/model/api/views.ts";
-import { countsText, headline } from "../output/status-text.ts";
+import { countsText, headline, phaseText } from "../output/status-text.ts";
 import { tableOf } from "../output/table.ts";
 
 const BAR_WIDTH = 30;
@@ -22,12 +22,12 @@ function progressOf({ counts, clusters }: Status): { share: number; label: strin
 function rowsOf({ clusters }: Status): (string | undefined)[][] {
   return clusters.flatMap((cluster) => {
     const atWork = clusters.length === 1 || ["Running", "Blocked", "Failed"].includes(cluster.phase);
-    if (!atWork || cluster.nodes.length === 0) return [[cluster.name, "", "", cluster.phase, cluster.message]];
+    if (!atWork || cluster.nodes.length === 0) return [[cluster.name, "", "", phaseText(cluster), cluster.message]];
     return cluster.nodes.map(({ name, plan, phase, reason, message }) => [
       cluster.name,
       name,
       plan,
-      phase,
+      phaseText({ phase, reason }),
       reason === "Queued" ? "" : message,
     ]);
   });

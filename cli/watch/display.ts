@@ -1,6 +1,7 @@
 import { styleText } from "node:util";
 import type { Progress } from "../../functions/context.ts";
 import type { Status } from "../../shared/model/api/views.ts";
+import { systemClock } from "../../shared/model/clock.ts";
 import { say } from "../output/messages.ts";
 import { oneLine } from "../output/table.ts";
 import { boardOf } from "./board.ts";
@@ -11,7 +12,8 @@ export interface Display {
   /** It wants every status with its clusters, even when it is told of each change. */
   live: boolean;
   progress(progress: Progress): void;
-  show(statuses: Status[]): void;
+  /** `told`: `progress` hears of every change. */
+  show(statuses: Status[], told: boolean): void;
   note(text: string): void;
   /** Leaves the terminal ready for other output. */
   end(): void;
@@ -29,6 +31,10 @@ function stamped(line: string): string {
   return `${new Date().toTimeString().slice(0, 8)} ${line}`;
 }
 
+function fitted(line: string, width: number): string {
+  return line.length > width ? `${line.slice(0, Math.max(0, width - 3))}...` : line;
+}
+
 function coloured(line: string): string {
   return Object.entries(COLOURS).reduce(
     (text, [word, colour]) =>
@@ -37,17 +43,13 @@ function coloured(line: string): string {
   );
 }
 
-function displayOver(log: ChangeLog): Display {
-  let told = false;
+function displayOver(write: (change: Change) => void): Display {
+  const log = new ChangeLog(write, systemClock);
   return {
     live: false,
-    progress(progress): void {
-      told = true;
-      log.progress(progress);
-    },
-    show(statuses): void {
-      // A status may be older than the last change that was told.
-      for (const status of statuses) log.status(told ? { ...status, clusters: [] } : status);
+    progress: (progress) => log.progress(progress),
+    show(statuses, told): void {
+      for (const status of statuses) log.status(status, told);
     },
     note: (text) => log.once(text),
     end(): void {},
@@ -56,7 +58,7 @@ function displayOver(log: ChangeLog): Display {
 
 /** A line for each change. */
 export function lineDisplay(): Display {
-  return displayOver(new ChangeLog(({ line }) => say(stamped(oneLine(line)))));
+  return displayOver(({ line }) => say(stamped(oneLine(line))));
 }
 
 /** What lasts scrolls up, and below it a board is redrawn in place. */
@@ -67,19 +69,18 @@ export function liveDisplay(terminal: Terminal, colour: boolean): Display {
 
   function draw(above: string[]): void {
     // A line that wrapped would throw the count of lines off, so wrapping is switched off for the board.
-    const lines = board.map((line) => `${paint(oneLine(line).slice(0, terminal.columns - 1))}\n`).join("");
+    const lines = board.map((line) => `${paint(fitted(oneLine(line), terminal.columns - 1))}\n`).join("");
     const lasting = above.map((line) => `${paint(stamped(oneLine(line)))}\n`).join("");
     terminal.write(`${drawn > 0 ? `\x1b[${drawn}A` : ""}\r\x1b[J${lasting}\x1b[?7l${lines}\x1b[?7h`);
     drawn = board.length;
   }
 
-  const log = new ChangeLog(({ line, lasting }: Change) => lasting && draw([line]));
-  const lines = displayOver(log);
+  const lines = displayOver(({ line, lasting }) => lasting && draw([line]));
   return {
     ...lines,
     live: true,
-    show(statuses): void {
-      lines.show(statuses);
+    show(statuses, told): void {
+      lines.show(statuses, told);
       const height = Math.min(24, terminal.rows - 1);
       const next = statuses.flatMap((status) => boardOf(status, Math.floor(height / statuses.length))).slice(0, height);
       if (String(next) === String(board)) return;

@@ -63,11 +63,13 @@ export class Follower {
     let statuses: Status[] | undefined;
     for (;;) {
       if (this.#fault !== undefined) throw this.#fault;
-      const summary = (beforeLook?.() ?? false) && !this.display.live;
+      const told = beforeLook?.() ?? false;
+      // The first look is whole, to show the nodes that an earlier command left under way.
+      const summary = told && !this.display.live && statuses !== undefined;
       const began = Date.now();
       const seen = await look(summary).catch((error: unknown) => this.#outlast(error, statuses));
       statuses = seen ?? statuses ?? [];
-      this.display.show(statuses);
+      this.display.show(statuses, told);
       const how = seen?.every(until)
         ? "ended"
         : this.#interrupted
