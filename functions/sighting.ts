@@ -5,9 +5,23 @@ import type { Witness } from "../shared/rules/observing.ts";
 import type { Batch } from "../shared/state/batch.ts";
 import { keys } from "../shared/state/keys.ts";
 import { IDENTITY } from "../shared/state/kinds.ts";
+import type { Table } from "../shared/state/table.ts";
 
 export function withProblem(cluster: ClusterRecord, why: Why, now: number): ClusterRecord {
   return { ...cluster, problem: { ...why, since: cluster.problem?.since ?? now } };
+}
+
+/** One that was silent when `run` named it may turn out to be known already, with labels and freezes of its own. */
+export async function twinOf(
+  table: Table,
+  cluster: ClusterRecord,
+  witness: Pick<Witness, "read">,
+): Promise<Why | undefined> {
+  if (cluster.uid !== undefined) return undefined;
+  const known = await table.get(IDENTITY, keys.identity((await witness.read({ kind: "identity" })).uid));
+  if (!known || known.cluster === cluster.name) return undefined;
+  const message = `Cluster ${cluster.name} has turned out to be the one that is imported as ${known.cluster}. Run the command again, and remove the second name: fleetroll delete cluster ${cluster.name}`;
+  return { reason: "ClusterChanged", message };
 }
 
 /**
@@ -25,9 +39,9 @@ export async function sighted(
     const message = `${cluster.server} now answers as another cluster than the one that was imported.`;
     return withProblem(cluster, { reason: "ClusterChanged", message }, clock.now());
   }
+  const twin = await twinOf(table, cluster, witness);
+  if (twin) return withProblem(cluster, twin, clock.now());
   const nodes = await witness.read({ kind: "nodes", which: "all" });
-  if (cluster.uid === undefined && !(await table.get(IDENTITY, keys.identity(uid)))) {
-    batch.put(IDENTITY, { uid, cluster: cluster.name }, undefined);
-  }
+  if (cluster.uid === undefined) batch.put(IDENTITY, { uid, cluster: cluster.name }, undefined);
   return { ...cluster, uid, inventory: inventoryOf(version, nodes, clock.now()), problem: undefined };
 }

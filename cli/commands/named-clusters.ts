@@ -25,5 +25,10 @@ export async function namedClusters(flags: ClusterFlags): Promise<ImportInput[] 
   if (imported) return undefined;
   const { contexts, problems } = await loadContexts({ kubeconfig, contexts: context, allContexts, env: process.env });
   if (problems.length > 0) throw new UserError(problems.join("\n"));
-  return contexts.map((each) => ({ name: clusterNameOf(each), credential: each.credential, forRun: true }));
+  return contexts.map((each) => ({
+    name: clusterNameOf(each),
+    credential: each.credential,
+    forRun: true,
+    hurry: contexts.length > 1,
+  }));
 }

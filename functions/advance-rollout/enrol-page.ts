@@ -2,6 +2,7 @@ import { chunksOf } from "../../shared/model/chunks.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { owesExpiryNotice } from "../../shared/rules/cluster/upkeep.ts";
 import { inCaseLost, nextDue } from "../../shared/rules/timing.ts";
 import { Batch, type State } from "../../shared/state/batch.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
@@ -31,6 +32,9 @@ export async function enrolPage(state: State, upgrade: UpgradeRecord, rollout: R
     chunksOf(records, MEMBERS_PER_BATCH).map(async (clusters) => {
       const batch = new Batch(state);
       await Promise.all(clusters.map((cluster) => enrolInto(batch, upgrade, rollout, cluster)));
+      for (const cluster of clusters.filter((each) => owesExpiryNotice(upgrade, each, state.clock.now()))) {
+        batch.send({ type: "observe-cluster", cluster: cluster.name });
+      }
       return batch.commit();
     }),
   );

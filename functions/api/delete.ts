@@ -1,12 +1,14 @@
 import type { Input, Receipt } from "../../shared/model/api/operations.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { isDnsSubdomain } from "../../shared/model/names.ts";
+import { hasEnded } from "../../shared/model/phases.ts";
+import type { Why } from "../../shared/model/reasons.ts";
 import type { NewEvent } from "../../shared/model/records/event.ts";
 import { listOf } from "../../shared/model/wording.ts";
 import { Batch, untilWritten } from "../../shared/state/batch.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, MEMBER, PLAN, RESOLUTION, SECRET, UPGRADE } from "../../shared/state/kinds.ts";
+import { CLUSTER, MEMBER, PLAN, RESOLUTION, ROLLOUT, SECRET, UPGRADE } from "../../shared/state/kinds.ts";
 import { enrolEverywhere } from "../enrol.ts";
 import { forgetCluster } from "../observe-cluster/forget-cluster.ts";
 import { type Library, storedLibrary } from "../revisions.ts";
@@ -32,6 +34,11 @@ async function deleteUpgrade(call: Call, batch: Batch, name: string): Promise<De
   const rollout = await newestRollout(call, upgrade);
   batch.put(UPGRADE, { ...upgrade, deletedAt: clock.now() }, upgrade);
   if (resolution) batch.remove(RESOLUTION, resolution);
+  if (rollout) {
+    const why: Why = { reason: "UpgradeDeleted", message: `Upgrade ${name} was deleted.` };
+    const end = hasEnded(rollout.phase) ? {} : { phase: "Aborted" as const, why, since: clock.now() };
+    batch.put(ROLLOUT, { ...rollout, ...end, due: undefined }, rollout);
+  }
   batch.send({ type: "advance-rollout", upgrade: name });
   const warnings = rollout ? await leftBehind(table, await membersAtWork(table, rollout)) : [];
   return { subject: `Upgrade ${name}`, place: { upgrade: name }, warnings };

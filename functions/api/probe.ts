@@ -1,5 +1,8 @@
 import type { ImportInput } from "../../shared/model/api/operations.ts";
+import { SECOND } from "../../shared/model/clock.ts";
 import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+import { publicServer } from "../../shared/model/credential.ts";
+import { formatDuration } from "../../shared/model/duration.ts";
 import { ClusterError, UserError } from "../../shared/model/errors.ts";
 import { DEFAULT_NAMESPACE } from "../../shared/model/metadata.ts";
 import type { Why } from "../../shared/model/reasons.ts";
@@ -7,6 +10,8 @@ import type { Inventory } from "../../shared/model/records/cluster-record.ts";
 import { inventoryOf } from "../../shared/rules/inventory.ts";
 import { judgePermissions, wantedPermissions } from "../../shared/rules/missing-permissions.ts";
 import type { Call } from "./call.ts";
+
+const HURRIED_MS = 3 * SECOND;
 
 /** What a cluster showed of itself, or why it showed nothing. */
 export interface Probe {
@@ -26,8 +31,14 @@ async function checkAccess(link: ClusterLink, namespaces = [DEFAULT_NAMESPACE]):
   );
 }
 
-export async function probe({ links, clock }: Call, { credential, namespaces, forRun }: ImportInput): Promise<Probe> {
+export async function probe(
+  { links, clock }: Call,
+  { credential, namespaces, forRun, hurry }: ImportInput,
+): Promise<Probe> {
   const link = links.connect(credential);
+  // Closing the link ends its calls. The rollout then asks again, and holds up no other cluster while it does.
+  const impatience = hurry ? AbortSignal.timeout(HURRIED_MS) : undefined;
+  impatience?.addEventListener("abort", () => link.close());
   try {
     // A `run` finds out what it lacks as it goes, and needs no more than its own Plans do.
     const warnings = forRun ? [] : await checkAccess(link, namespaces);
@@ -38,7 +49,8 @@ export async function probe({ links, clock }: Call, { credential, namespaces, fo
     return { uid, inventory: inventoryOf(version, nodes, clock.now()), warnings };
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
-    return { problem: { reason: error.reason, message: error.message } };
+    const slow = `${publicServer(credential)} did not answer within ${formatDuration(HURRIED_MS)}.`;
+    return { problem: { reason: error.reason, message: impatience?.aborted ? slow : error.message } };
   } finally {
     link.close();
   }

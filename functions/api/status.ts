@@ -5,7 +5,7 @@ import type { Why } from "../../shared/model/reasons.ts";
 import { type Rollout, rolloutName } from "../../shared/model/records/rollout.ts";
 import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { count } from "../../shared/model/wording.ts";
-import { assess, type RolloutFacts } from "../../shared/rules/rollout/assess.ts";
+import { assess, provedNothing, type RolloutFacts } from "../../shared/rules/rollout/assess.ts";
 import type { StageState } from "../../shared/rules/rollout/assess-stage.ts";
 import { endOf, holdOf, isApproved, isCatchingUp, pauseOf } from "../../shared/rules/rollout/stage-gate.ts";
 import { stagesOf } from "../../shared/rules/strategy.ts";
@@ -36,6 +36,8 @@ export function whyNoRollout(
   const waiting = resolution?.generation === upgrade.generation ? resolution.waiting : RESOLVING;
   if (!rollout) return waiting ?? RESOLVING;
   const forOtherClusters = String(rollout.scope) !== String(upgrade.scope);
+  // A failure, and the cordon that it has left, stay in view when their Plan is deleted.
+  if (rollout.phase === "Failed" && waiting?.reason === "PlanMissing" && !forOtherClusters) return undefined;
   return hasEnded(rollout.phase) || forOtherClusters ? waiting : undefined;
 }
 
@@ -57,10 +59,11 @@ function withoutRollout(upgrade: UpgradeRecord, resolution: Resolution | undefin
 async function stageStatus(state: State, facts: RolloutFacts, stage: StageState): Promise<StageStatus> {
   const { upgrade, rollout } = facts;
   const { name, phase, counts, record, culprit: standing } = stage;
+  const hollow = provedNothing(stage, stagesOf(upgrade.resource.spec).at(-1)?.name === name);
   const stopped =
     phase === "Pending" || phase === "Running" ? (endOf(upgrade, rollout) ?? holdOf(upgrade, rollout)) : undefined;
   const { why, member } = await reasonOf(state, facts, {
-    why: stopped ?? stage.why,
+    why: stopped ?? stage.why ?? hollow,
     culprit: standing && { stage: name, standing },
   });
   return {

@@ -1,7 +1,7 @@
 import { ClusterError } from "../../shared/model/errors.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
-import { afterClusterChange, expiryWarning, nextLookAt } from "../../shared/rules/cluster/upkeep.ts";
-import { stageOf } from "../../shared/rules/rollout/enrolment.ts";
+import type { NewEvent } from "../../shared/model/records/event.ts";
+import { afterClusterChange, expiryWarning, nextLookAt, owesExpiryNotice } from "../../shared/rules/cluster/upkeep.ts";
 import { endOf } from "../../shared/rules/rollout/stage-gate.ts";
 import { Batch, type State, untilWritten } from "../../shared/state/batch.ts";
 import { recordEvent } from "../../shared/state/events.ts";
@@ -27,19 +27,16 @@ async function look(context: Context, batch: Batch, cluster: ClusterRecord): Pro
 
 /** Once for each credential, to every Upgrade that selects the cluster and notifies. */
 async function reportExpiry(batch: Batch, cluster: ClusterRecord): Promise<ClusterRecord> {
-  const message = cluster.expiryReported ? undefined : expiryWarning(cluster, batch.state.clock.now());
+  const { table, clock } = batch.state;
+  const message = expiryWarning(cluster, clock.now());
   if (message === undefined) return cluster;
-  const notifying = (await batch.state.table.all(UPGRADE, ranges.upgrades)).filter(
-    (upgrade) =>
-      upgrade.deletedAt === undefined &&
-      upgrade.resource.spec.notify?.length &&
-      stageOf(upgrade, upgrade.scope, cluster) !== undefined,
-  );
-  for (const upgrade of notifying.length > 0 ? notifying.slice(0, MOST_NOTIFIED) : [undefined]) {
-    const place = { cluster: cluster.name, upgrade: upgrade?.resource.metadata.name };
-    recordEvent(batch, { ...place, type: "CredentialExpiring", message }, upgrade);
-  }
-  return { ...cluster, expiryReported: true };
+  const event: NewEvent = { type: "CredentialExpiring", cluster: cluster.name, message };
+  const upgrades = await table.all(UPGRADE, ranges.upgrades);
+  const owing = upgrades.filter((upgrade) => owesExpiryNotice(upgrade, cluster, clock.now())).slice(0, MOST_NOTIFIED);
+  for (const upgrade of owing) recordEvent(batch, { ...event, upgrade: upgrade.resource.metadata.name }, upgrade);
+  if (owing.length === 0 && !cluster.expiryReported) recordEvent(batch, event);
+  const names = owing.map(({ resource }) => resource.metadata.name);
+  return { ...cluster, expiryReported: [...(cluster.expiryReported ?? []), ...names] };
 }
 
 async function wakeMember(state: State, upgradeName: string, cluster: string): Promise<true | undefined> {

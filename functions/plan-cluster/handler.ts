@@ -5,13 +5,13 @@ import { isActive } from "../../shared/model/records/task.ts";
 import { whenUnreachable } from "../../shared/rules/cluster/unreachable.ts";
 import type { Situation } from "../../shared/rules/cluster/work.ts";
 import type { Witness } from "../../shared/rules/observing.ts";
-import { planCluster as layOutCluster, type Planned } from "../../shared/rules/planning/plan-cluster.ts";
+import { planCluster as layOutCluster, type Planned, stopped } from "../../shared/rules/planning/plan-cluster.ts";
 import { Batch, nudge, untilWritten } from "../../shared/state/batch.ts";
 import { ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, TASK } from "../../shared/state/kinds.ts";
 import type { Context } from "../context.ts";
 import { recordDecision } from "../record-decision.ts";
-import { sighted } from "../sighting.ts";
+import { sighted, twinOf } from "../sighting.ts";
 import { loadSituation, type MemberKey } from "../situation.ts";
 import { observe, witnessOf } from "../witness.ts";
 
@@ -30,7 +30,10 @@ async function planAndRecord(context: Context, situation: Situation, witness: Wi
   const existing = await context.table.all(TASK, ranges.tasks(upgrade, cluster));
   let planned: Planned;
   try {
-    planned = await observe(layOutCluster(situation, existing), witness);
+    const twin = await twinOf(context.table, situation.cluster, witness);
+    planned = twin
+      ? stopped(situation, existing, { standing: "failed", why: twin })
+      : await observe(layOutCluster(situation, existing), witness);
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
     const { reason, message } = error;

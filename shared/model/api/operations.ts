@@ -60,6 +60,8 @@ const importInput = z.strictObject({
    * does not answer is accepted, so that its rollout can say why it waits.
    */
   forRun: z.boolean().optional(),
+  /** Others are waiting, so a cluster that is slow to answer counts as one that does not. */
+  hurry: z.boolean().optional(),
 });
 export type ImportInput = z.infer<typeof importInput>;
 

@@ -25,7 +25,8 @@ export const clusterRecordSchema = z.object({
   /** Changes with the credential, so that connections made with the old one are dropped. */
   credentialId: z.string(),
   credentialExpiresAt: z.number().optional(),
-  expiryReported: z.boolean().optional(),
+  /** Present once that is in the audit trail, with the Upgrades that have notified it. */
+  expiryReported: z.array(z.string()).optional(),
   importedAt: z.number(),
   /** Only `run` has imported it. */
   fromRun: z.boolean().optional(),

@@ -1,44 +1,17 @@
-import { MINUTE, SECOND } from "../../model/clock.ts";
-import { durationMs } from "../../model/duration.ts";
+import { SECOND } from "../../model/clock.ts";
 import { isFinal, type Verdict } from "../../model/records/member.ts";
-import { failingCheck } from "../checks.ts";
 import { type Observing, unlessForbidden } from "../observing.ts";
-import { stagesOf } from "../strategy.ts";
 import { lookAgain } from "../timing.ts";
+import { afterLastNode } from "./after-last-node.ts";
 import type { Gate } from "./gate.ts";
 import { otherHolder } from "./lease.ts";
-import { blocked, failureOf, type Next, type Rest, restAt } from "./next.ts";
+import { blocked, failureOf, type Next, restAt } from "./next.ts";
 import { startNodes } from "./start-nodes.ts";
 import type { Work } from "./work.ts";
 
-function soakMs({ upgrade, rollout, member }: Work): number {
-  const passed = rollout.stages.some(({ name, passedAt }) => name === member.stage && passedAt !== undefined);
-  return passed ? 0 : durationMs(stagesOf(upgrade.resource.spec).find(({ name }) => name === member.stage)?.soak);
-}
-
-/** A cluster whose nodes are done has succeeded while the checks pass, and they are asked until its stage has soaked. */
-function* afterLastNode(work: Work, gate: Gate): Observing<Rest> {
-  const { member, now } = work;
-  const { spec } = work.upgrade.resource;
-  const soak = gate.kind === "closed" && gate.forGood ? 0 : soakMs(work);
-  const unproven = member.begun && member.standing !== "succeeded";
-  if (!spec.checks?.length || (soak === 0 && !unproven)) return { kind: "rest", standing: "succeeded" };
-
-  const failing = yield* failingCheck(spec, now - (member.checkFailingSince ?? now));
-  if (failing?.timedOut) return { kind: "rest", standing: "failed", why: failing.why, failure: failing.why };
-  const checkAt = now + Math.min(MINUTE, Math.max(SECOND, soak / 20));
-  if (!failing) return { kind: "rest", standing: "succeeded", checkAt: soak > 0 ? checkAt : undefined };
-  const checkFailingSince = member.checkFailingSince ?? (failing.saidNo ? now : undefined);
-  return {
-    ...blocked(work, failing.why),
-    checkAt: lookAgain(now, member.blockedSince ?? now, SECOND, MINUTE),
-    checkFailingSince,
-  };
-}
-
 function* conclude(work: Work, gate: Gate, { standing, why }: Verdict): Observing<Next> {
   const { member, now } = work;
-  if (standing === "succeeded") return yield* afterLastNode(work, gate);
+  if (standing === "succeeded") return yield* afterLastNode(work);
   if (standing !== "blocked") return { kind: "rest", standing, why };
   if (gate.kind === "closed" && gate.forGood) return restAt(work, gate);
   // Only planning can tell whether this has cleared.

@@ -1,4 +1,4 @@
-import { SECOND } from "../../model/clock.ts";
+import { MINUTE, SECOND } from "../../model/clock.ts";
 import { digestOf } from "../../model/digest.ts";
 import type { JobManifest } from "../../model/job-manifest.ts";
 import type { NodeView } from "../../model/observations.ts";
@@ -68,6 +68,11 @@ function planAgain({ member, now }: Work): Next {
   return now >= at ? { kind: "plan" } : { kind: "hold", checkAt: at };
 }
 
+/** Only planning sees a relabelled node or a rival's Plan. The larger the cluster, the more it costs and the rarer it is. */
+function planIsOld({ member: { planned }, now }: Work): boolean {
+  return planned !== undefined && now - planned.at > Math.max(2 * MINUTE, planned.total * SECOND);
+}
+
 function nextFor(work: Work, lack: Exclude<Lack, { kind: "rejected" }>): Next {
   if (lack.kind === "changed") return planAgain(work);
   if (lack.kind === "blocked") return blocked(work, lack.why);
@@ -129,6 +134,7 @@ export function* startNodes(work: Work, head: Task): Observing<Next> {
   const calendar = calendarGate(work, plan);
   if (calendar.kind === "closed") return restAt(work, calendar);
 
+  if (planIsOld(work)) return { kind: "plan" };
   const damage = yield* damageSoFar(work);
   if (damage) return { ...blocked(work, damage), keepSlot: member.begun };
   const line = work.next.filter((task) => inOneWave(task, head) && !active.some(({ node }) => node === task.node));

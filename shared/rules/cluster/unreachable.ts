@@ -6,6 +6,7 @@ import type { ActiveTask, Task } from "../../model/records/task.ts";
 import { succeeded } from "../node/verify.ts";
 import { verifyTimeoutMs } from "../strategy.ts";
 import { earliest, lookAgain } from "../timing.ts";
+import { soakMs } from "./after-last-node.ts";
 import { gateOf } from "./gate.ts";
 import { failureOf, restAt } from "./next.ts";
 import { settle } from "./settle.ts";
@@ -42,8 +43,9 @@ export function whenUnreachable(situation: Omit<Work, "revisions" | "holder" | "
   const only = (after: Member): Decision => ({ member: after, changes: [], orders: [] });
 
   if (active.length === 0) {
-    // A look for late nodes that finds nobody changes no result.
-    if (isFinal(member.standing) && member.retry === undefined) {
+    // A look for late nodes that finds nobody changes no result, but a cluster that is soaking has to answer.
+    const soaking = member.standing === "succeeded" && soakMs(situation) > 0;
+    if (isFinal(member.standing) && !soaking && member.retry === undefined) {
       return only({ ...freed, replan: false, unreachableSince: undefined, due: undefined });
     }
     // Silence is no sign that a failure has cleared.

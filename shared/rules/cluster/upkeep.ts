@@ -2,7 +2,8 @@ import { DAY, HOUR, isoTime, MINUTE } from "../../model/clock.ts";
 import { digestOf } from "../../model/digest.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
 import type { Member } from "../../model/records/member.ts";
-import { woken } from "../rollout/enrolment.ts";
+import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import { stageOf, woken } from "../rollout/enrolment.ts";
 import { earliest, lookAgain } from "../timing.ts";
 
 const LOOK_MS = 12 * HOUR;
@@ -12,6 +13,13 @@ export function expiryWarning({ name, credentialExpiresAt }: ClusterRecord, now:
   if (credentialExpiresAt === undefined || now < credentialExpiresAt - EXPIRY_NOTICE_MS) return undefined;
   const state = now < credentialExpiresAt ? "expires" : "expired";
   return `The credential of cluster ${name} ${state} at ${isoTime(credentialExpiresAt)}. To renew it: fleetroll import ${name} --kubeconfig FILE`;
+}
+
+export function owesExpiryNotice(upgrade: UpgradeRecord, cluster: ClusterRecord, now: number): boolean {
+  const { metadata, spec } = upgrade.resource;
+  if (!spec.notify?.length || upgrade.deletedAt !== undefined || cluster.expiryReported?.includes(metadata.name))
+    return false;
+  return expiryWarning(cluster, now) !== undefined && stageOf(upgrade, upgrade.scope, cluster) !== undefined;
 }
 
 /** Twice a day, at times that its name picks, so that clusters imported together are not looked at together. */

@@ -138,14 +138,16 @@ function* rivalry(goals: Goal[]): Observing<{ why?: Why; warnings: string[] }> {
   return { why: { reason: "RivalController", message }, warnings: [] };
 }
 
+/** A verdict that comes before any node is looked at. A retry keeps until there is a plan to apply it to. */
+export function stopped(situation: Situation, existing: Task[], verdict: Verdict): Planned {
+  const { retry, failure } = situation.member;
+  return { member: { ...planned(situation, existing, verdict, []), retry, failure }, tasks: existing, changes: [] };
+}
+
 /** Looks at a whole cluster, and lays out every node's task. Nodes in progress are left as they are. */
 export function* planCluster(situation: Situation, existing: Task[]): Observing<Planned> {
   const { cluster } = situation;
-  const stop = (verdict: Verdict): Planned => {
-    // A retry keeps until there is a plan to apply it to.
-    const { retry, failure } = situation.member;
-    return { member: { ...planned(situation, existing, verdict, []), retry, failure }, tasks: existing, changes: [] };
-  };
+  const stop = (verdict: Verdict): Planned => stopped(situation, existing, verdict);
   const { uid } = yield* look({ kind: "identity" });
   if (cluster.uid !== undefined && uid !== cluster.uid) {
     const message = `${cluster.server} now answers as another cluster than the ${cluster.name} that was imported. If it was rebuilt: fleetroll delete cluster ${cluster.name}, and import it again.`;

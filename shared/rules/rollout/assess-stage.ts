@@ -60,7 +60,7 @@ export function assessStage({ stage, counts, record, turn, unsettled, now }: Sta
     return { ...state, phase: finishing ? "Running" : "Pending", why: turn };
   }
   if (culprit) {
-    const doneAt = passed || sum(counts, AT_WORK) === 0 ? record.doneAt : undefined;
+    const doneAt = passed || (sum(counts, AT_WORK) === 0 && !tooManyAway) ? record.doneAt : undefined;
     return { ...state, phase: "Running", culprit, record: { ...record, doneAt } };
   }
   if (passed) return { ...state, phase: "Succeeded" };

@@ -113,17 +113,19 @@ function withHolds(facts: RolloutFacts, outlook: Outlook): Outlook {
   return { phase: pauseOf(upgrade) ? "Paused" : outlook.phase, why: hold };
 }
 
-export function verifiedNothing({ name, size }: StageState): string {
-  return `Stage ${name} ${size === 0 ? "has" : "verified"} no cluster, so it says nothing about this release.`;
+/** A stage that lets later ones start must not pass for a canary if no cluster of it is on the target. */
+export function provedNothing({ name, size, counts, record }: StageState, last: boolean): Why | undefined {
+  if (last || record.passedAt === undefined || counts.succeeded) return undefined;
+  const message = `Stage ${name} ${size === 0 ? "has" : "verified"} no cluster, so it says nothing about this release.`;
+  return { reason: "NothingVerified", message };
 }
 
 function warningsOf({ tally }: RolloutFacts, stages: StageState[]): string[] {
   const total = (standing: Standing): number => stages.reduce((all, { counts }) => all + (counts[standing] ?? 0), 0);
   const about = (amount: number, text: string): string[] =>
     amount > 0 ? [`${count(amount, "cluster")} ${text}.`] : [];
-  const isCanary = (stage: StageState): boolean => stage !== stages.at(-1) && stage.record.passedAt !== undefined;
   return [
-    ...stages.filter((stage) => isCanary(stage) && !stage.counts.succeeded).map(verifiedNothing),
+    ...stages.flatMap((stage) => provedNothing(stage, stage === stages.at(-1))?.message ?? []),
     ...about(sum(tally.get(NO_STAGE) ?? {}), "matched no stage, and will not be upgraded"),
     ...about(sum(tally.get(LEFT) ?? {}), "left the rollout, by being relabelled or deleted"),
     ...(total("succeeded") > 0 ? about(total("unmatched"), "had no node that a Plan selects") : []),

@@ -4,7 +4,7 @@ import type { Why } from "../../model/reasons.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import { plansDigest, type Rollout, rolloutName, type StageRecord } from "../../model/records/rollout.ts";
 import { earliest, nextDue } from "../timing.ts";
-import { type Assessment, type RolloutFacts, verifiedNothing } from "./assess.ts";
+import { type Assessment, provedNothing, type RolloutFacts } from "./assess.ts";
 import type { StageState } from "./assess-stage.ts";
 import { endOf, holdOf } from "./stage-gate.ts";
 
@@ -23,9 +23,8 @@ function stageEvents(
   last: boolean,
 ): NewEvent[] {
   if (stage.why && after.asked !== before?.asked) return [{ type: "ApprovalNeeded", stage: stage.name, ...stage.why }];
-  const justPassed = after.passedAt !== undefined && before?.passedAt === undefined;
-  if (!justPassed || last || stage.counts.succeeded) return [];
-  return [{ type: "Warning", stage: stage.name, reason: "NothingVerified", message: verifiedNothing(stage) }];
+  const hollow = before?.passedAt === undefined ? provedNothing(stage, last) : undefined;
+  return hollow ? [{ type: "Warning", stage: stage.name, ...hollow }] : [];
 }
 
 function phaseEvents(before: Rollout, after: Rollout): NewEvent[] {

@@ -96,7 +96,7 @@ export function enrol(enrolment: Enrolment, member: Member | undefined): Member 
 /** Whether an edit to its Upgrade or its Cluster can change what this member does next. */
 export function heedsEdits(member: Member, upgrade: UpgradeRecord): boolean {
   if (member.standing === "waiting" || member.standing === "halted") return false;
-  const { checks, stages } = upgrade.resource.spec;
+  const { stages } = upgrade.resource.spec;
   const soaks = stages?.some(({ name, soak }) => name === member.stage && soak !== undefined);
-  return !isFinal(member.standing) || (member.standing === "succeeded" && Boolean(soaks && checks?.length));
+  return !isFinal(member.standing) || (member.standing === "succeeded" && soaks === true);
 }

@@ -1,0 +1,47 @@
+import { MINUTE, SECOND } from "../../model/clock.ts";
+import { durationMs } from "../../model/duration.ts";
+import { failingCheck } from "../checks.ts";
+import type { Observing } from "../observing.ts";
+import { stagesOf } from "../strategy.ts";
+import { lookAgain } from "../timing.ts";
+import { gateOf } from "./gate.ts";
+import { damageSoFar } from "./line.ts";
+import { blocked, type Rest } from "./next.ts";
+import type { Situation, Work } from "./work.ts";
+
+const LOOKS_PER_SOAK = 20;
+
+/** The length of its stage's soak, while that has yet to end. */
+export function soakMs(situation: Omit<Situation, "revisions">): number {
+  const { upgrade, rollout, member } = situation;
+  const gate = gateOf(situation);
+  const passed = rollout.stages.some(({ name, passedAt }) => name === member.stage && passedAt !== undefined);
+  if (passed || (gate.kind === "closed" && gate.forGood)) return 0;
+  return durationMs(stagesOf(upgrade.resource.spec).find(({ name }) => name === member.stage)?.soak);
+}
+
+/**
+ * A cluster whose nodes are done has succeeded while the checks pass. Until its stage has soaked they are asked again
+ * and again, and it must also keep answering, with its upgraded nodes Ready.
+ */
+export function* afterLastNode(work: Work): Observing<Rest> {
+  const { member, now } = work;
+  const { spec } = work.upgrade.resource;
+  const soak = soakMs(work);
+  const unproven = member.begun && member.standing !== "succeeded";
+  if (soak === 0 && !unproven) return { kind: "rest", standing: "succeeded" };
+
+  const failing = yield* failingCheck(spec, now - (member.checkFailingSince ?? now));
+  if (failing?.timedOut) return { kind: "rest", standing: "failed", why: failing.why, failure: failing.why };
+  const why = failing?.why ?? (soak > 0 ? yield* damageSoFar(work) : undefined);
+  if (why) {
+    const checkFailingSince = failing && (member.checkFailingSince ?? (failing.saidNo ? now : undefined));
+    return {
+      ...blocked(work, why),
+      checkAt: lookAgain(now, member.blockedSince ?? now, SECOND, MINUTE),
+      checkFailingSince,
+    };
+  }
+  const pause = Math.min(spec.checks?.length ? MINUTE : 5 * MINUTE, Math.max(SECOND, soak / LOOKS_PER_SOAK));
+  return { kind: "rest", standing: "succeeded", checkAt: soak > 0 ? now + pause : undefined };
+}
