@@ -6,7 +6,7 @@ import type { World } from "./world.ts";
 // The scheduler and the kubelet, for a Job's pod.
 
 const EXIT_AFTER_REBOOT = 255;
-const KUBERNETES_TAG = /^(v1\.\d+\.\d+)(?:-rc\.?\d+)?(?:-((?:k3s|rke2r)\d+))?$/;
+const KUBERNETES_TAG = /^(v1\.\d+\.\d+)(-rc\.?\d+)?(?:-((?:k3s|rke2r)\d+))?$/;
 
 /** Where several scripts match, the newest wins. */
 export function claimScript(world: World, { node, template }: Job): StagedScript | undefined {
@@ -101,8 +101,10 @@ function start(world: World, pod: JobPod): void {
 
 /** What a kubelet reports once that image tag is installed. Undefined if it is no version of Kubernetes. */
 function reportedVersion(tag: string | undefined): string | undefined {
-  const [, release, build] = KUBERNETES_TAG.exec(tag ?? "") ?? [];
-  return build === undefined ? release : `${release}+${build}`;
+  const [, release, candidate = "", build] = KUBERNETES_TAG.exec(tag ?? "") ?? [];
+  if (release === undefined) return undefined;
+  // Only RKE2 builds its candidates from the final release's kubelet.
+  return `${release}${build?.startsWith("rke2") ? "" : candidate}${build === undefined ? "" : `+${build}`}`;
 }
 
 function finish(world: World, pod: JobPod): void {

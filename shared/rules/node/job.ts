@@ -1,98 +1,24 @@
 import { SECOND } from "../../model/clock.ts";
 import { sameData } from "../../model/digest.ts";
-import { formatDuration } from "../../model/duration.ts";
 import type { JobStep } from "../../model/job-manifest.ts";
-import type { JobPodView, JobView } from "../../model/observations.ts";
+import type { JobView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
-import type { Run } from "../../model/records/task.ts";
-import { count, excerpt } from "../../model/wording.ts";
+import { standing } from "../../model/version.ts";
+import { count } from "../../model/wording.ts";
 import { imageFor } from "../../recipes/plan-job.ts";
-import { secretsUsedBy } from "../../recipes/plan-steps.ts";
 import { look, type Observing } from "../observing.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
 import { earliest } from "../timing.ts";
+import { givingUpAt, type JobTurn, lastLines, stuckToTheEnd, whenFailed, whenLost } from "./job-endings.ts";
 import { isLive, whyStuck } from "./job-state.ts";
-import { jobNameOf, jobRunning, launchJob } from "./launch-job.ts";
+import { jobNameOf, jobOf, jobRunning, launchJob } from "./launch-job.ts";
 import { stepAfter } from "./steps.ts";
-import {
-  blockedBy,
-  doing,
-  fail,
-  fairDeadline,
-  giveBack,
-  type Move,
-  soon,
-  type Turn,
-  toStep,
-  withRun,
-  withWarning,
-} from "./turn.ts";
+import { blockedBy, doing, fail, giveBack, type Move, soon, type Turn, toStep, withRun } from "./turn.ts";
 
 /** A younger Job is about to start, and taking it back could cut its container off. */
 const ABOUT_TO_START_MS = 10 * SECOND;
-
-/** A turn whose Job is known to have existed. */
-interface JobTurn extends Turn {
-  record: NonNullable<Run["job"]>;
-  pods: JobPodView[];
-}
-
-/** When to stop waiting for a verdict that the Job controller should have given at the deadline. */
-function givingUpAt(turn: JobTurn): number | undefined {
-  const { deadlineMs } = turn.task.run;
-  if (deadlineMs === undefined) return undefined;
-  return fairDeadline(turn, turn.record.at + deadlineMs + verifyTimeoutMs(turn.work.upgrade.resource.spec));
-}
-
-function whenLost(turn: JobTurn): Move {
-  const { record, pods, now, work } = turn;
-  // Nobody saw how far it came, unless it was stuck when last seen.
-  const task = withRun(turn.task, { touched: turn.task.run.touched || (record.step === "upgrade" && !record.stuck) });
-  const deleted = `Job ${record.name} of node ${task.node} was deleted before it ended`;
-  const live = pods.find(isLive);
-  if (live) {
-    if (now >= (givingUpAt(turn) ?? Number.POSITIVE_INFINITY)) {
-      return fail(task, { reason: "JobLost", message: `${deleted}, and its pod ${live.name} does not end.` }, now);
-    }
-    const message = `${deleted}. The next attempt waits until its pod ${live.name} has ended.`;
-    return doing(task, { reason: "JobLost", message }, { checkAt: soon(turn) });
-  }
-  const spent = task.run.spent + record.failedPods + 1;
-  const retries = retriesOf(work.upgrade.resource.spec);
-  if (spent > retries) {
-    const message = `${deleted}, and strategy.retries (${retries}) is spent. Find out what deletes it.`;
-    return fail(task, { reason: "JobLost", message }, now);
-  }
-  const again = withRun(task, { spent, attempt: task.run.attempt + 1, job: undefined, stepAt: now });
-  return { task: withWarning(again, `${deleted} (JobLost), and was tried again.`), onward: true };
-}
-
-function* whenFailed(turn: JobTurn, job: JobView): Observing<Move> {
-  const { task, record, pods, plan, now } = turn;
-  const late = job.verdict?.reason === "DeadlineExceeded";
-  const within = `within its deadline of ${formatDuration(task.run.deadlineMs ?? 0)}`;
-  if (late && record.stuck) return stuckToTheEnd(turn, record.stuck);
-  const last = pods.toSorted((a, b) => a.createdAt - b.createdAt).findLast(({ started }) => started);
-  const mask = plan ? secretsUsedBy(plan).map(({ name }) => name) : undefined;
-  // Without the Plan, nobody knows which values to blank.
-  const logs = last && mask ? yield* look({ kind: "logs", namespace: last.namespace, pod: last.name, mask }) : [];
-  const exit = last?.exitCode === undefined ? "" : `, the last with exit code ${last.exitCode}`;
-  const how = late
-    ? `did not end ${within}`
-    : job.failedPods > 0
-      ? `failed after ${count(job.failedPods, "pod")}${exit}`
-      : `failed: ${excerpt(job.verdict?.message ?? "")}`;
-  const message = `The ${record.step} Job ${job.namespace}/${job.name} on node ${task.node} ${how}.`;
-  const lastLine = logs.at(-1) === undefined ? "" : ` Its last line: ${excerpt(logs.at(-1) ?? "", 200)}.`;
-  return fail({ ...task, logs }, { reason: "JobFailed", message: `${message}${lastLine}` }, now);
-}
-
-function stuckToTheEnd({ task, now }: JobTurn, stuck: Why): Move {
-  const cause = stuck.message.replace(/ It goes on once .*$/, "");
-  const message = `${cause} The Job's deadline of ${formatDuration(task.run.deadlineMs ?? 0)} has passed on node ${task.node}.`;
-  return fail(task, { reason: stuck.reason, message }, now);
-}
+const LAST_LOOK_MS = 5 * SECOND;
 
 /** An edit to what the pod is made of is the cure for a pod that cannot start, so such a node begins again. */
 function podWasEdited({ work, plan, task }: Turn): boolean {
@@ -107,19 +33,54 @@ function podWasEdited({ work, plan, task }: Turn): boolean {
   return plan !== undefined && current !== undefined && !sameData(podOf(plan), podOf(current));
 }
 
-function* whileRunning(turn: JobTurn, job: JobView): Observing<Move> {
-  const { record, pods, plan, node, gate, now } = turn;
+function* obstacleOf(turn: JobTurn, job: JobView, leftMs: number): Observing<Why | undefined> {
+  const { task, record, pods, plan, node, work, now } = turn;
+  // The deadline has taken its pod, which says nothing of whether that could start.
+  const podless = !pods.some(isLive);
+  if (podless && leftMs <= 0) return record.stuck;
   const container = record.step === "prepare" ? plan?.spec.prepare : plan?.spec.upgrade;
-  const image = container ? imageFor(container, turn.task.version) : `of Job ${job.name}`;
+  const image = container ? imageFor(container, task.version) : `of Job ${job.name}`;
   const stuck = yield* whyStuck(job, pods, image, now - record.at);
+  const hadPod = pods.length > 0 || (task.run.touched && task.run.attempt === 1);
+  // The Job controller counts from a whole second, and by its own clock, so its deadline may come before ours.
+  if (podless && stuck?.reason === "PodNotStarting" && (hadPod || leftMs <= LAST_LOOK_MS)) return record.stuck;
+  if (stuck?.reason !== "PodRejected" || !hadPod || !plan) return stuck;
+  // The event may be from before the pod that the Job did make.
+  const again = jobOf(task, plan, node, record.step, retriesOf(work.upgrade.resource.spec));
+  return (yield* look({ kind: "dryRun", job: again })) ? stuck : undefined;
+}
+
+/** A restart takes a node down for a while, and that is an obstacle only once it lasts. */
+function progressOf({ task, record, node, work, now }: JobTurn, checkAt: number | undefined): Move {
+  const { reason, message } = jobRunning(task, record.name, record.step);
+  const failed = record.failedPods > 0 ? ` So far ${count(record.failedPods, "pod")} failed.` : "";
+  if (node.ready) return doing(task, { reason, message: `${message}${failed}` }, { checkAt });
+  const down = `Node ${node.name} is NotReady, so Job ${record.name} has no result yet.${failed}`;
+  return now - record.at < verifyTimeoutMs(work.upgrade.resource.spec)
+    ? doing(task, { reason, message: down }, { checkAt })
+    : blockedBy(task, { reason: "NodeNotReady", message: `${down} Bring it back, or delete it.` }, { checkAt });
+}
+
+function* whileRunning(turn: JobTurn, job: JobView): Observing<Move> {
+  const { record, pods, node, gate, now } = turn;
+  const deadline = turn.task.run.deadlineMs === undefined ? undefined : record.at + turn.task.run.deadlineMs;
+  const stuck = yield* obstacleOf(turn, job, (deadline ?? Number.POSITIVE_INFINITY) - now);
   // At its deadline a Job loses its pod before it gets its verdict, and the reason must outlast that.
-  const remembered = stuck ?? (pods.some(isLive) ? undefined : record.stuck);
-  const task = withRun(turn.task, { job: { ...record, stuck: remembered } });
-  const deadline = task.run.deadlineMs === undefined ? undefined : record.at + task.run.deadlineMs;
+  const remembered = stuck ?? (pods.some((pod) => isLive(pod) || pod.started) ? undefined : record.stuck);
+  // The pod's log goes with it.
+  const cutOffAt = deadline === undefined ? undefined : deadline - LAST_LOOK_MS;
+  const cutOff = cutOffAt !== undefined && now >= cutOffAt && pods.some((pod) => pod.started && isLive(pod));
+  const lines = cutOff ? yield* lastLines(turn) : [];
+  const logs = lines.length > 0 ? lines : turn.task.logs;
+  const task = withRun({ ...turn.task, logs }, { job: { ...record, stuck: remembered } });
 
   if (!task.run.touched) {
     const mayTakeBack = record.step !== "upgrade" || stuck !== undefined || now - record.at >= ABOUT_TO_START_MS;
     if (gate.kind === "closed" && mayTakeBack) return giveBack(task, gate.why, now);
+    if (mayTakeBack && task.run.kubernetes && standing(node.kubeletVersion, task.version) === "newer") {
+      const message = `Node ${node.name} has come to run ${node.kubeletVersion} by other means.`;
+      return giveBack(task, { reason: "AlreadyNewer", message }, now);
+    }
     if (stuck && podWasEdited(turn)) return giveBack(task, stuck, now);
     if (stuck && deadline !== undefined && now >= deadline) return stuckToTheEnd({ ...turn, task }, stuck);
   }
@@ -130,9 +91,9 @@ function* whileRunning(turn: JobTurn, job: JobView): Observing<Move> {
       : { reason: "NodeNotReady", message: `Node ${node.name} is NotReady, and ${overdue}.` };
     return fail(task, why, now);
   }
-  const checkAt = earliest(soon(turn), deadline !== undefined && deadline > now ? deadline : undefined);
+  const checkAt = earliest(soon(turn), ...[cutOffAt, deadline].filter((at) => at !== undefined && at > now));
   if (remembered) return blockedBy(task, remembered, { checkAt });
-  return doing(task, jobRunning(task, job.name, record.step), { checkAt });
+  return progressOf({ ...turn, task }, checkAt);
 }
 
 /** A pod that has succeeded settles its Job. Failure is the Job's verdict alone, since a restart may kill a pod. */

@@ -7,9 +7,11 @@ import type { ActiveTask } from "../../model/records/task.ts";
 import { standing } from "../../model/version.ts";
 import { buildJob, jobName } from "../../recipes/plan-job.ts";
 import { whyRefused } from "../cluster/refusals.ts";
-import type { Observing } from "../observing.ts";
+import { look, type Observing } from "../observing.ts";
+import { isServer } from "../roles.ts";
 import { retriesOf } from "../strategy.ts";
 import { insteadOfDisturbing } from "./clearance.ts";
+import { notReady } from "./hazards.ts";
 import { liveJobAmong, type NodeJobs } from "./job-state.ts";
 import { markStep } from "./patches.ts";
 import { cordons } from "./steps.ts";
@@ -43,12 +45,24 @@ export function jobRunning(task: ActiveTask, name: string, step: JobStep): Why {
   return { reason: "JobLost", message };
 }
 
+/** Servers that are in progress together were counted against the quorum when they started. */
+function* whileOtherServerIsDown(turn: Turn): Observing<Move | undefined> {
+  const { task, node, work } = turn;
+  if (!isServer(node)) return undefined;
+  const servers = yield* look({ kind: "nodes", which: "servers", fresh: true });
+  const counted = [node.name, ...work.active.map((other) => other.node)];
+  const down = servers.find(({ name, ready }) => !ready && !counted.includes(name));
+  if (!down) return undefined;
+  const message = `The upgrade Job of node ${node.name} is gone without a result, and the next has to wait. ${notReady(down).message}`;
+  return blockedBy(task, { reason: "NodeNotReady", message }, { checkAt: soon(turn) });
+}
+
 /** A node whose upgrade has begun needs another Job only because the first was lost. */
-function insteadOfRelaunching(turn: Turn): Move | undefined {
+function* insteadOfRelaunching(turn: Turn): Observing<Move | undefined> {
   const { task, node, gate, now } = turn;
   if (task.run.kubernetes && standing(node.kubeletVersion, task.version) !== "older")
     return toStep(task, "verify", now);
-  if (gate.kind === "open") return undefined;
+  if (gate.kind === "open") return yield* whileOtherServerIsDown(turn);
   if (gate.kind === "hold") return holdOn(task, now);
   const lost = `The upgrade Job of node ${node.name} is gone without a result, and no new one may start: ${gate.why.message}`;
   if (gate.forGood) return fail(task, { reason: "JobLost", message: lost }, now);
@@ -57,7 +71,7 @@ function insteadOfRelaunching(turn: Turn): Move | undefined {
 
 function* insteadOfLaunching(turn: Turn, step: JobStep): Observing<Move | undefined> {
   const { task, gate, now } = turn;
-  if (task.run.touched) return insteadOfRelaunching(turn);
+  if (task.run.touched) return yield* insteadOfRelaunching(turn);
   if (step === "upgrade") return yield* insteadOfDisturbing(turn);
   if (gate.kind === "open") return undefined;
   return gate.kind === "hold" ? holdOn(task, now) : giveBack(task, gate.why, now);

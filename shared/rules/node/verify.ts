@@ -29,7 +29,8 @@ import {
 function shortfall({ task, node }: Turn, renewed: boolean): Why | undefined {
   if (!node.ready) return { reason: "NodeNotReady", message: "is NotReady" };
   if (!renewed) return { reason: "NodeNotReady", message: "has not renewed its Lease" };
-  const reached = !task.run.kubernetes || ["same", "newer"].includes(standing(node.kubeletVersion, task.version));
+  // A newer version is no success either: the image installs something else, and would skip minors on other nodes.
+  const reached = !task.run.kubernetes || standing(node.kubeletVersion, task.version) === "same";
   return reached
     ? undefined
     : { reason: "VersionMismatch", message: `reports ${node.kubeletVersion}, not ${task.version}` };
@@ -62,7 +63,8 @@ export function* verifyNode(turn: Turn): Observing<Move> {
   const timeoutMs = verifyTimeoutMs(work.upgrade.resource.spec);
   const deadline = fairDeadline(turn, heartbeat.at + timeoutMs);
   if (now >= deadline) {
-    const message = `Node ${node.name} ${missing.message}, ${formatDuration(timeoutMs)} after its upgrade Job ended. Look at its kubelet's service.`;
+    const cure = missing.reason === "VersionMismatch" ? "what the Plan's image installs, and at " : "";
+    const message = `Node ${node.name} ${missing.message}, ${formatDuration(timeoutMs)} after its upgrade Job ended. Look at ${cure}its kubelet's service.`;
     return fail(task, { reason: missing.reason, message }, now);
   }
   const message = `The upgrade Job has ended, and node ${node.name} ${missing.message} so far.`;

@@ -15,11 +15,15 @@ function isRetried({ retry }: Member, node: string): boolean {
 function standingFailure(fresh: Task, node: NodeView, old: Task | undefined): Task | undefined {
   const same = (other: { revision: string; hash: string }): boolean =>
     other.revision === fresh.revision && other.hash === fresh.hash;
+  const mark = failureMarkOf(node);
   if (old?.phase === "Failed" && same(old)) {
-    return { ...old, rolloutId: fresh.rolloutId, rank: fresh.rank, after: fresh.after };
+    const kept = { ...old, rolloutId: fresh.rolloutId, rank: fresh.rank, after: fresh.after };
+    // Somebody may have lifted the cordon since.
+    return mark?.plan === old.plan && old.why?.message.startsWith(mark.message)
+      ? { ...kept, why: withCure(fresh, mark, node), cordoned: cordonIsOurs(node) || undefined }
+      : kept;
   }
   // One that left the node untouched is not held against it by a pipeline that never saw it.
-  const mark = failureMarkOf(node);
   if (!mark?.touched || mark.plan !== fresh.plan || !same(mark) || mark.run === old?.forgiven) return undefined;
   return { ...fresh, phase: "Failed", why: withCure(fresh, mark, node), cordoned: cordonIsOurs(node) || undefined };
 }
@@ -42,8 +46,14 @@ export function taskFor(
       return finished;
     case "done":
       return finished ?? { ...fresh, phase: "Succeeded" };
-    case "skip":
-      return finished ?? { ...fresh, phase: "Skipped", why: need.why };
+    case "skip": {
+      // A node that our own Job took past the target has failed, and holds the others back until a person has looked.
+      const excused = isRetried(member, node.name) || member.skippedNodes?.includes(node.name);
+      const overshot = need.why.reason === "AlreadyNewer" && !excused ? standingFailure(fresh, node, old) : undefined;
+      if (overshot?.why?.reason === "VersionMismatch") return overshot;
+      const forgiven = excused ? failureMarkOf(node)?.run : old?.forgiven;
+      return finished ?? { ...fresh, phase: "Skipped", why: need.why, ...(forgiven && { forgiven }) };
+    }
     case "upgrade":
     case "verify":
       break;

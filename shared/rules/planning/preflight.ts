@@ -3,7 +3,7 @@ import { cordonIsOurs, failureMarkOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import type { ClusterWhy } from "../../model/records/member.ts";
-import { minorName, parseVersion, tagForm } from "../../model/version.ts";
+import { minorName, parseVersion, standing, tagForm } from "../../model/version.ts";
 import { count, listOf } from "../../model/wording.ts";
 import { minorsBehind } from "../node/hazards.ts";
 import { etcdMembers, isServer, quorumAllows, runsApiServer } from "../roles.ts";
@@ -22,6 +22,8 @@ function pinnedImage({ plan, version }: Goal): ClusterWhy | undefined {
   const { image } = plan.spec.upgrade;
   const { tag } = parseImage(image);
   if (!isUpgradeImage(image) || tag === undefined || tag === tagForm(version)) return undefined;
+  // A target that names no build is met by any build of that release.
+  if (parseVersion(version)?.flavor === undefined && standing(tag, version) === "same") return undefined;
   return {
     reason: "ImagePinned",
     message: `Plan ${plan.metadata.name} has the target ${version}, but its image ${image} installs what its tag says. Remove the tag, or make the two agree.`,

@@ -1,5 +1,6 @@
 import type { NodeView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
+import type { Reason, Why } from "../../model/reasons.ts";
 import type { Verdict } from "../../model/records/member.ts";
 import { bucketOf, type Task } from "../../model/records/task.ts";
 import { count, listOf } from "../../model/wording.ts";
@@ -22,8 +23,12 @@ export function verdictOn(tasks: Task[], emptyPlans: string[]): Verdict | undefi
   const aside = tasks.find((task) => bucketOf(task) === "aside");
   if (aside?.why) return { standing: "blocked", why: { ...aside.why, node: aside.node } };
   if (tasks.some(({ phase }) => phase === "Succeeded")) return { standing: "succeeded" };
-  const why = tasks.find((task) => task.why?.reason === "AlreadyNewer")?.why ?? tasks[0]?.why;
-  return { standing: "skipped", why };
+  const first = (reason: Reason): Why | undefined => tasks.find(({ why }) => why?.reason === reason)?.why;
+  // Labels alone make no success of a cluster in which no node has the target.
+  const mislabelled = first("LabelledAsDone");
+  if (mislabelled && !first("AlreadyNewer")) return { standing: "failed", why: mislabelled };
+  const why = first("AlreadyNewer") ?? tasks[0]?.why;
+  return { standing: tasks.every((task) => task.why?.reason === "NodeExcluded") ? "unmatched" : "skipped", why };
 }
 
 export function skippedNodes(tasks: Task[]): string[] {

@@ -1,0 +1,72 @@
+import { expect, it } from "vitest";
+import { NEW, plan } from "../support/documents.ts";
+import { useControlPlane } from "../support/fixtures.ts";
+import { startRun } from "./built-run.ts";
+import { saying } from "./report.ts";
+
+const cluster = await useControlPlane();
+const { kubelet, workloads } = cluster;
+const SERVER = { name: "s1", roles: ["control-plane", "etcd"] };
+const IMAGE = "rancher/k3s-upgrade:v1.34.1-k3s1";
+
+it("fails PodRejected in Pod Security's words, before any cordon", async () => {
+  await kubelet.addNodes(SERVER, "w1");
+  await workloads.addNamespace("guarded", { labels: { "pod-security.kubernetes.io/enforce": "baseline" } });
+  const failure = saying("Failed", "PodRejected", "s1", "violates PodSecurity", "kubectl label namespace guarded");
+
+  const run = startRun(cluster, [plan("k3s", {}, { namespace: "guarded" })]);
+  expect(await run.ended()).toMatchObject({ code: 3, status: failure, nodes: { s1: failure } });
+  expect((await cluster.history()).lines()).toEqual([]);
+});
+
+it("is Blocked by a full quota, before any cordon, and goes on once there is room", async () => {
+  await kubelet.addNodes(SERVER);
+  await workloads.addNamespace("tight");
+  const removeQuota = await workloads.addQuota({ name: "no-pods", namespace: "tight", hard: { pods: "0" } });
+  const run = startRun(cluster, [plan("k3s", {}, { namespace: "tight" })]);
+
+  await run.shows((report) =>
+    expect(report.cluster).toMatchObject(saying("Blocked", "PodRejected", "exceeded quota", "no-pods")),
+  );
+  expect((await cluster.history()).lines()).toEqual([]);
+  await removeQuota();
+
+  expect(await run.ended()).toMatchObject({ code: 0, status: { phase: "Succeeded" } });
+  expect(await cluster.node("s1")).toMatchObject({ version: NEW, cordoned: false });
+});
+
+it.each([
+  { prePull: false, jobs: ["upgrade"] },
+  { prePull: true, jobs: ["pull", "upgrade"] },
+])("is Blocked on a missing image, and resumes when it appears (prePull: $prePull)", async ({ prePull, jobs }) => {
+  await kubelet.addNodes(SERVER);
+  const image = kubelet.script({ container: "*", imagePull: true });
+  const run = startRun(cluster, [plan("k3s")], { strategy: { prePull } });
+
+  await run.shows((report) => expect(report.cluster).toMatchObject(saying("Blocked", "ImagePull", IMAGE)));
+  expect(await cluster.node("s1")).toMatchObject({ cordoned: !prePull });
+  image.release();
+
+  expect(await run.ended()).toMatchObject({ code: 0, status: { phase: "Succeeded" } });
+  expect((await cluster.history()).of("job-created").map(({ step }) => step)).toEqual(jobs);
+});
+
+it("fails ImagePull at the Job's deadline, and lifts the cordon", async () => {
+  await kubelet.addNodes(SERVER, "w1");
+  kubelet.script({ imagePull: true });
+  const failure = saying("Failed", "ImagePull", IMAGE, "s1", "not cordoned");
+
+  const run = startRun(cluster, [plan("k3s", { jobActiveDeadlineSecs: 20 })]);
+  expect(await run.ended()).toMatchObject({ code: 3, status: failure, nodes: { s1: failure } });
+  expect((await cluster.history()).lines("cordon", "pod-started", "uncordon")).toEqual(["cordon s1", "uncordon s1"]);
+});
+
+it("tells a pod that hangs until the deadline from one that never started", async () => {
+  await kubelet.addNodes(SERVER, "w1");
+  kubelet.script({ hold: true });
+  const failure = saying("Failed", "JobFailed", "s1", "deadline of 35s", "stays cordoned");
+
+  const run = startRun(cluster, [plan("k3s", { jobActiveDeadlineSecs: 35 })]);
+  expect(await run.ended()).toMatchObject({ code: 3, status: failure, nodes: { s1: failure } });
+  expect((await cluster.history()).lines("cordon", "uncordon")).toEqual(["cordon s1"]);
+});
