@@ -9,7 +9,11 @@ import { stepSchema } from "./records/task.ts";
 
 export const STEP_MARK = "fleetroll/step";
 export const CORDON_MARK = "fleetroll/cordoned";
-export const FAILURE_MARK = "fleetroll/failure";
+const FAILURE_PREFIX = "failed.fleetroll/";
+
+export function failureMarkKey(plan: string): string {
+  return `${FAILURE_PREFIX}${plan}`;
+}
 
 export function doneMarkKey(plan: string): string {
   return `upgraded.fleetroll/${plan}`;
@@ -66,8 +70,17 @@ export function stepMarkOf(node: NodeView): StepMark | undefined {
   return read(stepMarkSchema, node.annotations[STEP_MARK]);
 }
 
-export function failureMarkOf(node: NodeView): FailureMark | undefined {
-  return read(failureMarkSchema, node.annotations[FAILURE_MARK]);
+export function failureMarkOf(node: NodeView, plan: string): FailureMark | undefined {
+  const mark = read(failureMarkSchema, node.annotations[failureMarkKey(plan)]);
+  return mark?.plan === plan ? mark : undefined;
+}
+
+/** Of every Plan. Those that may have changed the node come first. */
+export function failureMarksOf(node: NodeView): FailureMark[] {
+  const plans = Object.keys(node.annotations).flatMap((key) =>
+    key.startsWith(FAILURE_PREFIX) ? key.slice(FAILURE_PREFIX.length) : [],
+  );
+  return plans.flatMap((plan) => failureMarkOf(node, plan) ?? []).sort((a, b) => Number(b.touched) - Number(a.touched));
 }
 
 export function doneMarkOf(node: NodeView, plan: string): DoneMark | undefined {

@@ -64,7 +64,7 @@ it.each(DELETIONS)(
       "cordon w1",
       "job-created w1 upgrade",
     ]);
-    expect(JSON.parse((await marks())["fleetroll/failure"] ?? "{}")).toMatchObject({
+    expect(JSON.parse((await marks())["failed.fleetroll/patch"] ?? "{}")).toMatchObject({
       reason: "JobFailed",
       plan: "patch",
     });

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { MINUTE } from "../../shared/model/clock.ts";
-import { cordonIsOurs, failureMarkOf } from "../../shared/model/marks.ts";
+import { cordonIsOurs, failureMarksOf } from "../../shared/model/marks.ts";
 import { NEW, OLD, plan, upgrade, WORKERS } from "../support/documents.ts";
 import { ALL_STEPS, OS_PATCH, PRE_PULL, Scene, TOUCHED, UNTOUCHED, UPGRADE, useScene, workers } from "./node-scene.ts";
 
@@ -8,7 +8,7 @@ const POINTS = [...UNTOUCHED, ...TOUCHED];
 const NO_RETRIES = { strategy: { retries: 0 } };
 
 function marksOn(scene: Scene, node: string): string[] {
-  return Object.keys(scene.edge.node(node).annotations).filter((key) => key.startsWith("fleetroll/"));
+  return Object.keys(scene.edge.node(node).annotations).filter((key) => /^(failed\.)?fleetroll\//.test(key));
 }
 
 describe("somebody else's cordon", () => {
@@ -215,7 +215,7 @@ describe.each(STOPS)("$name", ({ planSpec, upgradeSpec, stop, reason, goOn }) =>
     await stop(scene);
     await scene.world.runFor(12 * MINUTE);
     expect(scene.story()).toEqual(["cordon w1", "jobCreated w1"]);
-    expect(failureMarkOf(scene.edge.node("w1"))).toMatchObject({ reason: "JobFailed", touched: true });
+    expect(failureMarksOf(scene.edge.node("w1"))[0]).toMatchObject({ reason: "JobFailed", touched: true });
     expect([scene.liveJobs(), scene.edge.lease()]).toEqual([[], null]);
   });
 });
@@ -253,6 +253,21 @@ describe("the cordon of a failed node", () => {
     await scene.home.api.pause(UPGRADE);
     await scene.after();
     expect(scene.cordoned()).toEqual(lifted ? [] : ["w1"]);
+  });
+
+  it("stays until both are mended, when two Plans have failed on the node", async () => {
+    const scene = await failed();
+    scene.edge.script({ node: "w1", plan: "patch", exitCode: 1, times: 1 });
+    await scene.home.apply([plan("patch", OS_PATCH), upgrade("os", ["patch"], NO_RETRIES)]);
+    await scene.after();
+    expect(failureMarksOf(scene.edge.node("w1"))).toHaveLength(2);
+
+    await scene.home.api.retry({ upgrade: "os" });
+    await scene.after();
+    expect([(await scene.home.status("os")).phase, scene.cordoned()]).toEqual(["Succeeded", ["w1"]]);
+    await scene.home.api.retry(UPGRADE);
+    await scene.after();
+    expect([scene.cordoned(), failureMarksOf(scene.edge.node("w1"))]).toEqual([[], []]);
   });
 
   it("stays, and the status says so, when the node is skipped", async () => {

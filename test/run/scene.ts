@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { expect } from "vitest";
 import { type Status, statusSchema } from "../../shared/model/api/views.ts";
-import { CORDON_MARK, FAILURE_MARK, STEP_MARK } from "../../shared/model/marks.ts";
+import { CORDON_MARK, failureMarkKey, STEP_MARK } from "../../shared/model/marks.ts";
 import type { Cli, CliResult } from "../support/cli.ts";
 import type { ControlPlane } from "../support/control-plane.ts";
 import { NEW } from "../support/documents.ts";
@@ -42,7 +42,9 @@ export async function expectFinished(cluster: ControlPlane): Promise<void> {
   const nodes = await cluster.nodes();
   expect(nodes).not.toEqual([]);
   for (const { name, version, cordoned, annotations } of nodes) {
-    const marks = [STEP_MARK, CORDON_MARK, FAILURE_MARK].filter((mark) => mark in annotations);
+    const marks = Object.keys(annotations).filter(
+      (key) => [STEP_MARK, CORDON_MARK].includes(key) || key.startsWith(failureMarkKey("")),
+    );
     expect({ name, version, cordoned, marks }).toEqual({ name, version: NEW, cordoned: false, marks: [] });
   }
   expect(await cluster.api.find(CLUSTER_LEASE)).toBeUndefined();

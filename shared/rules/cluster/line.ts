@@ -48,8 +48,8 @@ export function* damageSoFar(work: Work): Observing<ClusterWhy | undefined> {
   const { rollout, member, active } = work;
   const upgraded = (node: NodeView): boolean =>
     rollout.plans.some(({ name, version, revision }) => {
-      const [done, failure] = [doneMarkOf(node, name), failureMarkOf(node)];
-      if (failure?.touched && failure.plan === name) return true;
+      const [done, failure] = [doneMarkOf(node, name), failureMarkOf(node, name)];
+      if (failure?.touched) return true;
       if (done?.version !== version || done.tick !== rollout.tick) return false;
       // Outside Kubernetes upgrades, one version may stand for many hashes, and the node may have had an earlier one.
       const plan = work.revisions.get(revision)?.plan;

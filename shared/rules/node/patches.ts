@@ -6,9 +6,10 @@ import {
   cordonIsOurs,
   type DoneMark,
   doneMarkKey,
-  FAILURE_MARK,
   type FailureMark,
+  failureMarkKey,
   failureMarkOf,
+  failureMarksOf,
   STEP_MARK,
   type StepMark,
 } from "../../model/marks.ts";
@@ -64,8 +65,9 @@ function cordonAfter(node: NodeView, keep: boolean): Wanted {
 
 /** Another Plan's failure, which this Plan's success does not mend. */
 export function otherFailure(node: NodeView, plan: string): FailureMark | undefined {
-  const failure = failureMarkOf(node);
-  return failure?.touched && failure.plan !== plan && cordonIsOurs(node) ? failure : undefined;
+  return cordonIsOurs(node)
+    ? failureMarksOf(node).find((failure) => failure.touched && failure.plan !== plan)
+    : undefined;
 }
 
 /** The cordon was left by an earlier run. If this run had to set it, a person had put the node back in service. */
@@ -80,6 +82,8 @@ function heldForOtherPlan(node: NodeView, task: ActiveTask): boolean {
 export function markFinished(node: NodeView, task: ActiveTask, labels: Labels, now: number): Action[] {
   const keep = heldForOtherPlan(node, task);
   const cordon = cordonAfter(node, keep);
+  // A node that is verified and back in service has no failure left to be held against it.
+  const mended = [task.plan, ...(keep ? [] : failureMarksOf(node).map(({ plan }) => plan))];
   const done: DoneMark = {
     ...workOf(task),
     from: task.from,
@@ -92,25 +96,21 @@ export function markFinished(node: NodeView, task: ActiveTask, labels: Labels, n
     labels,
     annotations: {
       ...cordon.annotations,
-      ...(keep ? {} : { [FAILURE_MARK]: null }),
+      ...Object.fromEntries(mended.map((plan) => [failureMarkKey(plan), null])),
       [STEP_MARK]: null,
       [doneMarkKey(task.plan)]: JSON.stringify(done),
     },
   });
 }
 
-/** This run, or a failed one before it, may have left the node's software half changed. */
-export function isDamaged(node: NodeView, task: ActiveTask): boolean {
-  return task.run.touched || (failureMarkOf(node)?.touched === true && (cordonIsInherited(node, task) || !node.ready));
-}
-
 export function markReleased(node: NodeView, task: ActiveTask): Action[] {
   const { ending, stepAt } = task.run;
-  const touched = isDamaged(node, task);
-  const cordon = cordonAfter(node, touched);
+  // This run, or a failed one before it, may have left the node's software half changed.
+  const stillOut = cordonIsInherited(node, task) || !node.ready;
+  const touched = task.run.touched || (stillOut && failureMarkOf(node, task.plan)?.touched === true);
+  const cordon = cordonAfter(node, touched || (stillOut && failureMarksOf(node).some((failure) => failure.touched)));
   const annotations: Wanted["annotations"] = { ...cordon.annotations, [STEP_MARK]: null };
-  // A failure that changed nothing must not replace the one that the node is cordoned for.
-  if (ending?.phase === "Failed" && (task.run.touched || !heldForOtherPlan(node, task))) {
+  if (ending?.phase === "Failed") {
     const { reason, message } = ending;
     const mark: FailureMark = {
       ...workOf(task),
@@ -120,7 +120,7 @@ export function markReleased(node: NodeView, task: ActiveTask): Action[] {
       touched,
       at: isoTime(stepAt),
     };
-    annotations[FAILURE_MARK] = JSON.stringify(mark);
+    annotations[failureMarkKey(task.plan)] = JSON.stringify(mark);
   }
   return patch(node, { ...cordon, annotations });
 }

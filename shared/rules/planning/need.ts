@@ -48,7 +48,7 @@ export function needOf(node: NodeView, goal: Goal): Need {
     return skip("NodeExcluded", `Node ${node.name} has no ${HOSTNAME_LABEL} label. Add that label to upgrade it.`);
   }
 
-  const unfinished = stepMarkOf(node)?.plan === name || failureMarkOf(node)?.plan === name;
+  const unfinished = stepMarkOf(node)?.plan === name || failureMarkOf(node, name) !== undefined;
   if (!isKubernetesUpgrade(plan)) {
     const done = node.labels[label] === hash && (tick === undefined || doneMarkOf(node, name)?.tick === tick);
     return { kind: done && !unfinished ? "done" : "upgrade" };

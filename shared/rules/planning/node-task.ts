@@ -15,16 +15,16 @@ function isRetried({ retry }: Member, node: string): boolean {
 function standingFailure(fresh: Task, node: NodeView, old: Task | undefined): Task | undefined {
   const same = (other: { revision: string; hash: string }): boolean =>
     other.revision === fresh.revision && other.hash === fresh.hash;
-  const mark = failureMarkOf(node);
+  const mark = failureMarkOf(node, fresh.plan);
   if (old?.phase === "Failed" && same(old)) {
     const kept = { ...old, rolloutId: fresh.rolloutId, rank: fresh.rank, after: fresh.after };
     // Somebody may have lifted the cordon since.
-    return mark?.plan === old.plan && old.why?.message.startsWith(mark.message)
+    return mark && old.why?.message.startsWith(mark.message)
       ? { ...kept, why: withCure(fresh, mark, node), cordoned: cordonIsOurs(node) || undefined }
       : kept;
   }
   // One that left the node untouched is not held against it by a pipeline that never saw it.
-  if (!mark?.touched || mark.plan !== fresh.plan || !same(mark) || mark.run === old?.forgiven) return undefined;
+  if (!mark?.touched || !same(mark) || mark.run === old?.forgiven) return undefined;
   return { ...fresh, phase: "Failed", why: withCure(fresh, mark, node), cordoned: cordonIsOurs(node) || undefined };
 }
 
@@ -51,7 +51,7 @@ export function taskFor(
       const excused = isRetried(member, node.name) || member.skippedNodes?.includes(node.name);
       const overshot = need.why.reason === "AlreadyNewer" && !excused ? standingFailure(fresh, node, old) : undefined;
       if (overshot?.why?.reason === "VersionMismatch") return overshot;
-      const forgiven = excused ? failureMarkOf(node)?.run : old?.forgiven;
+      const forgiven = excused ? failureMarkOf(node, fresh.plan)?.run : old?.forgiven;
       return finished ?? { ...fresh, phase: "Skipped", why: need.why, ...(forgiven && { forgiven }) };
     }
     case "upgrade":
@@ -66,7 +66,7 @@ export function taskFor(
   const failed = retried ? undefined : standingFailure(fresh, node, old);
   if (failed) return failed;
 
-  const forgiven = retried ? failureMarkOf(node)?.run : old?.forgiven;
+  const forgiven = retried ? failureMarkOf(node, fresh.plan)?.run : old?.forgiven;
   const pending: Task = { ...fresh, forgiven, warnings: inThisRollout?.warnings };
   if (node.ready || fresh.server) return pending;
   const { reason, message } = notReady(node);

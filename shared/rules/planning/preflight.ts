@@ -1,5 +1,5 @@
 import { isUpgradeImage, parseImage } from "../../model/image.ts";
-import { cordonIsOurs, failureMarkOf, stepMarkOf } from "../../model/marks.ts";
+import { cordonIsOurs, failureMarksOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import type { ClusterWhy } from "../../model/records/member.ts";
@@ -109,7 +109,7 @@ export function warningsAbout(batches: Batch[], all: NodeView[]): string[] {
 /** A cordon of fleetroll's is never left without a word, even when no task accounts for it. */
 export function strayCordons(nodes: NodeView[]): string[] {
   return nodes.filter(cordonIsOurs).map((node) => {
-    const failure = failureMarkOf(node);
+    const [failure] = failureMarksOf(node);
     const cause = failure
       ? `Plan ${failure.plan} failed on it (${failure.reason})`
       : `a run of Plan ${stepMarkOf(node)?.plan ?? "unknown"} was cut short on it`;

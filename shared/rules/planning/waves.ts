@@ -1,5 +1,5 @@
 import { ETCD_LABEL } from "../../model/labels.ts";
-import { failureMarkOf, stepMarkOf } from "../../model/marks.ts";
+import { failureMarksOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import { prepareOf } from "../../recipes/plan-steps.ts";
@@ -41,7 +41,7 @@ export function wavesOf<P extends { plan: Plan }>(plans: P[]): Wave<P>[] {
 
 /** Within a wave: a node that is already out of service, then etcd members, then the rest; each by name. */
 export function rankOf(wave: number, node: NodeView): string {
-  const unfinished = stepMarkOf(node) ?? failureMarkOf(node);
+  const unfinished = stepMarkOf(node) ?? failureMarksOf(node)[0];
   const place = unfinished ? 0 : !(ETCD_LABEL in node.labels) ? 3 : runsApiServer(node) ? 2 : 1;
   return `${String(wave).padStart(4, "0")}.${place}`;
 }
