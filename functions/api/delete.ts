@@ -4,6 +4,7 @@ import { isDnsSubdomain } from "../../shared/model/names.ts";
 import { hasEnded } from "../../shared/model/phases.ts";
 import type { Why } from "../../shared/model/reasons.ts";
 import type { NewEvent } from "../../shared/model/records/event.ts";
+import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { listOf } from "../../shared/model/wording.ts";
 import { Batch, untilWritten } from "../../shared/state/batch.ts";
 import { recordEvent } from "../../shared/state/events.ts";
@@ -26,10 +27,17 @@ interface Deletion {
   warnings: string[];
 }
 
+async function leftBehindBy(call: Call, upgrade: UpgradeRecord): Promise<string[]> {
+  const rollout = await newestRollout(call, upgrade);
+  return rollout ? leftBehind(call.table, await membersAtWork(call.table, rollout)) : [];
+}
+
 /** Its record stays, so that its nodes in progress are seen through. */
 async function deleteUpgrade(call: Call, batch: Batch, name: string): Promise<Deletion> {
   const { table, clock } = call;
   const upgrade = await upgradeNamed(table, name);
+  const warnings = await leftBehindBy(call, upgrade);
+  // Read last, since a busy rollout changes while the fleet is being read.
   const resolution = await table.get(RESOLUTION, keys.resolution(name));
   const rollout = await newestRollout(call, upgrade);
   batch.put(UPGRADE, { ...upgrade, deletedAt: clock.now() }, upgrade);
@@ -40,7 +48,6 @@ async function deleteUpgrade(call: Call, batch: Batch, name: string): Promise<De
     batch.put(ROLLOUT, { ...rollout, ...end, due: undefined }, rollout);
   }
   batch.send({ type: "advance-rollout", upgrade: name });
-  const warnings = rollout ? await leftBehind(table, await membersAtWork(table, rollout)) : [];
   return { subject: `Upgrade ${name}`, place: { upgrade: name }, warnings };
 }
 
@@ -58,9 +65,7 @@ async function tellUsers(call: Call, batch: Batch, without: Library, consequence
     const inputs = await inputsOf(upgrade, without);
     if (inputs === upgrade.inputs) continue;
     await putGeneration(batch, nextGeneration(upgrade, inputs, call.clock.now()), upgrade);
-    const rollout = await newestRollout(call, upgrade);
-    warnings.push(`Upgrade ${upgrade.resource.metadata.name} ${consequence}`);
-    if (rollout) warnings.push(...(await leftBehind(call.table, await membersAtWork(call.table, rollout))));
+    warnings.push(`Upgrade ${upgrade.resource.metadata.name} ${consequence}`, ...(await leftBehindBy(call, upgrade)));
   }
   return warnings;
 }

@@ -1,4 +1,4 @@
-import type { Member } from "../../shared/model/records/member.ts";
+import { type Member, STANDINGS } from "../../shared/model/records/member.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { Task } from "../../shared/model/records/task.ts";
 import { listOf } from "../../shared/model/wording.ts";
@@ -7,13 +7,12 @@ import { TASK } from "../../shared/state/kinds.ts";
 import { readMembers } from "../../shared/state/members.ts";
 import type { Table } from "../../shared/state/table.ts";
 
-const MOST_CLUSTERS = 100;
+/** One that only waits may still have a node that an earlier rollout left cordoned. */
+const UNFINISHED = STANDINGS.filter((standing) => standing !== "succeeded");
 
 export async function membersAtWork(table: Table, rollout: Rollout): Promise<Member[]> {
   const pages = await Promise.all(
-    (["failed", "blocked", "running"] as const).map((standing) =>
-      readMembers(table, rollout, { standing, limit: MOST_CLUSTERS }),
-    ),
+    UNFINISHED.map((standing) => readMembers(table, rollout, { standing, limit: Number.POSITIVE_INFINITY })),
   );
   return pages.flatMap(({ members }) => members);
 }
@@ -24,9 +23,10 @@ function namesOf(tasks: Task[]): string {
 
 /** What becomes of the nodes that are out of service, when these clusters' work ends from above. */
 export async function leftBehind(table: Table, members: Member[], onlyNode?: string): Promise<string[]> {
-  const buckets = members.flatMap(({ upgrade, cluster }) =>
-    (["failed", "active"] as const).map((bucket) => table.all(TASK, ranges.tasks(upgrade, cluster, bucket))),
-  );
+  const buckets = members.flatMap(({ upgrade, cluster, slot }) => [
+    table.all(TASK, ranges.tasks(upgrade, cluster, "failed")),
+    slot ? table.all(TASK, ranges.tasks(upgrade, cluster, "active")) : [],
+  ]);
   const tasks = (await Promise.all(buckets)).flat().filter(({ node }) => onlyNode === undefined || node === onlyNode);
   const say = (which: Task[], words: (names: string) => string): string[] =>
     which.length > 0 ? [words(namesOf(which))] : [];

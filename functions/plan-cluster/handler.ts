@@ -41,7 +41,8 @@ async function planAndRecord(context: Context, situation: Situation, witness: Wi
     const later = { ...situation, now: context.clock.now(), active: existing.filter(isActive), failed };
     return recordDecision(context, situation, whenUnreachable(later, { reason, message }));
   }
-  if (!(await recordDecision(context, situation, planned))) return false;
+  const answered = { ...planned, member: { ...planned.member, lostTo: undefined } };
+  if (!(await recordDecision(context, situation, answered))) return false;
   await refreshInventory(context, situation.cluster, witness);
   await nudge(context, { type: "step-cluster", upgrade, cluster });
   return true;

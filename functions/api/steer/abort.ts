@@ -7,13 +7,12 @@ import type { Call } from "../call.ts";
 import { leftBehind, membersAtWork } from "../left-behind.ts";
 import { batchFor, type Order, rolloutFor } from "./order.ts";
 
-export function abort(call: Call, order: Order): Promise<Receipt> {
-  return untilWritten(async () => {
+export async function abort(call: Call, order: Order): Promise<Receipt> {
+  const { rollout, message } = await untilWritten(async () => {
     const addressee = await rolloutFor(call, order);
     const { upgrade, rollout } = addressee;
     const subject = `Rollout ${rolloutName(rollout)}`;
-    const warnings = await leftBehind(call.table, await membersAtWork(call.table, rollout));
-    if (rollout.phase === "Aborted") return { message: `${subject} is aborted already.`, warnings };
+    if (rollout.phase === "Aborted") return { message: `${subject} is aborted already.`, rollout };
 
     const now = call.clock.now();
     const message = `${subject} was aborted by ${call.by}${order.reason ? ` (${order.reason})` : ""}. To go on: fleetroll retry ${order.upgrade}`;
@@ -23,6 +22,8 @@ export function abort(call: Call, order: Order): Promise<Receipt> {
     batch.put(ROLLOUT, aborted, rollout);
     // Rewritten, so that a cordon that was decided a moment ago fails its condition.
     batch.put(UPGRADE, { ...upgrade }, upgrade);
-    return (await batch.commit()) ? { message, warnings } : undefined;
+    return (await batch.commit()) ? { message, rollout } : undefined;
   });
+  // This reads the whole fleet, which the abort itself must not wait for.
+  return { message, warnings: await leftBehind(call.table, await membersAtWork(call.table, rollout)) };
 }

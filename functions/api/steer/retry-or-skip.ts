@@ -5,7 +5,7 @@ import { LEFT, type Member, NO_STAGE, type Standing } from "../../../shared/mode
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { count, listOf } from "../../../shared/model/wording.ts";
 import { assess } from "../../../shared/rules/rollout/assess.ts";
-import { retried, skipped } from "../../../shared/rules/rollout/orders.ts";
+import { retried, revived, skipped } from "../../../shared/rules/rollout/orders.ts";
 import { holdOf } from "../../../shared/rules/rollout/stage-gate.ts";
 import { Batch, untilWritten } from "../../../shared/state/batch.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
@@ -60,18 +60,15 @@ function revive(call: Call, order: AimedOrder, from: Rollout["phase"][], event: 
   return untilWritten(async () => {
     const addressee = await rolloutFor(call, order);
     const { upgrade, rollout } = addressee;
-    const now = call.clock.now();
-    const revived: Rollout = from.includes(rollout.phase)
-      ? { ...rollout, phase: "Running", why: undefined, reportedFailure: undefined, since: now, due: now }
-      : { ...rollout };
+    const after = from.includes(rollout.phase) ? revived(rollout, call.clock.now()) : { ...rollout };
     const batch = batchFor(call, order, addressee, { ...event, cluster: order.cluster, node: order.node });
-    batch.put(ROLLOUT, revived, rollout);
+    batch.put(ROLLOUT, after, rollout);
     if (!(await batch.commit())) return undefined;
-    const failed = assess(await loadFacts(call, upgrade, revived)).stages.find(({ phase }) => phase === "Failed");
+    const failed = assess(await loadFacts(call, upgrade, after)).stages.find(({ phase }) => phase === "Failed");
     const warnings = [
       failed &&
         `Stage ${failed.name} still has ${count(failed.counts.failed ?? 0, "failed cluster")}, past its maxFailures, so no node starts. Retry or skip those too.`,
-      revived.phase === "Aborted" ? revived.why?.message : holdOf(upgrade, revived)?.message,
+      after.phase === "Aborted" ? after.why?.message : holdOf(upgrade, after)?.message,
     ];
     return { message: event.message, warnings: warnings.filter((warning) => warning !== undefined) };
   });

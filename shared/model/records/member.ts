@@ -101,6 +101,8 @@ export const memberSchema = z.object({
   retry: z.union([z.literal("all"), z.array(z.string())]).optional(),
   /** A failure of no single node. It stands until a retry, or until these Plans change. */
   failure: whySchema.extend({ plans: z.string() }).optional(),
+  /** What was being installed when it went silent for good. Kept until it answers again. */
+  lostTo: z.object({ plan: z.string(), version: z.string() }).optional(),
   refusal: refusalSchema.optional(),
   /** Since when nothing has moved, whatever the reasons were meanwhile. */
   blockedSince: z.number().optional(),

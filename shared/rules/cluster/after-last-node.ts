@@ -2,9 +2,9 @@ import { MINUTE, SECOND } from "../../model/clock.ts";
 import { durationMs } from "../../model/duration.ts";
 import { failingCheck } from "../checks.ts";
 import type { Observing } from "../observing.ts";
+import { endOf } from "../rollout/stage-gate.ts";
 import { stagesOf } from "../strategy.ts";
 import { lookAgain } from "../timing.ts";
-import { gateOf } from "./gate.ts";
 import { damageSoFar } from "./line.ts";
 import { blocked, type Rest } from "./next.ts";
 import type { Situation, Work } from "./work.ts";
@@ -12,11 +12,9 @@ import type { Situation, Work } from "./work.ts";
 const LOOKS_PER_SOAK = 20;
 
 /** The length of its stage's soak, while that has yet to end. */
-export function soakMs(situation: Omit<Situation, "revisions">): number {
-  const { upgrade, rollout, member } = situation;
-  const gate = gateOf(situation);
+export function soakMs({ upgrade, rollout, member }: Pick<Situation, "upgrade" | "rollout" | "member">): number {
   const passed = rollout.stages.some(({ name, passedAt }) => name === member.stage && passedAt !== undefined);
-  if (passed || (gate.kind === "closed" && gate.forGood)) return 0;
+  if (passed || member.dropped || endOf(upgrade, rollout)) return 0;
   return durationMs(stagesOf(upgrade.resource.spec).find(({ name }) => name === member.stage)?.soak);
 }
 

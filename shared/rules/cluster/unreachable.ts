@@ -2,6 +2,7 @@ import { MINUTE, SECOND } from "../../model/clock.ts";
 import { formatDuration } from "../../model/duration.ts";
 import type { Why } from "../../model/reasons.ts";
 import { isFinal, type Member } from "../../model/records/member.ts";
+import { plansDigest } from "../../model/records/rollout.ts";
 import type { ActiveTask, Task } from "../../model/records/task.ts";
 import { succeeded } from "../node/verify.ts";
 import { verifyTimeoutMs } from "../strategy.ts";
@@ -12,6 +13,8 @@ import { failureOf, restAt } from "./next.ts";
 import { settle } from "./settle.ts";
 import { type Decision, targetOf, type Work } from "./work.ts";
 
+type Silence = Omit<Work, "revisions" | "holder" | "next">;
+
 const NO_DEADLINE_MS = 15 * MINUTE;
 
 function lostAt({ run }: ActiveTask, unreachableSince: number, timeoutMs: number): number {
@@ -20,62 +23,74 @@ function lostAt({ run }: ActiveTask, unreachableSince: number, timeoutMs: number
   return Math.max(stepEnds + timeoutMs, unreachableSince + Math.min(timeoutMs, MINUTE));
 }
 
-function lost(task: ActiveTask, why: Why, awayMs: number, now: number): Task {
-  if (task.run.step === "check") return succeeded(task);
-  const message = `The cluster went away while node ${task.node} was ${task.phase}, and has not answered for ${formatDuration(Math.round(awayMs / SECOND) * SECOND)}. ${why.message} The node may still be cordoned. Once the cluster is back: fleetroll retry ${targetOf(task)}`;
+function whyLost(task: ActiveTask, why: Why, awayMs: number): Why {
+  const away = formatDuration(Math.round(awayMs / SECOND) * SECOND);
+  const cordon = task.run.step === "check" ? "" : " The node may still be cordoned.";
   return {
-    ...task,
-    phase: "Failed",
-    why: { reason: "LostDuringUpgrade", message },
-    since: now,
-    cordoned: true,
-    run: undefined,
-    blocked: undefined,
+    reason: "LostDuringUpgrade",
+    message: `The cluster went away while node ${task.node} was ${task.phase}, and has not answered for ${away}. ${why.message}${cordon} Once the cluster is back: fleetroll retry ${targetOf(task)}. To go on without it: fleetroll skip ${targetOf({ ...task, node: undefined })}`,
   };
 }
 
+/** A node that only waited for the checks is done and uncordoned, though its cluster fails. */
+function lost(task: ActiveTask, why: Why, now: number): Task {
+  if (task.run.step === "check") return succeeded(task);
+  return { ...task, phase: "Failed", why, since: now, cordoned: true, run: undefined, blocked: undefined };
+}
+
+function withoutSlot(member: Member): Member {
+  return { ...member, slot: undefined, lease: undefined };
+}
+
+/** Nothing looks at it again until somebody asks. */
+function leftAlone(member: Member): Member {
+  return { ...withoutSlot(member), replan: false, unreachableSince: undefined, due: undefined };
+}
+
+function betweenNodes(situation: Silence, member: Member, why: Why): Member {
+  const { now } = situation;
+  // A look for late nodes that finds nobody changes no result, but a cluster that is soaking has to answer.
+  const soaking = member.standing === "succeeded" && soakMs(situation) > 0;
+  if (isFinal(member.standing) && !soaking && member.retry === undefined) return leftAlone(member);
+  // Silence is no sign that a failure has cleared. A retry waits for an answer, unless silence was the failure.
+  if (member.standing === "rechecking" && (member.retry === undefined || member.lostTo)) {
+    return { ...leftAlone(member), standing: "failed", retry: undefined };
+  }
+  const failure = member.begun && member.retry === undefined && !member.dropped ? failureOf(situation) : undefined;
+  if (failure && member.slot) return settle(leftAlone(member), now, failure);
+  const gate = gateOf(situation);
+  if (gate.kind === "closed" && gate.forGood) return settle(withoutSlot(member), now, restAt(situation, gate));
+  const checkAt = lookAgain(now, member.blockedSince ?? now);
+  return settle(withoutSlot(member), now, { standing: "unreachable", why, checkAt });
+}
+
 /** A cluster that gives no answer keeps its slot only for nodes in progress, and only until they count as lost. */
-export function whenUnreachable(situation: Omit<Work, "revisions" | "holder" | "next">, why: Why): Decision {
-  const { now, upgrade, active } = situation;
+export function whenUnreachable(situation: Silence, why: Why): Decision {
+  const { now, upgrade, rollout, cluster, active } = situation;
   const unreachableSince = situation.member.unreachableSince ?? now;
   const member: Member = { ...situation.member, unreachableSince };
-  const freed: Member = { ...member, slot: undefined, lease: undefined };
-  const only = (after: Member): Decision => ({ member: after, changes: [], orders: [] });
-
-  if (active.length === 0) {
-    // A look for late nodes that finds nobody changes no result, but a cluster that is soaking has to answer.
-    const soaking = member.standing === "succeeded" && soakMs(situation) > 0;
-    if (isFinal(member.standing) && !soaking && member.retry === undefined) {
-      return only({ ...freed, replan: false, unreachableSince: undefined, due: undefined });
-    }
-    // Silence is no sign that a failure has cleared.
-    if (member.standing === "rechecking") {
-      return only({ ...freed, standing: "failed", replan: false, unreachableSince: undefined, due: undefined });
-    }
-    const failure = member.begun && member.retry === undefined && !member.dropped ? failureOf(situation) : undefined;
-    if (failure && member.slot)
-      return only(settle({ ...freed, replan: false, unreachableSince: undefined }, now, failure));
-    const gate = gateOf(situation);
-    if (gate.kind === "closed" && gate.forGood) return only(settle(freed, now, restAt(situation, gate)));
-    return only(
-      settle(freed, now, { standing: "unreachable", why, checkAt: lookAgain(now, member.blockedSince ?? now) }),
-    );
-  }
+  const first = active.find(({ run }) => run.step !== "check") ?? active[0];
+  if (!first) return { member: betweenNodes(situation, member, why), changes: [], orders: [] };
 
   const timeoutMs = verifyTimeoutMs(upgrade.resource.spec);
   const deadline = Math.max(...active.map((task) => lostAt(task, unreachableSince, timeoutMs)));
-  const mayBeLost = why.reason === "Unreachable";
+  // A credential that is refused can be renewed, but nobody will do that for what they have given up.
+  const givenUp = (member.dropped ?? cluster.deletedAt ?? upgrade.deletedAt) !== undefined;
+  const mayBeLost = why.reason === "Unreachable" || givenUp;
   if (!mayBeLost || now < deadline) {
     const checkAt = earliest(lookAgain(now, unreachableSince, SECOND, 15 * SECOND), mayBeLost ? deadline : undefined);
-    return only(settle(member, now, { standing: "blocked", why, checkAt }));
+    return { member: settle(member, now, { standing: "blocked", why, checkAt }), changes: [], orders: [] };
   }
-  const changes = active.map((before) => ({ before, after: lost(before, why, now - unreachableSince, now) }));
-  const failed = changes.find(({ after }) => after.phase === "Failed")?.after;
-  const rest = failed?.why
-    ? settle({ ...freed, replan: false, unreachableSince: undefined }, now, {
-        standing: "failed",
-        why: { ...failed.why, node: failed.node },
-      })
-    : settle(freed, now, { standing: "unreachable", why, checkAt: now + SECOND });
-  return { member: rest, changes, orders: [] };
+  const loss = (task: ActiveTask): Why => whyLost(task, why, now - unreachableSince);
+  const changes = active.map((before) => ({ before, after: lost(before, loss(before), now) }));
+  const after: Member = {
+    ...leftAlone(member),
+    lostTo: { plan: first.plan, version: first.version },
+    failure: first.run.step === "check" ? { ...loss(first), plans: plansDigest(rollout) } : member.failure,
+  };
+  const end =
+    member.dropped?.reason === "SkippedByUser"
+      ? { standing: "skipped" as const, why: member.dropped }
+      : { standing: "failed" as const, why: { ...loss(first), node: first.node } };
+  return { member: settle(after, now, end), changes, orders: [] };
 }

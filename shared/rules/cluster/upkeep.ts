@@ -31,6 +31,7 @@ export function nextLookAt({ name, problem }: Pick<ClusterRecord, "name" | "prob
 
 /** A cluster has changed, and may have nodes that its plan does not know. A failure waits for a person all the same. */
 export function afterClusterChange(member: Member, now: number): Member {
+  if (member.standing === "unreachable") return woken(member, now);
   const planIsStale = ["succeeded", "skipped", "unmatched", "blocked"].includes(member.standing);
   return planIsStale && member.planned && !member.dropped ? woken({ ...member, replan: true }, now) : member;
 }

@@ -1,4 +1,4 @@
-import { isoTime } from "../../model/clock.ts";
+import { isoTime, MINUTE } from "../../model/clock.ts";
 import { durationMs } from "../../model/duration.ts";
 import type { StagePhase } from "../../model/phases.ts";
 import type { Why } from "../../model/reasons.ts";
@@ -13,6 +13,9 @@ export type Counts = Partial<Record<Standing, number>>;
 export const OPEN: Standing[] = ["blocked", "running", "halted", "ready", "rechecking", "looking", "waiting"];
 /** A cluster that is only being looked at does not start a soak over. */
 const AT_WORK: Standing[] = ["blocked", "running", "halted", "ready"];
+
+/** What is left of a soak after downtime: time for every cluster to be asked, and for a silent one to show it. */
+const LAST_LOOK_MS = 2 * MINUTE;
 
 export interface StageState {
   name: string;
@@ -41,10 +44,12 @@ export interface StageFacts {
   turn?: Why;
   /** The counts are those of a moment in which clusters are being sorted, so nothing is concluded from them. */
   unsettled: boolean;
+  /** fleetroll has been down, so what it knows of the clusters is old. */
+  unwatched: boolean;
   now: number;
 }
 
-export function assessStage({ stage, counts, record, turn, unsettled, now }: StageFacts): StageState {
+export function assessStage({ stage, counts, record, turn, unsettled, unwatched, now }: StageFacts): StageState {
   const size = sum(counts);
   const budgets = budgetsOf(stage, size);
   const state = { name: stage.name, size, counts, budgets, record };
@@ -53,8 +58,9 @@ export function assessStage({ stage, counts, record, turn, unsettled, now }: Sta
 
   const tooManyAway = sum(counts, ["unreachable"]) > budgets.unreachable;
   const culprit = OPEN.find((standing) => counts[standing]) ?? (tooManyAway ? "unreachable" : undefined);
-  // Nobody is asked to approve a stage that has no cluster to wait for it.
-  const waitsItsTurn = turn && (culprit !== undefined || (turn.reason === "WaitingForStage" && !passed));
+  // Nobody is asked to approve a stage that has no cluster to wait for it, and one that is being looked at may be done.
+  const awaited = tooManyAway || sum(counts, [...AT_WORK, "waiting"]) > 0;
+  const waitsItsTurn = turn && (turn.reason === "WaitingForStage" ? culprit !== undefined || !passed : awaited);
   if (waitsItsTurn) {
     const finishing = sum(counts, ["running", "blocked"]) > 0 && turn.reason === "ApprovalNeeded";
     return { ...state, phase: finishing ? "Running" : "Pending", why: turn };
@@ -66,8 +72,10 @@ export function assessStage({ stage, counts, record, turn, unsettled, now }: Sta
   if (passed) return { ...state, phase: "Succeeded" };
   if (unsettled) return { ...state, phase: "Pending" };
 
-  const doneAt = record.doneAt ?? now;
-  const soakedAt = doneAt + (counts.succeeded ? durationMs(stage.soak) : 0);
+  const soakMs = counts.succeeded ? durationMs(stage.soak) : 0;
+  const leastLeft = unwatched && soakMs > 0 ? Math.min(soakMs, LAST_LOOK_MS) : undefined;
+  const doneAt = Math.max(record.doneAt ?? now, leastLeft === undefined ? 0 : now + leastLeft - soakMs);
+  const soakedAt = doneAt + soakMs;
   if (now >= soakedAt) return { ...state, phase: "Succeeded", record: { ...record, doneAt, passedAt: now } };
   const why: Why = { reason: "Soaking", message: `Stage ${stage.name} soaks until ${isoTime(soakedAt)}.` };
   return { ...state, phase: "Running", why, checkAt: soakedAt, record: { ...record, doneAt } };

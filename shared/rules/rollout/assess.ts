@@ -1,3 +1,4 @@
+import { SECOND } from "../../model/clock.ts";
 import type { RolloutPhase } from "../../model/phases.ts";
 import type { Why } from "../../model/reasons.ts";
 import { LEFT, NO_STAGE, type Standing } from "../../model/records/member.ts";
@@ -39,17 +40,21 @@ export interface Assessment extends Outlook {
   checkAt?: number;
 }
 
+/** A rollout's timer is this late only if no pipeline has run. */
+const OVERDUE_MS = 90 * SECOND;
+
 const SORTING: Why = { reason: "Planning", message: "The clusters are being sorted into stages." };
 
 function stagesIn({ now, upgrade, rollout, tally }: RolloutFacts): StageState[] {
   const specified = stagesOf(upgrade.resource.spec);
   const empty = specified.every(({ name }) => !tally.has(name));
   const unsettled = empty || isCatchingUp(upgrade, rollout) || endOf(upgrade, rollout) !== undefined;
+  const unwatched = now - (rollout.due ?? now) > OVERDUE_MS;
   const states: StageState[] = [];
   for (const stage of specified) {
     const record = rollout.stages.find(({ name }) => name === stage.name) ?? { name: stage.name };
     const turn = turnOf(upgrade, { ...rollout, stages: [...states.map((state) => state.record), record] }, stage.name);
-    states.push(assessStage({ stage, counts: tally.get(stage.name) ?? {}, record, turn, unsettled, now }));
+    states.push(assessStage({ stage, counts: tally.get(stage.name) ?? {}, record, turn, unsettled, unwatched, now }));
   }
   return states;
 }

@@ -49,12 +49,21 @@ export function lookedAtAgain(member: Member, now: number): Member {
   return woken(marked, now, member.standing === "failed" ? "rechecking" : "looking");
 }
 
+/** Or else each new rollout of a release that kills clusters would be allowed to kill as many again. */
+function lostToSameRelease({ standing, lostTo }: Member, { plans }: Rollout): boolean {
+  const failed = standing === "failed" || standing === "rechecking";
+  return failed && plans.some(({ name, version }) => name === lostTo?.plan && version === lostTo.version);
+}
+
 /** A slot, with its Lease, passes from one rollout to the next. */
 function joined({ now, rollout, cluster }: Enrolment, stage: string, old: Member | undefined): Member {
   const fresh: Member = {
     ...{ upgrade: rollout.upgrade, cluster: cluster.name, rollout: rollout.number, stage },
     ...{ standing: "waiting", since: now, look: rollout.look, replan: true },
   };
+  if (old && lostToSameRelease(old, rollout)) {
+    return woken({ ...fresh, why: old.why, lostTo: old.lostTo }, now, "rechecking");
+  }
   if (!old?.slot) return fresh;
   const { lease, unreachableSince, reachableSince } = old;
   const slot = { stage: old.slot.stage, pool: slotPool(rollout) };

@@ -1,10 +1,13 @@
 import type { Why } from "../../model/reasons.ts";
 import { isFinal, type Member } from "../../model/records/member.ts";
+import type { Rollout } from "../../model/records/rollout.ts";
 import { dropped, woken } from "./enrolment.ts";
 
+/** One that has failed counts as failed until it has been looked at, so that no other cluster starts in its place. */
 function reopened(member: Member, now: number): Member {
-  const closed = isFinal(member.standing) || member.standing === "rechecking";
-  return woken({ ...member, replan: true }, now, closed ? "looking" : member.standing);
+  const { standing } = member;
+  const next = standing === "failed" ? "rechecking" : isFinal(standing) ? "looking" : standing;
+  return woken({ ...member, replan: true }, now, next);
 }
 
 /** A retry also takes back a skip. */
@@ -25,11 +28,18 @@ export function retried(member: Member, node: string | undefined, now: number): 
 export function skipped(member: Member, node: string | undefined, by: string, now: number): Member {
   if (node !== undefined) {
     if (member.dropped) return member;
-    const marked = { ...member, skippedNodes: [...new Set([...(member.skippedNodes ?? []), node])] };
-    // Another failure in this cluster may stand, so it counts as failed until that is known.
-    return member.standing === "failed" ? woken({ ...marked, replan: true }, now, "rechecking") : reopened(marked, now);
+    return reopened({ ...member, skippedNodes: [...new Set([...(member.skippedNodes ?? []), node])] }, now);
   }
   const cause = member.standing === "failed" && member.why ? ` It had failed: ${member.why.message}` : "";
   const why: Why = { reason: "SkippedByUser", message: `Cluster ${member.cluster} was skipped by ${by}.${cause}` };
   return dropped(member, why, now);
+}
+
+/** Nobody watches the clusters of a rollout that has ended, so a soak starts over, and enrolling wakes them for it. */
+export function revived(rollout: Rollout, now: number): Rollout {
+  const stages = rollout.stages.map((stage) =>
+    stage.passedAt === undefined ? { ...stage, doneAt: undefined } : stage,
+  );
+  const running = { phase: "Running" as const, why: undefined, reportedFailure: undefined, since: now, due: now };
+  return { ...rollout, ...running, stages, enrolling: {} };
 }
