@@ -56,7 +56,12 @@ function withoutRollout(upgrade: UpgradeRecord, resolution: Resolution | undefin
   };
 }
 
-async function stageStatus(state: State, facts: RolloutFacts, stage: StageState): Promise<StageStatus> {
+async function stageStatus(
+  state: State,
+  facts: RolloutFacts,
+  stage: StageState,
+  ofRollout?: Why,
+): Promise<StageStatus> {
   const { upgrade, rollout } = facts;
   const { name, phase, counts, record, culprit: standing } = stage;
   const hollow = provedNothing(stage, stagesOf(upgrade.resource.spec).at(-1)?.name === name);
@@ -69,7 +74,11 @@ async function stageStatus(state: State, facts: RolloutFacts, stage: StageState)
   return {
     name,
     phase,
-    ...explained(why, record.passedAt ?? record.doneAt ?? member?.since, stage.checkAt ?? member?.due),
+    ...explained(
+      why ?? (phase === "Pending" ? ofRollout : undefined),
+      record.passedAt ?? record.doneAt ?? member?.since,
+      stage.checkAt ?? member?.due,
+    ),
     counts: phaseCounts([counts]),
     approvedBy: isApproved(rollout, name) ? record.approval?.by : undefined,
   };
@@ -112,6 +121,8 @@ export async function statusOf(state: State, upgrade: UpgradeRecord, summary: bo
   const settled = upgrade.deletedAt !== undefined || !isCatchingUp(upgrade, rollout);
   const finishing =
     hasEnded(phase) && busy > 0 ? [`Nodes in progress are still being seen through in ${count(busy, "cluster")}.`] : [];
+  // It would hold up late clusters and the next target.
+  const pause = hasEnded(phase) && upgrade.deletedAt === undefined ? pauseOf(upgrade) : undefined;
   const closing: Why = {
     reason: "InProgress",
     message: "The last cluster has ended, and the result is being recorded.",
@@ -128,10 +139,15 @@ export async function statusOf(state: State, upgrade: UpgradeRecord, summary: bo
     ended: hasEnded(phase) && busy === 0 && settled,
     inProgress: busy,
     targets: targetsIn(rollout),
-    stages: await Promise.all(assessment.stages.map((stage) => stageStatus(state, facts, stage))),
+    stages: await Promise.all(assessment.stages.map((stage) => stageStatus(state, facts, stage, why))),
     counts: phaseCounts([...facts.tally.values()]),
     deferred: assessment.deferred,
-    warnings: [...(resolution?.warnings ?? []), ...assessment.warnings, ...finishing],
+    warnings: [
+      ...(resolution?.warnings ?? []),
+      ...assessment.warnings,
+      ...finishing,
+      ...(pause ? [pause.message] : []),
+    ],
     ...(summary ? { clusters: [], truncated: facts.tally.size > 0 } : await clustersOf(state, facts)),
   };
 }

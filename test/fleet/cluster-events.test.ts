@@ -189,6 +189,15 @@ it("keeps a deleted cluster's slot until its node has ended, then forgets it", a
   await expect(api.explain({ cluster: "prod-1" })).rejects.toThrow("prod-1");
 });
 
+it("gets back the slot of a cluster that refuses its credential, once a new rollout leaves it out", async () => {
+  const { home, ended, store, untilPodRuns } = await useStores(["lab-1", "prod-1"]);
+  await home.apply(documents());
+  await untilPodRuns("lab-1");
+  store("lab-1").setAccess("unauthorized");
+  await home.apply(documents({ clusters: { matchLabels: { ring: "prod" } } }, { version: NEWER }));
+  expect(await ended(10 * MINUTE)).toMatchObject({ rollout: "fleet-2", phase: "Succeeded" });
+});
+
 it("counts the slots of a deleted Upgrade against its namesake", async () => {
   const { home, api, ended, all, untilPodRuns } = await useStores(numbered("prod", 3));
   await home.apply(documents());

@@ -43,6 +43,13 @@ describe("a stage", () => {
     expect(touched()).toEqual(["canary-1", "prod-1"]);
   });
 
+  it("says why it waits while the Upgrade selects no cluster", async () => {
+    const { home, status, untilReason } = await useStores([]);
+    await home.apply(documents({ stages: [CANARY, PROD] }));
+    await untilReason("NoClustersSelected");
+    expect((await status()).stages.map(({ reason }) => reason)).toEqual(["NoClustersSelected", "WaitingForStage"]);
+  });
+
   it("that fails leaves the next without a single write", async () => {
     const { home, world, ended, store, clusterStatus } = await useStores(["canary-1", "prod-1"]);
     store("canary-1").script(FAILS);

@@ -48,6 +48,14 @@ describe("pause", () => {
     expect(touched()).toEqual([]);
   });
 
+  it("shows in the status of a rollout that has ended", async () => {
+    const { home, api, ended, status } = await useStores(["prod-1"]);
+    await home.apply(documents());
+    await ended();
+    await api.pause(FLEET);
+    expect(await status()).toMatchObject({ phase: "Succeeded", warnings: [expect.stringContaining("was paused by")] });
+  });
+
   it("of everything covers a later Upgrade, and is lifted apart from an Upgrade's own", async () => {
     const { home, api, world, ended, touched } = await useStores(["prod-1"]);
     await api.pauseAll({});
@@ -193,11 +201,13 @@ describe("retry", () => {
     expect(touched()).toEqual(["prod-1", "prod-2"]);
   });
 
-  it("finishes a lost cluster that is back", async () => {
+  it("finishes a lost cluster only once it is back", async () => {
     const { home, api, ended, store } = await useStores(numbered("prod", 2));
     store("prod-1").script({ ...KILLS, times: 1 });
     await home.apply(documents());
     expect(await ended()).toMatchObject({ reason: "LostDuringUpgrade" });
+    expect((await api.retry(FLEET)).warnings.join()).toContain("stays Failed unless it answers: prod-1");
+    expect(await ended()).toMatchObject({ phase: "Failed", reason: "LostDuringUpgrade" });
     store("prod-1").setAccess("open");
     await api.retry(FLEET);
     expect(await ended()).toMatchObject({ counts: { Succeeded: 2 } });

@@ -108,7 +108,10 @@ export async function retry(call: Call, order: AimedOrder): Promise<Receipt> {
     members.length > 0
       ? `Rollout ${name} tries ${subjectOf(order, members)} again.`
       : `Upgrade ${order.upgrade} goes on.`;
-  return revive(call, order, ["Failed", "Aborted"], { type: "Retried", message });
+  const { warnings } = await revive(call, order, ["Failed", "Aborted"], { type: "Retried", message });
+  const lost = members.filter(({ lostTo }) => lostTo).map(({ cluster }) => cluster);
+  const stillLost = `A lost cluster stays Failed unless it answers: ${listOf(lost)}. To go on without one: fleetroll skip ${order.upgrade} CLUSTER`;
+  return { message, warnings: lost.length > 0 ? [stillLost, ...warnings] : warnings };
 }
 
 export async function skip(call: Call, order: AimedOrder): Promise<Receipt> {

@@ -75,7 +75,8 @@ export function whenUnreachable(situation: Silence, why: Why): Decision {
   const timeoutMs = verifyTimeoutMs(upgrade.resource.spec);
   const deadline = Math.max(...active.map((task) => lostAt(task, unreachableSince, timeoutMs)));
   // A credential that is refused can be renewed, but nobody will do that for what they have given up.
-  const givenUp = (member.dropped ?? cluster.deletedAt ?? upgrade.deletedAt) !== undefined;
+  const givenUp =
+    (member.dropped ?? cluster.deletedAt ?? upgrade.deletedAt) !== undefined || rollout.number < upgrade.newest;
   const mayBeLost = why.reason === "Unreachable" || givenUp;
   if (!mayBeLost || now < deadline) {
     const checkAt = earliest(lookAgain(now, unreachableSince, SECOND, 15 * SECOND), mayBeLost ? deadline : undefined);
