@@ -92,6 +92,12 @@ const KINDS: Record<string, Lister> = {
   }),
 };
 
+/** Events outlive what they are about, so a name counts as a slip only once it has matched none. */
+async function refuseUnknown(api: Api, { name, cluster }: Query): Promise<void> {
+  if (cluster !== undefined) await api.listClusters({ name: cluster });
+  if (name !== undefined) await api.listRollouts({ name, limit: 1 });
+}
+
 export async function get(given: string, name: string | undefined, options: GetOptions): Promise<number> {
   const kind = given.toLowerCase().replace(/s?$/, "s");
   const list = Object.hasOwn(KINDS, kind) ? KINDS[kind] : undefined;
@@ -102,9 +108,11 @@ export async function get(given: string, name: string | undefined, options: GetO
     );
   }
   const { selector, cluster, output } = options;
-  const { items, table } = await withSession(options, "existing-or-empty", ({ api }) =>
-    list(api, { name, selector, cluster }),
-  );
+  const { items, table } = await withSession(options, "existing-or-empty", async ({ api }) => {
+    const found = await list(api, { name, selector, cluster });
+    if (kind === "events" && found.items.length === 0) await refuseUnknown(api, { name, cluster });
+    return found;
+  });
   if (output) await printData({ items }, output);
   else if (items.length > 0) print(table.join("\n"));
   else say(`No ${kind} found.`);

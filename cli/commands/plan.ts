@@ -1,6 +1,7 @@
 import type { Api, Input } from "../../shared/model/api/operations.ts";
 import type { Preview } from "../../shared/model/api/views.ts";
 import type { Resource } from "../../shared/model/resource.ts";
+import { excusingUnmatched } from "../../shared/rules/preview/unmatched.ts";
 import { EXIT } from "../exit-codes.ts";
 import { readResources } from "../input/read-resources.ts";
 import { printData } from "../output/data.ts";
@@ -25,7 +26,7 @@ async function meansFleet(api: Api, options: PlanOptions, resources: Resource[])
   return items.some(({ status }) => !status.fromRun);
 }
 
-async function allPages(api: Api, input: Input<"preview">): Promise<Preview[]> {
+export async function allPages(api: Api, input: Input<"preview">): Promise<Preview[]> {
   const first = await api.preview(input);
   say(...first.notes);
   warn(...first.warnings);
@@ -34,7 +35,7 @@ async function allPages(api: Api, input: Input<"preview">): Promise<Preview[]> {
     for (const [index, { clusters }] of items.entries()) first.items[index]?.clusters.push(...clusters);
     after = next;
   }
-  return first.items;
+  return first.items.map((preview) => ({ ...preview, clusters: excusingUnmatched(preview.clusters) }));
 }
 
 /** Stage by stage, as they would go. */

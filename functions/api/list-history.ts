@@ -2,6 +2,7 @@ import type { EventItem, NodeItem, RolloutItem } from "../../shared/model/api/it
 import type { Output } from "../../shared/model/api/operations.ts";
 import { isoTime } from "../../shared/model/clock.ts";
 import { UserError } from "../../shared/model/errors.ts";
+import { isShortName, quoted } from "../../shared/model/names.ts";
 import { type ClusterRecord, labelsOf } from "../../shared/model/records/cluster-record.ts";
 import type { Event } from "../../shared/model/records/event.ts";
 import { type Rollout, rolloutName } from "../../shared/model/records/rollout.ts";
@@ -24,6 +25,7 @@ const CLUSTERS_PER_PAGE = 50;
 
 function placeIn(token: string | undefined): { owner: string; after?: string } {
   const [owner = "", ...rest] = (token ?? "").split("/");
+  if (token && !isShortName(owner)) throw new UserError(`${quoted(token)} is not the next of any page of this list.`);
   return { owner, after: rest.length > 0 ? rest.join("/") : undefined };
 }
 
@@ -48,7 +50,8 @@ export async function listRollouts(state: State, input: ListInput): Promise<Outp
   const cluster = input.cluster === undefined ? undefined : await clusterNamed(table, input.cluster);
   const { owner, after } = placeIn(input.after);
   const items: RolloutItem[] = [];
-  for (const upgrade of await table.all(UPGRADE, ranges.upgrades)) {
+  const upgrades = await table.all(UPGRADE, ranges.upgrades);
+  for (const upgrade of upgrades) {
     const { name: own, labels } = upgrade.resource.metadata;
     if (own < owner || !wanted(labels) || (name !== undefined && name !== own && !name.startsWith(`${own}-`))) continue;
     if (items.length >= limit) return { items, next: own };
@@ -61,8 +64,11 @@ export async function listRollouts(state: State, input: ListInput): Promise<Outp
     items.push(...(await Promise.all(shown.map((rollout) => rolloutItem(state, upgrade, rollout)))));
     if (next !== undefined) return { items, next: `${own}/${next}` };
   }
-  const unknown = name !== undefined && items.length === 0 && input.after === undefined;
-  if (unknown && !(await table.get(UPGRADE, keys.upgrade(name)))) throw notFound("rollout", name, []);
+  const filtered = input.selector !== undefined || cluster !== undefined || input.after !== undefined;
+  const unknown = name !== undefined && items.length === 0 && !filtered;
+  const known = upgrades.map(({ resource }) => resource.metadata.name);
+  if (unknown && !known.includes(name))
+    throw notFound("rollout or Upgrade", name, known, "To list them: fleetroll get rollouts");
   return { items };
 }
 

@@ -1,11 +1,16 @@
 import type { Input, Output } from "../../shared/model/api/operations.ts";
-import type { Blocker, ClusterPreview, Preview } from "../../shared/model/api/views.ts";
+import type { Preview } from "../../shared/model/api/views.ts";
 import type { Why } from "../../shared/model/reasons.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
+import { NO_STAGE } from "../../shared/model/records/member.ts";
+import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import type { Upgrade } from "../../shared/model/upgrade.ts";
 import type { Queue } from "../../shared/queue/queue.ts";
+import { excusingUnmatched } from "../../shared/rules/preview/unmatched.ts";
 import { noClustersSelected } from "../../shared/rules/rollout/assess.ts";
+import { stageOf } from "../../shared/rules/rollout/enrolment.ts";
 import { endOf, holdOf } from "../../shared/rules/rollout/stage-gate.ts";
+import { untilWritten } from "../../shared/state/batch.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, RESOLUTION } from "../../shared/state/kinds.ts";
 import { createTable, type RecordPage } from "../../shared/state/table.ts";
@@ -45,8 +50,13 @@ function onPaper(call: Call): Call {
 }
 
 async function resolved(call: Call, name: string): Promise<{ waiting?: Why; warnings: string[] }> {
-  await resolveChannel(call, { upgrade: name });
-  const { waiting, warnings = [] } = (await call.table.get(RESOLUTION, keys.resolution(name))) ?? {};
+  const { generation } = await upgradeNamed(call.table, name);
+  // The real pipeline may read the same channel at this moment, and no message here would bring a second try.
+  const { waiting, warnings } = await untilWritten(async () => {
+    await resolveChannel(call, { upgrade: name });
+    const resolution = await call.table.get(RESOLUTION, keys.resolution(name));
+    return resolution?.generation === generation ? resolution : undefined;
+  });
   return { waiting: waiting && { reason: waiting.reason, message: waiting.message }, warnings };
 }
 
@@ -71,15 +81,9 @@ async function resolveAsIfDue(
   };
 }
 
-/** A cluster in which no Plan selects a node stops a rollout only if all are like that. */
-function excusingUnmatched(clusters: ClusterPreview[]): ClusterPreview[] {
-  if (!clusters.some(({ nodes }) => nodes.length > 0)) return clusters;
-  const unmatched = ({ reason }: Blocker): boolean => reason === "NoNodesSelected";
-  return clusters.map((cluster) => ({
-    ...cluster,
-    blockers: cluster.blockers.filter((blocker) => !unmatched(blocker)),
-    warnings: [...cluster.warnings, ...cluster.blockers.filter(unmatched).map(({ message }) => message)],
-  }));
+async function stagesAnyCluster({ table }: Call, upgrade: UpgradeRecord): Promise<boolean> {
+  const fleet = await table.all(CLUSTER, ranges.clusters);
+  return fleet.some((cluster) => (stageOf(upgrade, upgrade.scope, cluster) ?? NO_STAGE) !== NO_STAGE);
 }
 
 async function previewOfUpgrade(
@@ -87,7 +91,6 @@ async function previewOfUpgrade(
   resource: Upgrade,
   run: Input<"apply">["run"],
   page: ClusterRecord[],
-  whole: boolean,
 ): Promise<Preview> {
   const { name } = resource.metadata;
   const { blockers, waits, warnings } = await resolveAsIfDue(call, resource, run);
@@ -99,7 +102,8 @@ async function previewOfUpgrade(
   const clusters = excusingUnmatched(found.filter((cluster) => cluster !== undefined));
   const hold = endOf(upgrade, rollout) ?? holdOf(upgrade, rollout);
   if (hold) (hold.reason === "Paused" ? waits : blockers).push(hold);
-  if (whole && !clusters.some(({ stage }) => stage !== undefined)) blockers.push(noClustersSelected(upgrade, rollout));
+  const staged = clusters.some(({ stage }) => stage !== undefined) || (await stagesAnyCluster(call, upgrade));
+  if (!staged) blockers.push(noClustersSelected(upgrade, rollout));
   return { upgrade: name, targets: targetsIn(rollout), blockers, waits, warnings, clusters };
 }
 
@@ -128,7 +132,7 @@ export async function preview(
     const { records, next } = await pageOfClusters(call, run.clusters, after);
     const items: Preview[] = [];
     for (const resource of resources.filter((each) => each.kind === "Upgrade")) {
-      items.push(await previewOfUpgrade(call, resource, run, records, after === undefined && next === undefined));
+      items.push(await previewOfUpgrade(call, resource, run, records));
     }
     return { items, next, notes: applied.notes, warnings: applied.warnings };
   } finally {

@@ -1,3 +1,4 @@
+import { checkWrites } from "./limits.ts";
 import type { Counters, Item, Key, Page, Query, Store, Write } from "./store.ts";
 
 function idOf({ partition, sort }: Key): string {
@@ -13,6 +14,7 @@ export function overlayStore(base: Store): Store {
   /** An entry without an item is a deletion. */
   const written = new Map<string, { key: Key; item?: Item }>();
   const added = new Map<string, Counters>();
+  const deleted = new Set<string>();
 
   async function get(key: Key): Promise<Item | undefined> {
     const below = written.has(idOf(key)) ? undefined : await base.get(key);
@@ -43,6 +45,8 @@ export function overlayStore(base: Store): Store {
       written.set(idOf(item.key), { key: item.key, item });
     } else if (write.type === "delete") {
       written.set(idOf(write.key), { key: write.key });
+      added.delete(idOf(write.key));
+      deleted.add(idOf(write.key));
     } else if (write.type === "add") {
       added.set(idOf(write.key), summed(added.get(idOf(write.key)) ?? {}, write.amounts));
     }
@@ -52,6 +56,7 @@ export function overlayStore(base: Store): Store {
     get,
     query,
     async transact(writes): Promise<boolean> {
+      checkWrites(writes);
       const conditions = writes.flatMap((write) =>
         write.type === "add" || write.expect === "any"
           ? []
@@ -66,12 +71,12 @@ export function overlayStore(base: Store): Store {
       return hold;
     },
     due: async () => ({ entries: [] }),
-    counters: async (key) => summed(await base.counters(key), added.get(idOf(key)) ?? {}),
+    counters: async (key) => summed(deleted.has(idOf(key)) ? {} : await base.counters(key), added.get(idOf(key)) ?? {}),
   };
 }
 
 function summed(counters: Counters, amounts: Counters): Counters {
-  const sums = { ...counters };
-  for (const [name, amount] of Object.entries(amounts)) sums[name] = (sums[name] ?? 0) + amount;
-  return sums;
+  const sums = new Map(Object.entries(counters));
+  for (const [name, amount] of Object.entries(amounts)) sums.set(name, (sums.get(name) ?? 0) + amount);
+  return Object.fromEntries(sums);
 }

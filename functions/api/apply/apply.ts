@@ -41,11 +41,21 @@ async function commit(call: Call, edits: Edit[]): Promise<boolean> {
     }
     await write(batch);
     bytes += GROWTH * Buffer.byteLength(JSON.stringify(resource));
-    if (result !== "created" && result !== "changed") continue;
-    const message = `${resource.kind} ${resource.metadata.name} was ${result}. ${event?.message ?? ""}`.trim();
+    const itself = result === "created" || result === "changed";
+    if (!itself && !event?.message) continue;
+    const message =
+      `${itself ? `${resource.kind} ${resource.metadata.name} was ${result}.` : ""} ${event?.message ?? ""}`.trim();
     recordEvent(batch, { ...event, type: "Applied", by: call.by, message });
   }
   return batch.commit();
+}
+
+/** Hundreds of Clusters do not push Plans that belong together into two transactions, with a rollout in between. */
+async function commitAll(call: Call, edits: Edit[]): Promise<boolean> {
+  const writes = edits.filter(({ write }) => write);
+  if (writes.length * WRITES_PER_EDIT <= MAX_WRITES) return commit(call, writes);
+  const clusters = writes.filter(({ resource }) => resource.kind === "Cluster");
+  return (await commit(call, clusters)) && commit(call, writes.slice(clusters.length));
 }
 
 /** Stores every resource, or none of them if one is invalid. */
@@ -57,7 +67,7 @@ export async function apply(call: Call, { resources, run, dryRun }: Input<"apply
     if (problems.length > 0) throw new InvalidResources(problems);
     const edits = await editsOf(call, bundle, run);
     attempts.push(edits);
-    return dryRun || (await commit(call, edits)) || undefined;
+    return dryRun || (await commitAll(call, edits)) || undefined;
   });
   // A later attempt takes what an earlier one has written for unchanged.
   const [edits = []] = attempts;
@@ -74,6 +84,6 @@ export async function apply(call: Call, { resources, run, dryRun }: Input<"apply
   return {
     items,
     notes,
-    warnings: [...edits.flatMap(({ warning }) => warning ?? []), ...warnings],
+    warnings: [...edits.flatMap((edit) => edit.warnings ?? []), ...warnings],
   };
 }

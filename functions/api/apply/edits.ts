@@ -28,7 +28,7 @@ export interface Edit {
   write?(batch: Batch): void | Promise<void>;
   /** Its place in the audit trail, and what to add to the entry. */
   event?: Partial<NewEvent>;
-  warning?: string;
+  warnings?: string[];
 }
 
 function resultOf(exists: boolean, same: boolean): Result {
@@ -43,13 +43,19 @@ export async function clusterEdit({ table, clock }: Call, resource: Cluster): Pr
   const after = { ...before, labels, annotations, spec: resource.spec };
   if (sameData(after, before)) return { resource, result: "unchanged" };
   const lost = Object.keys(before.labels).filter((key) => !Object.hasOwn(labels, key));
+  const dropped = (["timeZone", "windows", "freezes", "paused"] as const).filter(
+    (field) => resource.spec[field] === undefined && before.spec[field] && !sameData(before.spec[field], []),
+  );
+  const paused = resource.spec.paused ?? false;
+  const pauseNote = paused ? "It is paused." : "It is no longer paused.";
   return {
     resource,
     result: "changed",
     write: (batch) => batch.put(CLUSTER, { ...after, due: clock.now() }, before),
-    event: { cluster: name },
-    warning:
-      lost.length > 0 ? `Cluster ${name} loses the labels that its document leaves out: ${listOf(lost)}.` : undefined,
+    event: { cluster: name, message: paused === (before.spec.paused ?? false) ? undefined : pauseNote },
+    warnings: Object.entries({ labels: lost, settings: dropped }).flatMap(([what, names]) =>
+      names.length > 0 ? `Cluster ${name} loses the ${what} that its document leaves out: ${listOf(names, 4)}.` : [],
+    ),
   };
 }
 
@@ -81,6 +87,22 @@ function overrideNote({ spec: { override } }: Upgrade, before: Upgrade | undefin
   return { message: `It overrides ${listOf(lifted, 10) || "nothing"} until ${override.until}.`, note: override.reason };
 }
 
+/** So that an Upgrade's own history shows who set off its next rollout. */
+function plansNote(upgrade: string): Partial<NewEvent> {
+  return { upgrade, message: `The Plans of Upgrade ${upgrade}, or their Secrets, were changed.` };
+}
+
+function scopeWarnings(name: string, before: string[] | undefined, after: string[] | undefined): string[] {
+  if (after && !before) {
+    return [
+      `Upgrade ${name} is confined to ${listOf(after)} from now on. To give it all its clusters back, apply it again.`,
+    ];
+  }
+  return before && !after
+    ? [`Upgrade ${name} was confined to ${listOf(before)}, and now takes every cluster that it selects.`]
+    : [];
+}
+
 export async function upgradeEdit(
   call: Call,
   bundle: Bundle,
@@ -109,7 +131,7 @@ export async function upgradeEdit(
 
   const after = nextGeneration(given, inputs, clock.now());
   if (run) after.recheck = { generation: after.generation, at: after.appliedAt };
-  const narrowed = live && !live.scope ? after.scope : undefined;
+  const followsPlans = result === "unchanged" && inputs !== base.inputs;
   return {
     resource,
     result,
@@ -119,10 +141,8 @@ export async function upgradeEdit(
       if (settings) batch.requireUnchanged(SETTINGS, settings);
       else batch.requireAbsent(keys.settings());
     },
-    event: { upgrade: name, ...overrideNote(resource, live?.resource) },
-    warning:
-      narrowed &&
-      `Upgrade ${name} is confined to ${listOf(narrowed)} from now on. To give it all its clusters back, apply it again.`,
+    event: followsPlans ? plansNote(name) : { upgrade: name, ...overrideNote(resource, live?.resource) },
+    warnings: live && scopeWarnings(name, live.scope, after.scope),
   };
 }
 
@@ -131,5 +151,6 @@ export async function knockOnEdit({ clock }: Call, bundle: Bundle, before: Upgra
   const inputs = await inputsOf(before, bundle.library);
   if (inputs === before.inputs) return [];
   const after = nextGeneration(before, inputs, clock.now());
-  return [{ resource: before.resource, write: (batch) => putGeneration(batch, after, before) }];
+  const event = plansNote(before.resource.metadata.name);
+  return [{ resource: before.resource, event, write: (batch) => putGeneration(batch, after, before) }];
 }

@@ -6,7 +6,7 @@ import { NO_STAGE } from "../../../shared/model/records/member.ts";
 import { rolloutName } from "../../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { count, listOf } from "../../../shared/model/wording.ts";
-import { calendarAt } from "../../../shared/rules/calendar.ts";
+import { calendarAdvice } from "../../../shared/rules/calendar-advice.ts";
 import { adviceOn } from "../../../shared/rules/plan-advice.ts";
 import { stageOf } from "../../../shared/rules/rollout/enrolment.ts";
 import { pauseOf } from "../../../shared/rules/rollout/stage-gate.ts";
@@ -42,9 +42,13 @@ function aboutClusters(upgrade: UpgradeRecord, clusters: ClusterRecord[]): Outlo
     };
   }
   const sizes = (spec.stages ?? []).map(({ name }) => `${stages.filter((stage) => stage === name).length} in ${name}`);
+  const hollow = (spec.stages ?? []).slice(0, -1).filter(({ name }) => !stages.includes(name));
   return {
     notes: [`${subject} selects ${count(selected, "cluster")}${sizes.length > 0 ? `: ${sizes.join(", ")}` : ""}.`],
-    warnings: strays.length > 0 ? [`${subject} has no stage for ${listOf(strays)}, and upgrades no such cluster.`] : [],
+    warnings: [
+      ...(strays.length > 0 ? [`${subject} has no stage for ${listOf(strays)}, and upgrades no such cluster.`] : []),
+      ...hollow.map(({ name }) => `Stage ${name} of ${subject} has no cluster, so it holds back no later stage.`),
+    ],
   };
 }
 
@@ -52,7 +56,6 @@ function aboutTiming(upgrade: UpgradeRecord, now: number): Outlook {
   const { metadata, spec } = upgrade.resource;
   const subject = `Upgrade ${metadata.name}`;
   const tick = spec.schedule && nextTick(spec.schedule, now);
-  const calendar = calendarAt({ cluster: {}, upgrade: spec }, now);
   const pause = pauseOf(upgrade);
   return {
     notes: tick === undefined ? [] : [`${subject} starts rollouts only on its schedule, next at ${isoTime(tick)}.`],
@@ -60,7 +63,6 @@ function aboutTiming(upgrade: UpgradeRecord, now: number): Outlook {
       ...(spec.schedule && tick === undefined
         ? [`The schedule of ${subject} has no tick to come, so it starts nothing.`]
         : []),
-      ...(!calendar.open && calendar.reason === "WindowNeverOpens" ? [`${subject}: ${calendar.message}`] : []),
       ...(pause ? [pause.message] : []),
     ],
   };
@@ -70,17 +72,20 @@ async function aboutEdits(call: Call, upgrade: UpgradeRecord): Promise<Outlook> 
   const rollout = await newestRollout(call, upgrade);
   if (!rollout || !sameData(rollout.scope, upgrade.scope)) return { notes: [], warnings: [] };
   const notes: string[] = [];
+  let sameTarget = true;
   for (const running of rollout.plans.filter(({ name }) => upgrade.resource.spec.plans.includes(name))) {
     const revision = await currentRevision(storedLibrary(call.table), running.name);
     if (!revision || revision.digest === running.revision) continue;
+    const keepsHash = carriedOver(revision, running)?.hash === running.hash;
+    sameTarget &&= keepsHash;
     notes.push(
-      carriedOver(revision, running)?.hash === running.hash
+      keepsHash
         ? `Plan ${running.name} keeps its hash, so finished nodes will not run again. The edit applies to the nodes still to come, and to those that failed.`
         : `Plan ${running.name} has something new to install, which makes a new rollout of Upgrade ${rollout.upgrade}.`,
     );
   }
   const aborted = `Rollout ${rolloutName(rollout)} stays aborted until its target changes, or: fleetroll retry ${rollout.upgrade}`;
-  return { notes, warnings: rollout.phase === "Aborted" ? [aborted] : [] };
+  return { notes, warnings: rollout.phase === "Aborted" && sameTarget ? [aborted] : [] };
 }
 
 async function aboutParts({ table }: Call, { resource }: UpgradeRecord, given: Plan[]): Promise<Outlook> {
@@ -93,6 +98,14 @@ async function aboutParts({ table }: Call, { resource }: UpgradeRecord, given: P
       warnings.push(`Upgrade ${resource.metadata.name} uses the Secret ${name}, which is not stored. Apply it.`);
   }
   return { notes: [], warnings };
+}
+
+async function aboutCalendar(call: Call, upgrade: UpgradeRecord, clusters: ClusterRecord[]): Promise<Outlook> {
+  const library = storedLibrary(call.table);
+  const plans = await Promise.all(upgrade.resource.spec.plans.map((name) => library.plan(name)));
+  const selected = clusters.filter((cluster) => stageOf(upgrade, upgrade.scope, cluster) !== undefined);
+  const planWindows = plans.map((plan) => plan?.spec.window);
+  return { notes: [], warnings: calendarAdvice(upgrade.resource, planWindows, selected, call.clock.now()) };
 }
 
 /** `touched` names the Upgrades that were given, or whose Plans have changed. */
@@ -108,13 +121,18 @@ export async function outlookAfter(call: Call, bundle: Bundle, touched: string[]
       warnings: [],
     },
   ];
-  let fleet: ClusterRecord[] | undefined;
-  for (const upgrade of upgrades.filter(({ resource }) => touched.includes(resource.metadata.name))) {
+  const concerned = upgrades.filter(
+    ({ resource }) => bundle.clusters.length > 0 || touched.includes(resource.metadata.name),
+  );
+  const stored = concerned.length > 0 ? await table.all(CLUSTER, ranges.clusters) : [];
+  const fleet = stored.filter(({ deletedAt }) => deletedAt === undefined);
+  for (const upgrade of concerned) {
     const { name } = upgrade.resource.metadata;
+    parts.push(await aboutCalendar(call, upgrade, fleet));
+    if (!touched.includes(name)) continue;
     if (!bundle.upgrades.some(({ metadata }) => metadata.name === name)) {
       parts.push({ notes: [`Upgrade ${name} uses what has changed, and follows it.`], warnings: [] });
     } else if (!upgrade.scope) {
-      fleet ??= (await table.all(CLUSTER, ranges.clusters)).filter(({ deletedAt }) => deletedAt === undefined);
       parts.push(aboutClusters(upgrade, fleet));
     }
     parts.push(

@@ -2,7 +2,7 @@ import { digestOf, sameData } from "../../model/digest.ts";
 import { hasEnded } from "../../model/phases.ts";
 import type { Why } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
-import { plansDigest, type Rollout, rolloutName, type TargetPlan } from "../../model/records/rollout.ts";
+import { type Rollout, rolloutName, type TargetPlan } from "../../model/records/rollout.ts";
 import type { Channel, Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { targetsOf } from "../rollout/conclusion.ts";
 import { earliest } from "../timing.ts";
@@ -33,6 +33,8 @@ export interface Choice {
   /** Why no rollout reflects what was applied. */
   waiting?: Why;
   warnings: string[];
+  /** Why a tick that would have repeated the target did not. */
+  tickSkipped?: string;
   ticks?: Resolution["ticks"];
   checkAt?: number;
 }
@@ -47,9 +49,19 @@ function allOf(plans: (TargetPlan | undefined)[]): TargetPlan[] | undefined {
   return known.length === plans.length ? known : undefined;
 }
 
-function planMissing({ upgrade, missing }: TargetFacts): Choice {
+function answering({ answered, open }: Ticks): Ticks["answered"] {
+  return { ...answered, through: open ?? answered.through };
+}
+
+/** Ticks go by meanwhile, or else applying the Plan would start a rollout at any hour. */
+function planMissing({ upgrade, missing }: TargetFacts, ticks: Ticks | undefined): Choice {
   const message = `Upgrade ${upgrade.resource.metadata.name} names the Plan ${missing[0]}, which is not stored. Apply that Plan, or take it out of the Upgrade.`;
-  return { waiting: { reason: "PlanMissing", message }, warnings: [] };
+  return {
+    waiting: { reason: "PlanMissing", message },
+    warnings: [],
+    ticks: ticks && answering(ticks),
+    checkAt: ticks?.next,
+  };
 }
 
 interface Options {
@@ -61,7 +73,7 @@ interface Options {
   ticks?: Ticks;
 }
 
-type Move = Pick<Choice, "start"> & {
+type Move = Pick<Choice, "start" | "tickSkipped"> & {
   /** Why the offered target does not start. */
   why?: Why;
   /** The open tick is kept for later. */
@@ -73,7 +85,7 @@ function onSameTarget(facts: TargetFacts, running: Rollout, plans: TargetPlan[],
   if (!hasEnded(running.phase)) return { tickWaits: true };
   if (running.phase !== "Aborted") return { start: { plans, tick: ticks.open } };
   const message = `Rollout ${rolloutName(running)} was aborted, so ticks do not repeat it. To go on: fleetroll retry ${running.upgrade}`;
-  return { why: { reason: "Aborted", message } };
+  return { tickSkipped: message };
 }
 
 function moveOf(facts: TargetFacts, { running, keep, offered, obstacle, ticks }: Options): Move {
@@ -83,8 +95,8 @@ function moveOf(facts: TargetFacts, { running, keep, offered, obstacle, ticks }:
   const identity = identityOf(offered);
   if (running && identity === identityOf(running.plans)) return onSameTarget(facts, running, offered, ticks);
 
-  const onlyChannelMoved = running && keep && plansDigest({ plans: offered }) === plansDigest(running);
-  if (onlyChannelMoved && facts.resolution?.barred?.includes(identity)) {
+  // The Plans still lead to the running target, so only a channel has moved.
+  if (keep && facts.resolution?.barred?.includes(identity)) {
     const message = `A rollout of ${targetsOf({ plans: offered })} has failed or was aborted before, so a channel does not start it again. To allow it: fleetroll retry ${metadata.name}`;
     return { why: { reason: "RolloutFailed", message } };
   }
@@ -102,19 +114,20 @@ function awaitsAnswer({ upgrade, sources }: TargetFacts, running: Rollout): bool
 /** Whether the Plans, their channels and the schedule call for a new rollout. */
 export function chooseTarget(facts: TargetFacts): Choice {
   const { now, upgrade, rollout, sources } = facts;
-  if (facts.missing.length > 0) return { ...planMissing(facts), ticks: facts.resolution?.ticks };
+  const ticks = ticksOf(upgrade, facts.resolution, now);
+  if (facts.missing.length > 0) return planMissing(facts, ticks);
   const { spec } = upgrade.resource;
   const running = rollout && sameData(rollout.scope, upgrade.scope) ? rollout : undefined;
   const runningPlan = ({ revision }: Source): TargetPlan | undefined =>
     running?.plans.find(({ name }) => name === revision.plan.metadata.name);
-  const offers: Offer[] = sources.map((source) => offerOf(spec, source, runningPlan(source), now));
+  const offers: Offer[] = sources.map((source) => offerOf(spec, source, runningPlan(source)));
   const carried = allOf(sources.map((source) => carriedOver(source.revision, runningPlan(source))));
-  const keep = running && carried && identityOf(carried) === identityOf(running.plans) ? carried : undefined;
-  const obstacle = (offers.find(({ target }) => !target) ?? offers.find((offer) => offer.obstacle))?.obstacle;
-  const ticks = ticksOf(upgrade, facts.resolution, now);
-
   const offered = allOf(offers.map(({ target }) => target));
-  const { start, why, tickWaits } = moveOf(facts, { running, keep, offered, obstacle, ticks });
+  // A Plan that has moved to another channel leads to the same target if that channel gives the same version.
+  const keep = [carried, offered].find((plans) => running && plans && identityOf(plans) === identityOf(running.plans));
+  const obstacle = (offers.find(({ target }) => !target) ?? offers.find((offer) => offer.obstacle))?.obstacle;
+
+  const { start, why, tickWaits, tickSkipped } = moveOf(facts, { running, keep, offered, obstacle, ticks });
   const reflected = start !== undefined || (running && keep && !awaitsAnswer(facts, running));
   const waiting = reflected ? undefined : (why ?? obstacle);
   const notes = [...offers.flatMap((offer) => [offer.obstacle?.message, offer.warning]), why?.message];
@@ -123,12 +136,8 @@ export function chooseTarget(facts: TargetFacts): Choice {
     keep,
     waiting,
     warnings: [...new Set(notes.filter((note) => note !== undefined))].filter((note) => note !== waiting?.message),
-    ticks:
-      ticks && (ticks.open === undefined || tickWaits ? ticks.answered : { ...ticks.answered, through: ticks.open }),
-    checkAt: earliest(
-      ticks?.next,
-      ...offers.map(({ checkAt }) => checkAt),
-      ...sources.map(({ channel }) => channel && nextReadAt(spec, channel)),
-    ),
+    tickSkipped,
+    ticks: ticks && (tickWaits ? ticks.answered : answering(ticks)),
+    checkAt: earliest(ticks?.next, ...sources.map(({ channel }) => channel && nextReadAt(spec, channel))),
   };
 }

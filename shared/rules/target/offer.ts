@@ -19,7 +19,6 @@ export interface Offer {
   target?: TargetPlan;
   obstacle?: Why;
   warning?: string;
-  checkAt?: number;
 }
 
 /** A version beats a channel. */
@@ -32,11 +31,12 @@ export function shownChannel(url: string): string {
   return withoutLogin(url).replace(/[?#].*/s, "");
 }
 
-export function nextReadAt(spec: UpgradeSpec, { readAt, problem }: Channel): number {
+/** Also as its answer comes of age, so that a release which was withdrawn since the last poll is not rolled out. */
+export function nextReadAt(spec: UpgradeSpec, { readAt, problem, answer }: Channel): number {
   const poll = pollMs(spec);
-  return problem
-    ? lookAgain(readAt, problem.since, Math.min(poll, 2 * SECOND), Math.min(poll, 5 * MINUTE))
-    : readAt + poll;
+  if (problem) return lookAgain(readAt, problem.since, Math.min(poll, 2 * SECOND), Math.min(poll, 5 * MINUTE));
+  const ripeAt = (answer?.since ?? 0) + durationMs(spec.minReleaseAge);
+  return readAt < ripeAt ? Math.min(readAt + poll, ripeAt) : readAt + poll;
 }
 
 function targetAt({ plan, digest, secrets }: Revision, spelled: string): TargetPlan {
@@ -64,10 +64,10 @@ function excluded(plan: Plan, version: string): Why {
   };
 }
 
-function fromChannel(spec: UpgradeSpec, revision: Revision, channel: Channel, now: number, kept?: TargetPlan): Offer {
+function fromChannel(spec: UpgradeSpec, revision: Revision, channel: Channel, kept?: TargetPlan): Offer {
   const { plan } = revision;
   const subject = `Channel ${shownChannel(channel.url)}`;
-  const stay = (obstacle: Why, checkAt?: number): Offer => ({ target: kept, obstacle, checkAt });
+  const stay = (obstacle: Why): Offer => ({ target: kept, obstacle });
   if (channel.problem || !channel.answer) {
     return stay({ reason: "ChannelUnavailable", message: channel.problem?.message ?? `${subject} has not answered.` });
   }
@@ -83,19 +83,18 @@ function fromChannel(spec: UpgradeSpec, revision: Revision, channel: Channel, no
   }
   if (isExcluded(spec, version)) return stay(excluded(plan, version));
   const ripeAt = since + durationMs(spec.minReleaseAge);
-  if (now >= ripeAt) return { target: targetAt(revision, version) };
+  if (channel.readAt >= ripeAt) return { target: targetAt(revision, version) };
   const message = `${subject} has given ${version} since ${isoTime(since)}. By minReleaseAge it is rolled out from ${isoTime(ripeAt)}.`;
-  return stay({ reason: "ReleaseTooNew", message }, ripeAt);
+  return stay({ reason: "ReleaseTooNew", message });
 }
 
 export function offerOf(
   spec: UpgradeSpec,
   { revision, channel }: { revision: Revision; channel?: Channel },
   running: TargetPlan | undefined,
-  now: number,
 ): Offer {
   const kept = carriedOver(revision, running);
-  if (channel) return fromChannel(spec, revision, channel, now, kept);
+  if (channel) return fromChannel(spec, revision, channel, kept);
   const { plan } = revision;
   const { version = "" } = plan.spec;
   if (kept) return { target: kept };

@@ -2,7 +2,7 @@ import { formatDuration } from "../../model/duration.ts";
 import { hasEnded } from "../../model/phases.ts";
 import type { Why } from "../../model/reasons.ts";
 import type { NewEvent } from "../../model/records/event.ts";
-import { plansDigest, type Rollout, rolloutName } from "../../model/records/rollout.ts";
+import { plansDigest, type Rollout, rolloutName, type TargetPlan } from "../../model/records/rollout.ts";
 import type { Resolution } from "../../model/records/upgrade-record.ts";
 import { targetsOf } from "../rollout/conclusion.ts";
 import { earliest, inCaseLost, nextDue, STALL_MS } from "../timing.ts";
@@ -63,22 +63,25 @@ function carryOn({ now, upgrade }: TargetFacts, rollout: Rollout, { keep, waitin
   return { ...caughtUp, ...revived, look: rollout.look + 1 };
 }
 
+/** A target that starts again, by a tick or by a Plan that names it, is judged by its new rollout. */
+function barredAfter(barred: string[], former: Rollout | undefined, started: TargetPlan[]): string[] {
+  const stopped = former?.phase === "Failed" || former?.phase === "Aborted" ? [identityOf(former.plans)] : [];
+  return [...barred, ...stopped].filter((identity) => identity !== identityOf(started)).slice(-MOST_BARRED);
+}
+
 function resolutionAfter({ now, upgrade, resolution, rollout }: TargetFacts, choice: Choice): Resolution {
   const earlier = resolution?.waiting?.reason === choice.waiting?.reason ? resolution?.waiting : undefined;
   const waiting = choice.waiting && { ...choice.waiting, since: earlier?.since ?? now };
   const obstructed = waiting?.reason === "ChannelUnavailable" || waiting?.reason === "PlanMissing";
   const stallAt = waiting && obstructed ? waiting.since + STALL_MS : undefined;
   const stalled = stallAt !== undefined && now >= stallAt;
-  const stopped = choice.start && (rollout?.phase === "Failed" || rollout?.phase === "Aborted");
   return {
     upgrade: upgrade.resource.metadata.name,
     generation: upgrade.generation,
     waiting,
     stallReported: stalled || undefined,
     warnings: choice.warnings,
-    barred: stopped
-      ? [...(resolution?.barred ?? []), identityOf(rollout.plans)].slice(-MOST_BARRED)
-      : resolution?.barred,
+    barred: choice.start ? barredAfter(resolution?.barred ?? [], rollout, choice.start.plans) : resolution?.barred,
     ticks: choice.ticks,
     due: nextDue(resolution?.due, earliest(choice.checkAt, stalled ? undefined : stallAt), now),
   };
@@ -102,5 +105,7 @@ export function takeChoice(facts: TargetFacts, choice: Choice, id: string): Reso
   const rollouts = choice.start
     ? start(facts, choice.start, id)
     : { former: facts.rollout && carryOn(facts, facts.rollout, choice), events: [] };
-  return { ...rollouts, resolution, events: [...resolutionEvents(facts.resolution, resolution), ...rollouts.events] };
+  const events = [...resolutionEvents(facts.resolution, resolution), ...rollouts.events];
+  if (choice.tickSkipped) events.push({ type: "Warning", upgrade: resolution.upgrade, message: choice.tickSkipped });
+  return { ...rollouts, resolution, events };
 }
