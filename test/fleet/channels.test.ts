@@ -136,14 +136,17 @@ describe("minReleaseAge", () => {
 });
 
 describe("excludeVersions", () => {
-  it.each([NEXT, "v1.34.2-k3s1"])("passes over %s, and takes the release after it", async (excluded) => {
-    const { release, statusAfter, rollouts } = await following({ excludeVersions: [excluded] });
-    release(NEXT);
-    expect((await statusAfter(POLL)).warnings).toEqual([expect.stringContaining("excludeVersions")]);
-    release(LAST);
-    await statusAfter(POLL);
-    expect(await rollouts()).toEqual([`up-1 ${NEW} Succeeded`, `up-2 ${LAST} Succeeded`]);
-  });
+  it.each([NEXT, "v1.34.2-k3s1", "v1.34.2", "1.34.2"])(
+    "passes over %s, and takes the release after it",
+    async (excluded) => {
+      const { release, statusAfter, rollouts } = await following({ excludeVersions: [excluded] });
+      release(NEXT);
+      expect((await statusAfter(POLL)).warnings).toEqual([expect.stringContaining("excludeVersions")]);
+      release(LAST);
+      await statusAfter(POLL);
+      expect(await rollouts()).toEqual([`up-1 ${NEW} Succeeded`, `up-2 ${LAST} Succeeded`]);
+    },
+  );
 
   it("holds back a version that a Plan names", async () => {
     const { home, statusAfter } = await fleetScene();
