@@ -1,6 +1,6 @@
 import { parseJson } from "../shared/kube/http/read-body.ts";
 import { type Api, type Input, type Operation, type Output, SCHEMAS } from "../shared/model/api/operations.ts";
-import { errorReplySchema, pathFieldsOf, ROUTES, type Route } from "../shared/model/api/routes.ts";
+import { errorReplySchema, NO_SUCH_ROUTE, pathFieldsOf, ROUTES, type Route } from "../shared/model/api/routes.ts";
 import { MINUTE, SECOND } from "../shared/model/clock.ts";
 import { refuseLocalOnly } from "../shared/model/credential.ts";
 import { InvalidResources, UserError } from "../shared/model/errors.ts";
@@ -38,6 +38,11 @@ function errorIn({ status, body }: WebAnswer, server: string): UserError {
     );
   const { code, message, problems } = error;
   if (problems) return new InvalidResources(problems);
+  // Not "not-found", which callers take to be about a resource.
+  if (message === NO_SUCH_ROUTE)
+    return new UserError(
+      `${server} has no such route. Check --server, which takes no /v1, and that both have one version.`,
+    );
   if (code === "unauthorized" || code === "forbidden")
     return new UserError(`${server}: ${message} Check FLEETROLL_TOKEN.`);
   return code === "internal" ? new UserError(`${server}: ${message}`, "unavailable") : new UserError(message, code);

@@ -1,6 +1,7 @@
 import { hostname, userInfo } from "node:os";
 import { apiFor } from "../functions/api/api.ts";
 import type { Api } from "../shared/model/api/operations.ts";
+import { withParsedInput } from "../shared/model/api/parse-input.ts";
 import { UserError } from "../shared/model/errors.ts";
 import { type Home, type HomeMode, homePath, openHome } from "./home/home.ts";
 import { lockHolder } from "./home/lock.ts";
@@ -47,7 +48,7 @@ export async function withSession<T>(
   const home = await openHome(homePath(where.home, process.env), mode);
   const context = contextOf(home, REAL_WORLD);
   try {
-    return await work({ api: apiFor(context, localUser()), home });
+    return await work({ api: withParsedInput(apiFor(context, localUser())), home });
   } finally {
     context.links.close();
     await home.close();
@@ -56,6 +57,10 @@ export async function withSession<T>(
 
 export const NOTHING_RUNS =
   "Nothing is working on this home, so nothing moves until you start fleetroll run or fleetroll serve.";
+
+export function keptByServe(upgrade: string): string {
+  return `Upgrade ${upgrade} came from fleetroll run, and serve goes on following its channels and schedule. To end that: fleetroll delete upgrade ${upgrade}`;
+}
 
 /** No process runs this home's handlers. */
 export function isIdle({ home }: Session): boolean {

@@ -1,11 +1,8 @@
-import { hostOf, isLoopback } from "../../shared/kube/http/choose-proxy.ts";
-import { serviceAccountCredential } from "../../shared/kube/service-account.ts";
+import { loopbackHint } from "../../shared/kube/http/explain-failure.ts";
 import type { ClusterItem } from "../../shared/model/api/items.ts";
-import type { Api, Output } from "../../shared/model/api/operations.ts";
-import { systemClock } from "../../shared/model/clock.ts";
+import type { Output } from "../../shared/model/api/operations.ts";
 import { ClusterError, UserError } from "../../shared/model/errors.ts";
 import { inParallel } from "../../shared/model/in-parallel.ts";
-import type { Labels } from "../../shared/model/labels.ts";
 import { count } from "../../shared/model/wording.ts";
 import { EXIT } from "../exit-codes.ts";
 import { loadContexts } from "../kubeconfig/load-contexts.ts";
@@ -13,6 +10,7 @@ import { printData } from "../output/data.ts";
 import { print, say, warn } from "../output/messages.ts";
 import type { Format } from "../output/statuses.ts";
 import { type Whereabouts, withSession } from "../session.ts";
+import { accountImporter, type Importer } from "./import-account.ts";
 import { type Candidate, candidatesFrom, labelsFrom } from "./import-flags.ts";
 import { namespacesOf } from "./manifest.ts";
 import type { ClusterFlags } from "./named-clusters.ts";
@@ -27,31 +25,12 @@ export interface ImportOptions extends Whereabouts, ClusterFlags {
   output?: Format;
 }
 
-interface Terms {
-  labels: Labels;
-  namespaces: string[];
-  serviceAccount?: boolean;
-}
-
-async function importOne(
-  api: Api,
-  { name, credential: given }: Candidate,
-  terms: Terms,
-): Promise<Output<"importCluster">> {
-  const { labels, namespaces } = terms;
-  if (!terms.serviceAccount) return api.importCluster({ name, credential: given, labels, namespaces });
-  const credential = await serviceAccountCredential(given, namespaces, { clock: systemClock });
-  return api.importCluster({ name, credential, labels, namespaces }).catch((error: unknown) => {
-    if (!(error instanceof UserError)) throw error;
-    throw new UserError(`${error.message} (The account kube-system/fleetroll is in that cluster now.)`, error.code);
-  });
-}
-
 function failureOf(error: unknown, { file, context, credential }: Candidate): string {
   if (!(error instanceof UserError || error instanceof ClusterError)) throw error;
   const silent = error instanceof UserError ? error.code === "unavailable" : error.reason === "Unreachable";
-  const local = silent && isLoopback(hostOf(new URL(credential.server)));
-  return `${file} (context ${context}): ${error.message}${local ? " To reach it at another address: --api-server URL" : ""}`;
+  const hint = silent ? loopbackHint(credential.server) : "";
+  const cure = hint && `${error.message.includes(hint) ? "" : hint} Or give that address with --api-server URL.`;
+  return `${file} (context ${context}): ${error.message}${cure}`;
 }
 
 function summaryOf({ result, cluster: { metadata, status } }: Output<"importCluster">): string {
@@ -61,7 +40,7 @@ function summaryOf({ result, cluster: { metadata, status } }: Output<"importClus
 
 export async function importClusters(name: string | undefined, options: ImportOptions): Promise<number> {
   const { kubeconfig, context, allContexts = false, serviceAccount, output } = options;
-  const terms = { labels: labelsFrom(options.label), namespaces: namespacesOf(options.namespace), serviceAccount };
+  const terms = { labels: labelsFrom(options.label), namespaces: namespacesOf(options.namespace) };
   const { contexts, problems } = await loadContexts({ kubeconfig, contexts: context, allContexts, env: process.env });
   const candidates = candidatesFrom(contexts, name, options.apiServer);
   const total = candidates.length + problems.length;
@@ -77,14 +56,14 @@ export async function importClusters(name: string | undefined, options: ImportOp
   await withSession(options, "create", async ({ api }) => {
     // A pipeline that cannot be reached, or that refuses the token, is one error and not one for each cluster.
     await api.listTokens({ limit: 1 });
+    const importOne: Importer = serviceAccount ? await accountImporter(api) : api.importCluster;
     await inParallel(candidates, AT_ONCE, async (candidate) => {
-      const imported = await importOne(api, candidate, terms).catch((error: unknown) =>
-        failed(failureOf(error, candidate)),
-      );
+      const input = { name: candidate.name, credential: candidate.credential, ...terms };
+      const imported = await importOne(input).catch((error: unknown) => failed(failureOf(error, candidate)));
       if (!imported) return;
       items.push(imported.cluster);
       (output || total > 1 ? say : print)(`${counter()}${summaryOf(imported)}`);
-      warn(...imported.warnings.map((warning) => `${candidate.name}: ${warning}`));
+      warn(...imported.warnings.map((warning) => (total > 1 ? `${candidate.name}: ${warning}` : warning)));
     });
   });
   items.sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));

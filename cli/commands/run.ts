@@ -1,6 +1,6 @@
 import type { Api, ImportInput } from "../../shared/model/api/operations.ts";
-import { chunksOf } from "../../shared/model/chunks.ts";
 import { UserError } from "../../shared/model/errors.ts";
+import { inParallel } from "../../shared/model/in-parallel.ts";
 import type { Message } from "../../shared/model/messages.ts";
 import type { Resource } from "../../shared/model/resource.ts";
 import { EXIT } from "../exit-codes.ts";
@@ -11,7 +11,7 @@ import { howToResume, leftMidStep, stoppedText } from "../output/resume-text.ts"
 import { type Format, printStatuses } from "../output/statuses.ts";
 import { REAL_WORLD } from "../runner/pipeline.ts";
 import { takeTurn } from "../runner/take-turn.ts";
-import { type Session, type Whereabouts, withSession } from "../session.ts";
+import { keptByServe, type Session, type Whereabouts, withSession } from "../session.ts";
 import { exitCodeOf, type Followed, Follower } from "../watch/follow.ts";
 import { type Work, workHere } from "../watch/work-here.ts";
 import { deadlineOf } from "./deadline.ts";
@@ -51,12 +51,11 @@ async function importAndApply(
   // Nothing is imported for files that cannot be applied.
   await located(input, api.apply({ resources: resources.filter(({ kind }) => kind !== "Cluster"), dryRun: true }));
   const names: string[] = [];
-  for (const chunk of chunksOf(clusters ?? [], IMPORTS_AT_ONCE)) {
-    for (const { cluster, warnings } of await Promise.all(chunk.map(api.importCluster))) {
-      names.push(cluster.metadata.name);
-      warn(...warnings);
-    }
-  }
+  await inParallel([...(clusters ?? []).entries()], IMPORTS_AT_ONCE, async ([index, given]) => {
+    const { cluster, warnings } = await api.importCluster(given);
+    names[index] = cluster.metadata.name;
+    warn(...warnings);
+  });
   const scope = clusters && names;
   const abandoned = scope ? await abandonedBy(api, upgradesIn(resources), scope) : [];
   const { notes, warnings } = await located(input, api.apply({ resources, run: { clusters: scope } }));
@@ -103,6 +102,7 @@ async function runIn(
   }
   await printStatuses(followed.statuses, format);
   if (followed.how !== "ended") say(...howToResume(followed.how, followed.statuses, work !== undefined));
+  if (!work) warn(...upgrades.map(keptByServe));
   return exitCodeOf(followed);
 }
 

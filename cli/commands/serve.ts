@@ -1,9 +1,11 @@
+import { liveUpgrades } from "../../functions/api/lookup.ts";
 import { setRetention } from "../../functions/sweep/prune.ts";
 import { hostOf, isLoopback } from "../../shared/kube/http/choose-proxy.ts";
 import { parseDuration } from "../../shared/model/duration.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { quoted } from "../../shared/model/names.ts";
 import { VERSION } from "../../shared/model/product.ts";
+import { createTable } from "../../shared/state/table.ts";
 import { EXIT } from "../exit-codes.ts";
 import { type Home, homePath, openHome } from "../home/home.ts";
 import { type HomeLock, lockHolder, tryLock } from "../home/lock.ts";
@@ -12,7 +14,7 @@ import { adminTokenOf } from "../serve/admin-token.ts";
 import { type Endpoint, endpointOf, type ListenOptions } from "../serve/listener.ts";
 import { log } from "../serve/log.ts";
 import { startService } from "../serve/service.ts";
-import type { Whereabouts } from "../session.ts";
+import { keptByServe, type Whereabouts } from "../session.ts";
 
 export interface ServeOptions extends Whereabouts, ListenOptions {
   retention?: string;
@@ -35,6 +37,12 @@ function lockOf({ path }: Home): HomeLock {
   );
 }
 
+async function warnOfRuns({ store }: Home): Promise<void> {
+  for (const { resource, scope } of await liveUpgrades(createTable(store))) {
+    if (scope) log("warn", keptByServe(resource.metadata.name), { upgrade: resource.metadata.name });
+  }
+}
+
 async function serveUntilStopped(home: Home, endpoint: Endpoint, retentionMs: number | undefined): Promise<void> {
   const stopping = new Promise<string>((resolve) => process.once("SIGTERM", resolve).once("SIGINT", resolve));
   const { token, source } = adminTokenOf(home.path, process.env);
@@ -48,6 +56,7 @@ async function serveUntilStopped(home: Home, endpoint: Endpoint, retentionMs: nu
       "Tokens and kubeconfigs reach this address unencrypted. Give --tls-cert and --tls-key, or put TLS in front of it.",
     );
   }
+  await warnOfRuns(home);
   log("info", "Stopping", { signal: await stopping });
   await service.stop();
   log("info", "Stopped");

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { newToken } from "../../functions/api/tokens.ts";
+import { isCreatedToken, newToken } from "../../functions/api/tokens.ts";
 import { messageOf, UserError } from "../../shared/model/errors.ts";
 import { replaceFile } from "../home/private-files.ts";
 
@@ -8,6 +8,12 @@ const FILE = "admin-token";
 
 function checked(text: string, source: string): string {
   const token = text.trim();
+  // A shell that was set up for --server must not turn a viewer's token into an admin's that cannot be revoked.
+  if (isCreatedToken(token)) {
+    throw new UserError(
+      `${source} holds a token from fleetroll token create, which serve would make an admin's. Remove it to have one made.`,
+    );
+  }
   if (/^[!-~]+$/.test(token)) return token;
   throw new UserError(`${source} must hold one token, with no space in it. Mend it, or remove it to have one made.`);
 }

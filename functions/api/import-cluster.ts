@@ -4,6 +4,7 @@ import { expiryOf } from "../../shared/model/credential-expiry.ts";
 import { digestOf, sameData } from "../../shared/model/digest.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
+import { refuseMixUp } from "../../shared/model/mix-up.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { expiryWarning, nextLookAt } from "../../shared/rules/cluster/upkeep.ts";
 import { Batch, untilWritten } from "../../shared/state/batch.ts";
@@ -29,20 +30,6 @@ async function nameForRun(table: Table, suggested: string, server: string, uid: 
   return suffixed([server, uid]);
 }
 
-async function refuseMixUp(table: Table, name: string, before: ClusterRecord | undefined, uid: string): Promise<void> {
-  const known = await table.get(IDENTITY, keys.identity(uid));
-  if (known && known.cluster !== name) {
-    const cure = `To renew its credential, import it as ${known.cluster}.`;
-    throw new UserError(
-      `This cluster is imported already, as ${known.cluster} (its kube-system has the same UID). ${cure}`,
-      "conflict",
-    );
-  }
-  if (before?.uid === undefined || before.uid === uid) return;
-  const cure = `Choose another name, or first: fleetroll delete cluster ${name}`;
-  throw new UserError(`The name ${name} belongs to a different cluster, at ${before.server}. ${cure}`, "conflict");
-}
-
 async function holdsCredential({ table, vault }: Call, name: string, credential: Credential): Promise<boolean> {
   const stored = await table.get(CREDENTIAL, keys.credential(name));
   return stored !== undefined && sameData(await openCredential(vault, stored), credential);
@@ -58,7 +45,8 @@ async function store(
   const [now, server] = [clock.now(), publicServer(credential)];
   const name = forRun ? await nameForRun(table, input.name, server, uid) : input.name;
   const before = await table.get(CLUSTER, keys.cluster(name));
-  if (uid !== undefined) await refuseMixUp(table, name, before, uid);
+  const identity = uid === undefined ? undefined : await table.get(IDENTITY, keys.identity(uid));
+  if (uid !== undefined) refuseMixUp({ name, uid }, identity?.cluster, before);
   const live = before?.deletedAt === undefined ? before : undefined;
   // A credential that has not been seen to work does not replace one that `import` has checked.
   const keeps = live && ((problem && !live.fromRun) || (await holdsCredential(call, name, credential)));
@@ -89,8 +77,7 @@ async function store(
   const batch = new Batch(call);
   batch.put(CLUSTER, cluster, before);
   if (!keeps) batch.overwrite(CREDENTIAL, await sealCredential(vault, name, credential));
-  if (uid !== undefined && !(await table.get(IDENTITY, keys.identity(uid))))
-    batch.put(IDENTITY, { uid, cluster: name }, undefined);
+  if (uid !== undefined && !identity) batch.put(IDENTITY, { uid, cluster: name }, undefined);
   if (result !== "unchanged") {
     recordEvent(batch, {
       type: "Imported",
@@ -114,7 +101,8 @@ async function store(
 /** Adds a cluster, or renews its credential. The only way that credentials come in. */
 export async function importCluster(call: Call, input: ImportInput): Promise<Output<"importCluster">> {
   const seen = await probe(call, input);
-  if (seen.problem && !input.forRun) throw new UserError(seen.problem.message, "unavailable");
+  if (seen.problem && !input.forRun)
+    throw new UserError(seen.problem.message, seen.problem.reason === "Unreachable" ? "unavailable" : "invalid");
   const imported = await untilWritten(() => store(call, input, seen));
   await enrolEverywhere(call, imported.cluster.metadata.name);
   return { ...imported, warnings: [...(seen.warnings ?? []), ...imported.warnings] };

@@ -26,6 +26,12 @@ export function newToken(name: string): string {
   return `fleetroll_${name}_${randomBytes(32).toString("hex")}`;
 }
 
+/** `token create` made it, here or in another pipeline. */
+export function isCreatedToken(token: string): boolean {
+  const [, name] = /^fleetroll_([^_]+)_[0-9a-f]{64}$/.exec(token) ?? [];
+  return name !== undefined && name !== FIRST_ADMIN;
+}
+
 function hashOf(token: string): string {
   return createHash("sha256").update(token).digest("hex");
 }

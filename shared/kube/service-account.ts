@@ -2,18 +2,21 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { DAY, SECOND } from "../model/clock.ts";
 import type { Credential } from "../model/credential.ts";
-import { UserError } from "../model/errors.ts";
+import { ClusterError, UserError } from "../model/errors.ts";
 import { CONTROLLER_NAME, MANAGED_BY_LABEL } from "../model/labels.ts";
 import { ACCOUNT, ACCOUNT_TOKEN, accountObjects, type KubeObject } from "../recipes/rbac.ts";
+import { wantedPermissions } from "../rules/missing-permissions.ts";
 import { ApiClient, type ClientOptions } from "./api-client.ts";
 import { type ApiPath, pathOf } from "./api-paths.ts";
 import { parseReply } from "./api-reply.ts";
 import { getObject } from "./fetch-objects.ts";
+import { readPermissions } from "./reads/permissions.ts";
+import { readIdentity } from "./reads/readers.ts";
 import { anyObjectSchema } from "./views/metadata.ts";
 import { secretSchema } from "./views/secret.ts";
 
-const TOKEN_TRIES = 25;
-const TOKEN_PAUSE_MS = 200;
+const TRIES = 25;
+const PAUSE_MS = 200;
 const REQUESTED_TOKEN_MS = 365 * DAY;
 
 const tokenRequestSchema = z.object({ status: z.object({ token: z.string() }) });
@@ -44,10 +47,10 @@ async function put(api: ApiClient, object: KubeObject, exists: boolean): Promise
 
 /** The controller manager fills the Secret with a token that does not expire. Where it does not, one is asked for. */
 async function tokenOf(api: ApiClient): Promise<string> {
-  for (let tries = 0; tries < TOKEN_TRIES; tries++) {
+  for (let tries = 0; tries < TRIES; tries++) {
     const token = (await getObject(api, pathOf("secrets", ACCOUNT_TOKEN), secretSchema))?.data.token;
     if (token) return Buffer.from(token, "base64").toString();
-    await sleep(TOKEN_PAUSE_MS);
+    await sleep(PAUSE_MS);
   }
   const body = {
     apiVersion: "authentication.k8s.io/v1",
@@ -58,19 +61,42 @@ async function tokenOf(api: ApiClient): Promise<string> {
   return parseReply(reply, tokenRequestSchema).status.token;
 }
 
-/** Makes fleetroll's own account, or brings it up to date, and gives a credential that has nothing of the admin's. */
+/** RBAC answers from a cache, which takes a moment to follow. What is still missing after that, the import names. */
+async function untilGranted(credential: Credential, namespaces: string[], options: ClientOptions): Promise<void> {
+  const api = new ApiClient(credential, options);
+  try {
+    for (let tries = 0; tries < TRIES; tries++) {
+      if ((await readPermissions(api, wantedPermissions(namespaces))).every(Boolean)) return;
+      await sleep(PAUSE_MS);
+    }
+  } finally {
+    api.close();
+  }
+}
+
+/**
+ * Makes fleetroll's own account, or brings it up to date, and gives a credential that has nothing of the admin's.
+ * `vet` is told the cluster's UID before anything is written, and may throw.
+ */
 export async function serviceAccountCredential(
   admin: Credential,
   namespaces: string[],
+  vet: (uid: string) => void,
   options: ClientOptions,
 ): Promise<Credential> {
   const api = new ApiClient(admin, options);
   try {
+    vet((await readIdentity(api)).uid);
     const objects = accountObjects(namespaces);
     const existing = await Promise.all(objects.map((object) => isThere(api, object)));
     for (const [index, object] of objects.entries()) await put(api, object, existing[index] === true);
     const { server, certificateAuthority, tlsServerName, insecure, proxyUrl } = admin;
-    return { server, certificateAuthority, tlsServerName, insecure, proxyUrl, token: await tokenOf(api) };
+    const credential = { server, certificateAuthority, tlsServerName, insecure, proxyUrl, token: await tokenOf(api) };
+    await untilGranted(credential, namespaces, options);
+    return credential;
+  } catch (error) {
+    if (!(error instanceof ClusterError) || error.reason !== "Forbidden") throw error;
+    throw new UserError(`--service-account needs an administrator's kubeconfig. ${error.message}`);
   } finally {
     api.close();
   }

@@ -64,6 +64,19 @@ export function linkContract() {
       expect(await link.read({ kind: "rivalPlans", names: ["agent-plan"] })).toEqual([]);
     });
 
+    it("says which of some permissions its credential has, in the order asked", async ({ world, read }) => {
+      const wanted = [
+        { verb: "patch", group: "", resource: "nodes" },
+        { verb: "list", group: "", resource: "nodes" },
+        { verb: "get", group: "", resource: "pods/log", namespace: "default" },
+        { verb: "get", group: "", resource: "nodes", name: "w1" },
+      ];
+      expect(await read({ kind: "permissions", wanted })).toEqual([true, true, true, true]);
+      const reader = await world.connectAsNodeReader();
+      expect(await reader.read({ kind: "permissions", wanted })).toEqual([false, true, false, true]);
+      expect(await reader.read({ kind: "permissions", wanted: [] })).toEqual([]);
+    });
+
     it("gives answers that a caller may keep, which later changes leave alone", async ({ link, node, patchNode }) => {
       link.watch(() => {});
       const before = await node();

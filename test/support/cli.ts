@@ -67,6 +67,12 @@ export class CliProcess {
     return this.ended;
   }
 
+  /** SIGTERM. */
+  terminate(): Promise<CliResult> {
+    this.#child.kill("SIGTERM");
+    return this.ended;
+  }
+
   /** `kill -9`. */
   async kill(): Promise<CliResult> {
     await kill(this.#child);

@@ -10,7 +10,7 @@ import { Informer } from "./kube/informer.ts";
 import { writeKubeconfig } from "./kube/kubeconfig.ts";
 import { isReady, type Kubelet, startKubelet } from "./kube/kubelet.ts";
 import { type Informers, Recorder } from "./kube/recorder.ts";
-import { PRODUCT_USER, startServers } from "./kube/servers.ts";
+import { PRODUCT_USER, type ServerOptions, startServers } from "./kube/servers.ts";
 import { prepareSweep } from "./kube/sweep.ts";
 import { Workloads } from "./kube/workloads.ts";
 
@@ -85,8 +85,8 @@ async function grant(api: Api, user: string, rules: V1PolicyRule[]): Promise<voi
 }
 
 /** Tests use `useControlPlane` of fixtures.ts, which also resets and stops it. */
-export async function startControlPlane(name = "edge-1"): Promise<ControlPlane> {
-  const { api, authority, ...servers } = await startServers();
+export async function startControlPlane(name = "edge-1", options?: ServerOptions): Promise<ControlPlane> {
+  const { api, authority, ...servers } = await startServers(options);
   const faults: unknown[] = [];
   const onFault = (error: unknown): void => void faults.push(error);
   const informers: Informers = {

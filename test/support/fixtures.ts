@@ -3,13 +3,14 @@ import { afterAll, beforeEach, onTestFailed, onTestFinished } from "vitest";
 import { type ChannelServer, startChannelServer } from "./channel-server.ts";
 import { Cli } from "./cli.ts";
 import { type ControlPlane, startControlPlane } from "./control-plane.ts";
+import type { ServerOptions } from "./kube/servers.ts";
 
 export { OLD_VERSION, pathOf, writeKubeconfig } from "./control-plane.ts";
 export { eventually } from "./eventually.ts";
 
 /** Await it at the top of a file. That file's tests share the control plane, and each finds it empty. */
-export async function useControlPlane(name?: string): Promise<ControlPlane> {
-  const cluster = await startControlPlane(name);
+export async function useControlPlane(name?: string, options?: ServerOptions): Promise<ControlPlane> {
+  const cluster = await startControlPlane(name, options);
   // Registered first, this runs after the test's own clean-up, so nothing is still writing to the cluster.
   beforeEach(() => onTestFinished(() => cluster.reset(), 120_000));
   afterAll(() => cluster.stop());

@@ -1,10 +1,8 @@
 import type { Hono, Context as HttpContext } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import type { Api, ImportInput, Operation } from "../../../shared/model/api/operations.ts";
-import { type ErrorReply, OPERATION_NAMES, ROUTES } from "../../../shared/model/api/routes.ts";
+import { type ErrorReply, NO_SUCH_ROUTE, OPERATION_NAMES, ROUTES } from "../../../shared/model/api/routes.ts";
 import { refuseLocalOnly } from "../../../shared/model/credential.ts";
 import { InvalidResources, UserError } from "../../../shared/model/errors.ts";
-import { formatLimit, MAX_REQUEST_BYTES } from "../../../shared/model/limits.ts";
 import { ROLES } from "../../../shared/model/records/token.ts";
 import type { Context } from "../../context.ts";
 import { apiFor } from "../api.ts";
@@ -34,6 +32,7 @@ const STATUSES = {
 
 export function refuse(exchange: Exchange, error: ErrorReply["error"]): Response {
   if (error.code === "unauthorized") exchange.header("WWW-Authenticate", "Bearer");
+  if (error.code === "too-large") exchange.header("Connection", "close");
   return exchange.json({ error }, STATUSES[error.code]);
 }
 
@@ -55,7 +54,6 @@ function guarded(api: Api): Api {
 
 function addRoute<O extends Operation>(app: Hono<HttpEnv>, context: Context, operation: O): void {
   const { method, path, role, status = 200 } = ROUTES[operation];
-  const tooLarge = `The request is past the limit of ${formatLimit(MAX_REQUEST_BYTES)}. Send it in several parts.`;
   app.on(
     method,
     path.replaceAll(/\{(\w+)\}/g, ":$1"),
@@ -70,10 +68,6 @@ function addRoute<O extends Operation>(app: Hono<HttpEnv>, context: Context, ope
         }),
       );
     },
-    bodyLimit({
-      maxSize: MAX_REQUEST_BYTES,
-      onError: (exchange) => refuse(exchange, { code: "too-large", message: tooLarge }),
-    }),
     async (exchange) => {
       const api = guarded(apiFor(context, exchange.get("caller")?.name ?? ""));
       const reply = await api[operation](await readInput(operation, exchange.req));
@@ -102,9 +96,7 @@ export function serveApi(app: Hono<HttpEnv>, context: Context, doorman: Doorman)
     return refuse(exchange, { code: "unauthorized", message });
   });
   for (const operation of OPERATION_NAMES) addRoute(app, context, operation);
-  app.notFound((exchange) =>
-    refuse(exchange, { code: "not-found", message: "There is no such route. /openapi.json lists them." }),
-  );
+  app.notFound((exchange) => refuse(exchange, { code: "not-found", message: NO_SUCH_ROUTE }));
   app.onError((error, exchange) => {
     if (error instanceof UserError) {
       const problems = error instanceof InvalidResources ? error.problems : undefined;

@@ -1,12 +1,12 @@
 import type { HonoRequest } from "hono";
 import * as z from "zod";
-import { type Input, type Operation, SCHEMAS } from "../../../shared/model/api/operations.ts";
+import type { Input, Operation } from "../../../shared/model/api/operations.ts";
+import { parseInput } from "../../../shared/model/api/parse-input.ts";
 import { ROUTES } from "../../../shared/model/api/routes.ts";
 import { UserError } from "../../../shared/model/errors.ts";
-import { formatPath, plainIssue } from "../../../shared/model/issues.ts";
 import { MAX_NESTING } from "../../../shared/model/limits.ts";
+import { readBody } from "./read-body.ts";
 
-const MOST_ISSUES = 10;
 /** A resource stands in a list, in the body. */
 const LEVELS_AROUND_A_RESOURCE = 2;
 
@@ -27,9 +27,7 @@ function nestsDeeperThan(json: string, most: number): boolean {
 }
 
 async function bodyOf(request: HonoRequest): Promise<Record<string, unknown>> {
-  const text = await request.text().catch(() => {
-    throw new UserError("The body did not arrive whole. Send it again.");
-  });
+  const text = await readBody(request.raw);
   if (text.trim() === "") return {};
   if (nestsDeeperThan(text, MAX_NESTING + LEVELS_AROUND_A_RESOURCE)) {
     throw new UserError(`The body is past the limit of ${MAX_NESTING} levels of nesting.`);
@@ -54,13 +52,5 @@ function queryOf(request: HonoRequest): Record<string, unknown> {
 /** What the path says beats what the body says. */
 export async function readInput<O extends Operation>(operation: O, request: HonoRequest): Promise<Input<O>> {
   const given = ROUTES[operation].method === "POST" ? await bodyOf(request) : queryOf(request);
-  const parsed = SCHEMAS[operation].input.safeParse(
-    { ...given, ...fieldsSchema.parse(request.param()) },
-    { error: plainIssue },
-  );
-  if (parsed.success) return parsed.data;
-  const lines = parsed.error.issues
-    .slice(0, MOST_ISSUES)
-    .map(({ path, message }) => `${formatPath(path) || "request"}: ${message.slice(0, 500)}`);
-  throw new UserError(lines.join("\n"));
+  return parseInput(operation, { ...given, ...fieldsSchema.parse(request.param()) });
 }

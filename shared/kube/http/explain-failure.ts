@@ -73,7 +73,7 @@ function diagnose(error: unknown, server: string, proxy: URL | undefined): strin
   }
 }
 
-function loopbackHint(server: string): string {
+export function loopbackHint(server: string): string {
   if (!isLoopback(hostOf(new URL(server)))) return "";
   return (
     " k3s and RKE2 kubeconfigs point at 127.0.0.1, which works only on the server itself:" +

@@ -42,7 +42,7 @@ export function readersOf(api: ApiClient, inventory: Inventory): Readers {
   };
 }
 
-async function readIdentity(api: ApiClient): Promise<Answer<"identity">> {
+export async function readIdentity(api: ApiClient): Promise<Answer<"identity">> {
   const [namespace, version] = await Promise.all([
     api.request({ method: "GET", path: pathOf("namespaces", { name: "kube-system" }) }),
     api.request({ method: "GET", path: ["version"] }),

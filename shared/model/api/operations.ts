@@ -15,10 +15,11 @@ import {
 import { explanationSchema, previewSchema, statusSchema } from "./views.ts";
 
 const MOST_PER_PAGE = 500;
+export const MOST_NAMESPACES = 20;
 
 /** A name to look up. One that could not exist is simply not found. */
-const name = z.string().min(1).max(253);
-const note = z.string().max(1000);
+const name = z.string().min(1, "must not be empty").max(253, "must have at most 253 characters");
+const note = z.string().max(1000, "must have at most 1,000 characters");
 const texts = z.array(z.string());
 
 const listInput = z.strictObject({
@@ -54,7 +55,7 @@ const importInput = z.strictObject({
   credential: credentialSchema,
   labels: labelsSchema.optional(),
   /** Where its Plans will be, for the check of its permissions. */
-  namespaces: z.array(dnsLabelSchema).max(20).optional(),
+  namespaces: z.array(dnsLabelSchema).max(MOST_NAMESPACES).optional(),
   /**
    * For `run` and `plan`. The name is only a suggestion, a cluster that is known already keeps its own, and one that
    * does not answer is accepted, so that its rollout can say why it waits.

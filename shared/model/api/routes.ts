@@ -60,6 +60,8 @@ export function pathFieldsOf({ path }: Route): string[] {
   return [...path.matchAll(/\{(\w+)\}/g)].flatMap(([, field]) => field ?? []);
 }
 
+export const NO_SUCH_ROUTE = "There is no such route. /openapi.json lists them.";
+
 export const errorReplySchema = z.object({
   error: z.object({
     code: z.enum([

@@ -22,6 +22,8 @@ export interface AuditedRequest {
   /** These two are missing until the API server has answered. */
   status?: number;
   body?: unknown;
+  /** RBAC said no. Admission answers 403 too. */
+  denied?: true;
 }
 
 const READS = ["get", "list", "watch"];
@@ -53,6 +55,7 @@ export class Audit {
         requestURI,
         responseStatus,
         requestObject,
+        annotations = {},
       } = JSON.parse(line);
       if (stage !== "RequestReceived" && !byId.has(auditID)) continue;
       byId.set(auditID, {
@@ -65,6 +68,7 @@ export class Audit {
         dryRun: /[?&]dryRun=All/.test(requestURI),
         status: responseStatus?.code,
         body: requestObject,
+        ...(annotations["authorization.k8s.io/decision"] === "forbid" && { denied: true }),
       });
     }
     return [...byId.values()];

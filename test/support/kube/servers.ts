@@ -30,17 +30,22 @@ export interface Servers {
   stop(): Promise<void>;
 }
 
-export async function startServers(triesLeft = 3): Promise<Servers> {
+export interface ServerOptions {
+  /** Runs the controller that fills Secrets of the type service-account-token. */
+  tokenController?: boolean;
+}
+
+export async function startServers(options: ServerOptions = {}, triesLeft = 3): Promise<Servers> {
   try {
-    return await startOnFreePorts();
+    return await startOnFreePorts(options);
   } catch (error) {
     // Somebody can take a port between its being found free and being bound.
-    if (triesLeft > 1 && String(error).includes("address already in use")) return startServers(triesLeft - 1);
+    if (triesLeft > 1 && String(error).includes("address already in use")) return startServers(options, triesLeft - 1);
     throw error;
   }
 }
 
-async function startOnFreePorts(): Promise<Servers> {
+async function startOnFreePorts({ tokenController }: ServerOptions): Promise<Servers> {
   const folder = scratchFolder();
   const running = new Map<string, ChildProcess>();
   const authority = createAuthority();
@@ -134,7 +139,11 @@ async function startOnFreePorts(): Promise<Servers> {
       "kube-api-qps": 1000,
       "kube-api-burst": 2000,
     };
-    start("kube-controller-manager", { ...client, controllers: CONTROLLERS.join(",") });
+    start("kube-controller-manager", {
+      ...client,
+      controllers: [...CONTROLLERS, ...(tokenController ? ["serviceaccount-token"] : [])].join(","),
+      ...(tokenController && { "service-account-private-key-file": key }),
+    });
     start("kube-scheduler", client);
     for (const namespace of ["default", "kube-system", "kube-public", "kube-node-lease"]) {
       await until(() => api.get(pathOf("serviceaccounts", { namespace, name: "default" })));
