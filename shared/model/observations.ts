@@ -96,6 +96,10 @@ export interface JobPodView extends Place {
   /** Why it does not run yet: the container's waiting state, or why the scheduler turns it down. */
   waiting?: { reason: string; message: string };
   exitCode?: number;
+  /** When its container succeeded, to the second and by the node's clock. */
+  succeededAt?: number;
+  /** The kubelet's words, if it turned the pod away without starting it. */
+  rejected?: string;
 }
 
 export interface PodView extends Place {

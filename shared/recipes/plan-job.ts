@@ -12,6 +12,7 @@ import {
 import {
   CONTROLLER_LABEL,
   CONTROLLER_NAME,
+  HOSTNAME_LABEL,
   type Labels,
   NODE_LABEL,
   nodeLabelValue,
@@ -42,6 +43,8 @@ export interface JobIdentity {
 }
 
 const DEFAULT_DEADLINE_SECONDS = 900;
+const PLAN_NAME_LABEL = "upgrade.cattle.io/plan";
+const EXCLUSIVE_LABEL = "upgrade.cattle.io/exclusive";
 const LEAST_TTL_SECONDS = 900;
 const NOBODY = 65534;
 
@@ -91,8 +94,9 @@ export function buildJob(input: JobInput): JobManifest {
           restartPolicy: "Never",
           affinity: {
             nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [onNode] } },
+            podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apartFrom(plan)] },
           },
-          tolerations: [{ operator: "Exists" }],
+          tolerations: [{ operator: "Exists" }, ...(plan.spec.tolerations ?? [])],
           ...(serviceAccountName && { serviceAccountName }),
           ...(imagePullSecrets && { imagePullSecrets }),
           ...(priorityClassName && { priorityClassName }),
@@ -103,15 +107,24 @@ export function buildJob(input: JobInput): JobManifest {
   };
 }
 
+/** fleetroll keeps its own Jobs apart by itself. This keeps them from system-upgrade-controller's too. */
+function apartFrom({ metadata, spec }: Plan): object {
+  const [key, value] = spec.exclusive ? [EXCLUSIVE_LABEL, "true"] : [PLAN_NAME_LABEL, metadata.name];
+  return {
+    labelSelector: { matchExpressions: [{ key, operator: "In", values: [value] }] },
+    topologyKey: HOSTNAME_LABEL,
+  };
+}
+
 function marksOf({ plan, version, hash, node }: JobInput): { labels: Labels; annotations: Labels } {
   return {
     labels: {
       ...without(plan.metadata.labels, ["cattle.io/"]),
       [CONTROLLER_LABEL]: CONTROLLER_NAME,
       [NODE_LABEL]: nodeLabelValue(node.name),
-      "upgrade.cattle.io/plan": plan.metadata.name,
+      [PLAN_NAME_LABEL]: plan.metadata.name,
       "upgrade.cattle.io/version": tagForm(version),
-      "upgrade.cattle.io/exclusive": String(plan.spec.exclusive ?? false),
+      [EXCLUSIVE_LABEL]: String(plan.spec.exclusive ?? false),
       [planLabel(plan.metadata.name)]: hash,
     },
     annotations: {

@@ -44,7 +44,8 @@ function plansNamedBy(container: PlanContainer): (string | undefined)[] {
   const polled = `${image} ${line}`.includes("kubectl")
     ? [...line.matchAll(/(?:^| )plans?(?:\.upgrade\.cattle\.io)?[ /]([a-z0-9.-]+)/g)].map((match) => match[1])
     : [];
-  return [wordAfterPrepare([...command, ...args]), args.length === 1 ? args[0] : undefined, ...polled];
+  const operands = args.filter((_arg, index) => !/^-(?!.*plan)/.test(args[index - 1] ?? ""));
+  return [wordAfterPrepare([...command, ...args]), ...operands, ...polled];
 }
 
 /** The labels of a node that has finished the Plan. */

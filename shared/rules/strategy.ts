@@ -21,12 +21,18 @@ export function stagesOf(spec: UpgradeSpec): Stage[] {
   return spec.stages ?? [{ name: "all" }];
 }
 
+/** An entry with no k3s or RKE2 build stands for every build, and its "v" may be left out. */
 export function isExcluded(spec: UpgradeSpec, version: string): boolean {
-  return spec.excludeVersions?.some((excluded) => tagForm(excluded) === tagForm(version)) ?? false;
+  const plain = (text: string): string => tagForm(text).replace(/^v(?=\d)/, "");
+  const spellings = [plain(version), plain(version).replace(/-(k3s|rke2r)\d+$/, "")];
+  return spec.excludeVersions?.some((excluded) => spellings.includes(plain(excluded))) ?? false;
 }
 
+/** In floating point, 19.9% of 3000 is a hair under 597. */
+const ROUNDING_SLACK = 1e-9;
+
 function amountOf(amount: number | string, size: number): number {
-  return typeof amount === "number" ? amount : Math.floor((Number.parseFloat(amount) * size) / 100);
+  return typeof amount === "number" ? amount : Math.floor((Number.parseFloat(amount) * size) / 100 + ROUNDING_SLACK);
 }
 
 export interface Budgets {

@@ -30,6 +30,19 @@ describe("the upgrade Job", () => {
     ]);
   });
 
+  it.each([
+    [false, "upgrade.cattle.io/plan", "agent-plan"],
+    [true, "upgrade.cattle.io/exclusive", "true"],
+  ])("with exclusive: %s, shares no node with a pod whose %s is %s", (exclusive, key, value) => {
+    const pod = buildJob(aJobInput({ plan: aPlan({ exclusive }) })).spec.template.spec;
+    expect(pod.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution).toEqual([
+      {
+        labelSelector: { matchExpressions: [{ key, operator: "In", values: [value] }] },
+        topologyKey: "kubernetes.io/hostname",
+      },
+    ]);
+  });
+
   it("marks Job and pod alike, and inherits all but the controller's and kubectl's keys", () => {
     const marks = { team: "a", "upgrade.cattle.io/controller": "other", "x.cattle.io/y": "z" };
     const annotations = { ...marks, "kubectl.kubernetes.io/restartedAt": "x" };
@@ -123,7 +136,7 @@ it("pulls with the Plan's registry credentials, but without its command, its Sec
     automountServiceAccountToken: false,
     containers: [{ name: "pull", image: "own:v1.34.1-k3s1", command: ["true"] }],
   });
-  expect(JSON.stringify(pod)).not.toMatch(/host|privileged|reboot|"token"/);
+  expect(JSON.stringify(pod)).not.toMatch(/host(?!name")|privileged|reboot|"token"/);
 });
 
 it.each([

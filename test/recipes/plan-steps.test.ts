@@ -17,6 +17,8 @@ it.each([
   [{ image: K3S, command: ["sh", "-c", "df /host"] }, { kind: "job" }],
   [{ image: "own", args: ["prepare", "server"] }, after],
   [{ image: "own", args: ["server"] }, after],
+  [{ image: "own", args: ["wait-for", "server"] }, after],
+  [{ image: "own", args: ["wait", "--plan", "server"] }, after],
   [{ image: "rancher/kubectl", args: ["wait", "--for=condition=Complete", "plan/server"] }, after],
   [{ image: "own", args: ["prepare", "disks"] }, { kind: "job" }],
   [{ image: "own", args: ["backup", "--role", "server"] }, { kind: "job" }],

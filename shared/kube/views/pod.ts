@@ -1,9 +1,11 @@
 import { z } from "zod";
 import { JOB_STEPS } from "../../model/job-manifest.ts";
 import type { JobPodView, PodView } from "../../model/observations.ts";
-import { conditionsSchema, listOf, metadataSchema, section, type Tracked, text, track } from "./metadata.ts";
+import { conditionsSchema, instant, listOf, metadataSchema, section, type Tracked, text, track } from "./metadata.ts";
 
 const MIRROR_ANNOTATION = "kubernetes.io/config.mirror";
+/** A pod that fails for any other reason may have run, even if it shows no container. */
+const NOT_ADMITTED = /^(OutOf\w+|NodeAffinity|UnexpectedAdmissionError):|Pod was rejected/;
 
 const phaseSchema = z
   .enum(["Pending", "Running", "Succeeded", "Failed", "Unknown"])
@@ -13,7 +15,7 @@ const phaseSchema = z
 const stateSchema = section({
   waiting: z.object({ reason: text, message: text }).nullish(),
   running: z.object({}).nullish(),
-  terminated: z.object({ exitCode: z.number().default(0), reason: text, message: text }).nullish(),
+  terminated: z.object({ exitCode: z.number().default(0), reason: text, message: text, finishedAt: instant }).nullish(),
 });
 const containerSchema = z.object({ name: text, containerID: text, state: stateSchema, lastState: stateSchema });
 type Container = z.output<typeof containerSchema>;
@@ -42,7 +44,13 @@ export const podSchema = z
 export const jobPodSchema = z
   .object({
     metadata: metadataSchema,
-    status: section({ phase: phaseSchema, conditions: conditionsSchema, containerStatuses: listOf(containerSchema) }),
+    status: section({
+      phase: phaseSchema,
+      reason: text,
+      message: text,
+      conditions: conditionsSchema,
+      containerStatuses: listOf(containerSchema),
+    }),
   })
   .transform(({ metadata, status }): Tracked<JobPodView> => {
     const { labels, ownerReferences } = metadata;
@@ -51,6 +59,7 @@ export const jobPodSchema = z
     const unplaced = status.conditions.find(({ type, status }) => type === "PodScheduled" && status === "False");
     const waiting = container?.state.waiting ?? unplaced;
     const ended = started ? container?.state.terminated : undefined;
+    const words = `${status.reason}: ${status.message}`;
     return track(metadata, {
       namespace: metadata.namespace,
       name: metadata.name,
@@ -62,6 +71,8 @@ export const jobPodSchema = z
       started,
       ...(waiting && { waiting: { reason: waiting.reason, message: waiting.message } }),
       ...(ended && { exitCode: ended.exitCode }),
+      ...(status.phase === "Succeeded" && ended?.finishedAt !== undefined && { succeededAt: ended.finishedAt }),
+      ...(status.phase === "Failed" && !container && NOT_ADMITTED.test(words) && { rejected: words }),
     });
   });
 

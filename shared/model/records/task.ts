@@ -49,6 +49,8 @@ const runSchema = z.object({
   touched: z.boolean(),
   /** UIDs of the pods to drain. A namesake that starts later is another pod. */
   pods: z.array(z.string()).optional(),
+  /** When its upgrade container succeeded, by the node's clock, if the pod said so. */
+  succeededAt: z.number().optional(),
   /** The node's Lease as first seen after the Job's end. Only a later renewal proves that the node lives. */
   heartbeat: z.object({ at: z.number(), renewTime: z.string().nullable() }).optional(),
   /** What the node becomes once it is released. */

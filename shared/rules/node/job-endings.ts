@@ -7,8 +7,19 @@ import { count, excerpt } from "../../model/wording.ts";
 import { secretsUsedBy } from "../../recipes/plan-steps.ts";
 import { look, type Observing } from "../observing.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
-import { isLive } from "./job-state.ts";
-import { doing, fail, fairDeadline, type Move, soon, type Turn, toStep, withRun, withWarning } from "./turn.ts";
+import { isLive, whyTurnedAway } from "./job-state.ts";
+import {
+  blockedBy,
+  doing,
+  fail,
+  fairDeadline,
+  type Move,
+  soon,
+  type Turn,
+  toStep,
+  withRun,
+  withWarning,
+} from "./turn.ts";
 
 // What becomes of a node whose Job has failed, is gone, or never got a pod running.
 
@@ -35,8 +46,9 @@ export function whenLost(turn: JobTurn): Move {
     if (now >= (givingUpAt(turn) ?? Number.POSITIVE_INFINITY)) {
       return fail(task, { reason: "JobLost", message: `${deleted}, and its pod ${live.name} does not end.` }, now);
     }
-    const message = `${deleted}. The next attempt waits until its pod ${live.name} has ended.`;
-    return doing(task, { reason: "JobLost", message }, { checkAt: soon(turn) });
+    const message = `${deleted}. The next attempt waits until its pod ${live.name} has ended. If that hangs: kubectl delete pod -n ${live.namespace} ${live.name}`;
+    const overdue = task.run.deadlineMs !== undefined && now >= record.at + task.run.deadlineMs;
+    return (overdue ? blockedBy : doing)(task, { reason: "JobLost", message }, { checkAt: soon(turn) });
   }
   if (task.run.touched && task.run.kubernetes && standing(node.kubeletVersion, task.version) === "same") {
     return toStep(
@@ -73,6 +85,8 @@ export function* whenFailed(turn: JobTurn, job: JobView): Observing<Move> {
   const within = `within its deadline of ${formatDuration(task.run.deadlineMs ?? 0)}`;
   if (late && record.stuck) return stuckToTheEnd(turn, record.stuck);
   const last = lastStarted(pods);
+  const rejection = last ? undefined : whyTurnedAway(pods);
+  if (rejection) return fail(task, rejection, now);
   const logs = late && task.logs?.length ? task.logs : yield* lastLines(turn);
   const exit = last?.exitCode === undefined ? "" : `, the last with exit code ${last.exitCode}`;
   const how = late

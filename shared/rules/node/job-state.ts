@@ -17,6 +17,20 @@ export function isLive(pod: JobPodView): boolean {
   return pod.phase !== "Succeeded" && pod.phase !== "Failed";
 }
 
+export function isUnstarted(pod: JobPodView): boolean {
+  return isLive(pod) && !pod.started;
+}
+
+/** The kubelet's words, if it refused the newest pod. */
+export function whyTurnedAway(pods: JobPodView[]): Why | undefined {
+  const pod = pods.toSorted((a, b) => a.createdAt - b.createdAt).at(-1);
+  if (pod?.rejected === undefined) return undefined;
+  return {
+    reason: "PodNotStarting",
+    message: `The kubelet turned pod ${pod.namespace}/${pod.name} away: ${excerpt(pod.rejected)}.`,
+  };
+}
+
 /** The name of a Job that could still run something on the node. */
 export function liveJobAmong({ jobs, pods }: NodeJobs): string | undefined {
   return jobs.find((job) => !job.verdict && !job.deleting)?.name ?? pods.find(isLive)?.job;

@@ -11,7 +11,7 @@ import { look, type Observing } from "../observing.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
 import { earliest } from "../timing.ts";
 import { givingUpAt, type JobTurn, lastLines, stuckToTheEnd, whenFailed, whenLost } from "./job-endings.ts";
-import { isLive, whyStuck } from "./job-state.ts";
+import { isLive, isUnstarted, whyStuck, whyTurnedAway } from "./job-state.ts";
 import { jobNameOf, jobOf, jobRunning, launchJob } from "./launch-job.ts";
 import { stepAfter } from "./steps.ts";
 import { blockedBy, doing, fail, giveBack, type Move, soon, type Turn, toStep, withRun } from "./turn.ts";
@@ -38,9 +38,18 @@ function* obstacleOf(turn: JobTurn, job: JobView, leftMs: number): Observing<Why
   // The deadline has taken its pod, which says nothing of whether that could start.
   const podless = !pods.some(isLive);
   if (podless && leftMs <= 0) return record.stuck;
+  const rejection = podless ? whyTurnedAway(pods) : undefined;
+  if (rejection) return rejection;
   const container = record.step === "prepare" ? plan?.spec.prepare : plan?.spec.upgrade;
   const image = container ? imageFor(container, task.version) : `of Job ${job.name}`;
   const stuck = yield* whyStuck(job, pods, image, now - record.at);
+  // The deadline is about to take the pod, and with it the proof that it never ran.
+  const unstarted =
+    leftMs <= LAST_LOOK_MS && node.ready && now - record.at >= SECOND ? pods.find(isUnstarted) : undefined;
+  if (!stuck && unstarted) {
+    const message = `Pod ${unstarted.namespace}/${unstarted.name} has not started. Look at the kubelet of node ${node.name}, or raise jobActiveDeadlineSecs for a slow image.`;
+    return { reason: "PodNotStarting", message };
+  }
   const hadPod = pods.length > 0 || (task.run.touched && task.run.attempt === 1);
   // The Job controller counts from a whole second, and by its own clock, so its deadline may come before ours.
   if (podless && stuck?.reason === "PodNotStarting" && (hadPod || leftMs <= LAST_LOOK_MS)) return record.stuck;
@@ -51,10 +60,11 @@ function* obstacleOf(turn: JobTurn, job: JobView, leftMs: number): Observing<Why
 }
 
 /** A restart takes a node down for a while, and that is an obstacle only once it lasts. */
-function progressOf({ task, record, node, work, now }: JobTurn, checkAt: number | undefined): Move {
+function progressOf({ task, record, pods, node, work, now }: JobTurn, checkAt: number | undefined): Move {
   const { reason, message } = jobRunning(task, record.name, record.step);
   const failed = record.failedPods > 0 ? ` So far ${count(record.failedPods, "pod")} failed.` : "";
-  if (node.ready) return doing(task, { reason, message: `${message}${failed}` }, { checkAt });
+  const slow = now - record.at >= ABOUT_TO_START_MS && pods.some(isUnstarted) ? " Its pod has yet to start." : "";
+  if (node.ready) return doing(task, { reason, message: `${message}${failed}${slow}` }, { checkAt });
   const down = `Node ${node.name} is NotReady, so Job ${record.name} has no result yet.${failed}`;
   return now - record.at < verifyTimeoutMs(work.upgrade.resource.spec)
     ? doing(task, { reason, message: down }, { checkAt })
@@ -109,7 +119,8 @@ export function* runJob(turn: Turn, step: JobStep): Observing<Move> {
   const pods = seen.pods.filter((pod) => pod.job === name);
   if (!job && pods.length === 0 && !known?.confirmed) return yield* launchJob(turn, step, seen);
 
-  const ran = pods.some(({ started }) => started) || ((job?.failedPods ?? 0) > 0 && !known?.stuck);
+  const turnedAway = pods.filter(({ rejected }) => rejected !== undefined).length;
+  const ran = pods.some(({ started }) => started) || ((job?.failedPods ?? 0) > turnedAway && !known?.stuck);
   const failedPods = job?.failedPods ?? known?.failedPods ?? 0;
   const record = { name, step, at: now, ...known, confirmed: true, failedPods };
   const task = withRun(turn.task, { job: record, touched: turn.task.run.touched || (step === "upgrade" && ran) });
@@ -117,7 +128,10 @@ export function* runJob(turn: Turn, step: JobStep): Observing<Move> {
   // A pull has done its work once a container could be made from the image, whatever that then does.
   const pulled = step === "pull" && pods.some((pod) => pod.started || pod.exitCode !== undefined);
   if (pulled || job?.verdict?.succeeded || pods.some((pod) => pod.phase === "Succeeded")) {
-    const done = withRun(task, { touched: task.run.touched || step === "upgrade" });
+    const done =
+      step === "upgrade"
+        ? withRun(task, { touched: true, succeededAt: pods.find((pod) => pod.succeededAt)?.succeededAt })
+        : task;
     return toStep(done, stepAfter(step, turn.plan, work.upgrade.resource.spec), now);
   }
   const jobTurn: JobTurn = { ...turn, task, record, pods };

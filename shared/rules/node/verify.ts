@@ -3,7 +3,7 @@ import { formatDuration } from "../../model/duration.ts";
 import { planLabel } from "../../model/labels.ts";
 import { doneMarkOf, STEP_MARK } from "../../model/marks.ts";
 import type { Why } from "../../model/reasons.ts";
-import type { Task } from "../../model/records/task.ts";
+import type { Run, Task } from "../../model/records/task.ts";
 import { standing } from "../../model/version.ts";
 import { finishLabels } from "../../recipes/plan-steps.ts";
 import { failingCheck } from "../checks.ts";
@@ -25,6 +25,8 @@ import {
   withWarning,
 } from "./turn.ts";
 
+const NODE_LEASE_MS = 40 * SECOND;
+
 /** What the node has yet to show. */
 function shortfall({ task, node }: Turn, renewed: boolean): Why | undefined {
   if (!node.ready) return { reason: "NodeNotReady", message: "is NotReady" };
@@ -34,6 +36,12 @@ function shortfall({ task, node }: Turn, renewed: boolean): Why | undefined {
   return reached
     ? undefined
     : { reason: "VersionMismatch", message: `reports ${node.kubeletVersion}, not ${task.version}` };
+}
+
+/** Both times are the node's own. A renewal that has lapsed since proves nothing about now. */
+function renewedSinceJob({ succeededAt, settleMs }: Run, renewTime: string, now: number): boolean {
+  const renewedAt = Date.parse(renewTime);
+  return succeededAt !== undefined && renewedAt >= succeededAt + SECOND + settleMs && now - renewedAt < NODE_LEASE_MS;
 }
 
 export function* verifyNode(turn: Turn): Observing<Move> {
@@ -49,11 +57,14 @@ export function* verifyNode(turn: Turn): Observing<Move> {
     return doing(turn.task, { reason: "Verifying", message }, { intents, checkAt: settledAt });
   }
 
-  // Ready lingers for a while after a node has died. Renewals are compared with each other, and with no clock.
+  // Ready lingers for a while after a node has died, so it takes a renewal that came after the Job's end.
   const renewTime = (yield* look({ kind: "nodeLease", node: node.name }))?.renewTime ?? null;
   const heartbeat = run.heartbeat ?? { at: now, renewTime };
   const task = withRun(turn.task, { heartbeat });
-  const missing = shortfall(turn, renewTime === null || renewTime !== heartbeat.renewTime);
+  const missing = shortfall(
+    turn,
+    renewTime === null || renewTime !== heartbeat.renewTime || renewedSinceJob(run, renewTime, now),
+  );
   if (!missing) {
     const labels = plan ? finishLabels(plan, task.version, task.hash) : { [planLabel(task.plan)]: task.hash };
     const why: Why = { reason: "Verifying", message: `Node ${node.name} is Ready, and is being labelled as finished.` };

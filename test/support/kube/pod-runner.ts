@@ -84,6 +84,10 @@ export class PodRunner {
     const { imagePull, hold, runMs = DEFAULT_RUN_MS, exitCode = 0, message, logs, ...effects } = script.behaviour;
     const node = pod.spec?.nodeName ?? "";
 
+    if (effects.onlyStatus) {
+      await this.#report(pod, { metadata: { uid: pod.metadata?.uid }, status: effects.onlyStatus });
+      return;
+    }
     if (imagePull) {
       await this.#report(pod, pullingStatus(pod));
       script.noteReached(pod);

@@ -11,6 +11,8 @@ export interface Behaviour {
   times?: number;
   /** Stays in ImagePullBackOff until released. */
   imagePull?: boolean;
+  /** The pod gets this status and no other, and no container starts. */
+  onlyStatus?: object;
   /** Keeps running until released. */
   hold?: boolean;
   runMs?: number;
