@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf, UserError } from "../shared/model/errors.ts";
 import { EXIT } from "./exit-codes.ts";
 import { say } from "./output/messages.ts";
@@ -15,7 +16,11 @@ function flushed(stream: NodeJS.WriteStream): Promise<unknown> {
 }
 
 // A reader that has seen enough, such as `head`, must not cut a rollout short.
-for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+let lostOutput: NodeJS.ErrnoException | undefined;
+process.stderr.on("error", () => {});
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code !== "EPIPE") lostOutput = error;
+});
 
 let code: number = EXIT.done;
 try {
@@ -26,6 +31,9 @@ try {
   report(error);
   code = EXIT.badInput;
 }
+await flushed(process.stdout);
+await nextTurn();
+if (lostOutput) say(`error: The output could not be written (${lostOutput.code}).`);
+await flushed(process.stderr);
 // A call to a cluster that does not answer may still be open, and is not waited for.
-await Promise.all([flushed(process.stdout), flushed(process.stderr)]);
-process.exit(code);
+process.exit(lostOutput && code === EXIT.done ? EXIT.badInput : code);

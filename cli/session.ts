@@ -21,7 +21,7 @@ export interface Session {
   home?: Home;
 }
 
-export function localUser(): string {
+function localUser(): string {
   try {
     return `${userInfo().username}@${hostname()}`;
   } catch {
@@ -57,10 +57,6 @@ export async function withSession<T>(
 
 export const NOTHING_RUNS =
   "Nothing is working on this home, so nothing moves until you start fleetroll run or fleetroll serve.";
-
-export function keptByServe(upgrade: string): string {
-  return `Upgrade ${upgrade} came from fleetroll run, and serve goes on following its channels and schedule. To end that: fleetroll delete upgrade ${upgrade}`;
-}
 
 /** No process runs this home's handlers. */
 export function isIdle({ home }: Session): boolean {

@@ -1,4 +1,5 @@
 import type { ImportInput } from "../../shared/model/api/operations.ts";
+import { CALL_DEADLINE_MS } from "../../shared/model/cluster-link.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { clusterNameOf } from "../kubeconfig/cluster-name.ts";
 import { loadContexts } from "../kubeconfig/load-contexts.ts";
@@ -15,7 +16,7 @@ export function namesContexts({ kubeconfig, context, allContexts }: ClusterFlags
 }
 
 /** The clusters that `run` or `plan` is to act on. Nothing, for all that are imported. */
-export async function namedClusters(flags: ClusterFlags): Promise<ImportInput[] | undefined> {
+export async function namedClusters(flags: ClusterFlags, deadline = Infinity): Promise<ImportInput[] | undefined> {
   const { kubeconfig, context, allContexts = false, imported } = flags;
   if (imported && namesContexts(flags)) {
     throw new UserError(
@@ -29,6 +30,6 @@ export async function namedClusters(flags: ClusterFlags): Promise<ImportInput[] 
     name: clusterNameOf(each),
     credential: each.credential,
     forRun: true,
-    hurry: contexts.length > 1,
+    hurry: contexts.length > 1 || deadline - Date.now() < CALL_DEADLINE_MS,
   }));
 }

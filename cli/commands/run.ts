@@ -1,4 +1,5 @@
 import type { Api, ImportInput } from "../../shared/model/api/operations.ts";
+import { SECOND } from "../../shared/model/clock.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { inParallel } from "../../shared/model/in-parallel.ts";
 import type { Message } from "../../shared/model/messages.ts";
@@ -11,7 +12,7 @@ import { howToResume, leftMidStep, stoppedText } from "../output/resume-text.ts"
 import { type Format, printStatuses } from "../output/statuses.ts";
 import { REAL_WORLD } from "../runner/pipeline.ts";
 import { takeTurn } from "../runner/take-turn.ts";
-import { keptByServe, type Session, type Whereabouts, withSession } from "../session.ts";
+import { type Session, type Whereabouts, withSession } from "../session.ts";
 import { exitCodeOf, type Followed, Follower } from "../watch/follow.ts";
 import { type Work, workHere } from "../watch/work-here.ts";
 import { deadlineOf } from "./deadline.ts";
@@ -19,6 +20,8 @@ import { type ClusterFlags, namedClusters } from "./named-clusters.ts";
 import { located, withUpgrade } from "./resources.ts";
 
 const IMPORTS_AT_ONCE = 32;
+/** However short the timeout, the pipeline gets this long to find out why it waits. */
+const FIRST_LOOK_MS = SECOND;
 
 export interface RunOptions extends Whereabouts, ClusterFlags {
   file: string[];
@@ -54,7 +57,7 @@ async function importAndApply(
   await inParallel([...(clusters ?? []).entries()], IMPORTS_AT_ONCE, async ([index, given]) => {
     const { cluster, warnings } = await api.importCluster(given);
     names[index] = cluster.metadata.name;
-    warn(...warnings);
+    warn(...warnings, ...(cluster.status.message ? [`${cluster.metadata.name}: ${cluster.status.message}`] : []));
   });
   const scope = clusters && names;
   const abandoned = scope ? await abandonedBy(api, upgradesIn(resources), scope) : [];
@@ -95,14 +98,17 @@ async function runIn(
       work ??= home && lock && workHere(home, REAL_WORLD, follower, wants);
       return work !== undefined;
     };
-    followed = await follower.follow(api, { upgrades, deadline, beforeLook });
+    followed = await follower.follow(api, {
+      upgrades,
+      deadline: deadline && Math.max(deadline, Date.now() + FIRST_LOOK_MS),
+      beforeLook,
+    });
   } finally {
     await work?.end(followed?.how);
     lock?.release();
   }
   await printStatuses(followed.statuses, format);
   if (followed.how !== "ended") say(...howToResume(followed.how, followed.statuses, work !== undefined));
-  if (!work) warn(...upgrades.map(keptByServe));
   return exitCodeOf(followed);
 }
 
@@ -112,7 +118,7 @@ export async function run(options: RunOptions): Promise<number> {
   warn(...input.warnings);
   const resources = withUpgrade(input.resources);
   const upgrades = upgradesIn(resources);
-  const clusters = await namedClusters(options);
+  const clusters = await namedClusters(options, deadline);
   return withSession(options, clusters ? "create" : "existing", (session) =>
     runIn(session, () => importAndApply(session.api, input, resources, clusters), upgrades, deadline, options.output),
   );

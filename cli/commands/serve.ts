@@ -14,7 +14,7 @@ import { adminTokenOf } from "../serve/admin-token.ts";
 import { type Endpoint, endpointOf, type ListenOptions } from "../serve/listener.ts";
 import { log } from "../serve/log.ts";
 import { startService } from "../serve/service.ts";
-import { keptByServe, type Whereabouts } from "../session.ts";
+import type { Whereabouts } from "../session.ts";
 
 export interface ServeOptions extends Whereabouts, ListenOptions {
   retention?: string;
@@ -39,7 +39,9 @@ function lockOf({ path }: Home): HomeLock {
 
 async function warnOfRuns({ store }: Home): Promise<void> {
   for (const { resource, scope } of await liveUpgrades(createTable(store))) {
-    if (scope) log("warn", keptByServe(resource.metadata.name), { upgrade: resource.metadata.name });
+    const upgrade = resource.metadata.name;
+    const message = `Upgrade ${upgrade} came from fleetroll run. Its rollout is finished here, and goes on admitting late nodes. To end that: fleetroll delete upgrade ${upgrade}`;
+    if (scope) log("warn", message, { upgrade });
   }
 }
 

@@ -44,7 +44,7 @@ function requireOne(command: string, upgrade: string | undefined, { all, rollout
     throw new UserError("--rollout names one Upgrade's rollout, so it cannot go with --all.");
 }
 
-export async function upgradeNames(api: Api, after?: string): Promise<string[]> {
+async function upgradeNames(api: Api, after?: string): Promise<string[]> {
   const { items, next } = await api.listUpgrades({ after });
   return [...items.map(({ metadata }) => metadata.name), ...(next === undefined ? [] : await upgradeNames(api, next))];
 }

@@ -57,7 +57,7 @@ function displayOver(write: (change: Change) => void): Display {
 }
 
 /** A line for each change. */
-export function lineDisplay(): Display {
+function lineDisplay(): Display {
   return displayOver(({ line }) => say(stamped(oneLine(line))));
 }
 

@@ -38,7 +38,7 @@ async function rolloutItem(state: State, upgrade: UpgradeRecord, rollout: Rollou
     ...{ name, upgrade: rollout.upgrade, phase, reason, message, since, nextCheckAt },
     createdAt: isoTime(rollout.createdAt),
     targets: targetsIn(rollout),
-    counts: phaseCounts([...(await readTally(state.table, rollout)).values()]),
+    counts: phaseCounts(rollout, [...(await readTally(state.table, rollout)).values()]),
   };
 }
 

@@ -79,7 +79,7 @@ async function stageStatus(
       record.passedAt ?? record.doneAt ?? member?.since,
       stage.checkAt ?? member?.due,
     ),
-    counts: phaseCounts([counts]),
+    counts: phaseCounts(rollout, [counts]),
     approvedBy: isApproved(rollout, name) ? record.approval?.by : undefined,
   };
 }
@@ -140,7 +140,7 @@ export async function statusOf(state: State, upgrade: UpgradeRecord, summary: bo
     inProgress: busy,
     targets: targetsIn(rollout),
     stages: await Promise.all(assessment.stages.map((stage) => stageStatus(state, facts, stage, why))),
-    counts: phaseCounts([...facts.tally.values()]),
+    counts: phaseCounts(rollout, [...facts.tally.values()]),
     deferred: assessment.deferred,
     warnings: [
       ...(resolution?.warnings ?? []),

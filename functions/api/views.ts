@@ -1,7 +1,16 @@
 import type { ClusterStatus, Explained, NodeStatus, PhaseCounts, Target } from "../../shared/model/api/views.ts";
 import { isoTime } from "../../shared/model/clock.ts";
+import type { ClusterPhase } from "../../shared/model/phases.ts";
 import type { Why } from "../../shared/model/reasons.ts";
-import { isFinal, LEFT, type Member, NO_STAGE, phaseOf, STANDINGS } from "../../shared/model/records/member.ts";
+import {
+  isFinal,
+  LEFT,
+  type Member,
+  NO_STAGE,
+  phaseOf,
+  STANDINGS,
+  type Standing,
+} from "../../shared/model/records/member.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { Task } from "../../shared/model/records/task.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
@@ -19,11 +28,17 @@ export function explained(why: Why | undefined, since: number | undefined, nextC
   return { reason: why?.reason, message: why?.message, since: timeOf(since), nextCheckAt: timeOf(nextCheckAt) };
 }
 
-export function phaseCounts(ofStages: Counts[]): PhaseCounts {
+/** A cluster in which no node is selected is passed over, unless that is what the rollout has failed by. */
+function phaseIn({ phase, why }: Rollout, standing: Standing): ClusterPhase {
+  const selectsNothing = phase === "Failed" && (why?.reason === "NoNodesSelected" || why?.reason === "NodeExcluded");
+  return standing === "unmatched" && selectsNothing ? "Failed" : phaseOf(standing);
+}
+
+export function phaseCounts(rollout: Rollout, ofStages: Counts[]): PhaseCounts {
   const total: PhaseCounts = {};
   for (const counts of ofStages) {
     for (const standing of STANDINGS) {
-      const phase = phaseOf(standing);
+      const phase = phaseIn(rollout, standing);
       if (counts[standing]) total[phase] = (total[phase] ?? 0) + counts[standing];
     }
   }
@@ -94,7 +109,7 @@ export function clusterStatus(membership: Membership, tasks: Task[]): ClusterSta
   return {
     name: member.cluster,
     stage: stageNameOf(member),
-    phase: phaseOf(member.standing),
+    phase: phaseIn(rollout, member.standing),
     ...explained(whyOfMember(upgrade, rollout, member), member.since, nextCheckOf(membership)),
     progress: planned && { done: planned.done, total: planned.total },
     warnings: planned?.warnings.length ? planned.warnings : undefined,

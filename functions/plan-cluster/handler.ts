@@ -11,14 +11,12 @@ import { ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, TASK } from "../../shared/state/kinds.ts";
 import type { Context } from "../context.ts";
 import { recordDecision } from "../record-decision.ts";
-import { sighted, twinOf } from "../sighting.ts";
+import { sighted, twinOf, withProblem } from "../sighting.ts";
 import { loadSituation, type MemberKey } from "../situation.ts";
 import { observe, witnessOf } from "../witness.ts";
 
-/** Planning has read all that the inventory needs. A write that loses its race is made up for by the next look. */
-async function refreshInventory(context: Context, cluster: ClusterRecord, witness: Witness): Promise<void> {
-  const batch = new Batch(context);
-  const seen = await sighted(batch, cluster, witness);
+/** Planning sees all that the inventory needs. A write that loses its race is made up for by the next look. */
+async function recordSighting(batch: Batch, cluster: ClusterRecord, seen: ClusterRecord): Promise<void> {
   const undated = ({ inventory, ...rest }: ClusterRecord): unknown => [rest, { ...inventory, at: 0 }];
   if (sameData(undated(seen), undated(cluster))) return;
   batch.put(CLUSTER, seen, cluster);
@@ -39,11 +37,18 @@ async function planAndRecord(context: Context, situation: Situation, witness: Wi
     const { reason, message } = error;
     const failed = existing.filter(({ phase }) => phase === "Failed");
     const later = { ...situation, now: context.clock.now(), active: existing.filter(isActive), failed };
-    return recordDecision(context, situation, whenUnreachable(later, { reason, message }));
+    if (!(await recordDecision(context, situation, whenUnreachable(later, { reason, message })))) return false;
+    await recordSighting(
+      new Batch(context),
+      situation.cluster,
+      withProblem(situation.cluster, { reason, message }, later.now),
+    );
+    return true;
   }
   const answered = { ...planned, member: { ...planned.member, lostTo: undefined } };
   if (!(await recordDecision(context, situation, answered))) return false;
-  await refreshInventory(context, situation.cluster, witness);
+  const batch = new Batch(context);
+  await recordSighting(batch, situation.cluster, await sighted(batch, situation.cluster, witness));
   await nudge(context, { type: "step-cluster", upgrade, cluster });
   return true;
 }

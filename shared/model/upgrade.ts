@@ -101,7 +101,7 @@ const strategySchema = closedObject({
   prePull: z.boolean().optional(),
 });
 
-export const upgradeSpecSchema = closedObject({
+const upgradeSpecSchema = closedObject({
   clusters: z
     .custom<z.input<typeof selectorSchema>>(
       (selector) => selector !== undefined,

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { UserError } from "../model/errors.ts";
 import type { Connection, Sql } from "./connection.ts";
 
-export const SCHEMA_VERSION = 1;
+const SCHEMA_VERSION = 1;
 /** "flrl", in the file's header. */
 const APPLICATION_ID = 0x666c726c;
 

@@ -66,3 +66,19 @@ it.each([
   expect(result).toMatchObject({ code });
   expect(await cluster.node("s1")).toMatchObject({ cordoned: code !== 0 });
 });
+
+it("names a server that never answers, however short the timeout", async () => {
+  await kubelet.addNodes(SERVER);
+  cluster.gate.hang();
+  const cli = useCli();
+  const args = [
+    "run",
+    "-f",
+    cli.write("plan.yaml", plan("k3s")),
+    "--kubeconfig",
+    cluster.kubeconfig,
+    "--timeout",
+    "1s",
+  ];
+  expect(await cli.run(args)).toMatchObject({ code: 4, stderr: expect.stringContaining("did not answer") });
+});

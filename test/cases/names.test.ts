@@ -18,6 +18,7 @@ describe("a selector that matches nothing", () => {
     await t.apply([plan("k3s", { nodeSelector: { matchLabels: { [key]: value } } })]);
 
     expect((await t.ended()).status).toMatchObject(saying("Failed", "NoNodesSelected", "k3s", key, real));
+    expect((await t.ended()).status).toMatchObject({ counts: { Failed: 1 }, clusters: [{ phase: "Failed" }] });
     expect(t.edge.counts().actions).toEqual({});
 
     await t.apply([plan("k3s")]);

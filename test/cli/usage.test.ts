@@ -1,6 +1,8 @@
-import { existsSync, readFileSync } from "node:fs";
+import { spawnSync } from "node:child_process";
+import { closeSync, existsSync, openSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { programOf } from "../../cli/program.ts";
+import { CLI_FILE } from "../support/cli.ts";
 import { plan, upgrade } from "../support/documents.ts";
 import { useCli } from "../support/fixtures.ts";
 import { expectRefusal } from "./refusal.ts";
@@ -19,6 +21,16 @@ test("--help lists every command and the exit codes; with no command, that is a 
   for (const name of COMMANDS) expect(stdout).toContain(`\n  ${name} `);
   expect(stdout).toContain("Exit codes:");
   expect(await cli.run([])).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining("Usage:") });
+});
+
+test.skipIf(!existsSync("/dev/full"))("output that cannot be written is an error", () => {
+  const full = openSync("/dev/full", "w");
+  const { status, stderr } = spawnSync(process.execPath, [CLI_FILE, "manifest"], {
+    stdio: ["ignore", full, "pipe"],
+    encoding: "utf8",
+  });
+  closeSync(full);
+  expect({ status, stderr }).toEqual({ status: 1, stderr: "error: The output could not be written (ENOSPC).\n" });
 });
 
 test.each(COMMANDS)("%s has help with an example, and refuses an unknown flag", async (name) => {

@@ -59,6 +59,26 @@ describe("a channel", () => {
     expect(await statusAfter(6 * MINUTE)).toMatchObject({ phase: "Succeeded", warnings: [] });
   });
 
+  it("that stays down is notified once, though the Upgrade has a target", async () => {
+    const { release, statusAfter, events } = await following();
+    release(undefined);
+    expect(await statusAfter(3 * HOUR)).toMatchObject({ phase: "Succeeded" });
+    expect(await events("Stalled")).toMatchObject([{ reason: "ChannelUnavailable", upgrade: "up" }]);
+  });
+
+  it("starts no further rollout for a run that has ended, until it is run again", async () => {
+    const { home, release, statusAfter, rollouts } = await fleetScene();
+    const run = () => home.apply([k3s, upgrade("up", ["k3s"])], { clusters: ["edge"] });
+    release(NEW);
+    await run();
+    await statusAfter(MINUTE);
+    release(NEXT);
+    expect(await statusAfter(HOUR)).toMatchObject({ ended: true, warnings: [expect.stringContaining("Run it again")] });
+    expect(await rollouts()).toEqual([`up-1 ${NEW} Succeeded`]);
+    await run();
+    expect(await statusAfter(MINUTE)).toMatchObject({ rollout: "up-2", phase: "Succeeded", warnings: [] });
+  });
+
   it("that goes down later is reported once, while late clusters still get the target", async () => {
     const { release, statusAfter, add, events } = await following();
     release(undefined);

@@ -24,6 +24,21 @@ async function previewOf({ home }, documents) {
 }
 
 describe("the preview of a fleet", () => {
+  it("finds a pod that two disruption budgets cover, though both would let it go", async () => {
+    const scene = await fleetScene();
+    const { edge } = scene.clusters;
+    edge.addPod({ name: "db-0", node: "s1", labels: { app: "db" } });
+    const budget = (name) => ({
+      ...{ apiVersion: "policy/v1", kind: "PodDisruptionBudget", metadata: { namespace: "default", name } },
+      ...{ spec: { selector: { matchLabels: { app: "db" } } }, status: { disruptionsAllowed: 1 } },
+    });
+    const blockers = async () => (await previewOf(scene, [plan("k3s", { drain: {} }), up()])).clusters[0].blockers;
+    edge.putObject(budget("one"));
+    expect(await blockers()).toEqual([]);
+    edge.putObject(budget("two"));
+    expect(await blockers()).toMatchObject([{ reason: "DisruptionBudget", message: containing("default/db-0") }]);
+  });
+
   it("names each cluster's stage, window, checks and approval", async () => {
     const scene = await fleetScene(RINGS);
     const checks = [{ name: "shop", http: { url: "https://$(CLUSTER).example.com" } }];

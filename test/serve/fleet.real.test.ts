@@ -222,7 +222,6 @@ it("every command does the same through --server as against the home of a runnin
 
   for (const { cluster } of ways) expect((await cluster.node("w1")).version).toBe("v1.34.2+k3s1");
   const cure = "fleetroll delete upgrade run";
-  for (const cli of [here.cli, there.visitor]) expect(cli.started.at(-1).command.stderr).toContain(cure);
   await here.process.terminate();
   await (await useServe({ cli: here.cli })).process.waitFor(cure);
 }, 400_000);

@@ -37,7 +37,7 @@ async function aimOf({ table }: Call, order: AimedOrder, rollout: Rollout, stand
       "not-found",
     );
   }
-  if (node === undefined || !member.planned?.total) return [member];
+  if (node === undefined || node === member.why?.node || !member.planned?.total) return [member];
   const nodes = (await table.all(TASK, ranges.tasks(order.upgrade, cluster))).map((task) => task.node);
   if (nodes.includes(node)) return [member];
   throw notFound("node", node, nodes, `To list those that the Plans select: fleetroll get nodes --cluster ${cluster}`);

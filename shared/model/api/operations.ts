@@ -61,7 +61,7 @@ const importInput = z.strictObject({
    * does not answer is accepted, so that its rollout can say why it waits.
    */
   forRun: z.boolean().optional(),
-  /** Others are waiting, so a cluster that is slow to answer counts as one that does not. */
+  /** Others are waiting, or time is short, so a cluster that is slow to answer counts as one that does not. */
   hurry: z.boolean().optional(),
 });
 export type ImportInput = z.infer<typeof importInput>;

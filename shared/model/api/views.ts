@@ -26,7 +26,7 @@ export const nodeStatusSchema = z.object({
 });
 export type NodeStatus = z.infer<typeof nodeStatusSchema>;
 
-export const clusterStatusSchema = z.object({
+const clusterStatusSchema = z.object({
   name: z.string(),
   /** Absent for a cluster that is in no stage. */
   stage: z.string().optional(),
@@ -42,7 +42,7 @@ export type ClusterStatus = z.infer<typeof clusterStatusSchema>;
 export const countsSchema = z.partialRecord(clusterPhaseSchema, z.number());
 export type PhaseCounts = z.infer<typeof countsSchema>;
 
-export const stageStatusSchema = z.object({
+const stageStatusSchema = z.object({
   name: z.string(),
   phase: stagePhaseSchema,
   ...explainedShape,
@@ -75,7 +75,7 @@ export const statusSchema = z.object({
 export type Status = z.infer<typeof statusSchema>;
 
 /** One Upgrade's answer to why a cluster, or a node, is or is not being upgraded. */
-export const accountSchema = z.object({
+const accountSchema = z.object({
   upgrade: z.string(),
   rollout: z.string().optional(),
   stage: z.string().optional(),
@@ -100,10 +100,10 @@ export const explanationSchema = z.object({
 });
 export type Explanation = z.infer<typeof explanationSchema>;
 
-export const blockerSchema = z.object({ reason: reasonSchema, message: z.string(), node: z.string().optional() });
+const blockerSchema = z.object({ reason: reasonSchema, message: z.string(), node: z.string().optional() });
 export type Blocker = z.infer<typeof blockerSchema>;
 
-export const nodePreviewSchema = z.object({
+const nodePreviewSchema = z.object({
   name: z.string(),
   plan: z.string(),
   from: z.string(),
@@ -118,7 +118,7 @@ export const nodePreviewSchema = z.object({
 });
 export type NodePreview = z.infer<typeof nodePreviewSchema>;
 
-export const clusterPreviewSchema = z.object({
+const clusterPreviewSchema = z.object({
   name: z.string(),
   stage: z.string().optional(),
   /** What would stop it, until somebody or something mends that. */

@@ -3,7 +3,7 @@ import { clusterSpecSchema } from "../cluster.ts";
 import { CLUSTER_NAME_LABEL, type Labels } from "../labels.ts";
 import { whySchema } from "../reasons.ts";
 
-export const inventorySchema = z.object({
+const inventorySchema = z.object({
   distribution: z.string(),
   /** The API server's. */
   version: z.string(),

@@ -3,7 +3,7 @@ import { reasonSchema } from "../reasons.ts";
 import { NOTIFY_EVENTS, notificationSchema } from "../upgrade.ts";
 
 /** Beside those that can be notified, what only the audit trail keeps. */
-export const eventTypeSchema = z.enum([
+const eventTypeSchema = z.enum([
   ...NOTIFY_EVENTS,
   "Applied",
   "Deleted",

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { whySchema } from "../reasons.ts";
 import { upgradeSchema } from "../upgrade.ts";
 
-export const pauseSchema = z.object({ by: z.string(), at: z.number(), reason: z.string().optional() });
+const pauseSchema = z.object({ by: z.string(), at: z.number(), reason: z.string().optional() });
 export type Pause = z.infer<typeof pauseSchema>;
 
 /** It changes only by a person's order or a new rollout, so a write can be made conditional on it. */

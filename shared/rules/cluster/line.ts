@@ -1,5 +1,5 @@
 import { planLabel } from "../../model/labels.ts";
-import { doneMarkOf, failureMarkOf } from "../../model/marks.ts";
+import { doneMarkOf, failureMarksOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
@@ -46,10 +46,11 @@ export function* clearanceOf(work: Work, plan: Plan, task: Task): Observing<Clea
 /** A node that went down after its upgrade may be the first of many. */
 export function* damageSoFar(work: Work): Observing<ClusterWhy | undefined> {
   const { rollout, member, active } = work;
+  // A failure counts whichever Plan it was: the same image may be back under another name.
   const upgraded = (node: NodeView): boolean =>
+    failureMarksOf(node).some(({ touched }) => touched) ||
     rollout.plans.some(({ name, version, revision }) => {
-      const [done, failure] = [doneMarkOf(node, name), failureMarkOf(node, name)];
-      if (failure?.touched) return true;
+      const done = doneMarkOf(node, name);
       if (done?.version !== version || done.tick !== rollout.tick) return false;
       // Outside Kubernetes upgrades, one version may stand for many hashes, and the node may have had an earlier one.
       const plan = work.revisions.get(revision)?.plan;

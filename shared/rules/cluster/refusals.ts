@@ -59,7 +59,8 @@ const CURES: Partial<Record<Reason, string>> = {
 
 export function whyRefused(refusal: StoredRefusal): Why {
   const reason = reasonOf(refusal);
-  const cure = CURES[reason] ?? "It is tried again.";
+  const overlap = /more than one PodDisruptionBudget/.test(refusal.message);
+  const cure = overlap ? "Change the budgets so that only one covers it." : (CURES[reason] ?? "It is tried again.");
   return { reason, message: `Cannot ${refusal.subject}: ${excerpt(refusal.message)}. ${cure}` };
 }
 

@@ -136,6 +136,9 @@ export function* startNodes(work: Work, head: Task): Observing<Next> {
 
   if (planIsOld(work)) return { kind: "plan" };
   const damage = yield* damageSoFar(work);
+  // The pipeline that this one was waiting for may have left a failure, which only planning reads.
+  const waited = member.why?.reason === "HeldByOther" && (member.planned?.at ?? 0) <= member.since;
+  if (damage && waited) return planAgain(work);
   if (damage) return { ...blocked(work, damage), keepSlot: member.begun };
   const line = work.next.filter((task) => inOneWave(task, head) && !active.some(({ node }) => node === task.node));
   const chosen = yield* choose(work, plan, line.slice(0, member.slot ? free : 1));

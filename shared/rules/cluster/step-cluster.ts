@@ -68,7 +68,13 @@ function* betweenNodes(work: Work, next: Next, hold: Hold | undefined): Observin
       return { member: unchanged(work, earliest(next.checkAt, renewal)), changes: [], orders: [] };
     case "plan": {
       const standing = member.standing === "waiting" ? "looking" : member.standing;
-      const planning = unchanged({ ...work, member: { ...member, standing, replan: true } }, renewal);
+      // One that did not answer last time says so at once, and not only when this call has timed out too.
+      const { problem } = work.cluster;
+      const silent = problem && standing === "looking" && !member.planned && member.retry === undefined;
+      const shown = silent
+        ? settle(member, now, { standing: "blocked", why: { reason: problem.reason, message: problem.message } })
+        : { ...member, standing };
+      const planning = unchanged({ ...work, member: { ...shown, replan: true } }, renewal);
       return { member: planning, changes: [], orders: [], plan: true };
     }
     case "act":

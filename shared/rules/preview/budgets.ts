@@ -11,6 +11,7 @@ const budgetSchema = z.object({
   spec: z.object({ selector: selectorSchema }),
   status: z.object({ disruptionsAllowed: z.number() }),
 });
+type Budget = z.infer<typeof budgetSchema>;
 
 /** Disruption budgets that would refuse to let these pods go now. None, where budgets cannot be listed. */
 export function* exhaustedBudgets(node: string, pods: PodView[]): Observing<Blocker[]> {
@@ -20,10 +21,21 @@ export function* exhaustedBudgets(node: string, pods: PodView[]): Observing<Bloc
   const listed = yield* unlessForbidden(asked, () => ({ objects: [] }));
   const budgets =
     "objects" in listed ? listed.objects.flatMap(({ content }) => budgetSchema.safeParse(content).data ?? []) : [];
-  return budgets.flatMap(({ metadata: { namespace, name }, spec, status }): Blocker[] => {
-    const covered = running.filter((pod) => pod.namespace === namespace && matches(spec.selector, pod.labels));
-    if (status.disruptionsAllowed > 0 || covered.length === 0) return [];
-    const message = `The disruption budget ${namespace}/${name} allows no eviction now, so the drain of node ${node} would wait for ${podNames(covered)}. Add a healthy replica, or loosen the budget.`;
-    return [{ reason: "DisruptionBudget", message, node }];
+  const covers = ({ metadata, spec }: Budget, pod: PodView): boolean =>
+    pod.namespace === metadata.namespace && matches(spec.selector, pod.labels);
+  const blocker = (message: string): Blocker[] => [{ reason: "DisruptionBudget", message, node }];
+  const twice = running.filter((pod) => budgets.filter((budget) => covers(budget, pod)).length > 1);
+  if (twice.length > 0) {
+    return blocker(
+      `More than one disruption budget covers ${podNames(twice)} on node ${node}, and Kubernetes evicts no such pod. Change the budgets so that only one does.`,
+    );
+  }
+  return budgets.flatMap((budget) => {
+    const { namespace, name } = budget.metadata;
+    const covered = running.filter((pod) => covers(budget, pod));
+    if (budget.status.disruptionsAllowed > 0 || covered.length === 0) return [];
+    return blocker(
+      `The disruption budget ${namespace}/${name} allows no eviction now, so the drain of node ${node} would wait for ${podNames(covered)}. Add a healthy replica, or loosen the budget.`,
+    );
   });
 }

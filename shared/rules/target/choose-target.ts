@@ -88,11 +88,21 @@ function onSameTarget(facts: TargetFacts, running: Rollout, plans: TargetPlan[],
   return { tickSkipped: message };
 }
 
+/** A `run` on some clusters asks for one rollout. A `serve` on that home a month later must not start another. */
+function runIsOver({ upgrade, resolution }: TargetFacts, running: Rollout): boolean {
+  const answered = running.generation === upgrade.generation && !resolution?.waiting;
+  return upgrade.scope !== undefined && hasEnded(running.phase) && answered;
+}
+
 function moveOf(facts: TargetFacts, { running, keep, offered, obstacle, ticks }: Options): Move {
   const { spec, metadata } = facts.upgrade.resource;
   const unanswered = obstacle?.reason === "ChannelUnavailable";
   if (!offered || (unanswered && ticks?.open !== undefined)) return { tickWaits: unanswered };
   const identity = identityOf(offered);
+  if (running && keep && runIsOver(facts, running)) {
+    const message = `Upgrade ${metadata.name} came from fleetroll run, so it does not go on to ${targetsOf({ plans: offered })} by itself. Run it again, or apply it.`;
+    return identity === identityOf(running.plans) ? {} : { why: { reason: "NotScheduled", message } };
+  }
   if (running && identity === identityOf(running.plans)) return onSameTarget(facts, running, offered, ticks);
 
   // The Plans still lead to the running target, so only a channel has moved.

@@ -69,11 +69,19 @@ function barredAfter(barred: string[], former: Rollout | undefined, started: Tar
   return [...barred, ...stopped].filter((identity) => identity !== identityOf(started)).slice(-MOST_BARRED);
 }
 
-function resolutionAfter({ now, upgrade, resolution, rollout }: TargetFacts, choice: Choice): Resolution {
+/** What keeps an Upgrade from finding targets, and is nobody's wish. */
+function obstructionOf({ sources }: TargetFacts, waiting: Resolution["waiting"]): Resolution["waiting"] {
+  if (waiting?.reason === "ChannelUnavailable" || waiting?.reason === "PlanMissing") return waiting;
+  const problem = sources.find(({ channel }) => channel?.problem)?.channel?.problem;
+  return problem && { reason: "ChannelUnavailable", ...problem };
+}
+
+function resolutionAfter(facts: TargetFacts, choice: Choice): Resolution {
+  const { now, upgrade, resolution, rollout } = facts;
   const earlier = resolution?.waiting?.reason === choice.waiting?.reason ? resolution?.waiting : undefined;
   const waiting = choice.waiting && { ...choice.waiting, since: earlier?.since ?? now };
-  const obstructed = waiting?.reason === "ChannelUnavailable" || waiting?.reason === "PlanMissing";
-  const stallAt = waiting && obstructed ? waiting.since + STALL_MS : undefined;
+  const obstruction = obstructionOf(facts, waiting);
+  const stallAt = obstruction && obstruction.since + STALL_MS;
   const stalled = stallAt !== undefined && now >= stallAt;
   return {
     upgrade: upgrade.resource.metadata.name,
@@ -87,16 +95,19 @@ function resolutionAfter({ now, upgrade, resolution, rollout }: TargetFacts, cho
   };
 }
 
-function resolutionEvents(before: Resolution | undefined, after: Resolution): NewEvent[] {
+function resolutionEvents(facts: TargetFacts, after: Resolution): NewEvent[] {
+  const { resolution: before } = facts;
   const { upgrade, waiting } = after;
   const said = [...(before?.warnings ?? []), before?.waiting?.message];
   const news = [...after.warnings, ...(waiting?.reason === "ChannelUnavailable" ? [waiting.message] : [])];
   const events = news
     .filter((text) => !said.includes(text))
     .map((message): NewEvent => ({ type: "Warning", upgrade, message }));
-  if (!waiting || !after.stallReported || before?.stallReported) return events;
-  const message = `Upgrade ${upgrade} has had no target for ${formatDuration(STALL_MS)}. ${waiting.message}`;
-  return [...events, { type: "Stalled", upgrade, reason: waiting.reason, message }];
+  const obstruction = obstructionOf(facts, waiting);
+  if (!obstruction || !after.stallReported || before?.stallReported) return events;
+  const state = waiting ? "has had no target" : "has been unable to see new releases";
+  const message = `Upgrade ${upgrade} ${state} for ${formatDuration(STALL_MS)}. ${obstruction.message}`;
+  return [...events, { type: "Stalled", upgrade, reason: obstruction.reason, message }];
 }
 
 /** `id` is random, for a rollout that may start. */
@@ -105,7 +116,7 @@ export function takeChoice(facts: TargetFacts, choice: Choice, id: string): Reso
   const rollouts = choice.start
     ? start(facts, choice.start, id)
     : { former: facts.rollout && carryOn(facts, facts.rollout, choice), events: [] };
-  const events = [...resolutionEvents(facts.resolution, resolution), ...rollouts.events];
+  const events = [...resolutionEvents(facts, resolution), ...rollouts.events];
   if (choice.tickSkipped) events.push({ type: "Warning", upgrade: resolution.upgrade, message: choice.tickSkipped });
   return { ...rollouts, resolution, events };
 }
