@@ -51,7 +51,7 @@ test("a missing home is not made by reading it", async () => {
   const path = join(scratchFolder(), "home");
   await expect(openHome(path, "existing")).rejects.toMatchObject({
     code: "not-found",
-    message: expect.stringContaining("Run `fleetroll run` first"),
+    message: expect.stringContaining("Start with `fleetroll run` or `fleetroll import`"),
   });
   const { store } = await closedAfterTest(openHome(path, "snapshot"));
   expect([await store.transact([put("a")]), existsSync(path)]).toEqual([true, false]);
