@@ -24,6 +24,8 @@ export interface Context extends State {
   web: Web;
   /** This pipeline's name in the clusters' Leases. */
   holder: string;
+  /** Since when no other process can have run a handler. What one had claimed before is free. */
+  aloneSince?: number;
   /** Told of each change to a cluster's part in a rollout, once it is written. */
   onProgress?(progress: Progress): void;
 }

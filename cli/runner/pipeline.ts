@@ -67,7 +67,7 @@ export function pipelineOf(home: Home, outside: Outside, duties: Duties): Pipeli
   const links = new Links(outside.connect, (cluster, upgrade) =>
     dispatcher.wake({ type: "step-cluster", upgrade, cluster }),
   );
-  const context: Context = { ...contextOf(home, outside, links), onProgress, onEvent };
+  const context: Context = { ...contextOf(home, outside, links), onProgress, onEvent, aloneSince: outside.clock.now() };
   const dispatcher = new Dispatcher(home.queue, {
     run: (message) => handle(context, message, wants),
     wants,

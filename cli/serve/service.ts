@@ -13,9 +13,11 @@ import { startRunner } from "../runner/runner.ts";
 import { type Endpoint, listen } from "./listener.ts";
 import { log } from "./log.ts";
 import { Metrics } from "./metrics.ts";
+import { NodeWatches } from "./node-watches.ts";
 
 /** Well within the 10 s that container runtimes allow. Whatever is cut off is taken up again at the next start. */
 const GRACE_MS = 5 * SECOND;
+const WATCH_REFRESH_MS = 2 * SECOND;
 const WORRYING: Event["type"][] = ["Failed", "NodeFailed", "Stalled", "Warning", "CredentialExpiring"];
 
 export interface Service {
@@ -70,9 +72,13 @@ export async function startService(
       log("error", `A handler has failed, and is tried again: ${messageOf(error)}`, { ...message });
     },
   });
+  const watches = new NodeWatches(context, (error) => log("error", `A watch has failed: ${messageOf(error)}`));
+  const refreshing = setInterval(() => void watches.refresh(), WATCH_REFRESH_MS);
   return {
     url,
     async stop(): Promise<void> {
+      clearInterval(refreshing);
+      watches.close();
       await Promise.all([atMost(GRACE_MS, new Promise((resolve) => server.close(resolve))), runner.stop(GRACE_MS)]);
       server.closeAllConnections();
       context.links.close();

@@ -50,12 +50,12 @@ export async function admit(state: State, rollout: Rollout, stage: string, free:
     putMember(batch, woken({ ...member, slot: { stage, pool: slotPool(rollout) } }, clock.now(), "running"), member);
     batch.send(stepOf(member));
   }
-  batch.put(ROLLOUT, { ...rollout }, rollout);
+  batch.put(ROLLOUT, { ...rollout, worked: true }, rollout);
   await batch.commit();
   return true;
 }
 
-const IN_FLIGHT: Standing[] = ["blocked", "unreachable", "running"];
+const IN_FLIGHT: Standing[] = ["ailing", "blocked", "unreachable", "running"];
 
 /** After a pause, an abort or a failure, so that a draining node is given back now and not at its next look. */
 export async function tellInFlight(state: State, rollout: Rollout): Promise<void> {

@@ -2,7 +2,13 @@ import { SECOND } from "../../shared/model/clock.ts";
 import { sameData } from "../../shared/model/digest.ts";
 import { hasEnded } from "../../shared/model/phases.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
-import { type Assessment, assess, freeSlots, type RolloutFacts } from "../../shared/rules/rollout/assess.ts";
+import {
+  type Assessment,
+  assess,
+  freeSlots,
+  needsSurvey,
+  type RolloutFacts,
+} from "../../shared/rules/rollout/assess.ts";
 import { sum } from "../../shared/rules/rollout/assess-stage.ts";
 import { conclude } from "../../shared/rules/rollout/conclusion.ts";
 import { isCatchingUp, stageGate } from "../../shared/rules/rollout/stage-gate.ts";
@@ -14,6 +20,7 @@ import { ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
 import { loadFacts, newestRollout, reasonOf } from "../rollout-facts.ts";
 import { admit, tellInFlight, wakeStage } from "./admit.ts";
 import { enrolPage } from "./enrol-page.ts";
+import { sendForLastLook, sendForSurvey } from "./extra-looks.ts";
 
 const MOST_PASSES = 25;
 /** Clusters start in the order of their names, so the quick wait this long for the slow. */
@@ -41,6 +48,20 @@ async function recordAssessment(state: State, facts: RolloutFacts, assessment: A
     batch.send({ type: "resolve-channel", upgrade: rollout.upgrade });
   }
   if ((await batch.commit()) && rollout.told !== before.told) await tellInFlight(state, rollout);
+  return "again";
+}
+
+async function lookOutOfTurn(state: State, { rollout, now }: RolloutFacts, assessment: Assessment): Promise<Pass> {
+  if (needsSurvey(rollout, assessment)) {
+    if (await rewrite(state, rollout, { surveyed: true })) await sendForSurvey(state, rollout);
+    return "again";
+  }
+  const soaked = assessment.stages.find(({ needsLastLook }) => needsLastLook);
+  if (!soaked) return "done";
+  // The clusters first: after a crash in between they are only asked once more.
+  await sendForLastLook(state, rollout, soaked.name);
+  const stages = rollout.stages.map((stage) => (stage.name === soaked.name ? { ...stage, lastLookAt: now } : stage));
+  await rewrite(state, rollout, { stages });
   return "again";
 }
 
@@ -79,9 +100,10 @@ async function pass(state: State, name: string): Promise<Pass> {
   if (isCatchingUp(upgrade, rollout) && upgrade.deletedAt === undefined) return "done";
   const facts = await loadFacts(state, upgrade, rollout);
   const assessment = assess(facts);
-  return (await recordAssessment(state, facts, assessment)) === "again"
-    ? "again"
-    : fillStages(state, facts, assessment);
+  for (const duty of [recordAssessment, lookOutOfTurn, fillStages]) {
+    if ((await duty(state, facts, assessment)) === "again") return "again";
+  }
+  return "done";
 }
 
 /** Admits clusters stage by stage. Each pass writes one thing, and the next decides on records that hold it. */

@@ -4,6 +4,7 @@ import { isDnsSubdomain } from "../../shared/model/names.ts";
 import { hasEnded } from "../../shared/model/phases.ts";
 import type { Why } from "../../shared/model/reasons.ts";
 import type { NewEvent } from "../../shared/model/records/event.ts";
+import type { Member } from "../../shared/model/records/member.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { listOf } from "../../shared/model/wording.ts";
 import { Batch, untilWritten } from "../../shared/state/batch.ts";
@@ -51,10 +52,18 @@ async function deleteUpgrade(call: Call, batch: Batch, name: string): Promise<De
   return { subject: `Upgrade ${name}`, place: { upgrade: name }, warnings };
 }
 
+function unheededSign({ standing, upgrade, stage, why }: Member): string[] {
+  if (standing !== "ailing") return [];
+  return [
+    `It was unwell after its upgrade (${why?.reason}), and stage ${stage} now goes on without it. If the release may be at fault: fleetroll pause ${upgrade}`,
+  ];
+}
+
 async function deleteCluster({ table, clock }: Call, batch: Batch, name: string): Promise<Deletion> {
   const cluster = await clusterNamed(table, name);
   batch.put(CLUSTER, { ...cluster, deletedAt: clock.now(), due: clock.now() }, cluster);
-  const warnings = await leftBehind(table, await table.all(MEMBER, ranges.members(name)));
+  const members = await table.all(MEMBER, ranges.members(name));
+  const warnings = [...(await leftBehind(table, members)), ...members.flatMap(unheededSign)];
   return { subject: `Cluster ${name}`, place: { cluster: name }, warnings };
 }
 

@@ -1,5 +1,6 @@
 import type { Input } from "../../shared/model/api/operations.ts";
 import type { Account, Explanation } from "../../shared/model/api/views.ts";
+import { isoTime } from "../../shared/model/clock.ts";
 import type { Why } from "../../shared/model/reasons.ts";
 import { type ClusterRecord, labelsOf } from "../../shared/model/records/cluster-record.ts";
 import { isFinal, NO_STAGE } from "../../shared/model/records/member.ts";
@@ -46,7 +47,7 @@ function unknownNode(
 ): Pick<Account, "phase" | "reason" | "message"> | undefined {
   if (!member.planned?.total) return undefined;
   const plans = listOf(rollout.plans.map(({ name }) => name));
-  const message = `No Plan of this Upgrade (${plans}) selects a node named ${node} in cluster ${member.cluster}. Check its name and its labels.`;
+  const message = `No Plan of this Upgrade (${plans}) selects a node named ${node} in cluster ${member.cluster}, as of the last look at ${isoTime(member.planned.at)}. If it was there then, check its name and its labels.`;
   return { phase: "Skipped", reason: "NotSelected", message };
 }
 

@@ -68,7 +68,7 @@ async function stageStatus(
   const stopped =
     phase === "Pending" || phase === "Running" ? (endOf(upgrade, rollout) ?? holdOf(upgrade, rollout)) : undefined;
   const { why, member } = await reasonOf(state, facts, {
-    why: stopped ?? stage.why ?? hollow,
+    why: stopped ?? stage.why ?? (standing ? undefined : hollow),
     culprit: standing && { stage: name, standing },
   });
   return {
@@ -76,7 +76,7 @@ async function stageStatus(
     phase,
     ...explained(
       why ?? (phase === "Pending" ? ofRollout : undefined),
-      record.passedAt ?? record.doneAt ?? member?.since,
+      record.passedAt ?? record.doneAt ?? member?.since ?? rollout.createdAt,
       stage.checkAt ?? member?.due,
     ),
     counts: phaseCounts(rollout, [counts]),

@@ -13,7 +13,7 @@ import { webhookPost } from "./webhook.ts";
 
 /** About a day in all. Attempts are counted and not the event's age, so time with the pipeline down uses none up. */
 const PAUSES_MS = [
-  ...[5, 30].map((seconds) => seconds * SECOND),
+  ...[1, 2, 4, 8, 15, 30].map((seconds) => seconds * SECOND),
   ...[2, 5, 15, 30].map((minutes) => minutes * MINUTE),
   ...[1, 2, 4, 7, 9].map((hours) => hours * HOUR),
 ];

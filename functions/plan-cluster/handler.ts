@@ -6,6 +6,7 @@ import { whenUnreachable } from "../../shared/rules/cluster/unreachable.ts";
 import type { Situation } from "../../shared/rules/cluster/work.ts";
 import type { Witness } from "../../shared/rules/observing.ts";
 import { planCluster as layOutCluster, type Planned, stopped } from "../../shared/rules/planning/plan-cluster.ts";
+import { keptOfSurvey } from "../../shared/rules/planning/survey.ts";
 import { Batch, nudge, untilWritten } from "../../shared/state/batch.ts";
 import { ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, TASK } from "../../shared/state/kinds.ts";
@@ -37,7 +38,10 @@ async function planAndRecord(context: Context, situation: Situation, witness: Wi
     const { reason, message } = error;
     const failed = existing.filter(({ phase }) => phase === "Failed");
     const later = { ...situation, now: context.clock.now(), active: existing.filter(isActive), failed };
-    if (!(await recordDecision(context, situation, whenUnreachable(later, { reason, message })))) return false;
+    if (
+      !(await recordDecision(context, situation, keptOfSurvey(situation, whenUnreachable(later, { reason, message }))))
+    )
+      return false;
     await recordSighting(
       new Batch(context),
       situation.cluster,
@@ -46,7 +50,7 @@ async function planAndRecord(context: Context, situation: Situation, witness: Wi
     return true;
   }
   const answered = { ...planned, member: { ...planned.member, lostTo: undefined } };
-  if (!(await recordDecision(context, situation, answered))) return false;
+  if (!(await recordDecision(context, situation, keptOfSurvey(situation, answered)))) return false;
   const batch = new Batch(context);
   await recordSighting(batch, situation.cluster, await sighted(batch, situation.cluster, witness));
   await nudge(context, { type: "step-cluster", upgrade, cluster });

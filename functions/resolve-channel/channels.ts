@@ -48,7 +48,8 @@ export async function currentChannel(
   if (stored && stored.readAt >= Math.max(1, freshSince) && now < nextReadAt(upgrade.resource.spec, stored))
     return stored;
   const readingUntil = stored?.readingUntil ?? 0;
-  if (now < readingUntil && readingUntil - READING_MS >= freshSince) return undefined;
+  if (now < readingUntil && readingUntil - READING_MS >= Math.max(freshSince, context.aloneSince ?? 0))
+    return undefined;
 
   const claimed: Channel = { url, readAt: 0, ...stored, readingUntil: now + READING_MS };
   const claim = new Batch(context);

@@ -1,5 +1,8 @@
 import { describe, expect, it } from "vitest";
+import { contextOf } from "../../cli/runner/pipeline.ts";
 import { HOUR, MINUTE, SECOND } from "../../shared/model/clock.ts";
+import { Batch } from "../../shared/state/batch.ts";
+import { CHANNEL as CHANNEL_RECORD } from "../../shared/state/kinds.ts";
 import { NEW, OLD, plan, upgrade } from "../support/documents.ts";
 import { CHANNEL, fleetScene, OS_IMAGE } from "./fleet-scene.ts";
 
@@ -57,6 +60,17 @@ describe("a channel", () => {
     expect(await events("Warning", "Stalled")).toMatchObject([{ type: "Warning" }, { type: "Stalled" }]);
     release(NEW);
     expect(await statusAfter(6 * MINUTE)).toMatchObject({ phase: "Succeeded", warnings: [] });
+  });
+
+  it("is read at once after a restart, though the process before died while reading it", async () => {
+    const { home, world, release, statusAfter } = await following({ poll: "1s" });
+    const batch = new Batch(contextOf(home.home, home.outside));
+    const stored = await batch.state.table.get(CHANNEL_RECORD, CHANNEL_RECORD.key({ url: CHANNEL }));
+    batch.put(CHANNEL_RECORD, { ...stored, readingUntil: world.timeline.now() + 19 * SECOND }, stored);
+    await batch.commit();
+    await home.restart();
+    release(NEXT);
+    expect(await statusAfter(2 * SECOND)).toMatchObject({ rollout: "up-2" });
   });
 
   it("that stays down is notified once, though the Upgrade has a target", async () => {

@@ -120,7 +120,7 @@ describe("a delivery", () => {
     const [first, second] = down.calls;
     expect([second.headers["webhook-id"], second.body]).toEqual([scene.message.delivery, first.body]);
     expect(first.headers["webhook-id"]).toBe(scene.message.delivery);
-    expect(second.headers["webhook-timestamp"] - first.headers["webhook-timestamp"]).toBe(5);
+    expect(second.headers["webhook-timestamp"] - first.headers["webhook-timestamp"]).toBe(1);
     expect([up.calls.length, await scene.pending()]).toEqual([1, undefined]);
   });
 

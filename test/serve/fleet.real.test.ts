@@ -41,6 +41,17 @@ async function useReceiver() {
 }
 
 describe("serve", () => {
+  it("notices by its watch a node that joins after the rollout has succeeded", async () => {
+    const served = await serveBoth();
+    await served.apply(plan("k3s"), upgrade("k3s", ["k3s"]));
+    await served.until("k3s", { phase: "Succeeded", ended: true });
+    for (const name of ["late-1", "late-2"]) {
+      await store.kubelet.addNodes(name);
+      await eventually(async () => expect(await store.node(name)).toMatchObject({ version: NEW, cordoned: false }));
+      await served.until("k3s", { rollout: "k3s-1", phase: "Succeeded", ended: true });
+    }
+  });
+
   it("takes a release to the canary, waits for approval, and finishes production across kill -9", async () => {
     const [channels, { received, notify, secret }, first] = [
       await useChannelServer(),

@@ -5,9 +5,10 @@ import { untilWritten } from "../../../shared/state/batch.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
 import type { Call } from "../call.ts";
 import { leftBehind, membersAtWork } from "../left-behind.ts";
-import { batchFor, type Order, rolloutFor } from "./order.ts";
+import { batchFor, type Order, resolveFirst, rolloutFor } from "./order.ts";
 
 export async function abort(call: Call, order: Order): Promise<Receipt> {
+  await resolveFirst(call, order);
   const { rollout, message } = await untilWritten(async () => {
     const addressee = await rolloutFor(call, order);
     const { upgrade, rollout } = addressee;

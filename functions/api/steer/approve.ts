@@ -9,11 +9,13 @@ import { untilWritten } from "../../../shared/state/batch.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
 import type { Call } from "../call.ts";
 import { notFound } from "../lookup.ts";
-import { batchFor, rolloutFor } from "./order.ts";
+import { addresseeOf, batchFor, resolveFirst, rolloutFor } from "./order.ts";
 
 /** It covers this rollout's target and Plans, and may be given before the stage's turn. */
-export function approve(call: Call, order: Input<"approve">): Promise<Receipt> {
+export async function approve(call: Call, order: Input<"approve">): Promise<Receipt> {
   const { stage: name } = order;
+  // Where there is a rollout, that is the one that its approver has seen.
+  if (!(await addresseeOf(call, order)).rollout) await resolveFirst(call, order);
   return untilWritten(async () => {
     const addressee = await rolloutFor(call, order);
     const { upgrade, rollout } = addressee;

@@ -6,6 +6,9 @@ import { type Rollout, rolloutName } from "../../../shared/model/records/rollout
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { Batch } from "../../../shared/state/batch.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
+import { keys } from "../../../shared/state/keys.ts";
+import { RESOLUTION } from "../../../shared/state/kinds.ts";
+import { resolveChannel } from "../../resolve-channel/handler.ts";
 import { newestRollout } from "../../rollout-facts.ts";
 import type { Call } from "../call.ts";
 import { upgradeNamed } from "../lookup.ts";
@@ -26,6 +29,14 @@ export async function addresseeOf(call: Call, order: Order): Promise<Addressee> 
     `${quoted(order.rollout)} is not the newest rollout of Upgrade ${order.upgrade}, so nothing was done. ${newest}.`,
     "conflict",
   );
+}
+
+/** An order that follows an `apply` at once is meant for the rollout that comes of it, and not for the one before. */
+export async function resolveFirst(call: Call, order: Order): Promise<void> {
+  const { generation } = await upgradeNamed(call.table, order.upgrade);
+  if ((await call.table.get(RESOLUTION, keys.resolution(order.upgrade)))?.generation === generation) return;
+  // It does not wait for a handler that is reading the same channel.
+  await resolveChannel({ ...call, aloneSince: call.clock.now() + 1 }, order);
 }
 
 export async function rolloutFor(call: Call, order: Order): Promise<Required<Addressee>> {

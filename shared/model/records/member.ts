@@ -6,6 +6,8 @@ import { refusalSchema } from "./task.ts";
 /** Where a cluster stands, more finely than its phase. In the order in which status lists them: held up first. */
 export const STANDINGS = [
   "failed",
+  /** It has been upgraded and is unwell. That may be the release's doing, so no other cluster takes its place. */
+  "ailing",
   "blocked",
   /** Blocked, with no node in progress, and no answer from the cluster. */
   "unreachable",
@@ -30,6 +32,7 @@ export type Standing = z.infer<typeof standingSchema>;
 
 const PHASES: Record<Standing, ClusterPhase> = {
   failed: "Failed",
+  ailing: "Blocked",
   blocked: "Blocked",
   unreachable: "Blocked",
   running: "Running",
@@ -82,6 +85,8 @@ export const memberSchema = z.object({
   /** The rollout's `look` that this cluster has been told of. */
   look: z.number(),
   replan: z.boolean(),
+  /** It is read ahead of its turn, and goes back to waiting unless it has nothing to do. */
+  survey: z.boolean().optional(),
   /** Absent until it is planned in this rollout. A verdict is there when the plan leaves nothing to start. */
   planned: z
     .object({

@@ -19,8 +19,12 @@ const stageRecordSchema = z.object({
   name: z.string(),
   /** When its last cluster finished, which starts the soak. */
   doneAt: z.number().optional(),
+  /** When its clusters were sent for the look that ends the soak. */
+  lastLookAt: z.number().optional(),
   /** Once passed, always passed: a late cluster does not close the stages after it. */
   passedAt: z.number().optional(),
+  /** Some cluster of it was on the target when it passed. */
+  proved: z.boolean().optional(),
   /** It covers these Plans, and no others. */
   approval: z.object({ by: z.string(), at: z.number(), plans: z.string() }).optional(),
   /** The Plans for which approval has been asked. */
@@ -52,6 +56,10 @@ export const rolloutSchema = z.object({
   /** Present until every cluster has been matched against this generation; `after` is how far that has come. */
   enrolling: z.object({ after: z.string().optional() }).optional(),
   stages: z.array(stageRecordSchema),
+  /** Some cluster has had a slot in it. */
+  worked: z.boolean().optional(),
+  /** Clusters have been read ahead of their turn, to find out whether there is any work at all. */
+  surveyed: z.boolean().optional(),
   /** When clusters were last sent to be planned. */
   wokenAt: z.number().optional(),
   /** What holds up all of its stages, as its clusters in progress were last told. */

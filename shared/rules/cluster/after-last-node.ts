@@ -6,7 +6,7 @@ import { endOf } from "../rollout/stage-gate.ts";
 import { stagesOf } from "../strategy.ts";
 import { lookAgain } from "../timing.ts";
 import { damageSoFar } from "./line.ts";
-import { blocked, type Rest } from "./next.ts";
+import { blocked, type Rest, unwell } from "./next.ts";
 import type { Situation, Work } from "./work.ts";
 
 const LOOKS_PER_SOAK = 20;
@@ -35,7 +35,7 @@ export function* afterLastNode(work: Work): Observing<Rest> {
   if (why) {
     const checkFailingSince = failing && (member.checkFailingSince ?? (failing.saidNo ? now : undefined));
     return {
-      ...blocked(work, why),
+      ...(failing && !failing.saidNo ? blocked : unwell)(work, why),
       checkAt: lookAgain(now, member.blockedSince ?? now, SECOND, MINUTE),
       checkFailingSince,
     };

@@ -34,8 +34,8 @@ export function* nextMove(work: Work, gate: Gate): Observing<Next> {
   const hold: Next = { kind: "hold", checkAt: now + SECOND };
   if (unplanned) {
     if (gate.kind === "hold") return hold;
-    // A cluster is not even read before its stage's turn, unless it counts as failed until then.
-    const unread = !member.planned && member.standing !== "rechecking";
+    // A cluster is not even read before its stage's turn, unless it is surveyed, or counts as failed until then.
+    const unread = !member.planned && !member.survey && member.standing !== "rechecking";
     return gate.kind === "closed" && gate.standing === "waiting" && unread ? restAt(work, gate) : { kind: "plan" };
   }
   const failed = failureOf(work);

@@ -33,6 +33,11 @@ export function blocked({ now, member }: Pick<Situation, "now" | "member">, why:
   return { kind: "rest", standing: "blocked", why, checkAt: lookAgain(now, member.blockedSince ?? now) };
 }
 
+/** For a sign of harm, such as a node that is down or a check that says no. It counts only after an upgrade here. */
+export function unwell(situation: Pick<Situation, "now" | "member">, why: ClusterWhy): Rest {
+  return { ...blocked(situation, why), standing: situation.member.begun ? "ailing" : "blocked" };
+}
+
 export function restAt({ member }: Pick<Situation, "member">, { standing, why, opensAt }: Closed): Rest {
   if (standing !== "waiting") return { kind: "rest", standing, why, checkAt: opensAt };
   // Its reason is the rollout's, and is worked out when it is asked for.

@@ -15,7 +15,7 @@ import { mayBeDownTogether } from "../roles.ts";
 import { retriesOf } from "../strategy.ts";
 import { calendarGate } from "./gate.ts";
 import { type Clearance, clearanceOf, damageSoFar } from "./line.ts";
-import { blocked, type Next, restAt } from "./next.ts";
+import { blocked, type Next, restAt, unwell } from "./next.ts";
 import { type Lack, lackOfAdmission, lackOfSecrets } from "./provision.ts";
 import { whyRefused } from "./refusals.ts";
 import { revisionOf, type Work } from "./work.ts";
@@ -139,13 +139,13 @@ export function* startNodes(work: Work, head: Task): Observing<Next> {
   // The pipeline that this one was waiting for may have left a failure, which only planning reads.
   const waited = member.why?.reason === "HeldByOther" && (member.planned?.at ?? 0) <= member.since;
   if (damage && waited) return planAgain(work);
-  if (damage) return { ...blocked(work, damage), keepSlot: member.begun };
+  if (damage) return member.slot ? { ...blocked(work, damage), keepSlot: member.begun } : unwell(work, damage);
   const line = work.next.filter((task) => inOneWave(task, head) && !active.some(({ node }) => node === task.node));
   const chosen = yield* choose(work, plan, line.slice(0, member.slot ? free : 1));
   if (!Array.isArray(chosen)) return chosen;
 
   const failing = yield* failingCheck(work.upgrade.resource.spec);
-  if (failing) return blocked(work, failing.why);
+  if (failing) return (failing.saidNo ? unwell : blocked)(work, failing.why);
   const lack = yield* lackOfSecrets(revision, head.version, head.hash);
   if (lack && lack.kind !== "rejected") return nextFor(work, lack);
   return yield* admit(work, revision, chosen);

@@ -70,7 +70,8 @@ function* betweenNodes(work: Work, next: Next, hold: Hold | undefined): Observin
       const standing = member.standing === "waiting" ? "looking" : member.standing;
       // One that did not answer last time says so at once, and not only when this call has timed out too.
       const { problem } = work.cluster;
-      const silent = problem && standing === "looking" && !member.planned && member.retry === undefined;
+      const silent =
+        problem && standing === "looking" && !member.planned && !member.survey && member.retry === undefined;
       const shown = silent
         ? settle(member, now, { standing: "blocked", why: { reason: problem.reason, message: problem.message } })
         : { ...member, standing };

@@ -5,7 +5,7 @@ import { isFinal, type Member } from "../../model/records/member.ts";
 import { plansDigest } from "../../model/records/rollout.ts";
 import type { ActiveTask, Task } from "../../model/records/task.ts";
 import { succeeded } from "../node/verify.ts";
-import { verifyTimeoutMs } from "../strategy.ts";
+import { stagesOf, verifyTimeoutMs } from "../strategy.ts";
 import { earliest, lookAgain } from "../timing.ts";
 import { soakMs } from "./after-last-node.ts";
 import { gateOf } from "./gate.ts";
@@ -47,6 +47,16 @@ function leftAlone(member: Member): Member {
   return { ...withoutSlot(member), replan: false, unreachableSince: undefined, due: undefined };
 }
 
+/** Unless its stage allows for silent clusters, one that falls silent in its soak may have been killed by the release. */
+function diedAfterUpgrade(situation: Silence): boolean {
+  const { member, upgrade } = situation;
+  const excused = stagesOf(upgrade.resource.spec).some(
+    ({ name, maxUnreachable }) => name === member.stage && maxUnreachable,
+  );
+  const soaking = member.planned?.verdict?.standing === "succeeded" && soakMs(situation) > 0;
+  return member.begun === true && !excused && (soaking || member.standing === "ailing");
+}
+
 function betweenNodes(situation: Silence, member: Member, why: Why): Member {
   const { now } = situation;
   // A look for late nodes that finds nobody changes no result, but a cluster that is soaking has to answer.
@@ -61,7 +71,11 @@ function betweenNodes(situation: Silence, member: Member, why: Why): Member {
   const gate = gateOf(situation);
   if (gate.kind === "closed" && gate.forGood) return settle(withoutSlot(member), now, restAt(situation, gate));
   const checkAt = lookAgain(now, member.blockedSince ?? now);
-  return settle(withoutSlot(member), now, { standing: "unreachable", why, checkAt });
+  return settle(withoutSlot(member), now, {
+    standing: diedAfterUpgrade(situation) ? "ailing" : "unreachable",
+    why,
+    checkAt,
+  });
 }
 
 /** A cluster that gives no answer keeps its slot only for nodes in progress, and only until they count as lost. */

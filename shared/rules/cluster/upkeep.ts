@@ -1,4 +1,4 @@
-import { DAY, HOUR, isoTime, MINUTE } from "../../model/clock.ts";
+import { DAY, HOUR, isoTime, SECOND } from "../../model/clock.ts";
 import { digestOf } from "../../model/digest.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
 import type { Member } from "../../model/records/member.ts";
@@ -26,12 +26,12 @@ export function owesExpiryNotice(upgrade: UpgradeRecord, cluster: ClusterRecord,
 export function nextLookAt({ name, problem }: Pick<ClusterRecord, "name" | "problem">, now: number): number {
   const offset = Number.parseInt(digestOf(name, 8), 16) % LOOK_MS;
   const regular = now + LOOK_MS - ((now - offset) % LOOK_MS);
-  return earliest(regular, problem && lookAgain(now, problem.since, MINUTE, LOOK_MS)) ?? regular;
+  return earliest(regular, problem && lookAgain(now, problem.since, 2 * SECOND, LOOK_MS)) ?? regular;
 }
 
 /** A cluster has changed, and may have nodes that its plan does not know. A failure waits for a person all the same. */
 export function afterClusterChange(member: Member, now: number): Member {
   if (member.standing === "unreachable") return woken(member, now);
-  const planIsStale = ["succeeded", "skipped", "unmatched", "blocked"].includes(member.standing);
+  const planIsStale = ["succeeded", "skipped", "unmatched", "ailing", "blocked"].includes(member.standing);
   return planIsStale && member.planned && !member.dropped ? woken({ ...member, replan: true }, now) : member;
 }

@@ -1,4 +1,4 @@
-import { isoTime, MINUTE } from "../../model/clock.ts";
+import { isoTime } from "../../model/clock.ts";
 import { durationMs } from "../../model/duration.ts";
 import type { StagePhase } from "../../model/phases.ts";
 import type { Why } from "../../model/reasons.ts";
@@ -10,12 +10,9 @@ import { type Budgets, budgetsOf } from "../strategy.ts";
 export type Counts = Partial<Record<Standing, number>>;
 
 /** Clusters with work left, those held up first. */
-export const OPEN: Standing[] = ["blocked", "running", "halted", "ready", "rechecking", "looking", "waiting"];
+export const OPEN: Standing[] = ["ailing", "blocked", "running", "halted", "ready", "rechecking", "looking", "waiting"];
 /** A cluster that is only being looked at does not start a soak over. */
-const AT_WORK: Standing[] = ["blocked", "running", "halted", "ready"];
-
-/** What is left of a soak after downtime: time for every cluster to be asked, and for a silent one to show it. */
-const LAST_LOOK_MS = 2 * MINUTE;
+const AT_WORK: Standing[] = ["ailing", "blocked", "running", "halted", "ready"];
 
 export interface StageState {
   name: string;
@@ -29,6 +26,8 @@ export interface StageState {
   /** Or the kind of cluster that it waits for, or failed by. */
   culprit?: Standing;
   checkAt?: number;
+  /** Its soak has run out, and ends once every cluster has been asked again. */
+  needsLastLook?: boolean;
 }
 
 export function sum(counts: Counts, standings?: Standing[]): number {
@@ -44,12 +43,15 @@ export interface StageFacts {
   turn?: Why;
   /** The counts are those of a moment in which clusters are being sorted, so nothing is concluded from them. */
   unsettled: boolean;
-  /** fleetroll has been down, so what it knows of the clusters is old. */
-  unwatched: boolean;
+  /** No cluster of the whole rollout had anything to do, so there is nothing to soak. */
+  needless: boolean;
+  /** A later stage has clusters that are not done. */
+  workAhead: boolean;
   now: number;
 }
 
-export function assessStage({ stage, counts, record, turn, unsettled, unwatched, now }: StageFacts): StageState {
+export function assessStage(facts: StageFacts): StageState {
+  const { stage, counts, record, turn, unsettled, needless, workAhead, now } = facts;
   const size = sum(counts);
   const budgets = budgetsOf(stage, size);
   const state = { name: stage.name, size, counts, budgets, record };
@@ -58,11 +60,12 @@ export function assessStage({ stage, counts, record, turn, unsettled, unwatched,
 
   const tooManyAway = sum(counts, ["unreachable"]) > budgets.unreachable;
   const culprit = OPEN.find((standing) => counts[standing]) ?? (tooManyAway ? "unreachable" : undefined);
-  // Nobody is asked to approve a stage that has no cluster to wait for it, and one that is being looked at may be done.
-  const awaited = tooManyAway || sum(counts, [...AT_WORK, "waiting"]) > 0;
+  // Nobody is asked to approve a stage that holds nothing back, and a cluster that is being looked at may be done.
+  const guardsLaterStages = size > 0 && !passed && !culprit && workAhead;
+  const awaited = tooManyAway || sum(counts, [...AT_WORK, "waiting"]) > 0 || guardsLaterStages;
   const waitsItsTurn = turn && (turn.reason === "WaitingForStage" ? culprit !== undefined || !passed : awaited);
   if (waitsItsTurn) {
-    const finishing = sum(counts, ["running", "blocked"]) > 0 && turn.reason === "ApprovalNeeded";
+    const finishing = sum(counts, ["running", "ailing", "blocked"]) > 0 && turn.reason === "ApprovalNeeded";
     return { ...state, phase: finishing ? "Running" : "Pending", why: turn };
   }
   if (culprit) {
@@ -72,11 +75,21 @@ export function assessStage({ stage, counts, record, turn, unsettled, unwatched,
   if (passed) return { ...state, phase: "Succeeded" };
   if (unsettled) return { ...state, phase: "Pending" };
 
-  const soakMs = counts.succeeded ? durationMs(stage.soak) : 0;
-  const leastLeft = unwatched && soakMs > 0 ? Math.min(soakMs, LAST_LOOK_MS) : undefined;
-  const doneAt = Math.max(record.doneAt ?? now, leastLeft === undefined ? 0 : now + leastLeft - soakMs);
-  const soakedAt = doneAt + soakMs;
-  if (now >= soakedAt) return { ...state, phase: "Succeeded", record: { ...record, doneAt, passedAt: now } };
+  const soakMs = counts.succeeded && !needless ? durationMs(stage.soak) : 0;
+  const done = { ...record, doneAt: record.doneAt ?? now };
+  const soakedAt = done.doneAt + soakMs;
+  // The clock alone proves nothing: fleetroll may have been down, or a check may be hanging.
+  if (soakMs === 0 || (record.lastLookAt ?? 0) >= soakedAt) {
+    return { ...state, phase: "Succeeded", record: { ...done, passedAt: now, proved: Boolean(counts.succeeded) } };
+  }
   const why: Why = { reason: "Soaking", message: `Stage ${stage.name} soaks until ${isoTime(soakedAt)}.` };
-  return { ...state, phase: "Running", why, checkAt: soakedAt, record: { ...record, doneAt } };
+  const needsLastLook = now >= soakedAt;
+  return {
+    ...state,
+    phase: "Running",
+    why,
+    checkAt: needsLastLook ? undefined : soakedAt,
+    needsLastLook,
+    record: done,
+  };
 }

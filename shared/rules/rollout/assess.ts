@@ -1,4 +1,3 @@
-import { SECOND } from "../../model/clock.ts";
 import type { RolloutPhase } from "../../model/phases.ts";
 import type { Why } from "../../model/reasons.ts";
 import { LEFT, NO_STAGE, type Standing } from "../../model/records/member.ts";
@@ -8,8 +7,8 @@ import { count, listOf } from "../../model/wording.ts";
 import { formatSelector } from "../selectors.ts";
 import { stagesOf } from "../strategy.ts";
 import { earliest } from "../timing.ts";
-import { assessStage, type StageState, sum } from "./assess-stage.ts";
-import { endOf, holdOf, isCatchingUp, pauseOf, turnOf } from "./stage-gate.ts";
+import { assessStage, OPEN, type StageState, sum } from "./assess-stage.ts";
+import { approvalOf, endOf, holdOf, isCatchingUp, pauseOf, turnOf } from "./stage-gate.ts";
 
 export interface RolloutFacts {
   now: number;
@@ -40,21 +39,20 @@ export interface Assessment extends Outlook {
   checkAt?: number;
 }
 
-/** A rollout's timer is this late only if no pipeline has run. */
-const OVERDUE_MS = 90 * SECOND;
-
 const SORTING: Why = { reason: "Planning", message: "The clusters are being sorted into stages." };
 
 function stagesIn({ now, upgrade, rollout, tally }: RolloutFacts): StageState[] {
   const specified = stagesOf(upgrade.resource.spec);
   const empty = specified.every(({ name }) => !tally.has(name));
   const unsettled = empty || isCatchingUp(upgrade, rollout) || endOf(upgrade, rollout) !== undefined;
-  const unwatched = now - (rollout.due ?? now) > OVERDUE_MS;
+  const unfinished = specified.map(({ name }) => sum(tally.get(name) ?? {}, [...OPEN, "unreachable", "failed"]) > 0);
+  const needless = !rollout.worked && !unfinished.includes(true);
   const states: StageState[] = [];
-  for (const stage of specified) {
+  for (const [index, stage] of specified.entries()) {
     const record = rollout.stages.find(({ name }) => name === stage.name) ?? { name: stage.name };
     const turn = turnOf(upgrade, { ...rollout, stages: [...states.map((state) => state.record), record] }, stage.name);
-    states.push(assessStage({ stage, counts: tally.get(stage.name) ?? {}, record, turn, unsettled, unwatched, now }));
+    const [counts, workAhead] = [tally.get(stage.name) ?? {}, unfinished.includes(true, index + 1)];
+    states.push(assessStage({ stage, counts, record, turn, unsettled, needless, workAhead, now }));
   }
   return states;
 }
@@ -100,7 +98,9 @@ function outlookOf(facts: RolloutFacts, stages: StageState[]): Outlook {
   if (stages.every(({ size }) => size === 0)) return withoutClusters(facts);
   const open = stages.find(({ phase }) => phase !== "Succeeded");
   if (!open) return afterStages(stages);
-  const begun = rollout.phase !== "Pending" || stages.some(({ phase, size }) => size > 0 && phase !== "Pending");
+  const isOpen = ({ name, phase, size }: StageState): boolean =>
+    size > 0 && phase !== "Pending" && !approvalOf(upgrade, rollout, name);
+  const begun = rollout.phase !== "Pending" || stages.some(isOpen);
   return { phase: begun ? "Running" : "Pending", why: open.why, culprit: culpritIn(open) };
 }
 
@@ -120,7 +120,7 @@ function withHolds(facts: RolloutFacts, outlook: Outlook): Outlook {
 
 /** A stage that lets later ones start must not pass for a canary if no cluster of it is on the target. */
 export function provedNothing({ name, size, counts, record }: StageState, last: boolean): Why | undefined {
-  if (last || record.passedAt === undefined || counts.succeeded) return undefined;
+  if (last || record.passedAt === undefined || record.proved || counts.succeeded) return undefined;
   const message = `Stage ${name} ${size === 0 ? "has" : "verified"} no cluster, so it says nothing about this release.`;
   return { reason: "NothingVerified", message };
 }
@@ -151,10 +151,18 @@ export function assess(facts: RolloutFacts): Assessment {
   };
 }
 
+/** Before a rollout that has had no work yet keeps anybody waiting, it finds out whether it has any. */
+export function needsSurvey({ worked, surveyed }: Rollout, { why }: Pick<Assessment, "why">): boolean {
+  return !worked && !surveyed && (why?.reason === "Soaking" || why?.reason === "ApprovalNeeded");
+}
+
 /** How many more clusters of a stage may start. */
 export function freeSlots({ slots }: RolloutFacts, stages: StageState[], stage: StageState): number {
   if (stages.some(({ counts, budgets }) => sum(counts, ["failed", "rechecking"]) > budgets.failures)) return 0;
   // A slot of a stage that has been renamed since could belong to any.
   const held = [...slots].filter(([name]) => name === stage.name || !stages.some((other) => other.name === name));
-  return Math.max(0, stage.budgets.concurrency - held.reduce((total, [, amount]) => total + amount, 0));
+  return Math.max(
+    0,
+    stage.budgets.concurrency - sum(stage.counts, ["ailing"]) - held.reduce((total, [, amount]) => total + amount, 0),
+  );
 }

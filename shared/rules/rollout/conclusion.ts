@@ -4,7 +4,7 @@ import type { Why } from "../../model/reasons.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import { plansDigest, type Rollout, rolloutName, type StageRecord } from "../../model/records/rollout.ts";
 import { earliest, nextDue } from "../timing.ts";
-import { type Assessment, provedNothing, type RolloutFacts } from "./assess.ts";
+import { type Assessment, needsSurvey, provedNothing, type RolloutFacts } from "./assess.ts";
 import type { StageState } from "./assess-stage.ts";
 import { endOf, holdOf } from "./stage-gate.ts";
 
@@ -40,11 +40,12 @@ function phaseEvents(before: Rollout, after: Rollout): NewEvent[] {
 
 /** The rollout's record after an assessment, and what to put in the audit trail. `why` is its reason. */
 export function conclude(
-  { now, upgrade, rollout }: RolloutFacts,
+  { now, upgrade, rollout, slots }: RolloutFacts,
   { phase, stages, checkAt }: Assessment,
   why: Why | undefined,
 ): { rollout: Rollout; events: NewEvent[] } {
-  const asks = ({ why: own }: StageState): boolean => own?.reason === "ApprovalNeeded" && !hasEnded(phase);
+  const asks = ({ why: own }: StageState): boolean =>
+    own?.reason === "ApprovalNeeded" && !hasEnded(phase) && !needsSurvey(rollout, { why });
   const records = stages.map((stage) =>
     asks(stage) ? { ...stage.record, asked: plansDigest(rollout) } : stage.record,
   );
@@ -54,6 +55,7 @@ export function conclude(
     why: hasEnded(phase) ? why : undefined,
     since: phase === rollout.phase ? rollout.since : now,
     stages: records,
+    worked: rollout.worked || slots.size > 0 || undefined,
     reportedFailure: phase === "Failed" ? why?.message : rollout.reportedFailure,
     succeededOnce: rollout.succeededOnce || phase === "Succeeded" || undefined,
   };

@@ -42,7 +42,7 @@ export function dropped(member: Member, why: Why, now: number): Member {
 }
 
 /** To be planned again, and not to count as finished until then. */
-function lookedAtAgain(member: Member, now: number): Member {
+export function lookedAtAgain(member: Member, now: number): Member {
   const marked = { ...member, replan: true };
   if (member.dropped) return member;
   if (!isFinal(member.standing)) return marked;

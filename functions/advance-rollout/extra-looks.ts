@@ -1,0 +1,43 @@
+import { inParallel } from "../../shared/model/in-parallel.ts";
+import type { Member, Standing } from "../../shared/model/records/member.ts";
+import type { Rollout } from "../../shared/model/records/rollout.ts";
+import { lookedAtAgain, woken } from "../../shared/rules/rollout/enrolment.ts";
+import { Batch, type State, untilWritten } from "../../shared/state/batch.ts";
+import { keys } from "../../shared/state/keys.ts";
+import { MEMBER } from "../../shared/state/kinds.ts";
+import { putMember, readMembers } from "../../shared/state/members.ts";
+
+// Looks at clusters that a rollout asks for out of their turn.
+
+const AT_ONCE = 100;
+
+async function sendAll(
+  state: State,
+  rollout: Rollout,
+  which: { standing: Standing; stage?: string },
+  change: (member: Member) => Member,
+): Promise<void> {
+  const { members } = await readMembers(state.table, rollout, { ...which, limit: Number.POSITIVE_INFINITY });
+  const send = async ({ upgrade, cluster }: Member): Promise<true | undefined> => {
+    const member = await state.table.get(MEMBER, keys.member(upgrade, cluster));
+    if (member?.rollout !== rollout.number || member.standing !== which.standing) return true;
+    const batch = new Batch(state);
+    putMember(batch, { ...change(member) }, member);
+    batch.send({ type: "step-cluster", upgrade, cluster });
+    return (await batch.commit()) || undefined;
+  };
+  await inParallel(members, AT_ONCE, async (member) => void (await untilWritten(() => send(member))));
+}
+
+/** Each counts as finished again only once it has answered, with no new node, and has passed the checks. */
+export function sendForLastLook(state: State, rollout: Rollout, stage: string): Promise<void> {
+  return sendAll(state, rollout, { standing: "succeeded", stage }, (member) =>
+    lookedAtAgain(member, state.clock.now()),
+  );
+}
+
+export function sendForSurvey(state: State, rollout: Rollout): Promise<void> {
+  return sendAll(state, rollout, { standing: "waiting" }, (member) =>
+    woken({ ...member, replan: true, survey: true }, state.clock.now(), "looking"),
+  );
+}
