@@ -6,7 +6,8 @@ import { say } from "./output/messages.ts";
 import { programOf } from "./program.ts";
 
 function report(error: unknown): void {
-  if (error instanceof UserError) say(...error.message.split("\n").map((line) => `error: ${line}`));
+  if (error instanceof UserError)
+    say(...error.message.split("\n").map((line) => (line.startsWith("warning: ") ? line : `error: ${line}`)));
   else if (process.env.FLEETROLL_DEBUG && error instanceof Error) say(error.stack ?? error.message);
   else say(`error: ${messageOf(error)}`, "This is a fault in fleetroll. FLEETROLL_DEBUG=1 shows where it happened.");
 }

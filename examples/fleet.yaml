@@ -12,7 +12,7 @@
 apiVersion: upgrade.cattle.io/v1
 kind: Plan
 metadata:
-  name: k3s-servers
+  name: fleet-servers
 spec:
   channel: https://update.k3s.io/v1-release/channels/${CHANNEL:=stable}
   concurrency: 1
@@ -26,7 +26,7 @@ spec:
 apiVersion: upgrade.cattle.io/v1
 kind: Plan
 metadata:
-  name: k3s-agents
+  name: fleet-agents
 spec:
   channel: https://update.k3s.io/v1-release/channels/${CHANNEL:=stable}
   concurrency: 1
@@ -44,7 +44,7 @@ metadata:
   name: kubernetes
 spec:
   clusters: {}
-  plans: [k3s-servers, k3s-agents]
+  plans: [fleet-servers, fleet-agents]
   minReleaseAge: 48h
   windows:
     - { days: [mon, tue, wed, thu], start: "23:00", duration: 5h }

@@ -1,5 +1,5 @@
 import { randomBytes, randomUUID } from "node:crypto";
-import { accessSync, constants, existsSync, mkdirSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, mkdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, join, resolve } from "node:path";
 import { z } from "zod";
@@ -10,6 +10,7 @@ import type { Sql } from "../../shared/sqlite/connection.ts";
 import { type Database, memoryDatabase, openDatabase } from "../../shared/sqlite/database.ts";
 import { explainFault } from "../../shared/sqlite/faults.ts";
 import { snapshotDatabase } from "../../shared/sqlite/snapshot.ts";
+import { statIfThere } from "../../shared/sqlite/stat-if-there.ts";
 import { sqliteStore } from "../../shared/store/sqlite-store.ts";
 import type { Store } from "../../shared/store/store.ts";
 import { KEY_BYTES, keyVault } from "../../shared/vault/key-vault.ts";
@@ -80,7 +81,7 @@ function prepareFolder(path: string, file: string, mode: "create" | "existing"):
     if (mode === "create") {
       mkdirSync(path, { recursive: true, mode: 0o700 });
       createIfMissing(file);
-    } else if (statSync(file, { throwIfNoEntry: false }) === undefined) {
+    } else if (statIfThere(file) === undefined) {
       throw new UserError(
         `There is no fleetroll state in ${path}. Start with \`fleetroll run\` or \`fleetroll import\`, or name another folder with --home.`,
         "not-found",

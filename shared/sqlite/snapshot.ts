@@ -1,4 +1,4 @@
-import { accessSync, constants, statSync } from "node:fs";
+import { accessSync, constants } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { UserError } from "../model/errors.ts";
@@ -6,6 +6,7 @@ import { type Connection, connect, literal } from "./connection.ts";
 import { type Database, databaseOver } from "./database.ts";
 import { explainFault, faultCode } from "./faults.ts";
 import { createSchema, hasSchema, TABLES } from "./schema.ts";
+import { statIfThere } from "./stat-if-there.ts";
 
 const ATTEMPTS = 100;
 const RETRY_MS = 20;
@@ -42,7 +43,7 @@ function copyFile(connection: Connection, file: string): boolean {
   if (before === undefined) return true;
   accessSync(file, constants.R_OK);
 
-  const log = statSync(`${file}-wal`, { throwIfNoEntry: false });
+  const log = statIfThere(`${file}-wal`);
   if (log !== undefined && log.size > 0) {
     if (stampOf(`${file}-shm`) === undefined) return false;
     // SQLite locks as any reader does. If the writer is dead, it rebuilds the log's index in its own memory.
@@ -74,6 +75,6 @@ function copyTables(connection: Connection, file: string, options: string): void
 }
 
 function stampOf(file: string): string | undefined {
-  const stat = statSync(file, { bigint: true, throwIfNoEntry: false });
+  const stat = statIfThere(file);
   return stat && `${stat.ino} ${stat.size} ${stat.mtimeNs}`;
 }

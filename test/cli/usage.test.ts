@@ -1,5 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { closeSync, existsSync, openSync, readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { programOf } from "../../cli/program.ts";
 import { CLI_FILE } from "../support/cli.ts";
@@ -117,4 +118,22 @@ test("every command that takes an Upgrade suggests the nearest", async () => {
   }
   expectRefusal(await cli.run(["approve", "patchs", "all"]), "Did you mean patches?");
   expectRefusal(await cli.run(["status", "kubernetes"]), "To list them: fleetroll get upgrades");
+});
+
+test("a warning beside an error stays a warning", async () => {
+  const cli = useCli();
+  const file = cli.write("plans.yaml", plan("a"), plan("a"), plan("a", { concurrency: 2 }));
+  const { code, stderr } = await cli.run(["validate", "-f", file]);
+  expect([
+    code,
+    stderr
+      .trimEnd()
+      .split("\n")
+      .map((line) => line.replace(/: \/.*/, "")),
+  ]).toEqual([1, ["error", "warning"]]);
+});
+
+test("the examples are valid together", async () => {
+  const examples = fileURLToPath(new URL("../../examples", import.meta.url));
+  expect(await useCli().run(["validate", "-f", examples])).toMatchObject({ code: 0, stderr: "" });
 });
