@@ -2,6 +2,7 @@ import type { Api, Input } from "../../shared/model/api/operations.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { nearest, quoted } from "../../shared/model/names.ts";
+import { allItems } from "../all-items.ts";
 import { EXIT } from "../exit-codes.ts";
 import { printData } from "../output/data.ts";
 import { print, say } from "../output/messages.ts";
@@ -24,13 +25,7 @@ function lister<Item>(
   columns: Record<string, (item: Item) => string | number | undefined>,
 ): Lister {
   return async (api, query) => {
-    const items: Item[] = [];
-    let after: string | undefined;
-    do {
-      const page = await list(api)({ ...query, after, limit: 500 });
-      items.push(...page.items);
-      after = page.next;
-    } while (after !== undefined);
+    const items = await allItems((after) => list(api)({ ...query, after, limit: 500 }));
     const rows = items.map((item) => Object.values(columns).map((cell) => cell(item)?.toString()));
     return { items, table: tableOf(Object.keys(columns), rows) };
   };

@@ -1,5 +1,6 @@
 import type { Api, Input, Receipt } from "../../shared/model/api/operations.ts";
 import { UserError } from "../../shared/model/errors.ts";
+import { allItems } from "../all-items.ts";
 import { EXIT } from "../exit-codes.ts";
 import { printData } from "../output/data.ts";
 import { print, warn } from "../output/messages.ts";
@@ -44,9 +45,8 @@ function requireOne(command: string, upgrade: string | undefined, { all, rollout
     throw new UserError("--rollout names one Upgrade's rollout, so it cannot go with --all.");
 }
 
-async function upgradeNames(api: Api, after?: string): Promise<string[]> {
-  const { items, next } = await api.listUpgrades({ after });
-  return [...items.map(({ metadata }) => metadata.name), ...(next === undefined ? [] : await upgradeNames(api, next))];
+async function upgradeNames(api: Api): Promise<string[]> {
+  return (await allItems((after) => api.listUpgrades({ after }))).map(({ metadata }) => metadata.name);
 }
 
 export function pause(upgrade: string | undefined, options: SteerOptions): Promise<number> {

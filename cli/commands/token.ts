@@ -1,5 +1,6 @@
-import { OPERATIONS, type Output } from "../../shared/model/api/operations.ts";
+import { OPERATIONS } from "../../shared/model/api/operations.ts";
 import { UserError } from "../../shared/model/errors.ts";
+import { allItems } from "../all-items.ts";
 import { EXIT } from "../exit-codes.ts";
 import { printData } from "../output/data.ts";
 import { print, say } from "../output/messages.ts";
@@ -21,15 +22,9 @@ export async function createToken(name: string, options: TokenOptions & { role: 
 }
 
 export async function listTokens(options: TokenOptions): Promise<number> {
-  const items: Output<"listTokens">["items"] = [];
-  await withSession(options, "existing-or-empty", async ({ api }) => {
-    let after: string | undefined;
-    do {
-      const page = await api.listTokens({ after });
-      items.push(...page.items);
-      after = page.next;
-    } while (after !== undefined);
-  });
+  const items = await withSession(options, "existing-or-empty", ({ api }) =>
+    allItems((after) => api.listTokens({ after })),
+  );
   const rows = items.map(({ name, role, createdBy, createdAt }) => [name, role, createdBy, ageOf(createdAt)]);
   if (options.output) await printData({ items }, options.output);
   else if (items.length > 0) print(...tableOf(["NAME", "ROLE", "MADE BY", "AGE"], rows));

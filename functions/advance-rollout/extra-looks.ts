@@ -2,10 +2,8 @@ import { inParallel } from "../../shared/model/in-parallel.ts";
 import type { Member, Standing } from "../../shared/model/records/member.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import { lookedAtAgain, woken } from "../../shared/rules/rollout/enrolment.ts";
-import { Batch, type State, untilWritten } from "../../shared/state/batch.ts";
-import { keys } from "../../shared/state/keys.ts";
-import { MEMBER } from "../../shared/state/kinds.ts";
-import { putMember, readMembers } from "../../shared/state/members.ts";
+import type { State } from "../../shared/state/batch.ts";
+import { changeMember, readMembers } from "../../shared/state/members.ts";
 
 // Looks at clusters that a rollout asks for out of their turn.
 
@@ -18,15 +16,9 @@ async function sendAll(
   change: (member: Member) => Member,
 ): Promise<void> {
   const { members } = await readMembers(state.table, rollout, { ...which, limit: Number.POSITIVE_INFINITY });
-  const send = async ({ upgrade, cluster }: Member): Promise<true | undefined> => {
-    const member = await state.table.get(MEMBER, keys.member(upgrade, cluster));
-    if (member?.rollout !== rollout.number || member.standing !== which.standing) return true;
-    const batch = new Batch(state);
-    putMember(batch, { ...change(member) }, member);
-    batch.send({ type: "step-cluster", upgrade, cluster });
-    return (await batch.commit()) || undefined;
-  };
-  await inParallel(members, AT_ONCE, async (member) => void (await untilWritten(() => send(member))));
+  await inParallel(members, AT_ONCE, (listed) =>
+    changeMember(state, listed, (member) => (member.standing === which.standing ? change(member) : undefined)),
+  );
 }
 
 /** Each counts as finished again only once it has answered, with no new node, and has passed the checks. */

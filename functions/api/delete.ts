@@ -2,11 +2,11 @@ import type { Input, Receipt } from "../../shared/model/api/operations.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { isDnsSubdomain } from "../../shared/model/names.ts";
 import { hasEnded } from "../../shared/model/phases.ts";
-import type { Why } from "../../shared/model/reasons.ts";
 import type { NewEvent } from "../../shared/model/records/event.ts";
 import type { Member } from "../../shared/model/records/member.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { listOf } from "../../shared/model/wording.ts";
+import { upgradeDeleted } from "../../shared/rules/rollout/stage-gate.ts";
 import { Batch, untilWritten } from "../../shared/state/batch.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
@@ -44,7 +44,7 @@ async function deleteUpgrade(call: Call, batch: Batch, name: string): Promise<De
   batch.put(UPGRADE, { ...upgrade, deletedAt: clock.now() }, upgrade);
   if (resolution) batch.remove(RESOLUTION, resolution);
   if (rollout) {
-    const why: Why = { reason: "UpgradeDeleted", message: `Upgrade ${name} was deleted.` };
+    const why = upgradeDeleted(name);
     const end = hasEnded(rollout.phase) ? {} : { phase: "Aborted" as const, why, since: clock.now() };
     batch.put(ROLLOUT, { ...rollout, ...end, due: undefined }, rollout);
   }

@@ -11,6 +11,7 @@ import { listOf } from "../../shared/model/wording.ts";
 import { calendarOf, checkNotes } from "../../shared/rules/cluster/notes.ts";
 import { expiryWarning } from "../../shared/rules/cluster/upkeep.ts";
 import type { Situation } from "../../shared/rules/cluster/work.ts";
+import { SORTING } from "../../shared/rules/rollout/assess.ts";
 import { stageOf } from "../../shared/rules/rollout/enrolment.ts";
 import { formatSelector, nearestLabels } from "../../shared/rules/selectors.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
@@ -96,8 +97,7 @@ async function accountsOf(
   const warnings = stage === undefined ? [] : (resolution?.warnings ?? []);
   if (recorded && (!waiting || recorded.phase === "Failed"))
     return [{ ...recorded, warnings: [...warnings, ...recorded.warnings] }];
-  const sorting: Why = { reason: "Planning", message: "The clusters are being sorted into stages." };
-  const why = stage === undefined ? notSelected(upgrade, cluster) : (waiting ?? sorting);
+  const why = stage === undefined ? notSelected(upgrade, cluster) : (waiting ?? SORTING);
   return [
     {
       ...{

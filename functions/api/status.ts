@@ -7,7 +7,14 @@ import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgra
 import { count } from "../../shared/model/wording.ts";
 import { assess, provedNothing, type RolloutFacts } from "../../shared/rules/rollout/assess.ts";
 import type { StageState } from "../../shared/rules/rollout/assess-stage.ts";
-import { endOf, holdOf, isApproved, isCatchingUp, pauseOf } from "../../shared/rules/rollout/stage-gate.ts";
+import {
+  endOf,
+  holdOf,
+  isApproved,
+  isCatchingUp,
+  pauseOf,
+  upgradeDeleted,
+} from "../../shared/rules/rollout/stage-gate.ts";
 import { stagesOf } from "../../shared/rules/strategy.ts";
 import type { State } from "../../shared/state/batch.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
@@ -29,9 +36,7 @@ export function whyNoRollout(
   rollout: Rollout | undefined,
 ): Why | undefined {
   if (upgrade.deletedAt !== undefined) {
-    return rollout
-      ? undefined
-      : { reason: "UpgradeDeleted", message: `Upgrade ${upgrade.resource.metadata.name} was deleted.` };
+    return rollout ? undefined : upgradeDeleted(upgrade.resource.metadata.name);
   }
   const waiting = resolution?.generation === upgrade.generation ? resolution.waiting : RESOLVING;
   if (!rollout) return waiting ?? RESOLVING;

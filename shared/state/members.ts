@@ -2,7 +2,7 @@ import { sameData } from "../model/digest.ts";
 import { isFinal, type Member, type Standing, standingSchema } from "../model/records/member.ts";
 import { type Rollout, slotPool, type Tally } from "../model/records/rollout.ts";
 import type { TaskChange } from "../model/records/task.ts";
-import { Batch, type State } from "./batch.ts";
+import { Batch, type State, untilWritten } from "./batch.ts";
 import { keys, ranges } from "./keys.ts";
 import { CLAIM, MEMBER, ROSTER, type RosterEntry, TASK } from "./kinds.ts";
 import type { Table } from "./table.ts";
@@ -44,6 +44,26 @@ export function putMember(batch: Batch, after: Member | undefined, before: Membe
   if (after?.slot) batch.add(keys.slots(after.upgrade, after.slot.pool), `#${after.slot.stage}`, 1);
   if (after?.slot && !before?.slot) batch.put(CLAIM, { cluster: after.cluster, upgrade: after.upgrade }, undefined);
   if (before?.slot && !after?.slot) batch.discard(keys.claim(before.cluster));
+}
+
+/**
+ * Changes a member as it now is, and has `step-cluster` look at it. One that has moved on to another rollout, or for
+ * which `change` gives nothing, is left alone.
+ */
+export async function changeMember(
+  state: State,
+  { upgrade, cluster, rollout }: Member,
+  change: (member: Member) => Member | undefined,
+): Promise<void> {
+  await untilWritten(async () => {
+    const member = await state.table.get(MEMBER, keys.member(upgrade, cluster));
+    const after = member?.rollout === rollout ? change(member) : undefined;
+    if (!after) return true;
+    const batch = new Batch(state);
+    putMember(batch, { ...after }, member);
+    batch.send({ type: "step-cluster", upgrade, cluster });
+    return (await batch.commit()) || undefined;
+  });
 }
 
 export interface MemberWrite {

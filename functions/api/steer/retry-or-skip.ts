@@ -10,7 +10,7 @@ import { holdOf } from "../../../shared/rules/rollout/stage-gate.ts";
 import { Batch, untilWritten } from "../../../shared/state/batch.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { MEMBER, RESOLUTION, ROLLOUT, TASK } from "../../../shared/state/kinds.ts";
-import { putMember, readMembers } from "../../../shared/state/members.ts";
+import { changeMember, readMembers } from "../../../shared/state/members.ts";
 import { loadFacts } from "../../rollout-facts.ts";
 import type { Call } from "../call.ts";
 import { leftBehind } from "../left-behind.ts";
@@ -44,15 +44,7 @@ async function aimOf({ table }: Call, order: AimedOrder, rollout: Rollout, stand
 }
 
 async function changeMembers(call: Call, members: Member[], change: (member: Member) => Member): Promise<void> {
-  const changeOne = async ({ upgrade, cluster, rollout }: Member): Promise<true | undefined> => {
-    const member = await call.table.get(MEMBER, keys.member(upgrade, cluster));
-    if (member?.rollout !== rollout) return true;
-    const batch = new Batch(call);
-    putMember(batch, { ...change(member) }, member);
-    batch.send({ type: "step-cluster", upgrade, cluster });
-    return (await batch.commit()) || undefined;
-  };
-  await Promise.all(members.map((member) => untilWritten(() => changeOne(member))));
+  await Promise.all(members.map((member) => changeMember(call, member, change)));
 }
 
 /** Comes after the clusters' own changes, or else their failures would end the rollout again at once. */

@@ -1,7 +1,7 @@
 import type { Plan } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
 import { calendarAt } from "../calendar.ts";
-import { endOf, holdOf, isCatchingUp, turnOf } from "../rollout/stage-gate.ts";
+import { clusterDeleted, endOf, holdOf, isCatchingUp, turnOf } from "../rollout/stage-gate.ts";
 import type { Situation } from "./work.ts";
 
 export interface Closed {
@@ -18,8 +18,7 @@ export interface Closed {
 export type Gate = { kind: "open"; until?: number } | { kind: "hold" } | Closed;
 
 export function gateOf({ upgrade, rollout, cluster, member }: Omit<Situation, "revisions">): Gate {
-  const deleted: Why = { reason: "ClusterDeleted", message: `Cluster ${cluster.name} was deleted.` };
-  const dropped = cluster.deletedAt === undefined ? member.dropped : deleted;
+  const dropped = cluster.deletedAt === undefined ? member.dropped : clusterDeleted(cluster.name);
   if (dropped) return { kind: "closed", standing: "skipped", why: dropped, forGood: true };
 
   const end = endOf(upgrade, rollout);

@@ -39,7 +39,7 @@ export interface Assessment extends Outlook {
   checkAt?: number;
 }
 
-const SORTING: Why = { reason: "Planning", message: "The clusters are being sorted into stages." };
+export const SORTING: Why = { reason: "Planning", message: "The clusters are being sorted into stages." };
 
 function stagesIn({ now, upgrade, rollout, tally }: RolloutFacts): StageState[] {
   const specified = stagesOf(upgrade.resource.spec);

@@ -7,6 +7,7 @@ import { settle } from "../cluster/settle.ts";
 import { matches } from "../selectors.ts";
 import { stagesOf } from "../strategy.ts";
 import { inCaseLost } from "../timing.ts";
+import { clusterDeleted } from "./stage-gate.ts";
 
 export interface Enrolment {
   now: number;
@@ -78,8 +79,7 @@ function inNoStage({ upgrade, cluster }: Enrolment): Why {
 }
 
 function leaving({ upgrade, cluster }: Enrolment): Why {
-  if (cluster.deletedAt !== undefined)
-    return { reason: "ClusterDeleted", message: `Cluster ${cluster.name} was deleted.` };
+  if (cluster.deletedAt !== undefined) return clusterDeleted(cluster.name);
   const { name } = upgrade.resource.metadata;
   return { reason: "NotSelected", message: `Upgrade ${name} no longer selects cluster ${cluster.name}.` };
 }

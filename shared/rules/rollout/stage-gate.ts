@@ -16,11 +16,19 @@ export function pauseOf(upgrade: UpgradeRecord): Why | undefined {
   };
 }
 
+export function upgradeDeleted(name: string): Why {
+  return { reason: "UpgradeDeleted", message: `Upgrade ${name} was deleted.` };
+}
+
+export function clusterDeleted(name: string): Why {
+  return { reason: "ClusterDeleted", message: `Cluster ${name} was deleted.` };
+}
+
 /** Why a rollout will start nothing more, short of a retry. */
 export function endOf(upgrade: UpgradeRecord, rollout: Rollout): Why | undefined {
   const name = rolloutName(rollout);
   if (upgrade.deletedAt !== undefined || rollout.number <= upgrade.buried) {
-    return { reason: "UpgradeDeleted", message: `Upgrade ${rollout.upgrade} was deleted.` };
+    return upgradeDeleted(rollout.upgrade);
   }
   if (rollout.number < upgrade.newest) {
     return { reason: "Superseded", message: `Rollout ${name} was superseded by a newer one.` };
