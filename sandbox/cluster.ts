@@ -132,8 +132,11 @@ class SandboxCluster {
   }
 
   /** Those of Jobs too. One that waits to be scheduled has no node. */
-  pods(): (PodView & { node: string | undefined })[] {
-    return byPlace(this.#world.pods.all()).map((pod) => ({ ...podView(pod), node: pod.bound ? pod.node : undefined }));
+  pods(): (Omit<PodView, "node"> & { node: string | undefined })[] {
+    return byPlace(this.#world.pods.all()).map((pod) => ({
+      ...podView(this.#world, pod),
+      node: pod.bound ? pod.node : undefined,
+    }));
   }
 
   lease(): LeaseView | null {

@@ -80,7 +80,7 @@ function makePod(world: World, job: Job): void {
     bound: false,
     labels: job.template.labels,
     phase: "Pending",
-    controller: { kind: "Job", name: job.name },
+    controller: { apiVersion: "batch/v1", kind: "Job", name: job.name },
     hasEmptyDir: false,
     createdAt: wholeSeconds(world.timeline.now()),
     run: { job, script: claimScript(world, job), started: false, onEnd: noticeEnd },

@@ -2,7 +2,7 @@ import type { Action, Outcome } from "../shared/model/actions.ts";
 import { isoTime } from "../shared/model/clock.ts";
 import { HOSTNAME_LABEL, type Labels, nodeLabelValue, SERVER_LABELS } from "../shared/model/labels.ts";
 import type { Actor } from "./history.ts";
-import { isJobPod, type Node } from "./objects.ts";
+import { isJobPod, type Node, wholeSeconds } from "./objects.ts";
 import { DONE, refused, STALE } from "./outcomes.ts";
 import type { NodeSetup, Reboot } from "./setup.ts";
 import { invalid, marksFault } from "./validation.ts";
@@ -24,6 +24,8 @@ export function addNode(world: World, setup: NodeSetup): void {
     annotations: {},
     cordonedBy: setup.cordoned ? "other" : undefined,
     ready,
+    readySince: wholeSeconds(now),
+    boots: 1,
     version: setup.version,
     controlPlane: setup.controlPlane ?? setup.version,
     componentDown: setup.componentDown,
@@ -101,6 +103,7 @@ export function setVersion(world: World, node: Node, version: string): void {
 function showReady(world: World, node: Node, ready: boolean): void {
   if (node.ready === ready) return;
   node.ready = ready;
+  node.readySince = wholeSeconds(world.timeline.now());
   world.record({ type: ready ? "nodeReady" : "nodeNotReady", node: node.name });
   save(world, node);
 }
@@ -125,7 +128,12 @@ export function reboot(world: World, node: Node, { forMs, noticedAfterMs = 0 }: 
   const cancels: (() => void)[] = [];
   if (noticedAfterMs === 0) showReady(world, node, false);
   else cancels.push(world.timeline.after(noticedAfterMs, () => showReady(world, node, false)));
-  if (forMs !== undefined) cancels.push(world.timeline.after(forMs, () => setReady(world, node, true)));
+  const comeBack = (): void => {
+    node.boots++;
+    setReady(world, node, true);
+    save(world, node);
+  };
+  if (forMs !== undefined) cancels.push(world.timeline.after(forMs, comeBack));
   node.cancelReboot = (): void => {
     for (const cancel of cancels) cancel();
   };

@@ -17,6 +17,8 @@ export interface Node extends Pick<NodeSetup, "componentDown" | "shows"> {
   annotations: Labels;
   cordonedBy: Actor | undefined;
   ready: boolean;
+  readySince: number;
+  boots: number;
   version: string;
   controlPlane: string;
   hasLease: boolean;

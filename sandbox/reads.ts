@@ -10,7 +10,7 @@ import {
 import { secretHash } from "../shared/rules/plan-hash.ts";
 import { denialOf, isAllowed, requirePermission } from "./access.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
-import { budgetView, isHealthy } from "./budgets.ts";
+import { budgetView } from "./budgets.ts";
 import { componentViews } from "./kubeadm.ts";
 import { exists } from "./namespaced.ts";
 import { leaseRenewTime } from "./nodes.ts";
@@ -49,13 +49,8 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
       .filter((pod) => pod.run.job.own)
       .map(jobPodView),
   }),
-  pods: (world, { node }) => byPlace(world.pods.on(node).filter((pod) => pod.bound)).map(podView),
-  allPods: (world) =>
-    byPlace(world.pods.all().filter((pod) => pod.bound)).map((pod) => ({
-      ...podView(pod),
-      node: pod.node,
-      ready: isHealthy(world, pod),
-    })),
+  pods: (world, { node }) => byPlace(world.pods.on(node).filter((pod) => pod.bound)).map((pod) => podView(world, pod)),
+  allPods: (world) => byPlace(world.pods.all().filter((pod) => pod.bound)).map((pod) => podView(world, pod)),
   budgets: (world) => byPlace(world.budgets.map((budget) => budgetView(world, budget))),
   readiness(world) {
     const denial = denialOf(world, "readiness");

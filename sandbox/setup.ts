@@ -57,7 +57,15 @@ export interface NodeSetup {
   /** What else its view shows. */
   shows?: Pick<
     NodeView,
-    "osImage" | "ownerMarks" | "externalDatastore" | "pressures" | "runtime" | "kernel" | "kubeletFlags" | "etcdFlags"
+    | "osImage"
+    | "ownerMarks"
+    | "externalDatastore"
+    | "pressures"
+    | "runtime"
+    | "kernel"
+    | "kubeletFlags"
+    | "etcdFlags"
+    | "taints"
   >;
   ready?: boolean;
   /** By somebody other than fleetroll. */

@@ -1,5 +1,6 @@
 import { isOwnAnnotation } from "../shared/model/labels.ts";
 import type { JobPodView, JobView, LeaseView, NodeView, Place, PodView } from "../shared/model/observations.ts";
+import { isHealthy } from "./budgets.ts";
 import { type Job, type JobPod, keyOf, type Node, type Pod } from "./objects.ts";
 import type { World } from "./world.ts";
 
@@ -23,6 +24,8 @@ export function nodeView(node: Node): NodeView {
     unschedulable: node.cordonedBy !== undefined,
     cordonedByOther: node.cordonedBy === "other",
     ready: node.ready,
+    readySince: node.readySince,
+    bootId: `${node.uid}-${node.boots}`,
     kubeletVersion: node.version,
     ...structuredClone(node.shows),
   };
@@ -46,9 +49,12 @@ export function jobPodView({ namespace, name, uid, createdAt, phase, run }: JobP
   return view;
 }
 
-export function podView({ namespace, name, uid, labels, phase, controller, hasEmptyDir, deletionAt }: Pod): PodView {
-  const mirror = controller?.kind === "Node";
-  const view: PodView = { namespace, name, uid, labels: { ...labels }, phase, mirror, hasEmptyDir };
+export function podView(world: World, pod: Pod): PodView {
+  const { namespace, name, uid, labels, phase, controller, hasEmptyDir, createdAt, deletionAt } = pod;
+  const view: PodView = {
+    ...{ namespace, name, uid, labels: { ...labels }, phase, hasEmptyDir, createdAt },
+    ...{ node: pod.bound ? pod.node : "", mirror: controller?.kind === "Node", ready: isHealthy(world, pod) },
+  };
   if (controller) view.controller = { ...controller };
   if (deletionAt !== undefined) view.deletionAt = deletionAt;
   return view;

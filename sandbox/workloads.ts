@@ -5,6 +5,8 @@ import type { World } from "./world.ts";
 
 // The users' own pods, the controllers that replace them, and the scheduler that places the replacements.
 
+const API_VERSIONS: Record<string, string> = { Job: "batch/v1", Node: "v1" };
+
 export function addPod(world: World, setup: PodSetup): Pod {
   const { name, node, namespace = "default", controller = "ReplicaSet" } = setup;
   if (world.pods.get({ namespace, name })) throw new Error(`${world.name} already has a pod ${namespace}/${name}.`);
@@ -17,7 +19,10 @@ export function addPod(world: World, setup: PodSetup): Pod {
     bound: true,
     labels: { ...setup.labels },
     phase: setup.phase ?? "Running",
-    controller: controller === "none" ? undefined : { kind: controller, name: owner },
+    controller:
+      controller === "none"
+        ? undefined
+        : { apiVersion: API_VERSIONS[controller] ?? "apps/v1", kind: controller, name: owner },
     hasEmptyDir: setup.emptyDir ?? false,
     createdAt: wholeSeconds(world.timeline.now()),
     stuck: setup.stuck,

@@ -24,7 +24,7 @@ interface Catalogue {
   /** Every pod that is bound to the node. */
   pods: { ask: { node: string }; answer: PodView[] };
   /** Every pod that is bound to any node, sorted by namespace and name. */
-  allPods: { ask: object; answer: PlacedPod[] };
+  allPods: { ask: object; answer: PodView[] };
   /** Every disruption budget, in the same order. */
   budgets: { ask: object; answer: BudgetView[] };
   /** The verdict of `/readyz`, with the lines of the checks that fail. */
@@ -76,6 +76,11 @@ export interface NodeView {
   /** The node is cordoned, and its managed fields credit that to somebody other than fleetroll. */
   cordonedByOther: boolean;
   ready: boolean;
+  /** When its Ready condition last changed. */
+  readySince?: number;
+  /** Changes with each reboot. */
+  bootId?: string;
+  taints?: Taint[];
   kubeletVersion: string;
   osImage?: string;
   /** Those of `OWNER_ANNOTATIONS` that it has. */
@@ -90,6 +95,12 @@ export interface NodeView {
   /** The names of the flags that k3s or RKE2 is told to hand on. */
   kubeletFlags?: string[];
   etcdFlags?: string[];
+}
+
+export interface Taint {
+  key: string;
+  value: string;
+  effect: string;
 }
 
 /** The conditions that are false on a healthy node. */
@@ -161,16 +172,27 @@ export interface PodView extends Place {
   uid: string;
   labels: Labels;
   phase: PodPhase;
-  controller?: { kind: string; name: string };
+  /** Empty until it is scheduled. */
+  node: string;
+  controller?: { apiVersion: string; kind: string; name: string };
   mirror: boolean;
   hasEmptyDir: boolean;
+  createdAt: number;
   /** Its `deletionTimestamp`: the end of its grace period. */
   deletionAt?: number;
-}
-
-export interface PlacedPod extends PodView {
-  node: string;
   ready: boolean;
+  /** When its Ready condition last changed. */
+  readySince?: number;
+  /** When the last of its containers started. */
+  startedAt?: number;
+  /** When a container last restarted. */
+  restartedAt?: number;
+  /** When the latest run began that ended in a crash. A reboot of the node is no crash. */
+  crashedRunAt?: number;
+  /** Why it is not Ready: a container's waiting state, or why the scheduler turns it down. */
+  waiting?: { reason: string; message: string };
+  /** Its `restartPolicy` lets it finish. */
+  mayFinish?: true;
 }
 
 /** The counts are of pods, and are all 0 until the cluster's controller has made them. */

@@ -51,6 +51,7 @@ export const REASONS = [
   "RemovedFlag",
   "RuntimeTooOld",
   "CgroupV1",
+  "WebhookAtRisk",
   // Before a node starts.
   "NodeNotReady",
   "WaitingForServers",
@@ -79,6 +80,10 @@ export const REASONS = [
   "JobLost",
   "VersionMismatch",
   "LostDuringUpgrade",
+  "NodeLost",
+  // Health.
+  "WorkloadUnhealthy",
+  "NodeFlapping",
   // Passed over.
   "UnsupportedDistribution",
   "AlreadyNewer",
@@ -112,6 +117,7 @@ export const IGNORABLE = [
   "UnmanagedPod",
   "LocalData",
   "DaemonSetPod",
+  "WebhookAtRisk",
   "PodRejected",
   "Forbidden",
 ] as const satisfies readonly Reason[];

@@ -79,6 +79,7 @@ const stageSchema = closedObject({
   name: shortNameSchema,
   clusters: selectorSchema.optional(),
   approval: z.boolean().optional(),
+  optional: z.boolean().optional(),
   concurrency: amountOfAtLeast(1).optional(),
   maxFailures: amountOfAtLeast(0).optional(),
   maxUnreachable: amountOfAtLeast(0).optional(),
@@ -97,12 +98,28 @@ const paceSchema = closedObject({
   drain: scalarOrMap(z.boolean(), drainSchema.strict(), "must be true, false, or a map like {timeout: 10m}").optional(),
 });
 
+const ignoredPodsSchema = closedObject({
+  namespace: shortNameSchema.optional(),
+  selector: selectorSchema.optional(),
+}).refine(
+  ({ namespace, selector }) => namespace !== undefined || selector !== undefined,
+  "names no pods; give it a namespace, a selector or both",
+);
+
+const healthSchema = closedObject({
+  timeout: durationOfAtLeast(SECOND).optional(),
+  stableFor: durationSchema.optional(),
+  ignore: z.array(ignoredPodsSchema).optional(),
+});
+
 const strategySchema = closedObject({
   servers: paceSchema.optional(),
   workers: paceSchema.optional(),
   retries: z.int32().min(0).optional(),
   verifyTimeout: durationOfAtLeast(SECOND).optional(),
   prePull: z.boolean().optional(),
+  health: scalarOrMap(z.boolean(), healthSchema, "must be true, false, or a map like {timeout: 10m}").optional(),
+  restartSingletons: z.boolean().optional(),
 });
 
 const SAFEGUARDS: Reason[] = ["NodeNotReady", "VersionSkew"];

@@ -1,5 +1,6 @@
 import { MINUTE } from "../model/clock.ts";
 import { durationMs } from "../model/duration.ts";
+import type { Selector } from "../model/selector.ts";
 import type { Stage, UpgradeSpec } from "../model/upgrade.ts";
 import { tagForm } from "../model/version.ts";
 
@@ -11,6 +12,19 @@ export function retriesOf(spec: UpgradeSpec): number {
 
 export function verifyTimeoutMs(spec: UpgradeSpec): number {
   return durationMs(spec.strategy?.verifyTimeout, 10 * MINUTE);
+}
+
+export interface HealthSettings {
+  timeoutMs: number;
+  stableForMs: number;
+  ignore: { namespace?: string; selector?: Selector }[];
+}
+
+/** Nothing, if the Upgrade turns the health checks off. */
+export function healthOf({ strategy }: UpgradeSpec): HealthSettings | undefined {
+  if (strategy?.health === false) return undefined;
+  const { timeout, stableFor, ignore = [] } = typeof strategy?.health === "object" ? strategy.health : {};
+  return { timeoutMs: durationMs(timeout, 10 * MINUTE), stableForMs: durationMs(stableFor, 2 * MINUTE), ignore };
 }
 
 export function pollMs(spec: UpgradeSpec): number {

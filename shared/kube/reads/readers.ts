@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { CONTROLLER_NAME, MANAGED_BY_LABEL } from "../../model/labels.ts";
-import type { Answer, Place, PlacedPod, PodView, Read, ReadKind, SecretView } from "../../model/observations.ts";
+import type { Answer, Place, PodView, Read, ReadKind, SecretView } from "../../model/observations.ts";
 import { secretHash } from "../../rules/plan-hash.ts";
 import type { ApiClient } from "../api-client.ts";
 import { type ApiPath, fieldSelector, pathOf } from "../api-paths.ts";
@@ -8,7 +8,7 @@ import { parseReply } from "../api-reply.ts";
 import type { Inventory } from "../cache/inventory.ts";
 import { getObject, listObjects } from "../fetch-objects.ts";
 import { anyObjectSchema, sortedViews } from "../views/metadata.ts";
-import { placedPodSchema, podSchema } from "../views/pod.ts";
+import { podSchema } from "../views/pod.ts";
 import { secretSchema } from "../views/secret.ts";
 import { readBudgets } from "./budgets.ts";
 import { hasApiGroup, readComponents, readKubeadmConfig } from "./control-plane.ts";
@@ -68,8 +68,8 @@ async function readPods(api: ApiClient, node: string): Promise<PodView[]> {
   return sortedViews((await listObjects(api, { path: pathOf("pods"), query }, podSchema)).items);
 }
 
-async function readAllPods(api: ApiClient): Promise<PlacedPod[]> {
-  const { items } = await listObjects(api, { path: pathOf("pods") }, placedPodSchema);
+async function readAllPods(api: ApiClient): Promise<PodView[]> {
+  const { items } = await listObjects(api, { path: pathOf("pods") }, podSchema);
   return sortedViews(items).filter(({ node }) => node !== "");
 }
 

@@ -35,12 +35,14 @@ export const metadataSchema = z.object({
   annotations: textMap,
   creationTimestamp: instant,
   deletionTimestamp: instant,
-  ownerReferences: listOf(z.object({ kind: text, name: text, controller: z.boolean().nullish() })),
+  ownerReferences: listOf(z.object({ apiVersion: text, kind: text, name: text, controller: z.boolean().nullish() })),
 });
 export type Metadata = z.output<typeof metadataSchema>;
 
 export const anyObjectSchema = z.object({ metadata: metadataSchema });
-export const conditionsSchema = listOf(z.object({ type: text, status: text, reason: text, message: text }));
+export const conditionsSchema = listOf(
+  z.object({ type: text, status: text, reason: text, message: text, lastTransitionTime: instant }),
+);
 
 /** A view, with what a cache needs in order to place it. */
 export interface Tracked<View> {

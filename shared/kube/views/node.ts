@@ -20,10 +20,19 @@ function hasDatastoreEndpoint(annotations: Labels): boolean {
 export const nodeSchema = z
   .object({
     metadata: metadataSchema.extend({ managedFields: listOf(managedFieldsSchema) }),
-    spec: section({ unschedulable: z.boolean().nullish() }),
+    spec: section({
+      unschedulable: z.boolean().nullish(),
+      taints: listOf(z.object({ key: text, value: text, effect: text })),
+    }),
     status: section({
       conditions: conditionsSchema,
-      nodeInfo: section({ kubeletVersion: text, osImage: text, containerRuntimeVersion: text, kernelVersion: text }),
+      nodeInfo: section({
+        kubeletVersion: text,
+        osImage: text,
+        containerRuntimeVersion: text,
+        kernelVersion: text,
+        bootID: text,
+      }),
     }),
   })
   .transform(({ metadata, spec, status }): Tracked<NodeView> => {
@@ -33,7 +42,8 @@ export const nodeSchema = z
     const holds = (type: string): boolean =>
       status.conditions.some((each) => each.type === type && each.status === "True");
     const pressures = PRESSURES.filter(holds);
-    const { containerRuntimeVersion: runtime, kernelVersion: kernel } = status.nodeInfo;
+    const { containerRuntimeVersion: runtime, kernelVersion: kernel, bootID: bootId } = status.nodeInfo;
+    const readySince = status.conditions.find(({ type }) => type === "Ready")?.lastTransitionTime;
     const kubeletFlags = flagsPassedTo("kubelet", metadata.annotations);
     const etcdFlags = flagsPassedTo("etcd", metadata.annotations);
     return track(metadata, {
@@ -45,6 +55,9 @@ export const nodeSchema = z
       unschedulable,
       cordonedByOther: unschedulable && cordoners.some((entry) => entry.manager !== CONTROLLER_NAME),
       ready: holds("Ready"),
+      ...(readySince !== undefined && { readySince }),
+      ...(bootId && { bootId }),
+      ...(spec.taints.length > 0 && { taints: spec.taints }),
       kubeletVersion: status.nodeInfo.kubeletVersion,
       ...(status.nodeInfo.osImage && { osImage: status.nodeInfo.osImage }),
       ...(ownerMarks.length > 0 && { ownerMarks }),

@@ -1,7 +1,17 @@
 import * as z from "zod";
 import { JOB_STEPS } from "../../model/job-manifest.ts";
-import type { JobPodView, PlacedPod, PodView } from "../../model/observations.ts";
-import { conditionsSchema, instant, listOf, metadataSchema, section, type Tracked, text, track } from "./metadata.ts";
+import type { JobPodView, PodView } from "../../model/observations.ts";
+import {
+  conditionsSchema,
+  instant,
+  listOf,
+  metadataSchema,
+  orElse,
+  section,
+  type Tracked,
+  text,
+  track,
+} from "./metadata.ts";
 
 const MIRROR_ANNOTATION = "kubernetes.io/config.mirror";
 /** A pod that fails for any other reason may have run, even if it shows no container. */
@@ -14,39 +24,77 @@ const phaseSchema = z
 
 const stateSchema = section({
   waiting: z.object({ reason: text, message: text }).nullish(),
-  running: z.object({}).nullish(),
-  terminated: z.object({ exitCode: z.number().default(0), reason: text, message: text, finishedAt: instant }).nullish(),
+  running: z.object({ startedAt: instant }).nullish(),
+  terminated: z
+    .object({ exitCode: z.number().default(0), reason: text, message: text, startedAt: instant, finishedAt: instant })
+    .nullish(),
 });
-const containerSchema = z.object({ name: text, containerID: text, state: stateSchema, lastState: stateSchema });
+const containerSchema = z.object({
+  name: text,
+  containerID: text,
+  restartCount: orElse(z.number(), 0),
+  state: stateSchema,
+  lastState: stateSchema,
+});
 type Container = z.output<typeof containerSchema>;
 
-const workloadSchema = z.object({
-  metadata: metadataSchema,
-  spec: section({ nodeName: text, volumes: listOf(z.object({ emptyDir: z.object({}).nullish() })) }),
-  status: section({ phase: phaseSchema, conditions: conditionsSchema }),
-});
-
-function podView({ metadata, spec, status }: z.output<typeof workloadSchema>): PodView {
-  const owner = metadata.ownerReferences.find((reference) => reference.controller);
-  return {
-    namespace: metadata.namespace,
-    name: metadata.name,
-    uid: metadata.uid,
-    labels: metadata.labels,
-    phase: status.phase,
-    ...(owner && { controller: { kind: owner.kind, name: owner.name } }),
-    mirror: MIRROR_ANNOTATION in metadata.annotations,
-    hasEmptyDir: spec.volumes.some((volume) => volume.emptyDir),
-    ...(metadata.deletionTimestamp !== undefined && { deletionAt: metadata.deletionTimestamp }),
-  };
+function latest(times: (number | undefined)[]): number | undefined {
+  const known = times.filter((time) => time !== undefined);
+  return known.length > 0 ? Math.max(...known) : undefined;
 }
 
-export const podSchema = workloadSchema.transform((pod): Tracked<PodView> => track(pod.metadata, podView(pod)));
+function restartedAt({ restartCount, state, lastState }: Container): number | undefined {
+  if (restartCount === 0 && !lastState.terminated) return undefined;
+  return lastState.terminated?.finishedAt ?? state.running?.startedAt;
+}
 
-export const placedPodSchema = workloadSchema.transform((pod): Tracked<PlacedPod> => {
-  const ready = pod.status.conditions.some(({ type, status }) => type === "Ready" && status === "True");
-  return track(pod.metadata, { ...podView(pod), node: pod.spec.nodeName, ready });
-});
+/** The runtime gives the reason `Unknown` to a container that it finds dead after a reboot. */
+function crashedRunAt({ lastState: { terminated } }: Container): number | undefined {
+  return terminated && !terminated.reason.includes("Unknown") ? terminated.startedAt : undefined;
+}
+
+export const podSchema = z
+  .object({
+    metadata: metadataSchema,
+    spec: section({
+      nodeName: text,
+      restartPolicy: text,
+      volumes: listOf(z.object({ emptyDir: z.object({}).nullish() })),
+    }),
+    status: section({
+      phase: phaseSchema,
+      conditions: conditionsSchema,
+      initContainerStatuses: listOf(containerSchema),
+      containerStatuses: listOf(containerSchema),
+    }),
+  })
+  .transform(({ metadata, spec, status }): Tracked<PodView> => {
+    const owner = metadata.ownerReferences.find((reference) => reference.controller);
+    const readiness = status.conditions.find(({ type }) => type === "Ready");
+    const containers = [...status.initContainerStatuses, ...status.containerStatuses];
+    const unplaced = status.conditions.find(({ type, status }) => type === "PodScheduled" && status === "False");
+    const waiting = containers.find(({ state }) => state.waiting)?.state.waiting ?? unplaced;
+    return track(metadata, {
+      namespace: metadata.namespace,
+      name: metadata.name,
+      uid: metadata.uid,
+      labels: metadata.labels,
+      phase: status.phase,
+      node: spec.nodeName,
+      ...(owner && { controller: { apiVersion: owner.apiVersion, kind: owner.kind, name: owner.name } }),
+      mirror: MIRROR_ANNOTATION in metadata.annotations,
+      hasEmptyDir: spec.volumes.some((volume) => volume.emptyDir),
+      createdAt: metadata.creationTimestamp ?? 0,
+      deletionAt: metadata.deletionTimestamp,
+      ready: readiness?.status === "True",
+      readySince: readiness?.lastTransitionTime,
+      startedAt: latest(containers.map(({ state }) => state.running?.startedAt)),
+      restartedAt: latest(containers.map(restartedAt)),
+      crashedRunAt: latest(status.containerStatuses.map(crashedRunAt)),
+      ...(waiting && { waiting: { reason: waiting.reason, message: waiting.message } }),
+      ...(["Never", "OnFailure"].includes(spec.restartPolicy) && { mayFinish: true }),
+    });
+  });
 
 export const jobPodSchema = z
   .object({

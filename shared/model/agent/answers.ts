@@ -27,6 +27,9 @@ const node = z.object({
   unschedulable: z.boolean(),
   cordonedByOther: z.boolean(),
   ready: z.boolean(),
+  readySince: time.optional(),
+  bootId: name.optional(),
+  taints: list(z.object({ key: name, value: name, effect: name }), 1000).optional(),
   kubeletVersion: name,
   osImage: words.optional(),
   ownerMarks: names.optional(),
@@ -65,10 +68,19 @@ const pod = z.object({
   uid: name,
   labels,
   phase,
-  controller: z.object({ kind: name, name }).optional(),
+  node: name,
+  controller: z.object({ apiVersion: name, kind: name, name }).optional(),
   mirror: z.boolean(),
   hasEmptyDir: z.boolean(),
+  createdAt: time,
   deletionAt: time.optional(),
+  ready: z.boolean(),
+  readySince: time.optional(),
+  startedAt: time.optional(),
+  restartedAt: time.optional(),
+  crashedRunAt: time.optional(),
+  waiting: why.optional(),
+  mayFinish: z.literal(true).optional(),
 });
 
 // Looser than a user's: Kubernetes keeps old budgets whose selectors it would refuse today.
@@ -96,7 +108,7 @@ export const ANSWERS: { [K in ReadKind]: z.ZodType<Answer<K>> } = {
     .nullable(),
   jobs: z.object({ jobs: list(job), pods: list(jobPod) }),
   pods: list(pod),
-  allPods: list(pod.extend({ node: name, ready: z.boolean() })),
+  allPods: list(pod),
   budgets: list(
     z.object({
       ...place,

@@ -1,5 +1,5 @@
 import { durationMs, formatDuration } from "../../model/duration.ts";
-import type { BudgetView, PlacedPod } from "../../model/observations.ts";
+import type { BudgetView, PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import type { Task } from "../../model/records/task.ts";
 import { count, listOf } from "../../model/wording.ts";
@@ -9,7 +9,7 @@ import { matches } from "../selectors.ts";
 import type { Finding } from "./finding.ts";
 
 export interface Eviction {
-  pod: PlacedPod;
+  pod: PodView;
   task: Task;
   drain: Drain;
 }
@@ -18,12 +18,12 @@ function nameOf({ namespace, name }: BudgetView): string {
   return `${namespace}/${name}`;
 }
 
-function covers({ namespace, selector }: BudgetView, pod: PlacedPod): boolean {
+function covers({ namespace, selector }: BudgetView, pod: PodView): boolean {
   return namespace === pod.namespace && selector !== null && matches(selector, pod.labels);
 }
 
 /** Evicting a pod that is not ready takes nothing from a budget that is met. */
-function holds({ letsUnreadyGo, healthy, needed }: BudgetView, { ready }: PlacedPod): boolean {
+function holds({ letsUnreadyGo, healthy, needed }: BudgetView, { ready }: PodView): boolean {
   return ready || !(letsUnreadyGo || (needed > 0 && healthy >= needed));
 }
 

@@ -1,4 +1,4 @@
-import type { PlacedPod, PodView } from "../../model/observations.ts";
+import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
 import { podsToDrain } from "../node/drain-filters.ts";
@@ -6,7 +6,7 @@ import { knowing, look, type Observing, together } from "../observing.ts";
 import { budgetFindings, type Eviction } from "./budgets.ts";
 import { type Finding, firstOfEach, type Prospect } from "./finding.ts";
 
-export type PodsByNode = Map<string, PlacedPod[]>;
+export type PodsByNode = Map<string, PodView[]>;
 
 export function* podsByNode(): Observing<PodsByNode> {
   const byNode: PodsByNode = new Map();
