@@ -22,6 +22,7 @@ import { linkTo } from "./link.ts";
 import { ensure, storeSecret } from "./namespaced.ts";
 import { addNode, editNode, leaseRenewTime, reboot, removeNode, setReady, setVersion } from "./nodes.ts";
 import { isJobPod, keyOf, type Node } from "./objects.ts";
+import { addOperator } from "./operator.ts";
 import { collectOrphans, terminate } from "./pod-removal.ts";
 import type {
   AdmissionSetup,
@@ -30,6 +31,7 @@ import type {
   Hold,
   NodeSetup,
   ObjectSetup,
+  OperatorSetup,
   Outage,
   PodSetup,
   Reboot,
@@ -247,6 +249,11 @@ class SandboxCluster {
   /** Releasing deletes it. */
   addBudget(budget: BudgetSetup): Hold {
     return { release: this.#world.keep(this.#world.budgets, { ...budget }) };
+  }
+
+  /** Releasing deletes its budgets, and leaves its pods. */
+  addOperator(setup: OperatorSetup): Hold {
+    return addOperator(this.#world, setup);
   }
 
   addRivalPlan(plan: RivalPlan & { image?: string }): Hold {

@@ -59,6 +59,7 @@ function vanish(world: World, pod: Pod): void {
     world.changed();
   } else {
     replace(world, pod, "gone");
+    world.recheck();
   }
 }
 

@@ -1,6 +1,6 @@
 import type { JobStep } from "../shared/model/job-manifest.ts";
 import type { Labels } from "../shared/model/labels.ts";
-import type { ComponentView, Json, NodeView, PodPhase } from "../shared/model/observations.ts";
+import type { BudgetView, ComponentView, Json, NodeView, PodPhase } from "../shared/model/observations.ts";
 import type { Timeline } from "./timeline.ts";
 
 // How a test, the demo or a benchmark describes a simulated cluster, and what is to happen in it.
@@ -142,7 +142,21 @@ export type BudgetSetup = {
   /** Default: `default`. */
   namespace?: string;
   matchLabels: Labels;
-} & ({ minAvailable: number } | { maxUnavailable: number });
+} & Pick<BudgetView, "owner" | "managers"> &
+  ({ minAvailable: number } | { maxUnavailable: number });
+
+export interface OperatorSetup {
+  /** Its pods and budgets are named `<name>-<node>`. */
+  name: string;
+  /** Default: `default`. */
+  namespace?: string;
+  /** Of its pods' controllers. Default: `InstanceManager`. */
+  kind?: string;
+  /** Default: those that the cluster has now. */
+  nodes?: string[];
+  /** From a cordon to the end of that node's budget. Default: a second. */
+  liftAfterMs?: number;
+}
 
 /** An object of any kind, for resource checks to read. */
 export type ObjectSetup = {

@@ -203,6 +203,9 @@ export interface BudgetView extends Place {
   needed: number;
   healthy: number;
   letsUnreadyGo: boolean;
+  owner?: { apiVersion: string; kind: string; name: string };
+  /** The programs that have written it, by its managed fields. */
+  managers?: string[];
 }
 
 export interface DeprecatedApi {

@@ -34,6 +34,18 @@ export function sharedLabelOf(pod: PodView): Labels {
   return key === undefined ? {} : { [key]: pod.labels[key] ?? "" };
 }
 
+/** By `workloadName`. */
+export function podsByWorkload(pods: PodView[]): Map<string, PodView[]> {
+  const groups = new Map<string, PodView[]>();
+  for (const pod of pods) {
+    const key = workloadName(workloadOf(pod));
+    const group = groups.get(key);
+    if (group) group.push(pod);
+    else groups.set(key, [pod]);
+  }
+  return groups;
+}
+
 export function hasFinished({ phase }: Pick<PodView, "phase">): boolean {
   return phase === "Succeeded" || phase === "Failed";
 }

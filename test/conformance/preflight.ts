@@ -13,7 +13,7 @@ export function preflightContract() {
       ]);
       const budget = { namespace: "default", name: "keep-one", selector: { matchLabels: { app: "web" } } };
       const counts = { expected: 1, needed: 1, healthy: 1, letsUnreadyGo: false };
-      await world.until(async () => expect(await read({ kind: "budgets" })).toEqual([{ ...budget, ...counts }]));
+      await world.until(async () => expect(await read({ kind: "budgets" })).toMatchObject([{ ...budget, ...counts }]));
     });
 
     it("has the server's readiness, a deprecated API once it is called, and a node's pressures", async ({

@@ -117,6 +117,8 @@ export const ANSWERS: { [K in ReadKind]: z.ZodType<Answer<K>> } = {
       needed: z.number(),
       healthy: z.number(),
       letsUnreadyGo: z.boolean(),
+      owner: z.object({ apiVersion: name, kind: name, name }).optional(),
+      managers: names.optional(),
     }),
   ),
   readiness: z.union([unread, z.object({ ready: z.boolean(), failing: list(words, 200) })]),

@@ -102,6 +102,8 @@ export const taskSchema = z.object({
   /** Its `why` is an obstacle, and not just what it is doing. A Pending task is then passed over. */
   blocked: z.boolean().optional(),
   run: runSchema.optional(),
+  /** Its drain was given up, and it does not start again before then. */
+  postponed: whySchema.extend({ until: z.number() }).optional(),
   /** It failed, and fleetroll's cordon was left on, or may have been. */
   cordoned: z.boolean().optional(),
   /** The preflight failed it, before it had started. */

@@ -1,11 +1,13 @@
 import type { Action } from "../../model/actions.ts";
-import { SECOND } from "../../model/clock.ts";
+import { MINUTE, SECOND } from "../../model/clock.ts";
 import { durationMs, formatDuration } from "../../model/duration.ts";
 import { CORDON_MARK, cordonIsOurs } from "../../model/marks.ts";
 import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
 import { count, excerpt } from "../../model/wording.ts";
+import { whyRefused } from "../cluster/refusals.ts";
+import { targetOf } from "../cluster/work.ts";
 import { look, type Observing } from "../observing.ts";
 import { earliest, lookAgain } from "../timing.ts";
 import { insteadOfDisturbing, insteadOfGoingOn } from "./clearance.ts";
@@ -27,6 +29,8 @@ import {
 
 /** How long past its grace period a pod may take before it counts as stuck. */
 const STUCK_MS = 30 * SECOND;
+/** How long a budget may keep a node cordoned when its drain has no timeout, and how long it is then left in service. */
+const BUDGET_WAIT_MS = 30 * MINUTE;
 
 function removal({ namespace, name, uid }: PodView, drain: Drain): Action {
   const gracePeriodSeconds = drain.gracePeriod !== undefined && drain.gracePeriod >= 0 ? drain.gracePeriod : undefined;
@@ -50,6 +54,20 @@ function timedOut({ task, now }: Turn, drain: Drain, left: PodView[]): Why {
     reason: "DrainTimeout",
     message: `Node ${node} was not drained within ${formatDuration(durationMs(drain.timeout))}: it still has ${podNames(left)}${terminating ? ", Terminating" : ""}.${cause} ${cure}`,
   };
+}
+
+/** A budget that nothing lifts must not keep a node out of service for ever. */
+function insteadOfAwaitingBudget(turn: Turn): Move | undefined {
+  const { task, now } = turn;
+  const { refusal, stepAt } = task.run;
+  if (!refusal || whyRefused(refusal).reason !== "DisruptionBudget") return undefined;
+  if (now < fairDeadline(turn, stepAt + BUDGET_WAIT_MS)) return undefined;
+  const wait = formatDuration(BUDGET_WAIT_MS);
+  const why: Why = {
+    reason: "DisruptionBudget",
+    message: `The drain of node ${task.node} was given up after ${wait}, and is tried again ${wait} later. Cannot ${refusal.subject}: ${excerpt(refusal.message)}. Add a healthy replica, or change the budget. To try at once: fleetroll retry ${targetOf(task)}`,
+  };
+  return giveBack({ ...task, postponed: { ...why, until: now + BUDGET_WAIT_MS } }, why, now);
 }
 
 /** Pods are judged before the cordon, so that a drain that cannot finish costs none, and again after it. */
@@ -98,6 +116,8 @@ export function* drainNode(turn: Turn): Observing<Move> {
   const timeoutMs = durationMs(drain.timeout);
   const deadline = timeoutMs > 0 ? fairDeadline(turn, task.run.stepAt + timeoutMs) : undefined;
   if (deadline !== undefined && now >= deadline) return fail(task, timedOut(turn, drain, left), now);
+  const postponed = deadline === undefined ? insteadOfAwaitingBudget(turn) : undefined;
+  if (postponed) return postponed;
 
   const intents = left.filter(({ deletionAt }) => deletionAt === undefined).map((pod) => removal(pod, drain));
   const checkAt = earliest(lookAgain(now, task.run.stepAt, SECOND / 4, 5 * SECOND), deadline, gate.until);

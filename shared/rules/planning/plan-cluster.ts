@@ -16,6 +16,7 @@ import { isDue, recordOf, warningsIn } from "../preflight/record.ts";
 import { recipeCourse } from "../recipe/course.ts";
 import { isServer } from "../roles.ts";
 import { plansCourse } from "./goals.ts";
+import { holdBack } from "./hold-back.ts";
 import { changesBetween, layOut } from "./lay-out.ts";
 import { leftOnNodes } from "./left-on-nodes.ts";
 import type { Goal } from "./need.ts";
@@ -106,7 +107,8 @@ export function* planCluster(
   }
 
   const standing = existing.filter(({ foreseen, why }) => !(foreseen && isIgnored(situation, why?.reason)));
-  const { tasks, batches } = layOut(situation, course, nodes, standing);
+  const { tasks: laidOut, batches } = layOut(situation, course, nodes, standing);
+  const tasks = holdBack(situation, laidOut, existing);
   const all = [...new Set(course.waves.map(({ of }) => of))];
   const used = new Set(tasks.map(({ plan }) => plan));
   const goals = all.filter(({ plan }) => !plan.recipe);

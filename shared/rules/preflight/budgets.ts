@@ -5,8 +5,8 @@ import type { Task } from "../../model/records/task.ts";
 import { count, listOf } from "../../model/wording.ts";
 import { podNames } from "../node/drain-filters.ts";
 import { look, type Observing, unlessForbidden } from "../observing.ts";
-import { matches } from "../selectors.ts";
 import type { Finding } from "./finding.ts";
+import { covers, mayBeLifted } from "./operator-budgets.ts";
 
 export interface Eviction {
   pod: PodView;
@@ -18,13 +18,20 @@ function nameOf({ namespace, name }: BudgetView): string {
   return `${namespace}/${name}`;
 }
 
-function covers({ namespace, selector }: BudgetView, pod: PodView): boolean {
-  return namespace === pod.namespace && selector !== null && matches(selector, pod.labels);
-}
-
 /** Evicting a pod that is not ready takes nothing from a budget that is met. */
 function holds({ letsUnreadyGo, healthy, needed }: BudgetView, { ready }: PodView): boolean {
   return ready || !(letsUnreadyGo || (needed > 0 && healthy >= needed));
+}
+
+function needsAllPods({ expected, needed }: BudgetView): boolean {
+  return expected > 0 && needed >= expected;
+}
+
+/** One warning for all, since an operator may keep a budget for each node. */
+function leftToOperators(budgets: BudgetView[]): Finding[] {
+  if (budgets.length === 0) return [];
+  const message = `An operator seems to keep ${count(budgets.length, "disruption budget")} under which no pod can be evicted now: ${listOf(budgets.map(nameOf))}. The drain waits for it to make way once the node is cordoned.`;
+  return [{ effect: "warns", reason: "DisruptionBudget", message }];
 }
 
 /** `evictions` are of pods under just these budgets, in the order of their drains. */
@@ -52,7 +59,7 @@ function findingOn(budgets: BudgetView[], evictions: Eviction[]): Finding[] {
     );
   }
   const { expected, needed, healthy } = budget;
-  if (expected > 0 && needed >= expected) {
+  if (needsAllPods(budget)) {
     return blocker(
       `${cannot} the disruption budget ${subject} needs ${count(needed, "healthy pod")} of ${expected}, and so can never allow an eviction. Add a replica, or loosen the budget.`,
     );
@@ -63,7 +70,7 @@ function findingOn(budgets: BudgetView[], evictions: Eviction[]): Finding[] {
 }
 
 /** One finding for each budget, or set of budgets, at the first node where it would be met. */
-export function* budgetFindings(all: Eviction[]): Observing<Finding[]> {
+export function* budgetFindings(all: Eviction[], replicas: Map<string, PodView[]>): Observing<Finding[]> {
   // No budget is asked about a pod that has yet to start, has ended, or is leaving already.
   const evictions = all.filter(({ pod }) => ["Running", "Unknown"].includes(pod.phase) && pod.deletionAt === undefined);
   if (evictions.length === 0) return [];
@@ -72,12 +79,18 @@ export function* budgetFindings(all: Eviction[]): Observing<Finding[]> {
     return [{ effect: "warns", reason: "Forbidden", message: `Disruption budgets were not checked. ${budgets}` }];
   }
   const groups = new Map<string, { covering: BudgetView[]; under: Eviction[] }>();
+  const operated = new Set<BudgetView>();
   for (const eviction of evictions) {
-    const covering = budgets.filter((budget) => covers(budget, eviction.pod));
+    const over = budgets.filter((budget) => covers(budget, eviction.pod));
+    const inTheWay = over.filter((budget) => over.length > 1 || needsAllPods(budget));
+    const lifted = inTheWay.filter((budget) => mayBeLifted(budget, eviction.pod, replicas));
+    for (const budget of lifted) operated.add(budget);
+    const covering = over.filter((budget) => !lifted.includes(budget));
     const key = covering.map(nameOf).join(" ");
     const group = groups.get(key) ?? { covering, under: [] };
     groups.set(key, group);
     group.under.push(eviction);
   }
-  return [...groups.values()].flatMap(({ covering, under }) => findingOn(covering, under));
+  const findings = [...groups.values()].flatMap(({ covering, under }) => findingOn(covering, under));
+  return [...findings, ...leftToOperators([...operated])];
 }

@@ -1,6 +1,7 @@
 import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
+import { podsByWorkload } from "../../model/workload.ts";
 import { podsToDrain } from "../node/drain-filters.ts";
 import { knowing, look, type Observing, together } from "../observing.ts";
 import { budgetFindings, type Eviction } from "./budgets.ts";
@@ -51,6 +52,9 @@ export function* drainFindings({ ahead, now }: Prospect): Observing<Finding[]> {
   );
   return [
     ...judged.flatMap(({ refusals }) => refusals),
-    ...(yield* budgetFindings(judged.flatMap(({ evictions }) => evictions))),
+    ...(yield* budgetFindings(
+      judged.flatMap(({ evictions }) => evictions),
+      podsByWorkload([...all.values()].flat()),
+    )),
   ];
 }

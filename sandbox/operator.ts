@@ -1,0 +1,60 @@
+import { SECOND } from "../shared/model/clock.ts";
+import type { Hold, OperatorSetup } from "./setup.ts";
+import { addPod } from "./workloads.ts";
+import type { World } from "./world.ts";
+
+const API_VERSION = "operator.example.com/v1";
+
+/** One node's pod and budget. Gives a function that deletes the budget, and ends the care for both. */
+function manage(world: World, setup: OperatorSetup, node: string): () => void {
+  const { namespace = "default", kind = "InstanceManager", liftAfterMs = SECOND } = setup;
+  const name = `${setup.name}-${node}`;
+  const labels = { app: setup.name, instance: name };
+  let stopped = false;
+  let lift: (() => void) | undefined;
+
+  const cordoned = (): boolean => world.nodes.get(node)?.cordonedBy !== undefined;
+  const inService = (): boolean => world.nodes.get(node)?.ready === true && !cordoned();
+  const until = (condition: () => boolean, proceed: () => void): void =>
+    world.when(
+      () => stopped || condition(),
+      () => stopped || proceed(),
+    );
+
+  const protect = (): void => {
+    if (!world.pods.get({ namespace, name })) {
+      // No controller of Kubernetes' own replaces it.
+      const pod = addPod(world, { name, namespace, node, labels, controller: "none" });
+      pod.controller = { apiVersion: API_VERSION, kind, name };
+    }
+    lift ??= world.keep(world.budgets, { name, namespace, matchLabels: labels, minAvailable: 1 });
+    until(() => cordoned() || !world.pods.get({ namespace, name }), react);
+  };
+  const react = (): void => {
+    world.timeline.after(liftAfterMs, () => {
+      if (cordoned()) {
+        lift?.();
+        lift = undefined;
+      }
+      until(() => inService() && world.pods.get({ namespace, name })?.deletionAt === undefined, protect);
+    });
+  };
+  until(inService, protect);
+  return () => {
+    stopped = true;
+    lift?.();
+  };
+}
+
+/**
+ * Does what Longhorn does with its instance managers: a pod on each node under a budget that allows no eviction. The
+ * budget goes once the node is cordoned, and both are back once it is in service again.
+ */
+export function addOperator(world: World, setup: OperatorSetup): Hold {
+  const stops = (setup.nodes ?? [...world.nodes.keys()]).map((node) => manage(world, setup, node));
+  return {
+    release: (): void => {
+      for (const stop of stops) stop();
+    },
+  };
+}
