@@ -112,6 +112,12 @@ function afterMoves(work: Work, moves: NodeMove[]): Member {
   };
 }
 
+/** A cluster with a node at work is not blocked, so what holds up the next in line has no date to back off from. */
+function pacedByNodes({ active, now }: Work, { checkAt }: Rest): number | undefined {
+  const lastStepAt = Math.max(...active.map(({ run }) => run.stepAt));
+  return checkAt === undefined ? undefined : Math.max(checkAt, lookAgain(now, lastStepAt, SECOND, 10 * SECOND));
+}
+
 function* withNodes(work: Work, gate: Gate, hold: Hold): Observing<Decision> {
   const { now } = work;
   const moves = yield* together(work.active.map((task) => stepNode(work, gate, hold, task)));
@@ -124,7 +130,7 @@ function* withNodes(work: Work, gate: Gate, hold: Hold): Observing<Decision> {
   const starts = next.kind === "change" ? next.changes : [];
   const changes: TaskChange[] = [...work.active.map((before, index) => ({ before, after: tasks[index] })), ...starts];
   const inProgress = [...stillActive, ...starts.flatMap(({ after }) => (after?.run ? [after] : []))];
-  const nextAt = next.kind === "hold" || next.kind === "rest" ? next.checkAt : undefined;
+  const nextAt = next.kind === "rest" ? pacedByNodes(work, next) : next.kind === "hold" ? next.checkAt : undefined;
   const checkAt = earliest(renewAt(hold), nextAt, ...moves.map((move) => move.checkAt));
   const member = afterMoves(work, moves);
   return {
