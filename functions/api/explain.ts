@@ -15,6 +15,7 @@ import type { Situation } from "../../shared/rules/cluster/work.ts";
 import { whyAway } from "../../shared/rules/presence.ts";
 import { SORTING } from "../../shared/rules/rollout/assess.ts";
 import { stageOf } from "../../shared/rules/rollout/enrolment.ts";
+import { clusterDeleted } from "../../shared/rules/rollout/stage-gate.ts";
 import { formatSelector, nearestLabels } from "../../shared/rules/selectors.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { PRESENCE, RESOLUTION, TASK, UPGRADE } from "../../shared/state/kinds.ts";
@@ -36,6 +37,7 @@ function mostUrgent<T extends Pick<Account, "phase">>(accounts: T[]): T[] {
 }
 
 function notSelected({ resource, scope }: UpgradeRecord, cluster: ClusterRecord): Why {
+  if (cluster.deletedAt !== undefined) return clusterDeleted(cluster.name);
   const subject = `Upgrade ${resource.metadata.name}`;
   const { clusters } = resource.spec;
   const message =
@@ -125,6 +127,19 @@ async function accountsOf(
   ];
 }
 
+function deletionWarnings({ name, deletedAt, leftBehind }: ClusterRecord, node: string | undefined): string[] {
+  if (deletedAt === undefined) return [];
+  if (!leftBehind) return [`Cluster ${name} was deleted, and goes once it has no node in progress.`];
+  const unfinished = leftBehind.filter((each) => each === (node ?? each));
+  return [
+    `Cluster ${name} was deleted at ${isoTime(deletedAt)}, and fleetroll no longer looks at it.`,
+    ...unfinished.map(
+      (each) =>
+        `Node ${each} may still be cordoned, since its upgrade had not finished. Import the cluster again to see that through, or once the node is sound: kubectl uncordon ${each}`,
+    ),
+  ];
+}
+
 /** Says what every Upgrade is doing about a cluster or a node, the most urgent first. */
 export async function explain(context: Context, { cluster: name, node }: Input<"explain">): Promise<Explanation> {
   const { table, clock } = context;
@@ -142,9 +157,7 @@ export async function explain(context: Context, { cluster: name, node }: Input<"
   const warnings = [
     away ? away.message : cluster.problem && `The last look at it failed: ${cluster.problem.message}`,
     expiryWarning(cluster, clock.now()),
-    cluster.deletedAt === undefined
-      ? undefined
-      : `Cluster ${name} was deleted, and goes once it has no node in progress.`,
+    ...deletionWarnings(cluster, node),
   ].filter((warning) => warning !== undefined);
   return { cluster: name, node, phase, reason, message, since, nextCheckAt, warnings, upgrades: accounts };
 }

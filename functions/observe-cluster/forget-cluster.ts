@@ -1,6 +1,8 @@
 import { chunksOf } from "../../shared/model/chunks.ts";
+import { DAY } from "../../shared/model/clock.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import type { Member } from "../../shared/model/records/member.ts";
+import { MAX_LEFT_BEHIND } from "../../shared/rules/planning/left-on-nodes.ts";
 import { inCaseLost, nextDue } from "../../shared/rules/timing.ts";
 import { Batch, type State } from "../../shared/state/batch.ts";
 import { removeCalls } from "../../shared/state/calls.ts";
@@ -9,6 +11,7 @@ import { CLUSTER, IDENTITY, MEMBER, TASK } from "../../shared/state/kinds.ts";
 import { putMember } from "../../shared/state/members.ts";
 
 const TASKS_PER_BATCH = 90;
+const LEFT_BEHIND_KEPT_MS = 90 * DAY;
 
 /** Removes a member and its tasks. False if it has changed meanwhile, or its `deleted` cluster was imported again. */
 export async function forgetMember(state: State, member: Member, deleted?: ClusterRecord): Promise<boolean> {
@@ -27,6 +30,24 @@ export async function forgetMember(state: State, member: Member, deleted?: Clust
   return batch.commit();
 }
 
+async function nodesLeftBehind({ table }: State, cluster: ClusterRecord, members: Member[]): Promise<string[]> {
+  const failed = await Promise.all(
+    members.map(({ upgrade }) => table.all(TASK, ranges.tasks(upgrade, cluster.name, "failed"))),
+  );
+  const names = [
+    ...(cluster.leftBehind ?? []),
+    ...failed.flat().flatMap(({ node, cordoned }) => (cordoned ? node : [])),
+    ...members.flatMap(({ planned }) => planned?.leftBehind ?? []),
+  ];
+  return [...new Set(names)].slice(0, MAX_LEFT_BEHIND);
+}
+
+/** All that `explain` needs to tell of its cordons. Nothing in it reaches the cluster, or ties its name to it. */
+function tombstoneOf({ name, deletedAt, importedAt, server, credentialId, leftBehind }: ClusterRecord): ClusterRecord {
+  const due = (deletedAt ?? importedAt) + LEFT_BEHIND_KEPT_MS;
+  return { name, labels: {}, spec: {}, server, credentialId, importedAt, deletedAt, leftBehind, due };
+}
+
 /** A deleted cluster's records and credential go once its nodes in progress are seen through. False after a race. */
 export async function forgetCluster(state: State, cluster: ClusterRecord): Promise<boolean> {
   const { table, clock } = state;
@@ -38,11 +59,20 @@ export async function forgetCluster(state: State, cluster: ClusterRecord): Promi
     for (const { upgrade } of busy) batch.send({ type: "step-cluster", upgrade, cluster: cluster.name });
     return batch.commit();
   }
+  const leftBehind = await nodesLeftBehind(state, cluster, members);
+  // Stored before the tasks go, since only they know of these nodes.
+  if (leftBehind.length > (cluster.leftBehind?.length ?? 0)) {
+    batch.put(CLUSTER, { ...cluster, leftBehind }, cluster);
+    const noted = (await batch.commit()) ? await table.get(CLUSTER, keys.cluster(cluster.name)) : undefined;
+    return noted?.deletedAt !== undefined && forgetCluster(state, noted);
+  }
   for (const member of members) if (!(await forgetMember(state, member, cluster))) return false;
   const identity = cluster.uid === undefined ? undefined : await table.get(IDENTITY, keys.identity(cluster.uid));
   if (identity?.cluster === cluster.name) batch.remove(IDENTITY, identity);
   if (cluster.agent) await removeCalls(state, cluster.name);
   batch.discard(cluster.agent ? keys.presence(cluster.name) : keys.credential(cluster.name));
-  batch.remove(CLUSTER, cluster);
+  const tombstone = tombstoneOf(cluster);
+  if (leftBehind.length > 0 && clock.now() < (tombstone.due ?? 0)) batch.put(CLUSTER, tombstone, cluster);
+  else batch.remove(CLUSTER, cluster);
   return batch.commit();
 }

@@ -38,4 +38,6 @@ export const FAILED_SEEDS: Record<number, string> = {
   28388: "A cluster was left for good in a stage that an edit had removed",
   28694: "A lost node that was retried and could not start kept its mark, and could keep its cordon, without a word",
   28809: "The checker blamed a pipeline for a build that another one had been told to install afterwards",
+  555001927: "A node that was lost after its cluster had been deleted kept its cordon, and explain knew nothing of it",
+  555002296: "A server that waited in line, beside one that was at work and down, was looked at every second",
 };

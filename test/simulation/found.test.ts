@@ -4,11 +4,11 @@ import { enrolPage } from "../../functions/advance-rollout/enrol-page.ts";
 import { forgetCluster } from "../../functions/observe-cluster/forget-cluster.ts";
 import { resolveChannel } from "../../functions/resolve-channel/handler.ts";
 import { newestRollout } from "../../functions/rollout-facts.ts";
-import { CLOCK_SPREAD_MS, MINUTE, SECOND } from "../../shared/model/clock.ts";
+import { CLOCK_SPREAD_MS, DAY, MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { CALL_DEADLINE_MS } from "../../shared/model/cluster-link.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { CLUSTER, UPGRADE } from "../../shared/state/kinds.ts";
+import { CLUSTER, CREDENTIAL, UPGRADE } from "../../shared/state/kinds.ts";
 import { fleetScene, OS_IMAGE } from "../fleet/fleet-scene.ts";
 import { expectUntouched, useCluster } from "../recipes/scene.ts";
 import { NEW, OLD, plan, upgrade } from "../support/documents.ts";
@@ -391,5 +391,78 @@ describe("what the simulation found", () => {
     clusters.edge.setReady("s1", true);
     expect(await statusAfter(20 * MINUTE)).toMatchObject({ phase: "Succeeded" });
     expect(await warnings()).not.toContain("unfinished");
+  });
+
+  describe("a cordon in a cluster that is deleted", () => {
+    async function lostInItsJob() {
+      const scene = await fleetScene();
+      scene.clusters.edge.script({ hold: true, apiAway: {} });
+      await scene.home.apply([plan("all"), upgrade("up", ["all"])]);
+      await scene.world.runUntil(() => scene.clusters.edge.access !== "open");
+      const untilLost = () => scene.world.runUntil(async () => (await scene.events("NodeFailed")).length > 0);
+      const remove = () => scene.home.api.delete({ kind: "clusters", name: "edge" });
+      const explain = () => scene.home.api.explain({ cluster: "edge", node: "s1" });
+      return { ...scene, untilLost, remove, explain };
+    }
+    const stillTold = {
+      reason: "ClusterDeleted",
+      warnings: expect.arrayContaining([expect.stringMatching(/^Node s1 may still be cordoned.*kubectl uncordon s1$/)]),
+    };
+
+    it("is still explained when the node is lost afterwards, with no login kept, for 90 days", async () => {
+      const { world, home, events, untilLost, remove, explain } = await lostInItsJob();
+      await remove();
+      await untilLost();
+      await world.runFor(5 * MINUTE);
+
+      expect(await explain()).toMatchObject(stillTold);
+      expect((await events("NodeFailed"))[0].message).toMatch(/import it again, or kubectl uncordon s1$/);
+      const context = contextOf(home.home, home.outside);
+      expect(await context.table.get(CREDENTIAL, keys.credential("edge"))).toBeUndefined();
+      expect((await home.api.listClusters({})).items).toEqual([]);
+
+      const tombstone = await context.table.get(CLUSTER, keys.cluster("edge"));
+      expect(tombstone.due - tombstone.deletedAt).toBe(90 * DAY);
+      await forgetCluster({ ...context, clock: { now: () => tombstone.due } }, tombstone);
+      await expect(explain()).rejects.toThrow("There is no Cluster");
+    });
+
+    it("is still explained when only a warning of a later rollout told of it", async () => {
+      const { world, home, clusters, untilLost, remove, explain } = await lostInItsJob();
+      await untilLost();
+      await home.apply([plan("all", { version: "v1.36.1+k3s1" })]);
+      await world.runFor(MINUTE);
+      clusters.edge.setAccess("open");
+      await world.runUntil(async () => (await home.status("up")).reason === "VersionSkew");
+      await remove();
+
+      expect(await explain()).toMatchObject(stillTold);
+    });
+
+    it("does not keep another cluster from taking the name", async () => {
+      const { home, add, untilLost, remove, explain, statusAfter } = await lostInItsJob();
+      await untilLost();
+      await remove();
+      await add("edge");
+      await home.api.retry({ upgrade: "up" });
+
+      expect(await statusAfter(10 * MINUTE)).toMatchObject({ counts: { Succeeded: 1 } });
+      expect((await explain()).warnings).toEqual([]);
+    });
+  });
+
+  it("a server that waits in line, beside one that is at work and down, is not looked at every second", async () => {
+    const { world, home, cluster } = await twoOfFiveServers({});
+    cluster.script({ hold: true });
+    await home.apply([plan("all", { concurrency: 1 }), upgrade("up", ["all"], { strategy: { prePull: false } })]);
+    await world.runFor(MINUTE);
+    cluster.setReady("s1", false);
+    await home.apply([plan("all", { concurrency: 2 })]);
+    await world.runFor(MINUTE);
+    const before = cluster.counts().reads.jobs;
+    await world.runFor(MINUTE);
+
+    expect(await home.status("up")).toMatchObject({ phase: "Running", inProgress: 1 });
+    expect(cluster.counts().reads.jobs - before).toSatisfy((looks) => looks > 0 && looks < 25);
   });
 });

@@ -40,6 +40,8 @@ export const clusterRecordSchema = z.object({
   problem: whySchema.extend({ since: z.number() }).optional(),
   /** The record stays until its nodes in progress are seen through. */
   deletedAt: z.number().optional(),
+  /** Nodes of a deleted cluster that may still be cordoned. For their sake the record stays, with no login. */
+  leftBehind: z.array(z.string()).optional(),
   due: z.number().optional(),
 });
 export type ClusterRecord = z.infer<typeof clusterRecordSchema>;

@@ -114,6 +114,8 @@ export const memberSchema = z.object({
       done: z.number(),
       /** A digest of the nodes, if the plan left nothing to do and rests on nothing else in the cluster. */
       nodes: z.string().optional(),
+      /** The first few nodes that have a cordon or a mark of fleetroll's, and no task to account for it. */
+      leftBehind: z.array(z.string()).optional(),
     })
     .optional(),
   /** The newest in this rollout. */

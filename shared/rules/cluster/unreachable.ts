@@ -25,12 +25,15 @@ function lostAt({ run }: ActiveTask, unreachableSince: number, timeoutMs: number
   return Math.max(stepEnds + timeoutMs, unreachableSince + Math.min(timeoutMs, MINUTE));
 }
 
-function whyLost(task: ActiveTask, why: Why, awayMs: number): Why {
+function whyLost(task: ActiveTask, why: Why, awayMs: number, deleted: boolean): Why {
   const away = formatDuration(Math.round(awayMs / SECOND) * SECOND);
   const cordon = task.run.step === "check" ? "" : " The node may still be cordoned.";
+  const remedy = deleted
+    ? `It was deleted, so once it is back: import it again, or kubectl uncordon ${task.node}`
+    : `Once the cluster is back: fleetroll retry ${targetOf(task)}. To go on without it: fleetroll skip ${targetOf({ ...task, node: undefined })}`;
   return {
     reason: "LostDuringUpgrade",
-    message: `The cluster went away while node ${task.node} was ${task.phase}, and has not answered for ${away}. ${why.message}${cordon} Once the cluster is back: fleetroll retry ${targetOf(task)}. To go on without it: fleetroll skip ${targetOf({ ...task, node: undefined })}`,
+    message: `The cluster went away while node ${task.node} was ${task.phase}, and has not answered for ${away}. ${why.message}${cordon} ${remedy}`,
   };
 }
 
@@ -101,7 +104,7 @@ export function whenUnreachable(situation: Silence, why: Why): Decision {
     const checkAt = earliest(lookAgain(now, unreachableSince, SECOND, 15 * SECOND), mayBeLost ? deadline : undefined);
     return { member: settle(member, now, { standing: "blocked", why, checkAt }), changes: [], orders: [] };
   }
-  const loss = (task: ActiveTask): Why => whyLost(task, why, now - unreachableSince);
+  const loss = (task: ActiveTask): Why => whyLost(task, why, now - unreachableSince, cluster.deletedAt !== undefined);
   const changes = active.map((before) => ({ before, after: lost(before, loss(before), now) }));
   const after: Member = {
     ...leftAlone(member),

@@ -4,6 +4,13 @@ import type { Member, Verdict } from "../../model/records/member.ts";
 import type { Task } from "../../model/records/task.ts";
 import { look, type Observing, unlessForbidden } from "../observing.ts";
 
+interface LeftOnNodes {
+  names: string[];
+  warnings: string[];
+}
+
+export const MAX_LEFT_BEHIND = 20;
+
 function* leaseIsHeld(): Observing<boolean> {
   const lease = yield* look({ kind: "clusterLease" });
   return Boolean(lease?.holder && lease.remainingMs > 0);
@@ -29,7 +36,7 @@ export function* leftOnNodes(
   nodes: NodeView[],
   tasks: Task[],
   verdict: Verdict | undefined,
-): Observing<string[]> {
+): Observing<LeftOnNodes> {
   const nodesWith = (...phases: Task["phase"][]): Set<string> =>
     new Set(tasks.flatMap(({ node, phase }) => (phases.includes(phase) ? node : [])));
   const speaking = nodesWith("Preparing", "Draining", "Upgrading", "Verifying", "Failed");
@@ -41,5 +48,12 @@ export function* leftOnNodes(
   });
   // Whoever holds the Lease is at work on every marked node, and nobody must be told to uncordon one of those.
   const atWork = !member.lease && left.some(stepMarkOf) && (yield* unlessForbidden(leaseIsHeld(), () => false));
-  return left.flatMap((node) => (atWork && stepMarkOf(node) ? [] : describe(node, awaited.has(node.name))));
+  const idle = left.filter((node) => !(atWork && stepMarkOf(node)));
+  return { names: idle.map(({ name }) => name), warnings: idle.map((node) => describe(node, awaited.has(node.name))) };
+}
+
+/** The names outlast the warnings, should the cluster be deleted. */
+export function withLeftBehind(member: Member, { names }: LeftOnNodes): Member {
+  if (!member.planned || names.length === 0) return member;
+  return { ...member, planned: { ...member.planned, leftBehind: names.slice(0, MAX_LEFT_BEHIND) } };
 }

@@ -18,7 +18,7 @@ import { isServer } from "../roles.ts";
 import { plansCourse } from "./goals.ts";
 import { holdBack } from "./hold-back.ts";
 import { changesBetween, layOut } from "./lay-out.ts";
-import { leftOnNodes } from "./left-on-nodes.ts";
+import { leftOnNodes, withLeftBehind } from "./left-on-nodes.ts";
 import type { Goal } from "./need.ts";
 import { fatalFlaw } from "./skew.ts";
 import { selectsNothing, skippedNodes, verdictOn } from "./verdict.ts";
@@ -103,7 +103,8 @@ export function* planCluster(
     : yield* plansCourse(situation, nodes);
   if ("verdict" in course) {
     const left = yield* leftOnNodes(situation.member, nodes, existing, course.verdict);
-    return { ...stopped(situation, existing, course.verdict, left), unresolved: course.unresolved };
+    const refused = stopped(situation, existing, course.verdict, left.warnings);
+    return { ...refused, member: withLeftBehind(refused.member, left), unresolved: course.unresolved };
   }
 
   const standing = existing.filter(({ foreseen, why }) => !(foreseen && isIgnored(situation, why?.reason)));
@@ -137,18 +138,28 @@ export function* planCluster(
   const prospect: Prospect = { ...situation, revisions, nodes, tasks, ahead: aheadOf(tasks, batches) };
   if (purpose === "preview") {
     const findings = yield* preflight(prospect);
-    return { member: planned(situation, tasks, verdict, [...left, ...warnings]), tasks, changes: [], made, findings };
+    return {
+      member: planned(situation, tasks, verdict, [...left.warnings, ...warnings]),
+      tasks,
+      changes: [],
+      made,
+      findings,
+    };
   }
 
   const findings = !verdict && isDue(prospect) ? yield* preflight(prospect) : undefined;
   const record = findings ? recordOf(prospect, findings) : situation.member.preflight;
   const [blocker] = findings?.blockers ?? [];
   const outcome = blocker ? stopOn(prospect, existing, blocker) : { tasks, verdict };
-  const member = planned(situation, outcome.tasks, outcome.verdict, [...left, ...warningsIn(record), ...warnings]);
+  const member = planned(situation, outcome.tasks, outcome.verdict, [
+    ...left.warnings,
+    ...warningsIn(record),
+    ...warnings,
+  ]);
   const settled = open.length === 0 && all.every(({ plan }) => secretsUsedBy(plan).length === 0);
   const plan = member.planned && { ...member.planned, nodes: settled ? digestOfNodes(nodes) : undefined };
   return {
-    member: { ...member, planned: plan, preflight: record },
+    member: withLeftBehind({ ...member, planned: plan, preflight: record }, left),
     tasks: outcome.tasks,
     changes: changesBetween(existing, outcome.tasks),
     made,

@@ -56,7 +56,7 @@ function untruths(status: Status, world: World): string[] {
 }
 
 /** A node that this home has left marked or cordoned must be one that it still speaks of. */
-export async function strandedNodes({ api, pipeline }: Ending, { fleet }: World): Promise<Violation[]> {
+export async function strandedNodes({ api, pipeline }: Ending, { fleet, orders }: World): Promise<Violation[]> {
   const violations: Violation[] = [];
   for (const { cluster, lives, awayFrom } of fleet) {
     for (const node of cluster.nodes()) {
@@ -72,6 +72,9 @@ export async function strandedNodes({ api, pipeline }: Ending, { fleet }: World)
       const warnings = told?.upgrades.flatMap((account) => account.warnings) ?? [];
       const said = `${node.name} stays ${cordoned ? "cordoned" : "marked as in progress"}`;
       if (warnings.some((warning) => warning.includes(said))) continue;
+      // Of a cluster that was deleted, it can only tell what it last knew.
+      const deleted = orders.clusterSpecs.since(cluster.name, Infinity).includes(undefined);
+      if (deleted && told?.warnings.some((warning) => warning.includes(`${node.name} may still be cordoned`))) continue;
       const state = cordoned ? "cordoned by fleetroll" : "marked as in progress";
       const message = `${cluster.name}/${node.name} is left ${state}, and explain gives no reason for that.`;
       violations.push({ promise: cordoned ? "Cordons" : "NeverSilent", message });
