@@ -1,5 +1,6 @@
 import { isOwnAnnotation } from "../shared/model/labels.ts";
 import type { JobPodView, JobView, LeaseView, NodeView, Place, PodView } from "../shared/model/observations.ts";
+import { scaleDownAmong } from "../shared/model/observations.ts";
 import { isHealthy } from "./budgets.ts";
 import { type Job, type JobPod, keyOf, type Node, type Pod } from "./objects.ts";
 import type { World } from "./world.ts";
@@ -26,6 +27,7 @@ export function nodeView(node: Node): NodeView {
     ready: node.ready,
     readySince: node.readySince,
     bootId: `${node.uid}-${node.boots}`,
+    scaleDown: scaleDownAmong(node.annotations),
     kubeletVersion: node.version,
     ...structuredClone(node.shows),
   };

@@ -12,6 +12,8 @@ export const STEP_MARK = "fleetroll/step";
 export const CORDON_MARK = "fleetroll/cordoned";
 /** Who last changed the node's Kubernetes by a recipe. */
 export const CHANGE_MARK = "fleetroll/changed-by";
+/** Lists the autoscalers' annotations that fleetroll has set. */
+export const AUTOSCALER_MARK = "fleetroll/scale-down-disabled";
 const DONE_PREFIX = "upgraded.fleetroll/";
 const FAILURE_PREFIX = "failed.fleetroll/";
 
@@ -38,6 +40,7 @@ const stepMarkSchema = z.object({
   from: z.string().max(128),
   kubernetes: z.boolean(),
   settleMs: z.number().min(0),
+  bootId: z.string().max(320).optional(),
   tick: z.number().optional(),
 });
 

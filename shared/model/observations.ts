@@ -81,6 +81,8 @@ export interface NodeView {
   /** Changes with each reboot. */
   bootId?: string;
   taints?: Taint[];
+  /** Those of `SCALE_DOWN_ANNOTATIONS` that it has. Absent where that is not known. */
+  scaleDown?: Labels;
   kubeletVersion: string;
   osImage?: string;
   /** Those of `OWNER_ANNOTATIONS` that it has. */
@@ -108,6 +110,16 @@ export const PRESSURES = ["DiskPressure", "MemoryPressure", "PIDPressure", "Netw
 
 /** What other tools write on the nodes that they own. */
 export const OWNER_ANNOTATIONS = ["rke.cattle.io/internal-ip", "rke.cattle.io/external-ip", "cluster.x-k8s.io/machine"];
+
+/** With the value `true`, these keep cluster-autoscaler and Karpenter from removing a node. */
+export const SCALE_DOWN_ANNOTATIONS = [
+  "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+  "karpenter.sh/do-not-disrupt",
+];
+
+export function scaleDownAmong(annotations: Labels): Labels {
+  return Object.fromEntries(Object.entries(annotations).filter(([key]) => SCALE_DOWN_ANNOTATIONS.includes(key)));
+}
 
 export const COMPONENTS = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"] as const;
 

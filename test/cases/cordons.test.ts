@@ -359,7 +359,9 @@ describe("a node in progress", () => {
     const hold = await scene.holdAt(point);
     scene.edge.removeNode("w1");
     scene.edge.addNode({ name: "w1", version: NEW, cordoned: true });
+    await scene.after();
     hold.release();
+    await scene.home.api.retry(UPGRADE);
     expect(await scene.after()).toMatchObject({ phase: "Succeeded" });
     expect([scene.cordoned(), scene.liveJobs()]).toEqual([["w1"], []]);
   });

@@ -57,7 +57,7 @@ it("gives long, dotted node names valid and distinct Jobs, wherever they are cut
   expect(await cluster.nodes()).toMatchObject(names.map(() => ({ version: "v1.33.5+k3s1", cordoned: false })));
 });
 
-it("skips a node that is deleted while it holds the slot, removes its Job, and starts the next", async () => {
+it("fails a node that is deleted while its Job runs, removes that Job, and starts no other", async () => {
   await kubelet.addNodes({ name: "s1", roles: ["control-plane"], version: NEW }, "w1", "w2");
   const held = kubelet.script({ node: "w1", hold: true });
   const run = startRun(cluster, [plan("k3s")]);
@@ -66,9 +66,9 @@ it("skips a node that is deleted while it holds the slot, removes its Job, and s
   await kubelet.removeNode("w1");
 
   expect(await run.ended()).toMatchObject({
-    code: 0,
-    nodes: { w1: saying("Skipped", "NodeGone", "w1"), w2: { phase: "Succeeded" } },
+    code: 3,
+    nodes: { w1: saying("Failed", "NodeLost", "w1"), w2: { phase: "Pending" } },
   });
   await eventually(async () => expect((await cluster.history()).nodes("job-deleted")).toEqual(["w1"]));
-  expect((await cluster.history()).nodes("job-created")).toEqual(["w1", "w2"]);
+  expect((await cluster.history()).nodes("job-created")).toEqual(["w1"]);
 });

@@ -91,16 +91,51 @@ describe("an image that is not there", () => {
     expect(t.lines("podStarted")).toEqual([]);
   });
 
-  it("leaves no cordon when the deadline passes while fleetroll is away", async () => {
+  it.each([
+    { ran: true, paused: false },
+    { ran: true, paused: true },
+    { ran: false, paused: false },
+  ])("keeps the cordon when the deadline takes the pod while fleetroll is away: %o", async ({ ran, paused }) => {
     const t = await oneCluster([server("s1")]);
-    t.edge.script({ imagePull: true });
+    const registry = t.edge.script({ imagePull: true, runMs: HOUR });
     await t.apply([plan("k3s")]);
     await t.after(MINUTE);
     await t.home.stop();
+    if (ran) registry.release();
     await t.world.runFor(HOUR);
+    if (paused) await t.home.api.pause({ upgrade: "up" });
     await t.home.restart();
 
-    expect((await t.ended()).nodes.s1).toMatchObject(saying("Failed", "ImagePull", IMAGE, "not cordoned"));
+    expect(t.lines("podStarted")).toHaveLength(Number(ran));
+    expect((await t.after(MINUTE)).nodes.s1).toMatchObject(
+      saying("Failed", "JobFailed", "may have run", "stays cordoned"),
+    );
+    expect(t.lines("uncordon")).toEqual([]);
+  });
+
+  it("keeps the cordon when its Job is deleted while fleetroll is away", async () => {
+    const t = await oneCluster([server("s1")]);
+    const registry = t.edge.script({ imagePull: true, runMs: HOUR });
+    await t.apply([plan("k3s")], { strategy: { retries: 0 } });
+    await t.after(MINUTE);
+    await t.home.stop();
+    registry.release();
+    await t.world.runFor(MINUTE);
+    for (const job of t.edge.jobs()) t.edge.deleteJob(job);
+    await t.world.runFor(MINUTE);
+    await t.home.restart();
+
+    expect((await t.ended()).nodes.s1).toMatchObject(saying("Failed", "JobLost", "stays cordoned"));
+  });
+
+  it("keeps the cordon of a node that has stopped reporting on its pod", async () => {
+    const t = await oneCluster([worker("w1")]);
+    t.edge.script({ imagePull: true });
+    await t.apply([plan("os", OS_PATCH)]);
+    await t.after(MINUTE);
+    t.edge.setReady("w1", false);
+
+    expect((await t.ended()).nodes.w1).toMatchObject({ phase: "Failed", message: naming("stays cordoned") });
   });
 
   it("does not start on a server when it appears while another is down", async () => {

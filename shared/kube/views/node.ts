@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { CONTROLLER_NAME, isOwnAnnotation, type Labels } from "../../model/labels.ts";
-import { type NodeView, OWNER_ANNOTATIONS, PRESSURES } from "../../model/observations.ts";
+import { type NodeView, OWNER_ANNOTATIONS, PRESSURES, scaleDownAmong } from "../../model/observations.ts";
 import { conditionsSchema, listOf, metadataSchema, section, type Tracked, text, track } from "./metadata.ts";
 import { flagsPassedTo } from "./node-args.ts";
 
@@ -58,6 +58,7 @@ export const nodeSchema = z
       ...(readySince !== undefined && { readySince }),
       ...(bootId && { bootId }),
       ...(spec.taints.length > 0 && { taints: spec.taints }),
+      scaleDown: scaleDownAmong(metadata.annotations),
       kubeletVersion: status.nodeInfo.kubeletVersion,
       ...(status.nodeInfo.osImage && { osImage: status.nodeInfo.osImage }),
       ...(ownerMarks.length > 0 && { ownerMarks }),

@@ -30,6 +30,7 @@ const node = z.object({
   readySince: time.optional(),
   bootId: name.optional(),
   taints: list(z.object({ key: name, value: name, effect: name }), 1000).optional(),
+  scaleDown: textsByKey(320, 32_000).optional(),
   kubeletVersion: name,
   osImage: words.optional(),
   ownerMarks: names.optional(),

@@ -122,6 +122,8 @@ export const memberSchema = z.object({
   preflight: preflightSchema.optional(),
   /** A node has started in this rollout. */
   begun: z.boolean().optional(),
+  /** The servers that this rollout has upgraded, until their stage has passed. */
+  upgradedServers: z.array(z.object({ name: z.string(), uid: z.string() })).optional(),
   /** Why it takes no further part. */
   dropped: whySchema.optional(),
   skippedNodes: z.array(z.string()).optional(),

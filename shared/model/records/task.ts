@@ -47,13 +47,20 @@ const runSchema = z.object({
       /** It is known to have existed, so its name is never used again. */
       confirmed: z.boolean(),
       failedPods: z.number(),
+      /** Why its pod did not start, when last seen. It is no proof that the pod never ran. */
       stuck: whySchema.optional(),
+      /** The most pods that it was seen to have. */
+      podsSeen: z.number().optional(),
       /** It was still there when its node was let go, so its absence is no sign that somebody else deleted it. */
       takenBack: z.boolean().optional(),
     })
     .optional(),
   /** The upgrade container has started, or may have. */
   touched: z.boolean(),
+  /** The node's boot ID while its upgrade container ran. */
+  bootId: z.string().optional(),
+  /** The taint with which an autoscaler or a spot notice had marked the node for removal, when it was last seen. */
+  removalTaint: z.string().optional(),
   /** UIDs of the pods to drain. A namesake that starts later is another pod. */
   pods: z.array(z.string()).optional(),
   /** When its upgrade container succeeded, by the node's clock, if the pod said so. */
@@ -62,6 +69,8 @@ const runSchema = z.object({
   settledAt: z.number().optional(),
   /** The node's Lease as first seen after the Job's end. Only a later renewal proves that the node lives. */
   heartbeat: z.object({ at: z.number(), renewTime: z.string().nullable() }).optional(),
+  /** When it showed Ready and its version. From then on only its workloads are awaited. */
+  verifiedAt: z.number().optional(),
   /** What the node becomes once it is released. */
   ending: whySchema.extend({ phase: z.enum(["Pending", "Failed", "Skipped"]) }).optional(),
   refusal: refusalSchema.optional(),
@@ -106,6 +115,8 @@ export const taskSchema = z.object({
   postponed: whySchema.extend({ until: z.number() }).optional(),
   /** It failed, and fleetroll's cordon was left on, or may have been. */
   cordoned: z.boolean().optional(),
+  /** It failed after its upgrade container had started, or may have. */
+  touched: z.boolean().optional(),
   /** The preflight failed it, before it had started. */
   foreseen: z.boolean().optional(),
   /** The run whose failure mark a person has chosen to retry. */

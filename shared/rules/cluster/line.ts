@@ -12,6 +12,7 @@ import { termsOf } from "../node/steps.ts";
 import { look, type Observing } from "../observing.ts";
 import { needOf } from "../planning/need.ts";
 import { isServer } from "../roles.ts";
+import { upgradedServerHasLeft } from "./upgraded-servers.ts";
 import { targetOf, type Work } from "./work.ts";
 
 // Whether the nodes next in line may start, as far as the nodes themselves are concerned.
@@ -30,6 +31,7 @@ export function* clearanceOf(work: Work, plan: Plan, task: Task): Observing<Clea
   if (node?.uid !== task.uid || isServer(node) !== task.server || work.member.skippedNodes?.includes(task.node)) {
     return { kind: "changed" };
   }
+  if (yield* upgradedServerHasLeft(work)) return { kind: "changed" };
   const need = needOf(node, { plan, version: task.version, hash: task.hash, tick: work.rollout.tick, now: work.now });
   if (need.kind !== "upgrade" && need.kind !== "verify") return { kind: "changed" };
 

@@ -7,11 +7,13 @@ import type { Gate } from "./gate.ts";
 import { otherHolder } from "./lease.ts";
 import { blocked, failureOf, type Next, restAt } from "./next.ts";
 import { startNodes } from "./start-nodes.ts";
+import { upgradedServerHasLeft } from "./upgraded-servers.ts";
 import type { Work } from "./work.ts";
 
 function* conclude(work: Work, gate: Gate, { standing, why }: Verdict): Observing<Next> {
   const { member, now } = work;
-  if (standing === "succeeded") return yield* afterLastNode(work);
+  if (standing === "succeeded")
+    return (yield* upgradedServerHasLeft(work)) ? { kind: "plan" } : yield* afterLastNode(work);
   if (standing !== "blocked") return { kind: "rest", standing, why };
   if (gate.kind === "closed" && gate.forGood) return restAt(work, gate);
   // Only planning can tell whether this has cleared.

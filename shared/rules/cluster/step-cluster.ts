@@ -13,6 +13,7 @@ import { nextMove } from "./next-move.ts";
 import { whyRefused } from "./refusals.ts";
 import { dated, settle, standingWith } from "./settle.ts";
 import { takeOver } from "./take-over.ts";
+import { withUpgradedServers } from "./upgraded-servers.ts";
 import type { Decision, Intent, Order, Work } from "./work.ts";
 
 function own({ now }: Work, intents: Intent[], hold?: Hold): Order[] {
@@ -104,6 +105,10 @@ function afterMoves(work: Work, moves: NodeMove[]): Member {
   return {
     ...member,
     replan: member.replan || displaced || vacant,
+    upgradedServers: withUpgradedServers(
+      member,
+      moves.map(({ task }) => task),
+    ),
     planned: member.planned && {
       ...member.planned,
       done: Math.min(member.planned.total, member.planned.done + finished),

@@ -53,6 +53,7 @@ function adopt(work: Work, node: NodeView, mark: StepMark): ActiveTask {
       id: mark.run,
       revision,
       tick,
+      bootId: mark.bootId,
       step,
       stepAt: now,
       attempt,
@@ -85,6 +86,8 @@ export function* takeOver(work: Work): Observing<TaskChange[]> {
   const own = new Map(work.active.map((task) => [task.node, task]));
   return nodes.flatMap((node): TaskChange[] => {
     const [before, mark] = [own.get(node.name), stepMarkOf(node)];
+    // A namesake that has joined since says nothing of the node that was lost.
+    if (before && before.uid !== node.uid && !mark) return [];
     if (!mark) return before && isOvertaken(before, node) ? [{ before }] : [];
     const { id, step, attempt, ending } = before?.run ?? {};
     // A node's mark says "upgrade" until there is something to wait for.

@@ -38,8 +38,8 @@ export function givingUpAt(turn: JobTurn): number | undefined {
 
 export function whenLost(turn: JobTurn): Move {
   const { record, pods, node, now, work } = turn;
-  // Nobody saw how far it came, unless it was stuck when last seen.
-  const task = withRun(turn.task, { touched: turn.task.run.touched || (record.step === "upgrade" && !record.stuck) });
+  // Nobody saw how far it came.
+  const task = withRun(turn.task, { touched: turn.task.run.touched || record.step === "upgrade" });
   const deleted = `Job ${record.name} of node ${task.node} was deleted before it ended`;
   const live = pods.find(isLive);
   if (live) {
@@ -83,7 +83,7 @@ export function* whenFailed(turn: JobTurn, job: JobView): Observing<Move> {
   const { task, record, pods, now } = turn;
   const late = job.verdict?.reason === "DeadlineExceeded";
   const within = `within its deadline of ${formatDuration(task.run.deadlineMs ?? 0)}`;
-  if (late && record.stuck) return stuckToTheEnd(turn, record.stuck);
+  if (late && record.stuck && job.failedPods === 0 && !record.podsSeen) return stuckToTheEnd(turn, record.stuck);
   const last = lastStarted(pods);
   const rejection = last ? undefined : whyTurnedAway(pods);
   if (rejection) return fail(task, rejection, now);
@@ -96,7 +96,9 @@ export function* whenFailed(turn: JobTurn, job: JobView): Observing<Move> {
       : `failed: ${excerpt(job.verdict?.message ?? "")}`;
   const message = `The ${record.step} Job ${job.namespace}/${job.name} on node ${task.node} ${how}.`;
   const lastLine = logs.at(-1) === undefined ? "" : ` Its last line: ${excerpt(logs.at(-1) ?? "", 200)}.`;
-  return fail({ ...task, logs }, { reason: "JobFailed", message: `${message}${lastLine}` }, now);
+  const unseen =
+    late && record.stuck ? ` Its pod was waiting (${record.stuck.reason}) when last seen, and may have run since.` : "";
+  return fail({ ...task, logs }, { reason: "JobFailed", message: `${message}${unseen}${lastLine}` }, now);
 }
 
 export function stuckToTheEnd({ task, now }: JobTurn, stuck: Why): Move {

@@ -2,7 +2,7 @@ import type { Action } from "../../model/actions.ts";
 import { SECOND } from "../../model/clock.ts";
 import type { Answer, JobPodView, JobView, NodeView } from "../../model/observations.ts";
 import type { Why } from "../../model/reasons.ts";
-import type { ActiveTask } from "../../model/records/task.ts";
+import type { ActiveTask, Run } from "../../model/records/task.ts";
 import { standing } from "../../model/version.ts";
 import { excerpt } from "../../model/wording.ts";
 import { apiServerVersion, componentsOf } from "../control-plane.ts";
@@ -21,6 +21,19 @@ export function isLive(pod: JobPodView): boolean {
 
 export function isUnstarted(pod: JobPodView): boolean {
   return isLive(pod) && !pod.started;
+}
+
+/** Something other than a slow start keeps its container from running. */
+export function waitsForMoreThanTime({ started, waiting }: JobPodView): boolean {
+  return !started && Boolean(waiting?.reason) && !ON_ITS_WAY.includes(waiting?.reason ?? "");
+}
+
+/** A pod that has gone may have started since it was last seen, however long it had been stuck by then. */
+export function mayHaveRun(record: Run["job"], job: JobView | undefined, pods: JobPodView[]): boolean {
+  const turnedAway = pods.filter(({ rejected }) => rejected !== undefined).length;
+  // fleetroll deletes a Job only just after a look at its pods.
+  const vanished = pods.length < (record?.podsSeen ?? 0) && (job !== undefined || !record?.takenBack);
+  return pods.some(({ started }) => started) || (job?.failedPods ?? 0) > turnedAway || vanished;
 }
 
 /** The node shows that its upgrade Job ran, even if that Job was deleted before anybody saw it. */

@@ -14,7 +14,7 @@ import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
 import { earliest } from "../timing.ts";
 import { wasEdited } from "./edits.ts";
 import { givingUpAt, type JobTurn, lastLines, stuckToTheEnd, whenFailed, whenLost } from "./job-endings.ts";
-import { isLive, isUnstarted, whyStuck, whyTurnedAway } from "./job-state.ts";
+import { isLive, isUnstarted, mayHaveRun, whyStuck, whyTurnedAway } from "./job-state.ts";
 import { jobNameOf, jobOf, jobRunning, launchJob } from "./launch-job.ts";
 import { snapshotMadeBy } from "./snapshot-place.ts";
 import { stepAfter } from "./steps.ts";
@@ -23,6 +23,11 @@ import { blockedBy, doing, fail, giveBack, type Move, soon, type Turn, toStep, w
 /** A younger Job is about to start, and taking it back could cut its container off. */
 const ABOUT_TO_START_MS = 10 * SECOND;
 const LAST_LOOK_MS = 5 * SECOND;
+
+/** A stuck Job is taken back this long before its deadline, while its pod is still there to show that it never ran. */
+function marginOf(deadlineMs: number): number {
+  return Math.min(LAST_LOOK_MS, Math.max(1.5 * SECOND, deadlineMs / 4));
+}
 
 /** An edit to what the pod is made of is the cure for a pod that cannot start, so such a node begins again. */
 function podWasEdited(turn: Turn): boolean {
@@ -49,7 +54,7 @@ function* obstacleOf(turn: JobTurn, job: JobView, leftMs: number): Observing<Why
   const { task, record, pods, plan, node, work, now } = turn;
   // The deadline has taken its pod, which says nothing of whether that could start.
   const podless = !pods.some(isLive);
-  if (podless && leftMs <= 0) return record.stuck;
+  if (podless && leftMs <= 0 && record.podsSeen) return undefined;
   const rejection = podless ? whyTurnedAway(pods) : undefined;
   if (rejection) return rejection;
   const container = record.step === "prepare" ? plan?.spec.prepare : plan?.spec.upgrade;
@@ -62,9 +67,10 @@ function* obstacleOf(turn: JobTurn, job: JobView, leftMs: number): Observing<Why
     const message = `Pod ${unstarted.namespace}/${unstarted.name} has not started. Look at the kubelet of node ${node.name}, or raise jobActiveDeadlineSecs for a slow image.`;
     return { reason: "PodNotStarting", message };
   }
-  const hadPod = pods.length > 0 || (task.run.touched && task.run.attempt === 1);
+  const hadPod = Boolean(record.podsSeen) || (task.run.touched && task.run.attempt === 1);
   // The Job controller counts from a whole second, and by its own clock, so its deadline may come before ours.
-  if (podless && stuck?.reason === "PodNotStarting" && (hadPod || leftMs <= LAST_LOOK_MS)) return record.stuck;
+  if (podless && stuck?.reason === "PodNotStarting" && (hadPod || leftMs <= LAST_LOOK_MS))
+    return hadPod ? undefined : record.stuck;
   if (stuck?.reason !== "PodRejected" || !hadPod || !plan) return stuck;
   // The event may be from before the pod that the Job did make.
   const again = jobOf(task, plan, node, record.step, retriesOf(work.upgrade.resource.spec));
@@ -104,8 +110,9 @@ function* whileRunning(turn: JobTurn, job: JobView): Observing<Move> {
       return giveBack(task, { reason: "AlreadyNewer", message }, now);
     }
     if (stuck && podWasEdited(turn)) return giveBack(task, stuck, now);
-    if (stuck && deadline !== undefined && now >= deadline) return stuckToTheEnd({ ...turn, task }, stuck);
   }
+  const takeBackAt = deadline === undefined ? undefined : deadline - marginOf(deadline - record.at);
+  if (stuck && now >= (takeBackAt ?? Number.POSITIVE_INFINITY)) return stuckToTheEnd({ ...turn, task }, stuck);
   if (now >= (givingUpAt(turn) ?? Number.POSITIVE_INFINITY)) {
     const overdue = `Job ${job.namespace}/${job.name} has no result, long past its deadline`;
     const why: Why = node.ready
@@ -113,7 +120,10 @@ function* whileRunning(turn: JobTurn, job: JobView): Observing<Move> {
       : { reason: "NodeNotReady", message: `Node ${node.name} is NotReady, and ${overdue}.` };
     return fail(task, why, now);
   }
-  const checkAt = earliest(soon(turn), ...[cutOffAt, deadline].filter((at) => at !== undefined && at > now));
+  const checkAt = earliest(
+    soon(turn),
+    ...[cutOffAt, takeBackAt, deadline].filter((at) => at !== undefined && at > now),
+  );
   if (remembered) return blockedBy(task, remembered, { checkAt });
   return progressOf({ ...turn, task }, checkAt);
 }
@@ -131,11 +141,16 @@ export function* runJob(turn: Turn, step: JobStep): Observing<Move> {
   const pods = seen.pods.filter((pod) => pod.job === name);
   if (!job && pods.length === 0 && !known?.confirmed) return yield* launchJob(turn, step, seen);
 
-  const turnedAway = pods.filter(({ rejected }) => rejected !== undefined).length;
-  const ran = pods.some(({ started }) => started) || ((job?.failedPods ?? 0) > turnedAway && !known?.stuck);
+  const ran = mayHaveRun(known, job, pods);
   const failedPods = job?.failedPods ?? known?.failedPods ?? 0;
-  const record = { name, step, at: now, ...known, confirmed: true, failedPods };
-  const task = withRun(turn.task, { job: record, touched: turn.task.run.touched || (step === "upgrade" && ran) });
+  const podsSeen = Math.max(known?.podsSeen ?? 0, pods.length);
+  const record = { name, step, at: now, ...known, confirmed: true, failedPods, podsSeen };
+  // A reboot that has killed an earlier pod is not the one that the last pod may ask for.
+  const bootId = (failedPods > 0 ? undefined : turn.task.run.bootId) ?? node.bootId;
+  const task = withRun(turn.task, {
+    job: record,
+    ...(step === "upgrade" && { bootId, touched: turn.task.run.touched || ran }),
+  });
 
   const pulled = onlyPullsImage(step, task.run.part) && pods.some((pod) => pod.started || pod.exitCode !== undefined);
   if (pulled || job?.verdict?.succeeded || pods.some((pod) => pod.phase === "Succeeded")) {

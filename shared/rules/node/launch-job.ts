@@ -122,8 +122,9 @@ export function* launchJob(turn: Turn, step: JobStep, seen: NodeJobs): Observing
   const job = jobOf(task, plan, node, step, retriesOf(work.upgrade.resource.spec));
   const { name } = job.metadata;
   const at = run.refusal && run.job && now < run.refusal.retryAt ? run.job.at : now;
-  const launched = withRun(task, { job: { name, step, at, confirmed: false, failedPods: 0 } });
+  const bootId = step === "upgrade" ? node.bootId : undefined;
+  const launched = withRun(task, { bootId, job: { name, step, at, confirmed: false, failedPods: 0 } });
   return doing(launched, jobRunning(task, name, step), {
-    intents: [...markStep(node, task, step === "upgrade" && cordons(plan)), { kind: "createJob", job }],
+    intents: [...markStep(node, launched, step === "upgrade" && cordons(plan)), { kind: "createJob", job }],
   });
 }

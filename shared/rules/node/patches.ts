@@ -19,6 +19,7 @@ import type { NodeView } from "../../model/observations.ts";
 import { VERSION } from "../../model/product.ts";
 import { isChore, isPull, parseRecipePlanName } from "../../model/recipe.ts";
 import type { ActiveTask } from "../../model/records/task.ts";
+import { autoscalerEdits } from "./autoscalers.ts";
 
 // Every change to a node. Each is one patch, conditional on the node as it was read, and is left out if it would
 // change nothing.
@@ -41,7 +42,10 @@ function patch(node: NodeView, wanted: Wanted): Action[] {
       resourceVersion: node.resourceVersion,
       unschedulable,
       labels: labels.length > 0 ? Object.fromEntries(labels) : undefined,
-      annotations: Object.fromEntries(marks),
+      annotations: {
+        ...Object.fromEntries(marks),
+        ...(marks.some(([key]) => key === STEP_MARK) && autoscalerEdits(node, wanted.annotations[STEP_MARK] !== null)),
+      },
     },
   ];
 }
@@ -57,8 +61,8 @@ function workOf({
 
 /** Records the step on the node, and cordons it if asked. */
 export function markStep(node: NodeView, task: ActiveTask, cordon: boolean): Action[] {
-  const { step, attempt, kubernetes, settleMs, tick } = task.run;
-  const mark: StepMark = { ...workOf(task), step, attempt, from: task.from, kubernetes, settleMs, tick };
+  const { step, attempt, kubernetes, settleMs, tick, bootId } = task.run;
+  const mark: StepMark = { ...workOf(task), step, attempt, from: task.from, kubernetes, settleMs, tick, bootId };
   const annotations: Wanted["annotations"] = { [STEP_MARK]: JSON.stringify(mark) };
   if (cordon && !node.unschedulable) {
     return patch(node, { unschedulable: true, annotations: { ...annotations, [CORDON_MARK]: task.run.id } });

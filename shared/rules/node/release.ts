@@ -1,11 +1,11 @@
 import { SECOND } from "../../model/clock.ts";
 import { CORDON_MARK, cordonIsOurs, STEP_MARK } from "../../model/marks.ts";
-import type { NodeView } from "../../model/observations.ts";
+import type { JobPodView, JobView, NodeView } from "../../model/observations.ts";
 import type { Why } from "../../model/reasons.ts";
 import type { ActiveTask, Run, Task } from "../../model/records/task.ts";
 import { targetOf } from "../cluster/work.ts";
 import { look, type Observing } from "../observing.ts";
-import { expiries, isLive, tookEffect } from "./job-state.ts";
+import { expiries, isLive, mayHaveRun, tookEffect } from "./job-state.ts";
 import { markReleased } from "./patches.ts";
 import { doing, type Move, withRun } from "./turn.ts";
 
@@ -19,7 +19,9 @@ export function withCure(
   why: Why,
   node: NodeView | null,
 ): Why {
-  const cordon = !node?.unschedulable
+  if (!node)
+    return { reason: why.reason, message: `${why.message} To go on without it: fleetroll skip ${targetOf(task)}` };
+  const cordon = !node.unschedulable
     ? "The node is not cordoned."
     : cordonIsOurs(node)
       ? "The node stays cordoned."
@@ -36,12 +38,21 @@ function ended(task: ActiveTask, { phase, reason, message }: Ending, node: NodeV
     ...base,
     why: withCure(task, { reason, message }, node),
     cordoned: (node && cordonIsOurs(node)) || undefined,
+    touched: task.run.touched || undefined,
   };
 }
 
-/** Somebody else has deleted the Job of a node that was to be given back, so nobody saw how far it came. */
-function lostBeforeTakenBack({ job, ending }: Run): boolean {
-  return ending?.phase === "Pending" && job?.confirmed === true && !job.stuck && !job.takenBack;
+/** When in doubt, the upgrade container ran. */
+function mayHaveStarted(
+  { job: record }: Run,
+  node: NodeView | null,
+  job: JobView | undefined,
+  pods: JobPodView[],
+): boolean {
+  const deletedByOther = !job && record?.confirmed === true && !record.takenBack;
+  // What a NotReady node last said of its pod may be out of date, and the container may be what took it down.
+  const unreported = node?.ready === false && !record?.takenBack && pods.some(isLive);
+  return deletedByOther || unreported || mayHaveRun(record, job, pods);
 }
 
 /** Ends a run that has not succeeded: its Job goes, then its marks, and its cordon unless the node was touched. */
@@ -54,10 +65,9 @@ export function* releaseNode(task: ActiveTask, end: Ending, node: NodeView | nul
   const job = seen.jobs.find(({ name, deleting }) => name === run.job?.name && !deleting);
   const pods = seen.pods.filter((pod) => pod.job === run.job?.name);
   if (
-    node &&
     !run.touched &&
     run.job?.step === "upgrade" &&
-    (pods.some(({ started }) => started) || (!job && lostBeforeTakenBack(run)) || (yield* tookEffect(task, node)))
+    (mayHaveStarted(run, node, job, pods) || (node && (yield* tookEffect(task, node))))
   ) {
     // The container started after all, or may have. Its Job decides from here, or is found to be lost.
     return { task: withRun(task, { touched: true, step: "upgrade", ending: undefined }), onward: true };

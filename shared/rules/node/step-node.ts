@@ -9,12 +9,14 @@ import { isHazard, whyRefused } from "../cluster/refusals.ts";
 import { type Order, revisionOf, type Work } from "../cluster/work.ts";
 import { look, type Observing, unlessForbidden } from "../observing.ts";
 import { earliest } from "../timing.ts";
+import { removalTaintOf } from "./autoscalers.ts";
 import { insteadOfAwaitingPod } from "./clearance.ts";
 import { drainNode } from "./drain.ts";
 import { runJob } from "./job.ts";
+import { whenNodeIsGone } from "./node-gone.ts";
 import { releaseNode } from "./release.ts";
-import { blockedBy, ending, type Move, soon, type Turn, withRun } from "./turn.ts";
-import { checkAfterNode, succeeded, verifyNode } from "./verify.ts";
+import { blockedBy, type Move, soon, type Turn, withRun } from "./turn.ts";
+import { checkAfterNode, verifyNode } from "./verify.ts";
 
 export interface NodeMove extends Move {
   order?: Order;
@@ -54,15 +56,7 @@ function* takeStep(turn: Omit<Turn, "node">, node: NodeView | null): Observing<M
   const { task, now } = turn;
   const { step, ending: end } = task.run;
   if (end) return yield* releaseNode(task, end, node, now);
-  if (!node) {
-    if (step === "check") return { task: succeeded(task) };
-    return ending(
-      task,
-      "Skipped",
-      { reason: "NodeGone", message: `Node ${task.node} was deleted from the cluster.` },
-      now,
-    );
-  }
+  if (!node) return yield* whenNodeIsGone(task, now);
   switch (step) {
     case "pull":
     case "snapshot":
@@ -85,7 +79,8 @@ function* takeStep(turn: Omit<Turn, "node">, node: NodeView | null): Observing<M
 
 function* takeSteps(turn: Omit<Turn, "node">): Observing<Move> {
   const node = yield* nodeOf(turn.task);
-  let move = yield* takeStep(turn, node);
+  const task = node ? withRun(turn.task, { removalTaint: removalTaintOf(node) }) : turn.task;
+  let move = yield* takeStep({ ...turn, task }, node);
   while (move.onward && isActive(move.task)) move = yield* takeStep({ ...turn, task: move.task }, node);
   return move;
 }

@@ -15,6 +15,7 @@ import { verifyTimeoutMs } from "../strategy.ts";
 import { earliest, lookAgain } from "../timing.ts";
 import { expiries } from "./job-state.ts";
 import { markFinished, markStep, otherFailure } from "./patches.ts";
+import { awaitReboot } from "./reboot.ts";
 import {
   blockedBy,
   doing,
@@ -94,9 +95,11 @@ export function* verifyNode(turn: Turn): Observing<Move> {
   const task = withRun(turn.task, { heartbeat });
   const missing = yield* shortfall(
     turn,
-    renewTime === null || renewTime !== heartbeat.renewTime || renewedSinceJob(run, renewTime, now),
+    renewTime === null
+      ? heartbeat.renewTime === null
+      : renewTime !== heartbeat.renewTime || renewedSinceJob(run, renewTime, now),
   );
-  if (!missing) return finish(turn, task);
+  if (!missing) return awaitReboot(turn, task, renewTime) ?? finish(turn, task);
 
   const timeoutMs = verifyTimeoutMs(work.upgrade.resource.spec);
   const deadline = fairDeadline(turn, heartbeat.at + timeoutMs);

@@ -4,7 +4,7 @@ import { bucketOf, type Task, type TaskChange } from "../../model/records/task.t
 import type { Situation } from "../cluster/work.ts";
 import { isServer } from "../roles.ts";
 import type { Course } from "./goals.ts";
-import { taskFor, taskWithoutNode } from "./node-task.ts";
+import { standingLoss, taskFor, taskWithoutNode } from "./node-task.ts";
 import type { Batch } from "./skew.ts";
 import { rankOf } from "./waves.ts";
 
@@ -56,10 +56,15 @@ export function layOut(
     return { goal, nodes: changing };
   });
 
-  const present = new Set(nodes.map(({ name }) => name));
+  const present = new Map(nodes.map(({ name, uid }) => [name, uid]));
   for (const [id, old] of recorded) {
     const ours = old.rolloutId === rollout.id && waves.some(({ of }) => of.plan.metadata.name === old.plan);
+    // A namesake that has joined since is another node, and mends nothing.
+    const left = present.get(old.node) !== old.uid;
+    const sameRelease = old.rolloutId === rollout.id || waves.some(({ of }) => of.version === old.version);
+    const lost = left && sameRelease ? standingLoss(situation, old) : undefined;
     if (old.run) tasks.set(id, old);
+    else if (lost) tasks.set(id, lost);
     else if (ours && !present.has(old.node)) tasks.set(id, taskWithoutNode(old, now));
   }
   return { tasks: [...tasks.values()], batches };

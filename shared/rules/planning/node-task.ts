@@ -1,9 +1,13 @@
 import { cordonIsOurs, failureMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Why } from "../../model/reasons.ts";
+import { isChore } from "../../model/recipe.ts";
 import type { Member } from "../../model/records/member.ts";
 import type { Task } from "../../model/records/task.ts";
+import { isServerOnTrial } from "../cluster/upgraded-servers.ts";
+import type { Situation } from "../cluster/work.ts";
 import { notReady } from "../node/hazards.ts";
+import { nodeGone, nodeLost } from "../node/node-gone.ts";
 import { withCure } from "../node/release.ts";
 import type { Need } from "./need.ts";
 
@@ -73,9 +77,21 @@ export function taskFor(
   return { ...pending, why: { reason, message }, blocked: true };
 }
 
-/** What stays of a task whose node has left the cluster. */
+/** The loss of a node that may be its upgrade's doing stands until a person retries or skips that node. */
+export function standingLoss(situation: Situation, old: Task): Task | undefined {
+  const { member, rollout, now } = situation;
+  if (isRetried(member, old.node) || member.skippedNodes?.includes(old.node) || isChore(old.part)) return undefined;
+  const kept = { ...old, rolloutId: rollout.id };
+  if (old.phase === "Failed" && old.why?.reason === "NodeLost") return old.rolloutId === rollout.id ? old : kept;
+  const failed = old.phase === "Failed" && (old.touched ?? old.cordoned);
+  if (!failed && !isServerOnTrial(situation, old)) return undefined;
+  const when = failed ? `after its upgrade had failed (${old.why?.reason})` : "after its upgrade";
+  const why = withCure(old, nodeLost(old, when), null);
+  return { ...kept, phase: "Failed", why, blocked: undefined, cordoned: undefined, since: now };
+}
+
+/** What stays of a task whose node has left the cluster, if that is no failure. */
 export function taskWithoutNode(old: Task, now: number): Task {
-  if (old.phase === "Succeeded" || old.why?.reason === "NodeGone") return old;
-  const why: Why = { reason: "NodeGone", message: `Node ${old.node} was deleted from the cluster.` };
-  return { ...old, phase: "Skipped", why, blocked: undefined, since: now };
+  if (old.why?.reason === "NodeGone") return old;
+  return { ...old, phase: "Skipped", why: nodeGone(old.node), blocked: undefined, cordoned: undefined, since: now };
 }

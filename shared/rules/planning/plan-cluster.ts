@@ -5,6 +5,7 @@ import type { Revision } from "../../model/records/plan-record.ts";
 import { plansDigest, usesRecipes } from "../../model/records/rollout.ts";
 import type { Task, TaskChange } from "../../model/records/task.ts";
 import { secretsUsedBy } from "../../recipes/plan-steps.ts";
+import { serversAfterPlanning } from "../cluster/upgraded-servers.ts";
 import type { Situation } from "../cluster/work.ts";
 import { componentsOf } from "../control-plane.ts";
 import { digestOfNodes } from "../inventory.ts";
@@ -47,6 +48,7 @@ function planned(situation: Situation, tasks: Task[], verdict: Verdict | undefin
     ...member,
     replan: false,
     retry: undefined,
+    upgradedServers: serversAfterPlanning(situation, tasks),
     failure: forgiven ? undefined : member.failure,
     planned: { at: now, verdict, warnings: warnings.slice(0, MOST_WARNINGS), total: tasks.length, done },
   };
