@@ -8,7 +8,12 @@ function covers({ namespace = "default", matchLabels }: BudgetSetup, pod: Pod): 
 }
 
 export function isHealthy(world: World, pod: Pod): boolean {
-  return pod.phase === "Running" && pod.deletionAt === undefined && world.nodes.get(pod.node)?.ready === true;
+  return (
+    pod.phase === "Running" &&
+    !pod.crashing &&
+    pod.deletionAt === undefined &&
+    world.nodes.get(pod.node)?.ready === true
+  );
 }
 
 /** A ReplicaSet has already made a successor for a pod that is terminating. */

@@ -24,6 +24,7 @@ import { addNode, editNode, leaseRenewTime, reboot, removeNode, setReady, setVer
 import { isJobPod, keyOf, type Node } from "./objects.ts";
 import { addOperator } from "./operator.ts";
 import { collectOrphans, terminate } from "./pod-removal.ts";
+import { applyFaults } from "./scheduler.ts";
 import type {
   AdmissionSetup,
   BudgetSetup,
@@ -33,12 +34,15 @@ import type {
   ObjectSetup,
   OperatorSetup,
   Outage,
+  PodFault,
   PodSetup,
   Reboot,
   Script,
+  WorkloadControls,
+  WorkloadSetup,
 } from "./setup.ts";
 import { byName, byPlace, jobPodView, jobView, leaseView, nodeView, podView } from "./views.ts";
-import { addPod } from "./workloads.ts";
+import { addPod, addWorkload } from "./workloads.ts";
 import { type Access, type CallKind, World } from "./world.ts";
 
 export type { ClusterSetup, Hold, NodeSetup, PodSetup, Script } from "./setup.ts";
@@ -242,6 +246,24 @@ class SandboxCluster {
       release: (): void => {
         pod.stuck = false;
         this.#world.recheck();
+      },
+    };
+  }
+
+  addWorkload(setup: WorkloadSetup): WorkloadControls {
+    return addWorkload(this.#world, setup);
+  }
+
+  /** Releasing mends the pods. */
+  breakPods(fault: PodFault): Hold {
+    const world = this.#world;
+    const remove = world.keep(world.podFaults, { ...fault });
+    applyFaults(world, world.pods.all());
+    return {
+      release: (): void => {
+        remove();
+        applyFaults(world, world.pods.all());
+        world.recheck();
       },
     };
   }

@@ -16,8 +16,8 @@ export type Happening = { node: string } & (
   | ({ type: "jobDeleted"; by: Actor | "ttl" } & AboutJob)
   | ({ type: "podStarted"; pod: string } & AboutJob)
   | ({ type: "podEnded"; pod: string; exitCode: number } & AboutJob)
-  /** `podDeleted` is a removal that went past the Eviction API. */
-  | { type: "eviction" | "evictionRefused" | "podDeleted"; namespace: string; pod: string }
+  /** `podDeleted` is a removal that went past the Eviction API. A `restart` names a Deployment, not a pod. */
+  | { type: "eviction" | "evictionRefused" | "podDeleted" | "restart"; namespace: string; pod: string }
 );
 
 export type HistoryEntry = Happening & { at: number };

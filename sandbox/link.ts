@@ -8,6 +8,7 @@ import { patchNode } from "./nodes.ts";
 import { DONE, refused, STALE } from "./outcomes.ts";
 import { removePod } from "./pod-removal.ts";
 import { answer } from "./reads.ts";
+import { restartDeployment } from "./workloads.ts";
 import type { World } from "./world.ts";
 
 export function linkTo(world: World): ClusterLink {
@@ -51,6 +52,8 @@ function perform(world: World, action: Action): Outcome {
       return patchNode(world, action);
     case "removePod":
       return removePod(world, action);
+    case "restartDeployment":
+      return restartDeployment(world, action);
     case "createJob":
       return createJob(world, action.job);
     case "deleteJob":

@@ -3,7 +3,7 @@ import type { JobStep } from "../shared/model/job-manifest.ts";
 import type { Labels } from "../shared/model/labels.ts";
 import type { JobView, Place, PodPhase, PodView } from "../shared/model/observations.ts";
 import type { Actor } from "./history.ts";
-import type { NodeSetup, Script } from "./setup.ts";
+import type { NodeSetup, PodFault, Script, WorkloadSetup } from "./setup.ts";
 import type { World } from "./world.ts";
 
 // What a simulated API server stores: only the fields that a read shows or a controller needs.
@@ -74,6 +74,23 @@ export interface Pod extends Place {
   stuck?: boolean;
   gone?: boolean;
   run?: Run;
+  workload?: Workload;
+  /** What keeps it from being Ready, though it runs. */
+  crashing?: PodFault;
+  /** Absent for a pod that its workload began with. */
+  startedAt?: number;
+  restartedAt?: number;
+}
+
+export interface Workload extends Omit<WorkloadSetup, "nodes" | "namespace" | "kind">, Place {
+  kind: NonNullable<WorkloadSetup["kind"]>;
+  uid: string;
+  desired: number;
+  /** Counts its users' redeployments. `hash` counts fleetroll's restarts too. */
+  revision: number;
+  hash: number;
+  restartedBy?: string;
+  pods: Pod[];
 }
 
 /** What a Job's pod has beyond other pods. */

@@ -7,6 +7,7 @@ import {
   type Read,
   type ReadKind,
 } from "../shared/model/observations.ts";
+import { workloadView } from "../shared/model/workload.ts";
 import { secretHash } from "../shared/rules/plan-hash.ts";
 import { denialOf, isAllowed, requirePermission } from "./access.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
@@ -15,7 +16,8 @@ import { componentViews } from "./kubeadm.ts";
 import { exists } from "./namespaced.ts";
 import { leaseRenewTime } from "./nodes.ts";
 import { isJobPod, keyOf } from "./objects.ts";
-import { byName, byPlace, jobPodView, jobView, leaseView, nodeView, podView } from "./views.ts";
+import { byName, byPlace, jobPodView, jobView, leaseView, nodeView, ownerView, podView } from "./views.ts";
+import { workloadKey } from "./workloads.ts";
 import type { World } from "./world.ts";
 
 /** For a cluster that has no node to take a version from. */
@@ -24,7 +26,10 @@ const LOG_LINES = 20;
 
 const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } = {
   identity: (world) => ({ uid: world.uid, version: apiVersion(world) }),
-  nodes(world, { which }) {
+  nodes(world, { which, since = 0 }) {
+    if (which === "unsteady") {
+      return byName([...world.nodes.values()].filter((node) => !node.ready || node.readySince >= since)).map(nodeView);
+    }
     const nodes = { all: world.nodes, servers: world.servers, "not-ready": world.notReady }[which];
     return byName(nodes.values()).map(nodeView);
   },
@@ -51,6 +56,17 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
   }),
   pods: (world, { node }) => byPlace(world.pods.on(node).filter((pod) => pod.bound)).map((pod) => podView(world, pod)),
   allPods: (world) => byPlace(world.pods.all().filter((pod) => pod.bound)).map((pod) => podView(world, pod)),
+  workloads: (world, { wanted }) =>
+    wanted.map((ref) => {
+      const workload = world.workloads.get(workloadKey(ref.kind, ref.namespace, ref.name));
+      const owner = denialOf(world, "workloads") ? "unreadable" : workload ? ownerView(world, workload) : "deleted";
+      const pods = ref.kind === "DaemonSet" ? [] : byPlace(workload?.pods ?? []);
+      return workloadView(
+        ref,
+        owner,
+        pods.map((pod) => podView(world, pod)),
+      );
+    }),
   budgets: (world) => byPlace(world.budgets.map((budget) => budgetView(world, budget))),
   readiness(world) {
     const denial = denialOf(world, "readiness");
@@ -97,7 +113,15 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
 };
 
 /** These decide for themselves what to tell a caller who may not look. */
-const SELF_GUARDED: ReadKind[] = ["warning", "logs", "rivalPlans", "objects", "readiness", "deprecatedApis"];
+const SELF_GUARDED: ReadKind[] = [
+  "warning",
+  "logs",
+  "rivalPlans",
+  "objects",
+  "readiness",
+  "deprecatedApis",
+  "workloads",
+];
 
 export function answer<K extends ReadKind>(world: World, read: Read<K>): Answer<K> {
   const kind: K = read.kind;
@@ -114,6 +138,7 @@ function apiVersion(world: World): string {
 
 function logs(world: World, { namespace, pod: name, mask }: Read<"logs">): string[] {
   const pod = world.pods.get({ namespace, name });
+  if (pod?.crashing) return denialOf(world, "logs") ? [] : (pod.crashing.logs ?? []);
   if (pod?.run?.started !== true || (mask.length > 0 && denialOf(world, "secret"))) return [];
   // A failed container's last lines are its termination message too, which needs no kubelet to serve it.
   const served = world.kubeletRuns(pod.node) && denialOf(world, "logs") === undefined;

@@ -137,6 +137,46 @@ export interface PodSetup {
   deletionAt?: number;
 }
 
+/** Its pods are labelled `app: <name>`, and are Ready from the start. */
+export interface WorkloadSetup {
+  name: string;
+  /** Default: `default`. */
+  namespace?: string;
+  /** Default: `Deployment`. `Operator` is a custom resource that owns its pods itself. */
+  kind?: "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet" | "Operator";
+  /** One pod for each entry. Default: one on every node. */
+  nodes?: string[];
+  labels?: Labels;
+  emptyDir?: boolean;
+  /** How long a new pod takes to be Ready. */
+  startMs?: number;
+  /** Each pod can run only on the node that it has. An operator makes its successor only once that is uncordoned. */
+  pinned?: boolean;
+  /** As by a required anti-affinity. */
+  onePerNode?: boolean;
+  /** A Deployment whose strategy is `Recreate`. */
+  recreate?: boolean;
+}
+
+/** What a workload's users can do to it. */
+export interface WorkloadControls {
+  scale(replicas: number): void;
+  redeploy(): void;
+  remove(): void;
+}
+
+/** The pods that match all of these crash-loop. */
+export interface PodFault {
+  /** The name of a workload, or of a pod that has none. */
+  workload?: string;
+  node?: string;
+  /** On nodes whose kubelet has this version: a bad release. */
+  onVersion?: string;
+  /** Spares the pods that the workloads began with. */
+  onlyNew?: boolean;
+  logs?: string[];
+}
+
 export type BudgetSetup = {
   name: string;
   /** Default: `default`. */

@@ -1,8 +1,16 @@
 import { isOwnAnnotation } from "../shared/model/labels.ts";
-import type { JobPodView, JobView, LeaseView, NodeView, Place, PodView } from "../shared/model/observations.ts";
+import type {
+  JobPodView,
+  JobView,
+  LeaseView,
+  NodeView,
+  OwnerView,
+  Place,
+  PodView,
+} from "../shared/model/observations.ts";
 import { scaleDownAmong } from "../shared/model/observations.ts";
 import { isHealthy } from "./budgets.ts";
-import { type Job, type JobPod, keyOf, type Node, type Pod } from "./objects.ts";
+import { type Job, type JobPod, keyOf, type Node, type Pod, type Workload } from "./objects.ts";
 import type { World } from "./world.ts";
 
 // Every view is a copy, so that what a caller keeps does not change, and what it changes is not kept.
@@ -59,5 +67,22 @@ export function podView(world: World, pod: Pod): PodView {
   };
   if (controller) view.controller = { ...controller };
   if (deletionAt !== undefined) view.deletionAt = deletionAt;
+  if (pod.run) view.mayFinish = true;
+  if (pod.restartedAt !== undefined) view.restartedAt = view.crashedRunAt = pod.restartedAt;
+  if (phase === "Running") {
+    view.startedAt = pod.restartedAt ?? pod.startedAt ?? createdAt;
+    view.readySince = view.startedAt;
+  }
+  if (pod.crashing) view.waiting = { reason: "CrashLoopBackOff", message: "back-off 10s restarting failed container" };
+  if (!pod.bound) view.waiting = { reason: "Unschedulable", message: `0/${world.nodes.size} nodes are available` };
   return view;
+}
+
+export function ownerView(world: World, workload: Workload): OwnerView {
+  const { kind, uid, revision, desired, pods, recreate, restartedBy } = workload;
+  const view: OwnerView = { uid, revision: `${uid.slice(-4)}.${revision}` };
+  if (kind === "Operator") return view;
+  if (kind === "DaemonSet") return { ...view, uncreated: Math.max(0, desired - pods.length) };
+  const ready = pods.filter((pod) => isHealthy(world, pod)).length;
+  return { ...view, desired, ready, surges: (kind === "Deployment" && !recreate) || undefined, restartedBy };
 }

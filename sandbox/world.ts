@@ -13,8 +13,9 @@ import {
   type Secret,
   type StagedScript,
   type Warning,
+  type Workload,
 } from "./objects.ts";
-import type { AdmissionSetup, BudgetSetup, ClusterSetup, KubeadmSetup, Timings } from "./setup.ts";
+import type { AdmissionSetup, BudgetSetup, ClusterSetup, KubeadmSetup, PodFault, Timings } from "./setup.ts";
 import type { Timeline } from "./timeline.ts";
 
 export type Access = "open" | "unreachable" | "unauthorized";
@@ -49,6 +50,8 @@ export class World {
   readonly notReady = new Set<Node>();
   readonly jobs = new ByNode<Job>();
   readonly pods = new ByNode<Pod>();
+  /** By kind, namespace and name. */
+  readonly workloads = new Map<string, Workload>();
   readonly secrets = new Map<string, Secret>();
   /** Namespaces, service accounts and DaemonSets, of which only the existence matters. */
   readonly names = new Set<string>();
@@ -64,6 +67,7 @@ export class World {
   /** Calls off the end of an outage of the API. */
   cancelOutage: (() => void) | undefined;
   readonly scripts: StagedScript[] = [];
+  readonly podFaults: PodFault[] = [];
   readonly budgets: BudgetSetup[] = [];
   readonly admission: AdmissionSetup[] = [];
   readonly forbidden: { kind: CallKind }[] = [];

@@ -1,6 +1,7 @@
 import type { Action } from "../model/actions.ts";
 import { isoTime } from "../model/clock.ts";
 import { CLUSTER_LEASE, CONTROLLER_NAME, MANAGED_BY_LABEL, TTL_ANNOTATION } from "../model/labels.ts";
+import { RESTART_ANNOTATION } from "../model/workload.ts";
 import type { ApiRequest } from "./api-client.ts";
 import { pathOf } from "./api-paths.ts";
 
@@ -19,6 +20,14 @@ export function requestFor(action: Action, serverNow: number): ApiRequest {
     }
     case "removePod":
       return removePod(action);
+    case "restartDeployment": {
+      const template = { metadata: { annotations: { [RESTART_ANNOTATION]: action.run } } };
+      return {
+        method: "PATCH",
+        path: pathOf("deployments", action),
+        body: { metadata: { uid: action.uid }, spec: { template } },
+      };
+    }
     case "createJob":
       return { method: "POST", path: pathOf("jobs", { namespace: action.job.metadata.namespace }), body: action.job };
     case "deleteJob": {

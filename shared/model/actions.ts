@@ -14,6 +14,8 @@ export type Action =
     }
   /** Through the Eviction API, or by a plain delete, which ignores disruption budgets. */
   | ({ kind: "removePod"; uid: string; evict: boolean; gracePeriodSeconds?: number } & Place)
+  /** A rolling restart. Asking again for the same `run` changes nothing. */
+  | ({ kind: "restartDeployment"; uid: string; run: string } & Place)
   | { kind: "createJob"; job: JobManifest }
   /** With its pods. */
   | ({ kind: "deleteJob"; uid: string } & Place)

@@ -2,13 +2,14 @@ import type { JobManifest } from "./job-manifest.ts";
 import type { Labels } from "./labels.ts";
 import type { Permission } from "./permissions.ts";
 import type { Selector } from "./selector.ts";
+import type { WorkloadRef } from "./workload.ts";
 
 /** What can be asked of a cluster. Questions and answers are plain JSON, trimmed to what the rules use. */
 interface Catalogue {
   /** The UID of `kube-system`, and the `gitVersion` of the API server that answered. */
   identity: { ask: object; answer: { uid: string; version: string } };
   /** Sorted by name. */
-  nodes: { ask: { which: "all" | "servers" | "not-ready" } & Freshness; answer: NodeView[] };
+  nodes: { ask: NodeChoice & Freshness; answer: NodeView[] };
   node: { ask: { name: string } & Freshness; answer: NodeView | null };
   /** The control plane's static pods, by their label `component` in `kube-system`. Sorted by pod. */
   components: { ask: object; answer: ComponentView[] };
@@ -25,6 +26,8 @@ interface Catalogue {
   pods: { ask: { node: string }; answer: PodView[] };
   /** Every pod that is bound to any node, sorted by namespace and name. */
   allPods: { ask: object; answer: PodView[] };
+  /** For each, in the same order. */
+  workloads: { ask: { wanted: WantedWorkload[] }; answer: WorkloadView[] };
   /** Every disruption budget, in the same order. */
   budgets: { ask: object; answer: BudgetView[] };
   /** The verdict of `/readyz`, with the lines of the checks that fail. */
@@ -53,6 +56,12 @@ interface Catalogue {
 export type ReadKind = keyof Catalogue;
 export type Read<K extends ReadKind = ReadKind> = { [P in K]: { kind: P } & Catalogue[P]["ask"] }[K];
 export type Answer<K extends ReadKind> = Catalogue[K]["answer"];
+
+interface NodeChoice {
+  /** `unsteady` nodes are not Ready, or have become so at `since` or later. */
+  which: "all" | "servers" | "not-ready" | "unsteady";
+  since?: number;
+}
 
 interface Freshness {
   /** Ask the API server, even where a watch keeps a cache. */
@@ -205,6 +214,41 @@ export interface PodView extends Place {
   waiting?: { reason: string; message: string };
   /** Its `restartPolicy` lets it finish. */
   mayFinish?: true;
+  /** The names of the Secrets that it uses. */
+  secrets?: string[];
+}
+
+export interface WantedWorkload extends WorkloadRef {
+  /** Narrows the search for its pods, where its own selector cannot be read. */
+  labels?: Labels;
+}
+
+/** The object that owns a workload's pods. An operator's may show nothing but its UID. */
+export interface OwnerView {
+  uid: string;
+  /** Changes when it is redeployed. For an operator's object, with any edit. */
+  revision?: string;
+  selector?: Labels;
+  /** Its replicas, and how many of them its status counts as Ready. */
+  desired?: number;
+  ready?: number;
+  /** How many nodes lack a pod of this DaemonSet. */
+  uncreated?: number;
+  /** A rolling update of one replica starts the new pod before it stops the old one. */
+  surges?: true;
+  /** The run that last restarted it. */
+  restartedBy?: string;
+}
+
+export interface WorkloadView {
+  owner: OwnerView | "deleted" | "unreadable";
+  /** Bounded, with those that are not Ready first. None for a DaemonSet. */
+  pods: PodView[];
+  /** `pods` has every one that has not finished. */
+  complete: boolean;
+  /** How many pods are Ready and not terminating, and how many have not finished. */
+  ready: number;
+  existing: number;
 }
 
 /** The counts are of pods, and are all 0 until the cluster's controller has made them. */

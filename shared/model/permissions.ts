@@ -24,6 +24,7 @@ export function isPath(resource: string): boolean {
 const LEASES = { group: "coordination.k8s.io", resource: "leases" };
 const LOGS = "showing a failed pod's last lines";
 const PREFLIGHT = "a full preflight";
+const HEALTH = "telling a workload that was scaled down from one that does not come back";
 const RIVAL = "noticing system-upgrade-controller";
 
 const EVERYWHERE: Grant[] = [
@@ -33,7 +34,12 @@ const EVERYWHERE: Grant[] = [
   { group: "", resource: "pods", verbs: ["delete"], onlyFor: "drain.disableEviction" },
   { group: "", resource: "namespaces", verbs: ["get"] },
   { group: "apps", resource: "daemonsets", verbs: ["get"] },
-  { group: "apps", resource: "deployments", verbs: ["list"], onlyFor: RIVAL },
+  { group: "apps", resource: "deployments", verbs: ["list"], onlyFor: HEALTH },
+  { group: "apps", resource: "statefulsets", verbs: ["get"], onlyFor: HEALTH },
+  { group: "apps", resource: "replicasets", verbs: ["get"], onlyFor: HEALTH },
+  { group: "apps", resource: "deployments", verbs: ["patch"], onlyFor: "strategy.restartSingletons" },
+  { group: "", resource: "pods", verbs: ["get"], onlyFor: LOGS },
+  { group: "", resource: "pods/log", verbs: ["get"], onlyFor: LOGS },
   { group: "batch", resource: "jobs", verbs: ["list", "watch"] },
   { group: "policy", resource: "poddisruptionbudgets", verbs: ["list"], onlyFor: PREFLIGHT },
   { group: "", resource: "/readyz", verbs: ["get"], onlyFor: PREFLIGHT },
@@ -53,8 +59,6 @@ const BESIDE_PLANS: Grant[] = [
   { group: "batch", resource: "jobs", verbs: ["create", "patch", "delete"] },
   // Only ever as a dry run, which RBAC cannot tell from the real thing.
   { group: "", resource: "pods", verbs: ["create"] },
-  { group: "", resource: "pods", verbs: ["get"], onlyFor: LOGS },
-  { group: "", resource: "pods/log", verbs: ["get"], onlyFor: LOGS },
   { group: "", resource: "events", verbs: ["list"], onlyFor: "saying why a pod does not start" },
   {
     group: "",

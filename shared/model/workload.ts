@@ -1,5 +1,5 @@
 import type { Labels } from "./labels.ts";
-import type { Place, PodView } from "./observations.ts";
+import type { Place, PodView, WorkloadView } from "./observations.ts";
 
 /** What keeps a set of pods running: a Deployment, StatefulSet or DaemonSet, or an operator's own object. */
 export interface WorkloadRef extends Place {
@@ -53,4 +53,37 @@ export function hasFinished({ phase }: Pick<PodView, "phase">): boolean {
 /** A terminating pod may still show Ready, but Services have dropped it. */
 export function isServing(pod: PodView): boolean {
   return pod.ready && pod.deletionAt === undefined && !hasFinished(pod);
+}
+
+/** With more replicas than this, a workload's own status is read instead of its pods. */
+export const MAX_LISTED_REPLICAS = 30;
+/** On a Deployment's pod template. Its value is the run that asked for the restart. */
+export const RESTART_ANNOTATION = "fleetroll/restarted-by";
+
+export function revisionOfPod({ labels }: PodView): string | undefined {
+  return labels[TEMPLATE_HASH] ?? labels["controller-revision-hash"];
+}
+
+/** A DaemonSet's pods are judged node by node, and a large workload counts its own. */
+export function needsPods({ kind }: WorkloadRef, owner: WorkloadView["owner"]): boolean {
+  if (kind === "DaemonSet" || owner === "deleted") return false;
+  return owner === "unreadable" || owner.ready === undefined || (owner.desired ?? 0) <= MAX_LISTED_REPLICAS;
+}
+
+/** `candidates` may include other workloads' pods. Where `needsPods` is false, the Pending ones are enough. */
+export function workloadView(ref: WorkloadRef, owner: WorkloadView["owner"], candidates: PodView[]): WorkloadView {
+  const name = workloadName(ref);
+  const own = ref.kind === "DaemonSet" ? [] : candidates.filter((pod) => workloadName(workloadOf(pod)) === name);
+  const counted = typeof owner === "object" && !needsPods(ref, owner);
+  const shown = counted ? own.filter(({ phase }) => phase === "Pending") : own;
+  const rank = (pod: PodView): number => (hasFinished(pod) ? 2 : Number(isServing(pod)));
+  const pods = shown.toSorted((a, b) => rank(a) - rank(b)).slice(0, 2 * MAX_LISTED_REPLICAS);
+  const unfinished = own.filter((pod) => !hasFinished(pod));
+  return {
+    owner,
+    pods,
+    complete: !counted && unfinished.length <= pods.length,
+    ready: counted ? (owner.ready ?? 0) : own.filter(isServing).length,
+    existing: counted ? (owner.desired ?? 0) : unfinished.length,
+  };
 }

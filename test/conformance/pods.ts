@@ -20,12 +20,17 @@ export function podsContract() {
         phase: "Running",
         mirror: false,
         hasEmptyDir: false,
+        node: "w1",
+        ready: true,
+        createdAt: expect.any(Number),
+        startedAt: expect.any(Number),
+        readySince: expect.any(Number),
       };
       expect(Object.fromEntries((await pods()).map((pod) => [pod.labels.app, pod]))).toEqual({
-        web: { ...plain, hasEmptyDir: true, controller: { kind: "ReplicaSet", name: "web" } },
+        web: { ...plain, hasEmptyDir: true, controller: { apiVersion: "apps/v1", kind: "ReplicaSet", name: "web" } },
         debug: plain,
         etcd: expect.objectContaining({ mirror: true }),
-        agent: { ...plain, controller: { kind: "DaemonSet", name: "agent" } },
+        agent: { ...plain, controller: { apiVersion: "apps/v1", kind: "DaemonSet", name: "agent" } },
       });
       expect(await pods("absent")).toEqual([]);
     });

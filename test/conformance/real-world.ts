@@ -82,6 +82,7 @@ export function realWorld(cluster: ControlPlane): World {
       else if (kind === "DaemonSet") await workloads.addDaemonSet(workload);
       else await workloads.addReplicaSet({ ...workload, nodes: [workload.node] });
     },
+    addDeployment: (name, replicas) => workloads.addDeployment({ name, replicas }),
     protect: (app, name) => workloads.addBudget({ name, app, minAvailable: 1 }),
     async addStuckPod(name, node) {
       await workloads.addPod({ name, node });

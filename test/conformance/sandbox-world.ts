@@ -61,6 +61,7 @@ export function sandboxWorld(): World {
     async addWorkload({ kind, ...pod }) {
       cluster.addPod({ ...pod, labels: { app: pod.name }, controller: CONTROLLERS[kind] });
     },
+    addDeployment: async (name, replicas) => void cluster.addWorkload({ name, nodes: Array(replicas).fill("w1") }),
     async protect(app, name) {
       const budget = cluster.addBudget({ name, matchLabels: { app }, minAvailable: 1 });
       return async () => budget.release();

@@ -11,6 +11,7 @@ import { preflightContract } from "./preflight.ts";
 import { rivalsContract } from "./rivals.ts";
 import { sceneIn } from "./scene.ts";
 import { secretsContract } from "./secrets.ts";
+import { workloadsContract } from "./workloads.ts";
 import type { World } from "./world.ts";
 
 /** Everything that a ClusterLink promises. It runs against the sandbox and a real API server, so they cannot drift. */
@@ -22,6 +23,7 @@ export function conformanceSuite(createWorld: () => World): void {
   linkContract();
   nodesContract();
   podsContract();
+  workloadsContract();
   jobsContract();
   admissionContract();
   leaseContract();

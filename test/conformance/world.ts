@@ -26,6 +26,8 @@ export interface World {
 
   /** A Running pod on that node, in `default`, labelled `app: <name>`. */
   addWorkload(workload: WorldWorkload): Promise<void>;
+  /** In `default`, with all its pods Ready. */
+  addDeployment(name: string, replicas: number): Promise<void>;
   /** A budget, in `default`, that allows no disruption of that workload. Gives a function that lifts it. */
   protect(workload: string, budget: string): Promise<() => Promise<void>>;
   /** A bare pod that, once deleted, stays Terminating until the returned function is called. */

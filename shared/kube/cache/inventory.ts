@@ -9,10 +9,11 @@ import { type Scope, WatchedObjects } from "./watched-objects.ts";
 
 const OURS = `${CONTROLLER_LABEL}=${CONTROLLER_NAME}`;
 
-const NODE_FILTERS: Record<Read<"nodes">["which"], (node: NodeView) => boolean> = {
+const NODE_FILTERS: Record<Read<"nodes">["which"], (node: NodeView, since: number) => boolean> = {
   all: () => true,
   servers: (node) => SERVER_LABELS.some((label) => label in node.labels),
   "not-ready": (node) => !node.ready,
+  unsteady: (node, since) => !node.ready || (node.readySince ?? 0) >= since,
 };
 
 /** A cluster's nodes, fleetroll's Jobs and their pods. They are watched for as long as anybody listens. */
@@ -35,8 +36,8 @@ export class Inventory {
   }
 
   /** No one selector finds the servers or the nodes that are not ready, so all are listed. */
-  async readNodes({ which, fresh }: Read<"nodes">): Promise<NodeView[]> {
-    return (await this.nodes.list({ includes: () => true }, fresh)).filter(NODE_FILTERS[which]);
+  async readNodes({ which, since = 0, fresh }: Read<"nodes">): Promise<NodeView[]> {
+    return (await this.nodes.list({ includes: () => true }, fresh)).filter((node) => NODE_FILTERS[which](node, since));
   }
 
   readNode({ name, fresh }: Read<"node">): Promise<NodeView | null> {

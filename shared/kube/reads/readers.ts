@@ -20,6 +20,7 @@ import { readObjects } from "./objects.ts";
 import { readPermissions } from "./permissions.ts";
 import { readRivalPlans } from "./rival-plans.ts";
 import { readWarning } from "./warning.ts";
+import { readWorkloads } from "./workloads.ts";
 
 type Readers = { [K in ReadKind]: (read: Read<K>) => Promise<Answer<K>> };
 
@@ -38,6 +39,7 @@ export function readersOf(api: ApiClient, inventory: Inventory): Readers {
     jobs: (read) => inventory.readJobs(read),
     pods: ({ node }) => readPods(api, node),
     allPods: () => readAllPods(api),
+    workloads: ({ wanted }) => readWorkloads(api, wanted),
     budgets: () => readBudgets(api),
     readiness: () => readReadiness(api),
     deprecatedApis: () => readDeprecatedApis(api),

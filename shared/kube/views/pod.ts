@@ -53,13 +53,43 @@ function crashedRunAt({ lastState: { terminated } }: Container): number | undefi
   return terminated && !terminated.reason.includes("Unknown") ? terminated.startedAt : undefined;
 }
 
+const named = section({ name: text });
+
+const volumeSchema = z.object({
+  emptyDir: z.object({}).nullish(),
+  secret: section({ secretName: text }),
+  projected: section({ sources: listOf(z.object({ secret: named })) }),
+});
+
+const environmentSchema = z.object({
+  env: listOf(z.object({ valueFrom: section({ secretKeyRef: named }) })),
+  envFrom: listOf(z.object({ secretRef: named })),
+});
+
+function secretsIn(
+  volumes: z.output<typeof volumeSchema>[],
+  containers: z.output<typeof environmentSchema>[],
+): string[] {
+  const names = [
+    ...volumes.flatMap(({ secret, projected }) => [
+      secret.secretName,
+      ...projected.sources.map((each) => each.secret.name),
+    ]),
+    ...containers.flatMap(({ env }) => env.map(({ valueFrom }) => valueFrom.secretKeyRef.name)),
+    ...containers.flatMap(({ envFrom }) => envFrom.map(({ secretRef }) => secretRef.name)),
+  ];
+  return [...new Set(names)].filter((name) => name !== "");
+}
+
 export const podSchema = z
   .object({
     metadata: metadataSchema,
     spec: section({
       nodeName: text,
       restartPolicy: text,
-      volumes: listOf(z.object({ emptyDir: z.object({}).nullish() })),
+      volumes: listOf(volumeSchema),
+      initContainers: listOf(environmentSchema),
+      containers: listOf(environmentSchema),
     }),
     status: section({
       phase: phaseSchema,
@@ -74,6 +104,7 @@ export const podSchema = z
     const containers = [...status.initContainerStatuses, ...status.containerStatuses];
     const unplaced = status.conditions.find(({ type, status }) => type === "PodScheduled" && status === "False");
     const waiting = containers.find(({ state }) => state.waiting)?.state.waiting ?? unplaced;
+    const secrets = secretsIn(spec.volumes, [...spec.initContainers, ...spec.containers]);
     return track(metadata, {
       namespace: metadata.namespace,
       name: metadata.name,
@@ -93,6 +124,7 @@ export const podSchema = z
       crashedRunAt: latest(status.containerStatuses.map(crashedRunAt)),
       ...(waiting && { waiting: { reason: waiting.reason, message: waiting.message } }),
       ...(["Never", "OnFailure"].includes(spec.restartPolicy) && { mayFinish: true }),
+      ...(secrets.length > 0 && { secrets }),
     });
   });
 
@@ -135,12 +167,18 @@ export const jobPodSchema = z
 export const logSourceSchema = z
   .object({
     spec: section({ containers: listOf(z.object({ name: text })) }),
-    status: section({ containerStatuses: listOf(containerSchema) }),
+    status: section({ initContainerStatuses: listOf(containerSchema), containerStatuses: listOf(containerSchema) }),
   })
   .transform(({ spec, status }) => {
-    const container = stepContainer(status.containerStatuses);
+    const crashed = [...status.initContainerStatuses, ...status.containerStatuses].filter(
+      ({ state, lastState }) => state.waiting && lastState.terminated,
+    );
+    const container = stepContainer([...crashed, ...status.containerStatuses]);
     const ended = container?.state.terminated ?? container?.lastState.terminated;
-    return { container: stepContainer(spec.containers)?.name, terminationMessage: ended?.message ?? "" };
+    return {
+      container: stepContainer([...crashed, ...spec.containers])?.name,
+      terminationMessage: ended?.message ?? "",
+    };
   });
 
 /** A webhook may have put a sidecar beside it. */

@@ -82,6 +82,18 @@ const pod = z.object({
   crashedRunAt: time.optional(),
   waiting: why.optional(),
   mayFinish: z.literal(true).optional(),
+  secrets: names.optional(),
+});
+
+const owner = z.object({
+  uid: name,
+  revision: name.optional(),
+  selector: labels.optional(),
+  desired: z.number().optional(),
+  ready: z.number().optional(),
+  uncreated: z.number().optional(),
+  surges: z.literal(true).optional(),
+  restartedBy: words.optional(),
 });
 
 // Looser than a user's: Kubernetes keeps old budgets whose selectors it would refuse today.
@@ -110,6 +122,15 @@ export const ANSWERS: { [K in ReadKind]: z.ZodType<Answer<K>> } = {
   jobs: z.object({ jobs: list(job), pods: list(jobPod) }),
   pods: list(pod),
   allPods: list(pod),
+  workloads: list(
+    z.object({
+      owner: z.union([z.enum(["deleted", "unreadable"]), owner]),
+      pods: list(pod, 1000),
+      complete: z.boolean(),
+      ready: z.number(),
+      existing: z.number(),
+    }),
+  ),
   budgets: list(
     z.object({
       ...place,

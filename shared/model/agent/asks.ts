@@ -46,7 +46,11 @@ type Schemas<Union extends { kind: string }> = { [Kind in Union["kind"]]: z.ZodT
 
 const READS: Schemas<Read> = {
   identity: ask("identity", {}),
-  nodes: ask("nodes", { which: z.enum(["all", "servers", "not-ready"]), fresh }),
+  nodes: ask("nodes", {
+    which: z.enum(["all", "servers", "not-ready", "unsteady"]),
+    since: z.number().optional(),
+    fresh,
+  }),
   node: ask("node", { name: text, fresh }),
   components: ask("components", {}),
   kubeadmConfig: ask("kubeadmConfig", {}),
@@ -56,6 +60,9 @@ const READS: Schemas<Read> = {
   jobs: ask("jobs", { node: text, fresh }),
   pods: ask("pods", { node: text }),
   allPods: ask("allPods", {}),
+  workloads: ask("workloads", {
+    wanted: z.array(z.strictObject({ ...place, apiVersion: text, kind: text, labels: texts.optional() })),
+  }),
   budgets: ask("budgets", {}),
   readiness: ask("readiness", {}),
   deprecatedApis: ask("deprecatedApis", {}),
@@ -78,6 +85,7 @@ const ACTIONS: Schemas<Action> = {
     annotations: edits,
   }),
   removePod: ask("removePod", { ...place, uid: text, evict: z.boolean(), gracePeriodSeconds: z.number().optional() }),
+  restartDeployment: ask("restartDeployment", { ...place, uid: text, run: text }),
   createJob: ask("createJob", { job }),
   deleteJob: ask("deleteJob", { ...place, uid: text }),
   expireJob: ask("expireJob", { ...place, uid: text, ttlSeconds: z.number() }),

@@ -19,6 +19,8 @@ export function subjectOf(intent: Intent): string {
       return `change node ${intent.name}`;
     case "removePod":
       return `${intent.evict ? "evict" : "delete"} pod ${intent.namespace}/${intent.name}`;
+    case "restartDeployment":
+      return `restart Deployment ${intent.namespace}/${intent.name}`;
     case "createJob":
       return `create Job ${intent.job.metadata.namespace}/${intent.job.metadata.name}`;
     case "deleteJob":
@@ -77,7 +79,7 @@ function refusalIn(result: Result, retryAt: number): StoredRefusal | undefined {
 /** A cordon, an eviction or a Job: what must not land after a node has been given back. */
 export function isHazard(intent: Intent): boolean {
   if (intent.kind === "patchNode") return intent.unschedulable === true;
-  return intent.kind === "createJob" || intent.kind === "removePod";
+  return intent.kind === "createJob" || intent.kind === "removePod" || intent.kind === "restartDeployment";
 }
 
 export function taskAfter(task: ActiveTask, results: Result[], now: number): ActiveTask {

@@ -1,0 +1,109 @@
+import * as z from "zod";
+import { groupBy } from "../../model/group-by.ts";
+import { inParallel } from "../../model/in-parallel.ts";
+import type { PodView, WantedWorkload, WorkloadView } from "../../model/observations.ts";
+import { once } from "../../model/once.ts";
+import { needsPods, type WorkloadRef, workloadName, workloadOf, workloadView } from "../../model/workload.ts";
+import type { ApiClient } from "../api-client.ts";
+import { type ApiPath, fieldSelector, impossibleName, pathOf } from "../api-paths.ts";
+import { type ApiReply, errorOf, isNotFound, parseReply, succeeded } from "../api-reply.ts";
+import { type ListRequest, listObjects, tryListing } from "../fetch-objects.ts";
+import { keyOf, listOf, sortedViews } from "../views/metadata.ts";
+import { ownerSchema } from "../views/owner.ts";
+import { podSchema } from "../views/pod.ts";
+
+type Owner = WorkloadView["owner"];
+
+const REQUESTS_AT_ONCE = 10;
+/** More than one node holds. For so many, one list of the cluster's pods is cheaper than a list for each. */
+const MAX_READ_ONE_BY_ONE = 250;
+
+const discoverySchema = z.object({
+  resources: listOf(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() })),
+});
+
+/** Reads the objects that own pods. Discovery, and a list of all Deployments, are asked for at most once. */
+class Owners {
+  readonly #api: ApiClient;
+  readonly #inBulk: boolean;
+  readonly #groups = new Map<string, Promise<ApiReply>>();
+  readonly #deployments = new Map<string, Promise<Map<string, Owner> | undefined>>();
+
+  constructor(api: ApiClient, inBulk: boolean) {
+    this.#api = api;
+    this.#inBulk = inBulk;
+  }
+
+  async read(ref: WorkloadRef): Promise<Owner> {
+    const builtIn = ref.apiVersion === "apps/v1";
+    if (builtIn && ref.kind === "Deployment") return this.#deployment(ref);
+    const path = builtIn
+      ? ["apis", "apps", "v1", "namespaces", ref.namespace, `${ref.kind.toLowerCase()}s`, ref.name]
+      : await this.#discover(ref);
+    if (!path || impossibleName(path) !== undefined) return "unreadable";
+    // An operator's kind is down while its conversion webhook moves, which says nothing of the cluster.
+    const reply = await this.#api.request({ method: "GET", path, once: !builtIn });
+    if (isNotFound(reply)) return "deleted";
+    if (reply.status === 403 || (!builtIn && !succeeded(reply))) return "unreadable";
+    return parseReply(reply, ownerSchema).view ?? "deleted";
+  }
+
+  /** By a list, which is the verb that every fleetroll account has. */
+  async #deployment({ namespace, name }: WorkloadRef): Promise<Owner> {
+    const request: ListRequest = this.#inBulk
+      ? { path: pathOf("deployments") }
+      : {
+          path: pathOf("deployments", { namespace }),
+          query: { fieldSelector: fieldSelector({ "metadata.name": name }) },
+        };
+    const found = await once(this.#deployments, JSON.stringify(request), async () => {
+      const listed = await tryListing(this.#api, request, ownerSchema);
+      if ("items" in listed)
+        return new Map(listed.items.map(({ key, view }): [string, Owner] => [key, view ?? "deleted"]));
+      if (listed.status === 403) return undefined;
+      throw errorOf(listed);
+    });
+    return found ? (found.get(keyOf({ namespace, name })) ?? "deleted") : "unreadable";
+  }
+
+  async #discover({ apiVersion, kind, namespace, name }: WorkloadRef): Promise<ApiPath | undefined> {
+    const group = [apiVersion.includes("/") ? "apis" : "api", ...apiVersion.split("/")];
+    if (impossibleName(group) !== undefined) return undefined;
+    const reply = await once(this.#groups, apiVersion, () =>
+      this.#api.request({ method: "GET", path: group, once: true }),
+    );
+    if (!succeeded(reply)) return undefined;
+    const { resources } = parseReply(reply, discoverySchema);
+    const resource = resources.find((each) => each.kind === kind && !each.name.includes("/"));
+    return resource && [...group, ...(resource.namespaced ? ["namespaces", namespace] : []), resource.name, name];
+  }
+}
+
+async function listPods(api: ApiClient, request: ListRequest): Promise<PodView[]> {
+  return sortedViews((await listObjects(api, request, podSchema)).items);
+}
+
+function candidatesFor(api: ApiClient, wanted: WantedWorkload, owner: Owner): Promise<PodView[]> {
+  if (wanted.kind === "DaemonSet" || owner === "deleted") return Promise.resolve([]);
+  const labels = (owner !== "unreadable" && owner.selector) || wanted.labels;
+  const query = {
+    labelSelector: Object.entries(labels ?? {})
+      .map(([key, value]) => `${key}=${value}`)
+      .join(","),
+    fieldSelector: needsPods(wanted, owner) ? undefined : "status.phase=Pending",
+  };
+  return listPods(api, { path: pathOf("pods", { namespace: wanted.namespace }), query });
+}
+
+async function podsByWorkload(api: ApiClient): Promise<Map<string, PodView[]>> {
+  return groupBy(await listPods(api, { path: pathOf("pods") }), (pod) => workloadName(workloadOf(pod)));
+}
+
+export async function readWorkloads(api: ApiClient, wanted: WantedWorkload[]): Promise<WorkloadView[]> {
+  const all = wanted.length > MAX_READ_ONE_BY_ONE ? await podsByWorkload(api) : undefined;
+  const owners = new Owners(api, all !== undefined);
+  return inParallel(wanted, REQUESTS_AT_ONCE, async (each) => {
+    const owner = await owners.read(each);
+    return workloadView(each, owner, all ? (all.get(workloadName(each)) ?? []) : await candidatesFor(api, each, owner));
+  });
+}

@@ -1,0 +1,45 @@
+import * as z from "zod";
+import { labelsSchema } from "../names.ts";
+
+export const MAX_BASELINE_WORKLOADS = 250;
+
+const name = z.string().max(320);
+const amount = z.int().min(0);
+
+/** One workload as it was before a node started. A DaemonSet's counts are of its pod on that node. */
+const entrySchema = z.object({
+  apiVersion: name,
+  kind: name,
+  namespace: name,
+  name,
+  /** To find its pods by, where it has no selector that can be read. */
+  labels: labelsSchema.optional(),
+  /** Its pods that were Ready and had not been in trouble lately. So many have to come back. */
+  ready: amount,
+  desired: amount,
+  /** Its pods that had no room already. */
+  unscheduled: amount.optional(),
+  /** Any other one means that it was redeployed. */
+  revisions: z.array(name).max(10).optional(),
+  static: z.literal(true).optional(),
+  mayFinish: z.literal(true).optional(),
+});
+export type BaselineEntry = z.infer<typeof entrySchema>;
+
+/** What was healthy on a node before it started. */
+export const baselineSchema = z.object({
+  at: z.number(),
+  workloads: z.array(entrySchema).max(MAX_BASELINE_WORKLOADS),
+  /** Somebody else had cordoned the node. */
+  cordoned: z.literal(true).optional(),
+  /** Some workloads did not fit in. */
+  partial: z.literal(true).optional(),
+});
+export type Baseline = z.infer<typeof baselineSchema>;
+
+/** By workload: since when it has been short, and since when it has had no pod on its way. */
+export const workloadWaitsSchema = z.record(
+  z.string(),
+  z.object({ since: z.number(), absentSince: z.number().optional() }),
+);
+export type WorkloadWaits = z.infer<typeof workloadWaitsSchema>;
