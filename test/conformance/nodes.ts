@@ -14,6 +14,8 @@ export function nodesContract() {
         unschedulable: false,
         cordonedByOther: false,
         ready: true,
+        readySince: expect.any(Number),
+        bootId: expect.stringMatching(/./),
         kubeletVersion: OLD_VERSION,
       });
       expect(await node("absent")).toBeNull();

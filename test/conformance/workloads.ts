@@ -10,14 +10,21 @@ export function workloadsContract() {
       await world.addDeployment("web", 2);
       await world.addWorkload({ name: "other", node: "w1", kind: "ReplicaSet" });
       const [web, absent] = await read({ kind: "workloads", wanted: [WEB, { ...WEB, name: "absent" }] });
-      expect(web).toMatchObject({ owner: { desired: 2, ready: 2, surges: true }, ready: 2, existing: 2, complete: true });
+      expect(web).toMatchObject({
+        owner: { desired: 2, ready: 2, surges: true },
+        ready: 2,
+        existing: 2,
+        complete: true,
+      });
       expect(web.pods.map(workloadOf)).toEqual([WEB, WEB]);
       expect(absent).toEqual({ owner: "deleted", pods: [], ready: 0, existing: 0, complete: true });
     });
 
     it("is counted by its status when it is large", async ({ world, read }) => {
       await world.addDeployment("web", 31);
-      expect(await read({ kind: "workloads", wanted: [WEB] })).toMatchObject([{ pods: [], ready: 31, complete: false }]);
+      expect(await read({ kind: "workloads", wanted: [WEB] })).toMatchObject([
+        { pods: [], ready: 31, complete: false },
+      ]);
     });
 
     it("says of a DaemonSet whether a node lacks its pod", async ({ world, read }) => {
