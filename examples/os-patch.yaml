@@ -25,6 +25,9 @@ apiVersion: upgrade.cattle.io/v1
 kind: Plan
 metadata:
   name: os-patch
+  annotations:
+    # A cluster's only node is just cordoned: its pods have nowhere to go, and would stay down if the Job failed.
+    fleetroll/drain-lone-node: "false"
 spec:
   version: ${PATCH_ROUND:=first}
   concurrency: 1

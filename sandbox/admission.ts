@@ -4,6 +4,7 @@ import type { Place, Refusal } from "../shared/model/observations.ts";
 import { exists, missingNamespace } from "./namespaced.ts";
 import type { PodTemplate } from "./objects.ts";
 import { invalidJob } from "./validation.ts";
+import { webhookRefusal } from "./webhooks.ts";
 import type { World } from "./world.ts";
 
 const DEFAULT_WORDS = {
@@ -44,9 +45,10 @@ export function podRefusal(world: World, { namespace, name }: Place, template: P
   }
   const rules = world.admission.filter((rule) => (rule.namespace ?? namespace) === namespace);
   const rule = rules.find(({ by }) => by === "policy" && template.usesHost) ?? rules.find(({ by }) => by === "quota");
-  return rule && forbidden(rule.message ?? DEFAULT_WORDS[rule.by]);
+  return rule ? forbidden(rule.message ?? DEFAULT_WORDS[rule.by]) : webhookRefusal(world, "pods", namespace);
 }
 
 export function jobRefusal(world: World, manifest: JobManifest): Refusal | undefined {
-  return missingNamespace(world, manifest.metadata.namespace) ?? invalidJob(manifest);
+  const { namespace } = manifest.metadata;
+  return missingNamespace(world, namespace) ?? invalidJob(manifest) ?? webhookRefusal(world, "jobs", namespace);
 }

@@ -38,10 +38,14 @@ import type {
   PodSetup,
   Reboot,
   Script,
+  VolumeSetup,
+  WebhookSetup,
   WorkloadControls,
   WorkloadSetup,
 } from "./setup.ts";
 import { byName, byPlace, jobPodView, jobView, leaseView, nodeView, podView } from "./views.ts";
+import { addVolume } from "./volumes.ts";
+import { webhookObjects } from "./webhooks.ts";
 import { addPod, addWorkload } from "./workloads.ts";
 import { type Access, type CallKind, World } from "./world.ts";
 
@@ -276,6 +280,22 @@ class SandboxCluster {
   /** Releasing deletes its budgets, and leaves its pods. */
   addOperator(setup: OperatorSetup): Hold {
     return addOperator(this.#world, setup);
+  }
+
+  /** Releasing deletes it. */
+  addWebhook(setup: WebhookSetup): Hold {
+    const objects = webhookObjects(setup).map((object) => this.putObject(object));
+    const remove = this.#world.keep(this.#world.webhooks, structuredClone(setup));
+    return {
+      release: (): void => {
+        for (const object of objects) object.release();
+        remove();
+      },
+    };
+  }
+
+  addVolume(setup: VolumeSetup): void {
+    addVolume(this.#world, setup);
   }
 
   addRivalPlan(plan: RivalPlan & { image?: string }): Hold {

@@ -7,6 +7,7 @@ import { DONE, refused, STALE } from "./outcomes.ts";
 import { applyFaults } from "./scheduler.ts";
 import type { NodeSetup, Reboot } from "./setup.ts";
 import { invalid, marksFault } from "./validation.ts";
+import { webhookRefusal } from "./webhooks.ts";
 import type { World } from "./world.ts";
 
 export type NodeEdit = Omit<Extract<Action, { kind: "patchNode" }>, "kind" | "name" | "resourceVersion">;
@@ -75,6 +76,8 @@ export function patchNode(world: World, action: Extract<Action, { kind: "patchNo
   };
   const fault = marksFault("metadata", marks);
   if (fault !== undefined) return refused(invalid("Node", node.name, fault));
+  const refusal = webhookRefusal(world, "nodes");
+  if (refusal) return refused(refusal);
   editNode(world, node, action, "fleetroll");
   return DONE;
 }

@@ -25,6 +25,7 @@ export interface Node extends Pick<NodeSetup, "componentDown" | "shows"> {
   /** Its Lease's renewals are worked out from these two, so they need no timer. */
   upSince: number;
   downSince: number | undefined;
+  volumes?: Volume[];
   /** Calls off the end of a reboot. */
   cancelReboot?: () => void;
 }
@@ -71,6 +72,7 @@ export interface Pod extends Place {
   hasEmptyDir: boolean;
   createdAt: number;
   deletionAt?: number;
+  claims?: string[];
   stuck?: boolean;
   gone?: boolean;
   run?: Run;
@@ -116,6 +118,13 @@ export interface StagedScript extends Script {
 export interface Warning {
   reason: string;
   message: string;
+}
+
+/** Its place is that of its claim. */
+export interface Volume extends Place {
+  volume: string;
+  node: string;
+  state: "attached" | "detaching" | "detached";
 }
 
 export interface Secret {

@@ -4,6 +4,7 @@ import { budgetRefusal } from "./budgets.ts";
 import { endPod } from "./job-pods.ts";
 import { isFinished, isJobPod, type Pod, wholeSeconds } from "./objects.ts";
 import { DONE, refused, STALE } from "./outcomes.ts";
+import { webhookRefusal } from "./webhooks.ts";
 import { replace } from "./workloads.ts";
 import type { World } from "./world.ts";
 
@@ -16,7 +17,9 @@ export function removePod(world: World, action: Extract<Action, { kind: "removeP
   const pod = world.pods.get(action);
   if (pod === undefined || pod.uid !== action.uid) return STALE;
   const about = { node: pod.node, namespace: pod.namespace, pod: pod.name };
-  const refusal = action.evict ? budgetRefusal(world, pod) : undefined;
+  const refusal = action.evict
+    ? (webhookRefusal(world, "pods/eviction", pod.namespace) ?? budgetRefusal(world, pod))
+    : undefined;
   if (refusal) {
     world.record({ type: "evictionRefused", ...about });
     return refused(refusal);

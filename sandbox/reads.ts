@@ -1,5 +1,5 @@
 import { isUpgradeImage } from "../shared/model/image.ts";
-import { CONTROL_PLANE_LABELS } from "../shared/model/labels.ts";
+import { CONTROL_PLANE_LABELS, CONTROLLER_LABEL, CONTROLLER_NAME, NODE_LABEL } from "../shared/model/labels.ts";
 import {
   type Answer,
   isSecretKind,
@@ -15,8 +15,9 @@ import { budgetView } from "./budgets.ts";
 import { componentViews } from "./kubeadm.ts";
 import { exists } from "./namespaced.ts";
 import { leaseRenewTime } from "./nodes.ts";
-import { isJobPod, keyOf } from "./objects.ts";
+import { isFinished, isJobPod, keyOf } from "./objects.ts";
 import { byName, byPlace, jobPodView, jobView, leaseView, nodeView, ownerView, podView } from "./views.ts";
+import { attachments, claimViews } from "./volumes.ts";
 import { workloadKey } from "./workloads.ts";
 import type { World } from "./world.ts";
 
@@ -68,6 +69,8 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
       );
     }),
   budgets: (world) => byPlace(world.budgets.map((budget) => budgetView(world, budget))),
+  claims: (world, { claims }) => claimViews(world, claims),
+  attachments,
   readiness(world) {
     const denial = denialOf(world, "readiness");
     const failing = world.failingChecks.map(({ name }) => `[-]${name} failed: reason withheld`);
@@ -101,6 +104,12 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
     );
     return byPlace(found).map(({ image: _image, ...plan }) => plan);
   },
+  rivalPods: (world) =>
+    world.pods.all().flatMap((pod) => {
+      const { [CONTROLLER_LABEL]: controller = CONTROLLER_NAME, [NODE_LABEL]: node } = pod.labels;
+      const { namespace, name } = pod;
+      return controller === CONTROLLER_NAME || node === undefined || isFinished(pod) ? [] : { namespace, name, node };
+    }),
   objects(world, { apiVersion, objectKind }) {
     if (isSecretKind(apiVersion, objectKind)) return { unlisted: "secret" };
     const ofKind = world.objects?.get(`${apiVersion} ${objectKind}`);

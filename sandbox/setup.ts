@@ -66,6 +66,7 @@ export interface NodeSetup {
     | "kubeletFlags"
     | "etcdFlags"
     | "taints"
+    | "kuredMark"
   >;
   ready?: boolean;
   /** By somebody other than fleetroll. */
@@ -184,6 +185,28 @@ export type BudgetSetup = {
   matchLabels: Labels;
 } & Pick<BudgetView, "owner" | "managers"> &
   ({ minAvailable: number } | { maxUnavailable: number });
+
+/** An admission webhook, served by the pods labelled `app: <name>` in its namespace. */
+export interface WebhookSetup {
+  name: string;
+  /** Default: `default`. */
+  namespace?: string;
+  sees: ("pods" | "pods/eviction" | "jobs" | "nodes")[];
+  /** Namespaces that it does not see. */
+  except?: string[];
+  mutating?: boolean;
+  failOpen?: boolean;
+}
+
+/** A CSI volume, and the claim by which a pod that exists already uses it. */
+export interface VolumeSetup {
+  claim: string;
+  pod: string;
+  /** Default: `default`. */
+  namespace?: string;
+  /** From the end of the pod to that of the volume's attachment. */
+  detachMs: number;
+}
 
 export interface OperatorSetup {
   /** Its pods and budgets are named `<name>-<node>`. */

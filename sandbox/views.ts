@@ -1,4 +1,4 @@
-import { isOwnAnnotation } from "../shared/model/labels.ts";
+import { HOSTNAME_LABEL, isOwnAnnotation, nodeLabelValue } from "../shared/model/labels.ts";
 import type {
   JobPodView,
   JobView,
@@ -11,6 +11,7 @@ import type {
 import { scaleDownAmong } from "../shared/model/observations.ts";
 import { isHealthy } from "./budgets.ts";
 import { type Job, type JobPod, keyOf, type Node, type Pod, type Workload } from "./objects.ts";
+import { volumesAttached } from "./volumes.ts";
 import type { World } from "./world.ts";
 
 // Every view is a copy, so that what a caller keeps does not change, and what it changes is not kept.
@@ -37,6 +38,7 @@ export function nodeView(node: Node): NodeView {
     bootId: `${node.uid}-${node.boots}`,
     scaleDown: scaleDownAmong(node.annotations),
     kubeletVersion: node.version,
+    ...(node.volumes && { volumesAttached: volumesAttached(node.volumes) }),
     ...structuredClone(node.shows),
   };
 }
@@ -67,6 +69,8 @@ export function podView(world: World, pod: Pod): PodView {
   };
   if (controller) view.controller = { ...controller };
   if (deletionAt !== undefined) view.deletionAt = deletionAt;
+  if (pod.claims) view.claims = [...pod.claims];
+  if (pod.workload?.pinned) view.placement = { nodeSelector: { [HOSTNAME_LABEL]: nodeLabelValue(pod.node) } };
   if (pod.run) view.mayFinish = true;
   if (pod.restartedAt !== undefined) view.restartedAt = view.crashedRunAt = pod.restartedAt;
   if (phase === "Running") {

@@ -4,6 +4,7 @@ import { digestOf } from "../shared/model/digest.ts";
 import type { ClusterObject, DeprecatedApi, ReadKind, RivalPlan } from "../shared/model/observations.ts";
 import { ByNode } from "./by-node.ts";
 import type { Happening, HistoryEntry } from "./history.ts";
+import type { Volume } from "./objects.ts";
 import {
   type Job,
   keyOf,
@@ -15,7 +16,15 @@ import {
   type Warning,
   type Workload,
 } from "./objects.ts";
-import type { AdmissionSetup, BudgetSetup, ClusterSetup, KubeadmSetup, PodFault, Timings } from "./setup.ts";
+import type {
+  AdmissionSetup,
+  BudgetSetup,
+  ClusterSetup,
+  KubeadmSetup,
+  PodFault,
+  Timings,
+  WebhookSetup,
+} from "./setup.ts";
 import type { Timeline } from "./timeline.ts";
 
 export type Access = "open" | "unreachable" | "unauthorized";
@@ -70,6 +79,8 @@ export class World {
   readonly podFaults: PodFault[] = [];
   readonly budgets: BudgetSetup[] = [];
   readonly admission: AdmissionSetup[] = [];
+  readonly webhooks: WebhookSetup[] = [];
+  readonly volumes: Volume[] = [];
   readonly forbidden: { kind: CallKind }[] = [];
   readonly rivals: (RivalPlan & { image?: string })[] = [];
   readonly failingChecks: { name: string }[] = [];

@@ -8,6 +8,8 @@ const GROUPS = {
   events: "",
   namespaces: "",
   nodes: "",
+  persistentvolumeclaims: "",
+  persistentvolumes: "",
   pods: "",
   secrets: "",
   serviceaccounts: "",
@@ -16,6 +18,7 @@ const GROUPS = {
   jobs: "batch",
   leases: "coordination.k8s.io",
   poddisruptionbudgets: "policy",
+  volumeattachments: "storage.k8s.io",
   plans: "upgrade.cattle.io",
 };
 export type Resource = keyof typeof GROUPS;

@@ -1,6 +1,7 @@
 import type { JobManifest } from "./job-manifest.ts";
 import type { Labels } from "./labels.ts";
 import type { Permission } from "./permissions.ts";
+import type { Placement } from "./placement.ts";
 import type { Selector } from "./selector.ts";
 import type { WorkloadRef } from "./workload.ts";
 
@@ -30,6 +31,10 @@ interface Catalogue {
   workloads: { ask: { wanted: WantedWorkload[] }; answer: WorkloadView[] };
   /** Every disruption budget, in the same order. */
   budgets: { ask: object; answer: BudgetView[] };
+  /** For each, in the same order, the volume that it is bound to. */
+  claims: { ask: { claims: Place[] }; answer: ClaimView[] };
+  /** The names of those of these PersistentVolumes that have a VolumeAttachment on the node. */
+  attachments: { ask: { node: string; volumes: { volume: string; csi?: CsiVolume }[] }; answer: string[] };
   /** The verdict of `/readyz`, with the lines of the checks that fail. */
   readiness: { ask: object; answer: { ready: boolean; failing: string[] } | Unread };
   /** Those that the API server which answers has been asked for since it started. */
@@ -47,6 +52,8 @@ interface Catalogue {
   logs: { ask: { namespace: string; pod: string; mask: string[] }; answer: string[] };
   /** system-upgrade-controller's Plans with one of these names. Empty without its CRD, whatever shape that has. */
   rivalPlans: { ask: { names: string[]; orUpgradeImage?: boolean }; answer: RivalPlan[] };
+  /** The unfinished pods of that controller's Jobs. */
+  rivalPods: { ask: object; answer: RivalPod[] };
   /** For each, whether this credential has it. */
   permissions: { ask: { wanted: Permission[] }; answer: boolean[] };
   /** Every object of any kind, in all namespaces, sorted by key. */
@@ -90,6 +97,10 @@ export interface NodeView {
   /** Changes with each reboot. */
   bootId?: string;
   taints?: Taint[];
+  /** From its status, as `kubernetes.io/csi/DRIVER^HANDLE`. */
+  volumesAttached?: string[];
+  /** kured's annotation of a coming reboot, or else `cordon` if the managed fields credit that to kured. */
+  kuredMark?: string;
   /** Those of `SCALE_DOWN_ANNOTATIONS` that it has. Absent where that is not known. */
   scaleDown?: Labels;
   kubeletVersion: string;
@@ -214,6 +225,9 @@ export interface PodView extends Place {
   waiting?: { reason: string; message: string };
   /** Its `restartPolicy` lets it finish. */
   mayFinish?: true;
+  /** The names of its PersistentVolumeClaims. */
+  claims?: string[];
+  placement?: Placement;
   /** The names of the Secrets that it uses. */
   secrets?: string[];
 }
@@ -264,6 +278,17 @@ export interface BudgetView extends Place {
   managers?: string[];
 }
 
+interface CsiVolume {
+  driver: string;
+  handle: string;
+}
+
+export interface ClaimView extends Place {
+  /** The name of its PersistentVolume. */
+  volume?: string;
+  csi?: CsiVolume;
+}
+
 export interface DeprecatedApi {
   apiVersion: string;
   /** With its subresource. */
@@ -287,6 +312,11 @@ export interface SecretView {
 export interface RivalPlan extends Place {
   /** The controller runs in that namespace, or nobody may look. */
   controllerRuns: boolean;
+}
+
+export interface RivalPod extends Place {
+  /** The value of its node label. */
+  node: string;
 }
 
 export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };

@@ -25,6 +25,9 @@ const LEASES = { group: "coordination.k8s.io", resource: "leases" };
 const LOGS = "showing a failed pod's last lines";
 const PREFLIGHT = "a full preflight";
 const HEALTH = "telling a workload that was scaled down from one that does not come back";
+const WEBHOOKS = "noticing an admission webhook that a drain would take away";
+const VOLUMES = "telling exactly when an evicted pod's volume has detached";
+const ADMISSION = "admissionregistration.k8s.io";
 const RIVAL = "noticing system-upgrade-controller";
 
 const EVERYWHERE: Grant[] = [
@@ -42,6 +45,13 @@ const EVERYWHERE: Grant[] = [
   { group: "", resource: "pods/log", verbs: ["get"], onlyFor: LOGS },
   { group: "batch", resource: "jobs", verbs: ["list", "watch"] },
   { group: "policy", resource: "poddisruptionbudgets", verbs: ["list"], onlyFor: PREFLIGHT },
+  { group: ADMISSION, resource: "mutatingwebhookconfigurations", verbs: ["list"], onlyFor: WEBHOOKS },
+  { group: ADMISSION, resource: "validatingwebhookconfigurations", verbs: ["list"], onlyFor: WEBHOOKS },
+  { group: "", resource: "services", verbs: ["list"], onlyFor: WEBHOOKS },
+  { group: "", resource: "namespaces", verbs: ["list"], onlyFor: WEBHOOKS },
+  { group: "", resource: "persistentvolumeclaims", verbs: ["get"], onlyFor: VOLUMES },
+  { group: "", resource: "persistentvolumes", verbs: ["get", "list"], onlyFor: VOLUMES },
+  { group: "storage.k8s.io", resource: "volumeattachments", verbs: ["get", "list"], onlyFor: VOLUMES },
   { group: "", resource: "/readyz", verbs: ["get"], onlyFor: PREFLIGHT },
   { group: "", resource: "/metrics", verbs: ["get"], onlyFor: PREFLIGHT },
   { group: "upgrade.cattle.io", resource: "plans", verbs: ["list"], onlyFor: RIVAL },

@@ -22,6 +22,7 @@ import { timeZoneSchema } from "./time-zone.ts";
 import { parseVersion } from "./version.ts";
 
 export const KUBERNETES_ANNOTATION = "fleetroll/kubernetes";
+export const LONE_NODE_ANNOTATION = "fleetroll/drain-lone-node";
 const HASH_LENGTH = 56;
 
 const containerSchema = z.object({
@@ -160,11 +161,26 @@ export function isKubernetesUpgrade(plan: Plan): boolean {
   return marked === undefined ? isUpgradeImage(plan.spec.upgrade.image) : marked === "true";
 }
 
-function checkKubernetesUpgrade(plan: Plan, context: z.RefinementCtx): void {
-  const marked = plan.metadata.annotations?.[KUBERNETES_ANNOTATION];
-  if (marked !== undefined && marked !== "true" && marked !== "false") {
-    refuse(context, ["metadata", "annotations", KUBERNETES_ANNOTATION], 'must be "true" or "false"');
+/** Such a Plan only cordons the node of a cluster that has no other. */
+export function sparesLoneNode(plan: Plan): boolean {
+  return plan.metadata.annotations?.[LONE_NODE_ANNOTATION] === "false";
+}
+
+/** The Plan's drain in a cluster of that many nodes. */
+export function drainOf(plan: Plan, nodes: number): Drain | undefined {
+  return nodes === 1 && sparesLoneNode(plan) ? undefined : plan.spec.drain;
+}
+
+function checkAnnotations(plan: Plan, context: z.RefinementCtx): void {
+  for (const key of [KUBERNETES_ANNOTATION, LONE_NODE_ANNOTATION]) {
+    if (!["true", "false", undefined].includes(plan.metadata.annotations?.[key])) {
+      refuse(context, ["metadata", "annotations", key], 'must be "true" or "false"');
+    }
   }
+}
+
+function checkKubernetesUpgrade(plan: Plan, context: z.RefinementCtx): void {
+  checkAnnotations(plan, context);
   const { version } = plan.spec;
   if (!version || !isLabelValue(version.replaceAll("+", "-"))) return;
   if (!isKubernetesUpgrade(plan) || parseVersion(version)) return;

@@ -19,6 +19,8 @@ import { readLogs } from "./logs.ts";
 import { readObjects } from "./objects.ts";
 import { readPermissions } from "./permissions.ts";
 import { readRivalPlans } from "./rival-plans.ts";
+import { readRivalPods } from "./rival-pods.ts";
+import { readAttachments, readClaims } from "./volumes.ts";
 import { readWarning } from "./warning.ts";
 import { readWorkloads } from "./workloads.ts";
 
@@ -41,6 +43,8 @@ export function readersOf(api: ApiClient, inventory: Inventory): Readers {
     allPods: () => readAllPods(api),
     workloads: ({ wanted }) => readWorkloads(api, wanted),
     budgets: () => readBudgets(api),
+    claims: ({ claims }) => readClaims(api, claims),
+    attachments: (read) => readAttachments(api, read),
     readiness: () => readReadiness(api),
     deprecatedApis: () => readDeprecatedApis(api),
     exists: async (read) => (await getObject(api, pathToCheck(read), anyObjectSchema)) !== null,
@@ -49,6 +53,7 @@ export function readersOf(api: ApiClient, inventory: Inventory): Readers {
     warning: (read) => readWarning(api, read),
     logs: (read) => readLogs(api, read),
     rivalPlans: (read) => readRivalPlans(api, read),
+    rivalPods: () => readRivalPods(api),
     permissions: ({ wanted }) => readPermissions(api, wanted),
     objects: (read) => readObjects(api, read),
   };

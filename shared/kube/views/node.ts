@@ -9,6 +9,9 @@ const managedFieldsSchema = z.object({
   fieldsV1: section({ "f:spec": section({ "f:unschedulable": z.object({}).optional() }) }),
 });
 
+/** kured sets one only with `--annotate-nodes`. */
+const KURED_ANNOTATIONS = ["weave.works/kured-reboot-in-progress", "kured.dev/kured-reboot-in-progress"];
+
 /** k3s and RKE2 show their flags and variables there, as JSON. */
 function hasDatastoreEndpoint(annotations: Labels): boolean {
   const settings = ["k3s", "rke2"].flatMap((name) => [`${name}.io/node-args`, `${name}.io/node-env`]);
@@ -26,6 +29,7 @@ export const nodeSchema = z
     }),
     status: section({
       conditions: conditionsSchema,
+      volumesAttached: listOf(z.object({ name: text })),
       nodeInfo: section({
         kubeletVersion: text,
         osImage: text,
@@ -38,6 +42,9 @@ export const nodeSchema = z
   .transform(({ metadata, spec, status }): Tracked<NodeView> => {
     const unschedulable = spec.unschedulable === true;
     const cordoners = metadata.managedFields.filter((entry) => entry.fieldsV1["f:spec"]["f:unschedulable"]);
+    const byKured = unschedulable && cordoners.some(({ manager }) => manager === "kured");
+    const kuredMark = KURED_ANNOTATIONS.find((key) => key in metadata.annotations) ?? (byKured && "cordon");
+    const volumesAttached = status.volumesAttached.map(({ name }) => name);
     const ownerMarks = OWNER_ANNOTATIONS.filter((key) => key in metadata.annotations);
     const holds = (type: string): boolean =>
       status.conditions.some((each) => each.type === type && each.status === "True");
@@ -59,6 +66,8 @@ export const nodeSchema = z
       ...(bootId && { bootId }),
       ...(spec.taints.length > 0 && { taints: spec.taints }),
       scaleDown: scaleDownAmong(metadata.annotations),
+      ...(volumesAttached.length > 0 && { volumesAttached }),
+      ...(kuredMark && { kuredMark }),
       kubeletVersion: status.nodeInfo.kubeletVersion,
       ...(status.nodeInfo.osImage && { osImage: status.nodeInfo.osImage }),
       ...(ownerMarks.length > 0 && { ownerMarks }),

@@ -12,6 +12,7 @@ import {
   text,
   track,
 } from "./metadata.ts";
+import { placementFields, placementOf } from "./placement.ts";
 
 const MIRROR_ANNOTATION = "kubernetes.io/config.mirror";
 /** A pod that fails for any other reason may have run, even if it shows no container. */
@@ -56,7 +57,10 @@ function crashedRunAt({ lastState: { terminated } }: Container): number | undefi
 const named = section({ name: text });
 
 const volumeSchema = z.object({
+  name: text,
   emptyDir: z.object({}).nullish(),
+  ephemeral: z.object({}).nullish(),
+  persistentVolumeClaim: section({ claimName: text }),
   secret: section({ secretName: text }),
   projected: section({ sources: listOf(z.object({ secret: named })) }),
 });
@@ -87,6 +91,7 @@ export const podSchema = z
     spec: section({
       nodeName: text,
       restartPolicy: text,
+      ...placementFields,
       volumes: listOf(volumeSchema),
       initContainers: listOf(environmentSchema),
       containers: listOf(environmentSchema),
@@ -104,6 +109,10 @@ export const podSchema = z
     const containers = [...status.initContainerStatuses, ...status.containerStatuses];
     const unplaced = status.conditions.find(({ type, status }) => type === "PodScheduled" && status === "False");
     const waiting = containers.find(({ state }) => state.waiting)?.state.waiting ?? unplaced;
+    const claims = spec.volumes.flatMap(({ name, ephemeral, persistentVolumeClaim }) =>
+      ephemeral ? `${metadata.name}-${name}` : persistentVolumeClaim.claimName || [],
+    );
+    const placement = placementOf(spec);
     const secrets = secretsIn(spec.volumes, [...spec.initContainers, ...spec.containers]);
     return track(metadata, {
       namespace: metadata.namespace,
@@ -124,6 +133,8 @@ export const podSchema = z
       crashedRunAt: latest(status.containerStatuses.map(crashedRunAt)),
       ...(waiting && { waiting: { reason: waiting.reason, message: waiting.message } }),
       ...(["Never", "OnFailure"].includes(spec.restartPolicy) && { mayFinish: true }),
+      ...(claims.length > 0 && { claims }),
+      ...(placement && { placement }),
       ...(secrets.length > 0 && { secrets }),
     });
   });

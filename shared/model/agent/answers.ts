@@ -31,6 +31,8 @@ const node = z.object({
   bootId: name.optional(),
   taints: list(z.object({ key: name, value: name, effect: name }), 1000).optional(),
   scaleDown: textsByKey(320, 32_000).optional(),
+  volumesAttached: list(words, 1000).optional(),
+  kuredMark: name.optional(),
   kubeletVersion: name,
   osImage: words.optional(),
   ownerMarks: names.optional(),
@@ -64,6 +66,13 @@ const jobPod = z.object({
   rejected: words.optional(),
 });
 
+const requirements = list(z.object({ key: name, operator: name, values: list(words).optional() })).optional();
+const placement = z.object({
+  nodeSelector: labels.optional(),
+  nodeTerms: list(z.object({ matchExpressions: requirements, matchFields: requirements })).optional(),
+  tolerations: list(z.object({ key: name, value: name.optional(), effect: name })).optional(),
+});
+
 const pod = z.object({
   ...place,
   uid: name,
@@ -82,6 +91,8 @@ const pod = z.object({
   crashedRunAt: time.optional(),
   waiting: why.optional(),
   mayFinish: z.literal(true).optional(),
+  claims: names.optional(),
+  placement: placement.optional(),
   secrets: names.optional(),
 });
 
@@ -143,6 +154,10 @@ export const ANSWERS: { [K in ReadKind]: z.ZodType<Answer<K>> } = {
       managers: names.optional(),
     }),
   ),
+  claims: list(
+    z.object({ ...place, volume: name.optional(), csi: z.object({ driver: name, handle: words }).optional() }),
+  ),
+  attachments: names,
   readiness: z.union([unread, z.object({ ready: z.boolean(), failing: list(words, 200) })]),
   deprecatedApis: z.union([
     unread,
@@ -154,6 +169,7 @@ export const ANSWERS: { [K in ReadKind]: z.ZodType<Answer<K>> } = {
   warning: why.nullable(),
   logs: list(words, 50),
   rivalPlans: list(z.object({ ...place, controllerRuns: z.boolean() })),
+  rivalPods: list(z.object({ ...place, node: name })),
   permissions: list(z.boolean()),
   objects: z.union([
     z.object({ objects: list(z.object({ key: words, content: z.custom<ClusterObject["content"]>(isObject) })) }),

@@ -64,6 +64,11 @@ const READS: Schemas<Read> = {
     wanted: z.array(z.strictObject({ ...place, apiVersion: text, kind: text, labels: texts.optional() })),
   }),
   budgets: ask("budgets", {}),
+  claims: ask("claims", { claims: z.array(z.strictObject(place)) }),
+  attachments: ask("attachments", {
+    node: text,
+    volumes: z.array(z.strictObject({ volume: text, csi: z.strictObject({ driver: text, handle: text }).optional() })),
+  }),
   readiness: ask("readiness", {}),
   deprecatedApis: ask("deprecatedApis", {}),
   exists: ask("exists", { resource: z.enum(["namespace", "serviceAccount", "daemonSet"]), ...place }),
@@ -72,6 +77,7 @@ const READS: Schemas<Read> = {
   warning: ask("warning", { namespace: text, uid: text }),
   logs: ask("logs", { namespace: text, pod: text, mask: z.array(text) }),
   rivalPlans: ask("rivalPlans", { names: z.array(text), orUpgradeImage: z.boolean().optional() }),
+  rivalPods: ask("rivalPods", {}),
   permissions: ask("permissions", { wanted: z.array(permission) }),
   objects: ask("objects", { apiVersion: text, objectKind: text }),
 };

@@ -18,6 +18,13 @@ export const refusalSchema = z.object({
 });
 export type StoredRefusal = z.infer<typeof refusalSchema>;
 
+const claimSchema = z.object({
+  namespace: z.string(),
+  name: z.string(),
+  volume: z.string().optional(),
+  csi: z.object({ driver: z.string(), handle: z.string() }).optional(),
+});
+
 /** One passage of a node through its steps. */
 const runSchema = z.object({
   /** Names its Jobs, and its marks on the node. */
@@ -63,6 +70,10 @@ const runSchema = z.object({
   removalTaint: z.string().optional(),
   /** UIDs of the pods to drain. A namesake that starts later is another pod. */
   pods: z.array(z.string()).optional(),
+  /** The claims of those pods, how many volumes the node had before the drain, and since when it waits for them. */
+  volumes: z.object({ claims: z.array(claimSchema), attached: z.number(), since: z.number().optional() }).optional(),
+  /** Since when an admission webhook has refused what the cordoned node needs next. */
+  rejectedSince: z.number().optional(),
   /** When its upgrade container succeeded, by the node's clock, if the pod said so. */
   succeededAt: z.number().optional(),
   /** When its `postCompleteDelay` ends. */

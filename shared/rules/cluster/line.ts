@@ -39,6 +39,8 @@ export function* clearanceOf(work: Work, plan: Plan, task: Task): Observing<Clea
   if (hazard?.reason === "NodeNotReady" && !task.server) {
     return { kind: "aside", task, why: { reason: hazard.reason, message: hazard.message } };
   }
+  // Planning sets it aside.
+  if (hazard?.reason === "RivalController" && !task.server) return { kind: "changed" };
   if (hazard) return { kind: "wait", why: hazard };
   const before = task.after.find((earlier) => node.labels[planLabel(earlier.plan)] !== earlier.hash);
   // Nothing may overtake a recipe's server: it may be the one that takes the snapshot.

@@ -44,6 +44,13 @@ export function lacksPermission({ status, message }: { status: number; message: 
   return status === 403 && / cannot \w+ resource /.test(message);
 }
 
+/** By the API server's words. A webhook that answers 429 asks for patience, as a disruption budget does. */
+export function isFromWebhook({ status, message }: { status?: number; message: string }): boolean {
+  return (
+    status !== TOO_MANY_REQUESTS && /failed calling (admission )?webhook "|admission webhook ".*" denied/.test(message)
+  );
+}
+
 function reasonOf(refusal: StoredRefusal): Reason {
   if (refusal.action === "createNamespace") return "NamespaceMissing";
   if (refusal.action === "createServiceAccount") return "ServiceAccountMissing";
@@ -63,7 +70,10 @@ const CURES: Partial<Record<Reason, string>> = {
 export function whyRefused(refusal: StoredRefusal): Why {
   const reason = reasonOf(refusal);
   const overlap = /more than one PodDisruptionBudget/.test(refusal.message);
-  const cure = overlap ? "Change the budgets so that only one covers it." : (CURES[reason] ?? "It is tried again.");
+  const again = isFromWebhook(refusal)
+    ? "It is tried again. If that webhook has no pod left, give it a node, or set its failurePolicy to Ignore."
+    : "It is tried again.";
+  const cure = overlap ? "Change the budgets so that only one covers it." : (CURES[reason] ?? again);
   return { reason, message: `Cannot ${refusal.subject}: ${excerpt(refusal.message)}. ${cure}` };
 }
 

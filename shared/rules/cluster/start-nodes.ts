@@ -11,6 +11,7 @@ import { jobOf } from "../node/launch-job.ts";
 import { stepsOf, termsOf } from "../node/steps.ts";
 import { fail, phaseAt } from "../node/turn.ts";
 import { look, type Observing, together } from "../observing.ts";
+import { busyAmong } from "../other-tools.ts";
 import { mayBeDownTogether } from "../roles.ts";
 import { retriesOf } from "../strategy.ts";
 import { calendarGate } from "./gate.ts";
@@ -95,7 +96,7 @@ function* choose(work: Work, plan: Plan, line: Task[]): Observing<Cleared[] | Ne
     };
   }
   const servers = line[0]?.server ? yield* look({ kind: "nodes", which: "servers", fresh: true }) : [];
-  const down = new Set(work.active.map(({ node }) => node));
+  const down = new Set([...work.active, ...(yield* busyAmong(servers))].map(({ node }) => node));
   const chosen: Cleared[] = [];
   for (const clearance of clearances) {
     if (clearance.kind !== "clear" || !mayBeDownTogether(down.add(clearance.node.name), servers)) break;

@@ -11,7 +11,9 @@ function* dangerTo({ task, node, work }: Turn): Observing<{ why?: Why; awaited?:
   const damage = yield* damageSoFar(work);
   if (damage) return { why: damage };
   if (yield* tooManyAtOnce(node, work.active)) {
-    return { why: { reason: "Queued", message: "The cluster has fewer servers now, so fewer may be down at once." } };
+    return {
+      why: { reason: "Queued", message: "The cluster has fewer servers to spare now, so fewer may be down at once." },
+    };
   }
   const restarting = work.active.filter(({ run }) => run.touched).map((other) => other.node);
   const hazard = yield* hazardOf(node, changeOf(task.run, task.version), restarting);

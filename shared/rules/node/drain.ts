@@ -4,6 +4,7 @@ import { durationMs, formatDuration } from "../../model/duration.ts";
 import { CORDON_MARK, cordonIsOurs } from "../../model/marks.ts";
 import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
+import { sparesLoneNode } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
 import { count, excerpt } from "../../model/wording.ts";
 import { whyRefused } from "../cluster/refusals.ts";
@@ -26,6 +27,7 @@ import {
   toStep,
   withRun,
 } from "./turn.ts";
+import { awaitVolumes, volumesOf } from "./volumes.ts";
 
 /** How long past its grace period a pod may take before it counts as stuck. */
 const STUCK_MS = 30 * SECOND;
@@ -70,19 +72,27 @@ function insteadOfAwaitingBudget(turn: Turn): Move | undefined {
   return giveBack({ ...task, postponed: { ...why, until: now + BUDGET_WAIT_MS } }, why, now);
 }
 
+function* isSpared({ plan, node }: Turn): Observing<boolean> {
+  if (!plan || !sparesLoneNode(plan)) return false;
+  // The shorter list nearly always settles it.
+  const servers = yield* look({ kind: "nodes", which: "servers" });
+  if (servers.some(({ name }) => name !== node.name)) return false;
+  return (yield* look({ kind: "nodes", which: "all" })).length === 1;
+}
+
 /** Pods are judged before the cordon, so that a drain that cannot finish costs none, and again after it. */
 function* begin(turn: Turn, drain: Drain): Observing<Move> {
   const { task, node, now } = turn;
   const instead = yield* insteadOfDisturbing(turn);
   if (instead) return instead;
-  const { pods, obstacle } = yield* podsToDrain(node.name, drain, now);
+  const { pods, obstacle } = (yield* isSpared(turn)) ? { pods: [] } : yield* podsToDrain(node.name, drain, now);
   if (obstacle) return fail(task, obstacle, now);
   const intents = markStep(node, task, true);
   const { attempt, stepAt } = task.run;
   if (intents.length === 0) {
     // The timeout counts from the first cordon, however often that is lifted.
     const begun = withRun(task, { pods: pods.map(({ uid }) => uid), stepAt: attempt === 1 ? now : stepAt });
-    return { task: begun, onward: true };
+    return { task: withRun(begun, { volumes: yield* volumesOf(turn, pods) }), onward: true };
   }
   const why: Why = { reason: "Draining", message: `Cordoning node ${node.name}.` };
   return doing(task, why, { intents });
@@ -107,7 +117,7 @@ export function* drainNode(turn: Turn): Observing<Move> {
   const chosen = new Set(task.run.pods);
   const pods = yield* look({ kind: "pods", node: node.name });
   const left = pods.filter((pod) => chosen.has(pod.uid) && !isPassedOver(pod, drain, now));
-  if (left.length === 0) return toStep(task, "upgrade", now);
+  if (left.length === 0) return yield* awaitVolumes(turn, pods);
   const instead = yield* insteadOfGoingOn(turn);
   if (instead) return instead;
   // An edit is the cure for a drain that is stuck, so such a node begins again.

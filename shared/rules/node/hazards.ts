@@ -6,6 +6,7 @@ import { minorName, parseVersion, standing } from "../../model/version.ts";
 import { listOf } from "../../model/wording.ts";
 import { ailing, apiServerVersion, componentsOf } from "../control-plane.ts";
 import { look, type Observing } from "../observing.ts";
+import { busyAmong, busyWorker, waitingFor } from "../other-tools.ts";
 import { isServer, mayBeDownTogether, runsApiServer } from "../roles.ts";
 
 /** Kubernetes supports a kubelet this many minors behind its API server. */
@@ -73,11 +74,24 @@ export function* serversDown(node: NodeView, servers: NodeView[]): Observing<Haz
   return [...servers.filter(({ ready }) => !ready).map(notReady), ...others.map(componentDown)];
 }
 
-/** Servers were counted against the quorum when they started, but another may have left the cluster since. */
+/** A server that another tool is at work on may go down at any moment, so it counts as one in progress. */
+export function* otherToolOnServers(node: NodeView, servers: NodeView[]): Observing<Hazard | undefined> {
+  const busy = yield* busyAmong(servers);
+  const own = busy.find((each) => each.node === node.name);
+  if (own) return { reason: "RivalController", message: waitingFor(own), node: node.name };
+  const [first] = busy;
+  if (!first || mayBeDownTogether(new Set([node.name, ...busy.map((each) => each.node)]), servers)) return undefined;
+  const message = `${first.cause}. The cluster cannot do without server ${node.name} as well, so that waits until this has ended. If the mark was left behind, remove it.`;
+  return { reason: "RivalController", message, node: first.node };
+}
+
+/** Servers were counted against the quorum when they started, but another may have left, or been taken on, since. */
 export function* tooManyAtOnce(node: NodeView, active: ActiveTask[]): Observing<boolean> {
   const names = new Set([node.name, ...active.map((task) => task.node)]);
   if (!isServer(node) || names.size === 1) return false;
-  return !mayBeDownTogether(names, yield* look({ kind: "nodes", which: "servers", fresh: true }));
+  const servers = yield* look({ kind: "nodes", which: "servers", fresh: true });
+  for (const busy of yield* busyAmong(servers)) names.add(busy.node);
+  return !mayBeDownTogether(names, servers);
 }
 
 function beforeControlPlane(node: NodeView, { version, part }: Change, apiServers: Versioned[]): Why | undefined {
@@ -129,11 +143,14 @@ export function* hazardOf(
 ): Observing<Hazard | undefined> {
   const server = isServer(node);
   if (!node.ready) return notReady(node);
+  const busy = server ? undefined : yield* busyWorker(node);
+  if (busy) return { reason: "RivalController", message: waitingFor(busy), node: node.name };
   if (!server && !change) return undefined;
   const servers = yield* look({ kind: "nodes", which: "servers", fresh: server });
   const allDown = server ? yield* serversDown(node, servers) : [];
   const down = allDown.find((hazard) => !restarting.includes(hazard.node)) ?? allDown[0];
-  if (down || !change) return down;
+  const hazard = down ?? (server ? yield* otherToolOnServers(node, servers) : undefined);
+  if (hazard || !change) return hazard;
   const skew = yield* skewHazard(node, change, servers);
   return skew && { ...skew, node: node.name };
 }

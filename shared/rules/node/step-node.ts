@@ -17,6 +17,7 @@ import { whenNodeIsGone } from "./node-gone.ts";
 import { releaseNode } from "./release.ts";
 import { blockedBy, type Move, soon, type Turn, withRun } from "./turn.ts";
 import { checkAfterNode, verifyNode } from "./verify.ts";
+import { heedWebhooks } from "./webhook-refusals.ts";
 
 export interface NodeMove extends Move {
   order?: Order;
@@ -80,8 +81,11 @@ function* takeStep(turn: Omit<Turn, "node">, node: NodeView | null): Observing<M
 function* takeSteps(turn: Omit<Turn, "node">): Observing<Move> {
   const node = yield* nodeOf(turn.task);
   const task = node ? withRun(turn.task, { removalTaint: removalTaintOf(node) }) : turn.task;
-  let move = yield* takeStep({ ...turn, task }, node);
-  while (move.onward && isActive(move.task)) move = yield* takeStep({ ...turn, task: move.task }, node);
+  let move: Move = { task, onward: true };
+  while (move.onward && isActive(move.task)) {
+    move = yield* takeStep({ ...turn, task: move.task }, node);
+    if (node) move = yield* heedWebhooks({ ...turn, node }, move);
+  }
   return move;
 }
 

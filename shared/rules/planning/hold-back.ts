@@ -3,6 +3,7 @@ import type { Why } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { Task } from "../../model/records/task.ts";
 import type { Situation } from "../cluster/work.ts";
+import { type Busy, waitingFor } from "../other-tools.ts";
 
 function idOf({ node, plan }: Task): string {
   return `${node} ${plan}`;
@@ -16,12 +17,14 @@ function postponementOf({ member: { retry }, now }: Situation, task: Task, old: 
 }
 
 /**
- * Sets aside the nodes whose drain is postponed. Other workers go first. Nothing overtakes a server, and no server
- * overtakes a worker, which could leave that one too many minors behind.
+ * Sets aside the nodes whose drain is postponed, and those that another tool is `busy` with. Other workers go first.
+ * Nothing overtakes a server, and no server overtakes a worker, which could leave that one too many minors behind.
  */
-export function holdBack(situation: Situation, tasks: Task[], existing: Task[]): Task[] {
+export function holdBack(situation: Situation, tasks: Task[], existing: Task[], busy: Busy[]): Task[] {
   const recorded = new Map(existing.map((task) => [idOf(task), task]));
-  const held = new Map<string, Why>();
+  const held = new Map<string, Why>(
+    busy.map((each) => [each.node, { reason: "RivalController", message: waitingFor(each) }]),
+  );
   let first: Task | undefined;
   let barrier: Task | undefined;
   return tasks.map((task) => {

@@ -1,4 +1,5 @@
 import { MAX_CLUSTER_NODES } from "../../model/limits.ts";
+import { isKubernetesUpgrade } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
 import type { Member, Verdict } from "../../model/records/member.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
@@ -10,6 +11,7 @@ import type { Situation } from "../cluster/work.ts";
 import { componentsOf } from "../control-plane.ts";
 import { digestOfNodes } from "../inventory.ts";
 import { look, type Observing } from "../observing.ts";
+import { busyAmong, waitingFor } from "../other-tools.ts";
 import type { Prospect } from "../preflight/finding.ts";
 import { stopOn } from "../preflight/first-blocker.ts";
 import { aheadOf, type Findings, isIgnored, preflight } from "../preflight/preflight.ts";
@@ -26,6 +28,7 @@ import { selectsNothing, skippedNodes, verdictOn } from "./verdict.ts";
 import { warningsAbout } from "./warnings.ts";
 
 const MOST_WARNINGS = 20;
+const MOST_BUSY = 3;
 
 export interface Planned {
   member: Member;
@@ -54,10 +57,12 @@ function planned(situation: Situation, tasks: Task[], verdict: Verdict | undefin
   };
 }
 
-/** Nobody's Plan is named as a recipe's are, so its rivals are known by their image. */
+/** A rival has the name of one of these Plans, or upgrades Kubernetes as they do. */
 function* rivalry(goals: Goal[]): Observing<{ why?: Why; warnings: string[] }> {
   const names = goals.flatMap(({ plan }) => (plan.recipe ? [] : plan.metadata.name));
-  const orUpgradeImage = goals.some(({ plan }) => plan.recipe?.part === "node");
+  const orUpgradeImage = goals.some(({ plan }) =>
+    plan.recipe ? plan.recipe.part === "node" : isKubernetesUpgrade(plan),
+  );
   if (names.length === 0 && !orUpgradeImage) return { warnings: [] };
   const rivals = yield* look({ kind: "rivalPlans", names, orUpgradeImage });
   const running = rivals.find(({ controllerRuns }) => controllerRuns);
@@ -111,7 +116,11 @@ export function* planCluster(
 
   const standing = existing.filter(({ foreseen, why }) => !(foreseen && isIgnored(situation, why?.reason)));
   const { tasks: laidOut, batches } = layOut(situation, course, nodes, standing);
-  const tasks = holdBack(situation, laidOut, existing);
+  const waiting = new Set(
+    laidOut.filter(({ phase, server }) => phase === "Pending" && !server).map(({ node }) => node),
+  );
+  const busy = yield* busyAmong(nodes.filter(({ name }) => waiting.has(name)));
+  const tasks = holdBack(situation, laidOut, existing, busy);
   const all = [...new Set(course.waves.map(({ of }) => of))];
   const used = new Set(tasks.map(({ plan }) => plan));
   const goals = all.filter(({ plan }) => !plan.recipe);
@@ -133,6 +142,7 @@ export function* planCluster(
     ...(tasks.length > 0 ? emptyPlans : []),
     ...course.warnings,
     ...rival.warnings,
+    ...busy.slice(0, MOST_BUSY).map(waitingFor),
     ...(flaw ? [] : warningsAbout(batches, nodes)),
     ...(verdict?.standing === "skipped" ? [] : skippedNodes(tasks)),
   ];

@@ -1,5 +1,5 @@
 import type { NodeView } from "../../model/observations.ts";
-import { isKubernetesUpgrade } from "../../model/plan.ts";
+import { drainOf, isKubernetesUpgrade, LONE_NODE_ANNOTATION } from "../../model/plan.ts";
 import { isChore } from "../../model/recipe.ts";
 import { parseVersion } from "../../model/version.ts";
 import { count } from "../../model/wording.ts";
@@ -20,6 +20,15 @@ export function warningsAbout(batches: Batch[], all: NodeView[]): string[] {
     } else if (Math.min(touched, goal.concurrency ?? goal.plan.spec.concurrency) > quorumAllows(members.length)) {
       found.push(
         `Plan ${name} takes etcd members ${quorumAllows(members.length)} at a time, whatever its concurrency, to keep the quorum of ${members.length}.`,
+      );
+    }
+    const [lone] = all.length === 1 && drainOf(goal.plan, 1) ? nodes : [];
+    if (lone) {
+      const cure = goal.plan.recipe
+        ? "set drain: false in strategy"
+        : `give Plan ${name} the annotation ${LONE_NODE_ANNOTATION}: "false"`;
+      found.push(
+        `Node ${lone.name} is the cluster's only node, so its drain leaves every evicted pod Pending until the node is back, and for good if its Job fails. To only cordon it, ${cure}.`,
       );
     }
     const flavor = isKubernetesUpgrade(goal.plan) ? parseVersion(goal.version)?.flavor : undefined;

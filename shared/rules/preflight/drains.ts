@@ -1,11 +1,18 @@
 import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
+import { drainOf } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
+import type { Task } from "../../model/records/task.ts";
 import { podsByWorkload } from "../../model/workload.ts";
 import { podsToDrain } from "../node/drain-filters.ts";
-import { knowing, look, type Observing, together } from "../observing.ts";
+import { knowing, look, type Observing, together, unlessForbidden } from "../observing.ts";
 import { budgetFindings, type Eviction } from "./budgets.ts";
 import { type Finding, firstOfEach, type Prospect } from "./finding.ts";
+import { type Drains, type LocalVolumes, localVolumes } from "./losses.ts";
+import { outageFindings } from "./outages.ts";
+import { webhookFindings } from "./webhooks.ts";
+
+const RENEW = "To bring fleetroll's own account up to date, apply the output of fleetroll manifest again.";
 
 export type PodsByNode = Map<string, PodView[]>;
 
@@ -29,32 +36,69 @@ export function drainOnPaper(
   return knowing({ pods: (read) => all.get(read.node) ?? [] }, podsToDrain(node, drain, now));
 }
 
-/** Pods that a drain would refuse, and then the budgets of those that it would evict. */
-export function* drainFindings({ ahead, now }: Prospect): Observing<Finding[]> {
-  const draining = ahead.flatMap(({ task, revision: { plan } }) =>
-    plan.spec.drain ? { task, drain: plan.spec.drain } : [],
-  );
+function* judge(
+  all: PodsByNode,
+  task: Task,
+  drain: Drain,
+  now: number,
+): Observing<{ refusals: Finding[]; removals: Eviction[] }> {
+  const { pods, obstacle } = yield* drainOnPaper(all, task.node, drain, now);
+  // A pod that stops the drain hides no budget: the others go once it has been seen to.
+  const lenient = { ...drain, force: true, deleteEmptydirData: true, ignoreDaemonSets: true };
+  const leaving = obstacle ? (yield* drainOnPaper(all, task.node, lenient, now)).pods : pods;
+  return {
+    refusals: obstacle ? [{ ...obstacle, effect: "fails", node: task.node, task }] : [],
+    removals: leaving.map((pod) => ({ pod, task, drain })),
+  };
+}
+
+/** What the removals take away. Without the permission for a list, it goes by the rest. */
+function* lossFindings(
+  prospect: Prospect,
+  pods: PodView[],
+  workloads: Map<string, PodView[]>,
+  removals: Eviction[],
+): Observing<Finding[]> {
+  const unchecked: Finding[] = [];
+  const warn = (what: string, { reason, message }: Why): void => {
+    unchecked.push({ effect: "warns", reason, message: `${what} ${message} ${RENEW}` });
+  };
+  const volumes = yield* unlessForbidden(localVolumes(removals), (why): LocalVolumes => {
+    warn(
+      "Volumes were not checked: a pod may be tied to its node by one, and a drain only counts them as they detach.",
+      why,
+    );
+    return new Map();
+  });
+  const firsts = new Map(removals.toReversed().map((removal) => [removal.pod.uid, removal]));
+  const drains: Drains = { nodes: prospect.nodes, pods, removals: firsts, volumes };
+  const webhooks = yield* unlessForbidden(webhookFindings(prospect, drains), (why): Finding[] => {
+    warn("It was not checked whether a drain takes an admission webhook away.", why);
+    return [];
+  });
+  return [...outageFindings(workloads, drains), ...webhooks, ...unchecked];
+}
+
+/** Pods that a drain would refuse, the budgets of those that it would evict, and what is down without them. */
+export function* drainFindings(prospect: Prospect): Observing<Finding[]> {
+  const { ahead, nodes, now } = prospect;
+  const draining = ahead.flatMap(({ task, revision }) => {
+    const drain = drainOf(revision.plan, nodes.length);
+    return drain ? { task, drain } : [];
+  });
   const drains = firstOfEach(draining, ({ task, drain }) => JSON.stringify([task.node, drain]));
   if (drains.length === 0) return [];
   const all = yield* podsByNode();
-  const judged = yield* together(
-    drains.map(function* ({ task, drain }): Observing<{ refusals: Finding[]; evictions: Eviction[] }> {
-      const { pods, obstacle } = yield* drainOnPaper(all, task.node, drain, now);
-      // A pod that stops the drain hides no budget: the others go once it has been seen to.
-      const lenient = { ...drain, force: true, deleteEmptydirData: true, ignoreDaemonSets: true };
-      const leaving = new Set(obstacle ? (yield* drainOnPaper(all, task.node, lenient, now)).pods : pods);
-      const evicted = drain.disableEviction ? [] : (all.get(task.node) ?? []).filter((pod) => leaving.has(pod));
-      return {
-        refusals: obstacle ? [{ ...obstacle, effect: "fails", node: task.node, task }] : [],
-        evictions: evicted.map((pod) => ({ pod, task, drain })),
-      };
-    }),
-  );
-  return [
-    ...judged.flatMap(({ refusals }) => refusals),
-    ...(yield* budgetFindings(
-      judged.flatMap(({ evictions }) => evictions),
-      podsByWorkload([...all.values()].flat()),
-    )),
-  ];
+  const judged = yield* together(drains.map(({ task, drain }) => judge(all, task, drain, now)));
+  const refusals = judged.flatMap((each) => each.refusals);
+  const removals = judged.flatMap((each) => each.removals);
+  if (removals.length === 0) return refusals;
+  const pods = [...all.values()].flat();
+  const workloads = podsByWorkload(pods);
+  const evictions = removals.filter(({ drain }) => !drain.disableEviction);
+  const [losses = [], budgets = []] = yield* together([
+    lossFindings(prospect, pods, workloads, removals),
+    budgetFindings(evictions, workloads),
+  ]);
+  return [...refusals, ...losses, ...budgets];
 }

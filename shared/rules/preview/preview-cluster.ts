@@ -60,7 +60,7 @@ export function* previewCluster(stored: Work, existing: Task[]): Observing<Omit<
       work.revisions.get(task.run?.revision ?? task.revision)?.plan.spec.drain,
   );
   const pods = drains ? yield* unlessForbidden(podsByNode(), () => new Map()) : new Map();
-  const previews = yield* together(current.map((task) => previewNode(work, task, nodes.get(task.node), pods)));
+  const previews = yield* together(current.map((task) => previewNode(work, task, nodes, pods)));
   const { blockers, waits, notes } = yield* beforeStarting(work, current);
   const foreseen = (findings?.blockers ?? []).map(({ reason, message, node }): Blocker => ({ reason, message, node }));
   const toMake = (findings?.toMake ?? []).map((intent) => `It would ${subjectOf(intent)}.`);

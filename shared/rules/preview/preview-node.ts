@@ -1,7 +1,7 @@
 import type { Blocker, NodePreview } from "../../model/api/views.ts";
 import { cordonIsOurs } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
-import type { Plan } from "../../model/plan.ts";
+import { drainOf, type Plan } from "../../model/plan.ts";
 import type { Task } from "../../model/records/task.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import type { Situation } from "../cluster/work.ts";
@@ -28,10 +28,11 @@ function stepsAhead(plan: Plan, spec: UpgradeSpec, node: NodeView, from: string 
 export function* previewNode(
   situation: Situation,
   task: Task,
-  node: NodeView | undefined,
+  nodes: Map<string, NodeView>,
   allPods: PodsByNode,
 ): Observing<{ node: NodePreview; blockers: Blocker[] }> {
   const { phase, why, run, version, hash } = task;
+  const node = nodes.get(task.node);
   const shown: NodePreview = {
     name: task.node,
     plan: task.plan,
@@ -49,8 +50,9 @@ export function* previewNode(
   const { spec } = situation.upgrade.resource;
   const onlyVerify =
     needOf(node, { plan, version, hash, tick: situation.rollout.tick, now: situation.now }).kind === "verify";
-  const steps = stepsAhead(plan, spec, node, run?.step ?? (onlyVerify ? "verify" : undefined));
-  const { drain } = plan.spec;
+  const drain = drainOf(plan, nodes.size);
+  const ahead = stepsAhead(plan, spec, node, run?.step ?? (onlyVerify ? "verify" : undefined));
+  const steps = ahead.filter((step) => drain || step !== "drain");
   if (!drain || !steps.includes("drain")) return { node: { ...shown, steps }, blockers };
 
   const { pods } = yield* drainOnPaper(allPods, node.name, drain, situation.now);
