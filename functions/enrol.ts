@@ -2,32 +2,43 @@ import type { ClusterRecord } from "../shared/model/records/cluster-record.ts";
 import type { Rollout } from "../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../shared/model/records/upgrade-record.ts";
 import { heedingIgnore } from "../shared/rules/preflight/record.ts";
+import { afterMove } from "../shared/rules/rollout/departures.ts";
 import { enrol, heedsEdits } from "../shared/rules/rollout/enrolment.ts";
 import { Batch, type State, untilWritten } from "../shared/state/batch.ts";
 import { keys, ranges } from "../shared/state/keys.ts";
-import { CLUSTER, MEMBER, UPGRADE } from "../shared/state/kinds.ts";
+import { CLUSTER, MEMBER, ROLLOUT, UPGRADE } from "../shared/state/kinds.ts";
 import { putMember } from "../shared/state/members.ts";
 import { newestRollout } from "./rollout-facts.ts";
 
-/** Adds a cluster's place in a rollout to the batch, and wakes it if an edit concerns it. True if that place changes. */
+/** Adds the clusters' places in a rollout to the batch, and wakes those that an edit concerns. True if a place changes. */
 export async function enrolInto(
   batch: Batch,
   upgrade: UpgradeRecord,
   rollout: Rollout,
-  cluster: ClusterRecord,
+  clusters: ClusterRecord[],
 ): Promise<boolean> {
   const { table, clock } = batch.state;
-  const before = await table.get(MEMBER, keys.member(rollout.upgrade, cluster.name));
-  const enrolled = enrol({ now: clock.now(), upgrade, rollout, cluster }, before);
-  const after = enrolled && heedingIgnore(enrolled, upgrade);
-  if (after && heedsEdits(after, upgrade)) {
-    batch.send({ type: "step-cluster", upgrade: rollout.upgrade, cluster: cluster.name });
+  const members = await Promise.all(clusters.map(({ name }) => table.get(MEMBER, keys.member(rollout.upgrade, name))));
+  const now = clock.now();
+  let { departures } = rollout;
+  let changed = false;
+  for (const [index, cluster] of clusters.entries()) {
+    const before = members[index];
+    const enrolled = enrol({ now, upgrade, rollout, cluster }, before);
+    if (!enrolled) continue;
+    const moved = afterMove({ upgrade, rollout: { ...rollout, departures }, now }, before, enrolled);
+    const after = heedingIgnore(moved.member, upgrade);
+    departures = moved.departures;
+    if (heedsEdits(after, upgrade))
+      batch.send({ type: "step-cluster", upgrade: rollout.upgrade, cluster: cluster.name });
+    if (after === before) continue;
+    putMember(batch, after, before);
+    batch.requireUnchanged(CLUSTER, cluster);
+    batch.requireUnchanged(UPGRADE, upgrade);
+    changed = true;
   }
-  if (after === before) return false;
-  putMember(batch, after, before);
-  batch.requireUnchanged(CLUSTER, cluster);
-  batch.requireUnchanged(UPGRADE, upgrade);
-  return true;
+  if (departures !== rollout.departures) batch.put(ROLLOUT, { ...rollout, departures }, rollout);
+  return changed;
 }
 
 /** Gives a cluster that is new, edited or deleted its place in every Upgrade's newest rollout, and no other cluster. */
@@ -40,7 +51,7 @@ export async function enrolEverywhere(state: State, name: string): Promise<void>
       const rollout = upgrade && (await newestRollout(state, upgrade));
       if (!cluster || !upgrade || !rollout || upgrade.deletedAt !== undefined) return true;
       const batch = new Batch(state);
-      if (await enrolInto(batch, upgrade, rollout, cluster)) {
+      if (await enrolInto(batch, upgrade, rollout, [cluster])) {
         batch.send({ type: "advance-rollout", upgrade: rollout.upgrade });
       }
       return (await batch.commit()) || undefined;

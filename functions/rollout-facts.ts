@@ -2,23 +2,42 @@ import type { Why } from "../shared/model/reasons.ts";
 import type { Member } from "../shared/model/records/member.ts";
 import type { Rollout } from "../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../shared/model/records/upgrade-record.ts";
-import type { Assessment, RolloutFacts } from "../shared/rules/rollout/assess.ts";
+import { type Assessment, mayAllBeNewer, type RolloutFacts } from "../shared/rules/rollout/assess.ts";
 import { whyOfMember } from "../shared/rules/rollout/member-why.ts";
+import { stagesOf } from "../shared/rules/strategy.ts";
 import type { State } from "../shared/state/batch.ts";
 import { keys } from "../shared/state/keys.ts";
 import { ROLLOUT } from "../shared/state/kinds.ts";
 import { readMembers, readSlots, readTally } from "../shared/state/members.ts";
+
+const PAGE = 100;
 
 export async function newestRollout({ table }: State, upgrade: UpgradeRecord): Promise<Rollout | undefined> {
   if (upgrade.newest <= upgrade.buried) return undefined;
   return table.get(ROLLOUT, keys.rollout(upgrade.resource.metadata.name, upgrade.newest));
 }
 
+/** What the first skipped cluster says, if all of them were skipped because every node is newer than the target. */
+async function whyAllNewer({ table }: State, upgrade: UpgradeRecord, rollout: Rollout): Promise<Why | undefined> {
+  let example: Why | undefined;
+  for (const { name: stage } of stagesOf(upgrade.resource.spec)) {
+    let after: string | undefined;
+    do {
+      const { members, next } = await readMembers(table, rollout, { standing: "skipped", stage, limit: PAGE, after });
+      if (members.some(({ planned, dropped }) => dropped || !planned?.verdict?.allNewer)) return undefined;
+      example ??= members[0]?.why;
+      after = next;
+    } while (after !== undefined);
+  }
+  return example;
+}
+
 export async function loadFacts(state: State, upgrade: UpgradeRecord, rollout: Rollout): Promise<RolloutFacts> {
   // Slots first: a cluster that fails in between then counts twice, and never as a free slot with no failure.
   const slots = await readSlots(state.table, rollout);
   const tally = await readTally(state.table, rollout);
-  return { now: state.clock.now(), upgrade, rollout, tally, slots };
+  const allNewer = mayAllBeNewer(upgrade, rollout, tally) ? await whyAllNewer(state, upgrade, rollout) : undefined;
+  return { now: state.clock.now(), upgrade, rollout, tally, slots, allNewer };
 }
 
 /** The rollout's own reason, or else that of the cluster that holds it up. */

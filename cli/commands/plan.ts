@@ -2,6 +2,7 @@ import type { Api, Input } from "../../shared/model/api/operations.ts";
 import type { Preview } from "../../shared/model/api/views.ts";
 import type { Resource } from "../../shared/model/resource.ts";
 import { excusingUnmatched } from "../../shared/rules/preview/unmatched.ts";
+import { withFleetBlockers } from "../../shared/rules/rollout/forecast-gates.ts";
 import { EXIT } from "../exit-codes.ts";
 import { printData } from "../output/data.ts";
 import { print, say, warn } from "../output/messages.ts";
@@ -32,7 +33,13 @@ export async function allPages(api: Api, input: Input<"preview">): Promise<Previ
     for (const [index, { clusters }] of items.entries()) first.items[index]?.clusters.push(...clusters);
     after = next;
   }
-  return first.items.map((preview) => ({ ...preview, clusters: excusingUnmatched(preview.clusters) }));
+  const upgrades = input.resources.filter((resource) => resource.kind === "Upgrade");
+  return first.items.map((item, index) => {
+    const preview = { ...item, clusters: excusingUnmatched(item.clusters) };
+    // The server adds these itself when one page holds every cluster.
+    const spec = first.next === undefined ? undefined : upgrades[index]?.spec;
+    return spec ? withFleetBlockers(preview, spec, input.clusters !== undefined) : preview;
+  });
 }
 
 /** Stage by stage, as they would go. */

@@ -13,6 +13,7 @@ export interface SteerOptions extends Whereabouts {
   reason?: string;
   rollout?: string;
   all?: boolean;
+  stage?: string;
   output?: Format;
 }
 
@@ -87,5 +88,9 @@ export function retryOrSkip(
   options: SteerOptions,
 ): Promise<number> {
   const aim = target === undefined ? {} : parseTarget(target);
-  return give(options, (api) => api[action]({ ...orderOf(upgrade, options), ...aim }), warnIfIdle);
+  const { stage } = options;
+  if (stage !== undefined && target !== undefined)
+    throw new UserError("Write either fleetroll skip UPGRADE CLUSTER[/NODE] or fleetroll skip UPGRADE --stage NAME.");
+  const order = { ...orderOf(upgrade, options), ...aim, ...(stage !== undefined && { stage }) };
+  return give(options, (api) => api[action](order), warnIfIdle);
 }

@@ -21,12 +21,12 @@ export function steeringCommands({ add, on }: Registry): void {
 
   for (const [action, summary] of [
     ["retry", "Try again what has failed, or was skipped or aborted"],
-    ["skip", "Go on without a node, a cluster, or every failed cluster"],
+    ["skip", "Go on without a node, a cluster, every failed cluster or a stage"],
   ] as const) {
-    on(
-      withOrder(add(`${action} <upgrade> [cluster[/node]]`, summary, `${action} run edge-1/worker-2`)),
-      async (command) =>
-        (await steer()).retryOrSkip(action, argument(command, 0), command.args[1], command.optsWithGlobals()),
+    const command = withOrder(add(`${action} <upgrade> [cluster[/node]]`, summary, `${action} run edge-1/worker-2`));
+    if (action === "skip") command.option("--stage <name>", "go on past a stage that has verified nothing");
+    on(command, async () =>
+      (await steer()).retryOrSkip(action, argument(command, 0), command.args[1], command.optsWithGlobals()),
     );
   }
 

@@ -57,7 +57,10 @@ export async function admit(state: State, rollout: Rollout, stage: string, free:
     batch.send(stepOf(member));
   }
   const paced = afterMoving(rollout, paceOf(state), clock.now(), unclaimed.length);
-  batch.put(ROLLOUT, { ...rollout, ...paced, worked: true }, rollout);
+  const stages = rollout.stages.map((record) =>
+    record.name === stage ? { ...record, openedAt: record.openedAt ?? clock.now(), recheckAt: undefined } : record,
+  );
+  batch.put(ROLLOUT, { ...rollout, ...paced, stages, worked: true }, rollout);
   await batch.commit();
   return true;
 }

@@ -38,7 +38,7 @@ export async function enrolPage(state: State, upgrade: UpgradeRecord, rollout: R
   const written = await Promise.all(
     chunksOf(records, MEMBERS_PER_BATCH).map(async (clusters) => {
       const batch = new Batch(state);
-      await Promise.all(clusters.map((cluster) => enrolInto(batch, upgrade, rollout, cluster)));
+      await enrolInto(batch, upgrade, rollout, clusters);
       for (const cluster of clusters.filter((each) => owesExpiryNotice(upgrade, each, state.clock.now()))) {
         batch.send({ type: "observe-cluster", cluster: cluster.name });
       }

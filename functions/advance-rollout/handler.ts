@@ -67,11 +67,12 @@ async function lookOutOfTurn(state: State, { rollout, now }: RolloutFacts, asses
     if (await rewrite(state, rollout, { surveyed: true })) await sendForSurvey(state, rollout);
     return "again";
   }
-  const soaked = assessment.stages.find(({ needsLastLook }) => needsLastLook);
-  if (!soaked) return "done";
+  const asking = assessment.stages.find(({ needsLastLook, recheck }) => needsLastLook || recheck !== undefined);
+  if (!asking) return "done";
   // The clusters first: after a crash in between they are only asked once more.
-  await sendForLastLook(state, rollout, soaked.name);
-  const stages = rollout.stages.map((stage) => (stage.name === soaked.name ? { ...stage, lastLookAt: now } : stage));
+  await sendForLastLook(state, rollout, asking.recheck ?? asking.name);
+  const sent = asking.needsLastLook ? { lastLookAt: now } : { recheckAt: now };
+  const stages = rollout.stages.map((stage) => (stage.name === asking.name ? { ...stage, ...sent } : stage));
   await rewrite(state, rollout, { stages });
   return "again";
 }

@@ -22,6 +22,7 @@ import { abort } from "./steer/abort.ts";
 import { approve } from "./steer/approve.ts";
 import { setPause, setPauseForAll } from "./steer/pause.ts";
 import { retry, skip } from "./steer/retry-or-skip.ts";
+import { skipStage } from "./steer/skip-stage.ts";
 import { createToken, listTokens, revokeToken } from "./tokens.ts";
 
 /** The API as one caller has it. Its inputs have been parsed, and its caller's rights checked, by whoever calls it. */
@@ -57,7 +58,7 @@ export function apiFor(context: Context, by: string, role: Role = "admin"): Api 
     abort: (input) => abort(call, input),
     approve: (input) => approve(call, input),
     retry: (input) => retry(call, input),
-    skip: (input) => skip(call, input),
+    skip: (input) => (input.stage === undefined ? skip(call, input) : skipStage(call, input, input.stage)),
     redrive: (input) => redrive(call, input),
     whoAmI: async () => ({ name: by, role, version: VERSION }),
     createSession: () =>

@@ -56,7 +56,7 @@ async function deleteUpgrade(call: Call, batch: Batch, name: string): Promise<De
 function unheededSign({ standing, upgrade, stage, why }: Member): string[] {
   if (standing !== "ailing") return [];
   return [
-    `It was unwell after its upgrade (${why?.reason}), and stage ${stage} now goes on without it. If the release may be at fault: fleetroll pause ${upgrade}`,
+    `It was unwell after its upgrade (${why?.reason}), and still counts against the maxFailures of stage ${stage}, whose other clusters now go on. If the release may be at fault: fleetroll pause ${upgrade}`,
   ];
 }
 

@@ -10,6 +10,7 @@ import { NO_QUEUE } from "../../shared/queue/no-queue.ts";
 import { excusingUnmatched } from "../../shared/rules/preview/unmatched.ts";
 import { noClustersSelected } from "../../shared/rules/rollout/assess.ts";
 import { stageOf } from "../../shared/rules/rollout/enrolment.ts";
+import { settledStages, withFleetBlockers } from "../../shared/rules/rollout/forecast-gates.ts";
 import { endOf, holdOf } from "../../shared/rules/rollout/stage-gate.ts";
 import { untilWritten } from "../../shared/state/batch.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
@@ -105,7 +106,9 @@ async function previewOfUpgrade(
   if (hold) (hold.reason === "Paused" ? waits : blockers).push(hold);
   const staged = clusters.some(({ stage }) => stage !== undefined) || (await stagesAnyCluster(call, upgrade));
   if (!staged) blockers.push(noClustersSelected(upgrade, rollout));
-  return { upgrade: name, targets: targetsIn(rollout), blockers, waits, warnings, clusters };
+  const settled = settledStages(resource.spec, rollout);
+  const previewed = { upgrade: name, targets: targetsIn(rollout), blockers, waits, warnings, clusters };
+  return settled.length > 0 ? { ...previewed, settledStages: settled } : previewed;
 }
 
 async function pageOfClusters(
@@ -133,7 +136,9 @@ export async function preview(
     const { records, next } = await pageOfClusters(call, run.clusters, after);
     const items: Preview[] = [];
     for (const resource of resources.filter((each) => each.kind === "Upgrade")) {
-      items.push(await previewOfUpgrade(call, resource, run, records));
+      const item = await previewOfUpgrade(call, resource, run, records);
+      const whole = after === undefined && next === undefined;
+      items.push(whole ? withFleetBlockers(item, resource.spec, clusters !== undefined) : item);
     }
     return { items, next, notes: applied.notes, warnings: applied.warnings };
   } finally {

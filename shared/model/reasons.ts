@@ -93,6 +93,7 @@ export const REASONS = [
   "SkippedByUser",
   "NotSelected",
   "NothingVerified",
+  "UnresolvedFailure",
   // Ended from above.
   "Aborted",
   "Superseded",
@@ -124,6 +125,11 @@ export const IGNORABLE = [
 
 export const whySchema = z.object({ reason: reasonSchema, message: z.string() });
 export type Why = z.infer<typeof whySchema>;
+
+/** A stage holds the next one back until somebody acts. `skip --stage` ends these. */
+export function lacksEvidence(reason: Reason | undefined): boolean {
+  return reason === "NothingVerified" || reason === "UnresolvedFailure";
+}
 
 /** Waits that somebody asked for. They are never reported as a stall. */
 export function isIntendedWait(reason: Reason): boolean {

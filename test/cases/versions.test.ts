@@ -85,12 +85,12 @@ describe("a node at the target, or past it", () => {
     expect(t.lines("cordon", "jobCreated")).toEqual(["cordon w2", "jobCreated w2 upgrade"]);
   });
 
-  it("makes a cluster Skipped, and its rollout Succeeded, when every node is newer", async () => {
+  it("makes a cluster Skipped, and fails its rollout, when every node is newer", async () => {
     const t = await oneCluster([server("s1", { version: NEW })]);
     await t.apply([plan("k3s", { version: OLD })]);
 
     expect(await t.ended()).toMatchObject({
-      status: { phase: "Succeeded" },
+      status: { phase: "Failed", reason: "AlreadyNewer" },
       cluster: saying("Skipped", "AlreadyNewer"),
     });
     expect(t.edge.counts().actions).toEqual({});

@@ -147,12 +147,14 @@ describe("any fleet", () => {
         expect(harmed.length).toBeLessThanOrEqual(concurrency + maxFailures);
         if (fated("fails", "dies").length > maxFailures) outcome = "Failed";
         else if (fated("away").length > maxUnreachable) outcome = "Running";
+        else if (fated("sound").length === 0 && rings.slice(ring + 1).some((later) => later.fates.length > 0))
+          outcome = "NothingVerified";
         const uncordons = fated("sound").flatMap((cluster) => timesOf(cluster, "uncordon"));
         if (outcome !== "Failed") expect(uncordons).toHaveLength(fated("sound").length);
         opensAt = Math.max(opensAt, ...uncordons.map((at) => at + soakSeconds * SECOND));
       }
       const { phase, reason, clusters } = await status();
-      expect(phase).toBe(outcome);
+      expect(outcome === "NothingVerified" ? reason : phase).toBe(outcome);
       expect(reason === undefined).toBe(outcome === "Succeeded");
       expect(clusters.filter((cluster) => cluster.phase !== "Succeeded" && !cluster.message)).toEqual([]);
     });

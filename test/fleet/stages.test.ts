@@ -75,10 +75,10 @@ describe("a stage", () => {
   it.each([
     ["is empty", [], "has no cluster"],
     ["reached none of its clusters", ["canary-1"], "verified no cluster"],
-  ])("that %s does not pass for a canary in silence", async (_case, canaries, words) => {
+  ])("that is optional and %s does not pass for a canary in silence", async (_case, canaries, words) => {
     const { home, ended, store, events } = await useStores([...canaries, "prod-1"]);
     for (const name of canaries) store(name).takeApiAway();
-    await home.apply(documents({ stages: [{ ...CANARY, maxUnreachable: 1, soak: "1h" }, PROD] }));
+    await home.apply(documents({ stages: [{ ...CANARY, optional: true, maxUnreachable: 1, soak: "1h" }, PROD] }));
     const { stages, warnings } = await ended();
     expect(stages[0]).toMatchObject({ phase: "Succeeded", reason: "NothingVerified" });
     expect(warnings.join()).toContain(words);

@@ -62,8 +62,9 @@ describe("a version that does not exist", () => {
 it.for(["k3s", "kubeadm"])("%s is not downgraded", async (distribution) => {
   await install(cluster, distribution, FROM, NODES);
 
-  const { nodes } = await outcomeOf(start("v1.33.7"));
+  const { code, nodes } = await outcomeOf(start("v1.33.7"));
 
+  expect(code).toBe(3);
   expect(nodes).toMatchObject(NODES.map((name) => ({ name, phase: "Skipped", reason: "AlreadyNewer" })));
   expectNothingWritten();
 });

@@ -92,3 +92,13 @@ export function skip(to: Addressee, aim: Aim): Order {
     send: sender("skip", to, aim),
   };
 }
+
+export function skipStage({ upgrade, rollout }: Addressee, stage: string): Order {
+  return {
+    verb: "Skip",
+    subject: `stage ${stage}`,
+    effect: `Later stages start although this one has not shown that the release is safe. That holds for rollout ${rollout} only.`,
+    grave: true,
+    send: (reason) => call("skip", { upgrade, rollout, stage, reason }, receiptSchema),
+  };
+}

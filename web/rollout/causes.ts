@@ -1,6 +1,6 @@
 import type { StageStatus } from "../../shared/model/api/views.ts";
 import type { ClusterPhase } from "../../shared/model/phases.ts";
-import { isIntendedWait, type Reason } from "../../shared/model/reasons.ts";
+import { isIntendedWait, lacksEvidence, type Reason } from "../../shared/model/reasons.ts";
 import type { Rollout } from "./read-rollout.ts";
 
 /** Clusters of any stage that are held up for one reason. */
@@ -13,6 +13,8 @@ export interface Cause {
 
 export interface Causes {
   approvals: StageStatus[];
+  /** Stages that hold the next one back until they are skipped, or get a healthy cluster. */
+  unverified: StageStatus[];
   failures: Cause[];
   /** Waits that are unlikely to end without a person. */
   obstacles: Cause[];
@@ -39,11 +41,17 @@ function needsPerson({ reason }: Cause, { status }: Rollout): boolean {
   return !PASSING.includes(reason) || (status.inProgress === 0 && status.reason === reason);
 }
 
+/** How many things wait for a person. */
+export function callsIn({ approvals, unverified, failures, obstacles }: Causes): number {
+  return approvals.length + unverified.length + failures.length + obstacles.length;
+}
+
 export function causesOf(rollout: Rollout): Causes {
   const { status } = rollout;
   const blocked = status.rollout && status.phase !== "Aborted" ? byReason(rollout, "Blocked") : [];
   return {
     approvals: status.rollout ? status.stages.filter(({ reason }) => reason === "ApprovalNeeded") : [],
+    unverified: status.stages.filter(({ phase, reason }) => phase !== "Succeeded" && lacksEvidence(reason)),
     failures: byReason(rollout, "Failed"),
     obstacles: blocked.filter((cause) => needsPerson(cause, rollout)),
     waits: blocked.filter((cause) => !needsPerson(cause, rollout)),

@@ -1,11 +1,11 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
 import { OrderButton } from "../orders/order-button.tsx";
-import { approve, retry, skip } from "../orders/orders.ts";
+import { approve, retry, skip, skipStage } from "../orders/orders.ts";
 import { counted, grouped } from "../parts/numbers.ts";
 import { totalOf } from "../parts/phase.tsx";
 import { links } from "../shell/route.ts";
-import type { Cause, Causes } from "./causes.ts";
+import { type Cause, type Causes, callsIn } from "./causes.ts";
 import type { Rollout } from "./read-rollout.ts";
 
 const NAMES_AT_FIRST = 5;
@@ -60,10 +60,10 @@ function CauseLine({
 }
 
 export function NeedsYou({ rollout: { status, name }, causes }: { rollout: Rollout; causes: Causes }): VNode {
-  const { approvals, failures, obstacles, waits } = causes;
+  const { approvals, unverified, failures, obstacles, waits } = causes;
   const addressee = { ...status, rollout: name };
   const failedAsWhole = status.phase === "Failed" && failures.length === 0;
-  if (approvals.length + failures.length + obstacles.length === 0 && !failedAsWhole) {
+  if (callsIn(causes) === 0 && !failedAsWhole) {
     const held = waits.reduce((sum, { clusters }) => sum + clusters.length, 0);
     return (
       <section class="card calm" aria-labelledby="needs-you">
@@ -88,6 +88,20 @@ export function NeedsYou({ rollout: { status, name }, causes }: { rollout: Rollo
             </div>
             <div class="buttons">
               <OrderButton order={approve(status, name, totalOf(counts))} primary />
+            </div>
+          </li>
+        ))}
+        {unverified.map(({ name, reason, message }) => (
+          <li key={name}>
+            <span class="cell Blocked" aria-hidden="true" />
+            <div>
+              <h3>
+                Stage {name} holds the next one back <code>{reason}</code>
+              </h3>
+              <p>{message}</p>
+            </div>
+            <div class="buttons">
+              <OrderButton order={skipStage(status, name)} />
             </div>
           </li>
         ))}

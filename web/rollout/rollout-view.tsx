@@ -11,7 +11,7 @@ import { Badge, ProgressBar, Tally, totalOf } from "../parts/phase.tsx";
 import { Moment, Relative } from "../parts/times.tsx";
 import { useTitle } from "../parts/title.ts";
 import { Warnings, Why } from "../parts/why.tsx";
-import { causesOf } from "./causes.ts";
+import { callsIn, causesOf } from "./causes.ts";
 import { HeldUp, NeedsYou } from "./needs-you.tsx";
 import { rolloutReader } from "./read-rollout.ts";
 import { Stages } from "./stages.tsx";
@@ -94,7 +94,7 @@ function Progress({ status }: { status: Status }): VNode {
 export function RolloutView({ upgrade, paused }: { upgrade: string; paused?: boolean }): VNode {
   const { data, problem } = usePoll(useMemo(() => rolloutReader(upgrade), [upgrade]));
   const causes = useMemo(() => data && causesOf(data), [data]);
-  const calls = causes ? causes.approvals.length + causes.failures.length + causes.obstacles.length : 0;
+  const calls = causes ? callsIn(causes) : 0;
   useTitle(`${calls > 0 ? `(${calls}) ` : ""}${upgrade}`);
   if (!data || !causes) return <Absent problem={problem} />;
   const { status } = data;

@@ -50,7 +50,12 @@ function aboutClusters(upgrade: UpgradeRecord, clusters: ClusterRecord[]): Outlo
     notes: [`${subject} selects ${count(selected, "cluster")}${sizes.length > 0 ? `: ${sizes.join(", ")}` : ""}.`],
     warnings: [
       ...(strays.length > 0 ? [`${subject} has no stage for ${listOf(strays)}, and upgrades no such cluster.`] : []),
-      ...hollow.map(({ name }) => `Stage ${name} of ${subject} has no cluster, so it holds back no later stage.`),
+      ...hollow.map(({ name, optional }) => {
+        const effect = optional
+          ? "it holds back no later stage"
+          : `later stages wait until it has one, or: fleetroll skip ${metadata.name} --stage ${name}`;
+        return `Stage ${name} of ${subject} has no cluster, so ${effect}${optional ? "." : ""}`;
+      }),
     ],
   };
 }

@@ -150,7 +150,7 @@ export const OPERATIONS = {
   abort: { input: order, output: receipt },
   approve: { input: z.strictObject({ ...orderShape, stage: name }), output: receipt },
   retry: { input: aimedOrder, output: receipt },
-  skip: { input: aimedOrder, output: receipt },
+  skip: { input: aimedOrder.extend({ stage: name.optional() }), output: receipt },
   redrive: {
     input: z.strictObject({ queue: name.optional(), reason: note.optional() }),
     output: receipt.extend({ moved: z.number() }),

@@ -44,7 +44,7 @@ export const ROUTES: Record<Operation, Route> = {
   abort: steers("/v1/upgrades/{upgrade}/abort", "End the newest rollout"),
   approve: steers("/v1/upgrades/{upgrade}/approve", "Let a stage start"),
   retry: steers("/v1/upgrades/{upgrade}/retry", "Try again what has failed, or was skipped or aborted"),
-  skip: steers("/v1/upgrades/{upgrade}/skip", "Go on without a node, a cluster, or every failed cluster"),
+  skip: steers("/v1/upgrades/{upgrade}/skip", "Go on without a node, a cluster, every failed cluster or a stage"),
   pauseAll: steers("/v1/pause", "Pause every Upgrade, also those applied later"),
   resumeAll: steers("/v1/resume", "Lift the pause of every Upgrade"),
   redrive: steers("/v1/dead-letters/redrive", "Send dead letters back to their queues"),

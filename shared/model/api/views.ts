@@ -189,5 +189,7 @@ export const previewSchema = z.object({
   waits: z.array(blockerSchema),
   warnings: z.array(z.string()),
   clusters: z.array(clusterPreviewSchema),
+  /** Stages that hold back no other any more, for a client that puts the pages of a large fleet together. */
+  settledStages: z.array(z.string()).optional(),
 });
 export type Preview = z.infer<typeof previewSchema>;

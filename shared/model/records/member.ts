@@ -65,6 +65,8 @@ export type ClusterWhy = z.infer<typeof clusterWhySchema>;
 const verdictSchema = z.object({
   standing: z.enum(["succeeded", "skipped", "unmatched", "failed", "blocked"]),
   why: clusterWhySchema.optional(),
+  /** Every node that a Plan selects is newer than the target. */
+  allNewer: z.boolean().optional(),
 });
 export type Verdict = z.infer<typeof verdictSchema>;
 

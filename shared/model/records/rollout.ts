@@ -31,7 +31,9 @@ const stageRecordSchema = z.object({
   doneAt: z.number().optional(),
   /** When its clusters were sent for the look that ends the soak. */
   lastLookAt: z.number().optional(),
-  /** Once passed, always passed: a late cluster does not close the stages after it. */
+  /** The end of its soak, which stands if its clusters leave it or it is removed. */
+  soakUntil: z.number().optional(),
+  /** Final once a later stage has opened: a late cluster does not close the stages after it. */
   passedAt: z.number().optional(),
   /** Some cluster of it was on the target when it passed. */
   proved: z.boolean().optional(),
@@ -39,8 +41,22 @@ const stageRecordSchema = z.object({
   approval: z.object({ by: z.string(), at: z.number(), plans: z.string() }).optional(),
   /** The Plans for which approval has been asked. */
   asked: z.string().optional(),
+  /** `skip --stage`: it may pass with no cluster at the target. */
+  skipped: z.object({ by: z.string(), at: z.number() }).optional(),
+  /** Since when it has held later stages for lack of evidence, and whether that has been reported as a stall. */
+  lacking: z.object({ since: z.number(), stalled: z.boolean().optional() }).optional(),
+  /** When the clusters of the stage before were sent to be checked again, for this one to open. */
+  recheckAt: z.number().optional(),
+  /** The stage that keeps it from opening, though its turn has come. */
+  waitsFor: z.string().optional(),
+  /** When it gave its first slot. */
+  openedAt: z.number().optional(),
 });
 export type StageRecord = z.infer<typeof stageRecordSchema>;
+
+/** A cluster that left a stage while it had failed, or else was unhealthy. */
+const departureSchema = z.object({ cluster: z.string(), stage: z.string(), reason: reasonSchema, failed: z.boolean() });
+export type Departure = z.infer<typeof departureSchema>;
 
 export const rolloutSchema = z.object({
   upgrade: z.string(),
@@ -68,6 +84,7 @@ export const rolloutSchema = z.object({
   /** Present until every cluster has been matched against this generation; `after` is how far that has come. */
   enrolling: z.object({ after: z.string().optional() }).optional(),
   stages: z.array(stageRecordSchema),
+  departures: z.array(departureSchema).optional(),
   /** Some cluster has had a slot in it. */
   worked: z.boolean().optional(),
   /** Clusters have been read ahead of their turn, to find out whether there is any work at all. */
@@ -81,6 +98,8 @@ export const rolloutSchema = z.object({
   /** The words of the last failure that was notified. Finding the same one again is no news. */
   reportedFailure: z.string().optional(),
   succeededOnce: z.boolean().optional(),
+  /** The Upgrade's generation in which it last had succeeded. */
+  succeededIn: z.number().optional(),
   due: z.number().optional(),
 });
 

@@ -1,6 +1,7 @@
 import { SECOND } from "../../model/clock.ts";
 import { isFinal, type Verdict } from "../../model/records/member.ts";
 import { type Observing, unlessForbidden } from "../observing.ts";
+import { isYetToOpen } from "../rollout/stage-gate.ts";
 import { lookAgain } from "../timing.ts";
 import { afterLastNode } from "./after-last-node.ts";
 import type { Gate } from "./gate.ts";
@@ -52,7 +53,8 @@ export function* nextMove(work: Work, gate: Gate): Observing<Next> {
   if (gate.kind === "hold") return hold;
   if (gate.kind === "closed") return restAt(work, gate);
   if (active.some(({ run }) => run.ending?.phase === "Failed")) return { kind: "hold" };
-  if (member.slot && member.slot.stage !== member.stage) return { kind: "rest", standing: "ready" };
+  const early = !member.begun && isYetToOpen(work.upgrade, rollout, member.stage);
+  if (member.slot && (member.slot.stage !== member.stage || early)) return { kind: "rest", standing: "ready" };
   if (work.busyWith !== undefined) {
     const message = `Upgrade ${work.busyWith} has nodes in progress in this cluster, or waits there for one that is down since its upgrade, and the two take turns. If that one was interrupted, run it again or abort it.`;
     return blocked(work, { reason: "ClusterBusy", message });

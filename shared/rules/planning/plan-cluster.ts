@@ -135,7 +135,7 @@ export function* planCluster(
     ? { standing: "failed", why: flaw }
     : rival.why
       ? { standing: "blocked", why: rival.why }
-      : verdictOn(tasks, emptyPlans);
+      : verdictOn(situation.member, nodes, tasks, emptyPlans);
 
   const left = yield* leftOnNodes(situation.member, nodes, tasks, verdict);
   const warnings = [

@@ -12,7 +12,7 @@ interface Finding {
 export function keptOfSurvey({ member, now }: Situation, found: Finding): Finding {
   if (!member.survey) return found;
   const verdict = found.member.replan ? undefined : found.member.planned?.verdict?.standing;
-  if (verdict === "succeeded" || verdict === "skipped")
+  if (verdict === "succeeded" || verdict === "skipped" || verdict === "unmatched")
     return { ...found, member: { ...found.member, survey: undefined } };
   return { member: settle({ ...member, survey: undefined }, now, { standing: "waiting" }), changes: [] };
 }

@@ -1,7 +1,8 @@
 import type { NodeView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Reason, Why } from "../../model/reasons.ts";
-import type { Verdict } from "../../model/records/member.ts";
+import { isChore } from "../../model/recipe.ts";
+import type { Member, Verdict } from "../../model/records/member.ts";
 import { bucketOf, type Task } from "../../model/records/task.ts";
 import { count, listOf } from "../../model/wording.ts";
 import { formatSelector, nearestLabels } from "../selectors.ts";
@@ -13,8 +14,55 @@ export function selectsNothing(plan: Plan, nodes: NodeView[]): string {
   return `Plan ${plan.metadata.name} selects no node with ${formatSelector(nodeSelector)}: ${reality}.`;
 }
 
+/** The nodes that are there and have the target. A pull, a snapshot or a stop on the way is not the target. */
+function atTarget(nodes: NodeView[], tasks: Task[]): NodeView[] {
+  const namesOf = (which: Task[]): Set<string> => new Set(which.map(({ node }) => node));
+  const done = namesOf(tasks.filter(({ phase, part }) => phase === "Succeeded" && !isChore(part)));
+  const skipped = namesOf(tasks.filter(({ why }) => why?.reason === "SkippedByUser"));
+  return nodes.filter(({ name }) => done.has(name) && !skipped.has(name));
+}
+
+/** Success needs a Ready node at the target. Where a node was upgraded, the checks after the last node see to that. */
+function verdictOnDone(member: Member, done: NodeView[], first: NodeView): Verdict {
+  if (done.some(({ ready }) => ready)) return { standing: "succeeded" };
+  const down = done.find(({ name }) => !member.skippedNodes?.includes(name));
+  if (!down) {
+    const message = `Node ${first.name} is NotReady and was skipped, and no other node at the target is Ready.`;
+    return { standing: "skipped", why: { reason: "SkippedByUser", message } };
+  }
+  if (member.begun) return { standing: "succeeded" };
+  const message = `Node ${down.name} has the target but is NotReady, and no other node at the target is Ready. Bring it back, or: fleetroll skip ${member.upgrade} ${member.cluster}`;
+  return { standing: "blocked", why: { reason: "NodeNotReady", message, node: down.name } };
+}
+
+/** For a cluster in which no node has the target, and none will get it. */
+function verdictOnRest(nodes: NodeView[], tasks: Task[]): Verdict {
+  const first = (reason: Reason): Why | undefined => tasks.find(({ why }) => why?.reason === reason)?.why;
+  const present = new Set(nodes.map(({ name }) => name));
+  const selected = tasks.filter(({ node, why }) => present.has(node) && why?.reason !== "NodeExcluded");
+  const newer = first("AlreadyNewer");
+  // Labels alone make no success of a cluster in which no node has the target.
+  const mislabelled = first("LabelledAsDone");
+  if (mislabelled && !newer) return { standing: "failed", why: mislabelled };
+  if (newer)
+    return { standing: "skipped", why: newer, allNewer: selected.every(({ why }) => why?.reason === "AlreadyNewer") };
+
+  const upgraded = tasks.filter(({ phase, part }) => phase === "Succeeded" && !isChore(part));
+  if (selected.length > 0 || upgraded.length === 0) {
+    const why = first("SkippedByUser") ?? tasks.find((task) => task.why)?.why;
+    return { standing: selected.length > 0 ? "skipped" : "unmatched", why: why ?? allGone(tasks) };
+  }
+  // A pool that has been scaled to zero since its upgrade has not failed, but shows nothing either.
+  return { standing: "skipped", why: allGone(upgraded) };
+}
+
+function allGone(tasks: Task[]): Why {
+  const names = listOf([...new Set(tasks.map(({ node }) => node))]);
+  return { reason: "NodeGone", message: `No node at the target is left in the cluster. It had ${names}.` };
+}
+
 /** How a cluster ends or waits when its tasks leave nothing to start. Failed tasks speak for themselves. */
-export function verdictOn(tasks: Task[], emptyPlans: string[]): Verdict | undefined {
+export function verdictOn(member: Member, nodes: NodeView[], tasks: Task[], emptyPlans: string[]): Verdict | undefined {
   if (tasks.length === 0) {
     const cure = "Mend the nodeSelector, or label the nodes.";
     const message = emptyPlans.length > 0 ? `${emptyPlans.slice(0, 5).join(" ")} ${cure}` : "The cluster has no nodes.";
@@ -23,13 +71,12 @@ export function verdictOn(tasks: Task[], emptyPlans: string[]): Verdict | undefi
   if (tasks.some((task) => ["failed", "active", "todo"].includes(bucketOf(task)))) return undefined;
   const aside = tasks.find((task) => bucketOf(task) === "aside");
   if (aside?.why) return { standing: "blocked", why: { ...aside.why, node: aside.node } };
-  if (tasks.some(({ phase }) => phase === "Succeeded")) return { standing: "succeeded" };
-  const first = (reason: Reason): Why | undefined => tasks.find(({ why }) => why?.reason === reason)?.why;
-  // Labels alone make no success of a cluster in which no node has the target.
-  const mislabelled = first("LabelledAsDone");
-  if (mislabelled && !first("AlreadyNewer")) return { standing: "failed", why: mislabelled };
-  const why = first("AlreadyNewer") ?? tasks[0]?.why;
-  return { standing: tasks.every((task) => task.why?.reason === "NodeExcluded") ? "unmatched" : "skipped", why };
+  if (nodes.length === 0 && member.begun) {
+    const message = `Every node has vanished from cluster ${member.cluster} since its upgrade began. Once they are back: fleetroll retry ${member.upgrade} ${member.cluster}`;
+    return { standing: "failed", why: { reason: "NodeLost", message } };
+  }
+  const done = atTarget(nodes, tasks);
+  return done[0] ? verdictOnDone(member, done, done[0]) : verdictOnRest(nodes, tasks);
 }
 
 export function skippedNodes(tasks: Task[]): string[] {

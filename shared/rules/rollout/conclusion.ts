@@ -1,11 +1,13 @@
 import { MINUTE } from "../../model/clock.ts";
+import { sameData } from "../../model/digest.ts";
 import { hasEnded } from "../../model/phases.ts";
-import type { Why } from "../../model/reasons.ts";
+import { lacksEvidence, type Why } from "../../model/reasons.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import { plansDigest, type Rollout, rolloutName, type StageRecord } from "../../model/records/rollout.ts";
-import { earliest, nextDue } from "../timing.ts";
+import { earliest, nextDue, STALL_MS } from "../timing.ts";
 import { type Assessment, needsSurvey, provedNothing, type RolloutFacts } from "./assess.ts";
 import type { StageState } from "./assess-stage.ts";
+import { removedInSoak } from "./opening.ts";
 import { endOf, holdOf } from "./stage-gate.ts";
 
 /** Clusters tell their rollout of every change. These looks only cover a message that was lost. */
@@ -23,8 +25,16 @@ function stageEvents(
   last: boolean,
 ): NewEvent[] {
   if (stage.why && after.asked !== before?.asked) return [{ type: "ApprovalNeeded", stage: stage.name, ...stage.why }];
+  if (stage.why && after.lacking && !sameData(after.lacking, before?.lacking)) {
+    return [{ type: after.lacking.stalled ? "Stalled" : "Warning", stage: stage.name, ...stage.why }];
+  }
   const hollow = before?.passedAt === undefined ? provedNothing(stage, last) : undefined;
   return hollow ? [{ type: "Warning", stage: stage.name, ...hollow }] : [];
+}
+
+function stillLacking({ lacking }: StageRecord, now: number): StageRecord["lacking"] {
+  const since = lacking?.since ?? now;
+  return { since, stalled: now - since >= STALL_MS || undefined };
 }
 
 function phaseEvents(before: Rollout, after: Rollout): NewEvent[] {
@@ -44,20 +54,25 @@ export function conclude(
   { phase, stages, checkAt }: Assessment,
   why: Why | undefined,
 ): { rollout: Rollout; events: NewEvent[] } {
-  const asks = ({ why: own }: StageState): boolean =>
-    own?.reason === "ApprovalNeeded" && !hasEnded(phase) && !needsSurvey(rollout, { why });
-  const records = stages.map((stage) =>
-    asks(stage) ? { ...stage.record, asked: plansDigest(rollout) } : stage.record,
-  );
+  // Nobody is called while it may yet turn out that there is nothing to do.
+  const surveying = !rollout.worked && stages.some(({ counts }) => counts.looking);
+  const calls = !hasEnded(phase) && !needsSurvey(rollout, { why });
+  const records = stages.map(({ record, why: own }) => ({
+    ...record,
+    asked: calls && own?.reason === "ApprovalNeeded" ? plansDigest(rollout) : record.asked,
+    lacking:
+      lacksEvidence(own?.reason) && (record.lacking || (calls && !surveying)) ? stillLacking(record, now) : undefined,
+  }));
   const settled: Rollout = {
     ...rollout,
     phase,
     why: hasEnded(phase) ? why : undefined,
     since: phase === rollout.phase ? rollout.since : now,
-    stages: records,
+    stages: [...records, ...removedInSoak(rollout, stages, now)],
     worked: rollout.worked || slots.size > 0 || undefined,
     reportedFailure: phase === "Failed" ? why?.message : rollout.reportedFailure,
     succeededOnce: rollout.succeededOnce || phase === "Succeeded" || undefined,
+    succeededIn: phase === "Succeeded" ? rollout.generation : rollout.succeededIn,
   };
   const end = endOf(upgrade, settled);
   const lookAt = end ? undefined : earliest(checkAt, now + (phase === "Succeeded" ? LOOK_AFTER_SUCCESS_MS : LOOK_MS));

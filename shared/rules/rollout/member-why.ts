@@ -1,6 +1,7 @@
 import type { ClusterWhy, Member } from "../../model/records/member.ts";
 import type { Rollout } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import { waitsForRecheck } from "./opening.ts";
 import { stageGate } from "./stage-gate.ts";
 
 /** A member that waits for its rollout stores no reason, so that a pause costs no write for each cluster. */
@@ -11,14 +12,15 @@ export function whyOfMember(upgrade: UpgradeRecord, rollout: Rollout, member: Me
     case "waiting":
     case "halted":
       return stageGate(upgrade, rollout, stage) ?? looking;
-    case "ready":
-      return (
-        stageGate(upgrade, rollout, stage) ?? {
-          reason: "WaitingForSlot",
-          message: `Cluster ${cluster} starts when the concurrency of stage ${stage} allows another.`,
-        }
-      );
+    case "ready": {
+      const before = rollout.stages.find(({ name }) => name === stage)?.waitsFor;
+      const message = `Cluster ${cluster} starts when the concurrency of stage ${stage} allows another.`;
+      const wait: ClusterWhy =
+        before === undefined ? { reason: "WaitingForSlot", message } : waitsForRecheck(stage, before);
+      return stageGate(upgrade, rollout, stage) ?? wait;
+    }
     case "looking":
+      return member.why?.reason === "WorkloadUnhealthy" ? member.why : looking;
     case "rechecking":
       return looking;
     case "running":

@@ -1,6 +1,6 @@
 import type { Why } from "../../model/reasons.ts";
 import { isFinal, type Member } from "../../model/records/member.ts";
-import type { Rollout } from "../../model/records/rollout.ts";
+import type { Rollout, StageRecord } from "../../model/records/rollout.ts";
 import { dropped, woken } from "./enrolment.ts";
 
 /** One that has failed counts as failed until it has been looked at, so that no other cluster starts in its place. */
@@ -33,6 +33,14 @@ export function skipped(member: Member, node: string | undefined, by: string, no
   const cause = member.standing === "failed" && member.why ? ` It had failed: ${member.why.message}` : "";
   const why: Why = { reason: "SkippedByUser", message: `Cluster ${member.cluster} was skipped by ${by}.${cause}` };
   return dropped(member, why, now);
+}
+
+/** Forgives the failures that have left the stage. With `skipped`, it also needs no evidence, nor the rest of its soak. */
+export function stageSkipped(rollout: Rollout, name: string, skipped: StageRecord["skipped"]): Rollout {
+  const departures = rollout.departures?.filter(({ stage }) => stage !== name);
+  if (!skipped) return { ...rollout, departures };
+  const record = { ...rollout.stages.find((stage) => stage.name === name), name, skipped, soakUntil: undefined };
+  return { ...rollout, departures, stages: [...rollout.stages.filter((stage) => stage.name !== name), record] };
 }
 
 /** Nobody watches the clusters of a rollout that has ended, so a soak starts over, and enrolling wakes them for it. */

@@ -83,6 +83,12 @@ export function stageGate(upgrade: UpgradeRecord, rollout: Rollout, stage: strin
   return endOf(upgrade, rollout) ?? holdOf(upgrade, rollout) ?? turnOf(upgrade, rollout, stage);
 }
 
+/** A slot that was carried over from an earlier rollout is no way around what a stage checks as it opens. */
+export function isYetToOpen(upgrade: UpgradeRecord, rollout: Rollout, stage: string): boolean {
+  const isFirst = stagesOf(upgrade.resource.spec)[0]?.name === stage;
+  return !isFirst && rollout.stages.find(({ name }) => name === stage)?.openedAt === undefined;
+}
+
 /** Something was applied that the rollout has yet to take in. It lasts a moment. */
 export function isCatchingUp(upgrade: UpgradeRecord, rollout: Rollout): boolean {
   return rollout.generation !== upgrade.generation || rollout.enrolling !== undefined;

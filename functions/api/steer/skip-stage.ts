@@ -1,0 +1,62 @@
+import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
+import { UserError } from "../../../shared/model/errors.ts";
+import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
+import { listOf } from "../../../shared/model/wording.ts";
+import { assess } from "../../../shared/rules/rollout/assess.ts";
+import { OPEN, type StageState, sum } from "../../../shared/rules/rollout/assess-stage.ts";
+import { departuresFrom, describeDepartures } from "../../../shared/rules/rollout/departures.ts";
+import { stageSkipped } from "../../../shared/rules/rollout/orders.ts";
+import { endOf, holdOf } from "../../../shared/rules/rollout/stage-gate.ts";
+import { untilWritten } from "../../../shared/state/batch.ts";
+import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
+import { loadFacts } from "../../rollout-facts.ts";
+import type { Call } from "../call.ts";
+import { notFound } from "../lookup.ts";
+import { addresseeOf, batchFor, resolveFirst, rolloutFor } from "./order.ts";
+
+/** Why the order does not apply. It is no way around a soak, or around clusters that have work left. */
+function objectionTo(
+  { name, counts, departures }: StageState,
+  { upgrade }: Rollout,
+  last: boolean,
+): string | undefined {
+  if (last) return `Stage ${name} is the last, so it holds no other stage back.`;
+  if (departures.length > 0) return undefined;
+  if (counts.succeeded) return `Stage ${name} has verified a cluster, so there is nothing to skip.`;
+  if (sum(counts, OPEN) === 0) return undefined;
+  return `Stage ${name} still has clusters to upgrade. To go on without one: fleetroll skip ${upgrade} CLUSTER`;
+}
+
+/** Lets later stages start although this one has verified nothing, or has lost a failed cluster. For this rollout only. */
+export async function skipStage(call: Call, order: Input<"skip">, name: string): Promise<Receipt> {
+  if ((order.cluster ?? order.node ?? order.failedWith) !== undefined)
+    throw new UserError("Skip either a stage, or clusters and nodes, and not both in one order.");
+  if (!(await addresseeOf(call, order)).rollout) await resolveFirst(call, order);
+  return untilWritten(async () => {
+    const addressee = await rolloutFor(call, order);
+    const { upgrade, rollout } = addressee;
+    const { stages } = assess(await loadFacts(call, upgrade, rollout));
+    const stage = stages.find((each) => each.name === name);
+    const record = rollout.stages.find((each) => each.name === name);
+    const departures = departuresFrom(rollout, name);
+    if (!stage && !record && departures.length === 0) {
+      const names = stages.map((each) => each.name);
+      throw notFound("stage", name, names, `Upgrade ${order.upgrade} has ${listOf(names, 10)}.`);
+    }
+    const subject = `Stage ${name} of rollout ${rolloutName(rollout)}`;
+    if (record?.skipped && departures.length === 0) return { message: `${subject} is skipped already.`, warnings: [] };
+    const objection = stage && objectionTo(stage, rollout, stage === stages.at(-1) && !record?.soakUntil);
+    if (objection) throw new UserError(objection, "conflict");
+
+    const verified = Boolean(stage?.counts.succeeded);
+    const message = verified
+      ? `${describeDepartures(name, departures)}. Rollout ${rolloutName(rollout)} no longer waits for that.`
+      : `${subject} was skipped. Later stages start without evidence from it.`;
+    const batch = batchFor(call, order, addressee, { type: "Skipped", stage: name, message });
+    const skip = verified ? undefined : { by: call.by, at: call.clock.now() };
+    batch.put(ROLLOUT, stageSkipped(rollout, name, skip), rollout);
+    batch.requireUnchanged(UPGRADE, upgrade);
+    const still = endOf(upgrade, rollout) ?? holdOf(upgrade, rollout);
+    return (await batch.commit()) ? { message, warnings: still ? [still.message] : [] } : undefined;
+  });
+}

@@ -1,0 +1,48 @@
+import type { Blocker, ClusterPreview, Preview } from "../../model/api/views.ts";
+import type { Rollout } from "../../model/records/rollout.ts";
+import type { UpgradeSpec } from "../../model/upgrade.ts";
+import { stagesOf } from "../strategy.ts";
+import { everyNodeIsNewer, namesItsVersions, needsEvidence, nothingVerified } from "./evidence.ts";
+
+// What `plan` can tell only once it has seen every cluster.
+
+/** The stages that nothing waits for any more: they were skipped, or a later one has opened. */
+export function settledStages(spec: UpgradeSpec, rollout: Rollout): string[] {
+  const records = stagesOf(spec).map(({ name }) => rollout.stages.find((record) => record.name === name));
+  const lastOpened = records.findLastIndex((record) => record?.openedAt !== undefined);
+  return records.flatMap((record, index) => (record && (record.skipped || index < lastOpened) ? record.name : []));
+}
+
+function hasWork({ nodes }: ClusterPreview): boolean {
+  return nodes.some(({ steps }) => steps.length > 0);
+}
+
+/** One that has a blocker speaks for itself. */
+function mayReachTarget(cluster: ClusterPreview): boolean {
+  return hasWork(cluster) || cluster.blockers.length > 0 || cluster.nodes.some(({ phase }) => phase === "Succeeded");
+}
+
+function unverifiedStages(preview: Preview, spec: UpgradeSpec, clustersAreNamed: boolean): Blocker[] {
+  const stages = stagesOf(spec);
+  const clustersIn = stages.map(({ name }) => preview.clusters.filter(({ stage }) => stage === name));
+  return stages.flatMap((stage, index) => {
+    const own = clustersIn[index] ?? [];
+    const required = needsEvidence(stage, own.length, clustersAreNamed) && !preview.settledStages?.includes(stage.name);
+    const workAhead = clustersIn.slice(index + 1).some((clusters) => clusters.some(hasWork));
+    if (!required || !workAhead || own.some(mayReachTarget)) return [];
+    return nothingVerified(preview.upgrade, stage, own.length > 0 ? `${own.length} would be skipped` : "");
+  });
+}
+
+function tooOldVersion({ targets, clusters }: Preview): Blocker[] {
+  if (!namesItsVersions(targets) || clusters.some(({ blockers }) => blockers.length > 0)) return [];
+  const nodes = clusters.flatMap((cluster) => cluster.nodes).filter(({ reason }) => reason !== "NodeExcluded");
+  const example = nodes[0]?.message;
+  return example && nodes.every(({ reason }) => reason === "AlreadyNewer") ? [everyNodeIsNewer(example)] : [];
+}
+
+/** `preview` has to hold all clusters. */
+export function withFleetBlockers(preview: Preview, spec: UpgradeSpec, clustersAreNamed: boolean): Preview {
+  const blockers = [...unverifiedStages(preview, spec, clustersAreNamed), ...tooOldVersion(preview)];
+  return { ...preview, blockers: [...preview.blockers, ...blockers] };
+}
