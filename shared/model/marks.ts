@@ -3,6 +3,7 @@ import { labelValueSchema, shortNameSchema } from "./names.ts";
 import type { NodeView } from "./observations.ts";
 import { whySchema } from "./reasons.ts";
 import { partSchema } from "./recipe.ts";
+import { baselineSchema } from "./records/baseline.ts";
 import { stepSchema } from "./records/task.ts";
 
 // What fleetroll writes on a node, so that the cluster remembers too. A kubelet can edit its own node, so a mark is
@@ -14,6 +15,9 @@ export const CORDON_MARK = "fleetroll/cordoned";
 export const CHANGE_MARK = "fleetroll/changed-by";
 /** Lists the autoscalers' annotations that fleetroll has set. */
 export const AUTOSCALER_MARK = "fleetroll/scale-down-disabled";
+/** What was healthy on the node before its latest run. It outlasts that run, for the rest of the rollout. */
+export const BASELINE_MARK = "fleetroll/baseline";
+const MAX_BASELINE_BYTES = 16 * 1024;
 const DONE_PREFIX = "upgraded.fleetroll/";
 const FAILURE_PREFIX = "failed.fleetroll/";
 
@@ -60,10 +64,19 @@ const doneMarkSchema = z.object({
   at: z.string(),
   tick: z.number().optional(),
   snapshot: z.string().optional(),
+  /** Since when the node had been Ready, by its own condition. A later time means that it has flapped. */
+  readySince: z.number().optional(),
+});
+
+const baselineMarkSchema = baselineSchema.extend({
+  hash: work.hash,
+  /** When all of it was seen to be back. */
+  verifiedAt: z.number().optional(),
 });
 
 export type StepMark = z.infer<typeof stepMarkSchema>;
 export type FailureMark = z.infer<typeof failureMarkSchema>;
+export type BaselineMark = z.infer<typeof baselineMarkSchema>;
 export type DoneMark = z.infer<typeof doneMarkSchema>;
 
 function read<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
@@ -81,6 +94,20 @@ function plansUnder(prefix: string, node: NodeView): string[] {
 
 export function stepMarkOf(node: NodeView): StepMark | undefined {
   return read(stepMarkSchema, node.annotations[STEP_MARK]);
+}
+
+export function baselineMarkOf(node: NodeView): BaselineMark | undefined {
+  return read(baselineMarkSchema, node.annotations[BASELINE_MARK]);
+}
+
+/** A node has 256 KiB for all its annotations, and each watcher of nodes gets them, so the last workloads may be left out. */
+export function baselineMarkText(mark: BaselineMark): string {
+  let bytes = JSON.stringify({ ...mark, workloads: [], partial: true }).length;
+  const workloads = mark.workloads.filter((entry) => {
+    bytes += JSON.stringify(entry).length + 1;
+    return bytes <= MAX_BASELINE_BYTES;
+  });
+  return JSON.stringify(workloads.length < mark.workloads.length ? { ...mark, workloads, partial: true } : mark);
 }
 
 export function failureMarkOf(node: NodeView, plan: string): FailureMark | undefined {

@@ -37,9 +37,12 @@ export const baselineSchema = z.object({
 });
 export type Baseline = z.infer<typeof baselineSchema>;
 
-/** By workload: since when it has been short, and since when it has had no pod on its way. */
+/**
+ * By workload: since when it has been short, and since when it has had no pod on its way. A wait is paused while
+ * another node in progress may be the cause, and then starts over.
+ */
 export const workloadWaitsSchema = z.record(
   z.string(),
-  z.object({ since: z.number(), absentSince: z.number().optional() }),
+  z.object({ since: z.number(), absentSince: z.number().optional(), paused: z.literal(true).optional() }),
 );
 export type WorkloadWaits = z.infer<typeof workloadWaitsSchema>;

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { ClusterPhase } from "../phases.ts";
 import { whySchema } from "../reasons.ts";
+import { workloadWaitsSchema } from "./baseline.ts";
 import { refusalSchema } from "./task.ts";
 
 /** Where a cluster stands, more finely than its phase. In the order in which status lists them: held up first. */
@@ -142,6 +143,19 @@ export const memberSchema = z.object({
   unreachableSince: z.number().optional(),
   reachableSince: z.number().optional(),
   checkFailingSince: z.number().optional(),
+  /** Present once a node with workloads has succeeded. */
+  health: z
+    .object({
+      /** The nodes' baselines from this time on are this rollout's. */
+      since: z.number(),
+      /** The first and the latest of those nodes. */
+      nodes: z.array(z.string()),
+      /** Every workload was seen to be back after the last node. */
+      verified: z.boolean().optional(),
+    })
+    .optional(),
+  /** Workloads that are short between nodes, or after the last. */
+  workloadWaits: workloadWaitsSchema.optional(),
   due: z.number().optional(),
 });
 

@@ -3,6 +3,7 @@ import { JOB_STEPS } from "../job-manifest.ts";
 import { nodePhaseSchema } from "../phases.ts";
 import { whySchema } from "../reasons.ts";
 import { partSchema } from "../recipe.ts";
+import { baselineSchema, workloadWaitsSchema } from "./baseline.ts";
 
 export const stepSchema = z.enum(["pull", "snapshot", "prepare", "drain", "upgrade", "verify", "check", "release"]);
 export type Step = z.infer<typeof stepSchema>;
@@ -82,6 +83,15 @@ const runSchema = z.object({
   heartbeat: z.object({ at: z.number(), renewTime: z.string().nullable() }).optional(),
   /** When it showed Ready and its version. From then on only its workloads are awaited. */
   verifiedAt: z.number().optional(),
+  /** The node's `readySince` at that moment. */
+  readySince: z.number().optional(),
+  /** Absent for a chore, with `health: false`, and for a run that began without one. */
+  baseline: baselineSchema.optional(),
+  workloadWaits: workloadWaitsSchema.optional(),
+  /** When its node was found to have left the cluster. */
+  goneAt: z.number().optional(),
+  /** A rolling restart was refused, so its drain evicts instead. */
+  restartRefused: z.boolean().optional(),
   /** What the node becomes once it is released. */
   ending: whySchema.extend({ phase: z.enum(["Pending", "Failed", "Skipped"]) }).optional(),
   refusal: refusalSchema.optional(),

@@ -7,13 +7,14 @@ import { isChore } from "../../model/recipe.ts";
 import type { ClusterWhy } from "../../model/records/member.ts";
 import type { Task } from "../../model/records/task.ts";
 import { componentsOf, vitalsShown } from "../control-plane.ts";
+import { unsteadyNode } from "../health/flapping.ts";
 import { changeOf, hazardOf } from "../node/hazards.ts";
 import { termsOf } from "../node/steps.ts";
 import { look, type Observing } from "../observing.ts";
 import { needOf } from "../planning/need.ts";
 import { isServer } from "../roles.ts";
 import { upgradedServerHasLeft } from "./upgraded-servers.ts";
-import { targetOf, type Work } from "./work.ts";
+import type { Work } from "./work.ts";
 
 // Whether the nodes next in line may start, as far as the nodes themselves are concerned.
 
@@ -72,15 +73,7 @@ export function* damageSoFar(work: Work): Observing<ClusterWhy | undefined> {
       const hash = [...work.next, ...active].find((task) => task.plan === name)?.hash;
       return !plan || isKubernetesUpgrade(plan) || hash === undefined || hash === done.hash;
     });
-  const down = (yield* look({ kind: "nodes", which: "not-ready" })).find(
-    (node) =>
-      !active.some((task) => task.node === node.name) && !member.skippedNodes?.includes(node.name) && upgraded(node),
-  );
-  if (!down) return undefined;
-  const skip = `fleetroll skip ${targetOf({ ...member, node: down.name })}`;
-  return {
-    reason: "NodeNotReady",
-    message: `Node ${down.name} is NotReady since its upgrade, so no other node starts. Bring it back, delete it, or: ${skip}`,
-    node: down.name,
-  };
+  const counts = ({ name }: NodeView): boolean =>
+    !active.some((task) => task.node === name) && !member.skippedNodes?.includes(name);
+  return yield* unsteadyNode(work, (node) => counts(node) && upgraded(node));
 }

@@ -1,4 +1,5 @@
 import type { Why } from "../../model/reasons.ts";
+import type { WorkloadWaits } from "../../model/records/baseline.ts";
 import type { ClusterWhy, Standing } from "../../model/records/member.ts";
 import type { TaskChange } from "../../model/records/task.ts";
 import { lookAgain } from "../timing.ts";
@@ -15,6 +16,9 @@ export interface Rest {
   keepSlot?: boolean;
   /** For how long checks have said no. */
   checkFailingSince?: number;
+  workloadWaits?: WorkloadWaits;
+  /** Every workload has been seen back after the last node. */
+  verified?: boolean;
   failure?: Why;
 }
 

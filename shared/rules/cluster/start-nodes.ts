@@ -7,6 +7,8 @@ import type { Why } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import type { ActiveTask, Task } from "../../model/records/task.ts";
 import { failingCheck } from "../checks.ts";
+import { recentNodesUnhealthy } from "../health/cluster-health.ts";
+import { withBaselines } from "../health/start-together.ts";
 import { jobOf } from "../node/launch-job.ts";
 import { stepsOf, termsOf } from "../node/steps.ts";
 import { fail, phaseAt } from "../node/turn.ts";
@@ -111,10 +113,10 @@ function* choose(work: Work, plan: Plan, line: Task[]): Observing<Cleared[] | Ne
 function* admit(work: Work, revision: Revision, chosen: Cleared[]): Observing<Next> {
   const { plan } = revision;
   const tried = yield* together(
-    chosen.map(function* (cleared): Observing<{ before: Task; after: ActiveTask; lack?: Lack }> {
+    chosen.map(function* (cleared): Observing<{ before: Task; after: ActiveTask; node: NodeView; lack?: Lack }> {
       const after = begun(work, plan, cleared);
       const lack = yield* lackOfAdmission(plan, after.node, jobsToTry(work, plan, after, cleared.node));
-      return { before: cleared.task, after, lack };
+      return { before: cleared.task, after, node: cleared.node, lack };
     }),
   );
   const { before, after, lack } = tried.find((each) => each.lack) ?? {};
@@ -122,7 +124,9 @@ function* admit(work: Work, revision: Revision, chosen: Cleared[]): Observing<Ne
   if (!work.member.slot) return { kind: "ready" };
   // A failure takes the way of any other, which leaves its mark on the node.
   if (lack && after) return { kind: "change", changes: [{ before, after: fail(after, lack.why, work.now).task }] };
-  return { kind: "change", changes: tried.map((each) => ({ before: each.before, after: each.after })) };
+  const starting = yield* withBaselines(work, tried);
+  const changes = starting.map((each, index) => ({ before: tried[index]?.before, after: each }));
+  return changes.length > 0 ? { kind: "change", changes } : { kind: "hold" };
 }
 
 /** Starts the nodes next in line. Without a slot it only reads, to find out whether asking for one is worth it. */
@@ -142,10 +146,14 @@ export function* startNodes(work: Work, head: Task): Observing<Next> {
   const waited = member.why?.reason === "HeldByOther" && (member.planned?.at ?? 0) <= member.since;
   if (damage && waited) return planAgain(work);
   if (damage) return member.slot ? { ...blocked(work, damage), keepSlot: member.begun } : unwell(work, damage);
+  if (active.some(({ why }) => why?.reason === "WorkloadUnhealthy")) return { kind: "hold" };
   const line = work.next.filter((task) => inOneWave(task, head) && !active.some(({ node }) => node === task.node));
   const chosen = yield* choose(work, plan, line.slice(0, member.slot ? free : 1));
   if (!Array.isArray(chosen)) return chosen;
 
+  const unhealthy = yield* recentNodesUnhealthy(work, "all");
+  if (unhealthy?.standing === "ailing" && member.slot) return { ...unhealthy, standing: "blocked", keepSlot: true };
+  if (unhealthy) return unhealthy;
   const failing = yield* failingCheck(work.upgrade.resource.spec);
   if (failing) return (failing.saidNo ? unwell : blocked)(work, failing.why);
   const lack = yield* lackOfSecrets(revision, head.version, head.hash);

@@ -3,6 +3,7 @@ import { CALL_DEADLINE_MS } from "../../model/cluster-link.ts";
 import type { ClusterWhy, Member } from "../../model/records/member.ts";
 import { plansDigest } from "../../model/records/rollout.ts";
 import { isActive, type TaskChange } from "../../model/records/task.ts";
+import { afterNodesVerified } from "../health/cluster-health.ts";
 import { type NodeMove, stepNode } from "../node/step-node.ts";
 import { look, type Observing, together } from "../observing.ts";
 import { earliest, inCaseLost, lookAgain } from "../timing.ts";
@@ -36,6 +37,8 @@ function* rest(work: Work, next: Rest): Observing<Decision> {
     slot: kept.slot,
     lease: kept.lease,
     checkFailingSince: next.checkFailingSince,
+    workloadWaits: next.workloadWaits,
+    health: next.verified && member.health ? { ...member.health, verified: true } : member.health,
     failure: next.failure ? { ...next.failure, plans: plansDigest(rollout) } : member.failure,
   };
   const checkAt = earliest(next.checkAt, kept.lease && renewAt(kept.lease));
@@ -85,7 +88,10 @@ function* betweenNodes(work: Work, next: Next, hold: Hold | undefined): Observin
       const changes = next.changes.map((change) => dated(change, now));
       const started = changes.flatMap(({ after }) => (after && isActive(after) ? [after] : []));
       if (started.length === 0) return { member: unchanged(work, renewal), changes, orders: [] };
-      const running = settle({ ...member, begun: true }, now, { ...standingWith(started), checkAt: now + SECOND });
+      const running = settle({ ...member, begun: true, workloadWaits: undefined }, now, {
+        ...standingWith(started),
+        checkAt: now + SECOND,
+      });
       return { member: running, changes, orders: [] };
     }
   }
@@ -105,6 +111,10 @@ function afterMoves(work: Work, moves: NodeMove[]): Member {
   return {
     ...member,
     replan: member.replan || displaced || vacant,
+    health: afterNodesVerified(
+      work,
+      work.active.filter((_task, index) => moves[index]?.task.phase === "Succeeded"),
+    ),
     upgradedServers: withUpgradedServers(
       member,
       moves.map(({ task }) => task),

@@ -6,6 +6,7 @@ import type { NodeView } from "../../model/observations.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ActiveTask, TaskChange } from "../../model/records/task.ts";
 import { KUBEADM_DEADLINE_SECONDS } from "../../recipes/recipe-plan.ts";
+import { unverifiedBaseline } from "../health/baseline.ts";
 import { jobNameOf } from "../node/launch-job.ts";
 import { termsOf } from "../node/steps.ts";
 import { phaseAt, withRun } from "../node/turn.ts";
@@ -60,6 +61,7 @@ function adopt(work: Work, node: NodeView, mark: StepMark): ActiveTask {
       spent: 0,
       touched: step === "verify" && !isChore(part),
       adopted: true,
+      baseline: isChore(part) ? undefined : unverifiedBaseline(node, hash, now),
     },
   };
   const jobStep = JOB_STEPS.find((each) => each === step);

@@ -1,6 +1,7 @@
 import type { Why } from "../../model/reasons.ts";
 import { standing } from "../../model/version.ts";
 import { damageSoFar } from "../cluster/line.ts";
+import { recentNodesUnhealthy } from "../health/cluster-health.ts";
 import type { Observing } from "../observing.ts";
 import { changeOf, hazardOf, tooManyAtOnce } from "./hazards.ts";
 import { cordons } from "./steps.ts";
@@ -30,7 +31,10 @@ export function* insteadOfDisturbing(turn: Turn): Observing<Move | undefined> {
     return giveBack(task, { reason: "AlreadyNewer", message }, now);
   }
   const { why, awaited } = yield* dangerTo(turn);
-  if (why) return giveBack(task, why, now);
+  // A pod may take a while to crash after its own node has passed.
+  const harm =
+    why ?? (task.run.step === "upgrade" ? (yield* recentNodesUnhealthy(turn.work, "node-bound"))?.why : undefined);
+  if (harm) return giveBack(task, harm, now);
   if (awaited === undefined) return undefined;
   const message = `Node ${node.name} waits for server ${awaited} to come back from its own upgrade.`;
   return blockedBy(task, { reason: "NodeNotReady", message }, { checkAt: soon(turn) });

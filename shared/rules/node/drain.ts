@@ -9,6 +9,7 @@ import type { Why } from "../../model/reasons.ts";
 import { count, excerpt } from "../../model/wording.ts";
 import { whyRefused } from "../cluster/refusals.ts";
 import { targetOf } from "../cluster/work.ts";
+import { chooseEvictions } from "../health/evictions.ts";
 import { look, type Observing } from "../observing.ts";
 import { earliest, lookAgain } from "../timing.ts";
 import { insteadOfDisturbing, insteadOfGoingOn } from "./clearance.ts";
@@ -129,13 +130,16 @@ export function* drainNode(turn: Turn): Observing<Move> {
   const postponed = deadline === undefined ? insteadOfAwaitingBudget(turn) : undefined;
   if (postponed) return postponed;
 
-  const intents = left.filter(({ deletionAt }) => deletionAt === undefined).map((pod) => removal(pod, drain));
+  const next = yield* chooseEvictions(turn, left);
+  if (next.instead?.onward) return next.instead;
+  const intents = [...next.evict.map((pod) => removal(pod, drain)), ...next.restarts];
   const checkAt = earliest(lookAgain(now, task.run.stepAt, SECOND / 4, 5 * SECOND), deadline, gate.until);
+  if (next.instead) return { ...next.instead, intents, atOnce: true, checkAt: earliest(checkAt, next.instead.checkAt) };
   const stuck = left.filter(({ deletionAt }) => deletionAt !== undefined && now - deletionAt > STUCK_MS);
   if (stuck.length === left.length) {
     const message = `Node ${node.name} still has ${podNames(stuck)}, Terminating past its grace period. ${cureForStuck(drain)}`;
     return blockedBy(task, { reason: "Draining", message }, { checkAt });
   }
   const message = `Waiting for ${count(left.length, "pod")} to leave node ${node.name}: ${podNames(left)}.`;
-  return doing(task, { reason: "Draining", message }, { intents, atOnce: true, checkAt });
+  return doing(next.task, { reason: "Draining", message }, { intents, atOnce: true, checkAt });
 }

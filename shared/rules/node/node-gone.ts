@@ -1,9 +1,10 @@
 import type { Why } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ActiveTask, Task } from "../../model/records/task.ts";
+import { awaitWorkloadsOfGoneNode } from "../health/node-health.ts";
 import { look, type Observing } from "../observing.ts";
 import { isLive, mayHaveRun, waitsForMoreThanTime } from "./job-state.ts";
-import { ending, fail, type Move, withRun } from "./turn.ts";
+import { ending, fail, type Move, type Turn, withRun } from "./turn.ts";
 
 // A Node that is deleted during its upgrade may have been killed by it: a cloud controller deletes dead machines' Nodes.
 
@@ -30,12 +31,14 @@ function* upgradeMayHaveBegun({ node, run }: ActiveTask): Observing<boolean> {
   return mayHaveRun(record, job, pods) || pods.some((pod) => isLive(pod) && !waitsForMoreThanTime(pod));
 }
 
-export function* whenNodeIsGone(task: ActiveTask, now: number): Observing<Move> {
+export function* whenNodeIsGone(turn: Omit<Turn, "node">): Observing<Move> {
+  const { task, now } = turn;
   const { step, part, verifiedAt, removalTaint } = task.run;
   const verified = step === "check" || verifiedAt !== undefined;
   const excused = isChore(part) || (!task.server && (verified || removalTaint !== undefined));
   if (excused || !(yield* upgradeMayHaveBegun(task))) {
-    return ending(task, "Skipped", nodeGone(task.node, removalTaint), now);
+    const health = yield* awaitWorkloadsOfGoneNode(turn);
+    return health.move ?? ending(health.task, "Skipped", nodeGone(task.node, removalTaint), now);
   }
   const when = verified ? "just after its upgrade" : "during its upgrade";
   return fail(withRun(task, { touched: true }), nodeLost(task, when), now);

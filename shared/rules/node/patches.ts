@@ -2,6 +2,9 @@ import type { Action } from "../../model/actions.ts";
 import { isoTime } from "../../model/clock.ts";
 import { type Labels, planLabel } from "../../model/labels.ts";
 import {
+  BASELINE_MARK,
+  baselineMarkOf,
+  baselineMarkText,
   CHANGE_MARK,
   CORDON_MARK,
   cordonIsOurs,
@@ -59,11 +62,21 @@ function workOf({
   return { run: run.id, plan, version, hash, part: run.part };
 }
 
-/** Records the step on the node, and cordons it if asked. */
-export function markStep(node: NodeView, task: ActiveTask, cordon: boolean): Action[] {
+/** A run with no baseline removes one that was never verified, which a takeover would mistake for its own. */
+function baselineMark(node: NodeView, { run, hash }: ActiveTask): Wanted["annotations"] {
+  if (run.baseline) return { [BASELINE_MARK]: baselineMarkText({ ...run.baseline, hash }) };
+  return isChore(run.part) || baselineMarkOf(node)?.verifiedAt !== undefined ? {} : { [BASELINE_MARK]: null };
+}
+
+function stepMarks(node: NodeView, task: ActiveTask): Wanted["annotations"] {
   const { step, attempt, kubernetes, settleMs, tick, bootId } = task.run;
   const mark: StepMark = { ...workOf(task), step, attempt, from: task.from, kubernetes, settleMs, tick, bootId };
-  const annotations: Wanted["annotations"] = { [STEP_MARK]: JSON.stringify(mark) };
+  return { [STEP_MARK]: JSON.stringify(mark), ...baselineMark(node, task) };
+}
+
+/** Records the step on the node, and cordons it if asked. */
+export function markStep(node: NodeView, task: ActiveTask, cordon: boolean): Action[] {
+  const annotations = stepMarks(node, task);
   if (cordon && !node.unschedulable) {
     return patch(node, { unschedulable: true, annotations: { ...annotations, [CORDON_MARK]: task.run.id } });
   }
@@ -106,10 +119,32 @@ function changeMark({ part, plan, version, fleetroll, at }: DoneMark): Wanted["a
   return { [CHANGE_MARK]: JSON.stringify({ fleetroll, kubeadm, plan, version, at }) };
 }
 
-export function markFinished(node: NodeView, task: ActiveTask, labels: Labels, now: number): Action[] {
+function keepsOwnCordon(node: NodeView, task: ActiveTask): boolean {
   // Fetching something, or moving the API server, does not mend a kubelet whose upgrade has failed.
   const beside = task.run.part !== undefined && !task.run.kubernetes;
-  const keep = beside || heldForOtherPlan(node, task);
+  return beside || heldForOtherPlan(node, task);
+}
+
+/** The node has a cordon that this run will not lift. */
+export function staysCordoned(node: NodeView, task: ActiveTask): boolean {
+  return node.unschedulable && (!cordonIsOurs(node) || keepsOwnCordon(node, task));
+}
+
+/** Uncordons a node that stays in progress, because its workloads have yet to come back. */
+export function markBackInService(node: NodeView, task: ActiveTask): Action[] {
+  const cordon = cordonAfter(node, keepsOwnCordon(node, task));
+  return patch(node, { ...cordon, annotations: { ...cordon.annotations, ...stepMarks(node, task) } });
+}
+
+function verifiedBaseline({ run: { baseline }, hash }: ActiveTask, now: number): Wanted["annotations"] {
+  if (!baseline) return {};
+  return {
+    [BASELINE_MARK]: baseline.workloads.length > 0 ? baselineMarkText({ ...baseline, hash, verifiedAt: now }) : null,
+  };
+}
+
+export function markFinished(node: NodeView, task: ActiveTask, labels: Labels, now: number): Action[] {
+  const keep = keepsOwnCordon(node, task);
   const cordon = cordonAfter(node, keep);
   // A node that is verified and back in service has no failure left to be held against it.
   const mended = [task.plan, ...(keep ? [] : failureMarksOf(node).map(({ plan }) => plan))];
@@ -120,6 +155,7 @@ export function markFinished(node: NodeView, task: ActiveTask, labels: Labels, n
     at: isoTime(now),
     tick: task.run.tick,
     snapshot: task.snapshot,
+    readySince: task.run.readySince ?? node.readySince,
   };
   const outdated = outdatedBy(node, task);
   return patch(node, {
@@ -129,6 +165,7 @@ export function markFinished(node: NodeView, task: ActiveTask, labels: Labels, n
       ...cordon.annotations,
       ...Object.fromEntries(outdated.map((plan) => [doneMarkKey(plan), null])),
       ...changeMark(done),
+      ...verifiedBaseline(task, now),
       ...Object.fromEntries(mended.map((plan) => [failureMarkKey(plan), null])),
       [STEP_MARK]: null,
       [doneMarkKey(task.plan)]: JSON.stringify(done),
@@ -143,6 +180,9 @@ export function markReleased(node: NodeView, task: ActiveTask): Action[] {
   const touched = task.run.touched || (stillOut && failureMarkOf(node, task.plan)?.touched === true);
   const cordon = cordonAfter(node, touched || (stillOut && failureMarksOf(node).some((failure) => failure.touched)));
   const annotations: Wanted["annotations"] = { ...cordon.annotations, [STEP_MARK]: null };
+  // Only a run that has changed or drained the node leaves something for the next to see come back.
+  const disturbed = touched || (task.phase !== "Preparing" && task.run.baseline?.workloads.length !== 0);
+  if (task.run.baseline && !disturbed) annotations[BASELINE_MARK] = null;
   if (ending?.phase === "Failed") {
     const { reason, message } = ending;
     const mark: FailureMark = {

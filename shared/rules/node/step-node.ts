@@ -57,7 +57,7 @@ function* takeStep(turn: Omit<Turn, "node">, node: NodeView | null): Observing<M
   const { task, now } = turn;
   const { step, ending: end } = task.run;
   if (end) return yield* releaseNode(task, end, node, now);
-  if (!node) return yield* whenNodeIsGone(task, now);
+  if (!node) return yield* whenNodeIsGone(turn);
   switch (step) {
     case "pull":
     case "snapshot":

@@ -9,6 +9,7 @@ import { parseVersion, standing } from "../../model/version.ts";
 import { finishLabels } from "../../recipes/plan-steps.ts";
 import { failingCheck } from "../checks.ts";
 import { ailing, apiServerVersion, componentsOf, vitalsShown } from "../control-plane.ts";
+import { awaitWorkloads } from "../health/node-health.ts";
 import { look, type Observing } from "../observing.ts";
 import { isServer } from "../roles.ts";
 import { verifyTimeoutMs } from "../strategy.ts";
@@ -61,6 +62,11 @@ function finish({ node, plan, now }: Turn, task: ActiveTask): Move {
   return doing(task, why, { intents: markFinished(node, task, labels, now) });
 }
 
+function* finishOnceHealthy(turn: Turn): Observing<Move> {
+  const { task, move } = yield* awaitWorkloads(turn);
+  return move ?? finish(turn, task);
+}
+
 /** Both times are the node's own. A renewal that has lapsed since proves nothing about now. */
 function renewedSinceJob({ succeededAt, settleMs }: Run, renewTime: string, now: number): boolean {
   const renewedAt = Date.parse(renewTime);
@@ -99,7 +105,7 @@ export function* verifyNode(turn: Turn): Observing<Move> {
       ? heartbeat.renewTime === null
       : renewTime !== heartbeat.renewTime || renewedSinceJob(run, renewTime, now),
   );
-  if (!missing) return awaitReboot(turn, task, renewTime) ?? finish(turn, task);
+  if (!missing) return awaitReboot(turn, task, renewTime) ?? (yield* finishOnceHealthy({ ...turn, task }));
 
   const timeoutMs = verifyTimeoutMs(work.upgrade.resource.spec);
   const deadline = fairDeadline(turn, heartbeat.at + timeoutMs);

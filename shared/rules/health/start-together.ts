@@ -1,0 +1,60 @@
+import type { NodeView } from "../../model/observations.ts";
+import { isChore } from "../../model/recipe.ts";
+import type { Baseline } from "../../model/records/baseline.ts";
+import type { ActiveTask } from "../../model/records/task.ts";
+import { isServing, workloadName } from "../../model/workload.ts";
+import type { Work } from "../cluster/work.ts";
+import { withRun } from "../node/turn.ts";
+import { type Observing, together } from "../observing.ts";
+import { healthOf } from "../strategy.ts";
+import { takeBaseline, unverifiedBaseline } from "./baseline.ts";
+import { isNodeBound, readWorkloads } from "./workloads.ts";
+
+interface NodeWithBaseline {
+  node: string;
+  baseline?: Baseline;
+}
+
+/** Whether one of the candidate's workloads would have no Ready pod left outside it and the others. */
+function* wouldTakeDown(candidate: NodeWithBaseline, others: NodeWithBaseline[]): Observing<boolean> {
+  const own = (candidate.baseline?.workloads ?? []).filter((entry) => !isNodeBound(entry));
+  if (others.length === 0 || own.length === 0) return false;
+  const out = new Set([candidate, ...others].map(({ node }) => node));
+  for (const [name, { pods, complete }] of yield* readWorkloads(own)) {
+    const holders = pods.filter(isServing).map(({ node }) => node);
+    const sharing = others.filter(
+      ({ node, baseline }) =>
+        holders.includes(node) || baseline?.workloads.some((entry) => workloadName(entry) === name),
+    );
+    if (sharing.length === 0) continue;
+    // What it loses to somebody else's cordon may never return, and the other node would wait for that.
+    const cordoned = [candidate, ...sharing].some(({ baseline }) => baseline?.cordoned);
+    if (cordoned || (complete && holders.every((node) => out.has(node)))) return true;
+  }
+  return false;
+}
+
+function baselineOf({ node, run }: ActiveTask): NodeWithBaseline {
+  return { node, baseline: run.baseline };
+}
+
+/** Notes the baselines of nodes that are about to start, and gives the first of them that may be out together. */
+export function* withBaselines(work: Work, starting: { after: ActiveTask; node: NodeView }[]): Observing<ActiveTask[]> {
+  const { active, now } = work;
+  const settings = healthOf(work.upgrade.resource.spec);
+  const inProgress = active.flatMap(({ run }) => run.baseline ?? []);
+  const noted = yield* together(
+    starting.map(function* ({ after: task, node }): Observing<ActiveTask> {
+      if (!settings || isChore(task.run.part)) return task;
+      // A node that is only verified was changed earlier, so what runs on it now says nothing of before.
+      const baseline = task.run.touched
+        ? unverifiedBaseline(node, task.hash, now)
+        : yield* takeBaseline({ settings, node, now }, task.hash, inProgress);
+      return withRun(task, { baseline });
+    }),
+  );
+  const harmful = yield* together(
+    noted.map((task, index) => wouldTakeDown(baselineOf(task), [...active, ...noted.slice(0, index)].map(baselineOf))),
+  );
+  return harmful.includes(true) ? noted.slice(0, harmful.indexOf(true)) : noted;
+}
