@@ -12,5 +12,5 @@ export function movesByRestart(spec: UpgradeSpec, pod: PodView, { owner }: Workl
   const settings = healthOf(spec);
   if (!spec.strategy?.restartSingletons || !settings || isIgnored(settings, pod) || typeof owner !== "object")
     return false;
-  return workloadOf(pod).kind === "Deployment" && owner.desired === 1 && owner.surges === true;
+  return workloadOf(pod).kind === "Deployment" && owner.desired === 1 && owner.surges === true && !pod.claims?.length;
 }
