@@ -13,6 +13,7 @@ export interface ClusterLink {
   /**
    * Calls back when a node, one of fleetroll's Jobs or one of their pods changes in a way that a read would show, and
    * when the cluster goes away or comes back. Until the returned function is called, reads of those may come from caches.
+   * Nodes come from one only while it is proved to be a few seconds old at most.
    */
   watch(onChange: () => void): () => void;
   close(): void;

@@ -1,6 +1,6 @@
 import { describe, expect, it, vi } from "vitest";
 import { eventually } from "../support/eventually.ts";
-import { errorFrom, failure, list, NEVER, node, ok, owned, startStub } from "./stub-server.ts";
+import { errorFrom, failure, list, manualClock, NEVER, node, ok, owned, startStub } from "./stub-server.ts";
 
 const W1 = { kind: "node", name: "w1" };
 const JOBS = { kind: "jobs", node: "w1" };
@@ -21,7 +21,8 @@ async function watched({ options, answer } = {}) {
     streams[resource] = call.response;
     return undefined;
   });
-  const link = stub.link({}, options);
+  const clock = manualClock();
+  const link = stub.link({}, { clock, ...options });
   const onChange = vi.fn();
   const stop = link.watch(onChange);
   let marks = 0;
@@ -64,10 +65,12 @@ describe("while a link is watched", () => {
   it("its own write shows at once, and an older event does not undo it", async () => {
     const { link, world, send, opened } = await watched();
     await opened();
-    world.answer = ({ method }) => method === "PATCH" && ok(node("w1", 100, { unschedulable: true }));
+    const cordoned = node("w1", 100, { unschedulable: true });
+    world.answer = ({ path }) => (path.endsWith("w1") && ok(cordoned)) || (path.endsWith("w2") && failure(404));
     await link.act(CORDON, NEVER);
     send("nodes", "MODIFIED", node("w1", 98));
     send("nodes", "ADDED", node("w2", 99));
+    send("nodes", "BOOKMARK", { metadata: { resourceVersion: "100" } });
     await eventually(async () => (await link.read({ kind: "node", name: "w2" })) !== null);
     expect(await link.read(W1)).toMatchObject({ unschedulable: true, resourceVersion: "100" });
   });

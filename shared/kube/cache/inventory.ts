@@ -27,7 +27,7 @@ export class Inventory {
 
   constructor(api: ApiClient) {
     const query = { labelSelector: OURS };
-    this.nodes = new WatchedObjects(api, { path: pathOf("nodes"), schema: nodeSchema });
+    this.nodes = new WatchedObjects(api, { path: pathOf("nodes"), schema: nodeSchema, mustBeCurrent: true });
     this.jobs = new WatchedObjects(api, { path: pathOf("jobs"), query, schema: jobSchema });
     this.pods = new WatchedObjects(api, { path: pathOf("pods"), query, schema: jobPodSchema });
     api.onNoReply = (): void => {
@@ -36,8 +36,8 @@ export class Inventory {
   }
 
   /** No one selector finds the servers or the nodes that are not ready, so all are listed. */
-  async readNodes({ which, since = 0, fresh }: Read<"nodes">): Promise<NodeView[]> {
-    return (await this.nodes.list({ includes: () => true }, fresh)).filter((node) => NODE_FILTERS[which](node, since));
+  readNodes({ which, since = 0, fresh }: Read<"nodes">): Promise<NodeView[]> {
+    return this.nodes.list({ includes: () => true }, fresh, (node) => NODE_FILTERS[which](node, since));
   }
 
   readNode({ name, fresh }: Read<"node">): Promise<NodeView | null> {

@@ -32,6 +32,14 @@ export class ObjectCache<View extends object> {
     return this.#position;
   }
 
+  get size(): number {
+    return this.#objects.size;
+  }
+
+  hasReached(resourceVersion: string): boolean {
+    return !isAfter(resourceVersion, this.#position);
+  }
+
   get(key: string): Tracked<View> | undefined {
     return this.#objects.get(key);
   }
@@ -71,8 +79,9 @@ export class ObjectCache<View extends object> {
     this.advance(object.resourceVersion);
   }
 
+  /** Of two watches, one may be behind the other. */
   advance(resourceVersion: string): void {
-    this.#position = resourceVersion;
+    if (!this.hasReached(resourceVersion)) this.#position = resourceVersion;
   }
 
   put(object: Tracked<View>): void {

@@ -49,22 +49,32 @@ export class WatchedObjects<View extends object> {
     if (this.#watcher) this.#doubts.set(doubt.key, doubt);
   }
 
-  async list(scope: Scope, fresh = false): Promise<View[]> {
-    const cache = await this.#trustedCache(scope, fresh);
-    if (cache) return structuredClone(sortedViews(cache.all().filter(scope.includes)));
+  /** Takes in the reply to this link's own change of an object, which the watch then has to bring too. */
+  wrote(object: Tracked<View>): void {
+    this.cache?.put(object);
+    this.#watcher?.freshness.wrote(object.resourceVersion);
+  }
+
+  async list(scope: Scope, fresh = false, wanted: (view: View) => boolean = () => true): Promise<View[]> {
+    const copiesOf = (objects: Tracked<View>[]): View[] =>
+      structuredClone(sortedViews(objects.filter(({ view }) => wanted(view))));
+    const cache = await this.#trustedCache(scope, fresh, true);
+    if (cache) return copiesOf(cache.all().filter(scope.includes));
 
     const { path, query, schema } = this.#subject;
     const request = { path, query: { labelSelector: scope.labelSelector ?? query?.labelSelector } };
     const answered = this.#beginAsking(scope);
+    const [watcher, askedAt] = [this.#watcher, this.#api.clock.now()];
     const listing = await listObjects(this.#api, request, schema);
     this.cache?.merge(listing, scope.includes);
+    if (scope.labelSelector === undefined) watcher?.freshness.listed(askedAt);
     answered();
-    return structuredClone(sortedViews(listing.items));
+    return copiesOf(listing.items);
   }
 
   async get(key: string, path: ApiPath, fresh = false): Promise<View | null> {
     const scope: Scope = { includes: (object) => object.key === key };
-    const cache = await this.#trustedCache(scope, fresh);
+    const cache = await this.#trustedCache(scope, fresh, false);
     if (cache) return structuredClone(cache.get(key)?.view ?? null);
 
     // Taken first: an object that appears while the answer is on its way is not the one that is gone.
@@ -77,9 +87,10 @@ export class WatchedObjects<View extends object> {
     return structuredClone(found?.view ?? null);
   }
 
-  async #trustedCache(scope: Scope, fresh: boolean): Promise<ObjectCache<View> | undefined> {
+  async #trustedCache(scope: Scope, fresh: boolean, mayCatchUp: boolean): Promise<ObjectCache<View> | undefined> {
     const watcher = this.#watcher;
     if (fresh || !(await watcher?.isLive())) return undefined;
+    if (this.#subject.mustBeCurrent && !(await watcher?.freshness.isCurrent(mayCatchUp))) return undefined;
     return [...this.#doubts.values()].some(scope.includes) ? undefined : watcher?.cache;
   }
 

@@ -4,13 +4,16 @@ import { MINUTE, SECOND } from "../../model/clock.ts";
 import { ClusterError } from "../../model/errors.ts";
 import type { ApiClient } from "../api-client.ts";
 import { type ListRequest, listObjects } from "../fetch-objects.ts";
+import { withDeadline } from "../http/deadline.ts";
 import { parseJson } from "../http/read-body.ts";
 import type { Tracked } from "../views/metadata.ts";
+import { Freshness } from "./freshness.ts";
 import { ObjectCache } from "./object-cache.ts";
 
 /** The server ends each watch after this many call deadlines, so a longer silence means a dead connection. */
 const DEADLINES_PER_WATCH = 3;
 const SHORTEST_WATCH_MS = SECOND / 2;
+const CATCH_UP_DEADLINE_MS = 3 * SECOND;
 /** About five minutes of quick attempts, which outlasts the restart of a server. */
 const QUICK_ATTEMPTS = 150;
 
@@ -24,11 +27,14 @@ type Health = "starting" | "live" | "relisting" | "away" | "refused";
 
 export interface WatchSubject<View> extends Omit<ListRequest, "signal"> {
   schema: z.ZodType<Tracked<View>>;
+  /** An old state of these could be taken for good news, so their cache answers only while it is proved current. */
+  mustBeCurrent?: boolean;
 }
 
 /** Keeps a cache in step with the API server, by listing and then watching, until it is stopped. */
 export class Watcher<View extends object> {
   readonly cache: ObjectCache<View>;
+  readonly freshness: Freshness;
   readonly #api: ApiClient;
   readonly #subject: WatchSubject<View>;
   readonly #onChange: () => void;
@@ -47,6 +53,12 @@ export class Watcher<View extends object> {
     this.#wasBypassed = wasRead;
     this.cache = new ObjectCache(() => {
       if (this.#health !== "starting" || this.#wasBypassed) onChange();
+    });
+    this.freshness = new Freshness(api.clock, {
+      size: () => this.cache.size,
+      hasReached: (resourceVersion) => this.cache.hasReached(resourceVersion),
+      catchUp: () => this.#catchUp(),
+      restart: () => this.distrust(),
     });
     this.#firstList = new Promise((listed) => void this.#run(listed));
   }
@@ -72,6 +84,7 @@ export class Watcher<View extends object> {
 
   stop(): void {
     this.#stopper.abort();
+    this.freshness.reset();
     this.#connection.abort();
   }
 
@@ -81,7 +94,10 @@ export class Watcher<View extends object> {
       this.#connection = new AbortController();
       const { signal } = this.#connection;
       try {
+        const listedAt = this.#api.clock.now();
         await this.cache.reload(() => listObjects(this.#api, { ...this.#subject, signal }, this.#subject.schema));
+        this.freshness.reset();
+        this.freshness.listed(listedAt);
         if (this.#health === "starting") this.#health = "live";
         onFirstList();
         while (await this.#follow()) this.#failures = 0;
@@ -97,16 +113,10 @@ export class Watcher<View extends object> {
 
   /** Follows one watch to its end. False when the server no longer has the history that it asked for. */
   async #follow(): Promise<boolean> {
-    const { path, query } = this.#subject;
     const connection = this.#connection;
     const seconds = Math.ceil((DEADLINES_PER_WATCH * this.#api.deadlineMs) / SECOND);
-    const since = { resourceVersion: this.cache.position, allowWatchBookmarks: "true", timeoutSeconds: `${seconds}` };
-    const batches = await this.#api.stream({
-      method: "GET",
-      path,
-      query: { ...query, watch: "true", ...since },
-      signal: connection.signal,
-    });
+    const since = this.cache.position;
+    const batches = await this.#open(seconds, connection.signal);
     const openedAt = performance.now();
     const silence = setTimeout(() => connection.abort(), seconds * SECOND + this.#api.deadlineMs);
     this.#become("live");
@@ -119,8 +129,31 @@ export class Watcher<View extends object> {
       clearTimeout(silence);
     }
     const wasBrief = performance.now() - openedAt < SHORTEST_WATCH_MS;
-    if (wasBrief && this.cache.position === since.resourceVersion) throw new Error("The watch ended as it began.");
+    if (wasBrief && this.cache.position === since) throw new Error("The watch ended as it began.");
     return true;
+  }
+
+  #open(seconds: number, signal: AbortSignal): Promise<AsyncIterable<string[]>> {
+    const { path, query } = this.#subject;
+    const since = { resourceVersion: this.cache.position, allowWatchBookmarks: "true", timeoutSeconds: `${seconds}` };
+    return this.#api.stream({ method: "GET", path, query: { ...query, watch: "true", ...since }, signal });
+  }
+
+  /** A second watch, of the shortest length that can be asked for. It costs only what has changed. */
+  async #catchUp(): Promise<boolean> {
+    const connection = this.#connection.signal;
+    const startedAt = performance.now();
+    try {
+      await withDeadline(CATCH_UP_DEADLINE_MS, connection, async (signal) => {
+        for await (const lines of await this.#open(1, signal)) {
+          if (signal.aborted || !lines.every((line) => this.#take(line))) throw new Error("The watch was cut short.");
+        }
+      });
+      return !connection.aborted && performance.now() - startedAt >= SHORTEST_WATCH_MS;
+    } catch {
+      // The read lists instead, which also says what is wrong.
+      return false;
+    }
   }
 
   /** False when the event says that the history is gone. */
@@ -133,6 +166,7 @@ export class Watcher<View extends object> {
     if (event.type === "BOOKMARK") this.cache.advance(event.object.metadata.resourceVersion);
     else this.cache.applyEvent(event.type, this.#subject.schema.parse(event.object));
     this.#failures = 0;
+    this.freshness.advanced();
     return true;
   }
 

@@ -11,7 +11,11 @@ import type { Inventory } from "./inventory.ts";
 export function writeThrough(inventory: Inventory, action: Action, reply: ApiReply): void {
   const { nodes, jobs } = inventory;
   if (action.kind === "patchNode") {
-    nodes.cache?.put(parseReply(reply, nodeSchema));
+    if (!nodes.cache) return;
+    const node = parseReply(reply, nodeSchema);
+    // A patch that changes nothing causes no event.
+    if (node.resourceVersion === action.resourceVersion) nodes.cache.put(node);
+    else nodes.wrote(node);
   } else if (action.kind === "createJob" || action.kind === "expireJob") {
     jobs.cache?.put(parseReply(reply, jobSchema));
   } else if (action.kind === "deleteJob") {

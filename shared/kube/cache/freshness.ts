@@ -1,0 +1,119 @@
+import { type Clock, SECOND } from "../../model/clock.ts";
+
+/** Up to this many objects, a list is cheaper than waiting for a watch. */
+const SMALL = 20;
+const MAX_AGE_MS = { small: SECOND / 2, large: 5 * SECOND };
+const ECHO_WAIT_MS = { small: SECOND / 4, large: SECOND };
+/** A watch that has not brought a write by then has stalled. */
+const STALL_MS = 2 * SECOND;
+
+export interface WatchedCache {
+  size(): number;
+  /** Whether the watch has brought everything up to this resourceVersion. */
+  hasReached(resourceVersion: string): boolean;
+  /** Follows a short watch of its own. True if the server ended it, and so had nothing more to send. */
+  catchUp(): Promise<boolean>;
+  restart(): void;
+}
+
+interface Write {
+  resourceVersion: string;
+  at: number;
+  timer: NodeJS.Timeout;
+  echoed: Promise<void>;
+  onEcho(): void;
+}
+
+/**
+ * A watch that has stalled looks just like one with nothing to say. So a cache answers only while it is proved current:
+ * by a list, by the watch bringing this link's own write, or by a short watch that ran to its end.
+ */
+export class Freshness {
+  readonly #clock: Clock;
+  readonly #cache: WatchedCache;
+  #provedAt = Number.NEGATIVE_INFINITY;
+  /** Those that the watch has yet to bring, oldest first. */
+  #writes: Write[] = [];
+  /** A write never came, so a watch's silence proves nothing until one does. */
+  #suspect = false;
+  #catchingUp: Promise<void> | undefined;
+
+  constructor(clock: Clock, cache: WatchedCache) {
+    this.#clock = clock;
+    this.#cache = cache;
+  }
+
+  /** The cache has taken in a list of everything, which was asked for at that time. */
+  listed(at: number): void {
+    this.#provedAt = at;
+  }
+
+  wrote(resourceVersion: string): void {
+    let onEcho = (): void => {};
+    const echoed = new Promise<void>((resolve) => {
+      onEcho = resolve;
+    });
+    const timer = setTimeout(() => this.#stalled(), STALL_MS).unref();
+    this.#writes.push({ resourceVersion, at: this.#clock.now(), timer, echoed, onEcho });
+    this.advanced();
+  }
+
+  /** The watch has brought something. */
+  advanced(): void {
+    const echoed = this.#writes.filter(({ resourceVersion }) => this.#cache.hasReached(resourceVersion));
+    if (echoed.length === 0) return;
+    this.#suspect = false;
+    this.#provedAt = Math.max(this.#provedAt, ...echoed.map(({ at }) => at));
+    this.#forget(echoed);
+  }
+
+  /** The watch has ended, and will bring no write. */
+  reset(): void {
+    this.#provedAt = Number.NEGATIVE_INFINITY;
+    this.#forget(this.#writes);
+  }
+
+  /** With `mayCatchUp`, a large cache is worth a second's wait, since the alternative is to list it all. */
+  async isCurrent(mayCatchUp: boolean): Promise<boolean> {
+    const size = this.#cache.size() > SMALL ? "large" : "small";
+    const write = this.#writes.at(-1);
+    if (write && write.at >= this.#provedAt && !(await this.#echoOf(write, ECHO_WAIT_MS[size]))) return false;
+    const within = (ms: number): boolean => Math.abs(this.#clock.now() - this.#provedAt) <= ms;
+    if (size === "large" && mayCatchUp && !this.#suspect && !within(MAX_AGE_MS.large / 2)) {
+      // It starts early, so that a run of reads never waits for it.
+      this.#catchingUp ??= this.#catchUp();
+      if (!within(MAX_AGE_MS.large)) await this.#catchingUp;
+    }
+    return within(MAX_AGE_MS[size]);
+  }
+
+  #echoOf(write: Write, waitMs: number): Promise<boolean> {
+    return new Promise((resolve) => {
+      const timer = setTimeout(() => resolve(false), waitMs);
+      void write.echoed.then(() => {
+        clearTimeout(timer);
+        resolve(true);
+      });
+    });
+  }
+
+  async #catchUp(): Promise<void> {
+    const at = this.#clock.now();
+    if (await this.#cache.catchUp()) this.#provedAt = Math.max(this.#provedAt, at);
+    this.#catchingUp = undefined;
+  }
+
+  #stalled(): void {
+    this.#suspect = true;
+    this.reset();
+    this.#cache.restart();
+  }
+
+  #forget(writes: Write[]): void {
+    this.#writes = this.#writes.filter((write) => !writes.includes(write));
+    for (const { timer, onEcho } of writes) {
+      clearTimeout(timer);
+      onEcho();
+    }
+  }
+}
