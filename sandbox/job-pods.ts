@@ -47,6 +47,10 @@ export function runPod(world: World, pod: JobPod): void {
   }
 
   function mount(): void {
+    if (script?.injected === "init") {
+      waitFor(() => false, { reason: "PodInitializing", message: "" }, pull);
+      return;
+    }
     const missing = missingSecret();
     if (missing !== undefined) {
       const message = `MountVolume.SetUp failed for volume "secret-${missing}" : secret "${missing}" not found`;
@@ -68,7 +72,9 @@ export function runPod(world: World, pod: JobPod): void {
   const count = world.nodes.size;
   const message = `0/${count} nodes are available: ${count} node(s) didn't satisfy plugin(s) [NodeAffinity].`;
   if (!scheduled()) world.warn(pod, "FailedScheduling", message);
-  waitFor(scheduled, { reason: "Unschedulable", message }, bind);
+  const full = { reason: "Unschedulable", message: `0/${count} nodes are available: 1 Too many pods.` };
+  const fits = (): boolean => !script?.noRoom || script.released;
+  waitFor(scheduled, { reason: "Unschedulable", message }, () => waitFor(fits, full, bind));
 }
 
 function aboutPod({ name, node, run: { job } }: JobPod): { node: string; pod: string; job: string; plan: string } {
@@ -116,7 +122,10 @@ function finish(world: World, pod: JobPod): void {
   if (node && version && exitCode === 0 && job.template.step === "upgrade" && !script?.keepVersion) {
     if (!runKubeadm(world, node, job.template.plan, version)) setVersion(world, node, version);
   }
-  endPod(world, pod, exitCode);
+  if (script?.injected === "sidecar" && !killed) {
+    pod.run.exitCode = exitCode;
+    world.changed();
+  } else endPod(world, pod, exitCode);
   beginOutages(world, pod, "end");
 }
 

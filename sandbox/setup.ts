@@ -87,6 +87,10 @@ export interface Script {
   times?: number;
   /** Stays in ImagePullBackOff until released. */
   imagePull?: boolean;
+  /** Stays Unschedulable, for want of room, until released. */
+  noRoom?: boolean;
+  /** Admission has added an init container, or a sidecar, that never ends. */
+  injected?: "init" | "sidecar";
   /** Keeps running until released. */
   hold?: boolean;
   runMs?: number;

@@ -40,6 +40,10 @@ export function jobName({ runId, node, plan, step, attempt }: JobIdentity): stri
   return words.slice(0, 63 - ending.length).replace(/-$/, "") + ending;
 }
 
+export function isPullJob(name: string): boolean {
+  return name.startsWith("pull-");
+}
+
 /** Undefined when the Plan asks for no deadline. */
 export function jobDeadlineMs(plan: Plan): number | undefined {
   const seconds = plan.spec.jobActiveDeadlineSecs ?? DEFAULT_DEADLINE_SECONDS;
@@ -87,7 +91,8 @@ export function buildJob(input: JobInput): JobManifest {
           tolerations: [{ operator: "Exists" }, ...(plan.spec.tolerations ?? [])],
           ...(serviceAccountName && { serviceAccountName }),
           ...(imagePullSecrets && { imagePullSecrets }),
-          ...(priorityClassName && { priorityClassName }),
+          // A pull is not worth another pod's place.
+          ...(priorityClassName && step !== "pull" && { priorityClassName }),
           ...(onlyPullsImage(step, plan.recipe?.part) ? pullPod(input) : hostPod(input, script)),
         },
       },

@@ -45,7 +45,8 @@ export function pullPod({ plan, version, node }: JobInput): PodSpec {
     terminationMessagePolicy: "FallbackToLogsOnError",
     ...(isWindows(node) ? { command: ["cmd.exe", "/c", "exit 0"] } : { command: ["true"], securityContext: confined }),
   };
-  return { automountServiceAccountToken: false, containers: [container] };
+  // An injected sidecar has nothing to finish, and the upgrade pod waits for it to go.
+  return { automountServiceAccountToken: false, terminationGracePeriodSeconds: 1, containers: [container] };
 }
 
 export function hostPod(input: JobInput, script: string | undefined): PodSpec {

@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
 import { NEW, plan } from "../support/documents.ts";
-import { useSharedControlPlane } from "../support/fixtures.ts";
+import { pathOf, useSharedControlPlane } from "../support/fixtures.ts";
 import { startRun } from "./built-run.ts";
-import { saying } from "./report.ts";
+import { naming, saying } from "./report.ts";
 
 const cluster = await useSharedControlPlane();
 const { kubelet, workloads } = cluster;
@@ -69,4 +69,24 @@ it("tells a pod that hangs until the deadline from one that never started", asyn
   const run = startRun(cluster, [plan("k3s", { jobActiveDeadlineSecs: 35 })]);
   expect(await run.ended()).toMatchObject({ code: 3, status: failure, nodes: { s1: failure } });
   expect((await cluster.history()).lines("cordon", "uncordon")).toEqual(["cordon s1"]);
+});
+
+it("goes on without a pull pod that the scheduler finds no room for, and preempts nothing", async () => {
+  await kubelet.addNodes({ ...SERVER, version: NEW }, "w1");
+  await workloads.addReplicaSet({ name: "web", nodes: ["w1"] });
+  await cluster.api.patch(`${pathOf("nodes", { name: "w1" })}/status`, { status: { allocatable: { pods: "1" } } });
+
+  const k3s = plan("k3s", { drain: {}, priorityClassName: "system-node-critical" });
+  const run = startRun(cluster, [k3s], { strategy: { prePull: true } });
+  expect(await run.ended()).toMatchObject({ code: 0, nodes: { w1: { warnings: [naming("Too many pods")] } } });
+  const history = await cluster.history();
+  expect(history.of("pod-started").map(({ step }) => step)).toEqual(["upgrade"]);
+});
+
+it("goes on without a pull pod that the kubelet turns away", async () => {
+  await kubelet.addNodes(SERVER);
+  kubelet.script({ container: "pull", onlyStatus: { phase: "Failed", reason: "OutOfpods", message: "Node is full" } });
+
+  const run = startRun(cluster, [plan("k3s")], { strategy: { prePull: true } });
+  expect(await run.ended()).toMatchObject({ code: 0, nodes: { s1: { warnings: [naming("OutOfpods")] } } });
 });

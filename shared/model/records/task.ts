@@ -59,6 +59,10 @@ const runSchema = z.object({
       stuck: whySchema.optional(),
       /** The most pods that it was seen to have. */
       podsSeen: z.number().optional(),
+      /** When the container of that pod was first seen to have exited, while the pod ran on. */
+      exited: z.object({ pod: z.string(), at: z.number() }).optional(),
+      /** Its step is done without its verdict, and it is deleted. */
+      closed: z.boolean().optional(),
       /** It was still there when its node was let go, so its absence is no sign that somebody else deleted it. */
       takenBack: z.boolean().optional(),
     })

@@ -13,6 +13,7 @@ import { look, type Observing } from "../observing.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
 import { earliest } from "../timing.ts";
 import { wasEdited } from "./edits.ts";
+import { deleteClosedJob, insteadOfVerdict } from "./helper-pods.ts";
 import { givingUpAt, type JobTurn, lastLines, stuckToTheEnd, whenFailed, whenLost } from "./job-endings.ts";
 import { isLive, isUnstarted, mayHaveRun, whyStuck, whyTurnedAway } from "./job-state.ts";
 import { jobNameOf, jobOf, jobRunning, launchJob } from "./launch-job.ts";
@@ -152,20 +153,27 @@ export function* runJob(turn: Turn, step: JobStep): Observing<Move> {
     ...(step === "upgrade" && { bootId, touched: turn.task.run.touched || ran }),
   });
 
+  const jobTurn: JobTurn = { ...turn, task, record, pods };
+  if (job && !job.deleting) {
+    const instead = record.closed ? deleteClosedJob(jobTurn, job) : yield* insteadOfVerdict(jobTurn, job);
+    if (instead) return instead;
+  }
+
   const pulled = onlyPullsImage(step, task.run.part) && pods.some((pod) => pod.started || pod.exitCode !== undefined);
-  if (pulled || job?.verdict?.succeeded || pods.some((pod) => pod.phase === "Succeeded")) {
+  if (record.closed || pulled || job?.verdict?.succeeded || pods.some((pod) => pod.phase === "Succeeded")) {
     const done =
       step === "upgrade"
         ? withRun(task, { touched: true, succeededAt: pods.find((pod) => pod.succeededAt)?.succeededAt })
         : task;
-    if (step === "snapshot") return toStep({ ...task, snapshot: yield* snapshotMadeBy(pods) }, "verify", now);
+    if (step === "snapshot" && !record.closed) {
+      return toStep({ ...task, snapshot: yield* snapshotMadeBy(pods) }, "verify", now);
+    }
     return toStep(
       done,
       isChore(task.run.part) ? "verify" : stepAfter(step, turn.plan, work.upgrade.resource.spec),
       now,
     );
   }
-  const jobTurn: JobTurn = { ...turn, task, record, pods };
   if (job?.verdict) return yield* whenFailed(jobTurn, job);
   return !job || job.deleting ? whenLost(jobTurn) : yield* whileRunning(jobTurn, job);
 }

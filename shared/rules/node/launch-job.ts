@@ -13,6 +13,7 @@ import { retriesOf } from "../strategy.ts";
 import { earliest } from "../timing.ts";
 import { insteadOfDisturbing } from "./clearance.ts";
 import { notReady, serversDown, tooManyAtOnce } from "./hazards.ts";
+import { leftoverPulls } from "./helper-pods.ts";
 import { liveJobAmong, type NodeJobs, tookEffect } from "./job-state.ts";
 import { markStep } from "./patches.ts";
 import { cordons } from "./steps.ts";
@@ -108,7 +109,11 @@ export function* launchJob(turn: Turn, step: JobStep, seen: NodeJobs): Observing
       reason: "WaitingForJob",
       message: `Job ${live} has yet to end on node ${node.name}, and a node never has two.`,
     };
-    return (now - run.stepAt > HANDOVER_MS ? blockedBy : doing)(task, why, { checkAt: soon(turn, SECOND / 2) });
+    const intents = leftoverPulls(seen, now - run.stepAt);
+    return (now - run.stepAt > HANDOVER_MS ? blockedBy : doing)(task, why, {
+      intents,
+      checkAt: soon(turn, SECOND / 2),
+    });
   }
   // Were it sent twice, and deleted in between, the second would run beside the first one's pod.
   if (run.job && run.unsettled && now < run.unsettled.until) {
