@@ -50,7 +50,11 @@ export async function withSession<T>(
   // A copy in memory is no way to reach the agents, which call on serve.
   const served = mode === "snapshot" && lockHolder(home.path)?.command === "serve";
   const live = served ? await openHome(home.path, "existing") : undefined;
-  const context = { ...contextOf(home, REAL_WORLD), mailbox: live && contextOf(live, REAL_WORLD) };
+  const context = {
+    ...contextOf(home, REAL_WORLD),
+    mailbox: live && contextOf(live, REAL_WORLD),
+    handlersRun: (): boolean => lockHolder(home.path) !== undefined,
+  };
   try {
     return await work({ api: withParsedInput(apiFor(context, localUser())), home });
   } finally {

@@ -35,6 +35,10 @@ export interface Context extends State {
   bells?: Bells;
   /** Where calls to agents are left, if this context's own writes reach nobody. Such calls wait for an agent that dozes. */
   mailbox?: State;
+  /** For an order that waits for actions in flight. Absent on a simulated clock, which would not move meanwhile. */
+  sleep?(ms: number): Promise<void>;
+  /** False while no process runs this home's handlers, so that nothing can be sent. Default: one may. */
+  handlersRun?(): boolean;
   /** Since when no other process can have run a handler. What one had claimed before is free. */
   aloneSince?: number;
   /** Told of each change to a cluster's part in a rollout, once it is written. */

@@ -1,5 +1,5 @@
 import type { Action, Outcome } from "../shared/model/actions.ts";
-import type { ClusterLink } from "../shared/model/cluster-link.ts";
+import type { ClusterLink, StillWanted } from "../shared/model/cluster-link.ts";
 import type { Credential } from "../shared/model/credential.ts";
 import { ClusterError } from "../shared/model/errors.ts";
 import type { Basis } from "../shared/model/records/agent.ts";
@@ -9,6 +9,7 @@ import { CREDENTIAL } from "../shared/state/kinds.ts";
 import { openCredential } from "../shared/state/sealed.ts";
 import type { Table } from "../shared/state/table.ts";
 import { Undecryptable, type Vault } from "../shared/vault/vault.ts";
+import { basisStillHolds } from "./basis.ts";
 import type { Context } from "./context.ts";
 import { RelayLink } from "./relay/relay-link.ts";
 
@@ -16,7 +17,7 @@ const MOST_IDLE = 64;
 
 /** Observes and acts. The pool decides when to watch and when to close. */
 export interface BorrowedLink extends Pick<ClusterLink, "read"> {
-  /** An action that waits for an agent is dropped if its `basis` changes meanwhile. */
+  /** An action that waits for an agent, or to be sent again, is dropped if its `basis` changes meanwhile. */
   act(action: Action, expiresAt: number, basis?: Basis): Promise<Outcome>;
 }
 
@@ -51,11 +52,13 @@ export class Links {
     if (cluster.agent) return work(new RelayLink(source, cluster));
     const entry = this.#entryOf(cluster);
     const link = (): Promise<ClusterLink> => this.#linkOf(source, cluster.name, entry);
+    const checks = new Map<Basis, Promise<boolean>>();
     entry.users++;
     try {
       return await work({
         read: async (read) => (await link()).read(read),
-        act: async (action, expiresAt) => (await link()).act(action, expiresAt),
+        act: async (action, expiresAt, basis) =>
+          (await link()).act(action, expiresAt, basis && sharedCheck(source.table, cluster.name, basis, checks)),
       });
     } finally {
       entry.users--;
@@ -127,6 +130,19 @@ export class Links {
       this.#idle.delete(oldest);
     }
   }
+}
+
+/** A drain's evictions ask together, and share one reading. One that cannot be made is a no. */
+function sharedCheck(table: Table, cluster: string, basis: Basis, running: Map<Basis, Promise<boolean>>): StillWanted {
+  return () => {
+    const check =
+      running.get(basis) ??
+      basisStillHolds(table, cluster, basis)
+        .catch(() => false)
+        .finally(() => running.delete(basis));
+    running.set(basis, check);
+    return check;
+  };
 }
 
 /** A link that could not be opened has nothing to stop or close, and its user has been told why. */

@@ -1,4 +1,5 @@
 import { hostname } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Context, Progress, Web } from "../../functions/context.ts";
 import { handle } from "../../functions/handle.ts";
 import { Links } from "../../functions/links.ts";
@@ -22,12 +23,14 @@ export interface Outside {
   clock: Clock;
   connect(credential: Credential): ClusterLink;
   web: Web;
+  sleep?: Context["sleep"];
 }
 
 export const REAL_WORLD: Outside = {
   clock: systemClock,
   connect: (credential) => connect(credential, { clock: systemClock }),
   web: { readChannel, request: webRequest },
+  sleep,
 };
 
 export function contextOf(home: Home, outside: Outside, links = new Links(outside.connect)): Context {
@@ -42,6 +45,7 @@ export function contextOf(home: Home, outside: Outside, links = new Links(outsid
     newId: idSource(),
     links,
     web: outside.web,
+    sleep: outside.sleep,
     holder,
     queues: QUEUES,
   };

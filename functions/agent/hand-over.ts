@@ -4,8 +4,8 @@ import { SECOND } from "../../shared/model/clock.ts";
 import type { AgentCall } from "../../shared/model/records/agent.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { Batch } from "../../shared/state/batch.ts";
-import { keys } from "../../shared/state/keys.ts";
-import { CALL, UPGRADE } from "../../shared/state/kinds.ts";
+import { CALL } from "../../shared/state/kinds.ts";
+import { basisHolds } from "../basis.ts";
 import { bellsOf, type Desk } from "./desk.ts";
 
 /** The longest that an action may be on its way after the last look for a pause. */
@@ -20,12 +20,7 @@ async function stillHolds(
 ): Promise<boolean> {
   if (expiresAt !== undefined && clock.now() >= expiresAt) return false;
   if (!basis) return true;
-  const upgrade = await table.get(UPGRADE, keys.upgrade(basis.upgrade));
-  return (
-    upgrade !== undefined &&
-    table.revisionOf(upgrade) === basis.ofUpgrade &&
-    table.revisionOf(cluster) === basis.ofCluster
-  );
+  return basisHolds(table, cluster, basis);
 }
 
 /** Of two agents, the one whose write holds gets the call. It is never handed over again. */

@@ -21,6 +21,7 @@ import { inputsOf, nextGeneration, putGeneration } from "./generations.ts";
 import { leftBehind, membersAtWork } from "./left-behind.ts";
 import { clusterNamed, liveUpgrades, notFound, planNamed, upgradeNamed } from "./lookup.ts";
 import { SHORT_LIST } from "./similar-names.ts";
+import { untilClustersStop, untilUpgradesStop } from "./steer/in-flight.ts";
 
 /** A deletion that has been added to its batch. */
 interface Deletion {
@@ -122,6 +123,11 @@ async function deleteSecret(call: Call, batch: Batch, given: string): Promise<De
   return { subject: `Secret ${secret.namespace}/${name}`, warnings };
 }
 
+async function usersOfPlan({ table }: Call, name: string): Promise<string[]> {
+  const upgrades = await liveUpgrades(table);
+  return upgrades.flatMap(({ resource }) => (resource.spec.plans?.includes(name) ? resource.metadata.name : []));
+}
+
 const DELETERS = { upgrades: deleteUpgrade, clusters: deleteCluster, plans: deletePlan, secrets: deleteSecret };
 
 export async function deleteResource(call: Call, { kind, name, reason }: Input<"delete">): Promise<Receipt> {
@@ -138,7 +144,10 @@ export async function deleteResource(call: Call, { kind, name, reason }: Input<"
     });
     return (await batch.commit()) ? { message, warnings } : undefined;
   });
+  if (kind === "upgrades") await untilUpgradesStop(call, [name]);
+  if (kind === "plans") await untilUpgradesStop(call, await usersOfPlan(call, name));
   if (kind !== "clusters") return receipt;
+  await untilClustersStop(call, [name]);
   // `observe-cluster` would do this too, but its credential should not wait for a pipeline that may not be running.
   await enrolEverywhere(call, name);
   const cluster = await call.table.get(CLUSTER, keys.cluster(name));

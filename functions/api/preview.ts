@@ -40,6 +40,7 @@ function onPaper(call: Call): Call {
     queue: NO_QUEUE,
     mailbox: call.mailbox ?? call,
     links: new Links(call.links.connect),
+    sleep: undefined,
     onProgress: undefined,
     onEvent: undefined,
   };

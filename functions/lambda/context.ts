@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { kmsClient } from "../../shared/aws/clients.ts";
 import { connect } from "../../shared/kube/connect.ts";
 import { SECOND, systemClock } from "../../shared/model/clock.ts";
@@ -32,6 +33,7 @@ export function contextOn(home: LambdaHome): () => Context {
     vault: kmsVault(kmsClient(), home.settings.FLEETROLL_KEY, systemClock),
     links: new Links(connectRemotely),
     web: { readChannel, request: webRequest },
+    sleep,
     holder: home.settings.FLEETROLL_HOLDER,
     queues: QUEUE_NAMES,
   };

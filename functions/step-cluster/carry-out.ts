@@ -7,6 +7,7 @@ import { keys } from "../../shared/state/keys.ts";
 import { SECRET } from "../../shared/state/kinds.ts";
 import { openSecret } from "../../shared/state/sealed.ts";
 import { Undecryptable } from "../../shared/vault/vault.ts";
+import { basisStillHolds } from "../basis.ts";
 import type { Context } from "../context.ts";
 import type { BorrowedLink } from "../links.ts";
 
@@ -41,14 +42,21 @@ export async function carryOut(
   orders: Order[],
   on: Situation,
 ): Promise<Aftermath> {
+  const basis = basisOf(context, on);
   let silence: ClusterError | undefined;
+
+  async function send(action: Action, { order, outcomes }: Result): Promise<Outcome> {
+    if (!isHazard(action)) return link.act(action, order.expiresAt);
+    // A stop may have come while the action before was on its way. An agent's calls are checked as they are handed over.
+    const follows = !order.atOnce && outcomes.length > 0 && !on.cluster.agent;
+    if (follows && !(await basisStillHolds(context.table, on.cluster.name, basis))) return { result: "expired" };
+    return link.act(action, order.expiresAt, basis);
+  }
 
   async function attempt(intent: Intent, result: Result): Promise<boolean> {
     try {
       const action = await actionFor(context, intent);
-      const outcome: Outcome = action
-        ? await link.act(action, result.order.expiresAt, isHazard(intent) ? basisOf(context, on) : undefined)
-        : { result: "stale" };
+      const outcome: Outcome = action ? await send(action, result) : { result: "stale" };
       result.outcomes.push({ intent, outcome });
       return outcome.result === "done";
     } catch (error) {

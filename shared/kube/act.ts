@@ -1,5 +1,6 @@
 import * as z from "zod";
 import type { Action, Outcome } from "../model/actions.ts";
+import type { StillWanted } from "../model/cluster-link.ts";
 import { requestFor } from "./action-requests.ts";
 import { type ApiClient, RequestExpired } from "./api-client.ts";
 import { type ApiReply, errorOf, isDenial, isNotFound, parseReply, refusalOf, succeeded } from "./api-reply.ts";
@@ -8,13 +9,19 @@ import { doubtTarget, writeThrough } from "./cache/write-through.ts";
 
 const acknowledgementSchema = z.object({ metadata: z.object({}) });
 
-export async function act(api: ApiClient, inventory: Inventory, action: Action, expiresAt: number): Promise<Outcome> {
+export async function act(
+  api: ApiClient,
+  inventory: Inventory,
+  action: Action,
+  expiresAt: number,
+  stillWanted?: StillWanted,
+): Promise<Outcome> {
   try {
     if (action.kind === "putLease" && api.time.earliest() === undefined) {
       // Any reply tells the server's time. Normally the read of the Lease has done so.
       await api.request({ method: "GET", path: ["version"], expiresAt });
     }
-    const reply = await api.request({ ...requestFor(action, api.time.estimate(api.clock)), expiresAt });
+    const reply = await api.request({ ...requestFor(action, api.time.estimate(api.clock)), expiresAt, stillWanted });
     const outcome = outcomeOf(reply);
     if (outcome.result === "done") writeThrough(inventory, action, reply);
     if (outcome.result === "stale") doubtTarget(inventory, action);

@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import { addAbortSignal } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Clock, SECOND } from "../model/clock.ts";
-import { CALL_DEADLINE_MS } from "../model/cluster-link.ts";
+import { CALL_DEADLINE_MS, type StillWanted } from "../model/cluster-link.ts";
 import { type Credential, publicServer } from "../model/credential.ts";
 import { ClusterError, UserError } from "../model/errors.ts";
 import { CONTROLLER_NAME } from "../model/labels.ts";
@@ -18,6 +18,8 @@ import { type Exchange, Session } from "./session.ts";
 
 const MAX_ATTEMPTS = 6;
 const FIRST_BACKOFF_MS = 100;
+/** Somebody may be waiting for a request to be given up. */
+const STILL_WANTED_POLL_MS = 500;
 
 export interface ClientOptions {
   clock: Clock;
@@ -34,12 +36,14 @@ export interface ApiRequest {
   body?: object;
   /** By the client's clock. Nothing is sent after it. */
   expiresAt?: number;
+  /** Asked while it waits to be sent again. */
+  stillWanted?: StillWanted;
   /** One attempt, with no back-off. */
   once?: boolean;
   signal?: AbortSignal;
 }
 
-/** The request's time ran out before any of it could take effect. */
+/** The request's time ran out, or it was withdrawn, before any of it could take effect. */
 export class RequestExpired extends Error {}
 
 /** Requests to one API server, each within a deadline. */
@@ -70,6 +74,7 @@ export class ApiClient {
     const outgoing = this.#encode(request);
     const giveUpAt = performance.now() + this.deadlineMs;
     let reply: ApiReply | undefined;
+    let mayHaveLanded = false;
     try {
       return await withDeadline(this.deadlineMs, request.signal ?? this.#closer.signal, async (signal) => {
         for (let attempt = 1; ; attempt++) {
@@ -82,7 +87,11 @@ export class ApiClient {
           const untilExpiry = (request.expiresAt ?? Number.POSITIVE_INFINITY) - this.clock.now();
           // The next attempt needs some of the deadline for itself.
           if (pause > Math.min(untilExpiry, giveUpAt - performance.now() - this.deadlineMs / 10)) return reply;
-          await sleep(pause, undefined, { signal });
+          // A 429 says that the server has not taken the request up.
+          mayHaveLanded ||= reply.status !== 429;
+          if (await backOff(pause, signal, request.stillWanted)) continue;
+          if (!mayHaveLanded) reply = undefined;
+          throw new RequestExpired();
         }
       });
     } catch (error) {
@@ -163,6 +172,18 @@ export class ApiClient {
 
 function isPassing(reply: ApiReply): boolean {
   return (reply.status === 429 || reply.status >= 500) && !isDenial(reply);
+}
+
+/** False as soon as the request is no longer wanted. */
+async function backOff(ms: number, signal: AbortSignal, stillWanted: StillWanted | undefined): Promise<boolean> {
+  const end = performance.now() + ms;
+  do {
+    await sleep(Math.min(Math.ceil(end - performance.now()), stillWanted ? STILL_WANTED_POLL_MS : ms), undefined, {
+      signal,
+    });
+    if (stillWanted && !(await stillWanted())) return false;
+  } while (performance.now() < end);
+  return true;
 }
 
 function backoffMs(attempt: number, retryAfter: string | undefined): number {

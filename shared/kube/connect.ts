@@ -1,5 +1,5 @@
 import type { Action, Outcome } from "../model/actions.ts";
-import type { ClusterLink } from "../model/cluster-link.ts";
+import type { ClusterLink, StillWanted } from "../model/cluster-link.ts";
 import type { Credential } from "../model/credential.ts";
 import type { Answer, Read, ReadKind } from "../model/observations.ts";
 import { act } from "./act.ts";
@@ -14,7 +14,8 @@ export function connect(credential: Credential, options: ClientOptions): Cluster
   const readers = readersOf(api, inventory);
   return {
     read: <K extends ReadKind>(read: Read<K>): Promise<Answer<K>> => readers[read.kind](read),
-    act: (action: Action, expiresAt: number): Promise<Outcome> => act(api, inventory, action, expiresAt),
+    act: (action: Action, expiresAt: number, stillWanted?: StillWanted): Promise<Outcome> =>
+      act(api, inventory, action, expiresAt, stillWanted),
     watch: (onChange: () => void): (() => void) => inventory.watch(onChange),
     close(): void {
       inventory.close();

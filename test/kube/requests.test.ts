@@ -113,6 +113,15 @@ describe("back-off", () => {
 });
 
 describe("an action", () => {
+  it("is not sent again once it is no longer wanted, and its result is unknown only after a 5xx", async () => {
+    const stub = await startStub(inTurn(failure(429, "busy", retryAfter(7)), failure(503), failure(429), ok()));
+    const link = stub.link();
+    expect(await link.act(WRITE, NEVER, async () => false)).toEqual({ result: "expired" });
+    expect((await errorFrom(link.act(WRITE, NEVER, async () => false))).message).toContain("with 503");
+    expect(stub.calls).toHaveLength(2);
+    expect(await link.act(WRITE, NEVER, async () => true)).toEqual({ result: "done" });
+  });
+
   it("is not sent when it has expired, even if that happened while connecting", async () => {
     const clock = manualClock();
     const SNICallback = (_name, done) => {

@@ -6,6 +6,7 @@ import { MAX_ITEM_BYTES, MAX_TRANSACTION_BYTES, MAX_WRITES } from "../../../shar
 import { enrolEverywhere } from "../../enrol.ts";
 import type { Call } from "../call.ts";
 import { liveUpgrades } from "../lookup.ts";
+import { untilClustersStop } from "../steer/in-flight.ts";
 import { type Bundle, bundleOf } from "./bundle.ts";
 import { clusterEdit, type Edit, knockOnEdit, planEdit, secretEdit, upgradeEdit } from "./edits.ts";
 import { outlookAfter } from "./outlook.ts";
@@ -79,6 +80,10 @@ export async function apply(call: Call, { resources, run, dryRun }: Input<"apply
   for (const { resource, write } of edits) {
     if (write && resource.kind === "Cluster") await enrolEverywhere(call, resource.metadata.name);
   }
+  await untilClustersStop(
+    call,
+    bundle.clusters.flatMap(({ metadata, spec }) => (spec?.paused ? metadata.name : [])),
+  );
   const touched = edits.flatMap(({ resource }) => (resource.kind === "Upgrade" ? resource.metadata.name : []));
   const { notes, warnings } = await outlookAfter(call, bundle, touched);
   return {

@@ -5,6 +5,7 @@ import { untilWritten } from "../../../shared/state/batch.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
 import type { Call } from "../call.ts";
 import { leftBehind, membersAtWork } from "../left-behind.ts";
+import { untilUpgradesStop } from "./in-flight.ts";
 import { batchFor, type Order, resolveFirst, rolloutFor } from "./order.ts";
 
 export async function abort(call: Call, order: Order): Promise<Receipt> {
@@ -25,6 +26,7 @@ export async function abort(call: Call, order: Order): Promise<Receipt> {
     batch.put(UPGRADE, { ...upgrade }, upgrade);
     return (await batch.commit()) ? { message, rollout } : undefined;
   });
+  await untilUpgradesStop(call, [order.upgrade]);
   // This reads the whole fleet, which the abort itself must not wait for.
   return { message, warnings: await leftBehind(call.table, await membersAtWork(call.table, rollout)) };
 }

@@ -8,6 +8,7 @@ import { keys } from "../../../shared/state/keys.ts";
 import { SETTINGS, UPGRADE } from "../../../shared/state/kinds.ts";
 import type { Call } from "../call.ts";
 import { liveUpgrades } from "../lookup.ts";
+import { untilUpgradesStop } from "./in-flight.ts";
 import { addresseeOf, batchFor, type Order } from "./order.ts";
 
 const EFFECT = "No node starts, one that is draining is given back, and one whose upgrade has begun finishes.";
@@ -16,8 +17,8 @@ function pauseBy({ by, clock }: Call, reason: string | undefined): Pause {
   return { by, at: clock.now(), reason };
 }
 
-export function setPause(call: Call, order: Order, paused: boolean): Promise<Receipt> {
-  return untilWritten(async () => {
+export async function setPause(call: Call, order: Order, paused: boolean): Promise<Receipt> {
+  const receipt = await untilWritten(async () => {
     const addressee = await addresseeOf(call, order);
     const { upgrade } = addressee;
     const subject = `Upgrade ${order.upgrade}`;
@@ -32,6 +33,8 @@ export function setPause(call: Call, order: Order, paused: boolean): Promise<Rec
     batch.put(UPGRADE, after, upgrade);
     return (await batch.commit()) ? { message: paused ? `${message} ${EFFECT}` : message, warnings } : undefined;
   });
+  if (paused) await untilUpgradesStop(call, [order.upgrade]);
+  return receipt;
 }
 
 /** Each Upgrade carries a copy of the setting, since that record is the one that every cordon is conditional on. */
@@ -57,8 +60,12 @@ export async function setPauseForAll(call: Call, { reason }: Input<"pauseAll">, 
     return (await batch.commit()) || undefined;
   });
   const upgrades = await liveUpgrades(call.table);
-  await Promise.all(upgrades.map(({ resource }) => untilWritten(() => copyToUpgrade(call, resource.metadata.name))));
-  if (paused) return { message: `${message} ${EFFECT}`, warnings: [] };
+  const names = upgrades.map(({ resource }) => resource.metadata.name);
+  await Promise.all(names.map((name) => untilWritten(() => copyToUpgrade(call, name))));
+  if (paused) {
+    await untilUpgradesStop(call, names);
+    return { message: `${message} ${EFFECT}`, warnings: [] };
+  }
   return {
     message,
     warnings: upgrades.flatMap((upgrade) => pauseOf({ ...upgrade, pauseAll: undefined })?.message ?? []),

@@ -15,6 +15,7 @@ import { loadFacts } from "../../rollout-facts.ts";
 import type { Call } from "../call.ts";
 import { leftBehind } from "../left-behind.ts";
 import { clusterNamed, notFound } from "../lookup.ts";
+import { untilClustersStop } from "./in-flight.ts";
 import { batchFor, rolloutFor } from "./order.ts";
 
 type AimedOrder = Input<"retry">;
@@ -133,5 +134,9 @@ export async function skip(call: Call, order: AimedOrder): Promise<Receipt> {
   await changeMembers(call, members, (member) => skipped(member, order.node, call.by, call.clock.now()));
   const message = `Rollout ${name} skips ${subjectOf(order, members)}.`;
   const { warnings } = await revive(call, order, ["Failed"], { type: "Skipped", message });
+  await untilClustersStop(
+    call,
+    members.flatMap(({ cluster, slot }) => (slot ? cluster : [])),
+  );
   return { message, warnings: [...left, ...warnings] };
 }

@@ -39,8 +39,8 @@ export function afterMove(
   const specified = stagesOf(upgrade.resource.spec).map(({ name }) => name);
   const toNewStage = specified.includes(after.stage) && !rollout.stages.some(({ name }) => name === after.stage);
   const renamed = was && toNewStage && !specified.includes(was.stage);
-  const left = was && !renamed ? departureOf(was) : undefined;
   const back = departures?.find(({ cluster, stage }) => cluster === after.cluster && stage === after.stage);
+  const left = was && !renamed && !back ? departureOf(was) : undefined;
   if (!left && !back) return { departures, member: after };
   const kept = (departures ?? []).filter((each) => each !== back);
   return {
