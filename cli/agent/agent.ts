@@ -1,5 +1,6 @@
 import { digestOfNodes } from "../../shared/kube/node-news.ts";
 import {
+  LEVEL,
   LONGEST_DOZE_MS,
   MAX_PACKED_BYTES,
   type Mail,
@@ -115,6 +116,7 @@ export class Agent {
     const answering = visit({
       protocol: PROTOCOL,
       version: VERSION,
+      level: LEVEL,
       ...this.#identity,
       changed: changed || undefined,
       brief: brief || undefined,

@@ -2,6 +2,7 @@ import type * as z from "zod";
 import { unpack } from "../../shared/kube/packing.ts";
 import type { Action, Outcome } from "../../shared/model/actions.ts";
 import { ANSWERS, outcomeSchema } from "../../shared/model/agent/answers.ts";
+import { FIRST_ACTIONS } from "../../shared/model/agent/first-level.ts";
 import { list } from "../../shared/model/agent/frugal.ts";
 import { type AskResult, resultSchema } from "../../shared/model/agent/protocol.ts";
 import { MINUTE, SECOND } from "../../shared/model/clock.ts";
@@ -10,8 +11,12 @@ import { type Answer, MAX_OBJECTS_BYTES, type Read, type ReadKind } from "../../
 import { VERSION } from "../../shared/model/product.ts";
 import type { Basis } from "../../shared/model/records/agent.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
+import { agentCannot } from "../../shared/rules/presence.ts";
+import { keys } from "../../shared/state/keys.ts";
+import { PRESENCE } from "../../shared/state/kinds.ts";
 import type { Context } from "../context.ts";
 import type { BorrowedLink } from "../links.ts";
+import { OlderAgent } from "./older-agent.ts";
 import { type Content, placeCall } from "./place-call.ts";
 
 /** Further asks make another call. */
@@ -36,7 +41,7 @@ const resultsSchema = list(resultSchema);
 type Ask = { kind: ReadKind | Action["kind"]; which?: string };
 
 function isBulky({ kind, which }: Ask): boolean {
-  return ["allPods", "objects", "budgets"].includes(kind) || which === "all";
+  return ["allPods", "objects", "budgets", "workloads"].includes(kind) || which === "all";
 }
 
 /** A cluster as its agent shows it. Each read and action goes by way of the table, so any process can serve the agent. */
@@ -47,6 +52,9 @@ export class RelayLink implements BorrowedLink {
   readonly #filling = new Map<string, Bundle>();
   /** How long its calls have taken, all told. */
   #waitedMs = 0;
+  #isOlder: Promise<boolean> | undefined;
+  /** What it has listed holds until the next action. */
+  #older: OlderAgent | undefined;
 
   constructor(context: Context, cluster: ClusterRecord) {
     this.#context = context;
@@ -55,11 +63,19 @@ export class RelayLink implements BorrowedLink {
 
   readonly read = async <K extends ReadKind>(read: Read<K>): Promise<Answer<K>> => {
     const kind: K = read.kind;
-    return this.#parsed(await this.#ask(read, {}), ANSWERS[kind], kind);
+    if (!(await this.#hasOlderAgent())) return this.#parsed(await this.#ask(read, {}), ANSWERS[kind], kind);
+    this.#older ??= new OlderAgent(this.#cluster, async (known, schema, alone) =>
+      this.#parsed(await this.#ask(known, {}, alone), schema, known.kind),
+    );
+    return this.#older.read(read);
   };
 
   readonly act = async (action: Action, expiresAt: number, basis?: Basis): Promise<Outcome> => {
     const { clock } = this.#context;
+    if (!FIRST_ACTIONS.includes(action.kind) && (await this.#hasOlderAgent())) {
+      return { result: "refused", status: 403, message: agentCannot(this.#cluster.name, "do that") };
+    }
+    this.#older = undefined;
     const result = clock.now() < expiresAt ? await this.#ask(action, { expiresAt, basis }) : EXPIRED;
     const outcome = this.#parsed(result, outcomeSchema, action.kind);
     const tooSlow = clock.now() < expiresAt ? result !== EXPIRED : this.#waitedMs >= SLOW_MS;
@@ -71,8 +87,17 @@ export class RelayLink implements BorrowedLink {
     );
   };
 
-  async #ask(ask: Ask, terms: Content): Promise<AskResult | undefined> {
-    const [key, text] = [JSON.stringify(terms), JSON.stringify(ask)];
+  #hasOlderAgent(): Promise<boolean> {
+    const { table } = this.#context.mailbox ?? this.#context;
+    this.#isOlder ??= table
+      .get(PRESENCE, keys.presence(this.#cluster.name))
+      .then((presence) => presence !== undefined && presence.level === undefined);
+    return this.#isOlder;
+  }
+
+  async #ask(ask: Ask, terms: Content, alone = false): Promise<AskResult | undefined> {
+    const text = JSON.stringify(ask);
+    const key = alone ? text : JSON.stringify(terms);
     const open = this.#filling.get(key);
     const bytes = Buffer.byteLength(text);
     const bundle = open && open.bytes + bytes < FULL_BYTES ? open : this.#begin(key, terms);

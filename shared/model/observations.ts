@@ -8,7 +8,7 @@ import type { WorkloadRef } from "./workload.ts";
 /** What can be asked of a cluster. Questions and answers are plain JSON, trimmed to what the rules use. */
 interface Catalogue {
   /** The UID of `kube-system`, and the `gitVersion` of the API server that answered. */
-  identity: { ask: object; answer: { uid: string; version: string } };
+  identity: { ask: object; answer: { uid: string; version: string; olderAgent?: true } };
   /** Sorted by name. */
   nodes: { ask: NodeChoice & Freshness; answer: NodeView[] };
   node: { ask: { name: string } & Freshness; answer: NodeView | null };

@@ -18,6 +18,16 @@ const LEAST_DOZE_MS = 2 * SECOND;
 
 export const SEE_ITS_LOG = "See its log: kubectl -n kube-system logs deploy/fleetroll-agent";
 
+const UPDATE_IT = "To update it, build this version's image, and apply: fleetroll manifest --agent --image IMAGE";
+
+export function agentCannot(cluster: string, what: string): string {
+  return `The agent of cluster ${cluster} is of an older release, which cannot ${what}. ${UPDATE_IT}`;
+}
+
+export function olderAgentWarning(cluster: string): string {
+  return `The agent of cluster ${cluster} is of an older release. Health checks work through it, but read every pod each time, and see less of workloads, volumes and other tools. ${UPDATE_IT}`;
+}
+
 /** Nothing, while the agent comes when it is expected. */
 export function whyAway(
   { name, agent }: ClusterRecord,
@@ -108,12 +118,13 @@ export function stayOf(
   const current =
     before !== undefined &&
     before.problem === undefined &&
+    before.level === visit.level &&
     lookAt === undefined &&
     (wakesAt === undefined) === (before.wakesAt === undefined) &&
     (wakesAt ?? 0) < (before.wakesAt ?? 0) + SECOND &&
     Math.max(now - before.heardAt, busyAt - before.busyAt, silentAt - before.silentAt) < COARSE_MS;
   const presence: Presence = {
-    ...{ cluster, version: visit.version, uid: visit.uid, heardAt: now, wakesAt, busyAt },
+    ...{ cluster, version: visit.version, level: visit.level, uid: visit.uid, heardAt: now, wakesAt, busyAt },
     silentAt: visit.brief ? Math.max(silentAt, before?.silentAt ?? 0) : silentAt,
     lookAt: lookAt ?? before?.lookAt,
   };

@@ -18,7 +18,7 @@ import { eventually } from "../support/eventually.ts";
 import { START } from "../support/sandbox-pipeline.ts";
 import { useOffice } from "./office.ts";
 
-const HELLO = { protocol: 1, version: "0.1.0", uid: "uid-of-the-ship" };
+const HELLO = { protocol: 1, version: "0.1.0", level: 2, uid: "uid-of-the-ship" };
 
 /** An agent that is played by hand, on a clock that moves only when told to. */
 async function useShip() {

@@ -73,7 +73,7 @@ const placement = z.object({
   tolerations: list(z.object({ key: name, value: name.optional(), effect: name })).optional(),
 });
 
-const pod = z.object({
+export const pod = z.object({
   ...place,
   uid: name,
   labels,

@@ -5,6 +5,8 @@ import { list } from "./frugal.ts";
 // What an agent and a pipeline say to each other. Any two versions of fleetroll with the same protocol work together.
 
 export const PROTOCOL = 1;
+/** How much an agent knows, within its protocol. One that does not say is of the first release, and has level 1. */
+export const LEVEL = 2;
 export const EXCHANGE_PATH = "/v1/agents/:cluster/exchange";
 
 /** Within the minute after which proxies commonly give a request up. */
@@ -32,6 +34,7 @@ const replySchema = z.object({
 export type Reply = z.infer<typeof replySchema>;
 
 export const visitSchema = greetingSchema.extend({
+  level: z.int().min(1).max(9999).optional(),
   /** Of `kube-system`. An agent that has yet to read it says why, and is given no call. */
   uid: id.optional(),
   problem: z.string().max(1000).optional(),

@@ -12,6 +12,7 @@ export type AgentLogin = z.infer<typeof agentLoginSchema>;
 export const presenceSchema = z.object({
   cluster: z.string(),
   version: z.string(),
+  level: z.number().optional(),
   /** The cluster that the token was first used in. */
   uid: z.string().optional(),
   heardAt: z.number(),

@@ -16,6 +16,7 @@ import type { Prospect } from "../preflight/finding.ts";
 import { stopOn } from "../preflight/first-blocker.ts";
 import { aheadOf, type Findings, isIgnored, preflight } from "../preflight/preflight.ts";
 import { isDue, recordOf, warningsIn } from "../preflight/record.ts";
+import { olderAgentWarning } from "../presence.ts";
 import { recipeCourse } from "../recipe/course.ts";
 import { isServer } from "../roles.ts";
 import { plansCourse } from "./goals.ts";
@@ -94,7 +95,7 @@ export function* planCluster(
 ): Observing<Planned> {
   const { cluster } = situation;
   const stop = (verdict: Verdict): Planned => stopped(situation, existing, verdict);
-  const { uid } = yield* look({ kind: "identity" });
+  const { uid, olderAgent } = yield* look({ kind: "identity" });
   if (cluster.uid !== undefined && uid !== cluster.uid) {
     const message = `${cluster.server} now answers as another cluster than the ${cluster.name} that was imported. If it was rebuilt: fleetroll delete cluster ${cluster.name}, and import it again.`;
     return stop({ standing: "blocked", why: { reason: "ClusterChanged", message } });
@@ -140,6 +141,7 @@ export function* planCluster(
   const left = yield* leftOnNodes(situation.member, nodes, tasks, verdict);
   const warnings = [
     ...(tasks.length > 0 ? emptyPlans : []),
+    ...(olderAgent && tasks.length > 0 ? [olderAgentWarning(cluster.name)] : []),
     ...course.warnings,
     ...rival.warnings,
     ...busy.slice(0, MOST_BUSY).map(waitingFor),
