@@ -6,6 +6,7 @@ import type { Credential } from "../../shared/model/credential.ts";
 import { type ControlPlane, pathOf } from "../support/control-plane.ts";
 import { eventually } from "../support/eventually.ts";
 import { ignoring } from "../support/kube/api.ts";
+import { addAttachedVolume } from "../support/kube/volumes.ts";
 import { VOLUME } from "./objects.ts";
 import type { World } from "./world.ts";
 
@@ -76,7 +77,9 @@ export function realWorld(cluster: ControlPlane): World {
     },
     addForeignNode: (name, annotations, { osImage }) => kubelet.addNodes({ name, annotations, osImage }),
 
-    async addWorkload({ kind, ...workload }) {
+    async addWorkload({ kind, pinned, ...rest }) {
+      const workload = { ...rest, nodeSelector: pinned ? { "kubernetes.io/hostname": rest.node } : undefined };
+      if (workload.claim) await addAttachedVolume(api, workload.claim, workload.node);
       if (kind === "bare") await workloads.addPod(workload);
       else if (kind === "mirror") await workloads.addMirrorPod(workload);
       else if (kind === "DaemonSet") await workloads.addDaemonSet(workload);

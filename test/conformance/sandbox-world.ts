@@ -58,8 +58,10 @@ export function sandboxWorld(): World {
     },
     addForeignNode: async (name, _annotations, shows) => cluster.addNode({ name, version: OLD_VERSION, shows }),
 
-    async addWorkload({ kind, ...pod }) {
-      cluster.addPod({ ...pod, labels: { app: pod.name }, controller: CONTROLLERS[kind] });
+    async addWorkload({ kind, pinned, claim, ...pod }) {
+      if (pinned) cluster.addWorkload({ name: pod.name, kind: "ReplicaSet", nodes: [pod.node], pinned });
+      else cluster.addPod({ ...pod, labels: { app: pod.name, ...pod.labels }, controller: CONTROLLERS[kind] });
+      if (claim) cluster.addVolume({ claim, pod: pod.name, detachMs: 0 });
     },
     addDeployment: async (name, replicas) => void cluster.addWorkload({ name, nodes: Array(replicas).fill("w1") }),
     async protect(app, name) {

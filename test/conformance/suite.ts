@@ -1,5 +1,6 @@
 import { beforeEach } from "vitest";
 import { admissionContract } from "./admission.ts";
+import { drainsContract } from "./drains.ts";
 import { jobsContract } from "./jobs.ts";
 import { kubeadmContract } from "./kubeadm.ts";
 import { leaseContract } from "./lease.ts";
@@ -31,5 +32,6 @@ export function conformanceSuite(createWorld: () => World): void {
   rivalsContract();
   objectsContract();
   preflightContract();
+  drainsContract();
   kubeadmContract();
 }

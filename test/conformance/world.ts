@@ -71,6 +71,11 @@ interface WorldWorkload {
   node: string;
   kind: "bare" | "mirror" | "ReplicaSet" | "DaemonSet";
   emptyDir?: boolean;
+  labels?: Record<string, string>;
+  /** It selects that node by its hostname. */
+  pinned?: boolean;
+  /** Bound to the CSI volume `pv-<claim>`, which is attached to that node. */
+  claim?: string;
 }
 
 type JobScript =

@@ -8,6 +8,9 @@ interface Workload {
   namespace?: string;
   labels?: Record<string, string>;
   emptyDir?: boolean;
+  /** The name of a PersistentVolumeClaim that it mounts. */
+  claim?: string;
+  nodeSelector?: Record<string, string>;
 }
 
 interface BudgetSpec {
@@ -19,12 +22,19 @@ interface BudgetSpec {
   maxUnavailable?: number | string;
 }
 
-function template({ name, labels, emptyDir }: Workload, spec: object = {}): { metadata: object; spec: object } {
+function template(
+  { name, labels, emptyDir, claim, nodeSelector }: Workload,
+  spec: object = {},
+): { metadata: object; spec: object } {
   return {
     metadata: { labels: { app: name, ...labels } },
     spec: {
       containers: [{ name: "app", image: "registry.example.com/app:1" }],
-      volumes: emptyDir ? [{ name: "scratch", emptyDir: {} }] : undefined,
+      volumes: [
+        ...(emptyDir ? [{ name: "scratch", emptyDir: {} }] : []),
+        ...(claim ? [{ name: "data", persistentVolumeClaim: { claimName: claim } }] : []),
+      ],
+      nodeSelector,
       ...spec,
     },
   };
