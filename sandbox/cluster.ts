@@ -277,6 +277,12 @@ class SandboxCluster {
     return { release: this.#world.keep(this.#world.budgets, { ...budget }) };
   }
 
+  labelPod(place: Place, labels: Record<string, string>): void {
+    const pod = this.#world.pods.get(place);
+    if (pod === undefined) throw new Error(`The cluster ${this.name} has no pod ${keyOf(place)}.`);
+    pod.labels = { ...pod.labels, ...labels };
+  }
+
   /** Releasing deletes its budgets, and leaves its pods. */
   addOperator(setup: OperatorSetup): Hold {
     return addOperator(this.#world, setup);

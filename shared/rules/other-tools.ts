@@ -2,6 +2,7 @@ import { CONTROLLER_LABEL, CONTROLLER_NAME, NODE_LABEL, nodeLabelValue } from ".
 import type { NodeView, RivalPod } from "../model/observations.ts";
 import { hasFinished } from "../model/workload.ts";
 import { look, type Observing, together, unlessForbidden } from "./observing.ts";
+import { isServer } from "./roles.ts";
 
 // What other tools leave on a node that they are taking down. A cordon alone says nothing: people keep those for years.
 
@@ -30,8 +31,8 @@ function causeOn({ name, taints = [], kuredMark }: NodeView, pods: RivalPod[]): 
 
 /** For an agent that cannot look for them everywhere. */
 function* rivalPodsOn(nodes: NodeView[]): Observing<RivalPod[]> {
-  const cordoned = nodes.filter(({ cordonedByOther }) => cordonedByOther);
-  const pods = yield* together(cordoned.map(({ name }) => look({ kind: "pods", node: name })));
+  const likely = nodes.filter((node) => node.cordonedByOther || isServer(node));
+  const pods = yield* together(likely.map(({ name }) => look({ kind: "pods", node: name })));
   return pods.flat().flatMap((pod) => {
     const { [CONTROLLER_LABEL]: controller = CONTROLLER_NAME, [NODE_LABEL]: node } = pod.labels;
     return controller !== CONTROLLER_NAME && node && !hasFinished(pod) ? { ...pod, node } : [];

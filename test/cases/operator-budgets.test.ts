@@ -34,6 +34,17 @@ describe("a budget that allows no eviction", () => {
     expect((await t.preview()).blockers).toMatchObject(blocks ? [{ reason: "DisruptionBudget" }] : []);
   });
 
+  it("is no blocker when it follows a role that another replica can take", async () => {
+    const t = await useScene();
+    t.edge.addWorkload({ name: "db", kind: "StatefulSet", nodes: ["w1", "w2"] });
+    t.edge.labelPod({ namespace: "default", name: "db-0" }, { role: "primary" });
+    t.edge.addBudget({ name: "primary", matchLabels: { role: "primary" }, minAvailable: 1 });
+    expect(await t.preview()).toMatchObject({
+      blockers: [],
+      warnings: expect.arrayContaining([naming("default/primary")]),
+    });
+  });
+
   it("still blocks when it is a person's, beside an operator's on the same pod", async () => {
     const t = await useScene();
     t.addBudget();

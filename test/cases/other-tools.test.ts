@@ -34,10 +34,7 @@ describe("a server that another tool is at work on", () => {
   it.each([false, true])("holds a recipe back for system-upgrade-controller's Job (old agent: %s)", async (old) => {
     const t = await useScene(servers(3));
     addRivalPod(t.edge, "s2");
-    if (old) {
-      t.edge.forbid("rivalPods");
-      t.edge.cordon("s2");
-    }
+    if (old) t.edge.forbid("rivalPods");
     await t.home.apply([upgrade("up", [], { plans: undefined, kubernetes: { version: NEW } })]);
     expect((await t.after(MINUTE)).cluster).toMatchObject(saying("Blocked", "RivalController", "default/apply-os"));
     expect(t.lines("jobCreated")).toEqual([]);

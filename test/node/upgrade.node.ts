@@ -1,5 +1,5 @@
 // One guest goes through these in order.
-import { fileURLToPath } from "node:url";
+import { readFileSync } from "node:fs";
 import { expect, it } from "vitest";
 import { version as fleetrollVersion } from "../../package.json";
 import { NODE } from "./guest-files.ts";
@@ -118,7 +118,9 @@ it("changes nothing when it is run again", async () => {
 });
 
 it("drains the node and reboots it once, with the example Plan", async () => {
-  const example = fileURLToPath(new URL("../../examples/os-patch.yaml", import.meta.url));
+  const text = readFileSync(new URL("../../examples/os-patch.yaml", import.meta.url), "utf8");
+  // The example spares a lone node, but no other test has a real kubelet to drain.
+  const example = cli.write("os-patch.yaml", text.replace('drain-lone-node: "false"', 'drain-lone-node: "true"'));
   const command = ["sh", "-c", "trap exit TERM; sleep 9999 & wait"];
   await kubectl("create", "deployment", "shop", "--image=busybox:1.37", "--", ...command);
   const before = await runningShop();

@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import type { WorkloadSetup } from "../../sandbox/setup.ts";
+import { MINUTE } from "../../shared/model/clock.ts";
 import type { NodeView, PodView } from "../../shared/model/observations.ts";
 import { canRunOn } from "../../shared/rules/scheduling.ts";
 import { server, worker } from "../cases/one-cluster.ts";
@@ -56,6 +57,24 @@ describe("what will be down", () => {
     t.edge.addPod({ name: "broken", node: "w1", phase: "Pending" });
     const { warnings } = await t.preview({}, { drain: { force: true } });
     expect(outagesIn(warnings)).toEqual([naming("for good", "Pod default/bare")]);
+  });
+
+  it.each<[Partial<WorkloadSetup>, boolean, unknown[]]>([
+    [{}, true, []],
+    [{}, false, [MOVES]],
+    [{ recreate: true }, true, [MOVES]],
+    [{ pinned: true }, true, [STRANDED]],
+  ])("under restartSingletons, for %j and the permission %s, decides on its budget too", async (more, may, down) => {
+    const t = await useScene();
+    t.edge.addWorkload({ name: "shop", nodes: ["w1"], ...more });
+    t.edge.addBudget({ name: "keep-one", matchLabels: { app: "shop" }, minAvailable: 1 });
+    if (!may) t.edge.forbid("restartDeployment");
+    const spec = { strategy: { restartSingletons: true } };
+    expect(outagesIn((await t.preview(spec)).warnings)).toEqual(down);
+    await t.start(spec);
+    const { cluster } = await t.after(5 * MINUTE);
+    expect(cluster).toMatchObject(down.length > 0 ? { reason: "DisruptionBudget" } : { phase: "Succeeded" });
+    expect(t.lines("eviction")).toEqual([]);
   });
 
   it("stays short however many there are", async () => {

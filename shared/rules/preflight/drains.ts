@@ -10,9 +10,11 @@ import { budgetFindings, type Eviction } from "./budgets.ts";
 import { type Finding, firstOfEach, type Prospect } from "./finding.ts";
 import { type Drains, type LocalVolumes, localVolumes } from "./losses.ts";
 import { outageFindings } from "./outages.ts";
+import { movedByRestart } from "./restarts.ts";
 import { webhookFindings } from "./webhooks.ts";
 
-const RENEW = "To bring fleetroll's own account up to date, apply the output of fleetroll manifest again.";
+const RENEW =
+  "For fleetroll's own account, apply what fleetroll manifest prints, or import again with --service-account.";
 
 export type PodsByNode = Map<string, PodView[]>;
 
@@ -91,10 +93,12 @@ export function* drainFindings(prospect: Prospect): Observing<Finding[]> {
   const all = yield* podsByNode();
   const judged = yield* together(drains.map(({ task, drain }) => judge(all, task, drain, now)));
   const refusals = judged.flatMap((each) => each.refusals);
-  const removals = judged.flatMap((each) => each.removals);
-  if (removals.length === 0) return refusals;
+  const leaving = judged.flatMap((each) => each.removals);
+  if (leaving.length === 0) return refusals;
   const pods = [...all.values()].flat();
   const workloads = podsByWorkload(pods);
+  const moved = yield* unlessForbidden(movedByRestart(prospect, leaving, workloads), () => new Set<PodView>());
+  const removals = leaving.filter(({ pod }) => !moved.has(pod));
   const evictions = removals.filter(({ drain }) => !drain.disableEviction);
   const [losses = [], budgets = []] = yield* together([
     lossFindings(prospect, pods, workloads, removals),
