@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { NEW, plan } from "../support/documents.ts";
-import { pathOf, useSharedControlPlane } from "../support/fixtures.ts";
+import { eventually, pathOf, useCli, useSharedControlPlane } from "../support/fixtures.ts";
 import { startRun } from "./built-run.ts";
 import { naming, saying } from "./report.ts";
 
@@ -89,4 +89,21 @@ it("goes on without a pull pod that the kubelet turns away", async () => {
 
   const run = startRun(cluster, [plan("k3s")], { strategy: { prePull: true } });
   expect(await run.ended()).toMatchObject({ code: 0, nodes: { s1: { warnings: [naming("OutOfpods")] } } });
+});
+
+it("keeps the cordon when a stuck pod runs and meets its deadline while fleetroll is dead", async () => {
+  await kubelet.addNodes(SERVER);
+  const image = kubelet.script({ imagePull: true, runMs: 600_000 });
+  const cli = useCli();
+  const file = cli.write("plan.yaml", plan("k3s", { jobActiveDeadlineSecs: 15 }));
+  const args = ["run", "-f", file, "--kubeconfig", cluster.kubeconfig];
+
+  const first = cli.spawn(args);
+  await first.waitFor("cannot be pulled");
+  await first.kill();
+  image.release();
+  await eventually(async () => (await cluster.jobs())[0]?.status?.failed === 1);
+
+  expect(await cli.run(args)).toMatchObject({ code: 3 });
+  expect(await cluster.node("s1")).toMatchObject({ cordoned: true });
 });

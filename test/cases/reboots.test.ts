@@ -85,3 +85,15 @@ it.each([
 
   expect(gapMs(t)).toBeLessThan(20 * SECOND);
 });
+
+it("a renewal that has lapsed while the node's workloads were awaited verifies nothing", async () => {
+  const t = await withLeases();
+  t.edge.addWorkload({ name: "web", nodes: ["w1"], startMs: 2 * MINUTE });
+  t.edge.script({ node: "w1", reboot: { afterMs: 15 * SECOND, noticedAfterMs: 60 * MINUTE } });
+  await t.apply([plan("k3s", { drain: {} })]);
+
+  expect((await t.ended()).nodes).toMatchObject({
+    w1: saying("Failed", "NodeNotReady", "Lease"),
+    w2: { phase: "Pending" },
+  });
+});

@@ -16,6 +16,7 @@ export function nodesContract() {
         ready: true,
         readySince: expect.any(Number),
         bootId: expect.stringMatching(/./),
+        scaleDown: {},
         kubeletVersion: OLD_VERSION,
       });
       expect(await node("absent")).toBeNull();
@@ -47,6 +48,11 @@ export function nodesContract() {
 
       await patchNode({ unschedulable: false, annotations: { "fleetroll/cordon": null } });
       expect(await node()).toEqual(expect.objectContaining({ unschedulable: false, annotations: {} }));
+    });
+
+    it("show the annotations that keep an autoscaler from removing them", async ({ node, patchNode }) => {
+      await patchNode({ annotations: { "karpenter.sh/do-not-disrupt": "true", "karpenter.sh/other": "true" } });
+      expect((await node()).scaleDown).toEqual({ "karpenter.sh/do-not-disrupt": "true" });
     });
 
     it("keep their resourceVersion through a patch that changes nothing", async ({ node, patchNode }) => {

@@ -1,6 +1,6 @@
 import { expect, it, vi } from "vitest";
 import { eventually, pathOf, useSharedControlPlane } from "../support/fixtures.ts";
-import { errorFrom, linkTo, NEVER } from "./stub-server.ts";
+import { errorFrom, linkTo, manualClock, NEVER } from "./stub-server.ts";
 
 const cluster = await useSharedControlPlane();
 const W1 = { kind: "node", name: "w1" };
@@ -54,4 +54,22 @@ it("a Lease that somebody has deleted is not renewed into being", async () => {
   const { resourceVersion } = await link.read({ kind: "clusterLease" });
   await cluster.api.delete(pathOf("leases", { namespace: "kube-system", name: "fleetroll" }));
   expect(await link.act({ ...put, resourceVersion }, NEVER)).toEqual({ result: "stale" });
+});
+
+it("a short watch proves a large cache current, with no new list", async () => {
+  await cluster.kubelet.addNodes(...Array.from({ length: 21 }, (_, index) => `w${index}`));
+  const clock = manualClock(Date.now());
+  const link = linkTo(cluster.credential, { clock });
+  link.watch(() => {});
+  await link.read(W1);
+
+  await eventually(async () => {
+    cluster.audit.mark();
+    clock.time += 60_000;
+    expect(await link.read({ kind: "nodes", which: "all" })).toHaveLength(21);
+    const own = cluster.audit
+      .requests()
+      .filter(({ user, resource }) => resource === "nodes" && !user.startsWith("system:"));
+    expect([...new Set(own.map(({ verb }) => verb))]).toEqual(["watch"]);
+  });
 });

@@ -96,6 +96,8 @@ const runSchema = z.object({
   goneAt: z.number().optional(),
   /** A rolling restart was refused, so its drain evicts instead. */
   restartRefused: z.boolean().optional(),
+  /** The Lease's latest renewal, and when it was first seen. */
+  renewal: z.object({ at: z.number(), renewTime: z.string().nullable() }).optional(),
   /** What the node becomes once it is released. */
   ending: whySchema.extend({ phase: z.enum(["Pending", "Failed", "Skipped"]) }).optional(),
   refusal: refusalSchema.optional(),

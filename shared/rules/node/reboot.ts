@@ -13,9 +13,9 @@ const SHUTDOWN_MS = 30 * SECOND;
 const RENEWAL_MS = 10 * SECOND;
 
 /** By the node's own clock. Where the pod did not say when it ended, that was within a renewal of the first one seen. */
-function outlivedShutdown({ succeededAt }: Run, first: string, latest: string, waitedMs: number): boolean {
+function outlivedShutdown({ succeededAt }: Run, first: string | null, latest: string, waitedMs: number): boolean {
   if (succeededAt !== undefined) return Date.parse(latest) >= succeededAt + SHUTDOWN_MS;
-  return waitedMs >= SHUTDOWN_MS && Date.parse(latest) >= Date.parse(first) + RENEWAL_MS + SHUTDOWN_MS;
+  return waitedMs >= SHUTDOWN_MS && (!first || Date.parse(latest) >= Date.parse(first) + RENEWAL_MS + SHUTDOWN_MS);
 }
 
 /** For a node that is Ready after its Job. Nothing, once it has rebooted or is not going to. */
@@ -25,7 +25,7 @@ export function awaitReboot(turn: Turn, task: ActiveTask, renewTime: string | nu
   const { kubernetes, part, settleMs, heartbeat, bootId } = run;
   if (kubernetes || part || settleMs > 0 || renewTime === null || !heartbeat) return undefined;
   if (bootId !== undefined && node.bootId !== undefined && node.bootId !== bootId) return undefined;
-  if (outlivedShutdown(run, heartbeat.renewTime ?? renewTime, renewTime, now - heartbeat.at)) return undefined;
+  if (outlivedShutdown(run, heartbeat.renewTime, renewTime, now - heartbeat.at)) return undefined;
 
   const timeoutMs = Math.max(verifyTimeoutMs(work.upgrade.resource.spec), 2 * SHUTDOWN_MS);
   const deadline = fairDeadline(turn, heartbeat.at + timeoutMs);

@@ -98,12 +98,13 @@ export function* verifyNode(turn: Turn): Observing<Move> {
   // Ready lingers for a while after a node has died, so it takes a renewal that came after the Job's end.
   const renewTime = (yield* look({ kind: "nodeLease", node: node.name }))?.renewTime ?? null;
   const heartbeat = run.heartbeat ?? { at: now, renewTime };
-  const task = withRun(turn.task, { heartbeat });
+  const renewal = run.renewal?.renewTime === renewTime ? run.renewal : { at: now, renewTime };
+  const task = withRun(turn.task, { heartbeat, renewal });
   const missing = yield* shortfall(
     turn,
     renewTime === null
       ? heartbeat.renewTime === null
-      : renewTime !== heartbeat.renewTime || renewedSinceJob(run, renewTime, now),
+      : (renewTime !== heartbeat.renewTime && now - renewal.at < NODE_LEASE_MS) || renewedSinceJob(run, renewTime, now),
   );
   if (!missing) return awaitReboot(turn, task, renewTime) ?? (yield* finishOnceHealthy({ ...turn, task }));
 
