@@ -15,7 +15,7 @@ function write(name: string, content: string): string {
   return path;
 }
 
-export function writePlan(concurrency: number): string {
+export function writePlan(concurrency: number, more: object = {}): string {
   const plan = {
     apiVersion: "upgrade.cattle.io/v1",
     kind: "Plan",
@@ -27,6 +27,7 @@ export function writePlan(concurrency: number): string {
       serviceAccountName: ACCOUNT,
       version: TARGET,
       upgrade: { image: IMAGE },
+      ...more,
     },
   };
   return write("plan.yaml", stringify(plan));

@@ -15,6 +15,7 @@ import { scaleParts } from "./scale/parts.ts";
 import { measureStartUp } from "./start-up.ts";
 import { type Contender, measureUpgrade, type Size, type UpgradeFigures } from "./upgrade.ts";
 import { httpsReport } from "./wire/report.ts";
+import { workloadsReport } from "./workloads.ts";
 
 const SMALL: Size = { nodes: 10, concurrency: 1 };
 const LARGE: Size = { nodes: 100, concurrency: 10 };
@@ -129,6 +130,7 @@ const PARTS: Record<string, () => Promise<string>> = {
   "start-up": async () => report("node -e 0", await startUpRows()),
   bundles: async () => report("node -e 0", await bundleRows()),
   upgrades: () => upgradeReport(rounds),
+  workloads: workloadsReport,
   costs: costReport,
   agents: () => agentsReport(wholeNumber("agents", values.agents)),
   "agent-costs": agentCostReport,
@@ -146,7 +148,8 @@ const chosen = Object.keys(PARTS).filter(isChosen);
 
 if (positionals.some((word) => !chosen.some((part) => covers(word, part))))
   refuse(`The parts are ${Object.keys(PARTS).join(", ")}.`);
-if ((chosen.includes("upgrades") || chosen.includes("agents")) && !hasControlPlane()) refuse(HOW_TO_INSTALL);
+if (["upgrades", "workloads", "agents"].some((part) => chosen.includes(part)) && !hasControlPlane())
+  refuse(HOW_TO_INSTALL);
 
 console.log(`Node ${process.version} on ${availableParallelism()} cores of ${cpus()[0]?.model}.`);
 for (const name of chosen) console.log(`\n${await PARTS[name]()}`);

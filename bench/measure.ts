@@ -14,12 +14,12 @@ export function median(values: number[]): number {
 }
 
 /** Seconds from starting `node ARGS` to its end. Throws unless it exits with 0. */
-export async function timeNode(args: string[], env: NodeJS.ProcessEnv = {}): Promise<number> {
+export async function timeNode(args: string[], env: NodeJS.ProcessEnv = {}, giveUpMs = GIVE_UP_MS): Promise<number> {
   const start = performance.now();
   const child = spawnOwned(process.execPath, args, {
     env: { HOME: folder, AWS_EC2_METADATA_DISABLED: "true", ...env },
     stdio: ["ignore", "pipe", "pipe"],
-    timeout: GIVE_UP_MS,
+    timeout: giveUpMs,
     killSignal: "SIGKILL",
   });
   const output = Promise.all([child.stdout, child.stderr].map((stream) => stream && text(stream)));

@@ -12,6 +12,8 @@ export interface Gate {
   open(): void;
   /** How many connections have come in, in any state. */
   connections(): number;
+  /** How many bytes the server has sent through it. */
+  bytesFromServer(): number;
   stop(): void;
 }
 
@@ -19,6 +21,7 @@ export async function startGate(targetPort: number): Promise<Gate> {
   const sockets = new Set<Socket>();
   let state: "open" | "closed" | "hanging" = "open";
   let connections = 0;
+  let bytesFromServer = 0;
 
   function track(socket: Socket): Socket {
     sockets.add(socket);
@@ -44,6 +47,9 @@ export async function startGate(targetPort: number): Promise<Gate> {
       const upstream = track(connect({ host: "127.0.0.1", port: targetPort, noDelay: true }));
       forward(client, upstream);
       forward(upstream, client);
+      upstream.on("data", (chunk) => {
+        bytesFromServer += chunk.length;
+      });
     }
   });
 
@@ -61,6 +67,7 @@ export async function startGate(targetPort: number): Promise<Gate> {
       state = "open";
     },
     connections: () => connections,
+    bytesFromServer: () => bytesFromServer,
     stop() {
       server.close();
       cutAll();

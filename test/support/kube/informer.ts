@@ -24,6 +24,10 @@ export class Informer<T extends KubernetesObject> {
     this.#listeners.push(listener);
   }
 
+  all(): T[] {
+    return [...this.#byUid.values()];
+  }
+
   /** Runs until the connection is cut, and then rejects. */
   async follow(): Promise<never> {
     // A watch from revision 0 needs a newer etcd than conda-forge has.

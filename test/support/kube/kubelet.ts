@@ -2,6 +2,7 @@ import type { V1Node, V1Pod, V1Taint } from "@kubernetes/client-node";
 import { HOSTNAME_LABEL, nodeLabelValue } from "../../../shared/model/labels.ts";
 import type { KeyPair } from "../certificates.ts";
 import { type Api, ignoring, pathOf } from "./api.ts";
+import type { AppBehaviour } from "./app-pods.ts";
 import type { Informer } from "./informer.ts";
 import { Kubeadm } from "./kubeadm.ts";
 import { startLogServer } from "./log-server.ts";
@@ -30,7 +31,7 @@ interface NodeSpec {
   heartbeat?: boolean;
 }
 
-/** Stands in for every node's kubelet. Pods of Jobs follow scripts; any other pod becomes Ready and stays so. */
+/** Stands in for every node's kubelet. Pods of Jobs follow scripts; any other is Ready at once, unless `scriptApp` says otherwise. */
 export interface Kubelet {
   kubeadm: Kubeadm;
   /** A bare name is a Ready worker. */
@@ -42,6 +43,9 @@ export interface Kubelet {
   setHeartbeat(node: string, beating: boolean): void;
   /** Where several scripts match a pod, the newest wins. */
   script(behaviour: Behaviour): PodScript;
+  scriptApp(behaviour: AppBehaviour): void;
+  /** Gives a function that tells the fewest Ready pods that the app has had at any moment since. */
+  countReady(app: string): () => number;
   /** Once deleted, the pod of that name stays Terminating until the returned function is called. */
   holdDeletion(pod: string): () => void;
   reset(): void;
@@ -50,6 +54,11 @@ export interface Kubelet {
 
 export function isReady(node: V1Node): boolean {
   return node.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false;
+}
+
+function isServing({ metadata, status }: V1Pod): boolean {
+  const ready = status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True");
+  return ready === true && !metadata?.deletionTimestamp;
 }
 
 function conditions(ready: boolean): object[] {
@@ -81,6 +90,7 @@ function nodeManifest(node: NodeSpec, logPort: number): object {
       nodeInfo: {
         kubeletVersion: node.version ?? OLD_VERSION,
         osImage: node.osImage,
+        bootID: "first-boot",
         operatingSystem: "linux",
         architecture: "amd64",
       },
@@ -105,6 +115,7 @@ export async function startKubelet(
   }
 
   async function setVersion(name: string, kubeletVersion: string): Promise<void> {
+    await runner.apps.onVersion(name, kubeletVersion);
     await api.patch(`${pathOf("nodes", { name })}/status`, { status: { nodeInfo: { kubeletVersion } } });
   }
 
@@ -144,6 +155,19 @@ export async function startKubelet(
     setVersion,
     setHeartbeat: (name, on) => void (on ? beating.add(name) : beating.delete(name)),
     script: (behaviour) => runner.script(behaviour),
+    scriptApp: (behaviour) => void runner.apps.behaviours.push(behaviour),
+    countReady(app) {
+      const ready = (): number =>
+        pods.all().filter((pod) => pod.metadata?.labels?.app === app && isServing(pod)).length;
+      // The informer may have yet to hear of the pods that the app begins with, so only a fall counts.
+      let [last, fewest] = [ready(), Number.POSITIVE_INFINITY];
+      pods.onChange(() => {
+        const now = ready();
+        if (now < last) fewest = Math.min(fewest, now);
+        last = now;
+      });
+      return () => Math.min(fewest, last);
+    },
     holdDeletion: (pod) => runner.holdDeletion(pod),
     reset() {
       runner.reset();

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Pod } from "@kubernetes/client-node";
 import { type Api, ignoring, pathOf, type WatchEvent } from "./api.ts";
+import { AppPods } from "./app-pods.ts";
 import { effectsOf } from "./job-effects.ts";
 import type { Kubeadm } from "./kubeadm.ts";
 import { type Behaviour, PodScript } from "./pod-script.ts";
@@ -24,10 +25,12 @@ export class PodRunner {
   readonly #scripts: PodScript[] = [];
   /** By `namespace/name`. */
   readonly logs = new Map<string, string[]>();
+  readonly apps: AppPods;
 
   constructor(api: Api, host: Host) {
     this.#api = api;
     this.#host = host;
+    this.apps = new AppPods(api, this.logs);
   }
 
   script(behaviour: Behaviour): PodScript {
@@ -51,6 +54,7 @@ export class PodRunner {
   reset(): void {
     for (const run of this.#runs.values()) run.abort();
     this.#scripts.length = 0;
+    this.apps.behaviours.length = 0;
     this.#heldDeletions.clear();
     this.logs.clear();
   }
@@ -68,7 +72,7 @@ export class PodRunner {
     } else if (pod.spec?.nodeName && !deletionTimestamp && !this.#runs.has(uid)) {
       const run = new AbortController();
       this.#runs.set(uid, run);
-      await (jobOf(pod) ? this.#runJob(pod, run.signal) : this.#report(pod, runningStatus(pod))).catch((error) => {
+      await (jobOf(pod) ? this.#runJob(pod, run.signal) : this.apps.start(pod, run.signal)).catch((error) => {
         if (!run.signal.aborted) ignoring(404, 409)(error);
       });
     }

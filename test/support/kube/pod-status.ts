@@ -9,8 +9,8 @@ export function hasFinished(pod: V1Pod): boolean {
 }
 
 /** A strategic merge patch, so that conditions set by others stay. */
-function status(pod: V1Pod, phase: string, state: (image?: string) => object): object {
-  const ready = phase === "Running";
+function status(pod: V1Pod, phase: string, state: (image?: string) => object, crash?: object): object {
+  const ready = phase === "Running" && !crash;
   return {
     metadata: { uid: pod.metadata?.uid },
     status: {
@@ -28,6 +28,7 @@ function status(pod: V1Pod, phase: string, state: (image?: string) => object): o
         started: ready,
         restartCount: 0,
         state: state(image),
+        ...crash,
       })),
     },
   };
@@ -41,6 +42,12 @@ export function pullingStatus(pod: V1Pod): object {
 
 export function runningStatus(pod: V1Pod): object {
   return status(pod, "Running", () => ({ running: { startedAt: new Date() } }));
+}
+
+export function crashingStatus(pod: V1Pod): object {
+  const terminated = { exitCode: 1, reason: "Error", startedAt: new Date(), finishedAt: new Date() };
+  const waiting = { reason: "CrashLoopBackOff", message: "back-off 10s restarting failed container" };
+  return status(pod, "Running", () => ({ waiting }), { restartCount: 1, lastState: { terminated } });
 }
 
 export function endedStatus(pod: V1Pod, exitCode: number, message?: string): object {
