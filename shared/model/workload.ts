@@ -56,7 +56,7 @@ export function isServing(pod: PodView): boolean {
 }
 
 /** With more replicas than this, a workload's own status is read instead of its pods. */
-export const MAX_LISTED_REPLICAS = 30;
+const MAX_LISTED_REPLICAS = 30;
 /** On a Deployment's pod template. Its value is the run that asked for the restart. */
 export const RESTART_ANNOTATION = "fleetroll/restarted-by";
 

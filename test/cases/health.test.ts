@@ -17,11 +17,11 @@ function ready({ edge }: Scene, app: string): number {
   return edge.pods().filter((pod) => pod.labels.app === app && pod.ready).length;
 }
 
-/** The fewest Ready pods that the workload has at any moment, until the rollout ends. */
-async function fewestReady(scene: Scene, app: string): Promise<number> {
+/** The fewest Ready pods that any of the workloads has at any moment, until the rollout ends. */
+async function fewestReady(scene: Scene, ...apps: string[]): Promise<number> {
   let fewest = Number.POSITIVE_INFINITY;
   await scene.world.runUntil(async () => {
-    fewest = Math.min(fewest, ready(scene, app));
+    fewest = Math.min(fewest, ...apps.map((app) => ready(scene, app)));
     return (await scene.home.api.status({ ...UPGRADE, summary: true })).ended;
   });
   return fewest;
@@ -199,6 +199,16 @@ describe("a healthy cluster", () => {
     expect(await fewestReady(scene, "web")).toBeGreaterThan(0);
     expect(await scene.after(0)).toMatchObject({ phase: "Succeeded" });
     expect(["spread", "db", "engine", "web"].map((app) => ready(scene, app))).toEqual([4, 3, 3, 3]);
+  });
+
+  it("keeps a replica while the only nodes that it could move to are in progress too", async () => {
+    const scene = await useWorkers();
+    for (const node of ["w1", "w2"])
+      scene.edge.addWorkload({ name: `on-${node}`, nodes: [node, node], startMs: SECOND });
+    scene.edge.script({ node: "w3", runMs: 12 * MINUTE });
+    await scene.apply({ ...DRAIN, concurrency: 3 });
+    expect(await fewestReady(scene, "on-w1", "on-w2")).toBe(1);
+    expect(await scene.after(0)).toMatchObject({ phase: "Succeeded" });
   });
 
   it("drains a lone node of replicas that cannot move, and waits for them after the uncordon", async () => {

@@ -43,6 +43,11 @@ export type Baseline = z.infer<typeof baselineSchema>;
  */
 export const workloadWaitsSchema = z.record(
   z.string(),
-  z.object({ since: z.number(), absentSince: z.number().optional(), paused: z.literal(true).optional() }),
+  z.object({
+    since: z.number(),
+    absentSince: z.number().optional(),
+    unschedulable: z.literal(true).optional(),
+    paused: z.literal(true).optional(),
+  }),
 );
 export type WorkloadWaits = z.infer<typeof workloadWaitsSchema>;

@@ -8,7 +8,7 @@ import type { Revision } from "../../model/records/plan-record.ts";
 import type { ActiveTask, Task } from "../../model/records/task.ts";
 import { failingCheck } from "../checks.ts";
 import { recentNodesUnhealthy } from "../health/cluster-health.ts";
-import { withBaselines } from "../health/start-together.ts";
+import { holdsOthersBack, withBaselines } from "../health/start-together.ts";
 import { jobOf } from "../node/launch-job.ts";
 import { stepsOf, termsOf } from "../node/steps.ts";
 import { fail, phaseAt } from "../node/turn.ts";
@@ -146,7 +146,7 @@ export function* startNodes(work: Work, head: Task): Observing<Next> {
   const waited = member.why?.reason === "HeldByOther" && (member.planned?.at ?? 0) <= member.since;
   if (damage && waited) return planAgain(work);
   if (damage) return member.slot ? { ...blocked(work, damage), keepSlot: member.begun } : unwell(work, damage);
-  if (active.some(({ why }) => why?.reason === "WorkloadUnhealthy")) return { kind: "hold" };
+  if (active.some(holdsOthersBack)) return { kind: "hold" };
   const line = work.next.filter((task) => inOneWave(task, head) && !active.some(({ node }) => node === task.node));
   const chosen = yield* choose(work, plan, line.slice(0, member.slot ? free : 1));
   if (!Array.isArray(chosen)) return chosen;

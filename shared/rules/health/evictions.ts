@@ -40,7 +40,7 @@ interface Remaining {
 type Decision =
   | { kind: "evict"; pod: PodView }
   | { kind: "restart"; action: Action }
-  | { kind: "short"; shortfall: Shortfall }
+  | { kind: "short"; shortfall: Shortfall; paused?: boolean }
   | { kind: "wait" | "giveBack"; message: string };
 
 function isStarting(pod: PodView, now: number): boolean {
@@ -76,8 +76,30 @@ function byRestart({ task, work }: Turn, { expectation, view, next }: Remaining)
   return { kind: "short", shortfall: { ...expectation, ...facts, oldPodStays: true } };
 }
 
+/**
+ * The workload's last Ready pod has nowhere to go. Another node in progress may bring room back, so that one finishes
+ * first. If it is waiting for room itself, one of the two has to give way.
+ */
+function whileOthersAreOut({ work, node }: Turn, shortfall: Shortfall): Decision | undefined {
+  const others = work.active.filter((other) => other.node !== node.name);
+  const goesFirst = others.find(
+    ({ node: name, run }) =>
+      Object.values(run.workloadWaits ?? {}).some(({ paused }) => paused) && (run.step !== "drain" || name < node.name),
+  );
+  if (goesFirst) {
+    const message = `Node ${node.name} has the last Ready pod of ${workloadName(shortfall.entry)}, so node ${goesFirst.node} finishes first.`;
+    return { kind: "giveBack", message };
+  }
+  return others.length > 0 ? { kind: "short", shortfall, paused: true } : undefined;
+}
+
+function evictInTurn(turn: Turn, { expectation, view, next }: Remaining): Decision {
+  if (hasTurn(turn, view)) return { kind: "evict", pod: next };
+  return { kind: "wait", message: `Another node moves its pod of ${workloadName(expectation.entry)} first.` };
+}
+
 function decide(turn: Turn, settings: HealthSettings, remaining: Remaining): Decision {
-  const { task, work, node, now } = turn;
+  const { task, now } = turn;
   const { expectation, view, next, leaving, shortfall } = remaining;
   const name = workloadName(expectation.entry);
   const restart = byRestart(turn, remaining);
@@ -87,31 +109,16 @@ function decide(turn: Turn, settings: HealthSettings, remaining: Remaining): Dec
   if (shortfall) {
     const cannotMove = shortfall.unschedulable || staysAbsent(settings, task.run.workloadWaits ?? {}, shortfall, now);
     if (!cannotMove) return { kind: "short", shortfall };
-    const other = work.active.find(
-      (each) => each.node !== node.name && each.run.baseline?.workloads.some((entry) => workloadName(entry) === name),
-    );
-    if (last && other) {
-      return {
-        kind: "giveBack",
-        message: `Node ${node.name} has the last Ready pod of ${name}, so node ${other.node} finishes first.`,
-      };
-    }
-    return hasTurn(turn, view)
-      ? { kind: "evict", pod: next }
-      : { kind: "wait", message: `Another node moves its pod of ${name} first.` };
+    return (last ? whileOthersAreOut(turn, shortfall) : undefined) ?? evictInTurn(turn, remaining);
   }
   const starting = last ? view.pods.find((pod) => isStarting(pod, now)) : undefined;
   if (starting) {
-    return {
-      kind: "wait",
-      message: `Pod ${next.name} is the last Ready one of ${name}, and stays until ${starting.name} has started.`,
-    };
+    const message = `Pod ${next.name} is the last Ready one of ${name}, and stays until ${starting.name} has started.`;
+    return { kind: "wait", message };
   }
   // A large workload's status follows its pods with a delay, and a StatefulSet makes no successor yet.
   if (leaving && (last || !view.complete)) return { kind: "wait", message: `The pods of ${name} leave one at a time.` };
-  return hasTurn(turn, view)
-    ? { kind: "evict", pod: next }
-    : { kind: "wait", message: `Another node moves its pod of ${name} first.` };
+  return evictInTurn(turn, remaining);
 }
 
 /** A restart that is refused is no obstacle: the pod is evicted, as it would be without the setting. */
@@ -150,7 +157,9 @@ export function* chooseEvictions(start: Turn, left: PodView[]): Observing<Evicti
   });
 
   const shortfalls = decisions.flatMap((each) => (each.kind === "short" ? each.shortfall : []));
-  const workloadWaits = waitsAfter(turn.task.run.workloadWaits, shortfalls, now);
+  const workloadWaits = waitsAfter(turn.task.run.workloadWaits, shortfalls, now, (shortfall) =>
+    decisions.some((each) => each.kind === "short" && each.shortfall === shortfall && each.paused),
+  );
   const task = withRun({ ...turn.task, logs: shortfalls.length > 0 ? turn.task.logs : undefined }, { workloadWaits });
   const held = new Set(paced.flatMap(podsOf).filter(isServing));
   const evict = [

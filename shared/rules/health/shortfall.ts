@@ -132,7 +132,12 @@ export function waitsAfter(
       const { since = now, absentSince = now, paused: wasPaused } = waits?.[keyOf(shortfall)] ?? {};
       const absent = shortfall.absent || shortfall.maybeScaledDown;
       const paused = isPaused(shortfall) || undefined;
-      const wait = { since: wasPaused && !paused ? now : since, absentSince: absent ? absentSince : undefined, paused };
+      const wait = {
+        since: wasPaused && !paused ? now : since,
+        absentSince: absent ? absentSince : undefined,
+        unschedulable: shortfall.unschedulable || undefined,
+        paused,
+      };
       return [keyOf(shortfall), wait];
     }),
   );
@@ -152,10 +157,10 @@ export function staysAbsent(
 export function longestWait(
   waits: WorkloadWaits,
   shortfalls: Shortfall[],
-): (Shortfall & WorkloadWaits[string]) | undefined {
+): (Shortfall & { since: number; paused?: boolean }) | undefined {
   const dated = shortfalls.flatMap((each) => {
     const wait = waits[keyOf(each)];
-    return wait ? { ...each, ...wait } : [];
+    return wait ? { ...each, since: wait.since, paused: wait.paused } : [];
   });
   return dated.toSorted((a, b) => Number(a.paused ?? false) - Number(b.paused ?? false) || a.since - b.since)[0];
 }

@@ -1,22 +1,36 @@
-import type { NodeView } from "../../model/observations.ts";
+import { SECOND } from "../../model/clock.ts";
+import type { NodeView, PodView } from "../../model/observations.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { Baseline } from "../../model/records/baseline.ts";
 import type { ActiveTask } from "../../model/records/task.ts";
-import { isServing, workloadName } from "../../model/workload.ts";
+import { isServing, workloadName, workloadOf } from "../../model/workload.ts";
 import type { Work } from "../cluster/work.ts";
 import { withRun } from "../node/turn.ts";
-import { type Observing, together } from "../observing.ts";
+import { look, type Observing, together } from "../observing.ts";
 import { healthOf } from "../strategy.ts";
 import { takeBaseline, unverifiedBaseline } from "./baseline.ts";
-import { isNodeBound, readWorkloads } from "./workloads.ts";
+import { isLive, isNodeBound, readWorkloads } from "./workloads.ts";
 
 interface NodeWithBaseline {
   node: string;
   baseline?: Baseline;
 }
 
+/** Draining it would displace a pod again that another node is waiting for. */
+function* hostsAwaitedPod({ node, baseline }: NodeWithBaseline, others: NodeWithBaseline[]): Observing<boolean> {
+  const displaced = (pod: PodView): boolean =>
+    others.some(
+      ({ baseline: { at = 0, workloads = [] } = {} }) =>
+        pod.createdAt >= at - SECOND &&
+        workloads.some((entry) => !isNodeBound(entry) && workloadName(entry) === workloadName(workloadOf(pod))),
+    );
+  if (!baseline || others.length === 0) return false;
+  return (yield* look({ kind: "pods", node })).some((pod) => isLive(pod) && !pod.ready && displaced(pod));
+}
+
 /** Whether one of the candidate's workloads would have no Ready pod left outside it and the others. */
 function* wouldTakeDown(candidate: NodeWithBaseline, others: NodeWithBaseline[]): Observing<boolean> {
+  if (yield* hostsAwaitedPod(candidate, others)) return true;
   const own = (candidate.baseline?.workloads ?? []).filter((entry) => !isNodeBound(entry));
   if (others.length === 0 || own.length === 0) return false;
   const out = new Set([candidate, ...others].map(({ node }) => node));
@@ -32,6 +46,12 @@ function* wouldTakeDown(candidate: NodeWithBaseline, others: NodeWithBaseline[])
     if (cordoned || (complete && holders.every((node) => out.has(node)))) return true;
   }
   return false;
+}
+
+/** One of its workloads is overdue, or has a pod with no room, of which another cordon would only take more. */
+export function holdsOthersBack({ why, run }: ActiveTask): boolean {
+  const waits = Object.values(run.workloadWaits ?? {});
+  return why?.reason === "WorkloadUnhealthy" || waits.some(({ unschedulable }) => unschedulable);
 }
 
 function baselineOf({ node, run }: ActiveTask): NodeWithBaseline {
