@@ -1,5 +1,8 @@
 import { grantsFor, type Permission } from "../model/permissions.ts";
 
+export const RENEW_ACCOUNT =
+  "For fleetroll's own account, apply what fleetroll manifest prints, or run fleetroll import again with --service-account.";
+
 export function permissionName({ verb, resource, group, namespace, name }: Permission): string {
   return `${verb} ${resource}${group && `.${group}`}${name ? ` named ${name}` : ""}${namespace ? ` in ${namespace}` : ""}`;
 }

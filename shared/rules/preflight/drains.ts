@@ -4,6 +4,7 @@ import { drainOf } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
 import type { Task } from "../../model/records/task.ts";
 import { podsByWorkload } from "../../model/workload.ts";
+import { RENEW_ACCOUNT } from "../missing-permissions.ts";
 import { podsToDrain } from "../node/drain-filters.ts";
 import { knowing, look, type Observing, together, unlessForbidden } from "../observing.ts";
 import { budgetFindings, type Eviction } from "./budgets.ts";
@@ -12,9 +13,6 @@ import { type Drains, type LocalVolumes, localVolumes } from "./losses.ts";
 import { outageFindings } from "./outages.ts";
 import { movedByRestart } from "./restarts.ts";
 import { webhookFindings } from "./webhooks.ts";
-
-const RENEW =
-  "For fleetroll's own account, apply what fleetroll manifest prints, or import again with --service-account.";
 
 export type PodsByNode = Map<string, PodView[]>;
 
@@ -63,7 +61,7 @@ function* lossFindings(
 ): Observing<Finding[]> {
   const unchecked: Finding[] = [];
   const warn = (what: string, { reason, message }: Why): void => {
-    unchecked.push({ effect: "warns", reason, message: `${what} ${message} ${RENEW}` });
+    unchecked.push({ effect: "warns", reason, message: `${what} ${message} ${RENEW_ACCOUNT}` });
   };
   const volumes = yield* unlessForbidden(localVolumes(removals), (why): LocalVolumes => {
     warn(

@@ -4,11 +4,12 @@ import type { Plan } from "../../model/plan.ts";
 import type { Reason } from "../../model/reasons.ts";
 import { subjectOf } from "../cluster/refusals.ts";
 import type { Intent } from "../cluster/work.ts";
-import { permissionName } from "../missing-permissions.ts";
+import { permissionName, RENEW_ACCOUNT } from "../missing-permissions.ts";
 import { look, type Observing, unlessForbidden } from "../observing.ts";
+import { healthOf } from "../strategy.ts";
 import { type Finding, firstOfEach, type Prospect } from "./finding.ts";
 
-// The reads have been put to the test by now, so only the writes are asked about.
+// The reads have been put to the test by now, so only the writes are asked about, and one read that comes later.
 
 interface Use {
   permission: Permission;
@@ -16,6 +17,7 @@ interface Use {
   reason?: Reason;
   /** The upgrade gets by without it. */
   optional?: boolean;
+  remedy?: string;
 }
 
 const LEASES = { group: "coordination.k8s.io", resource: "leases", namespace: CLUSTER_LEASE.namespace };
@@ -25,6 +27,14 @@ const ALWAYS: Use[] = [
   { permission: { verb: "create", ...LEASES }, purpose: "have the cluster to itself" },
   { permission: { verb: "patch", ...LEASES, name: CLUSTER_LEASE.name }, purpose: "keep the cluster to itself" },
 ];
+
+/** Accounts of the first release lack it, and the health checks then go by the pods alone. */
+const FOR_HEALTH: Use = {
+  permission: { verb: "get", group: "apps", resource: "statefulsets" },
+  purpose: "tell a StatefulSet that was scaled down from one whose pod is not made again",
+  optional: true,
+  remedy: RENEW_ACCOUNT,
+};
 
 function usesOf({ metadata: { namespace }, spec: { drain } }: Plan): Use[] {
   const jobs = { group: "batch", resource: "jobs", namespace };
@@ -58,9 +68,14 @@ function usesFor(intent: Intent): Use[] {
   }
 }
 
-export function* missingPermissions({ ahead }: Prospect, toMake: Intent[]): Observing<Finding[]> {
+export function* missingPermissions({ ahead, upgrade }: Prospect, toMake: Intent[]): Observing<Finding[]> {
   const plans = [...new Set(ahead.map(({ revision }) => revision.plan))];
-  const all = [...ALWAYS, ...toMake.flatMap(usesFor), ...plans.flatMap(usesOf)];
+  const all = [
+    ...ALWAYS,
+    ...toMake.flatMap(usesFor),
+    ...plans.flatMap(usesOf),
+    ...(healthOf(upgrade.resource.spec) ? [FOR_HEALTH] : []),
+  ];
   const uses = firstOfEach(all, ({ permission }) => permissionName(permission));
   const asked = look({ kind: "permissions", wanted: uses.map(({ permission }) => permission) });
   const allowed = yield* unlessForbidden<boolean[] | string>(asked, ({ message }) => message);
@@ -69,8 +84,8 @@ export function* missingPermissions({ ahead }: Prospect, toMake: Intent[]): Obse
   }
   return uses
     .filter((_use, index) => !allowed[index])
-    .map(({ permission, purpose, reason = "Forbidden", optional }) => ({
+    .map(({ permission, purpose, reason = "Forbidden", optional, remedy }) => ({
       ...{ effect: optional ? "warns" : "blocks", reason },
-      message: `The credential may not ${permissionName(permission)}, which fleetroll needs to ${purpose}. ${reason === "Forbidden" ? "Grant" : "Create it, or grant"} that permission.`,
+      message: `The credential may not ${permissionName(permission)}, which fleetroll needs to ${purpose}. ${remedy ?? `${reason === "Forbidden" ? "Grant" : "Create it, or grant"} that permission.`}`,
     }));
 }
