@@ -94,6 +94,8 @@ const runSchema = z.object({
   workloadWaits: workloadWaitsSchema.optional(),
   /** When its node was found to have left the cluster. */
   goneAt: z.number().optional(),
+  /** `drain.timeout` counts from here, if the drain has had to wait for fleetroll itself. */
+  drainTimedFrom: z.number().optional(),
   /** A rolling restart was refused, so its drain evicts instead. */
   restartRefused: z.boolean().optional(),
   /** The Lease's latest renewal, and when it was first seen. */

@@ -6,6 +6,7 @@ import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import { sparesLoneNode } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
+import { isActive } from "../../model/records/task.ts";
 import { count, excerpt } from "../../model/wording.ts";
 import { whyRefused } from "../cluster/refusals.ts";
 import { targetOf } from "../cluster/work.ts";
@@ -13,6 +14,7 @@ import { chooseEvictions } from "../health/evictions.ts";
 import { look, type Observing } from "../observing.ts";
 import { earliest, lookAgain } from "../timing.ts";
 import { insteadOfDisturbing, insteadOfGoingOn } from "./clearance.ts";
+import { drainDeadline, isResisted, whilePacing } from "./drain-deadline.ts";
 import { isPassedOver, podNames, podsToDrain } from "./drain-filters.ts";
 import { wasEdited } from "./edits.ts";
 import { markStep } from "./patches.ts";
@@ -124,9 +126,11 @@ export function* drainNode(turn: Turn): Observing<Move> {
   // An edit is the cure for a drain that is stuck, so such a node begins again.
   if (task.blocked && task.why && wasEdited(turn, ({ spec }) => spec.drain)) return giveBack(task, task.why, now);
 
-  const timeoutMs = durationMs(drain.timeout);
-  const deadline = timeoutMs > 0 ? fairDeadline(turn, task.run.stepAt + timeoutMs) : undefined;
-  if (deadline !== undefined && now >= deadline) return fail(task, timedOut(turn, drain, left), now);
+  const deadline = drainDeadline(turn, drain);
+  if (deadline !== undefined && now >= deadline) {
+    if (isResisted(turn, left)) return fail(task, timedOut(turn, drain, left), now);
+    return { task: withRun(task, { drainTimedFrom: now }), onward: true };
+  }
   const postponed = deadline === undefined ? insteadOfAwaitingBudget(turn) : undefined;
   if (postponed) return postponed;
 
@@ -134,7 +138,11 @@ export function* drainNode(turn: Turn): Observing<Move> {
   if (next.instead?.onward) return next.instead;
   const intents = [...next.evict.map((pod) => removal(pod, drain)), ...next.restarts];
   const checkAt = earliest(lookAgain(now, task.run.stepAt, SECOND / 4, 5 * SECOND), deadline, gate.until);
-  if (next.instead) return { ...next.instead, intents, atOnce: true, checkAt: earliest(checkAt, next.instead.checkAt) };
+  if (next.instead) {
+    const { task: waiting, checkAt: waitsUntil } = next.instead;
+    const paced = deadline !== undefined && isActive(waiting) ? whilePacing(waiting, left, now) : waiting;
+    return { ...next.instead, task: paced, intents, atOnce: true, checkAt: earliest(checkAt, waitsUntil) };
+  }
   const stuck = left.filter(({ deletionAt }) => deletionAt !== undefined && now - deletionAt > STUCK_MS);
   if (stuck.length === left.length) {
     const message = `Node ${node.name} still has ${podNames(stuck)}, Terminating past its grace period. ${cureForStuck(drain)}`;

@@ -1,0 +1,32 @@
+import { SECOND } from "../../model/clock.ts";
+import { durationMs } from "../../model/duration.ts";
+import type { PodView } from "../../model/observations.ts";
+import type { Drain } from "../../model/plan.ts";
+import type { ActiveTask } from "../../model/records/task.ts";
+import { fairDeadline, type Turn, withRun } from "./turn.ts";
+
+// `drain.timeout` is for pods that will not go. It does not count the time in which fleetroll was not asking them to.
+
+/** A refusal whose retry is this late says nothing of the budget as it is now. */
+const OVERDUE_MS = 15 * SECOND;
+
+function anyTerminating(left: PodView[]): boolean {
+  return left.some(({ deletionAt }) => deletionAt !== undefined);
+}
+
+export function drainDeadline(turn: Turn, { timeout }: Drain): number | undefined {
+  const { stepAt, drainTimedFrom = stepAt } = turn.task.run;
+  const timeoutMs = durationMs(timeout);
+  return timeoutMs > 0 ? fairDeadline(turn, Math.max(stepAt, drainTimedFrom) + timeoutMs) : undefined;
+}
+
+/** Whether a pod has been asked to go, and is still there. */
+export function isResisted({ task: { run }, now }: Turn, left: PodView[]): boolean {
+  return anyTerminating(left) || (run.refusal !== undefined && now < run.refusal.retryAt + OVERDUE_MS);
+}
+
+/** For a round in which pods stay for their workload's sake. A wait for a workload has its own timeout. */
+export function whilePacing(task: ActiveTask, left: PodView[], now: number): ActiveTask {
+  const waiting = Object.keys(task.run.workloadWaits ?? {}).length > 0 || !anyTerminating(left);
+  return waiting ? withRun(task, { drainTimedFrom: now }) : task;
+}
