@@ -24,6 +24,7 @@ import { addNode, editNode, leaseRenewTime, reboot, removeNode, setReady, setVer
 import { isJobPod, keyOf, type Node } from "./objects.ts";
 import { addOperator } from "./operator.ts";
 import { collectOrphans, terminate } from "./pod-removal.ts";
+import { type Replicas, replicasOf } from "./replicas.ts";
 import { applyFaults } from "./scheduler.ts";
 import type {
   AdmissionSetup,
@@ -147,6 +148,10 @@ class SandboxCluster {
       ...podView(this.#world, pod),
       node: pod.bound ? pod.node : undefined,
     }));
+  }
+
+  workloads(): Replicas[] {
+    return [...this.#world.workloads.values()].map((workload) => replicasOf(this.#world, workload));
   }
 
   lease(): LeaseView | null {

@@ -3,6 +3,7 @@ import { SECOND } from "../../shared/model/clock.ts";
 import type { NodeView } from "../../shared/model/observations.ts";
 import { nodeOf, type Site, TARGET_MINOR } from "./stage-fleet.ts";
 import { versionAfter, type Wishes } from "./stage-upgrades.ts";
+import type { Application } from "./stage-workloads.ts";
 import type { World } from "./world.ts";
 
 interface Scene extends Site {
@@ -107,6 +108,18 @@ export const ACCIDENTS: Record<string, Accident> = {
     const name = `stuck-${scene.world.scheduler.steps}-${scene.world.cures.length}`;
     held(scene, scene.cluster.addPod({ name, node: scene.node.name, stuck: true }));
   },
+  podsCrash({ applications, dice, ...scene }) {
+    if (applications.length === 0) return false;
+    const fault = { workload: dice.pick(applications).name, node: dice.maybe(0.6, scene.node.name) };
+    return held(scene, scene.cluster.breakPods(fault));
+  },
+  workloadScaled: (scene) => churn(scene, ({ kind, scale }) => kind !== "DaemonSet" && scale(scene.dice.between(0, 3))),
+  workloadRedeployed: (scene) => churn(scene, ({ redeploy }) => redeploy()),
+  workloadDeleted: (scene) =>
+    churn(scene, (application) => {
+      scene.applications.splice(scene.applications.indexOf(application), 1);
+      application.remove();
+    }),
   userCordons: ({ cluster, node }) => cluster.cordon(node.name),
   userUncordons: ({ cluster, node }) => node.unschedulable && cluster.uncordon(node.name),
   userLabelsNode: ({ cluster, node, dice }) => cluster.label(node.name, { rack: `r${dice.between(1, 99)}` }),
@@ -119,6 +132,10 @@ export const ACCIDENTS: Record<string, Accident> = {
   channelFlaps: (scene) => changeChannel(scene, (version) => versionAfter(scene.dice, version), true),
   channelDown: (scene) => changeChannel(scene, () => undefined, true),
 };
+
+function churn({ applications, dice }: Scene, change: (application: Application) => unknown): unknown {
+  return applications.length > 0 && change(dice.pick(applications));
+}
 
 function changeChannel(scene: Scene, next: (version: string) => string | undefined, comesBack: boolean): boolean {
   const { world, wishes, dice, forMs } = scene;
@@ -139,5 +156,6 @@ export function befall(world: World, wishes: Wishes, name: string): boolean {
   const forMs = dice.between(2, dice.pick([15, 60, 200])) * SECOND;
   if (ACCIDENTS[name]({ ...site, world, dice, wishes, node, forMs }) === false) return false;
   world.faults.record(name, `${site.cluster.name}, ${node.name}, ${forMs / SECOND}s`);
+  world.checker.look();
   return true;
 }

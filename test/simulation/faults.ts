@@ -7,6 +7,7 @@ const ODDS = {
   crashBeforeAction: 0.02,
   crashAfterAction: 0.02,
   workerStalls: 0.002,
+  deadlineNear: 0.4,
   callDelayed: 0.02,
   messageDuplicated: 0.08,
   messageLost: 0.05,
@@ -27,6 +28,13 @@ const ODDS = {
 
 export type CallFault = keyof typeof ODDS;
 export const CALL_FAULTS = Object.keys(ODDS);
+
+/** What may cost time, and must never fail a good release. */
+export const HARMLESS = [
+  ...["messageDuplicated", "messageLost", "messageLate", "messagesReordered", "staleIndex", "shortPage"],
+  ...["callDelayed", "clockSkew", "webhookFails", "userLabelsNode"],
+  ...["workloadScaled", "workloadRedeployed", "workloadDeleted"],
+];
 
 /** What a simulated fault throws. Any other error out of a handler is the product's own. */
 export class Injected extends Error {}
@@ -49,9 +57,10 @@ export class Faults {
     this.#onStrike = onStrike;
   }
 
-  begin(): void {
+  begin(calm: boolean): void {
     const share = this.#dice.pick([0.15, 0.3, 0.3, 0.6]);
     for (const [name, odds] of Object.entries(ODDS)) {
+      if (calm && !HARMLESS.includes(name)) continue;
       if (this.#dice.chance(share)) this.#odds[name] = odds * this.#dice.pick([0.5, 1, 1, 3]);
     }
   }

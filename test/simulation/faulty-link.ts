@@ -51,6 +51,7 @@ export function faultyLink(
   function send(action: Action, resolve: (outcome: Outcome) => void, reject: (error: unknown) => void): void {
     if (worker.crashes("crashBeforeAction")) return;
     onSend?.(action);
+    checker.actionSent({ ...senderOf(action), cluster: cluster.name, action });
     const late = worker.strikes("actionLandsLate");
     const flightMs = late ? dice.pick([dice.between(1, CALL_DEADLINE_MS), CALL_DEADLINE_MS - 1]) : 0;
     const unanswered = worker.crashes("crashAfterAction") || worker.strikes("actionAnswerLost");
@@ -80,12 +81,16 @@ export function faultyLink(
       });
     },
     act: (action, expiresAt) =>
-      new Promise((resolve, reject) =>
-        worker.turn(() => {
+      new Promise((resolve, reject) => {
+        const hazard = action.kind === "createJob" || action.kind === "removePod" || "unschedulable" in action;
+        // An agent's sender is known only once it sends.
+        const sender = hazard && !onSend ? senderOf(action) : undefined;
+        const attempt = (): void => {
           if (worker.clock.now() > expiresAt) resolve({ result: "expired" });
           else send(action, resolve, reject);
-        }),
-      ),
+        };
+        worker.turn(attempt, sender && worker.world.beforeHazard?.(sender));
+      }),
     watch(listener) {
       onChange = () => worker.dead || worker.turn(listener);
       const leave = link.watch(() => lagging || onChange?.());

@@ -11,7 +11,7 @@ import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, UPGRADE } from "../../shared/state/kinds.ts";
 import { fleetScene, OS_IMAGE } from "../fleet/fleet-scene.ts";
 import { expectUntouched, useCluster } from "../recipes/scene.ts";
-import { NEW, OLD, plan, upgrade } from "../support/documents.ts";
+import { NEW, OLD, plan, upgrade, WORKERS } from "../support/documents.ts";
 import { intercept } from "./intercept.ts";
 
 /** Five servers, of which `s1` and `s2` start together. */
@@ -464,5 +464,37 @@ describe("what the simulation found", () => {
 
     expect(await home.status("up")).toMatchObject({ phase: "Running", inProgress: 1 });
     expect(cluster.counts().reads.jobs - before).toSatisfy((looks) => looks > 0 && looks < 25);
+  });
+
+  describe("drain.timeout", () => {
+    const documents = [
+      plan("all", { ...OS_IMAGE, nodeSelector: WORKERS, drain: { timeout: "20s" } }),
+      upgrade("up", ["all"]),
+    ];
+
+    it("does not count the time that replicas are given to move one at a time", async () => {
+      const { home, add, statusAfter } = await fleetScene({});
+      const cluster = await add("edge", {}, 1);
+      cluster.addWorkload({ name: "shop", nodes: ["w1", "w1", "w1", "w1"], startMs: 12 * SECOND });
+      await home.apply(documents);
+
+      expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Succeeded" });
+    });
+
+    it.each([
+      ["has been lifted", true, { phase: "Succeeded" }],
+      ["still refuses", false, { phase: "Failed", reason: "DrainTimeout" }],
+    ])("that passed while fleetroll was down asks again of a budget that %s", async (_, lifted, outcome) => {
+      const { world, home, add, statusAfter } = await fleetScene({});
+      const cluster = await add("edge", {}, 1);
+      cluster.addOperator({ name: "disks", liftAfterMs: lifted ? 10 * SECOND : DAY });
+      await home.apply(documents);
+      await world.runUntil(async () => (await home.status("up")).reason === "DisruptionBudget");
+      await home.stop();
+      await world.runFor(2 * MINUTE);
+      await home.restart();
+
+      expect(await statusAfter(3 * MINUTE)).toMatchObject(outcome);
+    });
   });
 });

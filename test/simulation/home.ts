@@ -88,7 +88,8 @@ export class Home {
     };
     const { clock, newId } = worker;
     const own = { vault: CLEAR_VAULT, holder: this.name, queues: QUEUES };
-    return { ...own, store, table: createTable(store), queue, clock, newId, links, web, onEvent };
+    const sleep = (ms: number): Promise<void> => new Promise((resolve) => worker.turn(resolve, ms));
+    return { ...own, sleep, store, table: createTable(store), queue, clock, newId, links, web, onEvent };
   }
 
   /** For reads that no fault disturbs, and that take no turn. */
@@ -113,8 +114,13 @@ export class Home {
     const context = agents?.equip(this, worker, given) ?? given;
     this.handled++;
     this.world.trace?.detail(`${worker.name} takes ${encodeMessage(message)}`);
-    if (message.type !== "step-cluster") return context;
-    const sender = { pipeline: this.name, upgrade: message.upgrade, handledSince: this.world.timeline.now() };
+    const taken = { pipeline: this.name, handledSince: this.world.timeline.now() };
+    const onEvent: Context["onEvent"] = (event) => {
+      context.onEvent?.(event);
+      this.world.checker.heard({ ...taken, event });
+    };
+    if (message.type !== "step-cluster") return { ...context, onEvent };
+    const sender = { ...taken, upgrade: message.upgrade };
     const use: Links["use"] = (source, cluster, work) =>
       context.links.use(agents?.signing(this, source, sender) ?? source, cluster, (link) =>
         work({
@@ -129,6 +135,6 @@ export class Home {
       get: (real, name) =>
         name === "use" ? use : typeof real[name] === "function" ? real[name].bind(real) : real[name],
     });
-    return { ...context, links };
+    return { ...context, links, onEvent };
   }
 }

@@ -7,6 +7,7 @@ const WANTED = {
   all: () => true,
   servers: ({ labels }: NodeView) => SERVER_LABELS.some((label) => label in labels),
   "not-ready": ({ ready }: NodeView) => !ready,
+  unsteady: ({ ready, readySince = 0 }: NodeView, since: number) => !ready || readySince >= since,
 };
 
 /** The caches of a watch that has fallen behind. They learn only what the link's own actions are answered with. */
@@ -26,7 +27,8 @@ export class LaggingWatch {
   answer(read: Read<ReadKind>): Promise<unknown> | undefined {
     if ("fresh" in read && read.fresh) return undefined;
     if (read.kind === "jobs") return this.#jobs.get(read.node);
-    if (read.kind === "nodes") return Promise.resolve(this.#nodes.filter(WANTED[read.which]));
+    if (read.kind === "nodes")
+      return Promise.resolve(this.#nodes.filter((node) => WANTED[read.which](node, read.since ?? 0)));
     if (read.kind === "node") return Promise.resolve(this.#nodes.find(({ name }) => name === read.name) ?? null);
     return undefined;
   }

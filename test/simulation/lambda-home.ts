@@ -27,8 +27,6 @@ function asSqs(queue: Queue): Queue {
 export function runOnLambda(home: Home): void {
   const { world } = home;
   const { dice, timeline, scheduler } = world;
-  // With the shorter, each handler has time for only one round, and has to hand the rest on.
-  const timeoutMs = dice.chance(0.1) ? 29 * SECOND : 2 * MINUTE;
   const idle: Instance[] = [];
   const count = (metric: string): void => world.sawError(home.name, `It counted ${metric}`);
   const telemetry = { logger: { error() {} }, begin() {}, count };
@@ -62,7 +60,8 @@ export function runOnLambda(home: Home): void {
       () => context,
       (state, message) => run(worker, state, message),
     );
-    const deadline = timeline.now() + timeoutMs;
+    // With the shorter, a handler has time for only one round, and has to hand the rest on.
+    const deadline = timeline.now() + (worker.strikes("deadlineNear") ? 29 * SECOND : 2 * MINUTE);
     const invocation = { getRemainingTimeInMillis: () => deadline - timeline.now() };
     const { batchItemFailures } = await lambda(eventOf(deliveries), invocation);
     if (worker.dead) return;

@@ -1,11 +1,13 @@
 import { REASONS } from "../../shared/model/reasons.ts";
 import { ACCIDENTS } from "./accidents.ts";
 import { AGENT_FAULTS } from "./agents/story.ts";
+import { BAD_RELEASES } from "./bad-release.ts";
 import { CALL_FAULTS, type Counts, countIn } from "./faults.ts";
 import { type Options, type Result, simulate } from "./simulate.ts";
+import { TIMED_FAULTS } from "./story.ts";
 import { WHIMS } from "./whims.ts";
 
-export const FAULTS = [...CALL_FAULTS, ...Object.keys(ACCIDENTS), ...Object.keys(WHIMS)];
+export const FAULTS = [...CALL_FAULTS, ...TIMED_FAULTS, ...[ACCIDENTS, WHIMS, BAD_RELEASES].flatMap(Object.keys)];
 const SHORT_TRACE = 30;
 const PAIRS_OF_COLUMNS = 4;
 

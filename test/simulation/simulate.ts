@@ -3,8 +3,9 @@ import { CLOCK_SPREAD_MS, HOUR, MINUTE, SECOND } from "../../shared/model/clock.
 import { QUEUES } from "../../shared/model/messages.ts";
 import { Agents } from "./agents/agents.ts";
 import { stageAgents } from "./agents/story.ts";
+import { spoil } from "./bad-release.ts";
 import type { Ending, Violation } from "./checker/contract.ts";
-import type { Counts } from "./faults.ts";
+import { type Counts, HARMLESS } from "./faults.ts";
 import type { Home } from "./home.ts";
 import { sealedOff } from "./sealed-off.ts";
 import { lookIn, stageStory } from "./story.ts";
@@ -40,10 +41,13 @@ export interface Result {
   upgrades: number;
 }
 
-function lastStirAt({ clusters, lastEventAt, healedAt, agents }: World): number {
+function lastStirAt({ clusters, lastEventAt, healedAt, agents, flapping }: World): number {
   // A drain with no timeout asks again for as long as a budget refuses. The count of messages judges how often.
   const changes = (entry): boolean => entry.by !== "ttl" && entry.type !== "evictionRefused";
-  const stirs = clusters.map(({ history }) => history.findLast(changes)?.at ?? START);
+  const stirs = clusters.map(({ name, history }) => {
+    const flaps = ({ type, node }): boolean => type.startsWith("node") && flapping.has(`${name}/${node}`);
+    return history.findLast((entry) => changes(entry) && !flaps(entry))?.at ?? START;
+  });
   return Math.max(lastEventAt, healedAt, agents?.troubledUntil ?? START, ...stirs);
 }
 
@@ -54,6 +58,7 @@ async function endingOf(home: Home, messages: number): Promise<Ending> {
     api: apiFor(home.calmContext(), "checker"),
     // Five faults in a row make a dead letter of a sound message, which the sweep makes up for.
     deadLetters: dead.filter(({ sentAt }) => sentAt > home.world.healedAt).length,
+    blameless: !home.world.agents && Object.keys(home.world.faults.struck).every((name) => HARMLESS.includes(name)),
     lull: { ms: LULL_MS, messages },
   };
 }
@@ -63,7 +68,9 @@ async function play(world: World, only: Options["only"]): Promise<Violation[]> {
   const found = (): Violation[] => world.violations.filter(({ promise }) => promise === (only ?? promise));
   // A call through an agent takes many steps.
   const mostSteps = (world.agents ? 5 : 1) * MOST_STEPS;
+  const harm = world.plot.badRelease && spoil(world, world.plot.badRelease);
   const goOn = (): boolean => {
+    harm?.();
     world.violations.push(...checker.afterStep());
     return scheduler.steps < mostSteps && (world.violations.length === 0 || found().length === 0);
   };

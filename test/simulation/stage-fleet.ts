@@ -2,6 +2,8 @@ import type { NodeSetup, SandboxCluster } from "../../sandbox/cluster.ts";
 import type { SandboxFleet } from "../../sandbox/fleet.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import type { Dice } from "./dice.ts";
+import type { Plot } from "./plot.ts";
+import { type Application, stageWorkloads } from "./stage-workloads.ts";
 
 export const BUILDS = { k3s: "+k3s1", rke2: "+rke2r1", kubeadm: "" };
 export type Distribution = keyof typeof BUILDS;
@@ -16,27 +18,27 @@ export interface Site {
   /** What its nodes were made with, for those that join. */
   version: string;
   lease: boolean;
+  applications: Application[];
 }
 
-export function nodeOf({ distribution, version, lease }: Omit<Site, "cluster">, name: string): NodeSetup {
+export function nodeOf(
+  { distribution, version, lease }: Omit<Site, "cluster" | "applications">,
+  name: string,
+): NodeSetup {
   const server = distribution === "kubeadm" ? ["control-plane"] : ["control-plane", "etcd"];
   const roleValue = distribution === "kubeadm" ? "" : "true";
   return { name, roles: name.startsWith("s") ? server : [], roleValue, version, lease };
 }
 
-function addWorkloads(dice: Dice, cluster: SandboxCluster, nodes: NodeSetup[]): void {
-  const replicas = dice.pick([0, 1, 2, 3]);
-  for (let index = 0; index < replicas; index++) {
-    const controller = dice.pick(["ReplicaSet", "ReplicaSet", "StatefulSet"]);
-    cluster.addPod({ name: `shop-${index}`, node: dice.pick(nodes).name, labels: { app: "shop" }, controller });
-  }
-  if (replicas > 1 && dice.chance(0.5))
-    cluster.addBudget({ name: "shop", matchLabels: { app: "shop" }, maxUnavailable: 1 });
-  const odd = dice.pick([{ controller: "DaemonSet" }, { controller: "none" }, { emptyDir: true }]);
-  if (dice.chance(0.1)) cluster.addPod({ name: "odd", node: dice.pick(nodes).name, ...odd });
-}
-
-function stageSite(dice: Dice, fleet: SandboxFleet, name: string, distribution: Distribution, small: boolean): Site {
+function stageSite(
+  dice: Dice,
+  fleet: SandboxFleet,
+  plot: Plot,
+  place: number,
+  distribution: Distribution,
+  size: number,
+): Site {
+  const [name, small] = [`c${place + 1}`, size > 1];
   const servers = dice.pick(small ? [1, 1, 1, 1, 1, 1, 1, 1, 2, 3] : [1, 1, 1, 1, 1, 1, 2, 3, 3, 3, 3, 5]);
   const workers = dice.pick(small || servers > 2 ? [0, 0, 0, 0, 1, 1, 2] : [0, 0, 1, 1, 1, 2, 2, 2, 4]);
   const behind = dice.pick([
@@ -58,7 +60,7 @@ function stageSite(dice: Dice, fleet: SandboxFleet, name: string, distribution: 
     distribution,
     version: at(TARGET_MINOR - behind, 1),
     lease: dice.chance(0.5),
-    labels: { ring: dice.pick(["canary", "production"]) },
+    labels: { ring: ["canary", "production"][plot.canaried && place < 2 ? place : dice.between(0, 1)] },
   };
   const names = (prefix: string, length: number): string[] =>
     Array.from({ length }, (_, index) => prefix + (index + 1));
@@ -77,17 +79,19 @@ function stageSite(dice: Dice, fleet: SandboxFleet, name: string, distribution: 
     },
     kubeadm: distribution === "kubeadm" ? { version: site.version } : undefined,
   });
-  addWorkloads(dice, cluster, nodes);
-  return { ...site, cluster };
+  const applications = stageWorkloads(dice, cluster, nodes, plot.badRelease === "releaseBreaksCni");
+  return { ...site, cluster, applications };
 }
 
 /** Mostly one or two small clusters, since many short runs find more than a few long ones. */
-export function stageFleet(dice: Dice, fleet: SandboxFleet): Site[] {
-  const size = dice.chance(0.01) ? dice.between(4, 7) : dice.pick([1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 3]);
+export function stageFleet(dice: Dice, fleet: SandboxFleet, plot: Plot): Site[] {
+  const size = dice.chance(0.01)
+    ? dice.between(4, 7)
+    : dice.pick(plot.canaried ? [2, 2, 2, 3] : [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 3]);
   const anyDistribution = (): Distribution => dice.pick(["k3s", "k3s", "k3s", "rke2", "kubeadm"]);
   const usual = anyDistribution();
   const mixed = dice.chance(0.15);
   return Array.from({ length: size }, (_, index) =>
-    stageSite(dice, fleet, `c${index + 1}`, mixed ? anyDistribution() : usual, size > 1),
+    stageSite(dice, fleet, plot, index, mixed ? anyDistribution() : usual, size),
   );
 }

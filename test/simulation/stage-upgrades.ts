@@ -31,10 +31,14 @@ export function versionAfter(dice: Dice, version: string): string {
 }
 
 export function drainOf(dice: Dice): object {
-  return { timeout: dice.pick(["20s", "2m"]), force: dice.maybe(0.5, true), deleteEmptydirData: dice.maybe(0.5, true) };
+  return {
+    timeout: dice.pick(["20s", "20s", "2m", "2m", undefined]),
+    force: dice.maybe(0.5, true),
+    deleteEmptydirData: dice.maybe(0.5, true),
+  };
 }
 
-export function stagesOf(dice: Dice): object[] {
+export function stagesOf({ dice, plot, sites }: World): object[] {
   const limits = (): object => ({
     concurrency: dice.pick([1, 1, 2, "50%", "100%"]),
     maxFailures: dice.maybe(0.4, 1),
@@ -42,9 +46,12 @@ export function stagesOf(dice: Dice): object[] {
     soak: dice.maybe(0.25, dice.pick(["10s", "90s"])),
     approval: dice.maybe(0.15, true),
   });
-  if (dice.chance(0.5)) return [{ name: "all", ...limits() }];
-  const canary = { name: "canary", clusters: { matchLabels: { ring: "canary" } }, ...limits() };
-  return dice.chance(0.05) ? [canary] : [canary, { name: "rest", ...limits() }];
+  if (!plot.canaried && dice.chance(0.6)) return [{ name: "all", ...limits() }];
+  // An empty stage that is not optional is worth seeing now and then, but gets a rollout nowhere.
+  const optional = dice.maybe(sites.some(({ labels }) => labels.ring === "canary") ? 0.15 : 0.8, true);
+  const canary = { name: "canary", clusters: { matchLabels: { ring: "canary" } }, optional, ...limits() };
+  const rest = { name: "rest", ...limits(), ...(plot.canaried && { approval: dice.maybe(0.4, true) }) };
+  return dice.chance(0.05) ? [canary] : [canary, rest];
 }
 
 function planOf(dice: Dice, name: string, nodeSelector: object, rest: object): Document {
@@ -69,7 +76,9 @@ function planOf(dice: Dice, name: string, nodeSelector: object, rest: object): D
   return { apiVersion: "upgrade.cattle.io/v1", kind: "Plan", metadata: { name }, spec };
 }
 
-function upgradeOf(dice: Dice, name: string, what: object, strategy: object = {}): Document {
+function upgradeOf(world: World, name: string, what: object, strategy: object = {}): Document {
+  const { dice, plot } = world;
+  const health = { timeout: dice.pick(["1m", "2m"]), stableFor: dice.maybe(0.5, "30s") };
   const spec = {
     clusters: dice.chance(0.06) ? { matchLabels: { ring: "production" } } : {},
     ...what,
@@ -78,7 +87,7 @@ function upgradeOf(dice: Dice, name: string, what: object, strategy: object = {}
     schedule: dice.maybe(0.08, scheduleOf(dice, name === "os")),
     windows: dice.maybe(0.15, windowsOf(dice)),
     freezes: dice.maybe(0.1, [freezeFrom(dice, START)]),
-    stages: dice.maybe(0.7, stagesOf(dice)),
+    stages: dice.maybe(plot.canaried ? 1 : 0.7, stagesOf(world)),
     checks: dice.maybe(0.12, [{ name: "shop", http: { url: "https://shop.sandbox.invalid/ok" }, timeout: "40s" }]),
     notify: dice.maybe(0.15, [
       { webhook: "https://hooks.sandbox.invalid/upgrades", events: ["Started", "Failed", "Succeeded"] },
@@ -87,6 +96,8 @@ function upgradeOf(dice: Dice, name: string, what: object, strategy: object = {}
       retries: dice.pick([0, 1, 2, 4]),
       verifyTimeout: dice.pick(["30s", "60s", "2m"]),
       prePull: dice.chance(0.12),
+      health: dice.chance(0.04) ? false : dice.maybe(0.7, health),
+      restartSingletons: dice.maybe(0.25, true),
       ...strategy,
     },
   };
@@ -113,7 +124,7 @@ function wishForPlans(world: World, wishes: Wishes, source: Distribution | "os")
   const shapes = [{ all: {} }, { all: {} }, pair, pair, pair, { workers: WORKERS, servers: SERVERS }];
   const selectors = dice.chance(0.06) ? { workers: WORKERS } : dice.pick(shapes);
   const plans = Object.entries(selectors).map(([part, selector]) => planOf(dice, `${name}-${part}`, selector, rest));
-  wishes.documents.push(...plans, upgradeOf(dice, name, { plans: plans.map(({ metadata }) => metadata.name) }));
+  wishes.documents.push(...plans, upgradeOf(world, name, { plans: plans.map(({ metadata }) => metadata.name) }));
 }
 
 function wishForRecipes(world: World, wishes: Wishes, distributions: Distribution[]): void {
@@ -123,7 +134,7 @@ function wishForRecipes(world: World, wishes: Wishes, distributions: Distributio
     : { version: `v1.${TARGET_MINOR}.3`, via: [`v1.${TARGET_MINOR - 2}.5`, `v1.${TARGET_MINOR - 1}.5`] };
   const pace = (): object => ({ concurrency: dice.pick([1, 2, 3, "50%"]), drain: dice.pick([false, drainOf(dice)]) });
   const kubernetes = { ...target, snapshot: dice.chance(0.3) };
-  wishes.documents.push(upgradeOf(dice, "kube", { kubernetes }, { servers: pace(), workers: pace() }));
+  wishes.documents.push(upgradeOf(world, "kube", { kubernetes }, { servers: pace(), workers: pace() }));
 }
 
 /** A Kubernetes upgrade, by Plans or by the recipes, or patches of the OS, or both on the same clusters. */

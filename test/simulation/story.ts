@@ -4,6 +4,7 @@ import { UserError } from "../../shared/model/errors.ts";
 import { ACCIDENTS, befall } from "./accidents.ts";
 import type { UserAct } from "./checker/contract.ts";
 import { runEmbedded } from "./embedded-home.ts";
+import { HARMLESS } from "./faults.ts";
 import { Home } from "./home.ts";
 import { runOnLambda } from "./lambda-home.ts";
 import { stageUpgrades, type Wishes } from "./stage-upgrades.ts";
@@ -23,6 +24,37 @@ function someOf(dice: World["dice"], names: string[], kinds: number): string[] {
   return Array.from({ length: kinds }, () => Array(dice.pick([1, 1, 1, 2, 3])).fill(dice.pick(names))).flat();
 }
 
+/** The worst moment for a stop: an action has been decided and recorded, and has yet to be sent. */
+function stopBeforeSending(world: World, users: User[]): void {
+  const { dice } = world;
+  let left = dice.between(1, dice.pick([2, 8]));
+  world.beforeHazard = ({ pipeline, upgrade }) => {
+    if (--left !== 0 || world.healedAt !== undefined) return 0;
+    const user = users.find(({ home }) => home.name === pipeline);
+    const [stop, goOn] = dice.pick([
+      ["pause", "resume"],
+      ["abort", "retry"],
+    ] as const);
+    world.faults.record("userStopsBeforeSending", upgrade);
+    void user.does({ kind: stop, upgrade });
+    world.lasting(dice.between(5, 60) * SECOND, () => void user.does({ kind: goOn, upgrade }));
+    return dice.between(1, 12 * SECOND);
+  };
+}
+
+/** A canary that had passed goes down, for good or for a while, before the next stage is approved. */
+function killCanary(world: World): void {
+  const { dice, sites } = world;
+  const { cluster } = sites[0];
+  const forMs = dice.maybe(0.5, dice.between(5, 90) * SECOND);
+  if (dice.chance(0.3)) cluster.takeApiAway({ forMs });
+  else cluster.reboot(dice.pick(cluster.nodes()).name, { forMs });
+  world.faults.record("canaryDiesBeforeApproval", cluster.name);
+  world.checker.look();
+}
+
+export const TIMED_FAULTS = ["userStopsBeforeSending", "canaryDiesBeforeApproval"];
+
 /** Reads the status as a person would, and, while the faults last, approves stages and retries failures. */
 export async function lookIn(user: User, wishes: Wishes): Promise<void> {
   const { world, name } = user.home;
@@ -36,10 +68,18 @@ export async function lookIn(user: User, wishes: Wishes): Promise<void> {
     world.trace?.detail(`${name} status: ${JSON.stringify(status)}`);
     if (world.healedAt !== undefined) continue;
     if (status.counts.Failed && world.dice.chance(0.5)) void user.does({ kind: "retry", upgrade: metadata.name });
-    if (status.reason !== "ApprovalNeeded") continue;
-    for (const stage of spec.stages?.filter(({ approval }) => approval) ?? []) {
-      void user.does({ kind: "approve", upgrade: metadata.name, stage: stage.name });
+    if (status.reason === "NothingVerified" && world.dice.chance(0.3)) {
+      void user.does({ kind: "skip", upgrade: metadata.name, stage: "canary" });
     }
+    if (status.reason !== "ApprovalNeeded") continue;
+    const approve = (): void => {
+      for (const stage of spec.stages?.filter(({ approval }) => approval) ?? []) {
+        void user.does({ kind: "approve", upgrade: metadata.name, stage: stage.name });
+      }
+    };
+    const { plot, dice } = world;
+    if (plot.canaried && !plot.calm && status.stages[0].phase === "Succeeded" && dice.chance(0.5)) killCanary(world);
+    world.scheduler.after(dice.between(1, 3 * SECOND), approve);
   }
 }
 
@@ -59,14 +99,20 @@ function addPipeline(world: World, name: string, wishes: Wishes, afterMs: number
 
 /** Sets up the pipelines, and lays down all that is to go wrong in the next `stormMs`. */
 export function stageStory(world: World, stormMs: number): { users: User[]; wishes: Wishes } {
-  const { dice, scheduler } = world;
+  const { dice, scheduler, plot } = world;
+  world.trace?.note(`the plot is ${JSON.stringify(plot)}`);
   for (const { cluster } of world.sites) {
     const nodes = cluster
       .nodes()
       .map((node) => `${node.name} ${node.kubeletVersion}${node.unschedulable ? " cordoned" : ""}`);
     world.trace?.note(`${cluster.name} has ${nodes.join(", ")}`);
+    for (const { name, kind, pinned, pods } of world.trace ? cluster.workloads() : []) {
+      world.trace?.note(
+        `${cluster.name} runs ${kind} ${name}${pinned ? ", pinned," : ""} on ${pods.map(({ node }) => node)}`,
+      );
+    }
   }
-  world.faults.begin();
+  world.faults.begin(plot.calm);
   const wishes = stageUpgrades(world);
   const users = [addPipeline(world, "a", wishes, 0)];
   if (dice.chance(0.1)) users.push(addPipeline(world, "b", wishes, dice.between(0, 20 * SECOND)));
@@ -75,15 +121,22 @@ export function stageStory(world: World, stormMs: number): { users: User[]; wish
   const perform = (act: UserAct): void => {
     for (const user of act.kind === "apply" ? users : [dice.pick(users)]) void user.does(act);
   };
-  const accidents = [...Object.keys(ACCIDENTS), ...COMMON_ACCIDENTS];
+  const accidents = [...Object.keys(ACCIDENTS), ...COMMON_ACCIDENTS].filter(
+    (name) => !plot.calm || HARMLESS.includes(name),
+  );
   for (const name of someOf(dice, accidents, dice.pick([0, 1, 2, 3, 4, 6]))) {
     const happen = (): boolean => befall(world, wishes, name);
     if (EARLY.test(name) && dice.chance(0.6)) strikeAfter(world, dice.between(0, 2 * SECOND), happen);
     else strikeSometime(world, stormMs, happen);
   }
-  for (const name of someOf(dice, [...Object.keys(WHIMS), ...COMMON_WHIMS], dice.pick([0, 0, 1, 1, 2, 4]))) {
+  for (const name of someOf(
+    dice,
+    [...Object.keys(WHIMS), ...COMMON_WHIMS],
+    plot.calm ? 0 : dice.pick([0, 0, 1, 1, 2, 4]),
+  )) {
     strikeSometime(world, stormMs, () => indulge(world, wishes, name, perform));
   }
+  if (!plot.calm && dice.chance(0.06)) stopBeforeSending(world, users);
   for (const user of users) {
     strikeSometime(world, stormMs, () => void lookIn(user, wishes));
     for (const share of [0.2, 0.5, 0.99]) scheduler.after(share * stormMs, () => void lookIn(user, wishes));

@@ -66,7 +66,7 @@ export const WHIMS: Record<string, Whim> = {
     if (plans.length > 0) return edited(dice.pick(plans), pace);
     return edited(upgrade, { strategy: { ...upgrade.spec.strategy, [dice.pick(["servers", "workers"])]: pace } });
   },
-  userEditsStages: ({ dice, upgrade }) => edited(upgrade, { stages: stagesOf(dice) }),
+  userEditsStages: ({ world, upgrade }) => edited(upgrade, { stages: stagesOf(world) }),
   userEditsCalendar({ dice, upgrade, world, site }) {
     const now = world.timeline.now();
     const calendar = dice.chance(0.6) ? { freezes: [freezeFrom(dice, now)] } : { windows: windowsOf(dice) };

@@ -7,6 +7,8 @@ import { createChecker } from "./checker/checker.ts";
 import type { Checker, Violation } from "./checker/contract.ts";
 import { Dice } from "./dice.ts";
 import { type Counts, countIn, Faults, Injected } from "./faults.ts";
+import type { Sender } from "./faulty-link.ts";
+import { type Plot, plotOf } from "./plot.ts";
 import { Scheduler } from "./scheduler.ts";
 import { type Site, stageFleet } from "./stage-fleet.ts";
 import { Trace } from "./trace.ts";
@@ -21,18 +23,23 @@ export class World {
   readonly timeline: VirtualTimeline;
   readonly faults: Faults;
   readonly fleet: SandboxFleet;
+  readonly plot: Plot;
   readonly sites: Site[];
   readonly clusters: SandboxCluster[];
   readonly checker: Checker;
   readonly clockSkewMs: number;
   /** Absent unless it was asked for, so that `trace?.note(…)` formats nothing. */
   readonly trace: Trace | undefined;
+  /** As `cluster/node`, those that a bad release has set flapping for good. */
+  readonly flapping = new Set<string>();
   readonly reasons: Counts = {};
   readonly violations: Violation[] = [];
   /** Each ends something that lasts, when the faults stop. */
   readonly cures: (() => void)[] = [];
   /** Each is called after every action that lands on a node, a pod or a Job. */
   readonly onAction: (() => void)[] = [];
+  /** Is told of a cordon, an eviction or a Job that a worker is about to send. It gives how long the worker dawdles. */
+  beforeHazard: ((sender: Sender) => number) | undefined;
   /** Absent unless clusters are reached through agents. */
   agents: Agents | undefined;
   healedAt: number | undefined;
@@ -46,14 +53,20 @@ export class World {
     this.timeline = this.scheduler.timeline;
     this.clockSkewMs = clockSkewMs;
     this.faults = new Faults(this.dice, (name, where) => {
-      if (name === "callDelayed" || name === "shortPage") this.trace?.detail(`fault ${name}: ${where}`);
+      if (/^(callDelayed|shortPage|deadlineNear)$/.test(name)) this.trace?.detail(`fault ${name}: ${where}`);
       else this.trace?.note(`fault ${name}: ${where}`);
     });
     this.fleet = new SandboxFleet(this.timeline);
-    this.sites = stage(this.dice, this.fleet);
+    this.plot = plotOf(this.dice);
+    this.sites = stage(this.dice, this.fleet, this.plot);
     this.clusters = this.sites.map(({ cluster }) => cluster);
     this.trace = traced ? new Trace(this.timeline, this.clusters) : undefined;
-    this.checker = createChecker({ clock: this.timeline, clusters: this.clusters, clockSkewMs });
+    this.checker = createChecker({
+      clock: this.timeline,
+      clusters: this.clusters,
+      clockSkewMs,
+      flapping: this.flapping,
+    });
   }
 
   /** Counts the reason codes in a record or a reply. */
@@ -78,8 +91,10 @@ export class World {
   lasting(ms: number, undo: () => void): void {
     let undone = false;
     const cure = (): void => {
-      if (!undone) undo();
+      if (undone) return;
       undone = true;
+      undo();
+      this.checker.look();
     };
     this.timeline.after(ms, cure);
     this.cures.push(cure);
@@ -90,5 +105,6 @@ export class World {
     this.healedAt = this.timeline.now();
     this.faults.end();
     for (const cure of this.cures) cure();
+    this.checker.look();
   }
 }

@@ -35,7 +35,7 @@ const onePlan: Judge = ({ opens, passage, ledger, place }) => {
   return other && `${place} began ${what(passage)} while ${other.node} was in progress for ${what(other)}.`;
 };
 
-function nodeLimits({ passage, orders, sent, nodes, ledger, now }: Move, plan: string): number[] {
+export function nodeLimits({ passage, orders, sent, nodes, ledger, now }: Move, plan: string): number[] {
   // None of the nodes in progress can have got its turn before the node whose place it took had ended.
   const freedAt = ledger.closings.at(-ledger.passages().length) ?? -Infinity;
   const since = Math.max(now - ADMISSION_MS, freedAt - DECISION_MS);

@@ -36,6 +36,16 @@ const beginsOnlyWhenAllowed: Judge = (move) => {
   return forbidden && `${move.place} ${what} ${forbidden}.`;
 };
 
+const aStopIsAStop: Judge = ({ stops, sent, cordons, job, passage, firstSeen, place }) => {
+  if (!(cordons || job || sent.action.kind === "removePod") || hasBegun(passage)) return undefined;
+  // A new target may follow an abort at once.
+  const run = firstSeen.get(passage?.run ?? "");
+  const ownSince = run?.pipeline === sent.pipeline && run.upgrade === sent.upgrade ? run.at : Infinity;
+  const startedAt = Math.min(ownSince, passage?.start?.toldAt ?? Infinity);
+  const stop = stops.find(({ act, begunAt }) => act.kind !== "abort" || startedAt < begunAt);
+  return stop && `${sent.action.kind} was sent for ${place} after ${stop.act.kind} had returned.`;
+};
+
 const agentHeedsPause: Judge = ({ sent: { action, pausedForMs = 0 }, cordons, job, passage, place }) =>
   pausedForMs > HAND_OVER_MS && (cordons || job || action.kind === "removePod") && !hasBegun(passage)
     ? `An agent sent ${action.kind} for ${place} ${pausedForMs} ms after a pause was stored.`
@@ -58,4 +68,4 @@ const begunIsSeenThrough: Judge = (move) => {
   return `${place} was given back, neither finished nor failed, after its upgrade container had started.`;
 };
 
-export const CALENDAR: Judge[] = [beginsOnlyWhenAllowed, agentHeedsPause, begunIsSeenThrough];
+export const CALENDAR: Judge[] = [beginsOnlyWhenAllowed, aStopIsAStop, agentHeedsPause, begunIsSeenThrough];

@@ -1,4 +1,4 @@
-import type { Action, Api, Clock, Outcome, Resource, SandboxCluster } from "./product.d.ts";
+import type { Action, Api, Clock, Event, Outcome, Resource, SandboxCluster } from "./product.d.ts";
 
 // All that the simulation's driver and its checker know of each other. `createChecker` is in checker.ts.
 //
@@ -15,7 +15,18 @@ import type { Action, Api, Clock, Outcome, Resource, SandboxCluster } from "./pr
 //
 // What people do in a cluster (a cordon, a deleted Job, a node that joins) it sees in the sandbox, and is not told.
 
-export const PROMISES = ["Budget", "Quorum", "Skew", "Once", "Verified", "Cordons", "Calendar", "NeverSilent"] as const;
+export const PROMISES = [
+  "Budget",
+  "Quorum",
+  "Skew",
+  "Once",
+  "Verified",
+  "Cordons",
+  "Calendar",
+  "NeverSilent",
+  "Unharmed",
+  "Evidence",
+] as const;
 export type PromiseName = (typeof PROMISES)[number];
 
 export interface Violation {
@@ -32,6 +43,8 @@ export interface CheckerSetup {
   clusters: SandboxCluster[];
   /** The most by which a worker's clock is ever off the true time. */
   clockSkewMs: number;
+  /** As `cluster/node`, those that will go on flapping whatever fleetroll does. */
+  flapping: ReadonlySet<string>;
 }
 
 /** A call of the API, with its input. */
@@ -42,7 +55,7 @@ export type UserAct =
   | { kind: "pause" | "resume" | "abort"; upgrade: string }
   | { kind: "pauseAll" | "resumeAll" }
   | { kind: "approve"; upgrade: string; stage: string }
-  | { kind: "retry" | "skip"; upgrade: string; cluster?: string; node?: string };
+  | { kind: "retry" | "skip"; upgrade: string; cluster?: string; node?: string; stage?: string };
 
 /** `refused` changed nothing. `unknown` may or may not have been stored, as after a crash, and will not be later. */
 export type Reply = "acknowledged" | "refused" | "unknown";
@@ -60,12 +73,19 @@ export interface SentAction {
   action: Action;
 }
 
+/** An event that a handler has just stored. */
+export interface Heard extends Pick<SentAction, "pipeline" | "handledSince"> {
+  event: Event;
+}
+
 /** One home, once the faults have stopped and it has had the time to do all that it can. */
 export interface Ending {
   pipeline: string;
   /** Called with no faults, and without the clock moving. */
   api: Pick<Api, "status" | "explain" | "listUpgrades" | "listNodes">;
   deadLetters: number;
+  /** The release is good, and no fault has struck that could fail it or hold it up. */
+  blameless: boolean;
   /** The messages that its handlers took in the last stretch of the run, in which nothing happened in any cluster. */
   lull: { ms: number; messages: number };
 }
@@ -75,6 +95,8 @@ export interface Checker {
   userBegins(pipeline: string, act: UserAct): (reply: Reply) => void;
   /** Also for a channel's first answer. Undefined while it is down. */
   channelMoved(url: string, version: string | undefined): void;
+  /** As it leaves a worker or an agent. */
+  actionSent(sent: SentAction): void;
   /**
    * Just before the sandbox's `link.act`. Call the result with the sandbox's own outcome (undefined if it rejected),
    * whatever the worker is told, before anything else happens in that cluster.
@@ -84,6 +106,9 @@ export interface Checker {
   agentAway(pipeline: string, cluster: string, away: boolean): void;
   /** A home has stored the news that this Job exists. */
   jobNoted(name: string): void;
+  heard(heard: Heard): void;
+  /** Somebody has just changed a cluster, in a way that its history may not show. */
+  look(): void;
   /** What has been broken since the last call. Nearly free when no cluster's history has grown. */
   afterStep(): Violation[];
   /** Every rollout has ended or waits for a reason that is true of the world, and the queues are quiet. */

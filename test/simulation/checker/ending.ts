@@ -1,4 +1,5 @@
 import type { Ending, Violation } from "./contract.ts";
+import { blamelessFailures } from "./false-alarms.ts";
 import { failures } from "./nodes.ts";
 import { HOUR } from "./notation.ts";
 import type { Explained, Status } from "./product.d.ts";
@@ -9,7 +10,8 @@ import { falseSuccesses } from "./success.ts";
 const MOST_MESSAGES_PER_CLUSTER_HOUR = 2000;
 const WAITING = /^(Pending|Running|Paused|Blocked|Preparing|Draining|Upgrading|Verifying)$/;
 
-export async function judgeEnding({ api, deadLetters, lull, pipeline }: Ending, world: World): Promise<Violation[]> {
+export async function judgeEnding(ending: Ending, world: World): Promise<Violation[]> {
+  const { api, deadLetters, lull, pipeline, blameless } = ending;
   const violations: Violation[] = [];
   if (deadLetters > 0) violations.push({ promise: "Quiet", message: `${pipeline} has ${deadLetters} dead letters.` });
   if (lull.messages > (MOST_MESSAGES_PER_CLUSTER_HOUR * world.fleet.length * lull.ms) / HOUR) {
@@ -25,6 +27,8 @@ export async function judgeEnding({ api, deadLetters, lull, pipeline }: Ending, 
   for (const upgrade of listed) {
     const status = await api.status({ upgrade });
     violations.push(...falseSuccesses(status, world));
+    for (const message of blameless ? blamelessFailures(status, world) : [])
+      violations.push({ promise: "Unharmed", message });
     violations.push(...untruths(status, world).map((message): Violation => ({ promise: "NeverSilent", message })));
   }
   return violations;

@@ -2,15 +2,18 @@ import { BUDGET } from "./budget.ts";
 import { CALENDAR } from "./calendar.ts";
 import type { PromiseName, SentAction, Violation } from "./contract.ts";
 import { CORDONS } from "./cordons.ts";
+import { EVIDENCE } from "./evidence.ts";
+import { healthyOn, isChore } from "./harm.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Judge, Move } from "./move.ts";
-import { finishedLabel, recipePart, stepMark } from "./nodes.ts";
+import { finishedLabel, stepMark } from "./nodes.ts";
 import { asTag } from "./notation.ts";
 import { ONCE } from "./once.ts";
 import type { NodeView } from "./product.d.ts";
 import { QUORUM } from "./quorum.ts";
 import { SKEW } from "./skew.ts";
 import { ADMISSION_MS, DECISION_MS } from "./tolerances.ts";
+import { UNHARMED } from "./unharmed.ts";
 import { VERIFIED } from "./verified.ts";
 
 const JUDGES: [PromiseName, Judge[]][] = [
@@ -21,11 +24,13 @@ const JUDGES: [PromiseName, Judge[]][] = [
   ["Verified", VERIFIED],
   ["Cordons", CORDONS],
   ["Calendar", CALENDAR],
+  ["Unharmed", UNHARMED],
+  ["Evidence", EVIDENCE],
 ];
 
 export type Scene = Pick<
   Move,
-  "sent" | "orders" | "ledger" | "fleet" | "firstSeen" | "notedJobs" | "now" | "clockSkewMs"
+  "sent" | "orders" | "ledger" | "fleet" | "firstSeen" | "notedJobs" | "openedStages" | "stops" | "now" | "clockSkewMs"
 >;
 
 /** The node that an action is aimed at, if it is one that can break a promise. */
@@ -57,7 +62,12 @@ function moveOf(scene: Scene, before: NodeView): Move | undefined {
   const mark = stepMark(node);
   const opens = mark !== undefined && (mark.plan !== life.passage?.plan || mark.hash !== life.passage.hash);
   if (opens) {
-    life.passage = { ...mark, pipeline, upgrade, since: now, takenDown: false, upgradeJobs: [] };
+    const startKey = `${pipeline} ${upgrade} ${node.name}`;
+    const start = isChore(mark.plan) ? undefined : ledger.starts.get(startKey);
+    ledger.starts.delete(startKey);
+    const owed = start ? healthyOn(ledger, node.name, start.since) : new Set<string>();
+    const about = { node: node.name, uid: node.uid, pipeline, upgrade, start, owed };
+    life.passage = { ...mark, ...about, since: now, takenDown: false, upgradeJobs: [] };
     if (!firstSeen.has(mark.run)) firstSeen.set(mark.run, { pipeline, upgrade, at: now });
     const key = `${pipeline} ${upgrade}`;
     if (!ledger.engagements.has(key)) ledger.engagements.set(key, now);
@@ -95,7 +105,10 @@ function remember({ passage, life, node, job, createsUpgradeJob, cordons, finish
   if (finishes) {
     life.finished.set(passage.plan, { ...passage, hash: finishedLabel(node, passage.plan) ?? "" });
     life.everFinished.add(`${passage.plan} ${asTag(passage.version)}`);
-    if (!/pull|snapshot/.test(recipePart(passage.plan) ?? "")) life.unfinished = false;
+    if (!isChore(passage.plan)) life.unfinished = false;
+    passage.finishedAt = now;
+    const rollout = `${passage.pipeline} ${passage.start?.rollout}`;
+    if (!ledger.firstFinishes.has(rollout)) ledger.firstFinishes.set(rollout, now);
   }
   if (!closes) return;
   life.passage = undefined;

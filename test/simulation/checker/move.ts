@@ -13,6 +13,10 @@ export interface Move {
   /** By the id in a node's mark, who first put it there, and when. */
   firstSeen: Map<string, { pipeline: string; upgrade: string; at: number }>;
   notedJobs: Set<string>;
+  /** By pipeline, rollout and stage, those in which a node has begun. */
+  openedStages: Set<string>;
+  /** The orders to stop that had returned when it was sent. */
+  stops: Orders["acts"];
   now: number;
   clockSkewMs: number;
   /** The earliest time at which it can have been decided. */

@@ -61,6 +61,36 @@ export class Orders {
     };
   }
 
+  /** The pauses and the abort that have returned, and that no later call can have taken back. */
+  stops(upgrade: string): Orders["acts"] {
+    const lastOf = (...kinds: UserAct["kind"][]) =>
+      this.acts.findLast(({ act }) => {
+        const about = "upgrade" in act ? act.upgrade : "name" in act ? act.name : upgrade;
+        return kinds.includes(act.kind) && about === upgrade;
+      }) ?? [];
+    return [lastOf("pause", "resume", "delete"), lastOf("pauseAll", "resumeAll"), lastOf("abort", "retry")]
+      .flat()
+      .filter(({ act, reply }) => reply === "acknowledged" && /^(pause|abort)/.test(act.kind));
+  }
+
+  /** A user may have told the Upgrade to go on without that node, or has had the cluster forgotten. */
+  waived(upgrade: string, cluster: string, node: string): boolean {
+    return this.acts.some(({ act }) => {
+      if (act.kind === "delete") return act.name === cluster;
+      return act.kind === "skip" && act.upgrade === upgrade && act.cluster === cluster && (act.node ?? node) === node;
+    });
+  }
+
+  /** It was there before the Upgrade, and has never been relabelled, deleted or skipped. */
+  isSettled(cluster: string, upgrade: string): boolean {
+    const imported = this.acts.findIndex(
+      ({ act, reply }) => act.kind === "import" && act.cluster === cluster && reply === "acknowledged",
+    );
+    const rings = new Set(this.clusterLabels.presentSince(cluster, -Infinity).map((each) => JSON.stringify(each)));
+    const early = imported >= 0 && imported < this.acts.findIndex(({ act }) => act.kind === "apply");
+    return early && rings.size === 1 && !this.waived(upgrade, cluster, "");
+  }
+
   calendars(upgrade: string, cluster: string, plans: Plan[], since: number): Calendars[] {
     const windows = plans.length > 0 ? plans.map(({ spec }) => spec.window) : [undefined];
     const clusters = this.clusterSpecs.presentSince(cluster, since);

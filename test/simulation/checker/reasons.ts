@@ -1,3 +1,4 @@
+import { namesShortWorkload } from "./false-alarms.ts";
 import { type Calendars, isFrozen, isOutsideWindow } from "./hours.ts";
 import type { Ledger } from "./ledger.ts";
 import { runsApiServer } from "./nodes.ts";
@@ -75,15 +76,24 @@ const namedPodLingers = inCluster(({ wait }, { cluster }) =>
   cluster.pods().some(({ name, deletionAt }) => deletionAt !== undefined && wait.message?.includes(name)),
 );
 
+function wasDown({ now }: Claim, { lives }: Ledger, { name, ready }: NodeView): boolean {
+  return !ready || (lives.get(name)?.lastUpAt ?? 0) > now - RECHECK_MS;
+}
+
+const namedNodeWasDown = inCluster((claim, ledger) =>
+  namedNodes(claim, ledger).some((node) => wasDown(claim, ledger, node)),
+);
+
 /** Another Upgrade has nodes in progress, or has worked here and is said to wait for a node that is down. */
-const busy: OfCluster = ({ status, wait, pipeline }, ledger) => {
+const busy: OfCluster = (claim, ledger) => {
+  const { status, wait, pipeline } = claim;
   if (ledger.passages().some(({ upgrade }) => upgrade !== status.upgrade)) return true;
   const worked = [...ledger.engagements.keys()].some((key) => key !== `${pipeline} ${status.upgrade}`);
   const tried = (name: string): boolean => {
     const life = ledger.lives.get(name);
     return !!life && (life.unfinished || life.finished.size > 0);
   };
-  const down = ledger.cluster.nodes().some(({ name, ready }) => !ready && tried(name));
+  const down = ledger.cluster.nodes().some((node) => wasDown(claim, ledger, node) && tried(node.name));
   return worked && down && /\bdown\b/.test(wait.message ?? "");
 };
 
@@ -180,7 +190,22 @@ const TRUTHS: Partial<Record<Reason, OfUpgrade>> = {
       passing(claim) || (leaseHolder !== claim.pipeline && (cluster.lease()?.remainingMs ?? 0) > 0),
   ),
   NodePressure: inCluster((claim, ledger) => namedNodes(claim, ledger).some(({ pressures }) => pressures?.length)),
-  NodeNotReady: inCluster((claim, ledger) => namedNodes(claim, ledger).some(({ ready }) => !ready)),
+  NodeNotReady: namedNodeWasDown,
+  NodeFlapping: namedNodeWasDown,
+  WorkloadUnhealthy: inCluster(({ wait, now }, ledger) => namesShortWorkload(ledger, wait.message, now - RECHECK_MS)),
+  // A cluster can have left a stage only by an order.
+  UnresolvedFailure: ({ orders, wait, status }) =>
+    orders.clusterLabels
+      .names()
+      .some((name) => wait.message?.includes(name) && !orders.isSettled(name, status.upgrade)) ||
+    new Set(orders.upgrades.since(status.upgrade, -Infinity).map((spec) => JSON.stringify(spec?.stages))).size > 2,
+  NothingVerified: ({ spec, status, wait }) =>
+    stagesOf(spec).some(
+      ({ name, optional }) =>
+        !optional &&
+        wait.message?.includes(name) &&
+        !status.clusters.some(({ stage, phase }) => stage === name && phase === "Succeeded"),
+    ),
   WaitingForServers: inCluster(({ status }, { cluster }) => {
     const newest = Math.max(
       ...status.targets.map(({ version }) => (/^v1\.\d+\.\d/.test(version) ? minorOf(version) : 0)),

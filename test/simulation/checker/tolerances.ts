@@ -20,5 +20,14 @@ export const HAND_OVER_MS = 5 * SECOND;
  */
 export const ADMISSION_MS = 10 * MINUTE;
 
+/** What was broken or restarting this long before a node started need not come back. */
+export const BROKEN_BEFORE_MS = 10 * MINUTE;
+
+/** A pod that crashes is Ready between its crashes, so it need not count as back until it has stayed up this long. */
+export const AFTER_CRASH_MS = 30 * SECOND;
+
+/** A node's conditions are dated to the second, by another clock than its marks. */
+export const ROUNDING_MS = 2 * SECOND;
+
 /** Whatever waits is looked at again every five minutes, so its reason may be this much out of date. */
 export const RECHECK_MS = 6 * MINUTE;
