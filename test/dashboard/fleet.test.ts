@@ -60,6 +60,17 @@ describe.skipIf(noBrowser)("the dashboard, over a simulated fleet", () => {
     expect((await home.status("k3s")).counts).toEqual({ Skipped: 200, Failed: 2 });
   });
 
+  it("asks for a person at a stage that has verified nothing, and skips it", async () => {
+    const { page, events } = await useStaged(async ({ world, home }) => {
+      await world.addCluster({ name: "store", nodes: NODES });
+      await home.apply([plan("k3s"), upgrade("k3s", ["k3s"], { stages: [CANARY, { name: "production" }] })]);
+      await world.runFor(MINUTE);
+    });
+    await page.getByRole("heading", { name: "Stage canary holds the next one back NothingVerified" }).waitFor();
+    await confirm(page, "Skip stage canary");
+    await eventually(async () => expect(await events()).toMatchObject([{ type: "Skipped", stage: "canary" }]));
+  });
+
   it("counts a soak down, estimates the end, shows the next window, and pauses, resumes and aborts", async () => {
     const { page, events } = await useStaged(async ({ world, home }) => {
       await world.addCluster({ name: "lab", nodes: NODES }, { ring: "canary" });
