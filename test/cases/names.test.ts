@@ -232,6 +232,9 @@ describe("a node that is deleted", () => {
     await t.after(MINUTE);
     t.edge.removeNode("w1");
 
-    expect((await t.ended()).cluster).toMatchObject(saying("Skipped", "NodeGone", "w1"));
+    expect(await t.ended()).toMatchObject({
+      status: { phase: "Failed" },
+      cluster: saying("Skipped", "NodeGone", "w1"),
+    });
   });
 });

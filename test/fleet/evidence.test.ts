@@ -397,6 +397,19 @@ describe("no success comes of", () => {
     expect(t.touched()).toEqual(["canary-1"]);
   });
 
+  it("a canary whose only node has pulled the image, and is then skipped", async () => {
+    const t = await useStores(["canary-1", "prod-1"]);
+    t.store("canary-1").script({ step: "upgrade", exitCode: 1 });
+    const spec = { kubernetes: { version: NEW }, strategy: { retries: 0 }, stages: [CANARY, PROD] };
+    await t.home.apply([
+      { apiVersion: "fleetroll/v1", kind: "Upgrade", metadata: { name: "fleet" }, spec: { clusters: {}, ...spec } },
+    ]);
+    await t.ended();
+    await t.api.skip({ upgrade: "fleet", cluster: "canary-1", node: "server" });
+    await t.world.runFor(10 * MINUTE);
+    expect([t.touched(), (await t.status()).reason]).toEqual([["canary-1"], "NothingVerified"]);
+  });
+
   it("one skipped cluster beside another that failed within the budget", async () => {
     const t = await useStores(numbered("prod", 2));
     t.store("prod-1").script(FAILS);

@@ -14,10 +14,15 @@ export function selectsNothing(plan: Plan, nodes: NodeView[]): string {
   return `Plan ${plan.metadata.name} selects no node with ${formatSelector(nodeSelector)}: ${reality}.`;
 }
 
-/** The nodes that are there and have the target. A pull, a snapshot or a stop on the way is not the target. */
+/** A pull or a snapshot upgrades nothing. */
+function isUpgraded({ phase, part }: Task): boolean {
+  return phase === "Succeeded" && !isChore(part);
+}
+
+/** The nodes that are there and have the target. One that was skipped may have got no further than a stop on the way. */
 function atTarget(nodes: NodeView[], tasks: Task[]): NodeView[] {
   const namesOf = (which: Task[]): Set<string> => new Set(which.map(({ node }) => node));
-  const done = namesOf(tasks.filter(({ phase, part }) => phase === "Succeeded" && !isChore(part)));
+  const done = namesOf(tasks.filter(isUpgraded));
   const skipped = namesOf(tasks.filter(({ why }) => why?.reason === "SkippedByUser"));
   return nodes.filter(({ name }) => done.has(name) && !skipped.has(name));
 }
@@ -47,7 +52,7 @@ function verdictOnRest(nodes: NodeView[], tasks: Task[]): Verdict {
   if (newer)
     return { standing: "skipped", why: newer, allNewer: selected.every(({ why }) => why?.reason === "AlreadyNewer") };
 
-  const upgraded = tasks.filter(({ phase, part }) => phase === "Succeeded" && !isChore(part));
+  const upgraded = tasks.filter(isUpgraded);
   if (selected.length > 0 || upgraded.length === 0) {
     const why = first("SkippedByUser") ?? tasks.find((task) => task.why)?.why;
     return { standing: selected.length > 0 ? "skipped" : "unmatched", why: why ?? allGone(tasks) };
@@ -71,7 +76,8 @@ export function verdictOn(member: Member, nodes: NodeView[], tasks: Task[], empt
   if (tasks.some((task) => ["failed", "active", "todo"].includes(bucketOf(task)))) return undefined;
   const aside = tasks.find((task) => bucketOf(task) === "aside");
   if (aside?.why) return { standing: "blocked", why: { ...aside.why, node: aside.node } };
-  if (nodes.length === 0 && member.begun) {
+  // Workers may be scaled to zero. Servers are not.
+  if (nodes.length === 0 && member.begun && tasks.some((task) => task.server && isUpgraded(task))) {
     const message = `Every node has vanished from cluster ${member.cluster} since its upgrade began. Once they are back: fleetroll retry ${member.upgrade} ${member.cluster}`;
     return { standing: "failed", why: { reason: "NodeLost", message } };
   }
