@@ -28,7 +28,7 @@ function flapping(member: Member, node: NodeView, state: string): ClusterWhy {
 
 function notReady(member: Member, node: NodeView): ClusterWhy {
   const skip = `fleetroll skip ${targetOf({ ...member, node: node.name })}`;
-  const message = `Node ${node.name} is NotReady since its upgrade, so no other node starts. Bring it back, delete it, or: ${skip}`;
+  const message = `Node ${node.name} is NotReady since its upgrade, so no other node starts. Bring it back, or: ${skip}`;
   return { reason: "NodeNotReady", message, node: node.name };
 }
 

@@ -182,7 +182,7 @@ export function markReleased(node: NodeView, task: ActiveTask): Action[] {
   const annotations: Wanted["annotations"] = { ...cordon.annotations, [STEP_MARK]: null };
   // Only a run that has changed or drained the node leaves something for the next to see come back.
   const disturbed = touched || (task.phase !== "Preparing" && task.run.baseline?.workloads.length !== 0);
-  if (task.run.baseline && !disturbed) annotations[BASELINE_MARK] = null;
+  if (task.run.baseline && !disturbed && failureMarksOf(node).length === 0) annotations[BASELINE_MARK] = null;
   if (ending?.phase === "Failed") {
     const { reason, message } = ending;
     const mark: FailureMark = {
