@@ -16,7 +16,7 @@ export const CHANGE_MARK = "fleetroll/changed-by";
 /** Lists the autoscalers' annotations that fleetroll has set. */
 export const AUTOSCALER_MARK = "fleetroll/scale-down-disabled";
 /** What was healthy on the node before its latest run. It outlasts that run, for the rest of the rollout. */
-export const BASELINE_MARK = "fleetroll/baseline";
+export const BASELINE_MARK = "healthy.fleetroll/baseline";
 const MAX_BASELINE_BYTES = 16 * 1024;
 const DONE_PREFIX = "upgraded.fleetroll/";
 const FAILURE_PREFIX = "failed.fleetroll/";

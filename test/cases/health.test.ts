@@ -127,6 +127,23 @@ describe("a bad release", () => {
     expect(await scene.after()).toMatchObject({ phase: "Succeeded" });
   });
 
+  it("is not taken for broken before by a drain that was paused and resumed", async () => {
+    const scene = await useWorkers(2);
+    scene.edge.addWorkload({ name: "web", nodes: ["w1", "w1", "w1"] });
+    scene.edge.breakPods({ workload: "web", onlyNew: true });
+    await scene.apply(DRAIN);
+    await scene.after(2 * MINUTE);
+    await scene.home.api.pause(UPGRADE);
+    await scene.after(MINUTE);
+    expect(scene.edge.node("w1").annotations).toEqual({});
+    await scene.home.api.resume(UPGRADE);
+    expect(await fewestReady(scene, "web")).toBe(2);
+
+    await scene.home.api.retry(UPGRADE);
+    await scene.after(SECOND);
+    expect(await fewestReady(scene, "web")).toBe(2);
+  });
+
   it("goes on past a workload when its node is skipped", async () => {
     const scene = await useWorkers();
     scene.edge.addWorkload({ name: "cni", kind: "DaemonSet", nodes: ALL });

@@ -146,6 +146,8 @@ export const taskSchema = z.object({
   cordoned: z.boolean().optional(),
   /** It failed after its upgrade container had started, or may have. */
   touched: z.boolean().optional(),
+  /** That of its last run, which was given back. */
+  earlierBaseline: baselineSchema.optional(),
   /** The preflight failed it, before it had started. */
   foreseen: z.boolean().optional(),
   /** The run whose failure mark a person has chosen to retry. */

@@ -4,6 +4,7 @@ import { CONTROLLER_LABEL } from "../../model/labels.ts";
 import { type BaselineMark, baselineMarkOf, cordonIsOurs, failureMarksOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView, PodView, WorkloadView } from "../../model/observations.ts";
 import { type Baseline, type BaselineEntry, MAX_BASELINE_WORKLOADS } from "../../model/records/baseline.ts";
+import type { Task } from "../../model/records/task.ts";
 import { hasFinished, isServing, sharedLabelOf, workloadName, workloadOf } from "../../model/workload.ts";
 import { look, type Observing } from "../observing.ts";
 import type { HealthSettings } from "../strategy.ts";
@@ -97,8 +98,9 @@ export function unverifiedBaseline(node: NodeView, hash: string, now: number): B
   if (!mark || mark.verifiedAt !== undefined) return undefined;
   const failures = failureMarksOf(node);
   const changed = stepMarkOf(node) !== undefined || failures.some(({ touched }) => touched);
-  const resumed = mark.hash === hash && (failures.length > 0 || now - mark.at < GIVEN_BACK_MS);
-  return changed || resumed ? { at: now, workloads: mark.workloads, partial: mark.partial } : undefined;
+  return changed || (failures.length > 0 && mark.hash === hash)
+    ? { at: now, workloads: mark.workloads, partial: mark.partial }
+    : undefined;
 }
 
 /** A workload that a node in progress has disturbed is expected back at what that node noted. */
@@ -110,9 +112,14 @@ function atLeast(others: Baseline[], entry: BaselineEntry): BaselineEntry {
 }
 
 /** `others` are the baselines of the nodes in progress. */
-export function* takeBaseline(context: BaselineContext, hash: string, others: Baseline[]): Observing<Baseline> {
+export function* takeBaseline(
+  context: BaselineContext,
+  { hash, earlierBaseline }: Task,
+  others: Baseline[],
+): Observing<Baseline> {
   const { node, now } = context;
-  const earlier = unverifiedBaseline(node, hash, now);
+  const givenBack = earlierBaseline && now - earlierBaseline.at < GIVEN_BACK_MS ? earlierBaseline : undefined;
+  const earlier = unverifiedBaseline(node, hash, now) ?? givenBack;
   const { workloads, partial } = yield* extendBaseline(context, { at: now, workloads: earlier?.workloads ?? [] });
   return {
     at: now,

@@ -69,7 +69,7 @@ export function* withBaselines(work: Work, starting: { after: ActiveTask; node: 
       // A node that is only verified was changed earlier, so what runs on it now says nothing of before.
       const baseline = task.run.touched
         ? unverifiedBaseline(node, task.hash, now)
-        : yield* takeBaseline({ settings, node, now }, task.hash, inProgress);
+        : yield* takeBaseline({ settings, node, now }, task, inProgress);
       return withRun(task, { baseline });
     }),
   );

@@ -180,9 +180,9 @@ export function markReleased(node: NodeView, task: ActiveTask): Action[] {
   const touched = task.run.touched || (stillOut && failureMarkOf(node, task.plan)?.touched === true);
   const cordon = cordonAfter(node, touched || (stillOut && failureMarksOf(node).some((failure) => failure.touched)));
   const annotations: Wanted["annotations"] = { ...cordon.annotations, [STEP_MARK]: null };
-  // Only a run that has changed or drained the node leaves something for the next to see come back.
-  const disturbed = touched || (task.phase !== "Preparing" && task.run.baseline?.workloads.length !== 0);
-  if (task.run.baseline && !disturbed && failureMarksOf(node).length === 0) annotations[BASELINE_MARK] = null;
+  // A failure keeps the baseline for whoever retries it. A node that is given back is left with no mark.
+  const failed = ending?.phase === "Failed" || failureMarksOf(node).length > 0;
+  if (task.run.baseline && !failed && !touched) annotations[BASELINE_MARK] = null;
   if (ending?.phase === "Failed") {
     const { reason, message } = ending;
     const mark: FailureMark = {

@@ -32,7 +32,9 @@ export function withCure(
 
 function ended(task: ActiveTask, { phase, reason, message }: Ending, node: NodeView | null): Task {
   const base = { ...task, phase, run: undefined, blocked: undefined };
-  if (phase === "Pending") return { ...base, why: undefined };
+  // Its drain may have displaced pods, which its next start must not take for broken before.
+  const earlierBaseline = task.phase === "Preparing" ? task.earlierBaseline : task.run.baseline;
+  if (phase === "Pending") return { ...base, why: undefined, earlierBaseline };
   if (phase === "Skipped") return { ...base, why: { reason, message } };
   return {
     ...base,

@@ -132,6 +132,7 @@ export function succeeded(task: Task): Task {
     blocked: undefined,
     run: undefined,
     logs: undefined,
+    earlierBaseline: undefined,
     ran: true,
   };
 }

@@ -71,7 +71,8 @@ export function taskFor(
   if (failed) return failed;
 
   const forgiven = retried ? failureMarkOf(node, fresh.plan)?.run : old?.forgiven;
-  const pending: Task = { ...fresh, forgiven, warnings: inThisRollout?.warnings };
+  const { warnings, earlierBaseline } = inThisRollout ?? {};
+  const pending: Task = { ...fresh, forgiven, warnings, earlierBaseline };
   if (node.ready || fresh.server) return pending;
   const { reason, message } = notReady(node);
   return { ...pending, why: { reason, message }, blocked: true };
