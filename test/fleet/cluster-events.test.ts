@@ -190,7 +190,7 @@ describe.each([
   );
 });
 
-it("keeps a deleted cluster's slot until its node has ended, then forgets it", async () => {
+it("keeps a deleted cluster's slot until its node has ended, and then keeps only the word of its cordon", async () => {
   const { home, api, world, ended, store, touched, untilReason } = await useStores(numbered("prod", 2));
   store("prod-1").script(KILLS);
   await home.apply(documents());
@@ -199,7 +199,8 @@ it("keeps a deleted cluster's slot until its node has ended, then forgets it", a
   await world.runFor(MINUTE);
   expect(touched()).toEqual(["prod-1"]);
   expect(await ended()).toMatchObject({ phase: "Succeeded" });
-  await expect(api.explain({ cluster: "prod-1" })).rejects.toThrow("prod-1");
+  expect((await api.listClusters({})).items.map(({ metadata }) => metadata.name)).toEqual(["prod-2"]);
+  expect((await api.explain({ cluster: "prod-1" })).warnings).toContainEqual(expect.stringContaining("may still be cordoned"));
 });
 
 it("gets back the slot of a cluster that refuses its credential, once a new rollout leaves it out", async () => {
