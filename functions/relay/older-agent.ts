@@ -1,4 +1,5 @@
 import type * as z from "zod";
+import { budgetSchema } from "../../shared/kube/reads/budgets.ts";
 import type { Tracked } from "../../shared/kube/views/metadata.ts";
 import { nodeSchema } from "../../shared/kube/views/node.ts";
 import { ownerSchema } from "../../shared/kube/views/owner.ts";
@@ -68,6 +69,7 @@ export class OlderAgent {
     pods: async ({ node }) => (await this.#allPods()).pods.filter((pod) => pod.node === node),
     allPods: async () => (await this.#allPods()).pods.filter(({ node }) => node !== ""),
     workloads: ({ wanted }) => this.#readWorkloads(wanted),
+    budgets: (read) => this.#readBudgets(read),
   };
 
   constructor(cluster: ClusterRecord, ask: AskAgent) {
@@ -119,6 +121,12 @@ export class OlderAgent {
     ]);
     const views = nodes.map((node) => completed(node, whole?.get(node.name)));
     return unsteady ? views.filter(({ ready, readySince = 0 }) => !ready || readySince >= since) : views;
+  }
+
+  /** Only a whole budget shows that an operator owns it. */
+  async #readBudgets(read: Read<"budgets">): Promise<Answer<"budgets">> {
+    const listed = await this.#list("policy/v1", "PodDisruptionBudget", budgetSchema);
+    return ANSWERS.budgets.safeParse(listed?.map(({ view }) => view)).data ?? this.#ask(read, ANSWERS.budgets);
   }
 
   #allPods(): Promise<{ pods: PodView[]; whole: boolean }> {

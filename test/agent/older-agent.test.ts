@@ -124,6 +124,15 @@ describe("its lists of whole objects", () => {
     expect(asked.filter((kind) => /^[A-Z]/.test(kind)).sort()).toEqual(["Deployment", "Node", "Pod"]);
   });
 
+  it("show that an operator owns a budget", async () => {
+    const cluster = ship();
+    const owner = { apiVersion: "ceph.rook.io/v1", kind: "CephCluster", name: "ceph" };
+    const metadata = { namespace: "rook", name: "osd", ownerReferences: [owner] };
+    cluster.putObject({ apiVersion: "policy/v1", kind: "PodDisruptionBudget", metadata });
+    const agent = new OlderAgent({ name: "ship" }, askFirstRelease(cluster.link()));
+    expect(await agent.read({ kind: "budgets" })).toMatchObject([{ name: "osd", owner }]);
+  });
+
   it("give way to its trimmed pods when one is too large for the link", async () => {
     const cluster = ship();
     cluster.addPod({ name: "till", node: "w1" });

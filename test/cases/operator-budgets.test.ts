@@ -23,6 +23,7 @@ describe("a budget that allows no eviction", () => {
 
   it.each([
     [{ owner: CEPH }, false],
+    [{ owner: { apiVersion: "v1", kind: "ConfigMap", name: "operator-state" } }, false],
     [{ managers: ["postgres-operator"] }, false],
     [{ matchLabels: { "example.com/node": "w2" } }, false],
     [{ managers: ["helm", "argocd-controller", "kustomize-controller", "kubectl-client-side-apply"] }, true],

@@ -200,7 +200,9 @@ it("keeps a deleted cluster's slot until its node has ended, and then keeps only
   expect(touched()).toEqual(["prod-1"]);
   expect(await ended()).toMatchObject({ phase: "Succeeded" });
   expect((await api.listClusters({})).items.map(({ metadata }) => metadata.name)).toEqual(["prod-2"]);
-  expect((await api.explain({ cluster: "prod-1" })).warnings).toContainEqual(expect.stringContaining("may still be cordoned"));
+  expect((await api.explain({ cluster: "prod-1" })).warnings).toContainEqual(
+    expect.stringContaining("may still be cordoned"),
+  );
 });
 
 it("gets back the slot of a cluster that refuses its credential, once a new rollout leaves it out", async () => {

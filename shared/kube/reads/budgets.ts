@@ -8,7 +8,7 @@ import { listOf, metadataSchema, orElse, section, sortedViews, type Tracked, tex
 
 const amount = orElse(z.number(), 0);
 
-const budgetSchema = z
+export const budgetSchema = z
   .object({
     metadata: metadataSchema.extend({ managedFields: listOf(z.object({ manager: text, subresource: text })) }),
     // An old budget may hold a selector that is no longer valid. Like a missing one, it covers no pod.

@@ -6,7 +6,8 @@ import { matches } from "../selectors.ts";
 // swaps its OSDs', and CloudNativePG moves the primary's label to another pod. None says so on the budget, so any sign
 // of an operator counts: a wrong guess costs a drain that is given up, and the opposite one blocks for ever.
 
-const BUILT_IN = ["v1", "apps/v1", "batch/v1"];
+/** Kubernetes' own controllers, none of which ever lifts a budget. */
+const BUILT_IN = /^(v1 (ReplicationController|Node)|(apps|batch)\/v1 \w+)$/;
 /** Tools that only apply what a person wrote, such as kubectl, Helm, Argo CD and Flux, match none of these. */
 const OPERATOR_NAME = /operator|longhorn|rook/i;
 
@@ -14,8 +15,8 @@ export function covers({ namespace, selector }: BudgetView, pod: PodView): boole
   return namespace === pod.namespace && selector !== null && matches(selector, pod.labels);
 }
 
-function isCustom(owner: { apiVersion: string } | undefined): boolean {
-  return owner !== undefined && !BUILT_IN.includes(owner.apiVersion);
+function isCustom(owner: { apiVersion: string; kind: string } | undefined): boolean {
+  return owner !== undefined && !BUILT_IN.test(`${owner.apiVersion} ${owner.kind}`);
 }
 
 /** The budget follows a role, such as a database's primary, that another replica can take. */
