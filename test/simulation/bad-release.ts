@@ -25,12 +25,11 @@ function flap(world: World, cluster: SandboxCluster, node: string): void {
 
 /** The machine dies, and a cloud controller deletes its Node. With the last server goes the API. */
 function vanish({ dice, scheduler, checker }: World, cluster: SandboxCluster, node: string): void {
+  const isLastServer = (): boolean => !cluster.nodes().some(({ name }) => name !== node && name.startsWith("s"));
   cluster.reboot(node, { noticedAfterMs: dice.pick([0, 4 * SECOND]) });
+  if (isLastServer()) cluster.takeApiAway();
   scheduler.after(dice.pick([100, 5 * SECOND, 20 * SECOND]), () => {
-    if (!has(cluster, node)) return;
-    const others = cluster.nodes().filter(({ name }) => name !== node && name.startsWith("s"));
-    if (others.length > 0) cluster.removeNode(node);
-    else cluster.takeApiAway();
+    if (has(cluster, node) && !isLastServer()) cluster.removeNode(node);
     checker.look();
   });
 }

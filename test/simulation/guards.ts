@@ -182,7 +182,7 @@ export const GUARDS: Guard[] = [
     name: "waiting, in a pause, for what may still be sent",
     cuts: [["../../functions/api/steer/in-flight.ts", "if (!sleep) return;", "return;"]],
     harm: /after \w+ had returned/,
-    seed: 1,
+    seed: 51,
   },
   {
     promise: "NeverSilent",

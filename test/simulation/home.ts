@@ -82,8 +82,10 @@ export class Home {
           return { status: fails ? 503 : 200, headers: {}, body: "" };
         }),
     };
-    const onEvent: Context["onEvent"] = ({ type, message }) => {
-      world.lastEventAt = world.timeline.now();
+    const onEvent: Context["onEvent"] = ({ type, message, cluster }) => {
+      // With the health checks off, a soaking cluster succeeds anew between any two flaps.
+      const flapped = type === "ClusterSucceeded" && [...world.flapping].some((each) => each.startsWith(`${cluster}/`));
+      if (!flapped) world.lastEventAt = world.timeline.now();
       world.trace?.note(`${this.name} event ${type}: ${message}`);
     };
     const { clock, newId } = worker;

@@ -78,7 +78,7 @@ export async function lookIn(user: User, wishes: Wishes): Promise<void> {
       }
     };
     const { plot, dice } = world;
-    if (plot.canaried && !plot.calm && status.stages[0].phase === "Succeeded" && dice.chance(0.5)) killCanary(world);
+    if (plot.canaried && !plot.calm && status.stages[0].phase === "Succeeded" && dice.chance(0.7)) killCanary(world);
     world.scheduler.after(dice.between(1, 3 * SECOND), approve);
   }
 }

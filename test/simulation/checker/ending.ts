@@ -8,13 +8,19 @@ import { falseSuccesses } from "./success.ts";
 
 /** Twice a second for a cluster is a loop; a look every few seconds, at a node that is held up, is not. */
 const MOST_MESSAGES_PER_CLUSTER_HOUR = 2000;
+/** A node that flaps is news each time. */
+const MESSAGES_PER_FLAP = 8;
 const WAITING = /^(Pending|Running|Paused|Blocked|Preparing|Draining|Upgrading|Verifying)$/;
 
 export async function judgeEnding(ending: Ending, world: World): Promise<Violation[]> {
   const { api, deadLetters, lull, pipeline, blameless } = ending;
   const violations: Violation[] = [];
   if (deadLetters > 0) violations.push({ promise: "Quiet", message: `${pipeline} has ${deadLetters} dead letters.` });
-  if (lull.messages > (MOST_MESSAGES_PER_CLUSTER_HOUR * world.fleet.length * lull.ms) / HOUR) {
+  const flaps = world.fleet.flatMap(({ cluster }) =>
+    cluster.history.filter(({ type, at }) => type === "nodeNotReady" && at > world.now - lull.ms),
+  );
+  const routine = (MOST_MESSAGES_PER_CLUSTER_HOUR * world.fleet.length * lull.ms) / HOUR;
+  if (lull.messages > routine + MESSAGES_PER_FLAP * flaps.length) {
     const message = `${pipeline} handled ${lull.messages} messages in ${lull.ms / 1000} s in which nothing happened.`;
     violations.push({ promise: "Quiet", message });
   }

@@ -1,5 +1,5 @@
 import type { Heard } from "./contract.ts";
-import { type Harm, harmsIn } from "./harm.ts";
+import { countsIn, type Harm, harmsIn } from "./harm.ts";
 import type { Ledger, Passage } from "./ledger.ts";
 import type { Judge, Move } from "./move.ts";
 import { compareVersions, millis, minorOf } from "./notation.ts";
@@ -70,8 +70,9 @@ function lackOfEvidence(
   const forms = ({ name }: Ledger) => orders.clusterLabels.presentSince(name, -Infinity);
   const members = fleet.filter((each) => forms(each).some((labels) => stageOf(spec, labels) === stage));
   const opening = earliestOpening(move, stage, next, members, passage.start?.rollout ?? "");
-  const stands = ({ kind, since, passage: { start } }: Harm): boolean =>
-    start?.rollout === passage.start?.rollout && (kind === "lost" || kind === "workload" || since < opening);
+  const stands = (harm: Harm): boolean =>
+    countsIn(passage.start?.rollout, harm) &&
+    (harm.kind === "lost" || harm.kind === "workload" || harm.since < opening);
   const troubleOf = (each: Ledger): string | undefined => {
     const harm = harmsIn(each, orders, passage, now).find(stands);
     if (harm) return `in ${each.name} ${harm.text}`;

@@ -84,6 +84,11 @@ function harmOf(ledger: Ledger, orders: Orders, passage: Passage, now: number): 
   return { kind: "flapping", since: life.lastDownAt, text: `${node} had flapped since its upgrade` };
 }
 
+/** Another rollout answers for no node of this one, but for a workload that a failed node still owes. */
+export function countsIn(rollout: string | undefined, { kind, passage }: Harm): boolean {
+  return passage.start?.rollout === rollout || (kind === "workload" && passage.finishedAt === undefined);
+}
+
 /** What that Upgrade has done to the cluster, and no user has told it to go on without. */
 export function harmsIn(
   ledger: Ledger,

@@ -66,6 +66,9 @@ function moveOf(scene: Scene, before: NodeView): Move | undefined {
     const start = isChore(mark.plan) ? undefined : ledger.starts.get(startKey);
     ledger.starts.delete(startKey);
     const owed = start ? healthyOn(ledger, node.name, start.since) : new Set<string>();
+    // What a failed attempt has broken was not broken before.
+    const failed = ledger.upgraded.get(node.name);
+    if (failed?.uid === node.uid && failed.finishedAt === undefined) for (const name of failed.owed) owed.add(name);
     const about = { node: node.name, uid: node.uid, pipeline, upgrade, start, owed };
     life.passage = { ...mark, ...about, since: now, takenDown: false, upgradeJobs: [] };
     if (!firstSeen.has(mark.run)) firstSeen.set(mark.run, { pipeline, upgrade, at: now });

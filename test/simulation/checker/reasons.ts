@@ -149,8 +149,11 @@ const TRUTHS: Partial<Record<Reason, OfUpgrade>> = {
     const place = stages.findIndex(({ name }) => name === stage);
     return stages.slice(0, place).some(({ phase }) => phase !== "Succeeded");
   },
-  Soaking: ({ spec, wait, now }) =>
-    stagesOf(spec).some(({ soak }) => soak && Date.parse(wait.since ?? "") + millis(soak) + RECHECK_MS > now),
+  Soaking: ({ orders, status, wait, now }) => {
+    const leftMs = Date.parse(/until (\S+Z)/.exec(wait.message ?? "")?.[1] ?? "") - now;
+    const stages = orders.upgrades.presentSince(status.upgrade, -Infinity).flatMap(stagesOf);
+    return leftMs > -RECHECK_MS && stages.some(({ soak }) => soak && leftMs <= millis(soak));
+  },
   ApprovalNeeded: ({ spec, status, stage }) =>
     stagesOf(spec).some(
       ({ name, approval }) =>

@@ -1,6 +1,6 @@
 import { nodeLimits } from "./budget.ts";
 import type { Heard } from "./contract.ts";
-import { harmsIn, heedsHealth } from "./harm.ts";
+import { countsIn, harmsIn, heedsHealth } from "./harm.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Judge } from "./move.ts";
 import type { Orders } from "./orders.ts";
@@ -11,7 +11,7 @@ const startsOnlyWhenWell: Judge = (move) => {
   const start = passage?.start;
   if (!opens || !passage || !start) return undefined;
   const harms = harmsIn(ledger, orders, passage, now).filter(
-    (harm) => harm.passage.start?.rollout === start.rollout && harm.passage.node !== passage.node,
+    (harm) => countsIn(start.rollout, harm) && harm.passage.node !== passage.node,
   );
   const known = harms.filter(({ since, kind }) => kind === "workload" || (kind !== "lost" && since < start.since));
   const ailing = known.find(({ kind }) => kind !== "workload");
@@ -44,11 +44,8 @@ export const UNHARMED: Judge[] = [startsOnlyWhenWell, sparesLastReplica];
 export function doneThoughHarmed(heard: Heard, ledger: Ledger, orders: Orders, now: number): string | undefined {
   const { event, pipeline, handledSince } = heard;
   if (event.type !== "ClusterSucceeded" || event.upgrade === undefined) return undefined;
-  const harm = harmsIn(ledger, orders, { pipeline, upgrade: event.upgrade }, now).find(
-    ({ passage, since, kind }) =>
-      passage.start?.rollout === event.rollout &&
-      (kind === "workload" ? passage.since : since) < handledSince &&
-      kind !== "lost",
-  );
+  const harm = harmsIn(ledger, orders, { pipeline, upgrade: event.upgrade }, now)
+    .filter((each) => each.kind !== "lost" && countsIn(event.rollout, each))
+    .find(({ passage, since, kind }) => (kind === "workload" ? passage.since : since) < handledSince);
   return harm && `${ledger.name} counted as done, though ${harm.text}.`;
 }
