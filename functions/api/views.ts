@@ -90,11 +90,12 @@ function whyPending(membership: Membership, task: Task): Why {
 
 const UNSEEN: Standing[] = ["waiting", "halted", "ready", "unreachable", "skipped"];
 const BEFORE_ANY_NODE: Reason[] = ["WindowNeverOpens", "ConcurrencyZero", "ClusterBusy"];
+const NO_ANSWER: Reason[] = ["Unreachable", "Unauthorized"];
 
 /** Nobody looks at the nodes of a cluster that waits as a whole, so what held one up may have long cleared. */
 function nodesGoUnseen({ standing, why }: Member): boolean {
   if (standing !== "blocked" || !why) return UNSEEN.includes(standing);
-  return isIntendedWait(why.reason) || BEFORE_ANY_NODE.includes(why.reason);
+  return isIntendedWait(why.reason) || [...BEFORE_ANY_NODE, ...NO_ANSWER].includes(why.reason);
 }
 
 function whyOfTask(membership: Membership, task: Task): Why | undefined {

@@ -497,4 +497,41 @@ describe("what the simulation found", () => {
       expect(await statusAfter(3 * MINUTE)).toMatchObject(outcome);
     });
   });
+
+  it("a node that is skipped while its workloads are awaited says that it stays cordoned, and is marked", async () => {
+    const { world, home, clusters, statusAfter } = await fleetScene();
+    clusters.edge.addWorkload({ name: "cni", kind: "DaemonSet" });
+    clusters.edge.breakPods({ workload: "cni", onVersion: NEW });
+    await home.apply([plan("all"), upgrade("up", ["all"])]);
+    await world.runUntil(async () => (await home.status("up")).reason === "WorkloadUnhealthy");
+    await home.api.skip({ upgrade: "up", cluster: "edge" });
+
+    const [node] = (await statusAfter(MINUTE)).clusters[0].nodes;
+    expect(node).toMatchObject({ phase: "Skipped", message: expect.stringMatching(/kubectl uncordon s1$/) });
+    expect(clusters.edge.node("s1").unschedulable).toBe(true);
+    expect(clusters.edge.node("s1").annotations).toHaveProperty(["failed.fleetroll/all"]);
+  });
+
+  it("a replica that a rolling update takes away, which began just before the node, fails nothing", async () => {
+    const { home, add, statusAfter } = await fleetScene({});
+    const cluster = await add("edge", {}, 1);
+    cluster.cordon("s1");
+    cluster.addWorkload({ name: "shop", nodes: ["s1", "w1"], onePerNode: true }).redeploy();
+    await home.apply([plan("all", { ...OS_IMAGE, nodeSelector: WORKERS, drain: {} }), upgrade("up", ["all"])]);
+
+    expect(await statusAfter(15 * MINUTE)).toMatchObject({ phase: "Succeeded" });
+  });
+
+  it("a node in line keeps no old reason of its own while its cluster is silent with another in progress", async () => {
+    const { world, home, add, statusAfter } = await fleetScene({});
+    const cluster = await add("edge", {}, 1);
+    cluster.setReady("w1", false);
+    cluster.script({ hold: true, apiAway: {} });
+    await home.apply([plan("all"), upgrade("up", ["all"])]);
+    await world.runUntil(() => cluster.access !== "open");
+    cluster.setReady("w1", true);
+
+    const { nodes } = (await statusAfter(MINUTE)).clusters[0];
+    expect(nodes).toContainEqual(expect.objectContaining({ name: "w1", phase: "Pending", reason: "Unreachable" }));
+  });
 });

@@ -5,10 +5,17 @@ import { type BaselineMark, baselineMarkOf, cordonIsOurs, failureMarksOf, stepMa
 import type { NodeView, PodView, WorkloadView } from "../../model/observations.ts";
 import { type Baseline, type BaselineEntry, MAX_BASELINE_WORKLOADS } from "../../model/records/baseline.ts";
 import type { Task } from "../../model/records/task.ts";
-import { hasFinished, isServing, sharedLabelOf, workloadName, workloadOf } from "../../model/workload.ts";
+import {
+  hasFinished,
+  isServing,
+  revisionOfPod,
+  sharedLabelOf,
+  workloadName,
+  workloadOf,
+} from "../../model/workload.ts";
 import { look, type Observing } from "../observing.ts";
 import type { HealthSettings } from "../strategy.ts";
-import { isIgnored, isNodeBound, isUnschedulable, readWorkloads, revisionsIn } from "./workloads.ts";
+import { isIgnored, isLive, isNodeBound, isUnschedulable, readWorkloads, revisionsIn } from "./workloads.ts";
 
 // Notes what is healthy on a node before it starts.
 
@@ -47,6 +54,14 @@ function nodeBoundEntry(pod: PodView): BaselineEntry {
   return { ...workloadOf(pod), ready: 1, desired: 1, revisions, static: pod.mirror || undefined };
 }
 
+/** Its own rolling update may yet take a Ready pod away. One that has been stuck for long no longer does. */
+function isBeingRedeployed(pod: PodView, { pods }: WorkloadView, now: number): boolean {
+  if (workloadOf(pod).kind !== "Deployment" || pod.namespace === "kube-system") return false;
+  const revisions = [...groupBy(pods.filter(isLive), (each) => revisionOfPod(each) ?? "").values()];
+  const isNew = (same: PodView[]): boolean => same.every(({ createdAt }) => now - createdAt <= LOOK_BACK_MS);
+  return revisions.length > 1 && revisions.some(isNew);
+}
+
 function replicatedEntry(pod: PodView, view: WorkloadView, steady: (pod: PodView) => boolean): BaselineEntry[] {
   const { owner, pods } = view;
   if (owner === "deleted") return [];
@@ -83,7 +98,8 @@ export function* extendBaseline({ settings, node, now }: BaselineContext, baseli
     ...nodeBound.map(nodeBoundEntry),
     ...replicated.flatMap((pod) => {
       const view = views.get(workloadName(workloadOf(pod)));
-      return view ? replicatedEntry(pod, view, steady) : [];
+      if (!view) return [];
+      return replicatedEntry(pod, view, isBeingRedeployed(pod, view, now) ? (): boolean => false : steady);
     }),
   ];
   if (added.length === 0) return baseline;

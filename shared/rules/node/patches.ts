@@ -183,7 +183,8 @@ export function markReleased(node: NodeView, task: ActiveTask): Action[] {
   // A failure keeps the baseline for whoever retries it. A node that is given back is left with no mark.
   const failed = ending?.phase === "Failed" || failureMarksOf(node).length > 0;
   if (task.run.baseline && !failed && !touched) annotations[BASELINE_MARK] = null;
-  if (ending?.phase === "Failed") {
+  // A node that is skipped after it was changed is as unverified as one that failed.
+  if (ending?.phase === "Failed" || (ending?.phase === "Skipped" && task.run.touched)) {
     const { reason, message } = ending;
     const mark: FailureMark = {
       ...workOf(task),

@@ -35,7 +35,10 @@ function ended(task: ActiveTask, { phase, reason, message }: Ending, node: NodeV
   // Its drain may have displaced pods, which its next start must not take for broken before.
   const earlierBaseline = task.phase === "Preparing" ? task.earlierBaseline : task.run.baseline;
   if (phase === "Pending") return { ...base, why: undefined, earlierBaseline };
-  if (phase === "Skipped") return { ...base, why: { reason, message } };
+  if (phase === "Skipped") {
+    const cordon = `Node ${task.node} stays cordoned. Once it is sound: kubectl uncordon ${task.node}`;
+    return { ...base, why: { reason, message: node && cordonIsOurs(node) ? `${message} ${cordon}` : message } };
+  }
   return {
     ...base,
     why: withCure(task, { reason, message }, node),
