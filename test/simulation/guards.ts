@@ -264,7 +264,7 @@ export const GUARDS: Guard[] = [
     name: "checking the canaries again as a stage opens",
     cuts: [["rollout/opening.ts", "if (!before) return", "if (true) return"]],
     harm: /opened with .*(NotReady|flapped|did not answer)/,
-    seed: 1,
+    seed: 26,
   },
   {
     promise: "Evidence",

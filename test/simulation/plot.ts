@@ -5,13 +5,16 @@ import type { Dice } from "./dice.ts";
 export interface Plot {
   /** A canary cluster comes before the rest. */
   canaried: boolean;
-  /** Nothing goes wrong that could fail a good release. */
+  /** Nothing else goes wrong that could fail a good release. */
   calm: boolean;
   badRelease: BadRelease | undefined;
+  /** It passes, and goes down while the next stage waits for its approval. */
+  canaryDies: boolean;
 }
 
 export function plotOf(dice: Dice): Plot {
   const canaried = dice.chance(0.2);
   const badRelease = dice.maybe(canaried ? 0.5 : 0.12, dice.pick(Object.keys(BAD_RELEASES)));
-  return { canaried, calm: dice.chance(0.18), badRelease };
+  const canaryDies = canaried && !badRelease && dice.chance(0.25);
+  return { canaried, calm: canaryDies || dice.chance(0.18), badRelease, canaryDies };
 }

@@ -74,7 +74,7 @@ async function play(world: World, only: Options["only"]): Promise<Violation[]> {
     world.violations.push(...checker.afterStep());
     return scheduler.steps < mostSteps && (world.violations.length === 0 || found().length === 0);
   };
-  const stormMs = dice.pick([30, 60, 60, 120, 240]) * SECOND;
+  const stormMs = dice.pick(world.plot.canaryDies ? [240] : [30, 60, 60, 120, 240]) * SECOND;
   const { users, wishes } = stageStory(world, stormMs);
   if (world.agents) stageAgents(world.agents, users, stormMs);
   await scheduler.runUntil(START + stormMs, goOn);

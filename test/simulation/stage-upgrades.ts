@@ -50,7 +50,11 @@ export function stagesOf({ dice, plot, sites }: World): object[] {
   // An empty stage that is not optional is worth seeing now and then, but gets a rollout nowhere.
   const optional = dice.maybe(sites.some(({ labels }) => labels.ring === "canary") ? 0.15 : 0.8, true);
   const canary = { name: "canary", clusters: { matchLabels: { ring: "canary" } }, optional, ...limits() };
-  const rest = { name: "rest", ...limits(), ...(plot.canaried && { approval: dice.maybe(0.4, true) }) };
+  const rest = {
+    name: "rest",
+    ...limits(),
+    ...(plot.canaried && { approval: dice.maybe(plot.canaryDies ? 1 : 0.25, true) }),
+  };
   return dice.chance(0.05) ? [canary] : [canary, rest];
 }
 

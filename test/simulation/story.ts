@@ -46,6 +46,7 @@ function stopBeforeSending(world: World, users: User[]): void {
 function killCanary(world: World): void {
   const { dice, sites } = world;
   const { cluster } = sites[0];
+  if (world.faults.struck.canaryDiesBeforeApproval) return;
   const forMs = dice.maybe(0.5, dice.between(5, 90) * SECOND);
   if (dice.chance(0.3)) cluster.takeApiAway({ forMs });
   else cluster.reboot(dice.pick(cluster.nodes()).name, { forMs });
@@ -77,9 +78,8 @@ export async function lookIn(user: User, wishes: Wishes): Promise<void> {
         void user.does({ kind: "approve", upgrade: metadata.name, stage: stage.name });
       }
     };
-    const { plot, dice } = world;
-    if (plot.canaried && !plot.calm && status.stages[0].phase === "Succeeded" && dice.chance(0.7)) killCanary(world);
-    world.scheduler.after(dice.between(1, 3 * SECOND), approve);
+    if (world.plot.canaryDies && status.stages[0].phase === "Succeeded") killCanary(world);
+    world.scheduler.after(world.dice.between(1, 3 * SECOND), approve);
   }
 }
 

@@ -10,8 +10,9 @@ const startsOnlyWhenWell: Judge = (move) => {
   const { opens, passage, ledger, orders, now, place } = move;
   const start = passage?.start;
   if (!opens || !passage || !start) return undefined;
+  // A new target may be the cure, so it need not wait for what an earlier one broke.
   const harms = harmsIn(ledger, orders, passage, now).filter(
-    (harm) => countsIn(start.rollout, harm) && harm.passage.node !== passage.node,
+    (harm) => harm.passage.start?.rollout === start.rollout && harm.passage.node !== passage.node,
   );
   const known = harms.filter(({ since, kind }) => kind === "workload" || (kind !== "lost" && since < start.since));
   const ailing = known.find(({ kind }) => kind !== "workload");
@@ -29,9 +30,9 @@ const sparesLastReplica: Judge = ({ sent: { action, upgrade }, ledger, orders, d
   const life = [...lives.values()].find(({ pods }) => pods.some(({ uid, ready }) => ready && uid === action.uid));
   if (life?.ready !== 1 || life.wreck || life.kind === "DaemonSet") return undefined;
   if (Math.max(life.disturbedAt, life.editedAt) >= decidedSince - DECISION_MS) return undefined;
+  const isUp = (node: string): boolean => ledger.lives.has(node) && ledger.lives.get(node)?.downSince === undefined;
   const coming = life.pods.some(
-    ({ ready, terminating, node, bornAt }) =>
-      !ready && !terminating && bornAt > -Infinity && node && ledger.lives.get(node)?.downSince === undefined,
+    ({ ready, terminating, node, bornAt }) => !ready && !terminating && bornAt > -Infinity && node && isUp(node),
   );
   return coming
     ? `The last Ready replica of ${life.name} was evicted from ${place}, with another on its way.`
