@@ -56,6 +56,17 @@ export function* together<T>(rules: Observing<T>[]): Observing<T[]> {
   return results;
 }
 
+/** The same for two rules of different types. An action expires a fixed time after the first read that it rests on. */
+export function* both<A, B>(first: Observing<A>, second: Observing<B>): Observing<[A, B]> {
+  function* boxed<T>(rule: Observing<T>, box: { value: T }[]): Observing<void> {
+    box.push({ value: yield* rule });
+  }
+  const [a, b]: [{ value: A }[], { value: B }[]] = [[], []];
+  yield* together([boxed(first, a), boxed(second, b)]);
+  if (!a[0] || !b[0]) throw new Error("A rule has ended without a result");
+  return [a[0].value, b[0].value];
+}
+
 type Known = { [K in ReadKind]?: (read: Read<K>) => Answer<K> };
 
 /** Runs a rule with some kinds of question answered from what is known already, and not by the cluster. */

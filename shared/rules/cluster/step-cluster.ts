@@ -139,8 +139,10 @@ function* withNodes(work: Work, gate: Gate, hold: Hold): Observing<Decision> {
   const tasks = moves.map(({ task }) => task);
   const stillActive = tasks.filter(isActive);
   // What a node's end means for the others is decided in the next round, on records that hold it.
-  const next: Next =
-    stillActive.length < tasks.length ? { kind: "hold" } : yield* nextMove({ ...work, active: stillActive }, gate);
+  const ended = stillActive.length < tasks.length;
+  // So is the next in line while actions wait for an agent: each read takes a round trip out of their short life.
+  const urgent = work.cluster.agent !== undefined && moves.some(({ order }) => order);
+  const next: Next = ended || urgent ? { kind: "hold" } : yield* nextMove({ ...work, active: stillActive }, gate);
 
   const starts = next.kind === "change" ? next.changes : [];
   const changes: TaskChange[] = [...work.active.map((before, index) => ({ before, after: tasks[index] })), ...starts];

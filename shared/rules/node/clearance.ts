@@ -2,23 +2,27 @@ import type { Why } from "../../model/reasons.ts";
 import { standing } from "../../model/version.ts";
 import { damageSoFar } from "../cluster/line.ts";
 import { recentNodesUnhealthy } from "../health/cluster-health.ts";
-import type { Observing } from "../observing.ts";
+import { both, type Observing } from "../observing.ts";
 import { changeOf, hazardOf, tooManyAtOnce } from "./hazards.ts";
 import { cordons } from "./steps.ts";
 import { blockedBy, giveBack, holdOn, type Move, soon, type Turn } from "./turn.ts";
 
 /** What speaks against going on with a node that is still untouched. A server in its own upgrade is worth awaiting. */
 function* dangerTo({ task, node, work }: Turn): Observing<{ why?: Why; awaited?: string }> {
-  const damage = yield* damageSoFar(work);
+  const restarting = work.active.filter(({ run }) => run.touched).map((other) => other.node);
+  const [damage, hazard] = yield* both(damageSoFar(work), hazardOf(node, changeOf(task.run, task.version), restarting));
   if (damage) return { why: damage };
   if (yield* tooManyAtOnce(node, work.active)) {
     return {
       why: { reason: "Queued", message: "The cluster has fewer servers to spare now, so fewer may be down at once." },
     };
   }
-  const restarting = work.active.filter(({ run }) => run.touched).map((other) => other.node);
-  const hazard = yield* hazardOf(node, changeOf(task.run, task.version), restarting);
   return hazard && restarting.includes(hazard.node) ? { awaited: hazard.node } : { why: hazard };
+}
+
+/** A pod may take a while to crash after its own node has passed. */
+function* lateHarm({ task, work }: Turn): Observing<Why | undefined> {
+  return task.run.step === "upgrade" ? (yield* recentNodesUnhealthy(work, "node-bound"))?.why : undefined;
 }
 
 /** What to do instead, when a node that is still untouched may not be cordoned or get its upgrade Job now. */
@@ -30,10 +34,8 @@ export function* insteadOfDisturbing(turn: Turn): Observing<Move | undefined> {
     const message = `Node ${node.name} has come to run ${node.kubeletVersion} by other means.`;
     return giveBack(task, { reason: "AlreadyNewer", message }, now);
   }
-  const { why, awaited } = yield* dangerTo(turn);
-  // A pod may take a while to crash after its own node has passed.
-  const harm =
-    why ?? (task.run.step === "upgrade" ? (yield* recentNodesUnhealthy(turn.work, "node-bound"))?.why : undefined);
+  const [{ why, awaited }, late] = yield* both(dangerTo(turn), lateHarm(turn));
+  const harm = why ?? late;
   if (harm) return giveBack(task, harm, now);
   if (awaited === undefined) return undefined;
   const message = `Node ${node.name} waits for server ${awaited} to come back from its own upgrade.`;

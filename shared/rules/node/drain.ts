@@ -11,7 +11,7 @@ import { count, excerpt } from "../../model/wording.ts";
 import { whyRefused } from "../cluster/refusals.ts";
 import { targetOf } from "../cluster/work.ts";
 import { chooseEvictions } from "../health/evictions.ts";
-import { look, type Observing } from "../observing.ts";
+import { both, look, type Observing } from "../observing.ts";
 import { earliest, lookAgain } from "../timing.ts";
 import { insteadOfDisturbing, insteadOfGoingOn } from "./clearance.ts";
 import { drainDeadline, isResisted, whilePacing } from "./drain-deadline.ts";
@@ -83,12 +83,15 @@ function* isSpared({ plan, node }: Turn): Observing<boolean> {
   return (yield* look({ kind: "nodes", which: "all" })).length === 1;
 }
 
+function* podsToRemove(turn: Turn, drain: Drain): ReturnType<typeof podsToDrain> {
+  return (yield* isSpared(turn)) ? { pods: [] } : yield* podsToDrain(turn.node.name, drain, turn.now);
+}
+
 /** Pods are judged before the cordon, so that a drain that cannot finish costs none, and again after it. */
 function* begin(turn: Turn, drain: Drain): Observing<Move> {
   const { task, node, now } = turn;
-  const instead = yield* insteadOfDisturbing(turn);
+  const [instead, { pods, obstacle }] = yield* both(insteadOfDisturbing(turn), podsToRemove(turn, drain));
   if (instead) return instead;
-  const { pods, obstacle } = (yield* isSpared(turn)) ? { pods: [] } : yield* podsToDrain(node.name, drain, now);
   if (obstacle) return fail(task, obstacle, now);
   const intents = markStep(node, task, true);
   const { attempt, stepAt } = task.run;
@@ -121,7 +124,7 @@ export function* drainNode(turn: Turn): Observing<Move> {
   const pods = yield* look({ kind: "pods", node: node.name });
   const left = pods.filter((pod) => chosen.has(pod.uid) && !isPassedOver(pod, drain, now));
   if (left.length === 0) return yield* awaitVolumes(turn, pods);
-  const instead = yield* insteadOfGoingOn(turn);
+  const [instead, next] = yield* both(insteadOfGoingOn(turn), chooseEvictions(turn, left));
   if (instead) return instead;
   // An edit is the cure for a drain that is stuck, so such a node begins again.
   if (task.blocked && task.why && wasEdited(turn, ({ spec }) => spec.drain)) return giveBack(task, task.why, now);
@@ -134,7 +137,6 @@ export function* drainNode(turn: Turn): Observing<Move> {
   const postponed = deadline === undefined ? insteadOfAwaitingBudget(turn) : undefined;
   if (postponed) return postponed;
 
-  const next = yield* chooseEvictions(turn, left);
   if (next.instead?.onward) return next.instead;
   const intents = [...next.evict.map((pod) => removal(pod, drain)), ...next.restarts];
   const checkAt = earliest(lookAgain(now, task.run.stepAt, SECOND / 4, 5 * SECOND), deadline, gate.until);

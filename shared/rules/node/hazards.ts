@@ -5,7 +5,7 @@ import type { ActiveTask, Run } from "../../model/records/task.ts";
 import { minorName, parseVersion, standing } from "../../model/version.ts";
 import { listOf } from "../../model/wording.ts";
 import { ailing, apiServerVersion, componentsOf } from "../control-plane.ts";
-import { look, type Observing } from "../observing.ts";
+import { both, look, type Observing } from "../observing.ts";
 import { busyAmong, busyWorker, waitingFor } from "../other-tools.ts";
 import { isServer, mayBeDownTogether, runsApiServer } from "../roles.ts";
 
@@ -105,7 +105,8 @@ function beforeControlPlane(node: NodeView, { version, part }: Change, apiServer
   return { reason: "WaitingForServers", message };
 }
 
-function* skewHazard(node: NodeView, change: Change, servers: NodeView[]): Observing<Why | undefined> {
+function* skewHazard(node: NodeView, change: Change | undefined, servers: NodeView[]): Observing<Why | undefined> {
+  if (!change) return undefined;
   const { version: target, part } = change;
   const apiServers = yield* apiServersAmong(servers);
   const kubelet = isControlPlanePart(part) ? [] : [{ name: node.name, version: node.kubeletVersion }];
@@ -131,6 +132,12 @@ function* skewHazard(node: NodeView, change: Change, servers: NodeView[]): Obser
   return isControlPlanePart(part) ? beforeControlPlane(node, change, apiServers) : undefined;
 }
 
+function* serverHazard(node: NodeView, servers: NodeView[], restarting: string[]): Observing<Hazard | undefined> {
+  if (!isServer(node)) return undefined;
+  const [down, otherTool] = yield* both(serversDown(node, servers), otherToolOnServers(node, servers));
+  return down.find((hazard) => !restarting.includes(hazard.node)) ?? down[0] ?? otherTool;
+}
+
 /**
  * Why it would harm the cluster to disturb this node now.
  * Asked before a node starts, and again before its cordon and before its Job, since those may come much later.
@@ -147,10 +154,6 @@ export function* hazardOf(
   if (busy) return { reason: "RivalController", message: waitingFor(busy), node: node.name };
   if (!server && !change) return undefined;
   const servers = yield* look({ kind: "nodes", which: "servers", fresh: server });
-  const allDown = server ? yield* serversDown(node, servers) : [];
-  const down = allDown.find((hazard) => !restarting.includes(hazard.node)) ?? allDown[0];
-  const hazard = down ?? (server ? yield* otherToolOnServers(node, servers) : undefined);
-  if (hazard || !change) return hazard;
-  const skew = yield* skewHazard(node, change, servers);
-  return skew && { ...skew, node: node.name };
+  const [ofServers, skew] = yield* both(serverHazard(node, servers, restarting), skewHazard(node, change, servers));
+  return ofServers ?? (skew && { ...skew, node: node.name });
 }

@@ -193,6 +193,16 @@ describe.each(Object.keys(HOMES))("an agent whose pipeline runs %s", (where) => 
       await expectUpgradedOnce(ship);
     }));
 
+  it("is 1.4 s away and back, and still drains a node while the next in line has to wait for it", () =>
+    sail(async (ship) => {
+      ship.station.wire.latencyMs = 700;
+      ship.cluster.addWorkload({ name: "cni", kind: "DaemonSet" });
+      ship.cluster.addWorkload({ name: "shop", nodes: ["w1", "w2"] });
+      ship.apply({ concurrency: 2, drain: {} });
+      await ship.runFor(15 * MINUTE);
+      await expectUpgradedOnce(ship);
+    }));
+
   it("is not asked again and again by looks that race each other over a slow link", () =>
     sail(async (ship) => {
       ship.station.wire.latencyMs = 500;
