@@ -83,7 +83,8 @@ export class Station {
       Object.assign(replica, { worker: undefined, restarting: true, refusedToken: refused ? token : undefined });
       this.#tellChecker();
       const ms = dice.between(0, dice.pick([1, 1, 10, 10, 80]) * SECOND);
-      agents.troubleLasts(ms);
+      // On a node that flaps for good, the trouble never ends.
+      if (!world.flapping.has(`${this.cluster.name}/${replica.node}`)) agents.troubleLasts(ms);
       world.scheduler.after(ms, () => {
         replica.restarting = false;
         this.#reconcileSoon();
