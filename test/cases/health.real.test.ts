@@ -145,7 +145,7 @@ it("guards a StatefulSet with the rights of the first release, and warns once of
   const { message, clusters } = JSON.parse(stdout);
   expect(code).toBe(3);
   expect(message).toContain("StatefulSet default/db has 0 Ready pods, and had 1 before node w2 started.");
-  expect(clusters[0].warnings.filter((warning) => warning.includes("statefulsets"))).toEqual([
-    expect.stringContaining("fleetroll import"),
+  expect(clusters[0].warnings.filter((warning) => warning.includes("fleetroll import again"))).toEqual([
+    expect.stringMatching(/statefulsets.*pods\/log.*webhooks/),
   ]);
 });

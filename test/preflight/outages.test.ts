@@ -57,6 +57,7 @@ describe("what will be down", () => {
     t.edge.addPod({ name: "broken", node: "w1", phase: "Pending" });
     const { warnings } = await t.preview({}, { drain: { force: true } });
     expect(outagesIn(warnings)).toEqual([naming("for good", "Pod default/bare")]);
+    expect(outagesIn((await t.preview()).warnings), "without force, the drain is refused").toEqual([]);
   });
 
   it.each<[Partial<WorkloadSetup>, boolean, unknown[]]>([

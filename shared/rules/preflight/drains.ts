@@ -4,7 +4,6 @@ import { drainOf } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
 import type { Task } from "../../model/records/task.ts";
 import { podsByWorkload } from "../../model/workload.ts";
-import { RENEW_ACCOUNT } from "../missing-permissions.ts";
 import { podsToDrain } from "../node/drain-filters.ts";
 import { knowing, look, type Observing, together, unlessForbidden } from "../observing.ts";
 import { budgetFindings, type Eviction } from "./budgets.ts";
@@ -60,20 +59,19 @@ function* lossFindings(
   removals: Eviction[],
 ): Observing<Finding[]> {
   const unchecked: Finding[] = [];
-  const warn = (what: string, { reason, message }: Why): void => {
-    unchecked.push({ effect: "warns", reason, message: `${what} ${message} ${RENEW_ACCOUNT}` });
+  const warn = (message: string): void => {
+    unchecked.push({ effect: "warns", reason: "Forbidden", message, unchecked: true });
   };
-  const volumes = yield* unlessForbidden(localVolumes(removals), (why): LocalVolumes => {
-    warn(
-      "Volumes were not checked: a pod may be tied to its node by one, and a drain only counts them as they detach.",
-      why,
-    );
+  const volumes = yield* unlessForbidden(localVolumes(removals), (): LocalVolumes => {
+    warn("Volumes are not checked, only counted as they detach: that needs the permission to list persistentvolumes.");
     return new Map();
   });
   const firsts = new Map(removals.toReversed().map((removal) => [removal.pod.uid, removal]));
   const drains: Drains = { nodes: prospect.nodes, pods, removals: firsts, volumes };
-  const webhooks = yield* unlessForbidden(webhookFindings(prospect, drains), (why): Finding[] => {
-    warn("It was not checked whether a drain takes an admission webhook away.", why);
+  const webhooks = yield* unlessForbidden(webhookFindings(prospect, drains), (): Finding[] => {
+    warn(
+      "Admission webhooks are not checked: that needs the permission to list their configurations, services and namespaces.",
+    );
     return [];
   });
   return [...outageFindings(workloads, drains), ...webhooks, ...unchecked];

@@ -28,6 +28,8 @@ export interface Finding extends ClusterWhy {
   limit?: { ms: number; why: ClusterWhy };
   /** What it is about, where the message may change while the finding stays the same. */
   subject?: string;
+  /** A check that the credential does not allow. All of these make one warning, which has the cure. */
+  unchecked?: boolean;
 }
 
 /** Keeps the order. */

@@ -18,8 +18,8 @@ function isApplication({ controller, labels, node, mayFinish }: PodView): boolea
 }
 
 /** Replicas that share a node and can move go one at a time. */
-function outageOf({ pod, stranded, replicas }: Loss): keyof typeof OUTAGES | undefined {
-  if (!pod.controller) return "gone";
+function outageOf({ pod, drain, stranded, replicas }: Loss): keyof typeof OUTAGES | undefined {
+  if (!pod.controller) return drain.force ? "gone" : undefined;
   if (stranded) return "stranded";
   return replicas === 1 ? "moving" : undefined;
 }

@@ -4,12 +4,12 @@ import type { Plan } from "../../model/plan.ts";
 import type { Reason } from "../../model/reasons.ts";
 import { subjectOf } from "../cluster/refusals.ts";
 import type { Intent } from "../cluster/work.ts";
-import { permissionName, RENEW_ACCOUNT } from "../missing-permissions.ts";
+import { permissionName } from "../missing-permissions.ts";
 import { look, type Observing, unlessForbidden } from "../observing.ts";
 import { healthOf } from "../strategy.ts";
 import { type Finding, firstOfEach, type Prospect } from "./finding.ts";
 
-// The reads have been put to the test by now, so only the writes are asked about, and one read that comes later.
+// The reads have been put to the test by now, so only the writes are asked about, and the reads that come later.
 
 interface Use {
   permission: Permission;
@@ -17,7 +17,6 @@ interface Use {
   reason?: Reason;
   /** The upgrade gets by without it. */
   optional?: boolean;
-  remedy?: string;
 }
 
 const LEASES = { group: "coordination.k8s.io", resource: "leases", namespace: CLUSTER_LEASE.namespace };
@@ -28,13 +27,14 @@ const ALWAYS: Use[] = [
   { permission: { verb: "patch", ...LEASES, name: CLUSTER_LEASE.name }, purpose: "keep the cluster to itself" },
 ];
 
-/** Accounts of the first release lack it, and the health checks then go by the pods alone. */
-const FOR_HEALTH: Use = {
-  permission: { verb: "get", group: "apps", resource: "statefulsets" },
-  purpose: "tell a StatefulSet that was scaled down from one whose pod is not made again",
-  optional: true,
-  remedy: RENEW_ACCOUNT,
-};
+/** Accounts of the first release lack these, and the health checks then go by the pods alone. */
+const FOR_HEALTH: Use[] = [
+  {
+    permission: { verb: "get", group: "apps", resource: "statefulsets" },
+    purpose: "tell a scale-down from a lost pod",
+  },
+  { permission: { verb: "get", group: "", resource: "pods/log" }, purpose: "show a workload's log" },
+];
 
 function usesOf({ metadata: { namespace }, spec: { drain } }: Plan): Use[] {
   const jobs = { group: "batch", resource: "jobs", namespace };
@@ -74,7 +74,7 @@ export function* missingPermissions({ ahead, upgrade }: Prospect, toMake: Intent
     ...ALWAYS,
     ...toMake.flatMap(usesFor),
     ...plans.flatMap(usesOf),
-    ...(healthOf(upgrade.resource.spec) ? [FOR_HEALTH] : []),
+    ...(healthOf(upgrade.resource.spec) ? FOR_HEALTH : []),
   ];
   const uses = firstOfEach(all, ({ permission }) => permissionName(permission));
   const asked = look({ kind: "permissions", wanted: uses.map(({ permission }) => permission) });
@@ -84,8 +84,11 @@ export function* missingPermissions({ ahead, upgrade }: Prospect, toMake: Intent
   }
   return uses
     .filter((_use, index) => !allowed[index])
-    .map(({ permission, purpose, reason = "Forbidden", optional, remedy }) => ({
-      ...{ effect: optional ? "warns" : "blocks", reason },
-      message: `The credential may not ${permissionName(permission)}, which fleetroll needs to ${purpose}. ${remedy ?? `${reason === "Forbidden" ? "Grant" : "Create it, or grant"} that permission.`}`,
-    }));
+    .map((use): Finding => {
+      const { permission, purpose, reason = "Forbidden", optional } = use;
+      const lack = `The credential may not ${permissionName(permission)}, which fleetroll needs to ${purpose}.`;
+      if (FOR_HEALTH.includes(use)) return { effect: "warns", reason, message: lack, unchecked: true };
+      const message = `${lack} ${reason === "Forbidden" ? "Grant" : "Create it, or grant"} that permission.`;
+      return { effect: optional ? "warns" : "blocks", reason, message };
+    });
 }

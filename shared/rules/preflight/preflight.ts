@@ -1,6 +1,7 @@
 import { IGNORABLE } from "../../model/reasons.ts";
 import type { Task } from "../../model/records/task.ts";
 import type { Intent } from "../cluster/work.ts";
+import { RENEW_ACCOUNT } from "../missing-permissions.ts";
 import { type Observing, together, unlessForbidden } from "../observing.ts";
 import type { Batch } from "../planning/skew.ts";
 import { admission } from "./admission.ts";
@@ -57,6 +58,13 @@ function* ofTheCluster(prospect: Prospect): Observing<Finding[]> {
   return prospect.member.begun ? found.map((finding) => ({ ...finding, effect: "warns" })) : found;
 }
 
+function warningsAmong(found: Finding[]): Finding[] {
+  const lacks = found.filter(({ unchecked }) => unchecked).map(({ message }) => message);
+  const others = found.filter(({ effect, unchecked }) => effect === "warns" && !unchecked);
+  if (lacks.length === 0) return others;
+  return [...others, { effect: "warns", reason: "Forbidden", message: [...lacks, RENEW_ACCOUNT].join(" ") }];
+}
+
 /** All that can be told, by reading alone, to stand in the way of the work ahead. */
 export function* preflight(prospect: Prospect): Observing<Findings> {
   if (prospect.ahead.length === 0) return { blockers: [], ignored: [], warnings: [], toMake: [] };
@@ -75,7 +83,7 @@ export function* preflight(prospect: Prospect): Observing<Findings> {
   return {
     blockers: stopping.filter(({ reason }) => !isIgnored(prospect, reason)),
     ignored: stopping.filter(({ reason }) => isIgnored(prospect, reason)),
-    warnings: found.filter(({ effect }) => effect === "warns"),
+    warnings: warningsAmong(found),
     toMake,
   };
 }
