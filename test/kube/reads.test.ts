@@ -37,6 +37,21 @@ describe("a Job's pod", () => {
   });
 });
 
+it("a pod's restart is dated by whichever time its status has", async () => {
+  const [ready, finished] = ["2025-01-01T11:00:00Z", "2025-01-01T10:00:00Z"];
+  const conditions = [{ type: "Ready", status: "True", lastTransitionTime: ready }];
+  const containers = [{}, { restartCount: 2 }, { lastState: { terminated: { exitCode: 1, finishedAt: finished } } }];
+  const items = containers.map((each, index) =>
+    owned(`p${index}`, 1, { status: { conditions, containerStatuses: [each] } }),
+  );
+  const pods = await (await startStub(() => list(items))).link().read({ kind: "pods", node: "w1" });
+  expect(pods.map(({ restartedAt, crashedRunAt }) => [restartedAt, crashedRunAt])).toEqual([
+    [undefined, undefined],
+    [Date.parse(ready), undefined],
+    [Date.parse(finished), Date.parse(finished)],
+  ]);
+});
+
 describe("logs", () => {
   const data = { a: btoa("abcdef\n"), b: btoa("defghi"), c: btoa("first line\nsecond line") };
   const status = { containerStatuses: [{ name: "upgrade", state: { terminated: { message: "died of abcdef" } } }] };

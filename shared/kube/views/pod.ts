@@ -44,14 +44,16 @@ function latest(times: (number | undefined)[]): number | undefined {
   return known.length > 0 ? Math.max(...known) : undefined;
 }
 
-function restartedAt({ restartCount, state, lastState }: Container): number | undefined {
+function restartedAt({ restartCount, state, lastState }: Container, readySince?: number): number | undefined {
   if (restartCount === 0 && !lastState.terminated) return undefined;
-  return lastState.terminated?.finishedAt ?? state.running?.startedAt;
+  return lastState.terminated?.finishedAt ?? state.running?.startedAt ?? readySince;
 }
 
 /** The runtime gives the reason `Unknown` to a container that it finds dead after a reboot. */
 function crashedRunAt({ lastState: { terminated } }: Container): number | undefined {
-  return terminated && !terminated.reason.includes("Unknown") ? terminated.startedAt : undefined;
+  return terminated && !terminated.reason.includes("Unknown")
+    ? (terminated.startedAt ?? terminated.finishedAt)
+    : undefined;
 }
 
 const named = section({ name: text });
@@ -129,7 +131,7 @@ export const podSchema = z
       ready: readiness?.status === "True",
       readySince: readiness?.lastTransitionTime,
       startedAt: latest(containers.map(({ state }) => state.running?.startedAt)),
-      restartedAt: latest(containers.map(restartedAt)),
+      restartedAt: latest(containers.map((container) => restartedAt(container, readiness?.lastTransitionTime))),
       crashedRunAt: latest(status.containerStatuses.map(crashedRunAt)),
       ...(waiting && { waiting: { reason: waiting.reason, message: waiting.message } }),
       ...(["Never", "OnFailure"].includes(spec.restartPolicy) && { mayFinish: true }),
