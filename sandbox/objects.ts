@@ -85,6 +85,7 @@ export interface Pod extends Place {
 }
 
 export interface Workload extends Omit<WorkloadSetup, "nodes" | "namespace" | "kind">, Place {
+  stalled?: boolean;
   kind: NonNullable<WorkloadSetup["kind"]>;
   uid: string;
   desired: number;

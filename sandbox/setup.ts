@@ -167,6 +167,8 @@ export interface WorkloadSetup {
 export interface WorkloadControls {
   scale(replicas: number): void;
   redeploy(): void;
+  /** Its controller is down from now on, and replaces no pod. */
+  stall(): void;
   remove(): void;
 }
 

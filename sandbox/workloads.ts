@@ -131,6 +131,9 @@ export function addWorkload(world: World, { nodes, ...setup }: WorkloadSetup): W
       workload.revision++;
       roll(world, workload);
     },
+    stall(): void {
+      workload.stalled = true;
+    },
     remove(): void {
       world.workloads.delete(workloadKey(workload.kind, workload.namespace, workload.name));
       world.names.delete(`daemonSet/${keyOf(workload)}`);
@@ -164,7 +167,7 @@ export function replace(world: World, old: Pod, moment: "terminating" | "gone"):
     const fresh = { uid: world.newUid(), phase: "Pending", deletionAt: undefined, gone: false, stuck: false } as const;
     bind(world, store(world, { ...old, ...fresh }), old.node);
   }
-  if (!workload) return;
+  if (!workload || workload.stalled) return;
   const { kind } = workload;
   const wanted = (): boolean => livePods(workload).length < workload.desired;
   if (moment !== (kind === "Deployment" || kind === "ReplicaSet" ? "terminating" : "gone") || !wanted()) return;

@@ -10,9 +10,10 @@ function accountLines(account: Account): string[] {
     ...indented([message, ...timing(account), ...notes, ...warnings.map((warning) => `warning: ${warning}`)]),
     ...nodeLines(nodes, [message]),
     ...(account.truncated ? ["  There are more nodes than are shown here: fleetroll get nodes"] : []),
-    ...nodes.flatMap(({ name, logs = [] }) =>
-      logs.length === 0 ? [] : [`  The last lines of the failed pod on ${name}:`, ...indented(logs, "    | ")],
-    ),
+    ...nodes.flatMap(({ name, reason, logs = [] }) => {
+      const pod = reason === "WorkloadUnhealthy" ? `the pod that holds up ${name}` : `the failed pod on ${name}`;
+      return logs.length === 0 ? [] : [`  The last lines of ${pod}:`, ...indented(logs, "    | ")];
+    }),
   ];
 }
 

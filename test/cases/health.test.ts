@@ -54,6 +54,18 @@ describe("a bad release", () => {
     expect(upgraded(scene)).not.toContain("w3");
   });
 
+  it("stops at an operator that makes no pod for the evicted one, even if its object may not be read", async () => {
+    const scene = await useWorkers();
+    scene.edge.forbid("workloads");
+    scene.edge.addWorkload({ name: "db", kind: "Operator", nodes: ALL }).stall();
+    await scene.apply(DRAIN);
+
+    expect(await fewestReady(scene, "db")).toBe(2);
+    const failed = await scene.after(0);
+    expect(failed).toMatchObject({ phase: "Failed", reason: "WorkloadUnhealthy" });
+    expect(failed.message).toMatch(/cannot read whether.*kubectl describe -n default operator\.example\.com\/db/);
+  });
+
   it("stops after one node when it breaks the CNI, keeps that node cordoned, and shows the pod's log", async () => {
     const scene = await useWorkers();
     scene.edge.addWorkload({ name: "cni", namespace: "kube-system", kind: "DaemonSet", nodes: ALL });
@@ -317,6 +329,18 @@ describe("no alarm is raised by", () => {
     expect(phase).toBe("Succeeded");
     expect(node.w1.warnings).toEqual([expect.stringMatching(/StatefulSet default\/db .* taken as scaled down/)]);
   });
+
+  it("an operator that may not be read, and that takes the evicted pod's successor away again", async () => {
+    const scene = await useWorkers();
+    scene.edge.forbid("workloads");
+    const db = scene.edge.addWorkload({ name: "db", kind: "Operator", nodes: ["w1", "w2"] });
+    const fault = scene.edge.breakPods({ workload: "db", onlyNew: true });
+    await scene.apply(DRAIN);
+    expect(await scene.after(MINUTE)).toMatchObject({ reason: "WorkloadUnhealthy" });
+    db.scale(1);
+    fault.release();
+    expect(await scene.after(2 * MINUTE)).toMatchObject({ phase: "Succeeded" });
+  });
 });
 
 describe("a node that flaps", () => {
@@ -449,6 +473,16 @@ describe("restartSingletons", () => {
     expect(await fewestReady(scene, "till")).toBe(1);
     expect(await scene.after(0)).toMatchObject({ phase: "Succeeded" });
     expect(scene.story("eviction")).toEqual([]);
+  });
+
+  it("holds with the health checks off, under which other workloads are evicted at once", async () => {
+    const scene = await useWorkers();
+    scene.edge.addWorkload({ name: "till", nodes: ["w1"], startMs: 12 * SECOND });
+    scene.edge.addWorkload({ name: "web", nodes: ["w1", "w1"] });
+    scene.edge.breakPods({ workload: "web", onlyNew: true });
+    await scene.apply(DRAIN, { strategy: { restartSingletons: true, health: false } });
+    expect(await fewestReady(scene, "till")).toBe(1);
+    expect([(await scene.after(0)).phase, ready(scene, "web")]).toEqual(["Succeeded", 0]);
   });
 
   it("keeps the old pod when the new one never starts", async () => {

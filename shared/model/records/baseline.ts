@@ -47,6 +47,8 @@ export const workloadWaitsSchema = z.record(
     since: z.number(),
     absentSince: z.number().optional(),
     unschedulable: z.literal(true).optional(),
+    /** A pod has been made for it since the node started. */
+    replaced: z.literal(true).optional(),
     paused: z.literal(true).optional(),
   }),
 );

@@ -11,7 +11,7 @@ import { type HealthSettings, healthOf } from "../strategy.ts";
 import { extendBaseline } from "./baseline.ts";
 import { expectationsOf, waitForWorkloads } from "./node-health.ts";
 import { type Expectation, type Shortfall, shortfallOf, staysAbsent, waitsAfter } from "./shortfall.ts";
-import { movesByRestart } from "./singletons.ts";
+import { drainSettingsOf, movesByRestart } from "./singletons.ts";
 import { isFailing, isLive, isNodeBound, isUnschedulable, readWorkloads } from "./workloads.ts";
 
 // Which of a draining node's pods may go now. Each workload gives up one Ready pod at a time.
@@ -133,7 +133,7 @@ function heedingRefusedRestart(task: ActiveTask): ActiveTask {
 export function* chooseEvictions(start: Turn, left: PodView[]): Observing<Evictions> {
   const { node, work, now } = start;
   const staying = left.filter(({ deletionAt }) => deletionAt === undefined);
-  const settings = healthOf(work.upgrade.resource.spec);
+  const settings = drainSettingsOf(work.upgrade.resource.spec);
   if (!settings || staying.length === 0) return { task: start.task, evict: staying, restarts: [] };
 
   // Pods may have come between the node's start and its cordon.
@@ -151,6 +151,14 @@ export function* chooseEvictions(start: Turn, left: PodView[]): Observing<Evicti
   const decisions = paced.flatMap((expectation): Decision[] => {
     const [view, next] = [views.get(workloadName(expectation.entry)), podsOf(expectation).find(isServing)];
     if (!view || !next) return [];
+    if (!healthOf(work.upgrade.resource.spec)) {
+      const restart = byRestart(turn, { expectation, view, next, leaving: false });
+      return restart
+        ? [restart]
+        : podsOf(expectation)
+            .filter(isServing)
+            .map((pod) => ({ kind: "evict", pod }));
+    }
     const leaving = podsOf(expectation).some(({ deletionAt }) => deletionAt !== undefined);
     const shortfall = shortfallOf(settings, now, expectation, view);
     return [decide(turn, settings, { expectation, view, next, leaving, shortfall })];

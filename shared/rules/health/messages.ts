@@ -18,7 +18,7 @@ function stateOf({ name, node, ready, waiting }: PodView): string {
   return `Pod ${name} on node ${node} is not Ready${waiting ? ` (${excerpt(waiting.reason, 100)})` : ""}.`;
 }
 
-export function describeShortfall({ entry, node, ready, pod, oldPodStays }: Shortfall): string {
+export function describeShortfall({ entry, node, ready, pod, oldPodStays, maybeScaledDown }: Shortfall): string {
   const name = workloadName(entry);
   if (oldPodStays) {
     const state = pod && !pod.ready ? ` ${stateOf(pod)}` : "";
@@ -27,13 +27,16 @@ export function describeShortfall({ entry, node, ready, pod, oldPodStays }: Shor
   const before = isNodeBound(entry)
     ? `${name} was Ready on node ${node} before that node's upgrade.`
     : `${name} has ${count(ready, "Ready pod")}, and had ${entry.ready} before node ${node} started.`;
-  const missing = isNodeBound(entry) ? " Its pod there is gone." : "";
+  const unknown = maybeScaledDown ? " No pod is on its way, and fleetroll cannot read whether it was scaled down." : "";
+  const missing = isNodeBound(entry) ? " Its pod there is gone." : unknown;
   return `${before}${pod ? ` ${stateOf(pod)}` : missing}`;
 }
 
-function remedies({ upgrade, cluster }: Place, { entry, node, pod }: Shortfall): string {
-  const object = pod ? `pod/${pod.name}` : `${entry.kind.toLowerCase()}/${entry.name}`;
-  return `To see why: kubectl describe -n ${entry.namespace} ${object}. To go on without it, name it in strategy.health.ignore, or: fleetroll skip ${targetOf({ upgrade, cluster, node })}`;
+function remedies({ upgrade, cluster }: Place, { entry, node, pod }: Shortfall, failed = false): string {
+  // Several operators call their kind Cluster.
+  const group = entry.apiVersion.match(/^(.*\..*)\//)?.[1];
+  const object = pod ? `pod/${pod.name}` : `${entry.kind.toLowerCase()}${group ? `.${group}` : ""}/${entry.name}`;
+  return `To see why: kubectl describe -n ${entry.namespace} ${object}. To go on without it, name it in strategy.health.ignore${failed ? " and retry" : ""}, or: fleetroll skip ${targetOf({ upgrade, cluster, node })}`;
 }
 
 export function workloadNotBack(place: Place, shortfall: Shortfall, timeoutMs: number): Why {
@@ -43,7 +46,7 @@ export function workloadNotBack(place: Place, shortfall: Shortfall, timeoutMs: n
 
 /** The caller adds the command that retries. */
 export function workloadTimedOut(place: Place, shortfall: Shortfall, timeoutMs: number): Why {
-  const message = `${describeShortfall(shortfall)} It has not come back within ${formatDuration(timeoutMs)}. ${remedies(place, shortfall)}.`;
+  const message = `${describeShortfall(shortfall)} It has not come back within ${formatDuration(timeoutMs)}. ${remedies(place, shortfall, true)}.`;
   return { reason: "WorkloadUnhealthy", message };
 }
 

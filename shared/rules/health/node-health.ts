@@ -31,6 +31,7 @@ import {
   type Expectation,
   findShortfalls,
   keyOf,
+  lacksEvictedPods,
   longestWait,
   type Shortfall,
   staysAbsent,
@@ -111,7 +112,10 @@ function* awaitBaseline(
   const short = node && staysCordoned(node, turn.task) ? found.filter((each) => !needsUncordon(each)) : found;
 
   const waits = waitsAfter(before, short, now, (each) => waitsForOthers(turn, each));
-  const scaledDown = short.filter((each) => each.maybeScaledDown && staysAbsent(settings, waits, each, now));
+  const drained = turn.plan?.spec.drain !== undefined;
+  const scaledDown = short
+    .filter((each) => each.maybeScaledDown && staysAbsent(settings, waits, each, now))
+    .filter((each) => !(drained && lacksEvictedPods(waits, each)));
   const task = scaledDown
     .filter(({ entry }) => !entry.mayFinish)
     .reduce(

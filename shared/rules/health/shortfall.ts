@@ -32,6 +32,8 @@ export interface Shortfall extends Expectation {
   absent: boolean;
   /** The missing pods may have been scaled down: its owner does not tell. */
   maybeScaledDown: boolean;
+  /** A pod has been made for it since the node started. */
+  replaced?: boolean;
   /** It is being moved by a rolling restart, so it still has its old pod. */
   oldPodStays?: boolean;
 }
@@ -78,7 +80,8 @@ export function shortfallOf(
   const lagging = pods.filter((pod) => isLive(pod) && (!pod.ready || doubtful(pod)));
   const noRoom = lagging.filter(isUnschedulable).length - (entry.unscheduled ?? 0);
   const brokenBefore = entry.desired - entry.ready - (entry.unscheduled ?? 0);
-  const telling = (pod: PodView): number => Number(pod.createdAt >= notedAt - SECOND) * 2 + Number(isFailing(pod));
+  const isNew = (pod: PodView): boolean => pod.createdAt >= notedAt - SECOND;
+  const telling = (pod: PodView): number => Number(isNew(pod)) * 2 + Number(isFailing(pod));
   return {
     ...expectation,
     ready,
@@ -86,6 +89,7 @@ export function shortfallOf(
     unschedulable: noRoom > 0 && lagging.filter((pod) => !isUnschedulable(pod)).length <= brokenBefore,
     absent: desired === undefined && !isNodeBound(entry) && ready + entry.desired - view.existing >= expected,
     maybeScaledDown: !ownerTells(entry, view) && ready + entry.desired - view.existing >= expected,
+    replaced: lagging.some(isNew) || pods.some(({ createdAt }) => createdAt > notedAt),
   };
 }
 
@@ -129,13 +133,14 @@ export function waitsAfter(
 ): WorkloadWaits {
   return Object.fromEntries(
     shortfalls.map((shortfall) => {
-      const { since = now, absentSince = now, paused: wasPaused } = waits?.[keyOf(shortfall)] ?? {};
+      const { since = now, absentSince = now, paused: wasPaused, replaced } = waits?.[keyOf(shortfall)] ?? {};
       const absent = shortfall.absent || shortfall.maybeScaledDown;
       const paused = isPaused(shortfall) || undefined;
       const wait = {
         since: wasPaused && !paused ? now : since,
         absentSince: absent ? absentSince : undefined,
         unschedulable: shortfall.unschedulable || undefined,
+        replaced: replaced || shortfall.replaced || undefined,
         paused,
       };
       return [keyOf(shortfall), wait];
@@ -151,6 +156,16 @@ export function staysAbsent(
   now: number,
 ): boolean {
   return now - (waits[keyOf(shortfall)]?.absentSince ?? now) >= Math.min(ABSENT_MS, timeoutMs / 2);
+}
+
+/**
+ * An operator has kept its other pods, and has made none for those that a drain took. It is more likely down than
+ * scaled down by just those, and each further drain would take another.
+ */
+export function lacksEvictedPods(waits: WorkloadWaits, shortfall: Shortfall): boolean {
+  const { entry, ready, nodeGone } = shortfall;
+  const ofOperator = entry.apiVersion !== "apps/v1" && entry.apiVersion !== "v1";
+  return ofOperator && ready > 0 && !entry.mayFinish && !nodeGone && !waits[keyOf(shortfall)]?.replaced;
 }
 
 /** The one whose time runs out first. */
