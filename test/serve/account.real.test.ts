@@ -12,6 +12,7 @@ import { findBinary } from "../support/binaries.ts";
 import { plan, upgrade } from "../support/documents.ts";
 import { eventually, pathOf, useCli, useControlPlane, writeKubeconfig } from "../support/fixtures.ts";
 import { Api } from "../support/kube/api.ts";
+import { addAttachedVolume, addAttachment, createForTest } from "../support/kube/volumes.ts";
 import { listed, useServe } from "./scene.ts";
 
 const cluster = await useControlPlane("edge-1", { tokenController: true });
@@ -71,7 +72,7 @@ it("the account cannot do what it need not", async () => {
     ["GET", pathOf("secrets", { namespace: "system-upgrade" })],
     ["GET", pathOf("secrets", { namespace: "kube-system", name: "fleetroll-token" })],
     ["GET", pathOf("configmaps", { namespace: "default" })],
-    ["GET", `${pathOf("pods", { namespace: "default", name: "x" })}/log`],
+    ["POST", `${pathOf("pods", { namespace: "default", name: "x" })}/exec`],
     ["DELETE", pathOf("nodes", { name: "w1" })],
     ["DELETE", pathOf("leases", { namespace: "kube-system", name: "kube-scheduler" })],
     ["POST", pathOf("jobs", { namespace: "kube-system" }), named],
@@ -88,6 +89,21 @@ it("the account cannot do what it need not", async () => {
 it("upgrades need nothing but that token, and between them use every permission that it has", async () => {
   await kubelet.addNodes(SERVER, "w1");
   await Promise.all([workloads.addReplicaSet({ name: "web", nodes: ["w1"] }), workloads.addDaemonSet({ name: "cni" })]);
+  await workloads.addStatefulSet({ name: "db", node: "w1" });
+  await workloads.addDeployment({ name: "till", replicas: 1 });
+  // A webhook that the drain takes away, and that is asked about nothing.
+  await createForTest(api, "/api/v1/namespaces/default/services", {
+    metadata: { name: "web" },
+    spec: { clusterIP: "None", selector: { app: "web" } },
+  });
+  const webhook = {
+    ...{ name: "web.example.com", admissionReviewVersions: ["v1"], sideEffects: "None" },
+    clientConfig: { service: { namespace: "default", name: "web" } },
+    objectSelector: { matchLabels: { guarded: "yes" } },
+    rules: [{ operations: ["CREATE"], apiGroups: [""], apiVersions: ["v1"], resources: ["pods"] }],
+  };
+  const configurations = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+  await createForTest(api, configurations, { metadata: { name: "web" }, webhooks: [webhook] });
   // A Plan that an uninstalled system-upgrade-controller has left behind.
   await addPlanCrd(cluster);
   const rival = { apiVersion: "upgrade.cattle.io/v1", kind: "Plan", metadata: { name: "k3s" } };
@@ -101,7 +117,7 @@ it("upgrades need nothing but that token, and between them use every permission 
   const files = (script, spec) => [
     { apiVersion: "v1", kind: "Secret", metadata: { name: "script" }, stringData: { "run.sh": script } },
     plan("k3s", { serviceAccountName: "upgrader", secrets: [{ name: "script", path: "/script" }], ...spec }),
-    upgrade("k3s", ["k3s"], { strategy: { retries: 0 } }),
+    upgrade("k3s", ["k3s"], { strategy: { retries: 0, restartSingletons: true } }),
   ];
   const first = files("echo first", { prepare: { image: "busybox" }, drain: {} });
   kubelet.script({ node: "w1", times: 1, exitCode: 7, logs: ["no space left on device"] });
@@ -115,7 +131,12 @@ it("upgrades need nothing but that token, and between them use every permission 
   await eventually(() => expectFinished(cluster));
 
   // A changed Secret, a drain that deletes, a Job that can make no pod, and an abort.
-  await Promise.all(["s1", "w1"].map((node) => workloads.addPod({ name: `on-${node}`, node })));
+  await api.delete(pathOf("deployments", { namespace: "default", name: "till" }));
+  await Promise.all(["s1", "w1"].map((node) => workloads.addPod({ name: `on-${node}`, node, claim: "data" })));
+  // Their volume is looked for among more than a page of attachments.
+  const detach = await addAttachedVolume(api, "data", "s1");
+  await detach();
+  await Promise.all(Array.from({ length: 51 }, (_, index) => addAttachment(api, `pv-${index}`, "elsewhere")));
   const onlyPods = { apiGroups: [""], apiVersions: ["v1"], operations: ["CREATE"], resources: ["pods"] };
   const validations = [{ expression: "!request.userInfo.username.endsWith('test-harness')" }];
   const metadata = { name: "no-pods" };
