@@ -20,14 +20,14 @@ export function faultyLink(
   senderOf: (action: Action) => Sender,
   onSend?: (action: Action) => void,
 ): ClusterLink {
-  const { dice, scheduler, checker, trace } = worker.world;
+  const { dice, scheduler, checker, trace, timeline } = worker.world;
   const link = cluster.link();
   const silence = (): ClusterError => new ClusterError("Unreachable", `${cluster.name} did not answer in time.`);
   let onChange: (() => void) | undefined;
   let lagging: LaggingWatch | undefined;
 
   function fallBehind(): void {
-    lagging = new LaggingWatch(cluster);
+    lagging = new LaggingWatch(cluster, timeline.now());
     scheduler.after(dice.between(100, dice.pick([2, 10, 30]) * SECOND), () => {
       lagging = undefined;
       onChange?.();
@@ -77,7 +77,7 @@ export function faultyLink(
       return worker.call(() => {
         if (worker.strikes("readFails")) return Promise.reject(silence());
         if (onChange && !lagging && cluster.access === "open" && worker.strikes("apiStale")) fallBehind();
-        return (onChange && lagging?.answer(read)) || link.read(read);
+        return (onChange && lagging?.answer(read, timeline.now())) || link.read(read);
       });
     },
     act: (action, expiresAt) =>

@@ -24,6 +24,7 @@ async function twoOfFiveServers(spec) {
   return { ...scene, cluster, apply, cordoned };
 }
 
+// A seed tells another story after any change to the rules' calls or to the simulation, so each fault is scripted here.
 describe("what the simulation found", () => {
   it("a finished cluster is looked at less and less while its soak waits for another cluster", async () => {
     const { world, home, clusters } = await fleetScene({ done: {}, late: {} });
@@ -393,6 +394,7 @@ describe("what the simulation found", () => {
     expect(await warnings()).not.toContain("unfinished");
   });
 
+  // Seed 555001927, at commit 19662fa.
   describe("a cordon in a cluster that is deleted", () => {
     async function lostInItsJob() {
       const scene = await fleetScene();
@@ -451,6 +453,7 @@ describe("what the simulation found", () => {
     });
   });
 
+  // Seed 555002296, at commit 19662fa.
   it("a server that waits in line, beside one that is at work and down, is not looked at every second", async () => {
     const { world, home, cluster } = await twoOfFiveServers({});
     cluster.script({ hold: true });

@@ -1,7 +1,11 @@
 import type { SandboxCluster } from "../../sandbox/cluster.ts";
 import type { Action } from "../../shared/model/actions.ts";
+import { SECOND } from "../../shared/model/clock.ts";
 import { SERVER_LABELS } from "../../shared/model/labels.ts";
 import type { Answer, NodeView, Read, ReadKind } from "../../shared/model/observations.ts";
+
+/** The longest that the real client answers from its cache of nodes without proof that it is current. */
+const PROOF_MS = 5 * SECOND;
 
 const WANTED = {
   all: () => true,
@@ -14,19 +18,22 @@ const WANTED = {
 export class LaggingWatch {
   readonly #cluster: SandboxCluster;
   readonly #jobs: Map<string, Promise<Answer<"jobs">>>;
+  readonly #since: number;
   #nodes: NodeView[];
 
   /** The cluster's API must be answering. */
-  constructor(cluster: SandboxCluster) {
+  constructor(cluster: SandboxCluster, now: number) {
+    this.#since = now;
     this.#cluster = cluster;
     this.#nodes = cluster.nodes();
     this.#jobs = new Map(this.#nodes.map(({ name }) => [name, this.#jobsOn(name)]));
   }
 
   /** Nothing, for a read that goes to the server. */
-  answer(read: Read<ReadKind>): Promise<unknown> | undefined {
+  answer(read: Read<ReadKind>, now: number): Promise<unknown> | undefined {
     if ("fresh" in read && read.fresh) return undefined;
     if (read.kind === "jobs") return this.#jobs.get(read.node);
+    if (now - this.#since > PROOF_MS) return undefined;
     if (read.kind === "nodes")
       return Promise.resolve(this.#nodes.filter((node) => WANTED[read.which](node, read.since ?? 0)));
     if (read.kind === "node") return Promise.resolve(this.#nodes.find(({ name }) => name === read.name) ?? null);

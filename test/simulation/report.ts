@@ -69,7 +69,7 @@ export async function runSeeds(
   return tally;
 }
 
-/** A Markdown table, as docs/simulation.md has it: the most often reached first, down one column and then the next. */
+/** A Markdown table: the most often reached first, down one column and then the next. */
 function reachOf(title: string, names: readonly string[], counts: Counts): string[] {
   const reached = names.filter((name) => counts[name]).sort((a, b) => counts[b] - counts[a]);
   const height = Math.ceil(reached.length / PAIRS_OF_COLUMNS);

@@ -1,6 +1,5 @@
 import { describe, expect, it } from "vitest";
 import { without } from "../guards.ts";
-import { FAILED_AGENT_SEEDS } from "./failed-seeds.ts";
 import { AGENT_GUARDS } from "./guards.ts";
 import { loadAgents } from "./load.ts";
 
@@ -11,10 +10,9 @@ const SEARCHED = 1000;
 const whole = await loadAgents();
 
 describe("the simulation with agents", () => {
-  it("keeps every promise in those seeds that ever failed and a fixed range, which meet every fault of an agent", async () => {
+  it("keeps every promise in a fixed range of seeds, which meet every fault of an agent", async () => {
     const failures = [];
-    const seeds = [...Object.keys(FAILED_AGENT_SEEDS).map(Number), ...SEEDS];
-    const { faults, totals } = await whole.runSeeds(seeds, (text) => failures.push(text), { agents: true });
+    const { faults, totals } = await whole.runSeeds(SEEDS, (text) => failures.push(text), { agents: true });
     expect(failures.join("\n\n")).toBe("");
     expect(whole.AGENT_FAULTS.filter((name) => !faults[name])).toEqual([]);
     expect(totals.upgrades).toBeGreaterThan(2 * SEEDS.length);

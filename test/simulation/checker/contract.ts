@@ -9,7 +9,7 @@ import type { Action, Api, Clock, Event, Outcome, Resource, SandboxCluster } fro
 //            digest annotation.
 //   Upgrade  clusters, plans, kubernetes (all three distributions; a version or a channel's URL, via, snapshot), poll,
 //            minReleaseAge, excludeVersions, schedule, windows (HH:MM), freezes, override, strategy, stages, ignore and
-//            notify. Checks too, if they pass once the faults have stopped.
+//            notify. Checks too, if they pass once the faults have stopped. No strategy.health.ignore.
 //   Cluster  labels, timeZone, windows, freezes and paused.
 //   Versions are vX.Y.Z, with +k3sN or +rke2rN or bare; a Plan that is no Kubernetes upgrade may have any.
 //

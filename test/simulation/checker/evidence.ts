@@ -5,9 +5,16 @@ import type { Judge, Move } from "./move.ts";
 import { compareVersions, millis, minorOf } from "./notation.ts";
 import { type Orders, stageOf, stagesOf } from "./orders.ts";
 import type { Stage, UpgradeSpec } from "./product.d.ts";
+import { CACHE_MS } from "./tolerances.ts";
 
 /** A node that is gone has shown nothing, least of all that the release is good. */
-function lostIn(ledger: Ledger, orders: Orders, by: Passage, rollout: string | undefined, before: number) {
+function lostIn(
+  ledger: Ledger,
+  orders: Orders,
+  by: Pick<Passage, "pipeline" | "upgrade">,
+  rollout: string | undefined,
+  before: number,
+): Harm | undefined {
   return harmsIn(ledger, orders, by, before).find(
     ({ kind, passage, since }) => kind === "lost" && passage.start?.rollout === rollout && since < before,
   );
@@ -17,8 +24,7 @@ const goesOnPastNoLoss: Judge = ({ opens, passage, ledger, orders, place }) => {
   if (!opens || !passage?.start) return undefined;
   const lost = lostIn(ledger, orders, passage, passage.start.rollout, passage.start.since);
   // It may have had a slot of its own, and not yet have been looked at.
-  const unnoticed = lost && lost.passage.noticedAt === undefined;
-  return lost && !unnoticed ? `${place} began though ${lost.text}.` : undefined;
+  return lost?.passage.noticedAt !== undefined ? `${place} began though ${lost.text}.` : undefined;
 };
 
 export function doneThoughLost(heard: Heard, ledger: Ledger, orders: Orders): string | undefined {
@@ -72,7 +78,7 @@ function lackOfEvidence(
   const opening = earliestOpening(move, stage, next, members, passage.start?.rollout ?? "");
   const stands = (harm: Harm): boolean =>
     countsIn(passage.start?.rollout, harm) &&
-    (harm.kind === "lost" || harm.kind === "workload" || harm.since < opening);
+    (harm.kind === "lost" || harm.kind === "workload" || harm.since + CACHE_MS < opening);
   const troubleOf = (each: Ledger): string | undefined => {
     const harm = harmsIn(each, orders, passage, now).find(stands);
     if (harm) return `in ${each.name} ${harm.text}`;

@@ -20,6 +20,9 @@ export const HAND_OVER_MS = 5 * SECOND;
  */
 export const ADMISSION_MS = 10 * MINUTE;
 
+/** A watch's cache of nodes counts as current for this long after it was last proved so. */
+export const CACHE_MS = 5 * SECOND;
+
 /** What was broken or restarting this long before a node started need not come back. */
 export const BROKEN_BEFORE_MS = 10 * MINUTE;
 
