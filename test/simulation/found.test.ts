@@ -537,4 +537,35 @@ describe("what the simulation found", () => {
     const { nodes } = (await statusAfter(MINUTE)).clusters[0];
     expect(nodes).toContainEqual(expect.objectContaining({ name: "w1", phase: "Pending", reason: "Unreachable" }));
   });
+
+  it("a node that flaps in each drain is left alone for a while, and says so", async () => {
+    const { world, home, add, statusAfter } = await fleetScene({});
+    const cluster = await add("edge", {}, 1);
+    cluster.addOperator({ name: "disks", liftAfterMs: 20 * SECOND });
+    await home.apply([plan("all", { ...OS_IMAGE, nodeSelector: WORKERS, drain: {} }), upgrade("up", ["all"])]);
+    for (let flaps = 0; flaps < 40; flaps++) {
+      await world.runFor(15 * SECOND);
+      cluster.setReady("w1", false);
+      await world.runFor(15 * SECOND);
+      cluster.setReady("w1", true);
+    }
+
+    expect(cluster.history.filter(({ type }) => type === "cordon")).toHaveLength(5);
+    expect(await statusAfter(SECOND)).toMatchObject({ reason: "NodeFlapping" });
+    expect(await statusAfter(45 * MINUTE)).toMatchObject({ phase: "Succeeded" });
+  });
+
+  it("a new target does not evict the last replica that a failed drain has spared", async () => {
+    const { home, add, statusAfter } = await fleetScene({});
+    const cluster = await add("edge", {}, 1);
+    cluster.addWorkload({ name: "shop", nodes: ["w1", "w1"] });
+    cluster.breakPods({ onlyNew: true });
+    const at = (version) => plan("all", { ...OS_IMAGE, version, nodeSelector: WORKERS, drain: {} });
+    await home.apply([at("one"), upgrade("up", ["all"])]);
+    expect(await statusAfter(15 * MINUTE)).toMatchObject({ phase: "Failed", reason: "WorkloadUnhealthy" });
+    await home.apply([at("two")]);
+
+    expect(await statusAfter(15 * MINUTE)).toMatchObject({ rollout: "up-2", reason: "WorkloadUnhealthy" });
+    expect(cluster.pods().filter(({ labels, ready }) => labels.app === "shop" && ready)).toHaveLength(1);
+  });
 });

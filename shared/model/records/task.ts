@@ -152,6 +152,8 @@ export const taskSchema = z.object({
   foreseen: z.boolean().optional(),
   /** The run whose failure mark a person has chosen to retry. */
   forgiven: z.string().optional(),
+  /** How often it has been given back because a node went down, since it was last postponed. */
+  interruptions: z.number().optional(),
   /** It ran in this rollout, rather than being found done. */
   ran: z.boolean().optional(),
   /** Where on the node its snapshot is. */

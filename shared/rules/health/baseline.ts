@@ -113,7 +113,8 @@ export function unverifiedBaseline(node: NodeView, hash: string, now: number): B
   const mark = baselineMarkOf(node);
   if (!mark || mark.verifiedAt !== undefined) return undefined;
   const failures = failureMarksOf(node);
-  const changed = stepMarkOf(node) !== undefined || failures.some(({ touched }) => touched);
+  const changed =
+    stepMarkOf(node) !== undefined || failures.some(({ touched, reason }) => touched || reason === "WorkloadUnhealthy");
   return changed || (failures.length > 0 && mark.hash === hash)
     ? { at: now, workloads: mark.workloads, partial: mark.partial }
     : undefined;

@@ -4,6 +4,7 @@ import { damageSoFar } from "../cluster/line.ts";
 import { recentNodesUnhealthy } from "../health/cluster-health.ts";
 import { both, type Observing } from "../observing.ts";
 import { changeOf, hazardOf, tooManyAtOnce } from "./hazards.ts";
+import { interrupt } from "./interruptions.ts";
 import { cordons } from "./steps.ts";
 import { blockedBy, giveBack, holdOn, type Move, soon, type Turn } from "./turn.ts";
 
@@ -36,7 +37,7 @@ export function* insteadOfDisturbing(turn: Turn): Observing<Move | undefined> {
   }
   const [{ why, awaited }, late] = yield* both(dangerTo(turn), lateHarm(turn));
   const harm = why ?? late;
-  if (harm) return giveBack(task, harm, now);
+  if (harm) return interrupt(turn, harm);
   if (awaited === undefined) return undefined;
   const message = `Node ${node.name} waits for server ${awaited} to come back from its own upgrade.`;
   return blockedBy(task, { reason: "NodeNotReady", message }, { checkAt: soon(turn) });
@@ -45,7 +46,7 @@ export function* insteadOfDisturbing(turn: Turn): Observing<Move | undefined> {
 /** A drain may take long, and what allowed it may cease to hold. */
 export function* insteadOfGoingOn(turn: Turn): Observing<Move | undefined> {
   const { why } = yield* dangerTo(turn);
-  return why && giveBack(turn.task, why, turn.now);
+  return why && interrupt(turn, why);
 }
 
 /** An upgrade pod that cannot start may do so at any moment, so it is taken back once that would do harm. */

@@ -71,8 +71,8 @@ export function taskFor(
   if (failed) return failed;
 
   const forgiven = retried ? failureMarkOf(node, fresh.plan)?.run : old?.forgiven;
-  const { warnings, earlierBaseline } = inThisRollout ?? {};
-  const pending: Task = { ...fresh, forgiven, warnings, earlierBaseline };
+  const { warnings, earlierBaseline, interruptions } = inThisRollout ?? {};
+  const pending: Task = { ...fresh, forgiven, warnings, earlierBaseline, interruptions };
   if (node.ready || fresh.server) return pending;
   const { reason, message } = notReady(node);
   return { ...pending, why: { reason, message }, blocked: true };
