@@ -20,8 +20,14 @@ export function stepMark({ annotations }: NodeView): Mark | undefined {
 }
 
 /** The manual's "why the node failed, and whether its software may have changed". */
-export function failures({ annotations }: NodeView): { plan: string; touched: boolean }[] {
-  const schema = z.object({ plan: z.string(), touched: z.boolean(), reason: z.string(), message: z.string().min(1) });
+export function failures({ annotations }: NodeView): { plan: string; version: string; touched: boolean }[] {
+  const schema = z.object({
+    plan: z.string(),
+    version: z.string(),
+    touched: z.boolean(),
+    reason: z.string(),
+    message: z.string().min(1),
+  });
   return Object.entries(annotations)
     .filter(([key]) => key.startsWith("failed.fleetroll/"))
     .map(([, text]) => schema.parse(JSON.parse(text)));

@@ -33,8 +33,11 @@ const sparesLastReplica: Judge = ({ sent: { action, upgrade }, ledger, orders, d
   if (life?.ready !== 1 || life.wreck || life.kind === "DaemonSet") return undefined;
   if (Math.max(life.disturbedAt, life.editedAt) >= decidedSince - DECISION_MS) return undefined;
   const isUp = (node: string): boolean => ledger.lives.has(node) && ledger.lives.get(node)?.downSince === undefined;
+  // One that was crashing before any of the nodes in progress began is broken, and not on its way.
+  const drainingSince = Math.min(...ledger.passages().map(({ since }) => since));
   const coming = life.pods.some(
-    ({ ready, terminating, node, bornAt }) => !ready && !terminating && bornAt > -Infinity && node && isUp(node),
+    ({ ready, terminating, crashing, node, bornAt }) =>
+      !ready && !terminating && (!crashing || bornAt >= drainingSince) && node && isUp(node),
   );
   return coming
     ? `The last Ready replica of ${life.name} was evicted from ${place}, with another on its way.`

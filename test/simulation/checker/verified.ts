@@ -1,6 +1,6 @@
 import { type Judge, type Move, versionToChange } from "./move.ts";
-import { recipePart } from "./nodes.ts";
-import { compareVersions, millis } from "./notation.ts";
+import { failures, recipePart } from "./nodes.ts";
+import { asTag, compareVersions, millis } from "./notation.ts";
 
 function lack(move: Move, plan: string, target: string): string | undefined {
   const { node, life, ledger, plans, now, clockSkewMs } = move;
@@ -21,9 +21,17 @@ function lack(move: Move, plan: string, target: string): string | undefined {
   return heartbeat < result.at ? "it had not renewed its Lease since its Job" : undefined;
 }
 
+/** A node that failed with the target installed, and is retried once it is well, takes a single patch. */
+function isOnlyVerified({ before, node }: Move): boolean {
+  const left = failures(node).map(({ plan }) => plan);
+  const cleared = failures(before).filter(({ plan, touched }) => touched && !left.includes(plan));
+  return node.ready && cleared.some(({ version }) => asTag(version) === asTag(node.kubeletVersion));
+}
+
 const finishedOnlyWhenWell: Judge = (move) => {
   const { finishes, passage, place } = move;
   if (!finishes) return undefined;
+  if (!passage && isOnlyVerified(move)) return undefined;
   if (!passage) return `${place} was labelled as finished without having been in progress.`;
   const fault = lack(move, passage.plan, passage.version);
   return fault && `${place} was labelled as finished with ${passage.plan} ${passage.version}, though ${fault}.`;
