@@ -128,10 +128,11 @@ it("picks up the same Job, with no retry spent, when the only API server comes b
   kubelet.script({ node: "s1", onStart: () => cluster.gate.close() });
   const run = startRun(cluster, [plan("k3s")], { strategy: { retries: 0 } });
 
-  const { status } = await run.shows((report) =>
-    expect(report.cluster).toMatchObject(saying("Blocked", "Unreachable", "127.0.0.1")),
-  );
-  expect(status).toMatchObject({ phase: "Running", reason: "Unreachable", deferred: 0, inProgress: 1 });
+  // A status reads the rollout's reason and its clusters one after the other, so both are waited for.
+  await run.shows(({ cluster, status }) => {
+    expect(cluster).toMatchObject(saying("Blocked", "Unreachable", "127.0.0.1"));
+    expect(status).toMatchObject({ phase: "Running", reason: "Unreachable", deferred: 0, inProgress: 1 });
+  });
   await eventually(async () => (await cluster.history()).of("job-ended").length === 1);
   cluster.gate.open();
 

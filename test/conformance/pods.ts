@@ -30,7 +30,11 @@ export function podsContract() {
         web: { ...plain, hasEmptyDir: true, controller: { apiVersion: "apps/v1", kind: "ReplicaSet", name: "web" } },
         debug: plain,
         etcd: expect.objectContaining({ mirror: true }),
-        agent: { ...plain, controller: { apiVersion: "apps/v1", kind: "DaemonSet", name: "agent" } },
+        // Its controller also ties it to the node, which the sandbox has no need to show.
+        agent: expect.objectContaining({
+          ...plain,
+          controller: { apiVersion: "apps/v1", kind: "DaemonSet", name: "agent" },
+        }),
       });
       expect(await pods("absent")).toEqual([]);
     });

@@ -129,7 +129,7 @@ describe("import", () => {
     expect(await cli.run(["import", "--kubeconfig", fair.kubeconfig])).toMatchObject({
       code: 0,
       stderr: expect.stringMatching(
-        /^warning: .*\/metrics.*\nwarning: .*kubeadm-config.*\nwarning: .*get secrets in system-upgrade.*Plans that use Secrets.\n$/,
+        /^warning: .*admission webhook.*\nwarning: .*volumeattachments.*\nwarning: .*\/metrics.*\nwarning: .*kubeadm-config.*\nwarning: .*get secrets in system-upgrade.*Plans that use Secrets.\n$/,
       ),
     });
   });
