@@ -151,6 +151,10 @@ export function* startNodes(work: Work, head: Task): Observing<Next> {
   const chosen = yield* choose(work, plan, line.slice(0, member.slot ? free : 1));
   if (!Array.isArray(chosen)) return chosen;
 
+  // A node that has to wait for one in progress is asked about in every round, so nothing else is read for it.
+  const first = chosen.slice(0, 1).map((cleared) => ({ after: begun(work, plan, cleared), node: cleared.node }));
+  if (active.length > 0 && (yield* withBaselines(work, first)).length === 0) return { kind: "hold" };
+
   const unhealthy = yield* recentNodesUnhealthy(work, "all");
   if (unhealthy?.standing === "ailing" && member.slot) return { ...unhealthy, standing: "blocked", keepSlot: true };
   if (unhealthy) return unhealthy;

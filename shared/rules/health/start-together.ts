@@ -31,21 +31,17 @@ function* hostsAwaitedPod({ node, baseline }: NodeWithBaseline, others: NodeWith
 /** Whether one of the candidate's workloads would have no Ready pod left outside it and the others. */
 function* wouldTakeDown(candidate: NodeWithBaseline, others: NodeWithBaseline[]): Observing<boolean> {
   if (yield* hostsAwaitedPod(candidate, others)) return true;
-  const own = (candidate.baseline?.workloads ?? []).filter((entry) => !isNodeBound(entry));
-  if (others.length === 0 || own.length === 0) return false;
+  const sharing = (name: string): NodeWithBaseline[] =>
+    others.filter(({ baseline }) => baseline?.workloads.some((entry) => workloadName(entry) === name));
+  const shared = (candidate.baseline?.workloads ?? []).filter(
+    (entry) => !isNodeBound(entry) && sharing(workloadName(entry)).length > 0,
+  );
   const out = new Set([candidate, ...others].map(({ node }) => node));
-  for (const [name, { pods, complete }] of yield* readWorkloads(own)) {
-    const holders = pods.filter(isServing).map(({ node }) => node);
-    const sharing = others.filter(
-      ({ node, baseline }) =>
-        holders.includes(node) || baseline?.workloads.some((entry) => workloadName(entry) === name),
-    );
-    if (sharing.length === 0) continue;
+  return [...(yield* readWorkloads(shared))].some(([name, { pods, complete }]) => {
     // What it loses to somebody else's cordon may never return, and the other node would wait for that.
-    const cordoned = [candidate, ...sharing].some(({ baseline }) => baseline?.cordoned);
-    if (cordoned || (complete && holders.every((node) => out.has(node)))) return true;
-  }
-  return false;
+    const cordoned = [candidate, ...sharing(name)].some(({ baseline }) => baseline?.cordoned);
+    return cordoned || (complete && pods.filter(isServing).every(({ node }) => out.has(node)));
+  });
 }
 
 /** One of its workloads is overdue, or has a pod with no room, of which another cordon would only take more. */
