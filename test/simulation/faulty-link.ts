@@ -28,6 +28,7 @@ export function faultyLink(
 
   function fallBehind(): void {
     lagging = new LaggingWatch(cluster, timeline.now());
+    checker.watchLags(cluster.name);
     scheduler.after(dice.between(100, dice.pick([2, 10, 30]) * SECOND), () => {
       lagging = undefined;
       onChange?.();

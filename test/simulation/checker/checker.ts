@@ -9,6 +9,7 @@ import { cannotJudge } from "./notation.ts";
 import { Orders } from "./orders.ts";
 import type { Action } from "./product.d.ts";
 import { Registers } from "./registers.ts";
+import { CACHE_MS } from "./tolerances.ts";
 import { doneThoughHarmed } from "./unharmed.ts";
 
 export function createChecker({ clock, clusters, clockSkewMs, flapping }: CheckerSetup): Checker {
@@ -76,6 +77,9 @@ export function createChecker({ clock, clusters, clockSkewMs, flapping }: Checke
     userBegins: (pipeline, act) => ordersOf(pipeline).begin(act),
     channelMoved: (url, version) => channels.write(url, version)("acknowledged"),
     jobNoted: (name) => void notedJobs.add(name),
+    watchLags(cluster) {
+      for (const ledger of fleet) if (ledger.name === cluster) ledger.staleMs = CACHE_MS;
+    },
     agentAway(pipeline, cluster, away) {
       fleet.find(({ name }) => name === cluster)?.awayFrom[away ? "add" : "delete"](pipeline);
     },

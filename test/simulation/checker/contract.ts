@@ -104,6 +104,8 @@ export interface Checker {
   actionLands(sent: SentAction): (outcome: Outcome | undefined) => void;
   /** No agent of that home runs in that cluster, or its link is down. */
   agentAway(pipeline: string, cluster: string, away: boolean): void;
+  /** A watch of that cluster has fallen behind. */
+  watchLags(cluster: string): void;
   /** A home has stored the news that this Job exists. */
   jobNoted(name: string): void;
   heard(heard: Heard): void;

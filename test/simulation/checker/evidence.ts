@@ -5,7 +5,6 @@ import type { Judge, Move } from "./move.ts";
 import { compareVersions, millis, minorOf } from "./notation.ts";
 import { type Orders, stageOf, stagesOf } from "./orders.ts";
 import type { Stage, UpgradeSpec } from "./product.d.ts";
-import { CACHE_MS } from "./tolerances.ts";
 
 /** A node that is gone has shown nothing, least of all that the release is good. */
 function lostIn(
@@ -76,11 +75,11 @@ function lackOfEvidence(
   const forms = ({ name }: Ledger) => orders.clusterLabels.presentSince(name, -Infinity);
   const members = fleet.filter((each) => forms(each).some((labels) => stageOf(spec, labels) === stage));
   const opening = earliestOpening(move, stage, next, members, passage.start?.rollout ?? "");
-  const stands = (harm: Harm): boolean =>
+  const stands = (each: Ledger, harm: Harm): boolean =>
     countsIn(passage.start?.rollout, harm) &&
-    (harm.kind === "lost" || harm.kind === "workload" || harm.since + CACHE_MS < opening);
+    (harm.kind === "lost" || harm.kind === "workload" || harm.since + each.staleMs < opening);
   const troubleOf = (each: Ledger): string | undefined => {
-    const harm = harmsIn(each, orders, passage, now).find(stands);
+    const harm = harmsIn(each, orders, passage, now).find((found) => stands(each, found));
     if (harm) return `in ${each.name} ${harm.text}`;
     return each.awaySince < opening ? `${each.name} did not answer` : undefined;
   };

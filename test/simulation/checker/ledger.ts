@@ -84,6 +84,8 @@ export class Ledger {
   readonly awayFrom = new Set<string>();
   leaseHolder: string | undefined;
   lastAwayAt = -Infinity;
+  /** How old a view of its nodes may have been. */
+  staleMs = 0;
   /** Since when its API has not answered. */
   awaySince = Infinity;
   readonly hadBudgets: boolean;

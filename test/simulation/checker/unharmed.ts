@@ -4,7 +4,7 @@ import { countsIn, harmsIn, heedsHealth } from "./harm.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Judge } from "./move.ts";
 import type { Orders } from "./orders.ts";
-import { CACHE_MS, DECISION_MS } from "./tolerances.ts";
+import { DECISION_MS } from "./tolerances.ts";
 
 const startsOnlyWhenWell: Judge = (move) => {
   const { opens, passage, ledger, orders, now, place } = move;
@@ -15,7 +15,7 @@ const startsOnlyWhenWell: Judge = (move) => {
     (harm) => harm.passage.start?.rollout === start.rollout && harm.passage.node !== passage.node,
   );
   const known = harms.filter(
-    ({ since, kind }) => kind === "workload" || (kind !== "lost" && since < start.since - CACHE_MS),
+    ({ since, kind }) => kind === "workload" || (kind !== "lost" && since < start.since - ledger.staleMs),
   );
   const ailing = known.find(({ kind }) => kind !== "workload");
   if (ailing) return `${place} began though ${ailing.text}.`;
@@ -52,6 +52,6 @@ export function doneThoughHarmed(heard: Heard, ledger: Ledger, orders: Orders, n
   if (event.type !== "ClusterSucceeded" || event.upgrade === undefined) return undefined;
   const harm = harmsIn(ledger, orders, { pipeline, upgrade: event.upgrade }, now)
     .filter((each) => each.kind !== "lost" && countsIn(event.rollout, each))
-    .find(({ passage, since, kind }) => (kind === "workload" ? passage.since : since + CACHE_MS) < handledSince);
+    .find(({ passage, since, kind }) => (kind === "workload" ? passage.since : since + ledger.staleMs) < handledSince);
   return harm && `${ledger.name} counted as done, though ${harm.text}.`;
 }
