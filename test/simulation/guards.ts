@@ -225,7 +225,7 @@ export const GUARDS: Guard[] = [
     promise: "Unharmed",
     name: "looking at the nodes after the last one",
     cuts: [["cluster/after-last-node.ts", "(yield* unlessNodesAreWell(work)) ?? ", ""]],
-    harm: /counted as done, though \S+ was NotReady/,
+    harm: /counted as done, though \S+ (was NotReady|had flapped)/,
     seed: 275,
   },
   {

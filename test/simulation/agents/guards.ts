@@ -7,7 +7,7 @@ export const AGENT_GUARDS: Record<"expiry" | "basis", Guard> = {
     name: "the agent's look at an action's expiry",
     cuts: [["../../cli/agent/perform.ts", "sentAt + withinMs", "Infinity"]],
     harm: /after it had expired|after a pause was stored/,
-    seed: 13,
+    seed: 24,
   },
   basis: {
     promise: "Calendar",
