@@ -484,6 +484,23 @@ describe("what the simulation found", () => {
       expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Succeeded" });
     });
 
+    it("starts over for a replica that is evicted late after such a wait", async () => {
+      const { world, home, statusAfter } = await fleetScene({});
+      const nodes = [
+        { name: "s1", roles: ["control-plane"], version: OLD },
+        { name: "w1", version: OLD },
+      ];
+      const cluster = await world.addCluster({ name: "edge", nodes, timings: { podStopMs: 10 * SECOND } });
+      cluster.addWorkload({ name: "shop", nodes: ["w1", "w1"], startMs: 12 * SECOND });
+      await home.apply(documents);
+      await world.runUntil(() => cluster.history.some(({ type }) => type === "eviction"));
+      await home.stop();
+      await world.runFor(15 * SECOND);
+      await home.restart();
+
+      expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Succeeded" });
+    });
+
     it.each([
       ["has been lifted", true, { phase: "Succeeded" }],
       ["still refuses", false, { phase: "Failed", reason: "DrainTimeout" }],

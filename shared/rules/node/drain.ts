@@ -14,7 +14,7 @@ import { chooseEvictions } from "../health/evictions.ts";
 import { both, look, type Observing } from "../observing.ts";
 import { earliest, lookAgain } from "../timing.ts";
 import { insteadOfDisturbing, insteadOfGoingOn } from "./clearance.ts";
-import { drainDeadline, isResisted, whilePacing } from "./drain-deadline.ts";
+import { afterPacing, drainDeadline, isResisted, whilePacing } from "./drain-deadline.ts";
 import { isPassedOver, podNames, podsToDrain } from "./drain-filters.ts";
 import { wasEdited } from "./edits.ts";
 import { markStep } from "./patches.ts";
@@ -151,5 +151,5 @@ export function* drainNode(turn: Turn): Observing<Move> {
     return blockedBy(task, { reason: "Draining", message }, { checkAt });
   }
   const message = `Waiting for ${count(left.length, "pod")} to leave node ${node.name}: ${podNames(left)}.`;
-  return doing(next.task, { reason: "Draining", message }, { intents, atOnce: true, checkAt });
+  return doing(afterPacing(turn, next.task), { reason: "Draining", message }, { intents, atOnce: true, checkAt });
 }

@@ -100,7 +100,7 @@ export class Ledger {
   constructor(cluster: SandboxCluster, flapping: ReadonlySet<string>, report: (violation: Violation) => void) {
     this.#flapping = flapping;
     this.workloads = new Workloads(cluster);
-    this.hadBudgets = cluster.obstacles().budgets.some(({ name }) => this.workloads.lives.has(name));
+    this.hadBudgets = cluster.obstacles().budgets.length > 0;
     this.cluster = cluster;
     this.name = cluster.name;
     this.#report = report;
