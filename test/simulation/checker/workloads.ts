@@ -1,6 +1,6 @@
 import type { Replicas, SandboxCluster } from "./product.d.ts";
 
-export interface PodLife extends Readonly<Replicas["pods"][number]> {
+interface PodLife extends Readonly<Replicas["pods"][number]> {
   /** When it was first seen, or its readiness last changed. */
   since: number;
   bornAt: number;
