@@ -1,3 +1,4 @@
+import { groupBy } from "./group-by.ts";
 import type { Labels } from "./labels.ts";
 import type { Place, PodView, WorkloadView } from "./observations.ts";
 
@@ -36,14 +37,7 @@ export function sharedLabelOf(pod: PodView): Labels {
 
 /** By `workloadName`. */
 export function podsByWorkload(pods: PodView[]): Map<string, PodView[]> {
-  const groups = new Map<string, PodView[]>();
-  for (const pod of pods) {
-    const key = workloadName(workloadOf(pod));
-    const group = groups.get(key);
-    if (group) group.push(pod);
-    else groups.set(key, [pod]);
-  }
-  return groups;
+  return groupBy(pods, (pod) => workloadName(workloadOf(pod)));
 }
 
 export function hasFinished({ phase }: Pick<PodView, "phase">): boolean {

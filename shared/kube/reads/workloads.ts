@@ -1,9 +1,8 @@
 import * as z from "zod";
-import { groupBy } from "../../model/group-by.ts";
 import { inParallel } from "../../model/in-parallel.ts";
 import type { PodView, WantedWorkload, WorkloadView } from "../../model/observations.ts";
 import { once } from "../../model/once.ts";
-import { needsPods, type WorkloadRef, workloadName, workloadOf, workloadView } from "../../model/workload.ts";
+import { needsPods, podsByWorkload, type WorkloadRef, workloadName, workloadView } from "../../model/workload.ts";
 import type { ApiClient } from "../api-client.ts";
 import { type ApiPath, fieldSelector, impossibleName, pathOf } from "../api-paths.ts";
 import { type ApiReply, errorOf, isNotFound, parseReply, succeeded } from "../api-reply.ts";
@@ -95,12 +94,9 @@ function candidatesFor(api: ApiClient, wanted: WantedWorkload, owner: Owner): Pr
   return listPods(api, { path: pathOf("pods", { namespace: wanted.namespace }), query });
 }
 
-async function podsByWorkload(api: ApiClient): Promise<Map<string, PodView[]>> {
-  return groupBy(await listPods(api, { path: pathOf("pods") }), (pod) => workloadName(workloadOf(pod)));
-}
-
 export async function readWorkloads(api: ApiClient, wanted: WantedWorkload[]): Promise<WorkloadView[]> {
-  const all = wanted.length > MAX_READ_ONE_BY_ONE ? await podsByWorkload(api) : undefined;
+  const all =
+    wanted.length > MAX_READ_ONE_BY_ONE ? podsByWorkload(await listPods(api, { path: pathOf("pods") })) : undefined;
   const owners = new Owners(api, all !== undefined);
   return inParallel(wanted, REQUESTS_AT_ONCE, async (each) => {
     const owner = await owners.read(each);

@@ -8,6 +8,7 @@ import type { Task } from "../../model/records/task.ts";
 import {
   hasFinished,
   isServing,
+  podsByWorkload,
   revisionOfPod,
   sharedLabelOf,
   workloadName,
@@ -88,9 +89,7 @@ export function* extendBaseline({ settings, node, now }: BaselineContext, baseli
   const steady = (pod: PodView): boolean => isSteady(pod, previous, now);
   const known = new Set(baseline.workloads.map(workloadName));
   const watched = (yield* look({ kind: "pods", node: node.name })).filter((pod) => isWatched(settings, pod));
-  const firsts = [...groupBy(watched, (pod) => workloadName(workloadOf(pod)))].flatMap(([name, pods]) =>
-    known.has(name) ? [] : pods.slice(0, 1),
-  );
+  const firsts = [...podsByWorkload(watched)].flatMap(([name, pods]) => (known.has(name) ? [] : pods.slice(0, 1)));
   const nodeBound = firsts.filter((pod) => isNodeBound(workloadOf(pod)) && steady(pod));
   const replicated = firsts.filter((pod) => !isNodeBound(workloadOf(pod)));
   const views = yield* readWorkloads(replicated.map((pod) => ({ ...workloadOf(pod), labels: sharedLabelOf(pod) })));

@@ -1,10 +1,9 @@
 import type { Action } from "../../model/actions.ts";
 import { MINUTE, SECOND } from "../../model/clock.ts";
-import { groupBy } from "../../model/group-by.ts";
 import type { PodView, WorkloadView } from "../../model/observations.ts";
 import type { ActiveTask } from "../../model/records/task.ts";
 import { excerpt } from "../../model/wording.ts";
-import { isServing, workloadName, workloadOf } from "../../model/workload.ts";
+import { isServing, podsByWorkload, workloadName } from "../../model/workload.ts";
 import { doing, giveBack, type Move, type Turn, withRun, withWarning } from "../node/turn.ts";
 import type { Observing } from "../observing.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
@@ -142,7 +141,7 @@ export function* chooseEvictions(start: Turn, left: PodView[]): Observing<Evicti
     start.task.run.baseline ?? { at: now, workloads: [] },
   );
   const turn = { ...start, task: withRun(heedingRefusedRestart(start.task), { baseline }) };
-  const byWorkload = groupBy(left, (pod) => workloadName(workloadOf(pod)));
+  const byWorkload = podsByWorkload(left);
   const podsOf = ({ entry }: Expectation): PodView[] => byWorkload.get(workloadName(entry)) ?? [];
   const paced = expectationsOf(baseline, node.name).filter(
     (each) => !isNodeBound(each.entry) && podsOf(each).some(isServing),

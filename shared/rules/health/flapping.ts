@@ -53,7 +53,10 @@ export function* unsteadyNode(work: Work, upgraded: (node: NodeView) => boolean)
   if (flapped)
     return flapping(member, flapped, `${stay}, until ${isoTime((flapped.readySince ?? now) + stableForMs)}.`);
 
-  const named = stableForMs > 0 && member.why?.reason.startsWith("Node") ? member.why.node : undefined;
+  const named =
+    stableForMs > 0 && (member.why?.reason === "NodeNotReady" || member.why?.reason === "NodeFlapping")
+      ? member.why.node
+      : undefined;
   const node = named === undefined ? null : yield* look({ kind: "node", name: named });
   const backAt = node && upgraded(node) && !changedSinceUpgrade(node) ? seenBackAt(member, node, now) : undefined;
   if (!node || backAt === undefined || backAt <= since) return undefined;

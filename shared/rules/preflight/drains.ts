@@ -1,3 +1,4 @@
+import { groupBy } from "../../model/group-by.ts";
 import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import { drainOf } from "../../model/plan.ts";
@@ -16,13 +17,7 @@ import { webhookFindings } from "./webhooks.ts";
 export type PodsByNode = Map<string, PodView[]>;
 
 export function* podsByNode(): Observing<PodsByNode> {
-  const byNode: PodsByNode = new Map();
-  for (const pod of yield* look({ kind: "allPods" })) {
-    const pods = byNode.get(pod.node);
-    if (pods) pods.push(pod);
-    else byNode.set(pod.node, [pod]);
-  }
-  return byNode;
+  return groupBy(yield* look({ kind: "allPods" }), ({ node }) => node);
 }
 
 /** The drain's own judgement, on one list of the whole cluster's pods. */
