@@ -14,13 +14,16 @@ import { markdownTable, verdictTable } from "./report.ts";
 
 const SIZES = [50, 500];
 const PODS_PER_NODE = 10;
-const CONCURRENCY = 10;
+/** The same number in both. The tests' etcd makes the API server scan every pod for each list, so all 500 take an hour. */
+const UPGRADED = 30;
+const CONCURRENCY = 5;
 const MAX_GROWTH = 1.3;
 const GIVE_UP_MS = 3_600_000;
 
 const FIGURES = {
   requests: "Requests a node",
   kilobytes: "kB read a node",
+  onceKilobytes: "kB read before and after, over all nodes",
   recordBytes: "Largest record, bytes",
   markBytes: "Largest node's marks, bytes",
 };
@@ -30,7 +33,9 @@ type Figures = Record<keyof typeof FIGURES, number>;
 async function populate({ kubelet, workloads }: ControlPlane, nodes: number): Promise<void> {
   const numbers = (length: number): string[] => Array.from({ length }, (_, index) => String(index).padStart(4, "0"));
   await workloads.addNamespace(NAMESPACE, { serviceAccounts: [ACCOUNT] });
-  await inParallel(numbers(nodes), 20, (number) => kubelet.addNodes(`node-${number}`));
+  await inParallel(numbers(nodes), 20, (number) =>
+    kubelet.addNodes({ name: `node-${number}`, labels: { upgrade: String(Number(number) < UPGRADED) } }),
+  );
   for (const name of ["cni", "logs"]) await workloads.addDaemonSet({ name });
   await workloads.addDeployment({ name: "frontend", replicas: 2 * nodes });
   await inParallel(numbers(2 * nodes), 20, (number) => workloads.addDeployment({ name: `app-${number}`, replicas: 3 }));
@@ -49,16 +54,26 @@ async function measure(nodes: number): Promise<Figures> {
   const cluster = await startControlPlane();
   try {
     await populate(cluster, nodes);
+    const readings: { requests: number; bytes: number }[] = [];
+    const onStart = (): void =>
+      void readings.push({ requests: cluster.audit.requests().length, bytes: cluster.gate.bytesFromServer() });
+    cluster.kubelet.script({ onStart });
     await cluster.mark();
     const home = join(scratchFolder(), "home");
-    const args = [CLI_FILE, "run", "-f", writePlan(CONCURRENCY, { drain: {} }), "--kubeconfig", cluster.kubeconfig];
+    const plan = writePlan(CONCURRENCY, { drain: {}, nodeSelector: { matchLabels: { upgrade: "true" } } });
+    const args = [CLI_FILE, "run", "-f", plan, "--kubeconfig", cluster.kubeconfig];
     const seconds = await timeNode([...args, "--home", home], {}, GIVE_UP_MS);
-    console.error(`${nodes} nodes took ${seconds.toFixed(0)} s`);
+    console.error(`${UPGRADED} of ${nodes} nodes took ${seconds.toFixed(0)} s`);
     const after = await cluster.nodes();
-    ok(after.length === nodes && after.every(({ version, cordoned }) => version === TARGET && !cordoned));
+    const [first, last] = [readings[0], readings.at(-1)];
+    ok(first && last && readings.length === UPGRADED && !after.some(({ cordoned }) => cordoned));
+    ok(after.filter(({ version }) => version === TARGET).length === UPGRADED);
+    // From the first node's Job to the last one's. Before and after, the whole cluster is read, once for all its nodes.
+    const bytes = last.bytes - first.bytes;
     return {
-      requests: cluster.audit.requests().length / nodes,
-      kilobytes: cluster.gate.bytesFromServer() / 1000 / nodes,
+      requests: (last.requests - first.requests) / (UPGRADED - 1),
+      kilobytes: bytes / 1000 / (UPGRADED - 1),
+      onceKilobytes: (cluster.gate.bytesFromServer() - bytes) / 1000 / nodes,
       recordBytes: largestRecord(home),
       markBytes: Math.max(...after.map(({ annotations }) => JSON.stringify(annotations).length)),
     };
@@ -70,7 +85,7 @@ async function measure(nodes: number): Promise<Figures> {
 export async function workloadsReport(): Promise<string> {
   const runs: Figures[] = [];
   for (const nodes of SIZES) runs.push(await measure(nodes));
-  const names = ["requests", "kilobytes", "recordBytes", "markBytes"] as const;
+  const names = ["requests", "kilobytes", "onceKilobytes", "recordBytes", "markBytes"] as const;
   const rows = runs.map((run, index) => [
     `${SIZES[index]} nodes, ${(SIZES[index] ?? 0) * PODS_PER_NODE} pods`,
     ...names.map((name) => run[name].toFixed(0)),

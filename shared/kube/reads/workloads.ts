@@ -1,5 +1,8 @@
 import * as z from "zod";
+import { chunksOf } from "../../model/chunks.ts";
+import { groupBy } from "../../model/group-by.ts";
 import { inParallel } from "../../model/in-parallel.ts";
+import type { Labels } from "../../model/labels.ts";
 import type { PodView, WantedWorkload, WorkloadView } from "../../model/observations.ts";
 import { once } from "../../model/once.ts";
 import { needsPods, podsByWorkload, type WorkloadRef, workloadName, workloadView } from "../../model/workload.ts";
@@ -14,6 +17,7 @@ import { podSchema } from "../views/pod.ts";
 type Owner = WorkloadView["owner"];
 
 const REQUESTS_AT_ONCE = 10;
+const MAX_SEARCHES_PER_LIST = 25;
 /** More than one node holds. For so many, one list of the cluster's pods is cheaper than a list for each. */
 const MAX_READ_ONE_BY_ONE = 250;
 
@@ -82,24 +86,47 @@ async function listPods(api: ApiClient, request: ListRequest): Promise<PodView[]
   return sortedViews((await listObjects(api, request, podSchema)).items);
 }
 
-function candidatesFor(api: ApiClient, wanted: WantedWorkload, owner: Owner): Promise<PodView[]> {
-  if (wanted.kind === "DaemonSet" || owner === "deleted") return Promise.resolve([]);
-  const labels = (owner !== "unreadable" && owner.selector) || wanted.labels;
-  const query = {
-    labelSelector: Object.entries(labels ?? {})
-      .map(([key, value]) => `${key}=${value}`)
-      .join(","),
-    fieldSelector: needsPods(wanted, owner) ? undefined : "status.phase=Pending",
-  };
-  return listPods(api, { path: pathOf("pods", { namespace: wanted.namespace }), query });
+/** Where to look for one workload's pods. */
+interface Search {
+  namespace: string;
+  labels: Labels;
+  onlyPending: boolean;
+}
+
+function searchFor(wanted: WantedWorkload, owner: Owner): Search[] {
+  if (wanted.kind === "DaemonSet" || owner === "deleted") return [];
+  const onlyPending = !needsPods(wanted, owner);
+  if (onlyPending && owner !== "unreadable" && owner.ready === owner.desired) return [];
+  const labels = (owner !== "unreadable" && owner.selector) || wanted.labels || {};
+  return [{ namespace: wanted.namespace, labels, onlyPending }];
+}
+
+/** The API server may scan the whole namespace for each list, so searches by the same label keys share one. */
+async function candidatesFor(api: ApiClient, searches: Search[]): Promise<PodView[]> {
+  const alike = groupBy(searches, ({ namespace, labels, onlyPending }) =>
+    JSON.stringify([namespace, Object.keys(labels).sort(), onlyPending]),
+  );
+  const batches = [...alike.values()].flatMap((group) => chunksOf(group, MAX_SEARCHES_PER_LIST));
+  const lists = await inParallel(batches, REQUESTS_AT_ONCE, (batch) => {
+    const { namespace, labels = {}, onlyPending } = batch[0] ?? {};
+    const valuesOf = (key: string): string => [...new Set(batch.map((each) => each.labels[key]))].join(",");
+    const query = {
+      labelSelector: Object.keys(labels)
+        .map((key) => `${key} in (${valuesOf(key)})`)
+        .join(","),
+      fieldSelector: onlyPending ? "status.phase=Pending" : undefined,
+    };
+    return listPods(api, { path: pathOf("pods", { namespace }), query });
+  });
+  // Two lists may both have a pod.
+  return [...new Map(lists.flat().map((pod) => [pod.uid, pod])).values()];
 }
 
 export async function readWorkloads(api: ApiClient, wanted: WantedWorkload[]): Promise<WorkloadView[]> {
-  const all =
-    wanted.length > MAX_READ_ONE_BY_ONE ? podsByWorkload(await listPods(api, { path: pathOf("pods") })) : undefined;
-  const owners = new Owners(api, all !== undefined);
-  return inParallel(wanted, REQUESTS_AT_ONCE, async (each) => {
-    const owner = await owners.read(each);
-    return workloadView(each, owner, all ? (all.get(workloadName(each)) ?? []) : await candidatesFor(api, each, owner));
-  });
+  const inBulk = wanted.length > MAX_READ_ONE_BY_ONE;
+  const owners = new Owners(api, inBulk);
+  const found = await inParallel(wanted, REQUESTS_AT_ONCE, async (each) => ({ each, owner: await owners.read(each) }));
+  const searches = found.flatMap(({ each, owner }) => searchFor(each, owner));
+  const pods = podsByWorkload(await (inBulk ? listPods(api, { path: pathOf("pods") }) : candidatesFor(api, searches)));
+  return found.map(({ each, owner }) => workloadView(each, owner, pods.get(workloadName(each)) ?? []));
 }
