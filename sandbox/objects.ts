@@ -79,7 +79,8 @@ export interface Pod extends Place {
   workload?: Workload;
   /** What keeps it from being Ready, though it runs. */
   crashing?: PodFault;
-  /** Absent for a pod that its workload began with. */
+  /** Both are absent for a pod that its workload began with. */
+  scheduledAt?: number;
   startedAt?: number;
   restartedAt?: number;
 }

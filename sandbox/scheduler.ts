@@ -38,6 +38,7 @@ export function bind(world: World, pod: Pod, node: string): void {
   world.pods.remove(pod);
   pod.node = node;
   pod.bound = true;
+  pod.scheduledAt = wholeSeconds(world.timeline.now());
   world.pods.add(pod);
   world.timeline.after(pod.workload?.startMs ?? world.timings.podStartMs, () =>
     world.when(

@@ -71,6 +71,7 @@ export function podView(world: World, pod: Pod): PodView {
   if (deletionAt !== undefined) view.deletionAt = deletionAt;
   if (pod.claims) view.claims = [...pod.claims];
   if (pod.workload?.pinned) view.placement = { nodeSelector: { [HOSTNAME_LABEL]: nodeLabelValue(pod.node) } };
+  if (pod.scheduledAt !== undefined) view.scheduledAt = pod.scheduledAt;
   if (pod.run) view.mayFinish = true;
   if (pod.restartedAt !== undefined) view.restartedAt = view.crashedRunAt = pod.restartedAt;
   if (phase === "Running") {

@@ -215,6 +215,8 @@ export interface PodView extends Place {
   ready: boolean;
   /** When its Ready condition last changed. */
   readySince?: number;
+  /** When it was given its node, which may be long after it was made. */
+  scheduledAt?: number;
   /** When the last of its containers started. */
   startedAt?: number;
   /** When a container last restarted. */

@@ -271,6 +271,16 @@ describe("a healthy cluster", () => {
   });
 });
 
+it("keeps the last Ready replica while one that has waited long for a node is starting", async () => {
+  const scene = await useWorkers(2);
+  scene.edge.cordon("w2");
+  scene.edge.addWorkload({ name: "web", nodes: ["w1"], startMs: 20 * SECOND, onePerNode: true }).scale(2);
+  await scene.world.runFor(5 * MINUTE);
+  scene.edge.uncordon("w2");
+  await scene.apply(DRAIN);
+  expect(await fewestReady(scene, "web")).toBe(1);
+});
+
 describe("no alarm is raised by", () => {
   it.each(["Deployment", "DaemonSet"])("a %s that was broken before", async (kind) => {
     const scene = await useWorkers();

@@ -26,7 +26,9 @@ export function podsContract() {
         startedAt: expect.any(Number),
         readySince: expect.any(Number),
       };
-      expect(Object.fromEntries((await pods()).map((pod) => [pod.labels.app, pod]))).toEqual({
+      // Only a pod that the scheduler has placed has that time.
+      const shown = (await pods()).map(({ scheduledAt: _scheduledAt, ...pod }) => pod);
+      expect(Object.fromEntries(shown.map((pod) => [pod.labels.app, pod]))).toEqual({
         web: { ...plain, hasEmptyDir: true, controller: { apiVersion: "apps/v1", kind: "ReplicaSet", name: "web" } },
         debug: plain,
         etcd: expect.objectContaining({ mirror: true }),

@@ -43,6 +43,7 @@ export function workloadsContract() {
         const [after] = await read({ kind: "workloads", wanted: [WEB] });
         expect(after).toMatchObject({ owner: { revision: owner.revision, restartedBy: "r1" }, ready: 1, existing: 1 });
         expect(after.pods[0].uid).not.toBe(pods[0].uid);
+        expect(after.pods[0].scheduledAt).toBeGreaterThanOrEqual(after.pods[0].createdAt);
       });
     });
   });

@@ -130,6 +130,8 @@ export const podSchema = z
       deletionAt: metadata.deletionTimestamp,
       ready: readiness?.status === "True",
       readySince: readiness?.lastTransitionTime,
+      scheduledAt: status.conditions.find(({ type, status }) => type === "PodScheduled" && status === "True")
+        ?.lastTransitionTime,
       startedAt: latest(containers.map(({ state }) => state.running?.startedAt)),
       restartedAt: latest(containers.map((container) => restartedAt(container, readiness?.lastTransitionTime))),
       crashedRunAt: latest(status.containerStatuses.map(crashedRunAt)),

@@ -86,6 +86,7 @@ export const pod = z.object({
   deletionAt: time.optional(),
   ready: z.boolean(),
   readySince: time.optional(),
+  scheduledAt: time.optional(),
   startedAt: time.optional(),
   restartedAt: time.optional(),
   crashedRunAt: time.optional(),

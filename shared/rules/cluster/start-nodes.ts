@@ -12,7 +12,7 @@ import { holdsOthersBack, withBaselines } from "../health/start-together.ts";
 import { jobOf } from "../node/launch-job.ts";
 import { stepsOf, termsOf } from "../node/steps.ts";
 import { fail, phaseAt } from "../node/turn.ts";
-import { look, type Observing, together } from "../observing.ts";
+import { both, look, type Observing, together } from "../observing.ts";
 import { busyAmong } from "../other-tools.ts";
 import { mayBeDownTogether } from "../roles.ts";
 import { retriesOf } from "../strategy.ts";
@@ -112,19 +112,21 @@ function* choose(work: Work, plan: Plan, line: Task[]): Observing<Cleared[] | Ne
 
 function* admit(work: Work, revision: Revision, chosen: Cleared[]): Observing<Next> {
   const { plan } = revision;
-  const tried = yield* together(
-    chosen.map(function* (cleared): Observing<{ before: Task; after: ActiveTask; node: NodeView; lack?: Lack }> {
-      const after = begun(work, plan, cleared);
-      const lack = yield* lackOfAdmission(plan, after.node, jobsToTry(work, plan, after, cleared.node));
-      return { before: cleared.task, after, node: cleared.node, lack };
-    }),
+  const tried = chosen.map((cleared) => ({
+    before: cleared.task,
+    after: begun(work, plan, cleared),
+    node: cleared.node,
+  }));
+  const [lacks, starting] = yield* both(
+    together(tried.map(({ after, node }) => lackOfAdmission(plan, after.node, jobsToTry(work, plan, after, node)))),
+    withBaselines(work, work.member.slot ? tried : []),
   );
-  const { before, after, lack } = tried.find((each) => each.lack) ?? {};
+  const lack = lacks.find((each) => each);
+  const { before, after } = tried[lacks.indexOf(lack)] ?? {};
   if (lack && lack.kind !== "rejected") return nextFor(work, lack);
   if (!work.member.slot) return { kind: "ready" };
   // A failure takes the way of any other, which leaves its mark on the node.
   if (lack && after) return { kind: "change", changes: [{ before, after: fail(after, lack.why, work.now).task }] };
-  const starting = yield* withBaselines(work, tried);
   const changes = starting.map((each, index) => ({ before: tried[index]?.before, after: each }));
   return changes.length > 0 ? { kind: "change", changes } : { kind: "hold" };
 }

@@ -44,7 +44,9 @@ type Decision =
 
 function isStarting(pod: PodView, now: number): boolean {
   const untroubled = pod.restartedAt === undefined && !isFailing(pod) && !isUnschedulable(pod);
-  return isLive(pod) && !pod.ready && untroubled && now - (pod.startedAt ?? pod.createdAt) < STARTING_MS;
+  return (
+    isLive(pod) && !pod.ready && untroubled && now - (pod.startedAt ?? pod.scheduledAt ?? pod.createdAt) < STARTING_MS
+  );
 }
 
 /** Nodes that drain side by side decide on the same view, so of those that hold all its Ready pods only one may evict. */

@@ -89,8 +89,10 @@ const busy: OfCluster = (claim, ledger) => {
   const { status, wait, pipeline } = claim;
   if (ledger.passages().some(({ upgrade }) => upgrade !== status.upgrade)) return true;
   const worked = [...ledger.engagements.keys()].some((key) => key !== `${pipeline} ${status.upgrade}`);
+  // Its first node counts as in progress from the moment that it is recorded, which takes the Lease and no other action.
+  const began = worked || (ledger.leaseHolder === pipeline && ledger.cluster.lease() !== null);
   // It has yet to learn that its last node is done.
-  if (worked && (ledger.cluster.access !== "open" || ledger.awayFrom.has(pipeline))) return true;
+  if (began && (ledger.cluster.access !== "open" || ledger.awayFrom.has(pipeline))) return true;
   const tried = (name: string): boolean => {
     const life = ledger.lives.get(name);
     return !!life && (life.unfinished || life.finished.size > 0);
