@@ -19,7 +19,7 @@ describe("the simulation", () => {
     expect(totals.upgrades).toBeGreaterThan(2 * SEEDS.length);
   });
 
-  it("keeps every promise in the seeds that once failed", () => run([102_424, 107_776]));
+  it("keeps every promise in the seeds that once failed", () => run([102_424, 107_776, 208_103, 209_981]));
 
   it("tells a seed's story the same way whatever ran before it, and whether or not it is traced", async () => {
     const seeds = SEEDS.slice(0, 8);

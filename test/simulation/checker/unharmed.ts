@@ -35,9 +35,11 @@ const sparesLastReplica: Judge = ({ sent: { action, upgrade }, ledger, orders, d
   const isUp = (node: string): boolean => ledger.lives.has(node) && ledger.lives.get(node)?.downSince === undefined;
   // One that was crashing before any of the nodes in progress began is broken, and not on its way.
   const drainingSince = Math.min(...ledger.passages().map(({ since }) => since));
+  // One that lands on the same node, when somebody uncordons it, will be evicted too.
+  const drained = life.pods.find(({ uid }) => uid === action.uid)?.node;
   const coming = life.pods.some(
     ({ ready, terminating, crashing, node, bornAt }) =>
-      !ready && !terminating && (!crashing || bornAt >= drainingSince) && node && isUp(node),
+      !ready && !terminating && (!crashing || bornAt >= drainingSince) && node && node !== drained && isUp(node),
   );
   return coming
     ? `The last Ready replica of ${life.name} was evicted from ${place}, with another on its way.`

@@ -25,7 +25,11 @@ function lack(move: Move, plan: string, target: string): string | undefined {
 function isOnlyVerified({ before, node }: Move): boolean {
   const left = failures(node).map(({ plan }) => plan);
   const cleared = failures(before).filter(({ plan, touched }) => touched && !left.includes(plan));
-  return node.ready && cleared.some(({ version }) => asTag(version) === asTag(node.kubeletVersion));
+  // The target may have been changed since, to what the node runs.
+  const targets = cleared.map(
+    ({ plan, version }) => JSON.parse(node.annotations[`upgraded.fleetroll/${plan}`] ?? "{}").version ?? version,
+  );
+  return node.ready && targets.some((version) => asTag(version) === asTag(node.kubeletVersion));
 }
 
 const finishedOnlyWhenWell: Judge = (move) => {
