@@ -1,4 +1,5 @@
 import { isLocalOnly } from "../../shared/model/credential.ts";
+import { isImported } from "../../shared/model/records/cluster-record.ts";
 import type { Member } from "../../shared/model/records/member.ts";
 import { revisionsOf } from "../../shared/model/records/rollout.ts";
 import type { Task } from "../../shared/model/records/task.ts";
@@ -103,7 +104,7 @@ export class Census {
     else if (kind === "resolution") this.resolved.add(record.upgrade);
     else if (kind === "cluster") {
       this.#clusters.set(record.name, record.deletedAt !== undefined);
-      if (record.agent) this.#credentials.add(record.name);
+      if (record.agent || !isImported(record)) this.#credentials.add(record.name);
     } else if (kind === "credential") this.#credentials.add(record.cluster);
     else if (kind === "revision") this.#revisions.add(record.digest);
     else if (kind === "rollout") {

@@ -4,7 +4,7 @@ import { durationMs } from "../../shared/model/duration.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import type { AgentLogin } from "../../shared/model/records/agent.ts";
-import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
+import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";
 import { Batch, untilWritten } from "../../shared/state/batch.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
@@ -16,7 +16,7 @@ import { clusterNamed } from "./lookup.ts";
 import { hashOf } from "./tokens.ts";
 
 function whatItReplaces(before: ClusterRecord | undefined, { previous }: AgentLogin): string[] {
-  if (before && !before.agent)
+  if (before && isImported(before) && !before.agent)
     return [`The stored credential of cluster ${before.name} was deleted. Nothing reaches it until its agent calls.`];
   if (!before?.agent?.hash) return [];
   return [

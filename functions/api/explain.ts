@@ -3,7 +3,7 @@ import type { Account, Explanation } from "../../shared/model/api/views.ts";
 import { isoTime } from "../../shared/model/clock.ts";
 import { nearest } from "../../shared/model/names.ts";
 import type { Why } from "../../shared/model/reasons.ts";
-import { type ClusterRecord, labelsOf } from "../../shared/model/records/cluster-record.ts";
+import { type ClusterRecord, isImported, labelsOf } from "../../shared/model/records/cluster-record.ts";
 import { isFinal, NO_STAGE } from "../../shared/model/records/member.ts";
 import { rolloutName, usesRecipes } from "../../shared/model/records/rollout.ts";
 import type { Task } from "../../shared/model/records/task.ts";
@@ -14,7 +14,7 @@ import { expiryWarning } from "../../shared/rules/cluster/upkeep.ts";
 import type { Situation } from "../../shared/rules/cluster/work.ts";
 import { whyAway } from "../../shared/rules/presence.ts";
 import { SORTING } from "../../shared/rules/rollout/assess.ts";
-import { stageOf } from "../../shared/rules/rollout/enrolment.ts";
+import { notImported, stageOf } from "../../shared/rules/rollout/enrolment.ts";
 import { clusterDeleted } from "../../shared/rules/rollout/stage-gate.ts";
 import { formatSelector, nearestLabels } from "../../shared/rules/selectors.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
@@ -152,7 +152,9 @@ export async function explain(context: Context, { cluster: name, node }: Input<"
     reason: "NotSelected",
     message: "There is no Upgrade. Apply one that selects this cluster.",
   };
-  const { phase, reason, message, since, nextCheckAt } = accounts[0] ?? none;
+  const { phase, reason, message, since, nextCheckAt } = isImported(cluster)
+    ? (accounts[0] ?? none)
+    : { ...none, ...notImported(name) };
   const away = cluster.agent && whyAway(cluster, await table.get(PRESENCE, keys.presence(name)), clock.now());
   const warnings = [
     away ? away.message : cluster.problem && `The last look at it failed: ${cluster.problem.message}`,

@@ -5,7 +5,7 @@ import { digestOf, sameData } from "../../shared/model/digest.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { refuseMixUp } from "../../shared/model/mix-up.ts";
-import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
+import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";
 import { expiryWarning, nextLookAt } from "../../shared/rules/cluster/upkeep.ts";
 import { Batch, untilWritten } from "../../shared/state/batch.ts";
 import { recordEvent } from "../../shared/state/events.ts";
@@ -54,7 +54,8 @@ async function store(
     return { result: "unchanged", cluster: clusterItem(live), warnings: [warning] };
   }
   // A credential that has not been seen to work does not replace one that `import` has checked.
-  const keeps = live && ((problem && !live.fromRun) || (await holdsCredential(call, name, credential)));
+  const renews = live && isImported(live);
+  const keeps = renews && ((problem && !live.fromRun) || (await holdsCredential(call, name, credential)));
   const { [CLUSTER_NAME_LABEL]: _own, ...labels } = { ...live?.labels, ...input.labels };
   const cluster: ClusterRecord = {
     ...(keeps
@@ -75,7 +76,7 @@ async function store(
     },
     fromRun: (forRun && (live?.fromRun ?? !live)) || undefined,
   };
-  const result = !live ? "created" : keeps && sameData(labels, live.labels) ? "unchanged" : "renewed";
+  const result = !renews ? "created" : keeps && sameData(labels, live.labels) ? "unchanged" : "renewed";
   const expiry = expiryWarning(cluster, now);
   // A look at once finishes an import that is cut short, and sends the notice of an expiry.
   cluster.due = forRun || (result === "unchanged" && !live?.problem) ? nextLookAt(cluster, now) : now;
@@ -90,12 +91,12 @@ async function store(
       type: "Imported",
       cluster: name,
       by,
-      message: `Cluster ${name} at ${cluster.server} was ${live ? "imported again" : "imported"}.`,
+      message: `Cluster ${name} at ${cluster.server} was ${renews ? "imported again" : "imported"}.`,
     });
   }
   if (!(await batch.commit())) return undefined;
   const replaced =
-    forRun && live && !live.fromRun && !keeps
+    forRun && renews && !live.fromRun && !keeps
       ? `The stored credential of cluster ${name} was replaced by this kubeconfig's.`
       : live?.agent && `Cluster ${name} is now reached directly, and its agent's token no longer works.`;
   return {

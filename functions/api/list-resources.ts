@@ -1,16 +1,15 @@
 import type { ClusterItem, UpgradeItem } from "../../shared/model/api/items.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
-import { isoTime } from "../../shared/model/clock.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import type { Labels } from "../../shared/model/labels.ts";
 import { OWN_API_VERSION } from "../../shared/model/metadata.ts";
 import { printablePlan, printableUpgrade } from "../../shared/model/printable.ts";
 import type { Presence } from "../../shared/model/records/agent.ts";
-import { type ClusterRecord, labelsOf } from "../../shared/model/records/cluster-record.ts";
+import { type ClusterRecord, isImported, labelsOf } from "../../shared/model/records/cluster-record.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
 import { whyAway } from "../../shared/rules/presence.ts";
-import { stageOf } from "../../shared/rules/rollout/enrolment.ts";
+import { notImported, stageOf } from "../../shared/rules/rollout/enrolment.ts";
 import { pauseOf } from "../../shared/rules/rollout/stage-gate.ts";
 import { matches, parseSelector } from "../../shared/rules/selectors.ts";
 import type { State } from "../../shared/state/batch.ts";
@@ -48,7 +47,7 @@ function withAgent(
   if (!cluster.agent) return item;
   const away = whyAway(cluster, presence, now);
   const agent = { version: presence?.version, lastHeardAt: timeOf(presence?.heardAt) };
-  const since = cluster.problem?.since ?? Math.min(now, presence?.silentAt || cluster.importedAt);
+  const since = cluster.problem?.since ?? Math.min(now, presence?.silentAt || (cluster.importedAt ?? now));
   return { ...item, status: { ...item.status, agent, ...(away && explained(away, since)) } };
 }
 
@@ -61,8 +60,8 @@ export function clusterItem(cluster: ClusterRecord): ClusterItem {
     metadata: { name, labels: labelsOf(cluster), annotations },
     spec,
     status: {
-      ...{ server, uid, ...seen },
-      importedAt: isoTime(cluster.importedAt),
+      ...(isImported(cluster) ? { server, uid, ...seen } : notImported(name)),
+      importedAt: timeOf(cluster.importedAt),
       fromRun: cluster.fromRun,
       observedAt: timeOf(at),
       credentialExpiresAt: timeOf(cluster.credentialExpiresAt),

@@ -1,7 +1,7 @@
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import type { ClusterPreview, Preview } from "../../shared/model/api/views.ts";
 import type { Why } from "../../shared/model/reasons.ts";
-import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
+import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";
 import { NO_STAGE } from "../../shared/model/records/member.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
@@ -80,7 +80,9 @@ async function resolveAsIfDue(
 
 async function stagesAnyCluster({ table }: Call, upgrade: UpgradeRecord): Promise<boolean> {
   const fleet = await table.all(CLUSTER, ranges.clusters);
-  return fleet.some((cluster) => (stageOf(upgrade, upgrade.scope, cluster) ?? NO_STAGE) !== NO_STAGE);
+  return fleet
+    .filter(isImported)
+    .some((cluster) => (stageOf(upgrade, upgrade.scope, cluster) ?? NO_STAGE) !== NO_STAGE);
 }
 
 async function previewOfUpgrade(

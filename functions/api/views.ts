@@ -4,9 +4,8 @@ import type { ClusterPhase } from "../../shared/model/phases.ts";
 import { isIntendedWait, type Reason, type Why } from "../../shared/model/reasons.ts";
 import {
   isFinal,
-  LEFT,
+  isStageName,
   type Member,
-  NO_STAGE,
   phaseOf,
   STANDINGS,
   type Standing,
@@ -55,7 +54,7 @@ export function targetsIn({ plans }: Rollout): Target[] {
 }
 
 export function stageNameOf({ stage }: Pick<Member, "stage">): string | undefined {
-  return stage === NO_STAGE || stage === LEFT ? undefined : stage;
+  return isStageName(stage) ? stage : undefined;
 }
 
 /** A cluster in a rollout. */

@@ -44,7 +44,7 @@ async function nodesLeftBehind({ table }: State, cluster: ClusterRecord, members
 
 /** All that `explain` needs to tell of its cordons. Nothing in it reaches the cluster, or ties its name to it. */
 function tombstoneOf({ name, deletedAt, importedAt, server, credentialId, leftBehind }: ClusterRecord): ClusterRecord {
-  const due = (deletedAt ?? importedAt) + LEFT_BEHIND_KEPT_MS;
+  const due = (deletedAt ?? 0) + LEFT_BEHIND_KEPT_MS;
   return { name, labels: {}, spec: {}, server, credentialId, importedAt, deletedAt, leftBehind, due };
 }
 

@@ -1,5 +1,5 @@
 import { ClusterError } from "../../shared/model/errors.ts";
-import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
+import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";
 import type { NewEvent } from "../../shared/model/records/event.ts";
 import { afterClusterChange, expiryWarning, nextLookAt, owesExpiryNotice } from "../../shared/rules/cluster/upkeep.ts";
 import { digestOfNodes } from "../../shared/rules/inventory.ts";
@@ -65,6 +65,10 @@ async function refresh(context: Context, name: string): Promise<void> {
     if (!cluster) return false;
     if (cluster.deletedAt !== undefined) return (await forgetCluster(context, cluster)) ? false : undefined;
     const batch = new Batch(context);
+    if (!isImported(cluster)) {
+      batch.put(CLUSTER, { ...cluster, due: undefined }, cluster);
+      return (await batch.commit()) ? false : undefined;
+    }
     const routine = cluster.due !== undefined && cluster.due <= clock.now() && !cluster.problem;
     const sighting = await look(context, batch, cluster);
     const seen = await reportExpiry(batch, sighting.cluster);

@@ -7,7 +7,7 @@ import { UserError } from "./errors.ts";
 export function refuseMixUp(
   { name, uid }: { name: string; uid: string },
   knownAs: string | undefined,
-  namesake: { uid?: string; server: string } | undefined,
+  namesake: { uid?: string; server?: string } | undefined,
 ): void {
   if (knownAs !== undefined && knownAs !== name) {
     const cure = `To renew its credential, import it as ${knownAs}.`;

@@ -32,6 +32,7 @@ export const REASONS = [
   "NoClustersSelected",
   "NoNodesSelected",
   "NoStage",
+  "NotImported",
   // Reaching a cluster, and having it to oneself.
   "Unreachable",
   "Unauthorized",

@@ -13,7 +13,7 @@ const expression = (text) => ({ name: "c", resource: { apiVersion: "v1", kind: "
 describe("one invalid document", () => {
   it.each([
     ["a missing Plan", upgrade("other", ["oss"]), ["spec", "plans", 0], "did you mean os?"],
-    ["a cluster that was not imported", cluster("nowhere"), ["metadata", "name"], "has not been imported"],
+    ["a wrong name label", cluster("a", {}, { "fleetroll/name": "b" }), expect.anything(), "not its name"],
     ["a repeat", os({ version: "2" }), [], "given twice"],
     [
       "a broken expression",
@@ -143,7 +143,7 @@ it("takes hundreds of documents, with the Plans and their Upgrade in one transac
     ...names.map((name) => cluster(name, { timeZone: "Europe/Berlin" })),
   ];
   const transact = vi.spyOn(home.home.store, "transact");
-  await expect(home.apply([...documents, cluster("unknown")])).rejects.toThrow(InvalidResources);
+  await expect(home.apply([...documents, upgrade("other", ["unknown"])])).rejects.toThrow(InvalidResources);
   expect(transact).not.toHaveBeenCalled();
 
   expect((await home.apply(documents)).items).toHaveLength(247);

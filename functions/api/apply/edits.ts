@@ -3,6 +3,7 @@ import type { Cluster } from "../../../shared/model/cluster.ts";
 import { sameData } from "../../../shared/model/digest.ts";
 import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
+import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
@@ -16,7 +17,6 @@ import { openSecret, sealSecret } from "../../../shared/state/sealed.ts";
 import { unlessLost } from "../../../shared/vault/vault.ts";
 import type { Call } from "../call.ts";
 import { inputsOf, nextGeneration, putGeneration } from "../generations.ts";
-import { clusterNamed } from "../lookup.ts";
 import { type Bundle, hashOfSecret } from "./bundle.ts";
 
 type Result = Output<"apply">["items"][number]["result"];
@@ -36,10 +36,26 @@ function resultOf(exists: boolean, same: boolean): Result {
   return !exists ? "created" : same ? "unchanged" : "changed";
 }
 
+/** Of a cluster that was deleted before, only the nodes that may still be cordoned are kept. */
+function declared({ metadata, spec }: Cluster, deleted: ClusterRecord | undefined): ClusterRecord {
+  const { name, annotations } = metadata;
+  const { [CLUSTER_NAME_LABEL]: _own, ...labels } = metadata.labels ?? {};
+  return { name, labels, annotations, spec, server: "", credentialId: "", leftBehind: deleted?.leftBehind };
+}
+
 /** A document without `labels` leaves them as they are, so that one about windows moves no cluster to another stage. */
 export async function clusterEdit({ table, clock }: Call, resource: Cluster): Promise<Edit> {
   const { name, annotations } = resource.metadata;
-  const before = await clusterNamed(table, name);
+  const before = await table.get(CLUSTER, keys.cluster(name));
+  if (!before || before.deletedAt !== undefined) {
+    const created = { ...declared(resource, before), due: clock.now() };
+    return {
+      resource,
+      result: "created",
+      write: (batch) => batch.put(CLUSTER, created, before),
+      event: { cluster: name },
+    };
+  }
   const { [CLUSTER_NAME_LABEL]: _own, ...labels } = resource.metadata.labels ?? before.labels;
   const after = { ...before, labels, annotations, spec: resource.spec };
   if (sameData(after, before)) return { resource, result: "unchanged" };

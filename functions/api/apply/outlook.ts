@@ -1,7 +1,8 @@
 import { isoTime } from "../../../shared/model/clock.ts";
 import { sameData } from "../../../shared/model/digest.ts";
+import { nearest } from "../../../shared/model/names.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
-import { type ClusterRecord, labelsOf } from "../../../shared/model/records/cluster-record.ts";
+import { type ClusterRecord, isImported, labelsOf } from "../../../shared/model/records/cluster-record.ts";
 import { NO_STAGE } from "../../../shared/model/records/member.ts";
 import { rolloutName, type TargetPlan } from "../../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
@@ -31,6 +32,9 @@ export interface Outlook {
   warnings: string[];
 }
 
+/** Each is a search of the fleet. */
+const MAX_GUESSES = 3;
+
 function aboutClusters(upgrade: UpgradeRecord, clusters: ClusterRecord[]): Outlook {
   const { metadata, spec } = upgrade.resource;
   const subject = `Upgrade ${metadata.name}`;
@@ -58,6 +62,20 @@ function aboutClusters(upgrade: UpgradeRecord, clusters: ClusterRecord[]): Outlo
       }),
     ],
   };
+}
+
+/** A misspelt name would leave the real cluster without its freeze. */
+function aboutDeclared({ clusters: given }: Bundle, fleet: ClusterRecord[]): Outlook {
+  const names = new Set(given.map(({ metadata }) => metadata.name));
+  const declared = fleet.filter((cluster) => names.has(cluster.name) && !isImported(cluster)).map(({ name }) => name);
+  if (declared.length === 0) return { notes: [], warnings: [] };
+  const others = fleet.filter((cluster) => !names.has(cluster.name) && isImported(cluster)).map(({ name }) => name);
+  const guesses = declared.slice(0, MAX_GUESSES).flatMap((name) => {
+    const likely = nearest(name, others);
+    return likely === undefined ? [] : `Cluster ${name} has not been imported. Did you mean ${likely}?`;
+  });
+  const note = `Not imported yet: ${listOf(declared)}. The labels and settings stay when you import one: fleetroll import NAME --kubeconfig FILE`;
+  return { notes: [note], warnings: guesses };
 }
 
 function aboutTiming(upgrade: UpgradeRecord, now: number): Outlook {
@@ -139,8 +157,9 @@ export async function outlookAfter(call: Call, bundle: Bundle, touched: string[]
   const concerned = upgrades.filter(
     ({ resource }) => bundle.clusters.length > 0 || touched.includes(resource.metadata.name),
   );
-  const stored = concerned.length > 0 ? await table.all(CLUSTER, ranges.clusters) : [];
+  const stored = concerned.length + bundle.clusters.length > 0 ? await table.all(CLUSTER, ranges.clusters) : [];
   const fleet = stored.filter(({ deletedAt }) => deletedAt === undefined);
+  parts.push(aboutDeclared(bundle, fleet));
   for (const upgrade of concerned) {
     const { name } = upgrade.resource.metadata;
     parts.push(await aboutCalendar(call, upgrade, fleet));
@@ -148,7 +167,7 @@ export async function outlookAfter(call: Call, bundle: Bundle, touched: string[]
     if (!bundle.upgrades.some(({ metadata }) => metadata.name === name)) {
       parts.push({ notes: [`Upgrade ${name} uses what has changed, and follows it.`], warnings: [] });
     } else if (!upgrade.scope) {
-      parts.push(aboutClusters(upgrade, fleet));
+      parts.push(aboutClusters(upgrade, fleet.filter(isImported)));
     }
     parts.push(
       ...aboutRecipes(upgrade, fleet),

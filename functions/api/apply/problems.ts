@@ -1,3 +1,4 @@
+import type { Cluster } from "../../../shared/model/cluster.ts";
 import type { ResourceProblem } from "../../../shared/model/errors.ts";
 import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
 import { formatLimit, MAX_RESOURCE_BYTES } from "../../../shared/model/limits.ts";
@@ -8,16 +9,13 @@ import type { Upgrade } from "../../../shared/model/upgrade.ts";
 import { plansOf } from "../../../shared/model/upgrade.ts";
 import { secretsUsedBy } from "../../../shared/recipes/plan-steps.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { CLUSTER, PLAN } from "../../../shared/state/kinds.ts";
+import { CLUSTER, CREDENTIAL, PLAN } from "../../../shared/state/kinds.ts";
 import type { Table } from "../../../shared/state/table.ts";
 import { problemWithExpression } from "../../checks/expression.ts";
-import { liveUpgrades, similarClusters } from "../lookup.ts";
+import { liveUpgrades } from "../lookup.ts";
 import { type Bundle, privateSecrets } from "./bundle.ts";
 
 // What no single document shows: these need the others, or what is stored.
-
-/** Each is a search of the fleet. */
-const MOST_GUESSES = 3;
 
 function problem({ kind, metadata }: Resource, path: ResourceProblem["path"], message: string): ResourceProblem {
   return { kind, name: metadata.name, path, message };
@@ -37,25 +35,23 @@ function ofTheList(resources: Resource[]): ResourceProblem[] {
   });
 }
 
-async function ofClusters(table: Table, { clusters }: Bundle): Promise<ResourceProblem[]> {
-  const stored = await Promise.all(clusters.map(({ metadata }) => table.get(CLUSTER, keys.cluster(metadata.name))));
-  const missing = clusters.filter((_, index) => !stored[index] || stored[index].deletedAt !== undefined);
-  const similar = await Promise.all(
-    missing.slice(0, MOST_GUESSES).map(({ metadata }) => similarClusters(table, metadata.name)),
-  );
-  return clusters.flatMap((cluster) => {
-    const { name, labels } = cluster.metadata;
-    if (missing.includes(cluster)) {
-      const likely = nearest(name, similar[missing.indexOf(cluster)] ?? []);
-      const cure = `${likely ? `did you mean ${likely}? If not, ` : ""}first: fleetroll import ${name} --kubeconfig FILE`;
-      return problem(cluster, ["metadata", "name"], `has not been imported; ${cure}`);
-    }
-    const mislabelled = (labels?.[CLUSTER_NAME_LABEL] ?? name) !== name;
-    const path = ["metadata", "labels", CLUSTER_NAME_LABEL];
-    return mislabelled
-      ? problem(cluster, path, `has a label ${CLUSTER_NAME_LABEL} that is not its name; remove that label`)
-      : [];
-  });
+/** Its credential is kept until its nodes in progress are seen through, and declaring it would take that away. */
+async function isBeingDeleted(table: Table, name: string): Promise<boolean> {
+  const stored = await table.get(CLUSTER, keys.cluster(name));
+  if (stored?.deletedAt === undefined) return false;
+  return stored.agent !== undefined || (await table.get(CREDENTIAL, keys.credential(name))) !== undefined;
+}
+
+async function ofCluster(table: Table, cluster: Cluster): Promise<ResourceProblem[]> {
+  const { name, labels } = cluster.metadata;
+  if (await isBeingDeleted(table, name)) {
+    const message =
+      "was deleted, and still has a node in progress; apply this once that node has ended, or import it again";
+    return [problem(cluster, ["metadata", "name"], message)];
+  }
+  if ((labels?.[CLUSTER_NAME_LABEL] ?? name) === name) return [];
+  const path = ["metadata", "labels", CLUSTER_NAME_LABEL];
+  return [problem(cluster, path, `has a label ${CLUSTER_NAME_LABEL} that is not its name; remove that label`)];
 }
 
 function missingPlans(upgrade: Upgrade, plans: Plan[]): ResourceProblem[] {
@@ -110,7 +106,7 @@ export async function problemsOf(table: Table, resources: Resource[], bundle: Bu
   const upgrades = replacing(await liveUpgrades(table), bundle.upgrades);
   return [
     ...ofTheList(resources),
-    ...(await ofClusters(table, bundle)),
+    ...(await Promise.all(bundle.clusters.map((cluster) => ofCluster(table, cluster)))).flat(),
     ...bundle.upgrades.flatMap((upgrade) => missingPlans(upgrade, plans)),
     ...(await Promise.all(bundle.upgrades.map(badExpressions))).flat(),
     ...exposedSecrets(bundle, upgrades, plans),

@@ -1,7 +1,7 @@
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
 import { UserError } from "../../../shared/model/errors.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
-import { LEFT, type Member, NO_STAGE, type Standing } from "../../../shared/model/records/member.ts";
+import { isStageName, type Member, type Standing } from "../../../shared/model/records/member.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { count, listOf } from "../../../shared/model/wording.ts";
 import { assess } from "../../../shared/rules/rollout/assess.ts";
@@ -36,7 +36,7 @@ async function aimOf({ table }: Call, order: AimedOrder, rollout: Rollout, stand
   if (failedWith !== undefined) throw new UserError("Give either cluster or failedWith.");
   await clusterNamed(table, cluster);
   const member = await table.get(MEMBER, keys.member(order.upgrade, cluster));
-  if (member?.rollout !== rollout.number || member.stage === LEFT || member.stage === NO_STAGE) {
+  if (member?.rollout !== rollout.number || !isStageName(member.stage)) {
     throw new UserError(
       `Cluster ${cluster} takes no part in rollout ${rolloutName(rollout)}. To see why: fleetroll explain ${cluster}`,
       "not-found",

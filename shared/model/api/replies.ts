@@ -6,14 +6,15 @@ import { explainedShape, timeSchema } from "./views.ts";
 // The parts of replies that need no resource's schema. The dashboard bundles them.
 
 export const clusterStateSchema = z.object({
-  server: z.string(),
+  /** Absent, as is `importedAt`, for a cluster that is only declared. */
+  server: z.string().optional(),
   uid: z.string().optional(),
   distribution: z.string().optional(),
   version: z.string().optional(),
   nodes: z.number().optional(),
   /** How many nodes run each version. */
   kubelets: z.record(z.string(), z.number()).optional(),
-  importedAt: timeSchema,
+  importedAt: timeSchema.optional(),
   /** Only `run` has imported it. */
   fromRun: z.boolean().optional(),
   observedAt: timeSchema.optional(),

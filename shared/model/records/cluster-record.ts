@@ -24,6 +24,7 @@ export const clusterRecordSchema = z.object({
   spec: clusterSpecSchema,
   /** Of its `kube-system`. Unknown until the cluster has answered once. */
   uid: z.string().optional(),
+  /** Empty until it is imported, as is `credentialId`. */
   server: z.string(),
   /** It is reached through its agent, and has no credential here. */
   agent: agentLoginSchema.optional(),
@@ -32,7 +33,8 @@ export const clusterRecordSchema = z.object({
   credentialExpiresAt: z.number().optional(),
   /** Present once that is in the audit trail, with the Upgrades that have notified it. */
   expiryReported: z.array(z.string()).optional(),
-  importedAt: z.number(),
+  /** Absent while it is only declared: a Cluster document was applied, and nothing can reach it. */
+  importedAt: z.number().optional(),
   /** Only `run` has imported it. */
   fromRun: z.boolean().optional(),
   inventory: inventorySchema.optional(),
@@ -45,6 +47,10 @@ export const clusterRecordSchema = z.object({
   due: z.number().optional(),
 });
 export type ClusterRecord = z.infer<typeof clusterRecordSchema>;
+
+export function isImported({ importedAt }: ClusterRecord): boolean {
+  return importedAt !== undefined;
+}
 
 export function labelsOf({ name, labels }: Pick<ClusterRecord, "name" | "labels">): Labels {
   return { ...labels, [CLUSTER_NAME_LABEL]: name };

@@ -88,6 +88,13 @@ export type PreflightRecord = z.infer<typeof preflightSchema>;
 export const NO_STAGE = "";
 /** The stage of a cluster that was selected, and is not any more. No real stage can have this name. */
 export const LEFT = "-";
+/** The stage of a selected cluster that is only declared. It counts in no stage until it is imported. */
+export const NOT_IMPORTED = "?";
+
+/** False for the three above. */
+export function isStageName(stage: string): boolean {
+  return stage !== NO_STAGE && stage !== LEFT && stage !== NOT_IMPORTED;
+}
 
 /** One cluster under one Upgrade. It outlives rollouts, so that a slot and a cordon pass to the next one. */
 export const memberSchema = z.object({

@@ -1,6 +1,6 @@
 import type { RolloutPhase } from "../../model/phases.ts";
 import type { Why } from "../../model/reasons.ts";
-import { LEFT, NO_STAGE, type Standing } from "../../model/records/member.ts";
+import { LEFT, NO_STAGE, NOT_IMPORTED, type Standing } from "../../model/records/member.ts";
 import { type Rollout, type StageRecord, type Tally, usesRecipes } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { count, listOf } from "../../model/wording.ts";
@@ -93,7 +93,8 @@ function withoutClusters({ upgrade, rollout, tally }: RolloutFacts): Outlook {
   if (successStands(rollout)) return { phase: "Succeeded" };
   // No cluster can join a `run` later.
   const phase = upgrade.recheck?.generation === upgrade.generation ? "Failed" : "Pending";
-  if (tally.has(NO_STAGE)) return { phase, culprit: { stage: NO_STAGE, standing: "skipped" } };
+  const stage = [NO_STAGE, NOT_IMPORTED].find((each) => tally.has(each));
+  if (stage !== undefined) return { phase, culprit: { stage, standing: "skipped" } };
   return { phase, why: noClustersSelected(upgrade, rollout) };
 }
 
@@ -164,6 +165,7 @@ function warningsOf({ rollout, tally }: RolloutFacts, stages: StageState[]): str
       departures.length > 0 ? `${describeDepartures(name, departures)}.` : [],
     ),
     ...about(sum(tally.get(NO_STAGE) ?? {}), "matched no stage, and will not be upgraded"),
+    ...about(sum(tally.get(NOT_IMPORTED) ?? {}), "will take part once imported"),
     ...about(sum(tally.get(LEFT) ?? {}), "left the rollout, by being relabelled or deleted"),
     ...(total("succeeded") + total("skipped") > 0 ? about(total("unmatched"), unmatched) : []),
     ...(stages.some(({ phase }) => phase === "Failed") ? [] : about(total("failed"), "failed, within maxFailures")),

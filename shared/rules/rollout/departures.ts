@@ -1,5 +1,5 @@
 import type { Reason, Why } from "../../model/reasons.ts";
-import { LEFT, type Member, NO_STAGE } from "../../model/records/member.ts";
+import { isStageName, type Member } from "../../model/records/member.ts";
 import type { Departure, Rollout } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { listOf } from "../../model/wording.ts";
@@ -12,7 +12,7 @@ const MAX_DEPARTURES = 100;
 const SIGNS_OF_HARM: Reason[] = ["NodeNotReady", "NodeFlapping", "WorkloadUnhealthy"];
 
 function departureOf({ cluster, stage, standing, why, begun }: Member): Departure | undefined {
-  if (!why || stage === LEFT || stage === NO_STAGE) return undefined;
+  if (!why || !isStageName(stage)) return undefined;
   const failed = standing === "failed" || standing === "rechecking";
   const unhealthy = standing === "ailing" || (begun && SIGNS_OF_HARM.includes(why.reason));
   return failed || unhealthy ? { cluster, stage, reason: why.reason, failed } : undefined;

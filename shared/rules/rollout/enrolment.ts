@@ -1,6 +1,14 @@
 import type { Why } from "../../model/reasons.ts";
-import { type ClusterRecord, labelsOf } from "../../model/records/cluster-record.ts";
-import { isFinal, LEFT, type Member, NO_STAGE, type Standing } from "../../model/records/member.ts";
+import { type ClusterRecord, isImported, labelsOf } from "../../model/records/cluster-record.ts";
+import {
+  isFinal,
+  isStageName,
+  LEFT,
+  type Member,
+  NO_STAGE,
+  NOT_IMPORTED,
+  type Standing,
+} from "../../model/records/member.ts";
 import { type Rollout, slotPool } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { settle } from "../cluster/settle.ts";
@@ -78,6 +86,13 @@ function inNoStage({ upgrade, cluster }: Enrolment): Why {
   };
 }
 
+export function notImported(cluster: string): Why {
+  return {
+    reason: "NotImported",
+    message: `Cluster ${cluster} is declared, and has no credential yet. To import it: fleetroll import ${cluster} --kubeconfig FILE`,
+  };
+}
+
 function leaving({ upgrade, cluster }: Enrolment): Why {
   if (cluster.deletedAt !== undefined) return clusterDeleted(cluster.name);
   const { name } = upgrade.resource.metadata;
@@ -93,11 +108,11 @@ export function enrol(enrolment: Enrolment, member: Member | undefined): Member 
   if (stage === undefined) {
     return !current || current.stage === LEFT ? member : dropped({ ...current, stage: LEFT }, leaving(enrolment), now);
   }
-  if (stage === NO_STAGE) {
-    if (current?.stage === NO_STAGE) return current;
-    return dropped({ ...(current ?? joined(enrolment, stage, member)), stage }, inNoStage(enrolment), now);
-  }
-  if (!current || current.stage === NO_STAGE || current.stage === LEFT) return joined(enrolment, stage, member);
+  const outside = (stage: string, why: Why): Member =>
+    current?.stage === stage ? current : dropped({ ...(current ?? joined(enrolment, stage, member)), stage }, why, now);
+  if (!isImported(cluster)) return outside(NOT_IMPORTED, notImported(cluster.name));
+  if (stage === NO_STAGE) return outside(NO_STAGE, inNoStage(enrolment));
+  if (!current || !isStageName(current.stage)) return joined(enrolment, stage, member);
   const placed = current.stage === stage ? current : { ...current, stage };
   return placed.look === rollout.look ? placed : lookedAtAgain({ ...placed, look: rollout.look }, now);
 }
