@@ -1,6 +1,9 @@
 import { Duration } from "aws-cdk-lib";
+import { Rule, RuleTargetInput, Schedule } from "aws-cdk-lib/aws-events";
+import { LambdaFunction } from "aws-cdk-lib/aws-events-targets";
 import { type FunctionUrl, FunctionUrlAuthType } from "aws-cdk-lib/aws-lambda";
 import type { Construct } from "constructs";
+import { MIGRATE_EVENT } from "../shared/aws/functions.ts";
 import type { Role } from "../shared/model/records/token.ts";
 import { PipelineFunction, type Setting } from "./pipeline-function.ts";
 
@@ -12,6 +15,13 @@ export function createApi(scope: Construct, role: Role, setting: Setting): Funct
     memorySize: 1024,
     environment: { FLEETROLL_ROLE: role },
   });
+  if (role === "admin") {
+    new Rule(scope, "MigrationTimer", {
+      description: "Has fleetroll migrate a table that an older version wrote",
+      schedule: Schedule.rate(Duration.minutes(1)),
+      targets: [new LambdaFunction(lambda, { event: RuleTargetInput.fromObject(MIGRATE_EVENT) })],
+    });
+  }
   return lambda.addFunctionUrl({ authType: FunctionUrlAuthType.AWS_IAM });
 }
 

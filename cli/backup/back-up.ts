@@ -1,3 +1,6 @@
+import { isOld, RESOURCE_PARTITIONS } from "../../shared/migration/lock-out.ts";
+import { PROGRESS_KEY } from "../../shared/migration/migrate.ts";
+import { UserError } from "../../shared/model/errors.ts";
 import { VERSION } from "../../shared/model/product.ts";
 import { RESTORING, RESTORING_KEY, unfinished } from "../../shared/state/restoring.ts";
 import { RECORD_FORMAT } from "../../shared/state/table.ts";
@@ -30,7 +33,11 @@ function tallyAt({ partition, sort }: Key, counts: Counters): SavedTally | undef
   return kind === TALLY ? { upgrade, rollout: Number(number), counts } : undefined;
 }
 
-async function* linesOf({ name, store, vault }: Site, preface: Preface, contents: Contents): AsyncIterable<string> {
+export async function* linesOf(
+  { name, store, vault, onAws }: Site,
+  preface: Preface,
+  contents: Contents,
+): AsyncIterable<string> {
   yield JSON.stringify(preface);
   const sealed: Carried[] = [];
   async function openSealed(): Promise<string[]> {
@@ -46,6 +53,14 @@ async function* linesOf({ name, store, vault }: Site, preface: Preface, contents
     const { key, value } = entry.item;
     if (key.partition === RESTORING_KEY.partition && key.sort === RESTORING_KEY.sort)
       throw unfinished(RESTORING.schema.parse(value));
+    if (
+      key.partition === PROGRESS_KEY.partition ||
+      (onAws && RESOURCE_PARTITIONS.includes(key.partition) && isOld(entry.item))
+    )
+      throw new UserError(
+        `The state in ${name} has the format of an older fleetroll. Back it up with that version, or deploy this one and try again in a few minutes.`,
+        "conflict",
+      );
     const kind = kindAt(key);
     if (kind === undefined) continue;
     // Parsed now, so that a backup that could not be restored fails while the original is still there.
@@ -60,6 +75,6 @@ async function* linesOf({ name, store, vault }: Site, preface: Preface, contents
 /** Only scans the pipeline, which may be running. */
 export async function backUp(site: Site, file: string, passphrase: string, madeAt: number): Promise<Contents> {
   const contents = noContents();
-  await writeBackup(file, passphrase, linesOf(site, { madeAt, version: VERSION }, contents));
+  await writeBackup(file, passphrase, linesOf(site, { madeAt, version: VERSION, format: RECORD_FORMAT }, contents));
   return contents;
 }

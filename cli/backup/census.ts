@@ -6,7 +6,7 @@ import type { Task } from "../../shared/model/records/task.ts";
 import type { Settings, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { openCredential, openSecret } from "../../shared/state/sealed.ts";
 import type { BackupReader } from "./read-file.ts";
-import { readRecords } from "./read-records.ts";
+import { readPreface, readRecords } from "./read-records.ts";
 import { type Carried, type Contents, countInto, IN_CLEAR, noContents, type SavedTally } from "./records.ts";
 
 /**
@@ -36,8 +36,8 @@ export class Census {
   /** Reads the whole file, and so proves it sound. */
   static async of(reader: BackupReader): Promise<Census> {
     const census = new Census();
-    for (const { preface, records, tallies } of readRecords(reader)) {
-      census.madeAt = preface?.madeAt ?? census.madeAt;
+    census.madeAt = readPreface(reader).madeAt;
+    for (const { records, tallies } of readRecords(reader)) {
       census.tallies.push(...tallies);
       for (const carried of records) {
         const { kind, record } = carried;

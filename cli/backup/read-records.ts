@@ -14,12 +14,12 @@ import {
 } from "./records.ts";
 
 export interface Chunk {
-  preface?: Preface;
   records: Carried[];
   tallies: SavedTally[];
 }
 
 const lineSchema = z.object({ kind: z.string(), value: z.unknown() });
+export type Line = z.infer<typeof lineSchema>;
 const knownTallySchema = tallySchema.extend({ format: z.number().max(RECORD_FORMAT) });
 
 function parseLine<T>(schema: z.ZodType<T>, line: string, file: string): T {
@@ -30,20 +30,29 @@ function parseLine<T>(schema: z.ZodType<T>, line: string, file: string): T {
   );
 }
 
-/** One pass over a backup. `only` saves the time of parsing other kinds. */
-export function* readRecords(reader: BackupReader, only?: string[]): Iterable<Chunk> {
-  const { file } = reader;
-  let first = true;
+export function readPreface(reader: BackupReader): Preface {
+  const [first] = reader.chunks();
+  return parseLine(prefaceSchema, first?.[0] ?? "", reader.file);
+}
+
+/** One pass over a backup, chunk by chunk. */
+export function* readLines(reader: BackupReader): Iterable<Line[]> {
+  let prefaces = 1;
   for (const lines of reader.chunks()) {
+    yield lines.slice(prefaces).map((line) => parseLine(lineSchema, line, reader.file));
+    prefaces = 0;
+  }
+}
+
+/** `only` saves the time of parsing other kinds. */
+export function* readRecords(reader: BackupReader, only?: string[]): Iterable<Chunk> {
+  for (const lines of readLines(reader)) {
     const chunk: Chunk = { records: [], tallies: [] };
-    if (first) chunk.preface = parseLine(prefaceSchema, lines.shift() ?? "", file);
-    first = false;
-    for (const line of lines) {
-      const { kind, value } = parseLine(lineSchema, line, file);
+    for (const { kind, value } of lines) {
       if (only && !only.includes(kind)) continue;
       const tally = kind === TALLY ? knownTallySchema.safeParse(value).data : undefined;
       if (tally) chunk.tallies.push(tally);
-      else chunk.records.push(parseRecord(kind, value, file));
+      else chunk.records.push(parseRecord(kind, value, reader.file));
     }
     yield chunk;
   }

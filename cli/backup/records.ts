@@ -67,19 +67,27 @@ function parseAs<Name extends KindName>(kind: Name, value: unknown): Carried<Nam
   return record && { kind, record };
 }
 
-/** `place` is the file or the pipeline that holds it. */
-export function parseRecord(kind: string, value: unknown, place: string): Carried {
+export function refuseNewer(value: unknown, place: string): void {
   const format = formatSchema.safeParse(value).data?.format;
   if (format !== undefined && format > RECORD_FORMAT) {
     throw new UserError(
       `${place} holds a record of format ${format}, which only a newer fleetroll can read. Upgrade fleetroll.`,
     );
   }
-  const carried = format !== undefined && isKindName(kind) ? parseAs(kind, value) : undefined;
-  if (carried) return carried;
-  throw new UserError(
+}
+
+export function unreadableRecord(kind: string, place: string): UserError {
+  return new UserError(
     `${place} holds a record (${JSON.stringify(kind.slice(0, 80))}) that this fleetroll cannot read. If a newer one wrote it, upgrade fleetroll.`,
   );
+}
+
+/** `place` is the file or the pipeline that holds it. */
+export function parseRecord(kind: string, value: unknown, place: string): Carried {
+  refuseNewer(value, place);
+  const carried = formatSchema.safeParse(value).success && isKindName(kind) ? parseAs(kind, value) : undefined;
+  if (carried) return carried;
+  throw unreadableRecord(kind, place);
 }
 
 /** The vault of a backup, whose whole file is encrypted already. */
@@ -97,7 +105,7 @@ export async function resealed(carried: Carried, from: Vault, to: Vault): Promis
 }
 
 /** The first line of a backup. */
-export const prefaceSchema = z.object({ madeAt: z.number(), version: z.string() });
+export const prefaceSchema = z.object({ madeAt: z.number(), version: z.string(), format: z.number().default(1) });
 export type Preface = z.infer<typeof prefaceSchema>;
 
 /** The kind of line that holds a rollout's counts of clusters. An older rollout's members no longer tell them. */

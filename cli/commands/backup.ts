@@ -3,6 +3,7 @@ import { UserError } from "../../shared/model/errors.ts";
 import { count, listOf } from "../../shared/model/wording.ts";
 import { backUp } from "../backup/back-up.ts";
 import { Census } from "../backup/census.ts";
+import { migratedBackup } from "../backup/migrate-backup.ts";
 import { readPassphrase } from "../backup/passphrase.ts";
 import { BackupFile } from "../backup/read-file.ts";
 import type { Contents } from "../backup/records.ts";
@@ -65,7 +66,7 @@ export async function restore(file: string, options: BackupOptions): Promise<num
   requireFile(file);
   const opened = new BackupFile(file);
   try {
-    const reader = await opened.unlock(() => readPassphrase(options.passphraseFile, "existing"));
+    const reader = await migratedBackup(await opened.unlock(() => readPassphrase(options.passphraseFile, "existing")));
     const census = await Census.of(reader);
     const { name, onAws } = await withSite(address, "restore", async (site) => {
       await restoreInto(site, reader, census, localUser(), systemClock);

@@ -9,6 +9,7 @@ import { type LocalQueue, sqliteQueue } from "../../shared/queue/sqlite-queue.ts
 import type { Sql } from "../../shared/sqlite/connection.ts";
 import { type Database, memoryDatabase, openDatabase } from "../../shared/sqlite/database.ts";
 import { explainFault, HomeFault } from "../../shared/sqlite/faults.ts";
+import { formatState } from "../../shared/sqlite/schema.ts";
 import { snapshotDatabase } from "../../shared/sqlite/snapshot.ts";
 import { statIfThere } from "../../shared/sqlite/stat-if-there.ts";
 import { storedText } from "../../shared/sqlite/stored-text.ts";
@@ -18,6 +19,7 @@ import { KEY_BYTES, keyVault } from "../../shared/vault/key-vault.ts";
 import type { Vault } from "../../shared/vault/vault.ts";
 import { ensureKey, fingerprintOf, loadKey, usableKey } from "./key-file.ts";
 import { tryLock } from "./lock.ts";
+import { migrateDatabase, migrateHome } from "./migrate-home.ts";
 import { createIfMissing, makeFolder } from "./private-files.ts";
 
 /** The folder in which an embedded pipeline keeps its state. */
@@ -72,11 +74,17 @@ export async function openHome(path: string, mode: HomeMode, clock: Clock = syst
         ? passingIdentity()
         : // The database's write lock decides between processes that create the home at once.
           await database.write((sql) => readIdentity(sql, keyFile) ?? createIdentity(sql, keyFile)));
-    return homeOver(database, path, identity, clock);
+    const vault = keyVault(identity.key);
+    const format = await database.read(formatState);
+    if (mode === "snapshot" && format === "old") await migrateDatabase(database, vault, clock);
+    if (mode === "snapshot" || format === "current") return homeOver(database, path, identity, clock);
+    await database.close();
+    await migrateHome(path, file, vault, clock);
   } catch (error) {
     await database.close();
     throw error;
   }
+  return openHome(path, mode, clock);
 }
 
 export function memoryHome(clock: Clock): Home {

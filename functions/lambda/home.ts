@@ -8,6 +8,7 @@ import { Telemetry } from "./telemetry.ts";
 
 /** What every function has, from its start until Lambda retires it. */
 export interface LambdaHome {
+  name: FunctionName;
   settings: Settings;
   telemetry: Telemetry;
   queue: Queue;
@@ -18,5 +19,5 @@ export function lambdaHome(name: FunctionName): LambdaHome {
   const { deadLetters } = ACCESS[name];
   const queues = queuesOf(name);
   const settings = parseSettings(process.env, { queues, deadLetters: deadLetters !== undefined });
-  return { settings, telemetry: new Telemetry(settings.FLEETROLL_NAME), queue: sqsQueue(sqsClient(), settings) };
+  return { name, settings, telemetry: new Telemetry(settings.FLEETROLL_NAME), queue: sqsQueue(sqsClient(), settings) };
 }

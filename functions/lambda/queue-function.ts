@@ -8,6 +8,7 @@ import type { State } from "../../shared/state/batch.ts";
 import type { Progress } from "../context.ts";
 import { batchFunction, Malformed, type QueueFunction } from "./batches.ts";
 import type { LambdaHome } from "./home.ts";
+import { NotMigrated } from "./migration.ts";
 import { Outbox } from "./outbox.ts";
 import { endsNode, hasComeToRest, hopsOf, MOST_HOPS, recordRunaway } from "./runaways.ts";
 
@@ -44,6 +45,9 @@ async function handleOne<S extends State, M>(base: S, handler: Handler<S, M>, me
   };
   try {
     await handler({ ...base, queue: outbox.queue, onEvent, onProgress }, message);
+  } catch (error) {
+    // Any message may be lost, whereas one that failed for minutes would end as a dead letter.
+    if (!(error instanceof NotMigrated)) throw error;
   } finally {
     await outbox.flush();
   }

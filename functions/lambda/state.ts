@@ -5,9 +5,10 @@ import { idSource } from "../../shared/state/ids.ts";
 import { createTable } from "../../shared/state/table.ts";
 import { dynamoStore } from "../../shared/store/dynamo-store.ts";
 import type { LambdaHome } from "./home.ts";
+import { onceMigrated } from "./migration.ts";
 
-export function stateOn({ settings, telemetry, queue }: LambdaHome): State {
-  const store = dynamoStore(dynamoClient(), settings.FLEETROLL_TABLE);
+export function stateOn({ name, settings, telemetry, queue }: LambdaHome): State {
+  const store = onceMigrated(dynamoStore(dynamoClient(), settings.FLEETROLL_TABLE), name);
   return {
     store,
     table: createTable(store),

@@ -19,10 +19,12 @@ export interface Access {
   callsOut?: boolean;
 }
 
+/** Whoever uses the table first makes sure that it is not being migrated. */
+const FORMAT = ["migration"];
 /** A cluster's place in a rollout is written together with its roster entry, tally and slot. */
 const MEMBERS = ["cluster#*", "roster#*", "upgrade#*"];
 /** What it takes to know where one cluster stands in a rollout. */
-const SITUATION = ["upgrades", "upgrade#*", "clusters", "cluster#*"];
+const SITUATION = [...FORMAT, "upgrades", "upgrade#*", "clusters", "cluster#*"];
 const ROLLOUTS = [...SITUATION, "roster#*"];
 /** Any handler may have to record that it ran away. */
 const TRAIL = ["events", "runaways"];
@@ -36,7 +38,7 @@ const STEERED = ["upgrades", "settings", "channels", "revisions", "events", ...M
 
 export const ACCESS: Record<FunctionName, Access> = {
   "resolve-channel": {
-    reads: ["upgrades", "upgrade#*", "plans", "revisions", "secrets", "channels", "clusters"],
+    reads: [...FORMAT, "upgrades", "upgrade#*", "plans", "revisions", "secrets", "channels", "clusters"],
     writes: ["upgrades", "upgrade#*", "revisions", "channels", ...TRAIL],
     sends: ["resolve-channel", "advance-rollout", "notify"],
     decrypts: [],
@@ -71,14 +73,14 @@ export const ACCESS: Record<FunctionName, Access> = {
     callsOut: true,
   },
   notify: {
-    reads: ["upgrade#*", "secrets"],
+    reads: [...FORMAT, "upgrades", "upgrade#*", "secrets"],
     writes: ["upgrade#*", ...TRAIL],
     sends: ["notify"],
     decrypts: ["secret"],
     callsOut: true,
   },
   sweep: {
-    reads: ["settings", "upgrades", ...MEMBERS, ...TRAIL],
+    reads: [...FORMAT, "settings", "upgrades", ...MEMBERS, ...TRAIL],
     writes: [...MEMBERS, ...TRAIL],
     due: true,
     sends: ["resolve-channel", "advance-rollout", "step-cluster", "observe-cluster", "notify", "sweep"],
@@ -86,7 +88,12 @@ export const ACCESS: Record<FunctionName, Access> = {
   },
   "cluster-events": { reads: [], writes: [], sends: ["observe-cluster"], decrypts: [] },
   // Open to the internet. It can read no credential and no stored Secret, and change no cluster's record.
-  agent: { reads: ["clusters", "upgrades", ...AGENTS], writes: AGENTS, sends: ["observe-cluster"], decrypts: ["call"] },
+  agent: {
+    reads: [...FORMAT, "clusters", "upgrades", ...AGENTS],
+    writes: AGENTS,
+    sends: ["observe-cluster"],
+    decrypts: ["call"],
+  },
   "api-viewer": { reads: VIEWED, writes: [], sends: [], decrypts: [], deadLetters: "list" },
   "api-operator": {
     reads: [...VIEWED, "settings", "channels", "secrets"],
@@ -99,7 +106,7 @@ export const ACCESS: Record<FunctionName, Access> = {
   "api-admin": {
     // No token opens the door here, but a restore brings them along, and `import` lists them to try its role.
     reads: [...VIEWED, "settings", "channels", "secrets", "identities", "tokens", "agent#*"],
-    writes: [...STEERED, "plans", "secrets", "clusters", "identities", "tokens", ...AGENTS],
+    writes: [...STEERED, ...FORMAT, "plans", "secrets", "clusters", "identities", "tokens", ...AGENTS],
     sends: QUEUE_NAMES,
     // A preview runs the Upgrade's checks, which may log in with a Secret.
     decrypts: ["credential", "secret"],

@@ -7,6 +7,9 @@ export type FunctionName = QueueName | `api-${Role}` | "agent";
 /** A folder of `dist/lambda`, with an `index.mjs` that exports `handler`. The API's functions share one. */
 export type BundleName = QueueName | "api" | "agent";
 
+/** What a timer invokes `api-admin` with. A request to its URL cannot take this shape. */
+export const MIGRATE_EVENT = { migrate: true } as const;
+
 export const METRIC_NAMESPACE = "fleetroll";
 /** Every metric has this one dimension, whose value is the pipeline's name. */
 export const METRIC_DIMENSION = "service";

@@ -52,7 +52,7 @@ function prepareFile(connection: Connection, file: string): void {
   const ready = hasSchema(connection, "home", file);
   // On macOS, only `fullfsync` reaches the disk itself.
   connection.script("COMMIT; PRAGMA fullfsync = ON; PRAGMA home.journal_mode = WAL; PRAGMA home.synchronous = FULL");
-  connection.script(`PRAGMA home.cache_size = -${PAGE_CACHE_KIB}`);
+  connection.script(`PRAGMA home.cache_size = -${PAGE_CACHE_KIB}; PRAGMA home.secure_delete = ON`);
   if (ready) return;
   connection.script("BEGIN IMMEDIATE");
   if (!hasSchema(connection, "home", file)) createSchema(connection);

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { UserError } from "../model/errors.ts";
 import type { Connection, Sql } from "./connection.ts";
 
-const SCHEMA_VERSION = 1;
+const SCHEMA_VERSION = 2;
 /** "flrl", in the file's header. */
 const APPLICATION_ID = 0x666c726c;
 
@@ -57,6 +57,30 @@ export function hasSchema(sql: Sql, schema: string, file: string): boolean {
     );
   }
   return true;
+}
+
+/** A file is `uncompacted` from its migration until it has been rebuilt without the old bytes. */
+export function formatState(sql: Sql): "old" | "uncompacted" | "current" {
+  const [version] = numberRow.parse(sql.row("PRAGMA home.user_version"));
+  if (version < SCHEMA_VERSION) return "old";
+  const [marks] = numberRow.parse(sql.row("SELECT count(*) FROM home.settings WHERE name = 'uncompacted'"));
+  return marks > 0 ? "uncompacted" : "current";
+}
+
+export function markMigrated(connection: Connection): void {
+  connection.script(
+    `PRAGMA home.user_version = ${SCHEMA_VERSION}; INSERT INTO home.settings VALUES ('uncompacted', '')`,
+  );
+}
+
+export function markCompacted(connection: Connection): void {
+  connection.script("DELETE FROM home.settings WHERE name = 'uncompacted'");
+}
+
+/** For a copy of the tables of another file. */
+export function takeVersion(connection: Connection, schema: string): void {
+  const [version] = numberRow.parse(connection.row(`PRAGMA ${schema}.user_version`));
+  connection.script(`PRAGMA home.user_version = ${version}`);
 }
 
 export function createSchema(connection: Connection): void {

@@ -5,7 +5,7 @@ import { UserError } from "../model/errors.ts";
 import { type Connection, connect, literal } from "./connection.ts";
 import { type Database, databaseOver } from "./database.ts";
 import { explainFault, faultCode } from "./faults.ts";
-import { createSchema, hasSchema, TABLES } from "./schema.ts";
+import { createSchema, hasSchema, TABLES, takeVersion } from "./schema.ts";
 import { statIfThere } from "./stat-if-there.ts";
 
 const ATTEMPTS = 100;
@@ -66,6 +66,7 @@ function copyTables(connection: Connection, file: string, options: string): void
     connection.script("BEGIN");
     if (hasSchema(connection, "source", file)) {
       for (const table of TABLES) connection.script(`INSERT INTO home.${table} SELECT * FROM source.${table}`);
+      takeVersion(connection, "source");
     }
     connection.script("COMMIT");
   } finally {

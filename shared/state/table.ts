@@ -5,7 +5,7 @@ import { Recent } from "../model/recent.ts";
 import { damagedRecord } from "../store/damaged.ts";
 import type { Counters, Item, Key, Query, Store } from "../store/store.ts";
 
-export const RECORD_FORMAT = 1;
+export const RECORD_FORMAT = 2;
 const PAGE = 500;
 /** Enough for the records that 500 clusters in flight read again and again. */
 const PARSED_RECORDS = 4000;

@@ -58,9 +58,9 @@ it("replaces only a backup, and keeps the earlier one if it fails", async () => 
   const second = readFileSync(file);
   expect([lstatSync(link).isSymbolicLink(), second.equals(first)]).toEqual([true, false]);
 
-  const item = { key: { partition: "plans", sort: "new" }, revision: "r", value: { format: 2 } };
+  const item = { key: { partition: "plans", sort: "new" }, revision: "r", value: { format: 3 } };
   await inHome(cli.home, ({ store }) => store.transact([{ type: "put", item, expect: "any" }]));
-  expectRefusal(await cli.run(["backup", file], WITH_PASSPHRASE), "format 2, which only a newer fleetroll can read");
+  expectRefusal(await cli.run(["backup", file], WITH_PASSPHRASE), "format 3, which only a newer fleetroll can read");
   expect(readFileSync(file).equals(second)).toBe(true);
   expect(readdirSync(cli.folder).filter((name) => name.endsWith(".part"))).toEqual([]);
 });
@@ -69,7 +69,7 @@ it("makes no home from a backup whose last record is of a newer fleetroll", asyn
   const cli = useCli();
   const token = { name: "ci", role: "viewer", hash: "h", createdAt: 0, createdBy: "x" };
   for (const [last, words] of [
-    [{ kind: "token", value: { ...token, format: 2 } }, "format 2, which only a newer fleetroll"],
+    [{ kind: "token", value: { ...token, format: 3 } }, "format 3, which only a newer fleetroll"],
     [{ kind: "agent", value: { format: 1 } }, 'a record ("agent") that this fleetroll cannot read'],
   ]) {
     async function* lines() {

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { backUp } from "../../cli/backup/back-up.ts";
 import { Census } from "../../cli/backup/census.ts";
+import { migratedBackup } from "../../cli/backup/migrate-backup.ts";
 import { BackupFile } from "../../cli/backup/read-file.ts";
 import { restoreInto } from "../../cli/backup/restore.ts";
 import type { Site } from "../../cli/backup/site.ts";
@@ -37,7 +38,7 @@ export async function saved(site: Site, clock: Clock): Promise<string> {
 
 /** Unlocks a backup once, for any number of restores. */
 export async function restorer(file: string, clock: Clock): Promise<(site: Site) => Promise<void>> {
-  const reader = await new BackupFile(file).unlock(async () => PASSPHRASE);
+  const reader = await migratedBackup(await new BackupFile(file).unlock(async () => PASSPHRASE));
   return async (site) => restoreInto(site, reader, await Census.of(reader), "restorer", clock);
 }
 

@@ -206,7 +206,13 @@ it("puts each role's API behind IAM, and opens it to nobody", () => {
   expect(ofType("Lambda::Url").map(({ Properties }) => Properties)).toEqual(
     ROLES.map((role) => ({ AuthType: "AWS_IAM", TargetFunctionArn: arnOf(`api-${role}/Function`) })),
   );
-  expect(ofType("Lambda::Permission")).toEqual([]);
+  expect(ofType("Lambda::Permission").map(({ Properties }) => Properties)).toMatchObject([
+    {
+      Principal: "events.amazonaws.com",
+      SourceArn: arnOf("MigrationTimer"),
+      FunctionName: arnOf("api-admin/Function"),
+    },
+  ]);
   for (const role of ROLES) {
     expect(lambda(`api-${role}`).Environment.Variables.FLEETROLL_ROLE).toBe(role);
     expect(template.Outputs[`${role[0].toUpperCase()}${role.slice(1)}Url`].Value).toEqual({

@@ -37,7 +37,7 @@ it.each([
   ["a record that is not JSON", atRecord((bytes, at) => bytes.write("garbage", at)), DAMAGED],
   ["a record that is not UTF-8", atRecord((bytes, at) => bytes.fill(0xff, at, at + 8)), CORRUPT],
   ["a record of the wrong shape", edited("$.value.resource.spec", "7"), DAMAGED],
-  ["a newer record", edited("$.value.format", "2"), /format 2.*Upgrade fleetroll/],
+  ["a newer record", edited("$.value.format", "3"), /format 3.*Upgrade fleetroll/],
   ["nothing", (_, file) => truncateSync(file), /fleetroll\.db is empty.*backup/],
 ])("a database with %s in it is neither listed nor backed up, and is left as it is", async (_, spoil, cure) => {
   const { cli, file } = usedHome();
@@ -55,7 +55,7 @@ it.each([
 it.each([
   ["garbage", (_, file) => writeFileSync(file, "garbage ".repeat(2000)), CORRUPT],
   ["half a database", (_, file) => truncateSync(file, readFileSync(file).length / 2), CORRUPT],
-  ["a newer database", (cli) => alter(cli, "PRAGMA home.user_version = 2"), /schema 2.*Upgrade fleetroll/],
+  ["a newer database", (cli) => alter(cli, "PRAGMA home.user_version = 3"), /schema 3.*Upgrade fleetroll/],
 ])("serve does not start on %s, and leaves it as it is", async (_, spoil, cure) => {
   const { cli, file } = usedHome();
   spoil(cli, file);

@@ -127,7 +127,7 @@ it("refuses a record of a newer format, and leaves it and the cluster untouched"
   await home.apply(documents);
   const { store } = home.home;
   const stored = await store.get(keys.upgrade("up"));
-  const item = { ...stored, revision: "newer", value: { ...stored.value, format: 2, addedLater: true } };
+  const item = { ...stored, revision: "newer", value: { ...stored.value, format: 3, addedLater: true } };
   await store.transact([{ type: "put", item, expect: "any" }]);
   await expect(world.runFor(1)).rejects.toThrow(/newer fleetroll/);
   await expect(home.apply(documents)).rejects.toThrow(/newer fleetroll/);

@@ -93,11 +93,22 @@ export class Aws {
     await this.#sqs.send(new SendMessageCommand({ QueueUrl: this.sources[queue].mapping.queueUrl, MessageBody }));
   }
 
-  /** Fires the template's rules, at a pace of the test's choosing. Gives a function that stops that. */
+  #ruleTargets(type: string) {
+    const { template } = this.#stack;
+    return resourcesOf(template, "AWS::Events::Rule")
+      .flatMap(({ properties }) => (properties.State === "ENABLED" ? properties.Targets : []))
+      .filter(({ Arn }) => template.Resources[targetOf(Arn)].Type === type);
+  }
+
+  /** Fires, once, the template's rules that invoke a function. */
+  async fireFunctionRules(): Promise<void> {
+    for (const { Arn, Input } of this.#ruleTargets("AWS::Lambda::Function"))
+      await this.functions[this.#nameOf(Arn)].invoke(JSON.parse(Input));
+  }
+
+  /** Fires the template's rules that send a message, at a pace of the test's choosing. Gives a function that stops that. */
   fireRules(everyMs: number): () => void {
-    const targets = resourcesOf(this.#stack.template, "AWS::Events::Rule").flatMap(({ properties }) =>
-      properties.State === "ENABLED" ? properties.Targets : [],
-    );
+    const targets = this.#ruleTargets("AWS::SQS::Queue");
     const timer = this.#every(everyMs, () => {
       for (const { Arn, Input } of targets) {
         const QueueUrl = this.#known[targetOf(Arn)].Ref;
