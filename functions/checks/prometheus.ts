@@ -15,6 +15,8 @@ const seriesSchema = z.object({ metric: z.record(z.string(), z.string()) });
 const successSchema = z.object({
   status: z.literal("success"),
   warnings: z.array(z.string()).nullish(),
+  /** VictoriaMetrics says so when some of its storage nodes did not answer. */
+  isPartial: z.boolean().nullish(),
   data: z.discriminatedUnion("resultType", [
     z.object({ resultType: z.enum(["vector", "matrix"]), result: z.array(seriesSchema).nullable() }),
     z.object({ resultType: z.enum(["scalar", "string"]), result: z.tuple([z.number(), z.string()]) }),
@@ -40,7 +42,7 @@ export async function askPrometheus(web: Web, server: URL, query: string, login:
   return { result: "unknown", message: `${shownUrl(url)} answered ${answer.status}${words}; ${cureFor(answer, said)}` };
 }
 
-function verdictOf({ data, warnings }: z.output<typeof successSchema>, { mask }: Login): CheckResult {
+function verdictOf({ data, warnings, isPartial }: z.output<typeof successSchema>, { mask }: Login): CheckResult {
   switch (data.resultType) {
     case "vector":
     case "matrix": {
@@ -59,7 +61,9 @@ function verdictOf({ data, warnings }: z.output<typeof successSchema>, { mask }:
       return { result: "unknown", message: "the query gives a string; write one that finds the series at fault" };
   }
   // Thanos and remote read only warn when a store is down, and finding nothing in part of the data proves nothing.
-  const doubt = warnings?.find((warning) => !warning.startsWith("PromQL "));
+  // A "PromQL warning" says that series were left out of the result.
+  const warning = warnings?.find((each) => !each.startsWith("PromQL info:"));
+  const doubt = warning ?? (isPartial ? "the reply is marked isPartial; check the server's storage nodes" : undefined);
   if (doubt === undefined) return { result: "pass" };
   return {
     result: "unknown",

@@ -39,6 +39,11 @@ describe("a Prometheus check", () => {
     [result("string", [1, "0"]), said("unknown", "a string")],
     [result("vector", [], { warnings: ["store eu is down"] }), said("unknown", "store eu is down")],
     [result("vector", [], { warnings: ["PromQL info: metric might not be a counter"] }), PASS],
+    [result("vector", [], { warnings: ["PromQL info: x", "PromQL warning: bad le"] }), said("unknown", "bad le")],
+    [result("vector", [], { isPartial: true }), said("unknown", "isPartial")],
+    [result("scalar", [1, "0"], { isPartial: true }), said("unknown", "isPartial")],
+    [result("vector", [], { isPartial: false }), PASS],
+    [result("vector", [alert("A")], { isPartial: true }), said("fail", '"A"')],
     [result("vector", [alert("A")], { warnings: ["store eu is down"] }), said("fail", '"A"')],
     [
       { status: 400, body: { status: "error", error: "parse error" } },
