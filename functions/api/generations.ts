@@ -1,6 +1,7 @@
 import { digestOf } from "../../shared/model/digest.ts";
 import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
+import { withRefresh } from "../../shared/rules/target/refresh.ts";
 import { ticksOf } from "../../shared/rules/target/ticks.ts";
 import type { Batch } from "../../shared/state/batch.ts";
 import { keys } from "../../shared/state/keys.ts";
@@ -29,7 +30,7 @@ export async function putGeneration(
   const resolution = stored && before?.deletedAt === undefined ? stored : fresh;
   const ticks = ticksOf(upgrade, resolution, clock.now())?.answered;
   batch.put(UPGRADE, upgrade, before);
-  batch.put(RESOLUTION, { ...resolution, ticks, due: clock.now() }, stored);
+  batch.put(RESOLUTION, { ...withRefresh(resolution, clock.now()), ticks }, stored);
   batch.send({ type: "resolve-channel", upgrade: name });
 }
 

@@ -1,7 +1,7 @@
 import type { Input } from "../../shared/model/api/operations.ts";
 import type { ClusterStatus, StageStatus, Status } from "../../shared/model/api/views.ts";
 import { durationMs, formatDuration } from "../../shared/model/duration.ts";
-import { hasEnded, type RolloutPhase } from "../../shared/model/phases.ts";
+import { hasEnded, hasStopped, type RolloutPhase } from "../../shared/model/phases.ts";
 import type { Why } from "../../shared/model/reasons.ts";
 import { type Rollout, rolloutName } from "../../shared/model/records/rollout.ts";
 import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
@@ -19,6 +19,7 @@ import {
   upgradeDeleted,
 } from "../../shared/rules/rollout/stage-gate.ts";
 import { stagesOf } from "../../shared/rules/strategy.ts";
+import { isResolved } from "../../shared/rules/target/refresh.ts";
 import type { State } from "../../shared/state/batch.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { RESOLUTION, TASK } from "../../shared/state/kinds.ts";
@@ -42,11 +43,13 @@ export function whyNoRollout(
   if (upgrade.deletedAt !== undefined) {
     return rollout ? undefined : upgradeDeleted(upgrade.resource.metadata.name);
   }
-  const waiting = resolution?.generation === upgrade.generation ? resolution.waiting : RESOLVING;
+  const waiting = isResolved(upgrade, resolution) ? resolution?.waiting : RESOLVING;
   if (!rollout) return waiting ?? RESOLVING;
   const forOtherClusters = String(rollout.scope) !== String(upgrade.scope);
   // A failure, and the cordon that it has left, stay in view when their Plan is deleted.
   if (rollout.phase === "Failed" && waiting?.reason === "PlanMissing" && !forOtherClusters) return undefined;
+  // So does one whose channel was down when it was applied.
+  if (hasStopped(rollout.phase) && waiting?.reason === "ChannelUnavailable" && !rollout.held) return undefined;
   return hasEnded(rollout.phase) || forOtherClusters ? waiting : undefined;
 }
 
@@ -67,7 +70,10 @@ function withoutRollout(upgrade: UpgradeRecord, resolution: Resolution | undefin
       counts: {},
       ...termsOf(stage),
     })),
-    warnings: [...(resolution?.warnings ?? []), ...(pause && !ended ? [pause.message] : [])],
+    warnings: [
+      ...(resolution?.warnings ?? []).filter((warning) => warning !== why.message),
+      ...(pause && !ended ? [pause.message] : []),
+    ],
   };
 }
 

@@ -23,7 +23,7 @@ function afterReading(channel: Channel, reading: ChannelReading, now: number): C
     };
   }
   const since = answer?.version === reading.version ? answer.since : now;
-  return { url, answer: { version: reading.version, since }, answeredAt: now, readAt: now };
+  return { url, answer: { ...reading, since }, answeredAt: now, readAt: now };
 }
 
 /** A channel is asked once for a whole fleet, so it is told a cluster's id only when there is just one. */
@@ -45,7 +45,7 @@ export async function currentChannel(
   const { table, clock, web } = context;
   const stored = await table.get(CHANNEL, keys.channel(digestOf(url, 32)));
   const now = clock.now();
-  if (stored && stored.readAt >= Math.max(1, freshSince) && now < nextReadAt(upgrade.resource.spec, stored))
+  if (stored && (stored.askedAt ?? 0) >= Math.max(1, freshSince) && now < nextReadAt(upgrade.resource.spec, stored))
     return stored;
   const readingUntil = stored?.readingUntil ?? 0;
   if (now < readingUntil && readingUntil - READING_MS >= Math.max(freshSince, context.aloneSince ?? 0))
@@ -58,7 +58,7 @@ export async function currentChannel(
 
   const options = { clusterId: await soleClusterId(context, upgrade), latestVersion: stored?.answer?.version };
   const reading = await web.readChannel(url, options);
-  const channel = afterReading(claimed, reading, clock.now());
+  const channel = { ...afterReading(claimed, reading, clock.now()), askedAt: now };
   const result = new Batch(context);
   result.put(CHANNEL, channel, claimed);
   return (await result.commit()) ? channel : undefined;

@@ -45,7 +45,7 @@ export async function gather(context: Context, upgrade: UpgradeRecord, late?: st
   const { spec, metadata } = upgrade.resource;
   const { kubernetes } = spec;
   const resolution = await table.get(RESOLUTION, keys.resolution(metadata.name));
-  const freshSince = Math.max(upgrade.recheck?.at ?? 0, ticksOf(upgrade, resolution, clock.now())?.open ?? 0);
+  const freshSince = Math.max(resolution?.refresh?.at ?? 0, ticksOf(upgrade, resolution, clock.now())?.open ?? 0);
   const read = async (urls: string[]): Promise<Channel[] | undefined> => {
     const found = await Promise.all([...new Set(urls)].map((url) => currentChannel(context, upgrade, url, freshSince)));
     return found.every((channel) => channel !== undefined) ? found : undefined;

@@ -22,9 +22,14 @@ export function parseImage(image: string): ImageParts {
   };
 }
 
-export function isUpgradeImage(image: string): boolean {
+/** The distribution that this is the upgrade image of. */
+export function flavorOfImage(image: string): "k3s" | "rke2" | undefined {
   const { name } = parseImage(image);
-  return name === "k3s-upgrade" || name === "rke2-upgrade";
+  return (["k3s", "rke2"] as const).find((flavor) => name === `${flavor}-upgrade`);
+}
+
+export function isUpgradeImage(image: string): boolean {
+  return flavorOfImage(image) !== undefined;
 }
 
 const REGISTRY = /^([A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:]+\])(:\d+)?$/;

@@ -27,6 +27,11 @@ export type ClusterPhase = z.infer<typeof clusterPhaseSchema>;
 export type StagePhase = z.infer<typeof stagePhaseSchema>;
 export type RolloutPhase = z.infer<typeof rolloutPhaseSchema>;
 
+/** It has ended, and goes on after a `retry`. */
+export function hasStopped(phase: RolloutPhase | undefined): boolean {
+  return phase === "Failed" || phase === "Aborted";
+}
+
 export function hasEnded(phase: RolloutPhase): boolean {
   return phase === "Succeeded" || phase === "Failed" || phase === "Aborted" || phase === "Superseded";
 }

@@ -1,11 +1,11 @@
-import { unescape as percentDecode } from "node:querystring";
+import { canBeVersion } from "../model/channel-answer.ts";
 import { isTextChannel } from "../model/channel-name.ts";
 import { SECOND } from "../model/clock.ts";
-import { isLabelValue, quoted } from "../model/names.ts";
 import { tagForm } from "../model/version.ts";
+import { isOwnRelease, type Release, releaseAt } from "./release-url.ts";
 import { parseWebUrl, shownUrl, webRequest } from "./request.ts";
 
-export type ChannelReading = { version: string } | { problem: string };
+export type ChannelReading = Release | { problem: string };
 
 export interface ChannelOptions {
   /** The UID of `kube-system`. */
@@ -15,6 +15,8 @@ export interface ChannelOptions {
   timeoutMs?: number;
 }
 
+/** GitHub answers 302 for `releases/latest`, and Gitea 303. */
+const FOUND = [302, 303];
 const MOVED = [301, 307, 308];
 const MOST_MOVES = 4;
 /** Room for an error page, whose status says more than its length would. */
@@ -35,30 +37,35 @@ export async function readChannel(address: string, options: ChannelOptions = {})
     problem: `Channel ${shownUrl(channel)}${url === channel ? "" : ` (moved to ${shownUrl(url)})`} ${text}.`,
   });
   const versionIn = (source: URL, status: number): ChannelReading => {
-    const version = percentDecode(source.pathname).split("/").findLast(Boolean) ?? "";
-    if (version !== "" && isLabelValue(tagForm(version))) return { version };
-    const cure = "a channel answers 302 with a Location that ends in a version which is valid as a label value";
-    return problem(`answered ${status}, giving ${quoted(version)}, which cannot be a version; ${cure}`);
+    const release = releaseAt(source, channel);
+    if ("version" in release) return release;
+    const cure = "a channel redirects to a release, such as /releases/v2.0.1, so check its URL and its login";
+    return problem(`answered ${status}, ${release.doubt}; ${cure}`);
   };
   const versionOn = (body: string): ChannelReading => {
     const version = body.trim();
-    if (version !== "" && isLabelValue(tagForm(version))) return { version };
+    if (canBeVersion(version)) return { version };
     // The body is not quoted: a sign-in page may echo the URL's token.
     return problem("answered with something other than a version; a channel's .txt holds one, like v1.34.3");
+  };
+  /** With no redirect, only a URL that is itself a release's gives a version. */
+  const ownVersion = (status: number, type = ""): ChannelReading => {
+    const before = url === channel && latestVersion && canBeVersion(latestVersion) ? latestVersion : undefined;
+    return isOwnRelease(url, { isPage: /html/i.test(type), before })
+      ? versionIn(url, status)
+      : problem(`answered ${status}, and not with a redirect to a release; check its URL and its login`);
   };
   for (let moves = 0; moves <= MOST_MOVES; moves++) {
     const answer = await webRequest(url, { headers, timeoutMs, maxBodyBytes: inBody ? MOST_TEXT_BYTES : 0 });
     if ("problem" in answer) return problem(`cannot be read: ${answer.problem}. Check the URL and the network`);
-    const {
-      status,
-      headers: { location },
-    } = answer;
+    const { status } = answer;
+    const { location, "content-type": type } = answer.headers;
     if (status < 200 || status >= 400) return problem(`answered ${status}; ${cureFor(status)}`);
     if (inBody && status < 300) return versionOn(answer.body);
-    if (!inBody && status !== 302 && !MOVED.includes(status)) return versionIn(url, status);
+    if (!inBody && !FOUND.includes(status) && !MOVED.includes(status)) return ownVersion(status, type);
     const target = location ? parseWebUrl(location, url) : undefined;
     if (!target) return problem(`answered ${status} without a usable Location; check that the URL is a channel's`);
-    if (status === 302 && !inBody) return versionIn(target, status);
+    if (FOUND.includes(status) && !inBody) return versionIn(target, status);
     // Whoever can answer for a channel chooses what runs as root.
     if (url.protocol === "https:" && target.protocol === "http:") {
       return problem(`answered ${status} with a move to ${shownUrl(target)}, which is not https; to trust it, name it`);

@@ -11,6 +11,7 @@ import { type Bundle, bundleOf } from "./bundle.ts";
 import { clusterEdit, type Edit, knockOnEdit, planEdit, secretEdit, upgradeEdit } from "./edits.ts";
 import { outlookAfter } from "./outlook.ts";
 import { problemsOf } from "./problems.ts";
+import { refreshChannels } from "./refresh.ts";
 
 const WRITES_PER_EDIT = 4;
 /** A Secret grows by base64, twice. */
@@ -80,6 +81,7 @@ export async function apply(call: Call, { resources, run, dryRun }: Input<"apply
   for (const { resource, write } of edits) {
     if (write && resource.kind === "Cluster") await enrolEverywhere(call, resource.metadata.name);
   }
+  await refreshChannels(call, bundle, edits);
   await untilClustersStop(
     call,
     bundle.clusters.flatMap(({ metadata, spec }) => (spec?.paused ? metadata.name : [])),

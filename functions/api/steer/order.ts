@@ -4,6 +4,7 @@ import { quoted } from "../../../shared/model/names.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
+import { isResolved } from "../../../shared/rules/target/refresh.ts";
 import { Batch } from "../../../shared/state/batch.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";
@@ -33,8 +34,8 @@ export async function addresseeOf(call: Call, order: Order): Promise<Addressee> 
 
 /** An order that follows an `apply` at once is meant for the rollout that comes of it, and not for the one before. */
 export async function resolveFirst(call: Call, order: Order): Promise<void> {
-  const { generation } = await upgradeNamed(call.table, order.upgrade);
-  if ((await call.table.get(RESOLUTION, keys.resolution(order.upgrade)))?.generation === generation) return;
+  const upgrade = await upgradeNamed(call.table, order.upgrade);
+  if (isResolved(upgrade, await call.table.get(RESOLUTION, keys.resolution(order.upgrade)))) return;
   // It does not wait for a handler that is reading the same channel.
   await resolveChannel({ ...call, aloneSince: call.clock.now() + 1 }, order);
 }

@@ -49,6 +49,8 @@ export const resolutionSchema = z.object({
   warnings: z.array(z.string()),
   /** Targets whose rollouts failed or were aborted. A channel that comes back to one does not start it again. */
   barred: z.array(z.string()).optional(),
+  /** An `apply` since which some channel has given no usable answer. Pending until they have all been asked. */
+  refresh: z.object({ at: z.number(), pending: z.boolean().optional() }).optional(),
   census: censusSchema.optional(),
   /** Ticks of this schedule up to that time have been answered. */
   ticks: z.object({ schedule: z.string(), through: z.number() }).optional(),
@@ -59,9 +61,10 @@ export type Resolution = z.infer<typeof resolutionSchema>;
 export const channelSchema = z.object({
   url: z.string(),
   /** Its last good answer, and since when it has given that one. */
-  answer: z.object({ version: z.string(), since: z.number() }).optional(),
+  answer: z.object({ version: z.string(), codename: z.boolean().optional(), since: z.number() }).optional(),
   problem: z.object({ message: z.string(), since: z.number() }).optional(),
-  /** When it was last asked, and when it last answered. */
+  /** When its last reading began and ended, and when it last answered. */
+  askedAt: z.number().optional(),
   readAt: z.number(),
   answeredAt: z.number().optional(),
   /** Somebody is reading it, so that Upgrades which share a channel ask once. */

@@ -1,5 +1,5 @@
 import { sameData } from "../../model/digest.ts";
-import { hasEnded } from "../../model/phases.ts";
+import { hasEnded, hasStopped } from "../../model/phases.ts";
 import type { Why } from "../../model/reasons.ts";
 import { type Rollout, rolloutName, type TargetPlan } from "../../model/records/rollout.ts";
 import type { Census, Channel, Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
@@ -35,6 +35,8 @@ export interface Choice {
   unread?: string[];
   /** Why no rollout reflects what was applied. */
   waiting?: Why;
+  /** The first channel that gives no usable answer. */
+  outage?: Resolution["waiting"];
   warnings: string[];
   /** Why a tick that would have repeated the target did not. */
   tickSkipped?: string;
@@ -106,13 +108,6 @@ function moveOf(facts: TargetFacts, { running, keep, offered, same, obstacle, ti
   return { start: { plans: offered, tick: spec.schedule?.repeat ? ticks?.open : undefined } };
 }
 
-/** A `run` that cannot read its channel does not pass an earlier success off as its own. */
-function awaitsAnswer({ upgrade, sources }: TargetFacts, running: Rollout): boolean {
-  const askedAt = upgrade.recheck?.generation === upgrade.generation ? upgrade.recheck.at : undefined;
-  if (askedAt === undefined || running.phase !== "Succeeded") return false;
-  return sources.some(({ channel }) => channel?.problem && (channel.answeredAt ?? 0) < askedAt);
-}
-
 /** Whether the Plans or recipes, their channels and the schedule call for a new rollout. */
 export function chooseTarget(facts: TargetFacts): Choice {
   const { now, upgrade, rollout, sources } = facts;
@@ -125,8 +120,11 @@ export function chooseTarget(facts: TargetFacts): Choice {
   const obstacle = (offers.find(({ target }) => !target) ?? offers.find((offer) => offer.obstacle))?.obstacle;
 
   const { start, why, tickWaits, tickSkipped } = moveOf(facts, { ...lineup, running, obstacle, ticks });
-  const reflected = start !== undefined || (running && keep && !awaitsAnswer(facts, running));
-  const waiting = reflected ? undefined : (why ?? obstacle);
+  const outage = offers.find(({ unavailableSince }) => unavailableSince !== undefined);
+  // An `apply` or a `run` that cannot read its channel does not pass an earlier success off as its own.
+  const unanswered = facts.resolution?.refresh && (start || !hasStopped(running?.phase)) ? outage?.obstacle : undefined;
+  const goesOn = start !== undefined || (running !== undefined && keep !== undefined);
+  const waiting = goesOn ? unanswered : (why ?? obstacle);
   const ways = withWays(facts, start?.plans ?? keep ?? [], start ? undefined : running);
   const notes = [
     ...offers.flatMap((offer) => [offer.obstacle?.message, offer.warning]),
@@ -141,7 +139,10 @@ export function chooseTarget(facts: TargetFacts): Choice {
     gaps: lineup.gaps && { ...lineup.gaps, ...ways.gaps },
     unread: ways.unread,
     waiting,
-    warnings: [...new Set(notes.filter((note) => note !== undefined))].filter((note) => note !== waiting?.message),
+    outage: outage?.obstacle && { ...outage.obstacle, since: outage.unavailableSince ?? now },
+    warnings: [...new Set(notes.filter((note) => note !== undefined))].filter(
+      (note) => goesOn || note !== waiting?.message,
+    ),
     tickSkipped,
     ticks: ticks && (tickWaits ? ticks.answered : answering(ticks)),
     checkAt: earliest(ticks?.next, ...polled.map((channel) => channel && nextReadAt(spec, channel))),

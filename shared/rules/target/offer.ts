@@ -1,3 +1,4 @@
+import { canBeVersion } from "../../model/channel-answer.ts";
 import { isoTime, MINUTE, SECOND } from "../../model/clock.ts";
 import { durationMs } from "../../model/duration.ts";
 import { withoutLogin } from "../../model/printable.ts";
@@ -8,6 +9,7 @@ import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { standing, tagForm } from "../../model/version.ts";
 import { isExcluded, pollMs } from "../strategy.ts";
 import { lookAgain } from "../timing.ts";
+import { whyNoRelease } from "./recognise.ts";
 import type { Source } from "./sources.ts";
 
 /** What a source would install now. */
@@ -15,6 +17,8 @@ export interface Offer {
   /** Absent when there is an obstacle, and no earlier version from the same source to stay on. */
   target?: TargetPlan;
   obstacle?: Why;
+  /** Since when its channel has given no usable answer. */
+  unavailableSince?: number;
   warning?: string;
 }
 
@@ -35,9 +39,10 @@ export function nextReadAt(spec: UpgradeSpec, { readAt, problem, answer }: Chann
 export function carriedOver(source: Source, running: TargetPlan | undefined): TargetPlan | undefined {
   const { version, url } = source;
   if (!running) return undefined;
+  // No node is drained for a page's name that was once taken for a version.
   const samePlace =
     version === undefined
-      ? url !== undefined && running.channel === url
+      ? url !== undefined && running.channel === url && canBeVersion(running.version, source.channel?.answer?.codename)
       : tagForm(version) === tagForm(running.version);
   return samePlace ? source.targetAt(running.version) : undefined;
 }
@@ -52,12 +57,15 @@ function excluded({ subject }: Source, version: string): Why {
 function fromChannel(spec: UpgradeSpec, source: Source, channel: Channel, kept?: TargetPlan): Offer {
   const subject = `Channel ${shownChannel(channel.url)}`;
   const stay = (obstacle: Why): Offer => ({ target: kept, obstacle });
-  if (channel.problem || !channel.answer) {
-    return stay({ reason: "ChannelUnavailable", message: channel.problem?.message ?? `${subject} has not answered.` });
-  }
+  const unavailable = (message: string, unavailableSince: number): Offer => ({
+    ...stay({ reason: "ChannelUnavailable", message }),
+    unavailableSince,
+  });
+  if (channel.problem) return unavailable(channel.problem.message, channel.problem.since);
+  if (!channel.answer) return unavailable(`${subject} has not answered.`, channel.readAt);
   const { version, since } = channel.answer;
-  const refusal = source.refusalOf(version);
-  if (refusal) return stay({ reason: "ChannelUnavailable", message: `${subject} ${refusal}` });
+  const refusal = source.refusalOf(version) ?? whyNoRelease(source, channel.url, channel.answer, kept?.version);
+  if (refusal) return unavailable(`${subject} ${refusal}`, since);
   if (kept && tagForm(kept.version) === tagForm(version)) return { target: kept };
   if (kept && source.ordered && standing(version, kept.version) === "older" && !isExcluded(spec, kept.version)) {
     return { target: kept, warning: `${subject} has gone back to ${version}. The target stays ${kept.version}.` };

@@ -1,4 +1,5 @@
 import { digestOf } from "../../model/digest.ts";
+import { flavorOfImage } from "../../model/image.ts";
 import { type Kubernetes, pinnedFor } from "../../model/kubernetes.ts";
 import { quoted } from "../../model/names.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
@@ -6,7 +7,7 @@ import type { Distribution } from "../../model/recipe.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import type { TargetPlan } from "../../model/records/rollout.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
-import { displayForm, parseVersion } from "../../model/version.ts";
+import { displayForm, parseVersion, type Version } from "../../model/version.ts";
 import { planHash } from "../plan-hash.ts";
 import { channelFor, refusalOfTarget } from "./wishes.ts";
 
@@ -22,6 +23,8 @@ export interface Source {
   channel?: Channel;
   /** Its versions have an order, so it never steps back. */
   ordered: boolean;
+  /** The one distribution whose releases a Plan's image holds. */
+  flavor?: Version["flavor"];
   /** Why it cannot use a channel's answer, as the end of a sentence about that channel. */
   refusalOf(answer: string): string | undefined;
   targetAt(version: string): TargetPlan;
@@ -38,6 +41,7 @@ export function planSource({ plan, digest, secrets }: Revision): Source {
   const hashes = (plan.spec.secrets ?? []).map(({ name }) => [name, Object.hasOwn(secrets, name) ? secrets[name] : ""]);
   return {
     ...{ name, subject: `Plan ${name}`, version: plan.spec.version, url: channelOf(plan), ordered },
+    flavor: ordered ? flavorOfImage(plan.spec.upgrade.image) : undefined,
     refusalOf: (answer: string): string | undefined =>
       ordered && !parseVersion(answer)
         ? `answered ${quoted(answer)}, which is no Kubernetes version. Name a channel that redirects to a release, or set a version.`

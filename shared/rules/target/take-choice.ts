@@ -88,17 +88,15 @@ function barredAfter(barred: string[], former: Rollout | undefined, started: Tar
 }
 
 /** What keeps an Upgrade from finding targets, and is nobody's wish. */
-function obstructionOf({ sources }: TargetFacts, waiting: Resolution["waiting"]): Resolution["waiting"] {
-  if (waiting?.reason === "ChannelUnavailable" || waiting?.reason === "PlanMissing") return waiting;
-  const problem = sources.find(({ channel }) => channel?.problem)?.channel?.problem;
-  return problem && { reason: "ChannelUnavailable", ...problem };
+function obstructionOf({ outage }: Choice, waiting: Resolution["waiting"]): Resolution["waiting"] {
+  return waiting?.reason === "ChannelUnavailable" || waiting?.reason === "PlanMissing" ? waiting : outage;
 }
 
 function resolutionAfter(facts: TargetFacts, choice: Choice): Resolution {
   const { now, upgrade, resolution, rollout } = facts;
   const earlier = resolution?.waiting?.reason === choice.waiting?.reason ? resolution?.waiting : undefined;
   const waiting = choice.waiting && { ...choice.waiting, since: earlier?.since ?? now };
-  const obstruction = obstructionOf(facts, waiting);
+  const obstruction = obstructionOf(choice, waiting);
   const stallAt = obstruction && obstruction.since + STALL_MS;
   const stalled = stallAt !== undefined && now >= stallAt;
   return {
@@ -108,23 +106,24 @@ function resolutionAfter(facts: TargetFacts, choice: Choice): Resolution {
     stallReported: stalled || undefined,
     warnings: choice.warnings,
     barred: choice.start ? barredAfter(resolution?.barred ?? [], rollout, choice.start.plans) : resolution?.barred,
+    refresh: choice.outage && resolution?.refresh && { at: resolution.refresh.at },
     census: facts.census,
     ticks: choice.ticks,
     due: nextDue(resolution?.due, earliest(choice.checkAt, stalled ? undefined : stallAt), now),
   };
 }
 
-function resolutionEvents(facts: TargetFacts, after: Resolution): NewEvent[] {
+function resolutionEvents(facts: TargetFacts, choice: Choice, after: Resolution): NewEvent[] {
   const { resolution: before } = facts;
   const { upgrade, waiting } = after;
   const said = [...(before?.warnings ?? []), before?.waiting?.message];
   const news = [...after.warnings, ...(waiting?.reason === "ChannelUnavailable" ? [waiting.message] : [])];
-  const events = news
+  const events = [...new Set(news)]
     .filter((text) => !said.includes(text))
     .map((message): NewEvent => ({ type: "Warning", upgrade, message }));
-  const obstruction = obstructionOf(facts, waiting);
+  const obstruction = obstructionOf(choice, waiting);
   if (!obstruction || !after.stallReported || before?.stallReported) return events;
-  const state = waiting ? "has had no target" : "has been unable to see new releases";
+  const state = waiting && !choice.keep && !choice.start ? "has had no target" : "has been unable to see new releases";
   const message = `Upgrade ${upgrade} ${state} for ${formatDuration(STALL_MS)}. ${obstruction.message}`;
   return [...events, { type: "Stalled", upgrade, reason: obstruction.reason, message }];
 }
@@ -135,7 +134,7 @@ export function takeChoice(facts: TargetFacts, choice: Choice, id: string): Reso
   const rollouts = choice.start
     ? start(facts, { ...choice.start, gaps: choice.gaps }, id)
     : { former: facts.rollout && carryOn(facts, facts.rollout, choice), events: [] };
-  const events = [...resolutionEvents(facts, resolution), ...rollouts.events];
+  const events = [...resolutionEvents(facts, choice, resolution), ...rollouts.events];
   if (choice.tickSkipped) events.push({ type: "Warning", upgrade: resolution.upgrade, message: choice.tickSkipped });
   return { ...rollouts, resolution, events };
 }

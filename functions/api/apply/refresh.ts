@@ -1,0 +1,46 @@
+import { plansOf, type UpgradeSpec } from "../../../shared/model/upgrade.ts";
+import { withRefresh } from "../../../shared/rules/target/refresh.ts";
+import { Batch, untilWritten } from "../../../shared/state/batch.ts";
+import { keys } from "../../../shared/state/keys.ts";
+import { RESOLUTION } from "../../../shared/state/kinds.ts";
+import type { Call } from "../call.ts";
+import { liveUpgrades } from "../lookup.ts";
+import type { Bundle } from "./bundle.ts";
+import type { Edit } from "./edits.ts";
+
+async function followsChannel(spec: UpgradeSpec, { library }: Bundle): Promise<boolean> {
+  if (spec.kubernetes) return spec.kubernetes.version === undefined;
+  const plans = await Promise.all(plansOf(spec).map((name) => library.plan(name)));
+  return plans.some((plan) => plan !== undefined && plan.spec.version === undefined);
+}
+
+function refresh(call: Call, upgrade: string): Promise<true> {
+  return untilWritten(async () => {
+    const resolution = await call.table.get(RESOLUTION, keys.resolution(upgrade));
+    if (!resolution) return true;
+    const batch = new Batch(call);
+    batch.put(RESOLUTION, withRefresh(resolution, call.clock.now()), resolution);
+    batch.send({ type: "resolve-channel", upgrade });
+    return (await batch.commit()) || undefined;
+  });
+}
+
+/**
+ * Has channels read afresh for the Upgrades that were given, or whose Plans were, and that stay as they are. Those
+ * that `edits` change have asked for it with their new generation.
+ */
+export async function refreshChannels(call: Call, bundle: Bundle, edits: Edit[]): Promise<void> {
+  const changed = edits.flatMap(({ resource, write }) =>
+    write && resource.kind === "Upgrade" ? resource.metadata.name : [],
+  );
+  const upgrades = new Set(bundle.upgrades.map(({ metadata }) => metadata.name));
+  const plans = new Set(bundle.plans.map(({ metadata }) => metadata.name));
+  if (upgrades.size + plans.size === 0) return;
+  await Promise.all(
+    (await liveUpgrades(call.table)).map(async ({ resource: { metadata, spec }, scope }) => {
+      const given = upgrades.has(metadata.name) || plansOf(spec).some((name) => plans.has(name));
+      if (!given || scope || changed.includes(metadata.name)) return;
+      if (await followsChannel(spec, bundle)) await refresh(call, metadata.name);
+    }),
+  );
+}
