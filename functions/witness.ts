@@ -6,19 +6,23 @@ import type { Witness } from "../shared/rules/observing.ts";
 import { evaluateCheck } from "./checks/evaluate-check.ts";
 import type { Context } from "./context.ts";
 import type { BorrowedLink } from "./links.ts";
+import { readMaskedLogs } from "./masked-logs.ts";
 
 type Answers = { [K in ReadKind]?: Map<string, Promise<Answer<K>>> };
+type Readers = { [K in ReadKind]?: (read: Read<K>) => Promise<Answer<K>> };
 
 /** Asks each question once, so that one decision sees one world however many of its rules look. */
 export function witnessOf(context: Context, cluster: ClusterRecord, link: BorrowedLink): Witness {
   const answers: Answers = {};
   const checks = new Map<string, Promise<CheckResult>>();
+  const readers: Readers = { logs: (read) => readMaskedLogs(context, link, read) };
   return {
     read<K extends ReadKind>(read: Read<K>): Promise<Answer<K>> {
       const ofKind: { [P in K]?: Map<string, Promise<Answer<P>>> } = answers;
       const known = ofKind[read.kind] ?? new Map<string, Promise<Answer<K>>>();
       ofKind[read.kind] = known;
-      return once(known, JSON.stringify(read), () => link.read(read));
+      const kind: K = read.kind;
+      return once(known, JSON.stringify(read), () => readers[kind]?.(read) ?? link.read(read));
     },
     check: (check) => once(checks, check.name, () => evaluateCheck(context, check, cluster, link)),
   };

@@ -7,6 +7,7 @@ import {
   type Read,
   type ReadKind,
 } from "../shared/model/observations.ts";
+import { maskedLog, valuesOfSecrets } from "../shared/model/secret-values.ts";
 import { workloadView } from "../shared/model/workload.ts";
 import { secretHash } from "../shared/rules/plan-hash.ts";
 import { denialOf, isAllowed, requirePermission } from "./access.ts";
@@ -23,7 +24,6 @@ import type { World } from "./world.ts";
 
 /** For a cluster that has no node to take a version from. */
 const FALLBACK_VERSION = "v1.34.0";
-const LOG_LINES = 20;
 
 const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } = {
   identity: (world) => ({ uid: world.uid, version: apiVersion(world) }),
@@ -147,18 +147,12 @@ function apiVersion(world: World): string {
 
 function logs(world: World, { namespace, pod: name, mask }: Read<"logs">): string[] {
   const pod = world.pods.get({ namespace, name });
-  if (pod?.crashing) return denialOf(world, "logs") ? [] : (pod.crashing.logs ?? []);
-  if (pod?.run?.started !== true || (mask.length > 0 && denialOf(world, "secret"))) return [];
+  if (mask.length > 0 && denialOf(world, "secret")) return [];
+  const secrets = mask.flatMap((secret) => world.secrets.get(keyOf({ namespace, name: secret }))?.content ?? []);
+  const masked = (lines: string[] = []): string[] => maskedLog(lines.join("\n"), valuesOfSecrets(secrets));
+  if (pod?.crashing) return denialOf(world, "logs") ? [] : masked(pod.crashing.logs);
+  if (pod?.run?.started !== true) return [];
   // A failed container's last lines are its termination message too, which needs no kubelet to serve it.
   const served = world.kubeletRuns(pod.node) && denialOf(world, "logs") === undefined;
-  if (!served && pod.phase !== "Failed") return [];
-
-  const values = mask
-    .flatMap((secret) => Object.values(world.secrets.get(keyOf({ namespace, name: secret }))?.content.data ?? {}))
-    .flatMap((encoded) => Buffer.from(encoded, "base64").toString().split("\n"))
-    .map((value) => value.trim())
-    .filter((value) => value !== "")
-    .sort((a, b) => b.length - a.length);
-  const lines = pod.run.script?.logs?.slice(-LOG_LINES) ?? [];
-  return lines.map((line) => values.reduce((text, value) => text.replaceAll(value, "***"), line));
+  return served || pod.phase === "Failed" ? masked(pod.run.script?.logs) : [];
 }

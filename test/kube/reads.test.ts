@@ -72,6 +72,16 @@ describe("logs", () => {
     expect(await logsWith(undefined, undefined, { callDeadlineMs: 3000 })).toEqual(["died of ***"]);
   });
 
+  it("leave out the first line of a termination message that the kubelet has cut", async () => {
+    const message = `cdef was the value\n${"filler ".repeat(300)}`.slice(0, 2048);
+    const cut = { containerStatuses: [{ name: "upgrade", state: { terminated: { message } } }] };
+    const stub = await startStub(({ path }) =>
+      path.endsWith("/log") ? failure(500) : ok(owned("p", 1, { status: cut })),
+    );
+    const lines = await stub.link().read({ kind: "logs", namespace: "ns", pod: "p", mask: [] });
+    expect(lines).toEqual([expect.stringMatching(/^filler/)]);
+  });
+
   it("are withheld when a Secret may not be read", async () => {
     expect(await logsWith(ok("abcdef"), failure(403))).toEqual([]);
   });

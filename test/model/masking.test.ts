@@ -1,0 +1,84 @@
+import { describe, expect, it } from "vitest";
+import { maskedLog, valuesOfSecrets } from "../../shared/model/secret-values.ts";
+import { excerpt } from "../../shared/model/wording.ts";
+
+const PASSWORD = "c0rrect-Horse";
+
+function masked(files: Record<string, string>, output: string): string {
+  const data = Object.fromEntries(
+    Object.entries(files).map(([key, text]) => [key, Buffer.from(text).toString("base64")]),
+  );
+  return maskedLog(output, valuesOfSecrets([{ data }])).join("\n");
+}
+
+describe("a value inside a Secret's file", () => {
+  it.each(
+    Object.entries({
+      shell: `#!/bin/sh\nexport REPO_PASSWORD=${PASSWORD}\n`,
+      "shell, quoted, under any name": `export FIRST='${PASSWORD}' # rotate monthly`,
+      "shell, several in a line": `export A=1 B=${PASSWORD}; run`,
+      "env with CRLF": `A=1\r\nREPO=${PASSWORD}\r\n`,
+      ini: `[main]\nproxy_password = ${PASSWORD} ; ours`,
+      YAML: `configs:\n  registry:\n    auth:\n      password: "${PASSWORD}"`,
+      "YAML list": `tokens:\n  - ${PASSWORD}\n`,
+      "YAML flow": `auth: {user: me, password: ${PASSWORD}}`,
+      "YAML block": `password: |\n  ${PASSWORD}\n`,
+      JSON: JSON.stringify({ a: { b: PASSWORD, c: true } }),
+      "JSON list": JSON.stringify({ a: ["first-one", PASSWORD] }, null, 2),
+      "a file in JSON": JSON.stringify({ env: `A=1\nB=${PASSWORD}\n` }),
+      TOML: `[plugins."io.containerd".auth]\n  values = ["x", '${PASSWORD}']`,
+      XML: `<server><id>r</id><password>${PASSWORD}</password></server>`,
+      netrc: `machine example.com login me password ${PASSWORD}`,
+      npmrc: `//registry.example.com/:_authToken=${PASSWORD}`,
+      pgpass: `db:5432:app:me:${PASSWORD}`,
+      "Docker config": JSON.stringify({ auths: { "r.example.com": { auth: btoa(`me:${PASSWORD}`) } } }),
+      PEM: `-----BEGIN PRIVATE KEY-----\n${PASSWORD}\n-----END PRIVATE KEY-----`,
+      "a URL's login": `deb https://me:${PASSWORD.replace("-", "%2D")}@example.com/apt stable main`,
+      "a URL's query": `baseurl=https://example.com/?a=1&t=${PASSWORD}`,
+      "a command line": `curl -u me:${PASSWORD} https://example.com`,
+      "a header": `curl -H "Authorization: Bearer ${PASSWORD}" https://example.com`,
+    }),
+  )("is masked in %s", (_format, file) => {
+    expect(masked({ file }, `login with ${PASSWORD} failed`)).toBe("login with *** failed");
+  });
+
+  it("is masked as programs spell it", () => {
+    const value = `it's "a" p@ss/word`;
+    const spellings = [value, encodeURIComponent(value), JSON.stringify(value).slice(1, -1), btoa(value)];
+    const file = `password: 'it''s "a" p@ss/word'`;
+    expect(masked({ file }, [...spellings, `it'\\''s "a" p@ss/word`].join(" "))).toBe("*** *** *** *** ***");
+    for (const user of ["a", "ab", "abc"]) {
+      expect(masked({ file }, `Basic ${btoa(`${user}:${value}`)}`)).toMatch(/^Basic .{0,8}\*\*\*.{0,4}$/);
+    }
+  });
+
+  it("is masked as a whole word if it is short, and its name says that it is a credential", () => {
+    expect(masked({ file: "PASSWORD=root", pin: "123" }, "root in chroot, 123 of 1234")).toBe(
+      "*** in chroot, *** of 1234",
+    );
+  });
+});
+
+it("leaves ordinary words and settings readable", () => {
+  const files = {
+    env: 'USER=root\nVERIFY=true\nUSE_TOKEN=false\nPORT=443\nMODE=strict\nTOKEN="$OTHER"',
+    json: '{"username":"admin","insecure":true}',
+    script: 'if true\nthen\n  echo "error: the disk is full"\n  echo the token is missing\nfi',
+    debug: "true",
+    user: "root",
+  };
+  const output =
+    "true: root cannot reach port 443 in strict mode, then false\nerror: the disk is full\nusername is missing";
+  expect(masked(files, output)).toBe(output);
+});
+
+it("masks before it cuts a line, and the start of a value in a line that was cut before", () => {
+  const line = `${"x ".repeat(246)}${PASSWORD}`;
+  for (const given of [line, line.slice(0, 500)]) expect(masked({ key: PASSWORD }, given)).toMatch(/x \*\*\*$/);
+});
+
+it("masks the credentials of any URL, in a log and in a server's words", () => {
+  const said = 'Get "https://me:p@ss@example.com/a@b?arch=arm&X-Amz-Signature=abc": denied';
+  const shown = 'Get "https://***@example.com/a@b?arch=arm&X-Amz-Signature=***": denied';
+  expect([masked({}, said), excerpt(said)]).toEqual([shown, shown]);
+});
