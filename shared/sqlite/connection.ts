@@ -21,6 +21,9 @@ export interface Connection extends Sql {
   close(): void;
 }
 
+/** On macOS, only `fullfsync` reaches the disk itself. */
+export const DURABLE = "PRAGMA fullfsync = ON; PRAGMA home.synchronous = FULL";
+
 /**
  * Opens `location` as the schema `home`. It is attached, because libsql's own `close` leaves a file open until every
  * prepared statement has been garbage-collected, whereas a detached file is closed at once.
@@ -51,7 +54,9 @@ export function connect(location: string, busyTimeoutMs = 0): Connection {
   }
 
   try {
-    native.exec(`PRAGMA busy_timeout = ${busyTimeoutMs}; ATTACH ${literal(location)} AS home`);
+    // An automatic checkpoint can lose another process's commit: see checkpoint.ts.
+    native.exec(`PRAGMA busy_timeout = ${busyTimeoutMs}; PRAGMA wal_autocheckpoint = 0`);
+    native.exec(`ATTACH ${literal(location)} AS home`);
   } catch (error) {
     native.close();
     throw error;

@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { SECOND } from "../model/clock.ts";
-import { type Connection, connect, type Sql } from "./connection.ts";
+import { checkpointIfDue, LOG_LIMIT_BYTES } from "./checkpoint.ts";
+import { type Connection, connect, DURABLE, type Sql } from "./connection.ts";
 import { explainFault, faultCode } from "./faults.ts";
 import { foreignWrites } from "./foreign-writes.ts";
 import { groupCommit } from "./group-commit.ts";
@@ -34,11 +35,15 @@ export async function openDatabase(file: string): Promise<Database> {
   const deadline = performance.now() + BUSY_TIMEOUT_MS;
   for (;;) {
     let connection: Connection | undefined;
+    let checkpointer: Connection | undefined;
     try {
       connection = connect(resolve(file), BUSY_TIMEOUT_MS);
       prepareFile(connection, file);
-      return databaseOver(connection, file, TURNS_PER_COMMIT);
+      checkpointer = connect(resolve(file), BUSY_TIMEOUT_MS);
+      checkpointer.script(DURABLE);
+      return databaseOver(connection, file, checkpointer);
     } catch (error) {
+      checkpointer?.close();
       connection?.close();
       // SQLite does not wait when two processes switch a new file to WAL at once.
       if (faultCode(error) !== "SQLITE_BUSY" || performance.now() > deadline) throw explainFault(error, file);
@@ -50,8 +55,8 @@ export async function openDatabase(file: string): Promise<Database> {
 function prepareFile(connection: Connection, file: string): void {
   connection.script("BEGIN");
   const ready = hasSchema(connection, "home", file);
-  // On macOS, only `fullfsync` reaches the disk itself.
-  connection.script("COMMIT; PRAGMA fullfsync = ON; PRAGMA home.journal_mode = WAL; PRAGMA home.synchronous = FULL");
+  connection.script(`COMMIT; ${DURABLE}; PRAGMA home.journal_mode = WAL`);
+  connection.script(`PRAGMA home.journal_size_limit = ${LOG_LIMIT_BYTES}`);
   connection.script(`PRAGMA home.cache_size = -${PAGE_CACHE_KIB}; PRAGMA home.secure_delete = ON`);
   if (ready) return;
   connection.script("BEGIN IMMEDIATE");
@@ -65,13 +70,19 @@ export function memoryDatabase(): Database {
   return databaseOver(connection, ":memory:");
 }
 
-export function databaseOver(connection: Connection, file: string, mostTurns = 1): Database {
+/** One in memory has no log, and so no `checkpointer`. */
+export function databaseOver(connection: Connection, file: string, checkpointer?: Connection): Database {
   const listeners: (() => void)[] = [];
   const tellStale = (): void => {
     for (const listener of listeners) listener();
   };
   const foreign = foreignWrites(connection, tellStale);
-  const commits = groupCommit(connection, { mostTurns, onBegin: foreign.look, onUndo: tellStale });
+  const commits = groupCommit(connection, {
+    mostTurns: checkpointer ? TURNS_PER_COMMIT : 1,
+    onBegin: foreign.look,
+    onUndo: tellStale,
+    onCommit: () => checkpointer && checkpointIfDue(connection, checkpointer, file),
+  });
   let open = true;
 
   async function guarded<T>(call: () => T | Promise<T>): Promise<T> {
@@ -92,6 +103,7 @@ export function databaseOver(connection: Connection, file: string, mostTurns = 1
       if (!open) return;
       open = false;
       commits.flush();
+      checkpointer?.close();
       connection.close();
     },
   };

@@ -18,10 +18,13 @@ export interface CommitOptions {
   /** The write lock has been taken. */
   onBegin(): void;
   onUndo(): void;
+  /** The write lock has been given back. */
+  onCommit(): void;
 }
 
 /** A batch runs from BEGIN to COMMIT without yielding, so no read on this connection can see it half done. */
-export function groupCommit(connection: Connection, { mostTurns, onBegin, onUndo }: CommitOptions): GroupCommit {
+export function groupCommit(connection: Connection, options: CommitOptions): GroupCommit {
+  const { mostTurns, onBegin, onUndo, onCommit } = options;
   let waiting: Waiting[] = [];
 
   function runAlone(write: Waiting): () => void {
@@ -72,6 +75,7 @@ export function groupCommit(connection: Connection, { mostTurns, onBegin, onUndo
     waiting = [];
     try {
       for (const settle of commit(batch)) settle();
+      onCommit();
     } catch (error) {
       for (const write of batch) write.reject(error);
     }

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { type Connection, connect } from "./connection.ts";
+import { type Connection, connect, DURABLE } from "./connection.ts";
 import type { Database } from "./database.ts";
 import { faultCode } from "./faults.ts";
 import { formatState, markCompacted, markMigrated } from "./schema.ts";
@@ -9,7 +9,7 @@ function connectAlone(file: string): Connection | undefined {
   let connection: Connection | undefined;
   try {
     connection = connect(resolve(file));
-    connection.script("PRAGMA fullfsync = ON; PRAGMA home.synchronous = FULL; PRAGMA home.secure_delete = ON");
+    connection.script(`${DURABLE}; PRAGMA home.secure_delete = ON`);
     connection.script("PRAGMA home.locking_mode = EXCLUSIVE; BEGIN IMMEDIATE");
     return connection;
   } catch (error) {
