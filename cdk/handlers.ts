@@ -16,6 +16,7 @@ const MAX_CONCURRENCY: Required<MaxConcurrency> = {
   "step-cluster": 50,
   "observe-cluster": 10,
   notify: 5,
+  "finish-apply": 2,
   sweep: 2,
   "cluster-events": 2,
 };

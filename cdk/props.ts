@@ -18,6 +18,8 @@ export interface MaxConcurrency {
   /** @default 5 */
   readonly notify?: number;
   /** @default 2 */
+  readonly "finish-apply"?: number;
+  /** @default 2 */
   readonly sweep?: number;
   /** @default 2 */
   readonly "cluster-events"?: number;

@@ -35,6 +35,7 @@ export function forEachQueue<T>(make: (name: QueueName) => T): Record<QueueName,
     "step-cluster": make("step-cluster"),
     "observe-cluster": make("observe-cluster"),
     notify: make("notify"),
+    "finish-apply": make("finish-apply"),
     sweep: make("sweep"),
     "cluster-events": make("cluster-events"),
   };

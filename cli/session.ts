@@ -1,5 +1,6 @@
 import { hostname, userInfo } from "node:os";
 import { apiFor } from "../functions/api/api.ts";
+import { replayJournal } from "../functions/api/apply/replay.ts";
 import type { Api } from "../shared/model/api/operations.ts";
 import { withParsedInput } from "../shared/model/api/parse-input.ts";
 import { UserError } from "../shared/model/errors.ts";
@@ -56,6 +57,8 @@ export async function withSession<T>(
     handlersRun: (): boolean => lockHolder(home.path) !== undefined,
   };
   try {
+    // No command is to see a part of an apply that was killed.
+    await replayJournal(context);
     return await work({ api: withParsedInput(apiFor(context, localUser())), home });
   } finally {
     context.links.close();

@@ -1,6 +1,7 @@
 import type { Message } from "../shared/model/messages.ts";
 import { advanceRollout } from "./advance-rollout/handler.ts";
 import type { Context } from "./context.ts";
+import { finishApply } from "./finish-apply/handler.ts";
 import { notify } from "./notify/handler.ts";
 import { observeCluster } from "./observe-cluster/handler.ts";
 import { planCluster } from "./plan-cluster/handler.ts";
@@ -23,6 +24,8 @@ export function handle(context: Context, message: Message, wanted: (message: Mes
       return observeCluster(context, message);
     case "notify":
       return notify(context, message);
+    case "finish-apply":
+      return finishApply(context);
     case "sweep":
       return sweep(context, wanted, message);
   }

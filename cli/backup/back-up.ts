@@ -1,7 +1,9 @@
 import { isOld, RESOURCE_PARTITIONS } from "../../shared/migration/lock-out.ts";
 import { PROGRESS_KEY } from "../../shared/migration/migrate.ts";
+import { sameData } from "../../shared/model/digest.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { VERSION } from "../../shared/model/product.ts";
+import { keys } from "../../shared/state/keys.ts";
 import { RESTORING, RESTORING_KEY, unfinished } from "../../shared/state/restoring.ts";
 import { RECORD_FORMAT } from "../../shared/state/table.ts";
 import type { Counters, Key } from "../../shared/store/store.ts";
@@ -33,6 +35,14 @@ function tallyAt({ partition, sort }: Key, counts: Counters): SavedTally | undef
   return kind === TALLY ? { upgrade, rollout: Number(number), counts } : undefined;
 }
 
+function midApply(place: string): UserError {
+  const cure = "Try again in a minute. If it was killed, fleetroll get plans finishes it in a home";
+  return new UserError(
+    `A large apply is being stored in ${place}, and the backup would hold only a part. ${cure}.`,
+    "conflict",
+  );
+}
+
 export async function* linesOf(
   { name, store, vault, onAws }: Site,
   preface: Preface,
@@ -61,10 +71,12 @@ export async function* linesOf(
         `The state in ${name} has the format of an older fleetroll. Back it up with that version, or deploy this one and try again in a few minutes.`,
         "conflict",
       );
+    if (sameData(key, keys.journal())) throw midApply(name);
     const kind = kindAt(key);
     if (kind === undefined) continue;
     // Parsed now, so that a backup that could not be restored fails while the original is still there.
     const carried = parseRecord(kind, value, `The state in ${name}`);
+    if (carried.kind === "upgrade" && carried.record.applying) throw midApply(name);
     countInto(contents, carried);
     if (carried.kind !== "credential" && carried.kind !== "secret") yield lineOf(kind, carried.record);
     else if (sealed.push(carried) >= VAULT_CALLS_AT_ONCE) yield* await openSealed();

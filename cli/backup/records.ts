@@ -50,7 +50,7 @@ function firstPart(text: string): string {
 /** Nothing, for what follows from the members, or concerns only the old pipeline's messages and connections. */
 export function kindAt({ partition, sort }: Key): string | undefined {
   const owner = firstPart(partition);
-  if (["roster", "runaways", "agents", "agent"].includes(owner) || (owner === "cluster" && sort === "claim"))
+  if (["roster", "runaways", "agents", "agent", "applies"].includes(owner) || (owner === "cluster" && sort === "claim"))
     return undefined;
   if (owner === "upgrade" || owner === "cluster") return firstPart(sort);
   return partition === "settings" && sort === "pipeline" ? "settings" : (BY_PARTITION.get(partition) ?? partition);

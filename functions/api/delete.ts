@@ -16,6 +16,7 @@ import { forgetCluster } from "../observe-cluster/forget-cluster.ts";
 import { type Library, storedLibrary } from "../revisions.ts";
 import { newestRollout } from "../rollout-facts.ts";
 import { privateSecrets } from "./apply/bundle.ts";
+import { replayJournal } from "./apply/replay.ts";
 import type { Call } from "./call.ts";
 import { inputsOf, nextGeneration, putGeneration } from "./generations.ts";
 import { leftBehind, membersAtWork } from "./left-behind.ts";
@@ -132,7 +133,9 @@ const DELETERS = { upgrades: deleteUpgrade, clusters: deleteCluster, plans: dele
 
 export async function deleteResource(call: Call, { kind, name, reason }: Input<"delete">): Promise<Receipt> {
   const receipt = await untilWritten(async () => {
+    await replayJournal(call);
     const batch = new Batch(call);
+    batch.requireAbsent(keys.journal());
     const { subject, place, warnings } = await DELETERS[kind](call, batch, name);
     const message = `${subject} was deleted.`;
     recordEvent(batch, {

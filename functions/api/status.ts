@@ -7,7 +7,7 @@ import { type Rollout, rolloutName } from "../../shared/model/records/rollout.ts
 import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import type { Stage } from "../../shared/model/upgrade.ts";
 import { count } from "../../shared/model/wording.ts";
-import { assess, provedNothing, type RolloutFacts } from "../../shared/rules/rollout/assess.ts";
+import { APPLYING, assess, provedNothing, type RolloutFacts } from "../../shared/rules/rollout/assess.ts";
 import type { StageState } from "../../shared/rules/rollout/assess-stage.ts";
 import { estimateEnd } from "../../shared/rules/rollout/estimate.ts";
 import {
@@ -43,7 +43,8 @@ export function whyNoRollout(
   if (upgrade.deletedAt !== undefined) {
     return rollout ? undefined : upgradeDeleted(upgrade.resource.metadata.name);
   }
-  const waiting = isResolved(upgrade, resolution) ? resolution?.waiting : RESOLVING;
+  const resolved = isResolved(upgrade, resolution) ? resolution?.waiting : RESOLVING;
+  const waiting = upgrade.applying ? APPLYING : resolved;
   if (!rollout) return waiting ?? RESOLVING;
   const forOtherClusters = String(rollout.scope) !== String(upgrade.scope);
   // A failure, and the cordon that it has left, stay in view when their Plan is deleted.

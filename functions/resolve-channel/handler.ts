@@ -41,7 +41,7 @@ export async function resolveChannel(
   const { table, queue } = context;
   await untilWritten(async () => {
     const upgrade = await table.get(UPGRADE, keys.upgrade(name));
-    if (!upgrade || upgrade.deletedAt !== undefined) return true;
+    if (!upgrade || upgrade.deletedAt !== undefined || upgrade.applying) return true;
     const gathered = await gather(context, upgrade, cluster);
     if (gathered) {
       const { facts } = gathered;

@@ -32,6 +32,9 @@ const TRAIL = ["events", "runaways"];
 /** Calls to agents are left in the second. */
 const AGENTS = ["agents", "agent#*"];
 
+/** What an apply stores, and the journal of a large one. */
+const APPLIED = ["applies", "plans", "secrets", "clusters", "upgrades", "upgrade#*"];
+
 const VIEWED = [...ROLLOUTS, "plans", "revisions", "events", "agents"];
 /** `abort` and `approve` first resolve the channel of an Upgrade that has just been applied. */
 const STEERED = ["upgrades", "settings", "channels", "revisions", "events", ...MEMBERS];
@@ -79,11 +82,18 @@ export const ACCESS: Record<FunctionName, Access> = {
     decrypts: ["secret"],
     callsOut: true,
   },
+  "finish-apply": {
+    reads: [...APPLIED, "settings", "cluster#*"],
+    writes: [...APPLIED, ...TRAIL],
+    sends: ["finish-apply", "resolve-channel", "advance-rollout", "observe-cluster"],
+    decrypts: ["apply", "secret"],
+    encrypts: ["secret"],
+  },
   sweep: {
     reads: [...FORMAT, "settings", "upgrades", ...MEMBERS, ...TRAIL],
     writes: [...MEMBERS, ...TRAIL],
     due: true,
-    sends: ["resolve-channel", "advance-rollout", "step-cluster", "observe-cluster", "notify", "sweep"],
+    sends: ["resolve-channel", "advance-rollout", "step-cluster", "observe-cluster", "notify", "finish-apply", "sweep"],
     decrypts: [],
   },
   "cluster-events": { reads: [], writes: [], sends: ["observe-cluster"], decrypts: [] },
@@ -105,12 +115,12 @@ export const ACCESS: Record<FunctionName, Access> = {
   },
   "api-admin": {
     // No token opens the door here, but a restore brings them along, and `import` lists them to try its role.
-    reads: [...VIEWED, "settings", "channels", "secrets", "identities", "tokens", "agent#*"],
-    writes: [...STEERED, ...FORMAT, "plans", "secrets", "clusters", "identities", "tokens", ...AGENTS],
+    reads: [...VIEWED, "settings", "channels", "secrets", "identities", "tokens", "applies", "agent#*"],
+    writes: [...STEERED, ...FORMAT, "plans", "secrets", "clusters", "identities", "tokens", "applies", ...AGENTS],
     sends: QUEUE_NAMES,
     // A preview runs the Upgrade's checks, which may log in with a Secret.
-    decrypts: ["credential", "secret"],
-    encrypts: ["credential", "secret"],
+    decrypts: ["credential", "secret", "apply"],
+    encrypts: ["credential", "secret", "apply"],
     deadLetters: "redrive",
     callsOut: true,
   },

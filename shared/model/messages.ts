@@ -15,6 +15,7 @@ const messageSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("step-cluster"), upgrade, cluster }),
   z.object({ type: z.literal("observe-cluster"), cluster }),
   z.object({ type: z.literal("notify"), upgrade, delivery: z.string() }),
+  z.object({ type: z.literal("finish-apply") }),
   /** `after` is how far through the overdue records an earlier sweep had come when its time ran out. */
   z.object({ type: z.literal("sweep"), after: z.string().optional() }),
 ]);

@@ -3,6 +3,7 @@ import { encodeMessage, type Message } from "../model/messages.ts";
 import { EMBEDDED_PACE, type Pace } from "../model/pace.ts";
 import type { Event } from "../model/records/event.ts";
 import { MAX_DELAY_MS, type Outgoing, type Queue } from "../queue/queue.ts";
+import { fitOneTransaction } from "../store/limits.ts";
 import type { Counters, Expectation, Key, Store, Write } from "../store/store.ts";
 import { type Kind, RECORD_FORMAT, type Table } from "./table.ts";
 
@@ -51,6 +52,10 @@ export class Batch {
 
   get size(): number {
     return this.#writes.size;
+  }
+
+  fits(): boolean {
+    return fitOneTransaction([...this.#writes.values()]);
   }
 
   /** Only if the record is still `before`, or still absent. */

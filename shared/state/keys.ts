@@ -16,6 +16,8 @@ function padded(number: number, width: number): string {
 
 export const keys = {
   settings: (): Key => ({ partition: "settings", sort: "pipeline" }),
+  journal: (): Key => ({ partition: "applies", sort: "journal" }),
+  journalPart: (id: string, index: number): Key => ({ partition: "applies", sort: `part#${id}#${padded(index, 4)}` }),
   plan: (name: string): Key => ({ partition: "plans", sort: name }),
   revision: (digest: string): Key => ({ partition: "revisions", sort: digest }),
   secret: (namespace: string, name: string): Key => ({ partition: "secrets", sort: `${name}#${namespace}` }),
@@ -57,6 +59,7 @@ export const ranges = {
   events: whole("events"),
   tokens: whole("tokens"),
   runaways: whole("runaways"),
+  journalParts: (id?: string): Range => ({ partition: "applies", prefix: `part#${id === undefined ? "" : `${id}#`}` }),
   presences: whole("agents"),
   calls: (cluster: string): Range => ({ partition: `agent#${cluster}`, prefix: "call#" }),
   replyParts: (cluster: string, call: string): Range => ({ partition: `agent#${cluster}`, prefix: `part#${call}#` }),
@@ -80,6 +83,7 @@ export const ranges = {
 export function wakerOf({ partition, sort }: Key): Message | undefined {
   const [owner, name = ""] = partition.split("#");
   const [kind, detail = ""] = sort.split("#");
+  if (partition === "applies") return { type: "finish-apply" };
   if (partition === "clusters") return { type: "observe-cluster", cluster: sort };
   if (owner === "cluster" && kind === "member") return { type: "step-cluster", upgrade: detail, cluster: name };
   if (owner === "upgrade" && kind === "resolution") return { type: "resolve-channel", upgrade: name };

@@ -21,6 +21,7 @@ import {
   identitySchema,
 } from "../model/records/cluster-record.ts";
 import { deliverySchema, type Event, type EventDelivery, eventSchema } from "../model/records/event.ts";
+import { type Journal, type JournalPart, journalPartSchema, journalSchema } from "../model/records/journal.ts";
 import { type Member, memberSchema, standingSchema } from "../model/records/member.ts";
 import {
   type PlanRecord,
@@ -73,6 +74,18 @@ export const EVENT: Kind<Event> = { schema: eventSchema, key: (r) => keys.event(
 export const UPGRADE: Kind<UpgradeRecord> = {
   schema: upgradeRecordSchema,
   key: (r) => keys.upgrade(r.resource.metadata.name),
+};
+
+export const JOURNAL: Kind<Journal> = {
+  schema: journalSchema,
+  key: keys.journal,
+  timer: ({ due }) => timer(due, { type: "finish-apply" }),
+};
+
+export const JOURNAL_PART: Kind<JournalPart> = {
+  schema: journalPartSchema,
+  key: (r) => keys.journalPart(r.id, r.index),
+  timer: ({ due }) => timer(due, { type: "finish-apply" }),
 };
 
 export const RESOLUTION: Kind<Resolution> = {

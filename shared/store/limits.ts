@@ -69,3 +69,9 @@ export function checkWrites(writes: Write[]): CheckedWrite[] {
     return { write, key, json, bytes };
   });
 }
+
+/** Throws for a write that no transaction could hold. */
+export function fitOneTransaction(writes: Write[]): boolean {
+  const total = writes.flatMap((write) => checkWrites([write])).reduce((sum, { bytes }) => sum + bytes, 0);
+  return writes.length <= MAX_WRITES && total <= MAX_TRANSACTION_BYTES;
+}

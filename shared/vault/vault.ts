@@ -9,7 +9,7 @@ export interface Vault {
 
 /** Ties a ciphertext to its record, so that it cannot be moved to another. */
 export interface Binding {
-  kind: "credential" | "secret" | "session" | "call";
+  kind: "credential" | "secret" | "session" | "call" | "apply";
   name: string;
 }
 

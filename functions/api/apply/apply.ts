@@ -1,78 +1,41 @@
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
 import { InvalidResources } from "../../../shared/model/errors.ts";
-import { Batch, untilWritten } from "../../../shared/state/batch.ts";
-import { recordEvent } from "../../../shared/state/events.ts";
-import { MAX_ITEM_BYTES, MAX_TRANSACTION_BYTES, MAX_WRITES } from "../../../shared/store/store.ts";
+import { untilWritten } from "../../../shared/state/batch.ts";
+import { keys } from "../../../shared/state/keys.ts";
 import { enrolEverywhere } from "../../enrol.ts";
 import type { Call } from "../call.ts";
-import { liveUpgrades } from "../lookup.ts";
 import { untilClustersStop } from "../steer/in-flight.ts";
-import { type Bundle, bundleOf } from "./bundle.ts";
-import { clusterEdit, type Edit, knockOnEdit, planEdit, secretEdit, upgradeEdit } from "./edits.ts";
+import { bundleOf } from "./bundle.ts";
+import { batchOf, editorsOf } from "./changes.ts";
+import type { Edit } from "./edits.ts";
+import { writeJournal } from "./journal.ts";
 import { outlookAfter } from "./outlook.ts";
 import { problemsOf } from "./problems.ts";
 import { refreshChannels } from "./refresh.ts";
+import { replayJournal } from "./replay.ts";
 
-const WRITES_PER_EDIT = 4;
-/** A Secret grows by base64, twice. */
-const GROWTH = 2;
-
-/** Upgrades come last, so that nothing starts before all that it depends on is stored. */
-async function editsOf(call: Call, bundle: Bundle, run: Input<"apply">["run"]): Promise<Edit[]> {
-  const given = new Set(bundle.upgrades.map(({ metadata }) => metadata.name));
-  const others = (await liveUpgrades(call.table)).filter(({ resource }) => !given.has(resource.metadata.name));
-  const edits = await Promise.all([
-    ...bundle.clusters.map((cluster) => clusterEdit(call, cluster)),
-    ...bundle.secrets.map((secret) => secretEdit(call, secret)),
-    ...bundle.plans.map((plan) => planEdit(call, plan)),
-    ...bundle.upgrades.map((upgrade) => upgradeEdit(call, bundle, upgrade, run)),
-    ...others.map((upgrade) => knockOnEdit(call, bundle, upgrade)),
-  ]);
-  return edits.flat();
+/** One transaction if it fits, and else a journal. Either is the one write that makes the whole apply count. */
+async function commit(call: Call, input: Input<"apply">, edits: Edit[]): Promise<boolean> {
+  const batch = await batchOf(call, edits);
+  if (batch.size === 0) return true;
+  batch.requireAbsent(keys.journal());
+  if (batch.fits()) return batch.commit();
+  if (!(await writeJournal(call, input))) return false;
+  await replayJournal(call);
+  return true;
 }
 
-/** One transaction if it fits. A larger apply takes several, and one that is cut short is finished by applying again. */
-async function commit(call: Call, edits: Edit[]): Promise<boolean> {
-  let batch = new Batch(call);
-  let bytes = 0;
-  for (const { resource, result, write, event } of edits) {
-    if (!write) continue;
-    if (batch.size + WRITES_PER_EDIT > MAX_WRITES || bytes + MAX_ITEM_BYTES * GROWTH > MAX_TRANSACTION_BYTES) {
-      if (!(await batch.commit())) return false;
-      [batch, bytes] = [new Batch(call), 0];
-    }
-    await write(batch);
-    bytes += GROWTH * Buffer.byteLength(JSON.stringify(resource));
-    const itself = result === "created" || result === "changed";
-    if (!itself && !event?.message) continue;
-    const message =
-      `${itself ? `${resource.kind} ${resource.metadata.name} was ${result}.` : ""} ${event?.message ?? ""}`.trim();
-    recordEvent(batch, { ...event, type: "Applied", by: call.by, message });
-  }
-  return batch.commit();
-}
-
-/** Hundreds of Clusters do not push Plans that belong together into two transactions, with a rollout in between. */
-async function commitAll(call: Call, edits: Edit[]): Promise<boolean> {
-  const writes = edits.filter(({ write }) => write);
-  if (writes.length * WRITES_PER_EDIT <= MAX_WRITES) return commit(call, writes);
-  const clusters = writes.filter(({ resource }) => resource.kind === "Cluster");
-  return (await commit(call, clusters)) && commit(call, writes.slice(clusters.length));
-}
-
-/** Stores every resource, or none of them if one is invalid. */
-export async function apply(call: Call, { resources, run, dryRun }: Input<"apply">): Promise<Output<"apply">> {
+/** Stores every resource, or none of them. */
+export async function apply(call: Call, input: Input<"apply">): Promise<Output<"apply">> {
+  const { resources, dryRun } = input;
   const bundle = bundleOf(resources, call.table);
-  const attempts: Edit[][] = [];
-  await untilWritten(async () => {
+  const edits = await untilWritten(async () => {
+    await replayJournal(call);
     const problems = await problemsOf(call.table, resources, bundle);
     if (problems.length > 0) throw new InvalidResources(problems);
-    const edits = await editsOf(call, bundle, run);
-    attempts.push(edits);
-    return dryRun || (await commitAll(call, edits)) || undefined;
+    const found = (await Promise.all((await editorsOf(call, bundle, input)).map((edit) => edit()))).flat();
+    return dryRun || (await commit(call, input, found)) ? found : undefined;
   });
-  // A later attempt takes what an earlier one has written for unchanged.
-  const [edits = []] = attempts;
   const items = edits.flatMap(({ resource, result }) =>
     result ? { kind: resource.kind, name: resource.metadata.name, result } : [],
   );

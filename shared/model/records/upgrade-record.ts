@@ -25,6 +25,8 @@ export const upgradeRecordSchema = z.object({
   pause: pauseSchema.optional(),
   /** A copy of `pause --all`. */
   pauseAll: pauseSchema.optional(),
+  /** A large apply is being stored. Until all of it is, nothing starts and no target is chosen. */
+  applying: z.boolean().optional(),
   /** The record stays, so that nodes in progress are seen through and their cordons explained. */
   deletedAt: z.number().optional(),
 });

@@ -1,6 +1,7 @@
 import type { Plan } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
 import { calendarAt } from "../calendar.ts";
+import { stageOf } from "../rollout/enrolment.ts";
 import { clusterDeleted, endOf, holdOf, isCatchingUp, turnOf } from "../rollout/stage-gate.ts";
 import type { Situation } from "./work.ts";
 
@@ -27,7 +28,9 @@ export function gateOf({ upgrade, rollout, cluster, member }: Omit<Situation, "r
     const revivable = end.reason === "Aborted" || end.reason === "RolloutFailed";
     return { kind: "closed", standing: revivable ? "waiting" : "skipped", why: end, forGood: true };
   }
-  if (isCatchingUp(upgrade, rollout)) return { kind: "hold" };
+  // A cluster that was relabelled a moment ago does not start under its old stage.
+  if (isCatchingUp(upgrade, rollout) || stageOf(upgrade, rollout.scope, cluster) !== member.stage)
+    return { kind: "hold" };
 
   const wait = holdOf(upgrade, rollout) ?? turnOf(upgrade, rollout, member.stage);
   if (wait) {

@@ -44,6 +44,10 @@ export interface Assessment extends Outlook {
   checkAt?: number;
 }
 
+export const APPLYING: Why = {
+  reason: "Resolving",
+  message: "A large apply is being stored. Nothing starts until all of it is.",
+};
 export const SORTING: Why = { reason: "Planning", message: "The clusters are being sorted into stages." };
 
 function stagesIn(facts: RolloutFacts): StageState[] {
@@ -115,7 +119,7 @@ function afterStages({ allNewer }: RolloutFacts, stages: StageState[]): Outlook 
 function outlookOf(facts: RolloutFacts, stages: StageState[]): Outlook {
   const { upgrade, rollout } = facts;
   if (isCatchingUp(upgrade, rollout)) {
-    return { phase: rollout.phase === "Pending" ? "Pending" : "Running", why: SORTING };
+    return { phase: rollout.phase === "Pending" ? "Pending" : "Running", why: upgrade.applying ? APPLYING : SORTING };
   }
   const culpritIn = ({ name, culprit }: StageState): Culprit | undefined =>
     culprit && { stage: name, standing: culprit };

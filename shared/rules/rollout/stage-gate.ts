@@ -91,5 +91,5 @@ export function isYetToOpen(upgrade: UpgradeRecord, rollout: Rollout, stage: str
 
 /** Something was applied that the rollout has yet to take in. It lasts a moment. */
 export function isCatchingUp(upgrade: UpgradeRecord, rollout: Rollout): boolean {
-  return rollout.generation !== upgrade.generation || rollout.enrolling !== undefined;
+  return upgrade.applying === true || rollout.generation !== upgrade.generation || rollout.enrolling !== undefined;
 }

@@ -1,0 +1,10 @@
+import { nudge } from "../../shared/state/batch.ts";
+import { removeOrphans } from "../api/apply/journal.ts";
+import { replayJournal } from "../api/apply/replay.ts";
+import type { Context } from "../context.ts";
+
+/** Sees a large apply through whose caller was killed, or ran out of time. */
+export async function finishApply(context: Context): Promise<void> {
+  if (await replayJournal(context)) await removeOrphans(context);
+  else await nudge(context, { type: "finish-apply" });
+}
