@@ -2,10 +2,26 @@ import { MAX_ALIASES, MAX_NESTING, MAX_RESOURCE_BYTES } from "../../shared/model
 import { nestedTooDeeply, resourceTooLarge, tooManyAliases } from "./past-limits.ts";
 
 export interface DocumentText {
+  /** With one short comment in place of each long run of blank lines and comments. */
   text: string;
-  firstLine: number;
+  /** The file's number for a line of `text`, counted from 1. */
+  lineInFile(line: number): number;
   hasAliases: boolean;
 }
+
+interface Place {
+  at: number;
+  line: number;
+}
+
+/** Whole lines that hold nothing but spaces and comments. */
+interface Padding {
+  from: Place;
+  to: Place;
+}
+
+/** The parser spends as much on a blank line as on a value, and no limit counts those. */
+const MOST_PADDING_LINES = 16;
 
 const TAB = 9;
 const NEWLINE = 10;
@@ -24,18 +40,34 @@ function isFlowMark(code: number): boolean {
   return code === 44 || code === 91 || code === 93 || code === 123 || code === 125;
 }
 
+function withoutPadding(file: string, start: Place, end: Place, paddings: Padding[]): Omit<DocumentText, "hasAliases"> {
+  if (paddings.length === 0) return { text: file.slice(start.at, end.at), lineInFile: (line) => start.line + line - 1 };
+  const pieces: string[] = [];
+  const lines: number[] = [];
+  let kept = start;
+  for (const { from, to } of [...paddings, { from: end, to: end }]) {
+    pieces.push(file.slice(kept.at, from.at));
+    for (let line = kept.line; line <= from.line; line++) lines.push(line);
+    kept = to;
+  }
+  return { text: pieces.join("#\n"), lineInFile: (line) => lines[line - 1] ?? end.line };
+}
+
 /**
  * The YAML parser needs about a second for each megabyte, too slow to find a limit at the end of a large file. This
  * pass knows just enough YAML to tell structure from text. Where unsure it counts too little; the tree counts exactly.
  */
 class Survey {
   private readonly text: string;
+  private readonly maxResourceBytes: number;
   private readonly documents: DocumentText[] = [];
   private at = 0;
   private line = 1;
   private lineStart = 0;
   private aliases = 0;
-  private open: { start: number; firstLine: number; aliasesBefore: number; isFlow: boolean } | undefined;
+  private open: { start: Place; aliasesBefore: number; isFlow: boolean; paddings: Padding[] } | undefined;
+  /** Where the latest token ended. */
+  private tokenEnd = { at: 0, line: 1 };
   /** The columns of the open block collections. */
   private columns: number[] = [];
   private flowDepth = 0;
@@ -49,8 +81,9 @@ class Survey {
   private items: { place?: number } | undefined;
   private resource = { line: 1, size: 0, hasKind: false };
 
-  constructor(text: string) {
+  constructor(text: string, maxResourceBytes: number) {
     this.text = text;
+    this.maxResourceBytes = maxResourceBytes;
   }
 
   run(): DocumentText[] {
@@ -84,12 +117,20 @@ class Survey {
     return text.startsWith("---", at) || text.startsWith("...", at);
   }
 
+  /** Notes the lines between the latest token and this one, if they are many. */
+  private notePadding(): void {
+    const { at, line } = this.tokenEnd;
+    if (this.line - line <= MOST_PADDING_LINES) return;
+    const from = { at: this.text.indexOf("\n", at) + 1, line: line + 1 };
+    this.open?.paddings.push({ from, to: { at: this.lineStart, line: this.line } });
+  }
+
   private endDocument(markerLength: number): void {
     if (this.open) {
-      const { start, firstLine, aliasesBefore } = this.open;
+      this.notePadding();
+      const { start, paddings, aliasesBefore } = this.open;
       this.documents.push({
-        text: this.text.slice(start, this.at),
-        firstLine,
+        ...withoutPadding(this.text, start, { at: this.at, line: this.line }, paddings),
         hasAliases: this.aliases > aliasesBefore,
       });
       this.columns = [];
@@ -108,8 +149,8 @@ class Survey {
     if (mark === "{" && this.open?.isFlow && this.flowDepth === 0 && this.columns.length === 0) this.endDocument(0);
     if (!this.open) {
       const indented = this.text.slice(this.lineStart, start).trim() === "";
-      const from = indented ? this.lineStart : start;
-      this.open = { start: from, firstLine: this.line, aliasesBefore: this.aliases, isFlow: mark === "{" };
+      this.tokenEnd = { at: indented ? this.lineStart : start, line: this.line };
+      this.open = { start: this.tokenEnd, aliasesBefore: this.aliases, isFlow: mark === "{", paddings: [] };
       this.resource = { line: this.line, size: 0, hasKind: false };
     }
     const column = start - this.lineStart;
@@ -117,6 +158,9 @@ class Survey {
     const alone = isBlank(this.text.charCodeAt(start + 1));
     const continues = this.mayContinue && !isFlowMark(this.text.charCodeAt(start));
     this.mayContinue = false;
+    // Inside a scalar, blank lines are text.
+    if (continues) this.count(this.line - this.tokenEnd.line);
+    else this.notePadding();
     if (mark === ":" && (alone || (inFlow && !continues))) this.key(column);
     else if (continues) this.plain();
     else if ((mark === "-" || mark === "?") && alone) this.entry(column);
@@ -128,12 +172,13 @@ class Survey {
       else if ((mark === "|" || mark === ">") && !inFlow) this.blockScalar();
       else this.plain();
     }
+    this.tokenEnd = { at: this.at, line: this.line };
     if (this.columns.length + this.flowDepth > MAX_NESTING) throw nestedTooDeeply(this.line);
   }
 
   private count(characters: number): void {
     this.resource.size += characters;
-    if (this.resource.size > MAX_RESOURCE_BYTES) throw resourceTooLarge(this.resource.line);
+    if (this.resource.size > this.maxResourceBytes) throw resourceTooLarge(this.resource.line);
   }
 
   private step(): void {
@@ -188,8 +233,9 @@ class Survey {
     const quote = text.charCodeAt(start);
     while (this.at < text.length && !this.atMarker()) {
       const code = text.charCodeAt(this.at);
+      this.count(1);
       if (code === NEWLINE) this.newLine();
-      else this.step();
+      else this.at++;
       if (code === quote) break;
       if (code === BACKSLASH && text[start] === '"' && text.charCodeAt(this.at) !== NEWLINE) this.at++;
     }
@@ -211,35 +257,46 @@ class Survey {
     // With the quotes that it has in JSON.
     this.count(end - start + 2);
     this.mayContinue = inFlow;
-    if (!inFlow && text.charCodeAt(end) === NEWLINE) this.skipDeeperLines(false);
+    if (!inFlow && text.charCodeAt(end) === NEWLINE) this.skipDeeperLines("plain");
   }
 
   private blockScalar(): void {
+    const keepsBlankLines = /^.\d?\+/.test(this.text.slice(this.at, this.at + 3));
     this.skipLine();
     this.count(1);
-    this.skipDeeperLines(true);
+    this.skipDeeperLines(keepsBlankLines ? "keeping" : "block");
   }
 
-  /** The lines that continue a scalar are those indented past its parent. In a plain one, a comment ends it. */
-  private skipDeeperLines(isBlock: boolean): void {
+  /**
+   * The lines that continue a scalar are those indented past its parent. In a plain one, a comment ends it. Blank lines
+   * belong to it only if more of it follows.
+   */
+  private skipDeeperLines(style: "plain" | "block" | "keeping"): void {
+    const { text } = this;
     const parent = this.columns.at(-1) ?? -1;
-    while (this.at < this.text.length) {
+    let end = { at: this.at, line: this.line, lineStart: this.lineStart };
+    while (this.at < text.length) {
       this.newLine();
-      while (this.text.charCodeAt(this.at) === SPACE) this.at++;
+      while (text.charCodeAt(this.at) === SPACE) this.at++;
+      const isDeeper = this.at - this.lineStart > parent;
+      while (style === "plain" && isBlank(text.charCodeAt(this.at)) && !this.atLineEnd()) this.at++;
       const start = this.at;
-      const code = this.text.charCodeAt(start);
-      if (code === NEWLINE) {
-        if (isBlock) this.count(1);
-        continue;
-      }
-      if (start - this.lineStart <= parent || this.atMarker() || (!isBlock && code === HASH)) return;
+      if (this.atLineEnd()) {
+        if (style === "plain" || (style === "block" && !isDeeper)) continue;
+      } else if (!isDeeper || this.atMarker() || (style === "plain" && text.charCodeAt(start) === HASH)) break;
       this.skipLine();
-      this.count(this.at - start + 1);
+      this.count(this.at - start + this.line - end.line);
+      end = { at: this.at, line: this.line, lineStart: this.lineStart };
     }
+    ({ at: this.at, line: this.line, lineStart: this.lineStart } = end);
+  }
+
+  private atLineEnd(): boolean {
+    return this.at >= this.text.length || this.text.charCodeAt(this.at) === NEWLINE;
   }
 }
 
 /** Splits a file into its documents, leaving out empty ones, and refuses what is plainly past a limit. */
-export function survey(text: string): DocumentText[] {
-  return new Survey(text).run();
+export function survey(text: string, maxResourceBytes = MAX_RESOURCE_BYTES): DocumentText[] {
+  return new Survey(text, maxResourceBytes).run();
 }

@@ -116,17 +116,17 @@ class TreeBuilder {
   }
 }
 
-export function parseTree({ text, firstLine }: DocumentText, expansion: Expansion): Tree {
+export function parseTree({ text, lineInFile }: DocumentText, expansion: Expansion): Tree {
   const lineCounter = new LineCounter();
-  const lineAt = (offset: number): number => lineCounter.linePos(offset).line + firstLine - 1;
+  const lineAt = (offset: number): number => lineInFile(lineCounter.linePos(offset).line);
   const options = { schema: "failsafe", resolveKnownTags: false, uniqueKeys: false, prettyErrors: false, lineCounter };
   const { contents, errors } = parseDocument(hideBraces(text), options);
   const fault = errors.find(({ code }) => code === "TAB_AS_INDENT") ?? errors[0];
-  if (!fault) return new TreeBuilder(lineAt, expansion).build(contents, firstLine);
+  if (!fault) return new TreeBuilder(lineAt, expansion).build(contents, lineInFile(1));
   const line = lineAt(fault.pos[0]);
   if (fault.code === "RESOURCE_EXHAUSTION") throw nestedTooDeeply(line);
-  const cause = likelyCause(text, line - firstLine);
-  throw cause ? new Unreadable(cause.message, cause.line + firstLine) : brokenYaml(fault.code, line);
+  const cause = likelyCause(text, lineCounter.linePos(fault.pos[0]).line - 1);
+  throw cause ? new Unreadable(cause.message, lineInFile(cause.line + 1)) : brokenYaml(fault.code, line);
 }
 
 /** The line of the field at `path` or, where that is absent, of the nearest one around it. */

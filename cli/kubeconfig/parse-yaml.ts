@@ -1,6 +1,7 @@
-import { type Document, isNode, isScalar, LineCounter, parseAllDocuments, visit } from "yaml";
+import { type Document, isNode, isScalar, LineCounter, parseDocument, visit } from "yaml";
 import { UserError } from "../../shared/model/errors.ts";
-import { MAX_ALIASES } from "../../shared/model/limits.ts";
+import { MAX_ALIASES, MAX_FILE_BYTES } from "../../shared/model/limits.ts";
+import { survey } from "../input/survey.ts";
 
 export type YamlPath = readonly PropertyKey[];
 
@@ -23,22 +24,33 @@ const FAULTS: Record<string, string> = {
 const OTHER_FAULT =
   "this is not valid YAML: check the indentation, and that no long line was wrapped when it was copied";
 
-export function parseYaml(text: string, file: string): ParsedYaml {
-  const lineCounter = new LineCounter();
-  const at = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
-  const options = { lineCounter, version: "1.1", prettyErrors: false, logLevel: "silent" } as const;
-  const documents = guarded(file, () => [...parseAllDocuments(text, options)]);
-  const [error] = documents.flatMap((document) => document.errors);
-  if (error) throw new UserError(`${at(error.pos[0])}: ${pastingFault(text) ?? FAULTS[error.code] ?? OTHER_FAULT}.`);
+interface Located {
+  document: Document.Parsed;
+  at(offset: number): string;
+}
 
-  const [document, second] = documents.filter(({ contents }) => !isScalar(contents) || contents.value !== null);
-  if (second) throw new UserError(`${at(second.range[0])}: a second document begins here. ${JOINED}.`);
+/** Those that are not empty, each parsed only when it is asked for. */
+function* documentsIn(text: string, file: string): Generator<Located, undefined> {
+  for (const part of guarded(file, () => survey(text, MAX_FILE_BYTES))) {
+    const lineCounter = new LineCounter();
+    const at = (offset: number): string => `${file}:${part.lineInFile(lineCounter.linePos(offset).line)}`;
+    const options = { lineCounter, version: "1.1", prettyErrors: false, logLevel: "error" } as const;
+    const document = guarded(file, () => parseDocument(part.text, options));
+    const [error] = document.errors;
+    if (error) throw new UserError(`${at(error.pos[0])}: ${pastingFault(text) ?? FAULTS[error.code] ?? OTHER_FAULT}.`);
+    if (!isScalar(document.contents) || document.contents.value !== null) yield { document, at };
+  }
+}
+
+export function parseYaml(text: string, file: string): ParsedYaml {
+  const [first, second] = documentsIn(text, file);
+  if (second) throw new UserError(`${second.at(0)}: a second document begins here. ${JOINED}.`);
   return {
-    data: document && guarded(file, () => keepAsWritten(document).toJS({ maxAliasCount: MAX_ALIASES })),
+    data: first && guarded(file, () => keepAsWritten(first.document).toJS({ maxAliasCount: MAX_ALIASES })),
     placeOf(path: YamlPath): string {
-      for (let length = path.length; length > 0; length--) {
-        const node = document?.getIn(path.slice(0, length), true);
-        if (isNode(node) && node.range) return at(node.range[0]);
+      for (let length = path.length; first && length > 0; length--) {
+        const node = first.document.getIn(path.slice(0, length), true);
+        if (isNode(node) && node.range) return first.at(node.range[0]);
       }
       return file;
     },

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { stringify } from "yaml";
+import { parseDocument, stringify } from "yaml";
 import { survey } from "../../cli/input/survey.ts";
 import { MAX_FILE_BYTES, MAX_RESOURCE_BYTES } from "../../shared/model/limits.ts";
 import { anUpgrade } from "../model/samples.ts";
@@ -85,5 +85,68 @@ test("the survey finds the documents that were written, in any style of YAML", (
       expect(survey(written.join("---\n"))).toMatchObject(written.map((text) => ({ text, hasAliases: false })));
     }),
     { seed: 1, numRuns: 300 },
+  );
+});
+
+const padding = (piece) => piece.repeat(2 * MAX_RESOURCE_BYTES);
+const PADDINGS = ["\n", "#\n", " \n", "\t\n", "  # a note\n\n"];
+
+test.each([
+  ...PADDINGS.map((piece) => [piece, () => PLAN + padding(piece)]),
+  ["\n", () => PLAN.replace("spec:\n", `spec:\n${padding("\n")}`)],
+  ["\n", () => `{"a": [1,${padding("\n")}2]}`],
+  ["\n", () => `a: |\n  x\n${padding("\n")}b: 1`],
+  ["---\n", () => PLAN + padding("---\n")],
+])("the parser is spared a long run of %j", (_piece, content) => {
+  expect(survey(content()).map(({ text }) => text.length <= PLAN.length + 2)).toEqual([true]);
+});
+
+test.each([
+  ["quotes", () => `a: "x${padding("\n")}y"`],
+  ["a plain value", () => `a: x${padding("\n")}  y`],
+  ["a plain value in brackets", () => `a: [x${padding("\n")} y]`],
+  ["a script", () => `a: |\n  x${padding("\n")}  y`],
+  ["a script that keeps them", () => `a: |+\n  x${padding("\n")}`],
+])("blank lines inside %s count towards the resource's size", (_form, content) => {
+  expect(() => survey(content())).toThrow("256 KiB");
+});
+
+test("a fault is found on its own line, whatever padding is before it", async () => {
+  const padded = PLAN.replace("spec:\n", `spec:\n${"\n# a note\n".repeat(500)}`);
+  expect((await refusal(padded.replace("force: true", "force: maybe"))).message).toContain("in.yaml:1014: ");
+  expect((await refusal(padded.replace("    force", "\tforce"))).message).toContain("in.yaml:1014: ");
+});
+
+test("leaving padding out changes no value", () => {
+  const lines = [
+    "a: x",
+    "b:",
+    "  c: |",
+    "  d: >-",
+    "e: |+",
+    "- f: |2",
+    "    x",
+    "  - y",
+    '  g: "x',
+    '  y"',
+    "h: [x",
+    " y]",
+  ];
+  const blanks = fc.constantFrom("", "", " ", "     ", "#", "  # x", "    # x", '  #"');
+  const run = fc
+    .array(blanks, { minLength: 1, maxLength: 3 })
+    .chain((kinds) => fc.array(fc.constantFrom(...kinds), { minLength: 17, maxLength: 20 }));
+  const parts = fc.array(fc.tuple(fc.constantFrom(...lines), fc.oneof(fc.constant([]), run)), { maxLength: 4 });
+  const parsed = (text) => {
+    const document = parseDocument(text, { uniqueKeys: false, logLevel: "error" });
+    return document.errors.length > 0 ? undefined : document.toJS();
+  };
+  fc.assert(
+    fc.property(parts, (chosen) => {
+      const written = `z:\n${chosen.flat(2).join("\n")}\n`;
+      const value = parsed(written);
+      if (value) expect(survey(written).map(({ text }) => parsed(text))).toEqual([value]);
+    }),
+    { seed: 1, numRuns: 1000 },
   );
 });

@@ -169,7 +169,7 @@ describe("reading a kubeconfig", () => {
     [config({ cluster: "insecure-skip-tls-verify: maybe" }), "must be true or false"],
     [config({ server: "" }), "clusters.cluster.server is missing"],
     [config() + config(), "config:13: this key is given twice"],
-    [`${config()}---\n${config()}`, "config:13: a second document"],
+    [`${config()}---\n${config()}`, "config:14: a second document"],
     [`${config()}- name: edge\n`, 'config:13: a second user is named "edge"'],
     [`\`\`\`yaml\n${config()}\`\`\``, "remove the ``` lines"],
     [config().replace(": ", ":\u00a0"), "non-breaking spaces"],
