@@ -49,7 +49,7 @@ spec:
   windows:
     - { days: [mon, tue, wed, thu], start: "23:00", duration: 5h }
   freezes:
-    - { name: holidays, from: 2027-12-18, to: 2028-01-02, reason: peak sales }
+    - { name: holidays, from: "2027-12-18", to: "2028-01-02", reason: peak sales }
   stages:
     - name: canary
       clusters: { matchLabels: { ring: canary } }

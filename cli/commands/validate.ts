@@ -1,5 +1,6 @@
 import { printable } from "../../shared/model/printable.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
+import { rewrittenDates } from "../../shared/rules/calendar-advice.ts";
 import { type ReadResources, readResources } from "../input/read-resources.ts";
 import { printData } from "../output/data.ts";
 import { plainText } from "../output/plain-text.ts";
@@ -24,9 +25,18 @@ function absentPlans({ resources, locate }: ReadResources): string[] {
   });
 }
 
+/** The other commands hear of these from the API. */
+function datesIn({ resources, locate }: ReadResources): string[] {
+  return resources.flatMap((resource) =>
+    rewrittenDates(resource).map(
+      ({ path, message }) => `${locate(resource.kind, resource.metadata.name, path)}: ${message}`,
+    ),
+  );
+}
+
 export async function validate({ file, set, output }: ValidateOptions): Promise<number> {
   const input = await readResources({ files: file, set });
-  for (const warning of [...input.warnings, ...absentPlans(input)]) {
+  for (const warning of [...input.warnings, ...absentPlans(input), ...datesIn(input)]) {
     process.stderr.write(`warning: ${plainText(warning)}\n`);
   }
   if (output) await printData({ items: input.resources.map(printable) }, output);

@@ -37,6 +37,16 @@ function isInstant(text: string): boolean {
   return shaped && isDate(text.slice(0, 10));
 }
 
+/** What kustomize, and other tools that rewrite YAML, make of a date without quotes. */
+export function isMidnightUtc(text: string): boolean {
+  return /^\d{4}-\d\d-\d\dT00:00(:00(\.0+)?)?(Z|[+-]00:00)$/.test(text);
+}
+
+/** Its two instants may once have been days, and nothing tells which was meant. */
+export function mayBeDays({ from, to }: Pick<Freeze, "from" | "to">): boolean {
+  return isMidnightUtc(from) && isMidnightUtc(to);
+}
+
 /** `date` and databases put a space for the T, and may leave the colon out of the offset. */
 function asRfc3339(text: string): string {
   const standard = text
@@ -91,7 +101,8 @@ export const freezeSchema = closedObject({
   reason: z.string().optional(),
 }).superRefine(({ from, to }, context) => {
   if (context.issues.length > 0) return;
-  if (isDate(from) !== isDate(to)) refuse(context, ["to"], "write both from and to as days, or both as instants");
+  if (isDate(from) !== isDate(to))
+    refuse(context, ["to"], "write both from and to as days, in quotes, or both as instants");
   else if (Date.parse(to) < Date.parse(from)) refuse(context, ["to"], `is before from (${from}); swap them`);
 });
 

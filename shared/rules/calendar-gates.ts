@@ -1,4 +1,4 @@
-import { type Freeze, isDate, parseDay, parseTimeOfDay, type Window } from "../model/calendar.ts";
+import { type Freeze, isDate, mayBeDays, parseDay, parseTimeOfDay, type Window } from "../model/calendar.ts";
 import { DAY, SECOND } from "../model/clock.ts";
 import { durationMs } from "../model/duration.ts";
 import type { PlanWindow } from "../model/plan.ts";
@@ -90,14 +90,23 @@ export function planWindowGate({ days = [], startTime, endTime, timeZone: zone =
   };
 }
 
+function frozenSpan(freeze: Freeze, zone: string): Span {
+  const instants = { start: Date.parse(freeze.from), end: Date.parse(freeze.to) };
+  if (!isDate(freeze.from) && !mayBeDays(freeze)) return instants;
+  const days = { start: whenClocksReach(zone, instants.start), end: whenClocksReach(zone, instants.end + DAY) };
+  if (isDate(freeze.from) || instants.start === instants.end) return days;
+  // Both readings. In every zone they overlap, and the days end later.
+  return { start: Math.min(instants.start, days.start), end: days.end };
+}
+
 export function freezeGate(owner: string, freeze: Freeze, defaultZone: string): Gate {
   const { name, from, to, reason, timeZone: zone = defaultZone } = freeze;
-  const start = isDate(from) ? whenClocksReach(zone, Date.parse(from)) : Date.parse(from);
-  const end = isDate(to) ? whenClocksReach(zone, Date.parse(to) + DAY) : Date.parse(to);
+  const { start, end } = frozenSpan(freeze, zone);
   const called = name === undefined ? "" : ` ${JSON.stringify(name)}`;
+  const reading = mayBeDays(freeze) ? ", read as whole days too" : "";
   return {
     kind: "freeze",
-    title: `the ${owner}'s freeze${called} from ${from} to ${to}${reason ? ` (${reason})` : ""}`,
+    title: `the ${owner}'s freeze${called} from ${from} to ${to}${reading}${reason ? ` (${reason})` : ""}`,
     zone,
     opening: (time: number): Span => (time < start ? { start: -Infinity, end: start } : { start: end, end: Infinity }),
   };

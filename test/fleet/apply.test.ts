@@ -63,6 +63,19 @@ describe("a Secret of a check or a notification", () => {
 });
 
 describe("apply says", () => {
+  it("that kustomize has rewritten a freeze's dates, whose last day still holds", async () => {
+    const { home, world, starts } = await fleetScene();
+    const today = `${new Date(world.timeline.now()).toISOString().slice(0, 10)}T00:00:00Z`;
+    const freezes = [{ name: "holidays", from: "2020-12-20T00:00:00Z", to: today }];
+    const { warnings } = await home.apply([os(), up({ freezes }), cluster("edge", { freezes })]);
+    expect(warnings).toEqual([
+      expect.stringMatching(/"holidays" of Upgrade up .*kustomize.* write from: "2020-12-20"/),
+      containing('"holidays" of Cluster edge'),
+    ]);
+    await world.runFor(10 * MINUTE);
+    expect(starts("edge")).toEqual([]);
+  });
+
   it("that a Plan does nothing alone, which is true", async () => {
     const { home, world, starts } = await fleetScene();
     expect((await home.apply([os()])).notes).toEqual(["Plan os does nothing until an Upgrade names it."]);

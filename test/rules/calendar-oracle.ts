@@ -38,9 +38,10 @@ function inPlanWindow({ days = [], startTime, endTime, timeZone = "UTC" }, time)
 }
 
 function inFreeze({ from, to, timeZone }, clusterZone, time) {
-  if (from.includes("T")) return Date.parse(from) <= time && time < Date.parse(to);
+  const inInstants = from.includes("T") && Date.parse(from) <= time && time < Date.parse(to);
+  if (inInstants || ![from, to].every((edge) => ["", "T00:00:00.000Z"].includes(edge.slice(10)))) return inInstants;
   const { date } = clockAt(timeZone ?? clusterZone, time);
-  return from <= date && date <= to;
+  return from.slice(0, 10) <= date && date <= to.slice(0, 10);
 }
 
 export function verdictAt({ cluster, upgrade, planWindow }, time) {

@@ -91,6 +91,22 @@ describe("a freeze", () => {
     expect(at("2027-01-01T00:00Z", parts).opensAt).toBe(t(opens));
   });
 
+  const kustomized = { from: "2027-12-20T00:00:00Z", to: "2027-12-30T00:00:00Z" };
+
+  it.each([
+    ["Pacific/Auckland", kustomized, "2027-12-20T00:00+13:00", "2027-12-31T00:00+13:00"],
+    ["America/Los_Angeles", kustomized, "2027-12-20T00:00Z", "2027-12-31T00:00-08:00"],
+    ["UTC", { ...kustomized, timeZone: "Asia/Tokyo" }, "2027-12-20T00:00+09:00", "2027-12-31T00:00+09:00"],
+    ["America/Lima", { ...kustomized, from: kustomized.to }, "2027-12-30T00:00-05:00", "2027-12-31T00:00-05:00"],
+    ["Asia/Tokyo", { ...kustomized, to: "2027-12-29T23:59:59Z" }, "2027-12-20T00:00Z", "2027-12-29T23:59:59Z"],
+  ])("is read as days too only between two midnights UTC: in %s, %j", (timeZone, freeze, start, end) => {
+    const freezes = [freeze];
+    for (const parts of [{ cluster: { timeZone, freezes } }, { cluster: { timeZone }, upgrade: { freezes } }]) {
+      expect(at("2027-12-01T00:00Z", parts)).toEqual({ open: true, until: t(start) });
+      expect(at(start, parts)).toMatchObject({ reason: "Frozen", opensAt: t(end) });
+    }
+  });
+
   it("is lifted by an override that names it, until the override ends", () => {
     const override = { freezes: ["holiday"], until: "2026-12-24T06:00:00Z", reason: "fix" };
     const parts = { cluster: { freezes: [holiday] }, upgrade: { override } };

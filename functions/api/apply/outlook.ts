@@ -8,7 +8,7 @@ import { rolloutName, type TargetPlan } from "../../../shared/model/records/roll
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../../shared/model/upgrade.ts";
 import { count, listOf } from "../../../shared/model/wording.ts";
-import { calendarAdvice } from "../../../shared/rules/calendar-advice.ts";
+import { calendarAdvice, rewrittenDates } from "../../../shared/rules/calendar-advice.ts";
 import { adviceOn } from "../../../shared/rules/plan-advice.ts";
 import { stageOf } from "../../../shared/rules/rollout/enrolment.ts";
 import { pauseOf } from "../../../shared/rules/rollout/stage-gate.ts";
@@ -151,7 +151,7 @@ export async function outlookAfter(call: Call, bundle: Bundle, touched: string[]
   const parts: Outlook[] = [
     {
       notes: idle.map(({ metadata }) => `Plan ${metadata.name} does nothing until an Upgrade names it.`),
-      warnings: [],
+      warnings: [...bundle.upgrades, ...bundle.clusters].flatMap(rewrittenDates).map(({ message }) => message),
     },
   ];
   const concerned = upgrades.filter(
