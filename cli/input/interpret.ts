@@ -1,4 +1,5 @@
 import type * as z from "zod";
+import { isMidnightUtc } from "../../shared/model/calendar.ts";
 import { describeUnknownField } from "../../shared/model/fields.ts";
 import type { FieldPath } from "../../shared/model/issues.ts";
 import { isServerField } from "../../shared/model/metadata.ts";
@@ -86,6 +87,9 @@ class Interpreter {
       (mustBeFilled(path) ? this.problems : this.hints).push({ path, message: unfilled });
     } else if (written.includes("{{")) {
       this.hints.push({ path, message: TEMPLATE });
+    } else if (!isSecretValue && path[1] !== "freezes" && isMidnightUtc(text)) {
+      const message = `is what kustomize makes of a date without quotes; write "${text.slice(0, 10)}", with them`;
+      this.hints.push({ path, message });
     } else if (isSecretValue && text.includes("${")) {
       this.hints.push({ path, message: "has a placeholder that is not filled; give it base64 with --set" });
     }

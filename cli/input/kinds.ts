@@ -46,11 +46,11 @@ function isSlipFor(apiVersion: string, known: string): boolean {
   return nearest(group, [knownGroup]) !== undefined && Math.abs(group.length - knownGroup.length) <= 4;
 }
 
-export function identify(tree: Tree, file: string): Identity {
+export function identify(tree: Tree): Identity {
   if (tree.type === "null") return { is: "list", items: [] };
   if (tree.type === "list") return { is: "list", items: tree.items };
   if (tree.type !== "map") return wrong("this is not a resource, which has apiVersion, kind and metadata");
-  const kind = textOf(tree, "kind") ?? (/\bkustomization\.ya?ml$/.test(file) ? "Kustomization" : undefined);
+  const kind = textOf(tree, "kind");
   const apiVersion = textOf(tree, "apiVersion") ?? "";
   const name = textOf(fieldOf(tree, "metadata"), "name");
   const title = `${kind ?? "a document"}${name === undefined ? "" : ` ${quoted(name)}`}`;
@@ -61,7 +61,7 @@ export function identify(tree: Tree, file: string): Identity {
   const items = fieldOf(tree, "items");
   // `get` and `validate` print their items under no kind.
   if (items && (kind === undefined || kind.endsWith("List"))) {
-    if (items.type === "list" || items.type === "null") return identify(items, file);
+    if (items.type === "list" || items.type === "null") return identify(items);
     return wrong("items must be a list of resources");
   }
   if (kind === undefined) return wrong("this document has no kind; add apiVersion and kind, or leave the file out");

@@ -2,12 +2,14 @@ import { problemWithExpression } from "../../functions/checks/expression.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { type FieldPath, formatPath } from "../../shared/model/issues.ts";
 import type { Resource } from "../../shared/model/resource.ts";
+import { isKustomization, skipCompanion } from "./companions.ts";
 import { decode } from "./decode.ts";
 import { Findings } from "./findings.ts";
 import { identify } from "./kinds.ts";
+import { type Place, reportLeftOut } from "./left-out.ts";
 import { type FileContext, parseResource } from "./parse-resource.ts";
 import { parseSettings } from "./placeholders.ts";
-import { listSources } from "./sources.ts";
+import { listSources, type Source } from "./sources.ts";
 import { type DocumentText, survey } from "./survey.ts";
 import { type Expansion, lineOf, parseTree, type Tree } from "./tree.ts";
 
@@ -48,7 +50,7 @@ function keep(found: Map<string, Found>, next: Found, findings: Findings): void 
 
 function* resourcesIn(tree: Tree, context: FileContext): Generator<Found> {
   const { file, findings } = context;
-  const identity = identify(tree, file);
+  const identity = identify(tree);
   switch (identity.is) {
     case "list":
       for (const item of identity.items) yield* resourcesIn(item, context);
@@ -97,34 +99,42 @@ export async function readResources({ files, set }: { files: string[]; set: stri
   if (files.length === 0) throw new UserError("no file was named; give -f FILE, -f FOLDER, or -f - for standard input");
   const settings = parseSettings(set);
   const findings = new Findings();
-  const surveyed: { documents: DocumentText[]; context: FileContext }[] = [];
-  for (const { name: file, read } of listSources(files, findings)) {
+  const { sources, subfolders } = listSources(files, findings);
+  const names = sources.map(({ name }) => name);
+  const surveyed: { source: Source; documents: DocumentText[]; context: FileContext }[] = [];
+  // A kustomization goes first, since what it would do explains the faults of the files beside it.
+  for (const source of sources.toSorted((a, b) => Number(isKustomization(b.name)) - Number(isKustomization(a.name)))) {
     try {
-      const { text, damaged } = decode(await read());
-      surveyed.push({ documents: survey(text), context: { file, damaged, settings, findings } });
+      const { text, damaged } = decode(await source.read());
+      surveyed.push({ source, documents: survey(text), context: { file: source.name, damaged, settings, findings } });
     } catch (error) {
-      findings.caught(file, error);
+      findings.caught(source.name, error);
     }
   }
 
   const found = new Map<string, Found>();
-  for (const { documents, context } of surveyed) {
+  const referred: Place[] = [];
+  for (const { source, documents, context } of surveyed) {
     if (documents.length === 0 && surveyed.length > 1) findings.warn(context.file, "has no resources");
     try {
       for (const tree of treesOf(documents, context)) {
-        for (const next of resourcesIn(tree, context)) keep(found, next, findings);
+        const places = documents.length === 1 ? await skipCompanion(tree, source, names, findings) : undefined;
+        if (places) referred.push(...places);
+        else for (const next of resourcesIn(tree, context)) keep(found, next, findings);
       }
     } catch (error) {
       findings.caught(context.file, error);
     }
   }
+  const hasUpgrade = [...found.values()].some(({ resource }) => resource.kind === "Upgrade");
+  await reportLeftOut([...referred, ...subfolders.map((path) => ({ path }))], { files: names, hasUpgrade }, findings);
 
   for (const next of found.values()) await checkExpressions(next, findings);
 
   const warnings = findings.conclude();
   if (found.size === 0) {
-    const names = files.map((file) => (file === "-" ? "stdin" : file)).join(", ");
-    findings.fail(`${names}: no resources found; fleetroll reads Plans, Secrets, Clusters and Upgrades`);
+    const given = files.map((file) => (file === "-" ? "stdin" : file)).join(", ");
+    findings.fail(`${given}: no resources found; fleetroll reads Plans, Secrets, Clusters and Upgrades`);
   }
   const all = [...found.values()];
   return {

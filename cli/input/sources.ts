@@ -1,4 +1,4 @@
-import { closeSync, openSync, readdirSync, readSync, type Stats, statSync } from "node:fs";
+import { closeSync, existsSync, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { messageOf } from "../../shared/model/errors.ts";
 import { MAX_FILE_BYTES } from "../../shared/model/limits.ts";
@@ -8,9 +8,17 @@ import { fileTooLarge } from "./past-limits.ts";
 export interface Source {
   /** As messages call it. */
   name: string;
+  /** False for a file that was only found in a folder. */
+  named: boolean;
   read(): Promise<Buffer>;
 }
 
+interface Entries {
+  files: string[];
+  folders: string[];
+}
+
+const URL_START = /^https?:\/\//i;
 const CHUNK_BYTES = 256 * 1024;
 const FILE_FAULTS: Record<string, string> = {
   ENOENT: "there is no such file or folder",
@@ -53,35 +61,51 @@ async function upToLimit(chunks: Iterable<Buffer> | AsyncIterable<Buffer>): Prom
   return Buffer.concat(kept);
 }
 
-/** Like kubectl, this does not go into subfolders. Hidden files are tools' settings, such as `.sops.yaml`. */
-function filesIn(folder: string, findings: Findings): string[] {
-  const names = onDisk(() => readdirSync(folder)).filter((name) => !name.startsWith("."));
-  return names.sort().flatMap((name) => {
-    const path = join(folder, name);
-    const stats: Stats | undefined = onDisk(() => statSync(path, { throwIfNoEntry: false }));
-    if (!stats?.isDirectory()) return /\.(ya?ml|json)$/i.test(name) ? [path] : [];
-    findings.warn(path, "skipped this subfolder; give it its own -f to read it");
-    return [];
-  });
+export function readFile(path: string): Promise<Buffer> {
+  return upToLimit(chunksOf(path));
 }
 
-/** What the `-f` arguments name, each file once. */
-export function listSources(files: string[], findings: Findings): Source[] {
+/** Hidden files are tools' settings, such as `.sops.yaml`. */
+export function entriesOf(folder: string): Entries {
+  const names = onDisk(() => readdirSync(folder)).filter((name) => !name.startsWith("."));
+  const entries: Entries = { files: [], folders: [] };
+  for (const name of names.sort()) {
+    const path = join(folder, name);
+    if (onDisk(() => statSync(path, { throwIfNoEntry: false }))?.isDirectory()) entries.folders.push(path);
+    else if (/\.(ya?ml|json)$/i.test(name) || name === "Kustomization") entries.files.push(path);
+  }
+  return entries;
+}
+
+/** As kubectl does, unless a file has that very name. */
+function splitAtCommas(argument: string): string[] {
+  return URL_START.test(argument) || existsSync(argument) ? [argument] : argument.split(",");
+}
+
+/** What the `-f` arguments name, each file once. Like kubectl, this does not go into subfolders. */
+export function listSources(files: string[], findings: Findings): { sources: Source[]; subfolders: string[] } {
   const sources = new Map<string, Source>();
-  for (const file of files) {
+  const subfolders: string[] = [];
+  function add(path: string, named: boolean): void {
+    if (sources.get(resolve(path))?.named) return;
+    sources.set(resolve(path), { name: path, named, read: () => readFile(path) });
+  }
+  for (const file of files.flatMap(splitAtCommas)) {
     if (file === "-") {
-      sources.set(file, { name: "stdin", read: (): Promise<Buffer> => upToLimit(process.stdin) });
-    } else if (/^https?:\/\//i.test(file)) {
+      sources.set(file, { name: "stdin", named: true, read: (): Promise<Buffer> => upToLimit(process.stdin) });
+    } else if (URL_START.test(file)) {
       findings.problem("-f", "takes files and folders, not URLs; download it, or pipe it to -f -");
     } else {
       try {
-        for (const path of onDisk(() => statSync(file)).isDirectory() ? filesIn(file, findings) : [file]) {
-          sources.set(resolve(path), { name: path, read: (): Promise<Buffer> => upToLimit(chunksOf(path)) });
-        }
+        if (onDisk(() => statSync(file)).isDirectory()) {
+          const entries = entriesOf(file);
+          for (const path of entries.files) add(path, false);
+          subfolders.push(...entries.folders);
+        } else add(file, true);
       } catch (error) {
         findings.caught(file, error);
       }
     }
   }
-  return [...sources.values()];
+  return { sources: [...sources.values()], subfolders };
 }

@@ -55,13 +55,29 @@ test("a folder gives its YAML and JSON files in order, each once, and says what 
     "README.md": "# Plans",
     ".sops.yaml": "creation_rules: []",
     "old/b.yaml": PLAN,
+    "docs/notes.md": "",
   });
   const { resources, warnings, locate } = await readResources({ files: [folder, join(folder, "b.yml")], set: [] });
   expect(resources.map(({ kind }) => kind)).toEqual(["Cluster", "Plan"]);
-  expect(warnings).toEqual([expect.stringContaining("subfolder"), expect.stringContaining("Kustomization")]);
+  expect(warnings).toEqual([
+    expect.stringContaining("Kustomization, and read a.json, which it does not list"),
+    expect.stringMatching(/left out Plan agents in .*subfolder/),
+  ]);
   expect(locate("Plan", "agents", ["spec", "drain", "force"])).toBe(`${join(folder, "b.yml")}:14`);
   expect(locate("Plan", "agents", ["spec", "drain", "gracePeriod"])).toBe(`${join(folder, "b.yml")}:12`);
   expect(locate("Plan", "other")).toBeUndefined();
+});
+
+test("a date that kustomize has rewritten is named with its line", async () => {
+  const freeze = '  freezes:\n  - from: "2027-12-20T00:00:00Z"\n    name: holidays\n    to: "2027-12-30T00:00:00Z"\n';
+  const { stderr } = await run(fileOf(`${UPGRADE}${freeze}  schedule: {at: "2027-01-09T00:00:00Z"}\n---\n${PLAN}`));
+  expect(stderr.trim().split("\n")).toEqual([
+    expect.stringMatching(/in.yaml:8: The freeze "holidays" .* write from: "2027-12-20" and to: "2027-12-30"/),
+    expect.stringMatching(/in.yaml:11: The spec.schedule.at .* read as that instant/),
+  ]);
+  await expect(read(PLAN.replace("v1.33.5+rke2r1", '"2027-01-09T00:00:00Z"'))).rejects.toThrow(
+    'spec.version: is what kustomize makes of a date without quotes; write "2027-01-09"',
+  );
 });
 
 test("- is standard input", async () => {
