@@ -65,6 +65,7 @@ export function revived(carried: Carried, census: Census, now: number): Carried 
     case "revision":
     case "secret":
     case "token":
+    case "endedSession":
     case "event":
       return carried;
     // These are written from the census, with the pause in them.

@@ -117,6 +117,7 @@ export function remoteApi(base: URL, server: string, login: Login): Api {
     listClusterGroups: caller("listClusterGroups"),
     whoAmI: caller("whoAmI"),
     createSession: caller("createSession"),
+    deleteSession: caller("deleteSession"),
     explain: caller("explain"),
     listClusters: caller("listClusters"),
     listPlans: caller("listPlans"),

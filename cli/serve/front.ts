@@ -34,7 +34,12 @@ function isForeign(url: URL, origin: string | undefined): boolean {
  */
 export async function openFront({ api, metered }: Session, endpoint: Endpoint): Promise<{ close(): void }> {
   const { name, role, version } = await api.whoAmI({});
-  const sessions = new Sessions({ vault: keyVault(randomBytes(KEY_BYTES)), clock: systemClock }, async () => "");
+  // The key goes with this process, and every session with it.
+  const ended = new Set<string>();
+  const sessions = new Sessions({ vault: keyVault(randomBytes(KEY_BYTES)), clock: systemClock }, async () => "", {
+    has: (id) => ended.has(id),
+    add: ({ id }) => ended.add(id),
+  });
   const printLink = (heading: string): void => {
     say(heading);
     print(signInLink(url, sessions.invite({ name, role }, Number.POSITIVE_INFINITY)));
@@ -57,6 +62,7 @@ export async function openFront({ api, metered }: Session, endpoint: Endpoint): 
         printLink("A browser has signed in. For another:");
         return session;
       }),
+    endSession: (caller) => sessions.end(caller),
     onError: (error) => say(`error: ${messageOf(error)}`),
   });
   const { server, url } = await listen(endpoint, getRequestListener(app.fetch));

@@ -5,7 +5,7 @@ import { apiFor } from "../../functions/api/api.ts";
 import { type Doorman, serveApi } from "../../functions/api/http/app.ts";
 import { bearerDoorman } from "../../functions/api/http/bearer.ts";
 import type { HttpEnv } from "../../functions/api/http/refuse.ts";
-import { Sessions } from "../../functions/api/http/sessions.ts";
+import { Sessions, storedEndedSessions } from "../../functions/api/http/sessions.ts";
 import { FIRST_ADMIN, hashNamed } from "../../functions/api/tokens.ts";
 import type { Context } from "../../functions/context.ts";
 import { SECOND } from "../../shared/model/clock.ts";
@@ -88,7 +88,11 @@ export async function startService(
   };
   const context: Context = { ...contextOf(home, outside), onEvent };
   const lobby = new Lobby();
-  const sessions = new Sessions(context, (name) => hashNamed(context.table, adminToken, name));
+  const sessions = new Sessions(
+    context,
+    (name) => hashNamed(context.table, adminToken, name),
+    storedEndedSessions(context),
+  );
   const app = appOf(context, home, metrics, bearerDoorman(context.table, adminToken, sessions), { logFailure, lobby });
   const { server, url } = await listen(endpoint, getRequestListener(app.fetch));
   const pacer = new Pacer();

@@ -63,6 +63,7 @@ export function apiFor(context: Context, by: string, role: Role = "admin"): Api 
     whoAmI: async () => ({ name: by, role, version: VERSION }),
     createSession: () =>
       Promise.reject(new UserError("Only serve signs a browser in. For this pipeline: fleetroll ui")),
+    deleteSession: () => Promise.reject(new UserError("Only serve and ui have sessions, and each ends its own.")),
     createToken: (input) => createToken(call, input),
     listTokens: (input) => listTokens(call, input),
     revokeToken: (input) => revokeToken(call, input),

@@ -20,8 +20,8 @@ export const FIRST_ADMIN = "admin";
 export interface Caller {
   name: string;
   role: Role;
-  /** It comes with a browser's session, and not with a token of its own. */
-  session?: boolean;
+  /** Present if it comes with a browser's session, and not with a token of its own. */
+  session?: { id: string; expiresAt: number };
 }
 
 /** It carries its name, by which its hash is found. A name has no "_". */

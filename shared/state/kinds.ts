@@ -33,7 +33,7 @@ import {
 } from "../model/records/plan-record.ts";
 import { type Rollout, rolloutSchema } from "../model/records/rollout.ts";
 import { bucketOf, type Task, taskSchema } from "../model/records/task.ts";
-import { type Token, tokenSchema } from "../model/records/token.ts";
+import { type EndedSession, endedSessionSchema, type Token, tokenSchema } from "../model/records/token.ts";
 import {
   type Channel,
   channelSchema,
@@ -63,6 +63,7 @@ export const CREDENTIAL: Kind<CredentialRecord> = {
 export const IDENTITY: Kind<Identity> = { schema: identitySchema, key: (r) => keys.identity(r.uid) };
 export const CLAIM: Kind<Claim> = { schema: claimSchema, key: (r) => keys.claim(r.cluster) };
 export const TOKEN: Kind<Token> = { schema: tokenSchema, key: (r) => keys.token(r.name) };
+export const ENDED_SESSION: Kind<EndedSession> = { schema: endedSessionSchema, key: (r) => keys.endedSession(r.id) };
 export const PRESENCE: Kind<Presence> = { schema: presenceSchema, key: (r) => keys.presence(r.cluster) };
 export const CALL: Kind<AgentCall> = { schema: callSchema, key: (r) => keys.call(r.cluster, r.id) };
 export const REPLY_PART: Kind<ReplyPart> = {

@@ -46,7 +46,10 @@ describe.skipIf(noBrowser)("signing in", () => {
     await first.getByText("This page is stale.").waitFor();
     await useServe({ cli: served.cli, flags: ["--listen", new URL(served.url).host] });
     await first.getByText("Live", { exact: true }).waitFor();
+    const session = await first.evaluate("localStorage.getItem('fleetroll-session')");
     await button(first, "Sign out").click();
+    await first.getByLabel("Token").waitFor();
+    expect((await served.ask("GET", "/v1/caller", { token: session })).status).toBe(401);
     await first.reload();
     await first.getByLabel("Token").waitFor();
     expect(served.process.stderr).not.toContain(link.split("/").at(-1));
@@ -97,6 +100,30 @@ describe.skipIf(noBrowser)("signing in", () => {
 });
 
 describe("a session", () => {
+  it("is refused once it has signed out, after a restart too, and leaves other sessions alone", async () => {
+    const served = await useServe();
+    const { link, origin } = await useUi(served);
+    const token = await served.tokenFor("operator");
+    const [ended, other] = [await sessionBy(served.url, token), await sessionBy(served.url, token)];
+    const ofUi = await sessionBy(origin, link.split("/").at(-1));
+    const status = async (url, method, path, session) =>
+      (await fetch(url + path, { method, headers: { authorization: `Bearer ${session}` } })).status;
+
+    for (const [url, session] of [
+      [served.url, ended],
+      [origin, ofUi],
+    ]) {
+      expect(await status(url, "DELETE", "/v1/sessions", session)).toBe(200);
+      expect(await status(url, "POST", "/v1/pause", session)).toBe(401);
+    }
+    expect(await status(served.url, "DELETE", "/v1/sessions", token)).toBe(400);
+
+    await served.process.kill();
+    const { url } = await useServe({ cli: served.cli });
+    expect(await status(url, "GET", "/v1/caller", ended)).toBe(401);
+    expect(await status(url, "GET", "/v1/caller", other)).toBe(200);
+  });
+
   it("has at most an operator's rights, and opens no other", async () => {
     const served = await useServe();
     const code = linkIn(served.process.stdout).split("/").at(-1);

@@ -11,7 +11,7 @@ import { useServe } from "./scene.ts";
 
 const MIB = 1024 * 1024;
 const READS =
-  "status explain listClusters listPlans listUpgrades listRollouts listNodes listEvents listDeadLetters listClusterGroups whoAmI createSession".split(
+  "status explain listClusters listPlans listUpgrades listRollouts listNodes listEvents listDeadLetters listClusterGroups whoAmI createSession deleteSession".split(
     " ",
   );
 const STEERS = "pause resume abort approve retry skip pauseAll resumeAll clusterChanged redrive".split(" ");

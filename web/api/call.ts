@@ -33,6 +33,8 @@ function send(operation: Operation, input: object, token: string | undefined): P
     method: route.method,
     headers: { Authorization: `Bearer ${token}`, ...(!reads && { "Content-Type": "application/json" }) },
     body: reads ? undefined : JSON.stringify(Object.fromEntries(fields)),
+    // A sign-out must arrive even if the page is closed at once.
+    keepalive: operation === "deleteSession",
     signal: AbortSignal.timeout(reads ? READ_MS : WRITE_MS),
   });
 }

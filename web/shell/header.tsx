@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
-import { sessionToken } from "../api/session-token.ts";
 import { stored, useShared } from "../live/shared-value.ts";
 import { useCaller } from "./caller.ts";
 import { LiveMark } from "./freshness.tsx";
 import { links, type Route } from "./route.ts";
+import { signOut } from "./sign-in.tsx";
 
 /** Absent while it follows the system's. */
 const theme = stored("fleetroll-theme");
@@ -50,7 +50,7 @@ export function Header({ view }: { view: Route["view"] }): VNode {
         {name} · {role}
       </span>
       <ThemeSwitch />
-      <button type="button" class="plain" onClick={() => sessionToken.set(undefined)}>
+      <button type="button" class="plain" onClick={signOut}>
         Sign out
       </button>
     </header>

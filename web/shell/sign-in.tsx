@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
+import * as z from "zod";
 import { sessionSchema } from "../../shared/model/api/replies.ts";
 import { messageOf } from "../../shared/model/errors.ts";
 import { CallError, call } from "../api/call.ts";
@@ -7,20 +8,34 @@ import { sessionLapsed, sessionToken } from "../api/session-token.ts";
 import { useTitle } from "../parts/title.ts";
 import { links, replaceRoute } from "./route.ts";
 
-const LAPSED = "Your session has ended: it is a day old, or its token was revoked.";
+const LAPSED = "Your session has ended: it is a day old, was signed out of, or its token was revoked.";
+const NOT_REVOKED =
+  "This browser has forgotten the session, but the server could not revoke it. It ends within a day, or with its token.";
 const SPENT = "That link was used already, or is too old.";
+
+let notRevoked = false;
+
+export async function signOut(): Promise<void> {
+  notRevoked = await call("deleteSession", {}, z.object({})).then(
+    () => false,
+    (error) => !(error instanceof CallError && error.status === 401),
+  );
+  sessionLapsed.set(false);
+  sessionToken.set(undefined);
+}
 
 async function openSession(token: string): Promise<void> {
   // No header could carry it.
   if (!/^[!-~]+$/.test(token)) throw new Error("That is not a token. Copy it again, with nothing around it.");
   sessionToken.set((await call("createSession", {}, sessionSchema, token)).token);
   sessionLapsed.set(false);
+  notRevoked = false;
 }
 
 /** `code` is from a one-time link. */
 export function SignIn({ code }: { code?: string }): VNode {
   const [token, setToken] = useState("");
-  const [problem, setProblem] = useState(sessionLapsed.value ? LAPSED : undefined);
+  const [problem, setProblem] = useState(notRevoked ? NOT_REVOKED : sessionLapsed.value ? LAPSED : undefined);
   useTitle("Sign in");
   useEffect(() => {
     if (code === undefined) return;

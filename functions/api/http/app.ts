@@ -18,12 +18,13 @@ export interface Doorman {
   /** Why no token can be made, where none would open the door. */
   noTokens?: string;
   openSession?(caller: Caller): Promise<Output<"createSession">>;
+  endSession?(caller: Caller): Promise<Output<"deleteSession">>;
   /** For a fault that is not the caller's, of which the caller is told nothing. */
   onError(error: unknown): void;
 }
 
 /** A credential that arrives over HTTP never makes this machine run a command or read a file. */
-function guarded(api: Api, caller: Caller, { noTokens, openSession }: Doorman): Api {
+function guarded(api: Api, caller: Caller, { noTokens, openSession, endSession }: Doorman): Api {
   const check = ({ credential }: ImportInput): void => refuseLocalOnly(credential);
   return {
     ...api,
@@ -36,6 +37,7 @@ function guarded(api: Api, caller: Caller, { noTokens, openSession }: Doorman): 
       return api.preview(input);
     },
     createSession: (input) => openSession?.(caller) ?? api.createSession(input),
+    deleteSession: (input) => endSession?.(caller) ?? api.deleteSession(input),
     createToken(input) {
       if (noTokens !== undefined) throw new UserError(noTokens);
       return api.createToken(input);

@@ -26,5 +26,6 @@ export function bearerDoorman(table: Table, adminToken: string, sessions: Sessio
     },
     tooLow: (needed, has) => `This needs a token with the role ${needed}, and yours has the role ${has}.`,
     openSession: (caller) => sessions.open(caller),
+    endSession: (caller) => sessions.end(caller),
   };
 }

@@ -3,14 +3,47 @@ import * as z from "zod";
 import type { Output } from "../../../shared/model/api/operations.ts";
 import { type Clock, DAY, isoTime } from "../../../shared/model/clock.ts";
 import { UserError } from "../../../shared/model/errors.ts";
-import { roleSchema } from "../../../shared/model/records/token.ts";
+import { type EndedSession, roleSchema } from "../../../shared/model/records/token.ts";
+import { Batch, type State } from "../../../shared/state/batch.ts";
+import { keys, ranges } from "../../../shared/state/keys.ts";
+import { ENDED_SESSION } from "../../../shared/state/kinds.ts";
+import { MAX_WRITES } from "../../../shared/store/store.ts";
 import { type Binding, unlessLost, type Vault } from "../../../shared/vault/vault.ts";
 import { type Caller, hashOf } from "../tokens.ts";
 
 const PREFIX = "fleetroll-session.";
 const BINDING: Binding = { kind: "session", name: "dashboard" };
 
-const claimsSchema = z.object({ name: z.string(), role: roleSchema, proof: z.string(), expiresAt: z.number() });
+const claimsSchema = z.object({
+  id: z.string(),
+  name: z.string(),
+  role: roleSchema,
+  proof: z.string(),
+  expiresAt: z.number(),
+});
+
+/** The sessions that were signed out of. */
+export interface EndedSessions {
+  has(id: string): boolean | Promise<boolean>;
+  add(session: EndedSession): unknown;
+}
+
+/** For sessions that outlast a restart. Each sign-out also removes records that have expired. */
+export function storedEndedSessions(state: State): EndedSessions {
+  const { table, clock } = state;
+  return {
+    has: async (id) => (await table.get(ENDED_SESSION, keys.endedSession(id))) !== undefined,
+    async add(session) {
+      const expired = (await table.all(ENDED_SESSION, ranges.endedSessions)).filter(
+        ({ expiresAt }) => expiresAt <= clock.now(),
+      );
+      const batch = new Batch(state);
+      batch.overwrite(ENDED_SESSION, session);
+      for (const { id } of expired.slice(0, MAX_WRITES - 1)) batch.discard(keys.endedSession(id));
+      await batch.commit();
+    },
+  };
+}
 
 /**
  * What a browser keeps in place of a token. A session is sealed and not stored, so it outlasts a restart. It never has
@@ -20,6 +53,7 @@ export class Sessions {
   readonly #vault: Vault;
   readonly #clock: Clock;
   readonly #proofOf: (name: string) => Promise<string | undefined>;
+  readonly #ended: EndedSessions;
   /** By the hash of their code. */
   readonly #invitations = new Map<string, { caller: Caller; until: number }>();
 
@@ -27,7 +61,9 @@ export class Sessions {
   constructor(
     { vault, clock }: { vault: Vault; clock: Clock },
     proofOf: (name: string) => Promise<string | undefined>,
+    ended: EndedSessions,
   ) {
+    this.#ended = ended;
     this.#vault = vault;
     this.#clock = clock;
     this.#proofOf = proofOf;
@@ -49,7 +85,14 @@ export class Sessions {
   async open({ name, role, session }: Caller): Promise<Output<"createSession">> {
     if (session) throw new UserError("A session cannot open another. Sign in with a token.");
     const expiresAt = this.#clock.now() + DAY;
-    const claims = { name, role: role === "admin" ? "operator" : role, proof: await this.#proofOf(name), expiresAt };
+    const id = randomBytes(16).toString("hex");
+    const claims = {
+      id,
+      name,
+      role: role === "admin" ? "operator" : role,
+      proof: await this.#proofOf(name),
+      expiresAt,
+    };
     return { token: PREFIX + (await this.#vault.seal(JSON.stringify(claims), BINDING)), expiresAt: isoTime(expiresAt) };
   }
 
@@ -58,7 +101,15 @@ export class Sessions {
     const text = await unlessLost(this.#vault.open(token.slice(PREFIX.length), BINDING));
     const claims = text === undefined ? undefined : claimsSchema.safeParse(JSON.parse(text)).data;
     if (!claims || this.#clock.now() >= claims.expiresAt) return undefined;
-    const { name, role, proof } = claims;
-    return proof === (await this.#proofOf(name)) ? { name, role, session: true } : undefined;
+    const { id, name, role, proof, expiresAt } = claims;
+    const holds = proof === (await this.#proofOf(name)) && !(await this.#ended.has(id));
+    return holds ? { name, role, session: { id, expiresAt } } : undefined;
+  }
+
+  async end({ session }: Caller): Promise<Output<"deleteSession">> {
+    if (!session)
+      throw new UserError("This is a token, not a browser's session. To end it: fleetroll token revoke NAME");
+    await this.#ended.add(session);
+    return {};
   }
 }

@@ -158,6 +158,7 @@ export const OPERATIONS = {
 
   whoAmI: { input: z.strictObject({}), output: callerSchema },
   createSession: { input: z.strictObject({}), output: sessionSchema },
+  deleteSession: { input: z.strictObject({}), output: z.object({}) },
   createToken: {
     input: z.strictObject({ name: shortNameSchema, role: roleSchema }),
     output: z.object({ name: z.string(), token: z.string() }),

@@ -38,6 +38,7 @@ export const ROUTES: Record<Operation, Route> = {
   listDeadLetters: reads("/v1/dead-letters", "Messages that their handlers have failed on for good"),
   whoAmI: reads("/v1/caller", "The caller's name and role"),
   createSession: { ...reads("/v1/sessions", "Make a token for a browser, good for a day"), method: "POST" },
+  deleteSession: { ...reads("/v1/sessions", "Revoke the session that calls this"), method: "DELETE" },
 
   pause: steers("/v1/upgrades/{upgrade}/pause", "Start no further node until it is resumed"),
   resume: steers("/v1/upgrades/{upgrade}/resume", "Lift an Upgrade's pause"),

@@ -18,3 +18,7 @@ export const tokenSchema = z.object({
   createdBy: z.string(),
 });
 export type Token = z.infer<typeof tokenSchema>;
+
+/** A browser's session that was signed out of. It is kept until the session would have expired. */
+export const endedSessionSchema = z.object({ id: z.string(), expiresAt: z.number() });
+export type EndedSession = z.infer<typeof endedSessionSchema>;
