@@ -1,6 +1,6 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import { DAY, HOUR, MINUTE } from "../../shared/model/clock.ts";
-import { OLD, upgrade } from "../support/documents.ts";
+import { OLD, plan, upgrade } from "../support/documents.ts";
 import { useSandbox } from "../support/sandbox-pipeline.ts";
 import { entriesOf, midRollout, NODES, patch, placeOf, restorer, saved, siteOf, upgradedNodes } from "./scene.ts";
 
@@ -183,3 +183,15 @@ it("a restore that is cut off at any write leaves nothing that starts a node, an
 async function restoreOther(home, next, world) {
   await (await restorer(await saved(siteOf(home.home), world.timeline), world.timeline))(siteOf(next.home));
 }
+
+it("no backup is made of a part of a large apply", async () => {
+  const { world, home } = await useSandbox();
+  await home.stop();
+  const { store } = home.home;
+  const transact = store.transact.bind(store);
+  vi.spyOn(store, "transact").mockImplementation((writes) =>
+    writes.some(({ item }) => item?.key.sort === "p40") ? Promise.reject(new Error("killed")) : transact(writes),
+  );
+  await expect(home.apply(Array.from({ length: 60 }, (_, index) => plan(`p${index}`)))).rejects.toThrow("killed");
+  await expect(saved(siteOf(home.home), world.clock)).rejects.toThrow("A large apply is being stored");
+});
