@@ -92,12 +92,21 @@ describe("the policies", () => {
   const inPartition = (action, partition) => who(action, "ForAllValues:StringLike", "dynamodb:LeadingKeys", partition);
   const ofKind = (action, kind) => who(action, "StringEquals", "kms:EncryptionContext:fleetroll:kind", kind);
 
-  it.each(["UpdateItem", "DeleteItem"])("allow %s on Plans and Secrets to the admin alone", (action) => {
-    expect(inPartition(`dynamodb:${action}`, "plans")).toEqual(["api-admin"]);
-    expect(inPartition(`dynamodb:${action}`, "secrets")).toEqual(["api-admin"]);
-    expect(inPartition(`dynamodb:${action}`, "clusters")).toEqual(["plan-cluster", "observe-cluster", "api-admin"]);
-    expect(inPartition(`dynamodb:${action}`, "*")).toEqual([]);
-  });
+  it.each(["UpdateItem", "DeleteItem"])(
+    "allow %s on Plans and Secrets only to the admin, and to what finishes its applies",
+    (action) => {
+      expect(inPartition(`dynamodb:${action}`, "plans")).toEqual(["finish-apply", "api-admin"]);
+      expect(inPartition(`dynamodb:${action}`, "secrets")).toEqual(["finish-apply", "api-admin"]);
+      expect(inPartition(`dynamodb:${action}`, "clusters")).toEqual([
+        "plan-cluster",
+        "observe-cluster",
+        "finish-apply",
+        "api-admin",
+      ]);
+      expect(inPartition(`dynamodb:${action}`, "applies")).toEqual(["finish-apply", "api-admin"]);
+      expect(inPartition(`dynamodb:${action}`, "*")).toEqual([]);
+    },
+  );
 
   it("let only those decrypt a kind of secret that use it, and only the admin encrypt those", () => {
     expect(ofKind("kms:Decrypt", "credential")).toEqual([
@@ -106,10 +115,10 @@ describe("the policies", () => {
       "observe-cluster",
       "api-admin",
     ]);
-    expect(ofKind("kms:Decrypt", "secret")).toEqual(["step-cluster", "notify", "api-admin"]);
+    expect(ofKind("kms:Decrypt", "secret")).toEqual(["step-cluster", "notify", "finish-apply", "api-admin"]);
     expect(ofKind("kms:Decrypt", "call")).toEqual(["agent"]);
-    const encrypting = ["credential", "secret", "call"].map((kind) => ofKind("kms:GenerateDataKey", kind));
-    expect(encrypting).toEqual([["api-admin"], ["api-admin"], ["step-cluster"]]);
+    const encrypting = ["credential", "secret", "call", "apply"].map((kind) => ofKind("kms:GenerateDataKey", kind));
+    expect(encrypting).toEqual([["api-admin"], ["finish-apply", "api-admin"], ["step-cluster"], ["api-admin"]]);
   });
 
   it("let the viewer change nothing", () => {
