@@ -1,6 +1,7 @@
 import { X509Certificate } from "node:crypto";
-import { createSecureContext, rootCertificates, type SecureContext } from "node:tls";
+import type { SecureContext } from "node:tls";
 import { hostOf, isLoopback } from "../../shared/kube/http/choose-proxy.ts";
+import { trustBeside } from "../../shared/kube/http/trust.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { shortNameSchema } from "../../shared/model/names.ts";
 import { parseWebUrl } from "../../shared/web-calls/request.ts";
@@ -22,10 +23,10 @@ export function clusterName(text: string): string {
   return data;
 }
 
-/** The public authorities stay, for a proxy that has its certificate from one. */
-function trustIn(pem: string | undefined): SecureContext {
+function trustIn(env: NodeJS.ProcessEnv): SecureContext {
+  const pem = env.FLEETROLL_CA;
   try {
-    return createSecureContext(pem && new X509Certificate(pem) ? { ca: [pem, ...rootCertificates] } : {});
+    return trustBeside(pem && new X509Certificate(pem) ? pem : undefined, env);
   } catch {
     throw new UserError(
       "FLEETROLL_CA is not a certificate. Put the authority's PEM text in it, and not a file's name.",
@@ -38,7 +39,7 @@ export function addressOf(flags: { server?: string; cluster: string }, env: Node
   if (!server) throw new UserError("An agent needs its pipeline. Give --server URL.");
   const token = env.FLEETROLL_TOKEN?.trim() ?? "";
   const cluster = clusterName(flags.cluster);
-  const address = { server: pipelineUrl(server), cluster, token, trust: trustIn(env.FLEETROLL_CA), env };
+  const address = { server: pipelineUrl(server), cluster, token, trust: trustIn(env), env };
   if (/^[!-~]+$/.test(token)) return address;
   throw new UserError(
     `FLEETROLL_TOKEN holds no token. Put in it what this prints: fleetroll import ${cluster} --agent`,

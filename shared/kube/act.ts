@@ -43,6 +43,6 @@ function outcomeOf(reply: ApiReply): Outcome {
   // A patch has no UID precondition. It names the UID, and another object refuses to have its own changed.
   const otherUid = reply.status === 422 && reply.failure?.causes.some((cause) => cause.field === "metadata.uid");
   if (reply.status === 409 || isNotFound(reply) || otherUid) return { result: "stale" };
-  if (reply.status < 400 || reply.status >= 500 || [401, 404, 408, 429].includes(reply.status)) throw errorOf(reply);
+  if (reply.status < 400 || reply.status >= 500 || [404, 408, 429].includes(reply.status)) throw errorOf(reply);
   return { result: "refused", ...refusalOf(reply) };
 }

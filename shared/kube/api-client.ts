@@ -164,7 +164,7 @@ export class ApiClient {
   async #receive({ method, path }: ApiRequest, { response, secret }: Exchange): Promise<ApiReply> {
     const status = response.statusCode ?? 0;
     this.time.observe(response.headers.date);
-    const body = response.readableEnded ? "" : await readBody(response);
+    const body = await readBody(response);
     const failure = status >= 300 ? parseFailure(body, secret) : undefined;
     return { server: this.server, asked: `${method} /${path.join("/")}`, status, body, failure };
   }

@@ -83,13 +83,14 @@ export function parseReply<T>(reply: ApiReply, schema: z.ZodType<T>): T {
   throw new ClusterError("Unreachable", `${message} Check the server's address and its path.`);
 }
 
+export function unauthorized(server: string): ClusterError {
+  const cure = "They have expired, were revoked, or belong to another cluster: fetch a new kubeconfig.";
+  return new ClusterError("Unauthorized", `${server} does not accept the credentials (401). ${cure}`);
+}
+
 export function errorOf(reply: ApiReply): ClusterError {
   const { server, asked, status } = reply;
   const said = refusalOf(reply).message.replace(/\.$/, "");
-  if (status === 401) {
-    const cure = "They have expired, were revoked, or belong to another cluster: fetch a new kubeconfig.";
-    return new ClusterError("Unauthorized", `${server} does not accept the credentials (401). ${cure}`);
-  }
   if (status === 403) {
     const permission = missingPermission(reply);
     const cure = permission ? `Grant the permission to ${permission}.` : "Use credentials that may do this.";

@@ -1,20 +1,25 @@
-import { createSecureContext, rootCertificates, type SecureContext } from "node:tls";
+import type { SecureContext } from "node:tls";
 import { type Credential, publicServer } from "../model/credential.ts";
 import { ClusterError } from "../model/errors.ts";
+import { unauthorized } from "./api-reply.ts";
 import type { Identity, IdentitySource, Surroundings } from "./auth/identity.ts";
 import { identitySource, impersonationHeaders } from "./auth/identity-source.ts";
 import { chooseProxy } from "./http/choose-proxy.ts";
 import { DeadlinePassed } from "./http/deadline.ts";
 import { codeOf } from "./http/error-code.ts";
 import { explainFailure, explainSilence } from "./http/explain-failure.ts";
-import type { HttpRequest, HttpResponse } from "./http/messages.ts";
-import { readBody } from "./http/read-body.ts";
+import { type HttpRequest, type HttpResponse, wasCutOff } from "./http/messages.ts";
 import { Transport } from "./http/transport.ts";
+import { trustBeside, trustIn, trustOf } from "./http/trust.ts";
 
 export interface Exchange {
   response: HttpResponse;
   /** The token that was sent, to be kept out of messages. */
   secret: string | undefined;
+}
+
+function isSame(one: Identity, other: Identity): boolean {
+  return one.authorization === other.authorization && one.certificate?.cert === other.certificate?.cert;
 }
 
 /** Sends requests to one server as one user: the login, and the connections that belong to it. */
@@ -25,6 +30,8 @@ export class Session {
   /** A connection is bound to the client certificate that opened it. */
   #way: { cert: string | undefined; transport: Transport } | undefined;
   #proxy: URL | undefined;
+  /** The newest 401. */
+  #refusal: { identity: Identity } | undefined;
 
   constructor(credential: Credential, surroundings: Surroundings) {
     this.#credential = credential;
@@ -33,18 +40,17 @@ export class Session {
     surroundings.closed.addEventListener("abort", () => this.#way?.transport.destroy());
   }
 
-  /** After a 401 it logs in anew, and asks once more if that gave another identity. */
+  /** After a 401 it logs in anew, and asks once more if that gave another identity. A last 401 is thrown. */
   async send(request: HttpRequest, signal: AbortSignal): Promise<Exchange> {
     const identity = await this.#identities.current();
     const first = await this.#sendAs(identity, request, signal);
-    if (first.response.statusCode !== 401) return first;
+    if (first) return first;
 
-    await readBody(first.response);
     this.#identities.refused(identity);
     const renewed = await this.#identities.current();
-    const same =
-      renewed.authorization === identity.authorization && renewed.certificate?.cert === identity.certificate?.cert;
-    return same ? first : this.#sendAs(renewed, request, signal);
+    const second = isSame(renewed, identity) ? undefined : await this.#sendAs(renewed, request, signal);
+    if (second) return second;
+    throw unauthorized(publicServer(this.#credential));
   }
 
   /** Turns whatever kept a reply from arriving into a `ClusterError`. */
@@ -56,11 +62,9 @@ export class Session {
     return explainSilence(server, deadlineMs, this.#proxy);
   }
 
-  async #sendAs(
-    { authorization, certificate }: Identity,
-    request: HttpRequest,
-    signal: AbortSignal,
-  ): Promise<Exchange> {
+  /** Nothing, if the server refuses that identity. */
+  async #sendAs(identity: Identity, request: HttpRequest, signal: AbortSignal): Promise<Exchange | undefined> {
+    const { authorization, certificate } = identity;
     signal.throwIfAborted();
     if (!this.#way || this.#way.cert !== certificate?.cert) {
       this.#way?.transport.startAfresh();
@@ -71,25 +75,40 @@ export class Session {
       ...impersonationHeaders(this.#credential),
       ...(authorization && { authorization }),
     };
-    const response = await this.#way.transport.send({ ...request, headers }, signal);
-    return { response, secret: authorization?.replace(/^\w+ /, "") };
+    const { transport } = this.#way;
+    const earlier = this.#refusal;
+    try {
+      const response = await transport.send({ ...request, headers }, signal);
+      if (response.statusCode !== 401) return { response, secret: authorization?.replace(/^\w+ /, "") };
+      // A server often hangs up after a 401, so neither its body nor its connection is relied on.
+      response.destroy();
+      transport.startAfresh();
+      this.#refusal = { identity };
+    } catch (error) {
+      const meanwhile = this.#refusal === earlier ? undefined : this.#refusal;
+      if (!wasCutOff(error) || !meanwhile || !isSame(meanwhile.identity, identity)) throw error;
+    }
+    return undefined;
   }
 
   #newTransport(certificate: Identity["certificate"]): Transport {
     const { certificateAuthority: ca, tlsServerName, insecure = false, proxyUrl } = this.#credential;
     const server = new URL(this.#credential.server);
-    const url = chooseProxy(server, proxyUrl, this.#surroundings.env);
+    const { env } = this.#surroundings;
+    const url = chooseProxy(server, proxyUrl, env);
     this.#proxy = url;
     // kubectl checks a proxy against the cluster's authority, so kubeconfigs put the proxy's own in there.
-    const trust = url?.protocol === "https:" && ca ? createSecureContext({ ca: [ca, ...rootCertificates] }) : undefined;
+    const trust = url?.protocol === "https:" ? trustBeside(ca, env) : undefined;
     const route = { server, tlsServerName, insecure, trust: this.#trust(certificate), proxy: url && { url, trust } };
     // The request's own deadline comes first, and explains itself better.
-    return new Transport(route, 2 * this.#surroundings.deadlineMs, !this.#surroundings.env.DISABLE_HTTP2);
+    return new Transport(route, 2 * this.#surroundings.deadlineMs, !env.DISABLE_HTTP2);
   }
 
   #trust(certificate: Identity["certificate"]): SecureContext {
+    const { certificateAuthority, insecure, server } = this.#credential;
     try {
-      return createSecureContext({ ca: this.#credential.certificateAuthority, ...certificate });
+      if (insecure || new URL(server).protocol !== "https:") return trustIn([], certificate);
+      return trustOf(certificateAuthority, this.#surroundings.env, certificate);
     } catch (error) {
       const message = `The client certificate and key for ${publicServer(this.#credential)} cannot be used`;
       const cure = "They must be a matching pair in PEM, with no passphrase.";

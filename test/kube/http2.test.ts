@@ -75,13 +75,32 @@ describe("over HTTP/2", () => {
     expect(server.calls.map((call) => call.method)).toEqual(["GET", "GET", "GET", "POST"]);
   });
 
-  it("an action that the server did not take is sent once more, and no more", async () => {
-    const refuse = ({ stream }) => stream.close(constants.NGHTTP2_REFUSED_STREAM);
+  it("an action that the server did not take is sent once more, then on a connection of its own, and no more", async () => {
+    const refuse = ({ stream, response }) =>
+      stream ? stream.close(constants.NGHTTP2_REFUSED_STREAM) : response.destroy();
     const server = await startServer((call, count) => (count === 2 ? send(call) : refuse(call)));
     const link = server.link();
     expect(await link.act(WRITE, NEVER)).toEqual({ result: "done" });
     expect(await errorFrom(link.act(WRITE, NEVER))).toMatchObject({ reason: "Unreachable" });
-    expect(server.calls).toHaveLength(4);
+    expect(server.calls.map((call) => call.httpVersion)).toEqual(["2.0", "2.0", "2.0", "2.0", "1.1"]);
+  });
+
+  it.each([{}, { DISABLE_HTTP2: "1" }])("a 401 whose body never comes is Unauthorized, with %j", async (env) => {
+    const server = await startServer(({ response }) => response.writeHead(401, { "content-length": 99 }).write("{"));
+    expect(await errorFrom(server.link({}, { env }).read(READ))).toMatchObject({ reason: "Unauthorized" });
+  });
+
+  it("requests that are cut off by the hang-up after another's 401 are Unauthorized too, and later ones are not", async () => {
+    const server = await startServer((call, count) => {
+      if (count === 3) send(call, { status: 401, body: {} });
+      if (count > 3) call.session.destroy();
+    });
+    const link = server.link();
+    const errors = [1, 2, 3].map(() => errorFrom(link.act(WRITE, NEVER)));
+    await Promise.race(errors);
+    server.calls[0].session.destroy();
+    expect((await Promise.all(errors)).map(({ reason }) => reason)).toEqual(Array(3).fill("Unauthorized"));
+    expect(await errorFrom(link.act(WRITE, NEVER))).toMatchObject({ reason: "Unreachable" });
   });
 
   it("a server that says to go away finishes its reply, and is dialled again", async () => {

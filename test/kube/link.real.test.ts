@@ -1,6 +1,6 @@
 import { expect, it, vi } from "vitest";
 import { eventually, pathOf, useSharedControlPlane } from "../support/fixtures.ts";
-import { errorFrom, linkTo, manualClock, NEVER } from "./stub-server.ts";
+import { errorFrom, linkTo, manualClock, NEVER, READ, WRITE } from "./stub-server.ts";
 
 const cluster = await useSharedControlPlane();
 const W1 = { kind: "node", name: "w1" };
@@ -28,6 +28,17 @@ it("an expired client certificate is Unauthorized", async () => {
   const { cert, key } = cluster.authority.client({ notAfter: new Date(Date.now() - 60_000) });
   const link = linkTo({ ...cluster.credential, token: undefined, clientCertificate: cert, clientKey: key });
   expect(await errorFrom(link.read(W1))).toMatchObject({ reason: "Unauthorized" });
+});
+
+it("a refused token is Unauthorized for every request, though the server closes the connection on them", async () => {
+  const link = linkTo({ ...cluster.credential, token: "revoked" });
+  link.watch(() => {});
+  const reasons = new Set();
+  for (const together of [1, 2, 12, 1, 30]) {
+    const calls = Array.from({ length: together }, (_, n) => (n % 3 === 1 ? link.act(WRITE, NEVER) : link.read(READ)));
+    for (const error of await Promise.all(calls.map(errorFrom))) reasons.add(error.reason);
+  }
+  expect([...reasons]).toEqual(["Unauthorized"]);
 });
 
 it("a watch shows an outage, and afterwards what changed during it", async () => {

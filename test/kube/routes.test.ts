@@ -4,12 +4,24 @@ import { createServer as createHttpsServer } from "node:https";
 import { connect, createServer } from "node:net";
 import { inspect } from "node:util";
 import { describe, expect, it } from "vitest";
+import { addressOf } from "../../cli/agent/address.ts";
+import { uplinkTo } from "../../cli/agent/uplink.ts";
 import { chooseProxy } from "../../shared/kube/http/choose-proxy.ts";
 import { explainFailure } from "../../shared/kube/http/explain-failure.ts";
 import { createAuthority } from "../support/certificates.ts";
 import { eventually } from "../support/eventually.ts";
 import { freePorts, listen } from "../support/loopback.ts";
-import { authority, errorFrom, linkTo, READ, serverPair, startStub, stopAfterTest, TOKEN } from "./stub-server.ts";
+import {
+  authority,
+  errorFrom,
+  linkTo,
+  READ,
+  scratchFile,
+  serverPair,
+  startStub,
+  stopAfterTest,
+  TOKEN,
+} from "./stub-server.ts";
 
 const named = authority.server({ names: ["cluster.test"] });
 
@@ -103,6 +115,71 @@ describe("the way to a server", () => {
     expect(seen).toEqual([undefined]);
     const error = await errorFrom(linkTo({ server: `https://127.0.0.1:${port}` }).read(READ));
     expect(error.message).toContain("does not speak TLS");
+  });
+});
+
+describe("a kubeconfig's authority", () => {
+  const middle = authority.intermediate();
+  const leaf = middle.server({ names: ["127.0.0.1", "cluster.test"] });
+  const sending = (own, ...others) => ({ key: own.key, cert: [own, ...others].map(({ cert }) => cert).join("") });
+  const read = async (served, trusted, changes = {}, options = {}) =>
+    (await startStub(undefined, { ca: undefined, ...served }))
+      .link({ certificateAuthority: trusted?.cert, ...changes }, options)
+      .read(READ);
+
+  it.each([
+    ["an intermediate", middle],
+    ["the server's own certificate", leaf],
+  ])("may be %s, however much of its chain the server sends", async (_what, trusted) => {
+    for (const served of [leaf, sending(leaf, middle), sending(leaf, middle, authority)]) {
+      expect(await read(served, trusted)).toBe(true);
+    }
+    const renamed = await errorFrom(read(leaf, trusted, { tlsServerName: "other.test" }));
+    expect(renamed.message).toContain("not for other.test");
+  });
+
+  it("vouches for nothing above it or beside it", async () => {
+    for (const [served, trusted] of [
+      [sending(serverPair, authority), middle],
+      [sending(serverPair, middle, authority), middle],
+      [sending(middle.server(), leaf, middle, authority), leaf],
+    ]) {
+      expect((await errorFrom(read(served, trusted))).message).toContain("unknown authority");
+    }
+  });
+
+  it("must not have expired, nor what it has signed", async () => {
+    const past = { notAfter: new Date(Date.now() - 60_000) };
+    const [oldLeaf, oldMiddle] = [middle.server(past), authority.intermediate(past)];
+    for (const [served, trusted] of [
+      [oldLeaf, oldLeaf],
+      [oldLeaf, middle],
+      [oldMiddle.server(), oldMiddle],
+    ]) {
+      expect((await errorFrom(read(served, trusted))).message).toContain("certificate has expired");
+    }
+  });
+
+  it("is the machine's own only where the kubeconfig names none", async () => {
+    const options = { env: { SSL_CERT_FILE: scratchFile(middle.cert) } };
+    expect(await read(leaf, undefined, {}, options)).toBe(true);
+    expect((await errorFrom(read(leaf, undefined))).message).toContain("unknown authority");
+    expect((await errorFrom(read(leaf, serverPair, {}, options))).message).toContain("unknown authority");
+  });
+
+  it("holds for a proxy too, and behind it", async () => {
+    const stub = await startStub(undefined, { ca: undefined, ...leaf });
+    const proxy = await startProxy("https", stub.port);
+    const route = { server: "https://cluster.test", proxyUrl: `https://${proxy.address}` };
+    expect(await stub.link({ ...route, certificateAuthority: middle.cert + serverPair.cert }).read(READ)).toBe(true);
+  });
+
+  it("is read in the same way from an agent's FLEETROLL_CA", async () => {
+    const stub = await startStub(() => ({ status: 503, body: {} }), { ca: undefined, ...leaf });
+    const env = { FLEETROLL_TOKEN: "token", FLEETROLL_CA: middle.cert };
+    const uplink = uplinkTo(addressOf({ server: stub.credential.server, cluster: "ship" }, env));
+    expect(await uplink.visit({})).toEqual({ problem: expect.stringContaining("answered 503") });
+    uplink.close();
   });
 });
 

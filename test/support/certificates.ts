@@ -17,6 +17,7 @@ export interface Validity {
 export interface Authority extends KeyPair {
   /** `names` are DNS names and IP addresses; by default 127.0.0.1 and localhost. */
   server(options?: { names?: string[] } & Validity): KeyPair;
+  intermediate(validity?: Validity): Authority;
   /** Kubernetes reads the user from the common name, and the groups from the organisations. */
   client(options?: { user?: string; groups?: string[] } & Validity): KeyPair;
 }
@@ -33,15 +34,21 @@ interface Signer {
 
 const DAY_MS = 86_400_000;
 
-export function createAuthority(options: { name?: string } & Validity = {}): Authority {
+export function createAuthority(options: { name?: string } & Validity = {}, parent?: Signer): Authority {
   const subject = [{ name: "commonName", value: options.name ?? `test-ca-${randomBytes(4).toString("hex")}` }];
-  const own = issue(subject, options, [
-    { name: "basicConstraints", cA: true, critical: true },
-    { name: "keyUsage", keyCertSign: true, digitalSignature: true, critical: true },
-  ]);
+  const own = issue(
+    subject,
+    options,
+    [
+      { name: "basicConstraints", cA: true, critical: true },
+      { name: "keyUsage", keyCertSign: true, digitalSignature: true, critical: true },
+    ],
+    parent,
+  );
   const signer = { subject, key: own.key };
   return {
     ...own,
+    intermediate: (validity = {}) => createAuthority(validity, signer),
     server: ({ names = ["127.0.0.1", "localhost"], ...validity } = {}) =>
       issue(
         [{ name: "commonName", value: "test-server" }],

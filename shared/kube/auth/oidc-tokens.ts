@@ -1,4 +1,3 @@
-import { createSecureContext } from "node:tls";
 import * as z from "zod";
 import { SECOND } from "../../model/clock.ts";
 import type { OidcLogin } from "../../model/credential.ts";
@@ -8,6 +7,7 @@ import { withDeadline } from "../http/deadline.ts";
 import { basicAuthorization } from "../http/dial.ts";
 import { Pool } from "../http/pool.ts";
 import { parseJson, readBody } from "../http/read-body.ts";
+import { trustBeside, trustOf } from "../http/trust.ts";
 import { hasLapsed, type Identity, type Surroundings } from "./identity.ts";
 
 const discoverySchema = z.object({ token_endpoint: z.url({ protocol: /^https$/ }) });
@@ -40,9 +40,11 @@ export function oidcTokens(login: OidcLogin, server: string, surroundings: Surro
     signal: AbortSignal,
     post?: { headers: Record<string, string>; body: string },
   ): Promise<unknown> {
-    const proxy = chooseProxy(url, undefined, surroundings.env);
-    const trust = createSecureContext({ ca: login.certificateAuthority });
-    const route = { server: url, insecure: false, trust, proxy: proxy && { url: proxy } };
+    const { env } = surroundings;
+    const proxy = chooseProxy(url, undefined, env);
+    const trust = trustOf(login.certificateAuthority, env);
+    const tunnel = proxy && { url: proxy, trust: trustBeside(login.certificateAuthority, env) };
+    const route = { server: url, insecure: false, trust, proxy: tunnel };
     const pool = new Pool(route, surroundings.deadlineMs);
     try {
       const request = { method: post ? "POST" : "GET", target: url.pathname + url.search, headers: {}, ...post };

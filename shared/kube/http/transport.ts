@@ -42,6 +42,9 @@ export class Transport {
     try {
       return await multiplexer.send(request, signal);
     } catch (error) {
+      // The API server ends a connection at the first request that it cannot authenticate, and takes no other on it.
+      // On a connection of its own, this one gets an answer too.
+      if (error instanceof NotTaken && !mayRepeat) return this.#pool.send(request, signal);
       const harmless = error instanceof NotTaken || (kept && request.method === "GET" && wasCutOff(error));
       if (!harmless || !mayRepeat || signal.aborted) throw error;
       return this.send(request, signal, false);

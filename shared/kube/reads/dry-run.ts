@@ -32,7 +32,7 @@ async function tryCreating(
   // A name is found to be taken only after admission has said yes.
   if (reply.status === 409) return null;
   // A permission that fleetroll itself lacks is no verdict on the pod.
-  const isVerdict = reply.failure && reply.status < 500 && ![401, 429].includes(reply.status);
+  const isVerdict = reply.failure && reply.status < 500 && reply.status !== 429;
   if (!isVerdict || missingPermission(reply)) throw errorOf(reply);
   return refusalOf(reply);
 }

@@ -11,7 +11,7 @@ const METRIC = "apiserver_requested_deprecated_apis{";
 export async function readReadiness(api: ApiClient): Promise<Answer<"readiness">> {
   const reply = await api.request({ method: "GET", path: ["readyz"], query: { verbose: "true" }, once: true });
   if (succeeded(reply)) return { ready: true, failing: [] };
-  if (reply.status === 401 || reply.status === 429) throw errorOf(reply);
+  if (reply.status === 429) throw errorOf(reply);
   if (reply.status < 500) return { unread: errorOf(reply).message };
   const failing = reply.body.split("\n").filter((line) => line.startsWith("[-]"));
   return { ready: false, failing: failing.slice(0, MOST_LINES).map((line) => excerpt(line, 200)) };

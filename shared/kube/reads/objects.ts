@@ -64,6 +64,6 @@ function unlistedBy(reply: ApiReply): Unlisted {
   // For a group that it does not know, and for an aggregated one that is down, the API server answers in plain text.
   if (reply.status === 404) return UNKNOWN_KIND;
   const aggregatedIsDown = reply.status === 503 && reply.body.trim() === "service unavailable";
-  if (!aggregatedIsDown && (!reply.failure || [401, 403].includes(reply.status))) throw errorOf(reply);
+  if (!aggregatedIsDown && (!reply.failure || reply.status === 403)) throw errorOf(reply);
   return { unlisted: "refused", ...refusalOf(reply) };
 }
