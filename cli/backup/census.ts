@@ -32,6 +32,9 @@ export class Census {
   readonly #members = new Map<string, Pick<Member, "upgrade" | "rollout" | "slot" | "since">[]>();
   /** By member, and then by node and Plan, the weight of the task that counts. */
   readonly #tasks = new Map<string, Map<string, number>>();
+  /** By Upgrade and number, each rollout's id. */
+  readonly #rolloutIds = new Map<string, string>();
+  readonly #runs: { id: string; upgrade: string; rolloutId: string }[] = [];
 
   /** Reads the whole file, and so proves it sound. */
   static async of(reader: BackupReader): Promise<Census> {
@@ -74,6 +77,12 @@ export class Census {
     return numbers.reduce((a, b) => Math.max(a, b), this.upgrades.get(upgrade)?.newest ?? 0);
   }
 
+  /** The nodes' runs that an older rollout began, and that have not ended. */
+  supersededRuns(upgrade: string): string[] {
+    const newest = this.#rolloutIds.get(`${upgrade}#${this.newestOf(upgrade)}`);
+    return this.#runs.filter((run) => run.upgrade === upgrade && run.rolloutId !== newest).map(({ id }) => id);
+  }
+
   hasMember({ upgrade, cluster }: Pick<Member, "upgrade" | "cluster">): boolean {
     const member = this.#members.get(cluster)?.find((each) => each.upgrade === upgrade);
     return member !== undefined && this.hasCluster(cluster) && this.hasRollout(upgrade, member.rollout);
@@ -109,11 +118,13 @@ export class Census {
     else if (kind === "revision") this.#revisions.add(record.digest);
     else if (kind === "rollout") {
       const needed = revisionsOf(record);
+      this.#rolloutIds.set(`${record.upgrade}#${record.number}`, record.id);
       this.#rollouts.set(record.upgrade, (this.#rollouts.get(record.upgrade) ?? new Map()).set(record.number, needed));
     } else if (kind === "member") {
       const { upgrade, cluster, rollout, slot, since } = record;
       this.#members.set(cluster, [...(this.#members.get(cluster) ?? []), { upgrade, rollout, slot, since }]);
     } else if (kind === "task") {
+      if (record.run) this.#runs.push({ id: record.run.id, upgrade: record.upgrade, rolloutId: record.rolloutId });
       const weights = this.#weightsBeside(record);
       weights.set(idOf(record), Math.max(weights.get(idOf(record)) ?? 0, weightOf(record)));
     }

@@ -15,6 +15,7 @@ import { Filler } from "./filler.ts";
 import type { BackupReader } from "./read-file.ts";
 import { readRecords } from "./read-records.ts";
 import { type Carried, IN_CLEAR, KINDS, type KindName, resealed, VAULT_CALLS_AT_ONCE } from "./records.ts";
+import { restoredOf } from "./restored.ts";
 import { revived } from "./revive.ts";
 import type { Site } from "./site.ts";
 
@@ -83,18 +84,18 @@ async function copy(job: Job): Promise<void> {
 }
 
 async function start(job: Job, pause: Pause): Promise<void> {
-  const { reader, census, now } = job;
+  const { reader, census, filler, now } = job;
   for (const { records } of readRecords(reader, STARTERS)) {
     await write(
       job,
       records.flatMap((carried) => revived(carried, census, now) ?? []),
     );
   }
-  const upgrades = [...census.upgrades].map(([name, upgrade]): Carried => {
+  for (const [name, upgrade] of census.upgrades) {
     const pauseAll = upgrade.deletedAt === undefined ? pause : upgrade.pauseAll;
-    return { kind: "upgrade", record: { ...upgrade, newest: census.newestOf(name), pauseAll } };
-  });
-  await write(job, upgrades);
+    const restored = await restoredOf(filler.state.table, census, upgrade, now);
+    await write(job, [{ kind: "upgrade", record: { ...upgrade, newest: census.newestOf(name), pauseAll, restored } }]);
+  }
 }
 
 /** Fills an empty pipeline and leaves it paused. Called again after an interruption, it finishes. */

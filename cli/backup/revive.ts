@@ -13,6 +13,7 @@ function revivedMember(member: Member, census: Census, now: number): Member {
     slot: census.holdsSlot(member) ? member.slot : undefined,
     // The Lease was the old pipeline's. Taking it anew has the nodes' marks read before anything is done.
     lease: undefined,
+    overruled: undefined,
     // The time that the backup lay on a shelf does not count towards giving a node up as lost.
     unreachableSince: member.slot && member.unreachableSince !== undefined ? now : member.unreachableSince,
     replan: member.replan || (standing !== "failed" && !dropped),

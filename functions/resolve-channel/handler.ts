@@ -1,5 +1,6 @@
 import { SECOND } from "../../shared/model/clock.ts";
 import { sameData } from "../../shared/model/digest.ts";
+import { afterEdits } from "../../shared/rules/planning/stale-backup.ts";
 import { chooseTarget } from "../../shared/rules/target/choose-target.ts";
 import { type Resolved, takeChoice } from "../../shared/rules/target/take-choice.ts";
 import { Batch, outgoing, untilWritten } from "../../shared/state/batch.ts";
@@ -25,7 +26,8 @@ async function record(context: Context, { facts, revisions }: Gathered, resolved
   if (moved) batch.put(ROLLOUT, moved, rollout);
   if (started) {
     batch.put(ROLLOUT, started, undefined);
-    batch.put(UPGRADE, { ...upgrade, newest: started.number }, upgrade);
+    const restored = upgrade.restored && afterEdits(upgrade.restored, revisions);
+    batch.put(UPGRADE, { ...upgrade, newest: started.number, restored }, upgrade);
   }
   batch.requireUnchanged(UPGRADE, upgrade);
   batch.put(RESOLUTION, resolution, facts.resolution);

@@ -35,6 +35,8 @@ const work = {
   version: z.string().refine((version) => labelValueSchema.safeParse(version.replaceAll("+", "-")).success),
   hash: z.string().regex(/^[0-9a-f]{56}$/),
   part: partSchema.optional(),
+  /** Lets a restored pipeline tell its own work from what was done since its backup. */
+  restore: z.number().optional(),
 };
 
 const stepMarkSchema = z.object({

@@ -29,6 +29,7 @@ export const REASONS = [
   "PlanMissing",
   "NoTarget",
   "TargetChanged",
+  "ChangedSinceBackup",
   "NoClustersSelected",
   "NoNodesSelected",
   "NoStage",

@@ -2,14 +2,18 @@ import { describe, expect, it, vi } from "vitest";
 import { DAY, HOUR, MINUTE } from "../../shared/model/clock.ts";
 import { OLD, plan, upgrade } from "../support/documents.ts";
 import { useSandbox } from "../support/sandbox-pipeline.ts";
-import { entriesOf, midRollout, NODES, patch, placeOf, restorer, saved, siteOf, upgradedNodes } from "./scene.ts";
-
-/** A home that runs already, as a stack does, and so hears of the restore only through its sweep. */
-async function restored(world, file) {
-  const next = await world.addHome();
-  await (await restorer(file, world.timeline))(siteOf(next.home));
-  return next;
-}
+import {
+  entriesOf,
+  midRollout,
+  NODES,
+  patch,
+  placeOf,
+  restored,
+  restorer,
+  saved,
+  siteOf,
+  upgradedNodes,
+} from "./scene.ts";
 
 async function expectFinish({ world, clusters }, next, rollout = "os-1") {
   await next.api.resumeAll({});

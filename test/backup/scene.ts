@@ -42,6 +42,13 @@ export async function restorer(file: string, clock: Clock): Promise<(site: Site)
   return async (site) => restoreInto(site, reader, await Census.of(reader), "restorer", clock);
 }
 
+/** A home that runs already, as a stack does, and so hears of the restore only through its sweep. */
+export async function restored(world, file) {
+  const next = await world.addHome();
+  await (await restorer(file, world.timeline))(siteOf(next.home));
+  return next;
+}
+
 export async function entriesOf(store: WholeStore): Promise<Entry[]> {
   const entries: Entry[] = [];
   for await (const entry of store.everything()) entries.push(entry);

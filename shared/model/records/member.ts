@@ -139,6 +139,8 @@ export const memberSchema = z.object({
   skippedNodes: z.array(z.string()).optional(),
   /** An order that planning has yet to carry out. */
   retry: z.union([z.literal("all"), z.array(z.string())]).optional(),
+  /** The id of the rollout that a person has let take nodes back to what a restored backup asks for. */
+  overruled: z.string().optional(),
   /** A failure of no single node. It stands until a retry, or until these Plans change. */
   failure: whySchema.extend({ plans: z.string() }).optional(),
   /** What was being installed when it went silent for good. Kept until it answers again. */

@@ -42,6 +42,8 @@ const runSchema = z.object({
   ttlSeconds: z.number(),
   /** The tick of a repeating schedule that this run answers. */
   tick: z.number().optional(),
+  /** When the pipeline that began it was restored from a backup, if it was. */
+  restore: z.number().optional(),
   step: stepSchema,
   stepAt: z.number(),
   attempt: z.number(),

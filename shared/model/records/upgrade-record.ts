@@ -6,6 +6,24 @@ import { upgradeSchema } from "../upgrade.ts";
 const pauseSchema = z.object({ by: z.string(), at: z.number(), reason: z.string().optional() });
 export type Pause = z.infer<typeof pauseSchema>;
 
+const restoredPlanSchema = z.object({
+  name: z.string(),
+  /** Digests of its version or channel, and of the rest of its hash, as the backup has them. Absent once edited. */
+  source: z.string().optional(),
+  inputs: z.string().optional(),
+  /** The restores that it has come through, oldest first, each with the time of its backup. */
+  restores: z.array(z.object({ at: z.number(), madeAt: z.number() })),
+});
+export type RestoredPlan = z.infer<typeof restoredPlanSchema>;
+
+const restoredSchema = z.object({
+  at: z.number(),
+  plans: z.array(restoredPlanSchema),
+  /** Runs of earlier targets that the backup has in progress. Their end is no news. */
+  runs: z.array(z.string()),
+});
+export type Restored = z.infer<typeof restoredSchema>;
+
 /** It changes only by a person's order or a new rollout, so a write can be made conditional on it. */
 export const upgradeRecordSchema = z.object({
   resource: upgradeSchema,
@@ -27,6 +45,8 @@ export const upgradeRecordSchema = z.object({
   pauseAll: pauseSchema.optional(),
   /** A large apply is being stored. Until all of it is, nothing starts and no target is chosen. */
   applying: z.boolean().optional(),
+  /** It came from a backup, whose targets may be behind its nodes. */
+  restored: restoredSchema.optional(),
   /** The record stays, so that nodes in progress are seen through and their cordons explained. */
   deletedAt: z.number().optional(),
 });

@@ -44,6 +44,7 @@ export function begun(work: Pick<Work, "now" | "rollout" | "upgrade">, plan: Pla
       id: digestOf([rollout.id, task.cluster, task.node, task.plan, now], 12),
       revision: task.revision,
       tick: rollout.tick,
+      restore: upgrade.restored?.at,
       staticPods,
       ...{ step, stepAt: now, attempt: 1, spent: 0, touched: onlyVerify },
     },

@@ -54,6 +54,7 @@ function adopt(work: Work, node: NodeView, mark: StepMark): ActiveTask {
       id: mark.run,
       revision,
       tick,
+      restore: mark.restore,
       bootId: mark.bootId,
       step,
       stepAt: now,
@@ -76,6 +77,7 @@ function adopt(work: Work, node: NodeView, mark: StepMark): ActiveTask {
 function isOvertaken({ run, plan, hash }: ActiveTask, node: NodeView): boolean {
   if (!run.ending) return run.step !== "check";
   const done = doneMarkOf(node, plan);
+  if (done && done.run !== run.id && Date.parse(done.at) > run.stepAt) return true;
   return done?.hash === hash && done.tick === run.tick && node.labels[planLabel(plan)] === hash;
 }
 

@@ -58,8 +58,8 @@ function workOf({
   plan,
   version,
   hash,
-}: ActiveTask): Pick<StepMark, "run" | "plan" | "version" | "hash" | "part"> {
-  return { run: run.id, plan, version, hash, part: run.part };
+}: ActiveTask): Pick<StepMark, "run" | "plan" | "version" | "hash" | "part" | "restore"> {
+  return { run: run.id, plan, version, hash, part: run.part, restore: run.restore };
 }
 
 /** A run with no baseline removes one that was never verified, which a takeover would mistake for its own. */

@@ -25,6 +25,7 @@ import { changesBetween, layOut } from "./lay-out.ts";
 import { leftOnNodes, withLeftBehind } from "./left-on-nodes.ts";
 import type { Goal } from "./need.ts";
 import { fatalFlaw } from "./skew.ts";
+import { changedSinceBackup, overruledIn } from "./stale-backup.ts";
 import { selectsNothing, skippedNodes, verdictOn } from "./verdict.ts";
 import { warningsAbout } from "./warnings.ts";
 
@@ -52,6 +53,7 @@ function planned(situation: Situation, tasks: Task[], verdict: Verdict | undefin
     ...member,
     replan: false,
     retry: undefined,
+    overruled: overruledIn(situation),
     upgradedServers: serversAfterPlanning(situation, tasks),
     failure: forgiven ? undefined : member.failure,
     planned: { at: now, verdict, warnings: warnings.slice(0, MOST_WARNINGS), total: tasks.length, done },
@@ -132,10 +134,11 @@ export function* planCluster(
   const rival = open.length > 0 ? yield* rivalry(all) : { warnings: [] };
   const components = open.length > 0 ? yield* componentsOf(nodes.filter(isServer)) : [];
   const flaw = course.flaw ?? fatalFlaw(batches, nodes, components);
+  const obstacle = rival.why ?? changedSinceBackup(situation, goals, nodes, tasks);
   const verdict: Verdict | undefined = flaw
     ? { standing: "failed", why: flaw }
-    : rival.why
-      ? { standing: "blocked", why: rival.why }
+    : obstacle
+      ? { standing: "blocked", why: obstacle }
       : verdictOn(situation.member, nodes, tasks, emptyPlans);
 
   const left = yield* leftOnNodes(situation.member, nodes, tasks, verdict);
