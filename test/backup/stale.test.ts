@@ -33,12 +33,12 @@ async function scene(documents: object[], release?: string) {
     const next = await restored(world, file);
     await world.runFor(2 * MINUTE);
     await next.api.resumeAll({});
-    async function after(ms = 3 * MINUTE) {
+    async function outcome(ms = 3 * MINUTE) {
       await world.runFor(ms);
       const [{ phase, reason, message }] = (await next.status("os")).clusters;
       return { phase, ran: runs() - before, reason, message };
     }
-    return { next, after };
+    return { next, outcome };
   }
   async function finish(edits: object[] = []) {
     held.release();
@@ -61,37 +61,37 @@ describe("a stale backup", () => {
   }
 
   it("does not run an older round again, and says why and how to go on", async () => {
-    const { next, after } = await olderRound();
-    const waiting = await after(TICK_MS);
+    const { next, outcome } = await olderRound();
+    const waiting = await outcome(TICK_MS);
     expect(waiting).toMatchObject(WAITS);
     expect(waiting.message).toMatch(
       /^Node w1 has run Plan patch since the restored backup of 2027-01-04T12:2.* a later round .* 1 more node.* fleetroll skip os edge.* fleetroll retry os edge$/,
     );
     await next.api.retry({ upgrade: "os", cluster: "edge" });
-    const { phase, ran } = await after();
+    const { phase, ran } = await outcome();
     expect([phase, ran >= 2]).toEqual(["Succeeded", true]);
   });
 
   it("goes on with the next round once the cluster is skipped", async () => {
-    const { next, after } = await olderRound();
-    await after();
+    const { next, outcome } = await olderRound();
+    await outcome();
     await next.api.skip({ upgrade: "os", cluster: "edge" });
-    expect(await after()).toMatchObject({ phase: "Succeeded", ran: 0 });
-    expect(await after(TICK_MS)).toMatchObject({ phase: "Succeeded", ran: 2 });
+    expect(await outcome()).toMatchObject({ phase: "Succeeded", ran: 0 });
+    expect(await outcome(TICK_MS)).toMatchObject({ phase: "Succeeded", ran: 2 });
   });
 
   it("does not go back to an older version, until a person applies it after the current one", async () => {
     const { backUp, resume, finish } = await scene([patch("v1"), PLAIN]);
     const file = await backUp();
     await finish([patch("v2")]);
-    const { next, after } = await resume(file);
-    expect(await after()).toMatchObject({ ...WAITS, message: expect.stringContaining("has had v2 and not v1") });
+    const { next, outcome } = await resume(file);
+    expect(await outcome()).toMatchObject({ ...WAITS, message: expect.stringContaining("has had v2 and not v1") });
     await next.apply([plan("patch", { version: "v1", concurrency: 2, upgrade: { image: "example.com/patch" } })]);
-    expect(await after()).toMatchObject(WAITS);
+    expect(await outcome()).toMatchObject(WAITS);
     await next.apply([patch("v2")]);
-    expect(await after()).toMatchObject({ phase: "Succeeded", ran: 0 });
+    expect(await outcome()).toMatchObject({ phase: "Succeeded", ran: 0 });
     await next.apply([patch("v1")]);
-    expect(await after()).toMatchObject({ phase: "Succeeded", ran: 2 });
+    expect(await outcome()).toMatchObject({ phase: "Succeeded", ran: 2 });
   });
 
   it("does not go back to an older version on a later tick, nor when it is backed up and restored again", async () => {
@@ -100,28 +100,28 @@ describe("a stale backup", () => {
     const file = await backUp();
     await finish([patch("v2")]);
     await world.runFor(TICK_MS);
-    const { next, after } = await resume(file);
-    expect(await after(TICK_MS)).toMatchObject(WAITS);
-    expect(await (await resume(await backUp(next), next)).after()).toMatchObject(WAITS);
+    const { next, outcome } = await resume(file);
+    expect(await outcome(TICK_MS)).toMatchObject(WAITS);
+    expect(await (await resume(await backUp(next), next)).outcome()).toMatchObject(WAITS);
   });
 
   it("does not go back to an older Secret, and takes a new one", async () => {
     const { backUp, resume, finish } = await scene(withSecret("first"));
     const file = await backUp();
     await finish(withSecret("second"));
-    const { next, after } = await resume(file);
-    expect(await after()).toMatchObject({ ...WAITS, message: expect.stringContaining("v1 with other Secrets") });
+    const { next, outcome } = await resume(file);
+    expect(await outcome()).toMatchObject({ ...WAITS, message: expect.stringContaining("v1 with other Secrets") });
     await next.apply(withSecret("third"));
-    expect(await after()).toMatchObject({ phase: "Succeeded", ran: 2 });
+    expect(await outcome()).toMatchObject({ phase: "Succeeded", ran: 2 });
   });
 
   it("does not take a new Secret for the wish to go back to an older version", async () => {
     const { backUp, resume, finish } = await scene(withSecret("first"));
     const file = await backUp();
     await finish(withSecret("first", "v2"));
-    const { next, after } = await resume(file);
+    const { next, outcome } = await resume(file);
     await next.apply([secret("key", { value: "second" })]);
-    expect(await after()).toMatchObject(WAITS);
+    expect(await outcome()).toMatchObject(WAITS);
   });
 
   it("sees a newer version through that is in progress, and does not undo it", async () => {
@@ -131,9 +131,9 @@ describe("a stale backup", () => {
     const held = edge.script({ node: "w1", hold: true });
     await home.apply([patch("v2")]);
     await world.runFor(MINUTE);
-    const { after } = await resume(file);
+    const { outcome } = await resume(file);
     held.release();
-    expect(await after()).toMatchObject(WAITS);
+    expect(await outcome()).toMatchObject(WAITS);
     expect(edge.node("w1").unschedulable).toBe(false);
   });
 
@@ -147,7 +147,7 @@ describe("a stale backup", () => {
     edge.script({ node: "w1", exitCode: 1 });
     await finish([patch("v2")]);
     expect((await home.status("os")).phase).toBe("Failed");
-    expect(await (await resume(file)).after()).toMatchObject(WAITS);
+    expect(await (await resume(file)).outcome()).toMatchObject(WAITS);
   });
 });
 
@@ -161,7 +161,7 @@ describe("a restored pipeline waits for nobody", () => {
     held.release();
     await world.runFor(5 * MINUTE);
     expect(edge.node("w1").unschedulable).toBe(false);
-    expect(await (await resume(file)).after()).toMatchObject({ phase: "Succeeded", ran: 2 });
+    expect(await (await resume(file)).outcome()).toMatchObject({ phase: "Succeeded", ran: 2 });
   });
 
   it("when a channel has moved on, nor when it then moves back from this pipeline's own work", async () => {
@@ -171,9 +171,9 @@ describe("a restored pipeline waits for nobody", () => {
     world.fleet.channels.set(CHANNEL, "v1.0.10");
     await world.runFor(POLL_MS);
     world.fleet.channels.set(CHANNEL, "v1.0.11");
-    const { after } = await resume(file);
-    expect(await after()).toMatchObject({ phase: "Succeeded", ran: 2 });
+    const { outcome } = await resume(file);
+    expect(await outcome()).toMatchObject({ phase: "Succeeded", ran: 2 });
     world.fleet.channels.set(CHANNEL, "v1.0.10");
-    expect(await after(POLL_MS)).toMatchObject({ phase: "Succeeded", ran: 4 });
+    expect(await outcome(POLL_MS)).toMatchObject({ phase: "Succeeded", ran: 4 });
   });
 });
