@@ -12,6 +12,7 @@ import { windDown } from "./wind-down.ts";
 export interface SteerOptions extends Whereabouts {
   reason?: string;
   rollout?: string;
+  revision?: string;
   all?: boolean;
   stage?: string;
   output?: Format;
@@ -35,15 +36,16 @@ function give(
   });
 }
 
-function orderOf(upgrade: string, { reason, rollout }: SteerOptions): Input<"abort"> {
-  return { upgrade, reason, rollout };
+function orderOf(upgrade: string, { reason, rollout, revision }: SteerOptions): Input<"abort"> {
+  return { upgrade, reason, rollout, revision };
 }
 
-function requireOne(command: string, upgrade: string | undefined, { all, rollout }: SteerOptions): void {
+function requireOne(command: string, upgrade: string | undefined, { all, rollout, revision }: SteerOptions): void {
   if ((upgrade === undefined) !== (all === true))
     throw new UserError(`Write either fleetroll ${command} UPGRADE or fleetroll ${command} --all.`);
   if (all && rollout !== undefined)
     throw new UserError("--rollout names one Upgrade's rollout, so it cannot go with --all.");
+  if (all && revision !== undefined) throw new UserError("--revision is one Upgrade's, so it cannot go with --all.");
 }
 
 async function upgradeNames(api: Api): Promise<string[]> {

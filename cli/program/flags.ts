@@ -30,7 +30,8 @@ export function withContexts(command: Command): Command {
 export function withOrder(command: Command): Command {
   return withOutput(command)
     .option("--reason <text>", "why, for the audit trail")
-    .option("--rollout <name>", "refuse if this is no longer the newest rollout");
+    .option("--rollout <name>", "refuse if this is no longer the newest rollout")
+    .option("--revision <revision>", "refuse if anything has changed since the status that gave this revision");
 }
 
 export function withTimeout(command: Command): Command {

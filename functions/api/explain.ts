@@ -15,6 +15,7 @@ import type { Situation } from "../../shared/rules/cluster/work.ts";
 import { whyAway } from "../../shared/rules/presence.ts";
 import { SORTING } from "../../shared/rules/rollout/assess.ts";
 import { notImported, stageOf } from "../../shared/rules/rollout/enrolment.ts";
+import { clusterRevision } from "../../shared/rules/rollout/revision.ts";
 import { clusterDeleted } from "../../shared/rules/rollout/stage-gate.ts";
 import { formatSelector, nearestLabels } from "../../shared/rules/selectors.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
@@ -110,8 +111,9 @@ async function accountsOf(
   const waiting =
     stage === undefined ? undefined : whyNoRollout(upgrade, resolution, await newestRollout(context, upgrade));
   const warnings = stage === undefined ? [] : (resolution?.warnings ?? []);
+  const revision = situation && clusterRevision({ ...situation, resolution }, situation.member);
   if (recorded && (!waiting || recorded.phase === "Failed"))
-    return [{ ...recorded, warnings: [...warnings, ...recorded.warnings] }];
+    return [{ ...recorded, revision, warnings: [...warnings, ...recorded.warnings] }];
   const why = stage === undefined ? notSelected(upgrade, cluster) : (waiting ?? SORTING);
   return [
     {

@@ -10,6 +10,7 @@ import { count } from "../../shared/model/wording.ts";
 import { APPLYING, assess, provedNothing, type RolloutFacts } from "../../shared/rules/rollout/assess.ts";
 import type { StageState } from "../../shared/rules/rollout/assess-stage.ts";
 import { estimateEnd } from "../../shared/rules/rollout/estimate.ts";
+import { rolloutRevision } from "../../shared/rules/rollout/revision.ts";
 import {
   endOf,
   holdOf,
@@ -19,11 +20,11 @@ import {
   upgradeDeleted,
 } from "../../shared/rules/rollout/stage-gate.ts";
 import { stagesOf } from "../../shared/rules/strategy.ts";
-import { isResolved } from "../../shared/rules/target/refresh.ts";
+import { isResolved, RESOLVING } from "../../shared/rules/target/refresh.ts";
 import type { State } from "../../shared/state/batch.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { RESOLUTION, TASK } from "../../shared/state/kinds.ts";
-import { readMembers } from "../../shared/state/members.ts";
+import { readMembers, readTally } from "../../shared/state/members.ts";
 import { loadFacts, newestRollout, reasonOf } from "../rollout-facts.ts";
 import { upgradeNamed } from "./lookup.ts";
 import { bytesOf, leading, MOST_LIST_BYTES } from "./reply-size.ts";
@@ -31,8 +32,6 @@ import { clusterStatus, explained, phaseCounts, targetsIn, timeOf } from "./view
 
 const MOST_CLUSTERS = 100;
 export const MOST_NODES = 100;
-
-const RESOLVING: Why = { reason: "Resolving", message: "What was applied is being turned into a target." };
 
 /** Why no rollout stands for what was last applied, if none does. */
 export function whyNoRollout(
@@ -51,13 +50,14 @@ export function whyNoRollout(
   if (rollout.phase === "Failed" && waiting?.reason === "PlanMissing" && !forOtherClusters) return undefined;
   // So does one whose channel was down when it was applied.
   if (hasStopped(rollout.phase) && waiting?.reason === "ChannelUnavailable" && !rollout.held) return undefined;
+  if (rollout.phase === "Aborted" && waiting?.reason === "Aborted" && !forOtherClusters) return undefined;
   return hasEnded(rollout.phase) || forOtherClusters ? waiting : undefined;
 }
 
 function withoutRollout(upgrade: UpgradeRecord, resolution: Resolution | undefined, why: Why): Status {
   const { metadata, spec } = upgrade.resource;
   const pause = pauseOf(upgrade);
-  const ended = upgrade.deletedAt !== undefined;
+  const ended = upgrade.deletedAt !== undefined || why.reason === "Aborted";
   const since = upgrade.deletedAt ?? resolution?.waiting?.since ?? upgrade.appliedAt;
   return {
     upgrade: metadata.name,
@@ -144,7 +144,11 @@ export async function statusOf(state: State, upgrade: UpgradeRecord, summary: bo
   const resolution = await state.table.get(RESOLUTION, keys.resolution(name));
   const rollout = await newestRollout(state, upgrade);
   const missing = whyNoRollout(upgrade, resolution, rollout);
-  if (missing || !rollout) return withoutRollout(upgrade, resolution, missing ?? RESOLVING);
+  const shown = { upgrade, resolution, rollout };
+  if (missing || !rollout) {
+    const revision = rolloutRevision(shown, rollout && (await readTally(state.table, rollout)));
+    return { ...withoutRollout(upgrade, resolution, missing ?? RESOLVING), revision };
+  }
 
   const facts = await loadFacts(state, upgrade, rollout);
   const assessment = assess(facts);
@@ -163,6 +167,7 @@ export async function statusOf(state: State, upgrade: UpgradeRecord, summary: bo
   return {
     upgrade: name,
     rollout: rolloutName(rollout),
+    revision: rolloutRevision(shown, facts.tally),
     phase,
     ...explained(
       why ?? (phase === "Succeeded" ? undefined : closing),
@@ -178,6 +183,7 @@ export async function statusOf(state: State, upgrade: UpgradeRecord, summary: bo
     deferred: assessment.deferred,
     warnings: [
       ...(resolution?.warnings ?? []),
+      ...(hasEnded(phase) && resolution?.waiting?.reason === "Aborted" ? [resolution.waiting.message] : []),
       ...assessment.warnings,
       ...finishing,
       ...(pause ? [pause.message] : []),

@@ -1,6 +1,6 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { startService } from "../../cli/serve/service.ts";
-import { DAY, HOUR, MINUTE } from "../../shared/model/clock.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { NEW, OLD, plan, upgrade } from "../support/documents.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox-pipeline.ts";
@@ -58,6 +58,39 @@ describe.skipIf(noBrowser)("the dashboard, over a simulated fleet", () => {
     await confirm(page, "Skip what failed with JobFailed (200 clusters)");
     await page.getByText("200 Skipped").waitFor();
     expect((await home.status("k3s")).counts).toEqual({ Skipped: 200, Failed: 2 });
+  });
+
+  it("skips only the failures that the dialog showed, and approves no Plan that was edited under it", async () => {
+    const stages = [
+      { ...CANARY, concurrency: 2, maxFailures: 2 },
+      { name: "production", approval: true },
+    ];
+    let held;
+    const { page, home, world, events } = await useStaged(async ({ world, home }) => {
+      const add = (name, labels) => world.addCluster({ name, nodes: NODES }, labels);
+      (await add("first", { ring: "canary" })).script({ exitCode: 1 });
+      held = (await add("second", { ring: "canary" })).script({ exitCode: 1, hold: true });
+      await add("store");
+      await home.apply([plan("k3s"), upgrade("k3s", ["k3s"], { stages, strategy: { retries: 0 } })]);
+      await world.runFor(MINUTE);
+    });
+    const dialog = page.getByRole("dialog");
+    await button(page, "Skip what failed with JobFailed (1 cluster)").click();
+    held.release();
+    await eventually(async () => {
+      await world.runFor(10 * SECOND);
+      expect((await home.status("k3s")).counts).toMatchObject({ Failed: 2 });
+    });
+    await dialog.getByRole("button", { name: "Skip" }).click();
+    await page.getByText("Rollout k3s-1 skips cluster first.").waitFor();
+    await page.getByText("1 Skipped").first().waitFor();
+
+    await button(page, "Approve stage production").click();
+    await home.apply([plan("k3s", { concurrency: 2 })]);
+    await dialog.getByRole("button", { name: "Approve" }).click();
+    await dialog.getByRole("alert").getByText("one of its Plans was edited").waitFor();
+    expect((await home.status("k3s")).counts).toMatchObject({ Skipped: 1, Failed: 1 });
+    expect(await events()).toMatchObject([{ type: "Skipped" }]);
   });
 
   it("asks for a person at a stage that has verified nothing, and skips it", async () => {

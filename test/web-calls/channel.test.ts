@@ -7,8 +7,8 @@ async function channelServer(routes) {
   const requests = [];
   const host = await serve((request, response) => {
     requests.push(request);
-    const [status, location] = routes[request.url.split("?")[0]] ?? [404];
-    response.writeHead(status, location ? { location } : {}).write("x");
+    const [status, location, type = "text/plain"] = routes[request.url.split("?")[0]] ?? [404];
+    response.writeHead(status, { "content-type": type, ...(location && { location }) }).write("x");
   });
   return { host, requests };
 }
@@ -25,6 +25,61 @@ it.each(["/tag/v1.34.1+k3s1", "/tag/v1.34.1%2Bk3s1", "v1.34.1+k3s1/?a=b/c#d"])(
 it("takes the version from its own URL after a 200", async () => {
   const { host } = await channelServer({ "/v2.1": [200] });
   expect(await readChannel(`http://${host}/v2.1?token=x`)).toEqual({ version: "v2.1" });
+});
+
+it.each([
+  "/acme/os/releases/tag/v2.0.1",
+  "/acme/auth/releases/tag/2024.10.1",
+  "/acme/os/releases/tag/release-1.2",
+  "/acme/os/releases/tag/20241001",
+  "/acme/os/-/releases/a1b2c3d",
+  "/files/2024-10-01",
+  "/builds/12345",
+  "/os/r7",
+  "https://cdn.example.com/x/v2.0.1?X-Amz-Signature=s",
+])("takes %s for a release", async (location) => {
+  const { host } = await channelServer({ "/os/latest": [302, location] });
+  expect(await readChannel(`http://${host}/os/latest`)).toEqual({ version: location.split("?")[0].split("/").at(-1) });
+});
+
+it("takes a tag with no digit only from a repository's page for it, also after a 303", async () => {
+  const { host } = await channelServer({ "/a": [303, "/o/r/releases/tag/bookworm"], "/b": [302, "/tags/bookworm"] });
+  expect(await readChannel(`http://${host}/a`)).toEqual({ version: "bookworm", codename: true });
+  expect(await readChannel(`http://${host}/b`)).toHaveProperty("problem");
+});
+
+it.each([
+  "/users/sign_in",
+  "/login/v2",
+  "/login/v2.0",
+  "/404",
+  "/sso/12345",
+  "/u/12345",
+  "/errors/500.html",
+  "/acme/os/releases",
+  "/acme/os/releases/tag/latest",
+  "/tenant/v2.0?client_id=1",
+  "https://login.example.com/v2.0",
+])("takes %s for no release", async (location) => {
+  const { host } = await channelServer({ "/os/latest": [302, location] });
+  expect(await readChannel(`http://${host}/os/latest`)).toEqual({ problem: expect.stringContaining("its login") });
+});
+
+it.each([
+  ["/releases/latest", undefined, undefined],
+  ["/channels/v1.34", undefined, undefined],
+  ["/os/v1.34", "text/html", undefined],
+  ["/os/v1.34", undefined, "v1.34.3"],
+])("takes no version from a 200 at %s (%s, after %s)", async (path, type, latestVersion) => {
+  const { host } = await channelServer({ [path]: [200, undefined, type] });
+  expect(await readChannel(`http://${host}${path}`, { latestVersion })).toHaveProperty("problem");
+});
+
+it("takes the version of a release's own page, and not of a sign-in page that it has moved to", async () => {
+  const page = [200, undefined, "text/html"];
+  const { host } = await channelServer({ "/releases/tag/v2.1": page, "/a": [307, "/login/v2"], "/login/v2": [200] });
+  expect(await readChannel(`http://${host}/releases/tag/v2.1`, { latestVersion: "v2.1" })).toEqual({ version: "v2.1" });
+  expect((await readChannel(`http://${host}/a`)).problem).toContain("sign-in");
 });
 
 it("sends the cluster's id and the last version, once they are known", async () => {
@@ -71,6 +126,7 @@ it("gives up on a server that never answers", async () => {
 it.each([
   ["v1.34.3\n", { version: "v1.34.3" }],
   ["", { problem: expect.stringContaining("something other than a version") }],
+  ["Unauthorized", { problem: expect.stringContaining("something other than a version") }],
   ["<html>Sign in</html>", { problem: expect.stringMatching(/stable\.txt.*holds one, like v1\.34\.3/) }],
 ])("takes a .txt channel's version from the body %j, at the end of its redirects", async (body, reading) => {
   const host = await serve(({ url }, response) => {

@@ -13,32 +13,31 @@ export interface Order {
   send(reason: string | undefined): Promise<Receipt>;
 }
 
-/** The rollout that was on the screen. If a newer one has come since, the server refuses the order. */
-export type Addressee = Pick<Status, "upgrade" | "rollout"> & { phase?: string };
+/** What was on the screen. If that has changed since, the server refuses the order. */
+export type Addressee = Pick<Status, "upgrade" | "rollout" | "revision"> & { phase?: string };
 
-export type Aim = { cluster: string; node?: string } | { failedWith: Reason | undefined; clusters: number };
+export type Aim = { cluster: string; node?: string } | { failedWith: Reason | undefined; clusters: string[] };
 
 function sender(
   operation: "pause" | "resume" | "abort" | "retry" | "skip",
-  { upgrade, rollout }: Addressee,
-  aim?: Aim,
+  { upgrade, rollout, revision }: Addressee,
+  aim?: Aim | { clusters: string[] } | { stage: string },
 ): Order["send"] {
-  const fields = aim && "failedWith" in aim ? { failedWith: aim.failedWith } : aim;
-  return (reason) => call(operation, { upgrade, rollout, ...fields, reason }, receiptSchema);
+  return (reason) => call(operation, { upgrade, rollout, revision, ...aim, reason }, receiptSchema);
 }
 
 function subjectOf(aim: Aim): string {
-  if ("failedWith" in aim) return `what failed with ${aim.failedWith} (${counted(aim.clusters, "cluster")})`;
+  if ("failedWith" in aim) return `what failed with ${aim.failedWith} (${counted(aim.clusters.length, "cluster")})`;
   return aim.node === undefined ? `cluster ${aim.cluster}` : `node ${aim.node} of ${aim.cluster}`;
 }
 
-export function approve({ upgrade, rollout, targets }: Status, stage: string, clusters: number): Order {
+export function approve({ upgrade, rollout, revision, targets }: Status, stage: string, clusters: number): Order {
   const versions = [...new Set(targets.map(({ version }) => version))].join(", ");
   return {
     verb: "Approve",
     subject: `stage ${stage}`,
-    effect: `Its ${counted(clusters, "cluster")} will be upgraded to ${versions} once the stages before it have passed. The approval holds for rollout ${rollout} only.`,
-    send: (reason) => call("approve", { upgrade, rollout, stage, reason }, receiptSchema),
+    effect: `Its ${counted(clusters, "cluster")}, and any that join it, will be upgraded to ${versions} once the stages before it have passed. The approval holds for rollout ${rollout} only.`,
+    send: (reason) => call("approve", { upgrade, rollout, revision, stage, reason }, receiptSchema),
   };
 }
 
@@ -61,20 +60,23 @@ export function resume(to: Addressee): Order {
   };
 }
 
-export function abort(to: Addressee): Order {
+/** It names only the rollout, whose versions are what it stops. An edit or a failure meanwhile is no reason to go on. */
+export function abort({ upgrade, rollout }: Addressee): Order {
   return {
     verb: "Abort",
-    subject: `rollout ${to.rollout}`,
-    effect: "No further node starts, and nothing is rolled back. Only a retry revives this target.",
+    subject: `rollout ${rollout}`,
+    effect: "No further node starts, and nothing is rolled back. Only a retry revives this version.",
     grave: true,
-    send: sender("abort", to),
+    send: sender("abort", { upgrade, rollout }),
   };
 }
 
-export function retry(to: Addressee, aim?: Aim): Order {
+/** With a bare list of the failed clusters, it is for the whole rollout. */
+export function retry(to: Addressee, aim: Aim | { clusters: string[] }): Order {
+  const whole = to.rollout ? `rollout ${to.rollout}` : `Upgrade ${to.upgrade}`;
   return {
     verb: "Retry",
-    subject: aim ? subjectOf(aim) : `rollout ${to.rollout}`,
+    subject: "failedWith" in aim || "cluster" in aim ? subjectOf(aim) : whole,
     effect:
       "What has failed is tried again, so remove the cause first. If the rollout was aborted or has failed, all of it goes on again, in every cluster.",
     grave: to.phase === "Aborted",
@@ -93,12 +95,12 @@ export function skip(to: Addressee, aim: Aim): Order {
   };
 }
 
-export function skipStage({ upgrade, rollout }: Addressee, stage: string): Order {
+export function skipStage(to: Addressee, stage: string): Order {
   return {
     verb: "Skip",
     subject: `stage ${stage}`,
-    effect: `Later stages start although this one has not shown that the release is safe. That holds for rollout ${rollout} only.`,
+    effect: `Later stages start although this one has not shown that the release is safe. That holds for rollout ${to.rollout} only.`,
     grave: true,
-    send: (reason) => call("skip", { upgrade, rollout, stage, reason }, receiptSchema),
+    send: sender("skip", to, { stage }),
   };
 }

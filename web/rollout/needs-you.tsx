@@ -117,7 +117,7 @@ export function NeedsYou({ rollout: { status, name }, causes }: { rollout: Rollo
           </li>
         )}
         {failures.map((cause) => {
-          const aim = { failedWith: cause.reason, clusters: cause.clusters.length };
+          const aim = { failedWith: cause.reason, clusters: cause.clusters };
           return (
             <CauseLine key={cause.reason} cause={cause} phase="Failed">
               {cause.reason && (

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import type { Status } from "../../shared/model/api/views.ts";
-import { hasEnded } from "../../shared/model/phases.ts";
+import { hasEnded, hasStopped } from "../../shared/model/phases.ts";
 import { usePoll } from "../live/poll.ts";
 import { OrderButton } from "../orders/order-button.tsx";
 import { abort, pause, resume, retry } from "../orders/orders.ts";
@@ -16,8 +16,9 @@ import { HeldUp, NeedsYou } from "./needs-you.tsx";
 import { rolloutReader } from "./read-rollout.ts";
 import { Stages } from "./stages.tsx";
 
-function Heading({ status, paused }: { status: Status; paused: boolean }): VNode {
-  const { upgrade, rollout, phase, targets } = status;
+function Heading({ status, paused, failed }: { status: Status; paused: boolean; failed: string[] }): VNode {
+  const { upgrade, rollout, phase, reason, targets } = status;
+  const stopped = (rollout !== undefined && hasStopped(phase)) || reason === "Aborted";
   return (
     <div class="heading">
       <div>
@@ -34,7 +35,7 @@ function Heading({ status, paused }: { status: Status; paused: boolean }): VNode
         </p>
       </div>
       <div class="buttons">
-        {rollout && (phase === "Failed" || phase === "Aborted") && <OrderButton order={retry(status)} />}
+        {stopped && <OrderButton order={retry(status, { clusters: failed })} />}
         {paused ? <OrderButton order={resume(status)} primary /> : <OrderButton order={pause(status)} />}
         {rollout && !hasEnded(phase) && <OrderButton order={abort(status)} />}
       </div>
@@ -100,7 +101,11 @@ export function RolloutView({ upgrade, paused }: { upgrade: string; paused?: boo
   const { status } = data;
   return (
     <>
-      <Heading status={status} paused={status.phase === "Paused" || (hasEnded(status.phase) && paused === true)} />
+      <Heading
+        status={status}
+        failed={causes.failures.flatMap(({ clusters }) => clusters)}
+        paused={status.phase === "Paused" || (hasEnded(status.phase) && paused === true)}
+      />
       <NeedsYou rollout={data} causes={causes} />
       <Progress status={status} />
       <Stages rollout={data} />

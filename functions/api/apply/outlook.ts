@@ -14,6 +14,7 @@ import { stageOf } from "../../../shared/rules/rollout/enrolment.ts";
 import { pauseOf } from "../../../shared/rules/rollout/stage-gate.ts";
 import { nextTick } from "../../../shared/rules/schedule.ts";
 import { formatSelector, nearestLabels } from "../../../shared/rules/selectors.ts";
+import { abortedIn } from "../../../shared/rules/target/aborts.ts";
 import { carriedOver } from "../../../shared/rules/target/offer.ts";
 import { planSource, recipeSource } from "../../../shared/rules/target/sources.ts";
 import { ranges } from "../../../shared/state/keys.ts";
@@ -102,23 +103,26 @@ async function aboutEdits(call: Call, upgrade: UpgradeRecord): Promise<Outlook> 
   const stillLeadsTo = (running: TargetPlan): boolean =>
     kubernetes && running.distribution
       ? carriedOver(recipeSource(kubernetes, running.distribution), running) !== undefined
-      : !kubernetes && !running.distribution;
-  let sameTarget = rollout.plans.every(stillLeadsTo);
+      : !kubernetes && plansOf(upgrade.resource.spec).includes(running.name);
+  const stillWanted = new Set(rollout.plans.filter(stillLeadsTo).map(({ name }) => name));
   for (const running of rollout.plans.filter(
     ({ name, distribution }) => !distribution && plansOf(upgrade.resource.spec).includes(name),
   )) {
     const revision = await currentRevision(storedLibrary(call.table), running.name);
     if (!revision || revision.digest === running.revision) continue;
-    const keepsHash = carriedOver(planSource(revision), running)?.hash === running.hash;
-    sameTarget &&= keepsHash;
+    const carried = carriedOver(planSource(revision), running);
+    const keepsHash = carried?.hash === running.hash;
+    if (!carried) stillWanted.delete(running.name);
+    else if (!keepsHash && abortedIn(rollout).some(({ name }) => name === running.name)) continue;
     notes.push(
       keepsHash
         ? `Plan ${running.name} keeps its hash, so finished nodes will not run again. The edit applies to the nodes still to come, and to those that failed.`
         : `Plan ${running.name} has something new to install, which makes a new rollout of Upgrade ${rollout.upgrade}.`,
     );
   }
-  const aborted = `Rollout ${rolloutName(rollout)} stays aborted until its target changes, or: fleetroll retry ${rollout.upgrade}`;
-  return { notes, warnings: rollout.phase === "Aborted" && sameTarget ? [aborted] : [] };
+  const versions = abortedIn(rollout).flatMap(({ name, version }) => (stillWanted.has(name) ? version : []));
+  const aborted = `Rollout ${rolloutName(rollout)} stays aborted, and ${listOf([...new Set(versions)])} is not installed until: fleetroll retry ${rollout.upgrade}`;
+  return { notes, warnings: versions.length > 0 ? [aborted] : [] };
 }
 
 async function aboutParts({ table }: Call, { resource }: UpgradeRecord, given: Plan[]): Promise<Outlook> {

@@ -1,6 +1,8 @@
 import type { Receipt } from "../../../shared/model/api/operations.ts";
 import type { Why } from "../../../shared/model/reasons.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
+import { listOf } from "../../../shared/model/wording.ts";
+import { abortedIn } from "../../../shared/rules/target/aborts.ts";
 import { untilWritten } from "../../../shared/state/batch.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
 import type { Call } from "../call.ts";
@@ -17,14 +19,17 @@ export async function abort(call: Call, order: Order): Promise<Receipt> {
     if (rollout.phase === "Aborted") return { message: `${subject} is aborted already.`, rollout };
 
     const now = call.clock.now();
-    const message = `${subject} was aborted by ${call.by}${order.reason ? ` (${order.reason})` : ""}. To go on: fleetroll retry ${order.upgrade}`;
-    const why: Why = { reason: "Aborted", message };
+    const given = `${subject} was aborted by ${call.by}${order.reason ? ` (${order.reason})` : ""}.`;
+    const goOn = `To go on: fleetroll retry ${order.upgrade}`;
+    const why: Why = { reason: "Aborted", message: `${given} ${goOn}` };
     const aborted: Rollout = { ...rollout, phase: "Aborted", why, since: now, due: now };
     const batch = batchFor(call, order, addressee, { type: "Aborted", ...why });
     batch.put(ROLLOUT, aborted, rollout);
     // Rewritten, so that a cordon that was decided a moment ago fails its condition.
     batch.put(UPGRADE, { ...upgrade }, upgrade);
-    return (await batch.commit()) ? { message, rollout } : undefined;
+    const versions = listOf([...new Set(abortedIn(aborted).map(({ version }) => version))], 10);
+    const receipt = `${given}${versions && ` Nothing more is upgraded to ${versions}.`} ${goOn}`;
+    return (await batch.commit()) ? { message: receipt, rollout } : undefined;
   });
   await untilUpgradesStop(call, [order.upgrade]);
   // This reads the whole fleet, which the abort itself must not wait for.

@@ -9,7 +9,7 @@ import { untilWritten } from "../../../shared/state/batch.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
 import type { Call } from "../call.ts";
 import { notFound } from "../lookup.ts";
-import { addresseeOf, batchFor, resolveFirst, rolloutFor } from "./order.ts";
+import { addresseeOf, batchFor, requireSameFailures, resolveFirst, rolloutFor } from "./order.ts";
 
 /** It covers this rollout's target and Plans, and may be given before the stage's turn. */
 export async function approve(call: Call, order: Input<"approve">): Promise<Receipt> {
@@ -19,6 +19,7 @@ export async function approve(call: Call, order: Input<"approve">): Promise<Rece
   return untilWritten(async () => {
     const addressee = await rolloutFor(call, order);
     const { upgrade, rollout } = addressee;
+    await requireSameFailures(call, order, addressee);
     const stages = stagesOf(upgrade.resource.spec);
     const names = stages.map((stage) => stage.name);
     if (!names.includes(name))
@@ -35,6 +36,11 @@ export async function approve(call: Call, order: Input<"approve">): Promise<Rece
     batch.put(ROLLOUT, approved, rollout);
     batch.requireUnchanged(UPGRADE, upgrade);
     const still = stageGate(upgrade, approved, name);
-    return (await batch.commit()) ? { message, warnings: still ? [still.message] : [] } : undefined;
+    const edited = `Upgrade ${order.upgrade} or its Plans have just been edited. This approval covers the Plans as they were before.`;
+    const warnings = [
+      ...(rollout.generation === upgrade.generation ? [] : [edited]),
+      ...(still ? [still.message] : []),
+    ];
+    return (await batch.commit()) ? { message, warnings } : undefined;
   });
 }

@@ -2,13 +2,15 @@ import type { Input } from "../../../shared/model/api/operations.ts";
 import { UserError } from "../../../shared/model/errors.ts";
 import { quoted } from "../../../shared/model/names.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
+import type { Member } from "../../../shared/model/records/member.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
-import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
+import { changeBetween, clusterRevision, rolloutRevision, type Shown } from "../../../shared/rules/rollout/revision.ts";
 import { isResolved } from "../../../shared/rules/target/refresh.ts";
 import { Batch } from "../../../shared/state/batch.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION } from "../../../shared/state/kinds.ts";
+import { readTally } from "../../../shared/state/members.ts";
 import { resolveChannel } from "../../resolve-channel/handler.ts";
 import { newestRollout } from "../../rollout-facts.ts";
 import type { Call } from "../call.ts";
@@ -16,33 +18,62 @@ import { upgradeNamed } from "../lookup.ts";
 
 export type Order = Input<"abort">;
 
-export interface Addressee {
-  upgrade: UpgradeRecord;
-  rollout?: Rollout;
-}
+export type Addressed = Shown & { rollout: Rollout };
 
-export async function addresseeOf(call: Call, order: Order): Promise<Addressee> {
-  const upgrade = await upgradeNamed(call.table, order.upgrade);
-  const rollout = await newestRollout(call, upgrade);
-  if (order.rollout === undefined || (rollout && rolloutName(rollout) === order.rollout)) return { upgrade, rollout };
-  const newest = rollout ? `That is ${rolloutName(rollout)}` : "It has none yet";
-  throw new UserError(
-    `${quoted(order.rollout)} is not the newest rollout of Upgrade ${order.upgrade}, so nothing was done. ${newest}.`,
+function refusal(upgrade: string, change: string): UserError {
+  return new UserError(
+    `Upgrade ${upgrade} is no longer as it was shown: ${change}. Nothing was done. Check it, and give the order again: fleetroll status ${upgrade}`,
     "conflict",
   );
 }
 
-/** An order that follows an `apply` at once is meant for the rollout that comes of it, and not for the one before. */
-export async function resolveFirst(call: Call, order: Order): Promise<void> {
+/** Refuses an order whose giver saw another rollout, target, pause or abort. */
+export async function addresseeOf(call: Call, order: Order): Promise<Shown> {
   const upgrade = await upgradeNamed(call.table, order.upgrade);
-  if (isResolved(upgrade, await call.table.get(RESOLUTION, keys.resolution(order.upgrade)))) return;
-  // It does not wait for a handler that is reading the same channel.
-  await resolveChannel({ ...call, aloneSince: call.clock.now() + 1 }, order);
+  const resolution = await call.table.get(RESOLUTION, keys.resolution(order.upgrade));
+  const rollout = await newestRollout(call, upgrade);
+  if (order.rollout !== undefined && (!rollout || rolloutName(rollout) !== order.rollout)) {
+    const newest = rollout ? `That is ${rolloutName(rollout)}` : "It has none yet";
+    throw new UserError(
+      `${quoted(order.rollout)} is not the newest rollout of Upgrade ${order.upgrade}, so nothing was done. ${newest}.`,
+      "conflict",
+    );
+  }
+  const addressee = { upgrade, resolution, rollout };
+  const change = order.revision && changeBetween(order.revision, rolloutRevision(addressee, undefined));
+  if (change) throw refusal(order.upgrade, change);
+  return addressee;
 }
 
-export async function rolloutFor(call: Call, order: Order): Promise<Required<Addressee>> {
-  const { upgrade, rollout } = await addresseeOf(call, order);
-  if (rollout) return { upgrade, rollout };
+/** Refuses an order whose giver saw other failures: in the whole rollout, or in the one cluster that it names. */
+export async function requireSameFailures(
+  call: Call,
+  order: Order,
+  addressee: Addressed,
+  named?: Member,
+): Promise<void> {
+  if (order.revision === undefined || (named && order.revision === clusterRevision(addressee, named))) return;
+  if (order.revision === rolloutRevision(addressee, await readTally(call.table, addressee.rollout))) return;
+  throw refusal(
+    order.upgrade,
+    `${named ? `cluster ${named.cluster}` : "a cluster"} has failed, or was retried or skipped`,
+  );
+}
+
+/** It does not wait for a handler that is reading the same channel. */
+export function resolveNow(call: Call, { upgrade }: Order): Promise<void> {
+  return resolveChannel({ ...call, aloneSince: call.clock.now() + 1 }, { upgrade });
+}
+
+/** An order that follows an `apply` at once is meant for the rollout that comes of it, and not for the one before. */
+export async function resolveFirst(call: Call, order: Order): Promise<void> {
+  const { upgrade, resolution } = await addresseeOf(call, { upgrade: order.upgrade });
+  if (!isResolved(upgrade, resolution)) await resolveNow(call, order);
+}
+
+export async function rolloutFor(call: Call, order: Order): Promise<Addressed> {
+  const { rollout, ...rest } = await addresseeOf(call, order);
+  if (rollout) return { ...rest, rollout };
   throw new UserError(
     `Upgrade ${order.upgrade} has no rollout yet. To see why: fleetroll status ${order.upgrade}`,
     "conflict",
@@ -50,7 +81,7 @@ export async function rolloutFor(call: Call, order: Order): Promise<Required<Add
 }
 
 /** A batch that puts the order in the audit trail, and has the rollout act on it. */
-export function batchFor(call: Call, order: Order, { upgrade, rollout }: Addressee, event: NewEvent): Batch {
+export function batchFor(call: Call, order: Order, { upgrade, rollout }: Shown, event: NewEvent): Batch {
   const batch = new Batch(call);
   recordEvent(
     batch,

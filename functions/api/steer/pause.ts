@@ -1,4 +1,5 @@
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
+import { isoTime } from "../../../shared/model/clock.ts";
 import { sameData } from "../../../shared/model/digest.ts";
 import type { Pause } from "../../../shared/model/records/upgrade-record.ts";
 import { pauseOf } from "../../../shared/rules/rollout/stage-gate.ts";
@@ -17,6 +18,10 @@ function pauseBy({ by, clock }: Call, reason: string | undefined): Pause {
   return { by, at: clock.now(), reason };
 }
 
+function lifting({ by, at, reason }: Pause): string {
+  return `That lifts the pause by ${by} at ${isoTime(at)}${reason ? ` (${reason})` : ""}.`;
+}
+
 export async function setPause(call: Call, order: Order, paused: boolean): Promise<Receipt> {
   const receipt = await untilWritten(async () => {
     const addressee = await addresseeOf(call, order);
@@ -31,7 +36,9 @@ export async function setPause(call: Call, order: Order, paused: boolean): Promi
     const message = `${subject} was ${paused ? "paused" : "resumed"}.`;
     const batch = batchFor(call, order, addressee, { type: paused ? "Paused" : "Resumed", message });
     batch.put(UPGRADE, after, upgrade);
-    return (await batch.commit()) ? { message: paused ? `${message} ${EFFECT}` : message, warnings } : undefined;
+    return (await batch.commit())
+      ? { message: `${message} ${upgrade.pause ? lifting(upgrade.pause) : EFFECT}`, warnings }
+      : undefined;
   });
   if (paused) await untilUpgradesStop(call, [order.upgrade]);
   return receipt;
@@ -51,13 +58,13 @@ async function copyToUpgrade(call: Call, name: string): Promise<true | undefined
 
 export async function setPauseForAll(call: Call, { reason }: Input<"pauseAll">, paused: boolean): Promise<Receipt> {
   const message = `Everything was ${paused ? "paused" : "resumed"}.`;
-  await untilWritten(async () => {
+  const { before } = await untilWritten(async () => {
     const settings = await call.table.get(SETTINGS, keys.settings());
-    if (paused === (settings?.pause !== undefined)) return true;
+    if (paused === (settings?.pause !== undefined)) return { before: settings?.pause };
     const batch = new Batch(call);
     batch.put(SETTINGS, { ...settings, pause: paused ? pauseBy(call, reason) : undefined }, settings);
     recordEvent(batch, { type: paused ? "Paused" : "Resumed", message, by: call.by, note: reason });
-    return (await batch.commit()) || undefined;
+    return (await batch.commit()) ? { before: settings?.pause } : undefined;
   });
   const upgrades = await liveUpgrades(call.table);
   const names = upgrades.map(({ resource }) => resource.metadata.name);
@@ -67,7 +74,7 @@ export async function setPauseForAll(call: Call, { reason }: Input<"pauseAll">, 
     return { message: `${message} ${EFFECT}`, warnings: [] };
   }
   return {
-    message,
+    message: before ? `${message} ${lifting(before)}` : message,
     warnings: upgrades.flatMap((upgrade) => pauseOf({ ...upgrade, pauseAll: undefined })?.message ?? []),
   };
 }

@@ -1,39 +1,53 @@
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
 import { UserError } from "../../../shared/model/errors.ts";
+import { hasStopped } from "../../../shared/model/phases.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import { isStageName, type Member, type Standing } from "../../../shared/model/records/member.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
-import { count, listOf } from "../../../shared/model/wording.ts";
-import { assess } from "../../../shared/rules/rollout/assess.ts";
-import { retried, revived, skipped } from "../../../shared/rules/rollout/orders.ts";
-import { holdOf } from "../../../shared/rules/rollout/stage-gate.ts";
-import { Batch, untilWritten } from "../../../shared/state/batch.ts";
+import { listOf } from "../../../shared/model/wording.ts";
+import { targetsOf } from "../../../shared/rules/rollout/conclusion.ts";
+import { retried, skipped } from "../../../shared/rules/rollout/orders.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { MEMBER, RESOLUTION, ROLLOUT, TASK } from "../../../shared/state/kinds.ts";
+import { MEMBER, TASK } from "../../../shared/state/kinds.ts";
 import { changeMember, readMembers } from "../../../shared/state/members.ts";
-import { loadFacts } from "../../rollout-facts.ts";
 import type { Call } from "../call.ts";
 import { leftBehind } from "../left-behind.ts";
 import { clusterNamed, notFound } from "../lookup.ts";
 import { untilClustersStop } from "./in-flight.ts";
-import { batchFor, rolloutFor } from "./order.ts";
+import { type Addressed, requireSameFailures, resolveFirst, rolloutFor } from "./order.ts";
+import { heldBack, revive } from "./revive.ts";
 
 type AimedOrder = Input<"retry">;
 
-/** The cluster that the order names, or else all that stand like this. */
-async function aimOf({ table }: Call, order: AimedOrder, rollout: Rollout, standings: Standing[]): Promise<Member[]> {
-  const { cluster, node, failedWith } = order;
-  if (cluster === undefined) {
-    if (node !== undefined) throw new UserError("A node needs its cluster: write CLUSTER/NODE.");
-    const pages = standings.map((standing) =>
-      readMembers(table, rollout, { standing, limit: Number.POSITIVE_INFINITY }),
+/** A receipt names what it has covered, short of a whole fleet. */
+const MOST_NAMED = 100;
+
+/** All that stand like this, or those of them that the order lists. */
+async function failedOnes(
+  { table }: Call,
+  order: AimedOrder,
+  rollout: Rollout,
+  standings: Standing[],
+): Promise<Member[]> {
+  const { node, failedWith, clusters } = order;
+  if (node !== undefined) throw new UserError("A node needs its cluster: write CLUSTER/NODE.");
+  const pages = standings.map((standing) => readMembers(table, rollout, { standing, limit: Number.POSITIVE_INFINITY }));
+  const listed = clusters && new Set(clusters);
+  const aimed = (await Promise.all(pages))
+    .flatMap(({ members }) => members)
+    .filter(
+      ({ cluster, why }) => (listed?.has(cluster) ?? true) && (failedWith === undefined || why?.reason === failedWith),
     );
-    const all = (await Promise.all(pages)).flatMap(({ members }) => members);
-    const aimed = all.filter(({ why }) => failedWith === undefined || why?.reason === failedWith);
-    if (aimed.length > 0 || failedWith === undefined) return aimed;
-    throw new UserError(`No cluster of rollout ${rolloutName(rollout)} has failed with ${failedWith}.`, "conflict");
-  }
+  if (aimed.length > 0 || (failedWith === undefined && !clusters?.length)) return aimed;
+  const among = clusters?.length ? ` among ${listOf(clusters)}` : "";
+  const cause = failedWith === undefined ? "" : ` with ${failedWith}`;
+  throw new UserError(`No cluster of rollout ${rolloutName(rollout)}${among} has failed${cause}.`, "conflict");
+}
+
+async function namedOne({ table }: Call, order: AimedOrder, rollout: Rollout, cluster: string): Promise<Member> {
+  const { node, failedWith, clusters } = order;
   if (failedWith !== undefined) throw new UserError("Give either cluster or failedWith.");
+  if (clusters !== undefined) throw new UserError("Give either cluster or clusters.");
   await clusterNamed(table, cluster);
   const member = await table.get(MEMBER, keys.member(order.upgrade, cluster));
   if (member?.rollout !== rollout.number || !isStageName(member.stage)) {
@@ -42,85 +56,90 @@ async function aimOf({ table }: Call, order: AimedOrder, rollout: Rollout, stand
       "not-found",
     );
   }
-  if (node === undefined || node === member.why?.node || !member.planned?.total) return [member];
+  if (node === undefined || node === member.why?.node || !member.planned?.total) return member;
   const nodes = (await table.all(TASK, ranges.tasks(order.upgrade, cluster))).map((task) => task.node);
-  if (nodes.includes(node)) return [member];
+  if (nodes.includes(node)) return member;
   throw notFound("node", node, nodes, `To list those that the Plans select: fleetroll get nodes --cluster ${cluster}`);
 }
 
-async function changeMembers(call: Call, members: Member[], change: (member: Member) => Member): Promise<void> {
-  await Promise.all(members.map((member) => changeMember(call, member, change)));
+/** The clusters that the order covers. One that lists them is not refused for a failure elsewhere. */
+async function aimOf(call: Call, order: AimedOrder, seen: Addressed, standings: Standing[]): Promise<Member[]> {
+  const named = order.cluster === undefined ? undefined : await namedOne(call, order, seen.rollout, order.cluster);
+  const members = named ? [named] : await failedOnes(call, order, seen.rollout, standings);
+  if (order.clusters === undefined) await requireSameFailures(call, order, seen, named);
+  return members;
 }
 
-function afterAbort(before: Rollout, after: Rollout): string | undefined {
-  if (before.phase !== "Aborted" || after.phase === "Aborted") return undefined;
-  return `Rollout ${rolloutName(after)} had been aborted, and now goes on in every cluster. To stop it again: fleetroll abort ${after.upgrade}`;
-}
-
-/** Comes after the clusters' own changes, or else their failures would end the rollout again at once. */
-function revive(call: Call, order: AimedOrder, from: Rollout["phase"][], event: NewEvent): Promise<Receipt> {
-  return untilWritten(async () => {
-    const addressee = await rolloutFor(call, order);
-    const { upgrade, rollout } = addressee;
-    const after = from.includes(rollout.phase) ? revived(rollout, call.clock.now()) : { ...rollout };
-    const batch = batchFor(call, order, addressee, { ...event, cluster: order.cluster, node: order.node });
-    batch.put(ROLLOUT, after, rollout);
-    if (!(await batch.commit())) return undefined;
-    const failed = assess(await loadFacts(call, upgrade, after)).stages.find(({ phase }) => phase === "Failed");
-    const warnings = [
-      order.cluster !== undefined || order.failedWith !== undefined ? afterAbort(rollout, after) : undefined,
-      failed &&
-        `Stage ${failed.name} still has ${count(failed.counts.failed ?? 0, "failed cluster")}, past its maxFailures, so no node starts. Retry or skip those too.`,
-      after.phase === "Aborted" ? after.why?.message : holdOf(upgrade, after)?.message,
-    ];
-    return { message: event.message, warnings: warnings.filter((warning) => warning !== undefined) };
-  });
-}
-
-/** Lets a channel start a target again whose rollout had failed or was aborted. True if there was one. */
-function liftBars(call: Call, upgrade: string): Promise<boolean> {
-  return untilWritten(async () => {
-    const resolution = await call.table.get(RESOLUTION, keys.resolution(upgrade));
-    if (!resolution?.barred?.length) return false;
-    const batch = new Batch(call);
-    batch.put(RESOLUTION, { ...resolution, barred: undefined, due: call.clock.now() }, resolution);
-    return (await batch.commit()) || undefined;
-  });
+/** A cluster that was picked for its failure is left alone if it has got over that meanwhile. */
+async function changeMembers(
+  call: Call,
+  order: AimedOrder,
+  members: Member[],
+  change: (member: Member) => Member,
+): Promise<void> {
+  const stillAimedAt = (picked: Member, member: Member): boolean =>
+    order.cluster !== undefined || member.standing === picked.standing || member.standing === "failed";
+  await Promise.all(
+    members.map((picked) =>
+      changeMember(call, picked, (member) => (stillAimedAt(picked, member) ? change(member) : undefined)),
+    ),
+  );
 }
 
 function subjectOf({ cluster, node }: AimedOrder, members: Member[]): string {
   if (node !== undefined) return `node ${node} of cluster ${cluster}`;
-  return `${members.length === 1 ? "cluster" : "clusters"} ${listOf(members.map((member) => member.cluster))}`;
+  return `${members.length === 1 ? "cluster" : "clusters"} ${listOf(
+    members.map((member) => member.cluster),
+    MOST_NAMED,
+  )}`;
+}
+
+function retryMessage(order: AimedOrder, { rollout }: Addressed, members: Member[], allowed: string[]): string {
+  const name = rolloutName(rollout);
+  return [
+    members.length > 0
+      ? `Rollout ${name} tries ${subjectOf(order, members)} again.`
+      : `Upgrade ${order.upgrade} goes on.`,
+    ...(rollout.phase === "Aborted" ? [`The abort of ${targetsOf(rollout)} is lifted.`] : []),
+    ...(allowed.length > 0 ? [`It may install ${listOf(allowed, MOST_NAMED)} again.`] : []),
+  ].join(" ");
 }
 
 export async function retry(call: Call, order: AimedOrder): Promise<Receipt> {
-  const { rollout } = await rolloutFor(call, order);
-  const members = await aimOf(
-    call,
-    order,
-    rollout,
-    rollout.phase === "Failed" ? ["failed", "rechecking", "unmatched"] : ["failed", "rechecking"],
-  );
-  const name = rolloutName(rollout);
-  const stopped = rollout.phase === "Failed" || rollout.phase === "Aborted";
-  const unbarred = order.cluster === undefined && (await liftBars(call, order.upgrade));
-  if (members.length === 0 && !stopped && !unbarred)
-    return { message: `Rollout ${name} has nothing to retry.`, warnings: [] };
-  await changeMembers(call, members, (member) => retried(member, order.node, call.clock.now()));
-  const message =
-    members.length > 0
-      ? `Rollout ${name} tries ${subjectOf(order, members)} again.`
-      : `Upgrade ${order.upgrade} goes on.`;
-  const { warnings } = await revive(call, order, ["Failed", "Aborted"], { type: "Retried", message });
+  const whole = order.cluster === undefined && order.failedWith === undefined;
+  const before = await rolloutFor(call, order);
+  // Right after an `apply`, the abort to lift is the one that holds back what was applied.
+  if (whole && before.resolution?.aborted) await resolveFirst(call, order);
+  const seen = await rolloutFor(call, order);
+  const { rollout, resolution } = seen;
+  const standings: Standing[] =
+    rollout.phase === "Failed" ? ["failed", "rechecking", "unmatched"] : ["failed", "rechecking"];
+  const members = await aimOf(call, order, seen, standings);
+  const allowed = whole ? [...new Set(heldBack(resolution).map(({ version }) => version))] : [];
+  const lifts = whole && allowed.length + (resolution?.barred?.length ?? 0) > 0;
+  if (members.length === 0 && !hasStopped(rollout.phase) && !lifts)
+    return { message: `Rollout ${rolloutName(rollout)} has nothing to retry.`, warnings: [] };
+  await changeMembers(call, order, members, (member) => retried(member, order.node, call.clock.now()));
+  const message = retryMessage(order, seen, members, allowed);
+  const event: NewEvent = { type: "Retried", message, cluster: order.cluster, node: order.node };
+  const { warnings } = await revive(call, order, { seen, from: ["Failed", "Aborted"], lifts, event });
+  const everywhere = `Rollout ${rolloutName(rollout)} had been aborted, and now goes on in every cluster. To stop it again: fleetroll abort ${order.upgrade}`;
   const lost = members.filter(({ lostTo }) => lostTo).map(({ cluster }) => cluster);
   const stillLost = `A lost cluster stays Failed unless it answers: ${listOf(lost)}. To go on without one: fleetroll skip ${order.upgrade} CLUSTER`;
-  return { message, warnings: lost.length > 0 ? [stillLost, ...warnings] : warnings };
+  return {
+    message,
+    warnings: [
+      ...(lost.length > 0 ? [stillLost] : []),
+      ...(!whole && rollout.phase === "Aborted" ? [everywhere] : []),
+      ...warnings,
+    ],
+  };
 }
 
 export async function skip(call: Call, order: AimedOrder): Promise<Receipt> {
-  const { rollout } = await rolloutFor(call, order);
-  const members = await aimOf(call, order, rollout, ["failed"]);
-  const name = rolloutName(rollout);
+  const seen = await rolloutFor(call, order);
+  const members = await aimOf(call, order, seen, ["failed"]);
+  const name = rolloutName(seen.rollout);
   if (members.length === 0) {
     throw new UserError(
       `Rollout ${name} has no failed cluster. Name what to skip: fleetroll skip ${order.upgrade} CLUSTER[/NODE]`,
@@ -131,9 +150,10 @@ export async function skip(call: Call, order: AimedOrder): Promise<Receipt> {
     return { message: `Cluster ${order.cluster} has succeeded already, so there is nothing to skip.`, warnings: [] };
   }
   const left = await leftBehind(call.table, members, order.node);
-  await changeMembers(call, members, (member) => skipped(member, order.node, call.by, call.clock.now()));
+  await changeMembers(call, order, members, (member) => skipped(member, order.node, call.by, call.clock.now()));
   const message = `Rollout ${name} skips ${subjectOf(order, members)}.`;
-  const { warnings } = await revive(call, order, ["Failed"], { type: "Skipped", message });
+  const event: NewEvent = { type: "Skipped", message, cluster: order.cluster, node: order.node };
+  const { warnings } = await revive(call, order, { seen, from: ["Failed"], event });
   await untilClustersStop(
     call,
     members.flatMap(({ cluster, slot }) => (slot ? cluster : [])),

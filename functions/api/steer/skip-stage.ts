@@ -12,7 +12,7 @@ import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
 import { loadFacts } from "../../rollout-facts.ts";
 import type { Call } from "../call.ts";
 import { notFound } from "../lookup.ts";
-import { addresseeOf, batchFor, resolveFirst, rolloutFor } from "./order.ts";
+import { addresseeOf, batchFor, requireSameFailures, resolveFirst, rolloutFor } from "./order.ts";
 
 /** Why the order does not apply. It is no way around a soak, or around clusters that have work left. */
 function objectionTo(
@@ -29,12 +29,13 @@ function objectionTo(
 
 /** Lets later stages start although this one has verified nothing, or has lost a failed cluster. For this rollout only. */
 export async function skipStage(call: Call, order: Input<"skip">, name: string): Promise<Receipt> {
-  if ((order.cluster ?? order.node ?? order.failedWith) !== undefined)
+  if ((order.cluster ?? order.node ?? order.failedWith ?? order.clusters) !== undefined)
     throw new UserError("Skip either a stage, or clusters and nodes, and not both in one order.");
   if (!(await addresseeOf(call, order)).rollout) await resolveFirst(call, order);
   return untilWritten(async () => {
     const addressee = await rolloutFor(call, order);
     const { upgrade, rollout } = addressee;
+    await requireSameFailures(call, order, addressee);
     const { stages } = assess(await loadFacts(call, upgrade, rollout));
     const stage = stages.find((each) => each.name === name);
     const record = rollout.stages.find((each) => each.name === name);

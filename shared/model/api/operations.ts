@@ -39,6 +39,8 @@ const orderShape = {
   upgrade: name,
   /** Refuses the order if this is no longer the newest rollout. */
   rollout: name.optional(),
+  /** From a status or an explanation. Refuses the order if what it would cover has changed since. */
+  revision: name.optional(),
   reason: note.optional(),
 };
 const order = z.strictObject(orderShape);
@@ -48,6 +50,8 @@ const aimedOrder = z.strictObject({
   node: name.optional(),
   /** Without a cluster: of the failed ones, only those that have this reason code. */
   failedWith: reasonSchema.optional(),
+  /** Without a cluster: of the failed ones, only these. */
+  clusters: z.array(name).optional(),
 });
 const orderForAll = z.strictObject({ reason: note.optional() });
 

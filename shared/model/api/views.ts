@@ -71,6 +71,8 @@ export const statusSchema = z.object({
   upgrade: z.string(),
   /** Absent while the Upgrade waits for a target. */
   rollout: z.string().optional(),
+  /** Given with an order, it has the order refused if what that would cover has changed since. */
+  revision: z.string().optional(),
   phase: rolloutPhaseSchema,
   ...explainedShape,
   /** The phase is final, and no node is still in progress. */
@@ -123,6 +125,8 @@ const findingSchema = z.object({
 const accountSchema = z.object({
   upgrade: z.string(),
   rollout: z.string().optional(),
+  /** As in a status, for an order about this cluster. */
+  revision: z.string().optional(),
   stage: z.string().optional(),
   phase: z.union([clusterPhaseSchema, nodePhaseSchema]),
   ...explainedShape,

@@ -5,6 +5,10 @@ import { reasonSchema, whySchema } from "../reasons.ts";
 import { distributionSchema } from "../recipe.ts";
 import type { Standing } from "./member.ts";
 
+/** The version of a Plan or a distribution, with the name of the rollout that was aborted. */
+export const abortedVersionSchema = z.object({ name: z.string(), version: z.string(), rollout: z.string() });
+export type AbortedVersion = z.infer<typeof abortedVersionSchema>;
+
 /** A Plan's target, or a distribution's. */
 const targetPlanSchema = z.object({
   name: z.string(),
@@ -18,6 +22,8 @@ const targetPlanSchema = z.object({
   distribution: distributionSchema.optional(),
   /** The versions on a distribution's way, oldest first: one at most for each minor below the target's. */
   stops: z.array(z.string()).optional(),
+  /** Those of them that were aborted as a target. A cluster that needs one waits. */
+  abortedStops: z.array(abortedVersionSchema).optional(),
   /** The Upgrade names the stops, so none came from a channel. */
   via: z.boolean().optional(),
   /** A digest of the recipe's settings. */
@@ -69,6 +75,8 @@ export const rolloutSchema = z.object({
   why: whySchema.optional(),
   since: z.number(),
   plans: z.array(targetPlanSchema),
+  /** The names of those that an earlier rollout has finished with. An abort is not meant for them. */
+  unchanged: z.array(z.string()).optional(),
   /** Why a distribution has no target, or no stops further back. */
   gaps: z.partialRecord(distributionSchema, whySchema).optional(),
   /** The tick of a repeating schedule that started it. */

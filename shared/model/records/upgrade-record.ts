@@ -2,6 +2,7 @@ import * as z from "zod";
 import { whySchema } from "../reasons.ts";
 import { distributionSchema } from "../recipe.ts";
 import { upgradeSchema } from "../upgrade.ts";
+import { abortedVersionSchema } from "./rollout.ts";
 
 const pauseSchema = z.object({ by: z.string(), at: z.number(), reason: z.string().optional() });
 export type Pause = z.infer<typeof pauseSchema>;
@@ -69,13 +70,22 @@ export const resolutionSchema = z.object({
   waiting: whySchema.extend({ since: z.number() }).optional(),
   stallReported: z.boolean().optional(),
   warnings: z.array(z.string()),
-  /** Targets whose rollouts failed or were aborted. A channel that comes back to one does not start it again. */
+  /** Targets whose rollouts failed. A channel that comes back to one does not start it again. */
   barred: z.array(z.string()).optional(),
+  /** From the rollouts before the newest. One that `holds` is wanted now, so `status` names it and `retry` lifts it. */
+  aborted: z.array(abortedVersionSchema.extend({ holds: z.boolean().optional() })).optional(),
   /** An `apply` since which some channel has given no usable answer. Pending until they have all been asked. */
   refresh: z.object({ at: z.number(), pending: z.boolean().optional() }).optional(),
   census: censusSchema.optional(),
   /** Ticks of this schedule up to that time have been answered. */
-  ticks: z.object({ schedule: z.string(), through: z.number() }).optional(),
+  ticks: z
+    .object({
+      schedule: z.string(),
+      through: z.number(),
+      /** A tick that these Plans or distributions may still use, once their release is old enough. */
+      kept: z.object({ at: z.number(), names: z.array(z.string()) }).optional(),
+    })
+    .optional(),
   due: z.number().optional(),
 });
 export type Resolution = z.infer<typeof resolutionSchema>;

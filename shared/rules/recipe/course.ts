@@ -9,6 +9,7 @@ import { look, type Observing } from "../observing.ts";
 import type { Course, PlanGoal } from "../planning/goals.ts";
 import type { Wave } from "../planning/waves.ts";
 import { isServer } from "../roles.ts";
+import { abortOnTheWay } from "../target/aborts.ts";
 import { controlPlaneGoals, pastTheTarget } from "./kubeadm.ts";
 import { kubeletGoal, misfitOf } from "./kubelets.ts";
 import { goalAt, type Site, UNSELECTED } from "./site.ts";
@@ -73,6 +74,8 @@ export function* recipeCourse(situation: Situation, nodes: NodeView[], existing:
   const known = { applied: config?.version, gap: rollout.gaps?.[distribution] };
   const stops = stopsFor(upgrade.resource.spec, target, fitting, known);
   if (!Array.isArray(stops)) return stops;
+  const aborted = abortOnTheWay(rollout.upgrade, target, stops, fitting);
+  if (aborted) return awaiting("its stops", aborted);
 
   const components = config ? yield* componentsOf(nodes.filter(isServer)) : [];
   const site: Site = { ...situation, distribution, nodes, fitting, components, config, existing };

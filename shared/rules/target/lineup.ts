@@ -2,7 +2,8 @@ import { digestOf } from "../../model/digest.ts";
 import type { Kubernetes } from "../../model/kubernetes.ts";
 import type { Why } from "../../model/reasons.ts";
 import { DISTRIBUTIONS } from "../../model/recipe.ts";
-import { type Rollout, type TargetPlan, usesRecipes } from "../../model/records/rollout.ts";
+import { type AbortedVersion, type Rollout, type TargetPlan, usesRecipes } from "../../model/records/rollout.ts";
+import { type Aborts, abortedIn, unlessAborted } from "./aborts.ts";
 import type { TargetFacts } from "./choose-target.ts";
 import { carriedOver, type Offer, offerOf } from "./offer.ts";
 import type { Source } from "./sources.ts";
@@ -10,6 +11,7 @@ import { noTarget } from "./wishes.ts";
 
 /** What all of an Upgrade's sources come to. */
 export interface Lineup {
+  /** One for each source, in their order. */
   offers: Offer[];
   /** What a rollout that started now would have. */
   offered?: TargetPlan[];
@@ -34,13 +36,15 @@ function known(plans: (TargetPlan | undefined)[]): TargetPlan[] {
   return plans.filter((plan) => plan !== undefined);
 }
 
+type Offering = (source: Source) => Offer;
+
 /** Plans go together or not at all. */
-function ofPlans({ upgrade, sources }: TargetFacts, running: Rollout | undefined): Lineup {
+function ofPlans({ sources }: TargetFacts, running: Rollout | undefined, offering: Offering): Lineup {
   const allOf = (plans: (TargetPlan | undefined)[]): TargetPlan[] | undefined =>
     plans.includes(undefined) ? undefined : known(plans);
   const isRunning = (plans: TargetPlan[] | undefined): boolean =>
     running !== undefined && plans !== undefined && identityOf(plans) === identityOf(running.plans);
-  const offers = sources.map((source) => offerOf(upgrade.resource.spec, source, runningTarget(running, source)));
+  const offers = sources.map(offering);
   const carried = allOf(sources.map((source) => carriedOver(source, runningTarget(running, source))));
   const offered = allOf(offers.map(({ target }) => target));
   // A Plan that has moved to another channel leads to the same target if that channel gives the same version.
@@ -48,13 +52,18 @@ function ofPlans({ upgrade, sources }: TargetFacts, running: Rollout | undefined
 }
 
 /** Each distribution goes by itself: one with no version yet holds up only its clusters, and joins when it has one. */
-function ofRecipes({ upgrade, sources }: TargetFacts, kubernetes: Kubernetes, running: Rollout | undefined): Lineup {
+function ofRecipes(
+  { sources }: TargetFacts,
+  kubernetes: Kubernetes,
+  running: Rollout | undefined,
+  offering: Offering,
+): Lineup {
   const rows = sources.map((source) => {
     const had = runningTarget(running, source);
     const carried = carriedOver(source, had);
     // A channel that has served a distribution, and now answers with another's release, is at fault.
     const unnamed = source.distribution && !carried && noTarget(kubernetes, source.distribution, source.channel);
-    const offer: Offer = unnamed ? {} : offerOf(upgrade.resource.spec, source, had);
+    const offer: Offer = unnamed ? {} : offering(source);
     const kept = had ? [carried, offer.target].find((target) => target?.hash === had.hash) : offer.target;
     return { source, had, offer, kept, gap: unnamed || offer.obstacle };
   });
@@ -70,13 +79,34 @@ function ofRecipes({ upgrade, sources }: TargetFacts, kubernetes: Kubernetes, ru
   });
   return {
     ...{ offers, offered, gaps: Object.fromEntries(gaps) },
-    same: related && shared.every(({ had, offer }) => offer.target?.hash === had?.hash),
+    same: related && shared.every(({ had, offer }) => (offer.target ? offer.target.hash === had?.hash : offer.aborted)),
     keep: related && shared.every(({ kept }) => kept) ? known(rows.map(({ kept }) => kept)) : undefined,
   };
 }
 
+function lineUpWith(
+  facts: TargetFacts,
+  running: Rollout | undefined,
+  versions: AbortedVersion[],
+): Lineup & { aborts: Aborts } {
+  const { spec, metadata } = facts.upgrade.resource;
+  const aborts = { versions, names: facts.sources.map(({ name }) => name), newest: facts.rollout };
+  const offering: Offering = (source) => {
+    const had = runningTarget(running, source);
+    return unlessAborted(aborts, metadata.name, offerOf(spec, source, had), carriedOver(source, had));
+  };
+  const { kubernetes } = spec;
+  return {
+    aborts,
+    ...(kubernetes ? ofRecipes(facts, kubernetes, running, offering) : ofPlans(facts, running, offering)),
+  };
+}
+
 /** `running` is the rollout that the same clusters are in. */
-export function lineUp(facts: TargetFacts, running: Rollout | undefined): Lineup {
-  const { kubernetes } = facts.upgrade.resource.spec;
-  return kubernetes ? ofRecipes(facts, kubernetes, running) : ofPlans(facts, running);
+export function lineUp(facts: TargetFacts, running: Rollout | undefined): Lineup & { aborts: Aborts } {
+  const earlier = (facts.resolution?.aborted ?? []).map(({ holds: _holds, ...aborted }) => aborted);
+  const lineup = lineUpWith(facts, running, earlier);
+  // While it has the offered target, an aborted rollout is itself what stops that.
+  if ((lineup.same && lineup.keep) || facts.rollout?.phase !== "Aborted") return lineup;
+  return lineUpWith(facts, running, [...earlier, ...abortedIn(facts.rollout)]);
 }

@@ -3,7 +3,7 @@ import { isoTime, MINUTE, SECOND } from "../../model/clock.ts";
 import { durationMs } from "../../model/duration.ts";
 import { withoutLogin } from "../../model/printable.ts";
 import type { Why } from "../../model/reasons.ts";
-import type { TargetPlan } from "../../model/records/rollout.ts";
+import type { AbortedVersion, TargetPlan } from "../../model/records/rollout.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { standing, tagForm } from "../../model/version.ts";
@@ -19,6 +19,8 @@ export interface Offer {
   obstacle?: Why;
   /** Since when its channel has given no usable answer. */
   unavailableSince?: number;
+  /** The abort that keeps back what it would otherwise install. */
+  aborted?: AbortedVersion;
   warning?: string;
 }
 

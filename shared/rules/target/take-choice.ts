@@ -6,6 +6,7 @@ import { plansDigest, type Rollout, rolloutName, type TargetPlan, usesRecipes } 
 import type { Resolution } from "../../model/records/upgrade-record.ts";
 import { targetsOf } from "../rollout/conclusion.ts";
 import { earliest, inCaseLost, nextDue, STALL_MS } from "../timing.ts";
+import { abortedIn, MOST_ABORTED, unchangedSince } from "./aborts.ts";
 import type { Choice, TargetFacts } from "./choose-target.ts";
 import { identityOf } from "./lineup.ts";
 import { wayWasEdited } from "./way.ts";
@@ -32,11 +33,12 @@ function start(
   target: Pick<Rollout, "plans" | "tick" | "gaps">,
   id: string,
 ): Rollouts {
-  const started: Rollout = {
+  const fresh: Rollout = {
     ...{ upgrade: upgrade.resource.metadata.name, number: upgrade.newest + 1, id, createdAt: now },
     ...{ phase: "Pending", since: now, ...target, scope: upgrade.scope },
     ...{ generation: upgrade.generation, look: 0, enrolling: {}, stages: [], due: inCaseLost(now) },
   };
+  const started = { ...fresh, unchanged: unchangedSince(rollout, fresh) };
   const name = rolloutName(started);
   const begins: NewEvent = {
     ...placeOf(started),
@@ -83,8 +85,18 @@ function carryOn({ now, upgrade }: TargetFacts, rollout: Rollout, { keep, gaps, 
 
 /** A target that starts again, by a tick or by a Plan that names it, is judged by its new rollout. */
 function barredAfter(barred: string[], former: Rollout | undefined, started: TargetPlan[]): string[] {
-  const stopped = former?.phase === "Failed" || former?.phase === "Aborted" ? [identityOf(former.plans)] : [];
-  return [...barred, ...stopped].filter((identity) => identity !== identityOf(started)).slice(-MOST_BARRED);
+  const failed = former?.phase === "Failed" ? [identityOf(former.plans)] : [];
+  return [...barred, ...failed].filter((identity) => identity !== identityOf(started)).slice(-MOST_BARRED);
+}
+
+/** An abort outlasts its rollout. */
+function abortedAfter({ resolution, rollout }: TargetFacts, { start, heldBack = [] }: Choice): Resolution["aborted"] {
+  const all = [...(resolution?.aborted ?? []), ...(start ? abortedIn(rollout) : [])].slice(-MOST_ABORTED);
+  const marked = all.map((aborted) => ({
+    ...aborted,
+    holds: heldBack.some(({ name, version }) => name === aborted.name && version === aborted.version) || undefined,
+  }));
+  return marked.length > 0 ? marked : undefined;
 }
 
 /** What keeps an Upgrade from finding targets, and is nobody's wish. */
@@ -106,6 +118,7 @@ function resolutionAfter(facts: TargetFacts, choice: Choice): Resolution {
     stallReported: stalled || undefined,
     warnings: choice.warnings,
     barred: choice.start ? barredAfter(resolution?.barred ?? [], rollout, choice.start.plans) : resolution?.barred,
+    aborted: abortedAfter(facts, choice),
     refresh: choice.outage && resolution?.refresh && { at: resolution.refresh.at },
     census: facts.census,
     ticks: choice.ticks,

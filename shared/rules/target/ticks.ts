@@ -22,6 +22,36 @@ export function ticksOf(upgrade: UpgradeRecord, resolution: Resolution | undefin
   return { answered, open: lastTick(schedule, answered.through, now), next: nextTick(schedule, now) };
 }
 
+/** Every tick so far has been answered, and none is kept. */
+export function allAnswered({ answered: { schedule, through }, open }: Ticks): Ticks["answered"] {
+  return { schedule, through: open ?? through };
+}
+
+/** What became of a source's offer. */
+export interface Outcome {
+  name: string;
+  obstacle?: Why;
+  /** It has a target that the running rollout lacks. */
+  isNew: boolean;
+}
+
+/** The tick on which a new target may start: the open one, or one that was kept for a release that is now old enough. */
+export function usableTick({ open, answered: { kept } }: Ticks, outcomes: Outcome[]): number | undefined {
+  return open ?? (outcomes.some(({ name, isNew }) => isNew && kept?.names.includes(name)) ? kept?.at : undefined);
+}
+
+/** A tick is kept for each release that was too new at it, until that starts or its channel takes it back. */
+export function answering(ticks: Ticks, outcomes: Outcome[]): Ticks["answered"] {
+  const { open, answered } = ticks;
+  const names = outcomes.flatMap(({ name, obstacle }) => {
+    const wasKept = answered.kept?.names.includes(name) ?? false;
+    if (obstacle?.reason === "ReleaseTooNew") return wasKept || open !== undefined ? name : [];
+    return wasKept && obstacle?.reason === "ChannelUnavailable" ? name : [];
+  });
+  const at = open ?? answered.kept?.at;
+  return { ...allAnswered(ticks), kept: at !== undefined && names.length > 0 ? { at, names } : undefined };
+}
+
 export function notScheduled(what: string, { next }: Ticks): Why {
   const when =
     next === undefined

@@ -1,0 +1,76 @@
+import type { Receipt } from "../../../shared/model/api/operations.ts";
+import type { NewEvent } from "../../../shared/model/records/event.ts";
+import type { Rollout } from "../../../shared/model/records/rollout.ts";
+import type { Resolution } from "../../../shared/model/records/upgrade-record.ts";
+import { count } from "../../../shared/model/wording.ts";
+import { assess } from "../../../shared/rules/rollout/assess.ts";
+import { revived } from "../../../shared/rules/rollout/orders.ts";
+import { holdOf } from "../../../shared/rules/rollout/stage-gate.ts";
+import { RESOLVING } from "../../../shared/rules/target/refresh.ts";
+import { untilWritten } from "../../../shared/state/batch.ts";
+import { RESOLUTION, ROLLOUT } from "../../../shared/state/kinds.ts";
+import { loadFacts } from "../../rollout-facts.ts";
+import type { Call } from "../call.ts";
+import { type Addressed, batchFor, type Order, resolveNow, rolloutFor } from "./order.ts";
+
+export interface Revival {
+  /** As they were when the order was checked. */
+  seen: Addressed;
+  /** The phases that the order takes a rollout out of. */
+  from: Rollout["phase"][];
+  /** It also allows the targets again that earlier rollouts hold back. */
+  lifts?: boolean;
+  event: NewEvent;
+}
+
+/** The versions of earlier rollouts that `status` shows as held back by their abort. */
+export function heldBack(resolution: Resolution | undefined): NonNullable<Resolution["aborted"]> {
+  return (resolution?.aborted ?? []).filter(({ holds }) => holds);
+}
+
+function lifted(resolution: Resolution, seen: Resolution | undefined): Resolution {
+  const aborted = resolution.aborted?.filter(
+    ({ name, version }) => !heldBack(seen).some((each) => each.name === name && each.version === version),
+  );
+  return { ...resolution, aborted, barred: undefined };
+}
+
+/** An abort that was given while the order was being carried out stands, and so does a newer rollout. */
+function isCovered(rollout: Rollout, { seen, from }: Revival): boolean {
+  if (rollout.number !== seen.rollout.number || !from.includes(rollout.phase)) return false;
+  return rollout.phase !== "Aborted" || (seen.rollout.phase === "Aborted" && seen.rollout.since === rollout.since);
+}
+
+/** True if the target has to be chosen anew. */
+function record(call: Call, order: Order, revival: Revival): Promise<boolean> {
+  return untilWritten(async () => {
+    const addressee = await rolloutFor(call, order);
+    const { rollout, resolution } = addressee;
+    const now = call.clock.now();
+    const covered = isCovered(rollout, revival);
+    const batch = batchFor(call, order, addressee, revival.event);
+    batch.put(ROLLOUT, covered ? revived(rollout, now) : { ...rollout }, rollout);
+    const anew = revival.lifts === true || (covered && rollout.phase === "Aborted");
+    if (resolution && anew) {
+      // Until it is chosen, `wait` must not take the abort for the end.
+      const waiting = revival.lifts || resolution.waiting ? { ...RESOLVING, since: now } : undefined;
+      const after = revival.lifts ? lifted(resolution, revival.seen.resolution) : resolution;
+      batch.put(RESOLUTION, { ...after, waiting, due: now }, resolution);
+    }
+    return (await batch.commit()) ? anew : undefined;
+  });
+}
+
+/** Comes after the clusters' own changes, or else their failures would end the rollout again at once. */
+export async function revive(call: Call, { upgrade: name, reason }: Order, revival: Revival): Promise<Receipt> {
+  const order = { upgrade: name, reason };
+  if (await record(call, order, revival)) await resolveNow(call, order);
+  const { upgrade, rollout } = await rolloutFor(call, order);
+  const failed = assess(await loadFacts(call, upgrade, rollout)).stages.find(({ phase }) => phase === "Failed");
+  const warnings = [
+    failed &&
+      `Stage ${failed.name} still has ${count(failed.counts.failed ?? 0, "failed cluster")}, past its maxFailures, so no node starts. Retry or skip those too.`,
+    rollout.phase === "Aborted" ? rollout.why?.message : holdOf(upgrade, rollout)?.message,
+  ];
+  return { message: revival.event.message, warnings: warnings.filter((warning) => warning !== undefined) };
+}
