@@ -65,18 +65,18 @@ describe.skipIf(noBrowser)("the dashboard, over a simulated fleet", () => {
       { ...CANARY, concurrency: 2, maxFailures: 2 },
       { name: "production", approval: true },
     ];
-    let held;
+    const held = [];
     const { page, home, world, events } = await useStaged(async ({ world, home }) => {
       const add = (name, labels) => world.addCluster({ name, nodes: NODES }, labels);
       (await add("first", { ring: "canary" })).script({ exitCode: 1 });
-      held = (await add("second", { ring: "canary" })).script({ exitCode: 1, hold: true });
+      held.push((await add("second", { ring: "canary" })).script({ exitCode: 1, hold: true }));
       await add("store");
       await home.apply([plan("k3s"), upgrade("k3s", ["k3s"], { stages, strategy: { retries: 0 } })]);
       await world.runFor(MINUTE);
     });
     const dialog = page.getByRole("dialog");
     await button(page, "Skip what failed with JobFailed (1 cluster)").click();
-    held.release();
+    held[0].release();
     await eventually(async () => {
       await world.runFor(10 * SECOND);
       expect((await home.status("k3s")).counts).toMatchObject({ Failed: 2 });

@@ -9,7 +9,7 @@ import { CHANNEL, fleetScene, OS_IMAGE } from "./fleet-scene.ts";
 
 const os = plan("os", { channel: CHANNEL, ...OS_IMAGE });
 const up = (spec = {}) => upgrade("up", ["os"], spec);
-const containing = expect.stringContaining;
+const containing = (words) => expect.stringContaining(words);
 
 async function following(spec = {}) {
   const scene = await fleetScene();
