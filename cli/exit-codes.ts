@@ -1,3 +1,5 @@
+import { UserError } from "../shared/model/errors.ts";
+
 export const EXIT = {
   done: 0,
   badInput: 1,
@@ -7,3 +9,6 @@ export const EXIT = {
   /** As a shell reports Ctrl-C. */
   interrupted: 130,
 } as const;
+
+/** `--timeout` ran out in the middle of a call. */
+export class TimedOut extends UserError {}

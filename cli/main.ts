@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf, UserError } from "../shared/model/errors.ts";
-import { EXIT } from "./exit-codes.ts";
+import { EXIT, TimedOut } from "./exit-codes.ts";
 import { say } from "./output/messages.ts";
 import { programOf, wordsFor } from "./program.ts";
 
@@ -31,7 +31,7 @@ try {
   await program.parseAsync(wordsFor(program, process.argv.slice(2)), { from: "user" });
 } catch (error) {
   report(error);
-  code = EXIT.badInput;
+  code = error instanceof TimedOut ? EXIT.timedOut : EXIT.badInput;
 }
 await flushed(process.stdout);
 await nextTurn();

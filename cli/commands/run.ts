@@ -1,5 +1,6 @@
 import type { Api, ImportInput } from "../../shared/model/api/operations.ts";
 import { SECOND } from "../../shared/model/clock.ts";
+import { CALL_DEADLINE_MS } from "../../shared/model/cluster-link.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { inParallel } from "../../shared/model/in-parallel.ts";
 import type { Message } from "../../shared/model/messages.ts";
@@ -14,6 +15,7 @@ import { REAL_WORLD } from "../runner/pipeline.ts";
 import { takeTurn } from "../runner/take-turn.ts";
 import { type Session, type Whereabouts, withSession } from "../session.ts";
 import { exitCodeOf, type Followed, Follower } from "../watch/follow.ts";
+import { FIRST_ANSWER_MS, inTime } from "../watch/in-time.ts";
 import { type Work, workHere } from "../watch/work-here.ts";
 import { deadlineOf } from "./deadline.ts";
 import { type ClusterFlags, namedClusters } from "./named-clusters.ts";
@@ -22,6 +24,8 @@ import { located, readWork, type WorkFlags } from "./resources.ts";
 const IMPORTS_AT_ONCE = 32;
 /** However short the timeout, the pipeline gets this long to find out why it waits. */
 const FIRST_LOOK_MS = SECOND;
+const NOT_STARTED =
+  "The timeout has run out before the pipeline answered, and the rollout may have started or not. To go on, run the same command again.";
 
 export interface RunOptions extends Whereabouts, ClusterFlags, WorkFlags {
   timeout?: string;
@@ -88,7 +92,9 @@ async function runIn(
   let work: Work | undefined;
   let followed: Followed | undefined;
   try {
-    const wants = wanted(upgrades, await start());
+    // A home cannot fall silent as a server can, and its calls to clusters have their own limit.
+    const leastMs = home ? CALL_DEADLINE_MS : FIRST_ANSWER_MS;
+    const wants = wanted(upgrades, await inTime(start, { deadline, leastMs, ifLate: NOT_STARTED }));
     const follower = new Follower();
     const beforeLook = (): boolean => {
       // If the `serve` that was doing the work ends, this process goes on with it.

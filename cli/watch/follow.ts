@@ -3,11 +3,15 @@ import type { Status } from "../../shared/model/api/views.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { lookAgain } from "../../shared/rules/timing.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT, TimedOut } from "../exit-codes.ts";
 import { Alarm } from "../runner/alarm.ts";
 import { type Display, openDisplay } from "./display.ts";
+import { FIRST_ANSWER_MS, inTime } from "./in-time.ts";
 
 const POLL_MS = SECOND / 4;
+/** For the look that is taken as the time runs out, or after Ctrl-C. */
+const LAST_ANSWER_MS = SECOND / 2;
+const SILENT = "The pipeline has not answered in time, so how the rollout stands now is not known.";
 
 /** The least time between two looks. Where each is billed, they grow rarer as the wait grows longer. */
 export function pollGapMs(metered: boolean, followedMs: number): number {
@@ -36,6 +40,8 @@ export class Follower {
   readonly #alarm = new Alarm();
   #fault: unknown;
   #interrupted = false;
+  /** Gives up a look that outlasts Ctrl-C. */
+  readonly #interruption = new AbortController();
 
   /** Looks now, and not at the next poll. */
   poke(): void {
@@ -51,6 +57,7 @@ export class Follower {
   async follow(api: Api, following: Following): Promise<Followed> {
     const interrupt = (): void => {
       this.#interrupted = true;
+      setTimeout(() => this.#interruption.abort(new TimedOut(SILENT, "unavailable")), LAST_ANSWER_MS).unref();
       this.poke();
     };
     process.once("SIGINT", interrupt).once("SIGTERM", interrupt);
@@ -69,6 +76,7 @@ export class Follower {
     const look = (summary: boolean): Promise<Status[]> =>
       Promise.all(upgrades.map((upgrade) => api.status({ upgrade, summary })));
     const start = Date.now();
+    const stop = this.#interruption.signal;
     let statuses: Status[] | undefined;
     for (;;) {
       if (this.#fault !== undefined) throw this.#fault;
@@ -76,7 +84,10 @@ export class Follower {
       // The first look is whole, to show the nodes that an earlier command left under way.
       const summary = told && !this.display.live && statuses !== undefined;
       const began = Date.now();
-      const seen = await look(summary).catch((error: unknown) => this.#outlast(error, statuses));
+      const leastMs = statuses ? LAST_ANSWER_MS : FIRST_ANSWER_MS;
+      const seen = await inTime(() => look(summary), { deadline, leastMs, ifLate: SILENT, stop }).catch(
+        (error: unknown) => this.#outlast(error, statuses),
+      );
       statuses = seen ?? statuses ?? [];
       this.display.show(statuses, told);
       const how = seen?.every(until)
@@ -86,7 +97,7 @@ export class Follower {
           : Date.now() >= deadline
             ? "timed-out"
             : undefined;
-      if (how) return { how, statuses: summary && seen ? await look(false) : statuses };
+      if (how) return { how, statuses: summary ? await look(false) : statuses };
       // Looking at a large fleet must not crowd out the work on it.
       const gap = Math.max(pollGapMs(metered, Date.now() - start), 5 * (Date.now() - began));
       await this.#alarm.sleep(Math.min(gap, deadline - Date.now()));
@@ -95,7 +106,8 @@ export class Follower {
 
   /** A remote pipeline may restart while it is being followed. */
   #outlast(error: unknown, earlier: Status[] | undefined): undefined {
-    if (!earlier || !(error instanceof UserError) || error.code !== "unavailable") throw error;
+    if (!(error instanceof UserError) || error.code !== "unavailable") throw error;
+    if (!earlier && !(error instanceof TimedOut)) throw error;
     this.display.note(`warning: ${error.message}`);
     return undefined;
   }

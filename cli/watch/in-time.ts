@@ -1,0 +1,28 @@
+import { DeadlinePassed, withDeadline } from "../../shared/kube/http/deadline.ts";
+import { SECOND } from "../../shared/model/clock.ts";
+import { TimedOut } from "../exit-codes.ts";
+
+/** However short `--timeout` is, a pipeline gets this long for its first answer. */
+export const FIRST_ANSWER_MS = 2 * SECOND;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export interface Patience {
+  /** Epoch milliseconds. */
+  deadline?: number;
+  /** What the call gets even if the deadline is nearer. */
+  leastMs: number;
+  /** What the user is to know if the time runs out. */
+  ifLate: string;
+  /** Rejects with this signal's reason. */
+  stop?: AbortSignal;
+}
+
+/** Stops waiting for a call at the deadline. The call itself ends with the process. */
+export async function inTime<T>(call: () => Promise<T>, patience: Patience): Promise<T> {
+  const { deadline = Infinity, leastMs, ifLate, stop = new AbortController().signal } = patience;
+  try {
+    return await withDeadline(Math.min(Math.max(deadline - Date.now(), leastMs), LONGEST_TIMER_MS), stop, call);
+  } catch (error) {
+    throw error instanceof DeadlinePassed ? new TimedOut(ifLate, "unavailable") : error;
+  }
+}
