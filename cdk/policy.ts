@@ -4,7 +4,7 @@ import type { IKey } from "aws-cdk-lib/aws-kms";
 import type { Access } from "../shared/aws/access.ts";
 import { ENCRYPTION_CONTEXT, TABLE } from "../shared/aws/table-layout.ts";
 import { QUEUE_NAMES } from "../shared/model/messages.ts";
-import type { Binding } from "../shared/vault/vault.ts";
+import { type Binding, URL_KINDS } from "../shared/vault/vault.ts";
 import type { Queues } from "./queues.ts";
 
 export interface Resources {
@@ -46,6 +46,7 @@ export function statementsFor(access: Access, { table, key, queues }: Resources)
   return [
     ...inPartitions(READ, table, access.reads),
     ...inPartitions(WRITE, table, access.writes),
+    ...inPartitions(["dynamodb:DeleteItem"], table, access.deletes ?? []),
     // The index holds only keys, and its partitions are not the table's.
     ...allow(["dynamodb:Query"], access.due ? [`${table.tableArn}/index/${TABLE.dueIndex.name}`] : []),
     ...allow(
@@ -58,7 +59,7 @@ export function statementsFor(access: Access, { table, key, queues }: Resources)
   ];
 }
 
-const EVERY_KIND: Binding["kind"][] = ["credential", "secret"];
+const EVERY_KIND: Binding["kind"][] = ["credential", "secret", ...URL_KINDS];
 
 export function backupStatements({ table, key }: Resources): PolicyStatement[] {
   return [...allow(["dynamodb:Scan"], [table.tableArn]), ...forKinds("kms:Decrypt", key, EVERY_KIND)];

@@ -3,9 +3,13 @@ import type { Place } from "../shared/model/observations.ts";
 import type { Plan } from "../shared/model/plan.ts";
 import type { Revision } from "../shared/model/records/plan-record.ts";
 import { secretsUsedBy } from "../shared/recipes/plan-steps.ts";
+import { hashesSealedUrl } from "../shared/rules/plan-hash.ts";
+import { planSource, type Source } from "../shared/rules/target/sources.ts";
 import { Batch, type State } from "../shared/state/batch.ts";
 import { keys } from "../shared/state/keys.ts";
 import { PLAN, REVISION, SECRET } from "../shared/state/kinds.ts";
+import { keepRevisions, MIN_PRUNING_INTERVAL_MS } from "../shared/state/prune-revisions.ts";
+import { openPlan, type UrlSource } from "../shared/state/sealed-urls.ts";
 import type { Table } from "../shared/state/table.ts";
 
 /** Plans and Secrets as they are stored, or as they are about to be. */
@@ -36,8 +40,18 @@ export async function currentRevision(library: Library, name: string): Promise<R
   return { digest: digestOf([plan, secrets], 24), plan, secrets };
 }
 
-/** Each in a transaction of its own, since a Plan can be large. One that no record comes to name does no harm. */
-export async function storeRevisions(state: State, revisions: Revision[]): Promise<void> {
+/** Nothing, if the Plan's hash takes in a URL that is lost: any other hash would run every node again. */
+export async function sourceOf(urls: UrlSource, revision: Revision): Promise<Source | undefined> {
+  const hashed = hashesSealedUrl(revision.plan) ? await openPlan(urls, revision.plan) : revision.plan;
+  return hashesSealedUrl(hashed) ? undefined : planSource(revision, hashed);
+}
+
+/** Each in a transaction of its own, since a Plan can be large. One that no record comes to name is pruned. */
+async function storeRevisions(state: State, revisions: Revision[]): Promise<void> {
+  await keepRevisions(
+    state,
+    revisions.map(({ digest }) => digest),
+  );
   await Promise.all(
     revisions.map(async (revision) => {
       if (await state.table.get(REVISION, REVISION.key(revision))) return;
@@ -46,4 +60,14 @@ export async function storeRevisions(state: State, revisions: Revision[]): Promi
       await batch.commit();
     }),
   );
+}
+
+/** Stores revisions, and then has `write` write the records that name them. */
+export async function withRevisions<T>(state: State, revisions: Revision[], write: () => Promise<T>): Promise<T> {
+  const startedAt = state.clock.now();
+  await storeRevisions(state, revisions);
+  const written = await write();
+  // A process that stalled for so long may have been overtaken by two passes of the sweep.
+  if (state.clock.now() - startedAt >= MIN_PRUNING_INTERVAL_MS / 2) await storeRevisions(state, revisions);
+  return written;
 }

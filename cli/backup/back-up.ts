@@ -78,7 +78,7 @@ export async function* linesOf(
     const carried = parseRecord(kind, value, `The state in ${name}`);
     if (carried.kind === "upgrade" && carried.record.applying) throw midApply(name);
     countInto(contents, carried);
-    if (carried.kind !== "credential" && carried.kind !== "secret") yield lineOf(kind, carried.record);
+    if (!("sealed" in carried.record)) yield lineOf(kind, carried.record);
     else if (sealed.push(carried) >= VAULT_CALLS_AT_ONCE) yield* await openSealed();
   }
   yield* await openSealed();

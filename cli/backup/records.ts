@@ -2,6 +2,7 @@ import * as z from "zod";
 import { UserError } from "../../shared/model/errors.ts";
 import * as kinds from "../../shared/state/kinds.ts";
 import { openCredential, openSecret, sealCredential, sealSecret } from "../../shared/state/sealed.ts";
+import { openUrlParts, sealUrlParts } from "../../shared/state/sealed-urls.ts";
 import { type Kind, RECORD_FORMAT } from "../../shared/state/table.ts";
 import type { Key } from "../../shared/store/store.ts";
 import type { Vault } from "../../shared/vault/vault.ts";
@@ -13,6 +14,7 @@ const CARRIED = {
   revision: kinds.REVISION,
   secret: kinds.SECRET,
   channel: kinds.CHANNEL,
+  url: kinds.SEALED_URL,
   upgrade: kinds.UPGRADE,
   resolution: kinds.RESOLUTION,
   rollout: kinds.ROLLOUT,
@@ -37,6 +39,7 @@ const BY_PARTITION = new Map<string, KindName>([
   ["revisions", "revision"],
   ["secrets", "secret"],
   ["channels", "channel"],
+  ["urls", "url"],
   ["upgrades", "upgrade"],
   ["tokens", "token"],
   ["sessions", "endedSession"],
@@ -52,7 +55,10 @@ function firstPart(text: string): string {
 /** Nothing, for what follows from the members, or concerns only the old pipeline's messages and connections. */
 export function kindAt({ partition, sort }: Key): string | undefined {
   const owner = firstPart(partition);
-  if (["roster", "runaways", "agents", "agent", "applies"].includes(owner) || (owner === "cluster" && sort === "claim"))
+  if (
+    ["roster", "pruning", "runaways", "agents", "agent", "applies"].includes(owner) ||
+    (owner === "cluster" && sort === "claim")
+  )
     return undefined;
   if (owner === "upgrade" || owner === "cluster") return firstPart(sort);
   return partition === "settings" && sort === "pipeline" ? "settings" : (BY_PARTITION.get(partition) ?? partition);
@@ -103,6 +109,8 @@ export async function resealed(carried: Carried, from: Vault, to: Vault): Promis
     const { sealed } = await sealSecret(to, record, await openSecret(from, record));
     return { kind, record: { ...record, sealed } };
   }
+  if (kind === "url")
+    return { kind, record: await sealUrlParts(to, record.id, record.use, await openUrlParts(from, record)) };
   return carried;
 }
 

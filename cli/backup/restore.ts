@@ -9,6 +9,7 @@ import { idSource } from "../../shared/state/ids.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { createTable } from "../../shared/state/table.ts";
 import type { Key } from "../../shared/store/store.ts";
+import { URL_KINDS } from "../../shared/vault/vault.ts";
 import { beginRestore, refuseLocalLogins } from "./begin-restore.ts";
 import type { Census } from "./census.ts";
 import { Filler } from "./filler.ts";
@@ -109,7 +110,7 @@ export async function restoreInto(
   const { store, vault } = site;
   if (site.onAws) refuseLocalLogins(census);
   // A key that cannot be used shows before anything is written.
-  for (const kind of ["credential", "secret"] as const) await vault.seal("{}", { kind, name: "restore" });
+  for (const kind of ["credential", "secret", ...URL_KINDS] as const) await vault.seal("{}", { kind, name: "restore" });
   // The sweep sends the messages, from what is due.
   const state: State = { store, table: createTable(store), queue: NO_QUEUE, clock, newId: idSource() };
   const { marker, pause, again } = await beginRestore(site, state, reader.id, census, by);

@@ -65,6 +65,7 @@ export function revived(carried: Carried, census: Census, now: number): Carried 
     case "plan":
     case "revision":
     case "secret":
+    case "url":
     case "token":
     case "endedSession":
     case "event":

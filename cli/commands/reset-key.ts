@@ -1,8 +1,11 @@
 import { UserError } from "../../shared/model/errors.ts";
+import { secretUrlsOf } from "../../shared/model/secret-urls.ts";
 import { count } from "../../shared/model/wording.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, SECRET } from "../../shared/state/kinds.ts";
+import { storedResources } from "../../shared/state/prune-urls.ts";
 import { openCredential, openSecret } from "../../shared/state/sealed.ts";
+import { openUrl } from "../../shared/state/sealed-urls.ts";
 import { createTable } from "../../shared/state/table.ts";
 import { unlessLost } from "../../shared/vault/vault.ts";
 import { EXIT } from "../exit-codes.ts";
@@ -15,6 +18,8 @@ import { serverOf, type Whereabouts } from "../session.ts";
 interface Lost {
   clusters: string[];
   secrets: string[];
+  /** Plans and Upgrades with a URL's login or query, as `Plan/NAME`. */
+  resources?: string[];
 }
 
 async function lostIn({ store, vault }: Home): Promise<Lost> {
@@ -26,6 +31,11 @@ async function lostIn({ store, vault }: Home): Promise<Lost> {
   }
   for (const record of await table.all(SECRET, ranges.secrets())) {
     if (!(await unlessLost(openSecret(vault, record)))) lost.secrets.push(`${record.namespace}/${record.name}`);
+  }
+  for (const resource of await storedResources(table)) {
+    const urls = await Promise.all(secretUrlsOf(resource).map(({ url, use }) => openUrl({ table, vault }, url, use)));
+    if (urls.includes(undefined))
+      lost.resources = [...(lost.resources ?? []), `${resource.kind}/${resource.metadata.name}`];
   }
   return lost;
 }
@@ -42,7 +52,11 @@ export async function resetKey(options: Whereabouts & { output?: Format }): Prom
   await adoptKey(path);
   const home = await openHome(path, "existing");
   const lost = await lostIn(home).finally(() => home.close());
-  const steps = [...toDo("Import", "cluster", lost.clusters), ...toDo("Apply", "Secret", lost.secrets)];
+  const steps = [
+    ...toDo("Import", "cluster", lost.clusters),
+    ...toDo("Apply", "Secret", lost.secrets),
+    ...toDo("Apply", "resource", lost.resources ?? []),
+  ];
   if (options.output) await printData(lost, options.output);
   else if (steps.length === 0) print(`The key in ${path} decrypts all that is stored.`);
   else print(`${path} can be used again, but its key does not decrypt all that is stored.`, ...steps);

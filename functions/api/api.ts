@@ -6,7 +6,7 @@ import { nudge } from "../../shared/state/batch.ts";
 import { refuseWhileRestoring } from "../../shared/state/restoring.ts";
 import type { Context } from "../context.ts";
 import { importAgent, revokeAgent } from "./agents.ts";
-import { apply } from "./apply/apply.ts";
+import { applyWithSealedUrls } from "./apply/urls.ts";
 import type { Call } from "./call.ts";
 import { listClusterGroups } from "./cluster-groups.ts";
 import { listDeadLetters, redrive } from "./dead-letters.ts";
@@ -30,7 +30,7 @@ export function apiFor(context: Context, by: string, role: Role = "admin"): Api 
   const call: Call = { ...context, by };
   const whole = (): Promise<void> => refuseWhileRestoring(call.table);
   return {
-    apply: (input) => whole().then(() => apply(call, input)),
+    apply: (input) => whole().then(() => applyWithSealedUrls(call, input)),
     preview: (input) => preview(call, input),
     importCluster: (input) => whole().then(() => importCluster(call, input)),
     importAgent: (input) => whole().then(() => importAgent(call, input)),

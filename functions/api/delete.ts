@@ -11,6 +11,7 @@ import { Batch, untilWritten } from "../../shared/state/batch.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, MEMBER, PLAN, RESOLUTION, ROLLOUT, SECRET, UPGRADE } from "../../shared/state/kinds.ts";
+import { pruneChannels, pruneUrls } from "../../shared/state/prune-urls.ts";
 import { enrolEverywhere } from "../enrol.ts";
 import { forgetCluster } from "../observe-cluster/forget-cluster.ts";
 import { type Library, storedLibrary } from "../revisions.ts";
@@ -149,6 +150,7 @@ export async function deleteResource(call: Call, { kind, name, reason }: Input<"
   });
   if (kind === "upgrades") await untilUpgradesStop(call, [name]);
   if (kind === "plans") await untilUpgradesStop(call, await usersOfPlan(call, name));
+  if (kind === "plans" || kind === "upgrades") await Promise.all([pruneUrls(call), pruneChannels(call)]);
   if (kind !== "clusters") return receipt;
   await untilClustersStop(call, [name]);
   // `observe-cluster` would do this too, but its credential should not wait for a pipeline that may not be running.

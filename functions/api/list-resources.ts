@@ -3,10 +3,10 @@ import type { Input, Output } from "../../shared/model/api/operations.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import type { Labels } from "../../shared/model/labels.ts";
 import { OWN_API_VERSION } from "../../shared/model/metadata.ts";
-import { printablePlan, printableUpgrade } from "../../shared/model/printable.ts";
 import type { Presence } from "../../shared/model/records/agent.ts";
 import { type ClusterRecord, isImported, labelsOf } from "../../shared/model/records/cluster-record.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { editPlanUrls, editUpgradeUrls, hiddenUrl } from "../../shared/model/secret-urls.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
 import { whyAway } from "../../shared/rules/presence.ts";
 import { notImported, stageOf } from "../../shared/rules/rollout/enrolment.ts";
@@ -114,7 +114,7 @@ export async function listPlans({ table }: State, input: ListInput): Promise<Out
     .filter(({ resource }) => wanted(resource.metadata.labels))
     .map(({ resource }) => {
       const users = upgrades.filter(({ spec }) => plansOf(spec).includes(resource.metadata.name));
-      return { ...printablePlan(resource), status: { upgrades: users.map(({ metadata }) => metadata.name) } };
+      return { ...editPlanUrls(resource, hiddenUrl), status: { upgrades: users.map(({ metadata }) => metadata.name) } };
     });
   return fittingPage(items, next);
 }
@@ -123,7 +123,7 @@ async function upgradeItem(state: State, upgrade: UpgradeRecord): Promise<Upgrad
   const { rollout, phase, reason, message, since, nextCheckAt } = await statusOf(state, upgrade, true);
   const paused = pauseOf(upgrade) !== undefined;
   return {
-    ...printableUpgrade(upgrade.resource),
+    ...editUpgradeUrls(upgrade.resource, hiddenUrl),
     status: { rollout, phase, reason, message, since, nextCheckAt, paused, clusters: upgrade.scope },
   };
 }

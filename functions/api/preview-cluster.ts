@@ -12,6 +12,7 @@ import { enrol } from "../../shared/rules/rollout/enrolment.ts";
 import { approvalOf, turnOf } from "../../shared/rules/rollout/stage-gate.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { MEMBER, TASK } from "../../shared/state/kinds.ts";
+import { openRevisions } from "../../shared/state/sealed-urls.ts";
 import { type Context, leaseTermsIn } from "../context.ts";
 import { observe } from "../observe.ts";
 import { loadRevisions } from "../situation.ts";
@@ -44,6 +45,7 @@ export async function previewOfCluster(
   const tasks = await table.all(TASK, ranges.tasks(rollout.upgrade, name));
   const revisions = new Map<string, Revision>();
   await loadRevisions(table, [...revisionsOf(rollout), ...tasks.flatMap(({ revision }) => revision || [])], revisions);
+  await openRevisions(context, revisions);
   const work: Work = {
     ...{ now, upgrade, rollout, cluster, member, revisions },
     ...{ ...leaseTermsIn(context, cluster), active: tasks.filter(isActive), failed: [], next: [] },

@@ -20,7 +20,7 @@ import { overlayStore } from "../../shared/store/overlay-store.ts";
 import { Links } from "../links.ts";
 import { resolveChannel } from "../resolve-channel/handler.ts";
 import { newestRollout } from "../rollout-facts.ts";
-import { apply } from "./apply/apply.ts";
+import { applyWithSealedUrls as apply } from "./apply/urls.ts";
 import type { Call } from "./call.ts";
 import { importCluster } from "./import-cluster.ts";
 import { clusterNamed, upgradeNamed } from "./lookup.ts";

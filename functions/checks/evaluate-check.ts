@@ -1,7 +1,11 @@
 import { CLUSTER_PLACEHOLDER } from "../../shared/model/check.ts";
 import type { CheckResult } from "../../shared/model/check-result.ts";
+import { maskValues } from "../../shared/model/mask.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
+import { URL_LOST } from "../../shared/model/secret-urls.ts";
+import { valuesInUrls } from "../../shared/model/secret-values.ts";
 import type { Check } from "../../shared/model/upgrade.ts";
+import { openUrl } from "../../shared/state/sealed-urls.ts";
 import { parseWebUrl } from "../../shared/web-calls/request.ts";
 import type { Context } from "../context.ts";
 import type { BorrowedLink } from "../links.ts";
@@ -20,7 +24,9 @@ export async function evaluateCheck(
   const { resource, prometheus, http } = check;
   if (resource) return askResource(link, resource);
 
-  const url = parseWebUrl(filled((prometheus ?? http)?.url ?? "", encodeURIComponent(cluster.name)));
+  const address = await openUrl(context, (prometheus ?? http)?.url ?? "", "check");
+  if (address === undefined) return { result: "unknown", message: `its url ${URL_LOST}; apply the Upgrade again` };
+  const url = parseWebUrl(filled(address, encodeURIComponent(cluster.name)));
   if (!url) {
     return {
       result: "unknown",
@@ -30,8 +36,9 @@ export async function evaluateCheck(
   const login = await loginFrom(context, check.secret);
   if ("problem" in login) return { result: "unknown", message: login.problem };
   if (!prometheus) return askHttp(context.web, url, login);
+  const mask = (text: string): string => maskValues(login.mask(text), valuesInUrls(address));
   // A cluster's name has only letters, digits, "-" and ".", so it cannot end a string of PromQL.
-  return askPrometheus(context.web, url, filled(prometheus.query, cluster.name), login);
+  return askPrometheus(context.web, url, filled(prometheus.query, cluster.name), { ...login, mask });
 }
 
 function filled(template: string, cluster: string): string {

@@ -1,6 +1,8 @@
 import { createHmac } from "node:crypto";
 import { isoTime, SECOND } from "../../shared/model/clock.ts";
 import type { Event } from "../../shared/model/records/event.ts";
+import { URL_LOST } from "../../shared/model/secret-urls.ts";
+import { openUrl } from "../../shared/state/sealed-urls.ts";
 import type { WebProblem } from "../../shared/web-calls/request.ts";
 import { readStoredSecret, valueUnder } from "../checks/stored-secret.ts";
 import type { Context } from "../context.ts";
@@ -11,10 +13,12 @@ const ENCODED_KEY_PREFIX = "whsec_";
 /** As Standard Webhooks has it: the id is the same for every attempt, and the header's time is that of this attempt. */
 export async function webhookPost(
   context: Context,
-  address: string,
+  url: string,
   secret: string | undefined,
   event: Event,
 ): Promise<Post | WebProblem> {
+  const address = await openUrl(context, url, "webhook");
+  if (address === undefined) return { problem: `its URL ${URL_LOST}; apply the Upgrade again` };
   const { type, at, ...data } = event;
   const body = JSON.stringify({ type, timestamp: isoTime(at), data });
   const sentAt = String(Math.floor(context.clock.now() / SECOND));

@@ -10,11 +10,12 @@ import { keptOfSurvey } from "../../shared/rules/planning/survey.ts";
 import { Batch, nudge, untilWritten } from "../../shared/state/batch.ts";
 import { ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, TASK } from "../../shared/state/kinds.ts";
+import { openRevisions } from "../../shared/state/sealed-urls.ts";
 import type { Context } from "../context.ts";
 import { observe } from "../observe.ts";
 import { recordDecision } from "../record-decision.ts";
 import { unlessAsleep } from "../relay/asleep.ts";
-import { storeRevisions } from "../revisions.ts";
+import { withRevisions } from "../revisions.ts";
 import { sighted, twinOf, withProblem } from "../sighting.ts";
 import { loadSituation, type MemberKey } from "../situation.ts";
 import { witnessOf } from "../witness.ts";
@@ -52,9 +53,10 @@ async function planAndRecord(context: Context, situation: Situation, witness: Wi
     );
     return true;
   }
-  if (planned.changes.length > 0) await storeRevisions(context, planned.made ?? []);
+  const made = planned.changes.length > 0 ? (planned.made ?? []) : [];
   const answered = { ...planned, member: { ...planned.member, lostTo: undefined } };
-  if (!(await recordDecision(context, situation, keptOfSurvey(situation, answered)))) return false;
+  const decision = keptOfSurvey(situation, answered);
+  if (!(await withRevisions(context, made, () => recordDecision(context, situation, decision)))) return false;
   const batch = new Batch(context);
   await recordSighting(batch, situation.cluster, (await sighted(batch, situation.cluster, witness)).cluster);
   if (planned.unresolved) await nudge(context, { type: "resolve-channel", upgrade, cluster });
@@ -66,6 +68,7 @@ async function planIfAsked(context: Context, key: MemberKey): Promise<void> {
   await untilWritten(async () => {
     const situation = await loadSituation(context, key);
     if (!situation?.member.replan) return true;
+    await openRevisions(context, situation.revisions);
     const written = await context.links.use(context, situation.cluster, (link) =>
       planAndRecord(context, situation, witnessOf(context, situation.cluster, link)),
     );

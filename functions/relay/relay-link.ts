@@ -7,6 +7,7 @@ import { list } from "../../shared/model/agent/frugal.ts";
 import { type AskResult, resultSchema } from "../../shared/model/agent/protocol.ts";
 import { MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
+import { maskUrls } from "../../shared/model/mask.ts";
 import { type Answer, MAX_OBJECTS_BYTES, type Read, type ReadKind } from "../../shared/model/observations.ts";
 import { VERSION } from "../../shared/model/product.ts";
 import type { Basis } from "../../shared/model/records/agent.ts";
@@ -103,7 +104,7 @@ export class RelayLink implements BorrowedLink {
     const bundle = open && open.bytes + bytes < FULL_BYTES ? open : this.#begin(key, terms);
     bundle.bytes += bytes;
     bundle.bulky ||= isBulky(ask);
-    bundle.secret ||= ask.kind === "putSecret";
+    bundle.secret ||= ask.kind === "putSecret" || maskUrls(text) !== text;
     const index = bundle.asks.push(text) - 1;
     return (await bundle.results)[index];
   }

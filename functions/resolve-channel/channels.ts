@@ -1,11 +1,15 @@
 import { SECOND } from "../../shared/model/clock.ts";
 import { digestOf } from "../../shared/model/digest.ts";
+import { maskValues } from "../../shared/model/mask.ts";
 import type { Channel, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { nextReadAt } from "../../shared/rules/target/offer.ts";
+import { URL_LOST } from "../../shared/model/secret-urls.ts";
+import { valuesInUrls } from "../../shared/model/secret-values.ts";
+import { nextReadAt, shownChannel } from "../../shared/rules/target/offer.ts";
 import { Batch } from "../../shared/state/batch.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CHANNEL, CLUSTER } from "../../shared/state/kinds.ts";
-import type { ChannelReading } from "../../shared/web-calls/channel.ts";
+import { openUrl } from "../../shared/state/sealed-urls.ts";
+import type { ChannelOptions, ChannelReading } from "../../shared/web-calls/channel.ts";
 import type { Context } from "../context.ts";
 
 /** After this long, somebody else may take the reader for dead. */
@@ -32,6 +36,14 @@ async function soleClusterId({ table }: Context, { scope }: UpgradeRecord): Prom
   return name === undefined || others.length > 0 ? undefined : (await table.get(CLUSTER, keys.cluster(name)))?.uid;
 }
 
+async function readSealedChannel(context: Context, url: string, options: ChannelOptions): Promise<ChannelReading> {
+  const address = await openUrl(context, url, "channel");
+  if (address === undefined) return { problem: `Channel ${shownChannel(url)} ${URL_LOST}. Apply it again.` };
+  const reading = await context.web.readChannel(address, options);
+  // A server may repeat a token in the path that it redirects to.
+  return "problem" in reading ? { problem: maskValues(reading.problem, valuesInUrls(address)) } : reading;
+}
+
 /**
  * A channel's record, read anew if its poll is due or its last reading is from before `freshSince`. Nothing, while
  * another Upgrade's handler is reading it.
@@ -42,7 +54,7 @@ export async function currentChannel(
   url: string,
   freshSince: number,
 ): Promise<Channel | undefined> {
-  const { table, clock, web } = context;
+  const { table, clock } = context;
   const stored = await table.get(CHANNEL, keys.channel(digestOf(url, 32)));
   const now = clock.now();
   if (stored && (stored.askedAt ?? 0) >= Math.max(1, freshSince) && now < nextReadAt(upgrade.resource.spec, stored))
@@ -57,7 +69,7 @@ export async function currentChannel(
   if (!(await claim.commit())) return undefined;
 
   const options = { clusterId: await soleClusterId(context, upgrade), latestVersion: stored?.answer?.version };
-  const reading = await web.readChannel(url, options);
+  const reading = await readSealedChannel(context, url, options);
   const channel = { ...afterReading(claimed, reading, clock.now()), askedAt: now };
   const result = new Batch(context);
   result.put(CHANNEL, channel, claimed);

@@ -6,12 +6,12 @@ import type { Census, Channel, Resolution, UpgradeRecord } from "../../shared/mo
 import { plansOf } from "../../shared/model/upgrade.ts";
 import { needsRecount, recounted, withClusters } from "../../shared/rules/target/census.ts";
 import { chooseTarget, type TargetFacts } from "../../shared/rules/target/choose-target.ts";
-import { planSource, recipeSource } from "../../shared/rules/target/sources.ts";
+import { recipeSource } from "../../shared/rules/target/sources.ts";
 import { ticksOf } from "../../shared/rules/target/ticks.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, RESOLUTION } from "../../shared/state/kinds.ts";
 import type { Context } from "../context.ts";
-import { currentRevision, storedLibrary } from "../revisions.ts";
+import { currentRevision, sourceOf, storedLibrary } from "../revisions.ts";
 import { newestRollout } from "../rollout-facts.ts";
 import { currentChannel } from "./channels.ts";
 
@@ -54,13 +54,14 @@ export async function gather(context: Context, upgrade: UpgradeRecord, late?: st
   const plans = plansOf(spec);
   const found = await Promise.all(plans.map((name) => currentRevision(storedLibrary(table), name)));
   const revisions = found.filter((revision) => revision !== undefined);
-  const missing = plans.filter((_name, index) => !found[index]);
+  const ofPlans = await Promise.all(found.map((revision) => revision && sourceOf(context, revision)));
+  const missing = plans.filter((_name, index) => !ofPlans[index]);
   const census =
     kubernetes &&
     (await censusOf(context, upgrade, { resolution, late, rollout: await newestRollout(context, upgrade) }));
   const unread = kubernetes
     ? DISTRIBUTIONS.filter((each) => census?.oldest[each] !== undefined).map((each) => recipeSource(kubernetes, each))
-    : revisions.map(planSource);
+    : ofPlans.filter((source) => source !== undefined);
   const channels = await read(unread.flatMap(({ url }) => url ?? []));
   if (!channels) return undefined;
   const sources = unread.map((source) => ({ ...source, channel: channels.find(({ url }) => url === source.url) }));

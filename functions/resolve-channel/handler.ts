@@ -8,7 +8,7 @@ import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { RESOLUTION, ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
 import type { Context } from "../context.ts";
-import { storeRevisions } from "../revisions.ts";
+import { withRevisions } from "../revisions.ts";
 import { type Gathered, gather } from "./gather.ts";
 
 const WHILE_OTHER_READS_MS = SECOND / 4;
@@ -19,10 +19,7 @@ async function record(context: Context, { facts, revisions }: Gathered, resolved
   const batch = new Batch(context);
   const moved = former && !sameData(former, rollout) ? former : undefined;
   if (!started && !moved && sameData(resolution, facts.resolution)) return true;
-  if (started || moved) {
-    await storeRevisions(context, revisions);
-    batch.send({ type: "advance-rollout", upgrade: resolution.upgrade });
-  }
+  if (started || moved) batch.send({ type: "advance-rollout", upgrade: resolution.upgrade });
   if (moved) batch.put(ROLLOUT, moved, rollout);
   if (started) {
     batch.put(ROLLOUT, started, undefined);
@@ -32,7 +29,7 @@ async function record(context: Context, { facts, revisions }: Gathered, resolved
   batch.requireUnchanged(UPGRADE, upgrade);
   batch.put(RESOLUTION, resolution, facts.resolution);
   for (const event of events) recordEvent(batch, event, upgrade);
-  return batch.commit();
+  return withRevisions(context, started || moved ? revisions : [], () => batch.commit());
 }
 
 /** Turns an Upgrade's Plans or recipes, channels and schedule into a target. A new target becomes a rollout. */

@@ -3,6 +3,7 @@ import { type Bucket, isActive, type Task } from "../../shared/model/records/tas
 import type { Work } from "../../shared/rules/cluster/work.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLAIM, TASK } from "../../shared/state/kinds.ts";
+import { openRevisions } from "../../shared/state/sealed-urls.ts";
 import type { Table } from "../../shared/state/table.ts";
 import { type Context, leaseTermsIn } from "../context.ts";
 import { loadRevisions, loadSituation, type MemberKey } from "../situation.ts";
@@ -45,6 +46,7 @@ export async function loadWork(
   ]);
   const digests = [...active.flatMap(({ run }) => run.revision ?? []), ...next.map(({ revision }) => revision)];
   await loadRevisions(table, digests, revisions);
+  await openRevisions(context, revisions);
   const busyWith = claim?.upgrade === key.upgrade ? undefined : claim?.upgrade;
   return {
     ...situation,

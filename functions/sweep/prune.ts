@@ -5,8 +5,10 @@ import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { Batch, type State, untilWritten } from "../../shared/state/batch.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { EVENT, ROLLOUT, SETTINGS, TASK, UPGRADE } from "../../shared/state/kinds.ts";
+import { EVENT, PRUNING, ROLLOUT, SETTINGS, TASK, UPGRADE } from "../../shared/state/kinds.ts";
 import { readMembers } from "../../shared/state/members.ts";
+import { MIN_PRUNING_INTERVAL_MS, pruneRevisions } from "../../shared/state/prune-revisions.ts";
+import { pruneChannels, pruneUrls } from "../../shared/state/prune-urls.ts";
 import { MAX_WRITES } from "../../shared/store/store.ts";
 import { forgetMember } from "../observe-cluster/forget-cluster.ts";
 
@@ -70,11 +72,26 @@ async function pruneRollouts(state: State, upgrade: UpgradeRecord, before: numbe
   }
 }
 
-/** Removes old events and old rollouts. An Upgrade's newest rollout stays, since it goes on admitting late clusters. */
+/** The search reads much, so it is made once a day, or as often as a shorter retention asks. */
+async function pruneUnused(state: State, keptMs: number): Promise<void> {
+  const last = await state.table.get(PRUNING, keys.pruning());
+  const at = state.clock.now();
+  if (last && at - last.at < Math.max(MIN_PRUNING_INTERVAL_MS, Math.min(keptMs, DAY))) return;
+  const pruning = { at, unused: last?.unused ?? [] };
+  const batch = new Batch(state);
+  batch.put(PRUNING, pruning, last);
+  if (!(await batch.commit())) return;
+  await pruneUrls(state);
+  await pruneChannels(state);
+  await pruneRevisions(state, pruning);
+}
+
+/** Removes old events and rollouts, and what nothing uses. An Upgrade's newest rollout stays, to admit late clusters. */
 export async function prune(state: State, retentionMs?: number): Promise<void> {
   const { table, clock } = state;
   const keptMs = retentionMs ?? (await table.get(SETTINGS, keys.settings()))?.retentionMs ?? DEFAULT_RETENTION_MS;
   const before = clock.now() - keptMs;
   await pruneEvents(state, before);
   for (const upgrade of await table.all(UPGRADE, ranges.upgrades)) await pruneRollouts(state, upgrade, before);
+  await pruneUnused(state, keptMs);
 }

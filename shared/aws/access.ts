@@ -1,5 +1,5 @@
 import { QUEUE_NAMES, type QueueName } from "../model/messages.ts";
-import type { Binding } from "../vault/vault.ts";
+import { type Binding, URL_KINDS } from "../vault/vault.ts";
 import type { FunctionName } from "./functions.ts";
 
 /** All that one function may do, beside taking messages from its own queue. Its IAM policy is made from this. */
@@ -8,6 +8,8 @@ export interface Access {
   reads: string[];
   /** Those in which it may put, delete or add. It may make a write conditional on whatever it reads. */
   writes: string[];
+  /** Those from which it may only delete. */
+  deletes?: string[];
   /** It reads the index of what is due. */
   due?: boolean;
   sends: QueueName[];
@@ -29,6 +31,9 @@ const ROLLOUTS = [...SITUATION, "roster#*"];
 /** Any handler may have to record that it ran away. */
 const TRAIL = ["events", "runaways"];
 
+/** Whoever stores a revision takes it off the sweep's list of unused ones. */
+const REVISIONS = ["revisions", "pruning"];
+
 /** Calls to agents are left in the second. */
 const AGENTS = ["agents", "agent#*"];
 
@@ -37,14 +42,14 @@ const APPLIED = ["applies", "plans", "secrets", "clusters", "upgrades", "upgrade
 
 const VIEWED = [...ROLLOUTS, "plans", "revisions", "events", "agents"];
 /** `abort` and `approve` first resolve the channel of an Upgrade that has just been applied. */
-const STEERED = ["upgrades", "settings", "channels", "revisions", "events", ...MEMBERS];
+const STEERED = ["upgrades", "settings", "channels", ...REVISIONS, "events", ...MEMBERS];
 
 export const ACCESS: Record<FunctionName, Access> = {
   "resolve-channel": {
-    reads: [...FORMAT, "upgrades", "upgrade#*", "plans", "revisions", "secrets", "channels", "clusters"],
-    writes: ["upgrades", "upgrade#*", "revisions", "channels", ...TRAIL],
+    reads: [...FORMAT, "upgrades", "upgrade#*", "plans", ...REVISIONS, "secrets", "channels", "urls", "clusters"],
+    writes: ["upgrades", "upgrade#*", ...REVISIONS, "channels", ...TRAIL],
     sends: ["resolve-channel", "advance-rollout", "notify"],
-    decrypts: [],
+    decrypts: ["source-url"],
     callsOut: true,
   },
   "advance-rollout": {
@@ -54,17 +59,18 @@ export const ACCESS: Record<FunctionName, Access> = {
     decrypts: [],
   },
   "plan-cluster": {
-    reads: [...SITUATION, "revisions", "identities", ...AGENTS],
-    writes: [...MEMBERS, "clusters", "identities", "revisions", "agent#*", ...TRAIL],
+    reads: [...SITUATION, ...REVISIONS, "urls", "identities", ...AGENTS],
+    writes: [...MEMBERS, "clusters", "identities", ...REVISIONS, "agent#*", ...TRAIL],
     sends: ["resolve-channel", "advance-rollout", "step-cluster", "observe-cluster", "notify"],
-    decrypts: ["credential"],
+    decrypts: ["credential", "source-url"],
+    encrypts: ["call"],
     callsOut: true,
   },
   "step-cluster": {
-    reads: [...SITUATION, "revisions", "secrets", ...AGENTS],
+    reads: [...SITUATION, "revisions", "secrets", "urls", ...AGENTS],
     writes: [...MEMBERS, "agent#*", ...TRAIL],
     sends: ["advance-rollout", "plan-cluster", "step-cluster", "observe-cluster", "notify"],
-    decrypts: ["credential", "secret"],
+    decrypts: ["credential", "secret", "source-url", "check-url"],
     encrypts: ["call"],
     callsOut: true,
   },
@@ -76,10 +82,10 @@ export const ACCESS: Record<FunctionName, Access> = {
     callsOut: true,
   },
   notify: {
-    reads: [...FORMAT, "upgrades", "upgrade#*", "secrets"],
+    reads: [...FORMAT, "upgrades", "upgrade#*", "secrets", "urls"],
     writes: ["upgrade#*", ...TRAIL],
     sends: ["notify"],
-    decrypts: ["secret"],
+    decrypts: ["secret", "webhook-url"],
     callsOut: true,
   },
   "finish-apply": {
@@ -90,8 +96,21 @@ export const ACCESS: Record<FunctionName, Access> = {
     encrypts: ["secret"],
   },
   sweep: {
-    reads: [...FORMAT, "settings", "upgrades", ...MEMBERS, ...TRAIL],
-    writes: [...MEMBERS, ...TRAIL],
+    reads: [
+      ...FORMAT,
+      "settings",
+      "upgrades",
+      "plans",
+      "clusters",
+      "applies",
+      "channels",
+      "urls",
+      ...REVISIONS,
+      ...MEMBERS,
+      ...TRAIL,
+    ],
+    writes: [...MEMBERS, "pruning", ...TRAIL],
+    deletes: ["revisions", "channels", "urls"],
     due: true,
     sends: ["resolve-channel", "advance-rollout", "step-cluster", "observe-cluster", "notify", "finish-apply", "sweep"],
     decrypts: [],
@@ -106,21 +125,43 @@ export const ACCESS: Record<FunctionName, Access> = {
   },
   "api-viewer": { reads: VIEWED, writes: [], sends: [], decrypts: [], deadLetters: "list" },
   "api-operator": {
-    reads: [...VIEWED, "settings", "channels", "secrets"],
+    reads: [...VIEWED, "settings", "channels", "pruning", "secrets", "urls"],
     writes: STEERED,
     sends: QUEUE_NAMES,
-    decrypts: [],
+    decrypts: ["source-url"],
     deadLetters: "redrive",
     callsOut: true,
   },
   "api-admin": {
     // No token opens the door here, but a restore brings them along, and `import` lists them to try its role.
-    reads: [...VIEWED, "settings", "channels", "secrets", "identities", "tokens", "applies", "agent#*"],
-    writes: [...STEERED, ...FORMAT, "plans", "secrets", "clusters", "identities", "tokens", "applies", ...AGENTS],
+    reads: [
+      ...VIEWED,
+      "settings",
+      "channels",
+      "pruning",
+      "secrets",
+      "urls",
+      "identities",
+      "tokens",
+      "applies",
+      "agent#*",
+    ],
+    writes: [
+      ...STEERED,
+      ...FORMAT,
+      "plans",
+      "secrets",
+      "urls",
+      "clusters",
+      "identities",
+      "tokens",
+      "applies",
+      ...AGENTS,
+    ],
     sends: QUEUE_NAMES,
     // A preview runs the Upgrade's checks, which may log in with a Secret.
-    decrypts: ["credential", "secret", "apply"],
-    encrypts: ["credential", "secret", "apply"],
+    decrypts: ["credential", "secret", "apply", ...URL_KINDS],
+    encrypts: ["credential", "secret", "apply", "call", ...URL_KINDS],
     deadLetters: "redrive",
     callsOut: true,
   },

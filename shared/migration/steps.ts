@@ -1,6 +1,7 @@
 import { abortsBelongToVersions } from "./aborted-versions.ts";
 import { lockOutOlderVersions } from "./lock-out.ts";
+import { sealSecrets } from "./seal-secrets.ts";
 import type { Step } from "./step.ts";
 
 /** In order. */
-export const STEPS: Step[] = [lockOutOlderVersions, abortsBelongToVersions];
+export const STEPS: Step[] = [lockOutOlderVersions, sealSecrets, abortsBelongToVersions];

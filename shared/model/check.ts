@@ -19,7 +19,7 @@ function withPlaceholders(text: z.ZodString, ...known: string[]): z.ZodString {
   });
 }
 
-/** An Upgrade is printed and stored in the clear, so it holds no password. */
+/** A check or a notification has `secret` for that. */
 const urlSchema = httpUrlSchema.refine(
   (url) => !/^[^/]*\/\/[^/?#]*@/.test(url),
   "has a user or password in it; put credentials in a Secret, and name that in secret",

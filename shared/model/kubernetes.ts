@@ -5,7 +5,6 @@ import { isImage } from "./image.ts";
 import { nearest, quoted } from "./names.ts";
 import { DISTRIBUTIONS, type Distribution } from "./recipe.ts";
 import { isRelease, makerOf, minorOf, releaseFor } from "./release.ts";
-import { HIDDEN, WAS_HIDDEN } from "./secret.ts";
 
 type ForEach = string | Partial<Record<Distribution, string>>;
 
@@ -19,7 +18,6 @@ function problemWithVersion(text: string): string | undefined {
 }
 
 function problemWithChannel(text: string): string | undefined {
-  if (text.includes(`//${HIDDEN}@`)) return `its login ${WAS_HIDDEN}`;
   if (isChannelName(text) || (httpUrlSchema.safeParse(text).success && URL.canParse(text))) return undefined;
   const forms = `${CHANNEL_NAMES.join(", ")}, a minor like v1.34, or a URL that starts with https:// or http://`;
   // It may be a URL that holds a token.

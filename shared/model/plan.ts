@@ -16,7 +16,6 @@ import {
 } from "./names.ts";
 import { envFromSchema, envVarSchema, securityContextSchema, tolerationSchema } from "./pod-fields.ts";
 import { recipeSchema } from "./recipe.ts";
-import { HIDDEN, WAS_HIDDEN } from "./secret.ts";
 import { selectorSchema } from "./selector.ts";
 import { timeZoneSchema } from "./time-zone.ts";
 import { parseVersion } from "./version.ts";
@@ -109,7 +108,7 @@ const planSpecSchema = z
       )
       .pipe(selectorSchema),
     version: unlessEmpty(versionSchema),
-    channel: unlessEmpty(httpUrlSchema.refine((url) => !url.includes(`//${HIDDEN}@`), `its login ${WAS_HIDDEN}`)),
+    channel: unlessEmpty(httpUrlSchema),
     serviceAccountName: unlessEmpty(objectNameSchema),
     secrets: z.array(secretMountSchema).optional(),
     tolerations: z.array(tolerationSchema).optional(),

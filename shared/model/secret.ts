@@ -5,7 +5,7 @@ import { objectNameSchema } from "./names.ts";
 
 /** Stands for a value in output. It is not base64, so a printed Secret cannot be applied over the real one. */
 export const HIDDEN = "(hidden)";
-export const WAS_HIDDEN = "was hidden when fleetroll printed this; use the file that has the real value";
+const WAS_HIDDEN = "was hidden when fleetroll printed this; use the file that has the real value";
 
 export function isSecretKey(key: string): boolean {
   return /^[-._A-Za-z0-9]{1,253}$/.test(key) && key !== "." && !key.startsWith("..");

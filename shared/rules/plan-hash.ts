@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import type { SecretContent } from "../model/actions.ts";
 import type { Plan } from "../model/plan.ts";
+import { type FoundUrl, sealedIdsIn, secretUrlsOf } from "../model/secret-urls.ts";
 import { tagForm } from "../model/version.ts";
 import { digestText } from "./plan-digest.ts";
 
@@ -31,6 +32,22 @@ function goJson(text: string): string {
   );
 }
 
+function hashedFields(plan: Plan): string[] {
+  const paths = plan.metadata.annotations?.[DIGEST_ANNOTATION];
+  return paths ? paths.split(",").map((path) => digestText(plan, path)) : [];
+}
+
+/** A Plan that hashes a field with a sealed URL has its true hash only once that URL is opened. */
+export function hashesSealedUrl(plan: Plan): boolean {
+  return sealedIdsIn(hashedFields(plan)).length > 0;
+}
+
+/** The sealed URLs that its Jobs or its hash are made of. */
+export function urlsNeededToRun(plan: Plan): FoundUrl[] {
+  const sealed = secretUrlsOf(plan).filter(({ url }) => sealedIdsIn(url).length > 0);
+  return sealed.filter(({ use, url }) => use === "container" || hashedFields(plan).join().includes(url));
+}
+
 /**
  * The hash that system-upgrade-controller puts on a finished node.
  * `secretHashes` must hold every Secret of `spec.secrets` that lacks `ignoreUpdates`.
@@ -39,8 +56,7 @@ export function planHash(plan: Plan, version: string, secretHashes: Record<strin
   const hash = createHash("sha224")
     .update(tagForm(version))
     .update(plan.spec.serviceAccountName ?? "");
-  const paths = plan.metadata.annotations?.[DIGEST_ANNOTATION];
-  for (const path of paths ? paths.split(",") : []) hash.update(digestText(plan, path));
+  for (const text of hashedFields(plan)) hash.update(text);
   for (const { name, ignoreUpdates } of plan.spec.secrets ?? []) {
     if (ignoreUpdates) continue;
     const secret = secretHashes[name];

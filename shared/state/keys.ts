@@ -23,6 +23,8 @@ export const keys = {
   secret: (namespace: string, name: string): Key => ({ partition: "secrets", sort: `${name}#${namespace}` }),
   channel: (digest: string): Key => ({ partition: "channels", sort: digest }),
   upgrade: (name: string): Key => ({ partition: "upgrades", sort: name }),
+  url: (id: string): Key => ({ partition: "urls", sort: id }),
+  pruning: (): Key => ({ partition: "pruning", sort: "revisions" }),
   resolution: (upgrade: string): Key => ({ partition: `upgrade#${upgrade}`, sort: "resolution" }),
   rollout: (upgrade: string, number: number): Key => ({
     partition: `upgrade#${upgrade}`,
@@ -59,6 +61,9 @@ export const ranges = {
   clusters: whole("clusters"),
   events: whole("events"),
   tokens: whole("tokens"),
+  channels: whole("channels"),
+  urls: whole("urls"),
+  deliveries: (upgrade: string): Range => ({ partition: `upgrade#${upgrade}`, prefix: "delivery#" }),
   endedSessions: whole("sessions"),
   runaways: whole("runaways"),
   journalParts: (id?: string): Range => ({ partition: "applies", prefix: `part#${id === undefined ? "" : `${id}#`}` }),

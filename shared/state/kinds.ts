@@ -25,11 +25,15 @@ import { type Journal, type JournalPart, journalPartSchema, journalSchema } from
 import { type Member, memberSchema, standingSchema } from "../model/records/member.ts";
 import {
   type PlanRecord,
+  type Pruning,
   planRecordSchema,
+  pruningSchema,
   type Revision,
   revisionSchema,
   type SecretRecord,
   secretRecordSchema,
+  type UrlRecord,
+  urlRecordSchema,
 } from "../model/records/plan-record.ts";
 import { type Rollout, rolloutSchema } from "../model/records/rollout.ts";
 import { bucketOf, type Task, taskSchema } from "../model/records/task.ts";
@@ -63,6 +67,8 @@ export const CREDENTIAL: Kind<CredentialRecord> = {
 export const IDENTITY: Kind<Identity> = { schema: identitySchema, key: (r) => keys.identity(r.uid) };
 export const CLAIM: Kind<Claim> = { schema: claimSchema, key: (r) => keys.claim(r.cluster) };
 export const TOKEN: Kind<Token> = { schema: tokenSchema, key: (r) => keys.token(r.name) };
+export const SEALED_URL: Kind<UrlRecord> = { schema: urlRecordSchema, key: (r) => keys.url(r.id) };
+export const PRUNING: Kind<Pruning> = { schema: pruningSchema, key: keys.pruning };
 export const ENDED_SESSION: Kind<EndedSession> = { schema: endedSessionSchema, key: (r) => keys.endedSession(r.id) };
 export const PRESENCE: Kind<Presence> = { schema: presenceSchema, key: (r) => keys.presence(r.cluster) };
 export const CALL: Kind<AgentCall> = { schema: callSchema, key: (r) => keys.call(r.cluster, r.id) };

@@ -7,7 +7,7 @@ import type { SecretRecord } from "../model/records/plan-record.ts";
 import { secretHash } from "../rules/plan-hash.ts";
 import type { Binding, Vault } from "../vault/vault.ts";
 
-// The two kinds of record that the table holds only in encrypted form.
+// Credentials and Secrets, which the table holds only in encrypted form.
 
 const contentSchema = z.object({
   type: z.string(),

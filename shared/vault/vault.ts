@@ -7,9 +7,12 @@ export interface Vault {
   open(sealed: string, binding: Binding): Promise<string>;
 }
 
+/** `source-url` is a channel, or a URL in a Plan's container. */
+export const URL_KINDS = ["source-url", "check-url", "webhook-url"] as const;
+
 /** Ties a ciphertext to its record, so that it cannot be moved to another. */
 export interface Binding {
-  kind: "credential" | "secret" | "session" | "call" | "apply";
+  kind: "credential" | "secret" | "session" | "call" | (typeof URL_KINDS)[number] | "apply";
   name: string;
 }
 

@@ -50,6 +50,7 @@ export function confined(context: Context, name: FunctionName, report: Report): 
     transact(writes) {
       for (const each of writes) {
         if (each.type === "check") read(each.key);
+        else if (each.type === "delete" && covers(access.deletes ?? [], each.key.partition)) continue;
         else write(each.type === "put" ? each.item.key : each.key);
       }
     },

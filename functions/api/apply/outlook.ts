@@ -16,10 +16,10 @@ import { nextTick } from "../../../shared/rules/schedule.ts";
 import { formatSelector, nearestLabels } from "../../../shared/rules/selectors.ts";
 import { abortedIn } from "../../../shared/rules/target/aborts.ts";
 import { carriedOver } from "../../../shared/rules/target/offer.ts";
-import { planSource, recipeSource } from "../../../shared/rules/target/sources.ts";
+import { recipeSource } from "../../../shared/rules/target/sources.ts";
 import { ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, SECRET } from "../../../shared/state/kinds.ts";
-import { currentRevision, storedLibrary } from "../../revisions.ts";
+import { currentRevision, sourceOf, storedLibrary } from "../../revisions.ts";
 import { newestRollout } from "../../rollout-facts.ts";
 import type { Call } from "../call.ts";
 import { liveUpgrades } from "../lookup.ts";
@@ -110,7 +110,8 @@ async function aboutEdits(call: Call, upgrade: UpgradeRecord): Promise<Outlook> 
   )) {
     const revision = await currentRevision(storedLibrary(call.table), running.name);
     if (!revision || revision.digest === running.revision) continue;
-    const carried = carriedOver(planSource(revision), running);
+    const source = await sourceOf(call, revision);
+    const carried = source && carriedOver(source, running);
     const keepsHash = carried?.hash === running.hash;
     if (!carried) stillWanted.delete(running.name);
     else if (!keepsHash && abortedIn(rollout).some(({ name }) => name === running.name)) continue;

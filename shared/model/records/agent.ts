@@ -40,7 +40,7 @@ export const callSchema = z.object({
   state: z.enum(["open", "taken", "answered", "overtaken", "wanted", "missed"]),
   /** Nobody waits for it after this. */
   until: z.number(),
-  /** A JSON array, until it is taken. Encrypted if it holds a Secret. */
+  /** A JSON array, until it is taken. Encrypted if it holds a Secret, or a URL's credential. */
   asks: z.string().optional(),
   sealed: z.boolean().optional(),
   expiresAt: z.number().optional(),

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { planSchema, storedPlanSchema } from "../plan.ts";
+import { URL_USES } from "../secret-urls.ts";
 
 export const planRecordSchema = z.object({ resource: planSchema });
 export type PlanRecord = z.infer<typeof planRecordSchema>;
@@ -20,3 +21,21 @@ export const secretRecordSchema = z.object({
   sealed: z.string(),
 });
 export type SecretRecord = z.infer<typeof secretRecordSchema>;
+
+/** The secret parts of a URL, which other records have as `(sealed-ID)`. */
+export const urlRecordSchema = z.object({
+  id: z.string(),
+  use: z.enum(URL_USES),
+  sealed: z.string(),
+  /** An apply is about to name it. */
+  reservedUntil: z.number().optional(),
+});
+export type UrlRecord = z.infer<typeof urlRecordSchema>;
+
+/** The sweep's last search for records that nothing uses. */
+export const pruningSchema = z.object({
+  at: z.number(),
+  /** The digests of the revisions that it found unused. */
+  unused: z.array(z.string()),
+});
+export type Pruning = z.infer<typeof pruningSchema>;

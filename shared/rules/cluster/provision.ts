@@ -5,7 +5,7 @@ import type { Why } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { excerpt } from "../../model/wording.ts";
 import { look, type Observing, together } from "../observing.ts";
-import { conflictingSecret, hashWith, missingSecret, secretsOf } from "../planning/secrets.ts";
+import { conflictingSecret, hashWith, lostUrl, missingSecret, secretsOf } from "../planning/secrets.ts";
 import { lacksPermission } from "./refusals.ts";
 import type { Intent } from "./work.ts";
 
@@ -28,7 +28,7 @@ function* missingNamespace({ metadata: { namespace } }: Plan): Observing<Intent[
 
 export function* lackOfSecrets(revision: Revision, version: string, hash: string): Observing<Lack | undefined> {
   const secrets = yield* secretsOf(revision);
-  const why = missingSecret(revision, secrets) ?? conflictingSecret(revision, secrets);
+  const why = lostUrl(revision) ?? missingSecret(revision, secrets) ?? conflictingSecret(revision, secrets);
   if (why) return { kind: "blocked", why };
   if (hashWith(revision, version, secrets) !== hash) return { kind: "changed" };
   const { namespace } = revision.plan.metadata;

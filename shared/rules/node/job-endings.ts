@@ -2,6 +2,8 @@ import { formatDuration } from "../../model/duration.ts";
 import type { JobPodView, JobView } from "../../model/observations.ts";
 import type { Why } from "../../model/reasons.ts";
 import type { Run } from "../../model/records/task.ts";
+import { secretUrlsOf } from "../../model/secret-urls.ts";
+import { maskedLog, valuesInUrls } from "../../model/secret-values.ts";
 import { standing } from "../../model/version.ts";
 import { count, excerpt } from "../../model/wording.ts";
 import { secretsUsedBy } from "../../recipes/plan-steps.ts";
@@ -76,7 +78,9 @@ export function* lastLines({ pods, plan }: JobTurn): Observing<string[]> {
   // Without the Plan, nobody knows which values to blank.
   if (!last || !plan) return [];
   const mask = secretsUsedBy(plan).map(({ name }) => name);
-  return yield* look({ kind: "logs", namespace: last.namespace, pod: last.name, mask });
+  const lines = yield* look({ kind: "logs", namespace: last.namespace, pod: last.name, mask });
+  const urls = secretUrlsOf(plan).map(({ url }) => url);
+  return maskedLog(lines.join("\n"), valuesInUrls(urls.join(" ")));
 }
 
 export function* whenFailed(turn: JobTurn, job: JobView): Observing<Move> {

@@ -1,9 +1,10 @@
 import type { SecretView } from "../../model/observations.ts";
 import type { Why } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
+import { URL_LOST } from "../../model/secret-urls.ts";
 import { secretsUsedBy } from "../../recipes/plan-steps.ts";
 import { look, type Observing, together } from "../observing.ts";
-import { planHash } from "../plan-hash.ts";
+import { planHash, urlsNeededToRun } from "../plan-hash.ts";
 
 export interface SecretState {
   name: string;
@@ -33,6 +34,17 @@ export function missingSecret({ plan }: Revision, secrets: SecretState[]): Why |
     reason: "SecretMissing",
     message: `Plan ${name} needs the Secret ${namespace}/${missing.name}, which is neither in its files nor in the cluster. Add it to either.`,
   };
+}
+
+/** Handlers open a Plan's URLs, so one that is still sealed could not be opened. */
+export function lostUrl({ plan }: Revision): Why | undefined {
+  const [lost] = urlsNeededToRun(plan);
+  return (
+    lost && {
+      reason: "SecretMissing",
+      message: `The URL in ${lost.path.join(".")} of Plan ${plan.metadata.name} ${URL_LOST}. Apply the Plan again.`,
+    }
+  );
 }
 
 export function conflictingSecret({ plan }: Revision, secrets: SecretState[]): Why | undefined {

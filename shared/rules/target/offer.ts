@@ -1,10 +1,10 @@
 import { canBeVersion } from "../../model/channel-answer.ts";
 import { isoTime, MINUTE, SECOND } from "../../model/clock.ts";
 import { durationMs } from "../../model/duration.ts";
-import { withoutLogin } from "../../model/printable.ts";
 import type { Why } from "../../model/reasons.ts";
 import type { AbortedVersion, TargetPlan } from "../../model/records/rollout.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
+import { hiddenUrl } from "../../model/secret-urls.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { standing, tagForm } from "../../model/version.ts";
 import { isExcluded, pollMs } from "../strategy.ts";
@@ -26,7 +26,7 @@ export interface Offer {
 
 /** A query may hold a token as well. */
 export function shownChannel(url: string): string {
-  return withoutLogin(url).replace(/[?#].*/s, "");
+  return hiddenUrl(url, { use: "channel" }).replace(/[?#].*/s, "");
 }
 
 /** Also as its answer comes of age, so that a release which was withdrawn since the last poll is not rolled out. */

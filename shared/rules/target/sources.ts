@@ -35,7 +35,8 @@ function channelOf({ spec }: Plan): string | undefined {
   return spec.version === undefined ? spec.channel : undefined;
 }
 
-export function planSource({ plan, digest, secrets }: Revision): Source {
+/** `hashed` is the Plan with its URLs opened, if its hash takes them in. */
+export function planSource({ plan, digest, secrets }: Revision, hashed = plan): Source {
   const { name } = plan.metadata;
   const ordered = isKubernetesUpgrade(plan);
   const hashes = (plan.spec.secrets ?? []).map(({ name }) => [name, Object.hasOwn(secrets, name) ? secrets[name] : ""]);
@@ -48,7 +49,7 @@ export function planSource({ plan, digest, secrets }: Revision): Source {
         : undefined,
     targetAt(spelled: string): TargetPlan {
       const version = ordered ? displayForm(spelled) : spelled;
-      const hash = planHash(plan, version, Object.fromEntries(hashes));
+      const hash = planHash(hashed, version, Object.fromEntries(hashes));
       return { name, version, channel: channelOf(plan), hash, revision: digest };
     },
   };

@@ -1,0 +1,104 @@
+import type { Input, Output } from "../../../shared/model/api/operations.ts";
+import { DAY } from "../../../shared/model/clock.ts";
+import { InvalidResources, type ResourceProblem } from "../../../shared/model/errors.ts";
+import type { Resource } from "../../../shared/model/resource.ts";
+import { HIDDEN } from "../../../shared/model/secret.ts";
+import {
+  editUrls,
+  type FoundUrl,
+  hiddenUrl,
+  replaceSecretParts,
+  secretPartsOf,
+  secretUrlsOf,
+} from "../../../shared/model/secret-urls.ts";
+import { pruneUrls, storedResources } from "../../../shared/state/prune-urls.ts";
+import { openUrl, UrlSealer } from "../../../shared/state/sealed-urls.ts";
+import type { Call } from "../call.ts";
+import { apply } from "./apply.ts";
+import { replayJournal } from "./replay.ts";
+
+/** So long a record is kept for an apply that has yet to name it, or was killed first. */
+const RESERVED_MS = DAY;
+
+const NOT_STORED = `has ${HIDDEN} for a part that fleetroll hid when it printed this, and no such URL is stored here; write the real value`;
+const CHANGED = `has ${HIDDEN}, which keeps the stored value only while the rest of the URL is unchanged; write the real value`;
+const AMBIGUOUS = `has ${HIDDEN}, and several stored URLs look the same; write the real value`;
+const LOST = `has ${HIDDEN}, but the stored value cannot be decrypted; write the real value`;
+
+function isHidden({ url, use }: FoundUrl): boolean {
+  return Object.values(secretPartsOf(url, use) ?? {}).some((part) => part?.includes(HIDDEN));
+}
+
+/** They are in the same field, wherever in a list that is now. */
+function inSameField(a: FoundUrl, b: FoundUrl): boolean {
+  return a.use === b.use && a.owner === b.owner && a.path[1] === b.path[1];
+}
+
+function looksAlike(a: FoundUrl, b: FoundUrl): boolean {
+  return inSameField(a, b) && hiddenUrl(a.url, a) === hiddenUrl(b.url, b);
+}
+
+type Kept = { url: string } | { problem: string };
+
+/** The URL that a hidden one stands for. `given` and `stored` are all the secret URLs of its resource. */
+async function keptUrl(call: Call, hidden: FoundUrl, given: FoundUrl[], stored: FoundUrl[]): Promise<Kept> {
+  const twins = given.filter((each) => looksAlike(each, hidden));
+  const candidates = stored.filter((each) => looksAlike(each, hidden));
+  const alike = new Set(candidates.map(({ url }) => url)).size > 1;
+  if (alike && twins.length !== candidates.length) return { problem: AMBIGUOUS };
+  const match = candidates[alike ? twins.indexOf(hidden) : 0];
+  if (!match) return { problem: stored.some((each) => inSameField(each, hidden)) ? CHANGED : NOT_STORED };
+  const url = await openUrl(call, match.url, match.use);
+  if (url === undefined) return { problem: LOST };
+  const parts = secretPartsOf(url, match.use);
+  const filled = replaceSecretParts(hidden.url, hidden.use, (text, part) => (text === HIDDEN && parts?.[part]) || text);
+  return filled === url ? { url } : { problem: CHANGED };
+}
+
+/** The resource with its stored URLs in the place of hidden ones. */
+async function withKeptUrls(
+  call: Call,
+  resource: Resource,
+  stored: Resource[],
+): Promise<{ resource: Resource; problems: ResourceProblem[] }> {
+  const { kind, metadata } = resource;
+  const given = secretUrlsOf(resource);
+  const namesake = stored.find((each) => each.kind === kind && each.metadata.name === metadata.name);
+  const known = namesake ? secretUrlsOf(namesake) : [];
+  const kept = await Promise.all(given.map((each) => (isHidden(each) ? keptUrl(call, each, given, known) : each)));
+  const urls = kept.values();
+  return {
+    resource: editUrls(resource, (url, { use }) => {
+      const next = secretPartsOf(url, use) && urls.next().value;
+      return next && "url" in next ? next.url : url;
+    }),
+    problems: kept.flatMap((each, index) =>
+      "problem" in each ? { kind, name: metadata.name, path: given[index]?.path ?? [], message: each.problem } : [],
+    ),
+  };
+}
+
+async function unhidden(call: Call, resources: Resource[]): Promise<Resource[]> {
+  if (!resources.flatMap(secretUrlsOf).some(isHidden)) return resources;
+  await replayJournal(call);
+  const stored = await storedResources(call.table);
+  const found = await Promise.all(resources.map((resource) => withKeptUrls(call, resource, stored)));
+  const problems = found.flatMap((each) => each.problems);
+  if (problems.length > 0) throw new InvalidResources(problems);
+  return found.map(({ resource }) => resource);
+}
+
+/** `apply`, which never sees the secret parts of URLs: they are stored apart, encrypted. */
+export async function applyWithSealedUrls(call: Call, input: Input<"apply">): Promise<Output<"apply">> {
+  const sealer = new UrlSealer();
+  const resources = (await unhidden(call, input.resources)).map((resource) => editUrls(resource, sealer.seal));
+  if (input.dryRun) return apply(call, { ...input, resources });
+  await sealer.store(call, call.clock.now() + RESERVED_MS);
+  try {
+    return await apply(call, { ...input, resources });
+  } finally {
+    // Written again, so that whoever found one unused before the apply fails to remove it.
+    await sealer.store(call, undefined);
+    await pruneUrls(call);
+  }
+}

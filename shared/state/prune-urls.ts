@@ -1,0 +1,87 @@
+import { siblingChannel } from "../model/channel-name.ts";
+import type { Plan } from "../model/plan.ts";
+import { DISTRIBUTIONS } from "../model/recipe.ts";
+import { slotPool } from "../model/records/rollout.ts";
+import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
+import { sealedIdsIn } from "../model/secret-urls.ts";
+import type { Upgrade } from "../model/upgrade.ts";
+import { urlsNeededToRun } from "../rules/plan-hash.ts";
+import { channelFor, stopChannelFor } from "../rules/target/wishes.ts";
+import { Batch, type State } from "./batch.ts";
+import { keys, ranges } from "./keys.ts";
+import { CHANNEL, DELIVERY, JOURNAL, PLAN, REVISION, ROLLOUT, SEALED_URL, UPGRADE } from "./kinds.ts";
+import type { Kind, Table } from "./table.ts";
+
+// Removes what is kept for a URL that no resource has any more.
+
+/** Every Plan, and every Upgrade that is not deleted. */
+export async function storedResources(table: Table): Promise<(Plan | Upgrade)[]> {
+  const upgrades = (await table.all(UPGRADE, ranges.upgrades)).filter(({ deletedAt }) => deletedAt === undefined);
+  const plans = await table.all(PLAN, ranges.plans);
+  return [...plans, ...upgrades].map(({ resource }) => resource);
+}
+
+/** One that has been written since it was read stays. */
+async function removeEach<T extends object>(state: State, kind: Kind<T>, records: T[]): Promise<void> {
+  for (const record of records) {
+    const batch = new Batch(state);
+    batch.remove(kind, record);
+    await batch.commit();
+  }
+}
+
+/** A notification on its way keeps its webhook, and a node in progress the Plan that it began with. */
+async function idsOfUnfinishedWork(table: Table, { resource }: UpgradeRecord): Promise<string[]> {
+  const { name } = resource.metadata;
+  const rollouts = await table.all(ROLLOUT, ranges.rollouts(name));
+  const slots = await Promise.all(
+    [...new Set(rollouts.map(slotPool))].map((pool) => table.counters(keys.slots(name, pool))),
+  );
+  const notified = sealedIdsIn((await table.all(DELIVERY, ranges.deliveries(name))).map(({ targets }) => targets));
+  if (!slots.flatMap(Object.values).some((held) => held > 0)) return notified;
+  const plans = new Set(rollouts.flatMap((rollout) => rollout.plans.map((plan) => plan.name)));
+  const revisions = (await table.all(REVISION, ranges.revisions)).filter(({ plan }) => plans.has(plan.metadata.name));
+  const { checks, notify } = resource.spec;
+  return [...notified, ...sealedIdsIn([checks, notify, revisions.map(({ plan }) => urlsNeededToRun(plan))])];
+}
+
+export async function pruneUrls(state: State): Promise<void> {
+  const { table, clock } = state;
+  // Read first: an apply that names one from now on also writes it. A large apply has yet to store its resources.
+  const records = await table.all(SEALED_URL, ranges.urls);
+  if (records.length === 0 || (await table.get(JOURNAL, keys.journal()))) return;
+  const named = new Set(sealedIdsIn(await storedResources(table)));
+  const unnamed = records.filter(({ id, reservedUntil = 0 }) => !named.has(id) && reservedUntil <= clock.now());
+  if (unnamed.length === 0) return;
+  const needed: string[] = [];
+  for (const upgrade of await table.all(UPGRADE, ranges.upgrades))
+    needed.push(...(await idsOfUnfinishedWork(table, upgrade)));
+  await removeEach(
+    state,
+    SEALED_URL,
+    unnamed.filter(({ id }) => !needed.includes(id)),
+  );
+}
+
+/** The same for every channel in one folder of a server, where a recipe finds its stops. */
+function folderOf(url: string): string {
+  return URL.canParse(url) ? siblingChannel(url, 0) : url;
+}
+
+/** One that is removed just as it comes into use again is read anew. */
+export async function pruneChannels(state: State): Promise<void> {
+  const channels = await state.table.all(CHANNEL, ranges.channels);
+  if (channels.length === 0) return;
+  const used = new Set<string | undefined>();
+  for (const { kind, spec } of await storedResources(state.table)) {
+    if (kind === "Plan") used.add(spec.channel);
+    const kubernetes = kind === "Upgrade" && spec.kubernetes;
+    if (!kubernetes) continue;
+    for (const each of DISTRIBUTIONS) used.add(channelFor(kubernetes, each)).add(stopChannelFor(kubernetes, each, 0));
+  }
+  await removeEach(
+    state,
+    CHANNEL,
+    channels.filter(({ url }) => !used.has(url) && !used.has(folderOf(url))),
+  );
+}
