@@ -1,3 +1,4 @@
+import type { SecretContent } from "../../shared/model/actions.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { trimEnd } from "../../shared/model/trim.ts";
 import { listOf } from "../../shared/model/wording.ts";
@@ -29,12 +30,15 @@ export async function readStoredSecret(
     };
   }
   try {
-    const { data } = await openSecret(vault, record);
-    return new Map(Object.entries(data).map(([key, encoded]) => [key, decoded(encoded)]));
+    return valuesOf(await openSecret(vault, record));
   } catch (error) {
     if (error instanceof UserError) return { problem: error.message.replace(/\.$/, "") };
     throw error;
   }
+}
+
+export function valuesOf({ data }: SecretContent): SecretValues {
+  return new Map(Object.entries(data).map(([key, encoded]) => [key, decoded(encoded)]));
 }
 
 function decoded(base64: string): string {

@@ -67,6 +67,31 @@ describe("through an agent of the first release", () => {
     expect(warnings.filter((warning) => warning.includes(CURE))).toEqual([naming("edge", "older release")]);
   });
 
+  it.each([
+    ["fleetroll holds", ["login with ***"]],
+    ["only the cluster has", []],
+  ])("a log that it masks only by whole values gives away no Secret that %s", async (whose, logs) => {
+    const scene = await useScene(workers(1));
+    const { connect } = scene.home.outside;
+    const file = btoa("export REPO_PASSWORD=open-sesame");
+    scene.home.outside.connect = (...args) => {
+      const link = connect(...args);
+      const older = { ...link, read: (read) => link.read(read.kind === "logs" ? { ...read, mask: [] } : read) };
+      return { ...link, read: (read) => new OlderAgent({ name: "edge" }, askFirstRelease(older)).read(read) };
+    };
+    await scene.home.restart();
+    const secret = { apiVersion: "v1", kind: "Secret", metadata: { name: "repo" }, data: { file } };
+    if (whose === "fleetroll holds") await scene.home.apply([secret]);
+    else scene.edge.putSecret({ namespace: "system-upgrade", name: "repo" }, { type: "Opaque", data: { file } });
+    scene.edge.script({ exitCode: 1, logs: ["login with open-sesame"] });
+    await scene.apply({ secrets: [{ name: "repo" }] }, { strategy: { retries: 0 } });
+
+    expect((await scene.after()).node.w1.reason).toBe("JobFailed");
+    const explained = JSON.stringify(await scene.home.api.explain({ cluster: "edge", node: "w1" }));
+    expect(explained).toContain(`"logs":${JSON.stringify(logs)}`);
+    expect(explained).not.toContain("open-sesame");
+  });
+
   it.each(["Deployment", "DaemonSet"])("a release that breaks a %s stops at its first node", async (kind) => {
     const scene = await sceneWithOlderAgent();
     scene.edge.addWorkload({ name: "web", kind, nodes: ["w1", "w2", "w3"], onePerNode: true });

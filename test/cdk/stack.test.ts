@@ -118,7 +118,24 @@ describe("the policies", () => {
     expect(ofKind("kms:Decrypt", "secret")).toEqual(["step-cluster", "notify", "finish-apply", "api-admin"]);
     expect(ofKind("kms:Decrypt", "call")).toEqual(["agent"]);
     const encrypting = ["credential", "secret", "call", "apply"].map((kind) => ofKind("kms:GenerateDataKey", kind));
-    expect(encrypting).toEqual([["api-admin"], ["finish-apply", "api-admin"], ["step-cluster"], ["api-admin"]]);
+    expect(encrypting).toEqual([
+      ["api-admin"],
+      ["finish-apply", "api-admin"],
+      ["plan-cluster", "step-cluster", "api-admin"],
+      ["api-admin"],
+    ]);
+    expect(["source-url", "check-url", "webhook-url"].map((kind) => ofKind("kms:Decrypt", kind))).toEqual([
+      ["resolve-channel", "plan-cluster", "step-cluster", "api-operator", "api-admin"],
+      ["step-cluster", "api-admin"],
+      ["notify", "api-admin"],
+    ]);
+    for (const kind of ["source-url", "check-url", "webhook-url"])
+      expect(ofKind("kms:GenerateDataKey", kind)).toEqual(["api-admin"]);
+  });
+
+  it("let the sweep remove a revision, but not forge one", () => {
+    expect(inPartition("dynamodb:DeleteItem", "revisions")).toContain("sweep");
+    expect(inPartition("dynamodb:UpdateItem", "revisions")).not.toContain("sweep");
   });
 
   it("let the viewer change nothing", () => {

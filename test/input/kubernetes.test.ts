@@ -28,7 +28,6 @@ describe("an Upgrade's kubernetes", () => {
     ["{channel: 1.30}", /write v1\.30$/],
     ["{channel: v1.34.3}", /write version: v1\.34\.3/],
     ["{channel: 'example.com/stable?token=hunter2'}", /channel: is not a channel; write/],
-    ["{channel: 'https://(hidden)@example.com/stable'}", /its login was hidden/],
     ["{channel: stable, via: []}", /via: is empty/],
     ["{channel: stable, via: [1.32]}", /via\[0\]: "1\.32" names no patch/],
     ["{channel: stable, via: [v1.31.1, v1.33.1, v1.32.1]}", /^[^\n]*via\[2\].*oldest first$/],

@@ -139,8 +139,7 @@ describe("a Secret", () => {
   });
 });
 
-test("a channel is printed without its login, and cannot be applied from that", () => {
-  const printed = printable(planSchema.parse(aPlan({ channel: "https://me:hunter@2@example.com/a@b" })));
-  expect(printed.spec.channel).toBe("https://(hidden)@example.com/a@b");
-  expect(complaintsAbout(printed)).toContain("was hidden");
+test("a channel is printed without its login and its query", () => {
+  const printed = printable(planSchema.parse(aPlan({ channel: "https://me:hunter@2@example.com/a@b?t=1#x" })));
+  expect(printed.spec.channel).toBe("https://(hidden)@example.com/a@b?(hidden)");
 });

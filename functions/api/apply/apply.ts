@@ -13,6 +13,7 @@ import { outlookAfter } from "./outlook.ts";
 import { problemsOf } from "./problems.ts";
 import { refreshChannels } from "./refresh.ts";
 import { replayJournal } from "./replay.ts";
+import { webhookKeyWarnings } from "./webhook-keys.ts";
 
 /** One transaction if it fits, and else a journal. Either is the one write that makes the whole apply count. */
 async function commit(call: Call, input: Input<"apply">, edits: Edit[]): Promise<boolean> {
@@ -54,6 +55,10 @@ export async function apply(call: Call, input: Input<"apply">): Promise<Output<"
   return {
     items,
     notes,
-    warnings: [...edits.flatMap((edit) => edit.warnings ?? []), ...warnings],
+    warnings: [
+      ...edits.flatMap((edit) => edit.warnings ?? []),
+      ...warnings,
+      ...(await webhookKeyWarnings(call, input)),
+    ],
   };
 }
