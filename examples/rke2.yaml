@@ -16,6 +16,8 @@ spec:
       - { key: node-role.kubernetes.io/control-plane, operator: Exists }
   # Enough for a patch release. For a new minor, drain servers too, unless one is the cluster's only node.
   cordon: true
+  # A Job has no result until RKE2 is back, and that first pulls the images of its new release.
+  jobActiveDeadlineSecs: 1800
   upgrade:
     image: rancher/rke2-upgrade
 ---
@@ -37,5 +39,6 @@ spec:
   drain:
     timeout: 15m
     skipWaitForDeleteTimeout: 120
+  jobActiveDeadlineSecs: 1800
   upgrade:
     image: rancher/rke2-upgrade

@@ -48,6 +48,7 @@ const PERMISSIONS: Record<CallKind, [verb: string, resource: string]> = {
   logs: ["get", "pods/log"],
   rivalPlans: ["list", "plans"],
   rivalPods: ["list", "pods"],
+  rancherManagesVersion: ["list", "deployments"],
   permissions: ["create", "selfsubjectaccessreviews"],
   objects: ["list", "objects"],
   patchNode: ["patch", "nodes"],

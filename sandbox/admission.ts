@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { isUpgradeImage, parseImage } from "../shared/model/image.ts";
 import type { JobManifest } from "../shared/model/job-manifest.ts";
 import type { Place, Refusal } from "../shared/model/observations.ts";
 import { exists, missingNamespace } from "./namespaced.ts";
@@ -26,7 +27,7 @@ export function templateOf({ spec: { template } }: JobManifest): PodTemplate {
     plan: metadata.labels["upgrade.cattle.io/plan"] ?? "",
     step: name,
     image,
-    version: variable("SYSTEM_UPGRADE_PLAN_LATEST_VERSION"),
+    version: (isUpgradeImage(image) && parseImage(image).tag) || variable("SYSTEM_UPGRADE_PLAN_LATEST_VERSION"),
     serviceAccount: spec.serviceAccountName || "default",
     usesHost: spec.hostPID === true || spec.hostNetwork === true || spec.hostIPC === true,
     requiredSecrets: volumesSchema

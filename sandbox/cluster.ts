@@ -14,6 +14,7 @@ import type {
   ReadKind,
   RivalPlan,
 } from "../shared/model/observations.ts";
+import { RANCHER_NAMESPACE } from "../shared/model/rancher.ts";
 import { setAccess, takeApiAway } from "./access.ts";
 import { budgetView } from "./budgets.ts";
 import type { HistoryEntry } from "./history.ts";
@@ -311,6 +312,11 @@ class SandboxCluster {
 
   addRivalPlan(plan: RivalPlan & { image?: string }): Hold {
     return { release: this.#world.keep(this.#world.rivals, { ...plan }) };
+  }
+
+  importIntoRancher(settings: { managesVersion: boolean }): void {
+    this.#world.rancher = settings;
+    this.addNamespace(RANCHER_NAMESPACE);
   }
 
   /** Adds or replaces it. Releasing deletes it, and its kind stays known. Only such objects can be listed. */

@@ -1,3 +1,4 @@
+import * as z from "zod";
 import type { Outcome } from "../shared/model/actions.ts";
 import { MINUTE, SECOND } from "../shared/model/clock.ts";
 import { JOB_NODE_ANNOTATION, type JobManifest } from "../shared/model/job-manifest.ts";
@@ -16,8 +17,20 @@ const LONGEST_BACKOFF_MS = 10 * MINUTE;
 const VERDICTS = {
   complete: { succeeded: true, reason: "CompletionsReached", message: "Reached expected number of succeeded pods" },
   spent: { succeeded: false, reason: "BackoffLimitExceeded", message: "Job has reached the specified backoff limit" },
+  fatal: {
+    succeeded: false,
+    reason: "PodFailurePolicy",
+    message: "Container failed with exit code matching FailJob rule",
+  },
   overdue: { succeeded: false, reason: "DeadlineExceeded", message: "Job was active longer than specified deadline" },
 } satisfies Record<string, JobView["verdict"]>;
+
+/** The only kind of rule that fleetroll writes. */
+const failJobSchema = z.object({
+  action: z.literal("FailJob"),
+  onExitCodes: z.object({ operator: z.literal("In"), values: z.array(z.number()) }),
+});
+const failurePolicySchema = z.object({ rules: z.array(failJobSchema) }).optional();
 
 export function createJob(world: World, manifest: JobManifest): Outcome {
   const { metadata, spec } = manifest;
@@ -33,6 +46,8 @@ export function createJob(world: World, manifest: JobManifest): Outcome {
     own: metadata.labels[CONTROLLER_LABEL] === CONTROLLER_NAME,
     template: templateOf(manifest),
     backoffLimit: spec.backoffLimit,
+    fatalExitCodes:
+      failurePolicySchema.parse(spec.podFailurePolicy)?.rules.flatMap((rule) => rule.onExitCodes.values) ?? [],
     ttlSeconds: typeof spec.ttlSecondsAfterFinished === "number" ? spec.ttlSecondsAfterFinished : undefined,
     pods: [],
     failedPods: 0,
@@ -101,6 +116,7 @@ function noticeEnd(world: World, job: Job, pod: Pod): void {
     world.changed();
     if (job.overdue) conclude(world, job, VERDICTS.overdue);
     else if (pod.phase === "Succeeded") conclude(world, job, VERDICTS.complete);
+    else if (job.fatalExitCodes.includes(pod.run?.exitCode ?? 0)) conclude(world, job, VERDICTS.fatal);
     else if (job.failedPods > job.backoffLimit) conclude(world, job, VERDICTS.spent);
     else {
       const wait = Math.min(backoffMs * 2 ** (job.failedPods - 1), LONGEST_BACKOFF_MS);

@@ -1,6 +1,7 @@
 import { COMPONENTS, type ComponentView } from "../shared/model/observations.ts";
 import { tagForm } from "../shared/model/version.ts";
 import type { Node } from "./objects.ts";
+import { rke2Components } from "./rke2.ts";
 import { byName } from "./views.ts";
 import type { World } from "./world.ts";
 
@@ -10,7 +11,7 @@ const ETCD_TAG = "3.6.5-0";
 
 export function componentViews(world: World): ComponentView[] {
   const { kubeadm } = world;
-  if (!kubeadm) return [];
+  if (!kubeadm) return rke2Components(world);
   return COMPONENTS.filter((name) => name !== "etcd" || !kubeadm.externalEtcd).flatMap((name) =>
     byName(world.servers)
       .filter(({ lost, version }) => lost?.name !== name || lost.unlessAt === version)

@@ -4,6 +4,7 @@ import { HOSTNAME_LABEL, type Labels, nodeLabelValue, SERVER_LABELS } from "../s
 import type { Actor } from "./history.ts";
 import { isJobPod, type Node, wholeSeconds } from "./objects.ts";
 import { DONE, refused, STALE } from "./outcomes.ts";
+import { replaceStaticPods } from "./rke2.ts";
 import { applyFaults } from "./scheduler.ts";
 import type { NodeSetup, Reboot } from "./setup.ts";
 import { invalid, marksFault } from "./validation.ts";
@@ -30,6 +31,7 @@ export function addNode(world: World, setup: NodeSetup): void {
     boots: 1,
     version: setup.version,
     controlPlane: setup.controlPlane ?? setup.version,
+    etcd: setup.etcd,
     componentDown: setup.componentDown,
     lost: setup.componentLost && { name: setup.componentLost, unlessAt: setup.version },
     shows: setup.shows,
@@ -100,6 +102,7 @@ export function editNode(world: World, node: Node, edit: NodeEdit, by: Actor): v
 export function setVersion(world: World, node: Node, version: string): void {
   if (node.version === version) return;
   node.version = version;
+  replaceStaticPods(world, node);
   applyFaults(world, world.pods.on(node.name));
   world.record({ type: "versionChanged", node: node.name, version });
   save(world, node);

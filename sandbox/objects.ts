@@ -8,7 +8,7 @@ import type { World } from "./world.ts";
 
 // What a simulated API server stores: only the fields that a read shows or a controller needs.
 
-export interface Node extends Pick<NodeSetup, "componentDown" | "shows"> {
+export interface Node extends Pick<NodeSetup, "componentDown" | "etcd" | "shows"> {
   lost?: { name: NodeSetup["componentLost"]; unlessAt: string };
   name: string;
   uid: string;
@@ -21,6 +21,8 @@ export interface Node extends Pick<NodeSetup, "componentDown" | "shows"> {
   boots: number;
   version: string;
   controlPlane: string;
+  /** RKE2 has stopped its old static pods, and the new ones are not listed yet. */
+  replacingPods?: boolean;
   hasLease: boolean;
   /** Its Lease's renewals are worked out from these two, so they need no timer. */
   upSince: number;
@@ -37,6 +39,8 @@ export interface Job extends Place {
   own: boolean;
   template: PodTemplate;
   backoffLimit: number;
+  /** Those for which its `podFailurePolicy` fails it at once. */
+  fatalExitCodes: number[];
   ttlSeconds: number | undefined;
   pods: Pod[];
   /** It has a pod whose end the Job controller has not yet counted. */

@@ -104,6 +104,7 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
     );
     return byPlace(found).map(({ image: _image, ...plan }) => plan);
   },
+  rancherManagesVersion: ({ rancher }) => rancher?.managesVersion ?? false,
   rivalPods: (world) =>
     world.pods.all().flatMap((pod) => {
       const { [CONTROLLER_LABEL]: controller = CONTROLLER_NAME, [NODE_LABEL]: node } = pod.labels;

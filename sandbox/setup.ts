@@ -40,6 +40,8 @@ export interface Timings {
   /** The wait after a Job's first failed pod. It doubles with each further one. */
   backoffMs: number;
   leaseRenewMs: number;
+  /** From an RKE2 server's new kubelet to its new static pods. The API lists none of them for the last tenth of that. */
+  staticPodsMs: number;
 }
 
 export interface NodeSetup {
@@ -49,8 +51,10 @@ export interface NodeSetup {
   roleValue?: string;
   labels?: Labels;
   version: string;
-  /** Of its static pods under kubeadm. Default: its kubelet's. */
+  /** Of its static pods under kubeadm or RKE2. Default: its kubelet's. */
   controlPlane?: string;
+  /** The tag of an RKE2 server's etcd. Default: that of its `controlPlane`'s release. */
+  etcd?: string;
   componentDown?: ComponentView["name"];
   /** A static pod that the API no longer shows once the kubelet is another version. */
   componentLost?: ComponentView["name"];

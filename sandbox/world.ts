@@ -36,6 +36,7 @@ const DEFAULT_TIMINGS: Timings = {
   verdictMs: SECOND,
   backoffMs: 10 * SECOND,
   leaseRenewMs: 10 * SECOND,
+  staticPodsMs: 5 * SECOND,
 };
 
 interface Waiter {
@@ -82,6 +83,7 @@ export class World {
   readonly webhooks: WebhookSetup[] = [];
   readonly volumes: Volume[] = [];
   readonly forbidden: { kind: CallKind }[] = [];
+  rancher?: { managesVersion: boolean };
   readonly rivals: (RivalPlan & { image?: string })[] = [];
   readonly failingChecks: { name: string }[] = [];
   readonly deprecatedApis: DeprecatedApi[] = [];

@@ -1,5 +1,7 @@
 import * as z from "zod";
 import { CHANNEL_NAMES, isChannelName } from "./channel-name.ts";
+import { SECOND } from "./clock.ts";
+import { durationOfAtLeast } from "./duration.ts";
 import { closedObject, httpUrlSchema, refuse, requireOneOf, scalarOrMap } from "./fields.ts";
 import { isImage } from "./image.ts";
 import { nearest, quoted } from "./names.ts";
@@ -71,6 +73,7 @@ const fieldsSchema = closedObject({
     .regex(/^\/\P{Cc}*$/u, "is not an absolute path; name a folder on the nodes, like /etc/kubernetes/patches")
     .optional(),
   snapshot: z.boolean().optional(),
+  jobTimeout: durationOfAtLeast(SECOND).optional(),
   image: z.string().refine(isImage, "is not an image; write one like registry.example.com/busybox:1.37").optional(),
 });
 export type Kubernetes = z.output<typeof fieldsSchema>;

@@ -39,6 +39,9 @@ const work = {
   restore: z.number().optional(),
 };
 
+/** Those that the node has to show again. One that has vanished meanwhile would otherwise be forgotten. */
+const staticPods = z.array(z.string().max(64)).max(16).optional();
+
 const stepMarkSchema = z.object({
   ...work,
   step: stepSchema,
@@ -47,6 +50,7 @@ const stepMarkSchema = z.object({
   kubernetes: z.boolean(),
   settleMs: z.number().min(0),
   bootId: z.string().max(320).optional(),
+  staticPods,
   tick: z.number().optional(),
 });
 
@@ -56,6 +60,7 @@ const failureMarkSchema = z.object({
   revision: z.string(),
   /** Its software may be half changed, so it stays cordoned. */
   touched: z.boolean(),
+  staticPods,
   at: z.string(),
 });
 
@@ -66,6 +71,8 @@ const doneMarkSchema = z.object({
   at: z.string(),
   tick: z.number().optional(),
   snapshot: z.string().optional(),
+  /** The pull has looked at the node, and found nothing. */
+  inspected: z.boolean().optional(),
   /** Since when the node had been Ready, by its own condition. A later time means that it has flapped. */
   readySince: z.number().optional(),
 });

@@ -54,6 +54,8 @@ interface Catalogue {
   rivalPlans: { ask: { names: string[]; orUpgradeImage?: boolean }; answer: RivalPlan[] };
   /** The unfinished pods of that controller's Jobs. */
   rivalPods: { ask: object; answer: RivalPod[] };
+  /** Rancher's agent is deployed, and has not been told that version management is off. */
+  rancherManagesVersion: { ask: object; answer: boolean };
   /** For each, whether this credential has it. */
   permissions: { ask: { wanted: Permission[] }; answer: boolean[] };
   /** Every object of any kind, in all namespaces, sorted by key. */

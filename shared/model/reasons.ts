@@ -54,6 +54,7 @@ export const REASONS = [
   "RuntimeTooOld",
   "CgroupV1",
   "WebhookAtRisk",
+  "WrongDistribution",
   // Before a node starts.
   "NodeNotReady",
   "WaitingForServers",

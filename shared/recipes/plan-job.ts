@@ -1,7 +1,7 @@
 import { SECOND } from "../model/clock.ts";
 import { digestOf } from "../model/digest.ts";
 import { durationMs } from "../model/duration.ts";
-import { JOB_NODE_ANNOTATION, type JobManifest, type JobStep } from "../model/job-manifest.ts";
+import { JOB_NODE_ANNOTATION, type JobManifest, type JobStep, type PodSpec } from "../model/job-manifest.ts";
 import {
   CONTROLLER_LABEL,
   CONTROLLER_NAME,
@@ -15,7 +15,7 @@ import type { Plan } from "../model/plan.ts";
 import { type Part, parseRecipePlanName } from "../model/recipe.ts";
 import { tagForm } from "../model/version.ts";
 import { REFUSED_EXIT_CODE, scriptOf } from "./node-scripts.ts";
-import { hostPod, type JobInput, pullPod } from "./plan-pod.ts";
+import { hostPod, inspectingPullPod, inspectingUpgradePod, type JobInput, pullPod } from "./plan-pod.ts";
 
 export interface JobIdentity {
   runId: string;
@@ -57,15 +57,21 @@ export function jobTtlSeconds(plan: Plan): number {
   return Math.min(Math.max(LEAST_TTL_SECONDS, afterDelay), 2 ** 31 - 1);
 }
 
-/** Such a Job has done its work once a container could be made from its image, whatever that then does. */
+/** Such a Job has done its work once a container could be made from its image, whatever that then does, unless it inspects. */
 export function onlyPullsImage(step: JobStep, part: Part | undefined): boolean {
   return step === "pull" && part !== "download";
+}
+
+function podOf(input: JobInput, script: string | undefined): PodSpec {
+  const { plan, step, inspection } = input;
+  if (inspection) return (step === "pull" ? inspectingPullPod : inspectingUpgradePod)(input, inspection);
+  return onlyPullsImage(step, plan.recipe?.part) ? pullPod(input) : hostPod(input, script);
 }
 
 export function buildJob(input: JobInput): JobManifest {
   const { plan, node, step, name, backoffLimit } = input;
   const { serviceAccountName, imagePullSecrets, priorityClassName } = plan.spec;
-  const deadlineMs = jobDeadlineMs(plan);
+  const deadlineMs = input.deadlineMs ?? jobDeadlineMs(plan);
   const script = plan.recipe && scriptOf(plan.recipe);
   const onNode = { matchFields: [{ key: "metadata.name", operator: "In", values: [node.name] }] };
   return {
@@ -79,7 +85,7 @@ export function buildJob(input: JobInput): JobManifest {
       ...(deadlineMs !== undefined && { activeDeadlineSeconds: deadlineMs / SECOND }),
       // By default a new pod starts while the old one is still terminating, and both would work on the host.
       podReplacementPolicy: "Failed",
-      ...(script !== undefined && { podFailurePolicy: { rules: [FAIL_IF_REFUSED] } }),
+      ...((script !== undefined || input.inspection) && { podFailurePolicy: { rules: [FAIL_IF_REFUSED] } }),
       template: {
         metadata: marksOf(input),
         spec: {
@@ -93,7 +99,7 @@ export function buildJob(input: JobInput): JobManifest {
           ...(imagePullSecrets && { imagePullSecrets }),
           // A pull is not worth another pod's place.
           ...(priorityClassName && step !== "pull" && { priorityClassName }),
-          ...(onlyPullsImage(step, plan.recipe?.part) ? pullPod(input) : hostPod(input, script)),
+          ...podOf(input, script),
         },
       },
     },

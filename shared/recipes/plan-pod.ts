@@ -4,6 +4,7 @@ import { type Labels, SERVER_LABELS } from "../model/labels.ts";
 import type { Plan, PlanContainer } from "../model/plan.ts";
 import { VERSION } from "../model/product.ts";
 import { tagForm } from "../model/version.ts";
+import { type Inspection, inspectionScript } from "./node-scripts.ts";
 import { volumesOf } from "./plan-volumes.ts";
 import { literal } from "./recipe-plan.ts";
 
@@ -16,9 +17,17 @@ export interface JobInput {
   step: JobStep;
   name: string;
   backoffLimit: number;
+  /** Instead of the Plan's own. */
+  deadlineMs?: number;
+  /** For a pull or an upgrade that is to look at its node. */
+  inspection?: Inspection;
 }
 
 const NOBODY = 65534;
+/** An injected sidecar has nothing to finish, and the upgrade pod waits for it to go. */
+const PULL_SETTINGS = { automountServiceAccountToken: false, terminationGracePeriodSeconds: 1 };
+/** What `k3s-upgrade` and `rke2-upgrade` run by themselves. */
+const UPGRADE_IMAGE = { entrypoint: ["/bin/upgrade.sh"], args: ["upgrade"] };
 
 export function imageFor({ image }: Pick<PlanContainer, "image">, version: string): string {
   const { tag, digest } = parseImage(image);
@@ -45,8 +54,31 @@ export function pullPod({ plan, version, node }: JobInput): PodSpec {
     terminationMessagePolicy: "FallbackToLogsOnError",
     ...(isWindows(node) ? { command: ["cmd.exe", "/c", "exit 0"] } : { command: ["true"], securityContext: confined }),
   };
-  // An injected sidecar has nothing to finish, and the upgrade pod waits for it to go.
-  return { automountServiceAccountToken: false, terminationGracePeriodSeconds: 1, containers: [container] };
+  return { ...PULL_SETTINGS, containers: [container] };
+}
+
+/** It brings the image too. Of the Plan's own settings it gets only the privileges. */
+export function inspectingPullPod(input: JobInput, inspection: Inspection): PodSpec {
+  const { plan } = input;
+  const { image, securityContext } = plan.spec.upgrade;
+  const spec = { ...plan.spec, secrets: undefined, upgrade: { image, securityContext } };
+  return { ...hostPod({ ...input, plan: { ...plan, spec } }, inspectionScript(inspection)), ...PULL_SETTINGS };
+}
+
+/**
+ * Looks at the node, and then becomes the command that the container would have run. No shell may stay behind: the
+ * upgrade finds its distribution by searching the command lines of all processes.
+ */
+export function inspectingUpgradePod(input: JobInput, inspection: Inspection): PodSpec {
+  const { plan } = input;
+  const { command, args } = plan.spec.upgrade;
+  const script = literal(`set -e\n(\n${inspectionScript(inspection)})\nexec "$@"`);
+  const upgrade = {
+    ...plan.spec.upgrade,
+    command: ["sh", "-c", script, "sh", ...(command?.length ? command : UPGRADE_IMAGE.entrypoint)],
+    args: command?.length || args?.length ? args : UPGRADE_IMAGE.args,
+  };
+  return hostPod({ ...input, plan: { ...plan, spec: { ...plan.spec, upgrade } } }, undefined);
 }
 
 export function hostPod(input: JobInput, script: string | undefined): PodSpec {

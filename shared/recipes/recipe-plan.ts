@@ -9,8 +9,8 @@ import type { UpgradeSpec } from "../model/upgrade.ts";
 
 const SHELL_IMAGE = "busybox:1.37";
 const BINARIES = "https://dl.k8s.io/release";
-/** kubeadm gives each of four components five minutes to come back. */
-export const KUBEADM_DEADLINE_SECONDS = 30 * 60;
+/** Jobs go by `kubernetes.jobTimeout` instead. This is part of the digests that nodes' failure marks hold. */
+const KUBEADM_DEADLINE_SECONDS = 30 * 60;
 
 /** One part of a recipe, for one stop. */
 export interface Piece {
@@ -22,9 +22,12 @@ export interface Piece {
   alone: boolean;
 }
 
-/** Changes with all in an Upgrade that shapes a recipe's Plans, as a Plan's revision changes with the Plan. */
+/**
+ * Changes with all in an Upgrade that shapes a recipe's Plans, as a Plan's revision changes with the Plan.
+ * `jobTimeout` is read when a Job is made, so an edit of it voids no approval and retries no node.
+ */
 export function settingsDigest({ kubernetes, strategy }: UpgradeSpec): string {
-  const { channel: _channel, version: _version, via: _via, ...settings } = kubernetes ?? {};
+  const { channel: _channel, version: _version, via: _via, jobTimeout: _jobTimeout, ...settings } = kubernetes ?? {};
   return digestOf([settings, strategy?.servers ?? {}, strategy?.workers ?? {}], 24);
 }
 

@@ -1,5 +1,5 @@
 import type { ComponentView, NodeView } from "../model/observations.ts";
-import { parseVersion } from "../model/version.ts";
+import { displayForm, parseVersion, standing } from "../model/version.ts";
 import { look, type Observing } from "./observing.ts";
 
 type Versioned = Pick<NodeView, "name" | "kubeletVersion">;
@@ -25,6 +25,13 @@ export function apiServerVersion({ name, kubeletVersion }: Versioned, components
   return versionOf(components, name, "kube-apiserver") ?? kubeletVersion;
 }
 
+/** The same, but for the time in which RKE2 has restarted its kubelet and has yet to replace the API server's pod. */
+export function runningApiServerVersion(node: Versioned, components: ComponentView[]): string {
+  const version = apiServerVersion(node, components);
+  const tag = versionOf(components, node.name, "kube-apiserver");
+  return tag && standing(tag, version) === "older" ? displayForm(tag.replace(/-build\d+$/, "")) : version;
+}
+
 function isVital({ name }: ComponentView): boolean {
   return name === "etcd" || name === "kube-apiserver";
 }
@@ -34,8 +41,7 @@ export function ailing(components: ComponentView[]): ComponentView[] {
   return components.filter((each) => each.down && isVital(each));
 }
 
-/** Which of etcd and the API server are shown on that node, or on any. */
-export function vitalsShown(components: ComponentView[], node?: string): string[] {
-  const shown = components.filter((each) => isVital(each) && (node === undefined || each.node === node));
-  return [...new Set(shown.map(({ name }) => name))];
+/** Which of etcd and the API server are among these. */
+export function vitalsShown(components: ComponentView[]): string[] {
+  return [...new Set(components.filter(isVital).map(({ name }) => name))];
 }

@@ -1,4 +1,6 @@
+import { flavorOfImage } from "../model/image.ts";
 import type { KubeadmView, NodeView } from "../model/observations.ts";
+import { isKubernetesUpgrade, type Plan } from "../model/plan.ts";
 import type { Why } from "../model/reasons.ts";
 import { parseVersion } from "../model/version.ts";
 import { look, type Observing } from "./observing.ts";
@@ -78,4 +80,13 @@ export function* detect(version: string, nodes: NodeView[]): Observing<Detected>
     "kubernetes",
     "This cluster is neither k3s nor RKE2, and has no ConfigMap kube-system/kubeadm-config, so no recipe fits it. Upgrade it with the tool that installed it, or write a Plan.",
   );
+}
+
+/** Why a user's Plan must not run on a node that it selects. A recipe chooses its own nodes. */
+export function wrongDistribution({ name, kubeletVersion }: NodeView, plan: Plan): Why | undefined {
+  const installs = !plan.recipe && isKubernetesUpgrade(plan) ? flavorOfImage(plan.spec.upgrade.image) : undefined;
+  // A build from source has a commit in place of its number, as in `+k3s-1a2b3c4d`.
+  if (!installs || !parseVersion(kubeletVersion) || kubeletVersion.includes(installs)) return undefined;
+  const message = `Plan ${plan.metadata.name} installs ${installs}, but selects node ${name}, which reports ${kubeletVersion} and so is no ${installs} node. Narrow the Plan's nodeSelector or the Upgrade's clusters.`;
+  return { reason: "WrongDistribution", message };
 }

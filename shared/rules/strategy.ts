@@ -1,4 +1,4 @@
-import { MINUTE } from "../model/clock.ts";
+import { MINUTE, SECOND } from "../model/clock.ts";
 import { durationMs } from "../model/duration.ts";
 import type { Selector } from "../model/selector.ts";
 import type { Stage, UpgradeSpec } from "../model/upgrade.ts";
@@ -10,8 +10,17 @@ export function retriesOf(spec: UpgradeSpec): number {
   return spec.strategy?.retries ?? 4;
 }
 
-export function verifyTimeoutMs(spec: UpgradeSpec): number {
-  return durationMs(spec.strategy?.verifyTimeout, 10 * MINUTE);
+/** RKE2 gives itself 30 minutes to replace its static pods, so a node that it `installs` gets longer. */
+export function verifyTimeoutMs(spec: UpgradeSpec, installs?: "k3s" | "rke2"): number {
+  return durationMs(spec.strategy?.verifyTimeout, (installs === "rke2" ? 35 : 10) * MINUTE);
+}
+
+/**
+ * For each Job of a recipe. kubeadm gives each of four components five minutes to come back, and a Job of k3s or RKE2
+ * has no result until its kubelet is back. A Job counts in whole seconds.
+ */
+export function jobTimeoutMs({ kubernetes }: UpgradeSpec): number {
+  return Math.ceil(durationMs(kubernetes?.jobTimeout, 30 * MINUTE) / SECOND) * SECOND;
 }
 
 export interface HealthSettings {

@@ -113,6 +113,17 @@ export function realWorld(cluster: ControlPlane): World {
     async addSecret(namespace, name, data) {
       await api.create(pathOf("secrets", { namespace }), { metadata: { name }, data });
     },
+    async importIntoRancher(managesVersion) {
+      await workloads.addNamespace("cattle-system");
+      const features = `fleet=false,managed-system-upgrade-controller=${managesVersion},rke2=false`;
+      const container = { name: "agent", image: "rancher-agent", env: [{ name: "CATTLE_FEATURES", value: features }] };
+      const labels = { app: "agent" };
+      const template = { metadata: { labels }, spec: { containers: [container] } };
+      await api.create("/apis/apps/v1/namespaces/cattle-system/deployments", {
+        metadata: { name: "cattle-cluster-agent" },
+        spec: { replicas: 0, selector: { matchLabels: labels }, template },
+      });
+    },
     async addRivalPlan(namespace, name, controllerRuns, image) {
       await Promise.all([addPlanCrd(cluster), workloads.addNamespace(namespace)]);
       const plan = {

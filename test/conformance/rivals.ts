@@ -28,4 +28,12 @@ export function rivalsContract() {
       expect(await read({ kind: "rivalPlans", names: ["absent"] })).toEqual([]);
     });
   });
+
+  describe("Rancher's version management", () => {
+    it.for([true, false])("is told from its agent's features: %s", async (managesVersion, { world, read }) => {
+      expect(await read({ kind: "rancherManagesVersion" })).toBe(false);
+      await world.importIntoRancher(managesVersion);
+      expect(await read({ kind: "rancherManagesVersion" })).toBe(managesVersion);
+    });
+  });
 }

@@ -84,6 +84,7 @@ export function sandboxWorld(): World {
       return async () => quota.release();
     },
     addSecret: async (namespace, name, data) => cluster.putSecret({ namespace, name }, { type: "Opaque", data }),
+    importIntoRancher: async (managesVersion) => cluster.importIntoRancher({ managesVersion }),
     addRivalPlan: async (namespace, name, controllerRuns, image) =>
       void cluster.addRivalPlan({ namespace, name, controllerRuns, image }),
     async addVolume(namespace, name, status) {

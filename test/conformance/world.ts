@@ -45,6 +45,7 @@ export interface World {
   fillQuota(namespace: string): Promise<() => Promise<void>>;
   /** An Opaque Secret that fleetroll did not make. `data` is base64. */
   addSecret(namespace: string, name: string, data: Record<string, string>): Promise<void>;
+  importIntoRancher(managesVersion: boolean): Promise<void>;
   addRivalPlan(namespace: string, name: string, controllerRuns: boolean, image?: string): Promise<void>;
   /** A `Volume` of `storage.example.com/v1`, a kind that exists from then on. Gives a function that deletes it. */
   addVolume(namespace: string, name: string, status: Json): Promise<() => Promise<void>>;

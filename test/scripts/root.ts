@@ -6,14 +6,15 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
 import type { Distribution, Part } from "../../shared/model/recipe.ts";
+import type { Inspection } from "../../shared/recipes/node-scripts.ts";
 import { buildJob } from "../../shared/recipes/plan-job.ts";
 import { recipeRevision } from "../../shared/recipes/recipe-plan.ts";
 import { findBinary } from "../support/binaries.ts";
 import { scratchFolder } from "../support/processes.ts";
 
 const UNSHARE = ["--map-root-user", "--mount", "--pid", "--ipc", "--uts", "--fork", "--kill-child"];
-/** All that a script may expect of a node. The shell is not bash. */
-const NODE_PROGRAMS = ["env", "dash", "readlink", "flock"];
+/** All that a script may expect of a node. The shell is not bash, and its readlink is busybox's. */
+const NODE_PROGRAMS = ["env", "dash", "flock"];
 
 /** For `describe.skipIf`. In CI nothing may be lacking. */
 export function lacks(...programs: string[]): boolean {
@@ -37,6 +38,8 @@ export interface Step {
   role?: "server" | "worker";
   /** The Upgrade's `kubernetes`. */
   settings?: { binaries?: string; patches?: string };
+  /** For the parts `image` and `node`. */
+  checks?: Inspection["checks"];
   /** Replaces some of the Job's variables. */
   env?: Record<string, string>;
   /** Folders of the node that are mounted read-only. */
@@ -47,13 +50,29 @@ export interface Step {
 }
 
 /** The container's command and variables, as the kubelet hands them on. */
-export function containerOf({ part, distribution = "kubeadm", version = "v1.34.3", role = "server", settings }: Step) {
+export function containerOf({
+  part,
+  distribution = "kubeadm",
+  version = "v1.34.3",
+  role = "server",
+  settings,
+  checks,
+}: Step) {
   // No test may reach the default address. Nothing can be fetched from this one.
   const kubernetes = { version, binaries: "file:///no-mirror", ...settings };
   const { plan } = recipeRevision({ kubernetes }, { distribution, part, role: "servers", version, alone: false });
   const node = { name: "node-1", labels: role === "server" ? { "node-role.kubernetes.io/control-plane": "" } : {} };
-  const step = { download: "pull", snapshot: "snapshot" }[part] ?? "upgrade";
-  const job = buildJob({ plan, version, hash: "hash", node, step, name: "job", backoffLimit: 4 });
+  const step = { image: "pull", download: "pull", snapshot: "snapshot" }[part] ?? "upgrade";
+  const job = buildJob({
+    plan,
+    version,
+    hash: "hash",
+    node,
+    step,
+    name: "job",
+    backoffLimit: 4,
+    inspection: checks && { distribution, checks },
+  });
   const [container] = job.spec.template.spec.containers;
   const fields = { "spec.nodeName": node.name, "metadata.name": "job-abcde", "metadata.uid": "uid" };
   const env: Record<string, string> = {};
@@ -62,7 +81,7 @@ export function containerOf({ part, distribution = "kubeadm", version = "v1.34.3
   for (const { name, value, valueFrom } of container.env) {
     env[name] = valueFrom ? fields[valueFrom.fieldRef.fieldPath] : expand(value);
   }
-  return { command: container.command.map(expand), env };
+  return { command: [...container.command, ...(container.args ?? [])].map(expand), env };
 }
 
 let copies: string | undefined;
@@ -108,6 +127,7 @@ export function createRoot() {
   applets ??= execFileSync(findBinary("busybox"), ["--list"], { encoding: "utf8" }).trim().split("\n");
   for (const name of applets) if (name !== "busybox") fs.symlinkSync("busybox", join(pod, "bin", name));
   for (const name of NODE_PROGRAMS) install(path("/"), name, name === "dash" ? "/bin/sh" : `/usr/bin/${name}`);
+  install(path("/"), "busybox", "/usr/bin/readlink");
 
   function write(onNode: string, text: string | Buffer, mode = 0o644): void {
     fs.mkdirSync(dirname(path(onNode)), { recursive: true });
@@ -123,7 +143,15 @@ export function createRoot() {
       mount -t tmpfs tmpfs "$pod/tmp"
       chroot "$pod" "$@" 2>&1; exit`;
     const script = (step.edit ?? String)(command[2]);
-    const words = [pod, ...(step.readOnly ?? []).map(path), "--", `/bin/${command[0]}`, command[1], script];
+    const words = [
+      pod,
+      ...(step.readOnly ?? []).map(path),
+      "--",
+      `/bin/${command[0]}`,
+      command[1],
+      script,
+      ...command.slice(3),
+    ];
     const child = spawn(findBinary("unshare"), [...UNSHARE, join(pod, "bin/sh"), "-c", enter, "sh", ...words], {
       env: { ...env, ...step.env, PATH: `/bin:${join(pod, "bin")}` },
       stdio: ["ignore", "pipe", "pipe"],

@@ -65,17 +65,22 @@ export async function bootNode() {
 
   const busybox = (applet: string, ...words: string[]) => [join(pod, "bin", applet), ...words];
 
+  function run({ edit = String, ...step }: Step) {
+    const { command, env } = containerOf(step);
+    const [shell, option, script, ...rest] = command;
+    const joined = busybox("sh", "-c", 'exec "$@" 2>&1', "sh");
+    return start([...joined, ...busybox("chroot", pod, `/bin/${shell}`, option, edit(script), ...rest)], env).done;
+  }
+
   return {
     ...root,
     start,
     /** `folder` is the node's: `/`, or a container's root. */
     startIn: (folder: string, words: string[]) => start(busybox("chroot", root.path(folder), ...words)),
     mount: (...words: string[]) => start(busybox("mount", ...words)).done,
-    async snapshot({ edit = String, ...step }: Partial<Step> = {}) {
-      const { command, env } = containerOf({ ...step, part: "snapshot" });
-      const joined = busybox("sh", "-c", 'exec "$@" 2>&1', "sh");
-      const words = [...joined, ...busybox("chroot", pod, `/bin/${command[0]}`, command[1], edit(command[2]))];
-      const result = await start(words, env).done;
+    run,
+    async snapshot(step: Partial<Step> = {}) {
+      const result = await run({ ...step, part: "snapshot" });
       return { ...result, path: /^snapshot: (.*)$/.exec(result.lastLine)?.[1] };
     },
     terminationLog: () => root.read("../dev/termination-log"),

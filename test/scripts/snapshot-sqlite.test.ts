@@ -12,12 +12,14 @@ const K3S = { distribution: "k3s", version: "v1.34.3+k3s1" };
 /** It changes every page, so a torn copy has rows of two revisions. */
 const WRITE = "UPDATE kine SET revision = revision + 1;";
 
-async function startServer() {
+async function startServer(program = "/k3s/k3s-server") {
   const node = await bootNode();
   node.install("sqlite3", "/k3s/k3s-server");
+  // A process is named after the path by which it was started, as `/proc/self/exe`.
+  fs.symlinkSync("k3s-server", node.path("/k3s/exe"));
   node.write(`${SERVER}/token`, "the-token\n", 0o600);
   fs.mkdirSync(node.path(`${SERVER}/db`));
-  const server = node.startIn("/", ["/k3s/k3s-server", "-batch", "-bail", "-init", "/dev/null", DATABASE]);
+  const server = node.startIn("/", [program, "-batch", "-bail", "-init", "/dev/null", DATABASE]);
   let turn = 0;
   const run = (statements: string) => {
     server.stdin.write(`${statements}\nSELECT 'done ${++turn}.';\n`);
@@ -54,6 +56,14 @@ const halfway =
   ${script}`;
 
 describe.skipIf(NO_NODE || lacks("sqlite3"))("a snapshot of k3s's SQLite", () => {
+  test("is taken of a server that runs with --log, whose name is exe", async () => {
+    const { node } = await startServer("/k3s/exe");
+    node.install("dash", "/k3s/k3s");
+    await node.startIn("/", ["/k3s/k3s", "-c", "echo parent; read -r _"]).says(/parent/);
+
+    expect(revisionIn(node, (await node.snapshot(K3S)).path)).toBe(2);
+  });
+
   test.each([
     { has: "sqlite3", says: "passes SQLite's integrity check" },
     { has: "no sqlite3", says: "only the form of the copy was checked" },

@@ -18,6 +18,7 @@ import { readClusterLease, readNodeLease } from "./leases.ts";
 import { readLogs } from "./logs.ts";
 import { readObjects } from "./objects.ts";
 import { readPermissions } from "./permissions.ts";
+import { rancherManagesVersion } from "./rancher.ts";
 import { readRivalPlans } from "./rival-plans.ts";
 import { readRivalPods } from "./rival-pods.ts";
 import { readAttachments, readClaims } from "./volumes.ts";
@@ -54,6 +55,7 @@ export function readersOf(api: ApiClient, inventory: Inventory): Readers {
     logs: (read) => readLogs(api, read),
     rivalPlans: (read) => readRivalPlans(api, read),
     rivalPods: () => readRivalPods(api),
+    rancherManagesVersion: () => rancherManagesVersion(api),
     permissions: ({ wanted }) => readPermissions(api, wanted),
     objects: (read) => readObjects(api, read),
   };

@@ -171,6 +171,7 @@ export const ANSWERS: { [K in ReadKind]: z.ZodType<Answer<K>> } = {
   logs: list(words, 50),
   rivalPlans: list(z.object({ ...place, controllerRuns: z.boolean() })),
   rivalPods: list(z.object({ ...place, node: name })),
+  rancherManagesVersion: z.boolean(),
   permissions: list(z.boolean()),
   objects: z.union([
     z.object({ objects: list(z.object({ key: words, content: z.custom<ClusterObject["content"]>(isObject) })) }),

@@ -78,6 +78,7 @@ const READS: Schemas<Read> = {
   logs: ask("logs", { namespace: text, pod: text, mask: z.array(text) }),
   rivalPlans: ask("rivalPlans", { names: z.array(text), orUpgradeImage: z.boolean().optional() }),
   rivalPods: ask("rivalPods", {}),
+  rancherManagesVersion: ask("rancherManagesVersion", {}),
   permissions: ask("permissions", { wanted: z.array(permission) }),
   objects: ask("objects", { apiVersion: text, objectKind: text }),
 };

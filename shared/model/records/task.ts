@@ -35,7 +35,7 @@ const runSchema = z.object({
   /** It moves the node's kubelet to the task's version. */
   kubernetes: z.boolean(),
   part: partSchema.optional(),
-  /** Those of etcd and the API server that the node showed when it began, and so has to show again. */
+  /** The static pods that the node showed when it began, and so has to show again. */
   staticPods: z.array(z.string()).optional(),
   settleMs: z.number(),
   deadlineMs: z.number().optional(),
@@ -57,6 +57,10 @@ const runSchema = z.object({
       /** It is known to have existed, so its name is never used again. */
       confirmed: z.boolean(),
       failedPods: z.number(),
+      /** Its container looks at the node, and may refuse it. */
+      inspects: z.boolean().optional(),
+      /** When the container of a pull that inspects was first seen to run. */
+      runningSince: z.number().optional(),
       /** Why its pod did not start, when last seen. It is no proof that the pod never ran. */
       stuck: whySchema.optional(),
       /** The most pods that it was seen to have. */
@@ -69,6 +73,8 @@ const runSchema = z.object({
       takenBack: z.boolean().optional(),
     })
     .optional(),
+  /** A pull has looked at the node, and found nothing. */
+  inspected: z.boolean().optional(),
   /** The upgrade container has started, or may have. */
   touched: z.boolean(),
   /** The node's boot ID while its upgrade container ran. */

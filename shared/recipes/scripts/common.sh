@@ -23,3 +23,42 @@ host_program() {
 }
 
 host_has() { host_program "$1" >/dev/null; }
+
+# Prints a path of the node with every link followed, also where its end does not exist. Below $HOST an absolute link
+# would lead into the pod, and a node's own readlink may be busybox's, which cannot do this.
+real() (
+  known='' rest=$1 links=0
+  while [ -n "$rest" ]; do
+    name=${rest%%/*}
+    rest=${rest#"$name"}
+    rest=${rest#/}
+    if [ "$name" = .. ]; then
+      known=${known%/*}
+    elif [ -z "$name" ] || [ "$name" = . ]; then
+      continue
+    elif [ -L "$HOST$known/$name" ] && [ $((links += 1)) -le 40 ]; then
+      target=$(readlink "$HOST$known/$name")
+      case $target in /*) known= ;; esac
+      rest=$target/$rest
+    else
+      known=$known/$name
+    fi
+  done
+  log "${known:-/}"
+)
+
+# Prints the path by which this pod reaches a file of the node.
+reach() { log "$HOST$(real "$1")"; }
+
+# Prints the /proc folder of each process whose name matches.
+processes() { grep -lsxE "$1" /proc/[0-9]*/comm | sed 's|/comm$||'; }
+
+# With --log, or as process 1, k3s runs itself again as /proc/self/exe, and is then named after that.
+distribution_processes() { processes "$DISTRIBUTION.*|exe"; }
+
+# One with another root folder belongs to a cluster inside a container.
+is_of_node() { [ "$1/root" -ef "$HOST" ]; }
+
+words_of() { tr '\0' '\n' 2>/dev/null <"$1" || true; }
+
+has_cgroup_v1() { [ -d "$HOST/sys/fs/cgroup/memory" ] && [ ! -e "$HOST/sys/fs/cgroup/cgroup.controllers" ]; }

@@ -43,7 +43,7 @@ check_node() {
       refuse "The node has no folder $(log "$KUBEADM_PATCHES" | tr -d '[:cntrl:]'). Put it on every node, or remove kubernetes.patches." ;;
     *) refuse "kubernetes.patches is a folder on each node. Write its whole path, starting with /." ;;
   esac
-  if [ "$MINOR" -ge 35 ] && [ -d "$HOST/sys/fs/cgroup/memory" ] && [ ! -e "$HOST/sys/fs/cgroup/cgroup.controllers" ]; then
+  if [ "$MINOR" -ge 35 ] && has_cgroup_v1; then
     refuse "The node uses cgroup v1, which kubeadm and the kubelet refuse from 1.35. Boot it with systemd.unified_cgroup_hierarchy=1."
   fi
   gather_flags

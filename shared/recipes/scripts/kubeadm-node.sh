@@ -7,8 +7,6 @@ log "$V" | grep -Eq '^v1\.[0-9]+\.[0-9]+(-(alpha|beta|rc)\.[0-9]+)?$' ||
 MINOR=${V#v1.}
 MINOR=${MINOR%%.*}
 
-# An absolute link must be followed from the node's root, not the pod's.
-real() { on_host readlink -f -- "$1" || log "$1"; }
 warn() { log "warning: $*"; }
 hide_logins() { sed 's,://[^ ]*@,://,g'; }
 
@@ -51,9 +49,7 @@ record() {
   settle "$RECORD"
 }
 
-for tool in flock readlink; do
-  host_has "$tool" || refuse "The node has no $tool. Install util-linux and coreutils."
-done
+host_has flock || refuse "The node has no flock. Install util-linux."
 STATE=$(real "$(real /var/lib)/fleetroll")
 CACHE=$STATE/cache/$V
 RECORD=$STATE/last-change.json

@@ -7,18 +7,7 @@ KEPT=5
 SPARE_KIB=102400
 OR_DO_WITHOUT="back it up yourself and set kubernetes.snapshot: false."
 
-# Prints the path by which this pod reaches a file. Below $HOST, an absolute link would lead into the pod.
-reach() {
-  real=$(on_host readlink -m -- "$1")
-  printf '%s\n' "$HOST$real"
-}
-
 last_line() { printf '%s\n' "$1" | tail -n 1; }
-
-# Prints the /proc folder of each process whose name matches.
-processes() { grep -lsxE "$1" /proc/[0-9]*/comm | sed 's|/comm$||'; }
-
-words_of() { tr '\0' '\n' 2>/dev/null <"$1" || true; }
 
 # need_room FOLDER FILE...: for twice those files and some more, since the datastore may share the disk.
 need_room() {

@@ -5,8 +5,7 @@
 static_pod_path() {
   words=
   for process in $(processes kubelet); do
-    # One with another root folder belongs to a cluster inside a container.
-    if [ "$process/root" -ef "$HOST" ]; then words=$(words_of "$process/cmdline"); fi
+    if is_of_node "$process"; then words=$(words_of "$process/cmdline"); fi
   done
   config=$(flag "$words" config)
   drop_ins=$(flag "$words" config-dir)

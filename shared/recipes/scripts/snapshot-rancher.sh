@@ -4,10 +4,9 @@ SNAPSHOT_NAME=fleetroll-upgrade
 
 # Sets $server, its /proc folder, and $data. A server works in DATA/server, however it was told of DATA.
 find_server() {
-  for server in $(processes "$DISTRIBUTION.*"); do
+  for server in $(distribution_processes); do
     folder=$(on_host readlink "$server/cwd") || continue
-    # One with another root folder belongs to a cluster inside a container.
-    if [ "$server/root" -ef "$HOST" ] && [ -s "$server/cwd/token" ] && [ "${folder##*/}" = server ]; then
+    if is_of_node "$server" && [ -s "$server/cwd/token" ] && [ "${folder##*/}" = server ]; then
       data=${folder%/*}
       return
     fi
@@ -24,18 +23,9 @@ recorded_flags() {
   values "$(log "$recorded" | flatten)" '[.][0-9]+' | grep .
 }
 
-config_file() {
-  words_of "$server/environ" | sed -nE 's/^(K3S|RKE2)_CONFIG_FILE=//p' | grep . ||
-    flag "$(words_of "$server/cmdline")" 'config|c' | grep . ||
-    log "/etc/rancher/$DISTRIBUTION/config.yaml"
-}
-
 # The same flags, as far as $config, its drop-ins and /proc tell.
 configured_flags() {
-  for file in "$(reach "$config")" "$(reach "$config.d")"/*; do
-    case $file in "$(reach "$config")" | *.yaml | *.yml) ;; *) continue ;; esac
-    flatten_file "${file#"$HOST"}" 2>/dev/null | sed 's/^\./--/; s/\t/=/'
-  done
+  configuration "$config" | sed -n 's/^\./--/; s/\t/=/p'
   words_of "$server/cmdline"
 }
 
@@ -72,7 +62,7 @@ snapshot_embedded_etcd() {
     config=$(flag "$server_flags" 'config|c')
   else
     log "The Node does not tell the server's flags, so they are taken from its configuration."
-    config=$(config_file)
+    config=$(config_file "$server")
     server_flags=$(configured_flags)
   fi
   address=$(custom_address)
@@ -105,6 +95,13 @@ snapshot_embedded_etcd() {
   report_snapshot "$saved_in/$name"
 }
 
+# One at a time, which is all that busybox's readlink takes. A server has thousands of sockets open too.
+open_files() {
+  for descriptor in "$1"/fd/*; do
+    if [ -f "$descriptor" ]; then on_host readlink "$descriptor" || true; fi
+  done
+}
+
 snapshot_rancher() {
   find_server
   # As for the server, an etcd on the disk beats every setting.
@@ -113,7 +110,7 @@ snapshot_rancher() {
     return
   fi
   # What it has open tells a database in use from one that a move to another datastore left behind.
-  open_log=$(on_host readlink "$server"/fd/* | grep -e '-wal$' | head -n 1)
+  open_log=$(open_files "$server" | grep -e '-wal$' | head -n 1)
   [ -n "$open_log" ] ||
     refuse "This server uses neither embedded etcd nor SQLite with a write-ahead log. Its datastore is external, so $OR_DO_WITHOUT"
   snapshot_sqlite "${open_log%-wal}" "$data/server/token"

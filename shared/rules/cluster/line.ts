@@ -6,9 +6,9 @@ import type { Why } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ClusterWhy } from "../../model/records/member.ts";
 import type { Task } from "../../model/records/task.ts";
-import { componentsOf, vitalsShown } from "../control-plane.ts";
 import { unsteadyNode } from "../health/flapping.ts";
 import { changeOf, hazardOf } from "../node/hazards.ts";
+import { staticPodsToExpect } from "../node/static-pods.ts";
 import { termsOf } from "../node/steps.ts";
 import { look, type Observing } from "../observing.ts";
 import { needOf } from "../planning/need.ts";
@@ -50,7 +50,7 @@ export function* clearanceOf(work: Work, plan: Plan, task: Task): Observing<Clea
     const message = `Plan ${task.plan} runs on node ${task.node} after Plan ${before.plan}, which has not finished there.`;
     return { kind: "aside", task, why: { reason: "WaitingForPlan", message } };
   }
-  const staticPods = task.part && task.server ? vitalsShown(yield* componentsOf([node]), node.name) : undefined;
+  const staticPods = yield* staticPodsToExpect(node, termsOf(plan));
   return { kind: "clear", task, node, onlyVerify: need.kind === "verify", staticPods };
 }
 

@@ -9,8 +9,9 @@ import type { ActiveTask, Task } from "../../model/records/task.ts";
 import { failingCheck } from "../checks.ts";
 import { recentNodesUnhealthy } from "../health/cluster-health.ts";
 import { holdsOthersBack, withBaselines } from "../health/start-together.ts";
+import { inspectionOf } from "../node/inspection.ts";
 import { jobOf } from "../node/launch-job.ts";
-import { stepsOf, termsOf } from "../node/steps.ts";
+import { deadlineOf, stepsOf, termsOf } from "../node/steps.ts";
 import { fail, phaseAt } from "../node/turn.ts";
 import { both, look, type Observing, together } from "../observing.ts";
 import { busyAmong } from "../other-tools.ts";
@@ -32,7 +33,8 @@ function inOneWave(a: Task, b: Task): boolean {
 export function begun(work: Pick<Work, "now" | "rollout" | "upgrade">, plan: Plan, cleared: Cleared): ActiveTask {
   const { now, rollout, upgrade } = work;
   const { task, node, onlyVerify, staticPods } = cleared;
-  const step = onlyVerify ? "verify" : (stepsOf(plan, upgrade.resource.spec)[0] ?? "upgrade");
+  const toInspect = inspectionOf(plan, node, task.version) !== undefined;
+  const step = onlyVerify ? "verify" : (stepsOf(plan, upgrade.resource.spec, toInspect)[0] ?? "upgrade");
   return {
     ...task,
     phase: phaseAt(step),
@@ -40,6 +42,7 @@ export function begun(work: Pick<Work, "now" | "rollout" | "upgrade">, plan: Pla
     why: { reason: "InProgress", message: `Node ${node.name} is starting.` },
     run: {
       ...termsOf(plan),
+      deadlineMs: deadlineOf(plan, upgrade.resource.spec),
       // The time tells a retry from the run before it, so that no Job's name is used twice.
       id: digestOf([rollout.id, task.cluster, task.node, task.plan, now], 12),
       revision: task.revision,

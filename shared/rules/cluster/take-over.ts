@@ -1,21 +1,20 @@
-import { MINUTE, SECOND } from "../../model/clock.ts";
+import { MINUTE } from "../../model/clock.ts";
 import { JOB_STEPS } from "../../model/job-manifest.ts";
 import { planLabel } from "../../model/labels.ts";
 import { doneMarkOf, type StepMark, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ActiveTask, TaskChange } from "../../model/records/task.ts";
-import { KUBEADM_DEADLINE_SECONDS } from "../../recipes/recipe-plan.ts";
 import { unverifiedBaseline } from "../health/baseline.ts";
 import { jobNameOf } from "../node/launch-job.ts";
-import { termsOf } from "../node/steps.ts";
+import { deadlineOf, termsOf } from "../node/steps.ts";
 import { phaseAt, withRun } from "../node/turn.ts";
 import { look, type Observing } from "../observing.ts";
 import { isServer } from "../roles.ts";
+import { jobTimeoutMs } from "../strategy.ts";
 import { revisionOf, type Work } from "./work.ts";
 
 const UNKNOWN_PLAN_TERMS = { deadlineMs: 15 * MINUTE, ttlSeconds: 900 };
-const UNKNOWN_RECIPE_TERMS = { deadlineMs: KUBEADM_DEADLINE_SECONDS * SECOND };
 
 /** A recipe's Plans are known only by the tasks that have been planned. */
 function revisionFor({ rollout, active, next }: Work, { plan, version, part }: StepMark): string | undefined {
@@ -29,9 +28,11 @@ function adopt(work: Work, node: NodeView, mark: StepMark): ActiveTask {
   const { member, rollout, now } = work;
   const { plan, version, hash, from, attempt, kubernetes, part, settleMs, tick } = mark;
   const revision = revisionFor(work, mark);
-  const terms = revision
-    ? termsOf(revisionOf(work, revision).plan)
-    : { ...UNKNOWN_PLAN_TERMS, ...(part && UNKNOWN_RECIPE_TERMS), kubernetes, part, settleMs };
+  const { spec } = work.upgrade.resource;
+  const known = revision ? revisionOf(work, revision).plan : undefined;
+  const terms = known
+    ? { ...termsOf(known), deadlineMs: deadlineOf(known, spec) }
+    : { ...UNKNOWN_PLAN_TERMS, ...(part && { deadlineMs: jobTimeoutMs(spec) }), kubernetes, part, settleMs };
   const step = mark.step === "release" || mark.step === "check" ? "verify" : mark.step;
   const task: ActiveTask = {
     ...{ upgrade: member.upgrade, cluster: member.cluster, rolloutId: rollout.id, rank: "0000.0", after: [] },
@@ -56,6 +57,7 @@ function adopt(work: Work, node: NodeView, mark: StepMark): ActiveTask {
       tick,
       restore: mark.restore,
       bootId: mark.bootId,
+      staticPods: mark.staticPods,
       step,
       stepAt: now,
       attempt,

@@ -4,6 +4,7 @@ import type { Why } from "../../model/reasons.ts";
 import { isFinal, type Member } from "../../model/records/member.ts";
 import { plansDigest } from "../../model/records/rollout.ts";
 import type { ActiveTask, Task } from "../../model/records/task.ts";
+import { installedBy } from "../node/steps.ts";
 import { succeeded } from "../node/verify.ts";
 import { stagesOf, verifyTimeoutMs } from "../strategy.ts";
 import { earliest, lookAgain } from "../timing.ts";
@@ -91,11 +92,10 @@ export function whenUnreachable(situation: Silence, why: Why): Decision {
   const first = active.find(({ run }) => run.step !== "check") ?? active[0];
   if (!first) return { member: betweenNodes(situation, member, why), changes: [], orders: [] };
 
-  const timeoutMs = verifyTimeoutMs(upgrade.resource.spec);
   const abandoned = (member.dropped ?? cluster.deletedAt ?? upgrade.deletedAt) !== undefined;
   const deadline = Math.max(
     unreachableSince + (cluster.agent && !abandoned ? AGENT_OUTAGE_MS : 0),
-    ...active.map((task) => lostAt(task, unreachableSince, timeoutMs)),
+    ...active.map((task) => lostAt(task, unreachableSince, verifyTimeoutMs(upgrade.resource.spec, installedBy(task)))),
   );
   // A credential that is refused can be renewed, but nobody will do that for what they have given up.
   const givenUp = abandoned || rollout.number < upgrade.newest;

@@ -4,7 +4,7 @@ import { isControlPlanePart, type Part } from "../../model/recipe.ts";
 import type { ActiveTask, Run } from "../../model/records/task.ts";
 import { minorName, parseVersion, standing } from "../../model/version.ts";
 import { listOf } from "../../model/wording.ts";
-import { ailing, apiServerVersion, componentsOf } from "../control-plane.ts";
+import { ailing, componentsOf, runningApiServerVersion } from "../control-plane.ts";
 import { both, look, type Observing } from "../observing.ts";
 import { busyAmong, busyWorker, waitingFor } from "../other-tools.ts";
 import { isServer, mayBeDownTogether, runsApiServer } from "../roles.ts";
@@ -64,7 +64,7 @@ export function* apiServersAmong(servers: NodeView[]): Observing<Versioned[]> {
   // A server that runs no kubelet has no Node.
   if (visible.length === 0) return [{ name: "the API server", version: (yield* look({ kind: "identity" })).version }];
   const components = yield* componentsOf(visible);
-  return visible.map((node) => ({ name: node.name, version: apiServerVersion(node, components) }));
+  return visible.map((node) => ({ name: node.name, version: runningApiServerVersion(node, components) }));
 }
 
 /** A node's own components may be what its upgrade is to mend. */

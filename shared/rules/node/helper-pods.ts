@@ -1,10 +1,9 @@
 import type { Action } from "../../model/actions.ts";
 import { MINUTE, SECOND } from "../../model/clock.ts";
 import type { JobPodView, JobView } from "../../model/observations.ts";
-import { excerpt } from "../../model/wording.ts";
 import { isPullJob, onlyPullsImage } from "../../recipes/plan-job.ts";
 import type { Observing } from "../observing.ts";
-import { type JobTurn, lastLines } from "./job-endings.ts";
+import { type JobTurn, lastLineOf, lastLines } from "./job-endings.ts";
 import { isLive, isUnstarted, type NodeJobs, whyStuck, whyTurnedAway } from "./job-state.ts";
 import { snapshotMadeBy } from "./snapshot-place.ts";
 import { doing, fail, type Move, soon, withRun, withWarning } from "./turn.ts";
@@ -33,7 +32,11 @@ export function deleteClosedJob(turn: JobTurn, { namespace, name, uid }: JobView
 
 /** Why a pull has not started, unless that is the image itself, which the upgrade needs just as much. */
 function* whyPullIsHeldUp({ record, pods, node, now }: JobTurn, job: JobView): Observing<string | undefined> {
-  if (pods.some(({ started }) => started) || !node.ready) return undefined;
+  if (!node.ready) return undefined;
+  if (pods.some(({ started }) => started)) {
+    const endless = now - (record.runningSince ?? now) >= PULL_PATIENCE_MS && !pods.some(outlivesItsContainer);
+    return endless ? `The pod of Job ${job.namespace}/${job.name} does not end.` : undefined;
+  }
   const rejection = whyTurnedAway(pods)?.message;
   if (job.verdict)
     return job.verdict.reason === "DeadlineExceeded" ? undefined : (rejection ?? "Its pod failed before it ran.");
@@ -49,7 +52,8 @@ function* whyPullIsHeldUp({ record, pods, node, now }: JobTurn, job: JobView): O
 function* withoutPull(turn: JobTurn, job: JobView): Observing<Move | undefined> {
   const obstacle = turn.record.step === "pull" ? yield* whyPullIsHeldUp(turn, job) : undefined;
   if (obstacle === undefined) return undefined;
-  return close(turn, `Node ${turn.node.name} fetches its upgrade after the drain instead of before. ${obstacle}`);
+  const does = turn.record.inspects ? "is inspected, and fetches its upgrade," : "fetches its upgrade";
+  return close(turn, `Node ${turn.node.name} ${does} after the drain instead of before. ${obstacle}`);
 }
 
 function outlivesItsContainer(pod: JobPodView): boolean {
@@ -60,7 +64,7 @@ function* despiteSidecar(turn: JobTurn, job: JobView): Observing<Move | undefine
   const { task, record, pods, node, now } = turn;
   const pod = pods.find(outlivesItsContainer);
   if (!pod || job.verdict || !node.ready) return undefined;
-  if (onlyPullsImage(record.step, task.run.part)) return close(turn);
+  if (onlyPullsImage(record.step, task.run.part) && !record.inspects) return close(turn);
   const exitedAt = record.exited?.pod === pod.uid ? record.exited.at : now;
   const dueAt = exitedAt + (pod.exitCode === 0 ? SIDECAR_MS.succeeded : SIDECAR_MS.failed);
   const subject = `The ${record.step} container of pod ${pod.namespace}/${pod.name} on node ${node.name}`;
@@ -74,8 +78,7 @@ function* despiteSidecar(turn: JobTurn, job: JobView): Observing<Move | undefine
     return close({ ...turn, task: { ...task, snapshot } });
   }
   const logs = yield* lastLines(turn);
-  const lastLine = logs.length > 0 ? ` Its last line: ${excerpt(logs.at(-1) ?? "", 200)}.` : "";
-  const message = `${subject} failed with exit code ${pod.exitCode}, and a sidecar keeps the Job from trying again.${lastLine}`;
+  const message = `${subject} failed with exit code ${pod.exitCode}, and a sidecar keeps the Job from trying again.${lastLineOf(logs, pod)}`;
   return fail({ ...task, logs }, { reason: "JobFailed", message }, now);
 }
 

@@ -6,10 +6,13 @@ import { secretUrlsOf } from "../../model/secret-urls.ts";
 import { maskedLog, valuesInUrls } from "../../model/secret-values.ts";
 import { standing } from "../../model/version.ts";
 import { count, excerpt } from "../../model/wording.ts";
+import { REFUSED_EXIT_CODE } from "../../recipes/node-scripts.ts";
 import { secretsUsedBy } from "../../recipes/plan-steps.ts";
 import { look, type Observing } from "../observing.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
+import { refusedBeforeUpgrade } from "./inspection.ts";
 import { isLive, whyTurnedAway } from "./job-state.ts";
+import { deadlineField, installedBy } from "./steps.ts";
 import {
   blockedBy,
   doing,
@@ -35,7 +38,10 @@ export interface JobTurn extends Turn {
 export function givingUpAt(turn: JobTurn): number | undefined {
   const { deadlineMs } = turn.task.run;
   if (deadlineMs === undefined) return undefined;
-  return fairDeadline(turn, turn.record.at + deadlineMs + verifyTimeoutMs(turn.work.upgrade.resource.spec));
+  return fairDeadline(
+    turn,
+    turn.record.at + deadlineMs + verifyTimeoutMs(turn.work.upgrade.resource.spec, installedBy(turn.task)),
+  );
 }
 
 export function whenLost(turn: JobTurn): Move {
@@ -83,6 +89,12 @@ export function* lastLines({ pods, plan }: JobTurn): Observing<string[]> {
   return maskedLog(lines.join("\n"), valuesInUrls(urls.join(" ")));
 }
 
+/** A script's refusal is longer, and ends in its cure. */
+export function lastLineOf(logs: string[], pod: JobPodView | undefined): string {
+  const line = logs.at(-1);
+  return line === undefined ? "" : ` Its last line: ${excerpt(line, pod?.exitCode === REFUSED_EXIT_CODE ? 400 : 200)}.`;
+}
+
 export function* whenFailed(turn: JobTurn, job: JobView): Observing<Move> {
   const { task, record, pods, now } = turn;
   const late = job.verdict?.reason === "DeadlineExceeded";
@@ -99,10 +111,18 @@ export function* whenFailed(turn: JobTurn, job: JobView): Observing<Move> {
       ? `failed after ${count(job.failedPods, "pod")}${exit}`
       : `failed: ${excerpt(job.verdict?.message ?? "")}`;
   const message = `The ${record.step} Job ${job.namespace}/${job.name} on node ${task.node} ${how}.`;
-  const lastLine = logs.at(-1) === undefined ? "" : ` Its last line: ${excerpt(logs.at(-1) ?? "", 200)}.`;
   const unseen =
     late && record.stuck ? ` Its pod was waiting (${record.stuck.reason}) when last seen, and may have run since.` : "";
-  return fail({ ...task, logs }, { reason: "JobFailed", message: `${message}${unseen}${lastLine}` }, now);
+  const advice = late ? ` If it only needs longer, raise ${deadlineField(task.run)}.` : "";
+  // Without its Job on record, the release does not take the container's start for a change.
+  const failed = refusedBeforeUpgrade(task.run, turn.plan, pods)
+    ? withRun(task, { touched: false, job: undefined })
+    : task;
+  return fail(
+    { ...failed, logs },
+    { reason: "JobFailed", message: `${message}${unseen}${lastLineOf(logs, last)}${advice}` },
+    now,
+  );
 }
 
 export function stuckToTheEnd({ task, now }: JobTurn, stuck: Why): Move {

@@ -18,7 +18,7 @@ import { givingUpAt, type JobTurn, lastLines, stuckToTheEnd, whenFailed, whenLos
 import { isLive, isUnstarted, mayHaveRun, whyStuck, whyTurnedAway } from "./job-state.ts";
 import { jobNameOf, jobOf, jobRunning, launchJob } from "./launch-job.ts";
 import { snapshotMadeBy } from "./snapshot-place.ts";
-import { stepAfter } from "./steps.ts";
+import { deadlineField, installedBy, stepAfter } from "./steps.ts";
 import { blockedBy, doing, fail, giveBack, type Move, soon, type Turn, toStep, withRun } from "./turn.ts";
 
 /** A younger Job is about to start, and taking it back could cut its container off. */
@@ -65,7 +65,7 @@ function* obstacleOf(turn: JobTurn, job: JobView, leftMs: number): Observing<Why
   const unstarted =
     leftMs <= LAST_LOOK_MS && node.ready && now - record.at >= SECOND ? pods.find(isUnstarted) : undefined;
   if (!stuck && unstarted) {
-    const message = `Pod ${unstarted.namespace}/${unstarted.name} has not started. Look at the kubelet of node ${node.name}, or raise jobActiveDeadlineSecs for a slow image.`;
+    const message = `Pod ${unstarted.namespace}/${unstarted.name} has not started. Look at the kubelet of node ${node.name}, or raise ${deadlineField(task.run)} for a slow image.`;
     return { reason: "PodNotStarting", message };
   }
   const hadPod = Boolean(record.podsSeen) || (task.run.touched && task.run.attempt === 1);
@@ -85,7 +85,7 @@ function progressOf({ task, record, pods, node, work, now }: JobTurn, checkAt: n
   const slow = now - record.at >= ABOUT_TO_START_MS && pods.some(isUnstarted) ? " Its pod has yet to start." : "";
   if (node.ready) return doing(task, { reason, message: `${message}${failed}${slow}` }, { checkAt });
   const down = `Node ${node.name} is NotReady, so Job ${record.name} has no result yet.${failed}`;
-  return now - record.at < verifyTimeoutMs(work.upgrade.resource.spec)
+  return now - record.at < verifyTimeoutMs(work.upgrade.resource.spec, installedBy(task))
     ? doing(task, { reason, message: down }, { checkAt })
     : blockedBy(task, { reason: "NodeNotReady", message: `${down} Bring it back, or delete it.` }, { checkAt });
 }
@@ -118,7 +118,10 @@ function* whileRunning(turn: JobTurn, job: JobView): Observing<Move> {
     const overdue = `Job ${job.namespace}/${job.name} has no result, long past its deadline`;
     const why: Why = node.ready
       ? { reason: "JobFailed", message: `${overdue}, on node ${node.name}.` }
-      : { reason: "NodeNotReady", message: `Node ${node.name} is NotReady, and ${overdue}.` };
+      : {
+          reason: "NodeNotReady",
+          message: `Node ${node.name} is NotReady, and ${overdue}. If it only needs longer to come back, raise ${deadlineField(task.run)}.`,
+        };
     return fail(task, why, now);
   }
   const checkAt = earliest(
@@ -145,11 +148,15 @@ export function* runJob(turn: Turn, step: JobStep): Observing<Move> {
   const ran = mayHaveRun(known, job, pods);
   const failedPods = job?.failedPods ?? known?.failedPods ?? 0;
   const podsSeen = Math.max(known?.podsSeen ?? 0, pods.length);
-  const record = { name, step, at: now, ...known, confirmed: true, failedPods, podsSeen };
+  const inspecting = step === "pull" && known?.inspects;
+  const runningSince =
+    inspecting && pods.some((pod) => pod.started && isLive(pod)) ? (known.runningSince ?? now) : undefined;
+  const record = { name, step, at: now, ...known, confirmed: true, failedPods, podsSeen, runningSince };
   // A reboot that has killed an earlier pod is not the one that the last pod may ask for.
   const bootId = (failedPods > 0 ? undefined : turn.task.run.bootId) ?? node.bootId;
   const task = withRun(turn.task, {
     job: record,
+    ...(inspecting && (job?.verdict?.succeeded || pods.some(({ exitCode }) => exitCode === 0)) && { inspected: true }),
     ...(step === "upgrade" && { bootId, touched: turn.task.run.touched || ran }),
   });
 
@@ -159,7 +166,8 @@ export function* runJob(turn: Turn, step: JobStep): Observing<Move> {
     if (instead) return instead;
   }
 
-  const pulled = onlyPullsImage(step, task.run.part) && pods.some((pod) => pod.started || pod.exitCode !== undefined);
+  const pulled =
+    onlyPullsImage(step, task.run.part) && !inspecting && pods.some((pod) => pod.started || pod.exitCode !== undefined);
   if (record.closed || pulled || job?.verdict?.succeeded || pods.some((pod) => pod.phase === "Succeeded")) {
     const done =
       step === "upgrade"

@@ -14,9 +14,10 @@ import { earliest } from "../timing.ts";
 import { insteadOfDisturbing } from "./clearance.ts";
 import { notReady, serversDown, tooManyAtOnce } from "./hazards.ts";
 import { leftoverPulls } from "./helper-pods.ts";
+import { inspectionAt } from "./inspection.ts";
 import { liveJobAmong, type NodeJobs, tookEffect } from "./job-state.ts";
 import { markStep } from "./patches.ts";
-import { cordons } from "./steps.ts";
+import { cordons, deadlineOf } from "./steps.ts";
 import { blockedBy, doing, fail, giveBack, holdOn, type Move, soon, type Turn, toStep, withRun } from "./turn.ts";
 
 /** The Job controller takes a second to close a Job whose pod has succeeded. Much longer is an obstacle. */
@@ -27,7 +28,8 @@ export function jobNameOf({ node, plan, run }: ActiveTask, step: JobStep): strin
 }
 
 export function jobOf(task: ActiveTask, plan: Plan, node: NodeView, step: JobStep, retries: number): JobManifest {
-  const backoffLimit = onlyPullsImage(step, task.run.part) ? 0 : Math.max(0, retries - task.run.spent);
+  const inspection = inspectionAt(step, task, plan, node);
+  const backoffLimit = onlyPullsImage(step, task.run.part) && !inspection ? 0 : Math.max(0, retries - task.run.spent);
   return buildJob({
     plan,
     version: task.version,
@@ -36,6 +38,8 @@ export function jobOf(task: ActiveTask, plan: Plan, node: NodeView, step: JobSte
     step,
     name: jobNameOf(task, step),
     backoffLimit,
+    inspection,
+    deadlineMs: task.run.deadlineMs,
   });
 }
 
@@ -124,11 +128,14 @@ export function* launchJob(turn: Turn, step: JobStep, seen: NodeJobs): Observing
     return fail(task, whyRefused(run.refusal), now);
   }
 
-  const job = jobOf(task, plan, node, step, retriesOf(work.upgrade.resource.spec));
+  const { spec } = work.upgrade.resource;
+  const timed = withRun(task, { deadlineMs: deadlineOf(plan, spec) });
+  const job = jobOf(timed, plan, node, step, retriesOf(spec));
   const { name } = job.metadata;
   const at = run.refusal && run.job && now < run.refusal.retryAt ? run.job.at : now;
   const bootId = step === "upgrade" ? node.bootId : undefined;
-  const launched = withRun(task, { bootId, job: { name, step, at, confirmed: false, failedPods: 0 } });
+  const inspects = inspectionAt(step, task, plan, node) && true;
+  const launched = withRun(timed, { bootId, job: { name, step, at, confirmed: false, failedPods: 0, inspects } });
   return doing(launched, jobRunning(task, name, step), {
     intents: [...markStep(node, launched, step === "upgrade" && cordons(plan)), { kind: "createJob", job }],
   });

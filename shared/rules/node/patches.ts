@@ -69,8 +69,9 @@ function baselineMark(node: NodeView, { run, hash }: ActiveTask): Wanted["annota
 }
 
 function stepMarks(node: NodeView, task: ActiveTask): Wanted["annotations"] {
-  const { step, attempt, kubernetes, settleMs, tick, bootId } = task.run;
-  const mark: StepMark = { ...workOf(task), step, attempt, from: task.from, kubernetes, settleMs, tick, bootId };
+  const { step, attempt, kubernetes, settleMs, tick, bootId, staticPods } = task.run;
+  const { from } = task;
+  const mark: StepMark = { ...workOf(task), step, attempt, from, kubernetes, settleMs, tick, bootId, staticPods };
   return { [STEP_MARK]: JSON.stringify(mark), ...baselineMark(node, task) };
 }
 
@@ -155,6 +156,7 @@ export function markFinished(node: NodeView, task: ActiveTask, labels: Labels, n
     at: isoTime(now),
     tick: task.run.tick,
     snapshot: task.snapshot,
+    inspected: isPull(task.run.part) ? task.run.inspected : undefined,
     readySince: task.run.readySince ?? node.readySince,
   };
   const outdated = outdatedBy(node, task);
@@ -192,6 +194,7 @@ export function markReleased(node: NodeView, task: ActiveTask): Action[] {
       message,
       revision: task.revision,
       touched,
+      staticPods: touched ? task.run.staticPods : undefined,
       at: isoTime(stepAt),
     };
     annotations[failureMarkKey(task.plan)] = JSON.stringify(mark);

@@ -5,18 +5,19 @@ import { doneMarkOf, STEP_MARK } from "../../model/marks.ts";
 import type { Why } from "../../model/reasons.ts";
 import { isChore, isPull } from "../../model/recipe.ts";
 import type { ActiveTask, Run, Task } from "../../model/records/task.ts";
-import { parseVersion, standing } from "../../model/version.ts";
+import { standing } from "../../model/version.ts";
 import { finishLabels } from "../../recipes/plan-steps.ts";
 import { failingCheck } from "../checks.ts";
-import { ailing, apiServerVersion, componentsOf, vitalsShown } from "../control-plane.ts";
+import { apiServerVersion, componentsOf } from "../control-plane.ts";
 import { awaitWorkloads } from "../health/node-health.ts";
 import { look, type Observing } from "../observing.ts";
-import { isServer } from "../roles.ts";
 import { verifyTimeoutMs } from "../strategy.ts";
 import { earliest, lookAgain } from "../timing.ts";
 import { expiries } from "./job-state.ts";
 import { markFinished, markStep, otherFailure } from "./patches.ts";
 import { awaitReboot } from "./reboot.ts";
+import { answersForStaticPods, staticPodShortfall } from "./static-pods.ts";
+import { installedBy } from "./steps.ts";
 import {
   blockedBy,
   doing,
@@ -38,20 +39,14 @@ function* shortfall({ task, node }: Turn, renewed: boolean): Observing<Why | und
   if (!renewed) return { reason: "NodeNotReady", message: "has not renewed its Lease" };
   const { kubernetes, part } = task.run;
   if (!kubernetes && !part) return undefined;
-  const components = part && isServer(node) ? yield* componentsOf([node]) : [];
+  const components = answersForStaticPods(node, task.run) ? yield* componentsOf([node]) : [];
   const [verb, shown] = kubernetes
     ? ["reports", node.kubeletVersion]
     : ["has its API server on", apiServerVersion(node, components)];
   // A newer version is no success either: the image installs something else, and would skip minors on other nodes.
   if (standing(shown, task.version) !== "same")
     return { reason: "VersionMismatch", message: `${verb} ${shown}, not ${task.version}` };
-  const down = ailing(components).find((component) => component.node === node.name);
-  if (down) return { reason: "NodeNotReady", message: `has its ${down.name} not ready` };
-  // A new kubelet may restart the static pods, and the API shows none of them for a while.
-  const back = vitalsShown(components, node.name);
-  const before = task.run.staticPods ?? (parseVersion(node.kubeletVersion)?.flavor ? [] : vitalsShown(components));
-  const absent = before.find((name) => !back.includes(name));
-  return absent === undefined ? undefined : { reason: "NodeNotReady", message: `shows no ${absent} pod` };
+  return yield* staticPodShortfall(node, task.run, components);
 }
 
 function finish({ node, plan, now }: Turn, task: ActiveTask): Move {
@@ -108,12 +103,12 @@ export function* verifyNode(turn: Turn): Observing<Move> {
   );
   if (!missing) return awaitReboot(turn, task, renewTime) ?? (yield* finishOnceHealthy({ ...turn, task }));
 
-  const timeoutMs = verifyTimeoutMs(work.upgrade.resource.spec);
+  const timeoutMs = verifyTimeoutMs(work.upgrade.resource.spec, installedBy(task));
   const deadline = fairDeadline(turn, heartbeat.at + timeoutMs);
   if (now >= deadline) {
     const installer = run.part ? "the Job's log" : "what the Plan's image installs";
     const cure = missing.reason === "VersionMismatch" ? `${installer}, and at ` : "";
-    const message = `Node ${node.name} ${missing.message}, ${formatDuration(timeoutMs)} after its upgrade Job ended. Look at ${cure}its kubelet's service.`;
+    const message = `Node ${node.name} ${missing.message}, ${formatDuration(timeoutMs)} after its upgrade Job ended. Look at ${cure}its kubelet's service. If it only needs longer, raise strategy.verifyTimeout.`;
     return fail(task, { reason: missing.reason, message }, now);
   }
   const message = `The upgrade Job has ended, and node ${node.name} ${missing.message} so far.`;

@@ -5,6 +5,7 @@ import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import type { Why } from "../../model/reasons.ts";
 import { standing } from "../../model/version.ts";
+import { wrongDistribution } from "../distribution.ts";
 import { matches } from "../selectors.ts";
 
 /** A Plan as it applies to one cluster. */
@@ -24,7 +25,9 @@ export type Need =
   | { kind: "unselected" | "done" | "upgrade" }
   /** It has the version already, and still carries the marks, and maybe the cordon, of an unfinished run. */
   | { kind: "verify" }
-  | { kind: "skip"; why: Why };
+  | { kind: "skip"; why: Why }
+  /** The Plan must not run on it, and the cluster waits until that is settled. */
+  | { kind: "blocked"; why: Why };
 
 function skip(reason: Why["reason"], message: string): Need {
   return { kind: "skip", why: { reason, message } };
@@ -60,6 +63,9 @@ export function needOf(node: NodeView, goal: Goal): Need {
   if (!(HOSTNAME_LABEL in node.labels)) {
     return skip("NodeExcluded", `Node ${node.name} has no ${HOSTNAME_LABEL} label. Add that label to upgrade it.`);
   }
+
+  const why = wrongDistribution(node, plan);
+  if (why) return { kind: "blocked", why };
 
   const unfinished = isUnfinished(node, name);
   if (!isKubernetesUpgrade(plan)) {

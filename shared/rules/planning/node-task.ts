@@ -58,6 +58,7 @@ export function taskFor(
       const forgiven = excused ? failureMarkOf(node, fresh.plan)?.run : old?.forgiven;
       return finished ?? { ...fresh, phase: "Skipped", why: need.why, ...(forgiven && { forgiven }) };
     }
+    case "blocked":
     case "upgrade":
     case "verify":
       break;
@@ -66,6 +67,7 @@ export function taskFor(
     const why: Why = { reason: "SkippedByUser", message: `Node ${node.name} was skipped. A retry takes that back.` };
     return { ...fresh, phase: "Skipped", why };
   }
+  if (need.kind === "blocked") return { ...fresh, why: need.why, blocked: true };
   const retried = isRetried(member, node.name);
   const failed = retried ? undefined : standingFailure(fresh, node, old);
   if (failed) return failed;

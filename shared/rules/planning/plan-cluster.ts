@@ -1,6 +1,4 @@
 import { MAX_CLUSTER_NODES } from "../../model/limits.ts";
-import { isKubernetesUpgrade } from "../../model/plan.ts";
-import type { Why } from "../../model/reasons.ts";
 import type { Member, Verdict } from "../../model/records/member.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { plansDigest, usesRecipes } from "../../model/records/rollout.ts";
@@ -23,10 +21,10 @@ import { plansCourse } from "./goals.ts";
 import { holdBack } from "./hold-back.ts";
 import { changesBetween, layOut } from "./lay-out.ts";
 import { leftOnNodes, withLeftBehind } from "./left-on-nodes.ts";
-import type { Goal } from "./need.ts";
+import { rivalry } from "./rivals.ts";
 import { fatalFlaw } from "./skew.ts";
 import { changedSinceBackup, overruledIn } from "./stale-backup.ts";
-import { selectsNothing, skippedNodes, verdictOn } from "./verdict.ts";
+import { selectsNothing, skippedNodes, verdictOn, verdictOnWrongDistribution } from "./verdict.ts";
 import { warningsAbout } from "./warnings.ts";
 
 const MOST_WARNINGS = 20;
@@ -58,25 +56,6 @@ function planned(situation: Situation, tasks: Task[], verdict: Verdict | undefin
     failure: forgiven ? undefined : member.failure,
     planned: { at: now, verdict, warnings: warnings.slice(0, MOST_WARNINGS), total: tasks.length, done },
   };
-}
-
-/** A rival has the name of one of these Plans, or upgrades Kubernetes as they do. */
-function* rivalry(goals: Goal[]): Observing<{ why?: Why; warnings: string[] }> {
-  const names = goals.flatMap(({ plan }) => (plan.recipe ? [] : plan.metadata.name));
-  const orUpgradeImage = goals.some(({ plan }) =>
-    plan.recipe ? plan.recipe.part === "node" : isKubernetesUpgrade(plan),
-  );
-  if (names.length === 0 && !orUpgradeImage) return { warnings: [] };
-  const rivals = yield* look({ kind: "rivalPlans", names, orUpgradeImage });
-  const running = rivals.find(({ controllerRuns }) => controllerRuns);
-  if (!running) {
-    const warn = ({ namespace, name }: { namespace: string; name: string }): string =>
-      `The cluster has system-upgrade-controller's Plan ${namespace}/${name}, though no such controller runs. Delete that Plan before one does.`;
-    return { warnings: rivals.map(warn) };
-  }
-  const { namespace, name } = running;
-  const message = `system-upgrade-controller has a Plan ${namespace}/${name} in this cluster too, and both would take nodes down. To hand it over: kubectl delete plans.upgrade.cattle.io -n ${namespace} ${name}`;
-  return { why: { reason: "RivalController", message }, warnings: [] };
 }
 
 /** A verdict that comes before any node is looked at. A retry keeps until there is a plan to apply it to. */
@@ -135,11 +114,11 @@ export function* planCluster(
   const components = open.length > 0 ? yield* componentsOf(nodes.filter(isServer)) : [];
   const flaw = course.flaw ?? fatalFlaw(batches, nodes, components);
   const obstacle = rival.why ?? changedSinceBackup(situation, goals, nodes, tasks);
-  const verdict: Verdict | undefined = flaw
-    ? { standing: "failed", why: flaw }
-    : obstacle
-      ? { standing: "blocked", why: obstacle }
-      : verdictOn(situation.member, nodes, tasks, emptyPlans);
+  const verdict: Verdict | undefined =
+    verdictOnWrongDistribution(tasks) ??
+    (flaw && { standing: "failed", why: flaw }) ??
+    (obstacle && { standing: "blocked", why: obstacle }) ??
+    verdictOn(situation.member, nodes, tasks, emptyPlans);
 
   const left = yield* leftOnNodes(situation.member, nodes, tasks, verdict);
   const warnings = [

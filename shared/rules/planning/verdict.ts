@@ -5,6 +5,7 @@ import { isChore } from "../../model/recipe.ts";
 import type { Member, Verdict } from "../../model/records/member.ts";
 import { bucketOf, type Task } from "../../model/records/task.ts";
 import { count, listOf } from "../../model/wording.ts";
+import { targetOf } from "../cluster/work.ts";
 import { formatSelector, nearestLabels } from "../selectors.ts";
 
 export function selectsNothing(plan: Plan, nodes: NodeView[]): string {
@@ -64,6 +65,14 @@ function verdictOnRest(nodes: NodeView[], tasks: Task[]): Verdict {
 function allGone(tasks: Task[]): Why {
   const names = listOf([...new Set(tasks.map(({ node }) => node))]);
   return { reason: "NodeGone", message: `No node at the target is left in the cluster. It had ${names}.` };
+}
+
+/** A Plan that selects a node of another distribution is likely meant for another cluster, so no node starts. */
+export function verdictOnWrongDistribution(tasks: Task[]): Verdict | undefined {
+  const task = tasks.find(({ why }) => why?.reason === "WrongDistribution");
+  if (!task?.why) return undefined;
+  const message = `${task.why.message} To go on without that node: fleetroll skip ${targetOf(task)}`;
+  return { standing: "blocked", why: { reason: task.why.reason, message, node: task.node } };
 }
 
 /** How a cluster ends or waits when its tasks leave nothing to start. Failed tasks speak for themselves. */

@@ -5,6 +5,7 @@ import { drainOf, type Plan } from "../../model/plan.ts";
 import type { Task } from "../../model/records/task.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import type { Situation } from "../cluster/work.ts";
+import { inspectionOf } from "../node/inspection.ts";
 import { cordons, stepsOf } from "../node/steps.ts";
 import type { Observing } from "../observing.ts";
 import { needOf } from "../planning/need.ts";
@@ -12,8 +13,14 @@ import { drainOnPaper, type PodsByNode } from "../preflight/drains.ts";
 
 const MOST_PODS = 50;
 
-function stepsAhead(plan: Plan, spec: UpgradeSpec, node: NodeView, from: string | undefined): NodePreview["steps"] {
-  const all = stepsOf(plan, spec);
+function stepsAhead(
+  plan: Plan,
+  spec: UpgradeSpec,
+  node: NodeView,
+  version: string,
+  from?: string,
+): NodePreview["steps"] {
+  const all = stepsOf(plan, spec, inspectionOf(plan, node, version) !== undefined);
   const begun = all.find((step) => step === from);
   const steps = from === undefined ? all : begun ? all.slice(all.indexOf(begun)) : [];
   const disturbs = steps.find((step) => step === "drain" || step === "upgrade");
@@ -51,7 +58,7 @@ export function* previewNode(
   const onlyVerify =
     needOf(node, { plan, version, hash, tick: situation.rollout.tick, now: situation.now }).kind === "verify";
   const drain = drainOf(plan, nodes.size);
-  const ahead = stepsAhead(plan, spec, node, run?.step ?? (onlyVerify ? "verify" : undefined));
+  const ahead = stepsAhead(plan, spec, node, version, run?.step ?? (onlyVerify ? "verify" : undefined));
   const steps = ahead.filter((step) => drain || step !== "drain");
   if (!drain || !steps.includes("drain")) return { node: { ...shown, steps }, blockers };
 
