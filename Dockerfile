@@ -8,7 +8,7 @@ RUN node scripts/build-cli.mjs
 
 FROM node:24-slim
 WORKDIR /fleetroll
-COPY --from=build /source/package.json ./
+COPY --from=build /source/package.json /source/LICENSE ./
 COPY --from=build /source/dist ./dist
 USER 65532:65532
 ENTRYPOINT ["node", "/fleetroll/dist/fleetroll.js"]

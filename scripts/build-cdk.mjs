@@ -1,22 +1,17 @@
 import { spawnSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { build } from "esbuild";
 import { root } from "./install.mjs";
+import { bundledInto, NOTICES, noticesFor } from "./notices.mjs";
+import { place } from "./place.mjs";
 
 const outdir = join(root, "dist");
 /** All that `fleetroll/cdk` declares. Their exports name no type from elsewhere in the project. */
 const PUBLIC = ["index", "fleetroll", "props"];
 
-function place(path, contents) {
-  const draft = `${path}.${process.pid}.tmp`;
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(draft, contents);
-  renameSync(draft, path);
-}
-
 // CommonJS, as aws-cdk-lib is, so that both `require` and `import` can load it.
-const { outputFiles } = await build({
+const { outputFiles, metafile } = await build({
   absWorkingDir: root,
   entryPoints: { cdk: "cdk/index.ts", "cdk-app": "cdk/app.ts" },
   outdir,
@@ -30,7 +25,9 @@ const { outputFiles } = await build({
   banner: { js: '"use strict";const __fileUrl=require("node:url").pathToFileURL(__filename);' },
   logLevel: "warning",
   write: false,
+  metafile: true,
 });
+place(join(outdir, `cdk.${NOTICES}`), noticesFor("fleetroll/cdk", bundledInto(Object.values(metafile.outputs))));
 for (const file of outputFiles) place(file.path, file.contents);
 
 // Each file is read alone, which takes a moment where checking aws-cdk-lib's types would take seconds.

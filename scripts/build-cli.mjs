@@ -1,12 +1,14 @@
-import { chmodSync, mkdirSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { readdirSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { build } from "esbuild";
 import { root } from "./install.mjs";
+import { bundledInto, NOTICES, noticesFor } from "./notices.mjs";
+import { place } from "./place.mjs";
 
 const outdir = join(root, "dist");
 
 // Split into chunks, so that a command loads only the libraries that it uses.
-const { outputFiles } = await build({
+const { outputFiles, metafile } = await build({
   absWorkingDir: root,
   entryPoints: { fleetroll: "cli/main.ts" },
   outdir,
@@ -21,15 +23,12 @@ const { outputFiles } = await build({
   banner: { js: 'import{createRequire as __require}from"node:module";const require=__require(import.meta.url);' },
   logLevel: "warning",
   write: false,
+  metafile: true,
 });
 
-// Each file is renamed into place, because another `npm start` may be running from this folder.
-mkdirSync(outdir, { recursive: true });
-for (const file of outputFiles) {
-  const draft = `${file.path}.${process.pid}.tmp`;
-  writeFileSync(draft, file.contents);
-  if (basename(file.path) === "fleetroll.js") chmodSync(draft, 0o755);
-  renameSync(draft, file.path);
+place(join(outdir, NOTICES), noticesFor("The command fleetroll", bundledInto(Object.values(metafile.outputs))));
+for (const { path, contents } of outputFiles) {
+  place(path, contents, { mode: basename(path) === "fleetroll.js" ? 0o755 : undefined });
 }
 
 // A command that is still running may load an older chunk yet, so those stay for a day, except in a package.

@@ -1,14 +1,16 @@
-import { existsSync, mkdirSync, readdirSync, renameSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { build } from "esbuild";
 import { root } from "./install.mjs";
+import { bundledInto, NOTICES, noticesFor } from "./notices.mjs";
+import { place } from "./place.mjs";
 
 const names = readdirSync(join(root, "functions")).filter((name) =>
   existsSync(join(root, "functions", name, "lambda.ts")),
 );
 
 // The AWS SDK is bundled too: the runtime's own copy loads more slowly, and changes without notice.
-const { outputFiles } = await build({
+const { outputFiles, metafile } = await build({
   absWorkingDir: root,
   entryPoints: Object.fromEntries(names.map((name) => [`${name}/index`, `functions/${name}/lambda.ts`])),
   outdir: join(root, "dist", "lambda"),
@@ -27,12 +29,17 @@ const { outputFiles } = await build({
   },
   logLevel: "warning",
   write: false,
+  metafile: true,
 });
 
-// The draft is kept out of the function's folder, all of which is deployed.
-for (const file of outputFiles) {
-  const draft = `${dirname(file.path)}.${process.pid}.tmp`;
-  mkdirSync(dirname(file.path), { recursive: true });
-  writeFileSync(draft, file.contents);
-  renameSync(draft, file.path);
+// All of a function's folder is deployed, so it carries its own licences, and the drafts are kept out of it.
+for (const { path, contents } of outputFiles) {
+  const folder = dirname(path);
+  const output = metafile.outputs[`dist/lambda/${basename(folder)}/index.mjs`];
+  const files = {
+    [NOTICES]: noticesFor(`fleetroll's function ${basename(folder)}`, bundledInto([output])),
+    LICENSE: readFileSync(join(root, "LICENSE")),
+    [basename(path)]: contents,
+  };
+  for (const [name, content] of Object.entries(files)) place(join(folder, name), content, { draftBeside: folder });
 }

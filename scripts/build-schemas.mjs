@@ -1,8 +1,9 @@
-import { mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { build } from "esbuild";
 import { root } from "./install.mjs";
+import { place } from "./place.mjs";
 
 const outdir = join(root, "dist", "schemas");
 
@@ -20,9 +21,6 @@ await build({
 });
 const { jsonSchemas } = await import(pathToFileURL(outfile).href).finally(() => rmSync(outfile));
 
-mkdirSync(outdir, { recursive: true });
 for (const [name, schema] of Object.entries(jsonSchemas())) {
-  const draft = `${outdir}.${process.pid}.tmp`;
-  writeFileSync(draft, `${JSON.stringify(schema, null, 2)}\n`);
-  renameSync(draft, join(outdir, name));
+  place(join(outdir, name), `${JSON.stringify(schema, null, 2)}\n`, { draftBeside: outdir });
 }

@@ -1,11 +1,21 @@
 import { join } from "node:path";
 import { build } from "vite";
 import { root } from "./install.mjs";
+import { NOTICES, noticesFor } from "./notices.mjs";
+
+const notices = {
+  name: "notices",
+  generateBundle(_options, bundle) {
+    const files = Object.values(bundle).flatMap((part) => part.moduleIds ?? part.originalFileNames);
+    this.emitFile({ type: "asset", fileName: NOTICES, source: noticesFor("fleetroll's dashboard", files) });
+  },
+};
 
 await build({
   configFile: false,
   root: join(root, "web"),
   base: "./",
+  plugins: [notices],
   logLevel: "warn",
   build: {
     outDir: join(root, "dist/web"),

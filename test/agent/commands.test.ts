@@ -113,4 +113,6 @@ it("the Dockerfile's steps make a folder in which the agent starts, with no node
     encoding: "utf8",
   });
   expect(stderr).toMatch(/^error: This is no pod/);
+  expect(readFileSync(join(cwd, "LICENSE"), "utf8")).toContain("Apache License");
+  expect(readFileSync(join(cwd, "dist/THIRD-PARTY-NOTICES.txt"), "utf8")).toMatch(/^zod \d/m);
 });

@@ -50,6 +50,12 @@ describe.each([
     expect(readdirSync(prefix, { recursive: true }).filter((path) => path.endsWith("aws-cdk-lib"))).toEqual([]);
   });
 
+  test("each bundle has its licence notices", () => {
+    const dist = join(prefix, "lib/node_modules/fleetroll/dist");
+    const notices = ["", "cdk.", "web/", "lambda/api/"].map((part) => join(dist, `${part}THIRD-PARTY-NOTICES.txt`));
+    expect(notices.filter((file) => !existsSync(file))).toEqual([]);
+  });
+
   test("demo succeeds", async () => {
     expect(await installed().json(["demo"])).toMatchObject({ code: 0, json: { phase: "Succeeded" } });
   });
