@@ -1,5 +1,5 @@
 import type { Read } from "../shared/model/observations.ts";
-import { maskedLog, valuesOfSecrets } from "../shared/model/secret-values.ts";
+import { maskedAgain, valuesOfSecrets } from "../shared/model/secret-values.ts";
 import { keys } from "../shared/state/keys.ts";
 import { SECRET } from "../shared/state/kinds.ts";
 import { openSecret } from "../shared/state/sealed.ts";
@@ -27,5 +27,5 @@ export async function readMaskedLogs(
     // Nobody who could mask these can read them.
     if (inCluster.some((secret) => secret !== null)) return [];
   }
-  return maskedLog(lines.join("\n"), valuesOfSecrets(held.flatMap((content) => content ?? [])));
+  return maskedAgain(lines, valuesOfSecrets(held.flatMap((content) => content ?? [])));
 }

@@ -175,21 +175,35 @@ export function valuesInUrls(text: string): Set<string> {
   return new Set(inUrls(text).flatMap((found) => (isWorthMasking(found) ? spellingsOf(found.value) : [])));
 }
 
-/** A line that was cut before it got here may end in the start of a value. */
-function maskCutValue(line: string, values: Set<string>): string {
-  for (let at = 0; at <= line.length - SHORTEST_VALUE; at++) {
-    const rest = line.slice(at);
-    for (const value of values) if (value.startsWith(rest)) return line.slice(0, at) + MASK;
+/** The length of the longest piece of a value at one end of a text. */
+function lengthOfPiece(text: string, end: "start" | "end", values: Set<string>): number {
+  for (let length = Math.min(text.length, MAX_LINE_LENGTH); length >= SHORTEST_VALUE; length--) {
+    const piece = end === "start" ? text.slice(0, length) : text.slice(-length);
+    for (const value of values) if (end === "start" ? value.endsWith(piece) : value.startsWith(piece)) return length;
   }
-  return line;
+  return 0;
+}
+
+/** A line that was cut before it got here, or masked with other values, may hold what that left of one of these. */
+function maskPieces(line: string, values: Set<string>): string {
+  const parts = line.split(MASK);
+  const left = parts.map((part, index) => {
+    const start = index > 0 ? lengthOfPiece(part, "start", values) : 0;
+    const last = index === parts.length - 1;
+    const end = !last || line.length === MAX_LINE_LENGTH ? lengthOfPiece(part, "end", values) : 0;
+    return part.slice(start, part.length - end) + (last && end > 0 ? MASK : "");
+  });
+  return left.join(MASK);
+}
+
+/** For lines that `maskedLog` has given, here or in an agent of any version. */
+export function maskedAgain(lines: string[], values: Set<string>): string[] {
+  return maskedLog(lines.map((line) => maskPieces(line, values)).join("\n"), values);
 }
 
 /** The last lines of a pod's output. It is masked before it is cut, since half a value would not be recognised. */
 export function maskedLog(output: string, values: Set<string>): string[] {
   if (output === "") return [];
-  const whole = output
-    .split(/\r?\n/)
-    .map((line) => (line.length === MAX_LINE_LENGTH ? maskCutValue(line, values) : line));
-  const lines = maskUrls(maskValues(whole.join("\n"), values)).split("\n");
+  const lines = maskUrls(maskValues(output, values)).split(/\r?\n/);
   return lines.slice(-MAX_LOG_LINES).map((line) => line.slice(0, MAX_LINE_LENGTH));
 }

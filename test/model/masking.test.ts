@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { maskedLog, valuesOfSecrets } from "../../shared/model/secret-values.ts";
+import { maskedAgain, maskedLog, valuesOfSecrets } from "../../shared/model/secret-values.ts";
 import { excerpt } from "../../shared/model/wording.ts";
 
 const PASSWORD = "c0rrect-Horse";
@@ -72,9 +72,16 @@ it("leaves ordinary words and settings readable", () => {
   expect(masked(files, output)).toBe(output);
 });
 
-it("masks before it cuts a line, and the start of a value in a line that was cut before", () => {
-  const line = `${"x ".repeat(246)}${PASSWORD}`;
-  for (const given of [line, line.slice(0, 500)]) expect(masked({ key: PASSWORD }, given)).toMatch(/x \*\*\*$/);
+it("masks before it cuts a line", () => {
+  expect(masked({ key: PASSWORD }, `${"x ".repeat(246)}${PASSWORD}`)).toMatch(/x \*\*\*$/);
+});
+
+it("masks what an earlier cut or mask has left of a value", () => {
+  const cut = `${"x ".repeat(246)}${PASSWORD}`.slice(0, 500);
+  expect(maskedAgain([cut, "as c0rr***Horse here"], new Set([PASSWORD]))).toEqual([
+    `${"x ".repeat(246)}***`,
+    "as *** here",
+  ]);
 });
 
 it("masks the credentials of any URL, in a log and in a server's words", () => {

@@ -3,7 +3,7 @@ import type { JobPodView, JobView } from "../../model/observations.ts";
 import type { Why } from "../../model/reasons.ts";
 import type { Run } from "../../model/records/task.ts";
 import { secretUrlsOf } from "../../model/secret-urls.ts";
-import { maskedLog, valuesInUrls } from "../../model/secret-values.ts";
+import { maskedAgain, valuesInUrls } from "../../model/secret-values.ts";
 import { standing } from "../../model/version.ts";
 import { count, excerpt } from "../../model/wording.ts";
 import { REFUSED_EXIT_CODE } from "../../recipes/node-scripts.ts";
@@ -86,7 +86,7 @@ export function* lastLines({ pods, plan }: JobTurn): Observing<string[]> {
   const mask = secretsUsedBy(plan).map(({ name }) => name);
   const lines = yield* look({ kind: "logs", namespace: last.namespace, pod: last.name, mask });
   const urls = secretUrlsOf(plan).map(({ url }) => url);
-  return maskedLog(lines.join("\n"), valuesInUrls(urls.join(" ")));
+  return maskedAgain(lines, valuesInUrls(urls.join(" ")));
 }
 
 /** A script's refusal is longer, and ends in its cure. */
