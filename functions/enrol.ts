@@ -42,11 +42,11 @@ export async function enrolInto(
 }
 
 /** Gives a cluster that is new, edited or deleted its place in every Upgrade's newest rollout, and no other cluster. */
-export async function enrolEverywhere(state: State, name: string): Promise<void> {
+export async function enrolEverywhere(state: State, name: string, fromRun?: boolean): Promise<void> {
   const { table } = state;
   for (const { resource } of await table.all(UPGRADE, ranges.upgrades)) {
     await untilWritten(async () => {
-      const cluster = await table.get(CLUSTER, keys.cluster(name));
+      const cluster = await table.get(CLUSTER, keys.cluster(name, fromRun));
       const upgrade = await table.get(UPGRADE, keys.upgrade(resource.metadata.name));
       const rollout = upgrade && (await newestRollout(state, upgrade));
       if (!cluster || !upgrade || !rollout || upgrade.deletedAt !== undefined) return true;

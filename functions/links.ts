@@ -3,7 +3,8 @@ import type { ClusterLink, StillWanted } from "../shared/model/cluster-link.ts";
 import type { Credential } from "../shared/model/credential.ts";
 import { ClusterError } from "../shared/model/errors.ts";
 import type { Basis } from "../shared/model/records/agent.ts";
-import type { ClusterRecord } from "../shared/model/records/cluster-record.ts";
+import type { ClusterRecord, ClusterRef } from "../shared/model/records/cluster-record.ts";
+import { clusterId } from "../shared/model/records/cluster-record.ts";
 import { keys } from "../shared/state/keys.ts";
 import { CREDENTIAL } from "../shared/state/kinds.ts";
 import { openCredential } from "../shared/state/sealed.ts";
@@ -51,18 +52,18 @@ export class Links {
   async use<T>(source: Context, cluster: ClusterRecord, work: (link: BorrowedLink) => Promise<T>): Promise<T> {
     if (cluster.agent) return work(new RelayLink(source, cluster));
     const entry = this.#entryOf(cluster);
-    const link = (): Promise<ClusterLink> => this.#linkOf(source, cluster.name, entry);
+    const link = (): Promise<ClusterLink> => this.#linkOf(source, cluster, entry);
     const checks = new Map<Basis, Promise<boolean>>();
     entry.users++;
     try {
       return await work({
         read: async (read) => (await link()).read(read),
         act: async (action, expiresAt, basis) =>
-          (await link()).act(action, expiresAt, basis && sharedCheck(source.table, cluster.name, basis, checks)),
+          (await link()).act(action, expiresAt, basis && sharedCheck(source.table, cluster, basis, checks)),
       });
     } finally {
       entry.users--;
-      this.#release(cluster.name, entry);
+      this.#release(clusterId(cluster), entry);
     }
   }
 
@@ -73,16 +74,18 @@ export class Links {
     const entry = this.#entryOf(cluster);
     if (entry.watch?.upgrade === upgrade) return;
     stopWatching(entry);
-    const link = this.#linkOf(source, cluster.name, entry);
+    const link = this.#linkOf(source, cluster, entry);
     entry.watch = { upgrade, stop: link.then((opened) => opened.watch(() => onChange(cluster.name, upgrade))) };
     await entry.watch.stop.catch(() => stopWatching(entry));
   }
 
   unfollow(cluster: string, upgrade: string): void {
-    const entry = this.#entries.get(cluster);
-    if (entry?.watch?.upgrade !== upgrade) return;
-    stopWatching(entry);
-    this.#release(cluster, entry);
+    for (const id of [clusterId({ name: cluster }), clusterId({ name: cluster, fromRun: true })]) {
+      const entry = this.#entries.get(id);
+      if (entry?.watch?.upgrade !== upgrade) continue;
+      stopWatching(entry);
+      this.#release(id, entry);
+    }
   }
 
   close(): void {
@@ -91,7 +94,8 @@ export class Links {
     this.#idle.clear();
   }
 
-  #entryOf({ name, credentialId }: ClusterRecord): Entry {
+  #entryOf(cluster: ClusterRecord): Entry {
+    const [name, { credentialId }] = [clusterId(cluster), cluster];
     this.#idle.delete(name);
     const known = this.#entries.get(name);
     if (known?.credentialId === credentialId) return known;
@@ -101,10 +105,11 @@ export class Links {
     return entry;
   }
 
-  #linkOf({ table, vault }: Keys, name: string, entry: Entry): Promise<ClusterLink> {
+  #linkOf({ table, vault }: Keys, { name, fromRun }: ClusterRef, entry: Entry): Promise<ClusterLink> {
     const open = async (): Promise<ClusterLink> => {
-      const record = await table.get(CREDENTIAL, keys.credential(name));
-      if (!record) throw new ClusterError("Unauthorized", `Cluster ${name} has no credential. Import it again.`);
+      const record = await table.get(CREDENTIAL, keys.credential(name, fromRun));
+      const cure = fromRun ? "Run the command again." : "Import it again.";
+      if (!record) throw new ClusterError("Unauthorized", `Cluster ${name} has no credential. ${cure}`);
       return this.connect(await openCredential(vault, record));
     };
     entry.link ??= open().catch((error: unknown) => {
@@ -133,7 +138,12 @@ export class Links {
 }
 
 /** A drain's evictions ask together, and share one reading. One that cannot be made is a no. */
-function sharedCheck(table: Table, cluster: string, basis: Basis, running: Map<Basis, Promise<boolean>>): StillWanted {
+function sharedCheck(
+  table: Table,
+  cluster: ClusterRef,
+  basis: Basis,
+  running: Map<Basis, Promise<boolean>>,
+): StillWanted {
   return () => {
     const check =
       running.get(basis) ??

@@ -4,7 +4,7 @@ import { keys } from "../shared/state/keys.ts";
 import { SECRET } from "../shared/state/kinds.ts";
 import { openSecret } from "../shared/state/sealed.ts";
 import { unlessLost } from "../shared/vault/vault.ts";
-import type { Context } from "./context.ts";
+import type { SecretSource } from "./checks/stored-secret.ts";
 import type { BorrowedLink } from "./links.ts";
 
 /**
@@ -12,14 +12,14 @@ import type { BorrowedLink } from "./links.ts";
  * copy may have been deleted, and since an older agent finds no value inside a file.
  */
 export async function readMaskedLogs(
-  { table, vault }: Context,
+  { table, vault, owner }: SecretSource,
   link: BorrowedLink,
   read: Read<"logs">,
 ): Promise<string[]> {
   const { namespace, mask } = read;
   const lines = await link.read(read);
   if (lines.length === 0) return [];
-  const records = await Promise.all(mask.map((name) => table.get(SECRET, keys.secret(namespace, name))));
+  const records = await Promise.all(mask.map((name) => table.get(SECRET, keys.secret(namespace, name, owner))));
   const held = await Promise.all(records.map((record) => record && unlessLost(openSecret(vault, record))));
   const others = mask.filter((_name, index) => !held[index]);
   if (others.length > 0 && (await link.read({ kind: "identity" })).olderAgent) {

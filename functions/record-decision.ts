@@ -10,6 +10,7 @@ import { ranges } from "../shared/state/keys.ts";
 import { CLUSTER, MEMBER, UPGRADE } from "../shared/state/kinds.ts";
 import { saveMember } from "../shared/state/members.ts";
 import type { Context } from "./context.ts";
+import { dropRetiredCredential } from "./observe-cluster/forget-cluster.ts";
 
 export interface Recording {
   member: Member;
@@ -27,7 +28,9 @@ async function handClusterOn(context: Context, { cluster }: Situation): Promise<
     context,
     ...waiting.map(({ upgrade }) => ({ type: "step-cluster" as const, upgrade, cluster: cluster.name })),
   );
-  if (cluster.deletedAt !== undefined) await nudge(context, { type: "observe-cluster", cluster: cluster.name });
+  const { name, fromRun } = cluster;
+  if (cluster.deletedAt !== undefined) await nudge(context, { type: "observe-cluster", cluster: name, fromRun });
+  await dropRetiredCredential(context, cluster);
 }
 
 /** Writes what was decided about a cluster, and tells whom it concerns. Returns the stored member, or nothing if the records had moved on. */
@@ -54,6 +57,7 @@ export async function recordDecision(
       if (guarded) {
         batch.requireUnchanged(UPGRADE, upgrade);
         batch.requireUnchanged(CLUSTER, cluster);
+        if (stored.protections) batch.requireUnchanged(CLUSTER, stored.protections.cluster);
       }
       if (before.standing !== after.standing || !sameData(before.slot, after.slot)) {
         batch.send({ type: "advance-rollout", upgrade: after.upgrade });

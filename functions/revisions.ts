@@ -18,10 +18,11 @@ export interface Library {
   secretHash(place: Place): Promise<string | undefined>;
 }
 
-export function storedLibrary(table: Table): Library {
+/** Those of a run, or with no `owner` the standing ones. */
+export function storedLibrary(table: Table, owner: string | undefined): Library {
   return {
-    plan: async (name) => (await table.get(PLAN, keys.plan(name)))?.resource,
-    secretHash: async ({ namespace, name }) => (await table.get(SECRET, keys.secret(namespace, name)))?.hash,
+    plan: async (name) => (await table.get(PLAN, keys.plan(name, owner)))?.resource,
+    secretHash: async ({ namespace, name }) => (await table.get(SECRET, keys.secret(namespace, name, owner)))?.hash,
   };
 }
 

@@ -26,10 +26,13 @@ export async function twinOf(
   witness: Pick<Witness, "read">,
 ): Promise<Why | undefined> {
   if (cluster.uid !== undefined) return undefined;
-  const known = await table.get(IDENTITY, keys.identity((await witness.read({ kind: "identity" })).uid));
-  if (!known || known.cluster === cluster.name) return undefined;
+  const { uid } = await witness.read({ kind: "identity" });
+  const imported = await table.get(IDENTITY, keys.identity(uid));
+  const ofRuns = cluster.fromRun ? await table.get(IDENTITY, keys.identity(uid, true)) : undefined;
+  const known = [imported, ofRuns].find((identity) => identity && identity.cluster !== cluster.name);
+  if (!known) return undefined;
   const first = cluster.agent ? `To reach that through an agent, import it with --agent` : "Run the command again";
-  const message = `Cluster ${cluster.name} has turned out to be the one that is imported as ${known.cluster}. ${first}, and remove the second name: fleetroll delete cluster ${cluster.name}`;
+  const message = `Cluster ${cluster.name} has turned out to be the one that is ${known.fromRun ? "known" : "imported"} as ${known.cluster}. ${first}, and remove the second name: fleetroll delete cluster ${cluster.name}`;
   return { reason: "ClusterChanged", message };
 }
 
@@ -49,6 +52,7 @@ export async function sighted(batch: Batch, cluster: ClusterRecord, witness: Pic
   const nodes = await witness.read({ kind: "nodes", which: "all" });
   const inventory = await observeBy(inventoryOf(version, nodes, clock.now()), witness);
   // An agent could name any UID, and so keep the cluster that has it out.
-  if (cluster.uid === undefined && !cluster.agent) batch.put(IDENTITY, { uid, cluster: cluster.name }, undefined);
+  if (cluster.uid === undefined && !cluster.agent)
+    batch.put(IDENTITY, { uid, cluster: cluster.name, fromRun: cluster.fromRun }, undefined);
   return { cluster: { ...cluster, uid, inventory, problem: undefined }, nodes };
 }

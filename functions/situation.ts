@@ -6,6 +6,7 @@ import { keys } from "../shared/state/keys.ts";
 import { CLUSTER, MEMBER, REVISION, ROLLOUT, UPGRADE } from "../shared/state/kinds.ts";
 import type { Table } from "../shared/state/table.ts";
 import type { Context } from "./context.ts";
+import { protectionsOf } from "./upgrade-clusters.ts";
 
 export interface MemberKey {
   upgrade: string;
@@ -38,13 +39,17 @@ export async function loadSituation(
   key: MemberKey,
   revisions = new Map<string, Revision>(),
 ): Promise<Situation | undefined> {
-  const [member, upgrade, cluster] = await Promise.all([
+  const [member, upgrade] = await Promise.all([
     table.get(MEMBER, keys.member(key.upgrade, key.cluster)),
     table.get(UPGRADE, keys.upgrade(key.upgrade)),
-    table.get(CLUSTER, keys.cluster(key.cluster)),
   ]);
-  const rollout = member && (await table.get(ROLLOUT, keys.rollout(key.upgrade, member.rollout)));
-  if (!member || !upgrade || !cluster || !rollout) return undefined;
+  if (!member || !upgrade) return undefined;
+  const [cluster, rollout] = await Promise.all([
+    table.get(CLUSTER, keys.cluster(key.cluster, member.fromRun)),
+    table.get(ROLLOUT, keys.rollout(key.upgrade, member.rollout)),
+  ]);
+  if (!cluster || !rollout) return undefined;
+  const protections = await protectionsOf(table, upgrade, cluster);
   await loadRevisions(table, revisionsOf(rollout), revisions);
-  return { now: clock.now(), upgrade, rollout, cluster, member, revisions };
+  return { now: clock.now(), upgrade, rollout, cluster, protections, member, revisions };
 }

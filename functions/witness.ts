@@ -1,7 +1,8 @@
 import type { CheckResult } from "../shared/model/check-result.ts";
 import type { Answer, Read, ReadKind } from "../shared/model/observations.ts";
 import { once } from "../shared/model/once.ts";
-import type { ClusterRecord } from "../shared/model/records/cluster-record.ts";
+import { ownerOf } from "../shared/model/records/upgrade-record.ts";
+import type { Situation } from "../shared/rules/cluster/work.ts";
 import type { Witness } from "../shared/rules/observing.ts";
 import { evaluateCheck } from "./checks/evaluate-check.ts";
 import type { Context } from "./context.ts";
@@ -12,10 +13,15 @@ type Answers = { [K in ReadKind]?: Map<string, Promise<Answer<K>>> };
 type Readers = { [K in ReadKind]?: (read: Read<K>) => Promise<Answer<K>> };
 
 /** Asks each question once, so that one decision sees one world however many of its rules look. */
-export function witnessOf(context: Context, cluster: ClusterRecord, link: BorrowedLink): Witness {
+export function witnessOf(
+  context: Context,
+  { upgrade, cluster }: Pick<Situation, "upgrade" | "cluster">,
+  link: BorrowedLink,
+): Witness {
+  const source = { ...context, owner: ownerOf(upgrade) };
   const answers: Answers = {};
   const checks = new Map<string, Promise<CheckResult>>();
-  const readers: Readers = { logs: (read) => readMaskedLogs(context, link, read) };
+  const readers: Readers = { logs: (read) => readMaskedLogs(source, link, read) };
   return {
     read<K extends ReadKind>(read: Read<K>): Promise<Answer<K>> {
       const ofKind: { [P in K]?: Map<string, Promise<Answer<P>>> } = answers;
@@ -24,6 +30,6 @@ export function witnessOf(context: Context, cluster: ClusterRecord, link: Borrow
       const kind: K = read.kind;
       return once(known, JSON.stringify(read), () => readers[kind]?.(read) ?? link.read(read));
     },
-    check: (check) => once(checks, check.name, () => evaluateCheck(context, check, cluster, link)),
+    check: (check) => once(checks, check.name, () => evaluateCheck(source, check, cluster, link)),
   };
 }

@@ -1,5 +1,5 @@
 import { isLocalOnly } from "../../shared/model/credential.ts";
-import { isImported } from "../../shared/model/records/cluster-record.ts";
+import { type ClusterRef, clusterId, isImported } from "../../shared/model/records/cluster-record.ts";
 import type { Member } from "../../shared/model/records/member.ts";
 import { revisionsOf } from "../../shared/model/records/rollout.ts";
 import type { Task } from "../../shared/model/records/task.ts";
@@ -29,7 +29,7 @@ export class Census {
   /** By Upgrade and number, the revisions that each rollout needs. */
   readonly #rollouts = new Map<string, Map<number, string[]>>();
   /** By cluster. */
-  readonly #members = new Map<string, Pick<Member, "upgrade" | "rollout" | "slot" | "since">[]>();
+  readonly #members = new Map<string, Pick<Member, "upgrade" | "fromRun" | "rollout" | "slot" | "since">[]>();
   /** By member, and then by node and Plan, the weight of the task that counts. */
   readonly #tasks = new Map<string, Map<string, number>>();
   /** By Upgrade and number, each rollout's id. */
@@ -54,8 +54,8 @@ export class Census {
     return census;
   }
 
-  hasCluster(name: string): boolean {
-    return this.#clusters.has(name) && this.#credentials.has(name);
+  hasCluster(cluster: ClusterRef): boolean {
+    return this.#clusters.has(clusterId(cluster)) && this.#credentials.has(clusterId(cluster));
   }
 
   clustersWithoutCredential(): string[] {
@@ -85,7 +85,11 @@ export class Census {
 
   hasMember({ upgrade, cluster }: Pick<Member, "upgrade" | "cluster">): boolean {
     const member = this.#members.get(cluster)?.find((each) => each.upgrade === upgrade);
-    return member !== undefined && this.hasCluster(cluster) && this.hasRollout(upgrade, member.rollout);
+    return (
+      member !== undefined &&
+      this.hasCluster({ name: cluster, fromRun: member.fromRun }) &&
+      this.hasRollout(upgrade, member.rollout)
+    );
   }
 
   /** Only one Upgrade has a cluster at a time. Of two that seem to, it is the one that changed last. */
@@ -112,17 +116,18 @@ export class Census {
     else if (kind === "upgrade") this.upgrades.set(record.resource.metadata.name, record);
     else if (kind === "resolution") this.resolved.add(record.upgrade);
     else if (kind === "cluster") {
-      this.#clusters.set(record.name, record.deletedAt !== undefined);
-      if (record.agent || !isImported(record)) this.#credentials.add(record.name);
-    } else if (kind === "credential") this.#credentials.add(record.cluster);
+      this.#clusters.set(clusterId(record), record.deletedAt !== undefined);
+      if (record.agent || record.retired || !isImported(record)) this.#credentials.add(clusterId(record));
+    } else if (kind === "credential")
+      this.#credentials.add(clusterId({ name: record.cluster, fromRun: record.fromRun }));
     else if (kind === "revision") this.#revisions.add(record.digest);
     else if (kind === "rollout") {
       const needed = revisionsOf(record);
       this.#rolloutIds.set(`${record.upgrade}#${record.number}`, record.id);
       this.#rollouts.set(record.upgrade, (this.#rollouts.get(record.upgrade) ?? new Map()).set(record.number, needed));
     } else if (kind === "member") {
-      const { upgrade, cluster, rollout, slot, since } = record;
-      this.#members.set(cluster, [...(this.#members.get(cluster) ?? []), { upgrade, rollout, slot, since }]);
+      const { upgrade, cluster, fromRun, rollout, slot, since } = record;
+      this.#members.set(cluster, [...(this.#members.get(cluster) ?? []), { upgrade, fromRun, rollout, slot, since }]);
     } else if (kind === "task") {
       if (record.run) this.#runs.push({ id: record.run.id, upgrade: record.upgrade, rolloutId: record.rolloutId });
       const weights = this.#weightsBeside(record);

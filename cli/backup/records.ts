@@ -61,7 +61,7 @@ export function kindAt({ partition, sort }: Key): string | undefined {
   )
     return undefined;
   if (owner === "upgrade" || owner === "cluster") return firstPart(sort);
-  return partition === "settings" && sort === "pipeline" ? "settings" : (BY_PARTITION.get(partition) ?? partition);
+  return partition === "settings" && sort === "pipeline" ? "settings" : (BY_PARTITION.get(owner) ?? partition);
 }
 
 function isKindName(name: string): name is KindName {
@@ -103,8 +103,10 @@ export const IN_CLEAR: Vault = { seal: async (text) => text, open: async (text) 
 
 export async function resealed(carried: Carried, from: Vault, to: Vault): Promise<Carried> {
   const { kind, record } = carried;
-  if (kind === "credential")
-    return { kind, record: await sealCredential(to, record.cluster, await openCredential(from, record)) };
+  if (kind === "credential") {
+    const { sealed } = await sealCredential(to, record.cluster, await openCredential(from, record));
+    return { kind, record: { ...record, sealed } };
+  }
   if (kind === "secret") {
     const { sealed } = await sealSecret(to, record, await openSecret(from, record));
     return { kind, record: { ...record, sealed } };

@@ -1,5 +1,6 @@
 import { currentRevision, storedLibrary } from "../../functions/revisions.ts";
 import type { Restored, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
 import { digestsOf } from "../../shared/rules/planning/stale-backup.ts";
 import type { Table } from "../../shared/state/table.ts";
@@ -10,7 +11,7 @@ const MOST_RESTORES = 10;
 /** What planning needs to tell that a node has moved on since the backup. Call it once the Plans are restored. */
 export async function restoredOf(table: Table, census: Census, upgrade: UpgradeRecord, at: number): Promise<Restored> {
   const { metadata, spec } = upgrade.resource;
-  const library = storedLibrary(table);
+  const library = storedLibrary(table, ownerOf(upgrade));
   const revisions = await Promise.all(plansOf(spec).map((name) => currentRevision(library, name)));
   const plans = revisions
     .filter((revision) => revision !== undefined)

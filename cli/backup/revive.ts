@@ -40,10 +40,10 @@ export function revived(carried: Carried, census: Census, now: number): Carried 
   switch (kind) {
     case "cluster":
       // That look also enrols a cluster whose member was missed.
-      return census.hasCluster(record.name) ? { kind, record: { ...record, due: now } } : undefined;
+      return census.hasCluster(record) ? { kind, record: { ...record, due: now } } : undefined;
     case "credential":
     case "identity":
-      return census.hasCluster(record.cluster) ? carried : undefined;
+      return census.hasCluster({ name: record.cluster, fromRun: record.fromRun }) ? carried : undefined;
     case "channel":
       return { kind, record: { ...record, readingUntil: undefined } };
     case "delivery":

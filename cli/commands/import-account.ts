@@ -14,7 +14,7 @@ async function allClusters(api: Api, after?: string): Promise<ClusterItem[]> {
 
 /** The administrator's credential is used here, and never reaches the pipeline. */
 export async function accountImporter(api: Api): Promise<Importer> {
-  const known = await allClusters(api);
+  const known = (await allClusters(api)).filter(({ status }) => !status.fromRun);
   return async (input) => {
     const { name, credential: admin, namespaces } = input;
     // The pipeline checks this too, but only once the account has been made.

@@ -55,10 +55,13 @@ function inOrder(preview: Preview, resources: Resource[]): Preview {
 }
 
 export async function plan(options: PlanOptions): Promise<number> {
-  const { input, resources } = await readWork(options);
+  const { input, resources, ignore } = await readWork(options);
   const found = await withSession(options, "snapshot", async ({ api }) => {
     const imported = options.imported || (await meansFleet(api, options, input.resources));
-    return located(input, allPages(api, { resources, clusters: await namedClusters({ ...options, imported }) }));
+    return located(
+      input,
+      allPages(api, { resources, ignore, clusters: await namedClusters({ ...options, imported }) }),
+    );
   });
   const items = found.map((preview) => inOrder(preview, resources));
   if (options.output) await printData({ items }, options.output);

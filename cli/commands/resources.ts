@@ -1,5 +1,7 @@
 import { InvalidResources, UserError } from "../../shared/model/errors.ts";
 import { OWN_API_VERSION } from "../../shared/model/metadata.ts";
+import { nearest, quoted } from "../../shared/model/names.ts";
+import { IGNORABLE_BY_RUN } from "../../shared/model/reasons.ts";
 import type { Resource } from "../../shared/model/resource.ts";
 import { type ReadResources, readResources } from "../input/read-resources.ts";
 import { warn } from "../output/messages.ts";
@@ -9,6 +11,15 @@ export interface WorkFlags {
   file: string[];
   set: string[];
   to?: string;
+  ignore: string[];
+}
+
+type Ignorable = (typeof IGNORABLE_BY_RUN)[number];
+
+export interface GivenWork {
+  input: ReadResources;
+  resources: Resource[];
+  ignore: Ignorable[] | undefined;
 }
 
 const NO_FILES: ReadResources = { resources: [], warnings: [], locate: () => undefined };
@@ -41,12 +52,23 @@ function withUpgrade(resources: Resource[]): Resource[] {
   ];
 }
 
+function ignorable(given: string): Ignorable {
+  const reason = IGNORABLE_BY_RUN.find((each) => each === given);
+  if (reason) return reason;
+  const likely = nearest(given, IGNORABLE_BY_RUN);
+  const guess = likely === undefined ? "" : ` Did you mean ${likely}?`;
+  throw new UserError(
+    `--ignore: ${quoted(given)} cannot be ignored.${guess} Those that can are ${IGNORABLE_BY_RUN.join(", ")}.`,
+  );
+}
+
 /** What `run` and `plan` were given, and the resources that this comes to. */
-export async function readWork({ file, set, to }: WorkFlags): Promise<{ input: ReadResources; resources: Resource[] }> {
+export async function readWork({ file, set, to, ignore: reasons }: WorkFlags): Promise<GivenWork> {
+  const ignore = reasons.length > 0 ? reasons.map(ignorable) : undefined;
   if (file.length === 0 && to === undefined) {
     throw new UserError("nothing to install was named; give --to VERSION, --to CHANNEL, or -f FILE");
   }
   const input = file.length === 0 ? NO_FILES : await readResources({ files: file, set });
   warn(...input.warnings);
-  return { input, resources: to === undefined ? withUpgrade(input.resources) : aimedAt(to, input) };
+  return { input, ignore, resources: to === undefined ? withUpgrade(input.resources) : aimedAt(to, input) };
 }

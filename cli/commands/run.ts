@@ -1,13 +1,12 @@
 import type { Api, ImportInput } from "../../shared/model/api/operations.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import { CALL_DEADLINE_MS } from "../../shared/model/cluster-link.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { inParallel } from "../../shared/model/in-parallel.ts";
 import type { Message } from "../../shared/model/messages.ts";
-import type { Resource } from "../../shared/model/resource.ts";
+import { slotPool } from "../../shared/model/records/rollout.ts";
+import { allItems } from "../all-items.ts";
 import { EXIT } from "../exit-codes.ts";
 import { lockHolder, tryLock } from "../home/lock.ts";
-import type { ReadResources } from "../input/read-resources.ts";
 import { say, warn } from "../output/messages.ts";
 import { howToResume, leftMidStep, stoppedText } from "../output/resume-text.ts";
 import { type Format, printStatuses } from "../output/statuses.ts";
@@ -19,7 +18,7 @@ import { FIRST_ANSWER_MS, inTime } from "../watch/in-time.ts";
 import { type Work, workHere } from "../watch/work-here.ts";
 import { deadlineOf } from "./deadline.ts";
 import { type ClusterFlags, namedClusters } from "./named-clusters.ts";
-import { located, readWork, type WorkFlags } from "./resources.ts";
+import { type GivenWork, located, readWork, type WorkFlags } from "./resources.ts";
 
 const IMPORTS_AT_ONCE = 32;
 /** However short the timeout, the pipeline gets this long to find out why it waits. */
@@ -32,29 +31,27 @@ export interface RunOptions extends Whereabouts, ClusterFlags, WorkFlags {
   output?: Format;
 }
 
-/** This `run` takes its Upgrades away from the clusters that it does not name, which must not leave a cordon unsaid. */
-async function abandonedBy(api: Api, upgrades: string[], scope: string[]): Promise<string[]> {
-  const known = await Promise.all(upgrades.map((name) => api.status({ upgrade: name }).catch(unlessNotFound)));
-  return leftMidStep(known.flat(), scope);
+/** What was stored: the names that the Upgrades were given, and those of the clusters. */
+interface Started {
+  upgrades: string[];
+  scope: string[] | undefined;
 }
 
-function unlessNotFound(error: unknown): [] {
-  if (error instanceof UserError && error.code === "not-found") return [];
-  throw error;
-}
-
-function upgradesIn(resources: Resource[]): string[] {
-  return resources.filter(({ kind }) => kind === "Upgrade").map(({ metadata }) => metadata.name);
+/** This command does no work for earlier runs, which must not leave a cordon unsaid. */
+async function leftByEarlierRuns(api: Api, scope: string[]): Promise<string[]> {
+  const upgrades = await allItems((after) => api.listUpgrades({ after }));
+  const runs = upgrades.filter(({ status }) => status.clusters && status.phase !== "Succeeded");
+  return leftMidStep(await Promise.all(runs.map(({ metadata }) => api.status({ upgrade: metadata.name }))), scope);
 }
 
 async function importAndApply(
   api: Api,
-  input: ReadResources,
-  resources: Resource[],
+  { input, resources, ignore }: GivenWork,
   clusters: ImportInput[] | undefined,
-): Promise<string[] | undefined> {
-  // Nothing is imported for files that cannot be applied.
-  await located(input, api.apply({ resources: resources.filter(({ kind }) => kind !== "Cluster"), dryRun: true }));
+  worksHere: boolean,
+): Promise<Started> {
+  // No credential is stored for files that cannot be applied.
+  await located(input, api.apply({ resources, run: { clusters: [] }, dryRun: true }));
   const names: string[] = [];
   await inParallel([...(clusters ?? []).entries()], IMPORTS_AT_ONCE, async ([index, given]) => {
     const { cluster, warnings } = await api.importCluster(given);
@@ -62,24 +59,24 @@ async function importAndApply(
     warn(...warnings, ...(cluster.status.message ? [`${cluster.metadata.name}: ${cluster.status.message}`] : []));
   });
   const scope = clusters && names;
-  const abandoned = scope ? await abandonedBy(api, upgradesIn(resources), scope) : [];
-  const { notes, warnings } = await located(input, api.apply({ resources, run: { clusters: scope } }));
+  const abandoned = scope && worksHere ? await leftByEarlierRuns(api, scope) : [];
+  const { items, notes, warnings } = await located(input, api.apply({ resources, run: { clusters: scope, ignore } }));
   say(...notes);
   warn(...warnings, ...abandoned);
-  return scope;
+  return { upgrades: items.filter(({ kind }) => kind === "Upgrade").map(({ name }) => name), scope };
 }
 
-function wanted(upgrades: string[], scope: string[] | undefined): (message: Message) => boolean {
+function wanted({ upgrades, scope }: Started): (message: Message) => boolean {
   const clusters = scope && new Set(scope);
   return (message) =>
     (!("upgrade" in message) || upgrades.includes(message.upgrade)) &&
-    (!("cluster" in message) || message.cluster === undefined || (clusters?.has(message.cluster) ?? true));
+    (!("cluster" in message) || message.cluster === undefined || (clusters?.has(message.cluster) ?? true)) &&
+    (message.type !== "observe-cluster" || (message.fromRun ?? false) === (scope !== undefined));
 }
 
 async function runIn(
   { api, home, metered }: Session,
-  start: () => Promise<string[] | undefined>,
-  upgrades: string[],
+  start: (worksHere: boolean) => Promise<Started>,
   deadline: number | undefined,
   format: Format,
 ): Promise<number> {
@@ -94,7 +91,9 @@ async function runIn(
   try {
     // A home cannot fall silent as a server can, and its calls to clusters have their own limit.
     const leastMs = home ? CALL_DEADLINE_MS : FIRST_ANSWER_MS;
-    const wants = wanted(upgrades, await inTime(start, { deadline, leastMs, ifLate: NOT_STARTED }));
+    const started = await inTime(() => start(lock !== undefined), { deadline, leastMs, ifLate: NOT_STARTED });
+    const { upgrades } = started;
+    const wants = wanted(started);
     const follower = new Follower();
     const beforeLook = (): boolean => {
       // If the `serve` that was doing the work ends, this process goes on with it.
@@ -102,7 +101,9 @@ async function runIn(
       work ??= home && lock && workHere(home, REAL_WORLD, follower, wants);
       return work !== undefined;
     };
-    followed = await follower.follow(api, {
+    const own = slotPool({ scope: started.scope && [...new Set(started.scope)].sort() });
+    const ofThisRun: Api = { ...api, status: (input) => api.status({ ...input, run: own }) };
+    followed = await follower.follow(ofThisRun, {
       upgrades,
       deadline: deadline && Math.max(deadline, Date.now() + FIRST_LOOK_MS),
       metered,
@@ -119,10 +120,9 @@ async function runIn(
 
 export async function run(options: RunOptions): Promise<number> {
   const deadline = deadlineOf(options.timeout);
-  const { input, resources } = await readWork(options);
-  const upgrades = upgradesIn(resources);
+  const work = await readWork(options);
   const clusters = await namedClusters(options, deadline);
   return withSession(options, clusters ? "create" : "existing", (session) =>
-    runIn(session, () => importAndApply(session.api, input, resources, clusters), upgrades, deadline, options.output),
+    runIn(session, (worksHere) => importAndApply(session.api, work, clusters, worksHere), deadline, options.output),
   );
 }

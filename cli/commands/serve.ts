@@ -44,10 +44,10 @@ function lockOf({ path }: Home): HomeLock {
 }
 
 async function warnOfRuns({ store }: Home): Promise<void> {
-  for (const { resource, scope } of await liveUpgrades(createTable(store))) {
+  for (const { resource, run } of await liveUpgrades(createTable(store))) {
     const upgrade = resource.metadata.name;
     const message = `Upgrade ${upgrade} came from fleetroll run. Its rollout is finished here, and goes on admitting late nodes. To end that: fleetroll delete upgrade ${upgrade}`;
-    if (scope) log("warn", message, { upgrade });
+    if (run) log("warn", message, { upgrade });
   }
 }
 

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { withContexts, withFiles, withOutput, withTimeout } from "./flags.ts";
+import { repeated, withContexts, withFiles, withOutput, withTimeout } from "./flags.ts";
 import type { Registry } from "./registry.ts";
 
 function withClusters(command: Command): Command {
@@ -7,7 +7,11 @@ function withClusters(command: Command): Command {
     "--to <version|channel>",
     "upgrade Kubernetes, with no Plan: v1.34.3, v1.34, stable or a URL",
   );
-  return withContexts(command).option("--imported", "every imported cluster, instead of a kubeconfig's");
+  return withContexts(command)
+    .option("--imported", "every imported cluster, instead of a kubeconfig's")
+    .addOption(
+      repeated("--ignore <reason>", "override this blocker, or with Frozen a freeze, on the record; may be repeated"),
+    );
 }
 
 export function directCommands({ add, on }: Registry): void {

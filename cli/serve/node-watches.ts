@@ -54,8 +54,7 @@ export class NodeWatches {
     const { records } = await this.#context.table.page(CLUSTER, { ...ranges.clusters, limit: MOST_CLUSTERS + 1 });
     const nodes = records.reduce((total, { inventory }) => total + (inventory?.nodes ?? 0), 0);
     if (records.length > MOST_CLUSTERS || nodes > MOST_NODES) return [];
-    // A `run` has asked for its clusters to be upgraded once, and not to be kept an eye on.
-    return records.filter(({ deletedAt, fromRun, agent }) => deletedAt === undefined && !fromRun && !agent);
+    return records.filter(({ deletedAt, agent }) => deletedAt === undefined && !agent);
   }
 
   async #follow(clusters: ClusterRecord[]): Promise<void> {

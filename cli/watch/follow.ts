@@ -115,6 +115,6 @@ export class Follower {
 
 export function exitCodeOf({ how, statuses }: Followed): number {
   if (how === "interrupted") return EXIT.interrupted;
-  if (statuses.some(({ phase }) => phase === "Failed" || phase === "Aborted")) return EXIT.failed;
+  if (statuses.some(({ phase }) => ["Failed", "Aborted", "Superseded"].includes(phase))) return EXIT.failed;
   return how === "timed-out" ? EXIT.timedOut : EXIT.done;
 }

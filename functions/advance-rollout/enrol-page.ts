@@ -6,16 +6,18 @@ import { owesExpiryNotice } from "../../shared/rules/cluster/upkeep.ts";
 import { afterMoving, allowance, ENROLLED_PER_MOVE } from "../../shared/rules/rollout/pacing.ts";
 import { inCaseLost, nextDue } from "../../shared/rules/timing.ts";
 import { Batch, paceOf, type State } from "../../shared/state/batch.ts";
-import { keys, ranges } from "../../shared/state/keys.ts";
+import { ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
 import { MEMBERS_PER_BATCH } from "../../shared/state/members.ts";
 import type { RecordPage } from "../../shared/state/table.ts";
 import { enrolInto } from "../enrol.ts";
+import { clustersFor } from "../upgrade-clusters.ts";
 
 const PAGE = 20 * MEMBERS_PER_BATCH;
 
 async function nextClusters(
   { table }: State,
+  upgrade: UpgradeRecord,
   { scope, enrolling }: Rollout,
   limit: number,
 ): Promise<RecordPage<ClusterRecord>> {
@@ -23,9 +25,8 @@ async function nextClusters(
   if (!scope) return table.page(CLUSTER, { ...ranges.clusters, limit, after });
   const left = scope.filter((name) => after === undefined || name > after).sort();
   const names = left.slice(0, limit);
-  const found = await Promise.all(names.map((name) => table.get(CLUSTER, keys.cluster(name))));
   return {
-    records: found.filter((cluster) => cluster !== undefined),
+    records: await clustersFor(table, upgrade, names),
     next: left.length > limit ? names.at(-1) : undefined,
   };
 }
@@ -34,13 +35,13 @@ async function nextClusters(
 export async function enrolPage(state: State, upgrade: UpgradeRecord, rollout: Rollout): Promise<void> {
   const pace = paceOf(state);
   const limit = Math.min(PAGE, ENROLLED_PER_MOVE * allowance(rollout, pace, state.clock.now()));
-  const { records, next } = await nextClusters(state, rollout, limit);
+  const { records, next } = await nextClusters(state, upgrade, rollout, limit);
   const written = await Promise.all(
     chunksOf(records, MEMBERS_PER_BATCH).map(async (clusters) => {
       const batch = new Batch(state);
       await enrolInto(batch, upgrade, rollout, clusters);
       for (const cluster of clusters.filter((each) => owesExpiryNotice(upgrade, each, state.clock.now()))) {
-        batch.send({ type: "observe-cluster", cluster: cluster.name });
+        batch.send({ type: "observe-cluster", cluster: cluster.name, fromRun: cluster.fromRun });
       }
       return batch.commit();
     }),

@@ -4,6 +4,7 @@ import type { Plan } from "../../shared/model/plan.ts";
 import type { PreflightRecord } from "../../shared/model/records/member.ts";
 import type { Task } from "../../shared/model/records/task.ts";
 import { calendarAt } from "../../shared/rules/calendar.ts";
+import { calendarFor } from "../../shared/rules/cluster/gate.ts";
 import type { Situation } from "../../shared/rules/cluster/work.ts";
 import { timeOf } from "./views.ts";
 
@@ -20,13 +21,10 @@ export function nextPlanOf({ rollout, revisions }: Situation, tasks: Task[]): Pl
 }
 
 export function windowOf(
-  { upgrade, cluster, now }: Pick<Situation, "upgrade" | "cluster" | "now">,
+  setting: Pick<Situation, "upgrade" | "cluster" | "protections" | "now">,
   plan?: Plan,
 ): Account["window"] {
-  const state = calendarAt(
-    { cluster: cluster.spec, upgrade: upgrade.resource.spec, planWindow: plan?.spec.window },
-    now,
-  );
+  const state = calendarAt(calendarFor(setting, plan), setting.now);
   return { open: state.open, changesAt: timeOf(state.open ? state.until : state.opensAt) };
 }
 

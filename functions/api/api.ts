@@ -3,10 +3,11 @@ import { UserError } from "../../shared/model/errors.ts";
 import { VERSION } from "../../shared/model/product.ts";
 import type { Role } from "../../shared/model/records/token.ts";
 import { nudge } from "../../shared/state/batch.ts";
+import { keys } from "../../shared/state/keys.ts";
+import { CLUSTER } from "../../shared/state/kinds.ts";
 import { refuseWhileRestoring } from "../../shared/state/restoring.ts";
 import type { Context } from "../context.ts";
 import { importAgent, revokeAgent } from "./agents.ts";
-import { applyWithSealedUrls } from "./apply/urls.ts";
 import type { Call } from "./call.ts";
 import { listClusterGroups } from "./cluster-groups.ts";
 import { listDeadLetters, redrive } from "./dead-letters.ts";
@@ -17,6 +18,7 @@ import { listEvents, listNodes, listRollouts } from "./list-history.ts";
 import { listClusters, listPlans, listUpgrades } from "./list-resources.ts";
 import { clusterNamed } from "./lookup.ts";
 import { preview } from "./preview.ts";
+import { applyBesideRuns } from "./runs/beside-runs.ts";
 import { status } from "./status.ts";
 import { abort } from "./steer/abort.ts";
 import { approve } from "./steer/approve.ts";
@@ -30,7 +32,7 @@ export function apiFor(context: Context, by: string, role: Role = "admin"): Api 
   const call: Call = { ...context, by };
   const whole = (): Promise<void> => refuseWhileRestoring(call.table);
   return {
-    apply: (input) => whole().then(() => applyWithSealedUrls(call, input)),
+    apply: (input) => whole().then(() => applyBesideRuns(call, input)),
     preview: (input) => preview(call, input),
     importCluster: (input) => whole().then(() => importCluster(call, input)),
     importAgent: (input) => whole().then(() => importAgent(call, input)),
@@ -38,7 +40,9 @@ export function apiFor(context: Context, by: string, role: Role = "admin"): Api 
     delete: (input) => whole().then(() => deleteResource(call, input)),
     async clusterChanged({ cluster }) {
       await clusterNamed(call.table, cluster);
-      await nudge(call, { type: "observe-cluster", cluster });
+      const look = { type: "observe-cluster", cluster } as const;
+      const ofRuns = await call.table.get(CLUSTER, keys.cluster(cluster, true));
+      await nudge(call, look, ...(ofRuns ? [{ ...look, fromRun: true }] : []));
       return {};
     },
     status: (input) => status(call, input),

@@ -14,7 +14,7 @@ import { expiryWarning } from "../../shared/rules/cluster/upkeep.ts";
 import type { Situation } from "../../shared/rules/cluster/work.ts";
 import { whyAway } from "../../shared/rules/presence.ts";
 import { SORTING } from "../../shared/rules/rollout/assess.ts";
-import { notImported, stageOf } from "../../shared/rules/rollout/enrolment.ts";
+import { cameAfterRun, isRecordFor, notImported, stageOf } from "../../shared/rules/rollout/enrolment.ts";
 import { clusterRevision } from "../../shared/rules/rollout/revision.ts";
 import { clusterDeleted } from "../../shared/rules/rollout/stage-gate.ts";
 import { formatSelector, nearestLabels } from "../../shared/rules/selectors.ts";
@@ -23,6 +23,7 @@ import { PRESENCE, RESOLUTION, TASK, UPGRADE } from "../../shared/state/kinds.ts
 import type { Context } from "../context.ts";
 import { newestRollout } from "../rollout-facts.ts";
 import { loadSituation } from "../situation.ts";
+import { clusterFor, protectionsOf } from "../upgrade-clusters.ts";
 import { nextPlanOf, preflightOf, timelineOf, windowOf } from "./account-details.ts";
 import { clusterNamed } from "./lookup.ts";
 import { MOST_NODES, whyNoRollout } from "./status.ts";
@@ -37,10 +38,17 @@ function mostUrgent<T extends Pick<Account, "phase">>(accounts: T[]): T[] {
   return accounts.toSorted((a, b) => BY_URGENCY.indexOf(a.phase) - BY_URGENCY.indexOf(b.phase));
 }
 
-function notSelected({ resource, scope }: UpgradeRecord, cluster: ClusterRecord): Why {
+function notSelected(upgrade: UpgradeRecord, cluster: ClusterRecord): Why {
+  const { resource, scope } = upgrade;
   if (cluster.deletedAt !== undefined) return clusterDeleted(cluster.name);
   const subject = `Upgrade ${resource.metadata.name}`;
   const { clusters } = resource.spec;
+  if (cluster.fromRun && !scope) {
+    const message = `Only fleetroll run knows cluster ${cluster.name}. To put it in the fleet: fleetroll import ${cluster.name} --kubeconfig FILE`;
+    return { reason: "NotSelected", message };
+  }
+  if (cameAfterRun(upgrade, cluster) && !scope)
+    return { reason: "NotSelected", message: `${subject} was last run before cluster ${cluster.name} was imported.` };
   const message =
     scope?.includes(cluster.name) === false
       ? `${subject} was last run on ${listOf(scope)} only.`
@@ -95,9 +103,12 @@ async function accountOfMember({ table }: Context, situation: Situation, node: s
 async function accountsOf(
   context: Context,
   upgrade: UpgradeRecord,
-  cluster: ClusterRecord,
+  named: ClusterRecord,
   node?: string,
 ): Promise<Account[]> {
+  const cluster = isRecordFor(upgrade, named)
+    ? named
+    : ((await clusterFor(context.table, upgrade, named.name)) ?? named);
   const { name } = upgrade.resource.metadata;
   const situation = await loadSituation(context, { upgrade: name, cluster: cluster.name });
   const recorded = situation && (await accountOfMember(context, situation, node));
@@ -124,7 +135,15 @@ async function accountsOf(
       },
       ...explained(why, waiting && (resolution?.waiting?.since ?? upgrade.appliedAt), waiting && resolution?.due),
       ...{ notes: [], warnings, truncated: false, nodes: [] },
-      window: stage === undefined ? undefined : windowOf({ upgrade, cluster, now: context.clock.now() }),
+      window:
+        stage === undefined
+          ? undefined
+          : windowOf({
+              upgrade,
+              cluster,
+              protections: await protectionsOf(context.table, upgrade, cluster),
+              now: context.clock.now(),
+            }),
     },
   ];
 }

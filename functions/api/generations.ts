@@ -1,5 +1,6 @@
 import { digestOf } from "../../shared/model/digest.ts";
 import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
 import { withRefresh } from "../../shared/rules/target/refresh.ts";
 import { ticksOf } from "../../shared/rules/target/ticks.ts";
@@ -27,7 +28,8 @@ export async function putGeneration(
   const { name } = upgrade.resource.metadata;
   const stored = await table.get(RESOLUTION, keys.resolution(name));
   const fresh: Resolution = { upgrade: name, generation: 0, warnings: [] };
-  const resolution = stored && before?.deletedAt === undefined ? stored : fresh;
+  const continues = before?.deletedAt === undefined && ownerOf(upgrade) === (before && ownerOf(before));
+  const resolution = stored && continues ? stored : fresh;
   const ticks = ticksOf(upgrade, resolution, clock.now())?.answered;
   batch.put(UPGRADE, upgrade, before);
   batch.put(RESOLUTION, { ...withRefresh(resolution, clock.now()), ticks }, stored);

@@ -1,7 +1,7 @@
 import type { ImportInput, Output } from "../../shared/model/api/operations.ts";
-import { type Credential, publicServer } from "../../shared/model/credential.ts";
+import { publicServer } from "../../shared/model/credential.ts";
 import { expiryOf } from "../../shared/model/credential-expiry.ts";
-import { digestOf, sameData } from "../../shared/model/digest.ts";
+import { sameData } from "../../shared/model/digest.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { refuseMixUp } from "../../shared/model/mix-up.ts";
@@ -11,51 +11,28 @@ import { Batch, untilWritten } from "../../shared/state/batch.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, IDENTITY } from "../../shared/state/kinds.ts";
-import { openCredential, sealCredential } from "../../shared/state/sealed.ts";
-import type { Table } from "../../shared/state/table.ts";
-import { unlessLost } from "../../shared/vault/vault.ts";
+import { holdsCredential, sealCredential } from "../../shared/state/sealed.ts";
 import { enrolEverywhere } from "../enrol.ts";
 import type { Call } from "./call.ts";
 import { clusterItem } from "./list-resources.ts";
 import { type Probe, probe } from "./probe.ts";
-
-/** The name that the cluster is known by already, or else the first that no other cluster has. */
-async function nameForRun(table: Table, suggested: string, server: string, uid: string | undefined): Promise<string> {
-  const known = uid === undefined ? undefined : await table.get(IDENTITY, keys.identity(uid));
-  if (known) return known.cluster;
-  const suffixed = (of: unknown): string => `${suggested.slice(0, 56).replace(/[.-]+$/, "")}-${digestOf(of, 6)}`;
-  for (const name of [suggested, suffixed(server)]) {
-    const other = await table.get(CLUSTER, keys.cluster(name));
-    if (!other || (other.server === server && (other.uid === undefined || uid === undefined))) return name;
-  }
-  return suffixed([server, uid]);
-}
-
-async function holdsCredential({ table, vault }: Call, name: string, credential: Credential): Promise<boolean> {
-  const stored = await table.get(CREDENTIAL, keys.credential(name));
-  return stored !== undefined && sameData(await unlessLost(openCredential(vault, stored)), credential);
-}
+import { storeForRun } from "./runs/run-cluster.ts";
+import { wakeRuns } from "./runs/upkeep.ts";
 
 async function store(
   call: Call,
   input: ImportInput,
-  { uid, inventory, problem }: Probe,
+  { uid, inventory }: Probe,
 ): Promise<Output<"importCluster"> | undefined> {
   const { table, vault, clock, by } = call;
-  const { credential, forRun } = input;
+  const { name, credential } = input;
   const [now, server] = [clock.now(), publicServer(credential)];
-  const name = forRun ? await nameForRun(table, input.name, server, uid) : input.name;
   const before = await table.get(CLUSTER, keys.cluster(name));
   const identity = uid === undefined ? undefined : await table.get(IDENTITY, keys.identity(uid));
   if (uid !== undefined) refuseMixUp({ name, uid }, identity?.cluster, before);
   const live = before?.deletedAt === undefined ? before : undefined;
-  if (forRun && live?.agent) {
-    const warning = `Cluster ${name} is reached through its agent, so this kubeconfig only names it.`;
-    return { result: "unchanged", cluster: clusterItem(live), warnings: [warning] };
-  }
-  // A credential that has not been seen to work does not replace one that `import` has checked.
   const renews = live && isImported(live);
-  const keeps = renews && ((problem && !live.fromRun) || (await holdsCredential(call, name, credential)));
+  const keeps = renews && (await holdsCredential(call, { name }, credential));
   const { [CLUSTER_NAME_LABEL]: _own, ...labels } = { ...live?.labels, ...input.labels };
   const cluster: ClusterRecord = {
     ...(keeps
@@ -72,14 +49,13 @@ async function store(
     ...{
       uid: uid ?? before?.uid,
       inventory: inventory ?? live?.inventory,
-      problem: problem && { ...problem, since: now },
+      problem: undefined,
     },
-    fromRun: (forRun && (live?.fromRun ?? !live)) || undefined,
   };
   const result = !renews ? "created" : keeps && sameData(labels, live.labels) ? "unchanged" : "renewed";
   const expiry = expiryWarning(cluster, now);
   // A look at once finishes an import that is cut short, and sends the notice of an expiry.
-  cluster.due = forRun || (result === "unchanged" && !live?.problem) ? nextLookAt(cluster, now) : now;
+  cluster.due = result === "unchanged" && !live?.problem ? nextLookAt(cluster, now) : now;
 
   const batch = new Batch(call);
   batch.put(CLUSTER, cluster, before);
@@ -95,10 +71,7 @@ async function store(
     });
   }
   if (!(await batch.commit())) return undefined;
-  const replaced =
-    forRun && renews && !live.fromRun && !keeps
-      ? `The stored credential of cluster ${name} was replaced by this kubeconfig's.`
-      : live?.agent && `Cluster ${name} is now reached directly, and its agent's token no longer works.`;
+  const replaced = live?.agent && `Cluster ${name} is now reached directly, and its agent's token no longer works.`;
   return {
     result,
     cluster: clusterItem(cluster),
@@ -109,9 +82,11 @@ async function store(
 /** Adds a cluster, or renews its credential. The only way that credentials come in. */
 export async function importCluster(call: Call, input: ImportInput): Promise<Output<"importCluster">> {
   const seen = await probe(call, input);
-  if (seen.problem && !input.forRun)
+  if (input.forRun) return untilWritten(() => storeForRun(call, input, seen));
+  if (seen.problem)
     throw new UserError(seen.problem.message, seen.problem.reason === "Unreachable" ? "unavailable" : "invalid");
   const imported = await untilWritten(() => store(call, input, seen));
-  await enrolEverywhere(call, imported.cluster.metadata.name);
+  await enrolEverywhere(call, input.name);
+  await wakeRuns(call);
   return { ...imported, warnings: [...(seen.warnings ?? []), ...imported.warnings] };
 }

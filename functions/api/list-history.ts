@@ -15,7 +15,7 @@ import { readTally } from "../../shared/state/members.ts";
 import type { Context } from "../context.ts";
 import { loadSituation } from "../situation.ts";
 import { DEFAULT_PAGE, type ListInput, labelFilter } from "./list-resources.ts";
-import { clusterNamed, notFound } from "./lookup.ts";
+import { clusterNamed, notFound, pageOfKnownClusters } from "./lookup.ts";
 import { statusOf } from "./status.ts";
 import { explained, isCurrent, nodeStatus, phaseCounts, targetsIn } from "./views.ts";
 
@@ -60,7 +60,9 @@ export async function listRollouts(state: State, input: ListInput): Promise<Outp
     const { records, next } = await table.page(ROLLOUT, { ...page, limit: exact ? Infinity : limit - items.length });
     const shown = records
       .filter((rollout) => !exact || rolloutName(rollout) === name)
-      .filter(({ scope }) => !cluster || stageOf(upgrade, scope, cluster) !== undefined);
+      .filter(
+        ({ scope }) => !cluster || (scope?.includes(cluster.name) ?? stageOf(upgrade, scope, cluster) !== undefined),
+      );
     items.push(...(await Promise.all(shown.map((rollout) => rolloutItem(state, upgrade, rollout)))));
     if (next !== undefined) return { items, next: `${own}/${next}` };
   }
@@ -99,10 +101,13 @@ export async function listNodes(context: Context, input: ListInput): Promise<Out
   const wanted = labelFilter(input);
   const { name, limit = DEFAULT_PAGE } = input;
   const { owner, after } = placeIn(input.after);
-  const unfinished = after === undefined ? undefined : await table.get(CLUSTER, keys.cluster(owner));
+  const unfinished =
+    after === undefined
+      ? undefined
+      : ((await table.get(CLUSTER, keys.cluster(owner))) ?? (await table.get(CLUSTER, keys.cluster(owner, true))));
   const page: { records: ClusterRecord[]; next?: string } =
     input.cluster === undefined
-      ? await table.page(CLUSTER, { ...ranges.clusters, after: owner || undefined, limit: CLUSTERS_PER_PAGE })
+      ? await pageOfKnownClusters(table, owner || undefined, CLUSTERS_PER_PAGE)
       : { records: unfinished ? [] : [await clusterNamed(table, input.cluster, "or-deleted")] };
   const items: NodeItem[] = [];
   for (const cluster of [...(unfinished ? [unfinished] : []), ...page.records]) {

@@ -2,6 +2,7 @@ import type { ClusterItem, UpgradeItem } from "../../shared/model/api/items.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import type { Labels } from "../../shared/model/labels.ts";
+import { FROM_RUN_ANNOTATION } from "../../shared/model/labels.ts";
 import { OWN_API_VERSION } from "../../shared/model/metadata.ts";
 import type { Presence } from "../../shared/model/records/agent.ts";
 import { type ClusterRecord, isImported, labelsOf } from "../../shared/model/records/cluster-record.ts";
@@ -14,8 +15,9 @@ import { pauseOf } from "../../shared/rules/rollout/stage-gate.ts";
 import { matches, parseSelector } from "../../shared/rules/selectors.ts";
 import type { State } from "../../shared/state/batch.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, PLAN, PRESENCE, UPGRADE } from "../../shared/state/kinds.ts";
-import { clusterNamed, liveUpgrades, planNamed, upgradeNamed } from "./lookup.ts";
+import { PLAN, PRESENCE, UPGRADE } from "../../shared/state/kinds.ts";
+import { clusterFor, inFleet } from "../upgrade-clusters.ts";
+import { clusterNamed, pageOfKnownClusters, planNamed, standingUpgrades, upgradeNamed } from "./lookup.ts";
 import { leading } from "./reply-size.ts";
 import { statusOf } from "./status.ts";
 import { explained, timeOf } from "./views.ts";
@@ -25,6 +27,8 @@ export type ListInput = Input<"listClusters">;
 export const DEFAULT_PAGE = 100;
 /** A resource may have 256 KiB, and reading many more than a reply can hold would be wasted. */
 const RESOURCES_PER_PAGE = 16;
+
+const FROM_RUN = { [FROM_RUN_ANNOTATION]: "true" };
 
 /** For lists whose sort key is the name. */
 function fittingPage<T extends { metadata: { name: string } }>(all: T[], next?: string): { items: T[]; next?: string } {
@@ -57,7 +61,7 @@ export function clusterItem(cluster: ClusterRecord): ClusterItem {
   return {
     apiVersion: OWN_API_VERSION,
     kind: "Cluster",
-    metadata: { name, labels: labelsOf(cluster), annotations },
+    metadata: { name, labels: labelsOf(cluster), annotations: cluster.fromRun ? FROM_RUN : annotations },
     spec,
     status: {
       ...(isImported(cluster) ? { server, uid, ...seen } : notImported(name)),
@@ -91,9 +95,14 @@ export async function listClusters(state: State, input: ListInput): Promise<Outp
   const { name = input.cluster, after, limit = DEFAULT_PAGE } = input;
   const { records, next } =
     name === undefined
-      ? await table.page(CLUSTER, { ...ranges.clusters, after, limit })
+      ? await pageOfKnownClusters(table, after, limit)
       : { records: [await clusterNamed(table, name)], next: undefined };
-  const shown = records.filter((cluster) => cluster.deletedAt === undefined && wanted(labelsOf(cluster)));
+  const live = records.filter((cluster) => cluster.deletedAt === undefined && wanted(labelsOf(cluster)));
+  // One that was imported after a run, under another name, is listed once.
+  const twins = await Promise.all(
+    live.map((each) => (each.fromRun && name === undefined ? inFleet(table, each) : undefined)),
+  );
+  const shown = live.filter((_cluster, index) => twins[index]?.uid === undefined);
   const presences = await presencesOf(state, records, after);
   const items = shown.map((cluster) =>
     withAgent(clusterItem(cluster), cluster, presences.get(cluster.name), clock.now()),
@@ -109,7 +118,7 @@ export async function listPlans({ table }: State, input: ListInput): Promise<Out
     name === undefined
       ? await table.page(PLAN, { ...ranges.plans, after, limit: Math.min(limit, RESOURCES_PER_PAGE) })
       : { records: [await planNamed(table, name)], next: undefined };
-  const upgrades = (await liveUpgrades(table)).map(({ resource }) => resource);
+  const upgrades = (await standingUpgrades(table)).map(({ resource }) => resource);
   const items = records
     .filter(({ resource }) => wanted(resource.metadata.labels))
     .map(({ resource }) => {
@@ -122,8 +131,11 @@ export async function listPlans({ table }: State, input: ListInput): Promise<Out
 async function upgradeItem(state: State, upgrade: UpgradeRecord): Promise<UpgradeItem> {
   const { rollout, phase, reason, message, since, nextCheckAt } = await statusOf(state, upgrade, true);
   const paused = pauseOf(upgrade) !== undefined;
+  const printable = editUpgradeUrls(upgrade.resource, hiddenUrl);
+  const { metadata } = printable;
   return {
-    ...editUpgradeUrls(upgrade.resource, hiddenUrl),
+    ...printable,
+    metadata: upgrade.run ? { ...metadata, annotations: { ...metadata.annotations, ...FROM_RUN } } : metadata,
     status: { rollout, phase, reason, message, since, nextCheckAt, paused, clusters: upgrade.scope },
   };
 }
@@ -137,8 +149,10 @@ export async function listUpgrades(state: State, input: ListInput): Promise<Outp
     name === undefined
       ? await table.page(UPGRADE, { ...ranges.upgrades, after, limit: Math.min(limit, RESOURCES_PER_PAGE) })
       : { records: [await upgradeNamed(table, name)], next: undefined };
-  const shown = records
-    .filter(({ deletedAt, resource }) => deletedAt === undefined && wanted(resource.metadata.labels))
-    .filter((upgrade) => !cluster || stageOf(upgrade, upgrade.scope, cluster) !== undefined);
+  const live = records.filter(({ deletedAt, resource }) => deletedAt === undefined && wanted(resource.metadata.labels));
+  const own = await Promise.all(live.map((upgrade) => cluster && clusterFor(table, upgrade, cluster.name)));
+  const shown = live.filter(
+    (upgrade, index) => !cluster || (own[index] && stageOf(upgrade, upgrade.scope, own[index]) !== undefined),
+  );
   return fittingPage(await Promise.all(shown.map((upgrade) => upgradeItem(state, upgrade))), next);
 }

@@ -5,7 +5,7 @@ import type { PlanRecord } from "../../shared/model/records/plan-record.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, PLAN, UPGRADE } from "../../shared/state/kinds.ts";
-import type { Table } from "../../shared/state/table.ts";
+import type { RecordPage, Table } from "../../shared/state/table.ts";
 import { similarNames } from "./similar-names.ts";
 
 export function notFound(kind: string, name: string, known: string[], cure?: string): UserError {
@@ -19,6 +19,11 @@ export async function liveUpgrades(table: Table): Promise<UpgradeRecord[]> {
   return (await table.all(UPGRADE, ranges.upgrades)).filter(({ deletedAt }) => deletedAt === undefined);
 }
 
+/** Those that were applied, and did not come from `run`. */
+export async function standingUpgrades(table: Table): Promise<UpgradeRecord[]> {
+  return (await liveUpgrades(table)).filter(({ run }) => !run);
+}
+
 export async function upgradeNamed(table: Table, name: string, deleted?: "or-deleted"): Promise<UpgradeRecord> {
   const upgrade = isShortName(name) ? await table.get(UPGRADE, keys.upgrade(name)) : undefined;
   if (upgrade && (upgrade.deletedAt === undefined || deleted)) return upgrade;
@@ -26,14 +31,41 @@ export async function upgradeNamed(table: Table, name: string, deleted?: "or-del
   throw notFound("Upgrade", name, known);
 }
 
-export function similarClusters(table: Table, name: string): Promise<string[]> {
-  return similarNames(table, CLUSTER, ranges.clusters, name, ({ deletedAt }) => deletedAt === undefined);
+function isLive(cluster: ClusterRecord | undefined): boolean {
+  return cluster !== undefined && cluster.deletedAt === undefined;
 }
 
+async function similarClusters(table: Table, name: string): Promise<string[]> {
+  const found = [ranges.clusters, ranges.runClusters].map((range) => similarNames(table, CLUSTER, range, name, isLive));
+  return (await Promise.all(found)).flat();
+}
+
+/** The fleet's cluster of that name, or else the one that `run` knows by it. */
 export async function clusterNamed(table: Table, name: string, deleted?: "or-deleted"): Promise<ClusterRecord> {
-  const cluster = isShortName(name) ? await table.get(CLUSTER, keys.cluster(name)) : undefined;
+  const fleets = isShortName(name) ? await table.get(CLUSTER, keys.cluster(name)) : undefined;
+  const runs = isShortName(name) && !isLive(fleets) ? await table.get(CLUSTER, keys.cluster(name, true)) : undefined;
+  const cluster = isLive(runs) ? runs : (fleets ?? runs);
   if (cluster && (cluster.deletedAt === undefined || deleted)) return cluster;
   throw notFound("Cluster", name, await similarClusters(table, name));
+}
+
+/** One record for each name, as `clusterNamed` would choose it. */
+export async function pageOfKnownClusters(
+  table: Table,
+  after: string | undefined,
+  limit: number,
+): Promise<RecordPage<ClusterRecord>> {
+  const pages = await Promise.all(
+    [ranges.clusters, ranges.runClusters].map((range) => table.page(CLUSTER, { ...range, after, limit })),
+  );
+  const byName = new Map<string, ClusterRecord>();
+  for (const cluster of pages.flatMap(({ records }) => records)) {
+    const earlier = byName.get(cluster.name);
+    if (!earlier || (!isLive(earlier) && isLive(cluster))) byName.set(cluster.name, cluster);
+  }
+  const records = [...byName.values()].sort((a, b) => (a.name < b.name ? -1 : 1)).slice(0, limit);
+  const more = byName.size > limit || pages.some(({ next }) => next !== undefined);
+  return { records, next: more ? records.at(-1)?.name : undefined };
 }
 
 export async function planNamed(table: Table, name: string): Promise<PlanRecord> {

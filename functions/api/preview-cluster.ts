@@ -16,6 +16,7 @@ import { openRevisions } from "../../shared/state/sealed-urls.ts";
 import { type Context, leaseTermsIn } from "../context.ts";
 import { observe } from "../observe.ts";
 import { loadRevisions } from "../situation.ts";
+import { protectionsOf } from "../upgrade-clusters.ts";
 import { witnessOf } from "../witness.ts";
 import { stageNameOf } from "./views.ts";
 
@@ -47,16 +48,16 @@ export async function previewOfCluster(
   await loadRevisions(table, [...revisionsOf(rollout), ...tasks.flatMap(({ revision }) => revision || [])], revisions);
   await openRevisions(context, revisions);
   const work: Work = {
-    ...{ now, upgrade, rollout, cluster, member, revisions },
+    ...{ now, upgrade, rollout, cluster, protections: await protectionsOf(table, upgrade, cluster), member, revisions },
     ...{ ...leaseTermsIn(context, cluster), active: tasks.filter(isActive), failed: [], next: [] },
   };
   try {
     const found = await links.use(context, cluster, (link) =>
-      observe(previewCluster(work, tasks), witnessOf(context, cluster, link)),
+      observe(previewCluster(work, tasks), witnessOf(context, work, link)),
     );
     const turn = turnOf(upgrade, rollout, member.stage);
     const approval = turn?.reason === "WaitingForStage" ? approvalOf(upgrade, rollout, member.stage) : undefined;
-    const waits: Blocker[] = [turn, approval, clusterPause(cluster)].filter((why) => why !== undefined);
+    const waits: Blocker[] = [turn, approval, clusterPause(work)].filter((why) => why !== undefined);
     const hasWork = found.nodes.some(({ steps }) => steps.length > 0);
     return { ...nothing, ...found, waits: hasWork ? [...waits, ...found.waits] : [] };
   } catch (error) {

@@ -1,14 +1,16 @@
 import type { ClusterPreview } from "../../shared/model/api/views.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
+import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { Batch } from "../../shared/state/batch.ts";
 import { CLUSTER } from "../../shared/state/kinds.ts";
 import { resolveChannel } from "../resolve-channel/handler.ts";
 import { sighted } from "../sighting.ts";
+import { clusterFor } from "../upgrade-clusters.ts";
 import type { Call } from "./call.ts";
-import { clusterNamed } from "./lookup.ts";
 
-async function takeInventory(call: Call, name: string): Promise<void> {
-  const cluster = await clusterNamed(call.table, name);
+async function takeInventory(call: Call, upgrade: UpgradeRecord, name: string): Promise<void> {
+  const cluster = await clusterFor(call.table, upgrade, name);
+  if (!cluster) return;
   const batch = new Batch(call);
   try {
     const seen = await call.links.use(call, cluster, (link) => sighted(batch, cluster, link));
@@ -24,9 +26,13 @@ async function takeInventory(call: Call, name: string): Promise<void> {
  * A cluster that is not as it was last seen may need versions that the rollout lacks. Here they are found as a real
  * rollout finds them. False if no cluster lacked any.
  */
-export async function resolveLateVersions(call: Call, upgrade: string, previews: ClusterPreview[]): Promise<boolean> {
+export async function resolveLateVersions(
+  call: Call,
+  upgrade: UpgradeRecord,
+  previews: ClusterPreview[],
+): Promise<boolean> {
   const late = previews.filter(({ blockers }) => blockers.some(({ reason }) => reason === "Resolving"));
-  await Promise.all(late.map(({ name }) => takeInventory(call, name)));
-  for (const { name } of late) await resolveChannel(call, { upgrade, cluster: name });
+  await Promise.all(late.map(({ name }) => takeInventory(call, upgrade, name)));
+  for (const { name } of late) await resolveChannel(call, { upgrade: upgrade.resource.metadata.name, cluster: name });
   return late.length > 0;
 }

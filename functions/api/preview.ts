@@ -20,10 +20,11 @@ import { overlayStore } from "../../shared/store/overlay-store.ts";
 import { Links } from "../links.ts";
 import { resolveChannel } from "../resolve-channel/handler.ts";
 import { newestRollout } from "../rollout-facts.ts";
+import { candidatesOf } from "../upgrade-clusters.ts";
 import { applyWithSealedUrls as apply } from "./apply/urls.ts";
 import type { Call } from "./call.ts";
 import { importCluster } from "./import-cluster.ts";
-import { clusterNamed, upgradeNamed } from "./lookup.ts";
+import { upgradeNamed } from "./lookup.ts";
 import { previewOfCluster } from "./preview-cluster.ts";
 import { resolveLateVersions } from "./preview-versions.ts";
 import { targetsIn } from "./views.ts";
@@ -57,16 +58,22 @@ async function resolved(call: Call, name: string): Promise<{ waiting?: Why; warn
   return { waiting: waiting && { reason: waiting.reason, message: waiting.message }, warnings };
 }
 
+/** An Upgrade of the files, and the name that its run would have. */
+interface Previewed {
+  resource: Upgrade;
+  name: string;
+}
+
 /** What would happen once its schedule and its minReleaseAge allow is shown too, beside that wait. */
 async function resolveAsIfDue(
   call: Call,
-  resource: Upgrade,
-  run: Input<"apply">["run"],
+  { resource, name }: Previewed,
+  { resources, run }: Input<"apply">,
 ): Promise<Pick<Preview, "blockers" | "waits" | "warnings">> {
-  const { name } = resource.metadata;
   const { schedule, minReleaseAge, ...spec } = resource.spec;
   const now = await resolved(call, name);
-  if (schedule || minReleaseAge) await apply(call, { resources: [{ ...resource, spec }], run });
+  if (schedule || minReleaseAge)
+    await apply(call, { resources: resources.map((each) => (each === resource ? { ...resource, spec } : each)), run });
   const { waiting } = schedule || minReleaseAge ? await resolved(call, name) : now;
   const repeats = schedule?.repeat
     ? ["Each tick of the schedule runs the Plans again, also on nodes that are shown as done."]
@@ -79,7 +86,7 @@ async function resolveAsIfDue(
 }
 
 async function stagesAnyCluster({ table }: Call, upgrade: UpgradeRecord): Promise<boolean> {
-  const fleet = await table.all(CLUSTER, ranges.clusters);
+  const fleet = await candidatesOf(table, upgrade);
   return fleet
     .filter(isImported)
     .some((cluster) => (stageOf(upgrade, upgrade.scope, cluster) ?? NO_STAGE) !== NO_STAGE);
@@ -87,13 +94,14 @@ async function stagesAnyCluster({ table }: Call, upgrade: UpgradeRecord): Promis
 
 async function previewOfUpgrade(
   call: Call,
-  resource: Upgrade,
-  run: Input<"apply">["run"],
-  page: ClusterRecord[],
+  { resource, name: stored }: Previewed,
+  input: Input<"apply">,
+  fleet: ClusterRecord[],
 ): Promise<Preview> {
   const { name } = resource.metadata;
-  const { blockers, waits, warnings } = await resolveAsIfDue(call, resource, run);
-  const upgrade = await upgradeNamed(call.table, name);
+  const { blockers, waits, warnings } = await resolveAsIfDue(call, { resource, name: stored }, input);
+  const upgrade = await upgradeNamed(call.table, stored);
+  const page = upgrade.scope ? await candidatesOf(call.table, upgrade) : fleet;
   const first = blockers.length > 0 ? undefined : await newestRollout(call, upgrade);
   if (!first) return { upgrade: name, targets: [], blockers, waits, warnings, clusters: [] };
 
@@ -102,7 +110,7 @@ async function previewOfUpgrade(
     return previews.filter((cluster) => cluster !== undefined);
   };
   const found = await lookAt(first);
-  const added = (await resolveLateVersions(call, name, found)) ? await newestRollout(call, upgrade) : undefined;
+  const added = (await resolveLateVersions(call, upgrade, found)) ? await newestRollout(call, upgrade) : undefined;
   const rollout = added ?? first;
   const clusters = excusingUnmatched(added ? await lookAt(added) : found);
   const hold = endOf(upgrade, rollout) ?? holdOf(upgrade, rollout);
@@ -114,12 +122,7 @@ async function previewOfUpgrade(
   return settled.length > 0 ? { ...previewed, settledStages: settled } : previewed;
 }
 
-async function pageOfClusters(
-  { table }: Call,
-  names: string[] | undefined,
-  after: string | undefined,
-): Promise<RecordPage<ClusterRecord>> {
-  if (names) return { records: await Promise.all([...new Set(names)].sort().map((name) => clusterNamed(table, name))) };
+async function pageOfFleet({ table }: Call, after: string | undefined): Promise<RecordPage<ClusterRecord>> {
   const { records, next } = await table.page(CLUSTER, { ...ranges.clusters, after, limit: CLUSTERS_PER_PAGE });
   return { records: records.filter(({ deletedAt }) => deletedAt === undefined), next };
 }
@@ -127,19 +130,20 @@ async function pageOfClusters(
 /** Imports, applies, resolves and plans as `run` would, and changes nothing anywhere. */
 export async function preview(
   real: Call,
-  { resources, clusters, after }: Input<"preview">,
+  { resources, clusters, ignore, after }: Input<"preview">,
 ): Promise<Output<"preview">> {
   const call = onPaper(real);
   try {
     const imported = await Promise.all(
       (clusters ?? []).map((cluster) => importCluster(call, { ...cluster, forRun: true })),
     );
-    const run = { clusters: clusters && imported.map(({ cluster }) => cluster.metadata.name) };
+    const run = { clusters: clusters && imported.map(({ cluster }) => cluster.metadata.name), ignore };
     const applied = await apply(call, { resources, run });
-    const { records, next } = await pageOfClusters(call, run.clusters, after);
+    const { records, next } = clusters ? { records: [], next: undefined } : await pageOfFleet(call, after);
     const items: Preview[] = [];
-    for (const resource of resources.filter((each) => each.kind === "Upgrade")) {
-      const item = await previewOfUpgrade(call, resource, run, records);
+    for (const [index, resource] of resources.filter((each) => each.kind === "Upgrade").entries()) {
+      const { name } = applied.items[index] ?? resource.metadata;
+      const item = await previewOfUpgrade(call, { resource, name }, { resources, run }, records);
       const whole = after === undefined && next === undefined;
       items.push(whole ? withFleetBlockers(item, resource.spec, clusters !== undefined) : item);
     }

@@ -3,7 +3,7 @@ import type { ClusterStatus, StageStatus, Status } from "../../shared/model/api/
 import { durationMs, formatDuration } from "../../shared/model/duration.ts";
 import { hasEnded, hasStopped, type RolloutPhase } from "../../shared/model/phases.ts";
 import type { Why } from "../../shared/model/reasons.ts";
-import { type Rollout, rolloutName } from "../../shared/model/records/rollout.ts";
+import { type Rollout, rolloutName, slotPool } from "../../shared/model/records/rollout.ts";
 import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import type { Stage } from "../../shared/model/upgrade.ts";
 import { count } from "../../shared/model/wording.ts";
@@ -23,7 +23,7 @@ import { stagesOf } from "../../shared/rules/strategy.ts";
 import { isResolved, RESOLVING } from "../../shared/rules/target/refresh.ts";
 import type { State } from "../../shared/state/batch.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { RESOLUTION, TASK } from "../../shared/state/kinds.ts";
+import { RESOLUTION, ROLLOUT, TASK } from "../../shared/state/kinds.ts";
 import { readMembers, readTally } from "../../shared/state/members.ts";
 import { loadFacts, newestRollout, reasonOf } from "../rollout-facts.ts";
 import { upgradeNamed } from "./lookup.ts";
@@ -32,6 +32,7 @@ import { clusterStatus, explained, phaseCounts, targetsIn, timeOf } from "./view
 
 const MOST_CLUSTERS = 100;
 export const MOST_NODES = 100;
+const MAX_LOOK_BACK = 100;
 
 /** Why no rollout stands for what was last applied, if none does. */
 export function whyNoRollout(
@@ -149,7 +150,16 @@ export async function statusOf(state: State, upgrade: UpgradeRecord, summary: bo
     const revision = rolloutRevision(shown, rollout && (await readTally(state.table, rollout)));
     return { ...withoutRollout(upgrade, resolution, missing ?? RESOLVING), revision };
   }
+  return statusOfRollout(state, upgrade, rollout, resolution, summary);
+}
 
+async function statusOfRollout(
+  state: State,
+  upgrade: UpgradeRecord,
+  rollout: Rollout,
+  resolution: Resolution | undefined,
+  summary: boolean,
+): Promise<Status> {
   const facts = await loadFacts(state, upgrade, rollout);
   const assessment = assess(facts);
   const { why, member } = await reasonOf(state, facts, assessment);
@@ -165,9 +175,9 @@ export async function statusOf(state: State, upgrade: UpgradeRecord, summary: bo
     message: "The last cluster has ended, and the result is being recorded.",
   };
   return {
-    upgrade: name,
+    upgrade: rollout.upgrade,
     rollout: rolloutName(rollout),
-    revision: rolloutRevision(shown, facts.tally),
+    revision: rolloutRevision({ upgrade, resolution, rollout }, facts.tally),
     phase,
     ...explained(
       why ?? (phase === "Succeeded" ? undefined : closing),
@@ -192,6 +202,25 @@ export async function statusOf(state: State, upgrade: UpgradeRecord, summary: bo
   };
 }
 
-export async function status(state: State, { upgrade, summary = false }: Input<"status">): Promise<Status> {
-  return statusOf(state, await upgradeNamed(state.table, upgrade, "or-deleted"), summary);
+/** What became of a run whose name has passed to another run, or to a standing Upgrade. */
+async function statusOfFormerRun(state: State, upgrade: UpgradeRecord, run: string, summary: boolean): Promise<Status> {
+  const { name } = upgrade.resource.metadata;
+  const { records } = await state.table.page(ROLLOUT, {
+    ...ranges.rollouts(name),
+    descending: true,
+    limit: MAX_LOOK_BACK,
+  });
+  const rollout = records.find((each) => slotPool(each) === run && (upgrade.run || each.number <= upgrade.buried));
+  if (rollout && hasEnded(rollout.phase) && rollout.phase !== "Superseded") {
+    const { number: newest, generation, scope } = rollout;
+    return statusOfRollout(state, { ...upgrade, newest, generation, scope, buried: 0 }, rollout, undefined, summary);
+  }
+  const why: Why = { reason: "Superseded", message: `The name ${name} has passed to another Upgrade. Run this again.` };
+  return { ...withoutRollout(upgrade, undefined, why), phase: "Superseded", ended: true };
+}
+
+export async function status(state: State, { upgrade: name, summary = false, run }: Input<"status">): Promise<Status> {
+  const upgrade = await upgradeNamed(state.table, name, "or-deleted");
+  const passedOn = run !== undefined && (!upgrade.run || slotPool(upgrade) !== run);
+  return passedOn ? statusOfFormerRun(state, upgrade, run, summary) : statusOf(state, upgrade, summary);
 }

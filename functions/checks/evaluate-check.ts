@@ -13,10 +13,11 @@ import { askHttp } from "./http.ts";
 import { loginFrom } from "./login.ts";
 import { askPrometheus } from "./prometheus.ts";
 import { askResource } from "./resource.ts";
+import type { SecretSource } from "./stored-secret.ts";
 
 /** Asks once. Throws a `ClusterError` when the cluster itself does not answer, which is no verdict of the check's. */
 export async function evaluateCheck(
-  context: Context,
+  context: Context & SecretSource,
   check: Check,
   cluster: ClusterRecord,
   link: BorrowedLink,

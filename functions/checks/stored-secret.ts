@@ -11,14 +11,18 @@ import type { Context } from "../context.ts";
 const PREFERRED_NAMESPACE = "system-upgrade";
 
 export type SecretValues = Map<string, string>;
-export type SecretSource = Pick<Context, "table" | "vault">;
+
+export interface SecretSource extends Pick<Context, "table" | "vault"> {
+  /** The run whose Secrets these are. None, for the standing ones. */
+  owner: string | undefined;
+}
 
 /** The Secret that a check or a notification names. Its values lose the line breaks that `echo` and editors add. */
 export async function readStoredSecret(
-  { table, vault }: SecretSource,
+  { table, vault, owner }: SecretSource,
   name: string,
 ): Promise<SecretValues | WebProblem> {
-  const records = await table.all(SECRET, ranges.secrets(name));
+  const records = await table.all(SECRET, ranges.secrets(name, owner));
   const preferred = records.find(({ namespace }) => namespace === PREFERRED_NAMESPACE);
   const record = preferred ?? records[0];
   if (!record)

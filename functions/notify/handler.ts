@@ -1,11 +1,13 @@
 import { HOUR, MINUTE, SECOND } from "../../shared/model/clock.ts";
 import type { Event, EventDelivery, NewEvent } from "../../shared/model/records/event.ts";
+import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import type { Notification } from "../../shared/model/upgrade.ts";
 import { Batch } from "../../shared/state/batch.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { DELIVERY } from "../../shared/state/kinds.ts";
+import { DELIVERY, UPGRADE } from "../../shared/state/kinds.ts";
 import { parseWebUrl } from "../../shared/web-calls/request.ts";
+import type { SecretSource } from "../checks/stored-secret.ts";
 import type { Context } from "../context.ts";
 import { send } from "./post.ts";
 import { slackPost } from "./slack.ts";
@@ -28,7 +30,9 @@ export async function notify(context: Context, message: { upgrade: string; deliv
   const delivery = await context.table.get(DELIVERY, keys.delivery(message.upgrade, message.delivery));
   if (!delivery || delivery.due > context.clock.now()) return;
   const { event, targets, attempts } = delivery;
-  const failures = (await Promise.all(targets.map((target) => deliver(context, target, event)))).flat();
+  const upgrade = await context.table.get(UPGRADE, keys.upgrade(delivery.upgrade));
+  const sender = { ...context, owner: upgrade && ownerOf(upgrade) };
+  const failures = (await Promise.all(targets.map((target) => deliver(sender, target, event)))).flat();
 
   const batch = new Batch(context);
   const pauseMs = PAUSES_MS[attempts];
@@ -46,7 +50,7 @@ export async function notify(context: Context, message: { upgrade: string; deliv
   await batch.commit();
 }
 
-async function deliver(context: Context, target: Notification, event: Event): Promise<Failure[]> {
+async function deliver(context: Context & SecretSource, target: Notification, event: Event): Promise<Failure[]> {
   const post = target.slack
     ? await slackPost(context, target.slack.secret, event)
     : await webhookPost(context, target.webhook ?? "", target.secret, event);

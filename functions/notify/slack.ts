@@ -1,12 +1,11 @@
 import type { Event } from "../../shared/model/records/event.ts";
 import { excerpt } from "../../shared/model/wording.ts";
 import { parseWebUrl, type WebProblem } from "../../shared/web-calls/request.ts";
-import { readStoredSecret, valueUnder } from "../checks/stored-secret.ts";
-import type { Context } from "../context.ts";
+import { readStoredSecret, type SecretSource, valueUnder } from "../checks/stored-secret.ts";
 import type { Post } from "./post.ts";
 
 /** A message for an incoming webhook, whose URL is the credential. */
-export async function slackPost(context: Context, secret: string, event: Event): Promise<Post | WebProblem> {
+export async function slackPost(context: SecretSource, secret: string, event: Event): Promise<Post | WebProblem> {
   const values = await readStoredSecret(context, secret);
   if ("problem" in values) return values;
   const address = valueUnder(values, "url");

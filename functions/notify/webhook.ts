@@ -4,7 +4,7 @@ import type { Event } from "../../shared/model/records/event.ts";
 import { URL_LOST } from "../../shared/model/secret-urls.ts";
 import { openUrl } from "../../shared/state/sealed-urls.ts";
 import type { WebProblem } from "../../shared/web-calls/request.ts";
-import { readStoredSecret, type SecretValues, valueUnder } from "../checks/stored-secret.ts";
+import { readStoredSecret, type SecretSource, type SecretValues, valueUnder } from "../checks/stored-secret.ts";
 import type { Context } from "../context.ts";
 import type { Post } from "./post.ts";
 
@@ -14,7 +14,7 @@ const MAKE_A_KEY = `echo "${ENCODED_KEY_PREFIX}$(openssl rand -base64 32)"`;
 
 /** As Standard Webhooks has it: the id is the same for every attempt, and the header's time is that of this attempt. */
 export async function webhookPost(
-  context: Context,
+  context: Context & SecretSource,
   url: string,
   secret: string | undefined,
   event: Event,
@@ -33,7 +33,7 @@ export async function webhookPost(
   return { address, headers: { ...headers, "webhook-signature": `v1,${signature}` }, body };
 }
 
-async function signingKey(context: Context, name: string): Promise<Buffer | WebProblem> {
+async function signingKey(context: SecretSource, name: string): Promise<Buffer | WebProblem> {
   const values = await readStoredSecret(context, name);
   if ("problem" in values) return values;
   const key = valueUnder(values, "key", "secret");

@@ -1,6 +1,6 @@
 import { chunksOf } from "../../shared/model/chunks.ts";
 import { DAY } from "../../shared/model/clock.ts";
-import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
+import type { ClusterRecord, ClusterRef } from "../../shared/model/records/cluster-record.ts";
 import type { Member } from "../../shared/model/records/member.ts";
 import { MAX_LEFT_BEHIND } from "../../shared/rules/planning/left-on-nodes.ts";
 import { inCaseLost, nextDue } from "../../shared/rules/timing.ts";
@@ -12,6 +12,20 @@ import { putMember } from "../../shared/state/members.ts";
 
 const TASKS_PER_BATCH = 90;
 const LEFT_BEHIND_KEPT_MS = 90 * DAY;
+
+/** The fleet's members and a run's share the partition of a cluster's name. */
+export async function membersOf({ table }: State, { name, fromRun }: ClusterRef): Promise<Member[]> {
+  return (await table.all(MEMBER, ranges.members(name))).filter((member) => member.fromRun === fromRun);
+}
+
+/** Once no run names the cluster, and its last node in progress is seen through. */
+export async function dropRetiredCredential(state: State, cluster: ClusterRecord): Promise<void> {
+  if (!cluster.retired || (await membersOf(state, cluster)).some(({ slot }) => slot)) return;
+  const batch = new Batch(state);
+  batch.requireUnchanged(CLUSTER, cluster);
+  batch.discard(keys.credential(cluster.name, cluster.fromRun));
+  await batch.commit();
+}
 
 /** Removes a member and its tasks. False if it has changed meanwhile, or its `deleted` cluster was imported again. */
 export async function forgetMember(state: State, member: Member, deleted?: ClusterRecord): Promise<boolean> {
@@ -43,15 +57,17 @@ async function nodesLeftBehind({ table }: State, cluster: ClusterRecord, members
 }
 
 /** All that `explain` needs to tell of its cordons. Nothing in it reaches the cluster, or ties its name to it. */
-function tombstoneOf({ name, deletedAt, importedAt, server, credentialId, leftBehind }: ClusterRecord): ClusterRecord {
+function tombstoneOf(cluster: ClusterRecord): ClusterRecord {
+  const { name, fromRun, deletedAt, importedAt, server, credentialId, leftBehind } = cluster;
   const due = (deletedAt ?? 0) + LEFT_BEHIND_KEPT_MS;
-  return { name, labels: {}, spec: {}, server, credentialId, importedAt, deletedAt, leftBehind, due };
+  return { name, fromRun, labels: {}, spec: {}, server, credentialId, importedAt, deletedAt, leftBehind, due };
 }
 
 /** A deleted cluster's records and credential go once its nodes in progress are seen through. False after a race. */
 export async function forgetCluster(state: State, cluster: ClusterRecord): Promise<boolean> {
   const { table, clock } = state;
-  const members = await table.all(MEMBER, ranges.members(cluster.name));
+  const members = await membersOf(state, cluster);
+  const { name, fromRun } = cluster;
   const batch = new Batch(state);
   const busy = members.filter(({ slot }) => slot);
   if (busy.length > 0) {
@@ -63,14 +79,15 @@ export async function forgetCluster(state: State, cluster: ClusterRecord): Promi
   // Stored before the tasks go, since only they know of these nodes.
   if (leftBehind.length > (cluster.leftBehind?.length ?? 0)) {
     batch.put(CLUSTER, { ...cluster, leftBehind }, cluster);
-    const noted = (await batch.commit()) ? await table.get(CLUSTER, keys.cluster(cluster.name)) : undefined;
+    const noted = (await batch.commit()) ? await table.get(CLUSTER, keys.cluster(name, fromRun)) : undefined;
     return noted?.deletedAt !== undefined && forgetCluster(state, noted);
   }
   for (const member of members) if (!(await forgetMember(state, member, cluster))) return false;
-  const identity = cluster.uid === undefined ? undefined : await table.get(IDENTITY, keys.identity(cluster.uid));
+  const identity =
+    cluster.uid === undefined ? undefined : await table.get(IDENTITY, keys.identity(cluster.uid, fromRun));
   if (identity?.cluster === cluster.name) batch.remove(IDENTITY, identity);
   if (cluster.agent) await removeCalls(state, cluster.name);
-  batch.discard(cluster.agent ? keys.presence(cluster.name) : keys.credential(cluster.name));
+  batch.discard(cluster.agent ? keys.presence(name) : keys.credential(name, fromRun));
   const tombstone = tombstoneOf(cluster);
   if (leftBehind.length > 0 && clock.now() < (tombstone.due ?? 0)) batch.put(CLUSTER, tombstone, cluster);
   else batch.remove(CLUSTER, cluster);

@@ -1,5 +1,5 @@
 import { ClusterError } from "../../shared/model/errors.ts";
-import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";
+import { type ClusterRecord, type ClusterRef, isImported } from "../../shared/model/records/cluster-record.ts";
 import type { NewEvent } from "../../shared/model/records/event.ts";
 import { afterClusterChange, expiryWarning, nextLookAt, owesExpiryNotice } from "../../shared/rules/cluster/upkeep.ts";
 import { digestOfNodes } from "../../shared/rules/inventory.ts";
@@ -14,7 +14,7 @@ import { enrolEverywhere } from "../enrol.ts";
 import { unlessAsleep } from "../relay/asleep.ts";
 import { type Sighting, sighted, withProblem } from "../sighting.ts";
 import type { MemberKey } from "../situation.ts";
-import { forgetCluster } from "./forget-cluster.ts";
+import { dropRetiredCredential, forgetCluster, membersOf } from "./forget-cluster.ts";
 
 /** Each transaction can hold only so many. */
 const MOST_NOTIFIED = 40;
@@ -56,16 +56,18 @@ async function wakeMember(state: State, key: MemberKey, nodes: string | undefine
   return (await batch.commit()) || undefined;
 }
 
-async function refresh(context: Context, name: string): Promise<void> {
+async function refresh(context: Context, ref: ClusterRef): Promise<void> {
   const { table, clock } = context;
-  await enrolEverywhere(context, name);
+  const { name, fromRun } = ref;
+  await enrolEverywhere(context, name, fromRun);
   let racesLost = 0;
   const answered = await untilWritten(async () => {
-    const cluster = await table.get(CLUSTER, keys.cluster(name));
+    const cluster = await table.get(CLUSTER, keys.cluster(name, fromRun));
     if (!cluster) return false;
     if (cluster.deletedAt !== undefined) return (await forgetCluster(context, cluster)) ? false : undefined;
     const batch = new Batch(context);
-    if (!isImported(cluster)) {
+    if (!isImported(cluster) || cluster.retired) {
+      await dropRetiredCredential(context, cluster);
       batch.put(CLUSTER, { ...cluster, due: undefined }, cluster);
       return (await batch.commit()) ? false : undefined;
     }
@@ -78,12 +80,19 @@ async function refresh(context: Context, name: string): Promise<void> {
     return sighting.nodes ? { nodes: routine ? digestOfNodes(sighting.nodes) : undefined } : false;
   });
   if (!answered) return;
-  for (const { upgrade } of await table.all(MEMBER, ranges.members(name))) {
+  for (const { upgrade } of await membersOf(context, ref)) {
     await untilWritten(() => wakeMember(context, { upgrade, cluster: name }, answered.nodes));
   }
 }
 
 /** Refreshes a cluster's inventory, and wakes whatever a change in that cluster concerns. */
-export function observeCluster(context: Context, { cluster }: { cluster: string }): Promise<void> {
-  return unlessAsleep(context, { type: "observe-cluster", cluster }, refresh(context, cluster));
+export function observeCluster(
+  context: Context,
+  { cluster, fromRun }: { cluster: string; fromRun?: boolean },
+): Promise<void> {
+  return unlessAsleep(
+    context,
+    { type: "observe-cluster", cluster, fromRun },
+    refresh(context, { name: cluster, fromRun }),
+  );
 }

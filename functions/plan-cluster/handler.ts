@@ -28,6 +28,13 @@ async function recordSighting(batch: Batch, cluster: ClusterRecord, seen: Cluste
   await batch.commit();
 }
 
+/** Or else the fleet would list the versions from before a run, until its own next look. */
+async function shareInventory(context: Context, { protections }: Situation, seen: ClusterRecord): Promise<void> {
+  const fleets = protections?.cluster;
+  if (!seen.fromRun || seen.problem || fleets?.uid === undefined || fleets.uid !== seen.uid) return;
+  await recordSighting(new Batch(context), fleets, { ...fleets, inventory: seen.inventory });
+}
+
 async function planAndRecord(context: Context, situation: Situation, witness: Witness): Promise<boolean> {
   const { upgrade, cluster } = situation.member;
   const existing = await context.table.all(TASK, ranges.tasks(upgrade, cluster));
@@ -58,7 +65,9 @@ async function planAndRecord(context: Context, situation: Situation, witness: Wi
   const decision = keptOfSurvey(situation, answered);
   if (!(await withRevisions(context, made, () => recordDecision(context, situation, decision)))) return false;
   const batch = new Batch(context);
-  await recordSighting(batch, situation.cluster, (await sighted(batch, situation.cluster, witness)).cluster);
+  const { cluster: seen } = await sighted(batch, situation.cluster, witness);
+  await recordSighting(batch, situation.cluster, seen);
+  await shareInventory(context, situation, seen);
   if (planned.unresolved) await nudge(context, { type: "resolve-channel", upgrade, cluster });
   await nudge(context, { type: "step-cluster", upgrade, cluster });
   return true;
@@ -70,7 +79,7 @@ async function planIfAsked(context: Context, key: MemberKey): Promise<void> {
     if (!situation?.member.replan) return true;
     await openRevisions(context, situation.revisions);
     const written = await context.links.use(context, situation.cluster, (link) =>
-      planAndRecord(context, situation, witnessOf(context, situation.cluster, link)),
+      planAndRecord(context, situation, witnessOf(context, situation, link)),
     );
     return written || undefined;
   });

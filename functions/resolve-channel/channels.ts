@@ -7,10 +7,11 @@ import { valuesInUrls } from "../../shared/model/secret-values.ts";
 import { nextReadAt, shownChannel } from "../../shared/rules/target/offer.ts";
 import { Batch } from "../../shared/state/batch.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { CHANNEL, CLUSTER } from "../../shared/state/kinds.ts";
+import { CHANNEL } from "../../shared/state/kinds.ts";
 import { openUrl } from "../../shared/state/sealed-urls.ts";
 import type { ChannelOptions, ChannelReading } from "../../shared/web-calls/channel.ts";
 import type { Context } from "../context.ts";
+import { clusterFor } from "../upgrade-clusters.ts";
 
 /** After this long, somebody else may take the reader for dead. */
 const READING_MS = 20 * SECOND;
@@ -31,9 +32,9 @@ function afterReading(channel: Channel, reading: ChannelReading, now: number): C
 }
 
 /** A channel is asked once for a whole fleet, so it is told a cluster's id only when there is just one. */
-async function soleClusterId({ table }: Context, { scope }: UpgradeRecord): Promise<string | undefined> {
-  const [name, ...others] = scope ?? [];
-  return name === undefined || others.length > 0 ? undefined : (await table.get(CLUSTER, keys.cluster(name)))?.uid;
+async function soleClusterId({ table }: Context, upgrade: UpgradeRecord): Promise<string | undefined> {
+  const [name, ...others] = upgrade.scope ?? [];
+  return name === undefined || others.length > 0 ? undefined : (await clusterFor(table, upgrade, name))?.uid;
 }
 
 async function readSealedChannel(context: Context, url: string, options: ChannelOptions): Promise<ChannelReading> {

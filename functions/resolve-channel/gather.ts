@@ -1,18 +1,19 @@
 import { DISTRIBUTIONS } from "../../shared/model/recipe.ts";
-import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { Census, Channel, Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
 import { needsRecount, recounted, withClusters } from "../../shared/rules/target/census.ts";
 import { chooseTarget, type TargetFacts } from "../../shared/rules/target/choose-target.ts";
 import { recipeSource } from "../../shared/rules/target/sources.ts";
 import { ticksOf } from "../../shared/rules/target/ticks.ts";
-import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, RESOLUTION } from "../../shared/state/kinds.ts";
+import { keys } from "../../shared/state/keys.ts";
+import { RESOLUTION } from "../../shared/state/kinds.ts";
 import type { Context } from "../context.ts";
 import { currentRevision, sourceOf, storedLibrary } from "../revisions.ts";
 import { newestRollout } from "../rollout-facts.ts";
+import { candidatesOf, clustersFor } from "../upgrade-clusters.ts";
 import { currentChannel } from "./channels.ts";
 
 export interface Gathered {
@@ -21,21 +22,19 @@ export interface Gathered {
   revisions: Revision[];
 }
 
-async function clustersNamed({ table }: Context, names: string[]): Promise<ClusterRecord[]> {
-  const found = await Promise.all(names.map((name) => table.get(CLUSTER, keys.cluster(name))));
-  return found.filter((cluster) => cluster !== undefined);
-}
-
 async function censusOf(
   context: Context,
   upgrade: UpgradeRecord,
   { resolution, rollout, late }: { resolution?: Resolution; rollout?: Rollout; late?: string },
 ): Promise<Census> {
   if (resolution?.census && !needsRecount(upgrade, resolution, rollout)) {
-    return withClusters(resolution.census, upgrade, await clustersNamed(context, late === undefined ? [] : [late]));
+    return withClusters(
+      resolution.census,
+      upgrade,
+      await clustersFor(context.table, upgrade, late === undefined ? [] : [late]),
+    );
   }
-  const { scope } = upgrade;
-  const clusters = await (scope ? clustersNamed(context, scope) : context.table.all(CLUSTER, ranges.clusters));
+  const clusters = await candidatesOf(context.table, upgrade);
   return recounted(upgrade, clusters, resolution?.census, rollout);
 }
 
@@ -52,7 +51,7 @@ export async function gather(context: Context, upgrade: UpgradeRecord, late?: st
   };
 
   const plans = plansOf(spec);
-  const found = await Promise.all(plans.map((name) => currentRevision(storedLibrary(table), name)));
+  const found = await Promise.all(plans.map((name) => currentRevision(storedLibrary(table, ownerOf(upgrade)), name)));
   const revisions = found.filter((revision) => revision !== undefined);
   const ofPlans = await Promise.all(found.map((revision) => revision && sourceOf(context, revision)));
   const missing = plans.filter((_name, index) => !ofPlans[index]);

@@ -1,13 +1,14 @@
 import type { Action, Outcome } from "../../shared/model/actions.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import type { Basis } from "../../shared/model/records/agent.ts";
+import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import { isHazard } from "../../shared/rules/cluster/refusals.ts";
 import type { Intent, Order, Result, Situation } from "../../shared/rules/cluster/work.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { SECRET } from "../../shared/state/kinds.ts";
 import { openSecret } from "../../shared/state/sealed.ts";
 import { Undecryptable } from "../../shared/vault/vault.ts";
-import { basisStillHolds } from "../basis.ts";
+import { basisStillHolds, revisionOfCluster } from "../basis.ts";
 import type { Context } from "../context.ts";
 import type { BorrowedLink } from "../links.ts";
 
@@ -20,19 +21,23 @@ export interface Aftermath {
 }
 
 /** Nothing, if the Secret has been edited since the decision. */
-async function actionFor({ table, vault }: Context, intent: Intent): Promise<Action | undefined> {
+async function actionFor(
+  { table, vault }: Context,
+  { upgrade }: Situation,
+  intent: Intent,
+): Promise<Action | undefined> {
   if (intent.kind !== "copySecret") return intent;
   const { namespace, name, hash, resourceVersion } = intent;
-  const record = await table.get(SECRET, keys.secret(namespace, name));
+  const record = await table.get(SECRET, keys.secret(namespace, name, ownerOf(upgrade)));
   if (record?.hash !== hash) return undefined;
   return { kind: "putSecret", namespace, name, resourceVersion, content: await openSecret(vault, record) };
 }
 
-function basisOf({ table }: Context, { upgrade, cluster }: Situation): Basis {
+function basisOf({ table }: Context, { upgrade, cluster, protections }: Situation): Basis {
   return {
     upgrade: upgrade.resource.metadata.name,
     ofUpgrade: table.revisionOf(upgrade),
-    ofCluster: table.revisionOf(cluster),
+    ofCluster: revisionOfCluster(table, cluster, protections?.cluster),
   };
 }
 
@@ -49,13 +54,13 @@ export async function carryOut(
     if (!isHazard(action)) return link.act(action, order.expiresAt);
     // A stop may have come while the action before was on its way. An agent's calls are checked as they are handed over.
     const follows = !order.atOnce && outcomes.length > 0 && !on.cluster.agent;
-    if (follows && !(await basisStillHolds(context.table, on.cluster.name, basis))) return { result: "expired" };
+    if (follows && !(await basisStillHolds(context.table, on.cluster, basis))) return { result: "expired" };
     return link.act(action, order.expiresAt, basis);
   }
 
   async function attempt(intent: Intent, result: Result): Promise<boolean> {
     try {
-      const action = await actionFor(context, intent);
+      const action = await actionFor(context, on, intent);
       const outcome: Outcome = action ? await send(action, result) : { result: "stale" };
       result.outcomes.push({ intent, outcome });
       return outcome.result === "done";

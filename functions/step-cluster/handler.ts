@@ -41,7 +41,7 @@ async function decide(context: Context, link: BorrowedLink, work: Work, silence?
     whenUnreachable({ ...work, now: context.clock.now() }, { reason, message });
   if (silence) return unreachable(silence);
   try {
-    return await observe(decideStep(work), witnessOf(context, work.cluster, link));
+    return await observe(decideStep(work), witnessOf(context, work, link));
   } catch (error) {
     if (error instanceof ClusterError) return unreachable(error);
     throw error;

@@ -11,6 +11,7 @@ import { MIN_PRUNING_INTERVAL_MS, pruneRevisions } from "../../shared/state/prun
 import { pruneChannels, pruneUrls } from "../../shared/state/prune-urls.ts";
 import { MAX_WRITES } from "../../shared/store/store.ts";
 import { forgetMember } from "../observe-cluster/forget-cluster.ts";
+import { pruneRunSecrets } from "./run-files.ts";
 
 const DEFAULT_RETENTION_MS = 90 * DAY;
 // One sweep does so much, and the next goes on.
@@ -92,6 +93,9 @@ export async function prune(state: State, retentionMs?: number): Promise<void> {
   const keptMs = retentionMs ?? (await table.get(SETTINGS, keys.settings()))?.retentionMs ?? DEFAULT_RETENTION_MS;
   const before = clock.now() - keptMs;
   await pruneEvents(state, before);
-  for (const upgrade of await table.all(UPGRADE, ranges.upgrades)) await pruneRollouts(state, upgrade, before);
+  for (const upgrade of await table.all(UPGRADE, ranges.upgrades)) {
+    await pruneRollouts(state, upgrade, before);
+    await pruneRunSecrets(state, upgrade);
+  }
   await pruneUnused(state, keptMs);
 }

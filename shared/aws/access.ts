@@ -21,12 +21,14 @@ export interface Access {
   callsOut?: boolean;
 }
 
+// What `run` stores is in clusters#run, plans#NAME and secrets#NAME, beside the standing partitions.
+
 /** Whoever uses the table first makes sure that it is not being migrated. */
 const FORMAT = ["migration"];
 /** A cluster's place in a rollout is written together with its roster entry, tally and slot. */
 const MEMBERS = ["cluster#*", "roster#*", "upgrade#*"];
 /** What it takes to know where one cluster stands in a rollout. */
-const SITUATION = [...FORMAT, "upgrades", "upgrade#*", "clusters", "cluster#*"];
+const SITUATION = [...FORMAT, "upgrades", "upgrade#*", "clusters*", "cluster#*", "identities"];
 const ROLLOUTS = [...SITUATION, "roster#*"];
 /** Any handler may have to record that it ran away. */
 const TRAIL = ["events", "runaways"];
@@ -38,15 +40,15 @@ const REVISIONS = ["revisions", "pruning"];
 const AGENTS = ["agents", "agent#*"];
 
 /** What an apply stores, and the journal of a large one. */
-const APPLIED = ["applies", "plans", "secrets", "clusters", "upgrades", "upgrade#*"];
+const APPLIED = ["applies", "plans*", "secrets*", "clusters*", "upgrades", "upgrade#*"];
 
-const VIEWED = [...ROLLOUTS, "plans", "revisions", "events", "agents"];
+const VIEWED = [...ROLLOUTS, "plans*", "revisions", "events", "agents"];
 /** `abort` and `approve` first resolve the channel of an Upgrade that has just been applied. */
 const STEERED = ["upgrades", "settings", "channels", ...REVISIONS, "events", ...MEMBERS];
 
 export const ACCESS: Record<FunctionName, Access> = {
   "resolve-channel": {
-    reads: [...FORMAT, "upgrades", "upgrade#*", "plans", ...REVISIONS, "secrets", "channels", "urls", "clusters"],
+    reads: [...FORMAT, "upgrades", "upgrade#*", "plans*", ...REVISIONS, "secrets*", "channels", "urls", "clusters*"],
     writes: ["upgrades", "upgrade#*", ...REVISIONS, "channels", ...TRAIL],
     sends: ["resolve-channel", "advance-rollout", "notify"],
     decrypts: ["source-url"],
@@ -59,15 +61,15 @@ export const ACCESS: Record<FunctionName, Access> = {
     decrypts: [],
   },
   "plan-cluster": {
-    reads: [...SITUATION, ...REVISIONS, "urls", "identities", ...AGENTS],
-    writes: [...MEMBERS, "clusters", "identities", ...REVISIONS, "agent#*", ...TRAIL],
+    reads: [...SITUATION, ...REVISIONS, "urls", ...AGENTS],
+    writes: [...MEMBERS, "clusters*", "identities", ...REVISIONS, "agent#*", ...TRAIL],
     sends: ["resolve-channel", "advance-rollout", "step-cluster", "observe-cluster", "notify"],
     decrypts: ["credential", "source-url"],
     encrypts: ["call"],
     callsOut: true,
   },
   "step-cluster": {
-    reads: [...SITUATION, "revisions", "secrets", "urls", ...AGENTS],
+    reads: [...SITUATION, "revisions", "secrets*", "urls", ...AGENTS],
     writes: [...MEMBERS, "agent#*", ...TRAIL],
     sends: ["advance-rollout", "plan-cluster", "step-cluster", "observe-cluster", "notify"],
     decrypts: ["credential", "secret", "source-url", "check-url"],
@@ -75,21 +77,21 @@ export const ACCESS: Record<FunctionName, Access> = {
     callsOut: true,
   },
   "observe-cluster": {
-    reads: [...SITUATION, "identities", ...AGENTS],
-    writes: [...MEMBERS, "clusters", "identities", ...AGENTS, ...TRAIL],
+    reads: [...SITUATION, ...AGENTS],
+    writes: [...MEMBERS, "clusters*", "identities", ...AGENTS, ...TRAIL],
     sends: ["advance-rollout", "step-cluster", "observe-cluster", "notify"],
     decrypts: ["credential"],
     callsOut: true,
   },
   notify: {
-    reads: [...FORMAT, "upgrades", "upgrade#*", "secrets", "urls"],
+    reads: [...FORMAT, "upgrades", "upgrade#*", "secrets*", "urls"],
     writes: ["upgrade#*", ...TRAIL],
     sends: ["notify"],
     decrypts: ["secret", "webhook-url"],
     callsOut: true,
   },
   "finish-apply": {
-    reads: [...APPLIED, "settings", "cluster#*"],
+    reads: [...APPLIED, "settings", "cluster#*", "identities"],
     writes: [...APPLIED, ...TRAIL],
     sends: ["finish-apply", "resolve-channel", "advance-rollout", "observe-cluster"],
     decrypts: ["apply", "secret"],
@@ -100,9 +102,10 @@ export const ACCESS: Record<FunctionName, Access> = {
       ...FORMAT,
       "settings",
       "upgrades",
-      "plans",
-      "clusters",
+      "plans*",
+      "clusters*",
       "applies",
+      "secrets#*",
       "channels",
       "urls",
       ...REVISIONS,
@@ -110,7 +113,7 @@ export const ACCESS: Record<FunctionName, Access> = {
       ...TRAIL,
     ],
     writes: [...MEMBERS, "pruning", ...TRAIL],
-    deletes: ["revisions", "channels", "urls"],
+    deletes: ["secrets#*", "revisions", "channels", "urls"],
     due: true,
     sends: ["resolve-channel", "advance-rollout", "step-cluster", "observe-cluster", "notify", "finish-apply", "sweep"],
     decrypts: [],
@@ -125,7 +128,7 @@ export const ACCESS: Record<FunctionName, Access> = {
   },
   "api-viewer": { reads: VIEWED, writes: [], sends: [], decrypts: [], deadLetters: "list" },
   "api-operator": {
-    reads: [...VIEWED, "settings", "channels", "pruning", "secrets", "urls"],
+    reads: [...VIEWED, "settings", "channels", "pruning", "secrets*", "urls"],
     writes: STEERED,
     sends: QUEUE_NAMES,
     decrypts: ["source-url"],
@@ -134,25 +137,14 @@ export const ACCESS: Record<FunctionName, Access> = {
   },
   "api-admin": {
     // No token opens the door here, but a restore brings them along, and `import` lists them to try its role.
-    reads: [
-      ...VIEWED,
-      "settings",
-      "channels",
-      "pruning",
-      "secrets",
-      "urls",
-      "identities",
-      "tokens",
-      "applies",
-      "agent#*",
-    ],
+    reads: [...VIEWED, "settings", "channels", "pruning", "secrets*", "urls", "tokens", "applies", "agent#*"],
     writes: [
       ...STEERED,
       ...FORMAT,
-      "plans",
-      "secrets",
+      "plans*",
+      "secrets*",
       "urls",
-      "clusters",
+      "clusters*",
       "identities",
       "tokens",
       "applies",

@@ -30,3 +30,6 @@ export function isOwnAnnotation(key: string): boolean {
 export function nodeLabelValue(node: string): string {
   return node.length <= 63 ? node : `${node.slice(0, 52).replace(/[^a-z0-9]+$/, "")}-${digestOf(node, 10)}`;
 }
+
+/** On what `get` lists of a `run`, so that applying the list leaves it out. */
+export const FROM_RUN_ANNOTATION = "fleetroll/from-run";

@@ -13,7 +13,7 @@ const messageSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("advance-rollout"), upgrade }),
   z.object({ type: z.literal("plan-cluster"), upgrade, cluster }),
   z.object({ type: z.literal("step-cluster"), upgrade, cluster }),
-  z.object({ type: z.literal("observe-cluster"), cluster }),
+  z.object({ type: z.literal("observe-cluster"), cluster, fromRun: z.boolean().optional() }),
   z.object({ type: z.literal("notify"), upgrade, delivery: z.string() }),
   z.object({ type: z.literal("finish-apply") }),
   /** `after` is how far through the overdue records an earlier sweep had come when its time ran out. */

@@ -126,6 +126,9 @@ export const IGNORABLE = [
   "Forbidden",
 ] as const satisfies readonly Reason[];
 
+/** What `--ignore` takes. An Upgrade lifts a freeze with its `override` instead. */
+export const IGNORABLE_BY_RUN = [...IGNORABLE, "Frozen"] as const;
+
 export const whySchema = z.object({ reason: reasonSchema, message: z.string() });
 export type Why = z.infer<typeof whySchema>;
 

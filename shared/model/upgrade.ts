@@ -199,3 +199,15 @@ export type Schedule = z.output<typeof scheduleSchema>;
 export function plansOf({ plans = [] }: UpgradeSpec): string[] {
   return plans;
 }
+
+/** The Secrets that an Upgrade's checks and notifications use, with the field that names each. */
+export function privateSecrets({ spec }: Upgrade): { name: string; path: (string | number)[] }[] {
+  const named = [
+    ...(spec.checks ?? []).map(({ secret }, index) => ({ name: secret, path: ["spec", "checks", index, "secret"] })),
+    ...(spec.notify ?? []).flatMap(({ secret, slack }, index) => [
+      { name: secret, path: ["spec", "notify", index, "secret"] },
+      { name: slack?.secret, path: ["spec", "notify", index, "slack", "secret"] },
+    ]),
+  ];
+  return named.flatMap(({ name, path }) => (name === undefined ? [] : { name, path }));
+}

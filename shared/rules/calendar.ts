@@ -9,6 +9,10 @@ export interface Calendar {
   cluster: ClusterSpec;
   upgrade: Pick<UpgradeSpec, "windows" | "freezes" | "override">;
   planWindow?: PlanWindow;
+  /** What else binds a `run`. Each has its own time zone. */
+  others?: { owner: string; spec: ClusterSpec }[];
+  /** The freezes that are in force at this time do not count. */
+  ignoresFreezesAt?: number;
 }
 
 export type CalendarState =
@@ -44,22 +48,27 @@ export function calendarAt(calendar: Calendar, now: number): CalendarState {
 }
 
 /** Freezes come first, so that the reason does not change each time a window opens during one. */
-function gatesOf({ cluster, upgrade, planWindow }: Calendar): Gate[] {
-  const zone = cluster.timeZone ?? "UTC";
+function gatesOf({ cluster, upgrade, planWindow, others = [], ignoresFreezesAt }: Calendar): Gate[] {
   const { override } = upgrade;
   const lift = (gate: Gate, lifted: boolean | undefined): Gate =>
     override && lifted ? liftedUntil(gate, Date.parse(override.until)) : gate;
-  const owners = Object.entries({ Cluster: cluster, Upgrade: upgrade });
-  const freezes = owners.flatMap(([owner, spec]) =>
+  const owners = [
+    ...others,
+    { owner: "Cluster", spec: cluster },
+    { owner: "Upgrade", spec: { ...upgrade, timeZone: cluster.timeZone } },
+  ].map(({ owner, spec }) => ({ owner, spec, zone: spec.timeZone ?? "UTC" }));
+  const counts = (gate: Gate): boolean =>
+    ignoresFreezesAt === undefined || nextOpen(gate, ignoresFreezesAt) === ignoresFreezesAt;
+  const freezes = owners.flatMap(({ owner, spec, zone }) =>
     (spec.freezes ?? []).map((freeze) =>
       lift(freezeGate(owner, freeze, zone), freeze.name !== undefined && override?.freezes?.includes(freeze.name)),
     ),
   );
-  const windows = owners.flatMap(([owner, spec]) =>
+  const windows = owners.flatMap(({ owner, spec, zone }) =>
     spec.windows?.length ? windowsGate(owner, spec.windows, zone) : [],
   );
   if (planWindow) windows.push(planWindowGate(planWindow));
-  return [...freezes, ...windows.map((gate) => lift(gate, override?.windows))];
+  return [...freezes.filter(counts), ...windows.map((gate) => lift(gate, override?.windows))];
 }
 
 function nextOpen(gate: Gate, time: number): number {

@@ -14,13 +14,23 @@ function padded(number: number, width: number): string {
   return String(number).padStart(width, "0");
 }
 
+/** What a `run` stores is in partitions of its own, so that no reader of the fleet's can come across it. */
+function ownedBy(partition: string, run: string | undefined): string {
+  return run === undefined ? partition : `${partition}#${run}`;
+}
+
+const RUN_CLUSTERS = "clusters#run";
+
 export const keys = {
   settings: (): Key => ({ partition: "settings", sort: "pipeline" }),
   journal: (): Key => ({ partition: "applies", sort: "journal" }),
   journalPart: (id: string, index: number): Key => ({ partition: "applies", sort: `part#${id}#${padded(index, 4)}` }),
-  plan: (name: string): Key => ({ partition: "plans", sort: name }),
+  plan: (name: string, run?: string): Key => ({ partition: ownedBy("plans", run), sort: name }),
   revision: (digest: string): Key => ({ partition: "revisions", sort: digest }),
-  secret: (namespace: string, name: string): Key => ({ partition: "secrets", sort: `${name}#${namespace}` }),
+  secret: (namespace: string, name: string, run?: string): Key => ({
+    partition: ownedBy("secrets", run),
+    sort: `${name}#${namespace}`,
+  }),
   channel: (digest: string): Key => ({ partition: "channels", sort: digest }),
   upgrade: (name: string): Key => ({ partition: "upgrades", sort: name }),
   url: (id: string): Key => ({ partition: "urls", sort: id }),
@@ -35,9 +45,12 @@ export const keys = {
   delivery: (upgrade: string, id: string): Key => ({ partition: `upgrade#${upgrade}`, sort: `delivery#${id}` }),
   token: (name: string): Key => ({ partition: "tokens", sort: name }),
   endedSession: (id: string): Key => ({ partition: "sessions", sort: id }),
-  cluster: (name: string): Key => ({ partition: "clusters", sort: name }),
-  identity: (uid: string): Key => ({ partition: "identities", sort: uid }),
-  credential: (cluster: string): Key => ({ partition: `cluster#${cluster}`, sort: "credential" }),
+  cluster: (name: string, fromRun?: boolean): Key => ({ partition: fromRun ? RUN_CLUSTERS : "clusters", sort: name }),
+  identity: (uid: string, fromRun?: boolean): Key => ({ partition: "identities", sort: fromRun ? `run#${uid}` : uid }),
+  credential: (cluster: string, fromRun?: boolean): Key => ({
+    partition: `cluster#${cluster}`,
+    sort: fromRun ? "credential#run" : "credential",
+  }),
   claim: (cluster: string): Key => ({ partition: `cluster#${cluster}`, sort: "claim" }),
   member: (upgrade: string, cluster: string): Key => ({ partition: `cluster#${cluster}`, sort: `member#${upgrade}` }),
   presence: (cluster: string): Key => ({ partition: "agents", sort: cluster }),
@@ -59,6 +72,8 @@ export const ranges = {
   revisions: whole("revisions"),
   upgrades: whole("upgrades"),
   clusters: whole("clusters"),
+  runClusters: whole(RUN_CLUSTERS),
+  runPlans: (run: string): Range => whole(ownedBy("plans", run)),
   events: whole("events"),
   tokens: whole("tokens"),
   channels: whole("channels"),
@@ -71,7 +86,10 @@ export const ranges = {
   calls: (cluster: string): Range => ({ partition: `agent#${cluster}`, prefix: "call#" }),
   replyParts: (cluster: string, call: string): Range => ({ partition: `agent#${cluster}`, prefix: `part#${call}#` }),
   /** In every namespace. */
-  secrets: (name?: string): Range => ({ partition: "secrets", prefix: name === undefined ? "" : `${name}#` }),
+  secrets: (name?: string, run?: string): Range => ({
+    partition: ownedBy("secrets", run),
+    prefix: name === undefined ? "" : `${name}#`,
+  }),
   rollouts: (upgrade: string): Range => ({ partition: `upgrade#${upgrade}`, prefix: "rollout#" }),
   members: (cluster: string): Range => ({ partition: `cluster#${cluster}`, prefix: "member#" }),
   /** Under every Upgrade. */
@@ -92,6 +110,7 @@ export function wakerOf({ partition, sort }: Key): Message | undefined {
   const [kind, detail = ""] = sort.split("#");
   if (partition === "applies") return { type: "finish-apply" };
   if (partition === "clusters") return { type: "observe-cluster", cluster: sort };
+  if (partition === RUN_CLUSTERS) return { type: "observe-cluster", cluster: sort, fromRun: true };
   if (owner === "cluster" && kind === "member") return { type: "step-cluster", upgrade: detail, cluster: name };
   if (owner === "upgrade" && kind === "resolution") return { type: "resolve-channel", upgrade: name };
   if (owner === "upgrade" && kind === "rollout") return { type: "advance-rollout", upgrade: name };

@@ -56,15 +56,21 @@ function timer(due: number | undefined, message: Message): Timer | undefined {
 }
 
 export const SETTINGS: Kind<Settings> = { schema: settingsSchema, key: keys.settings };
-export const PLAN: Kind<PlanRecord> = { schema: planRecordSchema, key: (r) => keys.plan(r.resource.metadata.name) };
+export const PLAN: Kind<PlanRecord> = {
+  schema: planRecordSchema,
+  key: (r) => keys.plan(r.resource.metadata.name, r.run),
+};
 export const REVISION: Kind<Revision> = { schema: revisionSchema, key: (r) => keys.revision(r.digest) };
-export const SECRET: Kind<SecretRecord> = { schema: secretRecordSchema, key: (r) => keys.secret(r.namespace, r.name) };
+export const SECRET: Kind<SecretRecord> = {
+  schema: secretRecordSchema,
+  key: (r) => keys.secret(r.namespace, r.name, r.run),
+};
 export const CHANNEL: Kind<Channel> = { schema: channelSchema, key: (r) => keys.channel(digestOf(r.url, 32)) };
 export const CREDENTIAL: Kind<CredentialRecord> = {
   schema: credentialRecordSchema,
-  key: (r) => keys.credential(r.cluster),
+  key: (r) => keys.credential(r.cluster, r.fromRun),
 };
-export const IDENTITY: Kind<Identity> = { schema: identitySchema, key: (r) => keys.identity(r.uid) };
+export const IDENTITY: Kind<Identity> = { schema: identitySchema, key: (r) => keys.identity(r.uid, r.fromRun) };
 export const CLAIM: Kind<Claim> = { schema: claimSchema, key: (r) => keys.claim(r.cluster) };
 export const TOKEN: Kind<Token> = { schema: tokenSchema, key: (r) => keys.token(r.name) };
 export const SEALED_URL: Kind<UrlRecord> = { schema: urlRecordSchema, key: (r) => keys.url(r.id) };
@@ -115,8 +121,8 @@ export const DELIVERY: Kind<EventDelivery> = {
 
 export const CLUSTER: Kind<ClusterRecord> = {
   schema: clusterRecordSchema,
-  key: (r) => keys.cluster(r.name),
-  timer: ({ due, name }) => timer(due, { type: "observe-cluster", cluster: name }),
+  key: (r) => keys.cluster(r.name, r.fromRun),
+  timer: ({ due, name, fromRun }) => timer(due, { type: "observe-cluster", cluster: name, fromRun }),
 };
 
 export const MEMBER: Kind<Member> = {

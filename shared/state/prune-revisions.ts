@@ -34,7 +34,8 @@ async function unusedRevisions({ table, timeIsUp }: State): Promise<string[] | u
     const rollouts = await table.all(ROLLOUT, ranges.rollouts(resource.metadata.name));
     for (const digest of rollouts.flatMap(revisionsOf)) unused.delete(digest);
   }
-  const clusters = unused.size > 0 ? await table.all(CLUSTER, ranges.clusters) : [];
+  const lists = unused.size > 0 ? [ranges.clusters, ranges.runClusters] : [];
+  const clusters = (await Promise.all(lists.map((range) => table.all(CLUSTER, range)))).flat();
   for (const some of chunksOf(clusters, CLUSTERS_AT_ONCE)) {
     if (unused.size === 0) break;
     if (timeIsUp?.()) return undefined;

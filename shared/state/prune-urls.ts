@@ -14,11 +14,20 @@ import type { Kind, Table } from "./table.ts";
 
 // Removes what is kept for a URL that no resource has any more.
 
-/** Every Plan, and every Upgrade that is not deleted. */
+/** Every standing Plan, and every Upgrade that is not deleted. */
 export async function storedResources(table: Table): Promise<(Plan | Upgrade)[]> {
   const upgrades = (await table.all(UPGRADE, ranges.upgrades)).filter(({ deletedAt }) => deletedAt === undefined);
   const plans = await table.all(PLAN, ranges.plans);
   return [...plans, ...upgrades].map(({ resource }) => resource);
+}
+
+/** The same, and the runs' own Plans. */
+async function resourcesInUse(table: Table): Promise<(Plan | Upgrade)[]> {
+  const runs = (await table.all(UPGRADE, ranges.upgrades)).filter(
+    ({ run, deletedAt }) => run && deletedAt === undefined,
+  );
+  const own = await Promise.all(runs.map(({ resource }) => table.all(PLAN, ranges.runPlans(resource.metadata.name))));
+  return [...(await storedResources(table)), ...own.flat().map(({ resource }) => resource)];
 }
 
 /** One that has been written since it was read stays. */
@@ -50,7 +59,7 @@ export async function pruneUrls(state: State): Promise<void> {
   // Read first: an apply that names one from now on also writes it. A large apply has yet to store its resources.
   const records = await table.all(SEALED_URL, ranges.urls);
   if (records.length === 0 || (await table.get(JOURNAL, keys.journal()))) return;
-  const named = new Set(sealedIdsIn(await storedResources(table)));
+  const named = new Set(sealedIdsIn(await resourcesInUse(table)));
   const unnamed = records.filter(({ id, reservedUntil = 0 }) => !named.has(id) && reservedUntil <= clock.now());
   if (unnamed.length === 0) return;
   const needed: string[] = [];
@@ -73,7 +82,7 @@ export async function pruneChannels(state: State): Promise<void> {
   const channels = await state.table.all(CHANNEL, ranges.channels);
   if (channels.length === 0) return;
   const used = new Set<string | undefined>();
-  for (const { kind, spec } of await storedResources(state.table)) {
+  for (const { kind, spec } of await resourcesInUse(state.table)) {
     if (kind === "Plan") used.add(spec.channel);
     const kubernetes = kind === "Upgrade" && spec.kubernetes;
     if (!kubernetes) continue;

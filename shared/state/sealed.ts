@@ -1,11 +1,16 @@
 import * as z from "zod";
 import type { SecretContent } from "../model/actions.ts";
 import { type Credential, credentialSchema } from "../model/credential.ts";
+import { sameData } from "../model/digest.ts";
 import type { Place } from "../model/observations.ts";
-import type { CredentialRecord } from "../model/records/cluster-record.ts";
+import type { ClusterRef, CredentialRecord } from "../model/records/cluster-record.ts";
 import type { SecretRecord } from "../model/records/plan-record.ts";
 import { secretHash } from "../rules/plan-hash.ts";
 import type { Binding, Vault } from "../vault/vault.ts";
+import { unlessLost } from "../vault/vault.ts";
+import { keys } from "./keys.ts";
+import { CREDENTIAL } from "./kinds.ts";
+import type { Table } from "./table.ts";
 
 // Credentials and Secrets, which the table holds only in encrypted form.
 
@@ -38,4 +43,13 @@ export async function sealCredential(vault: Vault, cluster: string, credential: 
 
 export async function openCredential(vault: Vault, { cluster, sealed }: CredentialRecord): Promise<Credential> {
   return credentialSchema.parse(JSON.parse(await vault.open(sealed, { kind: "credential", name: cluster })));
+}
+
+export async function holdsCredential(
+  { table, vault }: { table: Table; vault: Vault },
+  { name, fromRun }: ClusterRef,
+  credential: Credential,
+): Promise<boolean> {
+  const stored = await table.get(CREDENTIAL, keys.credential(name, fromRun));
+  return stored !== undefined && sameData(await unlessLost(openCredential(vault, stored)), credential);
 }

@@ -16,10 +16,10 @@ function taint(t: OneCluster, node: string, key: string): void {
   t.edge.show(node, { taints: [{ key, value: "", effect: "NoSchedule" }] });
 }
 
-async function withLostWorker(): Promise<OneCluster> {
+async function withLostWorker(run?: { clusters: string[] }): Promise<OneCluster> {
   const t = await twoWorkers();
   t.edge.script({ node: "w1", reboot: { from: "start" } });
-  await t.apply([plan("k3s")]);
+  await t.home.apply([plan("k3s"), upgrade("up", ["k3s"])], run);
   await t.after(MINUTE);
   t.edge.removeNode("w1");
   await t.ended();
@@ -70,8 +70,8 @@ describe("a node that vanishes during its upgrade", () => {
         return t.home.api.retry({ ...UP, cluster: "edge", node: "w2" });
       },
     ],
-  ])("stays failed through %s", async (_what, disturb) => {
-    const t = await withLostWorker();
+  ])("stays failed through %s", async (what, disturb) => {
+    const t = await withLostWorker(what === "another run" ? { clusters: ["edge"] } : undefined);
     await disturb(t);
 
     expect(await t.after(HOUR)).toMatchObject({ status: { phase: "Failed" }, nodes: { w1: { reason: "NodeLost" } } });

@@ -289,10 +289,11 @@ describe("the only API server", () => {
 it("no longer calls a failed node cordoned on a run after somebody has uncordoned it", async () => {
   const t = await oneCluster([server("s1")]);
   t.edge.script({ exitCode: 1 });
-  await t.apply([plan("k3s")]);
+  const run = () => t.home.apply([plan("k3s"), upgrade("up", ["k3s"])], {});
+  await run();
   await t.ended();
   t.edge.uncordon("s1");
-  await t.home.apply([plan("k3s"), upgrade("up", ["k3s"])], {});
+  await run();
 
   expect((await t.after(MINUTE)).nodes.s1).toMatchObject(saying("Failed", "JobFailed", "is not cordoned"));
 });

@@ -148,11 +148,12 @@ describe("labels that leave every node at its old version", () => {
     { label: "disabled", reason: "NodeExcluded" },
   ])("are no success, and running again without them is: $reason", async ({ label, reason }) => {
     const t = await oneCluster([server("s1", { labels: { [FINISHED]: label } })]);
-    await t.apply([plan("k3s")]);
+    const run = () => t.home.apply([plan("k3s"), upgrade("up", ["k3s"])], {});
+    await run();
     expect((await t.ended()).status).toMatchObject(saying("Failed", reason, "s1", FINISHED));
 
     t.edge.label("s1", { [FINISHED]: null });
-    await t.home.apply([plan("k3s"), upgrade("up", ["k3s"])], {});
+    await run();
     expect((await t.after(MINUTE)).nodes.s1).toMatchObject({ phase: "Succeeded" });
   });
 });

@@ -116,12 +116,6 @@ describe("apply says", () => {
     });
     expect(await statusAfter(MINUTE)).toMatchObject({ rollout: "up-2", phase: "Succeeded" });
   });
-
-  it("that an Upgrade which `run` had confined now takes the whole fleet", async () => {
-    const { home } = await fleetScene({ a: {}, b: {} });
-    await home.apply([os(), up()], { clusters: ["a"] });
-    expect((await home.apply([up()])).warnings).toEqual([containing("was confined to a")]);
-  });
 });
 
 describe("a Cluster document", () => {

@@ -22,16 +22,18 @@ describe("a release that kills every cluster it touches", () => {
     "a retry": ({ api }) => api.retry({ upgrade: "fleet" }),
   };
 
-  async function useDoomed() {
+  const RUN_BEFORE = { "another run": {}, "a run on named clusters": { clusters: numbered("prod", 6) } };
+
+  async function useDoomed(run?: object) {
     const stores = await useStores(numbered("prod", 7));
     for (const cluster of stores.all()) cluster.script(KILLS);
-    await stores.home.apply(documents(spec));
+    await stores.home.apply(documents(spec), run);
     return stores;
   }
 
-  it.each(Object.entries(meddling))("stops within concurrency plus maxFailures, despite %s", async (_name, meddle) => {
+  it.each(Object.entries(meddling))("stops within concurrency plus maxFailures, despite %s", async (name, meddle) => {
     for (const moment of ["Unreachable", "LostDuringUpgrade"]) {
-      const stores = await useDoomed();
+      const stores = await useDoomed(RUN_BEFORE[name]);
       await stores.untilReason(moment);
       await meddle(stores);
       await stores.world.runFor(10 * MINUTE);
@@ -118,12 +120,13 @@ describe("any fleet", () => {
           ...budgets,
         };
       });
-      await home.apply(documents({ stages }));
+      const run = upsets.some(({ what }) => what === "run") ? {} : undefined;
+      await home.apply(documents({ stages }), run);
       for (const [index, { afterSeconds, what }] of upsets.entries()) {
         await world.runFor(afterSeconds * SECOND);
         if (what === "restart") await home.restart();
         if (what === "run") await home.apply(documents({ stages }), {});
-        if (what === "edit") await home.apply(documents({ stages, poll: `${index + 1}m` }));
+        if (what === "edit") await home.apply(documents({ stages, poll: `${index + 1}m` }), run);
         if (what !== "pause") continue;
         await api.pause({ upgrade: "fleet" });
         await world.runFor(10 * SECOND);

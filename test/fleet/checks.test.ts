@@ -72,7 +72,7 @@ describe("after a node", () => {
     expect(await ended()).toMatchObject({ phase: "Failed", message: expect.stringContaining("still fails after 2m") });
     expect(world.timeline.now() - since).toBeGreaterThanOrEqual(2 * MINUTE);
     setHealth(store("prod-1"), "good");
-    await home.apply(documents({ checks: [HEALTH_CHECK] }), {});
+    await home.apply(documents({ checks: [HEALTH_CHECK], poll: "1m" }));
     expect(await ended()).toMatchObject({ phase: "Failed", reason: "CheckFailed" });
     expect(touched()).toEqual(["prod-1"]);
     await api.retry(FLEET);

@@ -41,7 +41,7 @@ describe("a stage that has verified nothing", () => {
     const given = documents({ stages: [TYPO, PROD] });
     const message = expect.stringMatching(/Stage canary has no cluster with ring=canray.*skip fleet --stage canary$/);
     expect(await blockersOf(t, given)).toEqual([{ reason: "NothingVerified", message }]);
-    await t.home.apply(given);
+    await t.home.apply(given, {});
     await t.world.runFor(HOUR);
     expect(t.touched()).toEqual([]);
     expect(await t.status()).toMatchObject({ ended: false, reason: "NothingVerified", message });

@@ -1,8 +1,12 @@
 import { describe, expect, it } from "vitest";
 import { previewText } from "../../cli/output/preview-text.ts";
 import { statusText } from "../../cli/output/status-text.ts";
+import { contextOf } from "../../cli/runner/pipeline.ts";
 import { HOUR, MINUTE } from "../../shared/model/clock.ts";
 import { resourceSchema } from "../../shared/model/resource.ts";
+import { Batch } from "../../shared/state/batch.ts";
+import { keys } from "../../shared/state/keys.ts";
+import { CLUSTER } from "../../shared/state/kinds.ts";
 import { plan, upgrade } from "../support/documents.ts";
 import { fleetScene } from "./fleet-scene.ts";
 
@@ -228,10 +232,13 @@ describe("a cluster that comes late", () => {
   it("is previewed as it is now, and not as it was last seen", async () => {
     const { home, world } = await sceneOf({}, releases);
     const cluster = world.fleet.add({ name: "a", nodes: [{ name: "s1", roles: ["control-plane"], version: MIXED.a }] });
-    cluster.takeApiAway({ forMs: MINUTE });
     await home.stop();
-    await home.api.importCluster({ name: "a", credential: world.fleet.credentialOf("a"), forRun: true });
-    await world.runFor(2 * MINUTE);
+    await home.api.importCluster({ name: "a", credential: world.fleet.credentialOf("a") });
+    const context = contextOf(home.home, home.outside);
+    const seen = await context.table.get(CLUSTER, keys.cluster(cluster.name));
+    const batch = new Batch(context);
+    batch.put(CLUSTER, { ...seen, inventory: undefined }, seen);
+    await batch.commit();
     const { items } = await home.api.preview({ resources: [resourceSchema.parse(builtIn({ channel: "stable" }))] });
     expect(items).toMatchObject([{ targets: [{ version: "v1.34.1+k3s1" }], clusters: [{ blockers: [] }] }]);
   });

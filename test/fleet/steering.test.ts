@@ -37,12 +37,12 @@ describe("pause", () => {
     expect(await ended(MINUTE)).toMatchObject({ counts: { Succeeded: 2 } });
   });
 
-  it("outlasts apply, run and a new target", async () => {
+  it.each([["apply"], ["run", {}]])("outlasts another %s and a new target", async (_command, run) => {
     const { home, api, world, status, touched } = await useStores(["prod-1"]);
-    await home.apply(documents());
+    await home.apply(documents(), run);
     await api.pause(FLEET);
     await world.runFor(MINUTE);
-    await home.apply(documents({ poll: "1m" }, { version: NEWER }), {});
+    await home.apply(documents({ poll: "1m" }, { version: NEWER }), run);
     await world.runFor(HOUR);
     expect(await status()).toMatchObject({ rollout: "fleet-2", phase: "Paused" });
     expect(touched()).toEqual([]);
@@ -88,27 +88,30 @@ it.each([
   expect(await ended()).toMatchObject({ phase: "Succeeded", rollout: "fleet-1" });
 });
 
-it("abort ends catching up, and neither apply nor run revives it", async () => {
-  const { home, api, world, ended, add, store, status, touched } = await useStores(["prod-1"]);
-  await home.apply(documents());
-  await ended();
-  await api.abort(FLEET);
-  await add("prod-2");
-  store("prod-1").addNode({ name: "late", version: OLD });
-  await api.clusterChanged({ cluster: "prod-1" });
-  await home.apply(documents({}, { concurrency: 2 }), {});
-  await world.runFor(13 * HOUR);
-  expect(await status()).toMatchObject({ phase: "Aborted", rollout: "fleet-1" });
-  expect(touched()).toEqual(["prod-1"]);
-  expect(store("prod-1").node("late").kubeletVersion).toBe(OLD);
-  await api.retry(FLEET);
-  expect(await ended()).toMatchObject({ counts: { Succeeded: 2 } });
-});
+it.each([["apply"], ["run", {}]])(
+  "abort ends catching up, and another %s does not revive it",
+  async (_command, run) => {
+    const { home, api, world, ended, add, store, status, touched } = await useStores(["prod-1"]);
+    await home.apply(documents(), run);
+    await ended();
+    await api.abort(FLEET);
+    await add("prod-2");
+    store("prod-1").addNode({ name: "late", version: OLD });
+    await api.clusterChanged({ cluster: "prod-1" });
+    await home.apply(documents({}, { concurrency: 2 }), run);
+    await world.runFor(13 * HOUR);
+    expect(await status()).toMatchObject({ phase: "Aborted", rollout: "fleet-1" });
+    expect(touched()).toEqual(["prod-1"]);
+    expect(store("prod-1").node("late").kubeletVersion).toBe(OLD);
+    await api.retry(FLEET);
+    expect(await ended()).toMatchObject({ counts: { Succeeded: 2 } });
+  },
+);
 
 describe("approval", () => {
   it("is asked for once, when the stage's turn comes, and says who gave it", async () => {
     const { home, api, world, ended, store, untilReason, events } = await useStores(["canary-1", "prod-1"]);
-    await home.apply(documents(GATED));
+    await home.apply(documents(GATED), {});
     await untilReason("ApprovalNeeded");
     await home.apply(documents(GATED), {});
     await world.runFor(HOUR);

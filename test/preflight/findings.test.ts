@@ -2,7 +2,7 @@ import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { OS_PATCH, server, worker } from "../cases/one-cluster.ts";
 import { naming, saying } from "../cases/report.ts";
-import { plan, SERVERS, WORKERS } from "../support/documents.ts";
+import { plan, SERVERS, upgrade, WORKERS } from "../support/documents.ts";
 import { GONE, useScene, WEB } from "./scene.ts";
 
 const reasons = (blockers) => blockers.map(({ reason }) => reason);
@@ -209,7 +209,7 @@ describe("the preflight", () => {
 
   it("stops no cluster that has begun", async () => {
     const t = await useScene();
-    await t.start();
+    await t.home.apply([plan("k3s", { drain: {} }), upgrade("up", ["k3s"])], {});
     await t.until("cordon s1");
     t.edge.failCheck("log");
     expect(await t.preview()).toMatchObject({ blockers: [], warnings: expect.arrayContaining([naming("[-]log")]) });

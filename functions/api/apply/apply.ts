@@ -9,7 +9,7 @@ import { bundleOf } from "./bundle.ts";
 import { batchOf, editorsOf } from "./changes.ts";
 import type { Edit } from "./edits.ts";
 import { writeJournal } from "./journal.ts";
-import { outlookAfter } from "./outlook.ts";
+import { outlookAfter, outlookOfRun } from "./outlook.ts";
 import { problemsOf } from "./problems.ts";
 import { refreshChannels } from "./refresh.ts";
 import { replayJournal } from "./replay.ts";
@@ -32,7 +32,7 @@ export async function apply(call: Call, input: Input<"apply">): Promise<Output<"
   const bundle = bundleOf(resources, call.table);
   const edits = await untilWritten(async () => {
     await replayJournal(call);
-    const problems = await problemsOf(call.table, resources, bundle);
+    const problems = await problemsOf(call.table, input, bundle);
     if (problems.length > 0) throw new InvalidResources(problems);
     const found = (await Promise.all((await editorsOf(call, bundle, input)).map((edit) => edit()))).flat();
     return dryRun || (await commit(call, input, found)) ? found : undefined;
@@ -41,6 +41,15 @@ export async function apply(call: Call, input: Input<"apply">): Promise<Output<"
     result ? { kind: resource.kind, name: resource.metadata.name, result } : [],
   );
   if (dryRun) return { items, notes: [], warnings: [] };
+  const ofEdits = [...edits.flatMap((edit) => edit.warnings ?? []), ...(await webhookKeyWarnings(call, input))];
+  if (input.run) {
+    const { notes, warnings } = await outlookOfRun(
+      call,
+      bundle,
+      items.map(({ name }) => name),
+    );
+    return { items, notes, warnings: [...ofEdits, ...warnings] };
+  }
 
   for (const { resource, write } of edits) {
     if (write && resource.kind === "Cluster") await enrolEverywhere(call, resource.metadata.name);
@@ -55,10 +64,6 @@ export async function apply(call: Call, input: Input<"apply">): Promise<Output<"
   return {
     items,
     notes,
-    warnings: [
-      ...edits.flatMap((edit) => edit.warnings ?? []),
-      ...warnings,
-      ...(await webhookKeyWarnings(call, input)),
-    ],
+    warnings: [...ofEdits, ...warnings],
   };
 }

@@ -13,7 +13,7 @@ export interface Bundle {
   secrets: Secret[];
   plans: Plan[];
   upgrades: Upgrade[];
-  /** The stored Plans and Secrets, with these in their place. */
+  /** The standing Plans and Secrets, with these in their place. */
   library: Library;
 }
 
@@ -24,7 +24,7 @@ export function hashOfSecret(secret: Secret): string {
 export function bundleOf(resources: Resource[], table: Table): Bundle {
   const secrets = resources.filter((resource) => resource.kind === "Secret");
   const plans = resources.filter((resource) => resource.kind === "Plan");
-  const stored = storedLibrary(table);
+  const stored = storedLibrary(table, undefined);
   return {
     clusters: resources.filter((resource) => resource.kind === "Cluster"),
     upgrades: resources.filter((resource) => resource.kind === "Upgrade"),
@@ -40,16 +40,4 @@ export function bundleOf(resources: Resource[], table: Table): Bundle {
       },
     },
   };
-}
-
-/** The Secrets that an Upgrade's checks and notifications use, with the field that names each. */
-export function privateSecrets({ spec }: Upgrade): { name: string; path: (string | number)[] }[] {
-  const named = [
-    ...(spec.checks ?? []).map(({ secret }, index) => ({ name: secret, path: ["spec", "checks", index, "secret"] })),
-    ...(spec.notify ?? []).flatMap(({ secret, slack }, index) => [
-      { name: secret, path: ["spec", "notify", index, "secret"] },
-      { name: slack?.secret, path: ["spec", "notify", index, "slack", "secret"] },
-    ]),
-  ];
-  return named.flatMap(({ name, path }) => (name === undefined ? [] : { name, path }));
 }

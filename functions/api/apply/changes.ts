@@ -3,22 +3,23 @@ import { Batch } from "../../../shared/state/batch.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { UPGRADE } from "../../../shared/state/kinds.ts";
 import type { Call } from "../call.ts";
-import { liveUpgrades } from "../lookup.ts";
+import { standingUpgrades } from "../lookup.ts";
+import { removalsFor, runEditors } from "../runs/run-edits.ts";
 import type { Bundle } from "./bundle.ts";
-import { clusterEdit, type Edit, knockOnEdit, planEdit, secretEdit, upgradeEdit } from "./edits.ts";
-
-/** Compares one resource with what is stored. It reads afresh each time that it is called. */
-type Editor = () => Promise<Edit | Edit[]>;
+import { clusterEdit, type Edit, type Editor, knockOnEdit, planEdit, secretEdit, upgradeEdit } from "./edits.ts";
 
 /** Upgrades come last, so that a new one finds all that it depends on stored. */
 export async function editorsOf(call: Call, bundle: Bundle, { run }: Input<"apply">): Promise<Editor[]> {
+  if (run) return runEditors(call, bundle, run);
   const given = new Set(bundle.upgrades.map(({ metadata }) => metadata.name));
-  const others = (await liveUpgrades(call.table)).filter(({ resource }) => !given.has(resource.metadata.name));
+  const others = (await standingUpgrades(call.table)).filter(({ resource }) => !given.has(resource.metadata.name));
+  const leftByRuns = await Promise.all(bundle.upgrades.map((upgrade) => removalsFor(call.table, upgrade)));
   return [
     ...bundle.clusters.map((cluster) => () => clusterEdit(call, cluster)),
     ...bundle.secrets.map((secret) => () => secretEdit(call, secret)),
     ...bundle.plans.map((plan) => () => planEdit(call, plan)),
-    ...bundle.upgrades.map((upgrade) => () => upgradeEdit(call, bundle, upgrade, run)),
+    ...bundle.upgrades.map((upgrade) => () => upgradeEdit(call, bundle, upgrade)),
+    ...leftByRuns.flat(),
     ...others.map((listed) => async () => {
       const upgrade = await call.table.get(UPGRADE, UPGRADE.key(listed));
       return upgrade && upgrade.deletedAt === undefined ? knockOnEdit(call, bundle, upgrade) : [];

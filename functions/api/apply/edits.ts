@@ -1,8 +1,10 @@
-import type { Input, Output } from "../../../shared/model/api/operations.ts";
+import type { Output } from "../../../shared/model/api/operations.ts";
 import type { Cluster } from "../../../shared/model/cluster.ts";
 import { sameData } from "../../../shared/model/digest.ts";
 import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
+import { hasEnded } from "../../../shared/model/phases.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
+import type { Why } from "../../../shared/model/reasons.ts";
 import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
@@ -12,9 +14,10 @@ import type { Upgrade } from "../../../shared/model/upgrade.ts";
 import { listOf } from "../../../shared/model/wording.ts";
 import type { Batch } from "../../../shared/state/batch.ts";
 import { keys } from "../../../shared/state/keys.ts";
-import { CLUSTER, PLAN, SECRET, SETTINGS, UPGRADE } from "../../../shared/state/kinds.ts";
+import { CLUSTER, PLAN, ROLLOUT, SECRET, SETTINGS, UPGRADE } from "../../../shared/state/kinds.ts";
 import { openSecret, sealSecret } from "../../../shared/state/sealed.ts";
 import { unlessLost } from "../../../shared/vault/vault.ts";
+import { newestRollout } from "../../rollout-facts.ts";
 import type { Call } from "../call.ts";
 import { inputsOf, nextGeneration, putGeneration } from "../generations.ts";
 import { type Bundle, hashOfSecret } from "./bundle.ts";
@@ -31,6 +34,9 @@ export interface Edit {
   event?: Partial<NewEvent>;
   warnings?: string[];
 }
+
+/** Compares one resource with what is stored. It reads afresh each time that it is called. */
+export type Editor = () => Promise<Edit | Edit[]>;
 
 function resultOf(exists: boolean, same: boolean): Result {
   return !exists ? "created" : same ? "unchanged" : "changed";
@@ -76,23 +82,23 @@ export async function clusterEdit({ table, clock }: Call, resource: Cluster): Pr
   };
 }
 
-export async function secretEdit({ table, vault }: Call, resource: Secret): Promise<Edit> {
+export async function secretEdit({ table, vault }: Call, resource: Secret, run?: string): Promise<Edit> {
   const { namespace, name } = resource.metadata;
-  const before = await table.get(SECRET, keys.secret(namespace, name));
+  const before = await table.get(SECRET, keys.secret(namespace, name, run));
   const same = before?.hash === hashOfSecret(resource) && (await unlessLost(openSecret(vault, before))) !== undefined;
   const result = resultOf(before !== undefined, same);
   if (result === "unchanged") return { resource, result };
   const sealed = await sealSecret(vault, resource.metadata, secretContent(resource));
-  return { resource, result, write: (batch) => batch.put(SECRET, sealed, before) };
+  return { resource, result, write: (batch) => batch.put(SECRET, { ...sealed, run }, before) };
 }
 
-export async function planEdit({ table }: Call, resource: Plan): Promise<Edit> {
-  const before = await table.get(PLAN, keys.plan(resource.metadata.name));
+export async function planEdit({ table }: Call, resource: Plan, run?: string): Promise<Edit> {
+  const before = await table.get(PLAN, keys.plan(resource.metadata.name, run));
   const result = resultOf(before !== undefined, sameData(before?.resource, resource));
   return {
     resource,
     result,
-    write: result === "unchanged" ? undefined : (batch) => batch.put(PLAN, { resource }, before),
+    write: result === "unchanged" ? undefined : (batch) => batch.put(PLAN, { resource, run }, before),
   };
 }
 
@@ -110,27 +116,31 @@ function plansNote(upgrade: string): Partial<NewEvent> {
   return { upgrade, message: `The Plans of Upgrade ${upgrade}, or their Secrets, were changed.` };
 }
 
-function scopeWarnings(name: string, before: string[] | undefined, after: string[] | undefined): string[] {
-  if (after && !before) {
-    return [
-      `Upgrade ${name} is confined to ${listOf(after)} from now on. To give it all its clusters back, apply it again.`,
-    ];
-  }
-  return before && !after
-    ? [`Upgrade ${name} was confined to ${listOf(before)}, and now takes every cluster that it selects.`]
-    : [];
+/** A standing Upgrade needs its own name, and inherits nothing from the run that had it. */
+async function endOfRun(call: Call, run: UpgradeRecord): Promise<Pick<Edit, "write" | "warnings">> {
+  const rollout = await newestRollout(call, run);
+  if (!rollout) return {};
+  const { upgrade } = rollout;
+  const why: Why = { reason: "Superseded", message: `A standing Upgrade has taken the name ${upgrade} from this run.` };
+  const end = hasEnded(rollout.phase) ? undefined : { phase: "Superseded" as const, why, since: call.clock.now() };
+  const warning = `Upgrade ${upgrade} takes its name from an unfinished run, which starts no further node. To finish that, run it again.`;
+  return {
+    write: (batch) => batch.put(ROLLOUT, { ...rollout, ...end, enrolling: undefined, due: undefined }, rollout),
+    warnings: end ? [warning] : [],
+  };
 }
 
 export async function upgradeEdit(
   call: Call,
   bundle: Bundle,
   resource: Upgrade,
-  run: Input<"apply">["run"],
+  { run, scope }: Pick<UpgradeRecord, "run" | "scope"> = {},
 ): Promise<Edit> {
   const { table, clock } = call;
   const { name } = resource.metadata;
   const before = await table.get(UPGRADE, keys.upgrade(name));
-  const live = before?.deletedAt === undefined ? before : undefined;
+  const displaced = before?.run && !run && before.deletedAt === undefined ? await endOfRun(call, before) : undefined;
+  const live = before?.deletedAt === undefined && !displaced ? before : undefined;
   const settings = await table.get(SETTINGS, keys.settings());
   const { generation = 0, newest = 0 } = before ?? {};
   const base: UpgradeRecord = live ?? {
@@ -142,7 +152,7 @@ export async function upgradeEdit(
     buried: newest,
     pauseAll: settings?.pause,
   };
-  const given = { ...base, resource, scope: run?.clusters && [...new Set(run.clusters)].sort() };
+  const given = { ...base, resource, run, scope };
   const inputs = await inputsOf(given, bundle.library);
   const result = resultOf(live !== undefined, sameData([live?.resource, live?.scope], [resource, given.scope]));
   if (inputs === base.inputs && !run) return { resource, result };
@@ -154,13 +164,14 @@ export async function upgradeEdit(
     resource,
     result,
     async write(batch) {
+      await displaced?.write?.(batch);
       await putGeneration(batch, after, before);
       // A new Upgrade must not slip past a `pause --all` that is given at this moment.
       if (settings) batch.requireUnchanged(SETTINGS, settings);
       else batch.requireAbsent(keys.settings());
     },
     event: followsPlans ? plansNote(name) : { upgrade: name, ...overrideNote(resource, live?.resource) },
-    warnings: live && scopeWarnings(name, live.scope, after.scope),
+    warnings: displaced?.warnings,
   };
 }
 

@@ -6,7 +6,8 @@ import { type ClusterRecord, isImported, labelsOf } from "../../../shared/model/
 import { NO_STAGE } from "../../../shared/model/records/member.ts";
 import { rolloutName, type TargetPlan } from "../../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
-import { plansOf } from "../../../shared/model/upgrade.ts";
+import { ownerOf } from "../../../shared/model/records/upgrade-record.ts";
+import { plansOf, privateSecrets } from "../../../shared/model/upgrade.ts";
 import { count, listOf } from "../../../shared/model/wording.ts";
 import { calendarAdvice, rewrittenDates } from "../../../shared/rules/calendar-advice.ts";
 import { adviceOn } from "../../../shared/rules/plan-advice.ts";
@@ -21,9 +22,10 @@ import { ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, SECRET } from "../../../shared/state/kinds.ts";
 import { currentRevision, sourceOf, storedLibrary } from "../../revisions.ts";
 import { newestRollout } from "../../rollout-facts.ts";
+import { candidatesOf } from "../../upgrade-clusters.ts";
 import type { Call } from "../call.ts";
-import { liveUpgrades } from "../lookup.ts";
-import { type Bundle, privateSecrets } from "./bundle.ts";
+import { liveUpgrades, standingUpgrades } from "../lookup.ts";
+import type { Bundle } from "./bundle.ts";
 import { aboutRecipes } from "./recipe-outlook.ts";
 
 // What will and will not happen because of an apply.
@@ -108,7 +110,7 @@ async function aboutEdits(call: Call, upgrade: UpgradeRecord): Promise<Outlook> 
   for (const running of rollout.plans.filter(
     ({ name, distribution }) => !distribution && plansOf(upgrade.resource.spec).includes(name),
   )) {
-    const revision = await currentRevision(storedLibrary(call.table), running.name);
+    const revision = await currentRevision(storedLibrary(call.table, ownerOf(upgrade)), running.name);
     if (!revision || revision.digest === running.revision) continue;
     const source = await sourceOf(call, revision);
     const carried = source && carriedOver(source, running);
@@ -126,12 +128,13 @@ async function aboutEdits(call: Call, upgrade: UpgradeRecord): Promise<Outlook> 
   return { notes, warnings: versions.length > 0 ? [aborted] : [] };
 }
 
-async function aboutParts({ table }: Call, { resource }: UpgradeRecord, given: Plan[]): Promise<Outlook> {
+async function aboutParts({ table }: Call, upgrade: UpgradeRecord, given: Plan[]): Promise<Outlook> {
+  const { resource } = upgrade;
   const warnings = given
     .filter(({ metadata }) => plansOf(resource.spec).includes(metadata.name))
     .flatMap((plan) => adviceOn(plan, plansOf(resource.spec)));
   for (const name of new Set(privateSecrets(resource).map((secret) => secret.name))) {
-    const { records } = await table.page(SECRET, { ...ranges.secrets(name), limit: 1 });
+    const { records } = await table.page(SECRET, { ...ranges.secrets(name, ownerOf(upgrade)), limit: 1 });
     if (records.length === 0)
       warnings.push(`Upgrade ${resource.metadata.name} uses the Secret ${name}, which is not stored. Apply it.`);
   }
@@ -139,17 +142,58 @@ async function aboutParts({ table }: Call, { resource }: UpgradeRecord, given: P
 }
 
 async function aboutCalendar(call: Call, upgrade: UpgradeRecord, clusters: ClusterRecord[]): Promise<Outlook> {
-  const library = storedLibrary(call.table);
+  const library = storedLibrary(call.table, ownerOf(upgrade));
   const plans = await Promise.all(plansOf(upgrade.resource.spec).map((name) => library.plan(name)));
   const selected = clusters.filter((cluster) => stageOf(upgrade, upgrade.scope, cluster) !== undefined);
   const planWindows = plans.map((plan) => plan?.spec.window);
   return { notes: [], warnings: calendarAdvice(upgrade.resource, planWindows, selected, call.clock.now()) };
 }
 
+function merged(parts: Outlook[]): Outlook {
+  return {
+    notes: [...new Set(parts.flatMap(({ notes }) => notes))],
+    warnings: [...new Set(parts.flatMap(({ warnings }) => warnings))],
+  };
+}
+
+async function aboutUpgrade(
+  call: Call,
+  bundle: Bundle,
+  upgrade: UpgradeRecord,
+  clusters: ClusterRecord[],
+): Promise<Outlook> {
+  return merged([
+    ...aboutRecipes(upgrade, clusters),
+    aboutTiming(upgrade, call.clock.now()),
+    await aboutEdits(call, upgrade),
+    await aboutParts(call, upgrade, bundle.plans),
+  ]);
+}
+
+/** `names` are those under which the run's Upgrades were stored. */
+export async function outlookOfRun(call: Call, bundle: Bundle, names: string[]): Promise<Outlook> {
+  const named = bundle.upgrades.flatMap(({ spec }) => plansOf(spec));
+  const idle = bundle.plans.map(({ metadata }) => metadata.name).filter((name) => !named.includes(name));
+  const parts: Outlook[] = [
+    { notes: idle.map((name) => `Plan ${name} does nothing until an Upgrade names it.`), warnings: [] },
+  ];
+  for (const upgrade of await liveUpgrades(call.table)) {
+    const { name } = upgrade.resource.metadata;
+    if (!upgrade.run || !names.includes(name)) continue;
+    const clusters = (await candidatesOf(call.table, upgrade)).filter(({ deletedAt }) => deletedAt === undefined);
+    if (name !== upgrade.run.name)
+      parts.push({ notes: [`The name ${upgrade.run.name} is taken, so this run is Upgrade ${name}.`], warnings: [] });
+    parts.push(await aboutCalendar(call, upgrade, clusters));
+    if (!upgrade.scope) parts.push(aboutClusters(upgrade, clusters.filter(isImported)));
+    parts.push(await aboutUpgrade(call, bundle, upgrade, clusters));
+  }
+  return merged(parts);
+}
+
 /** `touched` names the Upgrades that were given, or whose Plans have changed. */
 export async function outlookAfter(call: Call, bundle: Bundle, touched: string[]): Promise<Outlook> {
-  const { table, clock } = call;
-  const upgrades = await liveUpgrades(table);
+  const { table } = call;
+  const upgrades = await standingUpgrades(table);
   const idle = bundle.plans.filter(
     ({ metadata }) => !upgrades.some(({ resource }) => plansOf(resource.spec).includes(metadata.name)),
   );
@@ -171,18 +215,10 @@ export async function outlookAfter(call: Call, bundle: Bundle, touched: string[]
     if (!touched.includes(name)) continue;
     if (!bundle.upgrades.some(({ metadata }) => metadata.name === name)) {
       parts.push({ notes: [`Upgrade ${name} uses what has changed, and follows it.`], warnings: [] });
-    } else if (!upgrade.scope) {
+    } else {
       parts.push(aboutClusters(upgrade, fleet.filter(isImported)));
     }
-    parts.push(
-      ...aboutRecipes(upgrade, fleet),
-      aboutTiming(upgrade, clock.now()),
-      await aboutEdits(call, upgrade),
-      await aboutParts(call, upgrade, bundle.plans),
-    );
+    parts.push(await aboutUpgrade(call, bundle, upgrade, fleet));
   }
-  return {
-    notes: [...new Set(parts.flatMap(({ notes }) => notes))],
-    warnings: [...new Set(parts.flatMap(({ warnings }) => warnings))],
-  };
+  return merged(parts);
 }

@@ -1,3 +1,4 @@
+import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Cluster } from "../../../shared/model/cluster.ts";
 import type { ResourceProblem } from "../../../shared/model/errors.ts";
 import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
@@ -6,14 +7,14 @@ import { nearest } from "../../../shared/model/names.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
 import type { Upgrade } from "../../../shared/model/upgrade.ts";
-import { plansOf } from "../../../shared/model/upgrade.ts";
+import { plansOf, privateSecrets } from "../../../shared/model/upgrade.ts";
 import { secretsUsedBy } from "../../../shared/recipes/plan-steps.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, PLAN } from "../../../shared/state/kinds.ts";
 import type { Table } from "../../../shared/state/table.ts";
 import { problemWithExpression } from "../../checks/expression.ts";
-import { liveUpgrades } from "../lookup.ts";
-import { type Bundle, privateSecrets } from "./bundle.ts";
+import { standingUpgrades } from "../lookup.ts";
+import type { Bundle } from "./bundle.ts";
 
 // What no single document shows: these need the others, or what is stored.
 
@@ -42,9 +43,9 @@ async function isBeingDeleted(table: Table, name: string): Promise<boolean> {
   return stored.agent !== undefined || (await table.get(CREDENTIAL, keys.credential(name))) !== undefined;
 }
 
-async function ofCluster(table: Table, cluster: Cluster): Promise<ResourceProblem[]> {
+async function ofCluster(table: Table, cluster: Cluster, isStored: boolean): Promise<ResourceProblem[]> {
   const { name, labels } = cluster.metadata;
-  if (await isBeingDeleted(table, name)) {
+  if (isStored && (await isBeingDeleted(table, name))) {
     const message =
       "was deleted, and still has a node in progress; apply this once that node has ended, or import it again";
     return [problem(cluster, ["metadata", "name"], message)];
@@ -101,12 +102,20 @@ function replacing<T extends Plan | Upgrade>(stored: { resource: T }[], given: T
   return [...given, ...stored.map(({ resource }) => resource).filter(({ metadata }) => !names.has(metadata.name))];
 }
 
-export async function problemsOf(table: Table, resources: Resource[], bundle: Bundle): Promise<ResourceProblem[]> {
+export async function problemsOf(
+  table: Table,
+  { resources, run }: Input<"apply">,
+  bundle: Bundle,
+): Promise<ResourceProblem[]> {
   const plans = replacing(await table.all(PLAN, ranges.plans), bundle.plans);
-  const upgrades = replacing(await liveUpgrades(table), bundle.upgrades);
+  const standing = await standingUpgrades(table);
+  // A run replaces none of them, and could be given a copy of any one's Secret.
+  const upgrades = run
+    ? [...bundle.upgrades, ...standing.map(({ resource }) => resource)]
+    : replacing(standing, bundle.upgrades);
   return [
     ...ofTheList(resources),
-    ...(await Promise.all(bundle.clusters.map((cluster) => ofCluster(table, cluster)))).flat(),
+    ...(await Promise.all(bundle.clusters.map((cluster) => ofCluster(table, cluster, !run)))).flat(),
     ...bundle.upgrades.flatMap((upgrade) => missingPlans(upgrade, plans)),
     ...(await Promise.all(bundle.upgrades.map(badExpressions))).flat(),
     ...exposedSecrets(bundle, upgrades, plans),

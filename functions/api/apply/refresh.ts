@@ -4,7 +4,7 @@ import { Batch, untilWritten } from "../../../shared/state/batch.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION } from "../../../shared/state/kinds.ts";
 import type { Call } from "../call.ts";
-import { liveUpgrades } from "../lookup.ts";
+import { standingUpgrades } from "../lookup.ts";
 import type { Bundle } from "./bundle.ts";
 import type { Edit } from "./edits.ts";
 
@@ -37,9 +37,9 @@ export async function refreshChannels(call: Call, bundle: Bundle, edits: Edit[])
   const plans = new Set(bundle.plans.map(({ metadata }) => metadata.name));
   if (upgrades.size + plans.size === 0) return;
   await Promise.all(
-    (await liveUpgrades(call.table)).map(async ({ resource: { metadata, spec }, scope }) => {
+    (await standingUpgrades(call.table)).map(async ({ resource: { metadata, spec } }) => {
       const given = upgrades.has(metadata.name) || plansOf(spec).some((name) => plans.has(name));
-      if (!given || scope || changed.includes(metadata.name)) return;
+      if (!given || changed.includes(metadata.name)) return;
       if (await followsChannel(spec, bundle)) await refresh(call, metadata.name);
     }),
   );

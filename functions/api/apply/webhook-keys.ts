@@ -3,13 +3,13 @@ import { secretContent } from "../../../shared/model/secret.ts";
 import { readStoredSecret, valuesOf } from "../../checks/stored-secret.ts";
 import { problemWithKey } from "../../notify/webhook.ts";
 import type { Call } from "../call.ts";
-import { liveUpgrades } from "../lookup.ts";
+import { standingUpgrades } from "../lookup.ts";
 
 /** For the signing keys that were given, or whose Upgrades were. */
 export async function webhookKeyWarnings(call: Call, { resources, run }: Input<"apply">): Promise<string[]> {
   const secrets = resources.filter((resource) => resource.kind === "Secret");
   const given = resources.filter((resource) => resource.kind === "Upgrade");
-  const stored = secrets.length > 0 && !run ? (await liveUpgrades(call.table)).map(({ resource }) => resource) : [];
+  const stored = secrets.length > 0 && !run ? (await standingUpgrades(call.table)).map(({ resource }) => resource) : [];
   const keysOf = (upgrades: typeof given): string[] =>
     upgrades.flatMap(({ spec }) => spec.notify ?? []).flatMap(({ webhook, secret }) => (webhook && secret) || []);
   const names = [
@@ -19,7 +19,9 @@ export async function webhookKeyWarnings(call: Call, { resources, run }: Input<"
   const warnings: string[] = [];
   for (const name of new Set(names)) {
     const secret = secrets.find(({ metadata }) => metadata.name === name);
-    const values = secret ? valuesOf(secretContent(secret)) : await readStoredSecret(call, name);
+    const values = secret
+      ? valuesOf(secretContent(secret))
+      : await readStoredSecret({ ...call, owner: undefined }, name);
     const problem = "problem" in values ? undefined : problemWithKey(values);
     if (problem) warnings.push(`The Secret ${name}, which signs a webhook, ${problem}`);
   }

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { credentialSchema } from "../credential.ts";
 import { durationSchema } from "../duration.ts";
 import { dnsLabelSchema, labelsSchema, shortNameSchema } from "../names.ts";
-import { reasonSchema } from "../reasons.ts";
+import { IGNORABLE_BY_RUN, reasonSchema } from "../reasons.ts";
 import { roleSchema } from "../records/token.ts";
 import { resourceSchema } from "../resource.ts";
 import {
@@ -64,8 +64,8 @@ const importInput = z.strictObject({
   /** Where its Plans will be, for the check of its permissions. */
   namespaces: z.array(dnsLabelSchema).max(MOST_NAMESPACES).optional(),
   /**
-   * For `run` and `plan`. The name is only a suggestion, a cluster that is known already keeps its own, and one that
-   * does not answer is accepted, so that its rollout can say why it waits.
+   * For `run` and `plan`: it is stored apart from the fleet. The name is only a suggestion, a cluster that is known
+   * already keeps its own, and one that does not answer is accepted, so that its rollout can say why it waits.
    */
   forRun: z.boolean().optional(),
   /** Others are waiting, or time is short, so a cluster that is slow to answer counts as one that does not. */
@@ -73,8 +73,14 @@ const importInput = z.strictObject({
 });
 export type ImportInput = z.infer<typeof importInput>;
 
-/** `run` has the files' Upgrades look afresh, and may confine them to some clusters. */
-const runSchema = z.strictObject({ clusters: z.array(shortNameSchema).optional() });
+/** Preflight blockers to override, and `Frozen` for the freezes that are in force. */
+const ignore = z.array(z.enum(IGNORABLE_BY_RUN)).optional();
+
+/**
+ * Stores the resources as a run's own, apart from the standing ones, for these clusters or else for all that are
+ * imported. The reply's items are its Upgrades, in order, under the names that they were given.
+ */
+const runSchema = z.strictObject({ clusters: z.array(shortNameSchema).optional(), ignore });
 
 /** Everything that can be asked of a pipeline, in process or over HTTP. */
 export const OPERATIONS = {
@@ -99,6 +105,7 @@ export const OPERATIONS = {
       resources: z.array(resourceSchema),
       /** The clusters that `run` would be given. Without them, the imported ones. */
       clusters: z.array(importInput).optional(),
+      ignore,
       /** One page of clusters, for a preview too large for one reply. */
       after: z.string().max(2048).optional(),
     }),
@@ -132,7 +139,15 @@ export const OPERATIONS = {
   },
   clusterChanged: { input: z.strictObject({ cluster: name }), output: z.object({}) },
 
-  status: { input: z.strictObject({ upgrade: name, summary: z.boolean().optional() }), output: statusSchema },
+  status: {
+    input: z.strictObject({
+      upgrade: name,
+      summary: z.boolean().optional(),
+      /** For `run` itself, whose name may pass to another meanwhile: a digest of its clusters. */
+      run: name.optional(),
+    }),
+    output: statusSchema,
+  },
   listClusterGroups: { input: listInput.pick({ after: true }).extend({ upgrade: name }), output: clusterGroupsSchema },
   explain: { input: z.strictObject({ cluster: name, node: name.optional() }), output: explanationSchema },
   listClusters: { input: listInput, output: pageOf(clusterItemSchema) },

@@ -15,7 +15,7 @@ export const clusterStateSchema = z.object({
   /** How many nodes run each version. */
   kubelets: z.record(z.string(), z.number()).optional(),
   importedAt: timeSchema.optional(),
-  /** Only `run` has imported it. */
+  /** Only `run` knows it, and it is no part of the fleet. */
   fromRun: z.boolean().optional(),
   observedAt: timeSchema.optional(),
   credentialExpiresAt: timeSchema.optional(),

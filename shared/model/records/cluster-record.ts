@@ -17,6 +17,8 @@ const inventorySchema = z.object({
 });
 export type Inventory = z.infer<typeof inventorySchema>;
 
+const fromRun = z.boolean().optional();
+
 export const clusterRecordSchema = z.object({
   name: z.string(),
   labels: z.record(z.string(), z.string()),
@@ -35,8 +37,12 @@ export const clusterRecordSchema = z.object({
   expiryReported: z.array(z.string()).optional(),
   /** Absent while it is only declared: a Cluster document was applied, and nothing can reach it. */
   importedAt: z.number().optional(),
-  /** Only `run` has imported it. */
-  fromRun: z.boolean().optional(),
+  /** A kubeconfig named it to `run`. This record is no part of the fleet, which may have one of its own for it. */
+  fromRun,
+  /** With `fromRun`: the name to look for in the fleet, which does not know the UID of a declared or an agent's cluster. */
+  fleetName: z.string().optional(),
+  /** With `fromRun`: no run names it any more, and its credential goes once no node is in progress. */
+  retired: z.boolean().optional(),
   inventory: inventorySchema.optional(),
   /** Why the last look failed. */
   problem: whySchema.extend({ since: z.number() }).optional(),
@@ -48,6 +54,14 @@ export const clusterRecordSchema = z.object({
 });
 export type ClusterRecord = z.infer<typeof clusterRecordSchema>;
 
+/** Enough to find the record. */
+export type ClusterRef = Pick<ClusterRecord, "name" | "fromRun">;
+
+/** Tells a run's record from the fleet's of the same name. */
+export function clusterId({ name, fromRun }: ClusterRef): string {
+  return fromRun ? `${name} (of a run)` : name;
+}
+
 export function isImported({ importedAt }: ClusterRecord): boolean {
   return importedAt !== undefined;
 }
@@ -56,11 +70,11 @@ export function labelsOf({ name, labels }: Pick<ClusterRecord, "name" | "labels"
   return { ...labels, [CLUSTER_NAME_LABEL]: name };
 }
 
-export const credentialRecordSchema = z.object({ cluster: z.string(), sealed: z.string() });
+export const credentialRecordSchema = z.object({ cluster: z.string(), sealed: z.string(), fromRun });
 export type CredentialRecord = z.infer<typeof credentialRecordSchema>;
 
 /** Keeps one cluster from being known under two names. */
-export const identitySchema = z.object({ uid: z.string(), cluster: z.string() });
+export const identitySchema = z.object({ uid: z.string(), cluster: z.string(), fromRun });
 export type Identity = z.infer<typeof identitySchema>;
 
 /** The one Upgrade that may have nodes in progress in a cluster. */

@@ -100,6 +100,8 @@ export function isStageName(stage: string): boolean {
 export const memberSchema = z.object({
   upgrade: z.string(),
   cluster: z.string(),
+  /** As in the cluster's record, which tells a run's from the fleet's of the same name. */
+  fromRun: z.boolean().optional(),
   rollout: z.number(),
   stage: z.string(),
   standing: standingSchema,

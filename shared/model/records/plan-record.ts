@@ -2,7 +2,10 @@ import * as z from "zod";
 import { planSchema, storedPlanSchema } from "../plan.ts";
 import { URL_USES } from "../secret-urls.ts";
 
-export const planRecordSchema = z.object({ resource: planSchema });
+/** The Upgrade, from `run`, whose own copy this is. */
+const run = z.string().optional();
+
+export const planRecordSchema = z.object({ resource: planSchema, run });
 export type PlanRecord = z.infer<typeof planRecordSchema>;
 
 /** A Plan as it once was. It never changes, so a node that has begun keeps the Plan that it began with. */
@@ -19,6 +22,7 @@ export const secretRecordSchema = z.object({
   name: z.string(),
   hash: z.string(),
   sealed: z.string(),
+  run,
 });
 export type SecretRecord = z.infer<typeof secretRecordSchema>;
 

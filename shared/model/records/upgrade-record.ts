@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { clusterSpecSchema } from "../cluster.ts";
 import { whySchema } from "../reasons.ts";
 import { distributionSchema } from "../recipe.ts";
 import { upgradeSchema } from "../upgrade.ts";
@@ -25,6 +26,20 @@ const restoredSchema = z.object({
 });
 export type Restored = z.infer<typeof restoredSchema>;
 
+const runSchema = z.object({
+  /** The Upgrade's name in its file. It is stored under another if that one is taken. */
+  name: z.string(),
+  /** Those of its `scope` for which it was given no credential, and uses the fleet's record. */
+  imported: z.array(z.string()).optional(),
+  /** Its Cluster documents, by cluster. They hold for this run alone, beside what is stored. */
+  documents: z
+    .record(z.string(), z.object({ labels: z.record(z.string(), z.string()).optional(), spec: clusterSpecSchema }))
+    .optional(),
+  /** `--ignore Frozen` lifts the freezes that were in force when it was given, and no later one. */
+  ignoresFreezesAt: z.number().optional(),
+});
+export type RunSettings = z.infer<typeof runSchema>;
+
 /** It changes only by a person's order or a new rollout, so a write can be made conditional on it. */
 export const upgradeRecordSchema = z.object({
   resource: upgradeSchema,
@@ -33,6 +48,8 @@ export const upgradeRecordSchema = z.object({
   /** A digest of those, to tell a change from a repeat. */
   inputs: z.string(),
   appliedAt: z.number(),
+  /** It came from `run`, and has Plans and Secrets of its own. Without this it is a standing Upgrade. */
+  run: runSchema.optional(),
   /** The only clusters that it may touch, as `run` named them. */
   scope: z.array(z.string()).optional(),
   /** The last `run`, which wants channels read and clusters looked at afresh. */
@@ -52,6 +69,24 @@ export const upgradeRecordSchema = z.object({
   deletedAt: z.number().optional(),
 });
 export type UpgradeRecord = z.infer<typeof upgradeRecordSchema>;
+
+/** The owner in the keys of its Plans and Secrets. None, for a standing Upgrade. */
+export function ownerOf({ run, resource }: UpgradeRecord): string | undefined {
+  return run && resource.metadata.name;
+}
+
+/** Whether it reaches that cluster with a kubeconfig that `run` was given, and not as a member of the fleet. */
+export function usesRunCluster({ run, scope }: UpgradeRecord, name: string): boolean {
+  return run !== undefined && scope?.includes(name) === true && !run.imported?.includes(name);
+}
+
+/** The run's own Cluster document for it. */
+export function documentFor(
+  { run }: UpgradeRecord,
+  name: string,
+): NonNullable<RunSettings["documents"]>[string] | undefined {
+  return run?.documents && Object.hasOwn(run.documents, name) ? run.documents[name] : undefined;
+}
 
 /** Which channels an Upgrade with `kubernetes` has to read. */
 const censusSchema = z.object({

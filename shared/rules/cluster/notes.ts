@@ -4,7 +4,7 @@ import { listOf } from "../../model/wording.ts";
 import { calendarGate } from "./gate.ts";
 import { revisionOf, type Situation } from "./work.ts";
 
-type Setting = Pick<Situation, "now" | "upgrade" | "rollout" | "cluster" | "revisions">;
+type Setting = Pick<Situation, "now" | "upgrade" | "rollout" | "cluster" | "protections" | "revisions">;
 
 /** What the calendar says of each of the rollout's Plans, whether or not that is what the cluster waits for now. */
 export function calendarOf(setting: Setting): { closed: Why[]; notes: string[] } {

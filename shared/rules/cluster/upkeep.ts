@@ -8,10 +8,11 @@ import { earliest, lookAgain } from "../timing.ts";
 
 const LOOK_MS = 12 * HOUR;
 
-export function expiryWarning({ name, credentialExpiresAt }: ClusterRecord, now: number): string | undefined {
+export function expiryWarning({ name, fromRun, credentialExpiresAt }: ClusterRecord, now: number): string | undefined {
   if (credentialExpiresAt === undefined || now < credentialExpiresAt - EXPIRY_NOTICE_MS) return undefined;
   const state = now < credentialExpiresAt ? "expires" : "expired";
-  return `The credential of cluster ${name} ${state} at ${isoTime(credentialExpiresAt)}. To renew it: fleetroll import ${name} --kubeconfig FILE`;
+  const cure = fromRun ? "run again with a new kubeconfig." : `fleetroll import ${name} --kubeconfig FILE`;
+  return `The credential of cluster ${name} ${state} at ${isoTime(credentialExpiresAt)}. To renew it: ${cure}`;
 }
 
 export function owesExpiryNotice(upgrade: UpgradeRecord, cluster: ClusterRecord, now: number): boolean {

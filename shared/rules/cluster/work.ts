@@ -7,6 +7,14 @@ import type { Rollout } from "../../model/records/rollout.ts";
 import type { ActiveTask, Task, TaskChange } from "../../model/records/task.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 
+/** What protects a cluster in the fleet, and so binds a `run` on it too. */
+export interface Protections {
+  /** The fleet's record of the cluster, whatever the run calls it. */
+  cluster: ClusterRecord;
+  /** The standing Upgrades that select it, and have freezes. */
+  upgrades: UpgradeRecord[];
+}
+
 /** The records that concern one cluster under one Upgrade. */
 export interface Situation {
   now: number;
@@ -14,6 +22,8 @@ export interface Situation {
   /** The member's rollout, which need not be the newest. */
   rollout: Rollout;
   cluster: ClusterRecord;
+  /** Only for a run, on a cluster that the fleet has. */
+  protections?: Protections;
   member: Member;
   revisions: Map<string, Revision>;
 }

@@ -4,6 +4,7 @@ import { bucketOf, type Task, type TaskChange } from "../../model/records/task.t
 import type { Situation } from "../cluster/work.ts";
 import { isServer } from "../roles.ts";
 import type { Course } from "./goals.ts";
+import { finishedDespiteLaterRound } from "./later-round.ts";
 import { standingLoss, taskFor, taskWithoutNode } from "./node-task.ts";
 import type { Batch } from "./skew.ts";
 import { rankOf } from "./waves.ts";
@@ -44,7 +45,9 @@ export function layOut(
         ...{ node: node.name, uid: node.uid, server: servers, from: node.kubeletVersion, rank: rankOf(wave, node) },
         ...{ plan, revision, version, hash, part, concurrency, after },
       };
-      const task = old?.run ? old : taskFor(member, node, need, fresh, old?.uid === node.uid ? old : undefined);
+      const own = old?.uid === node.uid ? old : undefined;
+      const finished = finishedDespiteLaterRound(situation, node, { plan: goal.plan, need, fresh, old: own });
+      const task = old?.run ? old : (finished ?? taskFor(member, node, need, fresh, own));
       if (!task) return false;
       inWave.push(old && sameData({ ...old, since: task.since }, task) ? old : task);
       const open = task.phase !== "Succeeded" && task.phase !== "Skipped";

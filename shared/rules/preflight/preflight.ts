@@ -1,5 +1,6 @@
 import { IGNORABLE } from "../../model/reasons.ts";
 import type { Task } from "../../model/records/task.ts";
+import { ignoredFreeze } from "../cluster/gate.ts";
 import type { Intent } from "../cluster/work.ts";
 import { RENEW_ACCOUNT } from "../missing-permissions.ts";
 import { type Observing, together, unlessForbidden } from "../observing.ts";
@@ -80,9 +81,11 @@ export function* preflight(prospect: Prospect): Observing<Findings> {
   ]);
   const found = firstOfEach([...first, ...refusals, ...drains], ({ message }) => message);
   const stopping = found.filter(({ effect }) => effect !== "warns");
+  const freeze = ignoredFreeze(prospect);
+  const overridden: Finding[] = freeze ? [{ ...freeze, effect: "blocks" }] : [];
   return {
     blockers: stopping.filter(({ reason }) => !isIgnored(prospect, reason)),
-    ignored: stopping.filter(({ reason }) => isIgnored(prospect, reason)),
+    ignored: [...overridden, ...stopping.filter(({ reason }) => isIgnored(prospect, reason))],
     warnings: warningsAmong(found),
     toMake,
   };

@@ -10,7 +10,7 @@ import {
   type Standing,
 } from "../../model/records/member.ts";
 import { type Rollout, slotPool } from "../../model/records/rollout.ts";
-import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import { documentFor, type UpgradeRecord, usesRunCluster } from "../../model/records/upgrade-record.ts";
 import { settle } from "../cluster/settle.ts";
 import { matches } from "../selectors.ts";
 import { stagesOf } from "../strategy.ts";
@@ -24,6 +24,16 @@ export interface Enrolment {
   cluster: ClusterRecord;
 }
 
+/** The fleet and a run may each have a record of one name, and an Upgrade goes by only one of the two. */
+export function isRecordFor(upgrade: UpgradeRecord, { name, fromRun = false }: ClusterRecord): boolean {
+  return fromRun === usesRunCluster(upgrade, name);
+}
+
+/** `run --imported` means the clusters that were imported when it was given. */
+export function cameAfterRun({ run, appliedAt }: UpgradeRecord, { fromRun, importedAt }: ClusterRecord): boolean {
+  return run !== undefined && !fromRun && importedAt !== undefined && importedAt > appliedAt;
+}
+
 /** A cluster's stage, or nothing if the Upgrade does not select it. */
 export function stageOf(
   upgrade: UpgradeRecord,
@@ -31,7 +41,8 @@ export function stageOf(
   cluster: ClusterRecord,
 ): string | undefined {
   const { spec } = upgrade.resource;
-  const labels = labelsOf(cluster);
+  const labels = labelsOf({ name: cluster.name, labels: documentFor(upgrade, cluster.name)?.labels ?? cluster.labels });
+  if (!isRecordFor(upgrade, cluster) || cameAfterRun(upgrade, cluster)) return undefined;
   if (cluster.deletedAt !== undefined || scope?.includes(cluster.name) === false) return undefined;
   if (!matches(spec.clusters, labels)) return undefined;
   return stagesOf(spec).find(({ clusters }) => matches(clusters ?? {}, labels))?.name ?? NO_STAGE;
@@ -67,7 +78,7 @@ function lostToSameRelease({ standing, lostTo }: Member, { plans }: Rollout): bo
 /** A slot, with its Lease, passes from one rollout to the next. */
 function joined({ now, rollout, cluster }: Enrolment, stage: string, old: Member | undefined): Member {
   const fresh: Member = {
-    ...{ upgrade: rollout.upgrade, cluster: cluster.name, rollout: rollout.number, stage },
+    ...{ upgrade: rollout.upgrade, cluster: cluster.name, fromRun: cluster.fromRun, rollout: rollout.number, stage },
     ...{ standing: "waiting", since: now, look: rollout.look, replan: true },
   };
   if (old && lostToSameRelease(old, rollout)) {
@@ -102,7 +113,7 @@ function leaving({ upgrade, cluster }: Enrolment): Why {
 /** What a cluster is to this rollout. The very member that was given, if nothing changes. */
 export function enrol(enrolment: Enrolment, member: Member | undefined): Member | undefined {
   const { now, upgrade, rollout, cluster } = enrolment;
-  if (member && member.rollout > rollout.number) return member;
+  if ((member && member.rollout > rollout.number) || !isRecordFor(upgrade, cluster)) return member;
   const stage = stageOf(upgrade, rollout.scope, cluster);
   const current = member?.rollout === rollout.number ? member : undefined;
   if (stage === undefined) {
@@ -113,7 +124,8 @@ export function enrol(enrolment: Enrolment, member: Member | undefined): Member 
   if (!isImported(cluster)) return outside(NOT_IMPORTED, notImported(cluster.name));
   if (stage === NO_STAGE) return outside(NO_STAGE, inNoStage(enrolment));
   if (!current || !isStageName(current.stage)) return joined(enrolment, stage, member);
-  const placed = current.stage === stage ? current : { ...current, stage };
+  const { fromRun } = cluster;
+  const placed = current.stage === stage && current.fromRun === fromRun ? current : { ...current, stage, fromRun };
   return placed.look === rollout.look ? placed : lookedAtAgain({ ...placed, look: rollout.look }, now);
 }
 

@@ -81,10 +81,10 @@ function onSameTarget(facts: TargetFacts, running: Rollout, plans: TargetPlan[],
   return { tickSkipped: message };
 }
 
-/** A `run` on some clusters asks for one rollout. A `serve` on that home a month later must not start another. */
+/** A `run` asks for one rollout. A `serve` on that home a month later must not start another. */
 function runIsOver({ upgrade, resolution }: TargetFacts, running: Rollout): boolean {
   const answered = running.generation === upgrade.generation && !resolution?.waiting;
-  return upgrade.scope !== undefined && hasEnded(running.phase) && answered;
+  return upgrade.run !== undefined && hasEnded(running.phase) && answered;
 }
 
 function moveOf(facts: TargetFacts, { running, keep, offered, same, obstacle, ticks, outcomes }: Options): Move {

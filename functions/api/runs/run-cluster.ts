@@ -1,0 +1,107 @@
+import type { ImportInput, Output } from "../../../shared/model/api/operations.ts";
+import { publicServer } from "../../../shared/model/credential.ts";
+import { expiryOf } from "../../../shared/model/credential-expiry.ts";
+import { digestOf } from "../../../shared/model/digest.ts";
+import { type ClusterRecord, isImported } from "../../../shared/model/records/cluster-record.ts";
+import { isFinal } from "../../../shared/model/records/member.ts";
+import { expiryWarning, nextLookAt } from "../../../shared/rules/cluster/upkeep.ts";
+import { Batch } from "../../../shared/state/batch.ts";
+import { recordEvent } from "../../../shared/state/events.ts";
+import { keys, ranges } from "../../../shared/state/keys.ts";
+import { CLUSTER, CREDENTIAL, IDENTITY, PRESENCE } from "../../../shared/state/kinds.ts";
+import { holdsCredential, sealCredential } from "../../../shared/state/sealed.ts";
+import type { Table } from "../../../shared/state/table.ts";
+import { membersOf } from "../../observe-cluster/forget-cluster.ts";
+import { inFleet } from "../../upgrade-clusters.ts";
+import type { Call } from "../call.ts";
+import { clusterItem } from "../list-resources.ts";
+import type { Probe } from "../probe.ts";
+
+/** An agent could name any UID, so its cluster is not among the identities, and has to be searched for. */
+async function importedAs(table: Table, uid: string): Promise<string | undefined> {
+  const identity = await table.get(IDENTITY, keys.identity(uid));
+  if (identity) return identity.cluster;
+  const { records: agents } = await table.page(PRESENCE, { ...ranges.presences, limit: 1 });
+  const fleet = agents.length > 0 ? await table.all(CLUSTER, ranges.clusters) : [];
+  return fleet.find((cluster) => cluster.uid === uid && cluster.deletedAt === undefined)?.name;
+}
+
+/** The name that an earlier run gave it. It takes its name in the fleet instead, unless that run has yet to be resumed. */
+async function earlierName(call: Call, uid: string, imported: string | undefined): Promise<string | undefined> {
+  const name = (await call.table.get(IDENTITY, keys.identity(uid, true)))?.cluster;
+  if (name === undefined || imported === undefined) return name;
+  const members = await membersOf(call, { name, fromRun: true });
+  const retired = (await call.table.get(CLUSTER, keys.cluster(name, true)))?.retired;
+  const unfinished = members.some(
+    ({ standing, slot }) => slot || (!retired && (!isFinal(standing) || standing === "failed")),
+  );
+  return unfinished ? name : undefined;
+}
+
+/** The name that the cluster is known by already, or else the first that no other cluster has. */
+async function nameOf(
+  call: Call,
+  known: (string | undefined)[],
+  suggested: string,
+  server: string,
+  uid?: string,
+): Promise<string> {
+  const isAnother = (other: ClusterRecord | undefined): boolean => {
+    if (!other || !isImported(other)) return false;
+    return other.uid === undefined || uid === undefined ? other.server !== server : other.uid !== uid;
+  };
+  const suffixed = (of: unknown): string => `${suggested.slice(0, 56).replace(/[.-]+$/, "")}-${digestOf(of, 6)}`;
+  for (const name of [...known, suggested, suffixed(server)].filter((each) => each !== undefined)) {
+    if (isAnother(await call.table.get(CLUSTER, keys.cluster(name, true)))) continue;
+    if (known.includes(name) || !isAnother(await call.table.get(CLUSTER, keys.cluster(name)))) return name;
+  }
+  return suffixed([server, uid]);
+}
+
+/** Keeps a cluster that a kubeconfig names to `run`, and changes no record of the fleet. Nothing, after a lost race. */
+export async function storeForRun(
+  call: Call,
+  input: ImportInput,
+  seen: Probe,
+): Promise<Output<"importCluster"> | undefined> {
+  const { table, vault, clock, by } = call;
+  const { credential } = input;
+  const [now, server] = [clock.now(), publicServer(credential)];
+  const imported = seen.uid === undefined ? undefined : await importedAs(table, seen.uid);
+  const earlier = seen.uid === undefined ? undefined : await earlierName(call, seen.uid, imported);
+  const name = await nameOf(call, [earlier, imported], input.name, server, seen.uid);
+  const before = await table.get(CLUSTER, keys.cluster(name, true));
+  const live = before?.deletedAt === undefined ? before : undefined;
+  const uid = seen.uid ?? before?.uid;
+  const fleetName = imported ?? (seen.uid === undefined ? (before?.fleetName ?? name) : input.name);
+  const fleets = await inFleet(table, { name, fleetName, uid });
+  const same = live && (await holdsCredential(call, { name, fromRun: true }, credential)) ? live : undefined;
+  const problem = seen.problem && { ...seen.problem, since: now };
+  const cluster: ClusterRecord = {
+    ...{ name, fromRun: true, fleetName, labels: { ...fleets?.labels, ...input.labels }, spec: {} },
+    ...{ uid, server, problem, inventory: seen.inventory ?? live?.inventory ?? fleets?.inventory },
+    ...{ credentialId: same?.credentialId ?? call.newId(), credentialExpiresAt: expiryOf(credential) },
+    ...{
+      expiryReported: same?.expiryReported,
+      importedAt: live?.importedAt ?? now,
+      due: nextLookAt({ name, problem }, now),
+    },
+  };
+
+  const batch = new Batch(call);
+  batch.put(CLUSTER, cluster, before);
+  // Written each time, since a retired cluster may lose it at any moment before this.
+  batch.overwrite(CREDENTIAL, { ...(await sealCredential(vault, name, credential)), fromRun: true });
+  if (uid !== undefined) batch.overwrite(IDENTITY, { uid, cluster: name, fromRun: true });
+  if (!same) {
+    const message = `Cluster ${name} at ${server} was named to fleetroll run, with a credential that only runs use.`;
+    recordEvent(batch, { type: "Imported", cluster: name, by, message });
+  }
+  if (!(await batch.commit())) return undefined;
+  const expiry = expiryWarning(cluster, now);
+  return {
+    result: same ? "unchanged" : live ? "renewed" : "created",
+    cluster: clusterItem(cluster),
+    warnings: expiry === undefined ? [] : [expiry],
+  };
+}

@@ -1,0 +1,169 @@
+import type { Input } from "../../../shared/model/api/operations.ts";
+import type { Cluster } from "../../../shared/model/cluster.ts";
+import { sameData } from "../../../shared/model/digest.ts";
+import { UserError } from "../../../shared/model/errors.ts";
+import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
+import { formatLimit } from "../../../shared/model/limits.ts";
+import type { Place } from "../../../shared/model/observations.ts";
+import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
+import type { RunSettings, UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
+import { plansOf, privateSecrets, type Upgrade } from "../../../shared/model/upgrade.ts";
+import { listOf } from "../../../shared/model/wording.ts";
+import { secretsUsedBy } from "../../../shared/recipes/plan-steps.ts";
+import { keys, ranges } from "../../../shared/state/keys.ts";
+import { CLUSTER, PLAN, SECRET } from "../../../shared/state/kinds.ts";
+import type { Kind, Table } from "../../../shared/state/table.ts";
+import type { Key } from "../../../shared/store/store.ts";
+import { inFleet } from "../../upgrade-clusters.ts";
+import type { Bundle } from "../apply/bundle.ts";
+import { type Edit, type Editor, planEdit, secretEdit, upgradeEdit } from "../apply/edits.ts";
+import type { Call } from "../call.ts";
+import { nameForRun } from "./run-name.ts";
+
+// Each Upgrade of a run gets its own copy of every Plan and Secret that it uses: that of the files, or else the
+// standing one as it is now. From then on it reads no other, and nothing else reads these.
+
+type Run = NonNullable<Input<"apply">["run"]>;
+
+/** An Upgrade's record holds them, beside the Upgrade itself. */
+const MAX_DOCUMENT_BYTES = 128 * 1024;
+
+async function runClusterNamed(table: Table, name: string): Promise<ClusterRecord | undefined> {
+  const cluster = await table.get(CLUSTER, keys.cluster(name, true));
+  return cluster?.deletedAt === undefined && !cluster?.retired ? cluster : undefined;
+}
+
+/** A document may call a cluster by its name in the run or in the fleet. One that repeats what is stored is left out. */
+async function documentsOf(
+  table: Table,
+  given: Cluster[],
+  scope: string[] | undefined,
+): Promise<{ documents: RunSettings["documents"]; unknown: string[] }> {
+  const byName = new Map(given.map((document) => [document.metadata.name, document]));
+  const unused = new Set(byName.keys());
+  const entries = await Promise.all(
+    (given.length === 0 ? [] : (scope ?? [...byName.keys()])).map(async (name) => {
+      const own = scope && (await runClusterNamed(table, name));
+      const stored = own ? await inFleet(table, own) : await table.get(CLUSTER, keys.cluster(name));
+      const document = byName.get(name) ?? (stored && byName.get(stored.name));
+      if (!document || !(own ?? stored)) return [];
+      unused.delete(document.metadata.name);
+      const { [CLUSTER_NAME_LABEL]: _name, ...labels } = document.metadata.labels ?? stored?.labels ?? {};
+      const { spec } = document;
+      return sameData([labels, spec], [stored?.labels, stored?.spec]) ? [] : [[name, { labels, spec }] as const];
+    }),
+  );
+  const documents = Object.fromEntries(entries.flat());
+  if (Buffer.byteLength(JSON.stringify(documents)) > MAX_DOCUMENT_BYTES) {
+    throw new UserError(
+      `The Cluster documents of this run are past the limit of ${formatLimit(MAX_DOCUMENT_BYTES)}. Store them first: fleetroll apply -f FILE`,
+    );
+  }
+  const elsewhere = await Promise.all([...unused].map((name) => table.get(CLUSTER, keys.cluster(name))));
+  return { documents, unknown: [...unused].filter((_name, index) => !elsewhere[index]) };
+}
+
+/** It is no change of a resource, so it has no result and no entry in the audit trail. */
+function quiet({ resource, write }: Edit): Edit {
+  return { resource, write };
+}
+
+function copyOf<T extends { run?: string }>(table: Table, kind: Kind<T>, standing: T, upgrade: Upgrade): Editor {
+  const copy = { ...standing, run: upgrade.metadata.name };
+  return async () => {
+    const before = await table.get(kind, kind.key(copy));
+    return sameData(before, copy) ? [] : { resource: upgrade, write: (batch) => batch.put(kind, copy, before) };
+  };
+}
+
+/** Removes the Plans and Secrets that a run of this name has stored, but for those to keep. */
+export async function removalsFor(table: Table, upgrade: Upgrade, keep: Key[] = []): Promise<Editor[]> {
+  const { name } = upgrade.metadata;
+  const stored = [
+    ...(await table.all(PLAN, ranges.runPlans(name))).map((plan) => PLAN.key(plan)),
+    ...(await table.all(SECRET, ranges.secrets(undefined, name))).map((secret) => SECRET.key(secret)),
+  ];
+  return stored
+    .filter((key) => !keep.some((kept) => sameData(kept, key)))
+    .map((key) => async () => ({ resource: upgrade, write: (batch) => batch.discard(key) }));
+}
+
+async function libraryEditors(call: Call, bundle: Bundle, upgrade: Upgrade): Promise<Editor[]> {
+  const { table } = call;
+  const owner = upgrade.metadata.name;
+  const editors = new Map<string, { key: Key; editor: Editor }>();
+  const add = (key: Key, editor: Editor): void => void editors.set(JSON.stringify(key), { key, editor });
+  const mounted: Place[] = [];
+  for (const name of plansOf(upgrade.spec)) {
+    const given = bundle.plans.find(({ metadata }) => metadata.name === name);
+    const standing = given ? undefined : await table.get(PLAN, keys.plan(name));
+    if (given) add(keys.plan(name, owner), async () => quiet(await planEdit(call, given, owner)));
+    if (standing) add(keys.plan(name, owner), copyOf(table, PLAN, standing, upgrade));
+    const plan = given ?? standing?.resource;
+    if (plan) mounted.push(...secretsUsedBy(plan).map(({ name }) => ({ name, namespace: plan.metadata.namespace })));
+  }
+  // A check or a notification names its Secret in any namespace.
+  const wanted: { name: string; namespace?: string }[] = [...mounted, ...privateSecrets(upgrade)];
+  for (const { name, namespace } of wanted) {
+    const fits = (place: Place): boolean => place.name === name && place.namespace === (namespace ?? place.namespace);
+    const given = bundle.secrets.filter(({ metadata }) => fits(metadata));
+    const standing = given.length > 0 ? [] : (await table.all(SECRET, ranges.secrets(name))).filter(fits);
+    for (const secret of given)
+      add(keys.secret(secret.metadata.namespace, name, owner), async () =>
+        quiet(await secretEdit(call, secret, owner)),
+      );
+    for (const secret of standing)
+      add(keys.secret(secret.namespace, name, owner), copyOf(table, SECRET, secret, upgrade));
+  }
+  const own = [...editors.values()];
+  return [
+    ...own.map(({ editor }) => editor),
+    ...(await removalsFor(
+      table,
+      upgrade,
+      own.map(({ key }) => key),
+    )),
+  ];
+}
+
+/** `--ignore` adds to the Upgrade's own `ignore`. */
+function asStored({ metadata, spec, ...rest }: Upgrade, name: string, ignored: Run["ignore"] = []): Upgrade {
+  const ignore = [...new Set([...(spec.ignore ?? []), ...ignored.filter((reason) => reason !== "Frozen")])];
+  return { ...rest, metadata: { ...metadata, name }, spec: ignore.length > 0 ? { ...spec, ignore } : spec };
+}
+
+/** All that a `run` stores. None of it has the key of anything standing. */
+export async function runEditors(call: Call, bundle: Bundle, { clusters, ignore = [] }: Run): Promise<Editor[]> {
+  const { table, clock } = call;
+  const scope = clusters && [...new Set(clusters)].sort();
+  const own = await Promise.all((scope ?? []).map((name) => runClusterNamed(table, name)));
+  const imported = scope?.filter((_name, index) => !own[index]);
+  const { documents, unknown } = await documentsOf(table, bundle.clusters, scope);
+  const ignoresFreezesAt = ignore.includes("Frozen") ? clock.now() : undefined;
+  const reserved = bundle.upgrades.map(({ metadata }) => metadata.name);
+  const [libraries, upgrades]: [Editor[], Editor[]] = [[], []];
+  for (const given of bundle.upgrades) {
+    const { name } = given.metadata;
+    const upgrade = asStored(given, await nameForRun(call, name, scope, reserved), ignore);
+    reserved.push(upgrade.metadata.name);
+    const settings: Pick<UpgradeRecord, "run" | "scope"> = {
+      scope,
+      run: { name, imported, documents, ignoresFreezesAt },
+    };
+    libraries.push(...(await libraryEditors(call, bundle, upgrade)));
+    upgrades.push(async () => {
+      const edit = await upgradeEdit(call, bundle, upgrade, settings);
+      const where = scope ? listOf(scope) : "the imported clusters";
+      const flags = [...new Set(ignore)].map((reason) => ` --ignore ${reason}`).join("");
+      const note = flags || edit.result !== "unchanged" ? `It is for fleetroll run${flags}, on ${where}.` : undefined;
+      const message = [note, edit.event?.message].filter(Boolean).join(" ") || undefined;
+      const stray = `Cluster ${listOf(unknown)} is in the files, but is not known here, so its labels and settings have no effect. This run is on ${where}.`;
+      return {
+        ...edit,
+        event: { ...edit.event, message },
+        warnings: unknown.length > 0 && given === bundle.upgrades[0] ? [stray] : [],
+      };
+    });
+  }
+  return [...libraries, ...upgrades];
+}

@@ -1,0 +1,51 @@
+import { inParallel } from "../../../shared/model/in-parallel.ts";
+import { usesRunCluster } from "../../../shared/model/records/upgrade-record.ts";
+import { Batch, type State, untilWritten } from "../../../shared/state/batch.ts";
+import { keys } from "../../../shared/state/keys.ts";
+import { CLUSTER } from "../../../shared/state/kinds.ts";
+import { tellInFlight } from "../../advance-rollout/admit.ts";
+import { dropRetiredCredential } from "../../observe-cluster/forget-cluster.ts";
+import { newestRollout } from "../../rollout-facts.ts";
+import { liveUpgrades } from "../lookup.ts";
+
+const AT_ONCE = 16;
+
+/** After an edit of the fleet, which may have set or lifted a pause or a freeze that binds a run. */
+export async function wakeRuns(state: State): Promise<void> {
+  const runs = (await liveUpgrades(state.table)).filter(({ run }) => run);
+  await inParallel(runs, AT_ONCE, async (run) => {
+    const rollout = await newestRollout(state, run);
+    if (rollout) await tellInFlight(state, rollout);
+  });
+}
+
+async function clustersOfRuns({ table }: State): Promise<Set<string>> {
+  const upgrades = await liveUpgrades(table);
+  return new Set(upgrades.flatMap((upgrade) => (upgrade.scope ?? []).filter((name) => usesRunCluster(upgrade, name))));
+}
+
+function retire(state: State, name: string): Promise<true> {
+  return untilWritten(async () => {
+    const cluster = await state.table.get(CLUSTER, keys.cluster(name, true));
+    if (!cluster || cluster.deletedAt !== undefined) return true;
+    const retired = { ...cluster, retired: true, problem: undefined, credentialExpiresAt: undefined, due: undefined };
+    const batch = new Batch(state);
+    batch.put(CLUSTER, retired, cluster);
+    if (!(await batch.commit())) return undefined;
+    await dropRetiredCredential(state, retired);
+    return true;
+  });
+}
+
+/** Makes a change, and then retires the clusters that it has taken from their last run. */
+export async function retiringClusters<T>(state: State, change: () => Promise<T>): Promise<T> {
+  const before = await clustersOfRuns(state);
+  const result = await change();
+  const after = before.size > 0 ? await clustersOfRuns(state) : before;
+  await inParallel(
+    [...before].filter((name) => !after.has(name)),
+    AT_ONCE,
+    async (name) => void (await retire(state, name)),
+  );
+  return result;
+}

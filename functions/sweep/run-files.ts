@@ -1,0 +1,44 @@
+import { chunksOf } from "../../shared/model/chunks.ts";
+import { ownerOf, type UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { Batch, type State } from "../../shared/state/batch.ts";
+import { keys, ranges } from "../../shared/state/keys.ts";
+import { DELIVERY, PLAN, ROLLOUT, SECRET, UPGRADE } from "../../shared/state/kinds.ts";
+import { readSlots } from "../../shared/state/members.ts";
+import { type Key, MAX_WRITES } from "../../shared/store/store.ts";
+
+/** The checks of a node in progress, and a notification on its way, may log in with a Secret. */
+async function needsSecrets({ table }: State, name: string, newest: number): Promise<boolean> {
+  const rollout = await table.get(ROLLOUT, keys.rollout(name, newest));
+  if (rollout && (await readSlots(table, rollout)).size > 0) return true;
+  return (await table.page(DELIVERY, { ...ranges.deliveries(name), limit: 1 })).records.length > 0;
+}
+
+async function discard(state: State, upgrade: UpgradeRecord, stale: Key[]): Promise<void> {
+  for (const chunk of chunksOf(stale, MAX_WRITES - 1)) {
+    const batch = new Batch(state);
+    batch.requireUnchanged(UPGRADE, upgrade);
+    for (const key of chunk) batch.discard(key);
+    await batch.commit();
+  }
+}
+
+function deletedRun(upgrade: UpgradeRecord): string | undefined {
+  return upgrade.deletedAt === undefined ? undefined : ownerOf(upgrade);
+}
+
+/** A deleted run's own Secrets go when nothing needs them. */
+export async function pruneRunSecrets(state: State, upgrade: UpgradeRecord): Promise<void> {
+  const owner = deletedRun(upgrade);
+  if (owner === undefined) return;
+  const secrets = await state.table.all(SECRET, ranges.secrets(undefined, owner));
+  if (secrets.length > 0 && !(await needsSecrets(state, owner, upgrade.newest)))
+    await discard(state, upgrade, secrets.map(SECRET.key));
+}
+
+/** Its Plans go at once, since a node in progress has its revision. */
+export async function pruneRunFiles(state: State, upgrade: UpgradeRecord): Promise<void> {
+  const owner = deletedRun(upgrade);
+  if (owner === undefined) return;
+  await discard(state, upgrade, (await state.table.all(PLAN, ranges.runPlans(owner))).map(PLAN.key));
+  await pruneRunSecrets(state, upgrade);
+}
