@@ -1,15 +1,9 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
-import {
-  HOW_TO_INSTALL,
-  HOW_TO_INSTALL_MOTO,
-  hasControlPlane,
-  hasMoto,
-  ownBinaryFolders,
-} from "./test/support/binaries.ts";
+import { CONTROL_PLANE, cacheFolder, skips, whatIsMissing } from "./test/support/binaries.ts";
 import { patience } from "./test/support/patience.ts";
 
 const REAL_TESTS = "test/**/*.real.test.ts";
@@ -18,13 +12,8 @@ const AWS_TESTS = ["test/**/*.aws.test.ts", "test/**/*.aws.real.test.ts"];
 const LOGIC_TESTS = [
   "test/{cases,conformance,fleet,lambda,pipeline,preflight,recipes,sandbox,simulation}/**/*.test.ts",
 ];
-const real = hasControlPlane();
-const moto = hasMoto();
-
-if (!real && process.env.CI === "true") throw new Error(`CI runs every test, but ${HOW_TO_INSTALL}`);
-if (!real) console.warn(`Skipping the tests against a real control plane (*.real.test.ts): ${HOW_TO_INSTALL}\n`);
-if (!moto && process.env.CI === "true") throw new Error(`CI runs every test, but ${HOW_TO_INSTALL_MOTO}`);
-if (!moto) console.warn(`Skipping the tests against an emulated AWS (*.aws.*): ${HOW_TO_INSTALL_MOTO}\n`);
+const real = !skips("a real control plane (*.real.test.ts)", whatIsMissing(...CONTROL_PLANE));
+const moto = !skips("an emulated AWS (*.aws.*)", whatIsMissing("moto_server"));
 
 const skipped = moto ? [] : AWS_TESTS;
 
@@ -37,7 +26,7 @@ const mocking = readdirSync(join(import.meta.dirname, "test"), { recursive: true
 const common = {
   ...patience,
   setupFiles: ["test/support/isolate.ts"],
-  env: { FLEETROLL_TEST_BIN: ownBinaryFolders().join(delimiter) },
+  env: { FLEETROLL_TEST_CACHE: cacheFolder() },
 };
 
 const fast = {

@@ -3,7 +3,7 @@
 // Exits with 1 when a target is missed.
 import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
-import { HOW_TO_INSTALL, hasControlPlane } from "../test/support/binaries.ts";
+import { CONTROL_PLANE, whatIsMissing } from "../test/support/binaries.ts";
 import { type ControlPlane, startControlPlane } from "../test/support/control-plane.ts";
 import { agentCostReport, agentsReport } from "./agents/report.ts";
 import { bundleRows } from "./aws/bundles.ts";
@@ -148,8 +148,9 @@ const chosen = Object.keys(PARTS).filter(isChosen);
 
 if (positionals.some((word) => !chosen.some((part) => covers(word, part))))
   refuse(`The parts are ${Object.keys(PARTS).join(", ")}.`);
-if (["upgrades", "workloads", "agents"].some((part) => chosen.includes(part)) && !hasControlPlane())
-  refuse(HOW_TO_INSTALL);
+const needsCluster = ["upgrades", "workloads", "agents"].some((part) => chosen.includes(part));
+const missing = needsCluster ? whatIsMissing(...CONTROL_PLANE) : undefined;
+if (missing) refuse(missing);
 
 console.log(`Node ${process.version} on ${availableParallelism()} cores of ${cpus()[0]?.model}.`);
 for (const name of chosen) console.log(`\n${await PARTS[name]()}`);

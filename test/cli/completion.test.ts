@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { programOf } from "../../cli/program.ts";
-import { findBinary } from "../support/binaries.ts";
+import { findBinary, skips, whatIsMissing } from "../support/binaries.ts";
 import { CliProcess } from "../support/cli.ts";
 import { useCli } from "../support/fixtures.ts";
 import { spawnOwned } from "../support/processes.ts";
@@ -12,38 +12,42 @@ const RECORDER = { posix: 'fleetroll() { echo "$*" >>ran; }', fish: 'function fl
 
 /** Each is loaded as the manual says. */
 const SHELLS = [
-  { how: "by eval", name: "bash", start: "bash --norc -i", load: `${RECORDER.posix}; eval "$(cat script)"` },
+  { how: "by eval", name: "bash", flags: "--norc -i", load: `${RECORDER.posix}; eval "$(cat script)"` },
   {
     how: "by eval",
     name: "zsh",
-    start: "zsh -f -i",
+    flags: "-f -i",
     load: `${RECORDER.posix}; autoload compinit; compinit -u; eval "$(cat script)"`,
   },
   {
     how: "from fpath",
     name: "zsh",
-    start: "zsh -f -i",
+    flags: "-f -i",
     load: `${RECORDER.posix}; mkdir f; cp script f/_fleetroll; fpath+=($PWD/f); autoload compinit; compinit -u`,
   },
   {
     how: "from its folder",
     name: "fish",
-    start: "fish --no-config -i",
+    flags: "--no-config -i",
     load: `${RECORDER.fish}; mkdir f; cp script f/fleetroll.fish; set fish_complete_path $PWD/f`,
   },
 ];
 
 /** Types each line, then Tab and Enter, on a terminal. Gives the arguments that `fleetroll` got. */
-async function complete({ name, start, load }, lines: string[]): Promise<string[]> {
+async function complete({ name, flags, load }, lines: string[]): Promise<string[]> {
   const cli = useCli();
   cli.write("script", (await cli.run(["completion", name])).stdout);
   cli.write("plans.yaml", "");
   cli.write("load", load);
   const env = { PATH: process.env.PATH, HOME: cli.folder, TERM: "dumb", SHELL: "/bin/sh" };
-  const terminal = spawnOwned("script", ["-qec", `stty cols 400 rows 200; exec ${start}`, "/dev/null"], {
-    cwd: cli.folder,
-    env,
-  });
+  const terminal = spawnOwned(
+    findBinary("script"),
+    ["-qec", `stty cols 400 rows 200; exec "${findBinary(name)}" ${flags}`, "/dev/null"],
+    {
+      cwd: cli.folder,
+      env,
+    },
+  );
   const shell = new CliProcess(terminal);
   const type = async (line: string, turn: number) => {
     terminal.stdin.write(`${line}\recho turn-${turn}-"ended"\r`);
@@ -91,8 +95,8 @@ const VALUES = {
 const UNCHANGED = ["status pla", "abort up --reason pla", "get clusters cl", "validate --kubec"];
 
 for (const shell of SHELLS) {
-  const absent = ![shell.name, "script"].every(findBinary) || process.platform !== "linux";
-  describe.skipIf(absent && process.env.CI !== "true")(`${shell.name}, loading the script ${shell.how},`, () => {
+  const absent = skips(`completion in ${shell.name}`, whatIsMissing(shell.name, "script"));
+  describe.skipIf(absent)(`${shell.name}, loading the script ${shell.how},`, () => {
     test("completes every command and flag, their choices and files, and nothing else", async () => {
       const names = everyName(programOf(() => {}));
       expect(names.length).toBeGreaterThan(80);

@@ -1,11 +1,11 @@
 import axe from "axe-core";
 import type { Browser, BrowserContextOptions, Page } from "playwright-core";
 import { afterAll, expect, onTestFinished } from "vitest";
-import { CHROMIUM, HOW_TO_INSTALL_CHROMIUM, launchChromium } from "../support/chromium.ts";
+import { skips, whatIsMissing } from "../support/binaries.ts";
+import { launchChromium } from "../support/chromium.ts";
 import { WAIT_MS } from "../support/patience.ts";
 
-export const noBrowser = !CHROMIUM && process.env.CI !== "true";
-if (noBrowser) console.warn(`Skipping the dashboard's tests: ${HOW_TO_INSTALL_CHROMIUM}`);
+export const noBrowser = skips("the dashboard", whatIsMissing("chromium"));
 
 /** Call it at the top of a file. A page fails its test by an exception, a breach of the policy, or a call to another host. */
 export function useBrowser(): (url: string, options?: BrowserContextOptions) => Promise<Page> {

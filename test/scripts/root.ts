@@ -9,24 +9,21 @@ import type { Distribution, Part } from "../../shared/model/recipe.ts";
 import type { Inspection } from "../../shared/recipes/node-scripts.ts";
 import { buildJob } from "../../shared/recipes/plan-job.ts";
 import { recipeRevision } from "../../shared/recipes/recipe-plan.ts";
-import { findBinary } from "../support/binaries.ts";
+import { findBinary, skips, whatIsMissing } from "../support/binaries.ts";
 import { scratchFolder } from "../support/processes.ts";
 
 const UNSHARE = ["--map-root-user", "--mount", "--pid", "--ipc", "--uts", "--fork", "--kill-child"];
 /** All that a script may expect of a node. The shell is not bash, and its readlink is busybox's. */
 const NODE_PROGRAMS = ["env", "dash", "flock"];
 
-/** For `describe.skipIf`. In CI nothing may be lacking. */
+/** For `describe.skipIf`. */
 export function lacks(...programs: string[]): boolean {
-  const missing = programs.filter((name) => !findBinary(name));
-  if (programs.includes("unshare") && spawnSync("unshare", [...UNSHARE, "true"]).status !== 0) {
-    missing.push("user namespaces");
-  }
-  if (missing.length === 0) return false;
-  const message = `The tests of the node scripts need ${missing.join(", ")}. See .ci/run.`;
-  if (process.env.CI === "true") throw new Error(message);
-  console.warn(`Skipping. ${message}`);
-  return true;
+  const isBarred = () =>
+    programs.includes("unshare") && spawnSync(findBinary("unshare"), [...UNSHARE, "true"]).status !== 0;
+  return skips(
+    "node scripts and disks",
+    whatIsMissing(...programs) ?? (isBarred() ? "user namespaces are not allowed here." : undefined),
+  );
 }
 
 export const NO_ROOT = lacks("busybox", "unshare", "ldd", ...NODE_PROGRAMS);

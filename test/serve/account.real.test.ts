@@ -179,25 +179,20 @@ it("upgrades need nothing but that token, and between them use every permission 
   expect(wantedPermissions(["system-upgrade"]).filter((permission) => !isUsed(permission))).toEqual([]);
 });
 
-it.skipIf(!findBinary("kubectl"))(
-  "manifest | kubectl apply -f - makes an account that import finds enough",
-  async () => {
-    const cli = useCli();
-    const namespaces = ["-n", "cattle-system", "-n", "default"];
-    for (const format of [[], ["-o", "json"]]) {
-      const { stdout: input } = await cli.run(["manifest", ...namespaces, ...format]);
-      const flags = ["--kubeconfig", cluster.kubeconfig, "--server", api.url, "--cache-dir", cli.folder];
-      execFileSync(findBinary("kubectl"), [...flags, "apply", "-f", "-"], { input, env: { HOME: cli.folder } });
-    }
-    const args = [
-      "import",
-      "--kubeconfig",
-      writeKubeconfig({ own: { ...cluster.credential, token: await accountToken() } }),
-    ];
+it("manifest | kubectl apply -f - makes an account that import finds enough", async () => {
+  const cli = useCli();
+  const namespaces = ["-n", "cattle-system", "-n", "default"];
+  for (const format of [[], ["-o", "json"]]) {
+    const { stdout: input } = await cli.run(["manifest", ...namespaces, ...format]);
+    const flags = ["--kubeconfig", cluster.kubeconfig, "--server", api.url, "--cache-dir", cli.folder];
+    execFileSync(findBinary("kubectl"), [...flags, "apply", "-f", "-"], { input, env: { HOME: cli.folder } });
+  }
+  const args = [
+    "import",
+    "--kubeconfig",
+    writeKubeconfig({ own: { ...cluster.credential, token: await accountToken() } }),
+  ];
 
-    await eventually(async () =>
-      expect(await cli.run([...args, ...namespaces])).toMatchObject({ code: 0, stderr: "" }),
-    );
-    expect((await cli.run(args)).stderr).toMatch(/may not create jobs.batch in system-upgrade.*--namespace/);
-  },
-);
+  await eventually(async () => expect(await cli.run([...args, ...namespaces])).toMatchObject({ code: 0, stderr: "" }));
+  expect((await cli.run(args)).stderr).toMatch(/may not create jobs.batch in system-upgrade.*--namespace/);
+});

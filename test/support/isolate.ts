@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { afterAll, vi } from "vitest";
 
 const USERS_OWN =
-  /^(KUBECONFIG$|KUBERNETES_|AWS_|XDG_|FLEETROLL_(?!TEST_)|(HTTPS?|ALL|NO)_PROXY$|NODE_USE_ENV_PROXY$)/i;
+  /^(KUBECONFIG$|KUBERNETES_|AWS_|XDG_|FLEETROLL_(?!TEST_)|(HTTPS?|ALL|NO)_PROXY$|NODE_USE_ENV_PROXY$|DISABLE_HTTP2$|SSL_CERT_FILE$)/i;
 
 for (const name of Object.keys(process.env)) {
   if (USERS_OWN.test(name)) delete process.env[name];

@@ -68,7 +68,8 @@ async function ask(port: number, { method, url, headers }: IncomingMessage, body
 
 /**
  * Stands before moto, and makes up for three things in which it differs from AWS: its conditional writes are atomic
- * only if it gets one request at a time, it ignores a transaction's token, and it ignores the key that Decrypt names.
+ * only if it gets one request at a time, it ignores a transaction's token, and it does not answer a Decrypt that
+ * names another key with IncorrectKeyException: 5.1 ignores the key, and 5.2 denies access.
  */
 export async function startMotoProxy(motoPort: number): Promise<MotoProxy> {
   const calls: AwsCall[] = [];
@@ -84,12 +85,16 @@ export async function startMotoProxy(motoPort: number): Promise<MotoProxy> {
   ): Promise<AwsReply> {
     const token = operation === "TransactWriteItems" ? body.ClientRequestToken : undefined;
     if (appliedTokens.has(token)) return { status: 200, body: {} };
-    // A long poll would hold up every other request.
-    const sent = operation === "ReceiveMessage" ? { ...body, WaitTimeSeconds: 0 } : body;
+    const named = operation === "Decrypt" && body.KeyId && !body.KeyId.includes("alias/");
+    const sent = {
+      ...body,
+      // A long poll would hold up every other request.
+      ...(operation === "ReceiveMessage" && { WaitTimeSeconds: 0 }),
+      ...(named && { KeyId: undefined }),
+    };
     const reply = await ask(motoPort, incoming, isJson(incoming.headers) ? Buffer.from(JSON.stringify(sent)) : raw);
     if (reply.status !== 200) return reply;
     if (token) appliedTokens.add(token);
-    const named = operation === "Decrypt" && body.KeyId && !body.KeyId.includes("alias/");
     return named && !reply.body.KeyId.endsWith(body.KeyId) ? awsError("IncorrectKeyException") : reply;
   }
 

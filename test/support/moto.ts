@@ -10,7 +10,7 @@ import { dynamoClient, kmsClient, sqsClient } from "../../shared/aws/clients.ts"
 import { TABLE } from "../../shared/aws/table-layout.ts";
 import { QUEUE_NAMES } from "../../shared/model/messages.ts";
 import { MAX_RECEIVES } from "../../shared/queue/queue.ts";
-import { findBinary, HOW_TO_INSTALL_MOTO } from "./binaries.ts";
+import { needBinary } from "./binaries.ts";
 import { type MotoProxy, startMotoProxy } from "./moto-proxy.ts";
 import { hasEnded, kill, scratchFolder, spawnOwned } from "./processes.ts";
 
@@ -36,8 +36,7 @@ export interface Moto extends MotoProxy {
 }
 
 async function startServer(folder: string): Promise<{ port: number; stop(): Promise<void> }> {
-  const program = findBinary("moto_server");
-  if (!program) throw new Error(HOW_TO_INSTALL_MOTO);
+  const program = needBinary("moto_server");
   const logFile = join(folder, "moto.log");
   const log = openSync(logFile, "w");
   const env = { PATH: process.env.PATH, HOME: folder, AWS_EC2_METADATA_DISABLED: "true", PYTHONUNBUFFERED: "1" };

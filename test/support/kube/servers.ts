@@ -2,7 +2,7 @@ import type { ChildProcess } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { closeSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { findBinary, HOW_TO_INSTALL } from "../binaries.ts";
+import { needBinary } from "../binaries.ts";
 import { type Authority, createAuthority } from "../certificates.ts";
 import { eventually } from "../eventually.ts";
 import { freePorts } from "../loopback.ts";
@@ -61,8 +61,7 @@ async function startOnFreePorts({ tokenController }: ServerOptions): Promise<Ser
   }
 
   function start(program: string, flags: Record<string, string | number | boolean>): void {
-    const binary = findBinary(program);
-    if (!binary) throw new Error(HOW_TO_INSTALL);
+    const binary = needBinary(program);
     const log = openSync(join(folder, `${program}.log`), "w");
     const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
     // etcd 3.4 starts on arm64 only when it is told to.
