@@ -25,9 +25,9 @@ export class SandboxHome {
   pipeline: Pipeline | undefined;
   readonly #report = (error: unknown): void => void this.errors.push(error);
 
-  constructor(fleet: SandboxFleet) {
+  constructor(fleet: SandboxFleet, home = memoryHome(fleet.timeline)) {
     this.outside = outsideOf(fleet);
-    this.home = memoryHome(fleet.timeline);
+    this.home = home;
     this.api = confinedApi(contextOf(this.home, this.outside), "tester", this.#report);
   }
 
@@ -76,8 +76,8 @@ export class SandboxWorld {
     this.#sweepAt = start + SWEEP_MS;
   }
 
-  async addHome(): Promise<SandboxHome> {
-    const home = new SandboxHome(this.fleet);
+  async addHome(opened?: Home): Promise<SandboxHome> {
+    const home = new SandboxHome(this.fleet, opened);
     this.#homes.push(home);
     await home.restart();
     return home;

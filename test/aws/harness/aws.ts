@@ -123,11 +123,15 @@ export class Aws {
     await this.#sqs.send(new PurgeQueueCommand({ QueueUrl: this.sources[queue].mapping.queueUrl }));
   }
 
-  async tableItems(): Promise<object[]> {
+  get table(): { client: DynamoDBClient; name: string } {
     const [{ id }] = resourcesOf(this.#stack.template, "AWS::DynamoDB::Table");
-    const client = new DynamoDBClient(this.#clientOf("TESTER"));
+    return { client: new DynamoDBClient(this.#clientOf("TESTER")), name: this.#known[id].Ref };
+  }
+
+  async tableItems(): Promise<object[]> {
+    const { client, name } = this.table;
     const items = [];
-    for await (const { Items } of paginateScan({ client }, { TableName: this.#known[id].Ref })) items.push(...Items);
+    for await (const { Items } of paginateScan({ client }, { TableName: name })) items.push(...Items);
     return items;
   }
 
