@@ -116,12 +116,12 @@ export async function inHome<T>(path: string, work: (home: Home) => Promise<T>):
   }
 }
 
-/** Every record and counter, decrypted, without what a restore is meant to change: due times and its own event. */
+/** Every record and counter, decrypted, without what a restore is meant to change: due times and its own traces. */
 export function stateIn(path: string): Promise<Record<string, unknown>> {
   return inHome(path, async ({ store, vault }) => {
     const state = {};
     for (const entry of await entriesOf(store)) {
-      const { due: _due, sealed, ...value } = entry.type === "item" ? entry.item.value : entry.counters;
+      const { due: _due, restored: _restored, sealed, ...value } = entry.type === "item" ? entry.item.value : entry.counters;
       const binding = value.cluster
         ? { kind: "credential", name: value.cluster }
         : { kind: "secret", name: `${value.namespace}/${value.name}` };

@@ -12,9 +12,11 @@ import { entriesOf } from "../backup/scene.ts";
 import { closedAfterTest, contentsOf } from "../storage/scratch.ts";
 import { markersIn, markersInFiles, releaseHome, schemaVersionOf, storedIn, vaultOf } from "./release.ts";
 
-it("is migrated once by commands that open it together, and keeps no old byte", async () => {
+it.each(["killed", "stopped"])("of a release that was %s keeps no old byte, with two commands at once", async (end) => {
   const path = releaseHome();
-  expect(markersInFiles(path)).toEqual(expect.arrayContaining(["marker-deleted", "marker-password", "marker-query"]));
+  // The last to close the database moves its log into it.
+  if (end === "stopped") await storedIn(path);
+  expect(markersInFiles(path)).toEqual(expect.arrayContaining(["marker-password", "marker-query"]));
   await Promise.all([1, 2].map(() => closedAfterTest(openHome(path, "existing"))));
   expect([schemaVersionOf(path), markersInFiles(path)]).toEqual([2, []]);
 });
