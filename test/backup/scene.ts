@@ -121,7 +121,12 @@ export function stateIn(path: string): Promise<Record<string, unknown>> {
   return inHome(path, async ({ store, vault }) => {
     const state = {};
     for (const entry of await entriesOf(store)) {
-      const { due: _due, restored: _restored, sealed, ...value } = entry.type === "item" ? entry.item.value : entry.counters;
+      const {
+        due: _due,
+        restored: _restored,
+        sealed,
+        ...value
+      } = entry.type === "item" ? entry.item.value : entry.counters;
       const binding = value.cluster
         ? { kind: "credential", name: value.cluster }
         : { kind: "secret", name: `${value.namespace}/${value.name}` };
