@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { maskUrls } from "./mask.ts";
 
 const DNS_LABEL = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/;
 const LABEL_PART = /^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$/;
@@ -30,7 +31,7 @@ export function isLabelKey(text: string): boolean {
 
 /** A user's value for a message: quoted, and cut short when long. */
 export function quoted(value: unknown): string {
-  const text = String(value);
+  const text = maskUrls(String(value));
   return JSON.stringify(text.length > 80 ? `${text.slice(0, 77)}...` : text);
 }
 

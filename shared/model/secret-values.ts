@@ -111,10 +111,14 @@ function itemsIn(text: string): string[] {
   return readingsOf(text.replaceAll(/"[\w./-]{1,200}"\s*:/g, ""));
 }
 
+function isBinary(line: string): boolean {
+  return /[^\P{Cc}\s]/u.test(line);
+}
+
 function textInBase64(value: string): string[] {
   if (!/^[\w+/-]{8,}={0,2}$/.test(value)) return [];
   const text = Buffer.from(value, "base64").toString();
-  return /[^\P{C}\s]|\uFFFD/u.test(text) ? [] : [text.trim()];
+  return isBinary(text) || text.includes("\uFFFD") ? [] : [text.trim()];
 }
 
 function isWorthMasking({ value, credential }: Found): boolean {
@@ -129,7 +133,7 @@ function isCommonplace(text: string): boolean {
 }
 
 function valuesInFile(text: string, depth = 1): string[] {
-  const lines = text.split("\n").map((line) => line.trim());
+  const lines = text.split("\n").flatMap((line) => (isBinary(line) ? [] : line.trim()));
   const inner = [...new Set(lines.flatMap(inLine).flatMap((found) => (isWorthMasking(found) ? found.value : [])))];
   const passwords = named("", inner.flatMap(passwordsIn)).flatMap((found) =>
     isWorthMasking(found) ? found.value : [],
@@ -175,22 +179,24 @@ export function valuesInUrls(text: string): Set<string> {
   return new Set(inUrls(text).flatMap((found) => (isWorthMasking(found) ? spellingsOf(found.value) : [])));
 }
 
-/** The length of the longest piece of a value at one end of a text. */
-function lengthOfPiece(text: string, end: "start" | "end", values: Set<string>): number {
-  for (let length = Math.min(text.length, MAX_LINE_LENGTH); length >= SHORTEST_VALUE; length--) {
-    const piece = end === "start" ? text.slice(0, length) : text.slice(-length);
-    for (const value of values) if (end === "start" ? value.endsWith(piece) : value.startsWith(piece)) return length;
-  }
-  return 0;
+/** The length of the longest start of `next` that `text` ends with. */
+function overlap(text: string, next: string): number {
+  const start = next.slice(0, SHORTEST_VALUE);
+  let at = start.length < SHORTEST_VALUE ? -1 : text.indexOf(start, text.length - next.length);
+  while (at >= 0 && !next.startsWith(text.slice(at))) at = text.indexOf(start, at + 1);
+  return at < 0 ? 0 : text.length - at;
 }
 
 /** A line that was cut before it got here, or masked with other values, may hold what that left of one of these. */
 function maskPieces(line: string, values: Set<string>): string {
   const parts = line.split(MASK);
   const left = parts.map((part, index) => {
-    const start = index > 0 ? lengthOfPiece(part, "start", values) : 0;
     const last = index === parts.length - 1;
-    const end = !last || line.length === MAX_LINE_LENGTH ? lengthOfPiece(part, "end", values) : 0;
+    let [start, end] = [0, 0];
+    for (const value of part.length < SHORTEST_VALUE ? [] : values) {
+      if (index > 0) start = Math.max(start, overlap(value, part));
+      if (!last || line.length === MAX_LINE_LENGTH) end = Math.max(end, overlap(part, value));
+    }
     return part.slice(start, part.length - end) + (last && end > 0 ? MASK : "");
   });
   return left.join(MASK);

@@ -1,4 +1,5 @@
 import { describe, expect, it } from "vitest";
+import { quoted } from "../../shared/model/names.ts";
 import { maskedAgain, maskedLog, valuesOfSecrets } from "../../shared/model/secret-values.ts";
 import { excerpt } from "../../shared/model/wording.ts";
 
@@ -84,8 +85,9 @@ it("masks what an earlier cut or mask has left of a value", () => {
   ]);
 });
 
-it("masks the credentials of any URL, in a log and in a server's words", () => {
+it("masks the credentials of any URL, in a log, a server's words and a complaint about a field", () => {
   const said = 'Get "https://me:p@ss@example.com/a@b?arch=arm&X-Amz-Signature=abc": denied';
   const shown = 'Get "https://***@example.com/a@b?arch=arm&X-Amz-Signature=***": denied';
   expect([masked({}, said), excerpt(said)]).toEqual([shown, shown]);
+  expect(quoted("https://me:pass@example.com?token=abc")).toBe('"https://***@example.com?token=***"');
 });

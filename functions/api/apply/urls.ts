@@ -20,10 +20,10 @@ import { replayJournal } from "./replay.ts";
 /** So long a record is kept for an apply that has yet to name it, or was killed first. */
 const RESERVED_MS = DAY;
 
-const NOT_STORED = `has ${HIDDEN} for a part that fleetroll hid when it printed this, and no such URL is stored here; write the real value`;
-const CHANGED = `has ${HIDDEN}, which keeps the stored value only while the rest of the URL is unchanged; write the real value`;
-const AMBIGUOUS = `has ${HIDDEN}, and several stored URLs look the same; write the real value`;
-const LOST = `has ${HIDDEN}, but the stored value cannot be decrypted; write the real value`;
+const NOT_STORED = `has a URL with ${HIDDEN}, which fleetroll prints for a login or a query, and no such URL is stored here; write the real value`;
+const CHANGED = `has a URL with ${HIDDEN}, which keeps the stored value only while the rest of the URL is unchanged; write the real value`;
+const AMBIGUOUS = `has a URL with ${HIDDEN}, and several stored URLs look the same; write the real value`;
+const LOST = `has a URL with ${HIDDEN}, but the stored value cannot be decrypted; write the real value`;
 
 function isHidden({ url, use }: FoundUrl): boolean {
   return Object.values(secretPartsOf(url, use) ?? {}).some((part) => part?.includes(HIDDEN));
