@@ -13,6 +13,7 @@ import { Batch } from "../../shared/state/batch.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { SEALED_URL } from "../../shared/state/kinds.ts";
 import { createTable } from "../../shared/state/table.ts";
+import { restorer, saved, siteOf } from "../backup/scene.ts";
 import { NEW, plan, upgrade } from "../support/documents.ts";
 import { allOf, CHANNEL, fleetScene, OS_IMAGE, secret } from "./fleet-scene.ts";
 
@@ -113,6 +114,18 @@ describe("the secret parts of a URL", () => {
       problems: [{ name: document.metadata.name, message: expect.stringContaining(words) }],
     });
     expect(await t.rows()).toEqual(before);
+  });
+
+  it("move with a backup to a home that has another key", async () => {
+    const t = await sceneOf();
+    await t.home.stop();
+    await t.home.apply([k3s(), up()]);
+    const next = await t.world.addHome();
+    await (await restorer(await saved(siteOf(t.home.home), t.world.timeline), t.world.timeline))(siteOf(next.home));
+    expect((await next.apply(await t.exported())).items).toMatchObject([
+      { result: "unchanged" },
+      { result: "unchanged" },
+    ]);
   });
 
   it("are shared by Plans, and go with the last that has them", async () => {
