@@ -14,8 +14,8 @@ spec:
   kubernetes:
     channel: stable
     # For a site with no way to the internet, name the versions and the mirrors instead:
-    # version: v1.34.3
-    # via: [v1.32.11, v1.33.7]
+    # version: v1.34.5
+    # via: [v1.32.13, v1.33.9]
     # registry: registry.example.com
     # binaries: https://mirror.example.com/kubernetes
   strategy:

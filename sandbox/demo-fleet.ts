@@ -45,7 +45,7 @@ const UPGRADE = {
 export function stageDemo(fleet: SandboxFleet): DemoFleet {
   fleet.channels.set(CHANNEL, "v1.34.1+k3s1");
   const nodes: NodeSetup[] = [
-    { name: "server", roles: ["control-plane", "etcd"], version: FROM },
+    { name: "server", roles: ["control-plane"], version: FROM },
     { name: "worker-1", version: FROM },
     { name: "worker-2", version: FROM },
   ];

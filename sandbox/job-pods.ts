@@ -1,4 +1,5 @@
 import { takeApiAway } from "./access.ts";
+import { k3sUpgradeRefusal } from "./k3s-upgrade.ts";
 import { runKubeadm } from "./kubeadm.ts";
 import { reboot, setVersion } from "./nodes.ts";
 import { isFinished, type Job, type JobPod, keyOf, type StagedScript, type Warning } from "./objects.ts";
@@ -116,10 +117,12 @@ function reportedVersion(tag: string | undefined): string | undefined {
 
 function finish(world: World, pod: JobPod): void {
   const { script, job, killed } = pod.run;
-  const exitCode = killed ? EXIT_AFTER_REBOOT : (script?.exitCode ?? 0);
   const node = world.nodes.get(pod.node);
+  const upgrades = node && job.template.step === "upgrade";
+  pod.run.refusal = upgrades ? k3sUpgradeRefusal(job.template.image, node.version) : undefined;
+  const exitCode = killed ? EXIT_AFTER_REBOOT : script?.exitCode || (pod.run.refusal ? 1 : 0);
   const version = script?.version ?? reportedVersion(job.template.version);
-  if (node && version && exitCode === 0 && job.template.step === "upgrade" && !script?.keepVersion) {
+  if (upgrades && version && exitCode === 0 && !script?.keepVersion) {
     if (!runKubeadm(world, node, job.template.plan, version)) setVersion(world, node, version);
   }
   if (script?.injected === "sidecar" && !killed) {

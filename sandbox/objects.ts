@@ -110,6 +110,8 @@ interface Run {
   killed?: boolean;
   waiting?: Warning;
   exitCode?: number;
+  /** What its image has printed in refusing the node. */
+  refusal?: string;
   /** Tells the Job controller. */
   onEnd(world: World, job: Job, pod: Pod): void;
 }

@@ -155,5 +155,6 @@ function logs(world: World, { namespace, pod: name, mask }: Read<"logs">): strin
   if (pod?.run?.started !== true) return [];
   // A failed container's last lines are its termination message too, which needs no kubelet to serve it.
   const served = world.kubeletRuns(pod.node) && denialOf(world, "logs") === undefined;
-  return served || pod.phase === "Failed" ? masked(pod.run.script?.logs) : [];
+  const { refusal, script } = pod.run;
+  return served || pod.phase === "Failed" ? masked(refusal ? [refusal] : script?.logs) : [];
 }

@@ -1,6 +1,7 @@
 import { CONTROL_PLANE_LABELS, ETCD_LABEL } from "../shared/model/labels.ts";
 import { COMPONENTS, type ComponentView } from "../shared/model/observations.ts";
-import { parseVersion, standing, tagForm } from "../shared/model/version.ts";
+import { parseVersion, tagForm } from "../shared/model/version.ts";
+import { etcdOf } from "../shared/rules/upstream/releases.ts";
 import type { Node } from "./objects.ts";
 import { byName } from "./views.ts";
 import type { World } from "./world.ts";
@@ -8,22 +9,13 @@ import type { World } from "./world.ts";
 // The static pods of RKE2's servers. They outlive its restart, and are replaced afterwards.
 
 const BUILD = "build20260101";
-/** Some of the releases with which etcd changed, newest first. */
-const ETCD_FROM = [
-  ["v1.36.2", "v3.6.12"],
-  ["v1.33.11", "v3.6.7"],
-  ["v1.33.7+rke2r2", "v3.5.26"],
-  ["v1.33.0", "v3.5.21"],
-  ["v1.32.11+rke2r2", "v3.5.26"],
-] as const;
 
 function isRke2Server(world: World, node: Node): boolean {
   return world.servers.has(node) && parseVersion(node.controlPlane)?.flavor === "rke2";
 }
 
-function etcdOf({ etcd, controlPlane }: Node): string {
-  const [, version = "v3.5.21"] = ETCD_FROM.find(([from]) => standing(controlPlane, from) !== "older") ?? [];
-  return etcd ?? `${version}-k3s1-${BUILD}`;
+function etcdTag({ etcd, controlPlane }: Node): string {
+  return etcd ?? `${etcdOf(controlPlane) ?? "v3.5.9"}-k3s1-${BUILD}`;
 }
 
 function shows({ labels, lost, version, replacingPods }: Node, name: ComponentView["name"]): boolean {
@@ -38,7 +30,7 @@ export function rke2Components(world: World): ComponentView[] {
       .filter((node) => shows(node, name))
       .map((node) => ({
         ...{ pod: `${name}-${node.name}`, node: node.name, name },
-        tag: name === "etcd" ? etcdOf(node) : `${tagForm(node.controlPlane)}-${BUILD}`,
+        tag: name === "etcd" ? etcdTag(node) : `${tagForm(node.controlPlane)}-${BUILD}`,
         down: node.componentDown === name,
       })),
   );

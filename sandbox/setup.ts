@@ -69,6 +69,8 @@ export interface NodeSetup {
     | "kernel"
     | "kubeletFlags"
     | "etcdFlags"
+    | "componentFlags"
+    | "ingressControllers"
     | "taints"
     | "kuredMark"
   >;

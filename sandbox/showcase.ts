@@ -53,7 +53,8 @@ export interface ShownCluster {
 
 function nodesOf(distribution: Distribution, version: string, servers: number, workers: number): NodeSetup[] {
   const kubeadm = distribution === "kubeadm";
-  const roles: NodeSetup["roles"] = kubeadm ? ["control-plane"] : ["control-plane", "etcd"];
+  const sqlite = distribution === "k3s" && servers === 1;
+  const roles: NodeSetup["roles"] = kubeadm || sqlite ? ["control-plane"] : ["control-plane", "etcd"];
   return [
     ...Array.from({ length: servers }, (_, index) => ({
       name: `server-${index + 1}`,
@@ -98,8 +99,10 @@ export class Showcase {
 
   #add(name: string, ring: string, number: number): void {
     const [distribution = "k3s", build = ""] = BUILDS[number % 7 === 0 ? 2 : number % 5 === 0 ? 1 : 0] ?? [];
-    const version = `${["v1.34.1", "v1.34.2", "v1.34.2", "v1.33.7"][number % 4]}${build}`;
-    const nodes = nodesOf(distribution, version, number % 9 === 0 ? 3 : 1, 2 + (number % 2));
+    const servers = number % 9 === 0 ? 3 : 1;
+    // From v1.33, several servers would be blocked for their etcd.
+    const version = `${["v1.34.1", "v1.34.2", "v1.34.2", "v1.33.7"][servers > 1 ? 0 : number % 4]}${build}`;
+    const nodes = nodesOf(distribution, version, servers, 2 + (number % 2));
     const kubeadm = distribution === "kubeadm" ? { version } : undefined;
     const timings = { podStartMs: 200, podStopMs: 1200, verdictMs: 300, backoffMs: 200 };
     const cluster = this.#fleet.add({ name, nodes, kubeadm, timings, jobMs: 900 + 150 * (number % 5), history: false });

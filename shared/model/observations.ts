@@ -119,7 +119,14 @@ export interface NodeView {
   /** The names of the flags that k3s or RKE2 is told to hand on. */
   kubeletFlags?: string[];
   etcdFlags?: string[];
+  /** The same for its other programs, by their names. */
+  componentFlags?: Partial<Record<FlaggedComponent, string[]>>;
+  /** Those that RKE2 is told to deploy. Absent if it is left to choose. */
+  ingressControllers?: string[];
 }
+
+export const FLAGGED_COMPONENTS = ["kube-apiserver", "kube-controller-manager", "kube-proxy"] as const;
+export type FlaggedComponent = (typeof FLAGGED_COMPONENTS)[number];
 
 export interface Taint {
   key: string;

@@ -48,15 +48,16 @@ export function isControlPlanePart(part: Part | undefined): boolean {
 
 const ROLES = ["pull", "snapshot", "apply", "control-plane", "etcd", "servers", "workers"] as const;
 export type RecipeRole = (typeof ROLES)[number];
-const PLAN_NAME = new RegExp(`^(?:${DISTRIBUTIONS.join("|")})-1-(\\d+)-(${ROLES.join("|")})$`);
+const PLAN_NAME = new RegExp(`^(?:${DISTRIBUTIONS.join("|")})-1-(\\d+)(?:-(\\d+))?-(${ROLES.join("|")})$`);
 
-/** As `k3s-1-34-workers`. */
-export function recipePlanName(distribution: Distribution, version: string, role: RecipeRole): string {
-  return `${distribution}-1-${parseVersion(version)?.minor ?? 0}-${role}`;
+/** As `k3s-1-34-workers`. A stop for etcd's sake may share its minor with another, and is `k3s-1-33-10-servers`. */
+export function recipePlanName(distribution: Distribution, version: string, role: RecipeRole, forEtcd = false): string {
+  const { minor = 0, patch = 0 } = parseVersion(version) ?? {};
+  return `${distribution}-1-${minor}${forEtcd ? `-${patch}` : ""}-${role}`;
 }
 
-export function parseRecipePlanName(name: string): { minor: number; role: RecipeRole } | undefined {
-  const [, minor, written] = PLAN_NAME.exec(name) ?? [];
+export function parseRecipePlanName(name: string): { minor: number; patch?: string; role: RecipeRole } | undefined {
+  const [, minor, patch, written] = PLAN_NAME.exec(name) ?? [];
   const role = ROLES.find((each) => each === written);
-  return role && { minor: Number(minor), role };
+  return role && { minor: Number(minor), patch, role };
 }

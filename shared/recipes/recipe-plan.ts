@@ -18,6 +18,7 @@ export interface Piece {
   part: Part;
   role: RecipeRole;
   version: string;
+  forEtcd?: boolean;
   /** The cluster has one node, so its pods have nowhere to go. */
   alone: boolean;
 }
@@ -76,7 +77,7 @@ export function recipeRevision(spec: UpgradeSpec, piece: Piece): Revision {
     apiVersion: "upgrade.cattle.io/v1",
     kind: "Plan",
     metadata: {
-      name: recipePlanName(distribution, version, role),
+      name: recipePlanName(distribution, version, role, piece.forEtcd),
       namespace: DEFAULT_NAMESPACE,
       annotations: { [KUBERNETES_ANNOTATION]: String(movesKubelet) },
     },

@@ -5,7 +5,7 @@ import { QUEUE_NAMES } from "../../shared/model/messages.ts";
 import { MAX_RECEIVES } from "../../shared/queue/queue.ts";
 import { secret } from "../fleet/fleet-scene.ts";
 import { expectFinished } from "../run/scene.ts";
-import { NEW, plan, SERVERS, upgrade, WORKERS } from "../support/documents.ts";
+import { NEW, OLD_MEMBER, plan, SERVERS, upgrade, WORKERS } from "../support/documents.ts";
 import {
   eventually,
   pathOf,
@@ -115,7 +115,7 @@ it("upgrades a cluster with workers that race, and messages that are duplicated 
   });
   const channel = (await useChannelServer()).release("stable", NEW);
   const file = admin.write("k3s.yaml", ...documents(channel, `http://${receiver}/hook`));
-  const servers = SERVER_NAMES.map((name) => ({ name, roles: ["control-plane", "etcd"] }));
+  const servers = SERVER_NAMES.map((name) => ({ name, roles: ["control-plane", "etcd"], version: OLD_MEMBER }));
   await cluster.kubelet.addNodes(...servers, ...WORKER_NAMES);
   await cluster.workloads.addReplicaSet({ name: "web", nodes: ["w1"] });
   cluster.kubelet.script({ runMs: 500 });

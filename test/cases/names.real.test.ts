@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { NEW, plan, WORKERS } from "../support/documents.ts";
+import { NEW, OLD_MEMBER, plan, WORKERS } from "../support/documents.ts";
 import { eventually, useSharedControlPlane } from "../support/fixtures.ts";
 import { startRun } from "./built-run.ts";
 import { naming, saying } from "./report.ts";
@@ -30,7 +30,7 @@ it("fails NoNodesSelected when no Plan selects a node, and only warns of one emp
 it("takes servers first, and within quorum, when a mistake puts them in the workers' Plan", async () => {
   const servers = ["s1", "s2", "s3"];
   const roles = ["control-plane", "etcd"];
-  await kubelet.addNodes(...servers.map((name) => ({ name, roles, roleValue: "" })), "a1", "a2");
+  await kubelet.addNodes(...servers.map((name) => ({ name, roles, roleValue: "", version: OLD_MEMBER })), "a1", "a2");
   const plans = [
     plan("servers", { nodeSelector: role(CONTROL_PLANE, "In") }),
     plan("agents", { nodeSelector: role(CONTROL_PLANE, "NotIn"), concurrency: 5 }),

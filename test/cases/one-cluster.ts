@@ -34,6 +34,8 @@ export const OS_PATCH = { version: "2027.1", upgrade: { image: "example.com/patc
 export async function oneCluster(nodes: NodeSetup[], setup: Partial<ClusterSetup> = {}): Promise<OneCluster> {
   const { world, home, ended } = await useSandbox();
   const edge = await world.addCluster({ name: "edge", nodes, ...setup });
+  // From `OLD` to `NEW`, several members would be blocked for their etcd.
+  const anyEtcd = nodes.filter(({ roles }) => roles?.includes("etcd")).length > 1 && { ignore: ["EtcdTooOld"] };
   const lines = (...types: string[]): string[] =>
     edge.history
       .filter(({ type }) => types.length === 0 || types.includes(type))
@@ -46,7 +48,7 @@ export async function oneCluster(nodes: NodeSetup[], setup: Partial<ClusterSetup
     apply(documents, spec) {
       const plans = (documents as { kind: string; metadata: { name: string } }[]).filter(({ kind }) => kind === "Plan");
       const names = plans.map(({ metadata }) => metadata.name);
-      return home.apply([...documents, upgrade("up", names, spec)]);
+      return home.apply([...documents, upgrade("up", names, { ...anyEtcd, ...spec })]);
     },
     async after(ms) {
       await world.runFor(ms);

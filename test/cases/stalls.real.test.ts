@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { NEW, plan } from "../support/documents.ts";
+import { NEW, OLD_MEMBER, plan } from "../support/documents.ts";
 import { useSharedControlPlane } from "../support/fixtures.ts";
 import { cordonedNodes, patchPlan, RealRollout, SERVER_ROLES } from "./real-rollout.ts";
 
@@ -47,7 +47,7 @@ it("passes over a NotReady worker, and is then Blocked until it returns", async 
 
 it("touches no server while one is NotReady, and then one at a time", async () => {
   await cluster.kubelet.addNodes(
-    ...["s1", "s2", "s3"].map((name) => ({ name, roles: SERVER_ROLES, ready: name !== "s3" })),
+    ...["s1", "s2", "s3"].map((name) => ({ name, roles: SERVER_ROLES, version: OLD_MEMBER, ready: name !== "s3" })),
   );
   await cluster.mark();
   const rollout = new RealRollout(cluster, [plan("k3s", { concurrency: 3 })]);

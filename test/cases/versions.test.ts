@@ -189,7 +189,7 @@ describe("skew", () => {
   });
 
   it("allows Plans that walk one minor at a time", async () => {
-    const version = "v1.32.9+k3s1";
+    const version = "v1.32.8+k3s1";
     const t = await oneCluster([server("s1", { version }), worker("w1", { version })]);
     await t.apply([plan("to-33", { version: OLD }), plan("to-34")]);
 

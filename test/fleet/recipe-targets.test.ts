@@ -163,11 +163,11 @@ describe("a channel of a built-in upgrade", () => {
   it.each([
     [undefined, "ChannelUnavailable"],
     ["v1.32.9+k3s1", "ChannelUnavailable"],
-    ["v1.33.6+k3s1", "VersionExcluded"],
+    ["v1.33.5+k3s1", "VersionExcluded"],
   ])("whose stop answers %s holds up only the clusters that need it", async (answer, reason) => {
     const releases = { [`${K3S}/stable`]: "v1.34.1+k3s1", [`${K3S}/v1.33`]: answer };
     const scene = await sceneOf({ far: "v1.32.1+k3s1", near: MIXED.a }, releases);
-    const status = await scene.start({ channel: "stable" }, { excludeVersions: ["v1.33.6"] }, HOUR);
+    const status = await scene.start({ channel: "stable" }, { excludeVersions: ["v1.33.5"] }, HOUR);
     expect(clusterIn(status, "far")).toMatchObject({ reason, message: expect.stringContaining(`${K3S}/v1.33`) });
     expect(clusterIn(status, "near").phase).toBe("Succeeded");
     expect(scene.channelReads.length).toBeLessThan(60);

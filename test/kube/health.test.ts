@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { flagsPassedTo } from "../../shared/kube/views/node-args.ts";
+import { settingsIn } from "../../shared/kube/views/node-args.ts";
 import { failure, startStub } from "./stub-server.ts";
 
 const METRIC = "apiserver_requested_deprecated_apis";
@@ -58,5 +58,20 @@ it.each([
   ['["agent","--kubelet-arg"]', []],
   ["--kubelet-arg a", []],
 ])("reads the names of the kubelet's flags in %s", (args, names) => {
-  expect(flagsPassedTo("kubelet", { "rke2.io/node-args": args })).toEqual(names);
+  expect(settingsIn({ "rke2.io/node-args": args }).kubeletFlags ?? []).toEqual(names);
+});
+
+it.each([
+  [["--ingress-controller", "ingress-nginx"], {}, { ingressControllers: ["ingress-nginx"] }],
+  [["--ingress-controller=traefik,ingress-nginx"], {}, { ingressControllers: ["traefik", "ingress-nginx"] }],
+  [[], { RKE2_INGRESS_CONTROLLER: "ingress-nginx" }, { ingressControllers: ["ingress-nginx"] }],
+  [["--ingress-controller", "none"], { RKE2_INGRESS_CONTROLLER: "ingress-nginx" }, { ingressControllers: ["none"] }],
+  [["--kube-apiserver-arg", "cloud-provider=x"], {}, { componentFlags: { "kube-apiserver": ["cloud-provider"] } }],
+  [["--disable", "rke2-ingress-nginx"], {}, {}],
+])("reads an RKE2 server's settings in %j and %j", (args, env, settings) => {
+  const annotations = {
+    "rke2.io/node-args": JSON.stringify(["server", ...args]),
+    "rke2.io/node-env": JSON.stringify(env),
+  };
+  expect(settingsIn(annotations)).toEqual(settings);
 });

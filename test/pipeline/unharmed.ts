@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import type { HistoryEntry, SandboxCluster } from "../../sandbox/cluster.ts";
 import { SECOND } from "../../shared/model/clock.ts";
-import { NEW, OLD, plan, SERVERS, WORKERS } from "../support/documents.ts";
+import { NEW, OLD, OLD_MEMBER, plan, SERVERS, WORKERS } from "../support/documents.ts";
 import type { SandboxWorld } from "../support/sandbox-pipeline.ts";
 
 // A fleet for tests that inject faults, and what must hold of it afterwards.
@@ -17,7 +17,7 @@ export async function addCluster(world: SandboxWorld, name: string, random: () =
   const nodes = [...servers, ...workers].map((node) => ({
     ...node,
     roles: [...node.roles],
-    version: OLD,
+    version: node.roles.length > 0 ? OLD_MEMBER : OLD,
     lease: random() < 0.5,
   }));
   const cluster = await world.addCluster({ name, nodes, jobMs: Math.floor(random() * 40 * SECOND) });

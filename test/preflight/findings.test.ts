@@ -49,7 +49,7 @@ describe("a blocker", () => {
     t.edge.failCheck("log");
     t.edge.useDeprecatedApi(GONE);
     expect(reasons((await t.preview()).blockers)).toEqual([
-      ...["VersionSkew", "NodeNotReady", "EtcdNotReady", "ApiServerNotReady", "RemovedApiInUse"],
+      ...["VersionSkew", "NodeNotReady", "EtcdNotReady", "ApiServerNotReady", "EtcdTooOld", "RemovedApiInUse"],
       ...["NodePressure", "UnmanagedPod", "DisruptionBudget"],
     ]);
   });

@@ -47,7 +47,7 @@ describe("no server goes before the snapshot", () => {
   it("when a Plan of the same name has run", async () => {
     const t = await useCluster("k3s", allAt(V, "s1"));
     const metadata = { name: "k3s-1-34-snapshot", namespace: "system-upgrade" };
-    const spec = { concurrency: 1, nodeSelector: {}, version: "v1.34.3+k3s1", upgrade: { image: "alpine:3" } };
+    const spec = { concurrency: 1, nodeSelector: {}, version: "v1.34.7+k3s1", upgrade: { image: "alpine:3" } };
     t.cluster.script({ plan: metadata.name, keepVersion: true });
     await t.home.apply([
       { apiVersion: "upgrade.cattle.io/v1", kind: "Plan", metadata, spec },

@@ -2,7 +2,7 @@ import { describe, expect, it } from "vitest";
 import { MINUTE } from "../../shared/model/clock.ts";
 import { VERSION } from "../../shared/model/product.ts";
 import { peak } from "../pipeline/unharmed.ts";
-import { allAt, BUILDS, changesOf, DISTRIBUTIONS, expectUntouched, podsOf, useCluster } from "./scene.ts";
+import { allAt, BUILDS, changesOf, DISTRIBUTIONS, expectUntouched, podsOf, TARGETS, useCluster } from "./scene.ts";
 
 const V = "v1.33.11";
 const containerOf = (job) => job.spec.template.spec.containers[0];
@@ -16,7 +16,7 @@ describe.each(["k3s", "rke2"])("%s", (distribution) => {
       ...["e1", "s1", "s2", "c1", "w1"].map((node) => `34-pull ${node}`),
       ...["34-snapshot e1", "34-etcd e1", "34-servers s1", "34-servers s2", "34-servers c1", "34-workers w1"],
     ]);
-    const tag = `v1.34.3${BUILDS[distribution].replace("+", "-")}`;
+    const tag = `${TARGETS[distribution]}${BUILDS[distribution].replace("+", "-")}`;
     expect(containerOf(t.jobOf("pull"))).toMatchObject({
       name: "pull",
       image: `rancher/${distribution}-upgrade:${tag}`,
@@ -144,6 +144,6 @@ describe("a registry", () => {
 
     expect(containerOf(t.jobOf("snapshot")).image).toBe(shell);
     for (const plan of ["pull", "servers"])
-      expect(containerOf(t.jobOf(plan)).image).toBe("mirror.example.com:5000/hub/rancher/k3s-upgrade:v1.34.3-k3s1");
+      expect(containerOf(t.jobOf(plan)).image).toBe("mirror.example.com:5000/hub/rancher/k3s-upgrade:v1.34.7-k3s1");
   });
 });

@@ -6,6 +6,8 @@ export type Distribution = "k3s" | "rke2" | "kubeadm";
 
 export const DISTRIBUTIONS: Distribution[] = ["k3s", "rke2", "kubeadm"];
 export const BUILDS = { k3s: "+k3s1", rke2: "+rke2r1", kubeadm: "" };
+/** k3s-upgrade takes no build from before the month of v1.33.11, where most of these clusters start. */
+export const TARGETS = { k3s: "v1.34.7", rke2: "v1.34.3", kubeadm: "v1.34.3" };
 
 export function builtIn(kubernetes: object, spec: object = {}): object {
   return {
@@ -57,7 +59,7 @@ export async function useCluster(
   const sandbox = await useSandbox();
   const cluster = await sandbox.world.addCluster(setupOf(distribution, nodes, rest));
   const apply = (kubernetes: object = {}, spec?: object) =>
-    sandbox.home.apply([builtIn({ version: "v1.34.3", ...kubernetes }, spec)]);
+    sandbox.home.apply([builtIn({ version: TARGETS[distribution], ...kubernetes }, spec)]);
   return {
     ...sandbox,
     cluster,

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE } from "../../shared/model/clock.ts";
-import { allAt, changesOf, DISTRIBUTIONS, expectUntouched, useCluster } from "./scene.ts";
+import { allAt, changesOf, DISTRIBUTIONS, expectUntouched, TARGETS, useCluster } from "./scene.ts";
 
 const V = "v1.33.11";
 const snapshotsOf = (cluster) => changesOf(cluster).filter((pod) => pod.includes("snapshot"));
@@ -36,7 +36,7 @@ describe.each(DISTRIBUTIONS)("%s", (distribution) => {
 
   it("takes none with snapshot: false, or for workers alone", async () => {
     const off = await useCluster(distribution, { s1: V });
-    const workers = await useCluster(distribution, { s1: "v1.34.3", w1: V });
+    const workers = await useCluster(distribution, { s1: TARGETS[distribution], w1: V });
     await off.run({ snapshot: false });
     await workers.run();
 

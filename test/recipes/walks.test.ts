@@ -121,7 +121,7 @@ describe.each(DISTRIBUTIONS)("a walk of %s", (distribution) => {
   });
 
   const fleet = allAt("v1.31.2", "s1", "s2", "s3", "w1", "w2");
-  // RKE2's first build of v1.32.11 has an etcd that the preflight stops on.
+  // The first build of v1.32.11 has an etcd that the preflight stops on.
   const anyEtcd = { ignore: ["EtcdTooOld"] };
   function expectOnceEach(cluster) {
     const changes = changesOf(cluster).filter((pod) => !pod.includes("snapshot"));

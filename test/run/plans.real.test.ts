@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { NEW, plan } from "../support/documents.ts";
+import { NEW, OLD_MEMBER, plan } from "../support/documents.ts";
 import { eventually, pathOf, useChannelServer, useCli, useSharedControlPlane } from "../support/fixtures.ts";
 import { changesIn, expectFinished, filesIn, flagsFor, SERVER, statusIn, statusOf } from "./scene.ts";
 
@@ -167,7 +167,7 @@ metadata:
 
   it("upgrades servers with a NoExecute taint, though it has no tolerations", async () => {
     const taints = [{ key: "CriticalAddonsOnly", value: "true", effect: "NoExecute" }];
-    await kubelet.addNodes(...["s1", "s2", "s3"].map((name) => ({ ...SERVER, name, taints })));
+    await kubelet.addNodes(...["s1", "s2", "s3"].map((name) => ({ ...SERVER, name, taints, version: OLD_MEMBER })));
     const cli = useCli();
 
     expect(await cli.run(["run", ...flagsFor(cli, cluster, exported)])).toMatchObject({ code: 0 });

@@ -11,13 +11,13 @@ import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, UPGRADE } from "../../shared/state/kinds.ts";
 import { fleetScene, OS_IMAGE } from "../fleet/fleet-scene.ts";
 import { expectUntouched, useCluster } from "../recipes/scene.ts";
-import { NEW, OLD, plan, upgrade, WORKERS } from "../support/documents.ts";
+import { NEW, OLD, OLD_MEMBER, plan, upgrade, WORKERS } from "../support/documents.ts";
 import { intercept } from "./intercept.ts";
 
 /** Five servers, of which `s1` and `s2` start together. */
 async function twoOfFiveServers(spec) {
   const scene = await fleetScene({});
-  const nodes = [1, 2, 3, 4, 5].map((n) => ({ name: `s${n}`, roles: ["control-plane", "etcd"], version: OLD }));
+  const nodes = [1, 2, 3, 4, 5].map((n) => ({ name: `s${n}`, roles: ["control-plane", "etcd"], version: OLD_MEMBER }));
   const cluster = await scene.world.addCluster({ name: "edge", nodes });
   const apply = () => scene.home.apply([plan("all", { concurrency: 2, ...spec }), upgrade("up", ["all"])]);
   const cordoned = () => cluster.nodes().flatMap(({ name, unschedulable }) => (unschedulable ? name : []));

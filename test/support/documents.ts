@@ -1,5 +1,7 @@
 export const OLD = "v1.33.4+k3s1";
 export const NEW = "v1.34.1+k3s1";
+/** For several etcd members, which the preflight does not let go from the etcd of `OLD` to that of `NEW`. */
+export const OLD_MEMBER = "v1.34.0+k3s1";
 
 const CONTROL_PLANE = "node-role.kubernetes.io/control-plane";
 export const SERVERS = { matchExpressions: [{ key: CONTROL_PLANE, operator: "Exists" }] };

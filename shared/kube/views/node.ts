@@ -2,7 +2,7 @@ import * as z from "zod";
 import { CONTROLLER_NAME, isOwnAnnotation, type Labels } from "../../model/labels.ts";
 import { type NodeView, OWNER_ANNOTATIONS, PRESSURES, scaleDownAmong } from "../../model/observations.ts";
 import { conditionsSchema, listOf, metadataSchema, section, type Tracked, text, track } from "./metadata.ts";
-import { flagsPassedTo } from "./node-args.ts";
+import { settingsIn } from "./node-args.ts";
 
 const managedFieldsSchema = z.object({
   manager: text,
@@ -51,8 +51,6 @@ export const nodeSchema = z
     const pressures = PRESSURES.filter(holds);
     const { containerRuntimeVersion: runtime, kernelVersion: kernel, bootID: bootId } = status.nodeInfo;
     const readySince = status.conditions.find(({ type }) => type === "Ready")?.lastTransitionTime;
-    const kubeletFlags = flagsPassedTo("kubelet", metadata.annotations);
-    const etcdFlags = flagsPassedTo("etcd", metadata.annotations);
     return track(metadata, {
       name: metadata.name,
       uid: metadata.uid,
@@ -75,7 +73,6 @@ export const nodeSchema = z
       ...(pressures.length > 0 && { pressures }),
       ...(runtime && { runtime }),
       ...(kernel && { kernel }),
-      ...(kubeletFlags.length > 0 && { kubeletFlags }),
-      ...(etcdFlags.length > 0 && { etcdFlags }),
+      ...settingsIn(metadata.annotations),
     });
   });

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Outcome } from "../actions.ts";
 import { MAX_CLUSTER_NODES } from "../limits.ts";
-import { type Answer, type ClusterObject, COMPONENTS, type ReadKind } from "../observations.ts";
+import { type Answer, type ClusterObject, COMPONENTS, FLAGGED_COMPONENTS, type ReadKind } from "../observations.ts";
 import { isObject, list, textsByKey } from "./frugal.ts";
 
 // What the pipeline takes from an agent. Much of it ends up in records, so every text is bounded.
@@ -42,6 +42,8 @@ const node = z.object({
   kernel: words.optional(),
   kubeletFlags: names.optional(),
   etcdFlags: names.optional(),
+  componentFlags: z.partialRecord(z.enum(FLAGGED_COMPONENTS), names).optional(),
+  ingressControllers: names.optional(),
 });
 
 const job = z.object({

@@ -47,6 +47,7 @@ check_node() {
     refuse "The node uses cgroup v1, which kubeadm and the kubelet refuse from 1.35. Boot it with systemd.unified_cgroup_hierarchy=1."
   fi
   gather_flags
+  rejects 31 keep-terminated-pod-volumes iptables-drop-bit iptables-masquerade-bit
   rejects 34 cloud-config register-schedulable
   rejects 35 pod-infra-container-image
   rejects 37 application-metrics-count-limit boot-id-file container-hints containerd containerd-namespace \

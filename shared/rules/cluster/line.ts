@@ -12,6 +12,7 @@ import { staticPodsToExpect } from "../node/static-pods.ts";
 import { termsOf } from "../node/steps.ts";
 import { look, type Observing } from "../observing.ts";
 import { needOf } from "../planning/need.ts";
+import { refusedBuild } from "../preflight/build-dates.ts";
 import { isServer } from "../roles.ts";
 import { upgradedServerHasLeft } from "./upgraded-servers.ts";
 import type { Work } from "./work.ts";
@@ -42,7 +43,8 @@ export function* clearanceOf(work: Work, plan: Plan, task: Task): Observing<Clea
   }
   // Planning sets it aside.
   if (hazard?.reason === "RivalController" && !task.server) return { kind: "changed" };
-  if (hazard) return { kind: "wait", why: hazard };
+  const obstacle = hazard ?? refusedBuild(work.upgrade.resource.spec, plan, node, task.version);
+  if (obstacle) return { kind: "wait", why: obstacle };
   const before = task.after.find((earlier) => node.labels[planLabel(earlier.plan)] !== earlier.hash);
   // Nothing may overtake a recipe's server: it may be the one that takes the snapshot.
   if (before && task.part && task.server) return { kind: "changed" };

@@ -6,7 +6,7 @@ import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import type { ActiveTask, Run } from "../../model/records/task.ts";
 import { parseVersion } from "../../model/version.ts";
 import { type Inspection, REFUSED_EXIT_CODE } from "../../recipes/node-scripts.ts";
-import { CGROUP_V1 } from "../preflight/hard-stop-table.ts";
+import { CGROUP_V1 } from "../upstream/hard-stop-table.ts";
 
 // A pull looks at a k3s or RKE2 node for what would break it, before any cordon. A pull may be given up, so the upgrade
 // container looks first on a node that no pull has passed.

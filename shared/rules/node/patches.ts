@@ -106,11 +106,12 @@ function heldForOtherPlan(node: NodeView, task: ActiveTask): boolean {
 
 /** A recipe has Plans for every minor, and their marks would pile up over the years. */
 function outdatedBy(node: NodeView, { run, plan }: ActiveTask): string[] {
-  const minor = run.part && run.kubernetes ? parseRecipePlanName(plan)?.minor : undefined;
-  if (minor === undefined) return [];
+  const stop = run.part && run.kubernetes ? parseRecipePlanName(plan) : undefined;
+  if (!stop) return [];
   return doneMarksOf(node).flatMap((mark) => {
-    const own = mark.part && parseRecipePlanName(mark.plan)?.minor;
-    return own !== undefined && (own < minor || (own === minor && isPull(mark.part))) ? mark.plan : [];
+    const own = mark.part && parseRecipePlanName(mark.plan);
+    const sameStop = own?.minor === stop.minor && own.patch === stop.patch;
+    return own && (own.minor < stop.minor || (sameStop && isPull(mark.part))) ? mark.plan : [];
   });
 }
 

@@ -1,15 +1,26 @@
 import { ETCD_LABEL } from "../../model/labels.ts";
 import type { ComponentView, NodeView } from "../../model/observations.ts";
-import { parseVersion, standing } from "../../model/version.ts";
+import { parseVersion } from "../../model/version.ts";
 import { listOf } from "../../model/wording.ts";
-import { apiServerVersion, componentsOf } from "../control-plane.ts";
+import { componentsOf } from "../control-plane.ts";
 import { look, type Observing } from "../observing.ts";
 import { isServer } from "../roles.ts";
+import { ETCD_STOPS, type EtcdStop } from "../upstream/hard-stop-table.ts";
+import { isBefore, listedRelease } from "../upstream/releases.ts";
+import { hasEtcd, safeEtcdRelease } from "../upstream/safe-path.ts";
 import type { Finding, Prospect } from "./finding.ts";
-import { ETCD } from "./hard-stop-table.ts";
 import { changeIn, minorOf } from "./moves.ts";
+import { otherTarget, pathsOf } from "./paths.ts";
 
-/** One member's step into etcd 3.6. */
+interface EtcdMember {
+  node: NodeView;
+  /** What its static pod shows. k3s has none. */
+  etcd?: string;
+  /** The versions that its control plane goes through. */
+  path: string[];
+}
+
+/** One member's step into etcd's next minor. */
 interface Risk {
   node: string;
   to: string;
@@ -17,11 +28,6 @@ interface Risk {
   /** It is known to be too old, and there is a release to go to first. */
   certain: boolean;
   cure: string;
-}
-
-/** A release candidate counts as its release. */
-function before(version: string, other: string): boolean {
-  return standing(version.replace(/-(alpha|beta|rc)[\d.]*/, ""), other) === "older";
 }
 
 function versionIn(tag = ""): string | undefined {
@@ -34,61 +40,78 @@ function etcdOn(node: NodeView, components: ComponentView[]): string | undefined
 }
 
 /** kubeadm leaves etcd at the tag that its configuration names. */
-function* isHeldBack({ kubeletVersion }: NodeView): Observing<boolean> {
+function* isHeldBack({ kubeletVersion }: NodeView, { next }: EtcdStop): Observing<boolean> {
   if (parseVersion(kubeletVersion)?.flavor) return false;
   const pinned = versionIn((yield* look({ kind: "kubeadmConfig" }))?.pinnedEtcd);
-  return pinned !== undefined && before(pinned, ETCD.next);
+  return pinned !== undefined && isBefore(pinned, next);
 }
 
-/** `way` is the versions that the node's control plane goes through. */
-function riskOn(node: NodeView, way: string[], components: ComponentView[]): Risk | undefined {
-  const flavor = parseVersion(node.kubeletVersion)?.flavor;
-  const { brings } = ETCD[flavor ?? "kubeadm"];
-  const start = apiServerVersion(node, components);
-  const running = etcdOn(node, components);
-  const to = way.find((version) => !before(version, brings));
-  if (!to || (running ? !before(running, ETCD.next) : !before(start, brings))) return undefined;
-  const stop = way.findLast((version) => before(version, brings));
-  const step = { node: node.name, to };
-
-  if (!flavor) {
-    if (!running || !before(running, ETCD.safe)) return undefined;
-    const pin = `run etcd ${ETCD.safe} first, by its tag in /etc/kubernetes/manifests/etcd.yaml on one server after another`;
-    if (stop || !before(running, ETCD.kubeadm.pairs)) {
-      const from = stop ? `the etcd of kubeadm ${stop}` : running;
-      return { ...step, from, certain: false, cure: `kubeadm may go no further. If a member was ever removed, ${pin}` };
-    }
-    const cure = `Go to the newest patch of v1.${minorOf(brings) - 1} first, by via or an Upgrade of its own, or ${pin}`;
-    return { ...step, from: running, certain: true, cure };
+function kubeadmRisk({ safe, kubeadm }: EtcdStop, { node, etcd, path }: EtcdMember): Risk | undefined {
+  const to = path.find((version) => !isBefore(version, kubeadm.brings));
+  if (!to || !etcd || !isBefore(etcd, safe)) return undefined;
+  const before = path.findLast((version) => isBefore(version, kubeadm.brings));
+  const pin = `run etcd ${safe} first, by its tag in /etc/kubernetes/manifests/etcd.yaml on one server after another`;
+  if (before || !isBefore(etcd, kubeadm.pairs)) {
+    const from = before ? `the etcd of kubeadm ${before}` : etcd;
+    return { node: node.name, to, from, certain: false, cure: `kubeadm may go no further. To be safe, ${pin}` };
   }
-
-  const { safeFrom } = ETCD[flavor];
-  const last = stop ?? start;
-  const safe =
-    running && !stop
-      ? !before(running, ETCD.safe)
-      : safeFrom.some((first) => minorOf(first) === minorOf(last) && !before(last, first));
-  if (safe) return undefined;
-  const cure = `Go first to ${safeFrom.at(-1)}, or a later release before ${brings}, by via or an Upgrade of its own`;
-  return { ...step, from: (!stop && running) || `the etcd of ${last}`, certain: flavor === "rke2", cure };
+  const cure = `Go to the newest patch of v1.${minorOf(kubeadm.brings) - 1} first, by via or an Upgrade of its own, or ${pin}`;
+  return { node: node.name, to, from: etcd, certain: true, cure };
 }
 
-/** A lone member has seldom had others to remove, so there the finding weighs one grade less. */
-export function* etcdStop({ nodes, ahead }: Prospect): Observing<Finding[]> {
-  const moves = ahead.filter((each) => each.task.server && each.task.part !== "kubelet" && changeIn(each));
-  if (moves.length === 0) return [];
-  const servers = nodes.filter(isServer);
-  const components = yield* componentsOf(servers);
-  const members = servers.filter((node) => ETCD_LABEL in node.labels || etcdOn(node, components));
-  const risks = members.flatMap((member) => {
-    const way = moves.filter(({ node }) => node === member).map(({ task }) => task.version);
-    return riskOn(member, way, components) ?? [];
-  });
+function cureFor(prospect: Prospect, stop: EtcdStop, to: string, target: string): string {
+  const { spec } = prospect.upgrade.resource;
+  const safe = safeEtcdRelease(spec, stop, to);
+  const other = otherTarget(prospect, target, true);
+  if (other) return `No release with a safe etcd leads to ${target}. ${other}`;
+  if (!safe) return `No release with a safe etcd leads to ${to}. Name a later patch of v1.${minorOf(to)} in via`;
+  const byVia = spec.kubernetes && minorOf(safe) < minorOf(target);
+  return `Go to ${safe} first, by ${byVia ? "via or " : ""}an Upgrade of its own`;
+}
+
+/** k3s and RKE2 bring their own etcd, also with a patch. */
+function bundledRisk(prospect: Prospect, stop: EtcdStop, { node, etcd, path }: EtcdMember): Risk | undefined {
+  const has = (wanted: string): boolean => (etcd ? !isBefore(etcd, wanted) : hasEtcd(node.kubeletVersion, wanted));
+  const to = path.find((version) => hasEtcd(version, stop.next));
+  if (!to || has(stop.next)) return undefined;
+  const before = path[path.indexOf(to) - 1];
+  if (before ? hasEtcd(before, stop.safe) : has(stop.safe)) return undefined;
+  const last = before ?? node.kubeletVersion;
+  const from = (!before && etcd) || listedRelease(last)?.etcd;
+  return {
+    ...{ node: node.name, to, certain: true },
+    from: from ? `${from}, in ${last}` : `the etcd of ${last}`,
+    cure: cureFor(prospect, stop, to, path.at(-1) ?? to),
+  };
+}
+
+/** A lone member has no peers to disagree with, and has seldom had any, so there the finding weighs one grade less. */
+function* findingAt(prospect: Prospect, stop: EtcdStop, members: EtcdMember[]): Observing<Finding[]> {
+  const risks = members.flatMap(
+    (member) =>
+      (parseVersion(member.node.kubeletVersion)?.flavor
+        ? bundledRisk(prospect, stop, member)
+        : kubeadmRisk(stop, member)) ?? [],
+  );
   const worst = risks.find(({ certain }) => certain) ?? risks[0];
   if (!worst || (members.length === 1 && !worst.certain)) return [];
-  if (members[0] && (yield* isHeldBack(members[0]))) return [];
+  if (members[0] && (yield* isHeldBack(members[0].node, stop))) return [];
   const { node, to, from, certain, cure } = worst;
   const names = listOf(risks.filter((risk) => risk.from === from).map((risk) => risk.node));
-  const message = `${to} brings etcd 3.6, to which ${names} would come from ${from}. From before ${ETCD.safe}, removed members can return and cost the quorum. ${cure}.`;
+  const message = `${to} brings etcd 3.${minorOf(stop.next)}, to which ${names} would come from ${from}. From before ${stop.safe}, ${stop.harm}. ${cure}.`;
   return [{ effect: certain && members.length > 1 ? "blocks" : "warns", reason: "EtcdTooOld", message, node }];
+}
+
+export function* etcdStop(prospect: Prospect): Observing<Finding[]> {
+  const moves = prospect.ahead.filter((each) => each.task.server && each.task.part !== "kubelet" && changeIn(each));
+  if (moves.length === 0) return [];
+  const servers = prospect.nodes.filter(isServer);
+  const components = yield* componentsOf(servers);
+  const paths = pathsOf(moves);
+  const members = servers
+    .map((node): EtcdMember => ({ node, etcd: etcdOn(node, components), path: paths.get(node) ?? [] }))
+    .filter(({ node, etcd }) => ETCD_LABEL in node.labels || etcd);
+  const findings: Finding[] = [];
+  for (const stop of ETCD_STOPS) findings.push(...(yield* findingAt(prospect, stop, members)));
+  return findings;
 }

@@ -1,31 +1,56 @@
 import type { NodeView } from "../../model/observations.ts";
 import { parseVersion } from "../../model/version.ts";
 import { listOf } from "../../model/wording.ts";
+import { isServer } from "../roles.ts";
+import {
+  CGROUP_V1,
+  CONTAINERD_1,
+  COVERAGE,
+  INGRESS_NGINX,
+  REMOVED_FLAGS,
+  type RemovedFlags,
+} from "../upstream/hard-stop-table.ts";
 import type { Ahead, Finding, Prospect } from "./finding.ts";
-import { CGROUP_V1, CONTAINERD_1, REMOVED_FLAGS } from "./hard-stop-table.ts";
-import { kubeletsEntering } from "./moves.ts";
+import { changeIn, kubeletsEntering, minorOf } from "./moves.ts";
 
 function about(nodes: NodeView[], finding: (names: string) => Finding): Finding[] {
   const [first] = nodes;
   return first ? [{ ...finding(listOf(nodes.map(({ name }) => name))), node: first.name }] : [];
 }
 
+/** Agents ignore the options for a server's programs. */
+function flagsOf(node: NodeView, program: RemovedFlags["program"]): string[] {
+  if (!isServer(node) && program !== "kubelet" && program !== "kube-proxy") return [];
+  const given = program === "kubelet" || program === "etcd" ? node[`${program}Flags`] : node.componentFlags?.[program];
+  return (given ?? []).map((flag) => flag.replaceAll("_", "-"));
+}
+
 function removedFlags(ahead: Ahead[]): Finding[] {
-  return REMOVED_FLAGS.flatMap(({ minor, program, flags, certain }) => {
+  return REMOVED_FLAGS.flatMap(({ minor, program, flags, unconfirmed }) => {
     const nodes = kubeletsEntering(ahead, minor);
-    const given = (node: NodeView): string[] => node[`${program}Flags`] ?? [];
-    return [...new Set(nodes.flatMap(given))]
-      .filter((flag) => flags.test(flag))
-      .flatMap((flag) =>
-        about(
-          nodes.filter((node) => given(node).includes(flag)),
-          (names) => ({
-            ...{ effect: certain ? "blocks" : "warns", reason: "RemovedFlag" },
-            message: `The ${program} of v1.${minor} does not start with --${flag}, which it is given on ${names}. Take it out of ${program}-arg there, and restart the service.`,
-          }),
-        ),
-      );
+    const isRemoved = (flag: string): boolean =>
+      flags.some((name) => (name.endsWith("*") ? flag.startsWith(name.slice(0, -1)) : flag === name));
+    return [...new Set(nodes.flatMap((node) => flagsOf(node, program)))].filter(isRemoved).flatMap((flag) =>
+      about(
+        nodes.filter((node) => flagsOf(node, program).includes(flag)),
+        (names) => ({
+          ...{ effect: unconfirmed ? "warns" : "blocks", reason: "RemovedFlag" },
+          message: `The ${program} of v1.${minor} does not start with --${flag}, which it is given on ${names}. Take it out of ${program}-arg there, and restart the service.`,
+        }),
+      ),
+    );
   });
+}
+
+function retiredIngress(ahead: Ahead[]): Finding[] {
+  const { minor, name } = INGRESS_NGINX;
+  const servers = kubeletsEntering(ahead, minor).filter(
+    (node) => isServer(node) && node.ingressControllers?.every((controller) => controller === name),
+  );
+  return about(servers, (names) => ({
+    ...{ effect: "blocks", reason: "RemovedFlag" },
+    message: `An RKE2 server of v1.${minor} does not start with ingress-controller: ${name}, which is set on ${names}. Move to traefik, or run both for now, and restart the service: https://docs.rke2.io/reference/ingress_migration`,
+  }));
 }
 
 /** k3s and RKE2 bring their own. */
@@ -59,6 +84,26 @@ function oldCgroups(ahead: Ahead[]): Finding[] {
   ];
 }
 
+/** Past the newest known minor even a patch counts, since one has changed etcd's minor before. */
+function unknownStops(ahead: Ahead[]): Finding[] {
+  const { checked, firstMinor, lastMinor } = COVERAGE;
+  const moves = ahead.filter(changeIn);
+  const beyond = moves.findLast(({ task }) => minorOf(task.version) > lastMinor);
+  const before = moves.find(({ node, task }) => {
+    const minor = minorOf(task.version);
+    return minor < firstMinor && minorOf(node.kubeletVersion) < minor;
+  });
+  const known = `This fleetroll knows the hard stops of v1.${firstMinor} to v1.${lastMinor}, as of ${checked}`;
+  const warning = ({ task }: Ahead, cure: string): Finding => ({
+    ...{ effect: "warns", reason: "VersionSkew" },
+    message: `${known}, and so cannot tell what ${task.version} breaks. ${cure}.`,
+  });
+  return [
+    ...(before ? [warning(before, "Read the release notes of each older minor first")] : []),
+    ...(beyond ? [warning(beyond, "Upgrade fleetroll, or read that version's release notes first")] : []),
+  ];
+}
+
 export function hardStops({ ahead }: Prospect): Finding[] {
-  return [...removedFlags(ahead), ...oldRuntimes(ahead), ...oldCgroups(ahead)];
+  return [unknownStops, removedFlags, retiredIngress, oldRuntimes, oldCgroups].flatMap((check) => check(ahead));
 }

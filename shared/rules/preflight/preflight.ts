@@ -6,6 +6,7 @@ import { RENEW_ACCOUNT } from "../missing-permissions.ts";
 import { type Observing, together, unlessForbidden } from "../observing.ts";
 import type { Batch } from "../planning/skew.ts";
 import { admission } from "./admission.ts";
+import { buildDates } from "./build-dates.ts";
 import { nodeConditions } from "./conditions.ts";
 import { drainFindings } from "./drains.ts";
 import { etcdStop } from "./etcd-stop.ts";
@@ -53,6 +54,7 @@ function* all(checks: Observing<Finding[]>[]): Observing<Finding[]> {
 function* ofTheCluster(prospect: Prospect): Observing<Finding[]> {
   const found = [
     ...(yield* all([failingReadiness(), etcdStop(prospect), removedApis(prospect)])),
+    ...buildDates(prospect),
     ...hardStops(prospect),
     ...nodeConditions(prospect),
   ];

@@ -14,7 +14,7 @@ import { controlPlaneGoals, pastTheTarget } from "./kubeadm.ts";
 import { kubeletGoal, misfitOf } from "./kubelets.ts";
 import { goalAt, type Site, UNSELECTED } from "./site.ts";
 import { snapshotAt } from "./snapshot.ts";
-import { awaiting, type Halt, type Stop, stopsFor } from "./stops.ts";
+import { awaiting, type Halt, type Stop, stopsFor, withEtcdStops } from "./stops.ts";
 
 interface Leg {
   pull: Wave<PlanGoal>[];
@@ -38,13 +38,13 @@ function legTo(site: Site, stop: Stop): Leg {
   const [etcd, kubelets] = [kubeletGoal(site, stop, "etcd"), kubeletGoal(site, stop, "servers")];
   const first = kubeadm ? controlPlaneGoals(site, stop) : [etcd, kubelets];
   const servers = kubeadm ? [...first, etcd, kubelets] : first;
-  const workers = kubeletGoal(site, stop, "workers");
+  const workers = stop.forEtcd ? [] : [kubeletGoal(site, stop, "workers")];
   const { goal: snapshot, warning, obstacle } = snapshotAt(site, stop, servers);
   return {
-    pull: pullAt(site, stop, [...servers, workers]),
+    pull: pullAt(site, stop, [...servers, ...workers]),
     waves: [
       ...[...(snapshot ? [snapshot] : []), ...servers].map((of) => ({ of, servers: true })),
-      { of: workers, servers: false },
+      ...workers.map((of) => ({ of, servers: false })),
     ],
     warning,
     obstacle: obstacle ?? (kubeadm && stop.last ? pastTheTarget(site, stop) : undefined),
@@ -79,10 +79,11 @@ export function* recipeCourse(situation: Situation, nodes: NodeView[], existing:
 
   const components = config ? yield* componentsOf(nodes.filter(isServer)) : [];
   const site: Site = { ...situation, distribution, nodes, fitting, components, config, existing };
-  const legs = stops.map((stop) => legTo(site, stop));
+  const way = withEtcdStops(upgrade.resource.spec, stops, nodes);
+  const legs = way.stops.map((stop) => legTo(site, stop));
   return {
     waves: [...legs.flatMap(({ pull }) => pull), ...legs.flatMap(({ waves }) => waves)],
-    warnings: [...new Set(legs.flatMap(({ warning }) => warning ?? []))],
+    warnings: [...way.warnings, ...new Set(legs.flatMap(({ warning }) => warning ?? []))],
     flaw: legs.find((leg) => leg.obstacle)?.obstacle,
   };
 }

@@ -41,7 +41,7 @@ function concurrencyOf({ upgrade, nodes }: Site, part: Part, role: RecipeRole): 
 /** One of the recipe's Plans. `choose` is given what the node's own version and marks say, and may overrule that. */
 export function goalAt(
   site: Site,
-  { version }: Stop,
+  { version, forEtcd }: Stop,
   piece: { part: Part; role: RecipeRole },
   choose: (node: NodeView, need: Need) => Need,
 ): PlanGoal {
@@ -50,6 +50,7 @@ export function goalAt(
     ...piece,
     distribution,
     version,
+    forEtcd,
     alone: nodes.length === 1,
   });
   const goal = { plan: revision.plan, version, hash: planHash(revision.plan, version, {}), now };

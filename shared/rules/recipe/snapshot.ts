@@ -42,7 +42,7 @@ export function snapshotAt(site: Site, stop: Stop, serverGoals: PlanGoal[]): Sna
     return open || changed ? { warning } : {};
   }
 
-  const plan = recipePlanName(site.distribution, stop.version, "snapshot");
+  const plan = recipePlanName(site.distribution, stop.version, "snapshot", stop.forEtcd);
   const taken = servers.find((node) => {
     const mark = doneMarkOf(node, plan);
     return mark?.part === "snapshot" && mark.version === stop.version;

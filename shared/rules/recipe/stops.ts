@@ -1,3 +1,4 @@
+import { ETCD_LABEL } from "../../model/labels.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Why } from "../../model/reasons.ts";
 import type { Verdict } from "../../model/records/member.ts";
@@ -7,6 +8,9 @@ import { parseVersion, standing } from "../../model/version.ts";
 import { listOf } from "../../model/wording.ts";
 import { minorsBehind } from "../node/hazards.ts";
 import { isExcluded } from "../strategy.ts";
+import { ETCD_STOPS, type EtcdStop } from "../upstream/hard-stop-table.ts";
+import { isBefore } from "../upstream/releases.ts";
+import { hasEtcd, safeEtcdRelease } from "../upstream/safe-path.ts";
 
 /** One version on a cluster's way to its target. */
 export interface Stop {
@@ -14,6 +18,8 @@ export interface Stop {
   last: boolean;
   /** Nodes that are older go to it. Otherwise it only finishes what was begun at it. */
   needed: boolean;
+  /** It was added so that etcd enters its next minor safely, and only servers go to it. */
+  forEtcd?: boolean;
 }
 
 export interface Halt {
@@ -75,4 +81,52 @@ export function stopsFor(
   if (!excluded) return [...stops, { version: target.version, last: true, needed: true }];
   const message = `The way to ${target.version} leads through ${excluded.version}, which is in the Upgrade's excludeVersions. Name another patch of that minor in via.`;
   return { verdict: { standing: "blocked", why: { reason: "VersionExcluded", message } } };
+}
+
+/** It stays on the way when it is no longer needed, so that what was done at it stays on the record. */
+function etcdStopOn(spec: UpgradeSpec, stops: Stop[], members: NodeView[], etcd: EtcdStop): Stop | undefined {
+  const next = stops.find(({ version }) => hasEtcd(version, etcd.next));
+  const version = next && safeEtcdRelease(spec, etcd, next.version);
+  if (!version) return undefined;
+  const passesSafeStop = (from: string): boolean =>
+    stops.some(
+      (stop) =>
+        stop.needed &&
+        isBefore(from, stop.version) &&
+        hasEtcd(stop.version, etcd.safe) &&
+        !hasEtcd(stop.version, etcd.next),
+    );
+  const needed = members.some(
+    ({ kubeletVersion: from }) => !hasEtcd(from, etcd.safe) && !passesSafeStop(from) && isBefore(from, version),
+  );
+  return { version, last: false, needed, forEtcd: true };
+}
+
+/**
+ * Adds the releases that several members of k3s or RKE2 must run before etcd's next minor. If there is none, or `via`
+ * has fixed the stops, the preflight stands in the way.
+ */
+export function withEtcdStops(
+  spec: UpgradeSpec,
+  stops: Stop[],
+  nodes: NodeView[],
+): { stops: Stop[]; warnings: string[] } {
+  const members = nodes.filter(({ labels }) => ETCD_LABEL in labels);
+  if (members.length < 2 || spec.kubernetes?.via || spec.ignore?.includes("EtcdTooOld")) return { stops, warnings: [] };
+  const way = [...stops];
+  const warnings: string[] = [];
+  for (const etcd of ETCD_STOPS.filter(({ addsStop }) => addsStop)) {
+    const added = etcdStopOn(spec, stops, members, etcd);
+    if (!added) continue;
+    way.splice(
+      way.findIndex(({ version }) => isBefore(added.version, version)),
+      0,
+      added,
+    );
+    if (!added.needed) continue;
+    warnings.push(
+      `The servers also stop at ${added.version}. Their etcd must run ${etcd.safe} or later before ${etcd.next}, or else ${etcd.harm}.`,
+    );
+  }
+  return { stops: way, warnings };
 }

@@ -9,6 +9,7 @@ import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { displayForm } from "../../model/version.ts";
 import { settingsDigest } from "../../recipes/recipe-plan.ts";
 import { isExcluded } from "../strategy.ts";
+import { stopLeadingTo } from "../upstream/safe-path.ts";
 import type { TargetFacts } from "./choose-target.ts";
 import { shownChannel } from "./offer.ts";
 import { misfitOf, stopChannelFor } from "./wishes.ts";
@@ -32,7 +33,12 @@ interface Way {
   unread: string[];
 }
 
-function stopAt({ spec, distribution, channels }: WayFacts, minor: number, url: string): string | Why {
+/** If no patch of its minor leads on to `next`, it stays, and the preflight says which target would work. */
+function workingStop(spec: UpgradeSpec, stop: string, next: string): string {
+  return stopLeadingTo(spec, stop, next) ?? stop;
+}
+
+function stopAt({ spec, distribution, channels }: WayFacts, minor: number, url: string, next: string): string | Why {
   const channel = channels.find((each) => each.url === url);
   const subject = `Channel ${shownChannel(url)}`;
   const cure = `Clusters on their way through v1.${minor} wait for it, unless kubernetes.via names the stops.`;
@@ -43,29 +49,34 @@ function stopAt({ spec, distribution, channels }: WayFacts, minor: number, url: 
   const { version } = channel.answer;
   const misfit = misfitOf(version, distribution, minor);
   if (misfit) return { reason: "ChannelUnavailable", message: `${subject} ${misfit}. ${cure}` };
-  if (!isExcluded(spec, version)) return displayForm(version);
+  const stop = workingStop(spec, displayForm(version), next);
+  if (!isExcluded(spec, stop)) return stop;
   const message = `${subject} gives ${version}, which is in the Upgrade's excludeVersions. ${cure}`;
   return { reason: "VersionExcluded", message };
 }
 
 /** A stop that a channel has given stays for as long as its target does, so that all clusters take the same way. */
 function stopsFromChannels(facts: WayFacts, target: TargetPlan): Omit<Way, "target"> & { stops: string[] } {
-  const { kubernetes, distribution, running, oldest = minorOf(target.version) } = facts;
-  const stops = running?.via ? [] : [...(running?.stops ?? [])];
+  const { spec, kubernetes, distribution, running, oldest = minorOf(target.version) } = facts;
+  const kept = running?.via ? [] : (running?.stops ?? []);
+  const stops: string[] = [];
   const unread: string[] = [];
   let gap: Why | undefined;
-  for (let minor = oldest + 1; minor < minorOf(target.version); minor++) {
-    if (stops.some((stop) => minorOf(stop) === minor)) continue;
+  // From the target backwards, since each stop has to lead to the next.
+  for (let minor = minorOf(target.version) - 1; minor >= Math.min(oldest + 1, ...kept.map(minorOf)); minor--) {
+    const next = stops[0] ?? target.version;
+    const had = kept.find((stop) => minorOf(stop) === minor);
+    if (!had && minor <= oldest) continue;
     const url = stopChannelFor(kubernetes, distribution, minor);
-    const stop = stopAt(facts, minor, url);
+    const stop = had ? workingStop(spec, had, next) : stopAt(facts, minor, url, next);
     if (typeof stop === "string") {
-      stops.push(stop);
+      stops.unshift(stop);
     } else {
-      unread.push(url);
-      gap = stop;
+      unread.unshift(url);
+      gap ??= stop;
     }
   }
-  return { stops: stops.sort((a, b) => minorOf(a) - minorOf(b)), gap, unread };
+  return { stops, gap, unread };
 }
 
 function wayTo(target: TargetPlan, facts: WayFacts): Way {

@@ -52,7 +52,9 @@ export function isEtcdMember(node: NodeView): boolean {
 
 /** Of a Plan that a recipe made, such as `workers`. */
 export function recipePart(plan: string): string | undefined {
-  return /^(?:k3s|rke2|kubeadm)-1-\d+-(pull|snapshot|apply|control-plane|etcd|servers|workers)$/.exec(plan)?.[1];
+  return /^(?:k3s|rke2|kubeadm)-1-\d+(?:-\d+)?-(pull|snapshot|apply|control-plane|etcd|servers|workers)$/.exec(
+    plan,
+  )?.[1];
 }
 
 export function isKubernetesPlan({ metadata, spec }: Plan): boolean {

@@ -223,6 +223,12 @@ const TRUTHS: Partial<Record<Reason, OfUpgrade>> = {
     cluster.obstacles().budgets.some(({ name, healthy, needed }) => healthy <= needed && wait.message?.includes(name)),
   ),
   EtcdTooOld: ({ status }) => status.targets.some(({ version }) => /^v1\.(33|34)\./.test(version)),
+  BuildTooOld: inCluster(({ status, wait }, { cluster }) => {
+    const way = status.targets.flatMap(({ version, stops = [] }) => [...stops, version]);
+    const named = (version: string): boolean => version.includes("+k3s") && wait.message?.includes(version) === true;
+    const from = [...way, ...cluster.nodes().map(({ kubeletVersion }) => kubeletVersion)].filter(named);
+    return way.filter(named).some((to) => from.some((version) => minorOf(version) < minorOf(to)));
+  }),
   ImagePull: podWaits("ImagePullBackOff"),
   Unschedulable: podWaits("Unschedulable"),
   PodNotStarting: liveJob,

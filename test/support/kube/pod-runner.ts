@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { V1Pod } from "@kubernetes/client-node";
+import type { V1Node, V1Pod } from "@kubernetes/client-node";
+import { k3sUpgradeRefusal } from "../../../sandbox/k3s-upgrade.ts";
 import { type Api, ignoring, pathOf, type WatchEvent } from "./api.ts";
 import { AppPods } from "./app-pods.ts";
 import { effectsOf } from "./job-effects.ts";
@@ -80,7 +81,15 @@ export class PodRunner {
 
   async #runJob(pod: V1Pod, signal: AbortSignal): Promise<void> {
     const script = this.#scripts.find((candidate) => candidate.claim(pod)) ?? new PodScript({});
-    const { imagePull, hold, runMs = DEFAULT_RUN_MS, exitCode = 0, message, logs, ...effects } = script.behaviour;
+    const {
+      imagePull,
+      hold,
+      runMs = DEFAULT_RUN_MS,
+      exitCode: scripted = 0,
+      message,
+      logs,
+      ...effects
+    } = script.behaviour;
     const node = pod.spec?.nodeName ?? "";
 
     if (effects.onlyStatus) {
@@ -100,6 +109,8 @@ export class PodRunner {
     await Promise.all([hold && script.released, sleep(runMs, undefined, { signal })]);
     signal.throwIfAborted();
 
+    const refusal = await this.#refusalOf(pod);
+    const exitCode = scripted || (refusal ? 1 : 0);
     const { upgradeApply, upgradeNode, kubelet, snapshot } = exitCode === 0 ? effectsOf(pod) : {};
     const version = effects.version ?? kubelet;
     const upgraded = exitCode === 0 && pod.spec?.containers[0]?.name === "upgrade" && !effects.keepVersion;
@@ -107,7 +118,17 @@ export class PodRunner {
     if (upgraded && upgradeNode) await this.#host.kubeadm.upgradeNode(node);
     if (effects.notReady) await this.#host.setReady(node, false).catch(ignoring(404));
     if (upgraded && version) await this.#host.setVersion(node, version).catch(ignoring(404));
-    await this.#report(pod, endedStatus(running, exitCode, message ?? (snapshot && `snapshot: ${snapshot}\n`)));
+    await this.#report(
+      pod,
+      endedStatus(running, exitCode, message ?? refusal ?? (snapshot && `snapshot: ${snapshot}\n`)),
+    );
+  }
+
+  async #refusalOf({ spec }: V1Pod): Promise<string | undefined> {
+    const { name, image = "" } = spec?.containers[0] ?? {};
+    if (name !== "upgrade") return undefined;
+    const node = await this.#api.get<V1Node>(pathOf("nodes", { name: spec?.nodeName })).catch(ignoring(404));
+    return k3sUpgradeRefusal(image, node?.status?.nodeInfo?.kubeletVersion ?? "");
   }
 
   async #finishDeletion(pod: V1Pod): Promise<void> {
