@@ -84,12 +84,12 @@ describe.skipIf(noBrowser)("the dashboard, over a simulated fleet", () => {
     await dialog.getByRole("button", { name: "Skip" }).click();
     await page.getByText("Rollout k3s-1 skips cluster first.").waitFor();
     await page.getByText("1 Skipped").first().waitFor();
+    expect((await home.status("k3s")).counts).toMatchObject({ Skipped: 1, Failed: 1 });
 
     await button(page, "Approve stage production").click();
     await home.apply([plan("k3s", { concurrency: 2 })]);
     await dialog.getByRole("button", { name: "Approve" }).click();
     await dialog.getByRole("alert").getByText("one of its Plans was edited").waitFor();
-    expect((await home.status("k3s")).counts).toMatchObject({ Skipped: 1, Failed: 1 });
     expect(await events()).toMatchObject([{ type: "Skipped" }]);
   });
 
