@@ -8,6 +8,7 @@ import type { Batch } from "../../shared/state/batch.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { RESOLUTION, UPGRADE } from "../../shared/state/kinds.ts";
 import { currentRevision, type Library } from "../revisions.ts";
+import { inheritedAborts } from "./runs/inherited-aborts.ts";
 
 /** Changes with the Upgrade, its Plans and their Secrets. */
 export async function inputsOf(
@@ -31,8 +32,10 @@ export async function putGeneration(
   const continues = before?.deletedAt === undefined && ownerOf(upgrade) === (before && ownerOf(before));
   const resolution = stored && continues ? stored : fresh;
   const ticks = ticksOf(upgrade, resolution, clock.now())?.answered;
+  const inherited = await inheritedAborts(batch.state, upgrade, resolution === stored ? before?.appliedAt : undefined);
+  const aborted = inherited.length > 0 ? [...(resolution.aborted ?? []), ...inherited] : resolution.aborted;
   batch.put(UPGRADE, upgrade, before);
-  batch.put(RESOLUTION, { ...withRefresh(resolution, clock.now()), ticks }, stored);
+  batch.put(RESOLUTION, { ...withRefresh(resolution, clock.now()), ticks, aborted }, stored);
   batch.send({ type: "resolve-channel", upgrade: name });
 }
 

@@ -55,16 +55,35 @@ describe("an aborted version", () => {
     expect(await rollouts()).toEqual(["up-1 1 Aborted"]);
   });
 
-  it("stops a run with another hash or on other clusters", async () => {
+  it("stops the same run again, with another hash or more clusters", async () => {
     const scene = await fleetScene({ a: {}, b: {} });
     const { home, statusAfter, starts } = scene;
     await abortAll(scene, [repo(), os(), up()], { clusters: ["a"] });
-    for (const cluster of ["a", "b"]) {
-      await home.apply([repo("new"), os(), up()], { clusters: [cluster] });
+    for (const clusters of [["a"], ["a", "b"]]) {
+      await home.apply([repo("new"), os(), up()], { clusters });
       expect(await statusAfter(MINUTE)).toMatchObject(STOPPED);
     }
+    expect([starts("a"), starts("b")]).toEqual([[], []]);
     await home.api.retry({ upgrade: "up" });
-    expect(await statusAfter(2 * MINUTE)).toMatchObject({ phase: "Succeeded" });
+    expect(await statusAfter(3 * MINUTE)).toMatchObject({ phase: "Succeeded", counts: { Succeeded: 2 } });
+  });
+
+  it.each([
+    ["the standing Upgrade", undefined],
+    ["a run on other clusters", { clusters: ["a"] }],
+  ])("of %s stops a run of the same files, whose retry is for that run alone", async (_whose, first) => {
+    const scene = await fleetScene({ a: {}, b: {} });
+    const { home, statusAfter, starts } = scene;
+    await abortAll(scene, [repo(), os(), up()], first);
+    await statusAfter(MINUTE);
+    const run = async () => {
+      await home.apply([repo(), os(), up()], { clusters: ["b"] });
+      expect(await statusAfter(2 * MINUTE)).toMatchObject(STOPPED);
+      return home.status("up.run");
+    };
+    expect(await run()).toMatchObject({ ...STOPPED, message: expect.stringContaining("retry up.run") });
+    await home.api.retry({ upgrade: "up.run" });
+    expect(await run()).toMatchObject({ phase: "Succeeded" });
     expect([starts("a").length, starts("b").length]).toEqual([0, 1]);
   });
 

@@ -14,8 +14,8 @@ import type { Call } from "../call.ts";
 import { leftBehind } from "../left-behind.ts";
 import { clusterNamed, notFound } from "../lookup.ts";
 import { untilClustersStop } from "./in-flight.ts";
-import { type Addressed, requireSameFailures, resolveFirst, rolloutFor } from "./order.ts";
-import { heldBack, revive } from "./revive.ts";
+import { type Addressed, addresseeOf, requireSameFailures, resolveFirst, rolloutFor } from "./order.ts";
+import { allowInherited, heldBack, revive } from "./revive.ts";
 
 type AimedOrder = Input<"retry">;
 
@@ -107,15 +107,17 @@ function retryMessage(order: AimedOrder, { rollout }: Addressed, members: Member
 
 export async function retry(call: Call, order: AimedOrder): Promise<Receipt> {
   const whole = order.cluster === undefined && order.failedWith === undefined;
-  const before = await rolloutFor(call, order);
+  const before = await addresseeOf(call, order);
   // Right after an `apply`, the abort to lift is the one that holds back what was applied.
   if (whole && before.resolution?.aborted) await resolveFirst(call, order);
+  const allowedFirst = whole && !before.rollout && (await allowInherited(call, order));
+  if (allowedFirst) return allowedFirst;
   const seen = await rolloutFor(call, order);
   const { rollout, resolution } = seen;
   const standings: Standing[] =
     rollout.phase === "Failed" ? ["failed", "rechecking", "unmatched"] : ["failed", "rechecking"];
   const members = await aimOf(call, order, seen, standings);
-  const allowed = whole ? [...new Set(heldBack(resolution).map(({ version }) => version))] : [];
+  const allowed = whole ? heldBack(resolution) : [];
   const lifts = whole && allowed.length + (resolution?.barred?.length ?? 0) > 0;
   if (members.length === 0 && !hasStopped(rollout.phase) && !lifts)
     return { message: `Rollout ${rolloutName(rollout)} has nothing to retry.`, warnings: [] };

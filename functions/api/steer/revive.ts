@@ -2,7 +2,7 @@ import type { Receipt } from "../../../shared/model/api/operations.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import type { Rollout } from "../../../shared/model/records/rollout.ts";
 import type { Resolution } from "../../../shared/model/records/upgrade-record.ts";
-import { count } from "../../../shared/model/wording.ts";
+import { count, listOf } from "../../../shared/model/wording.ts";
 import { assess } from "../../../shared/rules/rollout/assess.ts";
 import { revived } from "../../../shared/rules/rollout/orders.ts";
 import { holdOf } from "../../../shared/rules/rollout/stage-gate.ts";
@@ -11,7 +11,7 @@ import { untilWritten } from "../../../shared/state/batch.ts";
 import { RESOLUTION, ROLLOUT } from "../../../shared/state/kinds.ts";
 import { loadFacts } from "../../rollout-facts.ts";
 import type { Call } from "../call.ts";
-import { type Addressed, batchFor, type Order, resolveNow, rolloutFor } from "./order.ts";
+import { type Addressed, addresseeOf, batchFor, type Order, resolveNow, rolloutFor } from "./order.ts";
 
 export interface Revival {
   /** As they were when the order was checked. */
@@ -24,15 +24,35 @@ export interface Revival {
 }
 
 /** The versions of earlier rollouts that `status` shows as held back by their abort. */
-export function heldBack(resolution: Resolution | undefined): NonNullable<Resolution["aborted"]> {
-  return (resolution?.aborted ?? []).filter(({ holds }) => holds);
+export function heldBack(resolution: Resolution | undefined): string[] {
+  return [...new Set(resolution?.aborted?.flatMap(({ version, holds }) => (holds ? version : [])))];
 }
 
 function lifted(resolution: Resolution, seen: Resolution | undefined): Resolution {
   const aborted = resolution.aborted?.filter(
-    ({ name, version }) => !heldBack(seen).some((each) => each.name === name && each.version === version),
+    ({ name, version }) => !seen?.aborted?.some((each) => each.holds && each.name === name && each.version === version),
   );
   return { ...resolution, aborted, barred: undefined };
+}
+
+/** For a run that has had no rollout, because of an abort that it has inherited. Nothing, if there is none. */
+export async function allowInherited(call: Call, order: Order): Promise<Receipt | undefined> {
+  const { message } = await untilWritten(async (): Promise<{ message?: string } | undefined> => {
+    const addressee = await addresseeOf(call, order);
+    const { resolution } = addressee;
+    if (!resolution || heldBack(resolution).length === 0) return {};
+    const now = call.clock.now();
+    const message = `Upgrade ${order.upgrade} may install ${listOf(heldBack(resolution), 10)}.`;
+    const batch = batchFor(call, order, addressee, { type: "Retried", message });
+    batch.put(
+      RESOLUTION,
+      { ...lifted(resolution, resolution), waiting: { ...RESOLVING, since: now }, due: now },
+      resolution,
+    );
+    batch.send({ type: "resolve-channel", upgrade: order.upgrade });
+    return (await batch.commit()) ? { message } : undefined;
+  });
+  return message === undefined ? undefined : { message, warnings: [] };
 }
 
 /** An abort that was given while the order was being carried out stands, and so does a newer rollout. */

@@ -6,7 +6,14 @@ import { distributionSchema } from "../recipe.ts";
 import type { Standing } from "./member.ts";
 
 /** The version of a Plan or a distribution, with the name of the rollout that was aborted. */
-export const abortedVersionSchema = z.object({ name: z.string(), version: z.string(), rollout: z.string() });
+export const abortedVersionSchema = z.object({
+  name: z.string(),
+  version: z.string(),
+  rollout: z.string(),
+  at: z.number(),
+  /** A run has it from another Upgrade. */
+  inherited: z.boolean().optional(),
+});
 export type AbortedVersion = z.infer<typeof abortedVersionSchema>;
 
 /** A Plan's target, or a distribution's. */

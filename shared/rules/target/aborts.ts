@@ -25,7 +25,7 @@ export function abortedIn(rollout: Rollout | undefined): AbortedVersion[] {
   if (rollout?.phase !== "Aborted") return [];
   const brought = rollout.plans.filter(({ name }) => !rollout.unchanged?.includes(name));
   const plans = brought.length > 0 ? brought : rollout.plans;
-  return plans.map(({ name, version }) => ({ name, version, rollout: rolloutName(rollout) }));
+  return plans.map(({ name, version }) => ({ name, version, rollout: rolloutName(rollout), at: rollout.since }));
 }
 
 /** `v1.34.3` is one version for all distributions. Another build for the same distribution is another version. */
@@ -44,9 +44,10 @@ export interface Aborts {
 /** The abort of a Plan that is gone passes to one that brings the same version anew, as after a change of name. */
 function abortOf({ versions, names, newest }: Aborts, name: string, version: string): AbortedVersion | undefined {
   const isNew = !newest?.plans.some((plan) => plan.name === name && plan.version === version);
-  return versions.find(
-    (each) => isSameVersion(each.version, version) && (each.name === name || (isNew && !names.includes(each.name))),
-  );
+  // Runs of unrelated Plans share the name `run`, and may well share a version such as `1`.
+  const passesOn = (each: AbortedVersion): boolean =>
+    isNew && !names.includes(each.name) && (!each.inherited || isRelease(version));
+  return versions.find((each) => isSameVersion(each.version, version) && (each.name === name || passesOn(each)));
 }
 
 export function staysAborted({ version, rollout }: AbortedVersion, upgrade: string): Why {
