@@ -33,8 +33,17 @@ const DEB = {
 };
 
 const RPM = {
+  // Beside what is installed, /var/db/twice has the records that a killed transaction has left.
   rpm: `${LAST}; if [ "$1" = -qf ]; then ${OWNED} && printf %s: "\${last##*/}"; exit; fi
-    read -r version </var/db/installed/\${last%%-*}; [ "\${version%-*}" = "\${last#*-}" ]`,
+    if [ "$1" = -e ]; then echo "rpm $*" >>/run/calls; exec busybox rm "/var/db/twice/$last"; fi
+    status=1
+    for file in /var/db/installed/* /var/db/twice/*; do
+      [ -e "$file" ] || continue
+      read -r version <"$file"; name=\${file##*/}; name=\${name%%-1.*}
+      case $last in "$name.x86_64" | "$name-\${version%-*}" | "$name-$version" | "$name-$version.x86_64") ;; *) continue ;; esac
+      status=0; [ "$2" = --qf ] && echo "$name.x86_64" || echo "$name-$version.x86_64"
+    done
+    [ $status = 0 ] || echo "package $last is not installed"; exit $status`,
   rpm2cpio: `name=\${1##*/}; name=./usr/bin/\${name%%-*}; busybox mkdir -p /tmp/x/usr/bin; cd /tmp/x; busybox cp "$1" $name
     echo $name | busybox cpio -o -H newc`,
   dnf: `${LAST}; name=\${last%%-*} version=\${last#*-}-1.1
@@ -48,7 +57,7 @@ const RPM = {
     for word; do case $word in *=reposdir=*) repositories=\${word##*=} ;; *=cachedir=*) cache=\${word##*=} ;; esac; done; ${FIND}
     case $* in
       *--downloadonly*) busybox cp $from/$version/$name $cache/$name-$version.rpm || { echo "No match for argument: $last"; exit 1; } ;;
-      *) ${put("$cache/*.rpm")} ;;
+      *) ${put("$cache/$name-*.rpm")} ;;
     esac`,
 };
 

@@ -64,3 +64,29 @@ describe.skipIf(NO_NODE).each(["deb", "rpm"])("a kubeadm node that was installed
     expect(node.versions()).toEqual([OLD, OLD, OLD]);
   });
 });
+
+describe.skipIf(NO_NODE)("an rpm transaction that was killed before it erased the old packages", () => {
+  test("is ended by the next run, for the program and for what came with it, and for nothing else", async () => {
+    const node = await createPackagedNode("rpm");
+    await succeeds(node.step("download"));
+    node.write(`${STATE}/cache/${NEW}/kubeadm/cri-tools-1.34.0-1.1.x86_64.rpm`, "");
+    node.write("/etc/install-does", "exit 137");
+    expect(await node.step("apply")).toMatchObject({ code: 1 });
+    fs.rmSync(node.path("/etc/install-does"));
+    for (const name of ["cri-tools", "kernel"]) node.write(`/var/db/installed/${name}`, "1.34.0-1.1\n");
+    for (const name of ["kubeadm", "cri-tools", "kernel"]) {
+      node.write(`/var/db/twice/${name}-1.33.5-1.1.x86_64`, "1.33.5-1.1\n");
+    }
+    node.write("/run/calls", "");
+
+    await succeeds(node.step("apply"));
+
+    expect(node.calls()).toEqual([
+      "rpm -e --noscripts --notriggers kubeadm-1.33.5-1.1.x86_64",
+      "rpm -e --noscripts --notriggers cri-tools-1.33.5-1.1.x86_64",
+      APPLY,
+    ]);
+    expect(node.list("/var/db/twice")).toEqual(["kernel-1.33.5-1.1.x86_64"]);
+    expect(node.read("/var/db/held/kubeadm")).toBe("1.34.3-1.1\n");
+  });
+});

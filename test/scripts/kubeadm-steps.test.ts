@@ -19,6 +19,38 @@ describe.skipIf(NO_NODE)("kubeadm's steps", () => {
     );
   });
 
+  describe("and the kubelet's configuration", () => {
+    const CONFIG = "/var/lib/kubelet/config.yaml";
+    const COPY = `${STATE}/kubelet-config-before-${NEW}.yaml`;
+    const STOCK = "clusterDNS:\n- 10.96.0.10\ncontainerRuntimeEndpoint: ''\nlogging: {}\nsyncFrequency: 0s\n";
+    const WRITTEN =
+      "clusterDNS:\n- 10.96.0.10\ncontainerRuntimeEndpoint: unix:///run/c.sock\nlogging:\n  verbosity: 0\n";
+    const REWRITE = `printf %s '${WRITTEN}' >${CONFIG}`;
+
+    test("keep a copy that has settings which kubeadm dropped, also over a failed try, and name them", async () => {
+      const node = await createNode({ role: "worker" });
+      const edited = `${STOCK}maxPods: 250\nstaticPodURLHeader:\n  Authorization: [hunter2]\n`;
+      node.write(CONFIG, edited);
+      node.write("/etc/kubeadm-does", `${REWRITE}; exit 1`);
+      expect(await node.step("kubelet")).toMatchObject({ code: 1 });
+      node.write("/etc/kubeadm-does", REWRITE);
+
+      const output = await succeeds(node.step("kubelet"));
+
+      expect(output).toContain(`: maxPods staticPodURLHeader. The old file is ${COPY}.`);
+      expect(output).not.toContain("hunter2");
+      expect(node.files()[COPY]).toBe(`100600 ${edited}`);
+    });
+
+    test("say and keep nothing where only comments, layout and unset fields differ", async () => {
+      const node = await createNode();
+      node.write(CONFIG, `# ours\n${STOCK.replace("- 10.96.0.10", '  - "10.96.0.10" # DNS')}`);
+      node.write("/etc/kubeadm-does", REWRITE);
+      expect(await succeeds(node.step("apply"))).not.toContain("warning");
+      expect([node.read(CONFIG), node.has(COPY)]).toEqual([WRITTEN, false]);
+    });
+  });
+
   test("never write to the file of the running kubelet", async () => {
     const node = await createNode();
     fs.linkSync(node.path("/usr/bin/kubelet"), node.path("/run/kubelet"));

@@ -33,10 +33,26 @@ rpm_unpack() {
   on_host rpm2cpio "${package#"$HOST"}" | cpio -i --to-stdout "./usr/bin/$1" "usr/bin/$1" >"$HOST$(beside "$FILE")" 2>/dev/null || true
 }
 
+# rpm puts all of a transaction's packages on record before it erases the old ones. This ends one that was killed in
+# between, for the program and for what was fetched with it. rpm keeps the files that the new package has too.
+rpm_erase_replaced() {
+  local package name old
+  { log "$1-$PACKAGE_VERSION"; find "$HOST$CACHE/$1" -name '*.rpm' 2>/dev/null | sed 's,.*/,,; s/\.rpm$//'; } >/tmp/packages
+  while read -r package; do
+    on_host rpm -q "$package" </dev/null >/tmp/new || continue
+    name=$(on_host rpm -q --qf '%{NAME}.%{ARCH}\n' "$package" </dev/null | head -n1)
+    for old in $(on_host rpm -q "$name" </dev/null | grep -vxFf /tmp/new); do
+      log "Erasing $old, which an installation that was cut short has left on record."
+      try rpm -e --noscripts --notriggers "$old" || warn "$old is still on record ($(reason)). Erase it with rpm -e."
+    done
+  done </tmp/packages
+}
+
 # A version lock moves to the new version. It is noted on disk first, and so outlasts a kill.
 rpm_install() {
   local program locked="$HOST$STATE/locked-$1"
   program=$(yum_program)
+  rpm_erase_replaced "$1"
   if ! rpm_is_current "$1"; then
     if on_host "$program" -q -C versionlock list 2>/dev/null | grep -Eq "(^|:|name: )$1(-[0-9]|\$)"; then
       touch "$locked"
