@@ -29,6 +29,7 @@ const PERMISSIONS: Record<CallKind, [verb: string, resource: string]> = {
   node: ["get", "nodes"],
   components: ["list", "pods"],
   kubeadmConfig: ["get", "configmaps"],
+  kubeadmEdits: ["list", "pods"],
   apiGroup: ["get", "apis"],
   nodeLease: ["get", "leases"],
   clusterLease: ["get", "leases"],

@@ -1,5 +1,6 @@
-import { COMPONENTS, type ComponentView } from "../shared/model/observations.ts";
+import { COMPONENTS, type ComponentView, type KubeadmEdits } from "../shared/model/observations.ts";
 import { tagForm } from "../shared/model/version.ts";
+import { denialOf } from "./access.ts";
 import type { Node } from "./objects.ts";
 import { rke2Components } from "./rke2.ts";
 import { byName } from "./views.ts";
@@ -21,6 +22,17 @@ export function componentViews(world: World): ComponentView[] {
         down: node.componentDown === name,
       })),
   );
+}
+
+export function kubeadmEdits(world: World): KubeadmEdits {
+  const { edits = [], coreDnsEdits = [] } = world.kubeadm ?? {};
+  return {
+    manifests: componentViews(world).map(({ node, name: component }) => ({
+      ...{ node, component, flags: [], volumes: [], variables: [], knownMinor: true },
+      ...edits.find((each) => each.node === node && each.component === component),
+    })),
+    coreDns: denialOf(world, "workloads") ? undefined : coreDnsEdits,
+  };
 }
 
 /** True if that Plan's Job moves the node's control plane, and so not its kubelet. */

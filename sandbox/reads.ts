@@ -13,7 +13,7 @@ import { secretHash } from "../shared/rules/plan-hash.ts";
 import { denialOf, isAllowed, requirePermission } from "./access.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
 import { budgetView } from "./budgets.ts";
-import { componentViews } from "./kubeadm.ts";
+import { componentViews, kubeadmEdits } from "./kubeadm.ts";
 import { exists } from "./namespaced.ts";
 import { leaseRenewTime } from "./nodes.ts";
 import { isFinished, isJobPod, keyOf } from "./objects.ts";
@@ -43,6 +43,7 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
     kubeadm
       ? { version: kubeadm.version, externalEtcd: kubeadm.externalEtcd ?? false, pinnedEtcd: kubeadm.pinnedEtcd }
       : null,
+  kubeadmEdits,
   apiGroup: ({ apiGroups }, { name }) => apiGroups.includes(name),
   nodeLease(world, read) {
     const node = world.nodes.get(read.node);

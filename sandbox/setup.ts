@@ -1,6 +1,13 @@
 import type { JobStep } from "../shared/model/job-manifest.ts";
 import type { Labels } from "../shared/model/labels.ts";
-import type { BudgetView, ComponentView, Json, NodeView, PodPhase } from "../shared/model/observations.ts";
+import type {
+  BudgetView,
+  ComponentView,
+  Json,
+  ManifestEdits,
+  NodeView,
+  PodPhase,
+} from "../shared/model/observations.ts";
 import type { Timeline } from "./timeline.ts";
 
 // How a test, the demo or a benchmark describes a simulated cluster, and what is to happen in it.
@@ -28,6 +35,9 @@ export interface KubeadmSetup {
   etcd?: string;
   /** The tag that its configuration names for etcd. */
   pinnedEtcd?: string;
+  /** What was changed by hand in its static pods, and in CoreDNS's Deployment. */
+  edits?: (Pick<ManifestEdits, "node" | "component"> & Partial<ManifestEdits>)[];
+  coreDnsEdits?: string[];
 }
 
 export interface Timings {

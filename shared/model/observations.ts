@@ -16,6 +16,8 @@ interface Catalogue {
   components: { ask: object; answer: ComponentView[] };
   /** Null without the ConfigMap `kube-system/kubeadm-config`. */
   kubeadmConfig: { ask: object; answer: KubeadmView | null };
+  /** What `kubeadm upgrade` would undo. */
+  kubeadmEdits: { ask: object; answer: KubeadmEdits | Unread };
   /** Whether the API server has that group. */
   apiGroup: { ask: { name: string }; answer: boolean };
   /** The node's heartbeat in `kube-node-lease`. */
@@ -169,6 +171,24 @@ export interface KubeadmView {
   externalEtcd: boolean;
   /** `etcd.local.imageTag`, which kubeadm installs instead of its own etcd. */
   pinnedEtcd?: string;
+}
+
+/** By name, what a static pod has that neither kubeadm nor its configuration gives it. */
+export interface ManifestEdits {
+  node: string;
+  component: ComponentView["name"];
+  flags: string[];
+  volumes: string[];
+  variables: string[];
+  /** The reader knows which flags this minor's kubeadm sets by itself. */
+  knownMinor: boolean;
+}
+
+export interface KubeadmEdits {
+  /** One for each static pod, edited or not. Sorted by pod. */
+  manifests: ManifestEdits[];
+  /** The fields of CoreDNS's pods that were set with kubectl. Absent if Deployments may not be listed. */
+  coreDns?: string[];
 }
 
 export interface LeaseView {

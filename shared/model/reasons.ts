@@ -54,6 +54,8 @@ export const REASONS = [
   "RemovedFlag",
   "RuntimeTooOld",
   "CgroupV1",
+  "ManifestEdited",
+  "CoreDnsEdited",
   "WebhookAtRisk",
   "WrongDistribution",
   // Before a node starts.
@@ -119,6 +121,8 @@ export const IGNORABLE = [
   "RemovedFlag",
   "RuntimeTooOld",
   "CgroupV1",
+  "ManifestEdited",
+  "CoreDnsEdited",
   "DisruptionBudget",
   "UnmanagedPod",
   "LocalData",

@@ -36,6 +36,16 @@ export function kubeadmContract() {
       expect(await world.connect().read({ kind: "kubeadmConfig" })).toMatchObject({ pinnedEtcd: "3.5.16-0" });
     });
 
+    it("show no edits by hand in any static pod, or in CoreDNS", async ({ world }) => {
+      await world.initKubeadm({ version, servers: [{ name: "s1" }], externalEtcd: true });
+      expect(await world.connect().read({ kind: "kubeadmEdits" })).toEqual({
+        manifests: ["kube-apiserver", "kube-controller-manager", "kube-scheduler"].map((component) => ({
+          ...{ node: "s1", component, flags: [], volumes: [], variables: [], knownMinor: true },
+        })),
+        coreDns: [],
+      });
+    });
+
     it("hold no etcd pod when etcd is external", async ({ world }) => {
       await world.initKubeadm({ version, servers: [{ name: "s1" }], externalEtcd: true });
       const link = world.connect();

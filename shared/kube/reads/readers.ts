@@ -14,6 +14,7 @@ import { readBudgets } from "./budgets.ts";
 import { hasApiGroup, readComponents, readKubeadmConfig } from "./control-plane.ts";
 import { dryRun } from "./dry-run.ts";
 import { readDeprecatedApis, readReadiness } from "./health.ts";
+import { readKubeadmEdits } from "./kubeadm-edits.ts";
 import { readClusterLease, readNodeLease } from "./leases.ts";
 import { readLogs } from "./logs.ts";
 import { readObjects } from "./objects.ts";
@@ -36,6 +37,7 @@ export function readersOf(api: ApiClient, inventory: Inventory): Readers {
     node: (read) => inventory.readNode(read),
     components: () => readComponents(api),
     kubeadmConfig: () => readKubeadmConfig(api),
+    kubeadmEdits: () => readKubeadmEdits(api),
     apiGroup: ({ name }) => hasApiGroup(api, name),
     nodeLease: ({ node }) => readNodeLease(api, node),
     clusterLease: () => readClusterLease(api),

@@ -128,6 +128,22 @@ export const ANSWERS: { [K in ReadKind]: z.ZodType<Answer<K>> } = {
   node: node.nullable(),
   components: list(z.object({ pod: name, node: name, name: z.enum(COMPONENTS), tag: name, down: z.boolean() })),
   kubeadmConfig: z.object({ version: name, externalEtcd: z.boolean(), pinnedEtcd: name.optional() }).nullable(),
+  kubeadmEdits: z.union([
+    unread,
+    z.object({
+      manifests: list(
+        z.object({
+          node: name,
+          component: z.enum(COMPONENTS),
+          flags: names,
+          volumes: names,
+          variables: names,
+          knownMinor: z.boolean(),
+        }),
+      ),
+      coreDns: names.optional(),
+    }),
+  ]),
   apiGroup: z.boolean(),
   nodeLease: z.object({ renewTime: name }).nullable(),
   clusterLease: z

@@ -54,6 +54,7 @@ const READS: Schemas<Read> = {
   node: ask("node", { name: text, fresh }),
   components: ask("components", {}),
   kubeadmConfig: ask("kubeadmConfig", {}),
+  kubeadmEdits: ask("kubeadmEdits", {}),
   apiGroup: ask("apiGroup", { name: text }),
   nodeLease: ask("nodeLease", { node: text }),
   clusterLease: ask("clusterLease", {}),

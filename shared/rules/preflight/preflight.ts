@@ -12,6 +12,7 @@ import { drainFindings } from "./drains.ts";
 import { etcdStop } from "./etcd-stop.ts";
 import { type Ahead, type Finding, firstOfEach, type Prospect } from "./finding.ts";
 import { hardStops } from "./hard-stops.ts";
+import { kubeadmEdits } from "./kubeadm-edits.ts";
 import { missingPermissions } from "./permissions.ts";
 import { failingReadiness } from "./readiness.ts";
 import { removedApis } from "./removed-apis.ts";
@@ -53,7 +54,7 @@ function* all(checks: Observing<Finding[]>[]): Observing<Finding[]> {
 /** Nothing but the preflight asks these, so they stop no cluster that has begun. */
 function* ofTheCluster(prospect: Prospect): Observing<Finding[]> {
   const found = [
-    ...(yield* all([failingReadiness(), etcdStop(prospect), removedApis(prospect)])),
+    ...(yield* all([failingReadiness(), etcdStop(prospect), removedApis(prospect), kubeadmEdits(prospect)])),
     ...buildDates(prospect),
     ...hardStops(prospect),
     ...nodeConditions(prospect),

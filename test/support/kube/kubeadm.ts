@@ -71,6 +71,12 @@ export class Kubeadm {
     await this.#api.patch(`${staticPodPath(component, node)}/status`, { status }, "strategic-merge");
   }
 
+  /** As an edit of its manifest does. An upgrade of that node undoes it. */
+  async editManifest(component: string, node: string, args: string[]): Promise<void> {
+    await this.#api.delete(staticPodPath(component, node), { gracePeriodSeconds: 0 });
+    await this.#start(component, node, component === "etcd" ? ETCD_TAG : await this.applied(), args);
+  }
+
   async #configuration(): Promise<{ kubernetesVersion: string }> {
     return parse((await this.#api.get<V1ConfigMap>(KUBEADM_CONFIG)).data?.ClusterConfiguration ?? "");
   }
@@ -85,7 +91,7 @@ export class Kubeadm {
     }
   }
 
-  async #start(component: string, node: string, tag: string): Promise<void> {
+  async #start(component: string, node: string, tag: string, args?: string[]): Promise<void> {
     const { metadata } = await this.#api.get(pathOf("nodes", { name: node }));
     await this.#api.create(pathOf("pods", { namespace: NAMESPACE }), {
       metadata: {
@@ -97,7 +103,7 @@ export class Kubeadm {
       spec: {
         nodeName: node,
         hostNetwork: true,
-        containers: [{ name: component, image: `registry.k8s.io/${component}:${tag}` }],
+        containers: [{ name: component, image: `registry.k8s.io/${component}:${tag}`, args }],
       },
     });
     await eventually(

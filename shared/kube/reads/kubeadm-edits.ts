@@ -1,0 +1,109 @@
+import * as z from "zod";
+import type { Answer } from "../../model/observations.ts";
+import { parseVersion } from "../../model/version.ts";
+import { editsOf, type Manifest } from "../../rules/preflight/manifest-edits.ts";
+import type { ApiClient } from "../api-client.ts";
+import { fieldSelector, pathOf } from "../api-paths.ts";
+import { errorOf } from "../api-reply.ts";
+import { tryListing } from "../fetch-objects.ts";
+import { listOf, orElse, section, text } from "../views/metadata.ts";
+import { readClusterConfiguration, readStaticPods, type StaticPod } from "./control-plane.ts";
+
+const known = orElse(z.string(), undefined).transform((value) => value || undefined);
+const argValue = orElse(z.coerce.string(), "");
+
+const extras = {
+  // A list in v1beta4, and a map before it.
+  extraArgs: z.union([
+    listOf(z.object({ name: z.string(), value: argValue, mergeMethod: known })),
+    z.record(z.string(), argValue).transform((map) => Object.entries(map).map(([name, value]) => ({ name, value }))),
+  ]),
+  extraEnvs: listOf(z.object({ name: text })),
+  extraVolumes: listOf(z.object({ mountPath: text })),
+};
+
+const configurationSchema = z.object({
+  kubernetesVersion: text,
+  certificatesDir: known,
+  clusterName: known,
+  networking: orElse(z.object({ dnsDomain: known, podSubnet: known, serviceSubnet: known }), undefined),
+  apiServer: section(extras),
+  controllerManager: section(extras),
+  scheduler: section(extras),
+  dns: section({ disabled: z.boolean().nullish() }),
+  etcd: section({
+    local: section({ ...extras, dataDir: known }),
+    external: orElse(
+      z.object({ endpoints: listOf(z.string()), caFile: text, certFile: text, keyFile: text }),
+      undefined,
+    ),
+  }),
+});
+
+/** kubeadm notes a server's address on its pods, and goes by that when it upgrades them. */
+function addressOf({ view, annotations }: StaticPod): Pick<Manifest, "host" | "port"> {
+  const key = view.name === "etcd" ? "etcd.advertise-client-urls" : "kube-apiserver.advertise-address.endpoint";
+  const [, host, port] =
+    /^(?:https:\/\/)?([^,/]+):(\d+)$/.exec(annotations[`kubeadm.kubernetes.io/${key}`] ?? "") ?? [];
+  return { host, port };
+}
+
+function manifestOf(pod: StaticPod, applied: string): Manifest {
+  const { view, annotations: _annotations, ...content } = pod;
+  const version = (view.name !== "etcd" && parseVersion(view.tag)) || parseVersion(applied);
+  return { node: view.node, component: view.name, minor: version?.minor ?? 0, ...addressOf(pod), ...content };
+}
+
+const fields = z.record(z.string(), z.unknown());
+const templateFields = section({ "f:spec": section({ "f:template": section({ "f:spec": orElse(fields, {}) }) }) });
+const deploymentSchema = z.object({
+  metadata: z.object({ managedFields: listOf(z.object({ manager: text, fieldsV1: templateFields })) }),
+});
+
+/** The fields of the pod's spec, and of its containers, that a manager has set. */
+function fieldNames(spec: Record<string, unknown>): string[] {
+  const { "f:containers": containers, ...rest } = spec;
+  const inContainers = Object.values(fields.safeParse(containers).data ?? {}).map(
+    (each) => fields.safeParse(each).data,
+  );
+  return [rest, ...inContainers]
+    .flatMap((each) => Object.keys(each ?? {}))
+    .filter((key) => key.startsWith("f:"))
+    .map((key) => key.slice(2));
+}
+
+/** By its managed fields. Other writers than kubectl may well put their changes back. */
+async function readCoreDnsEdits(api: ApiClient): Promise<string[] | undefined> {
+  const path = pathOf("deployments", { namespace: "kube-system" });
+  const query = { fieldSelector: fieldSelector({ "metadata.name": "coredns" }) };
+  const listed = await tryListing(api, { path, query }, deploymentSchema);
+  if (!("items" in listed)) {
+    if (listed.status === 403) return undefined;
+    throw errorOf(listed);
+  }
+  const managers = listed.items.flatMap(({ metadata }) => metadata.managedFields);
+  if (!managers.some(({ manager }) => manager === "kubeadm")) return [];
+  const edited = managers
+    .filter(({ manager }) => manager.startsWith("kubectl-"))
+    .flatMap(({ fieldsV1 }) => fieldNames(fieldsV1["f:spec"]["f:template"]["f:spec"]));
+  // A new image is what the upgrade is for.
+  return [...new Set(edited)].filter((name) => name !== "image").sort();
+}
+
+export async function readKubeadmEdits(api: ApiClient): Promise<Answer<"kubeadmEdits">> {
+  const [document, pods, coreDns] = await Promise.all([
+    readClusterConfiguration(api),
+    readStaticPods(api),
+    readCoreDnsEdits(api),
+  ]);
+  const config = configurationSchema.safeParse(document?.content).data;
+  if (!config) {
+    return {
+      unread: "Its configuration cannot be read. See: kubectl -n kube-system get configmap kubeadm-config -o yaml",
+    };
+  }
+  const manifests = pods
+    .filter(({ view }) => view.name !== "etcd" || !config.etcd.external)
+    .map((pod) => editsOf(manifestOf(pod, config.kubernetesVersion), config));
+  return { manifests, coreDns: config.dns.disabled ? [] : coreDns };
+}
