@@ -48,7 +48,7 @@ export class Census {
         census.#note(carried);
         if (kind === "secret") await openSecret(IN_CLEAR, record);
         if (kind === "credential" && isLocalOnly(await openCredential(IN_CLEAR, record)))
-          census.localOnly.push(record.cluster);
+          census.localOnly.push(clusterId({ name: record.cluster, fromRun: record.fromRun }));
       }
     }
     return census;

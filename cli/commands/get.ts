@@ -66,6 +66,7 @@ const KINDS: Record<Exclude<(typeof LISTED)[number], typeof DEAD_LETTERS>, Liste
     HEARD: ({ status: { agent } }) => agent && (agent.lastHeardAt ? `${ageOf(agent.lastHeardAt)} ago` : "never"),
     PROBLEM: ({ spec, status }) => status.reason ?? (spec.paused ? "Paused" : undefined),
     LABELS: ({ metadata }) => labelsText(metadata.labels),
+    FROM: ({ status }) => (status.fromRun ? "run" : undefined),
   }),
   plans: lister((api) => api.listPlans, {
     NAME: ({ metadata }) => metadata.name,
@@ -79,6 +80,7 @@ const KINDS: Record<Exclude<(typeof LISTED)[number], typeof DEAD_LETTERS>, Liste
     ROLLOUT: ({ status }) => status.rollout,
     PHASE: ({ status }) => status.phase,
     REASON: ({ status }) => status.reason ?? (status.paused ? "Paused" : undefined),
+    FROM: ({ status }) => (status.fromRun ? "run" : undefined),
   }),
   rollouts: lister((api) => api.listRollouts, {
     NAME: ({ name }) => name,

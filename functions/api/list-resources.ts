@@ -136,7 +136,17 @@ async function upgradeItem(state: State, upgrade: UpgradeRecord): Promise<Upgrad
   return {
     ...printable,
     metadata: upgrade.run ? { ...metadata, annotations: { ...metadata.annotations, ...FROM_RUN } } : metadata,
-    status: { rollout, phase, reason, message, since, nextCheckAt, paused, clusters: upgrade.scope },
+    status: {
+      rollout,
+      phase,
+      reason,
+      message,
+      since,
+      nextCheckAt,
+      paused,
+      fromRun: upgrade.run && true,
+      clusters: upgrade.scope,
+    },
   };
 }
 

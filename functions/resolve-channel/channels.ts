@@ -56,7 +56,9 @@ export async function currentChannel(
   freshSince: number,
 ): Promise<Channel | undefined> {
   const { table, clock } = context;
-  const stored = await table.get(CHANNEL, keys.channel(digestOf(url, 32)));
+  const clusterId = await soleClusterId(context, upgrade);
+  const unread: Channel = { url, clusterId, readAt: 0 };
+  const stored = await table.get(CHANNEL, CHANNEL.key(unread));
   const now = clock.now();
   if (stored && (stored.askedAt ?? 0) >= Math.max(1, freshSince) && now < nextReadAt(upgrade.resource.spec, stored))
     return stored;
@@ -64,14 +66,23 @@ export async function currentChannel(
   if (now < readingUntil && readingUntil - READING_MS >= Math.max(freshSince, context.aloneSince ?? 0))
     return undefined;
 
-  const claimed: Channel = { url, readAt: 0, ...stored, readingUntil: now + READING_MS };
+  // The age of a release is the same for one cluster as for the fleet.
+  const shared =
+    stored || clusterId === undefined ? undefined : await table.get(CHANNEL, keys.channel(digestOf(url, 32)));
+  const claimed: Channel = {
+    ...unread,
+    answer: shared?.answer,
+    answeredAt: shared?.answeredAt,
+    ...stored,
+    readingUntil: now + READING_MS,
+  };
   const claim = new Batch(context);
   claim.put(CHANNEL, claimed, stored);
   if (!(await claim.commit())) return undefined;
 
-  const options = { clusterId: await soleClusterId(context, upgrade), latestVersion: stored?.answer?.version };
+  const options = { clusterId, latestVersion: claimed.answer?.version };
   const reading = await readSealedChannel(context, url, options);
-  const channel = { ...afterReading(claimed, reading, clock.now()), askedAt: now };
+  const channel = { ...afterReading(claimed, reading, clock.now()), clusterId, askedAt: now };
   const result = new Batch(context);
   result.put(CHANNEL, channel, claimed);
   return (await result.commit()) ? channel : undefined;

@@ -65,7 +65,10 @@ export const SECRET: Kind<SecretRecord> = {
   schema: secretRecordSchema,
   key: (r) => keys.secret(r.namespace, r.name, r.run),
 };
-export const CHANNEL: Kind<Channel> = { schema: channelSchema, key: (r) => keys.channel(digestOf(r.url, 32)) };
+export const CHANNEL: Kind<Channel> = {
+  schema: channelSchema,
+  key: ({ url, clusterId }) => keys.channel(digestOf(clusterId === undefined ? url : [url, clusterId], 32)),
+};
 export const CREDENTIAL: Kind<CredentialRecord> = {
   schema: credentialRecordSchema,
   key: (r) => keys.credential(r.cluster, r.fromRun),

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
-import { plan } from "../support/documents.ts";
+import { plan, upgrade } from "../support/documents.ts";
 import { useCli } from "../support/fixtures.ts";
 import { expectRefusal } from "./refusal.ts";
 
@@ -65,4 +65,26 @@ test("every command that takes a cluster suggests the nearest", async () => {
   for (const line of ["explain", "retry run", "skip run", "get clusters", "get nodes --cluster", "delete cluster"]) {
     expectRefusal(await cli.run([...line.split(" "), "edge1"]), 'no Cluster named "edge1". Did you mean edge-1?');
   }
+});
+
+test("a run whose name is taken says its own, which other commands reach", async () => {
+  const { cli, input } = await turnedAway();
+  await cli.run(["apply", "-f", cli.write("fleet.yaml", plan("agents"), upgrade("run", ["agents"]))]);
+  expect(
+    await cli.json(["run", ...input, "--ignore", "Frozen", "--ignore", "LocalData", "--timeout", "1s"]),
+  ).toMatchObject({
+    code: 4,
+    stderr: expect.stringContaining("this run is Upgrade run2"),
+    json: { upgrade: "run2" },
+  });
+  const { json } = await cli.json(["get", "events", "run2"]);
+  expect(json.items[0].message).toContain("--ignore Frozen --ignore LocalData");
+});
+
+test("--ignore of what cannot be ignored is refused with the reasons that can", async () => {
+  const { cli, input } = await turnedAway();
+  expect(await cli.run(["run", ...input, "--ignore", "frozen"])).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/"frozen" cannot be ignored. Did you mean Frozen\?.*DisruptionBudget/),
+  });
 });

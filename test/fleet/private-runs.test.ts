@@ -127,6 +127,17 @@ describe("a run beside a standing Upgrade", () => {
     expect(t.versions()).toEqual([NEW]);
   });
 
+  it("keeps to itself what a channel has answered for its cluster alone", async () => {
+    const t = await useRuns({ a: {}, b: {} });
+    t.home.outside.web.readChannel = async (_url, { clusterId }) => ({ version: clusterId ? NEWER : NEW });
+    await t.home.restart();
+    await t.home.apply(k3s({}, { channel: CHANNEL }));
+    await t.world.runFor(A_WHILE);
+    await t.run(k3s({}, { channel: CHANNEL }), "a");
+    expect(await t.after(HOUR, "up")).toMatchObject({ rollout: "up-1" });
+    expect(t.versions()).toEqual([NEWER, NEW]);
+  });
+
   it("keeps its Cluster documents to itself, and heeds them", async () => {
     const t = await useRuns({ a: { ring: "prod" } });
     const before = await t.exported();
@@ -258,6 +269,17 @@ describe("a cluster that only a run knows", () => {
     await t.home.apply(patch("1", "os"));
     expect(await t.after(A_WHILE, "os")).toMatchObject({ phase: "Succeeded" });
   });
+});
+
+it("lists the fleet's clusters and the runs' in one order, each once", async () => {
+  const t = await useRuns({ b: {}, c: {}, e: {} });
+  for (const name of ["a", "c", "d", "f"]) await t.api.importCluster({ ...t.context(name), forRun: true });
+  for (const limit of [1, 2, 100]) {
+    const items = await allOf(t.api.listClusters, { limit });
+    expect(items.map(({ metadata, status }) => metadata.name + (status.fromRun ? "*" : "")).join(" ")).toBe(
+      "a* b c d* e f*",
+    );
+  }
 });
 
 it("an export that is applied after runs changes nothing", async () => {

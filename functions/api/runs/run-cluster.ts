@@ -73,13 +73,16 @@ export async function storeForRun(
   const before = await table.get(CLUSTER, keys.cluster(name, true));
   const live = before?.deletedAt === undefined ? before : undefined;
   const uid = seen.uid ?? before?.uid;
-  const fleetName = imported ?? (seen.uid === undefined ? (before?.fleetName ?? name) : input.name);
+  const fleetName = imported ?? (seen.uid === undefined ? (before?.fleetName ?? input.name) : input.name);
   const fleets = await inFleet(table, { name, fleetName, uid });
+  // A namesake at another address protects a silent cluster, but does not describe it.
+  const twin = uid !== undefined || fleets?.name === name ? fleets : undefined;
+  const labels = { ...twin?.labels, ...input.labels };
   const same = live && (await holdsCredential(call, { name, fromRun: true }, credential)) ? live : undefined;
   const problem = seen.problem && { ...seen.problem, since: now };
   const cluster: ClusterRecord = {
-    ...{ name, fromRun: true, fleetName, labels: { ...fleets?.labels, ...input.labels }, spec: {} },
-    ...{ uid, server, problem, inventory: seen.inventory ?? live?.inventory ?? fleets?.inventory },
+    ...{ name, fromRun: true, fleetName, labels, spec: {} },
+    ...{ uid, server, problem, inventory: seen.inventory ?? live?.inventory ?? twin?.inventory },
     ...{ credentialId: same?.credentialId ?? call.newId(), credentialExpiresAt: expiryOf(credential) },
     ...{
       expiryReported: same?.expiryReported,

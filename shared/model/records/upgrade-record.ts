@@ -127,6 +127,8 @@ export type Resolution = z.infer<typeof resolutionSchema>;
 
 export const channelSchema = z.object({
   url: z.string(),
+  /** It was told this cluster's UID, so its answer may be meant for that one alone. */
+  clusterId: z.string().optional(),
   /** Its last good answer, and since when it has given that one. */
   answer: z.object({ version: z.string(), codename: z.boolean().optional(), since: z.number() }).optional(),
   problem: z.object({ message: z.string(), since: z.number() }).optional(),
