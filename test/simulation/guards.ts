@@ -58,7 +58,7 @@ export const GUARDS: Guard[] = [
     name: "waiting for a server that is down",
     cuts: [["node/hazards.ts", "...servers.filter(({ ready }) => !ready).map(notReady), ", ""]],
     harm: /was taken down while/,
-    seed: 36,
+    seed: 93,
   },
   {
     promise: "Skew",
@@ -117,7 +117,7 @@ export const GUARDS: Guard[] = [
       ["node/verify.ts", "if (!renewed) return", "if (false) return"],
     ],
     harm: /it was NotReady/,
-    seed: 5,
+    seed: 36,
   },
   {
     promise: "Verified",
@@ -175,7 +175,7 @@ export const GUARDS: Guard[] = [
     name: "heeding a pause",
     cuts: [["cluster/gate.ts", "if (wait) {", 'if (wait && wait.reason !== "Paused") {']],
     harm: /while paused/,
-    seed: 20,
+    seed: 60,
   },
   {
     promise: "Calendar",
