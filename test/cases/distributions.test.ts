@@ -195,6 +195,20 @@ describe("a node's inspection", () => {
     },
   );
 
+  it("keeps a Plan's own command, which may have changed the node whatever its exit code", async () => {
+    const t = await useCluster("k3s", { s1: V });
+    t.cluster.script({ step: "pull", noRoom: true });
+    t.cluster.script(REFUSAL);
+    const own = { image: "rancher/k3s-upgrade", command: ["/own.sh"], args: ["now"] };
+    await t.home.apply(ownPlan("k3s", "v1.35.1+k3s1", { upgrade: own }));
+
+    expect((await t.ended("up")).clusters).toMatchObject([failed("JobFailed", /stays cordoned/)]);
+    const { manifest } = t.cluster.history.findLast(({ type }) => type === "jobCreated");
+    expect(manifest.spec.template.spec.containers).toMatchObject([
+      { command: ["sh", "-c", expect.stringContaining("failCgroupV1"), "sh", "/own.sh"], args: ["now"] },
+    ]);
+  });
+
   it("counts, and can refuse, beside a sidecar", async () => {
     const t = await useCluster("k3s", allAt(V, "s1", "w1"));
     t.cluster.script({ step: "pull", injected: "sidecar" });
