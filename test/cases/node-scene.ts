@@ -2,7 +2,7 @@ import { expect } from "vitest";
 import type { HistoryEntry, Hold, NodeSetup, SandboxCluster } from "../../sandbox/cluster.ts";
 import type { ClusterStatus, NodeStatus } from "../../shared/model/api/views.ts";
 import { MINUTE } from "../../shared/model/clock.ts";
-import { NEW, OLD, plan, upgrade } from "../support/documents.ts";
+import { NEW, OLD, OLD_MEMBER, plan, upgrade } from "../support/documents.ts";
 import { type SandboxHome, type SandboxWorld, useSandbox } from "../support/sandbox-pipeline.ts";
 
 export const UPGRADE = { upgrade: "nodes" };
@@ -22,7 +22,8 @@ export function servers(
   roles: NodeSetup["roles"] = ["control-plane", "etcd"],
   prefix = "s",
 ): NodeSetup[] {
-  return Array.from({ length: count }, (_, index) => ({ name: `${prefix}${index + 1}`, roles, version: OLD }));
+  const version = count > 1 && roles?.includes("etcd") ? OLD_MEMBER : OLD;
+  return Array.from({ length: count }, (_, index) => ({ name: `${prefix}${index + 1}`, roles, version }));
 }
 
 /** Workers w1, w2 and so on, under a server that needs no upgrade. */

@@ -2,11 +2,12 @@ import { describe, expect, it } from "vitest";
 import type { SandboxCluster } from "../../sandbox/cluster.ts";
 import { MINUTE } from "../../shared/model/clock.ts";
 import { useScene } from "../preflight/scene.ts";
-import { NEW, upgrade } from "../support/documents.ts";
+import { NEW, OLD_MEMBER, upgrade } from "../support/documents.ts";
 import { OS_PATCH, server, worker } from "./one-cluster.ts";
 import { naming, saying } from "./report.ts";
 
-const servers = (count: number) => Array.from({ length: count }, (_, index) => server(`s${index + 1}`));
+const servers = (count: number) =>
+  Array.from({ length: count }, (_, index) => server(`s${index + 1}`, { version: OLD_MEMBER }));
 const taint = (key: string, effect = "NoSchedule") => ({ taints: [{ key, value: "", effect }] });
 const KURED = { kuredMark: "weave.works/kured-reboot-in-progress" };
 
