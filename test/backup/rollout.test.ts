@@ -197,5 +197,5 @@ it("no backup is made of a part of a large apply", async () => {
     writes.some(({ item }) => item?.key.sort === "p40") ? Promise.reject(new Error("killed")) : transact(writes),
   );
   await expect(home.apply(Array.from({ length: 60 }, (_, index) => plan(`p${index}`)))).rejects.toThrow("killed");
-  await expect(saved(siteOf(home.home), world.clock)).rejects.toThrow("A large apply is being stored");
+  await expect(saved(siteOf(home.home), world.timeline)).rejects.toThrow("A large apply is being stored");
 });

@@ -139,15 +139,16 @@ describe("a stale backup", () => {
 
   it("does not run over a newer version that has failed, even on a retry that came before the reason", async () => {
     const { home, edge, backUp, resume, finish } = await scene([patch("v1"), PLAIN]);
-    await finish();
     await home.stop();
     await home.api.retry({ upgrade: "os", cluster: "edge" });
     const file = await backUp();
     await home.restart();
+    await finish();
     edge.script({ node: "w1", exitCode: 1 });
     await finish([patch("v2")]);
     expect((await home.status("os")).phase).toBe("Failed");
-    expect(await (await resume(file)).outcome()).toMatchObject(WAITS);
+    const waiting = await (await resume(file)).outcome();
+    expect(waiting).toMatchObject({ ...WAITS, message: expect.stringContaining("has had v2") });
   });
 });
 

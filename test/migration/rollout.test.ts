@@ -4,7 +4,7 @@ import { migratedBackup } from "../../cli/backup/migrate-backup.ts";
 import { BackupFile } from "../../cli/backup/read-file.ts";
 import { restoreInto } from "../../cli/backup/restore.ts";
 import { openHome } from "../../cli/home/home.ts";
-import { MINUTE } from "../../shared/model/clock.ts";
+import { isoTime, MINUTE } from "../../shared/model/clock.ts";
 import { NODES, patch, siteOf, upgradedNodes } from "../backup/scene.ts";
 import { scratchFolder } from "../storage/scratch.ts";
 import { upgrade } from "../support/documents.ts";
@@ -76,4 +76,19 @@ it.each([
   await world.runFor(5 * MINUTE);
   expect(Object.keys(clusters).map((name) => jobsIn(name).length)).toEqual([3, 9, 9, 9]);
   expect(markersInFiles(path)).toEqual([]);
+});
+
+it("a stale backup of the release takes no node back either", async () => {
+  const { world, clusters, jobsIn } = await releaseWorld();
+  await world.runFor(MINUTE);
+  const mark = JSON.parse(clusters.a.node("w1").annotations["upgraded.fleetroll/patch"]);
+  const later = { run: "later", version: "v2.0.2", hash: "0".repeat(56), at: isoTime(world.timeline.now()) };
+  clusters.c.annotate("w1", { "upgraded.fleetroll/patch": JSON.stringify({ ...mark, ...later }) });
+  clusters.c.label("w1", { "plan.upgrade.cattle.io/patch": later.hash });
+  const { home } = await restored(world);
+  await world.runFor(3 * MINUTE);
+  expect((await home.status("os")).clusters).toContainEqual(
+    expect.objectContaining({ name: "c", phase: "Blocked", reason: "ChangedSinceBackup" }),
+  );
+  expect(jobsIn("c")).toEqual([]);
 });
