@@ -1,10 +1,12 @@
 import { planLabel } from "../../model/labels.ts";
 import { doneMarkOf, failureMarkOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
-import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
+import { isKubernetesUpgrade } from "../../model/plan.ts";
 import type { Task } from "../../model/records/task.ts";
 import type { Situation } from "../cluster/work.ts";
+import type { PlanGoal } from "./goals.ts";
 import type { Need } from "./need.ts";
+import { findingOn } from "./stale-backup.ts";
 
 /** The hash that fleetroll is installing under this Plan's name, has failed to, or did last. */
 function latestHash(node: NodeView, plan: string): string | undefined {
@@ -18,15 +20,18 @@ function latestHash(node: NodeView, plan: string): string | undefined {
  * same Plan. Otherwise the two would replace each other's at every look. Only a `run` that is given again asks anew.
  */
 export function finishedDespiteLaterRound(
-  { upgrade, member }: Situation,
+  situation: Situation,
   node: NodeView,
-  { plan, need, fresh, old }: { plan: Plan; need: Need; fresh: Task; old: Task | undefined },
+  { goal, need, fresh, old }: { goal: PlanGoal; need: Need; fresh: Task; old: Task | undefined },
 ): Task | undefined {
+  const [{ upgrade, member }, { plan }] = [situation, goal];
   if (old?.phase !== "Succeeded" || old.rolloutId !== fresh.rolloutId || old.hash !== fresh.hash) return undefined;
   // A Kubernetes version is compared, so a node that is due for one really is behind.
   if (plan.recipe || need.kind !== (isKubernetesUpgrade(plan) ? "verify" : "upgrade")) return undefined;
   if (upgrade.run && (member.planned?.at ?? 0) <= upgrade.appliedAt) return undefined;
   if ((latestHash(node, fresh.plan) ?? fresh.hash) === fresh.hash) return undefined;
+  // What happened before a restore is for a person to judge.
+  if (upgrade.restored && findingOn(situation, upgrade.restored, goal, node)) return undefined;
   const warning = `Node ${node.name} has since been given another version of Plan ${fresh.plan}, which this rollout does not undo.`;
   return { ...old, warnings: [...new Set([...(old.warnings ?? []), warning])] };
 }

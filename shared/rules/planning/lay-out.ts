@@ -46,7 +46,7 @@ export function layOut(
         ...{ plan, revision, version, hash, part, concurrency, after },
       };
       const own = old?.uid === node.uid ? old : undefined;
-      const finished = finishedDespiteLaterRound(situation, node, { plan: goal.plan, need, fresh, old: own });
+      const finished = finishedDespiteLaterRound(situation, node, { goal, need, fresh, old: own });
       const task = old?.run ? old : (finished ?? taskFor(member, node, need, fresh, own));
       if (!task) return false;
       inWave.push(old && sameData({ ...old, since: task.since }, task) ? old : task);

@@ -72,7 +72,12 @@ function aheadOfGoal(situation: Situation, backup: RestoredPlan, goal: PlanGoal,
   return foundSince && isLater(goal.version, mark.version) ? undefined : `${mark.version} and not ${goal.version}`;
 }
 
-function findingOn(situation: Situation, restored: Restored, goal: PlanGoal, node: NodeView): string | undefined {
+export function findingOn(
+  situation: Situation,
+  restored: Restored,
+  goal: PlanGoal,
+  node: NodeView,
+): string | undefined {
   const { name } = goal.plan.metadata;
   const backup = restored.plans.find((plan) => plan.name === name);
   // A Kubernetes upgrade goes by the node's own version, and so never goes back.
