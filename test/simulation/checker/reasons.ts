@@ -114,6 +114,12 @@ const channelIsDown: OfUpgrade = ({ wait, channels, now }) =>
     channels.since(url, now - RECHECK_MS).some((version) => !version?.startsWith("v1.")),
   );
 
+const wasAborted: OfUpgrade = ({ orders, status }) =>
+  orders.acts.some(({ act }) => act.kind === "abort" && act.upgrade === status.upgrade);
+
+/** What was applied leads back to a version that was aborted. */
+const staysAborted: OfUpgrade = (claim) => wasAborted(claim) && /\bwas aborted\b/.test(claim.wait.message ?? "");
+
 const tooNew: OfUpgrade = (claim) => {
   const { spec, channels, now, orders, status } = claim;
   const waits = millis(spec.minReleaseAge ?? "0s") + millis(spec.poll ?? "15m") + RECHECK_MS;
@@ -175,7 +181,8 @@ const TRUTHS: Partial<Record<Reason, OfUpgrade>> = {
   ChannelUnavailable: channelIsDown,
   PlanMissing: planMissing,
   TargetChanged: (claim) =>
-    !!claim.spec.schedule || [channelIsDown, tooNew, excluded, planMissing, passing].some((test) => test(claim)),
+    !!claim.spec.schedule ||
+    [channelIsDown, tooNew, excluded, planMissing, staysAborted, passing].some((test) => test(claim)),
   NoClustersSelected: (claim) => labelsOf(claim).every((forms) => forms.some((labels) => !stageOf(claim.spec, labels))),
   NoStage: (claim) =>
     labelsOf(claim).some((forms) =>
@@ -232,8 +239,7 @@ const TRUTHS: Partial<Record<Reason, OfUpgrade>> = {
   ImagePull: podWaits("ImagePullBackOff"),
   Unschedulable: podWaits("Unschedulable"),
   PodNotStarting: liveJob,
-  Aborted: ({ orders, status }) =>
-    orders.acts.some(({ act }) => act.kind === "abort" && act.upgrade === status.upgrade),
+  Aborted: wasAborted,
   RolloutFailed: ({ status }) => status.phase === "Failed",
 };
 
