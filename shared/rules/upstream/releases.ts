@@ -51,7 +51,7 @@ export function etcdOf(version: string): string | undefined {
 }
 
 /** By how many patches a version is ahead of the newest listed one of its minor. Unknown if that has none. */
-export function patchesAhead(version: string): number | undefined {
+function patchesAhead(version: string): number | undefined {
   const [own, newest] = [version, releasesOfMinor(version).at(-1)?.version ?? ""].map(parseVersion);
   return own && newest && Math.max(0, own.patch - newest.patch);
 }
