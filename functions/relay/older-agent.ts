@@ -37,10 +37,10 @@ type Listing<View> = Promise<Tracked<View>[] | undefined>;
 /** Only the agent's own view knows whose cordon it is. The two were read a moment apart. */
 function completed(node: NodeView, whole: NodeView | undefined): NodeView {
   if (whole?.uid !== node.uid) return node;
-  const { bootId, taints, volumesAttached, kuredMark } = whole;
+  const { bootId, taints, volumesAttached, kuredMark, componentFlags, ingressControllers } = whole;
   return {
     ...node,
-    ...{ bootId, taints, volumesAttached, kuredMark },
+    ...{ bootId, taints, volumesAttached, kuredMark, componentFlags, ingressControllers },
     readySince: whole.ready === node.ready ? whole.readySince : undefined,
     scaleDown: whole.resourceVersion === node.resourceVersion ? whole.scaleDown : undefined,
   };

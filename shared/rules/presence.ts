@@ -25,7 +25,7 @@ export function agentCannot(cluster: string, what: string): string {
 }
 
 export function olderAgentWarning(cluster: string): string {
-  return `The agent of cluster ${cluster} is of an older release. Health checks work through it, but read every pod each time, and see less of workloads, volumes and other tools. ${UPDATE_IT}`;
+  return `The agent of cluster ${cluster} is of an older release. Health checks work through it, but read every pod each time, and see less of workloads, volumes, other tools and the settings that a release removes. ${UPDATE_IT}`;
 }
 
 /** Nothing, while the agent comes when it is expected. */

@@ -111,8 +111,10 @@ describe("its lists of whole objects", () => {
       nodes: [{ name: "w1", version: OLD }],
     });
     const { uid, resourceVersion } = cluster.node("w1");
+    const args = ["server", "--ingress-controller", "ingress-nginx", "--kube-apiserver-arg", "cloud-provider=aws"];
+    const annotations = { "rke2.io/node-args": JSON.stringify(args) };
     cluster.putObject({
-      ...{ apiVersion: "v1", kind: "Node", metadata: { name: "w1", uid, resourceVersion } },
+      ...{ apiVersion: "v1", kind: "Node", metadata: { name: "w1", uid, resourceVersion, annotations } },
       spec: { taints: [{ key: "karpenter.sh/disrupted", effect: "NoSchedule" }] },
       status: {
         nodeInfo: { bootID: "boot-1" },
@@ -143,6 +145,7 @@ describe("its lists of whole objects", () => {
     expect(await agent.read({ kind: "node", name: "w1" })).toMatchObject({
       ...{ bootId: "boot-1", readySince: START, scaleDown: {} },
       taints: [{ key: "karpenter.sh/disrupted" }],
+      ...{ ingressControllers: ["ingress-nginx"], componentFlags: { "kube-apiserver": ["cloud-provider"] } },
     });
     expect(await agent.read({ kind: "nodes", which: "unsteady", since: START })).toHaveLength(1);
     expect(await agent.read({ kind: "nodes", which: "unsteady", since: START + 1 })).toEqual([]);
