@@ -82,7 +82,12 @@ async function store(
 /** Adds a cluster, or renews its credential. The only way that credentials come in. */
 export async function importCluster(call: Call, input: ImportInput): Promise<Output<"importCluster">> {
   const seen = await probe(call, input);
-  if (input.forRun) return untilWritten(() => storeForRun(call, input, seen));
+  if (input.forRun) {
+    const stored = await untilWritten(() => storeForRun(call, input, seen));
+    // Other runs on it go by the labels that it has now.
+    await enrolEverywhere(call, stored.cluster.metadata.name, true);
+    return stored;
+  }
   if (seen.problem)
     throw new UserError(seen.problem.message, seen.problem.reason === "Unreachable" ? "unavailable" : "invalid");
   const imported = await untilWritten(() => store(call, input, seen));
