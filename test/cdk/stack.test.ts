@@ -6,6 +6,7 @@ import { parseSettings } from "../../shared/aws/settings.ts";
 import { decodeMessage, QUEUE_NAMES, QUEUES } from "../../shared/model/messages.ts";
 import { MAX_DELAY_MS, MAX_RECEIVES } from "../../shared/queue/queue.ts";
 import { anchorsIn, read } from "../docs/pages.ts";
+import { covers } from "../support/confined.ts";
 import { useTemplate } from "./template.ts";
 
 const { template, functions, ofType, at, refTo, arnOf, lambda } = useTemplate();
@@ -87,7 +88,7 @@ describe("the policies", () => {
   const { arnOf, statementsOf, allowing } = withAgents;
   const who = (action, operator, key, value) =>
     FUNCTIONS.filter((name) =>
-      allowing(name, action).some(({ Condition }) => Condition?.[operator][key].includes(value)),
+      allowing(name, action).some(({ Condition }) => covers(Condition?.[operator][key] ?? [], value)),
     );
   const inPartition = (action, partition) => who(action, "ForAllValues:StringLike", "dynamodb:LeadingKeys", partition);
   const ofKind = (action, kind) => who(action, "StringEquals", "kms:EncryptionContext:fleetroll:kind", kind);
@@ -103,6 +104,7 @@ describe("the policies", () => {
         "finish-apply",
         "api-admin",
       ]);
+      expect(inPartition(`dynamodb:${action}`, "plans#run")).toEqual(["finish-apply", "api-admin"]);
       expect(inPartition(`dynamodb:${action}`, "applies")).toEqual(["finish-apply", "api-admin"]);
       expect(inPartition(`dynamodb:${action}`, "*")).toEqual([]);
     },
