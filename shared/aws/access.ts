@@ -91,7 +91,7 @@ export const ACCESS: Record<FunctionName, Access> = {
     callsOut: true,
   },
   "finish-apply": {
-    reads: [...APPLIED, "settings", "cluster#*", "identities"],
+    reads: [...FORMAT, ...APPLIED, "settings", "cluster#*", "identities"],
     writes: [...APPLIED, ...TRAIL],
     sends: ["finish-apply", "resolve-channel", "advance-rollout", "observe-cluster"],
     decrypts: ["apply", "secret"],

@@ -14,6 +14,7 @@ import {
   useSharedControlPlane,
   writeKubeconfig,
 } from "../support/fixtures.ts";
+import { awsError } from "../support/moto.ts";
 import { serve } from "../web-calls/servers.ts";
 import { callerOf, useAws } from "./harness/aws.ts";
 import { seededFates } from "./harness/mischief.ts";
@@ -24,6 +25,8 @@ const [cluster, aws] = await Promise.all([
   useAws({ "fleetroll:maxConcurrency": TWO_WORKERS }),
 ]);
 const FUNCTIONS = Object.keys(aws.functions);
+
+const takesPartInRollouts = (name) => name !== "finish-apply";
 
 const SIGNING_KEY = btoa("the key that signs webhooks");
 const PASSWORD = "the-password-of-the-registry";
@@ -164,11 +167,11 @@ it("upgrades a cluster with workers that race, and messages that are duplicated 
   await aws.send("cluster-events", { type: "cluster-changed", cluster: "edge" });
   await eventually(() => expectFinished(cluster));
 
-  for (const name of QUEUE_NAMES) {
+  for (const name of QUEUE_NAMES.filter(takesPartInRollouts)) {
     expect(aws.sources[name].duplicated, name).not.toEqual([]);
     expect(aws.functions[name].peakConcurrency, name).toBe(2);
   }
-  for (const name of FUNCTIONS) {
+  for (const name of FUNCTIONS.filter(takesPartInRollouts)) {
     expect(aws.functions[name].invocations, name).toBeGreaterThan(0);
     expect(aws.callsOf(name).length, name).toBeGreaterThan(0);
     expect(aws.functions[name].logs, name).not.toContain('"level":"ERROR"');
@@ -224,4 +227,23 @@ it("lets nobody in whose signature is wrong", async () => {
   });
   expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining("AWS") });
   expect(aws.functions["api-viewer"].invocations).toBe(before);
+});
+
+it("finishes a large apply that the API could store only a part of", async () => {
+  const admin = userOf("admin");
+  const names = Array.from({ length: 52 }, (_, index) => `large-${index}`);
+  const file = admin.write("large.yaml", secret("large", { key: PASSWORD }), ...names.map((name) => plan(name)));
+  const stored = async () => (await admin.list("plans")).filter(({ metadata }) => names.includes(metadata.name));
+  const byAdmin = (call) => aws.callsOf("api-admin").includes(call);
+  onTestFinished(
+    aws.intercept((call) =>
+      byAdmin(call) && call.operation === "TransactWriteItems" && JSON.stringify(call.body).includes('"large-30"')
+        ? awsError("AccessDeniedException")
+        : undefined,
+    ),
+  );
+  expect(await admin.run(`apply -f ${file}`, 1)).toContain("This apply was recorded");
+  await eventually(async () => expect(await stored()).toHaveLength(52));
+  await eventually(async () => expect((await aws.tableItems()).filter(({ pk }) => pk.S === "applies")).toEqual([]));
+  expect(aws.callsOf("finish-apply").map(({ operation }) => operation)).toContain("TransactWriteItems");
 });

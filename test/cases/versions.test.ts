@@ -53,15 +53,15 @@ describe("a channel", () => {
     expect(t.edge.node("w1").kubeletVersion).toBe(NEW);
   });
 
-  it("that answers no version is unavailable to a Kubernetes upgrade, and good for any other Plan", async () => {
+  it("that answers no Kubernetes version is unavailable to a Kubernetes upgrade, and good for any other Plan", async () => {
     const t = await oneCluster([server("s1")]);
-    t.world.fleet.channels.set(channel, "latest");
+    t.world.fleet.channels.set(channel, "2027.01");
     await t.apply([plan("k3s", { channel })]);
-    expect((await t.after(HOUR)).status).toMatchObject(saying("Pending", "ChannelUnavailable", channel, "latest"));
+    expect((await t.after(HOUR)).status).toMatchObject(saying("Pending", "ChannelUnavailable", channel, "2027.01"));
     expect(t.lines()).toEqual([]);
 
     await t.apply([plan("os", { channel, upgrade: OS_PATCH.upgrade })]);
-    expect((await t.ended()).status).toMatchObject({ phase: "Succeeded", targets: [{ version: "latest" }] });
+    expect((await t.ended()).status).toMatchObject({ phase: "Succeeded", targets: [{ version: "2027.01" }] });
   });
 
   it("of one Plan that fails holds back the other Plan too", async () => {

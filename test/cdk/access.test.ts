@@ -1,5 +1,6 @@
 import { expect, it, onTestFinished } from "vitest";
 import { ACCESS } from "../../shared/aws/access.ts";
+import { PROGRESS_KEY } from "../../shared/migration/migrate.ts";
 import { MINUTE } from "../../shared/model/clock.ts";
 import { QUEUES } from "../../shared/model/messages.ts";
 import { resourceSchema } from "../../shared/model/resource.ts";
@@ -72,4 +73,8 @@ it.each(QUEUES)("%s may record that it ran away, which happens only on Lambda", 
   for (const { partition } of [keys.runaway("{}"), keys.event(0, "id")]) {
     expect(covers(ACCESS[name].writes, partition)).toBe(true);
   }
+});
+
+it.each(QUEUES)("%s may ask whether the table has been migrated, which it does only on Lambda", (name) => {
+  expect(covers(ACCESS[name].reads, PROGRESS_KEY.partition)).toBe(true);
 });

@@ -27,7 +27,7 @@ describe.each(FUNCTIONS)("the function %s", (name) => {
     });
     expect(lambda(name).VpcConfig).toBeUndefined();
     expect(at(`${name}/Logs`).Properties.RetentionInDays).toBe(30);
-    expect(readdirSync(functions[name].folder)).toEqual(["index.mjs"]);
+    expect(readdirSync(functions[name].folder).sort()).toEqual(["LICENSE", "THIRD-PARTY-NOTICES.txt", "index.mjs"]);
   });
 
   it("has every setting that it asks for at its start, and hears of no other queue", () => {

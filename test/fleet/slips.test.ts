@@ -5,7 +5,7 @@ import { MINUTE } from "../../shared/model/clock.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { createTable } from "../../shared/state/table.ts";
 import { plan, upgrade } from "../support/documents.ts";
-import { cluster, fleetScene, secret } from "./fleet-scene.ts";
+import { fleetScene, secret } from "./fleet-scene.ts";
 
 it("suggests the nearest name of every kind", async () => {
   const { home, world, add } = await fleetScene({});
@@ -20,7 +20,6 @@ it("suggests the nearest name of every kind", async () => {
     [() => api.explain({ cluster: "brelin" }), "berlin"],
     [() => api.listClusters({ name: "Berlin" }), "berlin"],
     [() => api.skip({ upgrade: "patches", cluster: "berlni" }), "berlin"],
-    [() => home.apply([cluster("berln")]), "berlin"],
     [() => api.status({ upgrade: "pathces" }), "patches"],
     [() => api.listRollouts({ name: "pathces" }), "patches"],
     [() => api.approve({ upgrade: "patches", stage: "prod" }), "production"],

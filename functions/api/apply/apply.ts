@@ -1,5 +1,5 @@
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
-import { InvalidResources } from "../../../shared/model/errors.ts";
+import { InvalidResources, UserError } from "../../../shared/model/errors.ts";
 import { untilWritten } from "../../../shared/state/batch.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { enrolEverywhere } from "../../enrol.ts";
@@ -15,6 +15,8 @@ import { refreshChannels } from "./refresh.ts";
 import { replayJournal } from "./replay.ts";
 import { webhookKeyWarnings } from "./webhook-keys.ts";
 
+const COUNTS_ANYWAY = "This apply was recorded before that, and fleetroll stores the rest as soon as it can.";
+
 /** One transaction if it fits, and else a journal. Either is the one write that makes the whole apply count. */
 async function commit(call: Call, input: Input<"apply">, edits: Edit[]): Promise<boolean> {
   const batch = await batchOf(call, edits);
@@ -22,7 +24,9 @@ async function commit(call: Call, input: Input<"apply">, edits: Edit[]): Promise
   batch.requireAbsent(keys.journal());
   if (batch.fits()) return batch.commit();
   if (!(await writeJournal(call, input))) return false;
-  await replayJournal(call);
+  await replayJournal(call).catch((error: unknown) => {
+    throw error instanceof UserError ? new UserError(`${error.message} ${COUNTS_ANYWAY}`, error.code) : error;
+  });
   return true;
 }
 

@@ -6,7 +6,7 @@ import type { FunctionName } from "../../../shared/aws/functions.ts";
 import type { QueueName } from "../../../shared/model/messages.ts";
 import type { Role } from "../../../shared/model/records/token.ts";
 import { synth } from "../../cdk/synth.ts";
-import { type Moto, startMoto } from "../../support/moto.ts";
+import { type Interceptor, type Moto, startMoto } from "../../support/moto.ts";
 import { deploy } from "./deploy.ts";
 import { EventSource } from "./event-source.ts";
 import { type Caller, serveFunctionUrl } from "./function-url.ts";
@@ -133,6 +133,11 @@ export class Aws {
     const items = [];
     for await (const { Items } of paginateScan({ client }, { TableName: name })) items.push(...Items);
     return items;
+  }
+
+  /** Until the result is called. */
+  intercept(interceptor: Interceptor): () => void {
+    return this.#moto.intercept(interceptor);
   }
 
   /** What the function's own code has called, or Lambda's poller with the function's role. */
