@@ -182,6 +182,19 @@ describe("a node's inspection", () => {
     expectUntouched(t.cluster);
   });
 
+  it.each([
+    [undefined, "Failed"],
+    [["/upgrade-packages.sh"], "Succeeded"],
+  ])("looks for an rpm under a user's RKE2 Plan with the command %j, which ends as %s", async (command, phase) => {
+    const t = await useCluster("rke2", { s1: V });
+    t.cluster.script({ step: "pull", ...REFUSAL });
+    await t.home.apply(ownPlan("rke2", "v1.34.3+rke2r1", { upgrade: { image: "rancher/rke2-upgrade", command } }));
+
+    expect(await t.ended("up")).toMatchObject({ phase });
+    expect(commandsOf(t.cluster, "pull")).toEqual(command ? [] : [expect.stringContaining("rpm -qf")]);
+    if (!command) expectUntouched(t.cluster);
+  });
+
   it.each([{ noRoom: true }, { injected: "init" }, { hold: true }])(
     "is left to the upgrade container by a pull that is given up: %j",
     async (script) => {

@@ -55,9 +55,9 @@ it("accepts the final release that an RKE2 candidate's kubelet reports, and the 
   ];
 
   expect(await startRun(cluster, plans).ended()).toMatchObject({ code: 0, cluster: { phase: "Succeeded" } });
-  expect((await cluster.history()).nodes("job-created")).toEqual(["s1", "a-worker"]);
-  expect((await cluster.jobs()).map((job) => job.spec?.template.spec?.containers[0]?.image)).toEqual(
-    [1, 2].map(() => "rancher/rke2-upgrade:v1.34.3-rc3-rke2r1"),
+  expect((await cluster.history()).nodes("job-created", "upgrade")).toEqual(["s1", "a-worker"]);
+  expect(new Set((await cluster.jobs()).map((job) => job.spec?.template.spec?.containers[0]?.image))).toEqual(
+    new Set(["rancher/rke2-upgrade:v1.34.3-rc3-rke2r1"]),
   );
 });
 

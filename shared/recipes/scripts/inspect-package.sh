@@ -33,5 +33,5 @@ is_held() {
 }
 
 if package=$(on_host rpm -qf --qf '%{NAME}' "$(running_program)" 2>/dev/null) && ! is_held "$package"; then
-  refuse "RKE2 came from the rpm $package, and rke2-upgrade replaces only its program, so an update of packages could put an older one back. Add rke2-common, rke2-server and rke2-agent to exclude= in /etc/dnf/dnf.conf (on SUSE: zypper addlock), or upgrade the packages with a Plan of your own."
+  refuse "RKE2 came from the rpm $package, and rke2-upgrade replaces only its program, so an update of packages could put an older one back. Add rke2-common, rke2-server and rke2-agent to exclude= in /etc/dnf/dnf.conf (on SUSE: zypper addlock), or upgrade the packages with a Plan that runs a command of your own."
 fi

@@ -18,14 +18,14 @@ function mayMeetCgroupV1({ kubeletVersion, kubeletFlags }: NodeView, target: str
   return enters && !kubeletFlags?.includes("fail-cgroupv1");
 }
 
-/** What a Plan has to look at on this node. A user's own Plan is their choice of how to install RKE2. */
+/** What a Plan has to look at on this node. One with a command of its own may well upgrade RKE2's packages. */
 export function inspectionOf(plan: Plan, node: NodeView, target: string): Inspection | undefined {
   const distribution = flavorOfImage(plan.spec.upgrade.image);
   const upgrades = plan.recipe ? ["image", "node"].includes(plan.recipe.part) : isKubernetesUpgrade(plan);
   if (!distribution || !upgrades || node.labels["kubernetes.io/os"] === "windows") return undefined;
   const checks: Inspection["checks"] = [];
   if (mayMeetCgroupV1(node, target)) checks.push("cgroups");
-  if (distribution === "rke2" && plan.recipe) checks.push("package");
+  if (distribution === "rke2" && !plan.spec.upgrade.command?.length) checks.push("package");
   return checks.length > 0 ? { distribution, checks } : undefined;
 }
 
