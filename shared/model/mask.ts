@@ -1,7 +1,8 @@
 export const MASK = "***";
 
 const CREDENTIAL_NAME = /pass|pwd|secret|token|key|auth|credential|bearer|signature|(?:^|[^a-z])(?:sig|pw|pin|psk)$/i;
-const URL_LOGIN = /(?<=[a-z0-9]:\/\/)[^\s/?#"]+(?=@)/gi;
+/** A password that was not percent-encoded may have a `/`, `?` or `#`, and is what a tool then complains of. */
+const URL_LOGIN = /(?<=[a-z0-9]:\/\/)(?:[^\s/?#"]+|[\w.-]{1,200}:(?!\d*[/?#])[^\s"@]{1,200})(?=@)/gi;
 const URL_PARAMETER = /(?<=[?&])([\w.-]+)=[^\s&"']+/g;
 /** A shorter value is masked only as a whole word. */
 const DISTINCTIVE_LENGTH = 6;
@@ -19,7 +20,9 @@ export function maskUrls(text: string): string {
 }
 
 function isInsideWord(text: string, start: number, end: number): boolean {
-  return /[a-z0-9]/i.test(text.charAt(start - 1) + text.charAt(end));
+  // A colour code ends in a letter.
+  const before = /\[[\d;]*m$/.test(text.slice(Math.max(0, start - 20), start)) ? "" : text.charAt(start - 1);
+  return /[a-z0-9]/i.test(before + text.charAt(end));
 }
 
 /** Marks first and replaces afterwards, so that values which overlap leave no piece of each other behind. */

@@ -37,7 +37,7 @@ export const URL_LOST = "has a login or a query whose stored copy is gone, or ca
 
 const SEALED = /\(sealed-([0-9a-f]{24})\)/g;
 const PLACEHOLDER = /\((?:hidden|sealed-[0-9a-f]{24})\)/;
-const URL_IN_TEXT = /\b(?:https?|ftp|socks5h?):\/\/[^\s"'`<>\\;|]+/gi;
+const URL_IN_TEXT = /\b[a-z][a-z\d]*:\/\/(?:[^\s/"'`]+(?=@))?[^\s"'`<>\\;|]+/gi;
 /** Chat services put a webhook's token in its path. */
 const TOKEN_IN_PATH = /[A-Za-z0-9]{16}|^(?=.*\d)[\w:@-]{24,}$/;
 

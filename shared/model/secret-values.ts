@@ -19,10 +19,16 @@ const SHORT_WORD_OR_NUMBER = /^(?:[A-Z]?[a-z]{1,6}|\d{1,5})$/;
 const QUOTED = /"(?:[^"\\]|\\.){0,8192}"|'(?:[^']|''|'\\''){0,8192}'/g;
 /** A line of a shell, env, ini, properties, YAML or TOML file. */
 const ASSIGNMENT = /^(?:(?:export|set|local|readonly|declare -\w+|-) +)?["']?([\w./@-]{1,200})["']?\s*[=:]\s*(.+)$/;
-/** The name before a value, anywhere in a line: `a=`, `"a":`, `<a>`, or `a ` as in netrc and on a command line. */
-const NAME = /(?<![\w.-])([\w.-]{1,200})(["']?[ \t]{0,80}[=:][ \t]*|>|[ \t]+)/g;
-const NAME_BEFORE_SPACE = /(?:password|passwd|passphrase|pass|token|secret|key|bearer|basic|^-u|^--user)$/i;
+/** The name before a value, anywhere in a line: `a=`, `"a":`, `a =>`, `'a',`, `<a>`, or `a ` as in netrc and on a command line. */
+const NAME = /(?<![\w.-])([\w.-]{1,200})(["']?[ \t]{0,80}(?:=>|[=:])[ \t]*|', ?|>|[ \t]+)/g;
+const NAME_BEFORE_SPACE = /(?:password|passwd|passphrase|pass|[_-]pw|token|secret|key|bearer|basic|^-u|^--user)$/i;
 const VALUE = new RegExp(`${QUOTED.source}|[^\\s"'<]{1,2048}`, "y");
+/** Whatever the syntax around it: small letters, capitals and digits in one word, or a long run of letters and digits. */
+const GENERATED = /^(?:(?=.*[a-z])(?=.*[A-Z])(?=.*\d).{8,}|(?=.*[a-z])(?=.*\d)[a-z\d]{16,})$/;
+/** What formats put around a value: YAML's anchors and tags, a shell's `$'…'` and `${NAME:-…}`, and XML's CDATA. */
+const WRAPPED = /^(?:[&!]\S+ +)+(.+)|^\$('.*)|\$\{\w+:?[-=]([^}]{1,2048})\}|<!\[CDATA\[(.{1,2048}?)\]\]>/g;
+/** As in a database's address, which has no scheme, and in a URL whose password is not percent-encoded. */
+const LOGIN = /(?:^|[\s"'=]|:\/\/)[\w.-]{1,200}:(?!\/\/|\d+\/)([^\s"'@]{1,200})@(?!sha256:)/g;
 const URL_PARTS = /[a-z0-9]:\/\/(?:([^\s/?#"]+)@)?[^\s?"']*(?:\?([^\s"']*))?/gi;
 
 interface Found {
@@ -56,6 +62,18 @@ function readingsOf(written: string): string[] {
   });
   if (/^["'[{]/.test(written) && quoted.length > 0) return quoted;
   return [written, ...unescaped(written), ...[/\s[#;]/, /[,;&)}\]]/].map((end) => written.split(end, 1)[0] ?? "")];
+}
+
+function unwrapped(text: string): string[] {
+  return [...text.matchAll(WRAPPED)].flatMap(([, ...inner]) => readingsOf(inner.join("")));
+}
+
+/** The items of YAML's `[a, b]` and the values of its `{a: b}`, which need no quotes. */
+function inFlow(written: string): string[] {
+  if (!/^[[{]/.test(written)) return [];
+  return written
+    .split(/[[\]{},]/)
+    .flatMap((item) => (/["']/.test(item) ? [] : item.replace(/^\s*[\w.-]+:(?:\s|$)/, "")));
 }
 
 /** The password of `user:password`, and the last field of a line of `.pgpass`. */
@@ -98,6 +116,16 @@ function inLine(line: string): Found[] {
   const netrc = /(?:^|\s)password\s+(\S+)$/.exec(line)?.[1];
   return [
     ...named(name, assigned === undefined || assigned.startsWith("//") ? [] : readingsOf(assigned)),
+    ...named(name, unwrapped(assigned ?? line)),
+    ...named(name, inFlow(assigned ?? item ?? "")),
+    ...named(
+      "",
+      line.split(/[\s"'`,;:=@/()<>[\]{}]+/).filter((word) => GENERATED.test(word)),
+    ),
+    ...named(
+      "password",
+      [...line.matchAll(LOGIN)].map(([, password = ""]) => password),
+    ),
     ...named("", assigned === undefined && item !== undefined ? itemsIn(item) : []),
     ...named("password", netrc === undefined ? [] : [netrc]),
     ...named("", passwordsIn(line)),

@@ -58,6 +58,16 @@ async function sceneOf(fleet = undefined) {
 }
 
 describe("the secret parts of a URL", () => {
+  it("are kept in a container whatever the scheme, and whatever a password holds", async () => {
+    const t = await sceneOf();
+    const args = ["postgres://me:MARK-db@db/app", "redis://:MARK-cache@cache", "https://me:a;MARK@example.com; true"];
+    await t.home.apply([k3s({ upgrade: { image: "rancher/k3s-upgrade", args } }), up()]);
+    await t.statusAfter(MINUTE);
+
+    expect(t.jobs()[0].manifest.spec.template.spec.containers[0].args).toEqual(args);
+    expect(JSON.stringify([await t.rows(), await t.exported()])).not.toContain("MARK");
+  });
+
   it("reach their servers and the Job, and are in no record and no reply", async () => {
     const t = await sceneOf();
     await t.home.apply([k3s(), up()]);

@@ -43,6 +43,31 @@ describe("a value inside a Secret's file", () => {
     expect(masked({ file }, `login with ${PASSWORD} failed`)).toBe("login with *** failed");
   });
 
+  it.each([
+    "<password><![CDATA[VALUE]]></password>",
+    "repo: {u: me, p: VALUE}",
+    "tokens: [VALUE, other]",
+    "password: &shared !!str VALUE",
+    "DSN=me:VALUE@tcp(db:3306)/app",
+    `: "$\{REPO:=VALUE}"`,
+    "REPO=$'VALUE'",
+    "define('DB_PASSWORD', 'VALUE');",
+    ':password => "VALUE"',
+    "setenv REPO_PW VALUE",
+  ])("is masked, though it looks like words, in %s", (format) => {
+    expect(masked({ file: format.replace("VALUE", "correct-horse") }, "as correct-horse")).toBe("as ***");
+  });
+
+  it.each([PASSWORD, "9f86d081884c7d659a2f"])("is masked in any syntax if it looks generated: %s", (value) => {
+    for (const file of [`${value},me,1,admins`, `pro attach ${value}`]) {
+      expect(masked({ file }, `as ${value}`)).toBe("as ***");
+    }
+  });
+
+  it("is masked in colour, though it is short", () => {
+    expect(masked({ file: "PW=abc12" }, "\x1b[31mabc12\x1b[0m")).toBe("\x1b[31m***\x1b[0m");
+  });
+
   it("is masked as programs spell it", () => {
     const value = `it's "a" p@ss/word`;
     const spellings = [value, encodeURIComponent(value), JSON.stringify(value).slice(1, -1), btoa(value)];
@@ -65,11 +90,12 @@ it("leaves ordinary words and settings readable", () => {
     env: 'USER=root\nVERIFY=true\nUSE_TOKEN=false\nPORT=443\nMODE=strict\nTOKEN="$OTHER"',
     json: '{"username":"admin","insecure":true}',
     script: 'if true\nthen\n  echo "error: the disk is full"\n  echo the token is missing\nfi',
+    tools: "sha256sum -c k3s-arm64.sum\ncrictl pull busybox:stable@sha256:0\nif [ -f x86_64 ]; then\n",
     debug: "true",
     user: "root",
   };
   const output =
-    "true: root cannot reach port 443 in strict mode, then false\nerror: the disk is full\nusername is missing";
+    "true: root cannot reach port 443 in strict mode, then false\nerror: the disk is full\nusername is missing\nsha256sum: no k3s-arm64.sum for stable on x86_64";
   expect(masked(files, output)).toBe(output);
 });
 
@@ -90,4 +116,9 @@ it("masks the credentials of any URL, in a log, a server's words and a complaint
   const shown = 'Get "https://***@example.com/a@b?arch=arm&X-Amz-Signature=***": denied';
   expect([masked({}, said), excerpt(said)]).toEqual([shown, shown]);
   expect(quoted("https://me:pass@example.com?token=abc")).toBe('"https://***@example.com?token=***"');
+});
+
+it("masks a URL's password that is not percent-encoded, and takes no port for one", () => {
+  expect(masked({}, "bad URL https://me:a/b#c@example.com/x")).toBe("bad URL https://***@example.com/x");
+  expect(masked({}, "https://example.com:5000/app@sha256:0")).toBe("https://example.com:5000/app@sha256:0");
 });
