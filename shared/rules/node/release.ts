@@ -26,7 +26,7 @@ export function withCure(
     : cordonIsOurs(node)
       ? "The node stays cordoned."
       : "The node keeps the cordon that somebody else set.";
-  const cure = `${task.part ? "Mend that, and then" : "Apply a mended Plan, or"}: fleetroll retry ${targetOf(task)}`;
+  const cure = `${task.part ? "Mend that, and then" : "Apply a mended Plan, or mend the cause and then"}: fleetroll retry ${targetOf(task)}`;
   return { reason: why.reason, message: `${why.message} ${cordon} ${cure}` };
 }
 

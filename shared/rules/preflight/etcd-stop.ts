@@ -98,7 +98,8 @@ function* findingAt(prospect: Prospect, stop: EtcdStop, members: EtcdMember[]): 
   if (members[0] && (yield* isHeldBack(members[0].node, stop))) return [];
   const { node, to, from, certain, cure } = worst;
   const names = listOf(risks.filter((risk) => risk.from === from).map((risk) => risk.node));
-  const message = `${to} brings etcd 3.${minorOf(stop.next)}, to which ${names} would come from ${from}. From before ${stop.safe}, ${stop.harm}. ${cure}.`;
+  const lone = members.length === 1 ? " A member that has never had peers is not at risk." : "";
+  const message = `${to} brings etcd 3.${minorOf(stop.next)}, to which ${names} would come from ${from}. From before ${stop.safe}, ${stop.harm}.${lone} ${cure}.`;
   return [{ effect: certain && members.length > 1 ? "blocks" : "warns", reason: "EtcdTooOld", message, node }];
 }
 

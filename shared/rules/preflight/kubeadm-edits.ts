@@ -32,7 +32,7 @@ function manifestFinding(edits: ManifestEdits, nodes: string[], patched: boolean
   const message = [
     `kubeadm will write the manifest of ${component} on ${listOf(nodes)} anew, and so drop or reset ${lost}${proviso}.`,
     `Put what must stay in ${listOf(fields)} (kubectl -n kube-system edit configmap kubeadm-config), or in a folder that kubernetes.patches names.`,
-    ...(blocks ? ["To go on without, give the Upgrade ignore: [ManifestEdited]."] : []),
+    ...(blocks ? ["To go on without, give the Upgrade ignore: [ManifestEdited], or run --ignore ManifestEdited."] : []),
   ].join(" ");
   return { effect: blocks ? "blocks" : "warns", reason: "ManifestEdited", message, node: nodes[0] };
 }
@@ -82,7 +82,7 @@ function coreDnsFindings({ coreDns }: KubeadmEdits, patched: boolean): Finding[]
   const message = [
     `kubeadm will write the Deployment kube-system/coredns anew, and so undo what kubectl has changed in its ${listOf(coreDns, MAX_NAMED)}${patched ? UNLESS_PATCHED : ""}.`,
     "Put that in a corednsdeployment patch in a folder that kubernetes.patches names, or set dns.disabled in kubeadm-config and upgrade CoreDNS yourself.",
-    ...(patched ? [] : ["To go on without, give the Upgrade ignore: [CoreDnsEdited]."]),
+    ...(patched ? [] : ["To go on without, give the Upgrade ignore: [CoreDnsEdited], or run --ignore CoreDnsEdited."]),
   ].join(" ");
   return [{ effect: patched ? "warns" : "blocks", reason: "CoreDnsEdited", message }];
 }
