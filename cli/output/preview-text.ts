@@ -1,7 +1,7 @@
 import type { ClusterPreview, NodePreview, Preview } from "../../shared/model/api/views.ts";
 import { count } from "../../shared/model/wording.ts";
 import { briefRows } from "./recipe-rows.ts";
-import { indented, targetsText } from "./status-text.ts";
+import { indented, ownWayText, targetsText } from "./status-text.ts";
 import { tableOf } from "./table.ts";
 
 export function nodesToChange(previews: Preview[]): number {
@@ -32,12 +32,12 @@ function stepsText({ steps, evicts, phase, reason }: NodePreview): string {
     .join(", ");
 }
 
-function clusterLines(cluster: ClusterPreview): string[] {
+function clusterLines(cluster: ClusterPreview, { targets }: Preview): string[] {
   const { name, stage, nodes, notes } = cluster;
   const rows = briefRows(nodes).map((node) => [node.name, node.plan, node.from, node.to, stepsText(node)]);
   return [
     "",
-    `Cluster ${name}${stage && stage !== "all" ? `, stage ${stage}` : ""}`,
+    `Cluster ${name}${ownWayText(cluster.stops, targets)}${stage && stage !== "all" ? `, stage ${stage}` : ""}`,
     ...(rows.length > 0 ? tableOf(["NODE", "PLAN", "FROM", "TO", "STEPS"], rows, "  ") : []),
     ...indented(notes),
     ...findings(cluster),
@@ -50,7 +50,7 @@ export function previewText(previews: Preview[]): string[] {
     ...previews.flatMap((preview) => [
       `Upgrade ${preview.upgrade}${preview.targets.length > 0 ? `: ${targetsText(preview.targets)}` : ""}`,
       ...findings(preview),
-      ...preview.clusters.flatMap(clusterLines),
+      ...preview.clusters.flatMap((cluster) => clusterLines(cluster, preview)),
       "",
     ]),
     `${nodes === 0 ? "No node" : count(nodes, "node")} to upgrade, ${blockers === 0 ? "no blocker" : count(blockers, "blocker")}. Nothing was changed.`,

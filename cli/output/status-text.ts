@@ -42,8 +42,16 @@ export function countsText(counts: PhaseCounts): string {
     .join(", ");
 }
 
+function way(stops: string[] = []): string {
+  return stops.length > 0 ? ` (via ${stops.join(", ")})` : "";
+}
+
+/** A cluster's stops, if it has one that the targets do not show. */
+export function ownWayText(stops: string[] = [], targets: Target[]): string {
+  return stops.every((stop) => targets.some((target) => target.stops?.includes(stop))) ? "" : way(stops);
+}
+
 export function targetsText(targets: Target[]): string {
-  const way = (stops: string[] = []): string => (stops.length > 0 ? ` (via ${stops.join(", ")})` : "");
   return targets.map(({ plan, version, stops }) => `${plan} ${version}${way(stops)}`).join(", ");
 }
 
@@ -77,7 +85,7 @@ function clusterLines(status: Status, cluster: ClusterStatus): string[] {
   const repeats = message !== undefined && status.message?.endsWith(message);
   return [
     "",
-    `${headline(`Cluster ${name}`, cluster)}${done}`,
+    `${headline(`Cluster ${name}${ownWayText(cluster.stops, status.targets)}`, cluster)}${done}`,
     ...indented([repeats ? undefined : message, ...warnings.map((warning) => `warning: ${warning}`)]),
     ...nodeLines(nodes, [status.message, message]),
   ];

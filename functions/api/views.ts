@@ -127,6 +127,7 @@ export function clusterStatus(membership: Membership, tasks: Task[]): ClusterSta
     phase: phaseIn(rollout, member.standing),
     ...explained(whyOfMember(upgrade, rollout, member), member.since, nextCheckOf(membership)),
     progress: planned && { done: planned.done, total: planned.total },
+    stops: planned?.stops,
     warnings: planned?.warnings.length ? planned.warnings : undefined,
     nodes: tasks.filter((task) => isCurrent(membership, task)).map((task) => nodeStatus(membership, task)),
   };

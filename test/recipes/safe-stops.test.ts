@@ -1,6 +1,9 @@
 import { describe, expect, it } from "vitest";
+import { previewText } from "../../cli/output/preview-text.ts";
+import { statusText } from "../../cli/output/status-text.ts";
 import { HOUR } from "../../shared/model/clock.ts";
-import { allAt, changesOf, expectUntouched, podsOf, useCluster } from "./scene.ts";
+import { resourceSchema } from "../../shared/model/resource.ts";
+import { allAt, builtIn, changesOf, expectUntouched, podsOf, useCluster } from "./scene.ts";
 
 // These URLs are answered by the sandbox.
 const K3S = "https://update.k3s.io/v1-release/channels";
@@ -26,6 +29,22 @@ describe("several etcd members", () => {
       ...["33-snapshot s1", ...on("33-servers"), "33-workers w1"],
     ]);
     expect(clusters[0].progress).toEqual({ done: podsOf(t.cluster).length, total: podsOf(t.cluster).length });
+  });
+
+  it("show the added stop with their cluster, in a preview and to the end of the rollout", async () => {
+    const t = await useCluster("k3s", allAt("v1.32.5", "s1", "s2"));
+    t.world.fleet.channels.set(`${K3S}/v1.33`, "v1.33.13+k3s2");
+    const stops = ["v1.33.10+k3s1", "v1.33.13+k3s1"];
+    const heading = `Cluster edge (via ${stops.join(", ")})`;
+
+    const resources = [resourceSchema.parse(builtIn({ version: "v1.34.9" }))];
+    const [preview] = (await t.home.api.preview({ resources })).items;
+    expect(preview.clusters).toMatchObject([{ stops }]);
+    expect(previewText([preview])).toContain(heading);
+
+    const status = await t.run({ version: "v1.34.9" });
+    expect(status.clusters).toMatchObject([{ phase: "Succeeded", stops }]);
+    expect(statusText(status)).toContainEqual(expect.stringContaining(heading));
   });
 
   it.each([

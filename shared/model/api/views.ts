@@ -28,6 +28,9 @@ export const nodeStatusSchema = z.object({
 });
 export type NodeStatus = z.infer<typeof nodeStatusSchema>;
 
+/** The versions that a built-in upgrade takes this cluster through before its target, with any that etcd needs. */
+const clusterStopsSchema = z.array(z.string()).optional();
+
 const clusterStatusSchema = z.object({
   name: z.string(),
   /** Absent for a cluster that is in no stage. */
@@ -36,6 +39,7 @@ const clusterStatusSchema = z.object({
   ...explainedShape,
   /** A node counts once for each Plan that selects it. */
   progress: z.object({ done: z.number(), total: z.number() }).optional(),
+  stops: clusterStopsSchema,
   warnings: z.array(z.string()).optional(),
   nodes: z.array(nodeStatusSchema),
 });
@@ -174,6 +178,7 @@ export type NodePreview = z.infer<typeof nodePreviewSchema>;
 const clusterPreviewSchema = z.object({
   name: z.string(),
   stage: z.string().optional(),
+  stops: clusterStopsSchema,
   /** What would stop it, until somebody or something mends that. */
   blockers: z.array(blockerSchema),
   /** What it would wait for by design: a window, an approval, a stage before it. */

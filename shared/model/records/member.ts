@@ -124,6 +124,8 @@ export const memberSchema = z.object({
       warnings: z.array(z.string()),
       total: z.number(),
       done: z.number(),
+      /** The versions that a built-in upgrade takes it through before the target. */
+      stops: z.array(z.string()).optional(),
       /** A digest of the nodes, if the plan left nothing to do and rests on nothing else in the cluster. */
       nodes: z.string().optional(),
       /** The first few nodes that have a cordon or a mark of fleetroll's, and no task to account for it. */

@@ -17,6 +17,7 @@ import { isDue, recordOf, warningsIn } from "../preflight/record.ts";
 import { olderAgentWarning } from "../presence.ts";
 import { recipeCourse } from "../recipe/course.ts";
 import { isServer } from "../roles.ts";
+import { isBefore } from "../upstream/releases.ts";
 import { plansCourse } from "./goals.ts";
 import { holdBack } from "./hold-back.ts";
 import { changesBetween, layOut } from "./lay-out.ts";
@@ -43,9 +44,17 @@ export interface Planned {
   findings?: Findings;
 }
 
+/** Oldest first. They may be fewer than the rollout's, or have one more for etcd. */
+function stopsOf({ rollout }: Situation, tasks: Task[]): string[] | undefined {
+  const isTarget = (version: string): boolean => rollout.plans.some((target) => target.version === version);
+  const versions = new Set(tasks.flatMap(({ part, version }) => (part && !isTarget(version) ? version : [])));
+  return versions.size > 0 ? [...versions].sort((a, b) => (isBefore(a, b) ? -1 : 1)) : undefined;
+}
+
 function planned(situation: Situation, tasks: Task[], verdict: Verdict | undefined, warnings: string[]): Member {
   const { member, rollout, now } = situation;
   const done = tasks.filter(({ phase }) => phase === "Succeeded" || phase === "Skipped").length;
+  const stops = stopsOf(situation, tasks);
   const forgiven = member.retry !== undefined || member.failure?.plans !== plansDigest(rollout);
   return {
     ...member,
@@ -54,7 +63,7 @@ function planned(situation: Situation, tasks: Task[], verdict: Verdict | undefin
     overruled: overruledIn(situation),
     upgradedServers: serversAfterPlanning(situation, tasks),
     failure: forgiven ? undefined : member.failure,
-    planned: { at: now, verdict, warnings: warnings.slice(0, MOST_WARNINGS), total: tasks.length, done },
+    planned: { at: now, verdict, warnings: warnings.slice(0, MOST_WARNINGS), total: tasks.length, done, stops },
   };
 }
 

@@ -43,7 +43,7 @@ export function* previewCluster(stored: Work, existing: Task[]): Observing<Omit<
     ...stored,
     revisions: new Map([...stored.revisions, ...made.map((each) => [each.digest, each] as const)]),
   };
-  const { verdict, warnings: found = [] } = member.planned ?? {};
+  const { verdict, stops, warnings: found = [] } = member.planned ?? {};
   const warnings = [
     ...(findings?.ignored ?? []).map(ignoredWarning),
     ...(findings?.warnings ?? []).map(({ message }) => message),
@@ -67,6 +67,7 @@ export function* previewCluster(stored: Work, existing: Task[]): Observing<Omit<
   const failure = member.failure ? [{ reason: member.failure.reason, message: member.failure.message }] : [];
   const all = [...stopped, ...failure, ...foreseen, ...blockers, ...previews.flatMap((preview) => preview.blockers)];
   return {
+    stops,
     blockers: [...new Map(all.map((blocker) => [blocker.message, blocker])).values()],
     waits,
     notes: [...new Set(toMake), ...notes],
