@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf, UserError } from "../shared/model/errors.ts";
+import { readyToExit } from "./before-exit.ts";
 import { EXIT, TimedOut } from "./exit-codes.ts";
 import { say } from "./output/messages.ts";
 import { programOf, wordsFor } from "./program.ts";
@@ -33,6 +34,7 @@ try {
   report(error);
   code = error instanceof TimedOut ? EXIT.timedOut : EXIT.badInput;
 }
+await readyToExit();
 await flushed(process.stdout);
 await nextTurn();
 if (lostOutput) say(`error: The output could not be written (${lostOutput.code}).`);

@@ -23,7 +23,7 @@ export interface Beginning {
 export function refuseLocalLogins({ localOnly }: Census): void {
   if (localOnly.length === 0) return;
   throw new UserError(
-    `The credentials of these clusters run a command (exec) or read a file (tokenFile), which a pipeline on AWS cannot do: ${listOf(localOnly.toSorted(), MOST_NAMED)}. Nothing was written. In the old home, give each a token with \`fleetroll import NAME --kubeconfig FILE --service-account\`, or delete it, and then make a new backup.`,
+    `The credentials of these clusters run a command (exec) or read a file (tokenFile, or an OIDC kubeconfig), which a pipeline on AWS cannot do: ${listOf(localOnly.toSorted(), MOST_NAMED)}. Nothing was written. In the old home, give each a token with \`fleetroll import NAME --kubeconfig FILE --service-account\`, or delete it, and then make a new backup.`,
   );
 }
 

@@ -8,6 +8,7 @@ import { fromKubeconfig, inCluster } from "../agent/own-cluster.ts";
 import { steadyClock } from "../agent/steady-clock.ts";
 import { type Address, type Uplink, uplinkTo } from "../agent/uplink.ts";
 import { EXIT } from "../exit-codes.ts";
+import { savedLogin } from "../kubeconfig/share-login.ts";
 import { keepHeapSmall } from "../serve/heap.ts";
 import { log } from "../serve/log.ts";
 import { untilSignal } from "../serve/signal.ts";
@@ -26,7 +27,8 @@ export async function agent(options: { server?: string; cluster: string; kubecon
     options.kubeconfig === undefined ? inCluster(process.env) : await fromKubeconfig(options.kubeconfig, process.env);
   keepHeapSmall();
   const [stopping, clock, uplink] = [untilSignal(), steadyClock(), openUplink(address)];
-  const [cluster, watched] = [connect(credential, { clock, env }), connect(credential, { clock, env })];
+  const client = { clock, env, savedLogin };
+  const [cluster, watched] = [connect(credential, client), connect(credential, client)];
   const running = new Agent({
     cluster,
     watched,

@@ -4,6 +4,7 @@ import type { Api, ImportInput, Output } from "../../shared/model/api/operations
 import { systemClock } from "../../shared/model/clock.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { refuseMixUp } from "../../shared/model/mix-up.ts";
+import { savedLogin } from "../kubeconfig/share-login.ts";
 
 export type Importer = (input: ImportInput & { namespaces: string[] }) => Promise<Output<"importCluster">>;
 
@@ -24,7 +25,7 @@ export async function accountImporter(api: Api): Promise<Importer> {
         known.find(({ status }) => status.uid === uid)?.metadata.name,
         known.find(({ metadata }) => metadata.name === name)?.status,
       );
-    const credential = await serviceAccountCredential(admin, namespaces, vet, { clock: systemClock });
+    const credential = await serviceAccountCredential(admin, namespaces, vet, { clock: systemClock, savedLogin });
     return api.importCluster({ ...input, credential }).catch((error: unknown) => {
       if (!(error instanceof UserError)) throw error;
       throw new UserError(`${error.message} (The account kube-system/fleetroll is in that cluster now.)`, error.code);

@@ -6,6 +6,7 @@ import { inParallel } from "../../shared/model/in-parallel.ts";
 import { count } from "../../shared/model/wording.ts";
 import { EXIT } from "../exit-codes.ts";
 import { loadContexts } from "../kubeconfig/load-contexts.ts";
+import { withReusableToken } from "../kubeconfig/share-login.ts";
 import { printData } from "../output/data.ts";
 import { print, say, warn } from "../output/messages.ts";
 import type { Format } from "../output/statuses.ts";
@@ -58,7 +59,8 @@ export async function importClusters(name: string | undefined, options: ImportOp
     await api.listTokens({ limit: 1 });
     const importOne: Importer = serviceAccount ? await accountImporter(api) : api.importCluster;
     await inParallel(candidates, AT_ONCE, async (candidate) => {
-      const input = { name: candidate.name, credential: candidate.credential, ...terms };
+      const credential = serviceAccount ? candidate.credential : await withReusableToken(candidate.credential);
+      const input = { name: candidate.name, credential, ...terms };
       const imported = await importOne(input).catch((error: unknown) => failed(failureOf(error, candidate)));
       if (!imported) return;
       items.push(imported.cluster);

@@ -9,7 +9,7 @@ export interface DecodedText {
 }
 
 /** UTF-16 shows by its byte order mark or, since a manifest begins in ASCII, by a zero in its first two bytes. */
-function utf16Of(bytes: Buffer): string | undefined {
+export function utf16Of(bytes: Buffer): string | undefined {
   const [first, second] = bytes;
   if (second === undefined || bytes.length % 2 !== 0) return undefined;
   if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return bytes.toString("utf16le");

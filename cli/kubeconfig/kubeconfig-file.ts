@@ -39,6 +39,10 @@ export async function readKubeconfig(file: string): Promise<Kubeconfig> {
   const text = await readText(file).catch((error: unknown) => {
     throw error instanceof Unreadable ? new UserError(`${file} ${error.message}.`) : error;
   });
+  return parseKubeconfig(text, file);
+}
+
+export function parseKubeconfig(text: string, file: string): Kubeconfig {
   const yaml = parseYaml(text, file);
   if (typeof yaml.data === "string" || Array.isArray(yaml.data)) {
     throw new UserError(`${file} is not a kubeconfig. If it is one in base64, decode it first.`);

@@ -105,7 +105,8 @@ async function oidcOf(entry: Entry, provider: UserFields["auth-provider"]): Prom
   return {
     issuer,
     idToken: config["id-token"],
-    refreshToken: config["refresh-token"],
+    // The refresh token stays in the file, since using a copy could spend it.
+    kubeconfig: config["refresh-token"] ? { file: resolve(entry.file), user: entry.name } : undefined,
     clientId: config["client-id"],
     clientSecret: config["client-secret"],
     certificateAuthority: await pemOf(entry, config, "idp-certificate-authority"),

@@ -3,12 +3,12 @@ import { parseJson } from "../../shared/kube/http/read-body.ts";
 import { type Api, type Input, type Operation, type Output, SCHEMAS } from "../../shared/model/api/operations.ts";
 import { errorReplySchema, NO_SUCH_ROUTE, pathFieldsOf, ROUTES, type Route } from "../../shared/model/api/routes.ts";
 import { MINUTE, SECOND } from "../../shared/model/clock.ts";
-import { refuseLocalOnly } from "../../shared/model/credential.ts";
 import { InvalidResources, UserError } from "../../shared/model/errors.ts";
 import { formatLimit, MAX_FILE_BYTES, MAX_REQUEST_BYTES } from "../../shared/model/limits.ts";
 import { quoted } from "../../shared/model/names.ts";
 import { trimEnd } from "../../shared/model/trim.ts";
 import { type WebAnswer, webRequest } from "../../shared/web-calls/request.ts";
+import { forRemote } from "../kubeconfig/share-login.ts";
 import { type Login, type RemoteRequest, strictlyEncoded } from "./login.ts";
 
 const READ_MS = 15 * SECOND;
@@ -102,14 +102,17 @@ export function remoteApi(base: URL, server: string, login: Login): Api {
 
   return {
     apply: caller("apply"),
-    // The server would refuse these too, but they are not even sent.
     async preview(input) {
-      for (const { credential } of input.clusters ?? []) refuseLocalOnly(credential);
-      return caller("preview")(input);
+      const clusters = input.clusters?.map(async (each) => ({
+        ...each,
+        credential: (await forRemote(each.credential)).credential,
+      }));
+      return caller("preview")({ ...input, clusters: clusters && (await Promise.all(clusters)) });
     },
     async importCluster(input) {
-      refuseLocalOnly(input.credential);
-      return caller("importCluster")(input);
+      const { credential, warnings } = await forRemote(input.credential);
+      const imported = await caller("importCluster")({ ...input, credential });
+      return { ...imported, warnings: [...warnings, ...imported.warnings] };
     },
     delete: caller("delete"),
     clusterChanged: caller("clusterChanged"),

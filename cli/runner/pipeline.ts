@@ -15,6 +15,7 @@ import { createTable } from "../../shared/state/table.ts";
 import { readChannel } from "../../shared/web-calls/channel.ts";
 import { webRequest } from "../../shared/web-calls/request.ts";
 import type { Home } from "../home/home.ts";
+import { savedLogin } from "../kubeconfig/share-login.ts";
 import { Dispatcher, type Handling } from "./dispatcher.ts";
 import { withLastOwnTimer } from "./own-timer.ts";
 
@@ -28,7 +29,7 @@ export interface Outside {
 
 export const REAL_WORLD: Outside = {
   clock: systemClock,
-  connect: (credential) => connect(credential, { clock: systemClock }),
+  connect: (credential) => connect(credential, { clock: systemClock, savedLogin }),
   web: { readChannel, request: webRequest },
   sleep,
 };

@@ -10,6 +10,7 @@ import { VERSION } from "../model/product.ts";
 import { trimEnd } from "../model/trim.ts";
 import { type ApiPath, impossibleName } from "./api-paths.ts";
 import { type ApiReply, errorOf, isDenial, parseFailure } from "./api-reply.ts";
+import type { SavedLogin } from "./auth/identity.ts";
 import { withDeadline } from "./http/deadline.ts";
 import type { HttpRequest } from "./http/messages.ts";
 import { readBody, readLines } from "./http/read-body.ts";
@@ -26,6 +27,8 @@ export interface ClientOptions {
   callDeadlineMs?: number;
   /** For proxies and exec plugins. By default, the process's own. */
   env?: NodeJS.ProcessEnv;
+  /** Without it, no kubeconfig is read or written. */
+  savedLogin?: SavedLogin;
 }
 
 export interface ApiRequest {
@@ -58,7 +61,8 @@ export class ApiClient {
   readonly #session: Session;
   readonly #closer = new AbortController();
 
-  constructor(credential: Credential, { clock, callDeadlineMs = CALL_DEADLINE_MS, env = process.env }: ClientOptions) {
+  constructor(credential: Credential, options: ClientOptions) {
+    const { clock, callDeadlineMs = CALL_DEADLINE_MS, env = process.env, savedLogin } = options;
     this.server = publicServer(credential);
     this.clock = clock;
     this.deadlineMs = callDeadlineMs;
@@ -66,7 +70,8 @@ export class ApiClient {
     const closed = this.#closer.signal;
     setMaxListeners(0, closed);
     // A login gives up before the request that waits for it, so that the error names the plugin and not the server.
-    this.#session = new Session(credential, { clock, env, closed, deadlineMs: Math.floor(callDeadlineMs * 0.9) });
+    const deadlineMs = Math.floor(callDeadlineMs * 0.9);
+    this.#session = new Session(credential, { clock, env, closed, deadlineMs, savedLogin });
   }
 
   /** Resolves with the last reply, whatever its status. Rejects with a `ClusterError`, or with `RequestExpired`. */

@@ -15,11 +15,12 @@ function unlessUnreadable(read: () => number): number[] {
 }
 
 /** When a credential stops working, if it says. One that renews itself has no end of its own. */
-export function expiryOf({ clientCertificate, token }: Credential): number | undefined {
+export function expiryOf({ clientCertificate, token, oidc }: Credential): number | undefined {
+  const jwt = token ?? (oidc?.refreshToken || oidc?.kubeconfig ? undefined : oidc?.idToken);
   const ends = [
     ...(clientCertificate ? unlessUnreadable(() => Date.parse(new X509Certificate(clientCertificate).validTo)) : []),
     ...unlessUnreadable(() => {
-      const payload = Buffer.from(token?.split(".")[1] ?? "", "base64url").toString();
+      const payload = Buffer.from(jwt?.split(".")[1] ?? "", "base64url").toString();
       return claimsSchema.parse(JSON.parse(payload)).exp * SECOND;
     }),
   ];

@@ -27,9 +27,11 @@ const oidcSchema = z.strictObject({
   clientId: z.string().optional(),
   clientSecret: z.string().optional(),
   certificateAuthority: z.string().optional(),
+  /** Where the newest tokens are kept, by an absolute path. Those above serve only if that file no longer has them. */
+  kubeconfig: z.strictObject({ file: z.string(), user: z.string() }).optional(),
 });
 
-/** All that it takes to reach one cluster, with no reference back to a kubeconfig. Certificates and keys are PEM. */
+/** All that it takes to reach one cluster. Certificates and keys are PEM. */
 export const credentialSchema = z.strictObject({
   server: urlWith("https", "http"),
   certificateAuthority: z.string().optional(),
@@ -58,14 +60,16 @@ export type Credential = z.infer<typeof credentialSchema>;
 export type ExecPlugin = z.infer<typeof execSchema>;
 export type OidcLogin = z.infer<typeof oidcSchema>;
 
-/** It runs a command or reads a file, so it must never be accepted from another machine. */
-export function isLocalOnly(credential: Credential): boolean {
-  return credential.exec !== undefined || credential.tokenFile !== undefined;
+/** It works only by running a command or reading a file. */
+export function isLocalOnly({ exec, tokenFile, oidc }: Credential): boolean {
+  return exec !== undefined || tokenFile !== undefined || (oidc?.kubeconfig !== undefined && !oidc.refreshToken);
 }
 
+/** No command or path is ever accepted from another machine. */
 export function refuseLocalOnly(credential: Credential): void {
-  if (!isLocalOnly(credential)) return;
-  const does = credential.exec ? "runs a command (exec)" : "reads a file (tokenFile)";
+  if (!isLocalOnly(credential) && !credential.oidc?.kubeconfig) return;
+  const field = credential.tokenFile === undefined ? "oidc.kubeconfig" : "tokenFile";
+  const does = credential.exec ? "runs a command (exec)" : `reads a file (${field})`;
   throw new UserError(
     `The credential for ${publicServer(credential)} ${does}, which a remote pipeline never does for a caller. Import with --service-account, or on the pipeline's own machine.`,
   );

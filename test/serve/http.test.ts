@@ -143,14 +143,19 @@ describe("bad requests", () => {
     const touched = join(served.cli.folder, "touched");
     const exec = { apiVersion: "client.authentication.k8s.io/v1", command: "touch", args: [touched] };
 
-    for (const login of [{ exec }, { tokenFile: served.cli.write("token", "private") }]) {
+    const file = served.cli.write("token", "private");
+    const kubeconfigLogins = [undefined, "r"].map((refreshToken) => ({
+      oidc: { refreshToken, kubeconfig: { file, user: "u" } },
+    }));
+
+    for (const login of [{ exec }, { tokenFile: file }, ...kubeconfigLogins]) {
       const input = { name: "edge-1", credential: { server, ...login } };
       for (const [path, body] of [
         ["/v1/clusters", input],
         ["/v1/clusters", { ...input, forRun: true }],
         ["/v1/preview", { resources: [plan("p"), upgrade("u", ["p"])], clusters: [input] }],
       ]) {
-        const text = expect.stringContaining(`(${Object.keys(login)})`);
+        const text = expect.stringContaining(`(${login.oidc ? "oidc.kubeconfig" : Object.keys(login)})`);
         expect(await served.ask("POST", path, { body })).toMatchObject({ status: 400, text });
       }
     }

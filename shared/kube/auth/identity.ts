@@ -1,4 +1,5 @@
 import type { Clock } from "../../model/clock.ts";
+import type { OidcLogin } from "../../model/credential.ts";
 
 /** What one request presents to the server. */
 export interface Identity {
@@ -15,12 +16,20 @@ export interface IdentitySource {
   refused(identity: Identity): void;
 }
 
+/** The login as its kubeconfig has it now, refreshed and saved if it was not usable. Nothing if it is not there. */
+export type SavedLogin = (
+  login: OidcLogin,
+  isUsable: (current: OidcLogin) => boolean,
+  refresh: (current: OidcLogin) => Promise<OidcLogin>,
+) => Promise<OidcLogin | undefined>;
+
 export interface Surroundings {
   clock: Clock;
   env: NodeJS.ProcessEnv;
   deadlineMs: number;
   /** Aborted when the connection is closed. */
   closed: AbortSignal;
+  savedLogin?: SavedLogin;
 }
 
 /** An identity that is this close to its end could lapse on the way. */

@@ -1,0 +1,129 @@
+import * as fs from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { SavedLogin } from "../../shared/kube/auth/identity.ts";
+import { REFRESH_DEADLINE_MS } from "../../shared/kube/auth/oidc-tokens.ts";
+import { codeOf } from "../../shared/kube/http/error-code.ts";
+import { SECOND } from "../../shared/model/clock.ts";
+import type { OidcLogin } from "../../shared/model/credential.ts";
+import { ClusterError } from "../../shared/model/errors.ts";
+import { finishBeforeExit } from "../before-exit.ts";
+import { decode } from "../input/decode.ts";
+import { userSchema } from "./entry-schemas.ts";
+import { type Kubeconfig, parseKubeconfig } from "./kubeconfig-file.ts";
+import { replaceTokens } from "./replace-tokens.ts";
+
+type Place = NonNullable<OidcLogin["kubeconfig"]>;
+
+const KUBECTL_LOCK_MS = 5 * SECOND;
+const OWN_LOCK_MS = REFRESH_DEADLINE_MS + 2 * KUBECTL_LOCK_MS;
+const LOCK_POLL_MS = 25;
+
+/** Every link of a fleet may ask for one large file. */
+let parsed: { bytes: Buffer; config: Kubeconfig } | undefined;
+const refreshing = new Map<string, Promise<OidcLogin | undefined>>();
+
+/** Nothing if the user is gone, or is now another issuer's or client's, whose tokens are not for this cluster. */
+function loginIn(bytes: Buffer, login: OidcLogin, { file, user }: Place): OidcLogin | undefined {
+  if (!parsed?.bytes.equals(bytes)) parsed = { bytes, config: parseKubeconfig(decode(bytes).text, file) };
+  const config = parsed.config.users.get(user)?.parse(userSchema)["auth-provider"]?.config;
+  if (!config || config["idp-issuer-url"] !== login.issuer || config["client-id"] !== login.clientId) return undefined;
+  return { ...login, idToken: config["id-token"], refreshToken: config["refresh-token"] };
+}
+
+function readLogin(login: OidcLogin, place: Place): OidcLogin | undefined {
+  try {
+    // A pipe would block.
+    return fs.statSync(place.file).isFile() ? loginIn(fs.readFileSync(place.file), login, place) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Locks as kubectl does, by creating a file. One that is older than `staleMs` was left by a killed process. */
+async function withLock<T>(lock: string, staleMs: number, work: () => T | Promise<T>): Promise<T> {
+  for (;;) {
+    try {
+      fs.writeFileSync(lock, "", { flag: "wx" });
+      break;
+    } catch (error) {
+      if (codeOf(error) !== "EEXIST") throw error;
+    }
+    const since = fs.lstatSync(lock, { throwIfNoEntry: false })?.mtimeMs ?? Date.now();
+    if (Math.abs(Date.now() - since) > staleMs) fs.rmSync(lock, { force: true });
+    else await sleep(LOCK_POLL_MS);
+  }
+  try {
+    return await work();
+  } finally {
+    fs.rmSync(lock, { force: true });
+  }
+}
+
+/** Without `commit`, it only proves that the file could be replaced. */
+function replaceFile(file: string, bytes: Buffer, commit: boolean): void {
+  const { mode, uid, gid } = fs.statSync(file);
+  const draft = join(dirname(file), `.${basename(file)}.fleetroll`);
+  fs.accessSync(file, fs.constants.W_OK);
+  fs.rmSync(draft, { force: true });
+  try {
+    fs.writeFileSync(draft, bytes, { flag: "wx", mode: 0o600, flush: true });
+    if (!commit) return;
+    try {
+      fs.chownSync(draft, uid, gid);
+      fs.chmodSync(draft, mode);
+      fs.renameSync(draft, file);
+    } catch {
+      // Another user's file, or one that is mounted into a container, can be written only in place.
+      fs.writeFileSync(file, bytes, { flush: true });
+    }
+  } finally {
+    fs.rmSync(draft, { force: true });
+  }
+}
+
+async function refreshFile(
+  place: Place,
+  ...[login, isUsable, refresh]: Parameters<SavedLogin>
+): ReturnType<SavedLogin> {
+  const file = fs.realpathSync(place.file);
+  // kubectl gives up at once on its lock, and loses its own new tokens. So that one is not held while the issuer answers.
+  const besideKubectl = <T>(work: () => T): Promise<T> => withLock(`${place.file}.lock`, KUBECTL_LOCK_MS, work);
+  return withLock(`${file}.fleetroll.lock`, OWN_LOCK_MS, async () => {
+    const [bytes, current] = await besideKubectl(() => [fs.readFileSync(file), readLogin(login, place)] as const);
+    const spent = current?.refreshToken;
+    if (!spent || isUsable(current)) return current;
+    // A token is spent only if its successor can be kept.
+    const trial = replaceTokens(bytes, spent, { idToken: "trial", refreshToken: "trial" });
+    if (loginIn(trial, login, place)?.refreshToken !== "trial") throw new Error("Not editable.");
+    replaceFile(file, trial, false);
+    const next = await refresh(current);
+    await besideKubectl(() => replaceFile(file, replaceTokens(fs.readFileSync(file), spent, next), true));
+    return next;
+  });
+}
+
+/** A refresh token may work only once, so its one copy is the kubeconfig's, which kubectl and every link share. */
+export const readOrRefresh: SavedLogin = async (login, isUsable, refresh) => {
+  const place = login.kubeconfig;
+  const current = place && readLogin(login, place);
+  if (!place || !current || isUsable(current)) return current;
+  const key = JSON.stringify([place, login.issuer, login.clientId]);
+  const coming =
+    refreshing.get(key) ??
+    refreshFile(place, login, isUsable, refresh)
+      .catch((error: unknown) => {
+        if (error instanceof ClusterError) throw error;
+        const code = codeOf(error);
+        const fault = code
+          ? `(${code}). Make that file and its folder writable`
+          : "as it is written. Remove their YAML anchors";
+        throw new ClusterError(
+          "Unauthorized",
+          `The OIDC login of user ${JSON.stringify(place.user)} has ended, and new tokens cannot be saved in ${place.file} ${fault}, or import with --service-account.`,
+        );
+      })
+      .finally(() => refreshing.delete(key));
+  refreshing.set(key, coming);
+  return finishBeforeExit(coming);
+};

@@ -1,0 +1,46 @@
+import type { SavedLogin } from "../../shared/kube/auth/identity.ts";
+import { refreshLogin } from "../../shared/kube/auth/oidc-tokens.ts";
+import { type Credential, type OidcLogin, refuseLocalOnly } from "../../shared/model/credential.ts";
+
+/** Loaded when it is needed, so that other commands start without the YAML parser. */
+export const savedLogin: SavedLogin = async (...args) => (await import("./saved-login.ts")).readOrRefresh(...args);
+
+const tried = new Map<string, Promise<OidcLogin>>();
+
+async function tryRefresh(login: OidcLogin): Promise<OidcLogin> {
+  let spent: string | undefined;
+  const refresh = (current: OidcLogin): Promise<OidcLogin> => {
+    spent = current.refreshToken;
+    return refreshLogin(current, process.env);
+  };
+  // After a failure the ID token may still work. If it does not, the cluster's link says so.
+  const next = await savedLogin(login, () => false, refresh).catch(() => undefined);
+  const refreshToken = next?.refreshToken === spent ? spent : undefined;
+  return { idToken: next?.idToken ?? login.idToken, refreshToken };
+}
+
+/**
+ * For a credential that may be used without its kubeconfig. It refreshes each user once, and takes a copy of the
+ * refresh token only if the issuer did not replace it: using that copy spends nothing.
+ */
+export async function withReusableToken(credential: Credential): Promise<Credential> {
+  const { oidc } = credential;
+  if (!oidc?.kubeconfig) return credential;
+  const key = JSON.stringify(oidc.kubeconfig);
+  const tokens = tried.get(key) ?? tryRefresh(oidc);
+  tried.set(key, tokens);
+  return { ...credential, oidc: { ...oidc, ...(await tokens) } };
+}
+
+/** What a remote pipeline is given: no path, and no refresh token that it could spend. */
+export async function forRemote(local: Credential): Promise<{ credential: Credential; warnings: string[] }> {
+  // The server would refuse it too, but it is not even sent.
+  refuseLocalOnly({ ...local, oidc: undefined });
+  const { oidc, ...rest } = await withReusableToken(local);
+  if (!oidc?.kubeconfig) return { credential: local, warnings: [] };
+  const warning = `The OIDC refresh token in ${oidc.kubeconfig.file} may work only once, so it stays there, and the pipeline can log in only until the ID token expires. For a login that lasts, import with --service-account.`;
+  return {
+    credential: { ...rest, oidc: { ...oidc, kubeconfig: undefined } },
+    warnings: oidc.refreshToken ? [] : [warning],
+  };
+}
