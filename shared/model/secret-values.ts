@@ -114,7 +114,10 @@ function inLine(line: string): Found[] {
   const [, name = "", assigned] = ASSIGNMENT.exec(line) ?? [];
   const item = /^(?:- +|(?=["'[{]))(.+)$/.exec(line)?.[1];
   const netrc = /(?:^|\s)password\s+(\S+)$/.exec(line)?.[1];
+  // MySQL's clients take it with no space.
+  const attached = /\s-p([^\s"']+)/.exec(line)?.[1];
   return [
+    ...named("", attached === undefined ? [] : [attached]),
     ...named(name, assigned === undefined || assigned.startsWith("//") ? [] : readingsOf(assigned)),
     ...named(name, unwrapped(assigned ?? line)),
     ...named(name, inFlow(assigned ?? item ?? "")),

@@ -46,6 +46,7 @@ describe("a value inside a Secret's file", () => {
   it.each([
     "<password><![CDATA[VALUE]]></password>",
     "repo: {u: me, p: VALUE}",
+    "mysql -u me -pVALUE shop",
     "tokens: [VALUE, other]",
     "password: &shared !!str VALUE",
     "DSN=me:VALUE@tcp(db:3306)/app",
