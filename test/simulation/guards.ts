@@ -117,7 +117,7 @@ export const GUARDS: Guard[] = [
       ["node/verify.ts", "if (!renewed) return", "if (false) return"],
     ],
     harm: /it was NotReady/,
-    seed: 36,
+    seed: 275,
   },
   {
     promise: "Verified",
@@ -182,7 +182,7 @@ export const GUARDS: Guard[] = [
     name: "waiting, in a pause, for what may still be sent",
     cuts: [["../../functions/api/steer/in-flight.ts", "if (!sleep) return;", "return;"]],
     harm: /after \w+ had returned/,
-    seed: 66,
+    seed: 133,
   },
   {
     promise: "NeverSilent",
@@ -226,7 +226,7 @@ export const GUARDS: Guard[] = [
     name: "looking at the nodes after the last one",
     cuts: [["cluster/after-last-node.ts", "(yield* unlessNodesAreWell(work)) ?? ", ""]],
     harm: /counted as done, though \S+ (was NotReady|had flapped)/,
-    seed: 275,
+    seed: 433,
   },
   {
     promise: "Unharmed",
