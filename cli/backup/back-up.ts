@@ -10,10 +10,9 @@ import type { Counters, Key } from "../../shared/store/store.ts";
 import {
   type Carried,
   type Contents,
-  countInto,
+  ContentsCounter,
   IN_CLEAR,
   kindAt,
-  noContents,
   type Preface,
   parseRecord,
   resealed,
@@ -46,7 +45,7 @@ function midApply(place: string): UserError {
 export async function* linesOf(
   { name, store, vault, onAws }: Site,
   preface: Preface,
-  contents: Contents,
+  counter: ContentsCounter,
 ): AsyncIterable<string> {
   yield JSON.stringify(preface);
   const sealed: Carried[] = [];
@@ -77,7 +76,7 @@ export async function* linesOf(
     // Parsed now, so that a backup that could not be restored fails while the original is still there.
     const carried = parseRecord(kind, value, `The state in ${name}`);
     if (carried.kind === "upgrade" && carried.record.applying) throw midApply(name);
-    countInto(contents, carried);
+    counter.add(carried);
     if (!("sealed" in carried.record)) yield lineOf(kind, carried.record);
     else if (sealed.push(carried) >= VAULT_CALLS_AT_ONCE) yield* await openSealed();
   }
@@ -86,7 +85,7 @@ export async function* linesOf(
 
 /** Only scans the pipeline, which may be running. */
 export async function backUp(site: Site, file: string, passphrase: string, madeAt: number): Promise<Contents> {
-  const contents = noContents();
-  await writeBackup(file, passphrase, linesOf(site, { madeAt, version: VERSION, format: RECORD_FORMAT }, contents));
-  return contents;
+  const counter = new ContentsCounter();
+  await writeBackup(file, passphrase, linesOf(site, { madeAt, version: VERSION, format: RECORD_FORMAT }, counter));
+  return counter.contents;
 }

@@ -7,7 +7,7 @@ import type { Settings, UpgradeRecord } from "../../shared/model/records/upgrade
 import { openCredential, openSecret } from "../../shared/state/sealed.ts";
 import type { BackupReader } from "./read-file.ts";
 import { readPreface, readRecords } from "./read-records.ts";
-import { type Carried, type Contents, countInto, IN_CLEAR, noContents, type SavedTally } from "./records.ts";
+import { type Carried, type Contents, ContentsCounter, IN_CLEAR, type SavedTally } from "./records.ts";
 
 /**
  * What a backup holds, in outline. A scan of DynamoDB reads each record at a moment of its own, so one may name
@@ -16,7 +16,8 @@ import { type Carried, type Contents, countInto, IN_CLEAR, noContents, type Save
 export class Census {
   madeAt = 0;
   settings: Settings = {};
-  readonly contents: Contents = noContents();
+  readonly #counter = new ContentsCounter();
+  readonly contents: Contents = this.#counter.contents;
   readonly upgrades = new Map<string, UpgradeRecord>();
   readonly resolved = new Set<string>();
   readonly tallies: SavedTally[] = [];
@@ -44,7 +45,7 @@ export class Census {
       census.tallies.push(...tallies);
       for (const carried of records) {
         const { kind, record } = carried;
-        countInto(census.contents, carried);
+        census.#counter.add(carried);
         census.#note(carried);
         if (kind === "secret") await openSecret(IN_CLEAR, record);
         if (kind === "credential" && isLocalOnly(await openCredential(IN_CLEAR, record)))

@@ -11,7 +11,7 @@ import { type Key, MAX_ITEM_BYTES, MAX_TRANSACTION_BYTES, type Store, type Write
 import { linesOf } from "./back-up.ts";
 import type { BackupReader } from "./read-file.ts";
 import { type Line, readLines, readPreface } from "./read-records.ts";
-import { IN_CLEAR, noContents, refuseNewer, TALLY, tallySchema, unreadableRecord } from "./records.ts";
+import { ContentsCounter, IN_CLEAR, refuseNewer, TALLY, tallySchema, unreadableRecord } from "./records.ts";
 
 const LINES_PER_CHUNK = 1000;
 const PER_TRANSACTION = MAX_TRANSACTION_BYTES / MAX_ITEM_BYTES;
@@ -84,7 +84,8 @@ export async function migratedBackup(reader: BackupReader): Promise<BackupReader
     await migrate({ store, vault: IN_CLEAR, clock: { now: () => preface.madeAt } });
     const site = { name: reader.file, store, vault: IN_CLEAR, onAws: false };
     const lines: string[] = [];
-    for await (const line of linesOf(site, { ...preface, format: RECORD_FORMAT }, noContents())) lines.push(line);
+    for await (const line of linesOf(site, { ...preface, format: RECORD_FORMAT }, new ContentsCounter()))
+      lines.push(line);
     return { ...reader, chunks: () => chunksOf(lines, LINES_PER_CHUNK) };
   } finally {
     await database.close();

@@ -142,11 +142,16 @@ export interface Contents {
   events: number;
 }
 
-export function noContents(): Contents {
-  return { clusters: 0, plans: 0, upgrades: 0, secrets: 0, tokens: 0, events: 0 };
-}
+/** Counts as `get` lists: a run's Plans and Secrets are part of its Upgrade, and a cluster that it shares is one. */
+export class ContentsCounter {
+  readonly contents: Contents = { clusters: 0, plans: 0, upgrades: 0, secrets: 0, tokens: 0, events: 0 };
+  readonly #clusters = new Set<string>();
 
-export function countInto(contents: Contents, { kind, record }: Carried): void {
-  if (kind === "cluster" || kind === "upgrade") contents[`${kind}s`] += record.deletedAt === undefined ? 1 : 0;
-  else if (kind === "plan" || kind === "secret" || kind === "token" || kind === "event") contents[`${kind}s`]++;
+  add({ kind, record }: Carried): void {
+    const { contents } = this;
+    if (kind === "cluster" && record.deletedAt === undefined) contents.clusters = this.#clusters.add(record.name).size;
+    else if (kind === "upgrade" && record.deletedAt === undefined) contents.upgrades++;
+    else if ((kind === "plan" || kind === "secret") && record.run === undefined) contents[`${kind}s`]++;
+    else if (kind === "token" || kind === "event") contents[`${kind}s`]++;
+  }
 }

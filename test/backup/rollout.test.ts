@@ -1,11 +1,15 @@
+import { join } from "node:path";
 import { describe, expect, it, vi } from "vitest";
+import { backUp } from "../../cli/backup/back-up.ts";
 import { DAY, HOUR, MINUTE } from "../../shared/model/clock.ts";
 import { OLD, plan, upgrade } from "../support/documents.ts";
+import { scratchFolder } from "../support/processes.ts";
 import { useSandbox } from "../support/sandbox-pipeline.ts";
 import {
   entriesOf,
   midRollout,
   NODES,
+  PASSPHRASE,
   patch,
   placeOf,
   restored,
@@ -198,4 +202,14 @@ it("no backup is made of a part of a large apply", async () => {
   );
   await expect(home.apply(Array.from({ length: 60 }, (_, index) => plan(`p${index}`)))).rejects.toThrow("killed");
   await expect(saved(siteOf(home.home), world.timeline)).rejects.toThrow("A large apply is being stored");
+});
+
+it("counts what get lists, and not a run's own copies", async () => {
+  const { world, home } = await useSandbox();
+  await world.addCluster({ name: "a", nodes: [{ name: "w1" }] });
+  await home.apply([patch("v1"), upgrade("os", ["patch"])]);
+  await home.api.importCluster({ name: "a", credential: world.fleet.credentialOf("a"), forRun: true });
+  await home.apply([patch("v2"), upgrade("run", ["patch"])], { clusters: ["a"] });
+  const file = join(scratchFolder(), "fleet.backup");
+  expect(await backUp(siteOf(home.home), file, PASSPHRASE, 0)).toMatchObject({ clusters: 1, plans: 1, upgrades: 2 });
 });
