@@ -67,6 +67,13 @@ function aboutClusters(upgrade: UpgradeRecord, clusters: ClusterRecord[]): Outlo
   };
 }
 
+/** Names such as store-042 and store-043, or edge-a and edge-b, are of a series, and neither is a slip for the other. */
+function ofOneSeries(a: string, b: string): boolean {
+  const stem = (name: string): string => name.replace(/\d+|\b[a-z]\b/g, "#");
+  const unpadded = (name: string): string => name.replace(/(?<!\d)0+/g, "");
+  return stem(a) === stem(b) && unpadded(a) !== unpadded(b);
+}
+
 /** A misspelt name would leave the real cluster without its freeze. */
 function aboutDeclared({ clusters: given }: Bundle, fleet: ClusterRecord[]): Outlook {
   const names = new Set(given.map(({ metadata }) => metadata.name));
@@ -74,7 +81,10 @@ function aboutDeclared({ clusters: given }: Bundle, fleet: ClusterRecord[]): Out
   if (declared.length === 0) return { notes: [], warnings: [] };
   const others = fleet.filter((cluster) => !names.has(cluster.name) && isImported(cluster)).map(({ name }) => name);
   const guesses = declared.slice(0, MAX_GUESSES).flatMap((name) => {
-    const likely = nearest(name, others);
+    const likely = nearest(
+      name,
+      others.filter((other) => !ofOneSeries(name, other)),
+    );
     return likely === undefined ? [] : `Cluster ${name} has not been imported. Did you mean ${likely}?`;
   });
   const note = `Not imported yet: ${listOf(declared)}. The labels and settings stay when you import one: fleetroll import NAME --kubeconfig FILE`;
