@@ -30,7 +30,7 @@ describe("an answer that is no release", () => {
   it("leaves the target as it is, and is notified if it lasts", async () => {
     const { release, statusAfter, events } = await following();
     release("v2");
-    const warnings = [containing("not named like")];
+    const warnings = [expect.stringMatching(/^ChannelUnavailable: .*not named like/)];
     expect(await statusAfter(HOUR)).toMatchObject({ targets: [{ version: "v2.0.1" }], warnings });
     expect(await events("Stalled")).toMatchObject([{ reason: "ChannelUnavailable" }]);
   });

@@ -145,6 +145,10 @@ export function chooseTarget(facts: TargetFacts): Choice {
     ...Object.values(ways.gaps).map(({ message }) => message),
     why?.message,
   ];
+  // While the target stays, no status has the outage as its reason, so the warning names it.
+  const outages = waiting ? [] : offers.filter((offer) => offer.obstacle?.reason === "ChannelUnavailable");
+  const withReason = (note: string): string =>
+    outages.some((offer) => offer.obstacle?.message === note) ? `ChannelUnavailable: ${note}` : note;
   const stopChannels = facts.stopChannels.filter(({ url }) => ways.unread.includes(url));
   const polled = [...sources.map(({ channel }) => channel), ...stopChannels];
   return {
@@ -155,9 +159,9 @@ export function chooseTarget(facts: TargetFacts): Choice {
     waiting,
     heldBack,
     outage: outage?.obstacle && { ...outage.obstacle, since: outage.unavailableSince ?? now },
-    warnings: [...new Set(notes.filter((note) => note !== undefined))].filter(
-      (note) => goesOn || note !== waiting?.message,
-    ),
+    warnings: [...new Set(notes.filter((note) => note !== undefined))]
+      .filter((note) => goesOn || note !== waiting?.message)
+      .map(withReason),
     tickSkipped,
     ticks: ticks && (tickWaits ? ticks.answered : answering(ticks, outcomes)),
     checkAt: earliest(ticks?.next, ...polled.map((channel) => channel && nextReadAt(spec, channel))),
