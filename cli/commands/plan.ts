@@ -21,7 +21,7 @@ export interface PlanOptions extends Whereabouts, ClusterFlags, WorkFlags {
 async function meansFleet(api: Api, options: PlanOptions, resources: Resource[]): Promise<boolean> {
   if (namesContexts(options) || !resources.some(({ kind }) => kind === "Upgrade")) return false;
   const { items } = await api.listClusters({});
-  return items.some(({ status }) => !status.fromRun);
+  return items.some(({ status }) => !status.fromRun && status.reason !== "NotImported");
 }
 
 export async function allPages(api: Api, input: Input<"preview">): Promise<Preview[]> {
@@ -34,10 +34,11 @@ export async function allPages(api: Api, input: Input<"preview">): Promise<Previ
     after = next;
   }
   const upgrades = input.resources.filter((resource) => resource.kind === "Upgrade");
-  return first.items.map((item, index) => {
+  return first.items.map((item) => {
     const preview = { ...item, clusters: excusingUnmatched(item.clusters) };
     // The server adds these itself when one page holds every cluster.
-    const spec = first.next === undefined ? undefined : upgrades[index]?.spec;
+    const given = upgrades.find(({ metadata }) => metadata.name === item.upgrade);
+    const spec = first.next === undefined ? undefined : given?.spec;
     return spec ? withFleetBlockers(preview, spec, input.clusters !== undefined) : preview;
   });
 }
@@ -57,11 +58,9 @@ function inOrder(preview: Preview, resources: Resource[]): Preview {
 export async function plan(options: PlanOptions): Promise<number> {
   const { input, resources, ignore } = await readWork(options);
   const found = await withSession(options, "snapshot", async ({ api }) => {
-    const imported = options.imported || (await meansFleet(api, options, input.resources));
-    return located(
-      input,
-      allPages(api, { resources, ignore, clusters: await namedClusters({ ...options, imported }) }),
-    );
+    const asApply = (!options.imported && (await meansFleet(api, options, input.resources))) || undefined;
+    const clusters = await namedClusters({ ...options, imported: options.imported || asApply });
+    return located(input, allPages(api, { resources, ignore, clusters, asApply }));
   });
   const items = found.map((preview) => inOrder(preview, resources));
   if (options.output) await printData({ items }, options.output);

@@ -12,6 +12,7 @@ import { noClustersSelected } from "../../shared/rules/rollout/assess.ts";
 import { stageOf } from "../../shared/rules/rollout/enrolment.ts";
 import { settledStages, withFleetBlockers } from "../../shared/rules/rollout/forecast-gates.ts";
 import { endOf, holdOf } from "../../shared/rules/rollout/stage-gate.ts";
+import { isResolved } from "../../shared/rules/target/refresh.ts";
 import { untilWritten } from "../../shared/state/batch.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, RESOLUTION } from "../../shared/state/kinds.ts";
@@ -21,12 +22,12 @@ import { Links } from "../links.ts";
 import { resolveChannel } from "../resolve-channel/handler.ts";
 import { newestRollout } from "../rollout-facts.ts";
 import { candidatesOf } from "../upgrade-clusters.ts";
-import { applyWithSealedUrls as apply } from "./apply/urls.ts";
 import type { Call } from "./call.ts";
 import { importCluster } from "./import-cluster.ts";
-import { upgradeNamed } from "./lookup.ts";
+import { standingUpgrades, upgradeNamed } from "./lookup.ts";
 import { previewOfCluster } from "./preview-cluster.ts";
 import { resolveLateVersions } from "./preview-versions.ts";
+import { applyBesideRuns as apply, isFromRun } from "./runs/beside-runs.ts";
 import { targetsIn } from "./views.ts";
 
 const CLUSTERS_PER_PAGE = 50;
@@ -48,17 +49,17 @@ function onPaper(call: Call): Call {
 }
 
 async function resolved(call: Call, name: string): Promise<{ waiting?: Why; warnings: string[] }> {
-  const { generation } = await upgradeNamed(call.table, name);
+  const upgrade = await upgradeNamed(call.table, name);
   // The real pipeline may read the same channel at this moment, and no message here would bring a second try.
   const { waiting, warnings } = await untilWritten(async () => {
     await resolveChannel(call, { upgrade: name });
     const resolution = await call.table.get(RESOLUTION, keys.resolution(name));
-    return resolution?.generation === generation ? resolution : undefined;
+    return isResolved(upgrade, resolution) ? resolution : undefined;
   });
   return { waiting: waiting && { reason: waiting.reason, message: waiting.message }, warnings };
 }
 
-/** An Upgrade of the files, and the name that its run would have. */
+/** An Upgrade of the files, and the name that it would be stored under. */
 interface Previewed {
   resource: Upgrade;
   name: string;
@@ -127,22 +128,36 @@ async function pageOfFleet({ table }: Call, after: string | undefined): Promise<
   return { records: records.filter(({ deletedAt }) => deletedAt === undefined), next };
 }
 
-/** Imports, applies, resolves and plans as `run` would, and changes nothing anywhere. */
-export async function preview(
-  real: Call,
-  { resources, clusters, ignore, after }: Input<"preview">,
-): Promise<Output<"preview">> {
+/**
+ * Whoever plans a standing Upgrade for the fleet is about to apply it. A run of the same files would be bound by the
+ * freezes that they remove, and would not know that Upgrade's pause, approvals or failures.
+ */
+async function showsApply(
+  { table }: Call,
+  { resources, clusters, ignore, asApply }: Input<"preview">,
+): Promise<boolean> {
+  if (clusters || ignore?.length) return false;
+  if (asApply) return true;
+  const standing = new Set((await standingUpgrades(table)).map(({ resource }) => resource.metadata.name));
+  return resources.some(({ kind, metadata }) => kind === "Upgrade" && standing.has(metadata.name));
+}
+
+/** Imports, applies, resolves and plans as `run` or `apply` would, and changes nothing anywhere. */
+export async function preview(real: Call, input: Input<"preview">): Promise<Output<"preview">> {
+  const { resources, clusters, ignore, after } = input;
   const call = onPaper(real);
   try {
     const imported = await Promise.all(
       (clusters ?? []).map((cluster) => importCluster(call, { ...cluster, forRun: true })),
     );
-    const run = { clusters: clusters && imported.map(({ cluster }) => cluster.metadata.name), ignore };
+    const scope = clusters && imported.map(({ cluster }) => cluster.metadata.name);
+    const run = (await showsApply(call, input)) ? undefined : { clusters: scope, ignore };
     const applied = await apply(call, { resources, run });
     const { records, next } = clusters ? { records: [], next: undefined } : await pageOfFleet(call, after);
     const items: Preview[] = [];
     for (const [index, resource] of resources.filter((each) => each.kind === "Upgrade").entries()) {
-      const { name } = applied.items[index] ?? resource.metadata;
+      if (!run && isFromRun(resource)) continue;
+      const { name } = (run && applied.items[index]) ?? resource.metadata;
       const item = await previewOfUpgrade(call, { resource, name }, { resources, run }, records);
       const whole = after === undefined && next === undefined;
       items.push(whole ? withFleetBlockers(item, resource.spec, clusters !== undefined) : item);

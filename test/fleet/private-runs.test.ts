@@ -432,3 +432,42 @@ it("a run on the imported clusters takes no later release, and no later cluster"
   expect(await t.after(HOUR, "up")).toMatchObject({ rollout: "up-1", phase: "Succeeded" });
   expect(t.versions()).toEqual([NEW, OLD]);
 });
+
+describe("a plan for the fleet", () => {
+  async function frozen() {
+    const t = await useRuns({ a: {} });
+    await t.home.apply([...k3s(HOLIDAYS), cluster("a", HOLIDAYS)]);
+    await t.world.runFor(A_WHILE);
+    const preview = (documents: object[], more: Partial<Input<"preview">> = {}) =>
+      t.api.preview({ resources: documents.map((each) => resourceSchema.parse(each)), ...more });
+    return { ...t, preview };
+  }
+
+  it("of a standing Upgrade shows what apply would do: a freeze that the files remove is gone, and its pause holds", async () => {
+    const t = await frozen();
+    await t.api.pause({ upgrade: "up" });
+    const before = await t.exported();
+
+    const { items, notes } = await t.preview([...k3s(), cluster("a")]);
+
+    expect(notes).toEqual(["Upgrade up selects 1 cluster."]);
+    expect(items).toMatchObject([{ upgrade: "up", waits: [{ reason: "Paused" }] }]);
+    expect(items[0].clusters[0].waits).not.toContainEqual(expect.objectContaining({ reason: "Frozen" }));
+    expect(await t.exported()).toEqual(before);
+  });
+
+  it("of a new Upgrade is bound by another's freeze as a run, and not as an apply", async () => {
+    const t = await frozen();
+    await t.home.apply([cluster("a")]);
+    const waits = async (asApply?: boolean) =>
+      (await t.preview(patch("1", "os"), { asApply })).items[0].clusters[0].waits;
+    expect([await waits(), await waits(true)]).toMatchObject([[{ reason: "Frozen" }], []]);
+  });
+
+  it("of an export leaves out the runs, as apply does", async () => {
+    const t = await frozen();
+    await t.run(patch(), "a");
+    const upgrades = (await allOf(t.api.listUpgrades)).map(({ status: _status, ...document }) => document);
+    expect((await t.preview(upgrades)).items.map((item) => item.upgrade)).toEqual(["up"]);
+  });
+});

@@ -6,7 +6,7 @@ import { applyWithSealedUrls } from "../apply/urls.ts";
 import type { Call } from "../call.ts";
 import { retiringClusters, wakeRuns } from "./upkeep.ts";
 
-function isFromRun({ metadata }: Resource): boolean {
+export function isFromRun({ metadata }: Resource): boolean {
   return metadata.annotations?.[FROM_RUN_ANNOTATION] !== undefined;
 }
 

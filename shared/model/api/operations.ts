@@ -106,6 +106,8 @@ export const OPERATIONS = {
       /** The clusters that `run` would be given. Without them, the imported ones. */
       clusters: z.array(importInput).optional(),
       ignore,
+      /** Show an `apply` instead of a `run`, as for files with a standing Upgrade. Not with `clusters` or `ignore`. */
+      asApply: z.boolean().optional(),
       /** One page of clusters, for a preview too large for one reply. */
       after: z.string().max(2048).optional(),
     }),
