@@ -238,7 +238,9 @@ describe("a release candidate", () => {
     expect((await t.ended()).cluster).toMatchObject({ phase: "Succeeded" });
     expect(t.edge.nodes()).toMatchObject([{ kubeletVersion: reported }, { kubeletVersion: reported }]);
     const image = `rancher/${flavor}-upgrade:${version.replace("+", "-")}`;
-    expect(t.manifests().map(({ spec }) => spec.template.spec.containers[0].image)).toEqual([image, image]);
+    // An RKE2 node is first inspected, by a Job of the same image.
+    const images = Array(flavor === "rke2" ? 4 : 2).fill(image);
+    expect(t.manifests().map(({ spec }) => spec.template.spec.containers[0].image)).toEqual(images);
   });
 });
 
