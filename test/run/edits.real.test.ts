@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { previewSchema } from "../../shared/model/api/views.ts";
-import { NEW, plan } from "../support/documents.ts";
+import { NEW, OLD_MEMBER, plan } from "../support/documents.ts";
 import { useCli, useSharedControlPlane } from "../support/fixtures.ts";
 import type { History } from "../support/kube/history.ts";
 import { changesIn, expectFinished, filesIn, flagsFor, SERVER } from "./scene.ts";
@@ -15,7 +15,9 @@ const WORKERS = ["w1", "w2", "w3"];
 const ROLES = { etcd: ETCD, "control-plane": CONTROL, worker: WORKERS };
 
 async function addEightNodes(): Promise<void> {
-  const nodes = Object.entries(ROLES).flatMap(([role, names]) => names.map((name) => ({ name, roles: [role] })));
+  const nodes = Object.entries(ROLES).flatMap(([role, names]) =>
+    names.map((name) => ({ name, roles: [role], version: OLD_MEMBER })),
+  );
   await kubelet.addNodes(...nodes);
   // Nothing replaces these pods, so each eviction is of a pod that was there from the start.
   await Promise.all(nodes.map(({ name }) => workloads.addPod({ name: `app-${name}`, node: name })));
