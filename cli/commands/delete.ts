@@ -1,6 +1,8 @@
 import { createInterface } from "node:readline/promises";
+import type { Api } from "../../shared/model/api/operations.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { likelyOrAll, quoted } from "../../shared/model/names.ts";
+import { allItems } from "../all-items.ts";
 import { EXIT } from "../exit-codes.ts";
 import { say } from "../output/messages.ts";
 import { oneLine } from "../output/table.ts";
@@ -18,6 +20,17 @@ async function confirmed(question: string): Promise<boolean> {
   return /^y(es)?$/i.test(answer.trim());
 }
 
+/** With no standing Plan of that name, the runs that have one are meant. */
+async function usersOfPlan(api: Api, name: string): Promise<string[]> {
+  try {
+    return (await api.listPlans({ name })).items.flatMap(({ status }) => status.upgrades);
+  } catch (error) {
+    if (!(error instanceof UserError) || error.code !== "not-found") throw error;
+    const upgrades = await allItems((after) => api.listUpgrades({ after }));
+    return upgrades.flatMap(({ metadata, spec }) => (spec.plans?.includes(name) ? metadata.name : []));
+  }
+}
+
 export async function deleteResource(
   given: string,
   name: string,
@@ -32,8 +45,7 @@ export async function deleteResource(
   }
   return withSession(options, "existing", async (session) => {
     const { api } = session;
-    const users =
-      kind === "plans" ? (await api.listPlans({ name })).items.flatMap(({ status }) => status.upgrades) : [];
+    const users = kind === "plans" ? await usersOfPlan(api, name) : [];
     await printReceipt(await api.delete({ kind, name, reason: options.reason }), options.output);
     if (kind === "upgrades") await windDown(session, "delete", [name]);
     // Without its Plan an Upgrade can find no target, so resolving it starts nothing.

@@ -1,12 +1,12 @@
 import type { Input, Receipt } from "../../shared/model/api/operations.ts";
 import { UserError } from "../../shared/model/errors.ts";
-import { isDnsSubdomain } from "../../shared/model/names.ts";
+import { isDnsSubdomain, isShortName } from "../../shared/model/names.ts";
 import { hasEnded } from "../../shared/model/phases.ts";
 import type { ClusterRef } from "../../shared/model/records/cluster-record.ts";
 import type { NewEvent } from "../../shared/model/records/event.ts";
 import type { Member } from "../../shared/model/records/member.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { usesRunCluster } from "../../shared/model/records/upgrade-record.ts";
+import { ownerOf, usesRunCluster } from "../../shared/model/records/upgrade-record.ts";
 import { privateSecrets } from "../../shared/model/upgrade.ts";
 import { listOf } from "../../shared/model/wording.ts";
 import { upgradeDeleted } from "../../shared/rules/rollout/stage-gate.ts";
@@ -24,9 +24,9 @@ import { replayJournal } from "./apply/replay.ts";
 import type { Call } from "./call.ts";
 import { inputsOf, nextGeneration, putGeneration } from "./generations.ts";
 import { leftBehind, membersAtWork } from "./left-behind.ts";
-import { clusterNamed, liveUpgrades, notFound, planNamed, standingUpgrades, upgradeNamed } from "./lookup.ts";
+import { clusterNamed, liveUpgrades, notFound, upgradeNamed } from "./lookup.ts";
 import { retiringClusters, wakeRuns } from "./runs/upkeep.ts";
-import { SHORT_LIST } from "./similar-names.ts";
+import { SHORT_LIST, similarNames } from "./similar-names.ts";
 import { untilClustersStop, untilUpgradesStop } from "./steer/in-flight.ts";
 
 /** A deletion that has been added to its batch. */
@@ -90,11 +90,41 @@ async function deleteCluster(call: Call, batch: Batch, name: string): Promise<De
   return { subject: `Cluster ${name}`, place: { cluster: name }, cluster, warnings };
 }
 
+/** A Plan or a Secret, which is a run's own if it names one. */
+interface Owned {
+  run?: string;
+}
+
+/** The standing records that `find` gives. Those of runs are meant only if there are none, and are else named. */
+async function recordsMeant<T extends Owned>(
+  { table }: Call,
+  find: (run?: string) => Promise<T[]>,
+): Promise<{ records: T[]; kept: string[] }> {
+  const runs = (await liveUpgrades(table)).filter(({ run }) => run);
+  const copies = (await Promise.all(runs.map(({ resource }) => find(resource.metadata.name)))).flat();
+  const standing = await find();
+  if (standing.length === 0) return { records: copies, kept: [] };
+  const kept = [...new Set(copies.map(({ run }) => run))].map(
+    (run) => `Upgrade ${run}, from fleetroll run, keeps its own copy. To remove that: fleetroll delete upgrade ${run}`,
+  );
+  return { records: standing, kept };
+}
+
+async function readersOf({ table }: Call, records: Owned[]): Promise<UpgradeRecord[]> {
+  return (await liveUpgrades(table)).filter((upgrade) => records.some(({ run }) => run === ownerOf(upgrade)));
+}
+
 /** Has every Upgrade that loses something by the deletion take that in, and gives a warning for each. */
-async function tellUsers(call: Call, batch: Batch, without: Library, consequence: string): Promise<string[]> {
+async function tellUsers(
+  call: Call,
+  batch: Batch,
+  readers: UpgradeRecord[],
+  without: (stored: Library) => Library,
+  consequence: string,
+): Promise<string[]> {
   const warnings: string[] = [];
-  for (const upgrade of await standingUpgrades(call.table)) {
-    const inputs = await inputsOf(upgrade, without);
+  for (const upgrade of readers) {
+    const inputs = await inputsOf(upgrade, without(storedLibrary(call.table, ownerOf(upgrade))));
     if (inputs === upgrade.inputs) continue;
     await putGeneration(batch, nextGeneration(upgrade, inputs, call.clock.now()), upgrade);
     warnings.push(`Upgrade ${upgrade.resource.metadata.name} ${consequence}`, ...(await leftBehindBy(call, upgrade)));
@@ -103,49 +133,54 @@ async function tellUsers(call: Call, batch: Batch, without: Library, consequence
 }
 
 async function deletePlan(call: Call, batch: Batch, name: string): Promise<Deletion> {
-  batch.remove(PLAN, await planNamed(call.table, name));
-  const stored = storedLibrary(call.table, undefined);
-  const without: Library = { ...stored, plan: async (other) => (other === name ? undefined : stored.plan(other)) };
+  const { records, kept } = await recordsMeant(call, async (run) => {
+    const plan = isShortName(name) ? await call.table.get(PLAN, keys.plan(name, run)) : undefined;
+    return plan ? [plan] : [];
+  });
+  if (records.length === 0) throw notFound("Plan", name, await similarNames(call.table, PLAN, ranges.plans, name));
+  for (const plan of records) batch.remove(PLAN, plan);
+  const without = (stored: Library): Library => ({
+    ...stored,
+    plan: async (other) => (other === name ? undefined : stored.plan(other)),
+  });
   const consequence = "names it, and starts no further node until it is applied again.";
-  return { subject: `Plan ${name}`, warnings: await tellUsers(call, batch, without, consequence) };
+  const told = await tellUsers(call, batch, await readersOf(call, records), without, consequence);
+  return { subject: `Plan ${name}`, warnings: [...told, ...kept] };
 }
 
 async function deleteSecret(call: Call, batch: Batch, given: string): Promise<Deletion> {
   const [name = "", namespace] = given.split("/", 2).reverse();
-  const all = isDnsSubdomain(name) ? await call.table.all(SECRET, ranges.secrets(name)) : [];
-  const [secret, ...others] = all.filter((each) => namespace === undefined || each.namespace === namespace);
+  const { records, kept } = await recordsMeant(call, async (run) => {
+    const all = isDnsSubdomain(name) ? await call.table.all(SECRET, ranges.secrets(name, run)) : [];
+    return all.filter((each) => namespace === undefined || each.namespace === namespace);
+  });
+  const [secret] = records;
   if (!secret) {
     const { records } = await call.table.page(SECRET, { ...ranges.secrets(), limit: SHORT_LIST });
     const known = records.map((each) => (namespace === undefined ? each.name : `${each.namespace}/${each.name}`));
     throw notFound("Secret", given, known, "Write its name, or namespace/name.");
   }
-  if (others.length > 0) {
-    throw new UserError(
-      `Several Secrets have that name. Choose one of: ${listOf(
-        all.map((each) => `${each.namespace}/${name}`),
-        10,
-      )}.`,
-    );
-  }
-  batch.remove(SECRET, secret);
-  const stored = storedLibrary(call.table, undefined);
-  const without: Library = {
+  const places = [...new Set(records.map((each) => `${each.namespace}/${name}`))];
+  if (places.length > 1) throw new UserError(`Several Secrets have that name. Choose one of: ${listOf(places, 10)}.`);
+  for (const each of records) batch.remove(SECRET, each);
+  const without = (stored: Library): Library => ({
     ...stored,
     secretHash: async (place) =>
       place.name === name && place.namespace === secret.namespace ? undefined : stored.secretHash(place),
-  };
-  const users = (await standingUpgrades(call.table)).filter(({ resource }) =>
-    privateSecrets(resource).some((used) => used.name === name),
-  );
+  });
+  const readers = await readersOf(call, records);
+  const users = readers.filter(({ resource }) => privateSecrets(resource).some((used) => used.name === name));
+  const consequence = "has a Plan that uses it, and reads it from each cluster from now on.";
   const warnings = [
-    ...(await tellUsers(call, batch, without, "has a Plan that uses it, and reads it from each cluster from now on.")),
+    ...(await tellUsers(call, batch, readers, without, consequence)),
     ...users.map(({ resource }) => `Upgrade ${resource.metadata.name} has a check or a notification that needs it.`),
+    ...kept,
   ];
   return { subject: `Secret ${secret.namespace}/${name}`, warnings };
 }
 
 async function usersOfPlan({ table }: Call, name: string): Promise<string[]> {
-  const upgrades = await standingUpgrades(table);
+  const upgrades = await liveUpgrades(table);
   return upgrades.flatMap(({ resource }) => (resource.spec.plans?.includes(name) ? resource.metadata.name : []));
 }
 

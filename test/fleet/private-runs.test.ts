@@ -471,3 +471,29 @@ describe("a plan for the fleet", () => {
     expect((await t.preview(upgrades)).items.map((item) => item.upgrade)).toEqual(["up"]);
   });
 });
+
+it("deletes a run's Plan or Secret only where there is no standing one, and else says that the copy stays", async () => {
+  const t = await useRuns();
+  const documents = [
+    secret("repo", { key: "k" }),
+    plan("os", { version: "1", ...OS_IMAGE, secrets: [{ name: "repo" }] }),
+  ];
+  await t.home.apply(documents);
+  await t.home.stop();
+  await t.run([...documents, upgrade("run", ["os"])], "lab");
+  const copies = async () => [
+    ...(await t.table.all(PLAN, ranges.runPlans("run"))),
+    ...(await t.table.all(SECRET, ranges.secrets(undefined, "run"))),
+  ];
+  const deleteBoth = async () => [
+    ...(await t.api.delete({ kind: "secrets", name: "repo" })).warnings,
+    ...(await t.api.delete({ kind: "plans", name: "os" })).warnings,
+  ];
+  expect(await deleteBoth()).toEqual(Array(2).fill(expect.stringContaining("keeps its own copy")));
+  expect(await copies()).toHaveLength(2);
+
+  expect(await deleteBoth()).toContainEqual(expect.stringContaining("Upgrade run names it"));
+  expect(await copies()).toEqual([]);
+  await t.home.restart();
+  expect(await t.after(A_WHILE, "run")).toMatchObject({ reason: "PlanMissing" });
+});

@@ -73,7 +73,8 @@ describe("an Upgrade's kubernetes", () => {
 });
 
 describe("--to", () => {
-  const work = (to, content) => readWork({ to, set: [], ignore: [], file: content === undefined ? [] : [fileOf(content)] });
+  const work = (to, content) =>
+    readWork({ to, set: [], ignore: [], file: content === undefined ? [] : [fileOf(content)] });
 
   test.each([
     ["v1.34.3", { version: "v1.34.3" }],
