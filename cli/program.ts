@@ -1,5 +1,7 @@
 import { Command } from "commander";
+import { maskUrls } from "../shared/model/mask.ts";
 import { VERSION } from "../shared/model/product.ts";
+import { plainText } from "./output/plain-text.ts";
 import { offering, SHELLS } from "./program/choices.ts";
 import { directCommands } from "./program/direct.ts";
 import { fleetCommands } from "./program/fleet.ts";
@@ -34,6 +36,8 @@ export function programOf(done: (code: number) => void): Command {
     .option("-y, --yes", "ask no questions")
     // Names alone keep the list of commands narrow enough to wrap.
     .configureHelp({ showGlobalOptions: true, subcommandTerm: (command) => command.name() })
+    // Commander repeats the word that it refuses, which may be a URL with a login.
+    .configureOutput({ outputError: (text, write) => write(plainText(maskUrls(text))) })
     .showHelpAfterError("(add --help to see how it is used)")
     .addHelpText("after", AFTERWORD);
   const registry: Registry = {

@@ -35,6 +35,20 @@ test.skipIf(!existsSync("/dev/full"))("output that cannot be written is an error
 });
 
 test.each([
+  "URL",
+  "status run -o URL",
+  "status run --sever=URL",
+  "status URL",
+  "apply -f URL",
+  "wait run --timeout URL",
+])("%s does not repeat the URL's credentials in its error", async (words) => {
+  const url = "https://ops:hunter2-login@example.com/a?token=hunter2-query";
+  const { code, stderr } = await useCli().run(words.replace("URL", url).split(" "));
+  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/^error: /) });
+  expect(stderr).not.toContain("hunter2");
+});
+
+test.each([
   ["stats", "Did you mean status?"],
   ["help stats", "Did you mean status?"],
   ["run --frobnicate", "unknown option '--frobnicate'"],
