@@ -45,7 +45,8 @@ function aboutClusters(upgrade: UpgradeRecord, clusters: ClusterRecord[]): Outlo
   const strays = clusters.filter((_cluster, index) => stages[index] === NO_STAGE).map(({ name }) => name);
   const selected = stages.filter((stage) => stage !== undefined).length;
   if (selected === 0) {
-    const reality = nearestLabels(spec.clusters, clusters.map(labelsOf), "cluster");
+    const reality =
+      clusters.length > 0 ? nearestLabels(spec.clusters, clusters.map(labelsOf), "cluster") : "none has been imported";
     return {
       notes: [],
       warnings: [`${subject} selects no cluster yet with ${formatSelector(spec.clusters)}: ${reality}.`],
