@@ -44,7 +44,8 @@ export class RealRollout {
     await this.command.waitFor(reason);
     return eventually(async () => {
       const outcome = outcomeOf(await this.cli.run(["wait", "nodes", "--timeout", "1s", "-o", "json"]));
-      expect(outcome.clusters).toMatchObject([{ phase: "Blocked", reason }]);
+      // A status is several reads, so its own reason can be a moment older than its cluster's.
+      expect(outcome).toMatchObject({ reason, clusters: [{ phase: "Blocked", reason }] });
       return outcome;
     });
   }
