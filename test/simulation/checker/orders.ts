@@ -23,6 +23,7 @@ export class Orders {
   readonly upgrades: Registers<UpgradeSpec>;
   readonly clusterLabels: Registers<Labels>;
   readonly clusterSpecs: Registers<ClusterSpec>;
+  readonly #imports: Registers<true>;
   readonly #pauses: Registers<true>;
   readonly #clock: Clock;
   /** Oldest first. A call that is under way counts as `unknown`. */
@@ -34,6 +35,7 @@ export class Orders {
     this.upgrades = new Registers(clock);
     this.clusterLabels = new Registers(clock);
     this.clusterSpecs = new Registers(clock);
+    this.#imports = new Registers(clock);
     this.#pauses = new Registers(clock);
   }
 
@@ -91,6 +93,12 @@ export class Orders {
     return early && rings.size === 1 && !this.waived(upgrade, cluster, "");
   }
 
+  /** Those that may have a Cluster document and no import. */
+  onlyDeclared(since: number): string[] {
+    const declared = this.clusterSpecs.names().filter((name) => this.clusterSpecs.presentSince(name, since).length > 0);
+    return declared.filter((name) => this.#imports.since(name, since).includes(undefined));
+  }
+
   calendars(upgrade: string, cluster: string, plans: Plan[], since: number): Calendars[] {
     const windows = plans.length > 0 ? plans.map(({ spec }) => spec.window) : [undefined];
     const clusters = this.clusterSpecs.presentSince(cluster, since);
@@ -107,7 +115,11 @@ export class Orders {
         return act.resources.flatMap((resource) => this.#apply(resource));
       case "delete": {
         const { plans, upgrades, clusterLabels, clusterSpecs } = this;
-        const held = { plans: [plans], upgrades: [upgrades, this.#pauses], clusters: [clusterLabels, clusterSpecs] };
+        const held = {
+          plans: [plans],
+          upgrades: [upgrades, this.#pauses],
+          clusters: [clusterLabels, clusterSpecs, this.#imports],
+        };
         return held[act.what].map((registers) => registers.write(act.name, undefined));
       }
       case "pause":
@@ -124,6 +136,7 @@ export class Orders {
   /** Importing again adds to a cluster's labels, and keeps its settings. */
   #import(name: string, labels: Labels = {}): Settle[] {
     return [
+      this.#imports.write(name, true),
       ...rewrite(this.clusterLabels, name, (old) => ({ ...old, ...labels, "fleetroll/name": name })),
       ...rewrite(this.clusterSpecs, name, (old) => old ?? {}),
     ];

@@ -184,6 +184,7 @@ const TRUTHS: Partial<Record<Reason, OfUpgrade>> = {
     !!claim.spec.schedule ||
     [channelIsDown, tooNew, excluded, planMissing, staysAborted, passing].some((test) => test(claim)),
   NoClustersSelected: (claim) => labelsOf(claim).every((forms) => forms.some((labels) => !stageOf(claim.spec, labels))),
+  NotImported: ({ orders, wait, now }) => orders.onlyDeclared(now).some((name) => wait.message?.includes(name)),
   NoStage: (claim) =>
     labelsOf(claim).some((forms) =>
       forms.some((labels) => labels && selects(claim.spec.clusters, labels) && !stageOf(claim.spec, labels)),
