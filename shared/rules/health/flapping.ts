@@ -7,11 +7,18 @@ import { targetOf, type Work } from "../cluster/work.ts";
 import { look, type Observing } from "../observing.ts";
 import { healthOf } from "../strategy.ts";
 
+/** Each node in progress asks about every node that has lately become Ready, and parsing their marks is the cost. */
+const changedByView = new WeakMap<NodeView, boolean>();
+
 /** Both times are from the node's own condition, so no two clocks are compared. */
 function changedSinceUpgrade(node: NodeView): boolean {
+  const known = changedByView.get(node);
+  if (known !== undefined) return known;
   const marks = doneMarksOf(node);
   const verified = marks.map(({ readySince, at }) => readySince ?? Date.parse(at));
-  return marks.length > 0 && (node.readySince ?? 0) > Math.max(...verified);
+  const changed = marks.length > 0 && (node.readySince ?? 0) > Math.max(...verified);
+  changedByView.set(node, changed);
+  return changed;
 }
 
 /** For a node that shows no time: the cluster's own reason remembers that it was down. */
@@ -40,7 +47,7 @@ export function* unsteadyNode(work: Work, upgraded: (node: NodeView) => boolean)
   const found = yield* look(
     stableForMs > 0 ? { kind: "nodes", which: "unsteady", since } : { kind: "nodes", which: "not-ready" },
   );
-  const nodes = found.filter(upgraded);
+  const nodes = found.filter((node) => (!node.ready || changedSinceUpgrade(node)) && upgraded(node));
   const stay = `It has to stay Ready for ${formatDuration(stableForMs)}`;
 
   const down = nodes.find(({ ready }) => !ready);
