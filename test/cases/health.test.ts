@@ -281,6 +281,31 @@ it("keeps the last Ready replica while one that has waited long for a node is st
   expect(await fewestReady(scene, "web")).toBe(1);
 });
 
+describe("of two replicas on one node that had restarted lately, the second", () => {
+  async function useRestarted(kind: string): Promise<Scene> {
+    const scene = await useWorkers(2);
+    scene.edge.addWorkload({ name: "web", kind, nodes: ["w1", "w1"], startMs: 5 * SECOND });
+    scene.edge.breakPods({ workload: "web" }).release();
+    await scene.world.runFor(3 * MINUTE);
+    return scene;
+  }
+
+  it.each(["Deployment", "StatefulSet", "Operator"])("stays while a %s's new pod fails", async (kind) => {
+    const scene = await useRestarted(kind);
+    scene.edge.breakPods({ workload: "web", onlyNew: true });
+    await scene.apply(DRAIN);
+    expect(await scene.after(2 * MINUTE)).toMatchObject({ phase: "Blocked", reason: "WorkloadUnhealthy" });
+    expect(await fewestReady(scene, "web")).toBe(1);
+  });
+
+  it.each(["Deployment", "StatefulSet", "Operator"])("goes once a %s's new pod is Ready", async (kind) => {
+    const scene = await useRestarted(kind);
+    await scene.apply(DRAIN);
+    expect(await fewestReady(scene, "web")).toBe(1);
+    expect(await scene.after(0)).toMatchObject({ phase: "Succeeded" });
+  });
+});
+
 describe("no alarm is raised by", () => {
   it.each(["Deployment", "DaemonSet"])("a %s that was broken before", async (kind) => {
     const scene = await useWorkers();

@@ -16,6 +16,8 @@ const entrySchema = z.object({
   labels: labelsSchema.optional(),
   /** Its pods that were Ready and had not been in trouble lately. So many have to come back. */
   ready: amount,
+  /** Its Ready pods on this node that had been in trouble lately. Only its last Ready pod waits for them. */
+  troubled: amount.optional(),
   desired: amount,
   /** Its pods that had no room already. */
   unscheduled: amount.optional(),

@@ -63,17 +63,24 @@ function isBeingRedeployed(pod: PodView, { pods }: WorkloadView, now: number): b
   return revisions.length > 1 && revisions.some(isNew);
 }
 
-function replicatedEntry(pod: PodView, view: WorkloadView, steady: (pod: PodView) => boolean): BaselineEntry[] {
+function replicatedEntry(
+  pod: PodView,
+  view: WorkloadView,
+  steady: (pod: PodView) => boolean,
+  now: number,
+): BaselineEntry[] {
   const { owner, pods } = view;
   if (owner === "deleted") return [];
   const known = owner === "unreadable" ? undefined : owner;
   const desired = known?.desired ?? view.existing - pods.filter(({ deletionAt }) => deletionAt !== undefined).length;
-  const troubled = pods.filter((each) => isServing(each) && !steady(each));
+  const redeploying = isBeingRedeployed(pod, view, now);
+  const uncounted = pods.filter((each) => isServing(each) && (redeploying || !steady(each)));
   return [
     {
       ...workloadOf(pod),
       labels: known?.selector ? undefined : sharedLabelOf(pod),
-      ready: Math.max(0, Math.min(view.ready - troubled.length, desired)),
+      ready: Math.max(0, Math.min(view.ready - uncounted.length, desired)),
+      troubled: redeploying ? undefined : uncounted.filter(({ node }) => node === pod.node).length || undefined,
       desired: Math.max(0, desired),
       unscheduled: pods.filter((each) => isUnschedulable(each) && !hasFinished(each)).length || undefined,
       revisions: revisionsIn(view),
@@ -97,8 +104,7 @@ export function* extendBaseline({ settings, node, now }: BaselineContext, baseli
     ...nodeBound.map(nodeBoundEntry),
     ...replicated.flatMap((pod) => {
       const view = views.get(workloadName(workloadOf(pod)));
-      if (!view) return [];
-      return replicatedEntry(pod, view, isBeingRedeployed(pod, view, now) ? (): boolean => false : steady);
+      return view ? replicatedEntry(pod, view, steady, now) : [];
     }),
   ];
   if (added.length === 0) return baseline;

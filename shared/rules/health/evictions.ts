@@ -49,6 +49,13 @@ function isStarting(pod: PodView, now: number): boolean {
   );
 }
 
+/** A pod that was in trouble lately is not counted on, but the last Ready one waits to see its successor start. */
+function beforeEvicting(expectation: Expectation, view: WorkloadView): Expectation {
+  const { entry } = expectation;
+  const ready = Math.min(entry.ready + (entry.troubled ?? 0), entry.desired, 2);
+  return view.ready <= 1 && ready > entry.ready ? { ...expectation, entry: { ...entry, ready } } : expectation;
+}
+
 /** Nodes that drain side by side decide on the same view, so of those that hold all its Ready pods only one may evict. */
 function hasTurn({ work, node }: Turn, { pods, complete }: WorkloadView): boolean {
   const draining = new Set([
@@ -161,7 +168,7 @@ export function* chooseEvictions(start: Turn, left: PodView[]): Observing<Evicti
             .map((pod) => ({ kind: "evict", pod }));
     }
     const leaving = podsOf(expectation).some(({ deletionAt }) => deletionAt !== undefined);
-    const shortfall = shortfallOf(settings, now, expectation, view);
+    const shortfall = shortfallOf(settings, now, beforeEvicting(expectation, view), view);
     return [decide(turn, settings, { expectation, view, next, leaving, shortfall })];
   });
 
