@@ -585,4 +585,45 @@ describe("what the simulation found", () => {
     expect(await statusAfter(15 * MINUTE)).toMatchObject({ rollout: "up-2", reason: "WorkloadUnhealthy" });
     expect(cluster.pods().filter(({ labels, ready }) => labels.app === "shop" && ready)).toHaveLength(1);
   });
+
+  it("a retry that came while a server was still being upgraded does not forgive its loss", async () => {
+    const { world, home, cluster, apply, statusAfter } = await twoOfFiveServers({ concurrency: 1 });
+    cluster.script({ node: "s1", hold: true });
+    await apply();
+    await world.runFor(MINUTE);
+    cluster.setAccess("unreachable");
+    await world.runFor(20 * SECOND);
+    await home.api.retry({ upgrade: "up", cluster: "edge" });
+    cluster.removeNode("s1");
+    cluster.setAccess("open");
+
+    expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Failed", reason: "NodeLost" });
+    expect(cluster.history.filter(({ type }) => type === "cordon").map(({ node }) => node)).toEqual(["s1"]);
+  });
+
+  it("a replica that has waited for another to leave gets the whole of the drain's timeout", async () => {
+    const { world, home, statusAfter } = await fleetScene({});
+    const nodes = [
+      { name: "s1", roles: ["control-plane"], version: OLD },
+      { name: "w1", version: OLD },
+    ];
+    const cluster = await world.addCluster({ name: "edge", nodes, timings: { podStopMs: 15 * SECOND } });
+    cluster.cordon("s1");
+    const shop = cluster.addWorkload({ name: "shop", nodes: ["w1", "w1"] });
+    const evictedAt = () => cluster.history.flatMap(({ type, at }) => (type === "eviction" ? at : []));
+    await intercept(home, (link) => ({
+      async act(action, expiresAt) {
+        const outcome = await link.act(action, expiresAt);
+        if (action.kind === "removePod" && evictedAt().length === 1) shop.redeploy();
+        return outcome;
+      },
+    }));
+    await home.apply([
+      plan("all", { ...OS_IMAGE, nodeSelector: WORKERS, drain: { timeout: "20s" } }),
+      upgrade("up", ["all"]),
+    ]);
+
+    expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Succeeded" });
+    expect(evictedAt()[1] - evictedAt()[0]).toBeGreaterThanOrEqual(15 * SECOND);
+  });
 });

@@ -108,8 +108,11 @@ function afterMoves(work: Work, moves: NodeMove[]): Member {
     moves.some(({ task }) => task.phase === "Pending");
   // A server that has left may have had a part which another must now take, such as the snapshot.
   const vacant = moves.some(({ task }) => task.phase === "Skipped" && task.server && task.part);
+  const failed = failure !== undefined || moves.some(({ task }) => task.phase === "Failed");
   return {
     ...member,
+    // A retry that planning has yet to carry out must not forgive what its giver has not seen.
+    retry: failed ? undefined : member.retry,
     replan: member.replan || displaced || vacant,
     health: afterNodesVerified(
       work,

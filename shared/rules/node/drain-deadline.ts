@@ -25,14 +25,17 @@ export function isResisted({ task: { run }, now }: Turn, left: PodView[]): boole
   return anyTerminating(left) || (run.refusal !== undefined && now < run.refusal.retryAt + OVERDUE_MS);
 }
 
-/** For the round that ends a wait for a workload: the pod that is evicted now gets the whole timeout. */
-export function afterPacing({ task: before, now }: Turn, task: ActiveTask): ActiveTask {
-  const waited = before.run.drainTimedFrom !== undefined && Object.keys(before.run.workloadWaits ?? {}).length > 0;
+/** For the round that ends a wait for a workload, or for another replica to leave: the next pod gets the whole timeout. */
+export function afterPacing({ task: before, now }: Turn, task: ActiveTask, left: PodView[]): ActiveTask {
+  const { drainTimedFrom, workloadWaits = {}, refusal } = before.run;
+  const noneAsked = refusal === undefined && !anyTerminating(left);
+  const waited = drainTimedFrom !== undefined && (Object.keys(workloadWaits).length > 0 || noneAsked);
   return waited ? withRun(task, { drainTimedFrom: now }) : task;
 }
 
 /** For a round in which pods stay for their workload's sake. A wait for a workload has its own timeout. */
 export function whilePacing(task: ActiveTask, left: PodView[], now: number): ActiveTask {
   const waiting = Object.keys(task.run.workloadWaits ?? {}).length > 0 || !anyTerminating(left);
-  return waiting ? withRun(task, { drainTimedFrom: now }) : task;
+  const { stepAt, drainTimedFrom = stepAt } = task.run;
+  return withRun(task, { drainTimedFrom: waiting ? now : drainTimedFrom });
 }

@@ -151,5 +151,5 @@ export function* drainNode(turn: Turn): Observing<Move> {
     return blockedBy(task, { reason: "Draining", message }, { checkAt });
   }
   const message = `Waiting for ${count(left.length, "pod")} to leave node ${node.name}: ${podNames(left)}.`;
-  return doing(afterPacing(turn, next.task), { reason: "Draining", message }, { intents, atOnce: true, checkAt });
+  return doing(afterPacing(turn, next.task, left), { reason: "Draining", message }, { intents, atOnce: true, checkAt });
 }
