@@ -475,6 +475,15 @@ describe("what the simulation found", () => {
       upgrade("up", ["all"]),
     ];
 
+    async function withPodsThatStopIn(podStopMs) {
+      const scene = await fleetScene({});
+      const nodes = [
+        { name: "s1", roles: ["control-plane"], version: OLD },
+        { name: "w1", version: OLD },
+      ];
+      return { ...scene, cluster: await scene.world.addCluster({ name: "edge", nodes, timings: { podStopMs } }) };
+    }
+
     it("does not count the time that replicas are given to move one at a time", async () => {
       const { home, add, statusAfter } = await fleetScene({});
       const cluster = await add("edge", {}, 1);
@@ -485,12 +494,7 @@ describe("what the simulation found", () => {
     });
 
     it("starts over for a replica that is evicted late after such a wait", async () => {
-      const { world, home, statusAfter } = await fleetScene({});
-      const nodes = [
-        { name: "s1", roles: ["control-plane"], version: OLD },
-        { name: "w1", version: OLD },
-      ];
-      const cluster = await world.addCluster({ name: "edge", nodes, timings: { podStopMs: 10 * SECOND } });
+      const { world, home, cluster, statusAfter } = await withPodsThatStopIn(10 * SECOND);
       cluster.addWorkload({ name: "shop", nodes: ["w1", "w1"], startMs: 12 * SECOND });
       await home.apply(documents);
       await world.runUntil(() => cluster.history.some(({ type }) => type === "eviction"));
@@ -499,6 +503,24 @@ describe("what the simulation found", () => {
       await home.restart();
 
       expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Succeeded" });
+    });
+
+    it("starts over for a replica that has waited for another to leave", async () => {
+      const { home, cluster, statusAfter } = await withPodsThatStopIn(15 * SECOND);
+      cluster.cordon("s1");
+      const shop = cluster.addWorkload({ name: "shop", nodes: ["w1", "w1"] });
+      const evictedAt = () => cluster.history.flatMap(({ type, at }) => (type === "eviction" ? at : []));
+      await intercept(home, (link) => ({
+        async act(action, expiresAt) {
+          const outcome = await link.act(action, expiresAt);
+          if (action.kind === "removePod" && evictedAt().length === 1) shop.redeploy();
+          return outcome;
+        },
+      }));
+      await home.apply(documents);
+
+      expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Succeeded" });
+      expect(evictedAt()[1] - evictedAt()[0]).toBeGreaterThanOrEqual(15 * SECOND);
     });
 
     it.each([
@@ -599,31 +621,5 @@ describe("what the simulation found", () => {
 
     expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Failed", reason: "NodeLost" });
     expect(cluster.history.filter(({ type }) => type === "cordon").map(({ node }) => node)).toEqual(["s1"]);
-  });
-
-  it("a replica that has waited for another to leave gets the whole of the drain's timeout", async () => {
-    const { world, home, statusAfter } = await fleetScene({});
-    const nodes = [
-      { name: "s1", roles: ["control-plane"], version: OLD },
-      { name: "w1", version: OLD },
-    ];
-    const cluster = await world.addCluster({ name: "edge", nodes, timings: { podStopMs: 15 * SECOND } });
-    cluster.cordon("s1");
-    const shop = cluster.addWorkload({ name: "shop", nodes: ["w1", "w1"] });
-    const evictedAt = () => cluster.history.flatMap(({ type, at }) => (type === "eviction" ? at : []));
-    await intercept(home, (link) => ({
-      async act(action, expiresAt) {
-        const outcome = await link.act(action, expiresAt);
-        if (action.kind === "removePod" && evictedAt().length === 1) shop.redeploy();
-        return outcome;
-      },
-    }));
-    await home.apply([
-      plan("all", { ...OS_IMAGE, nodeSelector: WORKERS, drain: { timeout: "20s" } }),
-      upgrade("up", ["all"]),
-    ]);
-
-    expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Succeeded" });
-    expect(evictedAt()[1] - evictedAt()[0]).toBeGreaterThanOrEqual(15 * SECOND);
   });
 });
