@@ -108,6 +108,7 @@ export function whenUnreachable(situation: Silence, why: Why): Decision {
   const changes = active.map((before) => ({ before, after: lost(before, loss(before), now) }));
   const after: Member = {
     ...leftAlone(member),
+    // A retry from before the loss does not cover it.
     retry: undefined,
     lostTo: { plan: first.plan, version: first.version },
     failure: first.run.step === "check" ? { ...loss(first), plans: plansDigest(rollout) } : member.failure,

@@ -56,7 +56,7 @@ export function* unsteadyNode(work: Work, upgraded: (node: NodeView) => boolean)
       member.why?.reason === "NodeFlapping" && member.why.node === down.name && (down.readySince ?? 0) > since;
     return again ? flapping(member, down, `${stay}, and is NotReady now.`) : notReady(member, down);
   }
-  const flapped = nodes.find(changedSinceUpgrade);
+  const [flapped] = nodes;
   if (flapped)
     return flapping(member, flapped, `${stay}, until ${isoTime((flapped.readySince ?? now) + stableForMs)}.`);
 

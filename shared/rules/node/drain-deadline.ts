@@ -36,6 +36,7 @@ export function afterPacing({ task: before, now }: Turn, task: ActiveTask, left:
 /** For a round in which pods stay for their workload's sake. A wait for a workload has its own timeout. */
 export function whilePacing(task: ActiveTask, left: PodView[], now: number): ActiveTask {
   const waiting = Object.keys(task.run.workloadWaits ?? {}).length > 0 || !anyTerminating(left);
+  // It is set even where the clock runs on, since that tells `afterPacing` that pods were held back.
   const { stepAt, drainTimedFrom = stepAt } = task.run;
   return withRun(task, { drainTimedFrom: waiting ? now : drainTimedFrom });
 }
