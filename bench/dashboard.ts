@@ -1,10 +1,10 @@
 import { gzipSync } from "node:zlib";
 import type { Browser } from "playwright-core";
 import { outsideOf } from "../cli/commands/demo.ts";
-import { openHome } from "../cli/home/home.ts";
-import { contextOf } from "../cli/runner/pipeline.ts";
-import { startRunner } from "../cli/runner/runner.ts";
 import { apiFor } from "../functions/api/api.ts";
+import { openHome } from "../runtime/embedded/home/home.ts";
+import { contextOf } from "../runtime/embedded/pipeline.ts";
+import { startRunner } from "../runtime/embedded/runner.ts";
 import { SandboxFleet } from "../sandbox/fleet.ts";
 import { realTimeline } from "../sandbox/timeline.ts";
 import { inParallel } from "../shared/model/in-parallel.ts";

@@ -1,8 +1,8 @@
 import { Duration } from "aws-cdk-lib";
 import { Queue, QueueEncryption } from "aws-cdk-lib/aws-sqs";
 import { Construct } from "constructs";
+import { MAX_RECEIVES } from "../shared/adapters/queue.ts";
 import type { QueueName } from "../shared/model/messages.ts";
-import { MAX_RECEIVES } from "../shared/queue/queue.ts";
 
 export const HANDLER_TIMEOUT = Duration.minutes(2);
 /** Six times, so that a batch that Lambda throttles is not handed out twice. */

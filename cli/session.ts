@@ -1,13 +1,13 @@
 import { hostname, userInfo } from "node:os";
 import { apiFor } from "../functions/api/api.ts";
 import { replayJournal } from "../functions/api/apply/replay.ts";
+import { type Home, type HomeMode, homePath, openHome } from "../runtime/embedded/home/home.ts";
+import { lockHolder } from "../runtime/embedded/home/lock.ts";
+import { contextOf, REAL_WORLD } from "../runtime/embedded/pipeline.ts";
 import type { Api } from "../shared/model/api/operations.ts";
 import { withParsedInput } from "../shared/model/api/parse-input.ts";
 import { UserError } from "../shared/model/errors.ts";
-import { type Home, type HomeMode, homePath, openHome } from "./home/home.ts";
-import { lockHolder } from "./home/lock.ts";
 import { warn } from "./output/messages.ts";
-import { contextOf, REAL_WORLD } from "./runner/pipeline.ts";
 
 /** The flags that say where the pipeline is. */
 export interface Whereabouts {

@@ -1,4 +1,4 @@
-import type { Observing, Witness } from "../shared/rules/observing.ts";
+import type { Observing, Witness } from "../shared/engine/cluster-reader.ts";
 
 export async function observe<T>(rule: Observing<T>, witness: Witness): Promise<T> {
   for (let step = rule.next(); ; step = rule.next()) {

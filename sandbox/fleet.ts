@@ -1,6 +1,6 @@
+import type { ChannelReading } from "../shared/http/channel.ts";
 import type { ClusterLink } from "../shared/model/cluster-link.ts";
 import type { Credential } from "../shared/model/credential.ts";
-import type { ChannelReading } from "../shared/web-calls/channel.ts";
 import { type ClusterSetup, createSandboxCluster, type SandboxCluster } from "./cluster.ts";
 import type { Timeline } from "./timeline.ts";
 

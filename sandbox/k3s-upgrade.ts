@@ -1,6 +1,6 @@
+import { listedRelease } from "../shared/engine/upstream/releases.ts";
 import { parseImage } from "../shared/model/image.ts";
 import { displayForm, standing } from "../shared/model/version.ts";
-import { listedRelease } from "../shared/rules/upstream/releases.ts";
 
 /**
  * What `rancher/k3s-upgrade` prints as it exits with 1, leaving the node as it was. It compares versions without their

@@ -1,3 +1,4 @@
+import { secretHash } from "../shared/engine/plan-hash.ts";
 import { isUpgradeImage } from "../shared/model/image.ts";
 import { CONTROL_PLANE_LABELS, CONTROLLER_LABEL, CONTROLLER_NAME, NODE_LABEL } from "../shared/model/labels.ts";
 import {
@@ -9,7 +10,6 @@ import {
 } from "../shared/model/observations.ts";
 import { maskedLog, valuesOfSecrets } from "../shared/model/secret-values.ts";
 import { workloadView } from "../shared/model/workload.ts";
-import { secretHash } from "../shared/rules/plan-hash.ts";
 import { denialOf, isAllowed, requirePermission } from "./access.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
 import { budgetView } from "./budgets.ts";

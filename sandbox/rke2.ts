@@ -1,7 +1,7 @@
+import { etcdOf } from "../shared/engine/upstream/releases.ts";
 import { CONTROL_PLANE_LABELS, ETCD_LABEL } from "../shared/model/labels.ts";
 import { COMPONENTS, type ComponentView } from "../shared/model/observations.ts";
 import { parseVersion, tagForm } from "../shared/model/version.ts";
-import { etcdOf } from "../shared/rules/upstream/releases.ts";
 import type { Node } from "./objects.ts";
 import { byName } from "./views.ts";
 import type { World } from "./world.ts";

@@ -1,11 +1,11 @@
 import { deepStrictEqual } from "node:assert";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createSecureContext } from "node:tls";
-import { Agent } from "../../cli/agent/agent.ts";
-import { uplinkTo } from "../../cli/agent/uplink.ts";
+import { Agent } from "../../runtime/agent/agent.ts";
+import { uplinkTo } from "../../runtime/agent/uplink.ts";
 import { createSandboxCluster, type SandboxCluster } from "../../sandbox/cluster.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
-import { Bells } from "../../shared/model/bells.ts";
+import { Bells } from "../../shared/agent/signals.ts";
 import { MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { NEW, OLD, plan, upgrade } from "../../test/support/documents.ts";
 import { eventually } from "../../test/support/eventually.ts";

@@ -1,15 +1,15 @@
 import { ok } from "node:assert";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Hono } from "hono";
-import { Agent } from "../../cli/agent/agent.ts";
 import { LAMBDA_HOSTING } from "../../functions/agent/desk.ts";
 import { serveAgents } from "../../functions/agent/route.ts";
 import { apiFor } from "../../functions/api/api.ts";
-import { Links } from "../../functions/links.ts";
 import { observeCluster } from "../../functions/observe-cluster/handler.ts";
+import { Agent } from "../../runtime/agent/agent.ts";
 import { createSandboxCluster } from "../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../sandbox/timeline.ts";
-import { Bells } from "../../shared/model/bells.ts";
+import { Bells } from "../../shared/agent/signals.ts";
+import { Links } from "../../shared/kube/client-pool.ts";
 import { DAY, HOUR, SECOND } from "../../shared/model/clock.ts";
 import { idSource } from "../../shared/state/ids.ts";
 import { createTable } from "../../shared/state/table.ts";

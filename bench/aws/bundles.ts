@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { gzipSync } from "node:zlib";
-import { deadLetterVariable, queueVariable } from "../../shared/aws/settings.ts";
+import { deadLetterVariable, queueVariable } from "../../shared/adapters/aws/settings.ts";
 import { QUEUE_NAMES } from "../../shared/model/messages.ts";
 import { median, timeNode } from "../measure.ts";
 import type { Row } from "../report.ts";

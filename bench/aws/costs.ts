@@ -1,7 +1,7 @@
-import { memoryHome } from "../../cli/home/home.ts";
+import { memoryHome } from "../../runtime/embedded/home/home.ts";
 import { MINUTE, systemClock } from "../../shared/model/clock.ts";
-import { resourcesOf } from "../../test/aws/harness/template.ts";
 import { synth } from "../../test/cdk/synth.ts";
+import { resourcesOf } from "../../test/support/aws/template.ts";
 import { markdownTable } from "../report.ts";
 import { busiestSeconds, PARTITION_LIMITS } from "./partitions.ts";
 import { type Fleet, idleDay, rollOut } from "./scenario.ts";

@@ -1,6 +1,6 @@
-import { matters, plainActionOf } from "../../shared/store/dynamo-actions.ts";
-import { SHARDS, shardOf } from "../../shared/store/dynamo-due.ts";
-import type { Item, Key, Store, Write } from "../../shared/store/store.ts";
+import { matters, plainActionOf } from "../../shared/adapters/aws/dynamo-actions.ts";
+import { SHARDS, shardOf } from "../../shared/adapters/aws/dynamo-due.ts";
+import type { Item, Key, Store, Write } from "../../shared/adapters/store.ts";
 import type { Usage } from "./usage.ts";
 
 const READ_UNIT_BYTES = 4096;

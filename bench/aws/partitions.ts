@@ -1,4 +1,4 @@
-import { memoryHome } from "../../cli/home/home.ts";
+import { memoryHome } from "../../runtime/embedded/home/home.ts";
 import { SECOND, systemClock } from "../../shared/model/clock.ts";
 import { type Fleet, rollOut } from "./scenario.ts";
 

@@ -1,5 +1,5 @@
-import type { Home } from "../../cli/home/home.ts";
-import type { Store } from "../../shared/store/store.ts";
+import type { Home } from "../../runtime/embedded/home/home.ts";
+import type { Store } from "../../shared/adapters/store.ts";
 
 export interface Counts {
   /** Calls that read the table. */

@@ -1,4 +1,4 @@
-import { type Outside, REAL_WORLD } from "../../cli/runner/pipeline.ts";
+import { type Outside, REAL_WORLD } from "../../runtime/embedded/pipeline.ts";
 import type { ClusterLink } from "../../shared/model/cluster-link.ts";
 import { batched, type Call, type Reply } from "./protocol.ts";
 

@@ -2,11 +2,11 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Home, openHome } from "../../cli/home/home.ts";
-import { contextOf } from "../../cli/runner/pipeline.ts";
-import { keepHeapSmall } from "../../cli/serve/heap.ts";
-import { startService } from "../../cli/serve/service.ts";
 import { apiFor } from "../../functions/api/api.ts";
+import { type Home, openHome } from "../../runtime/embedded/home/home.ts";
+import { contextOf } from "../../runtime/embedded/pipeline.ts";
+import { keepHeapSmall } from "../../runtime/embedded/serve/heap.ts";
+import { startService } from "../../runtime/embedded/serve/service.ts";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
 import { MINUTE, SECOND } from "../../shared/model/clock.ts";

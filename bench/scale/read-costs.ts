@@ -1,6 +1,6 @@
 import { apiFor } from "../../functions/api/api.ts";
 import { bytesOf } from "../../functions/api/reply-size.ts";
-import type { Context } from "../../functions/context.ts";
+import type { Context } from "../../shared/handler-context.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import { createTable } from "../../shared/state/table.ts";
 import { observedReads } from "./counting.ts";

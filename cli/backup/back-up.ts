@@ -1,12 +1,12 @@
-import { isOld, RESOURCE_PARTITIONS } from "../../shared/migration/lock-out.ts";
-import { PROGRESS_KEY } from "../../shared/migration/migrate.ts";
+import type { Counters, Key } from "../../shared/adapters/store.ts";
 import { sameData } from "../../shared/model/digest.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { VERSION } from "../../shared/model/product.ts";
 import { keys } from "../../shared/state/keys.ts";
+import { isOld, RESOURCE_PARTITIONS } from "../../shared/state/migration/lock-out.ts";
+import { PROGRESS_KEY } from "../../shared/state/migration/migrate.ts";
 import { RESTORING, RESTORING_KEY, unfinished } from "../../shared/state/restoring.ts";
 import { RECORD_FORMAT } from "../../shared/state/table.ts";
-import type { Counters, Key } from "../../shared/store/store.ts";
 import {
   type Carried,
   type Contents,

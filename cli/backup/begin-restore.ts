@@ -2,10 +2,10 @@ import { isoTime } from "../../shared/model/clock.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import type { Pause } from "../../shared/model/records/upgrade-record.ts";
 import { listOf } from "../../shared/model/wording.ts";
-import { Batch, type State, untilWritten } from "../../shared/state/batch.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { SETTINGS } from "../../shared/state/kinds.ts";
 import { RESTORING, RESTORING_KEY, type Restoring } from "../../shared/state/restoring.ts";
+import { Batch, type State, untilWritten } from "../../shared/state/transaction.ts";
 import type { Census } from "./census.ts";
 import type { Site } from "./site.ts";
 

@@ -1,8 +1,8 @@
 import { isLocalOnly } from "../../shared/model/credential.ts";
 import { type ClusterRef, clusterId, isImported } from "../../shared/model/records/cluster-record.ts";
-import type { Member } from "../../shared/model/records/member.ts";
+import type { Member } from "../../shared/model/records/cluster-rollout.ts";
+import type { Task } from "../../shared/model/records/node-task.ts";
 import { revisionsOf } from "../../shared/model/records/rollout.ts";
-import type { Task } from "../../shared/model/records/task.ts";
 import type { Settings, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { openCredential, openSecret } from "../../shared/state/sealed.ts";
 import type { BackupReader } from "./read-file.ts";

@@ -1,8 +1,8 @@
+import { MAX_ITEM_BYTES, MAX_TRANSACTION_BYTES, MAX_WRITES } from "../../shared/adapters/store.ts";
 import { UserError } from "../../shared/model/errors.ts";
-import { Batch, type State } from "../../shared/state/batch.ts";
-import { putMember } from "../../shared/state/members.ts";
+import { putMember } from "../../shared/state/cluster-rollouts.ts";
 import { RESTORING, type Restoring } from "../../shared/state/restoring.ts";
-import { MAX_ITEM_BYTES, MAX_TRANSACTION_BYTES, MAX_WRITES } from "../../shared/store/store.ts";
+import { Batch, type State } from "../../shared/state/transaction.ts";
 import { type Carried, KINDS, type KindName } from "./records.ts";
 
 /** Leaves room for one more record, or a member with all that follows from it, and for the condition. */

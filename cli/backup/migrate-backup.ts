@@ -1,13 +1,19 @@
 import * as z from "zod";
-import { migrate } from "../../shared/migration/migrate.ts";
+import { memoryDatabase } from "../../shared/adapters/sqlite/database.ts";
+import { sqliteStore } from "../../shared/adapters/sqlite/store.ts";
+import {
+  type Key,
+  MAX_ITEM_BYTES,
+  MAX_TRANSACTION_BYTES,
+  type Store,
+  type Write,
+} from "../../shared/adapters/store.ts";
 import { chunksOf } from "../../shared/model/chunks.ts";
 import { digestOf } from "../../shared/model/digest.ts";
-import { memoryDatabase } from "../../shared/sqlite/database.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { EVENT, MEMBER, TASK } from "../../shared/state/kinds.ts";
+import { migrate } from "../../shared/state/migration/migrate.ts";
 import { type Kind, RECORD_FORMAT } from "../../shared/state/table.ts";
-import { sqliteStore } from "../../shared/store/sqlite-store.ts";
-import { type Key, MAX_ITEM_BYTES, MAX_TRANSACTION_BYTES, type Store, type Write } from "../../shared/store/store.ts";
 import { linesOf } from "./back-up.ts";
 import type { BackupReader } from "./read-file.ts";
 import { type Line, readLines, readPreface } from "./read-records.ts";

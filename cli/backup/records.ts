@@ -1,11 +1,11 @@
 import * as z from "zod";
+import type { Key } from "../../shared/adapters/store.ts";
+import type { Vault } from "../../shared/adapters/vault.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import * as kinds from "../../shared/state/kinds.ts";
 import { openCredential, openSecret, sealCredential, sealSecret } from "../../shared/state/sealed.ts";
 import { openUrlParts, sealUrlParts } from "../../shared/state/sealed-urls.ts";
 import { type Kind, RECORD_FORMAT } from "../../shared/state/table.ts";
-import type { Key } from "../../shared/store/store.ts";
-import type { Vault } from "../../shared/vault/vault.ts";
 
 /** What a backup holds, under the names that it has there. */
 const CARRIED = {

@@ -1,8 +1,8 @@
-import { currentRevision, storedLibrary } from "../../functions/revisions.ts";
+import { digestsOf } from "../../shared/engine/planning/stale-backup.ts";
 import type { Restored, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
-import { digestsOf } from "../../shared/rules/planning/stale-backup.ts";
+import { currentRevision, storedLibrary } from "../../shared/state/revisions.ts";
 import type { Table } from "../../shared/state/table.ts";
 import type { Census } from "./census.ts";
 

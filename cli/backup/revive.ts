@@ -1,5 +1,5 @@
-import type { Member } from "../../shared/model/records/member.ts";
-import type { Task } from "../../shared/model/records/task.ts";
+import type { Member } from "../../shared/model/records/cluster-rollout.ts";
+import type { Task } from "../../shared/model/records/node-task.ts";
 import type { Census } from "./census.ts";
 import type { Carried } from "./records.ts";
 

@@ -1,17 +1,17 @@
+import { addressOf } from "../../runtime/agent/address.ts";
+import { Agent } from "../../runtime/agent/agent.ts";
+import { fromKubeconfig, inCluster } from "../../runtime/agent/own-cluster.ts";
+import { steadyClock } from "../../runtime/agent/steady-clock.ts";
+import { type Address, type Uplink, uplinkTo } from "../../runtime/agent/uplink.ts";
+import { keepHeapSmall } from "../../runtime/embedded/serve/heap.ts";
+import { log } from "../../runtime/embedded/serve/log.ts";
+import { untilSignal } from "../../runtime/embedded/serve/signal.ts";
+import { systemBells } from "../../shared/agent/signals.ts";
 import { connect } from "../../shared/kube/connect.ts";
-import { systemBells } from "../../shared/model/bells.ts";
 import { ClusterError, UserError } from "../../shared/model/errors.ts";
 import { VERSION } from "../../shared/model/product.ts";
-import { addressOf } from "../agent/address.ts";
-import { Agent } from "../agent/agent.ts";
-import { fromKubeconfig, inCluster } from "../agent/own-cluster.ts";
-import { steadyClock } from "../agent/steady-clock.ts";
-import { type Address, type Uplink, uplinkTo } from "../agent/uplink.ts";
 import { EXIT } from "../exit-codes.ts";
 import { savedLogin } from "../kubeconfig/share-login.ts";
-import { keepHeapSmall } from "../serve/heap.ts";
-import { log } from "../serve/log.ts";
-import { untilSignal } from "../serve/signal.ts";
 
 function openUplink(address: Address): Uplink {
   try {

@@ -1,4 +1,9 @@
 import { apiFor } from "../../functions/api/api.ts";
+import { memoryHome } from "../../runtime/embedded/home/home.ts";
+import { contextOf } from "../../runtime/embedded/pipeline.ts";
+import { startRunner } from "../../runtime/embedded/runner.ts";
+import { loopbackEndpoint, openFront } from "../../runtime/embedded/serve/front.ts";
+import { untilSignal } from "../../runtime/embedded/serve/signal.ts";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
 import { Showcase } from "../../sandbox/showcase.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
@@ -7,12 +12,7 @@ import { withParsedInput } from "../../shared/model/api/parse-input.ts";
 import { MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { messageOf } from "../../shared/model/errors.ts";
 import { EXIT } from "../exit-codes.ts";
-import { memoryHome } from "../home/home.ts";
 import { say } from "../output/messages.ts";
-import { contextOf } from "../runner/pipeline.ts";
-import { startRunner } from "../runner/runner.ts";
-import { loopbackEndpoint, openFront } from "../serve/front.ts";
-import { untilSignal } from "../serve/signal.ts";
 import { outsideOf } from "./demo.ts";
 
 const TURN_MS = 5 * SECOND;

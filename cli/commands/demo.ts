@@ -1,12 +1,12 @@
 import { apiFor } from "../../functions/api/api.ts";
+import { memoryHome } from "../../runtime/embedded/home/home.ts";
+import { contextOf, type Outside } from "../../runtime/embedded/pipeline.ts";
 import { stageDemo } from "../../sandbox/demo-fleet.ts";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
 import type { Status } from "../../shared/model/api/views.ts";
-import { memoryHome } from "../home/home.ts";
 import { say } from "../output/messages.ts";
 import { type Format, printStatuses } from "../output/statuses.ts";
-import { contextOf, type Outside } from "../runner/pipeline.ts";
 import { exitCodeOf, Follower } from "../watch/follow.ts";
 import { workHere } from "../watch/work-here.ts";
 

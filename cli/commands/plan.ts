@@ -1,8 +1,8 @@
+import { excusingUnmatched } from "../../shared/engine/preview/unmatched.ts";
+import { withFleetBlockers } from "../../shared/engine/rollout/forecast-gates.ts";
 import type { Api, Input } from "../../shared/model/api/operations.ts";
 import type { Preview } from "../../shared/model/api/views.ts";
 import type { Resource } from "../../shared/model/resource.ts";
-import { excusingUnmatched } from "../../shared/rules/preview/unmatched.ts";
-import { withFleetBlockers } from "../../shared/rules/rollout/forecast-gates.ts";
 import { EXIT } from "../exit-codes.ts";
 import { printData } from "../output/data.ts";
 import { print, say, warn } from "../output/messages.ts";

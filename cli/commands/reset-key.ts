@@ -1,3 +1,5 @@
+import { adoptKey, type Home, homePath, openHome } from "../../runtime/embedded/home/home.ts";
+import { unlessLost } from "../../shared/adapters/vault.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { secretUrlsOf } from "../../shared/model/secret-urls.ts";
 import { count } from "../../shared/model/wording.ts";
@@ -7,9 +9,7 @@ import { storedResources } from "../../shared/state/prune-urls.ts";
 import { openCredential, openSecret } from "../../shared/state/sealed.ts";
 import { openUrl } from "../../shared/state/sealed-urls.ts";
 import { createTable } from "../../shared/state/table.ts";
-import { unlessLost } from "../../shared/vault/vault.ts";
 import { EXIT } from "../exit-codes.ts";
-import { adoptKey, type Home, homePath, openHome } from "../home/home.ts";
 import { printData } from "../output/data.ts";
 import { print } from "../output/messages.ts";
 import type { Format } from "../output/statuses.ts";

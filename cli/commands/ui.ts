@@ -1,6 +1,6 @@
+import { loopbackEndpoint, openFront } from "../../runtime/embedded/serve/front.ts";
+import { untilSignal } from "../../runtime/embedded/serve/signal.ts";
 import { EXIT } from "../exit-codes.ts";
-import { loopbackEndpoint, openFront } from "../serve/front.ts";
-import { untilSignal } from "../serve/signal.ts";
 import { type Whereabouts, warnIfIdle, withSession } from "../session.ts";
 
 export function ui(options: Whereabouts & { listen: string }): Promise<number> {

@@ -1,4 +1,4 @@
-import { problemWithExpression } from "../../functions/checks/expression.ts";
+import { problemWithExpression } from "../../shared/checks/expression.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { type FieldPath, formatPath } from "../../shared/model/issues.ts";
 import type { Resource } from "../../shared/model/resource.ts";

@@ -1,7 +1,7 @@
+import { parseWebUrl, shownUrl } from "../../shared/http/request.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { quoted } from "../../shared/model/names.ts";
-import { parseWebUrl, shownUrl } from "../../shared/web-calls/request.ts";
 import { tokenLogin } from "./login.ts";
 import { remoteApi } from "./remote-api.ts";
 

@@ -1,7 +1,7 @@
+import type { WebAnswer } from "../../shared/http/request.ts";
 import type { Route } from "../../shared/model/api/routes.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import type { Role } from "../../shared/model/records/token.ts";
-import type { WebAnswer } from "../../shared/web-calls/request.ts";
 
 export interface RemoteRequest {
   method: Route["method"];

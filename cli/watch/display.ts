@@ -1,5 +1,5 @@
 import { styleText } from "node:util";
-import type { Progress } from "../../functions/context.ts";
+import type { Progress } from "../../shared/handler-context.ts";
 import type { Status } from "../../shared/model/api/views.ts";
 import { systemClock } from "../../shared/model/clock.ts";
 import { say } from "../output/messages.ts";

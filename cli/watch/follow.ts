@@ -1,10 +1,10 @@
+import { Alarm } from "../../runtime/embedded/alarm.ts";
+import { lookAgain } from "../../shared/engine/timing.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import type { Status } from "../../shared/model/api/views.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import { UserError } from "../../shared/model/errors.ts";
-import { lookAgain } from "../../shared/rules/timing.ts";
 import { EXIT, TimedOut } from "../exit-codes.ts";
-import { Alarm } from "../runner/alarm.ts";
 import { type Display, openDisplay } from "./display.ts";
 import { FIRST_ANSWER_MS, inTime } from "./in-time.ts";
 

@@ -1,10 +1,10 @@
+import type { Home } from "../../runtime/embedded/home/home.ts";
+import type { Outside } from "../../runtime/embedded/pipeline.ts";
+import { startRunner } from "../../runtime/embedded/runner.ts";
+import { HomeFault } from "../../shared/adapters/sqlite/faults.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import { messageOf, UserError } from "../../shared/model/errors.ts";
 import type { Message } from "../../shared/model/messages.ts";
-import { HomeFault } from "../../shared/sqlite/faults.ts";
-import type { Home } from "../home/home.ts";
-import type { Outside } from "../runner/pipeline.ts";
-import { startRunner } from "../runner/runner.ts";
 import type { Followed, Follower } from "./follow.ts";
 
 /** For the last notifications. */

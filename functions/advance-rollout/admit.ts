@@ -1,14 +1,14 @@
+import type { StageState } from "../../shared/engine/rollout/assess-stage.ts";
+import { woken } from "../../shared/engine/rollout/enrolment.ts";
+import { afterMoving } from "../../shared/engine/rollout/pacing.ts";
 import { chunksOf } from "../../shared/model/chunks.ts";
 import type { Message } from "../../shared/model/messages.ts";
-import type { Member, Standing } from "../../shared/model/records/member.ts";
+import type { Member, Standing } from "../../shared/model/records/cluster-rollout.ts";
 import { type Rollout, slotPool } from "../../shared/model/records/rollout.ts";
-import type { StageState } from "../../shared/rules/rollout/assess-stage.ts";
-import { woken } from "../../shared/rules/rollout/enrolment.ts";
-import { afterMoving } from "../../shared/rules/rollout/pacing.ts";
-import { Batch, nudge, paceOf, type State } from "../../shared/state/batch.ts";
+import { MEMBERS_PER_BATCH, putMember, readMembers } from "../../shared/state/cluster-rollouts.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLAIM, ROLLOUT } from "../../shared/state/kinds.ts";
-import { MEMBERS_PER_BATCH, putMember, readMembers } from "../../shared/state/members.ts";
+import { Batch, nudge, paceOf, type State } from "../../shared/state/transaction.ts";
 
 export const WAKE_PAGE = 20 * MEMBERS_PER_BATCH;
 

@@ -1,17 +1,17 @@
+import { owesExpiryNotice } from "../../shared/engine/cluster/upkeep.ts";
+import { afterMoving, allowance, ENROLLED_PER_MOVE } from "../../shared/engine/rollout/pacing.ts";
+import { inCaseLost, nextDue } from "../../shared/engine/timing.ts";
 import { chunksOf } from "../../shared/model/chunks.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { owesExpiryNotice } from "../../shared/rules/cluster/upkeep.ts";
-import { afterMoving, allowance, ENROLLED_PER_MOVE } from "../../shared/rules/rollout/pacing.ts";
-import { inCaseLost, nextDue } from "../../shared/rules/timing.ts";
-import { Batch, paceOf, type State } from "../../shared/state/batch.ts";
+import { MEMBERS_PER_BATCH } from "../../shared/state/cluster-rollouts.ts";
+import { enrolInto } from "../../shared/state/enrol.ts";
 import { ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
-import { MEMBERS_PER_BATCH } from "../../shared/state/members.ts";
 import type { RecordPage } from "../../shared/state/table.ts";
-import { enrolInto } from "../enrol.ts";
-import { clustersFor } from "../upgrade-clusters.ts";
+import { Batch, paceOf, type State } from "../../shared/state/transaction.ts";
+import { clustersFor } from "../../shared/state/upgrade-clusters.ts";
 
 const PAGE = 20 * MEMBERS_PER_BATCH;
 

@@ -1,9 +1,9 @@
+import { lookedAtAgain, woken } from "../../shared/engine/rollout/enrolment.ts";
 import { inParallel } from "../../shared/model/in-parallel.ts";
-import type { Member, Standing } from "../../shared/model/records/member.ts";
+import type { Member, Standing } from "../../shared/model/records/cluster-rollout.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
-import { lookedAtAgain, woken } from "../../shared/rules/rollout/enrolment.ts";
-import type { State } from "../../shared/state/batch.ts";
-import { changeMember, readMembers } from "../../shared/state/members.ts";
+import { changeMember, readMembers } from "../../shared/state/cluster-rollouts.ts";
+import type { State } from "../../shared/state/transaction.ts";
 
 // Looks at clusters that a rollout asks for out of their turn.
 

@@ -1,24 +1,24 @@
-import { SECOND } from "../../shared/model/clock.ts";
-import { sameData } from "../../shared/model/digest.ts";
-import { hasEnded } from "../../shared/model/phases.ts";
-import type { Rollout } from "../../shared/model/records/rollout.ts";
 import {
   type Assessment,
   assess,
   freeSlots,
   needsSurvey,
   type RolloutFacts,
-} from "../../shared/rules/rollout/assess.ts";
-import { sum } from "../../shared/rules/rollout/assess-stage.ts";
-import { conclude } from "../../shared/rules/rollout/conclusion.ts";
-import { afterMoving, allowance } from "../../shared/rules/rollout/pacing.ts";
-import { isCatchingUp, stageGate } from "../../shared/rules/rollout/stage-gate.ts";
-import { nextDue } from "../../shared/rules/timing.ts";
-import { Batch, nudge, paceOf, type State } from "../../shared/state/batch.ts";
+} from "../../shared/engine/rollout/assess.ts";
+import { sum } from "../../shared/engine/rollout/assess-stage.ts";
+import { conclude } from "../../shared/engine/rollout/conclusion.ts";
+import { afterMoving, allowance } from "../../shared/engine/rollout/pacing.ts";
+import { isCatchingUp, stageGate } from "../../shared/engine/rollout/stage-gate.ts";
+import { nextDue } from "../../shared/engine/timing.ts";
+import { SECOND } from "../../shared/model/clock.ts";
+import { sameData } from "../../shared/model/digest.ts";
+import { hasEnded } from "../../shared/model/phases.ts";
+import type { Rollout } from "../../shared/model/records/rollout.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
-import { loadFacts, newestRollout, reasonOf } from "../rollout-facts.ts";
+import { loadFacts, newestRollout, reasonOf } from "../../shared/state/rollout-facts.ts";
+import { Batch, nudge, paceOf, type State } from "../../shared/state/transaction.ts";
 import { admit, tellInFlight, WAKE_PAGE, wakeStage } from "./admit.ts";
 import { enrolPage } from "./enrol-page.ts";
 import { sendForLastLook, sendForSurvey } from "./extra-looks.ts";

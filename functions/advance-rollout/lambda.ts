@@ -1,7 +1,7 @@
-import type { QueueFunction } from "../lambda/batches.ts";
-import { lambdaHome } from "../lambda/home.ts";
-import { queueFunction } from "../lambda/queue-function.ts";
-import { stateOn } from "../lambda/state.ts";
+import type { QueueFunction } from "../../runtime/lambda/batches.ts";
+import { lambdaHome } from "../../runtime/lambda/home.ts";
+import { queueFunction } from "../../runtime/lambda/queue-function.ts";
+import { stateOn } from "../../runtime/lambda/state.ts";
 import { advanceRollout } from "./handler.ts";
 
 const home = lambdaHome("advance-rollout");

@@ -1,6 +1,6 @@
-import { type Bells, systemBells } from "../../shared/model/bells.ts";
-import type { State } from "../../shared/state/batch.ts";
-import type { Context } from "../context.ts";
+import { type Bells, systemBells } from "../../shared/agent/signals.ts";
+import type { Context } from "../../shared/handler-context.ts";
+import type { State } from "../../shared/state/transaction.ts";
 
 /** All that serving the agents takes. It reaches no cluster. */
 export type Desk = State & Pick<Context, "vault" | "bells">;

@@ -3,9 +3,9 @@ import { type HandedCall, MOST_CALLS } from "../../shared/model/agent/protocol.t
 import { SECOND } from "../../shared/model/clock.ts";
 import type { AgentCall } from "../../shared/model/records/agent.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
-import { Batch } from "../../shared/state/batch.ts";
+import { basisHolds } from "../../shared/state/basis.ts";
 import { CALL } from "../../shared/state/kinds.ts";
-import { basisHolds } from "../basis.ts";
+import { Batch } from "../../shared/state/transaction.ts";
 import { bellsOf, type Desk } from "./desk.ts";
 
 /** The longest that an action may be on its way after the last look for a pause. */

@@ -1,10 +1,10 @@
-import { kmsClient } from "../../shared/aws/clients.ts";
+import { agentFunction } from "../../runtime/lambda/agent-function.ts";
+import { lambdaHome } from "../../runtime/lambda/home.ts";
+import { stateOn } from "../../runtime/lambda/state.ts";
+import type { UrlFunction } from "../../runtime/lambda/url-function.ts";
+import { kmsClient } from "../../shared/adapters/aws/clients.ts";
+import { kmsVault } from "../../shared/adapters/aws/kms-vault.ts";
 import { systemClock } from "../../shared/model/clock.ts";
-import { kmsVault } from "../../shared/vault/kms-vault.ts";
-import { agentFunction } from "../lambda/agent-function.ts";
-import { lambdaHome } from "../lambda/home.ts";
-import { stateOn } from "../lambda/state.ts";
-import type { UrlFunction } from "../lambda/url-function.ts";
 
 const home = lambdaHome("agent");
 const vault = kmsVault(kmsClient(), home.settings.FLEETROLL_KEY, systemClock);

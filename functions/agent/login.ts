@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { isShortName } from "../../shared/model/names.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
-import type { State } from "../../shared/state/batch.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER } from "../../shared/state/kinds.ts";
+import type { State } from "../../shared/state/transaction.ts";
 import { hasHash } from "../api/tokens.ts";
 
 const PREFIX = "fleetroll-agent_";

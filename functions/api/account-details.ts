@@ -1,11 +1,11 @@
+import { calendarAt } from "../../shared/engine/calendar/calendar.ts";
+import { calendarFor } from "../../shared/engine/cluster/gate.ts";
+import type { Situation } from "../../shared/engine/context.ts";
 import type { Account, AccountNode } from "../../shared/model/api/views.ts";
 import { isoTime } from "../../shared/model/clock.ts";
 import type { Plan } from "../../shared/model/plan.ts";
-import type { PreflightRecord } from "../../shared/model/records/member.ts";
-import type { Task } from "../../shared/model/records/task.ts";
-import { calendarAt } from "../../shared/rules/calendar.ts";
-import { calendarFor } from "../../shared/rules/cluster/gate.ts";
-import type { Situation } from "../../shared/rules/cluster/work.ts";
+import type { PreflightRecord } from "../../shared/model/records/cluster-rollout.ts";
+import type { Task } from "../../shared/model/records/node-task.ts";
 import { timeOf } from "./views.ts";
 
 // The parts of an explanation that are data, and not words.

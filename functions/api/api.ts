@@ -1,12 +1,12 @@
+import type { Context } from "../../shared/handler-context.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { VERSION } from "../../shared/model/product.ts";
 import type { Role } from "../../shared/model/records/token.ts";
-import { nudge } from "../../shared/state/batch.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER } from "../../shared/state/kinds.ts";
 import { refuseWhileRestoring } from "../../shared/state/restoring.ts";
-import type { Context } from "../context.ts";
+import { nudge } from "../../shared/state/transaction.ts";
 import { importAgent, revokeAgent } from "./agents.ts";
 import type { Call } from "./call.ts";
 import { listClusterGroups } from "./cluster-groups.ts";

@@ -1,4 +1,4 @@
-import type { Context } from "../context.ts";
+import type { Context } from "../../shared/handler-context.ts";
 
 /** One request to the API. */
 export interface Call extends Context {

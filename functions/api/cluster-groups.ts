@@ -1,11 +1,11 @@
+import { whyOfMember } from "../../shared/engine/rollout/member-why.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import type { ClusterGroup } from "../../shared/model/api/views.ts";
 import { rolloutName } from "../../shared/model/records/rollout.ts";
-import { whyOfMember } from "../../shared/rules/rollout/member-why.ts";
-import type { State } from "../../shared/state/batch.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { MEMBER, ROSTER } from "../../shared/state/kinds.ts";
-import { newestRollout } from "../rollout-facts.ts";
+import { newestRollout } from "../../shared/state/rollout-facts.ts";
+import type { State } from "../../shared/state/transaction.ts";
 import { upgradeNamed } from "./lookup.ts";
 import { phaseIn, stageNameOf } from "./views.ts";
 

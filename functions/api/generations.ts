@@ -1,13 +1,13 @@
+import { withRefresh } from "../../shared/engine/target/refresh.ts";
+import { ticksOf } from "../../shared/engine/target/ticks.ts";
 import { digestOf } from "../../shared/model/digest.ts";
 import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
-import { withRefresh } from "../../shared/rules/target/refresh.ts";
-import { ticksOf } from "../../shared/rules/target/ticks.ts";
-import type { Batch } from "../../shared/state/batch.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { RESOLUTION, UPGRADE } from "../../shared/state/kinds.ts";
-import { currentRevision, type Library } from "../revisions.ts";
+import { currentRevision, type Library } from "../../shared/state/revisions.ts";
+import type { Batch } from "../../shared/state/transaction.ts";
 import { inheritedAborts } from "./runs/inherited-aborts.ts";
 
 /** Changes with the Upgrade, its Plans and their Secrets. */

@@ -1,11 +1,11 @@
 import type { Context as Invocation } from "aws-lambda";
 import type { LambdaEvent } from "hono/aws-lambda";
-import type { MIGRATE_EVENT } from "../../shared/aws/functions.ts";
-import { parseRole } from "../../shared/aws/settings.ts";
-import { contextOn } from "../lambda/context.ts";
-import { lambdaHome } from "../lambda/home.ts";
-import { migrationFunction } from "../lambda/migration.ts";
-import { urlFunction } from "../lambda/url-function.ts";
+import { contextOn } from "../../runtime/lambda/context.ts";
+import { lambdaHome } from "../../runtime/lambda/home.ts";
+import { migrationFunction } from "../../runtime/lambda/migration.ts";
+import { urlFunction } from "../../runtime/lambda/url-function.ts";
+import type { MIGRATE_EVENT } from "../../shared/adapters/aws/functions.ts";
+import { parseRole } from "../../shared/adapters/aws/settings.ts";
 
 const role = parseRole(process.env);
 const home = lambdaHome(`api-${role}`);

@@ -1,10 +1,10 @@
-import { type Member, STANDINGS } from "../../shared/model/records/member.ts";
+import { type Member, STANDINGS } from "../../shared/model/records/cluster-rollout.ts";
+import type { Task } from "../../shared/model/records/node-task.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
-import type { Task } from "../../shared/model/records/task.ts";
 import { listOf } from "../../shared/model/wording.ts";
+import { readMembers } from "../../shared/state/cluster-rollouts.ts";
 import { ranges } from "../../shared/state/keys.ts";
 import { TASK } from "../../shared/state/kinds.ts";
-import { readMembers } from "../../shared/state/members.ts";
 import type { Table } from "../../shared/state/table.ts";
 
 /** One that only waits may still have a node that an earlier rollout left cordoned. */

@@ -1,3 +1,5 @@
+import { stageOf } from "../../shared/engine/rollout/enrolment.ts";
+import type { Context } from "../../shared/handler-context.ts";
 import type { EventItem, NodeItem, RolloutItem } from "../../shared/model/api/items.ts";
 import type { Output } from "../../shared/model/api/operations.ts";
 import { isoTime } from "../../shared/model/clock.ts";
@@ -7,13 +9,11 @@ import { type ClusterRecord, labelsOf } from "../../shared/model/records/cluster
 import type { Event } from "../../shared/model/records/event.ts";
 import { type Rollout, rolloutName } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { stageOf } from "../../shared/rules/rollout/enrolment.ts";
-import type { State } from "../../shared/state/batch.ts";
+import { readTally } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, EVENT, MEMBER, ROLLOUT, TASK, UPGRADE } from "../../shared/state/kinds.ts";
-import { readTally } from "../../shared/state/members.ts";
-import type { Context } from "../context.ts";
-import { loadSituation } from "../situation.ts";
+import { loadSituation } from "../../shared/state/load-cluster-context.ts";
+import type { State } from "../../shared/state/transaction.ts";
 import { DEFAULT_PAGE, type ListInput, labelFilter } from "./list-resources.ts";
 import { clusterNamed, notFound, pageOfKnownClusters } from "./lookup.ts";
 import { statusOf } from "./status.ts";

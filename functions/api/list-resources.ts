@@ -1,3 +1,7 @@
+import { whyAway } from "../../shared/engine/presence.ts";
+import { notImported, stageOf } from "../../shared/engine/rollout/enrolment.ts";
+import { pauseOf } from "../../shared/engine/rollout/stage-gate.ts";
+import { matches, parseSelector } from "../../shared/engine/selectors.ts";
 import type { ClusterItem, UpgradeItem } from "../../shared/model/api/items.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import { UserError } from "../../shared/model/errors.ts";
@@ -9,14 +13,10 @@ import { type ClusterRecord, isImported, labelsOf } from "../../shared/model/rec
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { editPlanUrls, editUpgradeUrls, hiddenUrl } from "../../shared/model/secret-urls.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
-import { whyAway } from "../../shared/rules/presence.ts";
-import { notImported, stageOf } from "../../shared/rules/rollout/enrolment.ts";
-import { pauseOf } from "../../shared/rules/rollout/stage-gate.ts";
-import { matches, parseSelector } from "../../shared/rules/selectors.ts";
-import type { State } from "../../shared/state/batch.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { PLAN, PRESENCE, UPGRADE } from "../../shared/state/kinds.ts";
-import { clusterFor, inFleet } from "../upgrade-clusters.ts";
+import type { State } from "../../shared/state/transaction.ts";
+import { clusterFor, inFleet } from "../../shared/state/upgrade-clusters.ts";
 import { clusterNamed, pageOfKnownClusters, planNamed, standingUpgrades, upgradeNamed } from "./lookup.ts";
 import { leading } from "./reply-size.ts";
 import { statusOf } from "./status.ts";

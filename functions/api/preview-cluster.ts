@@ -1,23 +1,23 @@
+import { clusterPause } from "../../shared/engine/cluster/gate.ts";
+import type { Work } from "../../shared/engine/context.ts";
+import { previewCluster } from "../../shared/engine/preview/preview-cluster.ts";
+import { enrol } from "../../shared/engine/rollout/enrolment.ts";
+import { approvalOf, turnOf } from "../../shared/engine/rollout/stage-gate.ts";
+import { type Context, leaseTermsIn } from "../../shared/handler-context.ts";
+import { witnessOf } from "../../shared/kube/memoised-reader.ts";
 import type { Blocker, ClusterPreview } from "../../shared/model/api/views.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
+import { isActive } from "../../shared/model/records/node-task.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
 import { type Rollout, revisionsOf } from "../../shared/model/records/rollout.ts";
-import { isActive } from "../../shared/model/records/task.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { clusterPause } from "../../shared/rules/cluster/gate.ts";
-import type { Work } from "../../shared/rules/cluster/work.ts";
-import { previewCluster } from "../../shared/rules/preview/preview-cluster.ts";
-import { enrol } from "../../shared/rules/rollout/enrolment.ts";
-import { approvalOf, turnOf } from "../../shared/rules/rollout/stage-gate.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { MEMBER, TASK } from "../../shared/state/kinds.ts";
+import { loadRevisions } from "../../shared/state/load-cluster-context.ts";
 import { openRevisions } from "../../shared/state/sealed-urls.ts";
-import { type Context, leaseTermsIn } from "../context.ts";
+import { protectionsOf } from "../../shared/state/upgrade-clusters.ts";
 import { observe } from "../observe.ts";
-import { loadRevisions } from "../situation.ts";
-import { protectionsOf } from "../upgrade-clusters.ts";
-import { witnessOf } from "../witness.ts";
 import { stageNameOf } from "./views.ts";
 
 /** Nothing, for a cluster that the Upgrade does not select. */

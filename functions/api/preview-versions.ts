@@ -1,11 +1,11 @@
 import type { ClusterPreview } from "../../shared/model/api/views.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { Batch } from "../../shared/state/batch.ts";
 import { CLUSTER } from "../../shared/state/kinds.ts";
+import { sighted } from "../../shared/state/refresh-inventory.ts";
+import { Batch } from "../../shared/state/transaction.ts";
+import { clusterFor } from "../../shared/state/upgrade-clusters.ts";
 import { resolveChannel } from "../resolve-channel/handler.ts";
-import { sighted } from "../sighting.ts";
-import { clusterFor } from "../upgrade-clusters.ts";
 import type { Call } from "./call.ts";
 
 async function takeInventory(call: Call, upgrade: UpgradeRecord, name: string): Promise<void> {

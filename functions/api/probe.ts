@@ -1,3 +1,5 @@
+import { inventoryOf } from "../../shared/engine/inventory.ts";
+import { judgePermissions, wantedPermissions } from "../../shared/engine/missing-permissions.ts";
 import type { ImportInput } from "../../shared/model/api/operations.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import type { ClusterLink } from "../../shared/model/cluster-link.ts";
@@ -7,8 +9,6 @@ import { ClusterError, UserError } from "../../shared/model/errors.ts";
 import { DEFAULT_NAMESPACE } from "../../shared/model/metadata.ts";
 import type { Why } from "../../shared/model/reasons.ts";
 import type { Inventory } from "../../shared/model/records/cluster-record.ts";
-import { inventoryOf } from "../../shared/rules/inventory.ts";
-import { judgePermissions, wantedPermissions } from "../../shared/rules/missing-permissions.ts";
 import { observeBy } from "../observe.ts";
 import type { Call } from "./call.ts";
 

@@ -1,3 +1,17 @@
+import { APPLYING, assess, provedNothing, type RolloutFacts } from "../../shared/engine/rollout/assess.ts";
+import type { StageState } from "../../shared/engine/rollout/assess-stage.ts";
+import { estimateEnd } from "../../shared/engine/rollout/estimate.ts";
+import { rolloutRevision } from "../../shared/engine/rollout/revision.ts";
+import {
+  endOf,
+  holdOf,
+  isApproved,
+  isCatchingUp,
+  pauseOf,
+  upgradeDeleted,
+} from "../../shared/engine/rollout/stage-gate.ts";
+import { stagesOf } from "../../shared/engine/strategy.ts";
+import { isResolved, RESOLVING } from "../../shared/engine/target/refresh.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
 import type { ClusterStatus, StageStatus, Status } from "../../shared/model/api/views.ts";
 import { durationMs, formatDuration } from "../../shared/model/duration.ts";
@@ -7,25 +21,11 @@ import { type Rollout, rolloutName, slotPool } from "../../shared/model/records/
 import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import type { Stage } from "../../shared/model/upgrade.ts";
 import { count } from "../../shared/model/wording.ts";
-import { APPLYING, assess, provedNothing, type RolloutFacts } from "../../shared/rules/rollout/assess.ts";
-import type { StageState } from "../../shared/rules/rollout/assess-stage.ts";
-import { estimateEnd } from "../../shared/rules/rollout/estimate.ts";
-import { rolloutRevision } from "../../shared/rules/rollout/revision.ts";
-import {
-  endOf,
-  holdOf,
-  isApproved,
-  isCatchingUp,
-  pauseOf,
-  upgradeDeleted,
-} from "../../shared/rules/rollout/stage-gate.ts";
-import { stagesOf } from "../../shared/rules/strategy.ts";
-import { isResolved, RESOLVING } from "../../shared/rules/target/refresh.ts";
-import type { State } from "../../shared/state/batch.ts";
+import { readMembers, readTally } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { RESOLUTION, ROLLOUT, TASK } from "../../shared/state/kinds.ts";
-import { readMembers, readTally } from "../../shared/state/members.ts";
-import { loadFacts, newestRollout, reasonOf } from "../rollout-facts.ts";
+import { loadFacts, newestRollout, reasonOf } from "../../shared/state/rollout-facts.ts";
+import type { State } from "../../shared/state/transaction.ts";
 import { upgradeNamed } from "./lookup.ts";
 import { bytesOf, leading, MOST_LIST_BYTES } from "./reply-size.ts";
 import { clusterStatus, explained, phaseCounts, targetsIn, timeOf } from "./views.ts";

@@ -1,3 +1,6 @@
+import type { Counts } from "../../shared/engine/rollout/assess-stage.ts";
+import { whyOfMember } from "../../shared/engine/rollout/member-why.ts";
+import { shownChannel } from "../../shared/engine/target/candidate.ts";
 import type { ClusterStatus, Explained, NodeStatus, PhaseCounts, Target } from "../../shared/model/api/views.ts";
 import { isoTime } from "../../shared/model/clock.ts";
 import type { ClusterPhase } from "../../shared/model/phases.ts";
@@ -9,13 +12,10 @@ import {
   phaseOf,
   STANDINGS,
   type Standing,
-} from "../../shared/model/records/member.ts";
+} from "../../shared/model/records/cluster-rollout.ts";
+import type { Task } from "../../shared/model/records/node-task.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
-import type { Task } from "../../shared/model/records/task.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import type { Counts } from "../../shared/rules/rollout/assess-stage.ts";
-import { whyOfMember } from "../../shared/rules/rollout/member-why.ts";
-import { shownChannel } from "../../shared/rules/target/offer.ts";
 
 // From records to what users read.
 

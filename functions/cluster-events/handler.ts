@@ -1,9 +1,9 @@
 import * as z from "zod";
+import { Malformed } from "../../runtime/lambda/batches.ts";
 import { parseJson } from "../../shared/kube/http/read-body.ts";
 import { shortNameSchema } from "../../shared/model/names.ts";
 import { once } from "../../shared/model/once.ts";
-import { nudge, type State } from "../../shared/state/batch.ts";
-import { Malformed } from "../lambda/batches.ts";
+import { nudge, type State } from "../../shared/state/transaction.ts";
 
 const eventSchema = z.strictObject({ type: z.literal("cluster-changed"), cluster: shortNameSchema });
 

@@ -1,5 +1,5 @@
-import { batchFunction, type QueueFunction } from "../lambda/batches.ts";
-import { lambdaHome } from "../lambda/home.ts";
+import { batchFunction, type QueueFunction } from "../../runtime/lambda/batches.ts";
+import { lambdaHome } from "../../runtime/lambda/home.ts";
 import { clusterEvents } from "./handler.ts";
 
 const home = lambdaHome("cluster-events");

@@ -1,7 +1,7 @@
-import { nudge } from "../../shared/state/batch.ts";
+import type { Context } from "../../shared/handler-context.ts";
+import { nudge } from "../../shared/state/transaction.ts";
 import { removeOrphans } from "../api/apply/journal.ts";
 import { replayJournal } from "../api/apply/replay.ts";
-import type { Context } from "../context.ts";
 
 /** Sees a large apply through whose caller was killed, or ran out of time. */
 export async function finishApply(context: Context): Promise<void> {

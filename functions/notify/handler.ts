@@ -1,17 +1,17 @@
+import type { SecretSource } from "../../shared/checks/stored-secret.ts";
+import type { Context } from "../../shared/handler-context.ts";
+import { parseWebUrl } from "../../shared/http/request.ts";
 import { HOUR, MINUTE, SECOND } from "../../shared/model/clock.ts";
 import type { Event, EventDelivery, NewEvent } from "../../shared/model/records/event.ts";
 import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import type { Notification } from "../../shared/model/upgrade.ts";
-import { Batch } from "../../shared/state/batch.ts";
+import { send } from "../../shared/notifiers/post.ts";
+import { slackPost } from "../../shared/notifiers/slack.ts";
+import { webhookPost } from "../../shared/notifiers/webhook.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { DELIVERY, UPGRADE } from "../../shared/state/kinds.ts";
-import { parseWebUrl } from "../../shared/web-calls/request.ts";
-import type { SecretSource } from "../checks/stored-secret.ts";
-import type { Context } from "../context.ts";
-import { send } from "./post.ts";
-import { slackPost } from "./slack.ts";
-import { webhookPost } from "./webhook.ts";
+import { Batch } from "../../shared/state/transaction.ts";
 
 /** About a day in all. Attempts are counted and not the event's age, so time with the pipeline down uses none up. */
 const PAUSES_MS = [

@@ -1,14 +1,14 @@
+import { MAX_LEFT_BEHIND } from "../../shared/engine/planning/left-on-nodes.ts";
+import { inCaseLost, nextDue } from "../../shared/engine/timing.ts";
 import { chunksOf } from "../../shared/model/chunks.ts";
 import { DAY } from "../../shared/model/clock.ts";
 import type { ClusterRecord, ClusterRef } from "../../shared/model/records/cluster-record.ts";
-import type { Member } from "../../shared/model/records/member.ts";
-import { MAX_LEFT_BEHIND } from "../../shared/rules/planning/left-on-nodes.ts";
-import { inCaseLost, nextDue } from "../../shared/rules/timing.ts";
-import { Batch, type State } from "../../shared/state/batch.ts";
+import type { Member } from "../../shared/model/records/cluster-rollout.ts";
 import { removeCalls } from "../../shared/state/calls.ts";
+import { putMember } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, IDENTITY, MEMBER, TASK } from "../../shared/state/kinds.ts";
-import { putMember } from "../../shared/state/members.ts";
+import { Batch, type State } from "../../shared/state/transaction.ts";
 
 const TASKS_PER_BATCH = 90;
 const LEFT_BEHIND_KEPT_MS = 90 * DAY;

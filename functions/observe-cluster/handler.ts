@@ -1,19 +1,19 @@
+import { unlessAsleep } from "../../shared/agent/asleep.ts";
+import { afterClusterChange, expiryWarning, nextLookAt, owesExpiryNotice } from "../../shared/engine/cluster/upkeep.ts";
+import { digestOfNodes } from "../../shared/engine/inventory.ts";
+import { endOf } from "../../shared/engine/rollout/stage-gate.ts";
+import type { Context } from "../../shared/handler-context.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import { type ClusterRecord, type ClusterRef, isImported } from "../../shared/model/records/cluster-record.ts";
 import type { NewEvent } from "../../shared/model/records/event.ts";
-import { afterClusterChange, expiryWarning, nextLookAt, owesExpiryNotice } from "../../shared/rules/cluster/upkeep.ts";
-import { digestOfNodes } from "../../shared/rules/inventory.ts";
-import { endOf } from "../../shared/rules/rollout/stage-gate.ts";
-import { Batch, type State, untilWritten } from "../../shared/state/batch.ts";
+import { putMember } from "../../shared/state/cluster-rollouts.ts";
+import { enrolEverywhere } from "../../shared/state/enrol.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, MEMBER, ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
-import { putMember } from "../../shared/state/members.ts";
-import type { Context } from "../context.ts";
-import { enrolEverywhere } from "../enrol.ts";
-import { unlessAsleep } from "../relay/asleep.ts";
-import { type Sighting, sighted, withProblem } from "../sighting.ts";
-import type { MemberKey } from "../situation.ts";
+import type { MemberKey } from "../../shared/state/load-cluster-context.ts";
+import { type Sighting, sighted, withProblem } from "../../shared/state/refresh-inventory.ts";
+import { Batch, type State, untilWritten } from "../../shared/state/transaction.ts";
 import { dropRetiredCredential, forgetCluster, membersOf } from "./forget-cluster.ts";
 
 /** Each transaction can hold only so many. */

@@ -1,24 +1,24 @@
+import { unlessAsleep } from "../../shared/agent/asleep.ts";
+import { whenUnreachable } from "../../shared/engine/cluster/unreachable.ts";
+import type { Witness } from "../../shared/engine/cluster-reader.ts";
+import type { Situation } from "../../shared/engine/context.ts";
+import { planCluster as layOutCluster, type Planned, stopped } from "../../shared/engine/planning/plan-cluster.ts";
+import { keptOfSurvey } from "../../shared/engine/planning/survey.ts";
+import type { Context } from "../../shared/handler-context.ts";
+import { witnessOf } from "../../shared/kube/memoised-reader.ts";
 import { sameData } from "../../shared/model/digest.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
-import { isActive } from "../../shared/model/records/task.ts";
-import { whenUnreachable } from "../../shared/rules/cluster/unreachable.ts";
-import type { Situation } from "../../shared/rules/cluster/work.ts";
-import type { Witness } from "../../shared/rules/observing.ts";
-import { planCluster as layOutCluster, type Planned, stopped } from "../../shared/rules/planning/plan-cluster.ts";
-import { keptOfSurvey } from "../../shared/rules/planning/survey.ts";
-import { Batch, nudge, untilWritten } from "../../shared/state/batch.ts";
+import { isActive } from "../../shared/model/records/node-task.ts";
 import { ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, TASK } from "../../shared/state/kinds.ts";
+import { loadSituation, type MemberKey } from "../../shared/state/load-cluster-context.ts";
+import { recordDecision } from "../../shared/state/record-decision.ts";
+import { sighted, twinOf, withProblem } from "../../shared/state/refresh-inventory.ts";
+import { withRevisions } from "../../shared/state/revisions.ts";
 import { openRevisions } from "../../shared/state/sealed-urls.ts";
-import type { Context } from "../context.ts";
+import { Batch, nudge, untilWritten } from "../../shared/state/transaction.ts";
 import { observe } from "../observe.ts";
-import { recordDecision } from "../record-decision.ts";
-import { unlessAsleep } from "../relay/asleep.ts";
-import { withRevisions } from "../revisions.ts";
-import { sighted, twinOf, withProblem } from "../sighting.ts";
-import { loadSituation, type MemberKey } from "../situation.ts";
-import { witnessOf } from "../witness.ts";
 
 /** Planning sees all that the inventory needs. A write that loses its race is made up for by the next look. */
 async function recordSighting(batch: Batch, cluster: ClusterRecord, seen: ClusterRecord): Promise<void> {

@@ -1,19 +1,19 @@
+import { needsRecount, recounted, withClusters } from "../../shared/engine/target/census.ts";
+import { chooseTarget, type TargetFacts } from "../../shared/engine/target/choose-target.ts";
+import { recipeSource } from "../../shared/engine/target/sources.ts";
+import { ticksOf } from "../../shared/engine/target/ticks.ts";
+import type { Context } from "../../shared/handler-context.ts";
 import { DISTRIBUTIONS } from "../../shared/model/recipe.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { Census, Channel, Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
-import { needsRecount, recounted, withClusters } from "../../shared/rules/target/census.ts";
-import { chooseTarget, type TargetFacts } from "../../shared/rules/target/choose-target.ts";
-import { recipeSource } from "../../shared/rules/target/sources.ts";
-import { ticksOf } from "../../shared/rules/target/ticks.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { RESOLUTION } from "../../shared/state/kinds.ts";
-import type { Context } from "../context.ts";
-import { currentRevision, sourceOf, storedLibrary } from "../revisions.ts";
-import { newestRollout } from "../rollout-facts.ts";
-import { candidatesOf, clustersFor } from "../upgrade-clusters.ts";
+import { currentRevision, sourceOf, storedLibrary } from "../../shared/state/revisions.ts";
+import { newestRollout } from "../../shared/state/rollout-facts.ts";
+import { candidatesOf, clustersFor } from "../../shared/state/upgrade-clusters.ts";
 import { currentChannel } from "./channels.ts";
 
 export interface Gathered {

@@ -1,14 +1,14 @@
+import { afterEdits } from "../../shared/engine/planning/stale-backup.ts";
+import { chooseTarget } from "../../shared/engine/target/choose-target.ts";
+import { type Resolved, takeChoice } from "../../shared/engine/target/take-choice.ts";
+import type { Context } from "../../shared/handler-context.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import { sameData } from "../../shared/model/digest.ts";
-import { afterEdits } from "../../shared/rules/planning/stale-backup.ts";
-import { chooseTarget } from "../../shared/rules/target/choose-target.ts";
-import { type Resolved, takeChoice } from "../../shared/rules/target/take-choice.ts";
-import { Batch, outgoing, untilWritten } from "../../shared/state/batch.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { RESOLUTION, ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
-import type { Context } from "../context.ts";
-import { withRevisions } from "../revisions.ts";
+import { withRevisions } from "../../shared/state/revisions.ts";
+import { Batch, outgoing, untilWritten } from "../../shared/state/transaction.ts";
 import { type Gathered, gather } from "./gather.ts";
 
 const WHILE_OTHER_READS_MS = SECOND / 4;

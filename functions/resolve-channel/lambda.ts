@@ -1,7 +1,7 @@
-import type { QueueFunction } from "../lambda/batches.ts";
-import { contextOn } from "../lambda/context.ts";
-import { lambdaHome } from "../lambda/home.ts";
-import { queueFunction } from "../lambda/queue-function.ts";
+import type { QueueFunction } from "../../runtime/lambda/batches.ts";
+import { contextOn } from "../../runtime/lambda/context.ts";
+import { lambdaHome } from "../../runtime/lambda/home.ts";
+import { queueFunction } from "../../runtime/lambda/queue-function.ts";
 import { resolveChannel } from "./handler.ts";
 
 const home = lambdaHome("resolve-channel");

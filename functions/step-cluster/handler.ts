@@ -1,21 +1,21 @@
+import { unlessAsleep } from "../../shared/agent/asleep.ts";
+import { isHazard, memberAfter, taskAfter } from "../../shared/engine/cluster/refusals.ts";
+import { stepCluster as decideStep } from "../../shared/engine/cluster/step-cluster.ts";
+import { whenUnreachable } from "../../shared/engine/cluster/unreachable.ts";
+import type { Decision, Work } from "../../shared/engine/context.ts";
+import type { Context } from "../../shared/handler-context.ts";
+import type { BorrowedLink } from "../../shared/kube/client-pool.ts";
+import { witnessOf } from "../../shared/kube/memoised-reader.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
+import { bucketOf, isActive, type TaskChange } from "../../shared/model/records/node-task.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
-import { bucketOf, isActive, type TaskChange } from "../../shared/model/records/task.ts";
-import { isHazard, memberAfter, taskAfter } from "../../shared/rules/cluster/refusals.ts";
-import { stepCluster as decideStep } from "../../shared/rules/cluster/step-cluster.ts";
-import { whenUnreachable } from "../../shared/rules/cluster/unreachable.ts";
-import type { Decision, Work } from "../../shared/rules/cluster/work.ts";
-import { nudge, outgoing } from "../../shared/state/batch.ts";
-import type { Context } from "../context.ts";
-import type { BorrowedLink } from "../links.ts";
+import type { MemberKey } from "../../shared/state/load-cluster-context.ts";
+import { recordDecision } from "../../shared/state/record-decision.ts";
+import { nudge, outgoing } from "../../shared/state/transaction.ts";
 import { observe } from "../observe.ts";
-import { recordDecision } from "../record-decision.ts";
-import { unlessAsleep } from "../relay/asleep.ts";
-import type { MemberKey } from "../situation.ts";
-import { witnessOf } from "../witness.ts";
-import { type Aftermath, carryOut } from "./carry-out.ts";
-import { type KnownTasks, loadWork } from "./load-work.ts";
+import { type Aftermath, carryOut } from "./execute.ts";
+import { type KnownTasks, loadWork } from "./load-context.ts";
 
 const MOST_ROUNDS = 20;
 

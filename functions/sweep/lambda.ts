@@ -1,10 +1,10 @@
+import type { QueueFunction } from "../../runtime/lambda/batches.ts";
+import { lambdaHome } from "../../runtime/lambda/home.ts";
+import { queueFunction } from "../../runtime/lambda/queue-function.ts";
+import { notResting } from "../../runtime/lambda/runaways.ts";
+import { stateOn } from "../../runtime/lambda/state.ts";
 import { DAY } from "../../shared/model/clock.ts";
-import type { State } from "../../shared/state/batch.ts";
-import type { QueueFunction } from "../lambda/batches.ts";
-import { lambdaHome } from "../lambda/home.ts";
-import { queueFunction } from "../lambda/queue-function.ts";
-import { notResting } from "../lambda/runaways.ts";
-import { stateOn } from "../lambda/state.ts";
+import type { State } from "../../shared/state/transaction.ts";
 import { sweep } from "./handler.ts";
 
 const home = lambdaHome("sweep");

@@ -1,15 +1,15 @@
+import { MAX_WRITES } from "../../shared/adapters/store.ts";
 import { chunksOf } from "../../shared/model/chunks.ts";
 import { DAY } from "../../shared/model/clock.ts";
-import type { Member } from "../../shared/model/records/member.ts";
+import type { Member } from "../../shared/model/records/cluster-rollout.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { Batch, type State, untilWritten } from "../../shared/state/batch.ts";
+import { readMembers } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { EVENT, PRUNING, ROLLOUT, SETTINGS, TASK, UPGRADE } from "../../shared/state/kinds.ts";
-import { readMembers } from "../../shared/state/members.ts";
 import { MIN_PRUNING_INTERVAL_MS, pruneRevisions } from "../../shared/state/prune-revisions.ts";
 import { pruneChannels, pruneUrls } from "../../shared/state/prune-urls.ts";
-import { MAX_WRITES } from "../../shared/store/store.ts";
+import { Batch, type State, untilWritten } from "../../shared/state/transaction.ts";
 import { forgetMember } from "../observe-cluster/forget-cluster.ts";
 import { pruneRunSecrets } from "./run-files.ts";
 

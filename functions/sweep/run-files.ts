@@ -1,10 +1,10 @@
+import { type Key, MAX_WRITES } from "../../shared/adapters/store.ts";
 import { chunksOf } from "../../shared/model/chunks.ts";
 import { ownerOf, type UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { Batch, type State } from "../../shared/state/batch.ts";
+import { readSlots } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { DELIVERY, PLAN, ROLLOUT, SECRET, UPGRADE } from "../../shared/state/kinds.ts";
-import { readSlots } from "../../shared/state/members.ts";
-import { type Key, MAX_WRITES } from "../../shared/store/store.ts";
+import { Batch, type State } from "../../shared/state/transaction.ts";
 
 /** The checks of a node in progress, and a notification on its way, may log in with a Secret. */
 async function needsSecrets({ table }: State, name: string, newest: number): Promise<boolean> {

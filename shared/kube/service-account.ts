@@ -1,15 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
+import { wantedPermissions } from "../engine/missing-permissions.ts";
 import { DAY, SECOND } from "../model/clock.ts";
 import type { Credential } from "../model/credential.ts";
 import { ClusterError, UserError } from "../model/errors.ts";
 import { CONTROLLER_NAME, MANAGED_BY_LABEL } from "../model/labels.ts";
-import { ACCOUNT, ACCOUNT_TOKEN, accountObjects, type KubeObject } from "../recipes/rbac.ts";
-import { wantedPermissions } from "../rules/missing-permissions.ts";
 import { ApiClient, type ClientOptions } from "./api-client.ts";
 import { type ApiPath, pathOf } from "./api-paths.ts";
 import { parseReply } from "./api-reply.ts";
 import { getObject } from "./fetch-objects.ts";
+import { ACCOUNT, ACCOUNT_TOKEN, accountObjects, type KubeObject } from "./rbac.ts";
 import { readPermissions } from "./reads/permissions.ts";
 import { readIdentity } from "./reads/readers.ts";
 import { anyObjectSchema } from "./views/metadata.ts";

@@ -4,7 +4,7 @@ import type { NodeView } from "./observations.ts";
 import { whySchema } from "./reasons.ts";
 import { partSchema } from "./recipe.ts";
 import { baselineSchema } from "./records/baseline.ts";
-import { stepSchema } from "./records/task.ts";
+import { stepSchema } from "./records/node-task.ts";
 
 // What fleetroll writes on a node, so that the cluster remembers too. A kubelet can edit its own node, so a mark is
 // parsed like any input, and can cause nothing beyond the node that carries it.

@@ -1,7 +1,7 @@
 import type { AgentCall } from "../model/records/agent.ts";
-import { Batch, type State } from "./batch.ts";
 import { keys, ranges } from "./keys.ts";
 import { CALL, REPLY_PART } from "./kinds.ts";
+import { Batch, type State } from "./transaction.ts";
 
 /** Well within what one item holds. */
 const PART_BYTES = 350_000;

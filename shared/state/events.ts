@@ -1,7 +1,7 @@
 import type { EventType, NewEvent } from "../model/records/event.ts";
 import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
-import type { Batch } from "./batch.ts";
 import { DELIVERY, EVENT } from "./kinds.ts";
+import type { Batch } from "./transaction.ts";
 
 const NOTIFIED_BY_DEFAULT: EventType[] = ["Failed", "Stalled", "ApprovalNeeded", "CredentialExpiring"];
 

@@ -1,7 +1,7 @@
+import type { Key } from "../adapters/store.ts";
 import type { Message } from "../model/messages.ts";
-import { STANDINGS, type Standing } from "../model/records/member.ts";
-import { BUCKETS, type Bucket } from "../model/records/task.ts";
-import type { Key } from "../store/store.ts";
+import { STANDINGS, type Standing } from "../model/records/cluster-rollout.ts";
+import { BUCKETS, type Bucket } from "../model/records/node-task.ts";
 
 // The layout of the state table. No name can contain "#".
 

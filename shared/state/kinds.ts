@@ -20,9 +20,10 @@ import {
   type Identity,
   identitySchema,
 } from "../model/records/cluster-record.ts";
+import { type Member, memberSchema, standingSchema } from "../model/records/cluster-rollout.ts";
 import { deliverySchema, type Event, type EventDelivery, eventSchema } from "../model/records/event.ts";
 import { type Journal, type JournalPart, journalPartSchema, journalSchema } from "../model/records/journal.ts";
-import { type Member, memberSchema, standingSchema } from "../model/records/member.ts";
+import { bucketOf, type Task, taskSchema } from "../model/records/node-task.ts";
 import {
   type PlanRecord,
   type Pruning,
@@ -36,7 +37,6 @@ import {
   urlRecordSchema,
 } from "../model/records/plan-record.ts";
 import { type Rollout, rolloutSchema } from "../model/records/rollout.ts";
-import { bucketOf, type Task, taskSchema } from "../model/records/task.ts";
 import { type EndedSession, endedSessionSchema, type Token, tokenSchema } from "../model/records/token.ts";
 import {
   type Channel,

@@ -1,11 +1,11 @@
+import { MAX_WRITES } from "../adapters/store.ts";
 import { chunksOf } from "../model/chunks.ts";
 import { MINUTE } from "../model/clock.ts";
 import type { Pruning } from "../model/records/plan-record.ts";
 import { revisionsOf } from "../model/records/rollout.ts";
-import { MAX_WRITES } from "../store/store.ts";
-import { Batch, type State, untilWritten } from "./batch.ts";
 import { keys, ranges } from "./keys.ts";
 import { CLUSTER, PRUNING, REVISION, ROLLOUT, TASK, UPGRADE } from "./kinds.ts";
+import { Batch, type State, untilWritten } from "./transaction.ts";
 
 // A handler stores a revision before it writes the record that names it. So one pass only lists the revisions that
 // nothing names, a handler takes those that it needs off the list, and the next pass removes what is still on it.

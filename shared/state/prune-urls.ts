@@ -1,3 +1,5 @@
+import { urlsNeededToRun } from "../engine/plan-hash.ts";
+import { channelFor, stopChannelFor } from "../engine/target/requested-versions.ts";
 import { siblingChannel } from "../model/channel-name.ts";
 import type { Plan } from "../model/plan.ts";
 import { DISTRIBUTIONS } from "../model/recipe.ts";
@@ -5,12 +7,10 @@ import { slotPool } from "../model/records/rollout.ts";
 import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
 import { sealedIdsIn } from "../model/secret-urls.ts";
 import type { Upgrade } from "../model/upgrade.ts";
-import { urlsNeededToRun } from "../rules/plan-hash.ts";
-import { channelFor, stopChannelFor } from "../rules/target/wishes.ts";
-import { Batch, type State } from "./batch.ts";
 import { keys, ranges } from "./keys.ts";
 import { CHANNEL, DELIVERY, JOURNAL, PLAN, REVISION, ROLLOUT, SEALED_URL, UPGRADE } from "./kinds.ts";
 import type { Kind, Table } from "./table.ts";
+import { Batch, type State } from "./transaction.ts";
 
 // Removes what is kept for a URL that no resource has any more.
 

@@ -1,5 +1,7 @@
 import { scryptSync } from "node:crypto";
 import * as z from "zod";
+import { type Binding, unlessLost, type Vault } from "../adapters/vault.ts";
+import { urlsNeededToRun } from "../engine/plan-hash.ts";
 import type { Plan } from "../model/plan.ts";
 import type { Revision, UrlRecord } from "../model/records/plan-record.ts";
 import {
@@ -11,12 +13,10 @@ import {
   secretPartsOf,
   type UrlUse,
 } from "../model/secret-urls.ts";
-import { urlsNeededToRun } from "../rules/plan-hash.ts";
-import { type Binding, unlessLost, type Vault } from "../vault/vault.ts";
-import { Batch, type State } from "./batch.ts";
 import { keys } from "./keys.ts";
 import { SEALED_URL } from "./kinds.ts";
 import type { Table } from "./table.ts";
+import { Batch, type State } from "./transaction.ts";
 
 export interface UrlSource {
   table: Table;

@@ -1,13 +1,13 @@
 import * as z from "zod";
+import type { Binding, Vault } from "../adapters/vault.ts";
+import { unlessLost } from "../adapters/vault.ts";
+import { secretHash } from "../engine/plan-hash.ts";
 import type { SecretContent } from "../model/actions.ts";
 import { type Credential, credentialSchema } from "../model/credential.ts";
 import { sameData } from "../model/digest.ts";
 import type { Place } from "../model/observations.ts";
 import type { ClusterRef, CredentialRecord } from "../model/records/cluster-record.ts";
 import type { SecretRecord } from "../model/records/plan-record.ts";
-import { secretHash } from "../rules/plan-hash.ts";
-import type { Binding, Vault } from "../vault/vault.ts";
-import { unlessLost } from "../vault/vault.ts";
 import { keys } from "./keys.ts";
 import { CREDENTIAL } from "./kinds.ts";
 import type { Table } from "./table.ts";

@@ -1,9 +1,9 @@
 import * as z from "zod";
+import { damagedRecord } from "../adapters/damaged.ts";
+import type { Counters, Item, Key, Query, Store } from "../adapters/store.ts";
 import { UserError } from "../model/errors.ts";
 import type { Message } from "../model/messages.ts";
 import { Recent } from "../model/recent.ts";
-import { damagedRecord } from "../store/damaged.ts";
-import type { Counters, Item, Key, Query, Store } from "../store/store.ts";
 
 export const RECORD_FORMAT = 2;
 const PAGE = 500;

@@ -1,10 +1,10 @@
 import { readdirSync } from "node:fs";
 import { describe, expect, it } from "vitest";
-import { ACCESS } from "../../shared/aws/access.ts";
-import { METRIC_NAMESPACE, METRICS } from "../../shared/aws/functions.ts";
-import { parseSettings } from "../../shared/aws/settings.ts";
+import { ACCESS } from "../../shared/adapters/aws/access.ts";
+import { METRIC_NAMESPACE, METRICS } from "../../shared/adapters/aws/functions.ts";
+import { parseSettings } from "../../shared/adapters/aws/settings.ts";
+import { MAX_DELAY_MS, MAX_RECEIVES } from "../../shared/adapters/queue.ts";
 import { decodeMessage, QUEUE_NAMES, QUEUES } from "../../shared/model/messages.ts";
-import { MAX_DELAY_MS, MAX_RECEIVES } from "../../shared/queue/queue.ts";
 import { anchorsIn, read } from "../docs/pages.ts";
 import { covers } from "../support/confined.ts";
 import { useTemplate } from "./template.ts";

@@ -1,7 +1,7 @@
 import { createServer } from "node:http";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { exitCodeOf, Follower } from "../../cli/watch/follow.ts";
-import { stopAfterTest } from "../kube/stub-server.ts";
+import { stopAfterTest } from "../shared/kube/stub-server.ts";
 import { plan } from "../support/documents.ts";
 import { useCli } from "../support/fixtures.ts";
 import { listen } from "../support/loopback.ts";

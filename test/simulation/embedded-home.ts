@@ -1,4 +1,4 @@
-import { type Pipeline, pipelineOf } from "../../cli/runner/pipeline.ts";
+import { type Pipeline, pipelineOf } from "../../runtime/embedded/pipeline.ts";
 import { MINUTE, SECOND } from "../../shared/model/clock.ts";
 import type { Home } from "./home.ts";
 

@@ -1,17 +1,17 @@
 import { describe, expect, it } from "vitest";
-import { contextOf } from "../../cli/runner/pipeline.ts";
 import { enrolPage } from "../../functions/advance-rollout/enrol-page.ts";
 import { forgetCluster } from "../../functions/observe-cluster/forget-cluster.ts";
 import { resolveChannel } from "../../functions/resolve-channel/handler.ts";
-import { newestRollout } from "../../functions/rollout-facts.ts";
+import { contextOf } from "../../runtime/embedded/pipeline.ts";
 import { CLOCK_SPREAD_MS, DAY, MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { CALL_DEADLINE_MS } from "../../shared/model/cluster-link.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, UPGRADE } from "../../shared/state/kinds.ts";
-import { fleetScene, OS_IMAGE } from "../fleet/fleet-scene.ts";
-import { expectUntouched, useCluster } from "../recipes/scene.ts";
+import { newestRollout } from "../../shared/state/rollout-facts.ts";
+import { expectUntouched, useCluster } from "../shared/distributions/scene.ts";
 import { NEW, OLD, OLD_MEMBER, plan, upgrade, WORKERS } from "../support/documents.ts";
+import { fleetScene, OS_IMAGE } from "../support/fleet-scene.ts";
 import { intercept } from "./intercept.ts";
 
 /** Five servers, of which `s1` and `s2` start together. */

@@ -277,7 +277,7 @@ export const GUARDS: Guard[] = [
 
 /** Takes the guard out of the bundle, and fails the build if the source no longer reads as the guard expects. */
 export function without({ name, cuts }: Guard): Plugin {
-  const pathOf = (file: string): string => join(import.meta.dirname, "../../shared/rules", file);
+  const pathOf = (file: string): string => join(import.meta.dirname, "../../shared/engine", file);
   return {
     name: "without-guard",
     setup(build) {

@@ -1,10 +1,10 @@
-import type { Context, Web } from "../../functions/context.ts";
-import { Links } from "../../functions/links.ts";
+import type { Item, Store } from "../../shared/adapters/store.ts";
+import type { Vault } from "../../shared/adapters/vault.ts";
+import type { Context, Web } from "../../shared/handler-context.ts";
+import { Links } from "../../shared/kube/client-pool.ts";
 import type { Action } from "../../shared/model/actions.ts";
 import { encodeMessage, type Message, QUEUES } from "../../shared/model/messages.ts";
 import { createTable, type Table } from "../../shared/state/table.ts";
-import type { Item, Store } from "../../shared/store/store.ts";
-import type { Vault } from "../../shared/vault/vault.ts";
 import { faultyLink, type Sender } from "./faulty-link.ts";
 import { faultyState } from "./faulty-state.ts";
 import { type MemoryQueue, memoryQueue } from "./memory-queue.ts";

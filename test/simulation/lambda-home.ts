@@ -1,12 +1,12 @@
-import type { Context } from "../../functions/context.ts";
-import { handle } from "../../functions/handle.ts";
-import { queueFunction } from "../../functions/lambda/queue-function.ts";
-import { notResting } from "../../functions/lambda/runaways.ts";
+import { handle } from "../../functions/pipeline.ts";
+import { queueFunction } from "../../runtime/lambda/queue-function.ts";
+import { notResting } from "../../runtime/lambda/runaways.ts";
+import type { Queue } from "../../shared/adapters/queue.ts";
+import type { Context } from "../../shared/handler-context.ts";
 import { MINUTE, SECOND } from "../../shared/model/clock.ts";
 import type { Message } from "../../shared/model/messages.ts";
-import type { Queue } from "../../shared/queue/queue.ts";
-import { outgoing } from "../../shared/state/batch.ts";
-import { eventOf } from "../lambda/invocations.ts";
+import { outgoing } from "../../shared/state/transaction.ts";
+import { eventOf } from "../runtime/lambda/invocations.ts";
 import type { Home } from "./home.ts";
 import type { Worker } from "./worker.ts";
 

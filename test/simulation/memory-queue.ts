@@ -1,5 +1,5 @@
+import { type DeadLetter, type Delivery, MAX_DELAY_MS, MAX_RECEIVES, type Queue } from "../../shared/adapters/queue.ts";
 import type { Clock } from "../../shared/model/clock.ts";
-import { type DeadLetter, type Delivery, MAX_DELAY_MS, MAX_RECEIVES, type Queue } from "../../shared/queue/queue.ts";
 
 interface Letter extends DeadLetter {
   visibleAt: number;

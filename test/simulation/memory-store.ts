@@ -1,3 +1,4 @@
+import type { Counters, Item, Key, WholeStore } from "../../shared/adapters/store.ts";
 import {
   type CheckedWrite,
   checkKey,
@@ -5,8 +6,7 @@ import {
   checkPartition,
   checkWrites,
   MAX_PAGE_BYTES,
-} from "../../shared/store/limits.ts";
-import type { Counters, Item, Key, WholeStore } from "../../shared/store/store.ts";
+} from "../../shared/adapters/store-limits.ts";
 
 interface Row {
   item: Item;

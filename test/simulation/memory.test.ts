@@ -1,6 +1,6 @@
 import { virtualTimeline } from "../../sandbox/timeline.ts";
-import { queueContract } from "../storage/queue-contract.ts";
-import { storeContract } from "../storage/store-contract.ts";
+import { queueContract } from "../shared/adapters/queue-contract.ts";
+import { storeContract } from "../shared/adapters/store-contract.ts";
 import { memoryQueue } from "./memory-queue.ts";
 import { memoryStore } from "./memory-store.ts";
 

@@ -1,9 +1,9 @@
 import { describe, expect, it } from "vitest";
 import { MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { MAX_CLUSTER_NODES } from "../../shared/model/limits.ts";
-import { CHANNEL, fleetScene, OS_IMAGE } from "../fleet/fleet-scene.ts";
-import { expectUntouched } from "../recipes/scene.ts";
+import { expectUntouched } from "../shared/distributions/scene.ts";
 import { NEW, OLD, plan, upgrade, WORKERS } from "../support/documents.ts";
+import { CHANNEL, fleetScene, OS_IMAGE } from "../support/fleet-scene.ts";
 import { intercept } from "./intercept.ts";
 
 const ALL = [plan("all"), upgrade("up", ["all"])];

@@ -1,7 +1,7 @@
 import { apiFor } from "../../functions/api/api.ts";
-import type { Context } from "../../functions/context.ts";
-import { ACCESS } from "../../shared/aws/access.ts";
-import type { FunctionName } from "../../shared/aws/functions.ts";
+import { ACCESS } from "../../shared/adapters/aws/access.ts";
+import type { FunctionName } from "../../shared/adapters/aws/functions.ts";
+import type { Context } from "../../shared/handler-context.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import { OPERATION_NAMES, ROUTES } from "../../shared/model/api/routes.ts";
 import { createTable } from "../../shared/state/table.ts";

@@ -1,7 +1,7 @@
 import { onTestFinished } from "vitest";
 import { outsideOf } from "../../cli/commands/demo.ts";
-import { type Home, memoryHome } from "../../cli/home/home.ts";
-import { contextOf, type Outside, type Pipeline, pipelineOf } from "../../cli/runner/pipeline.ts";
+import { type Home, memoryHome } from "../../runtime/embedded/home/home.ts";
+import { contextOf, type Outside, type Pipeline, pipelineOf } from "../../runtime/embedded/pipeline.ts";
 import type { ClusterSetup, SandboxCluster } from "../../sandbox/cluster.ts";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
 import { type VirtualTimeline, virtualTimeline } from "../../sandbox/timeline.ts";

@@ -1,8 +1,8 @@
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
 import { InvalidResources, UserError } from "../../../shared/model/errors.ts";
-import { untilWritten } from "../../../shared/state/batch.ts";
+import { enrolEverywhere } from "../../../shared/state/enrol.ts";
 import { keys } from "../../../shared/state/keys.ts";
-import { enrolEverywhere } from "../../enrol.ts";
+import { untilWritten } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { untilClustersStop } from "../steer/in-flight.ts";
 import { bundleOf } from "./bundle.ts";

@@ -1,11 +1,11 @@
+import { secretHash } from "../../../shared/engine/plan-hash.ts";
 import type { Cluster } from "../../../shared/model/cluster.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
 import { type Secret, secretContent } from "../../../shared/model/secret.ts";
 import type { Upgrade } from "../../../shared/model/upgrade.ts";
-import { secretHash } from "../../../shared/rules/plan-hash.ts";
+import { type Library, storedLibrary } from "../../../shared/state/revisions.ts";
 import type { Table } from "../../../shared/state/table.ts";
-import { type Library, storedLibrary } from "../../revisions.ts";
 
 /** The resources of one `apply`. */
 export interface Bundle {

@@ -1,7 +1,7 @@
 import type { Input } from "../../../shared/model/api/operations.ts";
-import { Batch } from "../../../shared/state/batch.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { UPGRADE } from "../../../shared/state/kinds.ts";
+import { Batch } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { standingUpgrades } from "../lookup.ts";
 import { removalsFor, runEditors } from "../runs/run-edits.ts";

@@ -1,3 +1,5 @@
+import { problemWithExpression } from "../../../shared/checks/expression.ts";
+import { secretsUsedBy } from "../../../shared/engine/jobs/plan-steps.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Cluster } from "../../../shared/model/cluster.ts";
 import type { ResourceProblem } from "../../../shared/model/errors.ts";
@@ -8,11 +10,9 @@ import type { Plan } from "../../../shared/model/plan.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
 import type { Upgrade } from "../../../shared/model/upgrade.ts";
 import { plansOf, privateSecrets } from "../../../shared/model/upgrade.ts";
-import { secretsUsedBy } from "../../../shared/recipes/plan-steps.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, PLAN } from "../../../shared/state/kinds.ts";
 import type { Table } from "../../../shared/state/table.ts";
-import { problemWithExpression } from "../../checks/expression.ts";
 import { standingUpgrades } from "../lookup.ts";
 import type { Bundle } from "./bundle.ts";
 

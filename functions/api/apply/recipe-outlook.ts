@@ -1,12 +1,12 @@
+import { stageOf } from "../../../shared/engine/rollout/enrolment.ts";
+import { shownChannel } from "../../../shared/engine/target/candidate.ts";
+import { channelFor, noTarget } from "../../../shared/engine/target/requested-versions.ts";
 import { type Kubernetes, pinnedFor } from "../../../shared/model/kubernetes.ts";
 import { DISTRIBUTIONS, type Distribution, distributionSchema } from "../../../shared/model/recipe.ts";
 import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { standing } from "../../../shared/model/version.ts";
 import { count, listOf } from "../../../shared/model/wording.ts";
-import { stageOf } from "../../../shared/rules/rollout/enrolment.ts";
-import { shownChannel } from "../../../shared/rules/target/offer.ts";
-import { channelFor, noTarget } from "../../../shared/rules/target/wishes.ts";
 import type { Outlook } from "./outlook.ts";
 
 function namesOf(clusters: ClusterRecord[]): string {

@@ -1,8 +1,8 @@
+import { withRefresh } from "../../../shared/engine/target/refresh.ts";
 import { plansOf, type UpgradeSpec } from "../../../shared/model/upgrade.ts";
-import { withRefresh } from "../../../shared/rules/target/refresh.ts";
-import { Batch, untilWritten } from "../../../shared/state/batch.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION } from "../../../shared/state/kinds.ts";
+import { Batch, untilWritten } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { standingUpgrades } from "../lookup.ts";
 import type { Bundle } from "./bundle.ts";

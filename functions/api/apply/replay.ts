@@ -1,11 +1,11 @@
+import { unlessLost } from "../../../shared/adapters/vault.ts";
+import type { Context } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Journal } from "../../../shared/model/records/journal.ts";
 import type { Pause, UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
-import { Batch, untilWritten } from "../../../shared/state/batch.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { JOURNAL, JOURNAL_PART, UPGRADE } from "../../../shared/state/kinds.ts";
-import { unlessLost } from "../../../shared/vault/vault.ts";
-import type { Context } from "../../context.ts";
+import { Batch, untilWritten } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { bundleOf } from "./bundle.ts";
 import { batchOf, editorsOf } from "./changes.ts";

@@ -1,7 +1,7 @@
+import { readStoredSecret, valuesOf } from "../../../shared/checks/stored-secret.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import { secretContent } from "../../../shared/model/secret.ts";
-import { readStoredSecret, valuesOf } from "../../checks/stored-secret.ts";
-import { problemWithKey } from "../../notify/webhook.ts";
+import { problemWithKey } from "../../../shared/notifiers/webhook.ts";
 import type { Call } from "../call.ts";
 import { standingUpgrades } from "../lookup.ts";
 

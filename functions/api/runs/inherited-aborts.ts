@@ -1,10 +1,10 @@
+import { abortedIn } from "../../../shared/engine/target/aborts.ts";
 import type { AbortedVersion } from "../../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
-import { abortedIn } from "../../../shared/rules/target/aborts.ts";
-import type { State } from "../../../shared/state/batch.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION } from "../../../shared/state/kinds.ts";
-import { newestRollout } from "../../rollout-facts.ts";
+import { newestRollout } from "../../../shared/state/rollout-facts.ts";
+import type { State } from "../../../shared/state/transaction.ts";
 import { liveUpgrades } from "../lookup.ts";
 
 async function abortedBy(state: State, upgrade: UpgradeRecord): Promise<AbortedVersion[]> {

@@ -1,3 +1,5 @@
+import type { Key } from "../../../shared/adapters/store.ts";
+import { secretsUsedBy } from "../../../shared/engine/jobs/plan-steps.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Cluster } from "../../../shared/model/cluster.ts";
 import { sameData } from "../../../shared/model/digest.ts";
@@ -9,12 +11,10 @@ import type { ClusterRecord } from "../../../shared/model/records/cluster-record
 import type { RunSettings, UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { plansOf, privateSecrets, type Upgrade } from "../../../shared/model/upgrade.ts";
 import { listOf } from "../../../shared/model/wording.ts";
-import { secretsUsedBy } from "../../../shared/recipes/plan-steps.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, PLAN, SECRET } from "../../../shared/state/kinds.ts";
 import type { Kind, Table } from "../../../shared/state/table.ts";
-import type { Key } from "../../../shared/store/store.ts";
-import { inFleet } from "../../upgrade-clusters.ts";
+import { inFleet } from "../../../shared/state/upgrade-clusters.ts";
 import type { Bundle } from "../apply/bundle.ts";
 import { type Edit, type Editor, planEdit, secretEdit, upgradeEdit } from "../apply/edits.ts";
 import type { Call } from "../call.ts";

@@ -1,10 +1,10 @@
 import { sameData } from "../../../shared/model/digest.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
-import type { State } from "../../../shared/state/batch.ts";
+import { readSlots } from "../../../shared/state/cluster-rollouts.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION } from "../../../shared/state/kinds.ts";
-import { readSlots } from "../../../shared/state/members.ts";
-import { newestRollout } from "../../rollout-facts.ts";
+import { newestRollout } from "../../../shared/state/rollout-facts.ts";
+import type { State } from "../../../shared/state/transaction.ts";
 import { liveUpgrades } from "../lookup.ts";
 import { whyNoRollout } from "../status.ts";
 

@@ -1,11 +1,11 @@
 import { inParallel } from "../../../shared/model/in-parallel.ts";
 import { usesRunCluster } from "../../../shared/model/records/upgrade-record.ts";
-import { Batch, type State, untilWritten } from "../../../shared/state/batch.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { CLUSTER } from "../../../shared/state/kinds.ts";
+import { newestRollout } from "../../../shared/state/rollout-facts.ts";
+import { Batch, type State, untilWritten } from "../../../shared/state/transaction.ts";
 import { tellInFlight } from "../../advance-rollout/admit.ts";
 import { dropRetiredCredential } from "../../observe-cluster/forget-cluster.ts";
-import { newestRollout } from "../../rollout-facts.ts";
 import { liveUpgrades } from "../lookup.ts";
 
 const AT_ONCE = 16;

@@ -1,10 +1,10 @@
+import { abortedIn } from "../../../shared/engine/target/aborts.ts";
 import type { Receipt } from "../../../shared/model/api/operations.ts";
 import type { Why } from "../../../shared/model/reasons.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { listOf } from "../../../shared/model/wording.ts";
-import { abortedIn } from "../../../shared/rules/target/aborts.ts";
-import { untilWritten } from "../../../shared/state/batch.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
+import { untilWritten } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { leftBehind, membersAtWork } from "../left-behind.ts";
 import { untilUpgradesStop } from "./in-flight.ts";

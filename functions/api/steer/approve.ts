@@ -1,12 +1,12 @@
+import { targetsOf } from "../../../shared/engine/rollout/conclusion.ts";
+import { isApproved, stageGate } from "../../../shared/engine/rollout/stage-gate.ts";
+import { stagesOf } from "../../../shared/engine/strategy.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
 import { UserError } from "../../../shared/model/errors.ts";
 import { plansDigest, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { listOf } from "../../../shared/model/wording.ts";
-import { targetsOf } from "../../../shared/rules/rollout/conclusion.ts";
-import { isApproved, stageGate } from "../../../shared/rules/rollout/stage-gate.ts";
-import { stagesOf } from "../../../shared/rules/strategy.ts";
-import { untilWritten } from "../../../shared/state/batch.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
+import { untilWritten } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { notFound } from "../lookup.ts";
 import { addresseeOf, batchFor, requireSameFailures, resolveFirst, rolloutFor } from "./order.ts";

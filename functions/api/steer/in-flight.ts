@@ -1,11 +1,11 @@
+import { earliest, lookAgain } from "../../../shared/engine/timing.ts";
 import { SECOND } from "../../../shared/model/clock.ts";
 import { inParallel } from "../../../shared/model/in-parallel.ts";
 import { isIntendedWait } from "../../../shared/model/reasons.ts";
-import type { Standing } from "../../../shared/model/records/member.ts";
-import { earliest, lookAgain } from "../../../shared/rules/timing.ts";
+import type { Standing } from "../../../shared/model/records/cluster-rollout.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { MEMBER, ROSTER, TASK, UPGRADE } from "../../../shared/state/kinds.ts";
-import type { MemberKey } from "../../situation.ts";
+import type { MemberKey } from "../../../shared/state/load-cluster-context.ts";
 import type { Call } from "../call.ts";
 
 // A cordon, an eviction or a Job is noted on its task before it is sent, in a write that loses to a stop. So once a stop

@@ -1,18 +1,23 @@
+import {
+  changeBetween,
+  clusterRevision,
+  rolloutRevision,
+  type Shown,
+} from "../../../shared/engine/rollout/revision.ts";
+import { isResolved } from "../../../shared/engine/target/refresh.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import { UserError } from "../../../shared/model/errors.ts";
 import { quoted } from "../../../shared/model/names.ts";
+import type { Member } from "../../../shared/model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
-import type { Member } from "../../../shared/model/records/member.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
-import { changeBetween, clusterRevision, rolloutRevision, type Shown } from "../../../shared/rules/rollout/revision.ts";
-import { isResolved } from "../../../shared/rules/target/refresh.ts";
-import { Batch } from "../../../shared/state/batch.ts";
+import { readTally } from "../../../shared/state/cluster-rollouts.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION } from "../../../shared/state/kinds.ts";
-import { readTally } from "../../../shared/state/members.ts";
+import { newestRollout } from "../../../shared/state/rollout-facts.ts";
+import { Batch } from "../../../shared/state/transaction.ts";
 import { resolveChannel } from "../../resolve-channel/handler.ts";
-import { newestRollout } from "../../rollout-facts.ts";
 import type { Call } from "../call.ts";
 import { upgradeNamed } from "../lookup.ts";
 

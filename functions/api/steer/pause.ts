@@ -1,12 +1,12 @@
+import { pauseOf } from "../../../shared/engine/rollout/stage-gate.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
 import { isoTime } from "../../../shared/model/clock.ts";
 import { sameData } from "../../../shared/model/digest.ts";
 import type { Pause } from "../../../shared/model/records/upgrade-record.ts";
-import { pauseOf } from "../../../shared/rules/rollout/stage-gate.ts";
-import { Batch, untilWritten } from "../../../shared/state/batch.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { SETTINGS, UPGRADE } from "../../../shared/state/kinds.ts";
+import { Batch, untilWritten } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { liveUpgrades } from "../lookup.ts";
 import { untilUpgradesStop } from "./in-flight.ts";

@@ -1,15 +1,15 @@
+import { assess } from "../../../shared/engine/rollout/assess.ts";
+import { revived } from "../../../shared/engine/rollout/orders.ts";
+import { holdOf } from "../../../shared/engine/rollout/stage-gate.ts";
+import { RESOLVING } from "../../../shared/engine/target/refresh.ts";
 import type { Receipt } from "../../../shared/model/api/operations.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import type { Rollout } from "../../../shared/model/records/rollout.ts";
 import type { Resolution } from "../../../shared/model/records/upgrade-record.ts";
 import { count, listOf } from "../../../shared/model/wording.ts";
-import { assess } from "../../../shared/rules/rollout/assess.ts";
-import { revived } from "../../../shared/rules/rollout/orders.ts";
-import { holdOf } from "../../../shared/rules/rollout/stage-gate.ts";
-import { RESOLVING } from "../../../shared/rules/target/refresh.ts";
-import { untilWritten } from "../../../shared/state/batch.ts";
 import { RESOLUTION, ROLLOUT } from "../../../shared/state/kinds.ts";
-import { loadFacts } from "../../rollout-facts.ts";
+import { loadFacts } from "../../../shared/state/rollout-facts.ts";
+import { untilWritten } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { type Addressed, addresseeOf, batchFor, type Order, resolveNow, rolloutFor } from "./order.ts";
 

@@ -1,7 +1,7 @@
 import * as z from "zod";
+import { editsOf, type Manifest } from "../../engine/preflight/manifest-edits.ts";
 import type { Answer } from "../../model/observations.ts";
 import { parseVersion } from "../../model/version.ts";
-import { editsOf, type Manifest } from "../../rules/preflight/manifest-edits.ts";
 import type { ApiClient } from "../api-client.ts";
 import { fieldSelector, pathOf } from "../api-paths.ts";
 import { errorOf } from "../api-reply.ts";

@@ -1,7 +1,7 @@
 import * as z from "zod";
+import { secretHash } from "../../engine/plan-hash.ts";
 import { CONTROLLER_NAME, MANAGED_BY_LABEL } from "../../model/labels.ts";
 import type { Answer, Place, PodView, Read, ReadKind, SecretView } from "../../model/observations.ts";
-import { secretHash } from "../../rules/plan-hash.ts";
 import type { ApiClient } from "../api-client.ts";
 import { type ApiPath, fieldSelector, pathOf } from "../api-paths.ts";
 import { parseReply } from "../api-reply.ts";

@@ -3,7 +3,7 @@ import { digestOf } from "../digest.ts";
 import { rolloutPhaseSchema } from "../phases.ts";
 import { reasonSchema, whySchema } from "../reasons.ts";
 import { distributionSchema } from "../recipe.ts";
-import type { Standing } from "./member.ts";
+import type { Standing } from "./cluster-rollout.ts";
 
 /** The version of a Plan or a distribution, with the name of the rollout that was aborted. */
 export const abortedVersionSchema = z.object({

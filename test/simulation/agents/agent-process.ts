@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { Agent, type AgentParts } from "../../../cli/agent/agent.ts";
 import { NotAdmitted } from "../../../functions/agent/login.ts";
+import { Agent, type AgentParts } from "../../../runtime/agent/agent.ts";
+import { Bells } from "../../../shared/agent/signals.ts";
 import type { Action } from "../../../shared/model/actions.ts";
 import { mailSchema } from "../../../shared/model/agent/protocol.ts";
-import { Bells } from "../../../shared/model/bells.ts";
 import { HOUR } from "../../../shared/model/clock.ts";
 import { faultyLink, type Sender } from "../faulty-link.ts";
 import { Worker } from "../worker.ts";

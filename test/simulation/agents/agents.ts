@@ -1,4 +1,4 @@
-import type { Context } from "../../../functions/context.ts";
+import type { Context } from "../../../shared/handler-context.ts";
 import type { Api } from "../../../shared/model/api/operations.ts";
 import { Dice } from "../dice.ts";
 import type { Sender } from "../faulty-link.ts";

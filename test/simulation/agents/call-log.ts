@@ -1,5 +1,5 @@
+import type { Item } from "../../../shared/adapters/store.ts";
 import type { Action } from "../../../shared/model/actions.ts";
-import type { Item } from "../../../shared/store/store.ts";
 import type { Sender } from "../faulty-link.ts";
 import type { World } from "../world.ts";
 

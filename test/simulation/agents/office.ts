@@ -1,10 +1,10 @@
-import { Lobby } from "../../../cli/serve/lobby.ts";
 import { Allowances } from "../../../functions/agent/allowance.ts";
 import { type Desk, LAMBDA_HOSTING } from "../../../functions/agent/desk.ts";
 import { exchange } from "../../../functions/agent/exchange.ts";
 import { clusterOf, NotAdmitted } from "../../../functions/agent/login.ts";
+import { Lobby } from "../../../runtime/embedded/serve/long-polls.ts";
+import { Bells } from "../../../shared/agent/signals.ts";
 import { visitSchema } from "../../../shared/model/agent/protocol.ts";
-import { Bells } from "../../../shared/model/bells.ts";
 import { SECOND } from "../../../shared/model/clock.ts";
 import { createTable } from "../../../shared/state/table.ts";
 import type { Home } from "../home.ts";

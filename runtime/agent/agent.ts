@@ -1,0 +1,186 @@
+import type { Bells } from "../../shared/agent/signals.ts";
+import { digestOfNodes } from "../../shared/kube/node-news.ts";
+import {
+  LEVEL,
+  LONGEST_DOZE_MS,
+  MAX_PACKED_BYTES,
+  type Mail,
+  MOST_CALLS,
+  PROTOCOL,
+  type Reply,
+  type Visit,
+} from "../../shared/model/agent/protocol.ts";
+import { type Clock, MINUTE, SECOND } from "../../shared/model/clock.ts";
+import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+import { messageOf } from "../../shared/model/errors.ts";
+import { VERSION } from "../../shared/model/product.ts";
+import { excerpt } from "../../shared/model/wording.ts";
+import type { Log } from "../embedded/serve/log.ts";
+import { type OwnCluster, perform } from "./perform.ts";
+
+/** Replies that are ready by then go with the next request. A slower one gets a request of its own. */
+const GATHER_MS = SECOND / 2;
+/** Makes one event of a burst of changes. */
+const SETTLE_MS = 2 * SECOND;
+/** Near a doze, so that agents which fail are little more load on a pipeline than agents which do not. */
+const LONGEST_RETRY_MS = 80 * SECOND;
+
+export interface AgentParts {
+  /** It keeps no cache, since another agent may have acted a moment ago. */
+  cluster: OwnCluster;
+  watched: ClusterLink;
+  /** Throws when the pipeline refuses this agent for good. */
+  visit(visit: Visit): Promise<Mail | { problem: string }>;
+  /** That of `cluster`. It must never go back. */
+  clock: Clock;
+  /** Its own. */
+  bells: Bells;
+  random(): number;
+  log: Log;
+}
+
+/** Asks the pipeline for calls and carries them out. It decides nothing and stores nothing, so it may die at any time. */
+export class Agent {
+  readonly #parts: AgentParts;
+  #replies: (Reply & { until: number })[] = [];
+  #identity: Pick<Visit, "uid" | "problem"> = {};
+  /** A node may have joined while no agent ran. */
+  #changed = true;
+  #digest: string | undefined;
+  #stirred = false;
+  #listening = false;
+  #problem: string | undefined = "";
+  #stopped = false;
+  #refuse: ((error: unknown) => void) | undefined;
+
+  constructor(parts: AgentParts) {
+    this.#parts = parts;
+  }
+
+  /** Until `stop`, or until the pipeline refuses it. */
+  run(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#refuse = reject;
+      this.#visitAgainAndAgain().then(resolve, reject);
+    });
+  }
+
+  async #visitAgainAndAgain(): Promise<void> {
+    const { watched, bells, random } = this.#parts;
+    const leave = watched.watch(() => this.#stir());
+    try {
+      for (let failures = 0; !this.#stopped; ) {
+        if (this.#identity.uid === undefined) await this.#identify();
+        this.#listening = true;
+        const mail = await this.#visit(false);
+        this.#listening = false;
+        failures = mail ? 0 : failures + 1;
+        if (!mail)
+          await bells.wait("retry", Math.min(2 ** failures * (SECOND / 2), LONGEST_RETRY_MS) * (0.5 + random() / 2));
+        else if (mail.againInMs && !(this.#hasNews() && this.#identity.uid))
+          await bells.wait("news", Math.min(mail.againInMs, 10 * LONGEST_DOZE_MS));
+        else if (mail.working) await Promise.race([mail.working, bells.wait("gathering", GATHER_MS)]);
+      }
+    } finally {
+      leave();
+    }
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    for (const name of ["retry", "news"]) this.#parts.bells.ring(name);
+  }
+
+  #hasNews(): boolean {
+    return this.#changed || this.#replies.length > 0;
+  }
+
+  /** As many as fit into one request. */
+  #takeReplies(): (Reply & { until: number })[] {
+    this.#replies = this.#replies.filter(({ until }) => this.#parts.clock.now() < until);
+    let bytes = 0;
+    const fitting = this.#replies.slice(0, MOST_CALLS).filter(({ packed }) => {
+      bytes += packed.length;
+      return bytes <= MAX_PACKED_BYTES;
+    });
+    return this.#replies.splice(0, fitting.length);
+  }
+
+  /** Nothing, if the pipeline did not answer. What was to be delivered is then kept. */
+  async #visit(brief: boolean): Promise<(Mail & { working?: Promise<unknown> }) | undefined> {
+    const { clock, cluster, log, visit } = this.#parts;
+    const [taken, changed] = [this.#takeReplies(), this.#changed && this.#identity.uid !== undefined];
+    this.#changed &&= !changed;
+    const replies = taken.length > 0 ? taken.map(({ id, packed }) => ({ id, packed })) : undefined;
+    const sentAt = clock.now();
+    const answering = visit({
+      protocol: PROTOCOL,
+      version: VERSION,
+      level: LEVEL,
+      ...this.#identity,
+      changed: changed || undefined,
+      brief: brief || undefined,
+      replies,
+    });
+    if (this.#replies.length > 0) this.#deliver();
+    const mail = await answering;
+    this.#note("problem" in mail ? mail.problem : undefined);
+    if ("problem" in mail) {
+      this.#replies.push(...taken);
+      this.#changed ||= changed;
+      return undefined;
+    }
+    if (!mail.calls?.length || this.#stopped) return mail;
+    const working = mail.calls.map(async (call) => {
+      const reply = await perform(cluster, call, sentAt, log);
+      this.#replies.push({ ...reply, until: clock.now() + MINUTE });
+      this.#deliver();
+    });
+    return { working: Promise.all(working) };
+  }
+
+  /** Beside the request that is being held, or else with the next. */
+  #deliver(): void {
+    if (this.#stopped) return;
+    if (this.#listening) this.#visit(true).catch(this.#refuse);
+    else this.#parts.bells.ring("news");
+  }
+
+  /** Logs only what is new. */
+  #note(problem: string | undefined): void {
+    if (problem === this.#problem || this.#stopped) return;
+    this.#problem = problem;
+    if (problem === undefined) this.#parts.log("info", "The pipeline answers");
+    else this.#parts.log("warn", `The pipeline cannot be reached, and is tried again: ${problem}`);
+  }
+
+  /** The UID is kept while the API server is away, so that the pipeline's calls can say so. */
+  async #identify(): Promise<void> {
+    try {
+      this.#identity = { uid: (await this.#parts.cluster.read({ kind: "identity" })).uid };
+    } catch (error) {
+      const problem = excerpt(messageOf(error));
+      if (this.#identity.uid !== undefined || this.#identity.problem === problem) return;
+      this.#identity = { problem };
+      this.#parts.log("warn", `The cluster cannot be read, and is tried again: ${problem}`);
+    }
+  }
+
+  #stir(): void {
+    if (this.#stirred) return;
+    this.#stirred = true;
+    this.#lookForNews().catch((error: unknown) => this.#parts.log("error", `A watch has failed: ${messageOf(error)}`));
+  }
+
+  async #lookForNews(): Promise<void> {
+    await this.#parts.bells.wait("settling", SETTLE_MS);
+    this.#stirred = false;
+    if (this.#stopped) return;
+    const digest = await digestOfNodes(this.#parts.watched);
+    if (digest === this.#digest) return;
+    this.#digest = digest;
+    await this.#identify();
+    this.#changed = true;
+    this.#deliver();
+  }
+}

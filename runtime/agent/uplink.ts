@@ -1,0 +1,80 @@
+import type { SecureContext } from "node:tls";
+import { causeOf, readBodyUpTo } from "../../shared/http/request.ts";
+import { chooseProxy } from "../../shared/kube/http/choose-proxy.ts";
+import { Pool } from "../../shared/kube/http/pool.ts";
+import { parseJson } from "../../shared/kube/http/read-body.ts";
+import { EXCHANGE_PATH, LONGEST_HOLD_MS, mailSchema } from "../../shared/model/agent/protocol.ts";
+import { errorReplySchema } from "../../shared/model/api/routes.ts";
+import { SECOND } from "../../shared/model/clock.ts";
+import { formatDuration } from "../../shared/model/duration.ts";
+import { UserError } from "../../shared/model/errors.ts";
+import { VERSION } from "../../shared/model/product.ts";
+import { trimEnd } from "../../shared/model/trim.ts";
+import { excerpt } from "../../shared/model/wording.ts";
+import type { AgentParts } from "./agent.ts";
+
+const DIAL_MS = 20 * SECOND;
+const REQUEST_MS = LONGEST_HOLD_MS + 15 * SECOND;
+const MAX_MAIL_BYTES = 6_000_000;
+
+export interface Address {
+  server: URL;
+  cluster: string;
+  token: string;
+  trust: SecureContext;
+  env: NodeJS.ProcessEnv;
+}
+
+export interface Uplink extends Pick<AgentParts, "visit"> {
+  close(): void;
+}
+
+function problemIn(status: number, body: string, host: string): string {
+  const error = errorReplySchema.safeParse(parseJson(body)).data?.error;
+  if (!error && status === 429) return `${host} is throttling. On AWS, raise the stack's agentConcurrency`;
+  if (!error && status >= 500) return `${host} answered ${status}. See the pipeline's log`;
+  if (!error) return `${host} answered ${status}, and not as fleetroll does. On AWS, --server is the stack's AgentUrl`;
+  if (error.code === "unauthorized")
+    throw new UserError(`${host}: ${excerpt(error.message)}. Check FLEETROLL_TOKEN and --cluster.`);
+  if (error.code === "conflict") throw new UserError(`${host}: ${error.message}`);
+  return `${host} answered ${status}: ${excerpt(error.message)}`;
+}
+
+/** The agent's way to the pipeline. It keeps a connection while it can, and otherwise resumes the TLS session. */
+export function uplinkTo({ server, cluster, token, trust, env }: Address): Uplink {
+  const proxy = chooseProxy(server, undefined, env);
+  const pool = new Pool({ server, insecure: false, trust, proxy: proxy && { url: proxy, trust }, resume: {} }, DIAL_MS);
+  const target = trimEnd(server.pathname, "/") + EXCHANGE_PATH.replace(":cluster", cluster);
+  const peer = `${server.host}${proxy ? ` (through the proxy ${proxy.host})` : ""}`;
+
+  async function post(body: string): Promise<{ status: number; text: string } | { problem: string }> {
+    const stop = new AbortController();
+    const timer = setTimeout(() => stop.abort(), REQUEST_MS);
+    const headers = {
+      authorization: `Bearer ${token}`,
+      "content-type": "application/json",
+      "user-agent": `fleetroll/${VERSION}`,
+    };
+    try {
+      const response = await pool.send({ method: "POST", target, headers, body }, stop.signal);
+      return { status: response.statusCode ?? 0, text: (await readBodyUpTo(response, MAX_MAIL_BYTES)) ?? "" };
+    } catch (error) {
+      pool.dropIdle();
+      return {
+        problem: `${peer} ${stop.signal.aborted ? `did not answer within ${formatDuration(REQUEST_MS)}` : causeOf(error)}`,
+      };
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  return {
+    async visit(visit) {
+      const answer = await post(JSON.stringify(visit));
+      if ("problem" in answer) return answer;
+      const mail = answer.status === 200 ? mailSchema.safeParse(parseJson(answer.text)).data : undefined;
+      return mail ?? { problem: problemIn(answer.status, answer.text, server.host) };
+    },
+    close: () => pool.destroy(),
+  };
+}

@@ -1,0 +1,168 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import { accessSync, constants, existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { isAbsolute, join, resolve } from "node:path";
+import { z } from "zod";
+import { KEY_BYTES, keyVault } from "../../../shared/adapters/key-vault.ts";
+import type { Sql } from "../../../shared/adapters/sqlite/connection.ts";
+import { type Database, memoryDatabase, openDatabase } from "../../../shared/adapters/sqlite/database.ts";
+import { explainFault, HomeFault } from "../../../shared/adapters/sqlite/faults.ts";
+import { type LocalQueue, sqliteQueue } from "../../../shared/adapters/sqlite/queue.ts";
+import { formatState } from "../../../shared/adapters/sqlite/schema.ts";
+import { snapshotDatabase } from "../../../shared/adapters/sqlite/snapshot.ts";
+import { statIfThere } from "../../../shared/adapters/sqlite/stat-if-there.ts";
+import { sqliteStore } from "../../../shared/adapters/sqlite/store.ts";
+import { storedText } from "../../../shared/adapters/sqlite/stored-text.ts";
+import type { WholeStore } from "../../../shared/adapters/store.ts";
+import type { Vault } from "../../../shared/adapters/vault.ts";
+import { type Clock, systemClock } from "../../../shared/model/clock.ts";
+import { UserError } from "../../../shared/model/errors.ts";
+import { ensureKey, fingerprintOf, loadKey, usableKey } from "./key-file.ts";
+import { tryLock } from "./lock.ts";
+import { migrateDatabase, migrateHome } from "./migrate-home.ts";
+import { createIfMissing, makeFolder } from "./private-files.ts";
+
+/** The folder in which an embedded pipeline keeps its state. */
+export interface Home {
+  path: string;
+  /** Random, and made once for each home. */
+  id: string;
+  store: WholeStore;
+  queue: LocalQueue;
+  vault: Vault;
+  close(): Promise<void>;
+}
+
+/** A `snapshot` is a copy in memory: it can be written to, and nothing on disk is created or changed. */
+export type HomeMode = "create" | "existing" | "existing-or-empty" | "snapshot";
+
+interface Identity {
+  id: string;
+  key: Buffer;
+}
+
+const DATABASE_FILE = "fleetroll.db";
+const KEY_FILE = "key";
+
+const IDENTITY = `SELECT CAST(id.value AS BLOB), CAST(key.value AS BLOB) FROM settings id, settings key
+  WHERE id.name = 'id' AND key.name = 'key'`;
+const SET_KEY = "UPDATE settings SET value = ? WHERE name = 'key'";
+
+const identityRow = z.tuple([storedText, storedText]).optional();
+
+export function homePath(flag: string | undefined, env: Record<string, string | undefined>): string {
+  // An unset shell variable must not quietly select the default home.
+  if (flag === "") throw new UserError("--home is empty. Give it a folder, or leave it out.");
+  const chosen = flag ?? env.FLEETROLL_HOME;
+  if (chosen) return resolve(chosen);
+  // The XDG specification says to ignore a relative path.
+  const state = env.XDG_STATE_HOME;
+  return resolve(state && isAbsolute(state) ? state : join(env.HOME || homedir(), ".local", "state"), "fleetroll");
+}
+
+export async function openHome(path: string, mode: HomeMode, clock: Clock = systemClock): Promise<Home> {
+  const file = join(path, DATABASE_FILE);
+  if (mode === "existing-or-empty") return openHome(path, existsSync(file) ? "existing" : "snapshot", clock);
+  refuseRemains(path, file);
+  const keyFile = join(path, KEY_FILE);
+  if (mode !== "snapshot") prepareFolder(path, file, mode);
+  const database = await (mode === "snapshot" ? snapshotDatabase(file) : openDatabase(file));
+  try {
+    const identity =
+      (await database.read((sql) => readIdentity(sql, keyFile))) ??
+      (mode === "snapshot"
+        ? passingIdentity()
+        : // The database's write lock decides between processes that create the home at once.
+          await database.write((sql) => readIdentity(sql, keyFile) ?? createIdentity(sql, keyFile)));
+    const vault = keyVault(identity.key);
+    const format = await database.read(formatState);
+    if (mode === "snapshot" && format === "old") await migrateDatabase(database, vault, clock);
+    if (mode === "snapshot" || format === "current") return homeOver(database, path, identity, clock);
+    await database.close();
+    await migrateHome(path, file, vault, clock);
+  } catch (error) {
+    await database.close();
+    throw error;
+  }
+  return openHome(path, mode, clock);
+}
+
+export function memoryHome(clock: Clock): Home {
+  return homeOver(memoryDatabase(), ":memory:", passingIdentity(), clock);
+}
+
+/** Makes the key file's key this home's, or else a new one. What the old key sealed stays as it is. */
+export async function adoptKey(path: string): Promise<void> {
+  const file = join(path, DATABASE_FILE);
+  refuseRemains(path, file);
+  prepareFolder(path, file, "existing");
+  const lock = tryLock(path, "reset-key");
+  if (!lock) throw new UserError(`Another fleetroll is working in ${path}. Stop it first.`, "conflict");
+  try {
+    const database = await openDatabase(file);
+    await database
+      .write((sql) => sql.run(SET_KEY, fingerprintOf(usableKey(join(path, KEY_FILE)))))
+      .finally(() => database.close());
+  } finally {
+    lock.release();
+  }
+}
+
+/** SQLite takes an empty file for a new database, and would wait for ever on a pipe. */
+function refuseRemains(path: string, file: string): void {
+  try {
+    // A key is made only once the database has its tables, so it is looked for first.
+    const wasUsed = existsSync(join(path, KEY_FILE));
+    const stat = statIfThere(file);
+    if (stat === undefined || (stat.isFile() && (stat.size > 0 || !wasUsed))) return;
+    throw new HomeFault(
+      `${file} is ${stat.isFile() ? "empty, though the home has a key" : "not a file"}. Restore it from a backup, or remove it to start with an empty home.`,
+    );
+  } catch (error) {
+    throw explainFault(error, file);
+  }
+}
+
+function prepareFolder(path: string, file: string, mode: "create" | "existing"): void {
+  try {
+    if (mode === "create") {
+      makeFolder(path);
+      createIfMissing(file);
+    } else if (statIfThere(file) === undefined) {
+      throw new UserError(
+        `There is no fleetroll state in ${path}. Start with \`fleetroll run\` or \`fleetroll import\`, or name another folder with --home.`,
+        "not-found",
+      );
+    }
+    // SQLite would open a read-only file without a word, and fail only at the first write.
+    for (const target of [path, file]) accessSync(target, constants.R_OK | constants.W_OK);
+  } catch (error) {
+    throw explainFault(error, file);
+  }
+}
+
+function readIdentity(sql: Sql, keyFile: string): Identity | undefined {
+  const row = identityRow.parse(sql.row(IDENTITY));
+  return row && { id: row[0], key: loadKey(keyFile, row[1]) };
+}
+
+function createIdentity(sql: Sql, keyFile: string): Identity {
+  const identity = { id: randomUUID(), key: ensureKey(keyFile) };
+  sql.run("INSERT INTO settings VALUES ('id', ?), ('key', ?)", identity.id, fingerprintOf(identity.key));
+  return identity;
+}
+
+function passingIdentity(): Identity {
+  return { id: randomUUID(), key: randomBytes(KEY_BYTES) };
+}
+
+function homeOver(database: Database, path: string, { id, key }: Identity, clock: Clock): Home {
+  return {
+    path,
+    id,
+    store: sqliteStore(database),
+    queue: sqliteQueue(database, clock),
+    vault: keyVault(key),
+    close: () => database.close(),
+  };
+}

@@ -1,0 +1,87 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, extname, join, sep } from "node:path";
+import { gzipSync } from "node:zlib";
+import type { Hono } from "hono";
+import type { HttpEnv } from "../../../functions/api/http/refuse.ts";
+import { codeOf } from "../../../shared/kube/http/error-code.ts";
+import { UserError } from "../../../shared/model/errors.ts";
+
+const POLICY = [
+  "default-src 'none'",
+  ...["script", "style", "img", "connect"].map((kind) => `${kind}-src 'self'`),
+  ...["base-uri", "form-action", "frame-ancestors", "trusted-types"].map((directive) => `${directive} 'none'`),
+  "require-trusted-types-for 'script'",
+];
+
+const HEADERS = {
+  "Content-Security-Policy": POLICY.join("; "),
+  "Cross-Origin-Resource-Policy": "same-origin",
+  "Referrer-Policy": "no-referrer",
+  "X-Content-Type-Options": "nosniff",
+};
+
+const TYPES: Record<string, string> = {
+  ".html": "text/html; charset=utf-8",
+  ".js": "text/javascript; charset=utf-8",
+  ".css": "text/css; charset=utf-8",
+  ".svg": "image/svg+xml",
+};
+
+interface WebFile {
+  type: string;
+  plain: Uint8Array<ArrayBuffer>;
+  gzipped: Uint8Array<ArrayBuffer>;
+}
+
+/** All at once, so that an upgrade of the package under a running server cannot mix two builds. */
+function readFiles(): Map<string, WebFile> {
+  const folder = join(dirname(createRequire(import.meta.url).resolve("fleetroll/package.json")), "dist", "web");
+  const files = new Map<string, WebFile>();
+  try {
+    for (const name of readdirSync(folder, { recursive: true, encoding: "utf8" })) {
+      const type = TYPES[extname(name)];
+      if (type === undefined) continue;
+      const plain = readFileSync(join(folder, name));
+      files.set(name === "index.html" ? "/" : `/${name.replaceAll(sep, "/")}`, {
+        type,
+        plain,
+        gzipped: gzipSync(plain),
+      });
+    }
+  } catch (error) {
+    throw new UserError(
+      `The dashboard's files cannot be read (${codeOf(error)}). Install fleetroll again.`,
+      "unavailable",
+    );
+  }
+  return files;
+}
+
+/** Comes before the API's routes, whose replies get the same headers. */
+export function serveDashboard(app: Hono<HttpEnv>): void {
+  let files: Map<string, WebFile> | undefined;
+  app.use((exchange, next) => {
+    for (const [name, value] of Object.entries(HEADERS)) exchange.header(name, value);
+    return next();
+  });
+  app.on("GET", ["/", "/assets/*"], (exchange) => {
+    files ??= readFiles();
+    const file = files.get(exchange.req.path);
+    if (!file) return exchange.notFound();
+    const gzip = /\bgzip\b/.test(exchange.req.header("Accept-Encoding") ?? "");
+    return exchange.body(gzip ? file.gzipped : file.plain, 200, {
+      "Content-Type": file.type,
+      "Cache-Control": exchange.req.path === "/" ? "no-cache" : "max-age=31536000, immutable",
+      Vary: "Accept-Encoding",
+      ...(gzip && { "Content-Encoding": "gzip" }),
+    });
+  });
+}
+
+/** The code is in the fragment, which a browser sends to nobody. */
+export function signInLink(listening: URL, code: string): string {
+  const link = new URL(`/#/sign-in/${code}`, listening);
+  if (link.hostname === "0.0.0.0" || link.hostname === "[::]") link.hostname = "localhost";
+  return link.href;
+}

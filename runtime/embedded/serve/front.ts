@@ -1,0 +1,71 @@
+import { randomBytes } from "node:crypto";
+import { getRequestListener } from "@hono/node-server";
+import { Hono } from "hono";
+import { print, say } from "../../../cli/output/messages.ts";
+import type { Session } from "../../../cli/session.ts";
+import { serveApi } from "../../../functions/api/http/app.ts";
+import { bearerOf, browserOf } from "../../../functions/api/http/bearer.ts";
+import { type HttpEnv, refuse } from "../../../functions/api/http/refuse.ts";
+import { Sessions } from "../../../functions/api/http/sessions.ts";
+import { KEY_BYTES, keyVault } from "../../../shared/adapters/key-vault.ts";
+import { hostOf, isLoopback } from "../../../shared/kube/http/choose-proxy.ts";
+import { systemClock } from "../../../shared/model/clock.ts";
+import { messageOf, UserError } from "../../../shared/model/errors.ts";
+import { quoted } from "../../../shared/model/names.ts";
+import { serveDashboard, signInLink } from "./dashboard.ts";
+import { type Endpoint, endpointOf, listen } from "./listener.ts";
+
+export function loopbackEndpoint(address: string): Endpoint {
+  const endpoint = endpointOf({ listen: address });
+  if (endpoint.host !== undefined && isLoopback(endpoint.host)) return endpoint;
+  throw new UserError(
+    `--listen ${quoted(address)} is open to other machines, and this dashboard is only for yours. Give a port alone, such as 7601.`,
+  );
+}
+
+/** Another site's page, also one whose name has been pointed at this machine. */
+function isForeign(url: URL, origin: string | undefined): boolean {
+  return !isLoopback(hostOf(url)) || (origin !== undefined && origin !== url.origin);
+}
+
+/**
+ * The dashboard on loopback, in front of a pipeline's API. The browser never sees the pipeline's credentials. It gets in
+ * by a link, and each link that is used is followed by another.
+ */
+export async function openFront({ api, metered }: Session, endpoint: Endpoint): Promise<{ close(): void }> {
+  const { name, role, version } = await api.whoAmI({});
+  // The key goes with this process, and every session with it.
+  const ended = new Set<string>();
+  const sessions = new Sessions({ vault: keyVault(randomBytes(KEY_BYTES)), clock: systemClock }, async () => "", {
+    has: (id) => ended.has(id),
+    add: ({ id }) => ended.add(id),
+  });
+  const printLink = (heading: string): void => {
+    say(heading);
+    print(signInLink(url, sessions.invite({ name, role }, Number.POSITIVE_INFINITY)));
+  };
+  const app = new Hono<HttpEnv>();
+  app.use(async (exchange, next) =>
+    isForeign(new URL(exchange.req.url), exchange.req.header("Origin"))
+      ? refuse(exchange, { code: "forbidden", message: "This answers only its own page, on loopback." })
+      : next(),
+  );
+  serveDashboard(app);
+  serveApi(app, (caller) => ({ ...api, whoAmI: async () => ({ name, role: caller.role, version, metered }) }), {
+    callerOf: async (exchange) =>
+      (await browserOf(sessions, exchange, bearerOf(exchange) ?? "")) ?? {
+        refused: "This dashboard takes no token. Open the newest link in the terminal that runs it.",
+      },
+    tooLow: (needed) => `This needs the role ${needed}, which the dashboard does not have.`,
+    openSession: (caller) =>
+      sessions.open(caller).then((session) => {
+        printLink("A browser has signed in. For another:");
+        return session;
+      }),
+    endSession: (caller) => sessions.end(caller),
+    onError: (error) => say(`error: ${messageOf(error)}`),
+  });
+  const { server, url } = await listen(endpoint, getRequestListener(app.fetch));
+  printLink("Open the dashboard by this link, which works once. Ctrl-C stops it.");
+  return { close: () => server.close().closeAllConnections() };
+}

@@ -1,0 +1,93 @@
+import { unlessLost } from "../../../shared/adapters/vault.ts";
+import type { Context } from "../../../shared/handler-context.ts";
+import { digestOfNodes } from "../../../shared/kube/node-news.ts";
+import type { ClusterLink } from "../../../shared/model/cluster-link.ts";
+import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
+import { keys, ranges } from "../../../shared/state/keys.ts";
+import { CLUSTER, CREDENTIAL } from "../../../shared/state/kinds.ts";
+import { openCredential } from "../../../shared/state/sealed.ts";
+import { nudge } from "../../../shared/state/transaction.ts";
+
+// Each watch costs connections and memory, so a larger fleet goes by the events route and the periodic look.
+const MOST_CLUSTERS = 50;
+const MOST_NODES = 5000;
+
+interface Watch {
+  credentialId: string;
+  link: ClusterLink;
+  /** Something has happened since it was last read. */
+  stirred: boolean;
+  reading?: boolean;
+  /** Of what it last showed. */
+  digest?: string;
+}
+
+/** Turns a node that joins or changes, in any cluster of a small fleet, into a cluster-change event. */
+export class NodeWatches {
+  readonly #context: Context;
+  readonly #onError: (error: unknown) => void;
+  readonly #watches = new Map<string, Watch>();
+  #closed = false;
+
+  constructor(context: Context, onError: (error: unknown) => void) {
+    this.#context = context;
+    this.#onError = onError;
+  }
+
+  /** Follows imports and deletions, and reports what has changed since the last call, so a burst is one event. */
+  async refresh(): Promise<void> {
+    try {
+      await this.#follow(await this.#wanted());
+      await Promise.all([...this.#watches].map(([name, watch]) => this.#report(name, watch)));
+    } catch (error) {
+      if (!this.#closed) this.#onError(error);
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const { link } of this.#watches.values()) link.close();
+    this.#watches.clear();
+  }
+
+  async #wanted(): Promise<ClusterRecord[]> {
+    const { records } = await this.#context.table.page(CLUSTER, { ...ranges.clusters, limit: MOST_CLUSTERS + 1 });
+    const nodes = records.reduce((total, { inventory }) => total + (inventory?.nodes ?? 0), 0);
+    if (records.length > MOST_CLUSTERS || nodes > MOST_NODES) return [];
+    return records.filter(({ deletedAt, agent }) => deletedAt === undefined && !agent);
+  }
+
+  async #follow(clusters: ClusterRecord[]): Promise<void> {
+    const { table, vault, links } = this.#context;
+    for (const [name, { credentialId, link }] of this.#watches) {
+      if (clusters.some((cluster) => cluster.name === name && cluster.credentialId === credentialId)) continue;
+      link.close();
+      this.#watches.delete(name);
+    }
+    for (const { name, credentialId } of clusters.filter((cluster) => !this.#watches.has(cluster.name))) {
+      const sealed = await table.get(CREDENTIAL, keys.credential(name));
+      const credential = sealed && (await unlessLost(openCredential(vault, sealed)));
+      if (!credential || this.#closed || this.#watches.has(name)) continue;
+      const watch: Watch = { credentialId, link: links.connect(credential), stirred: true };
+      this.#watches.set(name, watch);
+      watch.link.watch(() => {
+        watch.stirred = true;
+      });
+    }
+  }
+
+  /** The first reading is reported too, since a node may have joined while nothing was watching. */
+  async #report(cluster: string, watch: Watch): Promise<void> {
+    if (!watch.stirred || watch.reading) return;
+    [watch.stirred, watch.reading] = [false, true];
+    const digest = await digestOfNodes(watch.link).finally(() => {
+      watch.reading = false;
+    });
+    if (digest === watch.digest || this.#closed) return;
+    watch.digest = digest;
+    await nudge(this.#context, { type: "observe-cluster", cluster }).catch((error: unknown) => {
+      [watch.stirred, watch.digest] = [true, undefined];
+      throw error;
+    });
+  }
+}

@@ -1,0 +1,34 @@
+import { say } from "../../cli/output/messages.ts";
+import { Alarm } from "./alarm.ts";
+import type { Home } from "./home/home.ts";
+import { type HomeLock, lockHolder, tryLock } from "./home/lock.ts";
+
+const POLL_MS = 200;
+
+export type Turn = HomeLock | "served" | "timed-out" | "interrupted";
+
+/** Another `run` is waited for, since this one's files would replace its own. A `serve` does the work for both. */
+export async function takeTurn({ path }: Home, deadline = Infinity): Promise<Turn> {
+  const alarm = new Alarm();
+  let interrupted = false;
+  const interrupt = (): void => {
+    interrupted = true;
+    alarm.ring();
+  };
+  process.once("SIGINT", interrupt).once("SIGTERM", interrupt);
+  try {
+    for (let first = true; !interrupted; first = false) {
+      const lock = tryLock(path, "run");
+      if (lock) return lock;
+      const holder = lockHolder(path);
+      if (holder?.command === "serve") return "served";
+      const which = holder ? ` (${holder.command}, process ${holder.pid})` : "";
+      if (first) say(`Another fleetroll${which} is working in ${path}. Waiting for it to end.`);
+      if (Date.now() >= deadline) return "timed-out";
+      await alarm.sleep(POLL_MS);
+    }
+    return "interrupted";
+  } finally {
+    process.off("SIGINT", interrupt).off("SIGTERM", interrupt);
+  }
+}

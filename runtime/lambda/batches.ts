@@ -1,0 +1,56 @@
+import { BatchProcessor, EventType, processPartialResponse } from "@aws-lambda-powertools/batch";
+import type { Context as Invocation, SQSBatchResponse, SQSEvent, SQSRecord } from "aws-lambda";
+import { retryDelayMs } from "../../shared/adapters/queue.ts";
+import { SECOND } from "../../shared/model/clock.ts";
+import { messageOf } from "../../shared/model/errors.ts";
+import type { QueueName } from "../../shared/model/messages.ts";
+import type { LambdaHome } from "./home.ts";
+
+/** Time to report the batch, so that Lambda does not deliver all of it again for the sake of one message. */
+const REPORTING_MS = 5 * SECOND;
+
+export type QueueFunction = (event: SQSEvent, invocation: Invocation) => Promise<SQSBatchResponse>;
+
+/** A message that no later try can make sense of. */
+export class Malformed extends Error {}
+
+/** The work goes on when the process next thaws. Its writes are conditional and its actions expire, so that is safe. */
+async function atMost(ms: number, work: Promise<void>): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<never>((_resolve, reject) => {
+    timer = setTimeout(() => reject(new Error("It had not ended by the function's deadline")), ms);
+  });
+  await Promise.race([work, late]).finally(() => clearTimeout(timer));
+}
+
+/** Handles a batch's messages side by side. Those that fail come again, and in the end become dead letters. */
+export function batchFunction(
+  { queue, telemetry }: Pick<LambdaHome, "queue" | "telemetry">,
+  name: QueueName,
+  begin: (invocation: Invocation) => (body: string) => Promise<void>,
+): QueueFunction {
+  async function fail(record: SQSRecord, error: unknown): Promise<never> {
+    const { messageId, body, receiptHandle: receipt } = record;
+    const receives = Number(record.attributes.ApproximateReceiveCount);
+    // A sound message holds only names. A malformed one may hold anything, so it stays out of the log.
+    const details = error instanceof Error && !(error instanceof Malformed) ? { body, stack: error.stack } : {};
+    telemetry.logger.error(`A message has failed: ${messageOf(error)}`, { messageId, receives, ...details });
+    const delayMs = error instanceof Malformed ? SECOND : retryDelayMs(receives);
+    // Left alone it would come again too, but only after the queue's long visibility timeout.
+    await atMost(REPORTING_MS / 2, queue.postpone({ queue: name, body, receipt, receives }, delayMs));
+    throw error;
+  }
+
+  return (event, invocation) => {
+    telemetry.begin(invocation);
+    const handle = begin(invocation);
+    const timeMs = invocation.getRemainingTimeInMillis() - REPORTING_MS;
+    return processPartialResponse(
+      event,
+      (record: SQSRecord) => atMost(timeMs, handle(record.body)).catch((error: unknown) => fail(record, error)),
+      new BatchProcessor(EventType.SQS),
+      // An error from the function would make Lambda poll this queue less, for the sake of one bad message.
+      { context: invocation, throwOnFullBatchFailure: false },
+    );
+  };
+}

@@ -1,0 +1,46 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { kmsClient } from "../../shared/adapters/aws/clients.ts";
+import { kmsVault } from "../../shared/adapters/aws/kms-vault.ts";
+import type { Context } from "../../shared/handler-context.ts";
+import { readChannel } from "../../shared/http/channel.ts";
+import { webRequest } from "../../shared/http/request.ts";
+import { Links } from "../../shared/kube/client-pool.ts";
+import { connect } from "../../shared/kube/connect.ts";
+import { SECOND, systemClock } from "../../shared/model/clock.ts";
+import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+import { type Credential, isLocalOnly, publicServer } from "../../shared/model/credential.ts";
+import { ClusterError } from "../../shared/model/errors.ts";
+import { QUEUE_NAMES } from "../../shared/model/messages.ts";
+import type { LambdaHome } from "./home.ts";
+import { stateOn } from "./state.ts";
+
+/** A frozen process runs no timers, so it keeps connections that the other end, or a NAT gateway, has long dropped. */
+export const FROZEN_TOO_LONG_MS = 30 * SECOND;
+
+/** However it came into the table, a credential never makes a function run a command or read a file. */
+function connectRemotely(credential: Credential): ClusterLink {
+  if (!isLocalOnly(credential)) return connect(credential, { clock: systemClock });
+  throw new ClusterError(
+    "Unauthorized",
+    `The credential for ${publicServer(credential)} runs a command or reads a file, which fleetroll never does on AWS. Import the cluster again with --service-account.`,
+  );
+}
+
+/** For the handlers that call clusters or web servers. Call the result at the start of each invocation. */
+export function contextOn(home: LambdaHome): () => Context {
+  const context: Context = {
+    ...stateOn(home),
+    vault: kmsVault(kmsClient(), home.settings.FLEETROLL_KEY, systemClock),
+    links: new Links(connectRemotely),
+    web: { readChannel, request: webRequest },
+    sleep,
+    holder: home.settings.FLEETROLL_HOLDER,
+    queues: QUEUE_NAMES,
+  };
+  let invokedAt = systemClock.now();
+  return () => {
+    if (systemClock.now() - invokedAt > FROZEN_TOO_LONG_MS) context.links.close();
+    invokedAt = systemClock.now();
+    return context;
+  };
+}

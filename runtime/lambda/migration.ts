@@ -1,0 +1,62 @@
+import type { Context as Invocation } from "aws-lambda";
+import { ACCESS } from "../../shared/adapters/aws/access.ts";
+import { dynamoClient, kmsClient } from "../../shared/adapters/aws/clients.ts";
+import { dynamoStore } from "../../shared/adapters/aws/dynamo-store.ts";
+import type { FunctionName } from "../../shared/adapters/aws/functions.ts";
+import { kmsVault } from "../../shared/adapters/aws/kms-vault.ts";
+import type { Store } from "../../shared/adapters/store.ts";
+import { systemClock } from "../../shared/model/clock.ts";
+import { UserError } from "../../shared/model/errors.ts";
+import { RESOURCE_PARTITIONS } from "../../shared/state/migration/lock-out.ts";
+import { migrate, needsMigration } from "../../shared/state/migration/migrate.ts";
+import type { LambdaHome } from "./home.ts";
+
+export class NotMigrated extends UserError {
+  constructor() {
+    super(
+      "The table has the format of an older fleetroll, and is being migrated. Try again in a few minutes. If this lasts, see the log of the function api-admin.",
+      "unavailable",
+    );
+  }
+}
+
+/** A store that refuses every call until the table has this version's format. From then on it costs nothing more. */
+export function onceMigrated(store: Store, name: FunctionName): Store {
+  const readable = RESOURCE_PARTITIONS.filter((partition) => ACCESS[name].reads.includes(partition));
+  let checked: Promise<Store> | undefined;
+  async function check(): Promise<Store> {
+    try {
+      if (await needsMigration(store, readable)) throw new NotMigrated();
+      return store;
+    } catch (error) {
+      checked = undefined;
+      throw error;
+    }
+  }
+  function ready(): Promise<Store> {
+    checked ??= check();
+    return checked;
+  }
+  return {
+    get: async (key) => (await ready()).get(key),
+    query: async (query) => (await ready()).query(query),
+    transact: async (writes) => (await ready()).transact(writes),
+    due: async (now, limit, after) => (await ready()).due(now, limit, after),
+    counters: async (key) => (await ready()).counters(key),
+  };
+}
+
+/** What the stack's timer asks of `api-admin`, which alone may write and encrypt all that a migration does. */
+export function migrationFunction({ settings, telemetry }: LambdaHome): (invocation: Invocation) => Promise<void> {
+  let migrated = false;
+  return async (invocation) => {
+    if (migrated) return;
+    telemetry.begin(invocation);
+    const store = dynamoStore(dynamoClient(), settings.FLEETROLL_TABLE);
+    migrated = !(await needsMigration(store));
+    if (migrated) return;
+    telemetry.logger.info("Migrating the table to this version's format");
+    const vault = kmsVault(kmsClient(), settings.FLEETROLL_KEY, systemClock);
+    await migrate({ store, vault, clock: systemClock }, systemClock.now() + invocation.getRemainingTimeInMillis());
+  };
+}

@@ -1,0 +1,79 @@
+import type { Context as Invocation } from "aws-lambda";
+import { Hono } from "hono";
+import { type APIGatewayProxyResult, handle, type LambdaEvent } from "hono/aws-lambda";
+import * as z from "zod";
+import { apiFor } from "../../functions/api/api.ts";
+import { type Doorman, serveApi } from "../../functions/api/http/app.ts";
+import { type HttpEnv, refuse } from "../../functions/api/http/refuse.ts";
+import type { Context } from "../../shared/handler-context.ts";
+import { SECOND } from "../../shared/model/clock.ts";
+import { messageOf } from "../../shared/model/errors.ts";
+import type { Role } from "../../shared/model/records/token.ts";
+import type { Telemetry } from "./telemetry.ts";
+
+/** Lambda's 6 MB, less the headers. The body counts as it is spelled inside the function's JSON result. */
+const MOST_REPLY_BYTES = 6_000_000;
+const REPLYING_MS = 2 * SECOND;
+
+export type UrlFunction = (event: LambdaEvent, invocation: Invocation) => Promise<APIGatewayProxyResult>;
+
+const signedSchema = z.object({
+  requestContext: z.object({ authorizer: z.object({ iam: z.object({ userArn: z.string().min(1) }) }) }),
+});
+
+/** AWS has checked the signature, and that its owner may call this URL. So the URL decides the role. */
+function iamDoorman(role: Role, { logger }: Telemetry): Doorman {
+  return {
+    async callerOf({ env }) {
+      const name = signedSchema.safeParse(env).data?.requestContext.authorizer.iam.userArn;
+      return name === undefined
+        ? { refused: "This needs a request that is signed with AWS credentials." }
+        : { name, role };
+    },
+    tooLow: (needed) => `This needs the ${needed} URL, and this is the ${role} URL.`,
+    noTokens: "A pipeline on AWS has no tokens: IAM decides who may call each of its URLs. Use the construct's grants.",
+    onError: (error) => logger.error(`A request has failed: ${messageOf(error)}`),
+  };
+}
+
+/** Lambda's own answer to a reply that is too large, or too late, is a bare 502. */
+function withinLimits(app: Hono<HttpEnv>, timeLeftMs: () => number): void {
+  app.use(async (exchange, next) => {
+    let timer: NodeJS.Timeout | undefined;
+    const late = new Promise<"late">((resolve) => {
+      timer = setTimeout(resolve, timeLeftMs() - REPLYING_MS, "late");
+    });
+    if ((await Promise.race([next(), late]).finally(() => clearTimeout(timer))) === "late") {
+      const message = "The request has outlasted the function's time, and may be partly done. It is safe to repeat.";
+      return refuse(exchange, { code: "unavailable", message });
+    }
+    if (Buffer.byteLength(JSON.stringify(await exchange.res.clone().text())) > MOST_REPLY_BYTES) {
+      const message = "The reply is past Lambda's limit of 6 MB. Ask for fewer clusters, or a smaller page.";
+      exchange.res = refuse(exchange, { code: "too-large", message });
+    }
+    return undefined;
+  });
+}
+
+/** The API behind a function URL, for callers of one role. */
+export function urlFunction(telemetry: Telemetry, role: Role, contextNow: () => Context): UrlFunction {
+  let current: Invocation | undefined;
+  const app = new Hono<HttpEnv>();
+  app.use(async (exchange, next) => {
+    await next();
+    const { method } = exchange.req;
+    const { status } = exchange.res;
+    // Polling would drown the rest.
+    if (method === "GET" && status < 400) return;
+    const [operation, by] = [exchange.get("operation"), exchange.get("caller")?.name];
+    telemetry.logger.info("request", { method, operation, status, by });
+  });
+  withinLimits(app, () => current?.getRemainingTimeInMillis() ?? 0);
+  serveApi(app, ({ name }) => apiFor(contextNow(), name, role), iamDoorman(role, telemetry));
+  const answer = handle(app);
+  return (event, invocation) => {
+    current = invocation;
+    telemetry.begin(invocation);
+    return answer(event);
+  };
+}

@@ -1,0 +1,22 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { SECOND } from "../../model/clock.ts";
+
+const MOST_ATTEMPTS = 8;
+const FIRST_PAUSE_MS = 25;
+const LONGEST_PAUSE_MS = SECOND;
+/** DynamoDB takes up to 5 s to settle a transaction whose reply was lost, so a retry has to come later than that. */
+const GIVE_UP_MS = 8 * SECOND;
+
+/** Waits before the next attempt. False, at once, when there is to be none. */
+export type Backoff = () => Promise<boolean>;
+
+/** Pauses are random, so that writers who collided do not collide again. */
+export function backoff(mostAttempts = MOST_ATTEMPTS): Backoff {
+  const giveUpAt = performance.now() + GIVE_UP_MS;
+  let attempts = 1;
+  return async () => {
+    if (attempts >= mostAttempts || performance.now() > giveUpAt) return false;
+    await sleep(Math.random() * Math.min(FIRST_PAUSE_MS * 2 ** (attempts++ - 1), LONGEST_PAUSE_MS));
+    return true;
+  };
+}

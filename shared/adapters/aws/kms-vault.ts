@@ -1,0 +1,85 @@
+import { DecryptCommand, GenerateDataKeyCommand, type KMSClient } from "@aws-sdk/client-kms";
+import * as z from "zod";
+import { type Clock, MINUTE } from "../../model/clock.ts";
+import { keyVault } from "../key-vault.ts";
+import type { Binding, Vault } from "../vault.ts";
+import { altered, FORMATS, requireFormat } from "../vault-formats.ts";
+import { explainAwsFault, explained, faultName, type Resource } from "./faults.ts";
+import { ENCRYPTION_CONTEXT } from "./table-layout.ts";
+
+/** For so long, a process can still open what it has opened, after the key was disabled or its permission taken away. */
+export const DATA_KEY_MS = 5 * MINUTE;
+const MOST_DATA_KEYS = 1000;
+
+/** KMS takes a ciphertext of up to 6,144 bytes. */
+const ENVELOPE = /^[^.]+\.([\w-]{2,8192})\.(.+)$/;
+const NOT_ITS_CIPHERTEXT = ["InvalidCiphertextException", "IncorrectKeyException"];
+
+const bytes = z.instanceof(Uint8Array);
+
+function contextOf({ kind, name }: Binding): Record<string, string> {
+  return { [ENCRYPTION_CONTEXT.kind]: kind, [ENCRYPTION_CONTEXT.name]: name };
+}
+
+function vaultOf(dataKey: Uint8Array | undefined): Vault {
+  return keyVault(Buffer.from(bytes.parse(dataKey)));
+}
+
+/** A sealed text is `kms1.`, its own data key as KMS encrypted it, a dot, and the text as sealed with that data key. */
+export function kmsVault(client: KMSClient, keyId: string, clock: Clock): Vault {
+  const key: Resource = { kind: "KMS key", name: keyId };
+  /** Oldest first. */
+  const dataKeys = new Map<string, { vault: Promise<Vault>; expiresAt: number }>();
+
+  async function decrypt(wrapped: string, binding: Binding): Promise<Vault> {
+    const input = {
+      KeyId: keyId,
+      CiphertextBlob: Buffer.from(wrapped, "base64url"),
+      EncryptionContext: contextOf(binding),
+    };
+    try {
+      return vaultOf((await client.send(new DecryptCommand(input))).Plaintext);
+    } catch (error) {
+      throw NOT_ITS_CIPHERTEXT.includes(faultName(error)) ? altered(binding) : explainAwsFault(error, key);
+    }
+  }
+
+  function unwrap(wrapped: string, binding: Binding): Promise<Vault> {
+    const now = clock.now();
+    for (const [id, { expiresAt }] of dataKeys) {
+      if (expiresAt > now) break;
+      dataKeys.delete(id);
+    }
+    // With the binding in it, a text that was moved to another record goes to KMS, which refuses it.
+    const id = JSON.stringify([binding.kind, binding.name, wrapped]);
+    const known = dataKeys.get(id);
+    if (known) return known.vault;
+
+    const [oldest] = dataKeys.keys();
+    if (oldest !== undefined && dataKeys.size >= MOST_DATA_KEYS) dataKeys.delete(oldest);
+    const vault = decrypt(wrapped, binding);
+    dataKeys.set(id, { vault, expiresAt: now + DATA_KEY_MS });
+    vault.catch(() => dataKeys.delete(id));
+    return vault;
+  }
+
+  return {
+    async seal(plaintext, binding): Promise<string> {
+      const command = new GenerateDataKeyCommand({
+        KeyId: keyId,
+        KeySpec: "AES_256",
+        EncryptionContext: contextOf(binding),
+      });
+      const { Plaintext, CiphertextBlob } = await explained(key, client.send(command));
+      const wrapped = Buffer.from(bytes.parse(CiphertextBlob)).toString("base64url");
+      return `${FORMATS.kms}.${wrapped}.${await vaultOf(Plaintext).seal(plaintext, binding)}`;
+    },
+
+    async open(sealed, binding): Promise<string> {
+      requireFormat(sealed, FORMATS.kms, binding);
+      const [, wrapped, inner] = ENVELOPE.exec(sealed) ?? [];
+      if (wrapped === undefined || inner === undefined) throw altered(binding);
+      return (await unwrap(wrapped, binding)).open(inner, binding);
+    },
+  };
+}

@@ -1,0 +1,110 @@
+import { resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { SECOND } from "../../model/clock.ts";
+import { checkpointIfDue, LOG_LIMIT_BYTES } from "./checkpoint.ts";
+import { type Connection, connect, DURABLE, type Sql } from "./connection.ts";
+import { explainFault, faultCode } from "./faults.ts";
+import { foreignWrites } from "./foreign-writes.ts";
+import { groupCommit } from "./group-commit.ts";
+import { createSchema, hasSchema } from "./schema.ts";
+
+export interface Database {
+  /** Runs at once, and sees only what is committed. */
+  read<T>(work: (sql: Sql) => T): Promise<T>;
+  /**
+   * All or nothing. Writes made close together share a commit, and resolve after its fsync. `work` is
+   * undone and run again if another in its commit throws.
+   */
+  write<T>(work: (sql: Sql) => T): Promise<T>;
+  /** As `write`, but asks for no fsync: it survives a killed process, and a power cut may undo it. */
+  writeUnsynced<T>(work: (sql: Sql) => T): Promise<T>;
+  /** Calls back, before any further work runs, when another process has written or a write has been undone. */
+  onStale(listener: () => void): void;
+  /** Commits what is waiting first. */
+  close(): Promise<void>;
+}
+
+const BUSY_TIMEOUT_MS = 15 * SECOND;
+const RETRY_MS = 10;
+const TURNS_PER_COMMIT = 4;
+/** With the default of 2 MB, a commit that 500 clusters share spills to the log and writes its pages twice. */
+const PAGE_CACHE_KIB = 16_384;
+
+/** Creates the file if it is missing. Other processes may use it at the same time. */
+export async function openDatabase(file: string): Promise<Database> {
+  const deadline = performance.now() + BUSY_TIMEOUT_MS;
+  for (;;) {
+    let connection: Connection | undefined;
+    let checkpointer: Connection | undefined;
+    try {
+      connection = connect(resolve(file), BUSY_TIMEOUT_MS);
+      prepareFile(connection, file);
+      checkpointer = connect(resolve(file), BUSY_TIMEOUT_MS);
+      checkpointer.script(DURABLE);
+      return databaseOver(connection, file, checkpointer);
+    } catch (error) {
+      checkpointer?.close();
+      connection?.close();
+      // SQLite does not wait when two processes switch a new file to WAL at once.
+      if (faultCode(error) !== "SQLITE_BUSY" || performance.now() > deadline) throw explainFault(error, file);
+    }
+    await sleep(RETRY_MS);
+  }
+}
+
+function prepareFile(connection: Connection, file: string): void {
+  connection.script("BEGIN");
+  const ready = hasSchema(connection, "home", file);
+  connection.script(`COMMIT; ${DURABLE}; PRAGMA home.journal_mode = WAL`);
+  connection.script(`PRAGMA home.journal_size_limit = ${LOG_LIMIT_BYTES}`);
+  connection.script(`PRAGMA home.cache_size = -${PAGE_CACHE_KIB}; PRAGMA home.secure_delete = ON`);
+  if (ready) return;
+  connection.script("BEGIN IMMEDIATE");
+  if (!hasSchema(connection, "home", file)) createSchema(connection);
+  connection.script("COMMIT");
+}
+
+export function memoryDatabase(): Database {
+  const connection = connect(":memory:");
+  createSchema(connection);
+  return databaseOver(connection, ":memory:");
+}
+
+/** One in memory has no log, and so no `checkpointer`. */
+export function databaseOver(connection: Connection, file: string, checkpointer?: Connection): Database {
+  const listeners: (() => void)[] = [];
+  const tellStale = (): void => {
+    for (const listener of listeners) listener();
+  };
+  const foreign = foreignWrites(connection, tellStale);
+  const commits = groupCommit(connection, {
+    mostTurns: checkpointer ? TURNS_PER_COMMIT : 1,
+    onBegin: foreign.look,
+    onUndo: tellStale,
+    onCommit: () => checkpointer && checkpointIfDue(connection, checkpointer, file),
+  });
+  let open = true;
+
+  async function guarded<T>(call: () => T | Promise<T>): Promise<T> {
+    if (!open) throw new Error(`The database ${file} is closed.`);
+    try {
+      return await call();
+    } catch (error) {
+      throw explainFault(error, file);
+    }
+  }
+
+  return {
+    read: (work) => guarded(() => foreign.read(work)),
+    write: (work) => guarded(() => commits.add(work, true)),
+    writeUnsynced: (work) => guarded(() => commits.add(work, false)),
+    onStale: (listener) => void listeners.push(listener),
+    async close(): Promise<void> {
+      if (!open) return;
+      open = false;
+      commits.flush();
+      checkpointer?.close();
+      connection.close();
+    },
+  };
+}

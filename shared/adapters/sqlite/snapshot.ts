@@ -1,0 +1,81 @@
+import { accessSync, constants } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { pathToFileURL } from "node:url";
+import { UserError } from "../../model/errors.ts";
+import { type Connection, connect, literal } from "./connection.ts";
+import { type Database, databaseOver } from "./database.ts";
+import { explainFault, faultCode } from "./faults.ts";
+import { createSchema, hasSchema, TABLES, takeVersion } from "./schema.ts";
+import { statIfThere } from "./stat-if-there.ts";
+
+const ATTEMPTS = 100;
+const RETRY_MS = 20;
+/** What SQLite answers while another process is opening or closing the file. */
+const PASSING_FAULTS = ["SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_PROTOCOL"];
+
+/** A copy in memory of what is committed in `file`, or an empty database without one. Nothing on disk is changed. */
+export async function snapshotDatabase(file: string): Promise<Database> {
+  for (let attempt = 1; ; attempt++) {
+    const connection = connect(":memory:");
+    try {
+      createSchema(connection);
+      if (copyFile(connection, file)) return databaseOver(connection, file);
+    } catch (error) {
+      if (attempt === ATTEMPTS || !PASSING_FAULTS.includes(faultCode(error) ?? "")) {
+        connection.close();
+        throw explainFault(error, file);
+      }
+    }
+    connection.close();
+    if (attempt === ATTEMPTS) {
+      throw new UserError(
+        `Cannot read ${file} without changing it: its log has to be recovered first. Run \`fleetroll get clusters\` once, and try again.`,
+        "unavailable",
+      );
+    }
+    await sleep(RETRY_MS);
+  }
+}
+
+/** False if the copy cannot be trusted. A plain read-only open will not do: it creates -wal and writes to -shm. */
+function copyFile(connection: Connection, file: string): boolean {
+  const before = stampOf(file);
+  if (before === undefined) return true;
+  accessSync(file, constants.R_OK);
+
+  const log = statIfThere(`${file}-wal`);
+  if (log !== undefined && log.size > 0) {
+    if (stampOf(`${file}-shm`) === undefined) return false;
+    // SQLite locks as any reader does. If the writer is dead, it rebuilds the log's index in its own memory.
+    copyTables(connection, file, "mode=ro&readonly_shm=1");
+    return true;
+  }
+
+  // Everything is in the one file. It is read with no lock, so a writer that came meanwhile voids what was read.
+  try {
+    copyTables(connection, file, "mode=ro&immutable=1");
+  } catch (error) {
+    if (stampOf(file) === before) throw error;
+  }
+  return stampOf(file) === before;
+}
+
+function copyTables(connection: Connection, file: string, options: string): void {
+  connection.script(`ATTACH ${literal(`${pathToFileURL(file).href}?${options}`)} AS source`);
+  try {
+    connection.script("BEGIN");
+    if (hasSchema(connection, "source", file)) {
+      for (const table of TABLES) connection.script(`INSERT INTO home.${table} SELECT * FROM source.${table}`);
+      takeVersion(connection, "source");
+    }
+    connection.script("COMMIT");
+  } finally {
+    if (connection.inTransaction()) connection.script("ROLLBACK");
+    connection.script("DETACH source");
+  }
+}
+
+function stampOf(file: string): string | undefined {
+  const stat = statIfThere(file);
+  return stat && `${stat.ino} ${stat.size} ${stat.mtimeNs}`;
+}

@@ -1,0 +1,143 @@
+import { z } from "zod";
+import { parseCursor } from "../cursor.ts";
+import type { Counters, DuePage, Entry, Item, Key, Page, Query, WholeStore } from "../store.ts";
+import {
+  type CheckedWrite,
+  checkKey,
+  checkLimit,
+  checkPartition,
+  checkWrites,
+  MAX_PAGE_BYTES,
+  MAX_PAGE_ROWS,
+} from "../store-limits.ts";
+import { RowCache } from "./cache.ts";
+import type { Sql } from "./connection.ts";
+import type { Database } from "./database.ts";
+import { deleteRow, itemOf, putRow, selectRow, selectRows } from "./rows.ts";
+import { storedText } from "./stored-text.ts";
+
+const textRow = z.tuple([storedText]);
+const countedRow = z.tuple([storedText, z.number()]);
+const keyPair = z.tuple([z.string(), z.string()]);
+const dueCursor = z.tuple([z.number(), z.string(), z.string()]);
+const storedKey = z.object({ partition: z.string(), sort: z.string() });
+const storedItem = z.object({
+  key: storedKey,
+  revision: z.string(),
+  value: z.unknown(),
+  due: z.number().optional(),
+});
+const storedEntry = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("item"), item: storedItem }),
+  z.object({ type: z.literal("counters"), key: storedKey, counters: z.record(z.string(), z.number()) }),
+]);
+
+const DUE = `SELECT CAST(json_array(part, sort) AS BLOB), due FROM items
+  WHERE due <= ? AND (due, part, sort) > (?, ?, ?) ORDER BY due, part, sort LIMIT ?`;
+const ADD = `INSERT INTO counters (part, sort, name, amount) VALUES (?, ?, ?, ?)
+  ON CONFLICT DO UPDATE SET amount = amount + excluded.amount`;
+const EVERYTHING = `SELECT CAST(json_object('type', 'item', 'item', json(item)) AS BLOB) FROM items
+  UNION ALL SELECT CAST(json_object('type', 'counters', 'key', json_object('partition', part, 'sort', sort),
+    'counters', json_group_object(name, amount)) AS BLOB) FROM counters WHERE amount <> 0 GROUP BY part, sort`;
+
+/** `everything` is a true snapshot, since one statement reads it all. Nothing else may write items through this `database`. */
+export function sqliteStore(database: Database): WholeStore {
+  const cache = new RowCache();
+  database.onStale(() => cache.clear());
+  return {
+    async *everything(): AsyncIterable<Entry> {
+      const entries = await database.read(streamEntries);
+      // Each step is a read of its own, so that damage deep in the file is explained like any other.
+      const step = (): Promise<IteratorResult<Entry, void>> => database.read(() => entries.next());
+      try {
+        for (let next = await step(); !next.done; next = await step()) yield next.value;
+      } finally {
+        entries.return();
+      }
+    },
+    get: (key) =>
+      database.read((sql) => {
+        checkKey(key);
+        const row = selectRow(sql, cache, key);
+        return row ? itemOf(key.partition, row) : undefined;
+      }),
+    query: (query) => database.read((sql) => queryItems(sql, cache, query)),
+    due: (now, limit, after) => database.read((sql) => dueKeys(sql, now, limit, after)),
+    counters: (key) => database.read((sql) => readCounters(sql, key)),
+    async transact(writes): Promise<boolean> {
+      const checked = checkWrites(writes);
+      if (checked.length === 0) return true;
+      return database.write((sql) => {
+        if (!checked.every((write) => holds(sql, cache, write))) return false;
+        for (const write of checked) apply(sql, cache, write);
+        return true;
+      });
+    },
+  };
+}
+
+function* streamEntries(sql: Sql): Generator<Entry, void> {
+  for (const row of sql.stream(EVERYTHING)) yield storedEntry.parse(JSON.parse(textRow.parse(row)[0]));
+}
+
+function queryItems(sql: Sql, cache: RowCache, query: Query): Page {
+  const { partition } = query;
+  checkPartition(partition);
+  checkLimit(query.limit);
+  const most = Math.min(query.limit, MAX_PAGE_ROWS);
+  const items: Item[] = [];
+  let bytes = 0;
+  for (const row of selectRows(sql, cache, { ...query, limit: most + 1 })) {
+    bytes += row.bytes;
+    if (items.length === most || bytes > MAX_PAGE_BYTES) return { items, next: items.at(-1)?.key.sort };
+    items.push(itemOf(partition, row));
+  }
+  return { items };
+}
+
+function dueKeys(sql: Sql, now: number, limit: number, after: string | undefined): DuePage {
+  checkLimit(limit);
+  const from = after === undefined ? [-Number.MAX_VALUE, "", ""] : parseCursor(dueCursor, after);
+  const most = Math.min(limit, MAX_PAGE_ROWS);
+  const rows = sql.rows(DUE, now, ...from, most + 1);
+  const entries = rows.slice(0, most).map((row) => {
+    const [json, due] = countedRow.parse(row);
+    const [partition, sort] = keyPair.parse(JSON.parse(json));
+    return { key: { partition, sort }, due };
+  });
+  const last = entries.at(-1);
+  if (last === undefined || rows.length <= most) return { entries };
+  return { entries, next: JSON.stringify([last.due, last.key.partition, last.key.sort]) };
+}
+
+function readCounters(sql: Sql, key: Key): Counters {
+  checkKey(key);
+  const statement = "SELECT CAST(name AS BLOB), amount FROM counters WHERE part = ? AND sort = ? AND amount <> 0";
+  return Object.fromEntries(sql.rows(statement, key.partition, key.sort).map((row) => countedRow.parse(row)));
+}
+
+function holds(sql: Sql, cache: RowCache, { write, key }: CheckedWrite): boolean {
+  if (write.type === "add" || write.expect === "any") return true;
+  const row = selectRow(sql, cache, key);
+  return write.expect === "absent" ? row === null : row?.revision === write.expect.revision;
+}
+
+function apply(sql: Sql, cache: RowCache, { write, key, json, bytes }: CheckedWrite): void {
+  const { partition, sort } = key;
+  switch (write.type) {
+    case "put":
+      putRow(sql, cache, partition, { sort, revision: write.item.revision, due: write.item.due, json, bytes });
+      return;
+    case "delete":
+      deleteRow(sql, cache, key);
+      sql.run("DELETE FROM counters WHERE part = ? AND sort = ?", partition, sort);
+      return;
+    case "add":
+      for (const [name, amount] of Object.entries(write.amounts)) sql.run(ADD, partition, sort, name, amount);
+      return;
+    case "check":
+      return;
+    default:
+      write satisfies never;
+  }
+}

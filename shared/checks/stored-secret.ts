@@ -1,0 +1,56 @@
+import type { Context } from "../handler-context.ts";
+import type { WebProblem } from "../http/request.ts";
+import type { SecretContent } from "../model/actions.ts";
+import { UserError } from "../model/errors.ts";
+import { trimEnd } from "../model/trim.ts";
+import { listOf } from "../model/wording.ts";
+import { ranges } from "../state/keys.ts";
+import { SECRET } from "../state/kinds.ts";
+import { openSecret } from "../state/sealed.ts";
+
+const PREFERRED_NAMESPACE = "system-upgrade";
+
+export type SecretValues = Map<string, string>;
+
+export interface SecretSource extends Pick<Context, "table" | "vault"> {
+  /** The run whose Secrets these are. None, for the standing ones. */
+  owner: string | undefined;
+}
+
+/** The Secret that a check or a notification names. Its values lose the line breaks that `echo` and editors add. */
+export async function readStoredSecret(
+  { table, vault, owner }: SecretSource,
+  name: string,
+): Promise<SecretValues | WebProblem> {
+  const records = await table.all(SECRET, ranges.secrets(name, owner));
+  const preferred = records.find(({ namespace }) => namespace === PREFERRED_NAMESPACE);
+  const record = preferred ?? records[0];
+  if (!record)
+    return { problem: `the Secret ${name} is not stored; put it in a file beside the Upgrade, and apply that` };
+  if (!preferred && records.some(({ hash }) => hash !== record.hash)) {
+    const namespaces = listOf(records.map(({ namespace }) => namespace));
+    return {
+      problem: `there are different Secrets named ${name} in ${namespaces}; apply the one to use in ${PREFERRED_NAMESPACE}`,
+    };
+  }
+  try {
+    return valuesOf(await openSecret(vault, record));
+  } catch (error) {
+    if (error instanceof UserError) return { problem: error.message.replace(/\.$/, "") };
+    throw error;
+  }
+}
+
+export function valuesOf({ data }: SecretContent): SecretValues {
+  return new Map(Object.entries(data).map(([key, encoded]) => [key, decoded(encoded)]));
+}
+
+function decoded(base64: string): string {
+  return trimEnd(Buffer.from(base64, "base64").toString(), "\r\n");
+}
+
+/** The value under the first of `keys` that has one, or else the Secret's only value. Never empty. */
+export function valueUnder(values: SecretValues, ...keys: string[]): string | undefined {
+  const [only] = values.size === 1 ? values.values() : [];
+  return keys.map((key) => values.get(key)).find(Boolean) ?? (only || undefined);
+}

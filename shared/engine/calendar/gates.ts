@@ -1,0 +1,120 @@
+import { type Freeze, isDate, mayBeDays, parseDay, parseTimeOfDay, type Window } from "../../model/calendar.ts";
+import { DAY, SECOND } from "../../model/clock.ts";
+import { durationMs } from "../../model/duration.ts";
+import type { PlanWindow } from "../../model/plan.ts";
+import { firstOpening } from "./first-opening.ts";
+import { type Span, whenClocksReach, whenClocksShow } from "./wall-clock.ts";
+
+/** One thing that must be open for a node to start: a resource's windows, or the time outside a freeze. */
+export interface Gate {
+  kind: "window" | "freeze";
+  /** Names it in a message. */
+  title: string;
+  zone: string;
+  /** An open span that holds `time`, or else the next one. */
+  opening(time: number): Span | undefined;
+}
+
+/** Two weeks and a margin, since a change of the clocks can swallow one week's opening. */
+const DAYS_TO_NEXT_OPENING = 17;
+const MOST_WINDOWS_NAMED = 3;
+const EPOCH_WEEKDAY = 4;
+
+function weekdayTest(days: string[]): (day: number) => boolean {
+  const weekdays = new Set(days.map(parseDay));
+  return (day: number): boolean => weekdays.has((((day + EPOCH_WEEKDAY) % 7) + 7) % 7);
+}
+
+function timeOfDayMs(text: string): number {
+  return (parseTimeOfDay(text) ?? 0) * SECOND;
+}
+
+/** The first span to end after `time`, when each ends at most `lengthMs` after the end of its day. */
+function firstSpan(time: number, lengthMs: number, spansOfDay: (day: number) => Span[]): Span | undefined {
+  // No zone is a whole day from UTC.
+  const first = Math.floor((time - lengthMs) / DAY) - 1;
+  for (let day = first; day < first + DAYS_TO_NEXT_OPENING; day++) {
+    const span = spansOfDay(day).find(({ end }) => end > time);
+    if (span) return span;
+  }
+  return undefined;
+}
+
+/** A window belongs to the day on which it starts, and its duration is elapsed time. */
+function openingOf(window: Window, zone: string): Gate["opening"] {
+  const opensOn = window.days ? weekdayTest(window.days) : (): boolean => true;
+  const [startMs, lengthMs] = [timeOfDayMs(window.start), durationMs(window.duration)];
+  return (time: number): Span | undefined =>
+    firstSpan(time, lengthMs, (day) => {
+      if (!opensOn(day)) return [];
+      const start = whenClocksReach(zone, day * DAY + startMs);
+      return [{ start, end: start + lengthMs }];
+    });
+}
+
+/** Open while any of the windows is. */
+export function windowsGate(owner: string, windows: Window[], defaultZone: string): Gate {
+  const openings = windows.map((window) => openingOf(window, window.timeZone ?? defaultZone));
+  const named = windows.slice(0, MOST_WINDOWS_NAMED).map(({ days, start, duration, timeZone = defaultZone }) => {
+    return `${days?.join(", ") ?? "daily"} from ${start} for ${duration}, ${timeZone}`;
+  });
+  if (windows.length > named.length) named.push(`and ${windows.length - named.length} more`);
+  return {
+    kind: "window",
+    title: `the ${owner}'s window${windows.length > 1 ? "s" : ""} (${named.join("; ")})`,
+    zone: windows[0]?.timeZone ?? defaultZone,
+    opening: firstOpening(openings),
+  };
+}
+
+/** As in system-upgrade-controller: `days` is tested against the current day, and the last second is included. */
+export function planWindowGate({ days = [], startTime, endTime, timeZone: zone = "UTC" }: PlanWindow): Gate {
+  const opensOn = weekdayTest(days);
+  const [start, end] = [timeOfDayMs(startTime), timeOfDayMs(endTime) + SECOND];
+  const parts: Span[] =
+    start < end
+      ? [{ start, end }]
+      : [
+          { start: 0, end },
+          { start, end: DAY },
+        ];
+  const spansOfDay = (day: number): Span[] =>
+    (opensOn(day) ? parts : [])
+      .flatMap((part) => whenClocksShow(zone, { start: day * DAY + part.start, end: day * DAY + part.end }))
+      .sort((a, b) => a.start - b.start);
+  return {
+    kind: "window",
+    title: `the Plan's window (${days.join(", ") || "no days"} from ${startTime} to ${endTime}, ${zone})`,
+    zone,
+    opening: (time: number): Span | undefined => firstSpan(time, 0, spansOfDay),
+  };
+}
+
+function frozenSpan(freeze: Freeze, zone: string): Span {
+  const instants = { start: Date.parse(freeze.from), end: Date.parse(freeze.to) };
+  if (!isDate(freeze.from) && !mayBeDays(freeze)) return instants;
+  const days = { start: whenClocksReach(zone, instants.start), end: whenClocksReach(zone, instants.end + DAY) };
+  if (isDate(freeze.from) || instants.start === instants.end) return days;
+  // Both readings. In every zone they overlap, and the days end later.
+  return { start: Math.min(instants.start, days.start), end: days.end };
+}
+
+export function freezeGate(owner: string, freeze: Freeze, defaultZone: string): Gate {
+  const { name, from, to, reason, timeZone: zone = defaultZone } = freeze;
+  const { start, end } = frozenSpan(freeze, zone);
+  const called = name === undefined ? "" : ` ${JSON.stringify(name)}`;
+  const reading = mayBeDays(freeze) ? ", read as whole days too" : "";
+  return {
+    kind: "freeze",
+    title: `the ${owner}'s freeze${called} from ${from} to ${to}${reading}${reason ? ` (${reason})` : ""}`,
+    zone,
+    opening: (time: number): Span => (time < start ? { start: -Infinity, end: start } : { start: end, end: Infinity }),
+  };
+}
+
+export function liftedUntil(gate: Gate, until: number): Gate {
+  return {
+    ...gate,
+    opening: (time: number): Span | undefined => (time < until ? { start: -Infinity, end: until } : gate.opening(time)),
+  };
+}

@@ -1,0 +1,65 @@
+import type { Action } from "../../model/actions.ts";
+import { SECOND } from "../../model/clock.ts";
+import { CALL_DEADLINE_MS } from "../../model/cluster-link.ts";
+import type { LeaseView } from "../../model/observations.ts";
+import type { Why } from "../../model/reasons.ts";
+import type { Member } from "../../model/records/cluster-rollout.ts";
+import { excerpt } from "../../model/wording.ts";
+import { look, type Observing } from "../cluster-reader.ts";
+import type { Work } from "../context.ts";
+
+/** With this much left it is renewed, so an action always has time to be sent and to land while it holds. */
+const RENEW_MS = 20 * SECOND;
+/** The API server tells the time only to the second. */
+const MARGIN_MS = 2 * SECOND;
+/** However long the Lease, a decision goes stale: a pause may have come since. */
+const ACTION_MS = 18 * SECOND;
+
+export type Hold = NonNullable<Member["lease"]>;
+export type Tenure = { kind: "held"; hold: Hold } | { kind: "take"; action: Action } | { kind: "other"; why: Why };
+
+function heldByOther(lease: LeaseView | null, holder: string): Why | undefined {
+  if (!lease?.holder || lease.holder === holder || lease.remainingMs <= 0) return undefined;
+  return {
+    reason: "HeldByOther",
+    message: `Another fleetroll, ${excerpt(lease.holder, 200)}, is upgrading this cluster and holds the Lease kube-system/fleetroll. This one goes on when that one finishes, or 30s after it stops (2m, on AWS or through an agent).`,
+  };
+}
+
+export function* otherHolder({ holder }: Work): Observing<Why | undefined> {
+  return heldByOther(yield* look({ kind: "clusterLease" }), holder);
+}
+
+export function* holdLease({ member, holder, leaseMs, now }: Work): Observing<Tenure> {
+  if (member.lease && now < renewAt(member.lease)) return { kind: "held", hold: member.lease };
+  const lease = yield* look({ kind: "clusterLease" });
+  const why = heldByOther(lease, holder);
+  if (why) return { kind: "other", why };
+  const ours = lease?.holder === holder;
+  if (lease && ours && lease.remainingMs > RENEW_MS + 2 * MARGIN_MS) {
+    // The token changes whenever somebody else has held it in between.
+    const validUntil = now + Math.min(lease.remainingMs, leaseMs) - MARGIN_MS;
+    return { kind: "held", hold: { token: `${lease.uid}/${lease.transitions}`, validUntil } };
+  }
+  const transitions = lease ? lease.transitions + (ours ? 0 : 1) : 0;
+  const { resourceVersion } = lease ?? {};
+  return {
+    kind: "take",
+    action: { kind: "putLease", resourceVersion, holder, transitions, durationSeconds: leaseMs / SECOND },
+  };
+}
+
+/** Nothing, if the Lease is not this pipeline's any more. */
+export function* dropLease({ holder }: Work): Observing<Action | undefined> {
+  const lease = yield* look({ kind: "clusterLease" });
+  return lease?.holder === holder ? { kind: "deleteLease", resourceVersion: lease.resourceVersion } : undefined;
+}
+
+export function renewAt(hold: Hold): number {
+  return hold.validUntil - RENEW_MS;
+}
+
+/** The last moment to send an action that must land while the Lease still holds. */
+export function sendBy(hold: Hold, now: number): number {
+  return Math.min(hold.validUntil - CALL_DEADLINE_MS, now + ACTION_MS);
+}

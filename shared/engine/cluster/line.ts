@@ -1,0 +1,81 @@
+import { planLabel } from "../../model/labels.ts";
+import { type DoneMark, doneMarkOf, doneMarksOf, failureMarksOf } from "../../model/marks.ts";
+import type { NodeView } from "../../model/observations.ts";
+import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
+import type { Why } from "../../model/reasons.ts";
+import { isChore } from "../../model/recipe.ts";
+import type { ClusterWhy } from "../../model/records/cluster-rollout.ts";
+import type { Task } from "../../model/records/node-task.ts";
+import { look, type Observing } from "../cluster-reader.ts";
+import type { Work } from "../context.ts";
+import { unsteadyNode } from "../health/flapping.ts";
+import { changeOf, hazardOf } from "../node/hazards.ts";
+import { staticPodsToExpect } from "../node/static-pods.ts";
+import { termsOf } from "../node/steps.ts";
+import { needOf } from "../planning/need.ts";
+import { refusedBuild } from "../preflight/build-dates.ts";
+import { isServer } from "../roles.ts";
+import { upgradedServerHasLeft } from "./upgraded-servers.ts";
+
+// Whether the nodes next in line may start, as far as the nodes themselves are concerned.
+
+export type Clearance =
+  | { kind: "clear"; task: Task; node: NodeView; onlyVerify: boolean; staticPods?: string[] }
+  /** The node is not as it was planned. */
+  | { kind: "changed" }
+  /** Those behind it go first. */
+  | { kind: "aside"; task: Task; why: Why }
+  /** Those behind it wait too. */
+  | { kind: "wait"; why: ClusterWhy };
+
+export function* clearanceOf(work: Work, plan: Plan, task: Task): Observing<Clearance> {
+  const node = yield* look({ kind: "node", name: task.node });
+  if (node?.uid !== task.uid || isServer(node) !== task.server || work.member.skippedNodes?.includes(task.node)) {
+    return { kind: "changed" };
+  }
+  if (yield* upgradedServerHasLeft(work)) return { kind: "changed" };
+  const need = needOf(node, { plan, version: task.version, hash: task.hash, tick: work.rollout.tick, now: work.now });
+  if (need.kind !== "upgrade" && need.kind !== "verify") return { kind: "changed" };
+
+  const hazard = yield* hazardOf(node, changeOf(termsOf(plan), task.version));
+  if (hazard?.reason === "NodeNotReady" && !task.server) {
+    return { kind: "aside", task, why: { reason: hazard.reason, message: hazard.message } };
+  }
+  // Planning sets it aside.
+  if (hazard?.reason === "RivalController" && !task.server) return { kind: "changed" };
+  const obstacle = hazard ?? refusedBuild(work.upgrade.resource.spec, plan, node, task.version);
+  if (obstacle) return { kind: "wait", why: obstacle };
+  const before = task.after.find((earlier) => node.labels[planLabel(earlier.plan)] !== earlier.hash);
+  // Nothing may overtake a recipe's server: it may be the one that takes the snapshot.
+  if (before && task.part && task.server) return { kind: "changed" };
+  if (before) {
+    const message = `Plan ${task.plan} runs on node ${task.node} after Plan ${before.plan}, which has not finished there.`;
+    return { kind: "aside", task, why: { reason: "WaitingForPlan", message } };
+  }
+  const staticPods = yield* staticPodsToExpect(node, termsOf(plan));
+  return { kind: "clear", task, node, onlyVerify: need.kind === "verify", staticPods };
+}
+
+/** A node that went down after its upgrade may be the first of many. */
+export function* damageSoFar(work: Work): Observing<ClusterWhy | undefined> {
+  const { rollout, member, active } = work;
+  const byRecipe = ({ part, version }: DoneMark): boolean =>
+    part !== undefined &&
+    !isChore(part) &&
+    rollout.plans.some((target) => target.distribution && [target.version, ...(target.stops ?? [])].includes(version));
+  // A failure counts whichever Plan it was: the same image may be back under another name.
+  const upgraded = (node: NodeView): boolean =>
+    failureMarksOf(node).some(({ touched }) => touched) ||
+    doneMarksOf(node).some(byRecipe) ||
+    rollout.plans.some(({ name, version, revision }) => {
+      const done = doneMarkOf(node, name);
+      if (done?.version !== version || done.tick !== rollout.tick) return false;
+      // Outside Kubernetes upgrades, one version may stand for many hashes, and the node may have had an earlier one.
+      const plan = work.revisions.get(revision)?.plan;
+      const hash = [...work.next, ...active].find((task) => task.plan === name)?.hash;
+      return !plan || isKubernetesUpgrade(plan) || hash === undefined || hash === done.hash;
+    });
+  const counts = ({ name }: NodeView): boolean =>
+    !active.some((task) => task.node === name) && !member.skippedNodes?.includes(name);
+  return yield* unsteadyNode(work, (node) => counts(node) && upgraded(node));
+}

@@ -1,0 +1,72 @@
+import type { JobManifest } from "../../model/job-manifest.ts";
+import type { Refusal } from "../../model/observations.ts";
+import type { Plan } from "../../model/plan.ts";
+import type { Why } from "../../model/reasons.ts";
+import type { Revision } from "../../model/records/plan-record.ts";
+import { excerpt } from "../../model/wording.ts";
+import { look, type Observing, together } from "../cluster-reader.ts";
+import type { Intent } from "../context.ts";
+import { conflictingSecret, hashWith, lostUrl, missingSecret, secretsOf } from "../planning/secrets.ts";
+import { lacksPermission } from "./refusals.ts";
+
+/** What stands between a Plan and its Jobs in one cluster. */
+export type Lack =
+  | { kind: "make"; intents: Intent[] }
+  | { kind: "blocked"; why: Why }
+  /** A policy that will not change by itself. */
+  | { kind: "rejected"; why: Why }
+  /** A Secret of the cluster's has changed, and with it the hash. */
+  | { kind: "changed" };
+
+const PASSING =
+  /exceeded quota|status unknown for quota|being terminated|(serviceaccounts?|namespaces?) "[^"]*" not found/i;
+
+function* missingNamespace({ metadata: { namespace } }: Plan): Observing<Intent[]> {
+  const exists = yield* look({ kind: "exists", resource: "namespace", namespace, name: namespace });
+  return exists ? [] : [{ kind: "createNamespace", name: namespace }];
+}
+
+export function* lackOfSecrets(revision: Revision, version: string, hash: string): Observing<Lack | undefined> {
+  const secrets = yield* secretsOf(revision);
+  const why = lostUrl(revision) ?? missingSecret(revision, secrets) ?? conflictingSecret(revision, secrets);
+  if (why) return { kind: "blocked", why };
+  if (hashWith(revision, version, secrets) !== hash) return { kind: "changed" };
+  const { namespace } = revision.plan.metadata;
+  const copies = secrets.flatMap(({ name, brought, inCluster }): Intent[] =>
+    brought === undefined || brought === inCluster?.hash
+      ? []
+      : [{ kind: "copySecret", namespace, name, hash: brought, resourceVersion: inCluster?.resourceVersion }],
+  );
+  if (copies.length === 0) return undefined;
+  return { kind: "make", intents: [...(yield* missingNamespace(revision.plan)), ...copies] };
+}
+
+function* lackBehind(plan: Plan, node: string, refusal: Refusal): Observing<Lack> {
+  const words = excerpt(refusal.message);
+  const { namespace } = plan.metadata;
+  const name = plan.spec.serviceAccountName ?? "default";
+  const account: Intent = { kind: "createServiceAccount", namespace, name };
+  const noNamespace = yield* missingNamespace(plan);
+  if (noNamespace.length > 0) return { kind: "make", intents: [...noNamespace, account] };
+  if (lacksPermission(refusal)) {
+    const message = `The Job for node ${node} cannot be tried: ${words}. Grant that permission.`;
+    return { kind: "blocked", why: { reason: "Forbidden", message } };
+  }
+  if (!(yield* look({ kind: "exists", resource: "serviceAccount", namespace, name }))) {
+    return { kind: "make", intents: [account] };
+  }
+  const refused = `The API server refuses the pod of Plan ${plan.metadata.name} for node ${node}: ${words}.`;
+  if (PASSING.test(refusal.message) || refusal.status === 409 || refusal.status >= 500) {
+    return { kind: "blocked", why: { reason: "PodRejected", message: `${refused} It is tried again.` } };
+  }
+  const cure = /PodSecurity/.test(refusal.message)
+    ? ` To allow it: kubectl label namespace ${namespace} pod-security.kubernetes.io/enforce=privileged --overwrite.`
+    : "";
+  return { kind: "rejected", why: { reason: "PodRejected", message: `${refused}${cure}` } };
+}
+
+/** Tries a node's Jobs as dry runs, so that a pod that would be refused costs no cordon. */
+export function* lackOfAdmission(plan: Plan, node: string, jobs: JobManifest[]): Observing<Lack | undefined> {
+  const refusal = (yield* together(jobs.map((job) => look({ kind: "dryRun", job })))).find((answer) => answer);
+  return refusal ? yield* lackBehind(plan, node, refusal) : undefined;
+}

@@ -1,0 +1,132 @@
+import { SECOND } from "../../model/clock.ts";
+import { CALL_DEADLINE_MS } from "../../model/cluster-link.ts";
+import type { Reason, Why } from "../../model/reasons.ts";
+import type { Member } from "../../model/records/cluster-rollout.ts";
+import type { ActiveTask, Run, StoredRefusal } from "../../model/records/node-task.ts";
+import { excerpt } from "../../model/wording.ts";
+import type { Intent, Result, Work } from "../context.ts";
+import { lookAgain } from "../timing.ts";
+
+// What came of a round's actions is folded into the records before the next round decides.
+
+const RETRY_MS = 5 * SECOND;
+const MOST_STALE = 5;
+const TOO_MANY_REQUESTS = 429;
+
+export function subjectOf(intent: Intent): string {
+  switch (intent.kind) {
+    case "patchNode":
+      return `change node ${intent.name}`;
+    case "removePod":
+      return `${intent.evict ? "evict" : "delete"} pod ${intent.namespace}/${intent.name}`;
+    case "restartDeployment":
+      return `restart Deployment ${intent.namespace}/${intent.name}`;
+    case "createJob":
+      return `create Job ${intent.job.metadata.namespace}/${intent.job.metadata.name}`;
+    case "deleteJob":
+      return `delete Job ${intent.namespace}/${intent.name}`;
+    case "expireJob":
+      return `set the TTL of Job ${intent.namespace}/${intent.name}`;
+    case "createNamespace":
+      return `create the missing namespace ${intent.name}`;
+    case "createServiceAccount":
+      return `create the missing service account ${intent.namespace}/${intent.name}`;
+    case "putSecret":
+    case "copySecret":
+      return `write Secret ${intent.namespace}/${intent.name}`;
+    case "putLease":
+    case "deleteLease":
+      return "write the Lease kube-system/fleetroll";
+  }
+}
+
+export function lacksPermission({ status, message }: { status: number; message: string }): boolean {
+  return status === 403 && / cannot \w+ resource /.test(message);
+}
+
+/** By the API server's words. A webhook that answers 429 asks for patience, as a disruption budget does. */
+export function isFromWebhook({ status, message }: { status?: number; message: string }): boolean {
+  return (
+    status !== TOO_MANY_REQUESTS && /failed calling (admission )?webhook "|admission webhook ".*" denied/.test(message)
+  );
+}
+
+function reasonOf(refusal: StoredRefusal): Reason {
+  if (refusal.action === "createNamespace") return "NamespaceMissing";
+  if (refusal.action === "createServiceAccount") return "ServiceAccountMissing";
+  if (lacksPermission(refusal)) return "Forbidden";
+  if (refusal.action === "createJob") return "PodRejected";
+  const budget = refusal.status === TOO_MANY_REQUESTS || /disruption ?budget/i.test(refusal.message);
+  return refusal.action === "removePod" && budget ? "DisruptionBudget" : "RequestRefused";
+}
+
+const CURES: Partial<Record<Reason, string>> = {
+  NamespaceMissing: "Create it, or grant that permission.",
+  ServiceAccountMissing: "Create it, or grant that permission.",
+  Forbidden: "Grant that permission.",
+  DisruptionBudget: "It goes on once the budget allows: add a healthy replica, or loosen the budget.",
+};
+
+export function whyRefused(refusal: StoredRefusal): Why {
+  const reason = reasonOf(refusal);
+  const overlap = /more than one PodDisruptionBudget/.test(refusal.message);
+  const again = isFromWebhook(refusal)
+    ? "It is tried again. If that webhook has no pod left, give it a node, or set its failurePolicy to Ignore."
+    : "It is tried again.";
+  const cure = overlap ? "Change the budgets so that only one covers it." : (CURES[reason] ?? again);
+  return { reason, message: `Cannot ${refusal.subject}: ${excerpt(refusal.message)}. ${cure}` };
+}
+
+function refusalIn(result: Result, retryAt: number): StoredRefusal | undefined {
+  for (const { intent, outcome } of result.outcomes) {
+    if (outcome.result !== "refused") continue;
+    const { status, message } = outcome;
+    return { action: intent.kind, status, message: excerpt(message), subject: subjectOf(intent), retryAt };
+  }
+  return undefined;
+}
+
+/** A cordon, an eviction or a Job: what must not land after a node has been given back. */
+export function isHazard(intent: Intent): boolean {
+  if (intent.kind === "patchNode") return intent.unschedulable === true;
+  return intent.kind === "createJob" || intent.kind === "removePod" || intent.kind === "restartDeployment";
+}
+
+export function taskAfter(task: ActiveTask, results: Result[], now: number): ActiveTask {
+  const result = results.find(({ order }) => order.run === task.run.id);
+  if (!result) return task;
+  const run: Run = { ...task.run };
+  // An answer that comes after its own action was written off must not settle a later one.
+  const inTime = now < result.order.expiresAt + CALL_DEADLINE_MS;
+  if (run.unsettled && inTime && !result.unknown && result.order.intents.some(isHazard)) {
+    run.unsettled = run.unsettled.count > 1 ? { ...run.unsettled, count: run.unsettled.count - 1 } : undefined;
+  }
+  for (const { intent, outcome } of result.outcomes) {
+    if (outcome.result === "done" && intent.kind === "createJob" && run.job?.name === intent.job.metadata.name) {
+      run.job = { ...run.job, confirmed: true };
+    }
+  }
+  if (result.unknown) return { ...task, run };
+
+  const stale = result.outcomes.find(({ outcome }) => outcome.result === "stale")?.intent;
+  run.stale = stale ? (run.stale ?? 0) + 1 : undefined;
+  run.refusal = refusalIn(result, now + RETRY_MS);
+  if (stale && !run.refusal && (run.stale ?? 0) >= MOST_STALE) {
+    const message = "what it needs is gone, or somebody else keeps changing it";
+    run.refusal = { action: stale.kind, status: 409, message, subject: subjectOf(stale), retryAt: now + SECOND };
+  }
+  return { ...task, run };
+}
+
+export function memberAfter({ member, active, now }: Work, results: Result[]): Member {
+  const result = results.find(({ order }) => order.run === undefined);
+  if (!result || result.unknown) return member;
+  const [first] = result.outcomes;
+  // The slot goes with it, in the write that says how the cluster stands. A Lease that cannot be deleted lapses.
+  // If another worker has started a node meanwhile, the slot stays and the Lease is taken again.
+  if (first?.intent.kind === "deleteLease")
+    return { ...member, lease: undefined, slot: active.length > 0 ? member.slot : undefined };
+  const refusal = refusalIn(result, lookAgain(now, member.blockedSince ?? now, RETRY_MS));
+  if (!refusal && member.refusal?.action !== first?.intent.kind) return member;
+  return { ...member, refusal };
+}

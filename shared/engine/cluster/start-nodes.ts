@@ -1,0 +1,172 @@
+import { MINUTE, SECOND } from "../../model/clock.ts";
+import { digestOf } from "../../model/digest.ts";
+import { JOB_STEPS, type JobManifest } from "../../model/job-manifest.ts";
+import type { NodeView } from "../../model/observations.ts";
+import type { Plan } from "../../model/plan.ts";
+import type { Why } from "../../model/reasons.ts";
+import type { ActiveTask, Task } from "../../model/records/node-task.ts";
+import type { Revision } from "../../model/records/plan-record.ts";
+import { failingCheck } from "../checks.ts";
+import { both, look, type Observing, together } from "../cluster-reader.ts";
+import { revisionOf, type Work } from "../context.ts";
+import { recentNodesUnhealthy } from "../health/cluster-health.ts";
+import { holdsOthersBack, withBaselines } from "../health/start-together.ts";
+import { inspectionOf } from "../node/inspection.ts";
+import { jobOf } from "../node/launch-job.ts";
+import { fail, phaseAt } from "../node/step-result.ts";
+import { deadlineOf, stepsOf, termsOf } from "../node/steps.ts";
+import { busyAmong } from "../other-tools.ts";
+import { mayBeDownTogether } from "../roles.ts";
+import { retriesOf } from "../strategy.ts";
+import { calendarGate } from "./gate.ts";
+import { type Clearance, clearanceOf, damageSoFar } from "./line.ts";
+import { blocked, type Next, restAt, unwell } from "./next.ts";
+import { type Lack, lackOfAdmission, lackOfSecrets } from "./provision.ts";
+import { whyRefused } from "./refusals.ts";
+
+type Cleared = Extract<Clearance, { kind: "clear" }>;
+
+function inOneWave(a: Task, b: Task): boolean {
+  return a.plan === b.plan && a.server === b.server && a.rolloutId === b.rolloutId && a.hash === b.hash;
+}
+
+export function begun(work: Pick<Work, "now" | "rollout" | "upgrade">, plan: Plan, cleared: Cleared): ActiveTask {
+  const { now, rollout, upgrade } = work;
+  const { task, node, onlyVerify, staticPods } = cleared;
+  const toInspect = inspectionOf(plan, node, task.version) !== undefined;
+  const step = onlyVerify ? "verify" : (stepsOf(plan, upgrade.resource.spec, toInspect)[0] ?? "upgrade");
+  return {
+    ...task,
+    phase: phaseAt(step),
+    from: node.kubeletVersion,
+    why: { reason: "InProgress", message: `Node ${node.name} is starting.` },
+    run: {
+      ...termsOf(plan),
+      deadlineMs: deadlineOf(plan, upgrade.resource.spec),
+      // The time tells a retry from the run before it, so that no Job's name is used twice.
+      id: digestOf([rollout.id, task.cluster, task.node, task.plan, now], 12),
+      revision: task.revision,
+      tick: rollout.tick,
+      restore: upgrade.restored?.at,
+      staticPods,
+      ...{ step, stepAt: now, attempt: 1, spent: 0, touched: onlyVerify },
+    },
+  };
+}
+
+/** The Jobs that a node would get. A pull needs less than an upgrade that follows it. */
+export function jobsToTry(work: Pick<Work, "upgrade">, plan: Plan, task: ActiveTask, node: NodeView): JobManifest[] {
+  const { spec } = work.upgrade.resource;
+  const steps = task.run.step === "verify" ? [] : stepsOf(plan, spec);
+  return JOB_STEPS.filter((step) => steps.includes(step) && (step !== "pull" || !steps.includes("upgrade"))).map(
+    (step) => jobOf(task, plan, node, step, retriesOf(spec)),
+  );
+}
+
+export function concurrencyZero(plan: string): Why {
+  return {
+    reason: "ConcurrencyZero",
+    message: `Plan ${plan} has concurrency: 0, so no node starts. Apply it with 1 or more.`,
+  };
+}
+
+/** Planning again at once would spin if it kept coming out the same. */
+function planAgain({ member, now }: Work): Next {
+  const at = (member.planned?.at ?? 0) + SECOND;
+  return now >= at ? { kind: "plan" } : { kind: "hold", checkAt: at };
+}
+
+/** Only planning sees a relabelled node or a rival's Plan. The larger the cluster, the more it costs and the rarer it is. */
+function planIsOld({ member: { planned }, now }: Work): boolean {
+  return planned !== undefined && now - planned.at > Math.max(2 * MINUTE, planned.total * SECOND);
+}
+
+function nextFor(work: Work, lack: Exclude<Lack, { kind: "rejected" }>): Next {
+  if (lack.kind === "changed") return planAgain(work);
+  if (lack.kind === "blocked") return blocked(work, lack.why);
+  const { refusal, slot } = work.member;
+  if (refusal && work.now < refusal.retryAt && lack.intents.some(({ kind }) => kind === refusal.action)) {
+    return { ...blocked(work, whyRefused(refusal)), checkAt: refusal.retryAt };
+  }
+  return slot ? { kind: "act", intents: lack.intents } : { kind: "ready" };
+}
+
+/** The first of those in line that are clear, as many as may be down together. */
+function* choose(work: Work, plan: Plan, line: Task[]): Observing<Cleared[] | Next> {
+  const clearances = yield* together(line.map((task) => clearanceOf(work, plan, task)));
+  const aside = clearances.filter((clearance) => clearance.kind === "aside");
+  if (aside.length > 0) {
+    return {
+      kind: "change",
+      changes: aside.map(({ task, why }) => ({ before: task, after: { ...task, why, blocked: true } })),
+    };
+  }
+  const servers = line[0]?.server ? yield* look({ kind: "nodes", which: "servers", fresh: true }) : [];
+  const down = new Set([...work.active, ...(yield* busyAmong(servers))].map(({ node }) => node));
+  const chosen: Cleared[] = [];
+  for (const clearance of clearances) {
+    if (clearance.kind !== "clear" || !mayBeDownTogether(down.add(clearance.node.name), servers)) break;
+    chosen.push(clearance);
+  }
+  if (chosen.length > 0) return chosen;
+  const [first] = clearances;
+  if (first?.kind === "wait") return blocked(work, first.why);
+  return first?.kind === "changed" ? planAgain(work) : { kind: "hold" };
+}
+
+function* admit(work: Work, revision: Revision, chosen: Cleared[]): Observing<Next> {
+  const { plan } = revision;
+  const tried = chosen.map((cleared) => ({
+    before: cleared.task,
+    after: begun(work, plan, cleared),
+    node: cleared.node,
+  }));
+  const [lacks, starting] = yield* both(
+    together(tried.map(({ after, node }) => lackOfAdmission(plan, after.node, jobsToTry(work, plan, after, node)))),
+    withBaselines(work, work.member.slot ? tried : []),
+  );
+  const lack = lacks.find((each) => each);
+  const { before, after } = tried[lacks.indexOf(lack)] ?? {};
+  if (lack && lack.kind !== "rejected") return nextFor(work, lack);
+  if (!work.member.slot) return { kind: "ready" };
+  // A failure takes the way of any other, which leaves its mark on the node.
+  if (lack && after) return { kind: "change", changes: [{ before, after: fail(after, lack.why, work.now).task }] };
+  const changes = starting.map((each, index) => ({ before: tried[index]?.before, after: each }));
+  return changes.length > 0 ? { kind: "change", changes } : { kind: "hold" };
+}
+
+/** Starts the nodes next in line. Without a slot it only reads, to find out whether asking for one is worth it. */
+export function* startNodes(work: Work, head: Task): Observing<Next> {
+  const { active, member } = work;
+  const revision = revisionOf(work, head.revision);
+  const { plan } = revision;
+  if (plan.spec.concurrency === 0) return { kind: "rest", standing: "blocked", why: concurrencyZero(head.plan) };
+  const free = (head.concurrency ?? plan.spec.concurrency) - active.length;
+  if (free <= 0 || active.some((task) => !inOneWave(task, head))) return { kind: "hold" };
+  const calendar = calendarGate(work, plan);
+  if (calendar.kind === "closed") return restAt(work, calendar);
+
+  if (planIsOld(work)) return { kind: "plan" };
+  const damage = yield* damageSoFar(work);
+  // The pipeline that this one was waiting for may have left a failure, which only planning reads.
+  const waited = member.why?.reason === "HeldByOther" && (member.planned?.at ?? 0) <= member.since;
+  if (damage && waited) return planAgain(work);
+  if (damage) return member.slot ? { ...blocked(work, damage), keepSlot: member.begun } : unwell(work, damage);
+  if (active.some(holdsOthersBack)) return { kind: "hold" };
+  const line = work.next.filter((task) => inOneWave(task, head) && !active.some(({ node }) => node === task.node));
+  const chosen = yield* choose(work, plan, line.slice(0, member.slot ? free : 1));
+  if (!Array.isArray(chosen)) return chosen;
+
+  // A node that has to wait for one in progress is asked about in every round, so nothing else is read for it.
+  const first = chosen.slice(0, 1).map((cleared) => ({ after: begun(work, plan, cleared), node: cleared.node }));
+  if (active.length > 0 && (yield* withBaselines(work, first)).length === 0) return { kind: "hold" };
+
+  const unhealthy = yield* recentNodesUnhealthy(work, "all");
+  if (unhealthy?.standing === "ailing" && member.slot) return { ...unhealthy, standing: "blocked", keepSlot: true };
+  if (unhealthy) return unhealthy;
+  const failing = yield* failingCheck(work.upgrade.resource.spec);
+  if (failing) return (failing.saidNo ? unwell : blocked)(work, failing.why);
+  const lack = yield* lackOfSecrets(revision, head.version, head.hash);
+  if (lack && lack.kind !== "rejected") return nextFor(work, lack);
+  return yield* admit(work, revision, chosen);
+}

@@ -1,0 +1,118 @@
+import { MINUTE, SECOND } from "../../model/clock.ts";
+import { baselineMarkOf } from "../../model/marks.ts";
+import type { NodeView } from "../../model/observations.ts";
+import type { Baseline } from "../../model/records/baseline.ts";
+import type { Member } from "../../model/records/cluster-rollout.ts";
+import type { ActiveTask } from "../../model/records/node-task.ts";
+import { workloadName } from "../../model/workload.ts";
+import type { Rest } from "../cluster/next.ts";
+import { knowing, look, type Observing, together } from "../cluster-reader.ts";
+import { targetOf, type Work } from "../context.ts";
+import { podsByNode } from "../preflight/drains.ts";
+import { type HealthSettings, healthOf } from "../strategy.ts";
+import { earliest, lookAgain } from "../timing.ts";
+import { workloadNotBack, workloadTimedOut } from "./messages.ts";
+import { expectationsOf } from "./node-health.ts";
+import { type Expectation, findShortfalls, keyOf, longestWait, type Shortfall, waitsAfter } from "./shortfall.ts";
+import { isNodeBound } from "./workloads.ts";
+
+// Harm may show only after a node has passed, so its baseline is compared again: between nodes, after the last one,
+// and in a soak.
+
+const MAX_WAITS = 20;
+/** With more nodes than this, one list of all pods replaces a list for each node. */
+const MAX_NODES_LISTED_APART = 5;
+
+/** The member once these nodes have succeeded. */
+export function afterNodesVerified({ member, rollout }: Work, tasks: ActiveTask[]): Member["health"] {
+  const noted = tasks.flatMap(({ node, run: { baseline } }) =>
+    baseline?.workloads.length ? { node, at: baseline.at } : [],
+  );
+  const [first, last] = [noted[0], noted.at(-1)];
+  if (!first || !last) return member.health;
+  // A node that joins after its stage has passed does not bring up what was healthy back then.
+  const passed = rollout.stages.some(({ name, passedAt }) => name === member.stage && passedAt !== undefined);
+  const earlier = passed && member.health?.verified ? undefined : member.health;
+  return {
+    since: Math.min(earlier?.since ?? first.at, ...noted.map(({ at }) => at)),
+    nodes: [...new Set([earlier?.nodes[0] ?? first.node, last.node])],
+  };
+}
+
+/** Skipping a node gives up on the workloads that it had. */
+function expectationsOn({ member, active }: Work, nodes: NodeView[]): Expectation[] {
+  const skipped = (node: NodeView): boolean => member.skippedNodes?.includes(node.name) === true;
+  const unawaited: (Baseline | undefined)[] = [
+    ...nodes.filter(skipped).map(baselineMarkOf),
+    ...active.map(({ run }) => run.baseline),
+  ];
+  const excused = new Set(unawaited.flatMap((baseline) => baseline?.workloads ?? []).map(workloadName));
+  return nodes
+    .flatMap((node) => {
+      const mark = skipped(node) || active.some((task) => task.node === node.name) ? undefined : baselineMarkOf(node);
+      return mark?.verifiedAt !== undefined && mark.at >= (member.health?.since ?? 0)
+        ? expectationsOf(mark, node.name)
+        : [];
+    })
+    .filter(({ entry }) => isNodeBound(entry) || !excused.has(workloadName(entry)));
+}
+
+/** `pinned` says whether a pod that needs a cordoned node counts. */
+function* shortAmong(
+  work: Work,
+  settings: HealthSettings,
+  all: Expectation[],
+  pinned: "count" | "excuse",
+): Observing<Shortfall[]> {
+  function* find(expectations: Expectation[]): Observing<Shortfall[]> {
+    const rule = findShortfalls(settings, work.now, expectations);
+    const nodes = new Set(expectations.flatMap(({ entry, node }) => (isNodeBound(entry) ? node : [])));
+    const pods = nodes.size > MAX_NODES_LISTED_APART ? yield* podsByNode() : undefined;
+    const found = yield* pods ? knowing({ pods: (read) => pods.get(read.node) ?? [] }, rule) : rule;
+    return found.filter(
+      (each) => !each.maybeScaledDown && (pinned === "count" || !(each.unschedulable || each.absent)),
+    );
+  }
+  // While one is known to be short, reading all the others again would decide nothing.
+  const waits = work.member.workloadWaits;
+  const still = waits ? yield* find(all.filter((each) => keyOf(each) in waits)) : [];
+  return still.length > 0 ? still : yield* find(all);
+}
+
+function restFor({ member, now }: Work, { timeoutMs }: HealthSettings, shortfalls: Shortfall[]): Rest | undefined {
+  const workloadWaits = waitsAfter(member.workloadWaits, shortfalls.slice(0, MAX_WAITS), now);
+  const oldest = longestWait(workloadWaits, shortfalls);
+  if (!oldest) return undefined;
+  const deadline = Math.max(oldest.since + timeoutMs, (member.reachableSince ?? 0) + Math.min(MINUTE, timeoutMs));
+  if (now >= deadline) {
+    const { reason, message } = workloadTimedOut(member, oldest, timeoutMs);
+    const why = { reason, message: `${message} Once it is back: fleetroll retry ${targetOf(member)}` };
+    return { kind: "rest", standing: "failed", why, failure: why };
+  }
+  const why = { ...workloadNotBack(member, oldest, timeoutMs), node: oldest.node };
+  const checkAt = earliest(lookAgain(now, oldest.since, SECOND, 30 * SECOND), deadline);
+  return { kind: "rest", standing: "ailing", why, checkAt, workloadWaits };
+}
+
+/**
+ * Before a node starts, and for node-bound pods again before its upgrade Job. Only the first and the latest node are
+ * compared, so that the cost does not grow with the cluster.
+ */
+export function* recentNodesUnhealthy(work: Work, which: "all" | "node-bound"): Observing<Rest | undefined> {
+  const { health, skippedNodes = [] } = work.member;
+  const settings = healthOf(work.upgrade.resource.spec);
+  if (!settings || !health || health.verified) return undefined;
+  const names = [...new Set([...health.nodes, ...skippedNodes])];
+  const nodes = (yield* together(names.map((name) => look({ kind: "node", name })))).filter((node) => node !== null);
+  const expectations = expectationsOn(work, nodes).filter(({ entry }) => which === "all" || isNodeBound(entry));
+  return restFor(work, settings, yield* shortAmong(work, settings, expectations, "excuse"));
+}
+
+/** After the last node: every baseline of this rollout. */
+export function* clusterUnhealthy(work: Work): Observing<Rest | undefined> {
+  const settings = healthOf(work.upgrade.resource.spec);
+  if (!settings || !work.member.health) return undefined;
+  const nodes = yield* look({ kind: "nodes", which: "all" });
+  const pinned = nodes.some(({ unschedulable }) => unschedulable) ? "excuse" : "count";
+  return restFor(work, settings, yield* shortAmong(work, settings, expectationsOn(work, nodes), pinned));
+}

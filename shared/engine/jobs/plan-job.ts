@@ -1,0 +1,140 @@
+import { REFUSED_EXIT_CODE, scriptOf } from "../../distributions/node-scripts.ts";
+import { SECOND } from "../../model/clock.ts";
+import { digestOf } from "../../model/digest.ts";
+import { durationMs } from "../../model/duration.ts";
+import { JOB_NODE_ANNOTATION, type JobManifest, type JobStep, type PodSpec } from "../../model/job-manifest.ts";
+import {
+  CONTROLLER_LABEL,
+  CONTROLLER_NAME,
+  HOSTNAME_LABEL,
+  type Labels,
+  NODE_LABEL,
+  nodeLabelValue,
+  planLabel,
+} from "../../model/labels.ts";
+import type { Plan } from "../../model/plan.ts";
+import { type Part, parseRecipePlanName } from "../../model/recipe.ts";
+import { tagForm } from "../../model/version.ts";
+import { hostPod, inspectingPullPod, inspectingUpgradePod, type JobInput, pullPod } from "./plan-pod.ts";
+
+export interface JobIdentity {
+  runId: string;
+  node: string;
+  /** The Plan's name. */
+  plan: string;
+  step: JobStep;
+  attempt: number;
+}
+
+const DEFAULT_DEADLINE_SECONDS = 900;
+const PLAN_NAME_LABEL = "upgrade.cattle.io/plan";
+const EXCLUSIVE_LABEL = "upgrade.cattle.io/exclusive";
+const LEAST_TTL_SECONDS = 900;
+const FAIL_IF_REFUSED = { action: "FailJob", onExitCodes: { operator: "In", values: [REFUSED_EXIT_CODE] } };
+
+export function jobName({ runId, node, plan, step, attempt }: JobIdentity): string {
+  const ending = `-${attempt}-${digestOf([runId, node, plan, step, attempt], 12)}`;
+  const recipe = parseRecipePlanName(plan);
+  const short = recipe ? `1-${recipe.minor}${recipe.role === step ? "" : `-${recipe.role}`}` : plan.slice(0, 16);
+  const words = `${step}-${short}-${node}`.toLowerCase().replace(/[^a-z0-9]+/g, "-");
+  return words.slice(0, 63 - ending.length).replace(/-$/, "") + ending;
+}
+
+export function isPullJob(name: string): boolean {
+  return name.startsWith("pull-");
+}
+
+/** Undefined when the Plan asks for no deadline. */
+export function jobDeadlineMs(plan: Plan): number | undefined {
+  const seconds = plan.spec.jobActiveDeadlineSecs ?? DEFAULT_DEADLINE_SECONDS;
+  if (seconds === 0) return undefined;
+  return (seconds < 0 ? DEFAULT_DEADLINE_SECONDS : seconds) * SECOND;
+}
+
+/** How long a Job is kept, once its result is recorded. */
+export function jobTtlSeconds(plan: Plan): number {
+  const afterDelay = Math.ceil(durationMs(plan.spec.postCompleteDelay) / SECOND) + 60;
+  return Math.min(Math.max(LEAST_TTL_SECONDS, afterDelay), 2 ** 31 - 1);
+}
+
+/** Such a Job has done its work once a container could be made from its image, whatever that then does, unless it inspects. */
+export function onlyPullsImage(step: JobStep, part: Part | undefined): boolean {
+  return step === "pull" && part !== "download";
+}
+
+function podOf(input: JobInput, script: string | undefined): PodSpec {
+  const { plan, step, inspection } = input;
+  if (inspection) return (step === "pull" ? inspectingPullPod : inspectingUpgradePod)(input, inspection);
+  return onlyPullsImage(step, plan.recipe?.part) ? pullPod(input) : hostPod(input, script);
+}
+
+export function buildJob(input: JobInput): JobManifest {
+  const { plan, node, step, name, backoffLimit } = input;
+  const { serviceAccountName, imagePullSecrets, priorityClassName } = plan.spec;
+  const deadlineMs = input.deadlineMs ?? jobDeadlineMs(plan);
+  const script = plan.recipe && scriptOf(plan.recipe);
+  const onNode = { matchFields: [{ key: "metadata.name", operator: "In", values: [node.name] }] };
+  return {
+    apiVersion: "batch/v1",
+    kind: "Job",
+    metadata: { name, namespace: plan.metadata.namespace, ...marksOf(input) },
+    spec: {
+      completions: 1,
+      parallelism: 1,
+      backoffLimit,
+      ...(deadlineMs !== undefined && { activeDeadlineSeconds: deadlineMs / SECOND }),
+      // By default a new pod starts while the old one is still terminating, and both would work on the host.
+      podReplacementPolicy: "Failed",
+      ...((script !== undefined || input.inspection) && { podFailurePolicy: { rules: [FAIL_IF_REFUSED] } }),
+      template: {
+        metadata: marksOf(input),
+        spec: {
+          restartPolicy: "Never",
+          affinity: {
+            nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [onNode] } },
+            podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apartFrom(plan)] },
+          },
+          tolerations: [{ operator: "Exists" }, ...(plan.spec.tolerations ?? [])],
+          ...(serviceAccountName && { serviceAccountName }),
+          ...(imagePullSecrets && { imagePullSecrets }),
+          // A pull is not worth another pod's place.
+          ...(priorityClassName && step !== "pull" && { priorityClassName }),
+          ...podOf(input, script),
+        },
+      },
+    },
+  };
+}
+
+/** fleetroll keeps its own Jobs apart by itself. This keeps them from system-upgrade-controller's too. */
+function apartFrom({ metadata, spec }: Plan): object {
+  const [key, value] = spec.exclusive ? [EXCLUSIVE_LABEL, "true"] : [PLAN_NAME_LABEL, metadata.name];
+  return {
+    labelSelector: { matchExpressions: [{ key, operator: "In", values: [value] }] },
+    topologyKey: HOSTNAME_LABEL,
+  };
+}
+
+function marksOf({ plan, version, hash, node }: JobInput): { labels: Labels; annotations: Labels } {
+  return {
+    labels: {
+      ...without(plan.metadata.labels, ["cattle.io/"]),
+      [CONTROLLER_LABEL]: CONTROLLER_NAME,
+      [NODE_LABEL]: nodeLabelValue(node.name),
+      [PLAN_NAME_LABEL]: plan.metadata.name,
+      "upgrade.cattle.io/version": tagForm(version),
+      [EXCLUSIVE_LABEL]: String(plan.spec.exclusive ?? false),
+      [planLabel(plan.metadata.name)]: hash,
+    },
+    annotations: {
+      ...without(plan.metadata.annotations, ["cattle.io/", "kubectl.kubernetes.io/"]),
+      [JOB_NODE_ANNOTATION]: node.name,
+    },
+  };
+}
+
+function without(marks: Labels | undefined, keyParts: string[]): Labels {
+  return Object.fromEntries(
+    Object.entries(marks ?? {}).filter(([key]) => !keyParts.some((part) => key.includes(part))),
+  );
+}

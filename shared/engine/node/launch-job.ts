@@ -1,0 +1,153 @@
+import { SECOND } from "../../model/clock.ts";
+import type { JobManifest, JobStep } from "../../model/job-manifest.ts";
+import type { NodeView } from "../../model/observations.ts";
+import type { Plan } from "../../model/plan.ts";
+import type { Why } from "../../model/reasons.ts";
+import type { ActiveTask } from "../../model/records/node-task.ts";
+import { standing } from "../../model/version.ts";
+import { whyRefused } from "../cluster/refusals.ts";
+import { look, type Observing } from "../cluster-reader.ts";
+import { buildJob, jobName, onlyPullsImage } from "../jobs/plan-job.ts";
+import { isServer } from "../roles.ts";
+import { retriesOf } from "../strategy.ts";
+import { earliest } from "../timing.ts";
+import { insteadOfDisturbing } from "./clearance.ts";
+import { notReady, serversDown, tooManyAtOnce } from "./hazards.ts";
+import { leftoverPulls } from "./helper-pods.ts";
+import { inspectionAt } from "./inspection.ts";
+import { liveJobAmong, type NodeJobs, tookEffect } from "./job-state.ts";
+import { markStep } from "./patches.ts";
+import {
+  blockedBy,
+  doing,
+  fail,
+  giveBack,
+  holdOn,
+  type Move,
+  soon,
+  type Turn,
+  toStep,
+  withRun,
+} from "./step-result.ts";
+import { cordons, deadlineOf } from "./steps.ts";
+
+/** The Job controller takes a second to close a Job whose pod has succeeded. Much longer is an obstacle. */
+const HANDOVER_MS = 30 * SECOND;
+
+export function jobNameOf({ node, plan, run }: ActiveTask, step: JobStep): string {
+  return jobName({ runId: run.id, node, plan, step, attempt: run.attempt });
+}
+
+export function jobOf(task: ActiveTask, plan: Plan, node: NodeView, step: JobStep, retries: number): JobManifest {
+  const inspection = inspectionAt(step, task, plan, node);
+  const backoffLimit = onlyPullsImage(step, task.run.part) && !inspection ? 0 : Math.max(0, retries - task.run.spent);
+  return buildJob({
+    plan,
+    version: task.version,
+    hash: task.hash,
+    node,
+    step,
+    name: jobNameOf(task, step),
+    backoffLimit,
+    inspection,
+    deadlineMs: task.run.deadlineMs,
+  });
+}
+
+export function jobRunning(task: ActiveTask, name: string, step: JobStep): Why {
+  const { attempt } = task.run;
+  if (attempt === 1)
+    return { reason: "JobRunning", message: `Job ${name} runs the ${step} step on node ${task.node}.` };
+  const message = `The ${step} Job of node ${task.node} was deleted before it ended. Attempt ${attempt} runs as Job ${name}.`;
+  return { reason: "JobLost", message };
+}
+
+/** Of two that both need another Job, the first by name goes ahead. */
+function goesAhead({ node, run }: ActiveTask, of: string): boolean {
+  return node !== of && run.step === "upgrade" && (run.job !== undefined || (run.touched && node < of));
+}
+
+/** Servers that are in progress together need not wait for each other, as long as the quorum allows for them all. */
+function* whileOtherServerIsDown(turn: Turn): Observing<Move | undefined> {
+  const { task, node, work } = turn;
+  if (!isServer(node)) return undefined;
+  const servers = yield* look({ kind: "nodes", which: "servers", fresh: true });
+  const crowded = yield* tooManyAtOnce(node, work.active);
+  const counted = [node.name, ...(crowded ? [] : work.active.map((other) => other.node))];
+  const down = (yield* serversDown(node, servers)).find((hazard) => !counted.includes(hazard.node));
+  const ahead = crowded ? work.active.find((other) => goesAhead(other, node.name)) : undefined;
+  const lost = `The upgrade Job of node ${node.name} is gone without a result, and the next has to wait.`;
+  const checkAt = soon(turn);
+  if (down) return blockedBy(task, { reason: "NodeNotReady", message: `${lost} ${down.message}` }, { checkAt });
+  if (!ahead) return undefined;
+  const message = `${lost} The cluster has fewer servers now, so ${ahead.node} finishes first.`;
+  return doing(task, { reason: "JobLost", message }, { checkAt });
+}
+
+/** A node whose upgrade has begun needs another Job only because the first was lost. */
+function* insteadOfRelaunching(turn: Turn): Observing<Move | undefined> {
+  const { task, node, gate, now } = turn;
+  if (task.run.kubernetes && standing(node.kubeletVersion, task.version) !== "older")
+    return toStep(task, "verify", now);
+  if (gate.kind === "open") return yield* whileOtherServerIsDown(turn);
+  if (gate.kind === "hold") return holdOn(task, now);
+  const lost = `The upgrade Job of node ${node.name} is gone without a result, and no new one may start: ${gate.why.message}`;
+  if (gate.forGood) return fail(task, { reason: "JobLost", message: lost }, now);
+  return blockedBy(task, { reason: gate.why.reason, message: lost }, { checkAt: gate.changesAt });
+}
+
+function* insteadOfLaunching(turn: Turn, step: JobStep): Observing<Move | undefined> {
+  const { task, gate, now } = turn;
+  if (task.run.touched) return yield* insteadOfRelaunching(turn);
+  if (yield* tookEffect(task, turn.node)) return { task: withRun(task, { touched: true }), onward: true };
+  if (step === "upgrade") return yield* insteadOfDisturbing(turn);
+  if (gate.kind === "open") return undefined;
+  return gate.kind === "hold" ? holdOn(task, now) : giveBack(task, gate.why, now);
+}
+
+export function* launchJob(turn: Turn, step: JobStep, seen: NodeJobs): Observing<Move> {
+  const { task, node, plan, now, work } = turn;
+  const { run } = task;
+  const instead = yield* insteadOfLaunching(turn, step);
+  if (instead) return instead;
+  if (!plan) throw new Error(`The gate is open for node ${node.name}, whose Plan is unknown`);
+  // Somebody has lifted the cordon since the drain. Only before the first Job, so that no name is used again.
+  if (step === "upgrade" && plan.spec.drain && !node.unschedulable && !run.job && run.attempt === 1) {
+    return toStep(task, "drain", now);
+  }
+
+  const live = liveJobAmong(seen);
+  if (live !== undefined) {
+    // No pod ends on a node that is down.
+    if (!node.ready && !run.touched) return giveBack(task, notReady(node), now);
+    const why: Why = {
+      reason: "WaitingForJob",
+      message: `Job ${live} has yet to end on node ${node.name}, and a node never has two.`,
+    };
+    const intents = leftoverPulls(seen, now - run.stepAt);
+    return (now - run.stepAt > HANDOVER_MS ? blockedBy : doing)(task, why, {
+      intents,
+      checkAt: soon(turn, SECOND / 2),
+    });
+  }
+  // Were it sent twice, and deleted in between, the second would run beside the first one's pod.
+  if (run.job && run.unsettled && now < run.unsettled.until) {
+    const message = `Job ${run.job.name} was asked for on node ${node.name}, and may yet arrive. If it does not, it is asked for again.`;
+    return doing(task, { reason: "WaitingForJob", message }, { checkAt: earliest(soon(turn), run.unsettled.until) });
+  }
+  if (run.refusal?.action === "createJob" && run.deadlineMs !== undefined && now >= run.stepAt + run.deadlineMs) {
+    return fail(task, whyRefused(run.refusal), now);
+  }
+
+  const { spec } = work.upgrade.resource;
+  const timed = withRun(task, { deadlineMs: deadlineOf(plan, spec) });
+  const job = jobOf(timed, plan, node, step, retriesOf(spec));
+  const { name } = job.metadata;
+  const at = run.refusal && run.job && now < run.refusal.retryAt ? run.job.at : now;
+  const bootId = step === "upgrade" ? node.bootId : undefined;
+  const inspects = inspectionAt(step, task, plan, node) && true;
+  const launched = withRun(timed, { bootId, job: { name, step, at, confirmed: false, failedPods: 0, inspects } });
+  return doing(launched, jobRunning(task, name, step), {
+    intents: [...markStep(node, launched, step === "upgrade" && cordons(plan)), { kind: "createJob", job }],
+  });
+}

@@ -1,0 +1,45 @@
+import type { Why } from "../../model/reasons.ts";
+import { isChore } from "../../model/recipe.ts";
+import type { ActiveTask, Task } from "../../model/records/node-task.ts";
+import { look, type Observing } from "../cluster-reader.ts";
+import { awaitWorkloadsOfGoneNode } from "../health/node-health.ts";
+import { isLive, mayHaveRun, waitsForMoreThanTime } from "./job-state.ts";
+import { ending, fail, type Move, type Turn, withRun } from "./step-result.ts";
+
+// A Node that is deleted during its upgrade may have been killed by it: a cloud controller deletes dead machines' Nodes.
+
+export function nodeGone(node: string, taint?: string): Why {
+  const announced = taint === undefined ? "" : `, as its taint ${taint} had announced`;
+  return { reason: "NodeGone", message: `Node ${node} was deleted from the cluster${announced}.` };
+}
+
+export function nodeLost({ node, server, from, version }: Task, when: string): Why {
+  return {
+    reason: "NodeLost",
+    message: `${server ? "Server" : "Node"} ${node} vanished from the cluster ${when}. It was Ready on ${from} before it was given ${version}. Find out what became of the machine.`,
+  };
+}
+
+/** A node may die before it reports that the container has started, so only a pod that was held up clears it. */
+function* upgradeMayHaveBegun({ node, run }: ActiveTask): Observing<boolean> {
+  const { touched, job: record } = run;
+  if (touched || record?.step !== "upgrade") return touched;
+  const seen = yield* look({ kind: "jobs", node, fresh: true });
+  const job = seen.jobs.find(({ name }) => name === record.name);
+  const pods = seen.pods.filter((pod) => pod.job === record.name);
+  if (!job && pods.length === 0) return record.confirmed;
+  return mayHaveRun(record, job, pods) || pods.some((pod) => isLive(pod) && !waitsForMoreThanTime(pod));
+}
+
+export function* whenNodeIsGone(turn: Omit<Turn, "node">): Observing<Move> {
+  const { task, now } = turn;
+  const { step, part, verifiedAt, removalTaint } = task.run;
+  const verified = step === "check" || verifiedAt !== undefined;
+  const excused = isChore(part) || (!task.server && (verified || removalTaint !== undefined));
+  if (excused || !(yield* upgradeMayHaveBegun(task))) {
+    const health = yield* awaitWorkloadsOfGoneNode(turn);
+    return health.move ?? ending(health.task, "Skipped", nodeGone(task.node, removalTaint), now);
+  }
+  const when = verified ? "just after its upgrade" : "during its upgrade";
+  return fail(withRun(task, { touched: true }), nodeLost(task, when), now);
+}

@@ -1,0 +1,151 @@
+import { SECOND } from "../../model/clock.ts";
+import { formatDuration } from "../../model/duration.ts";
+import { planLabel } from "../../model/labels.ts";
+import { doneMarkOf, STEP_MARK } from "../../model/marks.ts";
+import type { Why } from "../../model/reasons.ts";
+import { isChore, isPull } from "../../model/recipe.ts";
+import type { ActiveTask, Run, Task } from "../../model/records/node-task.ts";
+import { standing } from "../../model/version.ts";
+import { failingCheck } from "../checks.ts";
+import { look, type Observing } from "../cluster-reader.ts";
+import { apiServerVersion, componentsOf } from "../control-plane.ts";
+import { awaitWorkloads } from "../health/node-health.ts";
+import { finishLabels } from "../jobs/plan-steps.ts";
+import { verifyTimeoutMs } from "../strategy.ts";
+import { earliest, lookAgain } from "../timing.ts";
+import { expiries } from "./job-state.ts";
+import { markFinished, markStep, otherFailure } from "./patches.ts";
+import { awaitReboot } from "./reboot.ts";
+import { answersForStaticPods, staticPodShortfall } from "./static-pods.ts";
+import {
+  blockedBy,
+  doing,
+  fail,
+  fairDeadline,
+  type Move,
+  soon,
+  type Turn,
+  toStep,
+  withRun,
+  withWarning,
+} from "./step-result.ts";
+import { installedBy } from "./steps.ts";
+
+const NODE_LEASE_MS = 40 * SECOND;
+
+/** What the node has yet to show. */
+function* shortfall({ task, node }: Turn, renewed: boolean): Observing<Why | undefined> {
+  if (!node.ready) return { reason: "NodeNotReady", message: "is NotReady" };
+  if (!renewed) return { reason: "NodeNotReady", message: "has not renewed its Lease" };
+  const { kubernetes, part } = task.run;
+  if (!kubernetes && !part) return undefined;
+  const components = answersForStaticPods(node, task.run) ? yield* componentsOf([node]) : [];
+  const [verb, shown] = kubernetes
+    ? ["reports", node.kubeletVersion]
+    : ["has its API server on", apiServerVersion(node, components)];
+  // A newer version is no success either: the image installs something else, and would skip minors on other nodes.
+  if (standing(shown, task.version) !== "same")
+    return { reason: "VersionMismatch", message: `${verb} ${shown}, not ${task.version}` };
+  return yield* staticPodShortfall(node, task.run, components);
+}
+
+function finish({ node, plan, now }: Turn, task: ActiveTask): Move {
+  const labels = plan ? finishLabels(plan, task.version, task.hash) : { [planLabel(task.plan)]: task.hash };
+  const { part } = task.run;
+  const state = isPull(part) ? `has fetched ${task.version}` : part === "snapshot" ? "has its snapshot" : "is Ready";
+  const why: Why = { reason: "Verifying", message: `Node ${node.name} ${state}, and is being labelled as finished.` };
+  return doing(task, why, { intents: markFinished(node, task, labels, now) });
+}
+
+function* finishOnceHealthy(turn: Turn): Observing<Move> {
+  const { task, move } = yield* awaitWorkloads(turn);
+  return move ?? finish(turn, task);
+}
+
+/** Both times are the node's own. A renewal that has lapsed since proves nothing about now. */
+function renewedSinceJob({ succeededAt, settleMs }: Run, renewTime: string, now: number): boolean {
+  const renewedAt = Date.parse(renewTime);
+  return succeededAt !== undefined && renewedAt >= succeededAt + SECOND + settleMs && now - renewedAt < NODE_LEASE_MS;
+}
+
+/** A round is dated before its reads, which may be slow. So the delay counts from the round after the Job's end was seen. */
+function endOfDelay({ task: { run }, work, now }: Turn): number | undefined {
+  if (run.settleMs === 0) return now;
+  const seenBefore = work.active.some((stored) => stored.run.id === run.id && stored.run.step === "verify");
+  return run.settledAt ?? (seenBefore ? now + run.settleMs : undefined);
+}
+
+export function* verifyNode(turn: Turn): Observing<Move> {
+  const { node, now, work } = turn;
+  const { run } = turn.task;
+  if (doneMarkOf(node, turn.task.plan)?.run === run.id && !(STEP_MARK in node.annotations)) {
+    return toStep(turn.task, "check", now);
+  }
+  if (isChore(run.part)) return finish(turn, turn.task);
+  const intents = markStep(node, turn.task, false);
+  const settledAt = endOfDelay(turn);
+  if (settledAt === undefined || now < settledAt) {
+    const message = `Node ${node.name} is verified after the Plan's postCompleteDelay of ${formatDuration(run.settleMs)}.`;
+    const checkAt = settledAt ?? now + SECOND;
+    return doing(withRun(turn.task, { settledAt }), { reason: "Verifying", message }, { intents, checkAt });
+  }
+
+  // Ready lingers for a while after a node has died, so it takes a renewal that came after the Job's end.
+  const renewTime = (yield* look({ kind: "nodeLease", node: node.name }))?.renewTime ?? null;
+  const heartbeat = run.heartbeat ?? { at: now, renewTime };
+  const renewal = run.renewal?.renewTime === renewTime ? run.renewal : { at: now, renewTime };
+  const task = withRun(turn.task, { heartbeat, renewal });
+  const missing = yield* shortfall(
+    turn,
+    renewTime === null
+      ? heartbeat.renewTime === null
+      : (renewTime !== heartbeat.renewTime && now - renewal.at < NODE_LEASE_MS) || renewedSinceJob(run, renewTime, now),
+  );
+  if (!missing) return awaitReboot(turn, task, renewTime) ?? (yield* finishOnceHealthy({ ...turn, task }));
+
+  const timeoutMs = verifyTimeoutMs(work.upgrade.resource.spec, installedBy(task));
+  const deadline = fairDeadline(turn, heartbeat.at + timeoutMs);
+  if (now >= deadline) {
+    const installer = run.part ? "the Job's log" : "what the Plan's image installs";
+    const cure = missing.reason === "VersionMismatch" ? `${installer}, and at ` : "";
+    const message = `Node ${node.name} ${missing.message}, ${formatDuration(timeoutMs)} after its upgrade Job ended. Look at ${cure}its kubelet's service. If it only needs longer, raise strategy.verifyTimeout.`;
+    return fail(task, { reason: missing.reason, message }, now);
+  }
+  const message = `The upgrade Job has ended, and node ${node.name} ${missing.message} so far.`;
+  return doing(
+    task,
+    { reason: "Verifying", message },
+    { intents, checkAt: earliest(soon(turn, SECOND / 2), deadline) },
+  );
+}
+
+export function succeeded(task: Task): Task {
+  return {
+    ...task,
+    phase: "Succeeded",
+    why: undefined,
+    blocked: undefined,
+    run: undefined,
+    logs: undefined,
+    earlierBaseline: undefined,
+    ran: true,
+  };
+}
+
+/** The node is done and back in service, and keeps its slot until the Upgrade's checks pass. */
+export function* checkAfterNode(turn: Turn): Observing<Move> {
+  const { task, node, gate, now, work } = turn;
+  const intents = expiries(yield* look({ kind: "jobs", node: node.name }), task);
+  if (intents.length > 0) return { task, intents };
+  if (isChore(task.run.part)) return { task: succeeded(task) };
+
+  const other = otherFailure(node, task);
+  const kept = `Node ${node.name} stays cordoned, because Plan ${other?.plan} failed on it (${other?.reason}).`;
+  const done = succeeded(other ? withWarning(task, kept) : task);
+  if (gate.kind === "closed" && gate.forGood && gate.why.reason !== "RolloutFailed") return { task: done };
+  const failing = yield* failingCheck(work.upgrade.resource.spec, now - task.run.stepAt);
+  if (!failing) return { task: done };
+  const why: Why = { ...failing.why, message: `After node ${node.name}: ${failing.why.message}` };
+  if (failing.timedOut) return { task: done, clusterFailure: why };
+  return blockedBy(task, why, { checkAt: lookAgain(now, task.run.stepAt, SECOND, 10 * SECOND) });
+}

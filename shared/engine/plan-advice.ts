@@ -1,0 +1,17 @@
+import { isUpgradeImage } from "../model/image.ts";
+import type { Plan } from "../model/plan.ts";
+import { prepareOf } from "./jobs/plan-steps.ts";
+
+/** What is allowed, and yet is rarely meant, when a Plan runs with these others. */
+export function adviceOn(plan: Plan, plans: string[]): string[] {
+  const prepare = prepareOf(plan, plans);
+  if (prepare.kind === "after" && !isUpgradeImage(plan.spec.prepare?.image ?? "")) {
+    return [
+      `The prepare of Plan ${plan.metadata.name} names the Plan ${prepare.plan}, so it is taken to wait for that Plan, and its container is not run.`,
+    ];
+  }
+  if (prepare.kind !== "outside") return [];
+  return [
+    `Plan ${plan.metadata.name} waits for the Plan ${prepare.plan}, which is not part of this Upgrade. Workers still wait for servers that are a minor behind their target.`,
+  ];
+}

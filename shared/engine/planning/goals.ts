@@ -1,0 +1,43 @@
+import type { NodeView } from "../../model/observations.ts";
+import type { Why } from "../../model/reasons.ts";
+import type { Revision } from "../../model/records/plan-record.ts";
+import { type Observing, together } from "../cluster-reader.ts";
+import { revisionOf, type Situation } from "../context.ts";
+import type { Halt } from "../recipe/stops.ts";
+import { matches } from "../selectors.ts";
+import { type Goal, type Need, needOf } from "./need.ts";
+import { hashWith, missingSecret, secretsOf } from "./secrets.ts";
+import { type Wave, wavesOf } from "./waves.ts";
+
+export interface PlanGoal extends Goal {
+  revision: Revision;
+  /** Where it depends on the cluster, and so is not the Plan's own. */
+  concurrency?: number;
+  needOf(node: NodeView): Need;
+}
+
+/** The Plans that a cluster goes through, in order. */
+export interface Course {
+  waves: Wave<PlanGoal>[];
+  warnings: string[];
+  /** Why it must not be set out on. */
+  flaw?: Why;
+}
+
+/** For an Upgrade that names its Plans. */
+export function* plansCourse(situation: Situation, nodes: NodeView[]): Observing<Course | Halt> {
+  const { now, rollout } = situation;
+  const goals = yield* together(
+    rollout.plans.map(function* ({ version, revision: digest }): Observing<PlanGoal & { missing?: Why }> {
+      const revision = revisionOf(situation, digest);
+      const { plan } = revision;
+      const secrets = yield* secretsOf(revision);
+      const selects = nodes.some(({ labels }) => matches(plan.spec.nodeSelector, labels));
+      const goal: Goal = { plan, version, tick: rollout.tick, hash: hashWith(revision, version, secrets), now };
+      const missing = selects ? missingSecret(revision, secrets) : undefined;
+      return { ...goal, revision, missing, needOf: (node) => needOf(node, goal) };
+    }),
+  );
+  const why = goals.find((goal) => goal.missing)?.missing;
+  return why ? { verdict: { standing: "blocked", why } } : { waves: wavesOf(goals), warnings: [] };
+}

@@ -1,0 +1,95 @@
+import { IGNORABLE } from "../../model/reasons.ts";
+import type { Task } from "../../model/records/node-task.ts";
+import { ignoredFreeze } from "../cluster/gate.ts";
+import { type Observing, together, unlessForbidden } from "../cluster-reader.ts";
+import type { Intent } from "../context.ts";
+import { RENEW_ACCOUNT } from "../missing-permissions.ts";
+import type { Batch } from "../planning/skew.ts";
+import { admission } from "./admission.ts";
+import { buildDates } from "./build-dates.ts";
+import { nodeConditions } from "./conditions.ts";
+import { drainFindings } from "./drains.ts";
+import { etcdStop } from "./etcd-stop.ts";
+import { type Ahead, type Finding, firstOfEach, type Prospect } from "./finding.ts";
+import { hardStops } from "./hard-stops.ts";
+import { kubeadmEdits } from "./kubeadm-edits.ts";
+import { missingPermissions } from "./permissions.ts";
+import { failingReadiness } from "./readiness.ts";
+import { removedApis } from "./removed-apis.ts";
+import { downServers, laggingServers } from "./servers.ts";
+
+export interface Findings {
+  /** The gravest first. */
+  blockers: Finding[];
+  /** Blockers that the Upgrade's `ignore` names. */
+  ignored: Finding[];
+  warnings: Finding[];
+  toMake: Intent[];
+}
+
+/** A worker that is down is passed over, so what stands in its way holds up nobody. */
+export function aheadOf(tasks: Task[], batches: Batch[]): Ahead[] {
+  const waiting = tasks.filter(({ phase, run, blocked }) => phase === "Pending" && !run && !blocked);
+  const byId = new Map(waiting.map((task) => [`${task.node} ${task.plan}`, task]));
+  const order = new Map(waiting.map((task, index) => [task, index]));
+  return batches
+    .flatMap(({ goal: { plan, revision }, nodes }) =>
+      nodes.flatMap((node): Ahead[] => {
+        const task = byId.get(`${node.name} ${plan.metadata.name}`);
+        return task ? [{ task, node, revision }] : [];
+      }),
+    )
+    .sort((a, b) => (order.get(a.task) ?? 0) - (order.get(b.task) ?? 0));
+}
+
+export function isIgnored({ upgrade }: Pick<Prospect, "upgrade">, reason: string | undefined): boolean {
+  return IGNORABLE.some((code) => code === reason && upgrade.resource.spec.ignore?.includes(code));
+}
+
+function* all(checks: Observing<Finding[]>[]): Observing<Finding[]> {
+  const guarded = checks.map((check) => unlessForbidden(check, (why): Finding[] => [{ ...why, effect: "blocks" }]));
+  return (yield* together(guarded)).flat();
+}
+
+/** Nothing but the preflight asks these, so they stop no cluster that has begun. */
+function* ofTheCluster(prospect: Prospect): Observing<Finding[]> {
+  const found = [
+    ...(yield* all([failingReadiness(), etcdStop(prospect), removedApis(prospect), kubeadmEdits(prospect)])),
+    ...buildDates(prospect),
+    ...hardStops(prospect),
+    ...nodeConditions(prospect),
+  ];
+  return prospect.member.begun ? found.map((finding) => ({ ...finding, effect: "warns" })) : found;
+}
+
+function warningsAmong(found: Finding[]): Finding[] {
+  const lacks = found.filter(({ unchecked }) => unchecked).map(({ message }) => message);
+  const others = found.filter(({ effect, unchecked }) => effect === "warns" && !unchecked);
+  if (lacks.length === 0) return others;
+  return [...others, { effect: "warns", reason: "Forbidden", message: [...lacks, RENEW_ACCOUNT].join(" ") }];
+}
+
+/** All that can be told, by reading alone, to stand in the way of the work ahead. */
+export function* preflight(prospect: Prospect): Observing<Findings> {
+  if (prospect.ahead.length === 0) return { blockers: [], ignored: [], warnings: [], toMake: [] };
+  const { findings: refusals, toMake } = yield* admission(prospect);
+  const [first = [], drains = []] = yield* together([
+    all([
+      downServers(prospect),
+      laggingServers(prospect),
+      ofTheCluster(prospect),
+      missingPermissions(prospect, toMake),
+    ]),
+    all([drainFindings(prospect)]),
+  ]);
+  const found = firstOfEach([...first, ...refusals, ...drains], ({ message }) => message);
+  const stopping = found.filter(({ effect }) => effect !== "warns");
+  const freeze = ignoredFreeze(prospect);
+  const overridden: Finding[] = freeze ? [{ ...freeze, effect: "blocks" }] : [];
+  return {
+    blockers: stopping.filter(({ reason }) => !isIgnored(prospect, reason)),
+    ignored: [...overridden, ...stopping.filter(({ reason }) => isIgnored(prospect, reason))],
+    warnings: warningsAmong(found),
+    toMake,
+  };
+}

@@ -1,0 +1,36 @@
+import type { PodView } from "../../model/observations.ts";
+import { hasFinished, sharedLabelOf, workloadName, workloadOf } from "../../model/workload.ts";
+import { look, type Observing } from "../cluster-reader.ts";
+import { movesByRestart } from "../health/singletons.ts";
+import { readWorkloads } from "../health/workloads.ts";
+import { hasSomewhereToGo } from "../scheduling.ts";
+import type { Eviction } from "./budgets.ts";
+import type { Prospect } from "./finding.ts";
+
+const PATCH_DEPLOYMENTS = { verb: "patch", group: "apps", resource: "deployments" };
+
+/** The pods that `restartSingletons` moves, so that no eviction and no budget concerns them. `replicas` is by workload. */
+export function* movedByRestart(
+  { upgrade, nodes }: Prospect,
+  removals: Eviction[],
+  replicas: Map<string, PodView[]>,
+): Observing<Set<PodView>> {
+  const { spec } = upgrade.resource;
+  if (!spec.strategy?.restartSingletons) return new Set();
+  const isSingleton = (pod: PodView): boolean => {
+    const workload = workloadOf(pod);
+    const pods = replicas.get(workloadName(workload)) ?? [];
+    return workload.kind === "Deployment" && pods.filter((each) => !hasFinished(each)).length === 1;
+  };
+  const candidates = removals.map(({ pod }) => pod).filter((pod) => isSingleton(pod) && hasSomewhereToGo(pod, nodes));
+  if (candidates.length === 0) return new Set();
+  const [allowed] = yield* look({ kind: "permissions", wanted: [PATCH_DEPLOYMENTS] });
+  if (!allowed) return new Set();
+  const views = yield* readWorkloads(candidates.map((pod) => ({ ...workloadOf(pod), labels: sharedLabelOf(pod) })));
+  return new Set(
+    candidates.filter((pod) => {
+      const view = views.get(workloadName(workloadOf(pod)));
+      return view && movesByRestart(spec, pod, view);
+    }),
+  );
+}

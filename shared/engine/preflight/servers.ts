@@ -1,0 +1,60 @@
+import { isActive, type Task } from "../../model/records/node-task.ts";
+import { parseVersion } from "../../model/version.ts";
+import { listOf } from "../../model/wording.ts";
+import type { Observing } from "../cluster-reader.ts";
+import {
+  apiServersAmong,
+  minorsBehind,
+  otherToolOnServers,
+  serversDown,
+  type Versioned,
+  waitingForServers,
+} from "../node/hazards.ts";
+import { isServer } from "../roles.ts";
+import type { Finding, Prospect } from "./finding.ts";
+import { changeIn } from "./moves.ts";
+
+/** A server in its own upgrade is expected back. */
+export function* downServers({ nodes, tasks, ahead }: Prospect): Observing<Finding[]> {
+  const first = ahead.find(({ task }) => task.server);
+  if (!first) return [];
+  const inProgress = new Set(tasks.filter(isActive).map(({ node }) => node));
+  const servers = nodes.filter(isServer);
+  const busy = yield* otherToolOnServers(first.node, servers);
+  const down = [...(yield* serversDown(first.node, servers)), ...(busy ? [busy] : [])];
+  return down.filter(({ node }) => !inProgress.has(node)).map((hazard) => ({ ...hazard, effect: "blocks" }));
+}
+
+/** The skew policy counts only minors, so this is no blocker. It is seldom meant, though. */
+function aheadByPatch(servers: Versioned[], target: string): Finding[] {
+  const wanted = parseVersion(target);
+  const older = servers.filter(({ version }) => {
+    const actual = parseVersion(version);
+    return actual && actual.minor === wanted?.minor && actual.patch < wanted.patch;
+  });
+  if (older.length === 0) return [];
+  const names = listOf(older.map(({ name, version }) => `${name} (${version})`));
+  const message = `Workers would get ${target}, and so be ahead of their servers by a patch: ${names}. Upgrade the servers to it first.`;
+  return [{ effect: "warns", reason: "WaitingForServers", message }];
+}
+
+/** API servers that nothing here brings as far as a worker is to go. */
+export function* laggingServers({ nodes, tasks, ahead, revisions }: Prospect): Observing<Finding[]> {
+  const targets = new Set(ahead.filter((each) => !each.task.server && changeIn(each)).map(({ task }) => task.version));
+  if (targets.size === 0) return [];
+  const leads = (task: Task): boolean => {
+    const revision = revisions.get(task.revision);
+    const open = task.phase !== "Succeeded" && task.phase !== "Skipped";
+    return task.server && open && task.part !== "kubelet" && Boolean(revision && changeIn({ revision, task }));
+  };
+  const reached = new Map(tasks.filter(leads).map(({ node, version }) => [node, version]));
+  const servers = (yield* apiServersAmong(nodes.filter(isServer))).map(({ name, version }) => ({
+    name,
+    version: reached.get(name) ?? version,
+  }));
+  return [...targets].flatMap((target): Finding[] => {
+    const behind = servers.filter(({ version }) => minorsBehind(version, target) > 0);
+    if (behind.length === 0) return aheadByPatch(servers, target);
+    return [{ effect: "blocks", reason: "WaitingForServers", message: waitingForServers(behind, target) }];
+  });
+}

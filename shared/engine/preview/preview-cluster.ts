@@ -1,0 +1,77 @@
+import type { Blocker, ClusterPreview } from "../../model/api/views.ts";
+import { isActive, type Task } from "../../model/records/node-task.ts";
+import { failingCheck } from "../checks.ts";
+import { otherHolder } from "../cluster/lease.ts";
+import { damageSoFar } from "../cluster/line.ts";
+import { calendarOf, checkNotes } from "../cluster/notes.ts";
+import { subjectOf } from "../cluster/refusals.ts";
+import { concurrencyZero } from "../cluster/start-nodes.ts";
+import { look, type Observing, together, unlessForbidden } from "../cluster-reader.ts";
+import { revisionOf, type Work } from "../context.ts";
+import { planCluster } from "../planning/plan-cluster.ts";
+import { podsByNode } from "../preflight/drains.ts";
+import { ignoredWarning } from "../preflight/record.ts";
+import { previewNode } from "./preview-node.ts";
+
+/** What a rollout asks before each node, beside the preflight. */
+function* beforeStarting(work: Work, tasks: Task[]): Observing<Pick<ClusterPreview, "blockers" | "notes" | "waits">> {
+  const pending = tasks.filter((task) => task.phase === "Pending" && !isActive(task));
+  if (pending.length === 0) return { blockers: [], notes: [], waits: [] };
+  const held = pending.filter(({ revision }) => revisionOf(work, revision).plan.spec.concurrency === 0);
+  const calendar = calendarOf(work);
+  const never = calendar.closed.filter(({ reason }) => reason === "WindowNeverOpens");
+  const general = [
+    yield* damageSoFar(work),
+    (yield* failingCheck(work.upgrade.resource.spec))?.why,
+    yield* otherHolder(work),
+  ];
+  return {
+    blockers: [
+      ...held.map(({ plan }) => concurrencyZero(plan)),
+      ...general.filter((why) => why !== undefined),
+      ...never,
+    ],
+    notes: [...calendar.notes, ...checkNotes(work)],
+    waits: calendar.closed.filter((why) => !never.includes(why)),
+  };
+}
+
+/** What a rollout would do in one cluster, by the rules that it then goes by. It only reads. */
+export function* previewCluster(stored: Work, existing: Task[]): Observing<Omit<ClusterPreview, "name" | "stage">> {
+  const { member, tasks, made = [], findings } = yield* planCluster(stored, existing, "preview");
+  const work = {
+    ...stored,
+    revisions: new Map([...stored.revisions, ...made.map((each) => [each.digest, each] as const)]),
+  };
+  const { verdict, stops, warnings: found = [] } = member.planned ?? {};
+  const warnings = [
+    ...(findings?.ignored ?? []).map(ignoredWarning),
+    ...(findings?.warnings ?? []).map(({ message }) => message),
+    ...found,
+  ];
+  const stopped = verdict?.why && verdict.standing !== "skipped" ? [verdict.why] : [];
+  const current = tasks.filter((task) => task.rolloutId === work.rollout.id || isActive(task));
+  if (current.length === 0) return { blockers: stopped, waits: [], notes: [], warnings, nodes: [] };
+
+  const nodes = new Map((yield* look({ kind: "nodes", which: "all" })).map((node) => [node.name, node]));
+  const drains = current.some(
+    (task) =>
+      (task.phase === "Pending" || task.run) &&
+      work.revisions.get(task.run?.revision ?? task.revision)?.plan.spec.drain,
+  );
+  const pods = drains ? yield* unlessForbidden(podsByNode(), () => new Map()) : new Map();
+  const previews = yield* together(current.map((task) => previewNode(work, task, nodes, pods)));
+  const { blockers, waits, notes } = yield* beforeStarting(work, current);
+  const foreseen = (findings?.blockers ?? []).map(({ reason, message, node }): Blocker => ({ reason, message, node }));
+  const toMake = (findings?.toMake ?? []).map((intent) => `It would ${subjectOf(intent)}.`);
+  const failure = member.failure ? [{ reason: member.failure.reason, message: member.failure.message }] : [];
+  const all = [...stopped, ...failure, ...foreseen, ...blockers, ...previews.flatMap((preview) => preview.blockers)];
+  return {
+    stops,
+    blockers: [...new Map(all.map((blocker) => [blocker.message, blocker])).values()],
+    waits,
+    notes: [...new Set(toMake), ...notes],
+    warnings,
+    nodes: previews.map(({ node }) => node),
+  };
+}

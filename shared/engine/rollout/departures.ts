@@ -1,0 +1,66 @@
+import type { Reason, Why } from "../../model/reasons.ts";
+import { isStageName, type Member } from "../../model/records/cluster-rollout.ts";
+import type { Departure, Rollout } from "../../model/records/rollout.ts";
+import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import { listOf } from "../../model/wording.ts";
+import { stagesOf } from "../strategy.ts";
+import { woken } from "./enrolment.ts";
+
+// A stage's counts follow its clusters, so the rollout remembers those that left a stage while failed or unhealthy.
+
+const MAX_DEPARTURES = 100;
+const SIGNS_OF_HARM: Reason[] = ["NodeNotReady", "NodeFlapping", "WorkloadUnhealthy"];
+
+function departureOf({ cluster, stage, standing, why, begun }: Member): Departure | undefined {
+  if (!why || !isStageName(stage)) return undefined;
+  const failed = standing === "failed" || standing === "rechecking";
+  const unhealthy = standing === "ailing" || (begun && SIGNS_OF_HARM.includes(why.reason));
+  return failed || unhealthy ? { cluster, stage, reason: why.reason, failed } : undefined;
+}
+
+/** A cluster that comes back to its stage is not new there: it has to show that it has recovered. */
+function returned(member: Member, { failed, reason }: Departure, now: number): Member {
+  if (member.standing !== "waiting") return member;
+  if (!failed) return { ...member, begun: true };
+  const message = `Cluster ${member.cluster} had failed with ${reason} when it left stage ${member.stage}, and has not recovered. To try it again: fleetroll retry ${member.upgrade} ${member.cluster}`;
+  return woken({ ...member, begun: true, why: { reason, message } }, now, "rechecking");
+}
+
+/** The rollout's departures, and the member, once it has moved. The very list that was given, if that is unchanged. */
+export function afterMove(
+  { upgrade, rollout, now }: { upgrade: UpgradeRecord; rollout: Rollout; now: number },
+  before: Member | undefined,
+  after: Member,
+): { departures: Departure[] | undefined; member: Member } {
+  const { departures } = rollout;
+  const was = before?.rollout === rollout.number ? before : undefined;
+  if (after.rollout !== rollout.number || was?.stage === after.stage) return { departures, member: after };
+
+  const specified = stagesOf(upgrade.resource.spec).map(({ name }) => name);
+  const toNewStage = specified.includes(after.stage) && !rollout.stages.some(({ name }) => name === after.stage);
+  const renamed = was && toNewStage && !specified.includes(was.stage);
+  const back = departures?.find(({ cluster, stage }) => cluster === after.cluster && stage === after.stage);
+  const left = was && !renamed && !back ? departureOf(was) : undefined;
+  if (!left && !back) return { departures, member: after };
+  const kept = (departures ?? []).filter((each) => each !== back);
+  return {
+    departures: [...kept, ...(left ? [left] : [])].slice(0, MAX_DEPARTURES),
+    member: back ? returned(after, back, now) : after,
+  };
+}
+
+export function departuresFrom({ departures = [] }: Rollout, stage: string): Departure[] {
+  return departures.filter((each) => each.stage === stage);
+}
+
+export function describeDepartures(stage: string, departures: Departure[]): string {
+  const names = listOf(departures.map(({ cluster, reason }) => `${cluster} (${reason})`));
+  return `${departures.length === 1 ? "Cluster" : "Clusters"} ${names} left stage ${stage} while failed or unhealthy`;
+}
+
+export function unresolvedFailure(upgrade: string, stage: string, departures: Departure[]): Why {
+  return {
+    reason: "UnresolvedFailure",
+    message: `${describeDepartures(stage, departures)}, so the next stage waits. If the release is not at fault: fleetroll skip ${upgrade} --stage ${stage}`,
+  };
+}

@@ -1,0 +1,70 @@
+import { digestOf } from "../../model/digest.ts";
+import { flavorOfImage } from "../../model/image.ts";
+import { type Kubernetes, pinnedFor } from "../../model/kubernetes.ts";
+import { quoted } from "../../model/names.ts";
+import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
+import type { Distribution } from "../../model/recipe.ts";
+import type { Revision } from "../../model/records/plan-record.ts";
+import type { TargetPlan } from "../../model/records/rollout.ts";
+import type { Channel } from "../../model/records/upgrade-record.ts";
+import { displayForm, parseVersion, type Version } from "../../model/version.ts";
+import { planHash } from "../plan-hash.ts";
+import { channelFor, refusalOfTarget } from "./requested-versions.ts";
+
+/** A Plan, or a distribution's recipe, with the place that its version comes from. */
+export interface Source {
+  name: string;
+  distribution?: Distribution;
+  /** How a sentence about it starts. */
+  subject: string;
+  /** It has a version or the URL of a channel, never both. */
+  version?: string;
+  url?: string;
+  channel?: Channel;
+  /** Its versions have an order, so it never steps back. */
+  ordered: boolean;
+  /** The one distribution whose releases a Plan's image holds. */
+  flavor?: Version["flavor"];
+  /** Why it cannot use a channel's answer, as the end of a sentence about that channel. */
+  refusalOf(answer: string): string | undefined;
+  targetAt(version: string): TargetPlan;
+}
+
+/** A version beats a channel. */
+function channelOf({ spec }: Plan): string | undefined {
+  return spec.version === undefined ? spec.channel : undefined;
+}
+
+/** `hashed` is the Plan with its URLs opened, if its hash takes them in. */
+export function planSource({ plan, digest, secrets }: Revision, hashed = plan): Source {
+  const { name } = plan.metadata;
+  const ordered = isKubernetesUpgrade(plan);
+  const hashes = (plan.spec.secrets ?? []).map(({ name }) => [name, Object.hasOwn(secrets, name) ? secrets[name] : ""]);
+  return {
+    ...{ name, subject: `Plan ${name}`, version: plan.spec.version, url: channelOf(plan), ordered },
+    flavor: ordered ? flavorOfImage(plan.spec.upgrade.image) : undefined,
+    refusalOf: (answer: string): string | undefined =>
+      ordered && !parseVersion(answer)
+        ? `answered ${quoted(answer)}, which is no Kubernetes version. Name a channel that redirects to a release, or set a version.`
+        : undefined,
+    targetAt(spelled: string): TargetPlan {
+      const version = ordered ? displayForm(spelled) : spelled;
+      const hash = planHash(hashed, version, Object.fromEntries(hashes));
+      return { name, version, channel: channelOf(plan), hash, revision: digest };
+    },
+  };
+}
+
+/** Its targets get their stops, and with them their revision, once they are chosen. */
+export function recipeSource(kubernetes: Kubernetes, distribution: Distribution): Source {
+  const url = channelFor(kubernetes, distribution);
+  return {
+    ...{ name: distribution, distribution, subject: `The recipe for ${distribution}` },
+    ...{ version: pinnedFor(kubernetes, distribution), url, ordered: true },
+    refusalOf: (answer: string): string | undefined => refusalOfTarget(kubernetes, distribution, answer),
+    targetAt(spelled: string): TargetPlan {
+      const version = displayForm(spelled);
+      return { name: distribution, distribution, version, channel: url, hash: digestOf(version), revision: "" };
+    },
+  };
+}

@@ -1,0 +1,169 @@
+import { Undecryptable, type Vault } from "../adapters/vault.ts";
+import { RelayLink } from "../agent/relay-link.ts";
+import type { Context } from "../handler-context.ts";
+import type { Action, Outcome } from "../model/actions.ts";
+import type { ClusterLink, StillWanted } from "../model/cluster-link.ts";
+import type { Credential } from "../model/credential.ts";
+import { ClusterError } from "../model/errors.ts";
+import type { Basis } from "../model/records/agent.ts";
+import type { ClusterRecord, ClusterRef } from "../model/records/cluster-record.ts";
+import { clusterId } from "../model/records/cluster-record.ts";
+import { basisStillHolds } from "../state/basis.ts";
+import { keys } from "../state/keys.ts";
+import { CREDENTIAL } from "../state/kinds.ts";
+import { openCredential } from "../state/sealed.ts";
+import type { Table } from "../state/table.ts";
+
+const MOST_IDLE = 64;
+
+/** Observes and acts. The pool decides when to watch and when to close. */
+export interface BorrowedLink extends Pick<ClusterLink, "read"> {
+  /** An action that waits for an agent, or to be sent again, is dropped if its `basis` changes meanwhile. */
+  act(action: Action, expiresAt: number, basis?: Basis): Promise<Outcome>;
+}
+
+interface Keys {
+  table: Table;
+  vault: Vault;
+}
+
+interface Entry {
+  credentialId: string;
+  link?: Promise<ClusterLink>;
+  users: number;
+  watch?: { upgrade: string; stop: Promise<() => void> };
+}
+
+/** Connections to clusters, kept alive between messages. A credential is decrypted only when a link is first used. */
+export class Links {
+  /** A link of the caller's own, to close when done. */
+  readonly connect: (credential: Credential) => ClusterLink;
+  readonly #onChange: ((cluster: string, upgrade: string) => void) | undefined;
+  readonly #entries = new Map<string, Entry>();
+  /** The least recently used comes first. */
+  readonly #idle = new Set<string>();
+
+  /** Without `onChange`, nothing is watched. */
+  constructor(connect: (credential: Credential) => ClusterLink, onChange?: (cluster: string, upgrade: string) => void) {
+    this.connect = connect;
+    this.#onChange = onChange;
+  }
+
+  async use<T>(source: Context, cluster: ClusterRecord, work: (link: BorrowedLink) => Promise<T>): Promise<T> {
+    if (cluster.agent) return work(new RelayLink(source, cluster));
+    const entry = this.#entryOf(cluster);
+    const link = (): Promise<ClusterLink> => this.#linkOf(source, cluster, entry);
+    const checks = new Map<Basis, Promise<boolean>>();
+    entry.users++;
+    try {
+      return await work({
+        read: async (read) => (await link()).read(read),
+        act: async (action, expiresAt, basis) =>
+          (await link()).act(action, expiresAt, basis && sharedCheck(source.table, cluster, basis, checks)),
+      });
+    } finally {
+      entry.users--;
+      this.#release(clusterId(cluster), entry);
+    }
+  }
+
+  /** Turns the cluster's changes into nudges for the Upgrade that has nodes in progress there. */
+  async follow(source: Keys, cluster: ClusterRecord, upgrade: string): Promise<void> {
+    const onChange = this.#onChange;
+    if (!onChange || cluster.agent) return;
+    const entry = this.#entryOf(cluster);
+    if (entry.watch?.upgrade === upgrade) return;
+    stopWatching(entry);
+    const link = this.#linkOf(source, cluster, entry);
+    entry.watch = { upgrade, stop: link.then((opened) => opened.watch(() => onChange(cluster.name, upgrade))) };
+    await entry.watch.stop.catch(() => stopWatching(entry));
+  }
+
+  unfollow(cluster: string, upgrade: string): void {
+    for (const id of [clusterId({ name: cluster }), clusterId({ name: cluster, fromRun: true })]) {
+      const entry = this.#entries.get(id);
+      if (entry?.watch?.upgrade !== upgrade) continue;
+      stopWatching(entry);
+      this.#release(id, entry);
+    }
+  }
+
+  close(): void {
+    for (const entry of this.#entries.values()) close(entry);
+    this.#entries.clear();
+    this.#idle.clear();
+  }
+
+  #entryOf(cluster: ClusterRecord): Entry {
+    const [name, { credentialId }] = [clusterId(cluster), cluster];
+    this.#idle.delete(name);
+    const known = this.#entries.get(name);
+    if (known?.credentialId === credentialId) return known;
+    const entry: Entry = { credentialId, users: 0 };
+    this.#entries.set(name, entry);
+    if (known) this.#release(name, known);
+    return entry;
+  }
+
+  #linkOf({ table, vault }: Keys, { name, fromRun }: ClusterRef, entry: Entry): Promise<ClusterLink> {
+    const open = async (): Promise<ClusterLink> => {
+      const record = await table.get(CREDENTIAL, keys.credential(name, fromRun));
+      const cure = fromRun ? "Run the command again." : "Import it again.";
+      if (!record) throw new ClusterError("Unauthorized", `Cluster ${name} has no credential. ${cure}`);
+      return this.connect(await openCredential(vault, record));
+    };
+    entry.link ??= open().catch((error: unknown) => {
+      entry.link = undefined;
+      throw error instanceof Undecryptable ? new ClusterError("Unauthorized", error.message) : error;
+    });
+    return entry.link;
+  }
+
+  #release(name: string, entry: Entry): void {
+    if (entry.users > 0) return;
+    if (this.#entries.get(name) !== entry) {
+      close(entry);
+      return;
+    }
+    if (entry.watch) return;
+    this.#idle.add(name);
+    for (const oldest of this.#idle) {
+      if (this.#idle.size <= MOST_IDLE) break;
+      const evicted = this.#entries.get(oldest);
+      if (evicted) close(evicted);
+      this.#entries.delete(oldest);
+      this.#idle.delete(oldest);
+    }
+  }
+}
+
+/** A drain's evictions ask together, and share one reading. One that cannot be made is a no. */
+function sharedCheck(
+  table: Table,
+  cluster: ClusterRef,
+  basis: Basis,
+  running: Map<Basis, Promise<boolean>>,
+): StillWanted {
+  return () => {
+    const check =
+      running.get(basis) ??
+      basisStillHolds(table, cluster, basis)
+        .catch(() => false)
+        .finally(() => running.delete(basis));
+    running.set(basis, check);
+    return check;
+  };
+}
+
+/** A link that could not be opened has nothing to stop or close, and its user has been told why. */
+function nothingToUndo(): void {}
+
+function stopWatching(entry: Entry): void {
+  entry.watch?.stop.then((stop) => stop(), nothingToUndo);
+  entry.watch = undefined;
+}
+
+function close(entry: Entry): void {
+  stopWatching(entry);
+  entry.link?.then((link) => link.close(), nothingToUndo);
+}

@@ -1,0 +1,35 @@
+import { evaluateCheck } from "../checks/evaluate-check.ts";
+import type { Witness } from "../engine/cluster-reader.ts";
+import type { Situation } from "../engine/context.ts";
+import type { Context } from "../handler-context.ts";
+import type { CheckResult } from "../model/check-result.ts";
+import type { Answer, Read, ReadKind } from "../model/observations.ts";
+import { once } from "../model/once.ts";
+import { ownerOf } from "../model/records/upgrade-record.ts";
+import type { BorrowedLink } from "./client-pool.ts";
+import { readMaskedLogs } from "./masked-logs.ts";
+
+type Answers = { [K in ReadKind]?: Map<string, Promise<Answer<K>>> };
+type Readers = { [K in ReadKind]?: (read: Read<K>) => Promise<Answer<K>> };
+
+/** Asks each question once, so that one decision sees one world however many of its rules look. */
+export function witnessOf(
+  context: Context,
+  { upgrade, cluster }: Pick<Situation, "upgrade" | "cluster">,
+  link: BorrowedLink,
+): Witness {
+  const source = { ...context, owner: ownerOf(upgrade) };
+  const answers: Answers = {};
+  const checks = new Map<string, Promise<CheckResult>>();
+  const readers: Readers = { logs: (read) => readMaskedLogs(source, link, read) };
+  return {
+    read<K extends ReadKind>(read: Read<K>): Promise<Answer<K>> {
+      const ofKind: { [P in K]?: Map<string, Promise<Answer<P>>> } = answers;
+      const known = ofKind[read.kind] ?? new Map<string, Promise<Answer<K>>>();
+      ofKind[read.kind] = known;
+      const kind: K = read.kind;
+      return once(known, JSON.stringify(read), () => readers[kind]?.(read) ?? link.read(read));
+    },
+    check: (check) => once(checks, check.name, () => evaluateCheck(source, check, cluster, link)),
+  };
+}

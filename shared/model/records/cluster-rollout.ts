@@ -1,0 +1,175 @@
+import * as z from "zod";
+import type { ClusterPhase } from "../phases.ts";
+import { whySchema } from "../reasons.ts";
+import { workloadWaitsSchema } from "./baseline.ts";
+import { refusalSchema } from "./node-task.ts";
+
+/** Where a cluster stands, more finely than its phase. In the order in which status lists them: held up first. */
+export const STANDINGS = [
+  "failed",
+  /** It has been upgraded and is unwell. That may be the release's doing, so no other cluster takes its place. */
+  "ailing",
+  "blocked",
+  /** Blocked, with no node in progress, and no answer from the cluster. */
+  "unreachable",
+  "running",
+  /** It had begun when its rollout stopped admitting clusters. */
+  "halted",
+  /** A node can start as soon as the cluster has a slot. */
+  "ready",
+  "looking",
+  /** It had failed, and counts as failed until it has been looked at again. */
+  "rechecking",
+  /** Its stage is not open. */
+  "waiting",
+  /** No Plan selects any of its nodes. */
+  "unmatched",
+  "skipped",
+  "succeeded",
+] as const;
+
+export const standingSchema = z.enum(STANDINGS);
+export type Standing = z.infer<typeof standingSchema>;
+
+const PHASES: Record<Standing, ClusterPhase> = {
+  failed: "Failed",
+  ailing: "Blocked",
+  blocked: "Blocked",
+  unreachable: "Blocked",
+  running: "Running",
+  halted: "Blocked",
+  ready: "Pending",
+  looking: "Pending",
+  rechecking: "Pending",
+  waiting: "Pending",
+  unmatched: "Skipped",
+  skipped: "Skipped",
+  succeeded: "Succeeded",
+};
+
+export function phaseOf(standing: Standing): ClusterPhase {
+  return PHASES[standing];
+}
+
+export function isHeldUp(standing: Standing): boolean {
+  return PHASES[standing] === "Failed" || PHASES[standing] === "Blocked";
+}
+
+export function isFinal(standing: Standing): boolean {
+  return ["Succeeded", "Failed", "Skipped"].includes(PHASES[standing]);
+}
+
+/** With the node at fault, if one is. */
+const clusterWhySchema = whySchema.extend({ node: z.string().optional() });
+export type ClusterWhy = z.infer<typeof clusterWhySchema>;
+
+const verdictSchema = z.object({
+  standing: z.enum(["succeeded", "skipped", "unmatched", "failed", "blocked"]),
+  why: clusterWhySchema.optional(),
+  /** Every node that a Plan selects is newer than the target. */
+  allNewer: z.boolean().optional(),
+});
+export type Verdict = z.infer<typeof verdictSchema>;
+
+const preflightSchema = z.object({
+  /** The Upgrade's `ignore` that it went by. */
+  ignore: z.string(),
+  /** `work` is a digest of the tasks that it judged. */
+  passed: z.object({ at: z.number(), work: z.string() }).optional(),
+  /** Those that stop it. */
+  blockers: z.array(whySchema).optional(),
+  warnings: z.array(z.string()),
+  /** One for each reason. `about` is a digest of its findings. */
+  ignored: z.array(whySchema.extend({ about: z.string() })),
+});
+export type PreflightRecord = z.infer<typeof preflightSchema>;
+
+/** The stage of a selected cluster that matches none. */
+export const NO_STAGE = "";
+/** The stage of a cluster that was selected, and is not any more. No real stage can have this name. */
+export const LEFT = "-";
+/** The stage of a selected cluster that is only declared. It counts in no stage until it is imported. */
+export const NOT_IMPORTED = "?";
+
+/** False for the three above. */
+export function isStageName(stage: string): boolean {
+  return stage !== NO_STAGE && stage !== LEFT && stage !== NOT_IMPORTED;
+}
+
+/** One cluster under one Upgrade. It outlives rollouts, so that a slot and a cordon pass to the next one. */
+export const memberSchema = z.object({
+  upgrade: z.string(),
+  cluster: z.string(),
+  /** As in the cluster's record, which tells a run's from the fleet's of the same name. */
+  fromRun: z.boolean().optional(),
+  rollout: z.number(),
+  stage: z.string(),
+  standing: standingSchema,
+  why: clusterWhySchema.optional(),
+  since: z.number(),
+  /** With a slot comes the claim on the cluster. */
+  slot: z.object({ stage: z.string(), pool: z.string() }).optional(),
+  /** The cluster's Lease. No action lands after `validUntil`; an empty token means that it was asked for. */
+  lease: z.object({ token: z.string(), validUntil: z.number() }).optional(),
+  /** The rollout's `look` that this cluster has been told of. */
+  look: z.number(),
+  replan: z.boolean(),
+  /** It is read ahead of its turn, and goes back to waiting unless it has nothing to do. */
+  survey: z.boolean().optional(),
+  /** Absent until it is planned in this rollout. A verdict is there when the plan leaves nothing to start. */
+  planned: z
+    .object({
+      at: z.number(),
+      verdict: verdictSchema.optional(),
+      warnings: z.array(z.string()),
+      total: z.number(),
+      done: z.number(),
+      /** The versions that a built-in upgrade takes it through before the target. */
+      stops: z.array(z.string()).optional(),
+      /** A digest of the nodes, if the plan left nothing to do and rests on nothing else in the cluster. */
+      nodes: z.string().optional(),
+      /** The first few nodes that have a cordon or a mark of fleetroll's, and no task to account for it. */
+      leftBehind: z.array(z.string()).optional(),
+    })
+    .optional(),
+  /** The newest in this rollout. */
+  preflight: preflightSchema.optional(),
+  /** A node has started in this rollout. */
+  begun: z.boolean().optional(),
+  /** The servers that this rollout has upgraded, until their stage has passed. */
+  upgradedServers: z.array(z.object({ name: z.string(), uid: z.string() })).optional(),
+  /** Why it takes no further part. */
+  dropped: whySchema.optional(),
+  skippedNodes: z.array(z.string()).optional(),
+  /** An order that planning has yet to carry out. */
+  retry: z.union([z.literal("all"), z.array(z.string())]).optional(),
+  /** The id of the rollout that a person has let take nodes back to what a restored backup asks for. */
+  overruled: z.string().optional(),
+  /** A failure of no single node. It stands until a retry, or until these Plans change. */
+  failure: whySchema.extend({ plans: z.string() }).optional(),
+  /** What was being installed when it went silent for good. Kept until it answers again. */
+  lostTo: z.object({ plan: z.string(), version: z.string() }).optional(),
+  refusal: refusalSchema.optional(),
+  /** Since when nothing has moved, whatever the reasons were meanwhile. */
+  blockedSince: z.number().optional(),
+  stallReported: z.boolean().optional(),
+  unreachableSince: z.number().optional(),
+  reachableSince: z.number().optional(),
+  checkFailingSince: z.number().optional(),
+  /** Present once a node with workloads has succeeded. */
+  health: z
+    .object({
+      /** The nodes' baselines from this time on are this rollout's. */
+      since: z.number(),
+      /** The first and the latest of those nodes. */
+      nodes: z.array(z.string()),
+      /** Every workload was seen to be back after the last node. */
+      verified: z.boolean().optional(),
+    })
+    .optional(),
+  /** Workloads that are short between nodes, or after the last. */
+  workloadWaits: workloadWaitsSchema.optional(),
+  due: z.number().optional(),
+});
+
+export type Member = z.infer<typeof memberSchema>;

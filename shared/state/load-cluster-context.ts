@@ -1,0 +1,55 @@
+import type { Situation } from "../engine/context.ts";
+import type { Context } from "../handler-context.ts";
+import { Recent } from "../model/recent.ts";
+import type { Revision } from "../model/records/plan-record.ts";
+import { revisionsOf } from "../model/records/rollout.ts";
+import { keys } from "./keys.ts";
+import { CLUSTER, MEMBER, REVISION, ROLLOUT, UPGRADE } from "./kinds.ts";
+import type { Table } from "./table.ts";
+import { protectionsOf } from "./upgrade-clusters.ts";
+
+export interface MemberKey {
+  upgrade: string;
+  cluster: string;
+}
+
+const MOST_KEPT_REVISIONS = 50;
+const keptRevisions = new WeakMap<Table, Recent<Revision>>();
+
+async function readRevision(table: Table, digest: string): Promise<Revision | undefined> {
+  const kept = keptRevisions.get(table) ?? new Recent<Revision>(MOST_KEPT_REVISIONS);
+  keptRevisions.set(table, kept);
+  const revision = kept.get(digest) ?? (await table.get(REVISION, keys.revision(digest)));
+  if (revision) kept.set(digest, revision);
+  return revision;
+}
+
+/** Revisions never change, so those already in `known`, or lately read by this process, are not read again. */
+export async function loadRevisions(table: Table, digests: string[], known: Map<string, Revision>): Promise<void> {
+  // A task that was taken over from another pipeline may have none, until planning replaces it.
+  const missing = [...new Set(digests)].filter((digest) => digest !== "" && !known.has(digest));
+  for (const revision of await Promise.all(missing.map((digest) => readRevision(table, digest)))) {
+    if (revision) known.set(revision.digest, revision);
+  }
+}
+
+/** Nothing, if the message outlived what it was about. */
+export async function loadSituation(
+  { table, clock }: Context,
+  key: MemberKey,
+  revisions = new Map<string, Revision>(),
+): Promise<Situation | undefined> {
+  const [member, upgrade] = await Promise.all([
+    table.get(MEMBER, keys.member(key.upgrade, key.cluster)),
+    table.get(UPGRADE, keys.upgrade(key.upgrade)),
+  ]);
+  if (!member || !upgrade) return undefined;
+  const [cluster, rollout] = await Promise.all([
+    table.get(CLUSTER, keys.cluster(key.cluster, member.fromRun)),
+    table.get(ROLLOUT, keys.rollout(key.upgrade, member.rollout)),
+  ]);
+  if (!cluster || !rollout) return undefined;
+  const protections = await protectionsOf(table, upgrade, cluster);
+  await loadRevisions(table, revisionsOf(rollout), revisions);
+  return { now: clock.now(), upgrade, rollout, cluster, protections, member, revisions };
+}

@@ -1,0 +1,36 @@
+import { abortedIn } from "../../engine/target/aborts.ts";
+import { identityOf } from "../../engine/target/target-set.ts";
+import type { Rollout } from "../../model/records/rollout.ts";
+import { keys, ranges } from "../keys.ts";
+import { RESOLUTION, ROLLOUT, UPGRADE } from "../kinds.ts";
+import { Batch } from "../transaction.ts";
+import type { Migration, Step } from "./step.ts";
+
+async function migrateUpgrade(migration: Migration, name: string): Promise<void> {
+  const { table } = migration;
+  const resolution = await table.get(RESOLUTION, keys.resolution(name));
+  const { barred = [] } = resolution ?? {};
+  if (!resolution || resolution.aborted || barred.length === 0) return;
+  const rollouts = await table.all(ROLLOUT, ranges.rollouts(name));
+  const isBarred = ({ phase, plans }: Rollout): boolean => phase === "Aborted" && barred.includes(identityOf(plans));
+  // A version that has since been started again, under another hash, is not stopped halfway.
+  const aborted = rollouts.filter(isBarred).flatMap((rollout) => {
+    const later = rollouts.filter(({ number }) => number > rollout.number).flatMap(({ plans }) => plans);
+    return abortedIn(rollout).filter(
+      ({ name, version }) => !later.some((plan) => plan.name === name && plan.version === version),
+    );
+  });
+  if (aborted.length === 0) return;
+  const batch = new Batch(migration);
+  batch.put(RESOLUTION, { ...resolution, aborted }, resolution);
+  if (!(await batch.commit())) throw new Error(`Upgrade ${name} has changed during its migration`);
+}
+
+/** Format 1 knew an earlier rollout's abort only by a digest of its hashes. */
+export const abortsBelongToVersions: Step = {
+  name: "aborted-versions",
+  async run(migration) {
+    for (const { resource } of await migration.table.all(UPGRADE, ranges.upgrades))
+      await migrateUpgrade(migration, resource.metadata.name);
+  },
+};

@@ -1,0 +1,76 @@
+import * as z from "zod";
+import { NO_QUEUE } from "../../adapters/no-queue.ts";
+import type { Key, Store } from "../../adapters/store.ts";
+import type { Vault } from "../../adapters/vault.ts";
+import type { Clock } from "../../model/clock.ts";
+import { UserError } from "../../model/errors.ts";
+import { idSource } from "../ids.ts";
+import { RESTORING_KEY } from "../restoring.ts";
+import { createTable, type Kind } from "../table.ts";
+import { Batch } from "../transaction.ts";
+import { isOld, RESOURCE_PARTITIONS } from "./lock-out.ts";
+import type { Migration } from "./step.ts";
+import { STEPS } from "./steps.ts";
+
+export const PROGRESS_KEY: Key = { partition: "migration", sort: "progress" };
+
+const progressSchema = z.object({
+  /** The names of the steps that have ended. */
+  done: z.array(z.string()),
+  /** No other migration starts before then. */
+  heldUntil: z.number(),
+});
+type Progress = z.infer<typeof progressSchema>;
+
+/** It exists from a migration's first write to its last. */
+const PROGRESS: Kind<Progress> = { schema: progressSchema, key: () => PROGRESS_KEY };
+
+export interface Source {
+  store: Store;
+  vault: Vault;
+  clock: Clock;
+}
+
+async function commit(batch: Batch): Promise<void> {
+  if (!(await batch.commit())) throw new Error("Another migration of this table has taken over");
+}
+
+async function saveProgress(migration: Migration, progress: Progress, before?: Progress): Promise<Progress> {
+  const batch = new Batch(migration);
+  batch.put(PROGRESS, progress, before);
+  await commit(batch);
+  return progress;
+}
+
+/**
+ * Turns format 1 into format 2, or goes on where an earlier call was cut off. Does nothing while another call holds the
+ * table. `heldUntil` is when this one will have ended for sure.
+ */
+export async function migrate({ store, vault, clock }: Source, heldUntil = 0): Promise<void> {
+  const migration: Migration = { store, vault, clock, table: createTable(store), queue: NO_QUEUE, newId: idSource() };
+  // Upgrades are restored last, and without them the steps would misjudge the rest.
+  if (await store.get(RESTORING_KEY)) {
+    throw new UserError(
+      "An older fleetroll began a restore into this pipeline, and has not finished it. Run fleetroll restore again with that version, or restore into a new home or stack with this one.",
+      "conflict",
+    );
+  }
+  const earlier = await migration.table.get(PROGRESS, PROGRESS_KEY);
+  if (earlier && earlier.heldUntil > clock.now()) return;
+  let progress = await saveProgress(migration, { done: earlier?.done ?? [], heldUntil }, earlier);
+  for (const step of STEPS) {
+    if (progress.done.includes(step.name)) continue;
+    await step.run(migration);
+    progress = await saveProgress(migration, { done: [...progress.done, step.name], heldUntil }, progress);
+  }
+  const batch = new Batch(migration);
+  batch.remove(PROGRESS, progress);
+  await commit(batch);
+}
+
+/** For a table that, unlike a home, has no version of its own. An empty one needs no migration. */
+export async function needsMigration(store: Store, partitions = RESOURCE_PARTITIONS): Promise<boolean> {
+  const pages = await Promise.all(partitions.map((partition) => store.query({ partition, limit: 1 })));
+  // Progress is read last: it is written before any record changes, so no migration can slip between the two reads.
+  return pages.some(({ items }) => items.some(isOld)) || (await store.get(PROGRESS_KEY)) !== undefined;
+}

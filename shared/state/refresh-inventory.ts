@@ -1,0 +1,58 @@
+import { observeBy } from "../../functions/observe.ts";
+import type { Witness } from "../engine/cluster-reader.ts";
+import { inventoryOf } from "../engine/inventory.ts";
+import type { NodeView } from "../model/observations.ts";
+import type { Why } from "../model/reasons.ts";
+import type { ClusterRecord } from "../model/records/cluster-record.ts";
+import { keys } from "./keys.ts";
+import { IDENTITY } from "./kinds.ts";
+import type { Table } from "./table.ts";
+import type { Batch } from "./transaction.ts";
+
+export interface Sighting {
+  cluster: ClusterRecord;
+  /** Absent if the cluster has a problem. */
+  nodes?: NodeView[];
+}
+
+export function withProblem(cluster: ClusterRecord, why: Why, now: number): ClusterRecord {
+  return { ...cluster, problem: { ...why, since: cluster.problem?.since ?? now } };
+}
+
+/** One that was silent when `run` named it may turn out to be known already, with labels and freezes of its own. */
+export async function twinOf(
+  table: Table,
+  cluster: ClusterRecord,
+  witness: Pick<Witness, "read">,
+): Promise<Why | undefined> {
+  if (cluster.uid !== undefined) return undefined;
+  const { uid } = await witness.read({ kind: "identity" });
+  const imported = await table.get(IDENTITY, keys.identity(uid));
+  const ofRuns = cluster.fromRun ? await table.get(IDENTITY, keys.identity(uid, true)) : undefined;
+  const known = [imported, ofRuns].find((identity) => identity && identity.cluster !== cluster.name);
+  if (!known) return undefined;
+  const first = cluster.agent ? `To reach that through an agent, import it with --agent` : "Run the command again";
+  const message = `Cluster ${cluster.name} has turned out to be the one that is ${known.fromRun ? "known" : "imported"} as ${known.cluster}. ${first}, and remove the second name: fleetroll delete cluster ${cluster.name}`;
+  return { reason: "ClusterChanged", message };
+}
+
+/**
+ * A cluster's record, brought up to date with what the cluster shows. One that had not answered before has its
+ * identity written to the batch. Throws a `ClusterError` if it does not answer.
+ */
+export async function sighted(batch: Batch, cluster: ClusterRecord, witness: Pick<Witness, "read">): Promise<Sighting> {
+  const { table, clock } = batch.state;
+  const { uid, version } = await witness.read({ kind: "identity" });
+  if (cluster.uid !== undefined && cluster.uid !== uid) {
+    const message = `${cluster.server} now answers as another cluster than the one that was imported.`;
+    return { cluster: withProblem(cluster, { reason: "ClusterChanged", message }, clock.now()) };
+  }
+  const twin = await twinOf(table, cluster, witness);
+  if (twin) return { cluster: withProblem(cluster, twin, clock.now()) };
+  const nodes = await witness.read({ kind: "nodes", which: "all" });
+  const inventory = await observeBy(inventoryOf(version, nodes, clock.now()), witness);
+  // An agent could name any UID, and so keep the cluster that has it out.
+  if (cluster.uid === undefined && !cluster.agent)
+    batch.put(IDENTITY, { uid, cluster: cluster.name, fromRun: cluster.fromRun }, undefined);
+  return { cluster: { ...cluster, uid, inventory, problem: undefined }, nodes };
+}

@@ -1,0 +1,138 @@
+import { join } from "node:path";
+import { backUp } from "../../../cli/backup/back-up.ts";
+import { Census } from "../../../cli/backup/census.ts";
+import { migratedBackup } from "../../../cli/backup/migrate-backup.ts";
+import { BackupFile } from "../../../cli/backup/read-file.ts";
+import { restoreInto } from "../../../cli/backup/restore.ts";
+import type { Site } from "../../../cli/backup/site.ts";
+import { type Home, openHome } from "../../../runtime/embedded/home/home.ts";
+import type { SandboxCluster } from "../../../sandbox/cluster.ts";
+import type { Entry, WholeStore } from "../../../shared/adapters/store.ts";
+import type { Clock } from "../../../shared/model/clock.ts";
+import type { Credential } from "../../../shared/model/credential.ts";
+import { sealCredential } from "../../../shared/state/sealed.ts";
+import type { Cli } from "../../support/cli.ts";
+import { OLD, plan, upgrade } from "../../support/documents.ts";
+import { useCli } from "../../support/fixtures.ts";
+import { scratchFolder } from "../../support/processes.ts";
+import { useSandbox } from "../../support/sandbox-pipeline.ts";
+
+export const PASSPHRASE = "grüne Brücke, 7 Türme";
+export const WITH_PASSPHRASE = { env: { FLEETROLL_PASSPHRASE: PASSPHRASE } };
+export const NODES = ["w1", "w2", "w3"];
+
+/** No Kubernetes upgrade, so that no version keeps a node from running it twice. */
+export function patch(version: string): object {
+  return plan("patch", { version, upgrade: { image: "example.com/patch" } });
+}
+
+export function siteOf({ store, vault }: Pick<Home, "store" | "vault">): Site {
+  return { name: "the home", store, vault, onAws: false };
+}
+
+export async function saved(site: Site, clock: Clock): Promise<string> {
+  const file = join(scratchFolder(), "fleet.backup");
+  await backUp(site, file, PASSPHRASE, clock.now());
+  return file;
+}
+
+/** Unlocks a backup once, for any number of restores. */
+export async function restorer(file: string, clock: Clock): Promise<(site: Site) => Promise<void>> {
+  const reader = await migratedBackup(await new BackupFile(file).unlock(async () => PASSPHRASE));
+  return async (site) => restoreInto(site, reader, await Census.of(reader), "restorer", clock);
+}
+
+/** A home that runs already, as a stack does, and so hears of the restore only through its sweep. */
+export async function restored(world, file) {
+  const next = await world.addHome();
+  await (await restorer(file, world.timeline))(siteOf(next.home));
+  return next;
+}
+
+export async function entriesOf(store: WholeStore): Promise<Entry[]> {
+  const entries: Entry[] = [];
+  for await (const entry of store.everything()) entries.push(entry);
+  return entries;
+}
+
+export function placeOf(entry: Entry): string {
+  const { partition, sort } = entry.type === "item" ? entry.item.key : entry.key;
+  return `${partition}/${sort}`;
+}
+
+export function upgradedNodes({ history }: SandboxCluster): string[] {
+  return history.flatMap((entry) => (entry.type === "jobCreated" && entry.step === "upgrade" ? entry.node : []));
+}
+
+/** Cluster a is done, b has the Job of its second node running, and c is yet to come. */
+export async function midRollout() {
+  const sandbox = await useSandbox();
+  const { world, home } = sandbox;
+  const clusters: SandboxCluster[] = [];
+  for (const name of ["a", "b", "c"])
+    clusters.push(await world.addCluster({ name, nodes: NODES.map((node) => ({ name: node, version: OLD })) }));
+  const held = clusters[1].script({ node: "w2", hold: true });
+  await home.apply([patch("v1"), upgrade("os", ["patch"])]);
+  await world.runUntil(() => clusters[1].history.some(({ type, node }) => type === "podStarted" && node === "w2"));
+  return { ...sandbox, clusters, held };
+}
+
+export const SECRET_VALUE = "s3cret-value";
+export const CLUSTER_TOKEN = "cluster-t0ken";
+
+/** A user whose home holds a bit of everything: a finished rollout, an older one, a Secret, a token and a setting. */
+export async function userWithFleet(logins: Record<string, Partial<Credential>> = {}): Promise<Cli> {
+  const { world, home, ended } = await useSandbox();
+  for (const name of ["a", "b"]) await world.addCluster({ name, nodes: [{ name: "w1", version: OLD }] });
+  const secret = { apiVersion: "v1", kind: "Secret", metadata: { name: "key" }, stringData: { value: SECRET_VALUE } };
+  for (const version of ["v1", "v2"]) {
+    await home.apply([secret, patch(version), upgrade("os", ["patch"])]);
+    await ended("os");
+  }
+  await home.api.createToken({ name: "ci", role: "operator" });
+  const { store, vault } = home.home;
+  const settings = { format: 1, retentionMs: 123_000_000 };
+  const records: [string, string, object][] = [["settings", "pipeline", settings]];
+  for (const name of ["a", "b"]) {
+    const credential = { ...world.fleet.credentialOf(name), token: CLUSTER_TOKEN, ...logins[name] };
+    records.push([`cluster#${name}`, "credential", { format: 1, ...(await sealCredential(vault, name, credential)) }]);
+  }
+  for (const [partition, sort, value] of records)
+    await store.transact([{ type: "put", item: { key: { partition, sort }, revision: "r", value }, expect: "any" }]);
+
+  const cli = useCli();
+  await inHome(cli.home, async (own) => {
+    await (await restorer(await saved(siteOf(home.home), world.timeline), world.timeline))(siteOf(own));
+  });
+  return cli;
+}
+
+export async function inHome<T>(path: string, work: (home: Home) => Promise<T>): Promise<T> {
+  const home = await openHome(path, "create");
+  try {
+    return await work(home);
+  } finally {
+    await home.close();
+  }
+}
+
+/** Every record and counter, decrypted, without what a restore is meant to change: due times and its own traces. */
+export function stateIn(path: string): Promise<Record<string, unknown>> {
+  return inHome(path, async ({ store, vault }) => {
+    const state = {};
+    for (const entry of await entriesOf(store)) {
+      const {
+        due: _due,
+        restored: _restored,
+        sealed,
+        ...value
+      } = entry.type === "item" ? entry.item.value : entry.counters;
+      const binding = value.cluster
+        ? { kind: "credential", name: value.cluster }
+        : { kind: "secret", name: `${value.namespace}/${value.name}` };
+      if (value.type !== "Restored")
+        state[placeOf(entry)] = sealed ? { ...value, opened: await vault.open(sealed, binding) } : value;
+    }
+    return state;
+  });
+}

@@ -1,0 +1,39 @@
+import { expect, it } from "vitest";
+import { observeCluster } from "../../../functions/observe-cluster/handler.ts";
+import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { MINUTE } from "../../../shared/model/clock.ts";
+import { intercept } from "../../simulation/intercept.ts";
+import { plan, upgrade } from "../../support/documents.ts";
+import { fleetScene } from "../../support/fleet-scene.ts";
+
+it("a cluster that takes seconds to plan says what blocks it, and is not planned without end", async () => {
+  const { world, home, clusters, statusAfter } = await fleetScene();
+  const mostReads = 200;
+  let reads = 0;
+  await intercept(home, (link) => ({
+    read(read) {
+      // Past the limit it is quick, so that endless planning fails this test and does not hang it.
+      if (++reads < mostReads) world.timeline.advanceTo(world.timeline.now() + 800);
+      return link.read(read);
+    },
+  }));
+  clusters.edge.setReady("s1", false);
+  await home.apply([plan("all"), upgrade("up", ["all"])]);
+
+  expect(await statusAfter(MINUTE)).toMatchObject({ clusters: [{ phase: "Blocked", reason: "NodeNotReady" }] });
+  expect(reads).toBeLessThan(mostReads);
+});
+
+it("looks that race each other read the cluster twice each at most, and what they saw is stored", async () => {
+  const { home, clusters } = await fleetScene();
+  await home.stop();
+  clusters.edge.addNode({ name: "w1", version: clusters.edge.node("s1").kubeletVersion });
+  const before = clusters.edge.counts().reads.identity;
+  const looks = Array.from({ length: 10 }, () =>
+    observeCluster(contextOf(home.home, home.outside), { cluster: "edge" }),
+  );
+  await Promise.all(looks);
+
+  expect(clusters.edge.counts().reads.identity - before).toBeLessThanOrEqual(2 * looks.length);
+  expect(await home.api.listClusters({})).toMatchObject({ items: [{ status: { nodes: 2 } }] });
+});

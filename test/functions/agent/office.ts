@@ -1,0 +1,47 @@
+import { Hono } from "hono";
+import { onTestFinished } from "vitest";
+import { serveAgents } from "../../../functions/agent/route.ts";
+import { memoryHome } from "../../../runtime/embedded/home/home.ts";
+import { contextOf, REAL_WORLD } from "../../../runtime/embedded/pipeline.ts";
+import { Lobby } from "../../../runtime/embedded/serve/long-polls.ts";
+import { RelayLink } from "../../../shared/agent/relay-link.ts";
+import { systemClock } from "../../../shared/model/clock.ts";
+import { keys } from "../../../shared/state/keys.ts";
+import { CLUSTER } from "../../../shared/state/kinds.ts";
+import { confined, confinedApi } from "../../support/confined.ts";
+
+/** The pipeline's end of the exchange, with no handler running. Each part may do only what it may on AWS. */
+export function useOffice({ clock = systemClock, hosting = undefined, keepAliveMs = undefined } = {}) {
+  const home = memoryHome(clock);
+  const context = contextOf(home, { ...REAL_WORLD, clock });
+  const [app, lobby, errors] = [new Hono(), new Lobby(), []];
+  const report = (error) => void errors.push(error);
+  const host = hosting ? (_cluster, work) => work(hosting, () => false) : lobby.host;
+  serveAgents(app, confined(context, "agent", report), { host, keepAliveMs, onRefusal() {}, onError: report });
+  const open = new Set();
+  onTestFinished(async () => {
+    lobby.close();
+    await Promise.all(open);
+    await home.close();
+    if (errors.length > 0) throw errors[0];
+  });
+  return {
+    context,
+    home,
+    api: confinedApi(context, "tester", report),
+    linkTo: async (name) =>
+      new RelayLink(confined(context, "step-cluster", report), await context.table.get(CLUSTER, keys.cluster(name))),
+    async post(name, token, body) {
+      const request = {
+        method: "POST",
+        headers: { authorization: `Bearer ${token}` },
+        body: typeof body === "string" ? body : JSON.stringify(body),
+      };
+      const answering = app.request(`/v1/agents/${name}/exchange`, request);
+      open.add(answering);
+      const response = await answering;
+      const connection = response.headers.get("connection") ?? undefined;
+      return { status: response.status, connection, ...(await response.json()) };
+    },
+  };
+}

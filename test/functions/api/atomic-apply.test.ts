@@ -1,0 +1,130 @@
+import { describe, expect, it, vi } from "vitest";
+import { Undecryptable } from "../../../shared/adapters/vault.ts";
+import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
+import { ranges } from "../../../shared/state/keys.ts";
+import { plan, upgrade } from "../../support/documents.ts";
+import { allOf, cluster, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";
+
+const os = (version, name = "os") => plan(name, { version, ...OS_IMAGE });
+const others = (amount) => Array.from({ length: amount }, (_, index) => os("1", `p${index}`));
+const APPROVED = { stages: [{ name: "all", approval: true }] };
+
+/** The process dies before that transaction. Nothing else may be working on the home meanwhile. */
+function killAt(home, isFatal) {
+  const { store } = home.home;
+  const transact = store.transact.bind(store);
+  let count = 0;
+  return vi.spyOn(store, "transact").mockImplementation((writes) => {
+    if (isFatal(count++, writes)) throw new Error("killed");
+    return transact(writes);
+  });
+}
+
+async function applyUntil(home, documents, isFatal) {
+  await home.stop();
+  const spy = killAt(home, isFatal);
+  const ended = await home.apply(documents).then(
+    () => true,
+    (error) => expect(error.message).toBe("killed") && false,
+  );
+  spy.mockRestore();
+  return ended;
+}
+
+const writesPlan = (name) => (_count, writes) => writes.some(({ item }) => item?.key.sort === name);
+const journalRecords = async (home) =>
+  (await home.home.store.query({ ...ranges.journalParts(), prefix: "", limit: 9 })).items;
+
+async function upgradedOnce() {
+  const scene = await fleetScene();
+  await scene.home.apply([os("1"), upgrade("up", ["os"])]);
+  expect(await scene.statusAfter(MINUTE)).toMatchObject({ phase: "Succeeded" });
+  return scene;
+}
+
+describe("an apply that is too large for one transaction", () => {
+  it("takes effect whole or not at all, wherever it is killed", async () => {
+    const documents = [os("2"), ...others(60), secret("key", { a: "b" }), upgrade("up", ["os"], APPROVED)];
+    const outcomes = new Set();
+    for (let at = 0, ended = false; !ended; at++) {
+      const { home, statusAfter, starts } = await upgradedOnce();
+      ended = await applyUntil(home, documents, (count) => count >= at);
+      await home.restart();
+      const { rollout, reason } = await statusAfter(2 * MINUTE);
+      outcomes.add(`${(await allOf(home.api.listPlans)).length} Plans, ${rollout} ${reason ?? "done"}`);
+      expect(starts("edge")).toHaveLength(1);
+    }
+    expect([...outcomes]).toEqual(["1 Plans, up-1 done", "61 Plans, up-2 ApprovalNeeded"]);
+  });
+
+  it("starts nothing while only a part is stored, and says so", async () => {
+    const { home, statusAfter, starts } = await fleetScene();
+    await home.apply([cluster("edge", { paused: true }), os("1"), upgrade("up", ["os"])]);
+    expect(await statusAfter(MINUTE)).toMatchObject({ reason: "Paused" });
+    const documents = [cluster("edge"), os("2"), ...others(300), upgrade("up", ["os"], APPROVED)];
+    const { queue } = home.home;
+    const send = queue.send.bind(queue);
+    const away = vi
+      .spyOn(queue, "send")
+      .mockImplementation((messages) => send(messages.filter((message) => message.queue !== "finish-apply")));
+    await applyUntil(home, documents, writesPlan("p98"));
+    await home.restart();
+    expect(await statusAfter(MINUTE)).toMatchObject({
+      rollout: "up-1",
+      message: expect.stringContaining("A large apply is being stored"),
+    });
+    away.mockRestore();
+    await home.apply([]);
+    expect(await statusAfter(MINUTE)).toMatchObject({ rollout: "up-2", reason: "ApprovalNeeded" });
+    expect(await allOf(home.api.listPlans)).toHaveLength(301);
+    expect(starts("edge")).toEqual([]);
+  });
+
+  it("is finished before a later apply or delete, which it does not undo", async () => {
+    const { home, statusAfter, events } = await upgradedOnce();
+    await applyUntil(home, [...others(60), os("2")], writesPlan("p30"));
+    await home.api.delete({ kind: "plans", name: "p59" });
+    await applyUntil(home, [...others(120).slice(60), os("3")], writesPlan("p90"));
+    await home.apply([os("4")]);
+    await home.restart();
+    expect(await statusAfter(MINUTE)).toMatchObject({ phase: "Succeeded", targets: [{ version: "4" }] });
+    expect(await allOf(home.api.listPlans)).toHaveLength(120);
+    expect((await events("Applied")).filter(({ message }) => message.includes("Plan p"))).toHaveLength(120);
+    expect(await journalRecords(home)).toEqual([]);
+  });
+
+  it("keeps its Secrets encrypted meanwhile, and leaves nothing if it was killed before it counted", async () => {
+    const { home, world } = await fleetScene({});
+    await applyUntil(home, [...others(60), secret("key", { password: "hunter2" })], writesPlan("journal"));
+    const left = await journalRecords(home);
+    expect(left).toHaveLength(1);
+    expect(JSON.stringify(left)).not.toContain("hunter2");
+    await home.restart();
+    await world.runFor(HOUR + 5 * MINUTE);
+    expect([await journalRecords(home), await allOf(home.api.listPlans)]).toEqual([[], []]);
+  });
+
+  it("pauses the Upgrades if the key is lost before the rest is stored", async () => {
+    const { home, statusAfter, starts } = await upgradedOnce();
+    await applyUntil(home, [os("2"), ...others(60), upgrade("up", ["os"], APPROVED)], writesPlan("p30"));
+    vi.spyOn(home.home.vault, "open").mockRejectedValueOnce(new Undecryptable("another key"));
+    await home.apply([]);
+    await home.restart();
+    expect(await statusAfter(MINUTE)).toMatchObject({
+      reason: "Paused",
+      message: expect.stringContaining("apply them again"),
+    });
+    expect(starts("edge")).toHaveLength(1);
+  });
+});
+
+it("does not start a relabelled cluster under its old stage, though the apply was killed before it moved it", async () => {
+  const { home, statusAfter, starts } = await fleetScene({ edge: { ring: "canary" } });
+  const stages = [{ name: "canary", clusters: { matchLabels: { ring: "canary" } } }, ...APPROVED.stages];
+  await home.apply([cluster("edge", { paused: true }), os("1"), upgrade("up", ["os"], { stages })]);
+  await statusAfter(MINUTE);
+  await applyUntil(home, [cluster("edge", {}, { ring: "shop" })], (count) => count >= 1);
+  await home.restart();
+  await statusAfter(10 * MINUTE);
+  expect(starts("edge")).toEqual([]);
+});

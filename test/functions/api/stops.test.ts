@@ -1,0 +1,101 @@
+import { setImmediate } from "node:timers/promises";
+import { describe, expect, it } from "vitest";
+import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import type { Context } from "../../../shared/handler-context.ts";
+import type { Api } from "../../../shared/model/api/operations.ts";
+import { MINUTE, SECOND } from "../../../shared/model/clock.ts";
+import { ClusterError } from "../../../shared/model/errors.ts";
+import { resourceSchema } from "../../../shared/model/resource.ts";
+import { confinedApi } from "../../support/confined.ts";
+import { clusterDocument, documents, type Stores, timesOf, useStores } from "../../support/stores.ts";
+
+const paused = resourceSchema.parse(clusterDocument("prod-1", {}, { paused: true }));
+const STOPS: [string, (api: Api) => Promise<unknown>][] = [
+  ["pause", (api) => api.pause({ upgrade: "fleet" })],
+  ["pause --all", (api) => api.pauseAll({})],
+  ["abort", (api) => api.abort({ upgrade: "fleet" })],
+  ["a Cluster's paused: true", (api) => api.apply({ resources: [paused] })],
+  ["deleting the Upgrade", (api) => api.delete({ kind: "upgrades", name: "fleet" })],
+  ["deleting the Plan", (api) => api.delete({ kind: "plans", name: "k3s" })],
+  ["deleting the Cluster", (api) => api.delete({ kind: "clusters", name: "prod-1" })],
+];
+
+/** The API of another process on the same home. */
+function apiWith({ home }: Stores, own: Partial<Context>): Api {
+  return confinedApi({ ...contextOf(home.home, home.outside), ...own }, "tester", (error) => home.errors.push(error));
+}
+
+/** Starts a rollout whose first cordon goes through `intercept` on its way to the cluster. */
+async function startWith(t: Stores, intercept: () => Promise<void>): Promise<void> {
+  const { connect } = t.home.outside;
+  let first = true;
+  t.home.outside.connect = (credential) => {
+    const link = connect(credential);
+    return {
+      ...link,
+      async act(action, expiresAt) {
+        if (first && action.kind === "patchNode" && action.unschedulable) {
+          first = false;
+          await intercept();
+        }
+        return link.act(action, expiresAt);
+      },
+    };
+  };
+  await t.world.runFor(0);
+  await t.home.restart();
+  await t.home.apply(documents({}, { cordon: true }));
+}
+
+describe.each(STOPS)("%s", (_name, stop) => {
+  it("returns once a cordon in flight has landed, and the Job decided with it is not sent", async () => {
+    const t = await useStores(["prod-1"]);
+    const cluster = t.store("prod-1");
+    const waiting = Promise.withResolvers<void>();
+    const api = apiWith(t, { sleep: () => setImmediate(waiting.resolve()) });
+    let cordonsAtReturn: Promise<number> | undefined;
+    await startWith(t, () => {
+      cordonsAtReturn = stop(api).then(() => timesOf(cluster, "cordon").length);
+      return Promise.race([waiting.promise, cordonsAtReturn.then(() => {})]);
+    });
+    await t.world.runUntil(() => cordonsAtReturn);
+    expect(await cordonsAtReturn).toBe(1);
+    await t.world.runFor(5 * MINUTE);
+    expect([t.touched(), cluster.node("server").unschedulable]).toEqual([[], false]);
+  });
+
+  it("does not wait for a node whose upgrade has begun", async () => {
+    const t = await useStores(["prod-1"]);
+    await t.home.apply(documents());
+    await t.untilPodRuns("prod-1");
+    await expect(stop(apiWith(t, { sleep: () => Promise.reject(new Error("It waited")) }))).resolves.toBeDefined();
+  });
+});
+
+describe("after a cordon that got no answer, and a crash", () => {
+  async function crashed(): Promise<{ t: Stores; sleep: Context["sleep"]; waitedMs(): number }> {
+    const t = await useStores(["prod-1"]);
+    let sent = false;
+    await startWith(t, () => {
+      sent = true;
+      return Promise.reject(new ClusterError("Unreachable", "No answer."));
+    });
+    await t.world.runUntil(() => sent);
+    await t.home.stop();
+    const since = t.world.timeline.now();
+    return { t, sleep: (ms) => t.world.runFor(ms), waitedMs: () => t.world.timeline.now() - since };
+  }
+
+  it("pause waits until that has expired, and no longer", async () => {
+    const { t, sleep, waitedMs } = await crashed();
+    await apiWith(t, { sleep }).pause({ upgrade: "fleet" });
+    expect(waitedMs()).toBeGreaterThan(10 * SECOND);
+    expect(waitedMs()).toBeLessThanOrEqual(30 * SECOND);
+  });
+
+  it("pause returns at once if it knows that no process runs the home", async () => {
+    const { t, sleep, waitedMs } = await crashed();
+    await apiWith(t, { sleep, handlersRun: () => false }).pause({ upgrade: "fleet" });
+    expect(waitedMs()).toBe(0);
+  });
+});

@@ -1,0 +1,24 @@
+import { expect } from "vitest";
+import type { ClusterStatus, NodeStatus, Status } from "../../../shared/model/api/views.ts";
+
+/** The status of a rollout on one cluster, with its nodes by name. */
+export interface Report {
+  status: Status;
+  cluster: ClusterStatus | undefined;
+  nodes: Record<string, NodeStatus>;
+}
+
+export function reportOf(status: Status): Report {
+  const [cluster] = status.clusters;
+  return { status, cluster, nodes: Object.fromEntries(cluster?.nodes.map((node) => [node.name, node]) ?? []) };
+}
+
+/** Matches a text that has all of these in it, in any order. */
+export function naming(...parts: string[]): unknown {
+  const lookaheads = parts.map((part) => `(?=.*${part.replace(/[.*+?^${}()|[\]\\]/g, "\\$&")})`);
+  return expect.stringMatching(new RegExp(lookaheads.join(""), "s"));
+}
+
+export function saying(phase: string, reason: string, ...parts: string[]): object {
+  return { phase, reason, message: naming(...parts) };
+}

@@ -1,0 +1,23 @@
+import { expect, it } from "vitest";
+import { withLastOwnTimer } from "../../../runtime/embedded/own-timer.ts";
+import { virtualTimeline } from "../../../sandbox/timeline.ts";
+import { decodeMessage } from "../../../shared/model/messages.ts";
+import { MEMBER } from "../../../shared/state/kinds.ts";
+import { outgoing } from "../../../shared/state/transaction.ts";
+
+const step = (cluster) => MEMBER.timer({ upgrade: "up", cluster, due: 0 }).message;
+const timer = (cluster, delayMs) => ({ ...outgoing(step(cluster), delayMs), timer: true });
+
+it.each(["ends", "throws"])("sends only its last timer, still on time, when a handler %s", async (ending) => {
+  const clock = virtualTimeline(0);
+  const sent = [];
+  const context = { clock, queue: { send: async (messages) => void sent.push(...messages) } };
+  const handling = withLastOwnTimer(context, decodeMessage(outgoing(step("a")).body), async ({ queue }) => {
+    await queue.send([timer("a", 500), timer("b", 500)]);
+    await queue.send([timer("a", 1000), outgoing(step("a"))]);
+    clock.advanceTo(300);
+    if (ending === "throws") throw new Error("broken");
+  });
+  await (ending === "throws" ? expect(handling).rejects.toThrow("broken") : handling);
+  expect(sent).toEqual([timer("b", 500), outgoing(step("a")), timer("a", 700)]);
+});

@@ -1,0 +1,44 @@
+import { describe, expect, it } from "vitest";
+import { Pacer } from "../../../../runtime/embedded/serve/pacer.ts";
+
+/** Gives the number of handlers that ran in each turn of the event loop, when each takes that long. */
+async function turnsOf(handlers, ms) {
+  let [time, turn] = [0, 0];
+  const pacer = new Pacer(() => time);
+  const turns = new Map();
+  const count = () => {
+    turn++;
+    counting = setImmediate(count);
+  };
+  let counting = setImmediate(count);
+  const handle = async () => {
+    await pacer.toStart();
+    // A handler's reads of the store come back at once, and do not end the turn.
+    for (let reads = 0; reads < 20; reads++) await Promise.resolve();
+    time += ms;
+    turns.set(turn, (turns.get(turn) ?? 0) + 1);
+  };
+  await Promise.all(Array.from({ length: handlers }, handle));
+  clearImmediate(counting);
+  return [...turns.values()];
+}
+
+describe("the pacer", () => {
+  it("spreads a burst of handlers over short turns, with at least one in each", async () => {
+    expect(await turnsOf(7, 4)).toEqual([3, 3, 1]);
+    expect(await turnsOf(3, 500)).toEqual([1, 1, 1]);
+    expect(await turnsOf(100, 0)).toEqual([100]);
+  });
+
+  it("lets an action go at once, and a read before a new handler, and waits for no answer", async () => {
+    const pacer = new Pacer();
+    const order = [];
+    const hang = (what) => () => new Promise(() => order.push(what));
+    const link = pacer.paced({ read: hang("read"), act: hang("act") });
+    const started = pacer.toStart().then(() => order.push("start"));
+    link.read({ kind: "identity" });
+    link.act({ kind: "createNamespace", name: "a" }, 0);
+    await started;
+    expect(order).toEqual(["act", "read", "start"]);
+  });
+});

@@ -1,0 +1,44 @@
+import { describe, expect, it } from "vitest";
+import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { memberAfter, taskAfter } from "../../../shared/engine/cluster/refusals.ts";
+import { SECOND } from "../../../shared/model/clock.ts";
+import { loadSituation } from "../../../shared/state/load-cluster-context.ts";
+import { recordDecision } from "../../../shared/state/record-decision.ts";
+import { OLD, plan, upgrade } from "../../support/documents.ts";
+import { useSandbox } from "../../support/sandbox-pipeline.ts";
+
+function done(intent, order = {}) {
+  const outcomes = [{ intent, outcome: { result: "done" } }];
+  return [{ order: { intents: [intent], expiresAt: 0, ...order }, outcomes, unknown: false }];
+}
+
+describe("a worker that another has overtaken", () => {
+  it("does not act on a decision, even one that changes no record", async () => {
+    const { world, home } = await useSandbox();
+    await world.addCluster({ name: "a", nodes: [{ name: "w1", roles: [], version: OLD }] });
+    await home.apply([plan("os", { upgrade: { image: "busybox" } }), upgrade("os", ["os"])]);
+    await world.runFor(SECOND);
+    const context = contextOf(home.home, home.outside);
+    const load = () => loadSituation(context, { upgrade: "os", cluster: "a" });
+    const [first, second] = [await load(), await load()];
+    const record = (situation) => recordDecision(context, situation, { ...situation, changes: [], acting: true });
+
+    expect([await record(first), await record(second)]).toEqual([first.member, undefined]);
+  });
+
+  it("gives no slot back for the Lease that it deleted, if a node has started since", () => {
+    const member = { slot: { stage: "all", pool: "all" }, lease: { token: "t", validUntil: 1 } };
+    const results = done({ kind: "deleteLease", resourceVersion: "1" });
+
+    expect(memberAfter({ member, active: [], now: 0 }, results)).toEqual({});
+    expect(memberAfter({ member, active: [{}], now: 0 }, results)).toEqual({ slot: member.slot });
+  });
+
+  it("does not settle a later cordon with the answer to its own", () => {
+    const task = { run: { id: "r", unsettled: { count: 1, until: 90 * SECOND } } };
+    const results = done({ kind: "patchNode", unschedulable: true }, { run: "r" });
+
+    expect(taskAfter(task, results, SECOND).run.unsettled).toBeUndefined();
+    expect(taskAfter(task, results, 60 * SECOND).run.unsettled).toEqual(task.run.unsettled);
+  });
+});

@@ -1,0 +1,19 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { dynamoClient, kmsClient, sqsClient } from "../../../shared/adapters/aws/clients.ts";
+import { dynamoStore } from "../../../shared/adapters/aws/dynamo-store.ts";
+import { kmsVault } from "../../../shared/adapters/aws/kms-vault.ts";
+import { sqsQueue } from "../../../shared/adapters/aws/sqs-queue.ts";
+import { systemClock } from "../../../shared/model/clock.ts";
+import { useMoto } from "../../support/moto.ts";
+import { queueContract } from "./queue-contract.ts";
+import { storeContract } from "./store-contract.ts";
+import { vaultContract } from "./vault-contract.ts";
+
+const moto = await useMoto();
+
+storeContract("DynamoDB", async () => dynamoStore(dynamoClient(moto.config), await moto.createTable()));
+queueContract("SQS", async () => ({
+  queue: sqsQueue(sqsClient(moto.config), await moto.createQueues(["one", "two"])),
+  pass: (ms) => sleep(ms + 50),
+}));
+vaultContract("KMS", async () => kmsVault(kmsClient(moto.config), await moto.createKey(), systemClock));

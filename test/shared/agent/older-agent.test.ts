@@ -1,0 +1,192 @@
+import { describe, expect, it } from "vitest";
+import { createSandboxCluster } from "../../../sandbox/cluster.ts";
+import { virtualTimeline } from "../../../sandbox/timeline.ts";
+import { OlderAgent } from "../../../shared/agent/older-agent.ts";
+import { pack } from "../../../shared/kube/packing.ts";
+import { FIRST_READS } from "../../../shared/model/agent/first-level.ts";
+import { LEVEL } from "../../../shared/model/agent/protocol.ts";
+import { MINUTE, SECOND } from "../../../shared/model/clock.ts";
+import { ClusterError } from "../../../shared/model/errors.ts";
+import { useOffice } from "../../functions/agent/office.ts";
+import { useScene, workers } from "../../functions/step-cluster/node-scene.ts";
+import { naming } from "../../functions/step-cluster/report.ts";
+import { NEW, OLD } from "../../support/documents.ts";
+import { eventually } from "../../support/eventually.ts";
+import { START } from "../../support/sandbox-pipeline.ts";
+
+const CURE = "fleetroll manifest --agent";
+const WEB = { apiVersion: "apps/v1", kind: "Deployment", namespace: "shop", name: "web" };
+
+function only(fields: string) {
+  return (view) => view && Object.fromEntries(Object.entries(view).filter(([key]) => fields.split(" ").includes(key)));
+}
+
+const oldNode = only("name uid resourceVersion labels annotations unschedulable cordonedByOther ready kubeletVersion");
+const oldPod = (pod) => ({
+  ...only("namespace name uid labels phase mirror hasEmptyDir deletionAt node ready")(pod),
+  controller: only("kind name")(pod.controller),
+});
+
+/** Answers as an agent of the first release does, and fails the test for an ask that it would not know. */
+function askFirstRelease(link, asked = []) {
+  return async (read, schema) => {
+    asked.push(read.objectKind ?? read.kind);
+    expect(FIRST_READS).toContain(read.kind);
+    expect([read.since, read.which === "unsteady"]).toEqual([undefined, false]);
+    const answer = await link.read(read);
+    const trim = { node: oldNode, nodes: (nodes) => nodes.map(oldNode), allPods: (pods) => pods.map(oldPod) }[
+      read.kind
+    ];
+    return schema.parse(JSON.parse(JSON.stringify(trim ? trim(answer) : answer)));
+  };
+}
+
+/** The sandbox's pods are in no list of whole objects, as if they were too many for one. */
+async function sceneWithOlderAgent() {
+  const [server, ...rest] = workers(3);
+  const scene = await useScene([{ ...server, cordoned: true }, ...rest]);
+  const { connect } = scene.home.outside;
+  scene.home.outside.connect = (...args) => {
+    const link = connect(...args);
+    return { ...link, read: (read) => new OlderAgent({ name: "edge" }, askFirstRelease(link)).read(read) };
+  };
+  await scene.home.restart();
+  return scene;
+}
+
+describe("through an agent of the first release", () => {
+  it("a good release is upgraded, with one warning that gives the cure", async () => {
+    const scene = await sceneWithOlderAgent();
+    scene.edge.addWorkload({ name: "web", nodes: ["w1", "w2", "w3"], startMs: 12 * SECOND });
+    scene.edge.addWorkload({ name: "db", kind: "StatefulSet", nodes: ["w2"], pinned: true });
+    scene.edge.addWorkload({ name: "cni", kind: "DaemonSet" });
+    await scene.apply({ drain: {} });
+
+    const { phase, warnings } = await scene.after(10 * MINUTE);
+    expect(phase).toBe("Succeeded");
+    expect(warnings.filter((warning) => warning.includes(CURE))).toEqual([naming("edge", "older release")]);
+  });
+
+  it.each([
+    ["fleetroll holds", ["login with ***"]],
+    ["only the cluster has", []],
+  ])("a log that it masks only by whole values gives away no Secret that %s", async (whose, logs) => {
+    const scene = await useScene(workers(1));
+    const { connect } = scene.home.outside;
+    const file = btoa("export REPO_PASSWORD=open-sesame");
+    scene.home.outside.connect = (...args) => {
+      const link = connect(...args);
+      const older = { ...link, read: (read) => link.read(read.kind === "logs" ? { ...read, mask: [] } : read) };
+      return { ...link, read: (read) => new OlderAgent({ name: "edge" }, askFirstRelease(older)).read(read) };
+    };
+    await scene.home.restart();
+    const secret = { apiVersion: "v1", kind: "Secret", metadata: { name: "repo" }, data: { file } };
+    if (whose === "fleetroll holds") await scene.home.apply([secret]);
+    else scene.edge.putSecret({ namespace: "system-upgrade", name: "repo" }, { type: "Opaque", data: { file } });
+    scene.edge.script({ exitCode: 1, logs: ["login with open-sesame"] });
+    await scene.apply({ secrets: [{ name: "repo" }] }, { strategy: { retries: 0 } });
+
+    expect((await scene.after()).node.w1.reason).toBe("JobFailed");
+    const explained = JSON.stringify(await scene.home.api.explain({ cluster: "edge", node: "w1" }));
+    expect(explained).toContain(`"logs":${JSON.stringify(logs)}`);
+    expect(explained).not.toContain("open-sesame");
+  });
+
+  it.each(["Deployment", "DaemonSet"])("a release that breaks a %s stops at its first node", async (kind) => {
+    const scene = await sceneWithOlderAgent();
+    scene.edge.addWorkload({ name: "web", kind, nodes: ["w1", "w2", "w3"], onePerNode: true });
+    scene.edge.breakPods({ workload: "web", onVersion: NEW });
+    await scene.apply({ drain: {} });
+
+    expect(await scene.after(15 * MINUTE)).toMatchObject({ phase: "Failed", reason: "WorkloadUnhealthy" });
+    expect(scene.story("jobCreated")).toEqual(["jobCreated w1"]);
+  });
+});
+
+describe("its lists of whole objects", () => {
+  function ship() {
+    const cluster = createSandboxCluster({
+      name: "ship",
+      timeline: virtualTimeline(START),
+      nodes: [{ name: "w1", version: OLD }],
+    });
+    const { uid, resourceVersion } = cluster.node("w1");
+    const args = ["server", "--ingress-controller", "ingress-nginx", "--kube-apiserver-arg", "cloud-provider=aws"];
+    const annotations = { "rke2.io/node-args": JSON.stringify(args) };
+    cluster.putObject({
+      ...{ apiVersion: "v1", kind: "Node", metadata: { name: "w1", uid, resourceVersion, annotations } },
+      spec: { taints: [{ key: "karpenter.sh/disrupted", effect: "NoSchedule" }] },
+      status: {
+        nodeInfo: { bootID: "boot-1" },
+        conditions: [{ type: "Ready", status: "True", lastTransitionTime: new Date(START).toISOString() }],
+      },
+    });
+    const template = { spec: { containers: [] } };
+    cluster.putObject({ ...WEB, metadata: { namespace: "shop", name: "web" }, spec: { replicas: 2, template } });
+    const ownerReferences = [{ apiVersion: "apps/v1", kind: "ReplicaSet", name: "web-abc", controller: true }];
+    const pod = (name, spec, condition) => ({
+      ...{ apiVersion: "v1", kind: "Pod", spec, status: { conditions: [condition] } },
+      metadata: { namespace: "shop", name, labels: { "pod-template-hash": "abc" }, ownerReferences },
+    });
+    cluster.putObject(pod("web-1", { nodeName: "w1" }, { type: "Ready", status: "True" }));
+    cluster.putObject(pod("web-2", {}, { type: "PodScheduled", status: "False", reason: "Unschedulable" }));
+    return cluster;
+  }
+
+  it("answer today's reads, and each is asked for once", async () => {
+    const asked = [];
+    const agent = new OlderAgent({ name: "ship" }, askFirstRelease(ship().link(), asked));
+
+    expect(await agent.read({ kind: "pods", node: "w1" })).toMatchObject([{ name: "web-1", ready: true }]);
+    expect(await agent.read({ kind: "workloads", wanted: [WEB, { ...WEB, name: "gone" }] })).toMatchObject([
+      { owner: { desired: 2 }, ready: 1, pods: [{ waiting: { reason: "Unschedulable" } }, { name: "web-1" }] },
+      { owner: "deleted" },
+    ]);
+    expect(await agent.read({ kind: "node", name: "w1" })).toMatchObject({
+      ...{ bootId: "boot-1", readySince: START, scaleDown: {} },
+      taints: [{ key: "karpenter.sh/disrupted" }],
+      ...{ ingressControllers: ["ingress-nginx"], componentFlags: { "kube-apiserver": ["cloud-provider"] } },
+    });
+    expect(await agent.read({ kind: "nodes", which: "unsteady", since: START })).toHaveLength(1);
+    expect(await agent.read({ kind: "nodes", which: "unsteady", since: START + 1 })).toEqual([]);
+    expect(asked.filter((kind) => /^[A-Z]/.test(kind)).sort()).toEqual(["Deployment", "Node", "Pod"]);
+  });
+
+  it("show that an operator owns a budget", async () => {
+    const cluster = ship();
+    const owner = { apiVersion: "ceph.rook.io/v1", kind: "CephCluster", name: "ceph" };
+    const metadata = { namespace: "rook", name: "osd", ownerReferences: [owner] };
+    cluster.putObject({ apiVersion: "policy/v1", kind: "PodDisruptionBudget", metadata });
+    const agent = new OlderAgent({ name: "ship" }, askFirstRelease(cluster.link()));
+    expect(await agent.read({ kind: "budgets" })).toMatchObject([{ name: "osd", owner }]);
+  });
+
+  it("give way to its trimmed pods when one is too large for the link", async () => {
+    const cluster = ship();
+    cluster.addPod({ name: "till", node: "w1" });
+    const ask = askFirstRelease(cluster.link());
+    const agent = new OlderAgent({ name: "ship" }, (read, schema) =>
+      read.kind === "objects" ? Promise.reject(new ClusterError("Unreachable", "too large")) : ask(read, schema),
+    );
+
+    expect(await agent.read({ kind: "pods", node: "w1" })).toMatchObject([{ controller: { apiVersion: "apps/v1" } }]);
+  });
+});
+
+it("an agent that names no level is asked nothing that it does not know, until it is updated", async () => {
+  const office = useOffice({ hosting: { holdFor: () => Number.MIN_VALUE, pollMs: 25 } });
+  const { token } = await office.api.importAgent({ name: "ship" });
+  const visit = (more = {}) => office.post("ship", token, { protocol: 1, version: "0.1.0", uid: "uid", ...more });
+  await visit();
+
+  const link = await office.linkTo("ship");
+  await expect(link.read({ kind: "rivalPods" })).rejects.toMatchObject({ reason: "Forbidden", message: naming(CURE) });
+  const restart = { kind: "restartDeployment", namespace: "shop", name: "web", uid: "uid", run: "run" };
+  expect(await link.act(restart, Number.POSITIVE_INFINITY)).toMatchObject({ result: "refused", message: naming(CURE) });
+
+  await visit({ level: LEVEL });
+  const reading = (await office.linkTo("ship")).read({ kind: "rivalPods" });
+  const call = await eventually(async () => (await visit({ level: LEVEL })).calls?.[0] ?? false);
+  await visit({ level: LEVEL, replies: [{ id: call.id, packed: pack([{ answer: [] }]) }] });
+  expect(await reading).toEqual([]);
+});

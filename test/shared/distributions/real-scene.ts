@@ -1,0 +1,84 @@
+import { expect } from "vitest";
+import type { Distribution } from "../../../shared/model/recipe.ts";
+import { CLUSTER_LEASE } from "../../e2e/run/scene.ts";
+import type { Cli } from "../../support/cli.ts";
+import type { ControlPlane } from "../../support/control-plane.ts";
+import type { History } from "../../support/kube/history.ts";
+
+const REVISIONS = { k3s: "+k3s1", rke2: "+rke2r1", kubeadm: "" };
+
+function versionIn(distribution: Distribution, bare: string): string {
+  return bare + REVISIONS[distribution];
+}
+
+/** A node's name tells its role: `s1` is a server, and `w1` a worker. */
+export async function install(cluster: ControlPlane, distribution: Distribution, bare: string, names: string[]) {
+  const kubeadm = distribution === "kubeadm";
+  const roles = { s: kubeadm ? ["control-plane"] : ["control-plane", "etcd"], w: [] };
+  const common = { version: versionIn(distribution, bare), roleValue: kubeadm ? "" : "true", heartbeat: true };
+  await cluster.kubelet.addNodes(...names.map((name) => ({ name, roles: roles[name[0]], ...common })));
+  if (kubeadm) await cluster.kubelet.kubeadm.init({ version: bare, servers: names.filter((name) => name[0] === "s") });
+  await cluster.mark();
+}
+
+/** The flags that name a file with one Upgrade, `kubernetes`. */
+export function upgradeFile(cli: Cli, kubernetes: object, spec: object = {}): string[] {
+  const metadata = { name: "kubernetes" };
+  const upgrade = {
+    apiVersion: "fleetroll/v1",
+    kind: "Upgrade",
+    metadata,
+    spec: { clusters: {}, kubernetes, ...spec },
+  };
+  return ["-f", cli.write("upgrade.yaml", upgrade)];
+}
+
+/** In order, as "snapshot s1", "cordon s1", "api-server s1 v1.34.3" and "kubelet s1 v1.34.3". */
+export function storyOf({ timeline }: History): string[] {
+  return timeline.flatMap((entry) => {
+    const { type, node } = entry;
+    if ("version" in entry) return `${type} ${node} ${entry.version}`;
+    if (type === "pod-succeeded" && entry.step === "snapshot") return `snapshot ${node}`;
+    return ["cordon", "uncordon", "eviction"].includes(type) ? `${type} ${node}` : [];
+  });
+}
+
+/** What the story has of a node whose kubelet is moved. */
+export function turnOf(node: string, version: string, ...whileDrained: string[]): string[] {
+  return [`cordon ${node}`, ...whileDrained, `kubelet ${node} ${version}`, `uncordon ${node}`];
+}
+
+/** The nodes whose pulls had succeeded when any other Job was first made, or a node first cordoned. Sorted. */
+export function pulledFirst({ events }: History): string[] {
+  const first = events.findIndex(({ type, step }) => type === "cordon" || (type === "job-created" && step !== "pull"));
+  const pulls = events.slice(0, first).filter(({ type }) => type === "pod-succeeded");
+  return pulls.map(({ node }) => node).sort();
+}
+
+/** Every breach of Kubernetes's skew policy, at any moment of the history of nodes that all began at `from`. */
+export function skewBreaches({ timeline }: History, from: string, names: string[]): string[] {
+  const minorOf = (version: string): number => Number(version.split(".")[1]);
+  const kubelets = new Map(names.map((name) => [name, minorOf(from)]));
+  const apiServers = new Map([...kubelets].filter(([name]) => name[0] === "s"));
+  return timeline.flatMap((entry) => {
+    if (!("version" in entry)) return [];
+    const { type, node, version } = entry;
+    const moved = type === "kubelet" ? kubelets : apiServers;
+    const stride = minorOf(version) - (moved.get(node) ?? Number.NaN);
+    moved.set(node, minorOf(version));
+    const [oldest, newest] = [Math.min(...apiServers.values()), Math.max(...apiServers.values())];
+    return [
+      stride !== 0 && stride !== 1 && "went back, or skipped a minor",
+      newest - oldest > 1 && "API servers are two minors apart",
+      Math.max(...kubelets.values()) > oldest && "a kubelet is newer than an API server",
+      newest - Math.min(...kubelets.values()) > 3 && "a kubelet is four minors behind",
+    ].flatMap((breach) => (breach ? `${type} ${node} ${version}: ${breach}` : []));
+  });
+}
+
+/** Every node runs that version and is in service, and fleetroll has let go of the cluster. */
+export async function expectAllAt(cluster: ControlPlane, version: string): Promise<void> {
+  const states = (await cluster.nodes()).map((node) => `${node.version} ${node.cordoned ? "cordoned" : "in service"}`);
+  expect([...new Set(states)], cluster.name).toEqual([`${version} in service`]);
+  expect(await cluster.api.find(CLUSTER_LEASE)).toBeUndefined();
+}

@@ -1,0 +1,114 @@
+import { describe, expect, it } from "vitest";
+import { previewText } from "../../../cli/output/preview-text.ts";
+import { statusText } from "../../../cli/output/status-text.ts";
+import { HOUR } from "../../../shared/model/clock.ts";
+import { resourceSchema } from "../../../shared/model/resource.ts";
+import { allAt, builtIn, changesOf, expectUntouched, podsOf, useCluster } from "./scene.ts";
+
+// These URLs are answered by the sandbox.
+const K3S = "https://update.k3s.io/v1-release/channels";
+const THREE = ["s1", "s2", "s3"];
+
+function versionsOf({ history }, node: string): string[] {
+  return history.flatMap((entry) => (entry.type === "versionChanged" && entry.node === node ? entry.version : []));
+}
+
+describe("several etcd members", () => {
+  it("go from v1.33.4 to v1.33.13 through a safe etcd, each step once, and without the workers", async () => {
+    const t = await useCluster("k3s", allAt("v1.33.4", ...THREE, "w1"));
+    await t.apply({ version: "v1.33.13" });
+    await t.started("33-10-servers s1");
+    expect((await t.status()).warnings).toContainEqual(expect.stringContaining("also stop at v1.33.10+k3s1"));
+
+    const { phase, clusters } = await t.ended("up");
+    const on = (plan: string): string[] => THREE.map((node) => `${plan} ${node}`);
+    expect(phase).toBe("Succeeded");
+    expect(podsOf(t.cluster)).toEqual([
+      ...[...on("33-10-pull"), ...on("33-pull"), "33-pull w1"],
+      ...["33-10-snapshot s1", ...on("33-10-servers")],
+      ...["33-snapshot s1", ...on("33-servers"), "33-workers w1"],
+    ]);
+    expect(clusters[0].progress).toEqual({ done: podsOf(t.cluster).length, total: podsOf(t.cluster).length });
+  });
+
+  it("show the added stop with their cluster, in a preview and to the end of the rollout", async () => {
+    const t = await useCluster("k3s", allAt("v1.32.5", "s1", "s2"));
+    t.world.fleet.channels.set(`${K3S}/v1.33`, "v1.33.13+k3s2");
+    const stops = ["v1.33.10+k3s1", "v1.33.13+k3s1"];
+    const heading = `Cluster edge (via ${stops.join(", ")})`;
+
+    const resources = [resourceSchema.parse(builtIn({ version: "v1.34.9" }))];
+    const [preview] = (await t.home.api.preview({ resources })).items;
+    expect(preview.clusters).toMatchObject([{ stops }]);
+    expect(previewText([preview])).toContain(heading);
+
+    const status = await t.run({ version: "v1.34.9" });
+    expect(status.clusters).toMatchObject([{ phase: "Succeeded", stops }]);
+    expect(statusText(status)).toContainEqual(expect.stringContaining(heading));
+  });
+
+  it.each([
+    ["k3s", "v1.33.4", "v1.34.4", {}, ["v1.33.8+k3s1", "v1.34.4+k3s1"]],
+    ["k3s", "v1.33.4", "v1.34.9", { excludeVersions: ["v1.33.10"] }, ["v1.33.9+k3s1", "v1.34.9+k3s1"]],
+    ["k3s", "v1.32.5", "v1.34.9", {}, ["v1.33.10+k3s1", "v1.33.13+k3s1", "v1.34.9+k3s1"]],
+    ["k3s", "v1.32.5", "v1.34.4", {}, ["v1.33.8+k3s1", "v1.34.4+k3s1"]],
+    ["k3s", "v1.33.8", "v1.34.9", {}, ["v1.34.9+k3s1"]],
+    ["k3s", "v1.33.4", "v1.34.9", { ignore: ["EtcdTooOld"] }, ["v1.34.9+k3s1"]],
+    ["rke2", "v1.33.4", "v1.34.3", {}, ["v1.33.7+rke2r3", "v1.34.3+rke2r1"]],
+  ])("of %s go from %s to %s, with %j, through %j", async (distribution, from, version, spec, way) => {
+    const t = await useCluster(distribution, allAt(from, "s1", "s2"));
+    t.world.fleet.channels.set(`${K3S}/v1.33`, "v1.33.13+k3s2");
+
+    expect(await t.run({ version }, spec)).toMatchObject({ phase: "Succeeded" });
+    expect([versionsOf(t.cluster, "s1"), versionsOf(t.cluster, "s2")]).toEqual([way, way]);
+  });
+
+  it("are blocked if no stop is both safe and old enough, and go on to the target that is named", async () => {
+    const t = await useCluster("k3s", allAt("v1.32.5", "s1", "s2"));
+    t.world.fleet.channels.set(`${K3S}/v1.33`, "v1.33.13+k3s2");
+    await t.apply({ version: "v1.34.3" });
+    await t.world.runFor(HOUR);
+
+    const { reason, message } = await t.status();
+    expect(reason).toBe("EtcdTooOld");
+    expectUntouched(t.cluster);
+    const [, version] = /oldest target that works is (\S+)\./.exec(message) ?? [];
+    expect(await t.run({ version })).toMatchObject({ phase: "Succeeded" });
+    expect(versionsOf(t.cluster, "s2")).toEqual(["v1.33.8+k3s1", "v1.34.3+k3s3"]);
+  });
+});
+
+it("adds no stop for a lone member", async () => {
+  const t = await useCluster("k3s", allAt("v1.33.4", "s1"));
+  await t.run({ version: "v1.33.13" });
+  expect(changesOf(t.cluster)).toEqual(["33-snapshot s1", "33-servers s1"]);
+});
+
+it.each([
+  ["v1.31.2", "v1.34.3", [], ["v1.32.11+k3s1", "v1.33.7+k3s1"]],
+  ["v1.31.2", "v1.34.3", ["v1.33.7", "v1.33.13"], ["v1.32.10+k3s1", "v1.33.6+k3s1"]],
+  ["v1.32.5", "v1.34.12", [], ["v1.33.13+k3s2"]],
+  ["v1.34.5", "v1.36.39", [], ["v1.35.9+k3s1"]],
+  ["v1.34.5", "v1.36.40", [], ["v1.35.44+k3s1"]],
+])("a k3s walk from %s to %s, without %j, stops at %j", async (from, version, excludeVersions, stops) => {
+  const t = await useCluster("k3s", allAt(from, "c1"));
+  for (const newest of ["v1.32.13+k3s1", "v1.33.13+k3s2", "v1.35.44+k3s1"]) {
+    t.world.fleet.channels.set(`${K3S}/${newest.slice(0, 5)}`, newest);
+  }
+
+  const spec = excludeVersions.length > 0 ? { excludeVersions } : {};
+  expect(await t.run({ version }, spec)).toMatchObject({ phase: "Succeeded", targets: [{ stops }] });
+  expect(versionsOf(t.cluster, "c1")).toEqual([...stops, `${version}+k3s1`]);
+});
+
+it("does not drain a node with a younger build that joins once the cluster has begun", async () => {
+  const t = await useCluster("k3s", allAt("v1.33.4", "c1", "w1"));
+  await t.apply({ version: "v1.34.3" });
+  await t.started("34-servers c1");
+  t.cluster.addNode({ name: "w2", version: "v1.33.13+k3s1" });
+  await t.world.runFor(HOUR);
+
+  expect(await t.status()).toMatchObject({ reason: "BuildTooOld", message: expect.stringMatching(/w2.*v1\.34\.9/) });
+  expect(t.cluster.history.filter(({ type, node }) => type === "cordon" && node === "w2")).toEqual([]);
+  expect(await t.run({ version: "v1.34.9" })).toMatchObject({ phase: "Succeeded" });
+});

@@ -1,0 +1,204 @@
+import { constants, createSecureServer } from "node:http2";
+import { connect, createServer as createTcpServer } from "node:net";
+import { pipeline } from "node:stream";
+import { text } from "node:stream/consumers";
+import { createSecureContext, createServer as createTlsServer } from "node:tls";
+import { describe, expect, it } from "vitest";
+import { Transport } from "../../../shared/kube/http/transport.ts";
+import { eventually } from "../../support/eventually.ts";
+import { startGate } from "../../support/gate.ts";
+import { listen } from "../../support/loopback.ts";
+import {
+  authority,
+  errorFrom,
+  linkTo,
+  list,
+  manualClock,
+  NEVER,
+  ok,
+  READ,
+  serverPair,
+  stopAfterTest,
+  TOKEN,
+  WRITE,
+} from "./stub-server.ts";
+
+const send = ({ response }, { status, body } = ok()) => response.writeHead(status).end(JSON.stringify(body));
+
+/** A server that offers both versions of HTTP, as an API server does. */
+async function startServer(answer = (call) => send(call), options = {}) {
+  const calls = [];
+  const server = createSecureServer({ ...serverPair, allowHTTP1: true, ...options }, async (request, response) => {
+    const { method, url, httpVersion, headers, stream } = request;
+    const call = { method, url, httpVersion, headers, stream, session: stream?.session, response };
+    calls.push(Object.assign(call, { body: await text(request) }));
+    answer(call, calls.length);
+  });
+  const sockets = stopAfterTest(server);
+  const port = await listen(server);
+  const credential = { server: `https://127.0.0.1:${port}`, certificateAuthority: authority.cert, token: TOKEN };
+  const link = (changes = {}, linkOptions = {}) => linkTo({ ...credential, ...changes }, { env: {}, ...linkOptions });
+  return { calls, sockets, port, link, sessions: () => new Set(calls.map((call) => call.session)).size };
+}
+
+describe("over HTTP/2", () => {
+  it("watches, reads and actions share one connection, which close() ends", async () => {
+    const isWatch = (call) => call.url.includes("watch=");
+    const server = await startServer((call) =>
+      isWatch(call) ? call.response.writeHead(200) : send(call, call.url.includes("limit=") ? list([]) : ok()),
+    );
+    const link = server.link();
+    const stop = link.watch(() => {});
+    expect(await Promise.all([link.read(READ), link.act(WRITE, NEVER)])).toEqual([true, { result: "done" }]);
+    await eventually(() => server.calls.filter(isWatch).length === 3);
+    expect(JSON.parse(server.calls.find((call) => call.method === "POST").body).kind).toBe("Namespace");
+    stop();
+    await eventually(() => server.calls.every((call) => call.stream.destroyed));
+    await link.read(READ);
+    expect([server.sockets.size, server.sessions()]).toEqual([1, 1]);
+    link.close();
+    await eventually(() => server.sockets.size === 0);
+  });
+
+  it("is not spoken with DISABLE_HTTP2", async () => {
+    const server = await startServer();
+    for (const env of [{}, { DISABLE_HTTP2: "1" }]) await server.link({}, { env }).read(READ);
+    expect(server.calls.map((call) => call.httpVersion)).toEqual(["2.0", "1.1"]);
+  });
+
+  it("a connection that has died is replaced for a read, but leaves an action's result unknown", async () => {
+    const server = await startServer((call, count) => (count % 2 ? send(call) : call.session.destroy()));
+    const link = server.link();
+    await link.read(READ);
+    expect(await link.read(READ)).toBe(true);
+    expect((await errorFrom(link.act(WRITE, NEVER))).message).toContain("closed the connection");
+    expect(server.calls.map((call) => call.method)).toEqual(["GET", "GET", "GET", "POST"]);
+  });
+
+  it("an action that the server did not take is sent once more, then on a connection of its own, and no more", async () => {
+    const refuse = ({ stream, response }) =>
+      stream ? stream.close(constants.NGHTTP2_REFUSED_STREAM) : response.destroy();
+    const server = await startServer((call, count) => (count === 2 ? send(call) : refuse(call)));
+    const link = server.link();
+    expect(await link.act(WRITE, NEVER)).toEqual({ result: "done" });
+    expect(await errorFrom(link.act(WRITE, NEVER))).toMatchObject({ reason: "Unreachable" });
+    expect(server.calls.map((call) => call.httpVersion)).toEqual(["2.0", "2.0", "2.0", "2.0", "1.1"]);
+  });
+
+  it.each([{}, { DISABLE_HTTP2: "1" }])("a 401 whose body never comes is Unauthorized, with %j", async (env) => {
+    const server = await startServer(({ response }) => response.writeHead(401, { "content-length": 99 }).write("{"));
+    expect(await errorFrom(server.link({}, { env }).read(READ))).toMatchObject({ reason: "Unauthorized" });
+  });
+
+  it("requests that are cut off by the hang-up after another's 401 are Unauthorized too, and later ones are not", async () => {
+    const server = await startServer((call, count) => {
+      if (count === 3) send(call, { status: 401, body: {} });
+      if (count > 3) call.session.destroy();
+    });
+    const link = server.link();
+    const errors = [1, 2, 3].map(() => errorFrom(link.act(WRITE, NEVER)));
+    await Promise.race(errors);
+    server.calls[0].session.destroy();
+    expect((await Promise.all(errors)).map(({ reason }) => reason)).toEqual(Array(3).fill("Unauthorized"));
+    expect(await errorFrom(link.act(WRITE, NEVER))).toMatchObject({ reason: "Unreachable" });
+  });
+
+  it("a server that says to go away finishes its reply, and is dialled again", async () => {
+    const server = await startServer((call) => {
+      call.session.close();
+      send(call);
+    });
+    const link = server.link();
+    for (const _ of [1, 2]) expect(await link.act(WRITE, NEVER)).toEqual({ result: "done" });
+    expect(server.sessions()).toBe(2);
+  });
+
+  it("a connection that has fallen silent is not used again", async () => {
+    const server = await startServer((call, count) => count > 1 && send(call));
+    const link = server.link({}, { callDeadlineMs: 1000 });
+    expect((await errorFrom(link.read(READ))).message).toContain("did not answer");
+    await eventually(() => link.read(READ));
+    expect(server.calls.at(-1).session).not.toBe(server.calls[0].session);
+    await eventually(() => server.sockets.size === 1);
+  });
+
+  it("a reply that is cut off is not taken for a whole one", async () => {
+    const server = await startServer(({ response }) => {
+      response.write("apiserver_current_inflight_requests 1\n", () => setImmediate(gate.close));
+    });
+    const gate = await startGate(server.port);
+    const answer = await server.link({ server: `https://127.0.0.1:${gate.port}` }).read({ kind: "deprecatedApis" });
+    gate.stop();
+    expect(answer).toEqual({ unread: expect.any(String) });
+  });
+
+  it("no request waits behind the server's limit of streams, where it could outlast its expiry", async () => {
+    const server = await startServer((call, count) => count !== 2 && send(call), {
+      settings: { maxConcurrentStreams: 1 },
+    });
+    const link = server.link();
+    await link.read(READ);
+    const held = link.read(READ);
+    await eventually(() => server.calls.length === 2);
+    expect(await link.act(WRITE, NEVER)).toEqual({ result: "done" });
+    send(server.calls[1]);
+    expect(await held).toBe(true);
+    await eventually(() => server.sockets.size === 1);
+  });
+
+  it("actions that come together on a new connection keep to a limit of streams that is not named yet", async () => {
+    const together = 4;
+    const answerAll = (_call, count) => count === together && server.calls.map((call) => send(call));
+    const server = await startServer(answerAll, { settings: { maxConcurrentStreams: 1 } });
+    const link = server.link();
+    const answers = await Promise.all(Array.from({ length: together }, () => link.act(WRITE, NEVER)));
+    expect(answers).toEqual(Array(together).fill({ result: "done" }));
+    expect(server.sessions()).toBe(together);
+  });
+
+  it("an action that waited for a limit that was never named goes on a new connection", async () => {
+    const server = await startServer();
+    const mute = createTlsServer({ ...serverPair, ALPNProtocols: ["h2"] }, (socket) => socket.resume());
+    const sockets = stopAfterTest(mute);
+    const ports = [await listen(mute), server.port];
+    const front = createTcpServer((socket) => pipeline(socket, connect(ports.shift(), "127.0.0.1"), socket, () => {}));
+    stopAfterTest(front);
+    const url = new URL(`https://127.0.0.1:${await listen(front)}`);
+    const transport = new Transport(
+      { server: url, insecure: false, trust: createSecureContext({ ca: authority.cert }) },
+      60_000,
+      true,
+    );
+    const givesUp = new AbortController();
+    const first = transport.send({ method: "GET", target: "/", headers: {} }, givesUp.signal).catch((error) => error);
+    const action = transport.send({ method: "POST", target: "/", headers: {} }, new AbortController().signal);
+    await new Promise((resolve) => mute.once("secureConnection", (socket) => socket.once("data", resolve)));
+    givesUp.abort();
+    transport.startAfresh();
+    expect(await first).toBe(givesUp.signal.reason);
+    expect((await action).statusCode).toBe(200);
+    expect(server.calls.map((call) => call.method)).toEqual(["POST"]);
+    await eventually(() => sockets.size === 0);
+    transport.destroy();
+  });
+
+  it("an action that expired while connecting is not sent", async () => {
+    const clock = manualClock();
+    const SNICallback = (_name, done) => {
+      clock.time += 5000;
+      done(null);
+    };
+    const server = await startServer(undefined, { SNICallback });
+    const link = server.link({ tlsServerName: "localhost" }, { clock });
+    expect(await link.act(WRITE, clock.time + 1000)).toEqual({ result: "expired" });
+    await link.read(READ);
+    expect(server.calls.map((call) => call.method)).toEqual(["GET"]);
+  });
+
+  it("a client certificate that is missing, and a token that no header can carry, are named", async () => {
+    const strict = await startServer(undefined, { ca: authority.cert, requestCert: true, rejectUnauthorized: true });
+    expect((await errorFrom(strict.link().read(READ))).message).toContain("refused the client certificate");
+    const link = (await startServer()).link({ token: "two\nlines" });
+    expect((await errorFrom(link.read(READ))).message).toContain("HTTP cannot carry");
+  });
+});

@@ -1,0 +1,192 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { inspect } from "node:util";
+import { describe, expect, it } from "vitest";
+import { credentialSchema, isLocalOnly, publicServer } from "../../../shared/model/credential.ts";
+import { eventually } from "../../support/eventually.ts";
+import {
+  authority,
+  errorFrom,
+  failure,
+  inTurn,
+  manualClock,
+  ok,
+  READ,
+  scratchFile,
+  startStub,
+  TOKEN,
+} from "./stub-server.ts";
+
+const tokensOf = (stub) => stub.calls.map((call) => call.headers.authorization?.replace("Bearer ", ""));
+
+/** A plugin that notes each run, with `run` counting from 1. */
+function plugin(code, fields = {}) {
+  const log = scratchFile("");
+  const script = `const fs = require("fs");
+    fs.appendFileSync(process.env.LOG, JSON.stringify({ pid: process.pid, ...JSON.parse(process.env.KUBERNETES_EXEC_INFO) }) + "\\n");
+    const run = fs.readFileSync(process.env.LOG, "utf8").split("\\n").length - 1;
+    const give = (status) => console.log(JSON.stringify({ kind: "ExecCredential", status }));
+    ${code}`;
+  const apiVersion = "client.authentication.k8s.io/v1";
+  const exec = { apiVersion, command: process.execPath, args: ["-e", script], env: { LOG: log }, ...fields };
+  const runs = () => readFileSync(log, "utf8").split("\n").filter(Boolean).map(JSON.parse);
+  return { login: { token: undefined, exec }, runs };
+}
+
+describe("a credential", () => {
+  it("is local when it runs a command or reads a file", () => {
+    const server = "https://cluster.test";
+    const logins = [{ token: "t" }, { tokenFile: "/t" }, { exec: { apiVersion: "v1", command: "aws" } }];
+    expect(logins.map((login) => isLocalOnly(credentialSchema.parse({ server, ...login })))).toEqual([
+      false,
+      true,
+      true,
+    ]);
+  });
+
+  it("shows its server without the secrets in the URL", () => {
+    expect(publicServer({ server: "https://me:pw@cluster.test:6443/k8s/c1/?key=x" })).toBe(
+      "https://cluster.test:6443/k8s/c1",
+    );
+  });
+});
+
+describe("logging in", () => {
+  it("sends a token, a password or a client certificate", async () => {
+    const stub = await startStub();
+    const { cert, key } = authority.client({ user: "admin" });
+    await stub.link().read(READ);
+    await stub.link({ token: undefined, basicAuth: { username: "me", password: "p:w" } }).read(READ);
+    await stub.link({ token: undefined, server: `https://me:p%40w@127.0.0.1:${stub.port}` }).read(READ);
+    await stub.link({ token: undefined, clientCertificate: cert, clientKey: key }).read(READ);
+    expect(stub.calls.map((call) => [call.headers.authorization, call.user])).toEqual([
+      [`Bearer ${TOKEN}`, undefined],
+      [`Basic ${btoa("me:p:w")}`, undefined],
+      [`Basic ${btoa("me:p@w")}`, undefined],
+      [undefined, "admin"],
+    ]);
+  });
+
+  it("says when a key does not belong to its certificate", async () => {
+    const stub = await startStub();
+    const link = stub.link({ clientCertificate: authority.client().cert, clientKey: "not a key" });
+    expect(await errorFrom(link.read(READ))).toMatchObject({
+      reason: "Unauthorized",
+      message: expect.stringContaining("matching pair"),
+    });
+  });
+
+  it("impersonates", async () => {
+    const stub = await startStub();
+    await stub
+      .link({ impersonate: { user: "użytkownik", uid: "7", groups: ["a", "b"], extra: { "x/y": ["z"] } } })
+      .read(READ);
+    const { headers } = stub.calls[0];
+    expect(Buffer.from(headers["impersonate-user"], "latin1").toString()).toBe("użytkownik");
+    expect(headers).toMatchObject({
+      "impersonate-uid": "7",
+      "impersonate-group": "a, b",
+      "impersonate-extra-x%2fy": "z",
+    });
+  });
+
+  it("reads a token file again after a 401, and after a minute", async () => {
+    const stub = await startStub(inTurn(ok(), failure(401), ok()));
+    const [tokenFile, clock] = [scratchFile("one\n"), manualClock()];
+    const link = stub.link({ token: undefined, tokenFile }, { clock });
+    await link.read(READ);
+    writeFileSync(tokenFile, "two");
+    await link.read(READ);
+    writeFileSync(tokenFile, "three");
+    clock.time += 60_000;
+    await link.read(READ);
+    expect(tokensOf(stub)).toEqual(["one", "one", "two", "three"]);
+  });
+
+  it("names a token file that is gone", async () => {
+    const tokenFile = `${scratchFile("")}-gone`;
+    const error = await errorFrom((await startStub()).link({ token: undefined, tokenFile }).read(READ));
+    expect(error).toMatchObject({ reason: "Unauthorized", message: expect.stringContaining(tokenFile) });
+  });
+
+  it("does not repeat a token that was refused", async () => {
+    const stub = await startStub(() => failure(401));
+    expect(await errorFrom(stub.link().read(READ))).toMatchObject({ reason: "Unauthorized" });
+    expect(stub.calls).toHaveLength(1);
+  });
+
+  it("refreshes an OIDC token that has lapsed, with the newest refresh token", async () => {
+    const clock = manualClock();
+    const jwt = (inSeconds) => `h.${btoa(JSON.stringify({ exp: clock.time / 1000 + inSeconds }))}.s`;
+    const granted = [];
+    const issuer = await startStub((call) => {
+      if (call.method === "GET") return ok({ token_endpoint: `${issuer.credential.server}/token` });
+      granted.push(jwt(60));
+      return ok({
+        id_token: granted.at(-1),
+        refresh_token: `after-${new URLSearchParams(call.body).get("refresh_token")}`,
+      });
+    });
+    const stub = await startStub();
+    const idToken = jwt(60);
+    const { server, certificateAuthority } = issuer.credential;
+    const oidc = { idToken, refreshToken: "r", clientId: "c", issuer: server, certificateAuthority };
+    const link = stub.link({ token: undefined, oidc }, { clock });
+    for (let minute = 0; minute < 3; minute++, clock.time += 60_000) await link.read(READ);
+    expect(tokensOf(stub)).toEqual([idToken, granted[0], granted[1]]);
+    expect(issuer.calls.at(-1).body).toContain("refresh_token=after-r");
+  });
+});
+
+describe("an exec plugin", () => {
+  it("runs once for many requests, and again when its token expires", async () => {
+    const [stub, clock] = [await startStub(), manualClock()];
+    const { login } = plugin("give({ token: `t${run}`, expirationTimestamp: `2030-01-01T0${run}:00:00Z` })");
+    const link = stub.link(login, { clock });
+    await Promise.all([link.read(READ), link.read(READ)]);
+    await link.read(READ);
+    clock.time += 3_600_000;
+    await link.read(READ);
+    expect(tokensOf(stub)).toEqual(["t1", "t1", "t1", "t2"]);
+  });
+
+  it("runs again on a 401, and may give another certificate", async () => {
+    const stub = await startStub((call) => (call.user === "new" ? ok() : failure(401)));
+    const pairs = JSON.stringify(["old", "new"].map((user) => authority.client({ user })));
+    const { login } = plugin(
+      `const p = ${pairs}[run - 1]; give({ clientCertificateData: p.cert, clientKeyData: p.key })`,
+    );
+    expect(await stub.link(login).read(READ)).toBe(true);
+    expect(stub.calls.map((call) => call.user)).toEqual(["old", "new"]);
+  });
+
+  it("is told about the cluster only if it asks", async () => {
+    const stub = await startStub();
+    const asking = plugin("give({ token: 't' })", { provideClusterInfo: true, clusterConfig: { audience: 1 } });
+    const silent = plugin("give({ token: 't' })");
+    await Promise.all([asking, silent].map(({ login }) => stub.link(login).read(READ)));
+    expect(silent.runs()[0].spec).toEqual({ interactive: false });
+    expect(asking.runs()[0].spec.cluster).toEqual({
+      server: stub.credential.server,
+      "certificate-authority-data": btoa(authority.cert),
+      config: { audience: 1 },
+    });
+  });
+
+  it.each([
+    ["fails", `console.error("${TOKEN}"); process.exit(3)`, {}, "exit code 3"],
+    ["prints something else", `console.log("${TOKEN}")`, {}, "printed no ExecCredential"],
+    ["prints without end", "setInterval(() => console.log('x'.repeat(1e6)), 1)", {}, "ended with"],
+    ["is missing", "", { command: "/no/such/plugin", installHint: "Get it here." }, "not installed. Get it here."],
+  ])("is named, without its output, when it %s", async (_, code, fields, words) => {
+    const error = await errorFrom((await startStub()).link(plugin(code, fields).login).read(READ));
+    expect(error).toMatchObject({ reason: "Unauthorized", message: expect.stringContaining(words) });
+    expect(inspect(error)).not.toContain(TOKEN);
+  });
+
+  it("is ended when it outlasts the deadline", async () => {
+    const { login, runs } = plugin("setInterval(() => {}, 1000)");
+    const link = (await startStub()).link(login, { callDeadlineMs: 3000 });
+    expect((await errorFrom(link.read(READ))).message).toMatch(/credential plugin .* did not finish/);
+    await eventually(() => expect(() => process.kill(runs()[0].pid, 0)).toThrow("ESRCH"));
+  });
+});

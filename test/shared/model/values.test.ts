@@ -1,0 +1,75 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { parseDay, parseTimeOfDay } from "../../../shared/model/calendar.ts";
+import { durationMs, formatDuration, parseDuration } from "../../../shared/model/duration.ts";
+import { parseImage } from "../../../shared/model/image.ts";
+import { nearest } from "../../../shared/model/names.ts";
+import { timeZoneSchema } from "../../../shared/model/time-zone.ts";
+
+test.each([
+  ["0", 0],
+  ["1h30m", 5_400_000],
+  ["1.1h", 3_960_000],
+  [".5s", 500],
+  ["2d", 172_800_000],
+  ["1500µs", 2],
+  ["1ns", 1],
+])("the duration %s is %i ms", (text, ms) => expect(parseDuration(text)).toBe(ms));
+
+test.each(["", "10", "1h30", "1 h", "-1s", "1H", "h", "1w", "9999999h"])("%j is no duration", (text) => {
+  expect(parseDuration(text)).toBeUndefined();
+});
+
+test("a number is nanoseconds, and only an absent duration falls back", () => {
+  expect([durationMs(2e9), durationMs("0s", 5), durationMs(0, 5), durationMs(undefined, 5)]).toEqual([2000, 0, 0, 5]);
+});
+
+test("a formatted duration is short, and reads back as the same", () => {
+  expect([0, 250, 59_600, 5_400_000].map(formatDuration)).toEqual(["0s", "250ms", "1m", "1h30m"]);
+  const readsBack = (seconds) => parseDuration(formatDuration(seconds * 1000)) === seconds * 1000;
+  fc.assert(fc.property(fc.nat(), readsBack), { seed: 1 });
+});
+
+test("a day is named by two letters, three, its whole name or its number", () => {
+  expect(["su", "Tue", "THURSDAY", "6"].map(parseDay)).toEqual([0, 2, 4, 6]);
+  expect(["s", "7", "", "weekend"].map(parseDay)).toEqual([undefined, undefined, undefined, undefined]);
+});
+
+test.each([
+  ["9:30", 34_200],
+  ["21:30:15", 77_415],
+  ["21", 75_600],
+  ["09:30pm", 77_400],
+  ["12am", 0],
+  ["12PM", 43_200],
+  ["24:00", undefined],
+  ["13pm", undefined],
+  ["9:60", undefined],
+  ["9.30", undefined],
+])("the time of day %s is second %s", (text, seconds) => expect(parseTimeOfDay(text)).toBe(seconds));
+
+test.each(["UTC", "Etc/UTC", "Asia/Kolkata", "Asia/Calcutta", "US/Eastern", "CET"])("%s is a time zone", (zone) => {
+  expect(timeZoneSchema.parse(zone)).toBe(zone);
+});
+
+test.each([
+  ["Europe/Berln", "Europe/Berlin"],
+  ["new york", "America/New_York"],
+  ["BST", "IANA name"],
+  ["+01:00", "IANA name"],
+])("the time zone %s is refused, pointing to %s", (zone, words) => {
+  expect(timeZoneSchema.safeParse(zone).error.issues[0].message).toContain(words);
+});
+
+test.each([
+  ["busybox", { repository: "busybox", name: "busybox" }],
+  ["host:5000/a/b", { repository: "host:5000/a/b", name: "b" }],
+  ["host:5000/b:1.2@sha256:ab", { repository: "host:5000/b", name: "b", tag: "1.2", digest: "sha256:ab" }],
+  ["a/b@sha256:ab", { repository: "a/b", name: "b", digest: "sha256:ab" }],
+])("the image %s is split into its parts", (image, parts) => expect(parseImage(image)).toStrictEqual(parts));
+
+test("the nearest word is offered only when it is close", () => {
+  const fields = ["envs", "envFrom", "image", "serviceAccountName"];
+  const typed = ["env", "IMAEG", "serviceAccount", "resources"];
+  expect(typed.map((word) => nearest(word, fields))).toEqual(["envs", "image", "serviceAccountName", undefined]);
+});

@@ -1,0 +1,64 @@
+import fc from "fast-check";
+import { describe, expect, it, vi } from "vitest";
+import * as z from "zod";
+import { memoryHome } from "../../../runtime/embedded/home/home.ts";
+import { contextOf, REAL_WORLD } from "../../../runtime/embedded/pipeline.ts";
+import { canonicalJson, sameData } from "../../../shared/model/digest.ts";
+import { Recent } from "../../../shared/model/recent.ts";
+import { Batch } from "../../../shared/state/transaction.ts";
+
+const KEY = { partition: "things", sort: "one" };
+
+async function stored(record: { count: number }) {
+  const state = contextOf(memoryHome(REAL_WORLD.clock), REAL_WORLD);
+  const parsed = vi.fn(() => true);
+  const kind = { schema: z.object({ count: z.number() }).refine(parsed), key: () => KEY };
+  const put = (after: { count: number }, before?: { count: number }) => {
+    const batch = new Batch(state);
+    batch.put(kind, after, before);
+    return batch.commit();
+  };
+  await put(record);
+  return { parsed, put, get: async () => (await state.table.get(kind, KEY)) ?? expect.unreachable() };
+}
+
+describe("the table", () => {
+  it("parses each revision of a record once", async () => {
+    const { parsed, put, get } = await stored({ count: 1 });
+    await get();
+    await put({ count: 2 }, await get());
+    expect([await get(), await get()]).toEqual([{ count: 2 }, { count: 2 }]);
+    expect(parsed).toHaveBeenCalledTimes(2);
+  });
+
+  it("lets only one of two readers write, even when the first writes back the very record", async () => {
+    const { put, get } = await stored({ count: 1 });
+    const [first, second] = [await get(), await get()];
+    expect([await put(first, first), await put({ count: 2 }, second)]).toEqual([true, false]);
+  });
+
+  it("gives a record as its schema has it, and not as it was written", async () => {
+    const written = { count: 1, stray: true };
+    expect(await (await stored(written)).get()).toStrictEqual({ count: 1 });
+  });
+});
+
+it("Recent keeps what is in use, and forgets the rest by weight", () => {
+  const recent = new Recent<string>(4, (value) => value.length);
+  recent.set("used", "..");
+  for (const key of ["a", "b", "c", "d"]) {
+    recent.set(key, "..");
+    recent.get("used");
+  }
+  expect(["a", "b", "d", "used"].map((key) => recent.get(key))).toEqual([undefined, undefined, "..", ".."]);
+  recent.delete("d");
+  expect(recent.get("d")).toBeUndefined();
+});
+
+it("sameData agrees with canonical JSON", () => {
+  const values = [fc.constantFrom(undefined, null, Number.NaN, 0, -0, "0", false)];
+  const data = fc.anything({ values, key: fc.constantFrom("0", "length", "constructor"), maxDepth: 2, maxKeys: 2 });
+  const samples = fc.sample(data, { numRuns: 300, seed: 1 }).map((value) => ({ value, json: canonicalJson(value) }));
+  const wrong = samples.flatMap((a) => samples.filter((b) => sameData(a.value, b.value) !== (a.json === b.json)));
+  expect(wrong).toEqual([]);
+});
