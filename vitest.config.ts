@@ -10,7 +10,9 @@ const REAL_TESTS = "test/**/*.real.test.ts";
 const AWS_TESTS = ["test/**/*.aws.test.ts", "test/**/*.aws.real.test.ts"];
 /** The pipeline on simulated clusters and simulated time: much CPU, and no socket or process. */
 const LOGIC_TESTS = [
-  "test/{cases,conformance,fleet,lambda,pipeline,preflight,recipes,sandbox,simulation}/**/*.test.ts",
+  "test/{sandbox,simulation,runtime/lambda,e2e/pipeline,shared/engine}/**/*.test.ts",
+  "test/functions/!(agent|notify)/**/*.test.ts",
+  "test/shared/distributions/*.test.ts",
 ];
 const real = !skips("a real control plane (*.real.test.ts)", whatIsMissing(...CONTROL_PLANE));
 const moto = !skips("an emulated AWS (*.aws.*)", whatIsMissing("moto_server"));
@@ -59,7 +61,7 @@ function sharingProcesses(name: string, include: string[], exclude: string[], se
 
 /** With no earlier run to go by, the order is by size, and a short file that takes long would end alone. */
 const LONGEST =
-  /\/(faults\/kills\.real|pipeline\/faults|recipes\/walks|scripts\/kubeadm-kills|simulation\/(simulation|guards))\.test\.ts$/;
+  /\/(faults\/kills\.real|pipeline\/faults|distributions\/walks|scripts\/kubeadm-kills|simulation\/(simulation|guards))\.test\.ts$/;
 
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

@@ -61,7 +61,7 @@ export async function withSession<T>(
     await replayJournal(context);
     return await work({ api: withParsedInput(apiFor(context, localUser())), home });
   } finally {
-    context.links.close();
+    context.clients.close();
     await live?.close();
     await home.close();
   }

@@ -1,4 +1,4 @@
-import type { Context } from "../shared/handler-context.ts";
+import type { HandlerContext } from "../shared/handler-context.ts";
 import type { Message } from "../shared/model/messages.ts";
 import { advanceRollout } from "./advance-rollout/handler.ts";
 import { finishApply } from "./finish-apply/handler.ts";
@@ -10,7 +10,11 @@ import { stepCluster } from "./step-cluster/handler.ts";
 import { sweep } from "./sweep/handler.ts";
 
 /** `wanted` tells the sweep which work its caller would take on. */
-export function handle(context: Context, message: Message, wanted: (message: Message) => boolean): Promise<void> {
+export function handle(
+  context: HandlerContext,
+  message: Message,
+  wanted: (message: Message) => boolean,
+): Promise<void> {
   switch (message.type) {
     case "resolve-channel":
       return resolveChannel(context, message);

@@ -1,13 +1,13 @@
 import type { Vault } from "./adapters/vault.ts";
-import type { Bells } from "./agent/signals.ts";
-import type { Work } from "./engine/context.ts";
+import type { Signals } from "./agent/signals.ts";
+import type { ReconcileContext } from "./engine/context.ts";
 import type { ChannelOptions, ChannelReading } from "./http/channel.ts";
 import type { WebAnswer, WebProblem, WebRequest } from "./http/request.ts";
-import type { Links } from "./kube/client-pool.ts";
+import type { ClusterClientPool } from "./kube/client-pool.ts";
 import type { QueueName } from "./model/messages.ts";
 import { LAMBDA_PACE } from "./model/pace.ts";
 import type { ClusterRecord } from "./model/records/cluster-record.ts";
-import type { Member } from "./model/records/cluster-rollout.ts";
+import type { ClusterRollout } from "./model/records/cluster-rollout.ts";
 import type { TaskChange } from "./model/records/node-task.ts";
 import { paceOf, type State } from "./state/transaction.ts";
 
@@ -18,21 +18,21 @@ export interface Web {
 }
 
 export interface Progress {
-  member: Member;
+  clusterRollout: ClusterRollout;
   changes: TaskChange[];
 }
 
 /** Everything that a handler may use. Only whoever puts one together knows where the pipeline lives. */
-export interface Context extends State {
+export interface HandlerContext extends State {
   vault: Vault;
-  links: Links;
+  clients: ClusterClientPool;
   web: Web;
   /** This pipeline's name in the clusters' Leases. */
   holder: string;
   /** The queues that this home has. */
   queues: QueueName[];
   /** For waiting on an agent. Default: the process's own. */
-  bells?: Bells;
+  signals?: Signals;
   /** Where calls to agents are left, if this context's own writes reach nobody. Such calls wait for an agent that dozes. */
   mailbox?: State;
   /** For an order that waits for actions in flight. Absent on a simulated clock, which would not move meanwhile. */
@@ -46,7 +46,10 @@ export interface Context extends State {
 }
 
 /** The holder has the cluster's name, so that one cluster known under two names is still worked on once at a time. */
-export function leaseTermsIn(context: Context, { name, agent }: ClusterRecord): Pick<Work, "holder" | "leaseMs"> {
+export function leaseTermsIn(
+  context: HandlerContext,
+  { name, agent }: ClusterRecord,
+): Pick<ReconcileContext, "holder" | "leaseMs"> {
   // A short Lease could not be renewed in time over a slow link.
   return { holder: `${context.holder}/${name}`, leaseMs: (agent ? LAMBDA_PACE : paceOf(context)).leaseMs };
 }

@@ -5,7 +5,7 @@ import { Agent } from "../../runtime/agent/agent.ts";
 import { uplinkTo } from "../../runtime/agent/uplink.ts";
 import { createSandboxCluster, type SandboxCluster } from "../../sandbox/cluster.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
-import { Bells } from "../../shared/agent/signals.ts";
+import { Signals } from "../../shared/agent/signals.ts";
 import { MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { NEW, OLD, plan, upgrade } from "../../test/support/documents.ts";
 import { eventually } from "../../test/support/eventually.ts";
@@ -37,12 +37,12 @@ export async function gatherCrowd(serve: Serve, size: number, ca: string): Promi
     const cluster = createSandboxCluster({ name, timeline, nodes: NODES, history: ring === "early" });
     if (ring === "early") early.push(cluster);
     const uplink = uplinkTo({ server, cluster: name, token, trust, env: {} });
-    const links = { cluster: cluster.link(), watched: cluster.link() };
+    const clients = { cluster: cluster.link(), watched: cluster.link() };
     const agent = new Agent({
-      ...links,
+      ...clients,
       visit: uplink.visit,
       clock: timeline,
-      bells: new Bells(timeline.after),
+      signals: new Signals(timeline.after),
       random: Math.random,
       log() {},
     });

@@ -8,8 +8,8 @@ import { observeCluster } from "../../functions/observe-cluster/handler.ts";
 import { Agent } from "../../runtime/agent/agent.ts";
 import { createSandboxCluster } from "../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../sandbox/timeline.ts";
-import { Bells } from "../../shared/agent/signals.ts";
-import { Links } from "../../shared/kube/client-pool.ts";
+import { Signals } from "../../shared/agent/signals.ts";
+import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import { DAY, HOUR, SECOND } from "../../shared/model/clock.ts";
 import { idSource } from "../../shared/state/ids.ts";
 import { createTable } from "../../shared/state/table.ts";
@@ -50,8 +50,8 @@ export async function idleAgentDay(megabytes: Record<string, number>): Promise<U
     queue,
     clock: timeline,
     newId: idSource(),
-    bells: new Bells(timeline.after),
-    links: new Links(),
+    signals: new Signals(timeline.after),
+    clients: new ClusterClientPool(),
   };
   const [api, app] = [apiFor(context, "bench"), new Hono()];
   const { token } = await api.importAgent({ name: "ship" });
@@ -71,7 +71,7 @@ export async function idleAgentDay(megabytes: Record<string, number>): Promise<U
     watched: link,
     visit,
     clock: timeline,
-    bells: new Bells(timeline.after),
+    signals: new Signals(timeline.after),
     random: () => 1,
     log() {},
   }).run();

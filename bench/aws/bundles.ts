@@ -7,7 +7,7 @@ import { median, timeNode } from "../measure.ts";
 import type { Row } from "../report.ts";
 
 const ROUNDS = 21;
-const MOST_TIMES = 8;
+const MAX_TIMES = 8;
 
 /** Loading reads the settings and makes the clients. It calls nothing. */
 const ENV = {
@@ -39,8 +39,8 @@ export async function bundleRows(): Promise<Row[]> {
   const baseline = median(bare) * 1000;
   return bundles.map(({ name, file, times }) => {
     const fleetroll = median(times) * 1000;
-    const text = `at most ${MOST_TIMES} times; is ${(fleetroll / baseline).toFixed(1)}`;
-    const target = { limit: MOST_TIMES * baseline, text };
+    const text = `at most ${MAX_TIMES} times; is ${(fleetroll / baseline).toFixed(1)}`;
+    const target = { limit: MAX_TIMES * baseline, text };
     return { measure: `${name} (${sizeOf(file)})`, unit: "ms", baseline, fleetroll, target };
   });
 }

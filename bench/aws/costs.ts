@@ -9,7 +9,7 @@ import { dollarsOf, MONTHLY_PRICES, type Usage, usageOf } from "./usage.ts";
 
 const FLEET: Fleet = { clusters: 100, nodes: 10, jobMs: 2 * MINUTE };
 const BUSY_FLEET: Fleet = { clusters: 1000, nodes: 2, jobMs: 2 * MINUTE, atOnce: 500 };
-const MOST_DOLLARS = { rollout: 0.25, idleMonth: 20 };
+const MAX_DOLLARS = { rollout: 0.25, idleMonth: 20 };
 const IDLE_CLUSTERS = 10_000;
 const DAYS = 30;
 /** Lambda keeps five long polls of 20 s open on a queue whose event source has a maximum concurrency. */
@@ -86,8 +86,8 @@ function targetTable(rollout: number, idleMonth: number): string {
   return markdownTable(
     ["", "Cost", "Target", "Result"],
     [
-      row("Upgrading 100 clusters of 10 nodes", rollout, MOST_DOLLARS.rollout),
-      row("10,000 idle clusters and the stack, a month", idleMonth, MOST_DOLLARS.idleMonth),
+      row("Upgrading 100 clusters of 10 nodes", rollout, MAX_DOLLARS.rollout),
+      row("10,000 idle clusters and the stack, a month", idleMonth, MAX_DOLLARS.idleMonth),
     ],
   );
 }

@@ -13,8 +13,8 @@ import { kmsVault } from "../../shared/adapters/aws/kms-vault.ts";
 import { MAX_BATCH } from "../../shared/adapters/aws/sqs-calls.ts";
 import { MAX_DELAY_MS, type Outgoing, type Queue } from "../../shared/adapters/queue.ts";
 import type { Store } from "../../shared/adapters/store.ts";
-import type { Context } from "../../shared/handler-context.ts";
-import { Links } from "../../shared/kube/client-pool.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
+import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import { MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { encodeMessage, type Message } from "../../shared/model/messages.ts";
@@ -36,7 +36,7 @@ export interface Backends {
 }
 
 interface Process {
-  context: Context;
+  context: HandlerContext;
   invokedAt: number;
   freeAt: number;
 }
@@ -55,7 +55,7 @@ const PLAIN_KMS = {
 export class CountingStack {
   readonly usage: Usage = usageOf();
   readonly api: Api;
-  onEvent: Context["onEvent"];
+  onEvent: HandlerContext["onEvent"];
   onUse: OnUse | undefined;
   readonly #fleet: SandboxFleet;
   readonly #timeline: VirtualTimeline;
@@ -106,7 +106,7 @@ export class CountingStack {
     await this.#backends.queue?.send(messages);
   }
 
-  #newContext(): Context {
+  #newContext(): HandlerContext {
     const { clock, connect, web } = outsideOf(this.#fleet);
     const counted =
       (name: keyof Usage, call) =>
@@ -115,12 +115,12 @@ export class CountingStack {
         return call(...args);
       };
     const kms = this.#backends.kms ?? PLAIN_KMS;
-    const links = new Links((credential) => {
+    const clients = new ClusterClientPool((credential) => {
       const link = connect(credential);
       return { ...link, read: counted("clusterCalls", link.read), act: counted("clusterCalls", link.act) };
     });
     return {
-      ...{ clock, web, links, holder: "bench", newId: idSource() },
+      ...{ clock, web, clients, holder: "bench", newId: idSource() },
       store: this.#store,
       table: createTable(this.#store),
       queue: { send: (messages) => this.#send(messages), postpone: async () => {} } as Queue,
@@ -140,7 +140,7 @@ export class CountingStack {
     const warm = kept.find(({ freeAt }) => freeAt <= now);
     const process = warm ?? { context: this.#newContext(), invokedAt: now, freeAt: now };
     this.#processes.set(queue, warm ? kept : [...kept, process]);
-    if (now - process.invokedAt > FROZEN_TOO_LONG_MS) process.context.links.close();
+    if (now - process.invokedAt > FROZEN_TOO_LONG_MS) process.context.clients.close();
     process.invokedAt = now;
     return { process, startMs: warm ? 0 : ASSUMED_MS.coldStart };
   }
@@ -163,7 +163,7 @@ export class CountingStack {
   }
 }
 
-function functionOf(type: Message["type"], context: Context): QueueFunction {
+function functionOf(type: Message["type"], context: HandlerContext): QueueFunction {
   const telemetry = {
     logger: console,
     begin(): void {},

@@ -1,6 +1,6 @@
 import { apiFor } from "../../functions/api/api.ts";
 import { bytesOf } from "../../functions/api/reply-size.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import { createTable } from "../../shared/state/table.ts";
 import { observedReads } from "./counting.ts";
@@ -31,7 +31,7 @@ function requestsAbout({ upgrade, cluster, node }: Subject): Record<string, (api
 }
 
 /** What each request takes from the store, and how large its reply is. */
-export async function readCosts(context: Context, subject: Subject): Promise<ReadCost[]> {
+export async function readCosts(context: HandlerContext, subject: Subject): Promise<ReadCost[]> {
   const costs: ReadCost[] = [];
   for (const [request, ask] of Object.entries(requestsAbout(subject))) {
     const cost: ReadCost = { request, reads: 0, bytesRead: 0, replyBytes: 0 };

@@ -5,7 +5,7 @@ import { CALLS_PER_SECOND } from "./load.ts";
 import { measureRollout } from "./rollout.ts";
 
 const NODES = 10;
-const MOST_MEGABYTES = 512;
+const MAX_MEGABYTES = 512;
 const P99_UNDER_MS = 100;
 
 function percentile(values: number[], share: number): number {
@@ -30,7 +30,7 @@ export async function httpsReport(clusters: number, jobSeconds: number): Promise
   return [
     `${mostInFlight} clusters of ${NODES} nodes were in flight at once over HTTPS, with Jobs of ${jobSeconds} s. Every node was upgraded once, in ${seconds.toFixed(0)} s.`,
     `The stand-in saw ${requests} requests, ${handshakes} handshakes and up to ${mostConnections} connections. A Node is ${nodeBytes} bytes.`,
-    `Peak memory of serve: ${megabytes.toFixed(0)} MB. At most ${MOST_MEGABYTES} MB: ${verdict(megabytes <= MOST_MEGABYTES)}.`,
+    `Peak memory of serve: ${megabytes.toFixed(0)} MB. At most ${MAX_MEGABYTES} MB: ${verdict(megabytes <= MAX_MEGABYTES)}.`,
     "",
     markdownTable([`${CALLS_PER_SECOND} calls a second`, "Calls", "p50", "p99", "Longest", "Target"], latencies),
   ].join("\n");

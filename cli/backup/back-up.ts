@@ -16,8 +16,8 @@ import {
   type Preface,
   parseRecord,
   resealed,
-  type SavedTally,
-  TALLY,
+  type SavedStateCounts,
+  STATE_COUNTS,
   VAULT_CALLS_AT_ONCE,
 } from "./records.ts";
 import type { Site } from "./site.ts";
@@ -28,16 +28,16 @@ function lineOf(kind: string, record: object): string {
 }
 
 /** Nothing for the counters of slots, which follow from the members. */
-function tallyAt({ partition, sort }: Key, counts: Counters): SavedTally | undefined {
+function tallyAt({ partition, sort }: Key, counts: Counters): SavedStateCounts | undefined {
   const [, upgrade = ""] = partition.split("#");
   const [kind, number] = sort.split("#");
-  return kind === TALLY ? { upgrade, rollout: Number(number), counts } : undefined;
+  return kind === STATE_COUNTS ? { upgrade, rollout: Number(number), counts } : undefined;
 }
 
 function midApply(place: string): UserError {
-  const cure = "Try again in a minute. If it was killed, fleetroll get plans finishes it in a home";
+  const remedy = "Try again in a minute. If it was killed, fleetroll get plans finishes it in a home";
   return new UserError(
-    `A large apply is being stored in ${place}, and the backup would hold only a part. ${cure}.`,
+    `A large apply is being stored in ${place}, and the backup would hold only a part. ${remedy}.`,
     "conflict",
   );
 }
@@ -55,8 +55,8 @@ export async function* linesOf(
   }
   for await (const entry of store.everything()) {
     if (entry.type === "counters") {
-      const tally = tallyAt(entry.key, entry.counters);
-      if (tally) yield lineOf(TALLY, tally);
+      const stateCounts = tallyAt(entry.key, entry.counters);
+      if (stateCounts) yield lineOf(STATE_COUNTS, stateCounts);
       continue;
     }
     const { key, value } = entry.item;

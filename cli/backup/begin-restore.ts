@@ -5,13 +5,13 @@ import { listOf } from "../../shared/model/wording.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { SETTINGS } from "../../shared/state/kinds.ts";
 import { RESTORING, RESTORING_KEY, type Restoring } from "../../shared/state/restoring.ts";
-import { Batch, type State, untilWritten } from "../../shared/state/transaction.ts";
+import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
 import type { Census } from "./census.ts";
 import type { Site } from "./site.ts";
 
 /** What a pipeline writes by itself, or on `pause --all`, before it is given anything. It stays. */
 const FRESH_PARTITIONS = ["settings", "events", "runaways"];
-const MOST_NAMED = 50;
+const MAX_NAMED = 50;
 
 export interface Beginning {
   marker: Restoring;
@@ -23,7 +23,7 @@ export interface Beginning {
 export function refuseLocalLogins({ localOnly }: Census): void {
   if (localOnly.length === 0) return;
   throw new UserError(
-    `The credentials of these clusters run a command (exec) or read a file (tokenFile, or an OIDC kubeconfig), which a pipeline on AWS cannot do: ${listOf(localOnly.toSorted(), MOST_NAMED)}. Nothing was written. In the old home, give each a token with \`fleetroll import NAME --kubeconfig FILE --service-account\`, or delete it, and then make a new backup.`,
+    `The credentials of these clusters run a command (exec) or read a file (tokenFile, or an OIDC kubeconfig), which a pipeline on AWS cannot do: ${listOf(localOnly.toSorted(), MAX_NAMED)}. Nothing was written. In the old home, give each a token with \`fleetroll import NAME --kubeconfig FILE --service-account\`, or delete it, and then make a new backup.`,
   );
 }
 
@@ -41,7 +41,7 @@ async function refuseState({ name, store }: Site): Promise<void> {
 /** The first write. It pauses the pipeline and marks it as unfinished, or takes over from an interrupted restore. */
 export function beginRestore(site: Site, state: State, backup: string, census: Census, by: string): Promise<Beginning> {
   const { table, clock } = state;
-  return untilWritten(async () => {
+  return retryOnConflict(async () => {
     const earlier = await table.get(RESTORING, RESTORING_KEY);
     if (!earlier) await refuseState(site);
     else if (earlier.backup !== backup) {
@@ -54,9 +54,9 @@ export function beginRestore(site: Site, state: State, backup: string, census: C
     const reason = `restored from the backup of ${isoTime(census.madeAt)}`;
     const pause = (earlier && own?.pause) ?? census.settings.pause ?? { by, at: clock.now(), reason };
     const marker = { backup, madeAt: census.madeAt, copied: earlier?.copied ?? false };
-    const batch = new Batch(state);
-    batch.put(RESTORING, marker, earlier);
-    batch.put(SETTINGS, { ...own, ...census.settings, pause }, own);
-    return (await batch.commit()) ? { marker, pause, again: earlier !== undefined } : undefined;
+    const transaction = new Transaction(state);
+    transaction.put(RESTORING, marker, earlier);
+    transaction.put(SETTINGS, { ...own, ...census.settings, pause }, own);
+    return (await transaction.commit()) ? { marker, pause, again: earlier !== undefined } : undefined;
   });
 }

@@ -1,13 +1,13 @@
 import { isLocalOnly } from "../../shared/model/credential.ts";
 import { type ClusterRef, clusterId, isImported } from "../../shared/model/records/cluster-record.ts";
-import type { Member } from "../../shared/model/records/cluster-rollout.ts";
-import type { Task } from "../../shared/model/records/node-task.ts";
+import type { ClusterRollout } from "../../shared/model/records/cluster-rollout.ts";
+import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import { revisionsOf } from "../../shared/model/records/rollout.ts";
 import type { Settings, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { openCredential, openSecret } from "../../shared/state/sealed.ts";
 import type { BackupReader } from "./read-file.ts";
 import { readPreface, readRecords } from "./read-records.ts";
-import { type Carried, type Contents, ContentsCounter, IN_CLEAR, type SavedTally } from "./records.ts";
+import { type Carried, type Contents, ContentsCounter, IN_CLEAR, type SavedStateCounts } from "./records.ts";
 
 /**
  * What a backup holds, in outline. A scan of DynamoDB reads each record at a moment of its own, so one may name
@@ -20,7 +20,7 @@ export class Census {
   readonly contents: Contents = this.#counter.contents;
   readonly upgrades = new Map<string, UpgradeRecord>();
   readonly resolved = new Set<string>();
-  readonly tallies: SavedTally[] = [];
+  readonly tallies: SavedStateCounts[] = [];
   /** Clusters whose credentials run a command or read a file. */
   readonly localOnly: string[] = [];
   /** Whether each cluster is being deleted. */
@@ -30,7 +30,10 @@ export class Census {
   /** By Upgrade and number, the revisions that each rollout needs. */
   readonly #rollouts = new Map<string, Map<number, string[]>>();
   /** By cluster. */
-  readonly #members = new Map<string, Pick<Member, "upgrade" | "fromRun" | "rollout" | "slot" | "since">[]>();
+  readonly #clusterRollouts = new Map<
+    string,
+    Pick<ClusterRollout, "upgrade" | "fromRun" | "rollout" | "slot" | "since">[]
+  >();
   /** By member, and then by node and Plan, the weight of the task that counts. */
   readonly #tasks = new Map<string, Map<string, number>>();
   /** By Upgrade and number, each rollout's id. */
@@ -84,31 +87,33 @@ export class Census {
     return this.#runs.filter((run) => run.upgrade === upgrade && run.rolloutId !== newest).map(({ id }) => id);
   }
 
-  hasMember({ upgrade, cluster }: Pick<Member, "upgrade" | "cluster">): boolean {
-    const member = this.#members.get(cluster)?.find((each) => each.upgrade === upgrade);
+  hasMember({ upgrade, cluster }: Pick<ClusterRollout, "upgrade" | "cluster">): boolean {
+    const clusterRollout = this.#clusterRollouts.get(cluster)?.find((each) => each.upgrade === upgrade);
     return (
-      member !== undefined &&
-      this.hasCluster({ name: cluster, fromRun: member.fromRun }) &&
-      this.hasRollout(upgrade, member.rollout)
+      clusterRollout !== undefined &&
+      this.hasCluster({ name: cluster, fromRun: clusterRollout.fromRun }) &&
+      this.hasRollout(upgrade, clusterRollout.rollout)
     );
   }
 
   /** Only one Upgrade has a cluster at a time. Of two that seem to, it is the one that changed last. */
-  holdsSlot({ upgrade, cluster }: Pick<Member, "upgrade" | "cluster">): boolean {
-    const holders = this.#members.get(cluster)?.filter((each) => each.slot && this.hasMember({ ...each, cluster }));
+  holdsSlot({ upgrade, cluster }: Pick<ClusterRollout, "upgrade" | "cluster">): boolean {
+    const holders = this.#clusterRollouts
+      .get(cluster)
+      ?.filter((each) => each.slot && this.hasMember({ ...each, cluster }));
     return holders?.sort((a, b) => b.since - a.since)[0]?.upgrade === upgrade;
   }
 
   /** A task that moved during the scan is there twice. True for one of them, and only once. */
-  takeTask(task: Task): boolean {
+  takeTask(task: NodeTask): boolean {
     const weights = this.#weightsBeside(task);
     return weights.get(idOf(task)) === weightOf(task) && weights.delete(idOf(task));
   }
 
-  #weightsBeside({ upgrade, cluster }: Task): Map<string, number> {
-    const member = `${upgrade}#${cluster}`;
-    const weights = this.#tasks.get(member) ?? new Map<string, number>();
-    this.#tasks.set(member, weights);
+  #weightsBeside({ upgrade, cluster }: NodeTask): Map<string, number> {
+    const clusterRollout = `${upgrade}#${cluster}`;
+    const weights = this.#tasks.get(clusterRollout) ?? new Map<string, number>();
+    this.#tasks.set(clusterRollout, weights);
     return weights;
   }
 
@@ -128,7 +133,10 @@ export class Census {
       this.#rollouts.set(record.upgrade, (this.#rollouts.get(record.upgrade) ?? new Map()).set(record.number, needed));
     } else if (kind === "member") {
       const { upgrade, cluster, fromRun, rollout, slot, since } = record;
-      this.#members.set(cluster, [...(this.#members.get(cluster) ?? []), { upgrade, fromRun, rollout, slot, since }]);
+      this.#clusterRollouts.set(cluster, [
+        ...(this.#clusterRollouts.get(cluster) ?? []),
+        { upgrade, fromRun, rollout, slot, since },
+      ]);
     } else if (kind === "task") {
       if (record.run) this.#runs.push({ id: record.run.id, upgrade: record.upgrade, rolloutId: record.rolloutId });
       const weights = this.#weightsBeside(record);
@@ -137,11 +145,11 @@ export class Census {
   }
 }
 
-function idOf({ node, plan }: Task): string {
+function idOf({ node, plan }: NodeTask): string {
   return `${node} ${plan}`;
 }
 
 /** One in progress comes first, since the node's marks are asked before anything is done for it. Then the later. */
-function weightOf({ run, since }: Task): number {
+function weightOf({ run, since }: NodeTask): number {
   return since + (run ? 2 ** 48 : 0);
 }

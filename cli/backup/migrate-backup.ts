@@ -11,13 +11,20 @@ import {
 import { chunksOf } from "../../shared/model/chunks.ts";
 import { digestOf } from "../../shared/model/digest.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { EVENT, MEMBER, TASK } from "../../shared/state/kinds.ts";
+import { CLUSTER_ROLLOUT, EVENT, TASK } from "../../shared/state/kinds.ts";
 import { migrate } from "../../shared/state/migration/migrate.ts";
 import { type Kind, RECORD_FORMAT } from "../../shared/state/table.ts";
 import { linesOf } from "./back-up.ts";
 import type { BackupReader } from "./read-file.ts";
 import { type Line, readLines, readPreface } from "./read-records.ts";
-import { ContentsCounter, IN_CLEAR, refuseNewer, TALLY, tallySchema, unreadableRecord } from "./records.ts";
+import {
+  ContentsCounter,
+  IN_CLEAR,
+  refuseNewer,
+  STATE_COUNTS,
+  stateCountsSchema,
+  unreadableRecord,
+} from "./records.ts";
 
 const LINES_PER_CHUNK = 1000;
 const PER_TRANSACTION = MAX_TRANSACTION_BYTES / MAX_ITEM_BYTES;
@@ -57,7 +64,7 @@ const OLD_KEYS = new Map<string, z.ZodType<Key>>(
     delivery: z
       .object({ upgrade: text, event: z.object({ id: text }) })
       .transform((r) => keys.delivery(r.upgrade, r.event.id)),
-    member: keyOf(MEMBER),
+    member: keyOf(CLUSTER_ROLLOUT),
     task: keyOf(TASK),
     event: keyOf(EVENT),
   }),
@@ -65,8 +72,13 @@ const OLD_KEYS = new Map<string, z.ZodType<Key>>(
 
 function writeOf({ kind, value }: Line, file: string): Write {
   refuseNewer(value, file);
-  const tally = kind === TALLY ? tallySchema.safeParse(value).data : undefined;
-  if (tally) return { type: "add", key: keys.tally(tally.upgrade, tally.rollout), amounts: tally.counts };
+  const stateCounts = kind === STATE_COUNTS ? stateCountsSchema.safeParse(value).data : undefined;
+  if (stateCounts)
+    return {
+      type: "add",
+      key: keys.stateCounts(stateCounts.upgrade, stateCounts.rollout),
+      amounts: stateCounts.counts,
+    };
   const key = OLD_KEYS.get(kind)?.safeParse(value).data;
   if (!key) throw unreadableRecord(kind, file);
   return { type: "put", item: { key, revision: "restored", value }, expect: "any" };

@@ -8,19 +8,19 @@ import {
   type Preface,
   parseRecord,
   prefaceSchema,
-  type SavedTally,
-  TALLY,
-  tallySchema,
+  type SavedStateCounts,
+  STATE_COUNTS,
+  stateCountsSchema,
 } from "./records.ts";
 
 export interface Chunk {
   records: Carried[];
-  tallies: SavedTally[];
+  tallies: SavedStateCounts[];
 }
 
 const lineSchema = z.object({ kind: z.string(), value: z.unknown() });
 export type Line = z.infer<typeof lineSchema>;
-const knownTallySchema = tallySchema.extend({ format: z.number().max(RECORD_FORMAT) });
+const knownStateCountsSchema = stateCountsSchema.extend({ format: z.number().max(RECORD_FORMAT) });
 
 function parseLine<T>(schema: z.ZodType<T>, line: string, file: string): T {
   const parsed = schema.safeParse(parseJson(line));
@@ -50,8 +50,8 @@ export function* readRecords(reader: BackupReader, only?: string[]): Iterable<Ch
     const chunk: Chunk = { records: [], tallies: [] };
     for (const { kind, value } of lines) {
       if (only && !only.includes(kind)) continue;
-      const tally = kind === TALLY ? knownTallySchema.safeParse(value).data : undefined;
-      if (tally) chunk.tallies.push(tally);
+      const stateCounts = kind === STATE_COUNTS ? knownStateCountsSchema.safeParse(value).data : undefined;
+      if (stateCounts) chunk.tallies.push(stateCounts);
       else chunk.records.push(parseRecord(kind, value, reader.file));
     }
     yield chunk;

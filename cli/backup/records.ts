@@ -24,7 +24,7 @@ const CARRIED = {
   cluster: kinds.CLUSTER,
   identity: kinds.IDENTITY,
   credential: kinds.CREDENTIAL,
-  member: kinds.MEMBER,
+  member: kinds.CLUSTER_ROLLOUT,
   task: kinds.TASK,
   event: kinds.EVENT,
 };
@@ -121,13 +121,13 @@ export const prefaceSchema = z.object({ madeAt: z.number(), version: z.string(),
 export type Preface = z.infer<typeof prefaceSchema>;
 
 /** The kind of line that holds a rollout's counts of clusters. An older rollout's members no longer tell them. */
-export const TALLY = "tally";
-export const tallySchema = z.object({
+export const STATE_COUNTS = "tally";
+export const stateCountsSchema = z.object({
   upgrade: z.string(),
   rollout: z.number(),
   counts: z.record(z.string(), z.number()),
 });
-export type SavedTally = z.infer<typeof tallySchema>;
+export type SavedStateCounts = z.infer<typeof stateCountsSchema>;
 
 /** KMS takes a call for each credential and Secret. */
 export const VAULT_CALLS_AT_ONCE = 16;

@@ -3,7 +3,7 @@ import type { Key } from "../../shared/adapters/store.ts";
 import { URL_KINDS } from "../../shared/adapters/vault.ts";
 import { chunksOf } from "../../shared/model/chunks.ts";
 import { type Clock, isoTime } from "../../shared/model/clock.ts";
-import { isFinal, STANDINGS } from "../../shared/model/records/cluster-rollout.ts";
+import { CLUSTER_STATES, isFinal } from "../../shared/model/records/cluster-rollout.ts";
 import type { Pause } from "../../shared/model/records/upgrade-record.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { idSource } from "../../shared/state/ids.ts";
@@ -22,7 +22,7 @@ import type { Site } from "./site.ts";
 
 /** No handler does anything without one of these or an Upgrade, so they are written once all else is there. */
 const STARTERS: KindName[] = ["cluster", "delivery"];
-const FINISHED = STANDINGS.filter(isFinal).map((standing) => `${standing}#`);
+const FINISHED = CLUSTER_STATES.filter(isFinal).map((standing) => `${standing}#`);
 
 interface Job {
   site: Site;
@@ -57,11 +57,12 @@ async function addHistory({ site, census, filler }: Job): Promise<void> {
   await filler.flush();
   for (const { upgrade, rollout, counts } of census.tallies) {
     if (!census.hasRollout(upgrade, rollout) || rollout === census.newestOf(upgrade)) continue;
-    const key = keys.tally(upgrade, rollout);
+    const key = keys.stateCounts(upgrade, rollout);
     const counted = await site.store.counters(key);
     for (const [counter, amount] of Object.entries(counts)) {
       const missing = amount - (counted[counter] ?? 0);
-      if (missing > 0 && FINISHED.some((start) => counter.startsWith(start))) filler.batch.add(key, counter, missing);
+      if (missing > 0 && FINISHED.some((start) => counter.startsWith(start)))
+        filler.transaction.add(key, counter, missing);
     }
     await filler.flush();
   }
@@ -119,6 +120,6 @@ export async function restoreInto(
   if (!marker.copied) await copy(job);
   await start(job, pause);
   const message = `The backup of ${isoTime(census.madeAt)} was restored, and everything was paused.`;
-  recordEvent(filler.batch, { type: "Restored", message, by });
+  recordEvent(filler.transaction, { type: "Restored", message, by });
   await filler.finish();
 }

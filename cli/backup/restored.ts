@@ -6,7 +6,7 @@ import { currentRevision, storedLibrary } from "../../shared/state/revisions.ts"
 import type { Table } from "../../shared/state/table.ts";
 import type { Census } from "./census.ts";
 
-const MOST_RESTORES = 10;
+const MAX_RESTORES = 10;
 
 /** What planning needs to tell that a node has moved on since the backup. Call it once the Plans are restored. */
 export async function restoredOf(table: Table, census: Census, upgrade: UpgradeRecord, at: number): Promise<Restored> {
@@ -19,7 +19,7 @@ export async function restoredOf(table: Table, census: Census, upgrade: UpgradeR
     .map((plan) => {
       // The pipeline that was backed up may itself have been restored, and still be behind its nodes.
       const earlier = upgrade.restored?.plans.find(({ name, source }) => name === plan.name && source === plan.source);
-      return { ...plan, restores: [...(earlier?.restores ?? []), { at, madeAt: census.madeAt }].slice(-MOST_RESTORES) };
+      return { ...plan, restores: [...(earlier?.restores ?? []), { at, madeAt: census.madeAt }].slice(-MAX_RESTORES) };
     });
   return { at, plans, runs: census.supersededRuns(metadata.name) };
 }

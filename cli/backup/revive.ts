@@ -1,28 +1,29 @@
-import type { Member } from "../../shared/model/records/cluster-rollout.ts";
-import type { Task } from "../../shared/model/records/node-task.ts";
+import type { ClusterRollout } from "../../shared/model/records/cluster-rollout.ts";
+import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import type { Census } from "./census.ts";
 import type { Carried } from "./records.ts";
 
-function revivedMember(member: Member, census: Census, now: number): Member {
-  const { standing, dropped, due, slot, retry } = member;
+function revivedClusterRollout(clusterRollout: ClusterRollout, census: Census, now: number): ClusterRollout {
+  const { standing, dropped, due, slot, retry } = clusterRollout;
   // A failure waits for a person, and a cluster whose stage is not open for its rollout.
   const atRest = dropped || standing === "failed" || standing === "waiting" || standing === "halted";
   const idle = atRest && due === undefined && !slot && retry === undefined;
   return {
-    ...member,
-    slot: census.holdsSlot(member) ? member.slot : undefined,
+    ...clusterRollout,
+    slot: census.holdsSlot(clusterRollout) ? clusterRollout.slot : undefined,
     // The Lease was the old pipeline's. Taking it anew has the nodes' marks read before anything is done.
     lease: undefined,
     overruled: undefined,
     // The time that the backup lay on a shelf does not count towards giving a node up as lost.
-    unreachableSince: member.slot && member.unreachableSince !== undefined ? now : member.unreachableSince,
-    replan: member.replan || (standing !== "failed" && !dropped),
+    unreachableSince:
+      clusterRollout.slot && clusterRollout.unreachableSince !== undefined ? now : clusterRollout.unreachableSince,
+    replan: clusterRollout.replan || (standing !== "failed" && !dropped),
     due: idle ? undefined : now,
   };
 }
 
 /** Planning makes up for a task that is left out, and a node in progress is then taken over from its marks. */
-function keepsTask(task: Task, census: Census): boolean {
+function keepsTask(task: NodeTask, census: Census): boolean {
   if (!census.takeTask(task) || !census.hasMember(task)) return false;
   const { run, revision } = task;
   if (!run) return revision === "" || census.hasRevision(revision);
@@ -59,7 +60,7 @@ export function revived(carried: Carried, census: Census, now: number): Carried 
       return { kind, record: { ...record, due: inUse ? now : undefined } };
     }
     case "member":
-      return census.hasMember(record) ? { kind, record: revivedMember(record, census, now) } : undefined;
+      return census.hasMember(record) ? { kind, record: revivedClusterRollout(record, census, now) } : undefined;
     case "task":
       return keepsTask(record, census) ? carried : undefined;
     case "plan":

@@ -6,7 +6,7 @@ import { type Address, type Uplink, uplinkTo } from "../../runtime/agent/uplink.
 import { keepHeapSmall } from "../../runtime/embedded/serve/heap.ts";
 import { log } from "../../runtime/embedded/serve/log.ts";
 import { untilSignal } from "../../runtime/embedded/serve/signal.ts";
-import { systemBells } from "../../shared/agent/signals.ts";
+import { systemSignals } from "../../shared/agent/signals.ts";
 import { connect } from "../../shared/kube/connect.ts";
 import { ClusterError, UserError } from "../../shared/model/errors.ts";
 import { VERSION } from "../../shared/model/product.ts";
@@ -34,7 +34,7 @@ export async function agent(options: { server?: string; cluster: string; kubecon
     watched,
     visit: uplink.visit,
     clock,
-    bells: systemBells,
+    signals: systemSignals,
     random: Math.random,
     log,
   });

@@ -10,13 +10,13 @@ import { type Whereabouts, warnIfIdle, withSession } from "../session.ts";
 
 type Options = Whereabouts & { output?: Format };
 
-const MOST_CHARACTERS = 200;
+const MAX_CHARACTERS = 200;
 
 /** A control character is shown and not dropped, since it may be why the message failed. */
 function bodyText({ body, truncated }: DeadLetterItem): string {
   const characters = [...body];
-  const cut = truncated || characters.length > MOST_CHARACTERS;
-  return `${escapeControls(characters.slice(0, MOST_CHARACTERS).join(""))}${cut ? "…" : ""}`;
+  const cut = truncated || characters.length > MAX_CHARACTERS;
+  return `${escapeControls(characters.slice(0, MAX_CHARACTERS).join(""))}${cut ? "…" : ""}`;
 }
 
 export async function getDeadLetters(

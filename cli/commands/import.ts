@@ -30,8 +30,8 @@ function failureOf(error: unknown, { file, context, credential }: Candidate): st
   if (!(error instanceof UserError || error instanceof ClusterError)) throw error;
   const silent = error instanceof UserError ? error.code === "unavailable" : error.reason === "Unreachable";
   const hint = silent ? loopbackHint(credential.server) : "";
-  const cure = hint && `${error.message.includes(hint) ? "" : hint} Or give that address with --api-server URL.`;
-  return `${file} (context ${context}): ${error.message}${cure}`;
+  const remedy = hint && `${error.message.includes(hint) ? "" : hint} Or give that address with --api-server URL.`;
+  return `${file} (context ${context}): ${error.message}${remedy}`;
 }
 
 function summaryOf({ result, cluster: { metadata, status } }: Output<"importCluster">): string {

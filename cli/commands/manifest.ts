@@ -1,7 +1,7 @@
 import { clusterName, pipelineUrl } from "../../runtime/agent/address.ts";
 import { AGENT, agentObjects } from "../../shared/agent/manifest.ts";
 import { accountObjects, type KubeObject } from "../../shared/kube/rbac.ts";
-import { MOST_NAMESPACES } from "../../shared/model/api/operations.ts";
+import { MAX_NAMESPACES } from "../../shared/model/api/operations.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { DEFAULT_NAMESPACE } from "../../shared/model/metadata.ts";
 import { dnsLabelSchema } from "../../shared/model/names.ts";
@@ -15,7 +15,7 @@ import { toYaml } from "../output/yaml-text.ts";
 export function namespacesOf(given: string[]): string[] {
   const [fault] = given.flatMap((name) => dnsLabelSchema.safeParse(name).error?.issues ?? []);
   if (fault) throw new UserError(`--namespace ${fault.message}`);
-  if (given.length > MOST_NAMESPACES) throw new UserError(`--namespace can be given at most ${MOST_NAMESPACES} times.`);
+  if (given.length > MAX_NAMESPACES) throw new UserError(`--namespace can be given at most ${MAX_NAMESPACES} times.`);
   return given.length > 0 ? given : [DEFAULT_NAMESPACE];
 }
 

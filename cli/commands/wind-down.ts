@@ -41,8 +41,8 @@ export async function windDown(
       beforeLook: () => true,
     });
     // What is deleted cannot be deleted again.
-    const cure = command === "delete" ? "start fleetroll serve" : "give this command again";
-    if (how !== "ended") warn(`Some nodes are still in progress, and may be cordoned. To see them through, ${cure}.`);
+    const remedy = command === "delete" ? "start fleetroll serve" : "give this command again";
+    if (how !== "ended") warn(`Some nodes are still in progress, and may be cordoned. To see them through, ${remedy}.`);
     await work.end(how);
   } finally {
     await work.end(undefined);

@@ -58,8 +58,8 @@ async function kustomization(
   const paths = listed.map((path) => beside(file, path));
   const place = `${file}:${tree.line}`;
   if (changing.length > 0) {
-    const cure = `pipe ${build} to -f -, or name the files to read as they are, each with its own -f`;
-    findings.problem(place, `this Kustomization's ${changing.join(" and ")} would not be applied; ${cure}`);
+    const remedy = `pipe ${build} to -f -, or name the files to read as they are, each with its own -f`;
+    findings.problem(place, `this Kustomization's ${changing.join(" and ")} would not be applied; ${remedy}`);
     return [];
   }
   const unapplied = keys.filter((key) => ![...RESOURCE_FIELDS, ...LISTS].includes(key));

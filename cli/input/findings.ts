@@ -1,7 +1,7 @@
 import { UserError } from "../../shared/model/errors.ts";
 
-const MOST_PROBLEMS = 20;
-const MOST_WARNINGS = 100;
+const MAX_PROBLEMS = 20;
+const MAX_WARNINGS = 100;
 
 /** A fault after which the rest of a file or document cannot be read. */
 export class Unreadable extends Error {
@@ -24,11 +24,11 @@ export class Findings {
 
   problem(place: string, message: string): void {
     this.problems.push(`${place}: ${message}`);
-    if (this.problems.length >= MOST_PROBLEMS) this.fail(`Stopped after ${MOST_PROBLEMS} problems.`);
+    if (this.problems.length >= MAX_PROBLEMS) this.fail(`Stopped after ${MAX_PROBLEMS} problems.`);
   }
 
   warn(place: string, message: string): void {
-    if (this.warnings.length < MOST_WARNINGS) this.warnings.push(`${place}: ${message}`);
+    if (this.warnings.length < MAX_WARNINGS) this.warnings.push(`${place}: ${message}`);
     else this.unlistedWarnings++;
   }
 
@@ -50,7 +50,7 @@ export class Findings {
 
   /** The warnings come along, since a misspelt field is often why another is missing. */
   fail(...lastWords: string[]): never {
-    const warnings = this.warnings.slice(0, MOST_PROBLEMS).map((warning) => `warning: ${warning}`);
+    const warnings = this.warnings.slice(0, MAX_PROBLEMS).map((warning) => `warning: ${warning}`);
     throw new UserError([...this.problems, ...lastWords, ...warnings].join("\n"));
   }
 }

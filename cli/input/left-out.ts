@@ -13,7 +13,7 @@ import { fieldOf, parseTree, type Tree, textOf } from "./tree.ts";
 // Looks into what lies beside the files that were read, to say what of fleetroll's is there.
 
 /** `-f .` may name a whole repository. */
-const MOST_ENTRIES = 2000;
+const MAX_ENTRIES = 2000;
 export const OWN_KIND = /\bkind["']?\s*:\s*["']?(Plan|Secret|Cluster|Upgrade)\b/;
 
 /** A subfolder, or what a kustomization lists. */
@@ -67,14 +67,14 @@ async function search(start: string, seen: Set<string>): Promise<{ unread: Unrea
   const waiting = [start];
   let whole = true;
   for (const [index, path] of waiting.entries()) {
-    if (index === MOST_ENTRIES) return { unread, whole: false };
+    if (index === MAX_ENTRIES) return { unread, whole: false };
     const real = await quietly(() => realpathSync(path));
     if (real === undefined || seen.has(real) || basename(path) === "node_modules") continue;
     seen.add(real);
     if (statSync(real).isDirectory()) {
       const entries = await quietly(() => entriesOf(path));
       whole &&= entries !== undefined;
-      waiting.push(...[...(entries?.files ?? []), ...(entries?.folders ?? [])].slice(0, MOST_ENTRIES));
+      waiting.push(...[...(entries?.files ?? []), ...(entries?.folders ?? [])].slice(0, MAX_ENTRIES));
     } else unread.push(...(await unreadInFile(path)));
   }
   return { unread, whole };
@@ -103,8 +103,8 @@ export async function reportLeftOut(
     }
     const what = listOf(listed.map(({ title, file }) => (file === path ? title : `${title} in ${file}`)));
     const cause = build ? "a kustomization's resources are not followed" : "a subfolder is not read";
-    const cure = build ? `pipe ${build} to -f -` : `add -f ${dirname(first.file)}`;
-    const message = `left out ${what}, because ${cause}; ${cure}`;
+    const remedy = build ? `pipe ${build} to -f -` : `add -f ${dirname(first.file)}`;
+    const message = `left out ${what}, because ${cause}; ${remedy}`;
     if (read.hasUpgrade || upgrades.length === 0) findings.warn(path, message);
     else findings.problem(path, `${message}, or name only the files to read, each with its own -f`);
   }

@@ -21,7 +21,7 @@ interface Padding {
 }
 
 /** The parser spends as much on a blank line as on a value, and no limit counts those. */
-const MOST_PADDING_LINES = 16;
+const MAX_PADDING_LINES = 16;
 
 const TAB = 9;
 const NEWLINE = 10;
@@ -120,7 +120,7 @@ class Survey {
   /** Notes the lines between the latest token and this one, if they are many. */
   private notePadding(): void {
     const { at, line } = this.tokenEnd;
-    if (this.line - line <= MOST_PADDING_LINES) return;
+    if (this.line - line <= MAX_PADDING_LINES) return;
     const from = { at: this.text.indexOf("\n", at) + 1, line: line + 1 };
     this.open?.paddings.push({ from, to: { at: this.lineStart, line: this.line } });
   }

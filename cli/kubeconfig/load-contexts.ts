@@ -80,8 +80,8 @@ function chosenIn({ source, current, contexts }: Kubeconfig, choice: ContextChoi
   }
   // People unset the current context of their own kubeconfig so that no command reaches a cluster by accident.
   if (names.length === 1 && choice.kubeconfig) return [...contexts.values()];
-  const cure = `Pass --all-contexts, or --context with one of: ${quoted(names)}.`;
-  throw new UserError(`${source}: no current-context is set. ${cure}`);
+  const remedy = `Pass --all-contexts, or --context with one of: ${quoted(names)}.`;
+  throw new UserError(`${source}: no current-context is set. ${remedy}`);
 }
 
 async function load(entry: Entry, config: Kubeconfig): Promise<LoadedContext> {

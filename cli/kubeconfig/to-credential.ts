@@ -94,8 +94,8 @@ function execOf(entry: Entry, exec: NonNullable<UserFields["exec"]>, cluster: Cl
 async function oidcOf(entry: Entry, provider: UserFields["auth-provider"]): Promise<OidcLogin | undefined> {
   if (!provider) return undefined;
   if (provider.name !== "oidc") {
-    const cure = "Fetch a new kubeconfig, which uses an exec plugin such as gke-gcloud-auth-plugin or kubelogin";
-    throw fault(entry, "auth-provider", `${JSON.stringify(provider.name)} has been removed from Kubernetes. ${cure}`);
+    const remedy = "Fetch a new kubeconfig, which uses an exec plugin such as gke-gcloud-auth-plugin or kubelogin";
+    throw fault(entry, "auth-provider", `${JSON.stringify(provider.name)} has been removed from Kubernetes. ${remedy}`);
   }
   const config = provider.config ?? {};
   const issuer = config["idp-issuer-url"];

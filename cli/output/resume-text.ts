@@ -4,7 +4,7 @@ import { isMidStep } from "./status-text.ts";
 
 type Stop = "interrupted" | "timed-out";
 
-const MOST_NAMED = 20;
+const MAX_NAMED = 20;
 
 function midStep(clusters: ClusterStatus[]): string[] {
   return clusters.flatMap(({ name, nodes }) =>
@@ -28,7 +28,7 @@ export function howToResume(how: Stop, statuses: Status[], workedHere: boolean):
   const nodes = midStep(busy.flatMap(({ clusters }) => clusters));
   const aborts = busy.map(({ upgrade }) => `fleetroll abort ${upgrade}`);
   return [
-    `${stopped} Mid-step: ${listOf(nodes, MOST_NAMED)}. A Job that has started goes on, and a cordon stays.`,
+    `${stopped} Mid-step: ${listOf(nodes, MAX_NAMED)}. A Job that has started goes on, and a cordon stays.`,
     `To resume, run the same command again. To give the nodes back instead: ${aborts.join("; ")}`,
   ];
 }
@@ -38,6 +38,6 @@ export function leftMidStep(statuses: Status[], named: string[]): string[] {
   const nodes = midStep(statuses.flatMap(({ clusters }) => clusters).filter(({ name }) => !named.includes(name)));
   if (nodes.length === 0) return [];
   return [
-    `An earlier run left ${listOf(nodes, MOST_NAMED)} mid-step, and perhaps cordoned. This one changes nothing there. To finish it, repeat that run afterwards.`,
+    `An earlier run left ${listOf(nodes, MAX_NAMED)} mid-step, and perhaps cordoned. This one changes nothing there. To finish it, repeat that run afterwards.`,
   ];
 }

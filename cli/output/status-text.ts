@@ -11,7 +11,7 @@ import { briefRows } from "./recipe-rows.ts";
 import { ageOf, roughly, tableOf } from "./table.ts";
 
 /** Beyond this many clusters, only those that are held up show their nodes. */
-const MOST_DETAILED = 10;
+const MAX_DETAILED = 10;
 
 type State = Explained & { phase: string };
 
@@ -111,9 +111,9 @@ export function statusText(status: Status, detail: "nodes" | "trouble" = "nodes"
     reason,
     approvedBy,
   ]);
-  const many = clusters.length > (detail === "nodes" ? MOST_DETAILED : 1);
+  const many = clusters.length > (detail === "nodes" ? MAX_DETAILED : 1);
   const detailed = many
-    ? clusters.filter(({ phase }) => phase === "Failed" || phase === "Blocked").slice(0, MOST_DETAILED)
+    ? clusters.filter(({ phase }) => phase === "Failed" || phase === "Blocked").slice(0, MAX_DETAILED)
     : clusters;
   return [
     headline(`Upgrade ${upgrade}${rollout ? `, rollout ${rollout}` : ""}`, status),

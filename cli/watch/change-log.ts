@@ -56,9 +56,9 @@ export class ChangeLog {
   }
 
   /** From the handlers in this process, which miss no change. */
-  progress({ member, changes }: Progress): void {
-    const { upgrade, cluster, why } = member;
-    this.#warnings(`${cluster}: `, member.planned?.warnings);
+  progress({ clusterRollout, changes }: Progress): void {
+    const { upgrade, cluster, why } = clusterRollout;
+    this.#warnings(`${cluster}: `, clusterRollout.planned?.warnings);
     for (const { before, after } of changes) {
       if (!after) continue;
       const givenBack = before?.run?.ending?.phase === "Pending" && !after.run;
@@ -68,8 +68,12 @@ export class ChangeLog {
         this.#node(upgrade, cluster, after.node, after.plan, { phase: after.phase, message, ...after.why });
       this.#warnings(`${cluster}: `, after.warnings);
     }
-    const phase = phaseOf(member.standing);
-    this.#cluster(upgrade, cluster, { phase, ...why, inherited: phase === "Blocked" && member.since < this.#beganAt });
+    const phase = phaseOf(clusterRollout.standing);
+    this.#cluster(upgrade, cluster, {
+      phase,
+      ...why,
+      inherited: phase === "Blocked" && clusterRollout.since < this.#beganAt,
+    });
   }
 
   /** `told`: the handlers run in this process, and `progress` hears from them. */

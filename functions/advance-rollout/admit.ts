@@ -3,16 +3,20 @@ import { woken } from "../../shared/engine/rollout/enrolment.ts";
 import { afterMoving } from "../../shared/engine/rollout/pacing.ts";
 import { chunksOf } from "../../shared/model/chunks.ts";
 import type { Message } from "../../shared/model/messages.ts";
-import type { Member, Standing } from "../../shared/model/records/cluster-rollout.ts";
+import type { ClusterRollout, ClusterState } from "../../shared/model/records/cluster-rollout.ts";
 import { type Rollout, slotPool } from "../../shared/model/records/rollout.ts";
-import { MEMBERS_PER_BATCH, putMember, readMembers } from "../../shared/state/cluster-rollouts.ts";
+import {
+  CLUSTERS_PER_TRANSACTION,
+  putClusterRollout,
+  readClusterRollouts,
+} from "../../shared/state/cluster-rollouts.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { CLAIM, ROLLOUT } from "../../shared/state/kinds.ts";
-import { Batch, nudge, paceOf, type State } from "../../shared/state/transaction.ts";
+import { CLUSTER_LOCK, ROLLOUT } from "../../shared/state/kinds.ts";
+import { enqueue, paceOf, type State, Transaction } from "../../shared/state/transaction.ts";
 
-export const WAKE_PAGE = 20 * MEMBERS_PER_BATCH;
+export const WAKE_PAGE = 20 * CLUSTERS_PER_TRANSACTION;
 
-function stepOf({ upgrade, cluster }: Member): Message {
+function stepOf({ upgrade, cluster }: ClusterRollout): Message {
   return { type: "step-cluster", upgrade, cluster };
 }
 
@@ -24,15 +28,15 @@ export async function wakeStage(
   limit: number,
 ): Promise<void> {
   const standing = counts.halted ? "halted" : "waiting";
-  const { members } = await readMembers(state.table, rollout, { standing, stage: name, limit });
+  const { clusterRollouts } = await readClusterRollouts(state.table, rollout, { standing, stage: name, limit });
   await Promise.all(
-    chunksOf(members, MEMBERS_PER_BATCH).map((chunk) => {
-      const batch = new Batch(state);
-      for (const member of chunk) {
-        putMember(batch, woken(member, state.clock.now(), "looking"), member);
-        batch.send(stepOf(member));
+    chunksOf(clusterRollouts, CLUSTERS_PER_TRANSACTION).map((chunk) => {
+      const transaction = new Transaction(state);
+      for (const clusterRollout of chunk) {
+        putClusterRollout(transaction, woken(clusterRollout, state.clock.now(), "looking"), clusterRollout);
+        transaction.send(stepOf(clusterRollout));
       }
-      return batch.commit();
+      return transaction.commit();
     }),
   );
 }
@@ -43,34 +47,41 @@ export async function wakeStage(
  */
 export async function admit(state: State, rollout: Rollout, stage: string, free: number): Promise<boolean> {
   const { table, clock } = state;
-  const limit = Math.min(free, MEMBERS_PER_BATCH);
-  const { members } = await readMembers(table, rollout, { standing: "ready", stage, limit });
-  const claims = await Promise.all(members.map(({ cluster }) => table.get(CLAIM, keys.claim(cluster))));
+  const limit = Math.min(free, CLUSTERS_PER_TRANSACTION);
+  const { clusterRollouts } = await readClusterRollouts(table, rollout, { standing: "ready", stage, limit });
+  const claims = await Promise.all(clusterRollouts.map(({ cluster }) => table.get(CLUSTER_LOCK, keys.claim(cluster))));
   // These find out for themselves that another Upgrade has their cluster, and leave the line.
-  await nudge(state, ...members.filter((_member, index) => claims[index]).map(stepOf));
-  const unclaimed = members.filter((_member, index) => !claims[index]);
+  await enqueue(state, ...clusterRollouts.filter((_member, index) => claims[index]).map(stepOf));
+  const unclaimed = clusterRollouts.filter((_member, index) => !claims[index]);
   if (unclaimed.length === 0) return false;
 
-  const batch = new Batch(state);
-  for (const member of unclaimed) {
-    putMember(batch, woken({ ...member, slot: { stage, pool: slotPool(rollout) } }, clock.now(), "running"), member);
-    batch.send(stepOf(member));
+  const transaction = new Transaction(state);
+  for (const clusterRollout of unclaimed) {
+    putClusterRollout(
+      transaction,
+      woken({ ...clusterRollout, slot: { stage, pool: slotPool(rollout) } }, clock.now(), "running"),
+      clusterRollout,
+    );
+    transaction.send(stepOf(clusterRollout));
   }
   const paced = afterMoving(rollout, paceOf(state), clock.now(), unclaimed.length);
   const stages = rollout.stages.map((record) =>
     record.name === stage ? { ...record, openedAt: record.openedAt ?? clock.now(), recheckAt: undefined } : record,
   );
-  batch.put(ROLLOUT, { ...rollout, ...paced, stages, worked: true }, rollout);
-  await batch.commit();
+  transaction.put(ROLLOUT, { ...rollout, ...paced, stages, worked: true }, rollout);
+  await transaction.commit();
   return true;
 }
 
-const IN_FLIGHT: Standing[] = ["ailing", "blocked", "unreachable", "running"];
+const IN_FLIGHT: ClusterState[] = ["ailing", "blocked", "unreachable", "running"];
 
 /** After a pause, an abort or a failure, so that a draining node is given back now and not at its next look. */
 export async function tellInFlight(state: State, rollout: Rollout): Promise<void> {
   for (const standing of IN_FLIGHT) {
-    const { members } = await readMembers(state.table, rollout, { standing, limit: Number.POSITIVE_INFINITY });
-    await nudge(state, ...members.map(stepOf));
+    const { clusterRollouts } = await readClusterRollouts(state.table, rollout, {
+      standing,
+      limit: Number.POSITIVE_INFINITY,
+    });
+    await enqueue(state, ...clusterRollouts.map(stepOf));
   }
 }

@@ -5,15 +5,15 @@ import { chunksOf } from "../../shared/model/chunks.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { MEMBERS_PER_BATCH } from "../../shared/state/cluster-rollouts.ts";
+import { CLUSTERS_PER_TRANSACTION } from "../../shared/state/cluster-rollouts.ts";
 import { enrolInto } from "../../shared/state/enrol.ts";
 import { ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
 import type { RecordPage } from "../../shared/state/table.ts";
-import { Batch, paceOf, type State } from "../../shared/state/transaction.ts";
+import { paceOf, type State, Transaction } from "../../shared/state/transaction.ts";
 import { clustersFor } from "../../shared/state/upgrade-clusters.ts";
 
-const PAGE = 20 * MEMBERS_PER_BATCH;
+const PAGE = 20 * CLUSTERS_PER_TRANSACTION;
 
 async function nextClusters(
   { table }: State,
@@ -37,22 +37,26 @@ export async function enrolPage(state: State, upgrade: UpgradeRecord, rollout: R
   const limit = Math.min(PAGE, ENROLLED_PER_MOVE * allowance(rollout, pace, state.clock.now()));
   const { records, next } = await nextClusters(state, upgrade, rollout, limit);
   const written = await Promise.all(
-    chunksOf(records, MEMBERS_PER_BATCH).map(async (clusters) => {
-      const batch = new Batch(state);
-      await enrolInto(batch, upgrade, rollout, clusters);
+    chunksOf(records, CLUSTERS_PER_TRANSACTION).map(async (clusters) => {
+      const transaction = new Transaction(state);
+      await enrolInto(transaction, upgrade, rollout, clusters);
       for (const cluster of clusters.filter((each) => owesExpiryNotice(upgrade, each, state.clock.now()))) {
-        batch.send({ type: "observe-cluster", cluster: cluster.name, fromRun: cluster.fromRun });
+        transaction.send({ type: "observe-cluster", cluster: cluster.name, fromRun: cluster.fromRun });
       }
-      return batch.commit();
+      return transaction.commit();
     }),
   );
   if (written.includes(false)) return;
   const now = state.clock.now();
-  const batch = new Batch(state);
+  const transaction = new Transaction(state);
   const enrolling = next === undefined ? undefined : { after: next };
   const paced = afterMoving(rollout, pace, now, records.length / ENROLLED_PER_MOVE);
-  batch.put(ROLLOUT, { ...rollout, ...paced, enrolling, due: nextDue(rollout.due, inCaseLost(now), now) }, rollout);
+  transaction.put(
+    ROLLOUT,
+    { ...rollout, ...paced, enrolling, due: nextDue(rollout.due, inCaseLost(now), now) },
+    rollout,
+  );
   // The rollout may be newer than this Upgrade, by which no cluster seemed to need a move.
-  batch.requireUnchanged(UPGRADE, upgrade);
-  await batch.commit();
+  transaction.requireUnchanged(UPGRADE, upgrade);
+  await transaction.commit();
 }

@@ -18,12 +18,12 @@ import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
 import { loadFacts, newestRollout, reasonOf } from "../../shared/state/rollout-facts.ts";
-import { Batch, nudge, paceOf, type State } from "../../shared/state/transaction.ts";
+import { enqueue, paceOf, type State, Transaction } from "../../shared/state/transaction.ts";
 import { admit, tellInFlight, WAKE_PAGE, wakeStage } from "./admit.ts";
 import { enrolPage } from "./enrol-page.ts";
 import { sendForLastLook, sendForSurvey } from "./extra-looks.ts";
 
-const MOST_PASSES = 25;
+const MAX_PASSES = 25;
 /** Clusters start in the order of their names, so the quick wait this long for the slow. */
 const LINE_UP_MS = 2 * SECOND;
 
@@ -31,9 +31,9 @@ const LINE_UP_MS = 2 * SECOND;
 type Pass = "again" | "done";
 
 async function rewrite(state: State, before: Rollout, change: Partial<Rollout>): Promise<boolean> {
-  const batch = new Batch(state);
-  batch.put(ROLLOUT, { ...before, ...change }, before);
-  return batch.commit();
+  const transaction = new Transaction(state);
+  transaction.put(ROLLOUT, { ...before, ...change }, before);
+  return transaction.commit();
 }
 
 async function comeBackAt(state: State, rollout: Rollout, at: number, now: number): Promise<Pass> {
@@ -51,14 +51,14 @@ async function recordAssessment(state: State, facts: RolloutFacts, assessment: A
   const { why } = hasEnded(assessment.phase) ? await reasonOf(state, facts, assessment) : assessment;
   const { rollout, events } = conclude(facts, assessment, why);
   if (sameData(rollout, before)) return "done";
-  const batch = new Batch(state);
-  batch.put(ROLLOUT, rollout, before);
-  batch.requireUnchanged(UPGRADE, upgrade);
-  for (const event of events) recordEvent(batch, event, upgrade);
+  const transaction = new Transaction(state);
+  transaction.put(ROLLOUT, rollout, before);
+  transaction.requireUnchanged(UPGRADE, upgrade);
+  for (const event of events) recordEvent(transaction, event, upgrade);
   if (hasEnded(rollout.phase) && !hasEnded(before.phase) && upgrade.resource.spec.schedule?.repeat) {
-    batch.send({ type: "resolve-channel", upgrade: rollout.upgrade });
+    transaction.send({ type: "resolve-channel", upgrade: rollout.upgrade });
   }
-  if ((await batch.commit()) && rollout.told !== before.told) await tellInFlight(state, rollout);
+  if ((await transaction.commit()) && rollout.told !== before.told) await tellInFlight(state, rollout);
   return "again";
 }
 
@@ -127,9 +127,9 @@ async function pass(state: State, name: string): Promise<Pass> {
 
 /** Admits clusters stage by stage. Each pass writes one thing, and the next decides on records that hold it. */
 export async function advanceRollout(state: State, { upgrade }: { upgrade: string }): Promise<void> {
-  for (let passes = 0; passes < MOST_PASSES; passes++) {
+  for (let passes = 0; passes < MAX_PASSES; passes++) {
     if ((await pass(state, upgrade)) === "done") return;
     if (state.timeIsUp?.()) break;
   }
-  await nudge(state, { type: "advance-rollout", upgrade });
+  await enqueue(state, { type: "advance-rollout", upgrade });
 }

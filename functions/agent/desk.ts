@@ -1,12 +1,12 @@
-import { type Bells, systemBells } from "../../shared/agent/signals.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import { type Signals, systemSignals } from "../../shared/agent/signals.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { State } from "../../shared/state/transaction.ts";
 
 /** All that serving the agents takes. It reaches no cluster. */
-export type Desk = State & Pick<Context, "vault" | "bells">;
+export type Desk = State & Pick<HandlerContext, "vault" | "signals">;
 
-export function bellsOf({ bells }: Desk): Bells {
-  return bells ?? systemBells;
+export function signalsOf({ signals }: Desk): Signals {
+  return signals ?? systemSignals;
 }
 
 /** How a home keeps an agent's request waiting for calls. */

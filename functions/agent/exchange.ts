@@ -8,8 +8,8 @@ import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts
 import { removeCall, storeReply } from "../../shared/state/calls.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CALL, CLUSTER, PRESENCE } from "../../shared/state/kinds.ts";
-import { Batch, untilWritten } from "../../shared/state/transaction.ts";
-import { bellsOf, type Desk, type Hosting } from "./desk.ts";
+import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
+import { type Desk, type Hosting, signalsOf } from "./desk.ts";
 import { handOver, openAmong } from "./hand-over.ts";
 
 const QUICKEST_POLL_MS = 25;
@@ -34,25 +34,25 @@ function checkIn(
   const { table, clock } = desk;
   const { visit, cluster: name } = arrival;
   let tries = 0;
-  return untilWritten(async () => {
+  return retryOnConflict(async () => {
     const cluster = tries++ === 0 ? first : await admitted();
     const before = await table.get(PRESENCE, keys.presence(name));
     const unfit = whyUnfit(cluster, before, visit);
     const stay = unfit || visit.uid === undefined ? undefined : stayOf(arrival, before, clock.now());
     const presence = stay ? stay.presence : afterVainVisit(name, before, visit, unfit, clock.now());
-    const batch = new Batch(desk);
-    if (presence) batch.put(PRESENCE, presence, before);
+    const transaction = new Transaction(desk);
+    if (presence) transaction.put(PRESENCE, presence, before);
     // Or else it could outlive a cluster that has just been deleted.
-    if (!before) batch.requireUnchanged(CLUSTER, cluster);
-    for (const note of stay ? notes : []) batch.discard(CALL.key(note));
-    if (stay?.lookInMs !== undefined) batch.send({ type: "observe-cluster", cluster: name }, stay.lookInMs);
-    return (await batch.commit()) ? { stay, unfit } : undefined;
+    if (!before) transaction.requireUnchanged(CLUSTER, cluster);
+    for (const note of stay ? notes : []) transaction.discard(CALL.key(note));
+    if (stay?.lookInMs !== undefined) transaction.send({ type: "observe-cluster", cluster: name }, stay.lookInMs);
+    return (await transaction.commit()) ? { stay, unfit } : undefined;
   });
 }
 
 async function takeReplies(desk: Desk, { cluster, visit: { replies = [] } }: Visitor): Promise<boolean> {
   const stored = await Promise.all(replies.map(({ id, packed }) => storeReply(desk, cluster.name, id, packed)));
-  for (const { id } of replies) bellsOf(desk).ring(`call ${id}`);
+  for (const { id } of replies) signalsOf(desk).ring(`call ${id}`);
   return stored.includes(true);
 }
 
@@ -71,7 +71,7 @@ async function awaitCalls(
     const now = clock.now();
     const leftMs = arrivedAt + holdMs - now;
     const pauseMs = lookAgain(now, arrivedAt, quickestMs, pollMs) - now;
-    const rung = leftMs > 0 && bellsOf(desk).wait(`agent ${name}`, Math.min(leftMs, pauseMs));
+    const rung = leftMs > 0 && signalsOf(desk).wait(`agent ${name}`, Math.min(leftMs, pauseMs));
     const open = openAmong(await table.all(CALL, ranges.calls(name)), now);
     if (visitor.hasLeft()) return undefined;
     const calls = open.length > 0 ? await handOver(desk, open, visitor.admitted, arrivedAt) : [];

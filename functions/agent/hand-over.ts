@@ -1,12 +1,12 @@
 import * as z from "zod";
-import { type HandedCall, MOST_CALLS } from "../../shared/model/agent/protocol.ts";
+import { type HandedCall, MAX_CALLS } from "../../shared/model/agent/protocol.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import type { AgentCall } from "../../shared/model/records/agent.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { basisHolds } from "../../shared/state/basis.ts";
 import { CALL } from "../../shared/state/kinds.ts";
-import { Batch } from "../../shared/state/transaction.ts";
-import { bellsOf, type Desk } from "./desk.ts";
+import { Transaction } from "../../shared/state/transaction.ts";
+import { type Desk, signalsOf } from "./desk.ts";
 
 /** The longest that an action may be on its way after the last look for a pause. */
 const FLIGHT_MS = 5 * SECOND;
@@ -28,16 +28,16 @@ async function take(desk: Desk, cluster: ClusterRecord, call: AgentCall, withinM
   const { id, asks = "[]", sealed } = call;
   const holds = await stillHolds(desk, cluster, call);
   const json = sealed && holds ? await desk.vault.open(asks, { kind: "call", name: cluster.name }) : asks;
-  const batch = new Batch(desk);
-  batch.put(CALL, { ...call, state: holds ? "taken" : "overtaken", asks: undefined }, call);
-  if (!(await batch.commit())) return [];
+  const transaction = new Transaction(desk);
+  transaction.put(CALL, { ...call, state: holds ? "taken" : "overtaken", asks: undefined }, call);
+  if (!(await transaction.commit())) return [];
   if (holds) return [{ id, asks: asksSchema.parse(JSON.parse(json)), withinMs }];
-  bellsOf(desk).ring(`call ${id}`);
+  signalsOf(desk).ring(`call ${id}`);
   return [];
 }
 
 export function openAmong(calls: AgentCall[], now: number): AgentCall[] {
-  return calls.filter(({ state, until }) => state === "open" && now < until).slice(0, MOST_CALLS);
+  return calls.filter(({ state, until }) => state === "open" && now < until).slice(0, MAX_CALLS);
 }
 
 /** `admitted` reads the cluster anew, since its token may have been revoked while the request was held. */

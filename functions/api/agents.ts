@@ -9,7 +9,7 @@ import { enrolEverywhere } from "../../shared/state/enrol.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER } from "../../shared/state/kinds.ts";
-import { Batch, untilWritten } from "../../shared/state/transaction.ts";
+import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { newAgentToken } from "../agent/login.ts";
 import type { Call } from "./call.ts";
 import { clusterNamed } from "./lookup.ts";
@@ -30,7 +30,7 @@ export async function importAgent(
   { name, labels: given, grace }: Input<"importAgent">,
 ): Promise<Output<"importAgent">> {
   const token = newAgentToken();
-  const warnings = await untilWritten(async () => {
+  const warnings = await retryOnConflict(async () => {
     const now = call.clock.now();
     const before = await call.table.get(CLUSTER, keys.cluster(name));
     const live = before?.deletedAt === undefined ? before : undefined;
@@ -42,30 +42,30 @@ export async function importAgent(
       ...{ uid: before?.uid, inventory: live?.inventory, server: `agent://${name}`, agent },
       ...{ credentialId: call.newId(), due: now },
     };
-    const batch = new Batch(call);
-    batch.put(CLUSTER, cluster, before);
-    batch.discard(keys.credential(name));
+    const transaction = new Transaction(call);
+    transaction.put(CLUSTER, cluster, before);
+    transaction.discard(keys.credential(name));
     // A token that was tried in the wrong cluster does not tie the next one to it.
-    if (cluster.uid === undefined) batch.discard(keys.presence(name));
+    if (cluster.uid === undefined) transaction.discard(keys.presence(name));
     const message = live?.agent
       ? `The agent of cluster ${name} was given a new token.`
       : `Cluster ${name} was imported, to be reached through an agent.`;
-    recordEvent(batch, { type: "Imported", cluster: name, by: call.by, message });
-    return (await batch.commit()) ? whatItReplaces(live, agent) : undefined;
+    recordEvent(transaction, { type: "Imported", cluster: name, by: call.by, message });
+    return (await transaction.commit()) ? whatItReplaces(live, agent) : undefined;
   });
   await enrolEverywhere(call, name);
   return { name, token, warnings };
 }
 
 export function revokeAgent(call: Call, { name }: Input<"revokeAgent">): Promise<Receipt> {
-  return untilWritten(async () => {
+  return retryOnConflict(async () => {
     const cluster = await clusterNamed(call.table, name, "or-deleted");
     if (!cluster.agent)
       throw new UserError(`Cluster ${name} has no agent. To remove its credential: fleetroll delete cluster ${name}`);
     const message = `The token of the agent of cluster ${name} was revoked.`;
-    const batch = new Batch(call);
-    batch.put(CLUSTER, { ...cluster, agent: {} }, cluster);
-    recordEvent(batch, { type: "TokenRevoked", cluster: name, by: call.by, message });
-    return (await batch.commit()) ? { message, warnings: [] } : undefined;
+    const transaction = new Transaction(call);
+    transaction.put(CLUSTER, { ...cluster, agent: {} }, cluster);
+    recordEvent(transaction, { type: "TokenRevoked", cluster: name, by: call.by, message });
+    return (await transaction.commit()) ? { message, warnings: [] } : undefined;
   });
 }

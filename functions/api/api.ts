@@ -1,4 +1,4 @@
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import { UserError } from "../../shared/model/errors.ts";
 import { VERSION } from "../../shared/model/product.ts";
@@ -6,7 +6,7 @@ import type { Role } from "../../shared/model/records/token.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER } from "../../shared/state/kinds.ts";
 import { refuseWhileRestoring } from "../../shared/state/restoring.ts";
-import { nudge } from "../../shared/state/transaction.ts";
+import { enqueue } from "../../shared/state/transaction.ts";
 import { importAgent, revokeAgent } from "./agents.ts";
 import type { Call } from "./call.ts";
 import { listClusterGroups } from "./cluster-groups.ts";
@@ -28,7 +28,7 @@ import { skipStage } from "./steer/skip-stage.ts";
 import { createToken, listTokens, revokeToken } from "./tokens.ts";
 
 /** The API as one caller has it. Its inputs have been parsed, and its caller's rights checked, by whoever calls it. */
-export function apiFor(context: Context, by: string, role: Role = "admin"): Api {
+export function apiFor(context: HandlerContext, by: string, role: Role = "admin"): Api {
   const call: Call = { ...context, by };
   const whole = (): Promise<void> => refuseWhileRestoring(call.table);
   return {
@@ -42,7 +42,7 @@ export function apiFor(context: Context, by: string, role: Role = "admin"): Api 
       await clusterNamed(call.table, cluster);
       const look = { type: "observe-cluster", cluster } as const;
       const ofRuns = await call.table.get(CLUSTER, keys.cluster(cluster, true));
-      await nudge(call, look, ...(ofRuns ? [{ ...look, fromRun: true }] : []));
+      await enqueue(call, look, ...(ofRuns ? [{ ...look, fromRun: true }] : []));
       return {};
     },
     status: (input) => status(call, input),

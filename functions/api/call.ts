@@ -1,7 +1,7 @@
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 
 /** One request to the API. */
-export interface Call extends Context {
+export interface Call extends HandlerContext {
   /** Who made it, for the audit trail. */
   by: string;
 }

@@ -1,9 +1,9 @@
-import { whyOfMember } from "../../shared/engine/rollout/member-why.ts";
+import { whyOfClusterRollout } from "../../shared/engine/rollout/cluster-condition.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import type { ClusterGroup } from "../../shared/model/api/views.ts";
 import { rolloutName } from "../../shared/model/records/rollout.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { MEMBER, ROSTER } from "../../shared/state/kinds.ts";
+import { CLUSTER_ROLLOUT, STATE_INDEX } from "../../shared/state/kinds.ts";
 import { newestRollout } from "../../shared/state/rollout-facts.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { upgradeNamed } from "./lookup.ts";
@@ -20,8 +20,8 @@ export async function listClusterGroups(
   const upgrade = await upgradeNamed(table, name, "or-deleted");
   const rollout = await newestRollout(state, upgrade);
   if (!rollout) return { items: [] };
-  const range = ranges.roster(name, rollout.number);
-  const { records, next } = await table.page(ROSTER, { ...range, after, limit: CLUSTERS_PER_PAGE });
+  const range = ranges.stateIndex(name, rollout.number);
+  const { records, next } = await table.page(STATE_INDEX, { ...range, after, limit: CLUSTERS_PER_PAGE });
   const groups = new Map<string, ClusterGroup>();
   for (const entry of records) {
     const { standing, reason, cluster } = entry;
@@ -34,8 +34,11 @@ export async function listClusterGroups(
 
   async function withMessage(group: ClusterGroup): Promise<ClusterGroup> {
     const [first] = group.clusters;
-    const member = group.reason && first !== undefined ? await table.get(MEMBER, keys.member(name, first)) : undefined;
-    const why = member && rollout && whyOfMember(upgrade, rollout, member);
+    const clusterRollout =
+      group.reason && first !== undefined
+        ? await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(name, first))
+        : undefined;
+    const why = clusterRollout && rollout && whyOfClusterRollout(upgrade, rollout, clusterRollout);
     return why && why.reason === group.reason ? { ...group, message: why.message } : group;
   }
 

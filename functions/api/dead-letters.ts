@@ -6,14 +6,14 @@ import { UserError } from "../../shared/model/errors.ts";
 import { likelyOrAll, quoted } from "../../shared/model/names.ts";
 import { count, listOf } from "../../shared/model/wording.ts";
 import { recordEvent } from "../../shared/state/events.ts";
-import { Batch } from "../../shared/state/transaction.ts";
+import { Transaction } from "../../shared/state/transaction.ts";
 import type { Call } from "./call.ts";
 
 // Each is for one queue, so that a flood in the public one hides and delays nothing in the others.
-const MOST_LISTED = 50;
-const MOST_MOVED = 500;
+const MAX_LISTED = 50;
+const MAX_MOVED = 500;
 /** The pipeline's own messages are shorter. */
-const MOST_CHARACTERS = 1000;
+const MAX_CHARACTERS = 1000;
 
 function queuesNamed({ queues }: Call, name: string | undefined): string[] {
   if (name === undefined) return queues;
@@ -22,19 +22,19 @@ function queuesNamed({ queues }: Call, name: string | undefined): string[] {
 }
 
 function itemOf({ queue, body, sentAt }: DeadLetter): DeadLetterItem {
-  const truncated = body.length > MOST_CHARACTERS;
+  const truncated = body.length > MAX_CHARACTERS;
   // The cut may fall inside a character.
-  const shown = truncated ? body.slice(0, MOST_CHARACTERS).replace(/\p{Surrogate}$/u, "") : body;
+  const shown = truncated ? body.slice(0, MAX_CHARACTERS).replace(/\p{Surrogate}$/u, "") : body;
   return { queue, sentAt: isoTime(sentAt), body: shown, truncated };
 }
 
 export async function listDeadLetters(call: Call, input: Input<"listDeadLetters">): Promise<Output<"listDeadLetters">> {
   const queues = queuesNamed(call, input.queue);
-  const found = await Promise.all(queues.map((queue) => call.queue.deadLetters(queue, MOST_LISTED + 1)));
-  const letters = found.flatMap((ofQueue) => ofQueue.slice(0, MOST_LISTED));
+  const found = await Promise.all(queues.map((queue) => call.queue.deadLetters(queue, MAX_LISTED + 1)));
+  const letters = found.flatMap((ofQueue) => ofQueue.slice(0, MAX_LISTED));
   return {
     items: letters.sort((a, b) => a.sentAt - b.sentAt).map(itemOf),
-    truncated: found.some(({ length }) => length > MOST_LISTED),
+    truncated: found.some(({ length }) => length > MAX_LISTED),
   };
 }
 
@@ -49,23 +49,23 @@ export async function redrive(call: Call, input: Input<"redrive">): Promise<Outp
   const results = await Promise.allSettled(
     queuesNamed(call, input.queue).map(async (queue) => ({
       queue,
-      amount: await call.queue.redrive(queue, MOST_MOVED),
+      amount: await call.queue.redrive(queue, MAX_MOVED),
     })),
   );
   const moved = results.flatMap((result) => (result.status === "fulfilled" && result.value.amount ? result.value : []));
   const failure = results.find((result) => result.status === "rejected");
   const message = wording(moved, failure !== undefined);
   if (moved.length > 0 || failure) {
-    const batch = new Batch(call);
-    recordEvent(batch, { type: "Redriven", message, by: call.by, note: input.reason });
-    await batch.commit();
+    const transaction = new Transaction(call);
+    recordEvent(transaction, { type: "Redriven", message, by: call.by, note: input.reason });
+    await transaction.commit();
   }
   if (failure) throw failure.reason;
   return {
     message,
     moved: moved.reduce((sum, { amount }) => sum + amount, 0),
     warnings: moved
-      .filter(({ amount }) => amount >= MOST_MOVED)
-      .map(({ queue }) => `One redrive moves ${MOST_MOVED} of a queue, and ${queue} may have more. Redrive again.`),
+      .filter(({ amount }) => amount >= MAX_MOVED)
+      .map(({ queue }) => `One redrive moves ${MAX_MOVED} of a queue, and ${queue} may have more. Redrive again.`),
   };
 }

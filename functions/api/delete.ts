@@ -4,7 +4,7 @@ import { UserError } from "../../shared/model/errors.ts";
 import { isDnsSubdomain, isShortName } from "../../shared/model/names.ts";
 import { hasEnded } from "../../shared/model/phases.ts";
 import type { ClusterRef } from "../../shared/model/records/cluster-record.ts";
-import type { Member } from "../../shared/model/records/cluster-rollout.ts";
+import type { ClusterRollout } from "../../shared/model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../shared/model/records/event.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { ownerOf, usesRunCluster } from "../../shared/model/records/upgrade-record.ts";
@@ -17,13 +17,13 @@ import { CLUSTER, PLAN, RESOLUTION, ROLLOUT, SECRET, UPGRADE } from "../../share
 import { pruneChannels, pruneUrls } from "../../shared/state/prune-urls.ts";
 import { type Library, storedLibrary } from "../../shared/state/revisions.ts";
 import { newestRollout } from "../../shared/state/rollout-facts.ts";
-import { Batch, untilWritten } from "../../shared/state/transaction.ts";
-import { forgetCluster, membersOf } from "../observe-cluster/forget-cluster.ts";
+import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
+import { clusterRolloutsOf, forgetCluster } from "../observe-cluster/forget-cluster.ts";
 import { pruneRunFiles } from "../sweep/run-files.ts";
 import { replayJournal } from "./apply/replay.ts";
 import type { Call } from "./call.ts";
 import { inputsOf, nextGeneration, putGeneration } from "./generations.ts";
-import { leftBehind, membersAtWork } from "./left-behind.ts";
+import { clusterRolloutsAtWork, leftBehind } from "./left-behind.ts";
 import { clusterNamed, liveUpgrades, notFound, upgradeNamed } from "./lookup.ts";
 import { retiringClusters, wakeRuns } from "./runs/upkeep.ts";
 import { SHORT_LIST, similarNames } from "./similar-names.ts";
@@ -39,29 +39,29 @@ interface Deletion {
 
 async function leftBehindBy(call: Call, upgrade: UpgradeRecord): Promise<string[]> {
   const rollout = await newestRollout(call, upgrade);
-  return rollout ? leftBehind(call.table, await membersAtWork(call.table, rollout)) : [];
+  return rollout ? leftBehind(call.table, await clusterRolloutsAtWork(call.table, rollout)) : [];
 }
 
 /** Its record stays, so that its nodes in progress are seen through. */
-async function deleteUpgrade(call: Call, batch: Batch, name: string): Promise<Deletion> {
+async function deleteUpgrade(call: Call, transaction: Transaction, name: string): Promise<Deletion> {
   const { table, clock } = call;
   const upgrade = await upgradeNamed(table, name);
   const warnings = await leftBehindBy(call, upgrade);
   // Read last, since a busy rollout changes while the fleet is being read.
   const resolution = await table.get(RESOLUTION, keys.resolution(name));
   const rollout = await newestRollout(call, upgrade);
-  batch.put(UPGRADE, { ...upgrade, deletedAt: clock.now() }, upgrade);
-  if (resolution) batch.remove(RESOLUTION, resolution);
+  transaction.put(UPGRADE, { ...upgrade, deletedAt: clock.now() }, upgrade);
+  if (resolution) transaction.remove(RESOLUTION, resolution);
   if (rollout) {
     const why = upgradeDeleted(name);
     const end = hasEnded(rollout.phase) ? {} : { phase: "Aborted" as const, why, since: clock.now() };
-    batch.put(ROLLOUT, { ...rollout, ...end, due: undefined }, rollout);
+    transaction.put(ROLLOUT, { ...rollout, ...end, due: undefined }, rollout);
   }
-  batch.send({ type: "advance-rollout", upgrade: name });
+  transaction.send({ type: "advance-rollout", upgrade: name });
   return { subject: `Upgrade ${name}`, place: { upgrade: name }, warnings };
 }
 
-function unheededSign({ standing, upgrade, stage, why }: Member): string[] {
+function unheededSign({ standing, upgrade, stage, why }: ClusterRollout): string[] {
   if (standing !== "ailing") return [];
   return [
     `It was unwell after its upgrade (${why?.reason}), and still counts against the maxFailures of stage ${stage}, whose other clusters now go on. If the release may be at fault: fleetroll pause ${upgrade}`,
@@ -77,14 +77,14 @@ async function runsOn({ table }: Call, { name, fromRun }: ClusterRef): Promise<s
   );
 }
 
-async function deleteCluster(call: Call, batch: Batch, name: string): Promise<Deletion> {
+async function deleteCluster(call: Call, transaction: Transaction, name: string): Promise<Deletion> {
   const { table, clock } = call;
   const cluster = await clusterNamed(table, name);
-  batch.put(CLUSTER, { ...cluster, deletedAt: clock.now(), due: clock.now() }, cluster);
-  const members = await membersOf(call, cluster);
+  transaction.put(CLUSTER, { ...cluster, deletedAt: clock.now(), due: clock.now() }, cluster);
+  const clusterRollouts = await clusterRolloutsOf(call, cluster);
   const warnings = [
-    ...(await leftBehind(table, members)),
-    ...members.flatMap(unheededSign),
+    ...(await leftBehind(table, clusterRollouts)),
+    ...clusterRollouts.flatMap(unheededSign),
     ...(await runsOn(call, cluster)),
   ];
   return { subject: `Cluster ${name}`, place: { cluster: name }, cluster, warnings };
@@ -117,7 +117,7 @@ async function readersOf({ table }: Call, records: Owned[]): Promise<UpgradeReco
 /** Has every Upgrade that loses something by the deletion take that in, and gives a warning for each. */
 async function tellUsers(
   call: Call,
-  batch: Batch,
+  transaction: Transaction,
   readers: UpgradeRecord[],
   without: (stored: Library) => Library,
   consequence: string,
@@ -126,29 +126,29 @@ async function tellUsers(
   for (const upgrade of readers) {
     const inputs = await inputsOf(upgrade, without(storedLibrary(call.table, ownerOf(upgrade))));
     if (inputs === upgrade.inputs) continue;
-    await putGeneration(batch, nextGeneration(upgrade, inputs, call.clock.now()), upgrade);
+    await putGeneration(transaction, nextGeneration(upgrade, inputs, call.clock.now()), upgrade);
     warnings.push(`Upgrade ${upgrade.resource.metadata.name} ${consequence}`, ...(await leftBehindBy(call, upgrade)));
   }
   return warnings;
 }
 
-async function deletePlan(call: Call, batch: Batch, name: string): Promise<Deletion> {
+async function deletePlan(call: Call, transaction: Transaction, name: string): Promise<Deletion> {
   const { records, kept } = await recordsMeant(call, async (run) => {
     const plan = isShortName(name) ? await call.table.get(PLAN, keys.plan(name, run)) : undefined;
     return plan ? [plan] : [];
   });
   if (records.length === 0) throw notFound("Plan", name, await similarNames(call.table, PLAN, ranges.plans, name));
-  for (const plan of records) batch.remove(PLAN, plan);
+  for (const plan of records) transaction.remove(PLAN, plan);
   const without = (stored: Library): Library => ({
     ...stored,
     plan: async (other) => (other === name ? undefined : stored.plan(other)),
   });
   const consequence = "names it, and starts no further node until it is applied again.";
-  const told = await tellUsers(call, batch, await readersOf(call, records), without, consequence);
+  const told = await tellUsers(call, transaction, await readersOf(call, records), without, consequence);
   return { subject: `Plan ${name}`, warnings: [...told, ...kept] };
 }
 
-async function deleteSecret(call: Call, batch: Batch, given: string): Promise<Deletion> {
+async function deleteSecret(call: Call, transaction: Transaction, given: string): Promise<Deletion> {
   const [name = "", namespace] = given.split("/", 2).reverse();
   const { records, kept } = await recordsMeant(call, async (run) => {
     const all = isDnsSubdomain(name) ? await call.table.all(SECRET, ranges.secrets(name, run)) : [];
@@ -162,7 +162,7 @@ async function deleteSecret(call: Call, batch: Batch, given: string): Promise<De
   }
   const places = [...new Set(records.map((each) => `${each.namespace}/${name}`))];
   if (places.length > 1) throw new UserError(`Several Secrets have that name. Choose one of: ${listOf(places, 10)}.`);
-  for (const each of records) batch.remove(SECRET, each);
+  for (const each of records) transaction.remove(SECRET, each);
   const without = (stored: Library): Library => ({
     ...stored,
     secretHash: async (place) =>
@@ -172,7 +172,7 @@ async function deleteSecret(call: Call, batch: Batch, given: string): Promise<De
   const users = readers.filter(({ resource }) => privateSecrets(resource).some((used) => used.name === name));
   const consequence = "has a Plan that uses it, and reads it from each cluster from now on.";
   const warnings = [
-    ...(await tellUsers(call, batch, readers, without, consequence)),
+    ...(await tellUsers(call, transaction, readers, without, consequence)),
     ...users.map(({ resource }) => `Upgrade ${resource.metadata.name} has a check or a notification that needs it.`),
     ...kept,
   ];
@@ -200,20 +200,20 @@ async function afterClusterDeleted(call: Call, { name, fromRun }: ClusterRef): P
 }
 
 async function remove(call: Call, { kind, name, reason }: Input<"delete">): Promise<Receipt> {
-  const { cluster, ...receipt } = await untilWritten(async () => {
+  const { cluster, ...receipt } = await retryOnConflict(async () => {
     await replayJournal(call);
-    const batch = new Batch(call);
-    batch.requireAbsent(keys.journal());
-    const { subject, place, cluster, warnings } = await DELETERS[kind](call, batch, name);
+    const transaction = new Transaction(call);
+    transaction.requireAbsent(keys.journal());
+    const { subject, place, cluster, warnings } = await DELETERS[kind](call, transaction, name);
     const message = `${subject} was deleted.`;
-    recordEvent(batch, {
+    recordEvent(transaction, {
       ...place,
       type: "Deleted",
       by: call.by,
       note: reason,
       message: [message, ...warnings.slice(0, 5)].join(" "),
     });
-    return (await batch.commit()) ? { message, warnings, cluster } : undefined;
+    return (await transaction.commit()) ? { message, warnings, cluster } : undefined;
   });
   if (kind === "upgrades") await afterUpgradeDeleted(call, name);
   if (kind === "plans") await untilUpgradesStop(call, await usersOfPlan(call, name));

@@ -1,32 +1,32 @@
 import { calendarOf, checkNotes } from "../../shared/engine/cluster/notes.ts";
 import { expiryWarning } from "../../shared/engine/cluster/upkeep.ts";
-import type { Situation } from "../../shared/engine/context.ts";
+import type { ClusterContext } from "../../shared/engine/context.ts";
 import { whyAway } from "../../shared/engine/presence.ts";
 import { SORTING } from "../../shared/engine/rollout/assess.ts";
 import { cameAfterRun, isRecordFor, notImported, stageOf } from "../../shared/engine/rollout/enrolment.ts";
 import { clusterRevision } from "../../shared/engine/rollout/revision.ts";
 import { clusterDeleted } from "../../shared/engine/rollout/stage-gate.ts";
 import { formatSelector, nearestLabels } from "../../shared/engine/selectors.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
 import type { Account, Explanation } from "../../shared/model/api/views.ts";
 import { isoTime } from "../../shared/model/clock.ts";
 import { nearest } from "../../shared/model/names.ts";
-import type { Why } from "../../shared/model/reasons.ts";
+import type { Condition } from "../../shared/model/reasons.ts";
 import { type ClusterRecord, isImported, labelsOf } from "../../shared/model/records/cluster-record.ts";
 import { isFinal, NO_STAGE } from "../../shared/model/records/cluster-rollout.ts";
-import type { Task } from "../../shared/model/records/node-task.ts";
+import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import { rolloutName, usesRecipes } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { listOf } from "../../shared/model/wording.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { PRESENCE, RESOLUTION, TASK, UPGRADE } from "../../shared/state/kinds.ts";
-import { loadSituation } from "../../shared/state/load-cluster-context.ts";
+import { loadClusterContext } from "../../shared/state/load-cluster-context.ts";
 import { newestRollout } from "../../shared/state/rollout-facts.ts";
 import { clusterFor, protectionsOf } from "../../shared/state/upgrade-clusters.ts";
 import { nextPlanOf, preflightOf, timelineOf, windowOf } from "./account-details.ts";
 import { clusterNamed } from "./lookup.ts";
-import { MOST_NODES, whyNoRollout } from "./status.ts";
+import { MAX_NODES, whyNoRollout } from "./status.ts";
 import { clusterStatus, explained, isCurrent, nodeStatus } from "./views.ts";
 
 const BY_URGENCY: Account["phase"][] = [
@@ -38,7 +38,7 @@ function mostUrgent<T extends Pick<Account, "phase">>(accounts: T[]): T[] {
   return accounts.toSorted((a, b) => BY_URGENCY.indexOf(a.phase) - BY_URGENCY.indexOf(b.phase));
 }
 
-function notSelected(upgrade: UpgradeRecord, cluster: ClusterRecord): Why {
+function notSelected(upgrade: UpgradeRecord, cluster: ClusterRecord): Condition {
   const { resource, scope } = upgrade;
   if (cluster.deletedAt !== undefined) return clusterDeleted(cluster.name);
   const subject = `Upgrade ${resource.metadata.name}`;
@@ -57,30 +57,37 @@ function notSelected(upgrade: UpgradeRecord, cluster: ClusterRecord): Why {
 }
 
 function unknownNode(
-  { member, rollout }: Situation,
+  { clusterRollout, rollout }: ClusterContext,
   node: string,
-  tasks: Task[],
+  tasks: NodeTask[],
 ): Pick<Account, "phase" | "reason" | "message"> | undefined {
-  if (!member.planned?.total) return undefined;
+  if (!clusterRollout.planned?.total) return undefined;
   const plans = listOf(rollout.plans.map(({ name }) => name));
-  const asOf = `as of the last look at ${isoTime(member.planned.at)}`;
+  const asOf = `as of the last look at ${isoTime(clusterRollout.planned.at)}`;
   const message = usesRecipes(rollout)
-    ? `Cluster ${member.cluster} has no node named ${node}, ${asOf}.`
-    : `No Plan of this Upgrade (${plans}) selects a node named ${node} in cluster ${member.cluster}, ${asOf}. If it was there then, check its name and its labels.`;
+    ? `Cluster ${clusterRollout.cluster} has no node named ${node}, ${asOf}.`
+    : `No Plan of this Upgrade (${plans}) selects a node named ${node} in cluster ${clusterRollout.cluster}, ${asOf}. If it was there then, check its name and its labels.`;
   const likely = nearest(node, new Set(tasks.map((task) => task.node)));
   const hint = likely === undefined || likely === node ? "" : ` Did you mean ${likely}?`;
   return { phase: "Skipped", reason: "NotSelected", message: message + hint };
 }
 
-async function accountOfMember({ table }: Context, situation: Situation, node: string | undefined): Promise<Account> {
-  const { member, rollout } = situation;
-  const limit = node === undefined ? MOST_NODES + 1 : Number.POSITIVE_INFINITY;
-  const { records } = await table.page(TASK, { ...ranges.tasks(member.upgrade, member.cluster), limit });
+async function accountOfClusterRollout(
+  { table }: HandlerContext,
+  situation: ClusterContext,
+  node: string | undefined,
+): Promise<Account> {
+  const { clusterRollout, rollout } = situation;
+  const limit = node === undefined ? MAX_NODES + 1 : Number.POSITIVE_INFINITY;
+  const { records } = await table.page(TASK, {
+    ...ranges.tasks(clusterRollout.upgrade, clusterRollout.cluster),
+    limit,
+  });
   const tasks = records.filter(
-    (task: Task) => isCurrent(situation, task) && (node === undefined || task.node === node),
+    (task: NodeTask) => isCurrent(situation, task) && (node === undefined || task.node === node),
   );
   const nodes = tasks
-    .slice(0, MOST_NODES)
+    .slice(0, MAX_NODES)
     .map((task) => ({ ...nodeStatus(situation, task), logs: task.logs, timeline: timelineOf(task) }));
   const cluster = clusterStatus(situation, []);
   const ofNode =
@@ -89,19 +96,19 @@ async function accountOfMember({ table }: Context, situation: Situation, node: s
   const calendar = calendarOf(situation);
   const notes = [...calendar.closed.map((why) => why.message), ...calendar.notes, ...checkNotes(situation)];
   return {
-    ...{ upgrade: member.upgrade, rollout: rolloutName(rollout), stage: cluster.stage },
+    ...{ upgrade: clusterRollout.upgrade, rollout: rolloutName(rollout), stage: cluster.stage },
     ...{ phase, reason, message, since, nextCheckAt },
-    notes: isFinal(member.standing) ? [] : notes.filter((note) => note !== message),
+    notes: isFinal(clusterRollout.standing) ? [] : notes.filter((note) => note !== message),
     warnings: cluster.warnings ?? [],
-    truncated: tasks.length > MOST_NODES,
+    truncated: tasks.length > MAX_NODES,
     nodes,
     window: windowOf(situation, nextPlanOf(situation, tasks)),
-    preflight: member.preflight && preflightOf(member.preflight),
+    preflight: clusterRollout.preflight && preflightOf(clusterRollout.preflight),
   };
 }
 
 async function accountsOf(
-  context: Context,
+  context: HandlerContext,
   upgrade: UpgradeRecord,
   named: ClusterRecord,
   node?: string,
@@ -110,8 +117,8 @@ async function accountsOf(
     ? named
     : ((await clusterFor(context.table, upgrade, named.name)) ?? named);
   const { name } = upgrade.resource.metadata;
-  const situation = await loadSituation(context, { upgrade: name, cluster: cluster.name });
-  const recorded = situation && (await accountOfMember(context, situation, node));
+  const situation = await loadClusterContext(context, { upgrade: name, cluster: cluster.name });
+  const recorded = situation && (await accountOfClusterRollout(context, situation, node));
   if (upgrade.deletedAt !== undefined) {
     // Only what it has left behind is still of interest.
     const leftBehind = recorded?.nodes.some(({ phase }) => !["Pending", "Succeeded", "Skipped"].includes(phase));
@@ -122,7 +129,7 @@ async function accountsOf(
   const waiting =
     stage === undefined ? undefined : whyNoRollout(upgrade, resolution, await newestRollout(context, upgrade));
   const warnings = stage === undefined ? [] : (resolution?.warnings ?? []);
-  const revision = situation && clusterRevision({ ...situation, resolution }, situation.member);
+  const revision = situation && clusterRevision({ ...situation, resolution }, situation.clusterRollout);
   if (recorded && (!waiting || recorded.phase === "Failed"))
     return [{ ...recorded, revision, warnings: [...warnings, ...recorded.warnings] }];
   const why = stage === undefined ? notSelected(upgrade, cluster) : (waiting ?? SORTING);
@@ -162,7 +169,10 @@ function deletionWarnings({ name, deletedAt, leftBehind }: ClusterRecord, node: 
 }
 
 /** Says what every Upgrade is doing about a cluster or a node, the most urgent first. */
-export async function explain(context: Context, { cluster: name, node }: Input<"explain">): Promise<Explanation> {
+export async function explain(
+  context: HandlerContext,
+  { cluster: name, node }: Input<"explain">,
+): Promise<Explanation> {
   const { table, clock } = context;
   const cluster = await clusterNamed(table, name, "or-deleted");
   const upgrades = await table.all(UPGRADE, ranges.upgrades);

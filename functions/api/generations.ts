@@ -7,7 +7,7 @@ import { plansOf } from "../../shared/model/upgrade.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { RESOLUTION, UPGRADE } from "../../shared/state/kinds.ts";
 import { currentRevision, type Library } from "../../shared/state/revisions.ts";
-import type { Batch } from "../../shared/state/transaction.ts";
+import type { Transaction } from "../../shared/state/transaction.ts";
 import { inheritedAborts } from "./runs/inherited-aborts.ts";
 
 /** Changes with the Upgrade, its Plans and their Secrets. */
@@ -21,22 +21,26 @@ export async function inputsOf(
 
 /** Writes an Upgrade's next generation. No node starts until `resolve-channel` has taken it in. */
 export async function putGeneration(
-  batch: Batch,
+  transaction: Transaction,
   upgrade: UpgradeRecord,
   before: UpgradeRecord | undefined,
 ): Promise<void> {
-  const { table, clock } = batch.state;
+  const { table, clock } = transaction.state;
   const { name } = upgrade.resource.metadata;
   const stored = await table.get(RESOLUTION, keys.resolution(name));
   const fresh: Resolution = { upgrade: name, generation: 0, warnings: [] };
   const continues = before?.deletedAt === undefined && ownerOf(upgrade) === (before && ownerOf(before));
   const resolution = stored && continues ? stored : fresh;
   const ticks = ticksOf(upgrade, resolution, clock.now())?.answered;
-  const inherited = await inheritedAborts(batch.state, upgrade, resolution === stored ? before?.appliedAt : undefined);
+  const inherited = await inheritedAborts(
+    transaction.state,
+    upgrade,
+    resolution === stored ? before?.appliedAt : undefined,
+  );
   const aborted = inherited.length > 0 ? [...(resolution.aborted ?? []), ...inherited] : resolution.aborted;
-  batch.put(UPGRADE, upgrade, before);
-  batch.put(RESOLUTION, { ...withRefresh(resolution, clock.now()), ticks, aborted }, stored);
-  batch.send({ type: "resolve-channel", upgrade: name });
+  transaction.put(UPGRADE, upgrade, before);
+  transaction.put(RESOLUTION, { ...withRefresh(resolution, clock.now()), ticks, aborted }, stored);
+  transaction.send({ type: "resolve-channel", upgrade: name });
 }
 
 export function nextGeneration(upgrade: UpgradeRecord, inputs: string, now: number): UpgradeRecord {

@@ -12,7 +12,7 @@ import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, IDENTITY } from "../../shared/state/kinds.ts";
 import { holdsCredential, sealCredential } from "../../shared/state/sealed.ts";
-import { Batch, untilWritten } from "../../shared/state/transaction.ts";
+import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import type { Call } from "./call.ts";
 import { clusterItem } from "./list-resources.ts";
 import { type Probe, probe } from "./probe.ts";
@@ -57,20 +57,20 @@ async function store(
   // A look at once finishes an import that is cut short, and sends the notice of an expiry.
   cluster.due = result === "unchanged" && !live?.problem ? nextLookAt(cluster, now) : now;
 
-  const batch = new Batch(call);
-  batch.put(CLUSTER, cluster, before);
-  if (!keeps) batch.overwrite(CREDENTIAL, await sealCredential(vault, name, credential));
-  if (before?.agent) batch.discard(keys.presence(name));
-  if (uid !== undefined && !identity) batch.put(IDENTITY, { uid, cluster: name }, undefined);
+  const transaction = new Transaction(call);
+  transaction.put(CLUSTER, cluster, before);
+  if (!keeps) transaction.overwrite(CREDENTIAL, await sealCredential(vault, name, credential));
+  if (before?.agent) transaction.discard(keys.presence(name));
+  if (uid !== undefined && !identity) transaction.put(IDENTITY, { uid, cluster: name }, undefined);
   if (result !== "unchanged") {
-    recordEvent(batch, {
+    recordEvent(transaction, {
       type: "Imported",
       cluster: name,
       by,
       message: `Cluster ${name} at ${cluster.server} was ${renews ? "imported again" : "imported"}.`,
     });
   }
-  if (!(await batch.commit())) return undefined;
+  if (!(await transaction.commit())) return undefined;
   const replaced = live?.agent && `Cluster ${name} is now reached directly, and its agent's token no longer works.`;
   return {
     result,
@@ -83,14 +83,14 @@ async function store(
 export async function importCluster(call: Call, input: ImportInput): Promise<Output<"importCluster">> {
   const seen = await probe(call, input);
   if (input.forRun) {
-    const stored = await untilWritten(() => storeForRun(call, input, seen));
+    const stored = await retryOnConflict(() => storeForRun(call, input, seen));
     // Other runs on it go by the labels that it has now.
     await enrolEverywhere(call, stored.cluster.metadata.name, true);
     return stored;
   }
   if (seen.problem)
     throw new UserError(seen.problem.message, seen.problem.reason === "Unreachable" ? "unavailable" : "invalid");
-  const imported = await untilWritten(() => store(call, input, seen));
+  const imported = await retryOnConflict(() => store(call, input, seen));
   await enrolEverywhere(call, input.name);
   await wakeRuns(call);
   return { ...imported, warnings: [...(seen.warnings ?? []), ...imported.warnings] };

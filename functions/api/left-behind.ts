@@ -1,34 +1,38 @@
-import { type Member, STANDINGS } from "../../shared/model/records/cluster-rollout.ts";
-import type { Task } from "../../shared/model/records/node-task.ts";
+import { CLUSTER_STATES, type ClusterRollout } from "../../shared/model/records/cluster-rollout.ts";
+import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import { listOf } from "../../shared/model/wording.ts";
-import { readMembers } from "../../shared/state/cluster-rollouts.ts";
+import { readClusterRollouts } from "../../shared/state/cluster-rollouts.ts";
 import { ranges } from "../../shared/state/keys.ts";
 import { TASK } from "../../shared/state/kinds.ts";
 import type { Table } from "../../shared/state/table.ts";
 
 /** One that only waits may still have a node that an earlier rollout left cordoned. */
-const UNFINISHED = STANDINGS.filter((standing) => standing !== "succeeded");
+const UNFINISHED = CLUSTER_STATES.filter((standing) => standing !== "succeeded");
 
-export async function membersAtWork(table: Table, rollout: Rollout): Promise<Member[]> {
+export async function clusterRolloutsAtWork(table: Table, rollout: Rollout): Promise<ClusterRollout[]> {
   const pages = await Promise.all(
-    UNFINISHED.map((standing) => readMembers(table, rollout, { standing, limit: Number.POSITIVE_INFINITY })),
+    UNFINISHED.map((standing) => readClusterRollouts(table, rollout, { standing, limit: Number.POSITIVE_INFINITY })),
   );
-  return pages.flatMap(({ members }) => members);
+  return pages.flatMap(({ clusterRollouts }) => clusterRollouts);
 }
 
-function namesOf(tasks: Task[]): string {
+function namesOf(tasks: NodeTask[]): string {
   return listOf([...new Set(tasks.map(({ cluster, node }) => `${cluster}/${node}`))], 10);
 }
 
 /** What becomes of the nodes that are out of service, when these clusters' work ends from above. */
-export async function leftBehind(table: Table, members: Member[], onlyNode?: string): Promise<string[]> {
-  const buckets = members.flatMap(({ upgrade, cluster, slot }) => [
+export async function leftBehind(
+  table: Table,
+  clusterRollouts: ClusterRollout[],
+  onlyNode?: string,
+): Promise<string[]> {
+  const buckets = clusterRollouts.flatMap(({ upgrade, cluster, slot }) => [
     table.all(TASK, ranges.tasks(upgrade, cluster, "failed")),
     slot ? table.all(TASK, ranges.tasks(upgrade, cluster, "active")) : [],
   ]);
   const tasks = (await Promise.all(buckets)).flat().filter(({ node }) => onlyNode === undefined || node === onlyNode);
-  const say = (which: Task[], words: (names: string) => string): string[] =>
+  const say = (which: NodeTask[], words: (names: string) => string): string[] =>
     which.length > 0 ? [words(namesOf(which))] : [];
   return [
     ...say(

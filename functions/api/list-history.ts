@@ -1,5 +1,5 @@
 import { stageOf } from "../../shared/engine/rollout/enrolment.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { EventItem, NodeItem, RolloutItem } from "../../shared/model/api/items.ts";
 import type { Output } from "../../shared/model/api/operations.ts";
 import { isoTime } from "../../shared/model/clock.ts";
@@ -9,10 +9,10 @@ import { type ClusterRecord, labelsOf } from "../../shared/model/records/cluster
 import type { Event } from "../../shared/model/records/event.ts";
 import { type Rollout, rolloutName } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { readTally } from "../../shared/state/cluster-rollouts.ts";
+import { readStateCounts } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, EVENT, MEMBER, ROLLOUT, TASK, UPGRADE } from "../../shared/state/kinds.ts";
-import { loadSituation } from "../../shared/state/load-cluster-context.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, EVENT, ROLLOUT, TASK, UPGRADE } from "../../shared/state/kinds.ts";
+import { loadClusterContext } from "../../shared/state/load-cluster-context.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { DEFAULT_PAGE, type ListInput, labelFilter } from "./list-resources.ts";
 import { clusterNamed, notFound, pageOfKnownClusters } from "./lookup.ts";
@@ -38,7 +38,7 @@ async function rolloutItem(state: State, upgrade: UpgradeRecord, rollout: Rollou
     ...{ name, upgrade: rollout.upgrade, phase, reason, message, since, nextCheckAt },
     createdAt: isoTime(rollout.createdAt),
     targets: targetsIn(rollout),
-    counts: phaseCounts(rollout, [...(await readTally(state.table, rollout)).values()]),
+    counts: phaseCounts(rollout, [...(await readStateCounts(state.table, rollout)).values()]),
   };
 }
 
@@ -75,17 +75,19 @@ export async function listRollouts(state: State, input: ListInput): Promise<Outp
 }
 
 async function nodesOf(
-  context: Context,
+  context: HandlerContext,
   cluster: string,
   limit: number,
   after?: string,
 ): Promise<{ items: NodeItem[]; next?: string }> {
   const { table } = context;
   const { records, next } = await table.page(TASK, { ...ranges.allTasks(cluster), limit, after });
-  const members = records.length > 0 ? await table.all(MEMBER, ranges.members(cluster)) : [];
-  const situations = await Promise.all(members.map((member) => loadSituation(context, member)));
+  const clusterRollouts = records.length > 0 ? await table.all(CLUSTER_ROLLOUT, ranges.clusterRollouts(cluster)) : [];
+  const situations = await Promise.all(
+    clusterRollouts.map((clusterRollout) => loadClusterContext(context, clusterRollout)),
+  );
   const items = records.flatMap((task): NodeItem[] => {
-    const situation = situations.find((each) => each?.member.upgrade === task.upgrade);
+    const situation = situations.find((each) => each?.clusterRollout.upgrade === task.upgrade);
     if (!situation || !isCurrent(situation, task)) return [];
     if (situation.upgrade.deletedAt !== undefined && !task.run && task.phase !== "Failed") return [];
     return [
@@ -96,7 +98,7 @@ async function nodesOf(
 }
 
 /** Each node once for each Plan that selects it. A selector is matched against the cluster's labels. */
-export async function listNodes(context: Context, input: ListInput): Promise<Output<"listNodes">> {
+export async function listNodes(context: HandlerContext, input: ListInput): Promise<Output<"listNodes">> {
   const { table } = context;
   const wanted = labelFilter(input);
   const { name, limit = DEFAULT_PAGE } = input;

@@ -8,10 +8,10 @@ import { CLUSTER, PLAN, UPGRADE } from "../../shared/state/kinds.ts";
 import type { RecordPage, Table } from "../../shared/state/table.ts";
 import { similarNames } from "./similar-names.ts";
 
-export function notFound(kind: string, name: string, known: string[], cure?: string): UserError {
+export function notFound(kind: string, name: string, known: string[], remedy?: string): UserError {
   const likely = nearest(name, known);
   const hint =
-    likely === undefined ? (cure ?? `To list them: fleetroll get ${kind.toLowerCase()}s`) : `Did you mean ${likely}?`;
+    likely === undefined ? (remedy ?? `To list them: fleetroll get ${kind.toLowerCase()}s`) : `Did you mean ${likely}?`;
   return new UserError(`There is no ${kind} named ${quoted(name)}. ${hint}`, "not-found");
 }
 

@@ -1,10 +1,10 @@
 import { clusterPause } from "../../shared/engine/cluster/gate.ts";
-import type { Work } from "../../shared/engine/context.ts";
+import type { ReconcileContext } from "../../shared/engine/context.ts";
 import { previewCluster } from "../../shared/engine/preview/preview-cluster.ts";
 import { enrol } from "../../shared/engine/rollout/enrolment.ts";
 import { approvalOf, turnOf } from "../../shared/engine/rollout/stage-gate.ts";
-import { type Context, leaseTermsIn } from "../../shared/handler-context.ts";
-import { witnessOf } from "../../shared/kube/memoised-reader.ts";
+import { type HandlerContext, leaseTermsIn } from "../../shared/handler-context.ts";
+import { memoisedReader } from "../../shared/kube/memoised-reader.ts";
 import type { Blocker, ClusterPreview } from "../../shared/model/api/views.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
@@ -13,7 +13,7 @@ import type { Revision } from "../../shared/model/records/plan-record.ts";
 import { type Rollout, revisionsOf } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { MEMBER, TASK } from "../../shared/state/kinds.ts";
+import { CLUSTER_ROLLOUT, TASK } from "../../shared/state/kinds.ts";
 import { loadRevisions } from "../../shared/state/load-cluster-context.ts";
 import { openRevisions } from "../../shared/state/sealed-urls.ts";
 import { protectionsOf } from "../../shared/state/upgrade-clusters.ts";
@@ -22,41 +22,53 @@ import { stageNameOf } from "./views.ts";
 
 /** Nothing, for a cluster that the Upgrade does not select. */
 export async function previewOfCluster(
-  context: Context,
+  context: HandlerContext,
   upgrade: UpgradeRecord,
   rollout: Rollout,
   cluster: ClusterRecord,
 ): Promise<ClusterPreview | undefined> {
-  const { table, clock, links } = context;
+  const { table, clock, clients } = context;
   const { name } = cluster;
   const now = clock.now();
-  const member = enrol({ now, upgrade, rollout, cluster }, await table.get(MEMBER, keys.member(rollout.upgrade, name)));
-  if (member?.rollout !== rollout.number || member.dropped?.reason === "NotSelected") return undefined;
+  const clusterRollout = enrol(
+    { now, upgrade, rollout, cluster },
+    await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(rollout.upgrade, name)),
+  );
+  if (clusterRollout?.rollout !== rollout.number || clusterRollout.dropped?.reason === "NotSelected") return undefined;
   const nothing: ClusterPreview = {
     name,
-    stage: stageNameOf(member),
+    stage: stageNameOf(clusterRollout),
     blockers: [],
     waits: [],
     notes: [],
     warnings: [],
     nodes: [],
   };
-  if (member.dropped) return { ...nothing, warnings: [member.dropped.message] };
+  if (clusterRollout.dropped) return { ...nothing, warnings: [clusterRollout.dropped.message] };
 
   const tasks = await table.all(TASK, ranges.tasks(rollout.upgrade, name));
   const revisions = new Map<string, Revision>();
   await loadRevisions(table, [...revisionsOf(rollout), ...tasks.flatMap(({ revision }) => revision || [])], revisions);
   await openRevisions(context, revisions);
-  const work: Work = {
-    ...{ now, upgrade, rollout, cluster, protections: await protectionsOf(table, upgrade, cluster), member, revisions },
+  const work: ReconcileContext = {
+    ...{
+      now,
+      upgrade,
+      rollout,
+      cluster,
+      protections: await protectionsOf(table, upgrade, cluster),
+      clusterRollout,
+      revisions,
+    },
     ...{ ...leaseTermsIn(context, cluster), active: tasks.filter(isActive), failed: [], next: [] },
   };
   try {
-    const found = await links.use(context, cluster, (link) =>
-      observe(previewCluster(work, tasks), witnessOf(context, work, link)),
+    const found = await clients.use(context, cluster, (link) =>
+      observe(previewCluster(work, tasks), memoisedReader(context, work, link)),
     );
-    const turn = turnOf(upgrade, rollout, member.stage);
-    const approval = turn?.reason === "WaitingForStage" ? approvalOf(upgrade, rollout, member.stage) : undefined;
+    const turn = turnOf(upgrade, rollout, clusterRollout.stage);
+    const approval =
+      turn?.reason === "WaitingForStage" ? approvalOf(upgrade, rollout, clusterRollout.stage) : undefined;
     const waits: Blocker[] = [turn, approval, clusterPause(work)].filter((why) => why !== undefined);
     const hasWork = found.nodes.some(({ steps }) => steps.length > 0);
     return { ...nothing, ...found, waits: hasWork ? [...waits, ...found.waits] : [] };

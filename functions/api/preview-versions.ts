@@ -3,7 +3,7 @@ import { ClusterError } from "../../shared/model/errors.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { CLUSTER } from "../../shared/state/kinds.ts";
 import { sighted } from "../../shared/state/refresh-inventory.ts";
-import { Batch } from "../../shared/state/transaction.ts";
+import { Transaction } from "../../shared/state/transaction.ts";
 import { clusterFor } from "../../shared/state/upgrade-clusters.ts";
 import { resolveChannel } from "../resolve-channel/handler.ts";
 import type { Call } from "./call.ts";
@@ -11,11 +11,11 @@ import type { Call } from "./call.ts";
 async function takeInventory(call: Call, upgrade: UpgradeRecord, name: string): Promise<void> {
   const cluster = await clusterFor(call.table, upgrade, name);
   if (!cluster) return;
-  const batch = new Batch(call);
+  const transaction = new Transaction(call);
   try {
-    const seen = await call.links.use(call, cluster, (link) => sighted(batch, cluster, link));
-    batch.put(CLUSTER, seen.cluster, cluster);
-    await batch.commit();
+    const seen = await call.clients.use(call, cluster, (link) => sighted(transaction, cluster, link));
+    transaction.put(CLUSTER, seen.cluster, cluster);
+    await transaction.commit();
   } catch (error) {
     // The preview of that cluster says why it does not answer.
     if (!(error instanceof ClusterError)) throw error;

@@ -6,10 +6,10 @@ import { stageOf } from "../../shared/engine/rollout/enrolment.ts";
 import { settledStages, withFleetBlockers } from "../../shared/engine/rollout/forecast-gates.ts";
 import { endOf, holdOf } from "../../shared/engine/rollout/stage-gate.ts";
 import { isResolved } from "../../shared/engine/target/refresh.ts";
-import { Links } from "../../shared/kube/client-pool.ts";
+import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import type { ClusterPreview, Preview } from "../../shared/model/api/views.ts";
-import type { Why } from "../../shared/model/reasons.ts";
+import type { Condition } from "../../shared/model/reasons.ts";
 import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";
 import { NO_STAGE } from "../../shared/model/records/cluster-rollout.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
@@ -19,7 +19,7 @@ import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, RESOLUTION } from "../../shared/state/kinds.ts";
 import { newestRollout } from "../../shared/state/rollout-facts.ts";
 import { createTable, type RecordPage } from "../../shared/state/table.ts";
-import { untilWritten } from "../../shared/state/transaction.ts";
+import { retryOnConflict } from "../../shared/state/transaction.ts";
 import { candidatesOf } from "../../shared/state/upgrade-clusters.ts";
 import { resolveChannel } from "../resolve-channel/handler.ts";
 import type { Call } from "./call.ts";
@@ -41,17 +41,17 @@ function onPaper(call: Call): Call {
     table: createTable(store),
     queue: NO_QUEUE,
     mailbox: call.mailbox ?? call,
-    links: new Links(call.links.connect),
+    clients: new ClusterClientPool(call.clients.connect),
     sleep: undefined,
     onProgress: undefined,
     onEvent: undefined,
   };
 }
 
-async function resolved(call: Call, name: string): Promise<{ waiting?: Why; warnings: string[] }> {
+async function resolved(call: Call, name: string): Promise<{ waiting?: Condition; warnings: string[] }> {
   const upgrade = await upgradeNamed(call.table, name);
   // The real pipeline may read the same channel at this moment, and no message here would bring a second try.
-  const { waiting, warnings } = await untilWritten(async () => {
+  const { waiting, warnings } = await retryOnConflict(async () => {
     await resolveChannel(call, { upgrade: name });
     const resolution = await call.table.get(RESOLUTION, keys.resolution(name));
     return isResolved(upgrade, resolution) ? resolution : undefined;
@@ -164,6 +164,6 @@ export async function preview(real: Call, input: Input<"preview">): Promise<Outp
     }
     return { items, next, notes: applied.notes, warnings: applied.warnings };
   } finally {
-    call.links.close();
+    call.clients.close();
   }
 }

@@ -7,7 +7,7 @@ import { publicServer } from "../../shared/model/credential.ts";
 import { formatDuration } from "../../shared/model/duration.ts";
 import { ClusterError, UserError } from "../../shared/model/errors.ts";
 import { DEFAULT_NAMESPACE } from "../../shared/model/metadata.ts";
-import type { Why } from "../../shared/model/reasons.ts";
+import type { Condition } from "../../shared/model/reasons.ts";
 import type { Inventory } from "../../shared/model/records/cluster-record.ts";
 import { observeBy } from "../observe.ts";
 import type { Call } from "./call.ts";
@@ -18,7 +18,7 @@ const HURRIED_MS = 3 * SECOND;
 export interface Probe {
   uid?: string;
   inventory?: Inventory;
-  problem?: Why;
+  problem?: Condition;
   warnings?: string[];
 }
 
@@ -33,10 +33,10 @@ async function checkAccess(link: ClusterLink, namespaces = [DEFAULT_NAMESPACE]):
 }
 
 export async function probe(
-  { links, clock }: Call,
+  { clients, clock }: Call,
   { credential, namespaces, forRun, hurry }: ImportInput,
 ): Promise<Probe> {
-  const link = links.connect(credential);
+  const link = clients.connect(credential);
   // Closing the link ends its calls. The rollout then asks again, and holds up no other cluster while it does.
   const impatience = hurry ? AbortSignal.timeout(HURRIED_MS) : undefined;
   impatience?.addEventListener("abort", () => link.close());

@@ -1,12 +1,12 @@
 /** For the lists in one reply. Escaped inside Lambda's own JSON, that stays well under its 6 MB. */
-export const MOST_LIST_BYTES = 2_000_000;
+export const MAX_LIST_BYTES = 2_000_000;
 
 export function bytesOf(value: unknown): number {
   return Buffer.byteLength(JSON.stringify(value));
 }
 
 /** As many of the first items as fit. There is always one, so that a list can be followed to its end. */
-export function leading<T>(items: T[], mostBytes = MOST_LIST_BYTES): T[] {
+export function leading<T>(items: T[], mostBytes = MAX_LIST_BYTES): T[] {
   let bytes = 0;
   const firstOver = items.findIndex((item) => {
     bytes += bytesOf(item);

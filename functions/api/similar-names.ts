@@ -5,7 +5,7 @@ import type { Kind, Table } from "../../shared/state/table.ts";
 /** A list no longer than this is read whole. */
 export const SHORT_LIST = 200;
 const NAMES_PER_LEAP = 4;
-const MOST_LEAPS = 150;
+const MAX_LEAPS = 150;
 const LONGEST_NAME = 63;
 const LETTERS = [..."-.0123456789abcdefghijklmnopqrstuvwxyz"];
 
@@ -48,7 +48,7 @@ export async function similarNames<T extends object>(
     const found = namesIn(page.records).filter((name) => corrections.includes(name));
     const { next } = page;
     const ahead = next === undefined ? undefined : corrections.find((name) => name > next);
-    if (found.length > 0 || ahead === undefined || leaps === MOST_LEAPS) return found;
+    if (found.length > 0 || ahead === undefined || leaps === MAX_LEAPS) return found;
     page = await table.page(kind, { ...range, after: justBefore(ahead), limit: NAMES_PER_LEAP });
   }
 }

@@ -16,22 +16,22 @@ import type { Input } from "../../shared/model/api/operations.ts";
 import type { ClusterStatus, StageStatus, Status } from "../../shared/model/api/views.ts";
 import { durationMs, formatDuration } from "../../shared/model/duration.ts";
 import { hasEnded, hasStopped, type RolloutPhase } from "../../shared/model/phases.ts";
-import type { Why } from "../../shared/model/reasons.ts";
+import type { Condition } from "../../shared/model/reasons.ts";
 import { type Rollout, rolloutName, slotPool } from "../../shared/model/records/rollout.ts";
 import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import type { Stage } from "../../shared/model/upgrade.ts";
 import { count } from "../../shared/model/wording.ts";
-import { readMembers, readTally } from "../../shared/state/cluster-rollouts.ts";
+import { readClusterRollouts, readStateCounts } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { RESOLUTION, ROLLOUT, TASK } from "../../shared/state/kinds.ts";
 import { loadFacts, newestRollout, reasonOf } from "../../shared/state/rollout-facts.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { upgradeNamed } from "./lookup.ts";
-import { bytesOf, leading, MOST_LIST_BYTES } from "./reply-size.ts";
+import { bytesOf, leading, MAX_LIST_BYTES } from "./reply-size.ts";
 import { clusterStatus, explained, phaseCounts, targetsIn, timeOf } from "./views.ts";
 
-const MOST_CLUSTERS = 100;
-export const MOST_NODES = 100;
+const MAX_CLUSTERS = 100;
+export const MAX_NODES = 100;
 const MAX_LOOK_BACK = 100;
 
 /** Why no rollout stands for what was last applied, if none does. */
@@ -39,7 +39,7 @@ export function whyNoRollout(
   upgrade: UpgradeRecord,
   resolution: Resolution | undefined,
   rollout: Rollout | undefined,
-): Why | undefined {
+): Condition | undefined {
   if (upgrade.deletedAt !== undefined) {
     return rollout ? undefined : upgradeDeleted(upgrade.resource.metadata.name);
   }
@@ -55,7 +55,7 @@ export function whyNoRollout(
   return hasEnded(rollout.phase) || forOtherClusters ? waiting : undefined;
 }
 
-function withoutRollout(upgrade: UpgradeRecord, resolution: Resolution | undefined, why: Why): Status {
+function withoutRollout(upgrade: UpgradeRecord, resolution: Resolution | undefined, why: Condition): Status {
   const { metadata, spec } = upgrade.resource;
   const pause = pauseOf(upgrade);
   const ended = upgrade.deletedAt !== undefined || why.reason === "Aborted";
@@ -88,7 +88,7 @@ async function stageStatus(
   state: State,
   facts: RolloutFacts,
   stage: StageState,
-  ofRollout?: Why,
+  ofRollout?: Condition,
 ): Promise<StageStatus> {
   const { upgrade, rollout } = facts;
   const { name, phase, counts, record, culprit: standing } = stage;
@@ -96,7 +96,7 @@ async function stageStatus(
   const hollow = provedNothing(stage, specified.at(-1)?.name === name);
   const stopped =
     phase === "Pending" || phase === "Running" ? (endOf(upgrade, rollout) ?? holdOf(upgrade, rollout)) : undefined;
-  const { why, member } = await reasonOf(state, facts, {
+  const { why, clusterRollout } = await reasonOf(state, facts, {
     why: stopped ?? stage.why ?? (standing ? undefined : hollow),
     culprit: standing && { stage: name, standing },
   });
@@ -105,8 +105,8 @@ async function stageStatus(
     phase,
     ...explained(
       why ?? (phase === "Pending" ? ofRollout : undefined),
-      record.passedAt ?? record.doneAt ?? member?.since ?? rollout.createdAt,
-      stage.checkAt ?? member?.due,
+      record.passedAt ?? record.doneAt ?? clusterRollout?.since ?? rollout.createdAt,
+      stage.requeueAt ?? clusterRollout?.due,
     ),
     counts: phaseCounts(rollout, [counts]),
     ...termsOf(specified.find((each) => each.name === name)),
@@ -119,18 +119,18 @@ async function clustersOf(
   { table }: State,
   facts: RolloutFacts,
 ): Promise<{ clusters: ClusterStatus[]; truncated: boolean }> {
-  const { members } = await readMembers(table, facts.rollout, { limit: MOST_CLUSTERS + 1 });
-  let truncated = members.length > MOST_CLUSTERS;
+  const { clusterRollouts } = await readClusterRollouts(table, facts.rollout, { limit: MAX_CLUSTERS + 1 });
+  let truncated = clusterRollouts.length > MAX_CLUSTERS;
   const clusters = await Promise.all(
-    members.slice(0, MOST_CLUSTERS).map(async (member) => {
-      const range = ranges.tasks(member.upgrade, member.cluster);
-      const { records } = await table.page(TASK, { ...range, limit: MOST_NODES + 1 });
-      truncated ||= records.length > MOST_NODES;
-      return clusterStatus({ ...facts, member }, records.slice(0, MOST_NODES));
+    clusterRollouts.slice(0, MAX_CLUSTERS).map(async (clusterRollout) => {
+      const range = ranges.tasks(clusterRollout.upgrade, clusterRollout.cluster);
+      const { records } = await table.page(TASK, { ...range, limit: MAX_NODES + 1 });
+      truncated ||= records.length > MAX_NODES;
+      return clusterStatus({ ...facts, clusterRollout }, records.slice(0, MAX_NODES));
     }),
   );
-  if (bytesOf(clusters) <= MOST_LIST_BYTES) return { clusters, truncated };
-  const share = MOST_LIST_BYTES / clusters.length;
+  if (bytesOf(clusters) <= MAX_LIST_BYTES) return { clusters, truncated };
+  const share = MAX_LIST_BYTES / clusters.length;
   const shortened = clusters.map(({ nodes, ...own }) => ({ ...own, nodes: leading(nodes, share - bytesOf(own)) }));
   return { clusters: shortened, truncated: true };
 }
@@ -147,7 +147,7 @@ export async function statusOf(state: State, upgrade: UpgradeRecord, summary: bo
   const missing = whyNoRollout(upgrade, resolution, rollout);
   const shown = { upgrade, resolution, rollout };
   if (missing || !rollout) {
-    const revision = rolloutRevision(shown, rollout && (await readTally(state.table, rollout)));
+    const revision = rolloutRevision(shown, rollout && (await readStateCounts(state.table, rollout)));
     return { ...withoutRollout(upgrade, resolution, missing ?? RESOLVING), revision };
   }
   return statusOfRollout(state, upgrade, rollout, resolution, summary);
@@ -162,7 +162,7 @@ async function statusOfRollout(
 ): Promise<Status> {
   const facts = await loadFacts(state, upgrade, rollout);
   const assessment = assess(facts);
-  const { why, member } = await reasonOf(state, facts, assessment);
+  const { why, clusterRollout } = await reasonOf(state, facts, assessment);
   const phase = shownPhase(assessment.phase, rollout.phase);
   const busy = [...facts.slots.values()].reduce((total, held) => total + held, 0);
   const settled = upgrade.deletedAt !== undefined || !isCatchingUp(upgrade, rollout);
@@ -170,26 +170,26 @@ async function statusOfRollout(
     hasEnded(phase) && busy > 0 ? [`Nodes in progress are still being seen through in ${count(busy, "cluster")}.`] : [];
   // It would hold up late clusters and the next target.
   const pause = hasEnded(phase) && upgrade.deletedAt === undefined ? pauseOf(upgrade) : undefined;
-  const closing: Why = {
+  const closing: Condition = {
     reason: "InProgress",
     message: "The last cluster has ended, and the result is being recorded.",
   };
   return {
     upgrade: rollout.upgrade,
     rollout: rolloutName(rollout),
-    revision: rolloutRevision({ upgrade, resolution, rollout }, facts.tally),
+    revision: rolloutRevision({ upgrade, resolution, rollout }, facts.stateCounts),
     phase,
     ...explained(
       why ?? (phase === "Succeeded" ? undefined : closing),
-      member && !hasEnded(phase) ? member.since : rollout.since,
-      hasEnded(phase) ? undefined : (member?.due ?? assessment.checkAt ?? rollout.due),
+      clusterRollout && !hasEnded(phase) ? clusterRollout.since : rollout.since,
+      hasEnded(phase) ? undefined : (clusterRollout?.due ?? assessment.requeueAt ?? rollout.due),
     ),
     ended: hasEnded(phase) && busy === 0 && settled,
     inProgress: busy,
     estimatedEndAt: phase === "Running" ? timeOf(estimateEnd(facts, assessment.stages)) : undefined,
     targets: targetsIn(rollout),
     stages: await Promise.all(assessment.stages.map((stage) => stageStatus(state, facts, stage, why))),
-    counts: phaseCounts(rollout, [...facts.tally.values()]),
+    counts: phaseCounts(rollout, [...facts.stateCounts.values()]),
     deferred: assessment.deferred,
     warnings: [
       ...(resolution?.warnings ?? []),
@@ -198,7 +198,7 @@ async function statusOfRollout(
       ...finishing,
       ...(pause ? [pause.message] : []),
     ],
-    ...(summary ? { clusters: [], truncated: facts.tally.size > 0 } : await clustersOf(state, facts)),
+    ...(summary ? { clusters: [], truncated: facts.stateCounts.size > 0 } : await clustersOf(state, facts)),
   };
 }
 
@@ -215,7 +215,10 @@ async function statusOfFormerRun(state: State, upgrade: UpgradeRecord, run: stri
     const { number: newest, generation, scope } = rollout;
     return statusOfRollout(state, { ...upgrade, newest, generation, scope, buried: 0 }, rollout, undefined, summary);
   }
-  const why: Why = { reason: "Superseded", message: `The name ${name} has passed to another Upgrade. Run this again.` };
+  const why: Condition = {
+    reason: "Superseded",
+    message: `The name ${name} has passed to another Upgrade. Run this again.`,
+  };
   return { ...withoutRollout(upgrade, undefined, why), phase: "Superseded", ended: true };
 }
 

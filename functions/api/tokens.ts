@@ -8,7 +8,7 @@ import { recordEvent } from "../../shared/state/events.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { TOKEN } from "../../shared/state/kinds.ts";
 import type { Table } from "../../shared/state/table.ts";
-import { Batch, untilWritten } from "../../shared/state/transaction.ts";
+import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import type { Call } from "./call.ts";
 import { DEFAULT_PAGE } from "./list-resources.ts";
 import { notFound } from "./lookup.ts";
@@ -62,10 +62,18 @@ export async function createToken(call: Call, { name, role }: Input<"createToken
   if (name === FIRST_ADMIN)
     throw new UserError(`The name ${name} stands for the token that serve starts with. Choose another.`, "conflict");
   const token = newToken(name);
-  const batch = new Batch(call);
-  batch.put(TOKEN, { name, role, hash: hashOf(token), createdAt: call.clock.now(), createdBy: call.by }, undefined);
-  recordEvent(batch, { type: "TokenCreated", by: call.by, message: `Token ${name} was made, with the role ${role}.` });
-  if (await batch.commit()) return { name, token };
+  const transaction = new Transaction(call);
+  transaction.put(
+    TOKEN,
+    { name, role, hash: hashOf(token), createdAt: call.clock.now(), createdBy: call.by },
+    undefined,
+  );
+  recordEvent(transaction, {
+    type: "TokenCreated",
+    by: call.by,
+    message: `Token ${name} was made, with the role ${role}.`,
+  });
+  if (await transaction.commit()) return { name, token };
   throw new UserError(
     `There is a token named ${name} already. Choose another name, or first: fleetroll token revoke ${name}`,
     "conflict",
@@ -89,20 +97,20 @@ export async function listTokens(
 }
 
 async function noSuchToken(table: Table, name: string): Promise<UserError> {
-  const cure = "To list their names: fleetroll token list";
+  const remedy = "To list their names: fleetroll token list";
   // Somebody may pass the token itself, which must not come back in an error.
-  if (!isShortName(name)) return notFound("token", "that", [], cure);
-  return notFound("token", name, await similarNames(table, TOKEN, ranges.tokens, name), cure);
+  if (!isShortName(name)) return notFound("token", "that", [], remedy);
+  return notFound("token", name, await similarNames(table, TOKEN, ranges.tokens, name), remedy);
 }
 
 export function revokeToken(call: Call, { name }: Input<"revokeToken">): Promise<Receipt> {
-  return untilWritten(async () => {
+  return retryOnConflict(async () => {
     const token = await tokenNamed(call.table, name);
     if (!token) throw await noSuchToken(call.table, name);
     const message = `Token ${name} was revoked.`;
-    const batch = new Batch(call);
-    batch.remove(TOKEN, token);
-    recordEvent(batch, { type: "TokenRevoked", by: call.by, message });
-    return (await batch.commit()) ? { message, warnings: [] } : undefined;
+    const transaction = new Transaction(call);
+    transaction.remove(TOKEN, token);
+    recordEvent(transaction, { type: "TokenRevoked", by: call.by, message });
+    return (await transaction.commit()) ? { message, warnings: [] } : undefined;
   });
 }

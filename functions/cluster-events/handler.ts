@@ -3,7 +3,7 @@ import { Malformed } from "../../runtime/lambda/batches.ts";
 import { parseJson } from "../../shared/kube/http/read-body.ts";
 import { shortNameSchema } from "../../shared/model/names.ts";
 import { once } from "../../shared/model/once.ts";
-import { nudge, type State } from "../../shared/state/transaction.ts";
+import { enqueue, type State } from "../../shared/state/transaction.ts";
 
 const eventSchema = z.strictObject({ type: z.literal("cluster-changed"), cluster: shortNameSchema });
 
@@ -13,6 +13,6 @@ export function clusterEvents(state: Pick<State, "queue">): (body: string) => Pr
   return async (body) => {
     const { cluster } = eventSchema.safeParse(parseJson(body)).data ?? {};
     if (cluster === undefined) throw new Malformed('It is not {"type": "cluster-changed", "cluster": "NAME"}');
-    return once(sent, cluster, () => nudge(state, { type: "observe-cluster", cluster }));
+    return once(sent, cluster, () => enqueue(state, { type: "observe-cluster", cluster }));
   };
 }

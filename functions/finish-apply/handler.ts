@@ -1,10 +1,10 @@
-import type { Context } from "../../shared/handler-context.ts";
-import { nudge } from "../../shared/state/transaction.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
+import { enqueue } from "../../shared/state/transaction.ts";
 import { removeOrphans } from "../api/apply/journal.ts";
 import { replayJournal } from "../api/apply/replay.ts";
 
 /** Sees a large apply through whose caller was killed, or ran out of time. */
-export async function finishApply(context: Context): Promise<void> {
+export async function finishApply(context: HandlerContext): Promise<void> {
   if (await replayJournal(context)) await removeOrphans(context);
-  else await nudge(context, { type: "finish-apply" });
+  else await enqueue(context, { type: "finish-apply" });
 }

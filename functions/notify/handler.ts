@@ -1,5 +1,5 @@
 import type { SecretSource } from "../../shared/checks/stored-secret.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import { parseWebUrl } from "../../shared/http/request.ts";
 import { HOUR, MINUTE, SECOND } from "../../shared/model/clock.ts";
 import type { Event, EventDelivery, NewEvent } from "../../shared/model/records/event.ts";
@@ -11,7 +11,7 @@ import { webhookPost } from "../../shared/notifiers/webhook.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { DELIVERY, UPGRADE } from "../../shared/state/kinds.ts";
-import { Batch } from "../../shared/state/transaction.ts";
+import { Transaction } from "../../shared/state/transaction.ts";
 
 /** About a day in all. Attempts are counted and not the event's age, so time with the pipeline down uses none up. */
 const PAUSES_MS = [
@@ -26,7 +26,7 @@ interface Failure {
 }
 
 /** Posts first and writes afterwards, so a crash in between repeats a notification and never loses one. */
-export async function notify(context: Context, message: { upgrade: string; delivery: string }): Promise<void> {
+export async function notify(context: HandlerContext, message: { upgrade: string; delivery: string }): Promise<void> {
   const delivery = await context.table.get(DELIVERY, keys.delivery(message.upgrade, message.delivery));
   if (!delivery || delivery.due > context.clock.now()) return;
   const { event, targets, attempts } = delivery;
@@ -34,23 +34,23 @@ export async function notify(context: Context, message: { upgrade: string; deliv
   const sender = { ...context, owner: upgrade && ownerOf(upgrade) };
   const failures = (await Promise.all(targets.map((target) => deliver(sender, target, event)))).flat();
 
-  const batch = new Batch(context);
+  const transaction = new Transaction(context);
   const pauseMs = PAUSES_MS[attempts];
   if (failures.length === 0 || pauseMs === undefined) {
-    batch.remove(DELIVERY, delivery);
+    transaction.remove(DELIVERY, delivery);
   } else {
     const rest = failures.map(({ target }) => target);
     const due = context.clock.now() + pauseMs;
-    batch.put(DELIVERY, { ...delivery, targets: rest, attempts: attempts + 1, due }, delivery);
+    transaction.put(DELIVERY, { ...delivery, targets: rest, attempts: attempts + 1, due }, delivery);
   }
   if (attempts === 0 || pauseMs === undefined) {
-    for (const failure of failures) recordEvent(batch, warningOf(delivery, failure, pauseMs === undefined));
+    for (const failure of failures) recordEvent(transaction, warningOf(delivery, failure, pauseMs === undefined));
   }
   // Losing the race means that a duplicate of this message has recorded the same attempt.
-  await batch.commit();
+  await transaction.commit();
 }
 
-async function deliver(context: Context & SecretSource, target: Notification, event: Event): Promise<Failure[]> {
+async function deliver(context: HandlerContext & SecretSource, target: Notification, event: Event): Promise<Failure[]> {
   const post = target.slack
     ? await slackPost(context, target.slack.secret, event)
     : await webhookPost(context, target.webhook ?? "", target.secret, event);

@@ -2,26 +2,26 @@ import { unlessAsleep } from "../../shared/agent/asleep.ts";
 import { afterClusterChange, expiryWarning, nextLookAt, owesExpiryNotice } from "../../shared/engine/cluster/upkeep.ts";
 import { digestOfNodes } from "../../shared/engine/inventory.ts";
 import { endOf } from "../../shared/engine/rollout/stage-gate.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import { type ClusterRecord, type ClusterRef, isImported } from "../../shared/model/records/cluster-record.ts";
 import type { NewEvent } from "../../shared/model/records/event.ts";
-import { putMember } from "../../shared/state/cluster-rollouts.ts";
+import { putClusterRollout } from "../../shared/state/cluster-rollouts.ts";
 import { enrolEverywhere } from "../../shared/state/enrol.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, MEMBER, ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
-import type { MemberKey } from "../../shared/state/load-cluster-context.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
+import type { ClusterRolloutKey } from "../../shared/state/load-cluster-context.ts";
 import { type Sighting, sighted, withProblem } from "../../shared/state/refresh-inventory.ts";
-import { Batch, type State, untilWritten } from "../../shared/state/transaction.ts";
-import { dropRetiredCredential, forgetCluster, membersOf } from "./forget-cluster.ts";
+import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
+import { clusterRolloutsOf, dropRetiredCredential, forgetCluster } from "./forget-cluster.ts";
 
 /** Each transaction can hold only so many. */
-const MOST_NOTIFIED = 40;
+const MAX_NOTIFIED = 40;
 
-async function look(context: Context, batch: Batch, cluster: ClusterRecord): Promise<Sighting> {
+async function look(context: HandlerContext, transaction: Transaction, cluster: ClusterRecord): Promise<Sighting> {
   try {
-    return await context.links.use(context, cluster, (link) => sighted(batch, cluster, link));
+    return await context.clients.use(context, cluster, (link) => sighted(transaction, cluster, link));
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
     return { cluster: withProblem(cluster, { reason: error.reason, message: error.message }, context.clock.now()) };
@@ -29,65 +29,69 @@ async function look(context: Context, batch: Batch, cluster: ClusterRecord): Pro
 }
 
 /** Once for each credential, to every Upgrade that selects the cluster and notifies. */
-async function reportExpiry(batch: Batch, cluster: ClusterRecord): Promise<ClusterRecord> {
-  const { table, clock } = batch.state;
+async function reportExpiry(transaction: Transaction, cluster: ClusterRecord): Promise<ClusterRecord> {
+  const { table, clock } = transaction.state;
   const message = expiryWarning(cluster, clock.now());
   if (message === undefined) return cluster;
   const event: NewEvent = { type: "CredentialExpiring", cluster: cluster.name, message };
   const upgrades = await table.all(UPGRADE, ranges.upgrades);
-  const owing = upgrades.filter((upgrade) => owesExpiryNotice(upgrade, cluster, clock.now())).slice(0, MOST_NOTIFIED);
-  for (const upgrade of owing) recordEvent(batch, { ...event, upgrade: upgrade.resource.metadata.name }, upgrade);
-  if (owing.length === 0 && !cluster.expiryReported) recordEvent(batch, event);
+  const owing = upgrades.filter((upgrade) => owesExpiryNotice(upgrade, cluster, clock.now())).slice(0, MAX_NOTIFIED);
+  for (const upgrade of owing) recordEvent(transaction, { ...event, upgrade: upgrade.resource.metadata.name }, upgrade);
+  if (owing.length === 0 && !cluster.expiryReported) recordEvent(transaction, event);
   const names = owing.map(({ resource }) => resource.metadata.name);
   return { ...cluster, expiryReported: [...(cluster.expiryReported ?? []), ...names] };
 }
 
-async function wakeMember(state: State, key: MemberKey, nodes: string | undefined): Promise<true | undefined> {
+async function wakeClusterRollout(
+  state: State,
+  key: ClusterRolloutKey,
+  nodes: string | undefined,
+): Promise<true | undefined> {
   const { table, clock } = state;
-  const member = await table.get(MEMBER, keys.member(key.upgrade, key.cluster));
-  const after = member && afterClusterChange(member, clock.now(), nodes);
-  if (!after || after === member) return true;
+  const clusterRollout = await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(key.upgrade, key.cluster));
+  const after = clusterRollout && afterClusterChange(clusterRollout, clock.now(), nodes);
+  if (!after || after === clusterRollout) return true;
   const upgrade = await table.get(UPGRADE, keys.upgrade(key.upgrade));
   const rollout = await table.get(ROLLOUT, keys.rollout(key.upgrade, after.rollout));
   if (!upgrade || !rollout || endOf(upgrade, rollout)) return true;
-  const batch = new Batch(state);
-  putMember(batch, after, member);
-  batch.send({ type: "step-cluster", ...key });
-  return (await batch.commit()) || undefined;
+  const transaction = new Transaction(state);
+  putClusterRollout(transaction, after, clusterRollout);
+  transaction.send({ type: "step-cluster", ...key });
+  return (await transaction.commit()) || undefined;
 }
 
-async function refresh(context: Context, ref: ClusterRef): Promise<void> {
+async function refresh(context: HandlerContext, ref: ClusterRef): Promise<void> {
   const { table, clock } = context;
   const { name, fromRun } = ref;
   await enrolEverywhere(context, name, fromRun);
   let racesLost = 0;
-  const answered = await untilWritten(async () => {
+  const answered = await retryOnConflict(async () => {
     const cluster = await table.get(CLUSTER, keys.cluster(name, fromRun));
     if (!cluster) return false;
     if (cluster.deletedAt !== undefined) return (await forgetCluster(context, cluster)) ? false : undefined;
-    const batch = new Batch(context);
+    const transaction = new Transaction(context);
     if (!isImported(cluster) || cluster.retired) {
       await dropRetiredCredential(context, cluster);
-      batch.put(CLUSTER, { ...cluster, due: undefined }, cluster);
-      return (await batch.commit()) ? false : undefined;
+      transaction.put(CLUSTER, { ...cluster, due: undefined }, cluster);
+      return (await transaction.commit()) ? false : undefined;
     }
     const routine = cluster.due !== undefined && cluster.due <= clock.now() && !cluster.problem;
-    const sighting = await look(context, batch, cluster);
-    const seen = await reportExpiry(batch, sighting.cluster);
-    batch.put(CLUSTER, { ...seen, due: nextLookAt(seen, clock.now()) }, cluster);
+    const sighting = await look(context, transaction, cluster);
+    const seen = await reportExpiry(transaction, sighting.cluster);
+    transaction.put(CLUSTER, { ...seen, due: nextLookAt(seen, clock.now()) }, cluster);
     // Looks that went on racing would fill a slow link. Whoever wins the second race began after this one did.
-    if (!(await batch.commit()) && ++racesLost < 2) return undefined;
+    if (!(await transaction.commit()) && ++racesLost < 2) return undefined;
     return sighting.nodes ? { nodes: routine ? digestOfNodes(sighting.nodes) : undefined } : false;
   });
   if (!answered) return;
-  for (const { upgrade } of await membersOf(context, ref)) {
-    await untilWritten(() => wakeMember(context, { upgrade, cluster: name }, answered.nodes));
+  for (const { upgrade } of await clusterRolloutsOf(context, ref)) {
+    await retryOnConflict(() => wakeClusterRollout(context, { upgrade, cluster: name }, answered.nodes));
   }
 }
 
 /** Refreshes a cluster's inventory, and wakes whatever a change in that cluster concerns. */
 export function observeCluster(
-  context: Context,
+  context: HandlerContext,
   { cluster, fromRun }: { cluster: string; fromRun?: boolean },
 ): Promise<void> {
   return unlessAsleep(

@@ -1,49 +1,57 @@
 import { unlessAsleep } from "../../shared/agent/asleep.ts";
 import { whenUnreachable } from "../../shared/engine/cluster/unreachable.ts";
-import type { Witness } from "../../shared/engine/cluster-reader.ts";
-import type { Situation } from "../../shared/engine/context.ts";
+import type { ClusterReader } from "../../shared/engine/cluster-reader.ts";
+import type { ClusterContext } from "../../shared/engine/context.ts";
 import { planCluster as layOutCluster, type Planned, stopped } from "../../shared/engine/planning/plan-cluster.ts";
 import { keptOfSurvey } from "../../shared/engine/planning/survey.ts";
-import type { Context } from "../../shared/handler-context.ts";
-import { witnessOf } from "../../shared/kube/memoised-reader.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
+import { memoisedReader } from "../../shared/kube/memoised-reader.ts";
 import { sameData } from "../../shared/model/digest.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { isActive } from "../../shared/model/records/node-task.ts";
 import { ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, TASK } from "../../shared/state/kinds.ts";
-import { loadSituation, type MemberKey } from "../../shared/state/load-cluster-context.ts";
+import { type ClusterRolloutKey, loadClusterContext } from "../../shared/state/load-cluster-context.ts";
 import { recordDecision } from "../../shared/state/record-decision.ts";
 import { sighted, twinOf, withProblem } from "../../shared/state/refresh-inventory.ts";
 import { withRevisions } from "../../shared/state/revisions.ts";
 import { openRevisions } from "../../shared/state/sealed-urls.ts";
-import { Batch, nudge, untilWritten } from "../../shared/state/transaction.ts";
+import { enqueue, retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { observe } from "../observe.ts";
 
 /** Planning sees all that the inventory needs. A write that loses its race is made up for by the next look. */
-async function recordSighting(batch: Batch, cluster: ClusterRecord, seen: ClusterRecord): Promise<void> {
+async function recordSighting(transaction: Transaction, cluster: ClusterRecord, seen: ClusterRecord): Promise<void> {
   const undated = ({ inventory, ...rest }: ClusterRecord): unknown => [rest, { ...inventory, at: 0 }];
   if (sameData(undated(seen), undated(cluster))) return;
-  batch.put(CLUSTER, seen, cluster);
-  await batch.commit();
+  transaction.put(CLUSTER, seen, cluster);
+  await transaction.commit();
 }
 
 /** Or else the fleet would list the versions from before a run, until its own next look. */
-async function shareInventory(context: Context, { protections }: Situation, seen: ClusterRecord): Promise<void> {
+async function shareInventory(
+  context: HandlerContext,
+  { protections }: ClusterContext,
+  seen: ClusterRecord,
+): Promise<void> {
   const fleets = protections?.cluster;
   if (!seen.fromRun || seen.problem || fleets?.uid === undefined || fleets.uid !== seen.uid) return;
-  await recordSighting(new Batch(context), fleets, { ...fleets, inventory: seen.inventory });
+  await recordSighting(new Transaction(context), fleets, { ...fleets, inventory: seen.inventory });
 }
 
-async function planAndRecord(context: Context, situation: Situation, witness: Witness): Promise<boolean> {
-  const { upgrade, cluster } = situation.member;
+async function planAndRecord(
+  context: HandlerContext,
+  situation: ClusterContext,
+  reader: ClusterReader,
+): Promise<boolean> {
+  const { upgrade, cluster } = situation.clusterRollout;
   const existing = await context.table.all(TASK, ranges.tasks(upgrade, cluster));
   let planned: Planned;
   try {
-    const twin = await twinOf(context.table, situation.cluster, witness);
+    const twin = await twinOf(context.table, situation.cluster, reader);
     planned = twin
       ? stopped(situation, existing, { standing: "failed", why: twin })
-      : await observe(layOutCluster(situation, existing), witness);
+      : await observe(layOutCluster(situation, existing), reader);
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
     const { reason, message } = error;
@@ -54,38 +62,38 @@ async function planAndRecord(context: Context, situation: Situation, witness: Wi
     )
       return false;
     await recordSighting(
-      new Batch(context),
+      new Transaction(context),
       situation.cluster,
       withProblem(situation.cluster, { reason, message }, later.now),
     );
     return true;
   }
   const made = planned.changes.length > 0 ? (planned.made ?? []) : [];
-  const answered = { ...planned, member: { ...planned.member, lostTo: undefined } };
+  const answered = { ...planned, clusterRollout: { ...planned.clusterRollout, lostTo: undefined } };
   const decision = keptOfSurvey(situation, answered);
   if (!(await withRevisions(context, made, () => recordDecision(context, situation, decision)))) return false;
-  const batch = new Batch(context);
-  const { cluster: seen } = await sighted(batch, situation.cluster, witness);
-  await recordSighting(batch, situation.cluster, seen);
+  const transaction = new Transaction(context);
+  const { cluster: seen } = await sighted(transaction, situation.cluster, reader);
+  await recordSighting(transaction, situation.cluster, seen);
   await shareInventory(context, situation, seen);
-  if (planned.unresolved) await nudge(context, { type: "resolve-channel", upgrade, cluster });
-  await nudge(context, { type: "step-cluster", upgrade, cluster });
+  if (planned.unresolved) await enqueue(context, { type: "resolve-channel", upgrade, cluster });
+  await enqueue(context, { type: "step-cluster", upgrade, cluster });
   return true;
 }
 
-async function planIfAsked(context: Context, key: MemberKey): Promise<void> {
-  await untilWritten(async () => {
-    const situation = await loadSituation(context, key);
-    if (!situation?.member.replan) return true;
+async function planIfAsked(context: HandlerContext, key: ClusterRolloutKey): Promise<void> {
+  await retryOnConflict(async () => {
+    const situation = await loadClusterContext(context, key);
+    if (!situation?.clusterRollout.replan) return true;
     await openRevisions(context, situation.revisions);
-    const written = await context.links.use(context, situation.cluster, (link) =>
-      planAndRecord(context, situation, witnessOf(context, situation, link)),
+    const written = await context.clients.use(context, situation.cluster, (link) =>
+      planAndRecord(context, situation, memoisedReader(context, situation, link)),
     );
     return written || undefined;
   });
 }
 
 /** Only reads the cluster. Whether it may be read yet is decided by `step-cluster`, which alone asks for a plan. */
-export function planCluster(context: Context, { upgrade, cluster }: MemberKey): Promise<void> {
+export function planCluster(context: HandlerContext, { upgrade, cluster }: ClusterRolloutKey): Promise<void> {
   return unlessAsleep(context, { type: "step-cluster", upgrade, cluster }, planIfAsked(context, { upgrade, cluster }));
 }

@@ -1,5 +1,5 @@
 import { nextReadAt, shownChannel } from "../../shared/engine/target/candidate.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { ChannelOptions, ChannelReading } from "../../shared/http/channel.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import { digestOf } from "../../shared/model/digest.ts";
@@ -10,7 +10,7 @@ import { valuesInUrls } from "../../shared/model/secret-values.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CHANNEL } from "../../shared/state/kinds.ts";
 import { openUrl } from "../../shared/state/sealed-urls.ts";
-import { Batch } from "../../shared/state/transaction.ts";
+import { Transaction } from "../../shared/state/transaction.ts";
 import { clusterFor } from "../../shared/state/upgrade-clusters.ts";
 
 /** After this long, somebody else may take the reader for dead. */
@@ -32,12 +32,16 @@ function afterReading(channel: Channel, reading: ChannelReading, now: number): C
 }
 
 /** A channel is asked once for a whole fleet, so it is told a cluster's id only when there is just one. */
-async function soleClusterId({ table }: Context, upgrade: UpgradeRecord): Promise<string | undefined> {
+async function soleClusterId({ table }: HandlerContext, upgrade: UpgradeRecord): Promise<string | undefined> {
   const [name, ...others] = upgrade.scope ?? [];
   return name === undefined || others.length > 0 ? undefined : (await clusterFor(table, upgrade, name))?.uid;
 }
 
-async function readSealedChannel(context: Context, url: string, options: ChannelOptions): Promise<ChannelReading> {
+async function readSealedChannel(
+  context: HandlerContext,
+  url: string,
+  options: ChannelOptions,
+): Promise<ChannelReading> {
   const address = await openUrl(context, url, "channel");
   if (address === undefined) return { problem: `Channel ${shownChannel(url)} ${URL_LOST}. Apply it again.` };
   const reading = await context.web.readChannel(address, options);
@@ -50,7 +54,7 @@ async function readSealedChannel(context: Context, url: string, options: Channel
  * another Upgrade's handler is reading it.
  */
 export async function currentChannel(
-  context: Context,
+  context: HandlerContext,
   upgrade: UpgradeRecord,
   url: string,
   freshSince: number,
@@ -76,14 +80,14 @@ export async function currentChannel(
     ...stored,
     readingUntil: now + READING_MS,
   };
-  const claim = new Batch(context);
+  const claim = new Transaction(context);
   claim.put(CHANNEL, claimed, stored);
   if (!(await claim.commit())) return undefined;
 
   const options = { clusterId, latestVersion: claimed.answer?.version };
   const reading = await readSealedChannel(context, url, options);
   const channel = { ...afterReading(claimed, reading, clock.now()), clusterId, askedAt: now };
-  const result = new Batch(context);
+  const result = new Transaction(context);
   result.put(CHANNEL, channel, claimed);
   return (await result.commit()) ? channel : undefined;
 }

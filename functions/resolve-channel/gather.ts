@@ -2,7 +2,7 @@ import { needsRecount, recounted, withClusters } from "../../shared/engine/targe
 import { chooseTarget, type TargetFacts } from "../../shared/engine/target/choose-target.ts";
 import { recipeSource } from "../../shared/engine/target/sources.ts";
 import { ticksOf } from "../../shared/engine/target/ticks.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import { DISTRIBUTIONS } from "../../shared/model/recipe.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
@@ -23,7 +23,7 @@ export interface Gathered {
 }
 
 async function censusOf(
-  context: Context,
+  context: HandlerContext,
   upgrade: UpgradeRecord,
   { resolution, rollout, late }: { resolution?: Resolution; rollout?: Rollout; late?: string },
 ): Promise<Census> {
@@ -39,7 +39,11 @@ async function censusOf(
 }
 
 /** Nothing, while one of the channels is being read for another Upgrade. `late` is a cluster that lacks a version. */
-export async function gather(context: Context, upgrade: UpgradeRecord, late?: string): Promise<Gathered | undefined> {
+export async function gather(
+  context: HandlerContext,
+  upgrade: UpgradeRecord,
+  late?: string,
+): Promise<Gathered | undefined> {
   const { table, clock } = context;
   const { spec, metadata } = upgrade.resource;
   const { kubernetes } = spec;

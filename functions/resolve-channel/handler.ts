@@ -1,44 +1,44 @@
 import { afterEdits } from "../../shared/engine/planning/stale-backup.ts";
 import { chooseTarget } from "../../shared/engine/target/choose-target.ts";
 import { type Resolved, takeChoice } from "../../shared/engine/target/take-choice.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import { sameData } from "../../shared/model/digest.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { RESOLUTION, ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
 import { withRevisions } from "../../shared/state/revisions.ts";
-import { Batch, outgoing, untilWritten } from "../../shared/state/transaction.ts";
+import { outgoing, retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { type Gathered, gather } from "./gather.ts";
 
 const WHILE_OTHER_READS_MS = SECOND / 4;
 
-async function record(context: Context, { facts, revisions }: Gathered, resolved: Resolved): Promise<boolean> {
+async function record(context: HandlerContext, { facts, revisions }: Gathered, resolved: Resolved): Promise<boolean> {
   const { upgrade, rollout } = facts;
   const { started, former, resolution, events } = resolved;
-  const batch = new Batch(context);
+  const transaction = new Transaction(context);
   const moved = former && !sameData(former, rollout) ? former : undefined;
   if (!started && !moved && sameData(resolution, facts.resolution)) return true;
-  if (started || moved) batch.send({ type: "advance-rollout", upgrade: resolution.upgrade });
-  if (moved) batch.put(ROLLOUT, moved, rollout);
+  if (started || moved) transaction.send({ type: "advance-rollout", upgrade: resolution.upgrade });
+  if (moved) transaction.put(ROLLOUT, moved, rollout);
   if (started) {
-    batch.put(ROLLOUT, started, undefined);
+    transaction.put(ROLLOUT, started, undefined);
     const restored = upgrade.restored && afterEdits(upgrade.restored, revisions);
-    batch.put(UPGRADE, { ...upgrade, newest: started.number, restored }, upgrade);
+    transaction.put(UPGRADE, { ...upgrade, newest: started.number, restored }, upgrade);
   }
-  batch.requireUnchanged(UPGRADE, upgrade);
-  batch.put(RESOLUTION, resolution, facts.resolution);
-  for (const event of events) recordEvent(batch, event, upgrade);
-  return withRevisions(context, started || moved ? revisions : [], () => batch.commit());
+  transaction.requireUnchanged(UPGRADE, upgrade);
+  transaction.put(RESOLUTION, resolution, facts.resolution);
+  for (const event of events) recordEvent(transaction, event, upgrade);
+  return withRevisions(context, started || moved ? revisions : [], () => transaction.commit());
 }
 
 /** Turns an Upgrade's Plans or recipes, channels and schedule into a target. A new target becomes a rollout. */
 export async function resolveChannel(
-  context: Context,
+  context: HandlerContext,
   { upgrade: name, cluster }: { upgrade: string; cluster?: string },
 ): Promise<void> {
   const { table, queue } = context;
-  await untilWritten(async () => {
+  await retryOnConflict(async () => {
     const upgrade = await table.get(UPGRADE, keys.upgrade(name));
     if (!upgrade || upgrade.deletedAt !== undefined || upgrade.applying) return true;
     const gathered = await gather(context, upgrade, cluster);

@@ -1,7 +1,7 @@
 import { Undecryptable } from "../../shared/adapters/vault.ts";
 import { isHazard } from "../../shared/engine/cluster/refusals.ts";
-import type { Intent, Order, Result, Situation } from "../../shared/engine/context.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { ActionBatch, ClusterContext, Intent, Result } from "../../shared/engine/context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { BorrowedLink } from "../../shared/kube/client-pool.ts";
 import type { Action, Outcome } from "../../shared/model/actions.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
@@ -14,7 +14,7 @@ import { openSecret } from "../../shared/state/sealed.ts";
 
 const UNPROCESSABLE = 422;
 
-export interface Aftermath {
+export interface ActionResults {
   results: Result[];
   /** The cluster stopped answering meanwhile. */
   silence?: ClusterError;
@@ -22,8 +22,8 @@ export interface Aftermath {
 
 /** Nothing, if the Secret has been edited since the decision. */
 async function actionFor(
-  { table, vault }: Context,
-  { upgrade }: Situation,
+  { table, vault }: HandlerContext,
+  { upgrade }: ClusterContext,
   intent: Intent,
 ): Promise<Action | undefined> {
   if (intent.kind !== "copySecret") return intent;
@@ -33,7 +33,7 @@ async function actionFor(
   return { kind: "putSecret", namespace, name, resourceVersion, content: await openSecret(vault, record) };
 }
 
-function basisOf({ table }: Context, { upgrade, cluster, protections }: Situation): Basis {
+function basisOf({ table }: HandlerContext, { upgrade, cluster, protections }: ClusterContext): Basis {
   return {
     upgrade: upgrade.resource.metadata.name,
     ofUpgrade: table.revisionOf(upgrade),
@@ -41,12 +41,12 @@ function basisOf({ table }: Context, { upgrade, cluster, protections }: Situatio
   };
 }
 
-export async function carryOut(
-  context: Context,
+export async function execute(
+  context: HandlerContext,
   link: BorrowedLink,
-  orders: Order[],
-  on: Situation,
-): Promise<Aftermath> {
+  orders: ActionBatch[],
+  on: ClusterContext,
+): Promise<ActionResults> {
   const basis = basisOf(context, on);
   let silence: ClusterError | undefined;
 
@@ -77,7 +77,7 @@ export async function carryOut(
     }
   }
 
-  async function follow(order: Order): Promise<Result> {
+  async function follow(order: ActionBatch): Promise<Result> {
     const result: Result = { order, outcomes: [], unknown: false };
     if (order.atOnce) {
       await Promise.all(order.intents.map((intent) => attempt(intent, result)));

@@ -1,47 +1,52 @@
 import { unlessAsleep } from "../../shared/agent/asleep.ts";
-import { isHazard, memberAfter, taskAfter } from "../../shared/engine/cluster/refusals.ts";
+import { clusterRolloutAfter, isHazard, taskAfter } from "../../shared/engine/cluster/refusals.ts";
 import { stepCluster as decideStep } from "../../shared/engine/cluster/step-cluster.ts";
 import { whenUnreachable } from "../../shared/engine/cluster/unreachable.ts";
-import type { Decision, Work } from "../../shared/engine/context.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { Decision, ReconcileContext } from "../../shared/engine/context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { BorrowedLink } from "../../shared/kube/client-pool.ts";
-import { witnessOf } from "../../shared/kube/memoised-reader.ts";
+import { memoisedReader } from "../../shared/kube/memoised-reader.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import { bucketOf, isActive, type TaskChange } from "../../shared/model/records/node-task.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
-import type { MemberKey } from "../../shared/state/load-cluster-context.ts";
+import type { ClusterRolloutKey } from "../../shared/state/load-cluster-context.ts";
 import { recordDecision } from "../../shared/state/record-decision.ts";
-import { nudge, outgoing } from "../../shared/state/transaction.ts";
+import { enqueue, outgoing } from "../../shared/state/transaction.ts";
 import { observe } from "../observe.ts";
-import { type Aftermath, carryOut } from "./execute.ts";
-import { type KnownTasks, loadWork } from "./load-context.ts";
+import { type ActionResults, execute } from "./execute.ts";
+import { type KnownTasks, loadReconcileContext } from "./load-context.ts";
 
-const MOST_ROUNDS = 20;
+const MAX_ROUNDS = 20;
 
 interface Round {
   /** What the next round has to take in. Absent when there is nothing more to do for now. */
-  aftermath?: Aftermath;
+  actionResults?: ActionResults;
   /** A node started or ended. */
   progress?: boolean;
   known?: KnownTasks;
 }
 
-function withResults(stored: Work, { results }: Aftermath): Work {
+function withResults(stored: ReconcileContext, { results }: ActionResults): ReconcileContext {
   const { active, now } = stored;
   return {
     ...stored,
-    member: memberAfter(stored, results),
+    clusterRollout: clusterRolloutAfter(stored, results),
     active: active.map((task) => taskAfter(task, results, now)),
   };
 }
 
-async function decide(context: Context, link: BorrowedLink, work: Work, silence?: ClusterError): Promise<Decision> {
+async function decide(
+  context: HandlerContext,
+  link: BorrowedLink,
+  work: ReconcileContext,
+  silence?: ClusterError,
+): Promise<Decision> {
   const unreachable = ({ reason, message }: ClusterError): Decision =>
     whenUnreachable({ ...work, now: context.clock.now() }, { reason, message });
   if (silence) return unreachable(silence);
   try {
-    return await observe(decideStep(work), witnessOf(context, work, link));
+    return await observe(decideStep(work), memoisedReader(context, work, link));
   } catch (error) {
     if (error instanceof ClusterError) return unreachable(error);
     throw error;
@@ -49,7 +54,7 @@ async function decide(context: Context, link: BorrowedLink, work: Work, silence?
 }
 
 /** The rules saw the tasks with the last round's results in them, which the table has yet to get. */
-function againstStored(stored: Work, work: Work, changes: TaskChange[]): TaskChange[] {
+function againstStored(stored: ReconcileContext, work: ReconcileContext, changes: TaskChange[]): TaskChange[] {
   const decided = new Map(changes.map((change) => [change.before, change]));
   const ofActive = work.active.map((task, index) => ({
     before: stored.active[index],
@@ -64,53 +69,65 @@ function movesTask({ before, after }: TaskChange): boolean {
 }
 
 /** Most rounds only move the nodes in progress on, and the next need not read their tasks back. */
-function tasksAfter({ failed, next }: Work, changes: TaskChange[], memberRevision: string): KnownTasks | undefined {
+function tasksAfter(
+  { failed, next }: ReconcileContext,
+  changes: TaskChange[],
+  clusterRolloutRevision: string,
+): KnownTasks | undefined {
   const active = changes.flatMap(({ before, after }) =>
     before?.run && after && isActive(after) && after.run.id === before.run.id ? [after] : [],
   );
-  return active.length === changes.length ? { active, failed, next, memberRevision } : undefined;
+  return active.length === changes.length ? { active, failed, next, clusterRolloutRevision } : undefined;
 }
 
-async function round(context: Context, link: BorrowedLink, stored: Work, last: Aftermath): Promise<Round> {
+async function round(
+  context: HandlerContext,
+  link: BorrowedLink,
+  stored: ReconcileContext,
+  last: ActionResults,
+): Promise<Round> {
   const work = withResults(stored, last);
-  const { member, orders, plan, ...decision } = await decide(context, link, work, last.silence);
+  const { clusterRollout, orders, plan, ...decision } = await decide(context, link, work, last.silence);
   const changes = againstStored(stored, work, decision.changes);
   const guarded = orders.some(({ intents }) => intents.some(isHazard));
-  const saved = await recordDecision(context, stored, { member, changes, guarded, acting: orders.length > 0 });
-  if (!saved) return { aftermath: last };
+  const saved = await recordDecision(context, stored, { clusterRollout, changes, guarded, acting: orders.length > 0 });
+  if (!saved) return { actionResults: last };
 
-  const { upgrade, cluster } = member;
-  if (!member.slot) context.links.unfollow(cluster, upgrade);
-  if (plan) await nudge(context, { type: "plan-cluster", upgrade, cluster });
+  const { upgrade, cluster } = clusterRollout;
+  if (!clusterRollout.slot) context.clients.unfollow(cluster, upgrade);
+  if (plan) await enqueue(context, { type: "plan-cluster", upgrade, cluster });
   const progress = changes.some(movesTask);
-  const newLease = member.lease !== undefined && member.lease.token !== stored.member.lease?.token;
+  const newLease =
+    clusterRollout.lease !== undefined && clusterRollout.lease.token !== stored.clusterRollout.lease?.token;
   if (orders.length === 0 && !progress && !newLease) return {};
   const known = tasksAfter(stored, changes, context.table.revisionOf(saved));
-  return { aftermath: await carryOut(context, link, orders, stored), progress, known };
+  return { actionResults: await execute(context, link, orders, stored), progress, known };
 }
 
-async function inRounds(context: Context, key: MemberKey): Promise<void> {
+async function inRounds(context: HandlerContext, key: ClusterRolloutKey): Promise<void> {
   const revisions = new Map<string, Revision>();
-  let aftermath: Aftermath | undefined = { results: [] };
+  let actionResults: ActionResults | undefined = { results: [] };
   let progress = false;
   let known: KnownTasks | undefined;
   // What came of an action is always recorded before the rest is handed on, unless the rounds never stop acting or
   // time is up. That is then no worse than a crash: the next pass finds the result in the cluster.
   const mayStop = (rounds: number): boolean =>
-    rounds >= (aftermath?.results.length ? 2 : 1) * MOST_ROUNDS || (rounds > 0 && context.timeIsUp?.() === true);
-  for (let rounds = 0; aftermath && !mayStop(rounds); rounds++) {
-    const stored = await loadWork(context, key, revisions, known);
-    if (!stored) return context.links.unfollow(key.cluster, key.upgrade);
-    if (stored.member.slot) await context.links.follow(context, stored.cluster, key.upgrade);
-    const last: Aftermath = aftermath;
-    const done: Round = await context.links.use(context, stored.cluster, (link) => round(context, link, stored, last));
-    ({ aftermath, known } = done);
+    rounds >= (actionResults?.results.length ? 2 : 1) * MAX_ROUNDS || (rounds > 0 && context.timeIsUp?.() === true);
+  for (let rounds = 0; actionResults && !mayStop(rounds); rounds++) {
+    const stored = await loadReconcileContext(context, key, revisions, known);
+    if (!stored) return context.clients.unfollow(key.cluster, key.upgrade);
+    if (stored.clusterRollout.slot) await context.clients.follow(context, stored.cluster, key.upgrade);
+    const last: ActionResults = actionResults;
+    const done: Round = await context.clients.use(context, stored.cluster, (link) =>
+      round(context, link, stored, last),
+    );
+    ({ actionResults, known } = done);
     progress ||= done.progress === true;
   }
-  if (aftermath) await context.queue.send([outgoing({ type: "step-cluster", ...key }, progress ? 0 : SECOND)]);
+  if (actionResults) await context.queue.send([outgoing({ type: "step-cluster", ...key }, progress ? 0 : SECOND)]);
 }
 
 /** Observes, decides, records and acts, in rounds, until the cluster has to be waited for. */
-export function stepCluster(context: Context, { upgrade, cluster }: MemberKey): Promise<void> {
+export function stepCluster(context: HandlerContext, { upgrade, cluster }: ClusterRolloutKey): Promise<void> {
   return unlessAsleep(context, { type: "step-cluster", upgrade, cluster }, inRounds(context, { upgrade, cluster }));
 }

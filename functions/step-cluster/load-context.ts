@@ -1,25 +1,25 @@
-import type { Work } from "../../shared/engine/context.ts";
-import { type Context, leaseTermsIn } from "../../shared/handler-context.ts";
-import { type Bucket, isActive, type Task } from "../../shared/model/records/node-task.ts";
+import type { ReconcileContext } from "../../shared/engine/context.ts";
+import { type HandlerContext, leaseTermsIn } from "../../shared/handler-context.ts";
+import { type Bucket, isActive, type NodeTask } from "../../shared/model/records/node-task.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLAIM, TASK } from "../../shared/state/kinds.ts";
-import { loadRevisions, loadSituation, type MemberKey } from "../../shared/state/load-cluster-context.ts";
+import { CLUSTER_LOCK, TASK } from "../../shared/state/kinds.ts";
+import { type ClusterRolloutKey, loadClusterContext, loadRevisions } from "../../shared/state/load-cluster-context.ts";
 import { openRevisions } from "../../shared/state/sealed-urls.ts";
 import type { Table } from "../../shared/state/table.ts";
 
 /** The most nodes that one round starts. A higher concurrency takes more rounds. */
 const NEXT_IN_LINE = 25;
 
-type Tasks = Pick<Work, "active" | "failed" | "next">;
+type Tasks = Pick<ReconcileContext, "active" | "failed" | "next">;
 
 /** What a round left in the table. It holds for as long as the member has that revision. */
 export interface KnownTasks extends Tasks {
-  memberRevision: string;
+  clusterRolloutRevision: string;
 }
 
-async function readTasks(table: Table, { upgrade, cluster }: MemberKey): Promise<Tasks> {
-  const tasks = async (bucket: Bucket, limit: number): Promise<Task[]> =>
+async function readTasks(table: Table, { upgrade, cluster }: ClusterRolloutKey): Promise<Tasks> {
+  const tasks = async (bucket: Bucket, limit: number): Promise<NodeTask[]> =>
     (await table.page(TASK, { ...ranges.tasks(upgrade, cluster, bucket), limit })).records;
   const [failed, inProgress, next] = await Promise.all([
     tasks("failed", 1),
@@ -30,19 +30,19 @@ async function readTasks(table: Table, { upgrade, cluster }: MemberKey): Promise
 }
 
 /** Reads the same few tasks however large the cluster is. */
-export async function loadWork(
-  context: Context,
-  key: MemberKey,
+export async function loadReconcileContext(
+  context: HandlerContext,
+  key: ClusterRolloutKey,
   revisions: Map<string, Revision>,
   known?: KnownTasks,
-): Promise<Work | undefined> {
+): Promise<ReconcileContext | undefined> {
   const { table, clock } = context;
   // The member is read first: a write that is conditional on it then covers the tasks too.
-  const situation = await loadSituation(context, key, revisions);
+  const situation = await loadClusterContext(context, key, revisions);
   if (!situation) return undefined;
   const [{ failed, active, next }, claim] = await Promise.all([
-    known?.memberRevision === table.revisionOf(situation.member) ? known : readTasks(table, key),
-    situation.member.slot ? undefined : table.get(CLAIM, keys.claim(key.cluster)),
+    known?.clusterRolloutRevision === table.revisionOf(situation.clusterRollout) ? known : readTasks(table, key),
+    situation.clusterRollout.slot ? undefined : table.get(CLUSTER_LOCK, keys.claim(key.cluster)),
   ]);
   const digests = [...active.flatMap(({ run }) => run.revision ?? []), ...next.map(({ revision }) => revision)];
   await loadRevisions(table, digests, revisions);

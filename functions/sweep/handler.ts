@@ -1,7 +1,7 @@
 import { SECOND } from "../../shared/model/clock.ts";
 import type { Message } from "../../shared/model/messages.ts";
 import { wakerOf } from "../../shared/state/keys.ts";
-import { nudge, type State } from "../../shared/state/transaction.ts";
+import { enqueue, type State } from "../../shared/state/transaction.ts";
 import { prune } from "./prune.ts";
 
 const PAGE = 500;
@@ -15,7 +15,7 @@ export async function wakeDue(state: State, by: number, wanted: Wanted, from?: s
   let after = from;
   do {
     const { entries, next } = await state.store.due(by, PAGE, after);
-    await nudge(state, ...entries.flatMap(({ key }) => wakerOf(key) ?? []).filter(wanted));
+    await enqueue(state, ...entries.flatMap(({ key }) => wakerOf(key) ?? []).filter(wanted));
     after = next;
   } while (after !== undefined && !state.timeIsUp?.());
   return after;
@@ -29,5 +29,5 @@ export async function sweep(
 ): Promise<void> {
   const after = await wakeDue(state, state.clock.now() - GRACE_MS, wanted, options.after);
   if (after === undefined) await prune(state, options.retentionMs);
-  else await nudge(state, { type: "sweep", after });
+  else await enqueue(state, { type: "sweep", after });
 }

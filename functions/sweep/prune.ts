@@ -1,71 +1,72 @@
 import { MAX_WRITES } from "../../shared/adapters/store.ts";
 import { chunksOf } from "../../shared/model/chunks.ts";
 import { DAY } from "../../shared/model/clock.ts";
-import type { Member } from "../../shared/model/records/cluster-rollout.ts";
+import type { ClusterRollout } from "../../shared/model/records/cluster-rollout.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { readMembers } from "../../shared/state/cluster-rollouts.ts";
+import { readClusterRollouts } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { EVENT, PRUNING, ROLLOUT, SETTINGS, TASK, UPGRADE } from "../../shared/state/kinds.ts";
 import { MIN_PRUNING_INTERVAL_MS, pruneRevisions } from "../../shared/state/prune-revisions.ts";
 import { pruneChannels, pruneUrls } from "../../shared/state/prune-urls.ts";
-import { Batch, type State, untilWritten } from "../../shared/state/transaction.ts";
-import { forgetMember } from "../observe-cluster/forget-cluster.ts";
+import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
+import { forgetClusterRollout } from "../observe-cluster/forget-cluster.ts";
 import { pruneRunSecrets } from "./run-files.ts";
 
 const DEFAULT_RETENTION_MS = 90 * DAY;
 // One sweep does so much, and the next goes on.
-const MOST_EVENTS = 2000;
-const MOST_ROLLOUTS = 20;
-const MOST_MEMBERS = 200;
+const MAX_EVENTS = 2000;
+const MAX_ROLLOUTS = 20;
+const MAX_MEMBERS = 200;
 
 export function setRetention(state: State, retentionMs: number): Promise<true> {
-  return untilWritten(async () => {
+  return retryOnConflict(async () => {
     const settings = await state.table.get(SETTINGS, keys.settings());
-    const batch = new Batch(state);
-    batch.put(SETTINGS, { ...settings, retentionMs }, settings);
-    return (await batch.commit()) || undefined;
+    const transaction = new Transaction(state);
+    transaction.put(SETTINGS, { ...settings, retentionMs }, settings);
+    return (await transaction.commit()) || undefined;
   });
 }
 
 async function pruneEvents(state: State, before: number): Promise<void> {
   const [oldest] = (await state.table.page(EVENT, { ...ranges.events, limit: 1 })).records;
   if (!oldest || oldest.at >= before) return;
-  const { records } = await state.table.page(EVENT, { ...ranges.events, limit: MOST_EVENTS });
+  const { records } = await state.table.page(EVENT, { ...ranges.events, limit: MAX_EVENTS });
   const old = records.filter(({ at }) => at < before);
   for (const chunk of chunksOf(old, MAX_WRITES)) {
-    const batch = new Batch(state);
-    for (const event of chunk) batch.discard(EVENT.key(event));
-    await batch.commit();
+    const transaction = new Transaction(state);
+    for (const event of chunk) transaction.discard(EVENT.key(event));
+    await transaction.commit();
   }
 }
 
 /** A node in progress, or one that was left cordoned, keeps the records that say why. */
-async function stillMatters({ table }: State, member: Member): Promise<boolean> {
-  if (member.slot) return true;
-  return (await table.all(TASK, ranges.tasks(member.upgrade, member.cluster, "failed"))).some(
+async function stillMatters({ table }: State, clusterRollout: ClusterRollout): Promise<boolean> {
+  if (clusterRollout.slot) return true;
+  return (await table.all(TASK, ranges.tasks(clusterRollout.upgrade, clusterRollout.cluster, "failed"))).some(
     ({ cordoned }) => cordoned,
   );
 }
 
 async function pruneRollout(state: State, rollout: Rollout): Promise<void> {
   // These are clusters that no later rollout has selected.
-  const { members, next } = await readMembers(state.table, rollout, { limit: MOST_MEMBERS });
+  const { clusterRollouts, next } = await readClusterRollouts(state.table, rollout, { limit: MAX_MEMBERS });
   let empty = next === undefined;
-  for (const member of members) {
+  for (const clusterRollout of clusterRollouts) {
     if (state.timeIsUp?.()) return;
-    if ((await stillMatters(state, member)) || !(await forgetMember(state, member))) empty = false;
+    if ((await stillMatters(state, clusterRollout)) || !(await forgetClusterRollout(state, clusterRollout)))
+      empty = false;
   }
   if (!empty) return;
-  const batch = new Batch(state);
-  batch.remove(ROLLOUT, rollout);
-  batch.discard(keys.tally(rollout.upgrade, rollout.number));
-  await batch.commit();
+  const transaction = new Transaction(state);
+  transaction.remove(ROLLOUT, rollout);
+  transaction.discard(keys.stateCounts(rollout.upgrade, rollout.number));
+  await transaction.commit();
 }
 
 async function pruneRollouts(state: State, upgrade: UpgradeRecord, before: number): Promise<void> {
   const range = ranges.rollouts(upgrade.resource.metadata.name);
-  const { records } = await state.table.page(ROLLOUT, { ...range, limit: MOST_ROLLOUTS });
+  const { records } = await state.table.page(ROLLOUT, { ...range, limit: MAX_ROLLOUTS });
   for (const rollout of records) {
     const inUse =
       rollout.number === upgrade.newest && rollout.number > upgrade.buried && (upgrade.deletedAt ?? before) >= before;
@@ -79,9 +80,9 @@ async function pruneUnused(state: State, keptMs: number): Promise<void> {
   const at = state.clock.now();
   if (last && at - last.at < Math.max(MIN_PRUNING_INTERVAL_MS, Math.min(keptMs, DAY))) return;
   const pruning = { at, unused: last?.unused ?? [] };
-  const batch = new Batch(state);
-  batch.put(PRUNING, pruning, last);
-  if (!(await batch.commit())) return;
+  const transaction = new Transaction(state);
+  transaction.put(PRUNING, pruning, last);
+  if (!(await transaction.commit())) return;
   await pruneUrls(state);
   await pruneChannels(state);
   await pruneRevisions(state, pruning);

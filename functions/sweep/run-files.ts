@@ -4,7 +4,7 @@ import { ownerOf, type UpgradeRecord } from "../../shared/model/records/upgrade-
 import { readSlots } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { DELIVERY, PLAN, ROLLOUT, SECRET, UPGRADE } from "../../shared/state/kinds.ts";
-import { Batch, type State } from "../../shared/state/transaction.ts";
+import { type State, Transaction } from "../../shared/state/transaction.ts";
 
 /** The checks of a node in progress, and a notification on its way, may log in with a Secret. */
 async function needsSecrets({ table }: State, name: string, newest: number): Promise<boolean> {
@@ -15,10 +15,10 @@ async function needsSecrets({ table }: State, name: string, newest: number): Pro
 
 async function discard(state: State, upgrade: UpgradeRecord, stale: Key[]): Promise<void> {
   for (const chunk of chunksOf(stale, MAX_WRITES - 1)) {
-    const batch = new Batch(state);
-    batch.requireUnchanged(UPGRADE, upgrade);
-    for (const key of chunk) batch.discard(key);
-    await batch.commit();
+    const transaction = new Transaction(state);
+    transaction.requireUnchanged(UPGRADE, upgrade);
+    for (const key of chunk) transaction.discard(key);
+    await transaction.commit();
   }
 }
 

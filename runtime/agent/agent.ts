@@ -1,11 +1,11 @@
-import type { Bells } from "../../shared/agent/signals.ts";
+import type { Signals } from "../../shared/agent/signals.ts";
 import { digestOfNodes } from "../../shared/kube/node-news.ts";
 import {
   LEVEL,
   LONGEST_DOZE_MS,
+  MAX_CALLS,
   MAX_PACKED_BYTES,
   type Mail,
-  MOST_CALLS,
   PROTOCOL,
   type Reply,
   type Visit,
@@ -34,7 +34,7 @@ export interface AgentParts {
   /** That of `cluster`. It must never go back. */
   clock: Clock;
   /** Its own. */
-  bells: Bells;
+  signals: Signals;
   random(): number;
   log: Log;
 }
@@ -66,7 +66,7 @@ export class Agent {
   }
 
   async #visitAgainAndAgain(): Promise<void> {
-    const { watched, bells, random } = this.#parts;
+    const { watched, signals, random } = this.#parts;
     const leave = watched.watch(() => this.#stir());
     try {
       for (let failures = 0; !this.#stopped; ) {
@@ -76,10 +76,10 @@ export class Agent {
         this.#listening = false;
         failures = mail ? 0 : failures + 1;
         if (!mail)
-          await bells.wait("retry", Math.min(2 ** failures * (SECOND / 2), LONGEST_RETRY_MS) * (0.5 + random() / 2));
+          await signals.wait("retry", Math.min(2 ** failures * (SECOND / 2), LONGEST_RETRY_MS) * (0.5 + random() / 2));
         else if (mail.againInMs && !(this.#hasNews() && this.#identity.uid))
-          await bells.wait("news", Math.min(mail.againInMs, 10 * LONGEST_DOZE_MS));
-        else if (mail.working) await Promise.race([mail.working, bells.wait("gathering", GATHER_MS)]);
+          await signals.wait("news", Math.min(mail.againInMs, 10 * LONGEST_DOZE_MS));
+        else if (mail.working) await Promise.race([mail.working, signals.wait("gathering", GATHER_MS)]);
       }
     } finally {
       leave();
@@ -88,7 +88,7 @@ export class Agent {
 
   stop(): void {
     this.#stopped = true;
-    for (const name of ["retry", "news"]) this.#parts.bells.ring(name);
+    for (const name of ["retry", "news"]) this.#parts.signals.ring(name);
   }
 
   #hasNews(): boolean {
@@ -99,7 +99,7 @@ export class Agent {
   #takeReplies(): (Reply & { until: number })[] {
     this.#replies = this.#replies.filter(({ until }) => this.#parts.clock.now() < until);
     let bytes = 0;
-    const fitting = this.#replies.slice(0, MOST_CALLS).filter(({ packed }) => {
+    const fitting = this.#replies.slice(0, MAX_CALLS).filter(({ packed }) => {
       bytes += packed.length;
       return bytes <= MAX_PACKED_BYTES;
     });
@@ -143,7 +143,7 @@ export class Agent {
   #deliver(): void {
     if (this.#stopped) return;
     if (this.#listening) this.#visit(true).catch(this.#refuse);
-    else this.#parts.bells.ring("news");
+    else this.#parts.signals.ring("news");
   }
 
   /** Logs only what is new. */
@@ -173,7 +173,7 @@ export class Agent {
   }
 
   async #lookForNews(): Promise<void> {
-    await this.#parts.bells.wait("settling", SETTLE_MS);
+    await this.#parts.signals.wait("settling", SETTLE_MS);
     this.#stirred = false;
     if (this.#stopped) return;
     const digest = await digestOfNodes(this.#parts.watched);

@@ -5,7 +5,7 @@ import { decodeMessage, encodeMessage, type Message, QUEUES } from "../../shared
 /** No other process receives from this queue, and a restart releases what was in hand, so this can be long. */
 const VISIBILITY_MS = 15 * MINUTE;
 /** For each queue. It is high so that clusters which never answer leave room for those that do. */
-const MOST_IN_HAND = 1000;
+const MAX_IN_HAND = 1000;
 const RECEIVE_AT_ONCE = 100;
 
 export interface Handling {
@@ -48,7 +48,7 @@ export class Dispatcher {
   async pump(): Promise<boolean> {
     const received = await Promise.all(
       QUEUES.map((name) => {
-        const room = Math.min(RECEIVE_AT_ONCE, MOST_IN_HAND - (this.#inHand.get(name) ?? 0));
+        const room = Math.min(RECEIVE_AT_ONCE, MAX_IN_HAND - (this.#inHand.get(name) ?? 0));
         return this.#queue.receive(name, this.#stopped ? 0 : room, VISIBILITY_MS);
       }),
     );

@@ -1,5 +1,5 @@
 import type { Outgoing } from "../../shared/adapters/queue.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import { encodeMessage, type Message } from "../../shared/model/messages.ts";
 
 /**
@@ -7,9 +7,9 @@ import { encodeMessage, type Message } from "../../shared/model/messages.ts";
  * and a busy pipeline's slower rounds would each set one. After a crash the record's due time stands in for it.
  */
 export async function withLastOwnTimer(
-  context: Context,
+  context: HandlerContext,
   message: Message,
-  work: (context: Context) => Promise<void>,
+  work: (context: HandlerContext) => Promise<void>,
 ): Promise<void> {
   const { queue, clock } = context;
   const own = encodeMessage(message);

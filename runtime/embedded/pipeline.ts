@@ -4,10 +4,10 @@ import { savedLogin } from "../../cli/kubeconfig/share-login.ts";
 import { handle } from "../../functions/pipeline.ts";
 import { wakeDue } from "../../functions/sweep/handler.ts";
 import { MAX_DELAY_MS } from "../../shared/adapters/queue.ts";
-import type { Context, Progress, Web } from "../../shared/handler-context.ts";
+import type { HandlerContext, Progress, Web } from "../../shared/handler-context.ts";
 import { readChannel } from "../../shared/http/channel.ts";
 import { webRequest } from "../../shared/http/request.ts";
-import { Links } from "../../shared/kube/client-pool.ts";
+import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import { connect } from "../../shared/kube/connect.ts";
 import { type Clock, systemClock } from "../../shared/model/clock.ts";
 import type { ClusterLink } from "../../shared/model/cluster-link.ts";
@@ -24,7 +24,7 @@ export interface Outside {
   clock: Clock;
   connect(credential: Credential): ClusterLink;
   web: Web;
-  sleep?: Context["sleep"];
+  sleep?: HandlerContext["sleep"];
 }
 
 export const REAL_WORLD: Outside = {
@@ -34,7 +34,11 @@ export const REAL_WORLD: Outside = {
   sleep,
 };
 
-export function contextOf(home: Home, outside: Outside, links = new Links(outside.connect)): Context {
+export function contextOf(
+  home: Home,
+  outside: Outside,
+  clients = new ClusterClientPool(outside.connect),
+): HandlerContext {
   const { store, queue, vault } = home;
   const holder = `${hostname()}/${home.id}`;
   return {
@@ -44,7 +48,7 @@ export function contextOf(home: Home, outside: Outside, links = new Links(outsid
     vault,
     clock: outside.clock,
     newId: idSource(),
-    links,
+    clients,
     web: outside.web,
     sleep: outside.sleep,
     holder,
@@ -58,10 +62,10 @@ export interface Duties {
   onError(error: unknown, message: Message | undefined): void;
   onHandled?(message: Message): void;
   onProgress?(progress: Progress): void;
-  onEvent?: Context["onEvent"];
+  onEvent?: HandlerContext["onEvent"];
   pace?: Handling["pace"];
   /** The context in which one message is handled. Default: the whole pipeline's. */
-  contextFor?(message: Message, context: Context): Context;
+  contextFor?(message: Message, context: HandlerContext): HandlerContext;
 }
 
 /** The handlers, joined to a home. Only the process that holds the home's lock may have one. */
@@ -74,10 +78,15 @@ export interface Pipeline {
 
 export function pipelineOf(home: Home, outside: Outside, duties: Duties): Pipeline {
   const { wants = (): boolean => true, onError, onHandled = (): void => {}, onProgress, onEvent } = duties;
-  const links = new Links(outside.connect, (cluster, upgrade) =>
+  const clients = new ClusterClientPool(outside.connect, (cluster, upgrade) =>
     dispatcher.wake({ type: "step-cluster", upgrade, cluster }),
   );
-  const context: Context = { ...contextOf(home, outside, links), onProgress, onEvent, aloneSince: outside.clock.now() };
+  const context: HandlerContext = {
+    ...contextOf(home, outside, clients),
+    onProgress,
+    onEvent,
+    aloneSince: outside.clock.now(),
+  };
   const dispatcher = new Dispatcher(home.queue, {
     run: (message) =>
       withLastOwnTimer(context, message, (own) => handle(duties.contextFor?.(message, own) ?? own, message, wants)),
@@ -93,6 +102,6 @@ export function pipelineOf(home: Home, outside: Outside, duties: Duties): Pipeli
       const inFlight = (message: Message): boolean => message.type !== "observe-cluster" && wants(message);
       await wakeDue(context, outside.clock.now() + MAX_DELAY_MS, inFlight);
     },
-    close: () => links.close(),
+    close: () => clients.close(),
   };
 }

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { kmsClient } from "../../shared/adapters/aws/clients.ts";
 import { kmsVault } from "../../shared/adapters/aws/kms-vault.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import { readChannel } from "../../shared/http/channel.ts";
 import { webRequest } from "../../shared/http/request.ts";
-import { Links } from "../../shared/kube/client-pool.ts";
+import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import { connect } from "../../shared/kube/connect.ts";
 import { SECOND, systemClock } from "../../shared/model/clock.ts";
 import type { ClusterLink } from "../../shared/model/cluster-link.ts";
@@ -27,11 +27,11 @@ function connectRemotely(credential: Credential): ClusterLink {
 }
 
 /** For the handlers that call clusters or web servers. Call the result at the start of each invocation. */
-export function contextOn(home: LambdaHome): () => Context {
-  const context: Context = {
+export function contextOn(home: LambdaHome): () => HandlerContext {
+  const context: HandlerContext = {
     ...stateOn(home),
     vault: kmsVault(kmsClient(), home.settings.FLEETROLL_KEY, systemClock),
-    links: new Links(connectRemotely),
+    clients: new ClusterClientPool(connectRemotely),
     web: { readChannel, request: webRequest },
     sleep,
     holder: home.settings.FLEETROLL_HOLDER,
@@ -39,7 +39,7 @@ export function contextOn(home: LambdaHome): () => Context {
   };
   let invokedAt = systemClock.now();
   return () => {
-    if (systemClock.now() - invokedAt > FROZEN_TOO_LONG_MS) context.links.close();
+    if (systemClock.now() - invokedAt > FROZEN_TOO_LONG_MS) context.clients.close();
     invokedAt = systemClock.now();
     return context;
   };

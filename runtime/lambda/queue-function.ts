@@ -10,7 +10,7 @@ import { batchFunction, Malformed, type QueueFunction } from "./batches.ts";
 import type { LambdaHome } from "./home.ts";
 import { NotMigrated } from "./migration.ts";
 import { Outbox } from "./outbox.ts";
-import { endsNode, hasComeToRest, hopsOf, MOST_HOPS, recordRunaway } from "./runaways.ts";
+import { endsNode, hasComeToRest, hopsOf, MAX_HOPS, recordRunaway } from "./runaways.ts";
 
 /** Enough for one more round of calls to a cluster that has gone silent. */
 const WINDING_UP_MS = 30 * SECOND;
@@ -40,8 +40,8 @@ async function handleOne<S extends State, M>(base: S, handler: Handler<S, M>, me
     if (endsNode(event)) outbox.progressed();
     base.onEvent?.(event);
   };
-  const onProgress = ({ member }: Progress): void => {
-    if (hasComeToRest(member, from)) outbox.progressed();
+  const onProgress = ({ clusterRollout }: Progress): void => {
+    if (hasComeToRest(clusterRollout, from)) outbox.progressed();
   };
   try {
     await handler({ ...base, queue: outbox.queue, onEvent, onProgress }, message);
@@ -67,7 +67,7 @@ export function queueFunction<T extends Message["type"], S extends State>(
     const passes = new Map<string, Promise<void>>();
     return async (body) => {
       const { message, hops } = parse(body, type);
-      if (hops >= MOST_HOPS) {
+      if (hops >= MAX_HOPS) {
         home.telemetry.count("runaways");
         return recordRunaway(state, message);
       }

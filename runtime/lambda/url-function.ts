@@ -3,16 +3,16 @@ import { Hono } from "hono";
 import { type APIGatewayProxyResult, handle, type LambdaEvent } from "hono/aws-lambda";
 import * as z from "zod";
 import { apiFor } from "../../functions/api/api.ts";
-import { type Doorman, serveApi } from "../../functions/api/http/app.ts";
+import { type Authenticator, serveApi } from "../../functions/api/http/app.ts";
 import { type HttpEnv, refuse } from "../../functions/api/http/refuse.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import { messageOf } from "../../shared/model/errors.ts";
 import type { Role } from "../../shared/model/records/token.ts";
 import type { Telemetry } from "./telemetry.ts";
 
 /** Lambda's 6 MB, less the headers. The body counts as it is spelled inside the function's JSON result. */
-const MOST_REPLY_BYTES = 6_000_000;
+const MAX_REPLY_BYTES = 6_000_000;
 const REPLYING_MS = 2 * SECOND;
 
 export type UrlFunction = (event: LambdaEvent, invocation: Invocation) => Promise<APIGatewayProxyResult>;
@@ -22,7 +22,7 @@ const signedSchema = z.object({
 });
 
 /** AWS has checked the signature, and that its owner may call this URL. So the URL decides the role. */
-function iamDoorman(role: Role, { logger }: Telemetry): Doorman {
+function iamAuthenticator(role: Role, { logger }: Telemetry): Authenticator {
   return {
     async callerOf({ env }) {
       const name = signedSchema.safeParse(env).data?.requestContext.authorizer.iam.userArn;
@@ -47,7 +47,7 @@ function withinLimits(app: Hono<HttpEnv>, timeLeftMs: () => number): void {
       const message = "The request has outlasted the function's time, and may be partly done. It is safe to repeat.";
       return refuse(exchange, { code: "unavailable", message });
     }
-    if (Buffer.byteLength(JSON.stringify(await exchange.res.clone().text())) > MOST_REPLY_BYTES) {
+    if (Buffer.byteLength(JSON.stringify(await exchange.res.clone().text())) > MAX_REPLY_BYTES) {
       const message = "The reply is past Lambda's limit of 6 MB. Ask for fewer clusters, or a smaller page.";
       exchange.res = refuse(exchange, { code: "too-large", message });
     }
@@ -56,7 +56,7 @@ function withinLimits(app: Hono<HttpEnv>, timeLeftMs: () => number): void {
 }
 
 /** The API behind a function URL, for callers of one role. */
-export function urlFunction(telemetry: Telemetry, role: Role, contextNow: () => Context): UrlFunction {
+export function urlFunction(telemetry: Telemetry, role: Role, contextNow: () => HandlerContext): UrlFunction {
   let current: Invocation | undefined;
   const app = new Hono<HttpEnv>();
   app.use(async (exchange, next) => {
@@ -69,7 +69,7 @@ export function urlFunction(telemetry: Telemetry, role: Role, contextNow: () => 
     telemetry.logger.info("request", { method, operation, status, by });
   });
   withinLimits(app, () => current?.getRemainingTimeInMillis() ?? 0);
-  serveApi(app, ({ name }) => apiFor(contextNow(), name, role), iamDoorman(role, telemetry));
+  serveApi(app, ({ name }) => apiFor(contextNow(), name, role), iamAuthenticator(role, telemetry));
   const answer = handle(app);
   return (event, invocation) => {
     current = invocation;

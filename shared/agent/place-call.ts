@@ -1,6 +1,6 @@
 import { SEE_ITS_LOG, whyAway } from "../engine/presence.ts";
 import { lookAgain } from "../engine/timing.ts";
-import type { Context } from "../handler-context.ts";
+import type { HandlerContext } from "../handler-context.ts";
 import { SECOND } from "../model/clock.ts";
 import { formatDuration } from "../model/duration.ts";
 import { ClusterError } from "../model/errors.ts";
@@ -9,9 +9,9 @@ import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import { readReply, removeCall } from "../state/calls.ts";
 import { keys } from "../state/keys.ts";
 import { CALL, PRESENCE } from "../state/kinds.ts";
-import { Batch, type State } from "../state/transaction.ts";
+import { type State, Transaction } from "../state/transaction.ts";
 import { AgentAsleep } from "./asleep.ts";
-import { systemBells } from "./signals.ts";
+import { systemSignals } from "./signals.ts";
 
 const TAKE_MS = 10 * SECOND;
 const [QUICKEST_POLL_MS, SLOWEST_POLL_MS] = [25, SECOND];
@@ -20,13 +20,13 @@ export type Content = Pick<AgentCall, "asks" | "sealed" | "expiresAt" | "basis">
 
 async function leaveNote(state: State, cluster: string, note: "wanted" | "missed"): Promise<void> {
   if (await state.table.get(CALL, keys.call(cluster, note))) return;
-  const batch = new Batch(state);
-  batch.overwrite(CALL, { cluster, id: note, state: note, until: 0 });
-  await batch.commit();
+  const transaction = new Transaction(state);
+  transaction.overwrite(CALL, { cluster, id: note, state: note, until: 0 });
+  await transaction.commit();
 }
 
 /** From when the agent takes calls. Throws if it is away, or if it dozes and this caller does not wait. */
-async function listensFrom({ mailbox, ...own }: Context, cluster: ClusterRecord): Promise<number> {
+async function listensFrom({ mailbox, ...own }: HandlerContext, cluster: ClusterRecord): Promise<number> {
   const state = mailbox ?? own;
   const presence = await state.table.get(PRESENCE, keys.presence(cluster.name));
   const now = state.clock.now();
@@ -40,16 +40,16 @@ async function listensFrom({ mailbox, ...own }: Context, cluster: ClusterRecord)
 
 /** The call as it last stood. It has been removed by then, so one that was still open is never handed over. */
 async function waitOn(
-  context: Context,
+  context: HandlerContext,
   posted: AgentCall,
   takeBy: number,
 ): Promise<{ state?: AgentCall["state"]; packed?: string }> {
-  const { bells = systemBells } = context;
+  const { signals = systemSignals } = context;
   const state = context.mailbox ?? context;
   const since = state.clock.now();
   for (;;) {
     const now = state.clock.now();
-    const rung = bells.wait(`call ${posted.id}`, lookAgain(now, since, QUICKEST_POLL_MS, SLOWEST_POLL_MS) - now);
+    const rung = signals.wait(`call ${posted.id}`, lookAgain(now, since, QUICKEST_POLL_MS, SLOWEST_POLL_MS) - now);
     const call = await state.table.get(CALL, CALL.key(posted));
     if (!call) return {};
     if (
@@ -66,12 +66,12 @@ async function waitOn(
 
 /** Gives the agent's packed reply, or nothing if the actions were not handed over because they no longer hold. */
 export async function placeCall(
-  context: Context,
+  context: HandlerContext,
   cluster: ClusterRecord,
   content: Content,
   answerMs: number,
 ): Promise<string | undefined> {
-  const { bells = systemBells, mailbox } = context;
+  const { signals = systemSignals, mailbox } = context;
   const state = mailbox ?? context;
   const from = await listensFrom(context, cluster);
   const call: AgentCall = {
@@ -81,10 +81,10 @@ export async function placeCall(
     state: "open",
     until: from + answerMs,
   };
-  const batch = new Batch(state);
-  batch.overwrite(CALL, call);
-  await batch.commit();
-  bells.ring(`agent ${cluster.name}`);
+  const transaction = new Transaction(state);
+  transaction.overwrite(CALL, call);
+  await transaction.commit();
+  signals.ring(`agent ${cluster.name}`);
 
   const end = await waitOn(context, call, from + TAKE_MS);
   if (end.state === "answered" || end.state === "overtaken") return end.packed;

@@ -1,6 +1,6 @@
 import type * as z from "zod";
 import { agentCannot } from "../engine/presence.ts";
-import type { Context } from "../handler-context.ts";
+import type { HandlerContext } from "../handler-context.ts";
 import type { BorrowedLink } from "../kube/client-pool.ts";
 import { unpack } from "../kube/packing.ts";
 import type { Action, Outcome } from "../model/actions.ts";
@@ -47,7 +47,7 @@ function isBulky({ kind, which }: Ask): boolean {
 
 /** A cluster as its agent shows it. Each read and action goes by way of the table, so any process can serve the agent. */
 export class RelayLink implements BorrowedLink {
-  readonly #context: Context;
+  readonly #context: HandlerContext;
   readonly #cluster: ClusterRecord;
   /** Those that have yet to leave, by their terms. */
   readonly #filling = new Map<string, Bundle>();
@@ -57,7 +57,7 @@ export class RelayLink implements BorrowedLink {
   /** What it has listed holds until the next action. */
   #older: OlderAgent | undefined;
 
-  constructor(context: Context, cluster: ClusterRecord) {
+  constructor(context: HandlerContext, cluster: ClusterRecord) {
     this.#context = context;
     this.#cluster = cluster;
   }

@@ -1,5 +1,5 @@
 /** Lets one who waits within a process go on early. A ring may be missed, so every wait has its end. */
-export class Bells {
+export class Signals {
   readonly #after: (ms: number, ring: () => void) => () => void;
   readonly #waiting = new Map<string, Set<() => void>>();
 
@@ -27,7 +27,7 @@ export class Bells {
   }
 }
 
-export const systemBells = new Bells((ms, ring) => {
+export const systemSignals = new Signals((ms, ring) => {
   const timer = setTimeout(ring, ms);
   return () => clearTimeout(timer);
 });

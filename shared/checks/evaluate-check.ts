@@ -1,4 +1,4 @@
-import type { Context } from "../handler-context.ts";
+import type { HandlerContext } from "../handler-context.ts";
 import { parseWebUrl } from "../http/request.ts";
 import type { BorrowedLink } from "../kube/client-pool.ts";
 import { CLUSTER_PLACEHOLDER } from "../model/check.ts";
@@ -17,7 +17,7 @@ import type { SecretSource } from "./stored-secret.ts";
 
 /** Asks once. Throws a `ClusterError` when the cluster itself does not answer, which is no verdict of the check's. */
 export async function evaluateCheck(
-  context: Context & SecretSource,
+  context: HandlerContext & SecretSource,
   check: Check,
   cluster: ClusterRecord,
   link: BorrowedLink,

@@ -39,7 +39,10 @@ export async function askPrometheus(web: Web, server: URL, query: string, login:
   if (reply) return verdictOf(reply, login);
   const said = errorSchema.safeParse(body).data?.error;
   const words = said ? `: ${excerpt(login.mask(said), 300)}` : "";
-  return { result: "unknown", message: `${shownUrl(url)} answered ${answer.status}${words}; ${cureFor(answer, said)}` };
+  return {
+    result: "unknown",
+    message: `${shownUrl(url)} answered ${answer.status}${words}; ${remedyFor(answer, said)}`,
+  };
 }
 
 function verdictOf({ data, warnings, isPartial }: z.output<typeof successSchema>, { mask }: Login): CheckResult {
@@ -77,7 +80,7 @@ function nameOf({ metric }: z.output<typeof seriesSchema>): string {
   return name && pairs.length === 0 ? name : `${name}{${pairs.join(",")}}`;
 }
 
-function cureFor({ status }: WebAnswer, said: string | undefined): string {
+function remedyFor({ status }: WebAnswer, said: string | undefined): string {
   if (status === 401 || status === 403) return "name a Secret with a login that it accepts in secret";
   if (status === 429 || status >= 500) return "wait for it, or check its health";
   if (said) return "correct the query";

@@ -16,8 +16,8 @@ export async function askResource(link: BorrowedLink, check: ResourceCheck): Pro
     return await verdictOf(link, check, holds);
   } catch (error) {
     if (!(error instanceof ClusterError) || error.reason !== "Forbidden") throw error;
-    const cure = `let the cluster's credential list every ${check.kind} of ${check.apiVersion}, in all namespaces`;
-    return { result: "unknown", message: `the list is forbidden; ${cure}` };
+    const remedy = `let the cluster's credential list every ${check.kind} of ${check.apiVersion}, in all namespaces`;
+    return { result: "unknown", message: `the list is forbidden; ${remedy}` };
   }
 }
 
@@ -40,8 +40,8 @@ async function verdictOf(link: BorrowedLink, check: ResourceCheck, holds: Predic
   if (falseFor.length > 0)
     return { result: "fail", message: `the expression is false for ${kind} ${listOf(falseFor)}` };
   if (doubt === undefined) return { result: "pass" };
-  const cure = "correct it, or test with has() for a field that may be absent";
-  return { result: "unknown", message: `the expression gives no answer for ${doubt}; ${cure}` };
+  const remedy = "correct it, or test with has() for a field that may be absent";
+  return { result: "unknown", message: `the expression gives no answer for ${doubt}; ${remedy}` };
 }
 
 function explain(listed: Unlisted, { apiVersion, kind }: ResourceCheck): string {

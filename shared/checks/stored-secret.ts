@@ -1,4 +1,4 @@
-import type { Context } from "../handler-context.ts";
+import type { HandlerContext } from "../handler-context.ts";
 import type { WebProblem } from "../http/request.ts";
 import type { SecretContent } from "../model/actions.ts";
 import { UserError } from "../model/errors.ts";
@@ -12,7 +12,7 @@ const PREFERRED_NAMESPACE = "system-upgrade";
 
 export type SecretValues = Map<string, string>;
 
-export interface SecretSource extends Pick<Context, "table" | "vault"> {
+export interface SecretSource extends Pick<HandlerContext, "table" | "vault"> {
   /** The run whose Secrets these are. None, for the standing ones. */
   owner: string | undefined;
 }

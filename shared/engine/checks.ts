@@ -1,12 +1,12 @@
 import { MINUTE } from "../model/clock.ts";
 import { durationMs, formatDuration } from "../model/duration.ts";
-import type { Why } from "../model/reasons.ts";
+import type { Condition } from "../model/reasons.ts";
 import type { UpgradeSpec } from "../model/upgrade.ts";
 import { excerpt } from "../model/wording.ts";
 import { evaluate, type Observing, together } from "./cluster-reader.ts";
 
 export interface FailingCheck {
-  why: Why;
+  why: Condition;
   /** It was evaluated and said no, as against one that could not be evaluated. */
   saidNo: boolean;
   /** It has said no for its whole timeout, which fails the cluster. */

@@ -1,26 +1,26 @@
 import type { CheckResult } from "../model/check-result.ts";
 import { ClusterError } from "../model/errors.ts";
 import type { Answer, Read, ReadKind } from "../model/observations.ts";
-import type { Why } from "../model/reasons.ts";
+import type { Condition } from "../model/reasons.ts";
 import type { Check } from "../model/upgrade.ts";
 
 // A rule that needs to see a cluster is a generator: it yields its questions, and goes on once its handler has had
 // them answered. So it stays pure, and still reads only what its own path through the decision needs.
 
-export interface Witness {
+export interface ClusterReader {
   read<K extends ReadKind>(read: Read<K>): Promise<Answer<K>>;
   check(check: Check): Promise<CheckResult>;
 }
 
 /** Resolves once the answer, or the error, is with the rule that asked. */
-type Question = (witness: Witness) => Promise<void>;
+type Question = (reader: ClusterReader) => Promise<void>;
 export type Observing<T> = Generator<Question[], T, void>;
 
-function* ask<T>(put: (witness: Witness) => Promise<T>): Observing<T> {
+function* ask<T>(put: (reader: ClusterReader) => Promise<T>): Observing<T> {
   const replies: ({ answer: T } | { error: unknown })[] = [];
   yield [
-    (witness) =>
-      put(witness).then(
+    (reader) =>
+      put(reader).then(
         (answer) => void replies.push({ answer }),
         (error: unknown) => void replies.push({ error }),
       ),
@@ -32,11 +32,11 @@ function* ask<T>(put: (witness: Witness) => Promise<T>): Observing<T> {
 }
 
 export function look<K extends ReadKind>(read: Read<K> & { kind: K }): Observing<Answer<K>> {
-  return ask((witness) => witness.read<K>(read));
+  return ask((reader) => reader.read<K>(read));
 }
 
 export function evaluate(check: Check): Observing<CheckResult> {
-  return ask((witness) => witness.check(check));
+  return ask((reader) => reader.check(check));
 }
 
 /** Runs rules side by side, so that their questions are asked together. */
@@ -71,22 +71,22 @@ type Known = { [K in ReadKind]?: (read: Read<K>) => Answer<K> };
 
 /** Runs a rule with some kinds of question answered from what is known already, and not by the cluster. */
 export function* knowing<T>(known: Known, rule: Observing<T>): Observing<T> {
-  const informed = (witness: Witness): Witness => ({
-    check: (check) => witness.check(check),
+  const informed = (reader: ClusterReader): ClusterReader => ({
+    check: (check) => reader.check(check),
     read<K extends ReadKind>(read: Read<K>): Promise<Answer<K>> {
       const kind: K = read.kind;
       const answer = known[kind];
-      return answer ? Promise.resolve(answer(read)) : witness.read(read);
+      return answer ? Promise.resolve(answer(read)) : reader.read(read);
     },
   });
   for (let step = rule.next(); ; step = rule.next()) {
     if (step.done) return step.value;
-    yield step.value.map((question) => (witness) => question(informed(witness)));
+    yield step.value.map((question) => (reader) => question(informed(reader)));
   }
 }
 
 /** A missing permission holds up only the rule that needed it. */
-export function* unlessForbidden<T>(rule: Observing<T>, otherwise: (why: Why) => T): Observing<T> {
+export function* unlessForbidden<T>(rule: Observing<T>, otherwise: (why: Condition) => T): Observing<T> {
   try {
     return yield* rule;
   } catch (error) {

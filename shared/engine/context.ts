@@ -1,8 +1,8 @@
 import type { Action, Outcome } from "../model/actions.ts";
 import type { Place } from "../model/observations.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
-import type { Member } from "../model/records/cluster-rollout.ts";
-import type { ActiveTask, Task, TaskChange } from "../model/records/node-task.ts";
+import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
+import type { ActiveTask, NodeTask, TaskChange } from "../model/records/node-task.ts";
 import type { Revision } from "../model/records/plan-record.ts";
 import type { Rollout } from "../model/records/rollout.ts";
 import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
@@ -16,7 +16,7 @@ export interface Protections {
 }
 
 /** The records that concern one cluster under one Upgrade. */
-export interface Situation {
+export interface ClusterContext {
   now: number;
   upgrade: UpgradeRecord;
   /** The member's rollout, which need not be the newest. */
@@ -24,12 +24,12 @@ export interface Situation {
   cluster: ClusterRecord;
   /** Only for a run, on a cluster that the fleet has. */
   protections?: Protections;
-  member: Member;
+  clusterRollout: ClusterRollout;
   revisions: Map<string, Revision>;
 }
 
 /** What one step of a cluster decides on. */
-export interface Work extends Situation {
+export interface ReconcileContext extends ClusterContext {
   /** This pipeline's name in the cluster's Lease. */
   holder: string;
   leaseMs: number;
@@ -37,15 +37,15 @@ export interface Work extends Situation {
   busyWith?: string;
   active: ActiveTask[];
   /** The first one, if any. */
-  failed: Task[];
+  failed: NodeTask[];
   /** The next few in line. */
-  next: Task[];
+  next: NodeTask[];
 }
 
 /** Rules never see a Secret's values: the handler fills them in. */
 export type Intent = Action | ({ kind: "copySecret"; hash: string; resourceVersion?: string } & Place);
 
-export interface Order {
+export interface ActionBatch {
   /** The run that it belongs to; none for the cluster's own. */
   run?: string;
   node?: string;
@@ -56,22 +56,22 @@ export interface Order {
 }
 
 export interface Result {
-  order: Order;
+  order: ActionBatch;
   outcomes: { intent: Intent; outcome: Outcome }[];
   /** An action got no answer, and may or may not have landed. */
   unknown: boolean;
 }
 
 export interface Decision {
-  member: Member;
+  clusterRollout: ClusterRollout;
   changes: TaskChange[];
   /** To carry out once the records are written. */
-  orders: Order[];
+  orders: ActionBatch[];
   /** The cluster has to be planned before anything else starts. */
   plan?: boolean;
 }
 
-export function revisionOf(situation: Pick<Situation, "revisions">, digest: string): Revision {
+export function revisionOf(situation: Pick<ClusterContext, "revisions">, digest: string): Revision {
   const revision = situation.revisions.get(digest);
   if (!revision) throw new Error(`The Plan revision ${digest} was not loaded`);
   return revision;

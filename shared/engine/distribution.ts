@@ -1,7 +1,7 @@
 import { flavorOfImage } from "../model/image.ts";
 import type { KubeadmView, NodeView } from "../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../model/plan.ts";
-import type { Why } from "../model/reasons.ts";
+import type { Condition } from "../model/reasons.ts";
 import { parseVersion } from "../model/version.ts";
 import { look, type Observing } from "./cluster-reader.ts";
 import { isServer } from "./roles.ts";
@@ -10,7 +10,7 @@ export type Detected =
   | { distribution: "k3s" | "rke2" }
   | { distribution: "kubeadm"; config: KubeadmView }
   /** `name` is for the inventory. */
-  | { distribution: undefined; name: string; why: Why };
+  | { distribution: undefined; name: string; why: Condition };
 
 interface Owner {
   name: string;
@@ -83,7 +83,7 @@ export function* detect(version: string, nodes: NodeView[]): Observing<Detected>
 }
 
 /** Why a user's Plan must not run on a node that it selects. A recipe chooses its own nodes. */
-export function wrongDistribution({ name, kubeletVersion }: NodeView, plan: Plan): Why | undefined {
+export function wrongDistribution({ name, kubeletVersion }: NodeView, plan: Plan): Condition | undefined {
   const installs = !plan.recipe && isKubernetesUpgrade(plan) ? flavorOfImage(plan.spec.upgrade.image) : undefined;
   // A build from source has a commit in place of its number, as in `+k3s-1a2b3c4d`.
   if (!installs || !parseVersion(kubeletVersion) || kubeletVersion.includes(installs)) return undefined;

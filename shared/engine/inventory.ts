@@ -5,7 +5,7 @@ import { parseVersion, standing } from "../model/version.ts";
 import { type Observing, unlessForbidden } from "./cluster-reader.ts";
 import { detect } from "./distribution.ts";
 
-const MOST_VERSIONS = 20;
+const MAX_VERSIONS = 20;
 
 /** Changes with anything about the nodes that a plan could depend on. */
 export function digestOfNodes(nodes: NodeView[]): string {
@@ -17,7 +17,7 @@ export function* inventoryOf(version: string, nodes: NodeView[], at: number): Ob
   const detected = yield* unlessForbidden(detect(version, nodes), () => undefined);
   const kubelets = new Map<string, number>();
   for (const { kubeletVersion } of nodes) kubelets.set(kubeletVersion, (kubelets.get(kubeletVersion) ?? 0) + 1);
-  const commonest = [...kubelets].sort(([, a], [, b]) => b - a).slice(0, MOST_VERSIONS);
+  const commonest = [...kubelets].sort(([, a], [, b]) => b - a).slice(0, MAX_VERSIONS);
   const [oldest] = [...kubelets.keys()].filter(parseVersion).sort((a, b) => (standing(a, b) === "older" ? -1 : 1));
   return {
     distribution: detected ? (detected.distribution ?? detected.name) : "kubernetes",

@@ -5,8 +5,8 @@ import type { Requirement } from "./parse-selector.ts";
 
 export { parseSelector } from "./parse-selector.ts";
 
-const MOST_KEYS = 4;
-const MOST_VALUES = 3;
+const MAX_KEYS = 4;
+const MAX_VALUES = 3;
 
 export function matches(selector: Selector, labels: Labels): boolean {
   return (
@@ -72,7 +72,7 @@ export function nearestLabels(selector: Selector, labelSets: Labels[], noun = "n
   // The keys at fault come first, so that the limit never hides them.
   const keys = [...new Set([...unmet, ...requirements].map(({ key }) => key))];
   if (keys.length === 0) return counted(labelSets.length, noun);
-  const phrases = keys.slice(0, MOST_KEYS).map((key) => {
+  const phrases = keys.slice(0, MAX_KEYS).map((key) => {
     const values = valuesOf(key, labelSets, noun);
     if (values) return values;
     const near = unmet.some((each) => each.key === key) ? keysNear(key, labelSets) : [];
@@ -90,7 +90,7 @@ function valuesOf(key: string, labelSets: Labels[], noun: string): string {
   }
   const shown = [...counts]
     .sort(([a, countA], [b, countB]) => countB - countA || (a < b ? -1 : 1))
-    .slice(0, MOST_VALUES)
+    .slice(0, MAX_VALUES)
     .map(([value, count]) => `${key}=${JSON.stringify(value)} (${counted(count, noun)})`);
   const rest = counts.size - shown.length;
   return `${shown.join(", ")}${rest > 0 ? ` and ${counted(rest, "more value")}` : ""}`;
@@ -103,7 +103,7 @@ function keysNear(key: string, labelSets: Labels[]): string[] {
   const name = key.slice(prefix.length);
   const misspelt = nearest(key, known);
   const related = known.filter((other) => (prefix && other.startsWith(prefix)) || `/${other}`.endsWith(`/${name}`));
-  return [...new Set(misspelt === undefined ? related : [misspelt, ...related])].slice(0, MOST_VALUES);
+  return [...new Set(misspelt === undefined ? related : [misspelt, ...related])].slice(0, MAX_VALUES);
 }
 
 function counted(count: number, noun: string): string {

@@ -18,9 +18,9 @@ export interface ChannelOptions {
 /** GitHub answers 302 for `releases/latest`, and Gitea 303. */
 const FOUND = [302, 303];
 const MOVED = [301, 307, 308];
-const MOST_MOVES = 4;
+const MAX_MOVES = 4;
 /** Room for an error page, whose status says more than its length would. */
-const MOST_TEXT_BYTES = 256 * 1024;
+const MAX_TEXT_BYTES = 256 * 1024;
 
 /** Asks a channel for its version, which comes back as the channel spells it. It never throws. */
 export async function readChannel(address: string, options: ChannelOptions = {}): Promise<ChannelReading> {
@@ -39,8 +39,8 @@ export async function readChannel(address: string, options: ChannelOptions = {})
   const versionIn = (source: URL, status: number): ChannelReading => {
     const release = releaseAt(source, channel);
     if ("version" in release) return release;
-    const cure = "a channel redirects to a release, such as /releases/v2.0.1, so check its URL and its login";
-    return problem(`answered ${status}, ${release.doubt}; ${cure}`);
+    const remedy = "a channel redirects to a release, such as /releases/v2.0.1, so check its URL and its login";
+    return problem(`answered ${status}, ${release.doubt}; ${remedy}`);
   };
   const versionOn = (body: string): ChannelReading => {
     const version = body.trim();
@@ -55,12 +55,12 @@ export async function readChannel(address: string, options: ChannelOptions = {})
       ? versionIn(url, status)
       : problem(`answered ${status}, and not with a redirect to a release; check its URL and its login`);
   };
-  for (let moves = 0; moves <= MOST_MOVES; moves++) {
-    const answer = await webRequest(url, { headers, timeoutMs, maxBodyBytes: inBody ? MOST_TEXT_BYTES : 0 });
+  for (let moves = 0; moves <= MAX_MOVES; moves++) {
+    const answer = await webRequest(url, { headers, timeoutMs, maxBodyBytes: inBody ? MAX_TEXT_BYTES : 0 });
     if ("problem" in answer) return problem(`cannot be read: ${answer.problem}. Check the URL and the network`);
     const { status } = answer;
     const { location, "content-type": type } = answer.headers;
-    if (status < 200 || status >= 400) return problem(`answered ${status}; ${cureFor(status)}`);
+    if (status < 200 || status >= 400) return problem(`answered ${status}; ${remedyFor(status)}`);
     if (inBody && status < 300) return versionOn(answer.body);
     if (!inBody && !FOUND.includes(status) && !MOVED.includes(status)) return ownVersion(status, type);
     const target = location ? parseWebUrl(location, url) : undefined;
@@ -72,10 +72,10 @@ export async function readChannel(address: string, options: ChannelOptions = {})
     }
     url = target;
   }
-  return problem(`has moved more than ${MOST_MOVES} times; name the URL at which it ends up`);
+  return problem(`has moved more than ${MAX_MOVES} times; name the URL at which it ends up`);
 }
 
-function cureFor(status: number): string {
+function remedyFor(status: number): string {
   if (status === 404) return "the channel is unknown or has no release yet, so check its name";
   if (status === 401 || status === 403) return "access was refused, so check the URL and its credentials";
   if (status === 407) return "the proxy wants credentials, so add them to HTTP_PROXY";

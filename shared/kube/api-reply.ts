@@ -84,8 +84,8 @@ export function parseReply<T>(reply: ApiReply, schema: z.ZodType<T>): T {
 }
 
 export function unauthorized(server: string): ClusterError {
-  const cure = "They have expired, were revoked, or belong to another cluster: fetch a new kubeconfig.";
-  return new ClusterError("Unauthorized", `${server} does not accept the credentials (401). ${cure}`);
+  const remedy = "They have expired, were revoked, or belong to another cluster: fetch a new kubeconfig.";
+  return new ClusterError("Unauthorized", `${server} does not accept the credentials (401). ${remedy}`);
 }
 
 export function errorOf(reply: ApiReply): ClusterError {
@@ -93,12 +93,12 @@ export function errorOf(reply: ApiReply): ClusterError {
   const said = refusalOf(reply).message.replace(/\.$/, "");
   if (status === 403) {
     const permission = missingPermission(reply);
-    const cure = permission ? `Grant the permission to ${permission}.` : "Use credentials that may do this.";
-    return new ClusterError("Forbidden", `${server} forbids ${asked}: ${said}. ${cure}`);
+    const remedy = permission ? `Grant the permission to ${permission}.` : "Use credentials that may do this.";
+    return new ClusterError("Forbidden", `${server} forbids ${asked}: ${said}. ${remedy}`);
   }
-  const cure =
+  const remedy =
     status === 429 || status >= 500
       ? "If this lasts, check the health of the API server."
       : "Check the server's address and its path.";
-  return new ClusterError("Unreachable", `${server} answered ${asked} with ${status}: ${said}. ${cure}`);
+  return new ClusterError("Unreachable", `${server} answered ${asked} with ${status}: ${said}. ${remedy}`);
 }

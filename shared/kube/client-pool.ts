@@ -1,6 +1,6 @@
 import { Undecryptable, type Vault } from "../adapters/vault.ts";
 import { RelayLink } from "../agent/relay-link.ts";
-import type { Context } from "../handler-context.ts";
+import type { HandlerContext } from "../handler-context.ts";
 import type { Action, Outcome } from "../model/actions.ts";
 import type { ClusterLink, StillWanted } from "../model/cluster-link.ts";
 import type { Credential } from "../model/credential.ts";
@@ -14,7 +14,7 @@ import { CREDENTIAL } from "../state/kinds.ts";
 import { openCredential } from "../state/sealed.ts";
 import type { Table } from "../state/table.ts";
 
-const MOST_IDLE = 64;
+const MAX_IDLE = 64;
 
 /** Observes and acts. The pool decides when to watch and when to close. */
 export interface BorrowedLink extends Pick<ClusterLink, "read"> {
@@ -35,7 +35,7 @@ interface Entry {
 }
 
 /** Connections to clusters, kept alive between messages. A credential is decrypted only when a link is first used. */
-export class Links {
+export class ClusterClientPool {
   /** A link of the caller's own, to close when done. */
   readonly connect: (credential: Credential) => ClusterLink;
   readonly #onChange: ((cluster: string, upgrade: string) => void) | undefined;
@@ -49,7 +49,7 @@ export class Links {
     this.#onChange = onChange;
   }
 
-  async use<T>(source: Context, cluster: ClusterRecord, work: (link: BorrowedLink) => Promise<T>): Promise<T> {
+  async use<T>(source: HandlerContext, cluster: ClusterRecord, work: (link: BorrowedLink) => Promise<T>): Promise<T> {
     if (cluster.agent) return work(new RelayLink(source, cluster));
     const entry = this.#entryOf(cluster);
     const link = (): Promise<ClusterLink> => this.#linkOf(source, cluster, entry);
@@ -108,8 +108,8 @@ export class Links {
   #linkOf({ table, vault }: Keys, { name, fromRun }: ClusterRef, entry: Entry): Promise<ClusterLink> {
     const open = async (): Promise<ClusterLink> => {
       const record = await table.get(CREDENTIAL, keys.credential(name, fromRun));
-      const cure = fromRun ? "Run the command again." : "Import it again.";
-      if (!record) throw new ClusterError("Unauthorized", `Cluster ${name} has no credential. ${cure}`);
+      const remedy = fromRun ? "Run the command again." : "Import it again.";
+      if (!record) throw new ClusterError("Unauthorized", `Cluster ${name} has no credential. ${remedy}`);
       return this.connect(await openCredential(vault, record));
     };
     entry.link ??= open().catch((error: unknown) => {
@@ -128,7 +128,7 @@ export class Links {
     if (entry.watch) return;
     this.#idle.add(name);
     for (const oldest of this.#idle) {
-      if (this.#idle.size <= MOST_IDLE) break;
+      if (this.#idle.size <= MAX_IDLE) break;
       const evicted = this.#entries.get(oldest);
       if (evicted) close(evicted);
       this.#entries.delete(oldest);

@@ -1,7 +1,7 @@
 import { evaluateCheck } from "../checks/evaluate-check.ts";
-import type { Witness } from "../engine/cluster-reader.ts";
-import type { Situation } from "../engine/context.ts";
-import type { Context } from "../handler-context.ts";
+import type { ClusterReader } from "../engine/cluster-reader.ts";
+import type { ClusterContext } from "../engine/context.ts";
+import type { HandlerContext } from "../handler-context.ts";
 import type { CheckResult } from "../model/check-result.ts";
 import type { Answer, Read, ReadKind } from "../model/observations.ts";
 import { once } from "../model/once.ts";
@@ -13,11 +13,11 @@ type Answers = { [K in ReadKind]?: Map<string, Promise<Answer<K>>> };
 type Readers = { [K in ReadKind]?: (read: Read<K>) => Promise<Answer<K>> };
 
 /** Asks each question once, so that one decision sees one world however many of its rules look. */
-export function witnessOf(
-  context: Context,
-  { upgrade, cluster }: Pick<Situation, "upgrade" | "cluster">,
+export function memoisedReader(
+  context: HandlerContext,
+  { upgrade, cluster }: Pick<ClusterContext, "upgrade" | "cluster">,
   link: BorrowedLink,
-): Witness {
+): ClusterReader {
   const source = { ...context, owner: ownerOf(upgrade) };
   const answers: Answers = {};
   const checks = new Map<string, Promise<CheckResult>>();

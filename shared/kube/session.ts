@@ -111,8 +111,8 @@ export class Session {
       return trustOf(certificateAuthority, this.#surroundings.env, certificate);
     } catch (error) {
       const message = `The client certificate and key for ${publicServer(this.#credential)} cannot be used`;
-      const cure = "They must be a matching pair in PEM, with no passphrase.";
-      throw new ClusterError("Unauthorized", `${message} (${codeOf(error)}). ${cure}`);
+      const remedy = "They must be a matching pair in PEM, with no passphrase.";
+      throw new ClusterError("Unauthorized", `${message} (${codeOf(error)}). ${remedy}`);
     }
   }
 }

@@ -3,8 +3,8 @@ import { nearest, quoted } from "./names.ts";
 
 export function describeUnknownField(field: string, known: readonly string[]): string {
   const meant = nearest(field, known);
-  const cure = meant === undefined ? `the fields here are ${known.join(", ")}` : `did you mean "${meant}"?`;
-  return `unknown field ${quoted(field)}; ${cure}`;
+  const remedy = meant === undefined ? `the fields here are ${known.join(", ")}` : `did you mean "${meant}"?`;
+  return `unknown field ${quoted(field)}; ${remedy}`;
 }
 
 /** An object of one of fleetroll's own kinds, where an unknown field is an error. */

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { labelValueSchema, shortNameSchema } from "./names.ts";
 import type { NodeView } from "./observations.ts";
-import { whySchema } from "./reasons.ts";
+import { conditionSchema } from "./reasons.ts";
 import { partSchema } from "./recipe.ts";
 import { baselineSchema } from "./records/baseline.ts";
 import { stepSchema } from "./records/node-task.ts";
@@ -56,7 +56,7 @@ const stepMarkSchema = z.object({
 
 const failureMarkSchema = z.object({
   ...work,
-  ...whySchema.shape,
+  ...conditionSchema.shape,
   revision: z.string(),
   /** Its software may be half changed, so it stays cordoned. */
   touched: z.boolean(),

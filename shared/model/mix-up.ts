@@ -10,13 +10,13 @@ export function refuseMixUp(
   namesake: { uid?: string; server?: string } | undefined,
 ): void {
   if (knownAs !== undefined && knownAs !== name) {
-    const cure = `To renew its credential, import it as ${knownAs}.`;
+    const remedy = `To renew its credential, import it as ${knownAs}.`;
     throw new UserError(
-      `This cluster is imported already, as ${knownAs} (its kube-system has the same UID). ${cure}`,
+      `This cluster is imported already, as ${knownAs} (its kube-system has the same UID). ${remedy}`,
       "conflict",
     );
   }
   if (namesake?.uid === undefined || namesake.uid === uid) return;
-  const cure = `Choose another name, or first: fleetroll delete cluster ${name}`;
-  throw new UserError(`The name ${name} belongs to a different cluster, at ${namesake.server}. ${cure}`, "conflict");
+  const remedy = `Choose another name, or first: fleetroll delete cluster ${name}`;
+  throw new UserError(`The name ${name} belongs to a different cluster, at ${namesake.server}. ${remedy}`, "conflict");
 }

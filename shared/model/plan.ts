@@ -48,8 +48,8 @@ const drainTimeoutSchema = z.union([z.int(), z.string()]).superRefine((timeout, 
   } else if (timeout < 0) {
     refuse(context, [], "cannot be negative; 0 means no limit");
   } else if (timeout > 0 && timeout < 1e9) {
-    const cure = timeout < 86_400 ? `${timeout}s or ${formatDuration(timeout * 1000)}` : `${timeout}s`;
-    refuse(context, [], `a bare number is nanoseconds, so ${timeout} is under a second; for seconds, write ${cure}`);
+    const remedy = timeout < 86_400 ? `${timeout}s or ${formatDuration(timeout * 1000)}` : `${timeout}s`;
+    refuse(context, [], `a bare number is nanoseconds, so ${timeout} is under a second; for seconds, write ${remedy}`);
   }
 });
 
@@ -184,10 +184,10 @@ function checkKubernetesUpgrade(plan: Plan, context: z.RefinementCtx): void {
   if (!version || !isLabelValue(version.replaceAll("+", "-"))) return;
   if (!isKubernetesUpgrade(plan) || parseVersion(version)) return;
   const meant = `v${version.replace(/^v/i, "")}`;
-  const cure = parseVersion(meant)
+  const remedy = parseVersion(meant)
     ? `write ${meant}`
     : "write a whole one, like v1.34.1+k3s1 or v1.34.1+rke2r1, or follow a channel";
-  refuse(context, ["spec", "version"], `${quoted(version)} is not a Kubernetes version; ${cure}`);
+  refuse(context, ["spec", "version"], `${quoted(version)} is not a Kubernetes version; ${remedy}`);
 }
 
 export const planSchema = z.preprocess(withoutServerFields, planShape.superRefine(checkKubernetesUpgrade));

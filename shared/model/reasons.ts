@@ -135,8 +135,8 @@ export const IGNORABLE = [
 /** What `--ignore` takes. An Upgrade lifts a freeze with its `override` instead. */
 export const IGNORABLE_BY_RUN = [...IGNORABLE, "Frozen"] as const;
 
-export const whySchema = z.object({ reason: reasonSchema, message: z.string() });
-export type Why = z.infer<typeof whySchema>;
+export const conditionSchema = z.object({ reason: reasonSchema, message: z.string() });
+export type Condition = z.infer<typeof conditionSchema>;
 
 /** A stage holds the next one back until somebody acts. `skip --stage` ends these. */
 export function lacksEvidence(reason: Reason | undefined): boolean {

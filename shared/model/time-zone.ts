@@ -32,7 +32,7 @@ function nearestZone(name: string): string | undefined {
 export const timeZoneSchema = z.string().refine(isTimeZone, {
   error: ({ input }) => {
     const meant = nearestZone(String(input));
-    const cure = meant ? `did you mean "${meant}"?` : "use an IANA name such as Europe/Berlin or UTC";
-    return `${quoted(input)} is not a time zone; ${cure}`;
+    const remedy = meant ? `did you mean "${meant}"?` : "use an IANA name such as Europe/Berlin or UTC";
+    return `${quoted(input)} is not a time zone; ${remedy}`;
   },
 });

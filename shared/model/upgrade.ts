@@ -130,8 +130,8 @@ const ignoredSchema = z.enum(IGNORABLE, {
       return `${input} cannot be overridden, since it guards quorum and version skew; mend what it finds`;
     }
     const meant = typeof input === "string" ? nearest(input, IGNORABLE) : undefined;
-    const cure = meant ? `did you mean "${meant}"?` : `those that can are ${IGNORABLE.join(", ")}`;
-    return `${quoted(input)} is no finding that can be ignored; ${cure}`;
+    const remedy = meant ? `did you mean "${meant}"?` : `those that can are ${IGNORABLE.join(", ")}`;
+    return `${quoted(input)} is no finding that can be ignored; ${remedy}`;
   },
 });
 

@@ -9,7 +9,7 @@ export interface Version {
   build?: number;
 }
 
-export type Standing = "older" | "same" | "newer" | "unknown";
+export type ClusterState = "older" | "same" | "newer" | "unknown";
 
 const CORE = /^v(\d{1,9})\.(\d{1,9})\.(\d{1,9})([-+][0-9A-Za-z][0-9A-Za-z.+-]*)?$/;
 const PRE_RELEASE = /^-((?:alpha|beta|rc)\d{0,9}(?:\.\d{1,9})*)(?=$|[-+])/;
@@ -61,7 +61,7 @@ export function minorName(version: Pick<Version, "major" | "minor">): string {
 }
 
 /** Where the version that a node reports stands against a target. */
-export function standing(reported: string, target: string): Standing {
+export function standing(reported: string, target: string): ClusterState {
   const [actual, wanted] = [parseVersion(reported), parseVersion(target)];
   if (!actual || !wanted) return "unknown";
   // The kubelet in an RKE2 release candidate reports the final release.

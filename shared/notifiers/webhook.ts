@@ -1,6 +1,6 @@
 import { createHmac } from "node:crypto";
 import { readStoredSecret, type SecretSource, type SecretValues, valueUnder } from "../checks/stored-secret.ts";
-import type { Context } from "../handler-context.ts";
+import type { HandlerContext } from "../handler-context.ts";
 import type { WebProblem } from "../http/request.ts";
 import { isoTime, SECOND } from "../model/clock.ts";
 import type { Event } from "../model/records/event.ts";
@@ -14,7 +14,7 @@ const MAKE_A_KEY = `echo "${ENCODED_KEY_PREFIX}$(openssl rand -base64 32)"`;
 
 /** As Standard Webhooks has it: the id is the same for every attempt, and the header's time is that of this attempt. */
 export async function webhookPost(
-  context: Context & SecretSource,
+  context: HandlerContext & SecretSource,
   url: string,
   secret: string | undefined,
   event: Event,

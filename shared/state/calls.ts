@@ -1,7 +1,7 @@
 import type { AgentCall } from "../model/records/agent.ts";
 import { keys, ranges } from "./keys.ts";
 import { CALL, REPLY_PART } from "./kinds.ts";
-import { Batch, type State } from "./transaction.ts";
+import { type State, Transaction } from "./transaction.ts";
 
 /** Well within what one item holds. */
 const PART_BYTES = 350_000;
@@ -12,11 +12,11 @@ export async function storeReply(state: State, cluster: string, id: string, pack
   if (call?.state !== "taken") return false;
   const partAt = (index: number): string => packed.slice(index * PART_BYTES, (index + 1) * PART_BYTES);
   const parts = Math.ceil(packed.length / PART_BYTES) - 1;
-  const batch = new Batch(state);
-  batch.put(CALL, { ...call, state: "answered", packed: partAt(0), parts }, call);
+  const transaction = new Transaction(state);
+  transaction.put(CALL, { ...call, state: "answered", packed: partAt(0), parts }, call);
   for (let index = 1; index <= parts; index++)
-    batch.overwrite(REPLY_PART, { cluster, call: id, index, packed: partAt(index) });
-  return batch.commit();
+    transaction.overwrite(REPLY_PART, { cluster, call: id, index, packed: partAt(index) });
+  return transaction.commit();
 }
 
 export async function readReply({ table }: State, { cluster, id, packed, parts }: AgentCall): Promise<string> {
@@ -26,10 +26,11 @@ export async function readReply({ table }: State, { cluster, id, packed, parts }
 
 /** False if it has changed since it was read. */
 export function removeCall(state: State, call: AgentCall): Promise<boolean> {
-  const batch = new Batch(state);
-  batch.remove(CALL, call);
-  for (let index = 1; index <= (call.parts ?? 0); index++) batch.discard(keys.replyPart(call.cluster, call.id, index));
-  return batch.commit();
+  const transaction = new Transaction(state);
+  transaction.remove(CALL, call);
+  for (let index = 1; index <= (call.parts ?? 0); index++)
+    transaction.discard(keys.replyPart(call.cluster, call.id, index));
+  return transaction.commit();
 }
 
 export async function removeCalls(state: State, cluster: string): Promise<void> {

@@ -1,85 +1,96 @@
 import { sameData } from "../model/digest.ts";
 import type { Reason } from "../model/reasons.ts";
-import { isFinal, isHeldUp, type Member, type Standing, standingSchema } from "../model/records/cluster-rollout.ts";
+import {
+  type ClusterRollout,
+  type ClusterState,
+  clusterStateSchema,
+  isFinal,
+  isHeldUp,
+} from "../model/records/cluster-rollout.ts";
 import type { TaskChange } from "../model/records/node-task.ts";
-import { type Rollout, slotPool, type Tally } from "../model/records/rollout.ts";
+import { type Rollout, type StateCounts, slotPool } from "../model/records/rollout.ts";
 import { keys, ranges } from "./keys.ts";
-import { CLAIM, MEMBER, ROSTER, type RosterEntry, TASK } from "./kinds.ts";
+import { CLUSTER_LOCK, CLUSTER_ROLLOUT, STATE_INDEX, type StateIndexEntry, TASK } from "./kinds.ts";
 import type { Table } from "./table.ts";
-import { Batch, type State, untilWritten } from "./transaction.ts";
+import { retryOnConflict, type State, Transaction } from "./transaction.ts";
 
 /** Each takes up to five writes and a condition, and they share their counters. */
-export const MEMBERS_PER_BATCH = 12;
+export const CLUSTERS_PER_TRANSACTION = 12;
 /** Leaves room in a transaction for one more task, the member and their events. */
-const TASK_WRITES_PER_BATCH = 70;
+const TASK_WRITES_PER_TRANSACTION = 70;
 
-function entryOf({ upgrade, rollout, standing, stage, cluster }: Member): RosterEntry {
+function entryOf({ upgrade, rollout, standing, stage, cluster }: ClusterRollout): StateIndexEntry {
   return { upgrade, rollout, standing, stage, cluster };
 }
 
-function listedReason(member: Member | undefined): Reason | undefined {
-  return member && isHeldUp(member.standing) ? member.why?.reason : undefined;
+function listedReason(clusterRollout: ClusterRollout | undefined): Reason | undefined {
+  return clusterRollout && isHeldUp(clusterRollout.standing) ? clusterRollout.why?.reason : undefined;
 }
 
-function tallyUp(batch: Batch, entry: RosterEntry, amount: number): void {
-  batch.add(keys.tally(entry.upgrade, entry.rollout), `${entry.standing}#${entry.stage}`, amount);
+function tallyUp(transaction: Transaction, entry: StateIndexEntry, amount: number): void {
+  transaction.add(keys.stateCounts(entry.upgrade, entry.rollout), `${entry.standing}#${entry.stage}`, amount);
 }
 
 /**
  * The only way to write a member. The roster, the tally, the slots and the claim all follow from the difference, in
  * the same transaction, so that none of them can drift.
  */
-export function putMember(batch: Batch, after: Member | undefined, before: Member | undefined): void {
-  if (after) batch.put(MEMBER, after, before);
-  else if (before) batch.remove(MEMBER, before);
+export function putClusterRollout(
+  transaction: Transaction,
+  after: ClusterRollout | undefined,
+  before: ClusterRollout | undefined,
+): void {
+  if (after) transaction.put(CLUSTER_ROLLOUT, after, before);
+  else if (before) transaction.remove(CLUSTER_ROLLOUT, before);
 
   const [was, is] = [before && entryOf(before), after && entryOf(after)];
   const [moved, reason] = [!sameData(was, is), listedReason(after)];
-  if (is && (moved || reason !== listedReason(before))) batch.overwrite(ROSTER, { ...is, reason });
+  if (is && (moved || reason !== listedReason(before))) transaction.overwrite(STATE_INDEX, { ...is, reason });
   if (moved) {
-    if (was) batch.discard(ROSTER.key(was));
+    if (was) transaction.discard(STATE_INDEX.key(was));
     // An older rollout keeps the count of what it had finished.
     const movedOn = was && is && was.rollout !== is.rollout;
-    if (was && !(movedOn && isFinal(was.standing))) tallyUp(batch, was, -1);
-    if (movedOn && !isFinal(was.standing)) tallyUp(batch, { ...was, standing: "skipped" }, 1);
-    if (is) tallyUp(batch, is, 1);
+    if (was && !(movedOn && isFinal(was.standing))) tallyUp(transaction, was, -1);
+    if (movedOn && !isFinal(was.standing)) tallyUp(transaction, { ...was, standing: "skipped" }, 1);
+    if (is) tallyUp(transaction, is, 1);
   }
 
   if (sameData(before?.slot, after?.slot)) return;
-  if (before?.slot) batch.add(keys.slots(before.upgrade, before.slot.pool), `#${before.slot.stage}`, -1);
-  if (after?.slot) batch.add(keys.slots(after.upgrade, after.slot.pool), `#${after.slot.stage}`, 1);
-  if (after?.slot && !before?.slot) batch.put(CLAIM, { cluster: after.cluster, upgrade: after.upgrade }, undefined);
-  if (before?.slot && !after?.slot) batch.discard(keys.claim(before.cluster));
+  if (before?.slot) transaction.add(keys.slots(before.upgrade, before.slot.pool), `#${before.slot.stage}`, -1);
+  if (after?.slot) transaction.add(keys.slots(after.upgrade, after.slot.pool), `#${after.slot.stage}`, 1);
+  if (after?.slot && !before?.slot)
+    transaction.put(CLUSTER_LOCK, { cluster: after.cluster, upgrade: after.upgrade }, undefined);
+  if (before?.slot && !after?.slot) transaction.discard(keys.claim(before.cluster));
 }
 
 /**
  * Changes a member as it now is, and has `step-cluster` look at it. One that has moved on to another rollout, or for
  * which `change` gives nothing, is left alone.
  */
-export async function changeMember(
+export async function changeClusterRollout(
   state: State,
-  { upgrade, cluster, rollout }: Member,
-  change: (member: Member) => Member | undefined,
+  { upgrade, cluster, rollout }: ClusterRollout,
+  change: (clusterRollout: ClusterRollout) => ClusterRollout | undefined,
 ): Promise<void> {
-  await untilWritten(async () => {
-    const member = await state.table.get(MEMBER, keys.member(upgrade, cluster));
-    const after = member?.rollout === rollout ? change(member) : undefined;
+  await retryOnConflict(async () => {
+    const clusterRollout = await state.table.get(CLUSTER_ROLLOUT, keys.clusterRollout(upgrade, cluster));
+    const after = clusterRollout?.rollout === rollout ? change(clusterRollout) : undefined;
     if (!after) return true;
-    const batch = new Batch(state);
-    putMember(batch, { ...after }, member);
-    batch.send({ type: "step-cluster", upgrade, cluster });
-    return (await batch.commit()) || undefined;
+    const transaction = new Transaction(state);
+    putClusterRollout(transaction, { ...after }, clusterRollout);
+    transaction.send({ type: "step-cluster", upgrade, cluster });
+    return (await transaction.commit()) || undefined;
   });
 }
 
-export interface MemberWrite {
-  before: Member;
-  after: Member;
+export interface ClusterRolloutWrite {
+  before: ClusterRollout;
+  after: ClusterRollout;
   changes: TaskChange[];
   /** Adds what belongs in the same transaction as one task's change. */
-  withChange?(batch: Batch, change: TaskChange): void;
+  withChange?(transaction: Transaction, change: TaskChange): void;
   /** Adds what belongs in the same transaction as the member's own change. */
-  withMember?(batch: Batch): void;
+  withClusterRollout?(transaction: Transaction): void;
 }
 
 /**
@@ -87,34 +98,40 @@ export interface MemberWrite {
  * Changes that do not fit one transaction go ahead in parts, and the member's own change comes with the last.
  * Returns the member as it is stored, or nothing if a condition failed.
  */
-export async function saveMember(state: State, write: MemberWrite): Promise<Member | undefined> {
+export async function saveClusterRollout(
+  state: State,
+  write: ClusterRolloutWrite,
+): Promise<ClusterRollout | undefined> {
   let current = write.before;
-  let batch = new Batch(state);
+  let transaction = new Transaction(state);
   for (const change of write.changes) {
-    if (batch.size >= TASK_WRITES_PER_BATCH) {
+    if (transaction.size >= TASK_WRITES_PER_TRANSACTION) {
       const unchanged = { ...current };
-      putMember(batch, unchanged, current);
-      if (!(await batch.commit())) return undefined;
+      putClusterRollout(transaction, unchanged, current);
+      if (!(await transaction.commit())) return undefined;
       current = unchanged;
-      batch = new Batch(state);
+      transaction = new Transaction(state);
     }
-    if (change.before) batch.discard(TASK.key(change.before));
-    if (change.after) batch.overwrite(TASK, change.after);
-    write.withChange?.(batch, change);
+    if (change.before) transaction.discard(TASK.key(change.before));
+    if (change.after) transaction.overwrite(TASK, change.after);
+    write.withChange?.(transaction, change);
   }
   const saved = { ...write.after };
-  putMember(batch, saved, current);
-  write.withMember?.(batch);
-  return (await batch.commit()) ? saved : undefined;
+  putClusterRollout(transaction, saved, current);
+  write.withClusterRollout?.(transaction);
+  return (await transaction.commit()) ? saved : undefined;
 }
 
-export async function readTally(table: Table, rollout: Rollout): Promise<Tally> {
-  const tally: Tally = new Map();
-  for (const [counter, amount] of Object.entries(await table.counters(keys.tally(rollout.upgrade, rollout.number)))) {
+export async function readStateCounts(table: Table, rollout: Rollout): Promise<StateCounts> {
+  const stateCounts: StateCounts = new Map();
+  for (const [counter, amount] of Object.entries(
+    await table.counters(keys.stateCounts(rollout.upgrade, rollout.number)),
+  )) {
     const [standing, stage = ""] = counter.split("#");
-    if (amount !== 0) tally.set(stage, { ...tally.get(stage), [standingSchema.parse(standing)]: amount });
+    if (amount !== 0)
+      stateCounts.set(stage, { ...stateCounts.get(stage), [clusterStateSchema.parse(standing)]: amount });
   }
-  return tally;
+  return stateCounts;
 }
 
 /** Clusters that hold a slot, by stage. They may still be finishing a node of an older rollout. */
@@ -123,20 +140,20 @@ export async function readSlots(table: Table, rollout: Rollout): Promise<Map<str
   return new Map(Object.entries(counters).flatMap(([counter, held]) => (held ? [[counter.slice(1), held]] : [])));
 }
 
-export async function readMembers(
+export async function readClusterRollouts(
   table: Table,
   rollout: Rollout,
-  which: { standing?: Standing; stage?: string; limit: number; after?: string },
-): Promise<{ members: Member[]; next?: string }> {
-  const range = ranges.roster(rollout.upgrade, rollout.number, which.standing, which.stage);
-  const { records, next } = await table.page(ROSTER, { ...range, limit: which.limit, after: which.after });
-  const members = await Promise.all(
-    records.map(({ cluster }) => table.get(MEMBER, keys.member(rollout.upgrade, cluster))),
+  which: { standing?: ClusterState; stage?: string; limit: number; after?: string },
+): Promise<{ clusterRollouts: ClusterRollout[]; next?: string }> {
+  const range = ranges.stateIndex(rollout.upgrade, rollout.number, which.standing, which.stage);
+  const { records, next } = await table.page(STATE_INDEX, { ...range, limit: which.limit, after: which.after });
+  const clusterRollouts = await Promise.all(
+    records.map(({ cluster }) => table.get(CLUSTER_ROLLOUT, keys.clusterRollout(rollout.upgrade, cluster))),
   );
   // A member may have moved on since its entry was read.
-  const current = (member: Member | undefined): member is Member =>
-    member?.rollout === rollout.number &&
-    (which.standing === undefined || member.standing === which.standing) &&
-    (which.stage === undefined || member.stage === which.stage);
-  return { members: members.filter(current), next };
+  const current = (clusterRollout: ClusterRollout | undefined): clusterRollout is ClusterRollout =>
+    clusterRollout?.rollout === rollout.number &&
+    (which.standing === undefined || clusterRollout.standing === which.standing) &&
+    (which.stage === undefined || clusterRollout.stage === which.stage);
+  return { clusterRollouts: clusterRollouts.filter(current), next };
 }

@@ -4,40 +4,42 @@ import { enrol, heedsEdits } from "../engine/rollout/enrolment.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import type { Rollout } from "../model/records/rollout.ts";
 import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
-import { putMember } from "./cluster-rollouts.ts";
+import { putClusterRollout } from "./cluster-rollouts.ts";
 import { keys, ranges } from "./keys.ts";
-import { CLUSTER, MEMBER, ROLLOUT, UPGRADE } from "./kinds.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, ROLLOUT, UPGRADE } from "./kinds.ts";
 import { newestRollout } from "./rollout-facts.ts";
-import { Batch, type State, untilWritten } from "./transaction.ts";
+import { retryOnConflict, type State, Transaction } from "./transaction.ts";
 
 /** Adds the clusters' places in a rollout to the batch, and wakes those that an edit concerns. True if a place changes. */
 export async function enrolInto(
-  batch: Batch,
+  transaction: Transaction,
   upgrade: UpgradeRecord,
   rollout: Rollout,
   clusters: ClusterRecord[],
 ): Promise<boolean> {
-  const { table, clock } = batch.state;
-  const members = await Promise.all(clusters.map(({ name }) => table.get(MEMBER, keys.member(rollout.upgrade, name))));
+  const { table, clock } = transaction.state;
+  const clusterRollouts = await Promise.all(
+    clusters.map(({ name }) => table.get(CLUSTER_ROLLOUT, keys.clusterRollout(rollout.upgrade, name))),
+  );
   const now = clock.now();
   let { departures } = rollout;
   let changed = false;
   for (const [index, cluster] of clusters.entries()) {
-    const before = members[index];
+    const before = clusterRollouts[index];
     const enrolled = enrol({ now, upgrade, rollout, cluster }, before);
     if (!enrolled) continue;
     const moved = afterMove({ upgrade, rollout: { ...rollout, departures }, now }, before, enrolled);
-    const after = heedingIgnore(moved.member, upgrade);
+    const after = heedingIgnore(moved.clusterRollout, upgrade);
     departures = moved.departures;
     if (heedsEdits(after, upgrade))
-      batch.send({ type: "step-cluster", upgrade: rollout.upgrade, cluster: cluster.name });
+      transaction.send({ type: "step-cluster", upgrade: rollout.upgrade, cluster: cluster.name });
     if (after === before) continue;
-    putMember(batch, after, before);
-    batch.requireUnchanged(CLUSTER, cluster);
-    batch.requireUnchanged(UPGRADE, upgrade);
+    putClusterRollout(transaction, after, before);
+    transaction.requireUnchanged(CLUSTER, cluster);
+    transaction.requireUnchanged(UPGRADE, upgrade);
     changed = true;
   }
-  if (departures !== rollout.departures) batch.put(ROLLOUT, { ...rollout, departures }, rollout);
+  if (departures !== rollout.departures) transaction.put(ROLLOUT, { ...rollout, departures }, rollout);
   return changed;
 }
 
@@ -45,16 +47,16 @@ export async function enrolInto(
 export async function enrolEverywhere(state: State, name: string, fromRun?: boolean): Promise<void> {
   const { table } = state;
   for (const { resource } of await table.all(UPGRADE, ranges.upgrades)) {
-    await untilWritten(async () => {
+    await retryOnConflict(async () => {
       const cluster = await table.get(CLUSTER, keys.cluster(name, fromRun));
       const upgrade = await table.get(UPGRADE, keys.upgrade(resource.metadata.name));
       const rollout = upgrade && (await newestRollout(state, upgrade));
       if (!cluster || !upgrade || !rollout || upgrade.deletedAt !== undefined) return true;
-      const batch = new Batch(state);
-      if (await enrolInto(batch, upgrade, rollout, [cluster])) {
-        batch.send({ type: "advance-rollout", upgrade: rollout.upgrade });
+      const transaction = new Transaction(state);
+      if (await enrolInto(transaction, upgrade, rollout, [cluster])) {
+        transaction.send({ type: "advance-rollout", upgrade: rollout.upgrade });
       }
-      return (await batch.commit()) || undefined;
+      return (await transaction.commit()) || undefined;
     });
   }
 }

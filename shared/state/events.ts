@@ -1,20 +1,20 @@
 import type { EventType, NewEvent } from "../model/records/event.ts";
 import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
 import { DELIVERY, EVENT } from "./kinds.ts";
-import type { Batch } from "./transaction.ts";
+import type { Transaction } from "./transaction.ts";
 
 const NOTIFIED_BY_DEFAULT: EventType[] = ["Failed", "Stalled", "ApprovalNeeded", "CredentialExpiring"];
 
 /** Adds to the audit trail, and notifies for that Upgrade, in the same transaction as what happened. */
-export function recordEvent(batch: Batch, happened: NewEvent, upgrade?: UpgradeRecord): void {
-  const event = { ...happened, id: batch.state.newId(), at: batch.state.clock.now() };
-  batch.overwrite(EVENT, event);
-  batch.events.push(event);
+export function recordEvent(transaction: Transaction, happened: NewEvent, upgrade?: UpgradeRecord): void {
+  const event = { ...happened, id: transaction.state.newId(), at: transaction.state.clock.now() };
+  transaction.overwrite(EVENT, event);
+  transaction.events.push(event);
   if (!upgrade) return;
   const { metadata, spec } = upgrade.resource;
   const targets = (spec.notify ?? []).filter(({ events }) =>
     (events ?? NOTIFIED_BY_DEFAULT).some((type) => type === event.type),
   );
   if (targets.length === 0) return;
-  batch.put(DELIVERY, { upgrade: metadata.name, event, targets, attempts: 0, due: event.at }, undefined);
+  transaction.put(DELIVERY, { upgrade: metadata.name, event, targets, attempts: 0, due: event.at }, undefined);
 }

@@ -1,6 +1,6 @@
 import type { Key } from "../adapters/store.ts";
 import type { Message } from "../model/messages.ts";
-import { STANDINGS, type Standing } from "../model/records/cluster-rollout.ts";
+import { CLUSTER_STATES, type ClusterState } from "../model/records/cluster-rollout.ts";
 import { BUCKETS, type Bucket } from "../model/records/node-task.ts";
 
 // The layout of the state table. No name can contain "#".
@@ -40,7 +40,7 @@ export const keys = {
     partition: `upgrade#${upgrade}`,
     sort: `rollout#${padded(number, 8)}`,
   }),
-  tally: (upgrade: string, number: number): Key => ({ partition: `upgrade#${upgrade}`, sort: `tally#${number}` }),
+  stateCounts: (upgrade: string, number: number): Key => ({ partition: `upgrade#${upgrade}`, sort: `tally#${number}` }),
   slots: (upgrade: string, pool: string): Key => ({ partition: `upgrade#${upgrade}`, sort: `slots#${pool}` }),
   delivery: (upgrade: string, id: string): Key => ({ partition: `upgrade#${upgrade}`, sort: `delivery#${id}` }),
   token: (name: string): Key => ({ partition: "tokens", sort: name }),
@@ -52,7 +52,10 @@ export const keys = {
     sort: fromRun ? "credential#run" : "credential",
   }),
   claim: (cluster: string): Key => ({ partition: `cluster#${cluster}`, sort: "claim" }),
-  member: (upgrade: string, cluster: string): Key => ({ partition: `cluster#${cluster}`, sort: `member#${upgrade}` }),
+  clusterRollout: (upgrade: string, cluster: string): Key => ({
+    partition: `cluster#${cluster}`,
+    sort: `member#${upgrade}`,
+  }),
   presence: (cluster: string): Key => ({ partition: "agents", sort: cluster }),
   call: (cluster: string, id: string): Key => ({ partition: `agent#${cluster}`, sort: `call#${id}` }),
   replyPart: (cluster: string, call: string, index: number): Key => ({
@@ -91,16 +94,16 @@ export const ranges = {
     prefix: name === undefined ? "" : `${name}#`,
   }),
   rollouts: (upgrade: string): Range => ({ partition: `upgrade#${upgrade}`, prefix: "rollout#" }),
-  members: (cluster: string): Range => ({ partition: `cluster#${cluster}`, prefix: "member#" }),
+  clusterRollouts: (cluster: string): Range => ({ partition: `cluster#${cluster}`, prefix: "member#" }),
   /** Under every Upgrade. */
   allTasks: (cluster: string): Range => ({ partition: `cluster#${cluster}`, prefix: "task#" }),
   tasks: (upgrade: string, cluster: string, bucket?: Bucket): Range => ({
     partition: `cluster#${cluster}`,
     prefix: `task#${upgrade}#${bucket ? `${BUCKETS.indexOf(bucket)}#` : ""}`,
   }),
-  roster: (upgrade: string, rollout: number, standing?: Standing, stage?: string): Range => ({
+  stateIndex: (upgrade: string, rollout: number, standing?: ClusterState, stage?: string): Range => ({
     partition: `roster#${upgrade}#${rollout}`,
-    prefix: standing ? `${padded(STANDINGS.indexOf(standing), 2)}#${stage === undefined ? "" : `${stage}#`}` : "",
+    prefix: standing ? `${padded(CLUSTER_STATES.indexOf(standing), 2)}#${stage === undefined ? "" : `${stage}#`}` : "",
   }),
 };
 

@@ -20,10 +20,10 @@ import {
   type Identity,
   identitySchema,
 } from "../model/records/cluster-record.ts";
-import { type Member, memberSchema, standingSchema } from "../model/records/cluster-rollout.ts";
+import { type ClusterRollout, clusterRolloutSchema, clusterStateSchema } from "../model/records/cluster-rollout.ts";
 import { deliverySchema, type Event, type EventDelivery, eventSchema } from "../model/records/event.ts";
 import { type Journal, type JournalPart, journalPartSchema, journalSchema } from "../model/records/journal.ts";
-import { bucketOf, type Task, taskSchema } from "../model/records/node-task.ts";
+import { bucketOf, type NodeTask, nodeTaskSchema } from "../model/records/node-task.ts";
 import {
   type PlanRecord,
   type Pruning,
@@ -74,7 +74,7 @@ export const CREDENTIAL: Kind<CredentialRecord> = {
   key: (r) => keys.credential(r.cluster, r.fromRun),
 };
 export const IDENTITY: Kind<Identity> = { schema: identitySchema, key: (r) => keys.identity(r.uid, r.fromRun) };
-export const CLAIM: Kind<Claim> = { schema: claimSchema, key: (r) => keys.claim(r.cluster) };
+export const CLUSTER_LOCK: Kind<Claim> = { schema: claimSchema, key: (r) => keys.claim(r.cluster) };
 export const TOKEN: Kind<Token> = { schema: tokenSchema, key: (r) => keys.token(r.name) };
 export const SEALED_URL: Kind<UrlRecord> = { schema: urlRecordSchema, key: (r) => keys.url(r.id) };
 export const PRUNING: Kind<Pruning> = { schema: pruningSchema, key: keys.pruning };
@@ -128,14 +128,14 @@ export const CLUSTER: Kind<ClusterRecord> = {
   timer: ({ due, name, fromRun }) => timer(due, { type: "observe-cluster", cluster: name, fromRun }),
 };
 
-export const MEMBER: Kind<Member> = {
-  schema: memberSchema,
-  key: (r) => keys.member(r.upgrade, r.cluster),
+export const CLUSTER_ROLLOUT: Kind<ClusterRollout> = {
+  schema: clusterRolloutSchema,
+  key: (r) => keys.clusterRollout(r.upgrade, r.cluster),
   timer: ({ due, upgrade, cluster }) => timer(due, { type: "step-cluster", upgrade, cluster }),
 };
 
-export const TASK: Kind<Task> = {
-  schema: taskSchema,
+export const TASK: Kind<NodeTask> = {
+  schema: nodeTaskSchema,
   key(task) {
     const { partition, prefix } = ranges.tasks(task.upgrade, task.cluster, bucketOf(task));
     return { partition, sort: `${prefix}${task.rank}#${task.node} ${task.plan}` };
@@ -150,22 +150,22 @@ export const RUNAWAY: Kind<z.infer<typeof runawaySchema>> = {
   key: (r) => keys.runaway(r.message),
 };
 
-const rosterEntrySchema = z.object({
+const stateIndexEntrySchema = z.object({
   upgrade: z.string(),
   rollout: z.number(),
-  standing: standingSchema,
+  standing: clusterStateSchema,
   stage: z.string(),
   cluster: z.string(),
   /** Of one that is held up, so that a fleet's troubles can be grouped without reading its members. */
   reason: reasonSchema.optional(),
 });
-export type RosterEntry = z.infer<typeof rosterEntrySchema>;
+export type StateIndexEntry = z.infer<typeof stateIndexEntrySchema>;
 
 /** An index of members by standing, so that nobody reads the whole fleet to find the next cluster. */
-export const ROSTER: Kind<RosterEntry> = {
-  schema: rosterEntrySchema,
+export const STATE_INDEX: Kind<StateIndexEntry> = {
+  schema: stateIndexEntrySchema,
   key(entry) {
-    const { partition, prefix } = ranges.roster(entry.upgrade, entry.rollout, entry.standing, entry.stage);
+    const { partition, prefix } = ranges.stateIndex(entry.upgrade, entry.rollout, entry.standing, entry.stage);
     return { partition, sort: `${prefix}${entry.cluster}` };
   },
 };

@@ -1,23 +1,23 @@
-import type { Situation } from "../engine/context.ts";
-import type { Context } from "../handler-context.ts";
+import type { ClusterContext } from "../engine/context.ts";
+import type { HandlerContext } from "../handler-context.ts";
 import { Recent } from "../model/recent.ts";
 import type { Revision } from "../model/records/plan-record.ts";
 import { revisionsOf } from "../model/records/rollout.ts";
 import { keys } from "./keys.ts";
-import { CLUSTER, MEMBER, REVISION, ROLLOUT, UPGRADE } from "./kinds.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, REVISION, ROLLOUT, UPGRADE } from "./kinds.ts";
 import type { Table } from "./table.ts";
 import { protectionsOf } from "./upgrade-clusters.ts";
 
-export interface MemberKey {
+export interface ClusterRolloutKey {
   upgrade: string;
   cluster: string;
 }
 
-const MOST_KEPT_REVISIONS = 50;
+const MAX_KEPT_REVISIONS = 50;
 const keptRevisions = new WeakMap<Table, Recent<Revision>>();
 
 async function readRevision(table: Table, digest: string): Promise<Revision | undefined> {
-  const kept = keptRevisions.get(table) ?? new Recent<Revision>(MOST_KEPT_REVISIONS);
+  const kept = keptRevisions.get(table) ?? new Recent<Revision>(MAX_KEPT_REVISIONS);
   keptRevisions.set(table, kept);
   const revision = kept.get(digest) ?? (await table.get(REVISION, keys.revision(digest)));
   if (revision) kept.set(digest, revision);
@@ -34,22 +34,22 @@ export async function loadRevisions(table: Table, digests: string[], known: Map<
 }
 
 /** Nothing, if the message outlived what it was about. */
-export async function loadSituation(
-  { table, clock }: Context,
-  key: MemberKey,
+export async function loadClusterContext(
+  { table, clock }: HandlerContext,
+  key: ClusterRolloutKey,
   revisions = new Map<string, Revision>(),
-): Promise<Situation | undefined> {
-  const [member, upgrade] = await Promise.all([
-    table.get(MEMBER, keys.member(key.upgrade, key.cluster)),
+): Promise<ClusterContext | undefined> {
+  const [clusterRollout, upgrade] = await Promise.all([
+    table.get(CLUSTER_ROLLOUT, keys.clusterRollout(key.upgrade, key.cluster)),
     table.get(UPGRADE, keys.upgrade(key.upgrade)),
   ]);
-  if (!member || !upgrade) return undefined;
+  if (!clusterRollout || !upgrade) return undefined;
   const [cluster, rollout] = await Promise.all([
-    table.get(CLUSTER, keys.cluster(key.cluster, member.fromRun)),
-    table.get(ROLLOUT, keys.rollout(key.upgrade, member.rollout)),
+    table.get(CLUSTER, keys.cluster(key.cluster, clusterRollout.fromRun)),
+    table.get(ROLLOUT, keys.rollout(key.upgrade, clusterRollout.rollout)),
   ]);
   if (!cluster || !rollout) return undefined;
   const protections = await protectionsOf(table, upgrade, cluster);
   await loadRevisions(table, revisionsOf(rollout), revisions);
-  return { now: clock.now(), upgrade, rollout, cluster, protections, member, revisions };
+  return { now: clock.now(), upgrade, rollout, cluster, protections, clusterRollout, revisions };
 }

@@ -5,7 +5,7 @@ import type { Pruning } from "../model/records/plan-record.ts";
 import { revisionsOf } from "../model/records/rollout.ts";
 import { keys, ranges } from "./keys.ts";
 import { CLUSTER, PRUNING, REVISION, ROLLOUT, TASK, UPGRADE } from "./kinds.ts";
-import { Batch, type State, untilWritten } from "./transaction.ts";
+import { retryOnConflict, type State, Transaction } from "./transaction.ts";
 
 // A handler stores a revision before it writes the record that names it. So one pass only lists the revisions that
 // nothing names, a handler takes those that it needs off the list, and the next pass removes what is still on it.
@@ -17,13 +17,13 @@ const CLUSTERS_AT_ONCE = 16;
 /** From then on, no pass that has already begun removes these. */
 export async function keepRevisions(state: State, digests: string[]): Promise<void> {
   if (digests.length === 0) return;
-  await untilWritten(async () => {
+  await retryOnConflict(async () => {
     const pruning = await state.table.get(PRUNING, keys.pruning());
     const unused = pruning?.unused.filter((digest) => !digests.includes(digest));
     if (!pruning || !unused || unused.length === pruning.unused.length) return true;
-    const batch = new Batch(state);
-    batch.put(PRUNING, { ...pruning, unused }, pruning);
-    return (await batch.commit()) || undefined;
+    const transaction = new Transaction(state);
+    transaction.put(PRUNING, { ...pruning, unused }, pruning);
+    return (await transaction.commit()) || undefined;
   });
 }
 
@@ -53,13 +53,13 @@ export async function pruneRevisions(state: State, pruning: Pruning): Promise<vo
   const listed = new Set(pruning.unused);
   const doomed = unused.filter((digest) => listed.has(digest));
   for (const some of chunksOf(doomed, MAX_WRITES - 1)) {
-    const batch = new Batch(state);
-    batch.requireUnchanged(PRUNING, pruning);
-    for (const digest of some) batch.discard(keys.revision(digest));
-    if (!(await batch.commit())) return;
+    const transaction = new Transaction(state);
+    transaction.requireUnchanged(PRUNING, pruning);
+    for (const digest of some) transaction.discard(keys.revision(digest));
+    if (!(await transaction.commit())) return;
   }
-  const batch = new Batch(state);
+  const transaction = new Transaction(state);
   const left = unused.filter((digest) => !listed.has(digest));
-  batch.put(PRUNING, { ...pruning, unused: left.slice(0, MAX_LISTED) }, pruning);
-  await batch.commit();
+  transaction.put(PRUNING, { ...pruning, unused: left.slice(0, MAX_LISTED) }, pruning);
+  await transaction.commit();
 }

@@ -10,7 +10,7 @@ import type { Upgrade } from "../model/upgrade.ts";
 import { keys, ranges } from "./keys.ts";
 import { CHANNEL, DELIVERY, JOURNAL, PLAN, REVISION, ROLLOUT, SEALED_URL, UPGRADE } from "./kinds.ts";
 import type { Kind, Table } from "./table.ts";
-import { Batch, type State } from "./transaction.ts";
+import { type State, Transaction } from "./transaction.ts";
 
 // Removes what is kept for a URL that no resource has any more.
 
@@ -33,9 +33,9 @@ async function resourcesInUse(table: Table): Promise<(Plan | Upgrade)[]> {
 /** One that has been written since it was read stays. */
 async function removeEach<T extends object>(state: State, kind: Kind<T>, records: T[]): Promise<void> {
   for (const record of records) {
-    const batch = new Batch(state);
-    batch.remove(kind, record);
-    await batch.commit();
+    const transaction = new Transaction(state);
+    transaction.remove(kind, record);
+    await transaction.commit();
   }
 }
 

@@ -1,13 +1,13 @@
 import { observeBy } from "../../functions/observe.ts";
-import type { Witness } from "../engine/cluster-reader.ts";
+import type { ClusterReader } from "../engine/cluster-reader.ts";
 import { inventoryOf } from "../engine/inventory.ts";
 import type { NodeView } from "../model/observations.ts";
-import type { Why } from "../model/reasons.ts";
+import type { Condition } from "../model/reasons.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import { keys } from "./keys.ts";
 import { IDENTITY } from "./kinds.ts";
 import type { Table } from "./table.ts";
-import type { Batch } from "./transaction.ts";
+import type { Transaction } from "./transaction.ts";
 
 export interface Sighting {
   cluster: ClusterRecord;
@@ -15,7 +15,7 @@ export interface Sighting {
   nodes?: NodeView[];
 }
 
-export function withProblem(cluster: ClusterRecord, why: Why, now: number): ClusterRecord {
+export function withProblem(cluster: ClusterRecord, why: Condition, now: number): ClusterRecord {
   return { ...cluster, problem: { ...why, since: cluster.problem?.since ?? now } };
 }
 
@@ -23,10 +23,10 @@ export function withProblem(cluster: ClusterRecord, why: Why, now: number): Clus
 export async function twinOf(
   table: Table,
   cluster: ClusterRecord,
-  witness: Pick<Witness, "read">,
-): Promise<Why | undefined> {
+  reader: Pick<ClusterReader, "read">,
+): Promise<Condition | undefined> {
   if (cluster.uid !== undefined) return undefined;
-  const { uid } = await witness.read({ kind: "identity" });
+  const { uid } = await reader.read({ kind: "identity" });
   const imported = await table.get(IDENTITY, keys.identity(uid));
   const ofRuns = cluster.fromRun ? await table.get(IDENTITY, keys.identity(uid, true)) : undefined;
   const known = [imported, ofRuns].find((identity) => identity && identity.cluster !== cluster.name);
@@ -40,19 +40,23 @@ export async function twinOf(
  * A cluster's record, brought up to date with what the cluster shows. One that had not answered before has its
  * identity written to the batch. Throws a `ClusterError` if it does not answer.
  */
-export async function sighted(batch: Batch, cluster: ClusterRecord, witness: Pick<Witness, "read">): Promise<Sighting> {
-  const { table, clock } = batch.state;
-  const { uid, version } = await witness.read({ kind: "identity" });
+export async function sighted(
+  transaction: Transaction,
+  cluster: ClusterRecord,
+  reader: Pick<ClusterReader, "read">,
+): Promise<Sighting> {
+  const { table, clock } = transaction.state;
+  const { uid, version } = await reader.read({ kind: "identity" });
   if (cluster.uid !== undefined && cluster.uid !== uid) {
     const message = `${cluster.server} now answers as another cluster than the one that was imported.`;
     return { cluster: withProblem(cluster, { reason: "ClusterChanged", message }, clock.now()) };
   }
-  const twin = await twinOf(table, cluster, witness);
+  const twin = await twinOf(table, cluster, reader);
   if (twin) return { cluster: withProblem(cluster, twin, clock.now()) };
-  const nodes = await witness.read({ kind: "nodes", which: "all" });
-  const inventory = await observeBy(inventoryOf(version, nodes, clock.now()), witness);
+  const nodes = await reader.read({ kind: "nodes", which: "all" });
+  const inventory = await observeBy(inventoryOf(version, nodes, clock.now()), reader);
   // An agent could name any UID, and so keep the cluster that has it out.
   if (cluster.uid === undefined && !cluster.agent)
-    batch.put(IDENTITY, { uid, cluster: cluster.name, fromRun: cluster.fromRun }, undefined);
+    transaction.put(IDENTITY, { uid, cluster: cluster.name, fromRun: cluster.fromRun }, undefined);
   return { cluster: { ...cluster, uid, inventory, problem: undefined }, nodes };
 }

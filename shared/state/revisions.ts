@@ -10,7 +10,7 @@ import { PLAN, REVISION, SECRET } from "./kinds.ts";
 import { keepRevisions, MIN_PRUNING_INTERVAL_MS } from "./prune-revisions.ts";
 import { openPlan, type UrlSource } from "./sealed-urls.ts";
 import type { Table } from "./table.ts";
-import { Batch, type State } from "./transaction.ts";
+import { type State, Transaction } from "./transaction.ts";
 
 /** Plans and Secrets as they are stored, or as they are about to be. */
 export interface Library {
@@ -56,9 +56,9 @@ async function storeRevisions(state: State, revisions: Revision[]): Promise<void
   await Promise.all(
     revisions.map(async (revision) => {
       if (await state.table.get(REVISION, REVISION.key(revision))) return;
-      const batch = new Batch(state);
-      batch.overwrite(REVISION, revision);
-      await batch.commit();
+      const transaction = new Transaction(state);
+      transaction.overwrite(REVISION, revision);
+      await transaction.commit();
     }),
   );
 }

@@ -16,7 +16,7 @@ import {
 import { keys } from "./keys.ts";
 import { SEALED_URL } from "./kinds.ts";
 import type { Table } from "./table.ts";
-import { Batch, type State } from "./transaction.ts";
+import { type State, Transaction } from "./transaction.ts";
 
 export interface UrlSource {
   table: Table;
@@ -57,9 +57,9 @@ export class UrlSealer {
 
   async store(state: State & UrlSource, reservedUntil: number | undefined): Promise<void> {
     for (const { id, use, parts } of this.#urls.values()) {
-      const batch = new Batch(state);
-      batch.overwrite(SEALED_URL, { ...(await sealUrlParts(state.vault, id, use, parts)), reservedUntil });
-      await batch.commit();
+      const transaction = new Transaction(state);
+      transaction.overwrite(SEALED_URL, { ...(await sealUrlParts(state.vault, id, use, parts)), reservedUntil });
+      await transaction.commit();
     }
   }
 }

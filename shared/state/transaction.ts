@@ -34,12 +34,12 @@ export function outgoing(message: Message, delayMs = 0): Outgoing {
   return { queue: message.type, body: encodeMessage(message), delayMs };
 }
 
-export async function nudge(state: Pick<State, "queue">, ...messages: Message[]): Promise<void> {
+export async function enqueue(state: Pick<State, "queue">, ...messages: Message[]): Promise<void> {
   if (messages.length > 0) await state.queue.send(messages.map((message) => outgoing(message)));
 }
 
 /** One transaction, and the messages to send once it has been written. */
-export class Batch {
+export class Transaction {
   readonly state: State;
   readonly events: Event[] = [];
   readonly #writes = new Map<string, Write>();
@@ -133,13 +133,13 @@ export class Batch {
   }
 }
 
-const MOST_TRIES = 50;
+const MAX_TRIES = 50;
 
 /** Runs a read-decide-write until it returns something, which it does not when it lost a race. */
-export async function untilWritten<T>(attempt: () => Promise<T | undefined>): Promise<T> {
-  for (let tries = 0; tries < MOST_TRIES; tries++) {
+export async function retryOnConflict<T>(attempt: () => Promise<T | undefined>): Promise<T> {
+  for (let tries = 0; tries < MAX_TRIES; tries++) {
     const result = await attempt();
     if (result !== undefined) return result;
   }
-  throw new Error(`A write lost ${MOST_TRIES} races in a row`);
+  throw new Error(`A write lost ${MAX_TRIES} races in a row`);
 }

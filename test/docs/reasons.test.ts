@@ -6,8 +6,8 @@ const rows = read("docs/reasons.md")
   .split("\n")
   .filter((line) => line.startsWith("|") && !/^\|\s*(Reason\s|-)/.test(line))
   .map((line) => {
-    const [, code, meaning, cure] = line.split(/(?<!\\)\|/).map((cell) => cell.trim());
-    return { code: code.replaceAll("`", ""), meaning, cure };
+    const [, code, meaning, remedy] = line.split(/(?<!\\)\|/).map((cell) => cell.trim());
+    return { code: code.replaceAll("`", ""), meaning, remedy };
   });
 
 test("the page has every reason code once, and no other", () => {

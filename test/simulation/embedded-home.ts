@@ -10,11 +10,11 @@ export function runEmbedded(home: Home): void {
 
   function start(): void {
     const worker = home.newWorker("serve");
-    const { store, queue, vault, links, web, clock, newId, holder, onEvent } = home.contextOf(worker);
+    const { store, queue, vault, clients, web, clock, newId, holder, onEvent } = home.contextOf(worker);
     const onError = (error: unknown): void => world.sawError(worker.name, error);
     const pipeline: Pipeline = pipelineOf(
       { id: home.name, store, queue, vault },
-      { clock, web, connect: links.connect },
+      { clock, web, connect: clients.connect },
       // The real process takes its ids from chance, and its holder from the host's name.
       { onError, onEvent, contextFor: (message, real) => home.handling(worker, message, { ...real, newId, holder }) },
     );

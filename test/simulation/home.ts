@@ -1,7 +1,7 @@
 import type { Item, Store } from "../../shared/adapters/store.ts";
 import type { Vault } from "../../shared/adapters/vault.ts";
-import type { Context, Web } from "../../shared/handler-context.ts";
-import { Links } from "../../shared/kube/client-pool.ts";
+import type { HandlerContext, Web } from "../../shared/handler-context.ts";
+import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import type { Action } from "../../shared/model/actions.ts";
 import { encodeMessage, type Message, QUEUES } from "../../shared/model/messages.ts";
 import { createTable, type Table } from "../../shared/state/table.ts";
@@ -67,10 +67,10 @@ export class Home {
     return new Worker(this.world, `${this.name}.${role}${++this.#workers}`);
   }
 
-  contextOf(worker: Worker): Context {
+  contextOf(worker: Worker): HandlerContext {
     const { world } = this;
     const { store, queue } = faultyState(worker, this.store, this.queue);
-    const links = new Links(({ server }) => {
+    const clients = new ClusterClientPool(({ server }) => {
       const cluster = world.clusters.find(({ name }) => world.fleet.credentialOf(name).server === server);
       return faultyLink(worker, cluster, (action) => this.#senders.get(action));
     });
@@ -82,7 +82,7 @@ export class Home {
           return { status: fails ? 503 : 200, headers: {}, body: "" };
         }),
     };
-    const onEvent: Context["onEvent"] = ({ type, message, cluster }) => {
+    const onEvent: HandlerContext["onEvent"] = ({ type, message, cluster }) => {
       // With the health checks off, a soaking cluster succeeds anew between any two flaps.
       const flapped = type === "ClusterSucceeded" && [...world.flapping].some((each) => each.startsWith(`${cluster}/`));
       if (!flapped) world.lastEventAt = world.timeline.now();
@@ -91,40 +91,40 @@ export class Home {
     const { clock, newId } = worker;
     const own = { vault: CLEAR_VAULT, holder: this.name, queues: QUEUES };
     const sleep = (ms: number): Promise<void> => new Promise((resolve) => worker.turn(resolve, ms));
-    return { ...own, sleep, store, table: createTable(store), queue, clock, newId, links, web, onEvent };
+    return { ...own, sleep, store, table: createTable(store), queue, clock, newId, clients, web, onEvent };
   }
 
   /** For reads that no fault disturbs, and that take no turn. */
-  calmContext(): Context {
+  calmContext(): HandlerContext {
     const { store, queue, world } = this;
     this.#calmTable ??= createTable(store);
-    const links = new Links((credential) => world.fleet.connect(credential));
+    const clients = new ClusterClientPool((credential) => world.fleet.connect(credential));
     return {
       store,
       table: this.#calmTable,
       queue,
       clock: world.timeline,
-      links,
+      clients,
       vault: CLEAR_VAULT,
       queues: QUEUES,
     };
   }
 
   /** Notes that the worker takes the message, and has each action that comes of it say where it came from. */
-  handling(worker: Worker, message: Message, given: Context): Context {
+  handling(worker: Worker, message: Message, given: HandlerContext): HandlerContext {
     const { agents } = this.world;
     const context = agents?.equip(this, worker, given) ?? given;
     this.handled++;
     this.world.trace?.detail(`${worker.name} takes ${encodeMessage(message)}`);
     const taken = { pipeline: this.name, handledSince: this.world.timeline.now() };
-    const onEvent: Context["onEvent"] = (event) => {
+    const onEvent: HandlerContext["onEvent"] = (event) => {
       context.onEvent?.(event);
       this.world.checker.heard({ ...taken, event });
     };
     if (message.type !== "step-cluster") return { ...context, onEvent };
     const sender = { ...taken, upgrade: message.upgrade };
-    const use: Links["use"] = (source, cluster, work) =>
-      context.links.use(agents?.signing(this, source, sender) ?? source, cluster, (link) =>
+    const use: ClusterClientPool["use"] = (source, cluster, work) =>
+      context.clients.use(agents?.signing(this, source, sender) ?? source, cluster, (link) =>
         work({
           ...link,
           act: (action, expiresAt, basis) => {
@@ -133,10 +133,10 @@ export class Home {
           },
         }),
       );
-    const links = new Proxy(context.links, {
+    const clients = new Proxy(context.clients, {
       get: (real, name) =>
         name === "use" ? use : typeof real[name] === "function" ? real[name].bind(real) : real[name],
     });
-    return { ...context, links, onEvent };
+    return { ...context, clients, onEvent };
   }
 }

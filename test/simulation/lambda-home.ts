@@ -2,7 +2,7 @@ import { handle } from "../../functions/pipeline.ts";
 import { queueFunction } from "../../runtime/lambda/queue-function.ts";
 import { notResting } from "../../runtime/lambda/runaways.ts";
 import type { Queue } from "../../shared/adapters/queue.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import { MINUTE, SECOND } from "../../shared/model/clock.ts";
 import type { Message } from "../../shared/model/messages.ts";
 import { outgoing } from "../../shared/state/transaction.ts";
@@ -14,7 +14,7 @@ const VISIBILITY_MS = 12 * MINUTE;
 
 interface Instance {
   worker: Worker;
-  context: Context;
+  context: HandlerContext;
 }
 
 /** SQS counts a delay in whole seconds. */
@@ -37,7 +37,7 @@ export function runOnLambda(home: Home): void {
     return { worker, context: { ...context, queue: asSqs(context.queue) } };
   }
 
-  async function run(worker: Worker, state: Context, message: Message): Promise<void> {
+  async function run(worker: Worker, state: HandlerContext, message: Message): Promise<void> {
     try {
       const wanted = message.type === "sweep" ? await notResting(state) : () => true;
       await handle(home.handling(worker, message, state), message, wanted);

@@ -1,6 +1,6 @@
 import { fork } from "node:child_process";
 import { parseArgs } from "node:util";
-import { reportOf, runSeeds, sumOf, type Tally, verdictOf } from "./report.ts";
+import { reportOf, runSeeds, type StateCounts, sumOf, verdictOf } from "./report.ts";
 import { simulate } from "./simulate.ts";
 
 const USAGE =
@@ -24,7 +24,7 @@ function readFlags(): Partial<typeof LEAST> & { agents?: boolean } {
   }
 }
 
-function inAnotherProcess(from: number, seeds: number, skew: number | undefined): Promise<Tally> {
+function inAnotherProcess(from: number, seeds: number, skew: number | undefined): Promise<StateCounts> {
   const flags = ["--from", from, "--seeds", seeds, ...(skew === undefined ? [] : ["--skew", skew])];
   return new Promise((resolve, reject) => {
     fork(import.meta.filename, [...flags.map(String), ...(agents ? ["--agents"] : [])])
@@ -40,15 +40,15 @@ if (seed !== undefined) {
   process.exitCode = result.violations.length > 0 ? 1 : 0;
 } else {
   const share = Math.ceil(seeds / jobs);
-  const others: Promise<Tally>[] = [];
+  const others: Promise<StateCounts>[] = [];
   for (let done = share; done < seeds; done += share) {
     others.push(inAnotherProcess(from + done, Math.min(share, seeds - done), skew));
   }
   const own = Array.from({ length: share }, (_, index) => from + index);
-  const tally = sumOf(
+  const stateCounts = sumOf(
     await Promise.all([runSeeds(own, (text) => console.log(`${text}\n`), { clockSkewMs: skew, agents }), ...others]),
   );
-  if (process.send) process.send(tally, () => process.disconnect());
-  else console.log(reportOf(tally, agents));
-  process.exitCode = tally.failed.length > 0 ? 1 : 0;
+  if (process.send) process.send(stateCounts, () => process.disconnect());
+  else console.log(reportOf(stateCounts, agents));
+  process.exitCode = stateCounts.failed.length > 0 ? 1 : 0;
 }

@@ -14,15 +14,15 @@ const PAIRS_OF_COLUMNS = 4;
 const figure = (amount: number): string => amount.toLocaleString("en");
 
 /** What a run of seeds came to. Faults and reasons are counted by the seeds that reached them. */
-export interface Tally {
+export interface StateCounts {
   totals: Counts;
   faults: Counts;
   reasons: Counts;
   failed: number[];
 }
 
-export function sumOf(tallies: Tally[]): Tally {
-  const sum: Tally = { totals: {}, faults: {}, reasons: {}, failed: tallies.flatMap(({ failed }) => failed) };
+export function sumOf(tallies: StateCounts[]): StateCounts {
+  const sum: StateCounts = { totals: {}, faults: {}, reasons: {}, failed: tallies.flatMap(({ failed }) => failed) };
   for (const part of ["totals", "faults", "reasons"] as const) {
     for (const [name, amount] of tallies.flatMap((each) => Object.entries(each[part])))
       countIn(sum[part], name, amount);
@@ -50,23 +50,24 @@ export async function runSeeds(
   seeds: number[],
   onFailure: (text: string) => void,
   options: Options = {},
-): Promise<Tally> {
-  const tally = sumOf([]);
+): Promise<StateCounts> {
+  const stateCounts = sumOf([]);
   const before = process.cpuUsage();
   for (const seed of seeds) {
     const { violations, faults, reasons, steps, upgrades } = await simulate(seed, options).catch((cause) => {
       throw new Error(`The simulation itself failed at seed ${seed}`, { cause });
     });
-    for (const [name, amount] of Object.entries({ seeds: 1, steps, upgrades })) countIn(tally.totals, name, amount);
-    for (const name of Object.keys(faults)) countIn(tally.faults, name);
-    for (const name of Object.keys(reasons)) countIn(tally.reasons, name);
+    for (const [name, amount] of Object.entries({ seeds: 1, steps, upgrades }))
+      countIn(stateCounts.totals, name, amount);
+    for (const name of Object.keys(faults)) countIn(stateCounts.faults, name);
+    for (const name of Object.keys(reasons)) countIn(stateCounts.reasons, name);
     if (violations.length === 0) continue;
-    tally.failed.push(seed);
+    stateCounts.failed.push(seed);
     onFailure(await failureOf(seed, options));
   }
   const { user, system } = process.cpuUsage(before);
-  tally.totals.cpuMs = (user + system) / 1000;
-  return tally;
+  stateCounts.totals.cpuMs = (user + system) / 1000;
+  return stateCounts;
 }
 
 /** A Markdown table: the most often reached first, down one column and then the next. */
@@ -89,7 +90,7 @@ function reachOf(title: string, names: readonly string[], counts: Counts): strin
   return [...rows.map((cells) => `| ${cells.join(" | ")} |`), "", `Never reached: ${never.join(", ") || "none"}.`, ""];
 }
 
-export function reportOf({ totals, faults, reasons, failed }: Tally, agents = false): string {
+export function reportOf({ totals, faults, reasons, failed }: StateCounts, agents = false): string {
   const { seeds, steps, upgrades, cpuMs } = totals;
   return [
     ...reachOf("Fault", agents ? [...FAULTS, ...AGENT_FAULTS] : FAULTS, faults),

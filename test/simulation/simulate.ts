@@ -18,7 +18,7 @@ const CLOCK_SKEW_MS = CLOCK_SPREAD_MS / 2;
 const SETTLING_MS = 7 * MINUTE;
 const LULL_MS = 5 * MINUTE;
 const LONGEST_MS = 4 * HOUR;
-const MOST_STEPS = 400_000;
+const MAX_STEPS = 400_000;
 
 export interface Options {
   trace?: boolean;
@@ -67,7 +67,7 @@ async function play(world: World, only: Options["only"]): Promise<Violation[]> {
   const { scheduler, timeline, checker, dice } = world;
   const found = (): Violation[] => world.violations.filter(({ promise }) => promise === (only ?? promise));
   // A call through an agent takes many steps.
-  const mostSteps = (world.agents ? 5 : 1) * MOST_STEPS;
+  const mostSteps = (world.agents ? 5 : 1) * MAX_STEPS;
   const harm = world.plot.badRelease && spoil(world, world.plot.badRelease);
   const goOn = (): boolean => {
     harm?.();

@@ -90,21 +90,21 @@ export class World {
   /** Undoes it after that long, or when the faults stop if that comes first. */
   lasting(ms: number, undo: () => void): void {
     let undone = false;
-    const cure = (): void => {
+    const remedy = (): void => {
       if (undone) return;
       undone = true;
       undo();
       this.checker.look();
     };
-    this.timeline.after(ms, cure);
-    this.cures.push(cure);
+    this.timeline.after(ms, remedy);
+    this.cures.push(remedy);
   }
 
   heal(): void {
     this.trace?.note("the faults stop");
     this.healedAt = this.timeline.now();
     this.faults.end();
-    for (const cure of this.cures) cure();
+    for (const remedy of this.cures) remedy();
     this.checker.look();
   }
 }

@@ -55,8 +55,8 @@ export function whatIsMissing(...programs: string[]): string | undefined {
   const commands = Object.entries(CACHED)
     .filter(([, { has }]) => has.some((name) => missing.includes(name)))
     .map(([name, { packages }]) => `micromamba create -y -p ~/.cache/fleetroll/${name} -c conda-forge ${packages}`);
-  const cure = commands.length > 0 ? `Run: ${commands.join("; ")}` : ".ci/run installs them on Debian.";
-  return `${missing.map(describeWanted).join(", ")} cannot be found. ${cure}`;
+  const remedy = commands.length > 0 ? `Run: ${commands.join("; ")}` : ".ci/run installs them on Debian.";
+  return `${missing.map(describeWanted).join(", ")} cannot be found. ${remedy}`;
 }
 
 export function needBinary(name: string): string {

@@ -1,7 +1,7 @@
 import { apiFor } from "../../functions/api/api.ts";
 import { ACCESS } from "../../shared/adapters/aws/access.ts";
 import type { FunctionName } from "../../shared/adapters/aws/functions.ts";
-import type { Context } from "../../shared/handler-context.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import { OPERATION_NAMES, ROUTES } from "../../shared/model/api/routes.ts";
 import { createTable } from "../../shared/state/table.ts";
@@ -32,7 +32,7 @@ function checked<T extends object>(
 }
 
 /** A context that reports whatever `ACCESS` does not list for that function. It reports, since a throw may be caught. */
-export function confined(context: Context, name: FunctionName, report: Report): Context {
+export function confined(context: HandlerContext, name: FunctionName, report: Report): HandlerContext {
   const access = ACCESS[name];
   function need(allowed: boolean | undefined, deed: string): void {
     if (!allowed) report(new AccessDenied(`On AWS, ${name} may not ${deed}. See shared/aws/access.ts.`));
@@ -71,7 +71,7 @@ export function confined(context: Context, name: FunctionName, report: Report): 
       seal: (_plaintext, { kind }) => need(access.encrypts?.includes(kind), `encrypt a ${kind}`),
     }),
     // Here a link may have been opened by another handler. There each function opens its own.
-    links: checked(context.links, {
+    clients: checked(context.clients, {
       connect: callOut,
       use(_source, cluster) {
         callOut();
@@ -87,7 +87,7 @@ export function confined(context: Context, name: FunctionName, report: Report): 
 const EMBEDDED_ONLY = ["createToken"];
 
 /** Each operation runs as the function of the least role that may call it. */
-export function confinedApi(context: Context, by: string, report: Report): Api {
+export function confinedApi(context: HandlerContext, by: string, report: Report): Api {
   const entries = OPERATION_NAMES.map((operation) => {
     const own = EMBEDDED_ONLY.includes(operation)
       ? context

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { clusterStateSchema, pageOf, upgradeStateSchema } from "../../shared/model/api/replies.ts";
 import { call } from "./call.ts";
 
-const MOST_PER_PAGE = 500;
+const MAX_PER_PAGE = 500;
 
 const metadata = z.object({ name: z.string(), labels: z.record(z.string(), z.string()).default({}) });
 
@@ -37,7 +37,7 @@ export function readUpgrades(): Promise<Upgrade[]> {
 }
 
 export function readClusters(onMore: (soFar: Cluster[]) => void): Promise<Cluster[]> {
-  return allPages((after) => call("listClusters", { after, limit: MOST_PER_PAGE }, clusterPage), onMore);
+  return allPages((after) => call("listClusters", { after, limit: MAX_PER_PAGE }, clusterPage), onMore);
 }
 
 export async function readCluster(name: string): Promise<Cluster | undefined> {

@@ -10,7 +10,7 @@ import { Absent } from "../parts/absent.tsx";
 import { Health, Labels, LastSeen } from "../parts/cluster-facts.tsx";
 import { Badge } from "../parts/phase.tsx";
 import { useTitle } from "../parts/title.ts";
-import { Warnings, Why } from "../parts/why.tsx";
+import { Condition, Warnings } from "../parts/why.tsx";
 import { links } from "../shell/route.ts";
 import { Preflight, Window } from "./gates.tsx";
 import { Timeline } from "./timeline.tsx";
@@ -74,7 +74,7 @@ function UnderUpgrade({ account, cluster }: { account: Account; cluster: string 
           )}
         </div>
       </div>
-      <Why {...account} />
+      <Condition {...account} />
       <Warnings warnings={account.warnings} />
       {account.nodes.length > 0 && <Timeline account={account} cluster={cluster} />}
       {account.window && (

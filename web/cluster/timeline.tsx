@@ -5,7 +5,7 @@ import { OrderButton } from "../orders/order-button.tsx";
 import { retry, skip } from "../orders/orders.ts";
 import { percent } from "../parts/numbers.ts";
 import { Badge } from "../parts/phase.tsx";
-import { Warnings, Why } from "../parts/why.tsx";
+import { Condition, Warnings } from "../parts/why.tsx";
 import { leadingTask, type Span, spansOf, WORKING_PHASES } from "./spans.ts";
 
 interface Props {
@@ -45,7 +45,7 @@ function Details({ task, account, cluster }: Props & { task: AccountNode }): VNo
   if (!telling && !held && logs.length + warnings.length === 0 && !snapshot) return null;
   return (
     <div class="details">
-      {telling && <Why reason={reason} message={message} />}
+      {telling && <Condition reason={reason} message={message} />}
       <Warnings warnings={warnings} />
       {snapshot && (
         <p class="quiet">

@@ -5,7 +5,7 @@ import { serverNow } from "../live/time.ts";
 // The address holds the filters: `q`, `version`, `only`, and `label.KEY` for each label.
 
 export const LABEL_PREFIX = "label.";
-const MOST_VALUES = 50;
+const MAX_VALUES = 50;
 
 export function isUnreachable({ status }: Cluster): boolean {
   return status.reason !== undefined;
@@ -54,5 +54,5 @@ export function facetsOf(clusters: Cluster[]): [key: string, values: string[]][]
   return [...Map.groupBy(labels, ([key]) => key)]
     .sort(([keyA, a], [keyB, b]) => b.length - a.length || keyA.localeCompare(keyB))
     .map(([key, pairs]): [string, string[]] => [key, [...new Set(pairs.map(([, value]) => value))].sort()])
-    .filter(([key, values]) => key !== "fleetroll/name" && values.length <= MOST_VALUES);
+    .filter(([key, values]) => key !== "fleetroll/name" && values.length <= MAX_VALUES);
 }

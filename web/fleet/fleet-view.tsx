@@ -11,7 +11,7 @@ import { ClusterTable } from "./cluster-table.tsx";
 import { facetsOf, filtered, isExpiring, isUnreachable, LABEL_PREFIX } from "./filters.ts";
 import { VersionChart } from "./version-chart.tsx";
 
-const MOST_MENUS = 5;
+const MAX_MENUS = 5;
 
 interface Filtering {
   query: URLSearchParams;
@@ -54,7 +54,7 @@ function Tiles({ clusters, query, set }: Filtering & { clusters: Cluster[] }): V
 }
 
 function FilterBar({ facets, query, set }: Filtering & { facets: [string, string[]][] }): VNode {
-  const menus = facets.filter(([key], index) => index < MOST_MENUS || query.has(LABEL_PREFIX + key));
+  const menus = facets.filter(([key], index) => index < MAX_MENUS || query.has(LABEL_PREFIX + key));
   return (
     <search class="filters">
       <label class="wide">

@@ -3,7 +3,7 @@ import type { Cluster } from "../api/reads.ts";
 import { grouped, percent } from "../parts/numbers.ts";
 import { labelOf, upstreamOf } from "./filters.ts";
 
-const MOST_PLACES = 6;
+const MAX_PLACES = 6;
 /** No label's value has a space or a bracket. */
 const [OTHERS, NONE] = ["all others", "(none)"];
 
@@ -28,8 +28,8 @@ function sharesOf(clusters: Cluster[], by: string): Share[] {
     }));
   });
   const places = [...Map.groupBy(shares, ({ place }) => place)].sort(([, a], [, b]) => nodesIn(b) - nodesIn(a));
-  if (places.length <= MOST_PLACES) return shares;
-  const named = new Set(places.slice(0, MOST_PLACES - 1).map(([place]) => place));
+  if (places.length <= MAX_PLACES) return shares;
+  const named = new Set(places.slice(0, MAX_PLACES - 1).map(([place]) => place));
   return shares.map((share) => (named.has(share.place) ? share : { ...share, place: OTHERS }));
 }
 

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import type { Explained } from "../../shared/model/api/views.ts";
 import { Relative } from "./times.tsx";
 
-export function Why({ reason, message, since, nextCheckAt }: Explained): VNode | null {
+export function Condition({ reason, message, since, nextCheckAt }: Explained): VNode | null {
   if (!reason) return null;
   return (
     <p class="why">

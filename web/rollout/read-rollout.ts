@@ -2,19 +2,19 @@ import { type ClusterGroup, clusterGroupsSchema, type Status, statusSchema } fro
 import { call } from "../api/call.ts";
 import { allPages } from "../api/reads.ts";
 
-type Standing = Omit<ClusterGroup, "clusters">;
+type ClusterState = Omit<ClusterGroup, "clusters">;
 
 export interface Rollout {
   status: Status;
   /** The rollout that `clusters` are of. While a new target waits, it is the one before, and `status` names none. */
   name: string | undefined;
   /** By the cluster's name, in that order, so that a cell stays where it is. */
-  clusters: [name: string, Standing][];
+  clusters: [name: string, ClusterState][];
 }
 
 interface Standings {
   rollout?: string;
-  byName: Map<string, Standing>;
+  byName: Map<string, ClusterState>;
 }
 
 async function readStandings(upgrade: string): Promise<Standings> {

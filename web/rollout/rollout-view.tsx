@@ -10,7 +10,7 @@ import { counted, grouped } from "../parts/numbers.ts";
 import { Badge, ProgressBar, Tally, totalOf } from "../parts/phase.tsx";
 import { Moment, Relative } from "../parts/times.tsx";
 import { useTitle } from "../parts/title.ts";
-import { Warnings, Why } from "../parts/why.tsx";
+import { Condition, Warnings } from "../parts/why.tsx";
 import { callsIn, causesOf } from "./causes.ts";
 import { HeldUp, NeedsYou } from "./needs-you.tsx";
 import { rolloutReader } from "./read-rollout.ts";
@@ -85,7 +85,7 @@ function Progress({ status }: { status: Status }): VNode {
       </div>
       <ProgressBar counts={counts} />
       <Tally counts={counts} />
-      <Why reason={status.reason} message={status.message} />
+      <Condition reason={status.reason} message={status.message} />
       <Warnings warnings={status.warnings} />
     </section>
   );

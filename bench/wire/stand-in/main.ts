@@ -9,11 +9,11 @@ import { fleetSchema } from "../protocol.ts";
 import { answer } from "./api.ts";
 import { certificatesFor } from "./certificates.ts";
 import { Cluster, contentsOf } from "./cluster.ts";
-import { Witness } from "./witness.ts";
+import { ClusterReader } from "./witness.ts";
 
 const fleet = fleetSchema.parse((await once(process, "message"))[0]);
 const contents = contentsOf(fleet);
-const witness = new Witness(fleet);
+const witness = new ClusterReader(fleet);
 
 async function start(name: string): Promise<Credential> {
   const cluster = new Cluster(fleet, contents);

@@ -18,7 +18,7 @@ class Gauge {
 }
 
 /** Judges the rollout by what the clusters saw of it. */
-export class Witness {
+export class ClusterReader {
   readonly connections = new Gauge();
   readonly requests: Record<string, number> = {};
   readonly faults: string[] = [];

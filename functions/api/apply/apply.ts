@@ -2,7 +2,7 @@ import type { Input, Output } from "../../../shared/model/api/operations.ts";
 import { InvalidResources, UserError } from "../../../shared/model/errors.ts";
 import { enrolEverywhere } from "../../../shared/state/enrol.ts";
 import { keys } from "../../../shared/state/keys.ts";
-import { untilWritten } from "../../../shared/state/transaction.ts";
+import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { untilClustersStop } from "../steer/in-flight.ts";
 import { bundleOf } from "./bundle.ts";
@@ -19,10 +19,10 @@ const COUNTS_ANYWAY = "This apply was recorded before that, and fleetroll stores
 
 /** One transaction if it fits, and else a journal. Either is the one write that makes the whole apply count. */
 async function commit(call: Call, input: Input<"apply">, edits: Edit[]): Promise<boolean> {
-  const batch = await batchOf(call, edits);
-  if (batch.size === 0) return true;
-  batch.requireAbsent(keys.journal());
-  if (batch.fits()) return batch.commit();
+  const transaction = await batchOf(call, edits);
+  if (transaction.size === 0) return true;
+  transaction.requireAbsent(keys.journal());
+  if (transaction.fits()) return transaction.commit();
   if (!(await writeJournal(call, input))) return false;
   await replayJournal(call).catch((error: unknown) => {
     throw error instanceof UserError ? new UserError(`${error.message} ${COUNTS_ANYWAY}`, error.code) : error;
@@ -34,7 +34,7 @@ async function commit(call: Call, input: Input<"apply">, edits: Edit[]): Promise
 export async function apply(call: Call, input: Input<"apply">): Promise<Output<"apply">> {
   const { resources, dryRun } = input;
   const bundle = bundleOf(resources, call.table);
-  const edits = await untilWritten(async () => {
+  const edits = await retryOnConflict(async () => {
     await replayJournal(call);
     const problems = await problemsOf(call.table, input, bundle);
     if (problems.length > 0) throw new InvalidResources(problems);

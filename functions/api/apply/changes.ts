@@ -1,7 +1,7 @@
 import type { Input } from "../../../shared/model/api/operations.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { UPGRADE } from "../../../shared/state/kinds.ts";
-import { Batch } from "../../../shared/state/transaction.ts";
+import { Transaction } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { standingUpgrades } from "../lookup.ts";
 import { removalsFor, runEditors } from "../runs/run-edits.ts";
@@ -28,16 +28,16 @@ export async function editorsOf(call: Call, bundle: Bundle, { run }: Input<"appl
 }
 
 /** The writes of these edits, and their entries in the audit trail. */
-export async function batchOf(call: Call, edits: Edit[]): Promise<Batch> {
-  const batch = new Batch(call);
+export async function batchOf(call: Call, edits: Edit[]): Promise<Transaction> {
+  const transaction = new Transaction(call);
   for (const { resource, result, write, event } of edits) {
     if (!write) continue;
-    await write(batch);
+    await write(transaction);
     const itself = result === "created" || result === "changed";
     if (!itself && !event?.message) continue;
     const message =
       `${itself ? `${resource.kind} ${resource.metadata.name} was ${result}.` : ""} ${event?.message ?? ""}`.trim();
-    recordEvent(batch, { ...event, type: "Applied", by: call.by, message });
+    recordEvent(transaction, { ...event, type: "Applied", by: call.by, message });
   }
-  return batch;
+  return transaction;
 }

@@ -5,7 +5,7 @@ import { sameData } from "../../../shared/model/digest.ts";
 import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
 import { hasEnded } from "../../../shared/model/phases.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
-import type { Why } from "../../../shared/model/reasons.ts";
+import type { Condition } from "../../../shared/model/reasons.ts";
 import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
@@ -17,7 +17,7 @@ import { keys } from "../../../shared/state/keys.ts";
 import { CLUSTER, PLAN, ROLLOUT, SECRET, SETTINGS, UPGRADE } from "../../../shared/state/kinds.ts";
 import { newestRollout } from "../../../shared/state/rollout-facts.ts";
 import { openSecret, sealSecret } from "../../../shared/state/sealed.ts";
-import type { Batch } from "../../../shared/state/transaction.ts";
+import type { Transaction } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { inputsOf, nextGeneration, putGeneration } from "../generations.ts";
 import { type Bundle, hashOfSecret } from "./bundle.ts";
@@ -29,7 +29,7 @@ export interface Edit {
   resource: Resource;
   /** Absent for an Upgrade that was not given, and whose Plans have changed. */
   result?: Result;
-  write?(batch: Batch): void | Promise<void>;
+  write?(transaction: Transaction): void | Promise<void>;
   /** Its place in the audit trail, and what to add to the entry. */
   event?: Partial<NewEvent>;
   warnings?: string[];
@@ -58,7 +58,7 @@ export async function clusterEdit({ table, clock }: Call, resource: Cluster): Pr
     return {
       resource,
       result: "created",
-      write: (batch) => batch.put(CLUSTER, created, before),
+      write: (transaction) => transaction.put(CLUSTER, created, before),
       event: { cluster: name },
     };
   }
@@ -74,7 +74,7 @@ export async function clusterEdit({ table, clock }: Call, resource: Cluster): Pr
   return {
     resource,
     result: "changed",
-    write: (batch) => batch.put(CLUSTER, { ...after, due: clock.now() }, before),
+    write: (transaction) => transaction.put(CLUSTER, { ...after, due: clock.now() }, before),
     event: { cluster: name, message: paused === (before.spec.paused ?? false) ? undefined : pauseNote },
     warnings: Object.entries({ labels: lost, settings: dropped }).flatMap(([what, names]) =>
       names.length > 0 ? `Cluster ${name} loses the ${what} that its document leaves out: ${listOf(names, 4)}.` : [],
@@ -89,7 +89,7 @@ export async function secretEdit({ table, vault }: Call, resource: Secret, run?:
   const result = resultOf(before !== undefined, same);
   if (result === "unchanged") return { resource, result };
   const sealed = await sealSecret(vault, resource.metadata, secretContent(resource));
-  return { resource, result, write: (batch) => batch.put(SECRET, { ...sealed, run }, before) };
+  return { resource, result, write: (transaction) => transaction.put(SECRET, { ...sealed, run }, before) };
 }
 
 export async function planEdit({ table }: Call, resource: Plan, run?: string): Promise<Edit> {
@@ -98,7 +98,7 @@ export async function planEdit({ table }: Call, resource: Plan, run?: string): P
   return {
     resource,
     result,
-    write: result === "unchanged" ? undefined : (batch) => batch.put(PLAN, { resource, run }, before),
+    write: result === "unchanged" ? undefined : (transaction) => transaction.put(PLAN, { resource, run }, before),
   };
 }
 
@@ -121,11 +121,15 @@ async function endOfRun(call: Call, run: UpgradeRecord): Promise<Pick<Edit, "wri
   const rollout = await newestRollout(call, run);
   if (!rollout) return {};
   const { upgrade } = rollout;
-  const why: Why = { reason: "Superseded", message: `A standing Upgrade has taken the name ${upgrade} from this run.` };
+  const why: Condition = {
+    reason: "Superseded",
+    message: `A standing Upgrade has taken the name ${upgrade} from this run.`,
+  };
   const end = hasEnded(rollout.phase) ? undefined : { phase: "Superseded" as const, why, since: call.clock.now() };
   const warning = `Upgrade ${upgrade} takes its name from an unfinished run, which starts no further node. To finish that, run it again.`;
   return {
-    write: (batch) => batch.put(ROLLOUT, { ...rollout, ...end, enrolling: undefined, due: undefined }, rollout),
+    write: (transaction) =>
+      transaction.put(ROLLOUT, { ...rollout, ...end, enrolling: undefined, due: undefined }, rollout),
     warnings: end ? [warning] : [],
   };
 }
@@ -163,12 +167,12 @@ export async function upgradeEdit(
   return {
     resource,
     result,
-    async write(batch) {
-      await displaced?.write?.(batch);
-      await putGeneration(batch, after, before);
+    async write(transaction) {
+      await displaced?.write?.(transaction);
+      await putGeneration(transaction, after, before);
       // A new Upgrade must not slip past a `pause --all` that is given at this moment.
-      if (settings) batch.requireUnchanged(SETTINGS, settings);
-      else batch.requireAbsent(keys.settings());
+      if (settings) transaction.requireUnchanged(SETTINGS, settings);
+      else transaction.requireAbsent(keys.settings());
     },
     event: followsPlans ? plansNote(name) : { upgrade: name, ...overrideNote(resource, live?.resource) },
     warnings: displaced?.warnings,
@@ -181,5 +185,5 @@ export async function knockOnEdit({ clock }: Call, bundle: Bundle, before: Upgra
   if (inputs === before.inputs) return [];
   const after = nextGeneration(before, inputs, clock.now());
   const event = plansNote(before.resource.metadata.name);
-  return [{ resource: before.resource, event, write: (batch) => putGeneration(batch, after, before) }];
+  return [{ resource: before.resource, event, write: (transaction) => putGeneration(transaction, after, before) }];
 }

@@ -1,10 +1,10 @@
-import type { Context } from "../../../shared/handler-context.ts";
+import type { HandlerContext } from "../../../shared/handler-context.ts";
 import { type Input, SCHEMAS } from "../../../shared/model/api/operations.ts";
 import { HOUR, SECOND } from "../../../shared/model/clock.ts";
 import type { Journal, JournalPart } from "../../../shared/model/records/journal.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { JOURNAL, JOURNAL_PART } from "../../../shared/state/kinds.ts";
-import { Batch, type State } from "../../../shared/state/transaction.ts";
+import { type State, Transaction } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 
 const PART_LENGTH = 300_000;
@@ -22,20 +22,20 @@ export async function writeJournal(call: Call, input: Input<"apply">): Promise<b
     return { id, index, sealed: piece, due: clock.now() + ORPHANED_AFTER_MS };
   });
   for (const part of parts) {
-    const batch = new Batch(call);
-    batch.overwrite(JOURNAL_PART, part);
-    await batch.commit();
+    const transaction = new Transaction(call);
+    transaction.overwrite(JOURNAL_PART, part);
+    await transaction.commit();
   }
-  const batch = new Batch(call);
-  batch.put(JOURNAL, { id, by, step: "hold", due: clock.now() + HEAD_START_MS }, undefined);
+  const transaction = new Transaction(call);
+  transaction.put(JOURNAL, { id, by, step: "hold", due: clock.now() + HEAD_START_MS }, undefined);
   // Orphans are removed in order, so the first part vouches for the rest.
-  for (const part of parts.slice(0, 1)) batch.requireUnchanged(JOURNAL_PART, part);
-  if (await batch.commit()) return true;
+  for (const part of parts.slice(0, 1)) transaction.requireUnchanged(JOURNAL_PART, part);
+  if (await transaction.commit()) return true;
   await removeParts(call, parts);
   return false;
 }
 
-export async function readJournal({ table, vault }: Context, { id }: Journal): Promise<Input<"apply">> {
+export async function readJournal({ table, vault }: HandlerContext, { id }: Journal): Promise<Input<"apply">> {
   const parts = await table.all(JOURNAL_PART, ranges.journalParts(id));
   const text = await vault.open(parts.map(({ sealed }) => sealed).join(""), { kind: "apply", name: id });
   return SCHEMAS.apply.input.parse(JSON.parse(text));
@@ -43,9 +43,9 @@ export async function readJournal({ table, vault }: Context, { id }: Journal): P
 
 export async function removeParts(state: State, parts: JournalPart[]): Promise<void> {
   for (const part of parts) {
-    const batch = new Batch(state);
-    batch.discard(JOURNAL_PART.key(part));
-    await batch.commit();
+    const transaction = new Transaction(state);
+    transaction.discard(JOURNAL_PART.key(part));
+    await transaction.commit();
   }
 }
 
@@ -53,9 +53,9 @@ export async function removeParts(state: State, parts: JournalPart[]): Promise<v
 export async function removeOrphans(state: State): Promise<void> {
   for (const part of await state.table.all(JOURNAL_PART, ranges.journalParts())) {
     if (part.due > state.clock.now()) continue;
-    const batch = new Batch(state);
-    batch.discard(JOURNAL_PART.key(part));
-    batch.requireAbsent(keys.journal());
-    if (!(await batch.commit())) return;
+    const transaction = new Transaction(state);
+    transaction.discard(JOURNAL_PART.key(part));
+    transaction.requireAbsent(keys.journal());
+    if (!(await transaction.commit())) return;
   }
 }

@@ -60,11 +60,11 @@ function missingPlans(upgrade: Upgrade, plans: Plan[]): ResourceProblem[] {
   return plansOf(upgrade.spec).flatMap((name, index) => {
     if (known.includes(name)) return [];
     const likely = nearest(name, known);
-    const cure = likely === undefined ? "add that Plan" : `did you mean ${likely}?`;
+    const remedy = likely === undefined ? "add that Plan" : `did you mean ${likely}?`;
     return problem(
       upgrade,
       ["spec", "plans", index],
-      `names the Plan ${name}, which is neither in these files nor stored; ${cure}`,
+      `names the Plan ${name}, which is neither in these files nor stored; ${remedy}`,
     );
   });
 }
@@ -82,15 +82,15 @@ async function badExpressions(upgrade: Upgrade): Promise<ResourceProblem[]> {
 
 /** A Plan's Secrets are copied into every cluster, so they must not be the keys to the monitoring or the chat. */
 function exposedSecrets(bundle: Bundle, upgrades: Upgrade[], plans: Plan[]): ResourceProblem[] {
-  const cure = "a Plan's Secrets are copied into the clusters, so give each a Secret of its own";
+  const remedy = "a Plan's Secrets are copied into the clusters, so give each a Secret of its own";
   return upgrades.flatMap((upgrade) =>
     privateSecrets(upgrade).flatMap(({ name, path }) =>
       plans.flatMap((plan) => {
         if (!secretsUsedBy(plan).some((used) => used.name === name)) return [];
         if (bundle.upgrades.includes(upgrade)) {
-          return problem(upgrade, path, `uses the Secret ${name}, which Plan ${plan.metadata.name} mounts; ${cure}`);
+          return problem(upgrade, path, `uses the Secret ${name}, which Plan ${plan.metadata.name} mounts; ${remedy}`);
         }
-        const message = `mounts the Secret ${name}, which a check or notification of Upgrade ${upgrade.metadata.name} uses; ${cure}`;
+        const message = `mounts the Secret ${name}, which a check or notification of Upgrade ${upgrade.metadata.name} uses; ${remedy}`;
         return bundle.plans.includes(plan) ? problem(plan, ["spec", "secrets"], message) : [];
       }),
     ),

@@ -2,7 +2,7 @@ import { withRefresh } from "../../../shared/engine/target/refresh.ts";
 import { plansOf, type UpgradeSpec } from "../../../shared/model/upgrade.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION } from "../../../shared/state/kinds.ts";
-import { Batch, untilWritten } from "../../../shared/state/transaction.ts";
+import { retryOnConflict, Transaction } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { standingUpgrades } from "../lookup.ts";
 import type { Bundle } from "./bundle.ts";
@@ -15,13 +15,13 @@ async function followsChannel(spec: UpgradeSpec, { library }: Bundle): Promise<b
 }
 
 function refresh(call: Call, upgrade: string): Promise<true> {
-  return untilWritten(async () => {
+  return retryOnConflict(async () => {
     const resolution = await call.table.get(RESOLUTION, keys.resolution(upgrade));
     if (!resolution) return true;
-    const batch = new Batch(call);
-    batch.put(RESOLUTION, withRefresh(resolution, call.clock.now()), resolution);
-    batch.send({ type: "resolve-channel", upgrade });
-    return (await batch.commit()) || undefined;
+    const transaction = new Transaction(call);
+    transaction.put(RESOLUTION, withRefresh(resolution, call.clock.now()), resolution);
+    transaction.send({ type: "resolve-channel", upgrade });
+    return (await transaction.commit()) || undefined;
   });
 }
 

@@ -1,11 +1,11 @@
 import { unlessLost } from "../../../shared/adapters/vault.ts";
-import type { Context } from "../../../shared/handler-context.ts";
+import type { HandlerContext } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Journal } from "../../../shared/model/records/journal.ts";
 import type { Pause, UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { JOURNAL, JOURNAL_PART, UPGRADE } from "../../../shared/state/kinds.ts";
-import { Batch, untilWritten } from "../../../shared/state/transaction.ts";
+import { retryOnConflict, Transaction } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { bundleOf } from "./bundle.ts";
 import { batchOf, editorsOf } from "./changes.ts";
@@ -14,17 +14,17 @@ import { readJournal, removeParts } from "./journal.ts";
 // Each write here holds only if the journal is still at its step, so several processes may replay it at once.
 
 /** An edit and its event are two writes, and an Upgrade's are a few more. */
-const EDITS_PER_BATCH = 24;
+const EDITS_PER_TRANSACTION = 24;
 const LOST = "a large apply was cut short, and its files cannot be decrypted; apply them again first";
 
 /** Runs a read-decide-write until it holds. False if the journal has moved on, or the handler's time is up. */
-function whileAt(call: Call, journal: Journal, decide: () => Promise<Batch>): Promise<boolean> {
-  return untilWritten(async () => {
+function whileAt(call: Call, journal: Journal, decide: () => Promise<Transaction>): Promise<boolean> {
+  return retryOnConflict(async () => {
     if (call.timeIsUp?.()) return false;
-    const batch = await decide();
-    if (batch.size === 0) return true;
-    batch.requireUnchanged(JOURNAL, journal);
-    if (await batch.commit()) return true;
+    const transaction = await decide();
+    if (transaction.size === 0) return true;
+    transaction.requireUnchanged(JOURNAL, journal);
+    if (await transaction.commit()) return true;
     const current = await call.table.get(JOURNAL, keys.journal());
     return current && call.table.revisionOf(current) === call.table.revisionOf(journal) ? undefined : false;
   });
@@ -33,36 +33,36 @@ function whileAt(call: Call, journal: Journal, decide: () => Promise<Batch>): Pr
 async function forEachUpgrade(
   call: Call,
   journal: Journal,
-  change: (batch: Batch, upgrade: UpgradeRecord) => void | Promise<void>,
+  change: (transaction: Transaction, upgrade: UpgradeRecord) => void | Promise<void>,
 ): Promise<boolean> {
   for (const listed of await call.table.all(UPGRADE, ranges.upgrades)) {
     const done = await whileAt(call, journal, async () => {
-      const batch = new Batch(call);
+      const transaction = new Transaction(call);
       const upgrade = await call.table.get(UPGRADE, UPGRADE.key(listed));
-      if (upgrade && upgrade.deletedAt === undefined) await change(batch, upgrade);
-      return batch;
+      if (upgrade && upgrade.deletedAt === undefined) await change(transaction, upgrade);
+      return transaction;
     });
     if (!done) return false;
   }
   return true;
 }
 
-function hold(batch: Batch, upgrade: UpgradeRecord): void {
-  if (!upgrade.applying) batch.put(UPGRADE, { ...upgrade, applying: true }, upgrade);
+function hold(transaction: Transaction, upgrade: UpgradeRecord): void {
+  if (!upgrade.applying) transaction.put(UPGRADE, { ...upgrade, applying: true }, upgrade);
 }
 
 /** What is stored already comes out as unchanged, so this may start over at any point. */
 async function store(call: Call, journal: Journal, input: Input<"apply">): Promise<boolean> {
   const editors = await editorsOf(call, bundleOf(input.resources, call.table), input);
   for (let from = 0; from < editors.length; ) {
-    let size = EDITS_PER_BATCH;
-    const decide = async (): Promise<Batch> => {
-      const batch = await batchOf(
+    let size = EDITS_PER_TRANSACTION;
+    const decide = async (): Promise<Transaction> => {
+      const transaction = await batchOf(
         call,
         (await Promise.all(editors.slice(from, from + size).map((edit) => edit()))).flat(),
       );
-      if (batch.size > 0) batch.requireUnchanged(JOURNAL, journal);
-      if (size === 1 || batch.fits()) return batch;
+      if (transaction.size > 0) transaction.requireUnchanged(JOURNAL, journal);
+      if (size === 1 || transaction.fits()) return transaction;
       size = Math.ceil(size / 2);
       return decide();
     };
@@ -74,17 +74,17 @@ async function store(call: Call, journal: Journal, input: Input<"apply">): Promi
 
 function release(call: Call, journal: Journal): Promise<boolean> {
   const lost: Pause | undefined = journal.lost ? { by: "fleetroll", at: call.clock.now(), reason: LOST } : undefined;
-  return forEachUpgrade(call, journal, (batch, upgrade) => {
+  return forEachUpgrade(call, journal, (transaction, upgrade) => {
     if (!upgrade.applying) return;
     const { name } = upgrade.resource.metadata;
-    batch.put(UPGRADE, { ...upgrade, applying: undefined, pause: upgrade.pause ?? lost }, upgrade);
-    batch.send({ type: "resolve-channel", upgrade: name });
-    batch.send({ type: "advance-rollout", upgrade: name });
+    transaction.put(UPGRADE, { ...upgrade, applying: undefined, pause: upgrade.pause ?? lost }, upgrade);
+    transaction.send({ type: "resolve-channel", upgrade: name });
+    transaction.send({ type: "advance-rollout", upgrade: name });
   });
 }
 
 async function takeStep(call: Call, journal: Journal): Promise<void> {
-  const next = new Batch(call);
+  const next = new Transaction(call);
   if (journal.step === "hold") {
     if (await forEachUpgrade(call, journal, hold)) next.put(JOURNAL, { ...journal, step: "store" }, journal);
   } else if (journal.step === "store") {
@@ -99,7 +99,7 @@ async function takeStep(call: Call, journal: Journal): Promise<void> {
 }
 
 /** Stores the rest of a large apply, if one is under way or was cut short. False if the handler's time is up first. */
-export async function replayJournal(context: Context): Promise<boolean> {
+export async function replayJournal(context: HandlerContext): Promise<boolean> {
   for (;;) {
     const journal = await context.table.get(JOURNAL, keys.journal());
     if (!journal) return true;

@@ -11,7 +11,7 @@ import { type Exchange, type HttpEnv, refuse } from "./refuse.ts";
 
 type ApiOf = (caller: Caller) => Api;
 
-export interface Doorman {
+export interface Authenticator {
   callerOf(exchange: Exchange): Promise<Caller | { refused: string }>;
   /** What a caller is told whose role is too low. */
   tooLow(needed: Role, has: Role | undefined): string;
@@ -24,7 +24,7 @@ export interface Doorman {
 }
 
 /** A credential that arrives over HTTP never makes this machine run a command or read a file. */
-function guarded(api: Api, caller: Caller, { noTokens, openSession, endSession }: Doorman): Api {
+function guarded(api: Api, caller: Caller, { noTokens, openSession, endSession }: Authenticator): Api {
   const check = ({ credential }: ImportInput): void => refuseLocalOnly(credential);
   return {
     ...api,
@@ -45,21 +45,26 @@ function guarded(api: Api, caller: Caller, { noTokens, openSession, endSession }
   };
 }
 
-function addRoute<O extends Operation>(app: Hono<HttpEnv>, apiOf: ApiOf, doorman: Doorman, operation: O): void {
+function addRoute<O extends Operation>(
+  app: Hono<HttpEnv>,
+  apiOf: ApiOf,
+  authenticator: Authenticator,
+  operation: O,
+): void {
   const { method, path, role, status = 200 } = ROUTES[operation];
   app.on(method, path.replaceAll(/\{(\w+)\}/g, ":$1"), async (exchange) => {
     exchange.set("operation", operation);
     const caller = exchange.get("caller");
     if (!caller || !allows(caller.role, role))
-      return refuse(exchange, { code: "forbidden", message: doorman.tooLow(role, caller?.role) });
-    const api = guarded(apiOf(caller), caller, doorman);
+      return refuse(exchange, { code: "forbidden", message: authenticator.tooLow(role, caller?.role) });
+    const api = guarded(apiOf(caller), caller, authenticator);
     const reply = await api[operation](await readInput(operation, exchange.req));
     return exchange.body(JSON.stringify(reply), status, { "Content-Type": "application/json" });
   });
 }
 
 /** Adds the API to an app that may have middleware and routes of its own. */
-export function serveApi(app: Hono<HttpEnv>, apiOf: ApiOf, doorman: Doorman): void {
+export function serveApi(app: Hono<HttpEnv>, apiOf: ApiOf, authenticator: Authenticator): void {
   let document: object | undefined;
   app.get("/healthz", (exchange) => exchange.text("ok\n"));
   app.get("/openapi.json", (exchange) => {
@@ -68,19 +73,19 @@ export function serveApi(app: Hono<HttpEnv>, apiOf: ApiOf, doorman: Doorman): vo
   });
   app.use("/v1/*", async (exchange, next) => {
     exchange.header("Cache-Control", "no-store");
-    const caller = await doorman.callerOf(exchange);
+    const caller = await authenticator.callerOf(exchange);
     if ("refused" in caller) return refuse(exchange, { code: "unauthorized", message: caller.refused });
     exchange.set("caller", caller);
     return next();
   });
-  for (const operation of OPERATION_NAMES) addRoute(app, apiOf, doorman, operation);
+  for (const operation of OPERATION_NAMES) addRoute(app, apiOf, authenticator, operation);
   app.notFound((exchange) => refuse(exchange, { code: "not-found", message: NO_SUCH_ROUTE }));
   app.onError((error, exchange) => {
     if (error instanceof UserError) {
       const problems = error instanceof InvalidResources ? error.problems : undefined;
       return refuse(exchange, { code: error.code, message: error.message, problems });
     }
-    doorman.onError(error);
+    authenticator.onError(error);
     return refuse(exchange, { code: "internal", message: "The server has failed. Its log says why." });
   });
 }

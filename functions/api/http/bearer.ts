@@ -1,7 +1,7 @@
 import { ROUTES } from "../../../shared/model/api/routes.ts";
 import type { Table } from "../../../shared/state/table.ts";
 import { type Caller, callerOf } from "../tokens.ts";
-import type { Doorman } from "./app.ts";
+import type { Authenticator } from "./app.ts";
 import type { Exchange } from "./refuse.ts";
 import type { Sessions } from "./sessions.ts";
 
@@ -16,7 +16,11 @@ export async function browserOf(sessions: Sessions, { req }: Exchange, token: st
 }
 
 /** Knows callers by their tokens. */
-export function bearerDoorman(table: Table, adminToken: string, sessions: Sessions): Omit<Doorman, "onError"> {
+export function bearerAuthenticator(
+  table: Table,
+  adminToken: string,
+  sessions: Sessions,
+): Omit<Authenticator, "onError"> {
   return {
     async callerOf(exchange) {
       const token = bearerOf(exchange);

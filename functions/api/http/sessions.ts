@@ -8,7 +8,7 @@ import { UserError } from "../../../shared/model/errors.ts";
 import { type EndedSession, roleSchema } from "../../../shared/model/records/token.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { ENDED_SESSION } from "../../../shared/state/kinds.ts";
-import { Batch, type State } from "../../../shared/state/transaction.ts";
+import { type State, Transaction } from "../../../shared/state/transaction.ts";
 import { type Caller, hashOf } from "../tokens.ts";
 
 const PREFIX = "fleetroll-session.";
@@ -37,10 +37,10 @@ export function storedEndedSessions(state: State): EndedSessions {
       const expired = (await table.all(ENDED_SESSION, ranges.endedSessions)).filter(
         ({ expiresAt }) => expiresAt <= clock.now(),
       );
-      const batch = new Batch(state);
-      batch.overwrite(ENDED_SESSION, session);
-      for (const { id } of expired.slice(0, MAX_WRITES - 1)) batch.discard(keys.endedSession(id));
-      await batch.commit();
+      const transaction = new Transaction(state);
+      transaction.overwrite(ENDED_SESSION, session);
+      for (const { id } of expired.slice(0, MAX_WRITES - 1)) transaction.discard(keys.endedSession(id));
+      await transaction.commit();
     },
   };
 }

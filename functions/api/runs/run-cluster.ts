@@ -10,9 +10,9 @@ import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, IDENTITY, PRESENCE } from "../../../shared/state/kinds.ts";
 import { holdsCredential, sealCredential } from "../../../shared/state/sealed.ts";
 import type { Table } from "../../../shared/state/table.ts";
-import { Batch } from "../../../shared/state/transaction.ts";
+import { Transaction } from "../../../shared/state/transaction.ts";
 import { inFleet } from "../../../shared/state/upgrade-clusters.ts";
-import { membersOf } from "../../observe-cluster/forget-cluster.ts";
+import { clusterRolloutsOf } from "../../observe-cluster/forget-cluster.ts";
 import type { Call } from "../call.ts";
 import { clusterItem } from "../list-resources.ts";
 import type { Probe } from "../probe.ts";
@@ -30,9 +30,9 @@ async function importedAs(table: Table, uid: string): Promise<string | undefined
 async function earlierName(call: Call, uid: string, imported: string | undefined): Promise<string | undefined> {
   const name = (await call.table.get(IDENTITY, keys.identity(uid, true)))?.cluster;
   if (name === undefined || imported === undefined) return name;
-  const members = await membersOf(call, { name, fromRun: true });
+  const clusterRollouts = await clusterRolloutsOf(call, { name, fromRun: true });
   const retired = (await call.table.get(CLUSTER, keys.cluster(name, true)))?.retired;
-  const unfinished = members.some(
+  const unfinished = clusterRollouts.some(
     ({ standing, slot }) => slot || (!retired && (!isFinal(standing) || standing === "failed")),
   );
   return unfinished ? name : undefined;
@@ -91,16 +91,16 @@ export async function storeForRun(
     },
   };
 
-  const batch = new Batch(call);
-  batch.put(CLUSTER, cluster, before);
+  const transaction = new Transaction(call);
+  transaction.put(CLUSTER, cluster, before);
   // Written each time, since a retired cluster may lose it at any moment before this.
-  batch.overwrite(CREDENTIAL, { ...(await sealCredential(vault, name, credential)), fromRun: true });
-  if (uid !== undefined) batch.overwrite(IDENTITY, { uid, cluster: name, fromRun: true });
+  transaction.overwrite(CREDENTIAL, { ...(await sealCredential(vault, name, credential)), fromRun: true });
+  if (uid !== undefined) transaction.overwrite(IDENTITY, { uid, cluster: name, fromRun: true });
   if (!same) {
     const message = `Cluster ${name} at ${server} was named to fleetroll run, with a credential that only runs use.`;
-    recordEvent(batch, { type: "Imported", cluster: name, by, message });
+    recordEvent(transaction, { type: "Imported", cluster: name, by, message });
   }
-  if (!(await batch.commit())) return undefined;
+  if (!(await transaction.commit())) return undefined;
   const expiry = expiryWarning(cluster, now);
   return {
     result: same ? "unchanged" : live ? "renewed" : "created",

@@ -72,7 +72,9 @@ function copyOf<T extends { run?: string }>(table: Table, kind: Kind<T>, standin
   const copy = { ...standing, run: upgrade.metadata.name };
   return async () => {
     const before = await table.get(kind, kind.key(copy));
-    return sameData(before, copy) ? [] : { resource: upgrade, write: (batch) => batch.put(kind, copy, before) };
+    return sameData(before, copy)
+      ? []
+      : { resource: upgrade, write: (transaction) => transaction.put(kind, copy, before) };
   };
 }
 
@@ -85,7 +87,7 @@ export async function removalsFor(table: Table, upgrade: Upgrade, keep: Key[] = 
   ];
   return stored
     .filter((key) => !keep.some((kept) => sameData(kept, key)))
-    .map((key) => async () => ({ resource: upgrade, write: (batch) => batch.discard(key) }));
+    .map((key) => async () => ({ resource: upgrade, write: (transaction) => transaction.discard(key) }));
 }
 
 async function libraryEditors(call: Call, bundle: Bundle, upgrade: Upgrade): Promise<Editor[]> {

@@ -3,7 +3,7 @@ import { usesRunCluster } from "../../../shared/model/records/upgrade-record.ts"
 import { keys } from "../../../shared/state/keys.ts";
 import { CLUSTER } from "../../../shared/state/kinds.ts";
 import { newestRollout } from "../../../shared/state/rollout-facts.ts";
-import { Batch, type State, untilWritten } from "../../../shared/state/transaction.ts";
+import { retryOnConflict, type State, Transaction } from "../../../shared/state/transaction.ts";
 import { tellInFlight } from "../../advance-rollout/admit.ts";
 import { dropRetiredCredential } from "../../observe-cluster/forget-cluster.ts";
 import { liveUpgrades } from "../lookup.ts";
@@ -25,13 +25,13 @@ async function clustersOfRuns({ table }: State): Promise<Set<string>> {
 }
 
 function retire(state: State, name: string): Promise<true> {
-  return untilWritten(async () => {
+  return retryOnConflict(async () => {
     const cluster = await state.table.get(CLUSTER, keys.cluster(name, true));
     if (!cluster || cluster.deletedAt !== undefined) return true;
     const retired = { ...cluster, retired: true, problem: undefined, credentialExpiresAt: undefined, due: undefined };
-    const batch = new Batch(state);
-    batch.put(CLUSTER, retired, cluster);
-    if (!(await batch.commit())) return undefined;
+    const transaction = new Transaction(state);
+    transaction.put(CLUSTER, retired, cluster);
+    if (!(await transaction.commit())) return undefined;
     await dropRetiredCredential(state, retired);
     return true;
   });

@@ -1,18 +1,18 @@
 import { abortedIn } from "../../../shared/engine/target/aborts.ts";
 import type { Receipt } from "../../../shared/model/api/operations.ts";
-import type { Why } from "../../../shared/model/reasons.ts";
+import type { Condition } from "../../../shared/model/reasons.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { listOf } from "../../../shared/model/wording.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
-import { untilWritten } from "../../../shared/state/transaction.ts";
+import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
-import { leftBehind, membersAtWork } from "../left-behind.ts";
+import { clusterRolloutsAtWork, leftBehind } from "../left-behind.ts";
 import { untilUpgradesStop } from "./in-flight.ts";
-import { batchFor, type Order, resolveFirst, rolloutFor } from "./order.ts";
+import { type Order, resolveFirst, rolloutFor, transactionFor } from "./order.ts";
 
 export async function abort(call: Call, order: Order): Promise<Receipt> {
   await resolveFirst(call, order);
-  const { rollout, message } = await untilWritten(async () => {
+  const { rollout, message } = await retryOnConflict(async () => {
     const addressee = await rolloutFor(call, order);
     const { upgrade, rollout } = addressee;
     const subject = `Rollout ${rolloutName(rollout)}`;
@@ -21,17 +21,17 @@ export async function abort(call: Call, order: Order): Promise<Receipt> {
     const now = call.clock.now();
     const given = `${subject} was aborted by ${call.by}${order.reason ? ` (${order.reason})` : ""}.`;
     const goOn = `To go on: fleetroll retry ${order.upgrade}`;
-    const why: Why = { reason: "Aborted", message: `${given} ${goOn}` };
+    const why: Condition = { reason: "Aborted", message: `${given} ${goOn}` };
     const aborted: Rollout = { ...rollout, phase: "Aborted", why, since: now, due: now };
-    const batch = batchFor(call, order, addressee, { type: "Aborted", ...why });
-    batch.put(ROLLOUT, aborted, rollout);
+    const transaction = transactionFor(call, order, addressee, { type: "Aborted", ...why });
+    transaction.put(ROLLOUT, aborted, rollout);
     // Rewritten, so that a cordon that was decided a moment ago fails its condition.
-    batch.put(UPGRADE, { ...upgrade }, upgrade);
+    transaction.put(UPGRADE, { ...upgrade }, upgrade);
     const versions = listOf([...new Set(abortedIn(aborted).map(({ version }) => version))], 10);
     const receipt = `${given}${versions && ` Nothing more is upgraded to ${versions}.`} ${goOn}`;
-    return (await batch.commit()) ? { message: receipt, rollout } : undefined;
+    return (await transaction.commit()) ? { message: receipt, rollout } : undefined;
   });
   await untilUpgradesStop(call, [order.upgrade]);
   // This reads the whole fleet, which the abort itself must not wait for.
-  return { message, warnings: await leftBehind(call.table, await membersAtWork(call.table, rollout)) };
+  return { message, warnings: await leftBehind(call.table, await clusterRolloutsAtWork(call.table, rollout)) };
 }

@@ -6,17 +6,17 @@ import { UserError } from "../../../shared/model/errors.ts";
 import { plansDigest, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { listOf } from "../../../shared/model/wording.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
-import { untilWritten } from "../../../shared/state/transaction.ts";
+import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { notFound } from "../lookup.ts";
-import { addresseeOf, batchFor, requireSameFailures, resolveFirst, rolloutFor } from "./order.ts";
+import { addresseeOf, requireSameFailures, resolveFirst, rolloutFor, transactionFor } from "./order.ts";
 
 /** It covers this rollout's target and Plans, and may be given before the stage's turn. */
 export async function approve(call: Call, order: Input<"approve">): Promise<Receipt> {
   const { stage: name } = order;
   // Where there is a rollout, that is the one that its approver has seen.
   if (!(await addresseeOf(call, order)).rollout) await resolveFirst(call, order);
-  return untilWritten(async () => {
+  return retryOnConflict(async () => {
     const addressee = await rolloutFor(call, order);
     const { upgrade, rollout } = addressee;
     await requireSameFailures(call, order, addressee);
@@ -32,15 +32,15 @@ export async function approve(call: Call, order: Input<"approve">): Promise<Rece
     const record = { ...rollout.stages.find((stage) => stage.name === name), name, approval };
     const approved = { ...rollout, stages: [...rollout.stages.filter((stage) => stage.name !== name), record] };
     const message = `${subject} was approved.`;
-    const batch = batchFor(call, order, addressee, { type: "Approved", stage: name, message });
-    batch.put(ROLLOUT, approved, rollout);
-    batch.requireUnchanged(UPGRADE, upgrade);
+    const transaction = transactionFor(call, order, addressee, { type: "Approved", stage: name, message });
+    transaction.put(ROLLOUT, approved, rollout);
+    transaction.requireUnchanged(UPGRADE, upgrade);
     const still = stageGate(upgrade, approved, name);
     const edited = `Upgrade ${order.upgrade} or its Plans have just been edited. This approval covers the Plans as they were before.`;
     const warnings = [
       ...(rollout.generation === upgrade.generation ? [] : [edited]),
       ...(still ? [still.message] : []),
     ];
-    return (await batch.commit()) ? { message, warnings } : undefined;
+    return (await transaction.commit()) ? { message, warnings } : undefined;
   });
 }

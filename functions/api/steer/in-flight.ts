@@ -2,10 +2,10 @@ import { earliest, lookAgain } from "../../../shared/engine/timing.ts";
 import { SECOND } from "../../../shared/model/clock.ts";
 import { inParallel } from "../../../shared/model/in-parallel.ts";
 import { isIntendedWait } from "../../../shared/model/reasons.ts";
-import type { Standing } from "../../../shared/model/records/cluster-rollout.ts";
+import type { ClusterState } from "../../../shared/model/records/cluster-rollout.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { MEMBER, ROSTER, TASK, UPGRADE } from "../../../shared/state/kinds.ts";
-import type { MemberKey } from "../../../shared/state/load-cluster-context.ts";
+import { CLUSTER_ROLLOUT, STATE_INDEX, TASK, UPGRADE } from "../../../shared/state/kinds.ts";
+import type { ClusterRolloutKey } from "../../../shared/state/load-cluster-context.ts";
 import type { Call } from "../call.ts";
 
 // A cordon, an eviction or a Job is noted on its task before it is sent, in a write that loses to a stop. So once a stop
@@ -14,20 +14,20 @@ import type { Call } from "../call.ts";
 const AT_ONCE = 32;
 const [FIRST_POLL_MS, SLOWEST_POLL_MS] = [20, SECOND / 2];
 /** A cluster with nodes in progress moves between these, so one is read twice. */
-const WITH_NODES: Standing[] = ["running", "blocked", "running"];
+const WITH_NODES: ClusterState[] = ["running", "blocked", "running"];
 
 /** When the last unanswered action expires that concerns a node whose upgrade has not begun. */
-async function inFlightUntil({ table }: Call, { upgrade, cluster }: MemberKey): Promise<number> {
+async function inFlightUntil({ table }: Call, { upgrade, cluster }: ClusterRolloutKey): Promise<number> {
   const tasks = await table.all(TASK, ranges.tasks(upgrade, cluster, "active"));
   return Math.max(0, ...tasks.map(({ run }) => (run?.touched ? 0 : (run?.unsettled?.until ?? 0))));
 }
 
-async function waitFor(call: Call, find: () => Promise<MemberKey[]>): Promise<void> {
+async function waitFor(call: Call, find: () => Promise<ClusterRolloutKey[]>): Promise<void> {
   const { clock, sleep } = call;
   if (!sleep) return;
   const since = clock.now();
   // What is sent later follows a resume, or goes to a node that the order leaves alone.
-  const deadlines = new Map<MemberKey, number | undefined>((await find()).map((key) => [key, undefined]));
+  const deadlines = new Map<ClusterRolloutKey, number | undefined>((await find()).map((key) => [key, undefined]));
   while (deadlines.size > 0 && (call.handlersRun?.() ?? true)) {
     await inParallel([...deadlines], AT_ONCE, async ([key, deadline]) => {
       const until = earliest(deadline, await inFlightUntil(call, key)) ?? 0;
@@ -39,13 +39,13 @@ async function waitFor(call: Call, find: () => Promise<MemberKey[]>): Promise<vo
   }
 }
 
-async function clustersAtWork({ table }: Call, upgrade: string): Promise<MemberKey[]> {
+async function clustersAtWork({ table }: Call, upgrade: string): Promise<ClusterRolloutKey[]> {
   const newest = (await table.get(UPGRADE, keys.upgrade(upgrade)))?.newest ?? 0;
   const clusters = new Set<string>();
   // The rollout before the newest may have been superseded only a moment ago.
   for (const rollout of [newest - 1, newest].filter((number) => number > 0)) {
     for (const standing of WITH_NODES) {
-      for (const { cluster, reason } of await table.all(ROSTER, ranges.roster(upgrade, rollout, standing))) {
+      for (const { cluster, reason } of await table.all(STATE_INDEX, ranges.stateIndex(upgrade, rollout, standing))) {
         if (reason === undefined || !isIntendedWait(reason)) clusters.add(cluster);
       }
     }
@@ -61,7 +61,9 @@ export function untilUpgradesStop(call: Call, upgrades: string[]): Promise<void>
 /** The same for these clusters, under every Upgrade. */
 export function untilClustersStop(call: Call, clusters: string[]): Promise<void> {
   return waitFor(call, async () => {
-    const members = await Promise.all(clusters.map((name) => call.table.all(MEMBER, ranges.members(name))));
-    return members.flat().filter(({ slot }) => slot);
+    const clusterRollouts = await Promise.all(
+      clusters.map((name) => call.table.all(CLUSTER_ROLLOUT, ranges.clusterRollouts(name))),
+    );
+    return clusterRollouts.flat().filter(({ slot }) => slot);
   });
 }

@@ -8,15 +8,15 @@ import { isResolved } from "../../../shared/engine/target/refresh.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import { UserError } from "../../../shared/model/errors.ts";
 import { quoted } from "../../../shared/model/names.ts";
-import type { Member } from "../../../shared/model/records/cluster-rollout.ts";
+import type { ClusterRollout } from "../../../shared/model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
-import { readTally } from "../../../shared/state/cluster-rollouts.ts";
+import { readStateCounts } from "../../../shared/state/cluster-rollouts.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION } from "../../../shared/state/kinds.ts";
 import { newestRollout } from "../../../shared/state/rollout-facts.ts";
-import { Batch } from "../../../shared/state/transaction.ts";
+import { Transaction } from "../../../shared/state/transaction.ts";
 import { resolveChannel } from "../../resolve-channel/handler.ts";
 import type { Call } from "../call.ts";
 import { upgradeNamed } from "../lookup.ts";
@@ -55,10 +55,10 @@ export async function requireSameFailures(
   call: Call,
   order: Order,
   addressee: Addressed,
-  named?: Member,
+  named?: ClusterRollout,
 ): Promise<void> {
   if (order.revision === undefined || (named && order.revision === clusterRevision(addressee, named))) return;
-  if (order.revision === rolloutRevision(addressee, await readTally(call.table, addressee.rollout))) return;
+  if (order.revision === rolloutRevision(addressee, await readStateCounts(call.table, addressee.rollout))) return;
   throw refusal(
     order.upgrade,
     `${named ? `cluster ${named.cluster}` : "a cluster"} has failed, or was retried or skipped`,
@@ -86,13 +86,13 @@ export async function rolloutFor(call: Call, order: Order): Promise<Addressed> {
 }
 
 /** A batch that puts the order in the audit trail, and has the rollout act on it. */
-export function batchFor(call: Call, order: Order, { upgrade, rollout }: Shown, event: NewEvent): Batch {
-  const batch = new Batch(call);
+export function transactionFor(call: Call, order: Order, { upgrade, rollout }: Shown, event: NewEvent): Transaction {
+  const transaction = new Transaction(call);
   recordEvent(
-    batch,
+    transaction,
     { ...event, upgrade: order.upgrade, rollout: rollout && rolloutName(rollout), by: call.by, note: order.reason },
     upgrade,
   );
-  batch.send({ type: "advance-rollout", upgrade: order.upgrade });
-  return batch;
+  transaction.send({ type: "advance-rollout", upgrade: order.upgrade });
+  return transaction;
 }

@@ -6,11 +6,11 @@ import type { Pause } from "../../../shared/model/records/upgrade-record.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { SETTINGS, UPGRADE } from "../../../shared/state/kinds.ts";
-import { Batch, untilWritten } from "../../../shared/state/transaction.ts";
+import { retryOnConflict, Transaction } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { liveUpgrades } from "../lookup.ts";
 import { untilUpgradesStop } from "./in-flight.ts";
-import { addresseeOf, batchFor, type Order } from "./order.ts";
+import { addresseeOf, type Order, transactionFor } from "./order.ts";
 
 const EFFECT = "No node starts, one that is draining is given back, and one whose upgrade has begun finishes.";
 
@@ -23,7 +23,7 @@ function lifting({ by, at, reason }: Pause): string {
 }
 
 export async function setPause(call: Call, order: Order, paused: boolean): Promise<Receipt> {
-  const receipt = await untilWritten(async () => {
+  const receipt = await retryOnConflict(async () => {
     const addressee = await addresseeOf(call, order);
     const { upgrade } = addressee;
     const subject = `Upgrade ${order.upgrade}`;
@@ -34,9 +34,9 @@ export async function setPause(call: Call, order: Order, paused: boolean): Promi
       return { message: `${subject} ${paused ? "is paused already" : "has no pause of its own"}.`, warnings };
     }
     const message = `${subject} was ${paused ? "paused" : "resumed"}.`;
-    const batch = batchFor(call, order, addressee, { type: paused ? "Paused" : "Resumed", message });
-    batch.put(UPGRADE, after, upgrade);
-    return (await batch.commit())
+    const transaction = transactionFor(call, order, addressee, { type: paused ? "Paused" : "Resumed", message });
+    transaction.put(UPGRADE, after, upgrade);
+    return (await transaction.commit())
       ? { message: `${message} ${upgrade.pause ? lifting(upgrade.pause) : EFFECT}`, warnings }
       : undefined;
   });
@@ -49,26 +49,26 @@ async function copyToUpgrade(call: Call, name: string): Promise<true | undefined
   const settings = await call.table.get(SETTINGS, keys.settings());
   const upgrade = await call.table.get(UPGRADE, keys.upgrade(name));
   if (!settings || !upgrade || sameData(upgrade.pauseAll, settings.pause)) return true;
-  const batch = new Batch(call);
-  batch.put(UPGRADE, { ...upgrade, pauseAll: settings.pause }, upgrade);
-  batch.requireUnchanged(SETTINGS, settings);
-  batch.send({ type: "advance-rollout", upgrade: name });
-  return (await batch.commit()) || undefined;
+  const transaction = new Transaction(call);
+  transaction.put(UPGRADE, { ...upgrade, pauseAll: settings.pause }, upgrade);
+  transaction.requireUnchanged(SETTINGS, settings);
+  transaction.send({ type: "advance-rollout", upgrade: name });
+  return (await transaction.commit()) || undefined;
 }
 
 export async function setPauseForAll(call: Call, { reason }: Input<"pauseAll">, paused: boolean): Promise<Receipt> {
   const message = `Everything was ${paused ? "paused" : "resumed"}.`;
-  const { before } = await untilWritten(async () => {
+  const { before } = await retryOnConflict(async () => {
     const settings = await call.table.get(SETTINGS, keys.settings());
     if (paused === (settings?.pause !== undefined)) return { before: settings?.pause };
-    const batch = new Batch(call);
-    batch.put(SETTINGS, { ...settings, pause: paused ? pauseBy(call, reason) : undefined }, settings);
-    recordEvent(batch, { type: paused ? "Paused" : "Resumed", message, by: call.by, note: reason });
-    return (await batch.commit()) ? { before: settings?.pause } : undefined;
+    const transaction = new Transaction(call);
+    transaction.put(SETTINGS, { ...settings, pause: paused ? pauseBy(call, reason) : undefined }, settings);
+    recordEvent(transaction, { type: paused ? "Paused" : "Resumed", message, by: call.by, note: reason });
+    return (await transaction.commit()) ? { before: settings?.pause } : undefined;
   });
   const upgrades = await liveUpgrades(call.table);
   const names = upgrades.map(({ resource }) => resource.metadata.name);
-  await Promise.all(names.map((name) => untilWritten(() => copyToUpgrade(call, name))));
+  await Promise.all(names.map((name) => retryOnConflict(() => copyToUpgrade(call, name))));
   if (paused) {
     await untilUpgradesStop(call, names);
     return { message: `${message} ${EFFECT}`, warnings: [] };

@@ -3,13 +3,13 @@ import { retried, skipped } from "../../../shared/engine/rollout/orders.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
 import { UserError } from "../../../shared/model/errors.ts";
 import { hasStopped } from "../../../shared/model/phases.ts";
-import { isStageName, type Member, type Standing } from "../../../shared/model/records/cluster-rollout.ts";
+import { type ClusterRollout, type ClusterState, isStageName } from "../../../shared/model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { listOf } from "../../../shared/model/wording.ts";
-import { changeMember, readMembers } from "../../../shared/state/cluster-rollouts.ts";
+import { changeClusterRollout, readClusterRollouts } from "../../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { MEMBER, TASK } from "../../../shared/state/kinds.ts";
+import { CLUSTER_ROLLOUT, TASK } from "../../../shared/state/kinds.ts";
 import type { Call } from "../call.ts";
 import { leftBehind } from "../left-behind.ts";
 import { clusterNamed, notFound } from "../lookup.ts";
@@ -20,21 +20,23 @@ import { allowInherited, heldBack, revive } from "./revive.ts";
 type AimedOrder = Input<"retry">;
 
 /** A receipt names what it has covered, short of a whole fleet. */
-const MOST_NAMED = 100;
+const MAX_NAMED = 100;
 
 /** All that stand like this, or those of them that the order lists. */
 async function failedOnes(
   { table }: Call,
   order: AimedOrder,
   rollout: Rollout,
-  standings: Standing[],
-): Promise<Member[]> {
+  standings: ClusterState[],
+): Promise<ClusterRollout[]> {
   const { node, failedWith, clusters } = order;
   if (node !== undefined) throw new UserError("A node needs its cluster: write CLUSTER/NODE.");
-  const pages = standings.map((standing) => readMembers(table, rollout, { standing, limit: Number.POSITIVE_INFINITY }));
+  const pages = standings.map((standing) =>
+    readClusterRollouts(table, rollout, { standing, limit: Number.POSITIVE_INFINITY }),
+  );
   const listed = clusters && new Set(clusters);
   const aimed = (await Promise.all(pages))
-    .flatMap(({ members }) => members)
+    .flatMap(({ clusterRollouts }) => clusterRollouts)
     .filter(
       ({ cluster, why }) => (listed?.has(cluster) ?? true) && (failedWith === undefined || why?.reason === failedWith),
     );
@@ -44,64 +46,81 @@ async function failedOnes(
   throw new UserError(`No cluster of rollout ${rolloutName(rollout)}${among} has failed${cause}.`, "conflict");
 }
 
-async function namedOne({ table }: Call, order: AimedOrder, rollout: Rollout, cluster: string): Promise<Member> {
+async function namedOne(
+  { table }: Call,
+  order: AimedOrder,
+  rollout: Rollout,
+  cluster: string,
+): Promise<ClusterRollout> {
   const { node, failedWith, clusters } = order;
   if (failedWith !== undefined) throw new UserError("Give either cluster or failedWith.");
   if (clusters !== undefined) throw new UserError("Give either cluster or clusters.");
   await clusterNamed(table, cluster);
-  const member = await table.get(MEMBER, keys.member(order.upgrade, cluster));
-  if (member?.rollout !== rollout.number || !isStageName(member.stage)) {
+  const clusterRollout = await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(order.upgrade, cluster));
+  if (clusterRollout?.rollout !== rollout.number || !isStageName(clusterRollout.stage)) {
     throw new UserError(
       `Cluster ${cluster} takes no part in rollout ${rolloutName(rollout)}. To see why: fleetroll explain ${cluster}`,
       "not-found",
     );
   }
-  if (node === undefined || node === member.why?.node || !member.planned?.total) return member;
+  if (node === undefined || node === clusterRollout.why?.node || !clusterRollout.planned?.total) return clusterRollout;
   const nodes = (await table.all(TASK, ranges.tasks(order.upgrade, cluster))).map((task) => task.node);
-  if (nodes.includes(node)) return member;
+  if (nodes.includes(node)) return clusterRollout;
   throw notFound("node", node, nodes, `To list those that the Plans select: fleetroll get nodes --cluster ${cluster}`);
 }
 
 /** The clusters that the order covers. One that lists them is not refused for a failure elsewhere. */
-async function aimOf(call: Call, order: AimedOrder, seen: Addressed, standings: Standing[]): Promise<Member[]> {
+async function aimOf(
+  call: Call,
+  order: AimedOrder,
+  seen: Addressed,
+  standings: ClusterState[],
+): Promise<ClusterRollout[]> {
   const named = order.cluster === undefined ? undefined : await namedOne(call, order, seen.rollout, order.cluster);
-  const members = named ? [named] : await failedOnes(call, order, seen.rollout, standings);
+  const clusterRollouts = named ? [named] : await failedOnes(call, order, seen.rollout, standings);
   if (order.clusters === undefined) await requireSameFailures(call, order, seen, named);
-  return members;
+  return clusterRollouts;
 }
 
 /** A cluster that was picked for its failure is left alone if it has got over that meanwhile. */
-async function changeMembers(
+async function changeClusterRollouts(
   call: Call,
   order: AimedOrder,
-  members: Member[],
-  change: (member: Member) => Member,
+  clusterRollouts: ClusterRollout[],
+  change: (clusterRollout: ClusterRollout) => ClusterRollout,
 ): Promise<void> {
-  const stillAimedAt = (picked: Member, member: Member): boolean =>
-    order.cluster !== undefined || member.standing === picked.standing || member.standing === "failed";
+  const stillAimedAt = (picked: ClusterRollout, clusterRollout: ClusterRollout): boolean =>
+    order.cluster !== undefined || clusterRollout.standing === picked.standing || clusterRollout.standing === "failed";
   await Promise.all(
-    members.map((picked) =>
-      changeMember(call, picked, (member) => (stillAimedAt(picked, member) ? change(member) : undefined)),
+    clusterRollouts.map((picked) =>
+      changeClusterRollout(call, picked, (clusterRollout) =>
+        stillAimedAt(picked, clusterRollout) ? change(clusterRollout) : undefined,
+      ),
     ),
   );
 }
 
-function subjectOf({ cluster, node }: AimedOrder, members: Member[]): string {
+function subjectOf({ cluster, node }: AimedOrder, clusterRollouts: ClusterRollout[]): string {
   if (node !== undefined) return `node ${node} of cluster ${cluster}`;
-  return `${members.length === 1 ? "cluster" : "clusters"} ${listOf(
-    members.map((member) => member.cluster),
-    MOST_NAMED,
+  return `${clusterRollouts.length === 1 ? "cluster" : "clusters"} ${listOf(
+    clusterRollouts.map((clusterRollout) => clusterRollout.cluster),
+    MAX_NAMED,
   )}`;
 }
 
-function retryMessage(order: AimedOrder, { rollout }: Addressed, members: Member[], allowed: string[]): string {
+function retryMessage(
+  order: AimedOrder,
+  { rollout }: Addressed,
+  clusterRollouts: ClusterRollout[],
+  allowed: string[],
+): string {
   const name = rolloutName(rollout);
   return [
-    members.length > 0
-      ? `Rollout ${name} tries ${subjectOf(order, members)} again.`
+    clusterRollouts.length > 0
+      ? `Rollout ${name} tries ${subjectOf(order, clusterRollouts)} again.`
       : `Upgrade ${order.upgrade} goes on.`,
     ...(rollout.phase === "Aborted" ? [`The abort of ${targetsOf(rollout)} is lifted.`] : []),
-    ...(allowed.length > 0 ? [`It may install ${listOf(allowed, MOST_NAMED)} again.`] : []),
+    ...(allowed.length > 0 ? [`It may install ${listOf(allowed, MAX_NAMED)} again.`] : []),
   ].join(" ");
 }
 
@@ -114,19 +133,21 @@ export async function retry(call: Call, order: AimedOrder): Promise<Receipt> {
   if (allowedFirst) return allowedFirst;
   const seen = await rolloutFor(call, order);
   const { rollout, resolution } = seen;
-  const standings: Standing[] =
+  const standings: ClusterState[] =
     rollout.phase === "Failed" ? ["failed", "rechecking", "unmatched"] : ["failed", "rechecking"];
-  const members = await aimOf(call, order, seen, standings);
+  const clusterRollouts = await aimOf(call, order, seen, standings);
   const allowed = whole ? heldBack(resolution) : [];
   const lifts = whole && allowed.length + (resolution?.barred?.length ?? 0) > 0;
-  if (members.length === 0 && !hasStopped(rollout.phase) && !lifts)
+  if (clusterRollouts.length === 0 && !hasStopped(rollout.phase) && !lifts)
     return { message: `Rollout ${rolloutName(rollout)} has nothing to retry.`, warnings: [] };
-  await changeMembers(call, order, members, (member) => retried(member, order.node, call.clock.now()));
-  const message = retryMessage(order, seen, members, allowed);
+  await changeClusterRollouts(call, order, clusterRollouts, (clusterRollout) =>
+    retried(clusterRollout, order.node, call.clock.now()),
+  );
+  const message = retryMessage(order, seen, clusterRollouts, allowed);
   const event: NewEvent = { type: "Retried", message, cluster: order.cluster, node: order.node };
   const { warnings } = await revive(call, order, { seen, from: ["Failed", "Aborted"], lifts, event });
   const everywhere = `Rollout ${rolloutName(rollout)} had been aborted, and now goes on in every cluster. To stop it again: fleetroll abort ${order.upgrade}`;
-  const lost = members.filter(({ lostTo }) => lostTo).map(({ cluster }) => cluster);
+  const lost = clusterRollouts.filter(({ lostTo }) => lostTo).map(({ cluster }) => cluster);
   const stillLost = `A lost cluster stays Failed unless it answers: ${listOf(lost)}. To go on without one: fleetroll skip ${order.upgrade} CLUSTER`;
   return {
     message,
@@ -140,25 +161,27 @@ export async function retry(call: Call, order: AimedOrder): Promise<Receipt> {
 
 export async function skip(call: Call, order: AimedOrder): Promise<Receipt> {
   const seen = await rolloutFor(call, order);
-  const members = await aimOf(call, order, seen, ["failed"]);
+  const clusterRollouts = await aimOf(call, order, seen, ["failed"]);
   const name = rolloutName(seen.rollout);
-  if (members.length === 0) {
+  if (clusterRollouts.length === 0) {
     throw new UserError(
       `Rollout ${name} has no failed cluster. Name what to skip: fleetroll skip ${order.upgrade} CLUSTER[/NODE]`,
       "conflict",
     );
   }
-  if (order.node === undefined && members.every(({ standing }) => standing === "succeeded")) {
+  if (order.node === undefined && clusterRollouts.every(({ standing }) => standing === "succeeded")) {
     return { message: `Cluster ${order.cluster} has succeeded already, so there is nothing to skip.`, warnings: [] };
   }
-  const left = await leftBehind(call.table, members, order.node);
-  await changeMembers(call, order, members, (member) => skipped(member, order.node, call.by, call.clock.now()));
-  const message = `Rollout ${name} skips ${subjectOf(order, members)}.`;
+  const left = await leftBehind(call.table, clusterRollouts, order.node);
+  await changeClusterRollouts(call, order, clusterRollouts, (clusterRollout) =>
+    skipped(clusterRollout, order.node, call.by, call.clock.now()),
+  );
+  const message = `Rollout ${name} skips ${subjectOf(order, clusterRollouts)}.`;
   const event: NewEvent = { type: "Skipped", message, cluster: order.cluster, node: order.node };
   const { warnings } = await revive(call, order, { seen, from: ["Failed"], event });
   await untilClustersStop(
     call,
-    members.flatMap(({ cluster, slot }) => (slot ? cluster : [])),
+    clusterRollouts.flatMap(({ cluster, slot }) => (slot ? cluster : [])),
   );
   return { message, warnings: [...left, ...warnings] };
 }

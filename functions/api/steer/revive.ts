@@ -9,9 +9,9 @@ import type { Resolution } from "../../../shared/model/records/upgrade-record.ts
 import { count, listOf } from "../../../shared/model/wording.ts";
 import { RESOLUTION, ROLLOUT } from "../../../shared/state/kinds.ts";
 import { loadFacts } from "../../../shared/state/rollout-facts.ts";
-import { untilWritten } from "../../../shared/state/transaction.ts";
+import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
-import { type Addressed, addresseeOf, batchFor, type Order, resolveNow, rolloutFor } from "./order.ts";
+import { type Addressed, addresseeOf, type Order, resolveNow, rolloutFor, transactionFor } from "./order.ts";
 
 export interface Revival {
   /** As they were when the order was checked. */
@@ -37,20 +37,20 @@ function lifted(resolution: Resolution, seen: Resolution | undefined): Resolutio
 
 /** For a run that has had no rollout, because of an abort that it has inherited. Nothing, if there is none. */
 export async function allowInherited(call: Call, order: Order): Promise<Receipt | undefined> {
-  const { message } = await untilWritten(async (): Promise<{ message?: string } | undefined> => {
+  const { message } = await retryOnConflict(async (): Promise<{ message?: string } | undefined> => {
     const addressee = await addresseeOf(call, order);
     const { resolution } = addressee;
     if (!resolution || heldBack(resolution).length === 0) return {};
     const now = call.clock.now();
     const message = `Upgrade ${order.upgrade} may install ${listOf(heldBack(resolution), 10)}.`;
-    const batch = batchFor(call, order, addressee, { type: "Retried", message });
-    batch.put(
+    const transaction = transactionFor(call, order, addressee, { type: "Retried", message });
+    transaction.put(
       RESOLUTION,
       { ...lifted(resolution, resolution), waiting: { ...RESOLVING, since: now }, due: now },
       resolution,
     );
-    batch.send({ type: "resolve-channel", upgrade: order.upgrade });
-    return (await batch.commit()) ? { message } : undefined;
+    transaction.send({ type: "resolve-channel", upgrade: order.upgrade });
+    return (await transaction.commit()) ? { message } : undefined;
   });
   return message === undefined ? undefined : { message, warnings: [] };
 }
@@ -63,21 +63,21 @@ function isCovered(rollout: Rollout, { seen, from }: Revival): boolean {
 
 /** True if the target has to be chosen anew. */
 function record(call: Call, order: Order, revival: Revival): Promise<boolean> {
-  return untilWritten(async () => {
+  return retryOnConflict(async () => {
     const addressee = await rolloutFor(call, order);
     const { rollout, resolution } = addressee;
     const now = call.clock.now();
     const covered = isCovered(rollout, revival);
-    const batch = batchFor(call, order, addressee, revival.event);
-    batch.put(ROLLOUT, covered ? revived(rollout, now) : { ...rollout }, rollout);
+    const transaction = transactionFor(call, order, addressee, revival.event);
+    transaction.put(ROLLOUT, covered ? revived(rollout, now) : { ...rollout }, rollout);
     const anew = revival.lifts === true || (covered && rollout.phase === "Aborted");
     if (resolution && anew) {
       // Until it is chosen, `wait` must not take the abort for the end.
       const waiting = revival.lifts || resolution.waiting ? { ...RESOLVING, since: now } : undefined;
       const after = revival.lifts ? lifted(resolution, revival.seen.resolution) : resolution;
-      batch.put(RESOLUTION, { ...after, waiting, due: now }, resolution);
+      transaction.put(RESOLUTION, { ...after, waiting, due: now }, resolution);
     }
-    return (await batch.commit()) ? anew : undefined;
+    return (await transaction.commit()) ? anew : undefined;
   });
 }
 

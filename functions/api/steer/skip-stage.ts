@@ -9,10 +9,10 @@ import { type Rollout, rolloutName } from "../../../shared/model/records/rollout
 import { listOf } from "../../../shared/model/wording.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
 import { loadFacts } from "../../../shared/state/rollout-facts.ts";
-import { untilWritten } from "../../../shared/state/transaction.ts";
+import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { notFound } from "../lookup.ts";
-import { addresseeOf, batchFor, requireSameFailures, resolveFirst, rolloutFor } from "./order.ts";
+import { addresseeOf, requireSameFailures, resolveFirst, rolloutFor, transactionFor } from "./order.ts";
 
 /** Why the order does not apply. It is no way around a soak, or around clusters that have work left. */
 function objectionTo(
@@ -32,7 +32,7 @@ export async function skipStage(call: Call, order: Input<"skip">, name: string):
   if ((order.cluster ?? order.node ?? order.failedWith ?? order.clusters) !== undefined)
     throw new UserError("Skip either a stage, or clusters and nodes, and not both in one order.");
   if (!(await addresseeOf(call, order)).rollout) await resolveFirst(call, order);
-  return untilWritten(async () => {
+  return retryOnConflict(async () => {
     const addressee = await rolloutFor(call, order);
     const { upgrade, rollout } = addressee;
     await requireSameFailures(call, order, addressee);
@@ -53,11 +53,11 @@ export async function skipStage(call: Call, order: Input<"skip">, name: string):
     const message = verified
       ? `${describeDepartures(name, departures)}. Rollout ${rolloutName(rollout)} no longer waits for that.`
       : `${subject} was skipped. Later stages start without evidence from it.`;
-    const batch = batchFor(call, order, addressee, { type: "Skipped", stage: name, message });
+    const transaction = transactionFor(call, order, addressee, { type: "Skipped", stage: name, message });
     const skip = verified ? undefined : { by: call.by, at: call.clock.now() };
-    batch.put(ROLLOUT, stageSkipped(rollout, name, skip), rollout);
-    batch.requireUnchanged(UPGRADE, upgrade);
+    transaction.put(ROLLOUT, stageSkipped(rollout, name, skip), rollout);
+    transaction.requireUnchanged(UPGRADE, upgrade);
     const still = endOf(upgrade, rollout) ?? holdOf(upgrade, rollout);
-    return (await batch.commit()) ? { message, warnings: still ? [still.message] : [] } : undefined;
+    return (await transaction.commit()) ? { message, warnings: still ? [still.message] : [] } : undefined;
   });
 }

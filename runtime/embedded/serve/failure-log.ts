@@ -4,13 +4,13 @@ import { messageOf } from "../../../shared/model/errors.ts";
 import { Recent } from "../../../shared/model/recent.ts";
 import type { log } from "./log.ts";
 
-const MOST_REMEMBERED = 1000;
+const MAX_REMEMBERED = 1000;
 
 export type FailureLog = (what: string, error: unknown, fields?: object) => void;
 
 /** Logs the same failure once a minute, with how often it came in between: the log may be on the disk that is full. */
 export function failureLog(clock: Clock, write: typeof log): FailureLog {
-  const said = new Recent<{ at: number; repeats: number }>(MOST_REMEMBERED);
+  const said = new Recent<{ at: number; repeats: number }>(MAX_REMEMBERED);
   return (what, error, fields = {}) => {
     const message = `${what}: ${messageOf(error)}`;
     const key = error instanceof HomeFault ? error.message : message + JSON.stringify(fields);

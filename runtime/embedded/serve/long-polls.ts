@@ -1,22 +1,22 @@
 import type { Hosting } from "../../../functions/agent/desk.ts";
-import { type Bells, systemBells } from "../../../shared/agent/signals.ts";
+import { type Signals, systemSignals } from "../../../shared/agent/signals.ts";
 import { LONGEST_HOLD_MS } from "../../../shared/model/agent/protocol.ts";
 import { SECOND } from "../../../shared/model/clock.ts";
 
 // A held request costs a TLS connection's memory. Past these, agents doze as they do on AWS.
-const MOST_IDLE = 500;
-const MOST_ATTENTIVE = 1500;
+const MAX_IDLE = 500;
+const MAX_ATTENTIVE = 1500;
 /** Only a `plan` beside `serve` makes calls that ring no bell here. */
 const POLL_MS = 3 * SECOND;
 
 /** The agents' requests that `serve` holds open. */
-export class Lobby {
-  readonly #bells: Bells;
+export class LongPolls {
+  readonly #signals: Signals;
   readonly #held = new Set<{ cluster: string }>();
   #closed = false;
 
-  constructor(bells = systemBells) {
-    this.#bells = bells;
+  constructor(signals = systemSignals) {
+    this.#signals = signals;
   }
 
   readonly host = async <T>(
@@ -26,7 +26,7 @@ export class Lobby {
     const seat = { cluster };
     const holdFor = (attentive: boolean): number => {
       this.#held.delete(seat);
-      if (this.#closed || this.#held.size >= (attentive ? MOST_ATTENTIVE : MOST_IDLE)) return 0;
+      if (this.#closed || this.#held.size >= (attentive ? MAX_ATTENTIVE : MAX_IDLE)) return 0;
       this.#held.add(seat);
       return LONGEST_HOLD_MS;
     };
@@ -39,6 +39,6 @@ export class Lobby {
 
   close(): void {
     this.#closed = true;
-    for (const { cluster } of this.#held) this.#bells.ring(`agent ${cluster}`);
+    for (const { cluster } of this.#held) this.#signals.ring(`agent ${cluster}`);
   }
 }

@@ -1,16 +1,16 @@
 import { unlessLost } from "../../../shared/adapters/vault.ts";
-import type { Context } from "../../../shared/handler-context.ts";
+import type { HandlerContext } from "../../../shared/handler-context.ts";
 import { digestOfNodes } from "../../../shared/kube/node-news.ts";
 import type { ClusterLink } from "../../../shared/model/cluster-link.ts";
 import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL } from "../../../shared/state/kinds.ts";
 import { openCredential } from "../../../shared/state/sealed.ts";
-import { nudge } from "../../../shared/state/transaction.ts";
+import { enqueue } from "../../../shared/state/transaction.ts";
 
 // Each watch costs connections and memory, so a larger fleet goes by the events route and the periodic look.
-const MOST_CLUSTERS = 50;
-const MOST_NODES = 5000;
+const MAX_CLUSTERS = 50;
+const MAX_NODES = 5000;
 
 interface Watch {
   credentialId: string;
@@ -24,12 +24,12 @@ interface Watch {
 
 /** Turns a node that joins or changes, in any cluster of a small fleet, into a cluster-change event. */
 export class NodeWatches {
-  readonly #context: Context;
+  readonly #context: HandlerContext;
   readonly #onError: (error: unknown) => void;
   readonly #watches = new Map<string, Watch>();
   #closed = false;
 
-  constructor(context: Context, onError: (error: unknown) => void) {
+  constructor(context: HandlerContext, onError: (error: unknown) => void) {
     this.#context = context;
     this.#onError = onError;
   }
@@ -51,14 +51,14 @@ export class NodeWatches {
   }
 
   async #wanted(): Promise<ClusterRecord[]> {
-    const { records } = await this.#context.table.page(CLUSTER, { ...ranges.clusters, limit: MOST_CLUSTERS + 1 });
+    const { records } = await this.#context.table.page(CLUSTER, { ...ranges.clusters, limit: MAX_CLUSTERS + 1 });
     const nodes = records.reduce((total, { inventory }) => total + (inventory?.nodes ?? 0), 0);
-    if (records.length > MOST_CLUSTERS || nodes > MOST_NODES) return [];
+    if (records.length > MAX_CLUSTERS || nodes > MAX_NODES) return [];
     return records.filter(({ deletedAt, agent }) => deletedAt === undefined && !agent);
   }
 
   async #follow(clusters: ClusterRecord[]): Promise<void> {
-    const { table, vault, links } = this.#context;
+    const { table, vault, clients } = this.#context;
     for (const [name, { credentialId, link }] of this.#watches) {
       if (clusters.some((cluster) => cluster.name === name && cluster.credentialId === credentialId)) continue;
       link.close();
@@ -68,7 +68,7 @@ export class NodeWatches {
       const sealed = await table.get(CREDENTIAL, keys.credential(name));
       const credential = sealed && (await unlessLost(openCredential(vault, sealed)));
       if (!credential || this.#closed || this.#watches.has(name)) continue;
-      const watch: Watch = { credentialId, link: links.connect(credential), stirred: true };
+      const watch: Watch = { credentialId, link: clients.connect(credential), stirred: true };
       this.#watches.set(name, watch);
       watch.link.watch(() => {
         watch.stirred = true;
@@ -85,7 +85,7 @@ export class NodeWatches {
     });
     if (digest === watch.digest || this.#closed) return;
     watch.digest = digest;
-    await nudge(this.#context, { type: "observe-cluster", cluster }).catch((error: unknown) => {
+    await enqueue(this.#context, { type: "observe-cluster", cluster }).catch((error: unknown) => {
       [watch.stirred, watch.digest] = [true, undefined];
       throw error;
     });

@@ -2,13 +2,13 @@ import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
 import { serveAgents } from "../../../functions/agent/route.ts";
 import { apiFor } from "../../../functions/api/api.ts";
-import { type Doorman, serveApi } from "../../../functions/api/http/app.ts";
-import { bearerDoorman } from "../../../functions/api/http/bearer.ts";
+import { type Authenticator, serveApi } from "../../../functions/api/http/app.ts";
+import { bearerAuthenticator } from "../../../functions/api/http/bearer.ts";
 import type { HttpEnv } from "../../../functions/api/http/refuse.ts";
 import { Sessions, storedEndedSessions } from "../../../functions/api/http/sessions.ts";
 import { FIRST_ADMIN, hashNamed } from "../../../functions/api/tokens.ts";
 import { HomeFault } from "../../../shared/adapters/sqlite/faults.ts";
-import type { Context } from "../../../shared/handler-context.ts";
+import type { HandlerContext } from "../../../shared/handler-context.ts";
 import { SECOND } from "../../../shared/model/clock.ts";
 import { type Event, isWorrying } from "../../../shared/model/records/event.ts";
 import { atMost } from "../alarm.ts";
@@ -19,7 +19,7 @@ import { serveDashboard, signInLink } from "./dashboard.ts";
 import { type FailureLog, failureLog } from "./failure-log.ts";
 import { type Endpoint, KEEP_ALIVE_MS, listen } from "./listener.ts";
 import { log } from "./log.ts";
-import { Lobby } from "./long-polls.ts";
+import { LongPolls } from "./long-polls.ts";
 import { Metrics } from "./metrics.ts";
 import { NodeWatches } from "./node-watches.ts";
 import { Pacer } from "./pacer.ts";
@@ -36,17 +36,17 @@ export interface Service {
 }
 
 function appOf(
-  context: Context,
+  context: HandlerContext,
   home: Home,
   metrics: Metrics,
-  doorman: Omit<Doorman, "onError">,
-  { logFailure, lobby }: { logFailure: FailureLog; lobby: Lobby },
+  authenticator: Omit<Authenticator, "onError">,
+  { logFailure, longPolls }: { logFailure: FailureLog; longPolls: LongPolls },
 ): Hono<HttpEnv> {
   const onError = (error: unknown): void => logFailure("A request has failed", error);
   const app = new Hono<HttpEnv>();
   // Ahead of the log, the metrics and the browser's headers, all of which its held requests would swamp.
   serveAgents(app, context, {
-    host: lobby.host,
+    host: longPolls.host,
     keepAliveMs: KEEP_ALIVE_MS,
     onRefusal: (cluster, message) => log("warn", `An agent was refused: ${message}`, { cluster }),
     onError,
@@ -69,7 +69,7 @@ function appOf(
     exchange.body(await metrics.text(context, home.queue), 200, { "Content-Type": metrics.registry.contentType }),
   );
   serveDashboard(app);
-  serveApi(app, ({ name, role }) => apiFor(context, name, role), { ...doorman, onError });
+  serveApi(app, ({ name, role }) => apiFor(context, name, role), { ...authenticator, onError });
   return app;
 }
 
@@ -86,14 +86,17 @@ export async function startService(
     metrics.events.inc({ type: event.type });
     log(isWorrying(event) ? "warn" : "info", message, event);
   };
-  const context: Context = { ...contextOf(home, outside), onEvent };
-  const lobby = new Lobby();
+  const context: HandlerContext = { ...contextOf(home, outside), onEvent };
+  const longPolls = new LongPolls();
   const sessions = new Sessions(
     context,
     (name) => hashNamed(context.table, adminToken, name),
     storedEndedSessions(context),
   );
-  const app = appOf(context, home, metrics, bearerDoorman(context.table, adminToken, sessions), { logFailure, lobby });
+  const app = appOf(context, home, metrics, bearerAuthenticator(context.table, adminToken, sessions), {
+    logFailure,
+    longPolls,
+  });
   const { server, url } = await listen(endpoint, getRequestListener(app.fetch));
   const pacer = new Pacer();
   const paced: Outside = { ...outside, connect: (credential) => pacer.paced(outside.connect(credential)) };
@@ -114,10 +117,10 @@ export async function startService(
     async stop(): Promise<void> {
       clearInterval(refreshing);
       watches.close();
-      lobby.close();
+      longPolls.close();
       await Promise.all([atMost(GRACE_MS, new Promise((resolve) => server.close(resolve))), runner.stop(GRACE_MS)]);
       server.closeAllConnections();
-      context.links.close();
+      context.clients.close();
     },
   };
 }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { SECOND } from "../../model/clock.ts";
 
-const MOST_ATTEMPTS = 8;
+const MAX_ATTEMPTS = 8;
 const FIRST_PAUSE_MS = 25;
 const LONGEST_PAUSE_MS = SECOND;
 /** DynamoDB takes up to 5 s to settle a transaction whose reply was lost, so a retry has to come later than that. */
@@ -11,7 +11,7 @@ const GIVE_UP_MS = 8 * SECOND;
 export type Backoff = () => Promise<boolean>;
 
 /** Pauses are random, so that writers who collided do not collide again. */
-export function backoff(mostAttempts = MOST_ATTEMPTS): Backoff {
+export function backoff(mostAttempts = MAX_ATTEMPTS): Backoff {
   const giveUpAt = performance.now() + GIVE_UP_MS;
   let attempts = 1;
   return async () => {

@@ -16,7 +16,7 @@ import type { DynamoTable } from "./dynamo-rows.ts";
 import { awsFault, explainAwsFault, faultName, isThrottling, unusable } from "./faults.ts";
 
 /** Every cluster of a rollout checks the same few records and adds to the same counters, so conflicts are common. */
-const MOST_ATTEMPTS = 12;
+const MAX_ATTEMPTS = 12;
 /** Inside the SDK's retries, so that it sees each attempt. */
 const EACH_ATTEMPT = { step: "finalizeRequest", priority: "low" } as const;
 
@@ -72,7 +72,7 @@ export async function transact(table: DynamoTable, all: Write[]): Promise<boolea
   const plain = writes.length === 1 ? plainActionOf(table.name, first) : undefined;
   const actions = plain ? [] : writes.map((write) => actionOf(table.name, write));
   const call = { token: randomUUID(), inDoubt: false };
-  const pause = backoff(MOST_ATTEMPTS);
+  const pause = backoff(MAX_ATTEMPTS);
 
   for (;;) {
     try {

@@ -15,7 +15,7 @@ export function isThrottling(name: string): boolean {
   return /Throttl|ThroughputExceeded|LimitExceeded|OverLimit/.test(name);
 }
 
-function cureFor(name: string, message: string): string {
+function remedyFor(name: string, message: string): string {
   if (message === "Region is missing") return "no AWS region is set. Set AWS_REGION, or give your profile a region.";
   if (isThrottling(name)) return "AWS is throttling its requests. Try again, and raise the quota if it goes on.";
   switch (name) {
@@ -64,12 +64,12 @@ export function unusable({ kind, name }: Resource, cause: string): UserError {
 
 /** For a fault that a reply reports by its code alone. */
 export function awsFault(name: string, resource: Resource): UserError {
-  return unusable(resource, cureFor(name, ""));
+  return unusable(resource, remedyFor(name, ""));
 }
 
 /** AWS's own message is never passed on, nor kept as a cause: that of a bad signature quotes the session token. */
 export function explainAwsFault(error: unknown, resource: Resource): UserError {
-  return error instanceof UserError ? error : unusable(resource, cureFor(faultName(error), messageOf(error)));
+  return error instanceof UserError ? error : unusable(resource, remedyFor(faultName(error), messageOf(error)));
 }
 
 export async function explained<T>(resource: Resource, call: Promise<T>): Promise<T> {

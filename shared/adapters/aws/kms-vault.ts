@@ -9,7 +9,7 @@ import { ENCRYPTION_CONTEXT } from "./table-layout.ts";
 
 /** For so long, a process can still open what it has opened, after the key was disabled or its permission taken away. */
 export const DATA_KEY_MS = 5 * MINUTE;
-const MOST_DATA_KEYS = 1000;
+const MAX_DATA_KEYS = 1000;
 
 /** KMS takes a ciphertext of up to 6,144 bytes. */
 const ENVELOPE = /^[^.]+\.([\w-]{2,8192})\.(.+)$/;
@@ -56,7 +56,7 @@ export function kmsVault(client: KMSClient, keyId: string, clock: Clock): Vault 
     if (known) return known.vault;
 
     const [oldest] = dataKeys.keys();
-    if (oldest !== undefined && dataKeys.size >= MOST_DATA_KEYS) dataKeys.delete(oldest);
+    if (oldest !== undefined && dataKeys.size >= MAX_DATA_KEYS) dataKeys.delete(oldest);
     const vault = decrypt(wrapped, binding);
     dataKeys.set(id, { vault, expiresAt: now + DATA_KEY_MS });
     vault.catch(() => dataKeys.delete(id));

@@ -15,7 +15,7 @@ export function faultCode(error: unknown): string | undefined {
   return typeof error.code === "string" ? error.code.split("_", 2).join("_") : undefined;
 }
 
-function cureFor(code: string | undefined, file: string): string | undefined {
+function remedyFor(code: string | undefined, file: string): string | undefined {
   const folder = dirname(file);
   switch (code) {
     case "SQLITE_CORRUPT":
@@ -59,6 +59,6 @@ function isDamagedRow(error: unknown): boolean {
 
 /** Turns a fault of the disk or of a file in the home into its cure. Any other error comes back as it is. */
 export function explainFault(error: unknown, file: string): unknown {
-  const cure = cureFor(isDamagedRow(error) ? "SQLITE_CORRUPT" : faultCode(error), file);
-  return cure === undefined ? error : new HomeFault(cure);
+  const remedy = remedyFor(isDamagedRow(error) ? "SQLITE_CORRUPT" : faultCode(error), file);
+  return remedy === undefined ? error : new HomeFault(remedy);
 }

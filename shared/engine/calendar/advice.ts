@@ -12,7 +12,7 @@ import { calendarAt } from "./calendar.ts";
 type Clusters = Pick<ClusterRecord, "name" | "spec">[];
 
 /** A guess reads every known name. */
-const MOST_GUESSES = 10;
+const MAX_GUESSES = 10;
 
 function aboutOverride({ metadata, spec }: Upgrade, clusters: Clusters, now: number): string[] {
   const { override } = spec;
@@ -24,7 +24,7 @@ function aboutOverride({ metadata, spec }: Upgrade, clusters: Clusters, now: num
   return (override.freezes ?? [])
     .filter((name) => !known.has(name))
     .map((name, index) => {
-      const likely = index < MOST_GUESSES ? nearest(name, known) : undefined;
+      const likely = index < MAX_GUESSES ? nearest(name, known) : undefined;
       return `${subject} names the freeze ${quoted(name)}, which neither it nor its clusters have.${likely ? ` Did you mean ${likely}?` : ""}`;
     });
 }
@@ -73,8 +73,11 @@ export function rewrittenDates(resource: Resource): { path: FieldPath; message: 
     { path: ["spec", "override", "until"], text: override?.until },
   ].flatMap(({ path, text }) => {
     if (!text?.endsWith("T00:00:00Z")) return [];
-    const cure = `If a day was meant, write its time and offset. If midnight UTC was, write "${text.slice(0, 16)}Z".`;
-    return { path, message: `The ${formatPath(path)} of ${subject} is ${cause}. It is read as that instant. ${cure}` };
+    const remedy = `If a day was meant, write its time and offset. If midnight UTC was, write "${text.slice(0, 16)}Z".`;
+    return {
+      path,
+      message: `The ${formatPath(path)} of ${subject} is ${cause}. It is read as that instant. ${remedy}`,
+    };
   });
   return [...freezes, ...instants];
 }

@@ -17,7 +17,7 @@ export interface Gate {
 
 /** Two weeks and a margin, since a change of the clocks can swallow one week's opening. */
 const DAYS_TO_NEXT_OPENING = 17;
-const MOST_WINDOWS_NAMED = 3;
+const MAX_WINDOWS_NAMED = 3;
 const EPOCH_WEEKDAY = 4;
 
 function weekdayTest(days: string[]): (day: number) => boolean {
@@ -55,7 +55,7 @@ function openingOf(window: Window, zone: string): Gate["opening"] {
 /** Open while any of the windows is. */
 export function windowsGate(owner: string, windows: Window[], defaultZone: string): Gate {
   const openings = windows.map((window) => openingOf(window, window.timeZone ?? defaultZone));
-  const named = windows.slice(0, MOST_WINDOWS_NAMED).map(({ days, start, duration, timeZone = defaultZone }) => {
+  const named = windows.slice(0, MAX_WINDOWS_NAMED).map(({ days, start, duration, timeZone = defaultZone }) => {
     return `${days?.join(", ") ?? "daily"} from ${start} for ${duration}, ${timeZone}`;
   });
   if (windows.length > named.length) named.push(`and ${windows.length - named.length} more`);

@@ -13,7 +13,7 @@ interface Stretch extends Span {
 }
 
 const PAGE = 128 * DAY;
-const MOST_PAGES = 4096;
+const MAX_PAGES = 4096;
 /** Asking Temporal costs tens of microseconds, and a search through a year asks thousands of times. */
 const pages = new Map<string, Stretch[]>();
 
@@ -29,7 +29,7 @@ function stretchesOfPage(zone: string, page: number): Stretch[] {
     stretches.push({ start, end, offset: time.offsetNanoseconds / 1e6 });
     start = end;
   }
-  if (pages.size >= MOST_PAGES) pages.clear();
+  if (pages.size >= MAX_PAGES) pages.clear();
   pages.set(key, stretches);
   return stretches;
 }

@@ -2,48 +2,52 @@ import { MINUTE, SECOND } from "../../model/clock.ts";
 import { durationMs } from "../../model/duration.ts";
 import { failingCheck } from "../checks.ts";
 import type { Observing } from "../cluster-reader.ts";
-import type { Situation, Work } from "../context.ts";
+import type { ClusterContext, ReconcileContext } from "../context.ts";
 import { clusterUnhealthy } from "../health/cluster-health.ts";
 import { endOf } from "../rollout/stage-gate.ts";
 import { stagesOf } from "../strategy.ts";
 import { lookAgain } from "../timing.ts";
 import { damageSoFar } from "./line.ts";
-import { blocked, type Rest, unwell } from "./next.ts";
+import { blocked, type Idle, unwell } from "./next.ts";
 
 const LOOKS_PER_SOAK = 20;
 
 /** The length of its stage's soak, while that has yet to end. */
-export function soakMs({ upgrade, rollout, member }: Pick<Situation, "upgrade" | "rollout" | "member">): number {
-  const passed = rollout.stages.some(({ name, passedAt }) => name === member.stage && passedAt !== undefined);
-  if (passed || member.dropped || endOf(upgrade, rollout)) return 0;
-  return durationMs(stagesOf(upgrade.resource.spec).find(({ name }) => name === member.stage)?.soak);
+export function soakMs({
+  upgrade,
+  rollout,
+  clusterRollout,
+}: Pick<ClusterContext, "upgrade" | "rollout" | "clusterRollout">): number {
+  const passed = rollout.stages.some(({ name, passedAt }) => name === clusterRollout.stage && passedAt !== undefined);
+  if (passed || clusterRollout.dropped || endOf(upgrade, rollout)) return 0;
+  return durationMs(stagesOf(upgrade.resource.spec).find(({ name }) => name === clusterRollout.stage)?.soak);
 }
 
-function* unlessChecksPass(work: Work): Observing<Rest | undefined> {
-  const { member, now } = work;
-  const failing = yield* failingCheck(work.upgrade.resource.spec, now - (member.checkFailingSince ?? now));
+function* unlessChecksPass(work: ReconcileContext): Observing<Idle | undefined> {
+  const { clusterRollout, now } = work;
+  const failing = yield* failingCheck(work.upgrade.resource.spec, now - (clusterRollout.checkFailingSince ?? now));
   if (!failing) return undefined;
   const { why, timedOut, saidNo } = failing;
   if (timedOut) return { kind: "rest", standing: "failed", why, failure: why };
-  const checkFailingSince = member.checkFailingSince ?? (saidNo ? now : undefined);
-  return { ...(saidNo ? unwell : blocked)(work, why), checkAt: soonAgain(work), checkFailingSince };
+  const checkFailingSince = clusterRollout.checkFailingSince ?? (saidNo ? now : undefined);
+  return { ...(saidNo ? unwell : blocked)(work, why), requeueAt: soonAgain(work), checkFailingSince };
 }
 
-function soonAgain({ member, now }: Work): number {
-  return lookAgain(now, member.blockedSince ?? now, SECOND, MINUTE);
+function soonAgain({ clusterRollout, now }: ReconcileContext): number {
+  return lookAgain(now, clusterRollout.blockedSince ?? now, SECOND, MINUTE);
 }
 
-function* unlessNodesAreWell(work: Work): Observing<Rest | undefined> {
+function* unlessNodesAreWell(work: ReconcileContext): Observing<Idle | undefined> {
   const why = yield* damageSoFar(work);
-  return why && { ...unwell(work, why), checkAt: soonAgain(work) };
+  return why && { ...unwell(work, why), requeueAt: soonAgain(work) };
 }
 
 /**
  * Once all has been seen back, a workload counts only if it stays short for the whole timeout. Until then the cluster
  * stays Succeeded, which keeps its soak going, and a look that would end the soak stays open.
  */
-function* unlessWorkloadsAreBack(work: Work): Observing<Rest | undefined> {
-  const { health, standing } = work.member;
+function* unlessWorkloadsAreBack(work: ReconcileContext): Observing<Idle | undefined> {
+  const { health, standing } = work.clusterRollout;
   // What breaks after the whole rollout has succeeded is no longer its doing.
   if (health?.verified && work.rollout.succeededOnce) return undefined;
   const rest = yield* clusterUnhealthy(work);
@@ -53,33 +57,33 @@ function* unlessWorkloadsAreBack(work: Work): Observing<Rest | undefined> {
 }
 
 /** A cluster that had nothing to upgrade is still what a later stage goes by. */
-function guardsLaterStage({ upgrade, rollout, member }: Work): boolean {
-  return !rollout.succeededOnce && stagesOf(upgrade.resource.spec).at(-1)?.name !== member.stage;
+function guardsLaterStage({ upgrade, rollout, clusterRollout }: ReconcileContext): boolean {
+  return !rollout.succeededOnce && stagesOf(upgrade.resource.spec).at(-1)?.name !== clusterRollout.stage;
 }
 
 /**
  * A cluster whose nodes are done has succeeded once the checks pass, its upgraded nodes are Ready and steady, and its
  * workloads are back. Until its stage has soaked, all that is asked again and again.
  */
-export function* afterLastNode(work: Work): Observing<Rest> {
-  const { member, now } = work;
+export function* afterLastNode(work: ReconcileContext): Observing<Idle> {
+  const { clusterRollout, now } = work;
   const { spec } = work.upgrade.resource;
   const soak = soakMs(work);
-  if (soak === 0 && member.standing === "succeeded") return { kind: "rest", standing: "succeeded" };
+  if (soak === 0 && clusterRollout.standing === "succeeded") return { kind: "rest", standing: "succeeded" };
 
-  const checked = soak > 0 || member.begun || guardsLaterStage(work);
+  const checked = soak > 0 || clusterRollout.begun || guardsLaterStage(work);
   const failing = checked ? yield* unlessChecksPass(work) : undefined;
   if (failing) return failing;
   const harm = (yield* unlessNodesAreWell(work)) ?? (yield* unlessWorkloadsAreBack(work));
   // Nothing waits for a cluster whose rollout has ended. A retry has it looked at again.
   if (harm && harm.standing !== "failed" && endOf(work.upgrade, work.rollout)) {
-    return { kind: "rest", standing: member.begun ? "halted" : "waiting" };
+    return { kind: "rest", standing: clusterRollout.begun ? "halted" : "waiting" };
   }
   if (harm) return harm;
   // The soak begins with the stage's last cluster, which may be held up for days.
-  const soaking = work.rollout.stages.some(({ name, doneAt }) => name === member.stage && doneAt !== undefined);
-  const waitingSince = soaking || member.standing !== "succeeded" ? now : member.since;
+  const soaking = work.rollout.stages.some(({ name, doneAt }) => name === clusterRollout.stage && doneAt !== undefined);
+  const waitingSince = soaking || clusterRollout.standing !== "succeeded" ? now : clusterRollout.since;
   const mostMs = spec.checks?.length ? MINUTE : 5 * MINUTE;
-  const checkAt = lookAgain(now, waitingSince, Math.max(SECOND, soak / LOOKS_PER_SOAK), mostMs);
-  return { kind: "rest", standing: "succeeded", checkAt: soak > 0 ? checkAt : undefined, verified: true };
+  const requeueAt = lookAgain(now, waitingSince, Math.max(SECOND, soak / LOOKS_PER_SOAK), mostMs);
+  return { kind: "rest", standing: "succeeded", requeueAt: soak > 0 ? requeueAt : undefined, verified: true };
 }

@@ -1,16 +1,16 @@
 import { formatDuration } from "../../model/duration.ts";
 import { isChore } from "../../model/recipe.ts";
-import type { Member } from "../../model/records/cluster-rollout.ts";
+import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../model/records/event.ts";
-import type { Task, TaskChange } from "../../model/records/node-task.ts";
+import type { NodeTask, TaskChange } from "../../model/records/node-task.ts";
 import { rolloutName } from "../../model/records/rollout.ts";
 import { STALL_MS } from "../timing.ts";
 
-function placeOf({ upgrade, rollout, stage, cluster }: Member): Omit<NewEvent, "type" | "message"> {
+function placeOf({ upgrade, rollout, stage, cluster }: ClusterRollout): Omit<NewEvent, "type" | "message"> {
   return { upgrade, rollout: rolloutName({ upgrade, number: rollout }), stage, cluster };
 }
 
-export function memberEvents(before: Member, after: Member): NewEvent[] {
+export function clusterRolloutEvents(before: ClusterRollout, after: ClusterRollout): NewEvent[] {
   const place = { ...placeOf(after), node: after.why?.node, reason: after.why?.reason };
   const words = after.why?.message ?? "";
   if (after.stallReported && !before.stallReported) {
@@ -32,7 +32,7 @@ export function memberEvents(before: Member, after: Member): NewEvent[] {
 
 function snapshotEvents(
   place: Omit<NewEvent, "type" | "message">,
-  { part, phase, node, version, snapshot }: Task,
+  { part, phase, node, version, snapshot }: NodeTask,
 ): NewEvent[] {
   if (part !== "snapshot" || phase !== "Succeeded") return [];
   const where = snapshot === undefined ? "Its Job's log could not be read for its path." : `It is ${snapshot}.`;
@@ -42,9 +42,9 @@ function snapshotEvents(
 }
 
 /** The audit trail has each node's start and end, and what went wrong in between. */
-export function taskEvents(member: Member, { before, after }: TaskChange): NewEvent[] {
+export function taskEvents(clusterRollout: ClusterRollout, { before, after }: TaskChange): NewEvent[] {
   if (!after || !(before?.run || after.run)) return [];
-  const place = { ...placeOf(member), node: after.node };
+  const place = { ...placeOf(clusterRollout), node: after.node };
   const subject = `Plan ${after.plan} at ${after.version}`;
   const warnings = (after.warnings ?? []).filter((warning) => !before?.warnings?.includes(warning));
   const events = warnings.map((message): NewEvent => ({ ...place, type: "Warning", message }));

@@ -1,8 +1,8 @@
 import type { Plan } from "../../model/plan.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { documentFor } from "../../model/records/upgrade-record.ts";
 import { type Calendar, calendarAt } from "../calendar/calendar.ts";
-import type { Situation } from "../context.ts";
+import type { ClusterContext } from "../context.ts";
 import { stageOf } from "../rollout/enrolment.ts";
 import { clusterDeleted, endOf, holdOf, isCatchingUp, turnOf } from "../rollout/stage-gate.ts";
 
@@ -10,7 +10,7 @@ export interface Closed {
   kind: "closed";
   /** What the cluster becomes once it has no node in progress. */
   standing: "skipped" | "waiting" | "blocked";
-  why: Why;
+  why: Condition;
   /** It will not open by itself, so nothing waits for it. */
   forGood?: boolean;
   /** When it opens, or stays closed for another reason. */
@@ -20,9 +20,9 @@ export interface Closed {
 /** Whether a cordon or a Job may begin. While it is on hold, nothing begins and nothing is given back. */
 export type Gate = { kind: "open"; until?: number } | { kind: "hold" } | Closed;
 
-export function gateOf(situation: Omit<Situation, "revisions">): Gate {
-  const { upgrade, rollout, cluster, member } = situation;
-  const dropped = cluster.deletedAt === undefined ? member.dropped : clusterDeleted(cluster.name);
+export function gateOf(situation: Omit<ClusterContext, "revisions">): Gate {
+  const { upgrade, rollout, cluster, clusterRollout } = situation;
+  const dropped = cluster.deletedAt === undefined ? clusterRollout.dropped : clusterDeleted(cluster.name);
   if (dropped) return { kind: "closed", standing: "skipped", why: dropped, forGood: true };
 
   const end = endOf(upgrade, rollout);
@@ -31,10 +31,10 @@ export function gateOf(situation: Omit<Situation, "revisions">): Gate {
     return { kind: "closed", standing: revivable ? "waiting" : "skipped", why: end, forGood: true };
   }
   // A cluster that was relabelled a moment ago does not start under its old stage.
-  if (isCatchingUp(upgrade, rollout) || stageOf(upgrade, rollout.scope, cluster) !== member.stage)
+  if (isCatchingUp(upgrade, rollout) || stageOf(upgrade, rollout.scope, cluster) !== clusterRollout.stage)
     return { kind: "hold" };
 
-  const wait = holdOf(upgrade, rollout) ?? turnOf(upgrade, rollout, member.stage);
+  const wait = holdOf(upgrade, rollout) ?? turnOf(upgrade, rollout, clusterRollout.stage);
   if (wait) {
     const forGood = wait.reason === "PlanMissing" || wait.reason === "VersionExcluded";
     return { kind: "closed", standing: "waiting", why: wait, forGood };
@@ -43,9 +43,9 @@ export function gateOf(situation: Omit<Situation, "revisions">): Gate {
   return pause ? { kind: "closed", standing: "blocked", why: pause } : { kind: "open" };
 }
 
-type Setting = Pick<Situation, "upgrade" | "cluster" | "protections">;
+type Setting = Pick<ClusterContext, "upgrade" | "cluster" | "protections">;
 
-export function clusterPause({ upgrade, cluster, protections }: Setting): Why | undefined {
+export function clusterPause({ upgrade, cluster, protections }: Setting): Condition | undefined {
   const { name, spec } = protections?.cluster ?? cluster;
   if (spec.paused)
     return { reason: "Paused", message: `Cluster ${name} is paused. To go on, apply it with paused: false.` };
@@ -78,13 +78,13 @@ export function calendarGate(
   const state = calendarAt(calendarFor(setting, plan), setting.now);
   if (state.open) return { kind: "open", until: state.until };
   const { reason, opensAt, relievedAt } = state;
-  const cure = reason === "Frozen" && setting.upgrade.run ? " To go ahead anyway, run it with --ignore Frozen." : "";
-  const why = { reason, message: state.message + cure };
+  const remedy = reason === "Frozen" && setting.upgrade.run ? " To go ahead anyway, run it with --ignore Frozen." : "";
+  const why = { reason, message: state.message + remedy };
   return { kind: "closed", standing: "blocked", why, changesAt: relievedAt ?? opensAt };
 }
 
 /** The freeze that would hold the cluster now, but for `--ignore Frozen`. */
-export function ignoredFreeze(setting: Setting & { now: number }): Why | undefined {
+export function ignoredFreeze(setting: Setting & { now: number }): Condition | undefined {
   const calendar = calendarFor(setting);
   if (calendar.ignoresFreezesAt === undefined) return undefined;
   const state = calendarAt({ ...calendar, ignoresFreezesAt: undefined }, setting.now);

@@ -2,11 +2,11 @@ import type { Action } from "../../model/actions.ts";
 import { SECOND } from "../../model/clock.ts";
 import { CALL_DEADLINE_MS } from "../../model/cluster-link.ts";
 import type { LeaseView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
-import type { Member } from "../../model/records/cluster-rollout.ts";
+import type { Condition } from "../../model/reasons.ts";
+import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import { excerpt } from "../../model/wording.ts";
 import { look, type Observing } from "../cluster-reader.ts";
-import type { Work } from "../context.ts";
+import type { ReconcileContext } from "../context.ts";
 
 /** With this much left it is renewed, so an action always has time to be sent and to land while it holds. */
 const RENEW_MS = 20 * SECOND;
@@ -15,10 +15,11 @@ const MARGIN_MS = 2 * SECOND;
 /** However long the Lease, a decision goes stale: a pause may have come since. */
 const ACTION_MS = 18 * SECOND;
 
-export type Hold = NonNullable<Member["lease"]>;
-export type Tenure = { kind: "held"; hold: Hold } | { kind: "take"; action: Action } | { kind: "other"; why: Why };
+export type HeldLease = NonNullable<ClusterRollout["lease"]>;
+export type LeaseStatus =
+  { kind: "held"; hold: HeldLease } | { kind: "take"; action: Action } | { kind: "other"; why: Condition };
 
-function heldByOther(lease: LeaseView | null, holder: string): Why | undefined {
+function heldByOther(lease: LeaseView | null, holder: string): Condition | undefined {
   if (!lease?.holder || lease.holder === holder || lease.remainingMs <= 0) return undefined;
   return {
     reason: "HeldByOther",
@@ -26,12 +27,12 @@ function heldByOther(lease: LeaseView | null, holder: string): Why | undefined {
   };
 }
 
-export function* otherHolder({ holder }: Work): Observing<Why | undefined> {
+export function* otherHolder({ holder }: ReconcileContext): Observing<Condition | undefined> {
   return heldByOther(yield* look({ kind: "clusterLease" }), holder);
 }
 
-export function* holdLease({ member, holder, leaseMs, now }: Work): Observing<Tenure> {
-  if (member.lease && now < renewAt(member.lease)) return { kind: "held", hold: member.lease };
+export function* holdLease({ clusterRollout, holder, leaseMs, now }: ReconcileContext): Observing<LeaseStatus> {
+  if (clusterRollout.lease && now < renewAt(clusterRollout.lease)) return { kind: "held", hold: clusterRollout.lease };
   const lease = yield* look({ kind: "clusterLease" });
   const why = heldByOther(lease, holder);
   if (why) return { kind: "other", why };
@@ -50,16 +51,16 @@ export function* holdLease({ member, holder, leaseMs, now }: Work): Observing<Te
 }
 
 /** Nothing, if the Lease is not this pipeline's any more. */
-export function* dropLease({ holder }: Work): Observing<Action | undefined> {
+export function* dropLease({ holder }: ReconcileContext): Observing<Action | undefined> {
   const lease = yield* look({ kind: "clusterLease" });
   return lease?.holder === holder ? { kind: "deleteLease", resourceVersion: lease.resourceVersion } : undefined;
 }
 
-export function renewAt(hold: Hold): number {
+export function renewAt(hold: HeldLease): number {
   return hold.validUntil - RENEW_MS;
 }
 
 /** The last moment to send an action that must land while the Lease still holds. */
-export function sendBy(hold: Hold, now: number): number {
+export function sendBy(hold: HeldLease, now: number): number {
   return Math.min(hold.validUntil - CALL_DEADLINE_MS, now + ACTION_MS);
 }

@@ -2,12 +2,12 @@ import { planLabel } from "../../model/labels.ts";
 import { type DoneMark, doneMarkOf, doneMarksOf, failureMarksOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
-import type { ClusterWhy } from "../../model/records/cluster-rollout.ts";
-import type { Task } from "../../model/records/node-task.ts";
+import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
 import { look, type Observing } from "../cluster-reader.ts";
-import type { Work } from "../context.ts";
+import type { ReconcileContext } from "../context.ts";
 import { unsteadyNode } from "../health/flapping.ts";
 import { changeOf, hazardOf } from "../node/hazards.ts";
 import { staticPodsToExpect } from "../node/static-pods.ts";
@@ -20,17 +20,21 @@ import { upgradedServerHasLeft } from "./upgraded-servers.ts";
 // Whether the nodes next in line may start, as far as the nodes themselves are concerned.
 
 export type Clearance =
-  | { kind: "clear"; task: Task; node: NodeView; onlyVerify: boolean; staticPods?: string[] }
+  | { kind: "clear"; task: NodeTask; node: NodeView; onlyVerify: boolean; staticPods?: string[] }
   /** The node is not as it was planned. */
   | { kind: "changed" }
   /** Those behind it go first. */
-  | { kind: "aside"; task: Task; why: Why }
+  | { kind: "aside"; task: NodeTask; why: Condition }
   /** Those behind it wait too. */
-  | { kind: "wait"; why: ClusterWhy };
+  | { kind: "wait"; why: ClusterCondition };
 
-export function* clearanceOf(work: Work, plan: Plan, task: Task): Observing<Clearance> {
+export function* clearanceOf(work: ReconcileContext, plan: Plan, task: NodeTask): Observing<Clearance> {
   const node = yield* look({ kind: "node", name: task.node });
-  if (node?.uid !== task.uid || isServer(node) !== task.server || work.member.skippedNodes?.includes(task.node)) {
+  if (
+    node?.uid !== task.uid ||
+    isServer(node) !== task.server ||
+    work.clusterRollout.skippedNodes?.includes(task.node)
+  ) {
     return { kind: "changed" };
   }
   if (yield* upgradedServerHasLeft(work)) return { kind: "changed" };
@@ -57,8 +61,8 @@ export function* clearanceOf(work: Work, plan: Plan, task: Task): Observing<Clea
 }
 
 /** A node that went down after its upgrade may be the first of many. */
-export function* damageSoFar(work: Work): Observing<ClusterWhy | undefined> {
-  const { rollout, member, active } = work;
+export function* damageSoFar(work: ReconcileContext): Observing<ClusterCondition | undefined> {
+  const { rollout, clusterRollout, active } = work;
   const byRecipe = ({ part, version }: DoneMark): boolean =>
     part !== undefined &&
     !isChore(part) &&
@@ -76,6 +80,6 @@ export function* damageSoFar(work: Work): Observing<ClusterWhy | undefined> {
       return !plan || isKubernetesUpgrade(plan) || hash === undefined || hash === done.hash;
     });
   const counts = ({ name }: NodeView): boolean =>
-    !active.some((task) => task.node === name) && !member.skippedNodes?.includes(name);
+    !active.some((task) => task.node === name) && !clusterRollout.skippedNodes?.includes(name);
   return yield* unsteadyNode(work, (node) => counts(node) && upgraded(node));
 }

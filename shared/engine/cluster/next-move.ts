@@ -1,7 +1,7 @@
 import { SECOND } from "../../model/clock.ts";
 import { isFinal, type Verdict } from "../../model/records/cluster-rollout.ts";
 import { type Observing, unlessForbidden } from "../cluster-reader.ts";
-import type { Work } from "../context.ts";
+import type { ReconcileContext } from "../context.ts";
 import { isYetToOpen } from "../rollout/stage-gate.ts";
 import { lookAgain } from "../timing.ts";
 import { afterLastNode } from "./after-last-node.ts";
@@ -11,50 +11,53 @@ import { blocked, failureOf, type Next, restAt } from "./next.ts";
 import { startNodes } from "./start-nodes.ts";
 import { upgradedServerHasLeft } from "./upgraded-servers.ts";
 
-function* conclude(work: Work, gate: Gate, { standing, why }: Verdict): Observing<Next> {
-  const { member, now } = work;
+function* conclude(work: ReconcileContext, gate: Gate, { standing, why }: Verdict): Observing<Next> {
+  const { clusterRollout, now } = work;
   if (standing === "succeeded")
     return (yield* upgradedServerHasLeft(work)) ? { kind: "plan" } : yield* afterLastNode(work);
   if (standing !== "blocked") return { kind: "rest", standing, why };
   if (gate.kind === "closed" && gate.forGood) return restAt(work, gate);
   // Only planning can tell whether this has cleared.
-  const plannedAt = member.planned?.at ?? now;
-  const checkAt = lookAgain(plannedAt, member.blockedSince ?? plannedAt, 2 * SECOND);
+  const plannedAt = clusterRollout.planned?.at ?? now;
+  const requeueAt = lookAgain(plannedAt, clusterRollout.blockedSince ?? plannedAt, 2 * SECOND);
   // Over a slow link planning takes longer than the first wait, so the verdict is shown before it is questioned.
-  const shown = member.standing === "blocked";
-  return now >= checkAt && shown ? { kind: "plan" } : { kind: "rest", standing, why, checkAt };
+  const shown = clusterRollout.standing === "blocked";
+  return now >= requeueAt && shown ? { kind: "plan" } : { kind: "rest", standing, why, requeueAt };
 }
 
 /** What follows from the records alone, or else the task that is first in line. */
-export function* nextMove(work: Work, gate: Gate): Observing<Next> {
-  const { member, rollout, active, now } = work;
+export function* nextMove(work: ReconcileContext, gate: Gate): Observing<Next> {
+  const { clusterRollout, rollout, active, now } = work;
   const [head] = work.next;
-  const unplanned = member.replan || !member.planned || work.next.some(({ rolloutId }) => rolloutId !== rollout.id);
+  const unplanned =
+    clusterRollout.replan || !clusterRollout.planned || work.next.some(({ rolloutId }) => rolloutId !== rollout.id);
 
   if (gate.kind === "closed" && gate.standing === "skipped") {
-    if (member.dropped) return restAt(work, gate);
-    if (isFinal(member.standing)) return { kind: "rest", standing: member.standing, why: member.why };
-    return (member.planned && failureOf(work)) ?? restAt(work, gate);
+    if (clusterRollout.dropped) return restAt(work, gate);
+    if (isFinal(clusterRollout.standing))
+      return { kind: "rest", standing: clusterRollout.standing, why: clusterRollout.why };
+    return (clusterRollout.planned && failureOf(work)) ?? restAt(work, gate);
   }
-  const hold: Next = { kind: "hold", checkAt: now + SECOND };
+  const hold: Next = { kind: "hold", requeueAt: now + SECOND };
   if (unplanned) {
     if (gate.kind === "hold") return hold;
     // A cluster is not even read before its stage's turn, unless it is surveyed, or counts as failed until then.
-    const unread = !member.planned && !member.survey && member.standing !== "rechecking";
+    const unread = !clusterRollout.planned && !clusterRollout.survey && clusterRollout.standing !== "rechecking";
     return gate.kind === "closed" && gate.standing === "waiting" && unread ? restAt(work, gate) : { kind: "plan" };
   }
   const failed = failureOf(work);
   if (failed) return failed;
-  if (member.planned?.verdict)
-    return active.length > 0 ? { kind: "hold" } : yield* conclude(work, gate, member.planned.verdict);
+  if (clusterRollout.planned?.verdict)
+    return active.length > 0 ? { kind: "hold" } : yield* conclude(work, gate, clusterRollout.planned.verdict);
   // One more look at the whole cluster, for nodes that joined or came back, decides how it ends.
   if (!head) return active.length > 0 ? { kind: "hold" } : { kind: "plan" };
 
   if (gate.kind === "hold") return hold;
   if (gate.kind === "closed") return restAt(work, gate);
   if (active.some(({ run }) => run.ending?.phase === "Failed")) return { kind: "hold" };
-  const early = !member.begun && isYetToOpen(work.upgrade, rollout, member.stage);
-  if (member.slot && (member.slot.stage !== member.stage || early)) return { kind: "rest", standing: "ready" };
+  const early = !clusterRollout.begun && isYetToOpen(work.upgrade, rollout, clusterRollout.stage);
+  if (clusterRollout.slot && (clusterRollout.slot.stage !== clusterRollout.stage || early))
+    return { kind: "rest", standing: "ready" };
   if (work.busyWith !== undefined) {
     const message = `Upgrade ${work.busyWith} has nodes in progress in this cluster, or waits there for one that is down since its upgrade, and the two take turns. If that one was interrupted, run it again or abort it.`;
     return blocked(work, { reason: "ClusterBusy", message });
@@ -64,7 +67,10 @@ export function* nextMove(work: Work, gate: Gate): Observing<Next> {
       const next = yield* startNodes(work, head);
       const other = next.kind === "ready" ? yield* otherHolder(work) : undefined;
       return other
-        ? { ...blocked(work, other), checkAt: lookAgain(now, member.blockedSince ?? now, SECOND, 10 * SECOND) }
+        ? {
+            ...blocked(work, other),
+            requeueAt: lookAgain(now, clusterRollout.blockedSince ?? now, SECOND, 10 * SECOND),
+          }
         : next;
     })(),
     (why) => blocked(work, why),

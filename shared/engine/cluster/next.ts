@@ -1,17 +1,17 @@
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { WorkloadWaits } from "../../model/records/baseline.ts";
-import type { ClusterWhy, Standing } from "../../model/records/cluster-rollout.ts";
+import type { ClusterCondition, ClusterState } from "../../model/records/cluster-rollout.ts";
 import type { TaskChange } from "../../model/records/node-task.ts";
-import type { Intent, Situation, Work } from "../context.ts";
+import type { ClusterContext, Intent, ReconcileContext } from "../context.ts";
 import { lookAgain } from "../timing.ts";
 import type { Closed } from "./gate.ts";
 
 /** What a cluster becomes, once it has no node in progress. */
-export interface Rest {
+export interface Idle {
   kind: "rest";
-  standing: Standing;
-  why?: ClusterWhy;
-  checkAt?: number;
+  standing: ClusterState;
+  why?: ClusterCondition;
+  requeueAt?: number;
   /** What holds it up may be the upgrade's own doing, so no other cluster takes its place. */
   keepSlot?: boolean;
   /** For how long checks have said no. */
@@ -19,37 +19,46 @@ export interface Rest {
   workloadWaits?: WorkloadWaits;
   /** Every workload has been seen back after the last node. */
   verified?: boolean;
-  failure?: Why;
+  failure?: Condition;
 }
 
 /** What comes next for a cluster, beside its nodes in progress. */
 export type Next =
-  | Rest
+  | Idle
   | { kind: "plan" }
   /** Nothing, until a node ends or that time comes. */
-  | { kind: "hold"; checkAt?: number }
+  | { kind: "hold"; requeueAt?: number }
   /** A node could start, if the cluster had a slot. */
   | { kind: "ready" }
   | { kind: "act"; intents: Intent[] }
   | { kind: "change"; changes: TaskChange[] };
 
-export function blocked({ now, member }: Pick<Situation, "now" | "member">, why: ClusterWhy): Rest {
-  return { kind: "rest", standing: "blocked", why, checkAt: lookAgain(now, member.blockedSince ?? now) };
+export function blocked(
+  { now, clusterRollout }: Pick<ClusterContext, "now" | "clusterRollout">,
+  why: ClusterCondition,
+): Idle {
+  return { kind: "rest", standing: "blocked", why, requeueAt: lookAgain(now, clusterRollout.blockedSince ?? now) };
 }
 
 /** For a sign of harm, such as a node that is down or a check that says no. It counts only after an upgrade here. */
-export function unwell(situation: Pick<Situation, "now" | "member">, why: ClusterWhy): Rest {
-  return { ...blocked(situation, why), standing: situation.member.begun ? "ailing" : "blocked" };
+export function unwell(situation: Pick<ClusterContext, "now" | "clusterRollout">, why: ClusterCondition): Idle {
+  return { ...blocked(situation, why), standing: situation.clusterRollout.begun ? "ailing" : "blocked" };
 }
 
-export function restAt({ member }: Pick<Situation, "member">, { standing, why, changesAt }: Closed): Rest {
-  if (standing !== "waiting") return { kind: "rest", standing, why, checkAt: changesAt };
+export function restAt(
+  { clusterRollout }: Pick<ClusterContext, "clusterRollout">,
+  { standing, why, changesAt }: Closed,
+): Idle {
+  if (standing !== "waiting") return { kind: "rest", standing, why, requeueAt: changesAt };
   // Its reason is the rollout's, and is worked out when it is asked for.
-  return { kind: "rest", standing: member.begun ? "halted" : "waiting" };
+  return { kind: "rest", standing: clusterRollout.begun ? "halted" : "waiting" };
 }
 
-export function failureOf({ failed: [task], member }: Pick<Work, "failed" | "member">): Rest | undefined {
-  const why = task?.why ? { ...task.why, node: task.node } : member.failure;
+export function failureOf({
+  failed: [task],
+  clusterRollout,
+}: Pick<ReconcileContext, "failed" | "clusterRollout">): Idle | undefined {
+  const why = task?.why ? { ...task.why, node: task.node } : clusterRollout.failure;
   return (
     why && { kind: "rest", standing: "failed", why: { reason: why.reason, message: why.message, node: task?.node } }
   );

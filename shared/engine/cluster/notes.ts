@@ -1,13 +1,13 @@
 import { isoTime } from "../../model/clock.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { listOf } from "../../model/wording.ts";
-import { revisionOf, type Situation } from "../context.ts";
+import { type ClusterContext, revisionOf } from "../context.ts";
 import { calendarGate } from "./gate.ts";
 
-type Setting = Pick<Situation, "now" | "upgrade" | "rollout" | "cluster" | "protections" | "revisions">;
+type Setting = Pick<ClusterContext, "now" | "upgrade" | "rollout" | "cluster" | "protections" | "revisions">;
 
 /** What the calendar says of each of the rollout's Plans, whether or not that is what the cluster waits for now. */
-export function calendarOf(setting: Setting): { closed: Why[]; notes: string[] } {
+export function calendarOf(setting: Setting): { closed: Condition[]; notes: string[] } {
   const gates = setting.rollout.plans.map(({ distribution, revision }) =>
     calendarGate(setting, distribution ? undefined : revisionOf(setting, revision).plan),
   );
@@ -17,7 +17,7 @@ export function calendarOf(setting: Setting): { closed: Why[]; notes: string[] }
   return { closed: [...closed.values()], notes };
 }
 
-export function checkNotes({ upgrade }: Pick<Situation, "upgrade">): string[] {
+export function checkNotes({ upgrade }: Pick<ClusterContext, "upgrade">): string[] {
   const names = (upgrade.resource.spec.checks ?? []).map(({ name }) => name);
   return names.length > 0 ? [`Checked before and after each node: ${listOf(names, 10)}.`] : [];
 }

@@ -1,7 +1,7 @@
 import type { JobManifest } from "../../model/job-manifest.ts";
 import type { Refusal } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { excerpt } from "../../model/wording.ts";
 import { look, type Observing, together } from "../cluster-reader.ts";
@@ -12,9 +12,9 @@ import { lacksPermission } from "./refusals.ts";
 /** What stands between a Plan and its Jobs in one cluster. */
 export type Lack =
   | { kind: "make"; intents: Intent[] }
-  | { kind: "blocked"; why: Why }
+  | { kind: "blocked"; why: Condition }
   /** A policy that will not change by itself. */
-  | { kind: "rejected"; why: Why }
+  | { kind: "rejected"; why: Condition }
   /** A Secret of the cluster's has changed, and with it the hash. */
   | { kind: "changed" };
 
@@ -59,10 +59,10 @@ function* lackBehind(plan: Plan, node: string, refusal: Refusal): Observing<Lack
   if (PASSING.test(refusal.message) || refusal.status === 409 || refusal.status >= 500) {
     return { kind: "blocked", why: { reason: "PodRejected", message: `${refused} It is tried again.` } };
   }
-  const cure = /PodSecurity/.test(refusal.message)
+  const remedy = /PodSecurity/.test(refusal.message)
     ? ` To allow it: kubectl label namespace ${namespace} pod-security.kubernetes.io/enforce=privileged --overwrite.`
     : "";
-  return { kind: "rejected", why: { reason: "PodRejected", message: `${refused}${cure}` } };
+  return { kind: "rejected", why: { reason: "PodRejected", message: `${refused}${remedy}` } };
 }
 
 /** Tries a node's Jobs as dry runs, so that a pod that would be refused costs no cordon. */

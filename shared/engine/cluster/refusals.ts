@@ -1,16 +1,16 @@
 import { SECOND } from "../../model/clock.ts";
 import { CALL_DEADLINE_MS } from "../../model/cluster-link.ts";
-import type { Reason, Why } from "../../model/reasons.ts";
-import type { Member } from "../../model/records/cluster-rollout.ts";
+import type { Condition, Reason } from "../../model/reasons.ts";
+import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask, Run, StoredRefusal } from "../../model/records/node-task.ts";
 import { excerpt } from "../../model/wording.ts";
-import type { Intent, Result, Work } from "../context.ts";
+import type { Intent, ReconcileContext, Result } from "../context.ts";
 import { lookAgain } from "../timing.ts";
 
 // What came of a round's actions is folded into the records before the next round decides.
 
 const RETRY_MS = 5 * SECOND;
-const MOST_STALE = 5;
+const MAX_STALE = 5;
 const TOO_MANY_REQUESTS = 429;
 
 export function subjectOf(intent: Intent): string {
@@ -60,21 +60,21 @@ function reasonOf(refusal: StoredRefusal): Reason {
   return refusal.action === "removePod" && budget ? "DisruptionBudget" : "RequestRefused";
 }
 
-const CURES: Partial<Record<Reason, string>> = {
+const REMEDIES: Partial<Record<Reason, string>> = {
   NamespaceMissing: "Create it, or grant that permission.",
   ServiceAccountMissing: "Create it, or grant that permission.",
   Forbidden: "Grant that permission.",
   DisruptionBudget: "It goes on once the budget allows: add a healthy replica, or loosen the budget.",
 };
 
-export function whyRefused(refusal: StoredRefusal): Why {
+export function whyRefused(refusal: StoredRefusal): Condition {
   const reason = reasonOf(refusal);
   const overlap = /more than one PodDisruptionBudget/.test(refusal.message);
   const again = isFromWebhook(refusal)
     ? "It is tried again. If that webhook has no pod left, give it a node, or set its failurePolicy to Ignore."
     : "It is tried again.";
-  const cure = overlap ? "Change the budgets so that only one covers it." : (CURES[reason] ?? again);
-  return { reason, message: `Cannot ${refusal.subject}: ${excerpt(refusal.message)}. ${cure}` };
+  const remedy = overlap ? "Change the budgets so that only one covers it." : (REMEDIES[reason] ?? again);
+  return { reason, message: `Cannot ${refusal.subject}: ${excerpt(refusal.message)}. ${remedy}` };
 }
 
 function refusalIn(result: Result, retryAt: number): StoredRefusal | undefined {
@@ -111,22 +111,25 @@ export function taskAfter(task: ActiveTask, results: Result[], now: number): Act
   const stale = result.outcomes.find(({ outcome }) => outcome.result === "stale")?.intent;
   run.stale = stale ? (run.stale ?? 0) + 1 : undefined;
   run.refusal = refusalIn(result, now + RETRY_MS);
-  if (stale && !run.refusal && (run.stale ?? 0) >= MOST_STALE) {
+  if (stale && !run.refusal && (run.stale ?? 0) >= MAX_STALE) {
     const message = "what it needs is gone, or somebody else keeps changing it";
     run.refusal = { action: stale.kind, status: 409, message, subject: subjectOf(stale), retryAt: now + SECOND };
   }
   return { ...task, run };
 }
 
-export function memberAfter({ member, active, now }: Work, results: Result[]): Member {
+export function clusterRolloutAfter(
+  { clusterRollout, active, now }: ReconcileContext,
+  results: Result[],
+): ClusterRollout {
   const result = results.find(({ order }) => order.run === undefined);
-  if (!result || result.unknown) return member;
+  if (!result || result.unknown) return clusterRollout;
   const [first] = result.outcomes;
   // The slot goes with it, in the write that says how the cluster stands. A Lease that cannot be deleted lapses.
   // If another worker has started a node meanwhile, the slot stays and the Lease is taken again.
   if (first?.intent.kind === "deleteLease")
-    return { ...member, lease: undefined, slot: active.length > 0 ? member.slot : undefined };
-  const refusal = refusalIn(result, lookAgain(now, member.blockedSince ?? now, RETRY_MS));
-  if (!refusal && member.refusal?.action !== first?.intent.kind) return member;
-  return { ...member, refusal };
+    return { ...clusterRollout, lease: undefined, slot: active.length > 0 ? clusterRollout.slot : undefined };
+  const refusal = refusalIn(result, lookAgain(now, clusterRollout.blockedSince ?? now, RETRY_MS));
+  if (!refusal && clusterRollout.refusal?.action !== first?.intent.kind) return clusterRollout;
+  return { ...clusterRollout, refusal };
 }

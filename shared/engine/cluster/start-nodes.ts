@@ -3,12 +3,12 @@ import { digestOf } from "../../model/digest.ts";
 import { JOB_STEPS, type JobManifest } from "../../model/job-manifest.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
-import type { Why } from "../../model/reasons.ts";
-import type { ActiveTask, Task } from "../../model/records/node-task.ts";
+import type { Condition } from "../../model/reasons.ts";
+import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { failingCheck } from "../checks.ts";
 import { both, look, type Observing, together } from "../cluster-reader.ts";
-import { revisionOf, type Work } from "../context.ts";
+import { type ReconcileContext, revisionOf } from "../context.ts";
 import { recentNodesUnhealthy } from "../health/cluster-health.ts";
 import { holdsOthersBack, withBaselines } from "../health/start-together.ts";
 import { inspectionOf } from "../node/inspection.ts";
@@ -26,11 +26,15 @@ import { whyRefused } from "./refusals.ts";
 
 type Cleared = Extract<Clearance, { kind: "clear" }>;
 
-function inOneWave(a: Task, b: Task): boolean {
+function inOneWave(a: NodeTask, b: NodeTask): boolean {
   return a.plan === b.plan && a.server === b.server && a.rolloutId === b.rolloutId && a.hash === b.hash;
 }
 
-export function begun(work: Pick<Work, "now" | "rollout" | "upgrade">, plan: Plan, cleared: Cleared): ActiveTask {
+export function begun(
+  work: Pick<ReconcileContext, "now" | "rollout" | "upgrade">,
+  plan: Plan,
+  cleared: Cleared,
+): ActiveTask {
   const { now, rollout, upgrade } = work;
   const { task, node, onlyVerify, staticPods } = cleared;
   const toInspect = inspectionOf(plan, node, task.version) !== undefined;
@@ -55,7 +59,12 @@ export function begun(work: Pick<Work, "now" | "rollout" | "upgrade">, plan: Pla
 }
 
 /** The Jobs that a node would get. A pull needs less than an upgrade that follows it. */
-export function jobsToTry(work: Pick<Work, "upgrade">, plan: Plan, task: ActiveTask, node: NodeView): JobManifest[] {
+export function jobsToTry(
+  work: Pick<ReconcileContext, "upgrade">,
+  plan: Plan,
+  task: ActiveTask,
+  node: NodeView,
+): JobManifest[] {
   const { spec } = work.upgrade.resource;
   const steps = task.run.step === "verify" ? [] : stepsOf(plan, spec);
   return JOB_STEPS.filter((step) => steps.includes(step) && (step !== "pull" || !steps.includes("upgrade"))).map(
@@ -63,7 +72,7 @@ export function jobsToTry(work: Pick<Work, "upgrade">, plan: Plan, task: ActiveT
   );
 }
 
-export function concurrencyZero(plan: string): Why {
+export function concurrencyZero(plan: string): Condition {
   return {
     reason: "ConcurrencyZero",
     message: `Plan ${plan} has concurrency: 0, so no node starts. Apply it with 1 or more.`,
@@ -71,28 +80,28 @@ export function concurrencyZero(plan: string): Why {
 }
 
 /** Planning again at once would spin if it kept coming out the same. */
-function planAgain({ member, now }: Work): Next {
-  const at = (member.planned?.at ?? 0) + SECOND;
-  return now >= at ? { kind: "plan" } : { kind: "hold", checkAt: at };
+function planAgain({ clusterRollout, now }: ReconcileContext): Next {
+  const at = (clusterRollout.planned?.at ?? 0) + SECOND;
+  return now >= at ? { kind: "plan" } : { kind: "hold", requeueAt: at };
 }
 
 /** Only planning sees a relabelled node or a rival's Plan. The larger the cluster, the more it costs and the rarer it is. */
-function planIsOld({ member: { planned }, now }: Work): boolean {
+function planIsOld({ clusterRollout: { planned }, now }: ReconcileContext): boolean {
   return planned !== undefined && now - planned.at > Math.max(2 * MINUTE, planned.total * SECOND);
 }
 
-function nextFor(work: Work, lack: Exclude<Lack, { kind: "rejected" }>): Next {
+function nextFor(work: ReconcileContext, lack: Exclude<Lack, { kind: "rejected" }>): Next {
   if (lack.kind === "changed") return planAgain(work);
   if (lack.kind === "blocked") return blocked(work, lack.why);
-  const { refusal, slot } = work.member;
+  const { refusal, slot } = work.clusterRollout;
   if (refusal && work.now < refusal.retryAt && lack.intents.some(({ kind }) => kind === refusal.action)) {
-    return { ...blocked(work, whyRefused(refusal)), checkAt: refusal.retryAt };
+    return { ...blocked(work, whyRefused(refusal)), requeueAt: refusal.retryAt };
   }
   return slot ? { kind: "act", intents: lack.intents } : { kind: "ready" };
 }
 
 /** The first of those in line that are clear, as many as may be down together. */
-function* choose(work: Work, plan: Plan, line: Task[]): Observing<Cleared[] | Next> {
+function* choose(work: ReconcileContext, plan: Plan, line: NodeTask[]): Observing<Cleared[] | Next> {
   const clearances = yield* together(line.map((task) => clearanceOf(work, plan, task)));
   const aside = clearances.filter((clearance) => clearance.kind === "aside");
   if (aside.length > 0) {
@@ -114,7 +123,7 @@ function* choose(work: Work, plan: Plan, line: Task[]): Observing<Cleared[] | Ne
   return first?.kind === "changed" ? planAgain(work) : { kind: "hold" };
 }
 
-function* admit(work: Work, revision: Revision, chosen: Cleared[]): Observing<Next> {
+function* admit(work: ReconcileContext, revision: Revision, chosen: Cleared[]): Observing<Next> {
   const { plan } = revision;
   const tried = chosen.map((cleared) => ({
     before: cleared.task,
@@ -123,12 +132,12 @@ function* admit(work: Work, revision: Revision, chosen: Cleared[]): Observing<Ne
   }));
   const [lacks, starting] = yield* both(
     together(tried.map(({ after, node }) => lackOfAdmission(plan, after.node, jobsToTry(work, plan, after, node)))),
-    withBaselines(work, work.member.slot ? tried : []),
+    withBaselines(work, work.clusterRollout.slot ? tried : []),
   );
   const lack = lacks.find((each) => each);
   const { before, after } = tried[lacks.indexOf(lack)] ?? {};
   if (lack && lack.kind !== "rejected") return nextFor(work, lack);
-  if (!work.member.slot) return { kind: "ready" };
+  if (!work.clusterRollout.slot) return { kind: "ready" };
   // A failure takes the way of any other, which leaves its mark on the node.
   if (lack && after) return { kind: "change", changes: [{ before, after: fail(after, lack.why, work.now).task }] };
   const changes = starting.map((each, index) => ({ before: tried[index]?.before, after: each }));
@@ -136,8 +145,8 @@ function* admit(work: Work, revision: Revision, chosen: Cleared[]): Observing<Ne
 }
 
 /** Starts the nodes next in line. Without a slot it only reads, to find out whether asking for one is worth it. */
-export function* startNodes(work: Work, head: Task): Observing<Next> {
-  const { active, member } = work;
+export function* startNodes(work: ReconcileContext, head: NodeTask): Observing<Next> {
+  const { active, clusterRollout } = work;
   const revision = revisionOf(work, head.revision);
   const { plan } = revision;
   if (plan.spec.concurrency === 0) return { kind: "rest", standing: "blocked", why: concurrencyZero(head.plan) };
@@ -149,12 +158,14 @@ export function* startNodes(work: Work, head: Task): Observing<Next> {
   if (planIsOld(work)) return { kind: "plan" };
   const damage = yield* damageSoFar(work);
   // The pipeline that this one was waiting for may have left a failure, which only planning reads.
-  const waited = member.why?.reason === "HeldByOther" && (member.planned?.at ?? 0) <= member.since;
+  const waited =
+    clusterRollout.why?.reason === "HeldByOther" && (clusterRollout.planned?.at ?? 0) <= clusterRollout.since;
   if (damage && waited) return planAgain(work);
-  if (damage) return member.slot ? { ...blocked(work, damage), keepSlot: member.begun } : unwell(work, damage);
+  if (damage)
+    return clusterRollout.slot ? { ...blocked(work, damage), keepSlot: clusterRollout.begun } : unwell(work, damage);
   if (active.some(holdsOthersBack)) return { kind: "hold" };
   const line = work.next.filter((task) => inOneWave(task, head) && !active.some(({ node }) => node === task.node));
-  const chosen = yield* choose(work, plan, line.slice(0, member.slot ? free : 1));
+  const chosen = yield* choose(work, plan, line.slice(0, clusterRollout.slot ? free : 1));
   if (!Array.isArray(chosen)) return chosen;
 
   // A node that has to wait for one in progress is asked about in every round, so nothing else is read for it.
@@ -162,7 +173,8 @@ export function* startNodes(work: Work, head: Task): Observing<Next> {
   if (active.length > 0 && (yield* withBaselines(work, first)).length === 0) return { kind: "hold" };
 
   const unhealthy = yield* recentNodesUnhealthy(work, "all");
-  if (unhealthy?.standing === "ailing" && member.slot) return { ...unhealthy, standing: "blocked", keepSlot: true };
+  if (unhealthy?.standing === "ailing" && clusterRollout.slot)
+    return { ...unhealthy, standing: "blocked", keepSlot: true };
   if (unhealthy) return unhealthy;
   const failing = yield* failingCheck(work.upgrade.resource.spec);
   if (failing) return (failing.saidNo ? unwell : blocked)(work, failing.why);

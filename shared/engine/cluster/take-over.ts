@@ -6,7 +6,7 @@ import type { NodeView } from "../../model/observations.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ActiveTask, TaskChange } from "../../model/records/node-task.ts";
 import { look, type Observing } from "../cluster-reader.ts";
-import { revisionOf, type Work } from "../context.ts";
+import { type ReconcileContext, revisionOf } from "../context.ts";
 import { unverifiedBaseline } from "../health/baseline.ts";
 import { jobNameOf } from "../node/launch-job.ts";
 import { phaseAt, withRun } from "../node/step-result.ts";
@@ -17,15 +17,18 @@ import { jobTimeoutMs } from "../strategy.ts";
 const UNKNOWN_PLAN_TERMS = { deadlineMs: 15 * MINUTE, ttlSeconds: 900 };
 
 /** A recipe's Plans are known only by the tasks that have been planned. */
-function revisionFor({ rollout, active, next }: Work, { plan, version, part }: StepMark): string | undefined {
+function revisionFor(
+  { rollout, active, next }: ReconcileContext,
+  { plan, version, part }: StepMark,
+): string | undefined {
   if (!part)
     return rollout.plans.find((each) => !each.distribution && each.name === plan && each.version === version)?.revision;
   const planned = [...active, ...next].filter(({ rolloutId, revision }) => rolloutId === rollout.id && revision !== "");
   return planned.find((task) => task.plan === plan && task.version === version)?.revision;
 }
 
-function adopt(work: Work, node: NodeView, mark: StepMark): ActiveTask {
-  const { member, rollout, now } = work;
+function adopt(work: ReconcileContext, node: NodeView, mark: StepMark): ActiveTask {
+  const { clusterRollout, rollout, now } = work;
   const { plan, version, hash, from, attempt, kubernetes, part, settleMs, tick } = mark;
   const revision = revisionFor(work, mark);
   const { spec } = work.upgrade.resource;
@@ -35,7 +38,13 @@ function adopt(work: Work, node: NodeView, mark: StepMark): ActiveTask {
     : { ...UNKNOWN_PLAN_TERMS, ...(part && { deadlineMs: jobTimeoutMs(spec) }), kubernetes, part, settleMs };
   const step = mark.step === "release" || mark.step === "check" ? "verify" : mark.step;
   const task: ActiveTask = {
-    ...{ upgrade: member.upgrade, cluster: member.cluster, rolloutId: rollout.id, rank: "0000.0", after: [] },
+    ...{
+      upgrade: clusterRollout.upgrade,
+      cluster: clusterRollout.cluster,
+      rolloutId: rollout.id,
+      rank: "0000.0",
+      after: [],
+    },
     ...{
       node: node.name,
       uid: node.uid,
@@ -87,7 +96,7 @@ function isOvertaken({ run, plan, hash }: ActiveTask, node: NodeView): boolean {
  * The Lease is new, so another pipeline may have worked here meanwhile, and the nodes' marks know better than the
  * table. A run that it has finished or undone is dropped; one that it left under way is taken over where it stands.
  */
-export function* takeOver(work: Work): Observing<TaskChange[]> {
+export function* takeOver(work: ReconcileContext): Observing<TaskChange[]> {
   const nodes = yield* look({ kind: "nodes", which: "all", fresh: true });
   const own = new Map(work.active.map((task) => [task.node, task]));
   return nodes.flatMap((node): TaskChange[] => {

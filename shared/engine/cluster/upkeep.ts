@@ -1,7 +1,7 @@
 import { EXPIRY_NOTICE_MS, HOUR, isoTime, SECOND } from "../../model/clock.ts";
 import { digestOf } from "../../model/digest.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
-import { isFinal, type Member } from "../../model/records/cluster-rollout.ts";
+import { type ClusterRollout, isFinal } from "../../model/records/cluster-rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { stageOf, woken } from "../rollout/enrolment.ts";
 import { earliest, lookAgain } from "../timing.ts";
@@ -11,8 +11,8 @@ const LOOK_MS = 12 * HOUR;
 export function expiryWarning({ name, fromRun, credentialExpiresAt }: ClusterRecord, now: number): string | undefined {
   if (credentialExpiresAt === undefined || now < credentialExpiresAt - EXPIRY_NOTICE_MS) return undefined;
   const state = now < credentialExpiresAt ? "expires" : "expired";
-  const cure = fromRun ? "run again with a new kubeconfig." : `fleetroll import ${name} --kubeconfig FILE`;
-  return `The credential of cluster ${name} ${state} at ${isoTime(credentialExpiresAt)}. To renew it: ${cure}`;
+  const remedy = fromRun ? "run again with a new kubeconfig." : `fleetroll import ${name} --kubeconfig FILE`;
+  return `The credential of cluster ${name} ${state} at ${isoTime(credentialExpiresAt)}. To renew it: ${remedy}`;
 }
 
 export function owesExpiryNotice(upgrade: UpgradeRecord, cluster: ClusterRecord, now: number): boolean {
@@ -33,9 +33,12 @@ export function nextLookAt({ name, problem }: Pick<ClusterRecord, "name" | "prob
  * A cluster may have changed, and have nodes that its plan does not know. A failure waits for a person all the same.
  * A look that nobody asked for brings the digest of the `nodes`, and leaves a finished cluster alone while that holds.
  */
-export function afterClusterChange(member: Member, now: number, nodes?: string): Member {
-  if (nodes !== undefined && isFinal(member.standing) && member.planned?.nodes === nodes) return member;
-  if (member.standing === "unreachable") return woken(member, now);
-  const planIsStale = ["succeeded", "skipped", "unmatched", "ailing", "blocked"].includes(member.standing);
-  return planIsStale && member.planned && !member.dropped ? woken({ ...member, replan: true }, now) : member;
+export function afterClusterChange(clusterRollout: ClusterRollout, now: number, nodes?: string): ClusterRollout {
+  if (nodes !== undefined && isFinal(clusterRollout.standing) && clusterRollout.planned?.nodes === nodes)
+    return clusterRollout;
+  if (clusterRollout.standing === "unreachable") return woken(clusterRollout, now);
+  const planIsStale = ["succeeded", "skipped", "unmatched", "ailing", "blocked"].includes(clusterRollout.standing);
+  return planIsStale && clusterRollout.planned && !clusterRollout.dropped
+    ? woken({ ...clusterRollout, replan: true }, now)
+    : clusterRollout;
 }

@@ -4,7 +4,7 @@ import { CONTROLLER_LABEL } from "../../model/labels.ts";
 import { type BaselineMark, baselineMarkOf, cordonIsOurs, failureMarksOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView, PodView, WorkloadView } from "../../model/observations.ts";
 import { type Baseline, type BaselineEntry, MAX_BASELINE_WORKLOADS } from "../../model/records/baseline.ts";
-import type { Task } from "../../model/records/node-task.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
 import {
   hasFinished,
   isServing,
@@ -136,7 +136,7 @@ function atLeast(others: Baseline[], entry: BaselineEntry): BaselineEntry {
 /** `others` are the baselines of the nodes in progress. */
 export function* takeBaseline(
   context: BaselineContext,
-  { hash, earlierBaseline }: Task,
+  { hash, earlierBaseline }: NodeTask,
   others: Baseline[],
 ): Observing<Baseline> {
   const { node, now } = context;

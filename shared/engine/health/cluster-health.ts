@@ -2,12 +2,12 @@ import { MINUTE, SECOND } from "../../model/clock.ts";
 import { baselineMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Baseline } from "../../model/records/baseline.ts";
-import type { Member } from "../../model/records/cluster-rollout.ts";
+import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { workloadName } from "../../model/workload.ts";
-import type { Rest } from "../cluster/next.ts";
+import type { Idle } from "../cluster/next.ts";
 import { knowing, look, type Observing, together } from "../cluster-reader.ts";
-import { targetOf, type Work } from "../context.ts";
+import { type ReconcileContext, targetOf } from "../context.ts";
 import { podsByNode } from "../preflight/drains.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
 import { earliest, lookAgain } from "../timing.ts";
@@ -24,15 +24,18 @@ const MAX_WAITS = 20;
 const MAX_NODES_LISTED_APART = 5;
 
 /** The member once these nodes have succeeded. */
-export function afterNodesVerified({ member, rollout }: Work, tasks: ActiveTask[]): Member["health"] {
+export function afterNodesVerified(
+  { clusterRollout, rollout }: ReconcileContext,
+  tasks: ActiveTask[],
+): ClusterRollout["health"] {
   const noted = tasks.flatMap(({ node, run: { baseline } }) =>
     baseline?.workloads.length ? { node, at: baseline.at } : [],
   );
   const [first, last] = [noted[0], noted.at(-1)];
-  if (!first || !last) return member.health;
+  if (!first || !last) return clusterRollout.health;
   // A node that joins after its stage has passed does not bring up what was healthy back then.
-  const passed = rollout.stages.some(({ name, passedAt }) => name === member.stage && passedAt !== undefined);
-  const earlier = passed && member.health?.verified ? undefined : member.health;
+  const passed = rollout.stages.some(({ name, passedAt }) => name === clusterRollout.stage && passedAt !== undefined);
+  const earlier = passed && clusterRollout.health?.verified ? undefined : clusterRollout.health;
   return {
     since: Math.min(earlier?.since ?? first.at, ...noted.map(({ at }) => at)),
     nodes: [...new Set([earlier?.nodes[0] ?? first.node, last.node])],
@@ -40,8 +43,8 @@ export function afterNodesVerified({ member, rollout }: Work, tasks: ActiveTask[
 }
 
 /** Skipping a node gives up on the workloads that it had. */
-function expectationsOn({ member, active }: Work, nodes: NodeView[]): Expectation[] {
-  const skipped = (node: NodeView): boolean => member.skippedNodes?.includes(node.name) === true;
+function expectationsOn({ clusterRollout, active }: ReconcileContext, nodes: NodeView[]): Expectation[] {
+  const skipped = (node: NodeView): boolean => clusterRollout.skippedNodes?.includes(node.name) === true;
   const unawaited: (Baseline | undefined)[] = [
     ...nodes.filter(skipped).map(baselineMarkOf),
     ...active.map(({ run }) => run.baseline),
@@ -50,7 +53,7 @@ function expectationsOn({ member, active }: Work, nodes: NodeView[]): Expectatio
   return nodes
     .flatMap((node) => {
       const mark = skipped(node) || active.some((task) => task.node === node.name) ? undefined : baselineMarkOf(node);
-      return mark?.verifiedAt !== undefined && mark.at >= (member.health?.since ?? 0)
+      return mark?.verifiedAt !== undefined && mark.at >= (clusterRollout.health?.since ?? 0)
         ? expectationsOf(mark, node.name)
         : [];
     })
@@ -59,7 +62,7 @@ function expectationsOn({ member, active }: Work, nodes: NodeView[]): Expectatio
 
 /** `pinned` says whether a pod that needs a cordoned node counts. */
 function* shortAmong(
-  work: Work,
+  work: ReconcileContext,
   settings: HealthSettings,
   all: Expectation[],
   pinned: "count" | "excuse",
@@ -74,32 +77,42 @@ function* shortAmong(
     );
   }
   // While one is known to be short, reading all the others again would decide nothing.
-  const waits = work.member.workloadWaits;
+  const waits = work.clusterRollout.workloadWaits;
   const still = waits ? yield* find(all.filter((each) => keyOf(each) in waits)) : [];
   return still.length > 0 ? still : yield* find(all);
 }
 
-function restFor({ member, now }: Work, { timeoutMs }: HealthSettings, shortfalls: Shortfall[]): Rest | undefined {
-  const workloadWaits = waitsAfter(member.workloadWaits, shortfalls.slice(0, MAX_WAITS), now);
+function restFor(
+  { clusterRollout, now }: ReconcileContext,
+  { timeoutMs }: HealthSettings,
+  shortfalls: Shortfall[],
+): Idle | undefined {
+  const workloadWaits = waitsAfter(clusterRollout.workloadWaits, shortfalls.slice(0, MAX_WAITS), now);
   const oldest = longestWait(workloadWaits, shortfalls);
   if (!oldest) return undefined;
-  const deadline = Math.max(oldest.since + timeoutMs, (member.reachableSince ?? 0) + Math.min(MINUTE, timeoutMs));
+  const deadline = Math.max(
+    oldest.since + timeoutMs,
+    (clusterRollout.reachableSince ?? 0) + Math.min(MINUTE, timeoutMs),
+  );
   if (now >= deadline) {
-    const { reason, message } = workloadTimedOut(member, oldest, timeoutMs);
-    const why = { reason, message: `${message} Once it is back: fleetroll retry ${targetOf(member)}` };
+    const { reason, message } = workloadTimedOut(clusterRollout, oldest, timeoutMs);
+    const why = { reason, message: `${message} Once it is back: fleetroll retry ${targetOf(clusterRollout)}` };
     return { kind: "rest", standing: "failed", why, failure: why };
   }
-  const why = { ...workloadNotBack(member, oldest, timeoutMs), node: oldest.node };
-  const checkAt = earliest(lookAgain(now, oldest.since, SECOND, 30 * SECOND), deadline);
-  return { kind: "rest", standing: "ailing", why, checkAt, workloadWaits };
+  const why = { ...workloadNotBack(clusterRollout, oldest, timeoutMs), node: oldest.node };
+  const requeueAt = earliest(lookAgain(now, oldest.since, SECOND, 30 * SECOND), deadline);
+  return { kind: "rest", standing: "ailing", why, requeueAt, workloadWaits };
 }
 
 /**
  * Before a node starts, and for node-bound pods again before its upgrade Job. Only the first and the latest node are
  * compared, so that the cost does not grow with the cluster.
  */
-export function* recentNodesUnhealthy(work: Work, which: "all" | "node-bound"): Observing<Rest | undefined> {
-  const { health, skippedNodes = [] } = work.member;
+export function* recentNodesUnhealthy(
+  work: ReconcileContext,
+  which: "all" | "node-bound",
+): Observing<Idle | undefined> {
+  const { health, skippedNodes = [] } = work.clusterRollout;
   const settings = healthOf(work.upgrade.resource.spec);
   if (!settings || !health || health.verified) return undefined;
   const names = [...new Set([...health.nodes, ...skippedNodes])];
@@ -109,9 +122,9 @@ export function* recentNodesUnhealthy(work: Work, which: "all" | "node-bound"): 
 }
 
 /** After the last node: every baseline of this rollout. */
-export function* clusterUnhealthy(work: Work): Observing<Rest | undefined> {
+export function* clusterUnhealthy(work: ReconcileContext): Observing<Idle | undefined> {
   const settings = healthOf(work.upgrade.resource.spec);
-  if (!settings || !work.member.health) return undefined;
+  if (!settings || !work.clusterRollout.health) return undefined;
   const nodes = yield* look({ kind: "nodes", which: "all" });
   const pinned = nodes.some(({ unschedulable }) => unschedulable) ? "excuse" : "count";
   return restFor(work, settings, yield* shortAmong(work, settings, expectationsOn(work, nodes), pinned));

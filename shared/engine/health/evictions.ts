@@ -5,7 +5,7 @@ import type { ActiveTask } from "../../model/records/node-task.ts";
 import { excerpt } from "../../model/wording.ts";
 import { isServing, podsByWorkload, workloadName } from "../../model/workload.ts";
 import type { Observing } from "../cluster-reader.ts";
-import { doing, giveBack, type Move, type Turn, withRun, withWarning } from "../node/step-result.ts";
+import { doing, giveBack, type NodeContext, type StepResult, withRun, withWarning } from "../node/step-result.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
 import { extendBaseline } from "./baseline.ts";
 import { expectationsOf, waitForWorkloads } from "./node-health.ts";
@@ -23,7 +23,7 @@ export interface Evictions {
   evict: PodView[];
   restarts: Action[];
   /** Why the others stay for now, or why the drain ends here. */
-  instead?: Move;
+  instead?: StepResult;
 }
 
 /** A workload with Ready pods left on the node. */
@@ -57,7 +57,7 @@ function beforeEvicting(expectation: Expectation, view: WorkloadView): Expectati
 }
 
 /** Nodes that drain side by side decide on the same view, so of those that hold all its Ready pods only one may evict. */
-function hasTurn({ work, node }: Turn, { pods, complete }: WorkloadView): boolean {
+function hasTurn({ work, node }: NodeContext, { pods, complete }: WorkloadView): boolean {
   const draining = new Set([
     node.name,
     ...work.active.flatMap((other) => (other.run.step === "drain" ? other.node : [])),
@@ -67,7 +67,7 @@ function hasTurn({ work, node }: Turn, { pods, complete }: WorkloadView): boolea
 }
 
 /** Nothing, where the pod is to be evicted after all. */
-function byRestart({ task, work }: Turn, { expectation, view, next }: Remaining): Decision | undefined {
+function byRestart({ task, work }: NodeContext, { expectation, view, next }: Remaining): Decision | undefined {
   const { owner, pods } = view;
   const movable = movesByRestart(work.upgrade.resource.spec, next, view) && !task.run.restartRefused;
   if (!movable || typeof owner !== "object") return undefined;
@@ -88,7 +88,7 @@ function byRestart({ task, work }: Turn, { expectation, view, next }: Remaining)
  * The workload's last Ready pod has nowhere to go. Another node in progress may bring room back, so that one finishes
  * first. If it is waiting for room itself, one of the two has to give way.
  */
-function whileOthersAreOut({ work, node }: Turn, shortfall: Shortfall): Decision | undefined {
+function whileOthersAreOut({ work, node }: NodeContext, shortfall: Shortfall): Decision | undefined {
   const others = work.active.filter((other) => other.node !== node.name);
   const goesFirst = others.find(
     ({ node: name, run }) =>
@@ -101,12 +101,12 @@ function whileOthersAreOut({ work, node }: Turn, shortfall: Shortfall): Decision
   return others.length > 0 ? { kind: "short", shortfall, paused: true } : undefined;
 }
 
-function evictInTurn(turn: Turn, { expectation, view, next }: Remaining): Decision {
+function evictInTurn(turn: NodeContext, { expectation, view, next }: Remaining): Decision {
   if (hasTurn(turn, view)) return { kind: "evict", pod: next };
   return { kind: "wait", message: `Another node moves its pod of ${workloadName(expectation.entry)} first.` };
 }
 
-function decide(turn: Turn, settings: HealthSettings, remaining: Remaining): Decision {
+function decide(turn: NodeContext, settings: HealthSettings, remaining: Remaining): Decision {
   const { task, now } = turn;
   const { expectation, view, next, leaving, shortfall } = remaining;
   const name = workloadName(expectation.entry);
@@ -138,7 +138,7 @@ function heedingRefusedRestart(task: ActiveTask): ActiveTask {
 }
 
 /** `left` are the pods that the drain has yet to see gone. */
-export function* chooseEvictions(start: Turn, left: PodView[]): Observing<Evictions> {
+export function* chooseEvictions(start: NodeContext, left: PodView[]): Observing<Evictions> {
   const { node, work, now } = start;
   const staying = left.filter(({ deletionAt }) => deletionAt === undefined);
   const settings = drainSettingsOf(work.upgrade.resource.spec);
@@ -189,6 +189,6 @@ export function* chooseEvictions(start: Turn, left: PodView[]): Observing<Evicti
   const instead = conflict
     ? giveBack(task, { reason: "Queued", message: conflict }, now)
     : ((yield* waitForWorkloads({ ...turn, task }, settings, shortfalls, "Draining")) ??
-      (pause ? doing(task, { reason: "Draining", message: pause }, { checkAt: now + SECOND }) : undefined));
+      (pause ? doing(task, { reason: "Draining", message: pause }, { requeueAt: now + SECOND }) : undefined));
   return { task, evict, restarts, instead };
 }

@@ -2,9 +2,9 @@ import { isoTime } from "../../model/clock.ts";
 import { formatDuration } from "../../model/duration.ts";
 import { doneMarksOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
-import type { ClusterWhy, Member } from "../../model/records/cluster-rollout.ts";
+import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import { look, type Observing } from "../cluster-reader.ts";
-import { targetOf, type Work } from "../context.ts";
+import { type ReconcileContext, targetOf } from "../context.ts";
 import { healthOf } from "../strategy.ts";
 
 /** Each node in progress asks about every node that has lately become Ready, and parsing their marks is the cost. */
@@ -22,26 +22,29 @@ function changedSinceUpgrade(node: NodeView): boolean {
 }
 
 /** For a node that shows no time: the cluster's own reason remembers that it was down. */
-function seenBackAt({ why, since }: Member, node: NodeView, now: number): number | undefined {
+function seenBackAt({ why, since }: ClusterRollout, node: NodeView, now: number): number | undefined {
   if (why?.node !== node.name) return undefined;
   return why.reason === "NodeNotReady" ? now : why.reason === "NodeFlapping" ? since : undefined;
 }
 
-function flapping(member: Member, node: NodeView, state: string): ClusterWhy {
-  const skip = `fleetroll skip ${targetOf({ ...member, node: node.name })}`;
+function flapping(clusterRollout: ClusterRollout, node: NodeView, state: string): ClusterCondition {
+  const skip = `fleetroll skip ${targetOf({ ...clusterRollout, node: node.name })}`;
   const message = `Node ${node.name} was Ready after its upgrade, and has gone NotReady again. ${state} To go on without it: ${skip}`;
   return { reason: "NodeFlapping", message, node: node.name };
 }
 
-function notReady(member: Member, node: NodeView): ClusterWhy {
-  const skip = `fleetroll skip ${targetOf({ ...member, node: node.name })}`;
+function notReady(clusterRollout: ClusterRollout, node: NodeView): ClusterCondition {
+  const skip = `fleetroll skip ${targetOf({ ...clusterRollout, node: node.name })}`;
   const message = `Node ${node.name} is NotReady since its upgrade, so no other node starts. Bring it back, or: ${skip}`;
   return { reason: "NodeNotReady", message, node: node.name };
 }
 
 /** The first of the `upgraded` nodes that is NotReady, or that was and has not been Ready for `stableFor` since. */
-export function* unsteadyNode(work: Work, upgraded: (node: NodeView) => boolean): Observing<ClusterWhy | undefined> {
-  const { member, now } = work;
+export function* unsteadyNode(
+  work: ReconcileContext,
+  upgraded: (node: NodeView) => boolean,
+): Observing<ClusterCondition | undefined> {
+  const { clusterRollout, now } = work;
   const stableForMs = healthOf(work.upgrade.resource.spec)?.stableForMs ?? 0;
   const since = now - stableForMs;
   const found = yield* look(
@@ -53,19 +56,22 @@ export function* unsteadyNode(work: Work, upgraded: (node: NodeView) => boolean)
   const down = nodes.find(({ ready }) => !ready);
   if (down) {
     const again =
-      member.why?.reason === "NodeFlapping" && member.why.node === down.name && (down.readySince ?? 0) > since;
-    return again ? flapping(member, down, `${stay}, and is NotReady now.`) : notReady(member, down);
+      clusterRollout.why?.reason === "NodeFlapping" &&
+      clusterRollout.why.node === down.name &&
+      (down.readySince ?? 0) > since;
+    return again ? flapping(clusterRollout, down, `${stay}, and is NotReady now.`) : notReady(clusterRollout, down);
   }
   const [flapped] = nodes;
   if (flapped)
-    return flapping(member, flapped, `${stay}, until ${isoTime((flapped.readySince ?? now) + stableForMs)}.`);
+    return flapping(clusterRollout, flapped, `${stay}, until ${isoTime((flapped.readySince ?? now) + stableForMs)}.`);
 
   const named =
-    stableForMs > 0 && (member.why?.reason === "NodeNotReady" || member.why?.reason === "NodeFlapping")
-      ? member.why.node
+    stableForMs > 0 && (clusterRollout.why?.reason === "NodeNotReady" || clusterRollout.why?.reason === "NodeFlapping")
+      ? clusterRollout.why.node
       : undefined;
   const node = named === undefined ? null : yield* look({ kind: "node", name: named });
-  const backAt = node && upgraded(node) && !changedSinceUpgrade(node) ? seenBackAt(member, node, now) : undefined;
+  const backAt =
+    node && upgraded(node) && !changedSinceUpgrade(node) ? seenBackAt(clusterRollout, node, now) : undefined;
   if (!node || backAt === undefined || backAt <= since) return undefined;
-  return flapping(member, node, `${stay}, until ${isoTime(backAt + stableForMs)}.`);
+  return flapping(clusterRollout, node, `${stay}, until ${isoTime(backAt + stableForMs)}.`);
 }

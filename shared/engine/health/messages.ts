@@ -1,6 +1,6 @@
 import { formatDuration } from "../../model/duration.ts";
 import type { PodView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { count, excerpt } from "../../model/wording.ts";
 import { workloadName } from "../../model/workload.ts";
 import { targetOf } from "../context.ts";
@@ -39,13 +39,13 @@ function remedies({ upgrade, cluster }: Place, { entry, node, pod }: Shortfall, 
   return `To see why: kubectl describe -n ${entry.namespace} ${object}. To go on without it, name it in strategy.health.ignore${failed ? " and retry" : ""}, or: fleetroll skip ${targetOf({ upgrade, cluster, node })}`;
 }
 
-export function workloadNotBack(place: Place, shortfall: Shortfall, timeoutMs: number): Why {
+export function workloadNotBack(place: Place, shortfall: Shortfall, timeoutMs: number): Condition {
   const message = `${describeShortfall(shortfall)} No other node starts until it is back, and it has ${formatDuration(timeoutMs)} for that. ${remedies(place, shortfall)}`;
   return { reason: "WorkloadUnhealthy", message };
 }
 
 /** The caller adds the command that retries. */
-export function workloadTimedOut(place: Place, shortfall: Shortfall, timeoutMs: number): Why {
+export function workloadTimedOut(place: Place, shortfall: Shortfall, timeoutMs: number): Condition {
   const message = `${describeShortfall(shortfall)} It has not come back within ${formatDuration(timeoutMs)}. ${remedies(place, shortfall, true)}.`;
   return { reason: "WorkloadUnhealthy", message };
 }

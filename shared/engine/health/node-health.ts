@@ -12,8 +12,8 @@ import {
   ending,
   fail,
   fairDeadline,
-  type Move,
-  type Turn,
+  type NodeContext,
+  type StepResult,
   withRun,
   withWarning,
 } from "../node/step-result.ts";
@@ -44,12 +44,12 @@ import { isFailing, isNodeBound } from "./workloads.ts";
 /** A pod that is still starting after this long is shown as an obstacle. */
 const USUAL_START_MS = 15 * SECOND;
 
-type TaskTurn = Omit<Turn, "node">;
+type TaskContext = Omit<NodeContext, "node">;
 
 /** With a `move` the node has to wait, or has failed. Without, its workloads are back. */
 export interface HealthResult {
   task: ActiveTask;
-  move?: Move;
+  move?: StepResult;
 }
 
 export function expectationsOf({ at, workloads }: Baseline, node: string): Expectation[] {
@@ -63,11 +63,11 @@ function* logsOf({ pod }: Shortfall): Observing<string[]> {
 
 /** Waits for these workloads, and fails the node when one has been short for the whole timeout. */
 export function* waitForWorkloads(
-  turn: TaskTurn,
+  turn: TaskContext,
   { timeoutMs }: HealthSettings,
   shortfalls: Shortfall[],
   progress: Reason,
-): Observing<Move | undefined> {
+): Observing<StepResult | undefined> {
   const { task, now } = turn;
   const oldest = longestWait(task.run.workloadWaits ?? {}, shortfalls);
   if (!oldest) return undefined;
@@ -76,19 +76,19 @@ export function* waitForWorkloads(
     const logs = yield* logsOf(oldest);
     return fail({ ...task, logs: logs.length > 0 ? logs : task.logs }, workloadTimedOut(task, oldest, timeoutMs), now);
   }
-  const checkAt = earliest(lookAgain(now, oldest.since, SECOND / 2, 5 * SECOND), deadline);
+  const requeueAt = earliest(lookAgain(now, oldest.since, SECOND / 2, 5 * SECOND), deadline);
   const failing = shortfalls.find(({ pod }) => pod && isFailing(pod));
   if (!failing && now - oldest.since < Math.min(USUAL_START_MS, timeoutMs / 4)) {
     const message = `Waiting for a workload to come back. ${describeShortfall(oldest)}`;
-    return doing(task, { reason: progress, message }, { checkAt });
+    return doing(task, { reason: progress, message }, { requeueAt });
   }
   const why = workloadNotBack(task, failing ?? oldest, timeoutMs);
   const logs = task.why?.message === why.message && task.logs?.length ? task.logs : yield* logsOf(failing ?? oldest);
-  return blockedBy({ ...task, logs: logs.length > 0 ? logs : undefined }, why, { checkAt });
+  return blockedBy({ ...task, logs: logs.length > 0 ? logs : undefined }, why, { requeueAt });
 }
 
 /** Another node in progress may have the room that a pod lacks, or be the one that keeps the workload short. */
-function waitsForOthers({ work, task }: TaskTurn, { entry, unschedulable }: Shortfall): boolean {
+function waitsForOthers({ work, task }: TaskContext, { entry, unschedulable }: Shortfall): boolean {
   const others = work.active.filter(({ node, run }) => node !== task.node && run.verifiedAt === undefined);
   const shares = ({ run }: ActiveTask): boolean =>
     run.baseline?.workloads.some((other) => workloadName(other) === workloadName(entry)) === true;
@@ -96,7 +96,7 @@ function waitsForOthers({ work, task }: TaskTurn, { entry, unschedulable }: Shor
 }
 
 function* awaitBaseline(
-  turn: TaskTurn,
+  turn: TaskContext,
   settings: HealthSettings,
   baseline: Baseline,
   node: NodeView | null,
@@ -136,7 +136,7 @@ function* awaitBaseline(
 }
 
 /** For a node that has shown itself Ready at its new version. */
-export function* awaitWorkloads(turn: Turn): Observing<HealthResult> {
+export function* awaitWorkloads(turn: NodeContext): Observing<HealthResult> {
   const { node, work, now } = turn;
   const { baseline, verifiedAt } = turn.task.run;
   const task =
@@ -151,7 +151,7 @@ export function* awaitWorkloads(turn: Turn): Observing<HealthResult> {
 }
 
 /** A node that has left the cluster still has to have its workloads come back elsewhere. */
-export function* awaitWorkloadsOfGoneNode(turn: TaskTurn): Observing<HealthResult> {
+export function* awaitWorkloadsOfGoneNode(turn: TaskContext): Observing<HealthResult> {
   const { task, work, now } = turn;
   const { baseline, goneAt } = task.run;
   const settings = healthOf(work.upgrade.resource.spec);

@@ -5,7 +5,7 @@ import type { Baseline } from "../../model/records/baseline.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { isServing, workloadName, workloadOf } from "../../model/workload.ts";
 import { look, type Observing, together } from "../cluster-reader.ts";
-import type { Work } from "../context.ts";
+import type { ReconcileContext } from "../context.ts";
 import { withRun } from "../node/step-result.ts";
 import { healthOf } from "../strategy.ts";
 import { takeBaseline, unverifiedBaseline } from "./baseline.ts";
@@ -55,7 +55,10 @@ function baselineOf({ node, run }: ActiveTask): NodeWithBaseline {
 }
 
 /** Notes the baselines of nodes that are about to start, and gives the first of them that may be out together. */
-export function* withBaselines(work: Work, starting: { after: ActiveTask; node: NodeView }[]): Observing<ActiveTask[]> {
+export function* withBaselines(
+  work: ReconcileContext,
+  starting: { after: ActiveTask; node: NodeView }[],
+): Observing<ActiveTask[]> {
   const { active, now } = work;
   const settings = healthOf(work.upgrade.resource.spec);
   const inProgress = active.flatMap(({ run }) => run.baseline ?? []);

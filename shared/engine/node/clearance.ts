@@ -1,15 +1,15 @@
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { standing } from "../../model/version.ts";
 import { damageSoFar } from "../cluster/line.ts";
 import { both, type Observing } from "../cluster-reader.ts";
 import { recentNodesUnhealthy } from "../health/cluster-health.ts";
 import { changeOf, hazardOf, tooManyAtOnce } from "./hazards.ts";
 import { interrupt } from "./interruptions.ts";
-import { blockedBy, giveBack, holdOn, type Move, soon, type Turn } from "./step-result.ts";
+import { blockedBy, giveBack, holdOn, type NodeContext, type StepResult, soon } from "./step-result.ts";
 import { cordons } from "./steps.ts";
 
 /** What speaks against going on with a node that is still untouched. A server in its own upgrade is worth awaiting. */
-function* dangerTo({ task, node, work }: Turn): Observing<{ why?: Why; awaited?: string }> {
+function* dangerTo({ task, node, work }: NodeContext): Observing<{ why?: Condition; awaited?: string }> {
   const restarting = work.active.filter(({ run }) => run.touched).map((other) => other.node);
   const [damage, hazard] = yield* both(damageSoFar(work), hazardOf(node, changeOf(task.run, task.version), restarting));
   if (damage) return { why: damage };
@@ -22,12 +22,12 @@ function* dangerTo({ task, node, work }: Turn): Observing<{ why?: Why; awaited?:
 }
 
 /** A pod may take a while to crash after its own node has passed. */
-function* lateHarm({ task, work }: Turn): Observing<Why | undefined> {
+function* lateHarm({ task, work }: NodeContext): Observing<Condition | undefined> {
   return task.run.step === "upgrade" ? (yield* recentNodesUnhealthy(work, "node-bound"))?.why : undefined;
 }
 
 /** What to do instead, when a node that is still untouched may not be cordoned or get its upgrade Job now. */
-export function* insteadOfDisturbing(turn: Turn): Observing<Move | undefined> {
+export function* insteadOfDisturbing(turn: NodeContext): Observing<StepResult | undefined> {
   const { task, node, gate, now } = turn;
   if (gate.kind === "closed") return giveBack(task, gate.why, now);
   if (gate.kind === "hold") return holdOn(task, now);
@@ -40,17 +40,17 @@ export function* insteadOfDisturbing(turn: Turn): Observing<Move | undefined> {
   if (harm) return interrupt(turn, harm);
   if (awaited === undefined) return undefined;
   const message = `Node ${node.name} waits for server ${awaited} to come back from its own upgrade.`;
-  return blockedBy(task, { reason: "NodeNotReady", message }, { checkAt: soon(turn) });
+  return blockedBy(task, { reason: "NodeNotReady", message }, { requeueAt: soon(turn) });
 }
 
 /** A drain may take long, and what allowed it may cease to hold. */
-export function* insteadOfGoingOn(turn: Turn): Observing<Move | undefined> {
+export function* insteadOfGoingOn(turn: NodeContext): Observing<StepResult | undefined> {
   const { why } = yield* dangerTo(turn);
   return why && interrupt(turn, why);
 }
 
 /** An upgrade pod that cannot start may do so at any moment, so it is taken back once that would do harm. */
-export function* insteadOfAwaitingPod(turn: Turn): Observing<Move | undefined> {
+export function* insteadOfAwaitingPod(turn: NodeContext): Observing<StepResult | undefined> {
   const { task, node, plan, now } = turn;
   const { step, touched, job } = task.run;
   // What a NotReady node last said of its pod may be out of date.

@@ -3,7 +3,7 @@ import { durationMs } from "../../model/duration.ts";
 import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
-import { fairDeadline, type Turn, withRun } from "./step-result.ts";
+import { fairDeadline, type NodeContext, withRun } from "./step-result.ts";
 
 // `drain.timeout` is for pods that will not go. It does not count the time in which fleetroll was not asking them to.
 
@@ -14,19 +14,19 @@ function anyTerminating(left: PodView[]): boolean {
   return left.some(({ deletionAt }) => deletionAt !== undefined);
 }
 
-export function drainDeadline(turn: Turn, { timeout }: Drain): number | undefined {
+export function drainDeadline(turn: NodeContext, { timeout }: Drain): number | undefined {
   const { stepAt, drainTimedFrom = stepAt } = turn.task.run;
   const timeoutMs = durationMs(timeout);
   return timeoutMs > 0 ? fairDeadline(turn, Math.max(stepAt, drainTimedFrom) + timeoutMs) : undefined;
 }
 
 /** Whether a pod has been asked to go, and is still there. */
-export function isResisted({ task: { run }, now }: Turn, left: PodView[]): boolean {
+export function isResisted({ task: { run }, now }: NodeContext, left: PodView[]): boolean {
   return anyTerminating(left) || (run.refusal !== undefined && now < run.refusal.retryAt + OVERDUE_MS);
 }
 
 /** For the round that ends a wait for a workload, or for another replica to leave: the next pod gets the whole timeout. */
-export function afterPacing({ task: before, now }: Turn, task: ActiveTask, left: PodView[]): ActiveTask {
+export function afterPacing({ task: before, now }: NodeContext, task: ActiveTask, left: PodView[]): ActiveTask {
   const { drainTimedFrom, workloadWaits = {}, refusal } = before.run;
   const noneAsked = refusal === undefined && !anyTerminating(left);
   const waited = drainTimedFrom !== undefined && (Object.keys(workloadWaits).length > 0 || noneAsked);

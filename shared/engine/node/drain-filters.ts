@@ -2,7 +2,7 @@ import { SECOND } from "../../model/clock.ts";
 import { CONTROLLER_LABEL } from "../../model/labels.ts";
 import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { listOf } from "../../model/wording.ts";
 import { look, type Observing, together } from "../cluster-reader.ts";
 import { matches } from "../selectors.ts";
@@ -44,7 +44,11 @@ function* fateOf(pod: PodView, drain: Drain, now: number): Observing<"stay" | "r
 }
 
 /** The pods that a drain would remove, or why it must not begin. */
-export function* podsToDrain(node: string, drain: Drain, now: number): Observing<{ pods: PodView[]; obstacle?: Why }> {
+export function* podsToDrain(
+  node: string,
+  drain: Drain,
+  now: number,
+): Observing<{ pods: PodView[]; obstacle?: Condition }> {
   const all = yield* look({ kind: "pods", node });
   const fates = yield* together(all.map((pod) => fateOf(pod, drain, now)));
   const withFate = (fate: string): PodView[] => all.filter((_pod, index) => fates[index] === fate);

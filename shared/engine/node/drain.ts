@@ -5,7 +5,7 @@ import { CORDON_MARK, cordonIsOurs } from "../../model/marks.ts";
 import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import { sparesLoneNode } from "../../model/plan.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { isActive } from "../../model/records/node-task.ts";
 import { count, excerpt } from "../../model/wording.ts";
 import { whyRefused } from "../cluster/refusals.ts";
@@ -25,8 +25,8 @@ import {
   fairDeadline,
   giveBack,
   holdOn,
-  type Move,
-  type Turn,
+  type NodeContext,
+  type StepResult,
   toStep,
   withRun,
 } from "./step-result.ts";
@@ -42,40 +42,40 @@ function removal({ namespace, name, uid }: PodView, drain: Drain): Action {
   return { kind: "removePod", namespace, name, uid, evict: !drain.disableEviction, gracePeriodSeconds };
 }
 
-function cureForStuck({ skipWaitForDeleteTimeout = 0 }: Drain): string {
+function remedyForStuck({ skipWaitForDeleteTimeout = 0 }: Drain): string {
   const verb = skipWaitForDeleteTimeout > 0 ? "lower" : "set";
   return `See what holds it up, such as a finalizer, or ${verb} drain.skipWaitForDeleteTimeout.`;
 }
 
-function timedOut({ task, now }: Turn, drain: Drain, left: PodView[]): Why {
+function timedOut({ task, now }: NodeContext, drain: Drain, left: PodView[]): Condition {
   const { node, run } = task;
   const cause = run.refusal ? ` Cannot ${run.refusal.subject}: ${excerpt(run.refusal.message)}.` : "";
   const terminating = left.every(({ deletionAt }) => deletionAt !== undefined);
   const overdue = left.every(({ deletionAt }) => deletionAt !== undefined && deletionAt <= now);
-  const cure = overdue
-    ? cureForStuck(drain)
+  const remedy = overdue
+    ? remedyForStuck(drain)
     : `Raise drain.timeout, or ${terminating ? "lower drain.gracePeriod" : "make room for it"}.`;
   return {
     reason: "DrainTimeout",
-    message: `Node ${node} was not drained within ${formatDuration(durationMs(drain.timeout))}: it still has ${podNames(left)}${terminating ? ", Terminating" : ""}.${cause} ${cure}`,
+    message: `Node ${node} was not drained within ${formatDuration(durationMs(drain.timeout))}: it still has ${podNames(left)}${terminating ? ", Terminating" : ""}.${cause} ${remedy}`,
   };
 }
 
 /** A budget that nothing lifts must not keep a node out of service for ever. */
-function insteadOfAwaitingBudget(turn: Turn): Move | undefined {
+function insteadOfAwaitingBudget(turn: NodeContext): StepResult | undefined {
   const { task, now } = turn;
   const { refusal, stepAt } = task.run;
   if (!refusal || whyRefused(refusal).reason !== "DisruptionBudget") return undefined;
   if (now < fairDeadline(turn, stepAt + BUDGET_WAIT_MS)) return undefined;
   const wait = formatDuration(BUDGET_WAIT_MS);
-  const why: Why = {
+  const why: Condition = {
     reason: "DisruptionBudget",
     message: `The drain of node ${task.node} was given up after ${wait}, and is tried again ${wait} later. Cannot ${refusal.subject}: ${excerpt(refusal.message)}. Add a healthy replica, or change the budget. To try at once: fleetroll retry ${targetOf(task)}`,
   };
   return giveBack({ ...task, postponed: { ...why, until: now + BUDGET_WAIT_MS } }, why, now);
 }
 
-function* isSpared({ plan, node }: Turn): Observing<boolean> {
+function* isSpared({ plan, node }: NodeContext): Observing<boolean> {
   if (!plan || !sparesLoneNode(plan)) return false;
   // The shorter list nearly always settles it.
   const servers = yield* look({ kind: "nodes", which: "servers" });
@@ -83,12 +83,12 @@ function* isSpared({ plan, node }: Turn): Observing<boolean> {
   return (yield* look({ kind: "nodes", which: "all" })).length === 1;
 }
 
-function* podsToRemove(turn: Turn, drain: Drain): ReturnType<typeof podsToDrain> {
+function* podsToRemove(turn: NodeContext, drain: Drain): ReturnType<typeof podsToDrain> {
   return (yield* isSpared(turn)) ? { pods: [] } : yield* podsToDrain(turn.node.name, drain, turn.now);
 }
 
 /** Pods are judged before the cordon, so that a drain that cannot finish costs none, and again after it. */
-function* begin(turn: Turn, drain: Drain): Observing<Move> {
+function* begin(turn: NodeContext, drain: Drain): Observing<StepResult> {
   const { task, node, now } = turn;
   const [instead, { pods, obstacle }] = yield* both(insteadOfDisturbing(turn), podsToRemove(turn, drain));
   if (instead) return instead;
@@ -100,16 +100,16 @@ function* begin(turn: Turn, drain: Drain): Observing<Move> {
     const begun = withRun(task, { pods: pods.map(({ uid }) => uid), stepAt: attempt === 1 ? now : stepAt });
     return { task: withRun(begun, { volumes: yield* volumesOf(turn, pods) }), onward: true };
   }
-  const why: Why = { reason: "Draining", message: `Cordoning node ${node.name}.` };
+  const why: Condition = { reason: "Draining", message: `Cordoning node ${node.name}.` };
   return doing(task, why, { intents });
 }
 
 /** Somebody has lifted the cordon, and maybe set their own since, so other pods may have come. */
-function cordonWasLifted({ node }: Turn): boolean {
+function cordonWasLifted({ node }: NodeContext): boolean {
   return !node.unschedulable || (CORDON_MARK in node.annotations && !cordonIsOurs(node));
 }
 
-export function* drainNode(turn: Turn): Observing<Move> {
+export function* drainNode(turn: NodeContext): Observing<StepResult> {
   const { task, node, gate, now } = turn;
   const drain = turn.plan?.spec.drain;
   if (gate.kind === "closed") return giveBack(task, gate.why, now);
@@ -139,17 +139,21 @@ export function* drainNode(turn: Turn): Observing<Move> {
 
   if (next.instead?.onward) return next.instead;
   const intents = [...next.evict.map((pod) => removal(pod, drain)), ...next.restarts];
-  const checkAt = earliest(lookAgain(now, task.run.stepAt, SECOND / 4, 5 * SECOND), deadline, gate.until);
+  const requeueAt = earliest(lookAgain(now, task.run.stepAt, SECOND / 4, 5 * SECOND), deadline, gate.until);
   if (next.instead) {
-    const { task: waiting, checkAt: waitsUntil } = next.instead;
+    const { task: waiting, requeueAt: waitsUntil } = next.instead;
     const paced = deadline !== undefined && isActive(waiting) ? whilePacing(waiting, left, now) : waiting;
-    return { ...next.instead, task: paced, intents, atOnce: true, checkAt: earliest(checkAt, waitsUntil) };
+    return { ...next.instead, task: paced, intents, atOnce: true, requeueAt: earliest(requeueAt, waitsUntil) };
   }
   const stuck = left.filter(({ deletionAt }) => deletionAt !== undefined && now - deletionAt > STUCK_MS);
   if (stuck.length === left.length) {
-    const message = `Node ${node.name} still has ${podNames(stuck)}, Terminating past its grace period. ${cureForStuck(drain)}`;
-    return blockedBy(task, { reason: "Draining", message }, { checkAt });
+    const message = `Node ${node.name} still has ${podNames(stuck)}, Terminating past its grace period. ${remedyForStuck(drain)}`;
+    return blockedBy(task, { reason: "Draining", message }, { requeueAt });
   }
   const message = `Waiting for ${count(left.length, "pod")} to leave node ${node.name}: ${podNames(left)}.`;
-  return doing(afterPacing(turn, next.task, left), { reason: "Draining", message }, { intents, atOnce: true, checkAt });
+  return doing(
+    afterPacing(turn, next.task, left),
+    { reason: "Draining", message },
+    { intents, atOnce: true, requeueAt },
+  );
 }

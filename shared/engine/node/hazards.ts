@@ -1,5 +1,5 @@
 import type { ComponentView, NodeView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { isControlPlanePart, type Part } from "../../model/recipe.ts";
 import type { ActiveTask, Run } from "../../model/records/node-task.ts";
 import { minorName, parseVersion, standing } from "../../model/version.ts";
@@ -12,7 +12,7 @@ import { isServer, mayBeDownTogether, runsApiServer } from "../roles.ts";
 /** Kubernetes supports a kubelet this many minors behind its API server. */
 export const KUBELET_LAG = 3;
 
-export interface Hazard extends Why {
+export interface Hazard extends Condition {
   /** The node at fault, which may be another one. */
   node: string;
 }
@@ -94,7 +94,7 @@ export function* tooManyAtOnce(node: NodeView, active: ActiveTask[]): Observing<
   return !mayBeDownTogether(names, servers);
 }
 
-function beforeControlPlane(node: NodeView, { version, part }: Change, apiServers: Versioned[]): Why | undefined {
+function beforeControlPlane(node: NodeView, { version, part }: Change, apiServers: Versioned[]): Condition | undefined {
   const own = apiServers.find(({ name }) => name === node.name);
   if (own && standing(own.version, version) === "newer") {
     return { reason: "AlreadyNewer", message: `The API server of ${node.name} has come to run ${own.version}.` };
@@ -105,7 +105,11 @@ function beforeControlPlane(node: NodeView, { version, part }: Change, apiServer
   return { reason: "WaitingForServers", message };
 }
 
-function* skewHazard(node: NodeView, change: Change | undefined, servers: NodeView[]): Observing<Why | undefined> {
+function* skewHazard(
+  node: NodeView,
+  change: Change | undefined,
+  servers: NodeView[],
+): Observing<Condition | undefined> {
   if (!change) return undefined;
   const { version: target, part } = change;
   const apiServers = yield* apiServersAmong(servers);

@@ -3,10 +3,10 @@ import { MINUTE, SECOND } from "../../model/clock.ts";
 import type { JobPodView, JobView } from "../../model/observations.ts";
 import type { Observing } from "../cluster-reader.ts";
 import { isPullJob, onlyPullsImage } from "../jobs/plan-job.ts";
-import { type JobTurn, lastLineOf, lastLines } from "./job-endings.ts";
+import { type JobContext, lastLineOf, lastLines } from "./job-endings.ts";
 import { isLive, isUnstarted, type NodeJobs, whyStuck, whyTurnedAway } from "./job-state.ts";
 import { snapshotMadeBy } from "./snapshot-place.ts";
-import { doing, fail, type Move, soon, withRun, withWarning } from "./step-result.ts";
+import { doing, fail, type StepResult, soon, withRun, withWarning } from "./step-result.ts";
 
 // Jobs that would never end by themselves: a pull that cannot start, and a pod that admission has given a sidecar.
 
@@ -16,12 +16,12 @@ const SIDECAR_MS = { succeeded: 10 * SECOND, failed: MINUTE };
 const LEFTOVER_PULL_MS = 3 * SECOND;
 
 /** Marks the Job as over. It is deleted next, and its step then counts as done. */
-function close({ task, record }: JobTurn, warning?: string): Move {
+function close({ task, record }: JobContext, warning?: string): StepResult {
   const closed = withRun(task, { job: { ...record, closed: true } });
   return { task: warning === undefined ? closed : withWarning(closed, warning), onward: true };
 }
 
-export function deleteClosedJob(turn: JobTurn, { namespace, name, uid }: JobView): Move {
+export function deleteClosedJob(turn: JobContext, { namespace, name, uid }: JobView): StepResult {
   const message = `Job ${name} on node ${turn.node.name} is no longer needed, and is being deleted.`;
   return doing(
     turn.task,
@@ -31,7 +31,7 @@ export function deleteClosedJob(turn: JobTurn, { namespace, name, uid }: JobView
 }
 
 /** Why a pull has not started, unless that is the image itself, which the upgrade needs just as much. */
-function* whyPullIsHeldUp({ record, pods, node, now }: JobTurn, job: JobView): Observing<string | undefined> {
+function* whyPullIsHeldUp({ record, pods, node, now }: JobContext, job: JobView): Observing<string | undefined> {
   if (!node.ready) return undefined;
   if (pods.some(({ started }) => started)) {
     const endless = now - (record.runningSince ?? now) >= PULL_PATIENCE_MS && !pods.some(outlivesItsContainer);
@@ -49,7 +49,7 @@ function* whyPullIsHeldUp({ record, pods, node, now }: JobTurn, job: JobView): O
 }
 
 /** A pull only saves time, so the upgrade goes ahead without one that cannot run. */
-function* withoutPull(turn: JobTurn, job: JobView): Observing<Move | undefined> {
+function* withoutPull(turn: JobContext, job: JobView): Observing<StepResult | undefined> {
   const obstacle = turn.record.step === "pull" ? yield* whyPullIsHeldUp(turn, job) : undefined;
   if (obstacle === undefined) return undefined;
   const does = turn.record.inspects ? "is inspected, and fetches its upgrade," : "fetches its upgrade";
@@ -60,7 +60,7 @@ function outlivesItsContainer(pod: JobPodView): boolean {
   return isLive(pod) && pod.exitCode !== undefined;
 }
 
-function* despiteSidecar(turn: JobTurn, job: JobView): Observing<Move | undefined> {
+function* despiteSidecar(turn: JobContext, job: JobView): Observing<StepResult | undefined> {
   const { task, record, pods, node, now } = turn;
   const pod = pods.find(outlivesItsContainer);
   if (!pod || job.verdict || !node.ready) return undefined;
@@ -71,7 +71,7 @@ function* despiteSidecar(turn: JobTurn, job: JobView): Observing<Move | undefine
   if (now < dueAt) {
     const waiting = withRun(task, { job: { ...record, exited: { pod: pod.uid, at: exitedAt } } });
     const message = `${subject} has exited, and the pod has yet to end.`;
-    return doing(waiting, { reason: "JobRunning", message }, { checkAt: Math.min(dueAt, soon(turn)) });
+    return doing(waiting, { reason: "JobRunning", message }, { requeueAt: Math.min(dueAt, soon(turn)) });
   }
   if (pod.exitCode === 0) {
     const snapshot = record.step === "snapshot" ? yield* snapshotMadeBy(pods) : task.snapshot;
@@ -83,7 +83,7 @@ function* despiteSidecar(turn: JobTurn, job: JobView): Observing<Move | undefine
 }
 
 /** What to do instead of waiting for the Job's own verdict. */
-export function* insteadOfVerdict(turn: JobTurn, job: JobView): Observing<Move | undefined> {
+export function* insteadOfVerdict(turn: JobContext, job: JobView): Observing<StepResult | undefined> {
   return (yield* despiteSidecar(turn, job)) ?? (yield* withoutPull(turn, job));
 }
 

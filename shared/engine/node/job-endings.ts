@@ -1,7 +1,7 @@
 import { REFUSED_EXIT_CODE } from "../../distributions/node-scripts.ts";
 import { formatDuration } from "../../model/duration.ts";
 import type { JobPodView, JobView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { Run } from "../../model/records/node-task.ts";
 import { secretUrlsOf } from "../../model/secret-urls.ts";
 import { maskedAgain, valuesInUrls } from "../../model/secret-values.ts";
@@ -17,9 +17,9 @@ import {
   doing,
   fail,
   fairDeadline,
-  type Move,
+  type NodeContext,
+  type StepResult,
   soon,
-  type Turn,
   toStep,
   withRun,
   withWarning,
@@ -29,13 +29,13 @@ import { deadlineField, installedBy } from "./steps.ts";
 // What becomes of a node whose Job has failed, is gone, or never got a pod running.
 
 /** A turn whose Job is known to have existed. */
-export interface JobTurn extends Turn {
+export interface JobContext extends NodeContext {
   record: NonNullable<Run["job"]>;
   pods: JobPodView[];
 }
 
 /** When to stop waiting for a verdict that the Job controller should have given at the deadline. */
-export function givingUpAt(turn: JobTurn): number | undefined {
+export function givingUpAt(turn: JobContext): number | undefined {
   const { deadlineMs } = turn.task.run;
   if (deadlineMs === undefined) return undefined;
   return fairDeadline(
@@ -44,7 +44,7 @@ export function givingUpAt(turn: JobTurn): number | undefined {
   );
 }
 
-export function whenLost(turn: JobTurn): Move {
+export function whenLost(turn: JobContext): StepResult {
   const { record, pods, node, now, work } = turn;
   // Nobody saw how far it came.
   const task = withRun(turn.task, { touched: turn.task.run.touched || record.step === "upgrade" });
@@ -56,7 +56,7 @@ export function whenLost(turn: JobTurn): Move {
     }
     const message = `${deleted}. The next attempt waits until its pod ${live.name} has ended. If that hangs: kubectl delete pod -n ${live.namespace} ${live.name}`;
     const overdue = task.run.deadlineMs !== undefined && now >= record.at + task.run.deadlineMs;
-    return (overdue ? blockedBy : doing)(task, { reason: "JobLost", message }, { checkAt: soon(turn) });
+    return (overdue ? blockedBy : doing)(task, { reason: "JobLost", message }, { requeueAt: soon(turn) });
   }
   if (task.run.touched && task.run.kubernetes && standing(node.kubeletVersion, task.version) === "same") {
     return toStep(
@@ -79,7 +79,7 @@ function lastStarted(pods: JobPodView[]): JobPodView | undefined {
   return pods.toSorted((a, b) => a.createdAt - b.createdAt).findLast(({ started }) => started);
 }
 
-export function* lastLines({ pods, plan }: JobTurn): Observing<string[]> {
+export function* lastLines({ pods, plan }: JobContext): Observing<string[]> {
   const last = lastStarted(pods);
   // Without the Plan, nobody knows which values to blank.
   if (!last || !plan) return [];
@@ -95,7 +95,7 @@ export function lastLineOf(logs: string[], pod: JobPodView | undefined): string 
   return line === undefined ? "" : ` Its last line: ${excerpt(line, pod?.exitCode === REFUSED_EXIT_CODE ? 400 : 200)}.`;
 }
 
-export function* whenFailed(turn: JobTurn, job: JobView): Observing<Move> {
+export function* whenFailed(turn: JobContext, job: JobView): Observing<StepResult> {
   const { task, record, pods, now } = turn;
   const late = job.verdict?.reason === "DeadlineExceeded";
   const within = `within its deadline of ${formatDuration(task.run.deadlineMs ?? 0)}`;
@@ -125,7 +125,7 @@ export function* whenFailed(turn: JobTurn, job: JobView): Observing<Move> {
   );
 }
 
-export function stuckToTheEnd({ task, now }: JobTurn, stuck: Why): Move {
+export function stuckToTheEnd({ task, now }: JobContext, stuck: Condition): StepResult {
   const cause = stuck.message.replace(/ It goes on once .*$/, "");
   const message = `${cause} The Job's deadline of ${formatDuration(task.run.deadlineMs ?? 0)} has passed on node ${task.node}.`;
   return fail(task, { reason: stuck.reason, message }, now);

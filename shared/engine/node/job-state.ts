@@ -1,7 +1,7 @@
 import type { Action } from "../../model/actions.ts";
 import { SECOND } from "../../model/clock.ts";
 import type { Answer, JobPodView, JobView, NodeView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, Run } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
 import { excerpt } from "../../model/wording.ts";
@@ -45,7 +45,7 @@ export function* tookEffect({ run, version }: ActiveTask, node: NodeView): Obser
 }
 
 /** The kubelet's words, if it refused the newest pod. */
-export function whyTurnedAway(pods: JobPodView[]): Why | undefined {
+export function whyTurnedAway(pods: JobPodView[]): Condition | undefined {
   const pod = pods.toSorted((a, b) => a.createdAt - b.createdAt).at(-1);
   if (pod?.rejected === undefined) return undefined;
   return {
@@ -70,7 +70,12 @@ export function expiries({ jobs, pods }: NodeJobs, { run }: ActiveTask): Action[
 }
 
 /** Why a Job has no running pod, once that is more than the usual moment. */
-export function* whyStuck(job: JobView, pods: JobPodView[], image: string, ageMs: number): Observing<Why | undefined> {
+export function* whyStuck(
+  job: JobView,
+  pods: JobPodView[],
+  image: string,
+  ageMs: number,
+): Observing<Condition | undefined> {
   const pod = pods.find(isLive);
   if (!pod) {
     if (ageMs < NO_POD_MS) return undefined;

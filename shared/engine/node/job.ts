@@ -2,9 +2,9 @@ import { SECOND } from "../../model/clock.ts";
 import type { JobStep } from "../../model/job-manifest.ts";
 import type { JobView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
-import type { Task } from "../../model/records/node-task.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
 import { count } from "../../model/wording.ts";
 import { look, type Observing } from "../cluster-reader.ts";
@@ -14,11 +14,21 @@ import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
 import { earliest } from "../timing.ts";
 import { wasEdited } from "./edits.ts";
 import { deleteClosedJob, insteadOfVerdict } from "./helper-pods.ts";
-import { givingUpAt, type JobTurn, lastLines, stuckToTheEnd, whenFailed, whenLost } from "./job-endings.ts";
+import { givingUpAt, type JobContext, lastLines, stuckToTheEnd, whenFailed, whenLost } from "./job-endings.ts";
 import { isLive, isUnstarted, mayHaveRun, whyStuck, whyTurnedAway } from "./job-state.ts";
 import { jobNameOf, jobOf, jobRunning, launchJob } from "./launch-job.ts";
 import { snapshotMadeBy } from "./snapshot-place.ts";
-import { blockedBy, doing, fail, giveBack, type Move, soon, type Turn, toStep, withRun } from "./step-result.ts";
+import {
+  blockedBy,
+  doing,
+  fail,
+  giveBack,
+  type NodeContext,
+  type StepResult,
+  soon,
+  toStep,
+  withRun,
+} from "./step-result.ts";
 import { deadlineField, installedBy, stepAfter } from "./steps.ts";
 
 /** A younger Job is about to start, and taking it back could cut its container off. */
@@ -31,7 +41,7 @@ function marginOf(deadlineMs: number): number {
 }
 
 /** An edit to what the pod is made of is the cure for a pod that cannot start, so such a node begins again. */
-function podWasEdited(turn: Turn): boolean {
+function podWasEdited(turn: NodeContext): boolean {
   const podOf = ({ spec }: Plan): unknown => [
     spec.upgrade,
     spec.prepare,
@@ -42,7 +52,7 @@ function podWasEdited(turn: Turn): boolean {
 }
 
 /** The user has never written this image's name, so they are told what it is made of. */
-function withRecipeAdvice({ part, version }: Task, why: Why | undefined): Why | undefined {
+function withRecipeAdvice({ part, version }: NodeTask, why: Condition | undefined): Condition | undefined {
   if (!part || why?.reason !== "ImagePull") return why;
   const check = part === "image" || part === "node" ? `that ${version} exists` : "kubernetes.image";
   return {
@@ -51,7 +61,7 @@ function withRecipeAdvice({ part, version }: Task, why: Why | undefined): Why | 
   };
 }
 
-function* obstacleOf(turn: JobTurn, job: JobView, leftMs: number): Observing<Why | undefined> {
+function* obstacleOf(turn: JobContext, job: JobView, leftMs: number): Observing<Condition | undefined> {
   const { task, record, pods, plan, node, work, now } = turn;
   // The deadline has taken its pod, which says nothing of whether that could start.
   const podless = !pods.some(isLive);
@@ -79,18 +89,18 @@ function* obstacleOf(turn: JobTurn, job: JobView, leftMs: number): Observing<Why
 }
 
 /** A restart takes a node down for a while, and that is an obstacle only once it lasts. */
-function progressOf({ task, record, pods, node, work, now }: JobTurn, checkAt: number | undefined): Move {
+function progressOf({ task, record, pods, node, work, now }: JobContext, requeueAt: number | undefined): StepResult {
   const { reason, message } = jobRunning(task, record.name, record.step);
   const failed = record.failedPods > 0 ? ` So far ${count(record.failedPods, "pod")} failed.` : "";
   const slow = now - record.at >= ABOUT_TO_START_MS && pods.some(isUnstarted) ? " Its pod has yet to start." : "";
-  if (node.ready) return doing(task, { reason, message: `${message}${failed}${slow}` }, { checkAt });
+  if (node.ready) return doing(task, { reason, message: `${message}${failed}${slow}` }, { requeueAt });
   const down = `Node ${node.name} is NotReady, so Job ${record.name} has no result yet.${failed}`;
   return now - record.at < verifyTimeoutMs(work.upgrade.resource.spec, installedBy(task))
-    ? doing(task, { reason, message: down }, { checkAt })
-    : blockedBy(task, { reason: "NodeNotReady", message: `${down} Bring it back, or delete it.` }, { checkAt });
+    ? doing(task, { reason, message: down }, { requeueAt })
+    : blockedBy(task, { reason: "NodeNotReady", message: `${down} Bring it back, or delete it.` }, { requeueAt });
 }
 
-function* whileRunning(turn: JobTurn, job: JobView): Observing<Move> {
+function* whileRunning(turn: JobContext, job: JobView): Observing<StepResult> {
   const { record, pods, node, gate, now } = turn;
   const deadline = turn.task.run.deadlineMs === undefined ? undefined : record.at + turn.task.run.deadlineMs;
   const stuck = yield* obstacleOf(turn, job, (deadline ?? Number.POSITIVE_INFINITY) - now);
@@ -116,7 +126,7 @@ function* whileRunning(turn: JobTurn, job: JobView): Observing<Move> {
   if (stuck && now >= (takeBackAt ?? Number.POSITIVE_INFINITY)) return stuckToTheEnd({ ...turn, task }, stuck);
   if (now >= (givingUpAt(turn) ?? Number.POSITIVE_INFINITY)) {
     const overdue = `Job ${job.namespace}/${job.name} has no result, long past its deadline`;
-    const why: Why = node.ready
+    const why: Condition = node.ready
       ? { reason: "JobFailed", message: `${overdue}, on node ${node.name}.` }
       : {
           reason: "NodeNotReady",
@@ -124,16 +134,16 @@ function* whileRunning(turn: JobTurn, job: JobView): Observing<Move> {
         };
     return fail(task, why, now);
   }
-  const checkAt = earliest(
+  const requeueAt = earliest(
     soon(turn),
     ...[cutOffAt, takeBackAt, deadline].filter((at) => at !== undefined && at > now),
   );
-  if (remembered) return blockedBy(task, remembered, { checkAt });
-  return progressOf({ ...turn, task }, checkAt);
+  if (remembered) return blockedBy(task, remembered, { requeueAt });
+  return progressOf({ ...turn, task }, requeueAt);
 }
 
 /** A pod that has succeeded settles its Job. Failure is the Job's verdict alone, since a restart may kill a pod. */
-export function* runJob(turn: Turn, step: JobStep): Observing<Move> {
+export function* runJob(turn: NodeContext, step: JobStep): Observing<StepResult> {
   const { node, now, work } = turn;
   const name = jobNameOf(turn.task, step);
   const known = turn.task.run.job;
@@ -160,7 +170,7 @@ export function* runJob(turn: Turn, step: JobStep): Observing<Move> {
     ...(step === "upgrade" && { bootId, touched: turn.task.run.touched || ran }),
   });
 
-  const jobTurn: JobTurn = { ...turn, task, record, pods };
+  const jobTurn: JobContext = { ...turn, task, record, pods };
   if (job && !job.deleting) {
     const instead = record.closed ? deleteClosedJob(jobTurn, job) : yield* insteadOfVerdict(jobTurn, job);
     if (instead) return instead;

@@ -2,7 +2,7 @@ import { SECOND } from "../../model/clock.ts";
 import type { JobManifest, JobStep } from "../../model/job-manifest.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
 import { whyRefused } from "../cluster/refusals.ts";
@@ -23,9 +23,9 @@ import {
   fail,
   giveBack,
   holdOn,
-  type Move,
+  type NodeContext,
+  type StepResult,
   soon,
-  type Turn,
   toStep,
   withRun,
 } from "./step-result.ts";
@@ -54,7 +54,7 @@ export function jobOf(task: ActiveTask, plan: Plan, node: NodeView, step: JobSte
   });
 }
 
-export function jobRunning(task: ActiveTask, name: string, step: JobStep): Why {
+export function jobRunning(task: ActiveTask, name: string, step: JobStep): Condition {
   const { attempt } = task.run;
   if (attempt === 1)
     return { reason: "JobRunning", message: `Job ${name} runs the ${step} step on node ${task.node}.` };
@@ -68,7 +68,7 @@ function goesAhead({ node, run }: ActiveTask, of: string): boolean {
 }
 
 /** Servers that are in progress together need not wait for each other, as long as the quorum allows for them all. */
-function* whileOtherServerIsDown(turn: Turn): Observing<Move | undefined> {
+function* whileOtherServerIsDown(turn: NodeContext): Observing<StepResult | undefined> {
   const { task, node, work } = turn;
   if (!isServer(node)) return undefined;
   const servers = yield* look({ kind: "nodes", which: "servers", fresh: true });
@@ -77,15 +77,15 @@ function* whileOtherServerIsDown(turn: Turn): Observing<Move | undefined> {
   const down = (yield* serversDown(node, servers)).find((hazard) => !counted.includes(hazard.node));
   const ahead = crowded ? work.active.find((other) => goesAhead(other, node.name)) : undefined;
   const lost = `The upgrade Job of node ${node.name} is gone without a result, and the next has to wait.`;
-  const checkAt = soon(turn);
-  if (down) return blockedBy(task, { reason: "NodeNotReady", message: `${lost} ${down.message}` }, { checkAt });
+  const requeueAt = soon(turn);
+  if (down) return blockedBy(task, { reason: "NodeNotReady", message: `${lost} ${down.message}` }, { requeueAt });
   if (!ahead) return undefined;
   const message = `${lost} The cluster has fewer servers now, so ${ahead.node} finishes first.`;
-  return doing(task, { reason: "JobLost", message }, { checkAt });
+  return doing(task, { reason: "JobLost", message }, { requeueAt });
 }
 
 /** A node whose upgrade has begun needs another Job only because the first was lost. */
-function* insteadOfRelaunching(turn: Turn): Observing<Move | undefined> {
+function* insteadOfRelaunching(turn: NodeContext): Observing<StepResult | undefined> {
   const { task, node, gate, now } = turn;
   if (task.run.kubernetes && standing(node.kubeletVersion, task.version) !== "older")
     return toStep(task, "verify", now);
@@ -93,10 +93,10 @@ function* insteadOfRelaunching(turn: Turn): Observing<Move | undefined> {
   if (gate.kind === "hold") return holdOn(task, now);
   const lost = `The upgrade Job of node ${node.name} is gone without a result, and no new one may start: ${gate.why.message}`;
   if (gate.forGood) return fail(task, { reason: "JobLost", message: lost }, now);
-  return blockedBy(task, { reason: gate.why.reason, message: lost }, { checkAt: gate.changesAt });
+  return blockedBy(task, { reason: gate.why.reason, message: lost }, { requeueAt: gate.changesAt });
 }
 
-function* insteadOfLaunching(turn: Turn, step: JobStep): Observing<Move | undefined> {
+function* insteadOfLaunching(turn: NodeContext, step: JobStep): Observing<StepResult | undefined> {
   const { task, gate, now } = turn;
   if (task.run.touched) return yield* insteadOfRelaunching(turn);
   if (yield* tookEffect(task, turn.node)) return { task: withRun(task, { touched: true }), onward: true };
@@ -105,7 +105,7 @@ function* insteadOfLaunching(turn: Turn, step: JobStep): Observing<Move | undefi
   return gate.kind === "hold" ? holdOn(task, now) : giveBack(task, gate.why, now);
 }
 
-export function* launchJob(turn: Turn, step: JobStep, seen: NodeJobs): Observing<Move> {
+export function* launchJob(turn: NodeContext, step: JobStep, seen: NodeJobs): Observing<StepResult> {
   const { task, node, plan, now, work } = turn;
   const { run } = task;
   const instead = yield* insteadOfLaunching(turn, step);
@@ -120,20 +120,20 @@ export function* launchJob(turn: Turn, step: JobStep, seen: NodeJobs): Observing
   if (live !== undefined) {
     // No pod ends on a node that is down.
     if (!node.ready && !run.touched) return giveBack(task, notReady(node), now);
-    const why: Why = {
+    const why: Condition = {
       reason: "WaitingForJob",
       message: `Job ${live} has yet to end on node ${node.name}, and a node never has two.`,
     };
     const intents = leftoverPulls(seen, now - run.stepAt);
     return (now - run.stepAt > HANDOVER_MS ? blockedBy : doing)(task, why, {
       intents,
-      checkAt: soon(turn, SECOND / 2),
+      requeueAt: soon(turn, SECOND / 2),
     });
   }
   // Were it sent twice, and deleted in between, the second would run beside the first one's pod.
   if (run.job && run.unsettled && now < run.unsettled.until) {
     const message = `Job ${run.job.name} was asked for on node ${node.name}, and may yet arrive. If it does not, it is asked for again.`;
-    return doing(task, { reason: "WaitingForJob", message }, { checkAt: earliest(soon(turn), run.unsettled.until) });
+    return doing(task, { reason: "WaitingForJob", message }, { requeueAt: earliest(soon(turn), run.unsettled.until) });
   }
   if (run.refusal?.action === "createJob" && run.deadlineMs !== undefined && now >= run.stepAt + run.deadlineMs) {
     return fail(task, whyRefused(run.refusal), now);

@@ -1,19 +1,19 @@
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
-import type { ActiveTask, Task } from "../../model/records/node-task.ts";
+import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
 import { look, type Observing } from "../cluster-reader.ts";
 import { awaitWorkloadsOfGoneNode } from "../health/node-health.ts";
 import { isLive, mayHaveRun, waitsForMoreThanTime } from "./job-state.ts";
-import { ending, fail, type Move, type Turn, withRun } from "./step-result.ts";
+import { ending, fail, type NodeContext, type StepResult, withRun } from "./step-result.ts";
 
 // A Node that is deleted during its upgrade may have been killed by it: a cloud controller deletes dead machines' Nodes.
 
-export function nodeGone(node: string, taint?: string): Why {
+export function nodeGone(node: string, taint?: string): Condition {
   const announced = taint === undefined ? "" : `, as its taint ${taint} had announced`;
   return { reason: "NodeGone", message: `Node ${node} was deleted from the cluster${announced}.` };
 }
 
-export function nodeLost({ node, server, from, version }: Task, when: string): Why {
+export function nodeLost({ node, server, from, version }: NodeTask, when: string): Condition {
   return {
     reason: "NodeLost",
     message: `${server ? "Server" : "Node"} ${node} vanished from the cluster ${when}. It was Ready on ${from} before it was given ${version}. Find out what became of the machine.`,
@@ -31,7 +31,7 @@ function* upgradeMayHaveBegun({ node, run }: ActiveTask): Observing<boolean> {
   return mayHaveRun(record, job, pods) || pods.some((pod) => isLive(pod) && !waitsForMoreThanTime(pod));
 }
 
-export function* whenNodeIsGone(turn: Omit<Turn, "node">): Observing<Move> {
+export function* whenNodeIsGone(turn: Omit<NodeContext, "node">): Observing<StepResult> {
   const { task, now } = turn;
   const { step, part, verifiedAt, removalTaint } = task.run;
   const verified = step === "check" || verifiedAt !== undefined;

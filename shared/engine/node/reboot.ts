@@ -4,7 +4,7 @@ import type { ActiveTask, Run } from "../../model/records/node-task.ts";
 import { verifyTimeoutMs } from "../strategy.ts";
 import { earliest } from "../timing.ts";
 import { markStep } from "./patches.ts";
-import { doing, fail, fairDeadline, type Move, soon, type Turn } from "./step-result.ts";
+import { doing, fail, fairDeadline, type NodeContext, type StepResult, soon } from "./step-result.ts";
 
 // A user's Plan may end by asking for a reboot, and the node stays Ready and renews its Lease while it shuts down.
 
@@ -19,7 +19,7 @@ function outlivedShutdown({ succeededAt }: Run, first: string | null, latest: st
 }
 
 /** For a node that is Ready after its Job. Nothing, once it has rebooted or is not going to. */
-export function awaitReboot(turn: Turn, task: ActiveTask, renewTime: string | null): Move | undefined {
+export function awaitReboot(turn: NodeContext, task: ActiveTask, renewTime: string | null): StepResult | undefined {
   const { node, now, work } = turn;
   const { run } = task;
   const { kubernetes, part, settleMs, heartbeat, bootId } = run;
@@ -34,6 +34,6 @@ export function awaitReboot(turn: Turn, task: ActiveTask, renewTime: string | nu
     return fail(task, { reason: "NodeNotReady", message }, now);
   }
   const message = `The upgrade Job has ended, and node ${node.name} may be about to reboot. It is verified on a new boot ID, or after ${formatDuration(SHUTDOWN_MS)} of Lease renewals.`;
-  const checkAt = earliest(soon(turn), now + 3 * SECOND, deadline);
-  return doing(task, { reason: "Verifying", message }, { intents: markStep(node, task, false), checkAt });
+  const requeueAt = earliest(soon(turn), now + 3 * SECOND, deadline);
+  return doing(task, { reason: "Verifying", message }, { intents: markStep(node, task, false), requeueAt });
 }

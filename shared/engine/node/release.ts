@@ -1,24 +1,24 @@
 import { SECOND } from "../../model/clock.ts";
 import { CORDON_MARK, cordonIsOurs, STEP_MARK } from "../../model/marks.ts";
 import type { JobPodView, JobView, NodeView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
-import type { ActiveTask, Run, Task } from "../../model/records/node-task.ts";
+import type { Condition } from "../../model/reasons.ts";
+import type { ActiveTask, NodeTask, Run } from "../../model/records/node-task.ts";
 import { look, type Observing } from "../cluster-reader.ts";
 import { targetOf } from "../context.ts";
 import { expiries, isLive, mayHaveRun, tookEffect } from "./job-state.ts";
 import { markReleased } from "./patches.ts";
-import { doing, type Move, withRun } from "./step-result.ts";
+import { doing, type StepResult, withRun } from "./step-result.ts";
 
 /** A pod that is being deleted starts nothing, but on a dead node it never goes. */
 const POD_WAIT_MS = 30 * SECOND;
 
 type Ending = NonNullable<Run["ending"]>;
 
-export function withCure(
-  task: Pick<Task, "upgrade" | "cluster" | "node" | "part">,
-  why: Why,
+export function withRemedy(
+  task: Pick<NodeTask, "upgrade" | "cluster" | "node" | "part">,
+  why: Condition,
   node: NodeView | null,
-): Why {
+): Condition {
   if (!node)
     return { reason: why.reason, message: `${why.message} To go on without it: fleetroll skip ${targetOf(task)}` };
   const cordon = !node.unschedulable
@@ -26,11 +26,11 @@ export function withCure(
     : cordonIsOurs(node)
       ? "The node stays cordoned."
       : "The node keeps the cordon that somebody else set.";
-  const cure = `${task.part ? "Mend that, and then" : "Apply a mended Plan, or mend the cause and then"}: fleetroll retry ${targetOf(task)}`;
-  return { reason: why.reason, message: `${why.message} ${cordon} ${cure}` };
+  const remedy = `${task.part ? "Mend that, and then" : "Apply a mended Plan, or mend the cause and then"}: fleetroll retry ${targetOf(task)}`;
+  return { reason: why.reason, message: `${why.message} ${cordon} ${remedy}` };
 }
 
-function ended(task: ActiveTask, { phase, reason, message }: Ending, node: NodeView | null): Task {
+function ended(task: ActiveTask, { phase, reason, message }: Ending, node: NodeView | null): NodeTask {
   const base = { ...task, phase, run: undefined, blocked: undefined };
   // Its drain may have displaced pods, which its next start must not take for broken before.
   const earlierBaseline = task.phase === "Preparing" ? task.earlierBaseline : task.run.baseline;
@@ -41,7 +41,7 @@ function ended(task: ActiveTask, { phase, reason, message }: Ending, node: NodeV
   }
   return {
     ...base,
-    why: withCure(task, { reason, message }, node),
+    why: withRemedy(task, { reason, message }, node),
     cordoned: (node && cordonIsOurs(node)) || undefined,
     touched: task.run.touched || undefined,
   };
@@ -61,10 +61,10 @@ function mayHaveStarted(
 }
 
 /** Ends a run that has not succeeded: its Job goes, then its marks, and its cordon unless the node was touched. */
-export function* releaseNode(task: ActiveTask, end: Ending, node: NodeView | null, now: number): Observing<Move> {
+export function* releaseNode(task: ActiveTask, end: Ending, node: NodeView | null, now: number): Observing<StepResult> {
   const { run } = task;
-  const why: Why = { reason: "Releasing", message: `Letting go of node ${task.node}. ${end.message}` };
-  if (run.unsettled && now < run.unsettled.until) return doing(task, why, { checkAt: run.unsettled.until });
+  const why: Condition = { reason: "Releasing", message: `Letting go of node ${task.node}. ${end.message}` };
+  if (run.unsettled && now < run.unsettled.until) return doing(task, why, { requeueAt: run.unsettled.until });
 
   const seen = yield* look({ kind: "jobs", node: task.node, fresh: run.job !== undefined && !run.touched });
   const job = seen.jobs.find(({ name, deleting }) => name === run.job?.name && !deleting);
@@ -83,7 +83,7 @@ export function* releaseNode(task: ActiveTask, end: Ending, node: NodeView | nul
     return doing(releasing, why, { intents: [{ kind: "deleteJob", namespace, name, uid }] });
   }
   if (node && !run.touched && pods.some(isLive) && now < run.stepAt + POD_WAIT_MS) {
-    return doing(releasing, why, { checkAt: now + SECOND / 2 });
+    return doing(releasing, why, { requeueAt: now + SECOND / 2 });
   }
 
   const unmarked = !node || !(STEP_MARK in node.annotations || CORDON_MARK in node.annotations);

@@ -1,6 +1,6 @@
 import { failureMarksOf } from "../../model/marks.ts";
 import type { ComponentView, NodeView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { Run } from "../../model/records/node-task.ts";
 import { parseVersion, standing } from "../../model/version.ts";
@@ -42,7 +42,7 @@ function* newerEtcdOfRelease(node: NodeView, components: ComponentView[]): Obser
 }
 
 /** RKE2 takes its kubelet and the rest of Kubernetes from one image, tagged like `v1.34.3-rke2r1-build20251210`. */
-function* oldRke2Pod(node: NodeView, components: ComponentView[]): Observing<Why | undefined> {
+function* oldRke2Pod(node: NodeView, components: ComponentView[]): Observing<Condition | undefined> {
   const etcd = yield* newerEtcdOfRelease(node, components);
   for (const { name, tag } of components.filter((pod) => pod.node === node.name)) {
     const wanted = name === "etcd" ? etcd : node.kubeletVersion;
@@ -54,7 +54,11 @@ function* oldRke2Pod(node: NodeView, components: ComponentView[]): Observing<Why
 }
 
 /** What the static pods have yet to show, on a node that has come to its target. The message follows the node's name. */
-export function* staticPodShortfall(node: NodeView, run: Run, components: ComponentView[]): Observing<Why | undefined> {
+export function* staticPodShortfall(
+  node: NodeView,
+  run: Run,
+  components: ComponentView[],
+): Observing<Condition | undefined> {
   const old = runsRke2(node) ? yield* oldRke2Pod(node, components) : undefined;
   if (old) return old;
   const own = components.filter((pod) => pod.node === node.name);

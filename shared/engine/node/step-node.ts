@@ -1,13 +1,13 @@
 import { CLOCK_SPREAD_MS } from "../../model/clock.ts";
 import { CALL_DEADLINE_MS } from "../../model/cluster-link.ts";
 import type { NodeView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { type ActiveTask, isActive } from "../../model/records/node-task.ts";
 import { type Closed, calendarGate, type Gate } from "../cluster/gate.ts";
-import { type Hold, sendBy } from "../cluster/lease.ts";
+import { type HeldLease, sendBy } from "../cluster/lease.ts";
 import { isHazard, whyRefused } from "../cluster/refusals.ts";
 import { look, type Observing, unlessForbidden } from "../cluster-reader.ts";
-import { type Order, revisionOf, type Work } from "../context.ts";
+import { type ActionBatch, type ReconcileContext, revisionOf } from "../context.ts";
 import { earliest } from "../timing.ts";
 import { removalTaintOf } from "./autoscalers.ts";
 import { insteadOfAwaitingPod } from "./clearance.ts";
@@ -15,20 +15,20 @@ import { drainNode } from "./drain.ts";
 import { runJob } from "./job.ts";
 import { whenNodeIsGone } from "./node-gone.ts";
 import { releaseNode } from "./release.ts";
-import { blockedBy, type Move, soon, type Turn, withRun } from "./step-result.ts";
+import { blockedBy, type NodeContext, type StepResult, soon, withRun } from "./step-result.ts";
 import { checkAfterNode, verifyNode } from "./verify.ts";
 import { heedWebhooks } from "./webhook-refusals.ts";
 
-export interface NodeMove extends Move {
-  order?: Order;
+export interface NodeMove extends StepResult {
+  order?: ActionBatch;
 }
 
-function closedForGood(why: Why): Closed {
+function closedForGood(why: Condition): Closed {
   return { kind: "closed", standing: "waiting", why, forGood: true };
 }
 
 /** The cluster's gate, narrowed to one node. */
-function gateFor(work: Work, clusterGate: Gate, task: ActiveTask): Gate {
+function gateFor(work: ReconcileContext, clusterGate: Gate, task: ActiveTask): Gate {
   const { run } = task;
   if (run.revision === undefined || task.rolloutId !== work.rollout.id) {
     return closedForGood({
@@ -37,11 +37,11 @@ function gateFor(work: Work, clusterGate: Gate, task: ActiveTask): Gate {
     });
   }
   if (clusterGate.kind === "closed") return clusterGate;
-  if (work.member.skippedNodes?.includes(task.node)) {
+  if (work.clusterRollout.skippedNodes?.includes(task.node)) {
     return closedForGood({ reason: "SkippedByUser", message: `Node ${task.node} was skipped.` });
   }
   const failing = work.active.find((other) => other.run.ending?.phase === "Failed") ?? work.failed[0];
-  if ((failing || work.member.failure) && !run.touched) {
+  if ((failing || work.clusterRollout.failure) && !run.touched) {
     return closedForGood({ reason: "Queued", message: `${failing ? `Node ${failing.node}` : "A check"} has failed.` });
   }
   return clusterGate.kind === "hold" ? clusterGate : calendarGate(work, revisionOf(work, run.revision).plan);
@@ -53,7 +53,7 @@ function* nodeOf(task: ActiveTask): Observing<NodeView | null> {
   return node?.uid === task.uid ? node : null;
 }
 
-function* takeStep(turn: Omit<Turn, "node">, node: NodeView | null): Observing<Move> {
+function* takeStep(turn: Omit<NodeContext, "node">, node: NodeView | null): Observing<StepResult> {
   const { task, now } = turn;
   const { step, ending: end } = task.run;
   if (end) return yield* releaseNode(task, end, node, now);
@@ -78,10 +78,10 @@ function* takeStep(turn: Omit<Turn, "node">, node: NodeView | null): Observing<M
   }
 }
 
-function* takeSteps(turn: Omit<Turn, "node">): Observing<Move> {
+function* takeSteps(turn: Omit<NodeContext, "node">): Observing<StepResult> {
   const node = yield* nodeOf(turn.task);
   const task = node ? withRun(turn.task, { removalTaint: removalTaintOf(node) }) : turn.task;
-  let move: Move = { task, onward: true };
+  let move: StepResult = { task, onward: true };
   while (move.onward && isActive(move.task)) {
     move = yield* takeStep({ ...turn, task: move.task }, node);
     if (node) move = yield* heedWebhooks({ ...turn, node }, move);
@@ -90,7 +90,7 @@ function* takeSteps(turn: Omit<Turn, "node">): Observing<Move> {
 }
 
 /** An action that was refused is shown as the obstacle, and is not sent again before its time. */
-function heedRefusal(move: Move, now: number): Move {
+function heedRefusal(move: StepResult, now: number): StepResult {
   if (!isActive(move.task) || !move.task.run.refusal) return move;
   const { refusal } = move.task.run;
   if (!move.intents?.some(({ kind }) => kind === refusal.action)) {
@@ -99,21 +99,26 @@ function heedRefusal(move: Move, now: number): Move {
   }
   const blocked = blockedBy(move.task, whyRefused(refusal));
   if (now >= refusal.retryAt) return { ...move, ...blocked };
-  return { ...blocked, checkAt: earliest(refusal.retryAt, move.checkAt) };
+  return { ...blocked, requeueAt: earliest(refusal.retryAt, move.requeueAt) };
 }
 
 /** Takes one node in progress as far as it can go on what the cluster shows now. */
-export function* stepNode(work: Work, clusterGate: Gate, hold: Hold, task: ActiveTask): Observing<NodeMove> {
+export function* stepNode(
+  work: ReconcileContext,
+  clusterGate: Gate,
+  hold: HeldLease,
+  task: ActiveTask,
+): Observing<NodeMove> {
   const { now } = work;
   const gate = gateFor(work, clusterGate, task);
   const plan = task.run.revision === undefined ? undefined : revisionOf(work, task.run.revision).plan;
   const turn = { work, now, task, plan, gate };
-  const decided = yield* unlessForbidden(takeSteps(turn), (why) => blockedBy(task, why, { checkAt: soon(turn) }));
+  const decided = yield* unlessForbidden(takeSteps(turn), (why) => blockedBy(task, why, { requeueAt: soon(turn) }));
   const move = heedRefusal(decided, now);
   if (!move.intents?.length || !isActive(move.task)) return move;
 
   const { intents, atOnce } = move;
-  const order: Order = { run: task.run.id, node: task.node, intents, atOnce, expiresAt: sendBy(hold, now) };
+  const order: ActionBatch = { run: task.run.id, node: task.node, intents, atOnce, expiresAt: sendBy(hold, now) };
   if (!intents.some(isHazard)) return { ...move, order };
   const open = move.task.run.unsettled;
   // It expires by this worker's clock, and may be waited out by another's.

@@ -2,9 +2,9 @@ import { SECOND } from "../../model/clock.ts";
 import { formatDuration } from "../../model/duration.ts";
 import { planLabel } from "../../model/labels.ts";
 import { doneMarkOf, STEP_MARK } from "../../model/marks.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { isChore, isPull } from "../../model/recipe.ts";
-import type { ActiveTask, Run, Task } from "../../model/records/node-task.ts";
+import type { ActiveTask, NodeTask, Run } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
 import { failingCheck } from "../checks.ts";
 import { look, type Observing } from "../cluster-reader.ts";
@@ -22,9 +22,9 @@ import {
   doing,
   fail,
   fairDeadline,
-  type Move,
+  type NodeContext,
+  type StepResult,
   soon,
-  type Turn,
   toStep,
   withRun,
   withWarning,
@@ -34,7 +34,7 @@ import { installedBy } from "./steps.ts";
 const NODE_LEASE_MS = 40 * SECOND;
 
 /** What the node has yet to show. */
-function* shortfall({ task, node }: Turn, renewed: boolean): Observing<Why | undefined> {
+function* shortfall({ task, node }: NodeContext, renewed: boolean): Observing<Condition | undefined> {
   if (!node.ready) return { reason: "NodeNotReady", message: "is NotReady" };
   if (!renewed) return { reason: "NodeNotReady", message: "has not renewed its Lease" };
   const { kubernetes, part } = task.run;
@@ -49,15 +49,18 @@ function* shortfall({ task, node }: Turn, renewed: boolean): Observing<Why | und
   return yield* staticPodShortfall(node, task.run, components);
 }
 
-function finish({ node, plan, now }: Turn, task: ActiveTask): Move {
+function finish({ node, plan, now }: NodeContext, task: ActiveTask): StepResult {
   const labels = plan ? finishLabels(plan, task.version, task.hash) : { [planLabel(task.plan)]: task.hash };
   const { part } = task.run;
   const state = isPull(part) ? `has fetched ${task.version}` : part === "snapshot" ? "has its snapshot" : "is Ready";
-  const why: Why = { reason: "Verifying", message: `Node ${node.name} ${state}, and is being labelled as finished.` };
+  const why: Condition = {
+    reason: "Verifying",
+    message: `Node ${node.name} ${state}, and is being labelled as finished.`,
+  };
   return doing(task, why, { intents: markFinished(node, task, labels, now) });
 }
 
-function* finishOnceHealthy(turn: Turn): Observing<Move> {
+function* finishOnceHealthy(turn: NodeContext): Observing<StepResult> {
   const { task, move } = yield* awaitWorkloads(turn);
   return move ?? finish(turn, task);
 }
@@ -69,13 +72,13 @@ function renewedSinceJob({ succeededAt, settleMs }: Run, renewTime: string, now:
 }
 
 /** A round is dated before its reads, which may be slow. So the delay counts from the round after the Job's end was seen. */
-function endOfDelay({ task: { run }, work, now }: Turn): number | undefined {
+function endOfDelay({ task: { run }, work, now }: NodeContext): number | undefined {
   if (run.settleMs === 0) return now;
   const seenBefore = work.active.some((stored) => stored.run.id === run.id && stored.run.step === "verify");
   return run.settledAt ?? (seenBefore ? now + run.settleMs : undefined);
 }
 
-export function* verifyNode(turn: Turn): Observing<Move> {
+export function* verifyNode(turn: NodeContext): Observing<StepResult> {
   const { node, now, work } = turn;
   const { run } = turn.task;
   if (doneMarkOf(node, turn.task.plan)?.run === run.id && !(STEP_MARK in node.annotations)) {
@@ -86,8 +89,8 @@ export function* verifyNode(turn: Turn): Observing<Move> {
   const settledAt = endOfDelay(turn);
   if (settledAt === undefined || now < settledAt) {
     const message = `Node ${node.name} is verified after the Plan's postCompleteDelay of ${formatDuration(run.settleMs)}.`;
-    const checkAt = settledAt ?? now + SECOND;
-    return doing(withRun(turn.task, { settledAt }), { reason: "Verifying", message }, { intents, checkAt });
+    const requeueAt = settledAt ?? now + SECOND;
+    return doing(withRun(turn.task, { settledAt }), { reason: "Verifying", message }, { intents, requeueAt });
   }
 
   // Ready lingers for a while after a node has died, so it takes a renewal that came after the Job's end.
@@ -107,19 +110,19 @@ export function* verifyNode(turn: Turn): Observing<Move> {
   const deadline = fairDeadline(turn, heartbeat.at + timeoutMs);
   if (now >= deadline) {
     const installer = run.part ? "the Job's log" : "what the Plan's image installs";
-    const cure = missing.reason === "VersionMismatch" ? `${installer}, and at ` : "";
-    const message = `Node ${node.name} ${missing.message}, ${formatDuration(timeoutMs)} after its upgrade Job ended. Look at ${cure}its kubelet's service. If it only needs longer, raise strategy.verifyTimeout.`;
+    const remedy = missing.reason === "VersionMismatch" ? `${installer}, and at ` : "";
+    const message = `Node ${node.name} ${missing.message}, ${formatDuration(timeoutMs)} after its upgrade Job ended. Look at ${remedy}its kubelet's service. If it only needs longer, raise strategy.verifyTimeout.`;
     return fail(task, { reason: missing.reason, message }, now);
   }
   const message = `The upgrade Job has ended, and node ${node.name} ${missing.message} so far.`;
   return doing(
     task,
     { reason: "Verifying", message },
-    { intents, checkAt: earliest(soon(turn, SECOND / 2), deadline) },
+    { intents, requeueAt: earliest(soon(turn, SECOND / 2), deadline) },
   );
 }
 
-export function succeeded(task: Task): Task {
+export function succeeded(task: NodeTask): NodeTask {
   return {
     ...task,
     phase: "Succeeded",
@@ -133,7 +136,7 @@ export function succeeded(task: Task): Task {
 }
 
 /** The node is done and back in service, and keeps its slot until the Upgrade's checks pass. */
-export function* checkAfterNode(turn: Turn): Observing<Move> {
+export function* checkAfterNode(turn: NodeContext): Observing<StepResult> {
   const { task, node, gate, now, work } = turn;
   const intents = expiries(yield* look({ kind: "jobs", node: node.name }), task);
   if (intents.length > 0) return { task, intents };
@@ -145,7 +148,7 @@ export function* checkAfterNode(turn: Turn): Observing<Move> {
   if (gate.kind === "closed" && gate.forGood && gate.why.reason !== "RolloutFailed") return { task: done };
   const failing = yield* failingCheck(work.upgrade.resource.spec, now - task.run.stepAt);
   if (!failing) return { task: done };
-  const why: Why = { ...failing.why, message: `After node ${node.name}: ${failing.why.message}` };
+  const why: Condition = { ...failing.why, message: `After node ${node.name}: ${failing.why.message}` };
   if (failing.timedOut) return { task: done, clusterFailure: why };
-  return blockedBy(task, why, { checkAt: lookAgain(now, task.run.stepAt, SECOND, 10 * SECOND) });
+  return blockedBy(task, why, { requeueAt: lookAgain(now, task.run.stepAt, SECOND, 10 * SECOND) });
 }

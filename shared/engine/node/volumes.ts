@@ -6,14 +6,14 @@ import { listOf } from "../../model/wording.ts";
 import { hasFinished } from "../../model/workload.ts";
 import { look, type Observing, unlessForbidden } from "../cluster-reader.ts";
 import { earliest, lookAgain } from "../timing.ts";
-import { doing, type Move, type Turn, toStep, withRun, withWarning } from "./step-result.ts";
+import { doing, type NodeContext, type StepResult, toStep, withRun, withWarning } from "./step-result.ts";
 
 // A volume is detached some time after its pod has gone. A node that restarts before then keeps it from the pod's
 // successor for minutes.
 
 const DETACH_WAIT_MS = 2 * MINUTE;
 /** Keeps the record small. A node seldom takes more volumes. */
-const MOST_CLAIMS = 64;
+const MAX_CLAIMS = 64;
 
 type Volumes = NonNullable<Run["volumes"]>;
 
@@ -27,21 +27,21 @@ function claimsOf(pods: PodView[]): Map<string, Place> {
 }
 
 /** Noted before the evictions, since a pod's ephemeral claim goes with the pod. */
-export function* volumesOf({ task, node }: Turn, leaving: PodView[]): Observing<Volumes | undefined> {
+export function* volumesOf({ task, node }: NodeContext, leaving: PodView[]): Observing<Volumes | undefined> {
   const earlier = task.run.volumes;
   const wanted = claimsOf(leaving);
   for (const claim of earlier?.claims ?? []) wanted.delete(keyOf(claim));
   if (wanted.size === 0) return earlier && { ...earlier, since: undefined };
-  const claims = [...wanted.values()].slice(0, MOST_CLAIMS);
+  const claims = [...wanted.values()].slice(0, MAX_CLAIMS);
   const found = yield* unlessForbidden<ClaimView[]>(look({ kind: "claims", claims }), () => claims);
   return {
-    claims: [...(earlier?.claims ?? []), ...found].slice(-MOST_CLAIMS),
+    claims: [...(earlier?.claims ?? []), ...found].slice(-MAX_CLAIMS),
     attached: Math.max(earlier?.attached ?? 0, node.volumesAttached?.length ?? 0),
   };
 }
 
 /** The evicted pods' claims whose volumes are still attached. `staying` are the claims of the pods that are left. */
-function* stillAttached({ node }: Turn, volumes: Volumes, staying: Map<string, Place>): Observing<ClaimView[]> {
+function* stillAttached({ node }: NodeContext, volumes: Volumes, staying: Map<string, Place>): Observing<ClaimView[]> {
   const claims = volumes.claims.filter((claim) => !staying.has(keyOf(claim)));
   const shown = node.volumesAttached ?? [];
   // A volume leaves the Node's status as its detachment begins, and loses its VolumeAttachment as that ends.
@@ -62,7 +62,7 @@ function* stillAttached({ node }: Turn, volumes: Volumes, staying: Map<string, P
 }
 
 /** Ends a drain whose pods have gone. `remaining` are all pods that the node has now. */
-export function* awaitVolumes(turn: Turn, remaining: PodView[]): Observing<Move> {
+export function* awaitVolumes(turn: NodeContext, remaining: PodView[]): Observing<StepResult> {
   const { task, node, gate, now } = turn;
   const { volumes } = task.run;
   const staying = claimsOf(remaining.filter((pod) => !hasFinished(pod)));
@@ -78,6 +78,6 @@ export function* awaitVolumes(turn: Turn, remaining: PodView[]): Observing<Move>
   }
   const message = `Waiting for ${subject} to detach from node ${node.name}, for ${formatDuration(DETACH_WAIT_MS)} at most.`;
   const until = gate.kind === "open" ? gate.until : undefined;
-  const checkAt = earliest(lookAgain(now, since, SECOND / 2, 5 * SECOND), since + DETACH_WAIT_MS, until);
-  return doing(withRun(task, { volumes: { ...volumes, since } }), { reason: "Draining", message }, { checkAt });
+  const requeueAt = earliest(lookAgain(now, since, SECOND / 2, 5 * SECOND), since + DETACH_WAIT_MS, until);
+  return doing(withRun(task, { volumes: { ...volumes, since } }), { reason: "Draining", message }, { requeueAt });
 }

@@ -6,14 +6,14 @@ import { isFromWebhook } from "../cluster/refusals.ts";
 import { look, type Observing, unlessForbidden } from "../cluster-reader.ts";
 import { earliest } from "../timing.ts";
 import { jobOf } from "./launch-job.ts";
-import { fail, type Move, type Turn, withRun } from "./step-result.ts";
+import { fail, type NodeContext, type StepResult, withRun } from "./step-result.ts";
 
 /** Enough for a webhook's pod to move to another node, and short enough to uncordon within 2 minutes. */
 const WEBHOOK_WAIT_MS = 80 * SECOND;
 const PROBE_AFTER_MS = 25 * SECOND;
 
 /** What an admission webhook keeps from happening now, in its own words. */
-function refusalBy({ refusal, job }: Run, { intents }: Move): string | undefined {
+function refusalBy({ refusal, job }: Run, { intents }: StepResult): string | undefined {
   if (refusal && intents?.some(({ kind }) => kind === refusal.action) && isFromWebhook(refusal)) {
     return `Cannot ${refusal.subject}: ${excerpt(refusal.message)}.`;
   }
@@ -25,7 +25,10 @@ function refusalBy({ refusal, job }: Run, { intents }: Move): string | undefined
  * Others' requests are refused out of sight: the kubelet's to delete an evicted pod, and a controller's to make one. So
  * a wait that lasts is put to the test with a dry run of the node's Job.
  */
-function* hiddenRefusal({ task, node, plan, now }: Turn, { intents }: Move): Observing<string | undefined> {
+function* hiddenRefusal(
+  { task, node, plan, now }: NodeContext,
+  { intents }: StepResult,
+): Observing<string | undefined> {
   const { step, stepAt, volumes, job } = task.run;
   const waits = step === "drain" ? volumes?.since === undefined : job?.stuck?.reason === "PodNotStarting";
   if (!plan || !waits || intents?.length || now - stepAt < PROBE_AFTER_MS) return undefined;
@@ -38,7 +41,7 @@ function* hiddenRefusal({ task, node, plan, now }: Turn, { intents }: Move): Obs
  * A drain may have taken a webhook's last pod, and only the uncordon can bring that back. So a cordoned node whose
  * software is untouched does not wait long for one.
  */
-export function* heedWebhooks(turn: Turn, move: Move): Observing<Move> {
+export function* heedWebhooks(turn: NodeContext, move: StepResult): Observing<StepResult> {
   const { node, now } = turn;
   const { task } = move;
   if (move.onward || !isActive(task)) return move;
@@ -51,7 +54,7 @@ export function* heedWebhooks(turn: Turn, move: Move): Observing<Move> {
   const rejectedSince = run.rejectedSince ?? now;
   const deadline = rejectedSince + WEBHOOK_WAIT_MS;
   if (now < deadline)
-    return { ...move, task: withRun(task, { rejectedSince }), checkAt: earliest(move.checkAt, deadline) };
+    return { ...move, task: withRun(task, { rejectedSince }), requeueAt: earliest(move.requeueAt, deadline) };
   const message = `An admission webhook has held node ${node.name} up for ${formatDuration(WEBHOOK_WAIT_MS)}. ${refusal} If the drain took its last pod, run a replica on another node, or set its failurePolicy to Ignore.`;
   return fail(task, { reason: "PodRejected", message }, now);
 }

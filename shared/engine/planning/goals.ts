@@ -1,8 +1,8 @@
 import type { NodeView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { type Observing, together } from "../cluster-reader.ts";
-import { revisionOf, type Situation } from "../context.ts";
+import { type ClusterContext, revisionOf } from "../context.ts";
 import type { Halt } from "../recipe/stops.ts";
 import { matches } from "../selectors.ts";
 import { type Goal, type Need, needOf } from "./need.ts";
@@ -17,18 +17,18 @@ export interface PlanGoal extends Goal {
 }
 
 /** The Plans that a cluster goes through, in order. */
-export interface Course {
+export interface UpgradePath {
   waves: Wave<PlanGoal>[];
   warnings: string[];
   /** Why it must not be set out on. */
-  flaw?: Why;
+  flaw?: Condition;
 }
 
 /** For an Upgrade that names its Plans. */
-export function* plansCourse(situation: Situation, nodes: NodeView[]): Observing<Course | Halt> {
+export function* plansCourse(situation: ClusterContext, nodes: NodeView[]): Observing<UpgradePath | Halt> {
   const { now, rollout } = situation;
   const goals = yield* together(
-    rollout.plans.map(function* ({ version, revision: digest }): Observing<PlanGoal & { missing?: Why }> {
+    rollout.plans.map(function* ({ version, revision: digest }): Observing<PlanGoal & { missing?: Condition }> {
       const revision = revisionOf(situation, digest);
       const { plan } = revision;
       const secrets = yield* secretsOf(revision);

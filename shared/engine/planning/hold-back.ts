@@ -1,16 +1,20 @@
 import { sameData } from "../../model/digest.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
-import type { Task } from "../../model/records/node-task.ts";
-import type { Situation } from "../context.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
+import type { ClusterContext } from "../context.ts";
 import { type Busy, waitingFor } from "../other-tools.ts";
 
-function idOf({ node, plan }: Task): string {
+function idOf({ node, plan }: NodeTask): string {
   return `${node} ${plan}`;
 }
 
 /** A retry, or an edit of the Plan, ends it early. */
-function postponementOf({ member: { retry }, now }: Situation, task: Task, old: Task | undefined): Task["postponed"] {
+function postponementOf(
+  { clusterRollout: { retry }, now }: ClusterContext,
+  task: NodeTask,
+  old: NodeTask | undefined,
+): NodeTask["postponed"] {
   if (!old?.postponed || now >= old.postponed.until || retry === "all" || retry?.includes(task.node)) return undefined;
   const same = old.uid === task.uid && old.rolloutId === task.rolloutId && old.revision === task.revision;
   return same ? old.postponed : undefined;
@@ -20,13 +24,13 @@ function postponementOf({ member: { retry }, now }: Situation, task: Task, old: 
  * Sets aside the nodes whose drain is postponed, and those that another tool is `busy` with. Other workers go first.
  * Nothing overtakes a server, and no server overtakes a worker, which could leave that one too many minors behind.
  */
-export function holdBack(situation: Situation, tasks: Task[], existing: Task[], busy: Busy[]): Task[] {
+export function holdBack(situation: ClusterContext, tasks: NodeTask[], existing: NodeTask[], busy: Busy[]): NodeTask[] {
   const recorded = new Map(existing.map((task) => [idOf(task), task]));
-  const held = new Map<string, Why>(
+  const held = new Map<string, Condition>(
     busy.map((each) => [each.node, { reason: "RivalController", message: waitingFor(each) }]),
   );
-  let first: Task | undefined;
-  let barrier: Task | undefined;
+  let first: NodeTask | undefined;
+  let barrier: NodeTask | undefined;
   return tasks.map((task) => {
     if (task.phase !== "Pending" || task.run) return task;
     const old = recorded.get(idOf(task));
@@ -38,7 +42,7 @@ export function holdBack(situation: Situation, tasks: Task[], existing: Task[], 
     const behind = barrier && `Node ${task.node} waits for node ${barrier.node}, which goes first.`;
     const why = own ?? (behind && { reason: "Queued" as const, message: behind });
     if (!why) return task;
-    const aside: Task = { ...task, why, blocked: true, postponed };
+    const aside: NodeTask = { ...task, why, blocked: true, postponed };
     return old && sameData({ ...old, since: aside.since }, aside) ? old : aside;
   });
 }

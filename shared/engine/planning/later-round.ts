@@ -2,8 +2,8 @@ import { planLabel } from "../../model/labels.ts";
 import { doneMarkOf, failureMarkOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
-import type { Task } from "../../model/records/node-task.ts";
-import type { Situation } from "../context.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
+import type { ClusterContext } from "../context.ts";
 import type { PlanGoal } from "./goals.ts";
 import type { Need } from "./need.ts";
 import { findingOn } from "./stale-backup.ts";
@@ -20,15 +20,15 @@ function latestHash(node: NodeView, plan: string): string | undefined {
  * same Plan. Otherwise the two would replace each other's at every look. Only a `run` that is given again asks anew.
  */
 export function finishedDespiteLaterRound(
-  situation: Situation,
+  situation: ClusterContext,
   node: NodeView,
-  { goal, need, fresh, old }: { goal: PlanGoal; need: Need; fresh: Task; old: Task | undefined },
-): Task | undefined {
-  const [{ upgrade, member }, { plan }] = [situation, goal];
+  { goal, need, fresh, old }: { goal: PlanGoal; need: Need; fresh: NodeTask; old: NodeTask | undefined },
+): NodeTask | undefined {
+  const [{ upgrade, clusterRollout }, { plan }] = [situation, goal];
   if (old?.phase !== "Succeeded" || old.rolloutId !== fresh.rolloutId || old.hash !== fresh.hash) return undefined;
   // A Kubernetes version is compared, so a node that is due for one really is behind.
   if (plan.recipe || need.kind !== (isKubernetesUpgrade(plan) ? "verify" : "upgrade")) return undefined;
-  if (upgrade.run && (member.planned?.at ?? 0) <= upgrade.appliedAt) return undefined;
+  if (upgrade.run && (clusterRollout.planned?.at ?? 0) <= upgrade.appliedAt) return undefined;
   if ((latestHash(node, fresh.plan) ?? fresh.hash) === fresh.hash) return undefined;
   // What happened before a restore is for a person to judge.
   if (upgrade.restored && findingOn(situation, upgrade.restored, goal, node)) return undefined;

@@ -1,53 +1,59 @@
 import { sameData } from "../../model/digest.ts";
 import type { NodeView } from "../../model/observations.ts";
-import { bucketOf, type Task, type TaskChange } from "../../model/records/node-task.ts";
-import type { Situation } from "../context.ts";
+import { bucketOf, type NodeTask, type TaskChange } from "../../model/records/node-task.ts";
+import type { ClusterContext } from "../context.ts";
 import { isServer } from "../roles.ts";
-import type { Course } from "./goals.ts";
+import type { UpgradePath } from "./goals.ts";
 import { finishedDespiteLaterRound } from "./later-round.ts";
 import { standingLoss, taskFor, taskWithoutNode } from "./node-task.ts";
-import type { Batch } from "./skew.ts";
+import type { Transaction } from "./skew.ts";
 import { rankOf } from "./waves.ts";
 
-function idOf({ node, plan }: Pick<Task, "node" | "plan">): string {
+function idOf({ node, plan }: Pick<NodeTask, "node" | "plan">): string {
   return `${node} ${plan}`;
 }
 
 /** A task that was taken over has a twin from the plan before. The one that has come further counts. */
-function byNodeAndPlan(tasks: Task[]): Map<string, Task> {
-  const weight = (task: Task): number => ["aside", "todo", "done", "failed", "active"].indexOf(bucketOf(task));
+function byNodeAndPlan(tasks: NodeTask[]): Map<string, NodeTask> {
+  const weight = (task: NodeTask): number => ["aside", "todo", "done", "failed", "active"].indexOf(bucketOf(task));
   return new Map(tasks.toSorted((a, b) => weight(a) - weight(b)).map((task) => [idOf(task), task]));
 }
 
 /** Every node's tasks, in the order in which they start, and the nodes that each wave would change. */
 export function layOut(
-  situation: Situation,
-  { waves }: Course,
+  situation: ClusterContext,
+  { waves }: UpgradePath,
   nodes: NodeView[],
-  existing: Task[],
-): { tasks: Task[]; batches: Batch[] } {
-  const { member, rollout, now } = situation;
+  existing: NodeTask[],
+): { tasks: NodeTask[]; batches: Transaction[] } {
+  const { clusterRollout, rollout, now } = situation;
   const recorded = byNodeAndPlan(existing);
-  const earlier = new Map<string, Task["after"]>();
-  const tasks = new Map<string, Task>();
-  const batches = waves.map(({ of: goal, servers }, wave): Batch => {
+  const earlier = new Map<string, NodeTask["after"]>();
+  const tasks = new Map<string, NodeTask>();
+  const batches = waves.map(({ of: goal, servers }, wave): Transaction => {
     const { version, hash, concurrency } = goal;
     const [revision, part] = [goal.revision.digest, goal.plan.recipe?.part];
     const plan = goal.plan.metadata.name;
-    const inWave: Task[] = [];
+    const inWave: NodeTask[] = [];
     const changing = nodes.filter((node) => {
       if (isServer(node) !== servers) return false;
       const old = recorded.get(idOf({ node: node.name, plan }));
       const after = earlier.get(node.name) ?? [];
       const need = goal.needOf(node);
-      const fresh: Task = {
-        ...{ upgrade: member.upgrade, cluster: member.cluster, rolloutId: rollout.id, phase: "Pending", since: now },
+      const fresh: NodeTask = {
+        ...{
+          upgrade: clusterRollout.upgrade,
+          cluster: clusterRollout.cluster,
+          rolloutId: rollout.id,
+          phase: "Pending",
+          since: now,
+        },
         ...{ node: node.name, uid: node.uid, server: servers, from: node.kubeletVersion, rank: rankOf(wave, node) },
         ...{ plan, revision, version, hash, part, concurrency, after },
       };
       const own = old?.uid === node.uid ? old : undefined;
       const finished = finishedDespiteLaterRound(situation, node, { goal, need, fresh, old: own });
-      const task = old?.run ? old : (finished ?? taskFor(member, node, need, fresh, own));
+      const task = old?.run ? old : (finished ?? taskFor(clusterRollout, node, need, fresh, own));
       if (!task) return false;
       inWave.push(old && sameData({ ...old, since: task.since }, task) ? old : task);
       const open = task.phase !== "Succeeded" && task.phase !== "Skipped";
@@ -73,7 +79,7 @@ export function layOut(
   return { tasks: [...tasks.values()], batches };
 }
 
-export function changesBetween(existing: Task[], tasks: Task[]): TaskChange[] {
+export function changesBetween(existing: NodeTask[], tasks: NodeTask[]): TaskChange[] {
   const [before, after] = [new Set(existing), new Set(tasks)];
   const successors = new Map(tasks.filter((task) => !before.has(task)).map((task) => [idOf(task), task]));
   const changes: TaskChange[] = [];

@@ -1,7 +1,7 @@
 import { cordonIsOurs, failureMarksOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
-import type { Member, Verdict } from "../../model/records/cluster-rollout.ts";
-import type { Task } from "../../model/records/node-task.ts";
+import type { ClusterRollout, Verdict } from "../../model/records/cluster-rollout.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
 import { look, type Observing, unlessForbidden } from "../cluster-reader.ts";
 
 interface LeftOnNodes {
@@ -32,28 +32,28 @@ function describe(node: NodeView, awaited: boolean): string {
  * lost with its cluster, or is another home's, has no task here until the Lease is taken.
  */
 export function* leftOnNodes(
-  member: Member,
+  clusterRollout: ClusterRollout,
   nodes: NodeView[],
-  tasks: Task[],
+  tasks: NodeTask[],
   verdict: Verdict | undefined,
 ): Observing<LeftOnNodes> {
-  const nodesWith = (...phases: Task["phase"][]): Set<string> =>
+  const nodesWith = (...phases: NodeTask["phase"][]): Set<string> =>
     new Set(tasks.flatMap(({ node, phase }) => (phases.includes(phase) ? node : [])));
   const speaking = nodesWith("Preparing", "Draining", "Upgrading", "Verifying", "Failed");
   // Under a verdict no node starts, so a task that has yet to start lifts no cordon.
   const awaited = verdict ? nodesWith() : nodesWith("Pending");
   const left = nodes.filter((node) => {
     if (speaking.has(node.name)) return false;
-    return awaited.has(node.name) ? stepMarkOf(node) && !member.slot : stepMarkOf(node) || cordonIsOurs(node);
+    return awaited.has(node.name) ? stepMarkOf(node) && !clusterRollout.slot : stepMarkOf(node) || cordonIsOurs(node);
   });
   // Whoever holds the Lease is at work on every marked node, and nobody must be told to uncordon one of those.
-  const atWork = !member.lease && left.some(stepMarkOf) && (yield* unlessForbidden(leaseIsHeld(), () => false));
+  const atWork = !clusterRollout.lease && left.some(stepMarkOf) && (yield* unlessForbidden(leaseIsHeld(), () => false));
   const idle = left.filter((node) => !(atWork && stepMarkOf(node)));
   return { names: idle.map(({ name }) => name), warnings: idle.map((node) => describe(node, awaited.has(node.name))) };
 }
 
 /** The names outlast the warnings, should the cluster be deleted. */
-export function withLeftBehind(member: Member, { names }: LeftOnNodes): Member {
-  if (!member.planned || names.length === 0) return member;
-  return { ...member, planned: { ...member.planned, leftBehind: names.slice(0, MAX_LEFT_BEHIND) } };
+export function withLeftBehind(clusterRollout: ClusterRollout, { names }: LeftOnNodes): ClusterRollout {
+  if (!clusterRollout.planned || names.length === 0) return clusterRollout;
+  return { ...clusterRollout, planned: { ...clusterRollout.planned, leftBehind: names.slice(0, MAX_LEFT_BEHIND) } };
 }

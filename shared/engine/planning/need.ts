@@ -3,7 +3,7 @@ import { HOSTNAME_LABEL, planLabel } from "../../model/labels.ts";
 import { doneMarkOf, isUnfinished } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { standing } from "../../model/version.ts";
 import { wrongDistribution } from "../distribution.ts";
 import { matches } from "../selectors.ts";
@@ -25,11 +25,11 @@ export type Need =
   | { kind: "unselected" | "done" | "upgrade" }
   /** It has the version already, and still carries the marks, and maybe the cordon, of an unfinished run. */
   | { kind: "verify" }
-  | { kind: "skip"; why: Why }
+  | { kind: "skip"; why: Condition }
   /** The Plan must not run on it, and the cluster waits until that is settled. */
-  | { kind: "blocked"; why: Why };
+  | { kind: "blocked"; why: Condition };
 
-function skip(reason: Why["reason"], message: string): Need {
+function skip(reason: Condition["reason"], message: string): Need {
   return { kind: "skip", why: { reason, message } };
 }
 

@@ -1,22 +1,22 @@
 import { cordonIsOurs, failureMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
-import type { Member } from "../../model/records/cluster-rollout.ts";
-import type { Task } from "../../model/records/node-task.ts";
+import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
 import { isServerOnTrial } from "../cluster/upgraded-servers.ts";
-import type { Situation } from "../context.ts";
+import type { ClusterContext } from "../context.ts";
 import { notReady } from "../node/hazards.ts";
 import { nodeGone, nodeLost } from "../node/node-gone.ts";
-import { withCure } from "../node/release.ts";
+import { withRemedy } from "../node/release.ts";
 import type { Need } from "./need.ts";
 
-function isRetried({ retry }: Member, node: string): boolean {
+function isRetried({ retry }: ClusterRollout, node: string): boolean {
   return retry === "all" || (retry?.includes(node) ?? false);
 }
 
 /** A failure stands until a person retries or skips the node, or changes what failed. */
-function standingFailure(fresh: Task, node: NodeView, old: Task | undefined): Task | undefined {
+function standingFailure(fresh: NodeTask, node: NodeView, old: NodeTask | undefined): NodeTask | undefined {
   const same = (other: { revision: string; hash: string }): boolean =>
     other.revision === fresh.revision && other.hash === fresh.hash;
   const mark = failureMarkOf(node, fresh.plan);
@@ -24,12 +24,12 @@ function standingFailure(fresh: Task, node: NodeView, old: Task | undefined): Ta
     const kept = { ...old, rolloutId: fresh.rolloutId, rank: fresh.rank, after: fresh.after };
     // Somebody may have lifted the cordon since.
     return mark && old.why?.message.startsWith(mark.message)
-      ? { ...kept, why: withCure(fresh, mark, node), cordoned: cordonIsOurs(node) || undefined }
+      ? { ...kept, why: withRemedy(fresh, mark, node), cordoned: cordonIsOurs(node) || undefined }
       : kept;
   }
   // One that left the node untouched is not held against it by a pipeline that never saw it.
   if (!mark?.touched || !same(mark) || mark.run === old?.forgiven) return undefined;
-  return { ...fresh, phase: "Failed", why: withCure(fresh, mark, node), cordoned: cordonIsOurs(node) || undefined };
+  return { ...fresh, phase: "Failed", why: withRemedy(fresh, mark, node), cordoned: cordonIsOurs(node) || undefined };
 }
 
 /**
@@ -37,12 +37,12 @@ function standingFailure(fresh: Task, node: NodeView, old: Task | undefined): Ta
  * this very node.
  */
 export function taskFor(
-  member: Member,
+  clusterRollout: ClusterRollout,
   node: NodeView,
   need: Need,
-  fresh: Task,
-  old: Task | undefined,
-): Task | undefined {
+  fresh: NodeTask,
+  old: NodeTask | undefined,
+): NodeTask | undefined {
   const inThisRollout = old?.rolloutId === fresh.rolloutId ? old : undefined;
   const finished = inThisRollout?.phase === "Succeeded" ? inThisRollout : undefined;
   switch (need.kind) {
@@ -52,7 +52,7 @@ export function taskFor(
       return finished ?? { ...fresh, phase: "Succeeded" };
     case "skip": {
       // A node that our own Job took past the target has failed, and holds the others back until a person has looked.
-      const excused = isRetried(member, node.name) || member.skippedNodes?.includes(node.name);
+      const excused = isRetried(clusterRollout, node.name) || clusterRollout.skippedNodes?.includes(node.name);
       const overshot = need.why.reason === "AlreadyNewer" && !excused ? standingFailure(fresh, node, old) : undefined;
       if (overshot?.why?.reason === "VersionMismatch") return overshot;
       const forgiven = excused ? failureMarkOf(node, fresh.plan)?.run : old?.forgiven;
@@ -63,38 +63,42 @@ export function taskFor(
     case "verify":
       break;
   }
-  if (member.skippedNodes?.includes(node.name)) {
-    const why: Why = { reason: "SkippedByUser", message: `Node ${node.name} was skipped. A retry takes that back.` };
+  if (clusterRollout.skippedNodes?.includes(node.name)) {
+    const why: Condition = {
+      reason: "SkippedByUser",
+      message: `Node ${node.name} was skipped. A retry takes that back.`,
+    };
     return { ...fresh, phase: "Skipped", why };
   }
   if (need.kind === "blocked") return { ...fresh, why: need.why, blocked: true };
-  const retried = isRetried(member, node.name);
+  const retried = isRetried(clusterRollout, node.name);
   const failed = retried ? undefined : standingFailure(fresh, node, old);
   if (failed) return failed;
 
   const forgiven = retried ? failureMarkOf(node, fresh.plan)?.run : old?.forgiven;
   const { warnings, earlierBaseline, interruptions } = inThisRollout ?? {};
-  const pending: Task = { ...fresh, forgiven, warnings, earlierBaseline, interruptions };
+  const pending: NodeTask = { ...fresh, forgiven, warnings, earlierBaseline, interruptions };
   if (node.ready || fresh.server) return pending;
   const { reason, message } = notReady(node);
   return { ...pending, why: { reason, message }, blocked: true };
 }
 
 /** The loss of a node that may be its upgrade's doing stands until a person retries or skips that node. */
-export function standingLoss(situation: Situation, old: Task): Task | undefined {
-  const { member, rollout, now } = situation;
-  if (isRetried(member, old.node) || member.skippedNodes?.includes(old.node) || isChore(old.part)) return undefined;
+export function standingLoss(situation: ClusterContext, old: NodeTask): NodeTask | undefined {
+  const { clusterRollout, rollout, now } = situation;
+  if (isRetried(clusterRollout, old.node) || clusterRollout.skippedNodes?.includes(old.node) || isChore(old.part))
+    return undefined;
   const kept = { ...old, rolloutId: rollout.id };
   if (old.phase === "Failed" && old.why?.reason === "NodeLost") return old.rolloutId === rollout.id ? old : kept;
   const failed = old.phase === "Failed" && (old.touched ?? old.cordoned);
   if (!failed && !isServerOnTrial(situation, old)) return undefined;
   const when = failed ? `after its upgrade had failed (${old.why?.reason})` : "after its upgrade";
-  const why = withCure(old, nodeLost(old, when), null);
+  const why = withRemedy(old, nodeLost(old, when), null);
   return { ...kept, phase: "Failed", why, blocked: undefined, cordoned: undefined, since: now };
 }
 
 /** What stays of a task whose node has left the cluster, if that is no failure. */
-export function taskWithoutNode(old: Task, now: number): Task {
+export function taskWithoutNode(old: NodeTask, now: number): NodeTask {
   if (old.why?.reason === "NodeGone") return old;
   return { ...old, phase: "Skipped", why: nodeGone(old.node), blocked: undefined, cordoned: undefined, since: now };
 }

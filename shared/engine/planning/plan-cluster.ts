@@ -1,11 +1,11 @@
 import { MAX_CLUSTER_NODES } from "../../model/limits.ts";
-import type { Member, Verdict } from "../../model/records/cluster-rollout.ts";
-import type { Task, TaskChange } from "../../model/records/node-task.ts";
+import type { ClusterRollout, Verdict } from "../../model/records/cluster-rollout.ts";
+import type { NodeTask, TaskChange } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { plansDigest, usesRecipes } from "../../model/records/rollout.ts";
 import { serversAfterPlanning } from "../cluster/upgraded-servers.ts";
 import { look, type Observing } from "../cluster-reader.ts";
-import type { Situation } from "../context.ts";
+import type { ClusterContext } from "../context.ts";
 import { componentsOf } from "../control-plane.ts";
 import { digestOfNodes } from "../inventory.ts";
 import { secretsUsedBy } from "../jobs/plan-steps.ts";
@@ -28,13 +28,13 @@ import { changedSinceBackup, overruledIn } from "./stale-backup.ts";
 import { selectsNothing, skippedNodes, verdictOn, verdictOnWrongDistribution } from "./verdict.ts";
 import { warningsAbout } from "./warnings.ts";
 
-const MOST_WARNINGS = 20;
-const MOST_BUSY = 3;
+const MAX_WARNINGS = 20;
+const MAX_BUSY = 3;
 
 export interface Planned {
-  member: Member;
+  clusterRollout: ClusterRollout;
   /** In the order in which they start. */
-  tasks: Task[];
+  tasks: NodeTask[];
   changes: TaskChange[];
   /** The Plans that a recipe has made for these tasks, to be stored before them. */
   made?: Revision[];
@@ -45,33 +45,47 @@ export interface Planned {
 }
 
 /** Oldest first. They may be fewer than the rollout's, or have one more for etcd. */
-function stopsOf({ rollout }: Situation, tasks: Task[]): string[] | undefined {
+function stopsOf({ rollout }: ClusterContext, tasks: NodeTask[]): string[] | undefined {
   const isTarget = (version: string): boolean => rollout.plans.some((target) => target.version === version);
   const versions = new Set(tasks.flatMap(({ part, version }) => (part && !isTarget(version) ? version : [])));
   return versions.size > 0 ? [...versions].sort((a, b) => (isBefore(a, b) ? -1 : 1)) : undefined;
 }
 
-function planned(situation: Situation, tasks: Task[], verdict: Verdict | undefined, warnings: string[]): Member {
-  const { member, rollout, now } = situation;
+function planned(
+  situation: ClusterContext,
+  tasks: NodeTask[],
+  verdict: Verdict | undefined,
+  warnings: string[],
+): ClusterRollout {
+  const { clusterRollout, rollout, now } = situation;
   const done = tasks.filter(({ phase }) => phase === "Succeeded" || phase === "Skipped").length;
   const stops = stopsOf(situation, tasks);
-  const forgiven = member.retry !== undefined || member.failure?.plans !== plansDigest(rollout);
+  const forgiven = clusterRollout.retry !== undefined || clusterRollout.failure?.plans !== plansDigest(rollout);
   return {
-    ...member,
+    ...clusterRollout,
     replan: false,
     retry: undefined,
     overruled: overruledIn(situation),
     upgradedServers: serversAfterPlanning(situation, tasks),
-    failure: forgiven ? undefined : member.failure,
-    planned: { at: now, verdict, warnings: warnings.slice(0, MOST_WARNINGS), total: tasks.length, done, stops },
+    failure: forgiven ? undefined : clusterRollout.failure,
+    planned: { at: now, verdict, warnings: warnings.slice(0, MAX_WARNINGS), total: tasks.length, done, stops },
   };
 }
 
 /** A verdict that comes before any node is looked at. A retry keeps until there is a plan to apply it to. */
-export function stopped(situation: Situation, existing: Task[], verdict: Verdict, warnings: string[] = []): Planned {
-  const { retry, failure } = situation.member;
+export function stopped(
+  situation: ClusterContext,
+  existing: NodeTask[],
+  verdict: Verdict,
+  warnings: string[] = [],
+): Planned {
+  const { retry, failure } = situation.clusterRollout;
   const own = existing.filter(({ rolloutId }) => rolloutId === situation.rollout.id);
-  return { member: { ...planned(situation, own, verdict, warnings), retry, failure }, tasks: existing, changes: [] };
+  return {
+    clusterRollout: { ...planned(situation, own, verdict, warnings), retry, failure },
+    tasks: existing,
+    changes: [],
+  };
 }
 
 /**
@@ -79,8 +93,8 @@ export function stopped(situation: Situation, existing: Task[], verdict: Verdict
  * A rollout stops on the preflight's first blocker. A preview has it run in any case, and is handed all that it finds.
  */
 export function* planCluster(
-  situation: Situation,
-  existing: Task[],
+  situation: ClusterContext,
+  existing: NodeTask[],
   purpose: "rollout" | "preview" = "rollout",
 ): Observing<Planned> {
   const { cluster } = situation;
@@ -100,9 +114,9 @@ export function* planCluster(
     ? yield* recipeCourse(situation, nodes, existing)
     : yield* plansCourse(situation, nodes);
   if ("verdict" in course) {
-    const left = yield* leftOnNodes(situation.member, nodes, existing, course.verdict);
+    const left = yield* leftOnNodes(situation.clusterRollout, nodes, existing, course.verdict);
     const refused = stopped(situation, existing, course.verdict, left.warnings);
-    return { ...refused, member: withLeftBehind(refused.member, left), unresolved: course.unresolved };
+    return { ...refused, clusterRollout: withLeftBehind(refused.clusterRollout, left), unresolved: course.unresolved };
   }
 
   const standing = existing.filter(({ foreseen, why }) => !(foreseen && isIgnored(situation, why?.reason)));
@@ -127,15 +141,15 @@ export function* planCluster(
     verdictOnWrongDistribution(tasks) ??
     (flaw && { standing: "failed", why: flaw }) ??
     (obstacle && { standing: "blocked", why: obstacle }) ??
-    verdictOn(situation.member, nodes, tasks, emptyPlans);
+    verdictOn(situation.clusterRollout, nodes, tasks, emptyPlans);
 
-  const left = yield* leftOnNodes(situation.member, nodes, tasks, verdict);
+  const left = yield* leftOnNodes(situation.clusterRollout, nodes, tasks, verdict);
   const warnings = [
     ...(tasks.length > 0 ? emptyPlans : []),
     ...(olderAgent && tasks.length > 0 ? [olderAgentWarning(cluster.name)] : []),
     ...course.warnings,
     ...rival.warnings,
-    ...busy.slice(0, MOST_BUSY).map(waitingFor),
+    ...busy.slice(0, MAX_BUSY).map(waitingFor),
     ...(flaw ? [] : warningsAbout(batches, nodes)),
     ...(verdict?.standing === "skipped" ? [] : skippedNodes(tasks)),
   ];
@@ -144,7 +158,7 @@ export function* planCluster(
   if (purpose === "preview") {
     const findings = yield* preflight(prospect);
     return {
-      member: planned(situation, tasks, verdict, [...left.warnings, ...warnings]),
+      clusterRollout: planned(situation, tasks, verdict, [...left.warnings, ...warnings]),
       tasks,
       changes: [],
       made,
@@ -153,18 +167,21 @@ export function* planCluster(
   }
 
   const findings = !verdict && isDue(prospect) ? yield* preflight(prospect) : undefined;
-  const record = findings ? recordOf(prospect, findings) : situation.member.preflight;
+  const record = findings ? recordOf(prospect, findings) : situation.clusterRollout.preflight;
   const [blocker] = findings?.blockers ?? [];
   const outcome = blocker ? stopOn(prospect, existing, blocker) : { tasks, verdict };
-  const member = planned(situation, outcome.tasks, outcome.verdict, [
+  const clusterRollout = planned(situation, outcome.tasks, outcome.verdict, [
     ...left.warnings,
     ...warningsIn(record),
     ...warnings,
   ]);
   const settled = open.length === 0 && all.every(({ plan }) => secretsUsedBy(plan).length === 0);
-  const plan = member.planned && { ...member.planned, nodes: settled ? digestOfNodes(nodes) : undefined };
+  const plan = clusterRollout.planned && {
+    ...clusterRollout.planned,
+    nodes: settled ? digestOfNodes(nodes) : undefined,
+  };
   return {
-    member: withLeftBehind({ ...member, planned: plan, preflight: record }, left),
+    clusterRollout: withLeftBehind({ ...clusterRollout, planned: plan, preflight: record }, left),
     tasks: outcome.tasks,
     changes: changesBetween(existing, outcome.tasks),
     made,

@@ -1,7 +1,7 @@
 import type { Place } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import { isRanchersPlan, RANCHER_NAMESPACE } from "../../model/rancher.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { both, look, type Observing, unlessForbidden } from "../cluster-reader.ts";
 import type { Goal } from "./need.ts";
 
@@ -36,7 +36,7 @@ function* rancherManagesVersion(asked: boolean): Observing<boolean> {
 }
 
 /** A rival has the name of one of these Plans, or upgrades Kubernetes as they do. */
-export function* rivalry(goals: Goal[]): Observing<{ why?: Why; warnings: string[] }> {
+export function* rivalry(goals: Goal[]): Observing<{ why?: Condition; warnings: string[] }> {
   const names = goals.flatMap(({ plan }) => (plan.recipe ? [] : plan.metadata.name));
   const orUpgradeImage = goals.some(({ plan }) =>
     plan.recipe ? plan.recipe.part === "node" : isKubernetesUpgrade(plan),

@@ -1,5 +1,5 @@
 import type { SecretView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { URL_LOST } from "../../model/secret-urls.ts";
 import { look, type Observing, together } from "../cluster-reader.ts";
@@ -26,7 +26,7 @@ export function* secretsOf({ plan, secrets }: Revision): Observing<SecretState[]
   }));
 }
 
-export function missingSecret({ plan }: Revision, secrets: SecretState[]): Why | undefined {
+export function missingSecret({ plan }: Revision, secrets: SecretState[]): Condition | undefined {
   const missing = secrets.find(({ optional, brought, inCluster }) => !optional && !brought && !inCluster);
   if (!missing) return undefined;
   const { name, namespace } = plan.metadata;
@@ -37,7 +37,7 @@ export function missingSecret({ plan }: Revision, secrets: SecretState[]): Why |
 }
 
 /** Handlers open a Plan's URLs, so one that is still sealed could not be opened. */
-export function lostUrl({ plan }: Revision): Why | undefined {
+export function lostUrl({ plan }: Revision): Condition | undefined {
   const [lost] = urlsNeededToRun(plan);
   return (
     lost && {
@@ -47,7 +47,7 @@ export function lostUrl({ plan }: Revision): Why | undefined {
   );
 }
 
-export function conflictingSecret({ plan }: Revision, secrets: SecretState[]): Why | undefined {
+export function conflictingSecret({ plan }: Revision, secrets: SecretState[]): Condition | undefined {
   const other = secrets.find(
     ({ brought, inCluster }) => brought && inCluster && inCluster.hash !== brought && !inCluster.madeByFleetroll,
   );

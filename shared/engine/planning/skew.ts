@@ -2,7 +2,7 @@ import { isUpgradeImage, parseImage } from "../../model/image.ts";
 import type { ComponentView, NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import { isControlPlanePart } from "../../model/recipe.ts";
-import type { ClusterWhy } from "../../model/records/cluster-rollout.ts";
+import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
 import { minorName, parseVersion, standing, tagForm } from "../../model/version.ts";
 import { listOf } from "../../model/wording.ts";
 import { apiServerVersion } from "../control-plane.ts";
@@ -12,12 +12,12 @@ import { runsApiServer } from "../roles.ts";
 import type { PlanGoal } from "./goals.ts";
 
 /** The nodes that one wave would change. */
-export interface Batch {
+export interface Transaction {
   goal: PlanGoal;
   nodes: NodeView[];
 }
 
-function pinnedImage({ plan, version }: PlanGoal): ClusterWhy | undefined {
+function pinnedImage({ plan, version }: PlanGoal): ClusterCondition | undefined {
   const { image } = plan.spec.upgrade;
   const { tag } = parseImage(image);
   if (!isUpgradeImage(image) || tag === undefined || tag === tagForm(version)) return undefined;
@@ -42,10 +42,14 @@ interface Reached {
   apiServers: Map<string, string>;
 }
 
-function skewOf({ goal, nodes }: Batch, change: Change, { kubelets, apiServers }: Reached): ClusterWhy | undefined {
+function skewOf(
+  { goal, nodes }: Transaction,
+  change: Change,
+  { kubelets, apiServers }: Reached,
+): ClusterCondition | undefined {
   const { version } = goal;
   const plan = `Plan ${goal.plan.metadata.name}`;
-  const skew = (node: string, message: string): ClusterWhy => ({ reason: "VersionSkew", message, node });
+  const skew = (node: string, message: string): ClusterCondition => ({ reason: "VersionSkew", message, node });
   const own = nodes.map(({ name }): [string, string] => [name, kubelets.get(name) ?? ""]);
   const unknown = own.find(([, from]) => !parseVersion(from));
   if (unknown) {
@@ -75,7 +79,11 @@ function skewOf({ goal, nodes }: Batch, change: Change, { kubelets, apiServers }
 }
 
 /** Walks through the waves on paper, and finds what could never end well before anything is touched. */
-export function fatalFlaw(batches: Batch[], all: NodeView[], components: ComponentView[]): ClusterWhy | undefined {
+export function fatalFlaw(
+  batches: Transaction[],
+  all: NodeView[],
+  components: ComponentView[],
+): ClusterCondition | undefined {
   const reached: Reached = {
     kubelets: new Map(all.map((node) => [node.name, node.kubeletVersion])),
     apiServers: new Map(all.filter(runsApiServer).map((node) => [node.name, apiServerVersion(node, components)])),

@@ -3,13 +3,13 @@ import { digestOf } from "../../model/digest.ts";
 import { type DoneMark, doneMarkOf, failureMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
-import type { ClusterWhy } from "../../model/records/cluster-rollout.ts";
-import type { Task } from "../../model/records/node-task.ts";
+import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import type { Restored, RestoredPlan } from "../../model/records/upgrade-record.ts";
 import { standing, tagForm } from "../../model/version.ts";
 import { count } from "../../model/wording.ts";
-import { type Situation, targetOf } from "../context.ts";
+import { type ClusterContext, targetOf } from "../context.ts";
 import { planHash } from "../plan-hash.ts";
 import type { PlanGoal } from "./goals.ts";
 
@@ -58,7 +58,7 @@ function isLater(version: string, than: string): boolean {
 }
 
 /** What the node has had that this goal would take it back from, as the end of "has had". */
-function aheadOfGoal(situation: Situation, backup: RestoredPlan, goal: PlanGoal, mark: Mark): string | undefined {
+function aheadOfGoal(situation: ClusterContext, backup: RestoredPlan, goal: PlanGoal, mark: Mark): string | undefined {
   const { rollout, upgrade } = situation;
   if (mark.hash === goal.hash) {
     if (goal.tick === undefined || (mark.tick ?? Date.parse(mark.at)) <= goal.tick) return undefined;
@@ -73,7 +73,7 @@ function aheadOfGoal(situation: Situation, backup: RestoredPlan, goal: PlanGoal,
 }
 
 export function findingOn(
-  situation: Situation,
+  situation: ClusterContext,
   restored: Restored,
   goal: PlanGoal,
   node: NodeView,
@@ -92,19 +92,19 @@ export function findingOn(
 }
 
 /** A retry counts only once the reason has been shown: one that was meant for a failure takes no node back. */
-export function overruledIn({ member, rollout }: Situation): string | undefined {
-  const shown = member.planned?.verdict?.why?.reason === "ChangedSinceBackup";
-  return shown && member.retry === "all" ? rollout.id : member.overruled;
+export function overruledIn({ clusterRollout, rollout }: ClusterContext): string | undefined {
+  const shown = clusterRollout.planned?.verdict?.why?.reason === "ChangedSinceBackup";
+  return shown && clusterRollout.retry === "all" ? rollout.id : clusterRollout.overruled;
 }
 
 /** Why a restored rollout waits for a person in this cluster. */
 export function changedSinceBackup(
-  situation: Situation,
+  situation: ClusterContext,
   goals: PlanGoal[],
   nodes: NodeView[],
-  tasks: Task[],
-): ClusterWhy | undefined {
-  const { upgrade, rollout, member } = situation;
+  tasks: NodeTask[],
+): ClusterCondition | undefined {
+  const { upgrade, rollout, clusterRollout } = situation;
   const { restored } = upgrade;
   if (!restored || overruledIn(situation) === rollout.id) return undefined;
   const byName = new Map(nodes.map((node) => [node.name, node]));
@@ -117,7 +117,7 @@ export function changedSinceBackup(
   if (!first) return undefined;
   const others = new Set(findings.map(({ node }) => node)).size - 1;
   const more = others > 0 ? ` That holds for ${count(others, "more node")}.` : "";
-  const target = targetOf(member);
+  const target = targetOf(clusterRollout);
   return {
     reason: "ChangedSinceBackup",
     node: first.node,

@@ -4,9 +4,9 @@ import { isChore } from "../../model/recipe.ts";
 import { parseVersion } from "../../model/version.ts";
 import { count } from "../../model/wording.ts";
 import { etcdMembers, isServer, quorumAllows } from "../roles.ts";
-import type { Batch } from "./skew.ts";
+import type { Transaction } from "./skew.ts";
 
-export function warningsAbout(batches: Batch[], all: NodeView[]): string[] {
+export function warningsAbout(batches: Transaction[], all: NodeView[]): string[] {
   const members = etcdMembers(all.filter(isServer));
   const warnings = batches.flatMap(({ goal, nodes }) => {
     if (isChore(goal.plan.recipe?.part)) return [];
@@ -24,11 +24,11 @@ export function warningsAbout(batches: Batch[], all: NodeView[]): string[] {
     }
     const [lone] = all.length === 1 && drainOf(goal.plan, 1) ? nodes : [];
     if (lone) {
-      const cure = goal.plan.recipe
+      const remedy = goal.plan.recipe
         ? "set drain: false in strategy"
         : `give Plan ${name} the annotation ${LONE_NODE_ANNOTATION}: "false"`;
       found.push(
-        `Node ${lone.name} is the cluster's only node, so its drain leaves every evicted pod Pending until the node is back, and for good if its Job fails. To only cordon it, ${cure}.`,
+        `Node ${lone.name} is the cluster's only node, so its drain leaves every evicted pod Pending until the node is back, and for good if its Job fails. To only cordon it, ${remedy}.`,
       );
     }
     const flavor = isKubernetesUpgrade(goal.plan) ? parseVersion(goal.version)?.flavor : undefined;

@@ -1,7 +1,7 @@
 import { durationMs, formatDuration } from "../../model/duration.ts";
 import type { BudgetView, PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
-import type { Task } from "../../model/records/node-task.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
 import { count, listOf } from "../../model/wording.ts";
 import { look, type Observing, unlessForbidden } from "../cluster-reader.ts";
 import { podNames } from "../node/drain-filters.ts";
@@ -10,7 +10,7 @@ import { covers, mayBeLifted } from "./operator-budgets.ts";
 
 export interface Eviction {
   pod: PodView;
-  task: Task;
+  task: NodeTask;
   drain: Drain;
 }
 

@@ -2,7 +2,7 @@ import { groupBy } from "../../model/group-by.ts";
 import { flavorOfImage } from "../../model/image.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { releaseFor } from "../../model/release.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { listOf } from "../../model/wording.ts";
@@ -42,10 +42,10 @@ function hopsOf({ ahead }: Prospect): Hop[] {
   return firstOfEach(hops, ({ from, to }) => `${from} ${to}`);
 }
 
-function refusal(step: string, cure: string): Why {
+function refusal(step: string, remedy: string): Condition {
   return {
     reason: "BuildTooOld",
-    message: `k3s-upgrade would refuse to take ${step}, which was built in an earlier month. ${cure}.`,
+    message: `k3s-upgrade would refuse to take ${step}, which was built in an earlier month. ${remedy}.`,
   };
 }
 
@@ -53,7 +53,7 @@ function oldestPatchFor(from: string, to: string): string | undefined {
   return releasesOfMinor(to).find(({ version }) => !isBuiltLater(from, version))?.version;
 }
 
-function cureFor(prospect: Prospect, { from, to, fromStop, target }: Hop): string {
+function remedyFor(prospect: Prospect, { from, to, fromStop, target }: Hop): string {
   const other = otherTarget(prospect, target);
   if (other) return other;
   const { spec } = prospect.upgrade.resource;
@@ -70,14 +70,14 @@ export function buildDates(prospect: Prospect): Finding[] {
     const names = listOf(nodes.map(({ name }) => name));
     const step = `${names} from ${fromStop ? "the stop " : ""}${from} to ${to}`;
     const node = nodes[0]?.name;
-    if (isBuiltLater(from, to)) return [{ ...refusal(step, cureFor(prospect, hop)), node, effect: "blocks" }];
+    if (isBuiltLater(from, to)) return [{ ...refusal(step, remedyFor(prospect, hop)), node, effect: "blocks" }];
     const message = `k3s-upgrade may refuse to take ${step}, which seems to be of an earlier month. This fleetroll knows the releases until ${RELEASE_TABLES.k3s.completeUntil}: compare the two at https://github.com/k3s-io/k3s/releases, or name a later patch.`;
     return [{ reason: "BuildTooOld", message, node, effect: "warns" }];
   });
 }
 
 /** Asked as a node starts, for one that the preflight has not seen: it has joined since, or was down. */
-export function refusedBuild(spec: UpgradeSpec, plan: Plan, node: NodeView, version: string): Why | undefined {
+export function refusedBuild(spec: UpgradeSpec, plan: Plan, node: NodeView, version: string): Condition | undefined {
   const to = runsK3sUpgrade(plan) && !spec.ignore?.includes("BuildTooOld") && releaseFor("k3s", version);
   if (!to || !isBuiltLater(node.kubeletVersion, to)) return undefined;
   const later = oldestPatchFor(node.kubeletVersion, to) ?? "a later patch";

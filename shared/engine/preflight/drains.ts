@@ -2,8 +2,8 @@ import { groupBy } from "../../model/group-by.ts";
 import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import { drainOf } from "../../model/plan.ts";
-import type { Why } from "../../model/reasons.ts";
-import type { Task } from "../../model/records/node-task.ts";
+import type { Condition } from "../../model/reasons.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
 import { podsByWorkload } from "../../model/workload.ts";
 import { knowing, look, type Observing, together, unlessForbidden } from "../cluster-reader.ts";
 import { podsToDrain } from "../node/drain-filters.ts";
@@ -26,13 +26,13 @@ export function drainOnPaper(
   node: string,
   drain: Drain,
   now: number,
-): Observing<{ pods: PodView[]; obstacle?: Why }> {
+): Observing<{ pods: PodView[]; obstacle?: Condition }> {
   return knowing({ pods: (read) => all.get(read.node) ?? [] }, podsToDrain(node, drain, now));
 }
 
 function* judge(
   all: PodsByNode,
-  task: Task,
+  task: NodeTask,
   drain: Drain,
   now: number,
 ): Observing<{ refusals: Finding[]; removals: Eviction[] }> {

@@ -27,7 +27,7 @@ interface Risk {
   from: string;
   /** It is known to be too old, and there is a release to go to first. */
   certain: boolean;
-  cure: string;
+  remedy: string;
 }
 
 function versionIn(tag = ""): string | undefined {
@@ -53,13 +53,13 @@ function kubeadmRisk({ safe, kubeadm }: EtcdStop, { node, etcd, path }: EtcdMemb
   const pin = `run etcd ${safe} first, by its tag in /etc/kubernetes/manifests/etcd.yaml on one server after another`;
   if (before || !isBefore(etcd, kubeadm.pairs)) {
     const from = before ? `the etcd of kubeadm ${before}` : etcd;
-    return { node: node.name, to, from, certain: false, cure: `kubeadm may go no further. To be safe, ${pin}` };
+    return { node: node.name, to, from, certain: false, remedy: `kubeadm may go no further. To be safe, ${pin}` };
   }
-  const cure = `Go to the newest patch of v1.${minorOf(kubeadm.brings) - 1} first, by via or an Upgrade of its own, or ${pin}`;
-  return { node: node.name, to, from: etcd, certain: true, cure };
+  const remedy = `Go to the newest patch of v1.${minorOf(kubeadm.brings) - 1} first, by via or an Upgrade of its own, or ${pin}`;
+  return { node: node.name, to, from: etcd, certain: true, remedy };
 }
 
-function cureFor(prospect: Prospect, stop: EtcdStop, to: string, target: string): string {
+function remedyFor(prospect: Prospect, stop: EtcdStop, to: string, target: string): string {
   const { spec } = prospect.upgrade.resource;
   const safe = safeEtcdRelease(spec, stop, to);
   const other = otherTarget(prospect, target, true);
@@ -81,7 +81,7 @@ function bundledRisk(prospect: Prospect, stop: EtcdStop, { node, etcd, path }: E
   return {
     ...{ node: node.name, to, certain: true },
     from: from ? `${from}, in ${last}` : `the etcd of ${last}`,
-    cure: cureFor(prospect, stop, to, path.at(-1) ?? to),
+    remedy: remedyFor(prospect, stop, to, path.at(-1) ?? to),
   };
 }
 
@@ -96,10 +96,10 @@ function* findingAt(prospect: Prospect, stop: EtcdStop, members: EtcdMember[]): 
   const worst = risks.find(({ certain }) => certain) ?? risks[0];
   if (!worst || (members.length === 1 && !worst.certain)) return [];
   if (members[0] && (yield* isHeldBack(members[0].node, stop))) return [];
-  const { node, to, from, certain, cure } = worst;
+  const { node, to, from, certain, remedy } = worst;
   const names = listOf(risks.filter((risk) => risk.from === from).map((risk) => risk.node));
   const lone = members.length === 1 ? " A member that has never had peers is not at risk." : "";
-  const message = `${to} brings etcd 3.${minorOf(stop.next)}, to which ${names} would come from ${from}. From before ${stop.safe}, ${stop.harm}.${lone} ${cure}.`;
+  const message = `${to} brings etcd 3.${minorOf(stop.next)}, to which ${names} would come from ${from}. From before ${stop.safe}, ${stop.harm}.${lone} ${remedy}.`;
   return [{ effect: certain && members.length > 1 ? "blocks" : "warns", reason: "EtcdTooOld", message, node }];
 }
 

@@ -1,31 +1,31 @@
 import type { NodeView } from "../../model/observations.ts";
-import type { ClusterWhy } from "../../model/records/cluster-rollout.ts";
-import type { Task } from "../../model/records/node-task.ts";
+import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
-import type { Situation } from "../context.ts";
+import type { ClusterContext } from "../context.ts";
 
 /** A task that has yet to start, and that will change its node. */
 export interface Ahead {
-  task: Task;
+  task: NodeTask;
   node: NodeView;
   revision: Revision;
 }
 
 /** A cluster, and the work that is ahead of it. */
-export interface Prospect extends Situation {
+export interface Prospect extends ClusterContext {
   nodes: NodeView[];
-  tasks: Task[];
+  tasks: NodeTask[];
   /** In the order in which they start. */
   ahead: Ahead[];
 }
 
-export interface Finding extends ClusterWhy {
+export interface Finding extends ClusterCondition {
   /** A blocker `blocks` until it is gone, or `fails` its task as the step itself would. */
   effect: "warns" | "blocks" | "fails";
   /** The task that would meet it, and shows it. */
-  task?: Task;
+  task?: NodeTask;
   /** Having blocked its task for so long, it fails it. */
-  limit?: { ms: number; why: ClusterWhy };
+  limit?: { ms: number; why: ClusterCondition };
   /** What it is about, where the message may change while the finding stays the same. */
   subject?: string;
   /** A check that the credential does not allow. All of these make one warning, which has the cure. */

@@ -94,9 +94,9 @@ function unknownStops(ahead: Ahead[]): Finding[] {
     return minor < firstMinor && minorOf(node.kubeletVersion) < minor;
   });
   const known = `This fleetroll knows the hard stops of v1.${firstMinor} to v1.${lastMinor}, as of ${checked}`;
-  const warning = ({ task }: Ahead, cure: string): Finding => ({
+  const warning = ({ task }: Ahead, remedy: string): Finding => ({
     ...{ effect: "warns", reason: "VersionSkew" },
-    message: `${known}, and so cannot tell what ${task.version} breaks. ${cure}.`,
+    message: `${known}, and so cannot tell what ${task.version} breaks. ${remedy}.`,
   });
   return [
     ...(before ? [warning(before, "Read the release notes of each older minor first")] : []),

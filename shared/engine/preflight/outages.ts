@@ -3,7 +3,7 @@ import { listOf } from "../../model/wording.ts";
 import type { Finding } from "./finding.ts";
 import { type Drains, type Loss, lossOf } from "./losses.ts";
 
-const MOST_NAMED = 20;
+const MAX_NAMED = 20;
 
 const OUTAGES = {
   gone: "Deleted for good, since no controller makes the pod again",
@@ -33,6 +33,6 @@ export function outageFindings(workloads: Map<string, PodView[]>, drains: Drains
   return Object.entries(OUTAGES).flatMap(([outage, words]): Finding[] => {
     const names = down.filter((each) => each.outage === outage).map(({ name }) => name);
     if (names.length === 0) return [];
-    return [{ effect: "warns", reason: "Draining", message: `${words}: ${listOf(names, MOST_NAMED)}.` }];
+    return [{ effect: "warns", reason: "Draining", message: `${words}: ${listOf(names, MAX_NAMED)}.` }];
   });
 }

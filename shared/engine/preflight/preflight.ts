@@ -1,10 +1,10 @@
 import { IGNORABLE } from "../../model/reasons.ts";
-import type { Task } from "../../model/records/node-task.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
 import { ignoredFreeze } from "../cluster/gate.ts";
 import { type Observing, together, unlessForbidden } from "../cluster-reader.ts";
 import type { Intent } from "../context.ts";
 import { RENEW_ACCOUNT } from "../missing-permissions.ts";
-import type { Batch } from "../planning/skew.ts";
+import type { Transaction } from "../planning/skew.ts";
 import { admission } from "./admission.ts";
 import { buildDates } from "./build-dates.ts";
 import { nodeConditions } from "./conditions.ts";
@@ -28,7 +28,7 @@ export interface Findings {
 }
 
 /** A worker that is down is passed over, so what stands in its way holds up nobody. */
-export function aheadOf(tasks: Task[], batches: Batch[]): Ahead[] {
+export function aheadOf(tasks: NodeTask[], batches: Transaction[]): Ahead[] {
   const waiting = tasks.filter(({ phase, run, blocked }) => phase === "Pending" && !run && !blocked);
   const byId = new Map(waiting.map((task) => [`${task.node} ${task.plan}`, task]));
   const order = new Map(waiting.map((task, index) => [task, index]));
@@ -59,7 +59,7 @@ function* ofTheCluster(prospect: Prospect): Observing<Finding[]> {
     ...hardStops(prospect),
     ...nodeConditions(prospect),
   ];
-  return prospect.member.begun ? found.map((finding) => ({ ...finding, effect: "warns" })) : found;
+  return prospect.clusterRollout.begun ? found.map((finding) => ({ ...finding, effect: "warns" })) : found;
 }
 
 function warningsAmong(found: Finding[]): Finding[] {

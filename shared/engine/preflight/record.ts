@@ -1,6 +1,6 @@
 import { MINUTE } from "../../model/clock.ts";
 import { digestOf } from "../../model/digest.ts";
-import type { Member, PreflightRecord } from "../../model/records/cluster-rollout.ts";
+import type { ClusterRollout, PreflightRecord } from "../../model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import { isActive } from "../../model/records/node-task.ts";
 import { rolloutName } from "../../model/records/rollout.ts";
@@ -14,9 +14,9 @@ import type { Findings } from "./preflight.ts";
 
 /** A cluster is planned once to ask for a slot, and again when it has one. */
 const PASS_HOLDS_MS = 2 * MINUTE;
-const MOST_WARNINGS = 10;
-const MOST_BLOCKERS = 5;
-const MOST_NAMED = 3;
+const MAX_WARNINGS = 10;
+const MAX_BLOCKERS = 5;
+const MAX_NAMED = 3;
 
 function ignoreOf({ resource }: UpgradeRecord): string {
   return (resource.spec.ignore ?? []).toSorted().join(" ");
@@ -28,26 +28,28 @@ function workOf({ ahead }: Prospect): string {
 
 /** Hours before its window, what a cluster runs says little. It is planned again when it gets its slot. */
 function mayStart(prospect: Prospect): boolean {
-  if (prospect.member.slot) return true;
+  if (prospect.clusterRollout.slot) return true;
   const first = prospect.ahead[0]?.revision.plan;
   return gateOf(prospect).kind !== "closed" && calendarGate(prospect, first).kind === "open";
 }
 
 export function isDue(prospect: Prospect): boolean {
-  const { member, upgrade, tasks, ahead, now } = prospect;
-  if (member.begun || member.survey || ahead.length === 0 || !mayStart(prospect)) return false;
+  const { clusterRollout, upgrade, tasks, ahead, now } = prospect;
+  if (clusterRollout.begun || clusterRollout.survey || ahead.length === 0 || !mayStart(prospect)) return false;
   if (tasks.some((task) => isActive(task) || task.phase === "Failed")) return false;
-  const { passed, ignore } = member.preflight ?? {};
+  const { passed, ignore } = clusterRollout.preflight ?? {};
   return (
     !passed || now - passed.at >= PASS_HOLDS_MS || ignore !== ignoreOf(upgrade) || passed.work !== workOf(prospect)
   );
 }
 
 /** Has a cluster that has not begun planned again, if `ignore` is no longer what its preflight went by. */
-export function heedingIgnore(member: Member, upgrade: UpgradeRecord): Member {
-  const { preflight, begun, dropped, replan, standing } = member;
+export function heedingIgnore(clusterRollout: ClusterRollout, upgrade: UpgradeRecord): ClusterRollout {
+  const { preflight, begun, dropped, replan, standing } = clusterRollout;
   const waits = !begun && !dropped && (standing === "blocked" || standing === "ready");
-  return waits && !replan && preflight && preflight.ignore !== ignoreOf(upgrade) ? { ...member, replan: true } : member;
+  return waits && !replan && preflight && preflight.ignore !== ignoreOf(upgrade)
+    ? { ...clusterRollout, replan: true }
+    : clusterRollout;
 }
 
 export function ignoredWarning({ reason, message }: Pick<Finding, "reason" | "message">): string {
@@ -60,13 +62,13 @@ export function recordOf(prospect: Prospect, { blockers, ignored, warnings }: Fi
     ignore: ignoreOf(prospect.upgrade),
     passed: blockers.length > 0 ? undefined : { at: prospect.now, work: workOf(prospect) },
     ...(blockers.length > 0 && {
-      blockers: blockers.slice(0, MOST_BLOCKERS).map(({ reason, message }) => ({ reason, message })),
+      blockers: blockers.slice(0, MAX_BLOCKERS).map(({ reason, message }) => ({ reason, message })),
     }),
-    warnings: warnings.slice(0, MOST_WARNINGS).map(({ message }) => message),
+    warnings: warnings.slice(0, MAX_WARNINGS).map(({ message }) => message),
     ignored: reasons.map((reason) => {
       const found = ignored.filter((finding) => finding.reason === reason);
-      const more = found.length > MOST_NAMED ? [`There are ${count(found.length, "such finding")} in all.`] : [];
-      const message = [...found.slice(0, MOST_NAMED).map((finding) => finding.message), ...more].join(" ");
+      const more = found.length > MAX_NAMED ? [`There are ${count(found.length, "such finding")} in all.`] : [];
+      const message = [...found.slice(0, MAX_NAMED).map((finding) => finding.message), ...more].join(" ");
       return { reason, message, about: digestOf(found.map((finding) => finding.subject ?? finding.message)) };
     }),
   };
@@ -77,7 +79,10 @@ export function warningsIn(record: PreflightRecord | undefined): string[] {
 }
 
 /** An override goes into the audit trail once, however often the preflight finds the same. */
-export function preflightEvents(before: Member, { upgrade, rollout, stage, cluster, preflight }: Member): NewEvent[] {
+export function preflightEvents(
+  before: ClusterRollout,
+  { upgrade, rollout, stage, cluster, preflight }: ClusterRollout,
+): NewEvent[] {
   const place = { upgrade, rollout: rolloutName({ upgrade, number: rollout }), stage, cluster };
   return (preflight?.ignored ?? [])
     .filter(

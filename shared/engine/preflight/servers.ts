@@ -1,4 +1,4 @@
-import { isActive, type Task } from "../../model/records/node-task.ts";
+import { isActive, type NodeTask } from "../../model/records/node-task.ts";
 import { parseVersion } from "../../model/version.ts";
 import { listOf } from "../../model/wording.ts";
 import type { Observing } from "../cluster-reader.ts";
@@ -42,7 +42,7 @@ function aheadByPatch(servers: Versioned[], target: string): Finding[] {
 export function* laggingServers({ nodes, tasks, ahead, revisions }: Prospect): Observing<Finding[]> {
   const targets = new Set(ahead.filter((each) => !each.task.server && changeIn(each)).map(({ task }) => task.version));
   if (targets.size === 0) return [];
-  const leads = (task: Task): boolean => {
+  const leads = (task: NodeTask): boolean => {
     const revision = revisions.get(task.revision);
     const open = task.phase !== "Succeeded" && task.phase !== "Skipped";
     return task.server && open && task.part !== "kubelet" && Boolean(revision && changeIn({ revision, task }));

@@ -97,18 +97,18 @@ function findingOn(
   const { pod, task, stranded } = loss;
   const leaving = drains.pods.filter(({ uid, node }) => node === pod.node && drains.removals.has(uid));
   const taken = `The drain of node ${task.node} would take the last pod of the fail-closed admission webhook ${guard.name}, ${pod.namespace}/${pod.name}`;
-  const cure = `Run a replica on another node, or set failurePolicy: Ignore with: kubectl edit ${guard.configuration}`;
+  const remedy = `Run a replica on another node, or set failurePolicy: Ignore with: kubectl edit ${guard.configuration}`;
   const found = { reason: "WebhookAtRisk", node: task.node, task, subject: guard.name } as const;
   const refused = stranded && attemptsOf(prospect, loss, leaving).find((each) => sees(guard, each, namespaces));
   if (refused) {
-    const message = `${taken}, which has nowhere else to run. The node could then not be ${refused.purpose}. ${cure}`;
+    const message = `${taken}, which has nowhere else to run. The node could then not be ${refused.purpose}. ${remedy}`;
     return [{ ...found, effect: "blocks", message }];
   }
   const admits = (other: PodView): boolean => sees(guard, about(other, CREATE_POD, "replaced"), namespaces);
   const harm = admits(pod)
     ? "The webhook has to admit that pod's own successor, and may be gone by then."
     : stranded && leaving.some(admits) && "Until the node is back, the evicted pods that it sees cannot be replaced.";
-  return harm ? [{ ...found, effect: "warns", message: `${taken}. ${harm} ${cure}` }] : [];
+  return harm ? [{ ...found, effect: "warns", message: `${taken}. ${harm} ${remedy}` }] : [];
 }
 
 function* guards(): Observing<Guard[]> {

@@ -1,5 +1,5 @@
 import type { Blocker, ClusterPreview } from "../../model/api/views.ts";
-import { isActive, type Task } from "../../model/records/node-task.ts";
+import { isActive, type NodeTask } from "../../model/records/node-task.ts";
 import { failingCheck } from "../checks.ts";
 import { otherHolder } from "../cluster/lease.ts";
 import { damageSoFar } from "../cluster/line.ts";
@@ -7,14 +7,17 @@ import { calendarOf, checkNotes } from "../cluster/notes.ts";
 import { subjectOf } from "../cluster/refusals.ts";
 import { concurrencyZero } from "../cluster/start-nodes.ts";
 import { look, type Observing, together, unlessForbidden } from "../cluster-reader.ts";
-import { revisionOf, type Work } from "../context.ts";
+import { type ReconcileContext, revisionOf } from "../context.ts";
 import { planCluster } from "../planning/plan-cluster.ts";
 import { podsByNode } from "../preflight/drains.ts";
 import { ignoredWarning } from "../preflight/record.ts";
 import { previewNode } from "./preview-node.ts";
 
 /** What a rollout asks before each node, beside the preflight. */
-function* beforeStarting(work: Work, tasks: Task[]): Observing<Pick<ClusterPreview, "blockers" | "notes" | "waits">> {
+function* beforeStarting(
+  work: ReconcileContext,
+  tasks: NodeTask[],
+): Observing<Pick<ClusterPreview, "blockers" | "notes" | "waits">> {
   const pending = tasks.filter((task) => task.phase === "Pending" && !isActive(task));
   if (pending.length === 0) return { blockers: [], notes: [], waits: [] };
   const held = pending.filter(({ revision }) => revisionOf(work, revision).plan.spec.concurrency === 0);
@@ -37,13 +40,16 @@ function* beforeStarting(work: Work, tasks: Task[]): Observing<Pick<ClusterPrevi
 }
 
 /** What a rollout would do in one cluster, by the rules that it then goes by. It only reads. */
-export function* previewCluster(stored: Work, existing: Task[]): Observing<Omit<ClusterPreview, "name" | "stage">> {
-  const { member, tasks, made = [], findings } = yield* planCluster(stored, existing, "preview");
+export function* previewCluster(
+  stored: ReconcileContext,
+  existing: NodeTask[],
+): Observing<Omit<ClusterPreview, "name" | "stage">> {
+  const { clusterRollout, tasks, made = [], findings } = yield* planCluster(stored, existing, "preview");
   const work = {
     ...stored,
     revisions: new Map([...stored.revisions, ...made.map((each) => [each.digest, each] as const)]),
   };
-  const { verdict, stops, warnings: found = [] } = member.planned ?? {};
+  const { verdict, stops, warnings: found = [] } = clusterRollout.planned ?? {};
   const warnings = [
     ...(findings?.ignored ?? []).map(ignoredWarning),
     ...(findings?.warnings ?? []).map(({ message }) => message),
@@ -64,7 +70,9 @@ export function* previewCluster(stored: Work, existing: Task[]): Observing<Omit<
   const { blockers, waits, notes } = yield* beforeStarting(work, current);
   const foreseen = (findings?.blockers ?? []).map(({ reason, message, node }): Blocker => ({ reason, message, node }));
   const toMake = (findings?.toMake ?? []).map((intent) => `It would ${subjectOf(intent)}.`);
-  const failure = member.failure ? [{ reason: member.failure.reason, message: member.failure.message }] : [];
+  const failure = clusterRollout.failure
+    ? [{ reason: clusterRollout.failure.reason, message: clusterRollout.failure.message }]
+    : [];
   const all = [...stopped, ...failure, ...foreseen, ...blockers, ...previews.flatMap((preview) => preview.blockers)];
   return {
     stops,

@@ -2,16 +2,16 @@ import type { Blocker, NodePreview } from "../../model/api/views.ts";
 import { cordonIsOurs } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { drainOf, type Plan } from "../../model/plan.ts";
-import type { Task } from "../../model/records/node-task.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import type { Observing } from "../cluster-reader.ts";
-import type { Situation } from "../context.ts";
+import type { ClusterContext } from "../context.ts";
 import { inspectionOf } from "../node/inspection.ts";
 import { cordons, stepsOf } from "../node/steps.ts";
 import { needOf } from "../planning/need.ts";
 import { drainOnPaper, type PodsByNode } from "../preflight/drains.ts";
 
-const MOST_PODS = 50;
+const MAX_PODS = 50;
 
 function stepsAhead(
   plan: Plan,
@@ -33,8 +33,8 @@ function stepsAhead(
 
 /** A task's steps, and the pods that its drain would evict. */
 export function* previewNode(
-  situation: Situation,
-  task: Task,
+  situation: ClusterContext,
+  task: NodeTask,
   nodes: Map<string, NodeView>,
   allPods: PodsByNode,
 ): Observing<{ node: NodePreview; blockers: Blocker[] }> {
@@ -64,7 +64,7 @@ export function* previewNode(
 
   const { pods } = yield* drainOnPaper(allPods, node.name, drain, situation.now);
   return {
-    node: { ...shown, steps, evicts: pods.slice(0, MOST_PODS).map(({ namespace, name }) => `${namespace}/${name}`) },
+    node: { ...shown, steps, evicts: pods.slice(0, MAX_PODS).map(({ namespace, name }) => `${namespace}/${name}`) },
     blockers,
   };
 }

@@ -1,7 +1,7 @@
 import { planLabel } from "../../model/labels.ts";
 import { doneMarkOf, isUnfinished } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { recipePlanName } from "../../model/recipe.ts";
 import { standing } from "../../model/version.ts";
 import { apiServerVersion, versionOf } from "../control-plane.ts";
@@ -76,7 +76,7 @@ export function controlPlaneGoals(site: Site, stop: Stop): PlanGoal[] {
 }
 
 /** `apply` is not run beside a newer API server, so unless it has taken effect the others have nothing to follow. */
-function aheadOfApply(site: Site, stop: Stop, lagging: NodeView): Why | undefined {
+function aheadOfApply(site: Site, stop: Stop, lagging: NodeView): Condition | undefined {
   const serverThatIs = (wanted: ReturnType<typeof standing>): NodeView | undefined =>
     site.nodes.find((node) => runsApiServer(node) && apiStanding(site, node, stop) === wanted);
   const ahead = serverThatIs("newer");
@@ -90,7 +90,7 @@ function aheadOfApply(site: Site, stop: Stop, lagging: NodeView): Why | undefine
 }
 
 /** `upgrade node` installs the version that was applied, whatever the target is. */
-export function pastTheTarget(site: Site, stop: Stop): Why | undefined {
+export function pastTheTarget(site: Site, stop: Stop): Condition | undefined {
   const applied = site.config?.version ?? "";
   const lagging = site.fitting.find((node) => runsApiServer(node) && apiStanding(site, node, stop) === "older");
   if (!lagging) return undefined;

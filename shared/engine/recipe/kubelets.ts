@@ -1,6 +1,6 @@
 import { isUnfinished } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { Distribution, RecipeRole } from "../../model/recipe.ts";
 import { parseVersion } from "../../model/version.ts";
 import type { PlanGoal } from "../planning/goals.ts";
@@ -9,8 +9,11 @@ import { goalAt, type Site, UNSELECTED } from "./site.ts";
 import type { Stop } from "./stops.ts";
 
 /** Why a cluster's recipe does not fit one of its nodes. */
-export function misfitOf({ name, labels, kubeletVersion }: NodeView, distribution: Distribution): Why | undefined {
-  const unsupported = (what: string): Why => ({
+export function misfitOf(
+  { name, labels, kubeletVersion }: NodeView,
+  distribution: Distribution,
+): Condition | undefined {
+  const unsupported = (what: string): Condition => ({
     reason: "UnsupportedDistribution",
     message: `Node ${name} ${what}. Upgrade it by hand or with a Plan, before it is more than three minors behind.`,
   });

@@ -2,8 +2,8 @@ import { recipeRevision } from "../../distributions/recipe-plan.ts";
 import { planLabel } from "../../model/labels.ts";
 import type { ComponentView, KubeadmView, NodeView } from "../../model/observations.ts";
 import type { Distribution, Part, RecipeRole } from "../../model/recipe.ts";
-import type { Task } from "../../model/records/node-task.ts";
-import type { Situation } from "../context.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
+import type { ClusterContext } from "../context.ts";
 import { planHash } from "../plan-hash.ts";
 import type { PlanGoal } from "../planning/goals.ts";
 import { type Need, needOf } from "../planning/need.ts";
@@ -12,14 +12,14 @@ import { nodesAtOnce } from "../strategy.ts";
 import type { Stop } from "./stops.ts";
 
 /** A cluster, as a recipe sees it. */
-export interface Site extends Situation {
+export interface Site extends ClusterContext {
   distribution: Distribution;
   nodes: NodeView[];
   /** Those that the recipe fits, and that nobody has skipped. */
   fitting: NodeView[];
   components: ComponentView[];
   config?: KubeadmView;
-  existing: Task[];
+  existing: NodeTask[];
 }
 
 export const UNSELECTED: Need = { kind: "unselected" };

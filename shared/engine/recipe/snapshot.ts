@@ -1,7 +1,7 @@
 import { ETCD_LABEL } from "../../model/labels.ts";
 import { doneMarkOf, isUnfinished } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { recipePlanName } from "../../model/recipe.ts";
 import type { PlanGoal } from "../planning/goals.ts";
 import { isServer, runsApiServer } from "../roles.ts";
@@ -12,7 +12,7 @@ export interface Snapshotting {
   goal?: PlanGoal;
   warning?: string;
   /** Why no server may start. */
-  obstacle?: Why;
+  obstacle?: Condition;
 }
 
 /** The servers that hold the datastore. None, if it is external. */

@@ -1,6 +1,6 @@
 import { ETCD_LABEL } from "../../model/labels.ts";
 import type { NodeView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { Verdict } from "../../model/records/cluster-rollout.ts";
 import type { TargetPlan } from "../../model/records/rollout.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
@@ -29,8 +29,8 @@ export interface Halt {
 }
 
 /** `gap` is what the rollout knows of why a distribution's versions are missing. */
-export function awaiting(what: string, gap: Why | undefined): Halt {
-  const why: Why = gap ?? { reason: "Resolving", message: `Finding out ${what}.` };
+export function awaiting(what: string, gap: Condition | undefined): Halt {
+  const why: Condition = gap ?? { reason: "Resolving", message: `Finding out ${what}.` };
   return { verdict: { standing: "blocked", why }, unresolved: true };
 }
 
@@ -51,7 +51,7 @@ export function stopsFor(
   spec: UpgradeSpec,
   target: TargetPlan,
   nodes: NodeView[],
-  known: { applied?: string; gap?: Why },
+  known: { applied?: string; gap?: Condition },
 ): Stop[] | Halt {
   const lag = ({ kubeletVersion }: NodeView): number => minorsBehind(kubeletVersion, target.version);
   const [oldest] = nodes.toSorted((a, b) => lag(b) - lag(a));

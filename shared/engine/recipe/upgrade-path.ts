@@ -1,12 +1,12 @@
 import type { NodeView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { Distribution } from "../../model/recipe.ts";
-import type { Task } from "../../model/records/node-task.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
 import { look, type Observing } from "../cluster-reader.ts";
-import type { Situation } from "../context.ts";
+import type { ClusterContext } from "../context.ts";
 import { componentsOf } from "../control-plane.ts";
 import { detect } from "../distribution.ts";
-import type { Course, PlanGoal } from "../planning/goals.ts";
+import type { PlanGoal, UpgradePath } from "../planning/goals.ts";
 import type { Wave } from "../planning/waves.ts";
 import { isServer } from "../roles.ts";
 import { abortOnTheWay } from "../target/aborts.ts";
@@ -16,11 +16,11 @@ import { goalAt, type Site, UNSELECTED } from "./site.ts";
 import { snapshotAt } from "./snapshot.ts";
 import { awaiting, type Halt, type Stop, stopsFor, withEtcdStops } from "./stops.ts";
 
-interface Leg {
+interface Hop {
   pull: Wave<PlanGoal>[];
   waves: Wave<PlanGoal>[];
   warning?: string;
-  obstacle?: Why;
+  obstacle?: Condition;
 }
 
 function pullAt(site: Site, stop: Stop, changing: PlanGoal[]): Wave<PlanGoal>[] {
@@ -33,7 +33,7 @@ function pullAt(site: Site, stop: Stop, changing: PlanGoal[]): Wave<PlanGoal>[] 
   return [true, false].map((servers) => ({ of, servers }));
 }
 
-function legTo(site: Site, stop: Stop): Leg {
+function legTo(site: Site, stop: Stop): Hop {
   const kubeadm = site.distribution === "kubeadm";
   const [etcd, kubelets] = [kubeletGoal(site, stop, "etcd"), kubeletGoal(site, stop, "servers")];
   const first = kubeadm ? controlPlaneGoals(site, stop) : [etcd, kubelets];
@@ -51,7 +51,7 @@ function legTo(site: Site, stop: Stop): Leg {
   };
 }
 
-function withoutTarget({ rollout }: Situation, distribution: Distribution): Halt {
+function withoutTarget({ rollout }: ClusterContext, distribution: Distribution): Halt {
   const gap = rollout.gaps?.[distribution];
   if (gap?.reason === "NoTarget") return { verdict: { standing: "failed", why: gap } };
   return awaiting(`which version ${distribution} clusters are to get`, gap);
@@ -61,8 +61,12 @@ function withoutTarget({ rollout }: Situation, distribution: Distribution): Halt
  * The Plans that take this cluster to the rollout's target. Every node pulls for every stop first, so that a version
  * which does not exist is found out before any node is taken down.
  */
-export function* recipeCourse(situation: Situation, nodes: NodeView[], existing: Task[]): Observing<Course | Halt> {
-  const { rollout, member, upgrade } = situation;
+export function* recipeCourse(
+  situation: ClusterContext,
+  nodes: NodeView[],
+  existing: NodeTask[],
+): Observing<UpgradePath | Halt> {
+  const { rollout, clusterRollout, upgrade } = situation;
   const detected = yield* detect((yield* look({ kind: "identity" })).version, nodes);
   const { distribution } = detected;
   if (!distribution) return { verdict: { standing: "unmatched", why: detected.why } };
@@ -70,7 +74,9 @@ export function* recipeCourse(situation: Situation, nodes: NodeView[], existing:
   if (!target) return withoutTarget(situation, distribution);
 
   const config = detected.distribution === "kubeadm" ? detected.config : undefined;
-  const fitting = nodes.filter((node) => !misfitOf(node, distribution) && !member.skippedNodes?.includes(node.name));
+  const fitting = nodes.filter(
+    (node) => !misfitOf(node, distribution) && !clusterRollout.skippedNodes?.includes(node.name),
+  );
   const known = { applied: config?.version, gap: rollout.gaps?.[distribution] };
   const stops = stopsFor(upgrade.resource.spec, target, fitting, known);
   if (!Array.isArray(stops)) return stops;

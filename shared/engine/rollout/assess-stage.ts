@@ -1,20 +1,29 @@
 import { isoTime } from "../../model/clock.ts";
 import { durationMs } from "../../model/duration.ts";
 import type { StagePhase } from "../../model/phases.ts";
-import type { Why } from "../../model/reasons.ts";
-import type { Standing } from "../../model/records/cluster-rollout.ts";
+import type { Condition } from "../../model/reasons.ts";
+import type { ClusterState } from "../../model/records/cluster-rollout.ts";
 import type { Departure, Rollout, StageRecord } from "../../model/records/rollout.ts";
 import type { Stage } from "../../model/upgrade.ts";
 import { type Budgets, budgetsOf } from "../strategy.ts";
 import { departuresFrom, describeDepartures, unresolvedFailure } from "./departures.ts";
 import { needsEvidence, nothingVerified } from "./evidence.ts";
 
-export type Counts = Partial<Record<Standing, number>>;
+export type Counts = Partial<Record<ClusterState, number>>;
 
 /** Clusters with work left, those held up first. */
-export const OPEN: Standing[] = ["ailing", "blocked", "running", "halted", "ready", "rechecking", "looking", "waiting"];
+export const OPEN: ClusterState[] = [
+  "ailing",
+  "blocked",
+  "running",
+  "halted",
+  "ready",
+  "rechecking",
+  "looking",
+  "waiting",
+];
 /** A cluster that is only being looked at does not start a soak over. */
-const AT_WORK: Standing[] = ["ailing", "blocked", "running", "halted", "ready"];
+const AT_WORK: ClusterState[] = ["ailing", "blocked", "running", "halted", "ready"];
 
 export interface StageState {
   name: string;
@@ -27,10 +36,10 @@ export interface StageState {
   required: boolean;
   record: StageRecord;
   /** The stage's own reason to wait. */
-  why?: Why;
+  why?: Condition;
   /** Or the kind of cluster that it waits for, or failed by. */
-  culprit?: Standing;
-  checkAt?: number;
+  culprit?: ClusterState;
+  requeueAt?: number;
   /** While it soaks. */
   soakedAt?: number;
   /** Its soak has run out, and ends once every cluster has been asked again. */
@@ -39,7 +48,7 @@ export interface StageState {
   recheck?: string;
 }
 
-export function sum(counts: Counts, standings?: Standing[]): number {
+export function sum(counts: Counts, standings?: ClusterState[]): number {
   const amounts = standings ? standings.map((standing) => counts[standing] ?? 0) : Object.values(counts);
   return amounts.reduce((total, amount) => total + amount, 0);
 }
@@ -60,13 +69,13 @@ export interface StageFacts {
   /** A later stage has given a slot. */
   openAhead: boolean;
   /** Why its turn has not come. */
-  turn?: Why;
+  turn?: Condition;
   now: number;
 }
 
 type Basics = Omit<StageState, "phase">;
 
-const FATES: [Standing, string][] = [
+const FATES: [ClusterState, string][] = [
   ["failed", "failed"],
   ["unreachable", "unreachable"],
   ["skipped", "skipped"],
@@ -74,7 +83,10 @@ const FATES: [Standing, string][] = [
 ];
 
 /** Why later stages cannot rely on this one, once it has no work left. */
-function lackOf({ rollout, stage }: StageFacts, { counts, budgets, departures, required }: Basics): Why | undefined {
+function lackOf(
+  { rollout, stage }: StageFacts,
+  { counts, budgets, departures, required }: Basics,
+): Condition | undefined {
   if (required && !counts.succeeded) {
     const fates = FATES.flatMap(([standing, fate]) => (counts[standing] ? `${counts[standing]} ${fate}` : []));
     const { reason, message } = nothingVerified(rollout.upgrade, stage, fates.join(", "));
@@ -88,7 +100,7 @@ function lackOf({ rollout, stage }: StageFacts, { counts, budgets, departures, r
 }
 
 /** A pass that no later stage has acted on yet is taken back if it no longer rests on anything. */
-function isPassVoid(facts: StageFacts, state: Basics, culprit: Standing | undefined): boolean {
+function isPassVoid(facts: StageFacts, state: Basics, culprit: ClusterState | undefined): boolean {
   const { rollout, record, counts, unsettled, workAhead, readyAhead, openAhead } = facts;
   if (record.passedAt === undefined || unsettled || openAhead) return false;
   // Its first cluster has turned up since, and is to soak.
@@ -118,13 +130,13 @@ function soaking(facts: StageFacts, state: Basics): StageState {
   if (!soaks || (record.lastLookAt ?? 0) >= soakedAt) {
     return { ...state, phase: "Succeeded", record: { ...done, passedAt: now, proved: verified } };
   }
-  const why: Why = { reason: "Soaking", message: `Stage ${stage.name} soaks until ${isoTime(soakedAt)}.` };
+  const why: Condition = { reason: "Soaking", message: `Stage ${stage.name} soaks until ${isoTime(soakedAt)}.` };
   const needsLastLook = now >= soakedAt;
   return {
     ...state,
     phase: "Running",
     why,
-    checkAt: needsLastLook ? undefined : soakedAt,
+    requeueAt: needsLastLook ? undefined : soakedAt,
     soakedAt,
     needsLastLook,
     record: done,

@@ -1,7 +1,7 @@
 import type { RolloutPhase } from "../../model/phases.ts";
-import type { Why } from "../../model/reasons.ts";
-import { LEFT, NO_STAGE, NOT_IMPORTED, type Standing } from "../../model/records/cluster-rollout.ts";
-import { type Rollout, type StageRecord, type Tally, usesRecipes } from "../../model/records/rollout.ts";
+import type { Condition } from "../../model/reasons.ts";
+import { type ClusterState, LEFT, NO_STAGE, NOT_IMPORTED } from "../../model/records/cluster-rollout.ts";
+import { type Rollout, type StageRecord, type StateCounts, usesRecipes } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { count, listOf } from "../../model/wording.ts";
 import { formatSelector } from "../selectors.ts";
@@ -17,54 +17,56 @@ export interface RolloutFacts {
   now: number;
   upgrade: UpgradeRecord;
   rollout: Rollout;
-  tally: Tally;
+  stateCounts: StateCounts;
   /** Clusters that hold a slot, by stage. */
   slots: Map<string, number>;
   /** What one cluster says, if `mayAllBeNewer` holds and every node is in fact newer than the target. */
-  allNewer?: Why;
+  allNewer?: Condition;
 }
 
 /** Clusters of one kind, the first of which gives the rollout its reason. */
 interface Culprit {
   stage: string;
-  standing: Standing;
+  standing: ClusterState;
 }
 
-interface Outlook {
+interface RolloutStatus {
   phase: RolloutPhase;
-  why?: Why;
+  why?: Condition;
   culprit?: Culprit;
 }
 
-export interface Assessment extends Outlook {
+export interface Assessment extends RolloutStatus {
   stages: StageState[];
   /** Unreachable clusters that stages have ended without. */
   deferred: number;
   warnings: string[];
-  checkAt?: number;
+  requeueAt?: number;
 }
 
-export const APPLYING: Why = {
+export const APPLYING: Condition = {
   reason: "Resolving",
   message: "A large apply is being stored. Nothing starts until all of it is.",
 };
-export const SORTING: Why = { reason: "Planning", message: "The clusters are being sorted into stages." };
+export const SORTING: Condition = { reason: "Planning", message: "The clusters are being sorted into stages." };
 
 function stagesIn(facts: RolloutFacts): StageState[] {
-  const { now, upgrade, rollout, tally } = facts;
+  const { now, upgrade, rollout, stateCounts } = facts;
   const specified = stagesOf(upgrade.resource.spec);
-  const empty = specified.every(({ name }) => !tally.has(name));
+  const empty = specified.every(({ name }) => !stateCounts.has(name));
   const unsettled = empty || isCatchingUp(upgrade, rollout) || endOf(upgrade, rollout) !== undefined;
-  const unfinished = specified.map(({ name }) => sum(tally.get(name) ?? {}, [...OPEN, "unreachable", "failed"]) > 0);
+  const unfinished = specified.map(
+    ({ name }) => sum(stateCounts.get(name) ?? {}, [...OPEN, "unreachable", "failed"]) > 0,
+  );
   const needless = !rollout.worked && !unfinished.includes(true);
   const recordOf = (name: string): StageRecord => rollout.stages.find((each) => each.name === name) ?? { name };
   const states: StageState[] = [];
   for (const [index, stage] of specified.entries()) {
     const record = recordOf(stage.name);
     const turn = turnOf(upgrade, { ...rollout, stages: [...states.map((state) => state.record), record] }, stage.name);
-    const [counts, workAhead] = [tally.get(stage.name) ?? {}, unfinished.includes(true, index + 1)];
+    const [counts, workAhead] = [stateCounts.get(stage.name) ?? {}, unfinished.includes(true, index + 1)];
     const later = specified.slice(index + 1);
-    const readyAhead = later.some(({ name }) => tally.get(name)?.ready);
+    const readyAhead = later.some(({ name }) => stateCounts.get(name)?.ready);
     const openAhead = later.some(({ name }) => recordOf(name).openedAt !== undefined);
     const ahead = { workAhead, readyAhead, openAhead };
     states.push(assessStage({ rollout, stage, counts, record, turn, unsettled, needless, ...ahead, now }));
@@ -72,7 +74,7 @@ function stagesIn(facts: RolloutFacts): StageState[] {
   return states.map((state) => assessOpening(facts, states, state));
 }
 
-export function noClustersSelected({ resource }: UpgradeRecord, { upgrade, scope }: Rollout): Why {
+export function noClustersSelected({ resource }: UpgradeRecord, { upgrade, scope }: Rollout): Condition {
   const among = scope ? ` among ${listOf(scope)}` : "";
   return {
     reason: "NoClustersSelected",
@@ -86,25 +88,25 @@ function successStands({ succeededOnce, succeededIn, generation }: Rollout): boo
 }
 
 /** Whether the skipped clusters have to be read, to tell a version that is too old from other reasons to skip. */
-export function mayAllBeNewer(upgrade: UpgradeRecord, rollout: Rollout, tally: Tally): boolean {
+export function mayAllBeNewer(upgrade: UpgradeRecord, rollout: Rollout, stateCounts: StateCounts): boolean {
   if (endOf(upgrade, rollout) || successStands(rollout) || !namesItsVersions(rollout.plans)) return false;
-  const stages = stagesOf(upgrade.resource.spec).map(({ name }) => tally.get(name) ?? {});
+  const stages = stagesOf(upgrade.resource.spec).map(({ name }) => stateCounts.get(name) ?? {});
   const allSkipped = stages.every((counts) => sum(counts) === sum(counts, ["skipped", "unmatched"]));
   return allSkipped && stages.some(({ skipped }) => skipped);
 }
 
-function withoutClusters({ upgrade, rollout, tally }: RolloutFacts): Outlook {
+function withoutClusters({ upgrade, rollout, stateCounts }: RolloutFacts): RolloutStatus {
   if (successStands(rollout)) return { phase: "Succeeded" };
   // No cluster can join a `run` later.
   const phase = upgrade.recheck?.generation === upgrade.generation ? "Failed" : "Pending";
-  const stage = [NO_STAGE, NOT_IMPORTED].find((each) => tally.has(each));
+  const stage = [NO_STAGE, NOT_IMPORTED].find((each) => stateCounts.has(each));
   if (stage !== undefined) return { phase, culprit: { stage, standing: "skipped" } };
   return { phase, why: noClustersSelected(upgrade, rollout) };
 }
 
 /** Every stage has ended. That is no success unless some node was found to be done. */
-function afterStages({ allNewer }: RolloutFacts, stages: StageState[]): Outlook {
-  const first = (standing: Standing): Culprit | undefined => {
+function afterStages({ allNewer }: RolloutFacts, stages: StageState[]): RolloutStatus {
+  const first = (standing: ClusterState): Culprit | undefined => {
     const stage = stages.find(({ counts }) => counts[standing]);
     return stage && { stage: stage.name, standing };
   };
@@ -116,7 +118,7 @@ function afterStages({ allNewer }: RolloutFacts, stages: StageState[]): Outlook 
   return { phase: "Failed", culprit: first("failed") ?? first("unmatched") };
 }
 
-function outlookOf(facts: RolloutFacts, stages: StageState[]): Outlook {
+function outlookOf(facts: RolloutFacts, stages: StageState[]): RolloutStatus {
   const { upgrade, rollout } = facts;
   if (isCatchingUp(upgrade, rollout)) {
     return { phase: rollout.phase === "Pending" ? "Pending" : "Running", why: upgrade.applying ? APPLYING : SORTING };
@@ -134,7 +136,7 @@ function outlookOf(facts: RolloutFacts, stages: StageState[]): Outlook {
   return { phase: begun ? "Running" : "Pending", why: open.why, culprit: culpritIn(open) };
 }
 
-function withHolds(facts: RolloutFacts, outlook: Outlook): Outlook {
+function withHolds(facts: RolloutFacts, outlook: RolloutStatus): RolloutStatus {
   const { upgrade, rollout } = facts;
   const end = endOf(upgrade, rollout);
   if (end) {
@@ -149,15 +151,16 @@ function withHolds(facts: RolloutFacts, outlook: Outlook): Outlook {
 }
 
 /** For a stage that was allowed to pass with no cluster at the target, so that nobody takes it for a canary. */
-export function provedNothing({ name, size, counts, record }: StageState, last: boolean): Why | undefined {
+export function provedNothing({ name, size, counts, record }: StageState, last: boolean): Condition | undefined {
   if (last || record.passedAt === undefined || record.proved || counts.succeeded) return undefined;
   const skipped = record.skipped ? ` It was skipped by ${record.skipped.by}.` : "";
   const message = `Stage ${name} ${size === 0 ? "has" : "verified"} no cluster, so it says nothing about this release.${skipped}`;
   return { reason: "NothingVerified", message };
 }
 
-function warningsOf({ rollout, tally }: RolloutFacts, stages: StageState[]): string[] {
-  const total = (standing: Standing): number => stages.reduce((all, { counts }) => all + (counts[standing] ?? 0), 0);
+function warningsOf({ rollout, stateCounts }: RolloutFacts, stages: StageState[]): string[] {
+  const total = (standing: ClusterState): number =>
+    stages.reduce((all, { counts }) => all + (counts[standing] ?? 0), 0);
   const about = (amount: number, text: string): string[] =>
     amount > 0 ? [`${count(amount, "cluster")} ${text}.`] : [];
   const unmatched = usesRecipes(rollout)
@@ -168,9 +171,9 @@ function warningsOf({ rollout, tally }: RolloutFacts, stages: StageState[]): str
     ...stages.flatMap(({ name, departures }) =>
       departures.length > 0 ? `${describeDepartures(name, departures)}.` : [],
     ),
-    ...about(sum(tally.get(NO_STAGE) ?? {}), "matched no stage, and will not be upgraded"),
-    ...about(sum(tally.get(NOT_IMPORTED) ?? {}), "will take part once imported"),
-    ...about(sum(tally.get(LEFT) ?? {}), "left the rollout, by being relabelled or deleted"),
+    ...about(sum(stateCounts.get(NO_STAGE) ?? {}), "matched no stage, and will not be upgraded"),
+    ...about(sum(stateCounts.get(NOT_IMPORTED) ?? {}), "will take part once imported"),
+    ...about(sum(stateCounts.get(LEFT) ?? {}), "left the rollout, by being relabelled or deleted"),
     ...(total("succeeded") + total("skipped") > 0 ? about(total("unmatched"), unmatched) : []),
     ...(stages.some(({ phase }) => phase === "Failed") ? [] : about(total("failed"), "failed, within maxFailures")),
   ];
@@ -185,7 +188,7 @@ export function assess(facts: RolloutFacts): Assessment {
     stages,
     deferred: ended.reduce((total, { counts }) => total + (counts.unreachable ?? 0), 0),
     warnings: warningsOf(facts, stages),
-    checkAt: earliest(...stages.map(({ checkAt }) => checkAt)),
+    requeueAt: earliest(...stages.map(({ requeueAt }) => requeueAt)),
   };
 }
 

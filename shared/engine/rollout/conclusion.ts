@@ -1,7 +1,7 @@
 import { MINUTE } from "../../model/clock.ts";
 import { sameData } from "../../model/digest.ts";
 import { hasEnded } from "../../model/phases.ts";
-import { lacksEvidence, type Why } from "../../model/reasons.ts";
+import { type Condition, lacksEvidence } from "../../model/reasons.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import { plansDigest, type Rollout, rolloutName, type StageRecord } from "../../model/records/rollout.ts";
 import { earliest, nextDue, STALL_MS } from "../timing.ts";
@@ -51,8 +51,8 @@ function phaseEvents(before: Rollout, after: Rollout): NewEvent[] {
 /** The rollout's record after an assessment, and what to put in the audit trail. `why` is its reason. */
 export function conclude(
   { now, upgrade, rollout, slots }: RolloutFacts,
-  { phase, stages, checkAt }: Assessment,
-  why: Why | undefined,
+  { phase, stages, requeueAt }: Assessment,
+  why: Condition | undefined,
 ): { rollout: Rollout; events: NewEvent[] } {
   // Nobody is called while it may yet turn out that there is nothing to do.
   const surveying = !rollout.worked && stages.some(({ counts }) => counts.looking);
@@ -75,7 +75,7 @@ export function conclude(
     succeededIn: phase === "Succeeded" ? rollout.generation : rollout.succeededIn,
   };
   const end = endOf(upgrade, settled);
-  const lookAt = end ? undefined : earliest(checkAt, now + (phase === "Succeeded" ? LOOK_AFTER_SUCCESS_MS : LOOK_MS));
+  const lookAt = end ? undefined : earliest(requeueAt, now + (phase === "Succeeded" ? LOOK_AFTER_SUCCESS_MS : LOOK_MS));
   const after = { ...settled, told: (end ?? holdOf(upgrade, settled))?.reason, due: nextDue(rollout.due, lookAt, now) };
   const events = [
     ...stages.flatMap((stage, index) => {

@@ -1,5 +1,5 @@
-import type { Reason, Why } from "../../model/reasons.ts";
-import { isStageName, type Member } from "../../model/records/cluster-rollout.ts";
+import type { Condition, Reason } from "../../model/reasons.ts";
+import { type ClusterRollout, isStageName } from "../../model/records/cluster-rollout.ts";
 import type { Departure, Rollout } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { listOf } from "../../model/wording.ts";
@@ -11,7 +11,7 @@ import { woken } from "./enrolment.ts";
 const MAX_DEPARTURES = 100;
 const SIGNS_OF_HARM: Reason[] = ["NodeNotReady", "NodeFlapping", "WorkloadUnhealthy"];
 
-function departureOf({ cluster, stage, standing, why, begun }: Member): Departure | undefined {
+function departureOf({ cluster, stage, standing, why, begun }: ClusterRollout): Departure | undefined {
   if (!why || !isStageName(stage)) return undefined;
   const failed = standing === "failed" || standing === "rechecking";
   const unhealthy = standing === "ailing" || (begun && SIGNS_OF_HARM.includes(why.reason));
@@ -19,33 +19,33 @@ function departureOf({ cluster, stage, standing, why, begun }: Member): Departur
 }
 
 /** A cluster that comes back to its stage is not new there: it has to show that it has recovered. */
-function returned(member: Member, { failed, reason }: Departure, now: number): Member {
-  if (member.standing !== "waiting") return member;
-  if (!failed) return { ...member, begun: true };
-  const message = `Cluster ${member.cluster} had failed with ${reason} when it left stage ${member.stage}, and has not recovered. To try it again: fleetroll retry ${member.upgrade} ${member.cluster}`;
-  return woken({ ...member, begun: true, why: { reason, message } }, now, "rechecking");
+function returned(clusterRollout: ClusterRollout, { failed, reason }: Departure, now: number): ClusterRollout {
+  if (clusterRollout.standing !== "waiting") return clusterRollout;
+  if (!failed) return { ...clusterRollout, begun: true };
+  const message = `Cluster ${clusterRollout.cluster} had failed with ${reason} when it left stage ${clusterRollout.stage}, and has not recovered. To try it again: fleetroll retry ${clusterRollout.upgrade} ${clusterRollout.cluster}`;
+  return woken({ ...clusterRollout, begun: true, why: { reason, message } }, now, "rechecking");
 }
 
 /** The rollout's departures, and the member, once it has moved. The very list that was given, if that is unchanged. */
 export function afterMove(
   { upgrade, rollout, now }: { upgrade: UpgradeRecord; rollout: Rollout; now: number },
-  before: Member | undefined,
-  after: Member,
-): { departures: Departure[] | undefined; member: Member } {
+  before: ClusterRollout | undefined,
+  after: ClusterRollout,
+): { departures: Departure[] | undefined; clusterRollout: ClusterRollout } {
   const { departures } = rollout;
   const was = before?.rollout === rollout.number ? before : undefined;
-  if (after.rollout !== rollout.number || was?.stage === after.stage) return { departures, member: after };
+  if (after.rollout !== rollout.number || was?.stage === after.stage) return { departures, clusterRollout: after };
 
   const specified = stagesOf(upgrade.resource.spec).map(({ name }) => name);
   const toNewStage = specified.includes(after.stage) && !rollout.stages.some(({ name }) => name === after.stage);
   const renamed = was && toNewStage && !specified.includes(was.stage);
   const back = departures?.find(({ cluster, stage }) => cluster === after.cluster && stage === after.stage);
   const left = was && !renamed && !back ? departureOf(was) : undefined;
-  if (!left && !back) return { departures, member: after };
+  if (!left && !back) return { departures, clusterRollout: after };
   const kept = (departures ?? []).filter((each) => each !== back);
   return {
     departures: [...kept, ...(left ? [left] : [])].slice(0, MAX_DEPARTURES),
-    member: back ? returned(after, back, now) : after,
+    clusterRollout: back ? returned(after, back, now) : after,
   };
 }
 
@@ -58,7 +58,7 @@ export function describeDepartures(stage: string, departures: Departure[]): stri
   return `${departures.length === 1 ? "Cluster" : "Clusters"} ${names} left stage ${stage} while failed or unhealthy`;
 }
 
-export function unresolvedFailure(upgrade: string, stage: string, departures: Departure[]): Why {
+export function unresolvedFailure(upgrade: string, stage: string, departures: Departure[]): Condition {
   return {
     reason: "UnresolvedFailure",
     message: `${describeDepartures(stage, departures)}, so the next stage waits. If the release is not at fault: fleetroll skip ${upgrade} --stage ${stage}`,

@@ -1,13 +1,13 @@
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { type ClusterRecord, isImported, labelsOf } from "../../model/records/cluster-record.ts";
 import {
+  type ClusterRollout,
+  type ClusterState,
   isFinal,
   isStageName,
   LEFT,
-  type Member,
   NO_STAGE,
   NOT_IMPORTED,
-  type Standing,
 } from "../../model/records/cluster-rollout.ts";
 import { type Rollout, slotPool } from "../../model/records/rollout.ts";
 import { documentFor, type UpgradeRecord, usesRunCluster } from "../../model/records/upgrade-record.ts";
@@ -49,35 +49,40 @@ export function stageOf(
 }
 
 /** Has `step-cluster` look at it now, with a timer in case that message is lost. */
-export function woken(member: Member, now: number, standing: Standing = member.standing): Member {
-  if (standing === member.standing) return { ...member, due: Math.min(member.due ?? Infinity, inCaseLost(now)) };
-  const why = standing === "rechecking" ? member.why : undefined;
-  return settle(member, now, { standing, why, checkAt: inCaseLost(now) });
+export function woken(
+  clusterRollout: ClusterRollout,
+  now: number,
+  standing: ClusterState = clusterRollout.standing,
+): ClusterRollout {
+  if (standing === clusterRollout.standing)
+    return { ...clusterRollout, due: Math.min(clusterRollout.due ?? Infinity, inCaseLost(now)) };
+  const why = standing === "rechecking" ? clusterRollout.why : undefined;
+  return settle(clusterRollout, now, { standing, why, requeueAt: inCaseLost(now) });
 }
 
 /** With a node in progress it is only told, and becomes Skipped once that node is seen through. */
-export function dropped(member: Member, why: Why, now: number): Member {
-  const told = { ...member, dropped: why };
-  return member.slot ? woken(told, now) : settle(told, now, { standing: "skipped", why });
+export function dropped(clusterRollout: ClusterRollout, why: Condition, now: number): ClusterRollout {
+  const told = { ...clusterRollout, dropped: why };
+  return clusterRollout.slot ? woken(told, now) : settle(told, now, { standing: "skipped", why });
 }
 
 /** To be planned again, and not to count as finished until then. */
-export function lookedAtAgain(member: Member, now: number): Member {
-  const marked = { ...member, replan: true };
-  if (member.dropped) return member;
-  if (!isFinal(member.standing)) return marked;
-  return woken(marked, now, member.standing === "failed" ? "rechecking" : "looking");
+export function lookedAtAgain(clusterRollout: ClusterRollout, now: number): ClusterRollout {
+  const marked = { ...clusterRollout, replan: true };
+  if (clusterRollout.dropped) return clusterRollout;
+  if (!isFinal(clusterRollout.standing)) return marked;
+  return woken(marked, now, clusterRollout.standing === "failed" ? "rechecking" : "looking");
 }
 
 /** Or else each new rollout of a release that kills clusters would be allowed to kill as many again. */
-function lostToSameRelease({ standing, lostTo }: Member, { plans }: Rollout): boolean {
+function lostToSameRelease({ standing, lostTo }: ClusterRollout, { plans }: Rollout): boolean {
   const failed = standing === "failed" || standing === "rechecking";
   return failed && plans.some(({ name, version }) => name === lostTo?.plan && version === lostTo.version);
 }
 
 /** A slot, with its Lease, passes from one rollout to the next. */
-function joined({ now, rollout, cluster }: Enrolment, stage: string, old: Member | undefined): Member {
-  const fresh: Member = {
+function joined({ now, rollout, cluster }: Enrolment, stage: string, old: ClusterRollout | undefined): ClusterRollout {
+  const fresh: ClusterRollout = {
     ...{ upgrade: rollout.upgrade, cluster: cluster.name, fromRun: cluster.fromRun, rollout: rollout.number, stage },
     ...{ standing: "waiting", since: now, look: rollout.look, replan: true },
   };
@@ -90,49 +95,54 @@ function joined({ now, rollout, cluster }: Enrolment, stage: string, old: Member
   return woken({ ...fresh, slot, lease, unreachableSince, reachableSince }, now, "running");
 }
 
-function inNoStage({ upgrade, cluster }: Enrolment): Why {
+function inNoStage({ upgrade, cluster }: Enrolment): Condition {
   return {
     reason: "NoStage",
     message: `Upgrade ${upgrade.resource.metadata.name} selects cluster ${cluster.name}, but none of its stages does. Label the cluster, or add a last stage with no selector.`,
   };
 }
 
-export function notImported(cluster: string): Why {
+export function notImported(cluster: string): Condition {
   return {
     reason: "NotImported",
     message: `Cluster ${cluster} is declared, and has no credential yet. To import it: fleetroll import ${cluster} --kubeconfig FILE`,
   };
 }
 
-function leaving({ upgrade, cluster }: Enrolment): Why {
+function leaving({ upgrade, cluster }: Enrolment): Condition {
   if (cluster.deletedAt !== undefined) return clusterDeleted(cluster.name);
   const { name } = upgrade.resource.metadata;
   return { reason: "NotSelected", message: `Upgrade ${name} no longer selects cluster ${cluster.name}.` };
 }
 
 /** What a cluster is to this rollout. The very member that was given, if nothing changes. */
-export function enrol(enrolment: Enrolment, member: Member | undefined): Member | undefined {
+export function enrol(enrolment: Enrolment, clusterRollout: ClusterRollout | undefined): ClusterRollout | undefined {
   const { now, upgrade, rollout, cluster } = enrolment;
-  if ((member && member.rollout > rollout.number) || !isRecordFor(upgrade, cluster)) return member;
+  if ((clusterRollout && clusterRollout.rollout > rollout.number) || !isRecordFor(upgrade, cluster))
+    return clusterRollout;
   const stage = stageOf(upgrade, rollout.scope, cluster);
-  const current = member?.rollout === rollout.number ? member : undefined;
+  const current = clusterRollout?.rollout === rollout.number ? clusterRollout : undefined;
   if (stage === undefined) {
-    return !current || current.stage === LEFT ? member : dropped({ ...current, stage: LEFT }, leaving(enrolment), now);
+    return !current || current.stage === LEFT
+      ? clusterRollout
+      : dropped({ ...current, stage: LEFT }, leaving(enrolment), now);
   }
-  const outside = (stage: string, why: Why): Member =>
-    current?.stage === stage ? current : dropped({ ...(current ?? joined(enrolment, stage, member)), stage }, why, now);
+  const outside = (stage: string, why: Condition): ClusterRollout =>
+    current?.stage === stage
+      ? current
+      : dropped({ ...(current ?? joined(enrolment, stage, clusterRollout)), stage }, why, now);
   if (!isImported(cluster)) return outside(NOT_IMPORTED, notImported(cluster.name));
   if (stage === NO_STAGE) return outside(NO_STAGE, inNoStage(enrolment));
-  if (!current || !isStageName(current.stage)) return joined(enrolment, stage, member);
+  if (!current || !isStageName(current.stage)) return joined(enrolment, stage, clusterRollout);
   const { fromRun } = cluster;
   const placed = current.stage === stage && current.fromRun === fromRun ? current : { ...current, stage, fromRun };
   return placed.look === rollout.look ? placed : lookedAtAgain({ ...placed, look: rollout.look }, now);
 }
 
 /** Whether an edit to its Upgrade or its Cluster can change what this member does next. */
-export function heedsEdits(member: Member, upgrade: UpgradeRecord): boolean {
-  if (member.standing === "waiting" || member.standing === "halted") return false;
+export function heedsEdits(clusterRollout: ClusterRollout, upgrade: UpgradeRecord): boolean {
+  if (clusterRollout.standing === "waiting" || clusterRollout.standing === "halted") return false;
   const { stages } = upgrade.resource.spec;
-  const soaks = stages?.some(({ name, soak }) => name === member.stage && soak !== undefined);
-  return !isFinal(member.standing) || (member.standing === "succeeded" && soaks === true);
+  const soaks = stages?.some(({ name, soak }) => name === clusterRollout.stage && soak !== undefined);
+  return !isFinal(clusterRollout.standing) || (clusterRollout.standing === "succeeded" && soaks === true);
 }

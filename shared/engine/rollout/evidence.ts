@@ -1,4 +1,4 @@
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { Rollout } from "../../model/records/rollout.ts";
 import type { Stage } from "../../model/upgrade.ts";
 import { formatSelector } from "../selectors.ts";
@@ -11,7 +11,7 @@ export function needsEvidence(stage: Stage, size: number, clustersAreNamed: bool
 }
 
 /** `clusters` says what has become of the stage's clusters, and is empty if it has none. */
-export function nothingVerified(upgrade: string, stage: Stage, clusters: string): Why {
+export function nothingVerified(upgrade: string, stage: Stage, clusters: string): Condition {
   const selector = stage.clusters ? ` with ${formatSelector(stage.clusters)}` : "";
   const [state, remedy] = clusters
     ? [`has verified no cluster (${clusters})`, "Bring one of its clusters to the target, or add another"]
@@ -28,7 +28,7 @@ export function namesItsVersions(targets: Pick<Rollout["plans"][number], "channe
 }
 
 /** `example` is what one node says. */
-export function everyNodeIsNewer(example: string): Why {
+export function everyNodeIsNewer(example: string): Condition {
   return {
     reason: "AlreadyNewer",
     message: `Every node is newer than the version that was named, so there is nothing to upgrade. ${example} Name a newer version. An upgrade is no rollback: to roll back, restore the cluster from a snapshot taken on the older version.`,

@@ -1,5 +1,5 @@
 import { isoTime, MINUTE, SECOND } from "../../model/clock.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { Rollout, StageRecord } from "../../model/records/rollout.ts";
 import type { RolloutFacts } from "./assess.ts";
 import { type StageState, sum } from "./assess-stage.ts";
@@ -26,8 +26,8 @@ export function removedInSoak({ stages }: Rollout, current: { name: string }[], 
 
 interface Obstacle {
   stage: string;
-  why: Why;
-  checkAt?: number;
+  why: Condition;
+  requeueAt?: number;
 }
 
 /** An edit of the stages neither ends a soak nor clears a failure. */
@@ -40,7 +40,7 @@ function leftByEdit({ rollout, now }: RolloutFacts, stages: StageState[], index:
   if (soaking?.soakUntil === undefined) return undefined;
   const { name, soakUntil } = soaking;
   const message = `Stage ${name} was edited away in its soak, which still lasts until ${isoTime(soakUntil)}. To go on now: fleetroll skip ${rollout.upgrade} --stage ${name}`;
-  return { stage: name, why: { reason: "Soaking", message }, checkAt: soakUntil };
+  return { stage: name, why: { reason: "Soaking", message }, requeueAt: soakUntil };
 }
 
 /** A cluster that is blocked may be unhealthy or only silent, so it is charged to whichever budget has room. */
@@ -56,11 +56,11 @@ function isHealthy(stage: StageState): boolean {
   return isWithinBudgets(stage);
 }
 
-function waiting(stage: StageState, record: StageRecord, { stage: waitsFor, why, checkAt }: Obstacle): StageState {
-  return { ...stage, phase: "Pending", why, checkAt, record: { ...record, waitsFor } };
+function waiting(stage: StageState, record: StageRecord, { stage: waitsFor, why, requeueAt }: Obstacle): StageState {
+  return { ...stage, phase: "Pending", why, requeueAt, record: { ...record, waitsFor } };
 }
 
-export function waitsForRecheck(stage: string, before: string): Why {
+export function waitsForRecheck(stage: string, before: string): Condition {
   return {
     reason: "WaitingForStage",
     message: `Stage ${stage} starts once stage ${before} has been checked again, and is healthy.`,
@@ -101,5 +101,5 @@ export function assessOpening(facts: RolloutFacts, stages: StageState[], stage: 
   if (outdated) return { ...waiting(stage, closed, recheck), recheck: healthy ? before.name : undefined };
   const asked = { ...closed, recheckAt };
   if (healthy && !before.counts.looking) return { ...stage, record: asked };
-  return waiting(stage, asked, { ...recheck, checkAt: now + POLL_MS });
+  return waiting(stage, asked, { ...recheck, requeueAt: now + POLL_MS });
 }

@@ -1,38 +1,50 @@
-import type { Why } from "../../model/reasons.ts";
-import { isFinal, type Member } from "../../model/records/cluster-rollout.ts";
+import type { Condition } from "../../model/reasons.ts";
+import { type ClusterRollout, isFinal } from "../../model/records/cluster-rollout.ts";
 import type { Rollout, StageRecord } from "../../model/records/rollout.ts";
 import { dropped, woken } from "./enrolment.ts";
 
 /** One that has failed counts as failed until it has been looked at, so that no other cluster starts in its place. */
-function reopened(member: Member, now: number): Member {
-  const { standing } = member;
+function reopened(clusterRollout: ClusterRollout, now: number): ClusterRollout {
+  const { standing } = clusterRollout;
   const next = standing === "failed" ? "rechecking" : isFinal(standing) ? "looking" : standing;
-  return woken({ ...member, replan: true }, now, next);
+  return woken({ ...clusterRollout, replan: true }, now, next);
 }
 
 /** A retry also takes back a skip. */
-export function retried(member: Member, node: string | undefined, now: number): Member {
-  const earlier = member.retry ?? [];
+export function retried(clusterRollout: ClusterRollout, node: string | undefined, now: number): ClusterRollout {
+  const earlier = clusterRollout.retry ?? [];
   return reopened(
     {
-      ...member,
+      ...clusterRollout,
       retry: node === undefined || earlier === "all" ? "all" : [...new Set([...earlier, node])],
-      skippedNodes: node === undefined ? undefined : member.skippedNodes?.filter((other) => other !== node),
-      dropped: member.dropped?.reason === "SkippedByUser" ? undefined : member.dropped,
+      skippedNodes: node === undefined ? undefined : clusterRollout.skippedNodes?.filter((other) => other !== node),
+      dropped: clusterRollout.dropped?.reason === "SkippedByUser" ? undefined : clusterRollout.dropped,
       checkFailingSince: undefined,
     },
     now,
   );
 }
 
-export function skipped(member: Member, node: string | undefined, by: string, now: number): Member {
+export function skipped(
+  clusterRollout: ClusterRollout,
+  node: string | undefined,
+  by: string,
+  now: number,
+): ClusterRollout {
   if (node !== undefined) {
-    if (member.dropped) return member;
-    return reopened({ ...member, skippedNodes: [...new Set([...(member.skippedNodes ?? []), node])] }, now);
+    if (clusterRollout.dropped) return clusterRollout;
+    return reopened(
+      { ...clusterRollout, skippedNodes: [...new Set([...(clusterRollout.skippedNodes ?? []), node])] },
+      now,
+    );
   }
-  const cause = member.standing === "failed" && member.why ? ` It had failed: ${member.why.message}` : "";
-  const why: Why = { reason: "SkippedByUser", message: `Cluster ${member.cluster} was skipped by ${by}.${cause}` };
-  return dropped(member, why, now);
+  const cause =
+    clusterRollout.standing === "failed" && clusterRollout.why ? ` It had failed: ${clusterRollout.why.message}` : "";
+  const why: Condition = {
+    reason: "SkippedByUser",
+    message: `Cluster ${clusterRollout.cluster} was skipped by ${by}.${cause}`,
+  };
+  return dropped(clusterRollout, why, now);
 }
 
 /** Forgives the failures that have left the stage. With `skipped`, it also needs no evidence, nor the rest of its soak. */

@@ -1,6 +1,6 @@
 import { digestOf } from "../../model/digest.ts";
-import type { Member } from "../../model/records/cluster-rollout.ts";
-import type { Rollout, Tally } from "../../model/records/rollout.ts";
+import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
+import type { Rollout, StateCounts } from "../../model/records/rollout.ts";
 import type { Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 
 // The `revision` of `status` and `explain` stands for what an order would cover. Progress alone does not change it.
@@ -23,12 +23,15 @@ function revisionWith({ upgrade, resolution, rollout }: Shown, failures: unknown
   return [applied, orders, failures].map((part) => digestOf(part, PART_LENGTH)).join("-");
 }
 
-export function rolloutRevision(shown: Shown, tally: Tally | undefined): string {
-  const failed = [...(tally ?? [])].flatMap(([stage, { failed }]) => (failed ? `${stage} ${failed}` : []));
+export function rolloutRevision(shown: Shown, stateCounts: StateCounts | undefined): string {
+  const failed = [...(stateCounts ?? [])].flatMap(([stage, { failed }]) => (failed ? `${stage} ${failed}` : []));
   return revisionWith(shown, [failed.sort(), shown.rollout?.departures ?? []]);
 }
 
-export function clusterRevision(shown: Shown, { cluster, standing, why, dropped, skippedNodes }: Member): string {
+export function clusterRevision(
+  shown: Shown,
+  { cluster, standing, why, dropped, skippedNodes }: ClusterRollout,
+): string {
   const failure = standing === "failed" && [why?.reason, why?.node];
   return revisionWith(shown, [cluster, failure, dropped?.reason, skippedNodes]);
 }

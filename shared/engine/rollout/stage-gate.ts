@@ -1,31 +1,31 @@
 import { isoTime } from "../../model/clock.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { plansDigest, type Rollout, rolloutName, usesRecipes } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { isExcluded, stagesOf } from "../strategy.ts";
 
-export function pauseOf(upgrade: UpgradeRecord): Why | undefined {
+export function pauseOf(upgrade: UpgradeRecord): Condition | undefined {
   const pause = upgrade.pauseAll ?? upgrade.pause;
   if (!pause) return undefined;
   const { name } = upgrade.resource.metadata;
-  const [what, cure] = upgrade.pauseAll ? ["Everything", "--all"] : [`Upgrade ${name}`, name];
+  const [what, remedy] = upgrade.pauseAll ? ["Everything", "--all"] : [`Upgrade ${name}`, name];
   const note = pause.reason ? ` (${pause.reason})` : "";
   return {
     reason: "Paused",
-    message: `${what} was paused by ${pause.by} at ${isoTime(pause.at)}${note}. To go on: fleetroll resume ${cure}`,
+    message: `${what} was paused by ${pause.by} at ${isoTime(pause.at)}${note}. To go on: fleetroll resume ${remedy}`,
   };
 }
 
-export function upgradeDeleted(name: string): Why {
+export function upgradeDeleted(name: string): Condition {
   return { reason: "UpgradeDeleted", message: `Upgrade ${name} was deleted.` };
 }
 
-export function clusterDeleted(name: string): Why {
+export function clusterDeleted(name: string): Condition {
   return { reason: "ClusterDeleted", message: `Cluster ${name} was deleted.` };
 }
 
 /** Why a rollout will start nothing more, short of a retry. */
-export function endOf(upgrade: UpgradeRecord, rollout: Rollout): Why | undefined {
+export function endOf(upgrade: UpgradeRecord, rollout: Rollout): Condition | undefined {
   const name = rolloutName(rollout);
   if (upgrade.deletedAt !== undefined || rollout.number <= upgrade.buried) {
     return upgradeDeleted(rollout.upgrade);
@@ -40,9 +40,9 @@ export function endOf(upgrade: UpgradeRecord, rollout: Rollout): Why | undefined
 }
 
 /** What holds up all stages of a live rollout alike. */
-export function holdOf(upgrade: UpgradeRecord, rollout: Rollout): Why | undefined {
+export function holdOf(upgrade: UpgradeRecord, rollout: Rollout): Condition | undefined {
   const excluded = rollout.plans.find(({ version }) => isExcluded(upgrade.resource.spec, version));
-  const exclusion: Why | undefined = excluded && {
+  const exclusion: Condition | undefined = excluded && {
     reason: "VersionExcluded",
     message: `${excluded.version}, the target ${excluded.distribution ? "for" : "of Plan"} ${excluded.name}, is in the Upgrade's excludeVersions. Nothing starts until there is another target.`,
   };
@@ -53,7 +53,7 @@ export function isApproved(rollout: Rollout, stage: string): boolean {
   return rollout.stages.find(({ name }) => name === stage)?.approval?.plans === plansDigest(rollout);
 }
 
-export function approvalOf(upgrade: UpgradeRecord, rollout: Rollout, stage: string): Why | undefined {
+export function approvalOf(upgrade: UpgradeRecord, rollout: Rollout, stage: string): Condition | undefined {
   const needed = stagesOf(upgrade.resource.spec).some(({ name, approval }) => name === stage && approval);
   if (!needed || isApproved(rollout, stage)) return undefined;
   const voided = rollout.stages.some(({ name, approval }) => name === stage && approval);
@@ -67,7 +67,7 @@ export function approvalOf(upgrade: UpgradeRecord, rollout: Rollout, stage: stri
 }
 
 /** Why a stage's own turn has not come. */
-export function turnOf(upgrade: UpgradeRecord, rollout: Rollout, stageName: string): Why | undefined {
+export function turnOf(upgrade: UpgradeRecord, rollout: Rollout, stageName: string): Condition | undefined {
   for (const stage of stagesOf(upgrade.resource.spec)) {
     if (stage.name !== stageName) {
       if (rollout.stages.some(({ name, passedAt }) => name === stage.name && passedAt !== undefined)) continue;
@@ -79,7 +79,7 @@ export function turnOf(upgrade: UpgradeRecord, rollout: Rollout, stageName: stri
 }
 
 /** Why no node may start in this stage's clusters. The rollout and its clusters both go by this one answer. */
-export function stageGate(upgrade: UpgradeRecord, rollout: Rollout, stage: string): Why | undefined {
+export function stageGate(upgrade: UpgradeRecord, rollout: Rollout, stage: string): Condition | undefined {
   return endOf(upgrade, rollout) ?? holdOf(upgrade, rollout) ?? turnOf(upgrade, rollout, stage);
 }
 

@@ -1,16 +1,16 @@
 import { sameData } from "../../model/digest.ts";
 import type { NodeView } from "../../model/observations.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { type AbortedVersion, type Rollout, rolloutName, type TargetPlan } from "../../model/records/rollout.ts";
 import { isRelease, makerOf } from "../../model/release.ts";
 import { standing, tagForm } from "../../model/version.ts";
 import type { Stop } from "../recipe/stops.ts";
-import type { Offer } from "./candidate.ts";
+import type { Candidate } from "./candidate.ts";
 
 // An abort belongs to the versions that its rollout was bringing, whatever becomes of their Plans' hashes.
 
 /** So that the record stays small. Each is a person's order. */
-export const MOST_ABORTED = 1000;
+export const MAX_ABORTED = 1000;
 
 /** The Plans that a new rollout takes over as they are from a rollout that has succeeded with them. */
 export function unchangedSince(former: Rollout | undefined, { plans, tick, scope }: Rollout): string[] | undefined {
@@ -50,7 +50,7 @@ function abortOf({ versions, names, newest }: Aborts, name: string, version: str
   return versions.find((each) => isSameVersion(each.version, version) && (each.name === name || passesOn(each)));
 }
 
-export function staysAborted({ version, rollout }: AbortedVersion, upgrade: string): Why {
+export function staysAborted({ version, rollout }: AbortedVersion, upgrade: string): Condition {
   return {
     reason: "Aborted",
     message: `Version ${version} was aborted before, in rollout ${rollout}, and stays stopped. To allow it again: fleetroll retry ${upgrade}`,
@@ -58,7 +58,12 @@ export function staysAborted({ version, rollout }: AbortedVersion, upgrade: stri
 }
 
 /** `kept` is the running target, which stays if a channel comes back to a version that was aborted. */
-export function unlessAborted(aborts: Aborts, upgrade: string, offer: Offer, kept: TargetPlan | undefined): Offer {
+export function unlessAborted(
+  aborts: Aborts,
+  upgrade: string,
+  offer: Candidate,
+  kept: TargetPlan | undefined,
+): Candidate {
   const aborted = offer.target && abortOf(aborts, offer.target.name, offer.target.version);
   if (!aborted) return offer;
   const target = kept && !abortOf(aborts, kept.name, kept.version) ? kept : undefined;
@@ -72,7 +77,12 @@ export function withAbortedStops(aborts: Aborts, target: TargetPlan): TargetPlan
 }
 
 /** Why a cluster with these nodes cannot take its stops. */
-export function abortOnTheWay(upgrade: string, target: TargetPlan, stops: Stop[], nodes: NodeView[]): Why | undefined {
+export function abortOnTheWay(
+  upgrade: string,
+  target: TargetPlan,
+  stops: Stop[],
+  nodes: NodeView[],
+): Condition | undefined {
   const installed = stops.filter(
     ({ version, needed }) => needed && nodes.some((node) => standing(node.kubeletVersion, version) === "older"),
   );

@@ -1,7 +1,7 @@
 import { canBeVersion } from "../../model/channel-answer.ts";
 import { isoTime, MINUTE, SECOND } from "../../model/clock.ts";
 import { durationMs } from "../../model/duration.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { AbortedVersion, TargetPlan } from "../../model/records/rollout.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
 import { hiddenUrl } from "../../model/secret-urls.ts";
@@ -13,10 +13,10 @@ import { whyNoRelease } from "./recognise.ts";
 import type { Source } from "./sources.ts";
 
 /** What a source would install now. */
-export interface Offer {
+export interface Candidate {
   /** Absent when there is an obstacle, and no earlier version from the same source to stay on. */
   target?: TargetPlan;
-  obstacle?: Why;
+  obstacle?: Condition;
   /** Since when its channel has given no usable answer. */
   unavailableSince?: number;
   /** The abort that keeps back what it would otherwise install. */
@@ -49,17 +49,17 @@ export function carriedOver(source: Source, running: TargetPlan | undefined): Ta
   return samePlace ? source.targetAt(running.version) : undefined;
 }
 
-function excluded({ subject }: Source, version: string): Why {
+function excluded({ subject }: Source, version: string): Condition {
   return {
     reason: "VersionExcluded",
     message: `${subject} would install ${version}, which is in the Upgrade's excludeVersions.`,
   };
 }
 
-function fromChannel(spec: UpgradeSpec, source: Source, channel: Channel, kept?: TargetPlan): Offer {
+function fromChannel(spec: UpgradeSpec, source: Source, channel: Channel, kept?: TargetPlan): Candidate {
   const subject = `Channel ${shownChannel(channel.url)}`;
-  const stay = (obstacle: Why): Offer => ({ target: kept, obstacle });
-  const unavailable = (message: string, unavailableSince: number): Offer => ({
+  const stay = (obstacle: Condition): Candidate => ({ target: kept, obstacle });
+  const unavailable = (message: string, unavailableSince: number): Candidate => ({
     ...stay({ reason: "ChannelUnavailable", message }),
     unavailableSince,
   });
@@ -79,7 +79,7 @@ function fromChannel(spec: UpgradeSpec, source: Source, channel: Channel, kept?:
   return stay({ reason: "ReleaseTooNew", message });
 }
 
-export function offerOf(spec: UpgradeSpec, source: Source, running: TargetPlan | undefined): Offer {
+export function offerOf(spec: UpgradeSpec, source: Source, running: TargetPlan | undefined): Candidate {
   const { channel, version = "" } = source;
   const kept = carriedOver(source, running);
   if (channel) return fromChannel(spec, source, channel, kept);

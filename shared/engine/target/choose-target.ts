@@ -1,6 +1,6 @@
 import { sameData } from "../../model/digest.ts";
 import { hasEnded, hasStopped } from "../../model/phases.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { type AbortedVersion, type Rollout, rolloutName, type TargetPlan } from "../../model/records/rollout.ts";
 import type { Census, Channel, Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { targetsOf } from "../rollout/conclusion.ts";
@@ -8,7 +8,7 @@ import { earliest } from "../timing.ts";
 import { staysAborted, withAbortedStops } from "./aborts.ts";
 import { nextReadAt } from "./candidate.ts";
 import type { Source } from "./sources.ts";
-import { identityOf, type Lineup, lineUp } from "./target-set.ts";
+import { identityOf, lineUp, type TargetSet } from "./target-set.ts";
 import { allAnswered, answering, notScheduled, type Outcome, type Ticks, ticksOf, usableTick } from "./ticks.ts";
 import { withWays } from "./way.ts";
 
@@ -35,7 +35,7 @@ export interface Choice {
   /** Channels that could give the stops which are missing. */
   unread?: string[];
   /** Why no rollout reflects what was applied. */
-  waiting?: Why;
+  waiting?: Condition;
   /** The aborts that keep a version back. */
   heldBack?: AbortedVersion[];
   /** The first channel that gives no usable answer. */
@@ -44,7 +44,7 @@ export interface Choice {
   /** Why a tick that would have repeated the target did not. */
   tickSkipped?: string;
   ticks?: Resolution["ticks"];
-  checkAt?: number;
+  requeueAt?: number;
 }
 
 /** Ticks go by meanwhile, or else applying the Plan would start a rollout at any hour. */
@@ -54,21 +54,21 @@ function planMissing({ upgrade, missing }: TargetFacts, ticks: Ticks | undefined
     waiting: { reason: "PlanMissing", message },
     warnings: [],
     ticks: ticks && allAnswered(ticks),
-    checkAt: ticks?.next,
+    requeueAt: ticks?.next,
   };
 }
 
-interface Options extends Lineup {
+interface Options extends TargetSet {
   /** The rollout that the same clusters are in. */
   running?: Rollout;
-  obstacle?: Why;
+  obstacle?: Condition;
   ticks?: Ticks;
   outcomes: Outcome[];
 }
 
 type Move = Pick<Choice, "start" | "tickSkipped"> & {
   /** Why the offered target does not start. */
-  why?: Why;
+  why?: Condition;
   /** The open tick is kept for later. */
   tickWaits?: boolean;
 };
@@ -117,8 +117,8 @@ export function chooseTarget(facts: TargetFacts): Choice {
   if (facts.missing.length > 0) return planMissing(facts, ticks);
   const { spec, metadata } = upgrade.resource;
   const running = rollout && sameData(rollout.scope, upgrade.scope) ? rollout : undefined;
-  const lineup = lineUp(facts, running);
-  const { offers, keep } = lineup;
+  const targetSet = lineUp(facts, running);
+  const { offers, keep } = targetSet;
   const obstacle = (offers.find(({ target }) => !target) ?? offers.find((offer) => offer.obstacle))?.obstacle;
   const outcomes = sources.map(({ name }, index): Outcome => {
     const { target, obstacle } = offers[index] ?? {};
@@ -127,14 +127,14 @@ export function chooseTarget(facts: TargetFacts): Choice {
     return { name, obstacle, isNew };
   });
 
-  const { start, why, tickWaits, tickSkipped } = moveOf(facts, { ...lineup, running, obstacle, ticks, outcomes });
+  const { start, why, tickWaits, tickSkipped } = moveOf(facts, { ...targetSet, running, obstacle, ticks, outcomes });
   const outage = offers.find(({ unavailableSince }) => unavailableSince !== undefined);
   // An `apply` or a `run` that cannot read its channel does not pass an earlier success off as its own.
   const unanswered = facts.resolution?.refresh && (start || !hasStopped(running?.phase)) ? outage?.obstacle : undefined;
   const goesOn = start !== undefined || (running !== undefined && keep !== undefined);
   const waiting = goesOn ? unanswered : (why ?? obstacle);
   const ways = withWays(facts, start?.plans ?? keep ?? [], start ? undefined : running);
-  const plans = ways.plans.map((target) => withAbortedStops(lineup.aborts, target));
+  const plans = ways.plans.map((target) => withAbortedStops(targetSet.aborts, target));
   const heldBack = [
     ...offers.flatMap(({ aborted }) => aborted ?? []),
     ...plans.flatMap(({ abortedStops = [] }) => abortedStops),
@@ -154,7 +154,7 @@ export function chooseTarget(facts: TargetFacts): Choice {
   return {
     start: start && { ...start, plans },
     keep: keep && !start ? plans : undefined,
-    gaps: lineup.gaps && { ...lineup.gaps, ...ways.gaps },
+    gaps: targetSet.gaps && { ...targetSet.gaps, ...ways.gaps },
     unread: ways.unread,
     waiting,
     heldBack,
@@ -164,6 +164,6 @@ export function chooseTarget(facts: TargetFacts): Choice {
       .map(withReason),
     tickSkipped,
     ticks: ticks && (tickWaits ? ticks.answered : answering(ticks, outcomes)),
-    checkAt: earliest(ticks?.next, ...polled.map((channel) => channel && nextReadAt(spec, channel))),
+    requeueAt: earliest(ticks?.next, ...polled.map((channel) => channel && nextReadAt(spec, channel))),
   };
 }

@@ -1,7 +1,7 @@
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 
-export const RESOLVING: Why = { reason: "Resolving", message: "What was applied is being turned into a target." };
+export const RESOLVING: Condition = { reason: "Resolving", message: "What was applied is being turned into a target." };
 
 /** Asks `resolve-channel` to read the channels afresh. No rollout counts as ended until it has. */
 export function withRefresh(resolution: Resolution, now: number): Resolution {

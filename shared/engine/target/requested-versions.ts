@@ -1,7 +1,7 @@
 import { isChannelName, minorOfChannel, siblingChannel, upstreamChannel } from "../../model/channel-name.ts";
 import { type Kubernetes, pinnedFor, writtenFor } from "../../model/kubernetes.ts";
 import { quoted } from "../../model/names.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { Distribution } from "../../model/recipe.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
 import { isRelease, makerOf, minorOf } from "../../model/release.ts";
@@ -50,7 +50,7 @@ function servesAnother(
   return `Channel ${shownChannel(channel.url)} gives releases for ${makerOf(answer)}, so the Upgrade names nothing for ${distribution}`;
 }
 
-export function noTarget(kubernetes: Kubernetes, distribution: Distribution, channel?: Channel): Why | undefined {
+export function noTarget(kubernetes: Kubernetes, distribution: Distribution, channel?: Channel): Condition | undefined {
   const { version } = kubernetes;
   const field = version === undefined ? "channel" : "version";
   const unnamed =
@@ -59,6 +59,6 @@ export function noTarget(kubernetes: Kubernetes, distribution: Distribution, cha
       : `The Upgrade names no ${field} for ${distribution}`;
   const named = pinnedFor(kubernetes, distribution) ?? channelFor(kubernetes, distribution);
   const cause = named ? servesAnother(kubernetes, distribution, channel) : unnamed;
-  const cure = `Give kubernetes.${field} one for each distribution, as {${distribution}: ${version === undefined ? "stable" : "VERSION"}}, or leave such clusters out.`;
-  return cause === undefined ? undefined : { reason: "NoTarget", message: `${cause}. ${cure}` };
+  const remedy = `Give kubernetes.${field} one for each distribution, as {${distribution}: ${version === undefined ? "stable" : "VERSION"}}, or leave such clusters out.`;
+  return cause === undefined ? undefined : { reason: "NoTarget", message: `${cause}. ${remedy}` };
 }

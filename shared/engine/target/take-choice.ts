@@ -1,17 +1,17 @@
 import { formatDuration } from "../../model/duration.ts";
 import { hasEnded } from "../../model/phases.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import { plansDigest, type Rollout, rolloutName, type TargetPlan, usesRecipes } from "../../model/records/rollout.ts";
 import type { Resolution } from "../../model/records/upgrade-record.ts";
 import { targetsOf } from "../rollout/conclusion.ts";
 import { earliest, inCaseLost, nextDue, STALL_MS } from "../timing.ts";
-import { abortedIn, MOST_ABORTED, unchangedSince } from "./aborts.ts";
+import { abortedIn, MAX_ABORTED, unchangedSince } from "./aborts.ts";
 import type { Choice, TargetFacts } from "./choose-target.ts";
 import { identityOf } from "./target-set.ts";
 import { wayWasEdited } from "./way.ts";
 
-const MOST_BARRED = 20;
+const MAX_BARRED = 20;
 
 /** The records that follow from a choice of target. */
 export interface Resolved {
@@ -48,12 +48,15 @@ function start(
   if (!rollout) return { started, events: [begins] };
   const closed: Rollout = { ...rollout, enrolling: undefined, due: undefined };
   if (hasEnded(rollout.phase)) return { started, former: closed, events: [begins] };
-  const why: Why = { reason: "Superseded", message: `Rollout ${rolloutName(rollout)} was superseded by ${name}.` };
+  const why: Condition = {
+    reason: "Superseded",
+    message: `Rollout ${rolloutName(rollout)} was superseded by ${name}.`,
+  };
   const former: Rollout = { ...closed, phase: "Superseded", why, since: now };
   return { started, former, events: [{ ...placeOf(rollout), type: "Superseded", ...why }, begins] };
 }
 
-function heldBy(waiting: Why | undefined): Why {
+function heldBy(waiting: Condition | undefined): Condition {
   if (waiting?.reason === "PlanMissing") return waiting;
   const message = `What was applied no longer leads to this rollout's target, so it starts no further node. ${waiting?.message ?? ""}`;
   return { reason: "TargetChanged", message: message.trim() };
@@ -86,12 +89,12 @@ function carryOn({ now, upgrade }: TargetFacts, rollout: Rollout, { keep, gaps, 
 /** A target that starts again, by a tick or by a Plan that names it, is judged by its new rollout. */
 function barredAfter(barred: string[], former: Rollout | undefined, started: TargetPlan[]): string[] {
   const failed = former?.phase === "Failed" ? [identityOf(former.plans)] : [];
-  return [...barred, ...failed].filter((identity) => identity !== identityOf(started)).slice(-MOST_BARRED);
+  return [...barred, ...failed].filter((identity) => identity !== identityOf(started)).slice(-MAX_BARRED);
 }
 
 /** An abort outlasts its rollout. */
 function abortedAfter({ resolution, rollout }: TargetFacts, { start, heldBack = [] }: Choice): Resolution["aborted"] {
-  const all = [...(resolution?.aborted ?? []), ...(start ? abortedIn(rollout) : [])].slice(-MOST_ABORTED);
+  const all = [...(resolution?.aborted ?? []), ...(start ? abortedIn(rollout) : [])].slice(-MAX_ABORTED);
   const marked = all.map((aborted) => ({
     ...aborted,
     holds: heldBack.some(({ name, version }) => name === aborted.name && version === aborted.version) || undefined,
@@ -122,7 +125,7 @@ function resolutionAfter(facts: TargetFacts, choice: Choice): Resolution {
     refresh: choice.outage && resolution?.refresh && { at: resolution.refresh.at },
     census: facts.census,
     ticks: choice.ticks,
-    due: nextDue(resolution?.due, earliest(choice.checkAt, stalled ? undefined : stallAt), now),
+    due: nextDue(resolution?.due, earliest(choice.requeueAt, stalled ? undefined : stallAt), now),
   };
 }
 

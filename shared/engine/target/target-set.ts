@@ -1,18 +1,18 @@
 import { digestOf } from "../../model/digest.ts";
 import type { Kubernetes } from "../../model/kubernetes.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { DISTRIBUTIONS } from "../../model/recipe.ts";
 import { type AbortedVersion, type Rollout, type TargetPlan, usesRecipes } from "../../model/records/rollout.ts";
 import { type Aborts, abortedIn, unlessAborted } from "./aborts.ts";
-import { carriedOver, type Offer, offerOf } from "./candidate.ts";
+import { type Candidate, carriedOver, offerOf } from "./candidate.ts";
 import type { TargetFacts } from "./choose-target.ts";
 import { noTarget } from "./requested-versions.ts";
 import type { Source } from "./sources.ts";
 
 /** What all of an Upgrade's sources come to. */
-export interface Lineup {
+export interface TargetSet {
   /** One for each source, in their order. */
-  offers: Offer[];
+  offers: Candidate[];
   /** What a rollout that started now would have. */
   offered?: TargetPlan[];
   /** The running rollout has the offered target. */
@@ -36,10 +36,10 @@ function known(plans: (TargetPlan | undefined)[]): TargetPlan[] {
   return plans.filter((plan) => plan !== undefined);
 }
 
-type Offering = (source: Source) => Offer;
+type Offering = (source: Source) => Candidate;
 
 /** Plans go together or not at all. */
-function ofPlans({ sources }: TargetFacts, running: Rollout | undefined, offering: Offering): Lineup {
+function ofPlans({ sources }: TargetFacts, running: Rollout | undefined, offering: Offering): TargetSet {
   const allOf = (plans: (TargetPlan | undefined)[]): TargetPlan[] | undefined =>
     plans.includes(undefined) ? undefined : known(plans);
   const isRunning = (plans: TargetPlan[] | undefined): boolean =>
@@ -57,13 +57,13 @@ function ofRecipes(
   kubernetes: Kubernetes,
   running: Rollout | undefined,
   offering: Offering,
-): Lineup {
+): TargetSet {
   const rows = sources.map((source) => {
     const had = runningTarget(running, source);
     const carried = carriedOver(source, had);
     // A channel that has served a distribution, and now answers with another's release, is at fault.
     const unnamed = source.distribution && !carried && noTarget(kubernetes, source.distribution, source.channel);
-    const offer: Offer = unnamed ? {} : offering(source);
+    const offer: Candidate = unnamed ? {} : offering(source);
     const kept = had ? [carried, offer.target].find((target) => target?.hash === had.hash) : offer.target;
     return { source, had, offer, kept, gap: unnamed || offer.obstacle };
   });
@@ -72,7 +72,7 @@ function ofRecipes(
   const offered = targets.length === 0 && offers.some(({ obstacle }) => obstacle) ? undefined : targets;
   const shared = rows.filter(({ had }) => had);
   const related = running !== undefined && usesRecipes(running) && (shared.length > 0 || running.plans.length === 0);
-  const gaps = DISTRIBUTIONS.flatMap((distribution): [string, Why][] => {
+  const gaps = DISTRIBUTIONS.flatMap((distribution): [string, Condition][] => {
     const row = rows.find(({ source }) => source.distribution === distribution);
     const gap = row ? !row.offer.target && row.gap : noTarget(kubernetes, distribution);
     return gap ? [[distribution, gap]] : [];
@@ -88,7 +88,7 @@ function lineUpWith(
   facts: TargetFacts,
   running: Rollout | undefined,
   versions: AbortedVersion[],
-): Lineup & { aborts: Aborts } {
+): TargetSet & { aborts: Aborts } {
   const { spec, metadata } = facts.upgrade.resource;
   const aborts = { versions, names: facts.sources.map(({ name }) => name), newest: facts.rollout };
   const offering: Offering = (source) => {
@@ -103,10 +103,10 @@ function lineUpWith(
 }
 
 /** `running` is the rollout that the same clusters are in. */
-export function lineUp(facts: TargetFacts, running: Rollout | undefined): Lineup & { aborts: Aborts } {
+export function lineUp(facts: TargetFacts, running: Rollout | undefined): TargetSet & { aborts: Aborts } {
   const earlier = (facts.resolution?.aborted ?? []).map(({ holds: _holds, ...aborted }) => aborted);
-  const lineup = lineUpWith(facts, running, earlier);
+  const targetSet = lineUpWith(facts, running, earlier);
   // While it has the offered target, an aborted rollout is itself what stops that.
-  if ((lineup.same && lineup.keep) || facts.rollout?.phase !== "Aborted") return lineup;
+  if ((targetSet.same && targetSet.keep) || facts.rollout?.phase !== "Aborted") return targetSet;
   return lineUpWith(facts, running, [...earlier, ...abortedIn(facts.rollout)]);
 }

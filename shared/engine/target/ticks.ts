@@ -1,6 +1,6 @@
 import { isoTime } from "../../model/clock.ts";
 import { digestOf } from "../../model/digest.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { lastTick, nextTick } from "../calendar/schedule.ts";
 
@@ -30,7 +30,7 @@ export function allAnswered({ answered: { schedule, through }, open }: Ticks): T
 /** What became of a source's offer. */
 export interface Outcome {
   name: string;
-  obstacle?: Why;
+  obstacle?: Condition;
   /** It has a target that the running rollout lacks. */
   isNew: boolean;
 }
@@ -52,7 +52,7 @@ export function answering(ticks: Ticks, outcomes: Outcome[]): Ticks["answered"] 
   return { ...allAnswered(ticks), kept: at !== undefined && names.length > 0 ? { at, names } : undefined };
 }
 
-export function notScheduled(what: string, { next }: Ticks): Why {
+export function notScheduled(what: string, { next }: Ticks): Condition {
   const when =
     next === undefined
       ? "but its schedule has no tick to come. Apply it with a later one"

@@ -1,7 +1,7 @@
 import { settingsDigest } from "../../distributions/recipe-plan.ts";
 import { digestOf, sameData } from "../../model/digest.ts";
 import type { Kubernetes } from "../../model/kubernetes.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { Distribution } from "../../model/recipe.ts";
 import type { Rollout, TargetPlan } from "../../model/records/rollout.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
@@ -28,7 +28,7 @@ interface WayFacts {
 interface Way {
   target: TargetPlan;
   /** Why the stop nearest to the target is missing, if one is. */
-  gap?: Why;
+  gap?: Condition;
   /** The channels of the stops that are missing. */
   unread: string[];
 }
@@ -38,20 +38,25 @@ function workingStop(spec: UpgradeSpec, stop: string, next: string): string {
   return stopLeadingTo(spec, stop, next) ?? stop;
 }
 
-function stopAt({ spec, distribution, channels }: WayFacts, minor: number, url: string, next: string): string | Why {
+function stopAt(
+  { spec, distribution, channels }: WayFacts,
+  minor: number,
+  url: string,
+  next: string,
+): string | Condition {
   const channel = channels.find((each) => each.url === url);
   const subject = `Channel ${shownChannel(url)}`;
-  const cure = `Clusters on their way through v1.${minor} wait for it, unless kubernetes.via names the stops.`;
+  const remedy = `Clusters on their way through v1.${minor} wait for it, unless kubernetes.via names the stops.`;
   if (channel?.problem || !channel?.answer) {
     const problem = channel?.problem?.message ?? `${subject} has not answered.`;
-    return { reason: "ChannelUnavailable", message: `${problem} ${cure}` };
+    return { reason: "ChannelUnavailable", message: `${problem} ${remedy}` };
   }
   const { version } = channel.answer;
   const misfit = misfitOf(version, distribution, minor);
-  if (misfit) return { reason: "ChannelUnavailable", message: `${subject} ${misfit}. ${cure}` };
+  if (misfit) return { reason: "ChannelUnavailable", message: `${subject} ${misfit}. ${remedy}` };
   const stop = workingStop(spec, displayForm(version), next);
   if (!isExcluded(spec, stop)) return stop;
-  const message = `${subject} gives ${version}, which is in the Upgrade's excludeVersions. ${cure}`;
+  const message = `${subject} gives ${version}, which is in the Upgrade's excludeVersions. ${remedy}`;
   return { reason: "VersionExcluded", message };
 }
 
@@ -61,7 +66,7 @@ function stopsFromChannels(facts: WayFacts, target: TargetPlan): Omit<Way, "targ
   const kept = running?.via ? [] : (running?.stops ?? []);
   const stops: string[] = [];
   const unread: string[] = [];
-  let gap: Why | undefined;
+  let gap: Condition | undefined;
   // From the target backwards, since each stop has to lead to the next.
   for (let minor = minorOf(target.version) - 1; minor >= Math.min(oldest + 1, ...kept.map(minorOf)); minor--) {
     const next = stops[0] ?? target.version;

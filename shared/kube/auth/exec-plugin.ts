@@ -24,10 +24,13 @@ export async function runExecPlugin(
   credential: Credential,
   { env, deadlineMs, closed }: Surroundings,
 ): Promise<Identity> {
-  const failure = (fault: string, cure = "Run kubectl with this kubeconfig to see why, or to log in."): ClusterError =>
+  const failure = (
+    fault: string,
+    remedy = "Run kubectl with this kubeconfig to see why, or to log in.",
+  ): ClusterError =>
     new ClusterError(
       "Unauthorized",
-      `The credential plugin ${plugin.command} for ${publicServer(credential)} ${fault}. ${cure}`,
+      `The credential plugin ${plugin.command} for ${publicServer(credential)} ${fault}. ${remedy}`,
     );
   const variables = { ...env, ...plugin.env, KUBERNETES_EXEC_INFO: JSON.stringify(execInfo(plugin, credential)) };
 

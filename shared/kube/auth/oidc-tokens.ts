@@ -26,9 +26,9 @@ export function oidcTokens(login: OidcLogin, server: string, surroundings: Surro
   const isUsable = ({ idToken, refreshToken }: OidcLogin): boolean =>
     idToken !== undefined && !hasLapsed(identityOf(idToken), clock) && (idToken !== given || !refreshToken);
 
-  function ended(cure: string): ClusterError {
+  function ended(remedy: string): ClusterError {
     const message = `The OIDC login for ${server} has ended, and could not be refreshed.`;
-    return new ClusterError("Unauthorized", `${message} ${cure}`);
+    return new ClusterError("Unauthorized", `${message} ${remedy}`);
   }
 
   function issuerFailed(): never {

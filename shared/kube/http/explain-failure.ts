@@ -11,16 +11,16 @@ const mismatch = z.object({ host: z.string(), cert: z.object({ subjectaltname: z
 export function explainFailure(error: unknown, server: string, proxy: URL | undefined): ClusterError {
   const code = codeOf(error);
   if (/ALERT_.*(CERTIFICATE|UNKNOWN_CA)/.test(code)) {
-    const cure = "Use a kubeconfig with a client certificate that is valid for this cluster.";
-    return new ClusterError("Unauthorized", `${server} refused the client certificate (${code}). ${cure}`);
+    const remedy = "Use a kubeconfig with a client certificate that is valid for this cluster.";
+    return new ClusterError("Unauthorized", `${server} refused the client certificate (${code}). ${remedy}`);
   }
   return new ClusterError("Unreachable", `Cannot reach ${server}: ${diagnose(error, server, proxy)}`);
 }
 
 export function explainSilence(server: string, deadlineMs: number, proxy: URL | undefined): ClusterError {
   const route = proxy ? ` through the proxy ${proxy.host}` : "";
-  const cure = "Check that the API server is up, and that no firewall or VPN is in the way.";
-  return new ClusterError("Unreachable", `${server} did not answer${route} within ${deadlineMs / 1000} s. ${cure}`);
+  const remedy = "Check that the API server is up, and that no firewall or VPN is in the way.";
+  return new ClusterError("Unreachable", `${server} did not answer${route} within ${deadlineMs / 1000} s. ${remedy}`);
 }
 
 function diagnose(error: unknown, server: string, proxy: URL | undefined): string {

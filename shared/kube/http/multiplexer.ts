@@ -8,7 +8,7 @@ import { CutOff, type HttpRequest, type HttpResponse, IDLE_MS } from "./messages
 /** With the default of 64 KiB, a long list would take a round trip for each 64 KiB. */
 const WINDOW_BYTES = 4 * 1024 * 1024;
 /** In MB. Node's default of 10 would refuse a few large replies that come together. */
-const MOST_BUFFERED = 128;
+const MAX_BUFFERED = 128;
 
 /** The server has said that it did nothing about the request, as one does that is shutting down. */
 export class NotTaken extends CutOff {}
@@ -28,7 +28,7 @@ export class Multiplexer {
     this.#session = connect(server.origin, {
       createConnection: () => socket,
       settings: { enablePush: false, initialWindowSize: WINDOW_BYTES },
-      maxSessionMemory: MOST_BUFFERED,
+      maxSessionMemory: MAX_BUFFERED,
     });
     this.#session.on("connect", () => this.isOpen && this.#session.setLocalWindowSize(WINDOW_BYTES));
     this.#session.on("close", () => clearTimeout(this.#idle));

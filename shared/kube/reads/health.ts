@@ -4,8 +4,8 @@ import { excerpt } from "../../model/wording.ts";
 import type { ApiClient } from "../api-client.ts";
 import { errorOf, succeeded } from "../api-reply.ts";
 
-const MOST_LINES = 50;
-const MOST_APIS = 200;
+const MAX_LINES = 50;
+const MAX_APIS = 200;
 const METRIC = "apiserver_requested_deprecated_apis{";
 
 export async function readReadiness(api: ApiClient): Promise<Answer<"readiness">> {
@@ -14,7 +14,7 @@ export async function readReadiness(api: ApiClient): Promise<Answer<"readiness">
   if (reply.status === 429) throw errorOf(reply);
   if (reply.status < 500) return { unread: errorOf(reply).message };
   const failing = reply.body.split("\n").filter((line) => line.startsWith("[-]"));
-  return { ready: false, failing: failing.slice(0, MOST_LINES).map((line) => excerpt(line, 200)) };
+  return { ready: false, failing: failing.slice(0, MAX_LINES).map((line) => excerpt(line, 200)) };
 }
 
 function apiIn(line: string): DeprecatedApi {
@@ -37,8 +37,8 @@ export async function readDeprecatedApis(api: ApiClient): Promise<Answer<"deprec
     for await (const lines of await api.stream({ method: "GET", path: ["metrics"], signal: reading.signal })) {
       fromApiServer ||= lines.some((line) => line.startsWith("apiserver_"));
       const wanted = lines.filter((line) => line.startsWith(METRIC));
-      apis.push(...wanted.slice(0, MOST_APIS - apis.length).map(apiIn));
-      if (apis.length === MOST_APIS || (apis.length > 0 && lines.at(-1)?.startsWith(METRIC) === false)) break;
+      apis.push(...wanted.slice(0, MAX_APIS - apis.length).map(apiIn));
+      if (apis.length === MAX_APIS || (apis.length > 0 && lines.at(-1)?.startsWith(METRIC) === false)) break;
     }
     return fromApiServer ? { apis } : { unread: `${api.server} answered GET /metrics with no API server's metrics.` };
   } catch (error) {

@@ -12,7 +12,7 @@ export const EXCHANGE_PATH = "/v1/agents/:cluster/exchange";
 /** Within the minute after which proxies commonly give a request up. */
 export const LONGEST_HOLD_MS = 50 * SECOND;
 export const LONGEST_DOZE_MS = 90 * SECOND;
-export const MOST_CALLS = 10;
+export const MAX_CALLS = 10;
 /** One reply must fit into one request. */
 export const MAX_PACKED_BYTES = 3.5 * 1024 * 1024;
 
@@ -42,7 +42,7 @@ export const visitSchema = greetingSchema.extend({
   changed: z.boolean().optional(),
   /** It only delivers, since another of its requests is waiting for calls. */
   brief: z.boolean().optional(),
-  replies: list(replySchema, MOST_CALLS).optional(),
+  replies: list(replySchema, MAX_CALLS).optional(),
 });
 export type Visit = z.infer<typeof visitSchema>;
 
@@ -56,7 +56,7 @@ const handedCallSchema = z.object({
 export type HandedCall = z.infer<typeof handedCallSchema>;
 
 export const mailSchema = z.object({
-  calls: z.array(handedCallSchema).max(MOST_CALLS).optional(),
+  calls: z.array(handedCallSchema).max(MAX_CALLS).optional(),
   /** Without it, the agent comes again at once. */
   againInMs: z.number().min(0).optional(),
 });

@@ -18,8 +18,8 @@ import {
 import { callerSchema, pageOf, receiptSchema as receipt, sessionSchema } from "./replies.ts";
 import { clusterGroupsSchema, explanationSchema, previewSchema, statusSchema } from "./views.ts";
 
-const MOST_PER_PAGE = 500;
-export const MOST_NAMESPACES = 20;
+const MAX_PER_PAGE = 500;
+export const MAX_NAMESPACES = 20;
 
 /** A name to look up. One that could not exist is simply not found. */
 const name = z.string().min(1, "must not be empty").max(253, "must have at most 253 characters");
@@ -30,7 +30,7 @@ const listInput = z.strictObject({
   name: name.optional(),
   selector: z.string().max(4096).optional(),
   cluster: name.optional(),
-  limit: z.int().min(1).max(MOST_PER_PAGE).optional(),
+  limit: z.int().min(1).max(MAX_PER_PAGE).optional(),
   /** The `next` of the page before. */
   after: z.string().max(2048).optional(),
 });
@@ -62,7 +62,7 @@ const importInput = z.strictObject({
   credential: credentialSchema,
   labels: labelsSchema.optional(),
   /** Where its Plans will be, for the check of its permissions. */
-  namespaces: z.array(dnsLabelSchema).max(MOST_NAMESPACES).optional(),
+  namespaces: z.array(dnsLabelSchema).max(MAX_NAMESPACES).optional(),
   /**
    * For `run` and `plan`: it is stored apart from the fleet. The name is only a suggestion, a cluster that is known
    * already keeps its own, and one that does not answer is accepted, so that its rollout can say why it waits.

@@ -3,13 +3,13 @@ import { formatPath, plainIssue } from "../issues.ts";
 import { type Api, type Input, type Operation, type Output, SCHEMAS } from "./operations.ts";
 import { OPERATION_NAMES } from "./routes.ts";
 
-const MOST_ISSUES = 10;
+const MAX_ISSUES = 10;
 
 export function parseInput<O extends Operation>(operation: O, given: unknown): Input<O> {
   const parsed = SCHEMAS[operation].input.safeParse(given, { error: plainIssue });
   if (parsed.success) return parsed.data;
   const lines = parsed.error.issues
-    .slice(0, MOST_ISSUES)
+    .slice(0, MAX_ISSUES)
     .map(({ path, message }) => `${formatPath(path) || "request"}: ${message.slice(0, 500)}`);
   throw new UserError(lines.join("\n"));
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { clusterSpecSchema } from "../cluster.ts";
 import { CLUSTER_NAME_LABEL, type Labels } from "../labels.ts";
-import { whySchema } from "../reasons.ts";
+import { conditionSchema } from "../reasons.ts";
 import { agentLoginSchema } from "./agent.ts";
 
 const inventorySchema = z.object({
@@ -45,7 +45,7 @@ export const clusterRecordSchema = z.object({
   retired: z.boolean().optional(),
   inventory: inventorySchema.optional(),
   /** Why the last look failed. */
-  problem: whySchema.extend({ since: z.number() }).optional(),
+  problem: conditionSchema.extend({ since: z.number() }).optional(),
   /** The record stays until its nodes in progress are seen through. */
   deletedAt: z.number().optional(),
   /** Nodes of a deleted cluster that may still be cordoned. For their sake the record stays, with no login. */

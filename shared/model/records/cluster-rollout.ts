@@ -1,11 +1,11 @@
 import * as z from "zod";
 import type { ClusterPhase } from "../phases.ts";
-import { whySchema } from "../reasons.ts";
+import { conditionSchema } from "../reasons.ts";
 import { workloadWaitsSchema } from "./baseline.ts";
 import { refusalSchema } from "./node-task.ts";
 
 /** Where a cluster stands, more finely than its phase. In the order in which status lists them: held up first. */
-export const STANDINGS = [
+export const CLUSTER_STATES = [
   "failed",
   /** It has been upgraded and is unwell. That may be the release's doing, so no other cluster takes its place. */
   "ailing",
@@ -28,10 +28,10 @@ export const STANDINGS = [
   "succeeded",
 ] as const;
 
-export const standingSchema = z.enum(STANDINGS);
-export type Standing = z.infer<typeof standingSchema>;
+export const clusterStateSchema = z.enum(CLUSTER_STATES);
+export type ClusterState = z.infer<typeof clusterStateSchema>;
 
-const PHASES: Record<Standing, ClusterPhase> = {
+const PHASES: Record<ClusterState, ClusterPhase> = {
   failed: "Failed",
   ailing: "Blocked",
   blocked: "Blocked",
@@ -47,25 +47,25 @@ const PHASES: Record<Standing, ClusterPhase> = {
   succeeded: "Succeeded",
 };
 
-export function phaseOf(standing: Standing): ClusterPhase {
+export function phaseOf(standing: ClusterState): ClusterPhase {
   return PHASES[standing];
 }
 
-export function isHeldUp(standing: Standing): boolean {
+export function isHeldUp(standing: ClusterState): boolean {
   return PHASES[standing] === "Failed" || PHASES[standing] === "Blocked";
 }
 
-export function isFinal(standing: Standing): boolean {
+export function isFinal(standing: ClusterState): boolean {
   return ["Succeeded", "Failed", "Skipped"].includes(PHASES[standing]);
 }
 
 /** With the node at fault, if one is. */
-const clusterWhySchema = whySchema.extend({ node: z.string().optional() });
-export type ClusterWhy = z.infer<typeof clusterWhySchema>;
+const clusterConditionSchema = conditionSchema.extend({ node: z.string().optional() });
+export type ClusterCondition = z.infer<typeof clusterConditionSchema>;
 
 const verdictSchema = z.object({
   standing: z.enum(["succeeded", "skipped", "unmatched", "failed", "blocked"]),
-  why: clusterWhySchema.optional(),
+  why: clusterConditionSchema.optional(),
   /** Every node that a Plan selects is newer than the target. */
   allNewer: z.boolean().optional(),
 });
@@ -77,10 +77,10 @@ const preflightSchema = z.object({
   /** `work` is a digest of the tasks that it judged. */
   passed: z.object({ at: z.number(), work: z.string() }).optional(),
   /** Those that stop it. */
-  blockers: z.array(whySchema).optional(),
+  blockers: z.array(conditionSchema).optional(),
   warnings: z.array(z.string()),
   /** One for each reason. `about` is a digest of its findings. */
-  ignored: z.array(whySchema.extend({ about: z.string() })),
+  ignored: z.array(conditionSchema.extend({ about: z.string() })),
 });
 export type PreflightRecord = z.infer<typeof preflightSchema>;
 
@@ -97,15 +97,15 @@ export function isStageName(stage: string): boolean {
 }
 
 /** One cluster under one Upgrade. It outlives rollouts, so that a slot and a cordon pass to the next one. */
-export const memberSchema = z.object({
+export const clusterRolloutSchema = z.object({
   upgrade: z.string(),
   cluster: z.string(),
   /** As in the cluster's record, which tells a run's from the fleet's of the same name. */
   fromRun: z.boolean().optional(),
   rollout: z.number(),
   stage: z.string(),
-  standing: standingSchema,
-  why: clusterWhySchema.optional(),
+  standing: clusterStateSchema,
+  why: clusterConditionSchema.optional(),
   since: z.number(),
   /** With a slot comes the claim on the cluster. */
   slot: z.object({ stage: z.string(), pool: z.string() }).optional(),
@@ -139,14 +139,14 @@ export const memberSchema = z.object({
   /** The servers that this rollout has upgraded, until their stage has passed. */
   upgradedServers: z.array(z.object({ name: z.string(), uid: z.string() })).optional(),
   /** Why it takes no further part. */
-  dropped: whySchema.optional(),
+  dropped: conditionSchema.optional(),
   skippedNodes: z.array(z.string()).optional(),
   /** An order that planning has yet to carry out. */
   retry: z.union([z.literal("all"), z.array(z.string())]).optional(),
   /** The id of the rollout that a person has let take nodes back to what a restored backup asks for. */
   overruled: z.string().optional(),
   /** A failure of no single node. It stands until a retry, or until these Plans change. */
-  failure: whySchema.extend({ plans: z.string() }).optional(),
+  failure: conditionSchema.extend({ plans: z.string() }).optional(),
   /** What was being installed when it went silent for good. Kept until it answers again. */
   lostTo: z.object({ plan: z.string(), version: z.string() }).optional(),
   refusal: refusalSchema.optional(),
@@ -172,4 +172,4 @@ export const memberSchema = z.object({
   due: z.number().optional(),
 });
 
-export type Member = z.infer<typeof memberSchema>;
+export type ClusterRollout = z.infer<typeof clusterRolloutSchema>;

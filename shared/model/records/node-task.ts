@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { JOB_STEPS } from "../job-manifest.ts";
 import { nodePhaseSchema } from "../phases.ts";
-import { whySchema } from "../reasons.ts";
+import { conditionSchema } from "../reasons.ts";
 import { partSchema } from "../recipe.ts";
 import { baselineSchema, workloadWaitsSchema } from "./baseline.ts";
 
@@ -62,7 +62,7 @@ const runSchema = z.object({
       /** When the container of a pull that inspects was first seen to run. */
       runningSince: z.number().optional(),
       /** Why its pod did not start, when last seen. It is no proof that the pod never ran. */
-      stuck: whySchema.optional(),
+      stuck: conditionSchema.optional(),
       /** The most pods that it was seen to have. */
       podsSeen: z.number().optional(),
       /** When the container of that pod was first seen to have exited, while the pod ran on. */
@@ -109,7 +109,7 @@ const runSchema = z.object({
   /** The Lease's latest renewal, and when it was first seen. */
   renewal: z.object({ at: z.number(), renewTime: z.string().nullable() }).optional(),
   /** What the node becomes once it is released. */
-  ending: whySchema.extend({ phase: z.enum(["Pending", "Failed", "Skipped"]) }).optional(),
+  ending: conditionSchema.extend({ phase: z.enum(["Pending", "Failed", "Skipped"]) }).optional(),
   refusal: refusalSchema.optional(),
   /** Actions in a row that found the world changed. */
   stale: z.number().optional(),
@@ -121,7 +121,7 @@ const runSchema = z.object({
 export type Run = z.infer<typeof runSchema>;
 
 /** One node under one Plan. */
-export const taskSchema = z.object({
+export const nodeTaskSchema = z.object({
   upgrade: z.string(),
   cluster: z.string(),
   node: z.string(),
@@ -141,7 +141,7 @@ export const taskSchema = z.object({
   /** Plans that must have finished on this node first. */
   after: z.array(z.object({ plan: z.string(), hash: z.string() })),
   phase: nodePhaseSchema,
-  why: whySchema.optional(),
+  why: conditionSchema.optional(),
   since: z.number(),
   /** Its latest phases, each with the time at which it began. Pairs, since DynamoDB bills each write by size. */
   timeline: z.array(z.tuple([nodePhaseSchema, z.number()])).optional(),
@@ -149,7 +149,7 @@ export const taskSchema = z.object({
   blocked: z.boolean().optional(),
   run: runSchema.optional(),
   /** Its drain was given up, and it does not start again before then. */
-  postponed: whySchema.extend({ until: z.number() }).optional(),
+  postponed: conditionSchema.extend({ until: z.number() }).optional(),
   /** It failed, and fleetroll's cordon was left on, or may have been. */
   cordoned: z.boolean().optional(),
   /** It failed after its upgrade container had started, or may have. */
@@ -170,10 +170,10 @@ export const taskSchema = z.object({
   logs: z.array(z.string()).optional(),
 });
 
-export type Task = z.infer<typeof taskSchema>;
-export type ActiveTask = Task & { run: Run };
+export type NodeTask = z.infer<typeof nodeTaskSchema>;
+export type ActiveTask = NodeTask & { run: Run };
 
-export function isActive(task: Task): task is ActiveTask {
+export function isActive(task: NodeTask): task is ActiveTask {
   return task.run !== undefined;
 }
 
@@ -181,7 +181,7 @@ export function isActive(task: Task): task is ActiveTask {
 export const BUCKETS = ["failed", "active", "aside", "todo", "done"] as const;
 export type Bucket = (typeof BUCKETS)[number];
 
-export function bucketOf(task: Task): Bucket {
+export function bucketOf(task: NodeTask): Bucket {
   if (task.run) return "active";
   if (task.phase === "Failed") return "failed";
   if (task.phase === "Pending") return task.blocked ? "aside" : "todo";
@@ -190,6 +190,6 @@ export function bucketOf(task: Task): Bucket {
 
 /** Without `before` it adds a task; without `after` it removes one. */
 export interface TaskChange {
-  before?: Task;
-  after?: Task;
+  before?: NodeTask;
+  after?: NodeTask;
 }

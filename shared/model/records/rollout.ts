@@ -1,9 +1,9 @@
 import * as z from "zod";
 import { digestOf } from "../digest.ts";
 import { rolloutPhaseSchema } from "../phases.ts";
-import { reasonSchema, whySchema } from "../reasons.ts";
+import { conditionSchema, reasonSchema } from "../reasons.ts";
 import { distributionSchema } from "../recipe.ts";
-import type { Standing } from "./cluster-rollout.ts";
+import type { ClusterState } from "./cluster-rollout.ts";
 
 /** The version of a Plan or a distribution, with the name of the rollout that was aborted. */
 export const abortedVersionSchema = z.object({
@@ -79,13 +79,13 @@ export const rolloutSchema = z.object({
   createdAt: z.number(),
   phase: rolloutPhaseSchema,
   /** Why it ended. The reason of a live rollout is worked out when it is asked for. */
-  why: whySchema.optional(),
+  why: conditionSchema.optional(),
   since: z.number(),
   plans: z.array(targetPlanSchema),
   /** The names of those that an earlier rollout has finished with. An abort is not meant for them. */
   unchanged: z.array(z.string()).optional(),
   /** Why a distribution has no target, or no stops further back. */
-  gaps: z.partialRecord(distributionSchema, whySchema).optional(),
+  gaps: z.partialRecord(distributionSchema, conditionSchema).optional(),
   /** The tick of a repeating schedule that started it. */
   tick: z.number().optional(),
   /** The only clusters that it may touch, as `run` named them. */
@@ -93,7 +93,7 @@ export const rolloutSchema = z.object({
   /** The Upgrade's generation that it reflects. Nothing starts while the Upgrade is ahead. */
   generation: z.number(),
   /** Why it cannot go on with what has been applied since, while no newer rollout can start yet. */
-  held: whySchema.optional(),
+  held: conditionSchema.optional(),
   /** Goes up when every cluster has to be planned again. */
   look: z.number(),
   /** Present until every cluster has been matched against this generation; `after` is how far that has come. */
@@ -144,4 +144,4 @@ export function slotPool(rollout: Pick<Rollout, "scope">): string {
 }
 
 /** How many clusters stand where, by stage. */
-export type Tally = Map<string, Partial<Record<Standing, number>>>;
+export type StateCounts = Map<string, Partial<Record<ClusterState, number>>>;

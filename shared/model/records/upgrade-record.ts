@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { clusterSpecSchema } from "../cluster.ts";
-import { whySchema } from "../reasons.ts";
+import { conditionSchema } from "../reasons.ts";
 import { distributionSchema } from "../recipe.ts";
 import { upgradeSchema } from "../upgrade.ts";
 import { abortedVersionSchema } from "./rollout.ts";
@@ -102,7 +102,7 @@ export const resolutionSchema = z.object({
   upgrade: z.string(),
   generation: z.number(),
   /** Why no rollout reflects what was applied. */
-  waiting: whySchema.extend({ since: z.number() }).optional(),
+  waiting: conditionSchema.extend({ since: z.number() }).optional(),
   stallReported: z.boolean().optional(),
   warnings: z.array(z.string()),
   /** Targets whose rollouts failed. A channel that comes back to one does not start it again. */

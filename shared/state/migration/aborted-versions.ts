@@ -3,7 +3,7 @@ import { identityOf } from "../../engine/target/target-set.ts";
 import type { Rollout } from "../../model/records/rollout.ts";
 import { keys, ranges } from "../keys.ts";
 import { RESOLUTION, ROLLOUT, UPGRADE } from "../kinds.ts";
-import { Batch } from "../transaction.ts";
+import { Transaction } from "../transaction.ts";
 import type { Migration, Step } from "./step.ts";
 
 async function migrateUpgrade(migration: Migration, name: string): Promise<void> {
@@ -21,9 +21,9 @@ async function migrateUpgrade(migration: Migration, name: string): Promise<void>
     );
   });
   if (aborted.length === 0) return;
-  const batch = new Batch(migration);
-  batch.put(RESOLUTION, { ...resolution, aborted }, resolution);
-  if (!(await batch.commit())) throw new Error(`Upgrade ${name} has changed during its migration`);
+  const transaction = new Transaction(migration);
+  transaction.put(RESOLUTION, { ...resolution, aborted }, resolution);
+  if (!(await transaction.commit())) throw new Error(`Upgrade ${name} has changed during its migration`);
 }
 
 /** Format 1 knew an earlier rollout's abort only by a digest of its hashes. */

@@ -7,7 +7,7 @@ import { UserError } from "../../model/errors.ts";
 import { idSource } from "../ids.ts";
 import { RESTORING_KEY } from "../restoring.ts";
 import { createTable, type Kind } from "../table.ts";
-import { Batch } from "../transaction.ts";
+import { Transaction } from "../transaction.ts";
 import { isOld, RESOURCE_PARTITIONS } from "./lock-out.ts";
 import type { Migration } from "./step.ts";
 import { STEPS } from "./steps.ts";
@@ -31,14 +31,14 @@ export interface Source {
   clock: Clock;
 }
 
-async function commit(batch: Batch): Promise<void> {
-  if (!(await batch.commit())) throw new Error("Another migration of this table has taken over");
+async function commit(transaction: Transaction): Promise<void> {
+  if (!(await transaction.commit())) throw new Error("Another migration of this table has taken over");
 }
 
 async function saveProgress(migration: Migration, progress: Progress, before?: Progress): Promise<Progress> {
-  const batch = new Batch(migration);
-  batch.put(PROGRESS, progress, before);
-  await commit(batch);
+  const transaction = new Transaction(migration);
+  transaction.put(PROGRESS, progress, before);
+  await commit(transaction);
   return progress;
 }
 
@@ -63,9 +63,9 @@ export async function migrate({ store, vault, clock }: Source, heldUntil = 0): P
     await step.run(migration);
     progress = await saveProgress(migration, { done: [...progress.done, step.name], heldUntil }, progress);
   }
-  const batch = new Batch(migration);
-  batch.remove(PROGRESS, progress);
-  await commit(batch);
+  const transaction = new Transaction(migration);
+  transaction.remove(PROGRESS, progress);
+  await commit(transaction);
 }
 
 /** For a table that, unlike a home, has no version of its own. An empty one needs no migration. */

@@ -1,25 +1,25 @@
 import { secretsUsedBy } from "../../engine/jobs/plan-steps.ts";
 import { afterMove } from "../../engine/rollout/departures.ts";
 import { dropped } from "../../engine/rollout/enrolment.ts";
-import type { Why } from "../../model/reasons.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
-import { LEFT, type Member } from "../../model/records/cluster-rollout.ts";
+import { type ClusterRollout, LEFT } from "../../model/records/cluster-rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { plansOf, privateSecrets } from "../../model/upgrade.ts";
-import { putMember } from "../cluster-rollouts.ts";
+import { putClusterRollout } from "../cluster-rollouts.ts";
 import { keys, ranges } from "../keys.ts";
-import { CLUSTER, CREDENTIAL, IDENTITY, MEMBER, PLAN, ROLLOUT, SECRET, UPGRADE } from "../kinds.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, CREDENTIAL, IDENTITY, PLAN, ROLLOUT, SECRET, UPGRADE } from "../kinds.ts";
 import type { Kind } from "../table.ts";
-import { Batch } from "../transaction.ts";
+import { Transaction } from "../transaction.ts";
 import type { Migration, Step } from "./step.ts";
 
 /** Format 1 kept the clusters that only `run` knew among the fleet's. */
 const OLD_CLUSTER: Kind<ClusterRecord> = { ...CLUSTER, key: ({ name }) => keys.cluster(name) };
 
-async function write(migration: Migration, fill: (batch: Batch) => void): Promise<void> {
-  const batch = new Batch(migration);
-  fill(batch);
-  if (!(await batch.commit())) throw new Error("A record has changed during the migration");
+async function write(migration: Migration, fill: (transaction: Transaction) => void): Promise<void> {
+  const transaction = new Transaction(migration);
+  fill(transaction);
+  if (!(await transaction.commit())) throw new Error("A record has changed during the migration");
 }
 
 /** The standing ones stay, since nothing tells whether `apply` has stored them too. */
@@ -30,14 +30,14 @@ async function copyLibrary(migration: Migration, { resource }: UpgradeRecord): P
   for (const name of plansOf(resource.spec)) {
     const plan = await table.get(PLAN, keys.plan(name));
     if (!plan) continue;
-    await write(migration, (batch) => batch.overwrite(PLAN, { ...plan, run }));
+    await write(migration, (transaction) => transaction.overwrite(PLAN, { ...plan, run }));
     const { namespace } = plan.resource.metadata;
     wanted.push(...secretsUsedBy(plan.resource).map((secret) => ({ name: secret.name, namespace })));
   }
   for (const { name, namespace } of wanted) {
     for (const secret of await table.all(SECRET, ranges.secrets(name))) {
       if (secret.namespace === (namespace ?? secret.namespace))
-        await write(migration, (batch) => batch.overwrite(SECRET, { ...secret, run }));
+        await write(migration, (transaction) => transaction.overwrite(SECRET, { ...secret, run }));
     }
   }
 }
@@ -47,30 +47,30 @@ async function makePrivate(migration: Migration, upgrade: UpgradeRecord, ofRuns:
   if (!upgrade.scope || upgrade.run) return;
   await copyLibrary(migration, upgrade);
   const run = { name: upgrade.resource.metadata.name, imported: upgrade.scope.filter((name) => !ofRuns.has(name)) };
-  await write(migration, (batch) => batch.put(UPGRADE, { ...upgrade, run }, upgrade));
+  await write(migration, (transaction) => transaction.put(UPGRADE, { ...upgrade, run }, upgrade));
 }
 
 /** A standing Upgrade that had adopted the cluster lets go of it, and sees its nodes in progress through. */
-async function moveMember(migration: Migration, before: Member): Promise<void> {
+async function moveClusterRollout(migration: Migration, before: ClusterRollout): Promise<void> {
   const { table, clock } = migration;
   const upgrade = await table.get(UPGRADE, keys.upgrade(before.upgrade));
   const rollout = await table.get(ROLLOUT, keys.rollout(before.upgrade, before.rollout));
   const moved = { ...before, fromRun: true };
   if (!upgrade || upgrade.run || upgrade.deletedAt !== undefined || rollout?.number !== upgrade.newest)
-    return write(migration, (batch) => putMember(batch, moved, before));
+    return write(migration, (transaction) => putClusterRollout(transaction, moved, before));
   const now = clock.now();
-  const why: Why = {
+  const why: Condition = {
     reason: "NotSelected",
     message: `Only fleetroll run knows cluster ${before.cluster}. To put it in the fleet: fleetroll import ${before.cluster} --kubeconfig FILE`,
   };
-  const { member, departures } = afterMove(
+  const { clusterRollout, departures } = afterMove(
     { upgrade, rollout, now },
     before,
     dropped({ ...moved, stage: LEFT }, why, now),
   );
-  await write(migration, (batch) => {
-    putMember(batch, member, before);
-    batch.put(ROLLOUT, { ...rollout, departures, due: now }, rollout);
+  await write(migration, (transaction) => {
+    putClusterRollout(transaction, clusterRollout, before);
+    transaction.put(ROLLOUT, { ...rollout, departures, due: now }, rollout);
   });
 }
 
@@ -78,23 +78,23 @@ async function moveMember(migration: Migration, before: Member): Promise<void> {
 async function moveCluster(migration: Migration, cluster: ClusterRecord): Promise<void> {
   const { table } = migration;
   const { name, uid, labels, annotations, spec, deletedAt } = cluster;
-  for (const member of await table.all(MEMBER, ranges.members(name))) {
-    if (!member.fromRun) await moveMember(migration, member);
+  for (const clusterRollout of await table.all(CLUSTER_ROLLOUT, ranges.clusterRollouts(name))) {
+    if (!clusterRollout.fromRun) await moveClusterRollout(migration, clusterRollout);
   }
   const credential = await table.get(CREDENTIAL, keys.credential(name));
   const identity = uid === undefined ? undefined : await table.get(IDENTITY, keys.identity(uid));
   const declared = deletedAt === undefined && Object.keys({ ...labels, ...annotations, ...spec }).length > 0;
-  await write(migration, (batch) => {
-    batch.overwrite(CLUSTER, { ...cluster, annotations: undefined, spec: {} });
-    if (declared) batch.put(CLUSTER, { name, labels, annotations, spec, server: "", credentialId: "" }, cluster);
-    else batch.remove(OLD_CLUSTER, cluster);
+  await write(migration, (transaction) => {
+    transaction.overwrite(CLUSTER, { ...cluster, annotations: undefined, spec: {} });
+    if (declared) transaction.put(CLUSTER, { name, labels, annotations, spec, server: "", credentialId: "" }, cluster);
+    else transaction.remove(OLD_CLUSTER, cluster);
     if (credential) {
-      batch.remove(CREDENTIAL, credential);
-      batch.overwrite(CREDENTIAL, { ...credential, fromRun: true });
+      transaction.remove(CREDENTIAL, credential);
+      transaction.overwrite(CREDENTIAL, { ...credential, fromRun: true });
     }
     if (identity?.cluster === name) {
-      batch.remove(IDENTITY, identity);
-      batch.overwrite(IDENTITY, { ...identity, fromRun: true });
+      transaction.remove(IDENTITY, identity);
+      transaction.overwrite(IDENTITY, { ...identity, fromRun: true });
     }
   });
 }

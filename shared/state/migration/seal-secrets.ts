@@ -18,11 +18,23 @@ import {
 import { valuesInUrls, valuesOfSecrets } from "../../model/secret-values.ts";
 import { plansOf } from "../../model/upgrade.ts";
 import { keys, type Range, ranges } from "../keys.ts";
-import { CHANNEL, CLUSTER, DELIVERY, EVENT, MEMBER, PLAN, REVISION, ROLLOUT, SECRET, TASK, UPGRADE } from "../kinds.ts";
+import {
+  CHANNEL,
+  CLUSTER,
+  CLUSTER_ROLLOUT,
+  DELIVERY,
+  EVENT,
+  PLAN,
+  REVISION,
+  ROLLOUT,
+  SECRET,
+  TASK,
+  UPGRADE,
+} from "../kinds.ts";
 import { openSecret } from "../sealed.ts";
 import { UrlSealer } from "../sealed-urls.ts";
 import type { Kind } from "../table.ts";
-import { Batch } from "../transaction.ts";
+import { Transaction } from "../transaction.ts";
 import type { Migration, Step } from "./step.ts";
 
 // Format 1 held URLs in clear, and log lines in which only whole values were masked. A sealed URL changes the digest of
@@ -48,10 +60,10 @@ async function rewrite<T extends object>(
     for (const before of records) {
       const edited = await edit(before);
       if (sameData(edited, before)) continue;
-      const batch = new Batch(migration);
-      batch.discard(kind.key(before));
-      if (edited) batch.overwrite(kind, edited);
-      await batch.commit();
+      const transaction = new Transaction(migration);
+      transaction.discard(kind.key(before));
+      if (edited) transaction.overwrite(kind, edited);
+      await transaction.commit();
     }
     after = next;
   } while (after !== undefined);
@@ -88,7 +100,10 @@ async function rewriteHistory(
   for (const rollout of rollouts) digests.set(plansDigest(rollout), plansDigest(edited(ROLLOUT, rollout)));
   for (const some of chunksOf(await table.all(CLUSTER, ranges.clusters), AT_ONCE)) {
     await Promise.all(
-      some.flatMap(({ name }) => [rewriteAll(TASK, ranges.allTasks(name)), rewriteAll(MEMBER, ranges.members(name))]),
+      some.flatMap(({ name }) => [
+        rewriteAll(TASK, ranges.allTasks(name)),
+        rewriteAll(CLUSTER_ROLLOUT, ranges.clusterRollouts(name)),
+      ]),
     );
   }
   await rewriteAll(EVENT, ranges.events);
@@ -163,9 +178,9 @@ export const sealSecrets: Step = {
       if (sameData(plan, clear)) continue;
       const revision = { digest: digestOf([plan, secrets], 24), plan, secrets };
       moved.set(digest, revision.digest);
-      const batch = new Batch(migration);
-      batch.overwrite(REVISION, revision);
-      await batch.commit();
+      const transaction = new Transaction(migration);
+      transaction.overwrite(REVISION, revision);
+      await transaction.commit();
     }
 
     const secrets = await table.all(SECRET, ranges.secrets());

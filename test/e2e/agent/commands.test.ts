@@ -24,11 +24,11 @@ it.each([
   ["import ship --agent --grace soon", {}, "not a duration"],
   ["import ship --grace 1h", {}, "needs --agent"],
   ["manifest --agent --server http://pipeline.test", {}, "only over TLS"],
-])("fleetroll %s says what is wrong", async (line, env, cure) => {
+])("fleetroll %s says what is wrong", async (line, env, remedy) => {
   expect(await useCli().run(line.split(" "), { env })).toMatchObject({
     code: 1,
     stdout: "",
-    stderr: expect.stringContaining(cure),
+    stderr: expect.stringContaining(remedy),
   });
 });
 

@@ -39,14 +39,14 @@ it.each([
   ["a record of the wrong shape", edited("$.value.resource.spec", "7"), DAMAGED],
   ["a newer record", edited("$.value.format", "3"), /format 3.*Upgrade fleetroll/],
   ["nothing", (_, file) => truncateSync(file), /fleetroll\.db is empty.*backup/],
-])("a database with %s in it is neither listed nor backed up, and is left as it is", async (_, spoil, cure) => {
+])("a database with %s in it is neither listed nor backed up, and is left as it is", async (_, spoil, remedy) => {
   const { cli, file } = usedHome();
   spoil(cli, file);
   const before = filesIn(cli.home);
   const env = { FLEETROLL_PASSPHRASE: "a passphrase that is long enough" };
 
-  expectRefusal(await cli.run(["get", "plans"]), cure);
-  expectRefusal(await cli.run(["backup", "out"], { env }), cure);
+  expectRefusal(await cli.run(["get", "plans"]), remedy);
+  expectRefusal(await cli.run(["backup", "out"], { env }), remedy);
 
   expect(existsSync(join(cli.folder, "out"))).toBe(false);
   expect(filesIn(cli.home)).toEqual(before);
@@ -56,11 +56,11 @@ it.each([
   ["garbage", (_, file) => writeFileSync(file, "garbage ".repeat(2000)), CORRUPT],
   ["half a database", (_, file) => truncateSync(file, readFileSync(file).length / 2), CORRUPT],
   ["a newer database", (cli) => alter(cli, "PRAGMA home.user_version = 3"), /schema 3.*Upgrade fleetroll/],
-])("serve does not start on %s, and leaves it as it is", async (_, spoil, cure) => {
+])("serve does not start on %s, and leaves it as it is", async (_, spoil, remedy) => {
   const { cli, file } = usedHome();
   spoil(cli, file);
   const before = filesIn(cli.home);
-  expectRefusal(await cli.run(SERVE), cure);
+  expectRefusal(await cli.run(SERVE), remedy);
   expect(filesIn(cli.home)).toEqual(before);
 });
 

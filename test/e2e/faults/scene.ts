@@ -9,9 +9,9 @@ export const WITH_TOKEN = { FLEETROLL_TOKEN: "the-admin-token-of-this-test" };
 export const SERVE = ["serve", "--listen", "127.0.0.1:0"];
 
 /** One line, so no stack trace, and not the one for a fault of fleetroll's own. */
-export function expectRefusal({ code, stderr }: CliResult, cure: RegExp): void {
+export function expectRefusal({ code, stderr }: CliResult, remedy: RegExp): void {
   expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/^error: .*\n$/) });
-  expect(stderr).toMatch(cure);
+  expect(stderr).toMatch(remedy);
 }
 
 export function applyPlans(cli: Cli, ...names: string[]): Promise<CliResult> {

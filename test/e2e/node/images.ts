@@ -25,7 +25,7 @@ interface Image {
   name: string;
   /** By the path in the image, the file to copy. */
   files: Record<string, string>;
-  links?: Record<string, string>;
+  clients?: Record<string, string>;
   entrypoint?: string[];
 }
 
@@ -55,7 +55,9 @@ export async function writeImages(folder: string): Promise<void> {
     {
       name: "docker.io/library/busybox:1.37",
       files: { ...libc, "bin/busybox": busybox },
-      links: Object.fromEntries(applets.filter((name) => name !== "busybox").map((name) => [`bin/${name}`, "busybox"])),
+      clients: Object.fromEntries(
+        applets.filter((name) => name !== "busybox").map((name) => [`bin/${name}`, "busybox"]),
+      ),
     },
     {
       name: (await imageName(FROM, "etcd")).replace(/:.*/, `:${ETCD_TAG}`),
@@ -73,7 +75,7 @@ export async function writeImages(folder: string): Promise<void> {
   for (const [index, image] of images.entries()) await writeArchive(image, join(folder, `${index}.tar`));
 }
 
-async function layerOf({ files, links = {} }: Image): Promise<Buffer> {
+async function layerOf({ files, clients = {} }: Image): Promise<Buffer> {
   const work = scratchFolder();
   const root = join(work, "root");
   mkdirSync(join(root, "tmp"), { recursive: true });
@@ -81,7 +83,7 @@ async function layerOf({ files, links = {} }: Image): Promise<Buffer> {
     mkdirSync(dirname(join(root, path)), { recursive: true });
     copyFileSync(source, join(root, path));
   }
-  for (const [path, target] of Object.entries(links)) symlinkSync(target, join(root, path));
+  for (const [path, target] of Object.entries(clients)) symlinkSync(target, join(root, path));
   await run("tar", ["-C", root, "-cf", join(work, "layer.tar"), "."]);
   return readFileSync(join(work, "layer.tar"));
 }

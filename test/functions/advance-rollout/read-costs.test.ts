@@ -1,11 +1,11 @@
 import { expect, it } from "vitest";
 import { readCosts } from "../../../bench/scale/read-costs.ts";
 import { allItems } from "../../../cli/all-items.ts";
-import { bytesOf, MOST_LIST_BYTES } from "../../../functions/api/reply-size.ts";
+import { bytesOf, MAX_LIST_BYTES } from "../../../functions/api/reply-size.ts";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import { ranges } from "../../../shared/state/keys.ts";
 import { TASK } from "../../../shared/state/kinds.ts";
-import { Batch } from "../../../shared/state/transaction.ts";
+import { Transaction } from "../../../shared/state/transaction.ts";
 import { OLD, plan, upgrade } from "../../support/documents.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";
 
@@ -44,13 +44,13 @@ it("shows fewer nodes of each cluster when a status would be too large, and says
   await home.apply([plan("k3s", { version: OLD }), upgrade("up", ["k3s"])]);
   expect((await ended("up")).truncated).toBe(false);
   const context = contextOf(home.home, home.outside);
-  const batch = new Batch(context);
+  const transaction = new Transaction(context);
   for (const cluster of ["a", "b"]) {
     const tasks = await context.table.all(TASK, ranges.tasks("up", cluster));
-    for (const task of tasks) batch.overwrite(TASK, { ...task, warnings: ["x".repeat(300_000)] });
+    for (const task of tasks) transaction.overwrite(TASK, { ...task, warnings: ["x".repeat(300_000)] });
   }
-  await batch.commit();
+  await transaction.commit();
   const { clusters, truncated } = await home.status("up");
   expect([clusters.map(({ nodes }) => nodes.length), truncated]).toEqual([[3, 3], true]);
-  expect(bytesOf(clusters)).toBeLessThan(MOST_LIST_BYTES);
+  expect(bytesOf(clusters)).toBeLessThan(MAX_LIST_BYTES);
 });

@@ -3,7 +3,7 @@ import { onTestFinished } from "vitest";
 import { serveAgents } from "../../../functions/agent/route.ts";
 import { memoryHome } from "../../../runtime/embedded/home/home.ts";
 import { contextOf, REAL_WORLD } from "../../../runtime/embedded/pipeline.ts";
-import { Lobby } from "../../../runtime/embedded/serve/long-polls.ts";
+import { LongPolls } from "../../../runtime/embedded/serve/long-polls.ts";
 import { RelayLink } from "../../../shared/agent/relay-link.ts";
 import { systemClock } from "../../../shared/model/clock.ts";
 import { keys } from "../../../shared/state/keys.ts";
@@ -14,13 +14,13 @@ import { confined, confinedApi } from "../../support/confined.ts";
 export function useOffice({ clock = systemClock, hosting = undefined, keepAliveMs = undefined } = {}) {
   const home = memoryHome(clock);
   const context = contextOf(home, { ...REAL_WORLD, clock });
-  const [app, lobby, errors] = [new Hono(), new Lobby(), []];
+  const [app, longPolls, errors] = [new Hono(), new LongPolls(), []];
   const report = (error) => void errors.push(error);
-  const host = hosting ? (_cluster, work) => work(hosting, () => false) : lobby.host;
+  const host = hosting ? (_cluster, work) => work(hosting, () => false) : longPolls.host;
   serveAgents(app, confined(context, "agent", report), { host, keepAliveMs, onRefusal() {}, onError: report });
   const open = new Set();
   onTestFinished(async () => {
-    lobby.close();
+    longPolls.close();
     await Promise.all(open);
     await home.close();
     if (errors.length > 0) throw errors[0];

@@ -12,7 +12,7 @@ import { SEALED_URL } from "../../../shared/state/kinds.ts";
 import { sealSecrets } from "../../../shared/state/migration/seal-secrets.ts";
 import { withRevisions } from "../../../shared/state/revisions.ts";
 import { createTable } from "../../../shared/state/table.ts";
-import { Batch } from "../../../shared/state/transaction.ts";
+import { Transaction } from "../../../shared/state/transaction.ts";
 import { restorer, saved, siteOf } from "../../cli/backup/scene.ts";
 import { NEW, plan, upgrade } from "../../support/documents.ts";
 import { allOf, CHANNEL, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";
@@ -175,9 +175,9 @@ describe("the secret parts of a URL", () => {
     const t = await sceneOf();
     await t.home.apply([k3s(), up({ poll: "1m" })]);
     await t.statusAfter(10 * MINUTE);
-    const batch = new Batch(t.context);
-    for (const { value } of await t.rows("urls")) batch.overwrite(SEALED_URL, { ...value, sealed: "v1.AAAA" });
-    await batch.commit();
+    const transaction = new Transaction(t.context);
+    for (const { value } of await t.rows("urls")) transaction.overwrite(SEALED_URL, { ...value, sealed: "v1.AAAA" });
+    await transaction.commit();
     await t.statusAfter(10 * MINUTE);
     await expect(t.home.apply(await t.exported())).rejects.toThrow("cannot be decrypted");
 
@@ -258,9 +258,9 @@ describe("what format 1 stored in clear", () => {
     await t.home.api.approve({ upgrade: "up", stage: "all" });
     await t.world.runFor(5 * MINUTE);
     await t.home.stop();
-    const batch = new Batch(t.context);
-    recordEvent(batch, { type: "NodeFailed", message: "It failed. Its last line: login with MARK-file." });
-    await batch.commit();
+    const transaction = new Transaction(t.context);
+    recordEvent(transaction, { type: "NodeFailed", message: "It failed. Its last line: login with MARK-file." });
+    await transaction.commit();
     const answers = async () => (await t.rows("channels")).map(({ value }) => value.answer);
     const before = await answers();
 

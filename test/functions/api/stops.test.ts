@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
-import type { Context } from "../../../shared/handler-context.ts";
+import type { HandlerContext } from "../../../shared/handler-context.ts";
 import type { Api } from "../../../shared/model/api/operations.ts";
 import { MINUTE, SECOND } from "../../../shared/model/clock.ts";
 import { ClusterError } from "../../../shared/model/errors.ts";
@@ -21,7 +21,7 @@ const STOPS: [string, (api: Api) => Promise<unknown>][] = [
 ];
 
 /** The API of another process on the same home. */
-function apiWith({ home }: Stores, own: Partial<Context>): Api {
+function apiWith({ home }: Stores, own: Partial<HandlerContext>): Api {
   return confinedApi({ ...contextOf(home.home, home.outside), ...own }, "tester", (error) => home.errors.push(error));
 }
 
@@ -73,7 +73,7 @@ describe.each(STOPS)("%s", (_name, stop) => {
 });
 
 describe("after a cordon that got no answer, and a crash", () => {
-  async function crashed(): Promise<{ t: Stores; sleep: Context["sleep"]; waitedMs(): number }> {
+  async function crashed(): Promise<{ t: Stores; sleep: HandlerContext["sleep"]; waitedMs(): number }> {
     const t = await useStores(["prod-1"]);
     let sent = false;
     await startWith(t, () => {

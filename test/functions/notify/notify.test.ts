@@ -6,7 +6,7 @@ import { decodeMessage } from "../../../shared/model/messages.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { DELIVERY, EVENT } from "../../../shared/state/kinds.ts";
-import { Batch } from "../../../shared/state/transaction.ts";
+import { Transaction } from "../../../shared/state/transaction.ts";
 import { usePipeline, useServer } from "../../shared/checks/pipeline.ts";
 
 const KEY = `whsec_${btoa("a key of thirty-two bytes, or so")}`;
@@ -16,10 +16,10 @@ const HAPPENED = { upgrade: "nightly", cluster: "edge-1", reason: "CheckFailed",
 async function failedFor(targets, fields = {}) {
   const pipeline = usePipeline();
   const { context, clock } = pipeline;
-  const batch = new Batch(context);
+  const transaction = new Transaction(context);
   const upgrade = { resource: { metadata: { name: "nightly" }, spec: { notify: targets } } };
-  recordEvent(batch, { type: "Failed", ...HAPPENED, ...fields }, upgrade);
-  await batch.commit();
+  recordEvent(transaction, { type: "Failed", ...HAPPENED, ...fields }, upgrade);
+  await transaction.commit();
   async function receive() {
     const deliveries = await context.queue.receive("notify", 10, HOUR);
     await context.queue.acknowledge(deliveries);

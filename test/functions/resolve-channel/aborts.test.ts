@@ -5,7 +5,7 @@ import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION, ROLLOUT } from "../../../shared/state/kinds.ts";
 import { abortsBelongToVersions } from "../../../shared/state/migration/aborted-versions.ts";
-import { Batch } from "../../../shared/state/transaction.ts";
+import { Transaction } from "../../../shared/state/transaction.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { CHANNEL, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";
 
@@ -132,9 +132,9 @@ describe("an aborted version", () => {
     const context = contextOf(home.home, home.outside);
     const stored = await context.table.get(RESOLUTION, keys.resolution("up"));
     const { plans } = await context.table.get(ROLLOUT, keys.rollout("up", 1));
-    const batch = new Batch(context);
-    batch.put(RESOLUTION, { ...stored, aborted: undefined, barred: [identityOf(plans)] }, stored);
-    expect(await batch.commit()).toBe(true);
+    const transaction = new Transaction(context);
+    transaction.put(RESOLUTION, { ...stored, aborted: undefined, barred: [identityOf(plans)] }, stored);
+    expect(await transaction.commit()).toBe(true);
     await abortsBelongToVersions.run(context);
     release("1");
     await home.apply([repo("new")]);

@@ -3,7 +3,7 @@ import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import { HOUR, MINUTE, SECOND } from "../../../shared/model/clock.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { ROLLOUT } from "../../../shared/state/kinds.ts";
-import { Batch } from "../../../shared/state/transaction.ts";
+import { Transaction } from "../../../shared/state/transaction.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { CHANNEL, fleetScene, OS_IMAGE } from "../../support/fleet-scene.ts";
 
@@ -52,11 +52,11 @@ describe("an answer that is no release", () => {
     await home.api.pauseAll({});
     await home.apply([plan("os", { version: "sign_in", ...OS_IMAGE }), up()]);
     await statusAfter(SECOND);
-    const batch = new Batch(contextOf(home.home, home.outside));
-    const stored = await batch.state.table.get(ROLLOUT, keys.rollout("up", 1));
+    const transaction = new Transaction(contextOf(home.home, home.outside));
+    const stored = await transaction.state.table.get(ROLLOUT, keys.rollout("up", 1));
     await home.stop();
-    batch.put(ROLLOUT, { ...stored, plans: [{ ...stored.plans[0], channel: CHANNEL }] }, stored);
-    expect(await batch.commit()).toBe(true);
+    transaction.put(ROLLOUT, { ...stored, plans: [{ ...stored.plans[0], channel: CHANNEL }] }, stored);
+    expect(await transaction.commit()).toBe(true);
     release("sign_in");
     await home.apply([os]);
     await home.restart();

@@ -2,7 +2,7 @@ import { describe, expect, it } from "vitest";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import { HOUR, MINUTE, SECOND } from "../../../shared/model/clock.ts";
 import { CHANNEL as CHANNEL_RECORD } from "../../../shared/state/kinds.ts";
-import { Batch } from "../../../shared/state/transaction.ts";
+import { Transaction } from "../../../shared/state/transaction.ts";
 import { NEW, OLD, plan, upgrade } from "../../support/documents.ts";
 import { CHANNEL, fleetScene, OS_IMAGE } from "../../support/fleet-scene.ts";
 
@@ -64,10 +64,10 @@ describe("a channel", () => {
 
   it("is read at once after a restart, though the process before died while reading it", async () => {
     const { home, world, release, statusAfter } = await following({ poll: "1s" });
-    const batch = new Batch(contextOf(home.home, home.outside));
-    const stored = await batch.state.table.get(CHANNEL_RECORD, CHANNEL_RECORD.key({ url: CHANNEL }));
-    batch.put(CHANNEL_RECORD, { ...stored, readingUntil: world.timeline.now() + 19 * SECOND }, stored);
-    await batch.commit();
+    const transaction = new Transaction(contextOf(home.home, home.outside));
+    const stored = await transaction.state.table.get(CHANNEL_RECORD, CHANNEL_RECORD.key({ url: CHANNEL }));
+    transaction.put(CHANNEL_RECORD, { ...stored, readingUntil: world.timeline.now() + 19 * SECOND }, stored);
+    await transaction.commit();
     await home.restart();
     release(NEXT);
     expect(await statusAfter(2 * SECOND)).toMatchObject({ rollout: "up-2" });

@@ -6,7 +6,7 @@ import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { CLUSTER } from "../../../shared/state/kinds.ts";
-import { Batch } from "../../../shared/state/transaction.ts";
+import { Transaction } from "../../../shared/state/transaction.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { fleetScene } from "../../support/fleet-scene.ts";
 
@@ -236,9 +236,9 @@ describe("a cluster that comes late", () => {
     await home.api.importCluster({ name: "a", credential: world.fleet.credentialOf("a") });
     const context = contextOf(home.home, home.outside);
     const seen = await context.table.get(CLUSTER, keys.cluster(cluster.name));
-    const batch = new Batch(context);
-    batch.put(CLUSTER, { ...seen, inventory: undefined }, seen);
-    await batch.commit();
+    const transaction = new Transaction(context);
+    transaction.put(CLUSTER, { ...seen, inventory: undefined }, seen);
+    await transaction.commit();
     const { items } = await home.api.preview({ resources: [resourceSchema.parse(builtIn({ channel: "stable" }))] });
     expect(items).toMatchObject([{ targets: [{ version: "v1.34.1+k3s1" }], clusters: [{ blockers: [] }] }]);
   });

@@ -110,12 +110,12 @@ describe("a drain's options", () => {
   it.each([
     ["retry", (scene: Scene) => scene.home.api.retry(UPGRADE), { drain: {} }],
     ["a mended Plan", (scene: Scene) => scene.apply({ drain: { force: true } }), { drain: {} }],
-  ])("are asked again after %s", async (cure, mend, spec) => {
+  ])("are asked again after %s", async (remedy, mend, spec) => {
     const scene = await withPod({ controller: "none" });
     await scene.apply(spec);
     await scene.after();
     await mend(scene);
-    expect((await scene.after()).phase).toBe(cure === "retry" ? "Failed" : "Succeeded");
+    expect((await scene.after()).phase).toBe(remedy === "retry" ? "Failed" : "Succeeded");
   });
 });
 

@@ -135,12 +135,12 @@ describe("servers", () => {
     [4, 1],
     [5, 2],
     [7, 3],
-  ])("of %i etcd members, %i are in progress at most, whatever the concurrency", async (members, most) => {
-    const scene = await useScene([...servers(members), ...servers(2, [], "a")]);
+  ])("of %i etcd members, %i are in progress at most, whatever the concurrency", async (clusterRollouts, most) => {
+    const scene = await useScene([...servers(clusterRollouts), ...servers(2, [], "a")]);
     scene.edge.script({ reboot: { forMs: 20 * SECOND } });
     await scene.apply({ concurrency: 10, drain: {} });
     const { warnings } = await scene.after(SECOND);
-    expect(warnings?.join()).toContain(members <= 2 ? "Servers go one at a time" : `${most} at a time`);
+    expect(warnings?.join()).toContain(clusterRollouts <= 2 ? "Servers go one at a time" : `${most} at a time`);
     expect(await scene.after(20 * MINUTE)).toMatchObject({ phase: "Succeeded" });
     expect([scene.peakCordoned("s"), scene.peakCordoned("a")]).toEqual([most, 2]);
     expect(scene.story("cordon").slice(-2)).toEqual(["cordon a1", "cordon a2"]);

@@ -94,13 +94,13 @@ describe.each(["create", "existing", "snapshot"] as const)("%s", (mode) => {
     ["a missing key", (path) => rmSync(join(path, "key")), /key is missing.*backup/],
     ["a damaged key", overwrite("key", "abc"), /key is damaged.*backup/],
     ["another home's key", overwrite("key", randomBytes(32).toString("base64")), /key is not the one.*backup/],
-  ])("refuses %s with its cure, and leaves the files as they are", async (_, spoil, cure) => {
+  ])("refuses %s with its cure, and leaves the files as they are", async (_, spoil, remedy) => {
     const { path } = await usedHome();
     spoil(path);
     const before = contentsOf(path);
     const error = await openHome(path, mode).catch((thrown) => thrown);
     expect(error).toBeInstanceOf(UserError);
-    expect(error.message).toMatch(cure);
+    expect(error.message).toMatch(remedy);
     expect({ ...contentsOf(path), ".": 0 }).toEqual({ ...before, ".": 0 });
   });
 

@@ -2,10 +2,10 @@ import { expect, it } from "vitest";
 import { withLastOwnTimer } from "../../../runtime/embedded/own-timer.ts";
 import { virtualTimeline } from "../../../sandbox/timeline.ts";
 import { decodeMessage } from "../../../shared/model/messages.ts";
-import { MEMBER } from "../../../shared/state/kinds.ts";
+import { CLUSTER_ROLLOUT } from "../../../shared/state/kinds.ts";
 import { outgoing } from "../../../shared/state/transaction.ts";
 
-const step = (cluster) => MEMBER.timer({ upgrade: "up", cluster, due: 0 }).message;
+const step = (cluster) => CLUSTER_ROLLOUT.timer({ upgrade: "up", cluster, due: 0 }).message;
 const timer = (cluster, delayMs) => ({ ...outgoing(step(cluster), delayMs), timer: true });
 
 it.each(["ends", "throws"])("sends only its last timer, still on time, when a handler %s", async (ending) => {

@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
-import { memberAfter, taskAfter } from "../../../shared/engine/cluster/refusals.ts";
+import { clusterRolloutAfter, taskAfter } from "../../../shared/engine/cluster/refusals.ts";
 import { SECOND } from "../../../shared/model/clock.ts";
-import { loadSituation } from "../../../shared/state/load-cluster-context.ts";
+import { loadClusterContext } from "../../../shared/state/load-cluster-context.ts";
 import { recordDecision } from "../../../shared/state/record-decision.ts";
 import { OLD, plan, upgrade } from "../../support/documents.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";
@@ -19,19 +19,21 @@ describe("a worker that another has overtaken", () => {
     await home.apply([plan("os", { upgrade: { image: "busybox" } }), upgrade("os", ["os"])]);
     await world.runFor(SECOND);
     const context = contextOf(home.home, home.outside);
-    const load = () => loadSituation(context, { upgrade: "os", cluster: "a" });
+    const load = () => loadClusterContext(context, { upgrade: "os", cluster: "a" });
     const [first, second] = [await load(), await load()];
     const record = (situation) => recordDecision(context, situation, { ...situation, changes: [], acting: true });
 
-    expect([await record(first), await record(second)]).toEqual([first.member, undefined]);
+    expect([await record(first), await record(second)]).toEqual([first.clusterRollout, undefined]);
   });
 
   it("gives no slot back for the Lease that it deleted, if a node has started since", () => {
-    const member = { slot: { stage: "all", pool: "all" }, lease: { token: "t", validUntil: 1 } };
+    const clusterRollout = { slot: { stage: "all", pool: "all" }, lease: { token: "t", validUntil: 1 } };
     const results = done({ kind: "deleteLease", resourceVersion: "1" });
 
-    expect(memberAfter({ member, active: [], now: 0 }, results)).toEqual({});
-    expect(memberAfter({ member, active: [{}], now: 0 }, results)).toEqual({ slot: member.slot });
+    expect(clusterRolloutAfter({ clusterRollout, active: [], now: 0 }, results)).toEqual({});
+    expect(clusterRolloutAfter({ clusterRollout, active: [{}], now: 0 }, results)).toEqual({
+      slot: clusterRollout.slot,
+    });
   });
 
   it("does not settle a later cordon with the answer to its own", () => {

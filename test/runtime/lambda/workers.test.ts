@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
-import { MOST_HOPS } from "../../../runtime/lambda/runaways.ts";
+import { MAX_HOPS } from "../../../runtime/lambda/runaways.ts";
 import { HOUR, MINUTE, SECOND } from "../../../shared/model/clock.ts";
-import { nudge, outgoing } from "../../../shared/state/transaction.ts";
+import { enqueue, outgoing } from "../../../shared/state/transaction.ts";
 import { randomFrom } from "../../e2e/pipeline/faults.ts";
 import { NEW, OLD, plan, upgrade } from "../../support/documents.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";
@@ -45,7 +45,7 @@ describe("the guard against loops", () => {
     await home.apply([plan("all"), upgrade("k3s", ["all"], { stages })]);
     // The chain comes in just short of the limit: only progress can carry it through three stages.
     const [first] = await home.home.queue.receive("resolve-channel", 1, HOUR);
-    const body = JSON.stringify({ ...JSON.parse(first.body), hops: MOST_HOPS - 6 });
+    const body = JSON.stringify({ ...JSON.parse(first.body), hops: MAX_HOPS - 6 });
     await home.home.queue.send([{ queue: first.queue, body }]);
     await workers.runFor(SECOND);
 
@@ -61,10 +61,10 @@ describe("the guard against loops", () => {
     const message = { type: "notify", upgrade: "k3s", delivery: "1" };
     const handler = ({ queue }) => queue.send([outgoing(message, delayMs)]);
     const workers = new Workers(world, home, { random: randomFrom(1), handler });
-    await nudge(home.home, message);
+    await enqueue(home.home, message);
     await workers.runFor(20 * MINUTE);
 
-    expect(workers.handled.filter(({ type }) => type === "notify")).toHaveLength(MOST_HOPS);
+    expect(workers.handled.filter(({ type }) => type === "notify")).toHaveLength(MAX_HOPS);
     expect(workers.telemetry.counted).toEqual(["runaways"]);
     expect((await home.api.listEvents({})).items).toMatchObject([
       { type: "Warning", upgrade: "k3s", message: expect.stringContaining("notify was stopped after 500 messages") },
@@ -77,7 +77,7 @@ describe("the guard against loops", () => {
     await home.apply([plan("all"), upgrade("k3s", ["all"], { stages: [{ name: "all", soak: "30m" }, { name: "b" }] })]);
     await world.runFor(10 * MINUTE);
     await home.stop();
-    const handler = (context, message) => (message.type === "advance-rollout" ? nudge(context, message) : undefined);
+    const handler = (context, message) => (message.type === "advance-rollout" ? enqueue(context, message) : undefined);
     const workers = new Workers(world, home, { random: randomFrom(1), handler });
 
     await workers.runFor(HOUR);
@@ -93,10 +93,10 @@ describe("the guard against loops", () => {
     const message = { type: "notify", upgrade: "k3s", delivery: "1" };
     const handler = ({ queue }) => queue.send([outgoing(message, 2 * SECOND)]);
     const workers = new Workers(world, home, { random: randomFrom(1), handler });
-    await nudge(home.home, message);
+    await enqueue(home.home, message);
     await workers.runFor(20 * MINUTE);
 
-    expect(workers.handled.length).toBeGreaterThan(MOST_HOPS);
+    expect(workers.handled.length).toBeGreaterThan(MAX_HOPS);
     expect(workers.telemetry.counted).toEqual([]);
   });
 });

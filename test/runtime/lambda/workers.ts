@@ -4,8 +4,8 @@ import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import { queueFunction } from "../../../runtime/lambda/queue-function.ts";
 import { notResting } from "../../../runtime/lambda/runaways.ts";
 import type { Queue } from "../../../shared/adapters/queue.ts";
-import type { Context } from "../../../shared/handler-context.ts";
-import { Links } from "../../../shared/kube/client-pool.ts";
+import type { HandlerContext } from "../../../shared/handler-context.ts";
+import { ClusterClientPool } from "../../../shared/kube/client-pool.ts";
 import { MINUTE, SECOND } from "../../../shared/model/clock.ts";
 import { type Message, QUEUES } from "../../../shared/model/messages.ts";
 import { createTable } from "../../../shared/state/table.ts";
@@ -30,7 +30,7 @@ interface Options {
   mishaps?: number;
   /** The odds that a worker stands still, for up to 40 s, before one of its calls. */
   stalls?: number;
-  handler?: (context: Context, message: Message) => Promise<void>;
+  handler?: (context: HandlerContext, message: Message) => Promise<void>;
 }
 
 /** Runs a sandbox home as Lambda would: no watches, no lanes, and workers that interleave at every call. */
@@ -90,8 +90,8 @@ export class Workers {
             .flatMap((message) => (random() < mishaps ? [message, message] : random() < mishaps ? [] : [message])),
         ),
     };
-    const links = new Links((credential) => this.#inTurns(outside.connect(credential), ["read", "act"]));
-    const own = { ...contextOf(home, outside, links), store, table: createTable(store), queue };
+    const clients = new ClusterClientPool((credential) => this.#inTurns(outside.connect(credential), ["read", "act"]));
+    const own = { ...contextOf(home, outside, clients), store, table: createTable(store), queue };
     const context = confined(own, type, (denial) => this.telemetry.errors.push(String(denial)));
     return queueFunction(
       { queue, telemetry: this.telemetry },

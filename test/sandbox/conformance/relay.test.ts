@@ -1,7 +1,7 @@
 // A cluster shows and does through its agent exactly what it does directly.
 import { onTestFinished } from "vitest";
 import { Agent } from "../../../runtime/agent/agent.ts";
-import { Bells } from "../../../shared/agent/signals.ts";
+import { Signals } from "../../../shared/agent/signals.ts";
 import { systemClock } from "../../../shared/model/clock.ts";
 import { useOffice } from "../../functions/agent/office.ts";
 import { eventually } from "../../support/eventually.ts";
@@ -20,7 +20,7 @@ function relayed(direct, world) {
       // One that the cluster refuses could not say where it is, and would be given no call.
       visit: (visit) => office.post("ship", token, { ...visit, uid: "uid", problem: undefined }),
       ...{ clock: systemClock, random: Math.random, log() {} },
-      bells: new Bells((ms, ring) => clearTimeout.bind(null, setTimeout(ring, ms))),
+      signals: new Signals((ms, ring) => clearTimeout.bind(null, setTimeout(ring, ms))),
     });
     void agent.run();
     stop = () => agent.stop();

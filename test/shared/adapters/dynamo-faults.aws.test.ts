@@ -108,12 +108,12 @@ test.each([
   ["AccessDeniedException", /the permission dynamodb:GetItem/],
   ["InvalidSignatureException", /does not accept the credentials/],
   ["ResourceNotFoundException", /does not exist/],
-])("%s is explained without AWS's own words", async (type, cure) => {
+])("%s is explained without AWS's own words", async (type, remedy) => {
   moto.intercept(() => awsError(type, { message: "not authorized to perform: dynamodb:GetItem token:hunter2" }));
   const error = await dynamoStore(dynamoClient(moto.config), "state")
     .get(key("a"))
     .catch((fault) => fault);
-  expect(error).toMatchObject({ code: "unavailable", message: expect.stringMatching(cure) });
+  expect(error).toMatchObject({ code: "unavailable", message: expect.stringMatching(remedy) });
   expect(inspect(error)).not.toContain("hunter2");
 });
 

@@ -6,7 +6,7 @@ import { webRequest } from "../../../shared/http/request.ts";
 import { SECRET } from "../../../shared/state/kinds.ts";
 import { sealSecret } from "../../../shared/state/sealed.ts";
 import { createTable } from "../../../shared/state/table.ts";
-import { Batch } from "../../../shared/state/transaction.ts";
+import { Transaction } from "../../../shared/state/transaction.ts";
 import { serve } from "../http/servers.ts";
 
 /** A handler's context over a store in memory, with real HTTP and a clock that the test moves. */
@@ -19,7 +19,7 @@ export function usePipeline() {
 
   async function putSecret(name, values, namespace = "default") {
     const data = Object.fromEntries(Object.entries(values).map(([key, value]) => [key, btoa(value)]));
-    const batch = new Batch(context);
+    const batch = new Transaction(context);
     batch.overwrite(SECRET, await sealSecret(vault, { namespace, name }, { type: "Opaque", data }));
     expect(await batch.commit()).toBe(true);
   }

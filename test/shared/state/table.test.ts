@@ -5,7 +5,7 @@ import { memoryHome } from "../../../runtime/embedded/home/home.ts";
 import { contextOf, REAL_WORLD } from "../../../runtime/embedded/pipeline.ts";
 import { canonicalJson, sameData } from "../../../shared/model/digest.ts";
 import { Recent } from "../../../shared/model/recent.ts";
-import { Batch } from "../../../shared/state/transaction.ts";
+import { Transaction } from "../../../shared/state/transaction.ts";
 
 const KEY = { partition: "things", sort: "one" };
 
@@ -14,9 +14,9 @@ async function stored(record: { count: number }) {
   const parsed = vi.fn(() => true);
   const kind = { schema: z.object({ count: z.number() }).refine(parsed), key: () => KEY };
   const put = (after: { count: number }, before?: { count: number }) => {
-    const batch = new Batch(state);
-    batch.put(kind, after, before);
-    return batch.commit();
+    const transaction = new Transaction(state);
+    transaction.put(kind, after, before);
+    return transaction.commit();
   };
   await put(record);
   return { parsed, put, get: async () => (await state.table.get(kind, KEY)) ?? expect.unreachable() };

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { NotAdmitted } from "../../../functions/agent/login.ts";
 import { Agent, type AgentParts } from "../../../runtime/agent/agent.ts";
-import { Bells } from "../../../shared/agent/signals.ts";
+import { Signals } from "../../../shared/agent/signals.ts";
 import type { Action } from "../../../shared/model/actions.ts";
 import { mailSchema } from "../../../shared/model/agent/protocol.ts";
 import { HOUR } from "../../../shared/model/clock.ts";
@@ -63,9 +63,9 @@ export function startAgent(station: Station, name: string, onEnd: (refused: bool
     if (level === "error") world.sawError(name, new Error(message));
     if (!worker.dead) world.trace?.note(`${name}: ${message}`, message.startsWith("Asked"));
   };
-  const bells = new Bells((ms, ring) => world.scheduler.after(ms, () => worker.dead || ring()));
+  const signals = new Signals((ms, ring) => world.scheduler.after(ms, () => worker.dead || ring()));
   const own = { read: link.read, act };
-  new Agent({ cluster: own, watched, visit, clock: worker.clock, bells, random: () => dice.fraction(), log })
+  new Agent({ cluster: own, watched, visit, clock: worker.clock, signals, random: () => dice.fraction(), log })
     .run()
     .catch((error) => {
       refused = error instanceof NotAdmitted;

@@ -1,4 +1,4 @@
-import type { Context } from "../../../shared/handler-context.ts";
+import type { HandlerContext } from "../../../shared/handler-context.ts";
 import type { Api } from "../../../shared/model/api/operations.ts";
 import { Dice } from "../dice.ts";
 import type { Sender } from "../faulty-link.ts";
@@ -45,12 +45,12 @@ export class Agents {
   }
 
   /** Has a handler wait on its own process's bells. */
-  equip(home: Home, worker: Worker, context: Context): Context {
-    return { ...context, bells: this.officeOf(home).bellsOf(worker) };
+  equip(home: Home, worker: Worker, context: HandlerContext): HandlerContext {
+    return { ...context, signals: this.officeOf(home).signalsOf(worker) };
   }
 
   /** Notes whose the calls are that are made with this context. */
-  signing(home: Home, context: Context, sender: Sender): Context {
+  signing(home: Home, context: HandlerContext, sender: Sender): HandlerContext {
     const newId = (): string => {
       const id = context.newId();
       this.officeOf(home).log.senders.set(id, sender);

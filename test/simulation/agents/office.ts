@@ -2,8 +2,8 @@ import { Allowances } from "../../../functions/agent/allowance.ts";
 import { type Desk, LAMBDA_HOSTING } from "../../../functions/agent/desk.ts";
 import { exchange } from "../../../functions/agent/exchange.ts";
 import { clusterOf, NotAdmitted } from "../../../functions/agent/login.ts";
-import { Lobby } from "../../../runtime/embedded/serve/long-polls.ts";
-import { Bells } from "../../../shared/agent/signals.ts";
+import { LongPolls } from "../../../runtime/embedded/serve/long-polls.ts";
+import { Signals } from "../../../shared/agent/signals.ts";
 import { visitSchema } from "../../../shared/model/agent/protocol.ts";
 import { SECOND } from "../../../shared/model/clock.ts";
 import { createTable } from "../../../shared/state/table.ts";
@@ -27,7 +27,7 @@ interface Clerk {
   worker: Worker;
   desk: Desk;
   allowances: Allowances;
-  lobby?: Lobby;
+  longPolls?: LongPolls;
   /** Each breaks the connection of a request that is open. */
   resets: Set<() => void>;
 }
@@ -37,7 +37,7 @@ export class Office {
   readonly home: Home;
   readonly log: CallLog;
   readonly #agents: Agents;
-  readonly #bells = new WeakMap<Worker, Bells>();
+  readonly #signals = new WeakMap<Worker, Signals>();
   readonly #idle: Clerk[] = [];
   #serve: Clerk | undefined;
   #stalledUntil = 0;
@@ -49,26 +49,26 @@ export class Office {
   }
 
   /** No bell rings from one process to another. */
-  bellsOf(worker: Worker): Bells {
+  signalsOf(worker: Worker): Signals {
     const { scheduler } = worker.world;
-    if (!this.#bells.has(worker)) this.#bells.set(worker, new Bells((ms, ring) => scheduler.after(ms, ring)));
-    return this.#bells.get(worker);
+    if (!this.#signals.has(worker)) this.#signals.set(worker, new Signals((ms, ring) => scheduler.after(ms, ring)));
+    return this.#signals.get(worker);
   }
 
   /** The home is embedded, and this process is now its `serve`. */
   servedBy(worker: Worker): void {
-    this.#serve = { ...this.#clerkOf(worker), lobby: new Lobby(this.bellsOf(worker)) };
+    this.#serve = { ...this.#clerkOf(worker), longPolls: new LongPolls(this.signalsOf(worker)) };
   }
 
   /** Other clusters' agents take that many seats, until the result is called. Nothing, unless `serve` runs. */
   crowd(seats: number): (() => void) | undefined {
-    const lobby = this.#serve?.lobby;
-    if (!lobby) return undefined;
+    const longPolls = this.#serve?.longPolls;
+    if (!longPolls) return undefined;
     let leave: () => void;
     const left = new Promise<void>((resolve) => {
       leave = resolve;
     });
-    for (let seat = 0; seat < seats; seat++) void lobby.host("other", async ({ holdFor }) => holdFor(true) && left);
+    for (let seat = 0; seat < seats; seat++) void longPolls.host("other", async ({ holdFor }) => holdFor(true) && left);
     return leave;
   }
 
@@ -89,12 +89,12 @@ export class Office {
     void this.#answer(clerk, request).then((response) => {
       if (clerk.worker.dead) return;
       clerk.resets.delete(reset);
-      if (!clerk.lobby) this.#idle.push(clerk);
+      if (!clerk.longPolls) this.#idle.push(clerk);
       respond(response);
     });
   }
 
-  async #answer({ worker, desk, allowances, lobby }: Clerk, request: Request): Promise<Response> {
+  async #answer({ worker, desk, allowances, longPolls }: Clerk, request: Request): Promise<Response> {
     const { cluster: name, token, body } = request;
     const admitted = () => clusterOf(desk, name, token);
     try {
@@ -102,9 +102,9 @@ export class Office {
       if (!allowances.spend(name)) return { problem: "it calls too often" };
       const visit = visitSchema.parse(JSON.parse(body));
       // A function is not told that its caller has gone.
-      const visitor = { cluster, admitted, visit, hasLeft: () => lobby !== undefined && request.abandoned };
-      const { mail, useful } = await (lobby
-        ? lobby.host(name, (hosting) => exchange(desk, hosting, visitor))
+      const visitor = { cluster, admitted, visit, hasLeft: () => longPolls !== undefined && request.abandoned };
+      const { mail, useful } = await (longPolls
+        ? longPolls.host(name, (hosting) => exchange(desk, hosting, visitor))
         : exchange(desk, LAMBDA_HOSTING, visitor));
       if (useful) allowances.refund(name);
       for (const { id } of mail.calls ?? []) this.log.handedOver(name, id);
@@ -139,7 +139,7 @@ export class Office {
       };
     const { get, query, transact } = context.store;
     const store = { ...context.store, get: faulty(get), query: faulty(query), transact: faulty(transact) };
-    const desk = { ...context, store, table: createTable(store), bells: this.bellsOf(worker) };
+    const desk = { ...context, store, table: createTable(store), signals: this.signalsOf(worker) };
     return { worker, desk, allowances: new Allowances(worker.clock), resets };
   }
 }

@@ -54,10 +54,12 @@ function earliestOpening(
   { orders, sent }: Move,
   stage: Stage,
   next: Stage,
-  members: Ledger[],
+  clusterRollouts: Ledger[],
   rollout: string,
 ): number {
-  const finishes = members.map(({ firstFinishes }) => firstFinishes.get(`${sent.pipeline} ${rollout}`) ?? Infinity);
+  const finishes = clusterRollouts.map(
+    ({ firstFinishes }) => firstFinishes.get(`${sent.pipeline} ${rollout}`) ?? Infinity,
+  );
   const first = Math.min(...finishes);
   const approval = orders.acts.find(({ act }) => act.kind === "approve" && act.stage === next.name);
   const soaked = first === Infinity ? -Infinity : first + millis(stage.soak ?? "0s");
@@ -73,8 +75,8 @@ function lackOfEvidence(
 ): string | undefined {
   const { orders, fleet, now } = move;
   const forms = ({ name }: Ledger) => orders.clusterLabels.presentSince(name, -Infinity);
-  const members = fleet.filter((each) => forms(each).some((labels) => stageOf(spec, labels) === stage));
-  const opening = earliestOpening(move, stage, next, members, passage.start?.rollout ?? "");
+  const clusterRollouts = fleet.filter((each) => forms(each).some((labels) => stageOf(spec, labels) === stage));
+  const opening = earliestOpening(move, stage, next, clusterRollouts, passage.start?.rollout ?? "");
   const stands = (each: Ledger, harm: Harm): boolean =>
     countsIn(passage.start?.rollout, harm) &&
     (harm.kind === "lost" || harm.kind === "workload" || harm.since + each.staleMs < opening);
@@ -83,14 +85,15 @@ function lackOfEvidence(
     if (harm) return `in ${each.name} ${harm.text}`;
     return each.awaySince < opening ? `${each.name} did not answer` : undefined;
   };
-  const troubles = members.map(troubleOf);
-  const proved = members.some((each, index) => troubles[index] === undefined && hasRelease(each, passage));
+  const troubles = clusterRollouts.map(troubleOf);
+  const proved = clusterRollouts.some((each, index) => troubles[index] === undefined && hasRelease(each, passage));
   if (!proved && !stage.optional) return troubles.find(Boolean) ?? `no cluster of ${stage.name} had ${passage.version}`;
   // One that joined late, or has left, may be nothing to this stage.
   const counted = troubles.filter(
-    (trouble, index) => trouble && orders.isSettled(members[index].name, passage.upgrade),
+    (trouble, index) => trouble && orders.isSettled(clusterRollouts[index].name, passage.upgrade),
   );
-  const allowed = allowance(stage.maxFailures, members.length) + allowance(stage.maxUnreachable, members.length);
+  const allowed =
+    allowance(stage.maxFailures, clusterRollouts.length) + allowance(stage.maxUnreachable, clusterRollouts.length);
   return counted.length > allowed ? counted[0] : undefined;
 }
 

@@ -233,7 +233,7 @@ it("every command does the same through --server as against the home of a runnin
   expect(await both(`run -f ${plans} --kubeconfig KUBECONFIG`)).toContain("Succeeded");
 
   for (const { cluster } of ways) expect((await cluster.node("w1")).version).toBe("v1.34.2+k3s1");
-  const cure = "fleetroll delete upgrade run";
+  const remedy = "fleetroll delete upgrade run";
   await here.process.terminate();
-  await (await useServe({ cli: here.cli })).process.waitFor(cure);
+  await (await useServe({ cli: here.cli })).process.waitFor(remedy);
 });

@@ -29,11 +29,14 @@ it.each([
   ["v1.36.1+k3s1", ["v1.37.1+k3s1"], 3, "blocker", "Go to v1.36.5+k3s1 first, by via"],
   ["v1.36.1+k3s1", ["v1.36.2+k3s1", "v1.37.1+k3s1"], 3, "nothing"],
   ["v1.36.40+k3s1", ["v1.37.40+k3s1"], 3, "nothing"],
-])("etcd from %s through %j with %i members is a %s", async (version, way, members, grade, words = "brings etcd") => {
-  const t = await useScene(servers(members, { version }));
-  const preview = await t.previewRecipe({ version: way.at(-1), ...(way.length > 1 && { via: way.slice(0, -1) }) });
-  expect(gradeOf(preview, "EtcdTooOld", words)).toBe(grade);
-});
+])(
+  "etcd from %s through %j with %i members is a %s",
+  async (version, way, clusterRollouts, grade, words = "brings etcd") => {
+    const t = await useScene(servers(clusterRollouts, { version }));
+    const preview = await t.previewRecipe({ version: way.at(-1), ...(way.length > 1 && { via: way.slice(0, -1) }) });
+    expect(gradeOf(preview, "EtcdTooOld", words)).toBe(grade);
+  },
+);
 
 it.each([
   ["k3s", "v1.33.4+k3s1", "v1.33.13-k3s1", "Go to v1.33.10+k3s1 first, by an Upgrade of its own"],

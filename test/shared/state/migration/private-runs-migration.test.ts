@@ -5,7 +5,7 @@ import { MINUTE } from "../../../../shared/model/clock.ts";
 import { keys, ranges } from "../../../../shared/state/keys.ts";
 import { CLUSTER, PLAN, SECRET, UPGRADE } from "../../../../shared/state/kinds.ts";
 import { makeRunsPrivate } from "../../../../shared/state/migration/private-runs.ts";
-import { Batch } from "../../../../shared/state/transaction.ts";
+import { Transaction } from "../../../../shared/state/transaction.ts";
 import { NEW, OLD, plan, upgrade } from "../../../support/documents.ts";
 import { allOf, cluster, fleetScene, OS_IMAGE, secret } from "../../../support/fleet-scene.ts";
 
@@ -31,16 +31,16 @@ async function formatOne() {
 
   const context = contextOf(home.home, home.outside);
   const { table } = context;
-  const batch = new Batch(context);
+  const transaction = new Transaction(context);
   const run = await table.get(UPGRADE, keys.upgrade("run"));
-  batch.put(UPGRADE, { ...run, run: undefined }, run);
-  batch.discard(keys.plan("os", "run"));
-  for (const own of await table.all(SECRET, ranges.secrets(undefined, "run"))) batch.remove(SECRET, own);
+  transaction.put(UPGRADE, { ...run, run: undefined }, run);
+  transaction.discard(keys.plan("os", "run"));
+  for (const own of await table.all(SECRET, ranges.secrets(undefined, "run"))) transaction.remove(SECRET, own);
   for (const name of ["lab", "stray"]) {
     const record = await table.get(CLUSTER, keys.cluster(name));
-    batch.overwrite({ ...CLUSTER, key: () => keys.cluster(name) }, { ...record, fromRun: true });
+    transaction.overwrite({ ...CLUSTER, key: () => keys.cluster(name) }, { ...record, fromRun: true });
   }
-  await batch.commit();
+  await transaction.commit();
   return { ...scene, jobs, migration: { ...context, queue: NO_QUEUE } };
 }
 

@@ -1,13 +1,17 @@
-import type { ClusterWhy, Member } from "../../model/records/cluster-rollout.ts";
+import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { Rollout } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { waitsForRecheck } from "./opening.ts";
 import { stageGate } from "./stage-gate.ts";
 
 /** A member that waits for its rollout stores no reason, so that a pause costs no write for each cluster. */
-export function whyOfMember(upgrade: UpgradeRecord, rollout: Rollout, member: Member): ClusterWhy | undefined {
-  const { cluster, stage, standing } = member;
-  const looking: ClusterWhy = { reason: "Planning", message: `Cluster ${cluster} is being looked at.` };
+export function whyOfClusterRollout(
+  upgrade: UpgradeRecord,
+  rollout: Rollout,
+  clusterRollout: ClusterRollout,
+): ClusterCondition | undefined {
+  const { cluster, stage, standing } = clusterRollout;
+  const looking: ClusterCondition = { reason: "Planning", message: `Cluster ${cluster} is being looked at.` };
   switch (standing) {
     case "waiting":
     case "halted":
@@ -15,17 +19,17 @@ export function whyOfMember(upgrade: UpgradeRecord, rollout: Rollout, member: Me
     case "ready": {
       const before = rollout.stages.find(({ name }) => name === stage)?.waitsFor;
       const message = `Cluster ${cluster} starts when the concurrency of stage ${stage} allows another.`;
-      const wait: ClusterWhy =
+      const wait: ClusterCondition =
         before === undefined ? { reason: "WaitingForSlot", message } : waitsForRecheck(stage, before);
       return stageGate(upgrade, rollout, stage) ?? wait;
     }
     case "looking":
-      return member.why?.reason === "WorkloadUnhealthy" ? member.why : looking;
+      return clusterRollout.why?.reason === "WorkloadUnhealthy" ? clusterRollout.why : looking;
     case "rechecking":
       return looking;
     case "running":
-      return member.why ?? { reason: "InProgress", message: `Cluster ${cluster} is about to start a node.` };
+      return clusterRollout.why ?? { reason: "InProgress", message: `Cluster ${cluster} is about to start a node.` };
     default:
-      return member.why;
+      return clusterRollout.why;
   }
 }
