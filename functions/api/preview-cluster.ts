@@ -1,5 +1,5 @@
 import { clusterPause } from "../../shared/engine/cluster/gate.ts";
-import type { ReconcileContext } from "../../shared/engine/context.ts";
+import type { ReconcileRecords } from "../../shared/engine/context.ts";
 import { previewCluster } from "../../shared/engine/preview/preview-cluster.ts";
 import { enrol } from "../../shared/engine/rollout/enrolment.ts";
 import { approvalOf, turnOf } from "../../shared/engine/rollout/stage-gate.ts";
@@ -17,7 +17,6 @@ import { CLUSTER_ROLLOUT, TASK } from "../../shared/state/kinds.ts";
 import { loadRevisions } from "../../shared/state/load-cluster-context.ts";
 import { openRevisions } from "../../shared/state/sealed-urls.ts";
 import { protectionsOf } from "../../shared/state/upgrade-clusters.ts";
-import { observe } from "../observe.ts";
 import { stageNameOf } from "./views.ts";
 
 /** Nothing, for a cluster that the Upgrade does not select. */
@@ -50,7 +49,7 @@ export async function previewOfCluster(
   const revisions = new Map<string, Revision>();
   await loadRevisions(table, [...revisionsOf(rollout), ...tasks.flatMap(({ revision }) => revision || [])], revisions);
   await openRevisions(context, revisions);
-  const work: ReconcileContext = {
+  const work: ReconcileRecords = {
     ...{
       now,
       upgrade,
@@ -64,7 +63,7 @@ export async function previewOfCluster(
   };
   try {
     const found = await clients.use(context, cluster, (link) =>
-      observe(previewCluster(work, tasks), memoisedReader(context, work, link)),
+      previewCluster({ ...work, reader: memoisedReader(context, work, link) }, tasks),
     );
     const turn = turnOf(upgrade, rollout, clusterRollout.stage);
     const approval =

@@ -9,7 +9,6 @@ import { ClusterError, UserError } from "../../shared/model/errors.ts";
 import { DEFAULT_NAMESPACE } from "../../shared/model/metadata.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
 import type { Inventory } from "../../shared/model/records/cluster-record.ts";
-import { observeBy } from "../observe.ts";
 import type { Call } from "./call.ts";
 
 const HURRIED_MS = 3 * SECOND;
@@ -47,7 +46,7 @@ export async function probe(
       link.read({ kind: "identity" }),
       link.read({ kind: "nodes", which: "all" }),
     ]);
-    return { uid, inventory: await observeBy(inventoryOf(version, nodes, clock.now()), link), warnings };
+    return { uid, inventory: await inventoryOf(link, version, nodes, clock.now()), warnings };
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
     const slow = `${publicServer(credential)} did not answer within ${formatDuration(HURRIED_MS)}.`;

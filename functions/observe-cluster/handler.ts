@@ -9,12 +9,12 @@ import type { NewEvent } from "../../shared/model/records/event.ts";
 import { putClusterRollout } from "../../shared/state/cluster-rollouts.ts";
 import { enrolEverywhere } from "../../shared/state/enrol.ts";
 import { recordEvent } from "../../shared/state/events.ts";
+import { clusterRolloutsOf, dropRetiredCredential, forgetCluster } from "../../shared/state/forget-cluster.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, CLUSTER_ROLLOUT, ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
 import type { ClusterRolloutKey } from "../../shared/state/load-cluster-context.ts";
 import { type Sighting, sighted, withProblem } from "../../shared/state/refresh-inventory.ts";
 import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
-import { clusterRolloutsOf, dropRetiredCredential, forgetCluster } from "./forget-cluster.ts";
 
 /** Each transaction can hold only so many. */
 const MAX_NOTIFIED = 40;

@@ -18,7 +18,6 @@ import { sighted, twinOf, withProblem } from "../../shared/state/refresh-invento
 import { withRevisions } from "../../shared/state/revisions.ts";
 import { openRevisions } from "../../shared/state/sealed-urls.ts";
 import { enqueue, retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
-import { observe } from "../observe.ts";
 
 /** Planning sees all that the inventory needs. A write that loses its race is made up for by the next look. */
 async function recordSighting(transaction: Transaction, cluster: ClusterRecord, seen: ClusterRecord): Promise<void> {
@@ -51,7 +50,7 @@ async function planAndRecord(
     const twin = await twinOf(context.table, situation.cluster, reader);
     planned = twin
       ? stopped(situation, existing, { standing: "failed", why: twin })
-      : await observe(layOutCluster(situation, existing), reader);
+      : await layOutCluster(reader, situation, existing);
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
     const { reason, message } = error;

@@ -2,7 +2,7 @@ import { unlessAsleep } from "../../shared/agent/asleep.ts";
 import { clusterRolloutAfter, isHazard, taskAfter } from "../../shared/engine/cluster/refusals.ts";
 import { stepCluster as decideStep } from "../../shared/engine/cluster/step-cluster.ts";
 import { whenUnreachable } from "../../shared/engine/cluster/unreachable.ts";
-import type { Decision, ReconcileContext } from "../../shared/engine/context.ts";
+import type { Decision, ReconcileRecords } from "../../shared/engine/context.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { BorrowedLink } from "../../shared/kube/client-pool.ts";
 import { memoisedReader } from "../../shared/kube/memoised-reader.ts";
@@ -13,9 +13,8 @@ import type { Revision } from "../../shared/model/records/plan-record.ts";
 import type { ClusterRolloutKey } from "../../shared/state/load-cluster-context.ts";
 import { recordDecision } from "../../shared/state/record-decision.ts";
 import { enqueue, outgoing } from "../../shared/state/transaction.ts";
-import { observe } from "../observe.ts";
 import { type ActionResults, execute } from "./execute.ts";
-import { type KnownTasks, loadReconcileContext } from "./load-context.ts";
+import { type KnownTasks, loadReconcileRecords } from "./load-context.ts";
 
 const MAX_ROUNDS = 20;
 
@@ -27,7 +26,7 @@ interface Round {
   known?: KnownTasks;
 }
 
-function withResults(stored: ReconcileContext, { results }: ActionResults): ReconcileContext {
+function withResults(stored: ReconcileRecords, { results }: ActionResults): ReconcileRecords {
   const { active, now } = stored;
   return {
     ...stored,
@@ -39,14 +38,14 @@ function withResults(stored: ReconcileContext, { results }: ActionResults): Reco
 async function decide(
   context: HandlerContext,
   link: BorrowedLink,
-  work: ReconcileContext,
+  work: ReconcileRecords,
   silence?: ClusterError,
 ): Promise<Decision> {
   const unreachable = ({ reason, message }: ClusterError): Decision =>
     whenUnreachable({ ...work, now: context.clock.now() }, { reason, message });
   if (silence) return unreachable(silence);
   try {
-    return await observe(decideStep(work), memoisedReader(context, work, link));
+    return await decideStep({ ...work, reader: memoisedReader(context, work, link) });
   } catch (error) {
     if (error instanceof ClusterError) return unreachable(error);
     throw error;
@@ -54,7 +53,7 @@ async function decide(
 }
 
 /** The rules saw the tasks with the last round's results in them, which the table has yet to get. */
-function againstStored(stored: ReconcileContext, work: ReconcileContext, changes: TaskChange[]): TaskChange[] {
+function againstStored(stored: ReconcileRecords, work: ReconcileRecords, changes: TaskChange[]): TaskChange[] {
   const decided = new Map(changes.map((change) => [change.before, change]));
   const ofActive = work.active.map((task, index) => ({
     before: stored.active[index],
@@ -70,7 +69,7 @@ function movesTask({ before, after }: TaskChange): boolean {
 
 /** Most rounds only move the nodes in progress on, and the next need not read their tasks back. */
 function tasksAfter(
-  { failed, next }: ReconcileContext,
+  { failed, next }: ReconcileRecords,
   changes: TaskChange[],
   clusterRolloutRevision: string,
 ): KnownTasks | undefined {
@@ -83,7 +82,7 @@ function tasksAfter(
 async function round(
   context: HandlerContext,
   link: BorrowedLink,
-  stored: ReconcileContext,
+  stored: ReconcileRecords,
   last: ActionResults,
 ): Promise<Round> {
   const work = withResults(stored, last);
@@ -114,7 +113,7 @@ async function inRounds(context: HandlerContext, key: ClusterRolloutKey): Promis
   const mayStop = (rounds: number): boolean =>
     rounds >= (actionResults?.results.length ? 2 : 1) * MAX_ROUNDS || (rounds > 0 && context.timeIsUp?.() === true);
   for (let rounds = 0; actionResults && !mayStop(rounds); rounds++) {
-    const stored = await loadReconcileContext(context, key, revisions, known);
+    const stored = await loadReconcileRecords(context, key, revisions, known);
     if (!stored) return context.clients.unfollow(key.cluster, key.upgrade);
     if (stored.clusterRollout.slot) await context.clients.follow(context, stored.cluster, key.upgrade);
     const last: ActionResults = actionResults;

@@ -1,4 +1,4 @@
-import type { ReconcileContext } from "../../shared/engine/context.ts";
+import type { ReconcileRecords } from "../../shared/engine/context.ts";
 import { type HandlerContext, leaseTermsIn } from "../../shared/handler-context.ts";
 import { type Bucket, isActive, type NodeTask } from "../../shared/model/records/node-task.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
@@ -11,7 +11,7 @@ import type { Table } from "../../shared/state/table.ts";
 /** The most nodes that one round starts. A higher concurrency takes more rounds. */
 const NEXT_IN_LINE = 25;
 
-type Tasks = Pick<ReconcileContext, "active" | "failed" | "next">;
+type Tasks = Pick<ReconcileRecords, "active" | "failed" | "next">;
 
 /** What a round left in the table. It holds for as long as the member has that revision. */
 export interface KnownTasks extends Tasks {
@@ -30,12 +30,12 @@ async function readTasks(table: Table, { upgrade, cluster }: ClusterRolloutKey):
 }
 
 /** Reads the same few tasks however large the cluster is. */
-export async function loadReconcileContext(
+export async function loadReconcileRecords(
   context: HandlerContext,
   key: ClusterRolloutKey,
   revisions: Map<string, Revision>,
   known?: KnownTasks,
-): Promise<ReconcileContext | undefined> {
+): Promise<ReconcileRecords | undefined> {
   const { table, clock } = context;
   // The member is read first: a write that is conditional on it then covers the tasks too.
   const situation = await loadClusterContext(context, key, revisions);

@@ -5,12 +5,12 @@ import type { ClusterRollout } from "../../shared/model/records/cluster-rollout.
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { readClusterRollouts } from "../../shared/state/cluster-rollouts.ts";
+import { forgetClusterRollout } from "../../shared/state/forget-cluster.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { EVENT, PRUNING, ROLLOUT, SETTINGS, TASK, UPGRADE } from "../../shared/state/kinds.ts";
 import { MIN_PRUNING_INTERVAL_MS, pruneRevisions } from "../../shared/state/prune-revisions.ts";
 import { pruneChannels, pruneUrls } from "../../shared/state/prune-urls.ts";
 import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
-import { forgetClusterRollout } from "../observe-cluster/forget-cluster.ts";
 import { pruneRunSecrets } from "./run-files.ts";
 
 const DEFAULT_RETENTION_MS = 90 * DAY;

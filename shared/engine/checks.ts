@@ -3,7 +3,7 @@ import { durationMs, formatDuration } from "../model/duration.ts";
 import type { Condition } from "../model/reasons.ts";
 import type { UpgradeSpec } from "../model/upgrade.ts";
 import { excerpt } from "../model/wording.ts";
-import { evaluate, type Observing, together } from "./cluster-reader.ts";
+import type { ClusterReader } from "./cluster-reader.ts";
 
 export interface FailingCheck {
   why: Condition;
@@ -14,9 +14,13 @@ export interface FailingCheck {
 }
 
 /** The check that matters most among those that do not pass, if any. `waitedMs` is how long they have had. */
-export function* failingCheck(spec: UpgradeSpec, waitedMs = 0): Observing<FailingCheck | undefined> {
+export async function failingCheck(
+  reader: ClusterReader,
+  spec: UpgradeSpec,
+  waitedMs = 0,
+): Promise<FailingCheck | undefined> {
   const checks = spec.checks ?? [];
-  const results = yield* together(checks.map(evaluate));
+  const results = await Promise.all(checks.map((check) => reader.check(check)));
   const failing = checks.flatMap((check, index): FailingCheck[] => {
     const outcome = results[index];
     if (!outcome || outcome.result === "pass") return [];

@@ -6,6 +6,7 @@ import type { ActiveTask, NodeTask, TaskChange } from "../model/records/node-tas
 import type { Revision } from "../model/records/plan-record.ts";
 import type { Rollout } from "../model/records/rollout.ts";
 import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
+import type { ClusterReader } from "./cluster-reader.ts";
 
 /** What protects a cluster in the fleet, and so binds a `run` on it too. */
 export interface Protections {
@@ -28,8 +29,8 @@ export interface ClusterContext {
   revisions: Map<string, Revision>;
 }
 
-/** What one step of a cluster decides on. */
-export interface ReconcileContext extends ClusterContext {
+/** What `step-cluster` loads from the table for one reconcile. */
+export interface ReconcileRecords extends ClusterContext {
   /** This pipeline's name in the cluster's Lease. */
   holder: string;
   leaseMs: number;
@@ -40,6 +41,11 @@ export interface ReconcileContext extends ClusterContext {
   failed: NodeTask[];
   /** The next few in line. */
   next: NodeTask[];
+}
+
+/** What one reconcile of a cluster decides on. */
+export interface ReconcileContext extends ReconcileRecords {
+  reader: ClusterReader;
 }
 
 /** Rules never see a Secret's values: the handler fills them in. */

@@ -1,13 +1,13 @@
 import type { ComponentView, NodeView } from "../model/observations.ts";
 import { displayForm, parseVersion, standing } from "../model/version.ts";
-import { look, type Observing } from "./cluster-reader.ts";
+import type { ClusterReader } from "./cluster-reader.ts";
 
 type Versioned = Pick<NodeView, "name" | "kubeletVersion">;
 
 /** The servers' static pods. k3s has none, and is not asked. */
-export function* componentsOf(servers: Versioned[]): Observing<ComponentView[]> {
+export async function componentsOf(reader: ClusterReader, servers: Versioned[]): Promise<ComponentView[]> {
   const allK3s = servers.every(({ kubeletVersion }) => parseVersion(kubeletVersion)?.flavor === "k3s");
-  return allK3s ? [] : yield* look({ kind: "components" });
+  return allK3s ? [] : await reader.read({ kind: "components" });
 }
 
 /** Nothing for a pod that is not there, or whose tag is no version. */

@@ -3,7 +3,7 @@ import type { KubeadmView, NodeView } from "../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../model/plan.ts";
 import type { Condition } from "../model/reasons.ts";
 import { parseVersion } from "../model/version.ts";
-import { look, type Observing } from "./cluster-reader.ts";
+import type { ClusterReader } from "./cluster-reader.ts";
 import { isServer } from "./roles.ts";
 
 export type Detected =
@@ -64,7 +64,11 @@ function ownedBy({ name, is, instead }: Owner): Detected {
 }
 
 /** An owner comes first, since its cluster also looks like one that has a recipe. `version` is the API server's. */
-export function* detect(version: string, nodes: NodeView[]): Observing<Detected> {
+export async function detect(
+  reader: Pick<ClusterReader, "read">,
+  version: string,
+  nodes: NodeView[],
+): Promise<Detected> {
   const owner = OWNERS.find(
     ({ inVersion, onNode }) => (inVersion && version.includes(inVersion)) || (onNode && nodes.some(onNode)),
   );
@@ -73,8 +77,8 @@ export function* detect(version: string, nodes: NodeView[]): Observing<Detected>
   const telling = [...(servers.length > 0 ? servers : nodes).map(({ kubeletVersion }) => kubeletVersion), version];
   const flavor = telling.map((each) => parseVersion(each)?.flavor).find((each) => each !== undefined);
   if (flavor) return { distribution: flavor };
-  if (yield* look({ kind: "apiGroup", name: "config.openshift.io" })) return ownedBy(OPENSHIFT);
-  const config = yield* look({ kind: "kubeadmConfig" });
+  if (await reader.read({ kind: "apiGroup", name: "config.openshift.io" })) return ownedBy(OPENSHIFT);
+  const config = await reader.read({ kind: "kubeadmConfig" });
   if (config) return { distribution: "kubeadm", config };
   return unsupported(
     "kubernetes",

@@ -2,7 +2,7 @@ import { digestOf } from "../model/digest.ts";
 import type { NodeView } from "../model/observations.ts";
 import type { Inventory } from "../model/records/cluster-record.ts";
 import { parseVersion, standing } from "../model/version.ts";
-import { type Observing, unlessForbidden } from "./cluster-reader.ts";
+import { type ClusterReader, unlessForbidden } from "./cluster-reader.ts";
 import { detect } from "./distribution.ts";
 
 const MAX_VERSIONS = 20;
@@ -13,8 +13,13 @@ export function digestOfNodes(nodes: NodeView[]): string {
 }
 
 /** `version` is the API server's. */
-export function* inventoryOf(version: string, nodes: NodeView[], at: number): Observing<Inventory> {
-  const detected = yield* unlessForbidden(detect(version, nodes), () => undefined);
+export async function inventoryOf(
+  reader: Pick<ClusterReader, "read">,
+  version: string,
+  nodes: NodeView[],
+  at: number,
+): Promise<Inventory> {
+  const detected = await unlessForbidden(detect(reader, version, nodes), () => undefined);
   const kubelets = new Map<string, number>();
   for (const { kubeletVersion } of nodes) kubelets.set(kubeletVersion, (kubelets.get(kubeletVersion) ?? 0) + 1);
   const commonest = [...kubelets].sort(([, a], [, b]) => b - a).slice(0, MAX_VERSIONS);

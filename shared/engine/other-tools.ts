@@ -1,7 +1,7 @@
 import { CONTROLLER_LABEL, CONTROLLER_NAME, NODE_LABEL, nodeLabelValue } from "../model/labels.ts";
 import type { NodeView, RivalPod } from "../model/observations.ts";
 import { hasFinished } from "../model/workload.ts";
-import { look, type Observing, together, unlessForbidden } from "./cluster-reader.ts";
+import { type ClusterReader, unlessForbidden } from "./cluster-reader.ts";
 import { isServer } from "./roles.ts";
 
 // What other tools leave on a node that they are taking down. A cordon alone says nothing: people keep those for years.
@@ -30,18 +30,18 @@ function causeOn({ name, taints = [], kuredMark }: NodeView, pods: RivalPod[]): 
 }
 
 /** For an agent that cannot look for them everywhere. */
-function* rivalPodsOn(nodes: NodeView[]): Observing<RivalPod[]> {
+async function rivalPodsOn(reader: ClusterReader, nodes: NodeView[]): Promise<RivalPod[]> {
   const likely = nodes.filter((node) => node.cordonedByOther || isServer(node));
-  const pods = yield* together(likely.map(({ name }) => look({ kind: "pods", node: name })));
+  const pods = await Promise.all(likely.map(({ name }) => reader.read({ kind: "pods", node: name })));
   return pods.flat().flatMap((pod) => {
     const { [CONTROLLER_LABEL]: controller = CONTROLLER_NAME, [NODE_LABEL]: node } = pod.labels;
     return controller !== CONTROLLER_NAME && node && !hasFinished(pod) ? { ...pod, node } : [];
   });
 }
 
-function* rivalPods(nodes: NodeView[]): Observing<RivalPod[]> {
-  const found = yield* unlessForbidden<RivalPod[] | undefined>(look({ kind: "rivalPods" }), () => undefined);
-  return found ?? (yield* unlessForbidden(rivalPodsOn(nodes), () => []));
+async function rivalPods(reader: ClusterReader, nodes: NodeView[]): Promise<RivalPod[]> {
+  const found = await unlessForbidden<RivalPod[] | undefined>(reader.read({ kind: "rivalPods" }), () => undefined);
+  return found ?? (await unlessForbidden(rivalPodsOn(reader, nodes), () => []));
 }
 
 function busyBy(nodes: NodeView[], pods: RivalPod[]): Busy[] {
@@ -52,13 +52,13 @@ function busyBy(nodes: NodeView[], pods: RivalPod[]): Busy[] {
 }
 
 /** One request, however many nodes there are. */
-export function* busyAmong(nodes: NodeView[]): Observing<Busy[]> {
-  return busyBy(nodes, nodes.length > 0 ? yield* rivalPods(nodes) : []);
+export async function busyAmong(reader: ClusterReader, nodes: NodeView[]): Promise<Busy[]> {
+  return busyBy(nodes, nodes.length > 0 ? await rivalPods(reader, nodes) : []);
 }
 
 /** Costs no request unless somebody has cordoned the node. Planning finds a Job that runs without a cordon. */
-export function* busyWorker(node: NodeView): Observing<Busy | undefined> {
-  return busyBy([node], node.cordonedByOther ? yield* rivalPods([node]) : [])[0];
+export async function busyWorker(reader: ClusterReader, node: NodeView): Promise<Busy | undefined> {
+  return busyBy([node], node.cordonedByOther ? await rivalPods(reader, [node]) : [])[0];
 }
 
 export function waitingFor({ cause }: Busy): string {

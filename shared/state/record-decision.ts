@@ -1,4 +1,3 @@
-import { dropRetiredCredential } from "../../functions/observe-cluster/forget-cluster.ts";
 import { clusterRolloutEvents, taskEvents } from "../engine/cluster/events.ts";
 import type { ClusterContext } from "../engine/context.ts";
 import { preflightEvents } from "../engine/preflight/record.ts";
@@ -8,6 +7,7 @@ import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
 import type { TaskChange } from "../model/records/node-task.ts";
 import { saveClusterRollout } from "./cluster-rollouts.ts";
 import { recordEvent } from "./events.ts";
+import { dropRetiredCredential } from "./forget-cluster.ts";
 import { ranges } from "./keys.ts";
 import { CLUSTER, CLUSTER_ROLLOUT, UPGRADE } from "./kinds.ts";
 import { enqueue, type Transaction } from "./transaction.ts";

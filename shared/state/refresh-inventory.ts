@@ -1,4 +1,3 @@
-import { observeBy } from "../../functions/observe.ts";
 import type { ClusterReader } from "../engine/cluster-reader.ts";
 import { inventoryOf } from "../engine/inventory.ts";
 import type { NodeView } from "../model/observations.ts";
@@ -54,7 +53,7 @@ export async function sighted(
   const twin = await twinOf(table, cluster, reader);
   if (twin) return { cluster: withProblem(cluster, twin, clock.now()) };
   const nodes = await reader.read({ kind: "nodes", which: "all" });
-  const inventory = await observeBy(inventoryOf(version, nodes, clock.now()), reader);
+  const inventory = await inventoryOf(reader, version, nodes, clock.now());
   // An agent could name any UID, and so keep the cluster that has it out.
   if (cluster.uid === undefined && !cluster.agent)
     transaction.put(IDENTITY, { uid, cluster: cluster.name, fromRun: cluster.fromRun }, undefined);

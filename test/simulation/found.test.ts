@@ -1,11 +1,11 @@
 import { describe, expect, it } from "vitest";
 import { enrolPage } from "../../functions/advance-rollout/enrol-page.ts";
-import { forgetCluster } from "../../functions/observe-cluster/forget-cluster.ts";
 import { resolveChannel } from "../../functions/resolve-channel/handler.ts";
 import { contextOf } from "../../runtime/embedded/pipeline.ts";
 import { CLOCK_SPREAD_MS, DAY, MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { CALL_DEADLINE_MS } from "../../shared/model/cluster-link.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
+import { forgetCluster } from "../../shared/state/forget-cluster.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, UPGRADE } from "../../shared/state/kinds.ts";
 import { newestRollout } from "../../shared/state/rollout-facts.ts";

@@ -1,11 +1,11 @@
 import { inParallel } from "../../../shared/model/in-parallel.ts";
 import { usesRunCluster } from "../../../shared/model/records/upgrade-record.ts";
+import { dropRetiredCredential } from "../../../shared/state/forget-cluster.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { CLUSTER } from "../../../shared/state/kinds.ts";
 import { newestRollout } from "../../../shared/state/rollout-facts.ts";
 import { retryOnConflict, type State, Transaction } from "../../../shared/state/transaction.ts";
 import { tellInFlight } from "../../advance-rollout/admit.ts";
-import { dropRetiredCredential } from "../../observe-cluster/forget-cluster.ts";
 import { liveUpgrades } from "../lookup.ts";
 
 const AT_ONCE = 16;

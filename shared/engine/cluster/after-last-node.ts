@@ -1,7 +1,6 @@
 import { MINUTE, SECOND } from "../../model/clock.ts";
 import { durationMs } from "../../model/duration.ts";
 import { failingCheck } from "../checks.ts";
-import type { Observing } from "../cluster-reader.ts";
 import type { ClusterContext, ReconcileContext } from "../context.ts";
 import { clusterUnhealthy } from "../health/cluster-health.ts";
 import { endOf } from "../rollout/stage-gate.ts";
@@ -23,9 +22,13 @@ export function soakMs({
   return durationMs(stagesOf(upgrade.resource.spec).find(({ name }) => name === clusterRollout.stage)?.soak);
 }
 
-function* unlessChecksPass(work: ReconcileContext): Observing<Idle | undefined> {
+async function unlessChecksPass(work: ReconcileContext): Promise<Idle | undefined> {
   const { clusterRollout, now } = work;
-  const failing = yield* failingCheck(work.upgrade.resource.spec, now - (clusterRollout.checkFailingSince ?? now));
+  const failing = await failingCheck(
+    work.reader,
+    work.upgrade.resource.spec,
+    now - (clusterRollout.checkFailingSince ?? now),
+  );
   if (!failing) return undefined;
   const { why, timedOut, saidNo } = failing;
   if (timedOut) return { kind: "rest", standing: "failed", why, failure: why };
@@ -37,8 +40,8 @@ function soonAgain({ clusterRollout, now }: ReconcileContext): number {
   return lookAgain(now, clusterRollout.blockedSince ?? now, SECOND, MINUTE);
 }
 
-function* unlessNodesAreWell(work: ReconcileContext): Observing<Idle | undefined> {
-  const why = yield* damageSoFar(work);
+async function unlessNodesAreWell(work: ReconcileContext): Promise<Idle | undefined> {
+  const why = await damageSoFar(work);
   return why && { ...unwell(work, why), requeueAt: soonAgain(work) };
 }
 
@@ -46,11 +49,11 @@ function* unlessNodesAreWell(work: ReconcileContext): Observing<Idle | undefined
  * Once all has been seen back, a workload counts only if it stays short for the whole timeout. Until then the cluster
  * stays Succeeded, which keeps its soak going, and a look that would end the soak stays open.
  */
-function* unlessWorkloadsAreBack(work: ReconcileContext): Observing<Idle | undefined> {
+async function unlessWorkloadsAreBack(work: ReconcileContext): Promise<Idle | undefined> {
   const { health, standing } = work.clusterRollout;
   // What breaks after the whole rollout has succeeded is no longer its doing.
   if (health?.verified && work.rollout.succeededOnce) return undefined;
-  const rest = yield* clusterUnhealthy(work);
+  const rest = await clusterUnhealthy(work);
   if (rest?.standing !== "ailing" || !health?.verified) return rest;
   if (standing === "succeeded") return { ...rest, standing, why: undefined };
   return standing === "looking" ? { ...rest, standing } : rest;
@@ -65,16 +68,16 @@ function guardsLaterStage({ upgrade, rollout, clusterRollout }: ReconcileContext
  * A cluster whose nodes are done has succeeded once the checks pass, its upgraded nodes are Ready and steady, and its
  * workloads are back. Until its stage has soaked, all that is asked again and again.
  */
-export function* afterLastNode(work: ReconcileContext): Observing<Idle> {
+export async function afterLastNode(work: ReconcileContext): Promise<Idle> {
   const { clusterRollout, now } = work;
   const { spec } = work.upgrade.resource;
   const soak = soakMs(work);
   if (soak === 0 && clusterRollout.standing === "succeeded") return { kind: "rest", standing: "succeeded" };
 
   const checked = soak > 0 || clusterRollout.begun || guardsLaterStage(work);
-  const failing = checked ? yield* unlessChecksPass(work) : undefined;
+  const failing = checked ? await unlessChecksPass(work) : undefined;
   if (failing) return failing;
-  const harm = (yield* unlessNodesAreWell(work)) ?? (yield* unlessWorkloadsAreBack(work));
+  const harm = (await unlessNodesAreWell(work)) ?? (await unlessWorkloadsAreBack(work));
   // Nothing waits for a cluster whose rollout has ended. A retry has it looked at again.
   if (harm && harm.standing !== "failed" && endOf(work.upgrade, work.rollout)) {
     return { kind: "rest", standing: clusterRollout.begun ? "halted" : "waiting" };

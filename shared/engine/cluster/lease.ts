@@ -5,7 +5,6 @@ import type { LeaseView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import { excerpt } from "../../model/wording.ts";
-import { look, type Observing } from "../cluster-reader.ts";
 import type { ReconcileContext } from "../context.ts";
 
 /** With this much left it is renewed, so an action always has time to be sent and to land while it holds. */
@@ -27,13 +26,19 @@ function heldByOther(lease: LeaseView | null, holder: string): Condition | undef
   };
 }
 
-export function* otherHolder({ holder }: ReconcileContext): Observing<Condition | undefined> {
-  return heldByOther(yield* look({ kind: "clusterLease" }), holder);
+export async function otherHolder({ reader, holder }: ReconcileContext): Promise<Condition | undefined> {
+  return heldByOther(await reader.read({ kind: "clusterLease" }), holder);
 }
 
-export function* holdLease({ clusterRollout, holder, leaseMs, now }: ReconcileContext): Observing<LeaseStatus> {
+export async function holdLease({
+  reader,
+  clusterRollout,
+  holder,
+  leaseMs,
+  now,
+}: ReconcileContext): Promise<LeaseStatus> {
   if (clusterRollout.lease && now < renewAt(clusterRollout.lease)) return { kind: "held", hold: clusterRollout.lease };
-  const lease = yield* look({ kind: "clusterLease" });
+  const lease = await reader.read({ kind: "clusterLease" });
   const why = heldByOther(lease, holder);
   if (why) return { kind: "other", why };
   const ours = lease?.holder === holder;
@@ -51,8 +56,8 @@ export function* holdLease({ clusterRollout, holder, leaseMs, now }: ReconcileCo
 }
 
 /** Nothing, if the Lease is not this pipeline's any more. */
-export function* dropLease({ holder }: ReconcileContext): Observing<Action | undefined> {
-  const lease = yield* look({ kind: "clusterLease" });
+export async function dropLease({ reader, holder }: ReconcileContext): Promise<Action | undefined> {
+  const lease = await reader.read({ kind: "clusterLease" });
   return lease?.holder === holder ? { kind: "deleteLease", resourceVersion: lease.resourceVersion } : undefined;
 }
 

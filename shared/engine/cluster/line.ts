@@ -6,7 +6,6 @@ import type { Condition } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
-import { look, type Observing } from "../cluster-reader.ts";
 import type { ReconcileContext } from "../context.ts";
 import { unsteadyNode } from "../health/flapping.ts";
 import { changeOf, hazardOf } from "../node/hazards.ts";
@@ -28,8 +27,8 @@ export type Clearance =
   /** Those behind it wait too. */
   | { kind: "wait"; why: ClusterCondition };
 
-export function* clearanceOf(work: ReconcileContext, plan: Plan, task: NodeTask): Observing<Clearance> {
-  const node = yield* look({ kind: "node", name: task.node });
+export async function clearanceOf(work: ReconcileContext, plan: Plan, task: NodeTask): Promise<Clearance> {
+  const node = await work.reader.read({ kind: "node", name: task.node });
   if (
     node?.uid !== task.uid ||
     isServer(node) !== task.server ||
@@ -37,11 +36,11 @@ export function* clearanceOf(work: ReconcileContext, plan: Plan, task: NodeTask)
   ) {
     return { kind: "changed" };
   }
-  if (yield* upgradedServerHasLeft(work)) return { kind: "changed" };
+  if (await upgradedServerHasLeft(work.reader, work)) return { kind: "changed" };
   const need = needOf(node, { plan, version: task.version, hash: task.hash, tick: work.rollout.tick, now: work.now });
   if (need.kind !== "upgrade" && need.kind !== "verify") return { kind: "changed" };
 
-  const hazard = yield* hazardOf(node, changeOf(termsOf(plan), task.version));
+  const hazard = await hazardOf(work.reader, node, changeOf(termsOf(plan), task.version));
   if (hazard?.reason === "NodeNotReady" && !task.server) {
     return { kind: "aside", task, why: { reason: hazard.reason, message: hazard.message } };
   }
@@ -56,12 +55,12 @@ export function* clearanceOf(work: ReconcileContext, plan: Plan, task: NodeTask)
     const message = `Plan ${task.plan} runs on node ${task.node} after Plan ${before.plan}, which has not finished there.`;
     return { kind: "aside", task, why: { reason: "WaitingForPlan", message } };
   }
-  const staticPods = yield* staticPodsToExpect(node, termsOf(plan));
+  const staticPods = await staticPodsToExpect(work.reader, node, termsOf(plan));
   return { kind: "clear", task, node, onlyVerify: need.kind === "verify", staticPods };
 }
 
 /** A node that went down after its upgrade may be the first of many. */
-export function* damageSoFar(work: ReconcileContext): Observing<ClusterCondition | undefined> {
+export async function damageSoFar(work: ReconcileContext): Promise<ClusterCondition | undefined> {
   const { rollout, clusterRollout, active } = work;
   const byRecipe = ({ part, version }: DoneMark): boolean =>
     part !== undefined &&
@@ -81,5 +80,5 @@ export function* damageSoFar(work: ReconcileContext): Observing<ClusterCondition
     });
   const counts = ({ name }: NodeView): boolean =>
     !active.some((task) => task.node === name) && !clusterRollout.skippedNodes?.includes(name);
-  return yield* unsteadyNode(work, (node) => counts(node) && upgraded(node));
+  return await unsteadyNode(work, (node) => counts(node) && upgraded(node));
 }

@@ -1,6 +1,6 @@
 import { SECOND } from "../../model/clock.ts";
 import { isFinal, type Verdict } from "../../model/records/cluster-rollout.ts";
-import { type Observing, unlessForbidden } from "../cluster-reader.ts";
+import { unlessForbidden } from "../cluster-reader.ts";
 import type { ReconcileContext } from "../context.ts";
 import { isYetToOpen } from "../rollout/stage-gate.ts";
 import { lookAgain } from "../timing.ts";
@@ -11,10 +11,10 @@ import { blocked, failureOf, type Next, restAt } from "./next.ts";
 import { startNodes } from "./start-nodes.ts";
 import { upgradedServerHasLeft } from "./upgraded-servers.ts";
 
-function* conclude(work: ReconcileContext, gate: Gate, { standing, why }: Verdict): Observing<Next> {
+async function conclude(work: ReconcileContext, gate: Gate, { standing, why }: Verdict): Promise<Next> {
   const { clusterRollout, now } = work;
   if (standing === "succeeded")
-    return (yield* upgradedServerHasLeft(work)) ? { kind: "plan" } : yield* afterLastNode(work);
+    return (await upgradedServerHasLeft(work.reader, work)) ? { kind: "plan" } : await afterLastNode(work);
   if (standing !== "blocked") return { kind: "rest", standing, why };
   if (gate.kind === "closed" && gate.forGood) return restAt(work, gate);
   // Only planning can tell whether this has cleared.
@@ -26,7 +26,7 @@ function* conclude(work: ReconcileContext, gate: Gate, { standing, why }: Verdic
 }
 
 /** What follows from the records alone, or else the task that is first in line. */
-export function* nextMove(work: ReconcileContext, gate: Gate): Observing<Next> {
+export async function nextMove(work: ReconcileContext, gate: Gate): Promise<Next> {
   const { clusterRollout, rollout, active, now } = work;
   const [head] = work.next;
   const unplanned =
@@ -48,7 +48,7 @@ export function* nextMove(work: ReconcileContext, gate: Gate): Observing<Next> {
   const failed = failureOf(work);
   if (failed) return failed;
   if (clusterRollout.planned?.verdict)
-    return active.length > 0 ? { kind: "hold" } : yield* conclude(work, gate, clusterRollout.planned.verdict);
+    return active.length > 0 ? { kind: "hold" } : await conclude(work, gate, clusterRollout.planned.verdict);
   // One more look at the whole cluster, for nodes that joined or came back, decides how it ends.
   if (!head) return active.length > 0 ? { kind: "hold" } : { kind: "plan" };
 
@@ -62,10 +62,10 @@ export function* nextMove(work: ReconcileContext, gate: Gate): Observing<Next> {
     const message = `Upgrade ${work.busyWith} has nodes in progress in this cluster, or waits there for one that is down since its upgrade, and the two take turns. If that one was interrupted, run it again or abort it.`;
     return blocked(work, { reason: "ClusterBusy", message });
   }
-  return yield* unlessForbidden(
-    (function* (): Observing<Next> {
-      const next = yield* startNodes(work, head);
-      const other = next.kind === "ready" ? yield* otherHolder(work) : undefined;
+  return await unlessForbidden(
+    (async (): Promise<Next> => {
+      const next = await startNodes(work, head);
+      const other = next.kind === "ready" ? await otherHolder(work) : undefined;
       return other
         ? {
             ...blocked(work, other),

@@ -4,7 +4,7 @@ import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { excerpt } from "../../model/wording.ts";
-import { look, type Observing, together } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import type { Intent } from "../context.ts";
 import { conflictingSecret, hashWith, lostUrl, missingSecret, secretsOf } from "../planning/secrets.ts";
 import { lacksPermission } from "./refusals.ts";
@@ -21,13 +21,18 @@ export type Lack =
 const PASSING =
   /exceeded quota|status unknown for quota|being terminated|(serviceaccounts?|namespaces?) "[^"]*" not found/i;
 
-function* missingNamespace({ metadata: { namespace } }: Plan): Observing<Intent[]> {
-  const exists = yield* look({ kind: "exists", resource: "namespace", namespace, name: namespace });
+async function missingNamespace(reader: ClusterReader, { metadata: { namespace } }: Plan): Promise<Intent[]> {
+  const exists = await reader.read({ kind: "exists", resource: "namespace", namespace, name: namespace });
   return exists ? [] : [{ kind: "createNamespace", name: namespace }];
 }
 
-export function* lackOfSecrets(revision: Revision, version: string, hash: string): Observing<Lack | undefined> {
-  const secrets = yield* secretsOf(revision);
+export async function lackOfSecrets(
+  reader: ClusterReader,
+  revision: Revision,
+  version: string,
+  hash: string,
+): Promise<Lack | undefined> {
+  const secrets = await secretsOf(reader, revision);
   const why = lostUrl(revision) ?? missingSecret(revision, secrets) ?? conflictingSecret(revision, secrets);
   if (why) return { kind: "blocked", why };
   if (hashWith(revision, version, secrets) !== hash) return { kind: "changed" };
@@ -38,21 +43,21 @@ export function* lackOfSecrets(revision: Revision, version: string, hash: string
       : [{ kind: "copySecret", namespace, name, hash: brought, resourceVersion: inCluster?.resourceVersion }],
   );
   if (copies.length === 0) return undefined;
-  return { kind: "make", intents: [...(yield* missingNamespace(revision.plan)), ...copies] };
+  return { kind: "make", intents: [...(await missingNamespace(reader, revision.plan)), ...copies] };
 }
 
-function* lackBehind(plan: Plan, node: string, refusal: Refusal): Observing<Lack> {
+async function lackBehind(reader: ClusterReader, plan: Plan, node: string, refusal: Refusal): Promise<Lack> {
   const words = excerpt(refusal.message);
   const { namespace } = plan.metadata;
   const name = plan.spec.serviceAccountName ?? "default";
   const account: Intent = { kind: "createServiceAccount", namespace, name };
-  const noNamespace = yield* missingNamespace(plan);
+  const noNamespace = await missingNamespace(reader, plan);
   if (noNamespace.length > 0) return { kind: "make", intents: [...noNamespace, account] };
   if (lacksPermission(refusal)) {
     const message = `The Job for node ${node} cannot be tried: ${words}. Grant that permission.`;
     return { kind: "blocked", why: { reason: "Forbidden", message } };
   }
-  if (!(yield* look({ kind: "exists", resource: "serviceAccount", namespace, name }))) {
+  if (!(await reader.read({ kind: "exists", resource: "serviceAccount", namespace, name }))) {
     return { kind: "make", intents: [account] };
   }
   const refused = `The API server refuses the pod of Plan ${plan.metadata.name} for node ${node}: ${words}.`;
@@ -66,7 +71,12 @@ function* lackBehind(plan: Plan, node: string, refusal: Refusal): Observing<Lack
 }
 
 /** Tries a node's Jobs as dry runs, so that a pod that would be refused costs no cordon. */
-export function* lackOfAdmission(plan: Plan, node: string, jobs: JobManifest[]): Observing<Lack | undefined> {
-  const refusal = (yield* together(jobs.map((job) => look({ kind: "dryRun", job })))).find((answer) => answer);
-  return refusal ? yield* lackBehind(plan, node, refusal) : undefined;
+export async function lackOfAdmission(
+  reader: ClusterReader,
+  plan: Plan,
+  node: string,
+  jobs: JobManifest[],
+): Promise<Lack | undefined> {
+  const refusal = (await Promise.all(jobs.map((job) => reader.read({ kind: "dryRun", job })))).find((answer) => answer);
+  return refusal ? await lackBehind(reader, plan, node, refusal) : undefined;
 }

@@ -4,7 +4,7 @@ import type { Condition, Reason } from "../../model/reasons.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask, Run, StoredRefusal } from "../../model/records/node-task.ts";
 import { excerpt } from "../../model/wording.ts";
-import type { Intent, ReconcileContext, Result } from "../context.ts";
+import type { Intent, ReconcileRecords, Result } from "../context.ts";
 import { lookAgain } from "../timing.ts";
 
 // What came of a round's actions is folded into the records before the next round decides.
@@ -119,7 +119,7 @@ export function taskAfter(task: ActiveTask, results: Result[], now: number): Act
 }
 
 export function clusterRolloutAfter(
-  { clusterRollout, active, now }: ReconcileContext,
+  { clusterRollout, active, now }: ReconcileRecords,
   results: Result[],
 ): ClusterRollout {
   const result = results.find(({ order }) => order.run === undefined);

@@ -7,7 +7,6 @@ import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { failingCheck } from "../checks.ts";
-import { both, look, type Observing, together } from "../cluster-reader.ts";
 import { type ReconcileContext, revisionOf } from "../context.ts";
 import { recentNodesUnhealthy } from "../health/cluster-health.ts";
 import { holdsOthersBack, withBaselines } from "../health/start-together.ts";
@@ -101,8 +100,8 @@ function nextFor(work: ReconcileContext, lack: Exclude<Lack, { kind: "rejected" 
 }
 
 /** The first of those in line that are clear, as many as may be down together. */
-function* choose(work: ReconcileContext, plan: Plan, line: NodeTask[]): Observing<Cleared[] | Next> {
-  const clearances = yield* together(line.map((task) => clearanceOf(work, plan, task)));
+async function choose(work: ReconcileContext, plan: Plan, line: NodeTask[]): Promise<Cleared[] | Next> {
+  const clearances = await Promise.all(line.map((task) => clearanceOf(work, plan, task)));
   const aside = clearances.filter((clearance) => clearance.kind === "aside");
   if (aside.length > 0) {
     return {
@@ -110,8 +109,8 @@ function* choose(work: ReconcileContext, plan: Plan, line: NodeTask[]): Observin
       changes: aside.map(({ task, why }) => ({ before: task, after: { ...task, why, blocked: true } })),
     };
   }
-  const servers = line[0]?.server ? yield* look({ kind: "nodes", which: "servers", fresh: true }) : [];
-  const down = new Set([...work.active, ...(yield* busyAmong(servers))].map(({ node }) => node));
+  const servers = line[0]?.server ? await work.reader.read({ kind: "nodes", which: "servers", fresh: true }) : [];
+  const down = new Set([...work.active, ...(await busyAmong(work.reader, servers))].map(({ node }) => node));
   const chosen: Cleared[] = [];
   for (const clearance of clearances) {
     if (clearance.kind !== "clear" || !mayBeDownTogether(down.add(clearance.node.name), servers)) break;
@@ -123,17 +122,21 @@ function* choose(work: ReconcileContext, plan: Plan, line: NodeTask[]): Observin
   return first?.kind === "changed" ? planAgain(work) : { kind: "hold" };
 }
 
-function* admit(work: ReconcileContext, revision: Revision, chosen: Cleared[]): Observing<Next> {
+async function admit(work: ReconcileContext, revision: Revision, chosen: Cleared[]): Promise<Next> {
   const { plan } = revision;
   const tried = chosen.map((cleared) => ({
     before: cleared.task,
     after: begun(work, plan, cleared),
     node: cleared.node,
   }));
-  const [lacks, starting] = yield* both(
-    together(tried.map(({ after, node }) => lackOfAdmission(plan, after.node, jobsToTry(work, plan, after, node)))),
+  const [lacks, starting] = await Promise.all([
+    Promise.all(
+      tried.map(({ after, node }) =>
+        lackOfAdmission(work.reader, plan, after.node, jobsToTry(work, plan, after, node)),
+      ),
+    ),
     withBaselines(work, work.clusterRollout.slot ? tried : []),
-  );
+  ]);
   const lack = lacks.find((each) => each);
   const { before, after } = tried[lacks.indexOf(lack)] ?? {};
   if (lack && lack.kind !== "rejected") return nextFor(work, lack);
@@ -145,7 +148,7 @@ function* admit(work: ReconcileContext, revision: Revision, chosen: Cleared[]): 
 }
 
 /** Starts the nodes next in line. Without a slot it only reads, to find out whether asking for one is worth it. */
-export function* startNodes(work: ReconcileContext, head: NodeTask): Observing<Next> {
+export async function startNodes(work: ReconcileContext, head: NodeTask): Promise<Next> {
   const { active, clusterRollout } = work;
   const revision = revisionOf(work, head.revision);
   const { plan } = revision;
@@ -156,7 +159,7 @@ export function* startNodes(work: ReconcileContext, head: NodeTask): Observing<N
   if (calendar.kind === "closed") return restAt(work, calendar);
 
   if (planIsOld(work)) return { kind: "plan" };
-  const damage = yield* damageSoFar(work);
+  const damage = await damageSoFar(work);
   // The pipeline that this one was waiting for may have left a failure, which only planning reads.
   const waited =
     clusterRollout.why?.reason === "HeldByOther" && (clusterRollout.planned?.at ?? 0) <= clusterRollout.since;
@@ -165,20 +168,20 @@ export function* startNodes(work: ReconcileContext, head: NodeTask): Observing<N
     return clusterRollout.slot ? { ...blocked(work, damage), keepSlot: clusterRollout.begun } : unwell(work, damage);
   if (active.some(holdsOthersBack)) return { kind: "hold" };
   const line = work.next.filter((task) => inOneWave(task, head) && !active.some(({ node }) => node === task.node));
-  const chosen = yield* choose(work, plan, line.slice(0, clusterRollout.slot ? free : 1));
+  const chosen = await choose(work, plan, line.slice(0, clusterRollout.slot ? free : 1));
   if (!Array.isArray(chosen)) return chosen;
 
   // A node that has to wait for one in progress is asked about in every round, so nothing else is read for it.
   const first = chosen.slice(0, 1).map((cleared) => ({ after: begun(work, plan, cleared), node: cleared.node }));
-  if (active.length > 0 && (yield* withBaselines(work, first)).length === 0) return { kind: "hold" };
+  if (active.length > 0 && (await withBaselines(work, first)).length === 0) return { kind: "hold" };
 
-  const unhealthy = yield* recentNodesUnhealthy(work, "all");
+  const unhealthy = await recentNodesUnhealthy(work, "all");
   if (unhealthy?.standing === "ailing" && clusterRollout.slot)
     return { ...unhealthy, standing: "blocked", keepSlot: true };
   if (unhealthy) return unhealthy;
-  const failing = yield* failingCheck(work.upgrade.resource.spec);
+  const failing = await failingCheck(work.reader, work.upgrade.resource.spec);
   if (failing) return (failing.saidNo ? unwell : blocked)(work, failing.why);
-  const lack = yield* lackOfSecrets(revision, head.version, head.hash);
+  const lack = await lackOfSecrets(work.reader, revision, head.version, head.hash);
   if (lack && lack.kind !== "rejected") return nextFor(work, lack);
-  return yield* admit(work, revision, chosen);
+  return await admit(work, revision, chosen);
 }

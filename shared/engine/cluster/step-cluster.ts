@@ -3,7 +3,6 @@ import { CALL_DEADLINE_MS } from "../../model/cluster-link.ts";
 import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import { isActive, type TaskChange } from "../../model/records/node-task.ts";
 import { plansDigest } from "../../model/records/rollout.ts";
-import { look, type Observing, together } from "../cluster-reader.ts";
 import type { ActionBatch, Decision, Intent, ReconcileContext } from "../context.ts";
 import { afterNodesVerified } from "../health/cluster-health.ts";
 import { type NodeMove, stepNode } from "../node/step-node.ts";
@@ -27,9 +26,9 @@ function unchanged({ clusterRollout, now }: ReconcileContext, requeueAt: number 
 }
 
 /** With no node in progress, a cluster lets go of its Lease, and then of its slot. */
-function* rest(work: ReconcileContext, next: Idle): Observing<Decision> {
+async function rest(work: ReconcileContext, next: Idle): Promise<Decision> {
   const { clusterRollout, rollout, now } = work;
-  const drop = clusterRollout.lease && !next.keepSlot ? yield* dropLease(work) : undefined;
+  const drop = clusterRollout.lease && !next.keepSlot ? await dropLease(work) : undefined;
   if (drop) return { clusterRollout: unchanged(work, undefined), changes: [], orders: own(work, [drop]) };
   const kept = next.keepSlot && clusterRollout.slot ? clusterRollout : { slot: undefined, lease: undefined };
   const rested: ClusterRollout = {
@@ -47,10 +46,10 @@ function* rest(work: ReconcileContext, next: Idle): Observing<Decision> {
 }
 
 /** Without the Lease nothing is done, not even to nodes in progress: whoever holds it has taken them over. */
-function* withoutLease(
+async function withoutLease(
   work: ReconcileContext,
   leaseStatus: Exclude<LeaseStatus, { kind: "held" }>,
-): Observing<Decision> {
+): Promise<Decision> {
   const { clusterRollout, now } = work;
   const refusal =
     clusterRollout.refusal?.action === "putLease" && now < clusterRollout.refusal.retryAt
@@ -63,7 +62,7 @@ function* withoutLease(
   const why: ClusterCondition | undefined =
     leaseStatus.kind === "other" ? leaseStatus.why : refusal && whyRefused(refusal);
   const requeueAt = refusal?.retryAt ?? lookAgain(now, clusterRollout.blockedSince ?? now, SECOND, 10 * SECOND);
-  if (work.active.length === 0) return yield* rest(work, { kind: "rest", standing: "blocked", why, requeueAt });
+  if (work.active.length === 0) return await rest(work, { kind: "rest", standing: "blocked", why, requeueAt });
   return {
     clusterRollout: settle(clusterRollout, now, { standing: "blocked", why, requeueAt }),
     changes: [],
@@ -72,14 +71,14 @@ function* withoutLease(
 }
 
 /** A cluster with no node in progress. */
-function* betweenNodes(work: ReconcileContext, next: Next, hold: HeldLease | undefined): Observing<Decision> {
+async function betweenNodes(work: ReconcileContext, next: Next, hold: HeldLease | undefined): Promise<Decision> {
   const { clusterRollout, now } = work;
   const renewal = hold && renewAt(hold);
   switch (next.kind) {
     case "rest":
-      return yield* rest(work, next);
+      return await rest(work, next);
     case "ready":
-      return yield* rest(work, { kind: "rest", standing: "ready" });
+      return await rest(work, { kind: "rest", standing: "ready" });
     case "hold":
       return { clusterRollout: unchanged(work, earliest(next.requeueAt, renewal)), changes: [], orders: [] };
     case "plan": {
@@ -155,16 +154,16 @@ function pacedByNodes({ active, now }: ReconcileContext, { requeueAt }: Idle): n
   return requeueAt === undefined ? undefined : Math.max(requeueAt, lookAgain(now, lastStepAt, SECOND, 10 * SECOND));
 }
 
-function* withNodes(work: ReconcileContext, gate: Gate, hold: HeldLease): Observing<Decision> {
+async function withNodes(work: ReconcileContext, gate: Gate, hold: HeldLease): Promise<Decision> {
   const { now } = work;
-  const moves = yield* together(work.active.map((task) => stepNode(work, gate, hold, task)));
+  const moves = await Promise.all(work.active.map((task) => stepNode(work, gate, hold, task)));
   const tasks = moves.map(({ task }) => task);
   const stillActive = tasks.filter(isActive);
   // What a node's end means for the others is decided in the next round, on records that hold it.
   const ended = stillActive.length < tasks.length;
   // So is the next in line while actions wait for an agent: each read takes a round trip out of their short life.
   const urgent = work.cluster.agent !== undefined && moves.some(({ order }) => order);
-  const next: Next = ended || urgent ? { kind: "hold" } : yield* nextMove({ ...work, active: stillActive }, gate);
+  const next: Next = ended || urgent ? { kind: "hold" } : await nextMove({ ...work, active: stillActive }, gate);
 
   const starts = next.kind === "change" ? next.changes : [];
   const changes: TaskChange[] = [...work.active.map((before, index) => ({ before, after: tasks[index] })), ...starts];
@@ -186,32 +185,32 @@ function* withNodes(work: ReconcileContext, gate: Gate, hold: HeldLease): Observ
   };
 }
 
-function* withSlot(work: ReconcileContext, gate: Gate): Observing<Decision> {
-  const leaseStatus = yield* holdLease(work);
-  if (leaseStatus.kind !== "held") return yield* withoutLease(work, leaseStatus);
+async function withSlot(work: ReconcileContext, gate: Gate): Promise<Decision> {
+  const leaseStatus = await holdLease(work);
+  if (leaseStatus.kind !== "held") return await withoutLease(work, leaseStatus);
   const { hold } = leaseStatus;
   const held: ReconcileContext = { ...work, clusterRollout: { ...work.clusterRollout, lease: hold } };
   if (hold.token !== work.clusterRollout.lease?.token) {
-    const changes = yield* takeOver(held);
+    const changes = await takeOver(held);
     const clusterRollout = { ...unchanged(held, renewAt(hold)), replan: true };
     return { clusterRollout, changes, orders: [] };
   }
-  if (work.active.length > 0) return yield* withNodes(held, gate, hold);
-  return yield* betweenNodes(held, yield* nextMove(held, gate), hold);
+  if (work.active.length > 0) return await withNodes(held, gate, hold);
+  return await betweenNodes(held, await nextMove(held, gate), hold);
 }
 
 /** One round for one cluster: its nodes in progress, then the next in line. Throws if the cluster does not answer. */
-export function* stepCluster(start: ReconcileContext): Observing<Decision> {
+export async function stepCluster(start: ReconcileContext): Promise<Decision> {
   const gate = gateOf(start);
   const wanted = start.active.length > 0 || gate.kind === "open";
   let work = start;
   if (start.clusterRollout.unreachableSince !== undefined && wanted) {
-    yield* look({ kind: "identity" });
+    await start.reader.read({ kind: "identity" });
     work = {
       ...start,
       clusterRollout: { ...start.clusterRollout, unreachableSince: undefined, reachableSince: start.now },
     };
   }
-  if (work.clusterRollout.slot && wanted) return yield* withSlot(work, gate);
-  return yield* betweenNodes(work, yield* nextMove(work, gate), undefined);
+  if (work.clusterRollout.slot && wanted) return await withSlot(work, gate);
+  return await betweenNodes(work, await nextMove(work, gate), undefined);
 }

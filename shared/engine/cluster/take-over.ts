@@ -5,7 +5,6 @@ import { doneMarkOf, type StepMark, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ActiveTask, TaskChange } from "../../model/records/node-task.ts";
-import { look, type Observing } from "../cluster-reader.ts";
 import { type ReconcileContext, revisionOf } from "../context.ts";
 import { unverifiedBaseline } from "../health/baseline.ts";
 import { jobNameOf } from "../node/launch-job.ts";
@@ -96,8 +95,8 @@ function isOvertaken({ run, plan, hash }: ActiveTask, node: NodeView): boolean {
  * The Lease is new, so another pipeline may have worked here meanwhile, and the nodes' marks know better than the
  * table. A run that it has finished or undone is dropped; one that it left under way is taken over where it stands.
  */
-export function* takeOver(work: ReconcileContext): Observing<TaskChange[]> {
-  const nodes = yield* look({ kind: "nodes", which: "all", fresh: true });
+export async function takeOver(work: ReconcileContext): Promise<TaskChange[]> {
+  const nodes = await work.reader.read({ kind: "nodes", which: "all", fresh: true });
   const own = new Map(work.active.map((task) => [task.node, task]));
   return nodes.flatMap((node): TaskChange[] => {
     const [before, mark] = [own.get(node.name), stepMarkOf(node)];

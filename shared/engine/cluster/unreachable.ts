@@ -4,7 +4,7 @@ import type { Condition } from "../../model/reasons.ts";
 import { type ClusterRollout, isFinal } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
 import { plansDigest } from "../../model/records/rollout.ts";
-import { type Decision, type ReconcileContext, targetOf } from "../context.ts";
+import { type Decision, type ReconcileRecords, targetOf } from "../context.ts";
 import { installedBy } from "../node/steps.ts";
 import { succeeded } from "../node/verify.ts";
 import { stagesOf, verifyTimeoutMs } from "../strategy.ts";
@@ -14,7 +14,7 @@ import { gateOf } from "./gate.ts";
 import { failureOf, restAt } from "./next.ts";
 import { settle } from "./settle.ts";
 
-type Silence = Omit<ReconcileContext, "revisions" | "holder" | "leaseMs" | "next">;
+type Silence = Omit<ReconcileRecords, "revisions" | "holder" | "leaseMs" | "next">;
 
 const NO_DEADLINE_MS = 15 * MINUTE;
 /** Most often only the link is down. The cluster keeps its slot meanwhile, so a deadly release gets no further. */

@@ -1,7 +1,7 @@
 import { isChore } from "../../model/recipe.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
-import { look, type Observing, together } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import type { ClusterContext } from "../context.ts";
 
 // A server that is deleted after its upgrade is in no list of nodes that are down. So the cluster remembers its upgraded
@@ -35,8 +35,8 @@ export function serversAfterPlanning(situation: ClusterContext, tasks: NodeTask[
   return kept.length > 0 ? kept : undefined;
 }
 
-export function* upgradedServerHasLeft(situation: ClusterContext): Observing<boolean> {
+export async function upgradedServerHasLeft(reader: ClusterReader, situation: ClusterContext): Promise<boolean> {
   const servers = serversOnTrial(situation);
-  const nodes = yield* together(servers.map(({ name }) => look({ kind: "node", name })));
+  const nodes = await Promise.all(servers.map(({ name }) => reader.read({ kind: "node", name })));
   return servers.some(({ uid }, index) => nodes[index]?.uid !== uid);
 }

@@ -14,7 +14,7 @@ import {
   workloadName,
   workloadOf,
 } from "../../model/workload.ts";
-import { look, type Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import type { HealthSettings } from "../strategy.ts";
 import { isIgnored, isLive, isNodeBound, isUnschedulable, readWorkloads, revisionsIn } from "./workloads.ts";
 
@@ -90,16 +90,23 @@ function replicatedEntry(
 }
 
 /** Adds the workloads of the node's pods that the baseline does not have yet. */
-export function* extendBaseline({ settings, node, now }: BaselineContext, baseline: Baseline): Observing<Baseline> {
+export async function extendBaseline(
+  reader: ClusterReader,
+  { settings, node, now }: BaselineContext,
+  baseline: Baseline,
+): Promise<Baseline> {
   if (baseline.partial) return baseline;
   const previous = baselineMarkOf(node);
   const steady = (pod: PodView): boolean => isSteady(pod, previous, now);
   const known = new Set(baseline.workloads.map(workloadName));
-  const watched = (yield* look({ kind: "pods", node: node.name })).filter((pod) => isWatched(settings, pod));
+  const watched = (await reader.read({ kind: "pods", node: node.name })).filter((pod) => isWatched(settings, pod));
   const firsts = [...podsByWorkload(watched)].flatMap(([name, pods]) => (known.has(name) ? [] : pods.slice(0, 1)));
   const nodeBound = firsts.filter((pod) => isNodeBound(workloadOf(pod)) && steady(pod));
   const replicated = firsts.filter((pod) => !isNodeBound(workloadOf(pod)));
-  const views = yield* readWorkloads(replicated.map((pod) => ({ ...workloadOf(pod), labels: sharedLabelOf(pod) })));
+  const views = await readWorkloads(
+    reader,
+    replicated.map((pod) => ({ ...workloadOf(pod), labels: sharedLabelOf(pod) })),
+  );
   const added = [
     ...nodeBound.map(nodeBoundEntry),
     ...replicated.flatMap((pod) => {
@@ -134,15 +141,19 @@ function atLeast(others: Baseline[], entry: BaselineEntry): BaselineEntry {
 }
 
 /** `others` are the baselines of the nodes in progress. */
-export function* takeBaseline(
+export async function takeBaseline(
+  reader: ClusterReader,
   context: BaselineContext,
   { hash, earlierBaseline }: NodeTask,
   others: Baseline[],
-): Observing<Baseline> {
+): Promise<Baseline> {
   const { node, now } = context;
   const givenBack = earlierBaseline && now - earlierBaseline.at < GIVEN_BACK_MS ? earlierBaseline : undefined;
   const earlier = unverifiedBaseline(node, hash, now) ?? givenBack;
-  const { workloads, partial } = yield* extendBaseline(context, { at: now, workloads: earlier?.workloads ?? [] });
+  const { workloads, partial } = await extendBaseline(reader, context, {
+    at: now,
+    workloads: earlier?.workloads ?? [],
+  });
   return {
     at: now,
     workloads: workloads.map((entry) => atLeast(others, entry)),

@@ -6,7 +6,7 @@ import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { workloadName } from "../../model/workload.ts";
 import type { Idle } from "../cluster/next.ts";
-import { knowing, look, type Observing, together } from "../cluster-reader.ts";
+import { withListedPods } from "../cluster-reader.ts";
 import { type ReconcileContext, targetOf } from "../context.ts";
 import { podsByNode } from "../preflight/drains.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
@@ -61,25 +61,25 @@ function expectationsOn({ clusterRollout, active }: ReconcileContext, nodes: Nod
 }
 
 /** `pinned` says whether a pod that needs a cordoned node counts. */
-function* shortAmong(
+async function shortAmong(
   work: ReconcileContext,
   settings: HealthSettings,
   all: Expectation[],
   pinned: "count" | "excuse",
-): Observing<Shortfall[]> {
-  function* find(expectations: Expectation[]): Observing<Shortfall[]> {
-    const rule = findShortfalls(settings, work.now, expectations);
+): Promise<Shortfall[]> {
+  async function find(expectations: Expectation[]): Promise<Shortfall[]> {
     const nodes = new Set(expectations.flatMap(({ entry, node }) => (isNodeBound(entry) ? node : [])));
-    const pods = nodes.size > MAX_NODES_LISTED_APART ? yield* podsByNode() : undefined;
-    const found = yield* pods ? knowing({ pods: (read) => pods.get(read.node) ?? [] }, rule) : rule;
+    const pods = nodes.size > MAX_NODES_LISTED_APART ? await podsByNode(work.reader) : undefined;
+    const reader = pods ? withListedPods(work.reader, pods) : work.reader;
+    const found = await findShortfalls(reader, settings, work.now, expectations);
     return found.filter(
       (each) => !each.maybeScaledDown && (pinned === "count" || !(each.unschedulable || each.absent)),
     );
   }
   // While one is known to be short, reading all the others again would decide nothing.
   const waits = work.clusterRollout.workloadWaits;
-  const still = waits ? yield* find(all.filter((each) => keyOf(each) in waits)) : [];
-  return still.length > 0 ? still : yield* find(all);
+  const still = waits ? await find(all.filter((each) => keyOf(each) in waits)) : [];
+  return still.length > 0 ? still : await find(all);
 }
 
 function restFor(
@@ -108,24 +108,26 @@ function restFor(
  * Before a node starts, and for node-bound pods again before its upgrade Job. Only the first and the latest node are
  * compared, so that the cost does not grow with the cluster.
  */
-export function* recentNodesUnhealthy(
+export async function recentNodesUnhealthy(
   work: ReconcileContext,
   which: "all" | "node-bound",
-): Observing<Idle | undefined> {
+): Promise<Idle | undefined> {
   const { health, skippedNodes = [] } = work.clusterRollout;
   const settings = healthOf(work.upgrade.resource.spec);
   if (!settings || !health || health.verified) return undefined;
   const names = [...new Set([...health.nodes, ...skippedNodes])];
-  const nodes = (yield* together(names.map((name) => look({ kind: "node", name })))).filter((node) => node !== null);
+  const nodes = (await Promise.all(names.map((name) => work.reader.read({ kind: "node", name })))).filter(
+    (node) => node !== null,
+  );
   const expectations = expectationsOn(work, nodes).filter(({ entry }) => which === "all" || isNodeBound(entry));
-  return restFor(work, settings, yield* shortAmong(work, settings, expectations, "excuse"));
+  return restFor(work, settings, await shortAmong(work, settings, expectations, "excuse"));
 }
 
 /** After the last node: every baseline of this rollout. */
-export function* clusterUnhealthy(work: ReconcileContext): Observing<Idle | undefined> {
+export async function clusterUnhealthy(work: ReconcileContext): Promise<Idle | undefined> {
   const settings = healthOf(work.upgrade.resource.spec);
   if (!settings || !work.clusterRollout.health) return undefined;
-  const nodes = yield* look({ kind: "nodes", which: "all" });
+  const nodes = await work.reader.read({ kind: "nodes", which: "all" });
   const pinned = nodes.some(({ unschedulable }) => unschedulable) ? "excuse" : "count";
-  return restFor(work, settings, yield* shortAmong(work, settings, expectationsOn(work, nodes), pinned));
+  return restFor(work, settings, await shortAmong(work, settings, expectationsOn(work, nodes), pinned));
 }

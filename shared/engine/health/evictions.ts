@@ -4,7 +4,6 @@ import type { PodView, WorkloadView } from "../../model/observations.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { excerpt } from "../../model/wording.ts";
 import { isServing, podsByWorkload, workloadName } from "../../model/workload.ts";
-import type { Observing } from "../cluster-reader.ts";
 import { doing, giveBack, type NodeContext, type StepResult, withRun, withWarning } from "../node/step-result.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
 import { extendBaseline } from "./baseline.ts";
@@ -138,14 +137,15 @@ function heedingRefusedRestart(task: ActiveTask): ActiveTask {
 }
 
 /** `left` are the pods that the drain has yet to see gone. */
-export function* chooseEvictions(start: NodeContext, left: PodView[]): Observing<Evictions> {
+export async function chooseEvictions(start: NodeContext, left: PodView[]): Promise<Evictions> {
   const { node, work, now } = start;
   const staying = left.filter(({ deletionAt }) => deletionAt === undefined);
   const settings = drainSettingsOf(work.upgrade.resource.spec);
   if (!settings || staying.length === 0) return { task: start.task, evict: staying, restarts: [] };
 
   // Pods may have come between the node's start and its cordon.
-  const baseline = yield* extendBaseline(
+  const baseline = await extendBaseline(
+    start.reader,
     { settings, node, now },
     start.task.run.baseline ?? { at: now, workloads: [] },
   );
@@ -155,7 +155,10 @@ export function* chooseEvictions(start: NodeContext, left: PodView[]): Observing
   const paced = expectationsOf(baseline, node.name).filter(
     (each) => !isNodeBound(each.entry) && podsOf(each).some(isServing),
   );
-  const views = yield* readWorkloads(paced.map(({ entry }) => entry));
+  const views = await readWorkloads(
+    start.reader,
+    paced.map(({ entry }) => entry),
+  );
   const decisions = paced.flatMap((expectation): Decision[] => {
     const [view, next] = [views.get(workloadName(expectation.entry)), podsOf(expectation).find(isServing)];
     if (!view || !next) return [];
@@ -188,7 +191,7 @@ export function* chooseEvictions(start: NodeContext, left: PodView[]): Observing
   const [[conflict], [pause]] = [messagesOf("giveBack"), messagesOf("wait")];
   const instead = conflict
     ? giveBack(task, { reason: "Queued", message: conflict }, now)
-    : ((yield* waitForWorkloads({ ...turn, task }, settings, shortfalls, "Draining")) ??
+    : ((await waitForWorkloads(start.reader, { ...turn, task }, settings, shortfalls, "Draining")) ??
       (pause ? doing(task, { reason: "Draining", message: pause }, { requeueAt: now + SECOND }) : undefined));
   return { task, evict, restarts, instead };
 }

@@ -3,7 +3,6 @@ import { formatDuration } from "../../model/duration.ts";
 import { doneMarksOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
-import { look, type Observing } from "../cluster-reader.ts";
 import { type ReconcileContext, targetOf } from "../context.ts";
 import { healthOf } from "../strategy.ts";
 
@@ -40,14 +39,14 @@ function notReady(clusterRollout: ClusterRollout, node: NodeView): ClusterCondit
 }
 
 /** The first of the `upgraded` nodes that is NotReady, or that was and has not been Ready for `stableFor` since. */
-export function* unsteadyNode(
+export async function unsteadyNode(
   work: ReconcileContext,
   upgraded: (node: NodeView) => boolean,
-): Observing<ClusterCondition | undefined> {
+): Promise<ClusterCondition | undefined> {
   const { clusterRollout, now } = work;
   const stableForMs = healthOf(work.upgrade.resource.spec)?.stableForMs ?? 0;
   const since = now - stableForMs;
-  const found = yield* look(
+  const found = await work.reader.read(
     stableForMs > 0 ? { kind: "nodes", which: "unsteady", since } : { kind: "nodes", which: "not-ready" },
   );
   const nodes = found.filter((node) => (!node.ready || changedSinceUpgrade(node)) && upgraded(node));
@@ -69,7 +68,7 @@ export function* unsteadyNode(
     stableForMs > 0 && (clusterRollout.why?.reason === "NodeNotReady" || clusterRollout.why?.reason === "NodeFlapping")
       ? clusterRollout.why.node
       : undefined;
-  const node = named === undefined ? null : yield* look({ kind: "node", name: named });
+  const node = named === undefined ? null : await work.reader.read({ kind: "node", name: named });
   const backAt =
     node && upgraded(node) && !changedSinceUpgrade(node) ? seenBackAt(clusterRollout, node, now) : undefined;
   if (!node || backAt === undefined || backAt <= since) return undefined;

@@ -4,7 +4,7 @@ import type { Reason } from "../../model/reasons.ts";
 import type { Baseline } from "../../model/records/baseline.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { workloadName } from "../../model/workload.ts";
-import { look, type Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { markBackInService, markStep, staysCordoned } from "../node/patches.ts";
 import {
   blockedBy,
@@ -56,24 +56,25 @@ export function expectationsOf({ at, workloads }: Baseline, node: string): Expec
   return workloads.map((entry) => ({ entry, node, notedAt: at }));
 }
 
-function* logsOf({ pod }: Shortfall): Observing<string[]> {
+async function logsOf(reader: ClusterReader, { pod }: Shortfall): Promise<string[]> {
   if (!pod || pod.node === "") return [];
-  return yield* look({ kind: "logs", namespace: pod.namespace, pod: pod.name, mask: pod.secrets ?? [] });
+  return await reader.read({ kind: "logs", namespace: pod.namespace, pod: pod.name, mask: pod.secrets ?? [] });
 }
 
 /** Waits for these workloads, and fails the node when one has been short for the whole timeout. */
-export function* waitForWorkloads(
+export async function waitForWorkloads(
+  reader: ClusterReader,
   turn: TaskContext,
   { timeoutMs }: HealthSettings,
   shortfalls: Shortfall[],
   progress: Reason,
-): Observing<StepResult | undefined> {
+): Promise<StepResult | undefined> {
   const { task, now } = turn;
   const oldest = longestWait(task.run.workloadWaits ?? {}, shortfalls);
   if (!oldest) return undefined;
   const deadline = oldest.paused ? Number.POSITIVE_INFINITY : fairDeadline(turn, oldest.since + timeoutMs);
   if (now >= deadline) {
-    const logs = yield* logsOf(oldest);
+    const logs = await logsOf(reader, oldest);
     return fail({ ...task, logs: logs.length > 0 ? logs : task.logs }, workloadTimedOut(task, oldest, timeoutMs), now);
   }
   const requeueAt = earliest(lookAgain(now, oldest.since, SECOND / 2, 5 * SECOND), deadline);
@@ -83,7 +84,8 @@ export function* waitForWorkloads(
     return doing(task, { reason: progress, message }, { requeueAt });
   }
   const why = workloadNotBack(task, failing ?? oldest, timeoutMs);
-  const logs = task.why?.message === why.message && task.logs?.length ? task.logs : yield* logsOf(failing ?? oldest);
+  const logs =
+    task.why?.message === why.message && task.logs?.length ? task.logs : await logsOf(reader, failing ?? oldest);
   return blockedBy({ ...task, logs: logs.length > 0 ? logs : undefined }, why, { requeueAt });
 }
 
@@ -95,19 +97,20 @@ function waitsForOthers({ work, task }: TaskContext, { entry, unschedulable }: S
   return !isNodeBound(entry) && (unschedulable ? others.length > 0 : others.some(shares));
 }
 
-function* awaitBaseline(
+async function awaitBaseline(
+  reader: ClusterReader,
   turn: TaskContext,
   settings: HealthSettings,
   baseline: Baseline,
   node: NodeView | null,
-): Observing<HealthResult> {
+): Promise<HealthResult> {
   const { now, gate } = turn;
   const before = turn.task.run.workloadWaits;
   // Other nodes in progress keep disturbing the replicated ones, so one that has been seen back stays so.
   const open = expectationsOf(baseline, turn.task.node)
     .filter((each) => !before || isNodeBound(each.entry) || keyOf(each) in before)
     .map((each) => ({ ...each, nodeGone: !node }));
-  const found = yield* findShortfalls(settings, now, open);
+  const found = await findShortfalls(reader, settings, now, open);
   const needsUncordon = ({ unschedulable, absent }: Shortfall): boolean => unschedulable || absent;
   const short = node && staysCordoned(node, turn.task) ? found.filter((each) => !needsUncordon(each)) : found;
 
@@ -126,7 +129,7 @@ function* awaitBaseline(
   if (awaited.length > 0 && gate.kind === "closed" && gate.why.reason === "SkippedByUser") {
     return { task, move: ending(task, "Skipped", gate.why, now) };
   }
-  const move = yield* waitForWorkloads({ ...turn, task }, settings, awaited, "Verifying");
+  const move = await waitForWorkloads(reader, { ...turn, task }, settings, awaited, "Verifying");
   if (!move || move.onward || !node) return { task, move };
 
   // A node on which pods do not run gets no more of them, unless that keeps another pod out that they may need.
@@ -136,7 +139,7 @@ function* awaitBaseline(
 }
 
 /** For a node that has shown itself Ready at its new version. */
-export function* awaitWorkloads(turn: NodeContext): Observing<HealthResult> {
+export async function awaitWorkloads(turn: NodeContext): Promise<HealthResult> {
   const { node, work, now } = turn;
   const { baseline, verifiedAt } = turn.task.run;
   const task =
@@ -147,15 +150,15 @@ export function* awaitWorkloads(turn: NodeContext): Observing<HealthResult> {
   if (!settings) return { task };
   if (!baseline) return { task: withWarning(task, noBaseline(node.name)) };
   const warned = baseline.partial ? withWarning(task, partialBaseline(node.name, baseline.workloads.length)) : task;
-  return yield* awaitBaseline({ ...turn, task: warned }, settings, baseline, node);
+  return await awaitBaseline(turn.reader, { ...turn, task: warned }, settings, baseline, node);
 }
 
 /** A node that has left the cluster still has to have its workloads come back elsewhere. */
-export function* awaitWorkloadsOfGoneNode(turn: TaskContext): Observing<HealthResult> {
+export async function awaitWorkloadsOfGoneNode(reader: ClusterReader, turn: TaskContext): Promise<HealthResult> {
   const { task, work, now } = turn;
   const { baseline, goneAt } = task.run;
   const settings = healthOf(work.upgrade.resource.spec);
   if (!settings || !baseline) return { task };
   const afresh = goneAt === undefined ? withRun(task, { goneAt: now, workloadWaits: undefined }) : task;
-  return yield* awaitBaseline({ ...turn, task: afresh }, settings, baseline, null);
+  return await awaitBaseline(reader, { ...turn, task: afresh }, settings, baseline, null);
 }

@@ -2,7 +2,7 @@ import { SECOND } from "../../model/clock.ts";
 import type { PodView, WorkloadView } from "../../model/observations.ts";
 import type { BaselineEntry, WorkloadWaits } from "../../model/records/baseline.ts";
 import { hasFinished, isServing, workloadName, workloadOf } from "../../model/workload.ts";
-import { look, type Observing, together } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import type { HealthSettings } from "../strategy.ts";
 import { isFailing, isIgnored, isLive, isNodeBound, isUnschedulable, readWorkloads, revisionsIn } from "./workloads.ts";
 
@@ -94,33 +94,41 @@ export function shortfallOf(
 }
 
 /** A node-bound workload, as its pods on that node show it. A DaemonSet itself is read only when its pod is missing. */
-function* viewOnNode({ entry, node }: Expectation): Observing<WorkloadView> {
+async function viewOnNode(reader: ClusterReader, { entry, node }: Expectation): Promise<WorkloadView> {
   const name = workloadName(entry);
-  const pods = (yield* look({ kind: "pods", node })).filter((pod) => workloadName(workloadOf(pod)) === name);
+  const pods = (await reader.read({ kind: "pods", node })).filter((pod) => workloadName(workloadOf(pod)) === name);
   const counts = { ready: pods.filter(isServing).length, existing: pods.filter((pod) => !hasFinished(pod)).length };
   const view: WorkloadView = { owner: { uid: "" }, pods, complete: true, ...counts };
   if (entry.static || pods.some(isLive)) return view;
   // Nothing brings a pod with no controller back.
   if (entry.kind === "Pod") return { ...view, owner: "deleted" };
-  return { ...view, owner: (yield* readWorkloads([entry])).get(name)?.owner ?? "unreadable" };
+  return { ...view, owner: (await readWorkloads(reader, [entry])).get(name)?.owner ?? "unreadable" };
 }
 
 /** One for each workload that is short, the node-bound ones first. */
-export function* findShortfalls(settings: HealthSettings, now: number, all: Expectation[]): Observing<Shortfall[]> {
+export async function findShortfalls(
+  reader: ClusterReader,
+  settings: HealthSettings,
+  now: number,
+  all: Expectation[],
+): Promise<Shortfall[]> {
   const counted = all.filter(({ entry }) => entry.ready > 0);
   const nodeBound = counted.filter(({ entry, nodeGone }) => isNodeBound(entry) && !nodeGone);
   const replicated = counted.filter(({ entry }) => !isNodeBound(entry));
-  function* ofReplicated(): Observing<(Shortfall | undefined)[]> {
-    const views = yield* readWorkloads(replicated.map(({ entry }) => entry));
+  async function ofReplicated(): Promise<(Shortfall | undefined)[]> {
+    const views = await readWorkloads(
+      reader,
+      replicated.map(({ entry }) => entry),
+    );
     return replicated.map((each) => {
       const view = views.get(workloadName(each.entry));
       return view && shortfallOf(settings, now, each, view);
     });
   }
-  function* ofNodeBound(each: Expectation): Observing<(Shortfall | undefined)[]> {
-    return [shortfallOf(settings, now, each, yield* viewOnNode(each))];
+  async function ofNodeBound(each: Expectation): Promise<(Shortfall | undefined)[]> {
+    return [shortfallOf(settings, now, each, await viewOnNode(reader, each))];
   }
-  const found = (yield* together([...nodeBound.map(ofNodeBound), ofReplicated()])).flat();
+  const found = (await Promise.all([...nodeBound.map(ofNodeBound), ofReplicated()])).flat();
   return [...new Map(found.flatMap((each) => (each ? [[keyOf(each), each] as const] : []))).values()];
 }
 

@@ -2,7 +2,7 @@ import { groupBy } from "../../model/group-by.ts";
 import type { Labels } from "../../model/labels.ts";
 import type { PodView, WantedWorkload, WorkloadView } from "../../model/observations.ts";
 import { hasFinished, revisionOfPod, type WorkloadRef, workloadName } from "../../model/workload.ts";
-import { look, type Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { matches } from "../selectors.ts";
 import type { HealthSettings } from "../strategy.ts";
 
@@ -45,11 +45,11 @@ export function revisionsIn({ owner, pods }: Pick<WorkloadView, "owner" | "pods"
 }
 
 /** By `workloadName`. Each is read once, however often it is wanted. */
-export function* readWorkloads(refs: WantedWorkload[]): Observing<Map<string, WorkloadView>> {
+export async function readWorkloads(reader: ClusterReader, refs: WantedWorkload[]): Promise<Map<string, WorkloadView>> {
   const wanted = [...groupBy(refs, workloadName).values()]
     .flatMap((same) => same.slice(0, 1))
     .map(({ apiVersion, kind, namespace, name, labels }) => ({ apiVersion, kind, namespace, name, labels }));
-  const views = wanted.length > 0 ? yield* look({ kind: "workloads", wanted }) : [];
+  const views = wanted.length > 0 ? await reader.read({ kind: "workloads", wanted }) : [];
   return new Map(
     wanted.map((ref, index): [string, WorkloadView] => [
       workloadName(ref),

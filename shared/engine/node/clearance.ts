@@ -1,7 +1,6 @@
 import type { Condition } from "../../model/reasons.ts";
 import { standing } from "../../model/version.ts";
 import { damageSoFar } from "../cluster/line.ts";
-import { both, type Observing } from "../cluster-reader.ts";
 import { recentNodesUnhealthy } from "../health/cluster-health.ts";
 import { changeOf, hazardOf, tooManyAtOnce } from "./hazards.ts";
 import { interrupt } from "./interruptions.ts";
@@ -9,11 +8,14 @@ import { blockedBy, giveBack, holdOn, type NodeContext, type StepResult, soon } 
 import { cordons } from "./steps.ts";
 
 /** What speaks against going on with a node that is still untouched. A server in its own upgrade is worth awaiting. */
-function* dangerTo({ task, node, work }: NodeContext): Observing<{ why?: Condition; awaited?: string }> {
+async function dangerTo({ reader, task, node, work }: NodeContext): Promise<{ why?: Condition; awaited?: string }> {
   const restarting = work.active.filter(({ run }) => run.touched).map((other) => other.node);
-  const [damage, hazard] = yield* both(damageSoFar(work), hazardOf(node, changeOf(task.run, task.version), restarting));
+  const [damage, hazard] = await Promise.all([
+    damageSoFar(work),
+    hazardOf(reader, node, changeOf(task.run, task.version), restarting),
+  ]);
   if (damage) return { why: damage };
-  if (yield* tooManyAtOnce(node, work.active)) {
+  if (await tooManyAtOnce(reader, node, work.active)) {
     return {
       why: { reason: "Queued", message: "The cluster has fewer servers to spare now, so fewer may be down at once." },
     };
@@ -22,12 +24,12 @@ function* dangerTo({ task, node, work }: NodeContext): Observing<{ why?: Conditi
 }
 
 /** A pod may take a while to crash after its own node has passed. */
-function* lateHarm({ task, work }: NodeContext): Observing<Condition | undefined> {
-  return task.run.step === "upgrade" ? (yield* recentNodesUnhealthy(work, "node-bound"))?.why : undefined;
+async function lateHarm({ task, work }: NodeContext): Promise<Condition | undefined> {
+  return task.run.step === "upgrade" ? (await recentNodesUnhealthy(work, "node-bound"))?.why : undefined;
 }
 
 /** What to do instead, when a node that is still untouched may not be cordoned or get its upgrade Job now. */
-export function* insteadOfDisturbing(turn: NodeContext): Observing<StepResult | undefined> {
+export async function insteadOfDisturbing(turn: NodeContext): Promise<StepResult | undefined> {
   const { task, node, gate, now } = turn;
   if (gate.kind === "closed") return giveBack(task, gate.why, now);
   if (gate.kind === "hold") return holdOn(task, now);
@@ -35,7 +37,7 @@ export function* insteadOfDisturbing(turn: NodeContext): Observing<StepResult | 
     const message = `Node ${node.name} has come to run ${node.kubeletVersion} by other means.`;
     return giveBack(task, { reason: "AlreadyNewer", message }, now);
   }
-  const [{ why, awaited }, late] = yield* both(dangerTo(turn), lateHarm(turn));
+  const [{ why, awaited }, late] = await Promise.all([dangerTo(turn), lateHarm(turn)]);
   const harm = why ?? late;
   if (harm) return interrupt(turn, harm);
   if (awaited === undefined) return undefined;
@@ -44,13 +46,13 @@ export function* insteadOfDisturbing(turn: NodeContext): Observing<StepResult | 
 }
 
 /** A drain may take long, and what allowed it may cease to hold. */
-export function* insteadOfGoingOn(turn: NodeContext): Observing<StepResult | undefined> {
-  const { why } = yield* dangerTo(turn);
+export async function insteadOfGoingOn(turn: NodeContext): Promise<StepResult | undefined> {
+  const { why } = await dangerTo(turn);
   return why && interrupt(turn, why);
 }
 
 /** An upgrade pod that cannot start may do so at any moment, so it is taken back once that would do harm. */
-export function* insteadOfAwaitingPod(turn: NodeContext): Observing<StepResult | undefined> {
+export async function insteadOfAwaitingPod(turn: NodeContext): Promise<StepResult | undefined> {
   const { task, node, plan, now } = turn;
   const { step, touched, job } = task.run;
   // What a NotReady node last said of its pod may be out of date.
@@ -58,5 +60,5 @@ export function* insteadOfAwaitingPod(turn: NodeContext): Observing<StepResult |
   if (plan && cordons(plan) && !node.unschedulable) {
     return giveBack(task, { reason: "Queued", message: `Somebody has uncordoned node ${node.name}.` }, now);
   }
-  return yield* insteadOfGoingOn(turn);
+  return await insteadOfGoingOn(turn);
 }

@@ -4,7 +4,7 @@ import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { listOf } from "../../model/wording.ts";
-import { look, type Observing, together } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { matches } from "../selectors.ts";
 
 const OBSTACLES = {
@@ -26,13 +26,18 @@ export function isPassedOver(pod: PodView, drain: Drain, now: number): boolean {
 }
 
 /** kubectl's filters, in its order. */
-function* fateOf(pod: PodView, drain: Drain, now: number): Observing<"stay" | "remove" | Obstacle> {
+async function fateOf(
+  reader: ClusterReader,
+  pod: PodView,
+  drain: Drain,
+  now: number,
+): Promise<"stay" | "remove" | Obstacle> {
   if (CONTROLLER_LABEL in pod.labels || !matches(drain.podSelector ?? {}, pod.labels)) return "stay";
   if (isPassedOver(pod, drain, now)) return "stay";
   const finished = pod.phase === "Succeeded" || pod.phase === "Failed";
   if (pod.controller?.kind === "DaemonSet" && !finished) {
     const { namespace } = pod;
-    if (yield* look({ kind: "exists", resource: "daemonSet", namespace, name: pod.controller.name })) {
+    if (await reader.read({ kind: "exists", resource: "daemonSet", namespace, name: pod.controller.name })) {
       return drain.ignoreDaemonSets === false ? "DaemonSetPod" : "stay";
     }
     if (!drain.force) return "UnmanagedPod";
@@ -44,13 +49,14 @@ function* fateOf(pod: PodView, drain: Drain, now: number): Observing<"stay" | "r
 }
 
 /** The pods that a drain would remove, or why it must not begin. */
-export function* podsToDrain(
+export async function podsToDrain(
+  reader: ClusterReader,
   node: string,
   drain: Drain,
   now: number,
-): Observing<{ pods: PodView[]; obstacle?: Condition }> {
-  const all = yield* look({ kind: "pods", node });
-  const fates = yield* together(all.map((pod) => fateOf(pod, drain, now)));
+): Promise<{ pods: PodView[]; obstacle?: Condition }> {
+  const all = await reader.read({ kind: "pods", node });
+  const fates = await Promise.all(all.map((pod) => fateOf(reader, pod, drain, now)));
   const withFate = (fate: string): PodView[] => all.filter((_pod, index) => fates[index] === fate);
   const reason = fates.find((fate) => fate !== "stay" && fate !== "remove");
   if (!reason) return { pods: withFate("remove") };

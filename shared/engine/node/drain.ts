@@ -9,7 +9,6 @@ import type { Condition } from "../../model/reasons.ts";
 import { isActive } from "../../model/records/node-task.ts";
 import { count, excerpt } from "../../model/wording.ts";
 import { whyRefused } from "../cluster/refusals.ts";
-import { both, look, type Observing } from "../cluster-reader.ts";
 import { targetOf } from "../context.ts";
 import { chooseEvictions } from "../health/evictions.ts";
 import { earliest, lookAgain } from "../timing.ts";
@@ -75,22 +74,22 @@ function insteadOfAwaitingBudget(turn: NodeContext): StepResult | undefined {
   return giveBack({ ...task, postponed: { ...why, until: now + BUDGET_WAIT_MS } }, why, now);
 }
 
-function* isSpared({ plan, node }: NodeContext): Observing<boolean> {
+async function isSpared({ reader, plan, node }: NodeContext): Promise<boolean> {
   if (!plan || !sparesLoneNode(plan)) return false;
   // The shorter list nearly always settles it.
-  const servers = yield* look({ kind: "nodes", which: "servers" });
+  const servers = await reader.read({ kind: "nodes", which: "servers" });
   if (servers.some(({ name }) => name !== node.name)) return false;
-  return (yield* look({ kind: "nodes", which: "all" })).length === 1;
+  return (await reader.read({ kind: "nodes", which: "all" })).length === 1;
 }
 
-function* podsToRemove(turn: NodeContext, drain: Drain): ReturnType<typeof podsToDrain> {
-  return (yield* isSpared(turn)) ? { pods: [] } : yield* podsToDrain(turn.node.name, drain, turn.now);
+async function podsToRemove(turn: NodeContext, drain: Drain): ReturnType<typeof podsToDrain> {
+  return (await isSpared(turn)) ? { pods: [] } : podsToDrain(turn.reader, turn.node.name, drain, turn.now);
 }
 
 /** Pods are judged before the cordon, so that a drain that cannot finish costs none, and again after it. */
-function* begin(turn: NodeContext, drain: Drain): Observing<StepResult> {
+async function begin(turn: NodeContext, drain: Drain): Promise<StepResult> {
   const { task, node, now } = turn;
-  const [instead, { pods, obstacle }] = yield* both(insteadOfDisturbing(turn), podsToRemove(turn, drain));
+  const [instead, { pods, obstacle }] = await Promise.all([insteadOfDisturbing(turn), podsToRemove(turn, drain)]);
   if (instead) return instead;
   if (obstacle) return fail(task, obstacle, now);
   const intents = markStep(node, task, true);
@@ -98,7 +97,7 @@ function* begin(turn: NodeContext, drain: Drain): Observing<StepResult> {
   if (intents.length === 0) {
     // The timeout counts from the first cordon, however often that is lifted.
     const begun = withRun(task, { pods: pods.map(({ uid }) => uid), stepAt: attempt === 1 ? now : stepAt });
-    return { task: withRun(begun, { volumes: yield* volumesOf(turn, pods) }), onward: true };
+    return { task: withRun(begun, { volumes: await volumesOf(turn, pods) }), onward: true };
   }
   const why: Condition = { reason: "Draining", message: `Cordoning node ${node.name}.` };
   return doing(task, why, { intents });
@@ -109,22 +108,22 @@ function cordonWasLifted({ node }: NodeContext): boolean {
   return !node.unschedulable || (CORDON_MARK in node.annotations && !cordonIsOurs(node));
 }
 
-export function* drainNode(turn: NodeContext): Observing<StepResult> {
+export async function drainNode(turn: NodeContext): Promise<StepResult> {
   const { task, node, gate, now } = turn;
   const drain = turn.plan?.spec.drain;
   if (gate.kind === "closed") return giveBack(task, gate.why, now);
   if (!drain) return toStep(task, "upgrade", now);
-  if (!task.run.pods) return yield* begin(turn, drain);
+  if (!task.run.pods) return await begin(turn, drain);
   if (cordonWasLifted(turn)) {
     return { task: withRun(task, { pods: undefined, attempt: task.run.attempt + 1 }), onward: true };
   }
   if (gate.kind === "hold") return holdOn(task, now);
 
   const chosen = new Set(task.run.pods);
-  const pods = yield* look({ kind: "pods", node: node.name });
+  const pods = await turn.reader.read({ kind: "pods", node: node.name });
   const left = pods.filter((pod) => chosen.has(pod.uid) && !isPassedOver(pod, drain, now));
-  if (left.length === 0) return yield* awaitVolumes(turn, pods);
-  const [instead, next] = yield* both(insteadOfGoingOn(turn), chooseEvictions(turn, left));
+  if (left.length === 0) return await awaitVolumes(turn, pods);
+  const [instead, next] = await Promise.all([insteadOfGoingOn(turn), chooseEvictions(turn, left)]);
   if (instead) return instead;
   // An edit is the cure for a drain that is stuck, so such a node begins again.
   if (task.blocked && task.why && wasEdited(turn, ({ spec }) => spec.drain)) return giveBack(task, task.why, now);

@@ -4,7 +4,7 @@ import { isControlPlanePart, type Part } from "../../model/recipe.ts";
 import type { ActiveTask, Run } from "../../model/records/node-task.ts";
 import { minorName, parseVersion, standing } from "../../model/version.ts";
 import { listOf } from "../../model/wording.ts";
-import { both, look, type Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { ailing, componentsOf, runningApiServerVersion } from "../control-plane.ts";
 import { busyAmong, busyWorker, waitingFor } from "../other-tools.ts";
 import { isServer, mayBeDownTogether, runsApiServer } from "../roles.ts";
@@ -59,24 +59,29 @@ export function waitingForServers(lagging: Versioned[], target: string): string 
   return `A worker may not run ${wanted ? minorName(wanted) : target} before every API server does, which is not so for ${names}. Upgrade the servers first.`;
 }
 
-export function* apiServersAmong(servers: NodeView[]): Observing<Versioned[]> {
+export async function apiServersAmong(reader: ClusterReader, servers: NodeView[]): Promise<Versioned[]> {
   const visible = servers.filter(runsApiServer);
   // A server that runs no kubelet has no Node.
-  if (visible.length === 0) return [{ name: "the API server", version: (yield* look({ kind: "identity" })).version }];
-  const components = yield* componentsOf(visible);
+  if (visible.length === 0)
+    return [{ name: "the API server", version: (await reader.read({ kind: "identity" })).version }];
+  const components = await componentsOf(reader, visible);
   return visible.map((node) => ({ name: node.name, version: runningApiServerVersion(node, components) }));
 }
 
 /** A node's own components may be what its upgrade is to mend. */
-export function* serversDown(node: NodeView, servers: NodeView[]): Observing<Hazard[]> {
+export async function serversDown(reader: ClusterReader, node: NodeView, servers: NodeView[]): Promise<Hazard[]> {
   const present = ({ node: name }: ComponentView): boolean => servers.some((server) => server.name === name);
-  const others = ailing(yield* componentsOf(servers)).filter((each) => each.node !== node.name && present(each));
+  const others = ailing(await componentsOf(reader, servers)).filter((each) => each.node !== node.name && present(each));
   return [...servers.filter(({ ready }) => !ready).map(notReady), ...others.map(componentDown)];
 }
 
 /** A server that another tool is at work on may go down at any moment, so it counts as one in progress. */
-export function* otherToolOnServers(node: NodeView, servers: NodeView[]): Observing<Hazard | undefined> {
-  const busy = yield* busyAmong(servers);
+export async function otherToolOnServers(
+  reader: ClusterReader,
+  node: NodeView,
+  servers: NodeView[],
+): Promise<Hazard | undefined> {
+  const busy = await busyAmong(reader, servers);
   const own = busy.find((each) => each.node === node.name);
   if (own) return { reason: "RivalController", message: waitingFor(own), node: node.name };
   const [first] = busy;
@@ -86,11 +91,11 @@ export function* otherToolOnServers(node: NodeView, servers: NodeView[]): Observ
 }
 
 /** Servers were counted against the quorum when they started, but another may have left, or been taken on, since. */
-export function* tooManyAtOnce(node: NodeView, active: ActiveTask[]): Observing<boolean> {
+export async function tooManyAtOnce(reader: ClusterReader, node: NodeView, active: ActiveTask[]): Promise<boolean> {
   const names = new Set([node.name, ...active.map((task) => task.node)]);
   if (!isServer(node) || names.size === 1) return false;
-  const servers = yield* look({ kind: "nodes", which: "servers", fresh: true });
-  for (const busy of yield* busyAmong(servers)) names.add(busy.node);
+  const servers = await reader.read({ kind: "nodes", which: "servers", fresh: true });
+  for (const busy of await busyAmong(reader, servers)) names.add(busy.node);
   return !mayBeDownTogether(names, servers);
 }
 
@@ -105,14 +110,15 @@ function beforeControlPlane(node: NodeView, { version, part }: Change, apiServer
   return { reason: "WaitingForServers", message };
 }
 
-function* skewHazard(
+async function skewHazard(
+  reader: ClusterReader,
   node: NodeView,
   change: Change | undefined,
   servers: NodeView[],
-): Observing<Condition | undefined> {
+): Promise<Condition | undefined> {
   if (!change) return undefined;
   const { version: target, part } = change;
-  const apiServers = yield* apiServersAmong(servers);
+  const apiServers = await apiServersAmong(reader, servers);
   const kubelet = isControlPlanePart(part) ? [] : [{ name: node.name, version: node.kubeletVersion }];
   const leads = isServer(node) && part !== "kubelet";
   const tooOld = [...kubelet, ...(leads ? apiServers : [])].find(({ version }) => minorsBehind(version, target) > 1);
@@ -127,7 +133,7 @@ function* skewHazard(
       : undefined;
   }
   // Planning counts on every node to follow, but one that is down is passed over at each stop of a walk.
-  const down = movesApiServer(node, change) ? yield* look({ kind: "nodes", which: "not-ready" }) : [];
+  const down = movesApiServer(node, change) ? await reader.read({ kind: "nodes", which: "not-ready" }) : [];
   const left = down.find(({ kubeletVersion }) => minorsBehind(kubeletVersion, target) > KUBELET_LAG);
   if (left) {
     const message = `${target} would leave node ${left.name} (${left.kubeletVersion}), which is NotReady, more than ${KUBELET_LAG} minors behind. Bring it back, or delete it from the cluster.`;
@@ -136,9 +142,17 @@ function* skewHazard(
   return isControlPlanePart(part) ? beforeControlPlane(node, change, apiServers) : undefined;
 }
 
-function* serverHazard(node: NodeView, servers: NodeView[], restarting: string[]): Observing<Hazard | undefined> {
+async function serverHazard(
+  reader: ClusterReader,
+  node: NodeView,
+  servers: NodeView[],
+  restarting: string[],
+): Promise<Hazard | undefined> {
   if (!isServer(node)) return undefined;
-  const [down, otherTool] = yield* both(serversDown(node, servers), otherToolOnServers(node, servers));
+  const [down, otherTool] = await Promise.all([
+    serversDown(reader, node, servers),
+    otherToolOnServers(reader, node, servers),
+  ]);
   return down.find((hazard) => !restarting.includes(hazard.node)) ?? down[0] ?? otherTool;
 }
 
@@ -147,17 +161,21 @@ function* serverHazard(node: NodeView, servers: NodeView[], restarting: string[]
  * Asked before a node starts, and again before its cordon and before its Job, since those may come much later.
  * Of several servers that are down, one that is not `restarting` is named first.
  */
-export function* hazardOf(
+export async function hazardOf(
+  reader: ClusterReader,
   node: NodeView,
   change: Change | undefined,
   restarting: string[] = [],
-): Observing<Hazard | undefined> {
+): Promise<Hazard | undefined> {
   const server = isServer(node);
   if (!node.ready) return notReady(node);
-  const busy = server ? undefined : yield* busyWorker(node);
+  const busy = server ? undefined : await busyWorker(reader, node);
   if (busy) return { reason: "RivalController", message: waitingFor(busy), node: node.name };
   if (!server && !change) return undefined;
-  const servers = yield* look({ kind: "nodes", which: "servers", fresh: server });
-  const [ofServers, skew] = yield* both(serverHazard(node, servers, restarting), skewHazard(node, change, servers));
+  const servers = await reader.read({ kind: "nodes", which: "servers", fresh: server });
+  const [ofServers, skew] = await Promise.all([
+    serverHazard(reader, node, servers, restarting),
+    skewHazard(reader, node, change, servers),
+  ]);
   return ofServers ?? (skew && { ...skew, node: node.name });
 }

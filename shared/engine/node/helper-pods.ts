@@ -1,7 +1,6 @@
 import type { Action } from "../../model/actions.ts";
 import { MINUTE, SECOND } from "../../model/clock.ts";
 import type { JobPodView, JobView } from "../../model/observations.ts";
-import type { Observing } from "../cluster-reader.ts";
 import { isPullJob, onlyPullsImage } from "../jobs/plan-job.ts";
 import { type JobContext, lastLineOf, lastLines } from "./job-endings.ts";
 import { isLive, isUnstarted, type NodeJobs, whyStuck, whyTurnedAway } from "./job-state.ts";
@@ -31,7 +30,10 @@ export function deleteClosedJob(turn: JobContext, { namespace, name, uid }: JobV
 }
 
 /** Why a pull has not started, unless that is the image itself, which the upgrade needs just as much. */
-function* whyPullIsHeldUp({ record, pods, node, now }: JobContext, job: JobView): Observing<string | undefined> {
+async function whyPullIsHeldUp(
+  { reader, record, pods, node, now }: JobContext,
+  job: JobView,
+): Promise<string | undefined> {
   if (!node.ready) return undefined;
   if (pods.some(({ started }) => started)) {
     const endless = now - (record.runningSince ?? now) >= PULL_PATIENCE_MS && !pods.some(outlivesItsContainer);
@@ -44,13 +46,13 @@ function* whyPullIsHeldUp({ record, pods, node, now }: JobContext, job: JobView)
   const pod = pods.find(isUnstarted);
   if (pod?.waiting?.reason === "PodInitializing")
     return `Pod ${pod.namespace}/${pod.name} waits for an init container.`;
-  const stuck = yield* whyStuck(job, pods, "", now - record.at);
+  const stuck = await whyStuck(reader, job, pods, "", now - record.at);
   return stuck?.reason === "ImagePull" ? undefined : (stuck?.message ?? rejection);
 }
 
 /** A pull only saves time, so the upgrade goes ahead without one that cannot run. */
-function* withoutPull(turn: JobContext, job: JobView): Observing<StepResult | undefined> {
-  const obstacle = turn.record.step === "pull" ? yield* whyPullIsHeldUp(turn, job) : undefined;
+async function withoutPull(turn: JobContext, job: JobView): Promise<StepResult | undefined> {
+  const obstacle = turn.record.step === "pull" ? await whyPullIsHeldUp(turn, job) : undefined;
   if (obstacle === undefined) return undefined;
   const does = turn.record.inspects ? "is inspected, and fetches its upgrade," : "fetches its upgrade";
   return close(turn, `Node ${turn.node.name} ${does} after the drain instead of before. ${obstacle}`);
@@ -60,7 +62,7 @@ function outlivesItsContainer(pod: JobPodView): boolean {
   return isLive(pod) && pod.exitCode !== undefined;
 }
 
-function* despiteSidecar(turn: JobContext, job: JobView): Observing<StepResult | undefined> {
+async function despiteSidecar(turn: JobContext, job: JobView): Promise<StepResult | undefined> {
   const { task, record, pods, node, now } = turn;
   const pod = pods.find(outlivesItsContainer);
   if (!pod || job.verdict || !node.ready) return undefined;
@@ -74,17 +76,17 @@ function* despiteSidecar(turn: JobContext, job: JobView): Observing<StepResult |
     return doing(waiting, { reason: "JobRunning", message }, { requeueAt: Math.min(dueAt, soon(turn)) });
   }
   if (pod.exitCode === 0) {
-    const snapshot = record.step === "snapshot" ? yield* snapshotMadeBy(pods) : task.snapshot;
+    const snapshot = record.step === "snapshot" ? await snapshotMadeBy(turn.reader, pods) : task.snapshot;
     return close({ ...turn, task: { ...task, snapshot } });
   }
-  const logs = yield* lastLines(turn);
+  const logs = await lastLines(turn);
   const message = `${subject} failed with exit code ${pod.exitCode}, and a sidecar keeps the Job from trying again.${lastLineOf(logs, pod)}`;
   return fail({ ...task, logs }, { reason: "JobFailed", message }, now);
 }
 
 /** What to do instead of waiting for the Job's own verdict. */
-export function* insteadOfVerdict(turn: JobContext, job: JobView): Observing<StepResult | undefined> {
-  return (yield* despiteSidecar(turn, job)) ?? (yield* withoutPull(turn, job));
+export async function insteadOfVerdict(turn: JobContext, job: JobView): Promise<StepResult | undefined> {
+  return (await despiteSidecar(turn, job)) ?? (await withoutPull(turn, job));
 }
 
 /** A pull is done once its container has started. One that then runs on must not hold up the node's next Job. */

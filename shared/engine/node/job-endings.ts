@@ -7,7 +7,6 @@ import { secretUrlsOf } from "../../model/secret-urls.ts";
 import { maskedAgain, valuesInUrls } from "../../model/secret-values.ts";
 import { standing } from "../../model/version.ts";
 import { count, excerpt } from "../../model/wording.ts";
-import { look, type Observing } from "../cluster-reader.ts";
 import { secretsUsedBy } from "../jobs/plan-steps.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
 import { refusedBeforeUpgrade } from "./inspection.ts";
@@ -79,12 +78,12 @@ function lastStarted(pods: JobPodView[]): JobPodView | undefined {
   return pods.toSorted((a, b) => a.createdAt - b.createdAt).findLast(({ started }) => started);
 }
 
-export function* lastLines({ pods, plan }: JobContext): Observing<string[]> {
+export async function lastLines({ reader, pods, plan }: JobContext): Promise<string[]> {
   const last = lastStarted(pods);
   // Without the Plan, nobody knows which values to blank.
   if (!last || !plan) return [];
   const mask = secretsUsedBy(plan).map(({ name }) => name);
-  const lines = yield* look({ kind: "logs", namespace: last.namespace, pod: last.name, mask });
+  const lines = await reader.read({ kind: "logs", namespace: last.namespace, pod: last.name, mask });
   const urls = secretUrlsOf(plan).map(({ url }) => url);
   return maskedAgain(lines, valuesInUrls(urls.join(" ")));
 }
@@ -95,7 +94,7 @@ export function lastLineOf(logs: string[], pod: JobPodView | undefined): string 
   return line === undefined ? "" : ` Its last line: ${excerpt(line, pod?.exitCode === REFUSED_EXIT_CODE ? 400 : 200)}.`;
 }
 
-export function* whenFailed(turn: JobContext, job: JobView): Observing<StepResult> {
+export async function whenFailed(turn: JobContext, job: JobView): Promise<StepResult> {
   const { task, record, pods, now } = turn;
   const late = job.verdict?.reason === "DeadlineExceeded";
   const within = `within its deadline of ${formatDuration(task.run.deadlineMs ?? 0)}`;
@@ -103,7 +102,7 @@ export function* whenFailed(turn: JobContext, job: JobView): Observing<StepResul
   const last = lastStarted(pods);
   const rejection = last ? undefined : whyTurnedAway(pods);
   if (rejection) return fail(task, rejection, now);
-  const logs = late && task.logs?.length ? task.logs : yield* lastLines(turn);
+  const logs = late && task.logs?.length ? task.logs : await lastLines(turn);
   const exit = last?.exitCode === undefined ? "" : `, the last with exit code ${last.exitCode}`;
   const how = late
     ? `did not end ${within}`

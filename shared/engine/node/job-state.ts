@@ -5,7 +5,7 @@ import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, Run } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
 import { excerpt } from "../../model/wording.ts";
-import { look, type Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { apiServerVersion, componentsOf } from "../control-plane.ts";
 
 export type NodeJobs = Answer<"jobs">;
@@ -37,11 +37,15 @@ export function mayHaveRun(record: Run["job"], job: JobView | undefined, pods: J
 }
 
 /** The node shows that its upgrade Job ran, even if that Job was deleted before anybody saw it. */
-export function* tookEffect({ run, version }: ActiveTask, node: NodeView): Observing<boolean> {
+export async function tookEffect(
+  reader: ClusterReader,
+  { run, version }: ActiveTask,
+  node: NodeView,
+): Promise<boolean> {
   if (run.job?.step !== "upgrade") return false;
   if (run.kubernetes) return standing(node.kubeletVersion, version) === "same";
   if (run.part !== "apply" && run.part !== "control-plane") return false;
-  return standing(apiServerVersion(node, yield* componentsOf([node])), version) === "same";
+  return standing(apiServerVersion(node, await componentsOf(reader, [node])), version) === "same";
 }
 
 /** The kubelet's words, if it refused the newest pod. */
@@ -70,16 +74,17 @@ export function expiries({ jobs, pods }: NodeJobs, { run }: ActiveTask): Action[
 }
 
 /** Why a Job has no running pod, once that is more than the usual moment. */
-export function* whyStuck(
+export async function whyStuck(
+  reader: ClusterReader,
   job: JobView,
   pods: JobPodView[],
   image: string,
   ageMs: number,
-): Observing<Condition | undefined> {
+): Promise<Condition | undefined> {
   const pod = pods.find(isLive);
   if (!pod) {
     if (ageMs < NO_POD_MS) return undefined;
-    const event = yield* look({ kind: "warning", namespace: job.namespace, uid: job.uid });
+    const event = await reader.read({ kind: "warning", namespace: job.namespace, uid: job.uid });
     const subject = `Job ${job.namespace}/${job.name}`;
     if (event?.reason === "FailedCreate") {
       return { reason: "PodRejected", message: `${subject} cannot make its pod: ${excerpt(event.message)}.` };
@@ -103,7 +108,7 @@ export function* whyStuck(
     return { reason: "PodNotStarting", message: `${subject} cannot start: ${words}.` };
   }
   if (ageMs < SLOW_START_MS) return undefined;
-  const event = yield* look({ kind: "warning", namespace: pod.namespace, uid: pod.uid });
+  const event = await reader.read({ kind: "warning", namespace: pod.namespace, uid: pod.uid });
   return event
     ? { reason: "PodNotStarting", message: `${subject} cannot start: ${excerpt(event.message)}.` }
     : undefined;

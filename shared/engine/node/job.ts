@@ -7,7 +7,6 @@ import { isChore } from "../../model/recipe.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
 import { count } from "../../model/wording.ts";
-import { look, type Observing } from "../cluster-reader.ts";
 import { onlyPullsImage } from "../jobs/plan-job.ts";
 import { imageFor } from "../jobs/plan-pod.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
@@ -61,7 +60,7 @@ function withRecipeAdvice({ part, version }: NodeTask, why: Condition | undefine
   };
 }
 
-function* obstacleOf(turn: JobContext, job: JobView, leftMs: number): Observing<Condition | undefined> {
+async function obstacleOf(turn: JobContext, job: JobView, leftMs: number): Promise<Condition | undefined> {
   const { task, record, pods, plan, node, work, now } = turn;
   // The deadline has taken its pod, which says nothing of whether that could start.
   const podless = !pods.some(isLive);
@@ -70,7 +69,7 @@ function* obstacleOf(turn: JobContext, job: JobView, leftMs: number): Observing<
   if (rejection) return rejection;
   const container = record.step === "prepare" ? plan?.spec.prepare : plan?.spec.upgrade;
   const image = container ? imageFor(container, task.version) : `of Job ${job.name}`;
-  const stuck = withRecipeAdvice(task, yield* whyStuck(job, pods, image, now - record.at));
+  const stuck = withRecipeAdvice(task, await whyStuck(turn.reader, job, pods, image, now - record.at));
   // The deadline is about to take the pod, and with it the proof that it never ran.
   const unstarted =
     leftMs <= LAST_LOOK_MS && node.ready && now - record.at >= SECOND ? pods.find(isUnstarted) : undefined;
@@ -85,7 +84,7 @@ function* obstacleOf(turn: JobContext, job: JobView, leftMs: number): Observing<
   if (stuck?.reason !== "PodRejected" || !hadPod || !plan) return stuck;
   // The event may be from before the pod that the Job did make.
   const again = jobOf(task, plan, node, record.step, retriesOf(work.upgrade.resource.spec));
-  return (yield* look({ kind: "dryRun", job: again })) ? stuck : undefined;
+  return (await turn.reader.read({ kind: "dryRun", job: again })) ? stuck : undefined;
 }
 
 /** A restart takes a node down for a while, and that is an obstacle only once it lasts. */
@@ -100,16 +99,16 @@ function progressOf({ task, record, pods, node, work, now }: JobContext, requeue
     : blockedBy(task, { reason: "NodeNotReady", message: `${down} Bring it back, or delete it.` }, { requeueAt });
 }
 
-function* whileRunning(turn: JobContext, job: JobView): Observing<StepResult> {
+async function whileRunning(turn: JobContext, job: JobView): Promise<StepResult> {
   const { record, pods, node, gate, now } = turn;
   const deadline = turn.task.run.deadlineMs === undefined ? undefined : record.at + turn.task.run.deadlineMs;
-  const stuck = yield* obstacleOf(turn, job, (deadline ?? Number.POSITIVE_INFINITY) - now);
+  const stuck = await obstacleOf(turn, job, (deadline ?? Number.POSITIVE_INFINITY) - now);
   // At its deadline a Job loses its pod before it gets its verdict, and the reason must outlast that.
   const remembered = stuck ?? (pods.some((pod) => isLive(pod) || pod.started) ? undefined : record.stuck);
   // The pod's log goes with it.
   const cutOffAt = deadline === undefined ? undefined : deadline - LAST_LOOK_MS;
   const cutOff = cutOffAt !== undefined && now >= cutOffAt && pods.some((pod) => pod.started && isLive(pod));
-  const lines = cutOff ? yield* lastLines(turn) : [];
+  const lines = cutOff ? await lastLines(turn) : [];
   const logs = lines.length > 0 ? lines : turn.task.logs;
   const task = withRun({ ...turn.task, logs }, { job: { ...record, stuck: remembered } });
 
@@ -143,17 +142,17 @@ function* whileRunning(turn: JobContext, job: JobView): Observing<StepResult> {
 }
 
 /** A pod that has succeeded settles its Job. Failure is the Job's verdict alone, since a restart may kill a pod. */
-export function* runJob(turn: NodeContext, step: JobStep): Observing<StepResult> {
+export async function runJob(turn: NodeContext, step: JobStep): Promise<StepResult> {
   const { node, now, work } = turn;
   const name = jobNameOf(turn.task, step);
   const known = turn.task.run.job;
-  let seen = yield* look({ kind: "jobs", node: node.name });
+  let seen = await turn.reader.read({ kind: "jobs", node: node.name });
   if (known?.confirmed && !seen.jobs.some((job) => job.name === name && !job.deleting)) {
-    seen = yield* look({ kind: "jobs", node: node.name, fresh: true });
+    seen = await turn.reader.read({ kind: "jobs", node: node.name, fresh: true });
   }
   const job = seen.jobs.find((each) => each.name === name);
   const pods = seen.pods.filter((pod) => pod.job === name);
-  if (!job && pods.length === 0 && !known?.confirmed) return yield* launchJob(turn, step, seen);
+  if (!job && pods.length === 0 && !known?.confirmed) return await launchJob(turn, step, seen);
 
   const ran = mayHaveRun(known, job, pods);
   const failedPods = job?.failedPods ?? known?.failedPods ?? 0;
@@ -172,7 +171,7 @@ export function* runJob(turn: NodeContext, step: JobStep): Observing<StepResult>
 
   const jobTurn: JobContext = { ...turn, task, record, pods };
   if (job && !job.deleting) {
-    const instead = record.closed ? deleteClosedJob(jobTurn, job) : yield* insteadOfVerdict(jobTurn, job);
+    const instead = record.closed ? deleteClosedJob(jobTurn, job) : await insteadOfVerdict(jobTurn, job);
     if (instead) return instead;
   }
 
@@ -184,7 +183,7 @@ export function* runJob(turn: NodeContext, step: JobStep): Observing<StepResult>
         ? withRun(task, { touched: true, succeededAt: pods.find((pod) => pod.succeededAt)?.succeededAt })
         : task;
     if (step === "snapshot" && !record.closed) {
-      return toStep({ ...task, snapshot: yield* snapshotMadeBy(pods) }, "verify", now);
+      return toStep({ ...task, snapshot: await snapshotMadeBy(turn.reader, pods) }, "verify", now);
     }
     return toStep(
       done,
@@ -192,6 +191,6 @@ export function* runJob(turn: NodeContext, step: JobStep): Observing<StepResult>
       now,
     );
   }
-  if (job?.verdict) return yield* whenFailed(jobTurn, job);
-  return !job || job.deleting ? whenLost(jobTurn) : yield* whileRunning(jobTurn, job);
+  if (job?.verdict) return await whenFailed(jobTurn, job);
+  return !job || job.deleting ? whenLost(jobTurn) : await whileRunning(jobTurn, job);
 }

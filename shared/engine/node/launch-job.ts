@@ -6,7 +6,6 @@ import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
 import { whyRefused } from "../cluster/refusals.ts";
-import { look, type Observing } from "../cluster-reader.ts";
 import { buildJob, jobName, onlyPullsImage } from "../jobs/plan-job.ts";
 import { isServer } from "../roles.ts";
 import { retriesOf } from "../strategy.ts";
@@ -68,13 +67,13 @@ function goesAhead({ node, run }: ActiveTask, of: string): boolean {
 }
 
 /** Servers that are in progress together need not wait for each other, as long as the quorum allows for them all. */
-function* whileOtherServerIsDown(turn: NodeContext): Observing<StepResult | undefined> {
+async function whileOtherServerIsDown(turn: NodeContext): Promise<StepResult | undefined> {
   const { task, node, work } = turn;
   if (!isServer(node)) return undefined;
-  const servers = yield* look({ kind: "nodes", which: "servers", fresh: true });
-  const crowded = yield* tooManyAtOnce(node, work.active);
+  const servers = await turn.reader.read({ kind: "nodes", which: "servers", fresh: true });
+  const crowded = await tooManyAtOnce(turn.reader, node, work.active);
   const counted = [node.name, ...(crowded ? [] : work.active.map((other) => other.node))];
-  const down = (yield* serversDown(node, servers)).find((hazard) => !counted.includes(hazard.node));
+  const down = (await serversDown(turn.reader, node, servers)).find((hazard) => !counted.includes(hazard.node));
   const ahead = crowded ? work.active.find((other) => goesAhead(other, node.name)) : undefined;
   const lost = `The upgrade Job of node ${node.name} is gone without a result, and the next has to wait.`;
   const requeueAt = soon(turn);
@@ -85,30 +84,30 @@ function* whileOtherServerIsDown(turn: NodeContext): Observing<StepResult | unde
 }
 
 /** A node whose upgrade has begun needs another Job only because the first was lost. */
-function* insteadOfRelaunching(turn: NodeContext): Observing<StepResult | undefined> {
+async function insteadOfRelaunching(turn: NodeContext): Promise<StepResult | undefined> {
   const { task, node, gate, now } = turn;
   if (task.run.kubernetes && standing(node.kubeletVersion, task.version) !== "older")
     return toStep(task, "verify", now);
-  if (gate.kind === "open") return yield* whileOtherServerIsDown(turn);
+  if (gate.kind === "open") return await whileOtherServerIsDown(turn);
   if (gate.kind === "hold") return holdOn(task, now);
   const lost = `The upgrade Job of node ${node.name} is gone without a result, and no new one may start: ${gate.why.message}`;
   if (gate.forGood) return fail(task, { reason: "JobLost", message: lost }, now);
   return blockedBy(task, { reason: gate.why.reason, message: lost }, { requeueAt: gate.changesAt });
 }
 
-function* insteadOfLaunching(turn: NodeContext, step: JobStep): Observing<StepResult | undefined> {
+async function insteadOfLaunching(turn: NodeContext, step: JobStep): Promise<StepResult | undefined> {
   const { task, gate, now } = turn;
-  if (task.run.touched) return yield* insteadOfRelaunching(turn);
-  if (yield* tookEffect(task, turn.node)) return { task: withRun(task, { touched: true }), onward: true };
-  if (step === "upgrade") return yield* insteadOfDisturbing(turn);
+  if (task.run.touched) return await insteadOfRelaunching(turn);
+  if (await tookEffect(turn.reader, task, turn.node)) return { task: withRun(task, { touched: true }), onward: true };
+  if (step === "upgrade") return await insteadOfDisturbing(turn);
   if (gate.kind === "open") return undefined;
   return gate.kind === "hold" ? holdOn(task, now) : giveBack(task, gate.why, now);
 }
 
-export function* launchJob(turn: NodeContext, step: JobStep, seen: NodeJobs): Observing<StepResult> {
+export async function launchJob(turn: NodeContext, step: JobStep, seen: NodeJobs): Promise<StepResult> {
   const { task, node, plan, now, work } = turn;
   const { run } = task;
-  const instead = yield* insteadOfLaunching(turn, step);
+  const instead = await insteadOfLaunching(turn, step);
   if (instead) return instead;
   if (!plan) throw new Error(`The gate is open for node ${node.name}, whose Plan is unknown`);
   // Somebody has lifted the cordon since the drain. Only before the first Job, so that no name is used again.

@@ -1,7 +1,7 @@
 import type { Condition } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
-import { look, type Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { awaitWorkloadsOfGoneNode } from "../health/node-health.ts";
 import { isLive, mayHaveRun, waitsForMoreThanTime } from "./job-state.ts";
 import { ending, fail, type NodeContext, type StepResult, withRun } from "./step-result.ts";
@@ -21,23 +21,23 @@ export function nodeLost({ node, server, from, version }: NodeTask, when: string
 }
 
 /** A node may die before it reports that the container has started, so only a pod that was held up clears it. */
-function* upgradeMayHaveBegun({ node, run }: ActiveTask): Observing<boolean> {
+async function upgradeMayHaveBegun(reader: ClusterReader, { node, run }: ActiveTask): Promise<boolean> {
   const { touched, job: record } = run;
   if (touched || record?.step !== "upgrade") return touched;
-  const seen = yield* look({ kind: "jobs", node, fresh: true });
+  const seen = await reader.read({ kind: "jobs", node, fresh: true });
   const job = seen.jobs.find(({ name }) => name === record.name);
   const pods = seen.pods.filter((pod) => pod.job === record.name);
   if (!job && pods.length === 0) return record.confirmed;
   return mayHaveRun(record, job, pods) || pods.some((pod) => isLive(pod) && !waitsForMoreThanTime(pod));
 }
 
-export function* whenNodeIsGone(turn: Omit<NodeContext, "node">): Observing<StepResult> {
+export async function whenNodeIsGone(reader: ClusterReader, turn: Omit<NodeContext, "node">): Promise<StepResult> {
   const { task, now } = turn;
   const { step, part, verifiedAt, removalTaint } = task.run;
   const verified = step === "check" || verifiedAt !== undefined;
   const excused = isChore(part) || (!task.server && (verified || removalTaint !== undefined));
-  if (excused || !(yield* upgradeMayHaveBegun(task))) {
-    const health = yield* awaitWorkloadsOfGoneNode(turn);
+  if (excused || !(await upgradeMayHaveBegun(reader, task))) {
+    const health = await awaitWorkloadsOfGoneNode(reader, turn);
     return health.move ?? ending(health.task, "Skipped", nodeGone(task.node, removalTaint), now);
   }
   const when = verified ? "just after its upgrade" : "during its upgrade";

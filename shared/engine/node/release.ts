@@ -3,7 +3,7 @@ import { CORDON_MARK, cordonIsOurs, STEP_MARK } from "../../model/marks.ts";
 import type { JobPodView, JobView, NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, NodeTask, Run } from "../../model/records/node-task.ts";
-import { look, type Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { targetOf } from "../context.ts";
 import { expiries, isLive, mayHaveRun, tookEffect } from "./job-state.ts";
 import { markReleased } from "./patches.ts";
@@ -61,18 +61,24 @@ function mayHaveStarted(
 }
 
 /** Ends a run that has not succeeded: its Job goes, then its marks, and its cordon unless the node was touched. */
-export function* releaseNode(task: ActiveTask, end: Ending, node: NodeView | null, now: number): Observing<StepResult> {
+export async function releaseNode(
+  reader: ClusterReader,
+  task: ActiveTask,
+  end: Ending,
+  node: NodeView | null,
+  now: number,
+): Promise<StepResult> {
   const { run } = task;
   const why: Condition = { reason: "Releasing", message: `Letting go of node ${task.node}. ${end.message}` };
   if (run.unsettled && now < run.unsettled.until) return doing(task, why, { requeueAt: run.unsettled.until });
 
-  const seen = yield* look({ kind: "jobs", node: task.node, fresh: run.job !== undefined && !run.touched });
+  const seen = await reader.read({ kind: "jobs", node: task.node, fresh: run.job !== undefined && !run.touched });
   const job = seen.jobs.find(({ name, deleting }) => name === run.job?.name && !deleting);
   const pods = seen.pods.filter((pod) => pod.job === run.job?.name);
   if (
     !run.touched &&
     run.job?.step === "upgrade" &&
-    (mayHaveStarted(run, node, job, pods) || (node && (yield* tookEffect(task, node))))
+    (mayHaveStarted(run, node, job, pods) || (node && (await tookEffect(reader, task, node))))
   ) {
     // The container started after all, or may have. Its Job decides from here, or is found to be lost.
     return { task: withRun(task, { touched: true, step: "upgrade", ending: undefined }), onward: true };

@@ -4,7 +4,7 @@ import type { Condition } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { Run } from "../../model/records/node-task.ts";
 import { parseVersion, standing } from "../../model/version.ts";
-import { look, type Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { ailing, componentsOf, vitalsShown } from "../control-plane.ts";
 import { isServer } from "../roles.ts";
 
@@ -22,28 +22,40 @@ export function answersForStaticPods(node: NodeView, { kubernetes, part }: Terms
 }
 
 /** Those that a node which starts now must show afterwards. A retry still owes those of the run that failed. */
-export function* staticPodsToExpect(node: NodeView, terms: Terms): Observing<string[] | undefined> {
+export async function staticPodsToExpect(
+  reader: ClusterReader,
+  node: NodeView,
+  terms: Terms,
+): Promise<string[] | undefined> {
   if (!answersForStaticPods(node, terms)) return undefined;
-  const own = (yield* componentsOf([node])).filter((pod) => pod.node === node.name);
+  const own = (await componentsOf(reader, [node])).filter((pod) => pod.node === node.name);
   const shown = runsRke2(node) ? own.map(({ name }) => name) : vitalsShown(own);
   const names = [...new Set([...shown, ...failureMarksOf(node).flatMap(({ staticPods = [] }) => staticPods)])];
   return names.length > 0 || !parseVersion(node.kubeletVersion)?.flavor ? names : undefined;
 }
 
 /** A release may keep its etcd. Only a server that has this release already tells that it does not. */
-function* newerEtcdOfRelease(node: NodeView, components: ComponentView[]): Observing<string | undefined> {
+async function newerEtcdOfRelease(
+  reader: ClusterReader,
+  node: NodeView,
+  components: ComponentView[],
+): Promise<string | undefined> {
   const members = components.filter(({ name }) => name === "etcd");
   const own = members.find((member) => member.node === node.name);
   const newer = members.filter(({ tag }) => own && standing(own.tag, tag) === "older");
   if (newer.length === 0) return undefined;
-  const servers = yield* look({ kind: "nodes", which: "servers" });
+  const servers = await reader.read({ kind: "nodes", which: "servers" });
   const peers = servers.filter(({ kubeletVersion }) => kubeletVersion === node.kubeletVersion);
   return newer.find((member) => peers.some(({ name }) => name === member.node))?.tag;
 }
 
 /** RKE2 takes its kubelet and the rest of Kubernetes from one image, tagged like `v1.34.3-rke2r1-build20251210`. */
-function* oldRke2Pod(node: NodeView, components: ComponentView[]): Observing<Condition | undefined> {
-  const etcd = yield* newerEtcdOfRelease(node, components);
+async function oldRke2Pod(
+  reader: ClusterReader,
+  node: NodeView,
+  components: ComponentView[],
+): Promise<Condition | undefined> {
+  const etcd = await newerEtcdOfRelease(reader, node, components);
   for (const { name, tag } of components.filter((pod) => pod.node === node.name)) {
     const wanted = name === "etcd" ? etcd : node.kubeletVersion;
     // An image that is pinned by its digest has no version to compare.
@@ -54,12 +66,13 @@ function* oldRke2Pod(node: NodeView, components: ComponentView[]): Observing<Con
 }
 
 /** What the static pods have yet to show, on a node that has come to its target. The message follows the node's name. */
-export function* staticPodShortfall(
+export async function staticPodShortfall(
+  reader: ClusterReader,
   node: NodeView,
   run: Run,
   components: ComponentView[],
-): Observing<Condition | undefined> {
-  const old = runsRke2(node) ? yield* oldRke2Pod(node, components) : undefined;
+): Promise<Condition | undefined> {
+  const old = runsRke2(node) ? await oldRke2Pod(reader, node, components) : undefined;
   if (old) return old;
   const own = components.filter((pod) => pod.node === node.name);
   const [down] = ailing(own);

@@ -6,7 +6,7 @@ import { type ActiveTask, isActive } from "../../model/records/node-task.ts";
 import { type Closed, calendarGate, type Gate } from "../cluster/gate.ts";
 import { type HeldLease, sendBy } from "../cluster/lease.ts";
 import { isHazard, whyRefused } from "../cluster/refusals.ts";
-import { look, type Observing, unlessForbidden } from "../cluster-reader.ts";
+import { unlessForbidden } from "../cluster-reader.ts";
 import { type ActionBatch, type ReconcileContext, revisionOf } from "../context.ts";
 import { earliest } from "../timing.ts";
 import { removalTaintOf } from "./autoscalers.ts";
@@ -47,44 +47,48 @@ function gateFor(work: ReconcileContext, clusterGate: Gate, task: ActiveTask): G
   return clusterGate.kind === "hold" ? clusterGate : calendarGate(work, revisionOf(work, run.revision).plan);
 }
 
-function* nodeOf(task: ActiveTask): Observing<NodeView | null> {
-  const cached = yield* look({ kind: "node", name: task.node });
-  const node = cached?.uid === task.uid ? cached : yield* look({ kind: "node", name: task.node, fresh: true });
+async function nodeOf(reader: ClusterReader, task: ActiveTask): Promise<NodeView | null> {
+  const cached = await reader.read({ kind: "node", name: task.node });
+  const node = cached?.uid === task.uid ? cached : await reader.read({ kind: "node", name: task.node, fresh: true });
   return node?.uid === task.uid ? node : null;
 }
 
-function* takeStep(turn: Omit<NodeContext, "node">, node: NodeView | null): Observing<StepResult> {
+async function takeStep(
+  reader: ClusterReader,
+  turn: Omit<NodeContext, "node">,
+  node: NodeView | null,
+): Promise<StepResult> {
   const { task, now } = turn;
   const { step, ending: end } = task.run;
-  if (end) return yield* releaseNode(task, end, node, now);
-  if (!node) return yield* whenNodeIsGone(turn);
+  if (end) return await releaseNode(reader, task, end, node, now);
+  if (!node) return await whenNodeIsGone(reader, turn);
   switch (step) {
     case "pull":
     case "snapshot":
     case "prepare":
     case "upgrade": {
-      const move = yield* runJob({ ...turn, node }, step);
+      const move = await runJob({ ...turn, node }, step);
       if (move.onward || !isActive(move.task)) return move;
-      return (yield* insteadOfAwaitingPod({ ...turn, node, task: move.task })) ?? move;
+      return (await insteadOfAwaitingPod({ ...turn, node, task: move.task })) ?? move;
     }
     case "drain":
-      return yield* drainNode({ ...turn, node });
+      return await drainNode({ ...turn, node });
     case "verify":
-      return yield* verifyNode({ ...turn, node });
+      return await verifyNode({ ...turn, node });
     case "check":
-      return yield* checkAfterNode({ ...turn, node });
+      return await checkAfterNode({ ...turn, node });
     case "release":
       throw new Error(`Node ${task.node} is being released without an ending`);
   }
 }
 
-function* takeSteps(turn: Omit<NodeContext, "node">): Observing<StepResult> {
-  const node = yield* nodeOf(turn.task);
+async function takeSteps(turn: Omit<NodeContext, "node">): Promise<StepResult> {
+  const node = await nodeOf(turn.reader, turn.task);
   const task = node ? withRun(turn.task, { removalTaint: removalTaintOf(node) }) : turn.task;
   let move: StepResult = { task, onward: true };
   while (move.onward && isActive(move.task)) {
-    move = yield* takeStep({ ...turn, task: move.task }, node);
-    if (node) move = yield* heedWebhooks({ ...turn, node }, move);
+    move = await takeStep(turn.reader, { ...turn, task: move.task }, node);
+    if (node) move = await heedWebhooks({ ...turn, node }, move);
   }
   return move;
 }
@@ -103,17 +107,17 @@ function heedRefusal(move: StepResult, now: number): StepResult {
 }
 
 /** Takes one node in progress as far as it can go on what the cluster shows now. */
-export function* stepNode(
+export async function stepNode(
   work: ReconcileContext,
   clusterGate: Gate,
   hold: HeldLease,
   task: ActiveTask,
-): Observing<NodeMove> {
+): Promise<NodeMove> {
   const { now } = work;
   const gate = gateFor(work, clusterGate, task);
   const plan = task.run.revision === undefined ? undefined : revisionOf(work, task.run.revision).plan;
-  const turn = { work, now, task, plan, gate };
-  const decided = yield* unlessForbidden(takeSteps(turn), (why) => blockedBy(task, why, { requeueAt: soon(turn) }));
+  const turn = { work, reader: work.reader, now, task, plan, gate };
+  const decided = await unlessForbidden(takeSteps(turn), (why) => blockedBy(task, why, { requeueAt: soon(turn) }));
   const move = heedRefusal(decided, now);
   if (!move.intents?.length || !isActive(move.task)) return move;
 

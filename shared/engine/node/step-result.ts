@@ -5,12 +5,14 @@ import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, NodeTask, Run, Step } from "../../model/records/node-task.ts";
 import type { Gate } from "../cluster/gate.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import type { Intent, ReconcileContext } from "../context.ts";
 import { verifyTimeoutMs } from "../strategy.ts";
 
 /** What one step of one node decides on. */
 export interface NodeContext {
   work: ReconcileContext;
+  reader: ClusterReader;
   now: number;
   task: ActiveTask;
   node: NodeView;

@@ -7,7 +7,6 @@ import { isChore, isPull } from "../../model/recipe.ts";
 import type { ActiveTask, NodeTask, Run } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
 import { failingCheck } from "../checks.ts";
-import { look, type Observing } from "../cluster-reader.ts";
 import { apiServerVersion, componentsOf } from "../control-plane.ts";
 import { awaitWorkloads } from "../health/node-health.ts";
 import { finishLabels } from "../jobs/plan-steps.ts";
@@ -34,19 +33,19 @@ import { installedBy } from "./steps.ts";
 const NODE_LEASE_MS = 40 * SECOND;
 
 /** What the node has yet to show. */
-function* shortfall({ task, node }: NodeContext, renewed: boolean): Observing<Condition | undefined> {
+async function shortfall({ reader, task, node }: NodeContext, renewed: boolean): Promise<Condition | undefined> {
   if (!node.ready) return { reason: "NodeNotReady", message: "is NotReady" };
   if (!renewed) return { reason: "NodeNotReady", message: "has not renewed its Lease" };
   const { kubernetes, part } = task.run;
   if (!kubernetes && !part) return undefined;
-  const components = answersForStaticPods(node, task.run) ? yield* componentsOf([node]) : [];
+  const components = answersForStaticPods(node, task.run) ? await componentsOf(reader, [node]) : [];
   const [verb, shown] = kubernetes
     ? ["reports", node.kubeletVersion]
     : ["has its API server on", apiServerVersion(node, components)];
   // A newer version is no success either: the image installs something else, and would skip minors on other nodes.
   if (standing(shown, task.version) !== "same")
     return { reason: "VersionMismatch", message: `${verb} ${shown}, not ${task.version}` };
-  return yield* staticPodShortfall(node, task.run, components);
+  return await staticPodShortfall(reader, node, task.run, components);
 }
 
 function finish({ node, plan, now }: NodeContext, task: ActiveTask): StepResult {
@@ -60,8 +59,8 @@ function finish({ node, plan, now }: NodeContext, task: ActiveTask): StepResult 
   return doing(task, why, { intents: markFinished(node, task, labels, now) });
 }
 
-function* finishOnceHealthy(turn: NodeContext): Observing<StepResult> {
-  const { task, move } = yield* awaitWorkloads(turn);
+async function finishOnceHealthy(turn: NodeContext): Promise<StepResult> {
+  const { task, move } = await awaitWorkloads(turn);
   return move ?? finish(turn, task);
 }
 
@@ -78,7 +77,7 @@ function endOfDelay({ task: { run }, work, now }: NodeContext): number | undefin
   return run.settledAt ?? (seenBefore ? now + run.settleMs : undefined);
 }
 
-export function* verifyNode(turn: NodeContext): Observing<StepResult> {
+export async function verifyNode(turn: NodeContext): Promise<StepResult> {
   const { node, now, work } = turn;
   const { run } = turn.task;
   if (doneMarkOf(node, turn.task.plan)?.run === run.id && !(STEP_MARK in node.annotations)) {
@@ -94,17 +93,17 @@ export function* verifyNode(turn: NodeContext): Observing<StepResult> {
   }
 
   // Ready lingers for a while after a node has died, so it takes a renewal that came after the Job's end.
-  const renewTime = (yield* look({ kind: "nodeLease", node: node.name }))?.renewTime ?? null;
+  const renewTime = (await turn.reader.read({ kind: "nodeLease", node: node.name }))?.renewTime ?? null;
   const heartbeat = run.heartbeat ?? { at: now, renewTime };
   const renewal = run.renewal?.renewTime === renewTime ? run.renewal : { at: now, renewTime };
   const task = withRun(turn.task, { heartbeat, renewal });
-  const missing = yield* shortfall(
+  const missing = await shortfall(
     turn,
     renewTime === null
       ? heartbeat.renewTime === null
       : (renewTime !== heartbeat.renewTime && now - renewal.at < NODE_LEASE_MS) || renewedSinceJob(run, renewTime, now),
   );
-  if (!missing) return awaitReboot(turn, task, renewTime) ?? (yield* finishOnceHealthy({ ...turn, task }));
+  if (!missing) return awaitReboot(turn, task, renewTime) ?? (await finishOnceHealthy({ ...turn, task }));
 
   const timeoutMs = verifyTimeoutMs(work.upgrade.resource.spec, installedBy(task));
   const deadline = fairDeadline(turn, heartbeat.at + timeoutMs);
@@ -136,9 +135,9 @@ export function succeeded(task: NodeTask): NodeTask {
 }
 
 /** The node is done and back in service, and keeps its slot until the Upgrade's checks pass. */
-export function* checkAfterNode(turn: NodeContext): Observing<StepResult> {
+export async function checkAfterNode(turn: NodeContext): Promise<StepResult> {
   const { task, node, gate, now, work } = turn;
-  const intents = expiries(yield* look({ kind: "jobs", node: node.name }), task);
+  const intents = expiries(await turn.reader.read({ kind: "jobs", node: node.name }), task);
   if (intents.length > 0) return { task, intents };
   if (isChore(task.run.part)) return { task: succeeded(task) };
 
@@ -146,7 +145,7 @@ export function* checkAfterNode(turn: NodeContext): Observing<StepResult> {
   const kept = `Node ${node.name} stays cordoned, because Plan ${other?.plan} failed on it (${other?.reason}).`;
   const done = succeeded(other ? withWarning(task, kept) : task);
   if (gate.kind === "closed" && gate.forGood && gate.why.reason !== "RolloutFailed") return { task: done };
-  const failing = yield* failingCheck(work.upgrade.resource.spec, now - task.run.stepAt);
+  const failing = await failingCheck(turn.reader, work.upgrade.resource.spec, now - task.run.stepAt);
   if (!failing) return { task: done };
   const why: Condition = { ...failing.why, message: `After node ${node.name}: ${failing.why.message}` };
   if (failing.timedOut) return { task: done, clusterFailure: why };

@@ -4,7 +4,7 @@ import type { ClaimView, Place, PodView } from "../../model/observations.ts";
 import type { Run } from "../../model/records/node-task.ts";
 import { listOf } from "../../model/wording.ts";
 import { hasFinished } from "../../model/workload.ts";
-import { look, type Observing, unlessForbidden } from "../cluster-reader.ts";
+import { unlessForbidden } from "../cluster-reader.ts";
 import { earliest, lookAgain } from "../timing.ts";
 import { doing, type NodeContext, type StepResult, toStep, withRun, withWarning } from "./step-result.ts";
 
@@ -27,13 +27,13 @@ function claimsOf(pods: PodView[]): Map<string, Place> {
 }
 
 /** Noted before the evictions, since a pod's ephemeral claim goes with the pod. */
-export function* volumesOf({ task, node }: NodeContext, leaving: PodView[]): Observing<Volumes | undefined> {
+export async function volumesOf({ reader, task, node }: NodeContext, leaving: PodView[]): Promise<Volumes | undefined> {
   const earlier = task.run.volumes;
   const wanted = claimsOf(leaving);
   for (const claim of earlier?.claims ?? []) wanted.delete(keyOf(claim));
   if (wanted.size === 0) return earlier && { ...earlier, since: undefined };
   const claims = [...wanted.values()].slice(0, MAX_CLAIMS);
-  const found = yield* unlessForbidden<ClaimView[]>(look({ kind: "claims", claims }), () => claims);
+  const found = await unlessForbidden<ClaimView[]>(reader.read({ kind: "claims", claims }), () => claims);
   return {
     claims: [...(earlier?.claims ?? []), ...found].slice(-MAX_CLAIMS),
     attached: Math.max(earlier?.attached ?? 0, node.volumesAttached?.length ?? 0),
@@ -41,14 +41,18 @@ export function* volumesOf({ task, node }: NodeContext, leaving: PodView[]): Obs
 }
 
 /** The evicted pods' claims whose volumes are still attached. `staying` are the claims of the pods that are left. */
-function* stillAttached({ node }: NodeContext, volumes: Volumes, staying: Map<string, Place>): Observing<ClaimView[]> {
+async function stillAttached(
+  { reader, node }: NodeContext,
+  volumes: Volumes,
+  staying: Map<string, Place>,
+): Promise<ClaimView[]> {
   const claims = volumes.claims.filter((claim) => !staying.has(keyOf(claim)));
   const shown = node.volumesAttached ?? [];
   // A volume leaves the Node's status as its detachment begins, and loses its VolumeAttachment as that ends.
   const known = claims.flatMap(({ volume, csi }) => (volume === undefined ? [] : { volume, csi }));
   const attachments =
     known.length > 0
-      ? yield* unlessForbidden(look({ kind: "attachments", node: node.name, volumes: known }), () => [])
+      ? await unlessForbidden(reader.read({ kind: "attachments", node: node.name, volumes: known }), () => [])
       : [];
   const isAttached = ({ volume, csi }: ClaimView): boolean =>
     attachments.some((name) => name === volume) || shown.includes(`kubernetes.io/csi/${csi?.driver}^${csi?.handle}`);
@@ -62,11 +66,11 @@ function* stillAttached({ node }: NodeContext, volumes: Volumes, staying: Map<st
 }
 
 /** Ends a drain whose pods have gone. `remaining` are all pods that the node has now. */
-export function* awaitVolumes(turn: NodeContext, remaining: PodView[]): Observing<StepResult> {
+export async function awaitVolumes(turn: NodeContext, remaining: PodView[]): Promise<StepResult> {
   const { task, node, gate, now } = turn;
   const { volumes } = task.run;
   const staying = claimsOf(remaining.filter((pod) => !hasFinished(pod)));
-  const attached = volumes ? yield* stillAttached(turn, volumes, staying) : [];
+  const attached = volumes ? await stillAttached(turn, volumes, staying) : [];
   const done = withRun(task, { volumes: undefined });
   if (!volumes || attached.length === 0) return toStep(done, "upgrade", now);
 

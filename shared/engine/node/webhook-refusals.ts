@@ -3,7 +3,7 @@ import { formatDuration } from "../../model/duration.ts";
 import { isActive, type Run } from "../../model/records/node-task.ts";
 import { excerpt } from "../../model/wording.ts";
 import { isFromWebhook } from "../cluster/refusals.ts";
-import { look, type Observing, unlessForbidden } from "../cluster-reader.ts";
+import { unlessForbidden } from "../cluster-reader.ts";
 import { earliest } from "../timing.ts";
 import { jobOf } from "./launch-job.ts";
 import { fail, type NodeContext, type StepResult, withRun } from "./step-result.ts";
@@ -25,15 +25,15 @@ function refusalBy({ refusal, job }: Run, { intents }: StepResult): string | und
  * Others' requests are refused out of sight: the kubelet's to delete an evicted pod, and a controller's to make one. So
  * a wait that lasts is put to the test with a dry run of the node's Job.
  */
-function* hiddenRefusal(
-  { task, node, plan, now }: NodeContext,
+async function hiddenRefusal(
+  { reader, task, node, plan, now }: NodeContext,
   { intents }: StepResult,
-): Observing<string | undefined> {
+): Promise<string | undefined> {
   const { step, stepAt, volumes, job } = task.run;
   const waits = step === "drain" ? volumes?.since === undefined : job?.stuck?.reason === "PodNotStarting";
   if (!plan || !waits || intents?.length || now - stepAt < PROBE_AFTER_MS) return undefined;
-  const dryRun = look({ kind: "dryRun", job: jobOf(task, plan, node, "upgrade", 0) });
-  const refusal = yield* unlessForbidden(dryRun, () => null);
+  const dryRun = reader.read({ kind: "dryRun", job: jobOf(task, plan, node, "upgrade", 0) });
+  const refusal = await unlessForbidden(dryRun, () => null);
   return refusal && isFromWebhook(refusal) ? `Its Job would be refused: ${excerpt(refusal.message)}.` : undefined;
 }
 
@@ -41,13 +41,13 @@ function* hiddenRefusal(
  * A drain may have taken a webhook's last pod, and only the uncordon can bring that back. So a cordoned node whose
  * software is untouched does not wait long for one.
  */
-export function* heedWebhooks(turn: NodeContext, move: StepResult): Observing<StepResult> {
+export async function heedWebhooks(turn: NodeContext, move: StepResult): Promise<StepResult> {
   const { node, now } = turn;
   const { task } = move;
   if (move.onward || !isActive(task)) return move;
   const { run } = task;
   const idle = node.unschedulable && !run.touched && (run.step === "drain" || run.step === "upgrade");
-  const refusal = idle ? (refusalBy(run, move) ?? (yield* hiddenRefusal({ ...turn, task }, move))) : undefined;
+  const refusal = idle ? (refusalBy(run, move) ?? (await hiddenRefusal({ ...turn, task }, move))) : undefined;
   if (refusal === undefined) {
     return run.rejectedSince === undefined ? move : { ...move, task: withRun(task, { rejectedSince: undefined }) };
   }

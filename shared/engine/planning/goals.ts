@@ -1,7 +1,7 @@
 import type { NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
-import { type Observing, together } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { type ClusterContext, revisionOf } from "../context.ts";
 import type { Halt } from "../recipe/stops.ts";
 import { matches } from "../selectors.ts";
@@ -25,13 +25,17 @@ export interface UpgradePath {
 }
 
 /** For an Upgrade that names its Plans. */
-export function* plansCourse(situation: ClusterContext, nodes: NodeView[]): Observing<UpgradePath | Halt> {
+export async function plansCourse(
+  reader: ClusterReader,
+  situation: ClusterContext,
+  nodes: NodeView[],
+): Promise<UpgradePath | Halt> {
   const { now, rollout } = situation;
-  const goals = yield* together(
-    rollout.plans.map(function* ({ version, revision: digest }): Observing<PlanGoal & { missing?: Condition }> {
+  const goals = await Promise.all(
+    rollout.plans.map(async ({ version, revision: digest }): Promise<PlanGoal & { missing?: Condition }> => {
       const revision = revisionOf(situation, digest);
       const { plan } = revision;
-      const secrets = yield* secretsOf(revision);
+      const secrets = await secretsOf(reader, revision);
       const selects = nodes.some(({ labels }) => matches(plan.spec.nodeSelector, labels));
       const goal: Goal = { plan, version, tick: rollout.tick, hash: hashWith(revision, version, secrets), now };
       const missing = selects ? missingSecret(revision, secrets) : undefined;

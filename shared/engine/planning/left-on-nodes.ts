@@ -2,7 +2,7 @@ import { cordonIsOurs, failureMarksOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { ClusterRollout, Verdict } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
-import { look, type Observing, unlessForbidden } from "../cluster-reader.ts";
+import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 
 interface LeftOnNodes {
   names: string[];
@@ -11,8 +11,8 @@ interface LeftOnNodes {
 
 export const MAX_LEFT_BEHIND = 20;
 
-function* leaseIsHeld(): Observing<boolean> {
-  const lease = yield* look({ kind: "clusterLease" });
+async function leaseIsHeld(reader: ClusterReader): Promise<boolean> {
+  const lease = await reader.read({ kind: "clusterLease" });
   return Boolean(lease?.holder && lease.remainingMs > 0);
 }
 
@@ -31,12 +31,13 @@ function describe(node: NodeView, awaited: boolean): string {
  * A cordon or a mark of fleetroll's is never left without a word, even when no task accounts for it. A run that was
  * lost with its cluster, or is another home's, has no task here until the Lease is taken.
  */
-export function* leftOnNodes(
+export async function leftOnNodes(
+  reader: ClusterReader,
   clusterRollout: ClusterRollout,
   nodes: NodeView[],
   tasks: NodeTask[],
   verdict: Verdict | undefined,
-): Observing<LeftOnNodes> {
+): Promise<LeftOnNodes> {
   const nodesWith = (...phases: NodeTask["phase"][]): Set<string> =>
     new Set(tasks.flatMap(({ node, phase }) => (phases.includes(phase) ? node : [])));
   const speaking = nodesWith("Preparing", "Draining", "Upgrading", "Verifying", "Failed");
@@ -47,7 +48,8 @@ export function* leftOnNodes(
     return awaited.has(node.name) ? stepMarkOf(node) && !clusterRollout.slot : stepMarkOf(node) || cordonIsOurs(node);
   });
   // Whoever holds the Lease is at work on every marked node, and nobody must be told to uncordon one of those.
-  const atWork = !clusterRollout.lease && left.some(stepMarkOf) && (yield* unlessForbidden(leaseIsHeld(), () => false));
+  const atWork =
+    !clusterRollout.lease && left.some(stepMarkOf) && (await unlessForbidden(leaseIsHeld(reader), () => false));
   const idle = left.filter((node) => !(atWork && stepMarkOf(node)));
   return { names: idle.map(({ name }) => name), warnings: idle.map((node) => describe(node, awaited.has(node.name))) };
 }

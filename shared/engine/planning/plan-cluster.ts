@@ -4,7 +4,7 @@ import type { NodeTask, TaskChange } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { plansDigest, usesRecipes } from "../../model/records/rollout.ts";
 import { serversAfterPlanning } from "../cluster/upgraded-servers.ts";
-import { look, type Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import type { ClusterContext } from "../context.ts";
 import { componentsOf } from "../control-plane.ts";
 import { digestOfNodes } from "../inventory.ts";
@@ -92,29 +92,30 @@ export function stopped(
  * Looks at a whole cluster, and lays out every node's task. Nodes in progress are left as they are.
  * A rollout stops on the preflight's first blocker. A preview has it run in any case, and is handed all that it finds.
  */
-export function* planCluster(
+export async function planCluster(
+  reader: ClusterReader,
   situation: ClusterContext,
   existing: NodeTask[],
   purpose: "rollout" | "preview" = "rollout",
-): Observing<Planned> {
+): Promise<Planned> {
   const { cluster } = situation;
   const stop = (verdict: Verdict): Planned => stopped(situation, existing, verdict);
-  const { uid, olderAgent } = yield* look({ kind: "identity" });
+  const { uid, olderAgent } = await reader.read({ kind: "identity" });
   if (cluster.uid !== undefined && uid !== cluster.uid) {
     const message = `${cluster.server} now answers as another cluster than the ${cluster.name} that was imported. If it was rebuilt: fleetroll delete cluster ${cluster.name}, and import it again.`;
     return stop({ standing: "blocked", why: { reason: "ClusterChanged", message } });
   }
-  const nodes = yield* look({ kind: "nodes", which: "all" });
+  const nodes = await reader.read({ kind: "nodes", which: "all" });
   if (nodes.length > MAX_CLUSTER_NODES) {
     const message = `Cluster ${cluster.name} has ${nodes.length} nodes, and the limit is ${MAX_CLUSTER_NODES.toLocaleString("en")}.`;
     return stop({ standing: "failed", why: { reason: "TooManyNodes", message } });
   }
 
   const course = usesRecipes(situation.rollout)
-    ? yield* recipeCourse(situation, nodes, existing)
-    : yield* plansCourse(situation, nodes);
+    ? await recipeCourse(reader, situation, nodes, existing)
+    : await plansCourse(reader, situation, nodes);
   if ("verdict" in course) {
-    const left = yield* leftOnNodes(situation.clusterRollout, nodes, existing, course.verdict);
+    const left = await leftOnNodes(reader, situation.clusterRollout, nodes, existing, course.verdict);
     const refused = stopped(situation, existing, course.verdict, left.warnings);
     return { ...refused, clusterRollout: withLeftBehind(refused.clusterRollout, left), unresolved: course.unresolved };
   }
@@ -124,7 +125,10 @@ export function* planCluster(
   const waiting = new Set(
     laidOut.filter(({ phase, server }) => phase === "Pending" && !server).map(({ node }) => node),
   );
-  const busy = yield* busyAmong(nodes.filter(({ name }) => waiting.has(name)));
+  const busy = await busyAmong(
+    reader,
+    nodes.filter(({ name }) => waiting.has(name)),
+  );
   const tasks = holdBack(situation, laidOut, existing, busy);
   const all = [...new Set(course.waves.map(({ of }) => of))];
   const used = new Set(tasks.map(({ plan }) => plan));
@@ -133,8 +137,8 @@ export function* planCluster(
   const empty = goals.filter(({ plan }) => !used.has(plan.metadata.name));
   const emptyPlans = empty.map(({ plan }) => selectsNothing(plan, nodes));
   const open = tasks.filter(({ phase }) => phase !== "Succeeded" && phase !== "Skipped");
-  const rival = open.length > 0 ? yield* rivalry(all) : { warnings: [] };
-  const components = open.length > 0 ? yield* componentsOf(nodes.filter(isServer)) : [];
+  const rival = open.length > 0 ? await rivalry(reader, all) : { warnings: [] };
+  const components = open.length > 0 ? await componentsOf(reader, nodes.filter(isServer)) : [];
   const flaw = course.flaw ?? fatalFlaw(batches, nodes, components);
   const obstacle = rival.why ?? changedSinceBackup(situation, goals, nodes, tasks);
   const verdict: Verdict | undefined =
@@ -143,7 +147,7 @@ export function* planCluster(
     (obstacle && { standing: "blocked", why: obstacle }) ??
     verdictOn(situation.clusterRollout, nodes, tasks, emptyPlans);
 
-  const left = yield* leftOnNodes(situation.clusterRollout, nodes, tasks, verdict);
+  const left = await leftOnNodes(reader, situation.clusterRollout, nodes, tasks, verdict);
   const warnings = [
     ...(tasks.length > 0 ? emptyPlans : []),
     ...(olderAgent && tasks.length > 0 ? [olderAgentWarning(cluster.name)] : []),
@@ -156,7 +160,7 @@ export function* planCluster(
   const revisions = new Map([...situation.revisions, ...made.map((each) => [each.digest, each] as const)]);
   const prospect: Prospect = { ...situation, revisions, nodes, tasks, ahead: aheadOf(tasks, batches) };
   if (purpose === "preview") {
-    const findings = yield* preflight(prospect);
+    const findings = await preflight(reader, prospect);
     return {
       clusterRollout: planned(situation, tasks, verdict, [...left.warnings, ...warnings]),
       tasks,
@@ -166,7 +170,7 @@ export function* planCluster(
     };
   }
 
-  const findings = !verdict && isDue(prospect) ? yield* preflight(prospect) : undefined;
+  const findings = !verdict && isDue(prospect) ? await preflight(reader, prospect) : undefined;
   const record = findings ? recordOf(prospect, findings) : situation.clusterRollout.preflight;
   const [blocker] = findings?.blockers ?? [];
   const outcome = blocker ? stopOn(prospect, existing, blocker) : { tasks, verdict };

@@ -2,7 +2,7 @@ import type { Place } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import { isRanchersPlan, RANCHER_NAMESPACE } from "../../model/rancher.ts";
 import type { Condition } from "../../model/reasons.ts";
-import { both, look, type Observing, unlessForbidden } from "../cluster-reader.ts";
+import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import type { Goal } from "./need.ts";
 
 const TURN_OFF =
@@ -26,26 +26,30 @@ function idlePlan(plan: Place): string {
 }
 
 /** Rancher makes its Plans only when it upgrades. Where its settings cannot be read, they are taken as the default. */
-function* rancherManagesVersion(asked: boolean): Observing<boolean> {
+async function rancherManagesVersion(reader: ClusterReader, asked: boolean): Promise<boolean> {
   if (!asked) return false;
-  const managed = yield* unlessForbidden<boolean | undefined>(look({ kind: "rancherManagesVersion" }), () => undefined);
+  const managed = await unlessForbidden<boolean | undefined>(
+    reader.read({ kind: "rancherManagesVersion" }),
+    () => undefined,
+  );
   const namespace = { namespace: RANCHER_NAMESPACE, name: RANCHER_NAMESPACE };
   return (
-    managed ?? (yield* unlessForbidden(look({ kind: "exists", resource: "namespace", ...namespace }), () => false))
+    managed ??
+    (await unlessForbidden(reader.read({ kind: "exists", resource: "namespace", ...namespace }), () => false))
   );
 }
 
 /** A rival has the name of one of these Plans, or upgrades Kubernetes as they do. */
-export function* rivalry(goals: Goal[]): Observing<{ why?: Condition; warnings: string[] }> {
+export async function rivalry(reader: ClusterReader, goals: Goal[]): Promise<{ why?: Condition; warnings: string[] }> {
   const names = goals.flatMap(({ plan }) => (plan.recipe ? [] : plan.metadata.name));
   const orUpgradeImage = goals.some(({ plan }) =>
     plan.recipe ? plan.recipe.part === "node" : isKubernetesUpgrade(plan),
   );
   if (names.length === 0 && !orUpgradeImage) return { warnings: [] };
-  const [rivals, managed] = yield* both(
-    look({ kind: "rivalPlans", names, orUpgradeImage }),
-    rancherManagesVersion(orUpgradeImage),
-  );
+  const [rivals, managed] = await Promise.all([
+    reader.read({ kind: "rivalPlans", names, orUpgradeImage }),
+    rancherManagesVersion(reader, orUpgradeImage),
+  ]);
   const running = rivals.find(({ controllerRuns }) => controllerRuns);
   if (running) return { why: { reason: "RivalController", message: activePlan(running) }, warnings: [] };
   return { warnings: [...new Set([...rivals.map(idlePlan), ...(managed ? [MANAGED] : [])])] };

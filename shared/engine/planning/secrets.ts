@@ -2,7 +2,7 @@ import type { SecretView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { URL_LOST } from "../../model/secret-urls.ts";
-import { look, type Observing, together } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { secretsUsedBy } from "../jobs/plan-steps.ts";
 import { planHash, urlsNeededToRun } from "../plan-hash.ts";
 
@@ -14,10 +14,10 @@ export interface SecretState {
   inCluster: SecretView | null;
 }
 
-export function* secretsOf({ plan, secrets }: Revision): Observing<SecretState[]> {
+export async function secretsOf(reader: ClusterReader, { plan, secrets }: Revision): Promise<SecretState[]> {
   const { namespace } = plan.metadata;
   const used = secretsUsedBy(plan);
-  const found = yield* together(used.map(({ name }) => look({ kind: "secret", namespace, name })));
+  const found = await Promise.all(used.map(({ name }) => reader.read({ kind: "secret", namespace, name })));
   return used.map(({ name, optional }, index) => ({
     name,
     optional,

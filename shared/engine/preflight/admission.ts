@@ -1,6 +1,6 @@
 import { type Lack, lackOfAdmission, lackOfSecrets } from "../cluster/provision.ts";
 import { begun, jobsToTry } from "../cluster/start-nodes.ts";
-import { type Observing, together, unlessForbidden } from "../cluster-reader.ts";
+import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import type { Intent } from "../context.ts";
 import { type Ahead, type Finding, firstOfEach, type Prospect } from "./finding.ts";
 
@@ -10,13 +10,16 @@ export interface Admission {
   toMake: Intent[];
 }
 
-function* tryPlan(prospect: Prospect, { task, node, revision }: Ahead): Observing<Admission> {
+async function tryPlan(reader: ClusterReader, prospect: Prospect, { task, node, revision }: Ahead): Promise<Admission> {
   const { plan } = revision;
   // A refusal quotes the pod's name, which must not change with each look.
   const run = begun({ ...prospect, now: 0 }, plan, { kind: "clear", task, node, onlyVerify: false });
   const jobs = jobsToTry(prospect, plan, run, node);
-  const asked = together([lackOfSecrets(revision, task.version, task.hash), lackOfAdmission(plan, node.name, jobs)]);
-  const lacks = yield* unlessForbidden(asked, (why): Lack[] => [{ kind: "blocked", why }]);
+  const asked: Promise<(Lack | undefined)[]> = Promise.all([
+    lackOfSecrets(reader, revision, task.version, task.hash),
+    lackOfAdmission(reader, plan, node.name, jobs),
+  ]);
+  const lacks = await unlessForbidden(asked, (why): Lack[] => [{ kind: "blocked", why }]);
   return {
     findings: lacks.flatMap((lack): Finding[] =>
       lack && "why" in lack
@@ -28,8 +31,8 @@ function* tryPlan(prospect: Prospect, { task, node, revision }: Ahead): Observin
 }
 
 /** A Plan's first node stands for all, and a recipe's first Plan of each part: admission sees the same pod. */
-export function* admission(prospect: Prospect): Observing<Admission> {
+export async function admission(reader: ClusterReader, prospect: Prospect): Promise<Admission> {
   const firsts = firstOfEach(prospect.ahead, ({ task }) => task.part ?? task.plan);
-  const tried = yield* together(firsts.map((first) => tryPlan(prospect, first)));
+  const tried = await Promise.all(firsts.map((first) => tryPlan(reader, prospect, first)));
   return { findings: tried.flatMap(({ findings }) => findings), toMake: tried.flatMap(({ toMake }) => toMake) };
 }

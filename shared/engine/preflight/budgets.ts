@@ -3,7 +3,7 @@ import type { BudgetView, PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import { count, listOf } from "../../model/wording.ts";
-import { look, type Observing, unlessForbidden } from "../cluster-reader.ts";
+import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import { podNames } from "../node/drain-filters.ts";
 import type { Finding } from "./finding.ts";
 import { covers, mayBeLifted } from "./operator-budgets.ts";
@@ -70,11 +70,18 @@ function findingOn(budgets: BudgetView[], evictions: Eviction[]): Finding[] {
 }
 
 /** One finding for each budget, or set of budgets, at the first node where it would be met. */
-export function* budgetFindings(all: Eviction[], replicas: Map<string, PodView[]>): Observing<Finding[]> {
+export async function budgetFindings(
+  reader: ClusterReader,
+  all: Eviction[],
+  replicas: Map<string, PodView[]>,
+): Promise<Finding[]> {
   // No budget is asked about a pod that has yet to start, has ended, or is leaving already.
   const evictions = all.filter(({ pod }) => ["Running", "Unknown"].includes(pod.phase) && pod.deletionAt === undefined);
   if (evictions.length === 0) return [];
-  const budgets = yield* unlessForbidden<BudgetView[] | string>(look({ kind: "budgets" }), ({ message }) => message);
+  const budgets = await unlessForbidden<BudgetView[] | string>(
+    reader.read({ kind: "budgets" }),
+    ({ message }) => message,
+  );
   if (typeof budgets === "string") {
     return [{ effect: "warns", reason: "Forbidden", message: `Disruption budgets were not checked. ${budgets}` }];
   }

@@ -2,7 +2,7 @@ import { ETCD_LABEL } from "../../model/labels.ts";
 import type { ComponentView, NodeView } from "../../model/observations.ts";
 import { parseVersion } from "../../model/version.ts";
 import { listOf } from "../../model/wording.ts";
-import { look, type Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { componentsOf } from "../control-plane.ts";
 import { isServer } from "../roles.ts";
 import { ETCD_STOPS, type EtcdStop } from "../upstream/hard-stop-table.ts";
@@ -40,9 +40,9 @@ function etcdOn(node: NodeView, components: ComponentView[]): string | undefined
 }
 
 /** kubeadm leaves etcd at the tag that its configuration names. */
-function* isHeldBack({ kubeletVersion }: NodeView, { next }: EtcdStop): Observing<boolean> {
+async function isHeldBack(reader: ClusterReader, { kubeletVersion }: NodeView, { next }: EtcdStop): Promise<boolean> {
   if (parseVersion(kubeletVersion)?.flavor) return false;
-  const pinned = versionIn((yield* look({ kind: "kubeadmConfig" }))?.pinnedEtcd);
+  const pinned = versionIn((await reader.read({ kind: "kubeadmConfig" }))?.pinnedEtcd);
   return pinned !== undefined && isBefore(pinned, next);
 }
 
@@ -86,7 +86,12 @@ function bundledRisk(prospect: Prospect, stop: EtcdStop, { node, etcd, path }: E
 }
 
 /** A lone member has no peers to disagree with, and has seldom had any, so there the finding weighs one grade less. */
-function* findingAt(prospect: Prospect, stop: EtcdStop, members: EtcdMember[]): Observing<Finding[]> {
+async function findingAt(
+  reader: ClusterReader,
+  prospect: Prospect,
+  stop: EtcdStop,
+  members: EtcdMember[],
+): Promise<Finding[]> {
   const risks = members.flatMap(
     (member) =>
       (parseVersion(member.node.kubeletVersion)?.flavor
@@ -95,7 +100,7 @@ function* findingAt(prospect: Prospect, stop: EtcdStop, members: EtcdMember[]): 
   );
   const worst = risks.find(({ certain }) => certain) ?? risks[0];
   if (!worst || (members.length === 1 && !worst.certain)) return [];
-  if (members[0] && (yield* isHeldBack(members[0].node, stop))) return [];
+  if (members[0] && (await isHeldBack(reader, members[0].node, stop))) return [];
   const { node, to, from, certain, remedy } = worst;
   const names = listOf(risks.filter((risk) => risk.from === from).map((risk) => risk.node));
   const lone = members.length === 1 ? " A member that has never had peers is not at risk." : "";
@@ -103,16 +108,16 @@ function* findingAt(prospect: Prospect, stop: EtcdStop, members: EtcdMember[]): 
   return [{ effect: certain && members.length > 1 ? "blocks" : "warns", reason: "EtcdTooOld", message, node }];
 }
 
-export function* etcdStop(prospect: Prospect): Observing<Finding[]> {
+export async function etcdStop(reader: ClusterReader, prospect: Prospect): Promise<Finding[]> {
   const moves = prospect.ahead.filter((each) => each.task.server && each.task.part !== "kubelet" && changeIn(each));
   if (moves.length === 0) return [];
   const servers = prospect.nodes.filter(isServer);
-  const components = yield* componentsOf(servers);
+  const components = await componentsOf(reader, servers);
   const paths = pathsOf(moves);
   const members = servers
     .map((node): EtcdMember => ({ node, etcd: etcdOn(node, components), path: paths.get(node) ?? [] }))
     .filter(({ node, etcd }) => ETCD_LABEL in node.labels || etcd);
   const findings: Finding[] = [];
-  for (const stop of ETCD_STOPS) findings.push(...(yield* findingAt(prospect, stop, members)));
+  for (const stop of ETCD_STOPS) findings.push(...(await findingAt(reader, prospect, stop, members)));
   return findings;
 }

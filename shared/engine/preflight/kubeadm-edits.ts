@@ -2,7 +2,7 @@ import { sameData } from "../../model/digest.ts";
 import type { KubeadmEdits, ManifestEdits } from "../../model/observations.ts";
 import { isControlPlanePart } from "../../model/recipe.ts";
 import { listOf } from "../../model/wording.ts";
-import { look, type Observing, unlessForbidden } from "../cluster-reader.ts";
+import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import type { Finding, Prospect } from "./finding.ts";
 
 const MAX_NAMED = 40;
@@ -88,16 +88,16 @@ function coreDnsFindings({ coreDns }: KubeadmEdits, patched: boolean): Finding[]
 }
 
 /** What was changed by hand, and would be gone after `kubeadm upgrade`. The patches are on the nodes, and cannot be read. */
-export function* kubeadmEdits({ ahead, upgrade }: Prospect): Observing<Finding[]> {
+export async function kubeadmEdits(reader: ClusterReader, { ahead, upgrade }: Prospect): Promise<Finding[]> {
   const servers = [...new Set(ahead.filter(({ task }) => isControlPlanePart(task.part)).map(({ node }) => node.name))];
   if (servers.length === 0) return [];
-  const edits = yield* unlessForbidden<KubeadmEdits | { unread: string }>(
-    look({ kind: "kubeadmEdits" }),
+  const edits = await unlessForbidden<KubeadmEdits | { unread: string }>(
+    reader.read({ kind: "kubeadmEdits" }),
     ({ message }) => ({ unread: message }),
   );
   if ("unread" in edits) {
     // An older agent has a warning of its own, which says how to update it.
-    const { olderAgent } = yield* look({ kind: "identity" });
+    const { olderAgent } = await reader.read({ kind: "identity" });
     const cause = olderAgent ? `The cluster's agent is too old for that. ${SEE_DIFF}` : edits.unread;
     return [unchecked("the static pods and to CoreDNS", cause)];
   }

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { NodeView, PodView } from "../../model/observations.ts";
 import { type NodeTerm, nodeTermSchema } from "../../model/placement.ts";
 import { isServing } from "../../model/workload.ts";
-import type { Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { hasSomewhereToGo } from "../scheduling.ts";
 import type { Eviction } from "./budgets.ts";
 import { listObjects } from "./list-objects.ts";
@@ -42,9 +42,9 @@ const localVolumeSchema = z.object({
     .optional(),
 });
 
-export function* localVolumes(removals: Eviction[]): Observing<LocalVolumes> {
+export async function localVolumes(reader: ClusterReader, removals: Eviction[]): Promise<LocalVolumes> {
   if (!removals.some(({ pod }) => pod.claims)) return new Map();
-  const volumes = yield* listObjects("v1", "PersistentVolume", localVolumeSchema);
+  const volumes = await listObjects(reader, "v1", "PersistentVolume", localVolumeSchema);
   return new Map(
     volumes.map(({ spec: { claimRef, nodeAffinity } }) => [
       `${claimRef.namespace}/${claimRef.name}`,

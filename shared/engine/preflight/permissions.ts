@@ -3,7 +3,7 @@ import type { Permission } from "../../model/permissions.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Reason } from "../../model/reasons.ts";
 import { subjectOf } from "../cluster/refusals.ts";
-import { look, type Observing, unlessForbidden } from "../cluster-reader.ts";
+import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import type { Intent } from "../context.ts";
 import { permissionName } from "../missing-permissions.ts";
 import { healthOf } from "../strategy.ts";
@@ -68,7 +68,11 @@ function usesFor(intent: Intent): Use[] {
   }
 }
 
-export function* missingPermissions({ ahead, upgrade }: Prospect, toMake: Intent[]): Observing<Finding[]> {
+export async function missingPermissions(
+  reader: ClusterReader,
+  { ahead, upgrade }: Prospect,
+  toMake: Intent[],
+): Promise<Finding[]> {
   const plans = [...new Set(ahead.map(({ revision }) => revision.plan))];
   const all = [
     ...ALWAYS,
@@ -77,8 +81,8 @@ export function* missingPermissions({ ahead, upgrade }: Prospect, toMake: Intent
     ...(healthOf(upgrade.resource.spec) ? FOR_HEALTH : []),
   ];
   const uses = firstOfEach(all, ({ permission }) => permissionName(permission));
-  const asked = look({ kind: "permissions", wanted: uses.map(({ permission }) => permission) });
-  const allowed = yield* unlessForbidden<boolean[] | string>(asked, ({ message }) => message);
+  const asked = reader.read({ kind: "permissions", wanted: uses.map(({ permission }) => permission) });
+  const allowed = await unlessForbidden<boolean[] | string>(asked, ({ message }) => message);
   if (typeof allowed === "string") {
     return [{ effect: "warns", reason: "Forbidden", message: `Permissions were not checked. ${allowed}` }];
   }

@@ -1,7 +1,7 @@
 import { IGNORABLE } from "../../model/reasons.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import { ignoredFreeze } from "../cluster/gate.ts";
-import { type Observing, together, unlessForbidden } from "../cluster-reader.ts";
+import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import type { Intent } from "../context.ts";
 import { RENEW_ACCOUNT } from "../missing-permissions.ts";
 import type { Transaction } from "../planning/skew.ts";
@@ -46,15 +46,20 @@ export function isIgnored({ upgrade }: Pick<Prospect, "upgrade">, reason: string
   return IGNORABLE.some((code) => code === reason && upgrade.resource.spec.ignore?.includes(code));
 }
 
-function* all(checks: Observing<Finding[]>[]): Observing<Finding[]> {
+async function all(checks: Promise<Finding[]>[]): Promise<Finding[]> {
   const guarded = checks.map((check) => unlessForbidden(check, (why): Finding[] => [{ ...why, effect: "blocks" }]));
-  return (yield* together(guarded)).flat();
+  return (await Promise.all(guarded)).flat();
 }
 
 /** Nothing but the preflight asks these, so they stop no cluster that has begun. */
-function* ofTheCluster(prospect: Prospect): Observing<Finding[]> {
+async function ofTheCluster(reader: ClusterReader, prospect: Prospect): Promise<Finding[]> {
   const found = [
-    ...(yield* all([failingReadiness(), etcdStop(prospect), removedApis(prospect), kubeadmEdits(prospect)])),
+    ...(await all([
+      failingReadiness(reader),
+      etcdStop(reader, prospect),
+      removedApis(reader, prospect),
+      kubeadmEdits(reader, prospect),
+    ])),
     ...buildDates(prospect),
     ...hardStops(prospect),
     ...nodeConditions(prospect),
@@ -70,17 +75,17 @@ function warningsAmong(found: Finding[]): Finding[] {
 }
 
 /** All that can be told, by reading alone, to stand in the way of the work ahead. */
-export function* preflight(prospect: Prospect): Observing<Findings> {
+export async function preflight(reader: ClusterReader, prospect: Prospect): Promise<Findings> {
   if (prospect.ahead.length === 0) return { blockers: [], ignored: [], warnings: [], toMake: [] };
-  const { findings: refusals, toMake } = yield* admission(prospect);
-  const [first = [], drains = []] = yield* together([
+  const { findings: refusals, toMake } = await admission(reader, prospect);
+  const [first = [], drains = []] = await Promise.all([
     all([
-      downServers(prospect),
-      laggingServers(prospect),
-      ofTheCluster(prospect),
-      missingPermissions(prospect, toMake),
+      downServers(reader, prospect),
+      laggingServers(reader, prospect),
+      ofTheCluster(reader, prospect),
+      missingPermissions(reader, prospect, toMake),
     ]),
-    all([drainFindings(prospect)]),
+    all([drainFindings(reader, prospect)]),
   ]);
   const found = firstOfEach([...first, ...refusals, ...drains], ({ message }) => message);
   const stopping = found.filter(({ effect }) => effect !== "warns");

@@ -1,11 +1,11 @@
 import { listOf } from "../../model/wording.ts";
-import { look, type Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import type { Finding } from "./finding.ts";
 
 const OF_ETCD = /^\[-\]etcd(-readiness)? /;
 
-export function* failingReadiness(): Observing<Finding[]> {
-  const answer = yield* look({ kind: "readiness" });
+export async function failingReadiness(reader: ClusterReader): Promise<Finding[]> {
+  const answer = await reader.read({ kind: "readiness" });
   if ("unread" in answer) {
     const message = `The API server's readiness was not checked. ${answer.unread}`;
     return [{ effect: "warns", reason: "ApiServerNotReady", message }];

@@ -1,21 +1,21 @@
-import { look, type Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { apiServersAmong, movesApiServer } from "../node/hazards.ts";
 import { isServer } from "../roles.ts";
 import type { Finding, Prospect } from "./finding.ts";
 import { changeIn, minorOf } from "./moves.ts";
 
-export function* removedApis({ nodes, ahead }: Prospect): Observing<Finding[]> {
+export async function removedApis(reader: ClusterReader, { nodes, ahead }: Prospect): Promise<Finding[]> {
   const moving = ahead.filter((each) => {
     const change = each.task.server && changeIn(each);
     return change && movesApiServer(each.node, change);
   });
   if (moving.length === 0) return [];
-  const servers = yield* apiServersAmong(nodes.filter(isServer));
+  const servers = await apiServersAmong(reader, nodes.filter(isServer));
   const present = Math.min(...servers.map(({ version }) => minorOf(version)).filter(Number.isInteger));
   const target = Math.max(...moving.map(({ task }) => minorOf(task.version)).filter(Number.isInteger));
   if (target <= present) return [];
 
-  const answer = yield* look({ kind: "deprecatedApis" });
+  const answer = await reader.read({ kind: "deprecatedApis" });
   if ("unread" in answer) {
     const message = `It was not checked whether APIs that v1.${target} no longer serves are in use. ${answer.unread}`;
     return [{ effect: "warns", reason: "RemovedApiInUse", message }];

@@ -1,6 +1,6 @@
 import type { PodView } from "../../model/observations.ts";
 import { hasFinished, sharedLabelOf, workloadName, workloadOf } from "../../model/workload.ts";
-import { look, type Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { movesByRestart } from "../health/singletons.ts";
 import { readWorkloads } from "../health/workloads.ts";
 import { hasSomewhereToGo } from "../scheduling.ts";
@@ -10,11 +10,12 @@ import type { Prospect } from "./finding.ts";
 const PATCH_DEPLOYMENTS = { verb: "patch", group: "apps", resource: "deployments" };
 
 /** The pods that `restartSingletons` moves, so that no eviction and no budget concerns them. `replicas` is by workload. */
-export function* movedByRestart(
+export async function movedByRestart(
+  reader: ClusterReader,
   { upgrade, nodes }: Prospect,
   removals: Eviction[],
   replicas: Map<string, PodView[]>,
-): Observing<Set<PodView>> {
+): Promise<Set<PodView>> {
   const { spec } = upgrade.resource;
   if (!spec.strategy?.restartSingletons) return new Set();
   const isSingleton = (pod: PodView): boolean => {
@@ -24,9 +25,12 @@ export function* movedByRestart(
   };
   const candidates = removals.map(({ pod }) => pod).filter((pod) => isSingleton(pod) && hasSomewhereToGo(pod, nodes));
   if (candidates.length === 0) return new Set();
-  const [allowed] = yield* look({ kind: "permissions", wanted: [PATCH_DEPLOYMENTS] });
+  const [allowed] = await reader.read({ kind: "permissions", wanted: [PATCH_DEPLOYMENTS] });
   if (!allowed) return new Set();
-  const views = yield* readWorkloads(candidates.map((pod) => ({ ...workloadOf(pod), labels: sharedLabelOf(pod) })));
+  const views = await readWorkloads(
+    reader,
+    candidates.map((pod) => ({ ...workloadOf(pod), labels: sharedLabelOf(pod) })),
+  );
   return new Set(
     candidates.filter((pod) => {
       const view = views.get(workloadName(workloadOf(pod)));

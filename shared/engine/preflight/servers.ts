@@ -1,7 +1,7 @@
 import { isActive, type NodeTask } from "../../model/records/node-task.ts";
 import { parseVersion } from "../../model/version.ts";
 import { listOf } from "../../model/wording.ts";
-import type { Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import {
   apiServersAmong,
   minorsBehind,
@@ -15,13 +15,13 @@ import type { Finding, Prospect } from "./finding.ts";
 import { changeIn } from "./moves.ts";
 
 /** A server in its own upgrade is expected back. */
-export function* downServers({ nodes, tasks, ahead }: Prospect): Observing<Finding[]> {
+export async function downServers(reader: ClusterReader, { nodes, tasks, ahead }: Prospect): Promise<Finding[]> {
   const first = ahead.find(({ task }) => task.server);
   if (!first) return [];
   const inProgress = new Set(tasks.filter(isActive).map(({ node }) => node));
   const servers = nodes.filter(isServer);
-  const busy = yield* otherToolOnServers(first.node, servers);
-  const down = [...(yield* serversDown(first.node, servers)), ...(busy ? [busy] : [])];
+  const busy = await otherToolOnServers(reader, first.node, servers);
+  const down = [...(await serversDown(reader, first.node, servers)), ...(busy ? [busy] : [])];
   return down.filter(({ node }) => !inProgress.has(node)).map((hazard) => ({ ...hazard, effect: "blocks" }));
 }
 
@@ -39,7 +39,10 @@ function aheadByPatch(servers: Versioned[], target: string): Finding[] {
 }
 
 /** API servers that nothing here brings as far as a worker is to go. */
-export function* laggingServers({ nodes, tasks, ahead, revisions }: Prospect): Observing<Finding[]> {
+export async function laggingServers(
+  reader: ClusterReader,
+  { nodes, tasks, ahead, revisions }: Prospect,
+): Promise<Finding[]> {
   const targets = new Set(ahead.filter((each) => !each.task.server && changeIn(each)).map(({ task }) => task.version));
   if (targets.size === 0) return [];
   const leads = (task: NodeTask): boolean => {
@@ -48,7 +51,7 @@ export function* laggingServers({ nodes, tasks, ahead, revisions }: Prospect): O
     return task.server && open && task.part !== "kubelet" && Boolean(revision && changeIn({ revision, task }));
   };
   const reached = new Map(tasks.filter(leads).map(({ node, version }) => [node, version]));
-  const servers = (yield* apiServersAmong(nodes.filter(isServer))).map(({ name, version }) => ({
+  const servers = (await apiServersAmong(reader, nodes.filter(isServer))).map(({ name, version }) => ({
     name,
     version: reached.get(name) ?? version,
   }));

@@ -1,7 +1,7 @@
 import type { Labels } from "../../model/labels.ts";
 import type { PodView } from "../../model/observations.ts";
 import { namespaceSchema, serviceSchema, type Webhook, webhookConfigurationSchema } from "../../model/webhooks.ts";
-import { type Observing, together } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import { revisionOf } from "../context.ts";
 import { buildJob } from "../jobs/plan-job.ts";
 import { matches } from "../selectors.ts";
@@ -111,9 +111,11 @@ function findingOn(
   return harm ? [{ ...found, effect: "warns", message: `${taken}. ${harm} ${remedy}` }] : [];
 }
 
-function* guards(): Observing<Guard[]> {
-  const lists = KINDS.map((kind) => listObjects("admissionregistration.k8s.io/v1", kind, webhookConfigurationSchema));
-  return (yield* together(lists))
+async function guards(reader: ClusterReader): Promise<Guard[]> {
+  const lists = KINDS.map((kind) =>
+    listObjects(reader, "admissionregistration.k8s.io/v1", kind, webhookConfigurationSchema),
+  );
+  return (await Promise.all(lists))
     .flat()
     .flatMap(({ kind, metadata, webhooks }) =>
       webhooks.map((webhook) => ({ ...webhook, configuration: `${kind.toLowerCase()} ${metadata.name}` })),
@@ -123,10 +125,10 @@ function* guards(): Observing<Guard[]> {
 }
 
 /** Fail-closed webhooks that a drain would leave without a pod. Each list is read only if the one before calls for it. */
-export function* webhookFindings(prospect: Prospect, drains: Drains): Observing<Finding[]> {
-  const all = yield* guards();
+export async function webhookFindings(reader: ClusterReader, prospect: Prospect, drains: Drains): Promise<Finding[]> {
+  const all = await guards(reader);
   if (all.length === 0) return [];
-  const services = yield* listObjects("v1", "Service", serviceSchema);
+  const services = await listObjects(reader, "v1", "Service", serviceSchema);
   const atRisk = all.flatMap((guard) => {
     const { namespace, name } = guard.clientConfig.service ?? {};
     const service = services.find(({ metadata }) => metadata.namespace === namespace && metadata.name === name);
@@ -139,7 +141,7 @@ export function* webhookFindings(prospect: Prospect, drains: Drains): Observing<
     return loss && (loss.stranded || loss.replicas === 1) ? { guard, loss } : [];
   });
   if (atRisk.length === 0) return [];
-  const namespaces = yield* listObjects("v1", "Namespace", namespaceSchema);
+  const namespaces = await listObjects(reader, "v1", "Namespace", namespaceSchema);
   const labels = new Map(namespaces.map(({ metadata }) => [metadata.name, metadata.labels]));
   return atRisk.flatMap((risk) => findingOn(prospect, drains, risk, labels));
 }

@@ -6,7 +6,7 @@ import { damageSoFar } from "../cluster/line.ts";
 import { calendarOf, checkNotes } from "../cluster/notes.ts";
 import { subjectOf } from "../cluster/refusals.ts";
 import { concurrencyZero } from "../cluster/start-nodes.ts";
-import { look, type Observing, together, unlessForbidden } from "../cluster-reader.ts";
+import { unlessForbidden } from "../cluster-reader.ts";
 import { type ReconcileContext, revisionOf } from "../context.ts";
 import { planCluster } from "../planning/plan-cluster.ts";
 import { podsByNode } from "../preflight/drains.ts";
@@ -14,19 +14,19 @@ import { ignoredWarning } from "../preflight/record.ts";
 import { previewNode } from "./preview-node.ts";
 
 /** What a rollout asks before each node, beside the preflight. */
-function* beforeStarting(
+async function beforeStarting(
   work: ReconcileContext,
   tasks: NodeTask[],
-): Observing<Pick<ClusterPreview, "blockers" | "notes" | "waits">> {
+): Promise<Pick<ClusterPreview, "blockers" | "notes" | "waits">> {
   const pending = tasks.filter((task) => task.phase === "Pending" && !isActive(task));
   if (pending.length === 0) return { blockers: [], notes: [], waits: [] };
   const held = pending.filter(({ revision }) => revisionOf(work, revision).plan.spec.concurrency === 0);
   const calendar = calendarOf(work);
   const never = calendar.closed.filter(({ reason }) => reason === "WindowNeverOpens");
   const general = [
-    yield* damageSoFar(work),
-    (yield* failingCheck(work.upgrade.resource.spec))?.why,
-    yield* otherHolder(work),
+    await damageSoFar(work),
+    (await failingCheck(work.reader, work.upgrade.resource.spec))?.why,
+    await otherHolder(work),
   ];
   return {
     blockers: [
@@ -40,11 +40,11 @@ function* beforeStarting(
 }
 
 /** What a rollout would do in one cluster, by the rules that it then goes by. It only reads. */
-export function* previewCluster(
+export async function previewCluster(
   stored: ReconcileContext,
   existing: NodeTask[],
-): Observing<Omit<ClusterPreview, "name" | "stage">> {
-  const { clusterRollout, tasks, made = [], findings } = yield* planCluster(stored, existing, "preview");
+): Promise<Omit<ClusterPreview, "name" | "stage">> {
+  const { clusterRollout, tasks, made = [], findings } = await planCluster(stored.reader, stored, existing, "preview");
   const work = {
     ...stored,
     revisions: new Map([...stored.revisions, ...made.map((each) => [each.digest, each] as const)]),
@@ -59,15 +59,15 @@ export function* previewCluster(
   const current = tasks.filter((task) => task.rolloutId === work.rollout.id || isActive(task));
   if (current.length === 0) return { blockers: stopped, waits: [], notes: [], warnings, nodes: [] };
 
-  const nodes = new Map((yield* look({ kind: "nodes", which: "all" })).map((node) => [node.name, node]));
+  const nodes = new Map((await stored.reader.read({ kind: "nodes", which: "all" })).map((node) => [node.name, node]));
   const drains = current.some(
     (task) =>
       (task.phase === "Pending" || task.run) &&
       work.revisions.get(task.run?.revision ?? task.revision)?.plan.spec.drain,
   );
-  const pods = drains ? yield* unlessForbidden(podsByNode(), () => new Map()) : new Map();
-  const previews = yield* together(current.map((task) => previewNode(work, task, nodes, pods)));
-  const { blockers, waits, notes } = yield* beforeStarting(work, current);
+  const pods = drains ? await unlessForbidden(podsByNode(stored.reader), () => new Map()) : new Map();
+  const previews = await Promise.all(current.map((task) => previewNode(stored.reader, work, task, nodes, pods)));
+  const { blockers, waits, notes } = await beforeStarting(work, current);
   const foreseen = (findings?.blockers ?? []).map(({ reason, message, node }): Blocker => ({ reason, message, node }));
   const toMake = (findings?.toMake ?? []).map((intent) => `It would ${subjectOf(intent)}.`);
   const failure = clusterRollout.failure

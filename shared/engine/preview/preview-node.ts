@@ -4,7 +4,7 @@ import type { NodeView } from "../../model/observations.ts";
 import { drainOf, type Plan } from "../../model/plan.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
-import type { Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import type { ClusterContext } from "../context.ts";
 import { inspectionOf } from "../node/inspection.ts";
 import { cordons, stepsOf } from "../node/steps.ts";
@@ -32,12 +32,13 @@ function stepsAhead(
 }
 
 /** A task's steps, and the pods that its drain would evict. */
-export function* previewNode(
+export async function previewNode(
+  reader: ClusterReader,
   situation: ClusterContext,
   task: NodeTask,
   nodes: Map<string, NodeView>,
   allPods: PodsByNode,
-): Observing<{ node: NodePreview; blockers: Blocker[] }> {
+): Promise<{ node: NodePreview; blockers: Blocker[] }> {
   const { phase, why, run, version, hash } = task;
   const node = nodes.get(task.node);
   const shown: NodePreview = {
@@ -62,7 +63,7 @@ export function* previewNode(
   const steps = ahead.filter((step) => drain || step !== "drain");
   if (!drain || !steps.includes("drain")) return { node: { ...shown, steps }, blockers };
 
-  const { pods } = yield* drainOnPaper(allPods, node.name, drain, situation.now);
+  const { pods } = await drainOnPaper(reader, allPods, node.name, drain, situation.now);
   return {
     node: { ...shown, steps, evicts: pods.slice(0, MAX_PODS).map(({ namespace, name }) => `${namespace}/${name}`) },
     blockers,

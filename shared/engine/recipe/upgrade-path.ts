@@ -2,7 +2,7 @@ import type { NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Distribution } from "../../model/recipe.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
-import { look, type Observing } from "../cluster-reader.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
 import type { ClusterContext } from "../context.ts";
 import { componentsOf } from "../control-plane.ts";
 import { detect } from "../distribution.ts";
@@ -61,13 +61,14 @@ function withoutTarget({ rollout }: ClusterContext, distribution: Distribution):
  * The Plans that take this cluster to the rollout's target. Every node pulls for every stop first, so that a version
  * which does not exist is found out before any node is taken down.
  */
-export function* recipeCourse(
+export async function recipeCourse(
+  reader: ClusterReader,
   situation: ClusterContext,
   nodes: NodeView[],
   existing: NodeTask[],
-): Observing<UpgradePath | Halt> {
+): Promise<UpgradePath | Halt> {
   const { rollout, clusterRollout, upgrade } = situation;
-  const detected = yield* detect((yield* look({ kind: "identity" })).version, nodes);
+  const detected = await detect(reader, (await reader.read({ kind: "identity" })).version, nodes);
   const { distribution } = detected;
   if (!distribution) return { verdict: { standing: "unmatched", why: detected.why } };
   const target = rollout.plans.find((each) => each.distribution === distribution);
@@ -83,7 +84,7 @@ export function* recipeCourse(
   const aborted = abortOnTheWay(rollout.upgrade, target, stops, fitting);
   if (aborted) return awaiting("its stops", aborted);
 
-  const components = config ? yield* componentsOf(nodes.filter(isServer)) : [];
+  const components = config ? await componentsOf(reader, nodes.filter(isServer)) : [];
   const site: Site = { ...situation, distribution, nodes, fitting, components, config, existing };
   const way = withEtcdStops(upgrade.resource.spec, stops, nodes);
   const legs = way.stops.map((stop) => legTo(site, stop));

@@ -1,14 +1,14 @@
-import { MAX_LEFT_BEHIND } from "../../shared/engine/planning/left-on-nodes.ts";
-import { inCaseLost, nextDue } from "../../shared/engine/timing.ts";
-import { chunksOf } from "../../shared/model/chunks.ts";
-import { DAY } from "../../shared/model/clock.ts";
-import type { ClusterRecord, ClusterRef } from "../../shared/model/records/cluster-record.ts";
-import type { ClusterRollout } from "../../shared/model/records/cluster-rollout.ts";
-import { removeCalls } from "../../shared/state/calls.ts";
-import { putClusterRollout } from "../../shared/state/cluster-rollouts.ts";
-import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, CLUSTER_ROLLOUT, IDENTITY, TASK } from "../../shared/state/kinds.ts";
-import { type State, Transaction } from "../../shared/state/transaction.ts";
+import { MAX_LEFT_BEHIND } from "../engine/planning/left-on-nodes.ts";
+import { inCaseLost, nextDue } from "../engine/timing.ts";
+import { chunksOf } from "../model/chunks.ts";
+import { DAY } from "../model/clock.ts";
+import type { ClusterRecord, ClusterRef } from "../model/records/cluster-record.ts";
+import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
+import { removeCalls } from "./calls.ts";
+import { putClusterRollout } from "./cluster-rollouts.ts";
+import { keys, ranges } from "./keys.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, IDENTITY, TASK } from "./kinds.ts";
+import { type State, Transaction } from "./transaction.ts";
 
 const TASKS_PER_TRANSACTION = 90;
 const LEFT_BEHIND_KEPT_MS = 90 * DAY;
