@@ -1,4 +1,4 @@
-import type { HeldLease, Script } from "../../sandbox/cluster.ts";
+import type { Hold, Script } from "../../sandbox/cluster.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import type { NodeView } from "../../shared/model/observations.ts";
 import { nodeOf, type Site, TARGET_MINOR } from "./stage-fleet.ts";
@@ -18,7 +18,7 @@ interface Scene extends Site {
 /** Gives false if there was nothing for it to strike. */
 type Accident = (scene: Scene) => unknown;
 
-function held({ world, forMs }: Scene, hold: HeldLease): void {
+function held({ world, forMs }: Scene, hold: Hold): void {
   world.lasting(forMs, hold.release);
 }
 

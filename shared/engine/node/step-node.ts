@@ -6,7 +6,7 @@ import { type ActiveTask, isActive } from "../../model/records/node-task.ts";
 import { type Closed, calendarGate, type Gate } from "../cluster/gate.ts";
 import { type HeldLease, sendBy } from "../cluster/lease.ts";
 import { isHazard, whyRefused } from "../cluster/refusals.ts";
-import { unlessForbidden } from "../cluster-reader.ts";
+import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import { type ActionBatch, type ReconcileContext, revisionOf } from "../context.ts";
 import { earliest } from "../timing.ts";
 import { removalTaintOf } from "./autoscalers.ts";

@@ -2,7 +2,6 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, it } from "vitest";
-import { observeBy } from "../../../functions/observe.ts";
 import { inCluster } from "../../../runtime/agent/own-cluster.ts";
 import { podsToDrain } from "../../../shared/engine/node/drain-filters.ts";
 import { synth } from "../../cdk/synth.ts";
@@ -59,7 +58,7 @@ it("its Deployment tolerates every taint, has its token from a Secret, and is le
     phase: "Running",
     controller: { kind: "ReplicaSet" },
   }));
-  expect(await observeBy(podsToDrain("w1", {}, 0), { read: async () => pods })).toEqual({ pods: [pods[1]] });
+  expect(await podsToDrain({ read: async () => pods })).toEqual({ pods: [pods[1]] }, "w1", {}, 0);
 });
 
 it("its token outlasts a backup and a restore", async () => {

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import type { HeldLease, HistoryEntry, NodeSetup, SandboxCluster } from "../../../sandbox/cluster.ts";
+import type { Hold, HistoryEntry, NodeSetup, SandboxCluster } from "../../../sandbox/cluster.ts";
 import type { ClusterStatus, NodeStatus } from "../../../shared/model/api/views.ts";
 import { MINUTE } from "../../../shared/model/clock.ts";
 import { NEW, OLD, OLD_MEMBER, plan, upgrade } from "../../support/documents.ts";
@@ -59,9 +59,9 @@ export class Scene {
   }
 
   /** Applies a Plan with every step, and runs until w1 is held at that point. */
-  async holdAt(point: Point, planSpec: object = {}, upgradeSpec: object = {}): Promise<HeldLease> {
+  async holdAt(point: Point, planSpec: object = {}, upgradeSpec: object = {}): Promise<Hold> {
     const { edge } = this;
-    const holds: Record<Point, () => HeldLease> = {
+    const holds: Record<Point, () => Hold> = {
       pull: () => edge.script({ node: "w1", step: "pull", imagePull: true }),
       prepare: () => edge.script({ node: "w1", step: "prepare", hold: true }),
       drain: () => edge.addPod({ name: "slow", node: "w1", stuck: true }),
