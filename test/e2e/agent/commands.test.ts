@@ -58,7 +58,7 @@ it("its Deployment tolerates every taint, has its token from a Secret, and is le
     phase: "Running",
     controller: { kind: "ReplicaSet" },
   }));
-  expect(await podsToDrain({ read: async () => pods })).toEqual({ pods: [pods[1]] }, "w1", {}, 0);
+  expect(await podsToDrain({ read: async () => pods }, "w1", {}, 0)).toEqual({ pods: [pods[1]] });
 });
 
 it("its token outlasts a backup and a restore", async () => {
