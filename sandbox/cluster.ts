@@ -1,5 +1,5 @@
 import type { Action, SecretContent } from "../shared/model/actions.ts";
-import type { ClusterLink } from "../shared/model/cluster-link.ts";
+import type { ClusterClient } from "../shared/model/cluster-client.ts";
 import type { JobStep } from "../shared/model/job-manifest.ts";
 import type {
   BudgetView,
@@ -19,7 +19,7 @@ import { setAccess, takeApiAway } from "./access.ts";
 import { budgetView } from "./budgets.ts";
 import type { HistoryEntry } from "./history.ts";
 import { deleteJob } from "./job-controller.ts";
-import { linkTo } from "./link.ts";
+import { clientFor } from "./link.ts";
 import { ensure, storeSecret } from "./namespaced.ts";
 import { addNode, editNode, leaseRenewTime, reboot, removeNode, setReady, setVersion } from "./nodes.ts";
 import { isJobPod, keyOf, type Node } from "./objects.ts";
@@ -85,8 +85,8 @@ class SandboxCluster {
     for (const node of setup.nodes) this.addNode(node);
   }
 
-  link(): ClusterLink {
-    return linkTo(this.#world);
+  client(): ClusterClient {
+    return clientFor(this.#world);
   }
 
   /** Oldest first. */

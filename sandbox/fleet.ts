@@ -1,5 +1,5 @@
 import type { ChannelReading } from "../shared/http/channel.ts";
-import type { ClusterLink } from "../shared/model/cluster-link.ts";
+import type { ClusterClient } from "../shared/model/cluster-client.ts";
 import type { Credential } from "../shared/model/credential.ts";
 import { type ClusterSetup, createSandboxCluster, type SandboxCluster } from "./cluster.ts";
 import type { Timeline } from "./timeline.ts";
@@ -25,10 +25,10 @@ export class SandboxFleet {
     return { server: `https://${name}.sandbox.invalid` };
   }
 
-  connect({ server }: Credential): ClusterLink {
+  connect({ server }: Credential): ClusterClient {
     const cluster = this.#clusters.get(server);
     if (!cluster) throw new Error(`The sandbox has no cluster at ${server}.`);
-    return cluster.link();
+    return cluster.client();
   }
 
   readChannel(url: string): ChannelReading {

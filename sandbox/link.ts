@@ -1,5 +1,5 @@
 import type { Action, Outcome } from "../shared/model/actions.ts";
-import type { ClusterLink } from "../shared/model/cluster-link.ts";
+import type { ClusterClient } from "../shared/model/cluster-client.ts";
 import type { Answer, Read, ReadKind } from "../shared/model/observations.ts";
 import { denialOf, requireAccess } from "./access.ts";
 import { createJob, deleteJob, setTtl } from "./job-controller.ts";
@@ -11,7 +11,7 @@ import { answer } from "./reads.ts";
 import { restartDeployment } from "./workloads.ts";
 import type { World } from "./world.ts";
 
-export function linkTo(world: World): ClusterLink {
+export function clientFor(world: World): ClusterClient {
   const watches = new Set<() => void>();
 
   return {

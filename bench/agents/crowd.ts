@@ -37,7 +37,7 @@ export async function gatherCrowd(serve: Serve, size: number, ca: string): Promi
     const cluster = createSandboxCluster({ name, timeline, nodes: NODES, history: ring === "early" });
     if (ring === "early") early.push(cluster);
     const uplink = uplinkTo({ server, cluster: name, token, trust, env: {} });
-    const clients = { cluster: cluster.link(), watched: cluster.link() };
+    const clients = { cluster: cluster.client(), watched: cluster.client() };
     const agent = new Agent({
       ...clients,
       visit: uplink.visit,

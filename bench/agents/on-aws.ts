@@ -60,15 +60,15 @@ export async function idleAgentDay(megabytes: Record<string, number>): Promise<U
     onRefusal: console.error,
     onError: console.error,
   });
-  const link = createSandboxCluster({ name: "ship", timeline, nodes: [{ name: "w1", version: OLD }] }).link();
+  const client = createSandboxCluster({ name: "ship", timeline, nodes: [{ name: "w1", version: OLD }] }).client();
   const request = { method: "POST", headers: { authorization: `Bearer ${token}` } };
   const visit = (body) =>
     invoke("agent", async () =>
       (await app.request("/v1/agents/ship/exchange", { ...request, body: JSON.stringify(body) })).json(),
     );
   void new Agent({
-    cluster: link,
-    watched: link,
+    cluster: client,
+    watched: client,
     visit,
     clock: timeline,
     signals: new Signals(timeline.after),

@@ -116,8 +116,8 @@ export class CountingStack {
       };
     const kms = this.#backends.kms ?? PLAIN_KMS;
     const clients = new ClusterClientPool((credential) => {
-      const link = connect(credential);
-      return { ...link, read: counted("clusterCalls", link.read), act: counted("clusterCalls", link.act) };
+      const client = connect(credential);
+      return { ...client, read: counted("clusterCalls", client.read), act: counted("clusterCalls", client.act) };
     });
     return {
       ...{ clock, web, clients, holder: "bench", newId: idSource() },

@@ -1,5 +1,5 @@
 import { type Outside, REAL_WORLD } from "../../runtime/embedded/pipeline.ts";
-import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import { batched, type Call, type Reply } from "./protocol.ts";
 
 /** The world of the measured process: the real clock, and clusters that its parent simulates. */
@@ -23,7 +23,7 @@ export function farClusters(): Outside {
     return new Promise((resolve) => waiting.set(call.id, resolve));
   }
 
-  function linkTo(server: string): ClusterLink {
+  function clientFor(server: string): ClusterClient {
     const own = new Set<number>();
     function unwatch(id: number): void {
       own.delete(id);
@@ -43,5 +43,5 @@ export function farClusters(): Outside {
     };
   }
 
-  return { ...REAL_WORLD, connect: ({ server }) => linkTo(server) };
+  return { ...REAL_WORLD, connect: ({ server }) => clientFor(server) };
 }

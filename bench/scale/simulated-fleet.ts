@@ -34,13 +34,13 @@ export class SimulatedFleet {
 
   async serve(call: Call, reply: (reply: Reply<unknown>) => void): Promise<void> {
     const { id, server } = call;
-    const link = this.#fleet.connect({ server });
+    const client = this.#fleet.connect({ server });
     switch (call.type) {
       case "read":
-        return reply({ id, answer: await link.read(call.read) });
+        return reply({ id, answer: await client.read(call.read) });
       case "act": {
         const { action } = call;
-        const answer = await link.act(action, call.expiresAt);
+        const answer = await client.act(action, call.expiresAt);
         if (action.kind === "createJob" && answer.result === "done") {
           this.#clusters.get(server)?.jobsOn.push(action.job.metadata.annotations[JOB_NODE_ANNOTATION] ?? "");
         }
@@ -49,7 +49,7 @@ export class SimulatedFleet {
       case "watch":
         return void this.#watches.set(
           id,
-          link.watch(() => reply({ id })),
+          client.watch(() => reply({ id })),
         );
       case "unwatch":
         this.#watches.get(id)?.();

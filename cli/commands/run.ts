@@ -3,7 +3,7 @@ import { REAL_WORLD } from "../../runtime/embedded/pipeline.ts";
 import { takeTurn } from "../../runtime/embedded/take-turn.ts";
 import type { Api, ImportInput } from "../../shared/model/api/operations.ts";
 import { SECOND } from "../../shared/model/clock.ts";
-import { CALL_DEADLINE_MS } from "../../shared/model/cluster-link.ts";
+import { CALL_DEADLINE_MS } from "../../shared/model/cluster-client.ts";
 import { inParallel } from "../../shared/model/in-parallel.ts";
 import type { Message } from "../../shared/model/messages.ts";
 import { slotPool } from "../../shared/model/records/rollout.ts";

@@ -62,8 +62,8 @@ export async function previewOfCluster(
     ...{ ...leaseTermsIn(context, cluster), active: tasks.filter(isActive), failed: [], next: [] },
   };
   try {
-    const found = await clients.use(context, cluster, (link) =>
-      previewCluster({ ...work, reader: memoisedReader(context, work, link) }, tasks),
+    const found = await clients.use(context, cluster, (client) =>
+      previewCluster({ ...work, reader: memoisedReader(context, work, client) }, tasks),
     );
     const turn = turnOf(upgrade, rollout, clusterRollout.stage);
     const approval =

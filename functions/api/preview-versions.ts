@@ -13,7 +13,7 @@ async function takeInventory(call: Call, upgrade: UpgradeRecord, name: string): 
   if (!cluster) return;
   const transaction = new Transaction(call);
   try {
-    const seen = await call.clients.use(call, cluster, (link) => sighted(transaction, cluster, link));
+    const seen = await call.clients.use(call, cluster, (client) => sighted(transaction, cluster, client));
     transaction.put(CLUSTER, seen.cluster, cluster);
     await transaction.commit();
   } catch (error) {

@@ -2,7 +2,7 @@ import { inventoryOf } from "../../shared/engine/inventory.ts";
 import { judgePermissions, wantedPermissions } from "../../shared/engine/missing-permissions.ts";
 import type { ImportInput } from "../../shared/model/api/operations.ts";
 import { SECOND } from "../../shared/model/clock.ts";
-import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import { publicServer } from "../../shared/model/credential.ts";
 import { formatDuration } from "../../shared/model/duration.ts";
 import { ClusterError, UserError } from "../../shared/model/errors.ts";
@@ -22,8 +22,8 @@ export interface Probe {
 }
 
 /** Gives a warning for each feature that the credential rules out, and refuses one that could upgrade nothing. */
-async function checkAccess(link: ClusterLink, namespaces = [DEFAULT_NAMESPACE]): Promise<string[]> {
-  const allowed = await link.read({ kind: "permissions", wanted: wantedPermissions(namespaces) });
+async function checkAccess(client: ClusterClient, namespaces = [DEFAULT_NAMESPACE]): Promise<string[]> {
+  const allowed = await client.read({ kind: "permissions", wanted: wantedPermissions(namespaces) });
   const { needed, warnings } = judgePermissions(namespaces, allowed);
   if (needed.length === 0) return warnings;
   throw new UserError(
@@ -35,23 +35,23 @@ export async function probe(
   { clients, clock }: Call,
   { credential, namespaces, forRun, hurry }: ImportInput,
 ): Promise<Probe> {
-  const link = clients.connect(credential);
+  const client = clients.connect(credential);
   // Closing the link ends its calls. The rollout then asks again, and holds up no other cluster while it does.
   const impatience = hurry ? AbortSignal.timeout(HURRIED_MS) : undefined;
-  impatience?.addEventListener("abort", () => link.close());
+  impatience?.addEventListener("abort", () => client.close());
   try {
     // A `run` finds out what it lacks as it goes, and needs no more than its own Plans do.
-    const warnings = forRun ? [] : await checkAccess(link, namespaces);
+    const warnings = forRun ? [] : await checkAccess(client, namespaces);
     const [{ uid, version }, nodes] = await Promise.all([
-      link.read({ kind: "identity" }),
-      link.read({ kind: "nodes", which: "all" }),
+      client.read({ kind: "identity" }),
+      client.read({ kind: "nodes", which: "all" }),
     ]);
-    return { uid, inventory: await inventoryOf(link, version, nodes, clock.now()), warnings };
+    return { uid, inventory: await inventoryOf(client, version, nodes, clock.now()), warnings };
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
     const slow = `${publicServer(credential)} did not answer within ${formatDuration(HURRIED_MS)}.`;
     return { problem: { reason: error.reason, message: impatience?.aborted ? slow : error.message } };
   } finally {
-    link.close();
+    client.close();
   }
 }

@@ -21,7 +21,7 @@ const MAX_NOTIFIED = 40;
 
 async function look(context: HandlerContext, transaction: Transaction, cluster: ClusterRecord): Promise<Sighting> {
   try {
-    return await context.clients.use(context, cluster, (link) => sighted(transaction, cluster, link));
+    return await context.clients.use(context, cluster, (client) => sighted(transaction, cluster, client));
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
     return { cluster: withProblem(cluster, { reason: error.reason, message: error.message }, context.clock.now()) };

@@ -85,8 +85,8 @@ async function planIfAsked(context: HandlerContext, key: ClusterRolloutKey): Pro
     const situation = await loadClusterContext(context, key);
     if (!situation?.clusterRollout.replan) return true;
     await openRevisions(context, situation.revisions);
-    const written = await context.clients.use(context, situation.cluster, (link) =>
-      planAndRecord(context, situation, memoisedReader(context, situation, link)),
+    const written = await context.clients.use(context, situation.cluster, (client) =>
+      planAndRecord(context, situation, memoisedReader(context, situation, client)),
     );
     return written || undefined;
   });

@@ -2,7 +2,7 @@ import { Undecryptable } from "../../shared/adapters/vault.ts";
 import { isHazard } from "../../shared/engine/cluster/refusals.ts";
 import type { ActionBatch, ClusterContext, Intent, Result } from "../../shared/engine/context.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
-import type { BorrowedLink } from "../../shared/kube/client-pool.ts";
+import type { BorrowedClient } from "../../shared/kube/client-pool.ts";
 import type { Action, Outcome } from "../../shared/model/actions.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import type { Basis } from "../../shared/model/records/agent.ts";
@@ -43,7 +43,7 @@ function basisOf({ table }: HandlerContext, { upgrade, cluster, protections }: C
 
 export async function execute(
   context: HandlerContext,
-  link: BorrowedLink,
+  client: BorrowedClient,
   orders: ActionBatch[],
   on: ClusterContext,
 ): Promise<ActionResults> {
@@ -51,11 +51,11 @@ export async function execute(
   let silence: ClusterError | undefined;
 
   async function send(action: Action, { order, outcomes }: Result): Promise<Outcome> {
-    if (!isHazard(action)) return link.act(action, order.expiresAt);
+    if (!isHazard(action)) return client.act(action, order.expiresAt);
     // A stop may have come while the action before was on its way. An agent's calls are checked as they are handed over.
     const follows = !order.atOnce && outcomes.length > 0 && !on.cluster.agent;
     if (follows && !(await basisStillHolds(context.table, on.cluster, basis))) return { result: "expired" };
-    return link.act(action, order.expiresAt, basis);
+    return client.act(action, order.expiresAt, basis);
   }
 
   async function attempt(intent: Intent, result: Result): Promise<boolean> {

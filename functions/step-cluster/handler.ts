@@ -4,7 +4,7 @@ import { stepCluster as decideStep } from "../../shared/engine/cluster/step-clus
 import { whenUnreachable } from "../../shared/engine/cluster/unreachable.ts";
 import type { Decision, ReconcileRecords } from "../../shared/engine/context.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
-import type { BorrowedLink } from "../../shared/kube/client-pool.ts";
+import type { BorrowedClient } from "../../shared/kube/client-pool.ts";
 import { memoisedReader } from "../../shared/kube/memoised-reader.ts";
 import { SECOND } from "../../shared/model/clock.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
@@ -37,7 +37,7 @@ function withResults(stored: ReconcileRecords, { results }: ActionResults): Reco
 
 async function decide(
   context: HandlerContext,
-  link: BorrowedLink,
+  client: BorrowedClient,
   work: ReconcileRecords,
   silence?: ClusterError,
 ): Promise<Decision> {
@@ -45,7 +45,7 @@ async function decide(
     whenUnreachable({ ...work, now: context.clock.now() }, { reason, message });
   if (silence) return unreachable(silence);
   try {
-    return await decideStep({ ...work, reader: memoisedReader(context, work, link) });
+    return await decideStep({ ...work, reader: memoisedReader(context, work, client) });
   } catch (error) {
     if (error instanceof ClusterError) return unreachable(error);
     throw error;
@@ -81,12 +81,12 @@ function tasksAfter(
 
 async function round(
   context: HandlerContext,
-  link: BorrowedLink,
+  client: BorrowedClient,
   stored: ReconcileRecords,
   last: ActionResults,
 ): Promise<Round> {
   const work = withResults(stored, last);
-  const { clusterRollout, orders, plan, ...decision } = await decide(context, link, work, last.silence);
+  const { clusterRollout, orders, plan, ...decision } = await decide(context, client, work, last.silence);
   const changes = againstStored(stored, work, decision.changes);
   const guarded = orders.some(({ intents }) => intents.some(isHazard));
   const saved = await recordDecision(context, stored, { clusterRollout, changes, guarded, acting: orders.length > 0 });
@@ -100,7 +100,7 @@ async function round(
     clusterRollout.lease !== undefined && clusterRollout.lease.token !== stored.clusterRollout.lease?.token;
   if (orders.length === 0 && !progress && !newLease) return {};
   const known = tasksAfter(stored, changes, context.table.revisionOf(saved));
-  return { actionResults: await execute(context, link, orders, stored), progress, known };
+  return { actionResults: await execute(context, client, orders, stored), progress, known };
 }
 
 async function inRounds(context: HandlerContext, key: ClusterRolloutKey): Promise<void> {
@@ -117,8 +117,8 @@ async function inRounds(context: HandlerContext, key: ClusterRolloutKey): Promis
     if (!stored) return context.clients.unfollow(key.cluster, key.upgrade);
     if (stored.clusterRollout.slot) await context.clients.follow(context, stored.cluster, key.upgrade);
     const last: ActionResults = actionResults;
-    const done: Round = await context.clients.use(context, stored.cluster, (link) =>
-      round(context, link, stored, last),
+    const done: Round = await context.clients.use(context, stored.cluster, (client) =>
+      round(context, client, stored, last),
     );
     ({ actionResults, known } = done);
     progress ||= done.progress === true;

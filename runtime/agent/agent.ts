@@ -11,7 +11,7 @@ import {
   type Visit,
 } from "../../shared/model/agent/protocol.ts";
 import { type Clock, MINUTE, SECOND } from "../../shared/model/clock.ts";
-import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import { messageOf } from "../../shared/model/errors.ts";
 import { VERSION } from "../../shared/model/product.ts";
 import { excerpt } from "../../shared/model/wording.ts";
@@ -28,7 +28,7 @@ const LONGEST_RETRY_MS = 80 * SECOND;
 export interface AgentParts {
   /** It keeps no cache, since another agent may have acted a moment ago. */
   cluster: OwnCluster;
-  watched: ClusterLink;
+  watched: ClusterClient;
   /** Throws when the pipeline refuses this agent for good. */
   visit(visit: Visit): Promise<Mail | { problem: string }>;
   /** That of `cluster`. It must never go back. */

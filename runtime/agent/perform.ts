@@ -2,14 +2,14 @@ import { subjectOf } from "../../shared/engine/cluster/refusals.ts";
 import { pack } from "../../shared/kube/packing.ts";
 import { parseAsk } from "../../shared/model/agent/asks.ts";
 import { type AskResult, type HandedCall, MAX_PACKED_BYTES, type Reply } from "../../shared/model/agent/protocol.ts";
-import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import { type AccessReason, ClusterError, messageOf } from "../../shared/model/errors.ts";
 import { formatLimit } from "../../shared/model/limits.ts";
 import { VERSION } from "../../shared/model/product.ts";
 import { excerpt } from "../../shared/model/wording.ts";
 import type { Log } from "../embedded/serve/log.ts";
 
-export type OwnCluster = Pick<ClusterLink, "read" | "act">;
+export type OwnCluster = Pick<ClusterClient, "read" | "act">;
 
 function failure(message: string, reason: AccessReason = "Unreachable"): AskResult {
   return { error: { reason, message: message.slice(0, 2000) } };

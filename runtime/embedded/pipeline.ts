@@ -10,7 +10,7 @@ import { webRequest } from "../../shared/http/request.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import { connect } from "../../shared/kube/connect.ts";
 import { type Clock, systemClock } from "../../shared/model/clock.ts";
-import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import type { Credential } from "../../shared/model/credential.ts";
 import { type Message, QUEUES } from "../../shared/model/messages.ts";
 import { idSource } from "../../shared/state/ids.ts";
@@ -22,7 +22,7 @@ import { withLastOwnTimer } from "./own-timer.ts";
 /** All that lies outside the home. The demo and the tests bring their own. */
 export interface Outside {
   clock: Clock;
-  connect(credential: Credential): ClusterLink;
+  connect(credential: Credential): ClusterClient;
   web: Web;
   sleep?: HandlerContext["sleep"];
 }

@@ -7,7 +7,7 @@ import { webRequest } from "../../shared/http/request.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import { connect } from "../../shared/kube/connect.ts";
 import { SECOND, systemClock } from "../../shared/model/clock.ts";
-import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import { type Credential, isLocalOnly, publicServer } from "../../shared/model/credential.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import { QUEUE_NAMES } from "../../shared/model/messages.ts";
@@ -18,7 +18,7 @@ import { stateOn } from "./state.ts";
 export const FROZEN_TOO_LONG_MS = 30 * SECOND;
 
 /** However it came into the table, a credential never makes a function run a command or read a file. */
-function connectRemotely(credential: Credential): ClusterLink {
+function connectRemotely(credential: Credential): ClusterClient {
   if (!isLocalOnly(credential)) return connect(credential, { clock: systemClock });
   throw new ClusterError(
     "Unauthorized",

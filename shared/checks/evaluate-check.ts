@@ -1,6 +1,6 @@
 import type { HandlerContext } from "../handler-context.ts";
 import { parseWebUrl } from "../http/request.ts";
-import type { BorrowedLink } from "../kube/client-pool.ts";
+import type { BorrowedClient } from "../kube/client-pool.ts";
 import { CLUSTER_PLACEHOLDER } from "../model/check.ts";
 import type { CheckResult } from "../model/check-result.ts";
 import { maskValues } from "../model/mask.ts";
@@ -20,10 +20,10 @@ export async function evaluateCheck(
   context: HandlerContext & SecretSource,
   check: Check,
   cluster: ClusterRecord,
-  link: BorrowedLink,
+  client: BorrowedClient,
 ): Promise<CheckResult> {
   const { resource, prometheus, http } = check;
-  if (resource) return askResource(link, resource);
+  if (resource) return askResource(client, resource);
 
   const address = await openUrl(context, (prometheus ?? http)?.url ?? "", "check");
   if (address === undefined) return { result: "unknown", message: `its url ${URL_LOST}; apply the Upgrade again` };

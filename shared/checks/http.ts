@@ -1,7 +1,7 @@
 import type { Web } from "../handler-context.ts";
 import { shownUrl } from "../http/request.ts";
 import type { CheckResult } from "../model/check-result.ts";
-import { CALL_DEADLINE_MS } from "../model/cluster-link.ts";
+import { CALL_DEADLINE_MS } from "../model/cluster-client.ts";
 import type { Login } from "./login.ts";
 
 /**

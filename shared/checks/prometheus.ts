@@ -3,7 +3,7 @@ import type { Web } from "../handler-context.ts";
 import { shownUrl, type WebAnswer } from "../http/request.ts";
 import { parseJson } from "../kube/http/read-body.ts";
 import type { CheckResult } from "../model/check-result.ts";
-import { CALL_DEADLINE_MS } from "../model/cluster-link.ts";
+import { CALL_DEADLINE_MS } from "../model/cluster-client.ts";
 import { trimEnd } from "../model/trim.ts";
 import { excerpt, listOf } from "../model/wording.ts";
 import type { Login } from "./login.ts";

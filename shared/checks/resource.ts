@@ -1,4 +1,4 @@
-import type { BorrowedLink } from "../kube/client-pool.ts";
+import type { BorrowedClient } from "../kube/client-pool.ts";
 import type { CheckResult } from "../model/check-result.ts";
 import { ClusterError } from "../model/errors.ts";
 import { MAX_OBJECTS_BYTES, type Unlisted } from "../model/observations.ts";
@@ -9,11 +9,11 @@ import { compileExpression, type Predicate } from "./expression.ts";
 type ResourceCheck = NonNullable<Check["resource"]>;
 
 /** The expression must hold for every object of the kind, and there must be one. */
-export async function askResource(link: BorrowedLink, check: ResourceCheck): Promise<CheckResult> {
+export async function askResource(client: BorrowedClient, check: ResourceCheck): Promise<CheckResult> {
   const holds = await compileExpression(check.expression);
   if ("problem" in holds) return { result: "unknown", message: `the expression ${holds.problem}` };
   try {
-    return await verdictOf(link, check, holds);
+    return await verdictOf(client, check, holds);
   } catch (error) {
     if (!(error instanceof ClusterError) || error.reason !== "Forbidden") throw error;
     const remedy = `let the cluster's credential list every ${check.kind} of ${check.apiVersion}, in all namespaces`;
@@ -21,9 +21,9 @@ export async function askResource(link: BorrowedLink, check: ResourceCheck): Pro
   }
 }
 
-async function verdictOf(link: BorrowedLink, check: ResourceCheck, holds: Predicate): Promise<CheckResult> {
+async function verdictOf(client: BorrowedClient, check: ResourceCheck, holds: Predicate): Promise<CheckResult> {
   const { apiVersion, kind } = check;
-  const listed = await link.read({ kind: "objects", apiVersion, objectKind: kind });
+  const listed = await client.read({ kind: "objects", apiVersion, objectKind: kind });
   if (!("objects" in listed)) return { result: "unknown", message: explain(listed, check) };
   if (listed.objects.length === 0) {
     return { result: "fail", message: `the cluster has no ${kind} of ${apiVersion}, and there must be one` };

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Action, Outcome } from "../model/actions.ts";
-import type { StillWanted } from "../model/cluster-link.ts";
+import type { StillWanted } from "../model/cluster-client.ts";
 import { requestFor } from "./action-requests.ts";
 import { type ApiClient, RequestExpired } from "./api-client.ts";
 import { type ApiReply, errorOf, isDenial, isNotFound, parseReply, refusalOf, succeeded } from "./api-reply.ts";

@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import { addAbortSignal } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Clock, SECOND } from "../model/clock.ts";
-import { CALL_DEADLINE_MS, type StillWanted } from "../model/cluster-link.ts";
+import { CALL_DEADLINE_MS, type StillWanted } from "../model/cluster-client.ts";
 import { type Credential, publicServer } from "../model/credential.ts";
 import { ClusterError, UserError } from "../model/errors.ts";
 import { CONTROLLER_NAME } from "../model/labels.ts";

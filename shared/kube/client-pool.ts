@@ -1,8 +1,8 @@
 import { Undecryptable, type Vault } from "../adapters/vault.ts";
-import { RelayLink } from "../agent/relay-link.ts";
+import { AgentClient } from "../agent/agent-client.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import type { Action, Outcome } from "../model/actions.ts";
-import type { ClusterLink, StillWanted } from "../model/cluster-link.ts";
+import type { ClusterClient, StillWanted } from "../model/cluster-client.ts";
 import type { Credential } from "../model/credential.ts";
 import { ClusterError } from "../model/errors.ts";
 import type { Basis } from "../model/records/agent.ts";
@@ -17,7 +17,7 @@ import type { Table } from "../state/table.ts";
 const MAX_IDLE = 64;
 
 /** Observes and acts. The pool decides when to watch and when to close. */
-export interface BorrowedLink extends Pick<ClusterLink, "read"> {
+export interface BorrowedClient extends Pick<ClusterClient, "read"> {
   /** An action that waits for an agent, or to be sent again, is dropped if its `basis` changes meanwhile. */
   act(action: Action, expiresAt: number, basis?: Basis): Promise<Outcome>;
 }
@@ -29,7 +29,7 @@ interface Keys {
 
 interface Entry {
   credentialId: string;
-  link?: Promise<ClusterLink>;
+  client?: Promise<ClusterClient>;
   users: number;
   watch?: { upgrade: string; stop: Promise<() => void> };
 }
@@ -37,29 +37,36 @@ interface Entry {
 /** Connections to clusters, kept alive between messages. A credential is decrypted only when a link is first used. */
 export class ClusterClientPool {
   /** A link of the caller's own, to close when done. */
-  readonly connect: (credential: Credential) => ClusterLink;
+  readonly connect: (credential: Credential) => ClusterClient;
   readonly #onChange: ((cluster: string, upgrade: string) => void) | undefined;
   readonly #entries = new Map<string, Entry>();
   /** The least recently used comes first. */
   readonly #idle = new Set<string>();
 
   /** Without `onChange`, nothing is watched. */
-  constructor(connect: (credential: Credential) => ClusterLink, onChange?: (cluster: string, upgrade: string) => void) {
+  constructor(
+    connect: (credential: Credential) => ClusterClient,
+    onChange?: (cluster: string, upgrade: string) => void,
+  ) {
     this.connect = connect;
     this.#onChange = onChange;
   }
 
-  async use<T>(source: HandlerContext, cluster: ClusterRecord, work: (link: BorrowedLink) => Promise<T>): Promise<T> {
-    if (cluster.agent) return work(new RelayLink(source, cluster));
+  async use<T>(
+    source: HandlerContext,
+    cluster: ClusterRecord,
+    work: (client: BorrowedClient) => Promise<T>,
+  ): Promise<T> {
+    if (cluster.agent) return work(new AgentClient(source, cluster));
     const entry = this.#entryOf(cluster);
-    const link = (): Promise<ClusterLink> => this.#linkOf(source, cluster, entry);
+    const client = (): Promise<ClusterClient> => this.#clientFor(source, cluster, entry);
     const checks = new Map<Basis, Promise<boolean>>();
     entry.users++;
     try {
       return await work({
-        read: async (read) => (await link()).read(read),
+        read: async (read) => (await client()).read(read),
         act: async (action, expiresAt, basis) =>
-          (await link()).act(action, expiresAt, basis && sharedCheck(source.table, cluster, basis, checks)),
+          (await client()).act(action, expiresAt, basis && sharedCheck(source.table, cluster, basis, checks)),
       });
     } finally {
       entry.users--;
@@ -74,8 +81,8 @@ export class ClusterClientPool {
     const entry = this.#entryOf(cluster);
     if (entry.watch?.upgrade === upgrade) return;
     stopWatching(entry);
-    const link = this.#linkOf(source, cluster, entry);
-    entry.watch = { upgrade, stop: link.then((opened) => opened.watch(() => onChange(cluster.name, upgrade))) };
+    const client = this.#clientFor(source, cluster, entry);
+    entry.watch = { upgrade, stop: client.then((opened) => opened.watch(() => onChange(cluster.name, upgrade))) };
     await entry.watch.stop.catch(() => stopWatching(entry));
   }
 
@@ -105,18 +112,18 @@ export class ClusterClientPool {
     return entry;
   }
 
-  #linkOf({ table, vault }: Keys, { name, fromRun }: ClusterRef, entry: Entry): Promise<ClusterLink> {
-    const open = async (): Promise<ClusterLink> => {
+  #clientFor({ table, vault }: Keys, { name, fromRun }: ClusterRef, entry: Entry): Promise<ClusterClient> {
+    const open = async (): Promise<ClusterClient> => {
       const record = await table.get(CREDENTIAL, keys.credential(name, fromRun));
       const remedy = fromRun ? "Run the command again." : "Import it again.";
       if (!record) throw new ClusterError("Unauthorized", `Cluster ${name} has no credential. ${remedy}`);
       return this.connect(await openCredential(vault, record));
     };
-    entry.link ??= open().catch((error: unknown) => {
-      entry.link = undefined;
+    entry.client ??= open().catch((error: unknown) => {
+      entry.client = undefined;
       throw error instanceof Undecryptable ? new ClusterError("Unauthorized", error.message) : error;
     });
-    return entry.link;
+    return entry.client;
   }
 
   #release(name: string, entry: Entry): void {
@@ -165,5 +172,5 @@ function stopWatching(entry: Entry): void {
 
 function close(entry: Entry): void {
   stopWatching(entry);
-  entry.link?.then((link) => link.close(), nothingToUndo);
+  entry.client?.then((client) => client.close(), nothingToUndo);
 }

@@ -1,5 +1,5 @@
 import type { Action, Outcome } from "../model/actions.ts";
-import type { ClusterLink, StillWanted } from "../model/cluster-link.ts";
+import type { ClusterClient, StillWanted } from "../model/cluster-client.ts";
 import type { Credential } from "../model/credential.ts";
 import type { Answer, Read, ReadKind } from "../model/observations.ts";
 import { act } from "./act.ts";
@@ -8,7 +8,7 @@ import { Inventory } from "./cache/inventory.ts";
 import { readersOf } from "./reads/readers.ts";
 
 /** A link to a real cluster. Nothing is dialled, read or run until it is first used. */
-export function connect(credential: Credential, options: ClientOptions): ClusterLink {
+export function connect(credential: Credential, options: ClientOptions): ClusterClient {
   const api = new ApiClient(credential, options);
   const inventory = new Inventory(api);
   const readers = readersOf(api, inventory);

@@ -5,7 +5,7 @@ import { maskedAgain, valuesOfSecrets } from "../model/secret-values.ts";
 import { keys } from "../state/keys.ts";
 import { SECRET } from "../state/kinds.ts";
 import { openSecret } from "../state/sealed.ts";
-import type { BorrowedLink } from "./client-pool.ts";
+import type { BorrowedClient } from "./client-pool.ts";
 
 /**
  * Whoever reads a log masks it with the cluster's Secrets. It is masked again with those held here, since the cluster's
@@ -13,17 +13,17 @@ import type { BorrowedLink } from "./client-pool.ts";
  */
 export async function readMaskedLogs(
   { table, vault, owner }: SecretSource,
-  link: BorrowedLink,
+  client: BorrowedClient,
   read: Read<"logs">,
 ): Promise<string[]> {
   const { namespace, mask } = read;
-  const lines = await link.read(read);
+  const lines = await client.read(read);
   if (lines.length === 0) return [];
   const records = await Promise.all(mask.map((name) => table.get(SECRET, keys.secret(namespace, name, owner))));
   const held = await Promise.all(records.map((record) => record && unlessLost(openSecret(vault, record))));
   const others = mask.filter((_name, index) => !held[index]);
-  if (others.length > 0 && (await link.read({ kind: "identity" })).olderAgent) {
-    const inCluster = await Promise.all(others.map((name) => link.read({ kind: "secret", namespace, name })));
+  if (others.length > 0 && (await client.read({ kind: "identity" })).olderAgent) {
+    const inCluster = await Promise.all(others.map((name) => client.read({ kind: "secret", namespace, name })));
     // Nobody who could mask these can read them.
     if (inCluster.some((secret) => secret !== null)) return [];
   }

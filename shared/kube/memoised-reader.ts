@@ -6,7 +6,7 @@ import type { CheckResult } from "../model/check-result.ts";
 import type { Answer, Read, ReadKind } from "../model/observations.ts";
 import { once } from "../model/once.ts";
 import { ownerOf } from "../model/records/upgrade-record.ts";
-import type { BorrowedLink } from "./client-pool.ts";
+import type { BorrowedClient } from "./client-pool.ts";
 import { readMaskedLogs } from "./masked-logs.ts";
 
 type Answers = { [K in ReadKind]?: Map<string, Promise<Answer<K>>> };
@@ -16,20 +16,20 @@ type Readers = { [K in ReadKind]?: (read: Read<K>) => Promise<Answer<K>> };
 export function memoisedReader(
   context: HandlerContext,
   { upgrade, cluster }: Pick<ClusterContext, "upgrade" | "cluster">,
-  link: BorrowedLink,
+  client: BorrowedClient,
 ): ClusterReader {
   const source = { ...context, owner: ownerOf(upgrade) };
   const answers: Answers = {};
   const checks = new Map<string, Promise<CheckResult>>();
-  const readers: Readers = { logs: (read) => readMaskedLogs(source, link, read) };
+  const readers: Readers = { logs: (read) => readMaskedLogs(source, client, read) };
   return {
     read<K extends ReadKind>(read: Read<K>): Promise<Answer<K>> {
       const ofKind: { [P in K]?: Map<string, Promise<Answer<P>>> } = answers;
       const known = ofKind[read.kind] ?? new Map<string, Promise<Answer<K>>>();
       ofKind[read.kind] = known;
       const kind: K = read.kind;
-      return once(known, JSON.stringify(read), () => readers[kind]?.(read) ?? link.read(read));
+      return once(known, JSON.stringify(read), () => readers[kind]?.(read) ?? client.read(read));
     },
-    check: (check) => once(checks, check.name, () => evaluateCheck(source, check, cluster, link)),
+    check: (check) => once(checks, check.name, () => evaluateCheck(source, check, cluster, client)),
   };
 }

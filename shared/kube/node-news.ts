@@ -1,11 +1,11 @@
-import type { ClusterLink } from "../model/cluster-link.ts";
+import type { ClusterClient } from "../model/cluster-client.ts";
 import { digestOf } from "../model/digest.ts";
 import { ClusterError } from "../model/errors.ts";
 
 /** Changes when a node joins, leaves or changes in a way that a plan cares about, and when the cluster goes or comes. */
-export async function digestOfNodes(link: ClusterLink): Promise<string> {
+export async function digestOfNodes(client: ClusterClient): Promise<string> {
   try {
-    const nodes = await link.read({ kind: "nodes", which: "all" });
+    const nodes = await client.read({ kind: "nodes", which: "all" });
     return digestOf(nodes.map(({ uid, labels, ready, kubeletVersion }) => [uid, labels, ready, kubeletVersion]));
   } catch (error) {
     if (error instanceof ClusterError) return error.reason;

@@ -21,12 +21,12 @@ function setUp() {
   const timeline = virtualTimeline(0);
   const nodes = ["w1", "w2"].map((name) => ({ name, version: OLD, lease: true }));
   const cluster = createSandboxCluster({ name: "edge", timeline, nodes, timings: { podStartMs: 0 } });
-  const link = cluster.link();
-  const act = (action) => link.act(action, Infinity);
+  const client = cluster.client();
+  const act = (action) => client.act(action, Infinity);
   return {
     timeline,
     cluster,
-    link,
+    client,
     act,
     pass: (ms: number) => timeline.advanceTo(timeline.now() + ms),
     start: (options = {}) => act({ kind: "createJob", job: manifest(options) }),
@@ -73,14 +73,14 @@ describe("a Job", () => {
   });
 
   test("that always fails backs off, gives up, and shows its log without a Secret's values", async () => {
-    const { cluster, link, pass, start, job, times } = setUp();
+    const { cluster, client, pass, start, job, times } = setUp();
     cluster.putSecret({ namespace: "default", name: "s" }, { type: "Opaque", data: { token: btoa("hunter2") } });
     cluster.script({ exitCode: 3, logs: ["token hunter2 refused"] });
     await start();
     pass(HOUR);
     expect(times("podStarted")).toEqual([0, 11_000, 32_000]);
     expect(job()).toMatchObject({ failedPods: 3, verdict: { reason: "BackoffLimitExceeded" } });
-    const [line] = await link.read({ kind: "logs", namespace: "default", pod: job().pods[2].name, mask: ["s"] });
+    const [line] = await client.read({ kind: "logs", namespace: "default", pod: job().pods[2].name, mask: ["s"] });
     expect(line).toMatch(/^token \S+ refused$/);
     expect(line).not.toContain("hunter2");
   });
@@ -120,11 +120,11 @@ describe("a Job", () => {
   });
 
   test("that is deleted is outlived by its pod, which changes nothing", async () => {
-    const { cluster, link, pass, start } = setUp();
+    const { cluster, client, pass, start } = setUp();
     await start();
     pass(950);
     cluster.deleteJob(PLACE);
-    expect(await link.read({ kind: "jobs", node: "w1" })).toMatchObject({ jobs: [], pods: [{ phase: "Running" }] });
+    expect(await client.read({ kind: "jobs", node: "w1" })).toMatchObject({ jobs: [], pods: [{ phase: "Running" }] });
     pass(HOUR);
     expect([cluster.pods(), cluster.node("w1").kubeletVersion]).toEqual([[], OLD]);
   });
@@ -150,8 +150,11 @@ describe("an outage", () => {
   });
 
   test("after the Job stops the node's Lease before the node shows as down", async () => {
-    const { cluster, link, pass, start } = setUp();
-    const look = async () => [cluster.node("w1").ready, (await link.read({ kind: "nodeLease", node: "w1" })).renewTime];
+    const { cluster, client, pass, start } = setUp();
+    const look = async () => [
+      cluster.node("w1").ready,
+      (await client.read({ kind: "nodeLease", node: "w1" })).renewTime,
+    ];
     cluster.script({ reboot: { afterMs: 14 * SECOND, noticedAfterMs: 40 * SECOND } });
     await start();
     pass(50 * SECOND);
@@ -163,19 +166,19 @@ describe("an outage", () => {
   });
 
   test("of the API is announced when it begins and ends, and hides what happens between", async () => {
-    const { cluster, link, pass, start } = setUp();
+    const { cluster, client, pass, start } = setUp();
     cluster.script({ apiAway: { afterMs: 100, forMs: MINUTE } });
     await start();
     pass(1);
     const onChange = vi.fn();
-    link.watch(onChange);
+    client.watch(onChange);
     for (const step of [99, 10 * SECOND]) {
       pass(step);
-      await expect(link.read({ kind: "identity" })).rejects.toMatchObject({ reason: "Unreachable" });
+      await expect(client.read({ kind: "identity" })).rejects.toMatchObject({ reason: "Unreachable" });
       expect(onChange).toHaveBeenCalledTimes(1);
     }
     pass(MINUTE);
-    expect((await link.read({ kind: "jobs", node: "w1" })).jobs).toMatchObject([{ verdict: { succeeded: true } }]);
+    expect((await client.read({ kind: "jobs", node: "w1" })).jobs).toMatchObject([{ verdict: { succeeded: true } }]);
     expect(onChange).toHaveBeenCalledTimes(2);
   });
 });
@@ -224,11 +227,11 @@ describe("a workload", () => {
 });
 
 test("what RBAC forbids is refused until it is allowed, and every call is counted", async () => {
-  const { cluster, link, start } = setUp();
+  const { cluster, client, start } = setUp();
   const holds = [cluster.forbid("createJob"), cluster.forbid("nodes")];
   expect(await start()).toMatchObject({ result: "refused", status: 403 });
-  await expect(link.read({ kind: "nodes", which: "all" })).rejects.toMatchObject({ reason: "Forbidden" });
-  await expect(link.read({ kind: "dryRun", job: manifest() })).rejects.toMatchObject({ reason: "Forbidden" });
+  await expect(client.read({ kind: "nodes", which: "all" })).rejects.toMatchObject({ reason: "Forbidden" });
+  await expect(client.read({ kind: "dryRun", job: manifest() })).rejects.toMatchObject({ reason: "Forbidden" });
   for (const hold of holds) hold.release();
   expect(await start()).toEqual({ result: "done" });
   expect(cluster.counts()).toEqual({ reads: { nodes: 1, dryRun: 1 }, actions: { createJob: 2 } });

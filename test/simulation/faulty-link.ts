@@ -1,7 +1,7 @@
 import type { SandboxCluster } from "../../sandbox/cluster.ts";
 import type { Action, Outcome } from "../../shared/model/actions.ts";
 import { SECOND } from "../../shared/model/clock.ts";
-import { CALL_DEADLINE_MS, type ClusterLink } from "../../shared/model/cluster-link.ts";
+import { CALL_DEADLINE_MS, type ClusterClient } from "../../shared/model/cluster-client.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import type { SentAction } from "./checker/contract.ts";
 import { LaggingWatch } from "./lagging-watch.ts";
@@ -14,14 +14,14 @@ function describe(action: Action): string {
 }
 
 /** One worker's way to one cluster. What it has sent lands within the call's deadline, whatever becomes of the worker. */
-export function faultyLink(
+export function faultyClient(
   worker: Worker,
   cluster: SandboxCluster,
   senderOf: (action: Action) => Sender,
   onSend?: (action: Action) => void,
-): ClusterLink {
+): ClusterClient {
   const { dice, scheduler, checker, trace, timeline } = worker.world;
-  const link = cluster.link();
+  const client = cluster.client();
   const silence = (): ClusterError => new ClusterError("Unreachable", `${cluster.name} did not answer in time.`);
   let onChange: (() => void) | undefined;
   let lagging: LaggingWatch | undefined;
@@ -39,7 +39,7 @@ export function faultyLink(
     const landed = checker.actionLands({ ...senderOf(action), cluster: cluster.name, action });
     let outcome: Outcome | undefined;
     try {
-      outcome = await link.act(action, Number.POSITIVE_INFINITY);
+      outcome = await client.act(action, Number.POSITIVE_INFINITY);
       return outcome;
     } finally {
       landed(outcome);
@@ -72,13 +72,13 @@ export function faultyLink(
         new Promise((resolve) => worker.turn(resolve, dice.between(1, CALL_DEADLINE_MS / 2)));
       if (worker.strikes("apiSlow")) {
         return afterMs()
-          .then(() => link.read(read))
+          .then(() => client.read(read))
           .finally(afterMs);
       }
       return worker.call(() => {
         if (worker.strikes("readFails")) return Promise.reject(silence());
         if (onChange && !lagging && cluster.access === "open" && worker.strikes("apiStale")) fallBehind();
-        return (onChange && lagging?.answer(read, timeline.now())) || link.read(read);
+        return (onChange && lagging?.answer(read, timeline.now())) || client.read(read);
       });
     },
     act: (action, expiresAt) =>
@@ -94,7 +94,7 @@ export function faultyLink(
       }),
     watch(listener) {
       onChange = () => worker.dead || worker.turn(listener);
-      const leave = link.watch(() => lagging || onChange?.());
+      const leave = client.watch(() => lagging || onChange?.());
       return () => {
         onChange = undefined;
         leave();
@@ -102,7 +102,7 @@ export function faultyLink(
     },
     close() {
       onChange = undefined;
-      link.close();
+      client.close();
     },
   };
 }

@@ -3,7 +3,7 @@ import { enrolPage } from "../../functions/advance-rollout/enrol-page.ts";
 import { resolveChannel } from "../../functions/resolve-channel/handler.ts";
 import { contextOf } from "../../runtime/embedded/pipeline.ts";
 import { CLOCK_SPREAD_MS, DAY, MINUTE, SECOND } from "../../shared/model/clock.ts";
-import { CALL_DEADLINE_MS } from "../../shared/model/cluster-link.ts";
+import { CALL_DEADLINE_MS } from "../../shared/model/cluster-client.ts";
 import { ClusterError } from "../../shared/model/errors.ts";
 import { forgetCluster } from "../../shared/state/forget-cluster.ts";
 import { keys } from "../../shared/state/keys.ts";
@@ -64,9 +64,9 @@ describe("what the simulation found", () => {
 
   it("a node whose Job ran and was deleted unseen is verified, and not given back", async () => {
     const { world, home, clusters, statusAfter, events } = await fleetScene();
-    await intercept(home, (link) => ({
+    await intercept(home, (client) => ({
       async act(action, expiresAt) {
-        const outcome = await link.act(action, expiresAt);
+        const outcome = await client.act(action, expiresAt);
         if (action.kind !== "createJob") return outcome;
         clusters.edge.takeApiAway({ forMs: 10 * SECOND });
         throw new ClusterError("Unreachable", "No answer.");
@@ -83,9 +83,9 @@ describe("what the simulation found", () => {
   it("a kubeadm server whose API server was upgraded by such a Job is not given back in a pause", async () => {
     const { world, home, cluster, apply, status } = await useCluster("kubeadm", { s1: "v1.34.1" });
     let lost = false;
-    await intercept(home, (link) => ({
+    await intercept(home, (client) => ({
       async act(action, expiresAt) {
-        const outcome = await link.act(action, expiresAt);
+        const outcome = await client.act(action, expiresAt);
         if (lost || !action.job?.metadata.name.includes("-apply-")) return outcome;
         lost = true;
         cluster.takeApiAway({ forMs: MINUTE });
@@ -174,9 +174,9 @@ describe("what the simulation found", () => {
     const cluster = await add("edge", {}, 1);
     cluster.addPod({ name: "shop", node: "s1" });
     let sentAt = 0;
-    await intercept(home, (link) => ({
+    await intercept(home, (client) => ({
       async act(action, expiresAt) {
-        if (action.kind !== "removePod") return link.act(action, expiresAt);
+        if (action.kind !== "removePod") return client.act(action, expiresAt);
         sentAt = world.timeline.now();
         await home.api.pause({ upgrade: "up" });
         throw new ClusterError("Unreachable", "No answer.");
@@ -191,13 +191,13 @@ describe("what the simulation found", () => {
   it("a slow read takes nothing off the postCompleteDelay", async () => {
     const { world, home, clusters, statusAfter } = await fleetScene();
     let slow = true;
-    await intercept(home, (link) => ({
+    await intercept(home, (client) => ({
       read(read) {
         if (slow && read.kind === "jobs" && clusters.edge.jobs().length > 0) {
           slow = false;
           world.timeline.advanceTo(world.timeline.now() + 5 * SECOND);
         }
-        return link.read(read);
+        return client.read(read);
       },
     }));
     await home.apply([plan("all", { postCompleteDelay: "5s" }), upgrade("up", ["all"])]);
@@ -242,10 +242,10 @@ describe("what the simulation found", () => {
     const { world, home, clusters, statusAfter } = await fleetScene();
     clusters.edge.script({ hold: true });
     let stale: unknown;
-    await intercept(home, (link) => ({
+    await intercept(home, (client) => ({
       async read(read) {
-        if (read.kind !== "jobs" || read.fresh) return link.read(read);
-        const answer = await link.read(read);
+        if (read.kind !== "jobs" || read.fresh) return client.read(read);
+        const answer = await client.read(read);
         if (answer.jobs.length > 0) stale ??= { ...answer, pods: [] };
         return stale ?? answer;
       },
@@ -276,9 +276,9 @@ describe("what the simulation found", () => {
   it("a Job is not asked for again while the unanswered request for it could still land", async () => {
     const { world, home, statusAfter } = await fleetScene();
     const sentAt = [];
-    await intercept(home, (link) => ({
+    await intercept(home, (client) => ({
       async act(action, expiresAt) {
-        if (action.kind !== "createJob" || sentAt.push(world.timeline.now()) > 1) return link.act(action, expiresAt);
+        if (action.kind !== "createJob" || sentAt.push(world.timeline.now()) > 1) return client.act(action, expiresAt);
         throw new ClusterError("Unreachable", "No answer.");
       },
     }));
@@ -325,11 +325,11 @@ describe("what the simulation found", () => {
     const documents = [plan("all"), upgrade("up", ["all"], { strategy: { retries: 0 } })];
     clusters.edge.script({ exitCode: 1, times: 1 });
     let cutOff = false;
-    await intercept(home, (link) => ({
+    await intercept(home, (client) => ({
       async act(action, expiresAt) {
-        if (cutOff || !action.annotations?.["failed.fleetroll/all"]) return link.act(action, expiresAt);
+        if (cutOff || !action.annotations?.["failed.fleetroll/all"]) return client.act(action, expiresAt);
         cutOff = true;
-        await link.act(action, expiresAt);
+        await client.act(action, expiresAt);
         clusters.edge.takeApiAway({ forMs: 10 * SECOND });
         throw new ClusterError("Unreachable", "No answer.");
       },
@@ -510,9 +510,9 @@ describe("what the simulation found", () => {
       cluster.cordon("s1");
       const shop = cluster.addWorkload({ name: "shop", nodes: ["w1", "w1"] });
       const evictedAt = () => cluster.history.flatMap(({ type, at }) => (type === "eviction" ? at : []));
-      await intercept(home, (link) => ({
+      await intercept(home, (client) => ({
         async act(action, expiresAt) {
-          const outcome = await link.act(action, expiresAt);
+          const outcome = await client.act(action, expiresAt);
           if (action.kind === "removePod" && evictedAt().length === 1) shop.redeploy();
           return outcome;
         },

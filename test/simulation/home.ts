@@ -5,7 +5,7 @@ import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import type { Action } from "../../shared/model/actions.ts";
 import { encodeMessage, type Message, QUEUES } from "../../shared/model/messages.ts";
 import { createTable, type Table } from "../../shared/state/table.ts";
-import { faultyLink, type Sender } from "./faulty-link.ts";
+import { faultyClient, type Sender } from "./faulty-link.ts";
 import { faultyState } from "./faulty-state.ts";
 import { type MemoryQueue, memoryQueue } from "./memory-queue.ts";
 import { memoryStore } from "./memory-store.ts";
@@ -72,7 +72,7 @@ export class Home {
     const { store, queue } = faultyState(worker, this.store, this.queue);
     const clients = new ClusterClientPool(({ server }) => {
       const cluster = world.clusters.find(({ name }) => world.fleet.credentialOf(name).server === server);
-      return faultyLink(worker, cluster, (action) => this.#senders.get(action));
+      return faultyClient(worker, cluster, (action) => this.#senders.get(action));
     });
     const web: Web = {
       readChannel: (url) => worker.call(async () => world.fleet.readChannel(url)),
@@ -124,12 +124,12 @@ export class Home {
     if (message.type !== "step-cluster") return { ...context, onEvent };
     const sender = { ...taken, upgrade: message.upgrade };
     const use: ClusterClientPool["use"] = (source, cluster, work) =>
-      context.clients.use(agents?.signing(this, source, sender) ?? source, cluster, (link) =>
+      context.clients.use(agents?.signing(this, source, sender) ?? source, cluster, (client) =>
         work({
-          ...link,
+          ...client,
           act: (action, expiresAt, basis) => {
             this.#senders.set(action, sender);
-            return link.act(action, expiresAt, basis);
+            return client.act(action, expiresAt, basis);
           },
         }),
       );

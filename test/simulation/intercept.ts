@@ -1,12 +1,15 @@
-import type { ClusterLink } from "../../shared/model/cluster-link.ts";
+import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import type { SandboxHome } from "../support/sandbox-pipeline.ts";
 
 /** Restarts the home with some calls of its links to the clusters replaced. */
-export function intercept(home: SandboxHome, changesTo: (link: ClusterLink) => Partial<ClusterLink>): Promise<void> {
+export function intercept(
+  home: SandboxHome,
+  changesTo: (client: ClusterClient) => Partial<ClusterClient>,
+): Promise<void> {
   const { connect } = home.outside;
   home.outside.connect = (credential) => {
-    const link = connect(credential);
-    return { ...link, ...changesTo(link) };
+    const client = connect(credential);
+    return { ...client, ...changesTo(client) };
   };
   return home.restart();
 }

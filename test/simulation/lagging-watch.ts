@@ -54,7 +54,7 @@ export class LaggingWatch {
   }
 
   #jobsOn(node: string): Promise<Answer<"jobs">> {
-    return handled(this.#cluster.link().read({ kind: "jobs", node }));
+    return handled(this.#cluster.client().read({ kind: "jobs", node }));
   }
 }
 

@@ -9,8 +9,8 @@ import { intercept } from "./intercept.ts";
 const ALL = [plan("all"), upgrade("up", ["all"])];
 
 function rewriteAnswers(home, kind, rewrite) {
-  return intercept(home, (link) => ({
-    read: async (read) => (read.kind === kind ? rewrite(await link.read(read)) : link.read(read)),
+  return intercept(home, (client) => ({
+    read: async (read) => (read.kind === kind ? rewrite(await client.read(read)) : client.read(read)),
   }));
 }
 
@@ -32,11 +32,11 @@ describe("reason codes that the seeds seldom or never reach", () => {
   it("RequestRefused: a change that a policy refuses is quoted, and sent again", async () => {
     const { home, statusAfter } = await fleetScene();
     let refusing = true;
-    await intercept(home, (link) => ({
+    await intercept(home, (client) => ({
       act: async (action, expiresAt) =>
         refusing && action.kind === "patchNode"
           ? { result: "refused", status: 422, message: "denied by the policy no-cordons" }
-          : link.act(action, expiresAt),
+          : client.act(action, expiresAt),
     }));
     await home.apply(ALL);
 

@@ -1,7 +1,7 @@
 import { unlessLost } from "../../../shared/adapters/vault.ts";
 import type { HandlerContext } from "../../../shared/handler-context.ts";
 import { digestOfNodes } from "../../../shared/kube/node-news.ts";
-import type { ClusterLink } from "../../../shared/model/cluster-link.ts";
+import type { ClusterClient } from "../../../shared/model/cluster-client.ts";
 import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL } from "../../../shared/state/kinds.ts";
@@ -14,7 +14,7 @@ const MAX_NODES = 5000;
 
 interface Watch {
   credentialId: string;
-  link: ClusterLink;
+  client: ClusterClient;
   /** Something has happened since it was last read. */
   stirred: boolean;
   reading?: boolean;
@@ -46,7 +46,7 @@ export class NodeWatches {
 
   close(): void {
     this.#closed = true;
-    for (const { link } of this.#watches.values()) link.close();
+    for (const { client } of this.#watches.values()) client.close();
     this.#watches.clear();
   }
 
@@ -59,18 +59,18 @@ export class NodeWatches {
 
   async #follow(clusters: ClusterRecord[]): Promise<void> {
     const { table, vault, clients } = this.#context;
-    for (const [name, { credentialId, link }] of this.#watches) {
+    for (const [name, { credentialId, client }] of this.#watches) {
       if (clusters.some((cluster) => cluster.name === name && cluster.credentialId === credentialId)) continue;
-      link.close();
+      client.close();
       this.#watches.delete(name);
     }
     for (const { name, credentialId } of clusters.filter((cluster) => !this.#watches.has(cluster.name))) {
       const sealed = await table.get(CREDENTIAL, keys.credential(name));
       const credential = sealed && (await unlessLost(openCredential(vault, sealed)));
       if (!credential || this.#closed || this.#watches.has(name)) continue;
-      const watch: Watch = { credentialId, link: clients.connect(credential), stirred: true };
+      const watch: Watch = { credentialId, client: clients.connect(credential), stirred: true };
       this.#watches.set(name, watch);
-      watch.link.watch(() => {
+      watch.client.watch(() => {
         watch.stirred = true;
       });
     }
@@ -80,7 +80,7 @@ export class NodeWatches {
   async #report(cluster: string, watch: Watch): Promise<void> {
     if (!watch.stirred || watch.reading) return;
     [watch.stirred, watch.reading] = [false, true];
-    const digest = await digestOfNodes(watch.link).finally(() => {
+    const digest = await digestOfNodes(watch.client).finally(() => {
       watch.reading = false;
     });
     if (digest === watch.digest || this.#closed) return;

@@ -1,4 +1,4 @@
-import type { ClusterLink } from "../../../shared/model/cluster-link.ts";
+import type { ClusterClient } from "../../../shared/model/cluster-client.ts";
 
 /** A request to the API takes a turn or two. Shorter turns would leave fewer writes to share each fsync. */
 const TURN_MS = 10;
@@ -23,12 +23,12 @@ export class Pacer {
   }
 
   /** The same link, each of whose reads waits for its turn. An action has an expiry, and does not wait. */
-  paced(link: ClusterLink): ClusterLink {
+  paced(client: ClusterClient): ClusterClient {
     return {
-      read: (read) => this.#wait(this.#begun).then(() => link.read(read)),
-      act: (action, expiresAt) => link.act(action, expiresAt),
-      watch: (onChange) => link.watch(onChange),
-      close: () => link.close(),
+      read: (read) => this.#wait(this.#begun).then(() => client.read(read)),
+      act: (action, expiresAt) => client.act(action, expiresAt),
+      watch: (onChange) => client.watch(onChange),
+      close: () => client.close(),
     };
   }
 

@@ -1,6 +1,6 @@
 import type { Action } from "../../model/actions.ts";
 import { SECOND } from "../../model/clock.ts";
-import { CALL_DEADLINE_MS } from "../../model/cluster-link.ts";
+import { CALL_DEADLINE_MS } from "../../model/cluster-client.ts";
 import type { LeaseView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";

@@ -1,5 +1,5 @@
 import { SECOND } from "../../model/clock.ts";
-import { CALL_DEADLINE_MS } from "../../model/cluster-link.ts";
+import { CALL_DEADLINE_MS } from "../../model/cluster-client.ts";
 import type { Condition, Reason } from "../../model/reasons.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask, Run, StoredRefusal } from "../../model/records/node-task.ts";

@@ -1,5 +1,5 @@
 import { SECOND } from "../../model/clock.ts";
-import { CALL_DEADLINE_MS } from "../../model/cluster-link.ts";
+import { CALL_DEADLINE_MS } from "../../model/cluster-client.ts";
 import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import { isActive, type TaskChange } from "../../model/records/node-task.ts";
 import { plansDigest } from "../../model/records/rollout.ts";

@@ -1,5 +1,5 @@
 import { CLOCK_SPREAD_MS } from "../../model/clock.ts";
-import { CALL_DEADLINE_MS } from "../../model/cluster-link.ts";
+import { CALL_DEADLINE_MS } from "../../model/cluster-client.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { type ActiveTask, isActive } from "../../model/records/node-task.ts";

@@ -99,9 +99,9 @@ it("plans, fails with logs, and upgrades through a proxy, a private authority an
 it("upgrades each node once by the recipe, though the agent is killed, runs twice, and loses its link", async () => {
   await cluster.kubelet.addNodes(SERVER, "w1", "w2");
   const served = await useServe();
-  const [token, link] = [await importShip(served), await startGate(Number(new URL(served.url).port))];
-  onTestFinished(() => link.stop());
-  const start = () => startAgent(`http://127.0.0.1:${link.port}`, token, cluster.kubeconfig);
+  const [token, client] = [await importShip(served), await startGate(Number(new URL(served.url).port))];
+  onTestFinished(() => client.stop());
+  const start = () => startAgent(`http://127.0.0.1:${client.port}`, token, cluster.kubeconfig);
   for (const { method, path } of Object.values(ROUTES))
     expect((await served.ask(method, path.replaceAll(/\{\w+\}/g, "ship"), { token })).status).toBe(401);
   expect((await served.ask("POST", "/v1/agents/ship/exchange", { body: {} })).status, "nor is an admin an agent").toBe(
@@ -119,10 +119,10 @@ it("upgrades each node once by the recipe, though the agent is killed, runs twic
   start();
   start();
   await onW2.reached();
-  link.close();
+  client.close();
   onW2.release();
   await served.until("k3s", { reason: "Unreachable" });
-  link.open();
+  client.open();
   await served.until("k3s", { phase: "Succeeded", ended: true });
   await expectFinished(cluster);
   expect((await cluster.history()).nodes("job-created", "upgrade")).toEqual(["s1", "w1", "w2"]);

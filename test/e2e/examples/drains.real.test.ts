@@ -13,10 +13,10 @@ import { runLonghorn } from "./longhorn-stand-in.ts";
 const cluster = await useControlPlane();
 const ON_W1 = { nodeSelector: { matchLabels: { "kubernetes.io/hostname": "w1" } }, drain: {} };
 
-function useLink() {
-  const link = connect(cluster.credential, { clock: systemClock });
-  onTestFinished(() => link.close());
-  return link;
+function useClient() {
+  const client = connect(cluster.credential, { clock: systemClock });
+  onTestFinished(() => client.close());
+  return client;
 }
 
 it("examples/longhorn.yaml upgrades a cluster that has Longhorn's budgets", async () => {
@@ -83,7 +83,7 @@ it("finds a node's VolumeAttachments among more than a page of them", async () =
   const names = Array.from({ length: 60 }, (_, index) => `pv-${index}`);
   await Promise.all(names.map((name) => addAttachment(cluster.api, name, "w1")));
   const volumes = [...names, "detached"].map((volume) => ({ volume, csi: { driver: DRIVER, handle: volume } }));
-  expect(await useLink().read({ kind: "attachments", node: "w1", volumes })).toEqual(names);
+  expect(await useClient().read({ kind: "attachments", node: "w1", volumes })).toEqual(names);
 });
 
 it("knows kured by its annotation or by its cordon, and not by anybody else's", async () => {
@@ -92,6 +92,6 @@ it("knows kured by its annotation or by its cordon, and not by anybody else's", 
   for (const [name, manager] of Object.entries({ w2: "kured", w3: "kubectl" })) {
     await cluster.api.patch(`${pathOf("nodes", { name })}?fieldManager=${manager}`, { spec: { unschedulable: true } });
   }
-  const nodes = await useLink().read({ kind: "nodes", which: "all" });
+  const nodes = await useClient().read({ kind: "nodes", which: "all" });
   expect(nodes.map(({ kuredMark }) => kuredMark)).toEqual([annotation, "cordon", undefined]);
 });

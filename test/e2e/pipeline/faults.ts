@@ -45,11 +45,11 @@ export async function injectFaults(sandbox: SandboxHome, random: () => number, r
     },
   } satisfies typeof home;
   const connect: typeof outside.connect = (credential) => {
-    const link = outside.connect(credential);
+    const client = outside.connect(credential);
     return {
-      ...link,
-      read: (read) => (random() < odds / 5 ? Promise.reject(silenceOrCrash()) : link.read(read)),
-      act: (action, expiresAt) => mayCrash(() => link.act(action, expiresAt), silenceOrCrash),
+      ...client,
+      read: (read) => (random() < odds / 5 ? Promise.reject(silenceOrCrash()) : client.read(read)),
+      act: (action, expiresAt) => mayCrash(() => client.act(action, expiresAt), silenceOrCrash),
     };
   };
   await sandbox.stop();

@@ -74,7 +74,7 @@ describe("a release that kills every cluster it touches", () => {
     for (const cluster of all()) {
       setHealth(cluster, "good");
       cluster.script({ apiAway: { from: "end", afterMs: 30 * SECOND } });
-      cluster.link().watch(() => timesOf(cluster, "podStarted").length > 0 && setHealth(cluster, "bad"));
+      cluster.client().watch(() => timesOf(cluster, "podStarted").length > 0 && setHealth(cluster, "bad"));
     }
     await home.apply(documents({ ...spec, checks: [HEALTH_CHECK] }));
     await world.runFor(20 * MINUTE);

@@ -10,11 +10,11 @@ it("a cluster that takes seconds to plan says what blocks it, and is not planned
   const { world, home, clusters, statusAfter } = await fleetScene();
   const mostReads = 200;
   let reads = 0;
-  await intercept(home, (link) => ({
+  await intercept(home, (client) => ({
     read(read) {
       // Past the limit it is quick, so that endless planning fails this test and does not hang it.
       if (++reads < mostReads) world.timeline.advanceTo(world.timeline.now() + 800);
-      return link.read(read);
+      return client.read(read);
     },
   }));
   clusters.edge.setReady("s1", false);

@@ -38,7 +38,7 @@ async function useShip() {
   return {
     ...office,
     ...{ token, cluster, visit, posted, timeline },
-    link: await office.linkTo("ship"),
+    client: await office.clientFor("ship"),
     cordon: { kind: "patchNode", name: "w1", resourceVersion: cluster.node("w1").resourceVersion, unschedulable: true },
     pass: (ms) => timeline.advanceTo(timeline.now() + ms),
     doze: () => {
@@ -61,7 +61,7 @@ async function useShip() {
 
 describe("an action that is late is not carried out", () => {
   it("after a pause", async () => {
-    const { api, context, link, cordon, posted, visit } = await useShip();
+    const { api, context, client, cordon, posted, visit } = await useShip();
     await api.apply({ resources: [plan("k3s"), upgrade("k3s", ["k3s"])].map((each) => resourceSchema.parse(each)) });
     const revisionOf = async (kind, key) => context.table.revisionOf(await context.table.get(kind, key));
     const basis = {
@@ -69,7 +69,7 @@ describe("an action that is late is not carried out", () => {
       ofUpgrade: await revisionOf(UPGRADE, keys.upgrade("k3s")),
       ofCluster: await revisionOf(CLUSTER, keys.cluster("ship")),
     };
-    const acting = link.act(cordon, START + HOUR, basis);
+    const acting = client.act(cordon, START + HOUR, basis);
     await posted();
     await api.pause({ upgrade: "k3s" });
     expect((await visit()).calls).toBeUndefined();
@@ -77,27 +77,27 @@ describe("an action that is late is not carried out", () => {
   });
 
   it("after its window has closed, whether it waited here or on its way", async () => {
-    const { link, cordon, posted, visit, take, pass, cluster } = await useShip();
-    const waiting = link.act(cordon, START + SECOND);
+    const { client, cordon, posted, visit, take, pass, cluster } = await useShip();
+    const waiting = client.act(cordon, START + SECOND);
     await posted();
     pass(SECOND);
     expect((await visit()).calls).toBeUndefined();
     expect(await waiting).toEqual({ result: "expired" });
 
-    const travelling = link.act(cordon, START + 2 * SECOND);
+    const travelling = client.act(cordon, START + 2 * SECOND);
     const call = await take();
     pass(SECOND + 1);
-    await visit({ replies: [await perform(cluster.link(), call, START + SECOND, () => {})] });
+    await visit({ replies: [await perform(cluster.client(), call, START + SECOND, () => {})] });
     expect(await travelling).toEqual({ result: "expired" });
     expect(cluster.node("w1").unschedulable).toBe(false);
   });
 
   it("after more than 5 s on its way, which is reported", async () => {
-    const { link, cordon, visit, take, pass, cluster } = await useShip();
-    const acting = link.act(cordon, START + HOUR).catch((error) => error);
+    const { client, cordon, visit, take, pass, cluster } = await useShip();
+    const acting = client.act(cordon, START + HOUR).catch((error) => error);
     const call = await take();
     pass(5 * SECOND + 1);
-    await visit({ replies: [await perform(cluster.link(), call, START, () => {})] });
+    await visit({ replies: [await perform(cluster.client(), call, START, () => {})] });
     expect(await acting).toMatchObject({ reason: "Unreachable", message: expect.stringContaining("too late") });
     expect(cluster.node("w1").unschedulable).toBe(false);
   });
@@ -118,8 +118,8 @@ describe("an action that is late is not carried out", () => {
 
 describe("a call", () => {
   it("goes to one of two agents, and leaves nothing behind, also with a reply of several items", async () => {
-    const { link, posted, visit, mailbox } = await useShip();
-    const reading = link.read({ kind: "objects", apiVersion: "v1", objectKind: "ConfigMap" });
+    const { client, posted, visit, mailbox } = await useShip();
+    const reading = client.read({ kind: "objects", apiVersion: "v1", objectKind: "ConfigMap" });
     await posted();
     const calls = (await Promise.all([visit(), visit()])).flatMap((mail) => mail.calls ?? []);
     expect(calls).toHaveLength(1);
@@ -130,14 +130,14 @@ describe("a call", () => {
   });
 
   it("holds a Secret only encrypted", async () => {
-    const { link, posted, visit, mailbox, take } = await useShip();
+    const { client, posted, visit, mailbox, take } = await useShip();
     const action = {
       kind: "putSecret",
       namespace: "a",
       name: "b",
       content: { type: "Opaque", data: { key: "c2VjcmV0" } },
     };
-    const acting = link.act(action, START + HOUR);
+    const acting = client.act(action, START + HOUR);
     await posted();
     expect(JSON.stringify(await mailbox())).not.toContain("c2VjcmV0");
     const { id, asks } = await take();
@@ -153,14 +153,14 @@ describe("a call", () => {
     ["that is no gzip", "AAAA"],
     ["that unpacks to 20 MB", pack([{ answer: { uid: "u", version: "v", rest: "x".repeat(2e7) } }])],
   ])("refuses an answer %s", async (_title, packed) => {
-    const { link, take, visit } = await useShip();
-    const reading = link.read({ kind: "identity" }).catch((error) => error);
+    const { client, take, visit } = await useShip();
+    const reading = client.read({ kind: "identity" }).catch((error) => error);
     await visit({ replies: [{ id: (await take()).id, packed }] });
     expect(await reading).toMatchObject({ reason: "Unreachable", message: expect.stringContaining("cannot read") });
   });
 
   it("refuses a small answer that would unpack to a great many faults, or values, or levels", async () => {
-    const { link, take, visit } = await useShip();
+    const { client, take, visit } = await useShip();
     const nested = JSON.parse("[".repeat(300) + "]".repeat(300));
     const objectsOf = (content) => [{ answer: { objects: [{ key: "a", content: { content } }] } }];
     for (const results of [
@@ -169,7 +169,7 @@ describe("a call", () => {
       objectsOf(nested),
       Array(9e5).fill(0),
     ]) {
-      const reading = link.read({ kind: "objects", apiVersion: "v1", objectKind: "Pod" }).catch((error) => error);
+      const reading = client.read({ kind: "objects", apiVersion: "v1", objectKind: "Pod" }).catch((error) => error);
       await visit({ replies: [{ id: (await take()).id, packed: pack(results) }] });
       expect(await reading).toMatchObject({ reason: "Unreachable", message: expect.stringContaining("too large") });
     }
@@ -185,7 +185,7 @@ describe("a call", () => {
       { kind: "createJob", job: { apiVersion: "v1", kind: "Pod" } },
       { ...cordon, onlyIf: "new" },
     ];
-    const { packed } = await perform(cluster.link(), { id: "1", asks, withinMs: HOUR }, START, () => {});
+    const { packed } = await perform(cluster.client(), { id: "1", asks, withinMs: HOUR }, START, () => {});
     expect(unpack(packed, 1e6)).toEqual(
       asks.map(() => ({
         error: { reason: "Unreachable", message: expect.stringContaining("the pipeline's version") },
@@ -197,10 +197,10 @@ describe("a call", () => {
 
 describe("an agent's token", () => {
   it("is kept as a hash, and can neither take, answer nor stir another cluster's calls", async () => {
-    const { api, post, link, posted, take, visit, home } = await useShip();
+    const { api, post, client, posted, take, visit, home } = await useShip();
     const other = await api.importAgent({ name: "shop" });
     const asShop = (fields) => post("shop", other.token, { ...HELLO, uid: "another", ...fields });
-    const reading = link.read({ kind: "apiGroup", name: "a" });
+    const reading = client.read({ kind: "apiGroup", name: "a" });
     await posted();
     const [known, unknown] = [await post("ship", other.token, HELLO), await post("none", other.token, HELLO)];
     expect(known).toEqual(unknown);

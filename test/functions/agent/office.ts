@@ -4,7 +4,7 @@ import { serveAgents } from "../../../functions/agent/route.ts";
 import { memoryHome } from "../../../runtime/embedded/home/home.ts";
 import { contextOf, REAL_WORLD } from "../../../runtime/embedded/pipeline.ts";
 import { LongPolls } from "../../../runtime/embedded/serve/long-polls.ts";
-import { RelayLink } from "../../../shared/agent/relay-link.ts";
+import { AgentClient } from "../../../shared/agent/agent-client.ts";
 import { systemClock } from "../../../shared/model/clock.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { CLUSTER } from "../../../shared/state/kinds.ts";
@@ -29,8 +29,8 @@ export function useOffice({ clock = systemClock, hosting = undefined, keepAliveM
     context,
     home,
     api: confinedApi(context, "tester", report),
-    linkTo: async (name) =>
-      new RelayLink(confined(context, "step-cluster", report), await context.table.get(CLUSTER, keys.cluster(name))),
+    clientFor: async (name) =>
+      new AgentClient(confined(context, "step-cluster", report), await context.table.get(CLUSTER, keys.cluster(name))),
     async post(name, token, body) {
       const request = {
         method: "POST",

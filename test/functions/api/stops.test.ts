@@ -30,15 +30,15 @@ async function startWith(t: Stores, intercept: () => Promise<void>): Promise<voi
   const { connect } = t.home.outside;
   let first = true;
   t.home.outside.connect = (credential) => {
-    const link = connect(credential);
+    const client = connect(credential);
     return {
-      ...link,
+      ...client,
       async act(action, expiresAt) {
         if (first && action.kind === "patchNode" && action.unschedulable) {
           first = false;
           await intercept();
         }
-        return link.act(action, expiresAt);
+        return client.act(action, expiresAt);
       },
     };
   };

@@ -12,7 +12,7 @@ export function kubeadmContract() {
 
     it("are its configuration, and each server's static pods by name", async ({ world }) => {
       await world.initKubeadm({ version, servers: [{ name: "s2", down: "etcd" }, { name: "s1" }] });
-      const link = world.connect();
+      const client = world.connect();
       const onBoth = (name, tag) =>
         ["s1", "s2"].map((node) => ({
           pod: `${name}-${node}`,
@@ -22,8 +22,8 @@ export function kubeadmContract() {
           down: name === "etcd" && node === "s2",
         }));
 
-      expect(await link.read({ kind: "kubeadmConfig" })).toEqual({ version, externalEtcd: false });
-      expect(await link.read({ kind: "components" })).toEqual([
+      expect(await client.read({ kind: "kubeadmConfig" })).toEqual({ version, externalEtcd: false });
+      expect(await client.read({ kind: "components" })).toEqual([
         ...onBoth("etcd", "3.6.5-0"),
         ...onBoth("kube-apiserver", version),
         ...onBoth("kube-controller-manager", version),
@@ -48,9 +48,9 @@ export function kubeadmContract() {
 
     it("hold no etcd pod when etcd is external", async ({ world }) => {
       await world.initKubeadm({ version, servers: [{ name: "s1" }], externalEtcd: true });
-      const link = world.connect();
-      expect(await link.read({ kind: "kubeadmConfig" })).toEqual({ version, externalEtcd: true });
-      const names = (await link.read({ kind: "components" })).map(({ name }) => name);
+      const client = world.connect();
+      expect(await client.read({ kind: "kubeadmConfig" })).toEqual({ version, externalEtcd: true });
+      const names = (await client.read({ kind: "components" })).map(({ name }) => name);
       expect(names).toEqual(["kube-apiserver", "kube-controller-manager", "kube-scheduler"]);
     });
   });

@@ -2,7 +2,7 @@ import { describe, expect, it, vi } from "vitest";
 import { ClusterError } from "../../../shared/model/errors.ts";
 import { aJob, DONE, NEW_VERSION } from "./scene.ts";
 
-export function linkContract() {
+export function clientContract() {
   describe("a link", () => {
     it("gives the same identity as every other link to its cluster", async ({ read, world }) => {
       const identity = await read({ kind: "identity" });
@@ -10,10 +10,10 @@ export function linkContract() {
       expect(await world.connect().read({ kind: "identity" })).toEqual(identity);
     });
 
-    it("sends nothing after an action's expiry", async ({ link, world, node }) => {
+    it("sends nothing after an action's expiry", async ({ client, world, node }) => {
       const before = await node();
       const cordon = { kind: "patchNode", name: "w1", resourceVersion: before.resourceVersion, unschedulable: true };
-      expect(await link.act(cordon, world.now() - 1)).toEqual({ result: "expired" });
+      expect(await client.act(cordon, world.now() - 1)).toEqual({ result: "expired" });
       expect(await node()).toEqual(before);
     });
 
@@ -34,19 +34,19 @@ export function linkContract() {
     });
 
     it("rejects reads and actions when its credential is not accepted", async ({ world }) => {
-      const link = world.connectAsStranger();
+      const client = world.connectAsStranger();
       const unauthorized = { reason: "Unauthorized" };
-      await expect(link.read({ kind: "node", name: "w1" })).rejects.toMatchObject(unauthorized);
-      await expect(link.act({ kind: "createNamespace", name: "new" }, world.now() + 60_000)).rejects.toMatchObject(
+      await expect(client.read({ kind: "node", name: "w1" })).rejects.toMatchObject(unauthorized);
+      await expect(client.act({ kind: "createNamespace", name: "new" }, world.now() + 60_000)).rejects.toMatchObject(
         unauthorized,
       );
     });
 
     it("names a missing permission, except where it can do without the answer", async ({ world }) => {
-      const link = await world.connectAsNodeReader();
-      const { resourceVersion } = await link.read({ kind: "node", name: "w1" });
+      const client = await world.connectAsNodeReader();
+      const { resourceVersion } = await client.read({ kind: "node", name: "w1" });
       const cordon = { kind: "patchNode", name: "w1", resourceVersion, unschedulable: true };
-      expect(await link.act(cordon, world.now() + 60_000)).toEqual({
+      expect(await client.act(cordon, world.now() + 60_000)).toEqual({
         result: "refused",
         status: 403,
         message: expect.stringContaining('cannot patch resource "nodes"'),
@@ -57,11 +57,11 @@ export function linkContract() {
         { kind: "jobs", node: "w1" },
         { kind: "dryRun", job: aJob() },
       ]) {
-        await expect(link.read(read)).rejects.toMatchObject(forbidden);
+        await expect(client.read(read)).rejects.toMatchObject(forbidden);
       }
-      expect(await link.read({ kind: "warning", namespace: "default", uid: "any" })).toBeNull();
-      expect(await link.read({ kind: "logs", namespace: "default", pod: "any", mask: [] })).toEqual([]);
-      expect(await link.read({ kind: "rivalPlans", names: ["agent-plan"] })).toEqual([]);
+      expect(await client.read({ kind: "warning", namespace: "default", uid: "any" })).toBeNull();
+      expect(await client.read({ kind: "logs", namespace: "default", pod: "any", mask: [] })).toEqual([]);
+      expect(await client.read({ kind: "rivalPlans", names: ["agent-plan"] })).toEqual([]);
     });
 
     it("says which of some permissions its credential has, in the order asked", async ({ world, read }) => {
@@ -77,8 +77,8 @@ export function linkContract() {
       expect(await reader.read({ kind: "permissions", wanted: [] })).toEqual([]);
     });
 
-    it("gives answers that a caller may keep, which later changes leave alone", async ({ link, node, patchNode }) => {
-      link.watch(() => {});
+    it("gives answers that a caller may keep, which later changes leave alone", async ({ client, node, patchNode }) => {
+      client.watch(() => {});
       const before = await node();
       const copy = JSON.parse(JSON.stringify(before));
       await patchNode({ labels: { tier: "gold" }, annotations: { "fleetroll/step": "1" } });
@@ -88,9 +88,9 @@ export function linkContract() {
 
   describe("a link that watches", () => {
     /** Gives a function that waits for a callback after which `check` passes: what a caller that never polls sees. */
-    async function watching({ link, world, node, jobs }) {
+    async function watching({ client, world, node, jobs }) {
       let calls = 0;
-      link.watch(() => calls++);
+      client.watch(() => calls++);
       await Promise.all([node(), jobs()]);
       return async (change, check) => {
         let seen = calls;
@@ -104,8 +104,8 @@ export function linkContract() {
       };
     }
 
-    it("calls back when a node changes, joins or leaves", async ({ link, world, node, jobs }) => {
-      const heard = await watching({ link, world, node, jobs });
+    it("calls back when a node changes, joins or leaves", async ({ client, world, node, jobs }) => {
+      const heard = await watching({ client, world, node, jobs });
       await heard(
         () => world.setReady("w1", false),
         async () => expect(await node()).toMatchObject({ ready: false }),
@@ -120,10 +120,16 @@ export function linkContract() {
       );
     });
 
-    it("calls back as a Job's pod starts and as the Job ends", async ({ link, world, node, jobs, makeRoomForJobs }) => {
+    it("calls back as a Job's pod starts and as the Job ends", async ({
+      client,
+      world,
+      node,
+      jobs,
+      makeRoomForJobs,
+    }) => {
       await makeRoomForJobs();
       const release = world.scriptJobs({ kind: "hold" });
-      const heard = await watching({ link, world, node, jobs });
+      const heard = await watching({ client, world, node, jobs });
       await heard(
         () => world.connect().act({ kind: "createJob", job: aJob() }, world.now() + 60_000),
         async () => expect(await jobs()).toMatchObject({ pods: [{ phase: "Running" }] }),
@@ -135,12 +141,12 @@ export function linkContract() {
     });
 
     it("calls back when the cluster goes away and comes back, and answers from no old cache", async ({
-      link,
+      client,
       world,
       node,
       jobs,
     }) => {
-      const heard = await watching({ link, world, node, jobs });
+      const heard = await watching({ client, world, node, jobs });
       await heard(
         () => world.setReachable(false),
         () => expect(node()).rejects.toBeInstanceOf(ClusterError),
@@ -152,10 +158,10 @@ export function linkContract() {
       );
     });
 
-    it("stops calling one listener back, and goes on with another", async ({ link, world, node, jobs }) => {
-      const heard = await watching({ link, world, node, jobs });
+    it("stops calling one listener back, and goes on with another", async ({ client, world, node, jobs }) => {
+      const heard = await watching({ client, world, node, jobs });
       const stopped = vi.fn();
-      link.watch(stopped)();
+      client.watch(stopped)();
       await heard(
         () => world.setReady("w1", false),
         async () => expect(await node()).toMatchObject({ ready: false }),
@@ -164,7 +170,7 @@ export function linkContract() {
     });
 
     it("reads its own writes at once", async ({
-      link,
+      client,
       node,
       read,
       jobs,
@@ -176,7 +182,7 @@ export function linkContract() {
     }) => {
       await makeRoomForJobs();
       world.scriptJobs({ kind: "hold" });
-      link.watch(() => {});
+      client.watch(() => {});
       for (const round of ["1", "2", "3", "4", "5"]) {
         expect(await patchNode({ labels: { round } })).toEqual(DONE);
         expect(await node()).toMatchObject({ labels: { round } });
@@ -190,8 +196,8 @@ export function linkContract() {
       }
     });
 
-    it("sees somebody else's write at once in a fresh read", async ({ link, world, node, read }) => {
-      link.watch(() => {});
+    it("sees somebody else's write at once in a fresh read", async ({ client, world, node, read }) => {
+      client.watch(() => {});
       await node();
       await world.cordonByHand("w1");
       expect(await read({ kind: "node", name: "w1", fresh: true })).toMatchObject({ unschedulable: true });

@@ -46,8 +46,8 @@ export function objectsContract() {
 
     it("are forbidden to one who may not list them", async ({ world }) => {
       await world.addVolume("default", "a", {});
-      const link = await world.connectAsNodeReader();
-      await expect(link.read(VOLUMES)).rejects.toMatchObject({ reason: "Forbidden" });
+      const client = await world.connectAsNodeReader();
+      await expect(client.read(VOLUMES)).rejects.toMatchObject({ reason: "Forbidden" });
     });
 
     it("are not listed past 32 MiB", async ({ world, read }) => {

@@ -30,14 +30,14 @@ export function preflightContract() {
     });
 
     it("is refused to one who may only read nodes, but for the readiness", async ({ world }) => {
-      const link = await world.connectAsNodeReader();
+      const client = await world.connectAsNodeReader();
       for (const kind of ["allPods", "budgets"]) {
-        await expect(link.read({ kind })).rejects.toMatchObject({ reason: "Forbidden" });
+        await expect(client.read({ kind })).rejects.toMatchObject({ reason: "Forbidden" });
       }
-      expect(await link.read({ kind: "deprecatedApis" })).toEqual({ unread: expect.stringContaining("/metrics") });
-      expect(await link.read({ kind: "readiness" })).toMatchObject({ ready: true });
+      expect(await client.read({ kind: "deprecatedApis" })).toEqual({ unread: expect.stringContaining("/metrics") });
+      expect(await client.read({ kind: "readiness" })).toMatchObject({ ready: true });
       const wanted = ["/readyz", "/metrics"].map((resource) => ({ verb: "get", group: "", resource }));
-      expect(await link.read({ kind: "permissions", wanted })).toEqual([true, false]);
+      expect(await client.read({ kind: "permissions", wanted })).toEqual([true, false]);
     });
   });
 }

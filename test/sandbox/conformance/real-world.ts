@@ -1,7 +1,7 @@
 import { onTestFinished } from "vitest";
 import { connect } from "../../../shared/kube/connect.ts";
 import { systemClock } from "../../../shared/model/clock.ts";
-import type { ClusterLink } from "../../../shared/model/cluster-link.ts";
+import type { ClusterClient } from "../../../shared/model/cluster-client.ts";
 import type { Credential } from "../../../shared/model/credential.ts";
 import { type ControlPlane, pathOf } from "../../support/control-plane.ts";
 import { eventually } from "../../support/eventually.ts";
@@ -42,21 +42,21 @@ async function addVolumeCrd({ api }: ControlPlane): Promise<void> {
   await eventually(() => api.get(`/apis/${VOLUME.apiVersion}`));
 }
 
-function linkWith(credential: Credential): ClusterLink {
-  const link = connect(credential, { clock: systemClock });
-  onTestFinished(() => link.close());
-  return link;
+function clientWith(credential: Credential): ClusterClient {
+  const client = connect(credential, { clock: systemClock });
+  onTestFinished(() => client.close());
+  return client;
 }
 
 export function realWorld(cluster: ControlPlane): World {
   const { api, gate, kubelet, workloads } = cluster;
   return {
-    connect: () => linkWith(cluster.credential),
+    connect: () => clientWith(cluster.credential),
     async connectAsNodeReader() {
       const rule = { apiGroups: [""], resources: ["nodes"], verbs: ["get", "list"] };
-      return linkWith((await cluster.addUser("node-reader", [rule])).credential);
+      return clientWith((await cluster.addUser("node-reader", [rule])).credential);
     },
-    connectAsStranger: () => linkWith({ ...cluster.credential, token: "revoked" }),
+    connectAsStranger: () => clientWith({ ...cluster.credential, token: "revoked" }),
     now: systemClock.now,
     until: eventually,
     setReachable: (reachable) => (reachable ? gate.open() : gate.close()),

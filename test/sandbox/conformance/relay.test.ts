@@ -25,7 +25,7 @@ function relayed(direct, world) {
     void agent.run();
     stop = () => agent.stop();
     await eventually(async () => (await office.api.listClusters({})).items[0].status.reason === undefined);
-    return office.linkTo("ship");
+    return office.clientFor("ship");
   });
   let stop = () => {};
   onTestFinished(() => opening.then(() => stop()));

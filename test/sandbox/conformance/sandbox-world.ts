@@ -16,19 +16,19 @@ export function sandboxWorld(): World {
 
   return {
     connect() {
-      const link = cluster.link();
-      onTestFinished(() => link.close());
-      return link;
+      const client = cluster.client();
+      onTestFinished(() => client.close());
+      return client;
     },
     async connectAsNodeReader() {
       for (const kind of ["jobs", "pods", "dryRun", "warning", "logs", "rivalPlans", "objects", "patchNode"] as const)
         cluster.forbid(kind);
       for (const kind of ["allPods", "budgets", "deprecatedApis"] as const) cluster.forbid(kind);
-      return cluster.link();
+      return cluster.client();
     },
     connectAsStranger() {
       cluster.setAccess("unauthorized");
-      return cluster.link();
+      return cluster.client();
     },
     now: timeline.now,
     async until(attempt) {

@@ -40,16 +40,16 @@ export function aJob({ node = "w1", namespace = NAMESPACE, account = ACCOUNT, st
 /** A world with the workers w1 and w2, a link to it, and shorthand for both. */
 export async function sceneIn(world: World) {
   await world.addNodes({ name: "w1" }, { name: "w2" });
-  const link = world.connect();
-  const read = (question) => link.read(question);
-  const act = (action) => link.act(action, world.now() + 60_000);
+  const client = world.connect();
+  const read = (question) => client.read(question);
+  const act = (action) => client.act(action, world.now() + 60_000);
   const must = async (action) => expect(await act(action)).toEqual(DONE);
   const node = (name = "w1") => read({ kind: "node", name });
   const jobs = (name = "w1") => read({ kind: "jobs", node: name });
 
   return {
     world,
-    link,
+    client,
     read,
     act,
     must,

@@ -4,7 +4,7 @@ import { drainsContract } from "./drains.ts";
 import { jobsContract } from "./jobs.ts";
 import { kubeadmContract } from "./kubeadm.ts";
 import { leaseContract } from "./lease.ts";
-import { linkContract } from "./link.ts";
+import { clientContract } from "./link.ts";
 import { nodesContract } from "./nodes.ts";
 import { objectsContract } from "./objects.ts";
 import { podsContract } from "./pods.ts";
@@ -21,7 +21,7 @@ export function conformanceSuite(createWorld: () => World): void {
     Object.assign(context, await sceneIn(createWorld()));
   });
 
-  linkContract();
+  clientContract();
   nodesContract();
   podsContract();
   workloadsContract();

@@ -1,14 +1,14 @@
-import type { ClusterLink } from "../../../shared/model/cluster-link.ts";
+import type { ClusterClient } from "../../../shared/model/cluster-client.ts";
 import type { ComponentView, Json, NodeView } from "../../../shared/model/observations.ts";
 
 /** What the suite needs of a cluster beside its link: the things that kubelets, and other people, do to it. */
 export interface World {
   /** Another link to the cluster, closed when the test ends. */
-  connect(): ClusterLink;
+  connect(): ClusterClient;
   /** A link whose user may only read nodes. The test uses no other link afterwards. */
-  connectAsNodeReader(): Promise<ClusterLink>;
+  connectAsNodeReader(): Promise<ClusterClient>;
   /** A link whose credential the cluster does not accept. The test uses no other link afterwards. */
-  connectAsStranger(): ClusterLink;
+  connectAsStranger(): ClusterClient;
   now(): number;
   /** Lets time pass until `attempt` neither throws nor returns false, and gives its result. */
   until<T>(attempt: () => T | Promise<T>): Promise<T>;

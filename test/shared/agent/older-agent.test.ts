@@ -28,12 +28,12 @@ const oldPod = (pod) => ({
 });
 
 /** Answers as an agent of the first release does, and fails the test for an ask that it would not know. */
-function askFirstRelease(link, asked = []) {
+function askFirstRelease(client, asked = []) {
   return async (read, schema) => {
     asked.push(read.objectKind ?? read.kind);
     expect(FIRST_READS).toContain(read.kind);
     expect([read.since, read.which === "unsteady"]).toEqual([undefined, false]);
-    const answer = await link.read(read);
+    const answer = await client.read(read);
     const trim = { node: oldNode, nodes: (nodes) => nodes.map(oldNode), allPods: (pods) => pods.map(oldPod) }[
       read.kind
     ];
@@ -47,8 +47,8 @@ async function sceneWithOlderAgent() {
   const scene = await useScene([{ ...server, cordoned: true }, ...rest]);
   const { connect } = scene.home.outside;
   scene.home.outside.connect = (...args) => {
-    const link = connect(...args);
-    return { ...link, read: (read) => new OlderAgent({ name: "edge" }, askFirstRelease(link)).read(read) };
+    const client = connect(...args);
+    return { ...client, read: (read) => new OlderAgent({ name: "edge" }, askFirstRelease(client)).read(read) };
   };
   await scene.home.restart();
   return scene;
@@ -75,9 +75,9 @@ describe("through an agent of the first release", () => {
     const { connect } = scene.home.outside;
     const file = btoa("export REPO_PASSWORD=open-sesame");
     scene.home.outside.connect = (...args) => {
-      const link = connect(...args);
-      const older = { ...link, read: (read) => link.read(read.kind === "logs" ? { ...read, mask: [] } : read) };
-      return { ...link, read: (read) => new OlderAgent({ name: "edge" }, askFirstRelease(older)).read(read) };
+      const client = connect(...args);
+      const older = { ...client, read: (read) => client.read(read.kind === "logs" ? { ...read, mask: [] } : read) };
+      return { ...client, read: (read) => new OlderAgent({ name: "edge" }, askFirstRelease(older)).read(read) };
     };
     await scene.home.restart();
     const secret = { apiVersion: "v1", kind: "Secret", metadata: { name: "repo" }, data: { file } };
@@ -135,7 +135,7 @@ describe("its lists of whole objects", () => {
 
   it("answer today's reads, and each is asked for once", async () => {
     const asked = [];
-    const agent = new OlderAgent({ name: "ship" }, askFirstRelease(ship().link(), asked));
+    const agent = new OlderAgent({ name: "ship" }, askFirstRelease(ship().client(), asked));
 
     expect(await agent.read({ kind: "pods", node: "w1" })).toMatchObject([{ name: "web-1", ready: true }]);
     expect(await agent.read({ kind: "workloads", wanted: [WEB, { ...WEB, name: "gone" }] })).toMatchObject([
@@ -157,14 +157,14 @@ describe("its lists of whole objects", () => {
     const owner = { apiVersion: "ceph.rook.io/v1", kind: "CephCluster", name: "ceph" };
     const metadata = { namespace: "rook", name: "osd", ownerReferences: [owner] };
     cluster.putObject({ apiVersion: "policy/v1", kind: "PodDisruptionBudget", metadata });
-    const agent = new OlderAgent({ name: "ship" }, askFirstRelease(cluster.link()));
+    const agent = new OlderAgent({ name: "ship" }, askFirstRelease(cluster.client()));
     expect(await agent.read({ kind: "budgets" })).toMatchObject([{ name: "osd", owner }]);
   });
 
   it("give way to its trimmed pods when one is too large for the link", async () => {
     const cluster = ship();
     cluster.addPod({ name: "till", node: "w1" });
-    const ask = askFirstRelease(cluster.link());
+    const ask = askFirstRelease(cluster.client());
     const agent = new OlderAgent({ name: "ship" }, (read, schema) =>
       read.kind === "objects" ? Promise.reject(new ClusterError("Unreachable", "too large")) : ask(read, schema),
     );
@@ -179,13 +179,19 @@ it("an agent that names no level is asked nothing that it does not know, until i
   const visit = (more = {}) => office.post("ship", token, { protocol: 1, version: "0.1.0", uid: "uid", ...more });
   await visit();
 
-  const link = await office.linkTo("ship");
-  await expect(link.read({ kind: "rivalPods" })).rejects.toMatchObject({ reason: "Forbidden", message: naming(CURE) });
+  const client = await office.clientFor("ship");
+  await expect(client.read({ kind: "rivalPods" })).rejects.toMatchObject({
+    reason: "Forbidden",
+    message: naming(CURE),
+  });
   const restart = { kind: "restartDeployment", namespace: "shop", name: "web", uid: "uid", run: "run" };
-  expect(await link.act(restart, Number.POSITIVE_INFINITY)).toMatchObject({ result: "refused", message: naming(CURE) });
+  expect(await client.act(restart, Number.POSITIVE_INFINITY)).toMatchObject({
+    result: "refused",
+    message: naming(CURE),
+  });
 
   await visit({ level: LEVEL });
-  const reading = (await office.linkTo("ship")).read({ kind: "rivalPods" });
+  const reading = (await office.clientFor("ship")).read({ kind: "rivalPods" });
   const call = await eventually(async () => (await visit({ level: LEVEL })).calls?.[0] ?? false);
   await visit({ level: LEVEL, replies: [{ id: call.id, packed: pack([{ answer: [] }]) }] });
   expect(await reading).toEqual([]);

@@ -14,7 +14,7 @@ function clusterWith(statuses, { apiVersion, kind } = VOLUME) {
     cluster.putObject({ apiVersion, kind, metadata: { namespace: "ns", name: `v${index}` }, status }),
   );
   const ask = (expression) =>
-    evaluateCheck({}, { name: "check", resource: { apiVersion, kind, expression } }, cluster, cluster.link());
+    evaluateCheck({}, { name: "check", resource: { apiVersion, kind, expression } }, cluster, cluster.client());
   return { cluster, holds, ask };
 }
 

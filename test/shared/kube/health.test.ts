@@ -6,7 +6,7 @@ const METRIC = "apiserver_requested_deprecated_apis";
 const UNREAD = { unread: expect.any(String) };
 
 async function answerTo(kind: string, reply: object | undefined, options = {}) {
-  return (await startStub(() => reply)).link({}, options).read({ kind });
+  return (await startStub(() => reply)).client({}, options).read({ kind });
 }
 
 it.each([

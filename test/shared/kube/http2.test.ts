@@ -10,8 +10,8 @@ import { startGate } from "../../support/gate.ts";
 import { listen } from "../../support/loopback.ts";
 import {
   authority,
+  clientFor,
   errorFrom,
-  linkTo,
   list,
   manualClock,
   NEVER,
@@ -37,8 +37,9 @@ async function startServer(answer = (call) => send(call), options = {}) {
   const sockets = stopAfterTest(server);
   const port = await listen(server);
   const credential = { server: `https://127.0.0.1:${port}`, certificateAuthority: authority.cert, token: TOKEN };
-  const link = (changes = {}, linkOptions = {}) => linkTo({ ...credential, ...changes }, { env: {}, ...linkOptions });
-  return { calls, sockets, port, link, sessions: () => new Set(calls.map((call) => call.session)).size };
+  const client = (changes = {}, clientOptions = {}) =>
+    clientFor({ ...credential, ...changes }, { env: {}, ...clientOptions });
+  return { calls, sockets, port, client, sessions: () => new Set(calls.map((call) => call.session)).size };
 }
 
 describe("over HTTP/2", () => {
@@ -47,31 +48,31 @@ describe("over HTTP/2", () => {
     const server = await startServer((call) =>
       isWatch(call) ? call.response.writeHead(200) : send(call, call.url.includes("limit=") ? list([]) : ok()),
     );
-    const link = server.link();
-    const stop = link.watch(() => {});
-    expect(await Promise.all([link.read(READ), link.act(WRITE, NEVER)])).toEqual([true, { result: "done" }]);
+    const client = server.client();
+    const stop = client.watch(() => {});
+    expect(await Promise.all([client.read(READ), client.act(WRITE, NEVER)])).toEqual([true, { result: "done" }]);
     await eventually(() => server.calls.filter(isWatch).length === 3);
     expect(JSON.parse(server.calls.find((call) => call.method === "POST").body).kind).toBe("Namespace");
     stop();
     await eventually(() => server.calls.every((call) => call.stream.destroyed));
-    await link.read(READ);
+    await client.read(READ);
     expect([server.sockets.size, server.sessions()]).toEqual([1, 1]);
-    link.close();
+    client.close();
     await eventually(() => server.sockets.size === 0);
   });
 
   it("is not spoken with DISABLE_HTTP2", async () => {
     const server = await startServer();
-    for (const env of [{}, { DISABLE_HTTP2: "1" }]) await server.link({}, { env }).read(READ);
+    for (const env of [{}, { DISABLE_HTTP2: "1" }]) await server.client({}, { env }).read(READ);
     expect(server.calls.map((call) => call.httpVersion)).toEqual(["2.0", "1.1"]);
   });
 
   it("a connection that has died is replaced for a read, but leaves an action's result unknown", async () => {
     const server = await startServer((call, count) => (count % 2 ? send(call) : call.session.destroy()));
-    const link = server.link();
-    await link.read(READ);
-    expect(await link.read(READ)).toBe(true);
-    expect((await errorFrom(link.act(WRITE, NEVER))).message).toContain("closed the connection");
+    const client = server.client();
+    await client.read(READ);
+    expect(await client.read(READ)).toBe(true);
+    expect((await errorFrom(client.act(WRITE, NEVER))).message).toContain("closed the connection");
     expect(server.calls.map((call) => call.method)).toEqual(["GET", "GET", "GET", "POST"]);
   });
 
@@ -79,15 +80,15 @@ describe("over HTTP/2", () => {
     const refuse = ({ stream, response }) =>
       stream ? stream.close(constants.NGHTTP2_REFUSED_STREAM) : response.destroy();
     const server = await startServer((call, count) => (count === 2 ? send(call) : refuse(call)));
-    const link = server.link();
-    expect(await link.act(WRITE, NEVER)).toEqual({ result: "done" });
-    expect(await errorFrom(link.act(WRITE, NEVER))).toMatchObject({ reason: "Unreachable" });
+    const client = server.client();
+    expect(await client.act(WRITE, NEVER)).toEqual({ result: "done" });
+    expect(await errorFrom(client.act(WRITE, NEVER))).toMatchObject({ reason: "Unreachable" });
     expect(server.calls.map((call) => call.httpVersion)).toEqual(["2.0", "2.0", "2.0", "2.0", "1.1"]);
   });
 
   it.each([{}, { DISABLE_HTTP2: "1" }])("a 401 whose body never comes is Unauthorized, with %j", async (env) => {
     const server = await startServer(({ response }) => response.writeHead(401, { "content-length": 99 }).write("{"));
-    expect(await errorFrom(server.link({}, { env }).read(READ))).toMatchObject({ reason: "Unauthorized" });
+    expect(await errorFrom(server.client({}, { env }).read(READ))).toMatchObject({ reason: "Unauthorized" });
   });
 
   it("requests that are cut off by the hang-up after another's 401 are Unauthorized too, and later ones are not", async () => {
@@ -95,12 +96,12 @@ describe("over HTTP/2", () => {
       if (count === 3) send(call, { status: 401, body: {} });
       if (count > 3) call.session.destroy();
     });
-    const link = server.link();
-    const errors = [1, 2, 3].map(() => errorFrom(link.act(WRITE, NEVER)));
+    const client = server.client();
+    const errors = [1, 2, 3].map(() => errorFrom(client.act(WRITE, NEVER)));
     await Promise.race(errors);
     server.calls[0].session.destroy();
     expect((await Promise.all(errors)).map(({ reason }) => reason)).toEqual(Array(3).fill("Unauthorized"));
-    expect(await errorFrom(link.act(WRITE, NEVER))).toMatchObject({ reason: "Unreachable" });
+    expect(await errorFrom(client.act(WRITE, NEVER))).toMatchObject({ reason: "Unreachable" });
   });
 
   it("a server that says to go away finishes its reply, and is dialled again", async () => {
@@ -108,16 +109,16 @@ describe("over HTTP/2", () => {
       call.session.close();
       send(call);
     });
-    const link = server.link();
-    for (const _ of [1, 2]) expect(await link.act(WRITE, NEVER)).toEqual({ result: "done" });
+    const client = server.client();
+    for (const _ of [1, 2]) expect(await client.act(WRITE, NEVER)).toEqual({ result: "done" });
     expect(server.sessions()).toBe(2);
   });
 
   it("a connection that has fallen silent is not used again", async () => {
     const server = await startServer((call, count) => count > 1 && send(call));
-    const link = server.link({}, { callDeadlineMs: 1000 });
-    expect((await errorFrom(link.read(READ))).message).toContain("did not answer");
-    await eventually(() => link.read(READ));
+    const client = server.client({}, { callDeadlineMs: 1000 });
+    expect((await errorFrom(client.read(READ))).message).toContain("did not answer");
+    await eventually(() => client.read(READ));
     expect(server.calls.at(-1).session).not.toBe(server.calls[0].session);
     await eventually(() => server.sockets.size === 1);
   });
@@ -127,7 +128,7 @@ describe("over HTTP/2", () => {
       response.write("apiserver_current_inflight_requests 1\n", () => setImmediate(gate.close));
     });
     const gate = await startGate(server.port);
-    const answer = await server.link({ server: `https://127.0.0.1:${gate.port}` }).read({ kind: "deprecatedApis" });
+    const answer = await server.client({ server: `https://127.0.0.1:${gate.port}` }).read({ kind: "deprecatedApis" });
     gate.stop();
     expect(answer).toEqual({ unread: expect.any(String) });
   });
@@ -136,11 +137,11 @@ describe("over HTTP/2", () => {
     const server = await startServer((call, count) => count !== 2 && send(call), {
       settings: { maxConcurrentStreams: 1 },
     });
-    const link = server.link();
-    await link.read(READ);
-    const held = link.read(READ);
+    const client = server.client();
+    await client.read(READ);
+    const held = client.read(READ);
     await eventually(() => server.calls.length === 2);
-    expect(await link.act(WRITE, NEVER)).toEqual({ result: "done" });
+    expect(await client.act(WRITE, NEVER)).toEqual({ result: "done" });
     send(server.calls[1]);
     expect(await held).toBe(true);
     await eventually(() => server.sockets.size === 1);
@@ -150,8 +151,8 @@ describe("over HTTP/2", () => {
     const together = 4;
     const answerAll = (_call, count) => count === together && server.calls.map((call) => send(call));
     const server = await startServer(answerAll, { settings: { maxConcurrentStreams: 1 } });
-    const link = server.link();
-    const answers = await Promise.all(Array.from({ length: together }, () => link.act(WRITE, NEVER)));
+    const client = server.client();
+    const answers = await Promise.all(Array.from({ length: together }, () => client.act(WRITE, NEVER)));
     expect(answers).toEqual(Array(together).fill({ result: "done" }));
     expect(server.sessions()).toBe(together);
   });
@@ -189,16 +190,16 @@ describe("over HTTP/2", () => {
       done(null);
     };
     const server = await startServer(undefined, { SNICallback });
-    const link = server.link({ tlsServerName: "localhost" }, { clock });
-    expect(await link.act(WRITE, clock.time + 1000)).toEqual({ result: "expired" });
-    await link.read(READ);
+    const client = server.client({ tlsServerName: "localhost" }, { clock });
+    expect(await client.act(WRITE, clock.time + 1000)).toEqual({ result: "expired" });
+    await client.read(READ);
     expect(server.calls.map((call) => call.method)).toEqual(["GET"]);
   });
 
   it("a client certificate that is missing, and a token that no header can carry, are named", async () => {
     const strict = await startServer(undefined, { ca: authority.cert, requestCert: true, rejectUnauthorized: true });
-    expect((await errorFrom(strict.link().read(READ))).message).toContain("refused the client certificate");
-    const link = (await startServer()).link({ token: "two\nlines" });
-    expect((await errorFrom(link.read(READ))).message).toContain("HTTP cannot carry");
+    expect((await errorFrom(strict.client().read(READ))).message).toContain("refused the client certificate");
+    const client = (await startServer()).client({ token: "two\nlines" });
+    expect((await errorFrom(client.read(READ))).message).toContain("HTTP cannot carry");
   });
 });

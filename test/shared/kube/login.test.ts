@@ -54,10 +54,10 @@ describe("logging in", () => {
   it("sends a token, a password or a client certificate", async () => {
     const stub = await startStub();
     const { cert, key } = authority.client({ user: "admin" });
-    await stub.link().read(READ);
-    await stub.link({ token: undefined, basicAuth: { username: "me", password: "p:w" } }).read(READ);
-    await stub.link({ token: undefined, server: `https://me:p%40w@127.0.0.1:${stub.port}` }).read(READ);
-    await stub.link({ token: undefined, clientCertificate: cert, clientKey: key }).read(READ);
+    await stub.client().read(READ);
+    await stub.client({ token: undefined, basicAuth: { username: "me", password: "p:w" } }).read(READ);
+    await stub.client({ token: undefined, server: `https://me:p%40w@127.0.0.1:${stub.port}` }).read(READ);
+    await stub.client({ token: undefined, clientCertificate: cert, clientKey: key }).read(READ);
     expect(stub.calls.map((call) => [call.headers.authorization, call.user])).toEqual([
       [`Bearer ${TOKEN}`, undefined],
       [`Basic ${btoa("me:p:w")}`, undefined],
@@ -68,8 +68,8 @@ describe("logging in", () => {
 
   it("says when a key does not belong to its certificate", async () => {
     const stub = await startStub();
-    const link = stub.link({ clientCertificate: authority.client().cert, clientKey: "not a key" });
-    expect(await errorFrom(link.read(READ))).toMatchObject({
+    const client = stub.client({ clientCertificate: authority.client().cert, clientKey: "not a key" });
+    expect(await errorFrom(client.read(READ))).toMatchObject({
       reason: "Unauthorized",
       message: expect.stringContaining("matching pair"),
     });
@@ -78,7 +78,7 @@ describe("logging in", () => {
   it("impersonates", async () => {
     const stub = await startStub();
     await stub
-      .link({ impersonate: { user: "użytkownik", uid: "7", groups: ["a", "b"], extra: { "x/y": ["z"] } } })
+      .client({ impersonate: { user: "użytkownik", uid: "7", groups: ["a", "b"], extra: { "x/y": ["z"] } } })
       .read(READ);
     const { headers } = stub.calls[0];
     expect(Buffer.from(headers["impersonate-user"], "latin1").toString()).toBe("użytkownik");
@@ -92,25 +92,25 @@ describe("logging in", () => {
   it("reads a token file again after a 401, and after a minute", async () => {
     const stub = await startStub(inTurn(ok(), failure(401), ok()));
     const [tokenFile, clock] = [scratchFile("one\n"), manualClock()];
-    const link = stub.link({ token: undefined, tokenFile }, { clock });
-    await link.read(READ);
+    const client = stub.client({ token: undefined, tokenFile }, { clock });
+    await client.read(READ);
     writeFileSync(tokenFile, "two");
-    await link.read(READ);
+    await client.read(READ);
     writeFileSync(tokenFile, "three");
     clock.time += 60_000;
-    await link.read(READ);
+    await client.read(READ);
     expect(tokensOf(stub)).toEqual(["one", "one", "two", "three"]);
   });
 
   it("names a token file that is gone", async () => {
     const tokenFile = `${scratchFile("")}-gone`;
-    const error = await errorFrom((await startStub()).link({ token: undefined, tokenFile }).read(READ));
+    const error = await errorFrom((await startStub()).client({ token: undefined, tokenFile }).read(READ));
     expect(error).toMatchObject({ reason: "Unauthorized", message: expect.stringContaining(tokenFile) });
   });
 
   it("does not repeat a token that was refused", async () => {
     const stub = await startStub(() => failure(401));
-    expect(await errorFrom(stub.link().read(READ))).toMatchObject({ reason: "Unauthorized" });
+    expect(await errorFrom(stub.client().read(READ))).toMatchObject({ reason: "Unauthorized" });
     expect(stub.calls).toHaveLength(1);
   });
 
@@ -130,8 +130,8 @@ describe("logging in", () => {
     const idToken = jwt(60);
     const { server, certificateAuthority } = issuer.credential;
     const oidc = { idToken, refreshToken: "r", clientId: "c", issuer: server, certificateAuthority };
-    const link = stub.link({ token: undefined, oidc }, { clock });
-    for (let minute = 0; minute < 3; minute++, clock.time += 60_000) await link.read(READ);
+    const client = stub.client({ token: undefined, oidc }, { clock });
+    for (let minute = 0; minute < 3; minute++, clock.time += 60_000) await client.read(READ);
     expect(tokensOf(stub)).toEqual([idToken, granted[0], granted[1]]);
     expect(issuer.calls.at(-1).body).toContain("refresh_token=after-r");
   });
@@ -141,11 +141,11 @@ describe("an exec plugin", () => {
   it("runs once for many requests, and again when its token expires", async () => {
     const [stub, clock] = [await startStub(), manualClock()];
     const { login } = plugin("give({ token: `t${run}`, expirationTimestamp: `2030-01-01T0${run}:00:00Z` })");
-    const link = stub.link(login, { clock });
-    await Promise.all([link.read(READ), link.read(READ)]);
-    await link.read(READ);
+    const client = stub.client(login, { clock });
+    await Promise.all([client.read(READ), client.read(READ)]);
+    await client.read(READ);
     clock.time += 3_600_000;
-    await link.read(READ);
+    await client.read(READ);
     expect(tokensOf(stub)).toEqual(["t1", "t1", "t1", "t2"]);
   });
 
@@ -155,7 +155,7 @@ describe("an exec plugin", () => {
     const { login } = plugin(
       `const p = ${pairs}[run - 1]; give({ clientCertificateData: p.cert, clientKeyData: p.key })`,
     );
-    expect(await stub.link(login).read(READ)).toBe(true);
+    expect(await stub.client(login).read(READ)).toBe(true);
     expect(stub.calls.map((call) => call.user)).toEqual(["old", "new"]);
   });
 
@@ -163,7 +163,7 @@ describe("an exec plugin", () => {
     const stub = await startStub();
     const asking = plugin("give({ token: 't' })", { provideClusterInfo: true, clusterConfig: { audience: 1 } });
     const silent = plugin("give({ token: 't' })");
-    await Promise.all([asking, silent].map(({ login }) => stub.link(login).read(READ)));
+    await Promise.all([asking, silent].map(({ login }) => stub.client(login).read(READ)));
     expect(silent.runs()[0].spec).toEqual({ interactive: false });
     expect(asking.runs()[0].spec.cluster).toEqual({
       server: stub.credential.server,
@@ -178,15 +178,15 @@ describe("an exec plugin", () => {
     ["prints without end", "setInterval(() => console.log('x'.repeat(1e6)), 1)", {}, "ended with"],
     ["is missing", "", { command: "/no/such/plugin", installHint: "Get it here." }, "not installed. Get it here."],
   ])("is named, without its output, when it %s", async (_, code, fields, words) => {
-    const error = await errorFrom((await startStub()).link(plugin(code, fields).login).read(READ));
+    const error = await errorFrom((await startStub()).client(plugin(code, fields).login).read(READ));
     expect(error).toMatchObject({ reason: "Unauthorized", message: expect.stringContaining(words) });
     expect(inspect(error)).not.toContain(TOKEN);
   });
 
   it("is ended when it outlasts the deadline", async () => {
     const { login, runs } = plugin("setInterval(() => {}, 1000)");
-    const link = (await startStub()).link(login, { callDeadlineMs: 3000 });
-    expect((await errorFrom(link.read(READ))).message).toMatch(/credential plugin .* did not finish/);
+    const client = (await startStub()).client(login, { callDeadlineMs: 3000 });
+    expect((await errorFrom(client.read(READ))).message).toMatch(/credential plugin .* did not finish/);
     await eventually(() => expect(() => process.kill(runs()[0].pid, 0)).toThrow("ESRCH"));
   });
 });

@@ -13,9 +13,9 @@ import { eventually } from "../../support/eventually.ts";
 import { useCli } from "../../support/fixtures.ts";
 import {
   authority,
+  clientFor,
   errorFrom,
   failure,
-  linkTo,
   list,
   manualClock,
   node,
@@ -85,7 +85,7 @@ users:
   const credentials = contexts.map(({ credential }) => credential);
   return {
     ...{ clock, state, issuer, file, credentials, ends },
-    link: (credential = credentials[0]) => linkTo(credential, { clock, savedLogin: readOrRefresh }),
+    client: (credential = credentials[0]) => clientFor(credential, { clock, savedLogin: readOrRefresh }),
     kubectlRefreshes: () => fs.writeFileSync(file, textWith(grant())),
     expectSaved(grants) {
       expect(state.grants).toBe(grants);
@@ -97,11 +97,11 @@ users:
 
 describe("an OIDC login from a kubeconfig", () => {
   it("is refreshed once for all its links, and replaces the file with its mode and comments", async () => {
-    const { file, credentials, link, expectSaved } = await scene();
+    const { file, credentials, client, expectSaved } = await scene();
     fs.chmodSync(file, 0o640);
     const { ino } = fs.statSync(file);
-    await Promise.all([...credentials, ...credentials].map((each) => link(each).read(READ)));
-    await link().read(READ);
+    await Promise.all([...credentials, ...credentials].map((each) => client(each).read(READ)));
+    await client().read(READ);
     expectSaved(1);
     expect(fs.statSync(file).mode & 0o777).toBe(0o640);
     expect(fs.statSync(file).ino).not.toBe(ino);
@@ -109,8 +109,8 @@ describe("an OIDC login from a kubeconfig", () => {
   });
 
   it("lasts through refreshes of its own and of kubectl, and a token that is revoked", async () => {
-    const { clock, link, kubectlRefreshes, expectSaved, ends } = await scene();
-    const kept = link();
+    const { clock, client, kubectlRefreshes, expectSaved, ends } = await scene();
+    const kept = client();
     for (let hour = 1; hour <= 5; hour++) {
       clock.time += HOUR;
       if (hour % 2 === 0) kubectlRefreshes();
@@ -123,8 +123,8 @@ describe("an OIDC login from a kubeconfig", () => {
   });
 
   it("is saved though its link is closed before the issuer answers, and leaves kubectl's lock free meanwhile", async () => {
-    const { state, file, link, expectSaved } = await scene();
-    const closing = link();
+    const { state, file, client, expectSaved } = await scene();
+    const closing = client();
     const locked = [];
     state.beforeReply = async () => {
       locked.push(fs.existsSync(`${file}.lock`));
@@ -136,9 +136,9 @@ describe("an OIDC login from a kubeconfig", () => {
   });
 
   it.each([".lock", ".fleetroll.lock"])("waits for the holder of %s, but not for one that was killed", async (end) => {
-    const { clock, file, link, kubectlRefreshes, expectSaved, issuer } = await scene();
+    const { clock, file, client, kubectlRefreshes, expectSaved, issuer } = await scene();
     fs.writeFileSync(file + end, "");
-    const reading = link().read(READ);
+    const reading = client().read(READ);
     await new Promise((resolve) => setImmediate(resolve));
     expect(fs.existsSync(file + end)).toBe(true);
     kubectlRefreshes();
@@ -149,15 +149,15 @@ describe("an OIDC login from a kubeconfig", () => {
     clock.time += HOUR;
     fs.writeFileSync(file + end, "");
     fs.utimesSync(file + end, 0, 0);
-    await link().read(READ);
+    await client().read(READ);
     expectSaved(2);
   });
 
   it("keeps a symbolic link", async () => {
-    const { file, link, expectSaved } = await scene();
+    const { file, client, expectSaved } = await scene();
     fs.renameSync(file, `${file}-real`);
     fs.symlinkSync(`${file}-real`, file);
-    await link().read(READ);
+    await client().read(READ);
     expectSaved(1);
     expect(fs.lstatSync(file).isSymbolicLink()).toBe(true);
   });
@@ -169,30 +169,30 @@ describe("an OIDC login from a kubeconfig", () => {
     ["cannot be edited", edit(/refresh-token: (.*)/, "refresh-token: &t $1\n        copy: *t")],
     ["cannot be replaced", (file) => fs.mkdirSync(`${dirname(file)}/.file.fleetroll`)],
   ])("spends nothing, and names the file, if that %s", async (_, change) => {
-    const { file, link, issuer } = await scene();
+    const { file, client, issuer } = await scene();
     change(file);
-    const { reason, message } = await errorFrom(link().read(READ));
+    const { reason, message } = await errorFrom(client().read(READ));
     expect({ reason, calls: issuer.calls }).toEqual({ reason: "Unauthorized", calls: [] });
     expect(message).toContain(file);
     expect(message).not.toContain("secret-");
   });
 
   it("leaves the file as it is, and quotes no token, when the issuer refuses", async () => {
-    const { file, link, state } = await scene();
+    const { file, client, state } = await scene();
     const before = fs.readFileSync(file, "utf8");
     state.refreshToken = "another";
-    expect((await errorFrom(link().read(READ))).message).toMatch(/^(?!.*secret-).*log in again/);
+    expect((await errorFrom(client().read(READ))).message).toMatch(/^(?!.*secret-).*log in again/);
     expect(fs.readFileSync(file, "utf8")).toBe(before);
   });
 
   it.each([true, false])("needs its file after an import only if the issuer rotates: %s", async (rotates) => {
-    const { file, credentials, link, clock } = await scene({ rotates });
+    const { file, credentials, client, clock } = await scene({ rotates });
     const imported = await withReusableToken(credentials[0]);
     expect(isLocalOnly(imported)).toBe(rotates);
     fs.rmSync(file);
     clock.time += HOUR;
     expect(
-      await link(imported)
+      await client(imported)
         .read(READ)
         .catch(() => false),
     ).toBe(!rotates);

@@ -7,16 +7,16 @@ describe("the cluster's Lease", () => {
   const answer = () => ({ ...ok({ ...owned("fleetroll", 1), spec }), headers });
 
   it("runs out by the server's clock", async () => {
-    const link = (await startStub(answer)).link({}, { clock: manualClock() });
-    const { remainingMs } = await link.read({ kind: "clusterLease" });
+    const client = (await startStub(answer)).client({}, { clock: manualClock() });
+    const { remainingMs } = await client.read({ kind: "clusterLease" });
     expect(remainingMs).toBeLessThanOrEqual(40_000);
     expect(remainingMs).toBeGreaterThan(0);
   });
 
   it.each([0, Date.parse("2040-01-01")])("is renewed in the server's time when the local one is %d", async (time) => {
     const stub = await startStub(answer);
-    const link = stub.link({}, { clock: manualClock(time) });
-    await link.act({ kind: "putLease", holder: "x", transitions: 0, durationSeconds: 60 }, NEVER);
+    const client = stub.client({}, { clock: manualClock(time) });
+    await client.act({ kind: "putLease", holder: "x", transitions: 0, durationSeconds: 60 }, NEVER);
     expect(JSON.parse(stub.calls.at(-1).body).spec.renewTime).toMatch(/^2025-01-01T12:00:\d\d\.\d{6}Z$/);
   });
 });
@@ -32,7 +32,7 @@ describe("a Job's pod", () => {
   ])("that %s shows whether it started", async (_, container, expected) => {
     const pod = owned("p", 1, { status: { containerStatuses: [sidecar, { name: "upgrade", ...container }] } });
     const stub = await startStub(({ path }) => list(path.endsWith("pods") ? [pod] : []));
-    const { pods } = await stub.link().read({ kind: "jobs", node: "w1" });
+    const { pods } = await stub.client().read({ kind: "jobs", node: "w1" });
     expect([pods[0].started, pods[0].exitCode]).toEqual(expected);
   });
 });
@@ -44,7 +44,7 @@ it("a pod's restart is dated by whichever time its status has", async () => {
   const items = containers.map((each, index) =>
     owned(`p${index}`, 1, { status: { conditions, containerStatuses: [each] } }),
   );
-  const pods = await (await startStub(() => list(items))).link().read({ kind: "pods", node: "w1" });
+  const pods = await (await startStub(() => list(items))).client().read({ kind: "pods", node: "w1" });
   expect(pods.map(({ restartedAt, crashedRunAt }) => [restartedAt, crashedRunAt])).toEqual([
     [undefined, undefined],
     [Date.parse(ready), undefined],
@@ -60,7 +60,7 @@ describe("logs", () => {
       if (path.endsWith("/log")) return log;
       return path.includes("secrets") ? secret : ok(owned("p", 1, { status }));
     });
-    return stub.link({}, options).read({ kind: "logs", namespace: "ns", pod: "p", mask: ["s"] });
+    return stub.client({}, options).read({ kind: "logs", namespace: "ns", pod: "p", mask: ["s"] });
   }
 
   it("hide a Secret's values: overlapping, line by line, and in base64", async () => {
@@ -78,7 +78,7 @@ describe("logs", () => {
     const stub = await startStub(({ path }) =>
       path.endsWith("/log") ? failure(500) : ok(owned("p", 1, { status: cut })),
     );
-    const lines = await stub.link().read({ kind: "logs", namespace: "ns", pod: "p", mask: [] });
+    const lines = await stub.client().read({ kind: "logs", namespace: "ns", pod: "p", mask: [] });
     expect(lines).toEqual([expect.stringMatching(/^filler/)]);
   });
 
@@ -93,8 +93,8 @@ describe("rival Plans", () => {
 
   it("are none where their CRD is broken, but unknown where the server is", async () => {
     const broken = await startStub(() => failure(500, "conversion webhook for Plan failed", later));
-    expect(await broken.link().read(read)).toEqual([]);
+    expect(await broken.client().read(read)).toEqual([]);
     const down = await startStub(() => failure(500, "etcd is down", later));
-    expect(await errorFrom(down.link().read(read))).toMatchObject({ reason: "Unreachable" });
+    expect(await errorFrom(down.client().read(read))).toMatchObject({ reason: "Unreachable" });
   });
 });

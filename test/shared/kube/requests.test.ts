@@ -5,10 +5,10 @@ import { describe, expect, it } from "vitest";
 import { eventually } from "../../support/eventually.ts";
 import { listen } from "../../support/loopback.ts";
 import {
+  clientFor,
   errorFrom,
   failure,
   inTurn,
-  linkTo,
   list,
   manualClock,
   NEVER,
@@ -28,22 +28,22 @@ const retryAfter = (seconds) => ({ headers: { "retry-after": `${seconds}` } });
 describe("connections", () => {
   it("are opened on first use, kept alive, and ended by close()", async () => {
     const stub = await startStub();
-    const link = stub.link();
-    await link.read(READ);
-    await link.act(WRITE, NEVER);
+    const client = stub.client();
+    await client.read(READ);
+    await client.act(WRITE, NEVER);
     expect(stub.sockets.size).toBe(1);
-    link.close();
+    client.close();
     await eventually(() => stub.sockets.size === 0);
-    expect((await errorFrom(link.read(READ))).message).toContain("has been closed");
+    expect((await errorFrom(client.read(READ))).message).toContain("has been closed");
   });
 
   it("that have died are replaced for a read, but leave an action's result unknown", async () => {
     const used = new Set();
     const stub = await startStub(({ socket }) => (used.has(socket) ? void socket.destroy() : used.add(socket) && ok()));
-    const link = stub.link();
-    await link.read(READ);
-    expect(await link.read(READ)).toBe(true);
-    expect(await errorFrom(link.act(WRITE, NEVER))).toMatchObject({ reason: "Unreachable" });
+    const client = stub.client();
+    await client.read(READ);
+    expect(await client.read(READ)).toBe(true);
+    expect(await errorFrom(client.act(WRITE, NEVER))).toMatchObject({ reason: "Unreachable" });
     expect(stub.calls.map((call) => call.method)).toEqual(["GET", "GET", "GET", "POST"]);
   });
 });
@@ -52,8 +52,8 @@ describe("the deadline", () => {
   it("ends a handshake that is never answered", async () => {
     const server = createServer((socket) => socket.resume());
     const sockets = stopAfterTest(server);
-    const link = linkTo({ server: `https://127.0.0.1:${await listen(server)}` }, { callDeadlineMs: 200 });
-    expect((await errorFrom(link.read(READ))).message).toContain("did not answer within 0.2 s");
+    const client = clientFor({ server: `https://127.0.0.1:${await listen(server)}` }, { callDeadlineMs: 200 });
+    expect((await errorFrom(client.read(READ))).message).toContain("did not answer within 0.2 s");
     await eventually(() => sockets.size === 0);
   });
 
@@ -62,8 +62,8 @@ describe("the deadline", () => {
     ["never ends", ({ response }) => void response.write("{")],
   ])("ends a reply that %s", async (_, answer) => {
     const stub = await startStub(answer);
-    const link = stub.link({}, { callDeadlineMs: 300 });
-    expect((await errorFrom(link.read(READ))).message).toContain("did not answer");
+    const client = stub.client({}, { callDeadlineMs: 300 });
+    expect((await errorFrom(client.read(READ))).message).toContain("did not answer");
     await eventually(() => stub.sockets.size === 0);
   });
 });
@@ -76,28 +76,30 @@ describe("lists", () => {
 
   it("are read page by page, and begun again when their snapshot is gone", async () => {
     const stub = await startStub(pages(1));
-    expect((await stub.link().read(NODES)).map(({ name }) => name)).toEqual(["a", "b"]);
+    expect((await stub.client().read(NODES)).map(({ name }) => name)).toEqual(["a", "b"]);
     expect(stub.calls.map(({ query }) => query.continue)).toEqual([undefined, "next page", undefined, "next page"]);
   });
 
   it("are not begun again for ever", async () => {
-    expect((await errorFrom((await startStub(pages(NEVER))).link().read(NODES))).message).toContain("410");
+    expect((await errorFrom((await startStub(pages(NEVER))).client().read(NODES))).message).toContain("410");
   });
 
   it("may be compressed, but not past the limit", async () => {
     const zipped = (body) => ({ status: 200, headers: { "content-encoding": "gzip" }, body: gzipSync(body) });
     const small = JSON.stringify(list([node("a", 1)]).body);
-    const link = (await startStub(inTurn(zipped(small), zipped(Buffer.alloc(65 * 2 ** 20))))).link();
-    expect(await link.read(NODES)).toHaveLength(1);
-    expect((await errorFrom(link.read(NODES))).message).toContain("64 MiB");
+    const client = (await startStub(inTurn(zipped(small), zipped(Buffer.alloc(65 * 2 ** 20))))).client();
+    expect(await client.read(NODES)).toHaveLength(1);
+    expect((await errorFrom(client.read(NODES))).message).toContain("64 MiB");
   });
 });
 
 describe("back-off", () => {
   it("outlasts a few 429s and 5xxs, for reads and actions", async () => {
-    const link = (await startStub(inTurn(failure(429), ok(), failure(503), { status: 502, body: "" }, ok()))).link();
-    expect(await link.read(READ)).toBe(true);
-    expect(await link.act(WRITE, NEVER)).toEqual({ result: "done" });
+    const client = (
+      await startStub(inTurn(failure(429), ok(), failure(503), { status: 502, body: "" }, ok()))
+    ).client();
+    expect(await client.read(READ)).toBe(true);
+    expect(await client.act(WRITE, NEVER)).toEqual({ result: "done" });
   });
 
   it("gives up at once, with the server's words, where Retry-After is past the deadline or the expiry", async () => {
@@ -105,9 +107,9 @@ describe("back-off", () => {
       inTurn(failure(429, "busy", retryAfter(60)), failure(503, "busy", retryAfter(2)), ok()),
     );
     const clock = manualClock();
-    const link = stub.link({}, { clock });
-    expect((await errorFrom(link.read(READ))).message).toContain("with 429: busy");
-    expect((await errorFrom(link.act(WRITE, clock.time + 1000))).message).toContain("with 503: busy");
+    const client = stub.client({}, { clock });
+    expect((await errorFrom(client.read(READ))).message).toContain("with 429: busy");
+    expect((await errorFrom(client.act(WRITE, clock.time + 1000))).message).toContain("with 503: busy");
     expect(stub.calls).toHaveLength(2);
   });
 });
@@ -115,11 +117,11 @@ describe("back-off", () => {
 describe("an action", () => {
   it("is not sent again once it is no longer wanted, and its result is unknown only after a 5xx", async () => {
     const stub = await startStub(inTurn(failure(429, "busy", retryAfter(7)), failure(503), failure(429), ok()));
-    const link = stub.link();
-    expect(await link.act(WRITE, NEVER, async () => false)).toEqual({ result: "expired" });
-    expect((await errorFrom(link.act(WRITE, NEVER, async () => false))).message).toContain("with 503");
+    const client = stub.client();
+    expect(await client.act(WRITE, NEVER, async () => false)).toEqual({ result: "expired" });
+    expect((await errorFrom(client.act(WRITE, NEVER, async () => false))).message).toContain("with 503");
     expect(stub.calls).toHaveLength(2);
-    expect(await link.act(WRITE, NEVER, async () => true)).toEqual({ result: "done" });
+    expect(await client.act(WRITE, NEVER, async () => true)).toEqual({ result: "done" });
   });
 
   it("is not sent when it has expired, even if that happened while connecting", async () => {
@@ -129,10 +131,10 @@ describe("an action", () => {
       done(null);
     };
     const stub = await startStub(undefined, { SNICallback });
-    const link = stub.link({ tlsServerName: "localhost" }, { clock });
-    expect(await link.act(WRITE, clock.time - 1)).toEqual({ result: "expired" });
-    expect(await link.act(WRITE, clock.time + 1000)).toEqual({ result: "expired" });
-    await link.read(READ);
+    const client = stub.client({ tlsServerName: "localhost" }, { clock });
+    expect(await client.act(WRITE, clock.time - 1)).toEqual({ result: "expired" });
+    expect(await client.act(WRITE, clock.time + 1000)).toEqual({ result: "expired" });
+    await client.read(READ);
     expect(stub.calls.map((call) => call.method)).toEqual(["GET"]);
   });
 
@@ -154,20 +156,20 @@ describe("an action", () => {
     [failure(409, 'admission webhook "w" denied the request: no'), { result: "refused", status: 409 }],
   ])("takes $status, $body.message, as its outcome without asking again", async (reply, outcome) => {
     const stub = await startStub(() => reply);
-    expect(await stub.link().act(EVICT, NEVER)).toMatchObject(outcome);
+    expect(await stub.client().act(EVICT, NEVER)).toMatchObject(outcome);
     expect(stub.calls).toHaveLength(1);
   });
 
   it("leaves a pod its own grace period when given a negative one", async () => {
     const stub = await startStub();
-    for (const gracePeriodSeconds of [-1, 0]) await stub.link().act({ ...EVICT, gracePeriodSeconds }, NEVER);
+    for (const gracePeriodSeconds of [-1, 0]) await stub.client().act({ ...EVICT, gracePeriodSeconds }, NEVER);
     expect(stub.calls.map((call) => JSON.parse(call.body).deleteOptions.gracePeriodSeconds)).toEqual([undefined, 0]);
   });
 
   it.each(["", "..", "a/b", "a%2Fb"])("is never sent for the name %j, which would mean another path", async (name) => {
     const stub = await startStub();
-    await expect(stub.link().act({ ...EVICT, evict: false, name }, NEVER)).rejects.toThrow("cannot be the name");
-    expect(await stub.link().read({ kind: "node", name })).toBeNull();
+    await expect(stub.client().act({ ...EVICT, evict: false, name }, NEVER)).rejects.toThrow("cannot be the name");
+    expect(await stub.client().read({ kind: "node", name })).toBeNull();
     expect(stub.calls).toEqual([]);
   });
 });
@@ -181,7 +183,7 @@ describe("a failure", () => {
     ["a 503", failure(503, `cannot check ${TOKEN}`, retryAfter(60)), "Unreachable"],
   ])("by %s is no answer, names the server and holds no token", async (_, reply, reason) => {
     const stub = await startStub(() => reply);
-    for (const call of [() => stub.link().read(READ), () => stub.link().act(WRITE, NEVER)]) {
+    for (const call of [() => stub.client().read(READ), () => stub.client().act(WRITE, NEVER)]) {
       const error = await errorFrom(call());
       expect(error).toMatchObject({ reason, message: expect.stringContaining(stub.credential.server) });
       expect(inspect(error)).not.toContain(TOKEN);

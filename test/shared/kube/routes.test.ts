@@ -13,8 +13,8 @@ import { eventually } from "../../support/eventually.ts";
 import { freePorts, listen } from "../../support/loopback.ts";
 import {
   authority,
+  clientFor,
   errorFrom,
-  linkTo,
   READ,
   scratchFile,
   serverPair,
@@ -65,34 +65,34 @@ async function startProxy(scheme, port) {
 describe("the way to a server", () => {
   it("keeps the path of the server's URL", async () => {
     const stub = await startStub();
-    await stub.link({ server: `${stub.credential.server}/k8s/clusters/c-1/` }).read(READ);
+    await stub.client({ server: `${stub.credential.server}/k8s/clusters/c-1/` }).read(READ);
     expect(stub.calls[0].path).toBe("/k8s/clusters/c-1/api/v1/namespaces/a");
   });
 
   it("checks the certificate against tls-server-name, and sends that name", async () => {
     const stub = await startStub(undefined, named);
-    expect((await errorFrom(stub.link().read(READ))).message).toMatch(
+    expect((await errorFrom(stub.client().read(READ))).message).toMatch(
       /for DNS:cluster.test, not for 127.0.0.1. Set tls-server-name/,
     );
-    await stub.link({ tlsServerName: "cluster.test" }).read(READ);
+    await stub.client({ tlsServerName: "cluster.test" }).read(READ);
     expect(stub.calls.map((call) => call.socket.servername)).toEqual(["cluster.test"]);
   });
 
   it("trusts an unknown authority only when told to skip the check", async () => {
     const stub = await startStub(undefined, createAuthority().server());
-    expect((await errorFrom(stub.link().read(READ))).message).toContain("unknown authority");
+    expect((await errorFrom(stub.client().read(READ))).message).toContain("unknown authority");
     expect(stub.calls).toEqual([]);
-    expect(await stub.link({ certificateAuthority: undefined, insecure: true }).read(READ)).toBe(true);
+    expect(await stub.client({ certificateAuthority: undefined, insecure: true }).read(READ)).toBe(true);
   });
 
   it("says that a certificate has expired", async () => {
     const stub = await startStub(undefined, authority.server({ notAfter: new Date(Date.now() - 60_000) }));
-    expect((await errorFrom(stub.link().read(READ))).message).toContain("certificate has expired");
+    expect((await errorFrom(stub.client().read(READ))).message).toContain("certificate has expired");
   });
 
   it("says why a kubeconfig may point at a closed port of 127.0.0.1, without the URL's password", async () => {
     const [port] = await freePorts(1);
-    const error = await errorFrom(linkTo({ server: `https://me:${TOKEN}@127.0.0.1:${port}` }).read(READ));
+    const error = await errorFrom(clientFor({ server: `https://me:${TOKEN}@127.0.0.1:${port}` }).read(READ));
     expect(error.reason).toBe("Unreachable");
     expect(error.message).toMatch(new RegExp(`https://127.0.0.1:${port}: it refused the connection.*k3s and RKE2`));
     expect(inspect(error)).not.toContain(TOKEN);
@@ -111,9 +111,9 @@ describe("the way to a server", () => {
     });
     stopAfterTest(server);
     const port = await listen(server);
-    await linkTo({ server: `http://127.0.0.1:${port}`, token: TOKEN }).read(READ);
+    await clientFor({ server: `http://127.0.0.1:${port}`, token: TOKEN }).read(READ);
     expect(seen).toEqual([undefined]);
-    const error = await errorFrom(linkTo({ server: `https://127.0.0.1:${port}` }).read(READ));
+    const error = await errorFrom(clientFor({ server: `https://127.0.0.1:${port}` }).read(READ));
     expect(error.message).toContain("does not speak TLS");
   });
 });
@@ -124,7 +124,7 @@ describe("a kubeconfig's authority", () => {
   const sending = (own, ...others) => ({ key: own.key, cert: [own, ...others].map(({ cert }) => cert).join("") });
   const read = async (served, trusted, changes = {}, options = {}) =>
     (await startStub(undefined, { ca: undefined, ...served }))
-      .link({ certificateAuthority: trusted?.cert, ...changes }, options)
+      .client({ certificateAuthority: trusted?.cert, ...changes }, options)
       .read(READ);
 
   it.each([
@@ -171,7 +171,7 @@ describe("a kubeconfig's authority", () => {
     const stub = await startStub(undefined, { ca: undefined, ...leaf });
     const proxy = await startProxy("https", stub.port);
     const route = { server: "https://cluster.test", proxyUrl: `https://${proxy.address}` };
-    expect(await stub.link({ ...route, certificateAuthority: middle.cert + serverPair.cert }).read(READ)).toBe(true);
+    expect(await stub.client({ ...route, certificateAuthority: middle.cert + serverPair.cert }).read(READ)).toBe(true);
   });
 
   it("is read in the same way from an agent's FLEETROLL_CA", async () => {
@@ -189,9 +189,14 @@ describe.each(["http", "https", "socks5"])("a %s proxy", (scheme) => {
     const proxy = await startProxy(scheme, stub.port);
     const { cert, key } = authority.client({ user: "admin" });
     const proxyUrl = `${scheme}://me:p%40ss@${proxy.address}`;
-    const link = stub.link({ server: "https://cluster.test:6443", proxyUrl, clientCertificate: cert, clientKey: key });
-    await link.read(READ);
-    await link.read(READ);
+    const client = stub.client({
+      server: "https://cluster.test:6443",
+      proxyUrl,
+      clientCertificate: cert,
+      clientKey: key,
+    });
+    await client.read(READ);
+    await client.read(READ);
     expect(proxy.tunnels).toEqual([{ target: "cluster.test:6443", login: "me:p@ss" }]);
     expect(stub.calls[1]).toMatchObject({ user: "admin", headers: { host: "cluster.test:6443" } });
   });
@@ -199,7 +204,7 @@ describe.each(["http", "https", "socks5"])("a %s proxy", (scheme) => {
   it("is named, without its password, when it refuses", async () => {
     const stub = await startStub();
     const { address } = await startProxy(scheme, stub.port);
-    const error = await errorFrom(stub.link({ proxyUrl: `${scheme}://me:wrong-one@${address}` }).read(READ));
+    const error = await errorFrom(stub.client({ proxyUrl: `${scheme}://me:wrong-one@${address}` }).read(READ));
     expect(error.message).toContain(`the proxy ${address}`);
     expect(inspect(error)).not.toContain("wrong-one");
   });
@@ -208,8 +213,8 @@ describe.each(["http", "https", "socks5"])("a %s proxy", (scheme) => {
     const server = createServer((socket) => socket.resume());
     const sockets = stopAfterTest(server);
     const proxyUrl = `${scheme}://127.0.0.1:${await listen(server)}`;
-    const link = (await startStub()).link({ proxyUrl }, { callDeadlineMs: 200 });
-    expect((await errorFrom(link.read(READ))).message).toContain("did not answer through the proxy");
+    const client = (await startStub()).client({ proxyUrl }, { callDeadlineMs: 200 });
+    expect((await errorFrom(client.read(READ))).message).toContain("did not answer through the proxy");
     await eventually(() => sockets.size === 0);
   });
 });
@@ -219,8 +224,8 @@ describe("HTTPS_PROXY", () => {
     const stub = await startStub(undefined, authority.server({ names: ["cluster.test", "127.0.0.1"] }));
     const proxy = await startProxy("http", stub.port);
     const env = { HTTPS_PROXY: proxy.address };
-    await stub.link({}, { env }).read(READ);
-    await stub.link({ server: "https://cluster.test" }, { env }).read(READ);
+    await stub.client({}, { env }).read(READ);
+    await stub.client({ server: "https://cluster.test" }, { env }).read(READ);
     expect(proxy.tunnels.map((tunnel) => tunnel.target)).toEqual(["cluster.test:443"]);
   });
 

@@ -33,14 +33,14 @@ async function cluster(size) {
     return undefined;
   });
   const clock = manualClock();
-  const link = stub.link({}, { clock });
-  link.watch(() => {});
+  const client = stub.client({}, { clock });
+  client.watch(() => {});
   await eventually(() => watches.size === 1);
   return {
-    ...{ link, clock, proxy, change, watches },
-    cordon: (name) => link.act({ kind: "patchNode", name, resourceVersion: "1", unschedulable: true }, NEVER),
+    ...{ client, clock, proxy, change, watches },
+    cordon: (name) => client.act({ kind: "patchNode", name, resourceVersion: "1", unschedulable: true }, NEVER),
     lists: () => stub.calls.filter(({ path, query }) => path.endsWith("/nodes") && !query.watch).length,
-    notReady: async () => (await link.read(NOT_READY)).map(({ name }) => name),
+    notReady: async () => (await client.read(NOT_READY)).map(({ name }) => name),
   };
 }
 
@@ -67,13 +67,13 @@ describe.each([3, 100])("the cache of %d nodes", (size) => {
   });
 
   it("hides nothing when its watch has stalled with no write to show it", async () => {
-    const { link, clock, watches, change, notReady } = await cluster(size);
+    const { client, clock, watches, change, notReady } = await cluster(size);
     watches.clear();
     change("w0", { ready: false });
     change("w1", { ready: false });
     clock.time += MINUTE;
 
-    expect(await link.read({ kind: "node", name: "w1" })).toMatchObject({ ready: false });
+    expect(await client.read({ kind: "node", name: "w1" })).toMatchObject({ ready: false });
     expect(await notReady()).toEqual(["w0", "w1"]);
   });
 

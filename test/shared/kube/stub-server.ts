@@ -80,14 +80,14 @@ export async function startStub(answer = () => ok(), tls = {}) {
     sockets,
     port,
     credential,
-    link: (changes = {}, options = {}) => linkTo({ ...credential, ...changes }, options),
+    client: (changes = {}, options = {}) => clientFor({ ...credential, ...changes }, options),
   };
 }
 
-export function linkTo(credential, options = {}) {
-  const link = connect(credential, { clock: systemClock, ...options });
-  onTestFinished(() => link.close());
-  return link;
+export function clientFor(credential, options = {}) {
+  const client = connect(credential, { clock: systemClock, ...options });
+  onTestFinished(() => client.close());
+  return client;
 }
 
 export function manualClock(start = Date.parse("2030-01-01T00:00:00Z")) {

@@ -22,13 +22,13 @@ async function watched({ options, answer } = {}) {
     return undefined;
   });
   const clock = manualClock();
-  const link = stub.link({}, { clock, ...options });
+  const client = stub.client({}, { clock, ...options });
   const onChange = vi.fn();
-  const stop = link.watch(onChange);
+  const stop = client.watch(onChange);
   let marks = 0;
   const send = (resource, type, object) => streams[resource].write(`${JSON.stringify({ type, object })}\n`);
   return {
-    ...{ world, stub, link, onChange, stop, streams, send },
+    ...{ world, stub, client, onChange, stop, streams, send },
     opened: () => eventually(() => Object.keys(streams).length === 3),
     reads: () => stub.calls.filter((call) => call.method === "GET" && !call.query.watch).length,
     /** Resolves once the link has taken in every Job event before it. */
@@ -36,59 +36,59 @@ async function watched({ options, answer } = {}) {
       const marker = owned(`marker-${++marks}`, version);
       marker.metadata.labels["upgrade.cattle.io/node"] = "other";
       send("jobs", "ADDED", marker);
-      await eventually(async () => (await link.read({ ...JOBS, node: "other" })).jobs.length === marks);
+      await eventually(async () => (await client.read({ ...JOBS, node: "other" })).jobs.length === marks);
     },
   };
 }
 
 describe("while a link is watched", () => {
   it("reads wait for the first list and cost no request, unless they are fresh", async () => {
-    const { link, reads, opened } = await watched();
-    const [one, all, jobs] = await Promise.all([W1, { kind: "nodes", which: "all" }, JOBS].map(link.read));
+    const { client, reads, opened } = await watched();
+    const [one, all, jobs] = await Promise.all([W1, { kind: "nodes", which: "all" }, JOBS].map(client.read));
     await opened();
     expect([one.name, all.length, jobs, reads()]).toEqual(["w1", 1, { jobs: [], pods: [] }, 3]);
-    await link.read({ ...W1, fresh: true });
+    await client.read({ ...W1, fresh: true });
     expect(reads()).toBe(4);
   });
 
   it("a heartbeat moves the resourceVersion without a callback, and a change calls back", async () => {
-    const { link, send, onChange, opened } = await watched();
+    const { client, send, onChange, opened } = await watched();
     await opened();
     send("nodes", "MODIFIED", node("w1", 11));
-    await eventually(async () => (await link.read(W1)).resourceVersion === "11");
+    await eventually(async () => (await client.read(W1)).resourceVersion === "11");
     expect(onChange).not.toHaveBeenCalled();
     send("nodes", "MODIFIED", node("w1", 100, { ready: false }));
     await eventually(() => expect(onChange).toHaveBeenCalledOnce());
-    expect(await link.read(W1)).toMatchObject({ ready: false });
+    expect(await client.read(W1)).toMatchObject({ ready: false });
   });
 
   it("its own write shows at once, and an older event does not undo it", async () => {
-    const { link, world, send, opened } = await watched();
+    const { client, world, send, opened } = await watched();
     await opened();
     const cordoned = node("w1", 100, { unschedulable: true });
     world.answer = ({ path }) => (path.endsWith("w1") && ok(cordoned)) || (path.endsWith("w2") && failure(404));
-    await link.act(CORDON, NEVER);
+    await client.act(CORDON, NEVER);
     send("nodes", "MODIFIED", node("w1", 98));
     send("nodes", "ADDED", node("w2", 99));
     send("nodes", "BOOKMARK", { metadata: { resourceVersion: "100" } });
-    await eventually(async () => (await link.read({ kind: "node", name: "w2" })) !== null);
-    expect(await link.read(W1)).toMatchObject({ unschedulable: true, resourceVersion: "100" });
+    await eventually(async () => (await client.read({ kind: "node", name: "w2" })) !== null);
+    expect(await client.read(W1)).toMatchObject({ unschedulable: true, resourceVersion: "100" });
   });
 
   it("a Job is listed once created, and stays gone once deleted", async () => {
-    const { link, world, send, flushJobs, opened } = await watched();
+    const { client, world, send, flushJobs, opened } = await watched();
     await opened();
     world.answer = ({ method }) => ({ POST: ok(owned("j", 11)), DELETE: ok({ kind: "Status", metadata: {} }) })[method];
-    await link.act(CREATE, NEVER);
-    expect((await link.read(JOBS)).jobs).toMatchObject([{ name: "j" }]);
-    await link.act({ kind: "deleteJob", namespace: "ns", name: "j", uid: "uid-j" }, NEVER);
+    await client.act(CREATE, NEVER);
+    expect((await client.read(JOBS)).jobs).toMatchObject([{ name: "j" }]);
+    await client.act({ kind: "deleteJob", namespace: "ns", name: "j", uid: "uid-j" }, NEVER);
     send("jobs", "MODIFIED", owned("j", 12));
     await flushJobs(13);
-    expect((await link.read(JOBS)).jobs).toEqual([]);
+    expect((await client.read(JOBS)).jobs).toEqual([]);
   });
 
   it("a reply that the watch has overtaken brings no deleted Job back", async () => {
-    const { link, world, send, flushJobs, opened } = await watched();
+    const { client, world, send, flushJobs, opened } = await watched();
     await opened();
     world.answer = async () => {
       send("jobs", "ADDED", owned("j", 11));
@@ -96,8 +96,8 @@ describe("while a link is watched", () => {
       await flushJobs(13);
       return ok(owned("j", 11));
     };
-    await link.act(CREATE, NEVER);
-    expect((await link.read(JOBS)).jobs).toEqual([]);
+    await client.act(CREATE, NEVER);
+    expect((await client.read(JOBS)).jobs).toEqual([]);
   });
 
   it("a write that lands while the first list is on its way is kept", async () => {
@@ -105,33 +105,33 @@ describe("while a link is watched", () => {
     const held = new Promise((resolve) => {
       release = resolve;
     });
-    const { link } = await watched({ answer: ({ method }) => (method === "POST" ? ok(owned("j", 11)) : held) });
-    await link.act(CREATE, NEVER);
+    const { client } = await watched({ answer: ({ method }) => (method === "POST" ? ok(owned("j", 11)) : held) });
+    await client.act(CREATE, NEVER);
     release();
-    expect((await link.read(JOBS)).jobs).toHaveLength(1);
+    expect((await client.read(JOBS)).jobs).toHaveLength(1);
   });
 
   it("after a stale action one read asks the server, and later ones remember its answer", async () => {
-    const { link, world, reads, opened } = await watched();
+    const { client, world, reads, opened } = await watched();
     await opened();
     Object.assign(world, { nodes: [node("w1", 20)], jobs: [owned("j", 21)], version: "21" });
     world.answer = ({ method }) => method !== "GET" && failure(409);
-    await Promise.all([link.act(CORDON, NEVER), link.act(CREATE, NEVER)]);
+    await Promise.all([client.act(CORDON, NEVER), client.act(CREATE, NEVER)]);
     for (const _ of ["asked", "cached"]) {
-      expect(await link.read(W1)).toMatchObject({ resourceVersion: "20" });
-      expect((await link.read(JOBS)).jobs).toHaveLength(1);
+      expect(await client.read(W1)).toMatchObject({ resourceVersion: "20" });
+      expect((await client.read(JOBS)).jobs).toHaveLength(1);
       expect(reads()).toBe(5);
     }
   });
 
   it("what a fresh read finds gone is gone", async () => {
-    const { link, world, send, flushJobs, opened } = await watched();
+    const { client, world, send, flushJobs, opened } = await watched();
     await opened();
     send("jobs", "ADDED", owned("j", 11));
     await flushJobs(12);
     Object.assign(world, { version: "20", answer: ({ path }) => path.endsWith("w1") && failure(404) });
-    await Promise.all([W1, JOBS].map((read) => link.read({ ...read, fresh: true })));
-    expect([await link.read(W1), (await link.read(JOBS)).jobs]).toEqual([null, []]);
+    await Promise.all([W1, JOBS].map((read) => client.read({ ...read, fresh: true })));
+    expect([await client.read(W1), (await client.read(JOBS)).jobs]).toEqual([null, []]);
   });
 
   it("a watch that the server ends is resumed from its bookmark, with no new list", async () => {
@@ -144,42 +144,42 @@ describe("while a link is watched", () => {
   });
 
   it("a 410 leads to a new list, which is believed even if versions have gone back", async () => {
-    const { link, world, send, onChange, opened } = await watched();
+    const { client, world, send, onChange, opened } = await watched();
     await opened();
     Object.assign(world, { nodes: [node("w1", 2, { ready: false })], version: "3" });
     send("nodes", "ERROR", { code: 410 });
     await eventually(() => expect(onChange).toHaveBeenCalled());
-    expect(await link.read(W1)).toMatchObject({ ready: false, resourceVersion: "2" });
+    expect(await client.read(W1)).toMatchObject({ ready: false, resourceVersion: "2" });
   });
 
   it("a forbidden watch sends reads to the server", async () => {
-    const { link, world, onChange } = await watched({ answer: ({ query }) => query.watch && failure(403) });
+    const { client, world, onChange } = await watched({ answer: ({ query }) => query.watch && failure(403) });
     await eventually(() => expect(onChange).toHaveBeenCalledTimes(3));
     world.nodes = [node("w1", 20, { ready: false })];
-    expect(await link.read(W1)).toMatchObject({ ready: false });
+    expect(await client.read(W1)).toMatchObject({ ready: false });
   });
 
   it("a server that falls silent is noticed, and so is its return", async () => {
-    const { link, world, onChange, opened } = await watched({ options: { callDeadlineMs: 500 } });
+    const { client, world, onChange, opened } = await watched({ options: { callDeadlineMs: 500 } });
     await opened();
     world.answer = () => new Promise(() => {});
     await eventually(() => expect(onChange).toHaveBeenCalled());
-    await eventually(async () => expect(await errorFrom(link.read(W1))).toMatchObject({ reason: "Unreachable" }));
+    await eventually(async () => expect(await errorFrom(client.read(W1))).toMatchObject({ reason: "Unreachable" }));
     onChange.mockClear();
     world.answer = undefined;
     await eventually(() => expect(onChange).toHaveBeenCalled());
   });
 
   it("the watches end with the last listener, and reads ask the server again", async () => {
-    const { link, world, stop, streams, opened } = await watched();
+    const { client, world, stop, streams, opened } = await watched();
     await opened();
-    const stopSecond = link.watch(() => {});
+    const stopSecond = client.watch(() => {});
     stop();
     stop();
     world.nodes = [node("w1", 20)];
-    expect(await link.read(W1)).toMatchObject({ resourceVersion: "5" });
+    expect(await client.read(W1)).toMatchObject({ resourceVersion: "5" });
     stopSecond();
-    expect(await link.read(W1)).toMatchObject({ resourceVersion: "20" });
+    expect(await client.read(W1)).toMatchObject({ resourceVersion: "20" });
     await eventually(() => Object.values(streams).every((stream) => stream.destroyed));
   });
 });

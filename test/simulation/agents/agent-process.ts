@@ -5,7 +5,7 @@ import { Signals } from "../../../shared/agent/signals.ts";
 import type { Action } from "../../../shared/model/actions.ts";
 import { mailSchema } from "../../../shared/model/agent/protocol.ts";
 import { HOUR } from "../../../shared/model/clock.ts";
-import { faultyLink, type Sender } from "../faulty-link.ts";
+import { faultyClient, type Sender } from "../faulty-link.ts";
 import { Worker } from "../worker.ts";
 import type { Request } from "./office.ts";
 import type { Station } from "./station.ts";
@@ -42,18 +42,18 @@ export function startAgent(station: Station, name: string, onEnd: (refused: bool
   const [calls, senders] = [new WeakMap<Action, string>(), new WeakMap<Action, Sender>()];
   const onSend = (action: Action): void =>
     void senders.set(action, office.log.sent(cluster.name, calls.get(action), action));
-  const link = faultyLink(worker, cluster, (action) => senders.get(action), onSend);
+  const client = faultyClient(worker, cluster, (action) => senders.get(action), onSend);
   async function act(action: Action, expiresAt: number) {
     const place = asked.findIndex(({ ask }) => isDeepStrictEqual(ask, JSON.parse(JSON.stringify(action))));
     if (place < 0) world.sawError(name, new Error(`It was never asked for ${JSON.stringify(action)}`));
     calls.set(action, asked.splice(place, 1)[0].call);
-    const outcome = await link.act(action, expiresAt);
+    const outcome = await client.act(action, expiresAt);
     if (odds.strikes("agentKilledBeforeReplying", name)) worker.die();
     else station.onActed?.(action, worker);
     return outcome;
   }
 
-  const watched = cluster.link();
+  const watched = cluster.client();
   worker.onCrash = () => {
     watched.close();
     if (!wire.isDown && dice.chance(0.7)) for (const request of open) request.abandoned = true;
@@ -64,7 +64,7 @@ export function startAgent(station: Station, name: string, onEnd: (refused: bool
     if (!worker.dead) world.trace?.note(`${name}: ${message}`, message.startsWith("Asked"));
   };
   const signals = new Signals((ms, ring) => world.scheduler.after(ms, () => worker.dead || ring()));
-  const own = { read: link.read, act };
+  const own = { read: client.read, act };
   new Agent({ cluster: own, watched, visit, clock: worker.clock, signals, random: () => dice.fraction(), log })
     .run()
     .catch((error) => {

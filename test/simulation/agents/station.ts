@@ -36,7 +36,7 @@ export class Station {
     this.cluster = cluster;
     this.name = `${office.home.name}.${cluster.name}`;
     this.wire = new Wire(agents, office, this.name, () => this.#tellChecker());
-    cluster.link().watch(() => this.replicas.some(({ node }) => node) && this.#reconcileSoon());
+    cluster.client().watch(() => this.replicas.some(({ node }) => node) && this.#reconcileSoon());
   }
 
   get running(): Worker[] {

@@ -34,10 +34,10 @@ describe("the pacer", () => {
     const pacer = new Pacer();
     const order = [];
     const hang = (what) => () => new Promise(() => order.push(what));
-    const link = pacer.paced({ read: hang("read"), act: hang("act") });
+    const client = pacer.paced({ read: hang("read"), act: hang("act") });
     const started = pacer.toStart().then(() => order.push("start"));
-    link.read({ kind: "identity" });
-    link.act({ kind: "createNamespace", name: "a" }, 0);
+    client.read({ kind: "identity" });
+    client.act({ kind: "createNamespace", name: "a" }, 0);
     await started;
     expect(order).toEqual(["act", "read", "start"]);
   });

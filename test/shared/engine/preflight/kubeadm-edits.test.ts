@@ -199,8 +199,8 @@ describe("the preflight of a kubeadm cluster", () => {
     const t = await sceneWith({ edits });
     const { connect } = t.home.outside;
     t.home.outside.connect = (...args) => {
-      const link = connect(...args);
-      return { ...link, read: (read) => new OlderAgent({ name: "edge" }, (ask) => link.read(ask)).read(read) };
+      const client = connect(...args);
+      return { ...client, read: (read) => new OlderAgent({ name: "edge" }, (ask) => client.read(ask)).read(read) };
     };
     await t.home.restart();
     await t.apply([], { plans: undefined, kubernetes: TARGET });

@@ -20,12 +20,12 @@ async function releaseWorld() {
   const earlier = {};
   for (const { name, nodes, actions, started } of RELEASE.clusters) {
     const cluster = world.fleet.add({ name, nodes });
-    const link = cluster.link();
+    const client = cluster.client();
     for (const action of actions) {
       const current = action.kind === "patchNode" && { resourceVersion: cluster.node(action.name).resourceVersion };
-      expect(await link.act({ ...action, ...current }, Infinity)).toEqual({ result: "done" });
+      expect(await client.act({ ...action, ...current }, Infinity)).toEqual({ result: "done" });
     }
-    link.close();
+    client.close();
     clusters[name] = cluster;
     earlier[name] = { started, replayed: upgradedNodes(cluster).length };
   }

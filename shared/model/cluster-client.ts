@@ -7,7 +7,7 @@ export const CALL_DEADLINE_MS = 10_000;
 export type StillWanted = () => Promise<boolean>;
 
 /** Observes one cluster and acts on it. A real API server and the sandbox both stand behind this. */
-export interface ClusterLink {
+export interface ClusterClient {
   /** Rejects with a `ClusterError`. A read never shows a state older than this link's own finished actions. */
   read<K extends ReadKind>(read: Read<K>): Promise<Answer<K>>;
   /**

@@ -1,7 +1,7 @@
 import type * as z from "zod";
 import { agentCannot } from "../engine/presence.ts";
 import type { HandlerContext } from "../handler-context.ts";
-import type { BorrowedLink } from "../kube/client-pool.ts";
+import type { BorrowedClient } from "../kube/client-pool.ts";
 import { unpack } from "../kube/packing.ts";
 import type { Action, Outcome } from "../model/actions.ts";
 import { ANSWERS, outcomeSchema } from "../model/agent/answers.ts";
@@ -46,7 +46,7 @@ function isBulky({ kind, which }: Ask): boolean {
 }
 
 /** A cluster as its agent shows it. Each read and action goes by way of the table, so any process can serve the agent. */
-export class RelayLink implements BorrowedLink {
+export class AgentClient implements BorrowedClient {
   readonly #context: HandlerContext;
   readonly #cluster: ClusterRecord;
   /** Those that have yet to leave, by their terms. */

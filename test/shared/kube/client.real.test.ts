@@ -1,6 +1,6 @@
 import { expect, it, vi } from "vitest";
 import { eventually, pathOf, useSharedControlPlane } from "../../support/fixtures.ts";
-import { errorFrom, linkTo, manualClock, NEVER, READ, WRITE } from "./stub-server.ts";
+import { clientFor, errorFrom, manualClock, NEVER, READ, WRITE } from "./stub-server.ts";
 
 const cluster = await useSharedControlPlane();
 const W1 = { kind: "node", name: "w1" };
@@ -8,34 +8,36 @@ const W1 = { kind: "node", name: "w1" };
 it("a client certificate logs in, and a 403 names the missing permission", async () => {
   await cluster.kubelet.addNodes("w1");
   const { credential } = await cluster.addUser("reader", [{ apiGroups: [""], resources: ["nodes"], verbs: ["get"] }]);
-  const link = linkTo(credential);
-  await eventually(async () => expect(await link.read(W1)).toMatchObject({ ready: true }));
-  expect(await errorFrom(link.read({ kind: "clusterLease" }))).toMatchObject({
+  const client = clientFor(credential);
+  await eventually(async () => expect(await client.read(W1)).toMatchObject({ ready: true }));
+  expect(await errorFrom(client.read({ kind: "clusterLease" }))).toMatchObject({
     reason: "Forbidden",
     message: expect.stringContaining("Grant the permission to get leases.coordination.k8s.io."),
   });
 
-  link.watch(() => {});
-  expect(await link.read(W1)).toMatchObject({ name: "w1" });
+  client.watch(() => {});
+  expect(await client.read(W1)).toMatchObject({ name: "w1" });
 });
 
 it("impersonation gives up the token's own rights", async () => {
-  const link = linkTo({ ...cluster.credential, impersonate: { user: "nobody", groups: ["a", "b"] } });
-  expect((await errorFrom(link.read(W1))).message).toContain('User "nobody" cannot get');
+  const client = clientFor({ ...cluster.credential, impersonate: { user: "nobody", groups: ["a", "b"] } });
+  expect((await errorFrom(client.read(W1))).message).toContain('User "nobody" cannot get');
 });
 
 it("an expired client certificate is Unauthorized", async () => {
   const { cert, key } = cluster.authority.client({ notAfter: new Date(Date.now() - 60_000) });
-  const link = linkTo({ ...cluster.credential, token: undefined, clientCertificate: cert, clientKey: key });
-  expect(await errorFrom(link.read(W1))).toMatchObject({ reason: "Unauthorized" });
+  const client = clientFor({ ...cluster.credential, token: undefined, clientCertificate: cert, clientKey: key });
+  expect(await errorFrom(client.read(W1))).toMatchObject({ reason: "Unauthorized" });
 });
 
 it("a refused token is Unauthorized for every request, though the server closes the connection on them", async () => {
-  const link = linkTo({ ...cluster.credential, token: "revoked" });
-  link.watch(() => {});
+  const client = clientFor({ ...cluster.credential, token: "revoked" });
+  client.watch(() => {});
   const reasons = new Set();
   for (const together of [1, 2, 12, 1, 30]) {
-    const calls = Array.from({ length: together }, (_, n) => (n % 3 === 1 ? link.act(WRITE, NEVER) : link.read(READ)));
+    const calls = Array.from({ length: together }, (_, n) =>
+      n % 3 === 1 ? client.act(WRITE, NEVER) : client.read(READ),
+    );
     for (const error of await Promise.all(calls.map(errorFrom))) reasons.add(error.reason);
   }
   expect([...reasons]).toEqual(["Unauthorized"]);
@@ -43,41 +45,41 @@ it("a refused token is Unauthorized for every request, though the server closes 
 
 it("a watch shows an outage, and afterwards what changed during it", async () => {
   await cluster.kubelet.addNodes("w1");
-  const link = linkTo(cluster.credential);
+  const client = clientFor(cluster.credential);
   const onChange = vi.fn();
-  link.watch(onChange);
-  await link.read(W1);
+  client.watch(onChange);
+  await client.read(W1);
 
   cluster.gate.close();
-  await eventually(async () => expect(await errorFrom(link.read(W1))).toMatchObject({ reason: "Unreachable" }));
+  await eventually(async () => expect(await errorFrom(client.read(W1))).toMatchObject({ reason: "Unreachable" }));
   expect(onChange).toHaveBeenCalled();
   await cluster.api.patch(pathOf("nodes", { name: "w1" }), { spec: { unschedulable: true } });
   onChange.mockClear();
   cluster.gate.open();
   await eventually(() => expect(onChange).toHaveBeenCalled());
-  expect(await link.read(W1)).toMatchObject({ unschedulable: true, cordonedByOther: true });
+  expect(await client.read(W1)).toMatchObject({ unschedulable: true, cordonedByOther: true });
 });
 
 it("a Lease that somebody has deleted is not renewed into being", async () => {
-  const link = linkTo(cluster.credential);
+  const client = clientFor(cluster.credential);
   const put = { kind: "putLease", holder: "me", transitions: 0, durationSeconds: 60 };
-  expect(await link.act(put, NEVER)).toEqual({ result: "done" });
-  const { resourceVersion } = await link.read({ kind: "clusterLease" });
+  expect(await client.act(put, NEVER)).toEqual({ result: "done" });
+  const { resourceVersion } = await client.read({ kind: "clusterLease" });
   await cluster.api.delete(pathOf("leases", { namespace: "kube-system", name: "fleetroll" }));
-  expect(await link.act({ ...put, resourceVersion }, NEVER)).toEqual({ result: "stale" });
+  expect(await client.act({ ...put, resourceVersion }, NEVER)).toEqual({ result: "stale" });
 });
 
 it("a short watch proves a large cache current, with no new list", async () => {
   await cluster.kubelet.addNodes(...Array.from({ length: 21 }, (_, index) => `w${index}`));
   const clock = manualClock(Date.now());
-  const link = linkTo(cluster.credential, { clock });
-  link.watch(() => {});
-  await link.read(W1);
+  const client = clientFor(cluster.credential, { clock });
+  client.watch(() => {});
+  await client.read(W1);
 
   await eventually(async () => {
     cluster.audit.mark();
     clock.time += 60_000;
-    expect(await link.read({ kind: "nodes", which: "all" })).toHaveLength(21);
+    expect(await client.read({ kind: "nodes", which: "all" })).toHaveLength(21);
     const own = cluster.audit
       .requests()
       .filter(({ user, resource }) => resource === "nodes" && !user.startsWith("system:"));
