@@ -1,6 +1,6 @@
 import { Undecryptable } from "../../shared/adapters/vault.ts";
-import { isHazard } from "../../shared/engine/cluster/refusals.ts";
 import type { ActionBatch, ClusterContext, Intent, Result } from "../../shared/engine/context.ts";
+import { isHazard } from "../../shared/engine/refusals.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { BorrowedClient } from "../../shared/kube/client-pool.ts";
 import type { Action, Outcome } from "../../shared/model/actions.ts";

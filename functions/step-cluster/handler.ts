@@ -1,8 +1,8 @@
 import { unlessAsleep } from "../../shared/agent/asleep.ts";
-import { clusterRolloutAfter, isHazard, taskAfter } from "../../shared/engine/cluster/refusals.ts";
 import { stepCluster as decideStep } from "../../shared/engine/cluster/step-cluster.ts";
 import { whenUnreachable } from "../../shared/engine/cluster/unreachable.ts";
 import type { Decision, ReconcileRecords } from "../../shared/engine/context.ts";
+import { clusterRolloutAfter, isHazard, taskAfter } from "../../shared/engine/refusals.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { BorrowedClient } from "../../shared/kube/client-pool.ts";
 import { memoisedReader } from "../../shared/kube/memoised-reader.ts";

@@ -1,4 +1,4 @@
-import { subjectOf } from "../../shared/engine/cluster/refusals.ts";
+import { subjectOf } from "../../shared/engine/refusals.ts";
 import { pack } from "../../shared/kube/packing.ts";
 import { parseAsk } from "../../shared/model/agent/asks.ts";
 import { type AskResult, type HandedCall, MAX_PACKED_BYTES, type Reply } from "../../shared/model/agent/protocol.ts";

@@ -3,11 +3,11 @@ import { durationMs } from "../../model/duration.ts";
 import { failingCheck } from "../checks.ts";
 import type { ClusterContext, ReconcileContext } from "../context.ts";
 import { clusterUnhealthy } from "../health/cluster-health.ts";
+import { damageSoFar } from "../health/flapping.ts";
 import { endOf } from "../rollout/stage-gate.ts";
 import { stagesOf } from "../strategy.ts";
 import { lookAgain } from "../timing.ts";
-import { damageSoFar } from "./line.ts";
-import { blocked, type Idle, unwell } from "./next.ts";
+import { blocked, type Idle, idleWhileUnhealthy, unwell } from "./next.ts";
 
 const LOOKS_PER_SOAK = 20;
 
@@ -53,7 +53,8 @@ async function unlessWorkloadsAreBack(work: ReconcileContext): Promise<Idle | un
   const { health, standing } = work.clusterRollout;
   // What breaks after the whole rollout has succeeded is no longer its doing.
   if (health?.verified && work.rollout.succeededOnce) return undefined;
-  const rest = await clusterUnhealthy(work);
+  const unhealthy = await clusterUnhealthy(work);
+  const rest = unhealthy && idleWhileUnhealthy(unhealthy);
   if (rest?.standing !== "ailing" || !health?.verified) return rest;
   if (standing === "succeeded") return { ...rest, standing, why: undefined };
   return standing === "looking" ? { ...rest, standing } : rest;

@@ -1,24 +1,12 @@
 import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
+import type { ActiveTask } from "../../model/records/node-task.ts";
 import { documentFor } from "../../model/records/upgrade-record.ts";
 import { type Calendar, calendarAt } from "../calendar/calendar.ts";
-import type { ClusterContext } from "../context.ts";
+import { type ClusterContext, type ReconcileContext, revisionOf } from "../context.ts";
+import type { Closed, Gate } from "../gate.ts";
 import { stageOf } from "../rollout/enrolment.ts";
 import { clusterDeleted, endOf, holdOf, isCatchingUp, turnOf } from "../rollout/stage-gate.ts";
-
-export interface Closed {
-  kind: "closed";
-  /** What the cluster becomes once it has no node in progress. */
-  standing: "skipped" | "waiting" | "blocked";
-  why: Condition;
-  /** It will not open by itself, so nothing waits for it. */
-  forGood?: boolean;
-  /** When it opens, or stays closed for another reason. */
-  changesAt?: number;
-}
-
-/** Whether a cordon or a Job may begin. While it is on hold, nothing begins and nothing is given back. */
-export type Gate = { kind: "open"; until?: number } | { kind: "hold" } | Closed;
 
 export function gateOf(situation: Omit<ClusterContext, "revisions">): Gate {
   const { upgrade, rollout, cluster, clusterRollout } = situation;
@@ -89,4 +77,28 @@ export function ignoredFreeze(setting: Setting & { now: number }): Condition | u
   if (calendar.ignoresFreezesAt === undefined) return undefined;
   const state = calendarAt({ ...calendar, ignoresFreezesAt: undefined }, setting.now);
   return !state.open && state.reason === "Frozen" ? { reason: state.reason, message: state.message } : undefined;
+}
+
+function closedForGood(why: Condition): Closed {
+  return { kind: "closed", standing: "waiting", why, forGood: true };
+}
+
+/** The cluster's gate, narrowed to one node. */
+export function nodeGate(work: ReconcileContext, clusterGate: Gate, task: ActiveTask): Gate {
+  const { run } = task;
+  if (run.revision === undefined || task.rolloutId !== work.rollout.id) {
+    return closedForGood({
+      reason: "Superseded",
+      message: `Plan ${task.plan} at ${task.version} is no longer the target.`,
+    });
+  }
+  if (clusterGate.kind === "closed") return clusterGate;
+  if (work.clusterRollout.skippedNodes?.includes(task.node)) {
+    return closedForGood({ reason: "SkippedByUser", message: `Node ${task.node} was skipped.` });
+  }
+  const failing = work.active.find((other) => other.run.ending?.phase === "Failed") ?? work.failed[0];
+  if ((failing || work.clusterRollout.failure) && !run.touched) {
+    return closedForGood({ reason: "Queued", message: `${failing ? `Node ${failing.node}` : "A check"} has failed.` });
+  }
+  return clusterGate.kind === "hold" ? clusterGate : calendarGate(work, revisionOf(work, run.revision).plan);
 }

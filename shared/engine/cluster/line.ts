@@ -1,13 +1,10 @@
 import { planLabel } from "../../model/labels.ts";
-import { type DoneMark, doneMarkOf, doneMarksOf, failureMarksOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
-import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
+import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
-import { isChore } from "../../model/recipe.ts";
 import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import type { ReconcileContext } from "../context.ts";
-import { unsteadyNode } from "../health/flapping.ts";
 import { changeOf, hazardOf } from "../node/hazards.ts";
 import { staticPodsToExpect } from "../node/static-pods.ts";
 import { termsOf } from "../node/steps.ts";
@@ -57,28 +54,4 @@ export async function clearanceOf(work: ReconcileContext, plan: Plan, task: Node
   }
   const staticPods = await staticPodsToExpect(work.reader, node, termsOf(plan));
   return { kind: "clear", task, node, onlyVerify: need.kind === "verify", staticPods };
-}
-
-/** A node that went down after its upgrade may be the first of many. */
-export async function damageSoFar(work: ReconcileContext): Promise<ClusterCondition | undefined> {
-  const { rollout, clusterRollout, active } = work;
-  const byRecipe = ({ part, version }: DoneMark): boolean =>
-    part !== undefined &&
-    !isChore(part) &&
-    rollout.plans.some((target) => target.distribution && [target.version, ...(target.stops ?? [])].includes(version));
-  // A failure counts whichever Plan it was: the same image may be back under another name.
-  const upgraded = (node: NodeView): boolean =>
-    failureMarksOf(node).some(({ touched }) => touched) ||
-    doneMarksOf(node).some(byRecipe) ||
-    rollout.plans.some(({ name, version, revision }) => {
-      const done = doneMarkOf(node, name);
-      if (done?.version !== version || done.tick !== rollout.tick) return false;
-      // Outside Kubernetes upgrades, one version may stand for many hashes, and the node may have had an earlier one.
-      const plan = work.revisions.get(revision)?.plan;
-      const hash = [...work.next, ...active].find((task) => task.plan === name)?.hash;
-      return !plan || isKubernetesUpgrade(plan) || hash === undefined || hash === done.hash;
-    });
-  const counts = ({ name }: NodeView): boolean =>
-    !active.some((task) => task.node === name) && !clusterRollout.skippedNodes?.includes(name);
-  return await unsteadyNode(work, (node) => counts(node) && upgraded(node));
 }

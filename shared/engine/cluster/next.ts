@@ -3,8 +3,9 @@ import type { WorkloadWaits } from "../../model/records/baseline.ts";
 import type { ClusterCondition, ClusterState } from "../../model/records/cluster-rollout.ts";
 import type { TaskChange } from "../../model/records/node-task.ts";
 import type { ClusterContext, Intent, ReconcileContext } from "../context.ts";
+import type { Closed } from "../gate.ts";
+import type { Unhealthy } from "../health/cluster-health.ts";
 import { lookAgain } from "../timing.ts";
-import type { Closed } from "./gate.ts";
 
 /** What a cluster becomes, once it has no node in progress. */
 export interface Idle {
@@ -43,6 +44,11 @@ export function blocked(
 /** For a sign of harm, such as a node that is down or a check that says no. It counts only after an upgrade here. */
 export function unwell(situation: Pick<ClusterContext, "now" | "clusterRollout">, why: ClusterCondition): Idle {
   return { ...blocked(situation, why), standing: situation.clusterRollout.begun ? "ailing" : "blocked" };
+}
+
+export function idleWhileUnhealthy(unhealthy: Unhealthy): Idle {
+  if (unhealthy.kind === "waiting") return { ...unhealthy, kind: "rest", standing: "ailing" };
+  return { kind: "rest", standing: "failed", why: unhealthy.why, failure: unhealthy.why };
 }
 
 export function restAt(

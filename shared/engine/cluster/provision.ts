@@ -7,7 +7,7 @@ import { excerpt } from "../../model/wording.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { Intent } from "../context.ts";
 import { conflictingSecret, hashWith, lostUrl, missingSecret, secretsOf } from "../planning/secrets.ts";
-import { lacksPermission } from "./refusals.ts";
+import { lacksPermission } from "../refusals.ts";
 
 /** What stands between a Plan and its Jobs in one cluster. */
 export type Lack =

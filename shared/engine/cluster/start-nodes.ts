@@ -9,19 +9,20 @@ import type { Revision } from "../../model/records/plan-record.ts";
 import { failingCheck } from "../checks.ts";
 import { type ReconcileContext, revisionOf } from "../context.ts";
 import { recentNodesUnhealthy } from "../health/cluster-health.ts";
+import { damageSoFar } from "../health/flapping.ts";
 import { holdsOthersBack, withBaselines } from "../health/start-together.ts";
 import { inspectionOf } from "../node/inspection.ts";
 import { jobOf } from "../node/launch-job.ts";
 import { fail, phaseAt } from "../node/step-result.ts";
 import { deadlineOf, stepsOf, termsOf } from "../node/steps.ts";
 import { busyAmong } from "../other-tools.ts";
+import { whyRefused } from "../refusals.ts";
 import { mayBeDownTogether } from "../roles.ts";
 import { retriesOf } from "../strategy.ts";
 import { calendarGate } from "./gate.ts";
-import { type Clearance, clearanceOf, damageSoFar } from "./line.ts";
-import { blocked, type Next, restAt, unwell } from "./next.ts";
+import { type Clearance, clearanceOf } from "./line.ts";
+import { blocked, idleWhileUnhealthy, type Next, restAt, unwell } from "./next.ts";
 import { type Lack, lackOfAdmission, lackOfSecrets } from "./provision.ts";
-import { whyRefused } from "./refusals.ts";
 
 type Cleared = Extract<Clearance, { kind: "clear" }>;
 
@@ -176,9 +177,9 @@ export async function startNodes(work: ReconcileContext, head: NodeTask): Promis
   if (active.length > 0 && (await withBaselines(work, first)).length === 0) return { kind: "hold" };
 
   const unhealthy = await recentNodesUnhealthy(work, "all");
-  if (unhealthy?.standing === "ailing" && clusterRollout.slot)
-    return { ...unhealthy, standing: "blocked", keepSlot: true };
-  if (unhealthy) return unhealthy;
+  if (unhealthy?.kind === "waiting" && clusterRollout.slot)
+    return { ...idleWhileUnhealthy(unhealthy), standing: "blocked", keepSlot: true };
+  if (unhealthy) return idleWhileUnhealthy(unhealthy);
   const failing = await failingCheck(work.reader, work.upgrade.resource.spec);
   if (failing) return (failing.saidNo ? unwell : blocked)(work, failing.why);
   const lack = await lackOfSecrets(work.reader, revision, head.version, head.hash);

@@ -4,14 +4,15 @@ import type { ClusterCondition, ClusterRollout } from "../../model/records/clust
 import { isActive, type TaskChange } from "../../model/records/node-task.ts";
 import { plansDigest } from "../../model/records/rollout.ts";
 import type { ActionBatch, Decision, Intent, ReconcileContext } from "../context.ts";
+import type { Gate } from "../gate.ts";
 import { afterNodesVerified } from "../health/cluster-health.ts";
 import { type NodeMove, stepNode } from "../node/step-node.ts";
+import { whyRefused } from "../refusals.ts";
 import { earliest, inCaseLost, lookAgain } from "../timing.ts";
-import { type Gate, gateOf } from "./gate.ts";
+import { gateOf, nodeGate } from "./gate.ts";
 import { dropLease, type HeldLease, holdLease, type LeaseStatus, renewAt, sendBy } from "./lease.ts";
 import type { Idle, Next } from "./next.ts";
 import { nextMove } from "./next-move.ts";
-import { whyRefused } from "./refusals.ts";
 import { dated, settle, standingWith } from "./settle.ts";
 import { takeOver } from "./take-over.ts";
 import { withUpgradedServers } from "./upgraded-servers.ts";
@@ -156,7 +157,9 @@ function pacedByNodes({ active, now }: ReconcileContext, { requeueAt }: Idle): n
 
 async function withNodes(work: ReconcileContext, gate: Gate, hold: HeldLease): Promise<Decision> {
   const { now } = work;
-  const moves = await Promise.all(work.active.map((task) => stepNode(work, gate, hold, task)));
+  const moves = await Promise.all(
+    work.active.map((task) => stepNode(work, task, nodeGate(work, gate, task), sendBy(hold, now))),
+  );
   const tasks = moves.map(({ task }) => task);
   const stillActive = tasks.filter(isActive);
   // What a node's end means for the others is decided in the next round, on records that hold it.

@@ -1,19 +1,25 @@
 import { MINUTE, SECOND } from "../../model/clock.ts";
+import { groupBy } from "../../model/group-by.ts";
 import { baselineMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
-import type { Baseline } from "../../model/records/baseline.ts";
-import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
+import type { Baseline, WorkloadWaits } from "../../model/records/baseline.ts";
+import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { workloadName } from "../../model/workload.ts";
-import type { Idle } from "../cluster/next.ts";
 import { withListedPods } from "../cluster-reader.ts";
 import { type ReconcileContext, targetOf } from "../context.ts";
-import { podsByNode } from "../preflight/drains.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
 import { earliest, lookAgain } from "../timing.ts";
 import { workloadNotBack, workloadTimedOut } from "./messages.ts";
-import { expectationsOf } from "./node-health.ts";
-import { type Expectation, findShortfalls, keyOf, longestWait, type Shortfall, waitsAfter } from "./shortfall.ts";
+import {
+  type Expectation,
+  expectationsOf,
+  findShortfalls,
+  keyOf,
+  longestWait,
+  type Shortfall,
+  waitsAfter,
+} from "./shortfall.ts";
 import { isNodeBound } from "./workloads.ts";
 
 // Harm may show only after a node has passed, so its baseline is compared again: between nodes, after the last one,
@@ -22,6 +28,11 @@ import { isNodeBound } from "./workloads.ts";
 const MAX_WAITS = 20;
 /** With more nodes than this, one list of all pods replaces a list for each node. */
 const MAX_NODES_LISTED_APART = 5;
+
+/** A workload that was healthy before a node's upgrade, and is not now. */
+export type Unhealthy =
+  | { kind: "waiting"; why: ClusterCondition; requeueAt?: number; workloadWaits: WorkloadWaits }
+  | { kind: "timedOut"; why: ClusterCondition };
 
 /** The member once these nodes have succeeded. */
 export function afterNodesVerified(
@@ -69,8 +80,13 @@ async function shortAmong(
 ): Promise<Shortfall[]> {
   async function find(expectations: Expectation[]): Promise<Shortfall[]> {
     const nodes = new Set(expectations.flatMap(({ entry, node }) => (isNodeBound(entry) ? node : [])));
-    const pods = nodes.size > MAX_NODES_LISTED_APART ? await podsByNode(work.reader) : undefined;
-    const reader = pods ? withListedPods(work.reader, pods) : work.reader;
+    const pods = nodes.size > MAX_NODES_LISTED_APART ? await work.reader.read({ kind: "allPods" }) : undefined;
+    const reader = pods
+      ? withListedPods(
+          work.reader,
+          groupBy(pods, ({ node }) => node),
+        )
+      : work.reader;
     const found = await findShortfalls(reader, settings, work.now, expectations);
     return found.filter(
       (each) => !each.maybeScaledDown && (pinned === "count" || !(each.unschedulable || each.absent)),
@@ -86,7 +102,7 @@ function restFor(
   { clusterRollout, now }: ReconcileContext,
   { timeoutMs }: HealthSettings,
   shortfalls: Shortfall[],
-): Idle | undefined {
+): Unhealthy | undefined {
   const workloadWaits = waitsAfter(clusterRollout.workloadWaits, shortfalls.slice(0, MAX_WAITS), now);
   const oldest = longestWait(workloadWaits, shortfalls);
   if (!oldest) return undefined;
@@ -97,11 +113,11 @@ function restFor(
   if (now >= deadline) {
     const { reason, message } = workloadTimedOut(clusterRollout, oldest, timeoutMs);
     const why = { reason, message: `${message} Once it is back: fleetroll retry ${targetOf(clusterRollout)}` };
-    return { kind: "rest", standing: "failed", why, failure: why };
+    return { kind: "timedOut", why };
   }
   const why = { ...workloadNotBack(clusterRollout, oldest, timeoutMs), node: oldest.node };
   const requeueAt = earliest(lookAgain(now, oldest.since, SECOND, 30 * SECOND), deadline);
-  return { kind: "rest", standing: "ailing", why, requeueAt, workloadWaits };
+  return { kind: "waiting", why, requeueAt, workloadWaits };
 }
 
 /**
@@ -111,7 +127,7 @@ function restFor(
 export async function recentNodesUnhealthy(
   work: ReconcileContext,
   which: "all" | "node-bound",
-): Promise<Idle | undefined> {
+): Promise<Unhealthy | undefined> {
   const { health, skippedNodes = [] } = work.clusterRollout;
   const settings = healthOf(work.upgrade.resource.spec);
   if (!settings || !health || health.verified) return undefined;
@@ -124,7 +140,7 @@ export async function recentNodesUnhealthy(
 }
 
 /** After the last node: every baseline of this rollout. */
-export async function clusterUnhealthy(work: ReconcileContext): Promise<Idle | undefined> {
+export async function clusterUnhealthy(work: ReconcileContext): Promise<Unhealthy | undefined> {
   const settings = healthOf(work.upgrade.resource.spec);
   if (!settings || !work.clusterRollout.health) return undefined;
   const nodes = await work.reader.read({ kind: "nodes", which: "all" });

@@ -1,7 +1,9 @@
 import { isoTime } from "../../model/clock.ts";
 import { formatDuration } from "../../model/duration.ts";
-import { doneMarksOf } from "../../model/marks.ts";
+import { type DoneMark, doneMarkOf, doneMarksOf, failureMarksOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
+import { isKubernetesUpgrade } from "../../model/plan.ts";
+import { isChore } from "../../model/recipe.ts";
 import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import { type ReconcileContext, targetOf } from "../context.ts";
 import { healthOf } from "../strategy.ts";
@@ -39,7 +41,7 @@ function notReady(clusterRollout: ClusterRollout, node: NodeView): ClusterCondit
 }
 
 /** The first of the `upgraded` nodes that is NotReady, or that was and has not been Ready for `stableFor` since. */
-export async function unsteadyNode(
+async function unsteadyNode(
   work: ReconcileContext,
   upgraded: (node: NodeView) => boolean,
 ): Promise<ClusterCondition | undefined> {
@@ -73,4 +75,28 @@ export async function unsteadyNode(
     node && upgraded(node) && !changedSinceUpgrade(node) ? seenBackAt(clusterRollout, node, now) : undefined;
   if (!node || backAt === undefined || backAt <= since) return undefined;
   return flapping(clusterRollout, node, `${stay}, until ${isoTime(backAt + stableForMs)}.`);
+}
+
+/** A node that went down after its upgrade may be the first of many. */
+export async function damageSoFar(work: ReconcileContext): Promise<ClusterCondition | undefined> {
+  const { rollout, clusterRollout, active } = work;
+  const byRecipe = ({ part, version }: DoneMark): boolean =>
+    part !== undefined &&
+    !isChore(part) &&
+    rollout.plans.some((target) => target.distribution && [target.version, ...(target.stops ?? [])].includes(version));
+  // A failure counts whichever Plan it was: the same image may be back under another name.
+  const upgraded = (node: NodeView): boolean =>
+    failureMarksOf(node).some(({ touched }) => touched) ||
+    doneMarksOf(node).some(byRecipe) ||
+    rollout.plans.some(({ name, version, revision }) => {
+      const done = doneMarkOf(node, name);
+      if (done?.version !== version || done.tick !== rollout.tick) return false;
+      // Outside Kubernetes upgrades, one version may stand for many hashes, and the node may have had an earlier one.
+      const plan = work.revisions.get(revision)?.plan;
+      const hash = [...work.next, ...active].find((task) => task.plan === name)?.hash;
+      return !plan || isKubernetesUpgrade(plan) || hash === undefined || hash === done.hash;
+    });
+  const counts = ({ name }: NodeView): boolean =>
+    !active.some((task) => task.node === name) && !clusterRollout.skippedNodes?.includes(name);
+  return await unsteadyNode(work, (node) => counts(node) && upgraded(node));
 }

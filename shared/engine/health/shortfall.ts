@@ -1,6 +1,6 @@
 import { SECOND } from "../../model/clock.ts";
 import type { PodView, WorkloadView } from "../../model/observations.ts";
-import type { BaselineEntry, WorkloadWaits } from "../../model/records/baseline.ts";
+import type { Baseline, BaselineEntry, WorkloadWaits } from "../../model/records/baseline.ts";
 import { hasFinished, isServing, workloadName, workloadOf } from "../../model/workload.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { HealthSettings } from "../strategy.ts";
@@ -36,6 +36,10 @@ export interface Shortfall extends Expectation {
   replaced?: boolean;
   /** It is being moved by a rolling restart, so it still has its old pod. */
   oldPodStays?: boolean;
+}
+
+export function expectationsOf({ at, workloads }: Baseline, node: string): Expectation[] {
+  return workloads.map((entry) => ({ entry, node, notedAt: at }));
 }
 
 export function keyOf({ entry, node }: Expectation): string {

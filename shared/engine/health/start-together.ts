@@ -6,7 +6,6 @@ import type { ActiveTask } from "../../model/records/node-task.ts";
 import { isServing, workloadName, workloadOf } from "../../model/workload.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { ReconcileContext } from "../context.ts";
-import { withRun } from "../node/step-result.ts";
 import { healthOf } from "../strategy.ts";
 import { takeBaseline, unverifiedBaseline } from "./baseline.ts";
 import { isLive, isNodeBound, readWorkloads } from "./workloads.ts";
@@ -77,7 +76,7 @@ export async function withBaselines(
       const baseline = task.run.touched
         ? unverifiedBaseline(node, task.hash, now)
         : await takeBaseline(work.reader, { settings, node, now }, task, inProgress);
-      return withRun(task, { baseline });
+      return { ...task, run: { ...task.run, baseline } };
     }),
   );
   const harmful = await Promise.all(

@@ -1,7 +1,7 @@
 import type { Condition } from "../../model/reasons.ts";
 import { standing } from "../../model/version.ts";
-import { damageSoFar } from "../cluster/line.ts";
 import { recentNodesUnhealthy } from "../health/cluster-health.ts";
+import { damageSoFar } from "../health/flapping.ts";
 import { changeOf, hazardOf, tooManyAtOnce } from "./hazards.ts";
 import { interrupt } from "./interruptions.ts";
 import { blockedBy, giveBack, holdOn, type NodeContext, type StepResult, soon } from "./step-result.ts";

@@ -8,14 +8,14 @@ import { sparesLoneNode } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { isActive } from "../../model/records/node-task.ts";
 import { count, excerpt } from "../../model/wording.ts";
-import { whyRefused } from "../cluster/refusals.ts";
 import { targetOf } from "../context.ts";
-import { chooseEvictions } from "../health/evictions.ts";
+import { whyRefused } from "../refusals.ts";
 import { earliest, lookAgain } from "../timing.ts";
 import { insteadOfDisturbing, insteadOfGoingOn } from "./clearance.ts";
 import { afterPacing, drainDeadline, isResisted, whilePacing } from "./drain-deadline.ts";
 import { isPassedOver, podNames, podsToDrain } from "./drain-filters.ts";
 import { wasEdited } from "./edits.ts";
+import { chooseEvictions } from "./evictions.ts";
 import { markStep } from "./patches.ts";
 import {
   blockedBy,

@@ -2,9 +2,9 @@ import type { Condition } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
-import { awaitWorkloadsOfGoneNode } from "../health/node-health.ts";
 import { isLive, mayHaveRun, waitsForMoreThanTime } from "./job-state.ts";
 import { ending, fail, type NodeContext, type StepResult, withRun } from "./step-result.ts";
+import { awaitWorkloadsOfGoneNode } from "./workloads.ts";
 
 // A Node that is deleted during its upgrade may have been killed by it: a cloud controller deletes dead machines' Nodes.
 

@@ -1,13 +1,11 @@
 import { CLOCK_SPREAD_MS } from "../../model/clock.ts";
 import { CALL_DEADLINE_MS } from "../../model/cluster-client.ts";
 import type { NodeView } from "../../model/observations.ts";
-import type { Condition } from "../../model/reasons.ts";
 import { type ActiveTask, isActive } from "../../model/records/node-task.ts";
-import { type Closed, calendarGate, type Gate } from "../cluster/gate.ts";
-import { type HeldLease, sendBy } from "../cluster/lease.ts";
-import { isHazard, whyRefused } from "../cluster/refusals.ts";
 import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import { type ActionBatch, type ReconcileContext, revisionOf } from "../context.ts";
+import type { Gate } from "../gate.ts";
+import { isHazard, whyRefused } from "../refusals.ts";
 import { earliest } from "../timing.ts";
 import { removalTaintOf } from "./autoscalers.ts";
 import { insteadOfAwaitingPod } from "./clearance.ts";
@@ -21,30 +19,6 @@ import { heedWebhooks } from "./webhook-refusals.ts";
 
 export interface NodeMove extends StepResult {
   order?: ActionBatch;
-}
-
-function closedForGood(why: Condition): Closed {
-  return { kind: "closed", standing: "waiting", why, forGood: true };
-}
-
-/** The cluster's gate, narrowed to one node. */
-function gateFor(work: ReconcileContext, clusterGate: Gate, task: ActiveTask): Gate {
-  const { run } = task;
-  if (run.revision === undefined || task.rolloutId !== work.rollout.id) {
-    return closedForGood({
-      reason: "Superseded",
-      message: `Plan ${task.plan} at ${task.version} is no longer the target.`,
-    });
-  }
-  if (clusterGate.kind === "closed") return clusterGate;
-  if (work.clusterRollout.skippedNodes?.includes(task.node)) {
-    return closedForGood({ reason: "SkippedByUser", message: `Node ${task.node} was skipped.` });
-  }
-  const failing = work.active.find((other) => other.run.ending?.phase === "Failed") ?? work.failed[0];
-  if ((failing || work.clusterRollout.failure) && !run.touched) {
-    return closedForGood({ reason: "Queued", message: `${failing ? `Node ${failing.node}` : "A check"} has failed.` });
-  }
-  return clusterGate.kind === "hold" ? clusterGate : calendarGate(work, revisionOf(work, run.revision).plan);
 }
 
 async function nodeOf(reader: ClusterReader, task: ActiveTask): Promise<NodeView | null> {
@@ -109,12 +83,11 @@ function heedRefusal(move: StepResult, now: number): StepResult {
 /** Takes one node in progress as far as it can go on what the cluster shows now. */
 export async function stepNode(
   work: ReconcileContext,
-  clusterGate: Gate,
-  hold: HeldLease,
   task: ActiveTask,
+  gate: Gate,
+  sendBy: number,
 ): Promise<NodeMove> {
   const { now } = work;
-  const gate = gateFor(work, clusterGate, task);
   const plan = task.run.revision === undefined ? undefined : revisionOf(work, task.run.revision).plan;
   const turn = { work, reader: work.reader, now, task, plan, gate };
   const decided = await unlessForbidden(takeSteps(turn), (why) => blockedBy(task, why, { requeueAt: soon(turn) }));
@@ -122,7 +95,7 @@ export async function stepNode(
   if (!move.intents?.length || !isActive(move.task)) return move;
 
   const { intents, atOnce } = move;
-  const order: ActionBatch = { run: task.run.id, node: task.node, intents, atOnce, expiresAt: sendBy(hold, now) };
+  const order: ActionBatch = { run: task.run.id, node: task.node, intents, atOnce, expiresAt: sendBy };
   if (!intents.some(isHazard)) return { ...move, order };
   const open = move.task.run.unsettled;
   // It expires by this worker's clock, and may be waited out by another's.

@@ -4,9 +4,9 @@ import type { NodePhase } from "../../model/phases.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, NodeTask, Run, Step } from "../../model/records/node-task.ts";
-import type { Gate } from "../cluster/gate.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { Intent, ReconcileContext } from "../context.ts";
+import type { Gate } from "../gate.ts";
 import { verifyTimeoutMs } from "../strategy.ts";
 
 /** What one step of one node decides on. */

@@ -8,7 +8,6 @@ import type { ActiveTask, NodeTask, Run } from "../../model/records/node-task.ts
 import { standing } from "../../model/version.ts";
 import { failingCheck } from "../checks.ts";
 import { apiServerVersion, componentsOf } from "../control-plane.ts";
-import { awaitWorkloads } from "../health/node-health.ts";
 import { finishLabels } from "../jobs/plan-steps.ts";
 import { verifyTimeoutMs } from "../strategy.ts";
 import { earliest, lookAgain } from "../timing.ts";
@@ -29,6 +28,7 @@ import {
   withWarning,
 } from "./step-result.ts";
 import { installedBy } from "./steps.ts";
+import { awaitWorkloads } from "./workloads.ts";
 
 const NODE_LEASE_MS = 40 * SECOND;
 

@@ -2,10 +2,10 @@ import { CLUSTER_LEASE } from "../../model/labels.ts";
 import type { Permission } from "../../model/permissions.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Reason } from "../../model/reasons.ts";
-import { subjectOf } from "../cluster/refusals.ts";
 import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import type { Intent } from "../context.ts";
 import { permissionName } from "../missing-permissions.ts";
+import { subjectOf } from "../refusals.ts";
 import { healthOf } from "../strategy.ts";
 import { type Finding, firstOfEach, type Prospect } from "./finding.ts";
 

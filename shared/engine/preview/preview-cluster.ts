@@ -2,15 +2,15 @@ import type { Blocker, ClusterPreview } from "../../model/api/views.ts";
 import { isActive, type NodeTask } from "../../model/records/node-task.ts";
 import { failingCheck } from "../checks.ts";
 import { otherHolder } from "../cluster/lease.ts";
-import { damageSoFar } from "../cluster/line.ts";
 import { calendarOf, checkNotes } from "../cluster/notes.ts";
-import { subjectOf } from "../cluster/refusals.ts";
 import { concurrencyZero } from "../cluster/start-nodes.ts";
 import { unlessForbidden } from "../cluster-reader.ts";
 import { type ReconcileContext, revisionOf } from "../context.ts";
+import { damageSoFar } from "../health/flapping.ts";
 import { planCluster } from "../planning/plan-cluster.ts";
 import { podsByNode } from "../preflight/drains.ts";
 import { ignoredWarning } from "../preflight/record.ts";
+import { subjectOf } from "../refusals.ts";
 import { previewNode } from "./preview-node.ts";
 
 /** What a rollout asks before each node, beside the preflight. */

@@ -1,11 +1,11 @@
-import { SECOND } from "../../model/clock.ts";
-import { CALL_DEADLINE_MS } from "../../model/cluster-client.ts";
-import type { Condition, Reason } from "../../model/reasons.ts";
-import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
-import type { ActiveTask, Run, StoredRefusal } from "../../model/records/node-task.ts";
-import { excerpt } from "../../model/wording.ts";
-import type { Intent, ReconcileRecords, Result } from "../context.ts";
-import { lookAgain } from "../timing.ts";
+import { SECOND } from "../model/clock.ts";
+import { CALL_DEADLINE_MS } from "../model/cluster-client.ts";
+import type { Condition, Reason } from "../model/reasons.ts";
+import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
+import type { ActiveTask, Run, StoredRefusal } from "../model/records/node-task.ts";
+import { excerpt } from "../model/wording.ts";
+import type { Intent, ReconcileRecords, Result } from "./context.ts";
+import { lookAgain } from "./timing.ts";
 
 // What came of a round's actions is folded into the records before the next round decides.
 

@@ -5,7 +5,28 @@ import type { Baseline } from "../../model/records/baseline.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { workloadName } from "../../model/workload.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
-import { markBackInService, markStep, staysCordoned } from "../node/patches.ts";
+import {
+  describeShortfall,
+  noBaseline,
+  partialBaseline,
+  takenAsScaledDown,
+  workloadNotBack,
+  workloadTimedOut,
+} from "../health/messages.ts";
+import {
+  expectationsOf,
+  findShortfalls,
+  keyOf,
+  lacksEvictedPods,
+  longestWait,
+  type Shortfall,
+  staysAbsent,
+  waitsAfter,
+} from "../health/shortfall.ts";
+import { isFailing, isNodeBound } from "../health/workloads.ts";
+import { type HealthSettings, healthOf } from "../strategy.ts";
+import { earliest, lookAgain } from "../timing.ts";
+import { markBackInService, markStep, staysCordoned } from "./patches.ts";
 import {
   blockedBy,
   doing,
@@ -16,28 +37,7 @@ import {
   type StepResult,
   withRun,
   withWarning,
-} from "../node/step-result.ts";
-import { type HealthSettings, healthOf } from "../strategy.ts";
-import { earliest, lookAgain } from "../timing.ts";
-import {
-  describeShortfall,
-  noBaseline,
-  partialBaseline,
-  takenAsScaledDown,
-  workloadNotBack,
-  workloadTimedOut,
-} from "./messages.ts";
-import {
-  type Expectation,
-  findShortfalls,
-  keyOf,
-  lacksEvictedPods,
-  longestWait,
-  type Shortfall,
-  staysAbsent,
-  waitsAfter,
-} from "./shortfall.ts";
-import { isFailing, isNodeBound } from "./workloads.ts";
+} from "./step-result.ts";
 
 // A node keeps its slot until what was healthy before it is back.
 
@@ -50,10 +50,6 @@ type TaskContext = Omit<NodeContext, "node">;
 export interface HealthResult {
   task: ActiveTask;
   move?: StepResult;
-}
-
-export function expectationsOf({ at, workloads }: Baseline, node: string): Expectation[] {
-  return workloads.map((entry) => ({ entry, node, notedAt: at }));
 }
 
 async function logsOf(reader: ClusterReader, { pod }: Shortfall): Promise<string[]> {

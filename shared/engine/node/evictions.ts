@@ -4,13 +4,20 @@ import type { PodView, WorkloadView } from "../../model/observations.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { excerpt } from "../../model/wording.ts";
 import { isServing, podsByWorkload, workloadName } from "../../model/workload.ts";
-import { doing, giveBack, type NodeContext, type StepResult, withRun, withWarning } from "../node/step-result.ts";
+import { extendBaseline } from "../health/baseline.ts";
+import {
+  type Expectation,
+  expectationsOf,
+  type Shortfall,
+  shortfallOf,
+  staysAbsent,
+  waitsAfter,
+} from "../health/shortfall.ts";
+import { drainSettingsOf, movesByRestart } from "../health/singletons.ts";
+import { isFailing, isLive, isNodeBound, isUnschedulable, readWorkloads } from "../health/workloads.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
-import { extendBaseline } from "./baseline.ts";
-import { expectationsOf, waitForWorkloads } from "./node-health.ts";
-import { type Expectation, type Shortfall, shortfallOf, staysAbsent, waitsAfter } from "./shortfall.ts";
-import { drainSettingsOf, movesByRestart } from "./singletons.ts";
-import { isFailing, isLive, isNodeBound, isUnschedulable, readWorkloads } from "./workloads.ts";
+import { doing, giveBack, type NodeContext, type StepResult, withRun, withWarning } from "./step-result.ts";
+import { waitForWorkloads } from "./workloads.ts";
 
 // Which of a draining node's pods may go now. Each workload gives up one Ready pod at a time.
 
