@@ -1,4 +1,5 @@
 import { gzipSync } from "node:zlib";
+import pMap from "p-map";
 import type { Browser } from "playwright-core";
 import { outsideOf } from "../cli/commands/demo.ts";
 import { apiFor } from "../functions/api/api.ts";
@@ -7,7 +8,6 @@ import { contextOf } from "../runtime/embedded/pipeline.ts";
 import { startRunner } from "../runtime/embedded/runner.ts";
 import { SandboxFleet } from "../sandbox/fleet.ts";
 import { realTimeline } from "../sandbox/timeline.ts";
-import { inParallel } from "../shared/model/in-parallel.ts";
 import { resourceSchema } from "../shared/model/resource.ts";
 import { launchChromium } from "../test/support/chromium.ts";
 import { Cli } from "../test/support/cli.ts";
@@ -25,14 +25,18 @@ async function stage(path: string, clusters: number): Promise<void> {
   const [home, outside] = [await openHome(path, "create"), outsideOf(fleet)];
   const api = apiFor(contextOf(home, outside), "bench");
   const runner = startRunner(home, outside, { onError: (error) => console.error(error) });
-  await inParallel([...Array(clusters).keys()], 100, async (index) => {
-    const name = `store-${String(index).padStart(5, "0")}`;
-    const nodes = [{ name: "s1", roles: ["control-plane" as const], version: OLD }];
-    const cluster = fleet.add({ name, nodes, jobMs: 0, history: false });
-    if (index % 5 === 0) cluster.script({ exitCode: 1 });
-    const labels = { ring: index < EARLY ? "early" : "production", region: `region-${index % 6}` };
-    await api.importCluster({ name, labels, credential: fleet.credentialOf(name) });
-  });
+  await pMap(
+    [...Array(clusters).keys()],
+    async (index) => {
+      const name = `store-${String(index).padStart(5, "0")}`;
+      const nodes = [{ name: "s1", roles: ["control-plane" as const], version: OLD }];
+      const cluster = fleet.add({ name, nodes, jobMs: 0, history: false });
+      if (index % 5 === 0) cluster.script({ exitCode: 1 });
+      const labels = { ring: index < EARLY ? "early" : "production", region: `region-${index % 6}` };
+      await api.importCluster({ name, labels, credential: fleet.credentialOf(name) });
+    },
+    { concurrency: 100 },
+  );
   const stages = [
     { name: "early", clusters: { matchLabels: { ring: "early" } }, concurrency: 200, maxFailures: EARLY },
     { name: "production", approval: true },

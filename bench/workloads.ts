@@ -1,8 +1,8 @@
 import { ok } from "node:assert";
 import { join } from "node:path";
 import Database from "libsql";
+import pMap from "p-map";
 import * as z from "zod";
-import { inParallel } from "../shared/model/in-parallel.ts";
 import { CLI_FILE } from "../test/support/cli.ts";
 import { type ControlPlane, startControlPlane } from "../test/support/control-plane.ts";
 import { scratchFolder } from "../test/support/processes.ts";
@@ -33,12 +33,16 @@ type Figures = Record<keyof typeof FIGURES, number>;
 async function populate({ kubelet, workloads }: ControlPlane, nodes: number): Promise<void> {
   const numbers = (length: number): string[] => Array.from({ length }, (_, index) => String(index).padStart(4, "0"));
   await workloads.addNamespace(NAMESPACE, { serviceAccounts: [ACCOUNT] });
-  await inParallel(numbers(nodes), 20, (number) =>
-    kubelet.addNodes({ name: `node-${number}`, labels: { upgrade: String(Number(number) < UPGRADED) } }),
+  await pMap(
+    numbers(nodes),
+    (number) => kubelet.addNodes({ name: `node-${number}`, labels: { upgrade: String(Number(number) < UPGRADED) } }),
+    { concurrency: 20 },
   );
   for (const name of ["cni", "logs"]) await workloads.addDaemonSet({ name });
   await workloads.addDeployment({ name: "frontend", replicas: 2 * nodes });
-  await inParallel(numbers(2 * nodes), 20, (number) => workloads.addDeployment({ name: `app-${number}`, replicas: 3 }));
+  await pMap(numbers(2 * nodes), (number) => workloads.addDeployment({ name: `app-${number}`, replicas: 3 }), {
+    concurrency: 20,
+  });
 }
 
 function largestRecord(home: string): number {

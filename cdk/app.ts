@@ -1,5 +1,5 @@
 import { App } from "aws-cdk-lib";
-import { UserError } from "../shared/model/errors.ts";
+import { UserError } from "../shared/errors.ts";
 import { createStack } from "./stack.ts";
 
 try {

@@ -1,6 +1,6 @@
 import { Token } from "aws-cdk-lib";
 import { RetentionDays } from "aws-cdk-lib/aws-logs";
-import { UserError } from "../shared/model/errors.ts";
+import { UserError } from "../shared/errors.ts";
 import { QUEUE_NAMES } from "../shared/model/messages.ts";
 import type { FleetrollProps } from "./props.ts";
 

@@ -7,7 +7,7 @@ import { RetentionDays } from "aws-cdk-lib/aws-logs";
 import type { ITopic } from "aws-cdk-lib/aws-sns";
 import type { IQueue } from "aws-cdk-lib/aws-sqs";
 import { Construct } from "constructs";
-import { UserError } from "../shared/model/errors.ts";
+import { UserError } from "../shared/errors.ts";
 import { EVENTS_QUEUE } from "../shared/model/messages.ts";
 import type { Role } from "../shared/model/records/token.ts";
 import { createAlarms, createAlarmTopic } from "./alarms.ts";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { UserError } from "../shared/model/errors.ts";
+import { UserError } from "../shared/errors.ts";
 
 const PREFIX = "fleetroll:";
 

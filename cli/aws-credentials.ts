@@ -1,6 +1,6 @@
 import { defaultProvider } from "@aws-sdk/credential-provider-node";
-import { messageOf, UserError } from "../shared/model/errors.ts";
-import { excerpt } from "../shared/model/wording.ts";
+import { messageOf, UserError } from "../shared/errors.ts";
+import { excerpt } from "../shared/text/wording.ts";
 
 export interface AwsCredentials {
   accessKeyId: string;

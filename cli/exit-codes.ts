@@ -1,4 +1,4 @@
-import { UserError } from "../shared/model/errors.ts";
+import { UserError } from "../shared/errors.ts";
 
 export const EXIT = {
   done: 0,

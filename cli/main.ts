@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { messageOf, UserError } from "../shared/model/errors.ts";
+import { messageOf, UserError } from "../shared/errors.ts";
 import { readyToExit } from "./before-exit.ts";
 import { EXIT, TimedOut } from "./exit-codes.ts";
 import { say } from "./output/messages.ts";

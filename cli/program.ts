@@ -1,6 +1,6 @@
 import { Command } from "commander";
-import { maskUrls } from "../shared/model/mask.ts";
-import { VERSION } from "../shared/model/product.ts";
+import { VERSION } from "../shared/product.ts";
+import { maskUrls } from "../shared/secrets/mask.ts";
 import { plainText } from "./output/plain-text.ts";
 import { offering, SHELLS } from "./program/choices.ts";
 import { directCommands } from "./program/direct.ts";

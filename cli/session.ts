@@ -4,9 +4,9 @@ import { replayJournal } from "../functions/api/apply/replay.ts";
 import { type Home, type HomeMode, homePath, openHome } from "../runtime/embedded/home/home.ts";
 import { lockHolder } from "../runtime/embedded/home/lock.ts";
 import { contextOf, REAL_WORLD } from "../runtime/embedded/pipeline.ts";
+import { UserError } from "../shared/errors.ts";
 import type { Api } from "../shared/model/api/operations.ts";
 import { withParsedInput } from "../shared/model/api/parse-input.ts";
-import { UserError } from "../shared/model/errors.ts";
 import { warn } from "./output/messages.ts";
 
 /** The flags that say where the pipeline is. */

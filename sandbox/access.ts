@@ -1,4 +1,4 @@
-import { ClusterError } from "../shared/model/errors.ts";
+import { ClusterError } from "../shared/errors.ts";
 import type { Refusal } from "../shared/model/observations.ts";
 import type { Permission } from "../shared/model/permissions.ts";
 import type { Outage } from "./setup.ts";

@@ -1,9 +1,9 @@
 import * as z from "zod";
 import type { Outcome } from "../shared/model/actions.ts";
-import { MINUTE, SECOND } from "../shared/model/clock.ts";
 import { JOB_NODE_ANNOTATION, type JobManifest } from "../shared/model/job-manifest.ts";
 import { CONTROLLER_LABEL, CONTROLLER_NAME } from "../shared/model/labels.ts";
 import type { JobView, Refusal } from "../shared/model/observations.ts";
+import { MINUTE, SECOND } from "../shared/time/clock.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
 import type { Actor } from "./history.ts";
 import { claimScript, runPod } from "./job-pods.ts";

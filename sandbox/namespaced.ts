@@ -1,5 +1,5 @@
+import { sameData } from "../shared/data/digest.ts";
 import type { Action, Outcome, SecretContent } from "../shared/model/actions.ts";
-import { sameData } from "../shared/model/digest.ts";
 import type { Place, Read, Refusal } from "../shared/model/observations.ts";
 import { keyOf } from "./objects.ts";
 import { DONE, refused, STALE } from "./outcomes.ts";

@@ -1,6 +1,6 @@
 import type { Action, Outcome } from "../shared/model/actions.ts";
-import { isoTime } from "../shared/model/clock.ts";
 import { HOSTNAME_LABEL, type Labels, nodeLabelValue, SERVER_LABELS } from "../shared/model/labels.ts";
+import { isoTime } from "../shared/time/clock.ts";
 import type { Actor } from "./history.ts";
 import { isJobPod, type Node, wholeSeconds } from "./objects.ts";
 import { DONE, refused, STALE } from "./outcomes.ts";

@@ -1,4 +1,4 @@
-import { SECOND } from "../shared/model/clock.ts";
+import { SECOND } from "../shared/time/clock.ts";
 import type { Hold, OperatorSetup } from "./setup.ts";
 import { addPod } from "./workloads.ts";
 import type { World } from "./world.ts";

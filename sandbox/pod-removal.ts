@@ -1,5 +1,5 @@
 import type { Action, Outcome } from "../shared/model/actions.ts";
-import { MINUTE, SECOND } from "../shared/model/clock.ts";
+import { MINUTE, SECOND } from "../shared/time/clock.ts";
 import { budgetRefusal } from "./budgets.ts";
 import { endPod } from "./job-pods.ts";
 import { isFinished, isJobPod, type Pod, wholeSeconds } from "./objects.ts";

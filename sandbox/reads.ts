@@ -8,8 +8,8 @@ import {
   type Read,
   type ReadKind,
 } from "../shared/model/observations.ts";
-import { maskedLog, valuesOfSecrets } from "../shared/model/secret-values.ts";
 import { workloadView } from "../shared/model/workload.ts";
+import { maskedLog, valuesOfSecrets } from "../shared/secrets/values.ts";
 import { denialOf, isAllowed, requirePermission } from "./access.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
 import { budgetView } from "./budgets.ts";

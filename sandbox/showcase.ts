@@ -1,8 +1,8 @@
 import { upstreamChannel } from "../shared/model/channel-name.ts";
-import { DAY, HOUR, MINUTE, SECOND } from "../shared/model/clock.ts";
 import type { Credential } from "../shared/model/credential.ts";
 import type { Distribution } from "../shared/model/recipe.ts";
 import { type Resource, resourceSchema } from "../shared/model/resource.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../shared/time/clock.ts";
 import type { NodeSetup, SandboxCluster } from "./cluster.ts";
 import type { SandboxFleet } from "./fleet.ts";
 

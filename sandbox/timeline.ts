@@ -1,4 +1,4 @@
-import type { Clock } from "../shared/model/clock.ts";
+import type { Clock } from "../shared/time/clock.ts";
 
 /** The sandbox's only source of time. */
 export interface Timeline extends Clock {

@@ -1,7 +1,7 @@
+import { digestOf } from "../shared/data/digest.ts";
 import type { Action } from "../shared/model/actions.ts";
-import { SECOND } from "../shared/model/clock.ts";
-import { digestOf } from "../shared/model/digest.ts";
 import type { ClusterObject, DeprecatedApi, ReadKind, RivalPlan } from "../shared/model/observations.ts";
+import { SECOND } from "../shared/time/clock.ts";
 import { ByNode } from "./by-node.ts";
 import type { Happening, HistoryEntry } from "./history.ts";
 import type { Volume } from "./objects.ts";

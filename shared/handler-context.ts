@@ -5,11 +5,11 @@ import type { ChannelOptions, ChannelReading } from "./http/channel.ts";
 import type { WebAnswer, WebProblem, WebRequest } from "./http/request.ts";
 import type { ClusterClientPool } from "./kube/client-pool.ts";
 import type { QueueName } from "./model/messages.ts";
-import { LAMBDA_PACE } from "./model/pace.ts";
 import type { ClusterRecord } from "./model/records/cluster-record.ts";
 import type { ClusterRollout } from "./model/records/cluster-rollout.ts";
 import type { TaskChange } from "./model/records/node-task.ts";
 import { paceOf, type State } from "./state/transaction.ts";
+import { LAMBDA_PACE } from "./time/pace.ts";
 
 /** What handlers ask of servers other than the clusters. Neither call throws. */
 export interface Web {

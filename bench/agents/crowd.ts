@@ -6,7 +6,7 @@ import { uplinkTo } from "../../runtime/agent/uplink.ts";
 import { createSandboxCluster, type SandboxCluster } from "../../sandbox/cluster.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
 import { Signals } from "../../shared/agent/signals.ts";
-import { MINUTE, SECOND } from "../../shared/model/clock.ts";
+import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { NEW, OLD, plan, upgrade } from "../../test/support/documents.ts";
 import { eventually } from "../../test/support/eventually.ts";
 import type { Serve } from "../wire/serve.ts";

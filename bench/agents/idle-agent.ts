@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join, resolve } from "node:path";
-import { DAY, SECOND } from "../../shared/model/clock.ts";
+import { DAY, SECOND } from "../../shared/time/clock.ts";
 import { CLI_FILE } from "../../test/support/cli.ts";
 import { listen } from "../../test/support/loopback.ts";
 import { scratchFolder, spawnOwned } from "../../test/support/processes.ts";

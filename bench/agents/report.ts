@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { MINUTE } from "../../shared/model/clock.ts";
+import { MINUTE } from "../../shared/time/clock.ts";
 import { synth } from "../../test/cdk/synth.ts";
 import { createAuthority } from "../../test/support/certificates.ts";
 import { startControlPlane } from "../../test/support/control-plane.ts";

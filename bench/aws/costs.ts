@@ -1,5 +1,5 @@
 import { memoryHome } from "../../runtime/embedded/home/home.ts";
-import { MINUTE, systemClock } from "../../shared/model/clock.ts";
+import { MINUTE, systemClock } from "../../shared/time/clock.ts";
 import { synth } from "../../test/cdk/synth.ts";
 import { resourcesOf } from "../../test/support/aws/template.ts";
 import { markdownTable } from "../report.ts";

@@ -1,5 +1,5 @@
 import { memoryHome } from "../../runtime/embedded/home/home.ts";
-import { SECOND, systemClock } from "../../shared/model/clock.ts";
+import { SECOND, systemClock } from "../../shared/time/clock.ts";
 import { type Fleet, rollOut } from "./scenario.ts";
 
 /** What DynamoDB gives one partition in a second. */

@@ -1,8 +1,8 @@
 import { deepStrictEqual, ok } from "node:assert";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
 import { virtualTimeline } from "../../sandbox/timeline.ts";
-import { DAY, HOUR, SECOND } from "../../shared/model/clock.ts";
 import { resourceSchema } from "../../shared/model/resource.ts";
+import { DAY, HOUR, SECOND } from "../../shared/time/clock.ts";
 import { NEW, OLD, plan, SERVERS, upgrade, WORKERS } from "../../test/support/documents.ts";
 import { type Backends, CountingStack } from "./stack.ts";
 import { type Usage, usageOf } from "./usage.ts";

@@ -16,10 +16,10 @@ import type { Store } from "../../shared/adapters/store.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
-import { MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { encodeMessage, type Message } from "../../shared/model/messages.ts";
 import { idSource } from "../../shared/state/ids.ts";
 import { createTable } from "../../shared/state/table.ts";
+import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { countingStore, type OnUse } from "./counting-store.ts";
 import { type Usage, usageOf } from "./usage.ts";
 

@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import pMap from "p-map";
 import { apiFor } from "../../functions/api/api.ts";
 import { type Home, openHome } from "../../runtime/embedded/home/home.ts";
 import { contextOf } from "../../runtime/embedded/pipeline.ts";
@@ -9,9 +10,8 @@ import { keepHeapSmall } from "../../runtime/embedded/serve/heap.ts";
 import { startService } from "../../runtime/embedded/serve/service.ts";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
-import { MINUTE, SECOND } from "../../shared/model/clock.ts";
-import { inParallel } from "../../shared/model/in-parallel.ts";
 import { resourceSchema } from "../../shared/model/resource.ts";
+import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { plan, SERVERS, upgrade, WORKERS } from "../../test/support/documents.ts";
 import { countingHome, noCounts } from "./counting.ts";
 import { farClusters } from "./far-clusters.ts";
@@ -43,9 +43,13 @@ async function until(condition: () => Promise<boolean>): Promise<void> {
 async function rollOut(home: Home, names: string[], { concurrency }: FleetSize): Promise<Spent> {
   const api = apiFor(contextOf(home, outside), "bench");
   const addresses = new SandboxFleet(realTimeline());
-  await inParallel(names, IMPORTS_AT_ONCE, async (name) => {
-    await api.importCluster({ name, credential: addresses.credentialOf(name) });
-  });
+  await pMap(
+    names,
+    async (name) => {
+      await api.importCluster({ name, credential: addresses.credentialOf(name) });
+    },
+    { concurrency: IMPORTS_AT_ONCE },
+  );
   await until(async () => (await home.store.due(Date.now(), 1)).entries.length === 0);
   const resources = [
     plan("servers", { nodeSelector: SERVERS }),

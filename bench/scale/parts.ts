@@ -1,4 +1,4 @@
-import { once } from "../../shared/model/once.ts";
+import { once } from "../../shared/data/collections.ts";
 import { markdownTable, type Verdict, verdictTable } from "../report.ts";
 import type { FleetSize, Spent } from "./protocol.ts";
 import { type Run, runFleet } from "./run.ts";

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { readFileSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
-import { HOUR, SECOND } from "../../shared/model/clock.ts";
+import { HOUR, SECOND } from "../../shared/time/clock.ts";
 import { scratchFolder, spawnOwned } from "../../test/support/processes.ts";
 import {
   type Assignment,

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Status, statusSchema } from "../../shared/model/api/views.ts";
-import { MINUTE, SECOND } from "../../shared/model/clock.ts";
+import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import type { Serve } from "./serve.ts";
 
 export const CALLS_PER_SECOND = 30;

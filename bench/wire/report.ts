@@ -1,4 +1,4 @@
-import { SECOND } from "../../shared/model/clock.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { TARGET } from "../inputs.ts";
 import { markdownTable } from "../report.ts";
 import { CALLS_PER_SECOND } from "./load.ts";

@@ -1,5 +1,5 @@
-import { SECOND } from "../../shared/model/clock.ts";
 import type { Credential } from "../../shared/model/credential.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { ACCOUNT, NAMESPACE } from "../inputs.ts";
 import { readMeanwhile } from "./load.ts";
 import type { Fleet, Testimony } from "./protocol.ts";

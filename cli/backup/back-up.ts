@@ -1,7 +1,7 @@
 import type { Counters, Key } from "../../shared/adapters/store.ts";
-import { sameData } from "../../shared/model/digest.ts";
-import { UserError } from "../../shared/model/errors.ts";
-import { VERSION } from "../../shared/model/product.ts";
+import { sameData } from "../../shared/data/digest.ts";
+import { UserError } from "../../shared/errors.ts";
+import { VERSION } from "../../shared/product.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { isOld, RESOURCE_PARTITIONS } from "../../shared/state/migration/lock-out.ts";
 import { PROGRESS_KEY } from "../../shared/state/migration/migrate.ts";

@@ -1,11 +1,11 @@
-import { isoTime } from "../../shared/model/clock.ts";
-import { UserError } from "../../shared/model/errors.ts";
+import { UserError } from "../../shared/errors.ts";
 import type { Pause } from "../../shared/model/records/upgrade-record.ts";
-import { listOf } from "../../shared/model/wording.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { SETTINGS } from "../../shared/state/kinds.ts";
 import { RESTORING, RESTORING_KEY, type Restoring } from "../../shared/state/restoring.ts";
 import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
+import { listOf } from "../../shared/text/wording.ts";
+import { isoTime } from "../../shared/time/clock.ts";
 import type { Census } from "./census.ts";
 import type { Site } from "./site.ts";
 

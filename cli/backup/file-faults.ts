@@ -1,5 +1,5 @@
 import { faultCode } from "../../shared/adapters/sqlite/faults.ts";
-import { UserError } from "../../shared/model/errors.ts";
+import { UserError } from "../../shared/errors.ts";
 
 const CAUSES: Record<string, string> = {
   ENOENT: "there is no such file or folder",

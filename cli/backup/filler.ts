@@ -1,5 +1,5 @@
 import { MAX_ITEM_BYTES, MAX_TRANSACTION_BYTES, MAX_WRITES } from "../../shared/adapters/store.ts";
-import { UserError } from "../../shared/model/errors.ts";
+import { UserError } from "../../shared/errors.ts";
 import { putClusterRollout } from "../../shared/state/cluster-rollouts.ts";
 import { RESTORING, type Restoring } from "../../shared/state/restoring.ts";
 import { type State, Transaction } from "../../shared/state/transaction.ts";

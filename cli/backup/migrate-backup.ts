@@ -8,8 +8,8 @@ import {
   type Store,
   type Write,
 } from "../../shared/adapters/store.ts";
-import { chunksOf } from "../../shared/model/chunks.ts";
-import { digestOf } from "../../shared/model/digest.ts";
+import { chunksOf } from "../../shared/data/collections.ts";
+import { digestOf } from "../../shared/data/digest.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER_ROLLOUT, EVENT, TASK } from "../../shared/state/kinds.ts";
 import { migrate } from "../../shared/state/migration/migrate.ts";

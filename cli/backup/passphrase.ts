@@ -1,7 +1,7 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { Writable } from "node:stream";
-import { UserError } from "../../shared/model/errors.ts";
+import { UserError } from "../../shared/errors.ts";
 import { EXIT } from "../exit-codes.ts";
 import { type DecodedText, decode } from "../input/decode.ts";
 import { Unreadable } from "../input/findings.ts";

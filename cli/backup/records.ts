@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Key } from "../../shared/adapters/store.ts";
 import type { Vault } from "../../shared/adapters/vault.ts";
-import { UserError } from "../../shared/model/errors.ts";
+import { UserError } from "../../shared/errors.ts";
 import * as kinds from "../../shared/state/kinds.ts";
 import { openCredential, openSecret, sealCredential, sealSecret } from "../../shared/state/sealed.ts";
 import { openUrlParts, sealUrlParts } from "../../shared/state/sealed-urls.ts";

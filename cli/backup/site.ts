@@ -2,7 +2,7 @@ import { homePath, openHome } from "../../runtime/embedded/home/home.ts";
 import { lockHolder, tryLock } from "../../runtime/embedded/home/lock.ts";
 import type { WholeStore } from "../../shared/adapters/store.ts";
 import type { Vault } from "../../shared/adapters/vault.ts";
-import { UserError } from "../../shared/model/errors.ts";
+import { UserError } from "../../shared/errors.ts";
 import { serverOf, type Whereabouts } from "../session.ts";
 
 /** A pipeline's own table and key, with no API between. */

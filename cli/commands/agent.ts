@@ -7,9 +7,9 @@ import { keepHeapSmall } from "../../runtime/embedded/serve/heap.ts";
 import { log } from "../../runtime/embedded/serve/log.ts";
 import { untilSignal } from "../../runtime/embedded/serve/signal.ts";
 import { systemSignals } from "../../shared/agent/signals.ts";
+import { ClusterError, UserError } from "../../shared/errors.ts";
 import { connect } from "../../shared/kube/connect.ts";
-import { ClusterError, UserError } from "../../shared/model/errors.ts";
-import { VERSION } from "../../shared/model/product.ts";
+import { VERSION } from "../../shared/product.ts";
 import { EXIT } from "../exit-codes.ts";
 import { savedLogin } from "../kubeconfig/share-login.ts";
 

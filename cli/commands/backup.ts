@@ -1,6 +1,6 @@
-import { isoTime, systemClock } from "../../shared/model/clock.ts";
-import { UserError } from "../../shared/model/errors.ts";
-import { count, listOf } from "../../shared/model/wording.ts";
+import { UserError } from "../../shared/errors.ts";
+import { count, listOf } from "../../shared/text/wording.ts";
+import { isoTime, systemClock } from "../../shared/time/clock.ts";
 import { backUp } from "../backup/back-up.ts";
 import { Census } from "../backup/census.ts";
 import { migratedBackup } from "../backup/migrate-backup.ts";

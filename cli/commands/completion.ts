@@ -1,6 +1,7 @@
 import type { Command } from "commander";
-import { UserError } from "../../shared/model/errors.ts";
-import { likelyOrAll, quoted } from "../../shared/model/names.ts";
+import { UserError } from "../../shared/errors.ts";
+import { likelyOrAll } from "../../shared/text/suggest.ts";
+import { quoted } from "../../shared/text/wording.ts";
 import { bashScript } from "../completion/bash.ts";
 import { fishScript } from "../completion/fish.ts";
 import { outlinesOf } from "../completion/outline.ts";

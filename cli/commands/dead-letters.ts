@@ -1,5 +1,5 @@
+import { UserError } from "../../shared/errors.ts";
 import type { DeadLetterItem } from "../../shared/model/api/items.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { EXIT } from "../exit-codes.ts";
 import { printData } from "../output/data.ts";
 import { print, say, warn } from "../output/messages.ts";

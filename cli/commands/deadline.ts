@@ -1,6 +1,6 @@
-import { parseDuration } from "../../shared/model/duration.ts";
-import { UserError } from "../../shared/model/errors.ts";
-import { quoted } from "../../shared/model/names.ts";
+import { UserError } from "../../shared/errors.ts";
+import { quoted } from "../../shared/text/wording.ts";
+import { parseDuration } from "../../shared/time/duration.ts";
 
 /** When `--timeout` runs out. */
 export function deadlineOf(timeout: string | undefined): number | undefined {

@@ -1,7 +1,8 @@
 import { createInterface } from "node:readline/promises";
+import { UserError } from "../../shared/errors.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
-import { UserError } from "../../shared/model/errors.ts";
-import { likelyOrAll, quoted } from "../../shared/model/names.ts";
+import { likelyOrAll } from "../../shared/text/suggest.ts";
+import { quoted } from "../../shared/text/wording.ts";
 import { allItems } from "../all-items.ts";
 import { EXIT } from "../exit-codes.ts";
 import { say } from "../output/messages.ts";

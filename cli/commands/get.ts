@@ -1,8 +1,9 @@
 import * as z from "zod";
+import { UserError } from "../../shared/errors.ts";
 import type { Api, Input } from "../../shared/model/api/operations.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
-import { likelyOrAll, nearest, quoted } from "../../shared/model/names.ts";
+import { likelyOrAll, nearest } from "../../shared/text/suggest.ts";
+import { quoted } from "../../shared/text/wording.ts";
 import { allItems } from "../all-items.ts";
 import { EXIT } from "../exit-codes.ts";
 import { printData } from "../output/data.ts";

@@ -1,9 +1,9 @@
+import { UserError } from "../../shared/errors.ts";
 import { serviceAccountCredential } from "../../shared/kube/service-account.ts";
 import type { ClusterItem } from "../../shared/model/api/items.ts";
 import type { Api, ImportInput, Output } from "../../shared/model/api/operations.ts";
-import { systemClock } from "../../shared/model/clock.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { refuseMixUp } from "../../shared/model/mix-up.ts";
+import { systemClock } from "../../shared/time/clock.ts";
 import { savedLogin } from "../kubeconfig/share-login.ts";
 
 export type Importer = (input: ImportInput & { namespaces: string[] }) => Promise<Output<"importCluster">>;

@@ -1,7 +1,7 @@
 import { clusterName } from "../../runtime/agent/address.ts";
-import { parseDuration } from "../../shared/model/duration.ts";
-import { UserError } from "../../shared/model/errors.ts";
-import { quoted } from "../../shared/model/names.ts";
+import { UserError } from "../../shared/errors.ts";
+import { quoted } from "../../shared/text/wording.ts";
+import { parseDuration } from "../../shared/time/duration.ts";
 import { EXIT } from "../exit-codes.ts";
 import { printData } from "../output/data.ts";
 import { print, say, warn } from "../output/messages.ts";

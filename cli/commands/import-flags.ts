@@ -1,8 +1,8 @@
+import { UserError } from "../../shared/errors.ts";
 import { type Credential, credentialSchema } from "../../shared/model/credential.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { CLUSTER_NAME_LABEL, type Labels } from "../../shared/model/labels.ts";
-import { labelKeySchema, labelValueSchema, quoted, shortNameSchema } from "../../shared/model/names.ts";
-import { listOf } from "../../shared/model/wording.ts";
+import { labelKeySchema, labelValueSchema, shortNameSchema } from "../../shared/model/names.ts";
+import { listOf, quoted } from "../../shared/text/wording.ts";
 import { clusterNameOf } from "../kubeconfig/cluster-name.ts";
 import type { LoadedContext } from "../kubeconfig/load-contexts.ts";
 

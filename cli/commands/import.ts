@@ -1,9 +1,9 @@
+import pMap from "p-map";
+import { ClusterError, UserError } from "../../shared/errors.ts";
 import { loopbackHint } from "../../shared/kube/http/explain-failure.ts";
 import type { ClusterItem } from "../../shared/model/api/items.ts";
 import type { Output } from "../../shared/model/api/operations.ts";
-import { ClusterError, UserError } from "../../shared/model/errors.ts";
-import { inParallel } from "../../shared/model/in-parallel.ts";
-import { count } from "../../shared/model/wording.ts";
+import { count } from "../../shared/text/wording.ts";
 import { EXIT } from "../exit-codes.ts";
 import { loadContexts } from "../kubeconfig/load-contexts.ts";
 import { withReusableToken } from "../kubeconfig/share-login.ts";
@@ -58,15 +58,19 @@ export async function importClusters(name: string | undefined, options: ImportOp
     // A pipeline that cannot be reached, or that refuses the token, is one error and not one for each cluster.
     await api.listTokens({ limit: 1 });
     const importOne: Importer = serviceAccount ? await accountImporter(api) : api.importCluster;
-    await inParallel(candidates, AT_ONCE, async (candidate) => {
-      const credential = serviceAccount ? candidate.credential : await withReusableToken(candidate.credential);
-      const input = { name: candidate.name, credential, ...terms };
-      const imported = await importOne(input).catch((error: unknown) => failed(failureOf(error, candidate)));
-      if (!imported) return;
-      items.push(imported.cluster);
-      (output || total > 1 ? say : print)(`${counter()}${summaryOf(imported)}`);
-      warn(...imported.warnings.map((warning) => (total > 1 ? `${candidate.name}: ${warning}` : warning)));
-    });
+    await pMap(
+      candidates,
+      async (candidate) => {
+        const credential = serviceAccount ? candidate.credential : await withReusableToken(candidate.credential);
+        const input = { name: candidate.name, credential, ...terms };
+        const imported = await importOne(input).catch((error: unknown) => failed(failureOf(error, candidate)));
+        if (!imported) return;
+        items.push(imported.cluster);
+        (output || total > 1 ? say : print)(`${counter()}${summaryOf(imported)}`);
+        warn(...imported.warnings.map((warning) => (total > 1 ? `${candidate.name}: ${warning}` : warning)));
+      },
+      { concurrency: AT_ONCE },
+    );
   });
   items.sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
   if (output) await printData({ items, errors }, output);

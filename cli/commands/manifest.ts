@@ -1,11 +1,11 @@
 import { clusterName, pipelineUrl } from "../../runtime/agent/address.ts";
 import { AGENT, agentObjects } from "../../shared/agent/manifest.ts";
+import { UserError } from "../../shared/errors.ts";
 import { accountObjects, type KubeObject } from "../../shared/kube/rbac.ts";
 import { MAX_NAMESPACES } from "../../shared/model/api/operations.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { DEFAULT_NAMESPACE } from "../../shared/model/metadata.ts";
 import { dnsLabelSchema } from "../../shared/model/names.ts";
-import { VERSION } from "../../shared/model/product.ts";
+import { VERSION } from "../../shared/product.ts";
 import { EXIT } from "../exit-codes.ts";
 import { printData } from "../output/data.ts";
 import { print, say, warn } from "../output/messages.ts";

@@ -1,6 +1,6 @@
+import { UserError } from "../../shared/errors.ts";
 import type { ImportInput } from "../../shared/model/api/operations.ts";
 import { CALL_DEADLINE_MS } from "../../shared/model/cluster-client.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { clusterNameOf } from "../kubeconfig/cluster-name.ts";
 import { loadContexts } from "../kubeconfig/load-contexts.ts";
 

@@ -1,14 +1,14 @@
 import { adoptKey, type Home, homePath, openHome } from "../../runtime/embedded/home/home.ts";
 import { unlessLost } from "../../shared/adapters/vault.ts";
-import { UserError } from "../../shared/model/errors.ts";
-import { secretUrlsOf } from "../../shared/model/secret-urls.ts";
-import { count } from "../../shared/model/wording.ts";
+import { UserError } from "../../shared/errors.ts";
+import { secretUrlsOf } from "../../shared/secrets/urls.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, SECRET } from "../../shared/state/kinds.ts";
 import { storedResources } from "../../shared/state/prune-urls.ts";
 import { openCredential, openSecret } from "../../shared/state/sealed.ts";
 import { openUrl } from "../../shared/state/sealed-urls.ts";
 import { createTable } from "../../shared/state/table.ts";
+import { count } from "../../shared/text/wording.ts";
 import { EXIT } from "../exit-codes.ts";
 import { printData } from "../output/data.ts";
 import { print } from "../output/messages.ts";

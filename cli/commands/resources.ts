@@ -1,8 +1,9 @@
-import { InvalidResources, UserError } from "../../shared/model/errors.ts";
+import { InvalidResources, UserError } from "../../shared/errors.ts";
 import { OWN_API_VERSION } from "../../shared/model/metadata.ts";
-import { nearest, quoted } from "../../shared/model/names.ts";
 import { IGNORABLE_BY_RUN } from "../../shared/model/reasons.ts";
 import type { Resource } from "../../shared/model/resource.ts";
+import { nearest } from "../../shared/text/suggest.ts";
+import { quoted } from "../../shared/text/wording.ts";
 import { type ReadResources, readResources } from "../input/read-resources.ts";
 import { warn } from "../output/messages.ts";
 import { aimedAt } from "./to.ts";

@@ -1,12 +1,12 @@
+import pMap from "p-map";
 import { lockHolder, tryLock } from "../../runtime/embedded/home/lock.ts";
 import { REAL_WORLD } from "../../runtime/embedded/pipeline.ts";
 import { takeTurn } from "../../runtime/embedded/take-turn.ts";
 import type { Api, ImportInput } from "../../shared/model/api/operations.ts";
-import { SECOND } from "../../shared/model/clock.ts";
 import { CALL_DEADLINE_MS } from "../../shared/model/cluster-client.ts";
-import { inParallel } from "../../shared/model/in-parallel.ts";
 import type { Message } from "../../shared/model/messages.ts";
 import { slotPool } from "../../shared/model/records/rollout.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { allItems } from "../all-items.ts";
 import { EXIT } from "../exit-codes.ts";
 import { say, warn } from "../output/messages.ts";
@@ -53,11 +53,15 @@ async function importAndApply(
   // No credential is stored for files that cannot be applied.
   await located(input, api.apply({ resources, run: { clusters: [] }, dryRun: true }));
   const names: string[] = [];
-  await inParallel([...(clusters ?? []).entries()], IMPORTS_AT_ONCE, async ([index, given]) => {
-    const { cluster, warnings } = await api.importCluster(given);
-    names[index] = cluster.metadata.name;
-    warn(...warnings, ...(cluster.status.message ? [`${cluster.metadata.name}: ${cluster.status.message}`] : []));
-  });
+  await pMap(
+    [...(clusters ?? []).entries()],
+    async ([index, given]) => {
+      const { cluster, warnings } = await api.importCluster(given);
+      names[index] = cluster.metadata.name;
+      warn(...warnings, ...(cluster.status.message ? [`${cluster.metadata.name}: ${cluster.status.message}`] : []));
+    },
+    { concurrency: IMPORTS_AT_ONCE },
+  );
   const scope = clusters && names;
   const abandoned = scope && worksHere ? await leftByEarlierRuns(api, scope) : [];
   const { items, notes, warnings } = await located(input, api.apply({ resources, run: { clusters: scope, ignore } }));

@@ -9,13 +9,13 @@ import { type Endpoint, endpointOf, type ListenOptions } from "../../runtime/emb
 import { log } from "../../runtime/embedded/serve/log.ts";
 import { startService } from "../../runtime/embedded/serve/service.ts";
 import { untilSignal } from "../../runtime/embedded/serve/signal.ts";
+import { UserError } from "../../shared/errors.ts";
 import { hostOf, isLoopback } from "../../shared/kube/http/choose-proxy.ts";
-import { MINUTE } from "../../shared/model/clock.ts";
-import { formatDuration, parseDuration } from "../../shared/model/duration.ts";
-import { UserError } from "../../shared/model/errors.ts";
-import { quoted } from "../../shared/model/names.ts";
-import { VERSION } from "../../shared/model/product.ts";
+import { VERSION } from "../../shared/product.ts";
 import { createTable } from "../../shared/state/table.ts";
+import { quoted } from "../../shared/text/wording.ts";
+import { MINUTE } from "../../shared/time/clock.ts";
+import { formatDuration, parseDuration } from "../../shared/time/duration.ts";
 import { EXIT } from "../exit-codes.ts";
 import { print } from "../output/messages.ts";
 import type { Whereabouts } from "../session.ts";

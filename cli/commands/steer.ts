@@ -1,5 +1,5 @@
+import { UserError } from "../../shared/errors.ts";
 import type { Api, Input, Receipt } from "../../shared/model/api/operations.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { allItems } from "../all-items.ts";
 import { EXIT } from "../exit-codes.ts";
 import { printData } from "../output/data.ts";

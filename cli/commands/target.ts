@@ -1,5 +1,5 @@
-import { UserError } from "../../shared/model/errors.ts";
-import { quoted } from "../../shared/model/names.ts";
+import { UserError } from "../../shared/errors.ts";
+import { quoted } from "../../shared/text/wording.ts";
 
 /** Reads `CLUSTER` or `CLUSTER/NODE`. */
 export function parseTarget(text: string): { cluster: string; node?: string } {

@@ -1,5 +1,5 @@
+import { UserError } from "../../shared/errors.ts";
 import { isChannelName } from "../../shared/model/channel-name.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { formatPath } from "../../shared/model/issues.ts";
 import { type Kubernetes, kubernetesSchema } from "../../shared/model/kubernetes.ts";
 import { OWN_API_VERSION } from "../../shared/model/metadata.ts";

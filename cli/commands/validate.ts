@@ -1,6 +1,6 @@
 import { rewrittenDates } from "../../shared/engine/calendar/advice.ts";
-import { printable } from "../../shared/model/printable.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
+import { printable } from "../../shared/secrets/urls.ts";
 import { type ReadResources, readResources } from "../input/read-resources.ts";
 import { printData } from "../output/data.ts";
 import { plainText } from "../output/plain-text.ts";

@@ -1,5 +1,5 @@
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
-import { listOf } from "../../shared/model/wording.ts";
+import { listOf } from "../../shared/text/wording.ts";
 import type { Findings } from "./findings.ts";
 import { OWN_KIND, type Place, peek } from "./left-out.ts";
 import type { Source } from "./sources.ts";

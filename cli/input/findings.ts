@@ -1,4 +1,4 @@
-import { UserError } from "../../shared/model/errors.ts";
+import { UserError } from "../../shared/errors.ts";
 
 const MAX_PROBLEMS = 20;
 const MAX_WARNINGS = 100;

@@ -3,7 +3,7 @@ import { isMidnightUtc } from "../../shared/model/calendar.ts";
 import { describeUnknownField } from "../../shared/model/fields.ts";
 import type { FieldPath } from "../../shared/model/issues.ts";
 import { isServerField } from "../../shared/model/metadata.ts";
-import { nearest } from "../../shared/model/names.ts";
+import { nearest } from "../../shared/text/suggest.ts";
 import { ANY_TEXT, type Expectation, expectationOf, formOf, scalarAs } from "./expectation.ts";
 import { describeUnfilled, fill, type Settings } from "./placeholders.ts";
 import { TEMPLATE } from "./syntax.ts";

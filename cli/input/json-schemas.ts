@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { durationSchema } from "../../shared/model/duration.ts";
+import { durationSchema } from "../../shared/model/fields.ts";
 import { OWN_API_VERSION, SERVER_METADATA } from "../../shared/model/metadata.ts";
 import { dnsLabelSchema, objectNameSchema, shortNameSchema } from "../../shared/model/names.ts";
 import { KINDS, type Kind } from "./kinds.ts";

@@ -1,11 +1,12 @@
 import type * as z from "zod";
 import { clusterSchema } from "../../shared/model/cluster.ts";
 import { OWN_API_VERSION } from "../../shared/model/metadata.ts";
-import { nearest, quoted } from "../../shared/model/names.ts";
 import { planSchema } from "../../shared/model/plan.ts";
 import type { Resource } from "../../shared/model/resource.ts";
 import { secretSchema } from "../../shared/model/secret.ts";
 import { upgradeSchema } from "../../shared/model/upgrade.ts";
+import { nearest } from "../../shared/text/suggest.ts";
+import { quoted } from "../../shared/text/wording.ts";
 import { fieldOf, type Tree, textOf } from "./tree.ts";
 
 export interface Kind {

@@ -1,8 +1,8 @@
 import { realpathSync, statSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
-import { codeOf } from "../../shared/kube/http/error-code.ts";
+import { errorCode } from "../../shared/errors.ts";
 import { isDnsSubdomain } from "../../shared/model/names.ts";
-import { listOf } from "../../shared/model/wording.ts";
+import { listOf } from "../../shared/text/wording.ts";
 import { decode } from "./decode.ts";
 import { type Findings, Unreadable } from "./findings.ts";
 import { identify } from "./kinds.ts";
@@ -34,7 +34,7 @@ async function quietly<T>(look: () => T | Promise<T>): Promise<T | undefined> {
   try {
     return await look();
   } catch (error) {
-    if (error instanceof Unreadable || codeOf(error) !== "") return undefined;
+    if (error instanceof Unreadable || errorCode(error) !== "") return undefined;
     throw error;
   }
 }

@@ -1,5 +1,5 @@
-import { UserError } from "../../shared/model/errors.ts";
-import { nearest } from "../../shared/model/names.ts";
+import { UserError } from "../../shared/errors.ts";
+import { nearest } from "../../shared/text/suggest.ts";
 
 export type Settings = ReadonlyMap<string, string>;
 

@@ -1,5 +1,5 @@
 import { problemWithExpression } from "../../shared/checks/expression.ts";
-import { UserError } from "../../shared/model/errors.ts";
+import { UserError } from "../../shared/errors.ts";
 import { type FieldPath, formatPath } from "../../shared/model/issues.ts";
 import type { Resource } from "../../shared/model/resource.ts";
 import { isKustomization, skipCompanion } from "./companions.ts";

@@ -1,6 +1,6 @@
 import { closeSync, existsSync, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { messageOf } from "../../shared/model/errors.ts";
+import { errorCode, messageOf } from "../../shared/errors.ts";
 import { MAX_FILE_BYTES } from "../../shared/model/limits.ts";
 import { type Findings, Unreadable } from "./findings.ts";
 import { fileTooLarge } from "./past-limits.ts";
@@ -30,7 +30,7 @@ function onDisk<T>(operation: () => T): T {
   try {
     return operation();
   } catch (error) {
-    const code = error instanceof Error && "code" in error ? String(error.code) : "";
+    const code = errorCode(error);
     throw new Unreadable(FILE_FAULTS[code] ?? `cannot be read: ${messageOf(error)}`);
   }
 }

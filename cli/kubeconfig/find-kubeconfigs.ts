@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
-import { UserError } from "../../shared/model/errors.ts";
+import { UserError } from "../../shared/errors.ts";
 import { faultOf } from "./read-text.ts";
 
 /** What lies beside kubeconfigs without being one. */

@@ -1,6 +1,6 @@
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
-import { UserError } from "../../shared/model/errors.ts";
+import { UserError } from "../../shared/errors.ts";
 import { Unreadable } from "../input/findings.ts";
 import { type ParsedYaml, parseYaml, type YamlPath } from "./parse-yaml.ts";
 import { readText } from "./read-text.ts";

@@ -1,7 +1,7 @@
+import { UserError } from "../../shared/errors.ts";
 import type { Credential } from "../../shared/model/credential.ts";
-import { UserError } from "../../shared/model/errors.ts";
-import { nearest } from "../../shared/model/names.ts";
-import { listOf } from "../../shared/model/wording.ts";
+import { nearest } from "../../shared/text/suggest.ts";
+import { listOf } from "../../shared/text/wording.ts";
 import { contextSchema } from "./entry-schemas.ts";
 import { defaultFiles, filesInFolder, isFolder } from "./find-kubeconfigs.ts";
 import { type Entry, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig-file.ts";

@@ -1,5 +1,5 @@
 import { type Document, isNode, isScalar, LineCounter, parseDocument, visit } from "yaml";
-import { UserError } from "../../shared/model/errors.ts";
+import { UserError } from "../../shared/errors.ts";
 import { MAX_ALIASES, MAX_FILE_BYTES } from "../../shared/model/limits.ts";
 import { survey } from "../input/survey.ts";
 

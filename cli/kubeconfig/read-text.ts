@@ -1,12 +1,12 @@
 import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
-import { codeOf } from "../../shared/kube/http/error-code.ts";
+import { errorCode } from "../../shared/errors.ts";
 import { formatLimit, MAX_FILE_BYTES } from "../../shared/model/limits.ts";
 import { decode } from "../input/decode.ts";
 import { Unreadable } from "../input/findings.ts";
 
 export function faultOf(error: unknown): string {
-  const code = codeOf(error);
+  const code = errorCode(error);
   if (code === "ENOENT" || code === "ENOTDIR") return "does not exist";
   if (code === "EISDIR") return "is a folder";
   if (code === "EACCES") return "may not be read by this user";

@@ -1,12 +1,11 @@
 import * as fs from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { ClusterError, errorCode } from "../../shared/errors.ts";
 import type { SavedLogin } from "../../shared/kube/auth/identity.ts";
 import { REFRESH_DEADLINE_MS } from "../../shared/kube/auth/oidc-tokens.ts";
-import { codeOf } from "../../shared/kube/http/error-code.ts";
-import { SECOND } from "../../shared/model/clock.ts";
 import type { OidcLogin } from "../../shared/model/credential.ts";
-import { ClusterError } from "../../shared/model/errors.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { finishBeforeExit } from "../before-exit.ts";
 import { decode } from "../input/decode.ts";
 import { userSchema } from "./entry-schemas.ts";
@@ -47,7 +46,7 @@ async function withLock<T>(lock: string, staleMs: number, work: () => T | Promis
       fs.writeFileSync(lock, "", { flag: "wx" });
       break;
     } catch (error) {
-      if (codeOf(error) !== "EEXIST") throw error;
+      if (errorCode(error) !== "EEXIST") throw error;
     }
     const since = fs.lstatSync(lock, { throwIfNoEntry: false })?.mtimeMs ?? Date.now();
     if (Math.abs(Date.now() - since) > staleMs) fs.rmSync(lock, { force: true });
@@ -114,7 +113,7 @@ export const readOrRefresh: SavedLogin = async (login, isUsable, refresh) => {
     refreshFile(place, login, isUsable, refresh)
       .catch((error: unknown) => {
         if (error instanceof ClusterError) throw error;
-        const code = codeOf(error);
+        const code = errorCode(error);
         const fault = code
           ? `(${code}). Make that file and its folder writable`
           : "as it is written. Remove their YAML anchors";

@@ -1,7 +1,7 @@
 import { resolve, sep } from "node:path";
 import { z } from "zod";
+import { UserError } from "../../shared/errors.ts";
 import { type Credential, credentialSchema, type ExecPlugin, type OidcLogin } from "../../shared/model/credential.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { Unreadable } from "../input/findings.ts";
 import { type ClusterFields, clusterSchema, type UserFields, userSchema } from "./entry-schemas.ts";
 import type { Entry } from "./kubeconfig-file.ts";

@@ -1,5 +1,5 @@
 import type { ClusterPreview, NodePreview, Preview } from "../../shared/model/api/views.ts";
-import { count } from "../../shared/model/wording.ts";
+import { count } from "../../shared/text/wording.ts";
 import { briefRows } from "./recipe-rows.ts";
 import { indented, ownWayText, targetsText } from "./status-text.ts";
 import { tableOf } from "./table.ts";

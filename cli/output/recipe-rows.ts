@@ -1,6 +1,6 @@
 import type { NodePreview, NodeStatus } from "../../shared/model/api/views.ts";
 import { parseRecipePlanName } from "../../shared/model/recipe.ts";
-import { count } from "../../shared/model/wording.ts";
+import { count } from "../../shared/text/wording.ts";
 
 // A built-in upgrade has several rows for each node. Text shows them more briefly than data does.
 

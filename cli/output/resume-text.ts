@@ -1,5 +1,5 @@
 import type { ClusterStatus, Status } from "../../shared/model/api/views.ts";
-import { listOf } from "../../shared/model/wording.ts";
+import { listOf } from "../../shared/text/wording.ts";
 import { isMidStep } from "./status-text.ts";
 
 type Stop = "interrupted" | "timed-out";

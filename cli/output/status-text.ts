@@ -6,7 +6,7 @@ import type {
   Status,
   Target,
 } from "../../shared/model/api/views.ts";
-import { SECOND } from "../../shared/model/clock.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { briefRows } from "./recipe-rows.ts";
 import { ageOf, roughly, tableOf } from "./table.ts";
 

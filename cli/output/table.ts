@@ -1,4 +1,4 @@
-import { DAY, HOUR, MINUTE, SECOND } from "../../shared/model/clock.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { plainText } from "./plain-text.ts";
 
 export function oneLine(text: string): string {

@@ -1,7 +1,7 @@
 import { createHash, createHmac, type Hash, type Hmac } from "node:crypto";
 import { SignatureV4 } from "@smithy/signature-v4";
+import { UserError } from "../../shared/errors.ts";
 import type { WebAnswer } from "../../shared/http/request.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { AWS_CREDENTIALS_EXPIRED, awsCredentials } from "../aws-credentials.ts";
 import type { Login } from "./login.ts";
 

@@ -1,7 +1,7 @@
+import { UserError } from "../../shared/errors.ts";
 import { parseWebUrl, shownUrl } from "../../shared/http/request.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
-import { UserError } from "../../shared/model/errors.ts";
-import { quoted } from "../../shared/model/names.ts";
+import { quoted } from "../../shared/text/wording.ts";
 import { tokenLogin } from "./login.ts";
 import { remoteApi } from "./remote-api.ts";
 

@@ -1,6 +1,6 @@
+import { UserError } from "../../shared/errors.ts";
 import type { WebAnswer } from "../../shared/http/request.ts";
 import type { Route } from "../../shared/model/api/routes.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import type { Role } from "../../shared/model/records/token.ts";
 
 export interface RemoteRequest {

@@ -1,13 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { InvalidResources, UserError } from "../../shared/errors.ts";
 import { type WebAnswer, webRequest } from "../../shared/http/request.ts";
 import { parseJson } from "../../shared/kube/http/read-body.ts";
 import { type Api, type Input, type Operation, type Output, SCHEMAS } from "../../shared/model/api/operations.ts";
 import { errorReplySchema, NO_SUCH_ROUTE, pathFieldsOf, ROUTES, type Route } from "../../shared/model/api/routes.ts";
-import { MINUTE, SECOND } from "../../shared/model/clock.ts";
-import { InvalidResources, UserError } from "../../shared/model/errors.ts";
 import { formatLimit, MAX_FILE_BYTES, MAX_REQUEST_BYTES } from "../../shared/model/limits.ts";
-import { quoted } from "../../shared/model/names.ts";
-import { trimEnd } from "../../shared/model/trim.ts";
+import { quoted, trimEnd } from "../../shared/text/wording.ts";
+import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { forRemote } from "../kubeconfig/share-login.ts";
 import { type Login, type RemoteRequest, strictlyEncoded } from "./login.ts";
 

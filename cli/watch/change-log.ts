@@ -1,7 +1,7 @@
 import type { Progress } from "../../shared/handler-context.ts";
 import type { Explained, Status } from "../../shared/model/api/views.ts";
-import { type Clock, SECOND } from "../../shared/model/clock.ts";
 import { phaseOf } from "../../shared/model/records/cluster-rollout.ts";
+import { type Clock, SECOND } from "../../shared/time/clock.ts";
 import { headline, isMidStep, targetsText } from "../output/status-text.ts";
 
 interface State extends Pick<Explained, "reason" | "message"> {

@@ -1,7 +1,7 @@
 import { styleText } from "node:util";
 import type { Progress } from "../../shared/handler-context.ts";
 import type { Status } from "../../shared/model/api/views.ts";
-import { systemClock } from "../../shared/model/clock.ts";
+import { systemClock } from "../../shared/time/clock.ts";
 import { say } from "../output/messages.ts";
 import { oneLine } from "../output/table.ts";
 import { boardOf } from "./board.ts";

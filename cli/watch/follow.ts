@@ -1,9 +1,9 @@
 import { Alarm } from "../../runtime/embedded/alarm.ts";
 import { lookAgain } from "../../shared/engine/timing.ts";
+import { UserError } from "../../shared/errors.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import type { Status } from "../../shared/model/api/views.ts";
-import { SECOND } from "../../shared/model/clock.ts";
-import { UserError } from "../../shared/model/errors.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { EXIT, TimedOut } from "../exit-codes.ts";
 import { type Display, openDisplay } from "./display.ts";
 import { FIRST_ANSWER_MS, inTime } from "./in-time.ts";

@@ -1,10 +1,9 @@
-import { DeadlinePassed, withDeadline } from "../../shared/kube/http/deadline.ts";
-import { SECOND } from "../../shared/model/clock.ts";
+import { SECOND } from "../../shared/time/clock.ts";
+import { DeadlinePassed, withDeadline } from "../../shared/time/deadline.ts";
 import { TimedOut } from "../exit-codes.ts";
 
 /** However short `--timeout` is, a pipeline gets this long for its first answer. */
 export const FIRST_ANSWER_MS = 2 * SECOND;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export interface Patience {
   /** Epoch milliseconds. */
@@ -19,9 +18,9 @@ export interface Patience {
 
 /** Stops waiting for a call at the deadline. The call itself ends with the process. */
 export async function inTime<T>(call: () => Promise<T>, patience: Patience): Promise<T> {
-  const { deadline = Infinity, leastMs, ifLate, stop = new AbortController().signal } = patience;
+  const { deadline = Infinity, leastMs, ifLate, stop } = patience;
   try {
-    return await withDeadline(Math.min(Math.max(deadline - Date.now(), leastMs), LONGEST_TIMER_MS), stop, call);
+    return await withDeadline(Math.max(deadline - Date.now(), leastMs), stop, call);
   } catch (error) {
     throw error instanceof DeadlinePassed ? new TimedOut(ifLate, "unavailable") : error;
   }

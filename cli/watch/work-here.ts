@@ -2,9 +2,9 @@ import type { Home } from "../../runtime/embedded/home/home.ts";
 import type { Outside } from "../../runtime/embedded/pipeline.ts";
 import { startRunner } from "../../runtime/embedded/runner.ts";
 import { HomeFault } from "../../shared/adapters/sqlite/faults.ts";
-import { SECOND } from "../../shared/model/clock.ts";
-import { messageOf, UserError } from "../../shared/model/errors.ts";
+import { messageOf, UserError } from "../../shared/errors.ts";
 import type { Message } from "../../shared/model/messages.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import type { Followed, Follower } from "./follow.ts";
 
 /** For the last notifications. */

@@ -1,7 +1,7 @@
+import { chunksOf } from "../../shared/data/collections.ts";
 import type { StageState } from "../../shared/engine/rollout/assess-stage.ts";
 import { woken } from "../../shared/engine/rollout/enrolment.ts";
 import { afterMoving } from "../../shared/engine/rollout/pacing.ts";
-import { chunksOf } from "../../shared/model/chunks.ts";
 import type { Message } from "../../shared/model/messages.ts";
 import type { ClusterRollout, ClusterState } from "../../shared/model/records/cluster-rollout.ts";
 import { type Rollout, slotPool } from "../../shared/model/records/rollout.ts";

@@ -1,7 +1,7 @@
+import { chunksOf } from "../../shared/data/collections.ts";
 import { owesExpiryNotice } from "../../shared/engine/cluster/upkeep.ts";
 import { afterMoving, allowance, ENROLLED_PER_MOVE } from "../../shared/engine/rollout/pacing.ts";
 import { inCaseLost, nextDue } from "../../shared/engine/timing.ts";
-import { chunksOf } from "../../shared/model/chunks.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";

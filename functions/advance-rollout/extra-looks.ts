@@ -1,5 +1,5 @@
+import pMap from "p-map";
 import { lookedAtAgain, woken } from "../../shared/engine/rollout/enrolment.ts";
-import { inParallel } from "../../shared/model/in-parallel.ts";
 import type { ClusterRollout, ClusterState } from "../../shared/model/records/cluster-rollout.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import { changeClusterRollout, readClusterRollouts } from "../../shared/state/cluster-rollouts.ts";
@@ -19,10 +19,13 @@ async function sendAll(
     ...which,
     limit: Number.POSITIVE_INFINITY,
   });
-  await inParallel(clusterRollouts, AT_ONCE, (listed) =>
-    changeClusterRollout(state, listed, (clusterRollout) =>
-      clusterRollout.standing === which.standing ? change(clusterRollout) : undefined,
-    ),
+  await pMap(
+    clusterRollouts,
+    (listed) =>
+      changeClusterRollout(state, listed, (clusterRollout) =>
+        clusterRollout.standing === which.standing ? change(clusterRollout) : undefined,
+      ),
+    { concurrency: AT_ONCE },
   );
 }
 

@@ -1,3 +1,4 @@
+import { sameData } from "../../shared/data/digest.ts";
 import {
   type Assessment,
   assess,
@@ -10,8 +11,6 @@ import { conclude } from "../../shared/engine/rollout/conclusion.ts";
 import { afterMoving, allowance } from "../../shared/engine/rollout/pacing.ts";
 import { isCatchingUp, stageGate } from "../../shared/engine/rollout/stage-gate.ts";
 import { nextDue } from "../../shared/engine/timing.ts";
-import { SECOND } from "../../shared/model/clock.ts";
-import { sameData } from "../../shared/model/digest.ts";
 import { hasEnded } from "../../shared/model/phases.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import { recordEvent } from "../../shared/state/events.ts";
@@ -19,6 +18,7 @@ import { keys } from "../../shared/state/keys.ts";
 import { ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
 import { loadFacts, newestRollout, reasonOf } from "../../shared/state/rollout-facts.ts";
 import { enqueue, paceOf, type State, Transaction } from "../../shared/state/transaction.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { admit, tellInFlight, WAKE_PAGE, wakeStage } from "./admit.ts";
 import { enrolPage } from "./enrol-page.ts";
 import { sendForLastLook, sendForSurvey } from "./extra-looks.ts";

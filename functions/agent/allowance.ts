@@ -1,5 +1,5 @@
-import { type Clock, SECOND } from "../../shared/model/clock.ts";
-import { Recent } from "../../shared/model/recent.ts";
+import { LRUCache } from "lru-cache";
+import { type Clock, SECOND } from "../../shared/time/clock.ts";
 
 const AT_ONCE = 30;
 const EVERY_MS = SECOND;
@@ -9,7 +9,7 @@ const CLUSTERS_KEPT = 10_000;
 export class Allowances {
   readonly #clock: Clock;
   /** When each would be whole again. */
-  readonly #wholeAt = new Recent<number>(CLUSTERS_KEPT);
+  readonly #wholeAt = new LRUCache<string, number>({ max: CLUSTERS_KEPT });
 
   constructor(clock: Clock) {
     this.#clock = clock;

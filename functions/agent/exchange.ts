@@ -1,14 +1,14 @@
 import { type Arrival, afterVainVisit, type Stay, stayOf, whyUnfit } from "../../shared/engine/presence.ts";
 import { lookAgain } from "../../shared/engine/timing.ts";
+import { UserError } from "../../shared/errors.ts";
 import type { Mail, Visit } from "../../shared/model/agent/protocol.ts";
-import { MINUTE, SECOND } from "../../shared/model/clock.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import type { AgentCall } from "../../shared/model/records/agent.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { removeCall, storeReply } from "../../shared/state/calls.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CALL, CLUSTER, PRESENCE } from "../../shared/state/kinds.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
+import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { type Desk, type Hosting, signalsOf } from "./desk.ts";
 import { handOver, openAmong } from "./hand-over.ts";
 

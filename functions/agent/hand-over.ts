@@ -1,11 +1,11 @@
 import * as z from "zod";
 import { type HandedCall, MAX_CALLS } from "../../shared/model/agent/protocol.ts";
-import { SECOND } from "../../shared/model/clock.ts";
 import type { AgentCall } from "../../shared/model/records/agent.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { basisHolds } from "../../shared/state/basis.ts";
 import { CALL } from "../../shared/state/kinds.ts";
 import { Transaction } from "../../shared/state/transaction.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { type Desk, signalsOf } from "./desk.ts";
 
 /** The longest that an action may be on its way after the last look for a pause. */

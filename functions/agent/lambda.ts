@@ -4,7 +4,7 @@ import { stateOn } from "../../runtime/lambda/state.ts";
 import type { UrlFunction } from "../../runtime/lambda/url-function.ts";
 import { kmsClient } from "../../shared/adapters/aws/clients.ts";
 import { kmsVault } from "../../shared/adapters/aws/kms-vault.ts";
-import { systemClock } from "../../shared/model/clock.ts";
+import { systemClock } from "../../shared/time/clock.ts";
 
 const home = lambdaHome("agent");
 const vault = kmsVault(kmsClient(), home.settings.FLEETROLL_KEY, systemClock);

@@ -1,4 +1,5 @@
 import type { Hono } from "hono";
+import { UserError } from "../../shared/errors.ts";
 import { parseJson } from "../../shared/kube/http/read-body.ts";
 import {
   EXCHANGE_PATH,
@@ -8,7 +9,6 @@ import {
   type Visit,
   visitSchema,
 } from "../../shared/model/agent/protocol.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { bearerOf } from "../api/http/bearer.ts";
 import { readBody } from "../api/http/read-body.ts";
 import { type Exchange, type HttpEnv, refuse } from "../api/http/refuse.ts";

@@ -2,10 +2,10 @@ import { calendarAt } from "../../shared/engine/calendar/calendar.ts";
 import { calendarFor } from "../../shared/engine/cluster/gate.ts";
 import type { ClusterContext } from "../../shared/engine/context.ts";
 import type { Account, AccountNode } from "../../shared/model/api/views.ts";
-import { isoTime } from "../../shared/model/clock.ts";
 import type { Plan } from "../../shared/model/plan.ts";
 import type { PreflightRecord } from "../../shared/model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../shared/model/records/node-task.ts";
+import { isoTime } from "../../shared/time/clock.ts";
 import { timeOf } from "./views.ts";
 
 // The parts of an explanation that are data, and not words.

@@ -1,7 +1,5 @@
+import { UserError } from "../../shared/errors.ts";
 import type { Input, Output, Receipt } from "../../shared/model/api/operations.ts";
-import { isoTime } from "../../shared/model/clock.ts";
-import { durationMs } from "../../shared/model/duration.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import type { AgentLogin } from "../../shared/model/records/agent.ts";
 import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";
@@ -10,6 +8,8 @@ import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER } from "../../shared/state/kinds.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
+import { isoTime } from "../../shared/time/clock.ts";
+import { durationMs } from "../../shared/time/duration.ts";
 import { newAgentToken } from "../agent/login.ts";
 import type { Call } from "./call.ts";
 import { clusterNamed } from "./lookup.ts";

@@ -1,8 +1,8 @@
+import { UserError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
-import { UserError } from "../../shared/model/errors.ts";
-import { VERSION } from "../../shared/model/product.ts";
 import type { Role } from "../../shared/model/records/token.ts";
+import { VERSION } from "../../shared/product.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER } from "../../shared/state/kinds.ts";
 import { refuseWhileRestoring } from "../../shared/state/restoring.ts";

@@ -1,12 +1,12 @@
 import type { DeadLetter } from "../../shared/adapters/queue.ts";
+import { UserError } from "../../shared/errors.ts";
 import type { DeadLetterItem } from "../../shared/model/api/items.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
-import { isoTime } from "../../shared/model/clock.ts";
-import { UserError } from "../../shared/model/errors.ts";
-import { likelyOrAll, quoted } from "../../shared/model/names.ts";
-import { count, listOf } from "../../shared/model/wording.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { Transaction } from "../../shared/state/transaction.ts";
+import { likelyOrAll } from "../../shared/text/suggest.ts";
+import { count, listOf, quoted } from "../../shared/text/wording.ts";
+import { isoTime } from "../../shared/time/clock.ts";
 import type { Call } from "./call.ts";
 
 // Each is for one queue, so that a flood in the public one hides and delays nothing in the others.

@@ -1,6 +1,6 @@
+import { digestOf } from "../../shared/data/digest.ts";
 import { withRefresh } from "../../shared/engine/target/refresh.ts";
 import { ticksOf } from "../../shared/engine/target/ticks.ts";
-import { digestOf } from "../../shared/model/digest.ts";
 import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";

@@ -1,9 +1,9 @@
+import { sameData } from "../../shared/data/digest.ts";
 import { expiryWarning, nextLookAt } from "../../shared/engine/cluster/upkeep.ts";
+import { UserError } from "../../shared/errors.ts";
 import type { ImportInput, Output } from "../../shared/model/api/operations.ts";
 import { publicServer } from "../../shared/model/credential.ts";
 import { expiryOf } from "../../shared/model/credential-expiry.ts";
-import { sameData } from "../../shared/model/digest.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { refuseMixUp } from "../../shared/model/mix-up.ts";
 import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";

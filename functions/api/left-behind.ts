@@ -1,11 +1,11 @@
 import { CLUSTER_STATES, type ClusterRollout } from "../../shared/model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
-import { listOf } from "../../shared/model/wording.ts";
 import { readClusterRollouts } from "../../shared/state/cluster-rollouts.ts";
 import { ranges } from "../../shared/state/keys.ts";
 import { TASK } from "../../shared/state/kinds.ts";
 import type { Table } from "../../shared/state/table.ts";
+import { listOf } from "../../shared/text/wording.ts";
 
 /** One that only waits may still have a node that an earlier rollout left cordoned. */
 const UNFINISHED = CLUSTER_STATES.filter((standing) => standing !== "succeeded");

@@ -1,11 +1,13 @@
-import { UserError } from "../../shared/model/errors.ts";
-import { isShortName, nearest, quoted } from "../../shared/model/names.ts";
+import { UserError } from "../../shared/errors.ts";
+import { isShortName } from "../../shared/model/names.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import type { PlanRecord } from "../../shared/model/records/plan-record.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, PLAN, UPGRADE } from "../../shared/state/kinds.ts";
 import type { RecordPage, Table } from "../../shared/state/table.ts";
+import { nearest } from "../../shared/text/suggest.ts";
+import { quoted } from "../../shared/text/wording.ts";
 import { similarNames } from "./similar-names.ts";
 
 export function notFound(kind: string, name: string, known: string[], remedy?: string): UserError {

@@ -1,5 +1,5 @@
+import { ClusterError } from "../../shared/errors.ts";
 import type { ClusterPreview } from "../../shared/model/api/views.ts";
-import { ClusterError } from "../../shared/model/errors.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { CLUSTER } from "../../shared/state/kinds.ts";
 import { sighted } from "../../shared/state/refresh-inventory.ts";

@@ -1,7 +1,6 @@
 import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
+import { UserError } from "../../shared/errors.ts";
 import type { Input, Output, Receipt } from "../../shared/model/api/operations.ts";
-import { isoTime } from "../../shared/model/clock.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { isShortName } from "../../shared/model/names.ts";
 import type { Role, Token } from "../../shared/model/records/token.ts";
 import { recordEvent } from "../../shared/state/events.ts";
@@ -9,6 +8,7 @@ import { keys, ranges } from "../../shared/state/keys.ts";
 import { TOKEN } from "../../shared/state/kinds.ts";
 import type { Table } from "../../shared/state/table.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
+import { isoTime } from "../../shared/time/clock.ts";
 import type { Call } from "./call.ts";
 import { DEFAULT_PAGE } from "./list-resources.ts";
 import { notFound } from "./lookup.ts";

@@ -2,7 +2,6 @@ import type { Counts } from "../../shared/engine/rollout/assess-stage.ts";
 import { whyOfClusterRollout } from "../../shared/engine/rollout/cluster-condition.ts";
 import { shownChannel } from "../../shared/engine/target/candidate.ts";
 import type { ClusterStatus, Explained, NodeStatus, PhaseCounts, Target } from "../../shared/model/api/views.ts";
-import { isoTime } from "../../shared/model/clock.ts";
 import type { ClusterPhase } from "../../shared/model/phases.ts";
 import { type Condition, isIntendedWait, type Reason } from "../../shared/model/reasons.ts";
 import {
@@ -16,6 +15,7 @@ import {
 import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { isoTime } from "../../shared/time/clock.ts";
 
 // From records to what users read.
 

@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { Malformed } from "../../runtime/lambda/batches.ts";
+import { once } from "../../shared/data/collections.ts";
 import { parseJson } from "../../shared/kube/http/read-body.ts";
 import { shortNameSchema } from "../../shared/model/names.ts";
-import { once } from "../../shared/model/once.ts";
 import { enqueue, type State } from "../../shared/state/transaction.ts";
 
 const eventSchema = z.strictObject({ type: z.literal("cluster-changed"), cluster: shortNameSchema });

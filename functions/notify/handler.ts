@@ -1,7 +1,6 @@
 import type { SecretSource } from "../../shared/checks/stored-secret.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { parseWebUrl } from "../../shared/http/request.ts";
-import { HOUR, MINUTE, SECOND } from "../../shared/model/clock.ts";
 import type { Event, EventDelivery, NewEvent } from "../../shared/model/records/event.ts";
 import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import type { Notification } from "../../shared/model/upgrade.ts";
@@ -12,6 +11,7 @@ import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { DELIVERY, UPGRADE } from "../../shared/state/kinds.ts";
 import { Transaction } from "../../shared/state/transaction.ts";
+import { HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
 
 /** About a day in all. Attempts are counted and not the event's age, so time with the pipeline down uses none up. */
 const PAUSES_MS = [

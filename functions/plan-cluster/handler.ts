@@ -1,13 +1,13 @@
 import { unlessAsleep } from "../../shared/agent/asleep.ts";
+import { sameData } from "../../shared/data/digest.ts";
 import { whenUnreachable } from "../../shared/engine/cluster/unreachable.ts";
 import type { ClusterReader } from "../../shared/engine/cluster-reader.ts";
 import type { ClusterContext } from "../../shared/engine/context.ts";
 import { planCluster as layOutCluster, type Planned, stopped } from "../../shared/engine/planning/plan-cluster.ts";
 import { keptOfSurvey } from "../../shared/engine/planning/survey.ts";
+import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { memoisedReader } from "../../shared/kube/memoised-reader.ts";
-import { sameData } from "../../shared/model/digest.ts";
-import { ClusterError } from "../../shared/model/errors.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { isActive } from "../../shared/model/records/node-task.ts";
 import { ranges } from "../../shared/state/keys.ts";

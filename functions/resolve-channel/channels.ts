@@ -1,17 +1,17 @@
+import { digestOf } from "../../shared/data/digest.ts";
 import { nextReadAt, shownChannel } from "../../shared/engine/target/candidate.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { ChannelOptions, ChannelReading } from "../../shared/http/channel.ts";
-import { SECOND } from "../../shared/model/clock.ts";
-import { digestOf } from "../../shared/model/digest.ts";
-import { maskValues } from "../../shared/model/mask.ts";
 import type { Channel, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { URL_LOST } from "../../shared/model/secret-urls.ts";
-import { valuesInUrls } from "../../shared/model/secret-values.ts";
+import { maskValues } from "../../shared/secrets/mask.ts";
+import { URL_LOST } from "../../shared/secrets/urls.ts";
+import { valuesInUrls } from "../../shared/secrets/values.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CHANNEL } from "../../shared/state/kinds.ts";
 import { openUrl } from "../../shared/state/sealed-urls.ts";
 import { Transaction } from "../../shared/state/transaction.ts";
 import { clusterFor } from "../../shared/state/upgrade-clusters.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 
 /** After this long, somebody else may take the reader for dead. */
 const READING_MS = 20 * SECOND;

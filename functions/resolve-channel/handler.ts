@@ -1,14 +1,14 @@
+import { sameData } from "../../shared/data/digest.ts";
 import { afterEdits } from "../../shared/engine/planning/stale-backup.ts";
 import { chooseTarget } from "../../shared/engine/target/choose-target.ts";
 import { type Resolved, takeChoice } from "../../shared/engine/target/take-choice.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
-import { SECOND } from "../../shared/model/clock.ts";
-import { sameData } from "../../shared/model/digest.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { RESOLUTION, ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
 import { withRevisions } from "../../shared/state/revisions.ts";
 import { outgoing, retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { type Gathered, gather } from "./gather.ts";
 
 const WHILE_OTHER_READS_MS = SECOND / 4;

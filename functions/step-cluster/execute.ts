@@ -1,10 +1,10 @@
 import { Undecryptable } from "../../shared/adapters/vault.ts";
 import type { ActionBatch, ClusterContext, Intent, Result } from "../../shared/engine/context.ts";
 import { isHazard } from "../../shared/engine/refusals.ts";
+import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { BorrowedClient } from "../../shared/kube/client-pool.ts";
 import type { Action, Outcome } from "../../shared/model/actions.ts";
-import { ClusterError } from "../../shared/model/errors.ts";
 import type { Basis } from "../../shared/model/records/agent.ts";
 import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import { basisStillHolds, revisionOfCluster } from "../../shared/state/basis.ts";

@@ -3,16 +3,16 @@ import { stepCluster as decideStep } from "../../shared/engine/cluster/step-clus
 import { whenUnreachable } from "../../shared/engine/cluster/unreachable.ts";
 import type { Decision, ReconcileRecords } from "../../shared/engine/context.ts";
 import { clusterRolloutAfter, isHazard, taskAfter } from "../../shared/engine/refusals.ts";
+import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { BorrowedClient } from "../../shared/kube/client-pool.ts";
 import { memoisedReader } from "../../shared/kube/memoised-reader.ts";
-import { SECOND } from "../../shared/model/clock.ts";
-import { ClusterError } from "../../shared/model/errors.ts";
 import { bucketOf, isActive, type TaskChange } from "../../shared/model/records/node-task.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
 import type { ClusterRolloutKey } from "../../shared/state/load-cluster-context.ts";
 import { recordDecision } from "../../shared/state/record-decision.ts";
 import { enqueue, outgoing } from "../../shared/state/transaction.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { type ActionResults, execute } from "./execute.ts";
 import { type KnownTasks, loadReconcileRecords } from "./load-context.ts";
 

@@ -1,7 +1,7 @@
-import { SECOND } from "../../shared/model/clock.ts";
 import type { Message } from "../../shared/model/messages.ts";
 import { wakerOf } from "../../shared/state/keys.ts";
 import { enqueue, type State } from "../../shared/state/transaction.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { prune } from "./prune.ts";
 
 const PAGE = 500;

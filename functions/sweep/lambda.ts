@@ -3,8 +3,8 @@ import { lambdaHome } from "../../runtime/lambda/home.ts";
 import { queueFunction } from "../../runtime/lambda/queue-function.ts";
 import { notResting } from "../../runtime/lambda/runaways.ts";
 import { stateOn } from "../../runtime/lambda/state.ts";
-import { DAY } from "../../shared/model/clock.ts";
 import type { State } from "../../shared/state/transaction.ts";
+import { DAY } from "../../shared/time/clock.ts";
 import { sweep } from "./handler.ts";
 
 const home = lambdaHome("sweep");

@@ -1,6 +1,5 @@
 import { MAX_WRITES } from "../../shared/adapters/store.ts";
-import { chunksOf } from "../../shared/model/chunks.ts";
-import { DAY } from "../../shared/model/clock.ts";
+import { chunksOf } from "../../shared/data/collections.ts";
 import type { ClusterRollout } from "../../shared/model/records/cluster-rollout.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
@@ -11,6 +10,7 @@ import { EVENT, PRUNING, ROLLOUT, SETTINGS, TASK, UPGRADE } from "../../shared/s
 import { MIN_PRUNING_INTERVAL_MS, pruneRevisions } from "../../shared/state/prune-revisions.ts";
 import { pruneChannels, pruneUrls } from "../../shared/state/prune-urls.ts";
 import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
+import { DAY } from "../../shared/time/clock.ts";
 import { pruneRunSecrets } from "./run-files.ts";
 
 const DEFAULT_RETENTION_MS = 90 * DAY;

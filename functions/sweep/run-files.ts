@@ -1,5 +1,5 @@
 import { type Key, MAX_WRITES } from "../../shared/adapters/store.ts";
-import { chunksOf } from "../../shared/model/chunks.ts";
+import { chunksOf } from "../../shared/data/collections.ts";
 import { ownerOf, type UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { readSlots } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";

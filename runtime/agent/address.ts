@@ -1,9 +1,9 @@
 import { X509Certificate } from "node:crypto";
 import type { SecureContext } from "node:tls";
+import { UserError } from "../../shared/errors.ts";
 import { parseWebUrl } from "../../shared/http/request.ts";
 import { hostOf, isLoopback } from "../../shared/kube/http/choose-proxy.ts";
 import { trustBeside } from "../../shared/kube/http/trust.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import { shortNameSchema } from "../../shared/model/names.ts";
 import type { Address } from "./uplink.ts";
 

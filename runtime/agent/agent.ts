@@ -1,4 +1,5 @@
 import type { Signals } from "../../shared/agent/signals.ts";
+import { messageOf } from "../../shared/errors.ts";
 import { digestOfNodes } from "../../shared/kube/node-news.ts";
 import {
   LEVEL,
@@ -10,11 +11,11 @@ import {
   type Reply,
   type Visit,
 } from "../../shared/model/agent/protocol.ts";
-import { type Clock, MINUTE, SECOND } from "../../shared/model/clock.ts";
 import type { ClusterClient } from "../../shared/model/cluster-client.ts";
-import { messageOf } from "../../shared/model/errors.ts";
-import { VERSION } from "../../shared/model/product.ts";
-import { excerpt } from "../../shared/model/wording.ts";
+import { VERSION } from "../../shared/product.ts";
+import { excerpt } from "../../shared/text/wording.ts";
+import { backoffMs } from "../../shared/time/backoff.ts";
+import { type Clock, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import type { Log } from "../embedded/serve/log.ts";
 import { type OwnCluster, perform } from "./perform.ts";
 
@@ -76,7 +77,10 @@ export class Agent {
         this.#listening = false;
         failures = mail ? 0 : failures + 1;
         if (!mail)
-          await signals.wait("retry", Math.min(2 ** failures * (SECOND / 2), LONGEST_RETRY_MS) * (0.5 + random() / 2));
+          await signals.wait(
+            "retry",
+            backoffMs(failures, { firstMs: SECOND / 2, maxMs: LONGEST_RETRY_MS, jitter: 0.5 }, random),
+          );
         else if (mail.againInMs && !(this.#hasNews() && this.#identity.uid))
           await signals.wait("news", Math.min(mail.againInMs, 10 * LONGEST_DOZE_MS));
         else if (mail.working) await Promise.race([mail.working, signals.wait("gathering", GATHER_MS)]);

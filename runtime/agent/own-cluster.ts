@@ -1,9 +1,8 @@
 import { readFileSync } from "node:fs";
 import { isIPv6 } from "node:net";
 import { join } from "node:path";
-import { codeOf } from "../../shared/kube/http/error-code.ts";
+import { errorCode, UserError } from "../../shared/errors.ts";
 import type { Credential } from "../../shared/model/credential.ts";
-import { UserError } from "../../shared/model/errors.ts";
 
 const ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -24,7 +23,7 @@ export function inCluster(env: NodeJS.ProcessEnv, folder = ACCOUNT_FOLDER): Logi
     return { credential: { server, certificateAuthority, tokenFile: join(folder, "token") }, env: {} };
   } catch (error) {
     throw new UserError(
-      `${join(folder, "ca.crt")} cannot be read (${codeOf(error)}). Give the pod automountServiceAccountToken: true.`,
+      `${join(folder, "ca.crt")} cannot be read (${errorCode(error)}). Give the pod automountServiceAccountToken: true.`,
     );
   }
 }

@@ -1,12 +1,12 @@
 import { subjectOf } from "../../shared/engine/refusals.ts";
+import { type AccessReason, ClusterError, messageOf } from "../../shared/errors.ts";
 import { pack } from "../../shared/kube/packing.ts";
 import { parseAsk } from "../../shared/model/agent/asks.ts";
 import { type AskResult, type HandedCall, MAX_PACKED_BYTES, type Reply } from "../../shared/model/agent/protocol.ts";
 import type { ClusterClient } from "../../shared/model/cluster-client.ts";
-import { type AccessReason, ClusterError, messageOf } from "../../shared/model/errors.ts";
 import { formatLimit } from "../../shared/model/limits.ts";
-import { VERSION } from "../../shared/model/product.ts";
-import { excerpt } from "../../shared/model/wording.ts";
+import { VERSION } from "../../shared/product.ts";
+import { excerpt } from "../../shared/text/wording.ts";
 import type { Log } from "../embedded/serve/log.ts";
 
 export type OwnCluster = Pick<ClusterClient, "read" | "act">;

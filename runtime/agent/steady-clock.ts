@@ -1,4 +1,4 @@
-import type { Clock } from "../../shared/model/clock.ts";
+import type { Clock } from "../../shared/time/clock.ts";
 
 /**
  * An action must expire on time whatever happens to the machine's clocks. The wall clock can be set back, and the

@@ -1,16 +1,15 @@
 import type { SecureContext } from "node:tls";
+import { UserError } from "../../shared/errors.ts";
 import { causeOf, readBodyUpTo } from "../../shared/http/request.ts";
 import { chooseProxy } from "../../shared/kube/http/choose-proxy.ts";
 import { Pool } from "../../shared/kube/http/pool.ts";
 import { parseJson } from "../../shared/kube/http/read-body.ts";
 import { EXCHANGE_PATH, LONGEST_HOLD_MS, mailSchema } from "../../shared/model/agent/protocol.ts";
 import { errorReplySchema } from "../../shared/model/api/routes.ts";
-import { SECOND } from "../../shared/model/clock.ts";
-import { formatDuration } from "../../shared/model/duration.ts";
-import { UserError } from "../../shared/model/errors.ts";
-import { VERSION } from "../../shared/model/product.ts";
-import { trimEnd } from "../../shared/model/trim.ts";
-import { excerpt } from "../../shared/model/wording.ts";
+import { VERSION } from "../../shared/product.ts";
+import { excerpt, trimEnd } from "../../shared/text/wording.ts";
+import { SECOND } from "../../shared/time/clock.ts";
+import { formatDuration } from "../../shared/time/duration.ts";
 import type { AgentParts } from "./agent.ts";
 
 const DIAL_MS = 20 * SECOND;

@@ -22,9 +22,3 @@ export class Alarm {
     this.#wake = undefined;
   }
 }
-
-/** Waits for the work, but no longer than that. */
-export async function atMost(ms: number, work: Promise<unknown>): Promise<void> {
-  const alarm = new Alarm();
-  await Promise.race([work.finally(() => alarm.ring()), alarm.sleep(ms)]);
-}

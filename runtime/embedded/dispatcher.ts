@@ -1,6 +1,6 @@
 import { type Delivery, type Queue, retryDelayMs } from "../../shared/adapters/queue.ts";
-import { MINUTE } from "../../shared/model/clock.ts";
 import { decodeMessage, encodeMessage, type Message, QUEUES } from "../../shared/model/messages.ts";
+import { MINUTE } from "../../shared/time/clock.ts";
 
 /** No other process receives from this queue, and a restart releases what was in hand, so this can be long. */
 const VISIBILITY_MS = 15 * MINUTE;

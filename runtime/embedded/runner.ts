@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { SECOND } from "../../shared/model/clock.ts";
-import { Alarm, atMost } from "./alarm.ts";
+import { SECOND } from "../../shared/time/clock.ts";
+import { finishesWithin } from "../../shared/time/deadline.ts";
+import { Alarm } from "./alarm.ts";
 import type { Home } from "./home/home.ts";
 import { type Duties, type Outside, pipelineOf } from "./pipeline.ts";
 
@@ -46,13 +47,13 @@ export function startRunner(home: Home, outside: Outside, duties: Duties): Runne
   const looping = loop();
   const sweeps = setInterval(() => dispatcher.wake({ type: "sweep" }), SWEEP_MS);
   return {
-    finish: (withinMs) => atMost(withinMs, dispatcher.drain()),
+    finish: async (withinMs) => void (await finishesWithin(withinMs, dispatcher.drain())),
     async stop(graceMs): Promise<void> {
       stopped = true;
       clearInterval(sweeps);
       stopListening();
       alarm.ring();
-      await atMost(graceMs, Promise.all([dispatcher.stop(), looping]));
+      await finishesWithin(graceMs, Promise.all([dispatcher.stop(), looping]));
       pipeline.close();
     },
   };

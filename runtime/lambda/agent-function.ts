@@ -3,7 +3,7 @@ import { handle } from "hono/aws-lambda";
 import { type Desk, LAMBDA_HOSTING } from "../../functions/agent/desk.ts";
 import { serveAgents } from "../../functions/agent/route.ts";
 import { type HttpEnv, refuse } from "../../functions/api/http/refuse.ts";
-import { messageOf } from "../../shared/model/errors.ts";
+import { messageOf } from "../../shared/errors.ts";
 import type { Telemetry } from "./telemetry.ts";
 import type { UrlFunction } from "./url-function.ts";
 

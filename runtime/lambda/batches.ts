@@ -1,9 +1,10 @@
 import { BatchProcessor, EventType, processPartialResponse } from "@aws-lambda-powertools/batch";
 import type { Context as Invocation, SQSBatchResponse, SQSEvent, SQSRecord } from "aws-lambda";
 import { retryDelayMs } from "../../shared/adapters/queue.ts";
-import { SECOND } from "../../shared/model/clock.ts";
-import { messageOf } from "../../shared/model/errors.ts";
+import { messageOf } from "../../shared/errors.ts";
 import type { QueueName } from "../../shared/model/messages.ts";
+import { SECOND } from "../../shared/time/clock.ts";
+import { finishesWithin } from "../../shared/time/deadline.ts";
 import type { LambdaHome } from "./home.ts";
 
 /** Time to report the batch, so that Lambda does not deliver all of it again for the sake of one message. */
@@ -16,11 +17,7 @@ export class Malformed extends Error {}
 
 /** The work goes on when the process next thaws. Its writes are conditional and its actions expire, so that is safe. */
 async function atMost(ms: number, work: Promise<void>): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  const late = new Promise<never>((_resolve, reject) => {
-    timer = setTimeout(() => reject(new Error("It had not ended by the function's deadline")), ms);
-  });
-  await Promise.race([work, late]).finally(() => clearTimeout(timer));
+  if (!(await finishesWithin(ms, work))) throw new Error("It had not ended by the function's deadline");
 }
 
 /** Handles a batch's messages side by side. Those that fail come again, and in the end become dead letters. */

@@ -1,16 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { kmsClient } from "../../shared/adapters/aws/clients.ts";
 import { kmsVault } from "../../shared/adapters/aws/kms-vault.ts";
+import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { readChannel } from "../../shared/http/channel.ts";
 import { webRequest } from "../../shared/http/request.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import { connect } from "../../shared/kube/connect.ts";
-import { SECOND, systemClock } from "../../shared/model/clock.ts";
 import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import { type Credential, isLocalOnly, publicServer } from "../../shared/model/credential.ts";
-import { ClusterError } from "../../shared/model/errors.ts";
 import { QUEUE_NAMES } from "../../shared/model/messages.ts";
+import { SECOND, systemClock } from "../../shared/time/clock.ts";
 import type { LambdaHome } from "./home.ts";
 import { stateOn } from "./state.ts";
 

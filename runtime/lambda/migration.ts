@@ -5,10 +5,10 @@ import { dynamoStore } from "../../shared/adapters/aws/dynamo-store.ts";
 import type { FunctionName } from "../../shared/adapters/aws/functions.ts";
 import { kmsVault } from "../../shared/adapters/aws/kms-vault.ts";
 import type { Store } from "../../shared/adapters/store.ts";
-import { systemClock } from "../../shared/model/clock.ts";
-import { UserError } from "../../shared/model/errors.ts";
+import { UserError } from "../../shared/errors.ts";
 import { RESOURCE_PARTITIONS } from "../../shared/state/migration/lock-out.ts";
 import { migrate, needsMigration } from "../../shared/state/migration/migrate.ts";
+import { systemClock } from "../../shared/time/clock.ts";
 import type { LambdaHome } from "./home.ts";
 
 export class NotMigrated extends UserError {

@@ -1,5 +1,5 @@
 import type { Outgoing, Queue } from "../../shared/adapters/queue.ts";
-import { type Clock, SECOND } from "../../shared/model/clock.ts";
+import { type Clock, SECOND } from "../../shared/time/clock.ts";
 
 /** SQS takes this many for the price of one. */
 const FULL_BATCH = 10;

@@ -1,5 +1,4 @@
 import * as z from "zod";
-import { HOUR } from "../../shared/model/clock.ts";
 import { encodeMessage, type Message } from "../../shared/model/messages.ts";
 import { type ClusterRollout, isFinal } from "../../shared/model/records/cluster-rollout.ts";
 import type { Event } from "../../shared/model/records/event.ts";
@@ -7,6 +6,7 @@ import { recordEvent } from "../../shared/state/events.ts";
 import { ranges } from "../../shared/state/keys.ts";
 import { RUNAWAY } from "../../shared/state/kinds.ts";
 import { type State, Transaction } from "../../shared/state/transaction.ts";
+import { HOUR } from "../../shared/time/clock.ts";
 
 // Lambda would stop any chain of messages after 16 hops, and a rollout is such a chain. This takes that guard's place.
 

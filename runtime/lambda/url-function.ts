@@ -5,10 +5,11 @@ import * as z from "zod";
 import { apiFor } from "../../functions/api/api.ts";
 import { type Authenticator, serveApi } from "../../functions/api/http/app.ts";
 import { type HttpEnv, refuse } from "../../functions/api/http/refuse.ts";
+import { messageOf } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
-import { SECOND } from "../../shared/model/clock.ts";
-import { messageOf } from "../../shared/model/errors.ts";
 import type { Role } from "../../shared/model/records/token.ts";
+import { SECOND } from "../../shared/time/clock.ts";
+import { finishesWithin } from "../../shared/time/deadline.ts";
 import type { Telemetry } from "./telemetry.ts";
 
 /** Lambda's 6 MB, less the headers. The body counts as it is spelled inside the function's JSON result. */
@@ -39,11 +40,7 @@ function iamAuthenticator(role: Role, { logger }: Telemetry): Authenticator {
 /** Lambda's own answer to a reply that is too large, or too late, is a bare 502. */
 function withinLimits(app: Hono<HttpEnv>, timeLeftMs: () => number): void {
   app.use(async (exchange, next) => {
-    let timer: NodeJS.Timeout | undefined;
-    const late = new Promise<"late">((resolve) => {
-      timer = setTimeout(resolve, timeLeftMs() - REPLYING_MS, "late");
-    });
-    if ((await Promise.race([next(), late]).finally(() => clearTimeout(timer))) === "late") {
+    if (!(await finishesWithin(timeLeftMs() - REPLYING_MS, next()))) {
       const message = "The request has outlasted the function's time, and may be partly done. It is safe to repeat.";
       return refuse(exchange, { code: "unavailable", message });
     }

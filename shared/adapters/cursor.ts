@@ -1,5 +1,5 @@
 import type * as z from "zod";
-import { UserError } from "../model/errors.ts";
+import { UserError } from "../errors.ts";
 
 export function parseCursor<T>(schema: z.ZodType<T>, cursor: string): T {
   try {

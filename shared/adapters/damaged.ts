@@ -1,4 +1,4 @@
-import { UserError } from "../model/errors.ts";
+import { UserError } from "../errors.ts";
 import type { Key } from "./store.ts";
 
 /** It never quotes the record, which may hold anything by now. */

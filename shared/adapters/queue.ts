@@ -1,3 +1,5 @@
+import { backoffMs } from "../time/backoff.ts";
+
 /** Queues with what SQS offers: a message arrives at least once, in any order. */
 export interface Queue {
   /** Durable once it resolves. A delay past `MAX_DELAY_MS` is cut to that. */
@@ -19,7 +21,7 @@ export const MAX_RECEIVES = 5;
 
 /** How long a message stays hidden after its handler has failed. */
 export function retryDelayMs(receives: number): number {
-  return 2000 * 2 ** receives;
+  return backoffMs(receives, { firstMs: 2000 });
 }
 
 export interface Outgoing {

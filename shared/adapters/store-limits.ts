@@ -1,4 +1,4 @@
-import { UserError } from "../model/errors.ts";
+import { UserError } from "../errors.ts";
 import { type Key, MAX_ITEM_BYTES, MAX_TRANSACTION_BYTES, MAX_WRITES, type Write } from "./store.ts";
 
 const MAX_PARTITION_BYTES = 2048;

@@ -1,4 +1,4 @@
-import { UserError } from "../model/errors.ts";
+import { UserError } from "../errors.ts";
 
 /** Encrypts what the table must not hold in the clear. */
 export interface Vault {

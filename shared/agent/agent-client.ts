@@ -1,5 +1,6 @@
 import type * as z from "zod";
 import { agentCannot } from "../engine/presence.ts";
+import { ClusterError } from "../errors.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import type { BorrowedClient } from "../kube/client-pool.ts";
 import { unpack } from "../kube/packing.ts";
@@ -8,15 +9,14 @@ import { ANSWERS, outcomeSchema } from "../model/agent/answers.ts";
 import { FIRST_ACTIONS } from "../model/agent/first-level.ts";
 import { list } from "../model/agent/frugal.ts";
 import { type AskResult, resultSchema } from "../model/agent/protocol.ts";
-import { MINUTE, SECOND } from "../model/clock.ts";
-import { ClusterError } from "../model/errors.ts";
-import { maskUrls } from "../model/mask.ts";
 import { type Answer, MAX_OBJECTS_BYTES, type Read, type ReadKind } from "../model/observations.ts";
-import { VERSION } from "../model/product.ts";
 import type { Basis } from "../model/records/agent.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
+import { VERSION } from "../product.ts";
+import { maskUrls } from "../secrets/mask.ts";
 import { keys } from "../state/keys.ts";
 import { PRESENCE } from "../state/kinds.ts";
+import { MINUTE, SECOND } from "../time/clock.ts";
 import { OlderAgent } from "./older-agent.ts";
 import { type Content, placeCall } from "./place-call.ts";
 

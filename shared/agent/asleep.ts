@@ -1,6 +1,6 @@
-import { SECOND } from "../model/clock.ts";
 import type { Message } from "../model/messages.ts";
 import { outgoing, type State } from "../state/transaction.ts";
+import { SECOND } from "../time/clock.ts";
 
 /** The cluster's agent is not late, but takes no call until then. Nothing was sent. */
 export class AgentAsleep extends Error {

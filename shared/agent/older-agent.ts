@@ -1,5 +1,7 @@
 import type * as z from "zod";
+import { once } from "../data/collections.ts";
 import { agentCannot } from "../engine/presence.ts";
+import { ClusterError } from "../errors.ts";
 import { budgetSchema } from "../kube/reads/budgets.ts";
 import type { Tracked } from "../kube/views/metadata.ts";
 import { nodeSchema } from "../kube/views/node.ts";
@@ -8,7 +10,6 @@ import { podSchema } from "../kube/views/pod.ts";
 import { ANSWERS } from "../model/agent/answers.ts";
 import { FIRST_READS, firstPodsSchema } from "../model/agent/first-level.ts";
 import { list } from "../model/agent/frugal.ts";
-import { ClusterError } from "../model/errors.ts";
 import type {
   Answer,
   NodeView,
@@ -19,7 +20,6 @@ import type {
   WantedWorkload,
   WorkloadView,
 } from "../model/observations.ts";
-import { once } from "../model/once.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import { podsByWorkload, workloadName, workloadView } from "../model/workload.ts";
 

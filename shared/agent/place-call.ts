@@ -1,15 +1,15 @@
 import { SEE_ITS_LOG, whyAway } from "../engine/presence.ts";
 import { lookAgain } from "../engine/timing.ts";
+import { ClusterError } from "../errors.ts";
 import type { HandlerContext } from "../handler-context.ts";
-import { SECOND } from "../model/clock.ts";
-import { formatDuration } from "../model/duration.ts";
-import { ClusterError } from "../model/errors.ts";
 import type { AgentCall } from "../model/records/agent.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import { readReply, removeCall } from "../state/calls.ts";
 import { keys } from "../state/keys.ts";
 import { CALL, PRESENCE } from "../state/kinds.ts";
 import { type State, Transaction } from "../state/transaction.ts";
+import { SECOND } from "../time/clock.ts";
+import { formatDuration } from "../time/duration.ts";
 import { AgentAsleep } from "./asleep.ts";
 import { systemSignals } from "./signals.ts";
 

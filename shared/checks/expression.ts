@@ -1,6 +1,6 @@
-import { messageOf } from "../model/errors.ts";
+import { messageOf } from "../errors.ts";
 import type { Json } from "../model/observations.ts";
-import { excerpt } from "../model/wording.ts";
+import { excerpt } from "../text/wording.ts";
 
 /** Whether the expression holds for that object, or why that cannot be said. */
 export type Predicate = (object: Json) => boolean | { problem: string };

@@ -4,8 +4,7 @@ import { shownUrl, type WebAnswer } from "../http/request.ts";
 import { parseJson } from "../kube/http/read-body.ts";
 import type { CheckResult } from "../model/check-result.ts";
 import { CALL_DEADLINE_MS } from "../model/cluster-client.ts";
-import { trimEnd } from "../model/trim.ts";
-import { excerpt, listOf } from "../model/wording.ts";
+import { excerpt, listOf, trimEnd } from "../text/wording.ts";
 import type { Login } from "./login.ts";
 
 const QUERY_PATH = "/api/v1/query";

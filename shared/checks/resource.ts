@@ -1,9 +1,9 @@
+import { ClusterError } from "../errors.ts";
 import type { BorrowedClient } from "../kube/client-pool.ts";
 import type { CheckResult } from "../model/check-result.ts";
-import { ClusterError } from "../model/errors.ts";
 import { MAX_OBJECTS_BYTES, type Unlisted } from "../model/observations.ts";
 import type { Check } from "../model/upgrade.ts";
-import { excerpt, listOf } from "../model/wording.ts";
+import { excerpt, listOf } from "../text/wording.ts";
 import { compileExpression, type Predicate } from "./expression.ts";
 
 type ResourceCheck = NonNullable<Check["resource"]>;

@@ -1,12 +1,11 @@
+import { UserError } from "../errors.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import type { WebProblem } from "../http/request.ts";
 import type { SecretContent } from "../model/actions.ts";
-import { UserError } from "../model/errors.ts";
-import { trimEnd } from "../model/trim.ts";
-import { listOf } from "../model/wording.ts";
 import { ranges } from "../state/keys.ts";
 import { SECRET } from "../state/kinds.ts";
 import { openSecret } from "../state/sealed.ts";
+import { listOf, trimEnd } from "../text/wording.ts";
 
 const PREFERRED_NAMESPACE = "system-upgrade";
 

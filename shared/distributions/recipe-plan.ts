@@ -1,11 +1,11 @@
-import { digestOf } from "../model/digest.ts";
+import { digestOf } from "../data/digest.ts";
 import { parseImage } from "../model/image.ts";
 import { DEFAULT_NAMESPACE } from "../model/metadata.ts";
 import { KUBERNETES_ANNOTATION, type Plan, type PlanContainer } from "../model/plan.ts";
 import { type Distribution, type Part, type RecipeRole, recipePlanName } from "../model/recipe.ts";
 import type { Revision } from "../model/records/plan-record.ts";
-import { trimEnd } from "../model/trim.ts";
 import type { UpgradeSpec } from "../model/upgrade.ts";
+import { trimEnd } from "../text/wording.ts";
 
 const SHELL_IMAGE = "busybox:1.37";
 const BINARIES = "https://dl.k8s.io/release";

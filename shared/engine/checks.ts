@@ -1,8 +1,8 @@
-import { MINUTE } from "../model/clock.ts";
-import { durationMs, formatDuration } from "../model/duration.ts";
 import type { Condition } from "../model/reasons.ts";
 import type { UpgradeSpec } from "../model/upgrade.ts";
-import { excerpt } from "../model/wording.ts";
+import { excerpt } from "../text/wording.ts";
+import { MINUTE } from "../time/clock.ts";
+import { durationMs, formatDuration } from "../time/duration.ts";
 import type { ClusterReader } from "./cluster-reader.ts";
 
 export interface FailingCheck {

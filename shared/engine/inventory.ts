@@ -1,4 +1,4 @@
-import { digestOf } from "../model/digest.ts";
+import { digestOf } from "../data/digest.ts";
 import type { NodeView } from "../model/observations.ts";
 import type { Inventory } from "../model/records/cluster-record.ts";
 import { parseVersion, standing } from "../model/version.ts";

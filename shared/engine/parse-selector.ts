@@ -1,6 +1,7 @@
-import { UserError } from "../model/errors.ts";
-import { isLabelKey, isLabelValue, LABEL_VALUE_RULE, quoted } from "../model/names.ts";
+import { UserError } from "../errors.ts";
+import { isLabelKey, isLabelValue, LABEL_VALUE_RULE } from "../model/names.ts";
 import type { Selector } from "../model/selector.ts";
+import { quoted } from "../text/wording.ts";
 
 export type Requirement = NonNullable<Selector["matchExpressions"]>[number];
 

@@ -1,7 +1,8 @@
 // system-upgrade-controller reads a digest path from its own Go structs, turned into JSON and printed with fmt.Sprint.
-import { HOUR, MINUTE, SECOND } from "../model/clock.ts";
-import { durationMs } from "../model/duration.ts";
+
 import type { Plan } from "../model/plan.ts";
+import { HOUR, MINUTE, SECOND } from "../time/clock.ts";
+import { durationMs } from "../time/duration.ts";
 
 /** Maps whose keys are the user's: an empty value stays in them, and the map is left out when it has none. */
 const FREE_MAPS = new Set(["labels", "annotations", "matchLabels", "postCompleteLabels"]);

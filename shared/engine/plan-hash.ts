@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import type { SecretContent } from "../model/actions.ts";
 import type { Plan } from "../model/plan.ts";
-import { type FoundUrl, sealedIdsIn, secretUrlsOf } from "../model/secret-urls.ts";
 import { tagForm } from "../model/version.ts";
+import { type FoundUrl, sealedIdsIn, secretUrlsOf } from "../secrets/urls.ts";
 import { digestText } from "./plan-digest.ts";
 
 const DIGEST_ANNOTATION = "upgrade.cattle.io/digest";

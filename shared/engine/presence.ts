@@ -1,10 +1,10 @@
+import type { AccessReason } from "../errors.ts";
 import { LONGEST_DOZE_MS, PROTOCOL, type Visit } from "../model/agent/protocol.ts";
-import { isoTime, SECOND } from "../model/clock.ts";
-import type { AccessReason } from "../model/errors.ts";
-import { VERSION } from "../model/product.ts";
 import type { Presence } from "../model/records/agent.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
-import { excerpt } from "../model/wording.ts";
+import { VERSION } from "../product.ts";
+import { excerpt } from "../text/wording.ts";
+import { isoTime, SECOND } from "../time/clock.ts";
 
 /** Longer than any wait between two looks at a node in progress. */
 const ATTENTIVE_MS = 45 * SECOND;

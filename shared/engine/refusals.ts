@@ -1,9 +1,9 @@
-import { SECOND } from "../model/clock.ts";
 import { CALL_DEADLINE_MS } from "../model/cluster-client.ts";
 import type { Condition, Reason } from "../model/reasons.ts";
 import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
 import type { ActiveTask, Run, StoredRefusal } from "../model/records/node-task.ts";
-import { excerpt } from "../model/wording.ts";
+import { excerpt } from "../text/wording.ts";
+import { SECOND } from "../time/clock.ts";
 import type { Intent, ReconcileRecords, Result } from "./context.ts";
 import { lookAgain } from "./timing.ts";
 

@@ -1,6 +1,6 @@
 import type { Labels } from "../model/labels.ts";
-import { nearest } from "../model/names.ts";
 import type { Selector } from "../model/selector.ts";
+import { nearest } from "../text/suggest.ts";
 import type { Requirement } from "./parse-selector.ts";
 
 export { parseSelector } from "./parse-selector.ts";

@@ -1,8 +1,8 @@
-import { MINUTE, SECOND } from "../model/clock.ts";
-import { durationMs } from "../model/duration.ts";
 import type { Selector } from "../model/selector.ts";
 import type { Stage, UpgradeSpec } from "../model/upgrade.ts";
 import { tagForm } from "../model/version.ts";
+import { MINUTE, SECOND } from "../time/clock.ts";
+import { durationMs } from "../time/duration.ts";
 
 // An Upgrade is stored as it was written. Its defaults are here.
 

@@ -1,4 +1,4 @@
-import { MINUTE, SECOND } from "../model/clock.ts";
+import { MINUTE, SECOND } from "../time/clock.ts";
 
 /** When to look again at something that has been so since `since`: often at first, and then less so. */
 export function lookAgain(now: number, since: number, leastMs = SECOND, mostMs = 5 * MINUTE): number {

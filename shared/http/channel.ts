@@ -1,7 +1,7 @@
 import { canBeVersion } from "../model/channel-answer.ts";
 import { isTextChannel } from "../model/channel-name.ts";
-import { SECOND } from "../model/clock.ts";
 import { tagForm } from "../model/version.ts";
+import { SECOND } from "../time/clock.ts";
 import { isOwnRelease, type Release, releaseAt } from "./release-url.ts";
 import { parseWebUrl, shownUrl, webRequest } from "./request.ts";
 

@@ -1,6 +1,6 @@
 import { unescape as percentDecode } from "node:querystring";
 import { canBeVersion, isDated, isDotted, isPageName } from "../model/channel-answer.ts";
-import { quoted } from "../model/names.ts";
+import { quoted } from "../text/wording.ts";
 
 // Whether a URL is a release's. A proxy or an expired login also redirects, and its page must not become a version.
 

@@ -1,11 +1,11 @@
 import { request as httpRequest, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
 import { createSecureContext } from "node:tls";
+import { ClusterError, errorCode } from "../errors.ts";
 import { chooseProxy, loginOf } from "../kube/http/choose-proxy.ts";
 import { basicAuthorization, dial, ProxyError } from "../kube/http/dial.ts";
-import { SECOND } from "../model/clock.ts";
-import { formatDuration } from "../model/duration.ts";
-import { ClusterError } from "../model/errors.ts";
-import { VERSION } from "../model/product.ts";
+import { VERSION } from "../product.ts";
+import { SECOND } from "../time/clock.ts";
+import { formatDuration } from "../time/duration.ts";
 
 export interface WebRequest {
   method?: "GET" | "POST" | "DELETE";
@@ -135,7 +135,7 @@ export async function readBodyUpTo(response: AsyncIterable<Buffer>, maxBytes: nu
 export function causeOf(error: unknown): string {
   if (error instanceof ProxyError) return `was not reached: the proxy ${error.message}`;
   if (error instanceof ClusterError) return `was not asked: ${error.message.replace(/\.$/, "")}`;
-  const code = error instanceof Error && "code" in error ? String(error.code) : "";
+  const code = errorCode(error);
   if (code.startsWith("ERR_SSL_")) return NO_TLS;
   return CAUSES[code] ?? `gave no usable HTTP answer${code && ` (${code})`}`;
 }

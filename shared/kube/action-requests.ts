@@ -1,7 +1,7 @@
 import type { Action } from "../model/actions.ts";
-import { isoTime } from "../model/clock.ts";
 import { CLUSTER_LEASE, CONTROLLER_NAME, MANAGED_BY_LABEL, TTL_ANNOTATION } from "../model/labels.ts";
 import { RESTART_ANNOTATION } from "../model/workload.ts";
+import { isoTime } from "../time/clock.ts";
 import type { ApiRequest } from "./api-client.ts";
 import { pathOf } from "./api-paths.ts";
 

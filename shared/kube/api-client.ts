@@ -1,24 +1,25 @@
 import { setMaxListeners } from "node:events";
 import { addAbortSignal } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Clock, SECOND } from "../model/clock.ts";
+import { ClusterError, UserError } from "../errors.ts";
 import { CALL_DEADLINE_MS, type StillWanted } from "../model/cluster-client.ts";
 import { type Credential, publicServer } from "../model/credential.ts";
-import { ClusterError, UserError } from "../model/errors.ts";
 import { CONTROLLER_NAME } from "../model/labels.ts";
-import { VERSION } from "../model/product.ts";
-import { trimEnd } from "../model/trim.ts";
+import { VERSION } from "../product.ts";
+import { trimEnd } from "../text/wording.ts";
+import { backoffMs } from "../time/backoff.ts";
+import { type Clock, SECOND } from "../time/clock.ts";
+import { withDeadline } from "../time/deadline.ts";
 import { type ApiPath, impossibleName } from "./api-paths.ts";
 import { type ApiReply, errorOf, isDenial, parseFailure } from "./api-reply.ts";
 import type { SavedLogin } from "./auth/identity.ts";
-import { withDeadline } from "./http/deadline.ts";
 import type { HttpRequest } from "./http/messages.ts";
 import { readBody, readLines } from "./http/read-body.ts";
 import { ServerTime } from "./server-time.ts";
 import { type Exchange, Session } from "./session.ts";
 
 const MAX_ATTEMPTS = 6;
-const FIRST_BACKOFF_MS = 100;
+const FIRST_BACKOFF_MS = 125;
 /** Somebody may be waiting for a request to be given up. */
 const STILL_WANTED_POLL_MS = 500;
 
@@ -88,7 +89,7 @@ export class ApiClient {
           reply = await this.#receive(request, exchange);
           if (request.once || attempt === MAX_ATTEMPTS || !isPassing(reply)) return reply;
 
-          const pause = backoffMs(attempt, exchange.response.headers["retry-after"]);
+          const pause = retryDelayMs(attempt, exchange.response.headers["retry-after"]);
           const untilExpiry = (request.expiresAt ?? Number.POSITIVE_INFINITY) - this.clock.now();
           // The next attempt needs some of the deadline for itself.
           if (pause > Math.min(untilExpiry, giveUpAt - performance.now() - this.deadlineMs / 10)) return reply;
@@ -191,7 +192,7 @@ async function backOff(ms: number, signal: AbortSignal, stillWanted: StillWanted
   return true;
 }
 
-function backoffMs(attempt: number, retryAfter: string | undefined): number {
-  const own = FIRST_BACKOFF_MS * 2 ** (attempt - 1) * (0.75 + Math.random() / 2);
+function retryDelayMs(attempt: number, retryAfter: string | undefined): number {
+  const own = backoffMs(attempt - 1, { firstMs: FIRST_BACKOFF_MS, jitter: 0.4 });
   return /^\d+$/.test(retryAfter ?? "") ? Math.max(own, Number(retryAfter) * SECOND) : own;
 }

@@ -1,6 +1,6 @@
 import { STATUS_CODES } from "node:http";
 import * as z from "zod";
-import { ClusterError } from "../model/errors.ts";
+import { ClusterError } from "../errors.ts";
 import type { Refusal } from "../model/observations.ts";
 import { parseJson } from "./http/read-body.ts";
 

@@ -1,10 +1,10 @@
 import { Undecryptable, type Vault } from "../adapters/vault.ts";
 import { AgentClient } from "../agent/agent-client.ts";
+import { ClusterError } from "../errors.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import type { Action, Outcome } from "../model/actions.ts";
 import type { ClusterClient, StillWanted } from "../model/cluster-client.ts";
 import type { Credential } from "../model/credential.ts";
-import { ClusterError } from "../model/errors.ts";
 import type { Basis } from "../model/records/agent.ts";
 import type { ClusterRecord, ClusterRef } from "../model/records/cluster-record.ts";
 import { clusterId } from "../model/records/cluster-record.ts";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { ClusterError } from "../model/errors.ts";
+import { ClusterError } from "../errors.ts";
 import type { ApiClient, ApiRequest } from "./api-client.ts";
 import { type ApiPath, impossibleName } from "./api-paths.ts";
 import { type ApiReply, errorOf, isNotFound, parseReply, succeeded } from "./api-reply.ts";

@@ -1,7 +1,7 @@
 import { unlessLost } from "../adapters/vault.ts";
 import type { SecretSource } from "../checks/stored-secret.ts";
 import type { Read } from "../model/observations.ts";
-import { maskedAgain, valuesOfSecrets } from "../model/secret-values.ts";
+import { maskedAgain, valuesOfSecrets } from "../secrets/values.ts";
 import { keys } from "../state/keys.ts";
 import { SECRET } from "../state/kinds.ts";
 import { openSecret } from "../state/sealed.ts";

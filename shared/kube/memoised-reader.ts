@@ -1,10 +1,10 @@
 import { evaluateCheck } from "../checks/evaluate-check.ts";
+import { once } from "../data/collections.ts";
 import type { ClusterReader } from "../engine/cluster-reader.ts";
 import type { ClusterContext } from "../engine/context.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import type { CheckResult } from "../model/check-result.ts";
 import type { Answer, Read, ReadKind } from "../model/observations.ts";
-import { once } from "../model/once.ts";
 import { ownerOf } from "../model/records/upgrade-record.ts";
 import type { BorrowedClient } from "./client-pool.ts";
 import { readMaskedLogs } from "./masked-logs.ts";

@@ -1,6 +1,6 @@
+import { digestOf } from "../data/digest.ts";
+import { ClusterError } from "../errors.ts";
 import type { ClusterClient } from "../model/cluster-client.ts";
-import { digestOf } from "../model/digest.ts";
-import { ClusterError } from "../model/errors.ts";
 
 /** Changes when a node joins, leaves or changes in a way that a plan cares about, and when the cluster goes or comes. */
 export async function digestOfNodes(client: ClusterClient): Promise<string> {

@@ -1,5 +1,5 @@
 import { gunzipSync, gzipSync } from "node:zlib";
-import { isTooIntricate } from "../model/intricacy.ts";
+import { isTooIntricate } from "../model/limits.ts";
 import { parseJson } from "./http/read-body.ts";
 
 // An agent's answers cross its link, and lie in the table, compressed.

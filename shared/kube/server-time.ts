@@ -1,4 +1,4 @@
-import { type Clock, SECOND } from "../model/clock.ts";
+import { type Clock, SECOND } from "../time/clock.ts";
 
 /** The API server's clock, as its `Date` headers show it: rounded down to the second. */
 export class ServerTime {

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { wantedPermissions } from "../engine/missing-permissions.ts";
-import { DAY, SECOND } from "../model/clock.ts";
+import { ClusterError, UserError } from "../errors.ts";
 import type { Credential } from "../model/credential.ts";
-import { ClusterError, UserError } from "../model/errors.ts";
 import { CONTROLLER_NAME, MANAGED_BY_LABEL } from "../model/labels.ts";
+import { DAY, SECOND } from "../time/clock.ts";
 import { ApiClient, type ClientOptions } from "./api-client.ts";
 import { type ApiPath, pathOf } from "./api-paths.ts";
 import { parseReply } from "./api-reply.ts";

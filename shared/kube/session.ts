@@ -1,12 +1,11 @@
 import type { SecureContext } from "node:tls";
+import { ClusterError, errorCode } from "../errors.ts";
 import { type Credential, publicServer } from "../model/credential.ts";
-import { ClusterError } from "../model/errors.ts";
+import { DeadlinePassed } from "../time/deadline.ts";
 import { unauthorized } from "./api-reply.ts";
 import type { Identity, IdentitySource, Surroundings } from "./auth/identity.ts";
 import { identitySource, impersonationHeaders } from "./auth/identity-source.ts";
 import { chooseProxy } from "./http/choose-proxy.ts";
-import { DeadlinePassed } from "./http/deadline.ts";
-import { codeOf } from "./http/error-code.ts";
 import { explainFailure, explainSilence } from "./http/explain-failure.ts";
 import { type HttpRequest, type HttpResponse, wasCutOff } from "./http/messages.ts";
 import { Transport } from "./http/transport.ts";
@@ -112,7 +111,7 @@ export class Session {
     } catch (error) {
       const message = `The client certificate and key for ${publicServer(this.#credential)} cannot be used`;
       const remedy = "They must be a matching pair in PEM, with no passphrase.";
-      throw new ClusterError("Unauthorized", `${message} (${codeOf(error)}). ${remedy}`);
+      throw new ClusterError("Unauthorized", `${message} (${errorCode(error)}). ${remedy}`);
     }
   }
 }

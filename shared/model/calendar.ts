@@ -1,7 +1,6 @@
 import * as z from "zod";
-import { SECOND } from "./clock.ts";
-import { durationOfAtLeast } from "./duration.ts";
-import { closedObject, filledText, refuse } from "./fields.ts";
+import { SECOND } from "../time/clock.ts";
+import { closedObject, durationOfAtLeast, filledText, refuse } from "./fields.ts";
 import { textThat } from "./names.ts";
 import { timeZoneSchema } from "./time-zone.ts";
 

@@ -1,8 +1,8 @@
 import type * as z from "zod";
-import { SECOND } from "./clock.ts";
-import { durationOfAtLeast } from "./duration.ts";
-import { closedObject, filledText, httpUrlSchema, requireOneOf } from "./fields.ts";
-import { objectNameSchema, quoted, shortNameSchema, textThat } from "./names.ts";
+import { quoted } from "../text/wording.ts";
+import { SECOND } from "../time/clock.ts";
+import { closedObject, durationOfAtLeast, filledText, httpUrlSchema, requireOneOf } from "./fields.ts";
+import { objectNameSchema, shortNameSchema, textThat } from "./names.ts";
 import { isSecretKind } from "./observations.ts";
 
 export const CLUSTER_PLACEHOLDER = "$(CLUSTER)";

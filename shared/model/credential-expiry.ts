@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import * as z from "zod";
-import { SECOND } from "./clock.ts";
+import { SECOND } from "../time/clock.ts";
 import type { Credential } from "./credential.ts";
 
 /** Up to the end of the year 9999. */

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { UserError } from "./errors.ts";
-import { trimEnd } from "./trim.ts";
+import { UserError } from "../errors.ts";
+import { trimEnd } from "../text/wording.ts";
 
 function urlWith(...protocols: string[]): z.ZodString {
   return z.string().refine((text) => URL.canParse(text) && protocols.includes(new URL(text).protocol.slice(0, -1)), {

@@ -1,5 +1,8 @@
 import * as z from "zod";
-import { nearest, quoted } from "./names.ts";
+import { nearest } from "../text/suggest.ts";
+import { quoted } from "../text/wording.ts";
+import { formatDuration, parseDuration } from "../time/duration.ts";
+import { textThat } from "./names.ts";
 
 export function describeUnknownField(field: string, known: readonly string[]): string {
   const meant = nearest(field, known);
@@ -74,3 +77,22 @@ export const httpUrlSchema = z
     (text) => /^https?:\/\/\S+$/i.test(text) && URL.canParse(text.replaceAll(/\$\(\w+\)/g, "x")),
     "is not a URL; write one that starts with https:// or http:// and has no spaces",
   );
+
+/** A Plan must stay readable by system-upgrade-controller, and Go knows no days. */
+export function isGoDuration(text: string): boolean {
+  return !text.includes("d") && parseDuration(text) !== undefined;
+}
+
+export const NOT_A_GO_DURATION = "is not a duration; write one like 90s, 10m or 1h30m (a Plan has no unit above h)";
+
+export const durationSchema = textThat(
+  (text) => parseDuration(text) !== undefined,
+  "is not a duration; write one like 90s, 10m, 1h30m or 2d",
+);
+
+export function durationOfAtLeast(leastMs: number): z.ZodString {
+  return durationSchema.refine(
+    (text) => (parseDuration(text) ?? leastMs) >= leastMs,
+    `must be at least ${formatDuration(leastMs)}`,
+  );
+}

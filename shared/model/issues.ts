@@ -1,5 +1,6 @@
 import type * as z from "zod";
-import { nearest, quoted } from "./names.ts";
+import { nearest } from "../text/suggest.ts";
+import { quoted } from "../text/wording.ts";
 
 export type FieldPath = (string | number)[];
 

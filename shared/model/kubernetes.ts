@@ -1,10 +1,10 @@
 import * as z from "zod";
+import { nearest } from "../text/suggest.ts";
+import { quoted } from "../text/wording.ts";
+import { SECOND } from "../time/clock.ts";
 import { CHANNEL_NAMES, isChannelName } from "./channel-name.ts";
-import { SECOND } from "./clock.ts";
-import { durationOfAtLeast } from "./duration.ts";
-import { closedObject, httpUrlSchema, refuse, requireOneOf, scalarOrMap } from "./fields.ts";
+import { closedObject, durationOfAtLeast, httpUrlSchema, refuse, requireOneOf, scalarOrMap } from "./fields.ts";
 import { isImage } from "./image.ts";
-import { nearest, quoted } from "./names.ts";
 import { DISTRIBUTIONS, type Distribution } from "./recipe.ts";
 import { isRelease, makerOf, minorOf, releaseFor } from "./release.ts";
 

@@ -1,4 +1,4 @@
-import { digestOf } from "./digest.ts";
+import { digestOf } from "../data/digest.ts";
 
 export type Labels = Record<string, string>;
 

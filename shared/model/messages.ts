@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { UserError } from "./errors.ts";
+import { UserError } from "../errors.ts";
 
 const MESSAGE_FORMAT = 1;
 

@@ -1,4 +1,4 @@
-import { UserError } from "./errors.ts";
+import { UserError } from "../errors.ts";
 
 /**
  * A cluster has one name, and a name one cluster. `knownAs` is the name that this UID has already, and `namesake` the

@@ -1,7 +1,17 @@
 import * as z from "zod";
+import { quoted } from "../text/wording.ts";
+import { formatDuration } from "../time/duration.ts";
 import { daySchema, timeOfDaySchema } from "./calendar.ts";
-import { formatDuration, isGoDuration, NOT_A_GO_DURATION } from "./duration.ts";
-import { filledText, httpUrlSchema, refuse, refuseRepeats, unlessEmpty, whenMissing } from "./fields.ts";
+import {
+  filledText,
+  httpUrlSchema,
+  isGoDuration,
+  NOT_A_GO_DURATION,
+  refuse,
+  refuseRepeats,
+  unlessEmpty,
+  whenMissing,
+} from "./fields.ts";
 import { isImage, isUpgradeImage } from "./image.ts";
 import { labelledShape, namespaceSchema, withoutServerFields } from "./metadata.ts";
 import {
@@ -10,7 +20,6 @@ import {
   LABEL_VALUE_RULE,
   labelKeySchema,
   objectNameSchema,
-  quoted,
   shortNameSchema,
   textThat,
 } from "./names.ts";

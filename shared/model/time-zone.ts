@@ -1,5 +1,6 @@
 import * as z from "zod";
-import { nearest, quoted } from "./names.ts";
+import { nearest } from "../text/suggest.ts";
+import { quoted } from "../text/wording.ts";
 
 /** ICU knows more three-letter zones than IANA does, and they mislead: its BST is Bangladesh. */
 const IANA_ABBREVIATIONS = /^(UTC|UCT|GMT|CET|EET|MET|WET|EST|MST|HST|PRC|ROC|ROK)$/i;

@@ -1,14 +1,24 @@
 import { CronPattern } from "croner";
 import * as z from "zod";
+import { messageOf } from "../errors.ts";
+import { nearest } from "../text/suggest.ts";
+import { quoted } from "../text/wording.ts";
+import { SECOND } from "../time/clock.ts";
 import { freezeSchema, instantSchema, windowSchema } from "./calendar.ts";
 import { checkSchema, endpointSchema } from "./check.ts";
-import { SECOND } from "./clock.ts";
-import { durationOfAtLeast, durationSchema } from "./duration.ts";
-import { messageOf } from "./errors.ts";
-import { closedObject, filledText, refuse, refuseRepeats, requireOneOf, scalarOrMap } from "./fields.ts";
+import {
+  closedObject,
+  durationOfAtLeast,
+  durationSchema,
+  filledText,
+  refuse,
+  refuseRepeats,
+  requireOneOf,
+  scalarOrMap,
+} from "./fields.ts";
 import { kubernetesSchema } from "./kubernetes.ts";
 import { OWN_API_VERSION, ownMetadataSchema, withoutServerFields } from "./metadata.ts";
-import { nearest, objectNameSchema, quoted, shortNameSchema } from "./names.ts";
+import { objectNameSchema, shortNameSchema } from "./names.ts";
 import { drainSchema } from "./plan.ts";
 import { IGNORABLE, type Reason } from "./reasons.ts";
 import { selectorSchema } from "./selector.ts";

@@ -1,4 +1,4 @@
-import { groupBy } from "./group-by.ts";
+import { groupBy } from "../data/collections.ts";
 import type { Labels } from "./labels.ts";
 import type { Place, PodView, WorkloadView } from "./observations.ts";
 

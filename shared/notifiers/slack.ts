@@ -1,7 +1,7 @@
 import { readStoredSecret, type SecretSource, valueUnder } from "../checks/stored-secret.ts";
 import { parseWebUrl, type WebProblem } from "../http/request.ts";
 import type { Event } from "../model/records/event.ts";
-import { excerpt } from "../model/wording.ts";
+import { excerpt } from "../text/wording.ts";
 import type { Post } from "./post.ts";
 
 /** A message for an incoming webhook, whose URL is the credential. */

@@ -2,10 +2,10 @@ import { createHmac } from "node:crypto";
 import { readStoredSecret, type SecretSource, type SecretValues, valueUnder } from "../checks/stored-secret.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import type { WebProblem } from "../http/request.ts";
-import { isoTime, SECOND } from "../model/clock.ts";
 import type { Event } from "../model/records/event.ts";
-import { URL_LOST } from "../model/secret-urls.ts";
+import { URL_LOST } from "../secrets/urls.ts";
 import { openUrl } from "../state/sealed-urls.ts";
+import { isoTime, SECOND } from "../time/clock.ts";
 import type { Post } from "./post.ts";
 
 const ENCODED_KEY_PREFIX = "whsec_";

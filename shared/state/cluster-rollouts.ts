@@ -1,4 +1,4 @@
-import { sameData } from "../model/digest.ts";
+import { sameData } from "../data/digest.ts";
 import type { Reason } from "../model/reasons.ts";
 import {
   type ClusterRollout,

@@ -1,9 +1,9 @@
+import { chunksOf } from "../data/collections.ts";
 import { MAX_LEFT_BEHIND } from "../engine/planning/left-on-nodes.ts";
 import { inCaseLost, nextDue } from "../engine/timing.ts";
-import { chunksOf } from "../model/chunks.ts";
-import { DAY } from "../model/clock.ts";
 import type { ClusterRecord, ClusterRef } from "../model/records/cluster-record.ts";
 import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
+import { DAY } from "../time/clock.ts";
 import { removeCalls } from "./calls.ts";
 import { putClusterRollout } from "./cluster-rollouts.ts";
 import { keys, ranges } from "./keys.ts";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { digestOf } from "../model/digest.ts";
+import { digestOf } from "../data/digest.ts";
 import type { Message } from "../model/messages.ts";
 import { reasonSchema } from "../model/reasons.ts";
 import {

@@ -1,6 +1,6 @@
+import { LRUCache } from "lru-cache";
 import type { ClusterContext } from "../engine/context.ts";
 import type { HandlerContext } from "../handler-context.ts";
-import { Recent } from "../model/recent.ts";
 import type { Revision } from "../model/records/plan-record.ts";
 import { revisionsOf } from "../model/records/rollout.ts";
 import { keys } from "./keys.ts";
@@ -13,11 +13,11 @@ export interface ClusterRolloutKey {
   cluster: string;
 }
 
-const MAX_KEPT_REVISIONS = 50;
-const keptRevisions = new WeakMap<Table, Recent<Revision>>();
+const MAX_KEPT_REVISIONS = 100;
+const keptRevisions = new WeakMap<Table, LRUCache<string, Revision>>();
 
 async function readRevision(table: Table, digest: string): Promise<Revision | undefined> {
-  const kept = keptRevisions.get(table) ?? new Recent<Revision>(MAX_KEPT_REVISIONS);
+  const kept = keptRevisions.get(table) ?? new LRUCache<string, Revision>({ max: MAX_KEPT_REVISIONS });
   keptRevisions.set(table, kept);
   const revision = kept.get(digest) ?? (await table.get(REVISION, keys.revision(digest)));
   if (revision) kept.set(digest, revision);

@@ -1,8 +1,8 @@
 import { MAX_WRITES } from "../adapters/store.ts";
-import { chunksOf } from "../model/chunks.ts";
-import { MINUTE } from "../model/clock.ts";
+import { chunksOf } from "../data/collections.ts";
 import type { Pruning } from "../model/records/plan-record.ts";
 import { revisionsOf } from "../model/records/rollout.ts";
+import { MINUTE } from "../time/clock.ts";
 import { keys, ranges } from "./keys.ts";
 import { CLUSTER, PRUNING, REVISION, ROLLOUT, TASK, UPGRADE } from "./kinds.ts";
 import { retryOnConflict, type State, Transaction } from "./transaction.ts";

@@ -1,8 +1,8 @@
+import { sameData } from "../data/digest.ts";
 import { clusterRolloutEvents, taskEvents } from "../engine/cluster/events.ts";
 import type { ClusterContext } from "../engine/context.ts";
 import { preflightEvents } from "../engine/preflight/record.ts";
 import type { HandlerContext } from "../handler-context.ts";
-import { sameData } from "../model/digest.ts";
 import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
 import type { TaskChange } from "../model/records/node-task.ts";
 import { saveClusterRollout } from "./cluster-rollouts.ts";

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Key } from "../adapters/store.ts";
-import { isoTime } from "../model/clock.ts";
-import { UserError } from "../model/errors.ts";
+import { UserError } from "../errors.ts";
+import { isoTime } from "../time/clock.ts";
 import type { Kind, Table } from "./table.ts";
 
 const restoringSchema = z.object({

@@ -1,7 +1,7 @@
+import { digestOf } from "../data/digest.ts";
 import { secretsUsedBy } from "../engine/jobs/plan-steps.ts";
 import { hashesSealedUrl } from "../engine/plan-hash.ts";
 import { planSource, type Source } from "../engine/target/sources.ts";
-import { digestOf } from "../model/digest.ts";
 import type { Place } from "../model/observations.ts";
 import type { Plan } from "../model/plan.ts";
 import type { Revision } from "../model/records/plan-record.ts";

@@ -12,7 +12,7 @@ import {
   sealedUrl,
   secretPartsOf,
   type UrlUse,
-} from "../model/secret-urls.ts";
+} from "../secrets/urls.ts";
 import { keys } from "./keys.ts";
 import { SEALED_URL } from "./kinds.ts";
 import type { Table } from "./table.ts";

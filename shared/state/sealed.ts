@@ -1,10 +1,10 @@
 import * as z from "zod";
 import type { Binding, Vault } from "../adapters/vault.ts";
 import { unlessLost } from "../adapters/vault.ts";
+import { sameData } from "../data/digest.ts";
 import { secretHash } from "../engine/plan-hash.ts";
 import type { SecretContent } from "../model/actions.ts";
 import { type Credential, credentialSchema } from "../model/credential.ts";
-import { sameData } from "../model/digest.ts";
 import type { Place } from "../model/observations.ts";
 import type { ClusterRef, CredentialRecord } from "../model/records/cluster-record.ts";
 import type { SecretRecord } from "../model/records/plan-record.ts";

@@ -1,14 +1,14 @@
+import { LRUCache } from "lru-cache";
 import * as z from "zod";
 import { damagedRecord } from "../adapters/damaged.ts";
 import type { Counters, Item, Key, Query, Store } from "../adapters/store.ts";
-import { UserError } from "../model/errors.ts";
+import { UserError } from "../errors.ts";
 import type { Message } from "../model/messages.ts";
-import { Recent } from "../model/recent.ts";
 
 export const RECORD_FORMAT = 2;
 const PAGE = 500;
 /** Enough for the records that 500 clusters in flight read again and again. */
-const PARSED_RECORDS = 4000;
+const PARSED_RECORDS = 8000;
 
 /** One kind of record: its shape, where it lives, and whom to wake when it is due. */
 export interface Kind<T> {
@@ -76,7 +76,7 @@ function revisionOf(record: object): string {
 }
 
 export function createTable(store: Store): Table {
-  const parsed = new Recent<Parsed<unknown>>(PARSED_RECORDS);
+  const parsed = new LRUCache<string, Parsed<unknown>>({ max: PARSED_RECORDS });
 
   /** Only what was read is kept: a record as written may hold fields that its schema drops. */
   function parseOnce<T>(kind: Kind<T>, item: Item): T {

@@ -1,10 +1,10 @@
 import { MAX_DELAY_MS, type Outgoing, type Queue } from "../adapters/queue.ts";
 import type { Counters, Expectation, Key, Store, Write } from "../adapters/store.ts";
 import { fitOneTransaction } from "../adapters/store-limits.ts";
-import type { Clock } from "../model/clock.ts";
 import { encodeMessage, type Message } from "../model/messages.ts";
-import { EMBEDDED_PACE, type Pace } from "../model/pace.ts";
 import type { Event } from "../model/records/event.ts";
+import type { Clock } from "../time/clock.ts";
+import { EMBEDDED_PACE, type Pace } from "../time/pace.ts";
 import { type Kind, RECORD_FORMAT, type Table } from "./table.ts";
 
 export interface State {

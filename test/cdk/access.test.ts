@@ -1,10 +1,10 @@
 import { expect, it, onTestFinished } from "vitest";
 import { ACCESS } from "../../shared/adapters/aws/access.ts";
-import { MINUTE } from "../../shared/model/clock.ts";
 import { QUEUES } from "../../shared/model/messages.ts";
 import { resourceSchema } from "../../shared/model/resource.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { PROGRESS_KEY } from "../../shared/state/migration/migrate.ts";
+import { MINUTE } from "../../shared/time/clock.ts";
 import { covers } from "../support/confined.ts";
 import { NEW, OLD, plan, upgrade } from "../support/documents.ts";
 import { CHANNEL, secret } from "../support/fleet-scene.ts";

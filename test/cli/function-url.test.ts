@@ -3,7 +3,7 @@ import { buffer } from "node:stream/consumers";
 import { expect, it, onTestFinished } from "vitest";
 import { connectTo, signingRegion } from "../../cli/remote/connect.ts";
 import { pollGapMs } from "../../cli/watch/follow.ts";
-import { HOUR, MINUTE, SECOND } from "../../shared/model/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { useCli } from "../support/fixtures.ts";
 import { listen } from "../support/loopback.ts";
 import { expectRefusal } from "./refusal.ts";

@@ -1,7 +1,7 @@
 import { describe, expect, test, vi } from "vitest";
 import { createSandboxCluster } from "../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../sandbox/timeline.ts";
-import { HOUR, MINUTE, SECOND } from "../../shared/model/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
 
 const OLD = "v1.33.4+k3s1";
 const NEW = "v1.34.1+k3s1";

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
 import { realTimeline, virtualTimeline } from "../../sandbox/timeline.ts";
-import { DAY } from "../../shared/model/clock.ts";
+import { DAY } from "../../shared/time/clock.ts";
 
 afterEach(() => vi.useRealTimers());
 

@@ -1,6 +1,6 @@
 import type { Hold, Script } from "../../sandbox/cluster.ts";
-import { SECOND } from "../../shared/model/clock.ts";
 import type { NodeView } from "../../shared/model/observations.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { nodeOf, type Site, TARGET_MINOR } from "./stage-fleet.ts";
 import { versionAfter, type Wishes } from "./stage-upgrades.ts";
 import type { Application } from "./stage-workloads.ts";

@@ -1,5 +1,5 @@
 import type { HistoryEntry, SandboxCluster } from "../../sandbox/cluster.ts";
-import { SECOND } from "../../shared/model/clock.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import type { World } from "./world.ts";
 
 interface Flaw {

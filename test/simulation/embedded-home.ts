@@ -1,5 +1,5 @@
 import { type Pipeline, pipelineOf } from "../../runtime/embedded/pipeline.ts";
-import { MINUTE, SECOND } from "../../shared/model/clock.ts";
+import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import type { Home } from "./home.ts";
 
 /** Runs a home as `serve` would: one process at a time, with the real dispatcher, its lanes and its watches. */

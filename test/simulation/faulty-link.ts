@@ -1,8 +1,8 @@
 import type { SandboxCluster } from "../../sandbox/cluster.ts";
+import { ClusterError } from "../../shared/errors.ts";
 import type { Action, Outcome } from "../../shared/model/actions.ts";
-import { SECOND } from "../../shared/model/clock.ts";
 import { CALL_DEADLINE_MS, type ClusterClient } from "../../shared/model/cluster-client.ts";
-import { ClusterError } from "../../shared/model/errors.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import type { SentAction } from "./checker/contract.ts";
 import { LaggingWatch } from "./lagging-watch.ts";
 import type { Worker } from "./worker.ts";

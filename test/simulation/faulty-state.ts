@@ -1,6 +1,6 @@
 import type { Outgoing, Queue } from "../../shared/adapters/queue.ts";
 import type { DuePage, Store } from "../../shared/adapters/store.ts";
-import { SECOND } from "../../shared/model/clock.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { Injected } from "./faults.ts";
 import type { MemoryQueue } from "./memory-queue.ts";
 import type { Worker } from "./worker.ts";

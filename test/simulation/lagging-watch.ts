@@ -1,8 +1,8 @@
 import type { SandboxCluster } from "../../sandbox/cluster.ts";
 import type { Action } from "../../shared/model/actions.ts";
-import { SECOND } from "../../shared/model/clock.ts";
 import { SERVER_LABELS } from "../../shared/model/labels.ts";
 import type { Answer, NodeView, Read, ReadKind } from "../../shared/model/observations.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 
 /** The longest that the real client answers from its cache of nodes without proof that it is current. */
 const PROOF_MS = 5 * SECOND;

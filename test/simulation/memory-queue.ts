@@ -1,5 +1,5 @@
 import { type DeadLetter, type Delivery, MAX_DELAY_MS, MAX_RECEIVES, type Queue } from "../../shared/adapters/queue.ts";
-import type { Clock } from "../../shared/model/clock.ts";
+import type { Clock } from "../../shared/time/clock.ts";
 
 interface Letter extends DeadLetter {
   visibleAt: number;

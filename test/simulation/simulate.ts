@@ -1,6 +1,6 @@
 import { apiFor } from "../../functions/api/api.ts";
-import { CLOCK_SPREAD_MS, HOUR, MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { QUEUES } from "../../shared/model/messages.ts";
+import { CLOCK_SPREAD_MS, HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { Agents } from "./agents/agents.ts";
 import { stageAgents } from "./agents/story.ts";
 import { spoil } from "./bad-release.ts";

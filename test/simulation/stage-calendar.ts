@@ -1,4 +1,4 @@
-import { isoTime, SECOND } from "../../shared/model/clock.ts";
+import { isoTime, SECOND } from "../../shared/time/clock.ts";
 import type { Dice } from "./dice.ts";
 
 // Every run starts on Monday 4 January 2027, at noon in UTC.

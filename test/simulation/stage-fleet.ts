@@ -1,6 +1,6 @@
 import type { NodeSetup, SandboxCluster } from "../../sandbox/cluster.ts";
 import type { SandboxFleet } from "../../sandbox/fleet.ts";
-import { SECOND } from "../../shared/model/clock.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import type { Dice } from "./dice.ts";
 import type { Plot } from "./plot.ts";
 import { type Application, stageWorkloads } from "./stage-workloads.ts";

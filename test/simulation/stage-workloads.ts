@@ -1,6 +1,6 @@
 import type { NodeSetup, SandboxCluster } from "../../sandbox/cluster.ts";
 import type { WorkloadControls, WorkloadSetup } from "../../sandbox/setup.ts";
-import { SECOND } from "../../shared/model/clock.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import type { Dice } from "./dice.ts";
 
 /** A workload that its users may still scale, redeploy or delete. */

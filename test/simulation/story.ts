@@ -1,6 +1,6 @@
 import { apiFor } from "../../functions/api/api.ts";
-import { SECOND } from "../../shared/model/clock.ts";
-import { UserError } from "../../shared/model/errors.ts";
+import { UserError } from "../../shared/errors.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { ACCIDENTS, befall } from "./accidents.ts";
 import type { UserAct } from "./checker/contract.ts";
 import { runEmbedded } from "./embedded-home.ts";

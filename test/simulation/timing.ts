@@ -1,4 +1,4 @@
-import { SECOND } from "../../shared/model/clock.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import type { World } from "./world.ts";
 
 /** Gives false if it found nothing to strike, and is then tried again. */

@@ -1,5 +1,5 @@
 import type { SandboxCluster } from "../../sandbox/cluster.ts";
-import { type Clock, isoTime } from "../../shared/model/clock.ts";
+import { type Clock, isoTime } from "../../shared/time/clock.ts";
 
 export interface TraceLine {
   text: string;

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { MAX_CLUSTER_NODES } from "../../shared/model/limits.ts";
+import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { expectUntouched } from "../shared/distributions/scene.ts";
 import { NEW, OLD, plan, upgrade, WORKERS } from "../support/documents.ts";
 import { CHANNEL, fleetScene, OS_IMAGE } from "../support/fleet-scene.ts";

@@ -1,6 +1,6 @@
 import { apiFor } from "../../functions/api/api.ts";
+import { UserError } from "../../shared/errors.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
-import { UserError } from "../../shared/model/errors.ts";
 import type { Reply, UserAct } from "./checker/contract.ts";
 import type { Home } from "./home.ts";
 

@@ -1,5 +1,5 @@
-import { isoTime, MINUTE, SECOND } from "../../shared/model/clock.ts";
 import { resourceSchema } from "../../shared/model/resource.ts";
+import { isoTime, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import type { UserAct } from "./checker/contract.ts";
 import { freezeFrom, windowsOf } from "./stage-calendar.ts";
 import { type Site, TARGET_MINOR } from "./stage-fleet.ts";

@@ -1,4 +1,4 @@
-import { type Clock, SECOND } from "../../shared/model/clock.ts";
+import { type Clock, SECOND } from "../../shared/time/clock.ts";
 import type { CallFault } from "./faults.ts";
 import type { World } from "./world.ts";
 

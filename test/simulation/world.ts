@@ -1,7 +1,7 @@
 import type { SandboxCluster } from "../../sandbox/cluster.ts";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
 import type { VirtualTimeline } from "../../sandbox/timeline.ts";
-import { ClusterError } from "../../shared/model/errors.ts";
+import { ClusterError } from "../../shared/errors.ts";
 import type { Agents } from "./agents/agents.ts";
 import { createChecker } from "./checker/checker.ts";
 import type { Checker, Violation } from "./checker/contract.ts";

@@ -1,7 +1,7 @@
 import type { SandboxCluster } from "../../sandbox/cluster.ts";
 import type { EventItem } from "../../shared/model/api/items.ts";
 import type { Status } from "../../shared/model/api/views.ts";
-import { MINUTE } from "../../shared/model/clock.ts";
+import { MINUTE } from "../../shared/time/clock.ts";
 import { OLD } from "./documents.ts";
 import { type SandboxHome, type SandboxWorld, useSandbox } from "./sandbox-pipeline.ts";
 

@@ -7,8 +7,8 @@ import { SandboxFleet } from "../../sandbox/fleet.ts";
 import { type VirtualTimeline, virtualTimeline } from "../../sandbox/timeline.ts";
 import type { Api, Input, Output } from "../../shared/model/api/operations.ts";
 import { type Status, statusSchema } from "../../shared/model/api/views.ts";
-import { HOUR, MINUTE } from "../../shared/model/clock.ts";
 import { resourceSchema } from "../../shared/model/resource.ts";
+import { HOUR, MINUTE } from "../../shared/time/clock.ts";
 import { AccessDenied, confined, confinedApi } from "./confined.ts";
 
 /** A Monday, at noon in UTC. */

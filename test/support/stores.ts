@@ -1,5 +1,5 @@
 import type { SandboxCluster, Script } from "../../sandbox/cluster.ts";
-import { SECOND } from "../../shared/model/clock.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { OLD, plan, upgrade } from "./documents.ts";
 import { useSandbox } from "./sandbox-pipeline.ts";
 

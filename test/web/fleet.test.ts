@@ -1,6 +1,6 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { startService } from "../../runtime/embedded/serve/service.ts";
-import { DAY, HOUR, MINUTE, SECOND } from "../../shared/model/clock.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { NEW, OLD, plan, upgrade } from "../support/documents.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox-pipeline.ts";

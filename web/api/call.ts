@@ -1,7 +1,7 @@
 import type * as z from "zod";
 import type { Input, Operation } from "../../shared/model/api/operations.ts";
 import { errorReplySchema, pathFieldsOf, ROUTES } from "../../shared/model/api/routes.ts";
-import { SECOND } from "../../shared/model/clock.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { noteServerTime } from "../live/time.ts";
 import { sessionLapsed, sessionToken } from "./session-token.ts";
 

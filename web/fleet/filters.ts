@@ -1,4 +1,4 @@
-import { EXPIRY_NOTICE_MS } from "../../shared/model/clock.ts";
+import { EXPIRY_NOTICE_MS } from "../../shared/time/clock.ts";
 import type { Cluster } from "../api/reads.ts";
 import { serverNow } from "../live/time.ts";
 

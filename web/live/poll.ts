@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
-import { MINUTE, SECOND } from "../../shared/model/clock.ts";
-import { messageOf } from "../../shared/model/errors.ts";
+import { messageOf } from "../../shared/errors.ts";
+import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { CallError } from "../api/call.ts";
 import { useCaller } from "../shell/caller.ts";
 import { SharedValue } from "./shared-value.ts";

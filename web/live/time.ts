@@ -1,4 +1,4 @@
-import { DAY, HOUR, MINUTE, SECOND } from "../../shared/model/clock.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { SharedValue, useShared } from "./shared-value.ts";
 
 /** A Date header has whole seconds, and is late by the time of the reply. */

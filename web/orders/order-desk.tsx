@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { messageOf } from "../../shared/errors.ts";
 import type { Receipt } from "../../shared/model/api/replies.ts";
-import { SECOND } from "../../shared/model/clock.ts";
-import { messageOf } from "../../shared/model/errors.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { CallError } from "../api/call.ts";
 import { refreshAll } from "../live/poll.ts";
 import { useShared } from "../live/shared-value.ts";

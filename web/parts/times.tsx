@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { SECOND } from "../../shared/model/clock.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { formatMoment, formatSpan, useNow } from "../live/time.ts";
 
 /** "in 5m" or "5m ago", kept current. */

@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
+import { messageOf } from "../../shared/errors.ts";
 import { type CallerItem, callerSchema } from "../../shared/model/api/replies.ts";
-import { SECOND } from "../../shared/model/clock.ts";
-import { messageOf } from "../../shared/model/errors.ts";
+import { SECOND } from "../../shared/time/clock.ts";
 import { call } from "../api/call.ts";
 import { sessionToken } from "../api/session-token.ts";
 import { ClusterView } from "../cluster/cluster-view.tsx";

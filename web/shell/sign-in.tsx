@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import * as z from "zod";
+import { messageOf } from "../../shared/errors.ts";
 import { sessionSchema } from "../../shared/model/api/replies.ts";
-import { messageOf } from "../../shared/model/errors.ts";
 import { CallError, call } from "../api/call.ts";
 import { sessionLapsed, sessionToken } from "../api/session-token.ts";
 import { useTitle } from "../parts/title.ts";

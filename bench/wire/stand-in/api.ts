@@ -2,7 +2,7 @@
 import type { Http2ServerResponse as Response } from "node:http2";
 import { gzipSync } from "node:zlib";
 import * as z from "zod";
-import { SECOND } from "../../../shared/model/clock.ts";
+import { SECOND } from "../../../shared/time/clock.ts";
 import type { Cluster } from "./cluster.ts";
 import { type Collection, type KubeObject, objectSchema } from "./collection.ts";
 import { ZIPPED_METRICS } from "./metrics.ts";

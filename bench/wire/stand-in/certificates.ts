@@ -1,6 +1,6 @@
 // P-256 certificates, as k3s makes them. The tests' library knows only RSA, and would take minutes for a fleet's keys.
 import { generateKeyPairSync, type KeyObject, randomBytes, sign } from "node:crypto";
-import { DAY } from "../../../shared/model/clock.ts";
+import { DAY } from "../../../shared/time/clock.ts";
 import type { KeyPair } from "../../../test/support/certificates.ts";
 
 const TAG = { boolean: 1, integer: 2, bits: 3, octets: 4, oid: 6, text: 12, time: 23, sequence: 48, set: 49 };

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
-import { SECOND } from "../../../shared/model/clock.ts";
+import { SECOND } from "../../../shared/time/clock.ts";
 import type { Fleet } from "../protocol.ts";
 import { Collection, type KubeObject, timestamp } from "./collection.ts";
 import { condition, nodeConditions, nodeOf, OLD_VERSION, podStatus, withManagedFields, workloadOf } from "./objects.ts";

@@ -2,8 +2,8 @@
 import { once } from "node:events";
 import { createSecureServer } from "node:http2";
 import { text } from "node:stream/consumers";
+import { messageOf } from "../../../shared/errors.ts";
 import type { Credential } from "../../../shared/model/credential.ts";
-import { messageOf } from "../../../shared/model/errors.ts";
 import { listen } from "../../../test/support/loopback.ts";
 import { fleetSchema } from "../protocol.ts";
 import { answer } from "./api.ts";

@@ -1,5 +1,5 @@
+import { InvalidResources, UserError } from "../../../shared/errors.ts";
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
-import { InvalidResources, UserError } from "../../../shared/model/errors.ts";
 import { enrolEverywhere } from "../../../shared/state/enrol.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";

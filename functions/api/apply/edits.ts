@@ -1,7 +1,7 @@
 import { unlessLost } from "../../../shared/adapters/vault.ts";
+import { sameData } from "../../../shared/data/digest.ts";
 import type { Output } from "../../../shared/model/api/operations.ts";
 import type { Cluster } from "../../../shared/model/cluster.ts";
-import { sameData } from "../../../shared/model/digest.ts";
 import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
 import { hasEnded } from "../../../shared/model/phases.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
@@ -12,12 +12,12 @@ import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record
 import type { Resource } from "../../../shared/model/resource.ts";
 import { type Secret, secretContent } from "../../../shared/model/secret.ts";
 import type { Upgrade } from "../../../shared/model/upgrade.ts";
-import { listOf } from "../../../shared/model/wording.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { CLUSTER, PLAN, ROLLOUT, SECRET, SETTINGS, UPGRADE } from "../../../shared/state/kinds.ts";
 import { newestRollout } from "../../../shared/state/rollout-facts.ts";
 import { openSecret, sealSecret } from "../../../shared/state/sealed.ts";
 import type { Transaction } from "../../../shared/state/transaction.ts";
+import { listOf } from "../../../shared/text/wording.ts";
 import type { Call } from "../call.ts";
 import { inputsOf, nextGeneration, putGeneration } from "../generations.ts";
 import { type Bundle, hashOfSecret } from "./bundle.ts";

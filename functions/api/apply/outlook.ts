@@ -1,3 +1,4 @@
+import { sameData } from "../../../shared/data/digest.ts";
 import { calendarAdvice, rewrittenDates } from "../../../shared/engine/calendar/advice.ts";
 import { nextTick } from "../../../shared/engine/calendar/schedule.ts";
 import { adviceOn } from "../../../shared/engine/plan-advice.ts";
@@ -7,9 +8,6 @@ import { formatSelector, nearestLabels } from "../../../shared/engine/selectors.
 import { abortedIn } from "../../../shared/engine/target/aborts.ts";
 import { carriedOver } from "../../../shared/engine/target/candidate.ts";
 import { recipeSource } from "../../../shared/engine/target/sources.ts";
-import { isoTime } from "../../../shared/model/clock.ts";
-import { sameData } from "../../../shared/model/digest.ts";
-import { nearest } from "../../../shared/model/names.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
 import { type ClusterRecord, isImported, labelsOf } from "../../../shared/model/records/cluster-record.ts";
 import { NO_STAGE } from "../../../shared/model/records/cluster-rollout.ts";
@@ -17,12 +15,14 @@ import { rolloutName, type TargetPlan } from "../../../shared/model/records/roll
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { ownerOf } from "../../../shared/model/records/upgrade-record.ts";
 import { plansOf, privateSecrets } from "../../../shared/model/upgrade.ts";
-import { count, listOf } from "../../../shared/model/wording.ts";
 import { ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, SECRET } from "../../../shared/state/kinds.ts";
 import { currentRevision, sourceOf, storedLibrary } from "../../../shared/state/revisions.ts";
 import { newestRollout } from "../../../shared/state/rollout-facts.ts";
 import { candidatesOf } from "../../../shared/state/upgrade-clusters.ts";
+import { nearest } from "../../../shared/text/suggest.ts";
+import { count, listOf } from "../../../shared/text/wording.ts";
+import { isoTime } from "../../../shared/time/clock.ts";
 import type { Call } from "../call.ts";
 import { liveUpgrades, standingUpgrades } from "../lookup.ts";
 import type { Bundle } from "./bundle.ts";

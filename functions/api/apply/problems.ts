@@ -1,11 +1,10 @@
 import { problemWithExpression } from "../../../shared/checks/expression.ts";
 import { secretsUsedBy } from "../../../shared/engine/jobs/plan-steps.ts";
+import type { ResourceProblem } from "../../../shared/errors.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Cluster } from "../../../shared/model/cluster.ts";
-import type { ResourceProblem } from "../../../shared/model/errors.ts";
 import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
 import { formatLimit, MAX_RESOURCE_BYTES } from "../../../shared/model/limits.ts";
-import { nearest } from "../../../shared/model/names.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
 import type { Upgrade } from "../../../shared/model/upgrade.ts";
@@ -13,6 +12,7 @@ import { plansOf, privateSecrets } from "../../../shared/model/upgrade.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, PLAN } from "../../../shared/state/kinds.ts";
 import type { Table } from "../../../shared/state/table.ts";
+import { nearest } from "../../../shared/text/suggest.ts";
 import { standingUpgrades } from "../lookup.ts";
 import type { Bundle } from "./bundle.ts";
 

@@ -6,7 +6,7 @@ import { DISTRIBUTIONS, type Distribution, distributionSchema } from "../../../s
 import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { standing } from "../../../shared/model/version.ts";
-import { count, listOf } from "../../../shared/model/wording.ts";
+import { count, listOf } from "../../../shared/text/wording.ts";
 import type { Outlook } from "./outlook.ts";
 
 function namesOf(clusters: ClusterRecord[]): string {

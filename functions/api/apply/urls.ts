@@ -1,6 +1,5 @@
+import { InvalidResources, type ResourceProblem } from "../../../shared/errors.ts";
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
-import { DAY } from "../../../shared/model/clock.ts";
-import { InvalidResources, type ResourceProblem } from "../../../shared/model/errors.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
 import { HIDDEN } from "../../../shared/model/secret.ts";
 import {
@@ -10,9 +9,10 @@ import {
   replaceSecretParts,
   secretPartsOf,
   secretUrlsOf,
-} from "../../../shared/model/secret-urls.ts";
+} from "../../../shared/secrets/urls.ts";
 import { pruneUrls, storedResources } from "../../../shared/state/prune-urls.ts";
 import { openUrl, UrlSealer } from "../../../shared/state/sealed-urls.ts";
+import { DAY } from "../../../shared/time/clock.ts";
 import type { Call } from "../call.ts";
 import { apply } from "./apply.ts";
 import { replayJournal } from "./replay.ts";

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { type Operation, SCHEMAS } from "../../../shared/model/api/operations.ts";
 import { errorReplySchema, OPERATION_NAMES, pathFieldsOf, ROUTES } from "../../../shared/model/api/routes.ts";
-import { VERSION } from "../../../shared/model/product.ts";
+import { VERSION } from "../../../shared/product.ts";
 
 type JsonSchema = z.core.JSONSchema.BaseSchema;
 

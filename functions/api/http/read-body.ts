@@ -1,4 +1,4 @@
-import { UserError } from "../../../shared/model/errors.ts";
+import { UserError } from "../../../shared/errors.ts";
 import { formatLimit, MAX_REQUEST_BYTES } from "../../../shared/model/limits.ts";
 
 /** A caller that is cut off while it sends sees a broken connection and no 413, so this much is read and dropped. */

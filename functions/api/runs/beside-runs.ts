@@ -1,7 +1,7 @@
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
 import { FROM_RUN_ANNOTATION } from "../../../shared/model/labels.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
-import { listOf } from "../../../shared/model/wording.ts";
+import { listOf } from "../../../shared/text/wording.ts";
 import { applyWithSealedUrls } from "../apply/urls.ts";
 import type { Call } from "../call.ts";
 import { retiringClusters, wakeRuns } from "./upkeep.ts";

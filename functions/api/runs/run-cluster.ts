@@ -1,8 +1,8 @@
+import { digestOf } from "../../../shared/data/digest.ts";
 import { expiryWarning, nextLookAt } from "../../../shared/engine/cluster/upkeep.ts";
 import type { ImportInput, Output } from "../../../shared/model/api/operations.ts";
 import { publicServer } from "../../../shared/model/credential.ts";
 import { expiryOf } from "../../../shared/model/credential-expiry.ts";
-import { digestOf } from "../../../shared/model/digest.ts";
 import { type ClusterRecord, isImported } from "../../../shared/model/records/cluster-record.ts";
 import { isFinal } from "../../../shared/model/records/cluster-rollout.ts";
 import { recordEvent } from "../../../shared/state/events.ts";

@@ -1,4 +1,4 @@
-import { sameData } from "../../../shared/model/digest.ts";
+import { sameData } from "../../../shared/data/digest.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { readSlots } from "../../../shared/state/cluster-rollouts.ts";
 import { keys } from "../../../shared/state/keys.ts";

@@ -1,4 +1,4 @@
-import { inParallel } from "../../../shared/model/in-parallel.ts";
+import pMap from "p-map";
 import { usesRunCluster } from "../../../shared/model/records/upgrade-record.ts";
 import { dropRetiredCredential } from "../../../shared/state/forget-cluster.ts";
 import { keys } from "../../../shared/state/keys.ts";
@@ -13,10 +13,14 @@ const AT_ONCE = 16;
 /** After an edit of the fleet, which may have set or lifted a pause or a freeze that binds a run. */
 export async function wakeRuns(state: State): Promise<void> {
   const runs = (await liveUpgrades(state.table)).filter(({ run }) => run);
-  await inParallel(runs, AT_ONCE, async (run) => {
-    const rollout = await newestRollout(state, run);
-    if (rollout) await tellInFlight(state, rollout);
-  });
+  await pMap(
+    runs,
+    async (run) => {
+      const rollout = await newestRollout(state, run);
+      if (rollout) await tellInFlight(state, rollout);
+    },
+    { concurrency: AT_ONCE },
+  );
 }
 
 async function clustersOfRuns({ table }: State): Promise<Set<string>> {
@@ -42,10 +46,10 @@ export async function retiringClusters<T>(state: State, change: () => Promise<T>
   const before = await clustersOfRuns(state);
   const result = await change();
   const after = before.size > 0 ? await clustersOfRuns(state) : before;
-  await inParallel(
+  await pMap(
     [...before].filter((name) => !after.has(name)),
-    AT_ONCE,
     async (name) => void (await retire(state, name)),
+    { concurrency: AT_ONCE },
   );
   return result;
 }

@@ -1,12 +1,12 @@
 import { targetsOf } from "../../../shared/engine/rollout/conclusion.ts";
 import { isApproved, stageGate } from "../../../shared/engine/rollout/stage-gate.ts";
 import { stagesOf } from "../../../shared/engine/strategy.ts";
+import { UserError } from "../../../shared/errors.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
-import { UserError } from "../../../shared/model/errors.ts";
 import { plansDigest, rolloutName } from "../../../shared/model/records/rollout.ts";
-import { listOf } from "../../../shared/model/wording.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";
+import { listOf } from "../../../shared/text/wording.ts";
 import type { Call } from "../call.ts";
 import { notFound } from "../lookup.ts";
 import { addresseeOf, requireSameFailures, resolveFirst, rolloutFor, transactionFor } from "./order.ts";

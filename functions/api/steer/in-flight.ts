@@ -1,11 +1,11 @@
+import pMap from "p-map";
 import { earliest, lookAgain } from "../../../shared/engine/timing.ts";
-import { SECOND } from "../../../shared/model/clock.ts";
-import { inParallel } from "../../../shared/model/in-parallel.ts";
 import { isIntendedWait } from "../../../shared/model/reasons.ts";
 import type { ClusterState } from "../../../shared/model/records/cluster-rollout.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER_ROLLOUT, STATE_INDEX, TASK, UPGRADE } from "../../../shared/state/kinds.ts";
 import type { ClusterRolloutKey } from "../../../shared/state/load-cluster-context.ts";
+import { SECOND } from "../../../shared/time/clock.ts";
 import type { Call } from "../call.ts";
 
 // A cordon, an eviction or a Job is noted on its task before it is sent, in a write that loses to a stop. So once a stop
@@ -29,11 +29,15 @@ async function waitFor(call: Call, find: () => Promise<ClusterRolloutKey[]>): Pr
   // What is sent later follows a resume, or goes to a node that the order leaves alone.
   const deadlines = new Map<ClusterRolloutKey, number | undefined>((await find()).map((key) => [key, undefined]));
   while (deadlines.size > 0 && (call.handlersRun?.() ?? true)) {
-    await inParallel([...deadlines], AT_ONCE, async ([key, deadline]) => {
-      const until = earliest(deadline, await inFlightUntil(call, key)) ?? 0;
-      if (clock.now() < until) deadlines.set(key, until);
-      else deadlines.delete(key);
-    });
+    await pMap(
+      [...deadlines],
+      async ([key, deadline]) => {
+        const until = earliest(deadline, await inFlightUntil(call, key)) ?? 0;
+        if (clock.now() < until) deadlines.set(key, until);
+        else deadlines.delete(key);
+      },
+      { concurrency: AT_ONCE },
+    );
     const now = clock.now();
     if (deadlines.size > 0) await sleep(lookAgain(now, since, FIRST_POLL_MS, SLOWEST_POLL_MS) - now);
   }

@@ -5,9 +5,8 @@ import {
   type Shown,
 } from "../../../shared/engine/rollout/revision.ts";
 import { isResolved } from "../../../shared/engine/target/refresh.ts";
+import { UserError } from "../../../shared/errors.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
-import { UserError } from "../../../shared/model/errors.ts";
-import { quoted } from "../../../shared/model/names.ts";
 import type { ClusterRollout } from "../../../shared/model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
@@ -17,6 +16,7 @@ import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION } from "../../../shared/state/kinds.ts";
 import { newestRollout } from "../../../shared/state/rollout-facts.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
+import { quoted } from "../../../shared/text/wording.ts";
 import { resolveChannel } from "../../resolve-channel/handler.ts";
 import type { Call } from "../call.ts";
 import { upgradeNamed } from "../lookup.ts";

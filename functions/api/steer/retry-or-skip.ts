@@ -1,15 +1,15 @@
 import { targetsOf } from "../../../shared/engine/rollout/conclusion.ts";
 import { retried, skipped } from "../../../shared/engine/rollout/orders.ts";
+import { UserError } from "../../../shared/errors.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
-import { UserError } from "../../../shared/model/errors.ts";
 import { hasStopped } from "../../../shared/model/phases.ts";
 import { type ClusterRollout, type ClusterState, isStageName } from "../../../shared/model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
-import { listOf } from "../../../shared/model/wording.ts";
 import { changeClusterRollout, readClusterRollouts } from "../../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER_ROLLOUT, TASK } from "../../../shared/state/kinds.ts";
+import { listOf } from "../../../shared/text/wording.ts";
 import type { Call } from "../call.ts";
 import { leftBehind } from "../left-behind.ts";
 import { clusterNamed, notFound } from "../lookup.ts";

@@ -6,10 +6,10 @@ import type { Receipt } from "../../../shared/model/api/operations.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import type { Rollout } from "../../../shared/model/records/rollout.ts";
 import type { Resolution } from "../../../shared/model/records/upgrade-record.ts";
-import { count, listOf } from "../../../shared/model/wording.ts";
 import { RESOLUTION, ROLLOUT } from "../../../shared/state/kinds.ts";
 import { loadFacts } from "../../../shared/state/rollout-facts.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";
+import { count, listOf } from "../../../shared/text/wording.ts";
 import type { Call } from "../call.ts";
 import { type Addressed, addresseeOf, type Order, resolveNow, rolloutFor, transactionFor } from "./order.ts";
 

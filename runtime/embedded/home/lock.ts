@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 import { z } from "zod";
 import { type Connection, connect } from "../../../shared/adapters/sqlite/connection.ts";
 import { explainFault, faultCode } from "../../../shared/adapters/sqlite/faults.ts";
-import { SECOND } from "../../../shared/model/clock.ts";
+import { SECOND } from "../../../shared/time/clock.ts";
 import { createIfMissing, replaceFile } from "./private-files.ts";
 
 export interface HomeLock {

@@ -6,9 +6,9 @@ import { rewriteDatabase } from "../../../shared/adapters/sqlite/rewrite.ts";
 import { formatState } from "../../../shared/adapters/sqlite/schema.ts";
 import { sqliteStore } from "../../../shared/adapters/sqlite/store.ts";
 import type { Vault } from "../../../shared/adapters/vault.ts";
-import { type Clock, SECOND } from "../../../shared/model/clock.ts";
-import { UserError } from "../../../shared/model/errors.ts";
+import { UserError } from "../../../shared/errors.ts";
 import { migrate } from "../../../shared/state/migration/migrate.ts";
+import { type Clock, SECOND } from "../../../shared/time/clock.ts";
 import { lockHolder } from "./lock.ts";
 
 /** For a short command to end. */

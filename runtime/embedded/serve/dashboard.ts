@@ -4,8 +4,7 @@ import { dirname, extname, join, sep } from "node:path";
 import { gzipSync } from "node:zlib";
 import type { Hono } from "hono";
 import type { HttpEnv } from "../../../functions/api/http/refuse.ts";
-import { codeOf } from "../../../shared/kube/http/error-code.ts";
-import { UserError } from "../../../shared/model/errors.ts";
+import { errorCode, UserError } from "../../../shared/errors.ts";
 
 const POLICY = [
   "default-src 'none'",
@@ -51,7 +50,7 @@ function readFiles(): Map<string, WebFile> {
     }
   } catch (error) {
     throw new UserError(
-      `The dashboard's files cannot be read (${codeOf(error)}). Install fleetroll again.`,
+      `The dashboard's files cannot be read (${errorCode(error)}). Install fleetroll again.`,
       "unavailable",
     );
   }

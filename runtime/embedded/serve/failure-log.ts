@@ -1,7 +1,7 @@
+import { LRUCache } from "lru-cache";
 import { HomeFault } from "../../../shared/adapters/sqlite/faults.ts";
-import { type Clock, MINUTE } from "../../../shared/model/clock.ts";
-import { messageOf } from "../../../shared/model/errors.ts";
-import { Recent } from "../../../shared/model/recent.ts";
+import { messageOf } from "../../../shared/errors.ts";
+import { type Clock, MINUTE } from "../../../shared/time/clock.ts";
 import type { log } from "./log.ts";
 
 const MAX_REMEMBERED = 1000;
@@ -10,7 +10,7 @@ export type FailureLog = (what: string, error: unknown, fields?: object) => void
 
 /** Logs the same failure once a minute, with how often it came in between: the log may be on the disk that is full. */
 export function failureLog(clock: Clock, write: typeof log): FailureLog {
-  const said = new Recent<{ at: number; repeats: number }>(MAX_REMEMBERED);
+  const said = new LRUCache<string, { at: number; repeats: number }>({ max: MAX_REMEMBERED });
   return (what, error, fields = {}) => {
     const message = `${what}: ${messageOf(error)}`;
     const key = error instanceof HomeFault ? error.message : message + JSON.stringify(fields);

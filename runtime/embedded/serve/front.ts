@@ -8,10 +8,10 @@ import { bearerOf, browserOf } from "../../../functions/api/http/bearer.ts";
 import { type HttpEnv, refuse } from "../../../functions/api/http/refuse.ts";
 import { Sessions } from "../../../functions/api/http/sessions.ts";
 import { KEY_BYTES, keyVault } from "../../../shared/adapters/key-vault.ts";
+import { messageOf, UserError } from "../../../shared/errors.ts";
 import { hostOf, isLoopback } from "../../../shared/kube/http/choose-proxy.ts";
-import { systemClock } from "../../../shared/model/clock.ts";
-import { messageOf, UserError } from "../../../shared/model/errors.ts";
-import { quoted } from "../../../shared/model/names.ts";
+import { quoted } from "../../../shared/text/wording.ts";
+import { systemClock } from "../../../shared/time/clock.ts";
 import { serveDashboard, signInLink } from "./dashboard.ts";
 import { type Endpoint, endpointOf, listen } from "./listener.ts";
 

@@ -1,5 +1,5 @@
 import { setFlagsFromString } from "node:v8";
-import { SECOND } from "../../../shared/model/clock.ts";
+import { SECOND } from "../../../shared/time/clock.ts";
 
 /** Three quarters of the 512 MB that `serve` should fit in. Past it, a fifth of the speed is traded for room. */
 const TIGHT_BYTES = 384_000_000;

@@ -2,10 +2,9 @@ import { readFileSync } from "node:fs";
 import { createServer as createHttpServer, type RequestListener, type Server } from "node:http";
 import { createServer as createHttpsServer } from "node:https";
 import { createSecureContext } from "node:tls";
-import { codeOf } from "../../../shared/kube/http/error-code.ts";
-import { SECOND } from "../../../shared/model/clock.ts";
-import { UserError } from "../../../shared/model/errors.ts";
-import { quoted } from "../../../shared/model/names.ts";
+import { errorCode, UserError } from "../../../shared/errors.ts";
+import { quoted } from "../../../shared/text/wording.ts";
+import { SECOND } from "../../../shared/time/clock.ts";
 
 export const KEEP_ALIVE_MS = 5 * SECOND;
 
@@ -33,7 +32,7 @@ function readPem(flag: string, file: string): Buffer {
   try {
     return readFileSync(file);
   } catch (error) {
-    throw new UserError(`${flag} ${file} cannot be read (${codeOf(error)}). Check its path and its permissions.`);
+    throw new UserError(`${flag} ${file} cannot be read (${errorCode(error)}). Check its path and its permissions.`);
   }
 }
 
@@ -50,7 +49,7 @@ function tlsOf({ tlsCert, tlsKey }: ListenOptions): Endpoint["tls"] {
   try {
     createSecureContext(tls);
   } catch (error) {
-    throw unfit(codeOf(error));
+    throw unfit(errorCode(error));
   }
   return tls;
 }
@@ -71,7 +70,7 @@ export function listen({ host, port, tls }: Endpoint, handler: RequestListener):
   server.keepAliveTimeout = KEEP_ALIVE_MS;
   return new Promise((resolve, reject) => {
     server.on("error", (error) => {
-      const cause = CAUSES[codeOf(error)] ?? codeOf(error);
+      const cause = CAUSES[errorCode(error)] ?? errorCode(error);
       reject(new UserError(`Cannot listen on ${host ?? ""}:${port}: ${cause}. Choose another address with --listen.`));
     });
     server.listen({ host, port }, () => {

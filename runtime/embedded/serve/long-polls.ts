@@ -1,7 +1,7 @@
 import type { Hosting } from "../../../functions/agent/desk.ts";
 import { type Signals, systemSignals } from "../../../shared/agent/signals.ts";
 import { LONGEST_HOLD_MS } from "../../../shared/model/agent/protocol.ts";
-import { SECOND } from "../../../shared/model/clock.ts";
+import { SECOND } from "../../../shared/time/clock.ts";
 
 // A held request costs a TLS connection's memory. Past these, agents doze as they do on AWS.
 const MAX_IDLE = 500;

@@ -9,9 +9,9 @@ import { Sessions, storedEndedSessions } from "../../../functions/api/http/sessi
 import { FIRST_ADMIN, hashNamed } from "../../../functions/api/tokens.ts";
 import { HomeFault } from "../../../shared/adapters/sqlite/faults.ts";
 import type { HandlerContext } from "../../../shared/handler-context.ts";
-import { SECOND } from "../../../shared/model/clock.ts";
 import { type Event, isWorrying } from "../../../shared/model/records/event.ts";
-import { atMost } from "../alarm.ts";
+import { SECOND } from "../../../shared/time/clock.ts";
+import { finishesWithin } from "../../../shared/time/deadline.ts";
 import type { Home } from "../home/home.ts";
 import { contextOf, type Outside } from "../pipeline.ts";
 import { startRunner } from "../runner.ts";
@@ -118,7 +118,10 @@ export async function startService(
       clearInterval(refreshing);
       watches.close();
       longPolls.close();
-      await Promise.all([atMost(GRACE_MS, new Promise((resolve) => server.close(resolve))), runner.stop(GRACE_MS)]);
+      await Promise.all([
+        finishesWithin(GRACE_MS, new Promise((resolve) => server.close(resolve))),
+        runner.stop(GRACE_MS),
+      ]);
       server.closeAllConnections();
       context.clients.close();
     },

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { SECOND } from "../../model/clock.ts";
+import { backoffMs } from "../../time/backoff.ts";
+import { SECOND } from "../../time/clock.ts";
 
 const MAX_ATTEMPTS = 8;
 const FIRST_PAUSE_MS = 25;
@@ -16,7 +17,7 @@ export function backoff(mostAttempts = MAX_ATTEMPTS): Backoff {
   let attempts = 1;
   return async () => {
     if (attempts >= mostAttempts || performance.now() > giveUpAt) return false;
-    await sleep(Math.random() * Math.min(FIRST_PAUSE_MS * 2 ** (attempts++ - 1), LONGEST_PAUSE_MS));
+    await sleep(backoffMs(attempts++ - 1, { firstMs: FIRST_PAUSE_MS, maxMs: LONGEST_PAUSE_MS, jitter: 1 }));
     return true;
   };
 }

@@ -2,7 +2,7 @@ import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import type { Duplex } from "node:stream";
 import type { DynamoDBClientConfig } from "@aws-sdk/client-dynamodb";
-import { SECOND } from "../../model/clock.ts";
+import { SECOND } from "../../time/clock.ts";
 import { type Backoff, backoff } from "./backoff.ts";
 
 const CONNECT_MS = 3 * SECOND;

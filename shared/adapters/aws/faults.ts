@@ -1,4 +1,4 @@
-import { messageOf, UserError } from "../../model/errors.ts";
+import { errorCode, messageOf, UserError } from "../../errors.ts";
 
 export interface Resource {
   kind: "DynamoDB table" | "SQS queue" | "KMS key";
@@ -8,7 +8,7 @@ export interface Resource {
 /** The system's code (`ECONNREFUSED`), or else the name of AWS's error. */
 export function faultName(error: unknown): string {
   if (!(error instanceof Error)) return "UnknownError";
-  return "syscall" in error && "code" in error ? String(error.code) : error.name;
+  return ("syscall" in error && errorCode(error)) || error.name;
 }
 
 export function isThrottling(name: string): boolean {

@@ -1,6 +1,6 @@
 import { DecryptCommand, GenerateDataKeyCommand, type KMSClient } from "@aws-sdk/client-kms";
 import * as z from "zod";
-import { type Clock, MINUTE } from "../../model/clock.ts";
+import { type Clock, MINUTE } from "../../time/clock.ts";
 import { keyVault } from "../key-vault.ts";
 import type { Binding, Vault } from "../vault.ts";
 import { altered, FORMATS, requireFormat } from "../vault-formats.ts";

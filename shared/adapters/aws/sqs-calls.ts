@@ -7,8 +7,8 @@ import {
   type SQSClient,
 } from "@aws-sdk/client-sqs";
 import * as z from "zod";
-import { chunksOf } from "../../model/chunks.ts";
-import { HOUR, SECOND } from "../../model/clock.ts";
+import { chunksOf } from "../../data/collections.ts";
+import { HOUR, SECOND } from "../../time/clock.ts";
 import { MAX_DELAY_MS, type Outgoing } from "../queue.ts";
 import { backoff } from "./backoff.ts";
 import { awsFault, explained, isThrottling, type Resource } from "./faults.ts";

@@ -1,5 +1,5 @@
-import { chunksOf } from "../../model/chunks.ts";
-import { MINUTE } from "../../model/clock.ts";
+import { chunksOf } from "../../data/collections.ts";
+import { MINUTE } from "../../time/clock.ts";
 import {
   deleteMessages,
   MAX_BATCH,

@@ -1,8 +1,8 @@
-import { Recent } from "../../model/recent.ts";
+import { LRUCache } from "lru-cache";
 import type { Key } from "../store.ts";
 
-/** For each of a cache's two generations. It holds what 500 clusters in flight read again and again. */
-const CAPACITY_BYTES = 8_000_000;
+/** Enough for what 500 clusters in flight read again and again. */
+const CAPACITY_BYTES = 16_000_000;
 /** What an entry costs beyond its text. */
 const ENTRY_BYTES = 200;
 const SELECTIONS_PER_PARTITION = 6;
@@ -32,7 +32,7 @@ function idOf({ partition, sort }: Key): string {
 }
 
 function weightOf(selections: Selection[]): number {
-  let weight = 0;
+  let weight = ENTRY_BYTES;
   for (const { rows } of selections) weight += rows.reduce((sum, { bytes }) => sum + bytes + ENTRY_BYTES, ENTRY_BYTES);
   return weight;
 }
@@ -44,17 +44,20 @@ function afterWrite(selection: Selection, sort: string, row: Row | null): Select
   return row && index >= 0 ? [{ ...selection, rows: selection.rows.with(index, row) }] : [];
 }
 
-/** Rows as the database has them, since a call into SQLite costs more than most decisions. Null is a key with no row. */
+/** Rows as the database has them, since a call into SQLite costs more than most decisions. False is a key with no row. */
 export class RowCache {
-  readonly #rows = new Recent<Row | null>(CAPACITY_BYTES, (row) => (row?.bytes ?? 0) + ENTRY_BYTES);
-  readonly #selections = new Recent<Selection[]>(CAPACITY_BYTES, weightOf);
+  readonly #rows = new LRUCache<string, Row | false>({
+    maxSize: CAPACITY_BYTES,
+    sizeCalculation: (row) => (row ? row.bytes : 0) + ENTRY_BYTES,
+  });
+  readonly #selections = new LRUCache<string, Selection[]>({ maxSize: CAPACITY_BYTES, sizeCalculation: weightOf });
 
   row(key: Key, load: () => Row | null): Row | null {
     const id = idOf(key);
     const known = this.#rows.get(id);
-    if (known !== undefined) return known;
+    if (known !== undefined) return known || null;
     const row = load();
-    this.#rows.set(id, row);
+    this.#rows.set(id, row ?? false);
     return row;
   }
 
@@ -64,12 +67,12 @@ export class RowCache {
     if (known) return known.rows;
     const rows = load();
     const selections = [{ ...range, rows }, ...others].slice(0, SELECTIONS_PER_PARTITION);
-    if (weightOf(selections) <= CAPACITY_BYTES) this.#selections.set(range.partition, selections);
+    if (weightOf(selections) <= CAPACITY_BYTES / 2) this.#selections.set(range.partition, selections);
     return rows;
   }
 
   written(key: Key, row: Row | null): void {
-    this.#rows.set(idOf(key), row);
+    this.#rows.set(idOf(key), row ?? false);
     const selections = this.#selections.get(key.partition)?.flatMap((each) => afterWrite(each, key.sort, row));
     if (selections) this.#selections.set(key.partition, selections);
   }

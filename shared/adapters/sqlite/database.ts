@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { SECOND } from "../../model/clock.ts";
+import { SECOND } from "../../time/clock.ts";
 import { checkpointIfDue, LOG_LIMIT_BYTES } from "./checkpoint.ts";
 import { type Connection, connect, DURABLE, type Sql } from "./connection.ts";
 import { explainFault, faultCode } from "./faults.ts";

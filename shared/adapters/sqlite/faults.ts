@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import { ZodError } from "zod";
-import { UserError } from "../../model/errors.ts";
+import { errorCode, UserError } from "../../errors.ts";
 
 /** The disk or a file of the home is at fault, so every message and request meets it alike. */
 export class HomeFault extends UserError {
@@ -11,8 +11,7 @@ export class HomeFault extends UserError {
 
 /** SQLite's primary result code (`SQLITE_IOERR` for `SQLITE_IOERR_WRITE`), or the system's (`ENOSPC`). */
 export function faultCode(error: unknown): string | undefined {
-  if (typeof error !== "object" || error === null || !("code" in error)) return undefined;
-  return typeof error.code === "string" ? error.code.split("_", 2).join("_") : undefined;
+  return errorCode(error).split("_", 2).join("_") || undefined;
 }
 
 function remedyFor(code: string | undefined, file: string): string | undefined {

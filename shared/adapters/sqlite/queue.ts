@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type Clock, DAY } from "../../model/clock.ts";
+import { type Clock, DAY } from "../../time/clock.ts";
 import { type DeadLetter, type Delivery, MAX_DELAY_MS, MAX_RECEIVES, type Queue } from "../queue.ts";
 import type { Sql } from "./connection.ts";
 import type { Database } from "./database.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { UserError } from "../../model/errors.ts";
+import { UserError } from "../../errors.ts";
 import type { Connection, Sql } from "./connection.ts";
 
 const SCHEMA_VERSION = 2;

@@ -1,7 +1,7 @@
 import { accessSync, constants } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
-import { UserError } from "../../model/errors.ts";
+import { UserError } from "../../errors.ts";
 import { type Connection, connect, literal } from "./connection.ts";
 import { type Database, databaseOver } from "./database.ts";
 import { explainFault, faultCode } from "./faults.ts";

@@ -1,12 +1,12 @@
+import { digestOf } from "../../data/digest.ts";
 import { mayBeDays } from "../../model/calendar.ts";
-import { digestOf } from "../../model/digest.ts";
 import { type FieldPath, formatPath } from "../../model/issues.ts";
-import { nearest, quoted } from "../../model/names.ts";
 import type { PlanWindow } from "../../model/plan.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
 import type { Resource } from "../../model/resource.ts";
 import type { Upgrade } from "../../model/upgrade.ts";
-import { listOf } from "../../model/wording.ts";
+import { nearest } from "../../text/suggest.ts";
+import { listOf, quoted } from "../../text/wording.ts";
 import { calendarAt } from "./calendar.ts";
 
 type Clusters = Pick<ClusterRecord, "name" | "spec">[];

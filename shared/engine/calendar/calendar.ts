@@ -1,7 +1,7 @@
-import { DAY } from "../../model/clock.ts";
 import type { ClusterSpec } from "../../model/cluster.ts";
 import type { PlanWindow } from "../../model/plan.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
+import { DAY } from "../../time/clock.ts";
 import { freezeGate, type Gate, liftedUntil, planWindowGate, windowsGate } from "./gates.ts";
 import { formatInZone } from "./wall-clock.ts";
 

@@ -1,7 +1,7 @@
 import { type Freeze, isDate, mayBeDays, parseDay, parseTimeOfDay, type Window } from "../../model/calendar.ts";
-import { DAY, SECOND } from "../../model/clock.ts";
-import { durationMs } from "../../model/duration.ts";
 import type { PlanWindow } from "../../model/plan.ts";
+import { DAY, SECOND } from "../../time/clock.ts";
+import { durationMs } from "../../time/duration.ts";
 import { firstOpening } from "./first-opening.ts";
 import { type Span, whenClocksReach, whenClocksShow } from "./wall-clock.ts";
 

@@ -1,6 +1,6 @@
 // A "reading" is what a zone's clocks show, counted like epoch milliseconds. Every day of readings has 24 hours.
 import { Temporal } from "temporal-polyfill";
-import { DAY } from "../../model/clock.ts";
+import { DAY } from "../../time/clock.ts";
 
 /** From `start` up to, but without, `end`. */
 export interface Span {

@@ -1,5 +1,5 @@
-import { MINUTE, SECOND } from "../../model/clock.ts";
-import { durationMs } from "../../model/duration.ts";
+import { MINUTE, SECOND } from "../../time/clock.ts";
+import { durationMs } from "../../time/duration.ts";
 import { failingCheck } from "../checks.ts";
 import type { ClusterContext, ReconcileContext } from "../context.ts";
 import { clusterUnhealthy } from "../health/cluster-health.ts";

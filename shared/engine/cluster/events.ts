@@ -1,9 +1,9 @@
-import { formatDuration } from "../../model/duration.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import type { NodeTask, TaskChange } from "../../model/records/node-task.ts";
 import { rolloutName } from "../../model/records/rollout.ts";
+import { formatDuration } from "../../time/duration.ts";
 import { STALL_MS } from "../timing.ts";
 
 function placeOf({ upgrade, rollout, stage, cluster }: ClusterRollout): Omit<NewEvent, "type" | "message"> {

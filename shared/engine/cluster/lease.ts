@@ -1,10 +1,10 @@
 import type { Action } from "../../model/actions.ts";
-import { SECOND } from "../../model/clock.ts";
 import { CALL_DEADLINE_MS } from "../../model/cluster-client.ts";
 import type { LeaseView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
-import { excerpt } from "../../model/wording.ts";
+import { excerpt } from "../../text/wording.ts";
+import { SECOND } from "../../time/clock.ts";
 import type { ReconcileContext } from "../context.ts";
 
 /** With this much left it is renewed, so an action always has time to be sent and to land while it holds. */

@@ -1,5 +1,5 @@
-import { SECOND } from "../../model/clock.ts";
 import { isFinal, type Verdict } from "../../model/records/cluster-rollout.ts";
+import { SECOND } from "../../time/clock.ts";
 import { unlessForbidden } from "../cluster-reader.ts";
 import type { ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";

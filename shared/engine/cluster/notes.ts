@@ -1,6 +1,6 @@
-import { isoTime } from "../../model/clock.ts";
 import type { Condition } from "../../model/reasons.ts";
-import { listOf } from "../../model/wording.ts";
+import { listOf } from "../../text/wording.ts";
+import { isoTime } from "../../time/clock.ts";
 import { type ClusterContext, revisionOf } from "../context.ts";
 import { calendarGate } from "./gate.ts";
 

@@ -3,7 +3,7 @@ import type { Refusal } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
-import { excerpt } from "../../model/wording.ts";
+import { excerpt } from "../../text/wording.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { Intent } from "../context.ts";
 import { conflictingSecret, hashWith, lostUrl, missingSecret, secretsOf } from "../planning/secrets.ts";

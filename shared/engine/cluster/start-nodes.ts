@@ -1,11 +1,11 @@
-import { MINUTE, SECOND } from "../../model/clock.ts";
-import { digestOf } from "../../model/digest.ts";
+import { digestOf } from "../../data/digest.ts";
 import { JOB_STEPS, type JobManifest } from "../../model/job-manifest.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
+import { MINUTE, SECOND } from "../../time/clock.ts";
 import { failingCheck } from "../checks.ts";
 import { type ReconcileContext, revisionOf } from "../context.ts";
 import { recentNodesUnhealthy } from "../health/cluster-health.ts";

@@ -1,8 +1,8 @@
-import { SECOND } from "../../model/clock.ts";
 import { CALL_DEADLINE_MS } from "../../model/cluster-client.ts";
 import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import { isActive, type TaskChange } from "../../model/records/node-task.ts";
 import { plansDigest } from "../../model/records/rollout.ts";
+import { SECOND } from "../../time/clock.ts";
 import type { ActionBatch, Decision, Intent, ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";
 import { afterNodesVerified } from "../health/cluster-health.ts";

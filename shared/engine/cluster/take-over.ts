@@ -1,10 +1,10 @@
-import { MINUTE } from "../../model/clock.ts";
 import { JOB_STEPS } from "../../model/job-manifest.ts";
 import { planLabel } from "../../model/labels.ts";
 import { doneMarkOf, type StepMark, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ActiveTask, TaskChange } from "../../model/records/node-task.ts";
+import { MINUTE } from "../../time/clock.ts";
 import { type ReconcileContext, revisionOf } from "../context.ts";
 import { unverifiedBaseline } from "../health/baseline.ts";
 import { jobNameOf } from "../node/launch-job.ts";

@@ -1,9 +1,9 @@
-import { HOUR, MINUTE, SECOND } from "../../model/clock.ts";
-import { formatDuration } from "../../model/duration.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { type ClusterRollout, isFinal } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
 import { plansDigest } from "../../model/records/rollout.ts";
+import { HOUR, MINUTE, SECOND } from "../../time/clock.ts";
+import { formatDuration } from "../../time/duration.ts";
 import { type Decision, type ReconcileRecords, targetOf } from "../context.ts";
 import { installedBy } from "../node/steps.ts";
 import { succeeded } from "../node/verify.ts";

@@ -1,8 +1,8 @@
-import { EXPIRY_NOTICE_MS, HOUR, isoTime, SECOND } from "../../model/clock.ts";
-import { digestOf } from "../../model/digest.ts";
+import { digestOf } from "../../data/digest.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
 import { type ClusterRollout, isFinal } from "../../model/records/cluster-rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import { EXPIRY_NOTICE_MS, HOUR, isoTime, SECOND } from "../../time/clock.ts";
 import { stageOf, woken } from "../rollout/enrolment.ts";
 import { earliest, lookAgain } from "../timing.ts";
 

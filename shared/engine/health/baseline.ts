@@ -1,5 +1,4 @@
-import { HOUR, MINUTE, SECOND } from "../../model/clock.ts";
-import { groupBy } from "../../model/group-by.ts";
+import { groupBy } from "../../data/collections.ts";
 import { CONTROLLER_LABEL } from "../../model/labels.ts";
 import { type BaselineMark, baselineMarkOf, cordonIsOurs, failureMarksOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView, PodView, WorkloadView } from "../../model/observations.ts";
@@ -14,6 +13,7 @@ import {
   workloadName,
   workloadOf,
 } from "../../model/workload.ts";
+import { HOUR, MINUTE, SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { HealthSettings } from "../strategy.ts";
 import { isIgnored, isLive, isNodeBound, isUnschedulable, readWorkloads, revisionsIn } from "./workloads.ts";

@@ -1,11 +1,11 @@
-import { MINUTE, SECOND } from "../../model/clock.ts";
-import { groupBy } from "../../model/group-by.ts";
+import { groupBy } from "../../data/collections.ts";
 import { baselineMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Baseline, WorkloadWaits } from "../../model/records/baseline.ts";
 import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { workloadName } from "../../model/workload.ts";
+import { MINUTE, SECOND } from "../../time/clock.ts";
 import { withListedPods } from "../cluster-reader.ts";
 import { type ReconcileContext, targetOf } from "../context.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";

@@ -1,10 +1,10 @@
-import { isoTime } from "../../model/clock.ts";
-import { formatDuration } from "../../model/duration.ts";
 import { type DoneMark, doneMarkOf, doneMarksOf, failureMarksOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
+import { isoTime } from "../../time/clock.ts";
+import { formatDuration } from "../../time/duration.ts";
 import { type ReconcileContext, targetOf } from "../context.ts";
 import { healthOf } from "../strategy.ts";
 

@@ -1,8 +1,8 @@
-import { formatDuration } from "../../model/duration.ts";
 import type { PodView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
-import { count, excerpt } from "../../model/wording.ts";
 import { workloadName } from "../../model/workload.ts";
+import { count, excerpt } from "../../text/wording.ts";
+import { formatDuration } from "../../time/duration.ts";
 import { targetOf } from "../context.ts";
 import type { Shortfall } from "./shortfall.ts";
 import { isNodeBound } from "./workloads.ts";

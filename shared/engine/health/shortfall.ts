@@ -1,7 +1,7 @@
-import { SECOND } from "../../model/clock.ts";
 import type { PodView, WorkloadView } from "../../model/observations.ts";
 import type { Baseline, BaselineEntry, WorkloadWaits } from "../../model/records/baseline.ts";
 import { hasFinished, isServing, workloadName, workloadOf } from "../../model/workload.ts";
+import { SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { HealthSettings } from "../strategy.ts";
 import { isFailing, isIgnored, isLive, isNodeBound, isUnschedulable, readWorkloads, revisionsIn } from "./workloads.ts";

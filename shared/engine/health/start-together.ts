@@ -1,9 +1,9 @@
-import { SECOND } from "../../model/clock.ts";
 import type { NodeView, PodView } from "../../model/observations.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { Baseline } from "../../model/records/baseline.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { isServing, workloadName, workloadOf } from "../../model/workload.ts";
+import { SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { ReconcileContext } from "../context.ts";
 import { healthOf } from "../strategy.ts";

@@ -1,4 +1,4 @@
-import { groupBy } from "../../model/group-by.ts";
+import { groupBy } from "../../data/collections.ts";
 import type { Labels } from "../../model/labels.ts";
 import type { PodView, WantedWorkload, WorkloadView } from "../../model/observations.ts";
 import { hasFinished, revisionOfPod, type WorkloadRef, workloadName } from "../../model/workload.ts";

@@ -1,7 +1,5 @@
+import { digestOf } from "../../data/digest.ts";
 import { REFUSED_EXIT_CODE, scriptOf } from "../../distributions/node-scripts.ts";
-import { SECOND } from "../../model/clock.ts";
-import { digestOf } from "../../model/digest.ts";
-import { durationMs } from "../../model/duration.ts";
 import { JOB_NODE_ANNOTATION, type JobManifest, type JobStep, type PodSpec } from "../../model/job-manifest.ts";
 import {
   CONTROLLER_LABEL,
@@ -15,6 +13,8 @@ import {
 import type { Plan } from "../../model/plan.ts";
 import { type Part, parseRecipePlanName } from "../../model/recipe.ts";
 import { tagForm } from "../../model/version.ts";
+import { SECOND } from "../../time/clock.ts";
+import { durationMs } from "../../time/duration.ts";
 import { hostPod, inspectingPullPod, inspectingUpgradePod, type JobInput, pullPod } from "./plan-pod.ts";
 
 export interface JobIdentity {

@@ -4,8 +4,8 @@ import { parseImage } from "../../model/image.ts";
 import type { ContainerSpec, JobStep, PodSpec } from "../../model/job-manifest.ts";
 import { type Labels, SERVER_LABELS } from "../../model/labels.ts";
 import type { Plan, PlanContainer } from "../../model/plan.ts";
-import { VERSION } from "../../model/product.ts";
 import { tagForm } from "../../model/version.ts";
+import { VERSION } from "../../product.ts";
 import { volumesOf } from "./plan-volumes.ts";
 
 export interface JobInput {

@@ -1,4 +1,4 @@
-import { digestOf } from "../../model/digest.ts";
+import { digestOf } from "../../data/digest.ts";
 import { isDnsLabel } from "../../model/names.ts";
 import type { Plan, PlanContainer } from "../../model/plan.ts";
 

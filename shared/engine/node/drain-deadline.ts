@@ -1,8 +1,8 @@
-import { SECOND } from "../../model/clock.ts";
-import { durationMs } from "../../model/duration.ts";
 import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
+import { SECOND } from "../../time/clock.ts";
+import { durationMs } from "../../time/duration.ts";
 import { fairDeadline, type NodeContext, withRun } from "./step-result.ts";
 
 // `drain.timeout` is for pods that will not go. It does not count the time in which fleetroll was not asking them to.

@@ -1,9 +1,9 @@
-import { SECOND } from "../../model/clock.ts";
 import { CONTROLLER_LABEL } from "../../model/labels.ts";
 import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
-import { listOf } from "../../model/wording.ts";
+import { listOf } from "../../text/wording.ts";
+import { SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import { matches } from "../selectors.ts";
 

@@ -1,13 +1,13 @@
 import type { Action } from "../../model/actions.ts";
-import { MINUTE, SECOND } from "../../model/clock.ts";
-import { durationMs, formatDuration } from "../../model/duration.ts";
 import { CORDON_MARK, cordonIsOurs } from "../../model/marks.ts";
 import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import { sparesLoneNode } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { isActive } from "../../model/records/node-task.ts";
-import { count, excerpt } from "../../model/wording.ts";
+import { count, excerpt } from "../../text/wording.ts";
+import { MINUTE, SECOND } from "../../time/clock.ts";
+import { durationMs, formatDuration } from "../../time/duration.ts";
 import { targetOf } from "../context.ts";
 import { whyRefused } from "../refusals.ts";
 import { earliest, lookAgain } from "../timing.ts";

@@ -1,5 +1,5 @@
+import { sameData } from "../../data/digest.ts";
 import { settingsDigest } from "../../distributions/recipe-plan.ts";
-import { sameData } from "../../model/digest.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { NodeContext } from "./step-result.ts";
 

@@ -1,9 +1,9 @@
 import type { Action } from "../../model/actions.ts";
-import { MINUTE, SECOND } from "../../model/clock.ts";
 import type { PodView, WorkloadView } from "../../model/observations.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
-import { excerpt } from "../../model/wording.ts";
 import { isServing, podsByWorkload, workloadName } from "../../model/workload.ts";
+import { excerpt } from "../../text/wording.ts";
+import { MINUTE, SECOND } from "../../time/clock.ts";
 import { extendBaseline } from "../health/baseline.ts";
 import {
   type Expectation,

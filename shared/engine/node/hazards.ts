@@ -3,7 +3,7 @@ import type { Condition } from "../../model/reasons.ts";
 import { isControlPlanePart, type Part } from "../../model/recipe.ts";
 import type { ActiveTask, Run } from "../../model/records/node-task.ts";
 import { minorName, parseVersion, standing } from "../../model/version.ts";
-import { listOf } from "../../model/wording.ts";
+import { listOf } from "../../text/wording.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import { ailing, componentsOf, runningApiServerVersion } from "../control-plane.ts";
 import { busyAmong, busyWorker, waitingFor } from "../other-tools.ts";

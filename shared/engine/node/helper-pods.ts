@@ -1,6 +1,6 @@
 import type { Action } from "../../model/actions.ts";
-import { MINUTE, SECOND } from "../../model/clock.ts";
 import type { JobPodView, JobView } from "../../model/observations.ts";
+import { MINUTE, SECOND } from "../../time/clock.ts";
 import { isPullJob, onlyPullsImage } from "../jobs/plan-job.ts";
 import { type JobContext, lastLineOf, lastLines } from "./job-endings.ts";
 import { isLive, isUnstarted, type NodeJobs, whyStuck, whyTurnedAway } from "./job-state.ts";

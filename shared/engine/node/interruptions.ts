@@ -1,6 +1,6 @@
-import { MINUTE } from "../../model/clock.ts";
-import { formatDuration } from "../../model/duration.ts";
 import type { Condition } from "../../model/reasons.ts";
+import { MINUTE } from "../../time/clock.ts";
+import { formatDuration } from "../../time/duration.ts";
 import { targetOf } from "../context.ts";
 import { giveBack, type NodeContext, type StepResult } from "./step-result.ts";
 

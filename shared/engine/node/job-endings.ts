@@ -1,12 +1,12 @@
 import { REFUSED_EXIT_CODE } from "../../distributions/node-scripts.ts";
-import { formatDuration } from "../../model/duration.ts";
 import type { JobPodView, JobView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Run } from "../../model/records/node-task.ts";
-import { secretUrlsOf } from "../../model/secret-urls.ts";
-import { maskedAgain, valuesInUrls } from "../../model/secret-values.ts";
 import { standing } from "../../model/version.ts";
-import { count, excerpt } from "../../model/wording.ts";
+import { secretUrlsOf } from "../../secrets/urls.ts";
+import { maskedAgain, valuesInUrls } from "../../secrets/values.ts";
+import { count, excerpt } from "../../text/wording.ts";
+import { formatDuration } from "../../time/duration.ts";
 import { secretsUsedBy } from "../jobs/plan-steps.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
 import { refusedBeforeUpgrade } from "./inspection.ts";

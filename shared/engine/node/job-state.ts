@@ -1,10 +1,10 @@
 import type { Action } from "../../model/actions.ts";
-import { SECOND } from "../../model/clock.ts";
 import type { Answer, JobPodView, JobView, NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, Run } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
-import { excerpt } from "../../model/wording.ts";
+import { excerpt } from "../../text/wording.ts";
+import { SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import { apiServerVersion, componentsOf } from "../control-plane.ts";
 

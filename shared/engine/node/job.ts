@@ -1,4 +1,3 @@
-import { SECOND } from "../../model/clock.ts";
 import type { JobStep } from "../../model/job-manifest.ts";
 import type { JobView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
@@ -6,7 +5,8 @@ import type { Condition } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
-import { count } from "../../model/wording.ts";
+import { count } from "../../text/wording.ts";
+import { SECOND } from "../../time/clock.ts";
 import { onlyPullsImage } from "../jobs/plan-job.ts";
 import { imageFor } from "../jobs/plan-pod.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";

@@ -1,10 +1,10 @@
-import { SECOND } from "../../model/clock.ts";
 import type { JobManifest, JobStep } from "../../model/job-manifest.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
+import { SECOND } from "../../time/clock.ts";
 import { buildJob, jobName, onlyPullsImage } from "../jobs/plan-job.ts";
 import { whyRefused } from "../refusals.ts";
 import { isServer } from "../roles.ts";

@@ -1,5 +1,4 @@
 import type { Action } from "../../model/actions.ts";
-import { isoTime } from "../../model/clock.ts";
 import { type Labels, planLabel } from "../../model/labels.ts";
 import {
   BASELINE_MARK,
@@ -19,9 +18,10 @@ import {
   type StepMark,
 } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
-import { VERSION } from "../../model/product.ts";
 import { isChore, isPull, parseRecipePlanName } from "../../model/recipe.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
+import { VERSION } from "../../product.ts";
+import { isoTime } from "../../time/clock.ts";
 import { autoscalerEdits } from "./autoscalers.ts";
 
 // Every change to a node. Each is one patch, conditional on the node as it was read, and is left out if it would

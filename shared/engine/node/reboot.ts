@@ -1,6 +1,6 @@
-import { SECOND } from "../../model/clock.ts";
-import { formatDuration } from "../../model/duration.ts";
 import type { ActiveTask, Run } from "../../model/records/node-task.ts";
+import { SECOND } from "../../time/clock.ts";
+import { formatDuration } from "../../time/duration.ts";
 import { verifyTimeoutMs } from "../strategy.ts";
 import { earliest } from "../timing.ts";
 import { markStep } from "./patches.ts";

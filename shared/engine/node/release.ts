@@ -1,8 +1,8 @@
-import { SECOND } from "../../model/clock.ts";
 import { CORDON_MARK, cordonIsOurs, STEP_MARK } from "../../model/marks.ts";
 import type { JobPodView, JobView, NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, NodeTask, Run } from "../../model/records/node-task.ts";
+import { SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import { targetOf } from "../context.ts";
 import { expiries, isLive, mayHaveRun, tookEffect } from "./job-state.ts";

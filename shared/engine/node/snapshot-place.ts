@@ -1,5 +1,5 @@
 import type { JobPodView } from "../../model/observations.ts";
-import { excerpt } from "../../model/wording.ts";
+import { excerpt } from "../../text/wording.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 
 /** The snapshot script ends with this, in its log and in its termination message. */

@@ -1,7 +1,7 @@
-import { CLOCK_SPREAD_MS } from "../../model/clock.ts";
 import { CALL_DEADLINE_MS } from "../../model/cluster-client.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { type ActiveTask, isActive } from "../../model/records/node-task.ts";
+import { CLOCK_SPREAD_MS } from "../../time/clock.ts";
 import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import { type ActionBatch, type ReconcileContext, revisionOf } from "../context.ts";
 import type { Gate } from "../gate.ts";

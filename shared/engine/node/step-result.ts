@@ -1,9 +1,9 @@
-import { MINUTE, SECOND } from "../../model/clock.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { NodePhase } from "../../model/phases.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, NodeTask, Run, Step } from "../../model/records/node-task.ts";
+import { MINUTE, SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { Intent, ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";

@@ -1,9 +1,9 @@
-import { durationMs } from "../../model/duration.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import { isChore, isPull } from "../../model/recipe.ts";
 import type { ActiveTask, Run } from "../../model/records/node-task.ts";
 import { plansOf, type UpgradeSpec } from "../../model/upgrade.ts";
 import { parseVersion, type Version } from "../../model/version.ts";
+import { durationMs } from "../../time/duration.ts";
 import { jobDeadlineMs, jobTtlSeconds } from "../jobs/plan-job.ts";
 import { prepareOf } from "../jobs/plan-steps.ts";
 import { jobTimeoutMs } from "../strategy.ts";

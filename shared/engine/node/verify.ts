@@ -1,11 +1,11 @@
-import { SECOND } from "../../model/clock.ts";
-import { formatDuration } from "../../model/duration.ts";
 import { planLabel } from "../../model/labels.ts";
 import { doneMarkOf, STEP_MARK } from "../../model/marks.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { isChore, isPull } from "../../model/recipe.ts";
 import type { ActiveTask, NodeTask, Run } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
+import { SECOND } from "../../time/clock.ts";
+import { formatDuration } from "../../time/duration.ts";
 import { failingCheck } from "../checks.ts";
 import { apiServerVersion, componentsOf } from "../control-plane.ts";
 import { finishLabels } from "../jobs/plan-steps.ts";

@@ -1,9 +1,9 @@
-import { MINUTE, SECOND } from "../../model/clock.ts";
-import { formatDuration } from "../../model/duration.ts";
 import type { ClaimView, Place, PodView } from "../../model/observations.ts";
 import type { Run } from "../../model/records/node-task.ts";
-import { listOf } from "../../model/wording.ts";
 import { hasFinished } from "../../model/workload.ts";
+import { listOf } from "../../text/wording.ts";
+import { MINUTE, SECOND } from "../../time/clock.ts";
+import { formatDuration } from "../../time/duration.ts";
 import { unlessForbidden } from "../cluster-reader.ts";
 import { earliest, lookAgain } from "../timing.ts";
 import { doing, type NodeContext, type StepResult, toStep, withRun, withWarning } from "./step-result.ts";

@@ -1,7 +1,7 @@
-import { SECOND } from "../../model/clock.ts";
-import { formatDuration } from "../../model/duration.ts";
 import { isActive, type Run } from "../../model/records/node-task.ts";
-import { excerpt } from "../../model/wording.ts";
+import { excerpt } from "../../text/wording.ts";
+import { SECOND } from "../../time/clock.ts";
+import { formatDuration } from "../../time/duration.ts";
 import { unlessForbidden } from "../cluster-reader.ts";
 import { isFromWebhook } from "../refusals.ts";
 import { earliest } from "../timing.ts";

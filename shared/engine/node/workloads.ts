@@ -1,9 +1,9 @@
-import { SECOND } from "../../model/clock.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Reason } from "../../model/reasons.ts";
 import type { Baseline } from "../../model/records/baseline.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { workloadName } from "../../model/workload.ts";
+import { SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import {
   describeShortfall,

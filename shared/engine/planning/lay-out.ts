@@ -1,4 +1,4 @@
-import { sameData } from "../../model/digest.ts";
+import { sameData } from "../../data/digest.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { bucketOf, type NodeTask, type TaskChange } from "../../model/records/node-task.ts";
 import type { ClusterContext } from "../context.ts";

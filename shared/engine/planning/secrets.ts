@@ -1,7 +1,7 @@
 import type { SecretView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
-import { URL_LOST } from "../../model/secret-urls.ts";
+import { URL_LOST } from "../../secrets/urls.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import { secretsUsedBy } from "../jobs/plan-steps.ts";
 import { planHash, urlsNeededToRun } from "../plan-hash.ts";

@@ -4,7 +4,7 @@ import { isKubernetesUpgrade } from "../../model/plan.ts";
 import { isControlPlanePart } from "../../model/recipe.ts";
 import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
 import { minorName, parseVersion, standing, tagForm } from "../../model/version.ts";
-import { listOf } from "../../model/wording.ts";
+import { listOf } from "../../text/wording.ts";
 import { apiServerVersion } from "../control-plane.ts";
 import { type Change, changeOf, KUBELET_LAG, minorsBehind, movesApiServer } from "../node/hazards.ts";
 import { termsOf } from "../node/steps.ts";

@@ -1,5 +1,4 @@
-import { isoTime } from "../../model/clock.ts";
-import { digestOf } from "../../model/digest.ts";
+import { digestOf } from "../../data/digest.ts";
 import { type DoneMark, doneMarkOf, failureMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
@@ -8,7 +7,8 @@ import type { NodeTask } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import type { Restored, RestoredPlan } from "../../model/records/upgrade-record.ts";
 import { standing, tagForm } from "../../model/version.ts";
-import { count } from "../../model/wording.ts";
+import { count } from "../../text/wording.ts";
+import { isoTime } from "../../time/clock.ts";
 import { type ClusterContext, targetOf } from "../context.ts";
 import { planHash } from "../plan-hash.ts";
 import type { PlanGoal } from "./goals.ts";

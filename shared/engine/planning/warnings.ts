@@ -2,7 +2,7 @@ import type { NodeView } from "../../model/observations.ts";
 import { drainOf, isKubernetesUpgrade, LONE_NODE_ANNOTATION } from "../../model/plan.ts";
 import { isChore } from "../../model/recipe.ts";
 import { parseVersion } from "../../model/version.ts";
-import { count } from "../../model/wording.ts";
+import { count } from "../../text/wording.ts";
 import { etcdMembers, isServer, quorumAllows } from "../roles.ts";
 import type { Transaction } from "./skew.ts";
 

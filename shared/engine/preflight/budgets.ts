@@ -1,8 +1,8 @@
-import { durationMs, formatDuration } from "../../model/duration.ts";
 import type { BudgetView, PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
-import { count, listOf } from "../../model/wording.ts";
+import { count, listOf } from "../../text/wording.ts";
+import { durationMs, formatDuration } from "../../time/duration.ts";
 import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import { podNames } from "../node/drain-filters.ts";
 import type { Finding } from "./finding.ts";

@@ -1,11 +1,11 @@
-import { groupBy } from "../../model/group-by.ts";
+import { groupBy } from "../../data/collections.ts";
 import { flavorOfImage } from "../../model/image.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { releaseFor } from "../../model/release.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
-import { listOf } from "../../model/wording.ts";
+import { listOf } from "../../text/wording.ts";
 import { RELEASE_TABLES } from "../upstream/release-table.ts";
 import { isBuiltLater, mayBeBuiltLater, releasesOfMinor } from "../upstream/releases.ts";
 import { stopLeadingTo } from "../upstream/safe-path.ts";

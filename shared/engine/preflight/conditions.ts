@@ -1,5 +1,5 @@
 import { PRESSURES } from "../../model/observations.ts";
-import { listOf } from "../../model/wording.ts";
+import { listOf } from "../../text/wording.ts";
 import { type Finding, firstOfEach, type Prospect } from "./finding.ts";
 
 function absentWorkers({ nodes, tasks }: Prospect): Finding[] {

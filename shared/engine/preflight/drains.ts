@@ -1,4 +1,4 @@
-import { groupBy } from "../../model/group-by.ts";
+import { groupBy } from "../../data/collections.ts";
 import type { PodView } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import { drainOf } from "../../model/plan.ts";

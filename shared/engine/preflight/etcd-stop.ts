@@ -1,7 +1,7 @@
 import { ETCD_LABEL } from "../../model/labels.ts";
 import type { ComponentView, NodeView } from "../../model/observations.ts";
 import { parseVersion } from "../../model/version.ts";
-import { listOf } from "../../model/wording.ts";
+import { listOf } from "../../text/wording.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import { componentsOf } from "../control-plane.ts";
 import { isServer } from "../roles.ts";

@@ -1,4 +1,4 @@
-import { sameData } from "../../model/digest.ts";
+import { sameData } from "../../data/digest.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Verdict } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";

@@ -1,6 +1,6 @@
 import type { NodeView } from "../../model/observations.ts";
 import { parseVersion } from "../../model/version.ts";
-import { listOf } from "../../model/wording.ts";
+import { listOf } from "../../text/wording.ts";
 import { isServer } from "../roles.ts";
 import {
   CGROUP_V1,

@@ -1,7 +1,7 @@
-import { sameData } from "../../model/digest.ts";
+import { sameData } from "../../data/digest.ts";
 import type { KubeadmEdits, ManifestEdits } from "../../model/observations.ts";
 import { isControlPlanePart } from "../../model/recipe.ts";
-import { listOf } from "../../model/wording.ts";
+import { listOf } from "../../text/wording.ts";
 import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import type { Finding, Prospect } from "./finding.ts";
 

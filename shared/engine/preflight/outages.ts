@@ -1,5 +1,5 @@
 import type { PodView } from "../../model/observations.ts";
-import { listOf } from "../../model/wording.ts";
+import { listOf } from "../../text/wording.ts";
 import type { Finding } from "./finding.ts";
 import { type Drains, type Loss, lossOf } from "./losses.ts";
 

@@ -1,4 +1,4 @@
-import { listOf } from "../../model/wording.ts";
+import { listOf } from "../../text/wording.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { Finding } from "./finding.ts";
 

@@ -1,11 +1,11 @@
-import { MINUTE } from "../../model/clock.ts";
-import { digestOf } from "../../model/digest.ts";
+import { digestOf } from "../../data/digest.ts";
 import type { ClusterRollout, PreflightRecord } from "../../model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import { isActive } from "../../model/records/node-task.ts";
 import { rolloutName } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
-import { count } from "../../model/wording.ts";
+import { count } from "../../text/wording.ts";
+import { MINUTE } from "../../time/clock.ts";
 import { calendarGate, gateOf } from "../cluster/gate.ts";
 import type { Finding, Prospect } from "./finding.ts";
 import type { Findings } from "./preflight.ts";

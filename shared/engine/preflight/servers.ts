@@ -1,6 +1,6 @@
 import { isActive, type NodeTask } from "../../model/records/node-task.ts";
 import { parseVersion } from "../../model/version.ts";
-import { listOf } from "../../model/wording.ts";
+import { listOf } from "../../text/wording.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import {
   apiServersAmong,

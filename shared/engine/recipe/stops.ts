@@ -5,7 +5,7 @@ import type { Verdict } from "../../model/records/cluster-rollout.ts";
 import type { TargetPlan } from "../../model/records/rollout.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { parseVersion, standing } from "../../model/version.ts";
-import { listOf } from "../../model/wording.ts";
+import { listOf } from "../../text/wording.ts";
 import { minorsBehind } from "../node/hazards.ts";
 import { isExcluded } from "../strategy.ts";
 import { ETCD_STOPS, type EtcdStop } from "../upstream/hard-stop-table.ts";

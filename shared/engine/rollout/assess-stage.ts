@@ -1,10 +1,10 @@
-import { isoTime } from "../../model/clock.ts";
-import { durationMs } from "../../model/duration.ts";
 import type { StagePhase } from "../../model/phases.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ClusterState } from "../../model/records/cluster-rollout.ts";
 import type { Departure, Rollout, StageRecord } from "../../model/records/rollout.ts";
 import type { Stage } from "../../model/upgrade.ts";
+import { isoTime } from "../../time/clock.ts";
+import { durationMs } from "../../time/duration.ts";
 import { type Budgets, budgetsOf } from "../strategy.ts";
 import { departuresFrom, describeDepartures, unresolvedFailure } from "./departures.ts";
 import { needsEvidence, nothingVerified } from "./evidence.ts";

@@ -3,7 +3,7 @@ import type { Condition } from "../../model/reasons.ts";
 import { type ClusterState, LEFT, NO_STAGE, NOT_IMPORTED } from "../../model/records/cluster-rollout.ts";
 import { type Rollout, type StageRecord, type StateCounts, usesRecipes } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
-import { count, listOf } from "../../model/wording.ts";
+import { count, listOf } from "../../text/wording.ts";
 import { formatSelector } from "../selectors.ts";
 import { stagesOf } from "../strategy.ts";
 import { earliest } from "../timing.ts";

@@ -1,9 +1,9 @@
-import { MINUTE } from "../../model/clock.ts";
-import { sameData } from "../../model/digest.ts";
+import { sameData } from "../../data/digest.ts";
 import { hasEnded } from "../../model/phases.ts";
 import { type Condition, lacksEvidence } from "../../model/reasons.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import { plansDigest, type Rollout, rolloutName, type StageRecord } from "../../model/records/rollout.ts";
+import { MINUTE } from "../../time/clock.ts";
 import { earliest, nextDue, STALL_MS } from "../timing.ts";
 import { type Assessment, needsSurvey, provedNothing, type RolloutFacts } from "./assess.ts";
 import type { StageState } from "./assess-stage.ts";

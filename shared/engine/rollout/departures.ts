@@ -2,7 +2,7 @@ import type { Condition, Reason } from "../../model/reasons.ts";
 import { type ClusterRollout, isStageName } from "../../model/records/cluster-rollout.ts";
 import type { Departure, Rollout } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
-import { listOf } from "../../model/wording.ts";
+import { listOf } from "../../text/wording.ts";
 import { stagesOf } from "../strategy.ts";
 import { woken } from "./enrolment.ts";
 

@@ -1,4 +1,4 @@
-import { durationMs } from "../../model/duration.ts";
+import { durationMs } from "../../time/duration.ts";
 import { stagesOf } from "../strategy.ts";
 import type { RolloutFacts } from "./assess.ts";
 import { OPEN, type StageState, sum } from "./assess-stage.ts";

@@ -1,6 +1,6 @@
-import { isoTime, MINUTE, SECOND } from "../../model/clock.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Rollout, StageRecord } from "../../model/records/rollout.ts";
+import { isoTime, MINUTE, SECOND } from "../../time/clock.ts";
 import type { RolloutFacts } from "./assess.ts";
 import { type StageState, sum } from "./assess-stage.ts";
 import { departuresFrom, unresolvedFailure } from "./departures.ts";

@@ -1,6 +1,6 @@
-import { SECOND } from "../../model/clock.ts";
-import type { Pace } from "../../model/pace.ts";
 import type { Rollout } from "../../model/records/rollout.ts";
+import { SECOND } from "../../time/clock.ts";
+import type { Pace } from "../../time/pace.ts";
 
 // The count is on the rollout's record, so it holds however many workers and messages there are.
 

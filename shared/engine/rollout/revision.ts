@@ -1,4 +1,4 @@
-import { digestOf } from "../../model/digest.ts";
+import { digestOf } from "../../data/digest.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { Rollout, StateCounts } from "../../model/records/rollout.ts";
 import type { Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";

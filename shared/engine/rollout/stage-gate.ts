@@ -1,7 +1,7 @@
-import { isoTime } from "../../model/clock.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { plansDigest, type Rollout, rolloutName, usesRecipes } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import { isoTime } from "../../time/clock.ts";
 import { isExcluded, stagesOf } from "../strategy.ts";
 
 export function pauseOf(upgrade: UpgradeRecord): Condition | undefined {

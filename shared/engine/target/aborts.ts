@@ -1,4 +1,4 @@
-import { sameData } from "../../model/digest.ts";
+import { sameData } from "../../data/digest.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { type AbortedVersion, type Rollout, rolloutName, type TargetPlan } from "../../model/records/rollout.ts";

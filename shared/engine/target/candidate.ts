@@ -1,12 +1,12 @@
 import { canBeVersion } from "../../model/channel-answer.ts";
-import { isoTime, MINUTE, SECOND } from "../../model/clock.ts";
-import { durationMs } from "../../model/duration.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { AbortedVersion, TargetPlan } from "../../model/records/rollout.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
-import { hiddenUrl } from "../../model/secret-urls.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { standing, tagForm } from "../../model/version.ts";
+import { hiddenUrl } from "../../secrets/urls.ts";
+import { isoTime, MINUTE, SECOND } from "../../time/clock.ts";
+import { durationMs } from "../../time/duration.ts";
 import { isExcluded, pollMs } from "../strategy.ts";
 import { lookAgain } from "../timing.ts";
 import { whyNoRelease } from "./recognise.ts";

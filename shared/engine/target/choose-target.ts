@@ -1,4 +1,4 @@
-import { sameData } from "../../model/digest.ts";
+import { sameData } from "../../data/digest.ts";
 import { hasEnded, hasStopped } from "../../model/phases.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { type AbortedVersion, type Rollout, rolloutName, type TargetPlan } from "../../model/records/rollout.ts";

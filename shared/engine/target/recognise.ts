@@ -1,7 +1,7 @@
 import { canBeVersion, isDated, isDotted } from "../../model/channel-answer.ts";
-import { quoted } from "../../model/names.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
 import { parseVersion } from "../../model/version.ts";
+import { quoted } from "../../text/wording.ts";
 import type { Source } from "./sources.ts";
 
 // Whether a channel's answer is a release of that channel.

@@ -1,10 +1,10 @@
 import { isChannelName, minorOfChannel, siblingChannel, upstreamChannel } from "../../model/channel-name.ts";
 import { type Kubernetes, pinnedFor, writtenFor } from "../../model/kubernetes.ts";
-import { quoted } from "../../model/names.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Distribution } from "../../model/recipe.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
 import { isRelease, makerOf, minorOf } from "../../model/release.ts";
+import { quoted } from "../../text/wording.ts";
 import { shownChannel } from "./candidate.ts";
 
 // What an Upgrade's `kubernetes` asks for each distribution.

@@ -1,13 +1,13 @@
-import { digestOf } from "../../model/digest.ts";
+import { digestOf } from "../../data/digest.ts";
 import { flavorOfImage } from "../../model/image.ts";
 import { type Kubernetes, pinnedFor } from "../../model/kubernetes.ts";
-import { quoted } from "../../model/names.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import type { Distribution } from "../../model/recipe.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import type { TargetPlan } from "../../model/records/rollout.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
 import { displayForm, parseVersion, type Version } from "../../model/version.ts";
+import { quoted } from "../../text/wording.ts";
 import { planHash } from "../plan-hash.ts";
 import { channelFor, refusalOfTarget } from "./requested-versions.ts";
 

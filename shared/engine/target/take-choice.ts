@@ -1,9 +1,9 @@
-import { formatDuration } from "../../model/duration.ts";
 import { hasEnded } from "../../model/phases.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import { plansDigest, type Rollout, rolloutName, type TargetPlan, usesRecipes } from "../../model/records/rollout.ts";
 import type { Resolution } from "../../model/records/upgrade-record.ts";
+import { formatDuration } from "../../time/duration.ts";
 import { targetsOf } from "../rollout/conclusion.ts";
 import { earliest, inCaseLost, nextDue, STALL_MS } from "../timing.ts";
 import { abortedIn, MAX_ABORTED, unchangedSince } from "./aborts.ts";

@@ -1,4 +1,4 @@
-import { digestOf } from "../../model/digest.ts";
+import { digestOf } from "../../data/digest.ts";
 import type { Kubernetes } from "../../model/kubernetes.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { DISTRIBUTIONS } from "../../model/recipe.ts";

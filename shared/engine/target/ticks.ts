@@ -1,7 +1,7 @@
-import { isoTime } from "../../model/clock.ts";
-import { digestOf } from "../../model/digest.ts";
+import { digestOf } from "../../data/digest.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import { isoTime } from "../../time/clock.ts";
 import { lastTick, nextTick } from "../calendar/schedule.ts";
 
 export interface Ticks {

@@ -1,5 +1,5 @@
+import { digestOf, sameData } from "../../data/digest.ts";
 import { settingsDigest } from "../../distributions/recipe-plan.ts";
-import { digestOf, sameData } from "../../model/digest.ts";
 import type { Kubernetes } from "../../model/kubernetes.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Distribution } from "../../model/recipe.ts";

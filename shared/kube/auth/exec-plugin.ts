@@ -1,9 +1,8 @@
 import { spawn } from "node:child_process";
 import * as z from "zod";
+import { ClusterError, errorCode } from "../../errors.ts";
 import { type Credential, type ExecPlugin, publicServer } from "../../model/credential.ts";
-import { ClusterError } from "../../model/errors.ts";
-import { DeadlinePassed, withDeadline } from "../http/deadline.ts";
-import { codeOf } from "../http/error-code.ts";
+import { DeadlinePassed, withDeadline } from "../../time/deadline.ts";
 import { parseJson } from "../http/read-body.ts";
 import type { Identity, Surroundings } from "./identity.ts";
 
@@ -37,9 +36,9 @@ export async function runExecPlugin(
   const { exit, output } = await withDeadline(deadlineMs, closed, (signal) => run(plugin, variables, signal)).catch(
     (error: unknown) => {
       if (error instanceof DeadlinePassed) throw failure(`did not finish within ${deadlineMs / 1000} s`);
-      if (codeOf(error) === "ENOENT")
+      if (errorCode(error) === "ENOENT")
         throw failure("is not installed", plugin.installHint?.trim() || "Put it in PATH.");
-      throw failure(`cannot be run (${codeOf(error)})`);
+      throw failure(`cannot be run (${errorCode(error)})`);
     },
   );
   if (exit !== 0) throw failure(`ended with ${typeof exit === "number" ? "exit code" : "signal"} ${exit}`);

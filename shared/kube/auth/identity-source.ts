@@ -1,12 +1,11 @@
 import { createReadStream } from "node:fs";
 import type { OutgoingHttpHeaders } from "node:http";
 import { text } from "node:stream/consumers";
-import { MINUTE } from "../../model/clock.ts";
+import { ClusterError, errorCode } from "../../errors.ts";
 import { type Credential, publicServer } from "../../model/credential.ts";
-import { ClusterError } from "../../model/errors.ts";
+import { MINUTE } from "../../time/clock.ts";
 import { loginOf } from "../http/choose-proxy.ts";
 import { basicAuthorization } from "../http/dial.ts";
-import { codeOf } from "../http/error-code.ts";
 import { runExecPlugin } from "./exec-plugin.ts";
 import { cachedIdentity, type Identity, type IdentitySource, type Surroundings } from "./identity.ts";
 import { oidcTokens } from "./oidc-tokens.ts";
@@ -43,7 +42,7 @@ async function readToken(file: string, credential: Credential): Promise<string> 
     const token = (await text(createReadStream(file, { end: MAX_TOKEN_BYTES }))).trim();
     if (token) return token;
   } catch (error) {
-    fault = `cannot be read (${codeOf(error)})`;
+    fault = `cannot be read (${errorCode(error)})`;
   }
   if (credential.token) return credential.token.trim();
   const message = `The token file ${file} for ${publicServer(credential)} ${fault}. Restore it, or correct tokenFile.`;

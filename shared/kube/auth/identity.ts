@@ -1,5 +1,5 @@
-import type { Clock } from "../../model/clock.ts";
 import type { OidcLogin } from "../../model/credential.ts";
+import type { Clock } from "../../time/clock.ts";
 
 /** What one request presents to the server. */
 export interface Identity {

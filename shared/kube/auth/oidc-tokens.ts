@@ -1,9 +1,9 @@
 import * as z from "zod";
-import { SECOND } from "../../model/clock.ts";
+import { ClusterError } from "../../errors.ts";
 import type { OidcLogin } from "../../model/credential.ts";
-import { ClusterError } from "../../model/errors.ts";
+import { SECOND } from "../../time/clock.ts";
+import { withDeadline } from "../../time/deadline.ts";
 import { chooseProxy } from "../http/choose-proxy.ts";
-import { withDeadline } from "../http/deadline.ts";
 import { basicAuthorization } from "../http/dial.ts";
 import { Pool } from "../http/pool.ts";
 import { parseJson, readBody } from "../http/read-body.ts";

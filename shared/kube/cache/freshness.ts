@@ -1,4 +1,4 @@
-import { type Clock, SECOND } from "../../model/clock.ts";
+import { type Clock, SECOND } from "../../time/clock.ts";
 
 /** Up to this many objects, a list is cheaper than waiting for a watch. */
 const SMALL = 20;

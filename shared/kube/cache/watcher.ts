@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
-import { MINUTE, SECOND } from "../../model/clock.ts";
-import { ClusterError } from "../../model/errors.ts";
+import { ClusterError } from "../../errors.ts";
+import { backoffMs } from "../../time/backoff.ts";
+import { MINUTE, SECOND } from "../../time/clock.ts";
+import { withDeadline } from "../../time/deadline.ts";
 import type { ApiClient } from "../api-client.ts";
 import { type ListRequest, listObjects } from "../fetch-objects.ts";
-import { withDeadline } from "../http/deadline.ts";
 import { parseJson } from "../http/read-body.ts";
 import type { Tracked } from "../views/metadata.ts";
 import { Freshness } from "./freshness.ts";
@@ -186,6 +187,6 @@ export class Watcher<View extends object> {
   #pauseMs(): number {
     const failures = this.#failures++;
     const longest = this.#health === "refused" ? MINUTE : failures < QUICK_ATTEMPTS ? 2 * SECOND : 15 * SECOND;
-    return Math.min(longest, 100 * 2 ** failures) * (0.75 + Math.random() / 4);
+    return backoffMs(failures, { firstMs: 100, maxMs: longest, jitter: 0.25 });
   }
 }

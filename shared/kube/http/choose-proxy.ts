@@ -1,6 +1,6 @@
 import { BlockList, isIP } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
-import { ClusterError } from "../../model/errors.ts";
+import { ClusterError } from "../../errors.ts";
 
 const DEFAULT_PORTS: Record<string, number> = { "http:": 80, "https:": 443, "socks5:": 1080, "socks5h:": 1080 };
 

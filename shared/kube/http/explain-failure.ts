@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { ClusterError } from "../../model/errors.ts";
+import { ClusterError } from "../../errors.ts";
 import { hostOf, isLoopback } from "./choose-proxy.ts";
 import { ProxyError } from "./dial.ts";
 import { codeOf } from "./error-code.ts";

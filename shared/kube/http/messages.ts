@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http";
 import type { Readable } from "node:stream";
-import { SECOND } from "../../model/clock.ts";
+import { SECOND } from "../../time/clock.ts";
 import { codeOf } from "./error-code.ts";
 
 /** Shorter than the time after which load balancers and NAT gateways forget a connection without a word. */

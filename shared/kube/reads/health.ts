@@ -1,6 +1,6 @@
-import { ClusterError } from "../../model/errors.ts";
+import { ClusterError } from "../../errors.ts";
 import type { Answer, DeprecatedApi } from "../../model/observations.ts";
-import { excerpt } from "../../model/wording.ts";
+import { excerpt } from "../../text/wording.ts";
 import type { ApiClient } from "../api-client.ts";
 import { errorOf, succeeded } from "../api-reply.ts";
 

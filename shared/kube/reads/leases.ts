@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { SECOND } from "../../model/clock.ts";
 import { CLUSTER_LEASE } from "../../model/labels.ts";
 import type { Answer, LeaseView } from "../../model/observations.ts";
+import { SECOND } from "../../time/clock.ts";
 import type { ApiClient } from "../api-client.ts";
 import { pathOf } from "../api-paths.ts";
 import { getObject } from "../fetch-objects.ts";

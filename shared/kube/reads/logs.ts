@@ -1,6 +1,6 @@
-import { ClusterError } from "../../model/errors.ts";
+import { ClusterError } from "../../errors.ts";
 import type { Read } from "../../model/observations.ts";
-import { MAX_LOG_LINES, maskedLog, valuesOfSecrets } from "../../model/secret-values.ts";
+import { MAX_LOG_LINES, maskedLog, valuesOfSecrets } from "../../secrets/values.ts";
 import type { ApiClient } from "../api-client.ts";
 import { type ApiPath, pathOf } from "../api-paths.ts";
 import { succeeded } from "../api-reply.ts";

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
+import pMap from "p-map";
 import * as z from "zod";
-import { inParallel } from "../../model/in-parallel.ts";
 import type { ClaimView, Place, Read } from "../../model/observations.ts";
 import type { ApiClient } from "../api-client.ts";
 import { pathOf } from "../api-paths.ts";
@@ -21,12 +21,16 @@ const attachmentSchema = z.object({
 const pageSchema = z.object({ metadata: section({ continue: text }), items: listOf(attachmentSchema) });
 
 export function readClaims(api: ApiClient, claims: Place[]): Promise<ClaimView[]> {
-  return inParallel(claims, AT_ONCE, async (claim): Promise<ClaimView> => {
-    const volume = (await getObject(api, pathOf("persistentvolumeclaims", claim), claimSchema))?.spec.volumeName;
-    if (!volume) return claim;
-    const csi = (await getObject(api, pathOf("persistentvolumes", { name: volume }), volumeSchema))?.spec.csi;
-    return { ...claim, volume, ...(csi && { csi: { driver: csi.driver, handle: csi.volumeHandle } }) };
-  });
+  return pMap(
+    claims,
+    async (claim): Promise<ClaimView> => {
+      const volume = (await getObject(api, pathOf("persistentvolumeclaims", claim), claimSchema))?.spec.volumeName;
+      if (!volume) return claim;
+      const csi = (await getObject(api, pathOf("persistentvolumes", { name: volume }), volumeSchema))?.spec.csi;
+      return { ...claim, volume, ...(csi && { csi: { driver: csi.driver, handle: csi.volumeHandle } }) };
+    },
+    { concurrency: AT_ONCE },
+  );
 }
 
 /** No selector finds a node's VolumeAttachments. Where one page does not hold them all, each is asked for by name. */
@@ -34,12 +38,16 @@ export async function readAttachments(api: ApiClient, { node, volumes }: Read<"a
   const query = { limit: String(ONE_PAGE) };
   const page = parseReply(await api.request({ method: "GET", path: pathOf("volumeattachments"), query }), pageSchema);
   const listed = page.items.flatMap(({ spec }) => (spec.nodeName === node ? spec.source.persistentVolumeName : []));
-  const found = await inParallel(volumes, AT_ONCE, async ({ volume, csi }): Promise<string[]> => {
-    if (listed.includes(volume)) return [volume];
-    if (!page.metadata.continue || !csi) return [];
-    // As Kubernetes' attach-detach controller names it.
-    const name = `csi-${createHash("sha256").update(`${csi.handle}${csi.driver}${node}`).digest("hex")}`;
-    return (await getObject(api, pathOf("volumeattachments", { name }), attachmentSchema)) ? [volume] : [];
-  });
+  const found = await pMap(
+    volumes,
+    async ({ volume, csi }): Promise<string[]> => {
+      if (listed.includes(volume)) return [volume];
+      if (!page.metadata.continue || !csi) return [];
+      // As Kubernetes' attach-detach controller names it.
+      const name = `csi-${createHash("sha256").update(`${csi.handle}${csi.driver}${node}`).digest("hex")}`;
+      return (await getObject(api, pathOf("volumeattachments", { name }), attachmentSchema)) ? [volume] : [];
+    },
+    { concurrency: AT_ONCE },
+  );
   return found.flat();
 }

@@ -1,10 +1,8 @@
+import pMap from "p-map";
 import * as z from "zod";
-import { chunksOf } from "../../model/chunks.ts";
-import { groupBy } from "../../model/group-by.ts";
-import { inParallel } from "../../model/in-parallel.ts";
+import { chunksOf, groupBy, once } from "../../data/collections.ts";
 import type { Labels } from "../../model/labels.ts";
 import type { PodView, WantedWorkload, WorkloadView } from "../../model/observations.ts";
-import { once } from "../../model/once.ts";
 import { needsPods, podsByWorkload, type WorkloadRef, workloadName, workloadView } from "../../model/workload.ts";
 import type { ApiClient } from "../api-client.ts";
 import { type ApiPath, fieldSelector, impossibleName, pathOf } from "../api-paths.ts";
@@ -107,17 +105,21 @@ async function candidatesFor(api: ApiClient, searches: Search[]): Promise<PodVie
     JSON.stringify([namespace, Object.keys(labels).sort(), onlyPending]),
   );
   const batches = [...alike.values()].flatMap((group) => chunksOf(group, MAX_SEARCHES_PER_LIST));
-  const lists = await inParallel(batches, REQUESTS_AT_ONCE, (batch) => {
-    const { namespace, labels = {}, onlyPending } = batch[0] ?? {};
-    const valuesOf = (key: string): string => [...new Set(batch.map((each) => each.labels[key]))].join(",");
-    const query = {
-      labelSelector: Object.keys(labels)
-        .map((key) => `${key} in (${valuesOf(key)})`)
-        .join(","),
-      fieldSelector: onlyPending ? "status.phase=Pending" : undefined,
-    };
-    return listPods(api, { path: pathOf("pods", { namespace }), query });
-  });
+  const lists = await pMap(
+    batches,
+    (batch) => {
+      const { namespace, labels = {}, onlyPending } = batch[0] ?? {};
+      const valuesOf = (key: string): string => [...new Set(batch.map((each) => each.labels[key]))].join(",");
+      const query = {
+        labelSelector: Object.keys(labels)
+          .map((key) => `${key} in (${valuesOf(key)})`)
+          .join(","),
+        fieldSelector: onlyPending ? "status.phase=Pending" : undefined,
+      };
+      return listPods(api, { path: pathOf("pods", { namespace }), query });
+    },
+    { concurrency: REQUESTS_AT_ONCE },
+  );
   // Two lists may both have a pod.
   return [...new Map(lists.flat().map((pod) => [pod.uid, pod])).values()];
 }
@@ -125,7 +127,9 @@ async function candidatesFor(api: ApiClient, searches: Search[]): Promise<PodVie
 export async function readWorkloads(api: ApiClient, wanted: WantedWorkload[]): Promise<WorkloadView[]> {
   const inBulk = wanted.length > MAX_READ_ONE_BY_ONE;
   const owners = new Owners(api, inBulk);
-  const found = await inParallel(wanted, REQUESTS_AT_ONCE, async (each) => ({ each, owner: await owners.read(each) }));
+  const found = await pMap(wanted, async (each) => ({ each, owner: await owners.read(each) }), {
+    concurrency: REQUESTS_AT_ONCE,
+  });
   const searches = found.flatMap(({ each, owner }) => searchFor(each, owner));
   const pods = podsByWorkload(await (inBulk ? listPods(api, { path: pathOf("pods") }) : candidatesFor(api, searches)));
   return found.map(({ each, owner }) => workloadView(each, owner, pods.get(workloadName(each)) ?? []));

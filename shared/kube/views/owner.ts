@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { digestOf } from "../../model/digest.ts";
+import { digestOf } from "../../data/digest.ts";
 import type { OwnerView } from "../../model/observations.ts";
 import { RESTART_ANNOTATION } from "../../model/workload.ts";
 import { metadataSchema, section, type Tracked, text, textMap, track } from "./metadata.ts";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { SECOND } from "../clock.ts";
+import { SECOND } from "../../time/clock.ts";
 import { list } from "./frugal.ts";
 
 // What an agent and a pipeline say to each other. Any two versions of fleetroll with the same protocol work together.

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { credentialSchema } from "../credential.ts";
-import { durationSchema } from "../duration.ts";
+import { durationSchema } from "../fields.ts";
 import { dnsLabelSchema, labelsSchema, shortNameSchema } from "../names.ts";
 import { IGNORABLE_BY_RUN, reasonSchema } from "../reasons.ts";
 import { roleSchema } from "../records/token.ts";

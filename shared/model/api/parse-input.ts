@@ -1,4 +1,4 @@
-import { UserError } from "../errors.ts";
+import { UserError } from "../../errors.ts";
 import { formatPath, plainIssue } from "../issues.ts";
 import { type Api, type Input, type Operation, type Output, SCHEMAS } from "./operations.ts";
 import { OPERATION_NAMES } from "./routes.ts";

@@ -1,6 +1,6 @@
 import * as z from "zod";
+import { URL_USES } from "../../secrets/urls.ts";
 import { planSchema, storedPlanSchema } from "../plan.ts";
-import { URL_USES } from "../secret-urls.ts";
 
 /** The Upgrade, from `run`, whose own copy this is. */
 const run = z.string().optional();

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { digestOf } from "../digest.ts";
+import { digestOf } from "../../data/digest.ts";
 import { rolloutPhaseSchema } from "../phases.ts";
 import { conditionSchema, reasonSchema } from "../reasons.ts";
 import { distributionSchema } from "../recipe.ts";

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { type Item, MAX_ITEM_BYTES, MAX_TRANSACTION_BYTES, type Write } from "../../adapters/store.ts";
-import { chunksOf } from "../../model/chunks.ts";
+import { chunksOf } from "../../data/collections.ts";
 import { RECORD_FORMAT } from "../table.ts";
 import type { Migration, Step } from "./step.ts";
 

@@ -1,12 +1,13 @@
 import { unlessLost } from "../../adapters/vault.ts";
+import { chunksOf } from "../../data/collections.ts";
+import { digestOf, sameData } from "../../data/digest.ts";
 import { secretsUsedBy } from "../../engine/jobs/plan-steps.ts";
 import { siblingChannel } from "../../model/channel-name.ts";
-import { chunksOf } from "../../model/chunks.ts";
-import { digestOf, sameData } from "../../model/digest.ts";
-import { maskUrls, maskValues } from "../../model/mask.ts";
 import type { Plan } from "../../model/plan.ts";
 import { plansDigest, type Rollout } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import { plansOf } from "../../model/upgrade.ts";
+import { maskUrls, maskValues } from "../../secrets/mask.ts";
 import {
   editPlanUrls,
   editUpgradeUrls,
@@ -14,9 +15,8 @@ import {
   sealedIdsIn,
   secretPartsOf,
   secretUrlsOf,
-} from "../../model/secret-urls.ts";
-import { valuesInUrls, valuesOfSecrets } from "../../model/secret-values.ts";
-import { plansOf } from "../../model/upgrade.ts";
+} from "../../secrets/urls.ts";
+import { valuesInUrls, valuesOfSecrets } from "../../secrets/values.ts";
 import { keys, type Range, ranges } from "../keys.ts";
 import {
   CHANNEL,

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { describe, expect, it, vi } from "vitest";
 import { backUp } from "../../../cli/backup/back-up.ts";
-import { DAY, HOUR, MINUTE } from "../../../shared/model/clock.ts";
+import { DAY, HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { OLD, plan, upgrade } from "../../support/documents.ts";
 import { scratchFolder } from "../../support/processes.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";

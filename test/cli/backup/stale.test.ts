@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { MINUTE } from "../../../shared/model/clock.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
 import { OLD, plan, upgrade } from "../../support/documents.ts";
 import { CHANNEL, secret } from "../../support/fleet-scene.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";

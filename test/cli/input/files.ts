@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { readResources } from "../../../cli/input/read-resources.ts";
-import { UserError } from "../../../shared/model/errors.ts";
+import { UserError } from "../../../shared/errors.ts";
 
 export const PLAN = `apiVersion: upgrade.cattle.io/v1
 kind: Plan

@@ -3,8 +3,8 @@ import { Ajv } from "ajv";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { parseDuration } from "../../../shared/model/duration.ts";
 import { isShortName } from "../../../shared/model/names.ts";
+import { parseDuration } from "../../../shared/time/duration.ts";
 import { filesIn, PAGES, read } from "../../docs/pages.ts";
 import {
   anUpgrade,

@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { connect } from "node:net";
 import { expect, it, onTestFinished } from "vitest";
 import { ROUTES } from "../../../shared/model/api/routes.ts";
-import { VERSION } from "../../../shared/model/product.ts";
+import { VERSION } from "../../../shared/product.ts";
 import { documents, expectNoCredential, installAgent, PASSWORD, startAgent } from "../../functions/agent/scene.ts";
 import { listed, useServe } from "../../runtime/embedded/serve/scene.ts";
 import { createAuthority } from "../../support/certificates.ts";

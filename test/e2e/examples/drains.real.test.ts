@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, it, onTestFinished } from "vitest";
 import { connect } from "../../../shared/kube/connect.ts";
-import { systemClock } from "../../../shared/model/clock.ts";
+import { systemClock } from "../../../shared/time/clock.ts";
 import { naming } from "../../functions/step-cluster/report.ts";
 import { NEW } from "../../support/documents.ts";
 import { pathOf, useCli, useControlPlane } from "../../support/fixtures.ts";

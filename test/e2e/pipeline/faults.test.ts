@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
+import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { upgrade } from "../../support/documents.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";
 import { injectFaults, randomFrom } from "./faults.ts";

@@ -1,5 +1,5 @@
 import { pipelineOf } from "../../../runtime/embedded/pipeline.ts";
-import { ClusterError } from "../../../shared/model/errors.ts";
+import { ClusterError } from "../../../shared/errors.ts";
 import type { SandboxHome } from "../../support/sandbox-pipeline.ts";
 
 class Crash extends Error {}

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { DAY, HOUR, MINUTE, SECOND } from "../../../shared/model/clock.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { NEW, OLD, plan, upgrade } from "../../support/documents.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";
 

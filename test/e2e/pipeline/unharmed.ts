@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import type { HistoryEntry, SandboxCluster } from "../../../sandbox/cluster.ts";
-import { SECOND } from "../../../shared/model/clock.ts";
+import { SECOND } from "../../../shared/time/clock.ts";
 import { NEW, OLD, OLD_MEMBER, plan, SERVERS, WORKERS } from "../../support/documents.ts";
 import type { SandboxWorld } from "../../support/sandbox-pipeline.ts";
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { budgetsOf } from "../../../shared/engine/strategy.ts";
-import { MINUTE, SECOND } from "../../../shared/model/clock.ts";
+import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { HEALTH_CHECK, setHealth } from "../../support/health.ts";
 import {
   documents,

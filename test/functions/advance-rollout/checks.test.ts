@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
+import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, OLD } from "../../support/documents.ts";
 import { HEALTH_CHECK, setHealth } from "../../support/health.ts";
 import { CANARY, documents, numbered, timesOf, useStores } from "../../support/stores.ts";

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { allPages } from "../../../cli/commands/plan.ts";
-import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
+import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, OLD } from "../../support/documents.ts";
 import { CHANNEL } from "../../support/fleet-scene.ts";
 import {

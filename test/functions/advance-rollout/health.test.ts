@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { HOUR, MINUTE, SECOND } from "../../../shared/model/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { NEW, OLD } from "../../support/documents.ts";
 import { CANARY, documents, NEWER, numbered, type Stores, useStores } from "../../support/stores.ts";
 

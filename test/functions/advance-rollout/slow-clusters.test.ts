@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
 import { observeCluster } from "../../../functions/observe-cluster/handler.ts";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
-import { MINUTE } from "../../../shared/model/clock.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
 import { intercept } from "../../simulation/intercept.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { fleetScene } from "../../support/fleet-scene.ts";

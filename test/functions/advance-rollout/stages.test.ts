@@ -1,8 +1,8 @@
 import { setImmediate } from "node:timers/promises";
 import { describe, expect, it, onTestFinished } from "vitest";
+import { ClusterError } from "../../../shared/errors.ts";
 import type { Api } from "../../../shared/model/api/operations.ts";
-import { HOUR, MINUTE, SECOND } from "../../../shared/model/clock.ts";
-import { ClusterError } from "../../../shared/model/errors.ts";
+import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { NEW, plan, upgrade } from "../../support/documents.ts";
 import { START } from "../../support/sandbox-pipeline.ts";
 import {

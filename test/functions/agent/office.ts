@@ -5,9 +5,9 @@ import { memoryHome } from "../../../runtime/embedded/home/home.ts";
 import { contextOf, REAL_WORLD } from "../../../runtime/embedded/pipeline.ts";
 import { LongPolls } from "../../../runtime/embedded/serve/long-polls.ts";
 import { AgentClient } from "../../../shared/agent/agent-client.ts";
-import { systemClock } from "../../../shared/model/clock.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { CLUSTER } from "../../../shared/state/kinds.ts";
+import { systemClock } from "../../../shared/time/clock.ts";
 import { confined, confinedApi } from "../../support/confined.ts";
 
 /** The pipeline's end of the exchange, with no handler running. Each part may do only what it may on AWS. */

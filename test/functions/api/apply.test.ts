@@ -1,6 +1,6 @@
 import { describe, expect, it, vi } from "vitest";
-import { MINUTE } from "../../../shared/model/clock.ts";
-import { InvalidResources } from "../../../shared/model/errors.ts";
+import { InvalidResources } from "../../../shared/errors.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { allOf, cluster, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";
 

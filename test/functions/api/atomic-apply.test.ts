@@ -1,7 +1,7 @@
 import { describe, expect, it, vi } from "vitest";
 import { Undecryptable } from "../../../shared/adapters/vault.ts";
-import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
 import { ranges } from "../../../shared/state/keys.ts";
+import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { allOf, cluster, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";
 

@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
 import { prune, setRetention } from "../../../functions/sweep/prune.ts";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
-import { DAY, HOUR, MINUTE } from "../../../shared/model/clock.ts";
 import { NOTIFY_EVENTS } from "../../../shared/model/upgrade.ts";
+import { DAY, HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { cluster, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";
 

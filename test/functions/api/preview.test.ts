@@ -2,8 +2,8 @@ import { describe, expect, it, vi } from "vitest";
 import { allPages } from "../../../cli/commands/plan.ts";
 import { blockerCount, nodesToChange } from "../../../cli/output/preview-text.ts";
 import { previewSchema } from "../../../shared/model/api/views.ts";
-import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
+import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, plan, upgrade, WORKERS } from "../../support/documents.ts";
 import { CHANNEL, cluster, fleetScene, secret } from "../../support/fleet-scene.ts";
 

@@ -1,11 +1,11 @@
 import { describe, expect, it } from "vitest";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
-import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
 import { slotPool } from "../../../shared/model/records/rollout.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CREDENTIAL, PLAN, SECRET } from "../../../shared/state/kinds.ts";
+import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, OLD, plan, upgrade } from "../../support/documents.ts";
 import { allOf, CHANNEL, cluster, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";
 

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { expect, it } from "vitest";
 import { clusterNamed } from "../../../functions/api/lookup.ts";
-import { MINUTE } from "../../../shared/model/clock.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { createTable } from "../../../shared/state/table.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { fleetScene, secret } from "../../support/fleet-scene.ts";
 

@@ -1,11 +1,11 @@
 import { setImmediate } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { ClusterError } from "../../../shared/errors.ts";
 import type { HandlerContext } from "../../../shared/handler-context.ts";
 import type { Api } from "../../../shared/model/api/operations.ts";
-import { MINUTE, SECOND } from "../../../shared/model/clock.ts";
-import { ClusterError } from "../../../shared/model/errors.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
+import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { confinedApi } from "../../support/confined.ts";
 import { clusterDocument, documents, type Stores, timesOf, useStores } from "../../support/stores.ts";
 

@@ -1,12 +1,12 @@
 import { Webhook } from "standardwebhooks";
 import { describe, expect, it } from "vitest";
 import { notify } from "../../../functions/notify/handler.ts";
-import { HOUR, isoTime } from "../../../shared/model/clock.ts";
 import { decodeMessage } from "../../../shared/model/messages.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { DELIVERY, EVENT } from "../../../shared/state/kinds.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
+import { HOUR, isoTime } from "../../../shared/time/clock.ts";
 import { usePipeline, useServer } from "../../shared/checks/pipeline.ts";
 
 const KEY = `whsec_${btoa("a key of thirty-two bytes, or so")}`;

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { MINUTE } from "../../../shared/model/clock.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { fleetScene, OS_IMAGE } from "../../support/fleet-scene.ts";
 

@@ -1,11 +1,11 @@
 import { describe, expect, it } from "vitest";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import { identityOf } from "../../../shared/engine/target/target-set.ts";
-import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION, ROLLOUT } from "../../../shared/state/kinds.ts";
 import { abortsBelongToVersions } from "../../../shared/state/migration/aborted-versions.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
+import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { CHANNEL, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";
 

@@ -1,9 +1,9 @@
 import { describe, expect, it } from "vitest";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
-import { HOUR, MINUTE, SECOND } from "../../../shared/model/clock.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { ROLLOUT } from "../../../shared/state/kinds.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
+import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { CHANNEL, fleetScene, OS_IMAGE } from "../../support/fleet-scene.ts";
 

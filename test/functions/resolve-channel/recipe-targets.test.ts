@@ -2,11 +2,11 @@ import { describe, expect, it } from "vitest";
 import { previewText } from "../../../cli/output/preview-text.ts";
 import { statusText } from "../../../cli/output/status-text.ts";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
-import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { CLUSTER } from "../../../shared/state/kinds.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
+import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { fleetScene } from "../../support/fleet-scene.ts";
 

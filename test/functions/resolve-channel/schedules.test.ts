@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { DAY, HOUR, MINUTE } from "../../../shared/model/clock.ts";
+import { DAY, HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, plan, upgrade } from "../../support/documents.ts";
 import { CHANNEL, cluster, fleetScene, OS_IMAGE } from "../../support/fleet-scene.ts";
 

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { MINUTE } from "../../../shared/model/clock.ts";
 import { cordonIsOurs, failureMarksOf } from "../../../shared/model/marks.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, OLD, plan, upgrade, WORKERS } from "../../support/documents.ts";
 import { ALL_STEPS, OS_PATCH, PRE_PULL, Scene, TOUCHED, UNTOUCHED, UPGRADE, useScene, workers } from "./node-scene.ts";
 

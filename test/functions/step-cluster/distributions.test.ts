@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { recipeRevision } from "../../../shared/distributions/recipe-plan.ts";
-import { MINUTE } from "../../../shared/model/clock.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
 import { allAt, expectUntouched, podsOf, useCluster } from "../../shared/distributions/scene.ts";
 import { useScene } from "../../shared/engine/preflight/scene.ts";
 import { NEW, plan, upgrade } from "../../support/documents.ts";

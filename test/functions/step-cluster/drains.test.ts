@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import type { PodSetup } from "../../../sandbox/cluster.ts";
-import { HOUR, MINUTE, SECOND } from "../../../shared/model/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { START } from "../../support/sandbox-pipeline.ts";
 import { type Scene, UPGRADE, useScene, workers } from "./node-scene.ts";
 

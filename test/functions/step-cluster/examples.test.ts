@@ -2,7 +2,7 @@ import { fileURLToPath } from "node:url";
 import { describe, expect, it } from "vitest";
 import { readResources } from "../../../cli/input/read-resources.ts";
 import type { Hold } from "../../../sandbox/cluster.ts";
-import { MINUTE, SECOND } from "../../../shared/model/clock.ts";
+import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { type OneCluster, oneCluster, server, worker } from "./one-cluster.ts";
 
 async function example(name: string) {

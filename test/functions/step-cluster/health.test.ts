@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { MINUTE, SECOND } from "../../../shared/model/clock.ts";
 import { BASELINE_MARK } from "../../../shared/model/marks.ts";
+import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { NEW, plan, upgrade } from "../../support/documents.ts";
 import { type Scene, UPGRADE, useScene, workers } from "./node-scene.ts";
 

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { MINUTE, SECOND } from "../../../shared/model/clock.ts";
+import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { NEW, OLD, plan } from "../../support/documents.ts";
 import { type OneCluster, oneCluster, server, worker } from "./one-cluster.ts";
 import { naming, saying } from "./report.ts";

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
+import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, plan, upgrade } from "../../support/documents.ts";
 import { type OneCluster, oneCluster, server, worker } from "./one-cluster.ts";
 import { saying } from "./report.ts";

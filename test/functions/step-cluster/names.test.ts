@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
+import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, OLD, plan, SERVERS, WORKERS } from "../../support/documents.ts";
 import { OS_PATCH, oneCluster, server, worker } from "./one-cluster.ts";
 import { naming, saying } from "./report.ts";

@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import type { Hold, HistoryEntry, NodeSetup, SandboxCluster } from "../../../sandbox/cluster.ts";
+import type { HistoryEntry, Hold, NodeSetup, SandboxCluster } from "../../../sandbox/cluster.ts";
 import type { ClusterStatus, NodeStatus } from "../../../shared/model/api/views.ts";
-import { MINUTE } from "../../../shared/model/clock.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, OLD, OLD_MEMBER, plan, upgrade } from "../../support/documents.ts";
 import { type SandboxHome, type SandboxWorld, useSandbox } from "../../support/sandbox-pipeline.ts";
 

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import type { SandboxCluster } from "../../../sandbox/cluster.ts";
-import { MINUTE } from "../../../shared/model/clock.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
 import { useScene } from "../../shared/engine/preflight/scene.ts";
 import { NEW, OLD_MEMBER, upgrade } from "../../support/documents.ts";
 import { OS_PATCH, server, worker } from "./one-cluster.ts";

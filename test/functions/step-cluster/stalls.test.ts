@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import type { NodeSetup } from "../../../sandbox/cluster.ts";
-import { HOUR, MINUTE, SECOND } from "../../../shared/model/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { NEW, plan, upgrade, WORKERS } from "../../support/documents.ts";
 import { OS_PATCH, type Scene, servers, TOUCHED, UNTOUCHED, UPGRADE, useScene, workers } from "./node-scene.ts";
 

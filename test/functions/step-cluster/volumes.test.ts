@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { HOUR, MINUTE, SECOND } from "../../../shared/model/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { useScene } from "../../shared/engine/preflight/scene.ts";
 import { naming, saying } from "./report.ts";
 

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import type { WebhookSetup, WorkloadSetup } from "../../../sandbox/setup.ts";
-import { MINUTE, SECOND } from "../../../shared/model/clock.ts";
+import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { useScene } from "../../shared/engine/preflight/scene.ts";
 import { naming, saying } from "./report.ts";
 

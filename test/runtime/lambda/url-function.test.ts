@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import { urlFunction } from "../../../runtime/lambda/url-function.ts";
-import { MINUTE, SECOND } from "../../../shared/model/clock.ts";
+import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";
 

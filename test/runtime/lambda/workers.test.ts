@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { MAX_HOPS } from "../../../runtime/lambda/runaways.ts";
-import { HOUR, MINUTE, SECOND } from "../../../shared/model/clock.ts";
 import { enqueue, outgoing } from "../../../shared/state/transaction.ts";
+import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { randomFrom } from "../../e2e/pipeline/faults.ts";
 import { NEW, OLD, plan, upgrade } from "../../support/documents.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";

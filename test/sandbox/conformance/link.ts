@@ -1,5 +1,5 @@
 import { describe, expect, it, vi } from "vitest";
-import { ClusterError } from "../../../shared/model/errors.ts";
+import { ClusterError } from "../../../shared/errors.ts";
 import { aJob, DONE, NEW_VERSION } from "./scene.ts";
 
 export function clientContract() {

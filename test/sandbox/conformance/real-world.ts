@@ -1,8 +1,8 @@
 import { onTestFinished } from "vitest";
 import { connect } from "../../../shared/kube/connect.ts";
-import { systemClock } from "../../../shared/model/clock.ts";
 import type { ClusterClient } from "../../../shared/model/cluster-client.ts";
 import type { Credential } from "../../../shared/model/credential.ts";
+import { systemClock } from "../../../shared/time/clock.ts";
 import { type ControlPlane, pathOf } from "../../support/control-plane.ts";
 import { eventually } from "../../support/eventually.ts";
 import { ignoring } from "../../support/kube/api.ts";

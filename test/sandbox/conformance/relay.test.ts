@@ -2,7 +2,7 @@
 import { onTestFinished } from "vitest";
 import { Agent } from "../../../runtime/agent/agent.ts";
 import { Signals } from "../../../shared/agent/signals.ts";
-import { systemClock } from "../../../shared/model/clock.ts";
+import { systemClock } from "../../../shared/time/clock.ts";
 import { useOffice } from "../../functions/agent/office.ts";
 import { eventually } from "../../support/eventually.ts";
 import { sandboxWorld } from "./sandbox-world.ts";

@@ -1,7 +1,7 @@
 import { onTestFinished } from "vitest";
 import { createSandboxCluster } from "../../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../../sandbox/timeline.ts";
-import { MINUTE } from "../../../shared/model/clock.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
 import { OLD_VERSION } from "../../support/kube/kubelet.ts";
 import { VOLUME } from "./objects.ts";
 import type { World } from "./world.ts";

@@ -3,7 +3,7 @@ import { dynamoClient, kmsClient, sqsClient } from "../../../shared/adapters/aws
 import { dynamoStore } from "../../../shared/adapters/aws/dynamo-store.ts";
 import { kmsVault } from "../../../shared/adapters/aws/kms-vault.ts";
 import { sqsQueue } from "../../../shared/adapters/aws/sqs-queue.ts";
-import { systemClock } from "../../../shared/model/clock.ts";
+import { systemClock } from "../../../shared/time/clock.ts";
 import { useMoto } from "../../support/moto.ts";
 import { queueContract } from "./queue-contract.ts";
 import { storeContract } from "./store-contract.ts";

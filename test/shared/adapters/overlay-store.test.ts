@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { beforeEach, expect, test } from "vitest";
 import { memoryHome } from "../../../runtime/embedded/home/home.ts";
 import { overlayStore } from "../../../shared/adapters/overlay-store.ts";
-import { systemClock } from "../../../shared/model/clock.ts";
+import { systemClock } from "../../../shared/time/clock.ts";
 import { closedAfterTest } from "./scratch.ts";
 import { key, put, sortKeys, storeContract } from "./store-contract.ts";
 

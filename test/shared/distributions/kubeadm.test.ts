@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { literal } from "../../../shared/distributions/recipe-plan.ts";
-import { MINUTE } from "../../../shared/model/clock.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
 import { allAt, builtIn, changesOf, expectUntouched, podsOf, useCluster } from "./scene.ts";
 
 const V = "v1.33.4";

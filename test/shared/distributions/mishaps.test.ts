@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { MINUTE } from "../../../shared/model/clock.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
 import { allAt, changesOf, podsOf, useCluster } from "./scene.ts";
 
 const V = "v1.33.11";

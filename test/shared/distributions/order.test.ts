@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { MINUTE } from "../../../shared/model/clock.ts";
-import { VERSION } from "../../../shared/model/product.ts";
+import { VERSION } from "../../../shared/product.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
 import { peak } from "../../e2e/pipeline/unharmed.ts";
 import { allAt, BUILDS, changesOf, DISTRIBUTIONS, expectUntouched, podsOf, TARGETS, useCluster } from "./scene.ts";
 

@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
 import { previewText } from "../../../cli/output/preview-text.ts";
 import { statusText } from "../../../cli/output/status-text.ts";
-import { HOUR } from "../../../shared/model/clock.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
+import { HOUR } from "../../../shared/time/clock.ts";
 import { allAt, builtIn, changesOf, expectUntouched, podsOf, useCluster } from "./scene.ts";
 
 // These URLs are answered by the sandbox.

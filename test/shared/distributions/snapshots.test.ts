@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
+import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { allAt, changesOf, DISTRIBUTIONS, expectUntouched, TARGETS, useCluster } from "./scene.ts";
 
 const V = "v1.33.11";

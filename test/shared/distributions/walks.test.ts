@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { HOUR, MINUTE } from "../../../shared/model/clock.ts";
+import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { injectFaults, randomFrom } from "../../e2e/pipeline/faults.ts";
 import { Workers } from "../../runtime/lambda/workers.ts";
 import { allAt, changesOf, DISTRIBUTIONS, expectUntouched, podsOf, useCluster } from "./scene.ts";

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { formatSelector, matches, nearestLabels, parseSelector } from "../../../shared/engine/selectors.ts";
-import { UserError } from "../../../shared/model/errors.ts";
+import { UserError } from "../../../shared/errors.ts";
 
 const ROLE = "node-role.kubernetes.io/control-plane";
 

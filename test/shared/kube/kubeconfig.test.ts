@@ -4,7 +4,7 @@ import { inspect } from "node:util";
 import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
 import { loadContexts } from "../../../cli/kubeconfig/load-contexts.ts";
-import { UserError } from "../../../shared/model/errors.ts";
+import { UserError } from "../../../shared/errors.ts";
 import { scratchFolder } from "../../support/processes.ts";
 
 const SECRET = "s3cr3t";

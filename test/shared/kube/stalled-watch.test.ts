@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { MINUTE } from "../../../shared/model/clock.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
 import { eventually } from "../../support/eventually.ts";
 import { list, manualClock, NEVER, node, ok, startStub } from "./stub-server.ts";
 

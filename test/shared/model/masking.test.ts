@@ -1,7 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { quoted } from "../../../shared/model/names.ts";
-import { maskedAgain, maskedLog, valuesOfSecrets } from "../../../shared/model/secret-values.ts";
-import { excerpt } from "../../../shared/model/wording.ts";
+import { maskedAgain, maskedLog, valuesOfSecrets } from "../../../shared/secrets/values.ts";
+import { excerpt, quoted } from "../../../shared/text/wording.ts";
 
 const PASSWORD = "c0rrect-Horse";
 

@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { isKubernetesUpgrade, planSchema } from "../../../shared/model/plan.ts";
-import { printable } from "../../../shared/model/printable.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { secretContent, secretSchema } from "../../../shared/model/secret.ts";
 import { upgradeSchema } from "../../../shared/model/upgrade.ts";
+import { printable } from "../../../shared/secrets/urls.ts";
 import { anUpgrade, aPlan, aSecret, complaintsAbout, fullCluster, fullPlan, fullUpgrade } from "./samples.ts";
 
 test.each([aPlan(), fullPlan, anUpgrade(), fullUpgrade, fullCluster, aSecret({ stringData: { a: "b" } })])(

@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseDay, parseTimeOfDay } from "../../../shared/model/calendar.ts";
-import { durationMs, formatDuration, parseDuration } from "../../../shared/model/duration.ts";
 import { parseImage } from "../../../shared/model/image.ts";
-import { nearest } from "../../../shared/model/names.ts";
 import { timeZoneSchema } from "../../../shared/model/time-zone.ts";
+import { nearest } from "../../../shared/text/suggest.ts";
+import { durationMs, formatDuration, parseDuration } from "../../../shared/time/duration.ts";
 
 test.each([
   ["0", 0],

@@ -3,8 +3,7 @@ import { describe, expect, it, vi } from "vitest";
 import * as z from "zod";
 import { memoryHome } from "../../../runtime/embedded/home/home.ts";
 import { contextOf, REAL_WORLD } from "../../../runtime/embedded/pipeline.ts";
-import { canonicalJson, sameData } from "../../../shared/model/digest.ts";
-import { Recent } from "../../../shared/model/recent.ts";
+import { canonicalJson, sameData } from "../../../shared/data/digest.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 
 const KEY = { partition: "things", sort: "one" };
@@ -41,18 +40,6 @@ describe("the table", () => {
     const written = { count: 1, stray: true };
     expect(await (await stored(written)).get()).toStrictEqual({ count: 1 });
   });
-});
-
-it("Recent keeps what is in use, and forgets the rest by weight", () => {
-  const recent = new Recent<string>(4, (value) => value.length);
-  recent.set("used", "..");
-  for (const key of ["a", "b", "c", "d"]) {
-    recent.set(key, "..");
-    recent.get("used");
-  }
-  expect(["a", "b", "d", "used"].map((key) => recent.get(key))).toEqual([undefined, undefined, "..", ".."]);
-  recent.delete("d");
-  expect(recent.get("d")).toBeUndefined();
 });
 
 it("sameData agrees with canonical JSON", () => {

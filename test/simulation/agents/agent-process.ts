@@ -4,7 +4,7 @@ import { Agent, type AgentParts } from "../../../runtime/agent/agent.ts";
 import { Signals } from "../../../shared/agent/signals.ts";
 import type { Action } from "../../../shared/model/actions.ts";
 import { mailSchema } from "../../../shared/model/agent/protocol.ts";
-import { HOUR } from "../../../shared/model/clock.ts";
+import { HOUR } from "../../../shared/time/clock.ts";
 import { faultyClient, type Sender } from "../faulty-link.ts";
 import { Worker } from "../worker.ts";
 import type { Request } from "./office.ts";

@@ -1,6 +1,6 @@
 import type { SandboxCluster } from "../../../sandbox/cluster.ts";
 import type { Action } from "../../../shared/model/actions.ts";
-import { SECOND } from "../../../shared/model/clock.ts";
+import { SECOND } from "../../../shared/time/clock.ts";
 import type { Worker } from "../worker.ts";
 import { startAgent } from "./agent-process.ts";
 import type { Agents } from "./agents.ts";

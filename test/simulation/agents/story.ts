@@ -1,4 +1,4 @@
-import { HOUR, MINUTE, SECOND } from "../../../shared/model/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { strikeSometime } from "../timing.ts";
 import type { User } from "../user.ts";
 import type { Agents } from "./agents.ts";

@@ -1,6 +1,6 @@
 import { apiFor } from "../../../functions/api/api.ts";
-import { HOUR, MINUTE, SECOND } from "../../../shared/model/clock.ts";
 import { QUEUES } from "../../../shared/model/messages.ts";
+import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { OLD, plan, upgrade } from "../../support/documents.ts";
 import type { Violation } from "../checker/contract.ts";
 import { runEmbedded } from "../embedded-home.ts";

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { HOUR, isoTime, MINUTE, SECOND } from "../../../shared/model/clock.ts";
 import { outgoing } from "../../../shared/state/transaction.ts";
+import { HOUR, isoTime, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { NEW, OLD } from "../../support/documents.ts";
 import { without } from "../guards.ts";
 import { AGENT_GUARDS } from "./guards.ts";

@@ -1,5 +1,5 @@
 import { LONGEST_HOLD_MS } from "../../../shared/model/agent/protocol.ts";
-import { SECOND } from "../../../shared/model/clock.ts";
+import { SECOND } from "../../../shared/time/clock.ts";
 import type { Agents } from "./agents.ts";
 import type { Office, Request, Response } from "./office.ts";
 

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { readResources } from "../../../../cli/input/read-resources.ts";
-import { UserError } from "../../../../shared/model/errors.ts";
+import { UserError } from "../../../../shared/errors.ts";
 import { filesIn, read } from "../../../docs/pages.ts";
 import { fileOf, PLAN, SECRET, UPGRADE } from "../files.ts";
 import { nearMisses, runs } from "./near-misses.ts";

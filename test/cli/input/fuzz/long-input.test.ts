@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { firstOpening } from "../../../../shared/engine/calendar/first-opening.ts";
-import { trimEnd } from "../../../../shared/model/trim.ts";
+import { trimEnd } from "../../../../shared/text/wording.ts";
 import { runs } from "./near-misses.ts";
 
 const every = (period, offset, length) => (time) => {

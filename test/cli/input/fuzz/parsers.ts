@@ -5,13 +5,13 @@ import { calendarAt } from "../../../../shared/engine/calendar/calendar.ts";
 import { lastTick, nextTick } from "../../../../shared/engine/calendar/schedule.ts";
 import { parseSelector } from "../../../../shared/engine/parse-selector.ts";
 import { formatSelector } from "../../../../shared/engine/selectors.ts";
+import { UserError } from "../../../../shared/errors.ts";
 import { freezeSchema, windowSchema } from "../../../../shared/model/calendar.ts";
-import { formatDuration, parseDuration } from "../../../../shared/model/duration.ts";
-import { UserError } from "../../../../shared/model/errors.ts";
 import { isImage, parseImage } from "../../../../shared/model/image.ts";
 import { selectorSchema } from "../../../../shared/model/selector.ts";
 import { upgradeSchema } from "../../../../shared/model/upgrade.ts";
 import { compareVersions, displayForm, parseVersion, standing, tagForm } from "../../../../shared/model/version.ts";
+import { formatDuration, parseDuration } from "../../../../shared/time/duration.ts";
 import { upgrade } from "../../../support/documents.ts";
 
 export interface Parser {

@@ -4,7 +4,7 @@ import { memoryHome } from "../../../../runtime/embedded/home/home.ts";
 import { contextOf, REAL_WORLD } from "../../../../runtime/embedded/pipeline.ts";
 import { sqsClient } from "../../../../shared/adapters/aws/clients.ts";
 import { sqsQueue } from "../../../../shared/adapters/aws/sqs-queue.ts";
-import { systemClock } from "../../../../shared/model/clock.ts";
+import { systemClock } from "../../../../shared/time/clock.ts";
 import { awsError, useMoto } from "../../../support/moto.ts";
 
 const moto = await useMoto();

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { HOUR, MINUTE, SECOND } from "../../../../shared/model/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../../../shared/time/clock.ts";
 import { OS_PATCH, server, worker } from "../../../functions/step-cluster/one-cluster.ts";
 import { naming, saying } from "../../../functions/step-cluster/report.ts";
 import { plan, SERVERS, upgrade, WORKERS } from "../../../support/documents.ts";

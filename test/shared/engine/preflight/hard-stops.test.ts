@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { COVERAGE } from "../../../../shared/engine/upstream/hard-stop-table.ts";
-import { HOUR } from "../../../../shared/model/clock.ts";
+import { HOUR } from "../../../../shared/time/clock.ts";
 import { server, worker } from "../../../functions/step-cluster/one-cluster.ts";
 import { naming } from "../../../functions/step-cluster/report.ts";
 import { useScene } from "./scene.ts";

@@ -3,7 +3,7 @@ import { describe, expect, it } from "vitest";
 import { parse, stringify } from "yaml";
 import { OlderAgent } from "../../../../shared/agent/older-agent.ts";
 import { readKubeadmEdits } from "../../../../shared/kube/reads/kubeadm-edits.ts";
-import { MINUTE } from "../../../../shared/model/clock.ts";
+import { MINUTE } from "../../../../shared/time/clock.ts";
 import { server, worker } from "../../../functions/step-cluster/one-cluster.ts";
 import { naming } from "../../../functions/step-cluster/report.ts";
 import { useScene } from "./scene.ts";

@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
 import type { WorkloadSetup } from "../../../../sandbox/setup.ts";
 import { canRunOn } from "../../../../shared/engine/scheduling.ts";
-import { MINUTE } from "../../../../shared/model/clock.ts";
 import type { NodeView, PodView } from "../../../../shared/model/observations.ts";
+import { MINUTE } from "../../../../shared/time/clock.ts";
 import { server, worker } from "../../../functions/step-cluster/one-cluster.ts";
 import { naming } from "../../../functions/step-cluster/report.ts";
 import { NEW } from "../../../support/documents.ts";

@@ -7,7 +7,7 @@ import { migrateDatabase } from "../../../../runtime/embedded/home/migrate-home.
 import { connect } from "../../../../shared/adapters/sqlite/connection.ts";
 import { rewriteDatabase } from "../../../../shared/adapters/sqlite/rewrite.ts";
 import { markMigrated } from "../../../../shared/adapters/sqlite/schema.ts";
-import { systemClock } from "../../../../shared/model/clock.ts";
+import { systemClock } from "../../../../shared/time/clock.ts";
 import { entriesOf } from "../../../cli/backup/scene.ts";
 import { closedAfterTest, contentsOf } from "../../adapters/scratch.ts";
 import { markersIn, markersInFiles, releaseHome, schemaVersionOf, storedIn, vaultOf } from "./release.ts";

@@ -1,11 +1,11 @@
 import { expect, it } from "vitest";
 import { contextOf } from "../../../../runtime/embedded/pipeline.ts";
 import { NO_QUEUE } from "../../../../shared/adapters/no-queue.ts";
-import { MINUTE } from "../../../../shared/model/clock.ts";
 import { keys, ranges } from "../../../../shared/state/keys.ts";
 import { CLUSTER, PLAN, SECRET, UPGRADE } from "../../../../shared/state/kinds.ts";
 import { makeRunsPrivate } from "../../../../shared/state/migration/private-runs.ts";
 import { Transaction } from "../../../../shared/state/transaction.ts";
+import { MINUTE } from "../../../../shared/time/clock.ts";
 import { NEW, OLD, plan, upgrade } from "../../../support/documents.ts";
 import { allOf, cluster, fleetScene, OS_IMAGE, secret } from "../../../support/fleet-scene.ts";
 

@@ -4,7 +4,7 @@ import { migratedBackup } from "../../../../cli/backup/migrate-backup.ts";
 import { BackupFile } from "../../../../cli/backup/read-file.ts";
 import { restoreInto } from "../../../../cli/backup/restore.ts";
 import { openHome } from "../../../../runtime/embedded/home/home.ts";
-import { isoTime, MINUTE } from "../../../../shared/model/clock.ts";
+import { isoTime, MINUTE } from "../../../../shared/time/clock.ts";
 import { NODES, patch, siteOf, upgradedNodes } from "../../../cli/backup/scene.ts";
 import { upgrade } from "../../../support/documents.ts";
 import { SandboxWorld } from "../../../support/sandbox-pipeline.ts";

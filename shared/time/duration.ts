@@ -1,6 +1,4 @@
-import type * as z from "zod";
 import { DAY, HOUR, MINUTE, SECOND } from "./clock.ts";
-import { textThat } from "./names.ts";
 
 const NANOSECONDS_PER_MS = 1e6;
 const UNITS: Record<string, number> = {
@@ -49,23 +47,4 @@ export function formatDuration(ms: number): string {
     rest %= size;
   }
   return text || "0s";
-}
-
-/** A Plan must stay readable by system-upgrade-controller, and Go knows no days. */
-export function isGoDuration(text: string): boolean {
-  return !text.includes("d") && parseDuration(text) !== undefined;
-}
-
-export const NOT_A_GO_DURATION = "is not a duration; write one like 90s, 10m or 1h30m (a Plan has no unit above h)";
-
-export const durationSchema = textThat(
-  (text) => parseDuration(text) !== undefined,
-  "is not a duration; write one like 90s, 10m, 1h30m or 2d",
-);
-
-export function durationOfAtLeast(leastMs: number): z.ZodString {
-  return durationSchema.refine(
-    (text) => (parseDuration(text) ?? leastMs) >= leastMs,
-    `must be at least ${formatDuration(leastMs)}`,
-  );
 }

@@ -26,6 +26,11 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** The `code` that Node.js and native modules put on an error, such as `ENOENT`, or else "". */
+export function errorCode(error: unknown): string {
+  return error instanceof Object && "code" in error && typeof error.code === "string" ? error.code : "";
+}
+
 /** A fault in one of the resources that were given, which whoever read the files can point to. */
 export interface ResourceProblem {
   kind: string;

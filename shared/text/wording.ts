@@ -1,4 +1,4 @@
-import { maskUrls } from "./mask.ts";
+import { maskUrls } from "../secrets/mask.ts";
 
 export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? "" : "s"}`;
@@ -14,4 +14,17 @@ export function listOf(names: string[], most = 3): string {
 export function excerpt(text: string, most = 600): string {
   const line = maskUrls(text).trim().replaceAll(/\s+/g, " ").replace(/\.$/, "");
   return line.length > most ? `${line.slice(0, most)}…` : line;
+}
+
+/** Not a pattern such as `/x+$/`, which takes quadratic time on a long run that is not at the end. */
+export function trimEnd(text: string, characters: string): string {
+  let end = text.length;
+  while (end > 0 && characters.includes(text.charAt(end - 1))) end--;
+  return text.slice(0, end);
+}
+
+/** A user's value for a message: quoted, and cut short when long. */
+export function quoted(value: unknown): string {
+  const text = maskUrls(String(value));
+  return JSON.stringify(text.length > 80 ? `${text.slice(0, 77)}...` : text);
 }

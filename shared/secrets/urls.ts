@@ -1,8 +1,8 @@
+import type { Plan, PlanContainer } from "../model/plan.ts";
+import type { Resource } from "../model/resource.ts";
+import { HIDDEN, secretContent } from "../model/secret.ts";
+import type { Check, Upgrade } from "../model/upgrade.ts";
 import { namesCredential } from "./mask.ts";
-import type { Plan, PlanContainer } from "./plan.ts";
-import type { Resource } from "./resource.ts";
-import { HIDDEN } from "./secret.ts";
-import type { Check, Upgrade } from "./upgrade.ts";
 
 // Where resources have URLs, and which parts of a URL are secret. In output those parts are `(hidden)`. In the table
 // they are `(sealed-ID)`, which names the record that holds them encrypted.
@@ -178,4 +178,13 @@ export function secretUrlsOf(resource: Resource): FoundUrl[] {
     return url;
   });
   return found;
+}
+
+/** A resource as it may be shown: with no trace of a Secret's values, or of the secret parts of a URL. */
+export function printable(resource: Resource): Resource {
+  if (resource.kind !== "Secret") return editUrls(resource, hiddenUrl);
+  const { apiVersion, kind, metadata } = resource;
+  const { data, ...content } = secretContent(resource);
+  const hidden = Object.fromEntries(Object.keys(data).map((key) => [key, HIDDEN]));
+  return { apiVersion, kind, metadata, ...content, data: hidden };
 }
