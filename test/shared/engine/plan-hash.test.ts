@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { describe, expect, it } from "vitest";
 import { digestText } from "../../../shared/engine/plan-digest.ts";
 import { planHash, secretHash } from "../../../shared/engine/plan-hash.ts";
-import { aPlan } from "./jobs/plans.ts";
+import { aPlan } from "../../support/engine.ts";
 
 const patch = { type: "Opaque", data: { "run.sh": "dHJ1ZQo=" } };
 

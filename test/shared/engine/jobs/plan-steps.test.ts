@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { finishLabels, prepareOf, secretsUsedBy } from "../../../../shared/engine/jobs/plan-steps.ts";
-import { aPlan } from "./plans.ts";
+import { aPlan } from "../../../support/engine.ts";
 
 const K3S = "mirror.example.com:5000/rancher/k3s-upgrade";
 const after = { kind: "after", plan: "server" };

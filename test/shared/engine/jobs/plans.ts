@@ -1,19 +1,4 @@
-import { planSchema } from "../../../../shared/model/plan.ts";
-
-export function aPlan(spec = {}, metadata = {}) {
-  return planSchema.parse({
-    apiVersion: "upgrade.cattle.io/v1",
-    kind: "Plan",
-    metadata: { name: "agent-plan", ...metadata },
-    spec: {
-      concurrency: 1,
-      nodeSelector: {},
-      version: "v1.34.1+k3s1",
-      upgrade: { image: "rancher/k3s-upgrade" },
-      ...spec,
-    },
-  });
-}
+import { aPlan } from "../../../support/engine.ts";
 
 export function aJobInput(changes = {}) {
   return {
