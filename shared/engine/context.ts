@@ -82,8 +82,3 @@ export function revisionOf(situation: Pick<ClusterContext, "revisions">, digest:
   if (!revision) throw new Error(`The Plan revision ${digest} was not loaded`);
   return revision;
 }
-
-/** How a command names this node, or this cluster. */
-export function targetOf(of: { upgrade: string; cluster: string; node?: string }): string {
-  return `${of.upgrade} ${of.cluster}${of.node === undefined ? "" : `/${of.node}`}`;
-}

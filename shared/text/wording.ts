@@ -28,3 +28,8 @@ export function quoted(value: unknown): string {
   const text = maskUrls(String(value));
   return JSON.stringify(text.length > 80 ? `${text.slice(0, 77)}...` : text);
 }
+
+/** How a command names this node, or this cluster. */
+export function targetOf(of: { upgrade: string; cluster: string; node?: string }): string {
+  return `${of.upgrade} ${of.cluster}${of.node === undefined ? "" : `/${of.node}`}`;
+}

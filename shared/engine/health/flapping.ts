@@ -3,9 +3,10 @@ import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
+import { targetOf } from "../../text/wording.ts";
 import { isoTime } from "../../time/clock.ts";
 import { formatDuration } from "../../time/duration.ts";
-import { type ReconcileContext, targetOf } from "../context.ts";
+import type { ReconcileContext } from "../context.ts";
 import { healthOf } from "../strategy.ts";
 
 /** Each node in progress asks about every node that has lately become Ready, and parsing their marks is the cost. */

@@ -1,9 +1,8 @@
 import type { PodView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { workloadName } from "../../model/workload.ts";
-import { count, excerpt } from "../../text/wording.ts";
+import { count, excerpt, targetOf } from "../../text/wording.ts";
 import { formatDuration } from "../../time/duration.ts";
-import { targetOf } from "../context.ts";
 import type { Shortfall } from "./shortfall.ts";
 import { isNodeBound } from "./workloads.ts";
 

@@ -1,7 +1,7 @@
 import type { Condition } from "../../model/reasons.ts";
+import { targetOf } from "../../text/wording.ts";
 import { MINUTE } from "../../time/clock.ts";
 import { formatDuration } from "../../time/duration.ts";
-import { targetOf } from "../context.ts";
 import { giveBack, type NodeContext, type StepResult } from "./step-result.ts";
 
 const MAX_INTERRUPTIONS = 5;

@@ -7,9 +7,9 @@ import type { NodeTask } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import type { Restored, RestoredPlan } from "../../model/records/upgrade-record.ts";
 import { standing, tagForm } from "../../model/version.ts";
-import { count } from "../../text/wording.ts";
+import { count, targetOf } from "../../text/wording.ts";
 import { isoTime } from "../../time/clock.ts";
-import { type ClusterContext, targetOf } from "../context.ts";
+import type { ClusterContext } from "../context.ts";
 import { planHash } from "../plan-hash.ts";
 import type { PlanGoal } from "./goals.ts";
 

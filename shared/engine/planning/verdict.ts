@@ -4,8 +4,7 @@ import type { Condition, Reason } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ClusterRollout, Verdict } from "../../model/records/cluster-rollout.ts";
 import { bucketOf, type NodeTask } from "../../model/records/node-task.ts";
-import { count, listOf } from "../../text/wording.ts";
-import { targetOf } from "../context.ts";
+import { count, listOf, targetOf } from "../../text/wording.ts";
 import { formatSelector, nearestLabels } from "../selectors.ts";
 
 export function selectsNothing(plan: Plan, nodes: NodeView[]): string {

@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
 import { buildJob, jobName } from "../../../../shared/engine/jobs/plan-job.ts";
+import { aPlan } from "../../../support/engine.ts";
 import { pathOf, useSharedControlPlane } from "../../../support/fixtures.ts";
 import { aJobInput } from "./plans.ts";
-import { aPlan } from "../../../support/engine.ts";
 
 const { api } = await useSharedControlPlane();
 const DRY_RUN = "?dryRun=All&fieldValidation=Strict";

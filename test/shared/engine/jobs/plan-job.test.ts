@@ -2,8 +2,8 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { buildJob, jobDeadlineMs, jobName, jobTtlSeconds } from "../../../../shared/engine/jobs/plan-job.ts";
 import { imageFor } from "../../../../shared/engine/jobs/plan-pod.ts";
-import { aJobInput } from "./plans.ts";
 import { aPlan } from "../../../support/engine.ts";
+import { aJobInput } from "./plans.ts";
 
 const DNS_LABEL = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
 const podOf = (spec, changes) => buildJob(aJobInput({ plan: aPlan(spec), ...changes })).spec.template.spec;
