@@ -2,7 +2,7 @@ import type { ITable } from "aws-cdk-lib/aws-dynamodb";
 import { PolicyStatement } from "aws-cdk-lib/aws-iam";
 import type { IKey } from "aws-cdk-lib/aws-kms";
 import type { Access } from "../shared/adapters/aws/access.ts";
-import { ENCRYPTION_CONTEXT, TABLE } from "../shared/adapters/aws/table-layout.ts";
+import { ENCRYPTION_CONTEXT, TABLE } from "../shared/adapters/aws/settings.ts";
 import { type Binding, URL_KINDS } from "../shared/adapters/vault.ts";
 import { QUEUE_NAMES } from "../shared/model/messages.ts";
 import type { Queues } from "./queues.ts";

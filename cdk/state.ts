@@ -2,7 +2,7 @@ import { RemovalPolicy } from "aws-cdk-lib";
 import { AttributeType, BillingMode, type ITable, ProjectionType, Table } from "aws-cdk-lib/aws-dynamodb";
 import { type IKey, Key } from "aws-cdk-lib/aws-kms";
 import type { Construct } from "constructs";
-import { TABLE } from "../shared/adapters/aws/table-layout.ts";
+import { TABLE } from "../shared/adapters/aws/settings.ts";
 
 // Under another id, here or above, CloudFormation would make an empty table and a new key.
 

@@ -1,5 +1,4 @@
-import { matters, plainActionOf } from "../../shared/adapters/aws/dynamo-actions.ts";
-import { SHARDS, shardOf } from "../../shared/adapters/aws/dynamo-due.ts";
+import { matters, plainActionOf, SHARDS, shardOf } from "../../shared/adapters/aws/store.ts";
 import type { Item, Key, Store, Write } from "../../shared/adapters/store.ts";
 import type { Usage } from "./usage.ts";
 

@@ -1,6 +1,6 @@
 import { dynamoClient, kmsClient } from "../../shared/adapters/aws/clients.ts";
-import { dynamoStore } from "../../shared/adapters/aws/dynamo-store.ts";
-import { kmsVault } from "../../shared/adapters/aws/kms-vault.ts";
+import { dynamoStore } from "../../shared/adapters/aws/store.ts";
+import { kmsVault } from "../../shared/adapters/aws/vault.ts";
 import { systemClock } from "../../shared/time/clock.ts";
 import { awsCredentials } from "../aws-credentials.ts";
 import type { AwsAddress, Site } from "./site.ts";

@@ -5,7 +5,7 @@ import { VERSION } from "../../shared/product.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { isOld, RESOURCE_PARTITIONS } from "../../shared/state/migration/lock-out.ts";
 import { PROGRESS_KEY } from "../../shared/state/migration/migrate.ts";
-import { RESTORING, RESTORING_KEY, unfinished } from "../../shared/state/restoring.ts";
+import { RESTORING, RESTORING_KEY, restoreUnfinished } from "../../shared/state/restoring.ts";
 import { RECORD_FORMAT } from "../../shared/state/table.ts";
 import {
   type Carried,
@@ -61,7 +61,7 @@ export async function* linesOf(
     }
     const { key, value } = entry.item;
     if (key.partition === RESTORING_KEY.partition && key.sort === RESTORING_KEY.sort)
-      throw unfinished(RESTORING.schema.parse(value));
+      throw restoreUnfinished(RESTORING.schema.parse(value));
     if (
       key.partition === PROGRESS_KEY.partition ||
       (onAws && RESOURCE_PARTITIONS.includes(key.partition) && isOld(entry.item))

@@ -1,7 +1,7 @@
 import { UserError } from "../../shared/errors.ts";
 import type { Pause } from "../../shared/model/records/upgrade-record.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { SETTINGS } from "../../shared/state/kinds.ts";
+import { SETTINGS } from "../../shared/state/record-types.ts";
 import { RESTORING, RESTORING_KEY, type Restoring } from "../../shared/state/restoring.ts";
 import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
 import { listOf } from "../../shared/text/wording.ts";

@@ -11,9 +11,9 @@ import {
 import { chunksOf } from "../../shared/data/collections.ts";
 import { digestOf } from "../../shared/data/digest.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { CLUSTER_ROLLOUT, EVENT, TASK } from "../../shared/state/kinds.ts";
 import { migrate } from "../../shared/state/migration/migrate.ts";
-import { type Kind, RECORD_FORMAT } from "../../shared/state/table.ts";
+import { CLUSTER_ROLLOUT, EVENT, TASK } from "../../shared/state/record-types.ts";
+import { RECORD_FORMAT, type RecordType } from "../../shared/state/table.ts";
 import { linesOf } from "./back-up.ts";
 import type { BackupReader } from "./read-file.ts";
 import { type Line, readLines, readPreface } from "./read-records.ts";
@@ -35,7 +35,7 @@ function keyIn(partition: string, sort: z.ZodType<string>): z.ZodType<Key> {
   return sort.transform((name) => ({ partition, sort: name }));
 }
 
-function keyOf<T>({ schema, key }: Kind<T>): z.ZodType<Key> {
+function keyOf<T>({ schema, key }: RecordType<T>): z.ZodType<Key> {
   return schema.transform(key);
 }
 

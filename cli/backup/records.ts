@@ -2,10 +2,16 @@ import * as z from "zod";
 import type { Key } from "../../shared/adapters/store.ts";
 import type { Vault } from "../../shared/adapters/vault.ts";
 import { UserError } from "../../shared/errors.ts";
-import * as kinds from "../../shared/state/kinds.ts";
-import { openCredential, openSecret, sealCredential, sealSecret } from "../../shared/state/sealed.ts";
-import { openUrlParts, sealUrlParts } from "../../shared/state/sealed-urls.ts";
-import { type Kind, RECORD_FORMAT } from "../../shared/state/table.ts";
+import * as kinds from "../../shared/state/record-types.ts";
+import {
+  openCredential,
+  openSecret,
+  openUrlParts,
+  sealCredential,
+  sealSecret,
+  sealUrlParts,
+} from "../../shared/state/sealed.ts";
+import { RECORD_FORMAT, type RecordType } from "../../shared/state/table.ts";
 
 /** What a backup holds, under the names that it has there. */
 const CARRIED = {
@@ -32,7 +38,7 @@ const CARRIED = {
 export type KindName = keyof typeof CARRIED;
 export type RecordOf<Name extends KindName> = z.output<(typeof CARRIED)[Name]["schema"]>;
 export type Carried<Name extends KindName = KindName> = { [N in Name]: { kind: N; record: RecordOf<N> } }[Name];
-export const KINDS: { [Name in KindName]: Kind<RecordOf<Name>> } = CARRIED;
+export const KINDS: { [Name in KindName]: RecordType<RecordOf<Name>> } = CARRIED;
 
 const BY_PARTITION = new Map<string, KindName>([
   ["plans", "plan"],

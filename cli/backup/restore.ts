@@ -1,14 +1,14 @@
-import { NO_QUEUE } from "../../shared/adapters/no-queue.ts";
+import { NO_QUEUE } from "../../shared/adapters/queue.ts";
 import type { Key } from "../../shared/adapters/store.ts";
 import { URL_KINDS } from "../../shared/adapters/vault.ts";
 import { chunksOf } from "../../shared/data/collections.ts";
 import { CLUSTER_STATES, isFinal } from "../../shared/model/records/cluster-rollout.ts";
 import type { Pause } from "../../shared/model/records/upgrade-record.ts";
 import { recordEvent } from "../../shared/state/events.ts";
-import { idSource } from "../../shared/state/ids.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { createTable } from "../../shared/state/table.ts";
 import type { State } from "../../shared/state/transaction.ts";
+import { idSource } from "../../shared/state/transaction.ts";
 import { type Clock, isoTime } from "../../shared/time/clock.ts";
 import { beginRestore, refuseLocalLogins } from "./begin-restore.ts";
 import type { Census } from "./census.ts";

@@ -2,7 +2,7 @@ import { digestsOf } from "../../shared/engine/planning/stale-backup.ts";
 import type { Restored, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
-import { currentRevision, storedLibrary } from "../../shared/state/revisions.ts";
+import { currentRevision, storedPlanLookup } from "../../shared/state/revisions.ts";
 import type { Table } from "../../shared/state/table.ts";
 import type { Census } from "./census.ts";
 
@@ -11,7 +11,7 @@ const MAX_RESTORES = 10;
 /** What planning needs to tell that a node has moved on since the backup. Call it once the Plans are restored. */
 export async function restoredOf(table: Table, census: Census, upgrade: UpgradeRecord, at: number): Promise<Restored> {
   const { metadata, spec } = upgrade.resource;
-  const library = storedLibrary(table, ownerOf(upgrade));
+  const library = storedPlanLookup(table, ownerOf(upgrade));
   const revisions = await Promise.all(plansOf(spec).map((name) => currentRevision(library, name)));
   const plans = revisions
     .filter((revision) => revision !== undefined)

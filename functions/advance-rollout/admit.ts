@@ -11,7 +11,7 @@ import {
   readClusterRollouts,
 } from "../../shared/state/cluster-rollouts.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { CLUSTER_LOCK, ROLLOUT } from "../../shared/state/kinds.ts";
+import { CLUSTER_LOCK, ROLLOUT } from "../../shared/state/record-types.ts";
 import { enqueue, paceOf, type State, Transaction } from "../../shared/state/transaction.ts";
 
 export const WAKE_PAGE = 20 * CLUSTERS_PER_TRANSACTION;
@@ -49,7 +49,9 @@ export async function admit(state: State, rollout: Rollout, stage: string, free:
   const { table, clock } = state;
   const limit = Math.min(free, CLUSTERS_PER_TRANSACTION);
   const { clusterRollouts } = await readClusterRollouts(table, rollout, { standing: "ready", stage, limit });
-  const claims = await Promise.all(clusterRollouts.map(({ cluster }) => table.get(CLUSTER_LOCK, keys.claim(cluster))));
+  const claims = await Promise.all(
+    clusterRollouts.map(({ cluster }) => table.get(CLUSTER_LOCK, keys.clusterLock(cluster))),
+  );
   // These find out for themselves that another Upgrade has their cluster, and leave the line.
   await enqueue(state, ...clusterRollouts.filter((_member, index) => claims[index]).map(stepOf));
   const unclaimed = clusterRollouts.filter((_member, index) => !claims[index]);

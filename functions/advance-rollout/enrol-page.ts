@@ -6,12 +6,12 @@ import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { CLUSTERS_PER_TRANSACTION } from "../../shared/state/cluster-rollouts.ts";
+import { clustersFor } from "../../shared/state/clusters.ts";
 import { enrolInto } from "../../shared/state/enrol.ts";
 import { ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
+import { CLUSTER, ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
 import type { RecordPage } from "../../shared/state/table.ts";
 import { paceOf, type State, Transaction } from "../../shared/state/transaction.ts";
-import { clustersFor } from "../../shared/state/upgrade-clusters.ts";
 
 const PAGE = 20 * CLUSTERS_PER_TRANSACTION;
 

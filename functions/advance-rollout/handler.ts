@@ -15,7 +15,7 @@ import { hasEnded } from "../../shared/model/phases.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
+import { ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
 import { loadFacts, newestRollout, reasonOf } from "../../shared/state/rollout-facts.ts";
 import { enqueue, paceOf, type State, Transaction } from "../../shared/state/transaction.ts";
 import { SECOND } from "../../shared/time/clock.ts";

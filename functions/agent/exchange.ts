@@ -6,7 +6,7 @@ import type { AgentCall } from "../../shared/model/records/agent.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { removeCall, storeReply } from "../../shared/state/calls.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CALL, CLUSTER, PRESENCE } from "../../shared/state/kinds.ts";
+import { CALL, CLUSTER, PRESENCE } from "../../shared/state/record-types.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { type Desk, type Hosting, signalsOf } from "./desk.ts";

@@ -2,8 +2,8 @@ import * as z from "zod";
 import { type HandedCall, MAX_CALLS } from "../../shared/model/agent/protocol.ts";
 import type { AgentCall } from "../../shared/model/records/agent.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
-import { basisHolds } from "../../shared/state/basis.ts";
-import { CALL } from "../../shared/state/kinds.ts";
+import { preconditionHolds } from "../../shared/state/clusters.ts";
+import { CALL } from "../../shared/state/record-types.ts";
 import { Transaction } from "../../shared/state/transaction.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { type Desk, signalsOf } from "./desk.ts";
@@ -20,7 +20,7 @@ async function stillHolds(
 ): Promise<boolean> {
   if (expiresAt !== undefined && clock.now() >= expiresAt) return false;
   if (!basis) return true;
-  return basisHolds(table, cluster, basis);
+  return preconditionHolds(table, cluster, basis);
 }
 
 /** Of two agents, the one whose write holds gets the call. It is never handed over again. */

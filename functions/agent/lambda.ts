@@ -3,7 +3,7 @@ import { lambdaHome } from "../../runtime/lambda/home.ts";
 import { stateOn } from "../../runtime/lambda/state.ts";
 import type { UrlFunction } from "../../runtime/lambda/url-function.ts";
 import { kmsClient } from "../../shared/adapters/aws/clients.ts";
-import { kmsVault } from "../../shared/adapters/aws/kms-vault.ts";
+import { kmsVault } from "../../shared/adapters/aws/vault.ts";
 import { systemClock } from "../../shared/time/clock.ts";
 
 const home = lambdaHome("agent");

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { isShortName } from "../../shared/model/names.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { CLUSTER } from "../../shared/state/kinds.ts";
+import { CLUSTER } from "../../shared/state/record-types.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { hasHash } from "../api/tokens.ts";
 

@@ -6,7 +6,7 @@ import { type ClusterRecord, isImported } from "../../shared/model/records/clust
 import { enrolEverywhere } from "../../shared/state/enrol.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { CLUSTER } from "../../shared/state/kinds.ts";
+import { CLUSTER } from "../../shared/state/record-types.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 import { durationMs } from "../../shared/time/duration.ts";

@@ -4,7 +4,7 @@ import type { Api } from "../../shared/model/api/operations.ts";
 import type { Role } from "../../shared/model/records/token.ts";
 import { VERSION } from "../../shared/product.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { CLUSTER } from "../../shared/state/kinds.ts";
+import { CLUSTER } from "../../shared/state/record-types.ts";
 import { refuseWhileRestoring } from "../../shared/state/restoring.ts";
 import { enqueue } from "../../shared/state/transaction.ts";
 import { importAgent, revokeAgent } from "./agents.ts";

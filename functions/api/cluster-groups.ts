@@ -3,7 +3,7 @@ import type { Input, Output } from "../../shared/model/api/operations.ts";
 import type { ClusterGroup } from "../../shared/model/api/views.ts";
 import { rolloutName } from "../../shared/model/records/rollout.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER_ROLLOUT, STATE_INDEX } from "../../shared/state/kinds.ts";
+import { CLUSTER_ROLLOUT, STATE_INDEX } from "../../shared/state/record-types.ts";
 import { newestRollout } from "../../shared/state/rollout-facts.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { upgradeNamed } from "./lookup.ts";

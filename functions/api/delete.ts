@@ -11,15 +11,15 @@ import { ownerOf, usesRunCluster } from "../../shared/model/records/upgrade-reco
 import { privateSecrets } from "../../shared/model/upgrade.ts";
 import { enrolEverywhere } from "../../shared/state/enrol.ts";
 import { recordEvent } from "../../shared/state/events.ts";
-import { clusterRolloutsOf, forgetCluster } from "../../shared/state/forget-cluster.ts";
+import { clusterRolloutsOf, removeDeletedCluster } from "../../shared/state/forget-cluster.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, PLAN, RESOLUTION, ROLLOUT, SECRET, UPGRADE } from "../../shared/state/kinds.ts";
 import { pruneChannels, pruneUrls } from "../../shared/state/prune-urls.ts";
-import { type Library, storedLibrary } from "../../shared/state/revisions.ts";
+import { CLUSTER, PLAN, RESOLUTION, ROLLOUT, SECRET, UPGRADE } from "../../shared/state/record-types.ts";
+import { type PlanLookup, storedPlanLookup } from "../../shared/state/revisions.ts";
 import { newestRollout } from "../../shared/state/rollout-facts.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { listOf } from "../../shared/text/wording.ts";
-import { pruneRunFiles } from "../sweep/run-files.ts";
+import { pruneRunFiles } from "../sweep/prune.ts";
 import { replayJournal } from "./apply/replay.ts";
 import type { Call } from "./call.ts";
 import { inputsOf, nextGeneration, putGeneration } from "./generations.ts";
@@ -119,12 +119,12 @@ async function tellUsers(
   call: Call,
   transaction: Transaction,
   readers: UpgradeRecord[],
-  without: (stored: Library) => Library,
+  without: (stored: PlanLookup) => PlanLookup,
   consequence: string,
 ): Promise<string[]> {
   const warnings: string[] = [];
   for (const upgrade of readers) {
-    const inputs = await inputsOf(upgrade, without(storedLibrary(call.table, ownerOf(upgrade))));
+    const inputs = await inputsOf(upgrade, without(storedPlanLookup(call.table, ownerOf(upgrade))));
     if (inputs === upgrade.inputs) continue;
     await putGeneration(transaction, nextGeneration(upgrade, inputs, call.clock.now()), upgrade);
     warnings.push(`Upgrade ${upgrade.resource.metadata.name} ${consequence}`, ...(await leftBehindBy(call, upgrade)));
@@ -139,7 +139,7 @@ async function deletePlan(call: Call, transaction: Transaction, name: string): P
   });
   if (records.length === 0) throw notFound("Plan", name, await similarNames(call.table, PLAN, ranges.plans, name));
   for (const plan of records) transaction.remove(PLAN, plan);
-  const without = (stored: Library): Library => ({
+  const without = (stored: PlanLookup): PlanLookup => ({
     ...stored,
     plan: async (other) => (other === name ? undefined : stored.plan(other)),
   });
@@ -163,7 +163,7 @@ async function deleteSecret(call: Call, transaction: Transaction, given: string)
   const places = [...new Set(records.map((each) => `${each.namespace}/${name}`))];
   if (places.length > 1) throw new UserError(`Several Secrets have that name. Choose one of: ${listOf(places, 10)}.`);
   for (const each of records) transaction.remove(SECRET, each);
-  const without = (stored: Library): Library => ({
+  const without = (stored: PlanLookup): PlanLookup => ({
     ...stored,
     secretHash: async (place) =>
       place.name === name && place.namespace === secret.namespace ? undefined : stored.secretHash(place),
@@ -196,7 +196,7 @@ async function afterClusterDeleted(call: Call, { name, fromRun }: ClusterRef): P
   // `observe-cluster` would do this too, but its credential should not wait for a pipeline that may not be running.
   await enrolEverywhere(call, name, fromRun);
   const cluster = await call.table.get(CLUSTER, keys.cluster(name, fromRun));
-  if (cluster?.deletedAt !== undefined) await forgetCluster(call, cluster);
+  if (cluster?.deletedAt !== undefined) await removeDeletedCluster(call, cluster);
 }
 
 async function remove(call: Call, { kind, name, reason }: Input<"delete">): Promise<Receipt> {

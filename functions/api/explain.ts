@@ -16,11 +16,11 @@ import { isFinal, NO_STAGE } from "../../shared/model/records/cluster-rollout.ts
 import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import { rolloutName, usesRecipes } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { clusterFor, protectionsOf } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { PRESENCE, RESOLUTION, TASK, UPGRADE } from "../../shared/state/kinds.ts";
 import { loadClusterContext } from "../../shared/state/load-cluster-context.ts";
+import { PRESENCE, RESOLUTION, TASK, UPGRADE } from "../../shared/state/record-types.ts";
 import { newestRollout } from "../../shared/state/rollout-facts.ts";
-import { clusterFor, protectionsOf } from "../../shared/state/upgrade-clusters.ts";
 import { nearest } from "../../shared/text/suggest.ts";
 import { listOf } from "../../shared/text/wording.ts";
 import { isoTime } from "../../shared/time/clock.ts";

@@ -1,19 +1,19 @@
 import { digestOf } from "../../shared/data/digest.ts";
-import { withRefresh } from "../../shared/engine/target/refresh.ts";
-import { ticksOf } from "../../shared/engine/target/ticks.ts";
+import { withRefresh } from "../../shared/engine/target/resolution.ts";
+import { scheduleStateOf } from "../../shared/engine/target/schedule.ts";
 import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { RESOLUTION, UPGRADE } from "../../shared/state/kinds.ts";
-import { currentRevision, type Library } from "../../shared/state/revisions.ts";
+import { RESOLUTION, UPGRADE } from "../../shared/state/record-types.ts";
+import { currentRevision, type PlanLookup } from "../../shared/state/revisions.ts";
 import type { Transaction } from "../../shared/state/transaction.ts";
 import { inheritedAborts } from "./runs/inherited-aborts.ts";
 
 /** Changes with the Upgrade, its Plans and their Secrets. */
 export async function inputsOf(
   { resource, scope }: Pick<UpgradeRecord, "resource" | "scope">,
-  library: Library,
+  library: PlanLookup,
 ): Promise<string> {
   const revisions = await Promise.all(plansOf(resource.spec).map((name) => currentRevision(library, name)));
   return digestOf([resource, scope, revisions.map((revision) => revision?.digest)]);
@@ -31,7 +31,7 @@ export async function putGeneration(
   const fresh: Resolution = { upgrade: name, generation: 0, warnings: [] };
   const continues = before?.deletedAt === undefined && ownerOf(upgrade) === (before && ownerOf(before));
   const resolution = stored && continues ? stored : fresh;
-  const ticks = ticksOf(upgrade, resolution, clock.now())?.answered;
+  const ticks = scheduleStateOf(upgrade, resolution, clock.now())?.answered;
   const inherited = await inheritedAborts(
     transaction.state,
     upgrade,

@@ -10,7 +10,7 @@ import { type ClusterRecord, isImported } from "../../shared/model/records/clust
 import { enrolEverywhere } from "../../shared/state/enrol.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { CLUSTER, CREDENTIAL, IDENTITY } from "../../shared/state/kinds.ts";
+import { CLUSTER, CREDENTIAL, IDENTITY } from "../../shared/state/record-types.ts";
 import { holdsCredential, sealCredential } from "../../shared/state/sealed.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import type { Call } from "./call.ts";

@@ -3,7 +3,7 @@ import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import { readClusterRollouts } from "../../shared/state/cluster-rollouts.ts";
 import { ranges } from "../../shared/state/keys.ts";
-import { TASK } from "../../shared/state/kinds.ts";
+import { TASK } from "../../shared/state/record-types.ts";
 import type { Table } from "../../shared/state/table.ts";
 import { listOf } from "../../shared/text/wording.ts";
 

@@ -10,8 +10,8 @@ import { type Rollout, rolloutName } from "../../shared/model/records/rollout.ts
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { readStateCounts } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, CLUSTER_ROLLOUT, EVENT, ROLLOUT, TASK, UPGRADE } from "../../shared/state/kinds.ts";
 import { loadClusterContext } from "../../shared/state/load-cluster-context.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, EVENT, ROLLOUT, TASK, UPGRADE } from "../../shared/state/record-types.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { isoTime } from "../../shared/time/clock.ts";

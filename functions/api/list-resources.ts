@@ -13,10 +13,10 @@ import { type ClusterRecord, isImported, labelsOf } from "../../shared/model/rec
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
 import { editPlanUrls, editUpgradeUrls, hiddenUrl } from "../../shared/secrets/urls.ts";
+import { clusterFor, inFleet } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { PLAN, PRESENCE, UPGRADE } from "../../shared/state/kinds.ts";
+import { PLAN, PRESENCE, UPGRADE } from "../../shared/state/record-types.ts";
 import type { State } from "../../shared/state/transaction.ts";
-import { clusterFor, inFleet } from "../../shared/state/upgrade-clusters.ts";
 import { clusterNamed, pageOfKnownClusters, planNamed, standingUpgrades, upgradeNamed } from "./lookup.ts";
 import { leading } from "./reply-size.ts";
 import { statusOf } from "./status.ts";

@@ -4,7 +4,7 @@ import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts
 import type { PlanRecord } from "../../shared/model/records/plan-record.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, PLAN, UPGRADE } from "../../shared/state/kinds.ts";
+import { CLUSTER, PLAN, UPGRADE } from "../../shared/state/record-types.ts";
 import type { RecordPage, Table } from "../../shared/state/table.ts";
 import { nearest } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";

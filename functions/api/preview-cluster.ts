@@ -12,11 +12,11 @@ import { isActive } from "../../shared/model/records/node-task.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
 import { type Rollout, revisionsOf } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { protectionsOf } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER_ROLLOUT, TASK } from "../../shared/state/kinds.ts";
 import { loadRevisions } from "../../shared/state/load-cluster-context.ts";
-import { openRevisions } from "../../shared/state/sealed-urls.ts";
-import { protectionsOf } from "../../shared/state/upgrade-clusters.ts";
+import { CLUSTER_ROLLOUT, TASK } from "../../shared/state/record-types.ts";
+import { openRevisions } from "../../shared/state/sealed.ts";
 import { stageNameOf } from "./views.ts";
 
 /** Nothing, for a cluster that the Upgrade does not select. */

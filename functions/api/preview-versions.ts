@@ -1,10 +1,10 @@
 import { ClusterError } from "../../shared/errors.ts";
 import type { ClusterPreview } from "../../shared/model/api/views.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { CLUSTER } from "../../shared/state/kinds.ts";
-import { sighted } from "../../shared/state/refresh-inventory.ts";
+import { clusterFor } from "../../shared/state/clusters.ts";
+import { CLUSTER } from "../../shared/state/record-types.ts";
+import { refreshInventory } from "../../shared/state/refresh-inventory.ts";
 import { Transaction } from "../../shared/state/transaction.ts";
-import { clusterFor } from "../../shared/state/upgrade-clusters.ts";
 import { resolveChannel } from "../resolve-channel/handler.ts";
 import type { Call } from "./call.ts";
 
@@ -13,7 +13,7 @@ async function takeInventory(call: Call, upgrade: UpgradeRecord, name: string): 
   if (!cluster) return;
   const transaction = new Transaction(call);
   try {
-    const seen = await call.clients.use(call, cluster, (client) => sighted(transaction, cluster, client));
+    const seen = await call.clients.use(call, cluster, (client) => refreshInventory(transaction, cluster, client));
     transaction.put(CLUSTER, seen.cluster, cluster);
     await transaction.commit();
   } catch (error) {

@@ -1,11 +1,11 @@
-import { NO_QUEUE } from "../../shared/adapters/no-queue.ts";
 import { overlayStore } from "../../shared/adapters/overlay-store.ts";
+import { NO_QUEUE } from "../../shared/adapters/queue.ts";
 import { excusingUnmatched } from "../../shared/engine/preview/unmatched.ts";
 import { noClustersSelected } from "../../shared/engine/rollout/assess.ts";
 import { stageOf } from "../../shared/engine/rollout/enrolment.ts";
 import { settledStages, withFleetBlockers } from "../../shared/engine/rollout/forecast-gates.ts";
 import { endOf, holdOf } from "../../shared/engine/rollout/stage-gate.ts";
-import { isResolved } from "../../shared/engine/target/refresh.ts";
+import { isResolved } from "../../shared/engine/target/resolution.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import type { ClusterPreview, Preview } from "../../shared/model/api/views.ts";
@@ -15,12 +15,12 @@ import { NO_STAGE } from "../../shared/model/records/cluster-rollout.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import type { Upgrade } from "../../shared/model/upgrade.ts";
+import { selectableClusters } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, RESOLUTION } from "../../shared/state/kinds.ts";
+import { CLUSTER, RESOLUTION } from "../../shared/state/record-types.ts";
 import { newestRollout } from "../../shared/state/rollout-facts.ts";
 import { createTable, type RecordPage } from "../../shared/state/table.ts";
 import { retryOnConflict } from "../../shared/state/transaction.ts";
-import { candidatesOf } from "../../shared/state/upgrade-clusters.ts";
 import { resolveChannel } from "../resolve-channel/handler.ts";
 import type { Call } from "./call.ts";
 import { importCluster } from "./import-cluster.ts";
@@ -87,7 +87,7 @@ async function resolveAsIfDue(
 }
 
 async function stagesAnyCluster({ table }: Call, upgrade: UpgradeRecord): Promise<boolean> {
-  const fleet = await candidatesOf(table, upgrade);
+  const fleet = await selectableClusters(table, upgrade);
   return fleet
     .filter(isImported)
     .some((cluster) => (stageOf(upgrade, upgrade.scope, cluster) ?? NO_STAGE) !== NO_STAGE);
@@ -102,7 +102,7 @@ async function previewOfUpgrade(
   const { name } = resource.metadata;
   const { blockers, waits, warnings } = await resolveAsIfDue(call, { resource, name: stored }, input);
   const upgrade = await upgradeNamed(call.table, stored);
-  const page = upgrade.scope ? await candidatesOf(call.table, upgrade) : fleet;
+  const page = upgrade.scope ? await selectableClusters(call.table, upgrade) : fleet;
   const first = blockers.length > 0 ? undefined : await newestRollout(call, upgrade);
   if (!first) return { upgrade: name, targets: [], blockers, waits, warnings, clusters: [] };
 

@@ -1,6 +1,6 @@
 import { isShortName } from "../../shared/model/names.ts";
 import type { Range } from "../../shared/state/keys.ts";
-import type { Kind, Table } from "../../shared/state/table.ts";
+import type { RecordType, Table } from "../../shared/state/table.ts";
 
 /** A list no longer than this is read whole. */
 export const SHORT_LIST = 200;
@@ -32,7 +32,7 @@ function justBefore(name: string): string {
  */
 export async function similarNames<T extends object>(
   table: Table,
-  kind: Kind<T>,
+  kind: RecordType<T>,
   range: Range,
   typed: string,
   counts: (record: T) => boolean = () => true,

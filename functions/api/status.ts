@@ -11,7 +11,7 @@ import {
   upgradeDeleted,
 } from "../../shared/engine/rollout/stage-gate.ts";
 import { stagesOf } from "../../shared/engine/strategy.ts";
-import { isResolved, RESOLVING } from "../../shared/engine/target/refresh.ts";
+import { isResolved, RESOLVING } from "../../shared/engine/target/resolution.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
 import type { ClusterStatus, StageStatus, Status } from "../../shared/model/api/views.ts";
 import { hasEnded, hasStopped, type RolloutPhase } from "../../shared/model/phases.ts";
@@ -21,7 +21,7 @@ import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgra
 import type { Stage } from "../../shared/model/upgrade.ts";
 import { readClusterRollouts, readStateCounts } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { RESOLUTION, ROLLOUT, TASK } from "../../shared/state/kinds.ts";
+import { RESOLUTION, ROLLOUT, TASK } from "../../shared/state/record-types.ts";
 import { loadFacts, newestRollout, reasonOf } from "../../shared/state/rollout-facts.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { count } from "../../shared/text/wording.ts";

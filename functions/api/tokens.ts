@@ -5,7 +5,7 @@ import { isShortName } from "../../shared/model/names.ts";
 import type { Role, Token } from "../../shared/model/records/token.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { TOKEN } from "../../shared/state/kinds.ts";
+import { TOKEN } from "../../shared/state/record-types.ts";
 import type { Table } from "../../shared/state/table.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { isoTime } from "../../shared/time/clock.ts";

@@ -1,6 +1,6 @@
 import type { Counts } from "../../shared/engine/rollout/assess-stage.ts";
 import { whyOfClusterRollout } from "../../shared/engine/rollout/cluster-condition.ts";
-import { shownChannel } from "../../shared/engine/target/candidate.ts";
+import { displayChannel } from "../../shared/engine/target/candidate.ts";
 import type { ClusterStatus, Explained, NodeStatus, PhaseCounts, Target } from "../../shared/model/api/views.ts";
 import type { ClusterPhase } from "../../shared/model/phases.ts";
 import { type Condition, isIntendedWait, type Reason } from "../../shared/model/reasons.ts";
@@ -48,7 +48,7 @@ export function targetsIn({ plans }: Rollout): Target[] {
   return plans.map(({ name, version, channel, stops }) => ({
     plan: name,
     version,
-    channel: channel && shownChannel(channel),
+    channel: channel && displayChannel(channel),
     stops,
   }));
 }

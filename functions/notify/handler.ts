@@ -9,7 +9,7 @@ import { slackPost } from "../../shared/notifiers/slack.ts";
 import { webhookPost } from "../../shared/notifiers/webhook.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { DELIVERY, UPGRADE } from "../../shared/state/kinds.ts";
+import { DELIVERY, UPGRADE } from "../../shared/state/record-types.ts";
 import { Transaction } from "../../shared/state/transaction.ts";
 import { HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
 

@@ -9,19 +9,23 @@ import type { NewEvent } from "../../shared/model/records/event.ts";
 import { putClusterRollout } from "../../shared/state/cluster-rollouts.ts";
 import { enrolEverywhere } from "../../shared/state/enrol.ts";
 import { recordEvent } from "../../shared/state/events.ts";
-import { clusterRolloutsOf, dropRetiredCredential, forgetCluster } from "../../shared/state/forget-cluster.ts";
+import { clusterRolloutsOf, dropRetiredCredential, removeDeletedCluster } from "../../shared/state/forget-cluster.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, CLUSTER_ROLLOUT, ROLLOUT, UPGRADE } from "../../shared/state/kinds.ts";
 import type { ClusterRolloutKey } from "../../shared/state/load-cluster-context.ts";
-import { type Sighting, sighted, withProblem } from "../../shared/state/refresh-inventory.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
+import { type RefreshedCluster, refreshInventory, withProblem } from "../../shared/state/refresh-inventory.ts";
 import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
 
 /** Each transaction can hold only so many. */
 const MAX_NOTIFIED = 40;
 
-async function look(context: HandlerContext, transaction: Transaction, cluster: ClusterRecord): Promise<Sighting> {
+async function look(
+  context: HandlerContext,
+  transaction: Transaction,
+  cluster: ClusterRecord,
+): Promise<RefreshedCluster> {
   try {
-    return await context.clients.use(context, cluster, (client) => sighted(transaction, cluster, client));
+    return await context.clients.use(context, cluster, (client) => refreshInventory(transaction, cluster, client));
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
     return { cluster: withProblem(cluster, { reason: error.reason, message: error.message }, context.clock.now()) };
@@ -68,7 +72,7 @@ async function refresh(context: HandlerContext, ref: ClusterRef): Promise<void> 
   const answered = await retryOnConflict(async () => {
     const cluster = await table.get(CLUSTER, keys.cluster(name, fromRun));
     if (!cluster) return false;
-    if (cluster.deletedAt !== undefined) return (await forgetCluster(context, cluster)) ? false : undefined;
+    if (cluster.deletedAt !== undefined) return (await removeDeletedCluster(context, cluster)) ? false : undefined;
     const transaction = new Transaction(context);
     if (!isImported(cluster) || cluster.retired) {
       await dropRetiredCredential(context, cluster);

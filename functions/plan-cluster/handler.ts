@@ -11,12 +11,12 @@ import { memoisedReader } from "../../shared/kube/memoised-reader.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { isActive } from "../../shared/model/records/node-task.ts";
 import { ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, TASK } from "../../shared/state/kinds.ts";
 import { type ClusterRolloutKey, loadClusterContext } from "../../shared/state/load-cluster-context.ts";
 import { recordDecision } from "../../shared/state/record-decision.ts";
-import { sighted, twinOf, withProblem } from "../../shared/state/refresh-inventory.ts";
+import { CLUSTER, TASK } from "../../shared/state/record-types.ts";
+import { findDuplicate, refreshInventory, withProblem } from "../../shared/state/refresh-inventory.ts";
 import { withRevisions } from "../../shared/state/revisions.ts";
-import { openRevisions } from "../../shared/state/sealed-urls.ts";
+import { openRevisions } from "../../shared/state/sealed.ts";
 import { enqueue, retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 
 /** Planning sees all that the inventory needs. A write that loses its race is made up for by the next look. */
@@ -47,7 +47,7 @@ async function planAndRecord(
   const existing = await context.table.all(TASK, ranges.tasks(upgrade, cluster));
   let planned: Planned;
   try {
-    const twin = await twinOf(context.table, situation.cluster, reader);
+    const twin = await findDuplicate(context.table, situation.cluster, reader);
     planned = twin
       ? stopped(situation, existing, { standing: "failed", why: twin })
       : await layOutCluster(reader, situation, existing);
@@ -72,7 +72,7 @@ async function planAndRecord(
   const decision = keptOfSurvey(situation, answered);
   if (!(await withRevisions(context, made, () => recordDecision(context, situation, decision)))) return false;
   const transaction = new Transaction(context);
-  const { cluster: seen } = await sighted(transaction, situation.cluster, reader);
+  const { cluster: seen } = await refreshInventory(transaction, situation.cluster, reader);
   await recordSighting(transaction, situation.cluster, seen);
   await shareInventory(context, situation, seen);
   if (planned.unresolved) await enqueue(context, { type: "resolve-channel", upgrade, cluster });

@@ -1,16 +1,16 @@
 import { digestOf } from "../../shared/data/digest.ts";
-import { nextReadAt, shownChannel } from "../../shared/engine/target/candidate.ts";
+import { displayChannel, nextReadAt } from "../../shared/engine/target/candidate.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { ChannelOptions, ChannelReading } from "../../shared/http/channel.ts";
 import type { Channel, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { maskValues } from "../../shared/secrets/mask.ts";
 import { URL_LOST } from "../../shared/secrets/urls.ts";
 import { valuesInUrls } from "../../shared/secrets/values.ts";
+import { clusterFor } from "../../shared/state/clusters.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { CHANNEL } from "../../shared/state/kinds.ts";
-import { openUrl } from "../../shared/state/sealed-urls.ts";
+import { CHANNEL } from "../../shared/state/record-types.ts";
+import { openUrl } from "../../shared/state/sealed.ts";
 import { Transaction } from "../../shared/state/transaction.ts";
-import { clusterFor } from "../../shared/state/upgrade-clusters.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 
 /** After this long, somebody else may take the reader for dead. */
@@ -43,7 +43,7 @@ async function readSealedChannel(
   options: ChannelOptions,
 ): Promise<ChannelReading> {
   const address = await openUrl(context, url, "channel");
-  if (address === undefined) return { problem: `Channel ${shownChannel(url)} ${URL_LOST}. Apply it again.` };
+  if (address === undefined) return { problem: `Channel ${displayChannel(url)} ${URL_LOST}. Apply it again.` };
   const reading = await context.web.readChannel(address, options);
   // A server may repeat a token in the path that it redirects to.
   return "problem" in reading ? { problem: maskValues(reading.problem, valuesInUrls(address)) } : reading;

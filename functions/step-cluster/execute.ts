@@ -5,11 +5,11 @@ import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { BorrowedClient } from "../../shared/kube/client-pool.ts";
 import type { Action, Outcome } from "../../shared/model/actions.ts";
-import type { Basis } from "../../shared/model/records/agent.ts";
+import type { Precondition } from "../../shared/model/records/agent.ts";
 import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
-import { basisStillHolds, revisionOfCluster } from "../../shared/state/basis.ts";
+import { recheckPrecondition, revisionOfCluster } from "../../shared/state/clusters.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { SECRET } from "../../shared/state/kinds.ts";
+import { SECRET } from "../../shared/state/record-types.ts";
 import { openSecret } from "../../shared/state/sealed.ts";
 
 const UNPROCESSABLE = 422;
@@ -33,7 +33,7 @@ async function actionFor(
   return { kind: "putSecret", namespace, name, resourceVersion, content: await openSecret(vault, record) };
 }
 
-function basisOf({ table }: HandlerContext, { upgrade, cluster, protections }: ClusterContext): Basis {
+function basisOf({ table }: HandlerContext, { upgrade, cluster, protections }: ClusterContext): Precondition {
   return {
     upgrade: upgrade.resource.metadata.name,
     ofUpgrade: table.revisionOf(upgrade),
@@ -54,7 +54,7 @@ export async function execute(
     if (!isHazard(action)) return client.act(action, order.expiresAt);
     // A stop may have come while the action before was on its way. An agent's calls are checked as they are handed over.
     const follows = !order.atOnce && outcomes.length > 0 && !on.cluster.agent;
-    if (follows && !(await basisStillHolds(context.table, on.cluster, basis))) return { result: "expired" };
+    if (follows && !(await recheckPrecondition(context.table, on.cluster, basis))) return { result: "expired" };
     return client.act(action, order.expiresAt, basis);
   }
 

@@ -3,9 +3,9 @@ import { type HandlerContext, leaseTermsIn } from "../../shared/handler-context.
 import { type Bucket, isActive, type NodeTask } from "../../shared/model/records/node-task.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER_LOCK, TASK } from "../../shared/state/kinds.ts";
 import { type ClusterRolloutKey, loadClusterContext, loadRevisions } from "../../shared/state/load-cluster-context.ts";
-import { openRevisions } from "../../shared/state/sealed-urls.ts";
+import { CLUSTER_LOCK, TASK } from "../../shared/state/record-types.ts";
+import { openRevisions } from "../../shared/state/sealed.ts";
 import type { Table } from "../../shared/state/table.ts";
 
 /** The most nodes that one round starts. A higher concurrency takes more rounds. */
@@ -42,7 +42,7 @@ export async function loadReconcileRecords(
   if (!situation) return undefined;
   const [{ failed, active, next }, claim] = await Promise.all([
     known?.clusterRolloutRevision === table.revisionOf(situation.clusterRollout) ? known : readTasks(table, key),
-    situation.clusterRollout.slot ? undefined : table.get(CLUSTER_LOCK, keys.claim(key.cluster)),
+    situation.clusterRollout.slot ? undefined : table.get(CLUSTER_LOCK, keys.clusterLock(key.cluster)),
   ]);
   const digests = [...active.flatMap(({ run }) => run.revision ?? []), ...next.map(({ revision }) => revision)];
   await loadRevisions(table, digests, revisions);

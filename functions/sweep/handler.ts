@@ -1,5 +1,5 @@
 import type { Message } from "../../shared/model/messages.ts";
-import { wakerOf } from "../../shared/state/keys.ts";
+import { messageForDueKey } from "../../shared/state/keys.ts";
 import { enqueue, type State } from "../../shared/state/transaction.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { prune } from "./prune.ts";
@@ -15,7 +15,7 @@ export async function wakeDue(state: State, by: number, wanted: Wanted, from?: s
   let after = from;
   do {
     const { entries, next } = await state.store.due(by, PAGE, after);
-    await enqueue(state, ...entries.flatMap(({ key }) => wakerOf(key) ?? []).filter(wanted));
+    await enqueue(state, ...entries.flatMap(({ key }) => messageForDueKey(key) ?? []).filter(wanted));
     after = next;
   } while (after !== undefined && !state.timeIsUp?.());
   return after;

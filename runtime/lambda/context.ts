@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { kmsClient } from "../../shared/adapters/aws/clients.ts";
-import { kmsVault } from "../../shared/adapters/aws/kms-vault.ts";
+import { kmsVault } from "../../shared/adapters/aws/vault.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { readChannel } from "../../shared/http/channel.ts";

@@ -1,8 +1,8 @@
 import { ACCESS, queuesOf } from "../../shared/adapters/aws/access.ts";
 import { sqsClient } from "../../shared/adapters/aws/clients.ts";
 import type { FunctionName } from "../../shared/adapters/aws/functions.ts";
+import { sqsQueue } from "../../shared/adapters/aws/queue.ts";
 import { parseSettings, type Settings } from "../../shared/adapters/aws/settings.ts";
-import { sqsQueue } from "../../shared/adapters/aws/sqs-queue.ts";
 import type { Queue } from "../../shared/adapters/queue.ts";
 import { Telemetry } from "./telemetry.ts";
 

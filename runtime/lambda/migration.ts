@@ -1,9 +1,9 @@
 import type { Context as Invocation } from "aws-lambda";
 import { ACCESS } from "../../shared/adapters/aws/access.ts";
 import { dynamoClient, kmsClient } from "../../shared/adapters/aws/clients.ts";
-import { dynamoStore } from "../../shared/adapters/aws/dynamo-store.ts";
 import type { FunctionName } from "../../shared/adapters/aws/functions.ts";
-import { kmsVault } from "../../shared/adapters/aws/kms-vault.ts";
+import { dynamoStore } from "../../shared/adapters/aws/store.ts";
+import { kmsVault } from "../../shared/adapters/aws/vault.ts";
 import type { Store } from "../../shared/adapters/store.ts";
 import { UserError } from "../../shared/errors.ts";
 import { RESOURCE_PARTITIONS } from "../../shared/state/migration/lock-out.ts";

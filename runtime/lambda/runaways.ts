@@ -4,7 +4,7 @@ import { type ClusterRollout, isFinal } from "../../shared/model/records/cluster
 import type { Event } from "../../shared/model/records/event.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { ranges } from "../../shared/state/keys.ts";
-import { RUNAWAY } from "../../shared/state/kinds.ts";
+import { RUNAWAY } from "../../shared/state/record-types.ts";
 import { type State, Transaction } from "../../shared/state/transaction.ts";
 import { HOUR } from "../../shared/time/clock.ts";
 

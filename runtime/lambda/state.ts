@@ -1,8 +1,8 @@
 import { dynamoClient } from "../../shared/adapters/aws/clients.ts";
-import { dynamoStore } from "../../shared/adapters/aws/dynamo-store.ts";
-import { idSource } from "../../shared/state/ids.ts";
+import { dynamoStore } from "../../shared/adapters/aws/store.ts";
 import { createTable } from "../../shared/state/table.ts";
 import type { State } from "../../shared/state/transaction.ts";
+import { idSource } from "../../shared/state/transaction.ts";
 import { systemClock } from "../../shared/time/clock.ts";
 import type { LambdaHome } from "./home.ts";
 import { onceMigrated } from "./migration.ts";

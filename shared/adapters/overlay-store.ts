@@ -1,5 +1,5 @@
 import type { Counters, Item, Key, Page, Query, Store, Write } from "./store.ts";
-import { checkWrites } from "./store-limits.ts";
+import { checkWrites } from "./store.ts";
 
 function idOf({ partition, sort }: Key): string {
   return `${partition}\n${sort}`;

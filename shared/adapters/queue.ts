@@ -44,3 +44,13 @@ export interface DeadLetter {
   body: string;
   sentAt: number;
 }
+
+/** For work whose messages nobody is to hear. */
+export const NO_QUEUE: Queue = {
+  send: async () => {},
+  receive: async () => [],
+  acknowledge: async () => {},
+  postpone: async () => {},
+  deadLetters: async () => [],
+  redrive: async () => 0,
+};

@@ -1,3 +1,4 @@
+import { createCipheriv, createDecipheriv, createSecretKey, randomBytes } from "node:crypto";
 import { UserError } from "../errors.ts";
 
 /** Encrypts what the table must not hold in the clear. */
@@ -25,4 +26,65 @@ export function unlessLost<T>(opening: Promise<T>): Promise<T | undefined> {
     if (error instanceof Undecryptable) return undefined;
     throw error;
   });
+}
+
+/** A sealed text begins with one of these and a dot. */
+export const FORMATS = { local: "v1", kms: "kms1" } as const;
+
+const MOVE = "Move state between homes with `fleetroll backup` and `fleetroll restore`, or import or apply it again.";
+
+function unreadable({ kind, name }: Binding, cause: string): Undecryptable {
+  return new Undecryptable(`The stored ${kind} ${JSON.stringify(name)} cannot be decrypted: ${cause}`, "unavailable");
+}
+
+export function altered(binding: Binding): Undecryptable {
+  return unreadable(binding, "it was altered, or sealed with another key. Import or apply it again.");
+}
+
+export function requireFormat(sealed: string, format: string, binding: Binding): void {
+  if (sealed.startsWith(`${format}.`)) return;
+  if (sealed.startsWith(`${FORMATS.local}.`))
+    throw unreadable(binding, `it was sealed with a local home's key. ${MOVE}`);
+  if (sealed.startsWith(`${FORMATS.kms}.`)) throw unreadable(binding, `it was sealed with a KMS key on AWS. ${MOVE}`);
+  throw unreadable(binding, "its format is unknown. Upgrade fleetroll, or import or apply it again.");
+}
+
+export const KEY_BYTES = 32;
+
+const FORMAT = FORMATS.local;
+const CIPHER = "aes-256-gcm";
+const NONCE_BYTES = 12;
+const TAG_BYTES = 16;
+
+function associatedData({ kind, name }: Binding): Buffer {
+  return Buffer.from(JSON.stringify([FORMAT, kind, name]));
+}
+
+/** A sealed text is `v1.` and then, in base64url, the nonce, the ciphertext and the tag. */
+export function keyVault(key: Buffer): Vault {
+  if (key.length !== KEY_BYTES) throw new Error(`A vault's key has ${KEY_BYTES} bytes, not ${key.length}.`);
+  const secret = createSecretKey(key);
+
+  return {
+    async seal(plaintext, binding): Promise<string> {
+      const nonce = randomBytes(NONCE_BYTES);
+      const cipher = createCipheriv(CIPHER, secret, nonce, { authTagLength: TAG_BYTES });
+      cipher.setAAD(associatedData(binding));
+      const bytes = Buffer.concat([nonce, cipher.update(plaintext, "utf8"), cipher.final(), cipher.getAuthTag()]);
+      return `${FORMAT}.${bytes.toString("base64url")}`;
+    },
+
+    async open(sealed, binding): Promise<string> {
+      requireFormat(sealed, FORMAT, binding);
+      const bytes = Buffer.from(sealed.slice(FORMAT.length + 1), "base64url");
+      try {
+        const decipher = createDecipheriv(CIPHER, secret, bytes.subarray(0, NONCE_BYTES), { authTagLength: TAG_BYTES });
+        decipher.setAAD(associatedData(binding));
+        decipher.setAuthTag(bytes.subarray(-TAG_BYTES));
+        return Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]).toString();
+      } catch {
+        throw altered(binding);
+      }
+    },
+  };
 }

@@ -10,12 +10,12 @@ import { FIRST_ACTIONS } from "../model/agent/first-level.ts";
 import { list } from "../model/agent/frugal.ts";
 import { type AskResult, resultSchema } from "../model/agent/protocol.ts";
 import { type Answer, MAX_OBJECTS_BYTES, type Read, type ReadKind } from "../model/observations.ts";
-import type { Basis } from "../model/records/agent.ts";
+import type { Precondition } from "../model/records/agent.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import { VERSION } from "../product.ts";
 import { maskUrls } from "../secrets/mask.ts";
 import { keys } from "../state/keys.ts";
-import { PRESENCE } from "../state/kinds.ts";
+import { PRESENCE } from "../state/record-types.ts";
 import { MINUTE, SECOND } from "../time/clock.ts";
 import { OlderAgent } from "./older-agent.ts";
 import { type Content, placeCall } from "./place-call.ts";
@@ -71,7 +71,7 @@ export class AgentClient implements BorrowedClient {
     return this.#older.read(read);
   };
 
-  readonly act = async (action: Action, expiresAt: number, basis?: Basis): Promise<Outcome> => {
+  readonly act = async (action: Action, expiresAt: number, basis?: Precondition): Promise<Outcome> => {
     const { clock } = this.#context;
     if (!FIRST_ACTIONS.includes(action.kind) && (await this.#hasOlderAgent())) {
       return { result: "refused", status: 403, message: agentCannot(this.#cluster.name, "do that") };

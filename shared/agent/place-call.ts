@@ -6,7 +6,7 @@ import type { AgentCall } from "../model/records/agent.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import { readReply, removeCall } from "../state/calls.ts";
 import { keys } from "../state/keys.ts";
-import { CALL, PRESENCE } from "../state/kinds.ts";
+import { CALL, PRESENCE } from "../state/record-types.ts";
 import { type State, Transaction } from "../state/transaction.ts";
 import { SECOND } from "../time/clock.ts";
 import { formatDuration } from "../time/duration.ts";

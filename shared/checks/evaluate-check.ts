@@ -8,7 +8,7 @@ import type { Check } from "../model/upgrade.ts";
 import { maskValues } from "../secrets/mask.ts";
 import { URL_LOST } from "../secrets/urls.ts";
 import { valuesInUrls } from "../secrets/values.ts";
-import { openUrl } from "../state/sealed-urls.ts";
+import { openUrl } from "../state/sealed.ts";
 import { askHttp } from "./http.ts";
 import { loginFrom } from "./login.ts";
 import { askPrometheus } from "./prometheus.ts";

@@ -3,7 +3,7 @@ import type { HandlerContext } from "../handler-context.ts";
 import type { WebProblem } from "../http/request.ts";
 import type { SecretContent } from "../model/actions.ts";
 import { ranges } from "../state/keys.ts";
-import { SECRET } from "../state/kinds.ts";
+import { SECRET } from "../state/record-types.ts";
 import { openSecret } from "../state/sealed.ts";
 import { listOf, trimEnd } from "../text/wording.ts";
 

@@ -5,12 +5,12 @@ import type { HandlerContext } from "../handler-context.ts";
 import type { Action, Outcome } from "../model/actions.ts";
 import type { ClusterClient, StillWanted } from "../model/cluster-client.ts";
 import type { Credential } from "../model/credential.ts";
-import type { Basis } from "../model/records/agent.ts";
+import type { Precondition } from "../model/records/agent.ts";
 import type { ClusterRecord, ClusterRef } from "../model/records/cluster-record.ts";
 import { clusterId } from "../model/records/cluster-record.ts";
-import { basisStillHolds } from "../state/basis.ts";
+import { recheckPrecondition } from "../state/clusters.ts";
 import { keys } from "../state/keys.ts";
-import { CREDENTIAL } from "../state/kinds.ts";
+import { CREDENTIAL } from "../state/record-types.ts";
 import { openCredential } from "../state/sealed.ts";
 import type { Table } from "../state/table.ts";
 
@@ -19,7 +19,7 @@ const MAX_IDLE = 64;
 /** Observes and acts. The pool decides when to watch and when to close. */
 export interface BorrowedClient extends Pick<ClusterClient, "read"> {
   /** An action that waits for an agent, or to be sent again, is dropped if its `basis` changes meanwhile. */
-  act(action: Action, expiresAt: number, basis?: Basis): Promise<Outcome>;
+  act(action: Action, expiresAt: number, basis?: Precondition): Promise<Outcome>;
 }
 
 interface Keys {
@@ -60,7 +60,7 @@ export class ClusterClientPool {
     if (cluster.agent) return work(new AgentClient(source, cluster));
     const entry = this.#entryOf(cluster);
     const client = (): Promise<ClusterClient> => this.#clientFor(source, cluster, entry);
-    const checks = new Map<Basis, Promise<boolean>>();
+    const checks = new Map<Precondition, Promise<boolean>>();
     entry.users++;
     try {
       return await work({
@@ -148,13 +148,13 @@ export class ClusterClientPool {
 function sharedCheck(
   table: Table,
   cluster: ClusterRef,
-  basis: Basis,
-  running: Map<Basis, Promise<boolean>>,
+  basis: Precondition,
+  running: Map<Precondition, Promise<boolean>>,
 ): StillWanted {
   return () => {
     const check =
       running.get(basis) ??
-      basisStillHolds(table, cluster, basis)
+      recheckPrecondition(table, cluster, basis)
         .catch(() => false)
         .finally(() => running.delete(basis));
     running.set(basis, check);

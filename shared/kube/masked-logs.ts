@@ -3,7 +3,7 @@ import type { SecretSource } from "../checks/stored-secret.ts";
 import type { Read } from "../model/observations.ts";
 import { maskedAgain, valuesOfSecrets } from "../secrets/values.ts";
 import { keys } from "../state/keys.ts";
-import { SECRET } from "../state/kinds.ts";
+import { SECRET } from "../state/record-types.ts";
 import { openSecret } from "../state/sealed.ts";
 import type { BorrowedClient } from "./client-pool.ts";
 

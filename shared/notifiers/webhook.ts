@@ -4,7 +4,7 @@ import type { HandlerContext } from "../handler-context.ts";
 import type { WebProblem } from "../http/request.ts";
 import type { Event } from "../model/records/event.ts";
 import { URL_LOST } from "../secrets/urls.ts";
-import { openUrl } from "../state/sealed-urls.ts";
+import { openUrl } from "../state/sealed.ts";
 import { isoTime, SECOND } from "../time/clock.ts";
 import type { Post } from "./post.ts";
 

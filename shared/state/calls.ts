@@ -1,6 +1,6 @@
 import type { AgentCall } from "../model/records/agent.ts";
 import { keys, ranges } from "./keys.ts";
-import { CALL, REPLY_PART } from "./kinds.ts";
+import { CALL, REPLY_PART } from "./record-types.ts";
 import { type State, Transaction } from "./transaction.ts";
 
 /** Well within what one item holds. */

@@ -10,7 +10,7 @@ import {
 import type { TaskChange } from "../model/records/node-task.ts";
 import { type Rollout, type StateCounts, slotPool } from "../model/records/rollout.ts";
 import { keys, ranges } from "./keys.ts";
-import { CLUSTER_LOCK, CLUSTER_ROLLOUT, STATE_INDEX, type StateIndexEntry, TASK } from "./kinds.ts";
+import { CLUSTER_LOCK, CLUSTER_ROLLOUT, STATE_INDEX, type StateIndexEntry, TASK } from "./record-types.ts";
 import type { Table } from "./table.ts";
 import { retryOnConflict, type State, Transaction } from "./transaction.ts";
 
@@ -60,7 +60,7 @@ export function putClusterRollout(
   if (after?.slot) transaction.add(keys.slots(after.upgrade, after.slot.pool), `#${after.slot.stage}`, 1);
   if (after?.slot && !before?.slot)
     transaction.put(CLUSTER_LOCK, { cluster: after.cluster, upgrade: after.upgrade }, undefined);
-  if (before?.slot && !after?.slot) transaction.discard(keys.claim(before.cluster));
+  if (before?.slot && !after?.slot) transaction.discard(keys.clusterLock(before.cluster));
 }
 
 /**

@@ -6,7 +6,7 @@ import type { Rollout } from "../model/records/rollout.ts";
 import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
 import { putClusterRollout } from "./cluster-rollouts.ts";
 import { keys, ranges } from "./keys.ts";
-import { CLUSTER, CLUSTER_ROLLOUT, ROLLOUT, UPGRADE } from "./kinds.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, ROLLOUT, UPGRADE } from "./record-types.ts";
 import { newestRollout } from "./rollout-facts.ts";
 import { retryOnConflict, type State, Transaction } from "./transaction.ts";
 

@@ -1,6 +1,6 @@
 import type { EventType, NewEvent } from "../model/records/event.ts";
 import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
-import { DELIVERY, EVENT } from "./kinds.ts";
+import { DELIVERY, EVENT } from "./record-types.ts";
 import type { Transaction } from "./transaction.ts";
 
 const NOTIFIED_BY_DEFAULT: EventType[] = ["Failed", "Stalled", "ApprovalNeeded", "CredentialExpiring"];

@@ -7,7 +7,7 @@ import { DAY } from "../time/clock.ts";
 import { removeCalls } from "./calls.ts";
 import { putClusterRollout } from "./cluster-rollouts.ts";
 import { keys, ranges } from "./keys.ts";
-import { CLUSTER, CLUSTER_ROLLOUT, IDENTITY, TASK } from "./kinds.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, IDENTITY, TASK } from "./record-types.ts";
 import { type State, Transaction } from "./transaction.ts";
 
 const TASKS_PER_TRANSACTION = 90;
@@ -30,7 +30,7 @@ export async function dropRetiredCredential(state: State, cluster: ClusterRecord
 }
 
 /** Removes a member and its tasks. False if it has changed meanwhile, or its `deleted` cluster was imported again. */
-export async function forgetClusterRollout(
+export async function removeClusterRollout(
   state: State,
   clusterRollout: ClusterRollout,
   deleted?: ClusterRecord,
@@ -74,7 +74,7 @@ function tombstoneOf(cluster: ClusterRecord): ClusterRecord {
 }
 
 /** A deleted cluster's records and credential go once its nodes in progress are seen through. False after a race. */
-export async function forgetCluster(state: State, cluster: ClusterRecord): Promise<boolean> {
+export async function removeDeletedCluster(state: State, cluster: ClusterRecord): Promise<boolean> {
   const { table, clock } = state;
   const clusterRollouts = await clusterRolloutsOf(state, cluster);
   const { name, fromRun } = cluster;
@@ -90,10 +90,10 @@ export async function forgetCluster(state: State, cluster: ClusterRecord): Promi
   if (leftBehind.length > (cluster.leftBehind?.length ?? 0)) {
     transaction.put(CLUSTER, { ...cluster, leftBehind }, cluster);
     const noted = (await transaction.commit()) ? await table.get(CLUSTER, keys.cluster(name, fromRun)) : undefined;
-    return noted?.deletedAt !== undefined && forgetCluster(state, noted);
+    return noted?.deletedAt !== undefined && removeDeletedCluster(state, noted);
   }
   for (const clusterRollout of clusterRollouts)
-    if (!(await forgetClusterRollout(state, clusterRollout, cluster))) return false;
+    if (!(await removeClusterRollout(state, clusterRollout, cluster))) return false;
   const identity =
     cluster.uid === undefined ? undefined : await table.get(IDENTITY, keys.identity(cluster.uid, fromRun));
   if (identity?.cluster === cluster.name) transaction.remove(IDENTITY, identity);

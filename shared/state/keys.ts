@@ -51,7 +51,7 @@ export const keys = {
     partition: `cluster#${cluster}`,
     sort: fromRun ? "credential#run" : "credential",
   }),
-  claim: (cluster: string): Key => ({ partition: `cluster#${cluster}`, sort: "claim" }),
+  clusterLock: (cluster: string): Key => ({ partition: `cluster#${cluster}`, sort: "claim" }),
   clusterRollout: (upgrade: string, cluster: string): Key => ({
     partition: `cluster#${cluster}`,
     sort: `member#${upgrade}`,
@@ -108,7 +108,7 @@ export const ranges = {
 };
 
 /** The message that makes a handler look at an overdue record. */
-export function wakerOf({ partition, sort }: Key): Message | undefined {
+export function messageForDueKey({ partition, sort }: Key): Message | undefined {
   const [owner, name = ""] = partition.split("#");
   const [kind, detail = ""] = sort.split("#");
   if (partition === "applies") return { type: "finish-apply" };

@@ -3,10 +3,10 @@ import type { ClusterContext } from "../engine/context.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import type { Revision } from "../model/records/plan-record.ts";
 import { revisionsOf } from "../model/records/rollout.ts";
+import { protectionsOf } from "./clusters.ts";
 import { keys } from "./keys.ts";
-import { CLUSTER, CLUSTER_ROLLOUT, REVISION, ROLLOUT, UPGRADE } from "./kinds.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, REVISION, ROLLOUT, UPGRADE } from "./record-types.ts";
 import type { Table } from "./table.ts";
-import { protectionsOf } from "./upgrade-clusters.ts";
 
 export interface ClusterRolloutKey {
   upgrade: string;

@@ -1,5 +1,5 @@
 import { urlsNeededToRun } from "../engine/plan-hash.ts";
-import { channelFor, stopChannelFor } from "../engine/target/requested-versions.ts";
+import { channelFor, stopChannelFor } from "../engine/target/sources.ts";
 import { siblingChannel } from "../model/channel-name.ts";
 import type { Plan } from "../model/plan.ts";
 import { DISTRIBUTIONS } from "../model/recipe.ts";
@@ -8,8 +8,8 @@ import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
 import type { Upgrade } from "../model/upgrade.ts";
 import { sealedIdsIn } from "../secrets/urls.ts";
 import { keys, ranges } from "./keys.ts";
-import { CHANNEL, DELIVERY, JOURNAL, PLAN, REVISION, ROLLOUT, SEALED_URL, UPGRADE } from "./kinds.ts";
-import type { Kind, Table } from "./table.ts";
+import { CHANNEL, DELIVERY, JOURNAL, PLAN, REVISION, ROLLOUT, SEALED_URL, UPGRADE } from "./record-types.ts";
+import type { RecordType, Table } from "./table.ts";
 import { type State, Transaction } from "./transaction.ts";
 
 // Removes what is kept for a URL that no resource has any more.
@@ -31,7 +31,7 @@ async function resourcesInUse(table: Table): Promise<(Plan | Upgrade)[]> {
 }
 
 /** One that has been written since it was read stays. */
-async function removeEach<T extends object>(state: State, kind: Kind<T>, records: T[]): Promise<void> {
+async function removeEach<T extends object>(state: State, kind: RecordType<T>, records: T[]): Promise<void> {
   for (const record of records) {
     const transaction = new Transaction(state);
     transaction.remove(kind, record);

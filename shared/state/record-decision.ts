@@ -9,7 +9,7 @@ import { saveClusterRollout } from "./cluster-rollouts.ts";
 import { recordEvent } from "./events.ts";
 import { dropRetiredCredential } from "./forget-cluster.ts";
 import { ranges } from "./keys.ts";
-import { CLUSTER, CLUSTER_ROLLOUT, UPGRADE } from "./kinds.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, UPGRADE } from "./record-types.ts";
 import { enqueue, type Transaction } from "./transaction.ts";
 
 export interface Recording {

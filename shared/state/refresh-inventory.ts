@@ -4,11 +4,11 @@ import type { NodeView } from "../model/observations.ts";
 import type { Condition } from "../model/reasons.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import { keys } from "./keys.ts";
-import { IDENTITY } from "./kinds.ts";
+import { IDENTITY } from "./record-types.ts";
 import type { Table } from "./table.ts";
 import type { Transaction } from "./transaction.ts";
 
-export interface Sighting {
+export interface RefreshedCluster {
   cluster: ClusterRecord;
   /** Absent if the cluster has a problem. */
   nodes?: NodeView[];
@@ -19,7 +19,7 @@ export function withProblem(cluster: ClusterRecord, why: Condition, now: number)
 }
 
 /** One that was silent when `run` named it may turn out to be known already, with labels and freezes of its own. */
-export async function twinOf(
+export async function findDuplicate(
   table: Table,
   cluster: ClusterRecord,
   reader: Pick<ClusterReader, "read">,
@@ -39,18 +39,18 @@ export async function twinOf(
  * A cluster's record, brought up to date with what the cluster shows. One that had not answered before has its
  * identity written to the batch. Throws a `ClusterError` if it does not answer.
  */
-export async function sighted(
+export async function refreshInventory(
   transaction: Transaction,
   cluster: ClusterRecord,
   reader: Pick<ClusterReader, "read">,
-): Promise<Sighting> {
+): Promise<RefreshedCluster> {
   const { table, clock } = transaction.state;
   const { uid, version } = await reader.read({ kind: "identity" });
   if (cluster.uid !== undefined && cluster.uid !== uid) {
     const message = `${cluster.server} now answers as another cluster than the one that was imported.`;
     return { cluster: withProblem(cluster, { reason: "ClusterChanged", message }, clock.now()) };
   }
-  const twin = await twinOf(table, cluster, reader);
+  const twin = await findDuplicate(table, cluster, reader);
   if (twin) return { cluster: withProblem(cluster, twin, clock.now()) };
   const nodes = await reader.read({ kind: "nodes", which: "all" });
   const inventory = await inventoryOf(reader, version, nodes, clock.now());

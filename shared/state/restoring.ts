@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Key } from "../adapters/store.ts";
 import { UserError } from "../errors.ts";
 import { isoTime } from "../time/clock.ts";
-import type { Kind, Table } from "./table.ts";
+import type { RecordType, Table } from "./table.ts";
 
 const restoringSchema = z.object({
   /** Which backup, and when it was made. */
@@ -16,9 +16,9 @@ export type Restoring = z.infer<typeof restoringSchema>;
 export const RESTORING_KEY: Key = { partition: "settings", sort: "restore" };
 
 /** It exists from a restore's first write to its last. */
-export const RESTORING: Kind<Restoring> = { schema: restoringSchema, key: () => RESTORING_KEY };
+export const RESTORING: RecordType<Restoring> = { schema: restoringSchema, key: () => RESTORING_KEY };
 
-export function unfinished({ madeAt }: Restoring): UserError {
+export function restoreUnfinished({ madeAt }: Restoring): UserError {
   return new UserError(
     `The restore of the backup of ${isoTime(madeAt)} into this pipeline has not finished. If it was interrupted, run fleetroll restore again with that file.`,
     "conflict",
@@ -27,5 +27,5 @@ export function unfinished({ madeAt }: Restoring): UserError {
 
 export async function refuseWhileRestoring(table: Table): Promise<void> {
   const restoring = await table.get(RESTORING, RESTORING_KEY);
-  if (restoring) throw unfinished(restoring);
+  if (restoring) throw restoreUnfinished(restoring);
 }

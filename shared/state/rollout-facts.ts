@@ -7,7 +7,7 @@ import type { Rollout } from "../model/records/rollout.ts";
 import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
 import { readClusterRollouts, readSlots, readStateCounts } from "./cluster-rollouts.ts";
 import { keys } from "./keys.ts";
-import { ROLLOUT } from "./kinds.ts";
+import { ROLLOUT } from "./record-types.ts";
 import type { State } from "./transaction.ts";
 
 const PAGE = 100;

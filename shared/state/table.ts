@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import * as z from "zod";
-import { damagedRecord } from "../adapters/damaged.ts";
 import type { Counters, Item, Key, Query, Store } from "../adapters/store.ts";
+import { damagedRecord } from "../adapters/store.ts";
 import { UserError } from "../errors.ts";
 import type { Message } from "../model/messages.ts";
 
@@ -11,7 +11,7 @@ const PAGE = 500;
 const PARSED_RECORDS = 8000;
 
 /** One kind of record: its shape, where it lives, and whom to wake when it is due. */
-export interface Kind<T> {
+export interface RecordType<T> {
   schema: z.ZodType<T>;
   key(record: T): Key;
   timer?(record: T): Timer | undefined;
@@ -29,10 +29,10 @@ export interface RecordPage<T> {
 
 /** Typed records over the store. Records that come from here are never changed in place. */
 export interface Table {
-  get<T extends object>(kind: Kind<T>, key: Key): Promise<T | undefined>;
+  get<T extends object>(kind: RecordType<T>, key: Key): Promise<T | undefined>;
   /** Up to `limit` records, however the store pages them. */
-  page<T extends object>(kind: Kind<T>, query: Query): Promise<RecordPage<T>>;
-  all<T extends object>(kind: Kind<T>, query: Omit<Query, "limit">): Promise<T[]>;
+  page<T extends object>(kind: RecordType<T>, query: Query): Promise<RecordPage<T>>;
+  all<T extends object>(kind: RecordType<T>, query: Omit<Query, "limit">): Promise<T[]>;
   counters(key: Key): Promise<Counters>;
   /** The revision at which this very object was read or written. */
   revisionOf(record: object): string;
@@ -41,7 +41,7 @@ export interface Table {
 
 const formatSchema = z.object({ format: z.number() });
 
-function parseValue<T>(kind: Kind<T>, { key, value }: Item): T {
+function parseValue<T>(kind: RecordType<T>, { key, value }: Item): T {
   const format = formatSchema.safeParse(value).data?.format;
   if (format !== undefined && format > RECORD_FORMAT) {
     throw new UserError(
@@ -54,12 +54,12 @@ function parseValue<T>(kind: Kind<T>, { key, value }: Item): T {
 }
 
 interface Parsed<T> {
-  kind: Kind<T>;
+  kind: RecordType<T>;
   revision: string;
   record: T;
 }
 
-function isOf<T>(kind: Kind<T>, parsed: Parsed<unknown> | undefined): parsed is Parsed<T> {
+function isOf<T>(kind: RecordType<T>, parsed: Parsed<unknown> | undefined): parsed is Parsed<T> {
   return parsed?.kind === kind;
 }
 
@@ -79,7 +79,7 @@ export function createTable(store: Store): Table {
   const parsed = new LRUCache<string, Parsed<unknown>>({ max: PARSED_RECORDS });
 
   /** Only what was read is kept: a record as written may hold fields that its schema drops. */
-  function parseOnce<T>(kind: Kind<T>, item: Item): T {
+  function parseOnce<T>(kind: RecordType<T>, item: Item): T {
     const id = `${item.key.partition}\n${item.key.sort}`;
     const known = parsed.get(id);
     if (isOf(kind, known) && known.revision === item.revision) return known.record;
@@ -88,14 +88,14 @@ export function createTable(store: Store): Table {
     return record;
   }
 
-  function parse<T extends object>(kind: Kind<T>, item: Item): T {
+  function parse<T extends object>(kind: RecordType<T>, item: Item): T {
     // Each reader has its own copy, or one who wrote it back would move on the revision that the others hold.
     const record = { ...parseOnce(kind, item) };
     remember(record, item.revision);
     return record;
   }
 
-  async function page<T extends object>(kind: Kind<T>, query: Query): Promise<RecordPage<T>> {
+  async function page<T extends object>(kind: RecordType<T>, query: Query): Promise<RecordPage<T>> {
     const records: T[] = [];
     let after = query.after;
     do {

@@ -1,11 +1,18 @@
+import { randomBytes } from "node:crypto";
 import { MAX_DELAY_MS, type Outgoing, type Queue } from "../adapters/queue.ts";
-import type { Counters, Expectation, Key, Store, Write } from "../adapters/store.ts";
-import { fitOneTransaction } from "../adapters/store-limits.ts";
+import {
+  type Counters,
+  type Expectation,
+  fitOneTransaction,
+  type Key,
+  type Store,
+  type Write,
+} from "../adapters/store.ts";
 import { encodeMessage, type Message } from "../model/messages.ts";
 import type { Event } from "../model/records/event.ts";
 import type { Clock } from "../time/clock.ts";
 import { EMBEDDED_PACE, type Pace } from "../time/pace.ts";
-import { type Kind, RECORD_FORMAT, type Table } from "./table.ts";
+import { RECORD_FORMAT, type RecordType, type Table } from "./table.ts";
 
 export interface State {
   store: Store;
@@ -59,7 +66,7 @@ export class Transaction {
   }
 
   /** Only if the record is still `before`, or still absent. */
-  put<T extends object>(kind: Kind<T>, record: T, before: T | undefined): void {
+  put<T extends object>(kind: RecordType<T>, record: T, before: T | undefined): void {
     this.#put(kind, record, this.#expect(before));
     // One delayed message stands for each value of `due`, so duplicates die out. The sweep covers longer waits.
     const timer = kind.timer?.(record);
@@ -69,11 +76,11 @@ export class Transaction {
   }
 
   /** For records that never change, or that another record's condition guards. */
-  overwrite<T extends object>(kind: Kind<T>, record: T): void {
+  overwrite<T extends object>(kind: RecordType<T>, record: T): void {
     this.#put(kind, record, "any");
   }
 
-  remove<T extends object>(kind: Kind<T>, before: T): void {
+  remove<T extends object>(kind: RecordType<T>, before: T): void {
     this.#set(kind.key(before), { type: "delete", key: kind.key(before), expect: this.#expect(before) });
   }
 
@@ -83,7 +90,7 @@ export class Transaction {
     this.#set(key, { type: "delete", key, expect: "any" });
   }
 
-  requireUnchanged<T extends object>(kind: Kind<T>, record: T): void {
+  requireUnchanged<T extends object>(kind: RecordType<T>, record: T): void {
     const key = kind.key(record);
     if (!this.#writes.has(idOf(key))) this.#set(key, { type: "check", key, expect: this.#expect(record) });
   }
@@ -112,7 +119,7 @@ export class Transaction {
     return true;
   }
 
-  #put<T extends object>(kind: Kind<T>, record: T, expect: Expectation): void {
+  #put<T extends object>(kind: RecordType<T>, record: T, expect: Expectation): void {
     const key = kind.key(record);
     const revision = this.state.newId();
     const value = { format: RECORD_FORMAT, ...record };
@@ -142,4 +149,11 @@ export async function retryOnConflict<T>(attempt: () => Promise<T | undefined>):
     if (result !== undefined) return result;
   }
   throw new Error(`A write lost ${MAX_TRIES} races in a row`);
+}
+
+/** Ids of one source sort in the order made, which keeps the events of one millisecond in order. */
+export function idSource(): () => string {
+  const prefix = randomBytes(9).toString("hex");
+  let made = 0;
+  return () => `${prefix}${(made++).toString(36).padStart(8, "0")}`;
 }

@@ -3,8 +3,8 @@ import { countingStore } from "../../bench/aws/counting-store.ts";
 import { rollOut } from "../../bench/aws/scenario.ts";
 import { usageOf } from "../../bench/aws/usage.ts";
 import { dynamoClient, kmsClient, sqsClient } from "../../shared/adapters/aws/clients.ts";
-import { dynamoStore } from "../../shared/adapters/aws/dynamo-store.ts";
-import { sqsQueue } from "../../shared/adapters/aws/sqs-queue.ts";
+import { sqsQueue } from "../../shared/adapters/aws/queue.ts";
+import { dynamoStore } from "../../shared/adapters/aws/store.ts";
 import { QUEUES } from "../../shared/model/messages.ts";
 import { useMoto } from "../support/moto.ts";
 

@@ -4,9 +4,9 @@ import { resolveChannel } from "../../functions/resolve-channel/handler.ts";
 import { contextOf } from "../../runtime/embedded/pipeline.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import { CALL_DEADLINE_MS } from "../../shared/model/cluster-client.ts";
-import { forgetCluster } from "../../shared/state/forget-cluster.ts";
+import { removeDeletedCluster } from "../../shared/state/forget-cluster.ts";
 import { keys } from "../../shared/state/keys.ts";
-import { CLUSTER, CREDENTIAL, UPGRADE } from "../../shared/state/kinds.ts";
+import { CLUSTER, CREDENTIAL, UPGRADE } from "../../shared/state/record-types.ts";
 import { newestRollout } from "../../shared/state/rollout-facts.ts";
 import { CLOCK_SPREAD_MS, DAY, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { expectUntouched, useCluster } from "../shared/distributions/scene.ts";
@@ -316,7 +316,7 @@ describe("what the simulation found", () => {
     await home.api.importCluster({ name: "edge", credential: world.fleet.credentialOf("edge") });
     await world.runFor(MINUTE);
 
-    expect(await forgetCluster(slow, deleted)).toBe(false);
+    expect(await removeDeletedCluster(slow, deleted)).toBe(false);
     expect((await statusAfter(MINUTE)).clusters).toMatchObject([{ name: "edge", nodes: [{ name: "s1" }] }]);
   });
 
@@ -425,7 +425,7 @@ describe("what the simulation found", () => {
 
       const tombstone = await context.table.get(CLUSTER, keys.cluster("edge"));
       expect(tombstone.due - tombstone.deletedAt).toBe(90 * DAY);
-      await forgetCluster({ ...context, clock: { now: () => tombstone.due } }, tombstone);
+      await removeDeletedCluster({ ...context, clock: { now: () => tombstone.due } }, tombstone);
       await expect(explain()).rejects.toThrow("There is no Cluster");
     });
 

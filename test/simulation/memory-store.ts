@@ -6,7 +6,7 @@ import {
   checkPartition,
   checkWrites,
   MAX_PAGE_BYTES,
-} from "../../shared/adapters/store-limits.ts";
+} from "../../shared/adapters/store.ts";
 
 interface Row {
   item: Item;

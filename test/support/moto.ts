@@ -1,4 +1,5 @@
 // An emulated AWS on loopback, for `*.aws.test.ts` and `*.aws.real.test.ts`.
+
 import { randomUUID } from "node:crypto";
 import { closeSync, openSync, readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -7,7 +8,7 @@ import { CreateTableCommand } from "@aws-sdk/client-dynamodb";
 import { CreateKeyCommand } from "@aws-sdk/client-kms";
 import { CreateQueueCommand } from "@aws-sdk/client-sqs";
 import { dynamoClient, kmsClient, sqsClient } from "../../shared/adapters/aws/clients.ts";
-import { TABLE } from "../../shared/adapters/aws/table-layout.ts";
+import { TABLE } from "../../shared/adapters/aws/settings.ts";
 import { MAX_RECEIVES } from "../../shared/adapters/queue.ts";
 import { QUEUE_NAMES } from "../../shared/model/messages.ts";
 import { needBinary } from "./binaries.ts";

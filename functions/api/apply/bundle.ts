@@ -4,7 +4,7 @@ import type { Plan } from "../../../shared/model/plan.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
 import { type Secret, secretContent } from "../../../shared/model/secret.ts";
 import type { Upgrade } from "../../../shared/model/upgrade.ts";
-import { type Library, storedLibrary } from "../../../shared/state/revisions.ts";
+import { type PlanLookup, storedPlanLookup } from "../../../shared/state/revisions.ts";
 import type { Table } from "../../../shared/state/table.ts";
 
 /** The resources of one `apply`. */
@@ -14,7 +14,7 @@ export interface Bundle {
   plans: Plan[];
   upgrades: Upgrade[];
   /** The standing Plans and Secrets, with these in their place. */
-  library: Library;
+  library: PlanLookup;
 }
 
 export function hashOfSecret(secret: Secret): string {
@@ -24,7 +24,7 @@ export function hashOfSecret(secret: Secret): string {
 export function bundleOf(resources: Resource[], table: Table): Bundle {
   const secrets = resources.filter((resource) => resource.kind === "Secret");
   const plans = resources.filter((resource) => resource.kind === "Plan");
-  const stored = storedLibrary(table, undefined);
+  const stored = storedPlanLookup(table, undefined);
   return {
     clusters: resources.filter((resource) => resource.kind === "Cluster"),
     upgrades: resources.filter((resource) => resource.kind === "Upgrade"),

@@ -1,6 +1,6 @@
 import type { Input } from "../../../shared/model/api/operations.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
-import { UPGRADE } from "../../../shared/state/kinds.ts";
+import { UPGRADE } from "../../../shared/state/record-types.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { standingUpgrades } from "../lookup.ts";

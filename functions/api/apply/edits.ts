@@ -13,7 +13,7 @@ import type { Resource } from "../../../shared/model/resource.ts";
 import { type Secret, secretContent } from "../../../shared/model/secret.ts";
 import type { Upgrade } from "../../../shared/model/upgrade.ts";
 import { keys } from "../../../shared/state/keys.ts";
-import { CLUSTER, PLAN, ROLLOUT, SECRET, SETTINGS, UPGRADE } from "../../../shared/state/kinds.ts";
+import { CLUSTER, PLAN, ROLLOUT, SECRET, SETTINGS, UPGRADE } from "../../../shared/state/record-types.ts";
 import { newestRollout } from "../../../shared/state/rollout-facts.ts";
 import { openSecret, sealSecret } from "../../../shared/state/sealed.ts";
 import type { Transaction } from "../../../shared/state/transaction.ts";

@@ -2,7 +2,7 @@ import type { HandlerContext } from "../../../shared/handler-context.ts";
 import { type Input, SCHEMAS } from "../../../shared/model/api/operations.ts";
 import type { Journal, JournalPart } from "../../../shared/model/records/journal.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { JOURNAL, JOURNAL_PART } from "../../../shared/state/kinds.ts";
+import { JOURNAL, JOURNAL_PART } from "../../../shared/state/record-types.ts";
 import { type State, Transaction } from "../../../shared/state/transaction.ts";
 import { HOUR, SECOND } from "../../../shared/time/clock.ts";
 import type { Call } from "../call.ts";

@@ -1,12 +1,12 @@
 import { sameData } from "../../../shared/data/digest.ts";
 import { calendarAdvice, rewrittenDates } from "../../../shared/engine/calendar/advice.ts";
-import { nextTick } from "../../../shared/engine/calendar/schedule.ts";
-import { adviceOn } from "../../../shared/engine/plan-advice.ts";
+import { nextScheduledTime } from "../../../shared/engine/calendar/schedule.ts";
+import { adviceOn } from "../../../shared/engine/jobs/plan-advice.ts";
 import { stageOf } from "../../../shared/engine/rollout/enrolment.ts";
 import { pauseOf } from "../../../shared/engine/rollout/stage-gate.ts";
 import { formatSelector, nearestLabels } from "../../../shared/engine/selectors.ts";
 import { abortedIn } from "../../../shared/engine/target/aborts.ts";
-import { carriedOver } from "../../../shared/engine/target/candidate.ts";
+import { carryOverTarget } from "../../../shared/engine/target/candidate.ts";
 import { recipeSource } from "../../../shared/engine/target/sources.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
 import { type ClusterRecord, isImported, labelsOf } from "../../../shared/model/records/cluster-record.ts";
@@ -15,11 +15,11 @@ import { rolloutName, type TargetPlan } from "../../../shared/model/records/roll
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { ownerOf } from "../../../shared/model/records/upgrade-record.ts";
 import { plansOf, privateSecrets } from "../../../shared/model/upgrade.ts";
+import { selectableClusters } from "../../../shared/state/clusters.ts";
 import { ranges } from "../../../shared/state/keys.ts";
-import { CLUSTER, SECRET } from "../../../shared/state/kinds.ts";
-import { currentRevision, sourceOf, storedLibrary } from "../../../shared/state/revisions.ts";
+import { CLUSTER, SECRET } from "../../../shared/state/record-types.ts";
+import { currentRevision, loadPlanSource, storedPlanLookup } from "../../../shared/state/revisions.ts";
 import { newestRollout } from "../../../shared/state/rollout-facts.ts";
-import { candidatesOf } from "../../../shared/state/upgrade-clusters.ts";
 import { nearest } from "../../../shared/text/suggest.ts";
 import { count, listOf } from "../../../shared/text/wording.ts";
 import { isoTime } from "../../../shared/time/clock.ts";
@@ -95,7 +95,7 @@ function aboutDeclared({ clusters: given }: Bundle, fleet: ClusterRecord[]): Out
 function aboutTiming(upgrade: UpgradeRecord, now: number): Outlook {
   const { metadata, spec } = upgrade.resource;
   const subject = `Upgrade ${metadata.name}`;
-  const tick = spec.schedule && nextTick(spec.schedule, now);
+  const tick = spec.schedule && nextScheduledTime(spec.schedule, now);
   const pause = pauseOf(upgrade);
   return {
     notes: tick === undefined ? [] : [`${subject} starts rollouts only on its schedule, next at ${isoTime(tick)}.`],
@@ -115,16 +115,16 @@ async function aboutEdits(call: Call, upgrade: UpgradeRecord): Promise<Outlook> 
   const { kubernetes } = upgrade.resource.spec;
   const stillLeadsTo = (running: TargetPlan): boolean =>
     kubernetes && running.distribution
-      ? carriedOver(recipeSource(kubernetes, running.distribution), running) !== undefined
+      ? carryOverTarget(recipeSource(kubernetes, running.distribution), running) !== undefined
       : !kubernetes && plansOf(upgrade.resource.spec).includes(running.name);
   const stillWanted = new Set(rollout.plans.filter(stillLeadsTo).map(({ name }) => name));
   for (const running of rollout.plans.filter(
     ({ name, distribution }) => !distribution && plansOf(upgrade.resource.spec).includes(name),
   )) {
-    const revision = await currentRevision(storedLibrary(call.table, ownerOf(upgrade)), running.name);
+    const revision = await currentRevision(storedPlanLookup(call.table, ownerOf(upgrade)), running.name);
     if (!revision || revision.digest === running.revision) continue;
-    const source = await sourceOf(call, revision);
-    const carried = source && carriedOver(source, running);
+    const source = await loadPlanSource(call, revision);
+    const carried = source && carryOverTarget(source, running);
     const keepsHash = carried?.hash === running.hash;
     if (!carried) stillWanted.delete(running.name);
     else if (!keepsHash && abortedIn(rollout).some(({ name }) => name === running.name)) continue;
@@ -153,7 +153,7 @@ async function aboutParts({ table }: Call, upgrade: UpgradeRecord, given: Plan[]
 }
 
 async function aboutCalendar(call: Call, upgrade: UpgradeRecord, clusters: ClusterRecord[]): Promise<Outlook> {
-  const library = storedLibrary(call.table, ownerOf(upgrade));
+  const library = storedPlanLookup(call.table, ownerOf(upgrade));
   const plans = await Promise.all(plansOf(upgrade.resource.spec).map((name) => library.plan(name)));
   const selected = clusters.filter((cluster) => stageOf(upgrade, upgrade.scope, cluster) !== undefined);
   const planWindows = plans.map((plan) => plan?.spec.window);
@@ -191,7 +191,7 @@ export async function outlookOfRun(call: Call, bundle: Bundle, names: string[]):
   for (const upgrade of await liveUpgrades(call.table)) {
     const { name } = upgrade.resource.metadata;
     if (!upgrade.run || !names.includes(name)) continue;
-    const clusters = (await candidatesOf(call.table, upgrade)).filter(({ deletedAt }) => deletedAt === undefined);
+    const clusters = (await selectableClusters(call.table, upgrade)).filter(({ deletedAt }) => deletedAt === undefined);
     if (name !== upgrade.run.name)
       parts.push({ notes: [`The name ${upgrade.run.name} is taken, so this run is Upgrade ${name}.`], warnings: [] });
     parts.push(await aboutCalendar(call, upgrade, clusters));

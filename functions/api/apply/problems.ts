@@ -10,7 +10,7 @@ import type { Resource } from "../../../shared/model/resource.ts";
 import type { Upgrade } from "../../../shared/model/upgrade.ts";
 import { plansOf, privateSecrets } from "../../../shared/model/upgrade.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { CLUSTER, CREDENTIAL, PLAN } from "../../../shared/state/kinds.ts";
+import { CLUSTER, CREDENTIAL, PLAN } from "../../../shared/state/record-types.ts";
 import type { Table } from "../../../shared/state/table.ts";
 import { nearest } from "../../../shared/text/suggest.ts";
 import { standingUpgrades } from "../lookup.ts";

@@ -1,6 +1,6 @@
 import { stageOf } from "../../../shared/engine/rollout/enrolment.ts";
-import { shownChannel } from "../../../shared/engine/target/candidate.ts";
-import { channelFor, noTarget } from "../../../shared/engine/target/requested-versions.ts";
+import { displayChannel } from "../../../shared/engine/target/candidate.ts";
+import { channelFor, noTarget } from "../../../shared/engine/target/sources.ts";
 import { type Kubernetes, pinnedFor } from "../../../shared/model/kubernetes.ts";
 import { DISTRIBUTIONS, type Distribution, distributionSchema } from "../../../shared/model/recipe.ts";
 import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
@@ -18,7 +18,7 @@ function aboutDistribution(kubernetes: Kubernetes, distribution: Distribution, c
   const gap = noTarget(kubernetes, distribution);
   if (gap) return { notes: [], warnings: [`${gap.message} As it is, this fails ${namesOf(clusters)}.`] };
   const version = pinnedFor(kubernetes, distribution);
-  const target = version ?? `the release in ${shownChannel(channelFor(kubernetes, distribution) ?? "")}`;
+  const target = version ?? `the release in ${displayChannel(channelFor(kubernetes, distribution) ?? "")}`;
   const ahead = clusters.filter(({ inventory }) =>
     Object.keys(inventory?.kubelets ?? {}).some((kubelet) => version && standing(kubelet, version) === "newer"),
   );

@@ -1,7 +1,7 @@
-import { withRefresh } from "../../../shared/engine/target/refresh.ts";
+import { withRefresh } from "../../../shared/engine/target/resolution.ts";
 import { plansOf, type UpgradeSpec } from "../../../shared/model/upgrade.ts";
 import { keys } from "../../../shared/state/keys.ts";
-import { RESOLUTION } from "../../../shared/state/kinds.ts";
+import { RESOLUTION } from "../../../shared/state/record-types.ts";
 import { retryOnConflict, Transaction } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { standingUpgrades } from "../lookup.ts";

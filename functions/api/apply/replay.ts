@@ -4,7 +4,7 @@ import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Journal } from "../../../shared/model/records/journal.ts";
 import type { Pause, UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { JOURNAL, JOURNAL_PART, UPGRADE } from "../../../shared/state/kinds.ts";
+import { JOURNAL, JOURNAL_PART, UPGRADE } from "../../../shared/state/record-types.ts";
 import { retryOnConflict, Transaction } from "../../../shared/state/transaction.ts";
 import type { Call } from "../call.ts";
 import { bundleOf } from "./bundle.ts";

@@ -11,7 +11,7 @@ import {
   secretUrlsOf,
 } from "../../../shared/secrets/urls.ts";
 import { pruneUrls, storedResources } from "../../../shared/state/prune-urls.ts";
-import { openUrl, UrlSealer } from "../../../shared/state/sealed-urls.ts";
+import { openUrl, UrlSealer } from "../../../shared/state/sealed.ts";
 import { DAY } from "../../../shared/time/clock.ts";
 import type { Call } from "../call.ts";
 import { apply } from "./apply.ts";

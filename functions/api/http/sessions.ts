@@ -6,7 +6,7 @@ import { UserError } from "../../../shared/errors.ts";
 import type { Output } from "../../../shared/model/api/operations.ts";
 import { type EndedSession, roleSchema } from "../../../shared/model/records/token.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { ENDED_SESSION } from "../../../shared/state/kinds.ts";
+import { ENDED_SESSION } from "../../../shared/state/record-types.ts";
 import { type State, Transaction } from "../../../shared/state/transaction.ts";
 import { type Clock, DAY, isoTime } from "../../../shared/time/clock.ts";
 import { type Caller, hashOf } from "../tokens.ts";

@@ -10,10 +10,10 @@ import type { Place } from "../../../shared/model/observations.ts";
 import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
 import type { RunSettings, UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { plansOf, privateSecrets, type Upgrade } from "../../../shared/model/upgrade.ts";
+import { inFleet } from "../../../shared/state/clusters.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { CLUSTER, PLAN, SECRET } from "../../../shared/state/kinds.ts";
-import type { Kind, Table } from "../../../shared/state/table.ts";
-import { inFleet } from "../../../shared/state/upgrade-clusters.ts";
+import { CLUSTER, PLAN, SECRET } from "../../../shared/state/record-types.ts";
+import type { RecordType, Table } from "../../../shared/state/table.ts";
 import { listOf } from "../../../shared/text/wording.ts";
 import type { Bundle } from "../apply/bundle.ts";
 import { type Edit, type Editor, planEdit, secretEdit, upgradeEdit } from "../apply/edits.ts";
@@ -68,7 +68,7 @@ function quiet({ resource, write }: Edit): Edit {
   return { resource, write };
 }
 
-function copyOf<T extends { run?: string }>(table: Table, kind: Kind<T>, standing: T, upgrade: Upgrade): Editor {
+function copyOf<T extends { run?: string }>(table: Table, kind: RecordType<T>, standing: T, upgrade: Upgrade): Editor {
   const copy = { ...standing, run: upgrade.metadata.name };
   return async () => {
     const before = await table.get(kind, kind.key(copy));

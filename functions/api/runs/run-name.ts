@@ -2,7 +2,7 @@ import { sameData } from "../../../shared/data/digest.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { readSlots } from "../../../shared/state/cluster-rollouts.ts";
 import { keys } from "../../../shared/state/keys.ts";
-import { RESOLUTION } from "../../../shared/state/kinds.ts";
+import { RESOLUTION } from "../../../shared/state/record-types.ts";
 import { newestRollout } from "../../../shared/state/rollout-facts.ts";
 import type { State } from "../../../shared/state/transaction.ts";
 import { liveUpgrades } from "../lookup.ts";

@@ -4,7 +4,7 @@ import { stagesOf } from "../../../shared/engine/strategy.ts";
 import { UserError } from "../../../shared/errors.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
 import { plansDigest, rolloutName } from "../../../shared/model/records/rollout.ts";
-import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
+import { ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import { listOf } from "../../../shared/text/wording.ts";
 import type { Call } from "../call.ts";

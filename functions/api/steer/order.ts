@@ -4,7 +4,7 @@ import {
   rolloutRevision,
   type Shown,
 } from "../../../shared/engine/rollout/revision.ts";
-import { isResolved } from "../../../shared/engine/target/refresh.ts";
+import { isResolved } from "../../../shared/engine/target/resolution.ts";
 import { UserError } from "../../../shared/errors.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { ClusterRollout } from "../../../shared/model/records/cluster-rollout.ts";
@@ -13,7 +13,7 @@ import { type Rollout, rolloutName } from "../../../shared/model/records/rollout
 import { readStateCounts } from "../../../shared/state/cluster-rollouts.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";
-import { RESOLUTION } from "../../../shared/state/kinds.ts";
+import { RESOLUTION } from "../../../shared/state/record-types.ts";
 import { newestRollout } from "../../../shared/state/rollout-facts.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 import { quoted } from "../../../shared/text/wording.ts";

@@ -4,7 +4,7 @@ import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
 import type { Pause } from "../../../shared/model/records/upgrade-record.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";
-import { SETTINGS, UPGRADE } from "../../../shared/state/kinds.ts";
+import { SETTINGS, UPGRADE } from "../../../shared/state/record-types.ts";
 import { retryOnConflict, Transaction } from "../../../shared/state/transaction.ts";
 import { isoTime } from "../../../shared/time/clock.ts";
 import type { Call } from "../call.ts";

@@ -8,7 +8,7 @@ import type { NewEvent } from "../../../shared/model/records/event.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { changeClusterRollout, readClusterRollouts } from "../../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { CLUSTER_ROLLOUT, TASK } from "../../../shared/state/kinds.ts";
+import { CLUSTER_ROLLOUT, TASK } from "../../../shared/state/record-types.ts";
 import { listOf } from "../../../shared/text/wording.ts";
 import type { Call } from "../call.ts";
 import { leftBehind } from "../left-behind.ts";

@@ -6,7 +6,7 @@ import { endOf, holdOf } from "../../../shared/engine/rollout/stage-gate.ts";
 import { UserError } from "../../../shared/errors.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
-import { ROLLOUT, UPGRADE } from "../../../shared/state/kinds.ts";
+import { ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";
 import { loadFacts } from "../../../shared/state/rollout-facts.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import { listOf } from "../../../shared/text/wording.ts";

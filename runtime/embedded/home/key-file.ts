@@ -1,7 +1,7 @@
 import { createHmac, randomBytes } from "node:crypto";
 import { readFileSync, renameSync, statSync } from "node:fs";
-import { KEY_BYTES } from "../../../shared/adapters/key-vault.ts";
 import { explainFault } from "../../../shared/adapters/sqlite/faults.ts";
+import { KEY_BYTES } from "../../../shared/adapters/vault.ts";
 import { UserError } from "../../../shared/errors.ts";
 import { replaceFile } from "./private-files.ts";
 

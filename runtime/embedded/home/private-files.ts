@@ -1,7 +1,6 @@
 import { closeSync, fsyncSync, mkdirSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { faultCode } from "../../../shared/adapters/sqlite/faults.ts";
-import { statIfThere } from "../../../shared/adapters/sqlite/stat-if-there.ts";
+import { faultCode, statIfThere } from "../../../shared/adapters/sqlite/faults.ts";
 
 export const OWNER_ONLY = 0o600;
 

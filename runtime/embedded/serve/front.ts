@@ -7,7 +7,7 @@ import { serveApi } from "../../../functions/api/http/app.ts";
 import { bearerOf, browserOf } from "../../../functions/api/http/bearer.ts";
 import { type HttpEnv, refuse } from "../../../functions/api/http/refuse.ts";
 import { Sessions } from "../../../functions/api/http/sessions.ts";
-import { KEY_BYTES, keyVault } from "../../../shared/adapters/key-vault.ts";
+import { KEY_BYTES, keyVault } from "../../../shared/adapters/vault.ts";
 import { messageOf, UserError } from "../../../shared/errors.ts";
 import { hostOf, isLoopback } from "../../../shared/kube/http/choose-proxy.ts";
 import { quoted } from "../../../shared/text/wording.ts";

@@ -4,7 +4,7 @@ import { digestOfNodes } from "../../../shared/kube/node-news.ts";
 import type { ClusterClient } from "../../../shared/model/cluster-client.ts";
 import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { CLUSTER, CREDENTIAL } from "../../../shared/state/kinds.ts";
+import { CLUSTER, CREDENTIAL } from "../../../shared/state/record-types.ts";
 import { openCredential } from "../../../shared/state/sealed.ts";
 import { enqueue } from "../../../shared/state/transaction.ts";
 

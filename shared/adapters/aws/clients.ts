@@ -1,7 +1,11 @@
+import { Agent as HttpAgent } from "node:http";
+import { Agent as HttpsAgent } from "node:https";
+import type { Duplex } from "node:stream";
 import { DynamoDBClient, type DynamoDBClientConfig } from "@aws-sdk/client-dynamodb";
 import { KMSClient } from "@aws-sdk/client-kms";
 import { SQSClient } from "@aws-sdk/client-sqs";
-import { type ClientSettings, clientSettings } from "./client-settings.ts";
+import { SECOND } from "../../time/clock.ts";
+import { type Backoff, backoff } from "./backoff.ts";
 
 // A call with its retries ends within about 15 s. Nothing runs at the top level, so a bundle holds only the clients it uses.
 
@@ -36,4 +40,81 @@ export function kmsClient(config: ClientConfig = {}): KMSClient {
   const client = new KMSClient({ ...settings.config, ...config });
   client.middlewareStack.add(beforeEachCall(settings), { step: "initialize" });
   return client;
+}
+
+const CONNECT_MS = 3 * SECOND;
+const ATTEMPT_MS = 5 * SECOND;
+const LONGEST_IDLE_MS = 30 * SECOND;
+const UNTIL_TIME_IS_UP = Number.POSITIVE_INFINITY;
+
+interface RetryToken {
+  getRetryCount(): number;
+  getRetryDelay(): number;
+}
+
+/** The SDK's own strategy bounds attempts and not time, and may pause for 20 s between two of them. */
+function retryStrategy(): DynamoDBClientConfig["retryStrategy"] {
+  const calls = new WeakMap<RetryToken, { retries: number; usual: Backoff; patient: Backoff }>();
+  return {
+    async acquireInitialRetryToken(): Promise<RetryToken> {
+      const call = { retries: 0, usual: backoff(), patient: backoff(UNTIL_TIME_IS_UP) };
+      const token = { getRetryCount: () => call.retries, getRetryDelay: () => 0 };
+      calls.set(token, call);
+      return token;
+    },
+    async refreshRetryTokenForRetry(token, { errorType, error }): Promise<RetryToken> {
+      const call = calls.get(token);
+      const pause = error?.name === "TransactionInProgressException" ? call?.patient : call?.usual;
+      const passing = errorType === "THROTTLING" || errorType === "TRANSIENT";
+      // The SDK swallows this, and throws the last attempt's error.
+      if (!call || !passing || !(await pause?.())) throw new Error("No more attempts.");
+      call.retries++;
+      return token;
+    },
+    recordSuccess(): void {},
+  };
+}
+
+/**
+ * No timer runs while Lambda has the process frozen, and a NAT gateway meanwhile drops idle connections without a word.
+ * So a connection's age is read from the wall clock, when a request is about to take one.
+ */
+function staleSocketDropper(agent: HttpAgent): () => void {
+  const idleSince = new WeakMap<Duplex, number>();
+  agent.on("free", (socket: Duplex) => idleSince.set(socket, Date.now()));
+  return () => {
+    for (const socket of Object.values(agent.freeSockets).flat()) {
+      if (socket && Date.now() - (idleSince.get(socket) ?? 0) > LONGEST_IDLE_MS) socket.destroy();
+    }
+  };
+}
+
+export interface ClientSettings {
+  config: Pick<DynamoDBClientConfig, "retryStrategy" | "requestHandler">;
+  /** To be called before each request. */
+  dropStaleSockets(): void;
+}
+
+export function clientSettings(): ClientSettings {
+  // The SDK is bundled, so its advice to upgrade Node for the sake of its later versions is of no use to the user.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+  const pool = { keepAlive: true, maxSockets: 50 };
+  const agents = { httpAgent: new HttpAgent(pool), httpsAgent: new HttpsAgent(pool) };
+  const droppers = Object.values(agents).map(staleSocketDropper);
+  return {
+    config: {
+      retryStrategy: retryStrategy(),
+      requestHandler: {
+        ...agents,
+        connectionTimeout: CONNECT_MS,
+        // The first ends with the reply's headers, and the second covers a body that stalls.
+        requestTimeout: ATTEMPT_MS,
+        socketTimeout: ATTEMPT_MS,
+        throwOnRequestTimeout: true,
+      },
+    },
+    dropStaleSockets(): void {
+      for (const drop of droppers) drop();
+    },
+  };
 }

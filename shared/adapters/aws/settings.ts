@@ -2,6 +2,18 @@ import * as z from "zod";
 import { QUEUE_NAMES, type QueueName } from "../../model/messages.ts";
 import { ROLES, type Role } from "../../model/records/token.ts";
 
+/** The keys of the DynamoDB table, on which the construct and the adapter agree. */
+export const TABLE = {
+  /** Strings. The partition is stored as it is, so that a policy can name it. */
+  partitionKey: "pk",
+  sortKey: "sk",
+  /** Sparse, and of keys only. Its partition key is a string, and its sort key a number. */
+  dueIndex: { name: "due", partitionKey: "shard", sortKey: "due" },
+} as const;
+
+/** The names in a data key's encryption context, which hold the binding. */
+export const ENCRYPTION_CONTEXT = { kind: "fleetroll:kind", name: "fleetroll:name" } as const;
+
 // The environment that the construct gives a function. Each is told only of what it may use.
 
 export function queueVariable(queue: QueueName): string {

@@ -1,4 +1,6 @@
+import { isUtf8 } from "node:buffer";
 import Libsql from "libsql";
+import { z } from "zod";
 
 type Parameter = string | number | null;
 type Statement = Libsql.Statement;
@@ -93,3 +95,8 @@ export function connect(location: string, busyTimeoutMs = 0): Connection {
 export function literal(text: string): string {
   return `'${text.replaceAll("'", "''")}'`;
 }
+
+/** A column that was selected `CAST(… AS BLOB)`. Given text that damage has left invalid, libsql aborts the process. */
+export const storedText = z
+  .custom<Buffer>((bytes) => Buffer.isBuffer(bytes) && isUtf8(bytes))
+  .transform((bytes) => bytes.toString());

@@ -1,10 +1,9 @@
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { z } from "zod";
 import { SECOND } from "../../time/clock.ts";
-import { checkpointIfDue, LOG_LIMIT_BYTES } from "./checkpoint.ts";
 import { type Connection, connect, DURABLE, type Sql } from "./connection.ts";
-import { explainFault, faultCode } from "./faults.ts";
-import { foreignWrites } from "./foreign-writes.ts";
+import { explainFault, faultCode, statIfThere } from "./faults.ts";
 import { groupCommit } from "./group-commit.ts";
 import { createSchema, hasSchema } from "./schema.ts";
 
@@ -107,4 +106,80 @@ export function databaseOver(connection: Connection, file: string, checkpointer?
       connection.close();
     },
   };
+}
+
+const versionRow = z.tuple([z.number()]);
+
+export interface ForeignWrites {
+  /** Under the write lock, its finding holds until the commit. */
+  look(): void;
+  /** Looks first, unless this process cannot have learned of a commit since the last look. */
+  read<T>(work: (sql: Sql) => T): T;
+}
+
+/**
+ * Calls back when it finds that another connection has committed. Word of a commit can come through the event loop, or
+ * in a row that it wrote. So one look serves a whole run of promise callbacks, until one of them reads the file.
+ */
+export function foreignWrites(sql: Sql, onFound: () => void): ForeignWrites {
+  let version: number | undefined;
+  let current = false;
+  let expiring = false;
+
+  function look(): void {
+    const [found] = versionRow.parse(sql.row("PRAGMA home.data_version"));
+    if (found !== version) onFound();
+    version = found;
+  }
+
+  function expire(): void {
+    current = false;
+    expiring = false;
+  }
+
+  function file(): Sql {
+    current = false;
+    return sql;
+  }
+
+  const watched: Sql = {
+    run: (...call) => file().run(...call),
+    row: (...call) => file().row(...call),
+    rows: (...call) => file().rows(...call),
+    stream: (statement) => file().stream(statement),
+  };
+
+  return {
+    look,
+    read(work) {
+      if (!current) look();
+      if (!expiring) process.nextTick(expire);
+      current = true;
+      expiring = true;
+      return work(watched);
+    },
+  };
+}
+
+// Before 3.51.3, SQLite can lose a commit that resets the log while another connection starts a checkpoint
+// (https://sqlite.org/wal.html#walresetbug). Only a writer resets the log, so a checkpoint is safe under the write lock.
+// SQLite's own modes do not ensure that: FULL, RESTART and TRUNCATE go on as PASSIVE when they cannot get the lock.
+// The checkpoint on closing is safe, since it runs only under an exclusive lock on the whole file.
+
+/** SQLite cuts the log back to this at each reset, so a longer one has grown past it since. */
+export const LOG_LIMIT_BYTES = 4 * 2 ** 20;
+
+/** Copies a long log into the database. It takes two connections, because none can checkpoint within a transaction. */
+export function checkpointIfDue(writer: Connection, checkpointer: Connection, file: string): void {
+  try {
+    if ((statIfThere(`${file}-wal`)?.size ?? 0) <= LOG_LIMIT_BYTES) return;
+    writer.script("BEGIN IMMEDIATE");
+    try {
+      checkpointer.script("PRAGMA home.wal_checkpoint(PASSIVE)");
+    } finally {
+      writer.script("COMMIT");
+    }
+  } catch {
+    // Every commit is safe in the log. The next one tries again, and reports a fault of the disk itself.
+  }
 }

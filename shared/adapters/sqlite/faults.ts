@@ -1,3 +1,4 @@
+import { type BigIntStats, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { ZodError } from "zod";
 import { errorCode, UserError } from "../../errors.ts";
@@ -60,4 +61,14 @@ function isDamagedRow(error: unknown): boolean {
 export function explainFault(error: unknown, file: string): unknown {
   const remedy = remedyFor(isDamagedRow(error) ? "SQLITE_CORRUPT" : faultCode(error), file);
   return remedy === undefined ? error : new HomeFault(remedy);
+}
+
+/** Not `throwIfNoEntry`, which in newer versions of Node also passes over a file that stands in place of a folder. */
+export function statIfThere(file: string): BigIntStats | undefined {
+  try {
+    return statSync(file, { bigint: true });
+  } catch (error) {
+    if (faultCode(error) === "ENOENT") return undefined;
+    throw error;
+  }
 }

@@ -2,8 +2,8 @@ import { z } from "zod";
 import { type Clock, DAY } from "../../time/clock.ts";
 import { type DeadLetter, type Delivery, MAX_DELAY_MS, MAX_RECEIVES, type Queue } from "../queue.ts";
 import type { Sql } from "./connection.ts";
+import { storedText } from "./connection.ts";
 import type { Database } from "./database.ts";
-import { storedText } from "./stored-text.ts";
 
 /** What the embedded runner needs beyond SQS, so that it neither polls nor waits after a restart. */
 export interface LocalQueue extends Queue {

@@ -4,9 +4,8 @@ import { pathToFileURL } from "node:url";
 import { UserError } from "../../errors.ts";
 import { type Connection, connect, literal } from "./connection.ts";
 import { type Database, databaseOver } from "./database.ts";
-import { explainFault, faultCode } from "./faults.ts";
+import { explainFault, faultCode, statIfThere } from "./faults.ts";
 import { createSchema, hasSchema, TABLES, takeVersion } from "./schema.ts";
-import { statIfThere } from "./stat-if-there.ts";
 
 const ATTEMPTS = 100;
 const RETRY_MS = 20;

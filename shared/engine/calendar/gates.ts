@@ -2,7 +2,6 @@ import { type Freeze, isDate, mayBeDays, parseDay, parseTimeOfDay, type Window }
 import type { PlanWindow } from "../../model/plan.ts";
 import { DAY, SECOND } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
-import { firstOpening } from "./first-opening.ts";
 import { type Span, whenClocksReach, whenClocksShow } from "./wall-clock.ts";
 
 /** One thing that must be open for a node to start: a resource's windows, or the time outside a freeze. */
@@ -116,5 +115,48 @@ export function liftedUntil(gate: Gate, until: number): Gate {
   return {
     ...gate,
     opening: (time: number): Span | undefined => (time < until ? { start: -Infinity, end: until } : gate.opening(time)),
+  };
+}
+
+/** An open span that holds `time`, or else the next one. */
+type Opening = (time: number) => Span | undefined;
+
+interface Next extends Span {
+  opening: Opening;
+}
+
+function nextOf(opening: Opening, time: number): Next {
+  const { start = Infinity, end = Infinity } = opening(time) ?? {};
+  return { start, end, opening };
+}
+
+/** In a binary heap with the earliest start on top. */
+function replaceTop(heap: Next[], next: Next): void {
+  const startAt = (index: number): number => heap[index]?.start ?? Infinity;
+  for (let hole = 0; ; ) {
+    const left = 2 * hole + 1;
+    const child = startAt(left + 1) < startAt(left) ? left + 1 : left;
+    const earlier = heap[child];
+    if (!earlier || earlier.start >= next.start) {
+      heap[hole] = next;
+      return;
+    }
+    heap[hole] = earlier;
+    hole = child;
+  }
+}
+
+/** The earliest of several. A search walks forwards through a year of them, so only those that ended are asked again. */
+export function firstOpening(openings: Opening[]): Opening {
+  let heap: Next[] = [];
+  let askedAt = Infinity;
+  return (time: number): Span | undefined => {
+    if (time < askedAt) heap = openings.map((opening) => nextOf(opening, time)).sort((a, b) => a.start - b.start);
+    askedAt = time;
+    for (let top = heap[0]; top && top.start < Infinity; top = heap[0]) {
+      if (top.end > time) return { start: top.start, end: top.end };
+      replaceTop(heap, nextOf(top.opening, time));
+    }
+    return undefined;
   };
 }

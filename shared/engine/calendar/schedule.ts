@@ -5,12 +5,12 @@ import { readingAt, whenClocksReach } from "./wall-clock.ts";
 type TickFinder = (after: number) => number | undefined;
 
 /** The first tick later than `after`. */
-export function nextTick(schedule: Schedule, after: number): number | undefined {
+export function nextScheduledTime(schedule: Schedule, after: number): number | undefined {
   return tickFinder(schedule)(after);
 }
 
 /** The newest tick later than `after` and no later than `now`. */
-export function lastTick(schedule: Schedule, after: number, now: number): number | undefined {
+export function lastScheduledTime(schedule: Schedule, after: number, now: number): number | undefined {
   const next = tickFinder(schedule);
   let tick = next(after);
   if (tick === undefined || tick > now) return undefined;

@@ -9,7 +9,7 @@ import { detect } from "../distribution.ts";
 import type { PlanGoal, UpgradePath } from "../planning/goals.ts";
 import type { Wave } from "../planning/waves.ts";
 import { isServer } from "../roles.ts";
-import { abortOnTheWay } from "../target/aborts.ts";
+import { checkAbortedStops } from "../target/aborts.ts";
 import { controlPlaneGoals, pastTheTarget } from "./kubeadm.ts";
 import { kubeletGoal, misfitOf } from "./kubelets.ts";
 import { goalAt, type Site, UNSELECTED } from "./site.ts";
@@ -81,7 +81,7 @@ export async function recipeCourse(
   const known = { applied: config?.version, gap: rollout.gaps?.[distribution] };
   const stops = stopsFor(upgrade.resource.spec, target, fitting, known);
   if (!Array.isArray(stops)) return stops;
-  const aborted = abortOnTheWay(rollout.upgrade, target, stops, fitting);
+  const aborted = checkAbortedStops(rollout.upgrade, target, stops, fitting);
   if (aborted) return awaiting("its stops", aborted);
 
   const components = config ? await componentsOf(reader, nodes.filter(isServer)) : [];

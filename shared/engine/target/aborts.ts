@@ -4,7 +4,6 @@ import type { Condition } from "../../model/reasons.ts";
 import { type AbortedVersion, type Rollout, rolloutName, type TargetPlan } from "../../model/records/rollout.ts";
 import { isRelease, makerOf } from "../../model/release.ts";
 import { standing, tagForm } from "../../model/version.ts";
-import type { Stop } from "../recipe/stops.ts";
 import type { Candidate } from "./candidate.ts";
 
 // An abort belongs to the versions that its rollout was bringing, whatever becomes of their Plans' hashes.
@@ -77,10 +76,10 @@ export function withAbortedStops(aborts: Aborts, target: TargetPlan): TargetPlan
 }
 
 /** Why a cluster with these nodes cannot take its stops. */
-export function abortOnTheWay(
+export function checkAbortedStops(
   upgrade: string,
   target: TargetPlan,
-  stops: Stop[],
+  stops: { version: string; needed: boolean }[],
   nodes: NodeView[],
 ): Condition | undefined {
   const installed = stops.filter(

@@ -7,12 +7,20 @@ import { targetsOf } from "../rollout/conclusion.ts";
 import { earliest } from "../timing.ts";
 import { staysAborted, withAbortedStops } from "./aborts.ts";
 import { nextReadAt } from "./candidate.ts";
+import {
+  allAnswered,
+  answering,
+  notScheduled,
+  type Outcome,
+  scheduleStateOf,
+  type Ticks,
+  usableTick,
+} from "./schedule.ts";
 import type { Source } from "./sources.ts";
+import { withWays } from "./stops.ts";
 import { identityOf, lineUp, type TargetSet } from "./target-set.ts";
-import { allAnswered, answering, notScheduled, type Outcome, type Ticks, ticksOf, usableTick } from "./ticks.ts";
-import { withWays } from "./way.ts";
 
-export interface TargetFacts {
+export interface TargetContext {
   now: number;
   upgrade: UpgradeRecord;
   resolution?: Resolution;
@@ -48,7 +56,7 @@ export interface Choice {
 }
 
 /** Ticks go by meanwhile, or else applying the Plan would start a rollout at any hour. */
-function planMissing({ upgrade, missing }: TargetFacts, ticks: Ticks | undefined): Choice {
+function planMissing({ upgrade, missing }: TargetContext, ticks: Ticks | undefined): Choice {
   const message = `Upgrade ${upgrade.resource.metadata.name} names the Plan ${missing[0]}, which is not stored. Apply that Plan, or take it out of the Upgrade.`;
   return {
     waiting: { reason: "PlanMissing", message },
@@ -73,7 +81,7 @@ type Move = Pick<Choice, "start" | "tickSkipped"> & {
   tickWaits?: boolean;
 };
 
-function onSameTarget(facts: TargetFacts, running: Rollout, plans: TargetPlan[], ticks: Ticks | undefined): Move {
+function onSameTarget(facts: TargetContext, running: Rollout, plans: TargetPlan[], ticks: Ticks | undefined): Move {
   if (ticks?.open === undefined || !facts.upgrade.resource.spec.schedule?.repeat) return {};
   if (!hasEnded(running.phase)) return { tickWaits: true };
   if (running.phase !== "Aborted") return { start: { plans, tick: ticks.open } };
@@ -82,12 +90,12 @@ function onSameTarget(facts: TargetFacts, running: Rollout, plans: TargetPlan[],
 }
 
 /** A `run` asks for one rollout. A `serve` on that home a month later must not start another. */
-function runIsOver({ upgrade, resolution }: TargetFacts, running: Rollout): boolean {
+function runIsOver({ upgrade, resolution }: TargetContext, running: Rollout): boolean {
   const answered = running.generation === upgrade.generation && !resolution?.waiting;
   return upgrade.run !== undefined && hasEnded(running.phase) && answered;
 }
 
-function moveOf(facts: TargetFacts, { running, keep, offered, same, obstacle, ticks, outcomes }: Options): Move {
+function moveOf(facts: TargetContext, { running, keep, offered, same, obstacle, ticks, outcomes }: Options): Move {
   const { spec, metadata } = facts.upgrade.resource;
   const unanswered = obstacle?.reason === "ChannelUnavailable";
   // One distribution's silent channel does not keep another's release from its tick.
@@ -111,9 +119,9 @@ function moveOf(facts: TargetFacts, { running, keep, offered, same, obstacle, ti
 }
 
 /** Whether the Plans or recipes, their channels and the schedule call for a new rollout. */
-export function chooseTarget(facts: TargetFacts): Choice {
+export function chooseTarget(facts: TargetContext): Choice {
   const { now, upgrade, rollout, sources } = facts;
-  const ticks = ticksOf(upgrade, facts.resolution, now);
+  const ticks = scheduleStateOf(upgrade, facts.resolution, now);
   if (facts.missing.length > 0) return planMissing(facts, ticks);
   const { spec, metadata } = upgrade.resource;
   const running = rollout && sameData(rollout.scope, upgrade.scope) ? rollout : undefined;

@@ -4,10 +4,10 @@ import type { Condition } from "../../model/reasons.ts";
 import { DISTRIBUTIONS } from "../../model/recipe.ts";
 import { type AbortedVersion, type Rollout, type TargetPlan, usesRecipes } from "../../model/records/rollout.ts";
 import { type Aborts, abortedIn, unlessAborted } from "./aborts.ts";
-import { type Candidate, carriedOver, offerOf } from "./candidate.ts";
-import type { TargetFacts } from "./choose-target.ts";
-import { noTarget } from "./requested-versions.ts";
+import { type Candidate, carryOverTarget, offerOf } from "./candidate.ts";
+import type { TargetContext } from "./choose-target.ts";
 import type { Source } from "./sources.ts";
+import { noTarget } from "./sources.ts";
 
 /** What all of an Upgrade's sources come to. */
 export interface TargetSet {
@@ -39,13 +39,13 @@ function known(plans: (TargetPlan | undefined)[]): TargetPlan[] {
 type Offering = (source: Source) => Candidate;
 
 /** Plans go together or not at all. */
-function ofPlans({ sources }: TargetFacts, running: Rollout | undefined, offering: Offering): TargetSet {
+function ofPlans({ sources }: TargetContext, running: Rollout | undefined, offering: Offering): TargetSet {
   const allOf = (plans: (TargetPlan | undefined)[]): TargetPlan[] | undefined =>
     plans.includes(undefined) ? undefined : known(plans);
   const isRunning = (plans: TargetPlan[] | undefined): boolean =>
     running !== undefined && plans !== undefined && identityOf(plans) === identityOf(running.plans);
   const offers = sources.map(offering);
-  const carried = allOf(sources.map((source) => carriedOver(source, runningTarget(running, source))));
+  const carried = allOf(sources.map((source) => carryOverTarget(source, runningTarget(running, source))));
   const offered = allOf(offers.map(({ target }) => target));
   // A Plan that has moved to another channel leads to the same target if that channel gives the same version.
   return { offers, offered, same: isRunning(offered), keep: [carried, offered].find(isRunning) };
@@ -53,14 +53,14 @@ function ofPlans({ sources }: TargetFacts, running: Rollout | undefined, offerin
 
 /** Each distribution goes by itself: one with no version yet holds up only its clusters, and joins when it has one. */
 function ofRecipes(
-  { sources }: TargetFacts,
+  { sources }: TargetContext,
   kubernetes: Kubernetes,
   running: Rollout | undefined,
   offering: Offering,
 ): TargetSet {
   const rows = sources.map((source) => {
     const had = runningTarget(running, source);
-    const carried = carriedOver(source, had);
+    const carried = carryOverTarget(source, had);
     // A channel that has served a distribution, and now answers with another's release, is at fault.
     const unnamed = source.distribution && !carried && noTarget(kubernetes, source.distribution, source.channel);
     const offer: Candidate = unnamed ? {} : offering(source);
@@ -85,7 +85,7 @@ function ofRecipes(
 }
 
 function lineUpWith(
-  facts: TargetFacts,
+  facts: TargetContext,
   running: Rollout | undefined,
   versions: AbortedVersion[],
 ): TargetSet & { aborts: Aborts } {
@@ -93,7 +93,7 @@ function lineUpWith(
   const aborts = { versions, names: facts.sources.map(({ name }) => name), newest: facts.rollout };
   const offering: Offering = (source) => {
     const had = runningTarget(running, source);
-    return unlessAborted(aborts, metadata.name, offerOf(spec, source, had), carriedOver(source, had));
+    return unlessAborted(aborts, metadata.name, offerOf(spec, source, had), carryOverTarget(source, had));
   };
   const { kubernetes } = spec;
   return {
@@ -103,7 +103,7 @@ function lineUpWith(
 }
 
 /** `running` is the rollout that the same clusters are in. */
-export function lineUp(facts: TargetFacts, running: Rollout | undefined): TargetSet & { aborts: Aborts } {
+export function lineUp(facts: TargetContext, running: Rollout | undefined): TargetSet & { aborts: Aborts } {
   const earlier = (facts.resolution?.aborted ?? []).map(({ holds: _holds, ...aborted }) => aborted);
   const targetSet = lineUpWith(facts, running, earlier);
   // While it has the offered target, an aborted rollout is itself what stops that.

@@ -51,7 +51,7 @@ export const callSchema = z.object({
   parts: z.number().optional(),
 });
 export type AgentCall = z.infer<typeof callSchema>;
-export type Basis = NonNullable<AgentCall["basis"]>;
+export type Precondition = NonNullable<AgentCall["basis"]>;
 
 export const replyPartSchema = z.object({
   cluster: z.string(),

@@ -78,5 +78,5 @@ export const identitySchema = z.object({ uid: z.string(), cluster: z.string(), f
 export type Identity = z.infer<typeof identitySchema>;
 
 /** The one Upgrade that may have nodes in progress in a cluster. */
-export const claimSchema = z.object({ cluster: z.string(), upgrade: z.string() });
-export type Claim = z.infer<typeof claimSchema>;
+export const clusterLockSchema = z.object({ cluster: z.string(), upgrade: z.string() });
+export type ClusterLock = z.infer<typeof clusterLockSchema>;

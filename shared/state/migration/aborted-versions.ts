@@ -2,7 +2,7 @@ import { abortedIn } from "../../engine/target/aborts.ts";
 import { identityOf } from "../../engine/target/target-set.ts";
 import type { Rollout } from "../../model/records/rollout.ts";
 import { keys, ranges } from "../keys.ts";
-import { RESOLUTION, ROLLOUT, UPGRADE } from "../kinds.ts";
+import { RESOLUTION, ROLLOUT, UPGRADE } from "../record-types.ts";
 import { Transaction } from "../transaction.ts";
 import type { Migration, Step } from "./step.ts";
 

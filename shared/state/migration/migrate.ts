@@ -1,16 +1,20 @@
 import * as z from "zod";
-import { NO_QUEUE } from "../../adapters/no-queue.ts";
+import { NO_QUEUE } from "../../adapters/queue.ts";
 import type { Key, Store } from "../../adapters/store.ts";
 import type { Vault } from "../../adapters/vault.ts";
 import { UserError } from "../../errors.ts";
 import type { Clock } from "../../time/clock.ts";
-import { idSource } from "../ids.ts";
 import { RESTORING_KEY } from "../restoring.ts";
-import { createTable, type Kind } from "../table.ts";
-import { Transaction } from "../transaction.ts";
-import { isOld, RESOURCE_PARTITIONS } from "./lock-out.ts";
-import type { Migration } from "./step.ts";
-import { STEPS } from "./steps.ts";
+import { createTable, type RecordType } from "../table.ts";
+import { idSource, Transaction } from "../transaction.ts";
+import { abortsBelongToVersions } from "./aborted-versions.ts";
+import { isOld, lockOutOlderVersions, RESOURCE_PARTITIONS } from "./lock-out.ts";
+import { makeRunsPrivate } from "./private-runs.ts";
+import { sealSecrets } from "./seal-secrets.ts";
+import type { Migration, Step } from "./step.ts";
+
+/** In order. */
+export const STEPS: Step[] = [lockOutOlderVersions, sealSecrets, abortsBelongToVersions, makeRunsPrivate];
 
 export const PROGRESS_KEY: Key = { partition: "migration", sort: "progress" };
 
@@ -23,7 +27,7 @@ const progressSchema = z.object({
 type Progress = z.infer<typeof progressSchema>;
 
 /** It exists from a migration's first write to its last. */
-const PROGRESS: Kind<Progress> = { schema: progressSchema, key: () => PROGRESS_KEY };
+const PROGRESS: RecordType<Progress> = { schema: progressSchema, key: () => PROGRESS_KEY };
 
 export interface Source {
   store: Store;

@@ -8,13 +8,13 @@ import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { plansOf, privateSecrets } from "../../model/upgrade.ts";
 import { putClusterRollout } from "../cluster-rollouts.ts";
 import { keys, ranges } from "../keys.ts";
-import { CLUSTER, CLUSTER_ROLLOUT, CREDENTIAL, IDENTITY, PLAN, ROLLOUT, SECRET, UPGRADE } from "../kinds.ts";
-import type { Kind } from "../table.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, CREDENTIAL, IDENTITY, PLAN, ROLLOUT, SECRET, UPGRADE } from "../record-types.ts";
+import type { RecordType } from "../table.ts";
 import { Transaction } from "../transaction.ts";
 import type { Migration, Step } from "./step.ts";
 
 /** Format 1 kept the clusters that only `run` knew among the fleet's. */
-const OLD_CLUSTER: Kind<ClusterRecord> = { ...CLUSTER, key: ({ name }) => keys.cluster(name) };
+const OLD_CLUSTER: RecordType<ClusterRecord> = { ...CLUSTER, key: ({ name }) => keys.cluster(name) };
 
 async function write(migration: Migration, fill: (transaction: Transaction) => void): Promise<void> {
   const transaction = new Transaction(migration);

@@ -30,10 +30,9 @@ import {
   SECRET,
   TASK,
   UPGRADE,
-} from "../kinds.ts";
-import { openSecret } from "../sealed.ts";
-import { UrlSealer } from "../sealed-urls.ts";
-import type { Kind } from "../table.ts";
+} from "../record-types.ts";
+import { openSecret, UrlSealer } from "../sealed.ts";
+import type { RecordType } from "../table.ts";
 import { Transaction } from "../transaction.ts";
 import type { Migration, Step } from "./step.ts";
 
@@ -50,7 +49,7 @@ type Seal = (url: string, field: Pick<FoundUrl, "use">) => string;
 /** An edit may move a record to another key, or with nothing remove it. */
 async function rewrite<T extends object>(
   migration: Migration,
-  kind: Kind<T>,
+  kind: RecordType<T>,
   range: Range,
   edit: (record: T) => T | undefined | Promise<T | undefined>,
 ): Promise<void> {
@@ -90,8 +89,8 @@ async function rewriteHistory(
     if (field === "channel" || field === "webhook") return seal(text, { use: field });
     return field === "logs" ? mask(text) : (digests.get(text) ?? text.replace(LAST_LINE, mask));
   }
-  const edited = <T>(kind: Kind<T>, record: T): T => kind.schema.parse(editTexts(record, edit));
-  const rewriteAll = <T extends object>(kind: Kind<T>, range: Range): Promise<void> =>
+  const edited = <T>(kind: RecordType<T>, record: T): T => kind.schema.parse(editTexts(record, edit));
+  const rewriteAll = <T extends object>(kind: RecordType<T>, range: Range): Promise<void> =>
     rewrite(migration, kind, range, (record) => edited(kind, record));
 
   const upgrades = (await table.all(UPGRADE, ranges.upgrades)).map(({ resource }) => resource.metadata.name);

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { dynamoClient } from "../../../shared/adapters/aws/clients.ts";
-import { dynamoStore } from "../../../shared/adapters/aws/dynamo-store.ts";
+import { dynamoStore } from "../../../shared/adapters/aws/store.ts";
 import { useCli } from "../../support/fixtures.ts";
 import { awsError, useMoto } from "../../support/moto.ts";
 import { expectRefusal } from "../refusal.ts";

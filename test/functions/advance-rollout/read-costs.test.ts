@@ -4,7 +4,7 @@ import { allItems } from "../../../cli/all-items.ts";
 import { bytesOf, MAX_LIST_BYTES } from "../../../functions/api/reply-size.ts";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import { ranges } from "../../../shared/state/keys.ts";
-import { TASK } from "../../../shared/state/kinds.ts";
+import { TASK } from "../../../shared/state/record-types.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 import { OLD, plan, upgrade } from "../../support/documents.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";

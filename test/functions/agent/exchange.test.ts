@@ -11,7 +11,7 @@ import { pack, unpack } from "../../../shared/kube/packing.ts";
 import { ANSWERS } from "../../../shared/model/agent/answers.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { CALL, CLUSTER, UPGRADE } from "../../../shared/state/kinds.ts";
+import { CALL, CLUSTER, UPGRADE } from "../../../shared/state/record-types.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { OLD, plan, upgrade } from "../../support/documents.ts";
 import { eventually } from "../../support/eventually.ts";

@@ -6,7 +6,7 @@ import { contextOf, REAL_WORLD } from "../../../runtime/embedded/pipeline.ts";
 import { LongPolls } from "../../../runtime/embedded/serve/long-polls.ts";
 import { AgentClient } from "../../../shared/agent/agent-client.ts";
 import { keys } from "../../../shared/state/keys.ts";
-import { CLUSTER } from "../../../shared/state/kinds.ts";
+import { CLUSTER } from "../../../shared/state/record-types.ts";
 import { systemClock } from "../../../shared/time/clock.ts";
 import { confined, confinedApi } from "../../support/confined.ts";
 

@@ -4,7 +4,7 @@ import type { Input } from "../../../shared/model/api/operations.ts";
 import { slotPool } from "../../../shared/model/records/rollout.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { CREDENTIAL, PLAN, SECRET } from "../../../shared/state/kinds.ts";
+import { CREDENTIAL, PLAN, SECRET } from "../../../shared/state/record-types.ts";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, OLD, plan, upgrade } from "../../support/documents.ts";
 import { allOf, CHANNEL, cluster, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";

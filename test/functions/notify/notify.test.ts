@@ -4,7 +4,7 @@ import { notify } from "../../../functions/notify/handler.ts";
 import { decodeMessage } from "../../../shared/model/messages.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { DELIVERY, EVENT } from "../../../shared/state/kinds.ts";
+import { DELIVERY, EVENT } from "../../../shared/state/record-types.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 import { HOUR, isoTime } from "../../../shared/time/clock.ts";
 import { usePipeline, useServer } from "../../shared/checks/pipeline.ts";

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import { keys } from "../../../shared/state/keys.ts";
-import { ROLLOUT } from "../../../shared/state/kinds.ts";
+import { ROLLOUT } from "../../../shared/state/record-types.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";

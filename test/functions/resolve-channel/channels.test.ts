@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
-import { CHANNEL as CHANNEL_RECORD } from "../../../shared/state/kinds.ts";
+import { CHANNEL as CHANNEL_RECORD } from "../../../shared/state/record-types.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { NEW, OLD, plan, upgrade } from "../../support/documents.ts";

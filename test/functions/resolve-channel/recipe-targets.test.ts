@@ -4,7 +4,7 @@ import { statusText } from "../../../cli/output/status-text.ts";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { keys } from "../../../shared/state/keys.ts";
-import { CLUSTER } from "../../../shared/state/kinds.ts";
+import { CLUSTER } from "../../../shared/state/record-types.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";

@@ -2,7 +2,7 @@ import { expect, it } from "vitest";
 import { withLastOwnTimer } from "../../../runtime/embedded/own-timer.ts";
 import { virtualTimeline } from "../../../sandbox/timeline.ts";
 import { decodeMessage } from "../../../shared/model/messages.ts";
-import { CLUSTER_ROLLOUT } from "../../../shared/state/kinds.ts";
+import { CLUSTER_ROLLOUT } from "../../../shared/state/record-types.ts";
 import { outgoing } from "../../../shared/state/transaction.ts";
 
 const step = (cluster) => CLUSTER_ROLLOUT.timer({ upgrade: "up", cluster, due: 0 }).message;

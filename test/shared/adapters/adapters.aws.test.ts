@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { dynamoClient, kmsClient, sqsClient } from "../../../shared/adapters/aws/clients.ts";
-import { dynamoStore } from "../../../shared/adapters/aws/dynamo-store.ts";
-import { kmsVault } from "../../../shared/adapters/aws/kms-vault.ts";
-import { sqsQueue } from "../../../shared/adapters/aws/sqs-queue.ts";
+import { sqsQueue } from "../../../shared/adapters/aws/queue.ts";
+import { dynamoStore } from "../../../shared/adapters/aws/store.ts";
+import { kmsVault } from "../../../shared/adapters/aws/vault.ts";
 import { systemClock } from "../../../shared/time/clock.ts";
 import { useMoto } from "../../support/moto.ts";
 import { queueContract } from "./queue-contract.ts";

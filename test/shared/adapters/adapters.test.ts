@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
-import { keyVault } from "../../../shared/adapters/key-vault.ts";
 import { MAX_DELAY_MS, MAX_RECEIVES } from "../../../shared/adapters/queue.ts";
 import { openDatabase } from "../../../shared/adapters/sqlite/database.ts";
 import { sqliteQueue } from "../../../shared/adapters/sqlite/queue.ts";
 import { sqliteStore } from "../../../shared/adapters/sqlite/store.ts";
+import { keyVault } from "../../../shared/adapters/vault.ts";
 import { bodies, queueContract } from "./queue-contract.ts";
 import { closedAfterTest, scratchFolder } from "./scratch.ts";
 import { storeContract } from "./store-contract.ts";

@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import { describe, expect, test } from "vitest";
 import { type ClientConfig, dynamoClient } from "../../../shared/adapters/aws/clients.ts";
-import { dynamoStore } from "../../../shared/adapters/aws/dynamo-store.ts";
+import { dynamoStore } from "../../../shared/adapters/aws/store.ts";
 import type { Write } from "../../../shared/adapters/store.ts";
 import { awsError, type Interceptor, useMoto } from "../../support/moto.ts";
 import { dueKeys, key, put, sortKeys } from "./store-contract.ts";

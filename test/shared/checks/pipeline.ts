@@ -3,7 +3,7 @@ import { text } from "node:stream/consumers";
 import { expect, onTestFinished } from "vitest";
 import { memoryHome } from "../../../runtime/embedded/home/home.ts";
 import { webRequest } from "../../../shared/http/request.ts";
-import { SECRET } from "../../../shared/state/kinds.ts";
+import { SECRET } from "../../../shared/state/record-types.ts";
 import { sealSecret } from "../../../shared/state/sealed.ts";
 import { createTable } from "../../../shared/state/table.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";

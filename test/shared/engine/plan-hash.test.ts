@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
 import { describe, expect, it } from "vitest";
-import { digestText } from "../../../shared/engine/plan-digest.ts";
-import { planHash, secretHash } from "../../../shared/engine/plan-hash.ts";
+import { digestText, planHash, secretHash } from "../../../shared/engine/plan-hash.ts";
 import { aPlan } from "../../support/engine.ts";
 
 const patch = { type: "Opaque", data: { "run.sh": "dHJ1ZQo=" } };

@@ -1,5 +1,5 @@
 // What IAM is asked for a call to SQS, DynamoDB or KMS. A call that is not known here is an error.
-import { TABLE } from "../../../shared/adapters/aws/table-layout.ts";
+import { TABLE } from "../../../shared/adapters/aws/settings.ts";
 import type { AwsCall } from "../moto.ts";
 import type { Permission } from "./iam.ts";
 import { arnOf } from "./template.ts";

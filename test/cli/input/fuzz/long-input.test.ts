@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { firstOpening } from "../../../../shared/engine/calendar/first-opening.ts";
+import { firstOpening } from "../../../../shared/engine/calendar/gates.ts";
 import { trimEnd } from "../../../../shared/text/wording.ts";
 import { runs } from "./near-misses.ts";
 

@@ -1,10 +1,10 @@
 // Each parser, with what uses its result, and the pieces from which text that nearly fits it is made.
+
 import { expect } from "vitest";
 import { describeUnfilled, fill, hideBraces, parseSettings, showBraces } from "../../../../cli/input/placeholders.ts";
 import { calendarAt } from "../../../../shared/engine/calendar/calendar.ts";
-import { lastTick, nextTick } from "../../../../shared/engine/calendar/schedule.ts";
-import { parseSelector } from "../../../../shared/engine/parse-selector.ts";
-import { formatSelector } from "../../../../shared/engine/selectors.ts";
+import { lastScheduledTime, nextScheduledTime } from "../../../../shared/engine/calendar/schedule.ts";
+import { formatSelector, parseSelector } from "../../../../shared/engine/selectors.ts";
 import { UserError } from "../../../../shared/errors.ts";
 import { freezeSchema, windowSchema } from "../../../../shared/model/calendar.ts";
 import { isImage, parseImage } from "../../../../shared/model/image.ts";
@@ -46,10 +46,10 @@ function calendarWorks(kind: "windows" | "freezes", value: object): boolean {
 function scheduleWorks(schedule: object): boolean {
   const { data } = upgradeSchema.safeParse(upgrade("u", ["p"], { schedule }));
   if (!data) return false;
-  const tick = nextTick(data.spec.schedule, NOW);
+  const tick = nextScheduledTime(data.spec.schedule, NOW);
   if (tick === undefined) return true;
   expect(tick).toBeGreaterThan(NOW);
-  expect(lastTick(data.spec.schedule, NOW, tick)).toBe(tick);
+  expect(lastScheduledTime(data.spec.schedule, NOW, tick)).toBe(tick);
   return true;
 }
 

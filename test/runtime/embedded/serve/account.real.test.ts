@@ -3,7 +3,7 @@ import { expect, it } from "vitest";
 import { openHome } from "../../../../runtime/embedded/home/home.ts";
 import { wantedPermissions } from "../../../../shared/engine/missing-permissions.ts";
 import { keys } from "../../../../shared/state/keys.ts";
-import { CREDENTIAL } from "../../../../shared/state/kinds.ts";
+import { CREDENTIAL } from "../../../../shared/state/record-types.ts";
 import { openCredential } from "../../../../shared/state/sealed.ts";
 import { createTable } from "../../../../shared/state/table.ts";
 import { expectFinished, filesIn, SERVER } from "../../../e2e/run/scene.ts";

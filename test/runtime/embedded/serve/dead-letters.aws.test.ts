@@ -3,7 +3,7 @@ import { apiFor } from "../../../../functions/api/api.ts";
 import { memoryHome } from "../../../../runtime/embedded/home/home.ts";
 import { contextOf, REAL_WORLD } from "../../../../runtime/embedded/pipeline.ts";
 import { sqsClient } from "../../../../shared/adapters/aws/clients.ts";
-import { sqsQueue } from "../../../../shared/adapters/aws/sqs-queue.ts";
+import { sqsQueue } from "../../../../shared/adapters/aws/queue.ts";
 import { systemClock } from "../../../../shared/time/clock.ts";
 import { awsError, useMoto } from "../../../support/moto.ts";
 

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { afterEach, expect, it, vi } from "vitest";
-import { lastTick, nextTick } from "../../../../shared/engine/calendar/schedule.ts";
+import { lastScheduledTime, nextScheduledTime } from "../../../../shared/engine/calendar/schedule.ts";
 import { firstReaches, STEP } from "./calendar-oracle.ts";
 
 const t = Date.parse;
@@ -18,24 +18,24 @@ it.each([
   ["0 0 29 2 *", undefined, "2026-01-01T00:00Z", "2028-02-29T00:00Z"],
 ])("%s in %s after %s next ticks at %s, whatever the machine's zone", (cron, timeZone, after, tick) => {
   vi.stubEnv("TZ", "America/New_York");
-  expect(nextTick({ cron, timeZone }, t(after))).toBe(t(tick));
+  expect(nextScheduledTime({ cron, timeZone }, t(after))).toBe(t(tick));
 });
 
 it("never ticks on a day that does not exist", () => {
-  expect(nextTick({ cron: "0 0 31 2 *" }, t("2026-01-01"))).toBeUndefined();
-  expect(lastTick({ cron: "0 0 31 2 *" }, t("2026-01-01"), t("2036-01-01"))).toBeUndefined();
+  expect(nextScheduledTime({ cron: "0 0 31 2 *" }, t("2026-01-01"))).toBeUndefined();
+  expect(lastScheduledTime({ cron: "0 0 31 2 *" }, t("2026-01-01"), t("2036-01-01"))).toBeUndefined();
 });
 
 it("ticks once for `at`", () => {
   const at = "2027-01-09T02:00:00Z";
-  expect([nextTick({ at }, t(at) - 1), nextTick({ at }, t(at))]).toEqual([t(at), undefined]);
-  expect([-1, 0, 1e9].map((late) => lastTick({ at }, 0, t(at) + late))).toEqual([undefined, t(at), t(at)]);
-  expect(lastTick({ at }, t(at), t(at) + 1e9)).toBeUndefined();
+  expect([nextScheduledTime({ at }, t(at) - 1), nextScheduledTime({ at }, t(at))]).toEqual([t(at), undefined]);
+  expect([-1, 0, 1e9].map((late) => lastScheduledTime({ at }, 0, t(at) + late))).toEqual([undefined, t(at), t(at)]);
+  expect(lastScheduledTime({ at }, t(at), t(at) + 1e9)).toBeUndefined();
 });
 
 it("finds the newest of a billion missed ticks", () => {
   const schedule = { cron: "* * * * * *", timeZone: "Europe/Berlin" };
-  expect(lastTick(schedule, 0, t("2026-06-01T10:20:30.500Z"))).toBe(t("2026-06-01T10:20:30Z"));
+  expect(lastScheduledTime(schedule, 0, t("2026-06-01T10:20:30.500Z"))).toBe(t("2026-06-01T10:20:30Z"));
 });
 
 it("agrees with brute force around changes of the clocks", () => {
@@ -51,8 +51,8 @@ it("agrees with brute force around changes of the clocks", () => {
       const ticks = Array.from({ length: 120 }, (_, n) => after + (n + 1) * STEP).filter((time) =>
         hours.some((hour) => firstReaches(timeZone, time, `${hour}:${minute}:00`)),
       );
-      expect(nextTick(schedule, after)).toBe(ticks[0]);
-      expect(lastTick(schedule, after, now)).toBe(ticks.findLast((time) => time <= now));
+      expect(nextScheduledTime(schedule, after)).toBe(ticks[0]);
+      expect(lastScheduledTime(schedule, after, now)).toBe(ticks.findLast((time) => time <= now));
     }),
     { seed: 5, numRuns: 400 },
   );

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { whyNoRelease } from "../../../../shared/engine/target/recognise.ts";
+import { checkIsRelease } from "../../../../shared/engine/target/candidate.ts";
 import { planSource } from "../../../../shared/engine/target/sources.ts";
 import { planSchema } from "../../../../shared/model/plan.ts";
 import { plan } from "../../../support/documents.ts";
@@ -7,7 +7,7 @@ import { plan } from "../../../support/documents.ts";
 function refusal(image, channel, before, version) {
   const url = `https://releases.example.com/channels/${channel}`;
   const document = planSchema.parse(plan("p", { channel: url, upgrade: { image } }));
-  return whyNoRelease(planSource({ plan: document, digest: "", secrets: {} }), url, { version, since: 0 }, before);
+  return checkIsRelease(planSource({ plan: document, digest: "", secrets: {} }), url, { version, since: 0 }, before);
 }
 
 it.each([

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { dynamoStore } from "../../../../shared/adapters/aws/dynamo-store.ts";
+import { dynamoStore } from "../../../../shared/adapters/aws/store.ts";
 import { encodeMessage } from "../../../../shared/model/messages.ts";
 import { useAws } from "../../../support/aws/aws.ts";
 import { useCli } from "../../../support/fixtures.ts";

@@ -1,9 +1,9 @@
 import { expect, it } from "vitest";
 import { contextOf } from "../../../../runtime/embedded/pipeline.ts";
-import { NO_QUEUE } from "../../../../shared/adapters/no-queue.ts";
+import { NO_QUEUE } from "../../../../shared/adapters/queue.ts";
 import { keys, ranges } from "../../../../shared/state/keys.ts";
-import { CLUSTER, PLAN, SECRET, UPGRADE } from "../../../../shared/state/kinds.ts";
 import { makeRunsPrivate } from "../../../../shared/state/migration/private-runs.ts";
+import { CLUSTER, PLAN, SECRET, UPGRADE } from "../../../../shared/state/record-types.ts";
 import { Transaction } from "../../../../shared/state/transaction.ts";
 import { MINUTE } from "../../../../shared/time/clock.ts";
 import { NEW, OLD, plan, upgrade } from "../../../support/documents.ts";

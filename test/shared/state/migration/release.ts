@@ -1,12 +1,12 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
-import { keyVault } from "../../../../shared/adapters/key-vault.ts";
 import { connect } from "../../../../shared/adapters/sqlite/connection.ts";
 import { openDatabase } from "../../../../shared/adapters/sqlite/database.ts";
 import { sqliteStore } from "../../../../shared/adapters/sqlite/store.ts";
 import type { Entry, Store } from "../../../../shared/adapters/store.ts";
 import type { Vault } from "../../../../shared/adapters/vault.ts";
+import { keyVault } from "../../../../shared/adapters/vault.ts";
 import { entriesOf } from "../../../cli/backup/scene.ts";
 import { scratchFolder } from "../../adapters/scratch.ts";
 

@@ -1,6 +1,6 @@
-import { isUpgradeImage } from "../model/image.ts";
-import type { Plan } from "../model/plan.ts";
-import { prepareOf } from "./jobs/plan-steps.ts";
+import { isUpgradeImage } from "../../model/image.ts";
+import type { Plan } from "../../model/plan.ts";
+import { prepareOf } from "./plan-steps.ts";
 
 /** What is allowed, and yet is rarely meant, when a Plan runs with these others. */
 export function adviceOn(plan: Plan, plans: string[]): string[] {

@@ -11,10 +11,10 @@ import {
   replyPartSchema,
 } from "../model/records/agent.ts";
 import {
-  type Claim,
+  type ClusterLock,
   type ClusterRecord,
   type CredentialRecord,
-  claimSchema,
+  clusterLockSchema,
   clusterRecordSchema,
   credentialRecordSchema,
   type Identity,
@@ -49,92 +49,98 @@ import {
   upgradeRecordSchema,
 } from "../model/records/upgrade-record.ts";
 import { keys, ranges } from "./keys.ts";
-import type { Kind, Timer } from "./table.ts";
+import type { RecordType, Timer } from "./table.ts";
 
 function timer(due: number | undefined, message: Message): Timer | undefined {
   return due === undefined ? undefined : { due, message };
 }
 
-export const SETTINGS: Kind<Settings> = { schema: settingsSchema, key: keys.settings };
-export const PLAN: Kind<PlanRecord> = {
+export const SETTINGS: RecordType<Settings> = { schema: settingsSchema, key: keys.settings };
+export const PLAN: RecordType<PlanRecord> = {
   schema: planRecordSchema,
   key: (r) => keys.plan(r.resource.metadata.name, r.run),
 };
-export const REVISION: Kind<Revision> = { schema: revisionSchema, key: (r) => keys.revision(r.digest) };
-export const SECRET: Kind<SecretRecord> = {
+export const REVISION: RecordType<Revision> = { schema: revisionSchema, key: (r) => keys.revision(r.digest) };
+export const SECRET: RecordType<SecretRecord> = {
   schema: secretRecordSchema,
   key: (r) => keys.secret(r.namespace, r.name, r.run),
 };
-export const CHANNEL: Kind<Channel> = {
+export const CHANNEL: RecordType<Channel> = {
   schema: channelSchema,
   key: ({ url, clusterId }) => keys.channel(digestOf(clusterId === undefined ? url : [url, clusterId], 32)),
 };
-export const CREDENTIAL: Kind<CredentialRecord> = {
+export const CREDENTIAL: RecordType<CredentialRecord> = {
   schema: credentialRecordSchema,
   key: (r) => keys.credential(r.cluster, r.fromRun),
 };
-export const IDENTITY: Kind<Identity> = { schema: identitySchema, key: (r) => keys.identity(r.uid, r.fromRun) };
-export const CLUSTER_LOCK: Kind<Claim> = { schema: claimSchema, key: (r) => keys.claim(r.cluster) };
-export const TOKEN: Kind<Token> = { schema: tokenSchema, key: (r) => keys.token(r.name) };
-export const SEALED_URL: Kind<UrlRecord> = { schema: urlRecordSchema, key: (r) => keys.url(r.id) };
-export const PRUNING: Kind<Pruning> = { schema: pruningSchema, key: keys.pruning };
-export const ENDED_SESSION: Kind<EndedSession> = { schema: endedSessionSchema, key: (r) => keys.endedSession(r.id) };
-export const PRESENCE: Kind<Presence> = { schema: presenceSchema, key: (r) => keys.presence(r.cluster) };
-export const CALL: Kind<AgentCall> = { schema: callSchema, key: (r) => keys.call(r.cluster, r.id) };
-export const REPLY_PART: Kind<ReplyPart> = {
+export const IDENTITY: RecordType<Identity> = { schema: identitySchema, key: (r) => keys.identity(r.uid, r.fromRun) };
+export const CLUSTER_LOCK: RecordType<ClusterLock> = {
+  schema: clusterLockSchema,
+  key: (r) => keys.clusterLock(r.cluster),
+};
+export const TOKEN: RecordType<Token> = { schema: tokenSchema, key: (r) => keys.token(r.name) };
+export const SEALED_URL: RecordType<UrlRecord> = { schema: urlRecordSchema, key: (r) => keys.url(r.id) };
+export const PRUNING: RecordType<Pruning> = { schema: pruningSchema, key: keys.pruning };
+export const ENDED_SESSION: RecordType<EndedSession> = {
+  schema: endedSessionSchema,
+  key: (r) => keys.endedSession(r.id),
+};
+export const PRESENCE: RecordType<Presence> = { schema: presenceSchema, key: (r) => keys.presence(r.cluster) };
+export const CALL: RecordType<AgentCall> = { schema: callSchema, key: (r) => keys.call(r.cluster, r.id) };
+export const REPLY_PART: RecordType<ReplyPart> = {
   schema: replyPartSchema,
   key: (r) => keys.replyPart(r.cluster, r.call, r.index),
 };
-export const EVENT: Kind<Event> = { schema: eventSchema, key: (r) => keys.event(r.at, r.id) };
+export const EVENT: RecordType<Event> = { schema: eventSchema, key: (r) => keys.event(r.at, r.id) };
 
-export const UPGRADE: Kind<UpgradeRecord> = {
+export const UPGRADE: RecordType<UpgradeRecord> = {
   schema: upgradeRecordSchema,
   key: (r) => keys.upgrade(r.resource.metadata.name),
 };
 
-export const JOURNAL: Kind<Journal> = {
+export const JOURNAL: RecordType<Journal> = {
   schema: journalSchema,
   key: keys.journal,
   timer: ({ due }) => timer(due, { type: "finish-apply" }),
 };
 
-export const JOURNAL_PART: Kind<JournalPart> = {
+export const JOURNAL_PART: RecordType<JournalPart> = {
   schema: journalPartSchema,
   key: (r) => keys.journalPart(r.id, r.index),
   timer: ({ due }) => timer(due, { type: "finish-apply" }),
 };
 
-export const RESOLUTION: Kind<Resolution> = {
+export const RESOLUTION: RecordType<Resolution> = {
   schema: resolutionSchema,
   key: (r) => keys.resolution(r.upgrade),
   timer: ({ due, upgrade }) => timer(due, { type: "resolve-channel", upgrade }),
 };
 
-export const ROLLOUT: Kind<Rollout> = {
+export const ROLLOUT: RecordType<Rollout> = {
   schema: rolloutSchema,
   key: (r) => keys.rollout(r.upgrade, r.number),
   timer: ({ due, upgrade }) => timer(due, { type: "advance-rollout", upgrade }),
 };
 
-export const DELIVERY: Kind<EventDelivery> = {
+export const DELIVERY: RecordType<EventDelivery> = {
   schema: deliverySchema,
   key: (r) => keys.delivery(r.upgrade, r.event.id),
   timer: ({ due, upgrade, event }) => timer(due, { type: "notify", upgrade, delivery: event.id }),
 };
 
-export const CLUSTER: Kind<ClusterRecord> = {
+export const CLUSTER: RecordType<ClusterRecord> = {
   schema: clusterRecordSchema,
   key: (r) => keys.cluster(r.name, r.fromRun),
   timer: ({ due, name, fromRun }) => timer(due, { type: "observe-cluster", cluster: name, fromRun }),
 };
 
-export const CLUSTER_ROLLOUT: Kind<ClusterRollout> = {
+export const CLUSTER_ROLLOUT: RecordType<ClusterRollout> = {
   schema: clusterRolloutSchema,
   key: (r) => keys.clusterRollout(r.upgrade, r.cluster),
   timer: ({ due, upgrade, cluster }) => timer(due, { type: "step-cluster", upgrade, cluster }),
 };
 
-export const TASK: Kind<NodeTask> = {
+export const TASK: RecordType<NodeTask> = {
   schema: nodeTaskSchema,
   key(task) {
     const { partition, prefix } = ranges.tasks(task.upgrade, task.cluster, bucketOf(task));
@@ -145,7 +151,7 @@ export const TASK: Kind<NodeTask> = {
 const runawaySchema = z.object({ message: z.string(), until: z.number() });
 
 /** A message that led nowhere, again and again. The sweep leaves it out until then. */
-export const RUNAWAY: Kind<z.infer<typeof runawaySchema>> = {
+export const RUNAWAY: RecordType<z.infer<typeof runawaySchema>> = {
   schema: runawaySchema,
   key: (r) => keys.runaway(r.message),
 };
@@ -162,7 +168,7 @@ const stateIndexEntrySchema = z.object({
 export type StateIndexEntry = z.infer<typeof stateIndexEntrySchema>;
 
 /** An index of members by standing, so that nobody reads the whole fleet to find the next cluster. */
-export const STATE_INDEX: Kind<StateIndexEntry> = {
+export const STATE_INDEX: RecordType<StateIndexEntry> = {
   schema: stateIndexEntrySchema,
   key(entry) {
     const { partition, prefix } = ranges.stateIndex(entry.upgrade, entry.rollout, entry.standing, entry.stage);

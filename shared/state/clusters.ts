@@ -1,9 +1,10 @@
 import type { Protections } from "../engine/context.ts";
 import { stageOf } from "../engine/rollout/enrolment.ts";
-import type { ClusterRecord } from "../model/records/cluster-record.ts";
+import type { Precondition } from "../model/records/agent.ts";
+import type { ClusterRecord, ClusterRef } from "../model/records/cluster-record.ts";
 import { type UpgradeRecord, usesRunCluster } from "../model/records/upgrade-record.ts";
 import { keys, ranges } from "./keys.ts";
-import { CLUSTER, IDENTITY, UPGRADE } from "./kinds.ts";
+import { CLUSTER, IDENTITY, UPGRADE } from "./record-types.ts";
 import type { Table } from "./table.ts";
 
 // The fleet has its records of clusters, and `run` has others for those that a kubeconfig names.
@@ -19,7 +20,7 @@ export async function clustersFor(table: Table, upgrade: UpgradeRecord, names: s
 }
 
 /** All among which it selects. */
-export function candidatesOf(table: Table, upgrade: UpgradeRecord): Promise<ClusterRecord[]> {
+export function selectableClusters(table: Table, upgrade: UpgradeRecord): Promise<ClusterRecord[]> {
   return upgrade.scope ? clustersFor(table, upgrade, upgrade.scope) : table.all(CLUSTER, ranges.clusters);
 }
 
@@ -47,4 +48,29 @@ export async function protectionsOf(
     .filter(({ run, deletedAt, resource }) => !run && deletedAt === undefined && resource.spec.freezes?.length)
     .filter((standing) => stageOf(standing, undefined, cluster) !== undefined);
   return { cluster, upgrades };
+}
+
+/** A run's cluster is paused in the fleet's record of it, so both count. */
+export function revisionOfCluster(table: Table, cluster: ClusterRecord, fleets: ClusterRecord | undefined): string {
+  return cluster.fromRun && fleets
+    ? `${table.revisionOf(cluster)} ${table.revisionOf(fleets)}`
+    : table.revisionOf(cluster);
+}
+
+/** Whether the records that an action was decided on are unchanged. Every pause, abort and deletion changes one. */
+export async function preconditionHolds(table: Table, cluster: ClusterRecord, basis: Precondition): Promise<boolean> {
+  const fleets = cluster.fromRun ? await inFleet(table, cluster) : undefined;
+  if (revisionOfCluster(table, cluster, fleets) !== basis.ofCluster) return false;
+  const upgrade = await table.get(UPGRADE, keys.upgrade(basis.upgrade));
+  return upgrade !== undefined && table.revisionOf(upgrade) === basis.ofUpgrade;
+}
+
+/** The same, with the cluster's record read anew. */
+export async function recheckPrecondition(
+  table: Table,
+  { name, fromRun }: ClusterRef,
+  basis: Precondition,
+): Promise<boolean> {
+  const cluster = await table.get(CLUSTER, keys.cluster(name, fromRun));
+  return cluster !== undefined && preconditionHolds(table, cluster, basis);
 }

@@ -2,17 +2,52 @@ import { digestOf, sameData } from "../../data/digest.ts";
 import { settingsDigest } from "../../distributions/recipe-plan.ts";
 import type { Kubernetes } from "../../model/kubernetes.ts";
 import type { Condition } from "../../model/reasons.ts";
-import type { Distribution } from "../../model/recipe.ts";
+import { type Distribution, distributionSchema } from "../../model/recipe.ts";
+import type { ClusterRecord } from "../../model/records/cluster-record.ts";
+import { NO_STAGE } from "../../model/records/cluster-rollout.ts";
 import type { Rollout, TargetPlan } from "../../model/records/rollout.ts";
-import type { Channel } from "../../model/records/upgrade-record.ts";
+import type { Census, Channel, Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { minorOf, releaseFor } from "../../model/release.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
-import { displayForm } from "../../model/version.ts";
+import { displayForm, parseVersion } from "../../model/version.ts";
+import { stageOf } from "../rollout/enrolment.ts";
 import { isExcluded } from "../strategy.ts";
 import { stopLeadingTo } from "../upstream/safe-path.ts";
-import { shownChannel } from "./candidate.ts";
-import type { TargetFacts } from "./choose-target.ts";
-import { misfitOf, stopChannelFor } from "./requested-versions.ts";
+import { displayChannel } from "./candidate.ts";
+import type { TargetContext } from "./choose-target.ts";
+import { misfitOf, stopChannelFor } from "./sources.ts";
+
+/** Counting reads every cluster's record, so it is done for an edit and after a success, and not for each poll. */
+export function needsRecount(upgrade: UpgradeRecord, resolution?: Resolution, rollout?: Rollout): boolean {
+  if (!resolution?.census || resolution.generation !== upgrade.generation) return true;
+  return rollout?.phase === "Succeeded" && resolution.census.after !== rollout.number;
+}
+
+export function withClusters(census: Census, upgrade: UpgradeRecord, clusters: ClusterRecord[]): Census {
+  const oldest = { ...census.oldest };
+  for (const cluster of clusters) {
+    const { inventory } = cluster;
+    const distribution = distributionSchema.safeParse(inventory?.distribution).data;
+    const minor = parseVersion(inventory?.oldest ?? inventory?.version ?? "")?.minor;
+    if (!distribution || minor === undefined) continue;
+    if ((stageOf(upgrade, upgrade.scope, cluster) ?? NO_STAGE) === NO_STAGE) continue;
+    oldest[distribution] = Math.min(minor, oldest[distribution] ?? minor);
+  }
+  return { ...census, oldest };
+}
+
+/** An Upgrade that has lost all its clusters goes on following what it followed, for those that come next. */
+export function recounted(
+  upgrade: UpgradeRecord,
+  clusters: ClusterRecord[],
+  earlier?: Census,
+  rollout?: Rollout,
+): Census {
+  const after = rollout?.phase === "Succeeded" ? rollout.number : undefined;
+  const census = withClusters({ oldest: {}, after }, upgrade, clusters);
+  const lostAll = Object.keys(census.oldest).length === 0 && upgrade.scope === undefined;
+  return lostAll && earlier ? { ...earlier, after } : census;
+}
 
 interface WayFacts {
   spec: UpgradeSpec;
@@ -45,7 +80,7 @@ function stopAt(
   next: string,
 ): string | Condition {
   const channel = channels.find((each) => each.url === url);
-  const subject = `Channel ${shownChannel(url)}`;
+  const subject = `Channel ${displayChannel(url)}`;
   const remedy = `Clusters on their way through v1.${minor} wait for it, unless kubernetes.via names the stops.`;
   if (channel?.problem || !channel?.answer) {
     const problem = channel?.problem?.message ?? `${subject} has not answered.`;
@@ -97,7 +132,7 @@ function wayTo(target: TargetPlan, facts: WayFacts): Way {
 
 /** Gives the distributions' targets their stops. `running` is the rollout that has these targets, if one does. */
 export function withWays(
-  { upgrade, census, stopChannels: channels }: TargetFacts,
+  { upgrade, census, stopChannels: channels }: TargetContext,
   targets: TargetPlan[],
   running: Rollout | undefined,
 ): { plans: TargetPlan[]; gaps: NonNullable<Rollout["gaps"]>; unread: string[] } {

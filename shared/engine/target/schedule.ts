@@ -2,7 +2,7 @@ import { digestOf } from "../../data/digest.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { isoTime } from "../../time/clock.ts";
-import { lastTick, nextTick } from "../calendar/schedule.ts";
+import { lastScheduledTime, nextScheduledTime } from "../calendar/schedule.ts";
 
 export interface Ticks {
   /** To store while `open` stays unanswered. */
@@ -13,13 +13,17 @@ export interface Ticks {
 }
 
 /** Ticks count from the moment at which their schedule was applied. */
-export function ticksOf(upgrade: UpgradeRecord, resolution: Resolution | undefined, now: number): Ticks | undefined {
+export function scheduleStateOf(
+  upgrade: UpgradeRecord,
+  resolution: Resolution | undefined,
+  now: number,
+): Ticks | undefined {
   const { schedule } = upgrade.resource.spec;
   if (!schedule) return undefined;
   const digest = digestOf({ ...schedule, repeat: undefined });
   const answered =
     resolution?.ticks?.schedule === digest ? resolution.ticks : { schedule: digest, through: upgrade.appliedAt };
-  return { answered, open: lastTick(schedule, answered.through, now), next: nextTick(schedule, now) };
+  return { answered, open: lastScheduledTime(schedule, answered.through, now), next: nextScheduledTime(schedule, now) };
 }
 
 /** Every tick so far has been answered, and none is kept. */

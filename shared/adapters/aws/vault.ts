@@ -1,11 +1,10 @@
 import { DecryptCommand, GenerateDataKeyCommand, type KMSClient } from "@aws-sdk/client-kms";
 import * as z from "zod";
 import { type Clock, MINUTE } from "../../time/clock.ts";
-import { keyVault } from "../key-vault.ts";
 import type { Binding, Vault } from "../vault.ts";
-import { altered, FORMATS, requireFormat } from "../vault-formats.ts";
+import { altered, FORMATS, keyVault, requireFormat } from "../vault.ts";
 import { explainAwsFault, explained, faultName, type Resource } from "./faults.ts";
-import { ENCRYPTION_CONTEXT } from "./table-layout.ts";
+import { ENCRYPTION_CONTEXT } from "./settings.ts";
 
 /** For so long, a process can still open what it has opened, after the key was disabled or its permission taken away. */
 export const DATA_KEY_MS = 5 * MINUTE;

@@ -2,14 +2,26 @@ import { hasEnded } from "../../model/phases.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import { plansDigest, type Rollout, rolloutName, type TargetPlan, usesRecipes } from "../../model/records/rollout.ts";
-import type { Resolution } from "../../model/records/upgrade-record.ts";
+import type { Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { formatDuration } from "../../time/duration.ts";
 import { targetsOf } from "../rollout/conclusion.ts";
 import { earliest, inCaseLost, nextDue, STALL_MS } from "../timing.ts";
 import { abortedIn, MAX_ABORTED, unchangedSince } from "./aborts.ts";
-import type { Choice, TargetFacts } from "./choose-target.ts";
+import type { Choice, TargetContext } from "./choose-target.ts";
+import { wayWasEdited } from "./stops.ts";
 import { identityOf } from "./target-set.ts";
-import { wayWasEdited } from "./way.ts";
+
+export const RESOLVING: Condition = { reason: "Resolving", message: "What was applied is being turned into a target." };
+
+/** Asks `resolve-channel` to read the channels afresh. No rollout counts as ended until it has. */
+export function withRefresh(resolution: Resolution, now: number): Resolution {
+  return { ...resolution, refresh: { at: now, pending: true }, due: now };
+}
+
+/** Whether `resolve-channel` has taken in the last `apply`. */
+export function isResolved(upgrade: UpgradeRecord, resolution: Resolution | undefined): boolean {
+  return resolution?.generation === upgrade.generation && !resolution.refresh?.pending;
+}
 
 const MAX_BARRED = 20;
 
@@ -29,7 +41,7 @@ function placeOf(rollout: Rollout): Pick<NewEvent, "upgrade" | "rollout"> {
 }
 
 function start(
-  { now, upgrade, rollout }: TargetFacts,
+  { now, upgrade, rollout }: TargetContext,
   target: Pick<Rollout, "plans" | "tick" | "gaps">,
   id: string,
 ): Rollouts {
@@ -74,7 +86,7 @@ function wasEdited(before: Rollout, after: Rollout, applied: boolean): boolean {
 }
 
 /** The newest rollout takes in what was applied. Only an edited Plan or another `run` gives a failed one a new chance. */
-function carryOn({ now, upgrade }: TargetFacts, rollout: Rollout, { keep, gaps, waiting }: Choice): Rollout {
+function carryOn({ now, upgrade }: TargetContext, rollout: Rollout, { keep, gaps, waiting }: Choice): Rollout {
   const kept = keep ? { ...rollout, plans: keep, gaps, held: undefined } : { ...rollout, held: heldBy(waiting) };
   const applied = rollout.generation !== upgrade.generation;
   const edited = wasEdited(rollout, kept, applied);
@@ -93,7 +105,7 @@ function barredAfter(barred: string[], former: Rollout | undefined, started: Tar
 }
 
 /** An abort outlasts its rollout. */
-function abortedAfter({ resolution, rollout }: TargetFacts, { start, heldBack = [] }: Choice): Resolution["aborted"] {
+function abortedAfter({ resolution, rollout }: TargetContext, { start, heldBack = [] }: Choice): Resolution["aborted"] {
   const all = [...(resolution?.aborted ?? []), ...(start ? abortedIn(rollout) : [])].slice(-MAX_ABORTED);
   const marked = all.map((aborted) => ({
     ...aborted,
@@ -107,7 +119,7 @@ function obstructionOf({ outage }: Choice, waiting: Resolution["waiting"]): Reso
   return waiting?.reason === "ChannelUnavailable" || waiting?.reason === "PlanMissing" ? waiting : outage;
 }
 
-function resolutionAfter(facts: TargetFacts, choice: Choice): Resolution {
+function resolutionAfter(facts: TargetContext, choice: Choice): Resolution {
   const { now, upgrade, resolution, rollout } = facts;
   const earlier = resolution?.waiting?.reason === choice.waiting?.reason ? resolution?.waiting : undefined;
   const waiting = choice.waiting && { ...choice.waiting, since: earlier?.since ?? now };
@@ -129,7 +141,7 @@ function resolutionAfter(facts: TargetFacts, choice: Choice): Resolution {
   };
 }
 
-function resolutionEvents(facts: TargetFacts, choice: Choice, after: Resolution): NewEvent[] {
+function resolutionEvents(facts: TargetContext, choice: Choice, after: Resolution): NewEvent[] {
   const { resolution: before } = facts;
   const { upgrade, waiting } = after;
   const said = [...(before?.warnings ?? []), before?.waiting?.message];
@@ -145,7 +157,7 @@ function resolutionEvents(facts: TargetFacts, choice: Choice, after: Resolution)
 }
 
 /** `id` is random, for a rollout that may start. */
-export function takeChoice(facts: TargetFacts, choice: Choice, id: string): Resolved {
+export function takeChoice(facts: TargetContext, choice: Choice, id: string): Resolved {
   const resolution = resolutionAfter(facts, choice);
   const rollouts = choice.start
     ? start(facts, { ...choice.start, gaps: choice.gaps }, id)

@@ -1,0 +1,374 @@
+import { createHash, randomUUID } from "node:crypto";
+import {
+  type AttributeValue,
+  DeleteItemCommand,
+  type DynamoDBClient,
+  DynamoDBServiceException,
+  GetItemCommand,
+  QueryCommand,
+  ScanCommand,
+  TransactionCanceledException,
+  type TransactWriteItem,
+  TransactWriteItemsCommand,
+  UpdateItemCommand,
+} from "@aws-sdk/client-dynamodb";
+import * as z from "zod";
+import {
+  type Counters,
+  checkKey,
+  checkLimit,
+  checkPartition,
+  checkWrites,
+  type DuePage,
+  type Entry,
+  type Expectation,
+  type Item,
+  type Key,
+  MAX_PAGE_ROWS,
+  MAX_SORT_BYTES,
+  type Page,
+  parseCursor,
+  type Query,
+  type WholeStore,
+  type Write,
+} from "../store.ts";
+import { backoff } from "./backoff.ts";
+import { awsFault, explainAwsFault, explained, faultName, isThrottling, type Resource, unusable } from "./faults.ts";
+import { TABLE } from "./settings.ts";
+
+// A key has one row, which holds its item, its counters or both. So one action deletes all there is of it.
+
+export type Row = Record<string, AttributeValue>;
+
+export interface DynamoTable extends Resource {
+  client: DynamoDBClient;
+}
+
+/** A row holds an item if it has a revision. The value is JSON text, which DynamoDB then cannot alter or refuse. */
+export const REVISION = "revision";
+export const VALUE = "value";
+export const COUNTER_PREFIX = "n:";
+
+const text = z.object({ S: z.string() }).transform(({ S }) => S);
+const number = z.object({ N: z.string() }).transform(({ N }) => Number(N));
+
+export function rowKey({ partition, sort }: Key): Row {
+  return { [TABLE.partitionKey]: { S: partition }, [TABLE.sortKey]: { S: sort } };
+}
+
+export function keyOf(row: Row): Key {
+  return { partition: text.parse(row[TABLE.partitionKey]), sort: text.parse(row[TABLE.sortKey]) };
+}
+
+export function dueOf(row: Row): number {
+  return number.parse(row[TABLE.dueIndex.sortKey]);
+}
+
+export function itemOf(row: Row): Item | undefined {
+  if (!(REVISION in row)) return undefined;
+  const item = { key: keyOf(row), revision: text.parse(row[REVISION]), value: JSON.parse(text.parse(row[VALUE])) };
+  return TABLE.dueIndex.sortKey in row ? { ...item, due: dueOf(row) } : item;
+}
+
+export function countersOf(row: Row): Counters {
+  const counters = Object.entries(row)
+    .filter(([name]) => name.startsWith(COUNTER_PREFIX))
+    .map(([name, amount]) => [name.slice(COUNTER_PREFIX.length), number.parse(amount)] as const);
+  return Object.fromEntries(counters.filter(([, amount]) => amount !== 0));
+}
+
+/** `everything` is no snapshot: each row is as it was when the scan came by. */
+export function dynamoStore(client: DynamoDBClient, tableName: string): WholeStore {
+  const table: DynamoTable = { kind: "DynamoDB table", name: tableName, client };
+  return {
+    get: async (key) => itemOf(await getRow(table, key)),
+    counters: async (key) => countersOf(await getRow(table, key)),
+    query: (query) => queryItems(table, query),
+    transact: (writes) => transact(table, writes),
+    due: (now, limit, after) => dueKeys(table, now, limit, after),
+    everything: () => scan(table),
+  };
+}
+
+async function getRow(table: DynamoTable, key: Key): Promise<Row> {
+  checkKey(key);
+  const command = new GetItemCommand({ TableName: table.name, Key: rowKey(key), ConsistentRead: true });
+  return (await explained(table, table.client.send(command))).Item ?? {};
+}
+
+async function queryItems(table: DynamoTable, query: Query): Promise<Page> {
+  const { partition, prefix = "", after = "", descending = false } = query;
+  checkPartition(partition);
+  checkLimit(query.limit);
+  if (Buffer.byteLength(prefix) > MAX_SORT_BYTES) return { items: [] };
+  // DynamoDB refuses to start from a key outside the prefix. Such a key comes before all of the range, or after it.
+  const inside = after !== "" && after.startsWith(prefix);
+  const side = Buffer.compare(Buffer.from(after), Buffer.from(prefix));
+  if (after !== "" && !inside && side === (descending ? -1 : 1)) return { items: [] };
+  if (inside) checkKey({ partition, sort: after });
+
+  const most = Math.min(query.limit, MAX_PAGE_ROWS);
+  const command = new QueryCommand({
+    TableName: table.name,
+    KeyConditionExpression: prefix ? "#pk = :pk AND begins_with(#sk, :prefix)" : "#pk = :pk",
+    ExpressionAttributeNames: { "#pk": TABLE.partitionKey, ...(prefix && { "#sk": TABLE.sortKey }) },
+    ExpressionAttributeValues: { ":pk": { S: partition }, ...(prefix && { ":prefix": { S: prefix } }) },
+    ExclusiveStartKey: inside ? rowKey({ partition, sort: after }) : undefined,
+    ScanIndexForward: !descending,
+    ConsistentRead: true,
+    // One more tells whether there are more: DynamoDB gives a next key with every full page, the last one too.
+    Limit: most + 1,
+  });
+  const { Items = [], LastEvaluatedKey } = await explained(table, table.client.send(command));
+  const items = Items.flatMap((row) => itemOf(row) ?? []);
+  if (items.length > most) return { items: items.slice(0, most), next: items[most - 1]?.key.sort };
+  return LastEvaluatedKey ? { items, next: keyOf(LastEvaluatedKey).sort } : { items };
+}
+
+async function* scan(table: DynamoTable): AsyncIterable<Entry> {
+  let after: Row | undefined;
+  do {
+    const command = new ScanCommand({ TableName: table.name, ConsistentRead: true, ExclusiveStartKey: after });
+    const { Items = [], LastEvaluatedKey } = await explained(table, table.client.send(command));
+    for (const row of Items) {
+      const item = itemOf(row);
+      const counters = countersOf(row);
+      if (item) yield { type: "item", item };
+      if (Object.keys(counters).length > 0) yield { type: "counters", key: keyOf(row), counters };
+    }
+    after = LastEvaluatedKey;
+  } while (after);
+}
+
+/** Each takes 1,000 writes a second, and costs every sweep a read. Rows name theirs, so the number may only grow. */
+export const SHARDS = 4;
+const INDEX = TABLE.dueIndex;
+
+const entrySchema = z.object({ key: z.object({ partition: z.string(), sort: z.string() }), due: z.number() });
+const positionSchema = z.union([z.enum(["start", "end"]), entrySchema]);
+/** How far each shard has been read. */
+const cursorSchema = z.array(positionSchema).length(SHARDS);
+
+type DueEntry = z.infer<typeof entrySchema>;
+type Position = z.infer<typeof positionSchema>;
+
+interface ShardPage {
+  from: Position;
+  entries: DueEntry[];
+  to: DueEntry | "end";
+}
+
+export function shardOf({ partition, sort }: Key): string {
+  return String(createHash("sha256").update(`${partition}\n${sort}`).digest().readUInt8() % SHARDS);
+}
+
+function entryOf(row: Row): DueEntry {
+  return { key: keyOf(row), due: dueOf(row) };
+}
+
+async function readShard(
+  table: DynamoTable,
+  shard: number,
+  from: Position,
+  now: number,
+  limit: number,
+): Promise<ShardPage> {
+  if (from === "end" || (from !== "start" && from.due > now)) return { from: "end", entries: [], to: "end" };
+  const name = { S: String(shard) };
+  const command = new QueryCommand({
+    TableName: table.name,
+    IndexName: INDEX.name,
+    KeyConditionExpression: "#shard = :shard AND #due <= :now",
+    ExpressionAttributeNames: { "#shard": INDEX.partitionKey, "#due": INDEX.sortKey },
+    ExpressionAttributeValues: { ":shard": name, ":now": { N: String(Math.min(now, Number.MAX_SAFE_INTEGER)) } },
+    ExclusiveStartKey:
+      from === "start"
+        ? undefined
+        : { ...rowKey(from.key), [INDEX.partitionKey]: name, [INDEX.sortKey]: { N: String(from.due) } },
+    Limit: Math.min(limit, MAX_PAGE_ROWS),
+  });
+  const { Items = [], LastEvaluatedKey } = await explained(table, table.client.send(command));
+  return { from, entries: Items.map(entryOf), to: LastEvaluatedKey ? entryOf(LastEvaluatedKey) : "end" };
+}
+
+function positionAfter({ from, entries, to }: ShardPage, taken: Set<DueEntry>): Position {
+  const own = entries.filter((entry) => taken.has(entry));
+  return own.length === entries.length ? to : (own.at(-1) ?? from);
+}
+
+/** Merges the shards, oldest first. */
+export async function dueKeys(table: DynamoTable, now: number, limit: number, after?: string): Promise<DuePage> {
+  checkLimit(limit);
+  const from = after === undefined ? Array<Position>(SHARDS).fill("start") : parseCursor(cursorSchema, after);
+  const pages = await Promise.all(from.map((position, shard) => readShard(table, shard, position, now, limit)));
+  // Past the point at which one shard's page was cut, that shard may hold something older than the others' entries.
+  const known = Math.min(...pages.map(({ to }) => (to === "end" ? now : to.due)));
+  const entries = pages
+    .flatMap((page) => page.entries.filter(({ due }) => due <= known))
+    .sort((a, b) => a.due - b.due)
+    .slice(0, limit);
+  const taken = new Set(entries);
+  const next = pages.map((page) => positionAfter(page, taken));
+  return next.every((position) => position === "end") ? { entries } : { entries, next: JSON.stringify(next) };
+}
+
+/** Every cluster of a rollout checks the same few records and adds to the same counters, so conflicts are common. */
+const MAX_ATTEMPTS = 12;
+/** Inside the SDK's retries, so that it sees each attempt. */
+const EACH_ATTEMPT = { step: "finalizeRequest", priority: "low" } as const;
+
+interface Call {
+  /** DynamoDB applies a transaction once for each token. */
+  token: string;
+  /** An attempt ended without a refusal, so it may have landed. */
+  inDoubt: boolean;
+}
+
+function notingDoubt(call: Call) {
+  return <Args, Result>(next: (args: Args) => Promise<Result>) =>
+    (args: Args): Promise<Result> =>
+      next(args).catch((error: unknown) => {
+        const status = error instanceof DynamoDBServiceException ? error.$metadata.httpStatusCode : undefined;
+        if (status === undefined || status >= 500) call.inDoubt = true;
+        throw error;
+      });
+}
+
+function sendPlain(client: DynamoDBClient, { Update, Delete }: TransactWriteItem, call: Call): Promise<unknown> {
+  if (Delete) return client.send(new DeleteItemCommand(Delete));
+  if (!Update) throw new Error("A plain write is an update or a delete.");
+  const command = new UpdateItemCommand(Update);
+  command.middlewareStack.add(notingDoubt(call), EACH_ATTEMPT);
+  return client.send(command);
+}
+
+function sendTransaction(client: DynamoDBClient, actions: TransactWriteItem[], call: Call): Promise<unknown> {
+  const command = new TransactWriteItemsCommand({ TransactItems: actions, ClientRequestToken: call.token });
+  command.middlewareStack.add(notingDoubt(call), EACH_ATTEMPT);
+  return client.send(command);
+}
+
+/** Why DynamoDB turned the write down, in the words of a cancelled transaction. Undefined for any other fault. */
+function refusalOf(error: unknown): string | undefined {
+  if (!(error instanceof TransactionCanceledException)) {
+    return /^(ConditionalCheckFailed|TransactionConflict)Exception$/.exec(faultName(error))?.[1];
+  }
+  const codes = (error.CancellationReasons ?? []).flatMap(({ Code = "None" }) => (Code === "None" ? [] : Code));
+  return codes.find((code) => code === "ConditionalCheckFailed") ?? codes.find((code) => !passes(code)) ?? codes[0];
+}
+
+function passes(refusal: string): boolean {
+  return refusal === "TransactionConflict" || isThrottling(refusal);
+}
+
+export async function transact(table: DynamoTable, all: Write[]): Promise<boolean> {
+  checkWrites(all);
+  const writes = all.filter(matters);
+  const [first] = writes;
+  if (!first) return true;
+  const plain = writes.length === 1 ? plainActionOf(table.name, first) : undefined;
+  const actions = plain ? [] : writes.map((write) => actionOf(table.name, write));
+  const call = { token: randomUUID(), inDoubt: false };
+  const pause = backoff(MAX_ATTEMPTS);
+
+  for (;;) {
+    try {
+      await (plain ? sendPlain(table.client, plain, call) : sendTransaction(table.client, actions, call));
+      return true;
+    } catch (error) {
+      const refusal = refusalOf(error);
+      if (refusal === undefined) throw explainAwsFault(error, table);
+      if (refusal === "ConditionalCheckFailed") {
+        // The other writer may have come after a first attempt that landed, and false would promise that none did.
+        if (!plain || !call.inDoubt) return false;
+        throw unusable(table, "a reply was lost, so a change may or may not have been made. Look, and try again.");
+      }
+      if (!passes(refusal) || !(await pause())) throw awsFault(refusal, table);
+      // A cancelled transaction is over, and the next is a new one, unless an earlier attempt could still land.
+      if (!call.inDoubt) call.token = randomUUID();
+    }
+  }
+}
+
+interface Clauses {
+  ConditionExpression?: string;
+  ExpressionAttributeNames?: Record<string, string>;
+  ExpressionAttributeValues?: Row;
+}
+
+type Change = Clauses & { UpdateExpression: string };
+
+function condition(expect: Expectation): Clauses {
+  if (expect === "any") return {};
+  const ExpressionAttributeNames = { "#revision": REVISION };
+  if (expect === "absent") return { ConditionExpression: "attribute_not_exists(#revision)", ExpressionAttributeNames };
+  return {
+    ConditionExpression: "#revision = :expected",
+    ExpressionAttributeNames,
+    ExpressionAttributeValues: { ":expected": { S: expect.revision } },
+  };
+}
+
+/** An update, since a put would wipe the row's counters. */
+function setItem({ key, revision, value, due }: Item, expect: Expectation): Change {
+  const { ConditionExpression, ExpressionAttributeValues } = condition(expect);
+  const timer = due === undefined ? " REMOVE #shard, #due" : ", #shard = :shard, #due = :due";
+  return {
+    UpdateExpression: `SET #revision = :revision, #value = :value${timer}`,
+    ConditionExpression,
+    ExpressionAttributeNames: {
+      "#revision": REVISION,
+      "#value": VALUE,
+      "#shard": TABLE.dueIndex.partitionKey,
+      "#due": TABLE.dueIndex.sortKey,
+    },
+    ExpressionAttributeValues: {
+      ...ExpressionAttributeValues,
+      ":revision": { S: revision },
+      ":value": { S: JSON.stringify(value ?? null) },
+      ...(due !== undefined && { ":shard": { S: shardOf(key) }, ":due": { N: String(due) } }),
+    },
+  };
+}
+
+function addAmounts(amounts: Counters): Change {
+  const all = Object.entries(amounts);
+  return {
+    UpdateExpression: `ADD ${all.map((_, at) => `#n${at} :n${at}`).join(", ")}`,
+    ExpressionAttributeNames: Object.fromEntries(all.map(([name], at) => [`#n${at}`, COUNTER_PREFIX + name])),
+    ExpressionAttributeValues: Object.fromEntries(all.map(([, amount], at) => [`:n${at}`, { N: String(amount) }])),
+  };
+}
+
+/** DynamoDB has no action for a write that neither checks nor changes anything. */
+export function matters(write: Write): boolean {
+  if (write.type === "add") return Object.keys(write.amounts).length > 0;
+  return write.type !== "check" || write.expect !== "any";
+}
+
+export function actionOf(TableName: string, write: Write): TransactWriteItem {
+  const target = { TableName, Key: rowKey(write.type === "put" ? write.item.key : write.key) };
+  switch (write.type) {
+    case "put":
+      return { Update: { ...target, ...setItem(write.item, write.expect) } };
+    case "add":
+      return { Update: { ...target, ...addAmounts(write.amounts) } };
+    case "delete":
+      return { Delete: { ...target, ...condition(write.expect) } };
+    case "check":
+      return { ConditionCheck: { ...target, ConditionExpression: undefined, ...condition(write.expect) } };
+  }
+}
+
+/**
+ * The write as a plain call, at half a transaction's cost, if a retry after a lost reply does no harm. An `add` would
+ * count twice, and a conditional delete could not tell who had deleted.
+ */
+export function plainActionOf(TableName: string, write: Write): TransactWriteItem | undefined {
+  if (write.type === "delete" && write.expect === "any") return actionOf(TableName, write);
+  if (write.type !== "put") return undefined;
+  const change = setItem(write.item, write.expect);
+  // No revision is used twice, so a retry that finds its own knows that the first attempt landed.
+  const ConditionExpression = change.ConditionExpression && `${change.ConditionExpression} OR #revision = :revision`;
+  return { Update: { TableName, Key: rowKey(write.item.key), ...change, ConditionExpression } };
+}
