@@ -12,7 +12,7 @@ import { CLOCK_SPREAD_MS, DAY, MINUTE, SECOND } from "../../shared/time/clock.ts
 import { expectUntouched, useCluster } from "../shared/distributions/scene.ts";
 import { NEW, OLD, OLD_MEMBER, plan, upgrade, WORKERS } from "../support/documents.ts";
 import { fleetScene, OS_IMAGE } from "../support/fleet-scene.ts";
-import { intercept } from "./intercept.ts";
+import { intercept } from "../support/intercept.ts";
 
 /** Five servers, of which `s1` and `s2` start together. */
 async function twoOfFiveServers(spec) {

@@ -5,8 +5,8 @@ import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import type { Action } from "../../shared/model/actions.ts";
 import { encodeMessage, type Message, QUEUES } from "../../shared/model/messages.ts";
 import { createTable, type Table } from "../../shared/state/table.ts";
-import { faultyClient, type Sender } from "./faulty-link.ts";
-import { faultyState } from "./faulty-state.ts";
+import { faultyClient, type Sender } from "./faults/faulty-client.ts";
+import { faultyState } from "./faults/faulty-state.ts";
 import { type MemoryQueue, memoryQueue } from "./memory-queue.ts";
 import { memoryStore } from "./memory-store.ts";
 import { Worker } from "./worker.ts";
@@ -34,7 +34,7 @@ export class Home {
   readonly #senders = new WeakMap<Action, Sender>();
   #alarm: { at: number; cancel(): void } | undefined;
   #workers = 0;
-  #calmTable: Table | undefined;
+  #faultFreeTable: Table | undefined;
 
   constructor(world: World, name: string) {
     this.world = world;
@@ -42,7 +42,7 @@ export class Home {
     this.queue = memoryQueue(world.timeline, () => this.setAlarm());
     this.store = memoryStore((item, json) => {
       world.sawReasonsIn(json);
-      world.agents?.officeOf(this).log.sawWrite(item);
+      world.agents?.serverOf(this).log.sawWrite(item);
       const job = Object(item.value).run?.job;
       if (job?.confirmed) world.checker.jobNoted(job.name);
       if (item.key.partition !== "events") world.trace?.detail(`${name} wrote ${describe(item)}`);
@@ -78,7 +78,7 @@ export class Home {
       readChannel: (url) => worker.call(async () => world.fleet.readChannel(url)),
       request: (_url, { method }) =>
         worker.call(async () => {
-          const fails = method === "POST" ? worker.strikes("webhookFails") : world.checkFails;
+          const fails = method === "POST" ? worker.occurs("webhookFails") : world.checkFails;
           return { status: fails ? 503 : 200, headers: {}, body: "" };
         }),
     };
@@ -90,18 +90,18 @@ export class Home {
     };
     const { clock, newId } = worker;
     const own = { vault: CLEAR_VAULT, holder: this.name, queues: QUEUES };
-    const sleep = (ms: number): Promise<void> => new Promise((resolve) => worker.turn(resolve, ms));
+    const sleep = (ms: number): Promise<void> => new Promise((resolve) => worker.schedule(resolve, ms));
     return { ...own, sleep, store, table: createTable(store), queue, clock, newId, clients, web, onEvent };
   }
 
   /** For reads that no fault disturbs, and that take no turn. */
-  calmContext(): HandlerContext {
+  faultFreeContext(): HandlerContext {
     const { store, queue, world } = this;
-    this.#calmTable ??= createTable(store);
+    this.#faultFreeTable ??= createTable(store);
     const clients = new ClusterClientPool((credential) => world.fleet.connect(credential));
     return {
       store,
-      table: this.#calmTable,
+      table: this.#faultFreeTable,
       queue,
       clock: world.timeline,
       clients,
@@ -113,18 +113,18 @@ export class Home {
   /** Notes that the worker takes the message, and has each action that comes of it say where it came from. */
   handling(worker: Worker, message: Message, given: HandlerContext): HandlerContext {
     const { agents } = this.world;
-    const context = agents?.equip(this, worker, given) ?? given;
+    const context = agents?.withSignals(this, worker, given) ?? given;
     this.handled++;
     this.world.trace?.detail(`${worker.name} takes ${encodeMessage(message)}`);
     const taken = { pipeline: this.name, handledSince: this.world.timeline.now() };
     const onEvent: HandlerContext["onEvent"] = (event) => {
       context.onEvent?.(event);
-      this.world.checker.heard({ ...taken, event });
+      this.world.checker.eventStored({ ...taken, event });
     };
     if (message.type !== "step-cluster") return { ...context, onEvent };
     const sender = { ...taken, upgrade: message.upgrade };
     const use: ClusterClientPool["use"] = (source, cluster, work) =>
-      context.clients.use(agents?.signing(this, source, sender) ?? source, cluster, (client) =>
+      context.clients.use(agents?.recordingSender(this, source, sender) ?? source, cluster, (client) =>
         work({
           ...client,
           act: (action, expiresAt, basis) => {

@@ -1,6 +1,6 @@
 import { fork } from "node:child_process";
 import { parseArgs } from "node:util";
-import { reportOf, runSeeds, type StateCounts, sumOf, verdictOf } from "./report.ts";
+import { reportOf, runSeeds, type Summary, sumOf, verdictOf } from "./report.ts";
 import { simulate } from "./simulate.ts";
 
 const USAGE =
@@ -24,7 +24,7 @@ function readFlags(): Partial<typeof LEAST> & { agents?: boolean } {
   }
 }
 
-function inAnotherProcess(from: number, seeds: number, skew: number | undefined): Promise<StateCounts> {
+function inAnotherProcess(from: number, seeds: number, skew: number | undefined): Promise<Summary> {
   const flags = ["--from", from, "--seeds", seeds, ...(skew === undefined ? [] : ["--skew", skew])];
   return new Promise((resolve, reject) => {
     fork(import.meta.filename, [...flags.map(String), ...(agents ? ["--agents"] : [])])
@@ -40,15 +40,15 @@ if (seed !== undefined) {
   process.exitCode = result.violations.length > 0 ? 1 : 0;
 } else {
   const share = Math.ceil(seeds / jobs);
-  const others: Promise<StateCounts>[] = [];
+  const others: Promise<Summary>[] = [];
   for (let done = share; done < seeds; done += share) {
     others.push(inAnotherProcess(from + done, Math.min(share, seeds - done), skew));
   }
   const own = Array.from({ length: share }, (_, index) => from + index);
-  const stateCounts = sumOf(
+  const summary = sumOf(
     await Promise.all([runSeeds(own, (text) => console.log(`${text}\n`), { clockSkewMs: skew, agents }), ...others]),
   );
-  if (process.send) process.send(stateCounts, () => process.disconnect());
-  else console.log(reportOf(stateCounts, agents));
-  process.exitCode = stateCounts.failed.length > 0 ? 1 : 0;
+  if (process.send) process.send(summary, () => process.disconnect());
+  else console.log(reportOf(summary, agents));
+  process.exitCode = summary.failed.length > 0 ? 1 : 0;
 }

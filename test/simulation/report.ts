@@ -1,30 +1,34 @@
 import { REASONS } from "../../shared/model/reasons.ts";
-import { ACCIDENTS } from "./accidents.ts";
-import { AGENT_FAULTS } from "./agents/story.ts";
-import { BAD_RELEASES } from "./bad-release.ts";
-import { CALL_FAULTS, type Counts, countIn } from "./faults.ts";
+import { AGENT_FAULTS } from "./agents/faults.ts";
+import { BAD_RELEASES } from "./faults/bad-releases.ts";
+import { CALL_FAULTS, type Counts, countIn } from "./faults/call-faults.ts";
+import { CLUSTER_FAULTS } from "./faults/cluster-faults.ts";
+import { USER_FAULTS } from "./faults/user-faults.ts";
+import { TIMED_FAULTS } from "./scenario.ts";
 import { type Options, type Result, simulate } from "./simulate.ts";
-import { TIMED_FAULTS } from "./story.ts";
-import { WHIMS } from "./whims.ts";
 
-export const FAULTS = [...CALL_FAULTS, ...TIMED_FAULTS, ...[ACCIDENTS, WHIMS, BAD_RELEASES].flatMap(Object.keys)];
+export const FAULTS = [
+  ...CALL_FAULTS,
+  ...TIMED_FAULTS,
+  ...[CLUSTER_FAULTS, USER_FAULTS, BAD_RELEASES].flatMap(Object.keys),
+];
 const SHORT_TRACE = 30;
 const PAIRS_OF_COLUMNS = 4;
 
 const figure = (amount: number): string => amount.toLocaleString("en");
 
 /** What a run of seeds came to. Faults and reasons are counted by the seeds that reached them. */
-export interface StateCounts {
+export interface Summary {
   totals: Counts;
   faults: Counts;
   reasons: Counts;
   failed: number[];
 }
 
-export function sumOf(tallies: StateCounts[]): StateCounts {
-  const sum: StateCounts = { totals: {}, faults: {}, reasons: {}, failed: tallies.flatMap(({ failed }) => failed) };
+export function sumOf(summaries: Summary[]): Summary {
+  const sum: Summary = { totals: {}, faults: {}, reasons: {}, failed: summaries.flatMap(({ failed }) => failed) };
   for (const part of ["totals", "faults", "reasons"] as const) {
-    for (const [name, amount] of tallies.flatMap((each) => Object.entries(each[part])))
+    for (const [name, amount] of summaries.flatMap((each) => Object.entries(each[part])))
       countIn(sum[part], name, amount);
   }
   return sum;
@@ -50,24 +54,23 @@ export async function runSeeds(
   seeds: number[],
   onFailure: (text: string) => void,
   options: Options = {},
-): Promise<StateCounts> {
-  const stateCounts = sumOf([]);
+): Promise<Summary> {
+  const summary = sumOf([]);
   const before = process.cpuUsage();
   for (const seed of seeds) {
     const { violations, faults, reasons, steps, upgrades } = await simulate(seed, options).catch((cause) => {
       throw new Error(`The simulation itself failed at seed ${seed}`, { cause });
     });
-    for (const [name, amount] of Object.entries({ seeds: 1, steps, upgrades }))
-      countIn(stateCounts.totals, name, amount);
-    for (const name of Object.keys(faults)) countIn(stateCounts.faults, name);
-    for (const name of Object.keys(reasons)) countIn(stateCounts.reasons, name);
+    for (const [name, amount] of Object.entries({ seeds: 1, steps, upgrades })) countIn(summary.totals, name, amount);
+    for (const name of Object.keys(faults)) countIn(summary.faults, name);
+    for (const name of Object.keys(reasons)) countIn(summary.reasons, name);
     if (violations.length === 0) continue;
-    stateCounts.failed.push(seed);
+    summary.failed.push(seed);
     onFailure(await failureOf(seed, options));
   }
   const { user, system } = process.cpuUsage(before);
-  stateCounts.totals.cpuMs = (user + system) / 1000;
-  return stateCounts;
+  summary.totals.cpuMs = (user + system) / 1000;
+  return summary;
 }
 
 /** A Markdown table: the most often reached first, down one column and then the next. */
@@ -90,7 +93,7 @@ function reachOf(title: string, names: readonly string[], counts: Counts): strin
   return [...rows.map((cells) => `| ${cells.join(" | ")} |`), "", `Never reached: ${never.join(", ") || "none"}.`, ""];
 }
 
-export function reportOf({ totals, faults, reasons, failed }: StateCounts, agents = false): string {
+export function reportOf({ totals, faults, reasons, failed }: Summary, agents = false): string {
   const { seeds, steps, upgrades, cpuMs } = totals;
   return [
     ...reachOf("Fault", agents ? [...FAULTS, ...AGENT_FAULTS] : FAULTS, faults),

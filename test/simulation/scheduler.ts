@@ -1,5 +1,5 @@
-import { type VirtualTimeline, virtualTimeline } from "../../sandbox/timeline.ts";
-import type { Dice } from "./dice.ts";
+import { type Timeline, type VirtualTimeline, virtualTimeline } from "../../sandbox/timeline.ts";
+import type { Random } from "./random.ts";
 
 /** Node runs a tick that a microtask has asked for once no microtask is left, so all that can move has moved. */
 function settled(): Promise<void> {
@@ -10,12 +10,12 @@ function settled(): Promise<void> {
 export class Scheduler {
   readonly timeline: VirtualTimeline;
   steps = 0;
-  readonly #dice: Dice;
+  readonly #random: Random;
   readonly #ready: (() => void)[] = [];
-  #ambushes: { atStep: number; spring(): void }[] = [];
+  #interrupts: { atStep: number; fire(): void }[] = [];
 
-  constructor(dice: Dice, startMs: number) {
-    this.#dice = dice;
+  constructor(random: Random, startMs: number) {
+    this.#random = random;
     this.timeline = virtualTimeline(startMs);
   }
 
@@ -28,17 +28,17 @@ export class Scheduler {
   }
 
   /** Some steps from now, and so in the middle of a handler, where a timer would seldom fall. */
-  amidWork(withinMs: number, step: () => void): void {
-    const ambush = {
-      atStep: this.steps + this.#dice.between(1, 60),
-      spring: (): void => {
+  duringHandler(withinMs: number, step: () => void): void {
+    const interrupt = {
+      atStep: this.steps + this.#random.between(1, 60),
+      fire: (): void => {
         cancel();
-        this.#ambushes = this.#ambushes.filter((other) => other !== ambush);
+        this.#interrupts = this.#interrupts.filter((other) => other !== interrupt);
         step();
       },
     };
-    const cancel = this.timeline.after(withinMs, ambush.spring);
-    this.#ambushes.push(ambush);
+    const cancel = this.timeline.after(withinMs, interrupt.fire);
+    this.#interrupts.push(interrupt);
   }
 
   /** Runs up to that time, or until `goOn`, which is asked after every step, says no. */
@@ -56,9 +56,36 @@ export class Scheduler {
       return true;
     }
     this.steps++;
-    const ambush = this.#ambushes.find(({ atStep }) => atStep <= this.steps);
-    if (ambush) ambush.spring();
-    else ready.splice(this.#dice.between(0, ready.length - 1), 1)[0]();
+    const interrupt = this.#interrupts.find(({ atStep }) => atStep <= this.steps);
+    if (interrupt) interrupt.fire();
+    else ready.splice(this.#random.between(0, ready.length - 1), 1)[0]();
     return true;
+  }
+}
+
+function forbidRandom(): never {
+  throw new Error("Math.random was called in a simulation, whose seed must decide everything");
+}
+
+/**
+ * While the work lasts, the clock and its timers are virtual, and chance throws. A simulation never yields to the
+ * event loop, so nothing else in the process can meet these.
+ */
+export async function withVirtualTime<T>(timeline: Timeline, work: () => Promise<T>): Promise<T> {
+  const real = { setTimeout, clearTimeout, now: Date.now, random: Math.random };
+  // Whatever the process had already queued runs first.
+  await new Promise((resolve) => setImmediate(resolve));
+  globalThis.setTimeout = (callback, ms) => timeline.after(ms, callback);
+  globalThis.clearTimeout = (cancel) => cancel?.();
+  // Temporal asks for the year, to bound its search for a zone's next change.
+  Date.now = timeline.now;
+  Math.random = forbidRandom;
+  try {
+    return await work();
+  } finally {
+    globalThis.setTimeout = real.setTimeout;
+    globalThis.clearTimeout = real.clearTimeout;
+    Date.now = real.now;
+    Math.random = real.random;
   }
 }

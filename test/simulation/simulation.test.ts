@@ -7,9 +7,9 @@ const simulation = await loadSimulation();
 
 async function run(seeds: number[]) {
   const failures = [];
-  const stateCounts = await simulation.runSeeds(seeds, (text) => failures.push(text));
+  const summary = await simulation.runSeeds(seeds, (text) => failures.push(text));
   expect(failures.join("\n\n")).toBe("");
-  return stateCounts;
+  return summary;
 }
 
 describe("the simulation", () => {

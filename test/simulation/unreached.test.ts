@@ -4,7 +4,7 @@ import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { expectUntouched } from "../shared/distributions/scene.ts";
 import { NEW, OLD, plan, upgrade, WORKERS } from "../support/documents.ts";
 import { CHANNEL, fleetScene, OS_IMAGE } from "../support/fleet-scene.ts";
-import { intercept } from "./intercept.ts";
+import { intercept } from "../support/intercept.ts";
 
 const ALL = [plan("all"), upgrade("up", ["all"])];
 

@@ -1,20 +1,20 @@
 import { apiFor } from "../../functions/api/api.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
-import type { Reply, UserAct } from "./checker/contract.ts";
+import type { Reply, UserCommand } from "./checker/contract.ts";
 import type { Home } from "./home.ts";
 
-function perform(home: Home, api: Api, act: UserAct): Promise<unknown> {
+function perform(home: Home, api: Api, command: UserCommand): Promise<unknown> {
   const { world } = home;
-  const { kind, ...input } = act;
-  if (act.kind === "delete") return api.delete({ kind: act.what, name: act.name });
-  if (act.kind !== "import") return api[kind](input);
-  const throughAgent = world.agents?.import(home, api, act.cluster, act.labels);
+  const { kind, ...input } = command;
+  if (command.kind === "delete") return api.delete({ kind: command.what, name: command.name });
+  if (command.kind !== "import") return api[kind](input);
+  const throughAgent = world.agents?.import(home, api, command.cluster, command.labels);
   if (throughAgent) return throughAgent;
   return api.importCluster({
-    name: act.cluster,
-    labels: act.labels,
-    credential: world.fleet.credentialOf(act.cluster),
+    name: command.cluster,
+    labels: command.labels,
+    credential: world.fleet.credentialOf(command.cluster),
   });
 }
 
@@ -27,38 +27,38 @@ export class User {
     this.home = home;
   }
 
-  does(act: UserAct): Promise<Reply> {
-    const reply = this.#last.then(() => this.#call(act));
+  run(command: UserCommand): Promise<Reply> {
+    const reply = this.#last.then(() => this.#call(command));
     this.#last = reply;
     return reply;
   }
 
   /** As anybody would whose command was cut off. */
-  async insists(act: UserAct): Promise<void> {
-    while ((await this.does(act)) === "unknown") {
+  async runUntilAnswered(command: UserCommand): Promise<void> {
+    while ((await this.run(command)) === "unknown") {
       await new Promise<void>((resolve) => this.home.world.scheduler.after(1000, resolve));
     }
   }
 
-  async #call(act: UserAct): Promise<Reply> {
+  async #call(command: UserCommand): Promise<Reply> {
     const { home } = this;
     const { world } = home;
     const worker = home.newWorker("api");
-    const over = world.checker.userBegins(home.name, act);
-    world.trace?.note(`${home.name} user: ${JSON.stringify(act)}`);
+    const over = world.checker.commandBegins(home.name, command);
+    world.trace?.note(`${home.name} user: ${JSON.stringify(command)}`);
     const reply = await new Promise<Reply>((resolve) => {
       worker.onCrash = () => resolve("unknown");
-      perform(home, apiFor(home.contextOf(worker), "user"), act).then(
+      perform(home, apiFor(home.contextOf(worker), "user"), command).then(
         () => resolve("acknowledged"),
         (error) => {
           if (error instanceof UserError) world.trace?.note(`${home.name} user is told: ${error.message}`);
-          else world.sawError(`${worker.name}, at ${act.kind},`, error);
+          else world.sawError(`${worker.name}, at ${command.kind},`, error);
           resolve(error instanceof UserError ? "refused" : "unknown");
         },
       );
     });
     worker.dead = true;
-    world.trace?.note(`${home.name} user: ${act.kind} is ${reply}`);
+    world.trace?.note(`${home.name} user: ${command.kind} is ${reply}`);
     over(reply);
     return reply;
   }

@@ -1,5 +1,5 @@
 import { type Clock, SECOND } from "../../shared/time/clock.ts";
-import type { CallFault } from "./faults.ts";
+import type { CallFault } from "./faults/call-faults.ts";
 import type { World } from "./world.ts";
 
 /** One process. It has its own clock, waits its turn at every call, and can stall or die there. */
@@ -13,23 +13,23 @@ export class Worker {
   #made = 0;
 
   constructor(world: World, name: string) {
-    const { dice, clockSkewMs, timeline } = world;
+    const { random, clockSkewMs, timeline } = world;
     this.world = world;
     this.name = name;
-    const skewed = this.strikes("clockSkew");
-    const offMs = skewed ? dice.pick([-clockSkewMs, clockSkewMs, dice.between(-clockSkewMs, clockSkewMs)]) : 0;
+    const skewed = this.occurs("clockSkew");
+    const offMs = skewed ? random.pick([-clockSkewMs, clockSkewMs, random.between(-clockSkewMs, clockSkewMs)]) : 0;
     this.clock = { now: () => timeline.now() + offMs };
   }
 
   readonly newId = (): string => `${this.name}-${(this.#made++).toString(36).padStart(6, "0")}`;
 
-  strikes(fault: CallFault): boolean {
-    return this.world.faults.strikes(fault, this.name);
+  occurs(fault: CallFault): boolean {
+    return this.world.faults.occurs(fault, this.name);
   }
 
   /** Nothing that a dead worker waits for ever comes, so not even its `finally` runs. */
   crashes(fault: CallFault): boolean {
-    if (this.dead || !this.strikes(fault)) return this.dead;
+    if (this.dead || !this.occurs(fault)) return this.dead;
     this.die();
     return true;
   }
@@ -41,17 +41,17 @@ export class Worker {
   }
 
   /** Takes that step when its turn comes. */
-  turn(step: () => void, afterMs = 0): void {
-    const { scheduler, timeline, dice } = this.world;
+  schedule(step: () => void, afterMs = 0): void {
+    const { scheduler, timeline, random } = this.world;
     const attempt = (): void => {
       if (this.dead) return;
       if (this.#stalledUntil > timeline.now()) scheduler.after(this.#stalledUntil - timeline.now(), attempt);
       else step();
     };
-    if (this.strikes("workerStalls")) {
-      this.#stalledUntil = timeline.now() + dice.between(SECOND, dice.pick([15, 45, 45, 150]) * SECOND);
+    if (this.occurs("workerStalls")) {
+      this.#stalledUntil = timeline.now() + random.between(SECOND, random.pick([15, 45, 45, 150]) * SECOND);
     }
-    const waitMs = afterMs + (this.strikes("callDelayed") ? dice.between(1, dice.pick([20, 300, 1500])) : 0);
+    const waitMs = afterMs + (this.occurs("callDelayed") ? random.between(1, random.pick([20, 300, 1500])) : 0);
     if (waitMs > 0) scheduler.after(waitMs, attempt);
     else scheduler.soon(attempt);
   }
@@ -61,10 +61,10 @@ export class Worker {
     return new Promise((resolve, reject) => {
       const answer = (value: T): void => {
         if (this.dead) return;
-        if (this.world.dice.chance(0.15)) this.turn(() => resolve(value));
+        if (this.world.random.chance(0.15)) this.schedule(() => resolve(value));
         else resolve(value);
       };
-      this.turn(() => void work().then(answer, (error) => this.dead || reject(error)));
+      this.schedule(() => void work().then(answer, (error) => this.dead || reject(error)));
     });
   }
 }

@@ -5,12 +5,11 @@ import { ClusterError } from "../../shared/errors.ts";
 import type { Agents } from "./agents/agents.ts";
 import { createChecker } from "./checker/checker.ts";
 import type { Checker, Violation } from "./checker/contract.ts";
-import { Dice } from "./dice.ts";
-import { type Counts, countIn, Faults, Injected } from "./faults.ts";
-import type { Sender } from "./faulty-link.ts";
-import { type Plot, plotOf } from "./plot.ts";
+import { type Counts, countIn, Faults, Injected } from "./faults/call-faults.ts";
+import type { Sender } from "./faults/faulty-client.ts";
+import { type FleetCluster, generateFleet, type Profile, pickProfile } from "./generate-fleet.ts";
+import { Random } from "./random.ts";
 import { Scheduler } from "./scheduler.ts";
-import { type Site, stageFleet } from "./stage-fleet.ts";
 import { Trace } from "./trace.ts";
 
 /** A Monday, at noon in UTC. */
@@ -18,13 +17,13 @@ export const START = Date.parse("2027-01-04T12:00:00Z");
 
 /** What all parts of one seed's simulation share. */
 export class World {
-  readonly dice: Dice;
+  readonly random: Random;
   readonly scheduler: Scheduler;
   readonly timeline: VirtualTimeline;
   readonly faults: Faults;
   readonly fleet: SandboxFleet;
-  readonly plot: Plot;
-  readonly sites: Site[];
+  readonly profile: Profile;
+  readonly fleetClusters: FleetCluster[];
   readonly clusters: SandboxCluster[];
   readonly checker: Checker;
   readonly clockSkewMs: number;
@@ -35,31 +34,31 @@ export class World {
   readonly reasons: Counts = {};
   readonly violations: Violation[] = [];
   /** Each ends something that lasts, when the faults stop. */
-  readonly cures: (() => void)[] = [];
+  readonly cleanups: (() => void)[] = [];
   /** Each is called after every action that lands on a node, a pod or a Job. */
   readonly onAction: (() => void)[] = [];
   /** Is told of a cordon, an eviction or a Job that a worker is about to send. It gives how long the worker dawdles. */
   beforeHazard: ((sender: Sender) => number) | undefined;
   /** Absent unless clusters are reached through agents. */
   agents: Agents | undefined;
-  healedAt: number | undefined;
+  faultsStoppedAt: number | undefined;
   checkFails = false;
   /** When a handler last recorded an event. */
   lastEventAt = START;
 
-  constructor(seed: number, clockSkewMs: number, traced: boolean, stage = stageFleet) {
-    this.dice = new Dice(seed);
-    this.scheduler = new Scheduler(this.dice, START);
+  constructor(seed: number, clockSkewMs: number, traced: boolean, stage = generateFleet) {
+    this.random = new Random(seed);
+    this.scheduler = new Scheduler(this.random, START);
     this.timeline = this.scheduler.timeline;
     this.clockSkewMs = clockSkewMs;
-    this.faults = new Faults(this.dice, (name, where) => {
+    this.faults = new Faults(this.random, (name, where) => {
       if (/^(callDelayed|shortPage|deadlineNear)$/.test(name)) this.trace?.detail(`fault ${name}: ${where}`);
       else this.trace?.note(`fault ${name}: ${where}`);
     });
     this.fleet = new SandboxFleet(this.timeline);
-    this.plot = plotOf(this.dice);
-    this.sites = stage(this.dice, this.fleet, this.plot);
-    this.clusters = this.sites.map(({ cluster }) => cluster);
+    this.profile = pickProfile(this.random);
+    this.fleetClusters = stage(this.random, this.fleet, this.profile);
+    this.clusters = this.fleetClusters.map(({ cluster }) => cluster);
     this.trace = traced ? new Trace(this.timeline, this.clusters) : undefined;
     this.checker = createChecker({
       clock: this.timeline,
@@ -88,23 +87,23 @@ export class World {
   }
 
   /** Undoes it after that long, or when the faults stop if that comes first. */
-  lasting(ms: number, undo: () => void): void {
+  undoAfter(ms: number, undo: () => void): void {
     let undone = false;
     const remedy = (): void => {
       if (undone) return;
       undone = true;
       undo();
-      this.checker.look();
+      this.checker.resample();
     };
     this.timeline.after(ms, remedy);
-    this.cures.push(remedy);
+    this.cleanups.push(remedy);
   }
 
-  heal(): void {
+  stopFaults(): void {
     this.trace?.note("the faults stop");
-    this.healedAt = this.timeline.now();
+    this.faultsStoppedAt = this.timeline.now();
     this.faults.end();
-    for (const remedy of this.cures) remedy();
-    this.checker.look();
+    for (const remedy of this.cleanups) remedy();
+    this.checker.resample();
   }
 }

@@ -2,9 +2,9 @@ import { expect, it } from "vitest";
 import { observeCluster } from "../../../functions/observe-cluster/handler.ts";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
-import { intercept } from "../../simulation/intercept.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { fleetScene } from "../../support/fleet-scene.ts";
+import { intercept } from "../../support/intercept.ts";
 
 it("a cluster that takes seconds to plan says what blocks it, and is not planned without end", async () => {
   const { world, home, clusters, statusAfter } = await fleetScene();

@@ -3,12 +3,11 @@ import { QUEUES } from "../../../shared/model/messages.ts";
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { OLD, plan, upgrade } from "../../support/documents.ts";
 import type { Violation } from "../checker/contract.ts";
-import { runEmbedded } from "../embedded-home.ts";
+import { applyCommand, importCommand } from "../faults/user-faults.ts";
 import { Home } from "../home.ts";
-import { runOnLambda } from "../lambda-home.ts";
-import { sealedOff } from "../sealed-off.ts";
+import { runEmbedded, runOnLambda } from "../runtimes.ts";
+import { withVirtualTime } from "../scheduler.ts";
 import { User } from "../user.ts";
-import { applying, importing } from "../whims.ts";
 import { World } from "../world.ts";
 import { Agents } from "./agents.ts";
 
@@ -29,9 +28,9 @@ function shipIn(world: World, where: keyof typeof HOMES) {
   const [cluster] = world.clusters;
   const user = new User(new Home(world, "a"));
   HOMES[where](user.home);
-  const station = world.agents.addStation(user.home, cluster);
-  station.addReplica();
-  const api = apiFor(user.home.calmContext(), "user");
+  const deployment = world.agents.addDeployment(user.home, cluster);
+  deployment.addReplica();
+  const api = apiFor(user.home.faultFreeContext(), "user");
   const run = (ms: number, done = (): boolean => false): Promise<void> =>
     scheduler.runUntil(timeline.now() + ms, () => {
       violations.push(...checker.afterStep());
@@ -40,7 +39,7 @@ function shipIn(world: World, where: keyof typeof HOMES) {
   const did = (type: string, node?: string) =>
     cluster.history.filter((entry) => entry.type === type && (node ?? entry.node) === entry.node);
   return {
-    ...{ world, cluster, station, user, api, did },
+    ...{ world, cluster, deployment, user, api, did },
     runFor: (ms: number) => run(ms),
     async runUntil(done: () => boolean): Promise<void> {
       await run(HOUR, done);
@@ -48,8 +47,8 @@ function shipIn(world: World, where: keyof typeof HOMES) {
     },
     /** Upgrades every node, one at a time. */
     apply: (ofPlan = {}, ofUpgrade = {}): void =>
-      void user.does(applying(plan("all", ofPlan), upgrade("up", ["all"], ofUpgrade))),
-    order: (kind: "pause" | "resume" | "retry"): void => void user.does({ kind, upgrade: "up" }),
+      void user.run(applyCommand(plan("all", ofPlan), upgrade("up", ["all"], ofUpgrade))),
+    order: (kind: "pause" | "resume" | "retry"): void => void user.run({ kind, upgrade: "up" }),
     /** The cluster's part in the rollout. */
     standing: async () => (await api.status({ upgrade: "up" })).clusters[0],
     /** What `get clusters` shows. */
@@ -64,17 +63,17 @@ export type Ship = ReturnType<typeof shipIn>;
 export async function voyage(where: keyof typeof HOMES, script: (ship: Ship) => Promise<void>): Promise<Violation[]> {
   const world = new World(1, 0, false, stageShip);
   world.agents = new Agents(world, 1);
-  await sealedOff(world.timeline, async () => {
+  await withVirtualTime(world.timeline, async () => {
     const ship = shipIn(world, where);
-    void ship.user.does(importing(world.sites[0]));
+    void ship.user.run(importCommand(world.fleetClusters[0]));
     await ship.runFor(5 * SECOND);
     await script(ship);
     const { home } = ship.user;
     const before = home.handled;
     await ship.runFor(5 * MINUTE);
     const deadLetters = (await Promise.all(QUEUES.map((queue) => home.queue.deadLetters(queue, 10)))).flat().length;
-    const lull = { ms: 5 * MINUTE, messages: home.handled - before };
-    world.violations.push(...(await world.checker.atEnd([{ pipeline: "a", api: ship.api, deadLetters, lull }])));
+    const idlePeriod = { ms: 5 * MINUTE, messages: home.handled - before };
+    world.violations.push(...(await world.checker.atEnd([{ pipeline: "a", api: ship.api, deadLetters, idlePeriod }])));
   });
   return world.violations;
 }

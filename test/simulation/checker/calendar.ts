@@ -1,26 +1,102 @@
-import { isFrozen, isOutsideWindow } from "./hours.ts";
-import { hasBegun, type Judge, type Move, takesDown, versionToChange } from "./move.ts";
-import { failures } from "./nodes.ts";
-import { compareVersions } from "./notation.ts";
+import { type Change, hasBegun, type Rule, takesDown, versionToChange } from "./change.ts";
+import { compareVersions, DAY, failures, HOUR, MINUTE, millis, SECOND, unsupported } from "./notation.ts";
+import type { ClusterSpec, Freeze, PlanWindow, UpgradeSpec, Window } from "./product.d.ts";
 import { HAND_OVER_MS, IN_FLIGHT_MS } from "./tolerances.ts";
 
-/** A new target may follow an abort at once, so only a node that was in progress before it is sure to be stopped. */
-function isAborted({ orders, sent, passage, decidedSince, firstSeen }: Move): boolean {
-  const run = firstSeen.get(passage?.run ?? "");
-  if (run?.pipeline !== sent.pipeline || run.upgrade !== sent.upgrade) return false;
-  const last = orders.acts.findLast(
-    ({ act }) => (act.kind === "abort" || act.kind === "retry") && act.upgrade === sent.upgrade,
-  );
-  return (
-    last?.act.kind === "abort" && last.reply === "acknowledged" && run.at < last.begunAt && last.endedAt < decidedSince
+// Windows and freezes. A "wall" time is what a zone's clocks show, as if that were UTC.
+
+const WEEK = ["su", "mo", "tu", "we", "th", "fr", "sa"];
+const formats = new Map<string, Intl.DateTimeFormat>();
+
+function offsetAt(instant: number, timeZone: string): number {
+  if (timeZone === "UTC") return 0;
+  const format = formats.get(timeZone) ?? new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" });
+  formats.set(timeZone, format);
+  const [, sign, hours = 0, minutes = 0] = /GMT([+-])(\d\d):(\d\d)/.exec(format.format(instant)) ?? [];
+  return (sign === "-" ? -1 : 1) * (Number(hours) * HOUR + Number(minutes) * MINUTE);
+}
+
+function sinceMidnight(time: string): number {
+  const [, hours, minutes, seconds = 0] = /^(\d\d?):(\d\d)(?::(\d\d))?$/.exec(time) ?? unsupported(`the time ${time}`);
+  return Number(hours) * HOUR + Number(minutes) * MINUTE + Number(seconds) * SECOND;
+}
+
+function isOneOf(days: string[], wall: number): boolean {
+  const weekday = new Date(wall).getUTCDay();
+  return days.some((day) => day === String(weekday) || day.slice(0, 2) === WEEK[weekday]);
+}
+
+function isOpen({ days, start, duration, timeZone }: Window, clusterZone: string, at: number): boolean {
+  const zone = timeZone ?? clusterZone;
+  const offset = offsetAt(at, zone);
+  const length = millis(duration);
+  const today = Math.floor((at + offset) / DAY) * DAY;
+  for (let day = today; day >= today - length - DAY; day -= DAY) {
+    const wall = day + sinceMidnight(start);
+    const opens = wall - offsetAt(wall - offset, zone);
+    if (opens <= at && at < opens + length && (!days || isOneOf(days, day))) return true;
+  }
+  return false;
+}
+
+/** Its days are the day that it is now, and both of its ends are included. */
+function isPlanOpen({ days = [], startTime, endTime, timeZone }: PlanWindow, at: number): boolean {
+  const wall = at + offsetAt(at, timeZone ?? "UTC");
+  const time = Math.floor((wall % DAY) / SECOND) * SECOND;
+  const [start, end] = [sinceMidnight(startTime), sinceMidnight(endTime)];
+  return isOneOf(days, wall) && (start <= end ? start <= time && time <= end : start <= time || time <= end);
+}
+
+function holds({ from, to, timeZone }: Freeze, clusterZone: string, at: number): boolean {
+  if (from.includes("T")) return Date.parse(from) <= at && at < Date.parse(to);
+  const wall = at + offsetAt(at, timeZone ?? clusterZone);
+  return Date.parse(from) <= wall && wall < Date.parse(to) + DAY;
+}
+
+export interface Calendars {
+  upgrade: UpgradeSpec;
+  cluster: ClusterSpec;
+  plan?: PlanWindow;
+}
+
+function overrideAt({ override }: UpgradeSpec, at: number): UpgradeSpec["override"] {
+  return override && at < Date.parse(override.until) ? override : undefined;
+}
+
+export function isOutsideWindow({ upgrade, cluster, plan }: Calendars, at: number): boolean {
+  if (overrideAt(upgrade, at)?.windows) return false;
+  const shut = (windows: Window[] = []): boolean =>
+    windows.length > 0 && !windows.some((window) => isOpen(window, cluster.timeZone ?? "UTC", at));
+  return shut(upgrade.windows) || shut(cluster.windows) || (plan !== undefined && !isPlanOpen(plan, at));
+}
+
+export function isFrozen({ upgrade, cluster }: Calendars, at: number): boolean {
+  const lifted = overrideAt(upgrade, at)?.freezes ?? [];
+  return [...(upgrade.freezes ?? []), ...(cluster.freezes ?? [])].some(
+    (freeze) => !lifted.includes(freeze.name ?? "") && holds(freeze, cluster.timeZone ?? "UTC", at),
   );
 }
 
-function whatForbids(move: Move): string | undefined {
-  const { orders, sent, plans, decidedSince, now, clockSkewMs } = move;
-  if (orders.paused(sent.upgrade, sent.cluster, decidedSince).surely) return "while paused";
-  if (isAborted(move)) return "after an abort";
-  const calendars = orders.calendars(sent.upgrade, sent.cluster, plans, decidedSince);
+/** A new target may follow an abort at once, so only a node that was in progress before it is sure to be stopped. */
+function isAborted({ commands, sent, nodeRun, decidedSince, firstSeen }: Change): boolean {
+  const run = firstSeen.get(nodeRun?.run ?? "");
+  if (run?.pipeline !== sent.pipeline || run.upgrade !== sent.upgrade) return false;
+  const last = commands.entries.findLast(
+    ({ command }) => (command.kind === "abort" || command.kind === "retry") && command.upgrade === sent.upgrade,
+  );
+  return (
+    last?.command.kind === "abort" &&
+    last.reply === "acknowledged" &&
+    run.at < last.begunAt &&
+    last.endedAt < decidedSince
+  );
+}
+
+function whatForbids(change: Change): string | undefined {
+  const { commands, sent, plans, decidedSince, now, clockSkewMs } = change;
+  if (commands.paused(sent.upgrade, sent.cluster, decidedSince).surely) return "while paused";
+  if (isAborted(change)) return "after an abort";
+  const calendars = commands.calendars(sent.upgrade, sent.cluster, plans, decidedSince);
   if (calendars.length === 0) return "after its Upgrade or its Cluster was deleted";
   const moments = [now, now - IN_FLIGHT_MS - clockSkewMs, now + clockSkewMs];
   if (calendars.some((each) => moments.some((at) => !isFrozen(each, at) && !isOutsideWindow(each, at)))) {
@@ -29,43 +105,43 @@ function whatForbids(move: Move): string | undefined {
   return calendars.every((each) => isFrozen(each, now)) ? "in a freeze" : "outside its window";
 }
 
-const beginsOnlyWhenAllowed: Judge = (move) => {
-  const evicts = move.sent.action.kind === "removePod" && !hasBegun(move.passage);
-  const forbidden = takesDown(move) || evicts ? whatForbids(move) : undefined;
-  const what = evicts ? "went on draining" : move.cordons ? "was cordoned" : "got its upgrade Job";
-  return forbidden && `${move.place} ${what} ${forbidden}.`;
+const beginsOnlyWhenAllowed: Rule = (change) => {
+  const evicts = change.sent.action.kind === "removePod" && !hasBegun(change.nodeRun);
+  const forbidden = takesDown(change) || evicts ? whatForbids(change) : undefined;
+  const what = evicts ? "went on draining" : change.cordons ? "was cordoned" : "got its upgrade Job";
+  return forbidden && `${change.label} ${what} ${forbidden}.`;
 };
 
-const aStopIsAStop: Judge = ({ stops, sent, cordons, job, passage, firstSeen, place }) => {
-  if (!(cordons || job || sent.action.kind === "removePod") || hasBegun(passage)) return undefined;
+const nothingSentAfterStop: Rule = ({ stops, sent, cordons, job, nodeRun, firstSeen, label }) => {
+  if (!(cordons || job || sent.action.kind === "removePod") || hasBegun(nodeRun)) return undefined;
   // A new target may follow an abort at once.
-  const run = firstSeen.get(passage?.run ?? "");
+  const run = firstSeen.get(nodeRun?.run ?? "");
   const ownSince = run?.pipeline === sent.pipeline && run.upgrade === sent.upgrade ? run.at : Infinity;
-  const startedAt = Math.min(ownSince, passage?.start?.toldAt ?? Infinity);
-  const stop = stops.find(({ act, begunAt }) => act.kind !== "abort" || startedAt < begunAt);
-  return stop && `${sent.action.kind} was sent for ${place} after ${stop.act.kind} had returned.`;
+  const startedAt = Math.min(ownSince, nodeRun?.start?.toldAt ?? Infinity);
+  const stop = stops.find(({ command, begunAt }) => command.kind !== "abort" || startedAt < begunAt);
+  return stop && `${sent.action.kind} was sent for ${label} after ${stop.command.kind} had returned.`;
 };
 
-const agentHeedsPause: Judge = ({ sent: { action, pausedForMs = 0 }, cordons, job, passage, place }) =>
-  pausedForMs > HAND_OVER_MS && (cordons || job || action.kind === "removePod") && !hasBegun(passage)
-    ? `An agent sent ${action.kind} for ${place} ${pausedForMs} ms after a pause was stored.`
+const agentObeysPause: Rule = ({ sent: { action, pausedForMs = 0 }, cordons, job, nodeRun, label }) =>
+  pausedForMs > HAND_OVER_MS && (cordons || job || action.kind === "removePod") && !hasBegun(nodeRun)
+    ? `An agent sent ${action.kind} for ${label} ${pausedForMs} ms after a pause was stored.`
     : undefined;
 
 /** Its Job was deleted before any news of it was stored, and changed no version: just as if it had never been made. */
-function leftNoTrace(move: Move): boolean {
-  const { passage, notedJobs } = move;
-  if (!passage?.jobLost || passage.upgradeJobs.some((name) => notedJobs.has(name))) return false;
-  const version = versionToChange(move);
-  return version === undefined || compareVersions(version, passage.version) !== 0;
+function leftNoTrace(change: Change): boolean {
+  const { nodeRun, notedJobs } = change;
+  if (!nodeRun?.jobLost || nodeRun.upgradeJobs.some((name) => notedJobs.has(name))) return false;
+  const version = versionToChange(change);
+  return version === undefined || compareVersions(version, nodeRun.version) !== 0;
 }
 
-const begunIsSeenThrough: Judge = (move) => {
-  const { closes, passage, life, node, decidedSince, finishes, place } = move;
-  if (!closes || finishes || !passage || !life.unfinished || (passage.begunAt ?? Infinity) >= decidedSince) {
+const startedUpgradeFinishes: Rule = (change) => {
+  const { closes, nodeRun, state, node, decidedSince, finishes, label } = change;
+  if (!closes || finishes || !nodeRun || !state.unfinished || (nodeRun.begunAt ?? Infinity) >= decidedSince) {
     return undefined;
   }
-  if (failures(node).some(({ plan }) => plan === passage.plan) || leftNoTrace(move)) return undefined;
-  return `${place} was given back, neither finished nor failed, after its upgrade container had started.`;
+  if (failures(node).some(({ plan }) => plan === nodeRun.plan) || leftNoTrace(change)) return undefined;
+  return `${label} was given back, neither finished nor failed, after its upgrade container had started.`;
 };
 
-export const CALENDAR: Judge[] = [beginsOnlyWhenAllowed, aStopIsAStop, agentHeedsPause, begunIsSeenThrough];
+export const CALENDAR: Rule[] = [beginsOnlyWhenAllowed, nothingSentAfterStop, agentObeysPause, startedUpgradeFinishes];

@@ -1,69 +1,69 @@
-import type { Checker, CheckerSetup, Heard, Violation } from "./contract.ts";
-import { judgeEnding, strandedNodes } from "./ending.ts";
-import { doneThoughLost } from "./evidence.ts";
-import { failedForNothing } from "./false-alarms.ts";
-import { settleDebts } from "./harm.ts";
-import { aimOf, judgeLanding, type Scene } from "./landing.ts";
-import { Ledger } from "./ledger.ts";
-import { cannotJudge } from "./notation.ts";
-import { Orders } from "./orders.ts";
-import type { Action } from "./product.d.ts";
-import { Registers } from "./registers.ts";
-import { CACHE_MS } from "./tolerances.ts";
-import { doneThoughHarmed } from "./unharmed.ts";
+import { BUDGET } from "./budget.ts";
+import { CALENDAR } from "./calendar.ts";
+import type { Change, Rule } from "./change.ts";
+import { CommandLog, VersionedValues } from "./commands.ts";
+import type { Checker, CheckerSetup, PromiseName, SentAction, StoredEvent, Violation } from "./contract.ts";
+import { doneThoughLost, EVIDENCE } from "./evidence.ts";
+import { checkFinalState, strandedNodes } from "./final-state.ts";
+import { doneThoughHarmed, failedForNothing, forgetRecovered, healthyOn, isChore, UNHARMED } from "./health.ts";
+import { CORDONS, ONCE, QUORUM, SKEW, VERIFIED } from "./node-rules.ts";
+import { asTag, finishedLabel, stepMark, unsupported } from "./notation.ts";
+import type { Action, NodeView } from "./product.d.ts";
+import { ADMISSION_MS, CACHE_MS, DECISION_MS } from "./tolerances.ts";
+import { TrackedCluster } from "./tracked-cluster.ts";
 
 export function createChecker({ clock, clusters, clockSkewMs, flapping }: CheckerSetup): Checker {
   const found: Violation[] = [];
-  const fleet = clusters.map((cluster) => new Ledger(cluster, flapping, (violation) => found.push(violation)));
-  const homes = new Map<string, Orders>();
-  const channels = new Registers<string>(clock);
-  const firstSeen: Scene["firstSeen"] = new Map();
+  const fleet = clusters.map((cluster) => new TrackedCluster(cluster, flapping, (violation) => found.push(violation)));
+  const homes = new Map<string, CommandLog>();
+  const channels = new VersionedValues<string>(clock);
+  const firstSeen: ActionContext["firstSeen"] = new Map();
   const notedJobs = new Set<string>();
   const openedStages = new Set<string>();
-  const stopsAtSending = new WeakMap<Action, Orders["acts"]>();
+  const stopsAtSending = new WeakMap<Action, CommandLog["entries"]>();
   let sampledAt = -Infinity;
 
-  function ordersOf(pipeline: string): Orders {
-    const orders = homes.get(pipeline) ?? new Orders(clock);
-    homes.set(pipeline, orders);
-    return orders;
+  function commandsOf(pipeline: string): CommandLog {
+    const commands = homes.get(pipeline) ?? new CommandLog(clock);
+    homes.set(pipeline, commands);
+    return commands;
   }
 
-  function sample(ledger: Ledger, now: number): void {
-    ledger.catchUp(now);
-    ledger.workloads.sample(now);
-    settleDebts(ledger);
+  function sample(tracked: TrackedCluster, now: number): void {
+    tracked.catchUp(now);
+    tracked.workloads.sample(now);
+    forgetRecovered(tracked);
   }
 
   function afterStep(): Violation[] {
     const now = clock.now();
     // Without an action or an accident, workloads change only as time passes.
-    for (const ledger of fleet) now === sampledAt ? ledger.catchUp(now) : sample(ledger, now);
+    for (const tracked of fleet) now === sampledAt ? tracked.catchUp(now) : sample(tracked, now);
     sampledAt = now;
     return found.splice(0);
   }
 
-  function look(): void {
-    for (const ledger of fleet) {
-      sample(ledger, clock.now());
-      ledger.nodes(clock.now());
+  function resample(): void {
+    for (const tracked of fleet) {
+      sample(tracked, clock.now());
+      tracked.nodes(clock.now());
     }
   }
 
-  function heard(news: Heard): void {
-    const { pipeline, handledSince, event } = news;
+  function eventStored(stored: StoredEvent): void {
+    const { pipeline, handledSince, event } = stored;
     const { type, upgrade, node, rollout = "", stage = "" } = event;
-    const ledger = fleet.find(({ name }) => name === event.cluster);
-    if (!ledger) return;
-    const [orders, now] = [ordersOf(pipeline), clock.now()];
+    const tracked = fleet.find(({ name }) => name === event.cluster);
+    if (!tracked) return;
+    const [commands, now] = [commandsOf(pipeline), clock.now()];
     const start = { rollout, stage, since: handledSince, toldAt: now };
-    if (type === "NodeStarted") ledger.starts.set(`${pipeline} ${upgrade} ${node}`, start);
-    if (type === "NodeGivenBack") ledger.starts.delete(`${pipeline} ${upgrade} ${node}`);
-    const ended = /^Node(Failed|GivenBack)$/.test(type) ? ledger.upgraded.get(node ?? "") : undefined;
+    if (type === "NodeStarted") tracked.starts.set(`${pipeline} ${upgrade} ${node}`, start);
+    if (type === "NodeGivenBack") tracked.starts.delete(`${pipeline} ${upgrade} ${node}`);
+    const ended = /^Node(Failed|GivenBack)$/.test(type) ? tracked.upgraded.get(node ?? "") : undefined;
     if (ended?.lostAt !== undefined) ended.noticedAt ??= now;
     for (const [promise, message] of [
-      ["Unharmed", doneThoughHarmed(news, ledger, orders, now) ?? failedForNothing(news, ledger)],
-      ["Evidence", doneThoughLost(news, ledger, orders)],
+      ["Unharmed", doneThoughHarmed(stored, tracked, commands, now) ?? failedForNothing(stored, tracked)],
+      ["Evidence", doneThoughLost(stored, tracked, commands)],
     ] as const) {
       if (message) found.push({ promise, message });
     }
@@ -71,14 +71,14 @@ export function createChecker({ clock, clusters, clockSkewMs, flapping }: Checke
 
   return {
     afterStep,
-    look,
-    heard,
-    actionSent: ({ pipeline, upgrade, action }) => void stopsAtSending.set(action, ordersOf(pipeline).stops(upgrade)),
-    userBegins: (pipeline, act) => ordersOf(pipeline).begin(act),
+    resample,
+    eventStored,
+    actionSent: ({ pipeline, upgrade, action }) => void stopsAtSending.set(action, commandsOf(pipeline).stops(upgrade)),
+    commandBegins: (pipeline, command) => commandsOf(pipeline).begin(command),
     channelMoved: (url, version) => channels.write(url, version)("acknowledged"),
     jobNoted: (name) => void notedJobs.add(name),
     watchLags(cluster) {
-      for (const ledger of fleet) if (ledger.name === cluster) ledger.staleMs = CACHE_MS;
+      for (const tracked of fleet) if (tracked.name === cluster) tracked.staleMs = CACHE_MS;
     },
     agentAway(pipeline, cluster, away) {
       fleet.find(({ name }) => name === cluster)?.awayFrom[away ? "add" : "delete"](pipeline);
@@ -86,31 +86,160 @@ export function createChecker({ clock, clusters, clockSkewMs, flapping }: Checke
 
     actionLands(sent) {
       const now = clock.now();
-      const ledger = fleet.find(({ name }) => name === sent.cluster) ?? cannotJudge(`the cluster ${sent.cluster}`);
-      ledger.catchUp(now);
-      const aim = aimOf(sent, ledger);
-      const before = aim === undefined ? undefined : ledger.nodes(now).find(({ name }) => name === aim);
+      const tracked = fleet.find(({ name }) => name === sent.cluster) ?? unsupported(`the cluster ${sent.cluster}`);
+      tracked.catchUp(now);
+      const aim = targetOf(sent, tracked);
+      const before = aim === undefined ? undefined : tracked.nodes(now).find(({ name }) => name === aim);
       return (outcome) => {
         if (outcome?.result !== "done") return;
-        if (sent.action.kind === "putLease") ledger.leaseHolder = sent.pipeline;
-        const orders = ordersOf(sent.pipeline);
+        if (sent.action.kind === "putLease") tracked.leaseHolder = sent.pipeline;
+        const commands = commandsOf(sent.pipeline);
         const stops = stopsAtSending.get(sent.action) ?? [];
-        const scene = { sent, orders, ledger, fleet, firstSeen, notedJobs, openedStages, stops, now, clockSkewMs };
-        if (before) found.push(...judgeLanding(scene, before));
-        if (sent.action.kind === "removePod") ledger.workloads.evicted.add(sent.action.uid);
-        if (before || sent.action.kind === "restartDeployment") sample(ledger, now);
+        const context = { sent, commands, tracked, fleet, firstSeen, notedJobs, openedStages, stops, now, clockSkewMs };
+        if (before) found.push(...checkAction(context, before));
+        if (sent.action.kind === "removePod") tracked.workloads.evicted.add(sent.action.uid);
+        if (before || sent.action.kind === "restartDeployment") sample(tracked, now);
       };
     },
 
-    async atEnd(endings) {
+    async atEnd(finalStates) {
       const now = clock.now();
       const violations = afterStep();
-      for (const ledger of fleet) ledger.nodes(now);
-      for (const ending of endings) {
-        const world = { pipeline: ending.pipeline, orders: ordersOf(ending.pipeline), fleet, channels, now };
-        violations.push(...(await judgeEnding(ending, world)), ...(await strandedNodes(ending, world)));
+      for (const tracked of fleet) tracked.nodes(now);
+      for (const finalState of finalStates) {
+        const context = {
+          pipeline: finalState.pipeline,
+          commands: commandsOf(finalState.pipeline),
+          fleet,
+          channels,
+          now,
+        };
+        violations.push(...(await checkFinalState(finalState, context)), ...(await strandedNodes(finalState, context)));
       }
       return violations;
     },
   };
+}
+
+const RULES: [PromiseName, Rule[]][] = [
+  ["Budget", BUDGET],
+  ["Quorum", QUORUM],
+  ["Skew", SKEW],
+  ["Once", ONCE],
+  ["Verified", VERIFIED],
+  ["Cordons", CORDONS],
+  ["Calendar", CALENDAR],
+  ["Unharmed", UNHARMED],
+  ["Evidence", EVIDENCE],
+];
+
+export type ActionContext = Pick<
+  Change,
+  | "sent"
+  | "commands"
+  | "tracked"
+  | "fleet"
+  | "firstSeen"
+  | "notedJobs"
+  | "openedStages"
+  | "stops"
+  | "now"
+  | "clockSkewMs"
+>;
+
+/** The node that an action is aimed at, if it is one that can break a promise. */
+export function targetOf({ action }: SentAction, { cluster }: TrackedCluster): string | undefined {
+  if (action.kind === "patchNode") return action.name;
+  if (action.kind === "createJob") return action.job.metadata.annotations["fleetroll/node"];
+  return action.kind === "removePod" ? cluster.pods().find(({ uid }) => uid === action.uid)?.node : undefined;
+}
+
+/** Judges an action that has changed that node, and then remembers it. */
+export function checkAction(context: ActionContext, before: NodeView): Violation[] {
+  const change = describeChange(context, before);
+  if (!change) return [];
+  const violations = RULES.flatMap(([promise, rules]) =>
+    rules.flatMap((rule) => rule(change) ?? []).map((message) => ({ promise, message })),
+  );
+  remember(change);
+  return violations;
+}
+
+function describeChange(context: ActionContext, before: NodeView): Change | undefined {
+  const { sent, tracked, commands, firstSeen, now, clockSkewMs } = context;
+  const { action, pipeline, upgrade } = sent;
+  const nodes = tracked.nodes(now);
+  const node = nodes.find(({ name }) => name === before.name);
+  const state = tracked.states.get(before.name);
+  if (!node || !state) return undefined;
+
+  const mark = stepMark(node);
+  const opens = mark !== undefined && (mark.plan !== state.nodeRun?.plan || mark.hash !== state.nodeRun.hash);
+  if (opens) {
+    const startKey = `${pipeline} ${upgrade} ${node.name}`;
+    const start = isChore(mark.plan) ? undefined : tracked.starts.get(startKey);
+    tracked.starts.delete(startKey);
+    const awaited = start ? healthyOn(tracked, node.name, start.since) : new Set<string>();
+    // What a failed attempt has broken was not broken before.
+    const failed = tracked.upgraded.get(node.name);
+    if (failed?.uid === node.uid && failed.finishedAt === undefined)
+      for (const name of failed.awaited) awaited.add(name);
+    const about = { node: node.name, uid: node.uid, pipeline, upgrade, start, awaited };
+    state.nodeRun = { ...mark, ...about, since: now, takenDown: false, upgradeJobs: [] };
+    if (!firstSeen.has(mark.run)) firstSeen.set(mark.run, { pipeline, upgrade, at: now });
+    const key = `${pipeline} ${upgrade}`;
+    if (!tracked.firstWorkedAt.has(key)) tracked.firstWorkedAt.set(key, now);
+  }
+  const { nodeRun } = state;
+  if (nodeRun) Object.assign(nodeRun, { pipeline, upgrade }, mark);
+
+  const job = action.kind === "createJob" ? action.job : undefined;
+  const written = action.kind === "patchNode" ? Object.entries({ ...action.labels, ...action.annotations }) : [];
+  return {
+    ...context,
+    ...{ before, node, nodes, state, nodeRun, job, opens },
+    decidedSince: Math.max(sent.handledSince, now - DECISION_MS - clockSkewMs),
+    label: `${tracked.name}/${node.name}`,
+    plans: nodeRun ? commands.plans.presentSince(nodeRun.plan, nodeRun.since - ADMISSION_MS) : [],
+    closes: nodeRun !== undefined && mark === undefined,
+    cordons: node.unschedulable && !before.unschedulable,
+    uncordons: before.unschedulable && !node.unschedulable,
+    createsUpgradeJob: job?.spec.template.spec.containers[0].name === "upgrade",
+    finishes: written.some(
+      ([key, value]) => value !== null && /^(plan\.upgrade\.cattle\.io|upgraded\.fleetroll)\//.test(key),
+    ),
+  };
+}
+
+function remember({
+  nodeRun,
+  state,
+  node,
+  job,
+  createsUpgradeJob,
+  cordons,
+  finishes,
+  closes,
+  tracked,
+  now,
+}: Change): void {
+  if (!nodeRun) return;
+  if (cordons || createsUpgradeJob) nodeRun.takenDown = true;
+  if (job && createsUpgradeJob) {
+    nodeRun.upgradeJobs.push(job.metadata.name);
+    state.unfinished = true;
+    state.finished.delete(nodeRun.plan);
+    state.results.delete(nodeRun.plan);
+  }
+  if (finishes) {
+    state.finished.set(nodeRun.plan, { ...nodeRun, hash: finishedLabel(node, nodeRun.plan) ?? "" });
+    state.everFinished.add(`${nodeRun.plan} ${asTag(nodeRun.version)}`);
+    if (!isChore(nodeRun.plan)) state.unfinished = false;
+    nodeRun.finishedAt = now;
+    const rollout = `${nodeRun.pipeline} ${nodeRun.start?.rollout}`;
+    if (!tracked.firstFinishes.has(rollout)) tracked.firstFinishes.set(rollout, now);
+  }
+  if (!closes) return;
+  state.nodeRun = undefined;
+  tracked.runEnds.push(now);
 }

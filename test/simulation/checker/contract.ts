@@ -48,7 +48,7 @@ export interface CheckerSetup {
 }
 
 /** A call of the API, with its input. */
-export type UserAct =
+export type UserCommand =
   | { kind: "import"; cluster: string; labels?: Record<string, string> }
   | { kind: "apply"; resources: Resource[] }
   | { kind: "delete"; what: "clusters" | "plans" | "upgrades"; name: string }
@@ -74,25 +74,25 @@ export interface SentAction {
 }
 
 /** An event that a handler has just stored. */
-export interface Heard extends Pick<SentAction, "pipeline" | "handledSince"> {
+export interface StoredEvent extends Pick<SentAction, "pipeline" | "handledSince"> {
   event: Event;
 }
 
 /** One home, once the faults have stopped and it has had the time to do all that it can. */
-export interface Ending {
+export interface FinalState {
   pipeline: string;
   /** Called with no faults, and without the clock moving. */
   api: Pick<Api, "status" | "explain" | "listUpgrades" | "listNodes">;
   deadLetters: number;
   /** The release is good, and no fault has struck that could fail it or hold it up. */
-  blameless: boolean;
+  faultless: boolean;
   /** The messages that its handlers took in the last stretch of the run, in which nothing happened in any cluster. */
-  lull: { ms: number; messages: number };
+  idlePeriod: { ms: number; messages: number };
 }
 
 export interface Checker {
   /** Before the call is made. One home's calls do not overlap. Call the result once the call is over. */
-  userBegins(pipeline: string, act: UserAct): (reply: Reply) => void;
+  commandBegins(pipeline: string, command: UserCommand): (reply: Reply) => void;
   /** Also for a channel's first answer. Undefined while it is down. */
   channelMoved(url: string, version: string | undefined): void;
   /** As it leaves a worker or an agent. */
@@ -108,11 +108,11 @@ export interface Checker {
   watchLags(cluster: string): void;
   /** A home has stored the news that this Job exists. */
   jobNoted(name: string): void;
-  heard(heard: Heard): void;
+  eventStored(eventStored: StoredEvent): void;
   /** Somebody has just changed a cluster, in a way that its history may not show. */
-  look(): void;
+  resample(): void;
   /** What has been broken since the last call. Nearly free when no cluster's history has grown. */
   afterStep(): Violation[];
   /** Every rollout has ended or waits for a reason that is true of the world, and the queues are quiet. */
-  atEnd(endings: Ending[]): Promise<Violation[]>;
+  atEnd(finalStates: FinalState[]): Promise<Violation[]>;
 }

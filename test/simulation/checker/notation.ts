@@ -1,4 +1,5 @@
-import type { Labels, Selector } from "./product.d.ts";
+import * as z from "zod";
+import type { Labels, NodeView, Plan, Selector } from "./product.d.ts";
 
 // How users write durations, amounts, versions and selectors.
 
@@ -9,13 +10,13 @@ export const DAY = 24 * HOUR;
 
 const UNITS: Record<string, number> = { ms: 1, s: SECOND, m: MINUTE, h: HOUR, d: DAY };
 
-export function cannotJudge(what: string): never {
+export function unsupported(what: string): never {
   throw new Error(`The checker cannot judge ${what}. See contract.ts for what it understands.`);
 }
 
 export function millis(duration: string): number {
   const parts = [...duration.matchAll(/([\d.]+)(ms|s|m|h|d)/g)];
-  if (parts.map(([part]) => part).join("") !== duration) cannotJudge(`the duration ${duration}`);
+  if (parts.map(([part]) => part).join("") !== duration) unsupported(`the duration ${duration}`);
   return parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (UNITS[unit] ?? 0), 0);
 }
 
@@ -31,7 +32,7 @@ export function asTag(version: string): string {
 }
 
 function numbersOf(version: string): number[] {
-  const match = /^v1\.(\d+)\.(\d+)(?:[+-](?:k3s|rke2r)(\d+))?$/.exec(version) ?? cannotJudge(`the version ${version}`);
+  const match = /^v1\.(\d+)\.(\d+)(?:[+-](?:k3s|rke2r)(\d+))?$/.exec(version) ?? unsupported(`the version ${version}`);
   return match.slice(1).map((digits) => Number(digits ?? 0));
 }
 
@@ -42,7 +43,7 @@ export function minorOf(version: string): number {
 /** Negative when `a` is the older. */
 export function compareVersions(a: string, b: string): number {
   const others = numbersOf(b);
-  const differences = numbersOf(a).map((number, place) => number - (others[place] ?? 0));
+  const differences = numbersOf(a).map((number, label) => number - (others[label] ?? 0));
   return differences.find((difference) => difference !== 0) ?? 0;
 }
 
@@ -56,4 +57,65 @@ export function selects(selector: Selector | undefined, labels: Labels): boolean
       return found === (operator === "In" || operator === "Exists");
     })
   );
+}
+
+// What a node shows, and what the manual says of Plans' names.
+
+const ROLE = "node-role.kubernetes.io/";
+
+const markSchema = z.object({
+  run: z.string(),
+  plan: z.string(),
+  version: z.string(),
+  hash: z.string(),
+  tick: z.number().optional(),
+});
+export type Mark = z.infer<typeof markSchema>;
+
+export function stepMark({ annotations }: NodeView): Mark | undefined {
+  const text = annotations["fleetroll/step"];
+  return text === undefined ? undefined : markSchema.parse(JSON.parse(text));
+}
+
+/** The manual's "why the node failed, and whether its software may have changed". */
+export function failures({ annotations }: NodeView): { plan: string; version: string; touched: boolean }[] {
+  const schema = z.object({
+    plan: z.string(),
+    version: z.string(),
+    touched: z.boolean(),
+    reason: z.string(),
+    message: z.string().min(1),
+  });
+  return Object.entries(annotations)
+    .filter(([key]) => key.startsWith("failed.fleetroll/"))
+    .map(([, text]) => schema.parse(JSON.parse(text)));
+}
+
+export function finishedLabel({ labels }: NodeView, plan: string): string | undefined {
+  return labels[`plan.upgrade.cattle.io/${plan}`];
+}
+
+export function runsApiServer({ labels }: NodeView): boolean {
+  return `${ROLE}control-plane` in labels || `${ROLE}master` in labels;
+}
+
+export function isServer(node: NodeView): boolean {
+  return runsApiServer(node) || `${ROLE}etcd` in node.labels;
+}
+
+/** k3s and RKE2 label their members. Under kubeadm, whose versions have no build, each control-plane node is one. */
+export function isEtcdMember(node: NodeView): boolean {
+  return `${ROLE}etcd` in node.labels || (runsApiServer(node) && !node.kubeletVersion.includes("+"));
+}
+
+/** Of a Plan that a recipe made, such as `workers`. */
+export function recipePart(plan: string): string | undefined {
+  return /^(?:k3s|rke2|kubeadm)-1-\d+(?:-\d+)?-(pull|snapshot|apply|control-plane|etcd|servers|workers)$/.exec(
+    plan,
+  )?.[1];
+}
+
+export function isKubernetesPlan({ metadata, spec }: Plan): boolean {
+  const stated = metadata.annotations?.["fleetroll/kubernetes"];
+  return stated ? stated === "true" : /(^|\/)(k3s|rke2)-upgrade([:@]|$)/.test(spec.upgrade.image);
 }

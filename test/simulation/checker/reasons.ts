@@ -1,25 +1,23 @@
-import { namesShortWorkload } from "./false-alarms.ts";
-import { type Calendars, isFrozen, isOutsideWindow } from "./hours.ts";
-import type { Ledger } from "./ledger.ts";
-import { runsApiServer } from "./nodes.ts";
-import { asTag, millis, minorOf, selects } from "./notation.ts";
-import { type Orders, stageOf, stagesOf } from "./orders.ts";
+import { type Calendars, isFrozen, isOutsideWindow } from "./calendar.ts";
+import { type CommandLog, stageOf, stagesOf, type VersionedValues } from "./commands.ts";
+import { namesShortWorkload } from "./health.ts";
+import { asTag, millis, minorOf, runsApiServer, selects } from "./notation.ts";
 import type { ClusterStatus, Explained, NodeStatus, NodeView, Plan, Reason, Status, UpgradeSpec } from "./product.d.ts";
-import type { Registers } from "./registers.ts";
 import { RECHECK_MS } from "./tolerances.ts";
+import type { TrackedCluster } from "./tracked-cluster.ts";
 
 // Whether a reason for waiting is true of the world, once the faults have stopped.
 
-export interface World {
+export interface FinalContext {
   pipeline: string;
-  orders: Orders;
-  fleet: Ledger[];
-  channels: Registers<string>;
+  commands: CommandLog;
+  fleet: TrackedCluster[];
+  channels: VersionedValues<string>;
   now: number;
 }
 
 /** One wait, with one of the forms that its Upgrade may have. */
-export interface Claim extends World {
+export interface ReportedWait extends FinalContext {
   status: Status;
   spec: UpgradeSpec;
   wait: Explained;
@@ -28,45 +26,45 @@ export interface Claim extends World {
   node?: NodeStatus;
 }
 
-type OfUpgrade = (claim: Claim) => boolean;
-type OfCluster = (claim: Claim, ledger: Ledger) => boolean;
+type ReasonTest = (report: ReportedWait) => boolean;
+type ClusterTest = (report: ReportedWait, tracked: TrackedCluster) => boolean;
 
 /** A rollout or a stage repeats the reason of whichever cluster holds it up. */
-function inCluster(test: OfCluster): OfUpgrade {
-  return (claim) =>
-    claim.fleet.some((ledger) => (claim.cluster?.name ?? ledger.name) === ledger.name && test(claim, ledger));
+function inCluster(test: ClusterTest): ReasonTest {
+  return (report) =>
+    report.fleet.some((tracked) => (report.cluster?.name ?? tracked.name) === tracked.name && test(report, tracked));
 }
 
-function plansOf({ orders, spec, now }: Claim): (Plan | undefined)[] {
-  return (spec.plans ?? []).flatMap((name) => orders.plans.since(name, now));
+function plansOf({ commands, spec, now }: ReportedWait): (Plan | undefined)[] {
+  return (spec.plans ?? []).flatMap((name) => commands.plans.since(name, now));
 }
 
-function channelsOf(claim: Claim): string[] {
-  const named = plansOf(claim).flatMap((plan) => (plan?.spec.version === undefined && plan?.spec.channel) || []);
-  return claim.spec.kubernetes ? claim.channels.names() : named;
+function channelsOf(report: ReportedWait): string[] {
+  const named = plansOf(report).flatMap((plan) => (plan?.spec.version === undefined && plan?.spec.channel) || []);
+  return report.spec.kubernetes ? report.channels.names() : named;
 }
 
 /** The message must name the object at fault. */
-function namedNodes({ wait }: Claim, ledger: Ledger): NodeView[] {
-  return ledger.cluster.nodes().filter(({ name }) => wait.message?.includes(name));
+function namedNodes({ wait }: ReportedWait, tracked: TrackedCluster): NodeView[] {
+  return tracked.cluster.nodes().filter(({ name }) => wait.message?.includes(name));
 }
 
-function byCalendar(shut: (calendars: Calendars, at: number) => boolean): OfUpgrade {
-  return inCluster((claim, { name }) => {
-    const { orders, status, now } = claim;
-    const plans = plansOf(claim).filter((plan) => plan !== undefined);
-    const calendars = orders.calendars(status.upgrade, name, plans, now);
+function byCalendar(shut: (calendars: Calendars, at: number) => boolean): ReasonTest {
+  return inCluster((report, { name }) => {
+    const { commands, status, now } = report;
+    const plans = plansOf(report).filter((plan) => plan !== undefined);
+    const calendars = commands.calendars(status.upgrade, name, plans, now);
     return calendars.some((each) => [0, 0.1, 0.5, 1].some((part) => shut(each, now - part * RECHECK_MS)));
   });
 }
 
-function podWaits(...reasons: string[]): OfUpgrade {
+function podWaits(...reasons: string[]): ReasonTest {
   return inCluster((_, { cluster }) =>
     cluster.jobs().some(({ pods }) => pods.some(({ waiting }) => reasons.includes(waiting?.reason ?? ""))),
   );
 }
 
-function staged(kind: "admission" | "forbidden" | "rivals" | "failingChecks" | "deprecatedApis"): OfUpgrade {
+function staged(kind: "admission" | "forbidden" | "rivals" | "failingChecks" | "deprecatedApis"): ReasonTest {
   return inCluster((_, { cluster }) => cluster.obstacles()[kind].length > 0);
 }
 
@@ -76,92 +74,95 @@ const namedPodLingers = inCluster(({ wait }, { cluster }) =>
   cluster.pods().some(({ name, deletionAt }) => deletionAt !== undefined && wait.message?.includes(name)),
 );
 
-function wasDown({ now }: Claim, { lives }: Ledger, { name, ready }: NodeView): boolean {
-  return !ready || (lives.get(name)?.lastUpAt ?? 0) > now - RECHECK_MS;
+function wasDown({ now }: ReportedWait, { states }: TrackedCluster, { name, ready }: NodeView): boolean {
+  return !ready || (states.get(name)?.lastUpAt ?? 0) > now - RECHECK_MS;
 }
 
-const namedNodeWasDown = inCluster((claim, ledger) =>
-  namedNodes(claim, ledger).some((node) => wasDown(claim, ledger, node)),
+const namedNodeWasDown = inCluster((report, tracked) =>
+  namedNodes(report, tracked).some((node) => wasDown(report, tracked, node)),
 );
 
 /** Another Upgrade has nodes in progress, or has worked here and is said to wait for a node that is down. */
-const busy: OfCluster = (claim, ledger) => {
-  const { status, wait, pipeline } = claim;
-  if (ledger.passages().some(({ upgrade }) => upgrade !== status.upgrade)) return true;
-  const worked = [...ledger.engagements.keys()].some((key) => key !== `${pipeline} ${status.upgrade}`);
+const busy: ClusterTest = (report, tracked) => {
+  const { status, wait, pipeline } = report;
+  if (tracked.nodeRuns().some(({ upgrade }) => upgrade !== status.upgrade)) return true;
+  const worked = [...tracked.firstWorkedAt.keys()].some((key) => key !== `${pipeline} ${status.upgrade}`);
   // Its first node counts as in progress from the moment that it is recorded, which takes the Lease and no other action.
-  const began = worked || (ledger.leaseHolder === pipeline && ledger.cluster.lease() !== null);
+  const began = worked || (tracked.leaseHolder === pipeline && tracked.cluster.lease() !== null);
   // It has yet to learn that its last node is done.
-  if (began && (ledger.cluster.access !== "open" || ledger.awayFrom.has(pipeline))) return true;
+  if (began && (tracked.cluster.access !== "open" || tracked.awayFrom.has(pipeline))) return true;
   const tried = (name: string): boolean => {
-    const life = ledger.lives.get(name);
-    return !!life && (life.unfinished || life.finished.size > 0);
+    const state = tracked.states.get(name);
+    return !!state && (state.unfinished || state.finished.size > 0);
   };
-  const down = ledger.cluster.nodes().some((node) => wasDown(claim, ledger, node) && tried(node.name));
+  const down = tracked.cluster.nodes().some((node) => wasDown(report, tracked, node) && tried(node.name));
   return worked && down && /\bdown\b/.test(wait.message ?? "");
 };
 
 /** What passes by itself is true only while something is happening, as after a tick or a window's opening. */
-const passing: OfUpgrade = (claim) =>
-  claim.fleet.some(({ lastHappenedAt }) => lastHappenedAt > claim.now - RECHECK_MS) ||
-  Date.parse(claim.wait.since ?? "") > claim.now - RECHECK_MS;
+const passing: ReasonTest = (report) =>
+  report.fleet.some(({ lastHappenedAt }) => lastHappenedAt > report.now - RECHECK_MS) ||
+  Date.parse(report.wait.since ?? "") > report.now - RECHECK_MS;
 
 /** Its cluster's own reason, which is judged too, must say why this node's turn does not come. */
-const behindOthers: OfUpgrade = (claim) => claim.node !== undefined || passing(claim) || liveJob(claim);
+const behindOthers: ReasonTest = (report) => report.node !== undefined || passing(report) || liveJob(report);
 
-const channelIsDown: OfUpgrade = ({ wait, channels, now }) =>
+const channelIsDown: ReasonTest = ({ wait, channels, now }) =>
   [...(wait.message ?? "").matchAll(/https?:\/\/[^\s,;]*[^\s,;.:)]/g)].some(([url]) =>
     channels.since(url, now - RECHECK_MS).some((version) => !version?.startsWith("v1.")),
   );
 
-const wasAborted: OfUpgrade = ({ orders, status }) =>
-  orders.acts.some(({ act }) => act.kind === "abort" && act.upgrade === status.upgrade);
+const wasAborted: ReasonTest = ({ commands, status }) =>
+  commands.entries.some(({ command }) => command.kind === "abort" && command.upgrade === status.upgrade);
 
 /** What was applied leads back to a version that was aborted. */
-const staysAborted: OfUpgrade = (claim) => wasAborted(claim) && /\bwas aborted\b/.test(claim.wait.message ?? "");
+const staysAborted: ReasonTest = (report) => wasAborted(report) && /\bwas aborted\b/.test(report.wait.message ?? "");
 
-const tooNew: OfUpgrade = (claim) => {
-  const { spec, channels, now, orders, status } = claim;
+const tooNew: ReasonTest = (report) => {
+  const { spec, channels, now, commands, status } = report;
   const waits = millis(spec.minReleaseAge ?? "0s") + millis(spec.poll ?? "15m") + RECHECK_MS;
-  const asked = orders.upgrades.writtenAt(status.upgrade);
+  const asked = commands.upgrades.writtenAt(status.upgrade);
   return (
-    !!spec.minReleaseAge && channelsOf(claim).some((url) => Math.max(channels.writtenAt(url), asked) + waits > now)
+    !!spec.minReleaseAge && channelsOf(report).some((url) => Math.max(channels.writtenAt(url), asked) + waits > now)
   );
 };
 
-const excluded: OfUpgrade = ({ spec, wait }) =>
+const excluded: ReasonTest = ({ spec, wait }) =>
   (spec.excludeVersions ?? []).some((version) => asTag(wait.message ?? "").includes(asTag(version)));
 
-const planMissing: OfUpgrade = (claim) => plansOf(claim).includes(undefined);
+const planMissing: ReasonTest = (report) => plansOf(report).includes(undefined);
 
-function labelsOf({ orders, now, cluster }: Claim): ReturnType<Orders["clusterLabels"]["since"]>[] {
-  return (cluster ? [cluster.name] : orders.clusterLabels.names()).map((name) => orders.clusterLabels.since(name, now));
+function labelsOf({ commands, now, cluster }: ReportedWait): ReturnType<CommandLog["clusterLabels"]["since"]>[] {
+  return (cluster ? [cluster.name] : commands.clusterLabels.names()).map((name) =>
+    commands.clusterLabels.since(name, now),
+  );
 }
 
-const TRUTHS: Partial<Record<Reason, OfUpgrade>> = {
+const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
   Resolving: passing,
   Planning: passing,
-  InProgress: (claim) => passing(claim) || liveJob(claim),
+  InProgress: (report) => passing(report) || liveJob(report),
   Releasing: passing,
   Verifying: passing,
   Queued: behindOthers,
   WaitingForPlan: behindOthers,
-  JobRunning: (claim) => passing(claim) || liveJob(claim),
+  JobRunning: (report) => passing(report) || liveJob(report),
   WaitingForJob: liveJob,
-  JobLost: (claim) => liveJob(claim) || namedPodLingers(claim),
-  Draining: (claim) =>
-    passing(claim) || inCluster((_, { cluster }) => cluster.pods().some((pod) => pod.deletionAt !== undefined))(claim),
-  WaitingForSlot: (claim) =>
-    passing(claim) ||
-    claim.status.clusters.some((other) => other !== claim.cluster && /Running|Blocked/.test(other.phase)) ||
-    claim.fleet.some((other) => other.name !== claim.cluster?.name && other.passages().length > 0),
+  JobLost: (report) => liveJob(report) || namedPodLingers(report),
+  Draining: (report) =>
+    passing(report) ||
+    inCluster((_, { cluster }) => cluster.pods().some((pod) => pod.deletionAt !== undefined))(report),
+  WaitingForSlot: (report) =>
+    passing(report) ||
+    report.status.clusters.some((other) => other !== report.cluster && /Running|Blocked/.test(other.phase)) ||
+    report.fleet.some((other) => other.name !== report.cluster?.name && other.nodeRuns().length > 0),
   WaitingForStage: ({ status: { stages }, stage }) => {
-    const place = stages.findIndex(({ name }) => name === stage);
-    return stages.slice(0, place).some(({ phase }) => phase !== "Succeeded");
+    const label = stages.findIndex(({ name }) => name === stage);
+    return stages.slice(0, label).some(({ phase }) => phase !== "Succeeded");
   },
-  Soaking: ({ orders, status, wait, now }) => {
+  Soaking: ({ commands, status, wait, now }) => {
     const leftMs = Date.parse(/until (\S+Z)/.exec(wait.message ?? "")?.[1] ?? "") - now;
-    const stages = orders.upgrades.presentSince(status.upgrade, -Infinity).flatMap(stagesOf);
+    const stages = commands.upgrades.presentSince(status.upgrade, -Infinity).flatMap(stagesOf);
     return leftMs > -RECHECK_MS && stages.some(({ soak }) => soak && leftMs <= millis(soak));
   },
   ApprovalNeeded: ({ spec, status, stage }) =>
@@ -169,25 +170,26 @@ const TRUTHS: Partial<Record<Reason, OfUpgrade>> = {
       ({ name, approval }) =>
         approval && (stage ?? name) === name && !status.stages.find((each) => each.name === name)?.approvedBy,
     ),
-  Paused: ({ orders, status, cluster, fleet, now }) =>
-    (cluster ? [cluster] : fleet).some(({ name }) => orders.paused(status.upgrade, name, now).possibly),
+  Paused: ({ commands, status, cluster, fleet, now }) =>
+    (cluster ? [cluster] : fleet).some(({ name }) => commands.paused(status.upgrade, name, now).possibly),
   OutsideWindow: byCalendar(isOutsideWindow),
   WindowNeverOpens: byCalendar(isOutsideWindow),
   Frozen: byCalendar(isFrozen),
   NotScheduled: ({ spec }) => spec.schedule !== undefined,
   ReleaseTooNew: tooNew,
   VersionExcluded: excluded,
-  ConcurrencyZero: (claim) => plansOf(claim).some((plan) => plan?.spec.concurrency === 0),
+  ConcurrencyZero: (report) => plansOf(report).some((plan) => plan?.spec.concurrency === 0),
   ChannelUnavailable: channelIsDown,
   PlanMissing: planMissing,
-  TargetChanged: (claim) =>
-    !!claim.spec.schedule ||
-    [channelIsDown, tooNew, excluded, planMissing, staysAborted, passing].some((test) => test(claim)),
-  NoClustersSelected: (claim) => labelsOf(claim).every((forms) => forms.some((labels) => !stageOf(claim.spec, labels))),
-  NotImported: ({ orders, wait, now }) => orders.onlyDeclared(now).some((name) => wait.message?.includes(name)),
-  NoStage: (claim) =>
-    labelsOf(claim).some((forms) =>
-      forms.some((labels) => labels && selects(claim.spec.clusters, labels) && !stageOf(claim.spec, labels)),
+  TargetChanged: (report) =>
+    !!report.spec.schedule ||
+    [channelIsDown, tooNew, excluded, planMissing, staysAborted, passing].some((test) => test(report)),
+  NoClustersSelected: (report) =>
+    labelsOf(report).every((forms) => forms.some((labels) => !stageOf(report.spec, labels))),
+  NotImported: ({ commands, wait, now }) => commands.onlyDeclared(now).some((name) => wait.message?.includes(name)),
+  NoStage: (report) =>
+    labelsOf(report).some((forms) =>
+      forms.some((labels) => labels && selects(report.spec.clusters, labels) && !stageOf(report.spec, labels)),
     ),
   Unreachable: inCluster(
     ({ pipeline }, { cluster, awayFrom }) => cluster.access === "unreachable" || awayFrom.has(pipeline),
@@ -199,21 +201,21 @@ const TRUTHS: Partial<Record<Reason, OfUpgrade>> = {
   ApiServerNotReady: staged("failingChecks"),
   EtcdNotReady: staged("failingChecks"),
   RemovedApiInUse: staged("deprecatedApis"),
-  ClusterBusy: inCluster((claim, ledger) => passing(claim) || busy(claim, ledger)),
+  ClusterBusy: inCluster((report, tracked) => passing(report) || busy(report, tracked)),
   HeldByOther: inCluster(
-    (claim, { cluster, leaseHolder }) =>
-      passing(claim) || (leaseHolder !== claim.pipeline && (cluster.lease()?.remainingMs ?? 0) > 0),
+    (report, { cluster, leaseHolder }) =>
+      passing(report) || (leaseHolder !== report.pipeline && (cluster.lease()?.remainingMs ?? 0) > 0),
   ),
-  NodePressure: inCluster((claim, ledger) => namedNodes(claim, ledger).some(({ pressures }) => pressures?.length)),
+  NodePressure: inCluster((report, tracked) => namedNodes(report, tracked).some(({ pressures }) => pressures?.length)),
   NodeNotReady: namedNodeWasDown,
   NodeFlapping: namedNodeWasDown,
-  WorkloadUnhealthy: inCluster(({ wait, now }, ledger) => namesShortWorkload(ledger, wait.message, now - RECHECK_MS)),
+  WorkloadUnhealthy: inCluster(({ wait, now }, tracked) => namesShortWorkload(tracked, wait.message, now - RECHECK_MS)),
   // A cluster can have left a stage only by an order.
-  UnresolvedFailure: ({ orders, wait, status }) =>
-    orders.clusterLabels
+  UnresolvedFailure: ({ commands, wait, status }) =>
+    commands.clusterLabels
       .names()
-      .some((name) => wait.message?.includes(name) && !orders.isSettled(name, status.upgrade)) ||
-    new Set(orders.upgrades.since(status.upgrade, -Infinity).map((spec) => JSON.stringify(spec?.stages))).size > 2,
+      .some((name) => wait.message?.includes(name) && !commands.isSettled(name, status.upgrade)) ||
+    new Set(commands.upgrades.since(status.upgrade, -Infinity).map((spec) => JSON.stringify(spec?.stages))).size > 2,
   NothingVerified: ({ spec, status, wait }) =>
     stagesOf(spec).some(
       ({ name, optional }) =>
@@ -245,6 +247,6 @@ const TRUTHS: Partial<Record<Reason, OfUpgrade>> = {
 };
 
 /** A reason that the checker has no test for is not taken on trust. */
-export function isTrue(claim: Claim): boolean {
-  return claim.wait.reason !== undefined && TRUTHS[claim.wait.reason]?.(claim) === true;
+export function isTrue(report: ReportedWait): boolean {
+  return report.wait.reason !== undefined && REASON_TESTS[report.wait.reason]?.(report) === true;
 }

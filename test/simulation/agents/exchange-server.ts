@@ -1,0 +1,198 @@
+import { Allowances } from "../../../functions/agent/allowance.ts";
+import { type Desk, LAMBDA_HOSTING } from "../../../functions/agent/desk.ts";
+import { exchange } from "../../../functions/agent/exchange.ts";
+import { clusterOf, NotAdmitted } from "../../../functions/agent/login.ts";
+import { LongPolls } from "../../../runtime/embedded/serve/long-polls.ts";
+import type { Item } from "../../../shared/adapters/store.ts";
+import { Signals } from "../../../shared/agent/signals.ts";
+import type { Action } from "../../../shared/model/actions.ts";
+import { visitSchema } from "../../../shared/model/agent/protocol.ts";
+import { createTable } from "../../../shared/state/table.ts";
+import { SECOND } from "../../../shared/time/clock.ts";
+import type { Sender } from "../faults/faulty-client.ts";
+import type { Home } from "../home.ts";
+import type { Worker } from "../worker.ts";
+import type { World } from "../world.ts";
+import type { Agents } from "./agents.ts";
+
+/** What one home has asked of its agents, and since when it has stored each pause. No agent is told any of it. */
+export class CallLog {
+  /** By every id that a handler made while it had a link, which takes in those of its calls. */
+  readonly senders = new Map<string, Sender>();
+  /** Each is called when a cordon, an eviction or a Job begins to wait for an agent. */
+  readonly onHazard: ((cluster: string, upgrade: string) => void)[] = [];
+  readonly #world: World;
+  readonly #expiries = new Map<string, number>();
+  readonly #pausedAt = new Map<string, number>();
+  readonly #handed = new Set<string>();
+
+  constructor(world: World) {
+    this.#world = world;
+  }
+
+  sawWrite({ value }: Item): void {
+    const { id, state, cluster, expiresAt, basis, resource, generation, pause, pauseAll, ...rest } = Object(value);
+    if (resource && generation !== undefined) this.#notePause(`upgrade ${resource.metadata.name}`, pause ?? pauseAll);
+    if (rest.importedAt !== undefined) this.#notePause(`cluster ${rest.name}`, rest.spec.paused);
+    if (state !== "open") return;
+    this.#expiries.set(id, expiresAt);
+    if (basis) for (const listener of this.onHazard) listener(cluster, basis.upgrade);
+  }
+
+  handedOver(cluster: string, call: string): void {
+    const message = `The call ${call} for ${cluster} was handed over twice.`;
+    if (this.#handed.has(call)) this.#world.violations.push({ promise: "Once", message });
+    this.#handed.add(call);
+  }
+
+  /** An agent sends one of that call's actions now. */
+  sent(cluster: string, call: string, action: Action): Sender {
+    const { timeline, clockSkewMs, violations } = this.#world;
+    const sender = this.senders.get(call);
+    const lateMs = timeline.now() - this.#expiries.get(call);
+    if (lateMs > clockSkewMs) {
+      const message = `The agent of ${cluster} sent ${action.kind} ${lateMs} ms after it had expired.`;
+      violations.push({ promise: "Calendar", message });
+    }
+    const pauses = [`upgrade ${sender.upgrade}`, `cluster ${cluster}`].flatMap((key) => this.#pausedAt.get(key) ?? []);
+    return { ...sender, pausedForMs: timeline.now() - Math.min(timeline.now(), ...pauses) };
+  }
+
+  #notePause(key: string, paused: unknown): void {
+    if (!paused) this.#pausedAt.delete(key);
+    else if (!this.#pausedAt.has(key)) this.#pausedAt.set(key, this.#world.timeline.now());
+  }
+}
+
+export interface Request {
+  cluster: string;
+  token: string;
+  body: string;
+  /** The agent has given it up, and its connection's end has got through. */
+  abandoned: boolean;
+}
+
+export type Response = { body: string } | { problem: string } | { refusal: Error };
+
+/** `serve`, or one instance of the agents' function. */
+interface ServerProcess {
+  worker: Worker;
+  desk: Desk;
+  allowances: Allowances;
+  longPolls?: LongPolls;
+  /** Each breaks the connection of a request that is open. */
+  resets: Set<() => void>;
+}
+
+/** One home's end of the exchange. It does what route.ts does, without HTTP. */
+export class ExchangeServer {
+  readonly home: Home;
+  readonly log: CallLog;
+  readonly #agents: Agents;
+  readonly #signals = new WeakMap<Worker, Signals>();
+  readonly #idle: ServerProcess[] = [];
+  #serve: ServerProcess | undefined;
+  #stalledUntil = 0;
+
+  constructor(agents: Agents, home: Home) {
+    this.#agents = agents;
+    this.home = home;
+    this.log = new CallLog(home.world);
+  }
+
+  /** No bell rings from one process to another. */
+  signalsOf(worker: Worker): Signals {
+    const { scheduler } = worker.world;
+    if (!this.#signals.has(worker)) this.#signals.set(worker, new Signals((ms, ring) => scheduler.after(ms, ring)));
+    return this.#signals.get(worker);
+  }
+
+  /** The home is embedded, and this process is now its `serve`. */
+  servedBy(worker: Worker): void {
+    this.#serve = { ...this.#processOf(worker), longPolls: new LongPolls(this.signalsOf(worker)) };
+  }
+
+  /** Other clusters' agents take that many seats, until the result is called. Nothing, unless `serve` runs. */
+  occupyLongPolls(count: number): (() => void) | undefined {
+    const longPolls = this.#serve?.longPolls;
+    if (!longPolls) return undefined;
+    let leave: () => void;
+    const left = new Promise<void>((resolve) => {
+      leave = resolve;
+    });
+    for (let taken = 0; taken < count; taken++)
+      void longPolls.host("other", async ({ holdFor }) => holdFor(true) && left);
+    return leave;
+  }
+
+  /** For that long the table's answers reach the handlers, and not the exchanges. */
+  stall(ms: number): void {
+    this.#stalledUntil = this.home.world.timeline.now() + ms;
+  }
+
+  /** It may never answer, as when a machine dies. */
+  receive(request: Request, respond: (response: Response) => void): void {
+    const serverProcess = this.#serve ?? this.#idle.pop() ?? this.#processOf(this.home.newWorker("exchange"));
+    const reset = (): void => respond({ problem: "the connection was reset" });
+    if (serverProcess.worker.dead) {
+      reset();
+      return;
+    }
+    serverProcess.resets.add(reset);
+    void this.#answer(serverProcess, request).then((response) => {
+      if (serverProcess.worker.dead) return;
+      serverProcess.resets.delete(reset);
+      if (!serverProcess.longPolls) this.#idle.push(serverProcess);
+      respond(response);
+    });
+  }
+
+  async #answer({ worker, desk, allowances, longPolls }: ServerProcess, request: Request): Promise<Response> {
+    const { cluster: name, token, body } = request;
+    const admitted = () => clusterOf(desk, name, token);
+    try {
+      const cluster = await admitted();
+      if (!allowances.spend(name)) return { problem: "it calls too often" };
+      const visit = visitSchema.parse(JSON.parse(body));
+      // A function is not told that its caller has gone.
+      const visitor = { cluster, admitted, visit, hasLeft: () => longPolls !== undefined && request.abandoned };
+      const { mail, useful } = await (longPolls
+        ? longPolls.host(name, (hosting) => exchange(desk, hosting, visitor))
+        : exchange(desk, LAMBDA_HOSTING, visitor));
+      if (useful) allowances.refund(name);
+      for (const { id } of mail.calls ?? []) this.log.handedOver(name, id);
+      return { body: JSON.stringify(mail) };
+    } catch (error) {
+      if (error instanceof NotAdmitted) return { refusal: error };
+      worker.world.sawError(`${worker.name}, at an exchange,`, error);
+      return { problem: "the server has failed" };
+    }
+  }
+
+  #processOf(worker: Worker): ServerProcess {
+    const { random, probability } = this.#agents;
+    const { scheduler, timeline } = worker.world;
+    const context = this.home.contextOf(worker);
+    const resets = new Set<() => void>();
+    const { onCrash } = worker;
+    worker.onCrash = () => {
+      onCrash();
+      if (random.chance(0.8)) for (const reset of resets) reset();
+    };
+    const pause = (ms: number) => new Promise<void>((resolve) => scheduler.after(ms, resolve));
+    const faulty =
+      (call) =>
+      async (...args) => {
+        const result = await call(...args);
+        if (timeline.now() < this.#stalledUntil) await pause(this.#stalledUntil - timeline.now());
+        if (probability.occurs("exchangeCrashes", worker.name)) worker.die();
+        else if (probability.occurs("exchangeStalls", worker.name))
+          await pause(random.between(SECOND, random.pick([8, 8, 30, 150]) * SECOND));
+        return worker.dead ? new Promise(() => {}) : result;
+      };
+    const { get, query, transact } = context.store;
+    const store = { ...context.store, get: faulty(get), query: faulty(query), transact: faulty(transact) };
+    const desk = { ...context, store, table: createTable(store), signals: this.signalsOf(worker) };
+    return { worker, desk, allowances: new Allowances(worker.clock), resets };
+  }
+}

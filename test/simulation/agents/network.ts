@@ -1,0 +1,95 @@
+import { LONGEST_HOLD_MS } from "../../../shared/model/agent/protocol.ts";
+import { SECOND } from "../../../shared/time/clock.ts";
+import type { Agents } from "./agents.ts";
+import type { ExchangeServer, Request, Response } from "./exchange-server.ts";
+
+/** As uplink.ts has it. */
+const REQUEST_MS = LONGEST_HOLD_MS + 15 * SECOND;
+
+/** The way from one cluster to one home. */
+export class Network {
+  /** Each way. */
+  latencyMs = 0;
+  /** The next reply that has calls in it is held up for this long. */
+  nextCallDelayMs = 0;
+  readonly #agents: Agents;
+  readonly #server: ExchangeServer;
+  readonly #name: string;
+  readonly #onChange: () => void;
+  #outages = 0;
+  #refuses = false;
+
+  constructor(agents: Agents, server: ExchangeServer, name: string, onChange: () => void) {
+    this.#agents = agents;
+    this.#server = server;
+    this.#name = name;
+    this.#onChange = onChange;
+  }
+
+  get isDown(): boolean {
+    return this.#outages > 0;
+  }
+
+  /** Meanwhile a request is refused at once, or else vanishes. This outlasts the other faults, if it is long enough. */
+  drop(ms: number, refuses: boolean): void {
+    const { world } = this.#agents;
+    this.#outages++;
+    this.#refuses = refuses;
+    this.#onChange();
+    this.#agents.disruptFor(ms);
+    world.scheduler.after(ms, () => {
+      world.trace?.note(`the link of ${this.#name} is back`);
+      this.#outages--;
+      this.#onChange();
+    });
+  }
+
+  /** Calls back once. */
+  post(request: Request, onResponse: (response: Response) => void): void {
+    const { probability, random, world } = this.#agents;
+    let over = false;
+    const end = (response: Response): void => {
+      if (over) return;
+      over = true;
+      cancel();
+      onResponse(response);
+    };
+    const cancel = world.scheduler.after(REQUEST_MS, () => {
+      request.abandoned ||= !this.isDown;
+      end({ problem: "it did not answer in time" });
+    });
+    const respond = (response: Response): void => {
+      let extraMs = probability.occurs("replyHeldUp", this.#name) ? this.#randomDelay() : 0;
+      if ("body" in response && response.body.includes('"calls"')) {
+        extraMs += this.nextCallDelayMs;
+        this.nextCallDelayMs = 0;
+      }
+      if (probability.occurs("replyLost", this.#name)) lose();
+      else this.#carry(extraMs, () => end(response));
+    };
+    const lose = (): void => {
+      if (random.chance(0.6)) this.#carry(0, () => end({ problem: "the connection was reset" }));
+    };
+    const deliver = (extraMs: number): void => this.#carry(extraMs, () => this.#server.receive(request, respond));
+
+    if (this.isDown && this.#refuses) world.scheduler.soon(() => end({ problem: "the network is unreachable" }));
+    else if (probability.occurs("requestLost", this.#name)) lose();
+    else deliver(probability.occurs("requestHeldUp", this.#name) ? this.#randomDelay() : 0);
+    // As by a proxy that tries again. The agent gets whichever reply comes first.
+    if (probability.occurs("requestDuplicated", this.#name)) deliver(random.pick([0, this.#randomDelay()]));
+  }
+
+  #randomDelay(): number {
+    const { random } = this.#agents;
+    return random.between(SECOND, random.pick([4, 8, 20, 60, 300]) * SECOND);
+  }
+
+  #carry(extraMs: number, arrive: () => void): void {
+    if (this.isDown) return;
+    const { scheduler } = this.#agents.world;
+    const unlessDown = (): void => void (this.isDown || arrive());
+    if (extraMs > 0) this.#agents.disruptFor(extraMs);
+    if (this.latencyMs + extraMs > 0) scheduler.after(this.latencyMs + extraMs, unlessDown);
+    else scheduler.soon(unlessDown);
+  }
+}

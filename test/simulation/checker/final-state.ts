@@ -1,0 +1,176 @@
+import { stageOf } from "./commands.ts";
+import type { FinalState, Violation } from "./contract.ts";
+import { failuresWithoutFault } from "./health.ts";
+import { asTag, compareVersions, failures, finishedLabel, HOUR, isKubernetesPlan, selects } from "./notation.ts";
+import type { ClusterStatus, Explained, NodeView, Status, UpgradeSpec } from "./product.d.ts";
+import { type FinalContext, isTrue, type ReportedWait } from "./reasons.ts";
+import type { TrackedCluster } from "./tracked-cluster.ts";
+
+/** Twice a second for a cluster is a loop; a look every few seconds, at a node that is held up, is not. */
+const MAX_MESSAGES_PER_CLUSTER_HOUR = 2000;
+/** A node that flaps is news each time. */
+const MESSAGES_PER_FLAP = 8;
+const WAITING = /^(Pending|Running|Paused|Blocked|Preparing|Draining|Upgrading|Verifying)$/;
+
+export async function checkFinalState(finalState: FinalState, context: FinalContext): Promise<Violation[]> {
+  const { api, deadLetters, idlePeriod, pipeline, faultless } = finalState;
+  const violations: Violation[] = [];
+  if (deadLetters > 0) violations.push({ promise: "Quiet", message: `${pipeline} has ${deadLetters} dead letters.` });
+  const flaps = context.fleet.flatMap(({ cluster }) =>
+    cluster.history.filter(({ type, at }) => type === "nodeNotReady" && at > context.now - idlePeriod.ms),
+  );
+  const routine = (MAX_MESSAGES_PER_CLUSTER_HOUR * context.fleet.length * idlePeriod.ms) / HOUR;
+  if (idlePeriod.messages > routine + MESSAGES_PER_FLAP * flaps.length) {
+    const message = `${pipeline} handled ${idlePeriod.messages} messages in ${idlePeriod.ms / 1000} s in which nothing happened.`;
+    violations.push({ promise: "Quiet", message });
+  }
+
+  const listed = (await api.listUpgrades({})).items.map(({ metadata }) => metadata.name);
+  for (const name of context.commands.upgrades.names()) {
+    if (listed.includes(name) || context.commands.upgrades.since(name, Infinity).includes(undefined)) continue;
+    violations.push({ promise: "NeverSilent", message: `The Upgrade ${name} was acknowledged, and is not listed.` });
+  }
+  for (const upgrade of listed) {
+    const status = await api.status({ upgrade });
+    violations.push(...falseSuccesses(status, context));
+    for (const message of faultless ? failuresWithoutFault(status, context) : [])
+      violations.push({ promise: "Unharmed", message });
+    violations.push(
+      ...falseReasons(status, context).map((message): Violation => ({ promise: "NeverSilent", message })),
+    );
+  }
+  return violations;
+}
+
+function falseReasons(status: Status, context: FinalContext): string[] {
+  const specs = context.commands.upgrades.presentSince(status.upgrade, Infinity);
+  const rule = (what: string, wait: Explained & { phase: string }, where: Partial<ReportedWait>): string[] => {
+    const subject = `${what} of ${status.upgrade} is ${wait.phase}`;
+    if (wait.phase === "Succeeded") return [];
+    if (!wait.reason || !wait.message) return [`${subject}, and does not say why.`];
+    // A node whose cluster has failed, or was skipped, repeats what became of the cluster.
+    const { cluster, node } = where;
+    if (node && cluster && !WAITING.test(cluster.phase) && wait.reason === cluster.reason) return [];
+    if (!WAITING.test(wait.phase) || specs.some((spec) => isTrue({ ...context, status, spec, wait, ...where })))
+      return [];
+    return [`${subject} as ${wait.reason}, which is not true: "${wait.message}"`];
+  };
+  return [
+    ...rule("The rollout", status, {}),
+    ...status.clusters.flatMap((cluster) => {
+      const where = { cluster, stage: cluster.stage };
+      return [
+        ...rule(`The cluster ${cluster.name}`, cluster, where),
+        ...cluster.nodes.flatMap((node) => rule(`The node ${cluster.name}/${node.name}`, node, { ...where, node })),
+      ];
+    }),
+  ];
+}
+
+/** A node that this home has left marked or cordoned must be one that it still speaks of. */
+export async function strandedNodes(
+  { api, pipeline }: FinalState,
+  { fleet, commands }: FinalContext,
+): Promise<Violation[]> {
+  const violations: Violation[] = [];
+  for (const { cluster, states, awayFrom } of fleet) {
+    for (const node of cluster.nodes()) {
+      const nodeRun = states.get(node.name)?.nodeRun;
+      const cordoned = node.unschedulable && !node.cordonedByOther;
+      if (nodeRun ? nodeRun.pipeline !== pipeline : !cordoned || failures(node).length > 0) continue;
+      // Nothing can be taken off a node in a cluster that does not answer.
+      if (cluster.access !== "open" || awayFrom.has(pipeline)) continue;
+      const told = await api.explain({ cluster: cluster.name, node: node.name }).catch(() => undefined);
+      const rows = told?.upgrades.flatMap(({ nodes }) => nodes) ?? [];
+      if (rows.some(({ phase, reason }) => reason && /Preparing|Draining|Upgrading|Verifying|Failed/.test(phase)))
+        continue;
+      const warnings = told?.upgrades.flatMap((account) => account.warnings) ?? [];
+      const said = `${node.name} stays ${cordoned ? "cordoned" : "marked as in progress"}`;
+      if (warnings.some((warning) => warning.includes(said))) continue;
+      // Of a cluster that was deleted, it can only tell what it last knew.
+      const deleted = commands.clusterSpecs.since(cluster.name, Infinity).includes(undefined);
+      if (deleted && told?.warnings.some((warning) => warning.includes(`${node.name} may still be cordoned`))) continue;
+      const state = cordoned ? "cordoned by fleetroll" : "marked as in progress";
+      const message = `${cluster.name}/${node.name} is left ${state}, and explain gives no reason for that.`;
+      violations.push({ promise: cordoned ? "Cordons" : "NeverSilent", message });
+    }
+  }
+  return violations;
+}
+
+// Whether what a status calls success is one.
+
+/** Why the node is not at the rollout's target, however the Plan may stand now. */
+function shortfall(
+  status: Status,
+  context: FinalContext,
+  tracked: TrackedCluster,
+  node: NodeView,
+  spec: UpgradeSpec,
+): string | undefined {
+  const first = tracked.firstNodes.find(({ uid }) => uid === node.uid);
+  // A node that joins or is relabelled may go unnoticed for twelve hours.
+  if (!first) return undefined;
+  return status.targets.find(({ plan, version }) => {
+    const older = (): boolean => compareVersions(node.kubeletVersion, version) < 0;
+    if (spec.kubernetes) return (/\+(k3s|rke2)/.exec(node.kubeletVersion)?.[1] ?? "kubeadm") === plan && older();
+    const state = tracked.states.get(node.name);
+    const done = state?.finished.get(plan);
+    // It did get the target, and another home was told to install something else, which may go unnoticed as long.
+    const replaced = done && done.pipeline !== context.pipeline && state?.everFinished.has(`${plan} ${asTag(version)}`);
+    return context.commands.plans.since(plan, Infinity).every((form) => {
+      if (!form || ![first, node].every(({ labels }) => selects(form.spec.nodeSelector, labels))) return false;
+      if (isKubernetesPlan(form)) return older();
+      return done ? !replaced && asTag(done.version) !== asTag(version) : finishedLabel(node, plan) === undefined;
+    });
+  })?.version;
+}
+
+function nodesLeftOut(status: Status, context: FinalContext, cluster: ClusterStatus, spec: UpgradeSpec): Violation[] {
+  const tracked = context.fleet.find(({ name }) => name === cluster.name);
+  if (!tracked || cluster.phase !== "Succeeded") return [];
+  return tracked.cluster.nodes().flatMap((node): Violation[] => {
+    const rows = cluster.nodes.filter(({ name }) => name === node.name);
+    const target = rows.some(({ phase }) => phase === "Skipped")
+      ? undefined
+      : shortfall(status, context, tracked, node, spec);
+    if (target === undefined) return [];
+    const message = `${status.upgrade} calls ${cluster.name} Succeeded, though ${node.name} has not got ${target}.`;
+    return [{ promise: rows.length > 0 ? "Verified" : "NeverSilent", message }];
+  });
+}
+
+function selectsNoNode({ commands, fleet }: FinalContext, status: Status): boolean {
+  // A cluster that the user skips need never be read, so nobody knows what the Plans would have selected there.
+  if (
+    commands.entries.some(
+      ({ command }) => command.kind === "skip" && command.upgrade === status.upgrade && !command.node,
+    )
+  )
+    return false;
+  const plans = status.targets.flatMap(({ plan }) => commands.plans.presentSince(plan, -Infinity));
+  const nodes = fleet.flatMap(({ firstNodes, cluster }) => [...firstNodes, ...cluster.nodes()]);
+  return plans.length > 0 && !plans.some(({ spec }) => nodes.some(({ labels }) => selects(spec.nodeSelector, labels)));
+}
+
+export function falseSuccesses(status: Status, context: FinalContext): Violation[] {
+  const { commands } = context;
+  const [spec, ...others] = commands.upgrades.presentSince(status.upgrade, Infinity);
+  if (!spec || others.length > 0) return [];
+  const violations = status.clusters.flatMap((cluster) => nodesLeftOut(status, context, cluster, spec));
+  if (status.phase !== "Succeeded") return violations;
+
+  const silence = (what: string): number =>
+    violations.push({ promise: "NeverSilent", message: `${status.upgrade} has Succeeded, though ${what}.` });
+  if (selectsNoNode(context, status)) silence("its Plans select no node");
+  for (const name of commands.clusterLabels.names()) {
+    const selected = commands.clusterLabels.since(name, Infinity).every((labels) => stageOf(spec, labels));
+    if (selected && !status.clusters.some((cluster) => cluster.name === name)) silence(`it says nothing of ${name}`);
+  }
+  // Whatever holds a newer version back shows in the status.
+  for (const { plan, version } of status.reason || status.warnings.length > 0 ? [] : status.targets) {
+    const wanted = commands.plans.since(plan, Infinity).map((form) => form?.spec.version ?? version);
+    if (!wanted.includes(version)) silence(`it installed ${version}, and its Plan ${plan} names ${wanted.at(-1)}`);
+  }
+  return violations;
+}

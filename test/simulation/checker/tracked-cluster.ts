@@ -1,0 +1,275 @@
+import type { Violation } from "./contract.ts";
+import type { Mark } from "./notation.ts";
+import type { HistoryEntry, NodeView, Replicas, SandboxCluster } from "./product.d.ts";
+
+interface TrackedPod extends Readonly<Replicas["pods"][number]> {
+  /** When it was first seen, or its readiness last changed. */
+  since: number;
+  bornAt: number;
+}
+
+/** What the checker remembers of a workload. */
+export interface TrackedWorkload extends Omit<Replicas, "pods"> {
+  pods: TrackedPod[];
+  ready: number;
+  /** When its users last scaled, redeployed or deleted it. */
+  editedAt: number;
+  lastCrashAt: number;
+  /** It has had a pod that crashes from the very start. */
+  brokenFromStart: boolean;
+  /** When it last lost a Ready pod to anything but fleetroll's evictions. */
+  disturbedAt: number;
+  /** When it last had a pod that was not Ready, or too few. */
+  lastShortAt: number;
+}
+
+export function isShort({ pods, ready, desired, kind }: TrackedWorkload): boolean {
+  return pods.some((pod) => !pod.ready && !pod.terminating) || (kind !== "DaemonSet" && ready < desired);
+}
+
+/** One cluster's workloads over time. The sandbox's history does not tell of them, so they are sampled. */
+export class Workloads {
+  readonly states = new Map<string, TrackedWorkload>();
+  readonly evicted = new Set<string>();
+  readonly #cluster: SandboxCluster;
+
+  constructor(cluster: SandboxCluster) {
+    this.#cluster = cluster;
+    this.sample(-Infinity);
+  }
+
+  sample(now: number): void {
+    const present = this.#cluster.workloads();
+    for (const workload of present) this.states.set(workload.name, this.#next(workload, now));
+    if (present.length === this.states.size) return;
+    for (const state of this.states.values()) {
+      if (state.revision > 0 && !present.some(({ name }) => name === state.name))
+        Object.assign(state, { revision: 0, desired: 0, ready: 0, pods: [], editedAt: now });
+    }
+  }
+
+  /** Those that the message names, by themselves or by a pod. */
+  namedIn(message = ""): TrackedWorkload[] {
+    return [...this.states.values()].filter(({ name }) => message.includes(`/${name}`));
+  }
+
+  #next({ name, kind, desired, revision, pinned, pods: states }: Replicas, now: number): TrackedWorkload {
+    const old = this.states.get(name);
+    const pods = states.map(({ uid, node, ready, crashing, terminating }): TrackedPod => {
+      const was = old?.pods.find((each) => each.uid === uid);
+      const since = was?.ready === ready ? was.since : now;
+      return { uid, node, ready, crashing, terminating, since, bornAt: was?.bornAt ?? now };
+    });
+    const crashes = pods.some(({ crashing }) => crashing);
+    const dropped = (was: TrackedPod): boolean =>
+      was.ready && !this.evicted.has(was.uid) && !pods.some(({ uid, ready }) => ready && uid === was.uid);
+    const edited = old !== undefined && (old.desired !== desired || old.revision !== revision);
+    return {
+      name,
+      kind,
+      desired,
+      revision,
+      pinned,
+      pods,
+      ready: pods.filter(({ ready }) => ready).length,
+      editedAt: edited ? now : (old?.editedAt ?? -Infinity),
+      lastCrashAt: crashes || old?.pods.some(({ crashing }) => crashing) ? now : (old?.lastCrashAt ?? -Infinity),
+      brokenFromStart: old?.brokenFromStart ?? (crashes && now === -Infinity),
+      disturbedAt: old?.pods.some(dropped) ? now : (old?.disturbedAt ?? -Infinity),
+      lastShortAt: old && isShort(old) ? now : (old?.lastShortAt ?? -Infinity),
+    };
+  }
+}
+
+/** What a home said as it started a node. */
+export interface Start {
+  rollout: string;
+  stage: string;
+  /** The earliest time at which that can have been decided. */
+  since: number;
+  toldAt: number;
+}
+
+/** One node's way through one Plan: from fleetroll's first mark on it until that mark is taken off. */
+export interface NodeRun extends Mark {
+  node: string;
+  uid: string;
+  /** Absent for a chore, and if its worker crashed before it could tell. */
+  start?: Start;
+  /** The workloads that were healthy on the node, until they have been seen back. */
+  awaited: Set<string>;
+  /** When its `upgrade` container ended well. */
+  succeededAt?: number;
+  finishedAt?: number;
+  /** When the node vanished, with its `upgrade` container started and not ended well. */
+  lostAt?: number;
+  /** When its home told of its end. */
+  noticedAt?: number;
+  /** Whoever last acted on the node. */
+  pipeline: string;
+  upgrade: string;
+  since: number;
+  /** It has been cordoned for this, or given its `upgrade` Job. */
+  takenDown: boolean;
+  /** When its `upgrade` container first started. */
+  begunAt?: number;
+  /** Somebody deleted its `upgrade` Job, so that nobody can tell whether the container ran. */
+  jobLost?: boolean;
+  upgradeJobs: string[];
+}
+
+/** What the checker remembers of a node. A namesake that joins later starts afresh. */
+export interface TrackedNode {
+  uid: string;
+  /** When it was first seen, or its readiness or a version last changed. */
+  changedAt: number;
+  downSince?: number;
+  /** When it last went NotReady, and Ready. */
+  lastDownAt: number;
+  lastUpAt: number;
+  cordonedBy?: string;
+  nodeRun?: NodeRun;
+  /** By Plan, the end of its last `upgrade` container. */
+  results: Map<string, { at: number; succeeded: boolean }>;
+  /** By Plan, what fleetroll has finished there, until it begins something else. */
+  finished: Map<string, Mark & Pick<NodeRun, "pipeline">>;
+  /** Each Plan and version that was ever finished there. */
+  everFinished: Set<string>;
+  /** An upgrade has been tried here, and none has finished since. */
+  unfinished: boolean;
+}
+
+/** One cluster's past, kept up from its history. */
+export class TrackedCluster {
+  readonly cluster: SandboxCluster;
+  readonly name: string;
+  readonly firstNodes: NodeView[];
+  readonly workloads: Workloads;
+  /** By pipeline and node, the starts whose marks have yet to show. */
+  readonly starts = new Map<string, Start>();
+  /** By node, the last passage whose `upgrade` container started. It outlasts the node. */
+  readonly upgraded = new Map<string, NodeRun>();
+  /** By pipeline and rollout, when it first finished a node here. */
+  readonly firstFinishes = new Map<string, number>();
+  readonly states = new Map<string, TrackedNode>();
+  /** By pod, the Jobs' containers that run now. */
+  readonly running = new Map<string, { node: string; job: string }>();
+  /** By pipeline and Upgrade, when it first worked here. */
+  readonly firstWorkedAt = new Map<string, number>();
+  /** When each passage ended, oldest first. */
+  readonly runEnds: number[] = [];
+  /** The pipelines whose agent here is away. */
+  readonly awayFrom = new Set<string>();
+  leaseHolder: string | undefined;
+  lastAwayAt = -Infinity;
+  /** How old a view of its nodes may have been. */
+  staleMs = 0;
+  /** Since when its API has not answered. */
+  awaySince = Infinity;
+  readonly hadBudgets: boolean;
+  /** When a node was last seen to have left. */
+  lastLeftAt = -Infinity;
+  #wasAway = false;
+  #read: number;
+  readonly #history: readonly HistoryEntry[];
+  readonly #report: (violation: Violation) => void;
+  readonly #flapping: ReadonlySet<string>;
+
+  constructor(cluster: SandboxCluster, flapping: ReadonlySet<string>, report: (violation: Violation) => void) {
+    this.#flapping = flapping;
+    this.workloads = new Workloads(cluster);
+    this.hadBudgets = cluster.obstacles().budgets.length > 0;
+    this.cluster = cluster;
+    this.name = cluster.name;
+    this.#report = report;
+    this.#history = cluster.history;
+    this.#read = this.#history.length;
+    this.firstNodes = this.nodes(-Infinity);
+  }
+
+  /** A refused eviction changes nothing, and a drain may ask for ever. A node may flap for ever. */
+  get lastHappenedAt(): number {
+    const flaps = ({ type, node }: HistoryEntry): boolean =>
+      type.startsWith("node") && this.#flapping.has(`${this.name}/${node}`);
+    return this.#history.findLast((entry) => entry.type !== "evictionRefused" && !flaps(entry))?.at ?? -Infinity;
+  }
+
+  /** The nodes as they are now. The history does not tell of those that join or leave. */
+  nodes(now: number): NodeView[] {
+    const nodes = this.cluster.nodes();
+    for (const { name, uid, unschedulable, cordonedByOther } of nodes) {
+      if (this.states.get(name)?.uid === uid) continue;
+      const cordonedBy = unschedulable ? (cordonedByOther ? "other" : "fleetroll") : undefined;
+      const past = { results: new Map(), finished: new Map(), everFinished: new Set<string>(), unfinished: false };
+      this.states.set(name, { uid, changedAt: now, lastDownAt: -Infinity, lastUpAt: -Infinity, cordonedBy, ...past });
+    }
+    for (const name of this.states.size > nodes.length ? [...this.states.keys()] : []) {
+      if (nodes.some((node) => node.name === name)) continue;
+      const nodeRun = this.states.get(name)?.nodeRun;
+      if (nodeRun?.begunAt !== undefined && nodeRun.succeededAt === undefined) nodeRun.lostAt = now;
+      this.states.delete(name);
+      this.lastLeftAt = now;
+    }
+    return nodes;
+  }
+
+  nodeRuns(): NodeRun[] {
+    return [...this.states.values()].flatMap(({ nodeRun }) => nodeRun ?? []);
+  }
+
+  catchUp(now: number): void {
+    const away = this.cluster.access !== "open" || this.awayFrom.size > 0;
+    if (away || this.#wasAway) this.lastAwayAt = now;
+    this.#wasAway = away;
+    this.awaySince = this.cluster.access === "open" ? Infinity : Math.min(this.awaySince, now);
+    for (; this.#read < this.#history.length; this.#read++) {
+      const entry = this.#history[this.#read];
+      if (entry) this.#take(entry);
+    }
+  }
+
+  #take(entry: HistoryEntry): void {
+    const state = this.states.get(entry.node);
+    if (entry.type === "podStarted") this.#podStarted(entry);
+    if (entry.type === "podEnded") this.running.delete(entry.pod);
+    if (!state) return;
+    const nodeRun = "job" in entry && state.nodeRun?.upgradeJobs.includes(entry.job) ? state.nodeRun : undefined;
+    switch (entry.type) {
+      case "cordon":
+      case "uncordon":
+        state.cordonedBy = entry.type === "cordon" ? entry.by : undefined;
+        break;
+      case "nodeReady":
+        Object.assign(state, { changedAt: entry.at, lastUpAt: entry.at, downSince: undefined });
+        break;
+      case "nodeNotReady":
+        Object.assign(state, { changedAt: entry.at, lastDownAt: entry.at, downSince: entry.at });
+        break;
+      case "versionChanged":
+      case "controlPlaneChanged":
+        state.changedAt = entry.at;
+        break;
+      case "podStarted":
+        if (!nodeRun) break;
+        nodeRun.begunAt ??= entry.at;
+        this.upgraded.set(entry.node, nodeRun);
+        break;
+      case "podEnded":
+        if (nodeRun && entry.exitCode === 0) nodeRun.succeededAt = entry.at;
+        if (entry.step === "upgrade") state.results.set(entry.plan, { at: entry.at, succeeded: entry.exitCode === 0 });
+        break;
+      case "jobDeleted":
+        if (nodeRun && entry.by === "other") nodeRun.jobLost = true;
+        break;
+    }
+  }
+
+  #podStarted({ node, job, pod }: { node: string; job: string; pod: string }): void {
+    const other = [...this.running.values()].find((each) => each.node === node && each.job !== job);
+    if (other) {
+      const message = `${this.name}/${node} runs the Jobs ${other.job} and ${job} at once.`;
+      this.#report({ promise: "Budget", message });
+    }
+    this.running.set(pod, { node, job });
+  }
+}
