@@ -8,7 +8,8 @@ RUN node scripts/build-cli.mjs
 
 FROM node:24-slim
 WORKDIR /fleetroll
-COPY --from=build /source/package.json /source/LICENSE ./
+COPY package.json package-lock.json LICENSE ./
+RUN npm ci --omit=dev --ignore-scripts --no-audit --no-fund --cache=/tmp/npm && rm -r /tmp/npm
 COPY --from=build /source/dist ./dist
 USER 65532:65532
 ENTRYPOINT ["node", "/fleetroll/dist/fleetroll.js"]

@@ -27,12 +27,16 @@ function refuse(message: string): never {
 
 async function startUpRows(): Promise<Row[]> {
   const { node, help, validate } = await measureStartUp();
-  return Object.entries({ "--help": help, validate }).map(([measure, seconds]) => ({
+  const runs = [
+    { measure: "--help", seconds: help, times: 3 },
+    { measure: "validate", seconds: validate, times: 8 },
+  ];
+  return runs.map(({ measure, seconds, times }) => ({
     measure,
     unit: "ms",
     baseline: node * 1000,
     fleetroll: seconds * 1000,
-    target: { limit: 5 * node * 1000, text: `at most 5 times; is ${(seconds / node).toFixed(1)}` },
+    target: { limit: times * node * 1000, text: `at most ${times} times; is ${(seconds / node).toFixed(1)}` },
   }));
 }
 

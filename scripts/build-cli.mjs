@@ -2,13 +2,13 @@ import { readdirSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { build } from "esbuild";
 import { root } from "./install.mjs";
-import { bundledInto, NOTICES, noticesFor } from "./notices.mjs";
 import { place } from "./place.mjs";
 
 const outdir = join(root, "dist");
 
-// Split into chunks, so that a command loads only the libraries that it uses.
-const { outputFiles, metafile } = await build({
+// Only fleetroll's own code is bundled. Libraries load from node_modules, where users' audits and overrides reach them.
+// It is split into chunks, so that a command loads only the libraries that it uses.
+const { outputFiles } = await build({
   absWorkingDir: root,
   entryPoints: { fleetroll: "cli/main.ts" },
   outdir,
@@ -19,19 +19,16 @@ const { outputFiles, metafile } = await build({
   format: "esm",
   platform: "node",
   target: "node20.19",
-  external: ["libsql"],
-  banner: { js: 'import{createRequire as __require}from"node:module";const require=__require(import.meta.url);' },
+  packages: "external",
   logLevel: "warning",
   write: false,
-  metafile: true,
 });
 
-place(join(outdir, NOTICES), noticesFor("The command fleetroll", bundledInto(Object.values(metafile.outputs))));
 for (const { path, contents } of outputFiles) {
   place(path, contents, { mode: basename(path) === "fleetroll.js" ? 0o755 : undefined });
 }
 
-// A command that is still running may load an older chunk yet, so those stay for a day, except in a package.
+// A running command may still load a chunk of the previous build, so old chunks stay for a day, except in a package.
 const keepMs = process.env.npm_lifecycle_event === "prepare" ? 0 : 24 * 3_600_000;
 const current = new Set(outputFiles.map((file) => basename(file.path)));
 for (const name of readdirSync(outdir).filter((each) => each.endsWith(".js") && !current.has(each))) {

@@ -82,7 +82,7 @@ it("on AWS its entry point is the only one that is open, and cannot use up the a
 });
 
 // No engine runs here. Each stage is a folder, and `npm ci`, which needs the registry, is the checkout's own install.
-it("the Dockerfile's steps make a folder in which the agent starts, with no node_modules", () => {
+it("the Dockerfile's steps make a folder in which the agent starts", () => {
   const context = scratchFolder();
   for (const [, name] of readFileSync(join(ROOT, ".dockerignore"), "utf8").matchAll(/^!(.+)$/gm))
     cpSync(join(ROOT, name), join(context, name), { recursive: true });
@@ -113,5 +113,5 @@ it("the Dockerfile's steps make a folder in which the agent starts, with no node
   });
   expect(stderr).toMatch(/^error: This is no pod/);
   expect(readFileSync(join(cwd, "LICENSE"), "utf8")).toContain("Apache License");
-  expect(readFileSync(join(cwd, "dist/THIRD-PARTY-NOTICES.txt"), "utf8")).toMatch(/^zod \d/m);
+  expect(readFileSync(join(cwd, "node_modules/zod/LICENSE"), "utf8")).toContain("MIT License");
 });

@@ -45,14 +45,14 @@ describe.each([
   }
 
   test("the command comes without the CDK", () => {
-    expect(fetched).toContain("libsql");
+    expect(fetched).toEqual(expect.arrayContaining(["libsql", "zod", "client-node", "client-sqs"]));
     expect(fetched.filter((name) => /cdk|constructs/.test(name))).toEqual([]);
     expect(readdirSync(prefix, { recursive: true }).filter((path) => path.endsWith("aws-cdk-lib"))).toEqual([]);
   });
 
   test("each bundle has its licence notices", () => {
     const dist = join(prefix, "lib/node_modules/fleetroll/dist");
-    const notices = ["", "cdk.", "web/", "lambda/api/"].map((part) => join(dist, `${part}THIRD-PARTY-NOTICES.txt`));
+    const notices = ["cdk.", "web/", "lambda/api/"].map((part) => join(dist, `${part}THIRD-PARTY-NOTICES.txt`));
     expect(notices.filter((file) => !existsSync(file))).toEqual([]);
   });
 

@@ -1,5 +1,7 @@
 import { readdirSync } from "node:fs";
+import { isBuiltin } from "node:module";
 import { join } from "node:path";
+import { build } from "esbuild";
 import { expect, test } from "vitest";
 import { noticesFor } from "../../../scripts/notices.mjs";
 import { folderOf } from "../../cli/input/files.ts";
@@ -9,7 +11,6 @@ const NOTICES = "THIRD-PARTY-NOTICES.txt";
 const packagesIn = (notices) => [...notices.matchAll(/^(\S+) \d+\.\d+\.\d\S* \(/gm)].map(([, name]) => name);
 
 test.each([
-  ["", ["commander", "yaml", "hono", "ip-address", "@aws-sdk/credential-provider-http"], ["preact", "libsql"]],
   ["web/", ["preact"], ["commander"]],
   ["lambda/notify/", ["zod", "@aws-sdk/client-dynamodb", "@aws-lambda-powertools/logger"], ["commander"]],
   ["cdk.", ["zod"], ["aws-cdk-lib"]],
@@ -18,6 +19,25 @@ test.each([
   expect(packagesIn(notices)).toEqual(expect.arrayContaining(bundled));
   expect(packagesIn(notices).filter((name) => [...others, "vitest"].includes(name))).toEqual([]);
   expect(notices).toContain(read(`node_modules/${bundled[0]}/LICENSE`).replaceAll("\r\n", "\n").trim());
+});
+
+test("the command bundles no library, and each one that it loads is in dependencies", async () => {
+  const { metafile } = await build({
+    absWorkingDir: ROOT,
+    entryPoints: ["dist/fleetroll.js"],
+    bundle: true,
+    format: "esm",
+    packages: "external",
+    platform: "node",
+    write: false,
+    metafile: true,
+  });
+  const loaded = Object.values(metafile.inputs)
+    .flatMap(({ imports }) => imports)
+    .filter(({ external, path }) => external && !isBuiltin(path))
+    .map(({ path }) => /^(@[^/]+\/)?[^/]+/.exec(path)[0]);
+  expect(loaded).toEqual(expect.arrayContaining(["commander", "yaml", "zod", "hono", "@aws-sdk/client-sqs"]));
+  expect(Object.keys(JSON.parse(read("package.json")).dependencies)).toEqual(expect.arrayContaining(loaded));
 });
 
 test("every function's folder has them, and fleetroll's own licence", () => {
