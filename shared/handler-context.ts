@@ -53,3 +53,9 @@ export function leaseTermsIn(
   // A short Lease could not be renewed in time over a slow link.
   return { holder: `${context.holder}/${name}`, leaseMs: (agent ? LAMBDA_PACE : paceOf(context)).leaseMs };
 }
+
+/** One request to the API. */
+export interface Call extends HandlerContext {
+  /** Who made it, for the audit trail. */
+  by: string;
+}

@@ -1,4 +1,3 @@
-import { liveUpgrades } from "../../functions/api/lookup.ts";
 import { setRetention } from "../../functions/sweep/prune.ts";
 import { type Home, homePath, openHome } from "../../runtime/embedded/home/home.ts";
 import { type HomeLock, lockHolder, tryLock } from "../../runtime/embedded/home/lock.ts";
@@ -13,6 +12,7 @@ import { UserError } from "../../shared/errors.ts";
 import { hostOf, isLoopback } from "../../shared/kube/http/choose-proxy.ts";
 import { VERSION } from "../../shared/product.ts";
 import { createTable } from "../../shared/state/table.ts";
+import { liveUpgrades } from "../../shared/state/upgrades.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { MINUTE } from "../../shared/time/clock.ts";
 import { formatDuration, parseDuration } from "../../shared/time/duration.ts";

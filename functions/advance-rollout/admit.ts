@@ -2,23 +2,18 @@ import { chunksOf } from "../../shared/data/collections.ts";
 import type { StageState } from "../../shared/engine/rollout/assess-stage.ts";
 import { woken } from "../../shared/engine/rollout/enrolment.ts";
 import { afterMoving } from "../../shared/engine/rollout/pacing.ts";
-import type { Message } from "../../shared/model/messages.ts";
-import type { ClusterRollout, ClusterState } from "../../shared/model/records/cluster-rollout.ts";
 import { type Rollout, slotPool } from "../../shared/model/records/rollout.ts";
 import {
   CLUSTERS_PER_TRANSACTION,
   putClusterRollout,
   readClusterRollouts,
+  stepOf,
 } from "../../shared/state/cluster-rollouts.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER_LOCK, ROLLOUT } from "../../shared/state/record-types.ts";
 import { enqueue, paceOf, type State, Transaction } from "../../shared/state/transaction.ts";
 
 export const WAKE_PAGE = 20 * CLUSTERS_PER_TRANSACTION;
-
-function stepOf({ upgrade, cluster }: ClusterRollout): Message {
-  return { type: "step-cluster", upgrade, cluster };
-}
 
 /** Sends the next page of a stage's waiting clusters to be looked at. */
 export async function wakeStage(
@@ -73,17 +68,4 @@ export async function admit(state: State, rollout: Rollout, stage: string, free:
   transaction.put(ROLLOUT, { ...rollout, ...paced, stages, worked: true }, rollout);
   await transaction.commit();
   return true;
-}
-
-const IN_FLIGHT: ClusterState[] = ["ailing", "blocked", "unreachable", "running"];
-
-/** After a pause, an abort or a failure, so that a draining node is given back now and not at its next look. */
-export async function tellInFlight(state: State, rollout: Rollout): Promise<void> {
-  for (const standing of IN_FLIGHT) {
-    const { clusterRollouts } = await readClusterRollouts(state.table, rollout, {
-      standing,
-      limit: Number.POSITIVE_INFINITY,
-    });
-    await enqueue(state, ...clusterRollouts.map(stepOf));
-  }
 }

@@ -13,13 +13,14 @@ import { isCatchingUp, stageGate } from "../../shared/engine/rollout/stage-gate.
 import { nextDue } from "../../shared/engine/timing.ts";
 import { hasEnded } from "../../shared/model/phases.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
+import { tellInFlight } from "../../shared/state/cluster-rollouts.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
 import { loadFacts, newestRollout, reasonOf } from "../../shared/state/rollout-facts.ts";
 import { enqueue, paceOf, type State, Transaction } from "../../shared/state/transaction.ts";
 import { SECOND } from "../../shared/time/clock.ts";
-import { admit, tellInFlight, WAKE_PAGE, wakeStage } from "./admit.ts";
+import { admit, WAKE_PAGE, wakeStage } from "./admit.ts";
 import { enrolPage } from "./enrol-page.ts";
 import { sendForLastLook, sendForSurvey } from "./extra-looks.ts";
 

@@ -1,5 +1,6 @@
 import type { Hono } from "hono";
 import { UserError } from "../../shared/errors.ts";
+import { bearerOf, type Exchange, type HttpEnv, readBody, refuse } from "../../shared/http/server.ts";
 import { parseJson } from "../../shared/kube/http/read-body.ts";
 import {
   EXCHANGE_PATH,
@@ -9,9 +10,6 @@ import {
   type Visit,
   visitSchema,
 } from "../../shared/model/agent/protocol.ts";
-import { bearerOf } from "../api/http/bearer.ts";
-import { readBody } from "../api/http/read-body.ts";
-import { type Exchange, type HttpEnv, refuse } from "../api/http/refuse.ts";
 import { Allowances } from "./allowance.ts";
 import type { Desk, Hosting } from "./desk.ts";
 import { exchange } from "./exchange.ts";

@@ -1,8 +1,10 @@
 import { UserError } from "../../shared/errors.ts";
+import type { Call } from "../../shared/handler-context.ts";
 import type { Input, Output, Receipt } from "../../shared/model/api/operations.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import type { AgentLogin } from "../../shared/model/records/agent.ts";
 import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";
+import { hashOf, newAgentToken } from "../../shared/secrets/tokens.ts";
 import { enrolEverywhere } from "../../shared/state/enrol.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
@@ -10,10 +12,7 @@ import { CLUSTER } from "../../shared/state/record-types.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 import { durationMs } from "../../shared/time/duration.ts";
-import { newAgentToken } from "../agent/login.ts";
-import type { Call } from "./call.ts";
 import { clusterNamed } from "./lookup.ts";
-import { hashOf } from "./tokens.ts";
 
 function whatItReplaces(before: ClusterRecord | undefined, { previous }: AgentLogin): string[] {
   if (before && isImported(before) && !before.agent)

@@ -1,5 +1,5 @@
 import { UserError } from "../../shared/errors.ts";
-import type { HandlerContext } from "../../shared/handler-context.ts";
+import type { Call, HandlerContext } from "../../shared/handler-context.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import type { Role } from "../../shared/model/records/token.ts";
 import { VERSION } from "../../shared/product.ts";
@@ -8,7 +8,6 @@ import { CLUSTER } from "../../shared/state/record-types.ts";
 import { refuseWhileRestoring } from "../../shared/state/restoring.ts";
 import { enqueue } from "../../shared/state/transaction.ts";
 import { importAgent, revokeAgent } from "./agents.ts";
-import type { Call } from "./call.ts";
 import { listClusterGroups } from "./cluster-groups.ts";
 import { listDeadLetters, redrive } from "./dead-letters.ts";
 import { deleteResource } from "./delete.ts";

@@ -1,5 +1,6 @@
 import type { DeadLetter } from "../../shared/adapters/queue.ts";
 import { UserError } from "../../shared/errors.ts";
+import type { Call } from "../../shared/handler-context.ts";
 import type { DeadLetterItem } from "../../shared/model/api/items.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import { recordEvent } from "../../shared/state/events.ts";
@@ -7,7 +8,6 @@ import { Transaction } from "../../shared/state/transaction.ts";
 import { likelyOrAll } from "../../shared/text/suggest.ts";
 import { count, listOf, quoted } from "../../shared/text/wording.ts";
 import { isoTime } from "../../shared/time/clock.ts";
-import type { Call } from "./call.ts";
 
 // Each is for one queue, so that a flood in the public one hides and delays nothing in the others.
 const MAX_LISTED = 50;

@@ -7,6 +7,7 @@ import { cameAfterRun, isRecordFor, notImported, stageOf } from "../../shared/en
 import { clusterRevision } from "../../shared/engine/rollout/revision.ts";
 import { clusterDeleted } from "../../shared/engine/rollout/stage-gate.ts";
 import { formatSelector, nearestLabels } from "../../shared/engine/selectors.ts";
+import { whyNoRollout } from "../../shared/engine/target/no-rollout.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
 import type { Account, Explanation } from "../../shared/model/api/views.ts";
@@ -26,7 +27,7 @@ import { listOf } from "../../shared/text/wording.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 import { nextPlanOf, preflightOf, timelineOf, windowOf } from "./account-details.ts";
 import { clusterNamed } from "./lookup.ts";
-import { MAX_NODES, whyNoRollout } from "./status.ts";
+import { MAX_NODES } from "./status.ts";
 import { clusterStatus, explained, isCurrent, nodeStatus } from "./views.ts";
 
 const BY_URGENCY: Account["phase"][] = [

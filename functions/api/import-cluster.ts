@@ -1,6 +1,7 @@
 import { sameData } from "../../shared/data/digest.ts";
 import { expiryWarning, nextLookAt } from "../../shared/engine/cluster/upkeep.ts";
 import { UserError } from "../../shared/errors.ts";
+import type { Call } from "../../shared/handler-context.ts";
 import type { ImportInput, Output } from "../../shared/model/api/operations.ts";
 import { publicServer } from "../../shared/model/credential.ts";
 import { expiryOf } from "../../shared/model/credential-expiry.ts";
@@ -13,7 +14,6 @@ import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, IDENTITY } from "../../shared/state/record-types.ts";
 import { holdsCredential, sealCredential } from "../../shared/state/sealed.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
-import type { Call } from "./call.ts";
 import { clusterItem } from "./list-resources.ts";
 import { type Probe, probe } from "./probe.ts";
 import { storeForRun } from "./runs/run-cluster.ts";

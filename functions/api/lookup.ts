@@ -6,6 +6,7 @@ import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, PLAN, UPGRADE } from "../../shared/state/record-types.ts";
 import type { RecordPage, Table } from "../../shared/state/table.ts";
+import { liveUpgrades } from "../../shared/state/upgrades.ts";
 import { nearest } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { similarNames } from "./similar-names.ts";
@@ -15,15 +16,6 @@ export function notFound(kind: string, name: string, known: string[], remedy?: s
   const hint =
     likely === undefined ? (remedy ?? `To list them: fleetroll get ${kind.toLowerCase()}s`) : `Did you mean ${likely}?`;
   return new UserError(`There is no ${kind} named ${quoted(name)}. ${hint}`, "not-found");
-}
-
-export async function liveUpgrades(table: Table): Promise<UpgradeRecord[]> {
-  return (await table.all(UPGRADE, ranges.upgrades)).filter(({ deletedAt }) => deletedAt === undefined);
-}
-
-/** Those that were applied, and did not come from `run`. */
-export async function standingUpgrades(table: Table): Promise<UpgradeRecord[]> {
-  return (await liveUpgrades(table)).filter(({ run }) => !run);
 }
 
 export async function upgradeNamed(table: Table, name: string, deleted?: "or-deleted"): Promise<UpgradeRecord> {

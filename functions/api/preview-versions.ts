@@ -1,12 +1,12 @@
 import { ClusterError } from "../../shared/errors.ts";
+import type { Call } from "../../shared/handler-context.ts";
 import type { ClusterPreview } from "../../shared/model/api/views.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { resolveTarget } from "../../shared/resolve/resolve-target.ts";
 import { clusterFor } from "../../shared/state/clusters.ts";
 import { CLUSTER } from "../../shared/state/record-types.ts";
 import { refreshInventory } from "../../shared/state/refresh-inventory.ts";
 import { Transaction } from "../../shared/state/transaction.ts";
-import { resolveChannel } from "../resolve-channel/handler.ts";
-import type { Call } from "./call.ts";
 
 async function takeInventory(call: Call, upgrade: UpgradeRecord, name: string): Promise<void> {
   const cluster = await clusterFor(call.table, upgrade, name);
@@ -33,6 +33,6 @@ export async function resolveLateVersions(
 ): Promise<boolean> {
   const late = previews.filter(({ blockers }) => blockers.some(({ reason }) => reason === "Resolving"));
   await Promise.all(late.map(({ name }) => takeInventory(call, upgrade, name)));
-  for (const { name } of late) await resolveChannel(call, { upgrade: upgrade.resource.metadata.name, cluster: name });
+  for (const { name } of late) await resolveTarget(call, { upgrade: upgrade.resource.metadata.name, cluster: name });
   return late.length > 0;
 }

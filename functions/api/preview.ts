@@ -6,6 +6,7 @@ import { stageOf } from "../../shared/engine/rollout/enrolment.ts";
 import { settledStages, withFleetBlockers } from "../../shared/engine/rollout/forecast-gates.ts";
 import { endOf, holdOf } from "../../shared/engine/rollout/stage-gate.ts";
 import { isResolved } from "../../shared/engine/target/resolution.ts";
+import type { Call } from "../../shared/handler-context.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import type { ClusterPreview, Preview } from "../../shared/model/api/views.ts";
@@ -15,16 +16,16 @@ import { NO_STAGE } from "../../shared/model/records/cluster-rollout.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import type { Upgrade } from "../../shared/model/upgrade.ts";
+import { resolveTarget } from "../../shared/resolve/resolve-target.ts";
 import { selectableClusters } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, RESOLUTION } from "../../shared/state/record-types.ts";
 import { newestRollout } from "../../shared/state/rollout-facts.ts";
 import { createTable, type RecordPage } from "../../shared/state/table.ts";
 import { retryOnConflict } from "../../shared/state/transaction.ts";
-import { resolveChannel } from "../resolve-channel/handler.ts";
-import type { Call } from "./call.ts";
+import { standingUpgrades } from "../../shared/state/upgrades.ts";
 import { importCluster } from "./import-cluster.ts";
-import { standingUpgrades, upgradeNamed } from "./lookup.ts";
+import { upgradeNamed } from "./lookup.ts";
 import { previewOfCluster } from "./preview-cluster.ts";
 import { resolveLateVersions } from "./preview-versions.ts";
 import { applyBesideRuns as apply, isFromRun } from "./runs/beside-runs.ts";
@@ -52,7 +53,7 @@ async function resolved(call: Call, name: string): Promise<{ waiting?: Condition
   const upgrade = await upgradeNamed(call.table, name);
   // The real pipeline may read the same channel at this moment, and no message here would bring a second try.
   const { waiting, warnings } = await retryOnConflict(async () => {
-    await resolveChannel(call, { upgrade: name });
+    await resolveTarget(call, { upgrade: name });
     const resolution = await call.table.get(RESOLUTION, keys.resolution(name));
     return isResolved(upgrade, resolution) ? resolution : undefined;
   });

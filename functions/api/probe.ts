@@ -1,6 +1,7 @@
 import { inventoryOf } from "../../shared/engine/inventory.ts";
 import { judgePermissions, wantedPermissions } from "../../shared/engine/missing-permissions.ts";
 import { ClusterError, UserError } from "../../shared/errors.ts";
+import type { Call } from "../../shared/handler-context.ts";
 import type { ImportInput } from "../../shared/model/api/operations.ts";
 import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import { publicServer } from "../../shared/model/credential.ts";
@@ -9,7 +10,6 @@ import type { Condition } from "../../shared/model/reasons.ts";
 import type { Inventory } from "../../shared/model/records/cluster-record.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { formatDuration } from "../../shared/time/duration.ts";
-import type { Call } from "./call.ts";
 
 const HURRIED_MS = 3 * SECOND;
 

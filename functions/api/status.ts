@@ -1,20 +1,14 @@
-import { APPLYING, assess, provedNothing, type RolloutFacts } from "../../shared/engine/rollout/assess.ts";
+import { assess, provedNothing, type RolloutFacts } from "../../shared/engine/rollout/assess.ts";
 import type { StageState } from "../../shared/engine/rollout/assess-stage.ts";
 import { estimateEnd } from "../../shared/engine/rollout/estimate.ts";
 import { rolloutRevision } from "../../shared/engine/rollout/revision.ts";
-import {
-  endOf,
-  holdOf,
-  isApproved,
-  isCatchingUp,
-  pauseOf,
-  upgradeDeleted,
-} from "../../shared/engine/rollout/stage-gate.ts";
+import { endOf, holdOf, isApproved, isCatchingUp, pauseOf } from "../../shared/engine/rollout/stage-gate.ts";
 import { stagesOf } from "../../shared/engine/strategy.ts";
-import { isResolved, RESOLVING } from "../../shared/engine/target/resolution.ts";
+import { whyNoRollout } from "../../shared/engine/target/no-rollout.ts";
+import { RESOLVING } from "../../shared/engine/target/resolution.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
 import type { ClusterStatus, StageStatus, Status } from "../../shared/model/api/views.ts";
-import { hasEnded, hasStopped, type RolloutPhase } from "../../shared/model/phases.ts";
+import { hasEnded, type RolloutPhase } from "../../shared/model/phases.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
 import { type Rollout, rolloutName, slotPool } from "../../shared/model/records/rollout.ts";
 import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
@@ -33,27 +27,6 @@ import { clusterStatus, explained, phaseCounts, targetsIn, timeOf } from "./view
 const MAX_CLUSTERS = 100;
 export const MAX_NODES = 100;
 const MAX_LOOK_BACK = 100;
-
-/** Why no rollout stands for what was last applied, if none does. */
-export function whyNoRollout(
-  upgrade: UpgradeRecord,
-  resolution: Resolution | undefined,
-  rollout: Rollout | undefined,
-): Condition | undefined {
-  if (upgrade.deletedAt !== undefined) {
-    return rollout ? undefined : upgradeDeleted(upgrade.resource.metadata.name);
-  }
-  const resolved = isResolved(upgrade, resolution) ? resolution?.waiting : RESOLVING;
-  const waiting = upgrade.applying ? APPLYING : resolved;
-  if (!rollout) return waiting ?? RESOLVING;
-  const forOtherClusters = String(rollout.scope) !== String(upgrade.scope);
-  // A failure, and the cordon that it has left, stay in view when their Plan is deleted.
-  if (rollout.phase === "Failed" && waiting?.reason === "PlanMissing" && !forOtherClusters) return undefined;
-  // So does one whose channel was down when it was applied.
-  if (hasStopped(rollout.phase) && waiting?.reason === "ChannelUnavailable" && !rollout.held) return undefined;
-  if (rollout.phase === "Aborted" && waiting?.reason === "Aborted" && !forOtherClusters) return undefined;
-  return hasEnded(rollout.phase) || forOtherClusters ? waiting : undefined;
-}
 
 function withoutRollout(upgrade: UpgradeRecord, resolution: Resolution | undefined, why: Condition): Status {
   const { metadata, spec } = upgrade.resource;

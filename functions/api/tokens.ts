@@ -1,47 +1,20 @@
-import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
 import { UserError } from "../../shared/errors.ts";
-import type { Input, Output, Receipt } from "../../shared/model/api/operations.ts";
+import type { Call } from "../../shared/handler-context.ts";
+import type { Caller } from "../../shared/http/server.ts";
+import type { Input, Output } from "../../shared/model/api/operations.ts";
+import type { Receipt } from "../../shared/model/api/replies.ts";
 import { isShortName } from "../../shared/model/names.ts";
-import type { Role, Token } from "../../shared/model/records/token.ts";
+import type { Token } from "../../shared/model/records/token.ts";
+import { FIRST_ADMIN, hasHash, hashOf, newToken } from "../../shared/secrets/tokens.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { TOKEN } from "../../shared/state/record-types.ts";
 import type { Table } from "../../shared/state/table.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { isoTime } from "../../shared/time/clock.ts";
-import type { Call } from "./call.ts";
 import { DEFAULT_PAGE } from "./list-resources.ts";
 import { notFound } from "./lookup.ts";
 import { similarNames } from "./similar-names.ts";
-
-/** In the audit trail, whoever holds the token that `serve` was started with. */
-export const FIRST_ADMIN = "admin";
-
-export interface Caller {
-  name: string;
-  role: Role;
-  /** Present if it comes with a browser's session, and not with a token of its own. */
-  session?: { id: string; expiresAt: number };
-}
-
-/** It carries its name, by which its hash is found. A name has no "_". */
-export function newToken(name: string): string {
-  return `fleetroll_${name}_${randomBytes(32).toString("hex")}`;
-}
-
-/** `token create` made it, here or in another pipeline. */
-export function isCreatedToken(token: string): boolean {
-  const [, name] = /^fleetroll_([^_]+)_[0-9a-f]{64}$/.exec(token) ?? [];
-  return name !== undefined && name !== FIRST_ADMIN;
-}
-
-export function hashOf(token: string): string {
-  return createHash("sha256").update(token).digest("hex");
-}
-
-export function hasHash(token: string, hash: string): boolean {
-  return timingSafeEqual(Buffer.from(hashOf(token)), Buffer.from(hash));
-}
 
 function tokenNamed(table: Table, name: string): Promise<Token | undefined> | undefined {
   return isShortName(name) ? table.get(TOKEN, keys.token(name)) : undefined;

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { Malformed } from "../../runtime/lambda/batches.ts";
 import { once } from "../../shared/data/collections.ts";
 import { parseJson } from "../../shared/kube/http/read-body.ts";
+import { Malformed } from "../../shared/model/messages.ts";
 import { shortNameSchema } from "../../shared/model/names.ts";
 import { enqueue, type State } from "../../shared/state/transaction.ts";
 

@@ -1,7 +1,6 @@
+import { removeOrphans, replayJournal } from "../../shared/apply/journal.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { enqueue } from "../../shared/state/transaction.ts";
-import { removeOrphans } from "../api/apply/journal.ts";
-import { replayJournal } from "../api/apply/replay.ts";
 
 /** Sees a large apply through whose caller was killed, or ran out of time. */
 export async function finishApply(context: HandlerContext): Promise<void> {

@@ -1,23 +1,14 @@
-import { type Key, MAX_WRITES } from "../../shared/adapters/store.ts";
+import { MAX_WRITES } from "../../shared/adapters/store.ts";
 import { chunksOf } from "../../shared/data/collections.ts";
 import type { ClusterRollout } from "../../shared/model/records/cluster-rollout.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
-import { ownerOf, type UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { readClusterRollouts, readSlots } from "../../shared/state/cluster-rollouts.ts";
+import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { readClusterRollouts } from "../../shared/state/cluster-rollouts.ts";
 import { removeClusterRollout } from "../../shared/state/forget-cluster.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
+import { pruneRunSecrets } from "../../shared/state/prune-run.ts";
 import { pruneChannels, pruneUrls } from "../../shared/state/prune-urls.ts";
-import {
-  DELIVERY,
-  EVENT,
-  PLAN,
-  PRUNING,
-  ROLLOUT,
-  SECRET,
-  SETTINGS,
-  TASK,
-  UPGRADE,
-} from "../../shared/state/record-types.ts";
+import { EVENT, PRUNING, ROLLOUT, SETTINGS, TASK, UPGRADE } from "../../shared/state/record-types.ts";
 import { MIN_PRUNING_INTERVAL_MS, pruneRevisions } from "../../shared/state/revisions.ts";
 import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
 import { DAY } from "../../shared/time/clock.ts";
@@ -108,41 +99,4 @@ export async function prune(state: State, retentionMs?: number): Promise<void> {
     await pruneRunSecrets(state, upgrade);
   }
   await pruneUnused(state, keptMs);
-}
-
-/** The checks of a node in progress, and a notification on its way, may log in with a Secret. */
-async function needsSecrets({ table }: State, name: string, newest: number): Promise<boolean> {
-  const rollout = await table.get(ROLLOUT, keys.rollout(name, newest));
-  if (rollout && (await readSlots(table, rollout)).size > 0) return true;
-  return (await table.page(DELIVERY, { ...ranges.deliveries(name), limit: 1 })).records.length > 0;
-}
-
-async function discard(state: State, upgrade: UpgradeRecord, stale: Key[]): Promise<void> {
-  for (const chunk of chunksOf(stale, MAX_WRITES - 1)) {
-    const transaction = new Transaction(state);
-    transaction.requireUnchanged(UPGRADE, upgrade);
-    for (const key of chunk) transaction.discard(key);
-    await transaction.commit();
-  }
-}
-
-function deletedRun(upgrade: UpgradeRecord): string | undefined {
-  return upgrade.deletedAt === undefined ? undefined : ownerOf(upgrade);
-}
-
-/** A deleted run's own Secrets go when nothing needs them. */
-export async function pruneRunSecrets(state: State, upgrade: UpgradeRecord): Promise<void> {
-  const owner = deletedRun(upgrade);
-  if (owner === undefined) return;
-  const secrets = await state.table.all(SECRET, ranges.secrets(undefined, owner));
-  if (secrets.length > 0 && !(await needsSecrets(state, owner, upgrade.newest)))
-    await discard(state, upgrade, secrets.map(SECRET.key));
-}
-
-/** Its Plans go at once, since a node in progress has its revision. */
-export async function pruneRunFiles(state: State, upgrade: UpgradeRecord): Promise<void> {
-  const owner = deletedRun(upgrade);
-  if (owner === undefined) return;
-  await discard(state, upgrade, (await state.table.all(PLAN, ranges.runPlans(owner))).map(PLAN.key));
-  await pruneRunSecrets(state, upgrade);
 }

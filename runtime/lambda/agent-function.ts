@@ -2,8 +2,8 @@ import { Hono } from "hono";
 import { handle } from "hono/aws-lambda";
 import { type Desk, LAMBDA_HOSTING } from "../../functions/agent/desk.ts";
 import { serveAgents } from "../../functions/agent/route.ts";
-import { type HttpEnv, refuse } from "../../functions/api/http/refuse.ts";
 import { messageOf } from "../../shared/errors.ts";
+import { type HttpEnv, refuse } from "../../shared/http/server.ts";
 import type { Telemetry } from "./telemetry.ts";
 import type { UrlFunction } from "./url-function.ts";
 

@@ -2,7 +2,7 @@ import { BatchProcessor, EventType, processPartialResponse } from "@aws-lambda-p
 import type { Context as Invocation, SQSBatchResponse, SQSEvent, SQSRecord } from "aws-lambda";
 import { retryDelayMs } from "../../shared/adapters/queue.ts";
 import { messageOf } from "../../shared/errors.ts";
-import type { QueueName } from "../../shared/model/messages.ts";
+import { Malformed, type QueueName } from "../../shared/model/messages.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { finishesWithin } from "../../shared/time/deadline.ts";
 import type { LambdaHome } from "./home.ts";
@@ -11,9 +11,6 @@ import type { LambdaHome } from "./home.ts";
 const REPORTING_MS = 5 * SECOND;
 
 export type QueueFunction = (event: SQSEvent, invocation: Invocation) => Promise<SQSBatchResponse>;
-
-/** A message that no later try can make sense of. */
-export class Malformed extends Error {}
 
 /** The work goes on when the process next thaws. Its writes are conditional and its actions expire, so that is safe. */
 async function atMost(ms: number, work: Promise<void>): Promise<void> {

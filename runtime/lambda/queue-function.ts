@@ -1,12 +1,12 @@
 import { once } from "../../shared/data/collections.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { Progress } from "../../shared/handler-context.ts";
-import { decodeMessage, encodeMessage, type Message } from "../../shared/model/messages.ts";
+import { decodeMessage, encodeMessage, Malformed, type Message } from "../../shared/model/messages.ts";
 import type { Event } from "../../shared/model/records/event.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { LAMBDA_PACE } from "../../shared/time/pace.ts";
-import { batchFunction, Malformed, type QueueFunction } from "./batches.ts";
+import { batchFunction, type QueueFunction } from "./batches.ts";
 import type { LambdaHome } from "./home.ts";
 import { NotMigrated } from "./migration.ts";
 import { Outbox } from "./outbox.ts";

@@ -4,9 +4,9 @@ import { type APIGatewayProxyResult, handle, type LambdaEvent } from "hono/aws-l
 import * as z from "zod";
 import { apiFor } from "../../functions/api/api.ts";
 import { type Authenticator, serveApi } from "../../functions/api/http/app.ts";
-import { type HttpEnv, refuse } from "../../functions/api/http/refuse.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
+import { type HttpEnv, refuse } from "../../shared/http/server.ts";
 import type { Role } from "../../shared/model/records/token.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { finishesWithin } from "../../shared/time/deadline.ts";

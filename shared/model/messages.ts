@@ -43,3 +43,6 @@ export function decodeMessage(body: string): Message {
   }
   return messageSchema.parse(data);
 }
+
+/** A message that no later try can make sense of. */
+export class Malformed extends Error {}

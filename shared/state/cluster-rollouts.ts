@@ -1,4 +1,5 @@
 import { sameData } from "../data/digest.ts";
+import type { Message } from "../model/messages.ts";
 import type { Reason } from "../model/reasons.ts";
 import {
   type ClusterRollout,
@@ -12,7 +13,7 @@ import { type Rollout, type StateCounts, slotPool } from "../model/records/rollo
 import { keys, ranges } from "./keys.ts";
 import { CLUSTER_LOCK, CLUSTER_ROLLOUT, STATE_INDEX, type StateIndexEntry, TASK } from "./record-types.ts";
 import type { Table } from "./table.ts";
-import { retryOnConflict, type State, Transaction } from "./transaction.ts";
+import { enqueue, retryOnConflict, type State, Transaction } from "./transaction.ts";
 
 /** Each takes up to five writes and a condition, and they share their counters. */
 export const CLUSTERS_PER_TRANSACTION = 12;
@@ -156,4 +157,21 @@ export async function readClusterRollouts(
     (which.standing === undefined || clusterRollout.standing === which.standing) &&
     (which.stage === undefined || clusterRollout.stage === which.stage);
   return { clusterRollouts: clusterRollouts.filter(current), next };
+}
+
+export function stepOf({ upgrade, cluster }: ClusterRollout): Message {
+  return { type: "step-cluster", upgrade, cluster };
+}
+
+const IN_FLIGHT: ClusterState[] = ["ailing", "blocked", "unreachable", "running"];
+
+/** After a pause, an abort or a failure, so that a draining node is given back now and not at its next look. */
+export async function tellInFlight(state: State, rollout: Rollout): Promise<void> {
+  for (const standing of IN_FLIGHT) {
+    const { clusterRollouts } = await readClusterRollouts(state.table, rollout, {
+      standing,
+      limit: Number.POSITIVE_INFINITY,
+    });
+    await enqueue(state, ...clusterRollouts.map(stepOf));
+  }
 }

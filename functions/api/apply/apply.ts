@@ -1,18 +1,17 @@
+import { batchOf, editorsOf } from "../../../shared/apply/changes.ts";
+import type { Edit } from "../../../shared/apply/edits.ts";
+import { bundleOf } from "../../../shared/apply/edits.ts";
+import { replayJournal, writeJournal } from "../../../shared/apply/journal.ts";
 import { InvalidResources, UserError } from "../../../shared/errors.ts";
+import type { Call } from "../../../shared/handler-context.ts";
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
 import { enrolEverywhere } from "../../../shared/state/enrol.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";
-import type { Call } from "../call.ts";
 import { untilClustersStop } from "../steer/in-flight.ts";
-import { bundleOf } from "./bundle.ts";
-import { batchOf, editorsOf } from "./changes.ts";
-import type { Edit } from "./edits.ts";
-import { writeJournal } from "./journal.ts";
 import { outlookAfter, outlookOfRun } from "./outlook.ts";
 import { problemsOf } from "./problems.ts";
 import { refreshChannels } from "./refresh.ts";
-import { replayJournal } from "./replay.ts";
 import { webhookKeyWarnings } from "./webhook-keys.ts";
 
 const COUNTS_ANYWAY = "This apply was recorded before that, and fleetroll stores the rest as soon as it can.";

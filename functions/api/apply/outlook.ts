@@ -1,3 +1,4 @@
+import type { Bundle } from "../../../shared/apply/edits.ts";
 import { sameData } from "../../../shared/data/digest.ts";
 import { calendarAdvice, rewrittenDates } from "../../../shared/engine/calendar/advice.ts";
 import { nextScheduledTime } from "../../../shared/engine/calendar/schedule.ts";
@@ -8,6 +9,7 @@ import { formatSelector, nearestLabels } from "../../../shared/engine/selectors.
 import { abortedIn } from "../../../shared/engine/target/aborts.ts";
 import { carryOverTarget } from "../../../shared/engine/target/candidate.ts";
 import { recipeSource } from "../../../shared/engine/target/sources.ts";
+import type { Call } from "../../../shared/handler-context.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
 import { type ClusterRecord, isImported, labelsOf } from "../../../shared/model/records/cluster-record.ts";
 import { NO_STAGE } from "../../../shared/model/records/cluster-rollout.ts";
@@ -20,12 +22,10 @@ import { ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, SECRET } from "../../../shared/state/record-types.ts";
 import { currentRevision, loadPlanSource, storedPlanLookup } from "../../../shared/state/revisions.ts";
 import { newestRollout } from "../../../shared/state/rollout-facts.ts";
+import { liveUpgrades, standingUpgrades } from "../../../shared/state/upgrades.ts";
 import { nearest } from "../../../shared/text/suggest.ts";
 import { count, listOf } from "../../../shared/text/wording.ts";
 import { isoTime } from "../../../shared/time/clock.ts";
-import type { Call } from "../call.ts";
-import { liveUpgrades, standingUpgrades } from "../lookup.ts";
-import type { Bundle } from "./bundle.ts";
 import { aboutRecipes } from "./recipe-outlook.ts";
 
 // What will and will not happen because of an apply.

@@ -1,3 +1,4 @@
+import type { Bundle } from "../../../shared/apply/edits.ts";
 import { problemWithExpression } from "../../../shared/checks/expression.ts";
 import { secretsUsedBy } from "../../../shared/engine/jobs/plan-steps.ts";
 import type { ResourceProblem } from "../../../shared/errors.ts";
@@ -12,9 +13,8 @@ import { plansOf, privateSecrets } from "../../../shared/model/upgrade.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, PLAN } from "../../../shared/state/record-types.ts";
 import type { Table } from "../../../shared/state/table.ts";
+import { standingUpgrades } from "../../../shared/state/upgrades.ts";
 import { nearest } from "../../../shared/text/suggest.ts";
-import { standingUpgrades } from "../lookup.ts";
-import type { Bundle } from "./bundle.ts";
 
 // What no single document shows: these need the others, or what is stored.
 

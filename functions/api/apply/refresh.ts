@@ -1,12 +1,11 @@
+import type { Bundle, Edit } from "../../../shared/apply/edits.ts";
 import { withRefresh } from "../../../shared/engine/target/resolution.ts";
+import type { Call } from "../../../shared/handler-context.ts";
 import { plansOf, type UpgradeSpec } from "../../../shared/model/upgrade.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION } from "../../../shared/state/record-types.ts";
 import { retryOnConflict, Transaction } from "../../../shared/state/transaction.ts";
-import type { Call } from "../call.ts";
-import { standingUpgrades } from "../lookup.ts";
-import type { Bundle } from "./bundle.ts";
-import type { Edit } from "./edits.ts";
+import { standingUpgrades } from "../../../shared/state/upgrades.ts";
 
 async function followsChannel(spec: UpgradeSpec, { library }: Bundle): Promise<boolean> {
   if (spec.kubernetes) return spec.kubernetes.version === undefined;

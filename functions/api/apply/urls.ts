@@ -1,4 +1,6 @@
+import { replayJournal } from "../../../shared/apply/journal.ts";
 import { InvalidResources, type ResourceProblem } from "../../../shared/errors.ts";
+import type { Call } from "../../../shared/handler-context.ts";
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
 import { HIDDEN } from "../../../shared/model/secret.ts";
@@ -13,9 +15,7 @@ import {
 import { pruneUrls, storedResources } from "../../../shared/state/prune-urls.ts";
 import { openUrl, UrlSealer } from "../../../shared/state/sealed.ts";
 import { DAY } from "../../../shared/time/clock.ts";
-import type { Call } from "../call.ts";
 import { apply } from "./apply.ts";
-import { replayJournal } from "./replay.ts";
 
 /** So long a record is kept for an apply that has yet to name it, or was killed first. */
 const RESERVED_MS = DAY;

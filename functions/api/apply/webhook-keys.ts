@@ -1,9 +1,9 @@
 import { readStoredSecret, valuesOf } from "../../../shared/checks/stored-secret.ts";
+import type { Call } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import { secretContent } from "../../../shared/model/secret.ts";
 import { problemWithKey } from "../../../shared/notifiers/webhook.ts";
-import type { Call } from "../call.ts";
-import { standingUpgrades } from "../lookup.ts";
+import { standingUpgrades } from "../../../shared/state/upgrades.ts";
 
 /** For the signing keys that were given, or whose Upgrades were. */
 export async function webhookKeyWarnings(call: Call, { resources, run }: Input<"apply">): Promise<string[]> {

@@ -1,13 +1,13 @@
 import type { Hono } from "hono";
 import { InvalidResources, UserError } from "../../../shared/errors.ts";
+import type { Caller } from "../../../shared/http/server.ts";
+import { type Exchange, type HttpEnv, refuse } from "../../../shared/http/server.ts";
 import type { Api, ImportInput, Operation, Output } from "../../../shared/model/api/operations.ts";
 import { NO_SUCH_ROUTE, OPERATION_NAMES, ROUTES } from "../../../shared/model/api/routes.ts";
 import { refuseLocalOnly } from "../../../shared/model/credential.ts";
 import { allows, type Role } from "../../../shared/model/records/token.ts";
-import type { Caller } from "../tokens.ts";
 import { openApiDocument } from "./openapi.ts";
 import { readInput } from "./read-input.ts";
-import { type Exchange, type HttpEnv, refuse } from "./refuse.ts";
 
 type ApiOf = (caller: Caller) => Api;
 

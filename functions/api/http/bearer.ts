@@ -1,13 +1,9 @@
+import { bearerOf, type Caller, type Exchange } from "../../../shared/http/server.ts";
 import { ROUTES } from "../../../shared/model/api/routes.ts";
 import type { Table } from "../../../shared/state/table.ts";
-import { type Caller, callerOf } from "../tokens.ts";
+import { callerOf } from "../tokens.ts";
 import type { Authenticator } from "./app.ts";
-import type { Exchange } from "./refuse.ts";
 import type { Sessions } from "./sessions.ts";
-
-export function bearerOf({ req }: Pick<Exchange, "req">): string | undefined {
-  return /^Bearer +(\S+) *$/i.exec(req.header("Authorization") ?? "")?.[1];
-}
 
 /** A browser, by its session. A link's code is good only for opening one. */
 export async function browserOf(sessions: Sessions, { req }: Exchange, token: string): Promise<Caller | undefined> {

@@ -1,11 +1,11 @@
 import type { HonoRequest } from "hono";
 import * as z from "zod";
 import { UserError } from "../../../shared/errors.ts";
+import { readBody } from "../../../shared/http/server.ts";
 import type { Input, Operation } from "../../../shared/model/api/operations.ts";
 import { parseInput } from "../../../shared/model/api/parse-input.ts";
 import { ROUTES } from "../../../shared/model/api/routes.ts";
 import { isTooIntricate, MAX_NESTING } from "../../../shared/model/limits.ts";
-import { readBody } from "./read-body.ts";
 
 /** A resource stands in a list, in the body. */
 const LEVELS_AROUND_A_RESOURCE = 2;

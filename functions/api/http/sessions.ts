@@ -3,13 +3,14 @@ import * as z from "zod";
 import { MAX_WRITES } from "../../../shared/adapters/store.ts";
 import { type Binding, unlessLost, type Vault } from "../../../shared/adapters/vault.ts";
 import { UserError } from "../../../shared/errors.ts";
+import type { Caller } from "../../../shared/http/server.ts";
 import type { Output } from "../../../shared/model/api/operations.ts";
 import { type EndedSession, roleSchema } from "../../../shared/model/records/token.ts";
+import { hashOf } from "../../../shared/secrets/tokens.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { ENDED_SESSION } from "../../../shared/state/record-types.ts";
 import { type State, Transaction } from "../../../shared/state/transaction.ts";
 import { type Clock, DAY, isoTime } from "../../../shared/time/clock.ts";
-import { type Caller, hashOf } from "../tokens.ts";
 
 const PREFIX = "fleetroll-session.";
 const BINDING: Binding = { kind: "session", name: "dashboard" };

@@ -1,9 +1,9 @@
+import type { Call } from "../../../shared/handler-context.ts";
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
 import { FROM_RUN_ANNOTATION } from "../../../shared/model/labels.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
 import { listOf } from "../../../shared/text/wording.ts";
 import { applyWithSealedUrls } from "../apply/urls.ts";
-import type { Call } from "../call.ts";
 import { retiringClusters, wakeRuns } from "./upkeep.ts";
 
 export function isFromRun({ metadata }: Resource): boolean {

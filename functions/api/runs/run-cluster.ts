@@ -1,5 +1,6 @@
 import { digestOf } from "../../../shared/data/digest.ts";
 import { expiryWarning, nextLookAt } from "../../../shared/engine/cluster/upkeep.ts";
+import type { Call } from "../../../shared/handler-context.ts";
 import type { ImportInput, Output } from "../../../shared/model/api/operations.ts";
 import { publicServer } from "../../../shared/model/credential.ts";
 import { expiryOf } from "../../../shared/model/credential-expiry.ts";
@@ -13,7 +14,6 @@ import { CLUSTER, CREDENTIAL, IDENTITY, PRESENCE } from "../../../shared/state/r
 import { holdsCredential, sealCredential } from "../../../shared/state/sealed.ts";
 import type { Table } from "../../../shared/state/table.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
-import type { Call } from "../call.ts";
 import { clusterItem } from "../list-resources.ts";
 import type { Probe } from "../probe.ts";
 

@@ -1,12 +1,12 @@
 import pMap from "p-map";
 import { usesRunCluster } from "../../../shared/model/records/upgrade-record.ts";
+import { tellInFlight } from "../../../shared/state/cluster-rollouts.ts";
 import { dropRetiredCredential } from "../../../shared/state/forget-cluster.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { CLUSTER } from "../../../shared/state/record-types.ts";
 import { newestRollout } from "../../../shared/state/rollout-facts.ts";
 import { retryOnConflict, type State, Transaction } from "../../../shared/state/transaction.ts";
-import { tellInFlight } from "../../advance-rollout/admit.ts";
-import { liveUpgrades } from "../lookup.ts";
+import { liveUpgrades } from "../../../shared/state/upgrades.ts";
 
 const AT_ONCE = 16;
 

@@ -1,11 +1,11 @@
 import { abortedIn } from "../../../shared/engine/target/aborts.ts";
+import type { Call } from "../../../shared/handler-context.ts";
 import type { Receipt } from "../../../shared/model/api/operations.ts";
 import type { Condition } from "../../../shared/model/reasons.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import { listOf } from "../../../shared/text/wording.ts";
-import type { Call } from "../call.ts";
 import { clusterRolloutsAtWork, leftBehind } from "../left-behind.ts";
 import { untilUpgradesStop } from "./in-flight.ts";
 import { type Order, resolveFirst, rolloutFor, transactionFor } from "./order.ts";

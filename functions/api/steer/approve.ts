@@ -2,12 +2,12 @@ import { targetsOf } from "../../../shared/engine/rollout/conclusion.ts";
 import { isApproved, stageGate } from "../../../shared/engine/rollout/stage-gate.ts";
 import { stagesOf } from "../../../shared/engine/strategy.ts";
 import { UserError } from "../../../shared/errors.ts";
+import type { Call } from "../../../shared/handler-context.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
 import { plansDigest, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import { listOf } from "../../../shared/text/wording.ts";
-import type { Call } from "../call.ts";
 import { notFound } from "../lookup.ts";
 import { addresseeOf, requireSameFailures, resolveFirst, rolloutFor, transactionFor } from "./order.ts";
 

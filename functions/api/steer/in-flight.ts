@@ -1,12 +1,12 @@
 import pMap from "p-map";
 import { earliest, lookAgain } from "../../../shared/engine/timing.ts";
+import type { Call } from "../../../shared/handler-context.ts";
 import { isIntendedWait } from "../../../shared/model/reasons.ts";
 import type { ClusterState } from "../../../shared/model/records/cluster-rollout.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import type { ClusterRolloutKey } from "../../../shared/state/load-cluster-context.ts";
 import { CLUSTER_ROLLOUT, STATE_INDEX, TASK, UPGRADE } from "../../../shared/state/record-types.ts";
 import { SECOND } from "../../../shared/time/clock.ts";
-import type { Call } from "../call.ts";
 
 // A cordon, an eviction or a Job is noted on its task before it is sent, in a write that loses to a stop. So once a stop
 // is stored, the tasks name all that can still be sent, and the order returns only when that has landed or expired.

@@ -6,10 +6,12 @@ import {
 } from "../../../shared/engine/rollout/revision.ts";
 import { isResolved } from "../../../shared/engine/target/resolution.ts";
 import { UserError } from "../../../shared/errors.ts";
+import type { Call } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { ClusterRollout } from "../../../shared/model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
+import { resolveTarget } from "../../../shared/resolve/resolve-target.ts";
 import { readStateCounts } from "../../../shared/state/cluster-rollouts.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";
@@ -17,8 +19,6 @@ import { RESOLUTION } from "../../../shared/state/record-types.ts";
 import { newestRollout } from "../../../shared/state/rollout-facts.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 import { quoted } from "../../../shared/text/wording.ts";
-import { resolveChannel } from "../../resolve-channel/handler.ts";
-import type { Call } from "../call.ts";
 import { upgradeNamed } from "../lookup.ts";
 
 export type Order = Input<"abort">;
@@ -67,7 +67,7 @@ export async function requireSameFailures(
 
 /** It does not wait for a handler that is reading the same channel. */
 export function resolveNow(call: Call, { upgrade }: Order): Promise<void> {
-  return resolveChannel({ ...call, aloneSince: call.clock.now() + 1 }, { upgrade });
+  return resolveTarget(call, { upgrade }, { takeOverReads: true });
 }
 
 /** An order that follows an `apply` at once is meant for the rollout that comes of it, and not for the one before. */

@@ -1,14 +1,14 @@
 import { sameData } from "../../../shared/data/digest.ts";
 import { pauseOf } from "../../../shared/engine/rollout/stage-gate.ts";
+import type { Call } from "../../../shared/handler-context.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
 import type { Pause } from "../../../shared/model/records/upgrade-record.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { SETTINGS, UPGRADE } from "../../../shared/state/record-types.ts";
 import { retryOnConflict, Transaction } from "../../../shared/state/transaction.ts";
+import { liveUpgrades } from "../../../shared/state/upgrades.ts";
 import { isoTime } from "../../../shared/time/clock.ts";
-import type { Call } from "../call.ts";
-import { liveUpgrades } from "../lookup.ts";
 import { untilUpgradesStop } from "./in-flight.ts";
 import { addresseeOf, type Order, transactionFor } from "./order.ts";
 

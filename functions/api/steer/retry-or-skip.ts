@@ -1,6 +1,7 @@
 import { targetsOf } from "../../../shared/engine/rollout/conclusion.ts";
 import { retried, skipped } from "../../../shared/engine/rollout/orders.ts";
 import { UserError } from "../../../shared/errors.ts";
+import type { Call } from "../../../shared/handler-context.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
 import { hasStopped } from "../../../shared/model/phases.ts";
 import { type ClusterRollout, type ClusterState, isStageName } from "../../../shared/model/records/cluster-rollout.ts";
@@ -10,7 +11,6 @@ import { changeClusterRollout, readClusterRollouts } from "../../../shared/state
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER_ROLLOUT, TASK } from "../../../shared/state/record-types.ts";
 import { listOf } from "../../../shared/text/wording.ts";
-import type { Call } from "../call.ts";
 import { leftBehind } from "../left-behind.ts";
 import { clusterNamed, notFound } from "../lookup.ts";
 import { untilClustersStop } from "./in-flight.ts";

@@ -2,6 +2,7 @@ import { assess } from "../../../shared/engine/rollout/assess.ts";
 import { revived } from "../../../shared/engine/rollout/orders.ts";
 import { holdOf } from "../../../shared/engine/rollout/stage-gate.ts";
 import { RESOLVING } from "../../../shared/engine/target/resolution.ts";
+import type { Call } from "../../../shared/handler-context.ts";
 import type { Receipt } from "../../../shared/model/api/operations.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import type { Rollout } from "../../../shared/model/records/rollout.ts";
@@ -10,7 +11,6 @@ import { RESOLUTION, ROLLOUT } from "../../../shared/state/record-types.ts";
 import { loadFacts } from "../../../shared/state/rollout-facts.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import { count, listOf } from "../../../shared/text/wording.ts";
-import type { Call } from "../call.ts";
 import { type Addressed, addresseeOf, type Order, resolveNow, rolloutFor, transactionFor } from "./order.ts";
 
 export interface Revival {

@@ -4,13 +4,13 @@ import { departuresFrom, describeDepartures } from "../../../shared/engine/rollo
 import { stageSkipped } from "../../../shared/engine/rollout/orders.ts";
 import { endOf, holdOf } from "../../../shared/engine/rollout/stage-gate.ts";
 import { UserError } from "../../../shared/errors.ts";
+import type { Call } from "../../../shared/handler-context.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";
 import { loadFacts } from "../../../shared/state/rollout-facts.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import { listOf } from "../../../shared/text/wording.ts";
-import type { Call } from "../call.ts";
 import { notFound } from "../lookup.ts";
 import { addresseeOf, requireSameFailures, resolveFirst, rolloutFor, transactionFor } from "./order.ts";
 

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { isCreatedToken, newToken } from "../../../functions/api/tokens.ts";
 import { messageOf, UserError } from "../../../shared/errors.ts";
+import { isCreatedToken, newToken } from "../../../shared/secrets/tokens.ts";
 import { replaceFile } from "../home/private-files.ts";
 
 const FILE = "admin-token";

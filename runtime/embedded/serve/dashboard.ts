@@ -3,8 +3,8 @@ import { createRequire } from "node:module";
 import { dirname, extname, join, sep } from "node:path";
 import { gzipSync } from "node:zlib";
 import type { Hono } from "hono";
-import type { HttpEnv } from "../../../functions/api/http/refuse.ts";
 import { errorCode, UserError } from "../../../shared/errors.ts";
+import type { HttpEnv } from "../../../shared/http/server.ts";
 
 const POLICY = [
   "default-src 'none'",

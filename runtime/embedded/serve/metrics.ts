@@ -1,9 +1,9 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
-import { liveUpgrades } from "../../../functions/api/lookup.ts";
 import { statusOf } from "../../../functions/api/status.ts";
 import type { LocalQueue } from "../../../shared/adapters/sqlite/queue.ts";
 import { clusterPhaseSchema, rolloutPhaseSchema } from "../../../shared/model/phases.ts";
 import type { State } from "../../../shared/state/transaction.ts";
+import { liveUpgrades } from "../../../shared/state/upgrades.ts";
 import { SECOND } from "../../../shared/time/clock.ts";
 
 /** No metric names a cluster or a node, so their number does not grow with the fleet. */

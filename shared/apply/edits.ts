@@ -1,26 +1,63 @@
-import { unlessLost } from "../../../shared/adapters/vault.ts";
-import { sameData } from "../../../shared/data/digest.ts";
-import type { Output } from "../../../shared/model/api/operations.ts";
-import type { Cluster } from "../../../shared/model/cluster.ts";
-import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
-import { hasEnded } from "../../../shared/model/phases.ts";
-import type { Plan } from "../../../shared/model/plan.ts";
-import type { Condition } from "../../../shared/model/reasons.ts";
-import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
-import type { NewEvent } from "../../../shared/model/records/event.ts";
-import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
-import type { Resource } from "../../../shared/model/resource.ts";
-import { type Secret, secretContent } from "../../../shared/model/secret.ts";
-import type { Upgrade } from "../../../shared/model/upgrade.ts";
-import { keys } from "../../../shared/state/keys.ts";
-import { CLUSTER, PLAN, ROLLOUT, SECRET, SETTINGS, UPGRADE } from "../../../shared/state/record-types.ts";
-import { newestRollout } from "../../../shared/state/rollout-facts.ts";
-import { openSecret, sealSecret } from "../../../shared/state/sealed.ts";
-import type { Transaction } from "../../../shared/state/transaction.ts";
-import { listOf } from "../../../shared/text/wording.ts";
-import type { Call } from "../call.ts";
-import { inputsOf, nextGeneration, putGeneration } from "../generations.ts";
-import { type Bundle, hashOfSecret } from "./bundle.ts";
+import { unlessLost } from "../adapters/vault.ts";
+import { sameData } from "../data/digest.ts";
+import { secretHash } from "../engine/plan-hash.ts";
+import type { Call } from "../handler-context.ts";
+import type { Output } from "../model/api/operations.ts";
+import type { Cluster } from "../model/cluster.ts";
+import { CLUSTER_NAME_LABEL } from "../model/labels.ts";
+import { hasEnded } from "../model/phases.ts";
+import type { Plan } from "../model/plan.ts";
+import type { Condition } from "../model/reasons.ts";
+import type { ClusterRecord } from "../model/records/cluster-record.ts";
+import type { NewEvent } from "../model/records/event.ts";
+import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
+import type { Resource } from "../model/resource.ts";
+import { type Secret, secretContent } from "../model/secret.ts";
+import type { Upgrade } from "../model/upgrade.ts";
+import { keys } from "../state/keys.ts";
+import { CLUSTER, PLAN, ROLLOUT, SECRET, SETTINGS, UPGRADE } from "../state/record-types.ts";
+import { type PlanLookup, storedPlanLookup } from "../state/revisions.ts";
+import { newestRollout } from "../state/rollout-facts.ts";
+import { openSecret, sealSecret } from "../state/sealed.ts";
+import type { Table } from "../state/table.ts";
+import type { Transaction } from "../state/transaction.ts";
+import { listOf } from "../text/wording.ts";
+import { inputsOf, nextGeneration, putGeneration } from "./generations.ts";
+
+/** The resources of one `apply`. */
+export interface Bundle {
+  clusters: Cluster[];
+  secrets: Secret[];
+  plans: Plan[];
+  upgrades: Upgrade[];
+  /** The standing Plans and Secrets, with these in their place. */
+  library: PlanLookup;
+}
+
+export function hashOfSecret(secret: Secret): string {
+  return secretHash(secret.metadata.name, secretContent(secret));
+}
+
+export function bundleOf(resources: Resource[], table: Table): Bundle {
+  const secrets = resources.filter((resource) => resource.kind === "Secret");
+  const plans = resources.filter((resource) => resource.kind === "Plan");
+  const stored = storedPlanLookup(table, undefined);
+  return {
+    clusters: resources.filter((resource) => resource.kind === "Cluster"),
+    upgrades: resources.filter((resource) => resource.kind === "Upgrade"),
+    secrets,
+    plans,
+    library: {
+      plan: async (name) => plans.find(({ metadata }) => metadata.name === name) ?? stored.plan(name),
+      async secretHash(place) {
+        const secret = secrets.find(
+          ({ metadata }) => metadata.name === place.name && metadata.namespace === place.namespace,
+        );
+        return secret ? hashOfSecret(secret) : stored.secretHash(place);
+      },
+    },
+  };
+}
 
 type Result = Output<"apply">["items"][number]["result"];
 

@@ -1,24 +1,70 @@
-import type { Key } from "../../../shared/adapters/store.ts";
-import { sameData } from "../../../shared/data/digest.ts";
-import { secretsUsedBy } from "../../../shared/engine/jobs/plan-steps.ts";
-import { UserError } from "../../../shared/errors.ts";
-import type { Input } from "../../../shared/model/api/operations.ts";
-import type { Cluster } from "../../../shared/model/cluster.ts";
-import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
-import { formatLimit } from "../../../shared/model/limits.ts";
-import type { Place } from "../../../shared/model/observations.ts";
-import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
-import type { RunSettings, UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
-import { plansOf, privateSecrets, type Upgrade } from "../../../shared/model/upgrade.ts";
-import { inFleet } from "../../../shared/state/clusters.ts";
-import { keys, ranges } from "../../../shared/state/keys.ts";
-import { CLUSTER, PLAN, SECRET } from "../../../shared/state/record-types.ts";
-import type { RecordType, Table } from "../../../shared/state/table.ts";
-import { listOf } from "../../../shared/text/wording.ts";
-import type { Bundle } from "../apply/bundle.ts";
-import { type Edit, type Editor, planEdit, secretEdit, upgradeEdit } from "../apply/edits.ts";
-import type { Call } from "../call.ts";
-import { nameForRun } from "./run-name.ts";
+import type { Key } from "../adapters/store.ts";
+import { sameData } from "../data/digest.ts";
+import { secretsUsedBy } from "../engine/jobs/plan-steps.ts";
+import { whyNoRollout } from "../engine/target/no-rollout.ts";
+import { UserError } from "../errors.ts";
+import type { Call } from "../handler-context.ts";
+import type { Input } from "../model/api/operations.ts";
+import type { Cluster } from "../model/cluster.ts";
+import { CLUSTER_NAME_LABEL } from "../model/labels.ts";
+import { formatLimit } from "../model/limits.ts";
+import type { Place } from "../model/observations.ts";
+import type { ClusterRecord } from "../model/records/cluster-record.ts";
+import type { RunSettings, UpgradeRecord } from "../model/records/upgrade-record.ts";
+import { plansOf, privateSecrets, type Upgrade } from "../model/upgrade.ts";
+import { readSlots } from "../state/cluster-rollouts.ts";
+import { inFleet } from "../state/clusters.ts";
+import { keys, ranges } from "../state/keys.ts";
+import { CLUSTER, PLAN, RESOLUTION, SECRET } from "../state/record-types.ts";
+import { newestRollout } from "../state/rollout-facts.ts";
+import type { RecordType, Table } from "../state/table.ts";
+import type { State } from "../state/transaction.ts";
+import { liveUpgrades } from "../state/upgrades.ts";
+import { listOf } from "../text/wording.ts";
+import { type Bundle, type Edit, type Editor, planEdit, secretEdit, upgradeEdit } from "./edits.ts";
+
+/** Leaves room in a name for ".run" and a number. */
+const MAX_STEM = 54;
+
+/** A failed or aborted run keeps its name, since `retry` and `skip` have yet to reach it. */
+async function hasSucceeded(state: State, upgrade: UpgradeRecord): Promise<boolean> {
+  const rollout = await newestRollout(state, upgrade);
+  if (rollout?.phase !== "Succeeded" || rollout.generation !== upgrade.generation) return false;
+  const resolution = await state.table.get(RESOLUTION, keys.resolution(rollout.upgrade));
+  return !whyNoRollout(upgrade, resolution, rollout) && (await readSlots(state.table, rollout)).size === 0;
+}
+
+/** k3s, k3s.run, k3s.run2 and so on; or run, run2 and so on. */
+function candidate(name: string, index: number): string {
+  if (index === 0) return name;
+  if (name === "run") return `run${index + 1}`;
+  return `${name.slice(0, MAX_STEM).replace(/[.-]+$/, "")}.run${index === 1 ? "" : index}`;
+}
+
+/**
+ * The name under which a run's Upgrade is stored. It continues an earlier run of that Upgrade on any of the same
+ * clusters. Otherwise it takes the first name that is free, or whose run of that Upgrade has succeeded.
+ */
+export async function nameForRun(
+  state: State,
+  name: string,
+  scope: string[] | undefined,
+  reserved: string[],
+): Promise<string> {
+  const upgrades = await liveUpgrades(state.table);
+  const earlier = upgrades.filter(({ run }) => run?.name === name);
+  const named = new Set(scope);
+  const continued =
+    earlier.find((each) => sameData(each.scope, scope)) ??
+    earlier.find((each) => each.scope?.some((cluster) => named.has(cluster)));
+  if (continued) return continued.resource.metadata.name;
+  for (let index = 0; ; index++) {
+    const next = candidate(name, index);
+    if (index > 0 && reserved.includes(next)) continue;
+    const holder = upgrades.find(({ resource }) => resource.metadata.name === next);
+    if (!holder || (earlier.includes(holder) && (await hasSucceeded(state, holder)))) return next;
+  }
+}
 
 // Each Upgrade of a run gets its own copy of every Plan and Secret that it uses: that of the files, or else the
 // standing one as it is now. From then on it reads no other, and nothing else reads these.

@@ -1,12 +1,20 @@
-import type { Input } from "../../../shared/model/api/operations.ts";
-import { recordEvent } from "../../../shared/state/events.ts";
-import { UPGRADE } from "../../../shared/state/record-types.ts";
-import { Transaction } from "../../../shared/state/transaction.ts";
-import type { Call } from "../call.ts";
-import { standingUpgrades } from "../lookup.ts";
-import { removalsFor, runEditors } from "../runs/run-edits.ts";
-import type { Bundle } from "./bundle.ts";
-import { clusterEdit, type Edit, type Editor, knockOnEdit, planEdit, secretEdit, upgradeEdit } from "./edits.ts";
+import type { Call } from "../handler-context.ts";
+import type { Input } from "../model/api/operations.ts";
+import { recordEvent } from "../state/events.ts";
+import { UPGRADE } from "../state/record-types.ts";
+import { Transaction } from "../state/transaction.ts";
+import { standingUpgrades } from "../state/upgrades.ts";
+import {
+  type Bundle,
+  clusterEdit,
+  type Edit,
+  type Editor,
+  knockOnEdit,
+  planEdit,
+  secretEdit,
+  upgradeEdit,
+} from "./edits.ts";
+import { removalsFor, runEditors } from "./run-edits.ts";
 
 /** Upgrades come last, so that a new one finds all that it depends on stored. */
 export async function editorsOf(call: Call, bundle: Bundle, { run }: Input<"apply">): Promise<Editor[]> {

@@ -1,17 +1,17 @@
-import { digestOf } from "../../shared/data/digest.ts";
-import { displayChannel, nextReadAt } from "../../shared/engine/target/candidate.ts";
-import type { HandlerContext } from "../../shared/handler-context.ts";
-import type { ChannelOptions, ChannelReading } from "../../shared/http/channel.ts";
-import type { Channel, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { maskValues } from "../../shared/secrets/mask.ts";
-import { URL_LOST } from "../../shared/secrets/urls.ts";
-import { valuesInUrls } from "../../shared/secrets/values.ts";
-import { clusterFor } from "../../shared/state/clusters.ts";
-import { keys } from "../../shared/state/keys.ts";
-import { CHANNEL } from "../../shared/state/record-types.ts";
-import { openUrl } from "../../shared/state/sealed.ts";
-import { Transaction } from "../../shared/state/transaction.ts";
-import { SECOND } from "../../shared/time/clock.ts";
+import { digestOf } from "../data/digest.ts";
+import { displayChannel, nextReadAt } from "../engine/target/candidate.ts";
+import type { HandlerContext } from "../handler-context.ts";
+import type { ChannelOptions, ChannelReading } from "../http/channel.ts";
+import type { Channel, UpgradeRecord } from "../model/records/upgrade-record.ts";
+import { maskValues } from "../secrets/mask.ts";
+import { URL_LOST } from "../secrets/urls.ts";
+import { valuesInUrls } from "../secrets/values.ts";
+import { clusterFor } from "../state/clusters.ts";
+import { keys } from "../state/keys.ts";
+import { CHANNEL } from "../state/record-types.ts";
+import { openUrl } from "../state/sealed.ts";
+import { Transaction } from "../state/transaction.ts";
+import { SECOND } from "../time/clock.ts";
 
 /** After this long, somebody else may take the reader for dead. */
 const READING_MS = 20 * SECOND;
@@ -58,6 +58,7 @@ export async function currentChannel(
   upgrade: UpgradeRecord,
   url: string,
   freshSince: number,
+  abandonedBefore: number,
 ): Promise<Channel | undefined> {
   const { table, clock } = context;
   const clusterId = await soleClusterId(context, upgrade);
@@ -67,8 +68,7 @@ export async function currentChannel(
   if (stored && (stored.askedAt ?? 0) >= Math.max(1, freshSince) && now < nextReadAt(upgrade.resource.spec, stored))
     return stored;
   const readingUntil = stored?.readingUntil ?? 0;
-  if (now < readingUntil && readingUntil - READING_MS >= Math.max(freshSince, context.aloneSince ?? 0))
-    return undefined;
+  if (now < readingUntil && readingUntil - READING_MS >= Math.max(freshSince, abandonedBefore)) return undefined;
 
   // The age of a release is the same for one cluster as for the fleet.
   const shared =

@@ -1,0 +1,141 @@
+import { sameData } from "../data/digest.ts";
+import { afterEdits } from "../engine/planning/stale-backup.ts";
+import { chooseTarget, type TargetContext } from "../engine/target/choose-target.ts";
+import { type Resolved, takeChoice } from "../engine/target/resolution.ts";
+import { scheduleStateOf } from "../engine/target/schedule.ts";
+import { recipeSource } from "../engine/target/sources.ts";
+import { needsRecount, recounted, withClusters } from "../engine/target/stops.ts";
+import type { HandlerContext } from "../handler-context.ts";
+import { DISTRIBUTIONS } from "../model/recipe.ts";
+import type { Revision } from "../model/records/plan-record.ts";
+import type { Rollout } from "../model/records/rollout.ts";
+import {
+  type Census,
+  type Channel,
+  ownerOf,
+  type Resolution,
+  type UpgradeRecord,
+} from "../model/records/upgrade-record.ts";
+import { plansOf } from "../model/upgrade.ts";
+import { clustersFor, selectableClusters } from "../state/clusters.ts";
+import { recordEvent } from "../state/events.ts";
+import { keys } from "../state/keys.ts";
+import { RESOLUTION, ROLLOUT, UPGRADE } from "../state/record-types.ts";
+import { currentRevision, loadPlanSource, storedPlanLookup, withRevisions } from "../state/revisions.ts";
+import { newestRollout } from "../state/rollout-facts.ts";
+import { outgoing, retryOnConflict, Transaction } from "../state/transaction.ts";
+import { SECOND } from "../time/clock.ts";
+import { currentChannel } from "./channels.ts";
+
+export interface Gathered {
+  facts: TargetContext;
+  /** Of the Upgrade's Plans. */
+  revisions: Revision[];
+}
+
+async function censusOf(
+  context: HandlerContext,
+  upgrade: UpgradeRecord,
+  { resolution, rollout, late }: { resolution?: Resolution; rollout?: Rollout; late?: string },
+): Promise<Census> {
+  if (resolution?.census && !needsRecount(upgrade, resolution, rollout)) {
+    return withClusters(
+      resolution.census,
+      upgrade,
+      await clustersFor(context.table, upgrade, late === undefined ? [] : [late]),
+    );
+  }
+  const clusters = await selectableClusters(context.table, upgrade);
+  return recounted(upgrade, clusters, resolution?.census, rollout);
+}
+
+/** Nothing, while one of the channels is being read for another Upgrade. `late` is a cluster that lacks a version. */
+export async function gather(
+  context: HandlerContext,
+  upgrade: UpgradeRecord,
+  abandonedBefore: number,
+  late?: string,
+): Promise<Gathered | undefined> {
+  const { table, clock } = context;
+  const { spec, metadata } = upgrade.resource;
+  const { kubernetes } = spec;
+  const resolution = await table.get(RESOLUTION, keys.resolution(metadata.name));
+  const freshSince = Math.max(
+    resolution?.refresh?.at ?? 0,
+    scheduleStateOf(upgrade, resolution, clock.now())?.open ?? 0,
+  );
+  const read = async (urls: string[]): Promise<Channel[] | undefined> => {
+    const found = await Promise.all(
+      [...new Set(urls)].map((url) => currentChannel(context, upgrade, url, freshSince, abandonedBefore)),
+    );
+    return found.every((channel) => channel !== undefined) ? found : undefined;
+  };
+
+  const plans = plansOf(spec);
+  const found = await Promise.all(
+    plans.map((name) => currentRevision(storedPlanLookup(table, ownerOf(upgrade)), name)),
+  );
+  const revisions = found.filter((revision) => revision !== undefined);
+  const ofPlans = await Promise.all(found.map((revision) => revision && loadPlanSource(context, revision)));
+  const missing = plans.filter((_name, index) => !ofPlans[index]);
+  const census =
+    kubernetes &&
+    (await censusOf(context, upgrade, { resolution, late, rollout: await newestRollout(context, upgrade) }));
+  const unread = kubernetes
+    ? DISTRIBUTIONS.filter((each) => census?.oldest[each] !== undefined).map((each) => recipeSource(kubernetes, each))
+    : ofPlans.filter((source) => source !== undefined);
+  const channels = await read(unread.flatMap(({ url }) => url ?? []));
+  if (!channels) return undefined;
+  const sources = unread.map((source) => ({ ...source, channel: channels.find(({ url }) => url === source.url) }));
+  const rollout = await newestRollout(context, upgrade);
+  const facts = { now: clock.now(), upgrade, resolution, rollout, sources, missing, census, stopChannels: [] };
+  if (!kubernetes) return { facts, revisions };
+  // Which stops are needed is known only once the target is.
+  const stopChannels = await read(chooseTarget(facts).unread ?? []);
+  return stopChannels && { facts: { ...facts, stopChannels }, revisions };
+}
+
+const WHILE_OTHER_READS_MS = SECOND / 4;
+
+async function record(context: HandlerContext, { facts, revisions }: Gathered, resolved: Resolved): Promise<boolean> {
+  const { upgrade, rollout } = facts;
+  const { started, former, resolution, events } = resolved;
+  const transaction = new Transaction(context);
+  const moved = former && !sameData(former, rollout) ? former : undefined;
+  if (!started && !moved && sameData(resolution, facts.resolution)) return true;
+  if (started || moved) transaction.send({ type: "advance-rollout", upgrade: resolution.upgrade });
+  if (moved) transaction.put(ROLLOUT, moved, rollout);
+  if (started) {
+    transaction.put(ROLLOUT, started, undefined);
+    const restored = upgrade.restored && afterEdits(upgrade.restored, revisions);
+    transaction.put(UPGRADE, { ...upgrade, newest: started.number, restored }, upgrade);
+  }
+  transaction.requireUnchanged(UPGRADE, upgrade);
+  transaction.put(RESOLUTION, resolution, facts.resolution);
+  for (const event of events) recordEvent(transaction, event, upgrade);
+  return withRevisions(context, started || moved ? revisions : [], () => transaction.commit());
+}
+
+/**
+ * Turns an Upgrade's Plans or recipes, channels and schedule into a target. A new target becomes a rollout.
+ * With `takeOverReads` it does not wait for a handler that is already reading one of the channels.
+ */
+export async function resolveTarget(
+  context: HandlerContext,
+  { upgrade: name, cluster }: { upgrade: string; cluster?: string },
+  { takeOverReads = false } = {},
+): Promise<void> {
+  const { table, queue, clock } = context;
+  const abandonedBefore = takeOverReads ? clock.now() + 1 : (context.aloneSince ?? 0);
+  await retryOnConflict(async () => {
+    const upgrade = await table.get(UPGRADE, keys.upgrade(name));
+    if (!upgrade || upgrade.deletedAt !== undefined || upgrade.applying) return true;
+    const gathered = await gather(context, upgrade, abandonedBefore, cluster);
+    if (gathered) {
+      const { facts } = gathered;
+      return (await record(context, gathered, takeChoice(facts, chooseTarget(facts), context.newId()))) || undefined;
+    }
+    await queue.send([outgoing({ type: "resolve-channel", upgrade: name, cluster }, WHILE_OTHER_READS_MS)]);
+    return true;
+  });
+}
