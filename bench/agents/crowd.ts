@@ -2,7 +2,7 @@ import { deepStrictEqual } from "node:assert";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createSecureContext } from "node:tls";
 import { Agent } from "../../runtime/agent/agent.ts";
-import { uplinkTo } from "../../runtime/agent/uplink.ts";
+import { createPipelineClient } from "../../runtime/agent/pipeline-client.ts";
 import { createSandboxCluster, type SandboxCluster } from "../../sandbox/cluster.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
 import { Signals } from "../../shared/agent/signals.ts";
@@ -36,17 +36,17 @@ export async function gatherCrowd(serve: Serve, size: number, ca: string): Promi
     const { token } = JSON.parse(await serve.ask("/v1/agents", { name, labels: { ring } }));
     const cluster = createSandboxCluster({ name, timeline, nodes: NODES, history: ring === "early" });
     if (ring === "early") early.push(cluster);
-    const uplink = uplinkTo({ server, cluster: name, token, trust, env: {} });
+    const pipelineClient = createPipelineClient({ server, cluster: name, token, trust, env: {} });
     const clients = { cluster: cluster.client(), watched: cluster.client() };
     const agent = new Agent({
       ...clients,
-      visit: uplink.visit,
+      poll: pipelineClient.poll,
       clock: timeline,
       signals: new Signals(timeline.after),
       random: Math.random,
       log() {},
     });
-    stops.push(() => agent.stop(), uplink.close);
+    stops.push(() => agent.stop(), pipelineClient.close);
     void agent.run();
   }
 

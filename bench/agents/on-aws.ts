@@ -69,7 +69,7 @@ export async function idleAgentDay(megabytes: Record<string, number>): Promise<U
   void new Agent({
     cluster: client,
     watched: client,
-    visit,
+    poll: visit,
     clock: timeline,
     signals: new Signals(timeline.after),
     random: () => 1,

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { UserError } from "../../shared/errors.ts";
-import { parseJson } from "../../shared/kube/http/read-body.ts";
+import { parseJson } from "../../shared/http/body.ts";
 import { RECORD_FORMAT } from "../../shared/state/table.ts";
 import type { BackupReader } from "./read-file.ts";
 import {

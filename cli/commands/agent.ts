@@ -1,8 +1,7 @@
-import { addressOf } from "../../runtime/agent/address.ts";
 import { Agent } from "../../runtime/agent/agent.ts";
-import { fromKubeconfig, inCluster } from "../../runtime/agent/own-cluster.ts";
+import { inClusterLogin, kubeconfigLogin, readAgentConfig } from "../../runtime/agent/config.ts";
+import { type AgentConfig, createPipelineClient, type PipelineClient } from "../../runtime/agent/pipeline-client.ts";
 import { steadyClock } from "../../runtime/agent/steady-clock.ts";
-import { type Address, type Uplink, uplinkTo } from "../../runtime/agent/uplink.ts";
 import { keepHeapSmall } from "../../runtime/embedded/serve/heap.ts";
 import { log } from "../../runtime/embedded/serve/log.ts";
 import { untilSignal } from "../../runtime/embedded/serve/signal.ts";
@@ -13,26 +12,28 @@ import { VERSION } from "../../shared/product.ts";
 import { EXIT } from "../exit-codes.ts";
 import { savedLogin } from "../kubeconfig/share-login.ts";
 
-function openUplink(address: Address): Uplink {
+function openPipelineClient(address: AgentConfig): PipelineClient {
   try {
-    return uplinkTo(address);
+    return createPipelineClient(address);
   } catch (error) {
     throw error instanceof ClusterError ? new UserError(error.message) : error;
   }
 }
 
 export async function agent(options: { server?: string; cluster: string; kubeconfig?: string }): Promise<number> {
-  const address = addressOf(options, process.env);
+  const address = readAgentConfig(options, process.env);
   const { credential, env } =
-    options.kubeconfig === undefined ? inCluster(process.env) : await fromKubeconfig(options.kubeconfig, process.env);
+    options.kubeconfig === undefined
+      ? inClusterLogin(process.env)
+      : await kubeconfigLogin(options.kubeconfig, process.env);
   keepHeapSmall();
-  const [stopping, clock, uplink] = [untilSignal(), steadyClock(), openUplink(address)];
+  const [stopping, clock, pipelineClient] = [untilSignal(), steadyClock(), openPipelineClient(address)];
   const client = { clock, env, savedLogin };
   const [cluster, watched] = [connect(credential, client), connect(credential, client)];
   const running = new Agent({
     cluster,
     watched,
-    visit: uplink.visit,
+    poll: pipelineClient.poll,
     clock,
     signals: systemSignals,
     random: Math.random,
@@ -44,6 +45,6 @@ export async function agent(options: { server?: string; cluster: string; kubecon
     return EXIT.done;
   } finally {
     running.stop();
-    for (const each of [uplink, cluster, watched]) each.close();
+    for (const each of [pipelineClient, cluster, watched]) each.close();
   }
 }

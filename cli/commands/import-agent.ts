@@ -1,4 +1,4 @@
-import { clusterName } from "../../runtime/agent/address.ts";
+import { clusterName } from "../../runtime/agent/config.ts";
 import { UserError } from "../../shared/errors.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { parseDuration } from "../../shared/time/duration.ts";

@@ -3,8 +3,7 @@ import { type Credential, credentialSchema } from "../../shared/model/credential
 import { CLUSTER_NAME_LABEL, type Labels } from "../../shared/model/labels.ts";
 import { labelKeySchema, labelValueSchema, shortNameSchema } from "../../shared/model/names.ts";
 import { listOf, quoted } from "../../shared/text/wording.ts";
-import { clusterNameOf } from "../kubeconfig/cluster-name.ts";
-import type { LoadedContext } from "../kubeconfig/load-contexts.ts";
+import { clusterNameOf, type LoadedContext } from "../kubeconfig/load-contexts.ts";
 
 export interface Candidate extends LoadedContext {
   name: string;

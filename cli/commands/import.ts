@@ -1,6 +1,6 @@
 import pMap from "p-map";
 import { ClusterError, UserError } from "../../shared/errors.ts";
-import { loopbackHint } from "../../shared/kube/http/explain-failure.ts";
+import { loopbackHint } from "../../shared/kube/connection-errors.ts";
 import type { ClusterItem } from "../../shared/model/api/items.ts";
 import type { Output } from "../../shared/model/api/operations.ts";
 import { count } from "../../shared/text/wording.ts";

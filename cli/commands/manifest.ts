@@ -1,4 +1,4 @@
-import { clusterName, pipelineUrl } from "../../runtime/agent/address.ts";
+import { clusterName, parsePipelineUrl } from "../../runtime/agent/config.ts";
 import { AGENT, agentObjects } from "../../shared/agent/manifest.ts";
 import { UserError } from "../../shared/errors.ts";
 import { accountObjects, type KubeObject } from "../../shared/kube/rbac.ts";
@@ -31,7 +31,7 @@ interface ManifestOptions {
 function forAgent({ namespace, image = `fleetroll:${VERSION}`, ...given }: ManifestOptions): KubeObject[] {
   if (!/^[\w][\w./:@-]*$/.test(image))
     throw new UserError("--image is not an image. Write one like registry.example.com/fleetroll:1.");
-  const server = given.server === undefined ? undefined : pipelineUrl(given.server).href;
+  const server = given.server === undefined ? undefined : parsePipelineUrl(given.server).href;
   const cluster = given.cluster === undefined ? undefined : clusterName(given.cluster);
   const items = agentObjects({ image, server, cluster, namespaces: namespacesOf(namespace) });
   const keys = ["token=TOKEN", ...(server ? [] : ["server=URL"]), ...(cluster ? [] : ["cluster=NAME"])];

@@ -1,8 +1,7 @@
 import { UserError } from "../../shared/errors.ts";
 import type { ImportInput } from "../../shared/model/api/operations.ts";
 import { CALL_DEADLINE_MS } from "../../shared/model/cluster-client.ts";
-import { clusterNameOf } from "../kubeconfig/cluster-name.ts";
-import { loadContexts } from "../kubeconfig/load-contexts.ts";
+import { clusterNameOf, loadContexts } from "../kubeconfig/load-contexts.ts";
 
 export interface ClusterFlags {
   kubeconfig?: string;

@@ -9,7 +9,7 @@ import { log } from "../../runtime/embedded/serve/log.ts";
 import { startService } from "../../runtime/embedded/serve/service.ts";
 import { untilSignal } from "../../runtime/embedded/serve/signal.ts";
 import { UserError } from "../../shared/errors.ts";
-import { hostOf, isLoopback } from "../../shared/kube/http/choose-proxy.ts";
+import { hostOf, isLoopback } from "../../shared/http/proxy.ts";
 import { VERSION } from "../../shared/product.ts";
 import { createTable } from "../../shared/state/table.ts";
 import { liveUpgrades } from "../../shared/state/upgrades.ts";

@@ -1,11 +1,12 @@
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { basename, delimiter, join } from "node:path";
 import { UserError } from "../../shared/errors.ts";
 import type { Credential } from "../../shared/model/credential.ts";
 import { nearest } from "../../shared/text/suggest.ts";
 import { listOf } from "../../shared/text/wording.ts";
-import { contextSchema } from "./entry-schemas.ts";
-import { defaultFiles, filesInFolder, isFolder } from "./find-kubeconfigs.ts";
-import { type Entry, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig-file.ts";
-import { toCredential } from "./to-credential.ts";
+import { type Entry, faultOf, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig-file.ts";
+import { contextSchema, toCredential } from "./to-credential.ts";
 
 export interface ContextChoice {
   /** A file, or a folder of files that are each read on their own. */
@@ -112,4 +113,58 @@ function quoted(names: string[]): string {
     names.map((name) => JSON.stringify(name)),
     8,
   );
+}
+
+/** What lies beside kubeconfigs without being one. */
+const COMPANIONS = /^\.|\.(crt|cer|csr|key|pem|token|md|lock)$/i;
+
+export function isFolder(path: string): boolean {
+  return existsSync(path) && statSync(path).isDirectory();
+}
+
+/** Not those of its subfolders. */
+export function filesInFolder(folder: string): string[] {
+  let names: string[];
+  try {
+    names = readdirSync(folder);
+  } catch (error) {
+    throw new UserError(`${folder} ${faultOf(error)}.`);
+  }
+  const paths = names.filter((name) => !COMPANIONS.test(name)).map((name) => join(folder, name));
+  // A broken link stays in, to be reported. A socket or a pipe would block the read.
+  const files = paths.filter((path) => !existsSync(path) || statSync(path).isFile()).sort();
+  if (files.length === 0) throw new UserError(`${folder} holds no kubeconfig. Subfolders are not read.`, "not-found");
+  return files;
+}
+
+/** The files that kubectl merges when it is given none. */
+export function defaultFiles(env: NodeJS.ProcessEnv): string[] {
+  const listed = [...new Set((env.KUBECONFIG ?? "").split(delimiter).filter(Boolean))];
+  const candidates = listed.length > 0 ? listed : [join(env.HOME || env.USERPROFILE || homedir(), ".kube", "config")];
+  const files = candidates.filter((path) => existsSync(path));
+  if (files.length > 0) return files;
+  const message =
+    listed.length > 0
+      ? `No file in KUBECONFIG exists (${listed.join(", ")}). Correct it, or pass --kubeconfig FILE.`
+      : `There is no kubeconfig at ${candidates.join()}. Pass --kubeconfig FILE, or set KUBECONFIG.`;
+  throw new UserError(message, "not-found");
+}
+
+function asName(text: string): string {
+  const parts = text
+    .toLowerCase()
+    .replaceAll(/[^a-z0-9.]+/g, "-")
+    .slice(-63)
+    .split(".");
+  return parts
+    .map((part) => part.replace(/^-+|(?<!-)-+$/g, ""))
+    .filter(Boolean)
+    .join(".");
+}
+
+/** The context's name. Every k3s and RKE2 kubeconfig calls its context `default`, so then the file's. */
+export function clusterNameOf({ context, file }: Pick<LoadedContext, "context" | "file">): string {
+  const own = asName(context);
+  if (own !== "" && own !== "default") return own;
+  return asName(basename(file).replace(/(\.(ya?ml|json|conf|config|kubeconfig))+$/i, "")) || "default";
 }

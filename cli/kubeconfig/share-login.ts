@@ -1,5 +1,5 @@
 import type { SavedLogin } from "../../shared/kube/auth/identity.ts";
-import { refreshLogin } from "../../shared/kube/auth/oidc-tokens.ts";
+import { refreshLogin } from "../../shared/kube/auth/oidc.ts";
 import { type Credential, type OidcLogin, refuseLocalOnly } from "../../shared/model/credential.ts";
 
 /** Loaded when it is needed, so that other commands start without the YAML parser. */

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { InvalidResources, UserError } from "../../shared/errors.ts";
+import { parseJson } from "../../shared/http/body.ts";
 import { type WebAnswer, webRequest } from "../../shared/http/request.ts";
-import { parseJson } from "../../shared/kube/http/read-body.ts";
 import { type Api, type Input, type Operation, type Output, SCHEMAS } from "../../shared/model/api/operations.ts";
 import { errorReplySchema, NO_SUCH_ROUTE, pathFieldsOf, ROUTES, type Route } from "../../shared/model/api/routes.ts";
 import { formatLimit, MAX_FILE_BYTES, MAX_REQUEST_BYTES } from "../../shared/model/limits.ts";

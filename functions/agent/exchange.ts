@@ -1,7 +1,7 @@
 import { type Arrival, afterVainVisit, type Stay, stayOf, whyUnfit } from "../../shared/engine/presence.ts";
 import { lookAgain } from "../../shared/engine/timing.ts";
 import { UserError } from "../../shared/errors.ts";
-import type { Mail, Visit } from "../../shared/model/agent/protocol.ts";
+import type { Poll, PollResponse } from "../../shared/model/agent/protocol.ts";
 import type { AgentCall } from "../../shared/model/records/agent.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { removeCall, storeReply } from "../../shared/state/calls.ts";
@@ -20,7 +20,7 @@ export interface Visitor {
   cluster: ClusterRecord;
   /** The same now. Throws if the token no longer holds. */
   admitted(): Promise<ClusterRecord>;
-  visit: Visit;
+  visit: Poll;
   hasLeft(): boolean;
 }
 
@@ -52,7 +52,7 @@ function checkIn(
 
 async function takeReplies(desk: Desk, { cluster, visit: { replies = [] } }: Visitor): Promise<boolean> {
   const stored = await Promise.all(replies.map(({ id, packed }) => storeReply(desk, cluster.name, id, packed)));
-  for (const { id } of replies) signalsOf(desk).ring(`call ${id}`);
+  for (const { id } of replies) signalsOf(desk).notify(`call ${id}`);
   return stored.includes(true);
 }
 
@@ -62,7 +62,7 @@ async function awaitCalls(
   arrivedAt: number,
   holdMs: number,
   pollMs: number,
-): Promise<Mail["calls"]> {
+): Promise<PollResponse["calls"]> {
   const { table, clock } = desk;
   const { name } = visitor.cluster;
   // The next call most often follows a reply at once.
@@ -86,7 +86,7 @@ export async function exchange(
   desk: Desk,
   hosting: Hosting,
   visitor: Visitor,
-): Promise<{ mail: Mail; useful: boolean }> {
+): Promise<{ mail: PollResponse; useful: boolean }> {
   const { visit, cluster } = visitor;
   const arrivedAt = desk.clock.now();
   const waiting = await desk.table.all(CALL, ranges.calls(cluster.name));

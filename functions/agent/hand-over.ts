@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { type HandedCall, MAX_CALLS } from "../../shared/model/agent/protocol.ts";
+import { type DeliveredCall, MAX_CALLS } from "../../shared/model/agent/protocol.ts";
 import type { AgentCall } from "../../shared/model/records/agent.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { preconditionHolds } from "../../shared/state/clusters.ts";
@@ -24,7 +24,7 @@ async function stillHolds(
 }
 
 /** Of two agents, the one whose write holds gets the call. It is never handed over again. */
-async function take(desk: Desk, cluster: ClusterRecord, call: AgentCall, withinMs: number): Promise<HandedCall[]> {
+async function take(desk: Desk, cluster: ClusterRecord, call: AgentCall, withinMs: number): Promise<DeliveredCall[]> {
   const { id, asks = "[]", sealed } = call;
   const holds = await stillHolds(desk, cluster, call);
   const json = sealed && holds ? await desk.vault.open(asks, { kind: "call", name: cluster.name }) : asks;
@@ -32,7 +32,7 @@ async function take(desk: Desk, cluster: ClusterRecord, call: AgentCall, withinM
   transaction.put(CALL, { ...call, state: holds ? "taken" : "overtaken", asks: undefined }, call);
   if (!(await transaction.commit())) return [];
   if (holds) return [{ id, asks: asksSchema.parse(JSON.parse(json)), withinMs }];
-  signalsOf(desk).ring(`call ${id}`);
+  signalsOf(desk).notify(`call ${id}`);
   return [];
 }
 
@@ -46,7 +46,7 @@ export async function handOver(
   open: AgentCall[],
   admitted: () => Promise<ClusterRecord>,
   arrivedAt: number,
-): Promise<HandedCall[]> {
+): Promise<DeliveredCall[]> {
   const landBy = desk.clock.now() + FLIGHT_MS;
   const cluster = await admitted();
   const taking = open.map((call) => take(desk, cluster, call, Math.min(call.expiresAt ?? landBy, landBy) - arrivedAt));

@@ -1,14 +1,14 @@
 import type { Hono } from "hono";
 import { UserError } from "../../shared/errors.ts";
+import { parseJson } from "../../shared/http/body.ts";
 import { bearerOf, type Exchange, type HttpEnv, readBody, refuse } from "../../shared/http/server.ts";
-import { parseJson } from "../../shared/kube/http/read-body.ts";
 import {
   EXCHANGE_PATH,
-  greetingSchema,
-  type Mail,
+  type Poll,
+  type PollResponse,
   PROTOCOL,
-  type Visit,
-  visitSchema,
+  pollSchema,
+  versionsSchema,
 } from "../../shared/model/agent/protocol.ts";
 import { Allowances } from "./allowance.ts";
 import type { Desk, Hosting } from "./desk.ts";
@@ -24,11 +24,11 @@ export interface Reception {
   onError(error: unknown): void;
 }
 
-function visitIn(body: string): Visit {
+function visitIn(body: string): Poll {
   const data = parseJson(body);
-  const greeting = greetingSchema.safeParse(data).data;
+  const greeting = versionsSchema.safeParse(data).data;
   if (greeting && greeting.protocol !== PROTOCOL) return greeting;
-  const { data: visit, error } = visitSchema.safeParse(data);
+  const { data: visit, error } = pollSchema.safeParse(data);
   if (visit) return visit;
   throw new UserError(`The body is not what an agent sends (${String(error.issues[0]?.path[0] ?? "no JSON object")}).`);
 }
@@ -37,7 +37,7 @@ function visitIn(body: string): Visit {
 export function serveAgents(app: Hono<HttpEnv>, desk: Desk, reception: Reception): void {
   const allowances = new Allowances(desk.clock);
 
-  async function receive(http: Exchange, name: string): Promise<Mail | "too-often"> {
+  async function receive(http: Exchange, name: string): Promise<PollResponse | "too-often"> {
     const token = bearerOf(http) ?? "";
     const admitted = (): ReturnType<typeof clusterOf> => clusterOf(desk, name, token);
     await admitted();

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { once } from "../../shared/data/collections.ts";
-import { parseJson } from "../../shared/kube/http/read-body.ts";
+import { parseJson } from "../../shared/http/body.ts";
 import { Malformed } from "../../shared/model/messages.ts";
 import { shortNameSchema } from "../../shared/model/names.ts";
 import { enqueue, type State } from "../../shared/state/transaction.ts";

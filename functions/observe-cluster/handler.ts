@@ -1,4 +1,4 @@
-import { unlessAsleep } from "../../shared/agent/asleep.ts";
+import { requeueIfBetweenPolls } from "../../shared/agent/calls.ts";
 import { afterClusterChange, expiryWarning, nextLookAt, owesExpiryNotice } from "../../shared/engine/cluster/upkeep.ts";
 import { digestOfNodes } from "../../shared/engine/inventory.ts";
 import { endOf } from "../../shared/engine/rollout/stage-gate.ts";
@@ -98,7 +98,7 @@ export function observeCluster(
   context: HandlerContext,
   { cluster, fromRun }: { cluster: string; fromRun?: boolean },
 ): Promise<void> {
-  return unlessAsleep(
+  return requeueIfBetweenPolls(
     context,
     { type: "observe-cluster", cluster, fromRun },
     refresh(context, { name: cluster, fromRun }),

@@ -1,4 +1,4 @@
-import { unlessAsleep } from "../../shared/agent/asleep.ts";
+import { requeueIfBetweenPolls } from "../../shared/agent/calls.ts";
 import { sameData } from "../../shared/data/digest.ts";
 import { whenUnreachable } from "../../shared/engine/cluster/unreachable.ts";
 import type { ClusterReader } from "../../shared/engine/cluster-reader.ts";
@@ -94,5 +94,9 @@ async function planIfAsked(context: HandlerContext, key: ClusterRolloutKey): Pro
 
 /** Only reads the cluster. Whether it may be read yet is decided by `step-cluster`, which alone asks for a plan. */
 export function planCluster(context: HandlerContext, { upgrade, cluster }: ClusterRolloutKey): Promise<void> {
-  return unlessAsleep(context, { type: "step-cluster", upgrade, cluster }, planIfAsked(context, { upgrade, cluster }));
+  return requeueIfBetweenPolls(
+    context,
+    { type: "step-cluster", upgrade, cluster },
+    planIfAsked(context, { upgrade, cluster }),
+  );
 }

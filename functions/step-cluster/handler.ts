@@ -1,4 +1,4 @@
-import { unlessAsleep } from "../../shared/agent/asleep.ts";
+import { requeueIfBetweenPolls } from "../../shared/agent/calls.ts";
 import { stepCluster as decideStep } from "../../shared/engine/cluster/step-cluster.ts";
 import { whenUnreachable } from "../../shared/engine/cluster/unreachable.ts";
 import type { Decision, ReconcileRecords } from "../../shared/engine/context.ts";
@@ -128,5 +128,9 @@ async function inRounds(context: HandlerContext, key: ClusterRolloutKey): Promis
 
 /** Observes, decides, records and acts, in rounds, until the cluster has to be waited for. */
 export function stepCluster(context: HandlerContext, { upgrade, cluster }: ClusterRolloutKey): Promise<void> {
-  return unlessAsleep(context, { type: "step-cluster", upgrade, cluster }, inRounds(context, { upgrade, cluster }));
+  return requeueIfBetweenPolls(
+    context,
+    { type: "step-cluster", upgrade, cluster },
+    inRounds(context, { upgrade, cluster }),
+  );
 }

@@ -1,23 +1,28 @@
+import { compress } from "../../shared/agent/compression.ts";
 import type { Signals } from "../../shared/agent/signals.ts";
-import { messageOf } from "../../shared/errors.ts";
-import { digestOfNodes } from "../../shared/kube/node-news.ts";
+import { subjectOf } from "../../shared/engine/refusals.ts";
+import { type AccessReason, ClusterError, messageOf } from "../../shared/errors.ts";
+import { digestOfNodes } from "../../shared/kube/node-digest.ts";
 import {
+  type DeliveredCall,
   LEVEL,
-  LONGEST_DOZE_MS,
   MAX_CALLS,
-  MAX_PACKED_BYTES,
-  type Mail,
+  MAX_COMPRESSED_BYTES,
+  MAX_POLL_INTERVAL_MS,
+  type Poll,
+  type PollResponse,
   PROTOCOL,
   type Reply,
-  type Visit,
+  type RequestResult,
 } from "../../shared/model/agent/protocol.ts";
+import { parseRequest } from "../../shared/model/agent/requests.ts";
 import type { ClusterClient } from "../../shared/model/cluster-client.ts";
+import { formatLimit } from "../../shared/model/limits.ts";
 import { VERSION } from "../../shared/product.ts";
 import { excerpt } from "../../shared/text/wording.ts";
 import { backoffMs } from "../../shared/time/backoff.ts";
 import { type Clock, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import type { Log } from "../embedded/serve/log.ts";
-import { type OwnCluster, perform } from "./perform.ts";
 
 /** Replies that are ready by then go with the next request. A slower one gets a request of its own. */
 const GATHER_MS = SECOND / 2;
@@ -26,12 +31,12 @@ const SETTLE_MS = 2 * SECOND;
 /** Near a doze, so that agents which fail are little more load on a pipeline than agents which do not. */
 const LONGEST_RETRY_MS = 80 * SECOND;
 
-export interface AgentParts {
+export interface AgentDependencies {
   /** It keeps no cache, since another agent may have acted a moment ago. */
   cluster: OwnCluster;
   watched: ClusterClient;
   /** Throws when the pipeline refuses this agent for good. */
-  visit(visit: Visit): Promise<Mail | { problem: string }>;
+  poll(poll: Poll): Promise<PollResponse | { problem: string }>;
   /** That of `cluster`. It must never go back. */
   clock: Clock;
   /** Its own. */
@@ -42,9 +47,9 @@ export interface AgentParts {
 
 /** Asks the pipeline for calls and carries them out. It decides nothing and stores nothing, so it may die at any time. */
 export class Agent {
-  readonly #parts: AgentParts;
+  readonly #parts: AgentDependencies;
   #replies: (Reply & { until: number })[] = [];
-  #identity: Pick<Visit, "uid" | "problem"> = {};
+  #identity: Pick<Poll, "uid" | "problem"> = {};
   /** A node may have joined while no agent ran. */
   #changed = true;
   #digest: string | undefined;
@@ -54,7 +59,7 @@ export class Agent {
   #stopped = false;
   #refuse: ((error: unknown) => void) | undefined;
 
-  constructor(parts: AgentParts) {
+  constructor(parts: AgentDependencies) {
     this.#parts = parts;
   }
 
@@ -73,7 +78,7 @@ export class Agent {
       for (let failures = 0; !this.#stopped; ) {
         if (this.#identity.uid === undefined) await this.#identify();
         this.#listening = true;
-        const mail = await this.#visit(false);
+        const mail = await this.#poll(false);
         this.#listening = false;
         failures = mail ? 0 : failures + 1;
         if (!mail)
@@ -82,7 +87,7 @@ export class Agent {
             backoffMs(failures, { firstMs: SECOND / 2, maxMs: LONGEST_RETRY_MS, jitter: 0.5 }, random),
           );
         else if (mail.againInMs && !(this.#hasNews() && this.#identity.uid))
-          await signals.wait("news", Math.min(mail.againInMs, 10 * LONGEST_DOZE_MS));
+          await signals.wait("news", Math.min(mail.againInMs, 10 * MAX_POLL_INTERVAL_MS));
         else if (mail.working) await Promise.race([mail.working, signals.wait("gathering", GATHER_MS)]);
       }
     } finally {
@@ -92,7 +97,7 @@ export class Agent {
 
   stop(): void {
     this.#stopped = true;
-    for (const name of ["retry", "news"]) this.#parts.signals.ring(name);
+    for (const name of ["retry", "news"]) this.#parts.signals.notify(name);
   }
 
   #hasNews(): boolean {
@@ -105,19 +110,19 @@ export class Agent {
     let bytes = 0;
     const fitting = this.#replies.slice(0, MAX_CALLS).filter(({ packed }) => {
       bytes += packed.length;
-      return bytes <= MAX_PACKED_BYTES;
+      return bytes <= MAX_COMPRESSED_BYTES;
     });
     return this.#replies.splice(0, fitting.length);
   }
 
   /** Nothing, if the pipeline did not answer. What was to be delivered is then kept. */
-  async #visit(brief: boolean): Promise<(Mail & { working?: Promise<unknown> }) | undefined> {
-    const { clock, cluster, log, visit } = this.#parts;
+  async #poll(brief: boolean): Promise<(PollResponse & { working?: Promise<unknown> }) | undefined> {
+    const { clock, cluster, log, poll } = this.#parts;
     const [taken, changed] = [this.#takeReplies(), this.#changed && this.#identity.uid !== undefined];
     this.#changed &&= !changed;
     const replies = taken.length > 0 ? taken.map(({ id, packed }) => ({ id, packed })) : undefined;
     const sentAt = clock.now();
-    const answering = visit({
+    const answering = poll({
       protocol: PROTOCOL,
       version: VERSION,
       level: LEVEL,
@@ -136,7 +141,7 @@ export class Agent {
     }
     if (!mail.calls?.length || this.#stopped) return mail;
     const working = mail.calls.map(async (call) => {
-      const reply = await perform(cluster, call, sentAt, log);
+      const reply = await executeCall(cluster, call, sentAt, log);
       this.#replies.push({ ...reply, until: clock.now() + MINUTE });
       this.#deliver();
     });
@@ -146,8 +151,8 @@ export class Agent {
   /** Beside the request that is being held, or else with the next. */
   #deliver(): void {
     if (this.#stopped) return;
-    if (this.#listening) this.#visit(true).catch(this.#refuse);
-    else this.#parts.signals.ring("news");
+    if (this.#listening) this.#poll(true).catch(this.#refuse);
+    else this.#parts.signals.notify("news");
   }
 
   /** Logs only what is new. */
@@ -187,4 +192,43 @@ export class Agent {
     this.#changed = true;
     this.#deliver();
   }
+}
+
+export type OwnCluster = Pick<ClusterClient, "read" | "act">;
+
+function failure(message: string, reason: AccessReason = "Unreachable"): RequestResult {
+  return { error: { reason, message: message.slice(0, 2000) } };
+}
+
+async function resultOf(cluster: OwnCluster, data: unknown, expiresAt: number, log: Log): Promise<RequestResult> {
+  const { kind, read, action } = parseRequest(data);
+  try {
+    if (read) return { answer: await cluster.read(read) };
+    if (!action)
+      return failure(
+        `The agent (${VERSION}) does not know what it was asked (${excerpt(kind, 40)}), and did nothing. Give it the pipeline's version.`,
+      );
+    const outcome = await cluster.act(action, expiresAt);
+    log("info", `Asked to ${subjectOf(action)}: ${outcome.result}`);
+    return { answer: outcome };
+  } catch (error) {
+    return error instanceof ClusterError
+      ? failure(error.message, error.reason)
+      : failure(`The agent has failed: ${messageOf(error)}`);
+  }
+}
+
+/** `sentAt` is when the request left that this call came back with. */
+export async function executeCall(
+  cluster: OwnCluster,
+  { id, asks, withinMs }: DeliveredCall,
+  sentAt: number,
+  log: Log,
+): Promise<Reply> {
+  const packed = compress(await Promise.all(asks.map((ask) => resultOf(cluster, ask, sentAt + withinMs, log))));
+  if (packed.length <= MAX_COMPRESSED_BYTES) return { id, packed };
+  const tooLarge = failure(
+    `The agent's answer is past the limit of ${formatLimit(MAX_COMPRESSED_BYTES)}, compressed. Reach this cluster directly.`,
+  );
+  return { id, packed: compress(asks.map(() => tooLarge)) };
 }

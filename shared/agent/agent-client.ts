@@ -3,12 +3,10 @@ import { agentCannot } from "../engine/presence.ts";
 import { ClusterError } from "../errors.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import type { BorrowedClient } from "../kube/client-pool.ts";
-import { unpack } from "../kube/packing.ts";
 import type { Action, Outcome } from "../model/actions.ts";
 import { ANSWERS, outcomeSchema } from "../model/agent/answers.ts";
-import { FIRST_ACTIONS } from "../model/agent/first-level.ts";
-import { list } from "../model/agent/frugal.ts";
-import { type AskResult, resultSchema } from "../model/agent/protocol.ts";
+import { list } from "../model/agent/bounded.ts";
+import { type RequestResult, resultSchema } from "../model/agent/protocol.ts";
 import { type Answer, MAX_OBJECTS_BYTES, type Read, type ReadKind } from "../model/observations.ts";
 import type { Precondition } from "../model/records/agent.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
@@ -17,8 +15,9 @@ import { maskUrls } from "../secrets/mask.ts";
 import { keys } from "../state/keys.ts";
 import { PRESENCE } from "../state/record-types.ts";
 import { MINUTE, SECOND } from "../time/clock.ts";
-import { OlderAgent } from "./older-agent.ts";
-import { type Content, placeCall } from "./place-call.ts";
+import { type Content, callAgent } from "./calls.ts";
+import { decompress } from "./compression.ts";
+import { LEGACY_ACTIONS, LegacyAgentReader } from "./legacy-agent.ts";
 
 /** Further asks make another call. */
 const FULL_BYTES = 100_000;
@@ -26,7 +25,7 @@ const USUAL = { answerMs: 20 * SECOND, bytes: 8 * 1024 * 1024 };
 const BULKY = { answerMs: MINUTE, bytes: 1.5 * MAX_OBJECTS_BYTES };
 /** Unless a window closes, an action has longer than this from the first read that it rests on. */
 const SLOW_MS = 9 * SECOND;
-const EXPIRED: AskResult = { answer: { result: "expired" } };
+const EXPIRED: RequestResult = { answer: { result: "expired" } };
 
 /** Asks that travel together. */
 interface Bundle {
@@ -34,7 +33,7 @@ interface Bundle {
   bytes: number;
   bulky: boolean;
   secret: boolean;
-  results: Promise<AskResult[]>;
+  results: Promise<RequestResult[]>;
 }
 
 const resultsSchema = list(resultSchema);
@@ -55,7 +54,7 @@ export class AgentClient implements BorrowedClient {
   #waitedMs = 0;
   #isOlder: Promise<boolean> | undefined;
   /** What it has listed holds until the next action. */
-  #older: OlderAgent | undefined;
+  #older: LegacyAgentReader | undefined;
 
   constructor(context: HandlerContext, cluster: ClusterRecord) {
     this.#context = context;
@@ -65,7 +64,7 @@ export class AgentClient implements BorrowedClient {
   readonly read = async <K extends ReadKind>(read: Read<K>): Promise<Answer<K>> => {
     const kind: K = read.kind;
     if (!(await this.#hasOlderAgent())) return this.#parsed(await this.#ask(read, {}), ANSWERS[kind], kind);
-    this.#older ??= new OlderAgent(this.#cluster, async (known, schema, alone) =>
+    this.#older ??= new LegacyAgentReader(this.#cluster, async (known, schema, alone) =>
       this.#parsed(await this.#ask(known, {}, alone), schema, known.kind),
     );
     return this.#older.read(read);
@@ -73,7 +72,7 @@ export class AgentClient implements BorrowedClient {
 
   readonly act = async (action: Action, expiresAt: number, basis?: Precondition): Promise<Outcome> => {
     const { clock } = this.#context;
-    if (!FIRST_ACTIONS.includes(action.kind) && (await this.#hasOlderAgent())) {
+    if (!LEGACY_ACTIONS.includes(action.kind) && (await this.#hasOlderAgent())) {
       return { result: "refused", status: 403, message: agentCannot(this.#cluster.name, "do that") };
     }
     this.#older = undefined;
@@ -96,7 +95,7 @@ export class AgentClient implements BorrowedClient {
     return this.#isOlder;
   }
 
-  async #ask(ask: Ask, terms: Content, alone = false): Promise<AskResult | undefined> {
+  async #ask(ask: Ask, terms: Content, alone = false): Promise<RequestResult | undefined> {
     const text = JSON.stringify(ask);
     const key = alone ? text : JSON.stringify(terms);
     const open = this.#filling.get(key);
@@ -111,7 +110,7 @@ export class AgentClient implements BorrowedClient {
 
   /** It leaves once the questions that were asked together have joined it. */
   #begin(key: string, terms: Content): Bundle {
-    const leave = (): Promise<AskResult[]> => {
+    const leave = (): Promise<RequestResult[]> => {
       if (this.#filling.get(key) === bundle) this.#filling.delete(key);
       return this.#send(bundle, terms);
     };
@@ -120,17 +119,19 @@ export class AgentClient implements BorrowedClient {
     return bundle;
   }
 
-  async #send({ asks, bulky, secret }: Bundle, terms: Content): Promise<AskResult[]> {
+  async #send({ asks, bulky, secret }: Bundle, terms: Content): Promise<RequestResult[]> {
     const [json, { answerMs, bytes }] = [`[${asks.join(",")}]`, bulky ? BULKY : USUAL];
     const sealed = secret && (await this.#context.vault.seal(json, { kind: "call", name: this.#cluster.name }));
     const content = { ...terms, asks: sealed || json, sealed: secret || undefined };
     const placedAt = this.#context.clock.now();
-    const packed = await placeCall(this.#context, this.#cluster, content, answerMs);
+    const packed = await callAgent(this.#context, this.#cluster, content, answerMs);
     this.#waitedMs += this.#context.clock.now() - placedAt;
-    return packed === undefined ? asks.map(() => EXPIRED) : (resultsSchema.safeParse(unpack(packed, bytes)).data ?? []);
+    return packed === undefined
+      ? asks.map(() => EXPIRED)
+      : (resultsSchema.safeParse(decompress(packed, bytes)).data ?? []);
   }
 
-  #parsed<T>(result: AskResult | undefined, schema: z.ZodType<T>, kind: string): T {
+  #parsed<T>(result: RequestResult | undefined, schema: z.ZodType<T>, kind: string): T {
     if (result && "error" in result) throw new ClusterError(result.error.reason, result.error.message);
     try {
       return schema.parse(result?.answer);

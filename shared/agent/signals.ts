@@ -1,10 +1,10 @@
 /** Lets one who waits within a process go on early. A ring may be missed, so every wait has its end. */
 export class Signals {
-  readonly #after: (ms: number, ring: () => void) => () => void;
+  readonly #after: (ms: number, notify: () => void) => () => void;
   readonly #waiting = new Map<string, Set<() => void>>();
 
   /** `after` starts a timer, and gives the way to cancel it. */
-  constructor(after: (ms: number, ring: () => void) => () => void) {
+  constructor(after: (ms: number, notify: () => void) => () => void) {
     this.#after = after;
   }
 
@@ -22,12 +22,12 @@ export class Signals {
     });
   }
 
-  ring(name: string): void {
+  notify(name: string): void {
     for (const wake of [...(this.#waiting.get(name) ?? [])]) wake();
   }
 }
 
-export const systemSignals = new Signals((ms, ring) => {
-  const timer = setTimeout(ring, ms);
+export const systemSignals = new Signals((ms, notify) => {
+  const timer = setTimeout(notify, ms);
   return () => clearTimeout(timer);
 });

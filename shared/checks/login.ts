@@ -1,5 +1,5 @@
+import { basicAuthorization } from "../http/connector.ts";
 import type { WebProblem } from "../http/request.ts";
-import { basicAuthorization } from "../kube/http/dial.ts";
 import { readStoredSecret, type SecretSource, valueUnder } from "./stored-secret.ts";
 
 export interface Login {

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Web } from "../handler-context.ts";
+import { parseJson } from "../http/body.ts";
 import { shownUrl, type WebAnswer } from "../http/request.ts";
-import { parseJson } from "../kube/http/read-body.ts";
 import type { CheckResult } from "../model/check-result.ts";
 import { CALL_DEADLINE_MS } from "../model/cluster-client.ts";
 import { excerpt, listOf, trimEnd } from "../text/wording.ts";

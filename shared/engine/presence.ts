@@ -1,5 +1,5 @@
 import type { AccessReason } from "../errors.ts";
-import { LONGEST_DOZE_MS, PROTOCOL, type Visit } from "../model/agent/protocol.ts";
+import { MAX_POLL_INTERVAL_MS, type Poll, PROTOCOL } from "../model/agent/protocol.ts";
 import type { Presence } from "../model/records/agent.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import { VERSION } from "../product.ts";
@@ -48,14 +48,14 @@ export function whyAway(
       message: `${subject} has not called this pipeline yet. To install it: fleetroll manifest --agent`,
     };
   const message =
-    presence.problem && now < presence.heardAt + 4 * LONGEST_DOZE_MS
+    presence.problem && now < presence.heardAt + 4 * MAX_POLL_INTERVAL_MS
       ? `${subject} calls, but cannot work. ${presence.problem}`
       : `${subject} was last heard from at ${isoTime(presence.heardAt)}. Check its way to this pipeline. ${SEE_ITS_LOG}`;
   return { reason: "Unreachable", message };
 }
 
 /** Why this agent must never be given a call. */
-export function whyUnfit(cluster: ClusterRecord, presence: Presence | undefined, visit: Visit): string | undefined {
+export function whyUnfit(cluster: ClusterRecord, presence: Presence | undefined, visit: Poll): string | undefined {
   if (visit.protocol !== PROTOCOL) {
     const older = visit.protocol < PROTOCOL ? "agent" : "pipeline";
     return `The agent (${visit.version}) speaks protocol ${visit.protocol}, and the pipeline (${VERSION}) speaks ${PROTOCOL}. Upgrade the ${older}.`;
@@ -69,7 +69,7 @@ export function whyUnfit(cluster: ClusterRecord, presence: Presence | undefined,
 export function afterVainVisit(
   cluster: string,
   before: Presence | undefined,
-  visit: Visit,
+  visit: Poll,
   why: string | undefined,
   now: number,
 ): Presence | undefined {
@@ -80,7 +80,7 @@ export function afterVainVisit(
 
 export interface Arrival {
   cluster: string;
-  visit: Visit;
+  visit: Poll;
   /** It has work, or has brought some. */
   busy: boolean;
   /** The cluster should be looked at. */
@@ -107,7 +107,7 @@ export function stayOf(
   const holdMs = visit.brief ? 0 : holdFor(now < busyAt + ATTENTIVE_MS);
   const dozes = !visit.brief && holdMs === 0;
   const againInMs = dozes
-    ? Math.min(LONGEST_DOZE_MS, Math.max(LEAST_DOZE_MS, Math.round((now - busyAt) / 2)))
+    ? Math.min(MAX_POLL_INTERVAL_MS, Math.max(LEAST_DOZE_MS, Math.round((now - busyAt) / 2)))
     : undefined;
   const looked = before?.lookAt ?? 0;
   const apartMs = visit.changed ? LOOKS_APART_MS : LOOKS_AFTER_MISS_MS;

@@ -1,11 +1,11 @@
 import { request as httpRequest, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
 import { createSecureContext } from "node:tls";
 import { ClusterError, errorCode } from "../errors.ts";
-import { chooseProxy, loginOf } from "../kube/http/choose-proxy.ts";
-import { basicAuthorization, dial, ProxyError } from "../kube/http/dial.ts";
 import { VERSION } from "../product.ts";
 import { SECOND } from "../time/clock.ts";
 import { formatDuration } from "../time/duration.ts";
+import { basicAuthorization, dial, ProxyError } from "./connector.ts";
+import { chooseProxy, loginOf } from "./proxy.ts";
 
 export interface WebRequest {
   method?: "GET" | "POST" | "DELETE";

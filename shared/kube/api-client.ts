@@ -2,6 +2,8 @@ import { setMaxListeners } from "node:events";
 import { addAbortSignal } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ClusterError, UserError } from "../errors.ts";
+import { readBody, readLines } from "../http/body.ts";
+import type { HttpRequest } from "../http/exchange.ts";
 import { CALL_DEADLINE_MS, type StillWanted } from "../model/cluster-client.ts";
 import { type Credential, publicServer } from "../model/credential.ts";
 import { CONTROLLER_NAME } from "../model/labels.ts";
@@ -13,10 +15,28 @@ import { withDeadline } from "../time/deadline.ts";
 import { type ApiPath, impossibleName } from "./api-paths.ts";
 import { type ApiReply, errorOf, isDenial, parseFailure } from "./api-reply.ts";
 import type { SavedLogin } from "./auth/identity.ts";
-import type { HttpRequest } from "./http/messages.ts";
-import { readBody, readLines } from "./http/read-body.ts";
-import { ServerTime } from "./server-time.ts";
 import { type Exchange, Session } from "./session.ts";
+
+/** The API server's clock, as its `Date` headers show it: rounded down to the second. */
+export class ServerTime {
+  #last: { date: number; receivedAt: number } | undefined;
+
+  observe(dateHeader: string | undefined): void {
+    const date = Date.parse(dateHeader ?? "");
+    if (!Number.isNaN(date)) this.#last = { date, receivedAt: performance.now() };
+  }
+
+  /** It is at least this late on the server. Undefined until a reply has told the time. */
+  earliest(): number | undefined {
+    return this.#last && Math.floor(this.#last.date + performance.now() - this.#last.receivedAt);
+  }
+
+  /** The local clock has the milliseconds, so it is believed as far as it agrees with the server's. */
+  estimate(clock: Clock): number {
+    const earliest = this.earliest();
+    return earliest === undefined ? clock.now() : Math.min(Math.max(clock.now(), earliest), earliest + SECOND);
+  }
+}
 
 const MAX_ATTEMPTS = 6;
 const FIRST_BACKOFF_MS = 125;

@@ -1,8 +1,8 @@
 import { STATUS_CODES } from "node:http";
 import * as z from "zod";
 import { ClusterError } from "../errors.ts";
+import { parseJson } from "../http/body.ts";
 import type { Refusal } from "../model/observations.ts";
-import { parseJson } from "./http/read-body.ts";
 
 const MAX_MESSAGE_LENGTH = 2000;
 

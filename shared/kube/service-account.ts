@@ -8,12 +8,11 @@ import { DAY, SECOND } from "../time/clock.ts";
 import { ApiClient, type ClientOptions } from "./api-client.ts";
 import { type ApiPath, pathOf } from "./api-paths.ts";
 import { parseReply } from "./api-reply.ts";
-import { getObject } from "./fetch-objects.ts";
+import { readIdentity } from "./connect.ts";
+import { getObject } from "./list.ts";
 import { ACCOUNT, ACCOUNT_TOKEN, accountObjects, type KubeObject } from "./rbac.ts";
-import { readPermissions } from "./reads/permissions.ts";
-import { readIdentity } from "./reads/readers.ts";
-import { anyObjectSchema } from "./views/metadata.ts";
-import { secretSchema } from "./views/secret.ts";
+import { readPermissions } from "./reads/cluster.ts";
+import { anyObjectSchema, secretSchema } from "./views/metadata.ts";
 
 const TRIES = 25;
 const PAUSE_MS = 200;

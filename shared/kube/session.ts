@@ -1,15 +1,15 @@
 import type { SecureContext } from "node:tls";
 import { ClusterError, errorCode } from "../errors.ts";
+import { Transport } from "../http/client.ts";
+import { type HttpRequest, type HttpResponse, wasCutOff } from "../http/exchange.ts";
+import { chooseProxy } from "../http/proxy.ts";
+import { trustBeside, trustIn, trustOf } from "../http/trust.ts";
 import { type Credential, publicServer } from "../model/credential.ts";
 import { DeadlinePassed } from "../time/deadline.ts";
 import { unauthorized } from "./api-reply.ts";
 import type { Identity, IdentitySource, Surroundings } from "./auth/identity.ts";
-import { identitySource, impersonationHeaders } from "./auth/identity-source.ts";
-import { chooseProxy } from "./http/choose-proxy.ts";
-import { explainFailure, explainSilence } from "./http/explain-failure.ts";
-import { type HttpRequest, type HttpResponse, wasCutOff } from "./http/messages.ts";
-import { Transport } from "./http/transport.ts";
-import { trustBeside, trustIn, trustOf } from "./http/trust.ts";
+import { identitySource, impersonationHeaders } from "./auth/login.ts";
+import { explainFailure, explainSilence } from "./connection-errors.ts";
 
 export interface Exchange {
   response: HttpResponse;

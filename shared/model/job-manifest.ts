@@ -1,34 +1,32 @@
+import type { V1Container, V1EnvVar, V1JobSpec, V1PodSpec } from "@kubernetes/client-node";
 import type { Labels } from "./labels.ts";
 
-/** The parts of a `batch/v1` Job that fleetroll reads back. The rest is passed to the API server as it is. */
+/** A `batch/v1` Job. The fields that fleetroll always sets, and reads back, are required. */
 export interface JobManifest {
   apiVersion: "batch/v1";
   kind: "Job";
   metadata: { name: string; namespace: string; labels: Labels; annotations: Labels };
-  spec: {
-    backoffLimit: number;
-    activeDeadlineSeconds?: number;
-    template: { metadata: { labels: Labels; annotations: Labels }; spec: PodSpec };
-    [field: string]: unknown;
-  };
+  spec: JobSpec;
 }
 
-export interface PodSpec {
-  serviceAccountName?: string;
+interface JobSpec extends V1JobSpec {
+  backoffLimit: number;
+  template: { metadata: { labels: Labels; annotations: Labels }; spec: PodSpec };
+}
+
+export interface PodSpec extends V1PodSpec {
   /** A Job runs one step, so it has one container. */
   containers: [ContainerSpec];
-  [field: string]: unknown;
 }
 
-export interface ContainerSpec {
+export interface ContainerSpec extends V1Container {
   name: JobStep;
   image: string;
-  env: { name: string; value?: string; valueFrom?: unknown }[];
-  [field: string]: unknown;
+  env: V1EnvVar[];
 }
 
 export const JOB_STEPS = ["prepare", "pull", "snapshot", "upgrade"] as const;
 export type JobStep = (typeof JOB_STEPS)[number];
 
-/** On a Job and its pod: the node's whole name, which a label may be too short for. */
+/** On a Job and its pod: the node's full name, which may be too long for a label. */
 export const JOB_NODE_ANNOTATION = "fleetroll/node";

@@ -1,6 +1,6 @@
 import type { Hosting } from "../../../functions/agent/desk.ts";
 import { type Signals, systemSignals } from "../../../shared/agent/signals.ts";
-import { LONGEST_HOLD_MS } from "../../../shared/model/agent/protocol.ts";
+import { MAX_LONG_POLL_MS } from "../../../shared/model/agent/protocol.ts";
 import { SECOND } from "../../../shared/time/clock.ts";
 
 // A held request costs a TLS connection's memory. Past these, agents doze as they do on AWS.
@@ -28,7 +28,7 @@ export class LongPolls {
       this.#held.delete(seat);
       if (this.#closed || this.#held.size >= (attentive ? MAX_ATTENTIVE : MAX_IDLE)) return 0;
       this.#held.add(seat);
-      return LONGEST_HOLD_MS;
+      return MAX_LONG_POLL_MS;
     };
     try {
       return await work({ holdFor, pollMs: POLL_MS }, () => this.#closed);
@@ -39,6 +39,6 @@ export class LongPolls {
 
   close(): void {
     this.#closed = true;
-    for (const { cluster } of this.#held) this.#signals.ring(`agent ${cluster}`);
+    for (const { cluster } of this.#held) this.#signals.notify(`agent ${cluster}`);
   }
 }

@@ -1,6 +1,6 @@
 import { unlessLost } from "../../../shared/adapters/vault.ts";
 import type { HandlerContext } from "../../../shared/handler-context.ts";
-import { digestOfNodes } from "../../../shared/kube/node-news.ts";
+import { digestOfNodes } from "../../../shared/kube/node-digest.ts";
 import type { ClusterClient } from "../../../shared/model/cluster-client.ts";
 import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";

@@ -1,3 +1,4 @@
+import type { V1PodAffinityTerm } from "@kubernetes/client-node";
 import { digestOf } from "../../data/digest.ts";
 import { REFUSED_EXIT_CODE, scriptOf } from "../../distributions/node-scripts.ts";
 import { JOB_NODE_ANNOTATION, type JobManifest, type JobStep, type PodSpec } from "../../model/job-manifest.ts";
@@ -107,7 +108,7 @@ export function buildJob(input: JobInput): JobManifest {
 }
 
 /** fleetroll keeps its own Jobs apart by itself. This keeps them from system-upgrade-controller's too. */
-function apartFrom({ metadata, spec }: Plan): object {
+function apartFrom({ metadata, spec }: Plan): V1PodAffinityTerm {
   const [key, value] = spec.exclusive ? [EXCLUSIVE_LABEL, "true"] : [PLAN_NAME_LABEL, metadata.name];
   return {
     labelSelector: { matchExpressions: [{ key, operator: "In", values: [value] }] },

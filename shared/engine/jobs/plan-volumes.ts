@@ -1,3 +1,4 @@
+import type { V1Volume } from "@kubernetes/client-node";
 import { digestOf } from "../../data/digest.ts";
 import { isDnsLabel } from "../../model/names.ts";
 import type { Plan, PlanContainer } from "../../model/plan.ts";
@@ -7,7 +8,7 @@ const SECRETS_FOLDER = "/run/system-upgrade/secrets";
 /** A pod's volume, and where its one container sees it. */
 export interface Mounted {
   name: string;
-  source: Record<string, unknown>;
+  source: Omit<V1Volume, "name">;
   mountPath: string;
   readOnly?: true;
 }

@@ -1,9 +1,9 @@
 import { spawn } from "node:child_process";
 import * as z from "zod";
 import { ClusterError, errorCode } from "../../errors.ts";
+import { parseJson } from "../../http/body.ts";
 import { type Credential, type ExecPlugin, publicServer } from "../../model/credential.ts";
 import { DeadlinePassed, withDeadline } from "../../time/deadline.ts";
-import { parseJson } from "../http/read-body.ts";
 import type { Identity, Surroundings } from "./identity.ts";
 
 const MAX_OUTPUT_BYTES = 1024 * 1024;

@@ -1,4 +1,4 @@
-import type { Listing } from "../fetch-objects.ts";
+import type { Listing } from "../list.ts";
 import type { Tracked } from "../views/metadata.ts";
 
 const MAX_GONE = 1000;

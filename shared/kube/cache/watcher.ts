@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { ClusterError } from "../../errors.ts";
+import { parseJson } from "../../http/body.ts";
 import { backoffMs } from "../../time/backoff.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { withDeadline } from "../../time/deadline.ts";
 import type { ApiClient } from "../api-client.ts";
-import { type ListRequest, listObjects } from "../fetch-objects.ts";
-import { parseJson } from "../http/read-body.ts";
+import { type ListRequest, listObjects } from "../list.ts";
 import type { Tracked } from "../views/metadata.ts";
 import { Freshness } from "./freshness.ts";
 import { ObjectCache } from "./object-cache.ts";

@@ -11,7 +11,7 @@ import {
 import type { ApiClient } from "../api-client.ts";
 import { impossibleName } from "../api-paths.ts";
 import { type ApiReply, errorOf, parseReply, refusalOf, succeeded } from "../api-reply.ts";
-import { ListTooLarge, tryListing } from "../fetch-objects.ts";
+import { ListTooLarge, tryListing } from "../list.ts";
 import { keyOf, listOf, text } from "../views/metadata.ts";
 
 const UNKNOWN_KIND: Unlisted = { unlisted: "unknown-kind" };

@@ -67,3 +67,10 @@ export function track<View>(metadata: Metadata, view: View): Tracked<View> {
 export function sortedViews<View>(objects: Tracked<View>[]): View[] {
   return objects.toSorted((a, b) => (a.key < b.key ? -1 : 1)).map((object) => object.view);
 }
+
+export const secretSchema = z.object({
+  metadata: metadataSchema,
+  type: orElse(z.string(), "Opaque"),
+  immutable: orElse(z.boolean(), undefined),
+  data: textMap,
+});

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { JOB_STEPS } from "../../model/job-manifest.ts";
-import type { JobPodView, PodView } from "../../model/observations.ts";
+import type { JobPodView, JobView, PodView } from "../../model/observations.ts";
+import { nodeTermSchema, type Placement, type Toleration } from "../../model/placement.ts";
 import {
   conditionsSchema,
   instant,
@@ -10,9 +11,37 @@ import {
   section,
   type Tracked,
   text,
+  textMap,
   track,
 } from "./metadata.ts";
-import { placementFields, placementOf } from "./placement.ts";
+
+/** Admission gives these to every pod, and they concern only nodes that are down. */
+const DEFAULT_TOLERATIONS = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+
+/** The fields of a pod's spec that `placementOf` reads. */
+export const placementFields = {
+  nodeSelector: textMap,
+  affinity: section({
+    nodeAffinity: section({
+      requiredDuringSchedulingIgnoredDuringExecution: section({ nodeSelectorTerms: listOf(nodeTermSchema) }),
+    }),
+  }),
+  tolerations: listOf(z.object({ key: text, operator: text, value: text, effect: text })),
+};
+
+/** Undefined for the usual pod, which any untainted node can take. */
+export function placementOf(spec: z.output<z.ZodObject<typeof placementFields>>): Placement | undefined {
+  const nodeTerms = spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms;
+  const tolerations = spec.tolerations
+    .filter(({ key }) => !DEFAULT_TOLERATIONS.includes(key))
+    .map(({ key, operator, value, effect }): Toleration => ({ key, effect, ...(operator !== "Exists" && { value }) }));
+  const placement: Placement = {
+    ...(Object.keys(spec.nodeSelector).length > 0 && { nodeSelector: spec.nodeSelector }),
+    ...(nodeTerms.length > 0 && { nodeTerms }),
+    ...(tolerations.length > 0 && { tolerations }),
+  };
+  return Object.keys(placement).length > 0 ? placement : undefined;
+}
 
 const MIRROR_ANNOTATION = "kubernetes.io/config.mirror";
 /** A pod that fails for any other reason may have run, even if it shows no container. */
@@ -207,3 +236,24 @@ function hasRun({ containerID, state, lastState }: Container): boolean {
   // When a pod ends, the kubelet writes this state also for a container that never got as far as its image.
   return state.terminated.reason !== "ContainerStatusUnknown" || containerID !== "";
 }
+
+export const jobSchema = z
+  .object({
+    metadata: metadataSchema,
+    spec: section({ ttlSecondsAfterFinished: orElse(z.number(), undefined) }),
+    status: section({ failed: orElse(z.number(), 0), conditions: conditionsSchema }),
+  })
+  .transform(({ metadata, spec, status }): Tracked<JobView> => {
+    const end = status.conditions.find(
+      ({ type, status }) => ["Complete", "Failed"].includes(type) && status === "True",
+    );
+    return track(metadata, {
+      namespace: metadata.namespace,
+      name: metadata.name,
+      uid: metadata.uid,
+      deleting: metadata.deletionTimestamp !== undefined,
+      hasTtl: spec.ttlSecondsAfterFinished !== undefined,
+      failedPods: status.failed,
+      ...(end && { verdict: { succeeded: end.type === "Complete", reason: end.reason, message: end.message } }),
+    });
+  });

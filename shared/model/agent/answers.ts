@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Outcome } from "../actions.ts";
 import { MAX_CLUSTER_NODES } from "../limits.ts";
 import { type Answer, type ClusterObject, COMPONENTS, FLAGGED_COMPONENTS, type ReadKind } from "../observations.ts";
-import { isObject, list, textsByKey } from "./frugal.ts";
+import { isObject, list, textsByKey } from "./bounded.ts";
 
 // What the pipeline takes from an agent. Much of it ends up in records, so every text is bounded.
 

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { SECOND } from "../../time/clock.ts";
-import { list } from "./frugal.ts";
+import { list } from "./bounded.ts";
 
 // What an agent and a pipeline say to each other. Any two versions of fleetroll with the same protocol work together.
 
@@ -10,16 +10,16 @@ export const LEVEL = 2;
 export const EXCHANGE_PATH = "/v1/agents/:cluster/exchange";
 
 /** Within the minute after which proxies commonly give a request up. */
-export const LONGEST_HOLD_MS = 50 * SECOND;
-export const LONGEST_DOZE_MS = 90 * SECOND;
+export const MAX_LONG_POLL_MS = 50 * SECOND;
+export const MAX_POLL_INTERVAL_MS = 90 * SECOND;
 export const MAX_CALLS = 10;
 /** One reply must fit into one request. */
-export const MAX_PACKED_BYTES = 3.5 * 1024 * 1024;
+export const MAX_COMPRESSED_BYTES = 3.5 * 1024 * 1024;
 
 const id = z.string().regex(/^[\w.-]{1,100}$/);
 
 /** Every protocol has these, so that a mismatch can be named. */
-export const greetingSchema = z.object({
+export const versionsSchema = z.object({
   protocol: z.int().min(1).max(9999),
   version: z.string().regex(/^[\w.+-]{1,64}$/),
 });
@@ -28,12 +28,12 @@ const replySchema = z.object({
   id,
   packed: z
     .string()
-    .max(MAX_PACKED_BYTES)
+    .max(MAX_COMPRESSED_BYTES)
     .regex(/^[\w-]+$/),
 });
 export type Reply = z.infer<typeof replySchema>;
 
-export const visitSchema = greetingSchema.extend({
+export const pollSchema = versionsSchema.extend({
   level: z.int().min(1).max(9999).optional(),
   /** Of `kube-system`. An agent that has yet to read it says why, and is given no call. */
   uid: id.optional(),
@@ -44,23 +44,23 @@ export const visitSchema = greetingSchema.extend({
   brief: z.boolean().optional(),
   replies: list(replySchema, MAX_CALLS).optional(),
 });
-export type Visit = z.infer<typeof visitSchema>;
+export type Poll = z.infer<typeof pollSchema>;
 
-const handedCallSchema = z.object({
+const deliveredCallSchema = z.object({
   id,
   /** Reads, or actions. Each is parsed on its own, so that an agent can say which one it does not know. */
   asks: z.array(z.unknown()),
   /** No action may leave later than this after the agent sent its request. So neither side needs the other's clock. */
   withinMs: z.number(),
 });
-export type HandedCall = z.infer<typeof handedCallSchema>;
+export type DeliveredCall = z.infer<typeof deliveredCallSchema>;
 
-export const mailSchema = z.object({
-  calls: z.array(handedCallSchema).max(MAX_CALLS).optional(),
+export const pollResponseSchema = z.object({
+  calls: z.array(deliveredCallSchema).max(MAX_CALLS).optional(),
   /** Without it, the agent comes again at once. */
   againInMs: z.number().min(0).optional(),
 });
-export type Mail = z.infer<typeof mailSchema>;
+export type PollResponse = z.infer<typeof pollResponseSchema>;
 
 /** A reply has one for each ask. */
 export const resultSchema = z.union([
@@ -69,4 +69,4 @@ export const resultSchema = z.union([
   }),
   z.object({ answer: z.unknown() }),
 ]);
-export type AskResult = z.infer<typeof resultSchema>;
+export type RequestResult = z.infer<typeof resultSchema>;

@@ -2,7 +2,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, it } from "vitest";
-import { inCluster } from "../../../runtime/agent/own-cluster.ts";
+import { inClusterLogin } from "../../../runtime/agent/config.ts";
 import { podsToDrain } from "../../../shared/engine/node/drain-filters.ts";
 import { synth } from "../../cdk/synth.ts";
 import { useCli } from "../../support/fixtures.ts";
@@ -34,7 +34,7 @@ it.each([
 it("in a pod it takes the pod's account, whose token rotates, and no proxy to its own API", () => {
   const cli = useCli();
   cli.write("ca.crt", "PEM");
-  expect(inCluster({ KUBERNETES_SERVICE_HOST: "fd00::1", HTTPS_PROXY: "http://proxy.test" }, cli.folder)).toEqual({
+  expect(inClusterLogin({ KUBERNETES_SERVICE_HOST: "fd00::1", HTTPS_PROXY: "http://proxy.test" }, cli.folder)).toEqual({
     credential: { server: "https://[fd00::1]:443", certificateAuthority: "PEM", tokenFile: join(cli.folder, "token") },
     env: {},
   });

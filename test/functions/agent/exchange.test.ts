@@ -2,12 +2,12 @@ import { randomBytes } from "node:crypto";
 import { describe, expect, it } from "vitest";
 import { LAMBDA_HOSTING } from "../../../functions/agent/desk.ts";
 import { observeCluster } from "../../../functions/observe-cluster/handler.ts";
-import { perform } from "../../../runtime/agent/perform.ts";
+import { executeCall } from "../../../runtime/agent/agent.ts";
 import { steadyClock } from "../../../runtime/agent/steady-clock.ts";
 import { createSandboxCluster } from "../../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../../sandbox/timeline.ts";
+import { compress, decompress } from "../../../shared/agent/compression.ts";
 import { stayOf } from "../../../shared/engine/presence.ts";
-import { pack, unpack } from "../../../shared/kube/packing.ts";
 import { ANSWERS } from "../../../shared/model/agent/answers.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
@@ -87,7 +87,7 @@ describe("an action that is late is not carried out", () => {
     const travelling = client.act(cordon, START + 2 * SECOND);
     const call = await take();
     pass(SECOND + 1);
-    await visit({ replies: [await perform(cluster.client(), call, START + SECOND, () => {})] });
+    await visit({ replies: [await executeCall(cluster.client(), call, START + SECOND, () => {})] });
     expect(await travelling).toEqual({ result: "expired" });
     expect(cluster.node("w1").unschedulable).toBe(false);
   });
@@ -97,7 +97,7 @@ describe("an action that is late is not carried out", () => {
     const acting = client.act(cordon, START + HOUR).catch((error) => error);
     const call = await take();
     pass(5 * SECOND + 1);
-    await visit({ replies: [await perform(cluster.client(), call, START, () => {})] });
+    await visit({ replies: [await executeCall(cluster.client(), call, START, () => {})] });
     expect(await acting).toMatchObject({ reason: "Unreachable", message: expect.stringContaining("too late") });
     expect(cluster.node("w1").unschedulable).toBe(false);
   });
@@ -124,7 +124,7 @@ describe("a call", () => {
     const calls = (await Promise.all([visit(), visit()])).flatMap((mail) => mail.calls ?? []);
     expect(calls).toHaveLength(1);
     const answer = { objects: [{ key: "a", content: { data: randomBytes(900_000).toString("hex") } }] };
-    await visit({ replies: [{ id: calls[0].id, packed: pack([{ answer }]) }] });
+    await visit({ replies: [{ id: calls[0].id, packed: compress([{ answer }]) }] });
     expect(await reading).toEqual(answer);
     expect(await mailbox()).toEqual([]);
   });
@@ -142,16 +142,16 @@ describe("a call", () => {
     expect(JSON.stringify(await mailbox())).not.toContain("c2VjcmV0");
     const { id, asks } = await take();
     expect(asks).toEqual([action]);
-    await visit({ replies: [{ id, packed: pack([{ answer: { result: "done" } }]) }] });
+    await visit({ replies: [{ id, packed: compress([{ answer: { result: "done" } }]) }] });
     await acting;
   });
 
   it.each([
-    ["of another shape", pack([{ answer: { uid: 7 } }])],
-    ["with a text past its bound", pack([{ answer: { uid: "u".repeat(400), version: "v" } }])],
-    ["that is missing", pack([])],
+    ["of another shape", compress([{ answer: { uid: 7 } }])],
+    ["with a text past its bound", compress([{ answer: { uid: "u".repeat(400), version: "v" } }])],
+    ["that is missing", compress([])],
     ["that is no gzip", "AAAA"],
-    ["that unpacks to 20 MB", pack([{ answer: { uid: "u", version: "v", rest: "x".repeat(2e7) } }])],
+    ["that unpacks to 20 MB", compress([{ answer: { uid: "u", version: "v", rest: "x".repeat(2e7) } }])],
   ])("refuses an answer %s", async (_title, packed) => {
     const { client, take, visit } = await useShip();
     const reading = client.read({ kind: "identity" }).catch((error) => error);
@@ -170,7 +170,7 @@ describe("a call", () => {
       Array(9e5).fill(0),
     ]) {
       const reading = client.read({ kind: "objects", apiVersion: "v1", objectKind: "Pod" }).catch((error) => error);
-      await visit({ replies: [{ id: (await take()).id, packed: pack(results) }] });
+      await visit({ replies: [{ id: (await take()).id, packed: compress(results) }] });
       expect(await reading).toMatchObject({ reason: "Unreachable", message: expect.stringContaining("too large") });
     }
     expect(ANSWERS.allPods.safeParse(Array(1000).fill({})).error.issues).toHaveLength(1);
@@ -185,8 +185,8 @@ describe("a call", () => {
       { kind: "createJob", job: { apiVersion: "v1", kind: "Pod" } },
       { ...cordon, onlyIf: "new" },
     ];
-    const { packed } = await perform(cluster.client(), { id: "1", asks, withinMs: HOUR }, START, () => {});
-    expect(unpack(packed, 1e6)).toEqual(
+    const { packed } = await executeCall(cluster.client(), { id: "1", asks, withinMs: HOUR }, START, () => {});
+    expect(decompress(packed, 1e6)).toEqual(
       asks.map(() => ({
         error: { reason: "Unreachable", message: expect.stringContaining("the pipeline's version") },
       })),
@@ -207,8 +207,8 @@ describe("an agent's token", () => {
     expect(known.status).toBe(401);
     expect(await asShop()).toEqual({ status: 200 });
     const { id } = await take();
-    await asShop({ replies: [{ id, packed: pack([{ answer: false }]) }] });
-    await visit({ replies: [{ id, packed: pack([{ answer: true }]) }] });
+    await asShop({ replies: [{ id, packed: compress([{ answer: false }]) }] });
+    await visit({ replies: [{ id, packed: compress([{ answer: true }]) }] });
     expect(await reading).toBe(true);
     for await (const entry of home.store.everything())
       expect(JSON.stringify(entry)).not.toContain(other.token.slice(-40));
@@ -242,7 +242,7 @@ describe("an agent's token", () => {
     const looking = observeCluster(context, { cluster: "ship" });
     const identity = { uid: "uid-of-the-shop", version: OLD };
     for (const answer of [identity, identity, []]) {
-      await visit({ brief: true, replies: [{ id: (await take()).id, packed: pack([{ answer }]) }] });
+      await visit({ brief: true, replies: [{ id: (await take()).id, packed: compress([{ answer }]) }] });
     }
     await looking;
     expect((await context.table.get(CLUSTER, keys.cluster("ship"))).uid).toBe("uid-of-the-shop");

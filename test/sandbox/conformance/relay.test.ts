@@ -18,7 +18,7 @@ function relayed(direct, world) {
       },
       watched: { watch: () => () => {} },
       // One that the cluster refuses could not say where it is, and would be given no call.
-      visit: (visit) => office.post("ship", token, { ...visit, uid: "uid", problem: undefined }),
+      poll: (poll) => office.post("ship", token, { ...poll, uid: "uid", problem: undefined }),
       ...{ clock: systemClock, random: Math.random, log() {} },
       signals: new Signals((ms, ring) => clearTimeout.bind(null, setTimeout(ring, ms))),
     });

@@ -1,10 +1,9 @@
 import { describe, expect, it } from "vitest";
 import { createSandboxCluster } from "../../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../../sandbox/timeline.ts";
-import { OlderAgent } from "../../../shared/agent/older-agent.ts";
+import { compress } from "../../../shared/agent/compression.ts";
+import { LEGACY_READS, LegacyAgentReader } from "../../../shared/agent/legacy-agent.ts";
 import { ClusterError } from "../../../shared/errors.ts";
-import { pack } from "../../../shared/kube/packing.ts";
-import { FIRST_READS } from "../../../shared/model/agent/first-level.ts";
 import { LEVEL } from "../../../shared/model/agent/protocol.ts";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { useOffice } from "../../functions/agent/office.ts";
@@ -31,7 +30,7 @@ const oldPod = (pod) => ({
 function askFirstRelease(client, asked = []) {
   return async (read, schema) => {
     asked.push(read.objectKind ?? read.kind);
-    expect(FIRST_READS).toContain(read.kind);
+    expect(LEGACY_READS).toContain(read.kind);
     expect([read.since, read.which === "unsteady"]).toEqual([undefined, false]);
     const answer = await client.read(read);
     const trim = { node: oldNode, nodes: (nodes) => nodes.map(oldNode), allPods: (pods) => pods.map(oldPod) }[
@@ -48,7 +47,7 @@ async function sceneWithOlderAgent() {
   const { connect } = scene.home.outside;
   scene.home.outside.connect = (...args) => {
     const client = connect(...args);
-    return { ...client, read: (read) => new OlderAgent({ name: "edge" }, askFirstRelease(client)).read(read) };
+    return { ...client, read: (read) => new LegacyAgentReader({ name: "edge" }, askFirstRelease(client)).read(read) };
   };
   await scene.home.restart();
   return scene;
@@ -77,7 +76,7 @@ describe("through an agent of the first release", () => {
     scene.home.outside.connect = (...args) => {
       const client = connect(...args);
       const older = { ...client, read: (read) => client.read(read.kind === "logs" ? { ...read, mask: [] } : read) };
-      return { ...client, read: (read) => new OlderAgent({ name: "edge" }, askFirstRelease(older)).read(read) };
+      return { ...client, read: (read) => new LegacyAgentReader({ name: "edge" }, askFirstRelease(older)).read(read) };
     };
     await scene.home.restart();
     const secret = { apiVersion: "v1", kind: "Secret", metadata: { name: "repo" }, data: { file } };
@@ -135,7 +134,7 @@ describe("its lists of whole objects", () => {
 
   it("answer today's reads, and each is asked for once", async () => {
     const asked = [];
-    const agent = new OlderAgent({ name: "ship" }, askFirstRelease(ship().client(), asked));
+    const agent = new LegacyAgentReader({ name: "ship" }, askFirstRelease(ship().client(), asked));
 
     expect(await agent.read({ kind: "pods", node: "w1" })).toMatchObject([{ name: "web-1", ready: true }]);
     expect(await agent.read({ kind: "workloads", wanted: [WEB, { ...WEB, name: "gone" }] })).toMatchObject([
@@ -157,7 +156,7 @@ describe("its lists of whole objects", () => {
     const owner = { apiVersion: "ceph.rook.io/v1", kind: "CephCluster", name: "ceph" };
     const metadata = { namespace: "rook", name: "osd", ownerReferences: [owner] };
     cluster.putObject({ apiVersion: "policy/v1", kind: "PodDisruptionBudget", metadata });
-    const agent = new OlderAgent({ name: "ship" }, askFirstRelease(cluster.client()));
+    const agent = new LegacyAgentReader({ name: "ship" }, askFirstRelease(cluster.client()));
     expect(await agent.read({ kind: "budgets" })).toMatchObject([{ name: "osd", owner }]);
   });
 
@@ -165,7 +164,7 @@ describe("its lists of whole objects", () => {
     const cluster = ship();
     cluster.addPod({ name: "till", node: "w1" });
     const ask = askFirstRelease(cluster.client());
-    const agent = new OlderAgent({ name: "ship" }, (read, schema) =>
+    const agent = new LegacyAgentReader({ name: "ship" }, (read, schema) =>
       read.kind === "objects" ? Promise.reject(new ClusterError("Unreachable", "too large")) : ask(read, schema),
     );
 
@@ -193,6 +192,6 @@ it("an agent that names no level is asked nothing that it does not know, until i
   await visit({ level: LEVEL });
   const reading = (await office.clientFor("ship")).read({ kind: "rivalPods" });
   const call = await eventually(async () => (await visit({ level: LEVEL })).calls?.[0] ?? false);
-  await visit({ level: LEVEL, replies: [{ id: call.id, packed: pack([{ answer: [] }]) }] });
+  await visit({ level: LEVEL, replies: [{ id: call.id, packed: compress([{ answer: [] }]) }] });
   expect(await reading).toEqual([]);
 });

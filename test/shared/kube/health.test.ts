@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { settingsIn } from "../../../shared/kube/views/node-args.ts";
+import { settingsIn } from "../../../shared/kube/views/node.ts";
 import { failure, startStub } from "./stub-server.ts";
 
 const METRIC = "apiserver_requested_deprecated_apis";

@@ -4,7 +4,7 @@ import { pipeline } from "node:stream";
 import { text } from "node:stream/consumers";
 import { createSecureContext, createServer as createTlsServer } from "node:tls";
 import { describe, expect, it } from "vitest";
-import { Transport } from "../../../shared/kube/http/transport.ts";
+import { Transport } from "../../../shared/http/client.ts";
 import { eventually } from "../../support/eventually.ts";
 import { startGate } from "../../support/gate.ts";
 import { listen } from "../../support/loopback.ts";

@@ -4,10 +4,10 @@ import { createServer as createHttpsServer } from "node:https";
 import { connect, createServer } from "node:net";
 import { inspect } from "node:util";
 import { describe, expect, it } from "vitest";
-import { addressOf } from "../../../runtime/agent/address.ts";
-import { uplinkTo } from "../../../runtime/agent/uplink.ts";
-import { chooseProxy } from "../../../shared/kube/http/choose-proxy.ts";
-import { explainFailure } from "../../../shared/kube/http/explain-failure.ts";
+import { readAgentConfig } from "../../../runtime/agent/config.ts";
+import { createPipelineClient } from "../../../runtime/agent/pipeline-client.ts";
+import { chooseProxy } from "../../../shared/http/proxy.ts";
+import { explainFailure } from "../../../shared/kube/connection-errors.ts";
 import { createAuthority } from "../../support/certificates.ts";
 import { eventually } from "../../support/eventually.ts";
 import { freePorts, listen } from "../../support/loopback.ts";
@@ -177,9 +177,11 @@ describe("a kubeconfig's authority", () => {
   it("is read in the same way from an agent's FLEETROLL_CA", async () => {
     const stub = await startStub(() => ({ status: 503, body: {} }), { ca: undefined, ...leaf });
     const env = { FLEETROLL_TOKEN: "token", FLEETROLL_CA: middle.cert };
-    const uplink = uplinkTo(addressOf({ server: stub.credential.server, cluster: "ship" }, env));
-    expect(await uplink.visit({})).toEqual({ problem: expect.stringContaining("answered 503") });
-    uplink.close();
+    const pipelineClient = createPipelineClient(
+      readAgentConfig({ server: stub.credential.server, cluster: "ship" }, env),
+    );
+    expect(await pipelineClient.poll({})).toEqual({ problem: expect.stringContaining("answered 503") });
+    pipelineClient.close();
   });
 });
 

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import { NotAdmitted } from "../../../functions/agent/login.ts";
-import { Agent, type AgentParts } from "../../../runtime/agent/agent.ts";
+import { Agent, type AgentDependencies } from "../../../runtime/agent/agent.ts";
 import type { SandboxCluster } from "../../../sandbox/cluster.ts";
 import { Signals } from "../../../shared/agent/signals.ts";
 import type { Action } from "../../../shared/model/actions.ts";
-import { mailSchema } from "../../../shared/model/agent/protocol.ts";
+import { pollResponseSchema } from "../../../shared/model/agent/protocol.ts";
 import { HOUR, SECOND } from "../../../shared/time/clock.ts";
 import { faultyClient, type Sender } from "../faults/faulty-client.ts";
 import { Worker } from "../worker.ts";
@@ -23,7 +23,7 @@ export function startAgent(deployment: AgentDeployment, name: string, onEnd: (re
   let asked: { call: string; ask: unknown }[] = [];
   let refused = false;
 
-  const visit: AgentParts["visit"] = (body) =>
+  const visit: AgentDependencies["visit"] = (body) =>
     new Promise((resolve, reject) => {
       if (worker.dead) return;
       const request = { cluster: cluster.name, token, body: JSON.stringify(body), abandoned: false };
@@ -33,7 +33,7 @@ export function startAgent(deployment: AgentDeployment, name: string, onEnd: (re
           open.delete(request);
           if ("refusal" in response) return reject(response.refusal);
           if ("problem" in response) return resolve(response);
-          const mail = mailSchema.parse(JSON.parse(response.body));
+          const mail = pollResponseSchema.parse(JSON.parse(response.body));
           if (mail.calls) asked = mail.calls.flatMap(({ id, asks }) => asks.map((ask) => ({ call: id, ask })));
           resolve(mail);
         }),
@@ -61,13 +61,13 @@ export function startAgent(deployment: AgentDeployment, name: string, onEnd: (re
     if (!network.isDown && random.chance(0.7)) for (const request of open) request.abandoned = true;
     onEnd(refused);
   };
-  const log: AgentParts["log"] = (level, message) => {
+  const log: AgentDependencies["log"] = (level, message) => {
     if (level === "error") world.sawError(name, new Error(message));
     if (!worker.dead) world.trace?.note(`${name}: ${message}`, message.startsWith("Asked"));
   };
   const signals = new Signals((ms, ring) => world.scheduler.after(ms, () => worker.dead || ring()));
   const own = { read: client.read, act };
-  new Agent({ cluster: own, watched, visit, clock: worker.clock, signals, random: () => random.fraction(), log })
+  new Agent({ cluster: own, watched, poll: visit, clock: worker.clock, signals, random: () => random.fraction(), log })
     .run()
     .catch((error) => {
       refused = error instanceof NotAdmitted;

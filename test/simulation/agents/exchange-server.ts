@@ -6,7 +6,7 @@ import { LongPolls } from "../../../runtime/embedded/serve/long-polls.ts";
 import type { Item } from "../../../shared/adapters/store.ts";
 import { Signals } from "../../../shared/agent/signals.ts";
 import type { Action } from "../../../shared/model/actions.ts";
-import { visitSchema } from "../../../shared/model/agent/protocol.ts";
+import { pollSchema } from "../../../shared/model/agent/protocol.ts";
 import { createTable } from "../../../shared/state/table.ts";
 import { SECOND } from "../../../shared/time/clock.ts";
 import type { Sender } from "../faults/faulty-client.ts";
@@ -153,7 +153,7 @@ export class ExchangeServer {
     try {
       const cluster = await admitted();
       if (!allowances.spend(name)) return { problem: "it calls too often" };
-      const visit = visitSchema.parse(JSON.parse(body));
+      const visit = pollSchema.parse(JSON.parse(body));
       // A function is not told that its caller has gone.
       const visitor = { cluster, admitted, visit, hasLeft: () => longPolls !== undefined && request.abandoned };
       const { mail, useful } = await (longPolls

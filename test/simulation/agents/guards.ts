@@ -5,7 +5,7 @@ export const AGENT_GUARDS: Record<"expiry" | "basis", Guard> = {
   expiry: {
     promise: "Calendar",
     name: "the agent's look at an action's expiry",
-    cuts: [["../../cli/agent/perform.ts", "sentAt + withinMs", "Infinity"]],
+    cuts: [["../../cli/agent/agent.ts", "sentAt + withinMs", "Infinity"]],
     harm: /after it had expired|after a pause was stored/,
     seed: 24,
   },

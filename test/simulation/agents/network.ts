@@ -1,10 +1,10 @@
-import { LONGEST_HOLD_MS } from "../../../shared/model/agent/protocol.ts";
+import { MAX_LONG_POLL_MS } from "../../../shared/model/agent/protocol.ts";
 import { SECOND } from "../../../shared/time/clock.ts";
 import type { Agents } from "./agents.ts";
 import type { ExchangeServer, Request, Response } from "./exchange-server.ts";
 
 /** As uplink.ts has it. */
-const REQUEST_MS = LONGEST_HOLD_MS + 15 * SECOND;
+const REQUEST_MS = MAX_LONG_POLL_MS + 15 * SECOND;
 
 /** The way from one cluster to one home. */
 export class Network {

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { parse, stringify } from "yaml";
-import { OlderAgent } from "../../../../shared/agent/older-agent.ts";
-import { readKubeadmEdits } from "../../../../shared/kube/reads/kubeadm-edits.ts";
+import { LegacyAgentReader } from "../../../../shared/agent/legacy-agent.ts";
+import { readKubeadmEdits } from "../../../../shared/kube/reads/kubeadm.ts";
 import { MINUTE } from "../../../../shared/time/clock.ts";
 import { server, worker } from "../../../functions/step-cluster/one-cluster.ts";
 import { naming } from "../../../functions/step-cluster/report.ts";
@@ -200,7 +200,10 @@ describe("the preflight of a kubeadm cluster", () => {
     const { connect } = t.home.outside;
     t.home.outside.connect = (...args) => {
       const client = connect(...args);
-      return { ...client, read: (read) => new OlderAgent({ name: "edge" }, (ask) => client.read(ask)).read(read) };
+      return {
+        ...client,
+        read: (read) => new LegacyAgentReader({ name: "edge" }, (ask) => client.read(ask)).read(read),
+      };
     };
     await t.home.restart();
     await t.apply([], { plans: undefined, kubernetes: TARGET });

@@ -1,0 +1,203 @@
+import * as z from "zod";
+import { editsOf, type Manifest } from "../../engine/preflight/manifest-edits.ts";
+import { parseImage } from "../../model/image.ts";
+import type { Labels } from "../../model/labels.ts";
+import { type Answer, COMPONENTS, type ComponentView, type KubeadmView } from "../../model/observations.ts";
+import { parseVersion } from "../../model/version.ts";
+import type { ApiClient } from "../api-client.ts";
+import { fieldSelector, pathOf } from "../api-paths.ts";
+import { errorOf } from "../api-reply.ts";
+import { getObject, listObjects, tryListing } from "../list.ts";
+import { conditionsSchema, listOf, metadataSchema, orElse, section, text, textMap } from "../views/metadata.ts";
+
+export interface StaticPod {
+  view: ComponentView;
+  annotations: Labels;
+  /** Its command, and then its arguments. */
+  words: string[];
+  /** The names in its environment. */
+  variables: string[];
+  /** Only those of the node's own files. */
+  mounts: { name: string; mountPath: string; hostPath: string }[];
+}
+
+const containerSchema = z.object({
+  name: text,
+  image: text,
+  command: listOf(z.string()),
+  args: listOf(z.string()),
+  env: listOf(z.object({ name: text })),
+  volumeMounts: listOf(z.object({ name: text, mountPath: text })),
+});
+
+const staticPodSchema = z.object({
+  metadata: metadataSchema,
+  spec: section({
+    nodeName: text,
+    containers: listOf(containerSchema),
+    volumes: listOf(z.object({ name: text, hostPath: section({ path: text }) })),
+  }),
+  status: section({ conditions: conditionsSchema }),
+});
+
+function staticPodOf({ metadata, spec, status }: z.output<typeof staticPodSchema>): StaticPod[] {
+  const name = COMPONENTS.find((each) => each === metadata.labels.component);
+  // A control plane that this cluster merely hosts has the same labels, and a controller of its own.
+  const hosted = metadata.ownerReferences.some(({ kind }) => kind !== "Node");
+  if (!name || hosted || spec.nodeName === "") return [];
+  const container = spec.containers.find((each) => each.name === name) ?? spec.containers[0];
+  const down = status.conditions.some((condition) => condition.type === "Ready" && condition.status !== "True");
+  const { image = "", command = [], args = [], env = [], volumeMounts = [] } = container ?? {};
+  const view = { pod: metadata.name, node: spec.nodeName, name, tag: parseImage(image).tag ?? "", down };
+  const mounts = volumeMounts.flatMap((mount) => {
+    const hostPath = spec.volumes.find((volume) => volume.name === mount.name)?.hostPath.path;
+    return hostPath ? [{ ...mount, hostPath }] : [];
+  });
+  const variables = env.map((variable) => variable.name);
+  return [{ view, annotations: metadata.annotations, words: [...command, ...args], variables, mounts }];
+}
+
+export async function readStaticPods(api: ApiClient): Promise<StaticPod[]> {
+  const query = { labelSelector: `component in (${COMPONENTS.join(",")})` };
+  const { items } = await listObjects(
+    api,
+    { path: pathOf("pods", { namespace: "kube-system" }), query },
+    staticPodSchema,
+  );
+  return items.flatMap(staticPodOf).sort((a, b) => (a.view.pod < b.view.pod ? -1 : 1));
+}
+
+export async function readComponents(api: ApiClient): Promise<ComponentView[]> {
+  return (await readStaticPods(api)).map(({ view }) => view);
+}
+
+const summarySchema = z.object({
+  kubernetesVersion: text,
+  etcd: section({ external: z.object({}).nullish(), local: section({ imageTag: text }) }),
+});
+
+/** Null without the ConfigMap, and with no content if that is not YAML. */
+export async function readClusterConfiguration(api: ApiClient): Promise<{ content: unknown } | null> {
+  const path = pathOf("configmaps", { namespace: "kube-system", name: "kubeadm-config" });
+  const configMap = await getObject(api, path, z.object({ metadata: metadataSchema, data: textMap }));
+  if (!configMap) return null;
+  // It is CommonJS, of which a bundle's chunk has only the default export.
+  const { parseDocument } = (await import("yaml")).default;
+  const document = parseDocument(configMap.data.ClusterConfiguration ?? "");
+  return { content: document.errors.length > 0 ? undefined : document.toJS() };
+}
+
+export async function readKubeadmConfig(api: ApiClient): Promise<KubeadmView | null> {
+  const document = await readClusterConfiguration(api);
+  if (!document) return null;
+  const found = summarySchema.safeParse(document.content).data;
+  return {
+    version: found?.kubernetesVersion ?? "",
+    externalEtcd: Boolean(found?.etcd.external),
+    pinnedEtcd: found?.etcd.local.imageTag || undefined,
+  };
+}
+
+export async function hasApiGroup(api: ApiClient, name: string): Promise<boolean> {
+  const groups = await getObject(api, ["apis"], z.object({ groups: listOf(z.object({ name: text })) }));
+  return groups?.groups.some((group) => group.name === name) ?? false;
+}
+
+const known = orElse(z.string(), undefined).transform((value) => value || undefined);
+const argValue = orElse(z.coerce.string(), "");
+
+const extras = {
+  // A list in v1beta4, and a map before it.
+  extraArgs: z.union([
+    listOf(z.object({ name: z.string(), value: argValue, mergeMethod: known })),
+    z.record(z.string(), argValue).transform((map) => Object.entries(map).map(([name, value]) => ({ name, value }))),
+  ]),
+  extraEnvs: listOf(z.object({ name: text })),
+  extraVolumes: listOf(z.object({ mountPath: text })),
+};
+
+const configurationSchema = z.object({
+  kubernetesVersion: text,
+  certificatesDir: known,
+  clusterName: known,
+  networking: orElse(z.object({ dnsDomain: known, podSubnet: known, serviceSubnet: known }), undefined),
+  apiServer: section(extras),
+  controllerManager: section(extras),
+  scheduler: section(extras),
+  dns: section({ disabled: z.boolean().nullish() }),
+  etcd: section({
+    local: section({ ...extras, dataDir: known }),
+    external: orElse(
+      z.object({ endpoints: listOf(z.string()), caFile: text, certFile: text, keyFile: text }),
+      undefined,
+    ),
+  }),
+});
+
+/** kubeadm notes a server's address on its pods, and goes by that when it upgrades them. */
+function addressOf({ view, annotations }: StaticPod): Pick<Manifest, "host" | "port"> {
+  const key = view.name === "etcd" ? "etcd.advertise-client-urls" : "kube-apiserver.advertise-address.endpoint";
+  const [, host, port] =
+    /^(?:https:\/\/)?([^,/]+):(\d+)$/.exec(annotations[`kubeadm.kubernetes.io/${key}`] ?? "") ?? [];
+  return { host, port };
+}
+
+function manifestOf(pod: StaticPod, applied: string): Manifest {
+  const { view, annotations: _annotations, ...content } = pod;
+  const version = (view.name !== "etcd" && parseVersion(view.tag)) || parseVersion(applied);
+  return { node: view.node, component: view.name, minor: version?.minor ?? 0, ...addressOf(pod), ...content };
+}
+
+const fields = z.record(z.string(), z.unknown());
+const templateFields = section({ "f:spec": section({ "f:template": section({ "f:spec": orElse(fields, {}) }) }) });
+const deploymentSchema = z.object({
+  metadata: z.object({ managedFields: listOf(z.object({ manager: text, fieldsV1: templateFields })) }),
+});
+
+/** The fields of the pod's spec, and of its containers, that a manager has set. */
+function fieldNames(spec: Record<string, unknown>): string[] {
+  const { "f:containers": containers, ...rest } = spec;
+  const inContainers = Object.values(fields.safeParse(containers).data ?? {}).map(
+    (each) => fields.safeParse(each).data,
+  );
+  return [rest, ...inContainers]
+    .flatMap((each) => Object.keys(each ?? {}))
+    .filter((key) => key.startsWith("f:"))
+    .map((key) => key.slice(2));
+}
+
+/** By its managed fields. Other writers than kubectl may well put their changes back. */
+async function readCoreDnsEdits(api: ApiClient): Promise<string[] | undefined> {
+  const path = pathOf("deployments", { namespace: "kube-system" });
+  const query = { fieldSelector: fieldSelector({ "metadata.name": "coredns" }) };
+  const listed = await tryListing(api, { path, query }, deploymentSchema);
+  if (!("items" in listed)) {
+    if (listed.status === 403) return undefined;
+    throw errorOf(listed);
+  }
+  const managers = listed.items.flatMap(({ metadata }) => metadata.managedFields);
+  if (!managers.some(({ manager }) => manager === "kubeadm")) return [];
+  const edited = managers
+    .filter(({ manager }) => manager.startsWith("kubectl-"))
+    .flatMap(({ fieldsV1 }) => fieldNames(fieldsV1["f:spec"]["f:template"]["f:spec"]));
+  // A new image is what the upgrade is for.
+  return [...new Set(edited)].filter((name) => name !== "image").sort();
+}
+
+export async function readKubeadmEdits(api: ApiClient): Promise<Answer<"kubeadmEdits">> {
+  const [document, pods, coreDns] = await Promise.all([
+    readClusterConfiguration(api),
+    readStaticPods(api),
+    readCoreDnsEdits(api),
+  ]);
+  const config = configurationSchema.safeParse(document?.content).data;
+  if (!config) {
+    return {
+      unread: "Its configuration cannot be read. See: kubectl -n kube-system get configmap kubeadm-config -o yaml",
+    };
+  }
+  const manifests = pods
+    .filter(({ view }) => view.name !== "etcd" || !config.etcd.external)
+    .map((pod) => editsOf(manifestOf(pod, config.kubernetesVersion), config));
+  return { manifests, coreDns: config.dns.disabled ? [] : coreDns };
+}
