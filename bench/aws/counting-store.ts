@@ -1,4 +1,4 @@
-import { matters, plainActionOf, SHARDS, shardOf } from "../../shared/adapters/aws/store.ts";
+import { hasEffect, SHARDS, shardOf, singleItemAction } from "../../shared/adapters/aws/store.ts";
 import type { Item, Key, Store, Write } from "../../shared/adapters/store.ts";
 import type { Usage } from "./usage.ts";
 
@@ -86,9 +86,9 @@ export function countingStore(store: Store, usage: Usage, onUse?: OnUse): Store 
     },
     async transact(all) {
       const applied = await store.transact(all);
-      const writes = all.filter(matters);
+      const writes = all.filter(hasEffect);
       if (writes.length > 0) usage.tableCalls++;
-      const factor = writes.length === 1 && plainActionOf("", writes[0]) ? 1 : 2;
+      const factor = writes.length === 1 && singleItemAction("", writes[0]) ? 1 : 2;
       for (const one of writes) write(one, { factor, applied });
       return applied;
     },

@@ -1,15 +1,21 @@
-import type { Counters, Item, Key, Page, Query, Store, Write } from "./store.ts";
-import { checkWrites } from "./store.ts";
-
-function idOf({ partition, sort }: Key): string {
-  return `${partition}\n${sort}`;
-}
+import {
+  type Counters,
+  checkWrites,
+  type Item,
+  type Key,
+  keyId,
+  keyOfWrite,
+  type Page,
+  type Query,
+  type Store,
+  type Write,
+} from "./store.ts";
 
 function compare(a: string, b: string): number {
   return Buffer.compare(Buffer.from(a), Buffer.from(b));
 }
 
-/** Reads through to a store, and keeps every write to itself. Nothing that is written here ever falls due. */
+/** For dry runs: reads through to `base`, but keeps all writes in memory. Nothing written here ever becomes due. */
 export function overlayStore(base: Store): Store {
   /** An entry without an item is a deletion. */
   const written = new Map<string, { key: Key; item?: Item }>();
@@ -17,21 +23,21 @@ export function overlayStore(base: Store): Store {
   const deleted = new Set<string>();
 
   async function get(key: Key): Promise<Item | undefined> {
-    const below = written.has(idOf(key)) ? undefined : await base.get(key);
-    return written.has(idOf(key)) ? written.get(idOf(key))?.item : below;
+    const fromBase = written.has(keyId(key)) ? undefined : await base.get(key);
+    return written.has(keyId(key)) ? written.get(keyId(key))?.item : fromBase;
   }
 
-  async function query(asked: Query): Promise<Page> {
-    const { partition, prefix = "", after, limit } = asked;
-    const order = (a: string, b: string): number => (asked.descending ? compare(b, a) : compare(a, b));
-    const { items, next } = await base.query(asked);
+  async function query(request: Query): Promise<Page> {
+    const { partition, prefix = "", after, limit } = request;
+    const order = (a: string, b: string): number => (request.descending ? compare(b, a) : compare(a, b));
+    const { items, next } = await base.query(request);
     const inPage = ({ sort, partition: own }: Key): boolean =>
       own === partition &&
       sort.startsWith(prefix) &&
       (after === undefined || order(sort, after) > 0) &&
       (next === undefined || order(sort, next) <= 0);
     const merged = [
-      ...items.filter(({ key }) => !written.has(idOf(key))),
+      ...items.filter(({ key }) => !written.has(keyId(key))),
       ...[...written.values()].flatMap(({ key, item }) => (item && inPage(key) ? item : [])),
     ].sort((a, b) => order(a.key.sort, b.key.sort));
     return merged.length > limit
@@ -42,13 +48,13 @@ export function overlayStore(base: Store): Store {
   function apply(write: Write): void {
     if (write.type === "put") {
       const item = { ...write.item, value: JSON.parse(JSON.stringify(write.item.value)) };
-      written.set(idOf(item.key), { key: item.key, item });
+      written.set(keyId(item.key), { key: item.key, item });
     } else if (write.type === "delete") {
-      written.set(idOf(write.key), { key: write.key });
-      added.delete(idOf(write.key));
-      deleted.add(idOf(write.key));
+      written.set(keyId(write.key), { key: write.key });
+      added.delete(keyId(write.key));
+      deleted.add(keyId(write.key));
     } else if (write.type === "add") {
-      added.set(idOf(write.key), summed(added.get(idOf(write.key)) ?? {}, write.amounts));
+      added.set(keyId(write.key), addCounters(added.get(keyId(write.key)) ?? {}, write.amounts));
     }
   }
 
@@ -58,24 +64,23 @@ export function overlayStore(base: Store): Store {
     async transact(writes): Promise<boolean> {
       checkWrites(writes);
       const conditions = writes.flatMap((write) =>
-        write.type === "add" || write.expect === "any"
-          ? []
-          : { key: write.type === "put" ? write.item.key : write.key, expect: write.expect },
+        write.type === "add" || write.expect === "any" ? [] : { key: keyOfWrite(write), expect: write.expect },
       );
-      const below = await Promise.all(conditions.map(({ key }) => base.get(key)));
-      const hold = conditions.every(({ key, expect }, index) => {
-        const item = written.has(idOf(key)) ? written.get(idOf(key))?.item : below[index];
+      const fromBase = await Promise.all(conditions.map(({ key }) => base.get(key)));
+      const satisfied = conditions.every(({ key, expect }, index) => {
+        const item = written.has(keyId(key)) ? written.get(keyId(key))?.item : fromBase[index];
         return expect === "absent" ? !item : item?.revision === expect.revision;
       });
-      if (hold) for (const write of writes) apply(write);
-      return hold;
+      if (satisfied) for (const write of writes) apply(write);
+      return satisfied;
     },
     due: async () => ({ entries: [] }),
-    counters: async (key) => summed(deleted.has(idOf(key)) ? {} : await base.counters(key), added.get(idOf(key)) ?? {}),
+    counters: async (key) =>
+      addCounters(deleted.has(keyId(key)) ? {} : await base.counters(key), added.get(keyId(key)) ?? {}),
   };
 }
 
-function summed(counters: Counters, amounts: Counters): Counters {
+function addCounters(counters: Counters, amounts: Counters): Counters {
   const sums = new Map(Object.entries(counters));
   for (const [name, amount] of Object.entries(amounts)) sums.set(name, (sums.get(name) ?? 0) + amount);
   return Object.fromEntries(sums);

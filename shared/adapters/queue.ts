@@ -1,8 +1,8 @@
 import { backoffMs } from "../time/backoff.ts";
 
-/** Queues with what SQS offers: a message arrives at least once, in any order. */
+/** Named queues with the guarantees of SQS: a message arrives at least once, in any order. */
 export interface Queue {
-  /** Durable once it resolves. A delay past `MAX_DELAY_MS` is cut to that. */
+  /** Durable once it resolves. Delays are capped at `MAX_DELAY_MS`. */
   send(messages: Outgoing[]): Promise<void>;
   /** Takes up to `max` visible messages and hides them for `visibilityMs`. Does not wait for any. */
   receive(queue: string, max: number, visibilityMs: number): Promise<Delivery[]>;
@@ -11,7 +11,7 @@ export interface Queue {
   /** Makes a received message visible again after `delayMs`. */
   postpone(delivery: Delivery, delayMs: number): Promise<void>;
   deadLetters(queue: string, max: number): Promise<DeadLetter[]>;
-  /** Moves up to `max` dead letters back to their queue, as new messages, and says how many. */
+  /** Moves up to `max` dead letters back to their queue as new messages, and returns how many. */
   redrive(queue: string, max: number): Promise<number>;
 }
 
@@ -28,7 +28,7 @@ export interface Outgoing {
   queue: string;
   body: string;
   delayMs?: number;
-  /** It stands for a record's due time, so a later timer with the same body makes it needless. */
+  /** Sent for a record's due time, so a later timer with the same body replaces it. */
   timer?: boolean;
 }
 
@@ -45,7 +45,7 @@ export interface DeadLetter {
   sentAt: number;
 }
 
-/** For work whose messages nobody is to hear. */
+/** Drops every message. For dry runs, migrations and restores. */
 export const NO_QUEUE: Queue = {
   send: async () => {},
   receive: async () => [],

@@ -1,44 +1,50 @@
 import type * as z from "zod";
 import { UserError } from "../errors.ts";
 
-/** The state table. It offers only what DynamoDB offers too, so that the handlers run unchanged on either. */
+/**
+ * The key-value store that holds all state. It offers only what DynamoDB does, so handlers run unchanged on SQLite or
+ * AWS.
+ */
 export interface Store {
   /** Strongly consistent. */
   get(key: Key): Promise<Item | undefined>;
   /** Strongly consistent, in sort-key order (by UTF-8 bytes). A page may be short, or empty, and still have a `next`. */
   query(query: Query): Promise<Page>;
-  /** All or nothing, durable once it resolves. False means that a condition failed and nothing was written. */
+  /** Atomic, and durable once it resolves. False means that a condition failed and nothing was written. */
   transact(writes: Write[]): Promise<boolean>;
-  /** Keys whose `due` has come, oldest first. The index may lag: it only suggests work. */
+  /** Keys whose `due` time has passed, oldest first. The index may lag, so treat it as a hint. */
   due(now: number, limit: number, after?: string): Promise<DuePage>;
-  /** The sums of every `add` to that key. Counters that stand at zero may be left out. */
+  /** The totals of every `add` to that key. Counters at zero may be left out. */
   counters(key: Key): Promise<Counters>;
 }
 
-/** For backups alone: no handler may read the whole table. */
+/** Only for backups: no handler may scan the whole table. */
 export interface WholeStore extends Store {
-  /** Every item and every set of counters, in no order. It is a snapshot only where the adapter says so. */
+  /** Every item and every set of counters, unordered. Each adapter says whether this is a consistent snapshot. */
   everything(): AsyncIterable<Entry>;
 }
 
 export type Entry = { type: "item"; item: Item } | { type: "counters"; key: Key; counters: Counters };
-
-export const MAX_WRITES = 100;
-export const MAX_ITEM_BYTES = 400_000;
-export const MAX_TRANSACTION_BYTES = 4_000_000;
 
 export interface Key {
   partition: string;
   sort: string;
 }
 
+/** For use as a Map key. */
+export function keyId({ partition, sort }: Key): string {
+  return `${partition.length} ${partition}${sort}`;
+}
+
 export interface Item {
   key: Key;
-  /** Chosen by the writer and never used twice, so a deleted and remade item does not pass for the old one. */
+  /**
+   * Chosen by the writer and never reused, so an item that was deleted and recreated is not mistaken for the old one.
+   */
   revision: string;
   /** JSON. */
   value: unknown;
-  /** When somebody has to look at this item again, in epoch milliseconds. */
+  /** When a handler must process this item again, in epoch milliseconds. */
   due?: number;
 }
 
@@ -51,6 +57,10 @@ export type Write =
   | { type: "delete"; key: Key; expect: Expectation }
   | { type: "check"; key: Key; expect: Expectation }
   | { type: "add"; key: Key; amounts: Counters };
+
+export function keyOfWrite(write: Write): Key {
+  return write.type === "put" ? write.item.key : write.key;
+}
 
 /** Counters live under keys of their own: `get` and `query` do not see them, and `delete` removes them. */
 export type Counters = Record<string, number>;
@@ -74,12 +84,19 @@ export interface DuePage {
   next?: string;
 }
 
+// DynamoDB's limits. Every adapter enforces them, so what works in a local home also works on AWS.
+
+export const MAX_WRITES = 100;
+export const MAX_ITEM_BYTES = 400_000;
+export const MAX_TRANSACTION_BYTES = 4_000_000;
 const MAX_PARTITION_BYTES = 2048;
 export const MAX_SORT_BYTES = 1024;
 export const MAX_PAGE_BYTES = 1_000_000;
 export const MAX_PAGE_ROWS = 5000;
 
-/** A write that is within the limits. `json` is the item of a put, as it was when the caller handed it over. */
+/**
+ * A write that is within the limits. `json` is a put's item, serialised at once so that later changes do not affect it.
+ */
 export interface CheckedWrite {
   write: Write;
   key: Key;
@@ -115,7 +132,7 @@ function numbersOf(write: Write): number[] {
   return write.type === "put" && write.item.due !== undefined ? [write.item.due] : [];
 }
 
-/** Refuses what DynamoDB would refuse, so that it fails in the embedded home too. */
+/** Throws for anything that DynamoDB would reject. */
 export function checkWrites(writes: Write[]): CheckedWrite[] {
   if (writes.length > MAX_WRITES) {
     throw new Error(`A transaction holds at most ${MAX_WRITES} writes, not ${writes.length}.`);
@@ -123,7 +140,7 @@ export function checkWrites(writes: Write[]): CheckedWrite[] {
   const seen = new Set<string>();
   let total = 0;
   return writes.map((write) => {
-    const key = write.type === "put" ? write.item.key : write.key;
+    const key = keyOfWrite(write);
     checkKey(key);
     const name = JSON.stringify([key.partition, key.sort]);
     if (seen.has(name)) throw new Error(`A transaction names the key ${name} twice.`);
@@ -157,7 +174,7 @@ export function parseCursor<T>(schema: z.ZodType<T>, cursor: string): T {
   }
 }
 
-/** It never quotes the record, which may hold anything by now. */
+/** Never quotes the record, which could contain anything. */
 export function damagedRecord({ partition, sort }: Key, field?: string): UserError {
   return new UserError(
     `The record ${partition}/${sort} is damaged${field ? `, at ${field}` : ""}. Restore a backup into an empty pipeline.`,

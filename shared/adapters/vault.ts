@@ -1,7 +1,7 @@
 import { createCipheriv, createDecipheriv, createSecretKey, randomBytes } from "node:crypto";
 import { UserError } from "../errors.ts";
 
-/** Encrypts what the table must not hold in the clear. */
+/** Encrypts ("seals") what the store must not hold in clear text. */
 export interface Vault {
   seal(plaintext: string, binding: Binding): Promise<string>;
   /** Fails unless the binding is the one that the text was sealed with. */
@@ -17,10 +17,10 @@ export interface Binding {
   name: string;
 }
 
-/** The text will never open with this vault, as against a vault that is away for now. */
+/** A permanent failure to decrypt, as opposed to a vault that is temporarily unavailable. */
 export class Undecryptable extends UserError {}
 
-/** Nothing, for a text that is lost and can only be replaced. */
+/** Resolves to undefined if the text can never be decrypted. Other errors pass through. */
 export function unlessLost<T>(opening: Promise<T>): Promise<T | undefined> {
   return opening.catch((error: unknown) => {
     if (error instanceof Undecryptable) return undefined;
@@ -31,36 +31,40 @@ export function unlessLost<T>(opening: Promise<T>): Promise<T | undefined> {
 /** A sealed text begins with one of these and a dot. */
 export const FORMATS = { local: "v1", kms: "kms1" } as const;
 
-const MOVE = "Move state between homes with `fleetroll backup` and `fleetroll restore`, or import or apply it again.";
+const HOW_TO_MOVE =
+  "Move state between homes with `fleetroll backup` and `fleetroll restore`, or import or apply it again.";
 
-function unreadable({ kind, name }: Binding, cause: string): Undecryptable {
+function undecryptable({ kind, name }: Binding, cause: string): Undecryptable {
   return new Undecryptable(`The stored ${kind} ${JSON.stringify(name)} cannot be decrypted: ${cause}`, "unavailable");
 }
 
-export function altered(binding: Binding): Undecryptable {
-  return unreadable(binding, "it was altered, or sealed with another key. Import or apply it again.");
+export function alteredError(binding: Binding): Undecryptable {
+  return undecryptable(binding, "it was altered, or sealed with another key. Import or apply it again.");
 }
 
 export function requireFormat(sealed: string, format: string, binding: Binding): void {
   if (sealed.startsWith(`${format}.`)) return;
   if (sealed.startsWith(`${FORMATS.local}.`))
-    throw unreadable(binding, `it was sealed with a local home's key. ${MOVE}`);
-  if (sealed.startsWith(`${FORMATS.kms}.`)) throw unreadable(binding, `it was sealed with a KMS key on AWS. ${MOVE}`);
-  throw unreadable(binding, "its format is unknown. Upgrade fleetroll, or import or apply it again.");
+    throw undecryptable(binding, `it was sealed with a local home's key. ${HOW_TO_MOVE}`);
+  if (sealed.startsWith(`${FORMATS.kms}.`))
+    throw undecryptable(binding, `it was sealed with a KMS key on AWS. ${HOW_TO_MOVE}`);
+  throw undecryptable(binding, "its format is unknown. Upgrade fleetroll, or import or apply it again.");
 }
 
 export const KEY_BYTES = 32;
 
-const FORMAT = FORMATS.local;
 const CIPHER = "aes-256-gcm";
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
 function associatedData({ kind, name }: Binding): Buffer {
-  return Buffer.from(JSON.stringify([FORMAT, kind, name]));
+  return Buffer.from(JSON.stringify([FORMATS.local, kind, name]));
 }
 
-/** A sealed text is `v1.` and then, in base64url, the nonce, the ciphertext and the tag. */
+/**
+ * The vault of a local home, and the inner layer of the KMS vault. A sealed text is `v1.` followed by the nonce, the
+ * ciphertext and the tag in base64url.
+ */
 export function keyVault(key: Buffer): Vault {
   if (key.length !== KEY_BYTES) throw new Error(`A vault's key has ${KEY_BYTES} bytes, not ${key.length}.`);
   const secret = createSecretKey(key);
@@ -71,19 +75,19 @@ export function keyVault(key: Buffer): Vault {
       const cipher = createCipheriv(CIPHER, secret, nonce, { authTagLength: TAG_BYTES });
       cipher.setAAD(associatedData(binding));
       const bytes = Buffer.concat([nonce, cipher.update(plaintext, "utf8"), cipher.final(), cipher.getAuthTag()]);
-      return `${FORMAT}.${bytes.toString("base64url")}`;
+      return `${FORMATS.local}.${bytes.toString("base64url")}`;
     },
 
     async open(sealed, binding): Promise<string> {
-      requireFormat(sealed, FORMAT, binding);
-      const bytes = Buffer.from(sealed.slice(FORMAT.length + 1), "base64url");
+      requireFormat(sealed, FORMATS.local, binding);
+      const bytes = Buffer.from(sealed.slice(FORMATS.local.length + 1), "base64url");
       try {
         const decipher = createDecipheriv(CIPHER, secret, bytes.subarray(0, NONCE_BYTES), { authTagLength: TAG_BYTES });
         decipher.setAAD(associatedData(binding));
         decipher.setAuthTag(bytes.subarray(-TAG_BYTES));
         return Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]).toString();
       } catch {
-        throw altered(binding);
+        throw alteredError(binding);
       }
     },
   };

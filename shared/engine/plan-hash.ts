@@ -38,12 +38,12 @@ function hashedFields(plan: Plan): string[] {
   return paths ? paths.split(",").map((path) => digestText(plan, path)) : [];
 }
 
-/** A Plan that hashes a field with a sealed URL has its true hash only once that URL is opened. */
+/** If so, the Plan's real hash can be computed only after that URL is decrypted. */
 export function hashesSealedUrl(plan: Plan): boolean {
   return sealedIdsIn(hashedFields(plan)).length > 0;
 }
 
-/** The sealed URLs that its Jobs or its hash are made of. */
+/** The sealed URLs that the Plan's Jobs or its hash depend on. */
 export function urlsNeededToRun(plan: Plan): FoundUrl[] {
   const sealed = secretUrlsOf(plan).filter(({ url }) => sealedIdsIn(url).length > 0);
   return sealed.filter(({ use, url }) => use === "container" || hashedFields(plan).join().includes(url));
@@ -61,16 +61,17 @@ export function planHash(plan: Plan, version: string, secretHashes: Record<strin
   for (const { name, ignoreUpdates } of plan.spec.secrets ?? []) {
     if (ignoreUpdates) continue;
     const secret = secretHashes[name];
-    // Going on without it would give a hash that no node has, and upgrade them all again.
+    // Without it the hash would match no node, and they would all be upgraded again.
     if (typeof secret !== "string") throw new Error(`Plan ${plan.metadata.name} needs the hash of Secret ${name}`);
     hash.update(secret);
   }
   return hash.digest("hex");
 }
 
-// system-upgrade-controller reads a digest path from its own Go structs, turned into JSON and printed with fmt.Sprint.
+// system-upgrade-controller reads a digest path from its Go structs, converted to JSON and printed with fmt.Sprint. The
+// rest of this file reproduces that.
 
-/** Maps whose keys are the user's: an empty value stays in them, and the map is left out when it has none. */
+/** Maps with user-chosen keys. Empty values stay in them, but an empty map is left out. */
 const FREE_MAPS = new Set(["labels", "annotations", "matchLabels", "postCompleteLabels"]);
 /** Go keeps `false` and 0 in a pointer. These are the numbers and booleans that are not pointers. */
 const PLAIN_SCALARS = new Set([

@@ -3,7 +3,7 @@ import type { Labels } from "../model/labels.ts";
 import { isLabelKey, isLabelValue, LABEL_VALUE_RULE } from "../model/names.ts";
 import type { Selector } from "../model/selector.ts";
 import { nearest } from "../text/suggest.ts";
-import { quoted } from "../text/wording.ts";
+import { count, quoted } from "../text/wording.ts";
 
 const MAX_KEYS = 4;
 const MAX_VALUES = 3;
@@ -33,7 +33,7 @@ function meets({ operator, values = [] }: Requirement, value: string | undefined
   }
 }
 
-/** For people: kubectl's syntax, except that an empty value is `""` and the selector of everything is `{}`. */
+/** For messages: kubectl's syntax, except that an empty value is `""` and the empty selector is `{}`. */
 export function formatSelector(selector: Selector): string {
   const terms = [
     ...Object.entries(selector.matchLabels ?? {}).map(([key, value]) => `${key}=${visible(value)}`),
@@ -59,7 +59,7 @@ function formatRequirement({ key, operator, values = [] }: Requirement): string 
   }
 }
 
-/** What nodes really have for a selector's keys, or the keys nearest to one that none has. */
+/** Explains a selector that matches nothing: the values that exist for its keys, or similar keys if one is unknown. */
 export function nearestLabels(selector: Selector, labelSets: Labels[], noun = "node"): string {
   if (labelSets.length === 0) return `there are no ${noun}s`;
   const requirements: Requirement[] = [
@@ -69,9 +69,9 @@ export function nearestLabels(selector: Selector, labelSets: Labels[], noun = "n
     ...(selector.matchExpressions ?? []),
   ];
   const unmet = requirements.filter((each) => !labelSets.some((labels) => meets(each, labelOf(labels, each.key))));
-  // The keys at fault come first, so that the limit never hides them.
+  // Unmatched keys come first, so that the limit never hides them.
   const keys = [...new Set([...unmet, ...requirements].map(({ key }) => key))];
-  if (keys.length === 0) return counted(labelSets.length, noun);
+  if (keys.length === 0) return count(labelSets.length, noun);
   const phrases = keys.slice(0, MAX_KEYS).map((key) => {
     const values = valuesOf(key, labelSets, noun);
     if (values) return values;
@@ -91,9 +91,9 @@ function valuesOf(key: string, labelSets: Labels[], noun: string): string {
   const shown = [...counts]
     .sort(([a, countA], [b, countB]) => countB - countA || (a < b ? -1 : 1))
     .slice(0, MAX_VALUES)
-    .map(([value, count]) => `${key}=${JSON.stringify(value)} (${counted(count, noun)})`);
+    .map(([value, amount]) => `${key}=${JSON.stringify(value)} (${count(amount, noun)})`);
   const rest = counts.size - shown.length;
-  return `${shown.join(", ")}${rest > 0 ? ` and ${counted(rest, "more value")}` : ""}`;
+  return `${shown.join(", ")}${rest > 0 ? ` and ${count(rest, "more value")}` : ""}`;
 }
 
 /** A likely misspelling, then keys that share the prefix (as roles do) or the name. */
@@ -106,13 +106,9 @@ function keysNear(key: string, labelSets: Labels[]): string[] {
   return [...new Set(misspelt === undefined ? related : [misspelt, ...related])].slice(0, MAX_VALUES);
 }
 
-function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? "" : "s"}`;
-}
+type Requirement = NonNullable<Selector["matchExpressions"]>[number];
 
-export type Requirement = NonNullable<Selector["matchExpressions"]>[number];
-
-const FORMS = "write terms like ring=canary, ring!=canary, ring in (a,b), ring notin (a,b), ring or !ring";
+const SYNTAX_HINT = "write terms like ring=canary, ring!=canary, ring in (a,b), ring notin (a,b), ring or !ring";
 
 /** Reads kubectl's `-l` syntax, and whatever `formatSelector` prints. */
 export function parseSelector(text: string): Selector {
@@ -121,8 +117,8 @@ export function parseSelector(text: string): Selector {
     throw new UserError(`The selector ${quoted(text)} is not valid: ${fault}`);
   };
   const matchExpressions = splitTerms(text).map((term) => {
-    const requirement = parseTerm(term.trim()) ?? refuse(`cannot read ${quoted(term.trim())}; ${FORMS}`);
-    if (!isLabelKey(requirement.key)) refuse(`${quoted(requirement.key)} is not a label's key; ${FORMS}`);
+    const requirement = parseTerm(term.trim()) ?? refuse(`cannot read ${quoted(term.trim())}; ${SYNTAX_HINT}`);
+    if (!isLabelKey(requirement.key)) refuse(`${quoted(requirement.key)} is not a label's key; ${SYNTAX_HINT}`);
     const bad = requirement.values?.find((value) => !isLabelValue(value));
     if (bad !== undefined) refuse(`${quoted(bad)} is not a label's value; use ${LABEL_VALUE_RULE}`);
     return requirement;

@@ -1,7 +1,6 @@
 import { LRUCache } from "lru-cache";
 import * as z from "zod";
-import type { Counters, Item, Key, Query, Store } from "../adapters/store.ts";
-import { damagedRecord } from "../adapters/store.ts";
+import { type Counters, damagedRecord, type Item, type Key, keyId, type Query, type Store } from "../adapters/store.ts";
 import { UserError } from "../errors.ts";
 import type { Message } from "../model/messages.ts";
 
@@ -80,7 +79,7 @@ export function createTable(store: Store): Table {
 
   /** Only what was read is kept: a record as written may hold fields that its schema drops. */
   function parseOnce<T>(kind: RecordType<T>, item: Item): T {
-    const id = `${item.key.partition}\n${item.key.sort}`;
+    const id = keyId(item.key);
     const known = parsed.get(id);
     if (isOf(kind, known) && known.revision === item.revision) return known.record;
     const record = parseValue(kind, item);

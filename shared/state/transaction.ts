@@ -5,6 +5,7 @@ import {
   type Expectation,
   fitOneTransaction,
   type Key,
+  keyId,
   type Store,
   type Write,
 } from "../adapters/store.ts";
@@ -31,10 +32,6 @@ export interface State {
 
 export function paceOf({ pace }: State): Pace {
   return pace ?? EMBEDDED_PACE;
-}
-
-function idOf(key: Key): string {
-  return `${key.partition}\n${key.sort}`;
 }
 
 export function outgoing(message: Message, delayMs = 0): Outgoing {
@@ -86,21 +83,21 @@ export class Transaction {
 
   /** A write to the same key takes its place, whichever comes first. */
   discard(key: Key): void {
-    if (this.#writes.get(idOf(key))?.type === "put") return;
+    if (this.#writes.get(keyId(key))?.type === "put") return;
     this.#set(key, { type: "delete", key, expect: "any" });
   }
 
   requireUnchanged<T extends object>(kind: RecordType<T>, record: T): void {
     const key = kind.key(record);
-    if (!this.#writes.has(idOf(key))) this.#set(key, { type: "check", key, expect: this.#expect(record) });
+    if (!this.#writes.has(keyId(key))) this.#set(key, { type: "check", key, expect: this.#expect(record) });
   }
 
   requireAbsent(key: Key): void {
-    if (!this.#writes.has(idOf(key))) this.#set(key, { type: "check", key, expect: "absent" });
+    if (!this.#writes.has(keyId(key))) this.#set(key, { type: "check", key, expect: "absent" });
   }
 
   add(key: Key, counter: string, amount: number): void {
-    const earlier = this.#writes.get(idOf(key));
+    const earlier = this.#writes.get(keyId(key));
     const amounts: Counters = earlier?.type === "add" ? earlier.amounts : {};
     amounts[counter] = (amounts[counter] ?? 0) + amount;
     this.#set(key, { type: "add", key, amounts });
@@ -136,7 +133,7 @@ export class Transaction {
   }
 
   #set(key: Key, write: Write): void {
-    this.#writes.set(idOf(key), write);
+    this.#writes.set(keyId(key), write);
   }
 }
 

@@ -9,7 +9,12 @@ import { type Backoff, backoff } from "./backoff.ts";
 
 // A call with its retries ends within about 15 s. Nothing runs at the top level, so a bundle holds only the clients it uses.
 
-/** What is left out comes from the environment and the profile, as in any AWS tool. */
+const CONNECT_MS = 3 * SECOND;
+const ATTEMPT_MS = 5 * SECOND;
+const LONGEST_IDLE_MS = 30 * SECOND;
+const UNTIL_TIME_IS_UP = Number.POSITIVE_INFINITY;
+
+/** Anything omitted comes from the environment and the profile, as in any AWS tool. */
 export type ClientConfig = Pick<DynamoDBClientConfig, "region" | "credentials" | "profile"> & { endpoint?: string };
 
 function beforeEachCall({ dropStaleSockets }: ClientSettings) {
@@ -42,11 +47,6 @@ export function kmsClient(config: ClientConfig = {}): KMSClient {
   return client;
 }
 
-const CONNECT_MS = 3 * SECOND;
-const ATTEMPT_MS = 5 * SECOND;
-const LONGEST_IDLE_MS = 30 * SECOND;
-const UNTIL_TIME_IS_UP = Number.POSITIVE_INFINITY;
-
 interface RetryToken {
   getRetryCount(): number;
   getRetryDelay(): number;
@@ -65,9 +65,9 @@ function retryStrategy(): DynamoDBClientConfig["retryStrategy"] {
     async refreshRetryTokenForRetry(token, { errorType, error }): Promise<RetryToken> {
       const call = calls.get(token);
       const pause = error?.name === "TransactionInProgressException" ? call?.patient : call?.usual;
-      const passing = errorType === "THROTTLING" || errorType === "TRANSIENT";
+      const transient = errorType === "THROTTLING" || errorType === "TRANSIENT";
       // The SDK swallows this, and throws the last attempt's error.
-      if (!call || !passing || !(await pause?.())) throw new Error("No more attempts.");
+      if (!call || !transient || !(await pause?.())) throw new Error("No more attempts.");
       call.retries++;
       return token;
     },
@@ -76,8 +76,8 @@ function retryStrategy(): DynamoDBClientConfig["retryStrategy"] {
 }
 
 /**
- * No timer runs while Lambda has the process frozen, and a NAT gateway meanwhile drops idle connections without a word.
- * So a connection's age is read from the wall clock, when a request is about to take one.
+ * No timer runs while Lambda has frozen the process, and meanwhile a NAT gateway silently drops idle connections. So
+ * check each connection's age against the wall clock just before a request.
  */
 function staleSocketDropper(agent: HttpAgent): () => void {
   const idleSince = new WeakMap<Duplex, number>();
@@ -89,13 +89,13 @@ function staleSocketDropper(agent: HttpAgent): () => void {
   };
 }
 
-export interface ClientSettings {
+interface ClientSettings {
   config: Pick<DynamoDBClientConfig, "retryStrategy" | "requestHandler">;
   /** To be called before each request. */
   dropStaleSockets(): void;
 }
 
-export function clientSettings(): ClientSettings {
+function clientSettings(): ClientSettings {
   // The SDK is bundled, so its advice to upgrade Node for the sake of its later versions is of no use to the user.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   const pool = { keepAlive: true, maxSockets: 50 };

@@ -62,12 +62,12 @@ export function unusable({ kind, name }: Resource, cause: string): UserError {
   return new UserError(`Cannot use the ${kind} ${name}: ${cause}`, "unavailable");
 }
 
-/** For a fault that a reply reports by its code alone. */
+/** For an error that a reply reports only by its code. */
 export function awsFault(name: string, resource: Resource): UserError {
   return unusable(resource, remedyFor(name, ""));
 }
 
-/** AWS's own message is never passed on, nor kept as a cause: that of a bad signature quotes the session token. */
+/** AWS's own message is dropped, even as a cause: the one for a bad signature quotes the session token. */
 export function explainAwsFault(error: unknown, resource: Resource): UserError {
   return error instanceof UserError ? error : unusable(resource, remedyFor(faultName(error), messageOf(error)));
 }

@@ -29,7 +29,7 @@ const text = z.string("is not set").min(1, "is empty");
 const variablesSchema = z.object({
   /** Names the pipeline in metrics and logs. */
   FLEETROLL_NAME: text,
-  /** Names it in the clusters' Leases. No other pipeline has the same. */
+  /** The holder identity in the clusters' Leases. Unique to this pipeline. */
   FLEETROLL_HOLDER: text,
   FLEETROLL_TABLE: text,
   FLEETROLL_KEY: text,

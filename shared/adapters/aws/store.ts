@@ -24,6 +24,7 @@ import {
   type Expectation,
   type Item,
   type Key,
+  keyOfWrite,
   MAX_PAGE_ROWS,
   MAX_SORT_BYTES,
   type Page,
@@ -36,48 +37,50 @@ import { backoff } from "./backoff.ts";
 import { awsFault, explainAwsFault, explained, faultName, isThrottling, type Resource, unusable } from "./faults.ts";
 import { TABLE } from "./settings.ts";
 
-// A key has one row, which holds its item, its counters or both. So one action deletes all there is of it.
+// Each key has one row, which holds its item, its counters or both, so one delete removes them all.
 
-export type Row = Record<string, AttributeValue>;
+type Row = Record<string, AttributeValue>;
 
-export interface DynamoTable extends Resource {
+interface DynamoTable extends Resource {
   client: DynamoDBClient;
 }
 
-/** A row holds an item if it has a revision. The value is JSON text, which DynamoDB then cannot alter or refuse. */
-export const REVISION = "revision";
-export const VALUE = "value";
-export const COUNTER_PREFIX = "n:";
+/**
+ * A row holds an item if it has a revision. The value is stored as JSON text, so DynamoDB cannot alter or reject it.
+ */
+const REVISION = "revision";
+const VALUE = "value";
+const COUNTER_PREFIX = "n:";
 
 const text = z.object({ S: z.string() }).transform(({ S }) => S);
 const number = z.object({ N: z.string() }).transform(({ N }) => Number(N));
 
-export function rowKey({ partition, sort }: Key): Row {
+function rowKey({ partition, sort }: Key): Row {
   return { [TABLE.partitionKey]: { S: partition }, [TABLE.sortKey]: { S: sort } };
 }
 
-export function keyOf(row: Row): Key {
+function keyOf(row: Row): Key {
   return { partition: text.parse(row[TABLE.partitionKey]), sort: text.parse(row[TABLE.sortKey]) };
 }
 
-export function dueOf(row: Row): number {
+function dueOf(row: Row): number {
   return number.parse(row[TABLE.dueIndex.sortKey]);
 }
 
-export function itemOf(row: Row): Item | undefined {
+function itemOf(row: Row): Item | undefined {
   if (!(REVISION in row)) return undefined;
   const item = { key: keyOf(row), revision: text.parse(row[REVISION]), value: JSON.parse(text.parse(row[VALUE])) };
   return TABLE.dueIndex.sortKey in row ? { ...item, due: dueOf(row) } : item;
 }
 
-export function countersOf(row: Row): Counters {
+function countersOf(row: Row): Counters {
   const counters = Object.entries(row)
     .filter(([name]) => name.startsWith(COUNTER_PREFIX))
     .map(([name, amount]) => [name.slice(COUNTER_PREFIX.length), number.parse(amount)] as const);
   return Object.fromEntries(counters.filter(([, amount]) => amount !== 0));
 }
 
-/** `everything` is no snapshot: each row is as it was when the scan came by. */
+/** `everything` is not a snapshot: each row is as it was when the scan reached it. */
 export function dynamoStore(client: DynamoDBClient, tableName: string): WholeStore {
   const table: DynamoTable = { kind: "DynamoDB table", name: tableName, client };
   return {
@@ -107,7 +110,7 @@ async function queryItems(table: DynamoTable, query: Query): Promise<Page> {
   if (after !== "" && !inside && side === (descending ? -1 : 1)) return { items: [] };
   if (inside) checkKey({ partition, sort: after });
 
-  const most = Math.min(query.limit, MAX_PAGE_ROWS);
+  const max = Math.min(query.limit, MAX_PAGE_ROWS);
   const command = new QueryCommand({
     TableName: table.name,
     KeyConditionExpression: prefix ? "#pk = :pk AND begins_with(#sk, :prefix)" : "#pk = :pk",
@@ -116,12 +119,12 @@ async function queryItems(table: DynamoTable, query: Query): Promise<Page> {
     ExclusiveStartKey: inside ? rowKey({ partition, sort: after }) : undefined,
     ScanIndexForward: !descending,
     ConsistentRead: true,
-    // One more tells whether there are more: DynamoDB gives a next key with every full page, the last one too.
-    Limit: most + 1,
+    // The extra row shows whether there are more. DynamoDB returns a next key with every full page, even the last.
+    Limit: max + 1,
   });
   const { Items = [], LastEvaluatedKey } = await explained(table, table.client.send(command));
   const items = Items.flatMap((row) => itemOf(row) ?? []);
-  if (items.length > most) return { items: items.slice(0, most), next: items[most - 1]?.key.sort };
+  if (items.length > max) return { items: items.slice(0, max), next: items[max - 1]?.key.sort };
   return LastEvaluatedKey ? { items, next: keyOf(LastEvaluatedKey).sort } : { items };
 }
 
@@ -140,7 +143,10 @@ async function* scan(table: DynamoTable): AsyncIterable<Entry> {
   } while (after);
 }
 
-/** Each takes 1,000 writes a second, and costs every sweep a read. Rows name theirs, so the number may only grow. */
+/**
+ * Shards of the due index. Each takes 1,000 writes a second and costs every sweep a read. Rows store their shard, so
+ * this number may only grow.
+ */
 export const SHARDS = 4;
 const INDEX = TABLE.dueIndex;
 
@@ -197,11 +203,12 @@ function positionAfter({ from, entries, to }: ShardPage, taken: Set<DueEntry>): 
 }
 
 /** Merges the shards, oldest first. */
-export async function dueKeys(table: DynamoTable, now: number, limit: number, after?: string): Promise<DuePage> {
+async function dueKeys(table: DynamoTable, now: number, limit: number, after?: string): Promise<DuePage> {
   checkLimit(limit);
   const from = after === undefined ? Array<Position>(SHARDS).fill("start") : parseCursor(cursorSchema, after);
   const pages = await Promise.all(from.map((position, shard) => readShard(table, shard, position, now, limit)));
-  // Past the point at which one shard's page was cut, that shard may hold something older than the others' entries.
+  // A shard whose page was cut short may still hold older entries than the others returned, so stop at the earliest
+  // cut.
   const known = Math.min(...pages.map(({ to }) => (to === "end" ? now : to.due)));
   const entries = pages
     .flatMap((page) => page.entries.filter(({ due }) => due <= known))
@@ -220,11 +227,11 @@ const EACH_ATTEMPT = { step: "finalizeRequest", priority: "low" } as const;
 interface Call {
   /** DynamoDB applies a transaction once for each token. */
   token: string;
-  /** An attempt ended without a refusal, so it may have landed. */
+  /** An attempt ended without a definite rejection, so it may have been applied. */
   inDoubt: boolean;
 }
 
-function notingDoubt(call: Call) {
+function trackDoubt(call: Call) {
   return <Args, Result>(next: (args: Args) => Promise<Result>) =>
     (args: Args): Promise<Result> =>
       next(args).catch((error: unknown) => {
@@ -234,57 +241,59 @@ function notingDoubt(call: Call) {
       });
 }
 
-function sendPlain(client: DynamoDBClient, { Update, Delete }: TransactWriteItem, call: Call): Promise<unknown> {
+function sendSingle(client: DynamoDBClient, { Update, Delete }: TransactWriteItem, call: Call): Promise<unknown> {
   if (Delete) return client.send(new DeleteItemCommand(Delete));
-  if (!Update) throw new Error("A plain write is an update or a delete.");
+  if (!Update) throw new Error("A single-item write is an update or a delete.");
   const command = new UpdateItemCommand(Update);
-  command.middlewareStack.add(notingDoubt(call), EACH_ATTEMPT);
+  command.middlewareStack.add(trackDoubt(call), EACH_ATTEMPT);
   return client.send(command);
 }
 
 function sendTransaction(client: DynamoDBClient, actions: TransactWriteItem[], call: Call): Promise<unknown> {
   const command = new TransactWriteItemsCommand({ TransactItems: actions, ClientRequestToken: call.token });
-  command.middlewareStack.add(notingDoubt(call), EACH_ATTEMPT);
+  command.middlewareStack.add(trackDoubt(call), EACH_ATTEMPT);
   return client.send(command);
 }
 
-/** Why DynamoDB turned the write down, in the words of a cancelled transaction. Undefined for any other fault. */
-function refusalOf(error: unknown): string | undefined {
+/** Why DynamoDB rejected the write, as a transaction's cancellation code. Undefined for any other error. */
+function rejectionCode(error: unknown): string | undefined {
   if (!(error instanceof TransactionCanceledException)) {
     return /^(ConditionalCheckFailed|TransactionConflict)Exception$/.exec(faultName(error))?.[1];
   }
   const codes = (error.CancellationReasons ?? []).flatMap(({ Code = "None" }) => (Code === "None" ? [] : Code));
-  return codes.find((code) => code === "ConditionalCheckFailed") ?? codes.find((code) => !passes(code)) ?? codes[0];
+  return (
+    codes.find((code) => code === "ConditionalCheckFailed") ?? codes.find((code) => !isTransient(code)) ?? codes[0]
+  );
 }
 
-function passes(refusal: string): boolean {
-  return refusal === "TransactionConflict" || isThrottling(refusal);
+function isTransient(rejection: string): boolean {
+  return rejection === "TransactionConflict" || isThrottling(rejection);
 }
 
-export async function transact(table: DynamoTable, all: Write[]): Promise<boolean> {
+async function transact(table: DynamoTable, all: Write[]): Promise<boolean> {
   checkWrites(all);
-  const writes = all.filter(matters);
+  const writes = all.filter(hasEffect);
   const [first] = writes;
   if (!first) return true;
-  const plain = writes.length === 1 ? plainActionOf(table.name, first) : undefined;
-  const actions = plain ? [] : writes.map((write) => actionOf(table.name, write));
+  const single = writes.length === 1 ? singleItemAction(table.name, first) : undefined;
+  const actions = single ? [] : writes.map((write) => actionOf(table.name, write));
   const call = { token: randomUUID(), inDoubt: false };
   const pause = backoff(MAX_ATTEMPTS);
 
   for (;;) {
     try {
-      await (plain ? sendPlain(table.client, plain, call) : sendTransaction(table.client, actions, call));
+      await (single ? sendSingle(table.client, single, call) : sendTransaction(table.client, actions, call));
       return true;
     } catch (error) {
-      const refusal = refusalOf(error);
-      if (refusal === undefined) throw explainAwsFault(error, table);
-      if (refusal === "ConditionalCheckFailed") {
-        // The other writer may have come after a first attempt that landed, and false would promise that none did.
-        if (!plain || !call.inDoubt) return false;
-        throw unusable(table, "a reply was lost, so a change may or may not have been made. Look, and try again.");
+      const rejection = rejectionCode(error);
+      if (rejection === undefined) throw explainAwsFault(error, table);
+      if (rejection === "ConditionalCheckFailed") {
+        // Our first attempt may have been applied before the other writer's, and false would promise that it was not.
+        if (!single || !call.inDoubt) return false;
+        throw unusable(table, "a reply was lost, so a change may or may not have been made. Check, and try again.");
       }
-      if (!passes(refusal) || !(await pause())) throw awsFault(refusal, table);
-      // A cancelled transaction is over, and the next is a new one, unless an earlier attempt could still land.
+      if (!isTransient(rejection) || !(await pause())) throw awsFault(rejection, table);
+      // A retry is a new transaction, unless an earlier attempt could still be applied.
       if (!call.inDoubt) call.token = randomUUID();
     }
   }
@@ -341,13 +350,13 @@ function addAmounts(amounts: Counters): Change {
 }
 
 /** DynamoDB has no action for a write that neither checks nor changes anything. */
-export function matters(write: Write): boolean {
+export function hasEffect(write: Write): boolean {
   if (write.type === "add") return Object.keys(write.amounts).length > 0;
   return write.type !== "check" || write.expect !== "any";
 }
 
-export function actionOf(TableName: string, write: Write): TransactWriteItem {
-  const target = { TableName, Key: rowKey(write.type === "put" ? write.item.key : write.key) };
+function actionOf(TableName: string, write: Write): TransactWriteItem {
+  const target = { TableName, Key: rowKey(keyOfWrite(write)) };
   switch (write.type) {
     case "put":
       return { Update: { ...target, ...setItem(write.item, write.expect) } };
@@ -361,14 +370,14 @@ export function actionOf(TableName: string, write: Write): TransactWriteItem {
 }
 
 /**
- * The write as a plain call, at half a transaction's cost, if a retry after a lost reply does no harm. An `add` would
- * count twice, and a conditional delete could not tell who had deleted.
+ * The write as a single-item call, at half the cost of a transaction, if retrying it after a lost reply is harmless. An
+ * `add` would count twice, and a conditional delete could not tell who had deleted the item.
  */
-export function plainActionOf(TableName: string, write: Write): TransactWriteItem | undefined {
+export function singleItemAction(TableName: string, write: Write): TransactWriteItem | undefined {
   if (write.type === "delete" && write.expect === "any") return actionOf(TableName, write);
   if (write.type !== "put") return undefined;
   const change = setItem(write.item, write.expect);
-  // No revision is used twice, so a retry that finds its own knows that the first attempt landed.
+  // Revisions are never reused, so a retry that finds its own knows that the first attempt was applied.
   const ConditionExpression = change.ConditionExpression && `${change.ConditionExpression} OR #revision = :revision`;
   return { Update: { TableName, Key: rowKey(write.item.key), ...change, ConditionExpression } };
 }

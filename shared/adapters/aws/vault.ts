@@ -1,18 +1,18 @@
 import { DecryptCommand, GenerateDataKeyCommand, type KMSClient } from "@aws-sdk/client-kms";
+import { LRUCache } from "lru-cache";
 import * as z from "zod";
 import { type Clock, MINUTE } from "../../time/clock.ts";
-import type { Binding, Vault } from "../vault.ts";
-import { altered, FORMATS, keyVault, requireFormat } from "../vault.ts";
+import { alteredError, type Binding, FORMATS, keyVault, requireFormat, type Vault } from "../vault.ts";
 import { explainAwsFault, explained, faultName, type Resource } from "./faults.ts";
 import { ENCRYPTION_CONTEXT } from "./settings.ts";
 
-/** For so long, a process can still open what it has opened, after the key was disabled or its permission taken away. */
+/** Data keys are cached this long, so disabling the key or revoking access takes this long to have effect. */
 export const DATA_KEY_MS = 5 * MINUTE;
 const MAX_DATA_KEYS = 1000;
 
 /** KMS takes a ciphertext of up to 6,144 bytes. */
 const ENVELOPE = /^[^.]+\.([\w-]{2,8192})\.(.+)$/;
-const NOT_ITS_CIPHERTEXT = ["InvalidCiphertextException", "IncorrectKeyException"];
+const WRONG_CIPHERTEXT = ["InvalidCiphertextException", "IncorrectKeyException"];
 
 const bytes = z.instanceof(Uint8Array);
 
@@ -27,8 +27,13 @@ function vaultOf(dataKey: Uint8Array | undefined): Vault {
 /** A sealed text is `kms1.`, its own data key as KMS encrypted it, a dot, and the text as sealed with that data key. */
 export function kmsVault(client: KMSClient, keyId: string, clock: Clock): Vault {
   const key: Resource = { kind: "KMS key", name: keyId };
-  /** Oldest first. */
-  const dataKeys = new Map<string, { vault: Promise<Vault>; expiresAt: number }>();
+  const dataKeys = new LRUCache<string, Promise<Vault>>({
+    max: MAX_DATA_KEYS,
+    // An entry is still served in the last millisecond of its ttl.
+    ttl: DATA_KEY_MS - 1,
+    ttlResolution: 0,
+    perf: clock,
+  });
 
   async function decrypt(wrapped: string, binding: Binding): Promise<Vault> {
     const input = {
@@ -39,25 +44,18 @@ export function kmsVault(client: KMSClient, keyId: string, clock: Clock): Vault 
     try {
       return vaultOf((await client.send(new DecryptCommand(input))).Plaintext);
     } catch (error) {
-      throw NOT_ITS_CIPHERTEXT.includes(faultName(error)) ? altered(binding) : explainAwsFault(error, key);
+      throw WRONG_CIPHERTEXT.includes(faultName(error)) ? alteredError(binding) : explainAwsFault(error, key);
     }
   }
 
   function unwrap(wrapped: string, binding: Binding): Promise<Vault> {
-    const now = clock.now();
-    for (const [id, { expiresAt }] of dataKeys) {
-      if (expiresAt > now) break;
-      dataKeys.delete(id);
-    }
-    // With the binding in it, a text that was moved to another record goes to KMS, which refuses it.
+    dataKeys.purgeStale();
+    // The id includes the binding, so a text moved to another record misses the cache, and KMS rejects it.
     const id = JSON.stringify([binding.kind, binding.name, wrapped]);
     const known = dataKeys.get(id);
-    if (known) return known.vault;
-
-    const [oldest] = dataKeys.keys();
-    if (oldest !== undefined && dataKeys.size >= MAX_DATA_KEYS) dataKeys.delete(oldest);
+    if (known) return known;
     const vault = decrypt(wrapped, binding);
-    dataKeys.set(id, { vault, expiresAt: now + DATA_KEY_MS });
+    dataKeys.set(id, vault);
     vault.catch(() => dataKeys.delete(id));
     return vault;
   }
@@ -77,7 +75,7 @@ export function kmsVault(client: KMSClient, keyId: string, clock: Clock): Vault 
     async open(sealed, binding): Promise<string> {
       requireFormat(sealed, FORMATS.kms, binding);
       const [, wrapped, inner] = ENVELOPE.exec(sealed) ?? [];
-      if (wrapped === undefined || inner === undefined) throw altered(binding);
+      if (wrapped === undefined || inner === undefined) throw alteredError(binding);
       return (await unwrap(wrapped, binding)).open(inner, binding);
     },
   };

@@ -5,14 +5,14 @@ import { z } from "zod";
 type Parameter = string | number | null;
 type Statement = Libsql.Statement;
 
-/** Rows come as arrays of columns. libsql cuts text short at a NUL, so select users' text as JSON. */
+/** Rows are arrays of columns. libsql truncates text at a NUL, so select user-supplied text as JSON. */
 export interface Sql {
   /** Returns the number of rows changed. */
   run(statement: string, ...parameters: Parameter[]): number;
   /** The first row, or undefined. */
   row(statement: string, ...parameters: Parameter[]): unknown;
   rows(statement: string, ...parameters: Parameter[]): unknown[];
-  /** A few rows at a time. Only a write through this very connection meanwhile can change what it gives. */
+  /** Reads a few rows at a time. Only a write through this same connection can change the result meanwhile. */
   stream(statement: string): Iterable<unknown>;
 }
 
@@ -32,8 +32,8 @@ export const DURABLE = "PRAGMA fullfsync = ON; PRAGMA home.synchronous = FULL";
  */
 export function connect(location: string, busyTimeoutMs = 0): Connection {
   const native = new Libsql(":memory:");
-  // libsql quietly keeps a statement's old parameters unless its last use reset it, which `all` and errors do not.
-  // So each way of calling has statements of its own, and one that failed is prepared anew.
+  // libsql silently keeps a statement's old parameters unless its last use reset it, which `all` and errors do not. So
+  // each method has its own prepared statements, and one that failed is prepared again.
   const prepared = {
     run: new Map<string, Statement>(),
     get: new Map<string, Statement>(),
@@ -56,7 +56,7 @@ export function connect(location: string, busyTimeoutMs = 0): Connection {
   }
 
   try {
-    // An automatic checkpoint can lose another process's commit: see checkpoint.ts.
+    // An automatic checkpoint can lose another process's commit: see checkpointIfDue.
     native.exec(`PRAGMA busy_timeout = ${busyTimeoutMs}; PRAGMA wal_autocheckpoint = 0`);
     native.exec(`ATTACH ${literal(location)} AS home`);
   } catch (error) {
@@ -96,7 +96,9 @@ export function literal(text: string): string {
   return `'${text.replaceAll("'", "''")}'`;
 }
 
-/** A column that was selected `CAST(… AS BLOB)`. Given text that damage has left invalid, libsql aborts the process. */
+/**
+ * Parses a column selected as `CAST(… AS BLOB)`. Selected as text, corrupt UTF-8 would make libsql abort the process.
+ */
 export const storedText = z
   .custom<Buffer>((bytes) => Buffer.isBuffer(bytes) && isUtf8(bytes))
   .transform((bytes) => bytes.toString());

@@ -11,15 +11,15 @@ export interface Database {
   /** Runs at once, and sees only what is committed. */
   read<T>(work: (sql: Sql) => T): Promise<T>;
   /**
-   * All or nothing. Writes made close together share a commit, and resolve after its fsync. `work` is
-   * undone and run again if another in its commit throws.
+   * Atomic. Writes made close together share one commit, and resolve after its fsync. `work` is rolled back and run
+   * again if another write in the same commit throws.
    */
   write<T>(work: (sql: Sql) => T): Promise<T>;
-  /** As `write`, but asks for no fsync: it survives a killed process, and a power cut may undo it. */
+  /** Like `write`, but without an fsync: it survives a killed process, but not always a power cut. */
   writeUnsynced<T>(work: (sql: Sql) => T): Promise<T>;
   /** Calls back, before any further work runs, when another process has written or a write has been undone. */
   onStale(listener: () => void): void;
-  /** Commits what is waiting first. */
+  /** Commits pending writes first. */
   close(): Promise<void>;
 }
 
@@ -69,22 +69,22 @@ export function memoryDatabase(): Database {
   return databaseOver(connection, ":memory:");
 }
 
-/** One in memory has no log, and so no `checkpointer`. */
+/** An in-memory database has no write-ahead log, and so no `checkpointer`. */
 export function databaseOver(connection: Connection, file: string, checkpointer?: Connection): Database {
   const listeners: (() => void)[] = [];
-  const tellStale = (): void => {
+  const notifyStale = (): void => {
     for (const listener of listeners) listener();
   };
-  const foreign = foreignWrites(connection, tellStale);
+  const otherWriters = watchOtherWriters(connection, notifyStale);
   const commits = groupCommit(connection, {
-    mostTurns: checkpointer ? TURNS_PER_COMMIT : 1,
-    onBegin: foreign.look,
-    onUndo: tellStale,
+    maxTurns: checkpointer ? TURNS_PER_COMMIT : 1,
+    onBegin: otherWriters.check,
+    onUndo: notifyStale,
     onCommit: () => checkpointer && checkpointIfDue(connection, checkpointer, file),
   });
   let open = true;
 
-  async function guarded<T>(call: () => T | Promise<T>): Promise<T> {
+  async function withExplainedFaults<T>(call: () => T | Promise<T>): Promise<T> {
     if (!open) throw new Error(`The database ${file} is closed.`);
     try {
       return await call();
@@ -94,9 +94,9 @@ export function databaseOver(connection: Connection, file: string, checkpointer?
   }
 
   return {
-    read: (work) => guarded(() => foreign.read(work)),
-    write: (work) => guarded(() => commits.add(work, true)),
-    writeUnsynced: (work) => guarded(() => commits.add(work, false)),
+    read: (work) => withExplainedFaults(() => otherWriters.read(work)),
+    write: (work) => withExplainedFaults(() => commits.add(work, true)),
+    writeUnsynced: (work) => withExplainedFaults(() => commits.add(work, false)),
     onStale: (listener) => void listeners.push(listener),
     async close(): Promise<void> {
       if (!open) return;
@@ -110,23 +110,23 @@ export function databaseOver(connection: Connection, file: string, checkpointer?
 
 const versionRow = z.tuple([z.number()]);
 
-export interface ForeignWrites {
-  /** Under the write lock, its finding holds until the commit. */
-  look(): void;
-  /** Looks first, unless this process cannot have learned of a commit since the last look. */
+interface OtherWriters {
+  /** If called under the write lock, the result is valid until the commit. */
+  check(): void;
+  /** Checks first, unless this process cannot have learned of a commit since the last check. */
   read<T>(work: (sql: Sql) => T): T;
 }
 
 /**
- * Calls back when it finds that another connection has committed. Word of a commit can come through the event loop, or
- * in a row that it wrote. So one look serves a whole run of promise callbacks, until one of them reads the file.
+ * Calls `onFound` when another connection has committed. This process can learn of such a commit only through the event
+ * loop or by reading the file, so one check covers a whole run of promise callbacks, until one of them reads the file.
  */
-export function foreignWrites(sql: Sql, onFound: () => void): ForeignWrites {
+function watchOtherWriters(sql: Sql, onFound: () => void): OtherWriters {
   let version: number | undefined;
   let current = false;
   let expiring = false;
 
-  function look(): void {
+  function check(): void {
     const [found] = versionRow.parse(sql.row("PRAGMA home.data_version"));
     if (found !== version) onFound();
     version = found;
@@ -150,9 +150,9 @@ export function foreignWrites(sql: Sql, onFound: () => void): ForeignWrites {
   };
 
   return {
-    look,
+    check,
     read(work) {
-      if (!current) look();
+      if (!current) check();
       if (!expiring) process.nextTick(expire);
       current = true;
       expiring = true;
@@ -166,10 +166,10 @@ export function foreignWrites(sql: Sql, onFound: () => void): ForeignWrites {
 // SQLite's own modes do not ensure that: FULL, RESTART and TRUNCATE go on as PASSIVE when they cannot get the lock.
 // The checkpoint on closing is safe, since it runs only under an exclusive lock on the whole file.
 
-/** SQLite cuts the log back to this at each reset, so a longer one has grown past it since. */
+/** SQLite truncates the log to this size at each reset, so a longer log has grown since then. */
 export const LOG_LIMIT_BYTES = 4 * 2 ** 20;
 
-/** Copies a long log into the database. It takes two connections, because none can checkpoint within a transaction. */
+/** Copies a long log into the database. It needs two connections, because none can checkpoint inside a transaction. */
 export function checkpointIfDue(writer: Connection, checkpointer: Connection, file: string): void {
   try {
     if ((statIfThere(`${file}-wal`)?.size ?? 0) <= LOG_LIMIT_BYTES) return;
@@ -180,6 +180,6 @@ export function checkpointIfDue(writer: Connection, checkpointer: Connection, fi
       writer.script("COMMIT");
     }
   } catch {
-    // Every commit is safe in the log. The next one tries again, and reports a fault of the disk itself.
+    // The commits are safe in the log. The next commit tries again, and reports any disk fault itself.
   }
 }

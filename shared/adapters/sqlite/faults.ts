@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { ZodError } from "zod";
 import { errorCode, UserError } from "../../errors.ts";
 
-/** The disk or a file of the home is at fault, so every message and request meets it alike. */
+/** A problem with the disk or a file in the home. It affects every message and request alike. */
 export class HomeFault extends UserError {
   constructor(message: string) {
     super(message, "unavailable");
@@ -51,19 +51,19 @@ function remedyFor(code: string | undefined, file: string): string | undefined {
   }
 }
 
-/** SQLite checks a page's structure and not its text, so damage there shows only when a row is parsed. */
+/** SQLite checks a page's structure but not its text, so corrupt text shows only when a row is parsed. */
 function isDamagedRow(error: unknown): boolean {
   if (error instanceof SyntaxError || error instanceof ZodError) return true;
   return error instanceof Error && error.message.includes("malformed JSON");
 }
 
-/** Turns a fault of the disk or of a file in the home into its cure. Any other error comes back as it is. */
+/** Turns a disk or file error into a message with its remedy. Returns any other error unchanged. */
 export function explainFault(error: unknown, file: string): unknown {
   const remedy = remedyFor(isDamagedRow(error) ? "SQLITE_CORRUPT" : faultCode(error), file);
   return remedy === undefined ? error : new HomeFault(remedy);
 }
 
-/** Not `throwIfNoEntry`, which in newer versions of Node also passes over a file that stands in place of a folder. */
+/** Avoids `throwIfNoEntry`, which in newer versions of Node also hides ENOTDIR. */
 export function statIfThere(file: string): BigIntStats | undefined {
   try {
     return statSync(file, { bigint: true });

@@ -1,33 +1,33 @@
 import type { Connection, Sql } from "./connection.ts";
 
-export interface GroupCommit {
+interface GroupCommit {
   add<T>(work: (sql: Sql) => T, sync: boolean): Promise<T>;
   flush(): void;
 }
 
-interface Waiting {
+interface PendingWrite {
   sync: boolean;
-  /** Does the work, and returns what tells its caller once the commit is in. */
+  /** Does the work, and returns a callback that resolves the caller's promise after the commit. */
   run(): () => void;
   reject(error: unknown): void;
 }
 
-export interface CommitOptions {
-  /** The turns of the event loop whose writes one commit may gather. */
-  mostTurns: number;
+interface CommitOptions {
+  /** How many turns of the event loop one commit may wait for more writes. */
+  maxTurns: number;
   /** The write lock has been taken. */
   onBegin(): void;
   onUndo(): void;
-  /** The write lock has been given back. */
+  /** The write lock has been released. */
   onCommit(): void;
 }
 
 /** A batch runs from BEGIN to COMMIT without yielding, so no read on this connection can see it half done. */
 export function groupCommit(connection: Connection, options: CommitOptions): GroupCommit {
-  const { mostTurns, onBegin, onUndo, onCommit } = options;
-  let waiting: Waiting[] = [];
+  const { maxTurns, onBegin, onUndo, onCommit } = options;
+  let pending: PendingWrite[] = [];
 
-  function runAlone(write: Waiting): () => void {
+  function runAlone(write: PendingWrite): () => void {
     connection.script("SAVEPOINT write");
     try {
       const settle = write.run();
@@ -43,7 +43,7 @@ export function groupCommit(connection: Connection, options: CommitOptions): Gro
   }
 
   /** Savepoints cost as much as the writes, so they are used only once a write of this batch has thrown. */
-  function runTogether(batch: Waiting[]): (() => void)[] {
+  function runTogether(batch: PendingWrite[]): (() => void)[] {
     try {
       return batch.map((write) => write.run());
     } catch (error) {
@@ -54,7 +54,7 @@ export function groupCommit(connection: Connection, options: CommitOptions): Gro
     }
   }
 
-  function commit(batch: Waiting[]): (() => void)[] {
+  function commit(batch: PendingWrite[]): (() => void)[] {
     const level = batch.some((write) => write.sync) ? "FULL" : "NORMAL";
     connection.script(`PRAGMA home.synchronous = ${level}; BEGIN IMMEDIATE`);
     try {
@@ -70,9 +70,9 @@ export function groupCommit(connection: Connection, options: CommitOptions): Gro
   }
 
   function flush(): void {
-    const batch = waiting;
+    const batch = pending;
     if (batch.length === 0) return;
-    waiting = [];
+    pending = [];
     try {
       for (const settle of commit(batch)) settle();
       onCommit();
@@ -81,10 +81,10 @@ export function groupCommit(connection: Connection, options: CommitOptions): Gro
     }
   }
 
-  /** An fsync takes as long for one write as for many, so a commit waits a few turns while each brings more. */
+  /** An fsync costs the same for one write as for many, so wait a few turns while more keep arriving. */
   function flushWhenQuiet(turns: number, seen: number): void {
-    if (turns >= mostTurns || waiting.length <= seen) flush();
-    else setImmediate(flushWhenQuiet, turns + 1, waiting.length);
+    if (turns >= maxTurns || pending.length <= seen) flush();
+    else setImmediate(flushWhenQuiet, turns + 1, pending.length);
   }
 
   function add<T>(work: (sql: Sql) => T, sync: boolean): Promise<T> {
@@ -93,7 +93,7 @@ export function groupCommit(connection: Connection, options: CommitOptions): Gro
         const result = work(connection);
         return () => resolve(result);
       };
-      if (waiting.push({ sync, run, reject }) === 1) setImmediate(flushWhenQuiet, 1, 0);
+      if (pending.push({ sync, run, reject }) === 1) setImmediate(flushWhenQuiet, 1, 0);
     });
   }
 

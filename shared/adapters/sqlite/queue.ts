@@ -1,13 +1,12 @@
 import { z } from "zod";
 import { type Clock, DAY } from "../../time/clock.ts";
 import { type DeadLetter, type Delivery, MAX_DELAY_MS, MAX_RECEIVES, type Queue } from "../queue.ts";
-import type { Sql } from "./connection.ts";
-import { storedText } from "./connection.ts";
+import { type Sql, storedText } from "./connection.ts";
 import type { Database } from "./database.ts";
 
 /** What the embedded runner needs beyond SQS, so that it neither polls nor waits after a restart. */
 export interface LocalQueue extends Queue {
-  /** When the first message of any queue is, or was, visible. */
+  /** The earliest time at which a message in any queue is visible. It may be in the past. */
   nextVisibleAt(): Promise<number | undefined>;
   /** Makes every received and unacknowledged message visible at once, and does not count that receive. */
   releaseAll(): Promise<void>;
@@ -36,11 +35,14 @@ const NEXT_VISIBLE = `WITH RECURSIVE queues (name) AS (
     UNION ALL SELECT (SELECT min(queue) FROM messages WHERE queue > name) FROM queues WHERE name IS NOT NULL
   ) SELECT min((SELECT min(visible_at) FROM messages WHERE queue = name)) FROM queues`;
 
-/** Only `send` and `redrive` wait for an fsync: what a power cut undoes of the rest makes a message arrive again, as any may. */
+/**
+ * Only `send` and `redrive` wait for an fsync. If a power cut undoes any other write, a message is merely delivered
+ * again.
+ */
 export function sqliteQueue(database: Database, clock: Clock): LocalQueue {
   const listeners = new Set<() => void>();
 
-  function tellListeners(): void {
+  function notifyListeners(): void {
     for (const listener of [...listeners]) listener();
   }
 
@@ -53,26 +55,26 @@ export function sqliteQueue(database: Database, clock: Clock): LocalQueue {
           sql.run(SEND, queue, JSON.stringify(body), now, now + Math.min(Math.max(delayMs, 0), MAX_DELAY_MS));
         }
       });
-      tellListeners();
+      notifyListeners();
     },
 
     async receive(queue, max, visibilityMs): Promise<Delivery[]> {
       if (max < 1 || (await database.read((sql) => sql.row(VISIBLE, queue, clock.now(), 1))) === undefined) return [];
-      return database.writeUnsynced((sql) => take(sql, queue, max, clock.now(), visibilityMs));
+      return database.writeUnsynced((sql) => receiveVisible(sql, queue, max, clock.now(), visibilityMs));
     },
 
     async acknowledge(deliveries): Promise<void> {
       if (deliveries.length === 0) return;
       await database.writeUnsynced((sql) => {
         for (const delivery of deliveries) {
-          sql.run("DELETE FROM messages WHERE id = ? AND turn = ?", ...idAndTurn(delivery));
+          sql.run("DELETE FROM messages WHERE id = ? AND turn = ?", ...parseReceipt(delivery));
         }
       });
     },
 
     async postpone(delivery, delayMs): Promise<void> {
       const visibleAt = clock.now() + Math.max(delayMs, 0);
-      await database.writeUnsynced((sql) => sql.run(POSTPONE, visibleAt, ...idAndTurn(delivery)));
+      await database.writeUnsynced((sql) => sql.run(POSTPONE, visibleAt, ...parseReceipt(delivery)));
     },
 
     deadLetters: (queue, max) => database.read((sql) => readDeadLetters(sql, queue, max)),
@@ -82,7 +84,7 @@ export function sqliteQueue(database: Database, clock: Clock): LocalQueue {
         sql.run(REDRIVE, queue, max, clock.now());
         return sql.run(`DELETE FROM dead_letters WHERE id IN (SELECT id ${OLDEST_DEAD})`, queue, max);
       });
-      if (moved > 0) tellListeners();
+      if (moved > 0) notifyListeners();
       return moved;
     },
 
@@ -100,7 +102,7 @@ export function sqliteQueue(database: Database, clock: Clock): LocalQueue {
   };
 }
 
-function idAndTurn({ receipt }: Delivery): [string, string] {
+function parseReceipt({ receipt }: Delivery): [string, string] {
   const [id = "", turn = ""] = receipt.split(".");
   return [id, turn];
 }
@@ -109,12 +111,12 @@ function parseBody(json: string): string {
   return String(JSON.parse(json));
 }
 
-function take(sql: Sql, queue: string, max: number, now: number, visibilityMs: number): Delivery[] {
+function receiveVisible(sql: Sql, queue: string, max: number, now: number, visibilityMs: number): Delivery[] {
   for (;;) {
     const visible = sql.rows(VISIBLE, queue, now, max).map((row) => messageRow.parse(row));
-    const spent = visible.filter(([, , receives]) => receives >= MAX_RECEIVES);
-    for (const [id] of spent) bury(sql, queue, id, now);
-    if (spent.length > 0) continue;
+    const exhausted = visible.filter(([, , receives]) => receives >= MAX_RECEIVES);
+    for (const [id] of exhausted) moveToDeadLetters(sql, queue, id, now);
+    if (exhausted.length > 0) continue;
 
     return visible.map(([id, turn, receives, body]) => {
       sql.run(HIDE, now + visibilityMs, id);
@@ -123,7 +125,7 @@ function take(sql: Sql, queue: string, max: number, now: number, visibilityMs: n
   }
 }
 
-function bury(sql: Sql, queue: string, id: number, now: number): void {
+function moveToDeadLetters(sql: Sql, queue: string, id: number, now: number): void {
   sql.run("DELETE FROM dead_letters WHERE queue = ? AND sent_at < ?", queue, now - DEAD_LETTER_MS);
   sql.run("INSERT INTO dead_letters (queue, body, sent_at) SELECT queue, body, sent_at FROM messages WHERE id = ?", id);
   sql.run("DELETE FROM messages WHERE id = ?", id);

@@ -4,8 +4,8 @@ import type { Database } from "./database.ts";
 import { faultCode } from "./faults.ts";
 import { formatState, markCompacted, markMigrated } from "./schema.ts";
 
-/** Nothing while any other connection has the file open: each holds a shared lock on it for as long as it lives. */
-function connectAlone(file: string): Connection | undefined {
+/** Undefined while any other connection has the file open: each holds a shared lock for its whole life. */
+function connectExclusively(file: string): Connection | undefined {
   let connection: Connection | undefined;
   try {
     connection = connect(resolve(file));
@@ -25,11 +25,11 @@ function withinTransaction(connection: Connection): Database {
 }
 
 /**
- * Migrates a file of an older schema in one transaction, and then rebuilds it, so that none of its old bytes are left.
- * False, with nothing changed, while another connection has it open.
+ * Migrates a file with an older schema in one transaction, then vacuums it so that no old bytes remain. Returns false
+ * and changes nothing if another connection has it open.
  */
 export async function rewriteDatabase(file: string, migrate: (database: Database) => Promise<void>): Promise<boolean> {
-  const connection = connectAlone(file);
+  const connection = connectExclusively(file);
   if (!connection) return false;
   try {
     if (formatState(connection) === "old") {

@@ -41,7 +41,7 @@ const SCHEMA = `
 
 const numberRow = z.tuple([z.number()]);
 
-/** False for an empty database. Refuses one that this version must not touch. Call it inside a transaction. */
+/** False for an empty database. Throws for one that this version must not touch. Call it inside a transaction. */
 export function hasSchema(sql: Sql, schema: string, file: string): boolean {
   const [objects] = numberRow.parse(sql.row(`SELECT count(*) FROM ${schema}.sqlite_schema`));
   const [application] = numberRow.parse(sql.row(`PRAGMA ${schema}.application_id`));
@@ -77,8 +77,8 @@ export function markCompacted(connection: Connection): void {
   connection.script("DELETE FROM home.settings WHERE name = 'uncompacted'");
 }
 
-/** For a copy of the tables of another file. */
-export function takeVersion(connection: Connection, schema: string): void {
+/** Use after copying another file's tables. */
+export function copySchemaVersion(connection: Connection, schema: string): void {
   const [version] = numberRow.parse(connection.row(`PRAGMA ${schema}.user_version`));
   connection.script(`PRAGMA home.user_version = ${version}`);
 }

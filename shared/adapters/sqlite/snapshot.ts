@@ -5,14 +5,16 @@ import { UserError } from "../../errors.ts";
 import { type Connection, connect, literal } from "./connection.ts";
 import { type Database, databaseOver } from "./database.ts";
 import { explainFault, faultCode, statIfThere } from "./faults.ts";
-import { createSchema, hasSchema, TABLES, takeVersion } from "./schema.ts";
+import { copySchemaVersion, createSchema, hasSchema, TABLES } from "./schema.ts";
 
 const ATTEMPTS = 100;
 const RETRY_MS = 20;
 /** What SQLite answers while another process is opening or closing the file. */
-const PASSING_FAULTS = ["SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_PROTOCOL"];
+const TRANSIENT_FAULTS = ["SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_PROTOCOL"];
 
-/** A copy in memory of what is committed in `file`, or an empty database without one. Nothing on disk is changed. */
+/**
+ * An in-memory copy of what is committed in `file`, or an empty database if there is no file. Changes nothing on disk.
+ */
 export async function snapshotDatabase(file: string): Promise<Database> {
   for (let attempt = 1; ; attempt++) {
     const connection = connect(":memory:");
@@ -20,7 +22,7 @@ export async function snapshotDatabase(file: string): Promise<Database> {
       createSchema(connection);
       if (copyFile(connection, file)) return databaseOver(connection, file);
     } catch (error) {
-      if (attempt === ATTEMPTS || !PASSING_FAULTS.includes(faultCode(error) ?? "")) {
+      if (attempt === ATTEMPTS || !TRANSIENT_FAULTS.includes(faultCode(error) ?? "")) {
         connection.close();
         throw explainFault(error, file);
       }
@@ -38,25 +40,26 @@ export async function snapshotDatabase(file: string): Promise<Database> {
 
 /** False if the copy cannot be trusted. A plain read-only open will not do: it creates -wal and writes to -shm. */
 function copyFile(connection: Connection, file: string): boolean {
-  const before = stampOf(file);
+  const before = fingerprint(file);
   if (before === undefined) return true;
   accessSync(file, constants.R_OK);
 
   const log = statIfThere(`${file}-wal`);
   if (log !== undefined && log.size > 0) {
-    if (stampOf(`${file}-shm`) === undefined) return false;
+    if (fingerprint(`${file}-shm`) === undefined) return false;
     // SQLite locks as any reader does. If the writer is dead, it rebuilds the log's index in its own memory.
     copyTables(connection, file, "mode=ro&readonly_shm=1");
     return true;
   }
 
-  // Everything is in the one file. It is read with no lock, so a writer that came meanwhile voids what was read.
+  // With no log, everything is in the main file. It is read without a lock, so a concurrent writer invalidates the
+  // copy.
   try {
     copyTables(connection, file, "mode=ro&immutable=1");
   } catch (error) {
-    if (stampOf(file) === before) throw error;
+    if (fingerprint(file) === before) throw error;
   }
-  return stampOf(file) === before;
+  return fingerprint(file) === before;
 }
 
 function copyTables(connection: Connection, file: string, options: string): void {
@@ -65,7 +68,7 @@ function copyTables(connection: Connection, file: string, options: string): void
     connection.script("BEGIN");
     if (hasSchema(connection, "source", file)) {
       for (const table of TABLES) connection.script(`INSERT INTO home.${table} SELECT * FROM source.${table}`);
-      takeVersion(connection, "source");
+      copySchemaVersion(connection, "source");
     }
     connection.script("COMMIT");
   } finally {
@@ -74,7 +77,7 @@ function copyTables(connection: Connection, file: string, options: string): void
   }
 }
 
-function stampOf(file: string): string | undefined {
+function fingerprint(file: string): string | undefined {
   const stat = statIfThere(file);
   return stat && `${stat.ino} ${stat.size} ${stat.mtimeNs}`;
 }

@@ -22,6 +22,9 @@ import { type Row, RowCache } from "./cache.ts";
 import { type Sql, storedText } from "./connection.ts";
 import type { Database } from "./database.ts";
 
+const storedRow = z.tuple([storedText, z.number().nullable(), storedText]);
+const sortAndRevision = z.tuple([z.string(), z.string()]);
+const storedValue = z.object({ value: z.unknown() });
 const textRow = z.tuple([storedText]);
 const countedRow = z.tuple([storedText, z.number()]);
 const keyPair = z.tuple([z.string(), z.string()]);
@@ -38,6 +41,15 @@ const storedEntry = z.discriminatedUnion("type", [
   z.object({ type: z.literal("counters"), key: storedKey, counters: z.record(z.string(), z.number()) }),
 ]);
 
+const SELECT = "SELECT CAST(json_array(sort, revision) AS BLOB), due, CAST(item AS BLOB) FROM items";
+const ONE = `${SELECT} WHERE part = ? AND sort = ?`;
+// No UTF-8 text holds the byte F8, so a prefix followed by it sorts after every key with that prefix.
+const ASCENDING = `${SELECT}
+  WHERE part = ?1 AND sort >= max(?2, ?3) AND sort <> ?3 AND sort < ?2 || x'F8' ORDER BY sort LIMIT ?4`;
+const DESCENDING = `${SELECT}
+  WHERE part = ?1 AND sort >= ?2 AND sort < min(?2 || x'F8', iif(?3 = '', '' || x'F8', ?3)) ORDER BY sort DESC LIMIT ?4`;
+const PUT = `INSERT INTO items (part, sort, revision, due, item) VALUES (?, ?, ?, ?, ?)
+  ON CONFLICT DO UPDATE SET revision = excluded.revision, due = excluded.due, item = excluded.item`;
 const DUE = `SELECT CAST(json_array(part, sort) AS BLOB), due FROM items
   WHERE due <= ? AND (due, part, sort) > (?, ?, ?) ORDER BY due, part, sort LIMIT ?`;
 const ADD = `INSERT INTO counters (part, sort, name, amount) VALUES (?, ?, ?, ?)
@@ -46,14 +58,17 @@ const EVERYTHING = `SELECT CAST(json_object('type', 'item', 'item', json(item)) 
   UNION ALL SELECT CAST(json_object('type', 'counters', 'key', json_object('partition', part, 'sort', sort),
     'counters', json_group_object(name, amount)) AS BLOB) FROM counters WHERE amount <> 0 GROUP BY part, sort`;
 
-/** `everything` is a true snapshot, since one statement reads it all. Nothing else may write items through this `database`. */
+/**
+ * `everything` is a consistent snapshot, since one statement reads it all. Only this store may write items to
+ * `database`.
+ */
 export function sqliteStore(database: Database): WholeStore {
   const cache = new RowCache();
   database.onStale(() => cache.clear());
   return {
     async *everything(): AsyncIterable<Entry> {
       const entries = await database.read(streamEntries);
-      // Each step is a read of its own, so that damage deep in the file is explained like any other.
+      // Each step is a separate read, so that corruption deep in the file gets the usual error message.
       const step = (): Promise<IteratorResult<Entry, void>> => database.read(() => entries.next());
       try {
         for (let next = await step(); !next.done; next = await step()) yield next.value;
@@ -65,7 +80,7 @@ export function sqliteStore(database: Database): WholeStore {
       database.read((sql) => {
         checkKey(key);
         const row = selectRow(sql, cache, key);
-        return row ? itemOf(key.partition, row) : undefined;
+        return row ? new LazyItem(key.partition, row) : undefined;
       }),
     query: (query) => database.read((sql) => queryItems(sql, cache, query)),
     due: (now, limit, after) => database.read((sql) => dueKeys(sql, now, limit, after)),
@@ -74,7 +89,7 @@ export function sqliteStore(database: Database): WholeStore {
       const checked = checkWrites(writes);
       if (checked.length === 0) return true;
       return database.write((sql) => {
-        if (!checked.every((write) => holds(sql, cache, write))) return false;
+        if (!checked.every((write) => conditionHolds(sql, cache, write))) return false;
         for (const write of checked) apply(sql, cache, write);
         return true;
       });
@@ -90,13 +105,13 @@ function queryItems(sql: Sql, cache: RowCache, query: Query): Page {
   const { partition } = query;
   checkPartition(partition);
   checkLimit(query.limit);
-  const most = Math.min(query.limit, MAX_PAGE_ROWS);
+  const max = Math.min(query.limit, MAX_PAGE_ROWS);
   const items: Item[] = [];
   let bytes = 0;
-  for (const row of selectRows(sql, cache, { ...query, limit: most + 1 })) {
+  for (const row of selectRows(sql, cache, { ...query, limit: max + 1 })) {
     bytes += row.bytes;
-    if (items.length === most || bytes > MAX_PAGE_BYTES) return { items, next: items.at(-1)?.key.sort };
-    items.push(itemOf(partition, row));
+    if (items.length === max || bytes > MAX_PAGE_BYTES) return { items, next: items.at(-1)?.key.sort };
+    items.push(new LazyItem(partition, row));
   }
   return { items };
 }
@@ -104,15 +119,15 @@ function queryItems(sql: Sql, cache: RowCache, query: Query): Page {
 function dueKeys(sql: Sql, now: number, limit: number, after: string | undefined): DuePage {
   checkLimit(limit);
   const from = after === undefined ? [-Number.MAX_VALUE, "", ""] : parseCursor(dueCursor, after);
-  const most = Math.min(limit, MAX_PAGE_ROWS);
-  const rows = sql.rows(DUE, now, ...from, most + 1);
-  const entries = rows.slice(0, most).map((row) => {
+  const max = Math.min(limit, MAX_PAGE_ROWS);
+  const rows = sql.rows(DUE, now, ...from, max + 1);
+  const entries = rows.slice(0, max).map((row) => {
     const [json, due] = countedRow.parse(row);
     const [partition, sort] = keyPair.parse(JSON.parse(json));
     return { key: { partition, sort }, due };
   });
   const last = entries.at(-1);
-  if (last === undefined || rows.length <= most) return { entries };
+  if (last === undefined || rows.length <= max) return { entries };
   return { entries, next: JSON.stringify([last.due, last.key.partition, last.key.sort]) };
 }
 
@@ -122,7 +137,7 @@ function readCounters(sql: Sql, key: Key): Counters {
   return Object.fromEntries(sql.rows(statement, key.partition, key.sort).map((row) => countedRow.parse(row)));
 }
 
-function holds(sql: Sql, cache: RowCache, { write, key }: CheckedWrite): boolean {
+function conditionHolds(sql: Sql, cache: RowCache, { write, key }: CheckedWrite): boolean {
   if (write.type === "add" || write.expect === "any") return true;
   const row = selectRow(sql, cache, key);
   return write.expect === "absent" ? row === null : row?.revision === write.expect.revision;
@@ -132,10 +147,12 @@ function apply(sql: Sql, cache: RowCache, { write, key, json, bytes }: CheckedWr
   const { partition, sort } = key;
   switch (write.type) {
     case "put":
-      putRow(sql, cache, partition, { sort, revision: write.item.revision, due: write.item.due, json, bytes });
+      sql.run(PUT, partition, sort, write.item.revision, write.item.due ?? null, json);
+      cache.written(key, { sort, revision: write.item.revision, due: write.item.due, json, bytes });
       return;
     case "delete":
-      deleteRow(sql, cache, key);
+      sql.run("DELETE FROM items WHERE part = ? AND sort = ?", partition, sort);
+      cache.written(key, null);
       sql.run("DELETE FROM counters WHERE part = ? AND sort = ?", partition, sort);
       return;
     case "add":
@@ -148,31 +165,15 @@ function apply(sql: Sql, cache: RowCache, { write, key, json, bytes }: CheckedWr
   }
 }
 
-// The rows of the table `items`, read and written through the cache.
-
-const storedRow = z.tuple([storedText, z.number().nullable(), storedText]);
-const sortAndRevision = z.tuple([z.string(), z.string()]);
-const storedValue = z.object({ value: z.unknown() });
-
-const SELECT = "SELECT CAST(json_array(sort, revision) AS BLOB), due, CAST(item AS BLOB) FROM items";
-const ONE = `${SELECT} WHERE part = ? AND sort = ?`;
-// No UTF-8 text holds the byte F8, so a prefix followed by it sorts after every key with that prefix.
-const ASCENDING = `${SELECT}
-  WHERE part = ?1 AND sort >= max(?2, ?3) AND sort <> ?3 AND sort < ?2 || x'F8' ORDER BY sort LIMIT ?4`;
-const DESCENDING = `${SELECT}
-  WHERE part = ?1 AND sort >= ?2 AND sort < min(?2 || x'F8', iif(?3 = '', '' || x'F8', ?3)) ORDER BY sort DESC LIMIT ?4`;
-const PUT = `INSERT INTO items (part, sort, revision, due, item) VALUES (?, ?, ?, ?, ?)
-  ON CONFLICT DO UPDATE SET revision = excluded.revision, due = excluded.due, item = excluded.item`;
-
 function rowOf(columns: unknown): Row {
   const [names, due, json] = storedRow.parse(columns);
   const [sort, revision] = sortAndRevision.parse(JSON.parse(names));
   return { sort, revision, due: due ?? undefined, json, bytes: Buffer.byteLength(json) };
 }
 
-/** Its value is parsed only if it is asked for, which the table does not do for a revision that it knows. */
+/** Parses its value on first use. The table skips that for a revision that it has already parsed. */
 class LazyItem implements Item {
-  // An own property, so that it is copied with the rest. All items share the getter: one each would burden the collector.
+  // An own property, so that spreading copies it. All items share one getter, to spare the garbage collector.
   static readonly #VALUE: PropertyDescriptor = {
     enumerable: true,
     get(this: LazyItem): unknown {
@@ -201,30 +202,16 @@ class LazyItem implements Item {
   }
 }
 
-export function itemOf(partition: string, row: Row): Item {
-  return new LazyItem(partition, row);
-}
-
-export function selectRow(sql: Sql, cache: RowCache, key: Key): Row | null {
+function selectRow(sql: Sql, cache: RowCache, key: Key): Row | null {
   return cache.row(key, () => {
     const columns = sql.row(ONE, key.partition, key.sort);
     return columns === undefined ? null : rowOf(columns);
   });
 }
 
-export function selectRows(sql: Sql, cache: RowCache, query: Query): readonly Row[] {
+function selectRows(sql: Sql, cache: RowCache, query: Query): readonly Row[] {
   const { partition, prefix = "", after = "", limit, descending } = query;
   const load = (): Row[] => sql.rows(descending ? DESCENDING : ASCENDING, partition, prefix, after, limit).map(rowOf);
-  // Later pages, and whole lists from their end, are seldom asked for twice.
+  // Later pages and descending queries are seldom repeated, so they are not cached.
   return descending || after !== "" ? load() : cache.rows({ partition, prefix, limit }, load);
-}
-
-export function putRow(sql: Sql, cache: RowCache, partition: string, row: Row): void {
-  sql.run(PUT, partition, row.sort, row.revision, row.due ?? null, row.json);
-  cache.written({ partition, sort: row.sort }, row);
-}
-
-export function deleteRow(sql: Sql, cache: RowCache, key: Key): void {
-  sql.run("DELETE FROM items WHERE part = ? AND sort = ?", key.partition, key.sort);
-  cache.written(key, null);
 }

@@ -11,14 +11,14 @@ import { calendarAt } from "./calendar.ts";
 
 type Clusters = Pick<ClusterRecord, "name" | "spec">[];
 
-/** A guess reads every known name. */
+/** Each "did you mean" compares against every known name. */
 const MAX_GUESSES = 10;
 
-function aboutOverride({ metadata, spec }: Upgrade, clusters: Clusters, now: number): string[] {
+function overrideWarnings({ metadata, spec }: Upgrade, clusters: Clusters, now: number): string[] {
   const { override } = spec;
   if (!override) return [];
   const subject = `The override of Upgrade ${metadata.name}`;
-  if (Date.parse(override.until) <= now) return [`${subject} ran out at ${override.until}, so it lifts nothing.`];
+  if (Date.parse(override.until) <= now) return [`${subject} expired at ${override.until}, so it lifts nothing.`];
   const freezes = [spec, ...clusters.map((cluster) => cluster.spec)].flatMap((owner) => owner.freezes ?? []);
   const known = new Set(freezes.flatMap(({ name }) => name ?? []));
   return (override.freezes ?? [])
@@ -29,21 +29,21 @@ function aboutOverride({ metadata, spec }: Upgrade, clusters: Clusters, now: num
     });
 }
 
-function aboutWindows(
+function windowWarnings(
   { metadata, spec }: Upgrade,
   planWindow: PlanWindow | undefined,
   clusters: Clusters,
   now: number,
 ): string[] {
-  // Finding that windows never meet takes a year of steps, so clusters with one calendar share the answer.
-  const alike = new Map<string, Clusters>();
+  // Proving that windows never overlap means searching a whole year, so do it once for each distinct calendar.
+  const byCalendar = new Map<string, Clusters>();
   for (const cluster of clusters) {
     const key = digestOf([cluster.spec.timeZone, cluster.spec.windows]);
-    const group = alike.get(key) ?? [];
+    const group = byCalendar.get(key) ?? [];
     group.push(cluster);
-    alike.set(key, group);
+    byCalendar.set(key, group);
   }
-  return [...alike.values()].flatMap((group) => {
+  return [...byCalendar.values()].flatMap((group) => {
     const { timeZone, windows } = group[0]?.spec ?? {};
     const state = calendarAt({ cluster: { timeZone, windows }, upgrade: { windows: spec.windows }, planWindow }, now);
     if (state.open || state.reason !== "WindowNeverOpens") return [];
@@ -51,7 +51,7 @@ function aboutWindows(
   });
 }
 
-/** The fields of a resource that may have been dates before kustomize rewrote them, and how each is read. */
+/** Warns of fields that may have been plain dates before kustomize rewrote them, and says how each is read. */
 export function rewrittenDates(resource: Resource): { path: FieldPath; message: string }[] {
   if (resource.kind !== "Upgrade" && resource.kind !== "Cluster") return [];
   const subject = `${resource.kind} ${resource.metadata.name}`;
@@ -82,7 +82,7 @@ export function rewrittenDates(resource: Resource): { path: FieldPath; message: 
   return [...freezes, ...instants];
 }
 
-/** What in an Upgrade's calendar cannot work as it is written, for the clusters that it selects. */
+/** Warns of windows and overrides that cannot work as written, for the clusters that the Upgrade selects. */
 export function calendarAdvice(
   upgrade: Upgrade,
   planWindows: (PlanWindow | undefined)[],
@@ -90,7 +90,7 @@ export function calendarAdvice(
   now: number,
 ): string[] {
   return [
-    ...planWindows.flatMap((planWindow) => aboutWindows(upgrade, planWindow, clusters, now)),
-    ...aboutOverride(upgrade, clusters, now),
+    ...planWindows.flatMap((planWindow) => windowWarnings(upgrade, planWindow, clusters, now)),
+    ...overrideWarnings(upgrade, clusters, now),
   ];
 }

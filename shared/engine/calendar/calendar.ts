@@ -2,6 +2,13 @@ import type { ClusterSpec } from "../../model/cluster.ts";
 import type { PlanWindow } from "../../model/plan.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { DAY } from "../../time/clock.ts";
+import {
+  type CalendarCondition,
+  frozen,
+  outsideWindow,
+  windowHasNoDays,
+  windowsNeverOverlap,
+} from "../conditions/calendar.ts";
 import { freezeGate, type Gate, liftedUntil, planWindowGate, windowsGate } from "./gates.ts";
 import { formatInZone } from "./wall-clock.ts";
 
@@ -9,42 +16,38 @@ export interface Calendar {
   cluster: ClusterSpec;
   upgrade: Pick<UpgradeSpec, "windows" | "freezes" | "override">;
   planWindow?: PlanWindow;
-  /** What else binds a `run`. Each has its own time zone. */
+  /** Other calendars that apply to a `run`. Each has its own time zone. */
   others?: { owner: string; spec: ClusterSpec }[];
-  /** The freezes that are in force at this time do not count. */
+  /** Ignore the freezes that were in force at this time. */
   ignoresFreezesAt?: number;
 }
 
-export type CalendarState =
+type CalendarState =
   | { open: true; until?: number }
-  | {
+  | (CalendarCondition & {
       open: false;
-      reason: "OutsideWindow" | "Frozen" | "WindowNeverOpens";
-      message: string;
       opensAt?: number;
-      /** When another freeze or window takes over from the one that the message names, if one does. */
+      /** When the freeze or window named in the message ends, if another one then still blocks. */
       relievedAt?: number;
-    };
+    });
 
-/** Over a year, because windows in two zones may meet only in the weeks when one has changed its clocks. */
+/** Over a year, because windows in two zones may overlap only in the weeks when just one is on summer time. */
 const HORIZON = 400 * DAY;
 
 /** Whether a node may start at `now`, and when that changes. */
 export function calendarAt(calendar: Calendar, now: number): CalendarState {
   const gates = gatesOf(calendar);
-  const shut = gates.find((gate) => nextOpen(gate, now) > now);
-  if (!shut) {
+  const closed = gates.find((gate) => nextOpen(gate, now) > now);
+  if (!closed) {
     const until = gates.reduce((soonest, gate) => Math.min(soonest, nextClosed(gate, now, soonest)), Infinity);
     return until === Infinity ? { open: true } : { open: true, until };
   }
   const opensAt = nextOpenTogether(gates, now);
-  if (opensAt === undefined) return { open: false, reason: "WindowNeverOpens", message: neverOpens(calendar, now) };
-  const when = `Nodes can start from ${formatInZone(shut.zone, opensAt)}`;
-  const endsAt = nextOpen(shut, now);
+  if (opensAt === undefined) return { open: false, ...explainNeverOpen(calendar, now) };
+  const endsAt = nextOpen(closed, now);
   const times = endsAt < opensAt ? { opensAt, relievedAt: endsAt } : { opensAt };
-  return shut.kind === "freeze"
-    ? { open: false, reason: "Frozen", message: `Held by ${shut.title}. ${when}.`, ...times }
-    : { open: false, reason: "OutsideWindow", message: `Outside ${shut.title}. ${when}.`, ...times };
+  const condition = closed.kind === "freeze" ? frozen : outsideWindow;
+  return { open: false, ...condition(closed.title, formatInZone(closed.zone, opensAt)), ...times };
 }
 
 /** Freezes come first, so that the reason does not change each time a window opens during one. */
@@ -75,7 +78,7 @@ function nextOpen(gate: Gate, time: number): number {
   return Math.max(time, gate.opening(time)?.start ?? Infinity);
 }
 
-/** Follows openings that touch or overlap, but not past `enough`. */
+/** Treats openings that touch or overlap as one. Stops searching at `enough`. */
 function nextClosed(gate: Gate, now: number, enough: number): number {
   let limit = Infinity;
   for (let time = now; time < Math.min(enough, limit); ) {
@@ -103,12 +106,10 @@ function nextOpenTogether(gates: Gate[], now: number): number | undefined {
   return undefined;
 }
 
-function neverOpens(calendar: Calendar, now: number): string {
+function explainNeverOpen(calendar: Calendar, now: number): CalendarCondition {
   const windows = gatesOf({ ...calendar, upgrade: { windows: calendar.upgrade.windows } }).filter(
     ({ kind }) => kind === "window",
   );
   const dayless = windows.find((gate) => nextOpen(gate, now) === Infinity);
-  if (dayless) return `No node can start: ${dayless.title} never opens. Give it days, or remove it.`;
-  const titles = windows.map(({ title }) => title).join(" and ");
-  return `No node can start: ${titles} are never open together. Change one so that they overlap.`;
+  return dayless ? windowHasNoDays(dayless.title) : windowsNeverOverlap(windows.map(({ title }) => title));
 }

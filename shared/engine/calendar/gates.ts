@@ -4,17 +4,19 @@ import { DAY, SECOND } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
 import { type Span, whenClocksReach, whenClocksShow } from "./wall-clock.ts";
 
+/** The open span that contains `time`, or else the next one. */
+type Opening = (time: number) => Span | undefined;
+
 /** One thing that must be open for a node to start: a resource's windows, or the time outside a freeze. */
 export interface Gate {
   kind: "window" | "freeze";
   /** Names it in a message. */
   title: string;
   zone: string;
-  /** An open span that holds `time`, or else the next one. */
-  opening(time: number): Span | undefined;
+  opening: Opening;
 }
 
-/** Two weeks and a margin, since a change of the clocks can swallow one week's opening. */
+/** Two weeks and a margin, since a daylight saving change can skip one week's opening. */
 const DAYS_TO_NEXT_OPENING = 17;
 const MAX_WINDOWS_NAMED = 3;
 const EPOCH_WEEKDAY = 4;
@@ -40,7 +42,7 @@ function firstSpan(time: number, lengthMs: number, spansOfDay: (day: number) => 
 }
 
 /** A window belongs to the day on which it starts, and its duration is elapsed time. */
-function openingOf(window: Window, zone: string): Gate["opening"] {
+function openingOf(window: Window, zone: string): Opening {
   const opensOn = window.days ? weekdayTest(window.days) : (): boolean => true;
   const [startMs, lengthMs] = [timeOfDayMs(window.start), durationMs(window.duration)];
   return (time: number): Span | undefined =>
@@ -94,7 +96,7 @@ function frozenSpan(freeze: Freeze, zone: string): Span {
   if (!isDate(freeze.from) && !mayBeDays(freeze)) return instants;
   const days = { start: whenClocksReach(zone, instants.start), end: whenClocksReach(zone, instants.end + DAY) };
   if (isDate(freeze.from) || instants.start === instants.end) return days;
-  // Both readings. In every zone they overlap, and the days end later.
+  // Cover both interpretations. In every zone they overlap, and the whole days end later.
   return { start: Math.min(instants.start, days.start), end: days.end };
 }
 
@@ -118,20 +120,17 @@ export function liftedUntil(gate: Gate, until: number): Gate {
   };
 }
 
-/** An open span that holds `time`, or else the next one. */
-type Opening = (time: number) => Span | undefined;
-
-interface Next extends Span {
+interface HeapEntry extends Span {
   opening: Opening;
 }
 
-function nextOf(opening: Opening, time: number): Next {
+function heapEntry(opening: Opening, time: number): HeapEntry {
   const { start = Infinity, end = Infinity } = opening(time) ?? {};
   return { start, end, opening };
 }
 
-/** In a binary heap with the earliest start on top. */
-function replaceTop(heap: Next[], next: Next): void {
+/** `heap` is a binary heap with the earliest start on top. */
+function replaceTop(heap: HeapEntry[], next: HeapEntry): void {
   const startAt = (index: number): number => heap[index]?.start ?? Infinity;
   for (let hole = 0; ; ) {
     const left = 2 * hole + 1;
@@ -146,16 +145,18 @@ function replaceTop(heap: Next[], next: Next): void {
   }
 }
 
-/** The earliest of several. A search walks forwards through a year of them, so only those that ended are asked again. */
+/**
+ * Merges several openings. A search moves forwards through up to a year, so only those that have ended are recomputed.
+ */
 export function firstOpening(openings: Opening[]): Opening {
-  let heap: Next[] = [];
+  let heap: HeapEntry[] = [];
   let askedAt = Infinity;
   return (time: number): Span | undefined => {
-    if (time < askedAt) heap = openings.map((opening) => nextOf(opening, time)).sort((a, b) => a.start - b.start);
+    if (time < askedAt) heap = openings.map((opening) => heapEntry(opening, time)).sort((a, b) => a.start - b.start);
     askedAt = time;
     for (let top = heap[0]; top && top.start < Infinity; top = heap[0]) {
       if (top.end > time) return { start: top.start, end: top.end };
-      replaceTop(heap, nextOf(top.opening, time));
+      replaceTop(heap, heapEntry(top.opening, time));
     }
     return undefined;
   };

@@ -1,70 +1,70 @@
-// A "reading" is what a zone's clocks show, counted like epoch milliseconds. Every day of readings has 24 hours.
+// A "wall time" is what a zone's clocks show, counted like epoch milliseconds. In wall time every day has 24 hours.
 import { Temporal } from "temporal-polyfill";
 import { DAY } from "../../time/clock.ts";
 
-/** From `start` up to, but without, `end`. */
+/** Includes `start`, excludes `end`. */
 export interface Span {
   start: number;
   end: number;
 }
 
-interface Stretch extends Span {
+interface OffsetSpan extends Span {
   offset: number;
 }
 
 const PAGE = 128 * DAY;
 const MAX_PAGES = 4096;
 /** Asking Temporal costs tens of microseconds, and a search through a year asks thousands of times. */
-const pages = new Map<string, Stretch[]>();
+const pages = new Map<string, OffsetSpan[]>();
 
-function stretchesOfPage(zone: string, page: number): Stretch[] {
+function offsetSpansOfPage(zone: string, page: number): OffsetSpan[] {
   const key = `${page} ${zone}`;
   const known = pages.get(key);
   if (known) return known;
-  const stretches: Stretch[] = [];
+  const spans: OffsetSpan[] = [];
   const last = (page + 1) * PAGE;
   for (let start = page * PAGE; start < last; ) {
     const time = Temporal.Instant.fromEpochMilliseconds(start).toZonedDateTimeISO(zone);
     const end = Math.min(time.getTimeZoneTransition("next")?.epochMilliseconds ?? last, last);
-    stretches.push({ start, end, offset: time.offsetNanoseconds / 1e6 });
+    spans.push({ start, end, offset: time.offsetNanoseconds / 1e6 });
     start = end;
   }
   if (pages.size >= MAX_PAGES) pages.clear();
-  pages.set(key, stretches);
-  return stretches;
+  pages.set(key, spans);
+  return spans;
 }
 
-/** The stretches of unchanging offset around `time`, which may be an instant or a reading, in order. */
-function stretchesAround(zone: string, time: number): Stretch[] {
+/** The spans of constant UTC offset around `time`, in order. `time` may be an instant or a wall time. */
+function offsetSpansAround(zone: string, time: number): OffsetSpan[] {
   if (zone === "UTC") return [{ start: -Infinity, end: Infinity, offset: 0 }];
   const [first, last] = [Math.floor((time - 2 * DAY) / PAGE), Math.floor((time + 2 * DAY) / PAGE)];
-  const stretches = stretchesOfPage(zone, first);
-  return first === last ? stretches : [...stretches, ...stretchesOfPage(zone, last)];
+  const spans = offsetSpansOfPage(zone, first);
+  return first === last ? spans : [...spans, ...offsetSpansOfPage(zone, last)];
 }
 
-export function readingAt(zone: string, instant: number): number {
-  return instant + (stretchesAround(zone, instant).find(({ end }) => instant < end)?.offset ?? 0);
+export function wallTimeAt(zone: string, instant: number): number {
+  return instant + (offsetSpansAround(zone, instant).find(({ end }) => instant < end)?.offset ?? 0);
 }
 
-/** When the clocks first reach a reading: the first of a repeated time, and for a skipped one the jump past it. */
-export function whenClocksReach(zone: string, reading: number): number {
-  const stretch = stretchesAround(zone, reading).find(({ end, offset }) => reading - offset < end);
-  return stretch ? Math.max(stretch.start, reading - stretch.offset) : reading;
+/** When the clocks first reach a wall time: the earlier of a repeated time, or the jump past a skipped one. */
+export function whenClocksReach(zone: string, wallTime: number): number {
+  const span = offsetSpansAround(zone, wallTime).find(({ end, offset }) => wallTime - offset < end);
+  return span ? Math.max(span.start, wallTime - span.offset) : wallTime;
 }
 
-/** Every span in which the clocks show one of `readings`, which cover at most a day. In order. */
-export function whenClocksShow(zone: string, readings: Span): Span[] {
-  return stretchesAround(zone, readings.start)
+/** Every span in which the clocks show one of `wallTimes`, which cover at most a day. In order. */
+export function whenClocksShow(zone: string, wallTimes: Span): Span[] {
+  return offsetSpansAround(zone, wallTimes.start)
     .map(({ start, end, offset }) => ({
-      start: Math.max(start, readings.start - offset),
-      end: Math.min(end, readings.end - offset),
+      start: Math.max(start, wallTimes.start - offset),
+      end: Math.min(end, wallTimes.end - offset),
     }))
     .filter(({ start, end }) => start < end);
 }
 
 /** Like `Sat 2026-12-26 22:00 Europe/Berlin`. */
 export function formatInZone(zone: string, instant: number): string {
-  const reading = new Date(readingAt(zone, instant));
-  const [date, time = ""] = reading.toISOString().split("T");
-  return `${reading.toUTCString().slice(0, 3)} ${date} ${time.slice(0, 8).replace(/:00$/, "")} ${zone}`;
+  const wallTime = new Date(wallTimeAt(zone, instant));
+  const [date, time = ""] = wallTime.toISOString().split("T");
+  return `${wallTime.toUTCString().slice(0, 3)} ${date} ${time.slice(0, 8).replace(/:00$/, "")} ${zone}`;
 }

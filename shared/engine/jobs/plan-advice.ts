@@ -2,7 +2,7 @@ import { isUpgradeImage } from "../../model/image.ts";
 import type { Plan } from "../../model/plan.ts";
 import { prepareOf } from "./plan-steps.ts";
 
-/** What is allowed, and yet is rarely meant, when a Plan runs with these others. */
+/** Warnings about a `prepare` that is valid but rarely intended. `plans` names the Upgrade's Plans. */
 export function adviceOn(plan: Plan, plans: string[]): string[] {
   const prepare = prepareOf(plan, plans);
   if (prepare.kind === "after" && !isUpgradeImage(plan.spec.prepare?.image ?? "")) {

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { calendarAt } from "../../../../shared/engine/calendar/calendar.ts";
-import { readingAt } from "../../../../shared/engine/calendar/wall-clock.ts";
+import { wallTimeAt } from "../../../../shared/engine/calendar/wall-clock.ts";
 import { clockAt, STEP, verdictAt } from "./calendar-oracle.ts";
 
 const DAY = 86_400_000;
@@ -118,7 +118,7 @@ describe("a freeze", () => {
 it.each([...ZONES, "America/Nuuk", "Africa/Cairo", "Asia/Gaza"])("reads the clocks of %s as Intl does", (zone) => {
   for (let time = t("2026-01-01"); time < t("2029-01-01"); time += DAY) {
     const { date, clock } = clockAt(zone, time);
-    expect(readingAt(zone, time)).toBe(t(`${date}T${clock}Z`));
+    expect(wallTimeAt(zone, time)).toBe(t(`${date}T${clock}Z`));
   }
 });
 
