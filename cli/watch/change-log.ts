@@ -1,6 +1,6 @@
+import { phaseOf } from "../../shared/engine/cluster-state.ts";
 import type { Progress } from "../../shared/handler-context.ts";
 import type { Explained, Status } from "../../shared/model/api/views.ts";
-import { phaseOf } from "../../shared/model/records/cluster-rollout.ts";
 import { type Clock, SECOND } from "../../shared/time/clock.ts";
 import { headline, isMidStep, targetsText } from "../output/status-text.ts";
 

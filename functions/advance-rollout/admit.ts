@@ -1,6 +1,6 @@
 import { chunksOf } from "../../shared/data/collections.ts";
+import { grantSlot, startLooking } from "../../shared/engine/cluster-state.ts";
 import type { StageState } from "../../shared/engine/rollout/assess-stage.ts";
-import { woken } from "../../shared/engine/rollout/enrolment.ts";
 import { afterMoving } from "../../shared/engine/rollout/pacing.ts";
 import { type Rollout, slotPool } from "../../shared/model/records/rollout.ts";
 import {
@@ -28,7 +28,7 @@ export async function wakeStage(
     chunksOf(clusterRollouts, CLUSTERS_PER_TRANSACTION).map((chunk) => {
       const transaction = new Transaction(state);
       for (const clusterRollout of chunk) {
-        putClusterRollout(transaction, woken(clusterRollout, state.clock.now(), "looking"), clusterRollout);
+        putClusterRollout(transaction, startLooking(clusterRollout, state.clock.now()), clusterRollout);
         transaction.send(stepOf(clusterRollout));
       }
       return transaction.commit();
@@ -56,7 +56,7 @@ export async function admit(state: State, rollout: Rollout, stage: string, free:
   for (const clusterRollout of unclaimed) {
     putClusterRollout(
       transaction,
-      woken({ ...clusterRollout, slot: { stage, pool: slotPool(rollout) } }, clock.now(), "running"),
+      grantSlot(clusterRollout, { stage, pool: slotPool(rollout) }, clock.now()),
       clusterRollout,
     );
     transaction.send(stepOf(clusterRollout));

@@ -1,5 +1,5 @@
 import pMap from "p-map";
-import { lookedAtAgain, woken } from "../../shared/engine/rollout/enrolment.ts";
+import { requestRecheck, requestSurvey } from "../../shared/engine/cluster-state.ts";
 import type { ClusterRollout, ClusterState } from "../../shared/model/records/cluster-rollout.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import { changeClusterRollout, readClusterRollouts } from "../../shared/state/cluster-rollouts.ts";
@@ -32,12 +32,12 @@ async function sendAll(
 /** Each counts as finished again only once it has answered, with no new node, and has passed the checks. */
 export function sendForLastLook(state: State, rollout: Rollout, stage: string): Promise<void> {
   return sendAll(state, rollout, { standing: "succeeded", stage }, (clusterRollout) =>
-    lookedAtAgain(clusterRollout, state.clock.now()),
+    requestRecheck(clusterRollout, state.clock.now()),
   );
 }
 
 export function sendForSurvey(state: State, rollout: Rollout): Promise<void> {
   return sendAll(state, rollout, { standing: "waiting" }, (clusterRollout) =>
-    woken({ ...clusterRollout, replan: true, survey: true }, state.clock.now(), "looking"),
+    requestSurvey(clusterRollout, state.clock.now()),
   );
 }

@@ -1,5 +1,6 @@
 import { calendarOf, checkNotes } from "../../shared/engine/cluster/notes.ts";
 import { expiryWarning } from "../../shared/engine/cluster/upkeep.ts";
+import { isFinal } from "../../shared/engine/cluster-state.ts";
 import type { ClusterContext } from "../../shared/engine/context.ts";
 import { whyAway } from "../../shared/engine/presence.ts";
 import { SORTING } from "../../shared/engine/rollout/assess.ts";
@@ -13,7 +14,7 @@ import type { Input } from "../../shared/model/api/operations.ts";
 import type { Account, Explanation } from "../../shared/model/api/views.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
 import { type ClusterRecord, isImported, labelsOf } from "../../shared/model/records/cluster-record.ts";
-import { isFinal, NO_STAGE } from "../../shared/model/records/cluster-rollout.ts";
+import { NO_STAGE } from "../../shared/model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import { rolloutName, usesRecipes } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";

@@ -1,3 +1,4 @@
+import { isFinal, phaseOf } from "../../shared/engine/cluster-state.ts";
 import type { Counts } from "../../shared/engine/rollout/assess-stage.ts";
 import { whyOfClusterRollout } from "../../shared/engine/rollout/cluster-condition.ts";
 import { displayChannel } from "../../shared/engine/target/candidate.ts";
@@ -8,9 +9,7 @@ import {
   CLUSTER_STATES,
   type ClusterRollout,
   type ClusterState,
-  isFinal,
   isStageName,
-  phaseOf,
 } from "../../shared/model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";

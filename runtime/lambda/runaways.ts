@@ -1,6 +1,7 @@
 import * as z from "zod";
+import { isFinal } from "../../shared/engine/cluster-state.ts";
 import { encodeMessage, type Message } from "../../shared/model/messages.ts";
-import { type ClusterRollout, isFinal } from "../../shared/model/records/cluster-rollout.ts";
+import type { ClusterRollout } from "../../shared/model/records/cluster-rollout.ts";
 import type { Event } from "../../shared/model/records/event.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { ranges } from "../../shared/state/keys.ts";

@@ -1,13 +1,8 @@
 import { sameData } from "../data/digest.ts";
+import { isFinal, isHeldUp } from "../engine/cluster-state.ts";
 import type { Message } from "../model/messages.ts";
 import type { Reason } from "../model/reasons.ts";
-import {
-  type ClusterRollout,
-  type ClusterState,
-  clusterStateSchema,
-  isFinal,
-  isHeldUp,
-} from "../model/records/cluster-rollout.ts";
+import { type ClusterRollout, type ClusterState, clusterStateSchema } from "../model/records/cluster-rollout.ts";
 import type { TaskChange } from "../model/records/node-task.ts";
 import { type Rollout, type StateCounts, slotPool } from "../model/records/rollout.ts";
 import { keys, ranges } from "./keys.ts";
@@ -28,8 +23,13 @@ function listedReason(clusterRollout: ClusterRollout | undefined): Reason | unde
   return clusterRollout && isHeldUp(clusterRollout.standing) ? clusterRollout.why?.reason : undefined;
 }
 
-function tallyUp(transaction: Transaction, entry: StateIndexEntry, amount: number): void {
-  transaction.add(keys.stateCounts(entry.upgrade, entry.rollout), `${entry.standing}#${entry.stage}`, amount);
+function tallyUp(
+  transaction: Transaction,
+  entry: StateIndexEntry,
+  amount: number,
+  state: ClusterState = entry.standing,
+): void {
+  transaction.add(keys.stateCounts(entry.upgrade, entry.rollout), `${state}#${entry.stage}`, amount);
 }
 
 /**
@@ -52,7 +52,7 @@ export function putClusterRollout(
     // An older rollout keeps the count of what it had finished.
     const movedOn = was && is && was.rollout !== is.rollout;
     if (was && !(movedOn && isFinal(was.standing))) tallyUp(transaction, was, -1);
-    if (movedOn && !isFinal(was.standing)) tallyUp(transaction, { ...was, standing: "skipped" }, 1);
+    if (movedOn && !isFinal(was.standing)) tallyUp(transaction, was, 1, "skipped");
     if (is) tallyUp(transaction, is, 1);
   }
 

@@ -1,6 +1,6 @@
 import type { Key } from "../adapters/store.ts";
 import type { Message } from "../model/messages.ts";
-import { CLUSTER_STATES, type ClusterState } from "../model/records/cluster-rollout.ts";
+import type { ClusterState } from "../model/records/cluster-rollout.ts";
 import { BUCKETS, type Bucket } from "../model/records/node-task.ts";
 
 // The layout of the state table. No name can contain "#".
@@ -70,6 +70,23 @@ function whole(partition: string): Range {
   return { partition, prefix: "" };
 }
 
+/** Part of stored keys, so they never change. `status` lists clusters in this order: the worst first. */
+const STATE_SORT_KEYS: Record<ClusterState, string> = {
+  failed: "00",
+  ailing: "01",
+  blocked: "02",
+  unreachable: "03",
+  running: "04",
+  halted: "05",
+  ready: "06",
+  looking: "07",
+  rechecking: "08",
+  waiting: "09",
+  unmatched: "10",
+  skipped: "11",
+  succeeded: "12",
+};
+
 export const ranges = {
   plans: whole("plans"),
   revisions: whole("revisions"),
@@ -103,7 +120,7 @@ export const ranges = {
   }),
   stateIndex: (upgrade: string, rollout: number, standing?: ClusterState, stage?: string): Range => ({
     partition: `roster#${upgrade}#${rollout}`,
-    prefix: standing ? `${padded(CLUSTER_STATES.indexOf(standing), 2)}#${stage === undefined ? "" : `${stage}#`}` : "",
+    prefix: standing ? `${STATE_SORT_KEYS[standing]}#${stage === undefined ? "" : `${stage}#`}` : "",
   }),
 };
 

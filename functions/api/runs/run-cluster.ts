@@ -1,11 +1,11 @@
 import { digestOf } from "../../../shared/data/digest.ts";
 import { expiryWarning, nextLookAt } from "../../../shared/engine/cluster/upkeep.ts";
+import { isFinal } from "../../../shared/engine/cluster-state.ts";
 import type { Call } from "../../../shared/handler-context.ts";
 import type { ImportInput, Output } from "../../../shared/model/api/operations.ts";
 import { publicServer } from "../../../shared/model/credential.ts";
 import { expiryOf } from "../../../shared/model/credential-expiry.ts";
 import { type ClusterRecord, isImported } from "../../../shared/model/records/cluster-record.ts";
-import { isFinal } from "../../../shared/model/records/cluster-rollout.ts";
 import { inFleet } from "../../../shared/state/clusters.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { clusterRolloutsOf } from "../../../shared/state/forget-cluster.ts";

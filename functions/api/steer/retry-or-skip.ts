@@ -1,5 +1,6 @@
+import { requestRetry } from "../../../shared/engine/cluster-state.ts";
 import { targetsOf } from "../../../shared/engine/rollout/conclusion.ts";
-import { retried, skipped } from "../../../shared/engine/rollout/orders.ts";
+import { skipped } from "../../../shared/engine/rollout/orders.ts";
 import { UserError } from "../../../shared/errors.ts";
 import type { Call } from "../../../shared/handler-context.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
@@ -141,7 +142,7 @@ export async function retry(call: Call, order: AimedOrder): Promise<Receipt> {
   if (clusterRollouts.length === 0 && !hasStopped(rollout.phase) && !lifts)
     return { message: `Rollout ${rolloutName(rollout)} has nothing to retry.`, warnings: [] };
   await changeClusterRollouts(call, order, clusterRollouts, (clusterRollout) =>
-    retried(clusterRollout, order.node, call.clock.now()),
+    requestRetry(clusterRollout, order.node, call.clock.now()),
   );
   const message = retryMessage(order, seen, clusterRollouts, allowed);
   const event: NewEvent = { type: "Retried", message, cluster: order.cluster, node: order.node };

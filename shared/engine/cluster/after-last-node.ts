@@ -1,13 +1,14 @@
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
 import { failingCheck } from "../checks.ts";
+import { type Idle, toFailed, toSameState, toSucceeded, toWaiting } from "../cluster-state.ts";
 import type { ClusterContext, ReconcileContext } from "../context.ts";
 import { clusterUnhealthy } from "../health/cluster-health.ts";
 import { damageSoFar } from "../health/flapping.ts";
 import { endOf } from "../rollout/stage-gate.ts";
 import { stagesOf } from "../strategy.ts";
 import { lookAgain } from "../timing.ts";
-import { blocked, type Idle, idleWhileUnhealthy, unwell } from "./next.ts";
+import { blocked, idleWhileUnhealthy, unwell } from "./next.ts";
 
 const LOOKS_PER_SOAK = 20;
 
@@ -31,7 +32,7 @@ async function unlessChecksPass(work: ReconcileContext): Promise<Idle | undefine
   );
   if (!failing) return undefined;
   const { why, timedOut, saidNo } = failing;
-  if (timedOut) return { kind: "rest", standing: "failed", why, failure: why };
+  if (timedOut) return { ...toFailed(why), failure: why };
   const checkFailingSince = clusterRollout.checkFailingSince ?? (saidNo ? now : undefined);
   return { ...(saidNo ? unwell : blocked)(work, why), requeueAt: soonAgain(work), checkFailingSince };
 }
@@ -55,9 +56,9 @@ async function unlessWorkloadsAreBack(work: ReconcileContext): Promise<Idle | un
   if (health?.verified && work.rollout.succeededOnce) return undefined;
   const unhealthy = await clusterUnhealthy(work);
   const rest = unhealthy && idleWhileUnhealthy(unhealthy);
-  if (rest?.standing !== "ailing" || !health?.verified) return rest;
-  if (standing === "succeeded") return { ...rest, standing, why: undefined };
-  return standing === "looking" ? { ...rest, standing } : rest;
+  if (rest?.state !== "ailing" || !health?.verified) return rest;
+  if (standing === "succeeded") return { ...rest, ...toSucceeded(rest.requeueAt), why: undefined };
+  return standing === "looking" ? { ...rest, ...toSameState(work.clusterRollout, rest.why, rest.requeueAt) } : rest;
 }
 
 /** A cluster that had nothing to upgrade is still what a later stage goes by. */
@@ -73,15 +74,15 @@ export async function afterLastNode(work: ReconcileContext): Promise<Idle> {
   const { clusterRollout, now } = work;
   const { spec } = work.upgrade.resource;
   const soak = soakMs(work);
-  if (soak === 0 && clusterRollout.standing === "succeeded") return { kind: "rest", standing: "succeeded" };
+  if (soak === 0 && clusterRollout.standing === "succeeded") return toSucceeded();
 
   const checked = soak > 0 || clusterRollout.begun || guardsLaterStage(work);
   const failing = checked ? await unlessChecksPass(work) : undefined;
   if (failing) return failing;
   const harm = (await unlessNodesAreWell(work)) ?? (await unlessWorkloadsAreBack(work));
   // Nothing waits for a cluster whose rollout has ended. A retry has it looked at again.
-  if (harm && harm.standing !== "failed" && endOf(work.upgrade, work.rollout)) {
-    return { kind: "rest", standing: clusterRollout.begun ? "halted" : "waiting" };
+  if (harm && harm.state !== "failed" && endOf(work.upgrade, work.rollout)) {
+    return toWaiting(clusterRollout);
   }
   if (harm) return harm;
   // The soak begins with the stage's last cluster, which may be held up for days.
@@ -89,5 +90,5 @@ export async function afterLastNode(work: ReconcileContext): Promise<Idle> {
   const waitingSince = soaking || clusterRollout.standing !== "succeeded" ? now : clusterRollout.since;
   const mostMs = spec.checks?.length ? MINUTE : 5 * MINUTE;
   const requeueAt = lookAgain(now, waitingSince, Math.max(SECOND, soak / LOOKS_PER_SOAK), mostMs);
-  return { kind: "rest", standing: "succeeded", requeueAt: soak > 0 ? requeueAt : undefined, verified: true };
+  return { ...toSucceeded(soak > 0 ? requeueAt : undefined), verified: true };
 }

@@ -1,6 +1,7 @@
-import { isFinal, type Verdict } from "../../model/records/cluster-rollout.ts";
+import type { Verdict } from "../../model/records/cluster-rollout.ts";
 import { SECOND } from "../../time/clock.ts";
 import { unlessForbidden } from "../cluster-reader.ts";
+import { isFinal, toReady, toSameState, toVerdict } from "../cluster-state.ts";
 import type { ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";
 import { isYetToOpen } from "../rollout/stage-gate.ts";
@@ -11,18 +12,19 @@ import { blocked, failureOf, type Next, restAt } from "./next.ts";
 import { startNodes } from "./start-nodes.ts";
 import { upgradedServerHasLeft } from "./upgraded-servers.ts";
 
-async function conclude(work: ReconcileContext, gate: Gate, { standing, why }: Verdict): Promise<Next> {
+async function conclude(work: ReconcileContext, gate: Gate, verdict: Verdict): Promise<Next> {
+  const { standing } = verdict;
   const { clusterRollout, now } = work;
   if (standing === "succeeded")
     return (await upgradedServerHasLeft(work.reader, work)) ? { kind: "plan" } : await afterLastNode(work);
-  if (standing !== "blocked") return { kind: "rest", standing, why };
+  if (standing !== "blocked") return toVerdict(verdict);
   if (gate.kind === "closed" && gate.forGood) return restAt(work, gate);
   // Only planning can tell whether this has cleared.
   const plannedAt = clusterRollout.planned?.at ?? now;
   const requeueAt = lookAgain(plannedAt, clusterRollout.blockedSince ?? plannedAt, 2 * SECOND);
   // Over a slow link planning takes longer than the first wait, so the verdict is shown before it is questioned.
   const shown = clusterRollout.standing === "blocked";
-  return now >= requeueAt && shown ? { kind: "plan" } : { kind: "rest", standing, why, requeueAt };
+  return now >= requeueAt && shown ? { kind: "plan" } : toVerdict(verdict, requeueAt);
 }
 
 /** What follows from the records alone, or else the task that is first in line. */
@@ -34,8 +36,7 @@ export async function nextMove(work: ReconcileContext, gate: Gate): Promise<Next
 
   if (gate.kind === "closed" && gate.standing === "skipped") {
     if (clusterRollout.dropped) return restAt(work, gate);
-    if (isFinal(clusterRollout.standing))
-      return { kind: "rest", standing: clusterRollout.standing, why: clusterRollout.why };
+    if (isFinal(clusterRollout.standing)) return toSameState(clusterRollout, clusterRollout.why);
     return (clusterRollout.planned && failureOf(work)) ?? restAt(work, gate);
   }
   const hold: Next = { kind: "hold", requeueAt: now + SECOND };
@@ -56,8 +57,7 @@ export async function nextMove(work: ReconcileContext, gate: Gate): Promise<Next
   if (gate.kind === "closed") return restAt(work, gate);
   if (active.some(({ run }) => run.ending?.phase === "Failed")) return { kind: "hold" };
   const early = !clusterRollout.begun && isYetToOpen(work.upgrade, rollout, clusterRollout.stage);
-  if (clusterRollout.slot && (clusterRollout.slot.stage !== clusterRollout.stage || early))
-    return { kind: "rest", standing: "ready" };
+  if (clusterRollout.slot && (clusterRollout.slot.stage !== clusterRollout.stage || early)) return toReady();
   if (work.busyWith !== undefined) {
     const message = `Upgrade ${work.busyWith} has nodes in progress in this cluster, or waits there for one that is down since its upgrade, and the two take turns. If that one was interrupted, run it again or abort it.`;
     return blocked(work, { reason: "ClusterBusy", message });

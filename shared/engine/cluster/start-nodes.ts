@@ -7,6 +7,7 @@ import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { failingCheck } from "../checks.ts";
+import { toBlocked } from "../cluster-state.ts";
 import { type ReconcileContext, revisionOf } from "../context.ts";
 import { recentNodesUnhealthy } from "../health/cluster-health.ts";
 import { damageSoFar } from "../health/flapping.ts";
@@ -153,7 +154,7 @@ export async function startNodes(work: ReconcileContext, head: NodeTask): Promis
   const { active, clusterRollout } = work;
   const revision = revisionOf(work, head.revision);
   const { plan } = revision;
-  if (plan.spec.concurrency === 0) return { kind: "rest", standing: "blocked", why: concurrencyZero(head.plan) };
+  if (plan.spec.concurrency === 0) return toBlocked(concurrencyZero(head.plan));
   const free = (head.concurrency ?? plan.spec.concurrency) - active.length;
   if (free <= 0 || active.some((task) => !inOneWave(task, head))) return { kind: "hold" };
   const calendar = calendarGate(work, plan);
@@ -178,7 +179,7 @@ export async function startNodes(work: ReconcileContext, head: NodeTask): Promis
 
   const unhealthy = await recentNodesUnhealthy(work, "all");
   if (unhealthy?.kind === "waiting" && clusterRollout.slot)
-    return { ...idleWhileUnhealthy(unhealthy), standing: "blocked", keepSlot: true };
+    return { ...idleWhileUnhealthy(unhealthy), ...toBlocked(unhealthy.why, unhealthy.requeueAt), keepSlot: true };
   if (unhealthy) return idleWhileUnhealthy(unhealthy);
   const failing = await failingCheck(work.reader, work.upgrade.resource.spec);
   if (failing) return (failing.saidNo ? unwell : blocked)(work, failing.why);

@@ -3,17 +3,27 @@ import type { ClusterCondition, ClusterRollout } from "../../model/records/clust
 import { isActive, type TaskChange } from "../../model/records/node-task.ts";
 import { plansDigest } from "../../model/records/rollout.ts";
 import { SECOND } from "../../time/clock.ts";
+import {
+  becomeIdle,
+  blockNodes,
+  type Idle,
+  keepState,
+  runNodes,
+  startPlanning,
+  toBlocked,
+  toReady,
+} from "../cluster-state.ts";
 import type { ActionBatch, Decision, Intent, ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";
 import { afterNodesVerified } from "../health/cluster-health.ts";
 import { type NodeMove, stepNode } from "../node/step-node.ts";
 import { whyRefused } from "../refusals.ts";
-import { earliest, inCaseLost, lookAgain } from "../timing.ts";
+import { earliest, lookAgain } from "../timing.ts";
 import { gateOf, nodeGate } from "./gate.ts";
 import { dropLease, type HeldLease, holdLease, type LeaseStatus, renewAt, sendBy } from "./lease.ts";
-import type { Idle, Next } from "./next.ts";
+import type { Next } from "./next.ts";
 import { nextMove } from "./next-move.ts";
-import { dated, settle, standingWith } from "./settle.ts";
+import { dated } from "./settle.ts";
 import { takeOver } from "./take-over.ts";
 import { withUpgradedServers } from "./upgraded-servers.ts";
 
@@ -23,7 +33,7 @@ function own({ now }: ReconcileContext, intents: Intent[], hold?: HeldLease): Ac
 
 /** Keeps the standing, with a timer in case nothing else comes. */
 function unchanged({ clusterRollout, now }: ReconcileContext, requeueAt: number | undefined): ClusterRollout {
-  return settle(clusterRollout, now, { ...clusterRollout, requeueAt: earliest(requeueAt, inCaseLost(now)) });
+  return keepState(clusterRollout, now, requeueAt);
 }
 
 /** With no node in progress, a cluster lets go of its Lease, and then of its slot. */
@@ -43,7 +53,7 @@ async function rest(work: ReconcileContext, next: Idle): Promise<Decision> {
     failure: next.failure ? { ...next.failure, plans: plansDigest(rollout) } : clusterRollout.failure,
   };
   const requeueAt = earliest(next.requeueAt, kept.lease && renewAt(kept.lease));
-  return { clusterRollout: settle(rested, now, { ...next, requeueAt }), changes: [], orders: [] };
+  return { clusterRollout: becomeIdle(rested, { ...next, requeueAt }, now), changes: [], orders: [] };
 }
 
 /** Without the Lease nothing is done, not even to nodes in progress: whoever holds it has taken them over. */
@@ -63,9 +73,9 @@ async function withoutLease(
   const why: ClusterCondition | undefined =
     leaseStatus.kind === "other" ? leaseStatus.why : refusal && whyRefused(refusal);
   const requeueAt = refusal?.retryAt ?? lookAgain(now, clusterRollout.blockedSince ?? now, SECOND, 10 * SECOND);
-  if (work.active.length === 0) return await rest(work, { kind: "rest", standing: "blocked", why, requeueAt });
+  if (work.active.length === 0) return await rest(work, toBlocked(why, requeueAt));
   return {
-    clusterRollout: settle(clusterRollout, now, { standing: "blocked", why, requeueAt }),
+    clusterRollout: blockNodes(clusterRollout, why, now, requeueAt),
     changes: [],
     orders: [],
   };
@@ -76,29 +86,14 @@ async function betweenNodes(work: ReconcileContext, next: Next, hold: HeldLease 
   const { clusterRollout, now } = work;
   const renewal = hold && renewAt(hold);
   switch (next.kind) {
-    case "rest":
+    case "idle":
       return await rest(work, next);
     case "ready":
-      return await rest(work, { kind: "rest", standing: "ready" });
+      return await rest(work, toReady());
     case "hold":
       return { clusterRollout: unchanged(work, earliest(next.requeueAt, renewal)), changes: [], orders: [] };
     case "plan": {
-      const standing = clusterRollout.standing === "waiting" ? "looking" : clusterRollout.standing;
-      // One that did not answer last time says so at once, and not only when this call has timed out too.
-      const { problem } = work.cluster;
-      const silent =
-        problem &&
-        standing === "looking" &&
-        !clusterRollout.planned &&
-        !clusterRollout.survey &&
-        clusterRollout.retry === undefined;
-      const shown = silent
-        ? settle(clusterRollout, now, {
-            standing: "blocked",
-            why: { reason: problem.reason, message: problem.message },
-          })
-        : { ...clusterRollout, standing };
-      const planning = unchanged({ ...work, clusterRollout: { ...shown, replan: true } }, renewal);
+      const planning = startPlanning(clusterRollout, work.cluster.problem, now, renewal);
       return { clusterRollout: planning, changes: [], orders: [], plan: true };
     }
     case "act":
@@ -107,10 +102,12 @@ async function betweenNodes(work: ReconcileContext, next: Next, hold: HeldLease 
       const changes = next.changes.map((change) => dated(change, now));
       const started = changes.flatMap(({ after }) => (after && isActive(after) ? [after] : []));
       if (started.length === 0) return { clusterRollout: unchanged(work, renewal), changes, orders: [] };
-      const running = settle({ ...clusterRollout, begun: true, workloadWaits: undefined }, now, {
-        ...standingWith(started),
-        requeueAt: now + SECOND,
-      });
+      const running = runNodes(
+        { ...clusterRollout, begun: true, workloadWaits: undefined },
+        started,
+        now,
+        now + SECOND,
+      );
       return { clusterRollout: running, changes, orders: [] };
     }
   }
@@ -171,14 +168,16 @@ async function withNodes(work: ReconcileContext, gate: Gate, hold: HeldLease): P
   const starts = next.kind === "change" ? next.changes : [];
   const changes: TaskChange[] = [...work.active.map((before, index) => ({ before, after: tasks[index] })), ...starts];
   const inProgress = [...stillActive, ...starts.flatMap(({ after }) => (after?.run ? [after] : []))];
-  const nextAt = next.kind === "rest" ? pacedByNodes(work, next) : next.kind === "hold" ? next.requeueAt : undefined;
+  const nextAt = next.kind === "idle" ? pacedByNodes(work, next) : next.kind === "hold" ? next.requeueAt : undefined;
   const requeueAt = earliest(renewAt(hold), nextAt, ...moves.map((move) => move.requeueAt));
   const clusterRollout = afterMoves(work, moves);
   return {
-    clusterRollout: settle({ ...clusterRollout, replan: clusterRollout.replan || next.kind === "plan" }, now, {
-      ...standingWith(inProgress),
+    clusterRollout: runNodes(
+      { ...clusterRollout, replan: clusterRollout.replan || next.kind === "plan" },
+      inProgress,
+      now,
       requeueAt,
-    }),
+    ),
     changes: changes.map((change) => dated(change, now)),
     orders: [
       ...moves.flatMap(({ order }) => order ?? []),

@@ -1,10 +1,20 @@
 import type { Condition } from "../../model/reasons.ts";
-import { type ClusterRollout, isFinal } from "../../model/records/cluster-rollout.ts";
+import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
 import { plansDigest } from "../../model/records/rollout.ts";
 import { targetOf } from "../../text/wording.ts";
 import { HOUR, MINUTE, SECOND } from "../../time/clock.ts";
 import { formatDuration } from "../../time/duration.ts";
+import {
+  becomeIdle,
+  blockNodes,
+  isFinal,
+  restoreFailure,
+  toAiling,
+  toFailed,
+  toSkipped,
+  toUnreachable,
+} from "../cluster-state.ts";
 import type { Decision, ReconcileRecords } from "../context.ts";
 import { installedBy } from "../node/steps.ts";
 import { succeeded } from "../node/verify.ts";
@@ -13,7 +23,6 @@ import { earliest, lookAgain } from "../timing.ts";
 import { soakMs } from "./after-last-node.ts";
 import { gateOf } from "./gate.ts";
 import { failureOf, restAt } from "./next.ts";
-import { settle } from "./settle.ts";
 
 type Silence = Omit<ReconcileRecords, "revisions" | "holder" | "leaseMs" | "next">;
 
@@ -72,21 +81,22 @@ function betweenNodes(situation: Silence, clusterRollout: ClusterRollout, why: C
     return leftAlone(clusterRollout);
   // Silence is no sign that a failure has cleared. A retry waits for an answer, unless silence was the failure.
   if (clusterRollout.standing === "rechecking" && (clusterRollout.retry === undefined || clusterRollout.lostTo)) {
-    return { ...leftAlone(clusterRollout), standing: "failed", retry: undefined };
+    return restoreFailure(leftAlone(clusterRollout));
   }
   const failure =
     clusterRollout.begun && clusterRollout.retry === undefined && !clusterRollout.dropped
       ? failureOf(situation)
       : undefined;
-  if (failure && clusterRollout.slot) return settle(leftAlone(clusterRollout), now, failure);
+  if (failure && clusterRollout.slot) return becomeIdle(leftAlone(clusterRollout), failure, now);
   const gate = gateOf(situation);
-  if (gate.kind === "closed" && gate.forGood) return settle(withoutSlot(clusterRollout), now, restAt(situation, gate));
+  if (gate.kind === "closed" && gate.forGood)
+    return becomeIdle(withoutSlot(clusterRollout), restAt(situation, gate), now);
   const requeueAt = lookAgain(now, clusterRollout.blockedSince ?? now);
-  return settle(withoutSlot(clusterRollout), now, {
-    standing: diedAfterUpgrade(situation) ? "ailing" : "unreachable",
-    why,
-    requeueAt,
-  });
+  return becomeIdle(
+    withoutSlot(clusterRollout),
+    (diedAfterUpgrade(situation) ? toAiling : toUnreachable)(why, requeueAt),
+    now,
+  );
 }
 
 /** A cluster that gives no answer keeps its slot only for nodes in progress, and only until they count as lost. */
@@ -108,7 +118,7 @@ export function whenUnreachable(situation: Silence, why: Condition): Decision {
   if (!mayBeLost || now < deadline) {
     const requeueAt = earliest(lookAgain(now, unreachableSince, SECOND, 15 * SECOND), mayBeLost ? deadline : undefined);
     return {
-      clusterRollout: settle(clusterRollout, now, { standing: "blocked", why, requeueAt }),
+      clusterRollout: blockNodes(clusterRollout, why, now, requeueAt),
       changes: [],
       orders: [],
     };
@@ -125,7 +135,7 @@ export function whenUnreachable(situation: Silence, why: Condition): Decision {
   };
   const end =
     clusterRollout.dropped?.reason === "SkippedByUser"
-      ? { standing: "skipped" as const, why: clusterRollout.dropped }
-      : { standing: "failed" as const, why: { ...loss(first), node: first.node } };
-  return { clusterRollout: settle(after, now, end), changes, orders: [] };
+      ? toSkipped(clusterRollout.dropped)
+      : toFailed({ ...loss(first), node: first.node });
+  return { clusterRollout: becomeIdle(after, end, now), changes, orders: [] };
 }

@@ -1,9 +1,10 @@
 import { digestOf } from "../../data/digest.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
-import { type ClusterRollout, isFinal } from "../../model/records/cluster-rollout.ts";
+import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { EXPIRY_NOTICE_MS, HOUR, isoTime, SECOND } from "../../time/clock.ts";
-import { stageOf, woken } from "../rollout/enrolment.ts";
+import { isFinal, requestReplan, wake } from "../cluster-state.ts";
+import { stageOf } from "../rollout/enrolment.ts";
 import { earliest, lookAgain } from "../timing.ts";
 
 const LOOK_MS = 12 * HOUR;
@@ -36,9 +37,9 @@ export function nextLookAt({ name, problem }: Pick<ClusterRecord, "name" | "prob
 export function afterClusterChange(clusterRollout: ClusterRollout, now: number, nodes?: string): ClusterRollout {
   if (nodes !== undefined && isFinal(clusterRollout.standing) && clusterRollout.planned?.nodes === nodes)
     return clusterRollout;
-  if (clusterRollout.standing === "unreachable") return woken(clusterRollout, now);
+  if (clusterRollout.standing === "unreachable") return wake(clusterRollout, now);
   const planIsStale = ["succeeded", "skipped", "unmatched", "ailing", "blocked"].includes(clusterRollout.standing);
   return planIsStale && clusterRollout.planned && !clusterRollout.dropped
-    ? woken({ ...clusterRollout, replan: true }, now)
+    ? wake(requestReplan(clusterRollout), now)
     : clusterRollout;
 }

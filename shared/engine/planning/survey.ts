@@ -1,6 +1,6 @@
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { TaskChange } from "../../model/records/node-task.ts";
-import { settle } from "../cluster/settle.ts";
+import { returnFromSurvey } from "../cluster-state.ts";
 import type { ClusterContext } from "../context.ts";
 
 interface Finding {
@@ -15,7 +15,7 @@ export function keptOfSurvey({ clusterRollout, now }: ClusterContext, found: Fin
   if (verdict === "succeeded" || verdict === "skipped" || verdict === "unmatched")
     return { ...found, clusterRollout: { ...found.clusterRollout, survey: undefined } };
   return {
-    clusterRollout: settle({ ...clusterRollout, survey: undefined }, now, { standing: "waiting" }),
+    clusterRollout: returnFromSurvey(clusterRollout, now),
     changes: [],
   };
 }

@@ -3,8 +3,8 @@ import { type ClusterRollout, isStageName } from "../../model/records/cluster-ro
 import type { Departure, Rollout } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { listOf } from "../../text/wording.ts";
+import { inheritFailure } from "../cluster-state.ts";
 import { stagesOf } from "../strategy.ts";
-import { woken } from "./enrolment.ts";
 
 // A stage's counts follow its clusters, so the rollout remembers those that left a stage while failed or unhealthy.
 
@@ -23,7 +23,7 @@ function returned(clusterRollout: ClusterRollout, { failed, reason }: Departure,
   if (clusterRollout.standing !== "waiting") return clusterRollout;
   if (!failed) return { ...clusterRollout, begun: true };
   const message = `Cluster ${clusterRollout.cluster} had failed with ${reason} when it left stage ${clusterRollout.stage}, and has not recovered. To try it again: fleetroll retry ${clusterRollout.upgrade} ${clusterRollout.cluster}`;
-  return woken({ ...clusterRollout, begun: true, why: { reason, message } }, now, "rechecking");
+  return inheritFailure({ ...clusterRollout, begun: true }, { reason, message }, now);
 }
 
 /** The rollout's departures, and the member, once it has moved. The very list that was given, if that is unchanged. */

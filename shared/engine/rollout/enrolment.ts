@@ -1,20 +1,11 @@
 import type { Condition } from "../../model/reasons.ts";
 import { type ClusterRecord, isImported, labelsOf } from "../../model/records/cluster-record.ts";
-import {
-  type ClusterRollout,
-  type ClusterState,
-  isFinal,
-  isStageName,
-  LEFT,
-  NO_STAGE,
-  NOT_IMPORTED,
-} from "../../model/records/cluster-rollout.ts";
+import { type ClusterRollout, isStageName, LEFT, NO_STAGE, NOT_IMPORTED } from "../../model/records/cluster-rollout.ts";
 import { type Rollout, slotPool } from "../../model/records/rollout.ts";
 import { documentFor, type UpgradeRecord, usesRunCluster } from "../../model/records/upgrade-record.ts";
-import { settle } from "../cluster/settle.ts";
+import { dropCluster, grantSlot, inheritFailure, isFinal, joinRollout, requestRecheck } from "../cluster-state.ts";
 import { matches } from "../selectors.ts";
 import { stagesOf } from "../strategy.ts";
-import { inCaseLost } from "../timing.ts";
 import { clusterDeleted } from "./stage-gate.ts";
 
 export interface Enrolment {
@@ -48,32 +39,6 @@ export function stageOf(
   return stagesOf(spec).find(({ clusters }) => matches(clusters ?? {}, labels))?.name ?? NO_STAGE;
 }
 
-/** Has `step-cluster` look at it now, with a timer in case that message is lost. */
-export function woken(
-  clusterRollout: ClusterRollout,
-  now: number,
-  standing: ClusterState = clusterRollout.standing,
-): ClusterRollout {
-  if (standing === clusterRollout.standing)
-    return { ...clusterRollout, due: Math.min(clusterRollout.due ?? Infinity, inCaseLost(now)) };
-  const why = standing === "rechecking" ? clusterRollout.why : undefined;
-  return settle(clusterRollout, now, { standing, why, requeueAt: inCaseLost(now) });
-}
-
-/** With a node in progress it is only told, and becomes Skipped once that node is seen through. */
-export function dropped(clusterRollout: ClusterRollout, why: Condition, now: number): ClusterRollout {
-  const told = { ...clusterRollout, dropped: why };
-  return clusterRollout.slot ? woken(told, now) : settle(told, now, { standing: "skipped", why });
-}
-
-/** To be planned again, and not to count as finished until then. */
-export function lookedAtAgain(clusterRollout: ClusterRollout, now: number): ClusterRollout {
-  const marked = { ...clusterRollout, replan: true };
-  if (clusterRollout.dropped) return clusterRollout;
-  if (!isFinal(clusterRollout.standing)) return marked;
-  return woken(marked, now, clusterRollout.standing === "failed" ? "rechecking" : "looking");
-}
-
 /** Or else each new rollout of a release that kills clusters would be allowed to kill as many again. */
 function lostToSameRelease({ standing, lostTo }: ClusterRollout, { plans }: Rollout): boolean {
   const failed = standing === "failed" || standing === "rechecking";
@@ -82,17 +47,18 @@ function lostToSameRelease({ standing, lostTo }: ClusterRollout, { plans }: Roll
 
 /** A slot, with its Lease, passes from one rollout to the next. */
 function joined({ now, rollout, cluster }: Enrolment, stage: string, old: ClusterRollout | undefined): ClusterRollout {
-  const fresh: ClusterRollout = {
-    ...{ upgrade: rollout.upgrade, cluster: cluster.name, fromRun: cluster.fromRun, rollout: rollout.number, stage },
-    ...{ standing: "waiting", since: now, look: rollout.look, replan: true },
-  };
+  const { upgrade, number, look } = rollout;
+  const fresh = joinRollout(
+    { upgrade, cluster: cluster.name, fromRun: cluster.fromRun, rollout: number, stage, look },
+    now,
+  );
   if (old && lostToSameRelease(old, rollout)) {
-    return woken({ ...fresh, why: old.why, lostTo: old.lostTo }, now, "rechecking");
+    return inheritFailure({ ...fresh, lostTo: old.lostTo }, old.why, now);
   }
   if (!old?.slot) return fresh;
   const { lease, unreachableSince, reachableSince } = old;
   const slot = { stage: old.slot.stage, pool: slotPool(rollout) };
-  return woken({ ...fresh, slot, lease, unreachableSince, reachableSince }, now, "running");
+  return grantSlot({ ...fresh, lease, unreachableSince, reachableSince }, slot, now);
 }
 
 function inNoStage({ upgrade, cluster }: Enrolment): Condition {
@@ -125,18 +91,18 @@ export function enrol(enrolment: Enrolment, clusterRollout: ClusterRollout | und
   if (stage === undefined) {
     return !current || current.stage === LEFT
       ? clusterRollout
-      : dropped({ ...current, stage: LEFT }, leaving(enrolment), now);
+      : dropCluster({ ...current, stage: LEFT }, leaving(enrolment), now);
   }
   const outside = (stage: string, why: Condition): ClusterRollout =>
     current?.stage === stage
       ? current
-      : dropped({ ...(current ?? joined(enrolment, stage, clusterRollout)), stage }, why, now);
+      : dropCluster({ ...(current ?? joined(enrolment, stage, clusterRollout)), stage }, why, now);
   if (!isImported(cluster)) return outside(NOT_IMPORTED, notImported(cluster.name));
   if (stage === NO_STAGE) return outside(NO_STAGE, inNoStage(enrolment));
   if (!current || !isStageName(current.stage)) return joined(enrolment, stage, clusterRollout);
   const { fromRun } = cluster;
   const placed = current.stage === stage && current.fromRun === fromRun ? current : { ...current, stage, fromRun };
-  return placed.look === rollout.look ? placed : lookedAtAgain({ ...placed, look: rollout.look }, now);
+  return placed.look === rollout.look ? placed : requestRecheck({ ...placed, look: rollout.look }, now);
 }
 
 /** Whether an edit to its Upgrade or its Cluster can change what this member does next. */

@@ -1,29 +1,7 @@
 import type { Condition } from "../../model/reasons.ts";
-import { type ClusterRollout, isFinal } from "../../model/records/cluster-rollout.ts";
+import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { Rollout, StageRecord } from "../../model/records/rollout.ts";
-import { dropped, woken } from "./enrolment.ts";
-
-/** One that has failed counts as failed until it has been looked at, so that no other cluster starts in its place. */
-function reopened(clusterRollout: ClusterRollout, now: number): ClusterRollout {
-  const { standing } = clusterRollout;
-  const next = standing === "failed" ? "rechecking" : isFinal(standing) ? "looking" : standing;
-  return woken({ ...clusterRollout, replan: true }, now, next);
-}
-
-/** A retry also takes back a skip. */
-export function retried(clusterRollout: ClusterRollout, node: string | undefined, now: number): ClusterRollout {
-  const earlier = clusterRollout.retry ?? [];
-  return reopened(
-    {
-      ...clusterRollout,
-      retry: node === undefined || earlier === "all" ? "all" : [...new Set([...earlier, node])],
-      skippedNodes: node === undefined ? undefined : clusterRollout.skippedNodes?.filter((other) => other !== node),
-      dropped: clusterRollout.dropped?.reason === "SkippedByUser" ? undefined : clusterRollout.dropped,
-      checkFailingSince: undefined,
-    },
-    now,
-  );
-}
+import { dropCluster, requestNodeSkip } from "../cluster-state.ts";
 
 export function skipped(
   clusterRollout: ClusterRollout,
@@ -31,20 +9,14 @@ export function skipped(
   by: string,
   now: number,
 ): ClusterRollout {
-  if (node !== undefined) {
-    if (clusterRollout.dropped) return clusterRollout;
-    return reopened(
-      { ...clusterRollout, skippedNodes: [...new Set([...(clusterRollout.skippedNodes ?? []), node])] },
-      now,
-    );
-  }
+  if (node !== undefined) return requestNodeSkip(clusterRollout, node, now);
   const cause =
     clusterRollout.standing === "failed" && clusterRollout.why ? ` It had failed: ${clusterRollout.why.message}` : "";
   const why: Condition = {
     reason: "SkippedByUser",
     message: `Cluster ${clusterRollout.cluster} was skipped by ${by}.${cause}`,
   };
-  return dropped(clusterRollout, why, now);
+  return dropCluster(clusterRollout, why, now);
 }
 
 /** Forgives the failures that have left the stage. With `skipped`, it also needs no evidence, nor the rest of its soak. */

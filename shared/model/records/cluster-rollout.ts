@@ -1,28 +1,20 @@
 import * as z from "zod";
-import type { ClusterPhase } from "../phases.ts";
 import { conditionSchema } from "../reasons.ts";
 import { workloadWaitsSchema } from "./baseline.ts";
 import { refusalSchema } from "./node-task.ts";
 
-/** Where a cluster stands, more finely than its phase. In the order in which status lists them: held up first. */
+/** What each means, and every transition, is in `shared/engine/cluster-state.ts`. Replies list phases in this order. */
 export const CLUSTER_STATES = [
   "failed",
-  /** It has been upgraded and is unwell. That may be the release's doing, so no other cluster takes its place. */
   "ailing",
   "blocked",
-  /** Blocked, with no node in progress, and no answer from the cluster. */
   "unreachable",
   "running",
-  /** It had begun when its rollout stopped admitting clusters. */
   "halted",
-  /** A node can start as soon as the cluster has a slot. */
   "ready",
   "looking",
-  /** It had failed, and counts as failed until it has been looked at again. */
   "rechecking",
-  /** Its stage is not open. */
   "waiting",
-  /** No Plan selects any of its nodes. */
   "unmatched",
   "skipped",
   "succeeded",
@@ -30,34 +22,6 @@ export const CLUSTER_STATES = [
 
 export const clusterStateSchema = z.enum(CLUSTER_STATES);
 export type ClusterState = z.infer<typeof clusterStateSchema>;
-
-const PHASES: Record<ClusterState, ClusterPhase> = {
-  failed: "Failed",
-  ailing: "Blocked",
-  blocked: "Blocked",
-  unreachable: "Blocked",
-  running: "Running",
-  halted: "Blocked",
-  ready: "Pending",
-  looking: "Pending",
-  rechecking: "Pending",
-  waiting: "Pending",
-  unmatched: "Skipped",
-  skipped: "Skipped",
-  succeeded: "Succeeded",
-};
-
-export function phaseOf(standing: ClusterState): ClusterPhase {
-  return PHASES[standing];
-}
-
-export function isHeldUp(standing: ClusterState): boolean {
-  return PHASES[standing] === "Failed" || PHASES[standing] === "Blocked";
-}
-
-export function isFinal(standing: ClusterState): boolean {
-  return ["Succeeded", "Failed", "Skipped"].includes(PHASES[standing]);
-}
 
 /** With the node at fault, if one is. */
 const clusterConditionSchema = conditionSchema.extend({ node: z.string().optional() });

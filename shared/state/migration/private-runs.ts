@@ -1,6 +1,6 @@
+import { dropCluster } from "../../engine/cluster-state.ts";
 import { secretsUsedBy } from "../../engine/jobs/plan-steps.ts";
 import { afterMove } from "../../engine/rollout/departures.ts";
-import { dropped } from "../../engine/rollout/enrolment.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
 import { type ClusterRollout, LEFT } from "../../model/records/cluster-rollout.ts";
@@ -66,7 +66,7 @@ async function moveClusterRollout(migration: Migration, before: ClusterRollout):
   const { clusterRollout, departures } = afterMove(
     { upgrade, rollout, now },
     before,
-    dropped({ ...moved, stage: LEFT }, why, now),
+    dropCluster({ ...moved, stage: LEFT }, why, now),
   );
   await write(migration, (transaction) => {
     putClusterRollout(transaction, clusterRollout, before);
