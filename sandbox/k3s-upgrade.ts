@@ -1,4 +1,4 @@
-import { listedRelease } from "../shared/engine/upstream/releases.ts";
+import { listedRelease } from "../shared/engine/releases.ts";
 import { parseImage } from "../shared/model/image.ts";
 import { displayForm, standing } from "../shared/model/version.ts";
 

@@ -1,4 +1,4 @@
-import { etcdOf } from "../shared/engine/upstream/releases.ts";
+import { etcdOf } from "../shared/engine/releases.ts";
 import { CONTROL_PLANE_LABELS, ETCD_LABEL } from "../shared/model/labels.ts";
 import { COMPONENTS, type ComponentView } from "../shared/model/observations.ts";
 import { parseVersion, tagForm } from "../shared/model/version.ts";

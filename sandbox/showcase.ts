@@ -1,13 +1,13 @@
 import { upstreamChannel } from "../shared/model/channel-name.ts";
 import type { Credential } from "../shared/model/credential.ts";
-import type { Distribution } from "../shared/model/recipe.ts";
+import type { DistributionName } from "../shared/model/distributions.ts";
 import { type Resource, resourceSchema } from "../shared/model/resource.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../shared/time/clock.ts";
 import type { NodeSetup, SandboxCluster } from "./cluster.ts";
 import type { SandboxFleet } from "./fleet.ts";
 
 const REGIONS = ["apac", "eu", "us"];
-const BUILDS: [Distribution, string][] = [
+const BUILDS: [DistributionName, string][] = [
   ["k3s", "+k3s1"],
   ["rke2", "+rke2r1"],
   ["kubeadm", ""],
@@ -51,7 +51,7 @@ export interface ShownCluster {
   credential: Credential;
 }
 
-function nodesOf(distribution: Distribution, version: string, servers: number, workers: number): NodeSetup[] {
+function nodesOf(distribution: DistributionName, version: string, servers: number, workers: number): NodeSetup[] {
   const kubeadm = distribution === "kubeadm";
   const sqlite = distribution === "k3s" && servers === 1;
   const roles: NodeSetup["roles"] = kubeadm || sqlite ? ["control-plane"] : ["control-plane", "etcd"];

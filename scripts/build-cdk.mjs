@@ -17,6 +17,7 @@ const { outputFiles, metafile } = await build({
   outdir,
   outExtension: { ".js": ".cjs" },
   bundle: true,
+  loader: { ".sh": "empty" },
   format: "cjs",
   platform: "node",
   target: "node20.19",

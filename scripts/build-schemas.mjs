@@ -14,6 +14,7 @@ await build({
   entryPoints: ["cli/input/json-schemas.ts"],
   outfile,
   bundle: true,
+  loader: { ".sh": "empty" },
   packages: "external",
   format: "esm",
   platform: "node",

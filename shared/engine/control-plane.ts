@@ -1,13 +1,14 @@
 import type { ComponentView, NodeView } from "../model/observations.ts";
+import { distributionOfVersion } from "../model/release.ts";
 import { displayForm, parseVersion, standing } from "../model/version.ts";
 import type { ClusterReader } from "./cluster-reader.ts";
 
 type Versioned = Pick<NodeView, "name" | "kubeletVersion">;
 
-/** The servers' static pods. k3s has none, and is not asked. */
+/** The servers' static pods. A cluster whose distribution has none is not asked. */
 export async function componentsOf(reader: ClusterReader, servers: Versioned[]): Promise<ComponentView[]> {
-  const allK3s = servers.every(({ kubeletVersion }) => parseVersion(kubeletVersion)?.flavor === "k3s");
-  return allK3s ? [] : await reader.read({ kind: "components" });
+  const none = servers.every(({ kubeletVersion }) => distributionOfVersion(kubeletVersion).staticPods === "none");
+  return none ? [] : await reader.read({ kind: "components" });
 }
 
 /** Nothing for a pod that is not there, or whose tag is no version. */
@@ -17,11 +18,11 @@ export function versionOf(components: ComponentView[], node: string, name: Compo
 }
 
 /**
- * k3s and RKE2 move the API server with the kubelet. Elsewhere it is that of the static pod, or, while that is not
+ * Most distributions move the API server with the kubelet. Elsewhere it is that of the static pod, or, while that is not
  * shown, the kubelet's, which is never the newer of the two.
  */
 export function apiServerVersion({ name, kubeletVersion }: Versioned, components: ComponentView[]): string {
-  if (parseVersion(kubeletVersion)?.flavor) return kubeletVersion;
+  if (distributionOfVersion(kubeletVersion).staticPods !== "before-kubelet") return kubeletVersion;
   return versionOf(components, name, "kube-apiserver") ?? kubeletVersion;
 }
 

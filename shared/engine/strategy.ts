@@ -1,6 +1,7 @@
+import { type DistributionName, distributionNamed } from "../model/distributions.ts";
 import type { Selector } from "../model/selector.ts";
 import type { Stage, UpgradeSpec } from "../model/upgrade.ts";
-import { tagForm } from "../model/version.ts";
+import { tagForm, withoutBuild } from "../model/version.ts";
 import { MINUTE, SECOND } from "../time/clock.ts";
 import { durationMs } from "../time/duration.ts";
 
@@ -10,9 +11,10 @@ export function retriesOf(spec: UpgradeSpec): number {
   return spec.strategy?.retries ?? 4;
 }
 
-/** RKE2 gives itself 30 minutes to replace its static pods, so a node that it `installs` gets longer. */
-export function verifyTimeoutMs(spec: UpgradeSpec, installs?: "k3s" | "rke2"): number {
-  return durationMs(spec.strategy?.verifyTimeout, (installs === "rke2" ? 35 : 10) * MINUTE);
+/** The distribution that a Plan `installs` may have a longer default. */
+export function verifyTimeoutMs(spec: UpgradeSpec, installs?: DistributionName): number {
+  const own = installs === undefined ? undefined : distributionNamed(installs).verifyTimeoutMs;
+  return durationMs(spec.strategy?.verifyTimeout, own ?? 10 * MINUTE);
 }
 
 /**
@@ -44,10 +46,10 @@ export function stagesOf(spec: UpgradeSpec): Stage[] {
   return spec.stages ?? [{ name: "all" }];
 }
 
-/** An entry with no k3s or RKE2 build stands for every build, and its "v" may be left out. */
+/** An entry with no build suffix stands for every build, and its "v" may be left out. */
 export function isExcluded(spec: UpgradeSpec, version: string): boolean {
   const plain = (text: string): string => tagForm(text).replace(/^v(?=\d)/, "");
-  const spellings = [plain(version), plain(version).replace(/-(k3s|rke2r)\d+$/, "")];
+  const spellings = [plain(version), withoutBuild(plain(version))];
   return spec.excludeVersions?.some((excluded) => spellings.includes(plain(excluded))) ?? false;
 }
 

@@ -1,14 +1,8 @@
-import type { Distribution } from "./recipe.ts";
+import { type DistributionName, distributionNamed } from "./distributions.ts";
 
 const OF_MINOR = /^(?:v|stable-)1\.(0|[1-9]\d{0,2})$/;
-/** The `latest` of k3s and RKE2 is a release. What kubeadm's upstream calls so may be an alpha. */
-const KUBEADM_FILES = new Map([
-  ["stable", "stable"],
-  ["latest", "stable"],
-  ["testing", "latest"],
-]);
 
-export const CHANNEL_NAMES = [...KUBEADM_FILES.keys()];
+export const CHANNEL_NAMES = ["stable", "latest", "testing"];
 
 export function isChannelName(text: string): boolean {
   return CHANNEL_NAMES.includes(text) || OF_MINOR.test(text);
@@ -21,15 +15,12 @@ export function minorOfChannel(name: string): number | undefined {
 }
 
 /** Where the distribution's makers publish the channel of that name. */
-export function upstreamChannel(distribution: Distribution, name: string): string {
+export function upstreamChannel(distribution: DistributionName, name: string): string {
   const minor = minorOfChannel(name);
-  if (distribution === "kubeadm") {
-    return `https://dl.k8s.io/release/${minor === undefined ? KUBEADM_FILES.get(name) : `stable-1.${minor}`}.txt`;
-  }
-  return `https://update.${distribution}.io/v1-release/channels/${minor === undefined ? name : `v1.${minor}`}`;
+  return distributionNamed(distribution).channelUrl(minor === undefined ? name : `v1.${minor}`);
 }
 
-/** kubeadm's channels are files that hold a version. The others redirect to one. */
+/** Such a channel is a file that holds a version. The others redirect to one. */
 export function isTextChannel({ pathname }: URL): boolean {
   return pathname.endsWith(".txt");
 }

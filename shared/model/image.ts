@@ -1,3 +1,5 @@
+import { type DistributionName, distributionWithImage } from "./distributions.ts";
+
 export interface ImageParts {
   /** Everything before the tag, with the registry if one is written. */
   repository: string;
@@ -23,9 +25,8 @@ export function parseImage(image: string): ImageParts {
 }
 
 /** The distribution that this is the upgrade image of. */
-export function flavorOfImage(image: string): "k3s" | "rke2" | undefined {
-  const { name } = parseImage(image);
-  return (["k3s", "rke2"] as const).find((flavor) => name === `${flavor}-upgrade`);
+export function flavorOfImage(image: string): DistributionName | undefined {
+  return distributionWithImage(parseImage(image).name)?.name;
 }
 
 export function isUpgradeImage(image: string): boolean {

@@ -3,12 +3,13 @@ import { nearest } from "../text/suggest.ts";
 import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
 import { CHANNEL_NAMES, isChannelName } from "./channel-name.ts";
+import { DISTRIBUTION_NAMES, type DistributionName, distributionNamed } from "./distributions.ts";
 import { closedObject, durationOfAtLeast, httpUrlSchema, refuse, requireOneOf, scalarOrMap } from "./fields.ts";
 import { isImage } from "./image.ts";
-import { DISTRIBUTIONS, type Distribution } from "./recipe.ts";
-import { isRelease, makerOf, minorOf, releaseFor } from "./release.ts";
+import { exampleBuilds, isRelease, makerOf, minorOf, releaseFor } from "./release.ts";
+import { withoutBuild } from "./version.ts";
 
-type ForEach = string | Partial<Record<Distribution, string>>;
+type ForEach = string | Partial<Record<DistributionName, string>>;
 
 function problemWithVersion(text: string): string | undefined {
   if (isRelease(text)) return undefined;
@@ -16,7 +17,7 @@ function problemWithVersion(text: string): string | undefined {
   const minor = /^v?(1\.\d{1,3})$/.exec(text)?.[1];
   if (minor) return `${quoted(text)} names no patch; write one like v${minor}.3, or follow the channel v${minor}`;
   if (isChannelName(text)) return `${quoted(text)} is a channel, not a version; write channel: ${text}`;
-  return `${quoted(text)} is not a Kubernetes version; write one like v1.34.3, v1.34.3+k3s1 or v1.34.3+rke2r1`;
+  return `${quoted(text)} is not a Kubernetes version; write one like v1.34.3, ${exampleBuilds("v1.34.3")}`;
 }
 
 function problemWithChannel(text: string): string | undefined {
@@ -39,11 +40,11 @@ function textCheckedBy(problemWith: (text: string) => string | undefined): z.Zod
 }
 
 function forEachDistribution(one: z.ZodString, example: string): z.ZodType<ForEach, ForEach> {
-  const each = closedObject({ k3s: one.optional(), rke2: one.optional(), kubeadm: one.optional() }).refine(
-    (given) => DISTRIBUTIONS.some((distribution) => given[distribution] !== undefined),
-    `is empty; give a value for one of ${DISTRIBUTIONS.join(", ")}`,
+  const each = closedObject(Object.fromEntries(DISTRIBUTION_NAMES.map((name) => [name, one.optional()]))).refine(
+    (given) => DISTRIBUTION_NAMES.some((distribution) => given[distribution] !== undefined),
+    `is empty; give a value for one of ${DISTRIBUTION_NAMES.join(", ")}`,
   );
-  return scalarOrMap(one, each, `must be text like ${example}, or a map like {k3s: ${example}}`);
+  return scalarOrMap(one, each, `must be text like ${example}, or a map like {${DISTRIBUTION_NAMES[0]}: ${example}}`);
 }
 
 const versionSchema = textCheckedBy(problemWithVersion);
@@ -79,21 +80,21 @@ const fieldsSchema = closedObject({
 export type Kubernetes = z.output<typeof fieldsSchema>;
 
 /** What a field that may differ by distribution says for this one. */
-export function writtenFor(field: ForEach | undefined, distribution: Distribution): string | undefined {
+export function writtenFor(field: ForEach | undefined, distribution: DistributionName): string | undefined {
   return typeof field === "string" ? field : field?.[distribution];
 }
 
-export function pinnedFor({ version }: Kubernetes, distribution: Distribution): string | undefined {
+export function pinnedFor({ version }: Kubernetes, distribution: DistributionName): string | undefined {
   const written = writtenFor(version, distribution);
   return written && releaseFor(distribution, written);
 }
 
 function refuseForeignVersions({ version }: Kubernetes, context: z.RefinementCtx): void {
   if (typeof version !== "object") return;
-  for (const distribution of DISTRIBUTIONS) {
+  for (const distribution of DISTRIBUTION_NAMES) {
     const written = version[distribution];
     if (written === undefined || releaseFor(distribution, written)) continue;
-    const bare = written.replace(/[-+](k3s|rke2r)\d+$/, "");
+    const bare = withoutBuild(written);
     const message = `${written} is a release of ${makerOf(written)}; write ${releaseFor(distribution, bare)}`;
     refuse(context, ["version", distribution], message);
   }
@@ -108,7 +109,7 @@ function problemWithStep(from: string, to: string): string | undefined {
 }
 
 /** With the index in `via`. Each distribution has its own way, since a stop may be for one alone. */
-function problemsOnWay(kubernetes: Kubernetes, distribution: Distribution): [number, string | undefined][] {
+function problemsOnWay(kubernetes: Kubernetes, distribution: DistributionName): [number, string | undefined][] {
   const stops = [...(kubernetes.via ?? []).entries()].filter(([, stop]) => releaseFor(distribution, stop));
   const target = pinnedFor(kubernetes, distribution) && writtenFor(kubernetes.version, distribution);
   const sorted = stops.every(([, stop], place) => minorOf(stops[place - 1]?.[1] ?? stop) <= minorOf(stop));
@@ -130,10 +131,10 @@ function problemsOnWay(kubernetes: Kubernetes, distribution: Distribution): [num
 function refuseBrokenWays(kubernetes: Kubernetes, context: z.RefinementCtx): void {
   const { via = [], version, channel } = kubernetes;
   if (!via.every(isRelease)) return;
-  const named = DISTRIBUTIONS.filter((each) => pinnedFor(kubernetes, each) ?? writtenFor(channel, each));
+  const named = DISTRIBUTION_NAMES.filter((each) => pinnedFor(kubernetes, each) ?? writtenFor(channel, each));
   if (named.some((each) => !isRelease(writtenFor(version, each) ?? "v1.0.0"))) return;
-  // The bare stops alone may have gaps that k3s's or RKE2's own stops fill, in a fleet with no other distribution.
-  const makers = named.filter((each) => each !== "kubeadm" && via.some((stop) => makerOf(stop) === each));
+  // The bare stops alone may have gaps that a distribution's own stops fill, in a fleet with no other distribution.
+  const makers = named.filter((each) => distributionNamed(each).build && via.some((stop) => makerOf(stop) === each));
   const problems = (makers.length > 0 ? makers : named).flatMap((each) => problemsOnWay(kubernetes, each));
   const found = new Map(problems.flatMap(([index, problem]) => (problem ? [[index, problem] as const] : [])));
   for (const [index, problem] of found) refuse(context, ["via", index], problem);

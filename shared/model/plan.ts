@@ -25,6 +25,7 @@ import {
 } from "./names.ts";
 import { envFromSchema, envVarSchema, securityContextSchema, tolerationSchema } from "./pod-fields.ts";
 import { recipeSchema } from "./recipe.ts";
+import { exampleBuilds } from "./release.ts";
 import { selectorSchema } from "./selector.ts";
 import { timeZoneSchema } from "./time-zone.ts";
 import { parseVersion } from "./version.ts";
@@ -195,7 +196,7 @@ function checkKubernetesUpgrade(plan: Plan, context: z.RefinementCtx): void {
   const meant = `v${version.replace(/^v/i, "")}`;
   const remedy = parseVersion(meant)
     ? `write ${meant}`
-    : "write a whole one, like v1.34.1+k3s1 or v1.34.1+rke2r1, or follow a channel";
+    : `write a whole one, like ${exampleBuilds("v1.34.1")}, or follow a channel`;
   refuse(context, ["spec", "version"], `${quoted(version)} is not a Kubernetes version; ${remedy}`);
 }
 

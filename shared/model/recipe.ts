@@ -1,25 +1,21 @@
 import * as z from "zod";
+import { DISTRIBUTION_NAMES, type DistributionName, distributionSchema } from "./distributions.ts";
 import { parseVersion } from "./version.ts";
 
-/** Those that have a built-in recipe. */
-export const DISTRIBUTIONS = ["k3s", "rke2", "kubeadm"] as const;
-export const distributionSchema = z.enum(DISTRIBUTIONS);
-export type Distribution = z.infer<typeof distributionSchema>;
-
-/** What one of a recipe's Plans does on a node. */
+/** What a built-in Plan does on a node. A recipe is the sequence of such Plans for one distribution. */
 export const partSchema = z.enum([
-  /** Pulls the upgrade image of k3s or RKE2. */
+  /** Pulls the distribution's upgrade image. */
   "image",
-  /** Fetches and verifies all that kubeadm's other parts will install. */
+  /** Fetches and verifies all that the distribution's scripts will install. */
   "download",
   "snapshot",
-  /** `kubeadm upgrade apply`, on one control-plane node. */
+  /** Upgrades the control plane on the first server. */
   "apply",
-  /** `kubeadm upgrade node`, on the other control-plane nodes. */
+  /** Upgrades it on the others, to the version that `apply` installed. */
   "control-plane",
-  /** The kubelet of a kubeadm node. */
+  /** Upgrades the kubelet, after the control plane. */
   "kubelet",
-  /** All of k3s or RKE2, which is one program. */
+  /** Runs the upgrade image, which upgrades everything on the node. */
   "node",
 ]);
 export type Part = z.infer<typeof partSchema>;
@@ -48,10 +44,15 @@ export function isControlPlanePart(part: Part | undefined): boolean {
 
 const ROLES = ["pull", "snapshot", "apply", "control-plane", "etcd", "servers", "workers"] as const;
 export type RecipeRole = (typeof ROLES)[number];
-const PLAN_NAME = new RegExp(`^(?:${DISTRIBUTIONS.join("|")})-1-(\\d+)(?:-(\\d+))?-(${ROLES.join("|")})$`);
+const PLAN_NAME = new RegExp(`^(?:${DISTRIBUTION_NAMES.join("|")})-1-(\\d+)(?:-(\\d+))?-(${ROLES.join("|")})$`);
 
 /** As `k3s-1-34-workers`. A stop for etcd's sake may share its minor with another, and is `k3s-1-33-10-servers`. */
-export function recipePlanName(distribution: Distribution, version: string, role: RecipeRole, forEtcd = false): string {
+export function recipePlanName(
+  distribution: DistributionName,
+  version: string,
+  role: RecipeRole,
+  forEtcd = false,
+): string {
   const { minor = 0, patch = 0 } = parseVersion(version) ?? {};
   return `${distribution}-1-${minor}${forEtcd ? `-${patch}` : ""}-${role}`;
 }

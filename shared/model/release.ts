@@ -1,26 +1,50 @@
-import type { Distribution } from "./recipe.ts";
+import type { Distribution } from "../distributions/distribution.ts";
+import {
+  BUILD_PREFIXES,
+  BY_BUILD_PREFIX,
+  type DistributionName,
+  distributionNamed,
+  PLAIN_DISTRIBUTION,
+} from "./distributions.ts";
 import { displayForm, parseVersion } from "./version.ts";
 
-const RELEASE = /^v1(\.(0|[1-9]\d{0,2})){2}(-(alpha|beta|rc)\.?\d{1,3})?([-+](k3s|rke2r)[1-9]\d{0,2})?$/;
-const FIRST_BUILD: Record<Distribution, string> = { k3s: "+k3s1", rke2: "+rke2r1", kubeadm: "" };
+const RELEASE = new RegExp(
+  String.raw`^v1(\.(0|[1-9]\d{0,2})){2}(-(alpha|beta|rc)\.?\d{1,3})?([-+](${BUILD_PREFIXES})[1-9]\d{0,2})?$`,
+);
 
-/** Stricter than a version that a node reports: it is spelled as Kubernetes, k3s or RKE2 spell their releases. */
+/** Stricter than `parseVersion`: the text is spelled exactly as a known distribution spells its releases. */
 export function isRelease(text: string): boolean {
   return RELEASE.test(text);
 }
 
-/** Whose release this is, taken to the letter. */
-export function makerOf(release: string): Distribution {
-  return parseVersion(release)?.flavor ?? "kubeadm";
+/** Goes by the version's suffix alone. */
+export function distributionOfVersion(version: string): Distribution {
+  const flavor = parseVersion(version)?.flavor;
+  return flavor ? distributionNamed(flavor) : PLAIN_DISTRIBUTION;
+}
+
+export function makerOf(release: string): DistributionName {
+  return distributionOfVersion(release).name;
+}
+
+/** Whether the version has this distribution's suffix, or has none if the distribution uses none. */
+export function isVersionOf(distribution: DistributionName, version: string): boolean {
+  return parseVersion(version)?.flavor === (distributionNamed(distribution).build && distribution);
 }
 
 export function minorOf(version: string): number {
   return parseVersion(version)?.minor ?? 0;
 }
 
-/** In an Upgrade, a bare version is for every distribution, and one that names a build is only for that build's. */
-export function releaseFor(distribution: Distribution, written: string): string | undefined {
-  const maker = makerOf(written);
-  if (maker === "kubeadm") return `${written}${FIRST_BUILD[distribution]}`;
-  return maker === distribution ? displayForm(written) : undefined;
+/** In an Upgrade, a plain version is for every distribution, and one with a suffix only for that suffix's. */
+export function releaseFor(distribution: DistributionName, written: string): string | undefined {
+  const flavor = parseVersion(written)?.flavor;
+  if (flavor) return flavor === distribution ? displayForm(written) : undefined;
+  const { build } = distributionNamed(distribution);
+  return build ? `${written}+${build.prefix}1` : written;
+}
+
+/** For a message: "v1.34.3+k3s1 or v1.34.3+rke2r1". */
+export function exampleBuilds(version: string): string {
+  return [...BY_BUILD_PREFIX.keys()].map((prefix) => `${version}+${prefix}1`).join(" or ");
 }

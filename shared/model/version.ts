@@ -1,11 +1,14 @@
+import { BUILD_PREFIXES, BY_BUILD_PREFIX, type DistributionName, distributionNamed } from "./distributions.ts";
+
 export interface Version {
   major: number;
   minor: number;
   patch: number;
   /** As written: `rc3`, `alpha.1`. A vendor's suffix is no pre-release. */
   pre?: string;
-  flavor?: "k3s" | "rke2";
-  /** The N of `+k3sN` or `+rke2rN`. */
+  /** The distribution that its suffix names. */
+  flavor?: DistributionName;
+  /** The number that ends that suffix. */
   build?: number;
 }
 
@@ -13,7 +16,8 @@ export type ClusterState = "older" | "same" | "newer" | "unknown";
 
 const CORE = /^v(\d{1,9})\.(\d{1,9})\.(\d{1,9})([-+][0-9A-Za-z][0-9A-Za-z.+-]*)?$/;
 const PRE_RELEASE = /^-((?:alpha|beta|rc)\d{0,9}(?:\.\d{1,9})*)(?=$|[-+])/;
-const BUILD = /[-+](k3s|rke2r)(\d{1,9})(?=$|[-+.])/;
+const BUILD = new RegExp(String.raw`[-+](${BUILD_PREFIXES})(\d{1,9})(?=$|[-+.])`);
+const FINAL_BUILD = new RegExp(String.raw`[-+]((?:${BUILD_PREFIXES})\d+)$`);
 
 /** Reads a Kubernetes version, with `+` or as an image's tag spells it. */
 export function parseVersion(text: string): Version | undefined {
@@ -24,7 +28,7 @@ export function parseVersion(text: string): Version | undefined {
   if (pre !== undefined) version.pre = pre;
   const build = BUILD.exec(suffix);
   if (build) {
-    version.flavor = build[1] === "k3s" ? "k3s" : "rke2";
+    version.flavor = BY_BUILD_PREFIX.get(build[1] ?? "")?.name;
     version.build = Number(build[2]);
   }
   return version;
@@ -51,9 +55,13 @@ export function tagForm(text: string): string {
   return text.replaceAll("+", "-");
 }
 
-/** The spelling that k3s and RKE2 give their releases. */
+/** The spelling that a distribution gives its releases, with `+` before the suffix. */
 export function displayForm(text: string): string {
-  return CORE.test(text) ? text.replace(/-((?:k3s|rke2r)\d+)$/, "+$1") : text;
+  return CORE.test(text) ? text.replace(FINAL_BUILD, "+$1") : text;
+}
+
+export function withoutBuild(text: string): string {
+  return text.replace(FINAL_BUILD, "");
 }
 
 export function minorName(version: Pick<Version, "major" | "minor">): string {
@@ -64,8 +72,8 @@ export function minorName(version: Pick<Version, "major" | "minor">): string {
 export function standing(reported: string, target: string): ClusterState {
   const [actual, wanted] = [parseVersion(reported), parseVersion(target)];
   if (!actual || !wanted) return "unknown";
-  // The kubelet in an RKE2 release candidate reports the final release.
-  const hidesPreRelease = actual.flavor === "rke2" && actual.pre === undefined;
+  const hidesPreRelease =
+    wanted.pre && !actual.pre && actual.flavor && distributionNamed(actual.flavor).build?.hidesPreRelease;
   const order = compareVersions(actual, hidesPreRelease ? { ...wanted, pre: undefined } : wanted);
   if (order === 0) return "same";
   return order < 0 ? "older" : "newer";

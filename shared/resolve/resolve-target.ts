@@ -6,7 +6,7 @@ import { scheduleStateOf } from "../engine/target/schedule.ts";
 import { recipeSource } from "../engine/target/sources.ts";
 import { needsRecount, recounted, withClusters } from "../engine/target/stops.ts";
 import type { HandlerContext } from "../handler-context.ts";
-import { DISTRIBUTIONS } from "../model/recipe.ts";
+import { DISTRIBUTION_NAMES } from "../model/distributions.ts";
 import type { Revision } from "../model/records/plan-record.ts";
 import type { Rollout } from "../model/records/rollout.ts";
 import {
@@ -82,7 +82,9 @@ export async function gather(
     kubernetes &&
     (await censusOf(context, upgrade, { resolution, late, rollout: await newestRollout(context, upgrade) }));
   const unread = kubernetes
-    ? DISTRIBUTIONS.filter((each) => census?.oldest[each] !== undefined).map((each) => recipeSource(kubernetes, each))
+    ? DISTRIBUTION_NAMES.filter((each) => census?.oldest[each] !== undefined).map((each) =>
+        recipeSource(kubernetes, each),
+      )
     : ofPlans.filter((source) => source !== undefined);
   const channels = await read(unread.flatMap(({ url }) => url ?? []));
   if (!channels) return undefined;

@@ -1,8 +1,8 @@
 import { urlsNeededToRun } from "../engine/plan-hash.ts";
 import { channelFor, stopChannelFor } from "../engine/target/sources.ts";
 import { siblingChannel } from "../model/channel-name.ts";
+import { DISTRIBUTION_NAMES } from "../model/distributions.ts";
 import type { Plan } from "../model/plan.ts";
-import { DISTRIBUTIONS } from "../model/recipe.ts";
 import { slotPool } from "../model/records/rollout.ts";
 import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
 import type { Upgrade } from "../model/upgrade.ts";
@@ -86,7 +86,8 @@ export async function pruneChannels(state: State): Promise<void> {
     if (kind === "Plan") used.add(spec.channel);
     const kubernetes = kind === "Upgrade" && spec.kubernetes;
     if (!kubernetes) continue;
-    for (const each of DISTRIBUTIONS) used.add(channelFor(kubernetes, each)).add(stopChannelFor(kubernetes, each, 0));
+    for (const each of DISTRIBUTION_NAMES)
+      used.add(channelFor(kubernetes, each)).add(stopChannelFor(kubernetes, each, 0));
   }
   await removeEach(
     state,

@@ -1,8 +1,8 @@
 import { stageOf } from "../../../shared/engine/rollout/enrolment.ts";
 import { displayChannel } from "../../../shared/engine/target/candidate.ts";
 import { channelFor, noTarget } from "../../../shared/engine/target/sources.ts";
+import { DISTRIBUTION_NAMES, type DistributionName, distributionSchema } from "../../../shared/model/distributions.ts";
 import { type Kubernetes, pinnedFor } from "../../../shared/model/kubernetes.ts";
-import { DISTRIBUTIONS, type Distribution, distributionSchema } from "../../../shared/model/recipe.ts";
 import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { standing } from "../../../shared/model/version.ts";
@@ -13,7 +13,7 @@ function namesOf(clusters: ClusterRecord[]): string {
   return listOf(clusters.map(({ name }) => name));
 }
 
-function aboutDistribution(kubernetes: Kubernetes, distribution: Distribution, clusters: ClusterRecord[]): Outlook {
+function aboutDistribution(kubernetes: Kubernetes, distribution: DistributionName, clusters: ClusterRecord[]): Outlook {
   if (clusters.length === 0) return { notes: [], warnings: [] };
   const gap = noTarget(kubernetes, distribution);
   if (gap) return { notes: [], warnings: [`${gap.message} As it is, this fails ${namesOf(clusters)}.`] };
@@ -35,12 +35,12 @@ export function aboutRecipes(upgrade: UpgradeRecord, fleet: ClusterRecord[]): Ou
   const { kubernetes } = spec;
   if (!kubernetes) return [];
   const seen = fleet.filter((cluster) => cluster.inventory && stageOf(upgrade, upgrade.scope, cluster));
-  const of = (distribution: Distribution | undefined): ClusterRecord[] =>
+  const of = (distribution: DistributionName | undefined): ClusterRecord[] =>
     seen.filter(({ inventory }) => distributionSchema.safeParse(inventory?.distribution).data === distribution);
   const others = of(undefined).map(({ name, inventory }) => `${name} (${inventory?.distribution})`);
   const passedOver = `Upgrade ${metadata.name} has no recipe for ${listOf(others)}, and leaves such clusters alone.`;
   return [
-    ...DISTRIBUTIONS.map((distribution) => aboutDistribution(kubernetes, distribution, of(distribution))),
+    ...DISTRIBUTION_NAMES.map((distribution) => aboutDistribution(kubernetes, distribution, of(distribution))),
     { notes: [], warnings: others.length > 0 ? [passedOver] : [] },
   ];
 }

@@ -1,6 +1,5 @@
 import type { V1PodAffinityTerm } from "@kubernetes/client-node";
 import { digestOf } from "../../data/digest.ts";
-import { REFUSED_EXIT_CODE, scriptOf } from "../../distributions/node-scripts.ts";
 import { JOB_NODE_ANNOTATION, type JobManifest, type JobStep, type PodSpec } from "../../model/job-manifest.ts";
 import {
   CONTROLLER_LABEL,
@@ -16,6 +15,7 @@ import { type Part, parseRecipePlanName } from "../../model/recipe.ts";
 import { tagForm } from "../../model/version.ts";
 import { SECOND } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
+import { REFUSED_EXIT_CODE, scriptOf } from "./node-scripts.ts";
 import { hostPod, inspectingPullPod, inspectingUpgradePod, type JobInput, pullPod } from "./plan-pod.ts";
 
 export interface JobIdentity {

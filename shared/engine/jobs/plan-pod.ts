@@ -1,11 +1,11 @@
-import { type Inspection, inspectionScript } from "../../distributions/node-scripts.ts";
-import { literal } from "../../distributions/recipe-plan.ts";
 import { parseImage } from "../../model/image.ts";
 import type { ContainerSpec, JobStep, PodSpec } from "../../model/job-manifest.ts";
 import { type Labels, SERVER_LABELS } from "../../model/labels.ts";
 import type { Plan, PlanContainer } from "../../model/plan.ts";
 import { tagForm } from "../../model/version.ts";
 import { VERSION } from "../../product.ts";
+import { literal } from "../recipe-plan.ts";
+import { type Inspection, inspectionScript } from "./node-scripts.ts";
 import { volumesOf } from "./plan-volumes.ts";
 
 export interface JobInput {

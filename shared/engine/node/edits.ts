@@ -1,6 +1,6 @@
 import { sameData } from "../../data/digest.ts";
-import { settingsDigest } from "../../distributions/recipe-plan.ts";
 import type { Plan } from "../../model/plan.ts";
+import { settingsDigest } from "../recipe-plan.ts";
 import type { NodeContext } from "./step-result.ts";
 
 /** Whether that aspect of a node's Plan has been edited since the node began. For a recipe, any of its settings counts. */

@@ -1,4 +1,5 @@
-import { type Inspection, REFUSED_EXIT_CODE } from "../../distributions/node-scripts.ts";
+import { CGROUP_V1 } from "../../distributions/hard-stops.ts";
+import { distributionNamed } from "../../model/distributions.ts";
 import { flavorOfImage } from "../../model/image.ts";
 import type { JobStep } from "../../model/job-manifest.ts";
 import { doneMarksOf } from "../../model/marks.ts";
@@ -6,7 +7,7 @@ import type { JobPodView, NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import type { ActiveTask, Run } from "../../model/records/node-task.ts";
 import { parseVersion } from "../../model/version.ts";
-import { CGROUP_V1 } from "../upstream/hard-stop-table.ts";
+import { type Inspection, REFUSED_EXIT_CODE } from "../jobs/node-scripts.ts";
 
 // A pull looks at a k3s or RKE2 node for what would break it, before any cordon. A pull may be given up, so the upgrade
 // container looks first on a node that no pull has passed.
@@ -24,8 +25,10 @@ export function inspectionOf(plan: Plan, node: NodeView, target: string): Inspec
   const upgrades = plan.recipe ? ["image", "node"].includes(plan.recipe.part) : isKubernetesUpgrade(plan);
   if (!distribution || !upgrades || node.labels["kubernetes.io/os"] === "windows") return undefined;
   const checks: Inspection["checks"] = [];
-  if (mayMeetCgroupV1(node, target)) checks.push("cgroups");
-  if (distribution === "rke2" && !plan.spec.upgrade.command?.length) checks.push("package");
+  const { installer } = distributionNamed(distribution);
+  const inspections = installer.kind === "image" ? installer.inspections : undefined;
+  if (inspections?.cgroups && mayMeetCgroupV1(node, target)) checks.push("cgroups");
+  if (inspections?.package && !plan.spec.upgrade.command?.length) checks.push("package");
   return checks.length > 0 ? { distribution, checks } : undefined;
 }
 

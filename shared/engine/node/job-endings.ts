@@ -1,4 +1,3 @@
-import { REFUSED_EXIT_CODE } from "../../distributions/node-scripts.ts";
 import type { JobPodView, JobView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Run } from "../../model/records/node-task.ts";
@@ -7,6 +6,7 @@ import { secretUrlsOf } from "../../secrets/urls.ts";
 import { maskedAgain, valuesInUrls } from "../../secrets/values.ts";
 import { count, excerpt } from "../../text/wording.ts";
 import { formatDuration } from "../../time/duration.ts";
+import { REFUSED_EXIT_CODE } from "../jobs/node-scripts.ts";
 import { secretsUsedBy } from "../jobs/plan-steps.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
 import { refusedBeforeUpgrade } from "./inspection.ts";

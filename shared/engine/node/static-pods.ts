@@ -3,7 +3,8 @@ import type { ComponentView, NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { Run } from "../../model/records/node-task.ts";
-import { parseVersion, standing } from "../../model/version.ts";
+import { distributionOfVersion } from "../../model/release.ts";
+import { standing } from "../../model/version.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import { ailing, componentsOf, vitalsShown } from "../control-plane.ts";
 import { isServer } from "../roles.ts";
@@ -12,13 +13,17 @@ import { isServer } from "../roles.ts";
 
 type Terms = Pick<Run, "kubernetes" | "part">;
 
-function runsRke2({ kubeletVersion }: NodeView): boolean {
-  return parseVersion(kubeletVersion)?.flavor === "rke2";
+function replacesPodsAfterKubelet({ kubeletVersion }: NodeView): boolean {
+  return distributionOfVersion(kubeletVersion).staticPods === "after-kubelet";
+}
+
+function upgradesPodsFirst({ kubeletVersion }: NodeView): boolean {
+  return distributionOfVersion(kubeletVersion).staticPods === "before-kubelet";
 }
 
 /** What a user's Plan does to static pods is known only for RKE2. */
 export function answersForStaticPods(node: NodeView, { kubernetes, part }: Terms): boolean {
-  return isServer(node) && !isChore(part) && (part !== undefined || (kubernetes && runsRke2(node)));
+  return isServer(node) && !isChore(part) && (part !== undefined || (kubernetes && replacesPodsAfterKubelet(node)));
 }
 
 /** Those that a node which starts now must show afterwards. A retry still owes those of the run that failed. */
@@ -29,9 +34,9 @@ export async function staticPodsToExpect(
 ): Promise<string[] | undefined> {
   if (!answersForStaticPods(node, terms)) return undefined;
   const own = (await componentsOf(reader, [node])).filter((pod) => pod.node === node.name);
-  const shown = runsRke2(node) ? own.map(({ name }) => name) : vitalsShown(own);
+  const shown = replacesPodsAfterKubelet(node) ? own.map(({ name }) => name) : vitalsShown(own);
   const names = [...new Set([...shown, ...failureMarksOf(node).flatMap(({ staticPods = [] }) => staticPods)])];
-  return names.length > 0 || !parseVersion(node.kubeletVersion)?.flavor ? names : undefined;
+  return names.length > 0 || upgradesPodsFirst(node) ? names : undefined;
 }
 
 /** A release may keep its etcd. Only a server that has this release already tells that it does not. */
@@ -50,7 +55,7 @@ async function newerEtcdOfRelease(
 }
 
 /** RKE2 takes its kubelet and the rest of Kubernetes from one image, tagged like `v1.34.3-rke2r1-build20251210`. */
-async function oldRke2Pod(
+async function outdatedPod(
   reader: ClusterReader,
   node: NodeView,
   components: ComponentView[],
@@ -72,13 +77,13 @@ export async function staticPodShortfall(
   run: Run,
   components: ComponentView[],
 ): Promise<Condition | undefined> {
-  const old = runsRke2(node) ? await oldRke2Pod(reader, node, components) : undefined;
+  const old = replacesPodsAfterKubelet(node) ? await outdatedPod(reader, node, components) : undefined;
   if (old) return old;
   const own = components.filter((pod) => pod.node === node.name);
   const [down] = ailing(own);
   if (down) return { reason: "NodeNotReady", message: `has its ${down.name} not ready` };
   // The API shows none of a pod for a while when it is replaced.
-  const before = run.staticPods ?? (parseVersion(node.kubeletVersion)?.flavor ? [] : vitalsShown(components));
+  const before = run.staticPods ?? (upgradesPodsFirst(node) ? vitalsShown(components) : []);
   const absent = before.find((name) => !own.some((pod) => pod.name === name));
   return absent === undefined ? undefined : { reason: "NodeNotReady", message: `shows no ${absent} pod` };
 }

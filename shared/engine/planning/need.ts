@@ -5,7 +5,7 @@ import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { standing } from "../../model/version.ts";
 import { HOUR } from "../../time/clock.ts";
-import { wrongDistribution } from "../distribution.ts";
+import { checkDistribution } from "../distribution.ts";
 import { matches } from "../selectors.ts";
 
 /** A Plan as it applies to one cluster. */
@@ -64,7 +64,7 @@ export function needOf(node: NodeView, goal: Goal): Need {
     return skip("NodeExcluded", `Node ${node.name} has no ${HOSTNAME_LABEL} label. Add that label to upgrade it.`);
   }
 
-  const why = wrongDistribution(node, plan);
+  const why = checkDistribution(node, plan);
   if (why) return { kind: "blocked", why };
 
   const unfinished = isUnfinished(node, name);

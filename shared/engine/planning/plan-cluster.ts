@@ -16,8 +16,8 @@ import { aheadOf, type Findings, isIgnored, preflight } from "../preflight/prefl
 import { isDue, recordOf, warningsIn } from "../preflight/record.ts";
 import { olderAgentWarning } from "../presence.ts";
 import { recipeCourse } from "../recipe/upgrade-path.ts";
+import { isBefore } from "../releases.ts";
 import { isServer } from "../roles.ts";
-import { isBefore } from "../upstream/releases.ts";
 import { plansCourse } from "./goals.ts";
 import { holdBack } from "./hold-back.ts";
 import { changesBetween, layOut } from "./lay-out.ts";

@@ -1,4 +1,5 @@
 import { groupBy } from "../../data/collections.ts";
+import { releases } from "../../distributions/k3s/releases.ts";
 import { flavorOfImage } from "../../model/image.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
@@ -6,9 +7,7 @@ import type { Condition } from "../../model/reasons.ts";
 import { releaseFor } from "../../model/release.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { listOf } from "../../text/wording.ts";
-import { RELEASE_TABLES } from "../upstream/release-table.ts";
-import { isBuiltLater, mayBeBuiltLater, releasesOfMinor } from "../upstream/releases.ts";
-import { stopLeadingTo } from "../upstream/safe-path.ts";
+import { isBuiltLater, mayBeBuiltLater, releasesOfMinor, stopLeadingTo } from "../releases.ts";
 import { type Finding, firstOfEach, type Prospect } from "./finding.ts";
 import { minorOf } from "./moves.ts";
 import { otherTarget, pathsOf } from "./paths.ts";
@@ -71,7 +70,7 @@ export function buildDates(prospect: Prospect): Finding[] {
     const step = `${names} from ${fromStop ? "the stop " : ""}${from} to ${to}`;
     const node = nodes[0]?.name;
     if (isBuiltLater(from, to)) return [{ ...refusal(step, remedyFor(prospect, hop)), node, effect: "blocks" }];
-    const message = `k3s-upgrade may refuse to take ${step}, which seems to be of an earlier month. This fleetroll knows the releases until ${RELEASE_TABLES.k3s.completeUntil}: compare the two at https://github.com/k3s-io/k3s/releases, or name a later patch.`;
+    const message = `k3s-upgrade may refuse to take ${step}, which seems to be of an earlier month. This fleetroll knows the releases until ${releases.completeUntil}: compare the two at https://github.com/k3s-io/k3s/releases, or name a later patch.`;
     return [{ reason: "BuildTooOld", message, node, effect: "warns" }];
   });
 }

@@ -1,13 +1,13 @@
+import { ETCD_STOPS, type EtcdStop } from "../../distributions/hard-stops.ts";
 import { ETCD_LABEL } from "../../model/labels.ts";
 import type { ComponentView, NodeView } from "../../model/observations.ts";
+import { distributionOfVersion } from "../../model/release.ts";
 import { parseVersion } from "../../model/version.ts";
 import { listOf } from "../../text/wording.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import { componentsOf } from "../control-plane.ts";
+import { hasEtcd, isBefore, listedRelease, safeEtcdRelease } from "../releases.ts";
 import { isServer } from "../roles.ts";
-import { ETCD_STOPS, type EtcdStop } from "../upstream/hard-stop-table.ts";
-import { isBefore, listedRelease } from "../upstream/releases.ts";
-import { hasEtcd, safeEtcdRelease } from "../upstream/safe-path.ts";
 import type { Finding, Prospect } from "./finding.ts";
 import { changeIn, minorOf } from "./moves.ts";
 import { otherTarget, pathsOf } from "./paths.ts";
@@ -46,16 +46,18 @@ async function isHeldBack(reader: ClusterReader, { kubeletVersion }: NodeView, {
   return pinned !== undefined && isBefore(pinned, next);
 }
 
-function kubeadmRisk({ safe, kubeadm }: EtcdStop, { node, etcd, path }: EtcdMember): Risk | undefined {
-  const to = path.find((version) => !isBefore(version, kubeadm.brings));
+function kubeadmRisk({ safe, next }: EtcdStop, { node, etcd, path }: EtcdMember): Risk | undefined {
+  const kubeadm = distributionOfVersion(node.kubeletVersion).etcd?.changes[next];
+  if (!kubeadm) return undefined;
+  const to = path.find((version) => !isBefore(version, kubeadm.firstRelease));
   if (!to || !etcd || !isBefore(etcd, safe)) return undefined;
-  const before = path.findLast((version) => isBefore(version, kubeadm.brings));
+  const before = path.findLast((version) => isBefore(version, kubeadm.firstRelease));
   const pin = `run etcd ${safe} first, by its tag in /etc/kubernetes/manifests/etcd.yaml on one server after another`;
-  if (before || !isBefore(etcd, kubeadm.pairs)) {
+  if (before || !isBefore(etcd, kubeadm.newestBefore)) {
     const from = before ? `the etcd of kubeadm ${before}` : etcd;
     return { node: node.name, to, from, certain: false, remedy: `kubeadm may go no further. To be safe, ${pin}` };
   }
-  const remedy = `Go to the newest patch of v1.${minorOf(kubeadm.brings) - 1} first, by via or an Upgrade of its own, or ${pin}`;
+  const remedy = `Go to the newest patch of v1.${minorOf(kubeadm.firstRelease) - 1} first, by via or an Upgrade of its own, or ${pin}`;
   return { node: node.name, to, from: etcd, certain: true, remedy };
 }
 

@@ -1,15 +1,8 @@
+import { CGROUP_V1, CONTAINERD_1, COVERAGE, REMOVED_FLAGS, type RemovedFlags } from "../../distributions/hard-stops.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { parseVersion } from "../../model/version.ts";
 import { listOf } from "../../text/wording.ts";
 import { isServer } from "../roles.ts";
-import {
-  CGROUP_V1,
-  CONTAINERD_1,
-  COVERAGE,
-  INGRESS_NGINX,
-  REMOVED_FLAGS,
-  type RemovedFlags,
-} from "../upstream/hard-stop-table.ts";
 import type { Ahead, Finding, Prospect } from "./finding.ts";
 import { changeIn, kubeletsEntering, minorOf } from "./moves.ts";
 
@@ -40,17 +33,6 @@ function removedFlags(ahead: Ahead[]): Finding[] {
       ),
     );
   });
-}
-
-function retiredIngress(ahead: Ahead[]): Finding[] {
-  const { minor, name } = INGRESS_NGINX;
-  const servers = kubeletsEntering(ahead, minor).filter(
-    (node) => isServer(node) && node.ingressControllers?.every((controller) => controller === name),
-  );
-  return about(servers, (names) => ({
-    ...{ effect: "blocks", reason: "RemovedFlag" },
-    message: `An RKE2 server of v1.${minor} does not start with ingress-controller: ${name}, which is set on ${names}. Move to traefik, or run both for now, and restart the service: https://docs.rke2.io/reference/ingress_migration`,
-  }));
 }
 
 /** k3s and RKE2 bring their own. */
@@ -105,5 +87,5 @@ function unknownStops(ahead: Ahead[]): Finding[] {
 }
 
 export function hardStops({ ahead }: Prospect): Finding[] {
-  return [unknownStops, removedFlags, retiredIngress, oldRuntimes, oldCgroups].flatMap((check) => check(ahead));
+  return [unknownStops, removedFlags, oldRuntimes, oldCgroups].flatMap((check) => check(ahead));
 }

@@ -1,7 +1,7 @@
 import { ETCD_LABEL } from "../../model/labels.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { makerOf, releaseFor } from "../../model/release.ts";
-import { oldestReachable } from "../upstream/safe-path.ts";
+import { oldestReachable } from "../releases.ts";
 import type { Ahead, Prospect } from "./finding.ts";
 
 /** The versions that these tasks take each node through, spelled as its distribution's releases are. */
@@ -20,7 +20,7 @@ export function otherTarget({ upgrade, nodes, ahead }: Prospect, target: string,
   const members = nodes.filter(({ labels }) => ETCD_LABEL in labels);
   const { spec } = upgrade.resource;
   const heeded = forEtcd || (members.length > 1 && !spec.ignore?.includes("EtcdTooOld"));
-  const running = { nodes: versionsOf(ahead.map(({ node }) => node)), members: heeded ? versionsOf(members) : [] };
+  const running = { nodes: versionsOf(ahead.map(({ node }) => node)), etcdMembers: heeded ? versionsOf(members) : [] };
   const reachable = oldestReachable(spec, running, target);
   if (reachable === target) return undefined;
   return reachable

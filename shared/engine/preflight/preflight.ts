@@ -1,3 +1,4 @@
+import { DISTRIBUTIONS } from "../../distributions/table.ts";
 import { IGNORABLE } from "../../model/reasons.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import { ignoredFreeze } from "../cluster/gate.ts";
@@ -5,6 +6,7 @@ import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import type { Intent } from "../context.ts";
 import { RENEW_ACCOUNT } from "../missing-permissions.ts";
 import type { Transaction } from "../planning/skew.ts";
+import { isServer } from "../roles.ts";
 import { admission } from "./admission.ts";
 import { buildDates } from "./build-dates.ts";
 import { nodeConditions } from "./conditions.ts";
@@ -12,7 +14,7 @@ import { drainFindings } from "./drains.ts";
 import { etcdStop } from "./etcd-stop.ts";
 import { type Ahead, type Finding, firstOfEach, type Prospect } from "./finding.ts";
 import { hardStops } from "./hard-stops.ts";
-import { kubeadmEdits } from "./kubeadm-edits.ts";
+import { kubeletsEntering } from "./moves.ts";
 import { missingPermissions } from "./permissions.ts";
 import { failingReadiness } from "./readiness.ts";
 import { removedApis } from "./removed-apis.ts";
@@ -58,7 +60,22 @@ async function ofTheCluster(reader: ClusterReader, prospect: Prospect): Promise<
       failingReadiness(reader),
       etcdStop(reader, prospect),
       removedApis(reader, prospect),
-      kubeadmEdits(reader, prospect),
+      ...DISTRIBUTIONS.flatMap(
+        ({ name, preflight }) =>
+          preflight?.({
+            reader,
+            spec: prospect.upgrade.resource.spec,
+            steps: prospect.ahead.flatMap(
+              ({
+                node,
+                revision: {
+                  plan: { recipe },
+                },
+              }) => (recipe?.distribution === name ? { node, part: recipe.part } : []),
+            ),
+            serversEntering: (minor) => kubeletsEntering(prospect.ahead, minor).filter(isServer),
+          }) ?? [],
+      ),
     ])),
     ...buildDates(prospect),
     ...hardStops(prospect),

@@ -1,7 +1,8 @@
+import type { DistributionName } from "../../model/distributions.ts";
 import { isUnfinished } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
-import type { Distribution, RecipeRole } from "../../model/recipe.ts";
+import type { RecipeRole } from "../../model/recipe.ts";
 import { parseVersion } from "../../model/version.ts";
 import type { PlanGoal } from "../planning/goals.ts";
 import { isServer, runsApiServer } from "../roles.ts";
@@ -11,7 +12,7 @@ import type { Stop } from "./stops.ts";
 /** Why a cluster's recipe does not fit one of its nodes. */
 export function misfitOf(
   { name, labels, kubeletVersion }: NodeView,
-  distribution: Distribution,
+  distribution: DistributionName,
 ): Condition | undefined {
   const unsupported = (what: string): Condition => ({
     reason: "UnsupportedDistribution",

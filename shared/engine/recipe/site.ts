@@ -1,19 +1,20 @@
-import { recipeRevision } from "../../distributions/recipe-plan.ts";
+import type { DistributionName } from "../../model/distributions.ts";
 import { planLabel } from "../../model/labels.ts";
 import type { ComponentView, KubeadmView, NodeView } from "../../model/observations.ts";
-import type { Distribution, Part, RecipeRole } from "../../model/recipe.ts";
+import type { Part, RecipeRole } from "../../model/recipe.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import type { ClusterContext } from "../context.ts";
 import { planHash } from "../plan-hash.ts";
 import type { PlanGoal } from "../planning/goals.ts";
 import { type Need, needOf } from "../planning/need.ts";
+import { recipeRevision } from "../recipe-plan.ts";
 import { isServer } from "../roles.ts";
 import { nodesAtOnce } from "../strategy.ts";
 import type { Stop } from "./stops.ts";
 
 /** A cluster, as a recipe sees it. */
 export interface Site extends ClusterContext {
-  distribution: Distribution;
+  distribution: DistributionName;
   nodes: NodeView[];
   /** Those that the recipe fits, and that nobody has skipped. */
   fitting: NodeView[];

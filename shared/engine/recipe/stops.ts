@@ -1,3 +1,4 @@
+import { ETCD_STOPS, type EtcdStop } from "../../distributions/hard-stops.ts";
 import { ETCD_LABEL } from "../../model/labels.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
@@ -7,10 +8,8 @@ import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { parseVersion, standing } from "../../model/version.ts";
 import { listOf } from "../../text/wording.ts";
 import { minorsBehind } from "../node/hazards.ts";
+import { hasEtcd, isBefore, safeEtcdRelease } from "../releases.ts";
 import { isExcluded } from "../strategy.ts";
-import { ETCD_STOPS, type EtcdStop } from "../upstream/hard-stop-table.ts";
-import { isBefore } from "../upstream/releases.ts";
-import { hasEtcd, safeEtcdRelease } from "../upstream/safe-path.ts";
 
 /** One version on a cluster's way to its target. */
 export interface Stop {

@@ -1,11 +1,11 @@
+import type { DistributionName } from "../../model/distributions.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
-import type { Distribution } from "../../model/recipe.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { ClusterContext } from "../context.ts";
 import { componentsOf } from "../control-plane.ts";
-import { detect } from "../distribution.ts";
+import { detectDistribution } from "../distribution.ts";
 import type { PlanGoal, UpgradePath } from "../planning/goals.ts";
 import type { Wave } from "../planning/waves.ts";
 import { isServer } from "../roles.ts";
@@ -51,7 +51,7 @@ function legTo(site: Site, stop: Stop): Hop {
   };
 }
 
-function withoutTarget({ rollout }: ClusterContext, distribution: Distribution): Halt {
+function withoutTarget({ rollout }: ClusterContext, distribution: DistributionName): Halt {
   const gap = rollout.gaps?.[distribution];
   if (gap?.reason === "NoTarget") return { verdict: { standing: "failed", why: gap } };
   return awaiting(`which version ${distribution} clusters are to get`, gap);
@@ -68,13 +68,13 @@ export async function recipeCourse(
   existing: NodeTask[],
 ): Promise<UpgradePath | Halt> {
   const { rollout, clusterRollout, upgrade } = situation;
-  const detected = await detect(reader, (await reader.read({ kind: "identity" })).version, nodes);
-  const { distribution } = detected;
-  if (!distribution) return { verdict: { standing: "unmatched", why: detected.why } };
+  const detected = await detectDistribution(reader, (await reader.read({ kind: "identity" })).version, nodes);
+  const distribution = detected.name;
+  if (!detected.distribution) return { verdict: { standing: "unmatched", why: detected.condition } };
   const target = rollout.plans.find((each) => each.distribution === distribution);
   if (!target) return withoutTarget(situation, distribution);
 
-  const config = detected.distribution === "kubeadm" ? detected.config : undefined;
+  const config = detected.config;
   const fitting = nodes.filter(
     (node) => !misfitOf(node, distribution) && !clusterRollout.skippedNodes?.includes(node.name),
   );

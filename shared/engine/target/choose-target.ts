@@ -150,7 +150,7 @@ export function chooseTarget(facts: TargetContext): Choice {
   const notes = [
     ...heldBack.map((aborted) => staysAborted(aborted, metadata.name).message),
     ...offers.flatMap((offer) => [offer.obstacle?.message, offer.warning]),
-    ...Object.values(ways.gaps).map(({ message }) => message),
+    ...Object.values(ways.gaps).map((gap) => gap?.message),
     why?.message,
   ];
   // While the target stays, no status has the outage as its reason, so the warning names it.

@@ -1,14 +1,14 @@
 import { digestOf } from "../../data/digest.ts";
 import { isChannelName, minorOfChannel, siblingChannel, upstreamChannel } from "../../model/channel-name.ts";
+import type { DistributionName } from "../../model/distributions.ts";
 import { flavorOfImage } from "../../model/image.ts";
 import { type Kubernetes, pinnedFor, writtenFor } from "../../model/kubernetes.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
-import type { Distribution } from "../../model/recipe.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import type { TargetPlan } from "../../model/records/rollout.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
-import { isRelease, makerOf, minorOf } from "../../model/release.ts";
+import { isRelease, isVersionOf, makerOf, minorOf } from "../../model/release.ts";
 import { displayForm, parseVersion, type Version } from "../../model/version.ts";
 import { quoted } from "../../text/wording.ts";
 import { planHash } from "../plan-hash.ts";
@@ -17,7 +17,7 @@ import { displayChannel } from "./candidate.ts";
 /** A Plan, or a distribution's recipe, with the place that its version comes from. */
 export interface Source {
   name: string;
-  distribution?: Distribution;
+  distribution?: DistributionName;
   /** How a sentence about it starts. */
   subject: string;
   /** It has a version or the URL of a channel, never both. */
@@ -59,7 +59,7 @@ export function planSource({ plan, digest, secrets }: Revision, hashed = plan): 
 }
 
 /** Its targets get their stops, and with them their revision, once they are chosen. */
-export function recipeSource(kubernetes: Kubernetes, distribution: Distribution): Source {
+export function recipeSource(kubernetes: Kubernetes, distribution: DistributionName): Source {
   const url = channelFor(kubernetes, distribution);
   return {
     ...{ name: distribution, distribution, subject: `The recipe for ${distribution}` },
@@ -74,19 +74,23 @@ export function recipeSource(kubernetes: Kubernetes, distribution: Distribution)
 
 // What an Upgrade's `kubernetes` asks for each distribution.
 
-export function channelFor({ channel }: Kubernetes, distribution: Distribution): string | undefined {
+export function channelFor({ channel }: Kubernetes, distribution: DistributionName): string | undefined {
   const written = writtenFor(channel, distribution);
   return written && isChannelName(written) ? upstreamChannel(distribution, written) : written;
 }
 
-export function stopChannelFor(kubernetes: Kubernetes, distribution: Distribution, minor: number): string {
+export function stopChannelFor(kubernetes: Kubernetes, distribution: DistributionName, minor: number): string {
   return siblingChannel(channelFor(kubernetes, distribution) ?? upstreamChannel(distribution, "stable"), minor);
 }
 
 /** Why a channel's answer cannot be installed on this distribution, as the end of a sentence about that channel. */
-export function misfitOf(answer: string, distribution: Distribution, minor: number | undefined): string | undefined {
+export function misfitOf(
+  answer: string,
+  distribution: DistributionName,
+  minor: number | undefined,
+): string | undefined {
   if (!isRelease(answer)) return `answered ${quoted(answer)}, which is no Kubernetes version`;
-  if (makerOf(answer) !== distribution) {
+  if (!isVersionOf(distribution, answer)) {
     return `answered ${answer}, which is a release for ${makerOf(answer)}, not for ${distribution}`;
   }
   return minor === undefined || minorOf(answer) === minor
@@ -96,7 +100,7 @@ export function misfitOf(answer: string, distribution: Distribution, minor: numb
 
 export function refusalOfTarget(
   { channel }: Kubernetes,
-  distribution: Distribution,
+  distribution: DistributionName,
   answer: string,
 ): string | undefined {
   const misfit = misfitOf(answer, distribution, minorOfChannel(writtenFor(channel, distribution) ?? ""));
@@ -106,16 +110,20 @@ export function refusalOfTarget(
 /** One URL for all distributions serves the one that its answer belongs to. */
 function servesAnother(
   { channel: written }: Kubernetes,
-  distribution: Distribution,
+  distribution: DistributionName,
   channel: Channel | undefined,
 ): string | undefined {
   const answer = channel?.answer?.version ?? "";
   if (!channel || typeof written !== "string" || isChannelName(written)) return undefined;
-  if (!isRelease(answer) || makerOf(answer) === distribution) return undefined;
+  if (!isRelease(answer) || isVersionOf(distribution, answer)) return undefined;
   return `Channel ${displayChannel(channel.url)} gives releases for ${makerOf(answer)}, so the Upgrade names nothing for ${distribution}`;
 }
 
-export function noTarget(kubernetes: Kubernetes, distribution: Distribution, channel?: Channel): Condition | undefined {
+export function noTarget(
+  kubernetes: Kubernetes,
+  distribution: DistributionName,
+  channel?: Channel,
+): Condition | undefined {
   const { version } = kubernetes;
   const field = version === undefined ? "channel" : "version";
   const unnamed =

@@ -1,8 +1,7 @@
 import { digestOf, sameData } from "../../data/digest.ts";
-import { settingsDigest } from "../../distributions/recipe-plan.ts";
+import { type DistributionName, distributionSchema } from "../../model/distributions.ts";
 import type { Kubernetes } from "../../model/kubernetes.ts";
 import type { Condition } from "../../model/reasons.ts";
-import { type Distribution, distributionSchema } from "../../model/recipe.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
 import { NO_STAGE } from "../../model/records/cluster-rollout.ts";
 import type { Rollout, TargetPlan } from "../../model/records/rollout.ts";
@@ -10,9 +9,10 @@ import type { Census, Channel, Resolution, UpgradeRecord } from "../../model/rec
 import { minorOf, releaseFor } from "../../model/release.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { displayForm, parseVersion } from "../../model/version.ts";
+import { settingsDigest } from "../recipe-plan.ts";
+import { stopLeadingTo } from "../releases.ts";
 import { stageOf } from "../rollout/enrolment.ts";
 import { isExcluded } from "../strategy.ts";
-import { stopLeadingTo } from "../upstream/safe-path.ts";
 import { displayChannel } from "./candidate.ts";
 import type { TargetContext } from "./choose-target.ts";
 import { misfitOf, stopChannelFor } from "./sources.ts";
@@ -52,7 +52,7 @@ export function recounted(
 interface WayFacts {
   spec: UpgradeSpec;
   kubernetes: Kubernetes;
-  distribution: Distribution;
+  distribution: DistributionName;
   /** The oldest minor among the distribution's clusters. */
   oldest?: number;
   /** The same target, as its rollout has it. */

@@ -1,7 +1,7 @@
 import { digestOf } from "../../data/digest.ts";
+import { DISTRIBUTION_NAMES } from "../../model/distributions.ts";
 import type { Kubernetes } from "../../model/kubernetes.ts";
 import type { Condition } from "../../model/reasons.ts";
-import { DISTRIBUTIONS } from "../../model/recipe.ts";
 import { type AbortedVersion, type Rollout, type TargetPlan, usesRecipes } from "../../model/records/rollout.ts";
 import { type Aborts, abortedIn, unlessAborted } from "./aborts.ts";
 import { type Candidate, carryOverTarget, offerOf } from "./candidate.ts";
@@ -72,7 +72,7 @@ function ofRecipes(
   const offered = targets.length === 0 && offers.some(({ obstacle }) => obstacle) ? undefined : targets;
   const shared = rows.filter(({ had }) => had);
   const related = running !== undefined && usesRecipes(running) && (shared.length > 0 || running.plans.length === 0);
-  const gaps = DISTRIBUTIONS.flatMap((distribution): [string, Condition][] => {
+  const gaps = DISTRIBUTION_NAMES.flatMap((distribution): [string, Condition][] => {
     const row = rows.find(({ source }) => source.distribution === distribution);
     const gap = row ? !row.offer.target && row.gap : noTarget(kubernetes, distribution);
     return gap ? [[distribution, gap]] : [];

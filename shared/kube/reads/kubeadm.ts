@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { editsOf, type Manifest } from "../../engine/preflight/manifest-edits.ts";
+import { editsOf, type Manifest } from "../../distributions/kubeadm/manifest-edits.ts";
 import { parseImage } from "../../model/image.ts";
 import type { Labels } from "../../model/labels.ts";
 import { type Answer, COMPONENTS, type ComponentView, type KubeadmView } from "../../model/observations.ts";

@@ -1,57 +1,9 @@
 import * as z from "zod";
-import { parseJson } from "../../http/body.ts";
+import type { NodeSettings } from "../../distributions/distribution.ts";
+import { DISTRIBUTIONS } from "../../distributions/table.ts";
 import { CONTROLLER_NAME, isOwnAnnotation, type Labels } from "../../model/labels.ts";
-import {
-  FLAGGED_COMPONENTS,
-  type NodeView,
-  OWNER_ANNOTATIONS,
-  PRESSURES,
-  scaleDownAmong,
-} from "../../model/observations.ts";
+import { type NodeView, OWNER_ANNOTATIONS, PRESSURES, scaleDownAmong } from "../../model/observations.ts";
 import { conditionsSchema, listOf, metadataSchema, section, type Tracked, text, track } from "./metadata.ts";
-
-// k3s and RKE2 show their arguments in an annotation, with what their configuration files add.
-
-const argsSchema = z.array(z.string()).catch([]);
-const envSchema = z.object({ RKE2_INGRESS_CONTROLLER: z.string().optional() }).catch({});
-
-function valuesOf(option: string, written: string | undefined): string[] {
-  if (!written?.includes(option)) return [];
-  const args = argsSchema.parse(parseJson(written));
-  return args.flatMap((arg, index) =>
-    arg === option ? (args[index + 1] ?? []) : arg.startsWith(`${option}=`) ? arg.slice(option.length + 1) : [],
-  );
-}
-
-/** The names of the flags that k3s or RKE2 hands on to one of its programs. Their values may be secret. */
-function flagsPassedTo(program: string, annotations: Labels): string[] {
-  const written = annotations["k3s.io/node-args"] ?? annotations["rke2.io/node-args"];
-  return valuesOf(`--${program}-arg`, written).flatMap((flag) => /^-{0,2}([\w-]+)/.exec(flag)?.[1] ?? []);
-}
-
-function ingressControllersIn(annotations: Labels): string[] {
-  const given = valuesOf("--ingress-controller", annotations["rke2.io/node-args"]);
-  const env = annotations["rke2.io/node-env"];
-  const lists = given.length > 0 || !env ? given : [envSchema.parse(parseJson(env)).RKE2_INGRESS_CONTROLLER ?? ""];
-  return lists.flatMap((list) => list.match(/[\w-]+/g) ?? []);
-}
-
-export function settingsIn(
-  annotations: Labels,
-): Pick<NodeView, "kubeletFlags" | "etcdFlags" | "componentFlags" | "ingressControllers"> {
-  const kubeletFlags = flagsPassedTo("kubelet", annotations);
-  const etcdFlags = flagsPassedTo("etcd", annotations);
-  const components = FLAGGED_COMPONENTS.map((name) => [name, flagsPassedTo(name, annotations)] as const).filter(
-    ([, flags]) => flags.length > 0,
-  );
-  const ingressControllers = ingressControllersIn(annotations);
-  return {
-    ...(kubeletFlags.length > 0 && { kubeletFlags }),
-    ...(etcdFlags.length > 0 && { etcdFlags }),
-    ...(components.length > 0 && { componentFlags: Object.fromEntries(components) }),
-    ...(ingressControllers.length > 0 && { ingressControllers }),
-  };
-}
 
 const managedFieldsSchema = z.object({
   manager: text,
@@ -61,12 +13,8 @@ const managedFieldsSchema = z.object({
 /** kured sets one only with `--annotate-nodes`. */
 const KURED_ANNOTATIONS = ["weave.works/kured-reboot-in-progress", "kured.dev/kured-reboot-in-progress"];
 
-/** k3s and RKE2 show their flags and variables there, as JSON. */
-function hasDatastoreEndpoint(annotations: Labels): boolean {
-  const settings = ["k3s", "rke2"].flatMap((name) => [`${name}.io/node-args`, `${name}.io/node-env`]);
-  return settings.some((key) =>
-    /"(--datastore-endpoint["=]|(K3S|RKE2)_DATASTORE_ENDPOINT")/.test(annotations[key] ?? ""),
-  );
+export function settingsIn(annotations: Labels): NodeSettings {
+  return Object.assign({}, ...DISTRIBUTIONS.map((distribution) => distribution.nodeSettings?.(annotations)));
 }
 
 export const nodeSchema = z
@@ -118,7 +66,6 @@ export const nodeSchema = z
       kubeletVersion: status.nodeInfo.kubeletVersion,
       ...(status.nodeInfo.osImage && { osImage: status.nodeInfo.osImage }),
       ...(ownerMarks.length > 0 && { ownerMarks }),
-      ...(hasDatastoreEndpoint(metadata.annotations) && { externalDatastore: true }),
       ...(pressures.length > 0 && { pressures }),
       ...(runtime && { runtime }),
       ...(kernel && { kernel }),

@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { digestOf } from "../../data/digest.ts";
+import { distributionSchema } from "../distributions.ts";
 import { rolloutPhaseSchema } from "../phases.ts";
 import { conditionSchema, reasonSchema } from "../reasons.ts";
-import { distributionSchema } from "../recipe.ts";
 import type { ClusterState } from "./cluster-rollout.ts";
 
 /** The version of a Plan or a distribution, with the name of the rollout that was aborted. */

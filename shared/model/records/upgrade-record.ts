@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { clusterSpecSchema } from "../cluster.ts";
+import { distributionSchema } from "../distributions.ts";
 import { conditionSchema } from "../reasons.ts";
-import { distributionSchema } from "../recipe.ts";
 import { upgradeSchema } from "../upgrade.ts";
 import { abortedVersionSchema } from "./rollout.ts";
 

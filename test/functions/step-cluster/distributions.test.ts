@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { recipeRevision } from "../../../shared/distributions/recipe-plan.ts";
+import { recipeRevision } from "../../../shared/engine/recipe-plan.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
 import { allAt, expectUntouched, podsOf, useCluster } from "../../shared/distributions/scene.ts";
 import { useScene } from "../../shared/engine/preflight/scene.ts";

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { literal } from "../../../shared/distributions/recipe-plan.ts";
+import { literal } from "../../../shared/engine/recipe-plan.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
 import { allAt, builtIn, changesOf, expectUntouched, podsOf, useCluster } from "./scene.ts";
 

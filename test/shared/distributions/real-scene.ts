@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import type { Distribution } from "../../../shared/model/recipe.ts";
+import type { DistributionName } from "../../../shared/model/distributions.ts";
 import { CLUSTER_LEASE } from "../../e2e/run/scene.ts";
 import type { Cli } from "../../support/cli.ts";
 import type { ControlPlane } from "../../support/control-plane.ts";
@@ -7,12 +7,12 @@ import type { History } from "../../support/kube/history.ts";
 
 const REVISIONS = { k3s: "+k3s1", rke2: "+rke2r1", kubeadm: "" };
 
-function versionIn(distribution: Distribution, bare: string): string {
+function versionIn(distribution: DistributionName, bare: string): string {
   return bare + REVISIONS[distribution];
 }
 
 /** A node's name tells its role: `s1` is a server, and `w1` a worker. */
-export async function install(cluster: ControlPlane, distribution: Distribution, bare: string, names: string[]) {
+export async function install(cluster: ControlPlane, distribution: DistributionName, bare: string, names: string[]) {
   const kubeadm = distribution === "kubeadm";
   const roles = { s: kubeadm ? ["control-plane"] : ["control-plane", "etcd"], w: [] };
   const common = { version: versionIn(distribution, bare), roleValue: kubeadm ? "" : "true", heartbeat: true };

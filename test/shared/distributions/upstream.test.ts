@@ -1,27 +1,30 @@
 import { readFileSync } from "node:fs";
 import { expect, it } from "vitest";
 import { k3sUpgradeRefusal } from "../../../sandbox/k3s-upgrade.ts";
-import { COVERAGE, REMOVED_FLAGS } from "../../../shared/engine/upstream/hard-stop-table.ts";
-import { RELEASE_TABLES } from "../../../shared/engine/upstream/release-table.ts";
+import { COVERAGE, REMOVED_FLAGS } from "../../../shared/distributions/hard-stops.ts";
+import { DISTRIBUTIONS } from "../../../shared/distributions/table.ts";
 import { isRelease, makerOf, minorOf } from "../../../shared/model/release.ts";
 import { standing } from "../../../shared/model/version.ts";
 
-it.each(Object.entries(RELEASE_TABLES))("the releases of %s are in order, and cover each minor", (flavor, { rows }) => {
-  for (const [index, [version, published, etcd]] of rows.entries()) {
-    expect([isRelease(version), makerOf(version)]).toEqual([true, flavor]);
-    expect(`${published} ${etcd}`).toMatch(/^20\d\d-\d\d-\d\d v3\.\d\.\d+$/);
-    const [before = "v1.0.0", earlier, olderEtcd] = rows[index - 1] ?? [];
-    expect(standing(before, version), version).toBe("older");
-    if (minorOf(before) !== minorOf(version)) continue;
-    expect(earlier <= published && standing(olderEtcd, etcd) !== "newer", version).toBe(true);
-  }
-  const minors = rows.map(([version]) => minorOf(version));
-  for (let minor = COVERAGE.firstMinor - 1; minor <= COVERAGE.lastMinor; minor++) expect(minors).toContain(minor);
-});
+it.each(DISTRIBUTIONS.flatMap(({ name, releases }) => (releases ? [[name, releases]] : [])))(
+  "the releases of %s are in order, and cover each minor",
+  (flavor, { rows }) => {
+    for (const [index, [version, published, etcd]] of rows.entries()) {
+      expect([isRelease(version), makerOf(version)]).toEqual([true, flavor]);
+      expect(`${published} ${etcd}`).toMatch(/^20\d\d-\d\d-\d\d v3\.\d\.\d+$/);
+      const [before = "v1.0.0", earlier, olderEtcd] = rows[index - 1] ?? [];
+      expect(standing(before, version), version).toBe("older");
+      if (minorOf(before) !== minorOf(version)) continue;
+      expect(earlier <= published && standing(olderEtcd, etcd) !== "newer", version).toBe(true);
+    }
+    const minors = rows.map(([version]) => minorOf(version));
+    for (let minor = COVERAGE.firstMinor - 1; minor <= COVERAGE.lastMinor; minor++) expect(minors).toContain(minor);
+  },
+);
 
 it("kubeadm's script rejects the kubelet flags of the table", () => {
   const script = readFileSync(
-    new URL("../../../shared/distributions/scripts/kubeadm-checks.sh", import.meta.url),
+    new URL("../../../shared/distributions/kubeadm/scripts/checks.sh", import.meta.url),
     "utf8",
   );
   const rejected = [...script.replaceAll("\\\n", "").matchAll(/^ +rejects (\d+) (.*)$/gm)].flatMap(([, minor, flags]) =>

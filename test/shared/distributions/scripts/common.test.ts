@@ -1,6 +1,6 @@
 import * as fs from "node:fs";
 import { describe, expect, test } from "vitest";
-import common from "../../../../shared/distributions/scripts/common.sh";
+import common from "../../../../shared/distributions/common/common.sh";
 import { createRoot, NO_ROOT } from "./root.ts";
 
 const withCommon = (text) => ({ part: "download", edit: () => `${common}\n${text}` });

@@ -1,11 +1,11 @@
 import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { describe, expect, test } from "vitest";
-import { inspectionScript, scriptOf } from "../../../../shared/distributions/node-scripts.ts";
+import { inspectionScript, scriptOf } from "../../../../shared/engine/jobs/node-scripts.ts";
 import { findBinary } from "../../../support/binaries.ts";
 import { lacks } from "./root.ts";
 
-const FOLDER = new URL("../../../../shared/distributions/scripts/", import.meta.url);
+const FOLDER = new URL("../../../../shared/distributions/", import.meta.url);
 const RECIPES = [
   ...["download", "snapshot", "apply", "control-plane", "kubelet"].map((part) => ({ distribution: "kubeadm", part })),
   { distribution: "k3s", part: "snapshot" },
@@ -14,7 +14,7 @@ const RECIPES = [
 const preambleOf = ({ checks, distribution }) => (checks ? `DISTRIBUTION=${distribution}\n` : "");
 const scriptFor = (recipe) => (recipe.checks ? inspectionScript(recipe) : scriptOf(recipe));
 const code = (text: string) => text.replace(/^[ \t]*(#.*)?\n/gm, "");
-const files = fs.readdirSync(FOLDER).filter((name) => name.endsWith(".sh"));
+const files = fs.readdirSync(FOLDER, { recursive: true }).filter((name) => name.endsWith(".sh"));
 const textOf = (name: string) => fs.readFileSync(new URL(name, FOLDER), "utf8");
 
 /** The files that make up a script, in its order. A file alone would not show which variables are set. */

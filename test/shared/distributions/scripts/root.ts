@@ -5,10 +5,11 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
-import type { Inspection } from "../../../../shared/distributions/node-scripts.ts";
-import { recipeRevision } from "../../../../shared/distributions/recipe-plan.ts";
+import type { Inspection } from "../../../../shared/engine/jobs/node-scripts.ts";
 import { buildJob } from "../../../../shared/engine/jobs/plan-job.ts";
-import type { Distribution, Part } from "../../../../shared/model/recipe.ts";
+import { recipeRevision } from "../../../../shared/engine/recipe-plan.ts";
+import type { DistributionName } from "../../../../shared/model/distributions.ts";
+import type { Part } from "../../../../shared/model/recipe.ts";
 import { findBinary, skips, whatIsMissing } from "../../../support/binaries.ts";
 import { scratchFolder } from "../../../support/processes.ts";
 
@@ -30,7 +31,7 @@ export const NO_ROOT = lacks("busybox", "unshare", "ldd", ...NODE_PROGRAMS);
 
 export interface Step {
   part: Part;
-  distribution?: Distribution;
+  distribution?: DistributionName;
   version?: string;
   role?: "server" | "worker";
   /** The Upgrade's `kubernetes`. */

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { COVERAGE } from "../../../../shared/engine/upstream/hard-stop-table.ts";
+import { COVERAGE } from "../../../../shared/distributions/hard-stops.ts";
 import { HOUR } from "../../../../shared/time/clock.ts";
 import { server, worker } from "../../../functions/step-cluster/one-cluster.ts";
 import { naming } from "../../../functions/step-cluster/report.ts";

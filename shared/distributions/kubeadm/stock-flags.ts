@@ -3,7 +3,7 @@ import type { ComponentView } from "../../model/observations.ts";
 // The flags that kubeadm writes by itself. From cmd/kubeadm/app/phases in Kubernetes: controlplane/manifests.go and
 // etcd/local.go.
 
-/** The minors whose flags these are. */
+/** The minors for which these flags are known. */
 export const STOCK_MINORS = { first: 18, last: 37 };
 
 export interface ExtraArg {
@@ -109,7 +109,7 @@ function apiServer(config: ClusterConfiguration, { host, port }: Server): StockF
 }
 
 /** What the scheduler and the controller manager have in common. */
-function elected(kubeconfig: string): StockFlags {
+function leaderElected(kubeconfig: string): StockFlags {
   return {
     "authentication-kubeconfig": [kubeconfig],
     "authorization-kubeconfig": [kubeconfig],
@@ -132,7 +132,7 @@ function podNetwork({ networking }: ClusterConfiguration, { minor }: Server): St
 
 function controllerManager(config: ClusterConfiguration, server: Server): StockFlags {
   return {
-    ...elected("/etc/kubernetes/controller-manager.conf"),
+    ...leaderElected("/etc/kubernetes/controller-manager.conf"),
     ...podNetwork(config, server),
     "client-ca-file": pki(config, "ca.crt"),
     "cluster-name": [config.clusterName],
@@ -184,7 +184,7 @@ export const STOCK_FLAGS: Record<ComponentView["name"], (config: ClusterConfigur
     etcd,
     "kube-apiserver": apiServer,
     "kube-controller-manager": controllerManager,
-    "kube-scheduler": () => elected("/etc/kubernetes/scheduler.conf"),
+    "kube-scheduler": () => leaderElected("/etc/kubernetes/scheduler.conf"),
   };
 
 /** The names of the volumes that kubeadm mounts by itself, from controlplane/volumes.go and etcd/local.go. */

@@ -1,21 +1,19 @@
-import type { FlaggedComponent } from "../../model/observations.ts";
+import type { FlaggedComponent } from "../model/observations.ts";
 
-// What is known to break between minors. docs/preflight.md repeats it, and CONTRIBUTING.md says how to renew it.
+// What is known to break between minors, in any distribution. CONTRIBUTING.md says how to update it.
 
-/** The minors whose release notes were read for what stops a node that enters them. */
+/** The minors whose release notes were checked for breaking changes. */
 export const COVERAGE = { checked: "2026-12-30", firstMinor: 31, lastMinor: 37 };
 
 const PULL = "https://github.com/kubernetes/kubernetes/pull";
 
-/** A member may come to etcd `next` only from `safe` or later. */
+/** An etcd member may be upgraded to `next` only from `safe` or later. */
 export interface EtcdStop {
   next: string;
   safe: string;
   harm: string;
-  /** A built-in upgrade of k3s or RKE2 goes through a release with a safe etcd by itself. */
+  /** Where a distribution lists its releases, a built-in upgrade goes through one with a safe etcd. */
   addsStop: boolean;
-  /** `brings` is the first release with `next`. `pairs` is as far as kubeadm is known to take the minor before it. */
-  kubeadm: { brings: string; pairs: string; source: string };
   source: string;
 }
 
@@ -26,7 +24,6 @@ export const ETCD_STOPS: EtcdStop[] = [
     safe: "v3.5.26",
     harm: "removed members can return and cost the quorum",
     addsStop: true,
-    kubeadm: { brings: "v1.34.0", pairs: "v3.5.24", source: `${PULL}/134779` },
     source: "https://etcd.io/blog/2025/zombie_members_upgrade/",
   },
   {
@@ -34,8 +31,6 @@ export const ETCD_STOPS: EtcdStop[] = [
     safe: "v3.6.11",
     harm: "etcd does not support a rolling upgrade",
     addsStop: false,
-    // Unconfirmed: that no patch of 1.36 goes past 3.6.8. The bump to 3.6.11 is only in the notes of 1.37.
-    kubeadm: { brings: "v1.37.0", pairs: "v3.6.8", source: `${PULL}/138746` },
     source: "https://etcd.io/docs/v3.7/upgrades/upgrade_3_7/",
   },
 ];
@@ -45,7 +40,7 @@ export interface RemovedFlags {
   program: "kubelet" | "etcd" | FlaggedComponent;
   /** A name that ends in `*` stands for all that begin so. */
   flags: string[];
-  /** It is not confirmed that k3s and RKE2 fail on them, so they only warn. */
+  /** It is not confirmed that a node fails on them, so they only warn. */
   unconfirmed?: true;
   source: string;
 }
@@ -53,7 +48,7 @@ export interface RemovedFlags {
 const changelog = (minor: number): string =>
   `https://github.com/kubernetes/kubernetes/blob/master/CHANGELOG/CHANGELOG-1.${minor}.md`;
 
-/** kubeadm-checks.sh repeats the kubelet's. */
+/** kubeadm/scripts/checks.sh repeats the kubelet's. */
 export const REMOVED_FLAGS: RemovedFlags[] = [
   { minor: 31, program: "kubelet", flags: ["keep-terminated-pod-volumes"], source: `${PULL}/122082` },
   { minor: 31, program: "kubelet", flags: ["iptables-drop-bit", "iptables-masquerade-bit"], source: `${PULL}/122363` },
@@ -109,13 +104,6 @@ export const REMOVED_FLAGS: RemovedFlags[] = [
   },
 ];
 
-/** An RKE2 server exits if this is the only ingress controller that it is given. */
-export const INGRESS_NGINX = {
-  minor: 37,
-  name: "ingress-nginx",
-  source: "https://github.com/rancher/rke2/pull/11156",
-};
-
 export const CGROUP_V1 = {
   minor: 35,
   /** Linux has had cgroup v2 since 4.5. */
@@ -126,5 +114,5 @@ export const CGROUP_V1 = {
   source: changelog(35),
 };
 
-/** Planned, and put off twice before. */
+/** The end of containerd 1.x is planned for this minor, and has been postponed twice before. */
 export const CONTAINERD_1 = { minor: 38, source: `${PULL}/139121` };

@@ -72,7 +72,7 @@ function editedFlags(manifest: Manifest, flags: Flag[], config: ClusterConfigura
   return [...new Set(edited.map(({ name }) => name))];
 }
 
-/** Only those that a flag points into, since a webhook may add others to a mirror pod. */
+/** Only volumes that a flag points into, since a webhook may add others to a mirror pod. */
 function editedVolumes({ component, mounts }: Manifest, flags: Flag[], config: ClusterConfiguration): string[] {
   const holds = ({ mountPath }: { mountPath: string }, { value }: Flag): boolean =>
     `${value.replace(/^unix:\/\//, "")}/`.startsWith(`${trimmed(mountPath)}/`);
@@ -85,7 +85,7 @@ function editedVolumes({ component, mounts }: Manifest, flags: Flag[], config: C
   return mounts.filter((mount) => moved(mount) || uncovered.some((flag) => holds(mount, flag))).map(({ name }) => name);
 }
 
-/** What kubeadm would not write again. Names only: a value may be a secret, and must not leave the cluster's adapter. */
+/** What kubeadm would not write again. Only names are returned, since a value may be a secret. */
 export function editsOf(manifest: Manifest, config: ClusterConfiguration): ManifestEdits {
   const { node, component, words, variables, minor } = manifest;
   const { extraEnvs } = extrasOf(config, component);

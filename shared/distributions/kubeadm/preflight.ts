@@ -1,9 +1,8 @@
 import { sameData } from "../../data/digest.ts";
-import type { KubeadmEdits, ManifestEdits } from "../../model/observations.ts";
-import { isControlPlanePart } from "../../model/recipe.ts";
+import { ClusterError } from "../../errors.ts";
+import type { Answer, KubeadmEdits, ManifestEdits } from "../../model/observations.ts";
 import { listOf } from "../../text/wording.ts";
-import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
-import type { Finding, Prospect } from "./finding.ts";
+import type { DistributionPreflight, DistributionFinding as Finding } from "../distribution.ts";
 
 const MAX_NAMED = 40;
 const SECTIONS: Record<ManifestEdits["component"], string> = {
@@ -41,10 +40,10 @@ function manifestFindings({ manifests }: KubeadmEdits, servers: string[], patche
   const edited = manifests.filter(
     ({ node, flags, volumes }) => servers.includes(node) && flags.length + volumes.length > 0,
   );
-  const lossOf = ({ component, flags, volumes }: ManifestEdits): object => ({ component, flags, volumes });
+  const editsIn = ({ component, flags, volumes }: ManifestEdits): object => ({ component, flags, volumes });
   // Servers with the same edits get the same message, of which the preflight keeps one.
   const findings = edited.map((edits) => {
-    const nodes = edited.filter((other) => sameData(lossOf(other), lossOf(edits))).map(({ node }) => node);
+    const nodes = edited.filter((other) => sameData(editsIn(other), editsIn(edits))).map(({ node }) => node);
     return manifestFinding(edits, nodes, patched);
   });
   const unseen = servers.filter(
@@ -55,11 +54,11 @@ function manifestFindings({ manifests }: KubeadmEdits, servers: string[], patche
   return [...findings, unchecked(`the static pods of ${listOf(unseen)}`, cause)];
 }
 
-/** No blocker: kubeadm itself copies in the proxy variables of whoever runs it, and a webhook may add others. */
+/** Only a warning: kubeadm itself copies in the proxy variables of whoever runs it, and a webhook may add others. */
 function variableFindings({ manifests }: KubeadmEdits, servers: string[], patched: boolean): Finding[] {
   const having = manifests.filter(({ node, variables }) => servers.includes(node) && variables.length > 0);
   if (having.length === 0) return [];
-  const all = (names: string[], most?: number): string => listOf([...new Set(names)], most);
+  const all = (names: string[], max?: number): string => listOf([...new Set(names)], max);
   const lost = all(
     having.flatMap(({ variables }) => variables),
     MAX_NAMED,
@@ -87,21 +86,22 @@ function coreDnsFindings({ coreDns }: KubeadmEdits, patched: boolean): Finding[]
   return [{ effect: patched ? "warns" : "blocks", reason: "CoreDnsEdited", message }];
 }
 
-/** What was changed by hand, and would be gone after `kubeadm upgrade`. The patches are on the nodes, and cannot be read. */
-export async function kubeadmEdits(reader: ClusterReader, { ahead, upgrade }: Prospect): Promise<Finding[]> {
-  const servers = [...new Set(ahead.filter(({ task }) => isControlPlanePart(task.part)).map(({ node }) => node.name))];
+/** Finds manual edits that `kubeadm upgrade` would undo. Patches are on the nodes and cannot be read, so with them it only warns. */
+export async function checkManualEdits({ reader, spec, steps }: DistributionPreflight): Promise<Finding[]> {
+  const controlPlane = steps.filter(({ part }) => part === "apply" || part === "control-plane");
+  const servers = [...new Set(controlPlane.map(({ node }) => node.name))];
   if (servers.length === 0) return [];
-  const edits = await unlessForbidden<KubeadmEdits | { unread: string }>(
-    reader.read({ kind: "kubeadmEdits" }),
-    ({ message }) => ({ unread: message }),
-  );
+  const edits = await reader.read({ kind: "kubeadmEdits" }).catch((error: unknown): Answer<"kubeadmEdits"> => {
+    if (error instanceof ClusterError && error.reason === "Forbidden") return { unread: error.message };
+    throw error;
+  });
   if ("unread" in edits) {
     // An older agent has a warning of its own, which says how to update it.
     const { olderAgent } = await reader.read({ kind: "identity" });
     const cause = olderAgent ? `The cluster's agent is too old for that. ${SEE_DIFF}` : edits.unread;
     return [unchecked("the static pods and to CoreDNS", cause)];
   }
-  const patched = upgrade.resource.spec.kubernetes?.patches !== undefined;
+  const patched = spec.kubernetes?.patches !== undefined;
   return [
     ...manifestFindings(edits, servers, patched),
     ...coreDnsFindings(edits, patched),

@@ -1,12 +1,12 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { parse, stringify } from "yaml";
-import { LegacyAgentReader } from "../../../../shared/agent/legacy-agent.ts";
-import { readKubeadmEdits } from "../../../../shared/kube/reads/kubeadm.ts";
-import { MINUTE } from "../../../../shared/time/clock.ts";
-import { server, worker } from "../../../functions/step-cluster/one-cluster.ts";
-import { naming } from "../../../functions/step-cluster/report.ts";
-import { useScene } from "./scene.ts";
+import { LegacyAgentReader } from "../../../shared/agent/legacy-agent.ts";
+import { readKubeadmEdits } from "../../../shared/kube/reads/kubeadm.ts";
+import { MINUTE } from "../../../shared/time/clock.ts";
+import { server, worker } from "../../functions/step-cluster/one-cluster.ts";
+import { naming } from "../../functions/step-cluster/report.ts";
+import { useScene } from "../engine/preflight/scene.ts";
 
 const STOCK = parse(readFileSync(new URL("stock-manifests.yaml", import.meta.url), "utf8"));
 const [API, MANAGER, SCHEDULER] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];

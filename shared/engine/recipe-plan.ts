@@ -1,20 +1,20 @@
 import { digestOf } from "../data/digest.ts";
+import { type DistributionName, distributionNamed } from "../model/distributions.ts";
 import { parseImage } from "../model/image.ts";
 import { DEFAULT_NAMESPACE } from "../model/metadata.ts";
 import { KUBERNETES_ANNOTATION, type Plan, type PlanContainer } from "../model/plan.ts";
-import { type Distribution, type Part, type RecipeRole, recipePlanName } from "../model/recipe.ts";
+import { type Part, type RecipeRole, recipePlanName } from "../model/recipe.ts";
 import type { Revision } from "../model/records/plan-record.ts";
 import type { UpgradeSpec } from "../model/upgrade.ts";
 import { trimEnd } from "../text/wording.ts";
 
 const SHELL_IMAGE = "busybox:1.37";
-const BINARIES = "https://dl.k8s.io/release";
-/** Jobs go by `kubernetes.jobTimeout` instead. This is part of the digests that nodes' failure marks hold. */
-const KUBEADM_DEADLINE_SECONDS = 30 * 60;
+/** Jobs use `kubernetes.jobTimeout` instead. This stays because it is part of the digests in nodes' failure marks. */
+const SCRIPT_DEADLINE_SECONDS = 30 * 60;
 
-/** One part of a recipe, for one stop. */
-export interface Piece {
-  distribution: Distribution;
+/** Which built-in Plan to make. */
+export interface RecipeStep {
+  distribution: DistributionName;
   part: Part;
   role: RecipeRole;
   version: string;
@@ -24,7 +24,7 @@ export interface Piece {
 }
 
 /**
- * Changes with all in an Upgrade that shapes a recipe's Plans, as a Plan's revision changes with the Plan.
+ * A digest of the Upgrade's settings that go into built-in Plans. It plays the part of a Plan's revision.
  * `jobTimeout` is read when a Job is made, so an edit of it voids no approval and retries no node.
  */
 export function settingsDigest({ kubernetes, strategy }: UpgradeSpec): string {
@@ -45,13 +45,14 @@ function tagged(image: string): string {
   return tag === undefined && digest === undefined ? `${image}:latest` : image;
 }
 
-function containerOf({ kubernetes }: UpgradeSpec, { distribution, part, version }: Piece): PlanContainer {
-  const { registry, image = SHELL_IMAGE, binaries = BINARIES, patches } = kubernetes ?? {};
-  if (part === "image" || part === "node") return { image: mirrored(`rancher/${distribution}-upgrade`, registry) };
+function containerOf({ kubernetes }: UpgradeSpec, { distribution, part, version }: RecipeStep): PlanContainer {
+  const { registry, image = SHELL_IMAGE } = kubernetes ?? {};
+  const { installer } = distributionNamed(distribution);
+  if (installer.kind === "image" && part !== "snapshot") return { image: mirrored(installer.image, registry) };
   const variables = {
     DISTRIBUTION: distribution,
     KUBERNETES_VERSION: version,
-    ...(part !== "snapshot" && { BINARIES_URL: trimEnd(binaries, "/"), KUBEADM_PATCHES: patches ?? "" }),
+    ...(installer.kind === "scripts" && part !== "snapshot" && installer.variables(kubernetes)),
   };
   return {
     image: mirrored(tagged(image), registry),
@@ -64,20 +65,21 @@ export function literal(text: string): string {
   return text.replace(/\$(?=[$(])/g, () => "$$");
 }
 
-function takingOut({ strategy }: UpgradeSpec, { role, alone }: Piece): Pick<Plan["spec"], "cordon" | "drain"> {
+function cordonOrDrain({ strategy }: UpgradeSpec, { role, alone }: RecipeStep): Pick<Plan["spec"], "cordon" | "drain"> {
   const { drain = !alone } = (role === "workers" ? strategy?.workers : strategy?.servers) ?? {};
   return drain === false ? { cordon: true } : { drain: drain === true ? {} : drain };
 }
 
-/** Planning chooses its nodes, and how many go at once, since no selector can say which node runs `apply`. */
-export function recipeRevision(spec: UpgradeSpec, piece: Piece): Revision {
-  const { distribution, part, role, version } = piece;
+/** Makes a built-in Plan. Planning chooses its nodes and concurrency, since no selector can say which node runs `apply`. */
+export function recipeRevision(spec: UpgradeSpec, step: RecipeStep): Revision {
+  const { distribution, part, role, version } = step;
   const movesKubelet = part === "node" || part === "kubelet";
+  const { installer } = distributionNamed(distribution);
   const plan: Plan = {
     apiVersion: "upgrade.cattle.io/v1",
     kind: "Plan",
     metadata: {
-      name: recipePlanName(distribution, version, role, piece.forEtcd),
+      name: recipePlanName(distribution, version, role, step.forEtcd),
       namespace: DEFAULT_NAMESPACE,
       annotations: { [KUBERNETES_ANNOTATION]: String(movesKubelet) },
     },
@@ -86,9 +88,9 @@ export function recipeRevision(spec: UpgradeSpec, piece: Piece): Revision {
       nodeSelector: {},
       version,
       exclusive: true,
-      ...(distribution === "kubeadm" && { jobActiveDeadlineSecs: KUBEADM_DEADLINE_SECONDS }),
-      ...(movesKubelet && takingOut(spec, piece)),
-      upgrade: containerOf(spec, piece),
+      ...(installer.kind === "scripts" && { jobActiveDeadlineSecs: SCRIPT_DEADLINE_SECONDS }),
+      ...(movesKubelet && cordonOrDrain(spec, step)),
+      upgrade: containerOf(spec, step),
     },
     recipe: { distribution, part, settings: settingsDigest(spec) },
   };
