@@ -4,12 +4,12 @@ import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
+import { refusedBuild } from "../build-dates.ts";
 import type { ReconcileContext } from "../context.ts";
+import { needOf } from "../need.ts";
 import { changeOf, hazardOf } from "../node/hazards.ts";
 import { staticPodsToExpect } from "../node/static-pods.ts";
 import { termsOf } from "../node/steps.ts";
-import { needOf } from "../planning/need.ts";
-import { refusedBuild } from "../preflight/build-dates.ts";
 import { isServer } from "../roles.ts";
 import { upgradedServerHasLeft } from "./upgraded-servers.ts";
 

@@ -6,8 +6,8 @@ import type { Revision } from "../../model/records/plan-record.ts";
 import { excerpt } from "../../text/wording.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { Intent } from "../context.ts";
-import { conflictingSecret, hashWith, lostUrl, missingSecret, secretsOf } from "../planning/secrets.ts";
 import { lacksPermission } from "../refusals.ts";
+import { conflictingSecret, hashWith, lostUrl, missingSecret, secretsOf } from "./secrets.ts";
 
 /** What stands between a Plan and its Jobs in one cluster. */
 export type Lack =

@@ -1,12 +1,12 @@
 import type { NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
+import { hashWith, missingSecret, secretsOf } from "../cluster/secrets.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import { type ClusterContext, revisionOf } from "../context.ts";
+import { type Goal, type Need, needOf } from "../need.ts";
 import type { Halt } from "../recipe/stops.ts";
 import { matches } from "../selectors.ts";
-import { type Goal, type Need, needOf } from "./need.ts";
-import { hashWith, missingSecret, secretsOf } from "./secrets.ts";
 import { type Wave, wavesOf } from "./waves.ts";
 
 export interface PlanGoal extends Goal {

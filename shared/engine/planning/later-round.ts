@@ -4,8 +4,8 @@ import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import type { ClusterContext } from "../context.ts";
+import type { Need } from "../need.ts";
 import type { PlanGoal } from "./goals.ts";
-import type { Need } from "./need.ts";
 import { findingOn } from "./stale-backup.ts";
 
 /** The hash that fleetroll is installing under this Plan's name, has failed to, or did last. */

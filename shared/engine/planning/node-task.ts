@@ -6,10 +6,10 @@ import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import { isServerOnTrial } from "../cluster/upgraded-servers.ts";
 import type { ClusterContext } from "../context.ts";
+import type { Need } from "../need.ts";
 import { notReady } from "../node/hazards.ts";
 import { nodeGone, nodeLost } from "../node/node-gone.ts";
 import { withRemedy } from "../node/release.ts";
-import type { Need } from "./need.ts";
 
 function isRetried({ retry }: ClusterRollout, node: string): boolean {
   return retry === "all" || (retry?.includes(node) ?? false);

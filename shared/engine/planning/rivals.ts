@@ -3,7 +3,7 @@ import { isKubernetesUpgrade } from "../../model/plan.ts";
 import { isRanchersPlan, RANCHER_NAMESPACE } from "../../model/rancher.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
-import type { Goal } from "./need.ts";
+import type { Goal } from "../need.ts";
 
 const TURN_OFF =
   'Turn off version management for this cluster in Rancher (there, the Cluster\'s annotation rancher.io/imported-cluster-version-management: "false")';

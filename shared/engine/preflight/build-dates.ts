@@ -1,13 +1,9 @@
 import { groupBy } from "../../data/collections.ts";
 import { releases } from "../../distributions/k3s/releases.ts";
-import { flavorOfImage } from "../../model/image.ts";
 import type { NodeView } from "../../model/observations.ts";
-import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
-import type { Condition } from "../../model/reasons.ts";
-import { releaseFor } from "../../model/release.ts";
-import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { listOf } from "../../text/wording.ts";
-import { isBuiltLater, mayBeBuiltLater, releasesOfMinor, stopLeadingTo } from "../releases.ts";
+import { oldestPatchFor, refusal, runsK3sUpgrade } from "../build-dates.ts";
+import { isBuiltLater, mayBeBuiltLater, stopLeadingTo } from "../releases.ts";
 import { type Finding, firstOfEach, type Prospect } from "./finding.ts";
 import { minorOf } from "./moves.ts";
 import { otherTarget, pathsOf } from "./paths.ts";
@@ -20,10 +16,6 @@ interface Hop {
   fromStop: boolean;
   target: string;
   nodes: NodeView[];
-}
-
-function runsK3sUpgrade(plan: Plan): boolean {
-  return isKubernetesUpgrade(plan) && flavorOfImage(plan.spec.upgrade.image) === "k3s";
 }
 
 /** Nodes that go the same way are judged once. */
@@ -39,17 +31,6 @@ function hopsOf({ ahead }: Prospect): Hop[] {
     });
   });
   return firstOfEach(hops, ({ from, to }) => `${from} ${to}`);
-}
-
-function refusal(step: string, remedy: string): Condition {
-  return {
-    reason: "BuildTooOld",
-    message: `k3s-upgrade would refuse to take ${step}, which was built in an earlier month. ${remedy}.`,
-  };
-}
-
-function oldestPatchFor(from: string, to: string): string | undefined {
-  return releasesOfMinor(to).find(({ version }) => !isBuiltLater(from, version))?.version;
 }
 
 function remedyFor(prospect: Prospect, { from, to, fromStop, target }: Hop): string {
@@ -73,12 +54,4 @@ export function buildDates(prospect: Prospect): Finding[] {
     const message = `k3s-upgrade may refuse to take ${step}, which seems to be of an earlier month. This fleetroll knows the releases until ${releases.completeUntil}: compare the two at https://github.com/k3s-io/k3s/releases, or name a later patch.`;
     return [{ reason: "BuildTooOld", message, node, effect: "warns" }];
   });
-}
-
-/** Asked as a node starts, for one that the preflight has not seen: it has joined since, or was down. */
-export function refusedBuild(spec: UpgradeSpec, plan: Plan, node: NodeView, version: string): Condition | undefined {
-  const to = runsK3sUpgrade(plan) && !spec.ignore?.includes("BuildTooOld") && releaseFor("k3s", version);
-  if (!to || !isBuiltLater(node.kubeletVersion, to)) return undefined;
-  const later = oldestPatchFor(node.kubeletVersion, to) ?? "a later patch";
-  return refusal(`${node.name} from ${node.kubeletVersion} to ${to}`, `Name ${later} in its place, or skip the node`);
 }

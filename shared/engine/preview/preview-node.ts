@@ -6,9 +6,9 @@ import type { NodeTask } from "../../model/records/node-task.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { ClusterContext } from "../context.ts";
+import { needOf } from "../need.ts";
 import { inspectionOf } from "../node/inspection.ts";
 import { cordons, stepsOf } from "../node/steps.ts";
-import { needOf } from "../planning/need.ts";
 import { drainOnPaper, type PodsByNode } from "../preflight/drains.ts";
 
 const MAX_PODS = 50;

@@ -4,9 +4,9 @@ import type { ComponentView, KubeadmView, NodeView } from "../../model/observati
 import type { Part, RecipeRole } from "../../model/recipe.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import type { ClusterContext } from "../context.ts";
+import { type Need, needOf } from "../need.ts";
 import { planHash } from "../plan-hash.ts";
 import type { PlanGoal } from "../planning/goals.ts";
-import { type Need, needOf } from "../planning/need.ts";
 import { recipeRevision } from "../recipe-plan.ts";
 import { isServer } from "../roles.ts";
 import { nodesAtOnce } from "../strategy.ts";

@@ -1,12 +1,12 @@
-import { HOSTNAME_LABEL, planLabel } from "../../model/labels.ts";
-import { doneMarkOf, isUnfinished } from "../../model/marks.ts";
-import type { NodeView } from "../../model/observations.ts";
-import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
-import type { Condition } from "../../model/reasons.ts";
-import { standing } from "../../model/version.ts";
-import { HOUR } from "../../time/clock.ts";
-import { checkDistribution } from "../distribution.ts";
-import { matches } from "../selectors.ts";
+import { HOSTNAME_LABEL, planLabel } from "../model/labels.ts";
+import { doneMarkOf, isUnfinished } from "../model/marks.ts";
+import type { NodeView } from "../model/observations.ts";
+import { isKubernetesUpgrade, type Plan } from "../model/plan.ts";
+import type { Condition } from "../model/reasons.ts";
+import { standing } from "../model/version.ts";
+import { HOUR } from "../time/clock.ts";
+import { checkDistribution } from "./distribution.ts";
+import { matches } from "./selectors.ts";
 
 /** A Plan as it applies to one cluster. */
 export interface Goal {
