@@ -1,3 +1,4 @@
+import { BUILD_PREFIXES } from "../shared/model/distributions.ts";
 import { takeApiAway } from "./access.ts";
 import { k3sUpgradeRefusal } from "./k3s-upgrade.ts";
 import { runKubeadm } from "./kubeadm.ts";
@@ -8,7 +9,7 @@ import type { World } from "./world.ts";
 // The scheduler and the kubelet, for a Job's pod.
 
 const EXIT_AFTER_REBOOT = 255;
-const KUBERNETES_TAG = /^(v1\.\d+\.\d+)(-rc\.?\d+)?(?:-((?:k3s|rke2r)\d+))?$/;
+const KUBERNETES_TAG = new RegExp(String.raw`^(v1\.\d+\.\d+)(-rc\.?\d+)?(?:-((?:${BUILD_PREFIXES})\d+))?$`);
 
 /** Where several scripts match, the newest wins. */
 export function claimScript(world: World, { node, template }: Job): StagedScript | undefined {
