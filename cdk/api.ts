@@ -3,7 +3,7 @@ import { Rule, RuleTargetInput, Schedule } from "aws-cdk-lib/aws-events";
 import { LambdaFunction } from "aws-cdk-lib/aws-events-targets";
 import { type FunctionUrl, FunctionUrlAuthType } from "aws-cdk-lib/aws-lambda";
 import type { Construct } from "constructs";
-import { MIGRATE_EVENT } from "../shared/adapters/aws/functions.ts";
+import { MIGRATE_EVENT } from "../runtime/lambda/names.ts";
 import type { Role } from "../shared/model/records/token.ts";
 import { PipelineFunction, type Setting } from "./pipeline-function.ts";
 

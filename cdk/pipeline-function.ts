@@ -4,8 +4,9 @@ import { Role, ServicePrincipal } from "aws-cdk-lib/aws-iam";
 import { Architecture, Code, Function as LambdaFunction, type RecursiveLoop, Runtime } from "aws-cdk-lib/aws-lambda";
 import { LogGroup, type RetentionDays } from "aws-cdk-lib/aws-logs";
 import { Construct } from "constructs";
-import { ACCESS, queuesOf } from "../shared/adapters/aws/access.ts";
-import type { BundleName, FunctionName } from "../shared/adapters/aws/functions.ts";
+import type { HandlerName } from "../functions/pipeline.ts";
+import { ACCESS, queuesOf } from "../runtime/lambda/access.ts";
+import type { FunctionName } from "../runtime/lambda/names.ts";
 import { deadLetterVariable, queueVariable } from "../shared/adapters/aws/settings.ts";
 import { QUEUE_NAMES } from "../shared/model/messages.ts";
 import { allowNetworkInterfaces, type Network } from "./network.ts";
@@ -20,7 +21,8 @@ export interface Setting extends Resources {
 }
 
 interface Shape {
-  bundle: BundleName;
+  /** A folder of `dist/lambda`. */
+  bundle: HandlerName;
   timeout: Duration;
   memorySize: number;
   environment: Record<string, string>;
@@ -58,7 +60,7 @@ export class PipelineFunction extends Construct {
     });
     const role = new Role(this, "Role", { assumedBy: new ServicePrincipal("lambda.amazonaws.com") });
     logGroup.grantWrite(role);
-    for (const statement of statementsFor(ACCESS[name], setting)) role.addToPolicy(statement);
+    for (const statement of statementsFor(name, setting)) role.addToPolicy(statement);
     const network = ACCESS[name].callsOut ? setting.network : undefined;
     if (network) allowNetworkInterfaces(role);
 

@@ -1,7 +1,8 @@
 import type { ITable } from "aws-cdk-lib/aws-dynamodb";
 import { PolicyStatement } from "aws-cdk-lib/aws-iam";
 import type { IKey } from "aws-cdk-lib/aws-kms";
-import type { Access } from "../shared/adapters/aws/access.ts";
+import { ACCESS, type Access, writableQueues } from "../runtime/lambda/access.ts";
+import type { FunctionName } from "../runtime/lambda/names.ts";
 import { ENCRYPTION_CONTEXT, TABLE } from "../shared/adapters/aws/settings.ts";
 import { type Binding, URL_KINDS } from "../shared/adapters/vault.ts";
 import { QUEUE_NAMES } from "../shared/model/messages.ts";
@@ -42,7 +43,8 @@ function onDeadLetters({ deadLetters }: Access, queues: Queues): PolicyStatement
   );
 }
 
-export function statementsFor(access: Access, { table, key, queues }: Resources): PolicyStatement[] {
+export function statementsFor(name: FunctionName, { table, key, queues }: Resources): PolicyStatement[] {
+  const access = ACCESS[name];
   return [
     ...inPartitions(READ, table, access.reads),
     ...inPartitions(WRITE, table, access.writes),
@@ -51,7 +53,7 @@ export function statementsFor(access: Access, { table, key, queues }: Resources)
     ...allow(["dynamodb:Query"], access.due ? [`${table.tableArn}/index/${TABLE.dueIndex.name}`] : []),
     ...allow(
       ["sqs:SendMessage"],
-      access.sends.map((name) => queues[name].queue.queueArn),
+      writableQueues(name).map((queue) => queues[queue].queue.queueArn),
     ),
     ...onDeadLetters(access, queues),
     ...forKinds("kms:Decrypt", key, access.decrypts),

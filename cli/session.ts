@@ -2,12 +2,13 @@ import { hostname, userInfo } from "node:os";
 import { apiFor } from "../functions/api/api.ts";
 import { type Home, type HomeMode, homePath, openHome } from "../runtime/embedded/home/home.ts";
 import { lockHolder } from "../runtime/embedded/home/lock.ts";
-import { contextOf, REAL_WORLD } from "../runtime/embedded/pipeline.ts";
+import { contextOf } from "../runtime/embedded/pipeline.ts";
 import { replayJournal } from "../shared/apply/journal.ts";
 import { UserError } from "../shared/errors.ts";
 import type { Api } from "../shared/model/api/operations.ts";
 import { withParsedInput } from "../shared/model/api/parse-input.ts";
 import { warn } from "./output/messages.ts";
+import { REAL_WORLD } from "./real-world.ts";
 
 /** The flags that say where the pipeline is. */
 export interface Whereabouts {

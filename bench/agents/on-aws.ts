@@ -1,8 +1,8 @@
 import { ok } from "node:assert";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Hono } from "hono";
-import { LAMBDA_HOSTING } from "../../functions/agent/desk.ts";
-import { serveAgents } from "../../functions/agent/route.ts";
+import { LAMBDA_POLL_POLICY } from "../../functions/agent/exchange.ts";
+import { serveAgents } from "../../functions/agent/handler.ts";
 import { apiFor } from "../../functions/api/api.ts";
 import { observeCluster } from "../../functions/observe-cluster/handler.ts";
 import { Agent } from "../../runtime/agent/agent.ts";
@@ -56,7 +56,7 @@ export async function idleAgentDay(megabytes: Record<string, number>): Promise<U
   const [api, app] = [apiFor(context, "bench"), new Hono()];
   const { token } = await api.importAgent({ name: "ship" });
   serveAgents(app, context, {
-    host: (_name, work) => work(LAMBDA_HOSTING, () => false),
+    host: (_name, work) => work(LAMBDA_POLL_POLICY, () => false),
     onRefusal: console.error,
     onError: console.error,
   });

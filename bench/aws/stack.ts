@@ -2,11 +2,11 @@ import { randomBytes, randomUUID } from "node:crypto";
 import type { KMSClient } from "@aws-sdk/client-kms";
 import { outsideOf } from "../../cli/commands/demo.ts";
 import { apiFor } from "../../functions/api/api.ts";
-import { handle } from "../../functions/pipeline.ts";
-import type { QueueFunction } from "../../runtime/lambda/batches.ts";
+import { handle } from "../../runtime/handlers.ts";
+import type { QueueFunction } from "../../runtime/lambda/batch-function.ts";
 import { FROZEN_TOO_LONG_MS } from "../../runtime/lambda/context.ts";
+import { loopFilter } from "../../runtime/lambda/loop-guard.ts";
 import { queueFunction } from "../../runtime/lambda/queue-function.ts";
-import { notResting } from "../../runtime/lambda/runaways.ts";
 import type { SandboxFleet } from "../../sandbox/fleet.ts";
 import type { VirtualTimeline } from "../../sandbox/timeline.ts";
 import { MAX_BATCH } from "../../shared/adapters/aws/queue.ts";
@@ -175,6 +175,6 @@ function functionOf(type: Message["type"], context: HandlerContext): QueueFuncti
     { queue: context.queue, telemetry },
     type,
     () => context,
-    async (state, message) => handle(state, message, type === "sweep" ? await notResting(state) : () => true),
+    async (state, message) => handle(state, message, type === "sweep" ? await loopFilter(state) : () => true),
   );
 }

@@ -1,4 +1,5 @@
-import { type Outside, REAL_WORLD } from "../../runtime/embedded/pipeline.ts";
+import { REAL_WORLD } from "../../cli/real-world.ts";
+import type { Outside } from "../../runtime/embedded/pipeline.ts";
 import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import { batched, type Call, type Reply } from "./protocol.ts";
 

@@ -1,9 +1,9 @@
 import { UserError } from "../../shared/errors.ts";
 import type { DeadLetterItem } from "../../shared/model/api/items.ts";
+import { escapeControls } from "../../shared/text/escape-controls.ts";
 import { EXIT } from "../exit-codes.ts";
 import { printData } from "../output/data.ts";
 import { print, say, warn } from "../output/messages.ts";
-import { escapeControls } from "../output/plain-text.ts";
 import type { Format } from "../output/statuses.ts";
 import { tableOf } from "../output/table.ts";
 import { type Whereabouts, warnIfIdle, withSession } from "../session.ts";

@@ -1,9 +1,7 @@
 import { apiFor } from "../../functions/api/api.ts";
 import { memoryHome } from "../../runtime/embedded/home/home.ts";
-import { contextOf } from "../../runtime/embedded/pipeline.ts";
-import { startRunner } from "../../runtime/embedded/runner.ts";
-import { loopbackEndpoint, openFront } from "../../runtime/embedded/serve/front.ts";
-import { untilSignal } from "../../runtime/embedded/serve/signal.ts";
+import { contextOf, startRunner } from "../../runtime/embedded/pipeline.ts";
+import { untilSignal } from "../../runtime/process.ts";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
 import { Showcase } from "../../sandbox/showcase.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
@@ -12,6 +10,7 @@ import type { Api } from "../../shared/model/api/operations.ts";
 import { withParsedInput } from "../../shared/model/api/parse-input.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { EXIT } from "../exit-codes.ts";
+import { loopbackEndpoint, startLocalDashboard } from "../local-dashboard.ts";
 import { say } from "../output/messages.ts";
 import { outsideOf } from "./demo.ts";
 
@@ -54,7 +53,7 @@ export async function demoUi({ listen = "0" }: { listen?: string }): Promise<num
   const own = apiFor(context, "simulation");
   for (const cluster of showcase.clusters) await own.importCluster(cluster);
   await own.apply({ resources: showcase.release() });
-  const front = await openFront({ api: withParsedInput(apiFor(context, "visitor")) }, endpoint);
+  const front = await startLocalDashboard({ api: withParsedInput(apiFor(context, "visitor")) }, endpoint);
   const runner = startRunner(home, outside, { onError: report });
   const colleague = colleagueOf(own, showcase);
   const turns = setInterval(() => colleague().catch(report), TURN_MS);

@@ -1,7 +1,5 @@
 import pMap from "p-map";
 import { lockHolder, tryLock } from "../../runtime/embedded/home/lock.ts";
-import { REAL_WORLD } from "../../runtime/embedded/pipeline.ts";
-import { takeTurn } from "../../runtime/embedded/take-turn.ts";
 import type { Api, ImportInput } from "../../shared/model/api/operations.ts";
 import { CALL_DEADLINE_MS } from "../../shared/model/cluster-client.ts";
 import type { Message } from "../../shared/model/messages.ts";
@@ -12,7 +10,9 @@ import { EXIT } from "../exit-codes.ts";
 import { say, warn } from "../output/messages.ts";
 import { howToResume, leftMidStep, stoppedText } from "../output/resume-text.ts";
 import { type Format, printStatuses } from "../output/statuses.ts";
+import { REAL_WORLD } from "../real-world.ts";
 import { type Session, type Whereabouts, withSession } from "../session.ts";
+import { waitForLock } from "../wait-for-lock.ts";
 import { exitCodeOf, type Followed, Follower } from "../watch/follow.ts";
 import { FIRST_ANSWER_MS, inTime } from "../watch/in-time.ts";
 import { type Work, workHere } from "../watch/work-here.ts";
@@ -84,7 +84,7 @@ async function runIn(
   deadline: number | undefined,
   format: Format,
 ): Promise<number> {
-  const turn = home ? await takeTurn(home, deadline) : "served";
+  const turn = home ? await waitForLock(home, deadline) : "served";
   if (turn === "timed-out" || turn === "interrupted") {
     say(`${stoppedText(turn)} Nothing was applied.`);
     return turn === "timed-out" ? EXIT.timedOut : EXIT.interrupted;

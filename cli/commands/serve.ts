@@ -1,13 +1,11 @@
 import { setRetention } from "../../functions/sweep/prune.ts";
 import { type Home, homePath, openHome } from "../../runtime/embedded/home/home.ts";
 import { type HomeLock, lockHolder, tryLock } from "../../runtime/embedded/home/lock.ts";
-import { contextOf, REAL_WORLD } from "../../runtime/embedded/pipeline.ts";
-import { adminTokenOf } from "../../runtime/embedded/serve/admin-token.ts";
-import { keepHeapSmall } from "../../runtime/embedded/serve/heap.ts";
+import { contextOf } from "../../runtime/embedded/pipeline.ts";
+import { loadAdminToken } from "../../runtime/embedded/serve/admin-token.ts";
 import { type Endpoint, endpointOf, type ListenOptions } from "../../runtime/embedded/serve/listener.ts";
-import { log } from "../../runtime/embedded/serve/log.ts";
 import { startService } from "../../runtime/embedded/serve/service.ts";
-import { untilSignal } from "../../runtime/embedded/serve/signal.ts";
+import { keepHeapSmall, log, untilSignal } from "../../runtime/process.ts";
 import { UserError } from "../../shared/errors.ts";
 import { hostOf, isLoopback } from "../../shared/http/proxy.ts";
 import { VERSION } from "../../shared/product.ts";
@@ -18,6 +16,7 @@ import { MINUTE } from "../../shared/time/clock.ts";
 import { formatDuration, parseDuration } from "../../shared/time/duration.ts";
 import { EXIT } from "../exit-codes.ts";
 import { print } from "../output/messages.ts";
+import { REAL_WORLD } from "../real-world.ts";
 import type { Whereabouts } from "../session.ts";
 
 const LINK_MS = 15 * MINUTE;
@@ -53,7 +52,7 @@ async function warnOfRuns({ store }: Home): Promise<void> {
 
 async function serveUntilStopped(home: Home, endpoint: Endpoint, retentionMs: number | undefined): Promise<void> {
   const stopping = untilSignal();
-  const { token, source } = adminTokenOf(home.path, process.env);
+  const { token, source } = loadAdminToken(home.path, process.env);
   if (retentionMs !== undefined) await setRetention(contextOf(home, REAL_WORLD), retentionMs);
   const service = await startService(home, REAL_WORLD, endpoint, token);
   const url = service.url.origin;

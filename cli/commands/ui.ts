@@ -1,6 +1,6 @@
-import { loopbackEndpoint, openFront } from "../../runtime/embedded/serve/front.ts";
-import { untilSignal } from "../../runtime/embedded/serve/signal.ts";
+import { untilSignal } from "../../runtime/process.ts";
 import { EXIT } from "../exit-codes.ts";
+import { loopbackEndpoint, startLocalDashboard } from "../local-dashboard.ts";
 import { type Whereabouts, warnIfIdle, withSession } from "../session.ts";
 
 export function ui(options: Whereabouts & { listen: string }): Promise<number> {
@@ -8,7 +8,7 @@ export function ui(options: Whereabouts & { listen: string }): Promise<number> {
   return withSession(options, "existing", async (session) => {
     const stopping = untilSignal();
     warnIfIdle(session);
-    const front = await openFront(session, endpoint);
+    const front = await startLocalDashboard(session, endpoint);
     await stopping;
     front.close();
     return EXIT.done;

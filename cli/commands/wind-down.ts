@@ -1,8 +1,8 @@
 import { tryLock } from "../../runtime/embedded/home/lock.ts";
-import { REAL_WORLD } from "../../runtime/embedded/pipeline.ts";
 import type { Message } from "../../shared/model/messages.ts";
 import { MINUTE } from "../../shared/time/clock.ts";
 import { say, warn } from "../output/messages.ts";
+import { REAL_WORLD } from "../real-world.ts";
 import { isIdle, type Session } from "../session.ts";
 import { Follower } from "../watch/follow.ts";
 import { workHere } from "../watch/work-here.ts";

@@ -1,4 +1,4 @@
-import { escapeControls } from "./plain-text.ts";
+import { escapeControls } from "../../shared/text/escape-controls.ts";
 
 /** Prints to stdout, safe for a terminal and with nothing lost. Resolves once the text has been handed over. */
 export async function printData(value: unknown, format: "json" | "yaml"): Promise<void> {

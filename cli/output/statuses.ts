@@ -1,7 +1,7 @@
 import type { Status } from "../../shared/model/api/views.ts";
+import { escapeControls } from "../../shared/text/escape-controls.ts";
 import { printData } from "./data.ts";
 import { print } from "./messages.ts";
-import { escapeControls } from "./plain-text.ts";
 import { statusText } from "./status-text.ts";
 
 export type Format = "json" | "yaml" | undefined;

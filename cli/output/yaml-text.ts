@@ -1,5 +1,5 @@
 import { Document, visit } from "yaml";
-import { escapeControls } from "./plain-text.ts";
+import { escapeControls } from "../../shared/text/escape-controls.ts";
 
 export function toYaml(value: unknown): string {
   // Quoted for YAML 1.1 too, where kubectl would read a bare `yes` or `0755` as something else.

@@ -1,4 +1,4 @@
-import { Alarm } from "../../runtime/embedded/alarm.ts";
+import { Sleeper } from "../../runtime/embedded/sleeper.ts";
 import { lookAgain } from "../../shared/engine/timing.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
@@ -37,7 +37,7 @@ export interface Following {
 /** Shows rollouts until they end, the time runs out or Ctrl-C is pressed. It never changes one. */
 export class Follower {
   readonly display: Display = openDisplay();
-  readonly #alarm = new Alarm();
+  readonly #sleeper = new Sleeper();
   #fault: unknown;
   #interrupted = false;
   /** Gives up a look that outlasts Ctrl-C. */
@@ -45,7 +45,7 @@ export class Follower {
 
   /** Looks now, and not at the next poll. */
   poke(): void {
-    this.#alarm.ring();
+    this.#sleeper.wake();
   }
 
   /** Ends the following with this error. */
@@ -100,7 +100,7 @@ export class Follower {
       if (how) return { how, statuses: summary ? await look(false) : statuses };
       // Looking at a large fleet must not crowd out the work on it.
       const gap = Math.max(pollGapMs(metered, Date.now() - start), 5 * (Date.now() - began));
-      await this.#alarm.sleep(Math.min(gap, deadline - Date.now()));
+      await this.#sleeper.sleep(Math.min(gap, deadline - Date.now()));
     }
   }
 

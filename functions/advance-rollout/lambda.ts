@@ -1,10 +1,10 @@
-import type { QueueFunction } from "../../runtime/lambda/batches.ts";
-import { lambdaHome } from "../../runtime/lambda/home.ts";
+import type { QueueFunction } from "../../runtime/lambda/batch-function.ts";
+import { loadEnvironment } from "../../runtime/lambda/environment.ts";
 import { queueFunction } from "../../runtime/lambda/queue-function.ts";
-import { stateOn } from "../../runtime/lambda/state.ts";
+import { lambdaState } from "../../runtime/lambda/state.ts";
 import { advanceRollout } from "./handler.ts";
 
-const home = lambdaHome("advance-rollout");
-const state = stateOn(home);
+const environment = loadEnvironment("advance-rollout");
+const state = lambdaState(environment);
 
-export const handler: QueueFunction = queueFunction(home, "advance-rollout", () => state, advanceRollout);
+export const handler: QueueFunction = queueFunction(environment, "advance-rollout", () => state, advanceRollout);

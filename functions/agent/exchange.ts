@@ -1,112 +1,187 @@
+import * as z from "zod";
+import { type Signals, systemSignals } from "../../shared/agent/signals.ts";
 import { type Arrival, afterVainVisit, type Stay, stayOf, whyUnfit } from "../../shared/engine/presence.ts";
 import { lookAgain } from "../../shared/engine/timing.ts";
 import { UserError } from "../../shared/errors.ts";
-import type { Poll, PollResponse } from "../../shared/model/agent/protocol.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
+import { type DeliveredCall, MAX_CALLS, type Poll, type PollResponse } from "../../shared/model/agent/protocol.ts";
 import type { AgentCall } from "../../shared/model/records/agent.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { removeCall, storeReply } from "../../shared/state/calls.ts";
+import { preconditionHolds } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CALL, CLUSTER, PRESENCE } from "../../shared/state/record-types.ts";
-import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
+import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
-import { type Desk, type Hosting, signalsOf } from "./desk.ts";
-import { handOver, openAmong } from "./hand-over.ts";
 
-const QUICKEST_POLL_MS = 25;
-const VAIN_AGAIN_MS = 10 * SECOND;
+/** What serving agents needs. It has no client for any cluster. */
+export type AgentContext = State & Pick<HandlerContext, "vault" | "signals">;
 
-export interface Visitor {
-  /** As it was when the token was first checked. */
-  cluster: ClusterRecord;
-  /** The same now. Throws if the token no longer holds. */
-  admitted(): Promise<ClusterRecord>;
-  visit: Poll;
-  hasLeft(): boolean;
+function signalsOf({ signals }: AgentContext): Signals {
+  return signals ?? systemSignals;
 }
 
-/** Records that the agent is there. One that cannot work gets no stay. */
-function checkIn(
-  desk: Desk,
-  { cluster: first, admitted }: Visitor,
+/** How a runtime keeps an agent's request open while it waits for calls. */
+export interface PollPolicy {
+  /** How long to keep it open. With 0 the agent is told to call again later. An active agent has had calls lately. */
+  holdFor(active: boolean): number;
+  /** How often to read the table for calls that another process has placed. */
+  pollMs: number;
+}
+
+/** An open request is billed, and signals do not cross between functions. */
+export const LAMBDA_POLL_POLICY: PollPolicy = { holdFor: (active) => (active ? 10_000 : 0), pollMs: 250 };
+
+/** The longest that an action may be in transit after the last check for a pause. */
+const FLIGHT_MS = 5 * SECOND;
+
+const asksSchema = z.array(z.unknown());
+
+async function isStillValid(
+  { table, clock }: AgentContext,
+  cluster: ClusterRecord,
+  { expiresAt, basis }: AgentCall,
+): Promise<boolean> {
+  if (expiresAt !== undefined && clock.now() >= expiresAt) return false;
+  if (!basis) return true;
+  return preconditionHolds(table, cluster, basis);
+}
+
+/** If two agents race, the one whose write succeeds gets the call. It is never handed over again. */
+async function takeCall(
+  context: AgentContext,
+  cluster: ClusterRecord,
+  call: AgentCall,
+  withinMs: number,
+): Promise<DeliveredCall[]> {
+  const { id, asks = "[]", sealed } = call;
+  const valid = await isStillValid(context, cluster, call);
+  const json = sealed && valid ? await context.vault.open(asks, { kind: "call", name: cluster.name }) : asks;
+  const transaction = new Transaction(context);
+  transaction.put(CALL, { ...call, state: valid ? "taken" : "overtaken", asks: undefined }, call);
+  if (!(await transaction.commit())) return [];
+  if (valid) return [{ id, asks: asksSchema.parse(JSON.parse(json)), withinMs }];
+  signalsOf(context).notify(`call ${id}`);
+  return [];
+}
+
+function openCalls(calls: AgentCall[], now: number): AgentCall[] {
+  return calls.filter(({ state, until }) => state === "open" && now < until).slice(0, MAX_CALLS);
+}
+
+/** Authenticates again, since the token may have been revoked while the request was open. */
+async function handOver(
+  context: AgentContext,
+  open: AgentCall[],
+  authenticate: () => Promise<ClusterRecord>,
+  arrivedAt: number,
+): Promise<DeliveredCall[]> {
+  const landBy = context.clock.now() + FLIGHT_MS;
+  const cluster = await authenticate();
+  const taking = open.map((call) =>
+    takeCall(context, cluster, call, Math.min(call.expiresAt ?? landBy, landBy) - arrivedAt),
+  );
+  return (await Promise.all(taking)).flat();
+}
+
+const MIN_POLL_MS = 25;
+const NOT_READY_RETRY_MS = 10 * SECOND;
+
+export interface AgentCaller {
+  /** As it was when the token was first checked. */
+  cluster: ClusterRecord;
+  /** Reads it again. Throws if the token is no longer valid. */
+  authenticate(): Promise<ClusterRecord>;
+  visit: Poll;
+  isDisconnected(): boolean;
+}
+
+/** Records that the agent has called. An incompatible agent is answered at once, and its request is not kept open. */
+function recordPresence(
+  context: AgentContext,
+  { cluster: first, authenticate }: AgentCaller,
   arrival: Arrival,
-  notes: AgentCall[],
+  markers: AgentCall[],
 ): Promise<{ stay?: Stay; unfit?: string }> {
-  const { table, clock } = desk;
+  const { table, clock } = context;
   const { visit, cluster: name } = arrival;
   let tries = 0;
   return retryOnConflict(async () => {
-    const cluster = tries++ === 0 ? first : await admitted();
+    const cluster = tries++ === 0 ? first : await authenticate();
     const before = await table.get(PRESENCE, keys.presence(name));
     const unfit = whyUnfit(cluster, before, visit);
     const stay = unfit || visit.uid === undefined ? undefined : stayOf(arrival, before, clock.now());
     const presence = stay ? stay.presence : afterVainVisit(name, before, visit, unfit, clock.now());
-    const transaction = new Transaction(desk);
+    const transaction = new Transaction(context);
     if (presence) transaction.put(PRESENCE, presence, before);
-    // Or else it could outlive a cluster that has just been deleted.
+    // Otherwise the record could outlive a cluster that has just been deleted.
     if (!before) transaction.requireUnchanged(CLUSTER, cluster);
-    for (const note of stay ? notes : []) transaction.discard(CALL.key(note));
+    for (const note of stay ? markers : []) transaction.discard(CALL.key(note));
     if (stay?.lookInMs !== undefined) transaction.send({ type: "observe-cluster", cluster: name }, stay.lookInMs);
     return (await transaction.commit()) ? { stay, unfit } : undefined;
   });
 }
 
-async function takeReplies(desk: Desk, { cluster, visit: { replies = [] } }: Visitor): Promise<boolean> {
-  const stored = await Promise.all(replies.map(({ id, packed }) => storeReply(desk, cluster.name, id, packed)));
-  for (const { id } of replies) signalsOf(desk).notify(`call ${id}`);
+async function storeReplies(
+  context: AgentContext,
+  { cluster, visit: { replies = [] } }: AgentCaller,
+): Promise<boolean> {
+  const stored = await Promise.all(replies.map(({ id, packed }) => storeReply(context, cluster.name, id, packed)));
+  for (const { id } of replies) signalsOf(context).notify(`call ${id}`);
   return stored.includes(true);
 }
 
 async function awaitCalls(
-  desk: Desk,
-  visitor: Visitor,
+  context: AgentContext,
+  caller: AgentCaller,
   arrivedAt: number,
   holdMs: number,
   pollMs: number,
 ): Promise<PollResponse["calls"]> {
-  const { table, clock } = desk;
-  const { name } = visitor.cluster;
+  const { table, clock } = context;
+  const { name } = caller.cluster;
   // The next call most often follows a reply at once.
-  const quickestMs = visitor.visit.replies ? QUICKEST_POLL_MS : pollMs;
+  const minPollMs = caller.visit.replies ? MIN_POLL_MS : pollMs;
   for (;;) {
     const now = clock.now();
     const leftMs = arrivedAt + holdMs - now;
-    const pauseMs = lookAgain(now, arrivedAt, quickestMs, pollMs) - now;
-    const rung = leftMs > 0 && signalsOf(desk).wait(`agent ${name}`, Math.min(leftMs, pauseMs));
-    const open = openAmong(await table.all(CALL, ranges.calls(name)), now);
-    if (visitor.hasLeft()) return undefined;
-    const calls = open.length > 0 ? await handOver(desk, open, visitor.admitted, arrivedAt) : [];
+    const pauseMs = lookAgain(now, arrivedAt, minPollMs, pollMs) - now;
+    const woken = leftMs > 0 && signalsOf(context).wait(`agent ${name}`, Math.min(leftMs, pauseMs));
+    const open = openCalls(await table.all(CALL, ranges.calls(name)), now);
+    if (caller.isDisconnected()) return undefined;
+    const calls = open.length > 0 ? await handOver(context, open, caller.authenticate, arrivedAt) : [];
     if (calls.length > 0) return calls;
-    if (!rung) return undefined;
-    await rung;
+    if (!woken) return undefined;
+    await woken;
   }
 }
 
-/** One request of an agent: it delivers replies and news, and takes calls away. `useful` if a call moved on. */
+/** One request of an agent: it delivers replies, reports changes and collects calls. `useful` if it carried any call. */
 export async function exchange(
-  desk: Desk,
-  hosting: Hosting,
-  visitor: Visitor,
+  context: AgentContext,
+  policy: PollPolicy,
+  caller: AgentCaller,
 ): Promise<{ mail: PollResponse; useful: boolean }> {
-  const { visit, cluster } = visitor;
-  const arrivedAt = desk.clock.now();
-  const waiting = await desk.table.all(CALL, ranges.calls(cluster.name));
-  const notes = waiting.filter(({ state }) => !visit.brief && (state === "wanted" || state === "missed"));
-  const news = visit.changed === true || notes.some(({ state }) => state === "missed");
-  const busy = news || notes.length > 0 || waiting.some(({ until }) => arrivedAt < until);
-  const { stay, unfit } = await checkIn(
-    desk,
-    visitor,
-    { cluster: cluster.name, visit, busy, news, holdFor: hosting.holdFor },
-    notes,
+  const { visit, cluster } = caller;
+  const arrivedAt = context.clock.now();
+  const waiting = await context.table.all(CALL, ranges.calls(cluster.name));
+  const markers = waiting.filter(({ state }) => !visit.brief && (state === "wanted" || state === "missed"));
+  const news = visit.changed === true || markers.some(({ state }) => state === "missed");
+  const busy = news || markers.length > 0 || waiting.some(({ until }) => arrivedAt < until);
+  const { stay, unfit } = await recordPresence(
+    context,
+    caller,
+    { cluster: cluster.name, visit, busy, news, holdFor: policy.holdFor },
+    markers,
   );
   if (unfit) throw new UserError(unfit, "conflict");
-  if (!stay) return { mail: { againInMs: VAIN_AGAIN_MS }, useful: false };
+  if (!stay) return { mail: { againInMs: NOT_READY_RETRY_MS }, useful: false };
 
-  const answered = await takeReplies(desk, visitor);
-  // What a handler that crashed has left.
+  const answered = await storeReplies(context, caller);
+  // Left by a handler that crashed.
   const abandoned = waiting.filter(({ until }) => until > 0 && until + MINUTE < arrivedAt);
-  await Promise.all(abandoned.map((call) => removeCall(desk, call)));
+  await Promise.all(abandoned.map((call) => removeCall(context, call)));
   const listens = !visit.brief && (stay.holdMs > 0 || busy);
-  const calls = listens ? await awaitCalls(desk, visitor, arrivedAt, stay.holdMs, hosting.pollMs) : undefined;
+  const calls = listens ? await awaitCalls(context, caller, arrivedAt, stay.holdMs, policy.pollMs) : undefined;
   return { mail: calls ? { calls } : { againInMs: stay.againInMs }, useful: answered || calls !== undefined };
 }

@@ -1,12 +1,35 @@
-import { agentFunction } from "../../runtime/lambda/agent-function.ts";
-import { lambdaHome } from "../../runtime/lambda/home.ts";
-import { stateOn } from "../../runtime/lambda/state.ts";
+import { Hono } from "hono";
+import { handle } from "hono/aws-lambda";
+import { loadEnvironment } from "../../runtime/lambda/environment.ts";
+import { lambdaState } from "../../runtime/lambda/state.ts";
 import type { UrlFunction } from "../../runtime/lambda/url-function.ts";
 import { kmsClient } from "../../shared/adapters/aws/clients.ts";
 import { kmsVault } from "../../shared/adapters/aws/vault.ts";
+import { messageOf } from "../../shared/errors.ts";
+import { type HttpEnv, refuse } from "../../shared/http/server.ts";
 import { systemClock } from "../../shared/time/clock.ts";
+import { LAMBDA_POLL_POLICY } from "./exchange.ts";
+import { serveAgents } from "./handler.ts";
 
-const home = lambdaHome("agent");
-const vault = kmsVault(kmsClient(), home.settings.FLEETROLL_KEY, systemClock);
+const environment = loadEnvironment("agent");
+const { logger } = environment.telemetry;
+const vault = kmsVault(kmsClient(), environment.settings.FLEETROLL_KEY, systemClock);
 
-export const handler: UrlFunction = agentFunction(home.telemetry, { ...stateOn(home), vault });
+// Open to the internet, so it has the agents' route and nothing of the API.
+const app = new Hono<HttpEnv>();
+serveAgents(
+  app,
+  { ...lambdaState(environment), vault },
+  {
+    host: (_cluster, work) => work(LAMBDA_POLL_POLICY, () => false),
+    onRefusal: (cluster, message) => logger.warn(`An agent was refused: ${message}`, { cluster }),
+    onError: (error) => logger.error(`An agent's request has failed: ${messageOf(error)}`),
+  },
+);
+app.notFound((http) => refuse(http, { code: "not-found", message: "This address serves only agents." }));
+const answer = handle(app);
+
+export const handler: UrlFunction = (event, invocation) => {
+  environment.telemetry.begin(invocation);
+  return answer(event);
+};

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { once } from "../../shared/data/collections.ts";
 import { parseJson } from "../../shared/http/body.ts";
-import { Malformed } from "../../shared/model/messages.ts";
+import { MalformedMessage } from "../../shared/model/messages.ts";
 import { shortNameSchema } from "../../shared/model/names.ts";
 import { enqueue, type State } from "../../shared/state/transaction.ts";
 
@@ -12,7 +12,7 @@ export function clusterEvents(state: Pick<State, "queue">): (body: string) => Pr
   const sent = new Map<string, Promise<void>>();
   return async (body) => {
     const { cluster } = eventSchema.safeParse(parseJson(body)).data ?? {};
-    if (cluster === undefined) throw new Malformed('It is not {"type": "cluster-changed", "cluster": "NAME"}');
+    if (cluster === undefined) throw new MalformedMessage('It is not {"type": "cluster-changed", "cluster": "NAME"}');
     return once(sent, cluster, () => enqueue(state, { type: "observe-cluster", cluster }));
   };
 }

@@ -1,7 +1,7 @@
-import { batchFunction, type QueueFunction } from "../../runtime/lambda/batches.ts";
-import { lambdaHome } from "../../runtime/lambda/home.ts";
+import { batchFunction, type QueueFunction } from "../../runtime/lambda/batch-function.ts";
+import { loadEnvironment } from "../../runtime/lambda/environment.ts";
 import { clusterEvents } from "./handler.ts";
 
-const home = lambdaHome("cluster-events");
+const environment = loadEnvironment("cluster-events");
 
-export const handler: QueueFunction = batchFunction(home, "cluster-events", () => clusterEvents(home));
+export const handler: QueueFunction = batchFunction(environment, "cluster-events", () => clusterEvents(environment));

@@ -1,9 +1,5 @@
-import type { QueueFunction } from "../../runtime/lambda/batches.ts";
-import { contextOn } from "../../runtime/lambda/context.ts";
-import { lambdaHome } from "../../runtime/lambda/home.ts";
-import { queueFunction } from "../../runtime/lambda/queue-function.ts";
+import type { QueueFunction } from "../../runtime/lambda/batch-function.ts";
+import { handlerFunction } from "../../runtime/lambda/context.ts";
 import { notify } from "./handler.ts";
 
-const home = lambdaHome("notify");
-
-export const handler: QueueFunction = queueFunction(home, "notify", contextOn(home), notify);
+export const handler: QueueFunction = handlerFunction("notify", notify);

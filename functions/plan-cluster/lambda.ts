@@ -1,9 +1,5 @@
-import type { QueueFunction } from "../../runtime/lambda/batches.ts";
-import { contextOn } from "../../runtime/lambda/context.ts";
-import { lambdaHome } from "../../runtime/lambda/home.ts";
-import { queueFunction } from "../../runtime/lambda/queue-function.ts";
+import type { QueueFunction } from "../../runtime/lambda/batch-function.ts";
+import { handlerFunction } from "../../runtime/lambda/context.ts";
 import { planCluster } from "./handler.ts";
 
-const home = lambdaHome("plan-cluster");
-
-export const handler: QueueFunction = queueFunction(home, "plan-cluster", contextOn(home), planCluster);
+export const handler: QueueFunction = handlerFunction("plan-cluster", planCluster);

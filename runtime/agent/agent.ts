@@ -22,7 +22,7 @@ import { VERSION } from "../../shared/product.ts";
 import { excerpt } from "../../shared/text/wording.ts";
 import { backoffMs } from "../../shared/time/backoff.ts";
 import { type Clock, MINUTE, SECOND } from "../../shared/time/clock.ts";
-import type { Log } from "../embedded/serve/log.ts";
+import type { Log } from "../process.ts";
 
 /** Replies that are ready by then go with the next request. A slower one gets a request of its own. */
 const GATHER_MS = SECOND / 2;

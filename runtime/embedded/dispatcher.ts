@@ -2,23 +2,23 @@ import { type Delivery, type Queue, retryDelayMs } from "../../shared/adapters/q
 import { decodeMessage, encodeMessage, type Message, QUEUES } from "../../shared/model/messages.ts";
 import { MINUTE } from "../../shared/time/clock.ts";
 
-/** No other process receives from this queue, and a restart releases what was in hand, so this can be long. */
+/** No other process receives from this queue, and a restart releases what was in flight, so this can be long. */
 const VISIBILITY_MS = 15 * MINUTE;
 /** For each queue. It is high so that clusters which never answer leave room for those that do. */
-const MAX_IN_HAND = 1000;
-const RECEIVE_AT_ONCE = 100;
+const MAX_IN_FLIGHT = 1000;
+const RECEIVE_BATCH = 100;
 
-export interface Handling {
+export interface DispatchOptions {
   run(message: Message): Promise<void>;
-  /** Others are dropped. Their records stay due, and the sweep of a pipeline that wants them finds them. */
+  /** Unwanted messages are dropped. Their records stay due, so the sweep of a pipeline that wants them finds them. */
   wants(message: Message): boolean;
   onError(error: unknown, message: Message | undefined): void;
   onHandled(message: Message): void;
-  /** Waited for before each handler starts. Nudges that come meanwhile join the job that waits. */
+  /** Awaited before each handler starts. Duplicates that arrive meanwhile are merged into the waiting message. */
   pace?(): Promise<void>;
 }
 
-interface Job {
+interface Pending {
   message: Message;
   deliveries: Delivery[];
 }
@@ -32,23 +32,23 @@ function laneOf(message: Message): string {
 /** Takes messages from the queues to the handlers. It has no timer of its own. */
 export class Dispatcher {
   readonly #queue: Queue;
-  readonly #handling: Handling;
-  /** What waits in each busy lane, by message type: a burst of nudges becomes one job. */
-  readonly #lanes = new Map<string, Map<string, Job>>();
+  readonly #options: DispatchOptions;
+  /** What waits in each busy lane, by message type: a burst of duplicates is handled once. */
+  readonly #lanes = new Map<string, Map<string, Pending>>();
   readonly #running = new Set<Promise<void>>();
-  readonly #inHand = new Map<string, number>();
+  readonly #inFlight = new Map<string, number>();
   #stopped = false;
 
-  constructor(queue: Queue, handling: Handling) {
+  constructor(queue: Queue, options: DispatchOptions) {
     this.#queue = queue;
-    this.#handling = handling;
+    this.#options = options;
   }
 
-  /** Hands out what is visible now. False if there was nothing, or no room for it. */
+  /** Starts handling what is visible now. False if there was nothing, or no room for it. */
   async pump(): Promise<boolean> {
     const received = await Promise.all(
       QUEUES.map((name) => {
-        const room = Math.min(RECEIVE_AT_ONCE, MAX_IN_HAND - (this.#inHand.get(name) ?? 0));
+        const room = Math.min(RECEIVE_BATCH, MAX_IN_FLIGHT - (this.#inFlight.get(name) ?? 0));
         return this.#queue.receive(name, this.#stopped ? 0 : room, VISIBILITY_MS);
       }),
     );
@@ -56,9 +56,9 @@ export class Dispatcher {
     return received.some((deliveries) => deliveries.length > 0);
   }
 
-  /** A nudge that need not outlive this process, such as a watch's. */
+  /** Handles a message without storing it in the queue, such as one from a watch. */
   wake(message: Message): void {
-    if (this.#handling.wants(message)) this.#enqueue(message, []);
+    if (this.#options.wants(message)) this.#enqueue(message, []);
   }
 
   /** Resolves once no handler runs and no message is visible. */
@@ -79,17 +79,17 @@ export class Dispatcher {
     try {
       message = decodeMessage(delivery.body);
     } catch (error) {
-      this.#handling.onError(error, undefined);
+      this.#options.onError(error, undefined);
       return this.#queue.postpone(delivery, MINUTE);
     }
-    if (!this.#handling.wants(message)) return this.#queue.acknowledge([delivery]);
+    if (!this.#options.wants(message)) return this.#queue.acknowledge([delivery]);
     this.#enqueue(message, [delivery]);
   }
 
   #enqueue(message: Message, deliveries: Delivery[]): void {
     const key = laneOf(message);
     const busy = this.#lanes.get(key);
-    const lane = busy ?? new Map<string, Job>();
+    const lane = busy ?? new Map<string, Pending>();
     const waiting = lane.get(message.type);
     if (waiting) {
       waiting.deliveries.push(...deliveries);
@@ -103,23 +103,23 @@ export class Dispatcher {
     this.#running.add(running);
   }
 
-  async #work(key: string, lane: Map<string, Job>): Promise<void> {
-    // The rest of a burst joins the first job.
+  async #work(key: string, lane: Map<string, Pending>): Promise<void> {
+    // Lets the rest of a burst merge into the first message.
     await Promise.resolve();
-    for (const [type, job] of lane) {
-      if (this.#handling.pace) await this.#handling.pace();
+    for (const [type, pending] of lane) {
+      if (this.#options.pace) await this.#options.pace();
       if (this.#stopped) break;
       lane.delete(type);
-      await this.#handle(job).catch((error: unknown) => this.#handling.onError(error, job.message));
-      this.#count(job.message, -1);
-      this.#handling.onHandled(job.message);
+      await this.#handle(pending).catch((error: unknown) => this.#options.onError(error, pending.message));
+      this.#count(pending.message, -1);
+      this.#options.onHandled(pending.message);
     }
     this.#lanes.delete(key);
   }
 
-  async #handle({ message, deliveries }: Job): Promise<void> {
+  async #handle({ message, deliveries }: Pending): Promise<void> {
     try {
-      await this.#handling.run(message);
+      await this.#options.run(message);
     } catch (error) {
       await Promise.all(deliveries.map((delivery) => this.#queue.postpone(delivery, retryDelayMs(delivery.receives))));
       throw error;
@@ -128,6 +128,6 @@ export class Dispatcher {
   }
 
   #count({ type }: Message, change: number): void {
-    this.#inHand.set(type, (this.#inHand.get(type) ?? 0) + change);
+    this.#inFlight.set(type, (this.#inFlight.get(type) ?? 0) + change);
   }
 }

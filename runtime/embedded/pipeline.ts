@@ -1,38 +1,28 @@
 import { hostname } from "node:os";
-import { setTimeout as sleep } from "node:timers/promises";
-import { savedLogin } from "../../cli/kubeconfig/share-login.ts";
-import { handle } from "../../functions/pipeline.ts";
+import { setImmediate as nextIteration } from "node:timers/promises";
 import { wakeDue } from "../../functions/sweep/handler.ts";
-import { MAX_DELAY_MS } from "../../shared/adapters/queue.ts";
+import { MAX_DELAY_MS, type Outgoing } from "../../shared/adapters/queue.ts";
 import type { HandlerContext, Progress, Web } from "../../shared/handler-context.ts";
-import { readChannel } from "../../shared/http/channel.ts";
-import { webRequest } from "../../shared/http/request.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
-import { connect } from "../../shared/kube/connect.ts";
 import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import type { Credential } from "../../shared/model/credential.ts";
-import { type Message, QUEUES } from "../../shared/model/messages.ts";
+import { encodeMessage, type Message, QUEUES } from "../../shared/model/messages.ts";
 import { createTable } from "../../shared/state/table.ts";
 import { idSource } from "../../shared/state/transaction.ts";
-import { type Clock, systemClock } from "../../shared/time/clock.ts";
-import { Dispatcher, type Handling } from "./dispatcher.ts";
+import { type Clock, SECOND } from "../../shared/time/clock.ts";
+import { finishesWithin } from "../../shared/time/deadline.ts";
+import { handle } from "../handlers.ts";
+import { Dispatcher, type DispatchOptions } from "./dispatcher.ts";
 import type { Home } from "./home/home.ts";
-import { withLastOwnTimer } from "./own-timer.ts";
+import { Sleeper } from "./sleeper.ts";
 
-/** All that lies outside the home. The demo and the tests bring their own. */
+/** Everything outside the home's folder. The demo and the tests simulate it. */
 export interface Outside {
   clock: Clock;
   connect(credential: Credential): ClusterClient;
   web: Web;
   sleep?: HandlerContext["sleep"];
 }
-
-export const REAL_WORLD: Outside = {
-  clock: systemClock,
-  connect: (credential) => connect(credential, { clock: systemClock, savedLogin }),
-  web: { readChannel, request: webRequest },
-  sleep,
-};
 
 export function contextOf(
   home: Home,
@@ -56,28 +46,28 @@ export function contextOf(
   };
 }
 
-export interface Duties {
-  /** Default: everything. */
+export interface PipelineOptions {
+  /** Which messages to handle. Default: all. */
   wants?(message: Message): boolean;
   onError(error: unknown, message: Message | undefined): void;
   onHandled?(message: Message): void;
   onProgress?(progress: Progress): void;
   onEvent?: HandlerContext["onEvent"];
-  pace?: Handling["pace"];
+  pace?: DispatchOptions["pace"];
   /** The context in which one message is handled. Default: the whole pipeline's. */
   contextFor?(message: Message, context: HandlerContext): HandlerContext;
 }
 
-/** The handlers, joined to a home. Only the process that holds the home's lock may have one. */
+/** The handlers, connected to a home. Only the process that has the home's lock may create one. */
 export interface Pipeline {
   dispatcher: Dispatcher;
-  /** Takes up at once whatever the process before left unfinished or was waiting for. */
+  /** Picks up at once what the previous process left unfinished or was waiting for. */
   resume(): Promise<void>;
   close(): void;
 }
 
-export function pipelineOf(home: Home, outside: Outside, duties: Duties): Pipeline {
-  const { wants = (): boolean => true, onError, onHandled = (): void => {}, onProgress, onEvent } = duties;
+export function pipelineOf(home: Home, outside: Outside, options: PipelineOptions): Pipeline {
+  const { wants = (): boolean => true, onError, onHandled = (): void => {}, onProgress, onEvent } = options;
   const clients = new ClusterClientPool(outside.connect, (cluster, upgrade) =>
     dispatcher.wake({ type: "step-cluster", upgrade, cluster }),
   );
@@ -89,11 +79,11 @@ export function pipelineOf(home: Home, outside: Outside, duties: Duties): Pipeli
   };
   const dispatcher = new Dispatcher(home.queue, {
     run: (message) =>
-      withLastOwnTimer(context, message, (own) => handle(duties.contextFor?.(message, own) ?? own, message, wants)),
+      withLastOwnTimer(context, message, (own) => handle(options.contextFor?.(message, own) ?? own, message, wants)),
     wants,
     onError,
     onHandled,
-    pace: duties.pace,
+    pace: options.pace,
   });
   return {
     dispatcher,
@@ -103,5 +93,86 @@ export function pipelineOf(home: Home, outside: Outside, duties: Duties): Pipeli
       await wakeDue(context, outside.clock.now() + MAX_DELAY_MS, inFlight);
     },
     close: () => clients.close(),
+  };
+}
+
+/**
+ * A handler may set its own timer in each of many rounds. This sends only the last, when the handler ends: none could
+ * be handled sooner. If the process crashes first, the sweep finds the record by its due time.
+ */
+export async function withLastOwnTimer(
+  context: HandlerContext,
+  message: Message,
+  work: (context: HandlerContext) => Promise<void>,
+): Promise<void> {
+  const { queue, clock } = context;
+  const own = encodeMessage(message);
+  let last: { timer: Outgoing; due: number } | undefined;
+
+  function send(messages: Outgoing[]): Promise<void> {
+    const isOwn = ({ timer, body }: Outgoing): boolean => timer === true && body === own;
+    const timer = messages.findLast(isOwn);
+    if (timer) last = { timer, due: clock.now() + (timer.delayMs ?? 0) };
+    return queue.send(messages.filter((each) => !isOwn(each)));
+  }
+
+  try {
+    await work({ ...context, queue: { ...queue, send } });
+  } finally {
+    if (last) await queue.send([{ ...last.timer, delayMs: Math.max(0, last.due - clock.now()) }]);
+  }
+}
+
+/** Messages that another process sends to this home are found only by polling. */
+const POLL_MS = SECOND / 5;
+const SWEEP_MS = 15 * SECOND;
+
+export interface Runner {
+  /** Handles the messages that are visible now, such as the last notifications, for at most `withinMs`. */
+  finish(withinMs: number): Promise<void>;
+  /** Waits up to `graceMs` for running handlers. Cutting one off is safe: it is no worse than a crash. */
+  stop(graceMs: number): Promise<void>;
+}
+
+/** Runs the pipeline on the real clock until it is stopped. */
+export function startRunner(home: Home, outside: Outside, options: PipelineOptions): Runner {
+  const sleeper = new Sleeper();
+  let stopped = false;
+  const pipeline = pipelineOf(home, outside, {
+    ...options,
+    // A handler that was cut off fails when the home closes, which is expected.
+    onError: (error, message) => void (stopped || options.onError(error, message)),
+  });
+  const { dispatcher } = pipeline;
+  const stopListening = home.queue.onSend(() => sleeper.wake());
+
+  async function poll(): Promise<void> {
+    const wait = ((await home.queue.nextVisibleAt()) ?? Number.POSITIVE_INFINITY) - outside.clock.now();
+    if (wait > 0) await sleeper.sleep(Math.min(wait, POLL_MS));
+    else if (await dispatcher.pump()) await nextIteration();
+    else await sleeper.sleep(POLL_MS);
+  }
+
+  async function loop(): Promise<void> {
+    const report = (error: unknown): Promise<void> => {
+      options.onError(error, undefined);
+      return sleeper.sleep(SECOND);
+    };
+    await pipeline.resume().catch(report);
+    while (!stopped) await poll().catch(report);
+  }
+
+  const looping = loop();
+  const sweeps = setInterval(() => dispatcher.wake({ type: "sweep" }), SWEEP_MS);
+  return {
+    finish: async (withinMs) => void (await finishesWithin(withinMs, dispatcher.drain())),
+    async stop(graceMs): Promise<void> {
+      stopped = true;
+      clearInterval(sweeps);
+      stopListening();
+      sleeper.wake();
+      await finishesWithin(graceMs, Promise.all([dispatcher.stop(), looping]));
+      pipeline.close();
+    },
   };
 }

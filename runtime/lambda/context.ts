@@ -9,15 +9,17 @@ import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import { connect } from "../../shared/kube/connect.ts";
 import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import { type Credential, isLocalOnly, publicServer } from "../../shared/model/credential.ts";
-import { QUEUE_NAMES } from "../../shared/model/messages.ts";
+import { type Message, type MessageOf, QUEUE_NAMES } from "../../shared/model/messages.ts";
 import { SECOND, systemClock } from "../../shared/time/clock.ts";
-import type { LambdaHome } from "./home.ts";
-import { stateOn } from "./state.ts";
+import type { QueueFunction } from "./batch-function.ts";
+import { type LambdaEnvironment, loadEnvironment } from "./environment.ts";
+import { queueFunction } from "./queue-function.ts";
+import { lambdaState } from "./state.ts";
 
 /** A frozen process runs no timers, so it keeps connections that the other end, or a NAT gateway, has long dropped. */
 export const FROZEN_TOO_LONG_MS = 30 * SECOND;
 
-/** However it came into the table, a credential never makes a function run a command or read a file. */
+/** Even a credential that was written straight to the table never makes a function run a command or read a file. */
 function connectRemotely(credential: Credential): ClusterClient {
   if (!isLocalOnly(credential)) return connect(credential, { clock: systemClock });
   throw new ClusterError(
@@ -27,14 +29,14 @@ function connectRemotely(credential: Credential): ClusterClient {
 }
 
 /** For the handlers that call clusters or web servers. Call the result at the start of each invocation. */
-export function contextOn(home: LambdaHome): () => HandlerContext {
+export function lambdaContext(environment: LambdaEnvironment): () => HandlerContext {
   const context: HandlerContext = {
-    ...stateOn(home),
-    vault: kmsVault(kmsClient(), home.settings.FLEETROLL_KEY, systemClock),
+    ...lambdaState(environment),
+    vault: kmsVault(kmsClient(), environment.settings.FLEETROLL_KEY, systemClock),
     clients: new ClusterClientPool(connectRemotely),
     web: { readChannel, request: webRequest },
     sleep,
-    holder: home.settings.FLEETROLL_HOLDER,
+    holder: environment.settings.FLEETROLL_HOLDER,
     queues: QUEUE_NAMES,
   };
   let invokedAt = systemClock.now();
@@ -43,4 +45,13 @@ export function contextOn(home: LambdaHome): () => HandlerContext {
     invokedAt = systemClock.now();
     return context;
   };
+}
+
+/** The Lambda function of a queue whose handler needs a whole HandlerContext. */
+export function handlerFunction<T extends Message["type"]>(
+  type: T,
+  handler: (context: HandlerContext, message: MessageOf<T>) => Promise<void>,
+): QueueFunction {
+  const environment = loadEnvironment(type);
+  return queueFunction(environment, type, lambdaContext(environment), handler);
 }

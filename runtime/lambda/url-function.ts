@@ -10,9 +10,9 @@ import { type HttpEnv, refuse } from "../../shared/http/server.ts";
 import type { Role } from "../../shared/model/records/token.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { finishesWithin } from "../../shared/time/deadline.ts";
-import type { Telemetry } from "./telemetry.ts";
+import type { Telemetry } from "./environment.ts";
 
-/** Lambda's 6 MB, less the headers. The body counts as it is spelled inside the function's JSON result. */
+/** Lambda's 6 MB, less the headers. The body counts as escaped inside the function's JSON result. */
 const MAX_REPLY_BYTES = 6_000_000;
 const REPLYING_MS = 2 * SECOND;
 
@@ -22,7 +22,7 @@ const signedSchema = z.object({
   requestContext: z.object({ authorizer: z.object({ iam: z.object({ userArn: z.string().min(1) }) }) }),
 });
 
-/** AWS has checked the signature, and that its owner may call this URL. So the URL decides the role. */
+/** AWS has checked the signature, and that the signer may call this URL, so the URL decides the role. */
 function iamAuthenticator(role: Role, { logger }: Telemetry): Authenticator {
   return {
     async callerOf({ env }) {
@@ -41,7 +41,7 @@ function iamAuthenticator(role: Role, { logger }: Telemetry): Authenticator {
 function withinLimits(app: Hono<HttpEnv>, timeLeftMs: () => number): void {
   app.use(async (exchange, next) => {
     if (!(await finishesWithin(timeLeftMs() - REPLYING_MS, next()))) {
-      const message = "The request has outlasted the function's time, and may be partly done. It is safe to repeat.";
+      const message = "The request ran out of time, and may be partly done. It is safe to repeat.";
       return refuse(exchange, { code: "unavailable", message });
     }
     if (Buffer.byteLength(JSON.stringify(await exchange.res.clone().text())) > MAX_REPLY_BYTES) {
@@ -60,7 +60,7 @@ export function urlFunction(telemetry: Telemetry, role: Role, contextNow: () => 
     await next();
     const { method } = exchange.req;
     const { status } = exchange.res;
-    // Polling would drown the rest.
+    // Successful GETs are mostly polling, and would flood the log.
     if (method === "GET" && status < 400) return;
     const [operation, by] = [exchange.get("operation"), exchange.get("caller")?.name];
     telemetry.logger.info("request", { method, operation, status, by });

@@ -1,19 +1,22 @@
-import type { Context as HttpContext } from "hono";
+import type { Context } from "hono";
+import { bodyLimit } from "hono/body-limit";
 import { UserError } from "../errors.ts";
 import type { Operation } from "../model/api/operations.ts";
 import type { ErrorReply } from "../model/api/routes.ts";
 import { formatLimit, MAX_REQUEST_BYTES } from "../model/limits.ts";
 import type { Role } from "../model/records/token.ts";
 
+// What the API's routes and the agents' route share.
+
 export interface Caller {
   name: string;
   role: Role;
-  /** Present if it comes with a browser's session, and not with a token of its own. */
+  /** Present if it signed in with a browser's session instead of a token. */
   session?: { id: string; expiresAt: number };
 }
 
 export type HttpEnv = { Variables: { caller?: Caller; operation?: Operation } };
-export type Exchange = HttpContext<HttpEnv>;
+export type Exchange = Context<HttpEnv>;
 
 const STATUSES = {
   invalid: 400,
@@ -29,35 +32,28 @@ const STATUSES = {
 
 export function refuse(exchange: Exchange, error: ErrorReply["error"]): Response {
   if (error.code === "unauthorized") exchange.header("WWW-Authenticate", "Bearer");
-  if (error.code === "too-large") exchange.header("Connection", "close");
   return exchange.json({ error }, STATUSES[error.code]);
 }
 
-/** A caller that is cut off while it sends sees a broken connection and no 413, so this much is read and dropped. */
-const MAX_READ_BYTES = 16 * MAX_REQUEST_BYTES;
+const limitBody = bodyLimit({
+  maxSize: MAX_REQUEST_BYTES,
+  onError(): never {
+    const limit = formatLimit(MAX_REQUEST_BYTES);
+    throw new UserError(`The request is past the limit of ${limit}. Send it in several parts.`, "too-large");
+  },
+});
 
-function tooLarge(): UserError {
-  const limit = formatLimit(MAX_REQUEST_BYTES);
-  return new UserError(`The request is past the limit of ${limit}. Send it in several parts.`, "too-large");
-}
-
-export async function readBody(request: Request): Promise<string> {
-  if (Number(request.headers.get("Content-Length")) > MAX_READ_BYTES) throw tooLarge();
-  const chunks: Uint8Array[] = [];
-  let size = 0;
+/** Call it only once the caller is authenticated, so that nobody else can make the server buffer a body. */
+export async function readBody(exchange: Exchange): Promise<string> {
   try {
-    for await (const chunk of request.body?.values({ preventCancel: true }) ?? []) {
-      size += chunk.length;
-      if (size <= MAX_REQUEST_BYTES) chunks.push(chunk);
-      if (size > MAX_READ_BYTES) break;
-    }
-  } catch {
-    throw new UserError("The body did not arrive whole. Send it again.");
+    await limitBody(exchange, async () => {});
+    return await exchange.req.text();
+  } catch (error) {
+    throw error instanceof UserError ? error : new UserError("The body did not arrive whole. Send it again.");
   }
-  if (size > MAX_REQUEST_BYTES) throw tooLarge();
-  return new TextDecoder().decode(Buffer.concat(chunks));
 }
 
+/** Hono's bearerAuth would answer 400 to an admin token with punctuation in it, which `serve` accepts. */
 export function bearerOf({ req }: Pick<Exchange, "req">): string | undefined {
   return /^Bearer +(\S+) *$/i.exec(req.header("Authorization") ?? "")?.[1];
 }

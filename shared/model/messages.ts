@@ -21,6 +21,7 @@ const messageSchema = z.discriminatedUnion("type", [
 ]);
 
 export type Message = z.infer<typeof messageSchema>;
+export type MessageOf<T extends Message["type"]> = Extract<Message, { type: T }>;
 
 export const QUEUES: Message["type"][] = messageSchema.options.map((option) => option.shape.type.value);
 
@@ -44,5 +45,5 @@ export function decodeMessage(body: string): Message {
   return messageSchema.parse(data);
 }
 
-/** A message that no later try can make sense of. */
-export class Malformed extends Error {}
+/** A message that no retry could parse. */
+export class MalformedMessage extends Error {}

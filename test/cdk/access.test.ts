@@ -1,5 +1,5 @@
 import { expect, it, onTestFinished } from "vitest";
-import { ACCESS } from "../../shared/adapters/aws/access.ts";
+import { ACCESS } from "../../runtime/lambda/access.ts";
 import { QUEUES } from "../../shared/model/messages.ts";
 import { resourceSchema } from "../../shared/model/resource.ts";
 import { keys } from "../../shared/state/keys.ts";

@@ -5,7 +5,7 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, it, onTestFinished } from "vitest";
-import { ACCESS } from "../../shared/adapters/aws/access.ts";
+import { ACCESS } from "../../runtime/lambda/access.ts";
 import { ROOT } from "../docs/pages.ts";
 import { scratchFolder } from "./scratch.ts";
 

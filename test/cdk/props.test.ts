@@ -7,7 +7,7 @@ import { describe, expect, it } from "vitest";
 import { Fleetroll } from "../../cdk/index.ts";
 import { createStack } from "../../cdk/stack.ts";
 import { SETTING_NAMES } from "../../cdk/stack-settings.ts";
-import { ACCESS } from "../../shared/adapters/aws/access.ts";
+import { ACCESS } from "../../runtime/lambda/access.ts";
 import { read } from "../docs/pages.ts";
 import { EVERY_SETTING, KEY_ARN, scratchApp, useTemplate } from "./template.ts";
 

@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { describe, expect, it } from "vitest";
-import { ACCESS } from "../../shared/adapters/aws/access.ts";
-import { METRIC_NAMESPACE, METRICS } from "../../shared/adapters/aws/functions.ts";
+import { ACCESS, writableQueues } from "../../runtime/lambda/access.ts";
+import { METRIC_NAMESPACE, METRICS } from "../../runtime/lambda/names.ts";
 import { parseSettings } from "../../shared/adapters/aws/settings.ts";
 import { MAX_DELAY_MS, MAX_RECEIVES } from "../../shared/adapters/queue.ts";
 import { decodeMessage, QUEUE_NAMES, QUEUES } from "../../shared/model/messages.ts";
@@ -35,7 +35,7 @@ describe.each(FUNCTIONS)("the function %s", (name) => {
     const env = Object.fromEntries(
       variables.map(([key, value]) => [key, value.Ref ? `https://x/${value.Ref}` : `${value}`]),
     );
-    const queues = QUEUE_NAMES.filter((queue) => queue === name || ACCESS[name].sends.includes(queue));
+    const queues = QUEUE_NAMES.filter((queue) => queue === name || writableQueues(name).includes(queue));
     const dead = ACCESS[name].deadLetters ? QUEUE_NAMES : [];
     const urls = (names, which) =>
       Object.fromEntries(names.map((each) => [each, `https://x/${at(`${each}-queue/${which}`).id}`]));

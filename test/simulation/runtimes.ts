@@ -1,7 +1,7 @@
-import { handle } from "../../functions/pipeline.ts";
 import { type Pipeline, pipelineOf } from "../../runtime/embedded/pipeline.ts";
+import { handle } from "../../runtime/handlers.ts";
+import { loopFilter } from "../../runtime/lambda/loop-guard.ts";
 import { queueFunction } from "../../runtime/lambda/queue-function.ts";
-import { notResting } from "../../runtime/lambda/runaways.ts";
 import type { Queue } from "../../shared/adapters/queue.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { Message } from "../../shared/model/messages.ts";
@@ -88,7 +88,7 @@ export function runOnLambda(home: Home): void {
 
   async function run(worker: Worker, state: HandlerContext, message: Message): Promise<void> {
     try {
-      const wanted = message.type === "sweep" ? await notResting(state) : () => true;
+      const wanted = message.type === "sweep" ? await loopFilter(state) : () => true;
       await handle(home.handling(worker, message, state), message, wanted);
     } catch (error) {
       world.sawError(`${worker.name}, at ${message.type},`, error);

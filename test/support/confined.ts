@@ -1,6 +1,6 @@
 import { apiFor } from "../../functions/api/api.ts";
-import { ACCESS } from "../../shared/adapters/aws/access.ts";
-import type { FunctionName } from "../../shared/adapters/aws/functions.ts";
+import { ACCESS, sendsOf } from "../../runtime/lambda/access.ts";
+import type { FunctionName } from "../../runtime/lambda/names.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import { OPERATION_NAMES, ROUTES } from "../../shared/model/api/routes.ts";
@@ -31,11 +31,14 @@ function checked<T extends object>(
   });
 }
 
-/** A context that reports whatever `ACCESS` does not list for that function. It reports, since a throw may be caught. */
+/** A context that reports whatever `PIPELINE` and `ACCESS` do not list for that function. It reports, since a throw may be caught. */
 export function confined(context: HandlerContext, name: FunctionName, report: Report): HandlerContext {
   const access = ACCESS[name];
   function need(allowed: boolean | undefined, deed: string): void {
-    if (!allowed) report(new AccessDenied(`On AWS, ${name} may not ${deed}. See shared/aws/access.ts.`));
+    if (!allowed)
+      report(
+        new AccessDenied(`On AWS, ${name} may not ${deed}. See functions/pipeline.ts and runtime/lambda/access.ts.`),
+      );
   }
   const read = ({ partition }) => need(covers(access.reads, partition), `read the partition ${partition}`);
   const write = ({ partition }) => need(covers(access.writes, partition), `write to the partition ${partition}`);
@@ -61,7 +64,7 @@ export function confined(context: HandlerContext, name: FunctionName, report: Re
     table: createTable(store),
     queue: checked(context.queue, {
       send(messages) {
-        for (const { queue } of messages) need(access.sends.includes(queue), `send to ${queue}`);
+        for (const { queue } of messages) need(sendsOf(name).includes(queue), `send to ${queue}`);
       },
       deadLetters: () => need(access.deadLetters !== undefined, "list dead letters"),
       redrive: () => need(access.deadLetters === "redrive", "redrive"),

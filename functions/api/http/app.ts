@@ -1,7 +1,6 @@
 import type { Hono } from "hono";
 import { InvalidResources, UserError } from "../../../shared/errors.ts";
-import type { Caller } from "../../../shared/http/server.ts";
-import { type Exchange, type HttpEnv, refuse } from "../../../shared/http/server.ts";
+import { type Caller, type Exchange, type HttpEnv, refuse } from "../../../shared/http/server.ts";
 import type { Api, ImportInput, Operation, Output } from "../../../shared/model/api/operations.ts";
 import { NO_SUCH_ROUTE, OPERATION_NAMES, ROUTES } from "../../../shared/model/api/routes.ts";
 import { refuseLocalOnly } from "../../../shared/model/credential.ts";
@@ -58,7 +57,7 @@ function addRoute<O extends Operation>(
     if (!caller || !allows(caller.role, role))
       return refuse(exchange, { code: "forbidden", message: authenticator.tooLow(role, caller?.role) });
     const api = guarded(apiOf(caller), caller, authenticator);
-    const reply = await api[operation](await readInput(operation, exchange.req));
+    const reply = await api[operation](await readInput(operation, exchange));
     return exchange.body(JSON.stringify(reply), status, { "Content-Type": "application/json" });
   });
 }

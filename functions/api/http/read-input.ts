@@ -1,7 +1,7 @@
 import type { HonoRequest } from "hono";
 import * as z from "zod";
 import { UserError } from "../../../shared/errors.ts";
-import { readBody } from "../../../shared/http/server.ts";
+import { type Exchange, readBody } from "../../../shared/http/server.ts";
 import type { Input, Operation } from "../../../shared/model/api/operations.ts";
 import { parseInput } from "../../../shared/model/api/parse-input.ts";
 import { ROUTES } from "../../../shared/model/api/routes.ts";
@@ -12,8 +12,8 @@ const LEVELS_AROUND_A_RESOURCE = 2;
 
 const fieldsSchema = z.record(z.string(), z.unknown());
 
-async function bodyOf(request: HonoRequest): Promise<Record<string, unknown>> {
-  const text = await readBody(request.raw);
+async function bodyOf(exchange: Exchange): Promise<Record<string, unknown>> {
+  const text = await readBody(exchange);
   if (text.trim() === "") return {};
   if (isTooIntricate(text, { levels: MAX_NESTING + LEVELS_AROUND_A_RESOURCE })) {
     throw new UserError(`The body is past the limit of ${MAX_NESTING} levels of nesting.`);
@@ -36,7 +36,8 @@ function queryOf(request: HonoRequest): Record<string, unknown> {
 }
 
 /** What the path says beats what the body says. */
-export async function readInput<O extends Operation>(operation: O, request: HonoRequest): Promise<Input<O>> {
-  const given = ROUTES[operation].method === "POST" ? await bodyOf(request) : queryOf(request);
+export async function readInput<O extends Operation>(operation: O, exchange: Exchange): Promise<Input<O>> {
+  const request = exchange.req;
+  const given = ROUTES[operation].method === "POST" ? await bodyOf(exchange) : queryOf(request);
   return parseInput(operation, { ...given, ...fieldsSchema.parse(request.param()) });
 }

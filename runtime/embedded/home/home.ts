@@ -1,24 +1,24 @@
-import { randomBytes, randomUUID } from "node:crypto";
+import { randomBytes, randomInt, randomUUID } from "node:crypto";
 import { accessSync, constants, existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import type { Sql } from "../../../shared/adapters/sqlite/connection.ts";
-import { storedText } from "../../../shared/adapters/sqlite/connection.ts";
+import { type Sql, storedText } from "../../../shared/adapters/sqlite/connection.ts";
 import { type Database, memoryDatabase, openDatabase } from "../../../shared/adapters/sqlite/database.ts";
 import { explainFault, HomeFault, statIfThere } from "../../../shared/adapters/sqlite/faults.ts";
 import { type LocalQueue, sqliteQueue } from "../../../shared/adapters/sqlite/queue.ts";
+import { rewriteDatabase } from "../../../shared/adapters/sqlite/rewrite.ts";
 import { formatState } from "../../../shared/adapters/sqlite/schema.ts";
 import { snapshotDatabase } from "../../../shared/adapters/sqlite/snapshot.ts";
 import { sqliteStore } from "../../../shared/adapters/sqlite/store.ts";
 import type { WholeStore } from "../../../shared/adapters/store.ts";
-import type { Vault } from "../../../shared/adapters/vault.ts";
-import { KEY_BYTES, keyVault } from "../../../shared/adapters/vault.ts";
+import { KEY_BYTES, keyVault, type Vault } from "../../../shared/adapters/vault.ts";
 import { UserError } from "../../../shared/errors.ts";
-import { type Clock, systemClock } from "../../../shared/time/clock.ts";
+import { migrate } from "../../../shared/state/migration/migrate.ts";
+import { type Clock, SECOND, systemClock } from "../../../shared/time/clock.ts";
 import { ensureKey, fingerprintOf, loadKey, usableKey } from "./key-file.ts";
-import { tryLock } from "./lock.ts";
-import { migrateDatabase, migrateHome } from "./migrate-home.ts";
+import { lockHolder, tryLock } from "./lock.ts";
 import { createIfMissing, makeFolder } from "./private-files.ts";
 
 /** The folder in which an embedded pipeline keeps its state. */
@@ -62,7 +62,7 @@ export function homePath(flag: string | undefined, env: Record<string, string | 
 export async function openHome(path: string, mode: HomeMode, clock: Clock = systemClock): Promise<Home> {
   const file = join(path, DATABASE_FILE);
   if (mode === "existing-or-empty") return openHome(path, existsSync(file) ? "existing" : "snapshot", clock);
-  refuseRemains(path, file);
+  refuseBrokenDatabase(path, file);
   const keyFile = join(path, KEY_FILE);
   if (mode !== "snapshot") prepareFolder(path, file, mode);
   const database = await (mode === "snapshot" ? snapshotDatabase(file) : openDatabase(file));
@@ -70,13 +70,13 @@ export async function openHome(path: string, mode: HomeMode, clock: Clock = syst
     const identity =
       (await database.read((sql) => readIdentity(sql, keyFile))) ??
       (mode === "snapshot"
-        ? passingIdentity()
+        ? temporaryIdentity()
         : // The database's write lock decides between processes that create the home at once.
           await database.write((sql) => readIdentity(sql, keyFile) ?? createIdentity(sql, keyFile)));
     const vault = keyVault(identity.key);
     const format = await database.read(formatState);
     if (mode === "snapshot" && format === "old") await migrateDatabase(database, vault, clock);
-    if (mode === "snapshot" || format === "current") return homeOver(database, path, identity, clock);
+    if (mode === "snapshot" || format === "current") return createHome(database, path, identity, clock);
     await database.close();
     await migrateHome(path, file, vault, clock);
   } catch (error) {
@@ -87,13 +87,13 @@ export async function openHome(path: string, mode: HomeMode, clock: Clock = syst
 }
 
 export function memoryHome(clock: Clock): Home {
-  return homeOver(memoryDatabase(), ":memory:", passingIdentity(), clock);
+  return createHome(memoryDatabase(), ":memory:", temporaryIdentity(), clock);
 }
 
-/** Makes the key file's key this home's, or else a new one. What the old key sealed stays as it is. */
+/** Switches the home to the key in its key file, or to a new one. What the old key encrypted is left as it is. */
 export async function adoptKey(path: string): Promise<void> {
   const file = join(path, DATABASE_FILE);
-  refuseRemains(path, file);
+  refuseBrokenDatabase(path, file);
   prepareFolder(path, file, "existing");
   const lock = tryLock(path, "reset-key");
   if (!lock) throw new UserError(`Another fleetroll is working in ${path}. Stop it first.`, "conflict");
@@ -108,9 +108,9 @@ export async function adoptKey(path: string): Promise<void> {
 }
 
 /** SQLite takes an empty file for a new database, and would wait for ever on a pipe. */
-function refuseRemains(path: string, file: string): void {
+function refuseBrokenDatabase(path: string, file: string): void {
   try {
-    // A key is made only once the database has its tables, so it is looked for first.
+    // A key is made only once the database has its tables, so it is checked for first.
     const wasUsed = existsSync(join(path, KEY_FILE));
     const stat = statIfThere(file);
     if (stat === undefined || (stat.isFile() && (stat.size > 0 || !wasUsed))) return;
@@ -133,7 +133,7 @@ function prepareFolder(path: string, file: string, mode: "create" | "existing"):
         "not-found",
       );
     }
-    // SQLite would open a read-only file without a word, and fail only at the first write.
+    // SQLite would open a read-only file silently, and fail only at the first write.
     for (const target of [path, file]) accessSync(target, constants.R_OK | constants.W_OK);
   } catch (error) {
     throw explainFault(error, file);
@@ -151,11 +151,11 @@ function createIdentity(sql: Sql, keyFile: string): Identity {
   return identity;
 }
 
-function passingIdentity(): Identity {
+function temporaryIdentity(): Identity {
   return { id: randomUUID(), key: randomBytes(KEY_BYTES) };
 }
 
-function homeOver(database: Database, path: string, { id, key }: Identity, clock: Clock): Home {
+function createHome(database: Database, path: string, { id, key }: Identity, clock: Clock): Home {
   return {
     path,
     id,
@@ -164,4 +164,41 @@ function homeOver(database: Database, path: string, { id, key }: Identity, clock
     vault: keyVault(key),
     close: () => database.close(),
   };
+}
+
+/** Long enough for a short command to close the home. */
+const MIGRATION_WAIT_MS = 2 * SECOND;
+
+async function isCurrent(database: Database): Promise<boolean> {
+  return (await database.read(formatState)) === "current";
+}
+
+export function migrateDatabase(database: Database, vault: Vault, clock: Clock): Promise<void> {
+  return migrate({ store: sqliteStore(database), vault, clock });
+}
+
+function inUse(path: string): UserError {
+  const holder = lockHolder(path);
+  const who = holder ? `fleetroll ${holder.command} (process ${holder.pid})` : "another process";
+  return new UserError(
+    `${path} has the format of an older fleetroll, and cannot be migrated while ${who} has it open. Stop that, and run this command again. Its rollouts then go on with this version's fleetroll serve or fleetroll run.`,
+    "conflict",
+  );
+}
+
+/** An older fleetroll checks the format only as it opens a home, so none may have it open. */
+async function migrateHome(path: string, file: string, vault: Vault, clock: Clock): Promise<void> {
+  const deadline = performance.now() + MIGRATION_WAIT_MS;
+  try {
+    while (!(await rewriteDatabase(file, (database) => migrateDatabase(database, vault, clock)))) {
+      // Jittered, since two commands that start together lock each other out.
+      await sleep(randomInt(10, 100));
+      // This waits for a migration that another command has begun.
+      const database = await openDatabase(file);
+      if (await isCurrent(database).finally(() => database.close())) return;
+      if (performance.now() > deadline) throw inUse(path);
+    }
+  } catch (error) {
+    throw explainFault(error, file);
+  }
 }

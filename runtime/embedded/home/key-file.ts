@@ -6,9 +6,9 @@ import { UserError } from "../../../shared/errors.ts";
 import { replaceFile } from "./private-files.ts";
 
 class LostKey extends UserError {
-  constructor(file: string, fault: string) {
+  constructor(file: string, problem: string) {
     super(
-      `The key ${file} ${fault}, so the stored credentials cannot be decrypted. Restore it from a backup. If it is gone for good, run \`fleetroll reset-key\`, and then import the clusters and apply the Secrets again.`,
+      `The key ${file} ${problem}, so the stored credentials cannot be decrypted. Restore it from a backup. If it is gone for good, run \`fleetroll reset-key\`, and then import the clusters and apply the Secrets again.`,
       "unavailable",
     );
   }
@@ -27,7 +27,7 @@ export function loadKey(file: string, fingerprint: string): Buffer {
   return key;
 }
 
-/** For a database that has no key yet. One that is already there, left by a crash or put by the user, is kept. */
+/** For a database that has no key yet. A key file that a crash or the user has left there is kept. */
 export function ensureKey(file: string): Buffer {
   const existing = readKey(file);
   if (existing !== undefined) return existing;

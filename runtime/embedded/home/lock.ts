@@ -13,8 +13,8 @@ export interface HomeLock {
 const holderSchema = z.object({ pid: z.number(), command: z.string() });
 export type LockHolder = z.infer<typeof holderSchema>;
 
-// A lock is an open SQLite transaction on an empty file, which the kernel ends when the process dies. Looking at a
-// lock takes it for a moment, so the holder takes a second one, the beacon, and only that is ever looked at.
+// A lock is an open SQLite transaction on an empty file, which the kernel ends when the process dies. Testing a
+// lock takes it for a moment, so the holder also takes a second lock, the beacon, and others test only that.
 const LOCK_FILE = "lock";
 const BEACON_FILE = "lock.beacon";
 const HOLDER_FILE = "lock.json";
@@ -27,7 +27,7 @@ const held = new Set<Connection>();
 export function tryLock(path: string, command: string): HomeLock | undefined {
   const connections: Connection[] = [];
 
-  function hold(name: string, begin: string, waitMs: number): void {
+  function acquire(name: string, begin: string, waitMs: number): void {
     const file = resolve(path, name);
     createIfMissing(file);
     const connection = connect(file, waitMs);
@@ -45,9 +45,9 @@ export function tryLock(path: string, command: string): HomeLock | undefined {
 
   try {
     // IMMEDIATE has exactly one winner. Two processes that both ask for EXCLUSIVE can both lose.
-    hold(LOCK_FILE, "BEGIN IMMEDIATE", 0);
+    acquire(LOCK_FILE, "BEGIN IMMEDIATE", 0);
     replaceFile(join(path, HOLDER_FILE), JSON.stringify({ pid: process.pid, command }), { durable: false });
-    hold(BEACON_FILE, "BEGIN EXCLUSIVE", BEACON_WAIT_MS);
+    acquire(BEACON_FILE, "BEGIN EXCLUSIVE", BEACON_WAIT_MS);
     return { release };
   } catch (error) {
     release();
@@ -62,7 +62,7 @@ export function lockHolder(path: string): LockHolder | undefined {
   try {
     return holderSchema.parse(JSON.parse(readFileSync(join(path, HOLDER_FILE), "utf8")));
   } catch {
-    // Somebody has removed or edited the note. The lock itself still holds.
+    // The holder's file was removed or edited. The lock itself is still taken.
     return undefined;
   }
 }

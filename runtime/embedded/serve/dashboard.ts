@@ -33,7 +33,7 @@ interface WebFile {
   gzipped: Uint8Array<ArrayBuffer>;
 }
 
-/** All at once, so that an upgrade of the package under a running server cannot mix two builds. */
+/** Read all at once, so that upgrading the package under a running server cannot mix two builds. */
 function readFiles(): Map<string, WebFile> {
   const folder = join(dirname(createRequire(import.meta.url).resolve("fleetroll/package.json")), "dist", "web");
   const files = new Map<string, WebFile>();
@@ -57,7 +57,7 @@ function readFiles(): Map<string, WebFile> {
   return files;
 }
 
-/** Comes before the API's routes, whose replies get the same headers. */
+/** Add it before the API's routes, so that their replies get the same headers. */
 export function serveDashboard(app: Hono<HttpEnv>): void {
   let files: Map<string, WebFile> | undefined;
   app.use((exchange, next) => {
@@ -78,7 +78,7 @@ export function serveDashboard(app: Hono<HttpEnv>): void {
   });
 }
 
-/** The code is in the fragment, which a browser sends to nobody. */
+/** The code is in the fragment, which a browser never sends to a server. */
 export function signInLink(listening: URL, code: string): string {
   const link = new URL(`/#/sign-in/${code}`, listening);
   if (link.hostname === "0.0.0.0" || link.hostname === "[::]") link.hostname = "localhost";

@@ -41,15 +41,15 @@ function tlsOf({ tlsCert, tlsKey }: ListenOptions): Endpoint["tls"] {
   if (tlsCert === undefined || tlsKey === undefined)
     throw new UserError("--tls-cert and --tls-key go together. Give both.");
   const tls = { cert: readPem("--tls-cert", tlsCert), key: readPem("--tls-key", tlsKey) };
-  const unfit = (cause: string): UserError =>
+  const invalid = (cause: string): UserError =>
     new UserError(
       `${tlsCert} and ${tlsKey} are not a certificate and its key (${cause}). Give both in PEM, the key with no passphrase.`,
     );
-  if (tls.cert.length === 0 || tls.key.length === 0) throw unfit("one is empty");
+  if (tls.cert.length === 0 || tls.key.length === 0) throw invalid("one is empty");
   try {
     createSecureContext(tls);
   } catch (error) {
-    throw unfit(errorCode(error));
+    throw invalid(errorCode(error));
   }
   return tls;
 }

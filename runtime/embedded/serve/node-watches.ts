@@ -8,17 +8,17 @@ import { CLUSTER, CREDENTIAL } from "../../../shared/state/record-types.ts";
 import { openCredential } from "../../../shared/state/sealed.ts";
 import { enqueue } from "../../../shared/state/transaction.ts";
 
-// Each watch costs connections and memory, so a larger fleet goes by the events route and the periodic look.
+// Each watch costs connections and memory, so a larger fleet relies on the events route and the periodic check.
 const MAX_CLUSTERS = 50;
 const MAX_NODES = 5000;
 
 interface Watch {
   credentialId: string;
   client: ClusterClient;
-  /** Something has happened since it was last read. */
-  stirred: boolean;
+  /** The watch has fired since the nodes were last read. */
+  dirty: boolean;
   reading?: boolean;
-  /** Of what it last showed. */
+  /** Of the nodes, as they were last read. */
   digest?: string;
 }
 
@@ -37,7 +37,7 @@ export class NodeWatches {
   /** Follows imports and deletions, and reports what has changed since the last call, so a burst is one event. */
   async refresh(): Promise<void> {
     try {
-      await this.#follow(await this.#wanted());
+      await this.#syncWatches(await this.#clustersToWatch());
       await Promise.all([...this.#watches].map(([name, watch]) => this.#report(name, watch)));
     } catch (error) {
       if (!this.#closed) this.#onError(error);
@@ -50,14 +50,14 @@ export class NodeWatches {
     this.#watches.clear();
   }
 
-  async #wanted(): Promise<ClusterRecord[]> {
+  async #clustersToWatch(): Promise<ClusterRecord[]> {
     const { records } = await this.#context.table.page(CLUSTER, { ...ranges.clusters, limit: MAX_CLUSTERS + 1 });
     const nodes = records.reduce((total, { inventory }) => total + (inventory?.nodes ?? 0), 0);
     if (records.length > MAX_CLUSTERS || nodes > MAX_NODES) return [];
     return records.filter(({ deletedAt, agent }) => deletedAt === undefined && !agent);
   }
 
-  async #follow(clusters: ClusterRecord[]): Promise<void> {
+  async #syncWatches(clusters: ClusterRecord[]): Promise<void> {
     const { table, vault, clients } = this.#context;
     for (const [name, { credentialId, client }] of this.#watches) {
       if (clusters.some((cluster) => cluster.name === name && cluster.credentialId === credentialId)) continue;
@@ -68,25 +68,25 @@ export class NodeWatches {
       const sealed = await table.get(CREDENTIAL, keys.credential(name));
       const credential = sealed && (await unlessLost(openCredential(vault, sealed)));
       if (!credential || this.#closed || this.#watches.has(name)) continue;
-      const watch: Watch = { credentialId, client: clients.connect(credential), stirred: true };
+      const watch: Watch = { credentialId, client: clients.connect(credential), dirty: true };
       this.#watches.set(name, watch);
       watch.client.watch(() => {
-        watch.stirred = true;
+        watch.dirty = true;
       });
     }
   }
 
   /** The first reading is reported too, since a node may have joined while nothing was watching. */
   async #report(cluster: string, watch: Watch): Promise<void> {
-    if (!watch.stirred || watch.reading) return;
-    [watch.stirred, watch.reading] = [false, true];
+    if (!watch.dirty || watch.reading) return;
+    [watch.dirty, watch.reading] = [false, true];
     const digest = await digestOfNodes(watch.client).finally(() => {
       watch.reading = false;
     });
     if (digest === watch.digest || this.#closed) return;
     watch.digest = digest;
     await enqueue(this.#context, { type: "observe-cluster", cluster }).catch((error: unknown) => {
-      [watch.stirred, watch.digest] = [true, undefined];
+      [watch.dirty, watch.digest] = [true, undefined];
       throw error;
     });
   }

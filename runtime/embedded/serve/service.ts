@@ -1,6 +1,6 @@
 import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
-import { serveAgents } from "../../../functions/agent/route.ts";
+import { serveAgents } from "../../../functions/agent/handler.ts";
 import { apiFor } from "../../../functions/api/api.ts";
 import { type Authenticator, serveApi } from "../../../functions/api/http/app.ts";
 import { bearerAuthenticator } from "../../../functions/api/http/bearer.ts";
@@ -13,30 +13,28 @@ import { type Event, isWorrying } from "../../../shared/model/records/event.ts";
 import { FIRST_ADMIN } from "../../../shared/secrets/tokens.ts";
 import { SECOND } from "../../../shared/time/clock.ts";
 import { finishesWithin } from "../../../shared/time/deadline.ts";
+import { log } from "../../process.ts";
 import type { Home } from "../home/home.ts";
-import { contextOf, type Outside } from "../pipeline.ts";
-import { startRunner } from "../runner.ts";
+import { contextOf, type Outside, startRunner } from "../pipeline.ts";
 import { serveDashboard, signInLink } from "./dashboard.ts";
-import { type FailureLog, failureLog } from "./failure-log.ts";
 import { type Endpoint, KEEP_ALIVE_MS, listen } from "./listener.ts";
-import { log } from "./log.ts";
 import { LongPolls } from "./long-polls.ts";
-import { Metrics } from "./metrics.ts";
 import { NodeWatches } from "./node-watches.ts";
-import { Pacer } from "./pacer.ts";
+import { Scheduler } from "./scheduler.ts";
+import { type FailureLog, failureLog, Metrics } from "./telemetry.ts";
 
-/** Well within the 10 s that container runtimes allow. Whatever is cut off is taken up again at the next start. */
+/** Well within the 10 s that container runtimes allow. Whatever is cut off resumes at the next start. */
 const GRACE_MS = 5 * SECOND;
 const WATCH_REFRESH_MS = 2 * SECOND;
 
 export interface Service {
   url: URL;
-  /** It signs one browser in as the first admin, with an operator's rights. */
+  /** A link that signs one browser in as the first admin, with an operator's rights. */
   newLink(lastsMs: number): string;
   stop(): Promise<void>;
 }
 
-function appOf(
+function createApp(
   context: HandlerContext,
   home: Home,
   metrics: Metrics,
@@ -45,7 +43,7 @@ function appOf(
 ): Hono<HttpEnv> {
   const onError = (error: unknown): void => logFailure("A request has failed", error);
   const app = new Hono<HttpEnv>();
-  // Ahead of the log, the metrics and the browser's headers, all of which its held requests would swamp.
+  // Before the other middleware: long polls would swamp the log and the metrics, and need no browser's headers.
   serveAgents(app, context, {
     host: longPolls.host,
     keepAliveMs: KEEP_ALIVE_MS,
@@ -62,7 +60,7 @@ function appOf(
       exchange.res.status,
     ];
     const ms = Math.round(timer({ operation, status }) * SECOND);
-    // Polling would drown the rest. A path is never logged, since somebody may have put a token in it.
+    // Successful GETs are mostly polling. A path is never logged, since somebody may have put a token in it.
     if (exchange.req.method !== "GET" || status >= 400)
       log("info", "request", { method: exchange.req.method, operation, status, by, ms });
   });
@@ -74,7 +72,7 @@ function appOf(
   return app;
 }
 
-/** The pipeline and the HTTP API in one process. The caller holds the home's lock. */
+/** The pipeline and the HTTP API in one process. The caller has the home's lock. */
 export async function startService(
   home: Home,
   outside: Outside,
@@ -94,15 +92,15 @@ export async function startService(
     (name) => hashNamed(context.table, adminToken, name),
     storedEndedSessions(context),
   );
-  const app = appOf(context, home, metrics, bearerAuthenticator(context.table, adminToken, sessions), {
+  const app = createApp(context, home, metrics, bearerAuthenticator(context.table, adminToken, sessions), {
     logFailure,
     longPolls,
   });
   const { server, url } = await listen(endpoint, getRequestListener(app.fetch));
-  const pacer = new Pacer();
-  const paced: Outside = { ...outside, connect: (credential) => pacer.paced(outside.connect(credential)) };
-  const runner = startRunner(home, paced, {
-    pace: () => pacer.toStart(),
+  const scheduler = new Scheduler();
+  const scheduled: Outside = { ...outside, connect: (credential) => scheduler.scheduled(outside.connect(credential)) };
+  const runner = startRunner(home, scheduled, {
+    pace: () => scheduler.beforeHandler(),
     onEvent,
     onHandled: ({ type }) => metrics.messages.inc({ handler: type }),
     onError(error, message): void {

@@ -1,7 +1,7 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { failureLog } from "../../../runtime/embedded/serve/failure-log.ts";
+import { failureLog } from "../../../runtime/embedded/serve/telemetry.ts";
 import { HomeFault } from "../../../shared/adapters/sqlite/faults.ts";
 import { listed } from "../../runtime/embedded/serve/scene.ts";
 import { useCli } from "../../support/fixtures.ts";

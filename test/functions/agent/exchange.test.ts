@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, it } from "vitest";
-import { LAMBDA_HOSTING } from "../../../functions/agent/desk.ts";
+import { LAMBDA_POLL_POLICY } from "../../../functions/agent/exchange.ts";
 import { observeCluster } from "../../../functions/observe-cluster/handler.ts";
 import { executeCall } from "../../../runtime/agent/agent.ts";
 import { steadyClock } from "../../../runtime/agent/steady-clock.ts";
@@ -26,7 +26,8 @@ async function useShip() {
   // The clock stands still, so a hold would never end. This one is over as soon as it has looked.
   let dozing = false;
   const clock = { now: () => timeline.now() };
-  const holdFor = (attentive) => (dozing ? LAMBDA_HOSTING.holdFor(attentive) && Number.MIN_VALUE : Number.MIN_VALUE);
+  const holdFor = (attentive) =>
+    dozing ? LAMBDA_POLL_POLICY.holdFor(attentive) && Number.MIN_VALUE : Number.MIN_VALUE;
   const office = useOffice({ clock, hosting: { holdFor, pollMs: 25 } });
   const { table } = office.context;
   const { token } = await office.api.importAgent({ name: "ship" });

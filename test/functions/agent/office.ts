@@ -1,8 +1,9 @@
 import { Hono } from "hono";
 import { onTestFinished } from "vitest";
-import { serveAgents } from "../../../functions/agent/route.ts";
+import { REAL_WORLD } from "../../../cli/real-world.ts";
+import { serveAgents } from "../../../functions/agent/handler.ts";
 import { memoryHome } from "../../../runtime/embedded/home/home.ts";
-import { contextOf, REAL_WORLD } from "../../../runtime/embedded/pipeline.ts";
+import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import { LongPolls } from "../../../runtime/embedded/serve/long-polls.ts";
 import { AgentClient } from "../../../shared/agent/agent-client.ts";
 import { keys } from "../../../shared/state/keys.ts";

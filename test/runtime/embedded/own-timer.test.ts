@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { withLastOwnTimer } from "../../../runtime/embedded/own-timer.ts";
+import { withLastOwnTimer } from "../../../runtime/embedded/pipeline.ts";
 import { virtualTimeline } from "../../../sandbox/timeline.ts";
 import { decodeMessage } from "../../../shared/model/messages.ts";
 import { CLUSTER_ROLLOUT } from "../../../shared/state/record-types.ts";

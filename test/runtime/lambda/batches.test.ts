@@ -2,8 +2,8 @@ import { describe, expect, it, vi } from "vitest";
 import { clusterEvents } from "../../../functions/cluster-events/handler.ts";
 import { sweep } from "../../../functions/sweep/handler.ts";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
-import { batchFunction } from "../../../runtime/lambda/batches.ts";
-import { Outbox } from "../../../runtime/lambda/outbox.ts";
+import { batchFunction } from "../../../runtime/lambda/batch-function.ts";
+import { SendBuffer } from "../../../runtime/lambda/loop-guard.ts";
 import { queueFunction } from "../../../runtime/lambda/queue-function.ts";
 import { parseRole, parseSettings } from "../../../shared/adapters/aws/settings.ts";
 import { decodeMessage, encodeMessage } from "../../../shared/model/messages.ts";
@@ -110,12 +110,12 @@ describe("the outbox", () => {
   it("keeps only a record's last timer, beside its nudges, and counts delays from when they were set", async () => {
     const { queue } = parts();
     let now = 0;
-    const outbox = new Outbox(queue, { now: () => now }, 7);
+    const buffer = new SendBuffer(queue, { now: () => now }, 7);
     const message = { type: "step-cluster", upgrade: "k3s", cluster: "a" };
     const timer = (delayMs) => ({ ...outgoing(message, delayMs), timer: true });
-    await outbox.queue.send([timer(MINUTE), outgoing(message), outgoing(message), timer(5 * SECOND)]);
+    await buffer.queue.send([timer(MINUTE), outgoing(message), outgoing(message), timer(5 * SECOND)]);
     now = SECOND;
-    await outbox.flush();
+    await buffer.flush();
 
     const sent = queue.send.mock.calls.flat(2).map(({ body, delayMs }) => [delayMs, JSON.parse(body).hops]);
     expect(sent).toEqual([

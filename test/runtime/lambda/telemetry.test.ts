@@ -1,6 +1,6 @@
 import { expect, it, vi } from "vitest";
-import { Telemetry } from "../../../runtime/lambda/telemetry.ts";
-import { METRIC_DIMENSION, METRIC_NAMESPACE, METRICS } from "../../../shared/adapters/aws/functions.ts";
+import { Telemetry } from "../../../runtime/lambda/environment.ts";
+import { METRIC_DIMENSION, METRIC_NAMESPACE, METRICS } from "../../../runtime/lambda/names.ts";
 
 const PIPELINE = "Fleetroll/Pipeline";
 

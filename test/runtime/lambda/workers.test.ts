@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { MAX_HOPS } from "../../../runtime/lambda/runaways.ts";
+import { MAX_HOPS } from "../../../runtime/lambda/loop-guard.ts";
 import { enqueue, outgoing } from "../../../shared/state/transaction.ts";
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { randomFrom } from "../../e2e/pipeline/faults.ts";

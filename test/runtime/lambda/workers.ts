@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { handle } from "../../../functions/pipeline.ts";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { handle } from "../../../runtime/handlers.ts";
+import { loopFilter } from "../../../runtime/lambda/loop-guard.ts";
 import { queueFunction } from "../../../runtime/lambda/queue-function.ts";
-import { notResting } from "../../../runtime/lambda/runaways.ts";
 import type { Queue } from "../../../shared/adapters/queue.ts";
 import type { HandlerContext } from "../../../shared/handler-context.ts";
 import { ClusterClientPool } from "../../../shared/kube/client-pool.ts";
@@ -100,7 +100,7 @@ export class Workers {
       async (state, message) => {
         this.handled.push(message);
         if (type !== "sweep" && this.#options.handler) return this.#options.handler(state, message);
-        return handle(state, message, type === "sweep" ? await notResting(state) : () => true);
+        return handle(state, message, type === "sweep" ? await loopFilter(state) : () => true);
       },
     );
   }

@@ -1,8 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, it, vi } from "vitest";
 import * as z from "zod";
+import { REAL_WORLD } from "../../../cli/real-world.ts";
 import { memoryHome } from "../../../runtime/embedded/home/home.ts";
-import { contextOf, REAL_WORLD } from "../../../runtime/embedded/pipeline.ts";
+import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import { canonicalJson, sameData } from "../../../shared/data/digest.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { NotAdmitted } from "../../../functions/agent/login.ts";
+import { AgentUnauthorized } from "../../../functions/agent/handler.ts";
 import { Agent, type AgentDependencies } from "../../../runtime/agent/agent.ts";
 import type { SandboxCluster } from "../../../sandbox/cluster.ts";
 import { Signals } from "../../../shared/agent/signals.ts";
@@ -70,7 +70,7 @@ export function startAgent(deployment: AgentDeployment, name: string, onEnd: (re
   new Agent({ cluster: own, watched, poll: visit, clock: worker.clock, signals, random: () => random.fraction(), log })
     .run()
     .catch((error) => {
-      refused = error instanceof NotAdmitted;
+      refused = error instanceof AgentUnauthorized;
       if (!refused) world.sawError(name, error);
       worker.die();
     });

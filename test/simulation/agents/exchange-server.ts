@@ -1,7 +1,5 @@
-import { Allowances } from "../../../functions/agent/allowance.ts";
-import { type Desk, LAMBDA_HOSTING } from "../../../functions/agent/desk.ts";
-import { exchange } from "../../../functions/agent/exchange.ts";
-import { clusterOf, NotAdmitted } from "../../../functions/agent/login.ts";
+import { type AgentContext, exchange, LAMBDA_POLL_POLICY } from "../../../functions/agent/exchange.ts";
+import { AgentUnauthorized, authenticateAgent, RateLimiter } from "../../../functions/agent/handler.ts";
 import { LongPolls } from "../../../runtime/embedded/serve/long-polls.ts";
 import type { Item } from "../../../shared/adapters/store.ts";
 import { Signals } from "../../../shared/agent/signals.ts";
@@ -77,8 +75,8 @@ export type Response = { body: string } | { problem: string } | { refusal: Error
 /** `serve`, or one instance of the agents' function. */
 interface ServerProcess {
   worker: Worker;
-  desk: Desk;
-  allowances: Allowances;
+  desk: AgentContext;
+  allowances: RateLimiter;
   longPolls?: LongPolls;
   /** Each breaks the connection of a request that is open. */
   resets: Set<() => void>;
@@ -149,21 +147,26 @@ export class ExchangeServer {
 
   async #answer({ worker, desk, allowances, longPolls }: ServerProcess, request: Request): Promise<Response> {
     const { cluster: name, token, body } = request;
-    const admitted = () => clusterOf(desk, name, token);
+    const authenticate = () => authenticateAgent(desk, name, token);
     try {
-      const cluster = await admitted();
+      const cluster = await authenticate();
       if (!allowances.spend(name)) return { problem: "it calls too often" };
       const visit = pollSchema.parse(JSON.parse(body));
       // A function is not told that its caller has gone.
-      const visitor = { cluster, admitted, visit, hasLeft: () => longPolls !== undefined && request.abandoned };
+      const visitor = {
+        cluster,
+        authenticate,
+        visit,
+        isDisconnected: () => longPolls !== undefined && request.abandoned,
+      };
       const { mail, useful } = await (longPolls
         ? longPolls.host(name, (hosting) => exchange(desk, hosting, visitor))
-        : exchange(desk, LAMBDA_HOSTING, visitor));
+        : exchange(desk, LAMBDA_POLL_POLICY, visitor));
       if (useful) allowances.refund(name);
       for (const { id } of mail.calls ?? []) this.log.handedOver(name, id);
       return { body: JSON.stringify(mail) };
     } catch (error) {
-      if (error instanceof NotAdmitted) return { refusal: error };
+      if (error instanceof AgentUnauthorized) return { refusal: error };
       worker.world.sawError(`${worker.name}, at an exchange,`, error);
       return { problem: "the server has failed" };
     }
@@ -193,6 +196,6 @@ export class ExchangeServer {
     const { get, query, transact } = context.store;
     const store = { ...context.store, get: faulty(get), query: faulty(query), transact: faulty(transact) };
     const desk = { ...context, store, table: createTable(store), signals: this.signalsOf(worker) };
-    return { worker, desk, allowances: new Allowances(worker.clock), resets };
+    return { worker, desk, allowances: new RateLimiter(worker.clock), resets };
   }
 }

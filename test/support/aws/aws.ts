@@ -2,7 +2,7 @@ import type { Server } from "node:http";
 import { DynamoDBClient, paginateScan } from "@aws-sdk/client-dynamodb";
 import { PurgeQueueCommand, SendMessageCommand, SQSClient } from "@aws-sdk/client-sqs";
 import { afterAll, beforeEach, onTestFailed } from "vitest";
-import type { FunctionName } from "../../../shared/adapters/aws/functions.ts";
+import type { FunctionName } from "../../../runtime/lambda/names.ts";
 import type { QueueName } from "../../../shared/model/messages.ts";
 import type { Role } from "../../../shared/model/records/token.ts";
 import { synth } from "../../cdk/synth.ts";

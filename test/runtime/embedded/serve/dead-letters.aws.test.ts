@@ -1,7 +1,8 @@
 import { expect, it, onTestFinished } from "vitest";
+import { REAL_WORLD } from "../../../../cli/real-world.ts";
 import { apiFor } from "../../../../functions/api/api.ts";
 import { memoryHome } from "../../../../runtime/embedded/home/home.ts";
-import { contextOf, REAL_WORLD } from "../../../../runtime/embedded/pipeline.ts";
+import { contextOf } from "../../../../runtime/embedded/pipeline.ts";
 import { sqsClient } from "../../../../shared/adapters/aws/clients.ts";
 import { sqsQueue } from "../../../../shared/adapters/aws/queue.ts";
 import { systemClock } from "../../../../shared/time/clock.ts";

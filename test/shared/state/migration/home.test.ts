@@ -1,9 +1,8 @@
 import { renameSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { adoptKey, openHome } from "../../../../runtime/embedded/home/home.ts";
+import { adoptKey, migrateDatabase, openHome } from "../../../../runtime/embedded/home/home.ts";
 import { tryLock } from "../../../../runtime/embedded/home/lock.ts";
-import { migrateDatabase } from "../../../../runtime/embedded/home/migrate-home.ts";
 import { connect } from "../../../../shared/adapters/sqlite/connection.ts";
 import { rewriteDatabase } from "../../../../shared/adapters/sqlite/rewrite.ts";
 import { markMigrated } from "../../../../shared/adapters/sqlite/schema.ts";

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { expect, it } from "vitest";
 import { backUp } from "../../../../cli/backup/back-up.ts";
 import { memoryHome } from "../../../../runtime/embedded/home/home.ts";
-import { NotMigrated, onceMigrated } from "../../../../runtime/lambda/migration.ts";
+import { NotMigrated, onceMigrated } from "../../../../runtime/lambda/state.ts";
 import { keys } from "../../../../shared/state/keys.ts";
 import { migrate, needsMigration } from "../../../../shared/state/migration/migrate.ts";
 import { RESTORING_KEY } from "../../../../shared/state/restoring.ts";

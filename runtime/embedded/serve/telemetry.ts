@@ -1,10 +1,14 @@
+import { LRUCache } from "lru-cache";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import { statusOf } from "../../../functions/api/status.ts";
+import { HomeFault } from "../../../shared/adapters/sqlite/faults.ts";
 import type { LocalQueue } from "../../../shared/adapters/sqlite/queue.ts";
+import { messageOf } from "../../../shared/errors.ts";
 import { clusterPhaseSchema, rolloutPhaseSchema } from "../../../shared/model/phases.ts";
 import type { State } from "../../../shared/state/transaction.ts";
 import { liveUpgrades } from "../../../shared/state/upgrades.ts";
-import { SECOND } from "../../../shared/time/clock.ts";
+import { type Clock, MINUTE, SECOND } from "../../../shared/time/clock.ts";
+import type { log } from "../../process.ts";
 
 /** No metric names a cluster or a node, so their number does not grow with the fleet. */
 export class Metrics {
@@ -55,4 +59,24 @@ export class Metrics {
   #gauge(name: string, help: string, labelNames: string[]): Gauge {
     return new Gauge({ name: `fleetroll_${name}`, help, labelNames, registers: [this.registry] });
   }
+}
+
+const MAX_REMEMBERED = 1000;
+
+export type FailureLog = (what: string, error: unknown, fields?: object) => void;
+
+/** Logs the same failure once a minute, with a count of repeats, since the log may be on the very disk that is full. */
+export function failureLog(clock: Clock, write: typeof log): FailureLog {
+  const logged = new LRUCache<string, { at: number; repeats: number }>({ max: MAX_REMEMBERED });
+  return (what, error, fields = {}) => {
+    const message = `${what}: ${messageOf(error)}`;
+    const key = error instanceof HomeFault ? error.message : message + JSON.stringify(fields);
+    const [last, now] = [logged.get(key), clock.now()];
+    if (last && now >= last.at && now < last.at + MINUTE) {
+      last.repeats++;
+      return;
+    }
+    logged.set(key, { at: now, repeats: 0 });
+    write("error", message, { ...fields, repeats: last?.repeats || undefined });
+  };
 }

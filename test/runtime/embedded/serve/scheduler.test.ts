@@ -1,10 +1,10 @@
 import { describe, expect, it } from "vitest";
-import { Pacer } from "../../../../runtime/embedded/serve/pacer.ts";
+import { Scheduler } from "../../../../runtime/embedded/serve/scheduler.ts";
 
 /** Gives the number of handlers that ran in each turn of the event loop, when each takes that long. */
 async function turnsOf(handlers, ms) {
   let [time, turn] = [0, 0];
-  const pacer = new Pacer(() => time);
+  const scheduler = new Scheduler(() => time);
   const turns = new Map();
   const count = () => {
     turn++;
@@ -12,7 +12,7 @@ async function turnsOf(handlers, ms) {
   };
   let counting = setImmediate(count);
   const handle = async () => {
-    await pacer.toStart();
+    await scheduler.beforeHandler();
     // A handler's reads of the store come back at once, and do not end the turn.
     for (let reads = 0; reads < 20; reads++) await Promise.resolve();
     time += ms;
@@ -31,11 +31,11 @@ describe("the pacer", () => {
   });
 
   it("lets an action go at once, and a read before a new handler, and waits for no answer", async () => {
-    const pacer = new Pacer();
+    const scheduler = new Scheduler();
     const order = [];
     const hang = (what) => () => new Promise(() => order.push(what));
-    const client = pacer.paced({ read: hang("read"), act: hang("act") });
-    const started = pacer.toStart().then(() => order.push("start"));
+    const client = scheduler.scheduled({ read: hang("read"), act: hang("act") });
+    const started = scheduler.beforeHandler().then(() => order.push("start"));
     client.read({ kind: "identity" });
     client.act({ kind: "createNamespace", name: "a" }, 0);
     await started;

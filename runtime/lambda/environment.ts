@@ -1,8 +1,13 @@
 import { Logger } from "@aws-lambda-powertools/logger";
 import { Metrics, MetricUnit } from "@aws-lambda-powertools/metrics";
 import type { Context as Invocation } from "aws-lambda";
-import { METRIC_NAMESPACE, METRICS } from "../../shared/adapters/aws/functions.ts";
+import { sqsClient } from "../../shared/adapters/aws/clients.ts";
+import { sqsQueue } from "../../shared/adapters/aws/queue.ts";
+import { parseSettings, type Settings } from "../../shared/adapters/aws/settings.ts";
+import type { Queue } from "../../shared/adapters/queue.ts";
 import { type Event, isWorrying } from "../../shared/model/records/event.ts";
+import { ACCESS, queuesOf } from "./access.ts";
+import { type FunctionName, METRIC_NAMESPACE, METRICS } from "./names.ts";
 
 type Metric = keyof typeof METRICS;
 
@@ -11,7 +16,7 @@ function metricOf({ type, cluster }: Event): Metric | undefined {
   return type === "NodeSucceeded" ? "nodesUpgraded" : undefined;
 }
 
-/** A function's log, and its metrics, which CloudWatch takes from that log. */
+/** A function's log, and its metrics, which CloudWatch extracts from that log. */
 export class Telemetry {
   readonly logger: Logger;
   readonly #metrics: Metrics;
@@ -21,7 +26,7 @@ export class Telemetry {
     this.#metrics = new Metrics({ namespace: METRIC_NAMESPACE, serviceName: pipeline });
   }
 
-  /** Published at once, so that it is not lost with an invocation that is cut off. */
+  /** Published at once, so that it is not lost with an invocation that times out. */
   count(metric: Metric): void {
     this.#metrics.singleMetric().addMetric(METRICS[metric], MetricUnit.Count, 1);
   }
@@ -36,4 +41,20 @@ export class Telemetry {
     const metric = metricOf(event);
     if (metric) this.count(metric);
   }
+}
+
+/** What every function sets up once, at its cold start. */
+export interface LambdaEnvironment {
+  name: FunctionName;
+  settings: Settings;
+  telemetry: Telemetry;
+  queue: Queue;
+}
+
+/** A missing setting fails the cold start, and is named in the function's log. */
+export function loadEnvironment(name: FunctionName): LambdaEnvironment {
+  const { deadLetters } = ACCESS[name];
+  const queues = queuesOf(name);
+  const settings = parseSettings(process.env, { queues, deadLetters: deadLetters !== undefined });
+  return { name, settings, telemetry: new Telemetry(settings.FLEETROLL_NAME), queue: sqsQueue(sqsClient(), settings) };
 }

@@ -1,19 +1,19 @@
-import { say } from "../../cli/output/messages.ts";
-import { Alarm } from "./alarm.ts";
-import type { Home } from "./home/home.ts";
-import { type HomeLock, lockHolder, tryLock } from "./home/lock.ts";
+import type { Home } from "../runtime/embedded/home/home.ts";
+import { type HomeLock, lockHolder, tryLock } from "../runtime/embedded/home/lock.ts";
+import { Sleeper } from "../runtime/embedded/sleeper.ts";
+import { say } from "./output/messages.ts";
 
 const POLL_MS = 200;
 
-export type Turn = HomeLock | "served" | "timed-out" | "interrupted";
+export type LockResult = HomeLock | "served" | "timed-out" | "interrupted";
 
 /** Another `run` is waited for, since this one's files would replace its own. A `serve` does the work for both. */
-export async function takeTurn({ path }: Home, deadline = Infinity): Promise<Turn> {
-  const alarm = new Alarm();
+export async function waitForLock({ path }: Home, deadline = Infinity): Promise<LockResult> {
+  const sleeper = new Sleeper();
   let interrupted = false;
   const interrupt = (): void => {
     interrupted = true;
-    alarm.ring();
+    sleeper.wake();
   };
   process.once("SIGINT", interrupt).once("SIGTERM", interrupt);
   try {
@@ -25,7 +25,7 @@ export async function takeTurn({ path }: Home, deadline = Infinity): Promise<Tur
       const which = holder ? ` (${holder.command}, process ${holder.pid})` : "";
       if (first) say(`Another fleetroll${which} is working in ${path}. Waiting for it to end.`);
       if (Date.now() >= deadline) return "timed-out";
-      await alarm.sleep(POLL_MS);
+      await sleeper.sleep(POLL_MS);
     }
     return "interrupted";
   } finally {

@@ -1,19 +1,19 @@
 import { randomBytes } from "node:crypto";
 import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
-import { print, say } from "../../../cli/output/messages.ts";
-import type { Session } from "../../../cli/session.ts";
-import { serveApi } from "../../../functions/api/http/app.ts";
-import { browserOf } from "../../../functions/api/http/bearer.ts";
-import { Sessions } from "../../../functions/api/http/sessions.ts";
-import { KEY_BYTES, keyVault } from "../../../shared/adapters/vault.ts";
-import { messageOf, UserError } from "../../../shared/errors.ts";
-import { hostOf, isLoopback } from "../../../shared/http/proxy.ts";
-import { bearerOf, type HttpEnv, refuse } from "../../../shared/http/server.ts";
-import { quoted } from "../../../shared/text/wording.ts";
-import { systemClock } from "../../../shared/time/clock.ts";
-import { serveDashboard, signInLink } from "./dashboard.ts";
-import { type Endpoint, endpointOf, listen } from "./listener.ts";
+import { serveApi } from "../functions/api/http/app.ts";
+import { browserOf } from "../functions/api/http/bearer.ts";
+import { Sessions } from "../functions/api/http/sessions.ts";
+import { serveDashboard, signInLink } from "../runtime/embedded/serve/dashboard.ts";
+import { type Endpoint, endpointOf, listen } from "../runtime/embedded/serve/listener.ts";
+import { KEY_BYTES, keyVault } from "../shared/adapters/vault.ts";
+import { messageOf, UserError } from "../shared/errors.ts";
+import { hostOf, isLoopback } from "../shared/http/proxy.ts";
+import { bearerOf, type HttpEnv, refuse } from "../shared/http/server.ts";
+import { quoted } from "../shared/text/wording.ts";
+import { systemClock } from "../shared/time/clock.ts";
+import { print, say } from "./output/messages.ts";
+import type { Session } from "./session.ts";
 
 export function loopbackEndpoint(address: string): Endpoint {
   const endpoint = endpointOf({ listen: address });
@@ -29,12 +29,12 @@ function isForeign(url: URL, origin: string | undefined): boolean {
 }
 
 /**
- * The dashboard on loopback, in front of a pipeline's API. The browser never sees the pipeline's credentials. It gets in
- * by a link, and each link that is used is followed by another.
+ * The dashboard on loopback, in front of a pipeline's API. The browser never sees the pipeline's credentials. It signs
+ * in by a one-time link, and a new link is printed after each use.
  */
-export async function openFront({ api, metered }: Session, endpoint: Endpoint): Promise<{ close(): void }> {
+export async function startLocalDashboard({ api, metered }: Session, endpoint: Endpoint): Promise<{ close(): void }> {
   const { name, role, version } = await api.whoAmI({});
-  // The key goes with this process, and every session with it.
+  // The key lives only in this process, so its sessions end with it.
   const ended = new Set<string>();
   const sessions = new Sessions({ vault: keyVault(randomBytes(KEY_BYTES)), clock: systemClock }, async () => "", {
     has: (id) => ended.has(id),

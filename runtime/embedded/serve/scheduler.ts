@@ -1,0 +1,62 @@
+import type { ClusterClient } from "../../../shared/model/cluster-client.ts";
+
+/** An API request waits for one or two slices. With shorter ones, fewer writes would share each fsync. */
+const SLICE_MS = 10;
+
+/**
+ * Keeps the API responsive however busy the pipequeue is. Handlers wait here, and are released one by one until the
+ * event loop's current iteration has used up its time slice. At least one is always released, so work never stalls.
+ */
+export class Scheduler {
+  readonly #now: () => number;
+  readonly #reads: (() => void)[] = [];
+  readonly #starts: (() => void)[] = [];
+  #running = false;
+
+  constructor(now = (): number => performance.now()) {
+    this.#now = now;
+  }
+
+  /** A new handler waits behind those that have begun, so that little is half done at any time. */
+  beforeHandler(): Promise<void> {
+    return this.#wait(this.#starts);
+  }
+
+  /** The same client, with each read scheduled here. An action has an expiry, and does not wait. */
+  scheduled(client: ClusterClient): ClusterClient {
+    return {
+      read: (read) => this.#wait(this.#reads).then(() => client.read(read)),
+      act: (action, expiresAt) => client.act(action, expiresAt),
+      watch: (onChange) => client.watch(onChange),
+      close: () => client.close(),
+    };
+  }
+
+  #wait(queue: (() => void)[]): Promise<void> {
+    return new Promise((resolve) => {
+      queue.push(resolve);
+      if (!this.#running) void this.#run();
+    });
+  }
+
+  async #run(): Promise<void> {
+    this.#running = true;
+    while (this.#reads.length + this.#starts.length > 0) {
+      // Replies and commits, which cannot be held back, count towards the slice too.
+      const start = this.#now();
+      await new Promise(setImmediate);
+      do {
+        const next = this.#reads.shift() ?? this.#starts.shift();
+        if (!next) break;
+        next();
+        await microtasksDone();
+      } while (this.#now() - start < SLICE_MS);
+    }
+    this.#running = false;
+  }
+}
+
+/** A `nextTick` that is requested from a microtask runs once the microtask queue is empty. */
+function microtasksDone(): Promise<void> {
+  return new Promise((resolve) => process.nextTick(resolve));
+}
