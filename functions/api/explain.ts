@@ -8,7 +8,7 @@ import { cameAfterRun, isRecordFor, notImported, stageOf } from "../../shared/en
 import { clusterRevision } from "../../shared/engine/rollout/revision.ts";
 import { clusterDeleted } from "../../shared/engine/rollout/stage-gate.ts";
 import { formatSelector, nearestLabels } from "../../shared/engine/selectors.ts";
-import { whyNoRollout } from "../../shared/engine/target/no-rollout.ts";
+import { whyNoRollout } from "../../shared/engine/target/resolution.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
 import type { Account, Explanation } from "../../shared/model/api/views.ts";

@@ -1,11 +1,11 @@
+import { RESOLVING } from "../../shared/engine/conditions/target.ts";
 import { assess, provedNothing, type RolloutFacts } from "../../shared/engine/rollout/assess.ts";
 import type { StageState } from "../../shared/engine/rollout/assess-stage.ts";
 import { estimateEnd } from "../../shared/engine/rollout/estimate.ts";
 import { rolloutRevision } from "../../shared/engine/rollout/revision.ts";
 import { endOf, holdOf, isApproved, isCatchingUp, pauseOf } from "../../shared/engine/rollout/stage-gate.ts";
 import { stagesOf } from "../../shared/engine/strategy.ts";
-import { whyNoRollout } from "../../shared/engine/target/no-rollout.ts";
-import { RESOLVING } from "../../shared/engine/target/resolution.ts";
+import { whyNoRollout } from "../../shared/engine/target/resolution.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
 import type { ClusterStatus, StageStatus, Status } from "../../shared/model/api/views.ts";
 import { hasEnded, type RolloutPhase } from "../../shared/model/phases.ts";

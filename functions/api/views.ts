@@ -1,7 +1,7 @@
 import { isFinal, phaseOf } from "../../shared/engine/cluster-state.ts";
+import { displayChannel } from "../../shared/engine/conditions/target.ts";
 import type { Counts } from "../../shared/engine/rollout/assess-stage.ts";
 import { whyOfClusterRollout } from "../../shared/engine/rollout/cluster-condition.ts";
-import { displayChannel } from "../../shared/engine/target/candidate.ts";
 import type { ClusterStatus, Explained, NodeStatus, PhaseCounts, Target } from "../../shared/model/api/views.ts";
 import type { ClusterPhase } from "../../shared/model/phases.ts";
 import { type Condition, isIntendedWait, type Reason } from "../../shared/model/reasons.ts";

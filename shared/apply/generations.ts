@@ -33,7 +33,7 @@ export async function putGeneration(
   const fresh: Resolution = { upgrade: name, generation: 0, warnings: [] };
   const continues = before?.deletedAt === undefined && ownerOf(upgrade) === (before && ownerOf(before));
   const resolution = stored && continues ? stored : fresh;
-  const ticks = scheduleStateOf(upgrade, resolution, clock.now())?.answered;
+  const ticks = scheduleStateOf(upgrade, resolution, clock.now())?.handled;
   const inherited = await inheritedAborts(
     transaction.state,
     upgrade,

@@ -1,7 +1,7 @@
 import type { Key } from "../adapters/store.ts";
 import { sameData } from "../data/digest.ts";
 import { secretsUsedBy } from "../engine/jobs/plan-steps.ts";
-import { whyNoRollout } from "../engine/target/no-rollout.ts";
+import { whyNoRollout } from "../engine/target/resolution.ts";
 import { UserError } from "../errors.ts";
 import type { Call } from "../handler-context.ts";
 import type { Input } from "../model/api/operations.ts";

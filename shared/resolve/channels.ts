@@ -1,5 +1,6 @@
 import { digestOf } from "../data/digest.ts";
-import { displayChannel, nextReadAt } from "../engine/target/candidate.ts";
+import { displayChannel } from "../engine/conditions/target.ts";
+import { nextReadAt } from "../engine/target/candidate.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import type { ChannelOptions, ChannelReading } from "../http/channel.ts";
 import type { Channel, UpgradeRecord } from "../model/records/upgrade-record.ts";
@@ -13,10 +14,10 @@ import { openUrl } from "../state/sealed.ts";
 import { Transaction } from "../state/transaction.ts";
 import { SECOND } from "../time/clock.ts";
 
-/** After this long, somebody else may take the reader for dead. */
-const READING_MS = 20 * SECOND;
+/** After this long, another handler may assume that the reader has died. */
+const READ_LOCK_MS = 20 * SECOND;
 
-function afterReading(channel: Channel, reading: ChannelReading, now: number): Channel {
+function applyReading(channel: Channel, reading: ChannelReading, now: number): Channel {
   const { url, answer, answeredAt, problem } = channel;
   if ("problem" in reading) {
     return {
@@ -31,7 +32,7 @@ function afterReading(channel: Channel, reading: ChannelReading, now: number): C
   return { url, answer: { ...reading, since }, answeredAt: now, readAt: now };
 }
 
-/** A channel is asked once for a whole fleet, so it is told a cluster's id only when there is just one. */
+/** A channel is read once for a whole fleet, so it is sent a cluster's id only if there is just one cluster. */
 async function soleClusterId({ table }: HandlerContext, upgrade: UpgradeRecord): Promise<string | undefined> {
   const [name, ...others] = upgrade.scope ?? [];
   return name === undefined || others.length > 0 ? undefined : (await clusterFor(table, upgrade, name))?.uid;
@@ -50,7 +51,7 @@ async function readSealedChannel(
 }
 
 /**
- * A channel's record, read anew if its poll is due or its last reading is from before `freshSince`. Nothing, while
+ * A channel's record, read again if a poll is due or if the last read began before `freshSince`. Undefined while
  * another Upgrade's handler is reading it.
  */
 export async function currentChannel(
@@ -68,26 +69,26 @@ export async function currentChannel(
   if (stored && (stored.askedAt ?? 0) >= Math.max(1, freshSince) && now < nextReadAt(upgrade.resource.spec, stored))
     return stored;
   const readingUntil = stored?.readingUntil ?? 0;
-  if (now < readingUntil && readingUntil - READING_MS >= Math.max(freshSince, abandonedBefore)) return undefined;
+  if (now < readingUntil && readingUntil - READ_LOCK_MS >= Math.max(freshSince, abandonedBefore)) return undefined;
 
   // The age of a release is the same for one cluster as for the fleet.
   const shared =
     stored || clusterId === undefined ? undefined : await table.get(CHANNEL, keys.channel(digestOf(url, 32)));
-  const claimed: Channel = {
+  const locked: Channel = {
     ...unread,
     answer: shared?.answer,
     answeredAt: shared?.answeredAt,
     ...stored,
-    readingUntil: now + READING_MS,
+    readingUntil: now + READ_LOCK_MS,
   };
-  const claim = new Transaction(context);
-  claim.put(CHANNEL, claimed, stored);
-  if (!(await claim.commit())) return undefined;
+  const lock = new Transaction(context);
+  lock.put(CHANNEL, locked, stored);
+  if (!(await lock.commit())) return undefined;
 
-  const options = { clusterId, latestVersion: claimed.answer?.version };
+  const options = { clusterId, latestVersion: locked.answer?.version };
   const reading = await readSealedChannel(context, url, options);
-  const channel = { ...afterReading(claimed, reading, clock.now()), clusterId, askedAt: now };
+  const channel = { ...applyReading(locked, reading, clock.now()), clusterId, askedAt: now };
   const result = new Transaction(context);
-  result.put(CHANNEL, channel, claimed);
+  result.put(CHANNEL, channel, locked);
   return (await result.commit()) ? channel : undefined;
 }

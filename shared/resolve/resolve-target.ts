@@ -1,17 +1,17 @@
 import { sameData } from "../data/digest.ts";
 import { afterEdits } from "../engine/planning/stale-backup.ts";
 import { chooseTarget, type TargetContext } from "../engine/target/choose-target.ts";
-import { type Resolved, takeChoice } from "../engine/target/resolution.ts";
+import { applyChoice, type Resolved } from "../engine/target/resolution.ts";
 import { scheduleStateOf } from "../engine/target/schedule.ts";
 import { recipeSource } from "../engine/target/sources.ts";
-import { needsRecount, recounted, withClusters } from "../engine/target/stops.ts";
+import { addClusterVersions, needsRecount, recountVersions } from "../engine/target/stops.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import { DISTRIBUTION_NAMES } from "../model/distributions.ts";
 import type { Revision } from "../model/records/plan-record.ts";
 import type { Rollout } from "../model/records/rollout.ts";
 import {
-  type Census,
   type Channel,
+  type FleetVersions,
   ownerOf,
   type Resolution,
   type UpgradeRecord,
@@ -27,42 +27,45 @@ import { outgoing, retryOnConflict, Transaction } from "../state/transaction.ts"
 import { SECOND } from "../time/clock.ts";
 import { currentChannel } from "./channels.ts";
 
-export interface Gathered {
-  facts: TargetContext;
+export interface Loaded {
+  targetContext: TargetContext;
   /** Of the Upgrade's Plans. */
   revisions: Revision[];
 }
 
-async function censusOf(
+async function loadFleetVersions(
   context: HandlerContext,
   upgrade: UpgradeRecord,
   { resolution, rollout, late }: { resolution?: Resolution; rollout?: Rollout; late?: string },
-): Promise<Census> {
+): Promise<FleetVersions> {
   if (resolution?.census && !needsRecount(upgrade, resolution, rollout)) {
-    return withClusters(
+    return addClusterVersions(
       resolution.census,
       upgrade,
       await clustersFor(context.table, upgrade, late === undefined ? [] : [late]),
     );
   }
   const clusters = await selectableClusters(context.table, upgrade);
-  return recounted(upgrade, clusters, resolution?.census, rollout);
+  return recountVersions(upgrade, clusters, resolution?.census, rollout);
 }
 
-/** Nothing, while one of the channels is being read for another Upgrade. `late` is a cluster that lacks a version. */
-export async function gather(
+/**
+ * Undefined while another Upgrade's handler is reading one of the channels. `late` names a cluster that lacks a
+ * version.
+ */
+export async function loadTargetContext(
   context: HandlerContext,
   upgrade: UpgradeRecord,
   abandonedBefore: number,
   late?: string,
-): Promise<Gathered | undefined> {
+): Promise<Loaded | undefined> {
   const { table, clock } = context;
   const { spec, metadata } = upgrade.resource;
   const { kubernetes } = spec;
   const resolution = await table.get(RESOLUTION, keys.resolution(metadata.name));
   const freshSince = Math.max(
     resolution?.refresh?.at ?? 0,
-    scheduleStateOf(upgrade, resolution, clock.now())?.open ?? 0,
+    scheduleStateOf(upgrade, resolution, clock.now())?.due ?? 0,
   );
   const read = async (urls: string[]): Promise<Channel[] | undefined> => {
     const found = await Promise.all(
@@ -76,46 +79,63 @@ export async function gather(
     plans.map((name) => currentRevision(storedPlanLookup(table, ownerOf(upgrade)), name)),
   );
   const revisions = found.filter((revision) => revision !== undefined);
-  const ofPlans = await Promise.all(found.map((revision) => revision && loadPlanSource(context, revision)));
-  const missing = plans.filter((_name, index) => !ofPlans[index]);
-  const census =
+  const planSources = await Promise.all(found.map((revision) => revision && loadPlanSource(context, revision)));
+  const missing = plans.filter((_name, index) => !planSources[index]);
+  const fleetVersions =
     kubernetes &&
-    (await censusOf(context, upgrade, { resolution, late, rollout: await newestRollout(context, upgrade) }));
-  const unread = kubernetes
-    ? DISTRIBUTION_NAMES.filter((each) => census?.oldest[each] !== undefined).map((each) =>
+    (await loadFleetVersions(context, upgrade, { resolution, late, rollout: await newestRollout(context, upgrade) }));
+  const withoutChannels = kubernetes
+    ? DISTRIBUTION_NAMES.filter((each) => fleetVersions?.oldest[each] !== undefined).map((each) =>
         recipeSource(kubernetes, each),
       )
-    : ofPlans.filter((source) => source !== undefined);
-  const channels = await read(unread.flatMap(({ url }) => url ?? []));
+    : planSources.filter((source) => source !== undefined);
+  const channels = await read(withoutChannels.flatMap(({ url }) => url ?? []));
   if (!channels) return undefined;
-  const sources = unread.map((source) => ({ ...source, channel: channels.find(({ url }) => url === source.url) }));
+  const sources = withoutChannels.map((source) => ({
+    ...source,
+    channel: channels.find(({ url }) => url === source.url),
+  }));
   const rollout = await newestRollout(context, upgrade);
-  const facts = { now: clock.now(), upgrade, resolution, rollout, sources, missing, census, stopChannels: [] };
-  if (!kubernetes) return { facts, revisions };
+  const targetContext = {
+    now: clock.now(),
+    upgrade,
+    resolution,
+    rollout,
+    sources,
+    missing,
+    fleetVersions,
+    stopChannels: [],
+  };
+  if (!kubernetes) return { targetContext, revisions };
   // Which stops are needed is known only once the target is.
-  const stopChannels = await read(chooseTarget(facts).unread ?? []);
-  return stopChannels && { facts: { ...facts, stopChannels }, revisions };
+  const stopChannels = await read(chooseTarget(targetContext).channelsToRead ?? []);
+  return stopChannels && { targetContext: { ...targetContext, stopChannels }, revisions };
 }
 
+/** How long to wait while another handler reads a channel. */
 const WHILE_OTHER_READS_MS = SECOND / 4;
 
-async function record(context: HandlerContext, { facts, revisions }: Gathered, resolved: Resolved): Promise<boolean> {
-  const { upgrade, rollout } = facts;
-  const { started, former, resolution, events } = resolved;
+async function record(
+  context: HandlerContext,
+  { targetContext, revisions }: Loaded,
+  resolved: Resolved,
+): Promise<boolean> {
+  const { upgrade, rollout } = targetContext;
+  const { started, previous, resolution, events } = resolved;
   const transaction = new Transaction(context);
-  const moved = former && !sameData(former, rollout) ? former : undefined;
-  if (!started && !moved && sameData(resolution, facts.resolution)) return true;
-  if (started || moved) transaction.send({ type: "advance-rollout", upgrade: resolution.upgrade });
-  if (moved) transaction.put(ROLLOUT, moved, rollout);
+  const updated = previous && !sameData(previous, rollout) ? previous : undefined;
+  if (!started && !updated && sameData(resolution, targetContext.resolution)) return true;
+  if (started || updated) transaction.send({ type: "advance-rollout", upgrade: resolution.upgrade });
+  if (updated) transaction.put(ROLLOUT, updated, rollout);
   if (started) {
     transaction.put(ROLLOUT, started, undefined);
     const restored = upgrade.restored && afterEdits(upgrade.restored, revisions);
     transaction.put(UPGRADE, { ...upgrade, newest: started.number, restored }, upgrade);
   }
   transaction.requireUnchanged(UPGRADE, upgrade);
-  transaction.put(RESOLUTION, resolution, facts.resolution);
+  transaction.put(RESOLUTION, resolution, targetContext.resolution);
   for (const event of events) recordEvent(transaction, event, upgrade);
-  return withRevisions(context, started || moved ? revisions : [], () => transaction.commit());
+  return withRevisions(context, started || updated ? revisions : [], () => transaction.commit());
 }
 
 /**
@@ -132,10 +152,13 @@ export async function resolveTarget(
   await retryOnConflict(async () => {
     const upgrade = await table.get(UPGRADE, keys.upgrade(name));
     if (!upgrade || upgrade.deletedAt !== undefined || upgrade.applying) return true;
-    const gathered = await gather(context, upgrade, abandonedBefore, cluster);
-    if (gathered) {
-      const { facts } = gathered;
-      return (await record(context, gathered, takeChoice(facts, chooseTarget(facts), context.newId()))) || undefined;
+    const loaded = await loadTargetContext(context, upgrade, abandonedBefore, cluster);
+    if (loaded) {
+      const { targetContext } = loaded;
+      return (
+        (await record(context, loaded, applyChoice(targetContext, chooseTarget(targetContext), context.newId()))) ||
+        undefined
+      );
     }
     await queue.send([outgoing({ type: "resolve-channel", upgrade: name, cluster }, WHILE_OTHER_READS_MS)]);
     return true;

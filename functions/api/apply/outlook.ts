@@ -101,7 +101,7 @@ function aboutTiming(upgrade: UpgradeRecord, now: number): Outlook {
     notes: tick === undefined ? [] : [`${subject} starts rollouts only on its schedule, next at ${isoTime(tick)}.`],
     warnings: [
       ...(spec.schedule && tick === undefined
-        ? [`The schedule of ${subject} has no tick to come, so it starts nothing.`]
+        ? [`The schedule of ${subject} has no time left to come, so it starts nothing.`]
         : []),
       ...(pause ? [pause.message] : []),
     ],

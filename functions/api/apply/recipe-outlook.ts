@@ -1,6 +1,6 @@
+import { displayChannel } from "../../../shared/engine/conditions/target.ts";
 import { stageOf } from "../../../shared/engine/rollout/enrolment.ts";
-import { displayChannel } from "../../../shared/engine/target/candidate.ts";
-import { channelFor, noTarget } from "../../../shared/engine/target/sources.ts";
+import { channelFor, checkVersionRequested } from "../../../shared/engine/target/sources.ts";
 import { DISTRIBUTION_NAMES, type DistributionName, distributionSchema } from "../../../shared/model/distributions.ts";
 import { type Kubernetes, pinnedFor } from "../../../shared/model/kubernetes.ts";
 import type { ClusterRecord } from "../../../shared/model/records/cluster-record.ts";
@@ -15,7 +15,7 @@ function namesOf(clusters: ClusterRecord[]): string {
 
 function aboutDistribution(kubernetes: Kubernetes, distribution: DistributionName, clusters: ClusterRecord[]): Outlook {
   if (clusters.length === 0) return { notes: [], warnings: [] };
-  const gap = noTarget(kubernetes, distribution);
+  const gap = checkVersionRequested(kubernetes, distribution);
   if (gap) return { notes: [], warnings: [`${gap.message} As it is, this fails ${namesOf(clusters)}.`] };
   const version = pinnedFor(kubernetes, distribution);
   const target = version ?? `the release in ${displayChannel(channelFor(kubernetes, distribution) ?? "")}`;

@@ -1,4 +1,4 @@
-import { targetsOf } from "../../../shared/engine/rollout/conclusion.ts";
+import { describeTargets } from "../../../shared/engine/rollout/conclusion.ts";
 import { isApproved, stageGate } from "../../../shared/engine/rollout/stage-gate.ts";
 import { stagesOf } from "../../../shared/engine/strategy.ts";
 import { UserError } from "../../../shared/errors.ts";
@@ -25,7 +25,7 @@ export async function approve(call: Call, order: Input<"approve">): Promise<Rece
     if (!names.includes(name))
       throw notFound("stage", name, names, `Upgrade ${order.upgrade} has ${listOf(names, 10)}.`);
     if (!stages[names.indexOf(name)]?.approval) throw new UserError(`Stage ${name} needs no approval.`, "conflict");
-    const subject = `Stage ${name} of rollout ${rolloutName(rollout)} (${targetsOf(rollout)})`;
+    const subject = `Stage ${name} of rollout ${rolloutName(rollout)} (${describeTargets(rollout)})`;
     if (isApproved(rollout, name)) return { message: `${subject} is approved already.`, warnings: [] };
 
     const approval = { by: call.by, at: call.clock.now(), plans: plansDigest(rollout) };

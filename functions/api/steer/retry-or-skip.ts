@@ -1,5 +1,5 @@
 import { requestRetry } from "../../../shared/engine/cluster-state.ts";
-import { targetsOf } from "../../../shared/engine/rollout/conclusion.ts";
+import { describeTargets } from "../../../shared/engine/rollout/conclusion.ts";
 import { skipped } from "../../../shared/engine/rollout/orders.ts";
 import { UserError } from "../../../shared/errors.ts";
 import type { Call } from "../../../shared/handler-context.ts";
@@ -120,7 +120,7 @@ function retryMessage(
     clusterRollouts.length > 0
       ? `Rollout ${name} tries ${subjectOf(order, clusterRollouts)} again.`
       : `Upgrade ${order.upgrade} goes on.`,
-    ...(rollout.phase === "Aborted" ? [`The abort of ${targetsOf(rollout)} is lifted.`] : []),
+    ...(rollout.phase === "Aborted" ? [`The abort of ${describeTargets(rollout)} is lifted.`] : []),
     ...(allowed.length > 0 ? [`It may install ${listOf(allowed, MAX_NAMED)} again.`] : []),
   ].join(" ");
 }

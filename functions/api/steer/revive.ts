@@ -1,7 +1,7 @@
+import { RESOLVING } from "../../../shared/engine/conditions/target.ts";
 import { assess } from "../../../shared/engine/rollout/assess.ts";
 import { revived } from "../../../shared/engine/rollout/orders.ts";
 import { holdOf } from "../../../shared/engine/rollout/stage-gate.ts";
-import { RESOLVING } from "../../../shared/engine/target/resolution.ts";
 import type { Call } from "../../../shared/handler-context.ts";
 import type { Receipt } from "../../../shared/model/api/operations.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";

@@ -14,7 +14,7 @@ import { endOf, holdOf } from "./stage-gate.ts";
 const LOOK_MS = 5 * MINUTE;
 const LOOK_AFTER_SUCCESS_MS = 15 * MINUTE;
 
-export function targetsOf({ plans }: Pick<Rollout, "plans">): string {
+export function describeTargets({ plans }: Pick<Rollout, "plans">): string {
   return plans.map(({ name, version }) => `${name} ${version}`).join(", ") || "Kubernetes";
 }
 
@@ -40,11 +40,11 @@ function stillLacking({ lacking }: StageRecord, now: number): StageRecord["lacki
 function phaseEvents(before: Rollout, after: Rollout): NewEvent[] {
   const name = rolloutName(after);
   if (after.phase === "Succeeded" && !before.succeededOnce) {
-    return [{ type: "Succeeded", message: `Rollout ${name} (${targetsOf(after)}) has succeeded.` }];
+    return [{ type: "Succeeded", message: `Rollout ${name} (${describeTargets(after)}) has succeeded.` }];
   }
   if (after.phase !== "Failed" || before.phase === "Failed" || after.reportedFailure === before.reportedFailure)
     return [];
-  const message = `Rollout ${name} (${targetsOf(after)}) has failed. ${after.why?.message}`;
+  const message = `Rollout ${name} (${describeTargets(after)}) has failed. ${after.why?.message}`;
   return [{ type: "Failed", reason: after.why?.reason, message }];
 }
 

@@ -4,26 +4,34 @@ import type { Condition } from "../../model/reasons.ts";
 import { type AbortedVersion, type Rollout, rolloutName, type TargetPlan } from "../../model/records/rollout.ts";
 import { isRelease, makerOf } from "../../model/release.ts";
 import { standing, tagForm } from "../../model/version.ts";
+import { versionAborted } from "../conditions/target.ts";
 import type { Candidate } from "./candidate.ts";
 
-// An abort belongs to the versions that its rollout was bringing, whatever becomes of their Plans' hashes.
+// An abort blocks the versions that its rollout was installing, even if their Plans' hashes change later.
 
-/** So that the record stays small. Each is a person's order. */
+/** Keeps the record small. Each entry takes a user's `abort`, so this is rarely reached. */
 export const MAX_ABORTED = 1000;
 
-/** The Plans that a new rollout takes over as they are from a rollout that has succeeded with them. */
-export function unchangedSince(former: Rollout | undefined, { plans, tick, scope }: Rollout): string[] | undefined {
-  if (!former || tick !== undefined || !sameData(former.scope, scope)) return undefined;
-  const done = former.plans.filter(({ name }) => former.phase === "Succeeded" || former.unchanged?.includes(name));
+/** The Plans that a new rollout shares, unchanged, with an earlier rollout that succeeded. */
+export function findUnchangedPlans(
+  previous: Rollout | undefined,
+  { plans, tick, scope }: Rollout,
+): string[] | undefined {
+  if (!previous || tick !== undefined || !sameData(previous.scope, scope)) return undefined;
+  const done = previous.plans.filter(
+    ({ name }) => previous.phase === "Succeeded" || previous.unchanged?.includes(name),
+  );
   const same = plans.filter((plan) => done.some(({ name, hash }) => name === plan.name && hash === plan.hash));
   return same.length > 0 ? same.map(({ name }) => name) : undefined;
 }
 
-/** A Plan that only came along is left out, so that the fix for the other one can roll. */
+/**
+ * The versions that an aborted rollout blocks. Unchanged Plans are left out, so that a fix for the others can roll out.
+ */
 export function abortedIn(rollout: Rollout | undefined): AbortedVersion[] {
   if (rollout?.phase !== "Aborted") return [];
-  const brought = rollout.plans.filter(({ name }) => !rollout.unchanged?.includes(name));
-  const plans = brought.length > 0 ? brought : rollout.plans;
+  const changed = rollout.plans.filter(({ name }) => !rollout.unchanged?.includes(name));
+  const plans = changed.length > 0 ? changed : rollout.plans;
   return plans.map(({ name, version }) => ({ name, version, rollout: rolloutName(rollout), at: rollout.since }));
 }
 
@@ -35,13 +43,13 @@ function isSameVersion(a: string, b: string): boolean {
 
 export interface Aborts {
   versions: AbortedVersion[];
-  /** The names of the Upgrade's Plans or distributions, as they are now. */
+  /** The current names of the Upgrade's Plans or distributions. */
   names: string[];
   newest?: Rollout;
 }
 
-/** The abort of a Plan that is gone passes to one that brings the same version anew, as after a change of name. */
-function abortOf({ versions, names, newest }: Aborts, name: string, version: string): AbortedVersion | undefined {
+/** If an aborted Plan is gone, as after a rename, its abort passes to a Plan that newly installs the same version. */
+function findAbort({ versions, names, newest }: Aborts, name: string, version: string): AbortedVersion | undefined {
   const isNew = !newest?.plans.some((plan) => plan.name === name && plan.version === version);
   // Runs of unrelated Plans share the name `run`, and may well share a version such as `1`.
   const passesOn = (each: AbortedVersion): boolean =>
@@ -49,33 +57,26 @@ function abortOf({ versions, names, newest }: Aborts, name: string, version: str
   return versions.find((each) => isSameVersion(each.version, version) && (each.name === name || passesOn(each)));
 }
 
-export function staysAborted({ version, rollout }: AbortedVersion, upgrade: string): Condition {
-  return {
-    reason: "Aborted",
-    message: `Version ${version} was aborted before, in rollout ${rollout}, and stays stopped. To allow it again: fleetroll retry ${upgrade}`,
-  };
-}
-
-/** `kept` is the running target, which stays if a channel comes back to a version that was aborted. */
-export function unlessAborted(
+/** `current` is the running target. It stays if a channel comes back to a version that was aborted. */
+export function rejectAborted(
   aborts: Aborts,
   upgrade: string,
-  offer: Candidate,
-  kept: TargetPlan | undefined,
+  candidate: Candidate,
+  current: TargetPlan | undefined,
 ): Candidate {
-  const aborted = offer.target && abortOf(aborts, offer.target.name, offer.target.version);
-  if (!aborted) return offer;
-  const target = kept && !abortOf(aborts, kept.name, kept.version) ? kept : undefined;
-  return { ...offer, target, obstacle: offer.obstacle ?? staysAborted(aborted, upgrade), aborted };
+  const aborted = candidate.target && findAbort(aborts, candidate.target.name, candidate.target.version);
+  if (!aborted) return candidate;
+  const target = current && !findAbort(aborts, current.name, current.version) ? current : undefined;
+  return { ...candidate, target, obstacle: candidate.obstacle ?? versionAborted(upgrade, aborted), aborted };
 }
 
-/** Nor is an aborted version installed as a stop on the way to a later one. */
-export function withAbortedStops(aborts: Aborts, target: TargetPlan): TargetPlan {
-  const abortedStops = (target.stops ?? []).flatMap((stop) => abortOf(aborts, target.name, stop) ?? []);
+/** An aborted version is not installed as a stop on the way to a later one either. */
+export function markAbortedStops(aborts: Aborts, target: TargetPlan): TargetPlan {
+  const abortedStops = (target.stops ?? []).flatMap((stop) => findAbort(aborts, target.name, stop) ?? []);
   return abortedStops.length > 0 ? { ...target, abortedStops } : target;
 }
 
-/** Why a cluster with these nodes cannot take its stops. */
+/** Why a cluster with these nodes cannot go through its stops: it would have to install an aborted version. */
 export function checkAbortedStops(
   upgrade: string,
   target: TargetPlan,
@@ -88,7 +89,5 @@ export function checkAbortedStops(
   const aborted = target.abortedStops?.find((each) =>
     installed.some(({ version }) => isSameVersion(version, each.version)),
   );
-  if (!aborted) return undefined;
-  const { reason, message } = staysAborted(aborted, upgrade);
-  return { reason, message: `The way to ${target.version} leads through ${aborted.version}. ${message}` };
+  return aborted && versionAborted(upgrade, aborted, target.version);
 }

@@ -4,131 +4,126 @@ import type { AbortedVersion, TargetPlan } from "../../model/records/rollout.ts"
 import type { Channel } from "../../model/records/upgrade-record.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { parseVersion, standing, tagForm } from "../../model/version.ts";
-import { hiddenUrl } from "../../secrets/urls.ts";
-import { quoted } from "../../text/wording.ts";
-import { isoTime, MINUTE, SECOND } from "../../time/clock.ts";
+import { MINUTE, SECOND } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
+import {
+  answerIsNotRelease,
+  answerNamedDifferently,
+  type BadAnswer,
+  channelUnavailable,
+  displayChannel,
+  releaseTooNew,
+  versionExcluded,
+} from "../conditions/target.ts";
 import { isExcluded, pollMs } from "../strategy.ts";
 import { lookAgain } from "../timing.ts";
 import type { Source } from "./sources.ts";
 
-/** What a source would install now. */
+/** What one source would install now. */
 export interface Candidate {
-  /** Absent when there is an obstacle, and no earlier version from the same source to stay on. */
+  /** Absent if there is an obstacle, and no earlier version from the same source to stay on. */
   target?: TargetPlan;
+  /** Why the source's newest version is not the target. */
   obstacle?: Condition;
   /** Since when its channel has given no usable answer. */
   unavailableSince?: number;
-  /** The abort that keeps back what it would otherwise install. */
+  /** The abort that blocks the version that it would otherwise install. */
   aborted?: AbortedVersion;
   warning?: string;
 }
 
-/** A query may hold a token as well. */
-export function displayChannel(url: string): string {
-  return hiddenUrl(url, { use: "channel" }).replace(/[?#].*/s, "");
+/** `running` is this source's target in the running rollout. */
+export function findCandidate(spec: UpgradeSpec, source: Source, running: TargetPlan | undefined): Candidate {
+  const { channel, version = "" } = source;
+  const current = carryOverTarget(source, running);
+  if (channel) return candidateFromChannel(spec, source, channel, current);
+  if (current) return { target: current };
+  if (isExcluded(spec, version)) return { obstacle: versionExcluded(source.subject, version) };
+  return { target: source.targetAt(version) };
 }
 
-/** Also as its answer comes of age, so that a release which was withdrawn since the last poll is not rolled out. */
-export function nextReadAt(spec: UpgradeSpec, { readAt, problem, answer }: Channel): number {
-  const poll = pollMs(spec);
-  if (problem) return lookAgain(readAt, problem.since, Math.min(poll, 2 * SECOND), Math.min(poll, 5 * MINUTE));
-  const ripeAt = (answer?.since ?? 0) + durationMs(spec.minReleaseAge);
-  return readAt < ripeAt ? Math.min(readAt + poll, ripeAt) : readAt + poll;
-}
-
-/** The running target, with its source as it is now, if that still takes its version from the same place. */
+/** The running version with the source as it is now, if the source still has the same version or channel. */
 export function carryOverTarget(source: Source, running: TargetPlan | undefined): TargetPlan | undefined {
   const { version, url } = source;
   if (!running) return undefined;
-  // No node is drained for a page's name that was once taken for a version.
-  const samePlace =
+  // An older fleetroll may have mistaken a web page's name for a version. No node should be drained for that.
+  const sameOrigin =
     version === undefined
       ? url !== undefined && running.channel === url && canBeVersion(running.version, source.channel?.answer?.codename)
       : tagForm(version) === tagForm(running.version);
-  return samePlace ? source.targetAt(running.version) : undefined;
+  return sameOrigin ? source.targetAt(running.version) : undefined;
 }
 
-function excluded({ subject }: Source, version: string): Condition {
-  return {
-    reason: "VersionExcluded",
-    message: `${subject} would install ${version}, which is in the Upgrade's excludeVersions.`,
-  };
-}
-
-function fromChannel(spec: UpgradeSpec, source: Source, channel: Channel, kept?: TargetPlan): Candidate {
-  const subject = `Channel ${displayChannel(channel.url)}`;
-  const stay = (obstacle: Condition): Candidate => ({ target: kept, obstacle });
-  const unavailable = (message: string, unavailableSince: number): Candidate => ({
-    ...stay({ reason: "ChannelUnavailable", message }),
-    unavailableSince,
-  });
-  if (channel.problem) return unavailable(channel.problem.message, channel.problem.since);
-  if (!channel.answer) return unavailable(`${subject} has not answered.`, channel.readAt);
-  const { version, since } = channel.answer;
-  const refusal = source.refusalOf(version) ?? checkIsRelease(source, channel.url, channel.answer, kept?.version);
-  if (refusal) return unavailable(`${subject} ${refusal}`, since);
-  if (kept && tagForm(kept.version) === tagForm(version)) return { target: kept };
-  if (kept && source.ordered && standing(version, kept.version) === "older" && !isExcluded(spec, kept.version)) {
-    return { target: kept, warning: `${subject} has gone back to ${version}. The target stays ${kept.version}.` };
+function candidateFromChannel(spec: UpgradeSpec, source: Source, channel: Channel, current?: TargetPlan): Candidate {
+  const { url, problem, answer, readAt } = channel;
+  if (problem || !answer) {
+    const obstacle = channelUnavailable(url, problem?.message);
+    return { target: current, obstacle, unavailableSince: problem?.since ?? readAt };
   }
-  if (isExcluded(spec, version)) return stay(excluded(source, version));
-  const ripeAt = since + durationMs(spec.minReleaseAge);
-  if (channel.readAt >= ripeAt) return { target: source.targetAt(version) };
-  const message = `${subject} has given ${version} since ${isoTime(since)}. By minReleaseAge it is rolled out from ${isoTime(ripeAt)}.`;
-  return stay({ reason: "ReleaseTooNew", message });
+  const { version, since } = answer;
+  const rejection = source.checkAnswer(url, version) ?? checkIsRelease(source, url, answer, current?.version);
+  if (rejection) return { target: current, obstacle: rejection, unavailableSince: since };
+  if (current && tagForm(current.version) === tagForm(version)) return { target: current };
+  const wentBack = current && source.ordered && standing(version, current.version) === "older";
+  if (wentBack && !isExcluded(spec, current.version)) {
+    const warning = `Channel ${displayChannel(url)} has gone back to ${version}. The target stays ${current.version}.`;
+    return { target: current, warning };
+  }
+  if (isExcluded(spec, version)) return { target: current, obstacle: versionExcluded(source.subject, version) };
+  const oldEnoughAt = since + durationMs(spec.minReleaseAge);
+  if (readAt < oldEnoughAt) return { target: current, obstacle: releaseTooNew(url, version, since, oldEnoughAt) };
+  return { target: source.targetAt(version) };
 }
 
-export function offerOf(spec: UpgradeSpec, source: Source, running: TargetPlan | undefined): Candidate {
-  const { channel, version = "" } = source;
-  const kept = carryOverTarget(source, running);
-  if (channel) return fromChannel(spec, source, channel, kept);
-  if (kept) return { target: kept };
-  return isExcluded(spec, version) ? { obstacle: excluded(source, version) } : { target: source.targetAt(version) };
+/** A channel is also read when its answer reaches `minReleaseAge`, so that a withdrawn release is not rolled out. */
+export function nextReadAt(spec: UpgradeSpec, { readAt, problem, answer }: Channel): number {
+  const poll = pollMs(spec);
+  if (problem) return lookAgain(readAt, problem.since, Math.min(poll, 2 * SECOND), Math.min(poll, 5 * MINUTE));
+  const oldEnoughAt = (answer?.since ?? 0) + durationMs(spec.minReleaseAge);
+  return readAt < oldEnoughAt ? Math.min(readAt + poll, oldEnoughAt) : readAt + poll;
 }
 
-// Whether a channel's answer is a release of that channel.
+// A channel answers with a redirect, and so does a login page. The rest of this file tells the two apart.
 
 const MINOR_CHANNEL = /\/(?:v|stable-|latest-)?(\d+)\.(\d+)(?:\.txt)?\/?$/;
 const COMMIT = /^[0-9a-f]{7,40}$/;
 
-/** What comes before the number, such as `release` in `release-v1.2`. */
-function prefixOf(version: string): string {
-  return version.replace(/[-_.]?v?\d.*/i, "").toLowerCase();
-}
-
-function isSameSeries(version: string, before: string): boolean {
-  const both = (test: (text: string) => boolean): boolean => test(version) && test(before);
-  if (both((text) => COMMIT.test(text.split("-").at(-1) ?? "")) || both((text) => !/\d/.test(text))) return true;
-  if (prefixOf(version) !== prefixOf(before)) return false;
-  // `v2` may be followed by `v2.1`. The other way round is how `/login/v2` would follow a release.
-  return isDotted(version) || (!isDotted(before) && (isDated(version) || !isDated(before)));
-}
-
-function misfitOfMinor(url: string, version: string): string | undefined {
-  const [, major, minor] = MINOR_CHANNEL.exec(url.replace(/[?#].*/s, "")) ?? [];
-  const given = /(\d+)\.(\d+)/.exec(version);
-  if (!given || given[1] !== major || given[2] === minor) return undefined;
-  return `answered ${version}, which is not of v${major}.${minor}`;
-}
-
-function misfitOfFlavor({ flavor }: Source, version: string, before = ""): string | undefined {
-  const [given, had] = [parseVersion(version)?.flavor, parseVersion(before)?.flavor];
-  const wanted = given === undefined ? had : (flavor ?? had);
-  return wanted === undefined || given === wanted ? undefined : `answered ${version}, which is no release of ${wanted}`;
-}
-
-/** As the end of a sentence about the channel. `before` is the target that the same channel has given. */
+/** `previous` is the last target that the same channel gave. */
 export function checkIsRelease(
   source: Source,
   url: string,
   { version, codename }: NonNullable<Channel["answer"]>,
-  before: string | undefined,
-): string | undefined {
-  const misfit = canBeVersion(version, codename)
-    ? (misfitOfMinor(url, version) ?? misfitOfFlavor(source, version, before))
-    : `answered ${quoted(version)}, which cannot be a version`;
-  if (misfit) return `${misfit}. Check its URL and its login, or set a version.`;
-  if (before === undefined || isSameSeries(version, before)) return undefined;
-  return `answered ${version}, which is not named like its release ${before}. If it is a release, apply ${source.subject} once with that version, and then with the channel again.`;
+  previous: string | undefined,
+): Condition | undefined {
+  if (!canBeVersion(version, codename)) return answerIsNotRelease(url, { kind: "not-a-version", answer: version });
+  const bad = checkMinor(url, version) ?? checkFlavor(source, version, previous);
+  if (bad) return answerIsNotRelease(url, bad);
+  if (previous === undefined || isNamedAlike(version, previous)) return undefined;
+  return answerNamedDifferently(url, version, previous, source.subject);
+}
+
+function checkMinor(url: string, answer: string): BadAnswer | undefined {
+  const [, major, minor] = MINOR_CHANNEL.exec(url.replace(/[?#].*/s, "")) ?? [];
+  const given = /(\d+)\.(\d+)/.exec(answer);
+  if (!given || given[1] !== major || given[2] === minor) return undefined;
+  return { kind: "other-minor", answer, expected: `v${major}.${minor}` };
+}
+
+function checkFlavor({ flavor }: Source, answer: string, previous = ""): BadAnswer | undefined {
+  const [given, had] = [parseVersion(answer)?.flavor, parseVersion(previous)?.flavor];
+  const expected = given === undefined ? had : (flavor ?? had);
+  return expected === undefined || given === expected ? undefined : { kind: "other-flavor", answer, expected };
+}
+
+/** The text before the number, such as `release` in `release-v1.2`. */
+function prefixOf(version: string): string {
+  return version.replace(/[-_.]?v?\d.*/i, "").toLowerCase();
+}
+
+function isNamedAlike(version: string, previous: string): boolean {
+  const both = (test: (text: string) => boolean): boolean => test(version) && test(previous);
+  if (both((text) => COMMIT.test(text.split("-").at(-1) ?? "")) || both((text) => !/\d/.test(text))) return true;
+  if (prefixOf(version) !== prefixOf(previous)) return false;
+  // `v2.1` may follow `v2`. But `v2` after `v2.1` is more likely a redirect to `/login/v2`.
+  return isDotted(version) || (!isDotted(previous) && (isDated(version) || !isDated(previous)));
 }

@@ -2,176 +2,172 @@ import { sameData } from "../../data/digest.ts";
 import { hasEnded, hasStopped } from "../../model/phases.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { type AbortedVersion, type Rollout, rolloutName, type TargetPlan } from "../../model/records/rollout.ts";
-import type { Census, Channel, Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
-import { targetsOf } from "../rollout/conclusion.ts";
-import { earliest } from "../timing.ts";
-import { staysAborted, withAbortedStops } from "./aborts.ts";
-import { nextReadAt } from "./candidate.ts";
+import type { Channel, FleetVersions, Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import {
-  allAnswered,
-  answering,
   notScheduled,
-  type Outcome,
-  scheduleStateOf,
-  type Ticks,
-  usableTick,
-} from "./schedule.ts";
+  planMissing,
+  runDoesNotFollow,
+  targetFailedBefore,
+  versionAborted,
+} from "../conditions/target.ts";
+import { describeTargets } from "../rollout/conclusion.ts";
+import { earliest } from "../timing.ts";
+import { markAbortedStops } from "./aborts.ts";
+import { type Candidate, nextReadAt } from "./candidate.ts";
+import { type CandidateSummary, markHandled, type ScheduleState, scheduleStateOf, usableTime } from "./schedule.ts";
 import type { Source } from "./sources.ts";
-import { withWays } from "./stops.ts";
-import { identityOf, lineUp, type TargetSet } from "./target-set.ts";
+import { addStops } from "./stops.ts";
+import { buildTargetSet, type TargetSet, targetsDigest } from "./target-set.ts";
 
 export interface TargetContext {
   now: number;
   upgrade: UpgradeRecord;
   resolution?: Resolution;
-  /** The newest. */
+  /** The newest rollout. */
   rollout?: Rollout;
   sources: Source[];
-  /** Plans that the Upgrade names, and that are not stored. */
+  /** Plans that the Upgrade names, but that are not stored. */
   missing: string[];
-  census?: Census;
-  /** Those that an earlier choice had as `unread`. */
+  fleetVersions?: FleetVersions;
+  /** The channels that an earlier choice listed in `channelsToRead`. */
   stopChannels: Channel[];
 }
 
 export interface Choice {
+  /** A new rollout. `tick` is its scheduled time, if the schedule repeats. */
   start?: { plans: TargetPlan[]; tick?: number };
-  /** The newest rollout's target with the Plans as they are now. Absent if they no longer lead to that target. */
+  /** The newest rollout's targets with the Plans as they are now. Absent if those no longer lead to them. */
   keep?: TargetPlan[];
-  /** Of the rollout that starts, or else of the one that is kept. */
+  /** For the rollout that starts, or else for the one that is kept. */
   gaps?: Rollout["gaps"];
-  /** Channels that could give the stops which are missing. */
-  unread?: string[];
+  /** Channels that could supply the missing stops. */
+  channelsToRead?: string[];
   /** Why no rollout reflects what was applied. */
   waiting?: Condition;
-  /** The aborts that keep a version back. */
-  heldBack?: AbortedVersion[];
+  /** The aborts that block a version now. */
+  blockingAborts?: AbortedVersion[];
   /** The first channel that gives no usable answer. */
   outage?: Resolution["waiting"];
   warnings: string[];
-  /** Why a tick that would have repeated the target did not. */
-  tickSkipped?: string;
-  ticks?: Resolution["ticks"];
+  /** Why a repeating schedule did not start the same target again. */
+  repeatSkipped?: string;
+  scheduleHandled?: Resolution["ticks"];
   requeueAt?: number;
 }
 
-/** Ticks go by meanwhile, or else applying the Plan would start a rollout at any hour. */
-function planMissing({ upgrade, missing }: TargetContext, ticks: Ticks | undefined): Choice {
-  const message = `Upgrade ${upgrade.resource.metadata.name} names the Plan ${missing[0]}, which is not stored. Apply that Plan, or take it out of the Upgrade.`;
-  return {
-    waiting: { reason: "PlanMissing", message },
-    warnings: [],
-    ticks: ticks && allAnswered(ticks),
-    requeueAt: ticks?.next,
-  };
-}
-
-interface Options extends TargetSet {
-  /** The rollout that the same clusters are in. */
-  running?: Rollout;
-  obstacle?: Condition;
-  ticks?: Ticks;
-  outcomes: Outcome[];
-}
-
-type Move = Pick<Choice, "start" | "tickSkipped"> & {
-  /** Why the offered target does not start. */
-  why?: Condition;
-  /** The open tick is kept for later. */
-  tickWaits?: boolean;
-};
-
-function onSameTarget(facts: TargetContext, running: Rollout, plans: TargetPlan[], ticks: Ticks | undefined): Move {
-  if (ticks?.open === undefined || !facts.upgrade.resource.spec.schedule?.repeat) return {};
-  if (!hasEnded(running.phase)) return { tickWaits: true };
-  if (running.phase !== "Aborted") return { start: { plans, tick: ticks.open } };
-  const message = `Rollout ${rolloutName(running)} was aborted, so ticks do not repeat it. To go on: fleetroll retry ${running.upgrade}`;
-  return { tickSkipped: message };
-}
-
-/** A `run` asks for one rollout. A `serve` on that home a month later must not start another. */
-function runIsOver({ upgrade, resolution }: TargetContext, running: Rollout): boolean {
-  const answered = running.generation === upgrade.generation && !resolution?.waiting;
-  return upgrade.run !== undefined && hasEnded(running.phase) && answered;
-}
-
-function moveOf(facts: TargetContext, { running, keep, offered, same, obstacle, ticks, outcomes }: Options): Move {
-  const { spec, metadata } = facts.upgrade.resource;
-  const unanswered = obstacle?.reason === "ChannelUnavailable";
-  // One distribution's silent channel does not keep another's release from its tick.
-  const holdsTick = unanswered && ticks?.open !== undefined && (same || !spec.kubernetes);
-  if (!offered || holdsTick)
-    return { tickWaits: unanswered || (!spec.kubernetes && obstacle?.reason === "ReleaseTooNew") };
-  if (running && keep && runIsOver(facts, running)) {
-    const message = `Upgrade ${metadata.name} came from fleetroll run, so it does not go on to ${targetsOf({ plans: offered })} by itself. Run it again, or apply it.`;
-    return same ? {} : { why: { reason: "NotScheduled", message } };
-  }
-  if (running && same) return onSameTarget(facts, running, offered, ticks);
-
-  // The Plans still lead to the running target, so only a channel has moved.
-  if (keep && facts.resolution?.barred?.includes(identityOf(offered))) {
-    const message = `A rollout of ${targetsOf({ plans: offered })} has failed before, so a channel does not start it again. To allow it: fleetroll retry ${metadata.name}`;
-    return { why: { reason: "RolloutFailed", message } };
-  }
-  const tick = ticks && usableTick(ticks, outcomes);
-  if (ticks && tick === undefined) return { why: notScheduled(targetsOf({ plans: offered }), ticks) };
-  return { start: { plans: offered, tick: spec.schedule?.repeat ? tick : undefined } };
-}
-
-/** Whether the Plans or recipes, their channels and the schedule call for a new rollout. */
-export function chooseTarget(facts: TargetContext): Choice {
-  const { now, upgrade, rollout, sources } = facts;
-  const ticks = scheduleStateOf(upgrade, facts.resolution, now);
-  if (facts.missing.length > 0) return planMissing(facts, ticks);
+/** Decides whether the Plans or recipes, their channels and the schedule call for a new rollout. */
+export function chooseTarget(context: TargetContext): Choice {
+  const { now, upgrade, rollout, resolution, sources } = context;
   const { spec, metadata } = upgrade.resource;
-  const running = rollout && sameData(rollout.scope, upgrade.scope) ? rollout : undefined;
-  const targetSet = lineUp(facts, running);
-  const { offers, keep } = targetSet;
-  const obstacle = (offers.find(({ target }) => !target) ?? offers.find((offer) => offer.obstacle))?.obstacle;
-  const outcomes = sources.map(({ name }, index): Outcome => {
-    const { target, obstacle } = offers[index] ?? {};
-    const isNew =
-      target !== undefined && !running?.plans.some((each) => each.name === name && each.hash === target.hash);
-    return { name, obstacle, isNew };
-  });
+  const schedule = scheduleStateOf(upgrade, resolution, now);
+  const [missing] = context.missing;
+  if (missing !== undefined) {
+    // Scheduled times lapse meanwhile. Otherwise applying the Plan would start a rollout at any hour.
+    const scheduleHandled = schedule && markHandled(schedule, []);
+    return { waiting: planMissing(metadata.name, missing), warnings: [], scheduleHandled, requeueAt: schedule?.next };
+  }
 
-  const { start, why, tickWaits, tickSkipped } = moveOf(facts, { ...targetSet, running, obstacle, ticks, outcomes });
-  const outage = offers.find(({ unavailableSince }) => unavailableSince !== undefined);
-  // An `apply` or a `run` that cannot read its channel does not pass an earlier success off as its own.
-  const unanswered = facts.resolution?.refresh && (start || !hasStopped(running?.phase)) ? outage?.obstacle : undefined;
-  const goesOn = start !== undefined || (running !== undefined && keep !== undefined);
-  const waiting = goesOn ? unanswered : (why ?? obstacle);
-  const ways = withWays(facts, start?.plans ?? keep ?? [], start ? undefined : running);
-  const plans = ways.plans.map((target) => withAbortedStops(targetSet.aborts, target));
-  const heldBack = [
-    ...offers.flatMap(({ aborted }) => aborted ?? []),
+  const running = rollout && sameData(rollout.scope, upgrade.scope) ? rollout : undefined;
+  const targetSet = buildTargetSet(context, running);
+  const { candidates, keep, aborts } = targetSet;
+  const obstacle = (candidates.find(({ target }) => !target) ?? candidates.find((each) => each.obstacle))?.obstacle;
+  const summaries = sources.map(({ name }, index): CandidateSummary => {
+    const { target, obstacle } = candidates[index] ?? {};
+    const isRunning = running?.plans.some((each) => each.name === name && each.hash === target?.hash);
+    return { name, obstacle, isNew: target !== undefined && !isRunning };
+  });
+  const decision = decideStart(context, { ...targetSet, running, obstacle, schedule, summaries });
+  const { start, why } = decision;
+
+  const outage = candidates.find(({ unavailableSince }) => unavailableSince !== undefined);
+  // An `apply` or `run` that cannot read its channel must not report an earlier rollout's success as its own.
+  const refreshFailed = resolution?.refresh && (start || !hasStopped(running?.phase)) ? outage?.obstacle : undefined;
+  const hasRollout = start !== undefined || (running !== undefined && keep !== undefined);
+  const waiting = hasRollout ? refreshFailed : (why ?? obstacle);
+
+  const stops = addStops(context, start?.plans ?? keep ?? [], start ? undefined : running);
+  const plans = stops.plans.map((target) => markAbortedStops(aborts, target));
+  const blockingAborts = [
+    ...candidates.flatMap(({ aborted }) => aborted ?? []),
     ...plans.flatMap(({ abortedStops = [] }) => abortedStops),
   ];
-  const notes = [
-    ...heldBack.map((aborted) => staysAborted(aborted, metadata.name).message),
-    ...offers.flatMap((offer) => [offer.obstacle?.message, offer.warning]),
-    ...Object.values(ways.gaps).map((gap) => gap?.message),
-    why?.message,
+  const warnings = [
+    ...blockingAborts.map((aborted) => versionAborted(metadata.name, aborted).message),
+    ...candidates.flatMap((candidate) => candidateWarnings(candidate, waiting)),
+    ...Object.values(stops.gaps).flatMap((gap) => gap?.message ?? []),
+    ...(why ? [why.message] : []),
   ];
-  // While the target stays, no status has the outage as its reason, so the warning names it.
-  const outages = waiting ? [] : offers.filter((offer) => offer.obstacle?.reason === "ChannelUnavailable");
-  const withReason = (note: string): string =>
-    outages.some((offer) => offer.obstacle?.message === note) ? `ChannelUnavailable: ${note}` : note;
-  const stopChannels = facts.stopChannels.filter(({ url }) => ways.unread.includes(url));
-  const polled = [...sources.map(({ channel }) => channel), ...stopChannels];
+  const stopChannels = context.stopChannels.filter(({ url }) => stops.channelsToRead.includes(url));
+  const polled = [...sources.flatMap(({ channel }) => channel ?? []), ...stopChannels];
   return {
     start: start && { ...start, plans },
     keep: keep && !start ? plans : undefined,
-    gaps: targetSet.gaps && { ...targetSet.gaps, ...ways.gaps },
-    unread: ways.unread,
+    gaps: targetSet.gaps && { ...targetSet.gaps, ...stops.gaps },
+    channelsToRead: stops.channelsToRead,
     waiting,
-    heldBack,
+    blockingAborts,
     outage: outage?.obstacle && { ...outage.obstacle, since: outage.unavailableSince ?? now },
-    warnings: [...new Set(notes.filter((note) => note !== undefined))]
-      .filter((note) => goesOn || note !== waiting?.message)
-      .map(withReason),
-    tickSkipped,
-    ticks: ticks && (tickWaits ? ticks.answered : answering(ticks, outcomes)),
-    requeueAt: earliest(ticks?.next, ...polled.map((channel) => channel && nextReadAt(spec, channel))),
+    warnings: [...new Set(warnings)].filter((warning) => hasRollout || warning !== waiting?.message),
+    repeatSkipped: decision.repeatSkipped,
+    scheduleHandled: schedule && (decision.staysDue ? schedule.handled : markHandled(schedule, summaries)),
+    requeueAt: earliest(schedule?.next, ...polled.map((channel) => nextReadAt(spec, channel))),
+  };
+}
+
+function candidateWarnings({ obstacle, warning }: Candidate, waiting: Condition | undefined): string[] {
+  // While the target stays, no status shows the outage's reason code, so the warning does.
+  const code = !waiting && obstacle?.reason === "ChannelUnavailable" ? `${obstacle.reason}: ` : "";
+  return [obstacle && code + obstacle.message, warning].filter((text) => text !== undefined);
+}
+
+interface StartOptions extends TargetSet {
+  /** The newest rollout, if it covers the same clusters. */
+  running?: Rollout;
+  obstacle?: Condition;
+  schedule?: ScheduleState;
+  summaries: CandidateSummary[];
+}
+
+interface StartDecision extends Pick<Choice, "start" | "repeatSkipped"> {
+  /** Why the proposed targets do not start. */
+  why?: Condition;
+  /** The scheduled time that is due is not used up. */
+  staysDue?: boolean;
+}
+
+function decideStart(context: TargetContext, options: StartOptions): StartDecision {
+  const { running, keep, proposed, same, obstacle, schedule, summaries } = options;
+  const { spec, metadata } = context.upgrade.resource;
+  const channelDown = obstacle?.reason === "ChannelUnavailable";
+  // One distribution's channel being down does not make another's release miss its scheduled time.
+  const waitsForChannel = channelDown && schedule?.due !== undefined && (same || !spec.kubernetes);
+  if (!proposed || waitsForChannel) {
+    return { staysDue: channelDown || (!spec.kubernetes && obstacle?.reason === "ReleaseTooNew") };
+  }
+  const targets = describeTargets({ plans: proposed });
+  if (running && keep && isRunOver(context, running))
+    return same ? {} : { why: runDoesNotFollow(metadata.name, targets) };
+  if (running && same) return spec.schedule?.repeat ? decideRepeat(running, proposed, schedule?.due) : {};
+  // With `keep`, the Plans still lead to the running targets, so only a channel has changed.
+  if (keep && context.resolution?.barred?.includes(targetsDigest(proposed))) {
+    return { why: targetFailedBefore(metadata.name, targets) };
+  }
+  const time = schedule && usableTime(schedule, summaries);
+  if (schedule && time === undefined) return { why: notScheduled(targets, schedule.next) };
+  return { start: { plans: proposed, tick: spec.schedule?.repeat ? time : undefined } };
+}
+
+/** A `run` asks for one rollout. A `serve` on the same home a month later must not start another. */
+function isRunOver({ upgrade, resolution }: TargetContext, running: Rollout): boolean {
+  const upToDate = running.generation === upgrade.generation && !resolution?.waiting;
+  return upgrade.run !== undefined && hasEnded(running.phase) && upToDate;
+}
+
+function decideRepeat(running: Rollout, plans: TargetPlan[], due: number | undefined): StartDecision {
+  if (due === undefined) return {};
+  if (!hasEnded(running.phase)) return { staysDue: true };
+  if (running.phase !== "Aborted") return { start: { plans, tick: due } };
+  return {
+    repeatSkipped: `Rollout ${rolloutName(running)} was aborted, so its schedule does not repeat it. To go on: fleetroll retry ${running.upgrade}`,
   };
 }

@@ -1,46 +1,47 @@
-import { hasEnded } from "../../model/phases.ts";
+import { hasEnded, hasStopped } from "../../model/phases.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import { plansDigest, type Rollout, rolloutName, type TargetPlan, usesRecipes } from "../../model/records/rollout.ts";
 import type { Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { formatDuration } from "../../time/duration.ts";
-import { targetsOf } from "../rollout/conclusion.ts";
+import { RESOLVING, supersededBy, targetChanged } from "../conditions/target.ts";
+import { APPLYING } from "../rollout/assess.ts";
+import { describeTargets } from "../rollout/conclusion.ts";
+import { upgradeDeleted } from "../rollout/stage-gate.ts";
 import { earliest, inCaseLost, nextDue, STALL_MS } from "../timing.ts";
-import { abortedIn, MAX_ABORTED, unchangedSince } from "./aborts.ts";
+import { abortedIn, findUnchangedPlans, MAX_ABORTED } from "./aborts.ts";
 import type { Choice, TargetContext } from "./choose-target.ts";
-import { wayWasEdited } from "./stops.ts";
-import { identityOf } from "./target-set.ts";
+import { wasPathEdited } from "./stops.ts";
+import { targetsDigest } from "./target-set.ts";
 
-export const RESOLVING: Condition = { reason: "Resolving", message: "What was applied is being turned into a target." };
-
-/** Asks `resolve-channel` to read the channels afresh. No rollout counts as ended until it has. */
+/** Asks `resolve-channel` to read the channels again. No rollout counts as ended until it has. */
 export function withRefresh(resolution: Resolution, now: number): Resolution {
   return { ...resolution, refresh: { at: now, pending: true }, due: now };
 }
 
-/** Whether `resolve-channel` has taken in the last `apply`. */
+/** Whether `resolve-channel` has processed the last `apply`. */
 export function isResolved(upgrade: UpgradeRecord, resolution: Resolution | undefined): boolean {
   return resolution?.generation === upgrade.generation && !resolution.refresh?.pending;
 }
 
-const MAX_BARRED = 20;
+const MAX_FAILED_TARGETS = 20;
 
-/** The records that follow from a choice of target. */
+/** The records to write for a choice of target. */
 export interface Resolved {
   resolution: Resolution;
   started?: Rollout;
-  /** What becomes of the rollout that was the newest. */
-  former?: Rollout;
+  /** The rollout that was the newest, updated. */
+  previous?: Rollout;
   events: NewEvent[];
 }
 
 type Rollouts = Omit<Resolved, "resolution">;
 
-function placeOf(rollout: Rollout): Pick<NewEvent, "upgrade" | "rollout"> {
+function eventSubject(rollout: Rollout): Pick<NewEvent, "upgrade" | "rollout"> {
   return { upgrade: rollout.upgrade, rollout: rolloutName(rollout) };
 }
 
-function start(
+function startRollout(
   { now, upgrade, rollout }: TargetContext,
   target: Pick<Rollout, "plans" | "tick" | "gaps">,
   id: string,
@@ -50,44 +51,38 @@ function start(
     ...{ phase: "Pending", since: now, ...target, scope: upgrade.scope },
     ...{ generation: upgrade.generation, look: 0, enrolling: {}, stages: [], due: inCaseLost(now) },
   };
-  const started = { ...fresh, unchanged: unchangedSince(rollout, fresh) };
+  const started = { ...fresh, unchanged: findUnchangedPlans(rollout, fresh) };
   const name = rolloutName(started);
-  const begins: NewEvent = {
-    ...placeOf(started),
+  const event: NewEvent = {
+    ...eventSubject(started),
     type: "Started",
-    message: `Rollout ${name} begins: ${targetsOf(started)}.`,
+    message: `Rollout ${name} begins: ${describeTargets(started)}.`,
   };
-  if (!rollout) return { started, events: [begins] };
+  if (!rollout) return { started, events: [event] };
   const closed: Rollout = { ...rollout, enrolling: undefined, due: undefined };
-  if (hasEnded(rollout.phase)) return { started, former: closed, events: [begins] };
-  const why: Condition = {
-    reason: "Superseded",
-    message: `Rollout ${rolloutName(rollout)} was superseded by ${name}.`,
-  };
-  const former: Rollout = { ...closed, phase: "Superseded", why, since: now };
-  return { started, former, events: [{ ...placeOf(rollout), type: "Superseded", ...why }, begins] };
+  if (hasEnded(rollout.phase)) return { started, previous: closed, events: [event] };
+  const why = supersededBy(rolloutName(rollout), name);
+  const previous: Rollout = { ...closed, phase: "Superseded", why, since: now };
+  return { started, previous, events: [{ ...eventSubject(rollout), type: "Superseded", ...why }, event] };
 }
 
-function heldBy(waiting: Condition | undefined): Condition {
-  if (waiting?.reason === "PlanMissing") return waiting;
-  const message = `What was applied no longer leads to this rollout's target, so it starts no further node. ${waiting?.message ?? ""}`;
-  return { reason: "TargetChanged", message: message.trim() };
-}
-
-/** A distribution or a stop that joins for a late cluster is no edit. A version for one that had none is. */
+/** A distribution or stop added for a late cluster is not an edit. A version for a distribution that had none is. */
 function wasEdited(before: Rollout, after: Rollout, applied: boolean): boolean {
   if (!usesRecipes(before)) return plansDigest(after) !== plansDigest(before);
   return after.plans.some((target) => {
     const had = before.plans.find(({ name }) => name === target.name);
-    if (had) return wayWasEdited(had, target);
+    if (had) return wasPathEdited(had, target);
     const lacked = target.distribution && before.gaps?.[target.distribution]?.reason === "NoTarget";
     return applied && (lacked || before.plans.length === 0);
   });
 }
 
-/** The newest rollout takes in what was applied. Only an edited Plan or another `run` gives a failed one a new chance. */
-function carryOn({ now, upgrade }: TargetContext, rollout: Rollout, { keep, gaps, waiting }: Choice): Rollout {
-  const kept = keep ? { ...rollout, plans: keep, gaps, held: undefined } : { ...rollout, held: heldBy(waiting) };
+/**
+ * Brings the newest rollout up to date with what was applied. A failed one resumes only after an edit or a new `run`.
+ */
+function updateRollout({ now, upgrade }: TargetContext, rollout: Rollout, { keep, gaps, waiting }: Choice): Rollout {
+  const held = waiting?.reason === "PlanMissing" ? waiting : targetChanged(waiting);
+  const kept = keep ? { ...rollout, plans: keep, gaps, held: undefined } : { ...rollout, held };
   const applied = rollout.generation !== upgrade.generation;
   const edited = wasEdited(rollout, kept, applied);
   if (!edited && !applied) return kept;
@@ -98,33 +93,37 @@ function carryOn({ now, upgrade }: TargetContext, rollout: Rollout, { keep, gaps
   return { ...caughtUp, ...revived, look: rollout.look + 1 };
 }
 
-/** A target that starts again, by a tick or by a Plan that names it, is judged by its new rollout. */
-function barredAfter(barred: string[], former: Rollout | undefined, started: TargetPlan[]): string[] {
-  const failed = former?.phase === "Failed" ? [identityOf(former.plans)] : [];
-  return [...barred, ...failed].filter((identity) => identity !== identityOf(started)).slice(-MAX_BARRED);
+/** The targets that failed. One that starts again, by a schedule or by a Plan that names it, comes off the list. */
+function updateFailedTargets(barred: string[], previous: Rollout | undefined, started: TargetPlan[]): string[] {
+  const failed = previous?.phase === "Failed" ? [targetsDigest(previous.plans)] : [];
+  return [...barred, ...failed].filter((digest) => digest !== targetsDigest(started)).slice(-MAX_FAILED_TARGETS);
 }
 
-/** An abort outlasts its rollout. */
-function abortedAfter({ resolution, rollout }: TargetContext, { start, heldBack = [] }: Choice): Resolution["aborted"] {
+/** An abort outlives its rollout. */
+function updateAborted(
+  { resolution, rollout }: TargetContext,
+  { start, blockingAborts = [] }: Choice,
+): Resolution["aborted"] {
   const all = [...(resolution?.aborted ?? []), ...(start ? abortedIn(rollout) : [])].slice(-MAX_ABORTED);
   const marked = all.map((aborted) => ({
     ...aborted,
-    holds: heldBack.some(({ name, version }) => name === aborted.name && version === aborted.version) || undefined,
+    holds:
+      blockingAborts.some(({ name, version }) => name === aborted.name && version === aborted.version) || undefined,
   }));
   return marked.length > 0 ? marked : undefined;
 }
 
-/** What keeps an Upgrade from finding targets, and is nobody's wish. */
-function obstructionOf({ outage }: Choice, waiting: Resolution["waiting"]): Resolution["waiting"] {
+/** A fault, as opposed to an intended wait, that keeps the Upgrade from finding targets. */
+function findFault({ outage }: Choice, waiting: Resolution["waiting"]): Resolution["waiting"] {
   return waiting?.reason === "ChannelUnavailable" || waiting?.reason === "PlanMissing" ? waiting : outage;
 }
 
-function resolutionAfter(facts: TargetContext, choice: Choice): Resolution {
-  const { now, upgrade, resolution, rollout } = facts;
+function updateResolution(context: TargetContext, choice: Choice): Resolution {
+  const { now, upgrade, resolution, rollout } = context;
   const earlier = resolution?.waiting?.reason === choice.waiting?.reason ? resolution?.waiting : undefined;
   const waiting = choice.waiting && { ...choice.waiting, since: earlier?.since ?? now };
-  const obstruction = obstructionOf(choice, waiting);
-  const stallAt = obstruction && obstruction.since + STALL_MS;
+  const fault = findFault(choice, waiting);
+  const stallAt = fault && fault.since + STALL_MS;
   const stalled = stallAt !== undefined && now >= stallAt;
   return {
     upgrade: upgrade.resource.metadata.name,
@@ -132,37 +131,61 @@ function resolutionAfter(facts: TargetContext, choice: Choice): Resolution {
     waiting,
     stallReported: stalled || undefined,
     warnings: choice.warnings,
-    barred: choice.start ? barredAfter(resolution?.barred ?? [], rollout, choice.start.plans) : resolution?.barred,
-    aborted: abortedAfter(facts, choice),
+    barred: choice.start
+      ? updateFailedTargets(resolution?.barred ?? [], rollout, choice.start.plans)
+      : resolution?.barred,
+    aborted: updateAborted(context, choice),
     refresh: choice.outage && resolution?.refresh && { at: resolution.refresh.at },
-    census: facts.census,
-    ticks: choice.ticks,
+    census: context.fleetVersions,
+    ticks: choice.scheduleHandled,
     due: nextDue(resolution?.due, earliest(choice.requeueAt, stalled ? undefined : stallAt), now),
   };
 }
 
-function resolutionEvents(facts: TargetContext, choice: Choice, after: Resolution): NewEvent[] {
-  const { resolution: before } = facts;
+function resolutionEvents(context: TargetContext, choice: Choice, after: Resolution): NewEvent[] {
+  const { resolution: before } = context;
   const { upgrade, waiting } = after;
-  const said = [...(before?.warnings ?? []), before?.waiting?.message];
-  const news = [...after.warnings, ...(waiting?.reason === "ChannelUnavailable" ? [waiting.message] : [])];
-  const events = [...new Set(news)]
-    .filter((text) => !said.includes(text))
+  const reported = [...(before?.warnings ?? []), before?.waiting?.message];
+  const messages = [...after.warnings, ...(waiting?.reason === "ChannelUnavailable" ? [waiting.message] : [])];
+  const events = [...new Set(messages)]
+    .filter((text) => !reported.includes(text))
     .map((message): NewEvent => ({ type: "Warning", upgrade, message }));
-  const obstruction = obstructionOf(choice, waiting);
-  if (!obstruction || !after.stallReported || before?.stallReported) return events;
+  const fault = findFault(choice, waiting);
+  if (!fault || !after.stallReported || before?.stallReported) return events;
   const state = waiting && !choice.keep && !choice.start ? "has had no target" : "has been unable to see new releases";
-  const message = `Upgrade ${upgrade} ${state} for ${formatDuration(STALL_MS)}. ${obstruction.message}`;
-  return [...events, { type: "Stalled", upgrade, reason: obstruction.reason, message }];
+  const message = `Upgrade ${upgrade} ${state} for ${formatDuration(STALL_MS)}. ${fault.message}`;
+  return [...events, { type: "Stalled", upgrade, reason: fault.reason, message }];
 }
 
-/** `id` is random, for a rollout that may start. */
-export function takeChoice(facts: TargetContext, choice: Choice, id: string): Resolved {
-  const resolution = resolutionAfter(facts, choice);
+/** Turns a choice into records and events. `id` is a random id, used if a rollout starts. */
+export function applyChoice(context: TargetContext, choice: Choice, id: string): Resolved {
+  const resolution = updateResolution(context, choice);
   const rollouts = choice.start
-    ? start(facts, { ...choice.start, gaps: choice.gaps }, id)
-    : { former: facts.rollout && carryOn(facts, facts.rollout, choice), events: [] };
-  const events = [...resolutionEvents(facts, choice, resolution), ...rollouts.events];
-  if (choice.tickSkipped) events.push({ type: "Warning", upgrade: resolution.upgrade, message: choice.tickSkipped });
+    ? startRollout(context, { ...choice.start, gaps: choice.gaps }, id)
+    : { previous: context.rollout && updateRollout(context, context.rollout, choice), events: [] };
+  const events = [...resolutionEvents(context, choice, resolution), ...rollouts.events];
+  if (choice.repeatSkipped)
+    events.push({ type: "Warning", upgrade: resolution.upgrade, message: choice.repeatSkipped });
   return { ...rollouts, resolution, events };
+}
+
+/** Why no rollout reflects what was last applied, if none does. */
+export function whyNoRollout(
+  upgrade: UpgradeRecord,
+  resolution: Resolution | undefined,
+  rollout: Rollout | undefined,
+): Condition | undefined {
+  if (upgrade.deletedAt !== undefined) {
+    return rollout ? undefined : upgradeDeleted(upgrade.resource.metadata.name);
+  }
+  const resolved = isResolved(upgrade, resolution) ? resolution?.waiting : RESOLVING;
+  const waiting = upgrade.applying ? APPLYING : resolved;
+  if (!rollout) return waiting ?? RESOLVING;
+  const forOtherClusters = String(rollout.scope) !== String(upgrade.scope);
+  // A failure, and the cordon that it left, stay visible when their Plan is deleted.
+  if (rollout.phase === "Failed" && waiting?.reason === "PlanMissing" && !forOtherClusters) return undefined;
+  // So does a stopped rollout whose channel was down when the Upgrade was applied again.
+  if (hasStopped(rollout.phase) && waiting?.reason === "ChannelUnavailable" && !rollout.held) return undefined;
+  if (rollout.phase === "Aborted" && waiting?.reason === "Aborted" && !forOtherClusters) return undefined;
+  return hasEnded(rollout.phase) || forOtherClusters ? waiting : undefined;
 }

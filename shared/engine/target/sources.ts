@@ -3,76 +3,82 @@ import { isChannelName, minorOfChannel, siblingChannel, upstreamChannel } from "
 import type { DistributionName } from "../../model/distributions.ts";
 import { flavorOfImage } from "../../model/image.ts";
 import { type Kubernetes, pinnedFor, writtenFor } from "../../model/kubernetes.ts";
-import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
+import { isKubernetesUpgrade } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import type { TargetPlan } from "../../model/records/rollout.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
 import { isRelease, isVersionOf, makerOf, minorOf } from "../../model/release.ts";
 import { displayForm, parseVersion, type Version } from "../../model/version.ts";
-import { quoted } from "../../text/wording.ts";
+import {
+  answerDoesNotFitPlan,
+  answerDoesNotFitRecipe,
+  type BadAnswer,
+  channelIsForOther,
+  distributionNotNamed,
+  versionIsForOther,
+} from "../conditions/target.ts";
 import { planHash } from "../plan-hash.ts";
-import { displayChannel } from "./candidate.ts";
 
-/** A Plan, or a distribution's recipe, with the place that its version comes from. */
+/** Something that an Upgrade installs (a Plan, or a distribution's recipe), and where its version comes from. */
 export interface Source {
   name: string;
   distribution?: DistributionName;
-  /** How a sentence about it starts. */
+  /** Its name in a message, such as "Plan server". */
   subject: string;
-  /** It has a version or the URL of a channel, never both. */
+  /** It has a version or a channel URL, never both. */
   version?: string;
   url?: string;
   channel?: Channel;
-  /** Its versions have an order, so it never steps back. */
+  /** Its versions can be compared, so it never follows a channel back to an older one. */
   ordered: boolean;
-  /** The one distribution whose releases a Plan's image holds. */
+  /** The distribution whose releases a Plan's image contains. */
   flavor?: Version["flavor"];
-  /** Why it cannot use a channel's answer, as the end of a sentence about that channel. */
-  refusalOf(answer: string): string | undefined;
+  /** Why it cannot install the version that its channel answered. */
+  checkAnswer(url: string, answer: string): Condition | undefined;
   targetAt(version: string): TargetPlan;
 }
 
-/** A version beats a channel. */
-function channelOf({ spec }: Plan): string | undefined {
-  return spec.version === undefined ? spec.channel : undefined;
-}
-
-/** `hashed` is the Plan with its URLs opened, if its hash takes them in. */
+/** `hashed` is the Plan with its URLs decrypted, if its hash depends on them. */
 export function planSource({ plan, digest, secrets }: Revision, hashed = plan): Source {
   const { name } = plan.metadata;
   const ordered = isKubernetesUpgrade(plan);
+  const channel = plan.spec.version === undefined ? plan.spec.channel : undefined;
   const hashes = (plan.spec.secrets ?? []).map(({ name }) => [name, Object.hasOwn(secrets, name) ? secrets[name] : ""]);
   return {
-    ...{ name, subject: `Plan ${name}`, version: plan.spec.version, url: channelOf(plan), ordered },
+    ...{ name, subject: `Plan ${name}`, version: plan.spec.version, url: channel, ordered },
     flavor: ordered ? flavorOfImage(plan.spec.upgrade.image) : undefined,
-    refusalOf: (answer: string): string | undefined =>
-      ordered && !parseVersion(answer)
-        ? `answered ${quoted(answer)}, which is no Kubernetes version. Name a channel that redirects to a release, or set a version.`
-        : undefined,
+    checkAnswer: (url: string, answer: string): Condition | undefined =>
+      ordered && !parseVersion(answer) ? answerDoesNotFitPlan(url, { kind: "not-kubernetes", answer }) : undefined,
     targetAt(spelled: string): TargetPlan {
       const version = ordered ? displayForm(spelled) : spelled;
-      const hash = planHash(hashed, version, Object.fromEntries(hashes));
-      return { name, version, channel: channelOf(plan), hash, revision: digest };
+      return { name, version, channel, hash: planHash(hashed, version, Object.fromEntries(hashes)), revision: digest };
     },
   };
 }
 
-/** Its targets get their stops, and with them their revision, once they are chosen. */
+/** Its targets have no stops or revision yet: `addStops` fills those in once the target is chosen. */
 export function recipeSource(kubernetes: Kubernetes, distribution: DistributionName): Source {
-  const url = channelFor(kubernetes, distribution);
+  const channel = channelFor(kubernetes, distribution);
   return {
     ...{ name: distribution, distribution, subject: `The recipe for ${distribution}` },
-    ...{ version: pinnedFor(kubernetes, distribution), url, ordered: true },
-    refusalOf: (answer: string): string | undefined => refusalOfTarget(kubernetes, distribution, answer),
+    ...{ version: pinnedFor(kubernetes, distribution), url: channel, ordered: true },
+    checkAnswer(url: string, answer: string): Condition | undefined {
+      const bad = checkRelease(
+        answer,
+        distribution,
+        minorOfChannel(writtenFor(kubernetes.channel, distribution) ?? ""),
+      );
+      return bad && answerDoesNotFitRecipe(url, bad, distribution);
+    },
     targetAt(spelled: string): TargetPlan {
       const version = displayForm(spelled);
-      return { name: distribution, distribution, version, channel: url, hash: digestOf(version), revision: "" };
+      return { name: distribution, distribution, version, channel, hash: digestOf(version), revision: "" };
     },
   };
 }
 
-// What an Upgrade's `kubernetes` asks for each distribution.
+// The requested versions: what an Upgrade's `kubernetes` asks for each distribution.
 
 export function channelFor({ channel }: Kubernetes, distribution: DistributionName): string | undefined {
   const written = writtenFor(channel, distribution);
@@ -83,55 +89,33 @@ export function stopChannelFor(kubernetes: Kubernetes, distribution: Distributio
   return siblingChannel(channelFor(kubernetes, distribution) ?? upstreamChannel(distribution, "stable"), minor);
 }
 
-/** Why a channel's answer cannot be installed on this distribution, as the end of a sentence about that channel. */
-export function misfitOf(
+/** Checks that a channel's answer is a release of this distribution, and of `minor` if that is given. */
+export function checkRelease(
   answer: string,
   distribution: DistributionName,
   minor: number | undefined,
-): string | undefined {
-  if (!isRelease(answer)) return `answered ${quoted(answer)}, which is no Kubernetes version`;
-  if (!isVersionOf(distribution, answer)) {
-    return `answered ${answer}, which is a release for ${makerOf(answer)}, not for ${distribution}`;
-  }
-  return minor === undefined || minorOf(answer) === minor
-    ? undefined
-    : `answered ${answer}, which is not of v1.${minor}`;
+): BadAnswer | undefined {
+  if (!isRelease(answer)) return { kind: "not-kubernetes", answer };
+  const actual = makerOf(answer);
+  if (!isVersionOf(distribution, answer)) return { kind: "other-distribution", answer, expected: distribution, actual };
+  if (minor !== undefined && minorOf(answer) !== minor) return { kind: "other-minor", answer, expected: `v1.${minor}` };
+  return undefined;
 }
 
-export function refusalOfTarget(
-  { channel }: Kubernetes,
-  distribution: DistributionName,
-  answer: string,
-): string | undefined {
-  const misfit = misfitOf(answer, distribution, minorOfChannel(writtenFor(channel, distribution) ?? ""));
-  return misfit && `${misfit}. Name a channel that gives releases for ${distribution}, or set a version.`;
-}
-
-/** One URL for all distributions serves the one that its answer belongs to. */
-function servesAnother(
-  { channel: written }: Kubernetes,
-  distribution: DistributionName,
-  channel: Channel | undefined,
-): string | undefined {
-  const answer = channel?.answer?.version ?? "";
-  if (!channel || typeof written !== "string" || isChannelName(written)) return undefined;
-  if (!isRelease(answer) || isVersionOf(distribution, answer)) return undefined;
-  return `Channel ${displayChannel(channel.url)} gives releases for ${makerOf(answer)}, so the Upgrade names nothing for ${distribution}`;
-}
-
-export function noTarget(
+/** Why the Upgrade requests no version for this distribution, if it does not. */
+export function checkVersionRequested(
   kubernetes: Kubernetes,
   distribution: DistributionName,
   channel?: Channel,
 ): Condition | undefined {
-  const { version } = kubernetes;
-  const field = version === undefined ? "channel" : "version";
-  const unnamed =
-    typeof version === "string"
-      ? `The version ${version} is only for ${makerOf(version)}, so the Upgrade names nothing for ${distribution}`
-      : `The Upgrade names no ${field} for ${distribution}`;
-  const named = pinnedFor(kubernetes, distribution) ?? channelFor(kubernetes, distribution);
-  const cause = named ? servesAnother(kubernetes, distribution, channel) : unnamed;
-  const remedy = `Give kubernetes.${field} one for each distribution, as {${distribution}: ${version === undefined ? "stable" : "VERSION"}}, or leave such clusters out.`;
-  return cause === undefined ? undefined : { reason: "NoTarget", message: `${cause}. ${remedy}` };
+  const { version, channel: written } = kubernetes;
+  if (!(pinnedFor(kubernetes, distribution) ?? channelFor(kubernetes, distribution))) {
+    if (typeof version === "string") return versionIsForOther(distribution, version, makerOf(version));
+    return distributionNotNamed(distribution, version === undefined ? "channel" : "version");
+  }
+  // A single URL given for all distributions applies only to the one that its answer belongs to.
+  const answer = channel?.answer?.version ?? "";
+  if (!channel || typeof written !== "string" || isChannelName(written)) return undefined;
+  if (!isRelease(answer) || isVersionOf(distribution, answer)) return undefined;
+  return channelIsForOther(distribution, channel.url, makerOf(answer));
 }

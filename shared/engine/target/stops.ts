@@ -5,26 +5,33 @@ import type { Condition } from "../../model/reasons.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
 import { NO_STAGE } from "../../model/records/cluster-rollout.ts";
 import type { Rollout, TargetPlan } from "../../model/records/rollout.ts";
-import type { Census, Channel, Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import type { Channel, FleetVersions, Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { minorOf, releaseFor } from "../../model/release.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { displayForm, parseVersion } from "../../model/version.ts";
+import { answerDoesNotFitStop, stopChannelUnavailable, stopExcluded } from "../conditions/target.ts";
 import { settingsDigest } from "../recipe-plan.ts";
 import { stopLeadingTo } from "../releases.ts";
 import { stageOf } from "../rollout/enrolment.ts";
 import { isExcluded } from "../strategy.ts";
-import { displayChannel } from "./candidate.ts";
 import type { TargetContext } from "./choose-target.ts";
-import { misfitOf, stopChannelFor } from "./sources.ts";
+import { checkRelease, stopChannelFor } from "./sources.ts";
 
-/** Counting reads every cluster's record, so it is done for an edit and after a success, and not for each poll. */
+// Kubernetes upgrades one minor at a time. A stop is the version that clusters install in a minor below the target's.
+// The oldest cluster of each distribution decides how many stops its target needs.
+
+/** A recount reads every cluster's record, so it is done only after an edit or a success, not at each poll. */
 export function needsRecount(upgrade: UpgradeRecord, resolution?: Resolution, rollout?: Rollout): boolean {
   if (!resolution?.census || resolution.generation !== upgrade.generation) return true;
   return rollout?.phase === "Succeeded" && resolution.census.after !== rollout.number;
 }
 
-export function withClusters(census: Census, upgrade: UpgradeRecord, clusters: ClusterRecord[]): Census {
-  const oldest = { ...census.oldest };
+export function addClusterVersions(
+  versions: FleetVersions,
+  upgrade: UpgradeRecord,
+  clusters: ClusterRecord[],
+): FleetVersions {
+  const oldest = { ...versions.oldest };
   for (const cluster of clusters) {
     const { inventory } = cluster;
     const distribution = distributionSchema.safeParse(inventory?.distribution).data;
@@ -33,74 +40,70 @@ export function withClusters(census: Census, upgrade: UpgradeRecord, clusters: C
     if ((stageOf(upgrade, upgrade.scope, cluster) ?? NO_STAGE) === NO_STAGE) continue;
     oldest[distribution] = Math.min(minor, oldest[distribution] ?? minor);
   }
-  return { ...census, oldest };
+  return { ...versions, oldest };
 }
 
-/** An Upgrade that has lost all its clusters goes on following what it followed, for those that come next. */
-export function recounted(
+/** An Upgrade that has lost all its clusters keeps following the same channels, for clusters that join later. */
+export function recountVersions(
   upgrade: UpgradeRecord,
   clusters: ClusterRecord[],
-  earlier?: Census,
+  earlier?: FleetVersions,
   rollout?: Rollout,
-): Census {
+): FleetVersions {
   const after = rollout?.phase === "Succeeded" ? rollout.number : undefined;
-  const census = withClusters({ oldest: {}, after }, upgrade, clusters);
-  const lostAll = Object.keys(census.oldest).length === 0 && upgrade.scope === undefined;
-  return lostAll && earlier ? { ...earlier, after } : census;
+  const versions = addClusterVersions({ oldest: {}, after }, upgrade, clusters);
+  const lostAll = Object.keys(versions.oldest).length === 0 && upgrade.scope === undefined;
+  return lostAll && earlier ? { ...earlier, after } : versions;
 }
 
-interface WayFacts {
+interface StopContext {
   spec: UpgradeSpec;
   kubernetes: Kubernetes;
   distribution: DistributionName;
   /** The oldest minor among the distribution's clusters. */
   oldest?: number;
-  /** The same target, as its rollout has it. */
+  /** The same target in the running rollout. */
   running?: TargetPlan;
   channels: Channel[];
 }
 
-interface Way {
+interface TargetWithStops {
   target: TargetPlan;
-  /** Why the stop nearest to the target is missing, if one is. */
+  /** If stops are missing, the reason for the one nearest to the target. */
   gap?: Condition;
-  /** The channels of the stops that are missing. */
-  unread: string[];
+  /** The channels of the missing stops. */
+  channelsToRead: string[];
 }
 
-/** If no patch of its minor leads on to `next`, it stays, and the preflight says which target would work. */
+/** A patch of the same minor from which `next` can be installed. If there is none, the preflight reports it later. */
 function workingStop(spec: UpgradeSpec, stop: string, next: string): string {
   return stopLeadingTo(spec, stop, next) ?? stop;
 }
 
-function stopAt(
-  { spec, distribution, channels }: WayFacts,
+function stopFromChannel(
+  { spec, distribution, channels }: StopContext,
   minor: number,
   url: string,
   next: string,
 ): string | Condition {
   const channel = channels.find((each) => each.url === url);
-  const subject = `Channel ${displayChannel(url)}`;
-  const remedy = `Clusters on their way through v1.${minor} wait for it, unless kubernetes.via names the stops.`;
-  if (channel?.problem || !channel?.answer) {
-    const problem = channel?.problem?.message ?? `${subject} has not answered.`;
-    return { reason: "ChannelUnavailable", message: `${problem} ${remedy}` };
-  }
+  if (channel?.problem || !channel?.answer) return stopChannelUnavailable(url, channel?.problem?.message, minor);
   const { version } = channel.answer;
-  const misfit = misfitOf(version, distribution, minor);
-  if (misfit) return { reason: "ChannelUnavailable", message: `${subject} ${misfit}. ${remedy}` };
+  const bad = checkRelease(version, distribution, minor);
+  if (bad) return answerDoesNotFitStop(url, bad, minor);
   const stop = workingStop(spec, displayForm(version), next);
-  if (!isExcluded(spec, stop)) return stop;
-  const message = `${subject} gives ${version}, which is in the Upgrade's excludeVersions. ${remedy}`;
-  return { reason: "VersionExcluded", message };
+  return isExcluded(spec, stop) ? stopExcluded(url, version, minor) : stop;
 }
 
-/** A stop that a channel has given stays for as long as its target does, so that all clusters take the same way. */
-function stopsFromChannels(facts: WayFacts, target: TargetPlan): Omit<Way, "target"> & { stops: string[] } {
-  const { spec, kubernetes, distribution, running, oldest = minorOf(target.version) } = facts;
+/** A stop from a channel is fixed for as long as its target is, so that all clusters take the same path. */
+function stopsFromChannels(
+  context: StopContext,
+  target: TargetPlan,
+): Omit<TargetWithStops, "target"> & { stops: string[] } {
+  const { spec, kubernetes, distribution, running, oldest = minorOf(target.version) } = context;
   const kept = running?.via ? [] : (running?.stops ?? []);
   const stops: string[] = [];
-  const unread: string[] = [];
+  const channelsToRead: string[] = [];
   let gap: Condition | undefined;
   // From the target backwards, since each stop has to lead to the next.
   for (let minor = minorOf(target.version) - 1; minor >= Math.min(oldest + 1, ...kept.map(minorOf)); minor--) {
@@ -108,52 +111,52 @@ function stopsFromChannels(facts: WayFacts, target: TargetPlan): Omit<Way, "targ
     const had = kept.find((stop) => minorOf(stop) === minor);
     if (!had && minor <= oldest) continue;
     const url = stopChannelFor(kubernetes, distribution, minor);
-    const stop = had ? workingStop(spec, had, next) : stopAt(facts, minor, url, next);
+    const stop = had ? workingStop(spec, had, next) : stopFromChannel(context, minor, url, next);
     if (typeof stop === "string") {
       stops.unshift(stop);
     } else {
-      unread.unshift(url);
+      channelsToRead.unshift(url);
       gap ??= stop;
     }
   }
-  return { stops, gap, unread };
+  return { stops, gap, channelsToRead };
 }
 
-function wayTo(target: TargetPlan, facts: WayFacts): Way {
-  const { via } = facts.kubernetes;
+function addStopsTo(target: TargetPlan, context: StopContext): TargetWithStops {
+  const { via } = context.kubernetes;
   const given = via
-    ?.flatMap((stop) => releaseFor(facts.distribution, stop) ?? [])
+    ?.flatMap((stop) => releaseFor(context.distribution, stop) ?? [])
     .filter((stop) => minorOf(stop) < minorOf(target.version));
-  const { stops, ...rest } = given ? { stops: given, unread: [] } : stopsFromChannels(facts, target);
-  const settings = settingsDigest(facts.spec);
+  const { stops, ...rest } = given ? { stops: given, channelsToRead: [] } : stopsFromChannels(context, target);
+  const settings = settingsDigest(context.spec);
   const revision = digestOf([settings, target.version, stops], 24);
   return { ...rest, target: { ...target, stops, settings, revision, ...(given && { via: true }) } };
 }
 
-/** Gives the distributions' targets their stops. `running` is the rollout that has these targets, if one does. */
-export function withWays(
-  { upgrade, census, stopChannels: channels }: TargetContext,
+/** Adds the stops to each distribution's target. `running` is the rollout that already has these targets, if any. */
+export function addStops(
+  { upgrade, fleetVersions, stopChannels: channels }: TargetContext,
   targets: TargetPlan[],
   running: Rollout | undefined,
-): { plans: TargetPlan[]; gaps: NonNullable<Rollout["gaps"]>; unread: string[] } {
+): { plans: TargetPlan[]; gaps: NonNullable<Rollout["gaps"]>; channelsToRead: string[] } {
   const { spec } = upgrade.resource;
   const { kubernetes } = spec;
-  const ways = targets.map((target): Way => {
+  const results = targets.map((target): TargetWithStops => {
     const { distribution } = target;
-    if (!kubernetes || !distribution) return { target, unread: [] };
+    if (!kubernetes || !distribution) return { target, channelsToRead: [] };
     const had = running?.plans.find((each) => each.distribution === distribution);
-    const oldest = census?.oldest[distribution];
-    return wayTo(target, { spec, kubernetes, distribution, oldest, running: had, channels });
+    const oldest = fleetVersions?.oldest[distribution];
+    return addStopsTo(target, { spec, kubernetes, distribution, oldest, running: had, channels });
   });
   return {
-    plans: ways.map(({ target }) => target),
-    gaps: Object.fromEntries(ways.flatMap(({ target, gap }) => (gap ? [[target.name, gap]] : []))),
-    unread: ways.flatMap(({ unread }) => unread),
+    plans: results.map(({ target }) => target),
+    gaps: Object.fromEntries(results.flatMap(({ target, gap }) => (gap ? [[target.name, gap]] : []))),
+    channelsToRead: results.flatMap(({ channelsToRead }) => channelsToRead),
   };
 }
 
-/** Whether somebody has changed how this target is reached. A stop that was added for a late cluster is no edit. */
-export function wayWasEdited(before: TargetPlan, after: TargetPlan): boolean {
+/** Whether a user changed the recipe's settings or `via`. A stop added for a late cluster is not an edit. */
+export function wasPathEdited(before: TargetPlan, after: TargetPlan): boolean {
   if (before.settings !== after.settings || before.via !== after.via) return true;
   return after.via === true && !sameData(before.stops, after.stops);
 }

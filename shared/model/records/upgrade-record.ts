@@ -89,13 +89,13 @@ export function documentFor(
 }
 
 /** Which channels an Upgrade with `kubernetes` has to read. */
-const censusSchema = z.object({
+const fleetVersionsSchema = z.object({
   /** The oldest minor among its clusters, for each distribution that they have. */
   oldest: z.partialRecord(distributionSchema, z.number()),
   /** The rollout that had succeeded when they were counted. */
   after: z.number().optional(),
 });
-export type Census = z.infer<typeof censusSchema>;
+export type FleetVersions = z.infer<typeof fleetVersionsSchema>;
 
 /** What became of the last look for an Upgrade's target. */
 export const resolutionSchema = z.object({
@@ -111,7 +111,7 @@ export const resolutionSchema = z.object({
   aborted: z.array(abortedVersionSchema.extend({ holds: z.boolean().optional() })).optional(),
   /** An `apply` since which some channel has given no usable answer. Pending until they have all been asked. */
   refresh: z.object({ at: z.number(), pending: z.boolean().optional() }).optional(),
-  census: censusSchema.optional(),
+  census: fleetVersionsSchema.optional(),
   /** Ticks of this schedule up to that time have been answered. */
   ticks: z
     .object({

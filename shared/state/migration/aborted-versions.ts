@@ -1,5 +1,5 @@
 import { abortedIn } from "../../engine/target/aborts.ts";
-import { identityOf } from "../../engine/target/target-set.ts";
+import { targetsDigest } from "../../engine/target/target-set.ts";
 import type { Rollout } from "../../model/records/rollout.ts";
 import { keys, ranges } from "../keys.ts";
 import { RESOLUTION, ROLLOUT, UPGRADE } from "../record-types.ts";
@@ -12,7 +12,7 @@ async function migrateUpgrade(migration: Migration, name: string): Promise<void>
   const { barred = [] } = resolution ?? {};
   if (!resolution || resolution.aborted || barred.length === 0) return;
   const rollouts = await table.all(ROLLOUT, ranges.rollouts(name));
-  const isBarred = ({ phase, plans }: Rollout): boolean => phase === "Aborted" && barred.includes(identityOf(plans));
+  const isBarred = ({ phase, plans }: Rollout): boolean => phase === "Aborted" && barred.includes(targetsDigest(plans));
   // A version that has since been started again, under another hash, is not stopped halfway.
   const aborted = rollouts.filter(isBarred).flatMap((rollout) => {
     const later = rollouts.filter(({ number }) => number > rollout.number).flatMap(({ plans }) => plans);

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
-import { identityOf } from "../../../shared/engine/target/target-set.ts";
+import { targetsDigest } from "../../../shared/engine/target/target-set.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { abortsBelongToVersions } from "../../../shared/state/migration/aborted-versions.ts";
 import { RESOLUTION, ROLLOUT } from "../../../shared/state/record-types.ts";
@@ -133,7 +133,7 @@ describe("an aborted version", () => {
     const stored = await context.table.get(RESOLUTION, keys.resolution("up"));
     const { plans } = await context.table.get(ROLLOUT, keys.rollout("up", 1));
     const transaction = new Transaction(context);
-    transaction.put(RESOLUTION, { ...stored, aborted: undefined, barred: [identityOf(plans)] }, stored);
+    transaction.put(RESOLUTION, { ...stored, aborted: undefined, barred: [targetsDigest(plans)] }, stored);
     expect(await transaction.commit()).toBe(true);
     await abortsBelongToVersions.run(context);
     release("1");

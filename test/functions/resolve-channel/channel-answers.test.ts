@@ -144,7 +144,7 @@ describe("a tick that falls inside minReleaseAge", () => {
     const { release, statusAfter, starts } = await nextReleaseAtTick({ repeat });
     expect(await statusAfter(15 * MINUTE)).toMatchObject({ targets: [{ version: "v2.0.2" }] });
     release("v2.0.3");
-    expect((await statusAfter(HOUR)).warnings).toEqual([containing("next tick")]);
+    expect((await statusAfter(HOUR)).warnings).toEqual([containing("next scheduled time")]);
     expect(starts("edge").map((time) => time.slice(11))).toEqual(times);
   });
 

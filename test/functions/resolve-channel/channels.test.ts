@@ -105,7 +105,7 @@ describe("a channel", () => {
 
   it.each([
     [OLD, "has gone back"],
-    ["latest", "no Kubernetes version"],
+    ["latest", "not a Kubernetes version"],
   ])("that flaps to %s and back starts nothing, and is reported", async (answer, words) => {
     const { release, statusAfter, rollouts, starts } = await following();
     for (let flap = 0; flap < 2; flap++) {

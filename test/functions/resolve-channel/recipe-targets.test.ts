@@ -129,7 +129,7 @@ describe("a channel of a built-in upgrade", () => {
   });
 
   it.each([
-    ["stable", "nightly", /"nightly", which is no Kubernetes version/],
+    ["stable", "nightly", /"nightly", which is not a Kubernetes version/],
     ["stable", "v1.34.1+rke2r1", /a release for rke2, not for k3s/],
     ["v1.34", "v1.35.0+k3s1", /not of v1\.34/],
   ])("%s that answers %s is refused", async (channel, answer, words) => {

@@ -62,19 +62,22 @@ describe("a schedule", () => {
     expect(await statusAfter(6 * MINUTE)).toMatchObject({ phase: "Succeeded" });
   });
 
-  it("with `at` fires once, and then says that no tick is to come", async () => {
+  it("with `at` fires once, and then says that no time is left to come", async () => {
     const { home, statusAfter, starts } = await fleetScene();
     await home.apply([os(), up({ schedule: { at: "2027-01-04T14:00:00+01:00" } })]);
     await statusAfter(2 * HOUR);
     await home.apply([os({ version: "2" })]);
-    expect(await statusAfter(HOUR)).toMatchObject({ reason: "NotScheduled", message: containing("no tick to come") });
+    expect(await statusAfter(HOUR)).toMatchObject({
+      reason: "NotScheduled",
+      message: containing("no time left to come"),
+    });
     expect(starts("edge")).toEqual(["2027-01-04T13:00"]);
   });
 
   it("with `at` in the past starts nothing, and apply warns", async () => {
     const { home, statusAfter } = await fleetScene();
     const { warnings } = await home.apply([os(), up({ schedule: { at: "2027-01-04T11:00:00Z" } })]);
-    expect(warnings).toEqual([containing("no tick to come")]);
+    expect(warnings).toEqual([containing("no time left to come")]);
     expect(await statusAfter(HOUR)).toMatchObject({ reason: "NotScheduled" });
   });
 
@@ -157,7 +160,7 @@ describe("repeat", () => {
     await home.api.abort({ upgrade: "up" });
     await statusAfter(4 * HOUR);
     expect(await events("Warning")).toMatchObject(
-      [1, 2].map(() => ({ message: containing("ticks do not repeat it") })),
+      [1, 2].map(() => ({ message: containing("schedule does not repeat it") })),
     );
     expect(await rollouts()).toEqual(["up-1 1 Aborted"]);
     await home.api.retry({ upgrade: "up" });

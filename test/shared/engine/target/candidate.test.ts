@@ -33,8 +33,8 @@ it.each([
   ["os", "stable", undefined, "oauth2", "cannot be a version"],
   ["rancher/k3s-upgrade", "v1.34", undefined, "v1.35.0+k3s1", "not of v1.34"],
   ["os", "stable-1.34.txt", undefined, "v1.35.0", "not of v1.34"],
-  ["rancher/k3s-upgrade", "stable", undefined, "v1.34.3+rke2r1", "no release of k3s"],
-  ["rancher/k3s-upgrade", "stable", "v1.34.2+k3s1", "v1.34.3", "no release of k3s"],
+  ["rancher/k3s-upgrade", "stable", undefined, "v1.34.3+rke2r1", "not a release of k3s"],
+  ["rancher/k3s-upgrade", "stable", "v1.34.2+k3s1", "v1.34.3", "not a release of k3s"],
 ])("the image %s, on the channel %s after %s, does not take %s", (image, channel, before, version, words) => {
-  expect(refusal(image, channel, before, version)).toContain(words);
+  expect(refusal(image, channel, before, version).message).toContain(words);
 });
