@@ -1,6 +1,6 @@
 import { Agent } from "../../runtime/agent/agent.ts";
-import { inClusterLogin, kubeconfigLogin, readAgentConfig } from "../../runtime/agent/config.ts";
-import { type AgentConfig, createPipelineClient, type PipelineClient } from "../../runtime/agent/pipeline-client.ts";
+import { type AgentConfig, inClusterLogin, kubeconfigLogin, readAgentConfig } from "../../runtime/agent/config.ts";
+import { createPipelineClient, type PipelineClient } from "../../runtime/agent/pipeline-client.ts";
 import { steadyClock } from "../../runtime/agent/steady-clock.ts";
 import { keepHeapSmall, log, untilSignal } from "../../runtime/process.ts";
 import { systemSignals } from "../../shared/agent/signals.ts";

@@ -1,50 +1,26 @@
-import { createHash, createHmac, type Hash, type Hmac } from "node:crypto";
+import { Hash } from "@smithy/hash-node";
 import { SignatureV4 } from "@smithy/signature-v4";
 import { UserError } from "../../shared/errors.ts";
 import type { WebAnswer } from "../../shared/http/request.ts";
 import { AWS_CREDENTIALS_EXPIRED, awsCredentials } from "../aws-credentials.ts";
 import type { Login } from "./login.ts";
 
-type Bytes = string | ArrayBuffer | ArrayBufferView;
-
-function bytesOf(data: Bytes): Buffer {
-  if (typeof data === "string") return Buffer.from(data);
-  return ArrayBuffer.isView(data) ? Buffer.from(data.buffer, data.byteOffset, data.byteLength) : Buffer.from(data);
-}
-
-/** In the shape that the signer wants: given a key, it is an HMAC. */
-class Sha256 {
-  readonly #hash: Hash | Hmac;
-
-  constructor(key?: Bytes) {
-    this.#hash = key === undefined ? createHash("sha256") : createHmac("sha256", bytesOf(key));
-  }
-
-  update(data: Bytes): void {
-    this.#hash.update(bytesOf(data));
-  }
-
-  async digest(): Promise<Uint8Array> {
-    return this.#hash.digest();
-  }
-}
-
-/** Never in AWS's own words: about a signature, they quote the request with its session token. */
-function whyForbidden({ headers, body }: WebAnswer, server: string, region: string): string {
-  const said = `${headers["x-amzn-errortype"]} ${body.slice(0, 300)}`;
-  if (/Signature (expired|not yet current)|RequestTimeTooSkewed|RequestExpired/i.test(said))
+/** Never quotes AWS: its message about a signature includes the request, with its session token. */
+function explainForbidden({ headers, body }: WebAnswer, server: string, region: string): string {
+  const reason = `${headers["x-amzn-errortype"]} ${body.slice(0, 300)}`;
+  if (/Signature (expired|not yet current)|RequestTimeTooSkewed|RequestExpired/i.test(reason))
     return "AWS has refused the request's date. Set this machine's clock right.";
-  if (/ExpiredToken|token.* expired/i.test(said)) return AWS_CREDENTIALS_EXPIRED;
-  if (/UnrecognizedClient|InvalidClientTokenId|token.* invalid/i.test(said))
+  if (/ExpiredToken|token.* expired/i.test(reason)) return AWS_CREDENTIALS_EXPIRED;
+  if (/UnrecognizedClient|InvalidClientTokenId|token.* invalid/i.test(reason))
     return "AWS does not know your credentials. Check them with `aws sts get-caller-identity`.";
-  if (/signature/i.test(said))
+  if (/signature/i.test(reason))
     return `AWS has refused the request's signature. Check your secret key, that the function is in ${region}, and that no proxy changes the request.`;
   return `AWS does not let you call ${server}. Your IAM identity needs both lambda:InvokeFunctionUrl and lambda:InvokeFunction on that URL's function, as the construct's grantViewer, grantOperator or grantAdmin gives them. A URL that no longer exists is refused in the same way.`;
 }
 
 function gatewayError(answer: WebAnswer, server: string, region: string): UserError | undefined {
   const { status } = answer;
-  if (status === 403) return new UserError(whyForbidden(answer, server, region));
+  if (status === 403) return new UserError(explainForbidden(answer, server, region));
   if (status === 413)
     return new UserError("The request is too large for Lambda. Send it in several parts.", "too-large");
   if (status === 429) {
@@ -55,14 +31,15 @@ function gatewayError(answer: WebAnswer, server: string, region: string): UserEr
   }
   if (status < 500) return undefined;
   return new UserError(
-    `The function behind ${server} has failed or run out of time (${status}). Its log in CloudWatch says why. If you gave an order, \`fleetroll get events\` shows whether it was recorded.`,
+    `The function behind ${server} has failed or run out of time (${status}). Its log in CloudWatch says why. If the command changes something, \`fleetroll get events\` shows whether it was recorded.`,
     "unavailable",
   );
 }
 
 /** Signs each request for a Lambda function URL. It never sees FLEETROLL_TOKEN. */
 export function awsLogin(server: string, region: string): Login {
-  const signer = new SignatureV4({ service: "lambda", region, credentials: awsCredentials(region), sha256: Sha256 });
+  const sha256 = Hash.bind(null, "sha256");
+  const signer = new SignatureV4({ service: "lambda", region, credentials: awsCredentials(region), sha256 });
   return {
     async headersFor({ method, url, headers, body }): Promise<Record<string, string>> {
       const { protocol, hostname, host, pathname: path } = url;

@@ -9,7 +9,15 @@ import { parseWebUrl } from "../../shared/http/request.ts";
 import { trustBeside } from "../../shared/http/trust.ts";
 import type { Credential } from "../../shared/model/credential.ts";
 import { shortNameSchema } from "../../shared/model/names.ts";
-import type { AgentConfig } from "./pipeline-client.ts";
+
+export interface AgentConfig {
+  /** The pipeline's URL. */
+  server: URL;
+  cluster: string;
+  token: string;
+  trust: SecureContext;
+  env: NodeJS.ProcessEnv;
+}
 
 export function parsePipelineUrl(text: string): URL {
   const url = parseWebUrl(text.trim());
@@ -27,7 +35,7 @@ export function clusterName(text: string): string {
   return data;
 }
 
-function trustIn(env: NodeJS.ProcessEnv): SecureContext {
+function pipelineTrust(env: NodeJS.ProcessEnv): SecureContext {
   const pem = env.FLEETROLL_CA;
   try {
     return trustBeside(pem && new X509Certificate(pem) ? pem : undefined, env);
@@ -43,8 +51,8 @@ export function readAgentConfig(flags: { server?: string; cluster: string }, env
   if (!server) throw new UserError("An agent needs its pipeline. Give --server URL.");
   const token = env.FLEETROLL_TOKEN?.trim() ?? "";
   const cluster = clusterName(flags.cluster);
-  const address = { server: parsePipelineUrl(server), cluster, token, trust: trustIn(env), env };
-  if (/^[!-~]+$/.test(token)) return address;
+  const config = { server: parsePipelineUrl(server), cluster, token, trust: pipelineTrust(env), env };
+  if (/^[!-~]+$/.test(token)) return config;
   throw new UserError(
     `FLEETROLL_TOKEN holds no token. Put in it what this prints: fleetroll import ${cluster} --agent`,
   );
@@ -52,17 +60,22 @@ export function readAgentConfig(flags: { server?: string; cluster: string }, env
 
 const ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-export interface Login {
+interface ClusterLogin {
   credential: Credential;
-  /** What its proxy is chosen by. */
+  /** The variables that choose its proxy. */
   env: NodeJS.ProcessEnv;
 }
 
-/** The pod's own account. `HTTPS_PROXY` is meant for the way out, and not for the cluster's own API. */
-export function inClusterLogin(env: NodeJS.ProcessEnv, folder = ACCOUNT_FOLDER): Login {
+/**
+ * The pod's service account, as `KubeConfig.loadFromCluster` finds it. Importing that class takes 58 to 72 MB, and an
+ * agent may use 100. `HTTPS_PROXY` is meant for the pipeline, so it does not apply to the cluster's own API server.
+ */
+export function inClusterLogin(env: NodeJS.ProcessEnv, folder = ACCOUNT_FOLDER): ClusterLogin {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port = "443" } = env;
   if (!host)
-    throw new UserError("This is no pod of a cluster (KUBERNETES_SERVICE_HOST is not set). Give --kubeconfig FILE.");
+    throw new UserError(
+      "The agent is not running in a pod (KUBERNETES_SERVICE_HOST is not set). Give --kubeconfig FILE.",
+    );
   const server = `https://${isIPv6(host) ? `[${host}]` : host}:${port}`;
   try {
     const certificateAuthority = readFileSync(join(folder, "ca.crt"), "utf8");
@@ -74,7 +87,7 @@ export function inClusterLogin(env: NodeJS.ProcessEnv, folder = ACCOUNT_FOLDER):
   }
 }
 
-export async function kubeconfigLogin(kubeconfig: string, env: NodeJS.ProcessEnv): Promise<Login> {
+export async function kubeconfigLogin(kubeconfig: string, env: NodeJS.ProcessEnv): Promise<ClusterLogin> {
   const { loadContexts } = await import("../../cli/kubeconfig/load-contexts.ts");
   const [first, ...others] = (await loadContexts({ kubeconfig, contexts: [], allContexts: false, env })).contexts;
   if (first && others.length === 0) return { credential: first.credential, env };

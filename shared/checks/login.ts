@@ -1,4 +1,4 @@
-import { basicAuthorization } from "../http/connector.ts";
+import { basicAuthorization } from "../http/proxy.ts";
 import type { WebProblem } from "../http/request.ts";
 import { readStoredSecret, type SecretSource, valueUnder } from "./stored-secret.ts";
 

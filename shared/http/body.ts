@@ -1,50 +1,51 @@
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { CutOff, type HttpResponse } from "./exchange.ts";
+import { ConnectionReset, type HttpResponse } from "./messages.ts";
 
-const MAX_REPLY_MIB = 64;
-const MAX_REPLY_BYTES = MAX_REPLY_MIB * 1024 * 1024;
-/** Each chunk takes a turn of the event loop. */
-const INFLATED_CHUNK_BYTES = 64 * 1024;
+/** Larger than the default, because each chunk costs a turn of the event loop. */
+const GUNZIP_CHUNK_BYTES = 64 * 1024;
 
-export class ReplyTooLarge extends Error {
-  constructor() {
-    super(`its reply is larger than the limit of ${MAX_REPLY_MIB} MiB`);
-  }
-}
+export class TooLarge extends Error {}
 
-export async function readBody(response: HttpResponse): Promise<string> {
+/** Reads a stream to its end. Throws `TooLarge`, and reads no further, as soon as it passes the limit. */
+export async function readAtMost(source: Iterable<Buffer> | AsyncIterable<Buffer>, maxBytes: number): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of inflated(response)) {
+  for await (const chunk of source) {
     size += chunk.length;
-    if (size > MAX_REPLY_BYTES) throw new ReplyTooLarge();
+    if (size > maxBytes) throw new TooLarge();
     chunks.push(chunk);
   }
-  if (response.rstCode) throw new CutOff();
-  return Buffer.concat(chunks).toString();
+  return Buffer.concat(chunks);
 }
 
-/** The whole lines of a stream, as many at a time as arrive together. The limit holds for each line. */
-export async function* readLines(response: HttpResponse): AsyncGenerator<string[]> {
+/** The limit applies after decompression. */
+export async function readBody(response: HttpResponse, maxBytes: number): Promise<string> {
+  const bytes = await readAtMost(decompressed(response), maxBytes);
+  if (response.rstCode) throw new ConnectionReset();
+  return bytes.toString();
+}
+
+/** Yields complete lines, in the batches in which they arrive. */
+export async function* readLines(response: HttpResponse, maxLineLength: number): AsyncGenerator<string[]> {
   let unfinished = "";
-  for await (const chunk of inflated(response).setEncoding("utf8")) {
+  for await (const chunk of decompressed(response).setEncoding("utf8")) {
     const lines = String(chunk).split("\n");
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop() ?? "";
-    if (unfinished.length > MAX_REPLY_BYTES) throw new ReplyTooLarge();
+    if (unfinished.length > maxLineLength) throw new TooLarge();
     yield lines.filter((line) => line !== "");
   }
-  if (response.rstCode) throw new CutOff();
+  if (response.rstCode) throw new ConnectionReset();
 }
 
-function inflated(response: HttpResponse): Readable {
+function decompressed(response: HttpResponse): Readable {
   if (response.headers["content-encoding"] !== "gzip") return response;
-  // Errors need no handler here: they reach whoever reads the last stream.
-  return pipeline(response, createGunzip({ chunkSize: INFLATED_CHUNK_BYTES }), () => {});
+  // Errors reach whoever reads the last stream.
+  return pipeline(response, createGunzip({ chunkSize: GUNZIP_CHUNK_BYTES }), () => {});
 }
 
-/** Undefined for what is not JSON. The parser's own error would quote the text. */
+/** Undefined for invalid JSON. The parser's own error would quote the text, which may hold a secret. */
 export function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);

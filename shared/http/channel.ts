@@ -19,11 +19,11 @@ export interface ChannelOptions {
 /** GitHub answers 302 for `releases/latest`, and Gitea 303. */
 const FOUND = [302, 303];
 const MOVED = [301, 307, 308];
-const MAX_MOVES = 4;
-/** Room for an error page, whose status says more than its length would. */
+const MAX_REDIRECTS = 4;
+/** Large enough for an error page, so that its status is reported and not its length. */
 const MAX_TEXT_BYTES = 256 * 1024;
 
-/** Asks a channel for its version, which comes back as the channel spells it. It never throws. */
+/** Reads a channel's current version, spelt as the channel spells it. Never throws. */
 export async function readChannel(address: string, options: ChannelOptions = {}): Promise<ChannelReading> {
   const channel = parseWebUrl(address);
   if (!channel) return { problem: "The channel is not a URL; write one that starts with https:// or http://." };
@@ -37,43 +37,43 @@ export async function readChannel(address: string, options: ChannelOptions = {})
   const problem = (text: string): ChannelReading => ({
     problem: `Channel ${shownUrl(channel)}${url === channel ? "" : ` (moved to ${shownUrl(url)})`} ${text}.`,
   });
-  const versionIn = (source: URL, status: number): ChannelReading => {
+  const versionInUrl = (source: URL, status: number): ChannelReading => {
     const release = releaseAt(source, channel);
     if ("version" in release) return release;
     const remedy = "a channel redirects to a release, such as /releases/v2.0.1, so check its URL and its login";
-    return problem(`answered ${status}, ${release.doubt}; ${remedy}`);
+    return problem(`answered ${status}, ${release.problem}; ${remedy}`);
   };
-  const versionOn = (body: string): ChannelReading => {
+  const versionInBody = (body: string): ChannelReading => {
     const version = body.trim();
     if (canBeVersion(version)) return { version };
     // The body is not quoted: a sign-in page may echo the URL's token.
     return problem("answered with something other than a version; a channel's .txt holds one, like v1.34.3");
   };
-  /** With no redirect, only a URL that is itself a release's gives a version. */
+  /** With no redirect, only a release's own URL gives a version. */
   const ownVersion = (status: number, type = ""): ChannelReading => {
     const before = url === channel && latestVersion && canBeVersion(latestVersion) ? latestVersion : undefined;
     return isOwnRelease(url, { isPage: /html/i.test(type), before })
-      ? versionIn(url, status)
+      ? versionInUrl(url, status)
       : problem(`answered ${status}, and not with a redirect to a release; check its URL and its login`);
   };
-  for (let moves = 0; moves <= MAX_MOVES; moves++) {
+  for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
     const answer = await webRequest(url, { headers, timeoutMs, maxBodyBytes: inBody ? MAX_TEXT_BYTES : 0 });
     if ("problem" in answer) return problem(`cannot be read: ${answer.problem}. Check the URL and the network`);
     const { status } = answer;
     const { location, "content-type": type } = answer.headers;
     if (status < 200 || status >= 400) return problem(`answered ${status}; ${remedyFor(status)}`);
-    if (inBody && status < 300) return versionOn(answer.body);
+    if (inBody && status < 300) return versionInBody(answer.body);
     if (!inBody && !FOUND.includes(status) && !MOVED.includes(status)) return ownVersion(status, type);
     const target = location ? parseWebUrl(location, url) : undefined;
     if (!target) return problem(`answered ${status} without a usable Location; check that the URL is a channel's`);
-    if (FOUND.includes(status) && !inBody) return versionIn(target, status);
-    // Whoever can answer for a channel chooses what runs as root.
+    if (FOUND.includes(status) && !inBody) return versionInUrl(target, status);
+    // Whoever controls a channel's answer chooses what runs as root.
     if (url.protocol === "https:" && target.protocol === "http:") {
       return problem(`answered ${status} with a move to ${shownUrl(target)}, which is not https; to trust it, name it`);
     }
     url = target;
   }
-  return problem(`has moved more than ${MAX_MOVES} times; name the URL at which it ends up`);
+  return problem(`has moved more than ${MAX_REDIRECTS} times; name the URL at which it ends up`);
 }
 
 function remedyFor(status: number): string {
@@ -84,24 +84,24 @@ function remedyFor(status: number): string {
   return "check that the URL is a channel's";
 }
 
-// Whether a URL is a release's. A proxy or an expired login also redirects, and its page must not become a version.
+// The rest tells a release's URL from others. Proxies and expired logins also redirect, and their pages are not versions.
 
-export interface Release {
+interface Release {
   version: string;
-  /** It has no digit, and is known for a release only by the page that it has. */
+  /** It has no digit, so only its release page shows that it is a version. */
   codename?: boolean;
 }
 
 const RELEASE_WORD = /^(tags?|releases?|versions?|builds?|downloads?|images?|artifacts?|commits?)(?![a-z])/i;
-/** How a sign-in page is told where to send its visitor afterwards. */
+/** Query parameters that tell a sign-in page where to return to. */
 const RETURN_PARAMETER = /^(client_id|SAMLRequest|next|rd|continue|redirect(_?(to|ur[il]))?|return(_?(to|ur[il]))?)$/i;
 
 function segmentsOf({ pathname }: URL): string[] {
   return percentDecode(pathname).split("/").filter(Boolean);
 }
 
-/** A repository or a server may be called `auth`, so what the channel's own URL has says nothing. */
-function signOfPage(url: URL, channel: URL): string | undefined {
+/** A word that suggests a sign-in or error page. The channel's own words do not count: a repository may be called `auth`. */
+function findPageWord(url: URL, channel: URL): string | undefined {
   const wordsOf = (each: URL): string[] => [each.hostname.split(".")[0] ?? "", ...segmentsOf(each)];
   const own = wordsOf(channel);
   return (
@@ -110,7 +110,7 @@ function signOfPage(url: URL, channel: URL): string | undefined {
   );
 }
 
-/** `v2` or `12345` could end any URL, so it has to be among releases, or where the channel itself is. */
+/** `v2` or `12345` could end any URL, so it counts only under a path like /releases, or beside the channel. */
 function isAmongReleases(url: URL, channel: URL): boolean {
   const [segments, own] = [segmentsOf(url), segmentsOf(channel)];
   const folders = segments.slice(0, -1);
@@ -120,22 +120,22 @@ function isAmongReleases(url: URL, channel: URL): boolean {
   );
 }
 
-/** The release at the end of a URL that the channel has led to. A doubt is worded to follow "answered 302, ". */
-export function releaseAt(url: URL, channel: URL): Release | { doubt: string } {
+/** The release that the channel redirects to. `problem` is worded to follow "answered 302, ". */
+function releaseAt(url: URL, channel: URL): Release | { problem: string } {
   const segments = segmentsOf(url);
   const version = segments.at(-1) ?? "";
   // As GitHub, Gitea and GitLab write it.
   const tagged = ["releases/tag", "-/releases"].includes(segments.slice(-3, -1).join("/"));
-  const sign = tagged ? undefined : signOfPage(url, channel);
-  if (sign !== undefined) return { doubt: `leading to a sign-in or error page (${quoted(sign)})` };
-  if (!canBeVersion(version, tagged)) return { doubt: `giving ${quoted(version)}, which cannot be a version` };
+  const sign = tagged ? undefined : findPageWord(url, channel);
+  if (sign !== undefined) return { problem: `leading to a sign-in or error page (${quoted(sign)})` };
+  if (!canBeVersion(version, tagged)) return { problem: `giving ${quoted(version)}, which cannot be a version` };
   if (!canBeVersion(version)) return { version, codename: true };
   if (isDotted(version) || isDated(version) || isAmongReleases(url, channel)) return { version };
-  return { doubt: `giving ${quoted(version)}, at an address that is no release's` };
+  return { problem: `giving ${quoted(version)}, at an address that is no release's` };
 }
 
 /** Whether a URL that does not redirect stands for one release. `before` is the version that it last gave. */
-export function isOwnRelease(url: URL, { isPage, before }: { isPage: boolean; before?: string }): boolean {
+function isOwnRelease(url: URL, { isPage, before }: { isPage: boolean; before?: string }): boolean {
   const segments = segmentsOf(url);
   const folder = segments.at(-2) ?? "";
   if (before !== undefined && before !== segments.at(-1)) return false;

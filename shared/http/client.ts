@@ -1,91 +1,112 @@
+import { validateHeaderValue } from "node:http";
 import { TLSSocket } from "node:tls";
-import { Dialler, type Route } from "./connector.ts";
-import { type HttpRequest, type HttpResponse, wasCutOff } from "./exchange.ts";
-import { Pool } from "./http1.ts";
-import { Multiplexer, NotTaken } from "./http2.ts";
+import { Connector, type Route } from "./connector.ts";
+import type { Http1Pool } from "./http1.ts";
+import { Http2Connection, StreamRefused } from "./http2.ts";
+import { type HttpRequest, type HttpResponse, isConnectionReset } from "./messages.ts";
 
 /**
- * The way to one server: a single HTTP/2 connection where the server offers that, and else a pool of HTTP/1.1 ones.
- * The pool needs a connection for each watch and each request under way, and a handshake and 100 kB for each of those.
+ * Sends requests to one server. With `http2`, they share one connection if the server agrees. HTTP/1.1 needs a
+ * connection, and so a handshake and 100 kB, for each watch and each request in flight.
  */
-export class Transport {
-  readonly #server: URL;
-  readonly #dialler: Dialler;
-  readonly #pool: Pool;
-  /** With those that are retired, and still have requests to finish. */
-  readonly #multiplexers = new Set<Multiplexer>();
-  #current: Multiplexer | undefined;
-  #coming: Promise<Multiplexer | undefined> | undefined;
+export class HttpClient {
+  readonly #connector: Connector;
+  #http1: Http1Pool | undefined;
+  #http2: Http2Connection | undefined;
+  /** Includes those that are draining. */
+  readonly #allHttp2 = new Set<Http2Connection>();
+  #negotiating: Promise<Http2Connection | undefined> | undefined;
   #triesHttp2: boolean;
+  #hasAnswered = false;
 
-  constructor(route: Route, dialDeadlineMs: number, allowHttp2: boolean) {
-    this.#server = route.server;
-    this.#dialler = new Dialler({ ...route, protocols: ["h2", "http/1.1"] }, dialDeadlineMs);
-    this.#pool = new Pool(route, dialDeadlineMs);
-    this.#triesHttp2 = allowHttp2 && route.server.protocol === "https:";
+  constructor(route: Route, { http2 = false } = {}) {
+    this.#connector = new Connector(route);
+    this.#triesHttp2 = http2 && route.server.protocol === "https:";
   }
 
-  /** Resolves with the reply's head. Aborting `signal` cuts the request off, and later the reply's body. */
-  async send(request: HttpRequest, signal: AbortSignal, mayRepeat = true): Promise<HttpResponse> {
-    const kept = this.#current?.isOpen ? this.#current : undefined;
-    let multiplexer = kept ?? (await this.#connect());
-    while (multiplexer?.isFull) {
+  /**
+   * Resolves when the headers arrive. Aborting `signal` cancels the request, or later its body. Only a GET, or a request
+   * that the server says it did not process, is ever sent again.
+   */
+  async send(request: HttpRequest, signal: AbortSignal): Promise<HttpResponse> {
+    for (const [name, value] of Object.entries(request.headers)) validateHeaderValue(name, String(value));
+    const mayBeStale = this.#hasAnswered;
+    try {
+      return await this.#sendOnce(request, signal);
+    } catch (error) {
+      const wasStale = mayBeStale && request.method === "GET" && isConnectionReset(error);
+      if (signal.aborted || !(wasStale || error instanceof StreamRefused)) throw error;
+    }
+    this.#http1?.dropIdle();
+    try {
+      return await this.#sendOnce(request, signal);
+    } catch (error) {
+      if (!(error instanceof StreamRefused)) throw error;
+      // The API server closes a connection at the first request that it cannot authenticate, and refuses the others on
+      // it. On a connection of its own, this one gets its answer.
+      return (await this.#loadHttp1()).send(request, signal);
+    }
+  }
+
+  /** Makes later requests use new connections. Those in flight finish on the old ones. */
+  reconnect(): void {
+    this.#negotiating = undefined;
+    this.#http2?.drain();
+    this.#http1?.dropIdle();
+  }
+
+  close(): void {
+    for (const connection of this.#allHttp2) connection.destroy();
+    this.#connector.close();
+  }
+
+  async #sendOnce(request: HttpRequest, signal: AbortSignal): Promise<HttpResponse> {
+    let http2 = this.#http2?.isOpen ? this.#http2 : await this.#openHttp2();
+    while (http2?.isFull) {
       signal.throwIfAborted();
-      if (multiplexer.limitComing) await multiplexer.limitComing;
+      if (http2.pendingSettings) await http2.pendingSettings;
       else {
-        multiplexer.retire();
-        multiplexer = await this.#connect();
+        http2.drain();
+        http2 = await this.#openHttp2();
       }
     }
-    if (!multiplexer) return this.#pool.send(request, signal);
-    try {
-      return await multiplexer.send(request, signal);
-    } catch (error) {
-      // The API server ends a connection at the first request that it cannot authenticate, and takes no other on it.
-      // On a connection of its own, this one gets an answer too.
-      if (error instanceof NotTaken && !mayRepeat) return this.#pool.send(request, signal);
-      const harmless = error instanceof NotTaken || (kept && request.method === "GET" && wasCutOff(error));
-      if (!harmless || !mayRepeat || signal.aborted) throw error;
-      return this.send(request, signal, false);
-    }
+    const response = await (http2 ?? (await this.#loadHttp1())).send(request, signal);
+    this.#hasAnswered = true;
+    return response;
   }
 
-  /** No later request goes on a connection that is open, or being opened, now. Those under way are left to finish. */
-  startAfresh(): void {
-    this.#coming = undefined;
-    this.#current?.retire();
-    this.#pool.dropIdle();
+  /** Most processes talk only to API servers, over HTTP/2, and never load undici. */
+  async #loadHttp1(): Promise<Http1Pool> {
+    if (this.#http1) return this.#http1;
+    const { Http1Pool } = await import("./http1.ts");
+    this.#http1 ??= new Http1Pool(this.#connector);
+    return this.#http1;
   }
 
-  destroy(): void {
-    this.#dialler.cancel();
-    for (const multiplexer of this.#multiplexers) multiplexer.destroy();
-    this.#pool.destroy();
-  }
-
-  /** Requests that come together share one handshake. Undefined for a server that speaks only HTTP/1.1. */
-  async #connect(): Promise<Multiplexer | undefined> {
+  /** Concurrent requests share one handshake. Undefined if the server speaks only HTTP/1.1. */
+  async #openHttp2(): Promise<Http2Connection | undefined> {
     if (!this.#triesHttp2) return undefined;
-    if (this.#coming) return this.#coming;
-    const coming = this.#negotiate().finally(() => {
-      if (this.#coming === coming) this.#coming = undefined;
+    if (this.#negotiating) return this.#negotiating;
+    const negotiating = this.#negotiate().finally(() => {
+      if (this.#negotiating === negotiating) this.#negotiating = undefined;
     });
-    this.#coming = coming;
-    return coming;
+    this.#negotiating = negotiating;
+    return negotiating;
   }
 
-  async #negotiate(): Promise<Multiplexer | undefined> {
-    const socket = await this.#dialler.dial();
+  async #negotiate(): Promise<Http2Connection | undefined> {
+    const socket = await this.#connector.connect(["h2", "http/1.1"]);
     if (!(socket instanceof TLSSocket) || socket.alpnProtocol !== "h2") {
+      await this.#loadHttp1();
       this.#triesHttp2 = false;
-      this.#pool.offer(socket);
+      this.#connector.putBack(socket);
       return undefined;
     }
-    const multiplexer = new Multiplexer(this.#server, socket);
-    this.#multiplexers.add(multiplexer);
-    socket.on("close", () => this.#multiplexers.delete(multiplexer));
-    this.#current?.retire();
-    this.#current = multiplexer;
-    return multiplexer;
+    const connection = new Http2Connection(this.#connector.origin, socket);
+    this.#allHttp2.add(connection);
+    socket.on("close", () => this.#allHttp2.delete(connection));
+    this.#http2?.drain();
+    this.#http2 = connection;
+    return connection;
   }
 }

@@ -1,82 +1,88 @@
-import { Agent, type IncomingMessage, request } from "node:http";
-import type { Socket } from "node:net";
-import type { Duplex } from "node:stream";
-import { Dialler, type Route } from "./connector.ts";
-import { type HttpRequest, IDLE_MS, wasCutOff } from "./exchange.ts";
+import { Readable } from "node:stream";
+import { setFlagsFromString } from "node:v8";
+import Client from "undici/lib/dispatcher/client.js";
+import { errorCode } from "../errors.ts";
+import { SECOND } from "../time/clock.ts";
+import type { Connector } from "./connector.ts";
+import { ConnectionReset, type HttpRequest, type HttpResponse, IDLE_TIMEOUT_MS, toResponse } from "./messages.ts";
 
-/** Kept-alive HTTP/1.1 connections along one route. */
-export class Pool extends Agent {
-  readonly #route: Route;
-  readonly #dialler: Dialler;
-  #offered: Socket | undefined;
+// undici's parser is WebAssembly. Optimising it would take 30 MB for a moment, which an agent does not have.
+setFlagsFromString("--no-wasm-dynamic-tiering --no-wasm-tier-up");
 
-  constructor(route: Route, dialDeadlineMs: number) {
-    super({ keepAlive: true, maxFreeSockets: 32, timeout: IDLE_MS });
-    this.#route = route;
-    this.#dialler = new Dialler(route, dialDeadlineMs);
+const MAX_IDLE_CONNECTIONS = 32;
+
+/**
+ * HTTP/1.1 keep-alive connections to one server, each an undici `Client`. undici's `Pool` cannot drop its idle
+ * connections, and opens a second one for a request that directly follows another.
+ */
+export class Http1Pool {
+  readonly #connector: Connector;
+  readonly #idle: Client[] = [];
+
+  constructor(connector: Connector) {
+    this.#connector = connector;
   }
 
-  /** Resolves with the reply's head. Aborting `signal` rejects at once, and later cuts the reply's body off. */
-  send(outgoing: HttpRequest, signal: AbortSignal): Promise<IncomingMessage> {
+  send({ beforeSend, ...request }: HttpRequest, signal: AbortSignal): Promise<HttpResponse> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
-      const call = request({
-        agent: this,
-        method: outgoing.method,
-        path: outgoing.target,
-        headers: { host: this.#route.server.host, ...outgoing.headers },
-      });
-      let answered = false;
-      const abort = (): void => {
-        reject(signal.reason);
-        call.destroy();
-      };
+      const client = this.#idle.pop() ?? this.#newClient();
+      let complete = false;
+      const abort = (): void => void body.destroy(signal.reason);
+      const body = new Readable({
+        // No back-pressure: every caller reads at once, and up to a limit.
+        read(): void {},
+        destroy(error, done): void {
+          signal.removeEventListener("abort", abort);
+          if (!complete) queueMicrotask(() => void client.destroy());
+          done(error);
+        },
+      }).on("error", reject);
       signal.addEventListener("abort", abort);
-      call.on("close", () => signal.removeEventListener("abort", abort));
-      call.on("response", (response) => {
-        answered = true;
-        resolve(response);
-      });
-      call.on("error", (error) => {
-        const wasDead = call.reusedSocket && !answered && wasCutOff(error);
-        if (wasDead && outgoing.method === "GET" && !signal.aborted) resolve(this.send(outgoing, signal));
-        else reject(error);
-      });
-      call.on("socket", () => {
-        try {
-          outgoing.beforeSending?.();
-          call.end(outgoing.body === undefined ? undefined : Buffer.from(outgoing.body));
-        } catch (error) {
-          reject(error);
-          call.destroy();
-        }
+      client.dispatch(request, {
+        onRequestStart(): void {
+          signal.throwIfAborted();
+          beforeSend?.();
+        },
+        onResponseStart(_controller, status, headers): void {
+          if (status >= 200) resolve(toResponse(body, status, headers));
+        },
+        onResponseData: (_controller, chunk) => void body.push(chunk),
+        onResponseEnd: (): void => {
+          if (body.destroyed) return;
+          complete = true;
+          body.push(null);
+          if (this.#idle.length < MAX_IDLE_CONNECTIONS) this.#idle.push(client);
+          else void client.close();
+        },
+        onResponseError: (_controller, error) => void body.destroy(closedEarly(error) ? new ConnectionReset() : error),
       });
     });
   }
 
-  /** A connection that has just been opened, for the requests that were waiting for it. Unless one takes it, it is closed. */
-  offer(socket: Socket): void {
-    this.#offered?.destroy();
-    this.#offered = socket;
-    setImmediate(() => {
-      this.#offered?.destroy();
-      this.#offered = undefined;
-    });
-  }
-
-  override createConnection(_options: unknown, done: (error: Error | null, socket?: Duplex) => void): undefined {
-    const opening = this.#offered ? Promise.resolve(this.#offered) : this.#dialler.dial();
-    this.#offered = undefined;
-    opening.then((socket) => done(null, socket), done);
-  }
-
-  /** After one connection has gone silent, the idle ones beside it are not to be trusted either. */
   dropIdle(): void {
-    for (const socket of Object.values(this.freeSockets).flat()) socket?.destroy();
+    for (const client of this.#idle.splice(0)) void client.destroy();
   }
 
-  override destroy(): void {
-    this.#dialler.cancel();
-    super.destroy();
+  #newClient(): Client {
+    return new Client(this.#connector.origin, {
+      connect: (_options, done) =>
+        this.#connector.connect().then(
+          (socket) => done(null, socket),
+          (error) => done(error, null),
+        ),
+      keepAliveTimeout: IDLE_TIMEOUT_MS,
+      keepAliveMaxTimeout: IDLE_TIMEOUT_MS,
+      keepAliveTimeoutThreshold: SECOND,
+      // Callers have their own deadlines, and a watch may be silent for long.
+      headersTimeout: 0,
+      bodyTimeout: 0,
+    });
   }
+}
+
+/** undici gives the code of a closed socket to protocol violations too, such as "bad upgrade". */
+function closedEarly(error: Error): boolean {
+  const code = errorCode(error);
+  return code === "UND_ERR_RES_CONTENT_LENGTH_MISMATCH" || (code === "UND_ERR_SOCKET" && /closed/.test(error.message));
 }

@@ -1,112 +1,112 @@
-import { validateHeaderValue } from "node:http";
 import { type ClientHttp2Session, connect, constants } from "node:http2";
 import type { Socket } from "node:net";
 import { addAbortSignal } from "node:stream";
 import { errorCode } from "../errors.ts";
-import { CutOff, type HttpRequest, type HttpResponse, IDLE_MS } from "./exchange.ts";
+import { ConnectionReset, type HttpRequest, type HttpResponse, IDLE_TIMEOUT_MS, toResponse } from "./messages.ts";
 
 /** With the default of 64 KiB, a long list would take a round trip for each 64 KiB. */
 const WINDOW_BYTES = 4 * 1024 * 1024;
-/** In MB. Node's default of 10 would refuse a few large replies that come together. */
-const MAX_BUFFERED = 128;
+/** The default of 10 would refuse a few large responses that arrive together. */
+const MAX_SESSION_MB = 128;
 
-/** The server has said that it did nothing about the request, as one does that is shutting down. */
-export class NotTaken extends CutOff {}
+/** The server did not process the request, as when it is shutting down. So it is safe to send again. */
+export class StreamRefused extends ConnectionReset {}
 
-/** One HTTP/2 connection, on which requests and watches run side by side. */
-export class Multiplexer {
+/**
+ * One HTTP/2 connection, shared by requests and watches. It uses node:http2 because undici 7.30's HTTP/2 does not suit
+ * an API server:
+ * - A DELETE with a body, which is how preconditions are sent, crashes the process.
+ * - A graceful GOAWAY, which a restarting API server sends, fails the requests in flight.
+ * - Repeated headers are joined with commas, so two Impersonate-Group headers become one group.
+ * - It hides the server's stream limit, behind which a write could wait until after its expiry.
+ */
+export class Http2Connection {
   readonly #socket: Socket;
   readonly #session: ClientHttp2Session;
-  readonly #idle = setTimeout(() => this.#streams === 0 && this.destroy(), IDLE_MS).unref();
+  readonly #idleTimer = setTimeout(() => this.#streams === 0 && this.destroy(), IDLE_TIMEOUT_MS).unref();
   #streams = 0;
-  #retired = false;
+  #draining = false;
   #failure: Error | undefined;
-  #limitComing: Promise<void> | undefined;
+  /** Resolves when the server has sent its stream limit, or the connection has closed. Undefined from then on. */
+  pendingSettings: Promise<void> | undefined;
 
-  constructor(server: URL, socket: Socket) {
+  constructor(origin: string, socket: Socket) {
     this.#socket = socket;
-    this.#session = connect(server.origin, {
+    this.#session = connect(origin, {
       createConnection: () => socket,
       settings: { enablePush: false, initialWindowSize: WINDOW_BYTES },
-      maxSessionMemory: MAX_BUFFERED,
+      maxSessionMemory: MAX_SESSION_MB,
     });
     this.#session.on("connect", () => this.isOpen && this.#session.setLocalWindowSize(WINDOW_BYTES));
-    this.#session.on("close", () => clearTimeout(this.#idle));
-    // The socket's own error names the cause, such as a certificate that was refused.
+    this.#session.on("close", () => clearTimeout(this.#idleTimer));
+    // The socket's error names the cause, such as a refused client certificate.
     for (const source of [socket, this.#session]) source.prependListener("error", (error) => (this.#failure ??= error));
     this.#session.unref();
-    this.#limitComing = new Promise<void>((resolve) => {
+    this.pendingSettings = new Promise<void>((resolve) => {
       for (const event of ["remoteSettings", "close"]) this.#session.once(event, () => resolve());
-    }).then(() => (this.#limitComing = undefined));
-  }
-
-  /** Settles when the server has named its limit of streams, or the connection has ended. Undefined from then on. */
-  get limitComing(): Promise<void> | undefined {
-    return this.#limitComing;
+    }).then(() => (this.pendingSettings = undefined));
   }
 
   get isOpen(): boolean {
-    return !this.#retired && !this.#session.closed && !this.#session.destroyed;
+    return !this.#draining && !this.#session.closed && !this.#session.destroyed;
   }
 
-  /** One more request would be held back, and might then leave after its expiry. */
+  /** Another request would be queued, and might then be sent after its expiry. */
   get isFull(): boolean {
-    if (this.#limitComing) return this.#streams > 0;
+    if (this.pendingSettings) return this.#streams > 0;
     return this.#streams >= Math.max(1, this.#session.remoteSettings.maxConcurrentStreams ?? Number.POSITIVE_INFINITY);
   }
 
-  /** Resolves with the reply's head. Aborting `signal` rejects at once, and later cuts the reply's body off. */
-  send({ method, target, headers, body, beforeSending }: HttpRequest, signal: AbortSignal): Promise<HttpResponse> {
+  send({ method, path, headers, body, beforeSend }: HttpRequest, signal: AbortSignal): Promise<HttpResponse> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
-      if (this.#retired) throw new NotTaken();
-      if (!this.isOpen) throw this.#failure ?? new NotTaken();
-      for (const [name, value] of Object.entries(headers)) validateHeaderValue(name, String(value));
-      beforeSending?.();
-      const head = { ...headers, ":method": method, ":path": target };
+      if (this.#draining) throw new StreamRefused();
+      if (!this.isOpen) throw this.#failure ?? new StreamRefused();
+      beforeSend?.();
+      const head = { ...headers, ":method": method, ":path": path };
       const stream = addAbortSignal(signal, this.#session.request(head, { endStream: body === undefined }));
       let answered = false;
-      this.#count(1);
+      this.#countStreams(1);
       stream.on("response", (received) => {
         answered = true;
-        resolve(Object.assign(stream, { statusCode: received[":status"], headers: received }));
+        resolve(toResponse(stream, received[":status"] ?? 0, received));
       });
-      // Before the reply, "close" tells of it. Afterwards it reaches whoever reads the body.
+      // Before the response, "close" reports an error. After it, the body's reader gets it.
       stream.on("error", () => {});
       stream.on("close", () => {
-        if (!answered) reject(signal.aborted ? signal.reason : this.#whyUnanswered(stream.rstCode));
-        this.#count(-1);
+        if (!answered) reject(signal.aborted ? signal.reason : this.#errorFor(stream.rstCode));
+        this.#countStreams(-1);
       });
       if (body !== undefined) stream.end(Buffer.from(body));
     });
   }
 
-  /** Takes no further request, and closes when those under way have ended. */
-  retire(): void {
-    this.#retired = true;
-    this.#count(0);
+  /** Takes no more requests, and closes once those in flight have finished. */
+  drain(): void {
+    this.#draining = true;
+    this.#countStreams(0);
   }
 
   destroy(): void {
-    clearTimeout(this.#idle);
-    this.#session.destroy(new CutOff());
-    // The session would first wait for its last words to be written, which on a dead connection is for ever.
+    clearTimeout(this.#idleTimer);
+    this.#session.destroy(new ConnectionReset());
+    // The session would wait to flush its GOAWAY, which never happens on a dead connection.
     this.#socket.destroy();
   }
 
-  #whyUnanswered(rstCode: number): Error {
-    if (rstCode === constants.NGHTTP2_REFUSED_STREAM) return new NotTaken();
-    return this.#failure && !errorCode(this.#failure).startsWith("ERR_HTTP2") ? this.#failure : new CutOff();
+  #errorFor(rstCode: number): Error {
+    if (rstCode === constants.NGHTTP2_REFUSED_STREAM) return new StreamRefused();
+    return this.#failure && !errorCode(this.#failure).startsWith("ERR_HTTP2") ? this.#failure : new ConnectionReset();
   }
 
-  #count(change: number): void {
+  #countStreams(change: number): void {
     this.#streams += change;
     if (this.#session.destroyed) return;
     if (this.#streams > 0) this.#session.ref();
-    else if (this.#retired) this.destroy();
+    else if (this.#draining) this.destroy();
     else {
       this.#session.unref();
-      this.#idle.refresh();
+      this.#idleTimer.refresh();
     }
   }
 }

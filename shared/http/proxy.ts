@@ -4,6 +4,15 @@ import { ClusterError } from "../errors.ts";
 
 const DEFAULT_PORTS: Record<string, number> = { "http:": 80, "https:": 443, "socks5:": 1080, "socks5h:": 1080 };
 
+export class InvalidProxy extends ClusterError {
+  readonly problem: string;
+
+  constructor(problem: string) {
+    super("Unreachable", `${problem}.`);
+    this.problem = problem;
+  }
+}
+
 /** Without the brackets that a URL puts around an IPv6 address. */
 export function hostOf(url: URL): string {
   return url.hostname.replace(/^\[|\]$/g, "");
@@ -13,31 +22,35 @@ export function portOf(url: URL): number {
   return Number(url.port || DEFAULT_PORTS[url.protocol]);
 }
 
-/** The user name and password in a URL, as they were before percent-encoding. */
+/** The user name and password in a URL, percent-decoded. */
 export function loginOf(url: URL): { username: string; password: string } | undefined {
   if (!url.username) return undefined;
   return { username: percentDecode(url.username), password: percentDecode(url.password) };
+}
+
+export function basicAuthorization(login: { username: string; password: string }): string {
+  return `Basic ${Buffer.from(`${login.username}:${login.password}`).toString("base64")}`;
 }
 
 export function isLoopback(host: string): boolean {
   return host === "localhost" || inRange(host, "127.0.0.0/8") || inRange(host, "::1");
 }
 
-/** The kubeconfig's own proxy, or else the environment's, by the rules that kubectl follows. */
+/** The kubeconfig's proxy, or else the environment's, by kubectl's rules. undici's differ: it has no CIDR in NO_PROXY. */
 export function chooseProxy(server: URL, proxyUrl: string | undefined, env: NodeJS.ProcessEnv): URL | undefined {
   if (proxyUrl) return new URL(proxyUrl);
   const variable = server.protocol === "https:" ? "HTTPS_PROXY" : "HTTP_PROXY";
   const setting = env[variable] || env[variable.toLowerCase()];
   if (!setting || isLoopback(hostOf(server))) return undefined;
   const exemptions = (env.NO_PROXY || env.no_proxy || "").toLowerCase().split(",");
-  if (exemptions.some((entry) => exempts(entry.trim(), server))) return undefined;
+  if (exemptions.some((entry) => matchesNoProxy(entry.trim(), server))) return undefined;
 
   const address = setting.includes("://") ? setting : `http://${setting}`;
   if (URL.canParse(address) && new URL(address).protocol in DEFAULT_PORTS) return new URL(address);
-  throw new ClusterError("Unreachable", `${variable} is not an http, https or socks5 URL. Correct it, or unset it.`);
+  throw new InvalidProxy(`${variable} is not an http, https or socks5 URL. Correct it, or unset it`);
 }
 
-function exempts(entry: string, server: URL): boolean {
+function matchesNoProxy(entry: string, server: URL): boolean {
   const host = hostOf(server);
   if (entry === "*" || inRange(host, entry)) return true;
   const [, name = "", port] = /^\[?(.*?)\]?(?::(\d+))?$/.exec(entry) ?? [];
@@ -47,7 +60,7 @@ function exempts(entry: string, server: URL): boolean {
   return domain.startsWith(".") ? host.endsWith(domain) : host === domain || host.endsWith(`.${domain}`);
 }
 
-/** `range` is one address, or a CIDR block. Anything else holds no host. */
+/** `range` is one address, or a CIDR block. Anything else matches nothing. */
 function inRange(host: string, range: string): boolean {
   const [, address = "", bits] = /^([^/]+)(?:\/(\d+))?$/.exec(range) ?? [];
   const version = isIP(host);

@@ -1,17 +1,18 @@
-import { request as httpRequest, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
-import { createSecureContext } from "node:tls";
-import { ClusterError, errorCode } from "../errors.ts";
+import { errorCode } from "../errors.ts";
 import { VERSION } from "../product.ts";
 import { SECOND } from "../time/clock.ts";
+import { DeadlinePassed, withDeadline } from "../time/deadline.ts";
 import { formatDuration } from "../time/duration.ts";
-import { basicAuthorization, dial, ProxyError } from "./connector.ts";
-import { chooseProxy, loginOf } from "./proxy.ts";
+import { readBody, TooLarge } from "./body.ts";
+import { HttpClient } from "./client.ts";
+import { ProxyError } from "./connector.ts";
+import { basicAuthorization, chooseProxy, InvalidProxy, loginOf } from "./proxy.ts";
 
 export interface WebRequest {
   method?: "GET" | "POST" | "DELETE";
   headers?: Record<string, string>;
   body?: string;
-  /** For the whole call, from the name's lookup to the last byte. */
+  /** For the whole call, from the DNS lookup to the last byte. */
   timeoutMs?: number;
   /** A longer body is a problem. With 0 the body is not read at all. */
   maxBodyBytes?: number;
@@ -20,14 +21,16 @@ export interface WebRequest {
 /** Any status is an answer, and a redirect is not followed. */
 export interface WebAnswer {
   status: number;
-  headers: IncomingHttpHeaders;
+  headers: NodeJS.Dict<string>;
   body: string;
 }
 
-/** Names the host and nothing else of the URL: a webhook's path is its credential. */
+/** Names only the URL's host, since a webhook's path is its credential. */
 export interface WebProblem {
   problem: string;
 }
+
+type Limits = Required<Pick<WebRequest, "timeoutMs" | "maxBodyBytes">>;
 
 const DEFAULT_TIMEOUT_MS = 15 * SECOND;
 const DEFAULT_MAX_BODY_BYTES = 1024 * 1024;
@@ -64,78 +67,50 @@ export function shownUrl(url: URL): string {
   return `${url.origin}${url.pathname}`;
 }
 
-/** One HTTP or HTTPS call, through the environment's proxy by the same rules as calls to a cluster. It never throws. */
+/** One HTTP or HTTPS request, which uses a proxy by the same rules as requests to a cluster. Never throws. */
 export async function webRequest(address: string | URL, request: WebRequest = {}): Promise<WebAnswer | WebProblem> {
   const url = parseWebUrl(String(address));
   if (!url) return { problem: "the address is not a URL that starts with https:// or http://" };
   const { timeoutMs = DEFAULT_TIMEOUT_MS, maxBodyBytes = DEFAULT_MAX_BODY_BYTES } = request;
-  const stop = new AbortController();
-  const timer = setTimeout(() => stop.abort(), Math.min(timeoutMs, 2 ** 31 - 1));
-  let peer = url.host;
+  let proxy: URL | undefined;
   try {
-    const proxy = chooseProxy(url, undefined, process.env);
-    if (proxy) peer += ` (through the proxy ${proxy.host})`;
-    const response = await send(url, proxy, request, stop.signal);
-    const body = maxBodyBytes === 0 ? "" : await readBodyUpTo(response, maxBodyBytes);
-    if (body === undefined) return { problem: `${peer} answered with more than ${maxBodyBytes} bytes` };
-    // A body of unstated length ends quietly when the deadline cuts the connection.
-    stop.signal.throwIfAborted();
-    return { status: response.statusCode ?? 0, headers: response.headers, body };
+    proxy = chooseProxy(url, undefined, process.env);
+    return await send(url, proxy, { ...request, timeoutMs, maxBodyBytes });
   } catch (error) {
-    const cause = stop.signal.aborted ? `did not answer within ${formatDuration(timeoutMs)}` : causeOf(error);
-    return { problem: `${peer} ${cause}` };
-  } finally {
-    clearTimeout(timer);
-    stop.abort();
+    return { problem: describeFailure(error, url, proxy, { timeoutMs, maxBodyBytes }) };
   }
 }
 
-/** Aborting `signal` closes the connection. */
-async function send(
-  url: URL,
-  proxy: URL | undefined,
-  request: WebRequest,
-  signal: AbortSignal,
-): Promise<IncomingMessage> {
-  // Proxies commonly tunnel only to port 443, so plain HTTP is handed over with its whole URL.
-  const relay = url.protocol === "http:" && proxy?.protocol.startsWith("http") ? proxy : undefined;
-  const route = relay ? { server: relay } : { server: url, proxy: proxy && { url: proxy } };
-  const socket = await dial({ ...route, insecure: false, trust: createSecureContext() }, signal);
-  const [login, relayLogin] = [loginOf(url), relay && loginOf(relay)];
+async function send(url: URL, proxy: URL | undefined, request: WebRequest & Limits): Promise<WebAnswer> {
+  const { method = "GET", body, timeoutMs, maxBodyBytes } = request;
+  // Many proxies tunnel only to port 443, so plain HTTP is forwarded by its absolute URL.
+  const forwarder = url.protocol === "http:" && proxy?.protocol.startsWith("http") ? proxy : undefined;
+  const [login, proxyLogin] = [loginOf(url), forwarder && loginOf(forwarder)];
   const headers = {
     host: url.host,
     "user-agent": `fleetroll/${VERSION}`,
+    connection: "close",
     ...(login && { authorization: basicAuthorization(login) }),
-    ...(relayLogin && { "proxy-authorization": basicAuthorization(relayLogin) }),
-    ...request.headers,
+    ...(proxyLogin && { "proxy-authorization": basicAuthorization(proxyLogin) }),
+    ...Object.fromEntries(Object.entries(request.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value])),
   };
-  const path = `${relay ? url.origin : ""}${url.pathname}${url.search}`;
-  return new Promise((resolve, reject) => {
-    httpRequest({ method: request.method, path, headers, signal, createConnection: () => socket }, resolve)
-      .on("error", reject)
-      // After a 101 the request closes with neither a response nor an error.
-      .on("close", () => reject(new Error("closed")))
-      .end(request.body);
-  });
+  const path = `${forwarder ? url.origin : ""}${url.pathname}${url.search}`;
+  const client = new HttpClient(forwarder ? { server: forwarder } : { server: url, proxy: proxy && { url: proxy } });
+  return withDeadline(timeoutMs, undefined, async (signal) => {
+    const response = await client.send({ method, path, headers, body }, signal);
+    const text = maxBodyBytes === 0 ? "" : await readBody(response, maxBodyBytes);
+    return { status: response.status, headers: response.headers, body: text };
+  }).finally(() => client.close());
 }
 
-/** Nothing, if it is longer. */
-export async function readBodyUpTo(response: AsyncIterable<Buffer>, maxBytes: number): Promise<string | undefined> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of response) {
-    size += chunk.length;
-    if (size > maxBytes) return undefined;
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks).toString();
-}
-
-/** Never Node's own message, which may quote the URL or a header. */
-export function causeOf(error: unknown): string {
-  if (error instanceof ProxyError) return `was not reached: the proxy ${error.message}`;
-  if (error instanceof ClusterError) return `was not asked: ${error.message.replace(/\.$/, "")}`;
+/** The host, and what went wrong. Never the error's own message, which may quote the URL or a header. */
+export function describeFailure(error: unknown, url: URL, proxy: URL | undefined, limits: Limits): string {
+  const peer = proxy ? `${url.host} (through the proxy ${proxy.host})` : url.host;
+  if (error instanceof DeadlinePassed) return `${peer} did not answer within ${formatDuration(limits.timeoutMs)}`;
+  if (error instanceof TooLarge) return `${peer} answered with more than ${limits.maxBodyBytes} bytes`;
+  if (error instanceof ProxyError) return `${peer} was not reached: the proxy ${error.message}`;
+  if (error instanceof InvalidProxy) return `${peer} was not asked: ${error.problem}`;
   const code = errorCode(error);
-  if (code.startsWith("ERR_SSL_")) return NO_TLS;
-  return CAUSES[code] ?? `gave no usable HTTP answer${code && ` (${code})`}`;
+  const cause = code.startsWith("ERR_SSL_") ? NO_TLS : CAUSES[code];
+  return `${peer} ${cause ?? `gave no usable HTTP answer${code && ` (${code})`}`}`;
 }

@@ -9,10 +9,10 @@ const SYSTEM_BUNDLES = [
   "/etc/ssl/cert.pem",
 ];
 
-/** Such a context takes a megabyte, so clusters share it. */
+/** A context with all the machine's authorities takes a megabyte, so clusters share it. */
 const machineContexts = new Map<string | undefined, SecureContext>();
 
-function contentOf(file: string | undefined): string[] {
+function readIfPresent(file: string | undefined): string[] {
   try {
     return file ? [readFileSync(file, "utf8")] : [];
   } catch {
@@ -20,14 +20,14 @@ function contentOf(file: string | undefined): string[] {
   }
 }
 
-/** Node's own, and the system's, which kubectl goes by. */
+/** Node's own, and the system's, which kubectl uses. */
 function machineAuthorities({ SSL_CERT_FILE }: NodeJS.ProcessEnv): string[] {
-  const system = (SSL_CERT_FILE ? [SSL_CERT_FILE] : SYSTEM_BUNDLES).flatMap(contentOf).slice(0, 1);
+  const system = (SSL_CERT_FILE ? [SSL_CERT_FILE] : SYSTEM_BUNDLES).flatMap(readIfPresent).slice(0, 1);
   // From Node 22.15 on, this includes what --use-system-ca adds.
   const own: readonly string[] =
     "getCACertificates" in tls && typeof tls.getCACertificates === "function"
       ? tls.getCACertificates()
-      : [...tls.rootCertificates, ...contentOf(process.env.NODE_EXTRA_CA_CERTS)];
+      : [...tls.rootCertificates, ...readIfPresent(process.env.NODE_EXTRA_CA_CERTS)];
   return [...own, ...system];
 }
 
@@ -39,7 +39,7 @@ export function trustIn(authorities: string[], client?: { cert: string; key: str
   return tls.createSecureContext({ ca: authorities, allowPartialTrustChain: true, ...client });
 }
 
-/** In that authority alone or, without one, in the machine's. */
+/** Trusts only that authority or, without one, the machine's. */
 export function trustOf(
   authority: string | undefined,
   env: NodeJS.ProcessEnv,
@@ -51,7 +51,7 @@ export function trustOf(
   return context;
 }
 
-/** In that authority and in the machine's, from which a proxy may have its certificate. */
+/** Trusts that authority and the machine's, which may have issued a proxy's certificate. */
 export function trustBeside(authority: string | undefined, env: NodeJS.ProcessEnv): SecureContext {
   return authority ? trustIn([authority, ...machineAuthorities(env)]) : trustOf(undefined, env);
 }

@@ -3,7 +3,7 @@ import { addAbortSignal } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ClusterError, UserError } from "../errors.ts";
 import { readBody, readLines } from "../http/body.ts";
-import type { HttpRequest } from "../http/exchange.ts";
+import type { HttpRequest } from "../http/messages.ts";
 import { CALL_DEADLINE_MS, type StillWanted } from "../model/cluster-client.ts";
 import { type Credential, publicServer } from "../model/credential.ts";
 import { CONTROLLER_NAME } from "../model/labels.ts";
@@ -13,34 +13,13 @@ import { backoffMs } from "../time/backoff.ts";
 import { type Clock, SECOND } from "../time/clock.ts";
 import { withDeadline } from "../time/deadline.ts";
 import { type ApiPath, impossibleName } from "./api-paths.ts";
-import { type ApiReply, errorOf, isDenial, parseFailure } from "./api-reply.ts";
+import { type ApiReply, errorOf, isDenial, MAX_REPLY_BYTES, parseFailure } from "./api-reply.ts";
 import type { SavedLogin } from "./auth/identity.ts";
-import { type Exchange, Session } from "./session.ts";
-
-/** The API server's clock, as its `Date` headers show it: rounded down to the second. */
-export class ServerTime {
-  #last: { date: number; receivedAt: number } | undefined;
-
-  observe(dateHeader: string | undefined): void {
-    const date = Date.parse(dateHeader ?? "");
-    if (!Number.isNaN(date)) this.#last = { date, receivedAt: performance.now() };
-  }
-
-  /** It is at least this late on the server. Undefined until a reply has told the time. */
-  earliest(): number | undefined {
-    return this.#last && Math.floor(this.#last.date + performance.now() - this.#last.receivedAt);
-  }
-
-  /** The local clock has the milliseconds, so it is believed as far as it agrees with the server's. */
-  estimate(clock: Clock): number {
-    const earliest = this.earliest();
-    return earliest === undefined ? clock.now() : Math.min(Math.max(clock.now(), earliest), earliest + SECOND);
-  }
-}
+import { Session, type SessionResponse } from "./session.ts";
 
 const MAX_ATTEMPTS = 6;
 const FIRST_BACKOFF_MS = 125;
-/** Somebody may be waiting for a request to be given up. */
+/** Short, because a user's pause or abort waits for the request to be dropped. */
 const STILL_WANTED_POLL_MS = 500;
 
 export interface ClientOptions {
@@ -60,14 +39,14 @@ export interface ApiRequest {
   body?: object;
   /** By the client's clock. Nothing is sent after it. */
   expiresAt?: number;
-  /** Asked while it waits to be sent again. */
+  /** Polled during the back-off before a retry. */
   stillWanted?: StillWanted;
   /** One attempt, with no back-off. */
   once?: boolean;
   signal?: AbortSignal;
 }
 
-/** The request's time ran out, or it was withdrawn, before any of it could take effect. */
+/** The request expired, or was no longer wanted, before it could take effect. */
 export class RequestExpired extends Error {}
 
 /** Requests to one API server, each within a deadline. */
@@ -90,7 +69,7 @@ export class ApiClient {
     this.#basePath = trimEnd(new URL(credential.server).pathname, "/");
     const closed = this.#closer.signal;
     setMaxListeners(0, closed);
-    // A login gives up before the request that waits for it, so that the error names the plugin and not the server.
+    // A login times out before its request does, so that the error names the plugin and not the server.
     const deadlineMs = Math.floor(callDeadlineMs * 0.9);
     this.#session = new Session(credential, { clock, env, closed, deadlineMs, savedLogin });
   }
@@ -100,23 +79,23 @@ export class ApiClient {
     const outgoing = this.#encode(request);
     const giveUpAt = performance.now() + this.deadlineMs;
     let reply: ApiReply | undefined;
-    let mayHaveLanded = false;
+    let mayHaveApplied = false;
     try {
       return await withDeadline(this.deadlineMs, request.signal ?? this.#closer.signal, async (signal) => {
         for (let attempt = 1; ; attempt++) {
           this.#checkExpiry(request);
-          const exchange = await this.#session.send(outgoing, signal);
-          reply = await this.#receive(request, exchange);
-          if (request.once || attempt === MAX_ATTEMPTS || !isPassing(reply)) return reply;
+          const received = await this.#session.send(outgoing, signal);
+          reply = await this.#receive(request, received);
+          if (request.once || attempt === MAX_ATTEMPTS || !isTransient(reply)) return reply;
 
-          const pause = retryDelayMs(attempt, exchange.response.headers["retry-after"]);
+          const pause = retryDelayMs(attempt, received.response.headers["retry-after"]);
           const untilExpiry = (request.expiresAt ?? Number.POSITIVE_INFINITY) - this.clock.now();
           // The next attempt needs some of the deadline for itself.
           if (pause > Math.min(untilExpiry, giveUpAt - performance.now() - this.deadlineMs / 10)) return reply;
-          // A 429 says that the server has not taken the request up.
-          mayHaveLanded ||= reply.status !== 429;
+          // A 429 says that the server did not process the request.
+          mayHaveApplied ||= reply.status !== 429;
           if (await backOff(pause, signal, request.stillWanted)) continue;
-          if (!mayHaveLanded) reply = undefined;
+          if (!mayHaveApplied) reply = undefined;
           throw new RequestExpired();
         }
       });
@@ -131,14 +110,14 @@ export class ApiClient {
     }
   }
 
-  /** Opens a watch within the deadline, and gives its lines until the server ends it or `signal` is aborted. */
+  /** Opens a watch within the deadline, and yields its lines until the server ends it or `signal` is aborted. */
   async stream(request: ApiRequest & { signal: AbortSignal }): Promise<AsyncIterable<string[]>> {
     const outgoing = this.#encode(request);
     try {
       return await withDeadline(this.deadlineMs, request.signal, async (signal) => {
-        const exchange = await this.#session.send(outgoing, signal);
-        if (exchange.response.statusCode !== 200) throw errorOf(await this.#receive(request, exchange));
-        return readLines(addAbortSignal(request.signal, exchange.response));
+        const received = await this.#session.send(outgoing, signal);
+        if (received.response.status !== 200) throw errorOf(await this.#receive(request, received));
+        return readLines(addAbortSignal(request.signal, received.response), MAX_REPLY_BYTES);
       });
     } catch (error) {
       throw this.#explain(error);
@@ -151,7 +130,7 @@ export class ApiClient {
 
   #explain(error: unknown): ClusterError {
     const { aborted, reason } = this.#closer.signal;
-    return this.#session.explain(aborted ? reason : error, this.deadlineMs);
+    return this.#session.handleFailure(aborted ? reason : error, this.deadlineMs);
   }
 
   #checkExpiry({ expiresAt }: ApiRequest): void {
@@ -165,38 +144,38 @@ export class ApiClient {
     const query = new URLSearchParams();
     for (const [key, value] of Object.entries(request.query ?? {})) if (value) query.set(key, value);
     if (method !== "GET" && method !== "DELETE") query.set("fieldManager", CONTROLLER_NAME);
-    // The server gives a write up when this client does, so that it cannot land much later.
+    // The server abandons a write when this client does, so that it cannot take effect much later.
     if (method !== "GET") query.set("timeout", `${this.deadlineMs}ms`);
 
     const json = body && JSON.stringify(body);
     return {
       method,
-      target: `${this.#basePath}/${path.map(encodeURIComponent).join("/")}${query.size > 0 ? `?${query}` : ""}`,
+      path: `${this.#basePath}/${path.map(encodeURIComponent).join("/")}${query.size > 0 ? `?${query}` : ""}`,
       headers: {
         accept: "application/json, */*",
         "user-agent": `${CONTROLLER_NAME}/${VERSION}`,
-        // Compression would hold a watch's events back.
+        // Compression would delay a watch's events.
         ...(!query.has("watch") && { "accept-encoding": "gzip" }),
         ...(json && {
           "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
-          "content-length": Buffer.byteLength(json),
+          "content-length": String(Buffer.byteLength(json)),
         }),
       },
       body: json,
-      beforeSending: (): void => this.#checkExpiry(request),
+      beforeSend: (): void => this.#checkExpiry(request),
     };
   }
 
-  async #receive({ method, path }: ApiRequest, { response, secret }: Exchange): Promise<ApiReply> {
-    const status = response.statusCode ?? 0;
+  async #receive({ method, path }: ApiRequest, { response, secret }: SessionResponse): Promise<ApiReply> {
+    const status = response.status;
     this.time.observe(response.headers.date);
-    const body = await readBody(response);
+    const body = await readBody(response, MAX_REPLY_BYTES);
     const failure = status >= 300 ? parseFailure(body, secret) : undefined;
-    return { server: this.server, asked: `${method} /${path.join("/")}`, status, body, failure };
+    return { server: this.server, request: `${method} /${path.join("/")}`, status, body, failure };
   }
 }
 
-function isPassing(reply: ApiReply): boolean {
+function isTransient(reply: ApiReply): boolean {
   return (reply.status === 429 || reply.status >= 500) && !isDenial(reply);
 }
 
@@ -215,4 +194,25 @@ async function backOff(ms: number, signal: AbortSignal, stillWanted: StillWanted
 function retryDelayMs(attempt: number, retryAfter: string | undefined): number {
   const own = backoffMs(attempt - 1, { firstMs: FIRST_BACKOFF_MS, jitter: 0.4 });
   return /^\d+$/.test(retryAfter ?? "") ? Math.max(own, Number(retryAfter) * SECOND) : own;
+}
+
+/** The API server's clock, as its `Date` headers show it: rounded down to the second. */
+class ServerTime {
+  #last: { date: number; receivedAt: number } | undefined;
+
+  observe(dateHeader: string | undefined): void {
+    const date = Date.parse(dateHeader ?? "");
+    if (!Number.isNaN(date)) this.#last = { date, receivedAt: performance.now() };
+  }
+
+  /** A lower bound on the server's time. Undefined before the first reply. */
+  earliest(): number | undefined {
+    return this.#last && Math.floor(this.#last.date + performance.now() - this.#last.receivedAt);
+  }
+
+  /** The local time, which has milliseconds, clamped to the second that the server is in. */
+  estimate(clock: Clock): number {
+    const earliest = this.earliest();
+    return earliest === undefined ? clock.now() : Math.min(Math.max(clock.now(), earliest), earliest + SECOND);
+  }
 }

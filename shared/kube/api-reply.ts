@@ -4,15 +4,16 @@ import { ClusterError } from "../errors.ts";
 import { parseJson } from "../http/body.ts";
 import type { Refusal } from "../model/observations.ts";
 
+export const MAX_REPLY_BYTES = 64 * 2 ** 20;
 const MAX_MESSAGE_LENGTH = 2000;
 
 export interface ApiReply {
   server: string;
   /** Such as `GET /api/v1/nodes`, for messages. */
-  asked: string;
+  request: string;
   status: number;
   body: string;
-  /** Kubernetes' account of a failure. A proxy's or a load balancer's error page has none. */
+  /** From the Status object in the body. A proxy's or a load balancer's error page has none. */
   failure?: Failure;
 }
 
@@ -21,16 +22,16 @@ export interface Failure {
   causes: { reason: string; message: string; field: string }[];
 }
 
-const words = z.string().catch("");
+const lenientString = z.string().catch("");
 const statusSchema = z.object({
   kind: z.literal("Status"),
-  message: words,
+  message: lenientString,
   details: z
-    .object({ causes: z.array(z.object({ reason: words, message: words, field: words })) })
+    .object({ causes: z.array(z.object({ reason: lenientString, message: lenientString, field: lenientString })) })
     .catch({ causes: [] }),
 });
 
-/** `secret` is what the request logged in with, in case the server repeats it. */
+/** Masks `secret`, the request's credential, in case the server echoes it. */
 export function parseFailure(body: string, secret: string | undefined): Failure | undefined {
   const status = statusSchema.safeParse(parseJson(body)).data;
   if (!status) return undefined;
@@ -50,7 +51,7 @@ export function isNotFound(reply: ApiReply): boolean {
   return reply.status === 404 && reply.failure !== undefined;
 }
 
-/** A no that asking again at once will not change, although its status may be one that invites that. */
+/** Refused by a disruption budget or an admission webhook. An immediate retry will not help, even after a 429 or a 500. */
 export function isDenial({ failure }: ApiReply): boolean {
   if (!failure) return false;
   if (failure.causes.some((cause) => cause.reason === "DisruptionBudget")) return true;
@@ -70,8 +71,8 @@ export function missingPermission({ status, failure }: ApiReply): string | undef
 export function refusalOf(reply: ApiReply): Refusal {
   const { message = "", causes = [] } = reply.failure ?? {};
   const more = causes.map((cause) => cause.message).filter((cause) => !message.includes(cause));
-  const said = [message, ...more].join(" ").trim().slice(0, MAX_MESSAGE_LENGTH);
-  return { status: reply.status, message: said || (STATUS_CODES[reply.status] ?? "No reason was given") };
+  const full = [message, ...more].join(" ").trim().slice(0, MAX_MESSAGE_LENGTH);
+  return { status: reply.status, message: full || (STATUS_CODES[reply.status] ?? "No reason was given") };
 }
 
 /** The body of a successful reply. Any other reply throws a `ClusterError`. */
@@ -79,26 +80,21 @@ export function parseReply<T>(reply: ApiReply, schema: z.ZodType<T>): T {
   if (!succeeded(reply)) throw errorOf(reply);
   const parsed = schema.safeParse(parseJson(reply.body));
   if (parsed.success) return parsed.data;
-  const message = `${reply.server} answered ${reply.asked} with something other than the Kubernetes object asked for.`;
+  const message = `${reply.server} answered ${reply.request} with something other than the Kubernetes object asked for.`;
   throw new ClusterError("Unreachable", `${message} Check the server's address and its path.`);
 }
 
-export function unauthorized(server: string): ClusterError {
-  const remedy = "They have expired, were revoked, or belong to another cluster: fetch a new kubeconfig.";
-  return new ClusterError("Unauthorized", `${server} does not accept the credentials (401). ${remedy}`);
-}
-
 export function errorOf(reply: ApiReply): ClusterError {
-  const { server, asked, status } = reply;
-  const said = refusalOf(reply).message.replace(/\.$/, "");
+  const { server, request, status } = reply;
+  const reason = refusalOf(reply).message.replace(/\.$/, "");
   if (status === 403) {
     const permission = missingPermission(reply);
     const remedy = permission ? `Grant the permission to ${permission}.` : "Use credentials that may do this.";
-    return new ClusterError("Forbidden", `${server} forbids ${asked}: ${said}. ${remedy}`);
+    return new ClusterError("Forbidden", `${server} forbids ${request}: ${reason}. ${remedy}`);
   }
   const remedy =
     status === 429 || status >= 500
       ? "If this lasts, check the health of the API server."
       : "Check the server's address and its path.";
-  return new ClusterError("Unreachable", `${server} answered ${asked} with ${status}: ${said}. ${remedy}`);
+  return new ClusterError("Unreachable", `${server} answered ${request} with ${status}: ${reason}. ${remedy}`);
 }

@@ -1,13 +1,14 @@
 import * as z from "zod";
 import { ClusterError, errorCode } from "../errors.ts";
-import { ReplyTooLarge } from "../http/body.ts";
+import { TooLarge } from "../http/body.ts";
 import { ProxyError } from "../http/connector.ts";
 import { hostOf, isLoopback } from "../http/proxy.ts";
+import { MAX_REPLY_BYTES } from "./api-reply.ts";
 
 const mismatch = z.object({ host: z.string(), cert: z.object({ subjectaltname: z.string() }) });
 
-/** Why no reply came from `server`, and what to do. Of an error only its code is shown: its text may quote anything. */
-export function explainFailure(error: unknown, server: string, proxy: URL | undefined): ClusterError {
+/** Why `server` did not answer, and what to do. Shows only the error's code, since its message may quote a secret. */
+export function connectionFailed(error: unknown, server: string, proxy: URL | undefined): ClusterError {
   const code = errorCode(error);
   if (/ALERT_.*(CERTIFICATE|UNKNOWN_CA)/.test(code)) {
     const remedy = "Use a kubeconfig with a client certificate that is valid for this cluster.";
@@ -16,7 +17,12 @@ export function explainFailure(error: unknown, server: string, proxy: URL | unde
   return new ClusterError("Unreachable", `Cannot reach ${server}: ${diagnose(error, server, proxy)}`);
 }
 
-export function explainSilence(server: string, deadlineMs: number, proxy: URL | undefined): ClusterError {
+export function unauthorized(server: string): ClusterError {
+  const remedy = "They have expired, were revoked, or belong to another cluster: fetch a new kubeconfig.";
+  return new ClusterError("Unauthorized", `${server} does not accept the credentials (401). ${remedy}`);
+}
+
+export function timedOut(server: string, deadlineMs: number, proxy: URL | undefined): ClusterError {
   const route = proxy ? ` through the proxy ${proxy.host}` : "";
   const remedy = "Check that the API server is up, and that no firewall or VPN is in the way.";
   return new ClusterError("Unreachable", `${server} did not answer${route} within ${deadlineMs / 1000} s. ${remedy}`);
@@ -27,7 +33,8 @@ function diagnose(error: unknown, server: string, proxy: URL | undefined): strin
     const detail = errorCode(error.cause) ? ` (${errorCode(error.cause)})` : "";
     return `the proxy ${proxy?.host} ${error.message}${detail}. Check the proxy, and proxy-url or HTTPS_PROXY.`;
   }
-  if (error instanceof ReplyTooLarge) return `${error.message}. Check that this is a Kubernetes API server.`;
+  if (error instanceof TooLarge)
+    return `its reply is larger than the limit of ${MAX_REPLY_BYTES / 2 ** 20} MiB. Check that this is a Kubernetes API server.`;
   const code = errorCode(error);
   switch (code) {
     case "ECONNREFUSED":
@@ -38,10 +45,10 @@ function diagnose(error: unknown, server: string, proxy: URL | undefined): strin
     case "EHOSTUNREACH":
     case "ENETUNREACH":
     case "ETIMEDOUT":
-      return `the network has no way to it (${code}). Check the address, and any firewall or VPN.`;
+      return `there is no route to it (${code}). Check the address, and any firewall or VPN.`;
     case "ECONNRESET":
     case "EPIPE":
-      return "it closed the connection. It may be restarting; if this lasts, check any load balancer before it.";
+      return "it closed the connection. It may be restarting; if this lasts, check any load balancer in front of it.";
     case "DEPTH_ZERO_SELF_SIGNED_CERT":
     case "SELF_SIGNED_CERT_IN_CHAIN":
     case "UNABLE_TO_GET_ISSUER_CERT":

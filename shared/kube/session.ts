@@ -1,19 +1,18 @@
 import type { SecureContext } from "node:tls";
 import { ClusterError, errorCode } from "../errors.ts";
-import { Transport } from "../http/client.ts";
-import { type HttpRequest, type HttpResponse, wasCutOff } from "../http/exchange.ts";
+import { HttpClient } from "../http/client.ts";
+import { type HttpRequest, type HttpResponse, isConnectionReset } from "../http/messages.ts";
 import { chooseProxy } from "../http/proxy.ts";
 import { trustBeside, trustIn, trustOf } from "../http/trust.ts";
 import { type Credential, publicServer } from "../model/credential.ts";
 import { DeadlinePassed } from "../time/deadline.ts";
-import { unauthorized } from "./api-reply.ts";
-import type { Identity, IdentitySource, Surroundings } from "./auth/identity.ts";
-import { identitySource, impersonationHeaders } from "./auth/login.ts";
-import { explainFailure, explainSilence } from "./connection-errors.ts";
+import type { Identity, LoginOptions } from "./auth/identity.ts";
+import { impersonationHeaders, Login } from "./auth/login.ts";
+import { connectionFailed, timedOut, unauthorized } from "./connection-errors.ts";
 
-export interface Exchange {
+export interface SessionResponse {
   response: HttpResponse;
-  /** The token that was sent, to be kept out of messages. */
+  /** The token that was sent, to be masked in messages. */
   secret: string | undefined;
 }
 
@@ -21,93 +20,96 @@ function isSame(one: Identity, other: Identity): boolean {
   return one.authorization === other.authorization && one.certificate?.cert === other.certificate?.cert;
 }
 
-/** Sends requests to one server as one user: the login, and the connections that belong to it. */
+/** Sends requests to one API server as one user. It owns the login and the connections. */
 export class Session {
   readonly #credential: Credential;
-  readonly #surroundings: Surroundings;
-  readonly #identities: IdentitySource;
-  /** A connection is bound to the client certificate that opened it. */
-  #way: { cert: string | undefined; transport: Transport } | undefined;
+  readonly #options: LoginOptions;
+  readonly #login: Login;
+  #http: HttpClient | undefined;
+  /** The client certificate that the connections of `#http` present. */
+  #cert: string | undefined;
   #proxy: URL | undefined;
-  /** The newest 401. */
-  #refusal: { identity: Identity } | undefined;
+  /** A new object for each 401, so that a request can tell whether one came while it was in flight. */
+  #last401: { identity: Identity } | undefined;
 
-  constructor(credential: Credential, surroundings: Surroundings) {
+  constructor(credential: Credential, options: LoginOptions) {
     this.#credential = credential;
-    this.#surroundings = surroundings;
-    this.#identities = identitySource(credential, surroundings);
-    surroundings.closed.addEventListener("abort", () => this.#way?.transport.destroy());
+    this.#options = options;
+    this.#login = new Login(credential, options);
+    options.closed.addEventListener("abort", () => this.#http?.close());
   }
 
-  /** After a 401 it logs in anew, and asks once more if that gave another identity. A last 401 is thrown. */
-  async send(request: HttpRequest, signal: AbortSignal): Promise<Exchange> {
-    const identity = await this.#identities.current();
+  /** After a 401 it logs in again, and retries once if that gave another identity. Otherwise it throws the 401. */
+  async send(request: HttpRequest, signal: AbortSignal): Promise<SessionResponse> {
+    const identity = await this.#login.identity();
     const first = await this.#sendAs(identity, request, signal);
     if (first) return first;
 
-    this.#identities.refused(identity);
-    const renewed = await this.#identities.current();
+    this.#login.discard(identity);
+    const renewed = await this.#login.identity();
     const second = isSame(renewed, identity) ? undefined : await this.#sendAs(renewed, request, signal);
     if (second) return second;
     throw unauthorized(publicServer(this.#credential));
   }
 
-  /** Turns whatever kept a reply from arriving into a `ClusterError`. */
-  explain(error: unknown, deadlineMs: number): ClusterError {
+  /** Explains why no response came. After a timeout the connection may be dead, so it is not used again. */
+  handleFailure(error: unknown, deadlineMs: number): ClusterError {
     if (error instanceof ClusterError) return error;
     const server = publicServer(this.#credential);
-    if (!(error instanceof DeadlinePassed)) return explainFailure(error, server, this.#proxy);
-    this.#way?.transport.startAfresh();
-    return explainSilence(server, deadlineMs, this.#proxy);
+    if (!(error instanceof DeadlinePassed)) return connectionFailed(error, server, this.#proxy);
+    this.#http?.reconnect();
+    return timedOut(server, deadlineMs, this.#proxy);
   }
 
-  /** Nothing, if the server refuses that identity. */
-  async #sendAs(identity: Identity, request: HttpRequest, signal: AbortSignal): Promise<Exchange | undefined> {
+  /** Undefined if the server rejects the identity. */
+  async #sendAs(identity: Identity, request: HttpRequest, signal: AbortSignal): Promise<SessionResponse | undefined> {
     const { authorization, certificate } = identity;
     signal.throwIfAborted();
-    if (!this.#way || this.#way.cert !== certificate?.cert) {
-      this.#way?.transport.startAfresh();
-      this.#way = { cert: certificate?.cert, transport: this.#newTransport(certificate) };
+    if (!this.#http || this.#cert !== certificate?.cert) {
+      this.#http?.reconnect();
+      this.#http = this.#newHttpClient(certificate);
+      this.#cert = certificate?.cert;
     }
     const headers = {
       ...request.headers,
       ...impersonationHeaders(this.#credential),
       ...(authorization && { authorization }),
     };
-    const { transport } = this.#way;
-    const earlier = this.#refusal;
+    const [http, earlier401] = [this.#http, this.#last401];
     try {
-      const response = await transport.send({ ...request, headers }, signal);
-      if (response.statusCode !== 401) return { response, secret: authorization?.replace(/^\w+ /, "") };
-      // A server often hangs up after a 401, so neither its body nor its connection is relied on.
+      const response = await http.send({ ...request, headers }, signal);
+      if (response.status !== 401) return { response, secret: authorization?.replace(/^\w+ /, "") };
+      // A server often hangs up after a 401, so neither its body nor its connection is used.
       response.destroy();
-      transport.startAfresh();
-      this.#refusal = { identity };
+      http.reconnect();
+      this.#last401 = { identity };
     } catch (error) {
-      const meanwhile = this.#refusal === earlier ? undefined : this.#refusal;
-      if (!wasCutOff(error) || !meanwhile || !isSame(meanwhile.identity, identity)) throw error;
+      // That hang-up also resets the other requests in flight, which would have had a 401 too.
+      const meanwhile = this.#last401 === earlier401 ? undefined : this.#last401;
+      if (!isConnectionReset(error) || !meanwhile || !isSame(meanwhile.identity, identity)) throw error;
     }
     return undefined;
   }
 
-  #newTransport(certificate: Identity["certificate"]): Transport {
-    const { certificateAuthority: ca, tlsServerName, insecure = false, proxyUrl } = this.#credential;
+  #newHttpClient(certificate: Identity["certificate"]): HttpClient {
+    const { certificateAuthority, tlsServerName, insecure, proxyUrl } = this.#credential;
+    const { env, deadlineMs } = this.#options;
     const server = new URL(this.#credential.server);
-    const { env } = this.#surroundings;
     const url = chooseProxy(server, proxyUrl, env);
     this.#proxy = url;
-    // kubectl checks a proxy against the cluster's authority, so kubeconfigs put the proxy's own in there.
-    const trust = url?.protocol === "https:" ? trustBeside(ca, env) : undefined;
-    const route = { server, tlsServerName, insecure, trust: this.#trust(certificate), proxy: url && { url, trust } };
-    // The request's own deadline comes first, and explains itself better.
-    return new Transport(route, 2 * this.#surroundings.deadlineMs, !env.DISABLE_HTTP2);
+    // kubectl verifies a proxy against the cluster's authority, so kubeconfigs put the proxy's authority there.
+    const proxy = url && { url, trust: url.protocol === "https:" ? trustBeside(certificateAuthority, env) : undefined };
+    // Longer than the request's deadline, whose message is the better one.
+    const connectTimeoutMs = 2 * deadlineMs;
+    const route = { server, tlsServerName, insecure, trust: this.#trust(certificate), proxy, connectTimeoutMs };
+    return new HttpClient(route, { http2: !env.DISABLE_HTTP2 });
   }
 
   #trust(certificate: Identity["certificate"]): SecureContext {
     const { certificateAuthority, insecure, server } = this.#credential;
     try {
       if (insecure || new URL(server).protocol !== "https:") return trustIn([], certificate);
-      return trustOf(certificateAuthority, this.#surroundings.env, certificate);
+      return trustOf(certificateAuthority, this.#options.env, certificate);
     } catch (error) {
       const message = `The client certificate and key for ${publicServer(this.#credential)} cannot be used`;
       const remedy = "They must be a matching pair in PEM, with no passphrase.";

@@ -1,14 +1,14 @@
 import type { Action, Outcome } from "./actions.ts";
 import type { Answer, Read, ReadKind } from "./observations.ts";
 
-/** The longest that one request to a cluster may take. An action cannot land later than this after it expires. */
+/** The longest that one request to a cluster may take. An action cannot take effect later than this after it expires. */
 export const CALL_DEADLINE_MS = 10_000;
 
 export type StillWanted = () => Promise<boolean>;
 
-/** Observes one cluster and acts on it. A real API server and the sandbox both stand behind this. */
+/** Reads one cluster and acts on it. Implemented for a real API server and for the sandbox. */
 export interface ClusterClient {
-  /** Rejects with a `ClusterError`. A read never shows a state older than this link's own finished actions. */
+  /** Rejects with a `ClusterError`. A read never shows a state older than this client's own finished actions. */
   read<K extends ReadKind>(read: Read<K>): Promise<Answer<K>>;
   /**
    * Nothing is sent after `expiresAt`, nor sent again once `stillWanted` says no. Rejects with a `ClusterError` when the
@@ -17,8 +17,8 @@ export interface ClusterClient {
   act(action: Action, expiresAt: number, stillWanted?: StillWanted): Promise<Outcome>;
   /**
    * Calls back when a node, one of fleetroll's Jobs or one of their pods changes in a way that a read would show, and
-   * when the cluster goes away or comes back. Until the returned function is called, reads of those may come from caches.
-   * Nodes come from one only while it is proved to be a few seconds old at most.
+   * when the cluster goes away or comes back. Until the returned function is called, those reads may be cached.
+   * The cache of nodes is used only while it is proved to be at most a few seconds old.
    */
   watch(onChange: () => void): () => void;
   close(): void;

@@ -16,7 +16,7 @@ const execSchema = z.strictObject({
   env: z.record(z.string(), z.string()).optional(),
   installHint: z.string().optional(),
   provideClusterInfo: z.boolean().optional(),
-  /** The cluster's extension `client.authentication.k8s.io/exec`, which is part of that information. */
+  /** The cluster's extension `client.authentication.k8s.io/exec`, passed on with `provideClusterInfo`. */
   clusterConfig: z.json().optional(),
 });
 
@@ -27,11 +27,11 @@ const oidcSchema = z.strictObject({
   clientId: z.string().optional(),
   clientSecret: z.string().optional(),
   certificateAuthority: z.string().optional(),
-  /** Where the newest tokens are kept, by an absolute path. Those above serve only if that file no longer has them. */
+  /** The absolute path of the file with the newest tokens. Those above are used only if it no longer has them. */
   kubeconfig: z.strictObject({ file: z.string(), user: z.string() }).optional(),
 });
 
-/** All that it takes to reach one cluster. Certificates and keys are PEM. */
+/** Everything needed to connect to one cluster. Certificates and keys are PEM. */
 export const credentialSchema = z.strictObject({
   server: urlWith("https", "http"),
   certificateAuthority: z.string().optional(),
@@ -41,7 +41,7 @@ export const credentialSchema = z.strictObject({
   clientCertificate: z.string().optional(),
   clientKey: z.string().optional(),
   token: z.string().optional(),
-  /** An absolute path. It is read again and again, because such tokens rotate. */
+  /** An absolute path. It is reread every minute, because such tokens rotate. */
   tokenFile: z.string().optional(),
   basicAuth: z.strictObject({ username: z.string(), password: z.string() }).optional(),
   impersonate: z
@@ -60,7 +60,7 @@ export type Credential = z.infer<typeof credentialSchema>;
 export type ExecPlugin = z.infer<typeof execSchema>;
 export type OidcLogin = z.infer<typeof oidcSchema>;
 
-/** It works only by running a command or reading a file. */
+/** Whether it has to run a command or read a file on this machine. */
 export function isLocalOnly({ exec, tokenFile, oidc }: Credential): boolean {
   return exec !== undefined || tokenFile !== undefined || (oidc?.kubeconfig !== undefined && !oidc.refreshToken);
 }
@@ -75,7 +75,7 @@ export function refuseLocalOnly(credential: Credential): void {
   );
 }
 
-/** The server's URL as a message may show it. */
+/** The server's URL without its user, password and query, for messages. */
 export function publicServer(credential: Credential): string {
   const url = new URL(credential.server);
   return `${url.origin}${trimEnd(url.pathname, "/")}`;

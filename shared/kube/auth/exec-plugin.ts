@@ -1,10 +1,11 @@
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import * as z from "zod";
 import { ClusterError, errorCode } from "../../errors.ts";
-import { parseJson } from "../../http/body.ts";
+import { parseJson, readAtMost, TooLarge } from "../../http/body.ts";
 import { type Credential, type ExecPlugin, publicServer } from "../../model/credential.ts";
 import { DeadlinePassed, withDeadline } from "../../time/deadline.ts";
-import type { Identity, Surroundings } from "./identity.ts";
+import type { Identity, LoginOptions } from "./identity.ts";
 
 const MAX_OUTPUT_BYTES = 1024 * 1024;
 
@@ -17,25 +18,29 @@ const outputSchema = z.object({
   }),
 });
 
-/** Neither the plugin's arguments nor its output go into a message: each may hold a secret. */
+/**
+ * Unlike @kubernetes/client-node, this gives the plugin a deadline. No message quotes its arguments or its output, which
+ * may hold secrets.
+ */
 export async function runExecPlugin(
   plugin: ExecPlugin,
   credential: Credential,
-  { env, deadlineMs, closed }: Surroundings,
+  { env, deadlineMs, closed }: LoginOptions,
 ): Promise<Identity> {
   const failure = (
-    fault: string,
+    problem: string,
     remedy = "Run kubectl with this kubeconfig to see why, or to log in.",
   ): ClusterError =>
     new ClusterError(
       "Unauthorized",
-      `The credential plugin ${plugin.command} for ${publicServer(credential)} ${fault}. ${remedy}`,
+      `The credential plugin ${plugin.command} for ${publicServer(credential)} ${problem}. ${remedy}`,
     );
   const variables = { ...env, ...plugin.env, KUBERNETES_EXEC_INFO: JSON.stringify(execInfo(plugin, credential)) };
 
   const { exit, output } = await withDeadline(deadlineMs, closed, (signal) => run(plugin, variables, signal)).catch(
     (error: unknown) => {
       if (error instanceof DeadlinePassed) throw failure(`did not finish within ${deadlineMs / 1000} s`);
+      if (error instanceof TooLarge) throw failure("printed too much to be an ExecCredential");
       if (errorCode(error) === "ENOENT")
         throw failure("is not installed", plugin.installHint?.trim() || "Put it in PATH.");
       throw failure(`cannot be run (${errorCode(error)})`);
@@ -67,25 +72,21 @@ function execInfo(plugin: ExecPlugin, credential: Credential): object {
   return { apiVersion: plugin.apiVersion, kind: "ExecCredential", spec };
 }
 
-function run(
+async function run(
   plugin: ExecPlugin,
   env: NodeJS.ProcessEnv,
   signal: AbortSignal,
-): Promise<{ exit: number | string | null; output: string }> {
-  return new Promise((resolve, reject) => {
-    const child = spawn(plugin.command, plugin.args ?? [], { env, stdio: ["ignore", "pipe", "ignore"] });
-    const stop = (): void => {
-      child.kill("SIGKILL");
-      // A child of the plugin may hold the pipe open, and with it this process.
-      child.stdout.destroy();
-    };
-    let output = "";
-    signal.addEventListener("abort", stop);
-    child.on("error", reject);
-    child.on("close", (code, signalName) => resolve({ exit: code ?? signalName, output }));
-    child.stdout.setEncoding("utf8").on("data", (chunk: string) => {
-      output += chunk;
-      if (output.length > MAX_OUTPUT_BYTES) stop();
-    });
-  });
+): Promise<{ exit: unknown; output: string }> {
+  const child = spawn(plugin.command, plugin.args ?? [], { env, stdio: ["ignore", "pipe", "ignore"] });
+  const stop = (): void => {
+    child.kill("SIGKILL");
+    // The plugin's own child may hold the pipe open, which would keep this process alive.
+    child.stdout.destroy();
+  };
+  signal.addEventListener("abort", stop);
+  const [[code, signalName], output] = await Promise.all([
+    once(child, "close"),
+    readAtMost(child.stdout, MAX_OUTPUT_BYTES),
+  ]).finally(stop);
+  return { exit: code ?? signalName, output: output.toString() };
 }

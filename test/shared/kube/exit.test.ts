@@ -24,7 +24,7 @@ it("a process can exit once its links are closed, whatever they were waiting for
     console.log(String(await Promise.all(waiting)));`;
   const outfile = join(scratchFolder(), "client.mjs");
   const stdin = { contents, resolveDir: import.meta.dirname };
-  await build({ stdin, outfile, bundle: true, platform: "node", format: "esm" });
+  await build({ stdin, outfile, bundle: true, platform: "node", format: "esm", loader: { ".sh": "text" } });
 
   const args = [outfile, JSON.stringify(stub.credential)];
   const output = await promisify(execFile)(process.execPath, args, { timeout: 40_000 });

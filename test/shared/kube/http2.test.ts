@@ -4,7 +4,7 @@ import { pipeline } from "node:stream";
 import { text } from "node:stream/consumers";
 import { createSecureContext, createServer as createTlsServer } from "node:tls";
 import { describe, expect, it } from "vitest";
-import { Transport } from "../../../shared/http/client.ts";
+import { HttpClient } from "../../../shared/http/client.ts";
 import { eventually } from "../../support/eventually.ts";
 import { startGate } from "../../support/gate.ts";
 import { listen } from "../../support/loopback.ts";
@@ -165,22 +165,21 @@ describe("over HTTP/2", () => {
     const front = createTcpServer((socket) => pipeline(socket, connect(ports.shift(), "127.0.0.1"), socket, () => {}));
     stopAfterTest(front);
     const url = new URL(`https://127.0.0.1:${await listen(front)}`);
-    const transport = new Transport(
+    const http = new HttpClient(
       { server: url, insecure: false, trust: createSecureContext({ ca: authority.cert }) },
-      60_000,
-      true,
+      { http2: true },
     );
     const givesUp = new AbortController();
-    const first = transport.send({ method: "GET", target: "/", headers: {} }, givesUp.signal).catch((error) => error);
-    const action = transport.send({ method: "POST", target: "/", headers: {} }, new AbortController().signal);
+    const first = http.send({ method: "GET", path: "/", headers: {} }, givesUp.signal).catch((error) => error);
+    const action = http.send({ method: "POST", path: "/", headers: {} }, new AbortController().signal);
     await new Promise((resolve) => mute.once("secureConnection", (socket) => socket.once("data", resolve)));
     givesUp.abort();
-    transport.startAfresh();
+    http.reconnect();
     expect(await first).toBe(givesUp.signal.reason);
-    expect((await action).statusCode).toBe(200);
+    expect((await action).status).toBe(200);
     expect(server.calls.map((call) => call.method)).toEqual(["POST"]);
     await eventually(() => sockets.size === 0);
-    transport.destroy();
+    http.close();
   });
 
   it("an action that expired while connecting is not sent", async () => {

@@ -119,7 +119,8 @@ describe("logging in", () => {
     const jwt = (inSeconds) => `h.${btoa(JSON.stringify({ exp: clock.time / 1000 + inSeconds }))}.s`;
     const granted = [];
     const issuer = await startStub((call) => {
-      if (call.method === "GET") return ok({ token_endpoint: `${issuer.credential.server}/token` });
+      if (call.method === "GET")
+        return ok({ issuer: issuer.credential.server, token_endpoint: `${issuer.credential.server}/token` });
       granted.push(jwt(60));
       return ok({
         id_token: granted.at(-1),
@@ -175,7 +176,7 @@ describe("an exec plugin", () => {
   it.each([
     ["fails", `console.error("${TOKEN}"); process.exit(3)`, {}, "exit code 3"],
     ["prints something else", `console.log("${TOKEN}")`, {}, "printed no ExecCredential"],
-    ["prints without end", "setInterval(() => console.log('x'.repeat(1e6)), 1)", {}, "ended with"],
+    ["prints without end", "setInterval(() => console.log('x'.repeat(1e6)), 1)", {}, "printed too much"],
     ["is missing", "", { command: "/no/such/plugin", installHint: "Get it here." }, "not installed. Get it here."],
   ])("is named, without its output, when it %s", async (_, code, fields, words) => {
     const error = await errorFrom((await startStub()).client(plugin(code, fields).login).read(READ));

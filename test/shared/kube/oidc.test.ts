@@ -50,7 +50,8 @@ async function scene({ rotates = true } = {}) {
     return { id_token: idToken(clock.time + HOUR), refresh_token: state.refreshToken };
   }
   const issuer = await startStub(async ({ method, body }) => {
-    if (method === "GET") return ok({ token_endpoint: `${issuer.credential.server}/token` });
+    if (method === "GET")
+      return ok({ issuer: issuer.credential.server, token_endpoint: `${issuer.credential.server}/token` });
     if (new URLSearchParams(body).get("refresh_token") !== state.refreshToken)
       return { status: 400, body: { error: "invalid_grant", error_description: body } };
     const granted = grant();

@@ -7,7 +7,7 @@ import { describe, expect, it } from "vitest";
 import { readAgentConfig } from "../../../runtime/agent/config.ts";
 import { createPipelineClient } from "../../../runtime/agent/pipeline-client.ts";
 import { chooseProxy } from "../../../shared/http/proxy.ts";
-import { explainFailure } from "../../../shared/kube/connection-errors.ts";
+import { connectionFailed } from "../../../shared/kube/connection-errors.ts";
 import { createAuthority } from "../../support/certificates.ts";
 import { eventually } from "../../support/eventually.ts";
 import { freePorts, listen } from "../../support/loopback.ts";
@@ -99,7 +99,7 @@ describe("the way to a server", () => {
   });
 
   it("blames DNS for a name that is not found", () => {
-    const { message } = explainFailure({ code: "ENOTFOUND" }, "https://cluster.test", undefined);
+    const { message } = connectionFailed({ code: "ENOTFOUND" }, "https://cluster.test", undefined);
     expect(message).toMatch(/^Cannot reach https:\/\/cluster.test: its name is not found in DNS/);
   });
 
