@@ -1,5 +1,5 @@
 import { excusingUnmatched } from "../../shared/engine/preview/unmatched.ts";
-import { withFleetBlockers } from "../../shared/engine/rollout/forecast-gates.ts";
+import { withFleetBlockers } from "../../shared/engine/rollout/fleet-blockers.ts";
 import type { Api, Input } from "../../shared/model/api/operations.ts";
 import type { Preview } from "../../shared/model/api/views.ts";
 import type { Resource } from "../../shared/model/resource.ts";

@@ -3,7 +3,7 @@ import { unlessLost } from "../../shared/adapters/vault.ts";
 import { UserError } from "../../shared/errors.ts";
 import { secretUrlsOf } from "../../shared/secrets/urls.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { storedResources } from "../../shared/state/prune-urls.ts";
+import { storedResources } from "../../shared/state/prune.ts";
 import { CLUSTER, CREDENTIAL, SECRET } from "../../shared/state/record-types.ts";
 import { openCredential, openSecret, openUrl } from "../../shared/state/sealed.ts";
 import { createTable } from "../../shared/state/table.ts";

@@ -4,25 +4,23 @@ import {
   assess,
   freeSlots,
   needsSurvey,
-  type RolloutFacts,
+  type RolloutContext,
 } from "../../shared/engine/rollout/assess.ts";
-import { sum } from "../../shared/engine/rollout/assess-stage.ts";
+import { countClusters } from "../../shared/engine/rollout/assess-stage.ts";
 import { conclude } from "../../shared/engine/rollout/conclusion.ts";
-import { afterMoving, allowance } from "../../shared/engine/rollout/pacing.ts";
-import { isCatchingUp, stageGate } from "../../shared/engine/rollout/stage-gate.ts";
+import { afterMoving, allowance } from "../../shared/engine/rollout/slots.ts";
+import { checkStageGate, isCatchingUp } from "../../shared/engine/rollout/stage-gate.ts";
 import { nextDue } from "../../shared/engine/timing.ts";
 import { hasEnded } from "../../shared/model/phases.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
-import { tellInFlight } from "../../shared/state/cluster-rollouts.ts";
+import { wakeClustersInProgress } from "../../shared/state/cluster-rollouts.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
-import { loadFacts, newestRollout, reasonOf } from "../../shared/state/rollout-facts.ts";
+import { loadCondition, loadRolloutContext, newestRollout } from "../../shared/state/rollouts.ts";
 import { enqueue, paceOf, type State, Transaction } from "../../shared/state/transaction.ts";
 import { SECOND } from "../../shared/time/clock.ts";
-import { admit, WAKE_PAGE, wakeStage } from "./admit.ts";
-import { enrolPage } from "./enrol-page.ts";
-import { sendForLastLook, sendForSurvey } from "./extra-looks.ts";
+import { admit, assignNextPage, sendForLastLook, sendForSurvey, WAKE_PAGE, wakeStage } from "./move-clusters.ts";
 
 const MAX_PASSES = 25;
 /** Clusters start in the order of their names, so the quick wait this long for the slow. */
@@ -47,9 +45,9 @@ function whenSpent(state: State, rollout: Rollout, now: number): Promise<Pass> {
   return comeBackAt(state, rollout, rollout.paced?.until ?? now, now);
 }
 
-async function recordAssessment(state: State, facts: RolloutFacts, assessment: Assessment): Promise<Pass> {
+async function recordAssessment(state: State, facts: RolloutContext, assessment: Assessment): Promise<Pass> {
   const { upgrade, rollout: before } = facts;
-  const { why } = hasEnded(assessment.phase) ? await reasonOf(state, facts, assessment) : assessment;
+  const { why } = hasEnded(assessment.phase) ? await loadCondition(state, facts, assessment) : assessment;
   const { rollout, events } = conclude(facts, assessment, why);
   if (sameData(rollout, before)) return "done";
   const transaction = new Transaction(state);
@@ -59,11 +57,11 @@ async function recordAssessment(state: State, facts: RolloutFacts, assessment: A
   if (hasEnded(rollout.phase) && !hasEnded(before.phase) && upgrade.resource.spec.schedule?.repeat) {
     transaction.send({ type: "resolve-channel", upgrade: rollout.upgrade });
   }
-  if ((await transaction.commit()) && rollout.told !== before.told) await tellInFlight(state, rollout);
+  if ((await transaction.commit()) && rollout.told !== before.told) await wakeClustersInProgress(state, rollout);
   return "again";
 }
 
-async function lookOutOfTurn(state: State, { rollout, now }: RolloutFacts, assessment: Assessment): Promise<Pass> {
+async function lookOutOfTurn(state: State, { rollout, now }: RolloutContext, assessment: Assessment): Promise<Pass> {
   if (needsSurvey(rollout, assessment)) {
     if (await rewrite(state, rollout, { surveyed: true })) await sendForSurvey(state, rollout);
     return "again";
@@ -78,14 +76,14 @@ async function lookOutOfTurn(state: State, { rollout, now }: RolloutFacts, asses
   return "again";
 }
 
-async function fillStages(state: State, facts: RolloutFacts, { stages }: Assessment): Promise<Pass> {
+async function fillStages(state: State, facts: RolloutContext, { stages }: Assessment): Promise<Pass> {
   const { upgrade, rollout, now } = facts;
-  const open = stages.filter(({ name }) => !stageGate(upgrade, rollout, name));
-  const asleep = open.find(({ counts }) => sum(counts, ["waiting", "halted"]) > 0);
+  const open = stages.filter(({ name }) => !checkStageGate(upgrade, rollout, name));
+  const asleep = open.find(({ counts }) => countClusters(counts, ["waiting", "halted"]) > 0);
   const allowed = allowance(rollout, paceOf(state), now);
   if (asleep) {
     if (allowed === 0) return whenSpent(state, rollout, now);
-    const page = Math.min(WAKE_PAGE, allowed, sum(asleep.counts, ["waiting", "halted"]));
+    const page = Math.min(WAKE_PAGE, allowed, countClusters(asleep.counts, ["waiting", "halted"]));
     const paced = afterMoving(rollout, paceOf(state), now, page);
     if (await rewrite(state, rollout, { ...paced, wokenAt: now })) await wakeStage(state, rollout, asleep, page);
     return "again";
@@ -95,7 +93,7 @@ async function fillStages(state: State, facts: RolloutFacts, { stages }: Assessm
     if (free === 0 || !stage.counts.ready) continue;
     if (allowed === 0) return whenSpent(state, rollout, now);
     const linedUpAt = (rollout.wokenAt ?? 0) + LINE_UP_MS;
-    const contested = sum(stage.counts, ["ready", "looking"]) > free;
+    const contested = countClusters(stage.counts, ["ready", "looking"]) > free;
     if (stage.counts.looking && contested && now < linedUpAt) {
       const due = nextDue(rollout.due, linedUpAt, now);
       if (due !== rollout.due) return (await rewrite(state, rollout, { due })) ? "done" : "again";
@@ -113,12 +111,12 @@ async function pass(state: State, name: string): Promise<Pass> {
   if (rollout.enrolling && upgrade.deletedAt === undefined) {
     const now = state.clock.now();
     if (allowance(rollout, paceOf(state), now) === 0) return whenSpent(state, rollout, now);
-    await enrolPage(state, upgrade, rollout);
+    await assignNextPage(state, upgrade, rollout);
     return "again";
   }
   // `resolve-channel` has yet to take in what was applied, and sends a message when it has.
   if (isCatchingUp(upgrade, rollout) && upgrade.deletedAt === undefined) return "done";
-  const facts = await loadFacts(state, upgrade, rollout);
+  const facts = await loadRolloutContext(state, upgrade, rollout);
   const assessment = assess(facts);
   for (const duty of [recordAssessment, lookOutOfTurn, fillStages]) {
     if ((await duty(state, facts, assessment)) === "again") return "again";

@@ -5,10 +5,10 @@ import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import type { AgentLogin } from "../../shared/model/records/agent.ts";
 import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";
 import { hashOf, newAgentToken } from "../../shared/secrets/tokens.ts";
-import { enrolEverywhere } from "../../shared/state/enrol.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER } from "../../shared/state/record-types.ts";
+import { assignInAllRollouts } from "../../shared/state/rollouts.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 import { durationMs } from "../../shared/time/duration.ts";
@@ -52,7 +52,7 @@ export async function importAgent(
     recordEvent(transaction, { type: "Imported", cluster: name, by: call.by, message });
     return (await transaction.commit()) ? whatItReplaces(live, agent) : undefined;
   });
-  await enrolEverywhere(call, name);
+  await assignInAllRollouts(call, name);
   return { name, token, warnings };
 }
 

@@ -1,10 +1,10 @@
-import { whyOfClusterRollout } from "../../shared/engine/rollout/cluster-condition.ts";
+import { clusterCondition } from "../../shared/engine/rollout/stage-gate.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import type { ClusterGroup } from "../../shared/model/api/views.ts";
 import { rolloutName } from "../../shared/model/records/rollout.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER_ROLLOUT, STATE_INDEX } from "../../shared/state/record-types.ts";
-import { newestRollout } from "../../shared/state/rollout-facts.ts";
+import { newestRollout } from "../../shared/state/rollouts.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { upgradeNamed } from "./lookup.ts";
 import { phaseIn, stageNameOf } from "./views.ts";
@@ -38,7 +38,7 @@ export async function listClusterGroups(
       group.reason && first !== undefined
         ? await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(name, first))
         : undefined;
-    const why = clusterRollout && rollout && whyOfClusterRollout(upgrade, rollout, clusterRollout);
+    const why = clusterRollout && rollout && clusterCondition(upgrade, rollout, clusterRollout);
     return why && why.reason === group.reason ? { ...group, message: why.message } : group;
   }
 

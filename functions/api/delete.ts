@@ -12,17 +12,14 @@ import type { NewEvent } from "../../shared/model/records/event.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { ownerOf, usesRunCluster } from "../../shared/model/records/upgrade-record.ts";
 import { privateSecrets } from "../../shared/model/upgrade.ts";
-import { enrolEverywhere } from "../../shared/state/enrol.ts";
 import { recordEvent } from "../../shared/state/events.ts";
-import { clusterRolloutsOf, removeDeletedCluster } from "../../shared/state/forget-cluster.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { pruneRunFiles } from "../../shared/state/prune-run.ts";
-import { pruneChannels, pruneUrls } from "../../shared/state/prune-urls.ts";
+import { pruneChannels, pruneRunFiles, pruneUrls } from "../../shared/state/prune.ts";
 import { CLUSTER, PLAN, RESOLUTION, ROLLOUT, SECRET, UPGRADE } from "../../shared/state/record-types.ts";
+import { clusterRolloutsOf, removeDeletedCluster } from "../../shared/state/remove-cluster.ts";
 import { type PlanLookup, storedPlanLookup } from "../../shared/state/revisions.ts";
-import { newestRollout } from "../../shared/state/rollout-facts.ts";
+import { assignInAllRollouts, liveUpgrades, newestRollout } from "../../shared/state/rollouts.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
-import { liveUpgrades } from "../../shared/state/upgrades.ts";
 import { listOf } from "../../shared/text/wording.ts";
 import { clusterRolloutsAtWork, leftBehind } from "./left-behind.ts";
 import { clusterNamed, notFound, upgradeNamed } from "./lookup.ts";
@@ -195,7 +192,7 @@ async function afterUpgradeDeleted(call: Call, name: string): Promise<void> {
 async function afterClusterDeleted(call: Call, { name, fromRun }: ClusterRef): Promise<void> {
   await untilClustersStop(call, [name]);
   // `observe-cluster` would do this too, but its credential should not wait for a pipeline that may not be running.
-  await enrolEverywhere(call, name, fromRun);
+  await assignInAllRollouts(call, name, fromRun);
   const cluster = await call.table.get(CLUSTER, keys.cluster(name, fromRun));
   if (cluster?.deletedAt !== undefined) await removeDeletedCluster(call, cluster);
 }

@@ -8,10 +8,10 @@ import { expiryOf } from "../../shared/model/credential-expiry.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { refuseMixUp } from "../../shared/model/mix-up.ts";
 import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";
-import { enrolEverywhere } from "../../shared/state/enrol.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, IDENTITY } from "../../shared/state/record-types.ts";
+import { assignInAllRollouts } from "../../shared/state/rollouts.ts";
 import { holdsCredential, sealCredential } from "../../shared/state/sealed.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { clusterItem } from "./list-resources.ts";
@@ -85,13 +85,13 @@ export async function importCluster(call: Call, input: ImportInput): Promise<Out
   if (input.forRun) {
     const stored = await retryOnConflict(() => storeForRun(call, input, seen));
     // Other runs on it go by the labels that it has now.
-    await enrolEverywhere(call, stored.cluster.metadata.name, true);
+    await assignInAllRollouts(call, stored.cluster.metadata.name, true);
     return stored;
   }
   if (seen.problem)
     throw new UserError(seen.problem.message, seen.problem.reason === "Unreachable" ? "unavailable" : "invalid");
   const imported = await retryOnConflict(() => store(call, input, seen));
-  await enrolEverywhere(call, input.name);
+  await assignInAllRollouts(call, input.name);
   await wakeRuns(call);
   return { ...imported, warnings: [...(seen.warnings ?? []), ...imported.warnings] };
 }

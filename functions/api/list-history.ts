@@ -1,4 +1,4 @@
-import { stageOf } from "../../shared/engine/rollout/enrolment.ts";
+import { stageOf } from "../../shared/engine/rollout/assignment.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { EventItem, NodeItem, RolloutItem } from "../../shared/model/api/items.ts";
@@ -8,9 +8,9 @@ import { type ClusterRecord, labelsOf } from "../../shared/model/records/cluster
 import type { Event } from "../../shared/model/records/event.ts";
 import { type Rollout, rolloutName } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { loadClusterContext } from "../../shared/state/cluster-context.ts";
 import { readStateCounts } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { loadClusterContext } from "../../shared/state/load-cluster-context.ts";
 import { CLUSTER, CLUSTER_ROLLOUT, EVENT, ROLLOUT, TASK, UPGRADE } from "../../shared/state/record-types.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { quoted } from "../../shared/text/wording.ts";

@@ -1,6 +1,6 @@
 import { whyAway } from "../../shared/engine/presence.ts";
-import { notImported, stageOf } from "../../shared/engine/rollout/enrolment.ts";
-import { pauseOf } from "../../shared/engine/rollout/stage-gate.ts";
+import { notImported, stageOf } from "../../shared/engine/rollout/assignment.ts";
+import { checkPaused } from "../../shared/engine/rollout/stage-gate.ts";
 import { matches, parseSelector } from "../../shared/engine/selectors.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { ClusterItem, UpgradeItem } from "../../shared/model/api/items.ts";
@@ -16,8 +16,8 @@ import { editPlanUrls, editUpgradeUrls, hiddenUrl } from "../../shared/secrets/u
 import { clusterFor, inFleet } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { PLAN, PRESENCE, UPGRADE } from "../../shared/state/record-types.ts";
+import { appliedUpgrades } from "../../shared/state/rollouts.ts";
 import type { State } from "../../shared/state/transaction.ts";
-import { standingUpgrades } from "../../shared/state/upgrades.ts";
 import { clusterNamed, pageOfKnownClusters, planNamed, upgradeNamed } from "./lookup.ts";
 import { leading } from "./reply-size.ts";
 import { statusOf } from "./status.ts";
@@ -119,7 +119,7 @@ export async function listPlans({ table }: State, input: ListInput): Promise<Out
     name === undefined
       ? await table.page(PLAN, { ...ranges.plans, after, limit: Math.min(limit, RESOURCES_PER_PAGE) })
       : { records: [await planNamed(table, name)], next: undefined };
-  const upgrades = (await standingUpgrades(table)).map(({ resource }) => resource);
+  const upgrades = (await appliedUpgrades(table)).map(({ resource }) => resource);
   const items = records
     .filter(({ resource }) => wanted(resource.metadata.labels))
     .map(({ resource }) => {
@@ -131,7 +131,7 @@ export async function listPlans({ table }: State, input: ListInput): Promise<Out
 
 async function upgradeItem(state: State, upgrade: UpgradeRecord): Promise<UpgradeItem> {
   const { rollout, phase, reason, message, since, nextCheckAt } = await statusOf(state, upgrade, true);
-  const paused = pauseOf(upgrade) !== undefined;
+  const paused = checkPaused(upgrade) !== undefined;
   const printable = editUpgradeUrls(upgrade.resource, hiddenUrl);
   const { metadata } = printable;
   return {

@@ -1,8 +1,8 @@
 import { clusterPause } from "../../shared/engine/cluster/gate.ts";
 import type { ReconcileRecords } from "../../shared/engine/context.ts";
 import { previewCluster } from "../../shared/engine/preview/preview-cluster.ts";
-import { enrol } from "../../shared/engine/rollout/enrolment.ts";
-import { approvalOf, turnOf } from "../../shared/engine/rollout/stage-gate.ts";
+import { assignCluster } from "../../shared/engine/rollout/assignment.ts";
+import { checkApproval, checkStageOrder } from "../../shared/engine/rollout/stage-gate.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import { type HandlerContext, leaseTermsIn } from "../../shared/handler-context.ts";
 import { memoisedReader } from "../../shared/kube/memoised-reader.ts";
@@ -12,9 +12,9 @@ import { isActive } from "../../shared/model/records/node-task.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
 import { type Rollout, revisionsOf } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
+import { loadRevisions } from "../../shared/state/cluster-context.ts";
 import { protectionsOf } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { loadRevisions } from "../../shared/state/load-cluster-context.ts";
 import { CLUSTER_ROLLOUT, TASK } from "../../shared/state/record-types.ts";
 import { openRevisions } from "../../shared/state/sealed.ts";
 import { stageNameOf } from "./views.ts";
@@ -29,7 +29,7 @@ export async function previewOfCluster(
   const { table, clock, clients } = context;
   const { name } = cluster;
   const now = clock.now();
-  const clusterRollout = enrol(
+  const clusterRollout = assignCluster(
     { now, upgrade, rollout, cluster },
     await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(rollout.upgrade, name)),
   );
@@ -65,9 +65,9 @@ export async function previewOfCluster(
     const found = await clients.use(context, cluster, (client) =>
       previewCluster({ ...work, reader: memoisedReader(context, work, client) }, tasks),
     );
-    const turn = turnOf(upgrade, rollout, clusterRollout.stage);
+    const turn = checkStageOrder(upgrade, rollout, clusterRollout.stage);
     const approval =
-      turn?.reason === "WaitingForStage" ? approvalOf(upgrade, rollout, clusterRollout.stage) : undefined;
+      turn?.reason === "WaitingForStage" ? checkApproval(upgrade, rollout, clusterRollout.stage) : undefined;
     const waits: Blocker[] = [turn, approval, clusterPause(work)].filter((why) => why !== undefined);
     const hasWork = found.nodes.some(({ steps }) => steps.length > 0);
     return { ...nothing, ...found, waits: hasWork ? [...waits, ...found.waits] : [] };

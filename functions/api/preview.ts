@@ -2,9 +2,9 @@ import { overlayStore } from "../../shared/adapters/overlay-store.ts";
 import { NO_QUEUE } from "../../shared/adapters/queue.ts";
 import { excusingUnmatched } from "../../shared/engine/preview/unmatched.ts";
 import { noClustersSelected } from "../../shared/engine/rollout/assess.ts";
-import { stageOf } from "../../shared/engine/rollout/enrolment.ts";
-import { settledStages, withFleetBlockers } from "../../shared/engine/rollout/forecast-gates.ts";
-import { endOf, holdOf } from "../../shared/engine/rollout/stage-gate.ts";
+import { stageOf } from "../../shared/engine/rollout/assignment.ts";
+import { settledStages, withFleetBlockers } from "../../shared/engine/rollout/fleet-blockers.ts";
+import { checkEnded, checkSuspended } from "../../shared/engine/rollout/stage-gate.ts";
 import { isResolved } from "../../shared/engine/target/resolution.ts";
 import type { Call } from "../../shared/handler-context.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
@@ -20,10 +20,9 @@ import { resolveTarget } from "../../shared/resolve/resolve-target.ts";
 import { selectableClusters } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CLUSTER, RESOLUTION } from "../../shared/state/record-types.ts";
-import { newestRollout } from "../../shared/state/rollout-facts.ts";
+import { appliedUpgrades, newestRollout } from "../../shared/state/rollouts.ts";
 import { createTable, type RecordPage } from "../../shared/state/table.ts";
 import { retryOnConflict } from "../../shared/state/transaction.ts";
-import { standingUpgrades } from "../../shared/state/upgrades.ts";
 import { importCluster } from "./import-cluster.ts";
 import { upgradeNamed } from "./lookup.ts";
 import { previewOfCluster } from "./preview-cluster.ts";
@@ -115,7 +114,7 @@ async function previewOfUpgrade(
   const added = (await resolveLateVersions(call, upgrade, found)) ? await newestRollout(call, upgrade) : undefined;
   const rollout = added ?? first;
   const clusters = excusingUnmatched(added ? await lookAt(added) : found);
-  const hold = endOf(upgrade, rollout) ?? holdOf(upgrade, rollout);
+  const hold = checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout);
   if (hold) (hold.reason === "Paused" ? waits : blockers).push(hold);
   const staged = clusters.some(({ stage }) => stage !== undefined) || (await stagesAnyCluster(call, upgrade));
   if (!staged) blockers.push(noClustersSelected(upgrade, rollout));
@@ -139,7 +138,7 @@ async function showsApply(
 ): Promise<boolean> {
   if (clusters || ignore?.length) return false;
   if (asApply) return true;
-  const standing = new Set((await standingUpgrades(table)).map(({ resource }) => resource.metadata.name));
+  const standing = new Set((await appliedUpgrades(table)).map(({ resource }) => resource.metadata.name));
   return resources.some(({ kind, metadata }) => kind === "Upgrade" && standing.has(metadata.name));
 }
 

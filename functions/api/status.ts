@@ -1,9 +1,14 @@
 import { RESOLVING } from "../../shared/engine/conditions/target.ts";
-import { assess, provedNothing, type RolloutFacts } from "../../shared/engine/rollout/assess.ts";
-import type { StageState } from "../../shared/engine/rollout/assess-stage.ts";
-import { estimateEnd } from "../../shared/engine/rollout/estimate.ts";
-import { rolloutRevision } from "../../shared/engine/rollout/revision.ts";
-import { endOf, holdOf, isApproved, isCatchingUp, pauseOf } from "../../shared/engine/rollout/stage-gate.ts";
+import { assess, checkStageVerified, estimateEnd, type RolloutContext } from "../../shared/engine/rollout/assess.ts";
+import type { StageAssessment } from "../../shared/engine/rollout/assess-stage.ts";
+import { rolloutRevision } from "../../shared/engine/rollout/commands.ts";
+import {
+  checkEnded,
+  checkPaused,
+  checkSuspended,
+  isApproved,
+  isCatchingUp,
+} from "../../shared/engine/rollout/stage-gate.ts";
 import { stagesOf } from "../../shared/engine/strategy.ts";
 import { whyNoRollout } from "../../shared/engine/target/resolution.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
@@ -16,7 +21,7 @@ import type { Stage } from "../../shared/model/upgrade.ts";
 import { readClusterRollouts, readStateCounts } from "../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { RESOLUTION, ROLLOUT, TASK } from "../../shared/state/record-types.ts";
-import { loadFacts, newestRollout, reasonOf } from "../../shared/state/rollout-facts.ts";
+import { loadCondition, loadRolloutContext, newestRollout } from "../../shared/state/rollouts.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { count } from "../../shared/text/wording.ts";
 import { durationMs, formatDuration } from "../../shared/time/duration.ts";
@@ -30,7 +35,7 @@ const MAX_LOOK_BACK = 100;
 
 function withoutRollout(upgrade: UpgradeRecord, resolution: Resolution | undefined, why: Condition): Status {
   const { metadata, spec } = upgrade.resource;
-  const pause = pauseOf(upgrade);
+  const pause = checkPaused(upgrade);
   const ended = upgrade.deletedAt !== undefined || why.reason === "Aborted";
   const since = upgrade.deletedAt ?? resolution?.waiting?.since ?? upgrade.appliedAt;
   return {
@@ -59,17 +64,19 @@ function termsOf(stage: Stage | undefined): Pick<StageStatus, "approval" | "soak
 
 async function stageStatus(
   state: State,
-  facts: RolloutFacts,
-  stage: StageState,
+  facts: RolloutContext,
+  stage: StageAssessment,
   ofRollout?: Condition,
 ): Promise<StageStatus> {
   const { upgrade, rollout } = facts;
   const { name, phase, counts, record, culprit: standing } = stage;
   const specified = stagesOf(upgrade.resource.spec);
-  const hollow = provedNothing(stage, specified.at(-1)?.name === name);
+  const hollow = checkStageVerified(stage, specified.at(-1)?.name === name);
   const stopped =
-    phase === "Pending" || phase === "Running" ? (endOf(upgrade, rollout) ?? holdOf(upgrade, rollout)) : undefined;
-  const { why, clusterRollout } = await reasonOf(state, facts, {
+    phase === "Pending" || phase === "Running"
+      ? (checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout))
+      : undefined;
+  const { why, clusterRollout } = await loadCondition(state, facts, {
     why: stopped ?? stage.why ?? (standing ? undefined : hollow),
     culprit: standing && { stage: name, standing },
   });
@@ -90,7 +97,7 @@ async function stageStatus(
 
 async function clustersOf(
   { table }: State,
-  facts: RolloutFacts,
+  facts: RolloutContext,
 ): Promise<{ clusters: ClusterStatus[]; truncated: boolean }> {
   const { clusterRollouts } = await readClusterRollouts(table, facts.rollout, { limit: MAX_CLUSTERS + 1 });
   let truncated = clusterRollouts.length > MAX_CLUSTERS;
@@ -133,16 +140,16 @@ async function statusOfRollout(
   resolution: Resolution | undefined,
   summary: boolean,
 ): Promise<Status> {
-  const facts = await loadFacts(state, upgrade, rollout);
+  const facts = await loadRolloutContext(state, upgrade, rollout);
   const assessment = assess(facts);
-  const { why, clusterRollout } = await reasonOf(state, facts, assessment);
+  const { why, clusterRollout } = await loadCondition(state, facts, assessment);
   const phase = shownPhase(assessment.phase, rollout.phase);
   const busy = [...facts.slots.values()].reduce((total, held) => total + held, 0);
   const settled = upgrade.deletedAt !== undefined || !isCatchingUp(upgrade, rollout);
   const finishing =
     hasEnded(phase) && busy > 0 ? [`Nodes in progress are still being seen through in ${count(busy, "cluster")}.`] : [];
   // It would hold up late clusters and the next target.
-  const pause = hasEnded(phase) && upgrade.deletedAt === undefined ? pauseOf(upgrade) : undefined;
+  const pause = hasEnded(phase) && upgrade.deletedAt === undefined ? checkPaused(upgrade) : undefined;
   const closing: Condition = {
     reason: "InProgress",
     message: "The last cluster has ended, and the result is being recorded.",

@@ -1,7 +1,7 @@
 import { isFinal, phaseOf } from "../../shared/engine/cluster-state.ts";
 import { displayChannel } from "../../shared/engine/conditions/target.ts";
 import type { Counts } from "../../shared/engine/rollout/assess-stage.ts";
-import { whyOfClusterRollout } from "../../shared/engine/rollout/cluster-condition.ts";
+import { clusterCondition } from "../../shared/engine/rollout/stage-gate.ts";
 import type { ClusterStatus, Explained, NodeStatus, PhaseCounts, Target } from "../../shared/model/api/views.ts";
 import type { ClusterPhase } from "../../shared/model/phases.ts";
 import { type Condition, isIntendedWait, type Reason } from "../../shared/model/reasons.ts";
@@ -74,7 +74,7 @@ export function isCurrent({ rollout }: Membership, task: NodeTask): boolean {
 
 function whyPending(membership: Membership, task: NodeTask): Condition {
   const { upgrade, rollout, clusterRollout } = membership;
-  const why = whyOfClusterRollout(upgrade, rollout, clusterRollout);
+  const why = clusterCondition(upgrade, rollout, clusterRollout);
   const other = why?.node === task.node ? undefined : why?.node;
   if (clusterRollout.standing === "failed" && other !== undefined && !clusterRollout.planned?.verdict) {
     return { reason: "Queued", message: `Node ${other} has failed, so no further node starts.` };
@@ -124,7 +124,7 @@ export function clusterStatus(membership: Membership, tasks: NodeTask[]): Cluste
     name: clusterRollout.cluster,
     stage: stageNameOf(clusterRollout),
     phase: phaseIn(rollout, clusterRollout.standing),
-    ...explained(whyOfClusterRollout(upgrade, rollout, clusterRollout), clusterRollout.since, nextCheckOf(membership)),
+    ...explained(clusterCondition(upgrade, rollout, clusterRollout), clusterRollout.since, nextCheckOf(membership)),
     progress: planned && { done: planned.done, total: planned.total },
     stops: planned?.stops,
     warnings: planned?.warnings.length ? planned.warnings : undefined,

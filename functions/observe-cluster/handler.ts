@@ -1,19 +1,19 @@
 import { requeueIfBetweenPolls } from "../../shared/agent/calls.ts";
 import { afterClusterChange, expiryWarning, nextLookAt, owesExpiryNotice } from "../../shared/engine/cluster/upkeep.ts";
 import { digestOfNodes } from "../../shared/engine/inventory.ts";
-import { endOf } from "../../shared/engine/rollout/stage-gate.ts";
+import { checkEnded } from "../../shared/engine/rollout/stage-gate.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { type ClusterRecord, type ClusterRef, isImported } from "../../shared/model/records/cluster-record.ts";
 import type { NewEvent } from "../../shared/model/records/event.ts";
+import type { ClusterRolloutKey } from "../../shared/state/cluster-context.ts";
 import { putClusterRollout } from "../../shared/state/cluster-rollouts.ts";
-import { enrolEverywhere } from "../../shared/state/enrol.ts";
 import { recordEvent } from "../../shared/state/events.ts";
-import { clusterRolloutsOf, dropRetiredCredential, removeDeletedCluster } from "../../shared/state/forget-cluster.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import type { ClusterRolloutKey } from "../../shared/state/load-cluster-context.ts";
 import { CLUSTER, CLUSTER_ROLLOUT, ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
 import { type RefreshedCluster, refreshInventory, withProblem } from "../../shared/state/refresh-inventory.ts";
+import { clusterRolloutsOf, dropRetiredCredential, removeDeletedCluster } from "../../shared/state/remove-cluster.ts";
+import { assignInAllRollouts } from "../../shared/state/rollouts.ts";
 import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
 
 /** Each transaction can hold only so many. */
@@ -57,7 +57,7 @@ async function wakeClusterRollout(
   if (!after || after === clusterRollout) return true;
   const upgrade = await table.get(UPGRADE, keys.upgrade(key.upgrade));
   const rollout = await table.get(ROLLOUT, keys.rollout(key.upgrade, after.rollout));
-  if (!upgrade || !rollout || endOf(upgrade, rollout)) return true;
+  if (!upgrade || !rollout || checkEnded(upgrade, rollout)) return true;
   const transaction = new Transaction(state);
   putClusterRollout(transaction, after, clusterRollout);
   transaction.send({ type: "step-cluster", ...key });
@@ -67,7 +67,7 @@ async function wakeClusterRollout(
 async function refresh(context: HandlerContext, ref: ClusterRef): Promise<void> {
   const { table, clock } = context;
   const { name, fromRun } = ref;
-  await enrolEverywhere(context, name, fromRun);
+  await assignInAllRollouts(context, name, fromRun);
   let racesLost = 0;
   const answered = await retryOnConflict(async () => {
     const cluster = await table.get(CLUSTER, keys.cluster(name, fromRun));

@@ -4,11 +4,10 @@ import type { ClusterRollout } from "../../shared/model/records/cluster-rollout.
 import type { Rollout } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { readClusterRollouts } from "../../shared/state/cluster-rollouts.ts";
-import { removeClusterRollout } from "../../shared/state/forget-cluster.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { pruneRunSecrets } from "../../shared/state/prune-run.ts";
-import { pruneChannels, pruneUrls } from "../../shared/state/prune-urls.ts";
+import { pruneChannels, pruneRunSecrets, pruneUrls } from "../../shared/state/prune.ts";
 import { EVENT, PRUNING, ROLLOUT, SETTINGS, TASK, UPGRADE } from "../../shared/state/record-types.ts";
+import { removeClusterRollout } from "../../shared/state/remove-cluster.ts";
 import { MIN_PRUNING_INTERVAL_MS, pruneRevisions } from "../../shared/state/revisions.ts";
 import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
 import { DAY } from "../../shared/time/clock.ts";

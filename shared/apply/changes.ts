@@ -2,8 +2,8 @@ import type { Call } from "../handler-context.ts";
 import type { Input } from "../model/api/operations.ts";
 import { recordEvent } from "../state/events.ts";
 import { UPGRADE } from "../state/record-types.ts";
+import { appliedUpgrades } from "../state/rollouts.ts";
 import { Transaction } from "../state/transaction.ts";
-import { standingUpgrades } from "../state/upgrades.ts";
 import {
   type Bundle,
   clusterEdit,
@@ -20,7 +20,7 @@ import { removalsFor, runEditors } from "./run-edits.ts";
 export async function editorsOf(call: Call, bundle: Bundle, { run }: Input<"apply">): Promise<Editor[]> {
   if (run) return runEditors(call, bundle, run);
   const given = new Set(bundle.upgrades.map(({ metadata }) => metadata.name));
-  const others = (await standingUpgrades(call.table)).filter(({ resource }) => !given.has(resource.metadata.name));
+  const others = (await appliedUpgrades(call.table)).filter(({ resource }) => !given.has(resource.metadata.name));
   const leftByRuns = await Promise.all(bundle.upgrades.map((upgrade) => removalsFor(call.table, upgrade)));
   return [
     ...bundle.clusters.map((cluster) => () => clusterEdit(call, cluster)),

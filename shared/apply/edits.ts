@@ -17,7 +17,7 @@ import type { Upgrade } from "../model/upgrade.ts";
 import { keys } from "../state/keys.ts";
 import { CLUSTER, PLAN, ROLLOUT, SECRET, SETTINGS, UPGRADE } from "../state/record-types.ts";
 import { type PlanLookup, storedPlanLookup } from "../state/revisions.ts";
-import { newestRollout } from "../state/rollout-facts.ts";
+import { newestRollout } from "../state/rollouts.ts";
 import { openSecret, sealSecret } from "../state/sealed.ts";
 import type { Table } from "../state/table.ts";
 import type { Transaction } from "../state/transaction.ts";

@@ -8,9 +8,8 @@ import { plansOf } from "../model/upgrade.ts";
 import { keys } from "../state/keys.ts";
 import { RESOLUTION, UPGRADE } from "../state/record-types.ts";
 import { currentRevision, type PlanLookup } from "../state/revisions.ts";
-import { newestRollout } from "../state/rollout-facts.ts";
+import { liveUpgrades, newestRollout } from "../state/rollouts.ts";
 import type { State, Transaction } from "../state/transaction.ts";
-import { liveUpgrades } from "../state/upgrades.ts";
 
 /** Changes with the Upgrade, its Plans and their Secrets. */
 export async function inputsOf(

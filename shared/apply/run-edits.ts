@@ -16,10 +16,9 @@ import { readSlots } from "../state/cluster-rollouts.ts";
 import { inFleet } from "../state/clusters.ts";
 import { keys, ranges } from "../state/keys.ts";
 import { CLUSTER, PLAN, RESOLUTION, SECRET } from "../state/record-types.ts";
-import { newestRollout } from "../state/rollout-facts.ts";
+import { liveUpgrades, newestRollout } from "../state/rollouts.ts";
 import type { RecordType, Table } from "../state/table.ts";
 import type { State } from "../state/transaction.ts";
-import { liveUpgrades } from "../state/upgrades.ts";
 import { listOf } from "../text/wording.ts";
 import { type Bundle, type Edit, type Editor, planEdit, secretEdit, upgradeEdit } from "./edits.ts";
 

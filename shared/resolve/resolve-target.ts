@@ -22,7 +22,7 @@ import { recordEvent } from "../state/events.ts";
 import { keys } from "../state/keys.ts";
 import { RESOLUTION, ROLLOUT, UPGRADE } from "../state/record-types.ts";
 import { currentRevision, loadPlanSource, storedPlanLookup, withRevisions } from "../state/revisions.ts";
-import { newestRollout } from "../state/rollout-facts.ts";
+import { newestRollout } from "../state/rollouts.ts";
 import { outgoing, retryOnConflict, Transaction } from "../state/transaction.ts";
 import { SECOND } from "../time/clock.ts";
 import { currentChannel } from "./channels.ts";

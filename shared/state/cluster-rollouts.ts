@@ -159,19 +159,19 @@ export async function readClusterRollouts(
   return { clusterRollouts: clusterRollouts.filter(current), next };
 }
 
-export function stepOf({ upgrade, cluster }: ClusterRollout): Message {
+export function stepMessage({ upgrade, cluster }: ClusterRollout): Message {
   return { type: "step-cluster", upgrade, cluster };
 }
 
 const IN_FLIGHT: ClusterState[] = ["ailing", "blocked", "unreachable", "running"];
 
 /** After a pause, an abort or a failure, so that a draining node is given back now and not at its next look. */
-export async function tellInFlight(state: State, rollout: Rollout): Promise<void> {
+export async function wakeClustersInProgress(state: State, rollout: Rollout): Promise<void> {
   for (const standing of IN_FLIGHT) {
     const { clusterRollouts } = await readClusterRollouts(state.table, rollout, {
       standing,
       limit: Number.POSITIVE_INFINITY,
     });
-    await enqueue(state, ...clusterRollouts.map(stepOf));
+    await enqueue(state, ...clusterRollouts.map(stepMessage));
   }
 }

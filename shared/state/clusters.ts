@@ -1,5 +1,5 @@
 import type { Protections } from "../engine/context.ts";
-import { stageOf } from "../engine/rollout/enrolment.ts";
+import { stageOf } from "../engine/rollout/assignment.ts";
 import type { Precondition } from "../model/records/agent.ts";
 import type { ClusterRecord, ClusterRef } from "../model/records/cluster-record.ts";
 import { type UpgradeRecord, usesRunCluster } from "../model/records/upgrade-record.ts";

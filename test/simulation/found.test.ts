@@ -1,13 +1,13 @@
 import { describe, expect, it } from "vitest";
-import { enrolPage } from "../../functions/advance-rollout/enrol-page.ts";
+import { assignNextPage } from "../../functions/advance-rollout/move-clusters.ts";
 import { resolveChannel } from "../../functions/resolve-channel/handler.ts";
 import { contextOf } from "../../runtime/embedded/pipeline.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import { CALL_DEADLINE_MS } from "../../shared/model/cluster-client.ts";
-import { removeDeletedCluster } from "../../shared/state/forget-cluster.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, UPGRADE } from "../../shared/state/record-types.ts";
-import { newestRollout } from "../../shared/state/rollout-facts.ts";
+import { removeDeletedCluster } from "../../shared/state/remove-cluster.ts";
+import { newestRollout } from "../../shared/state/rollouts.ts";
 import { CLOCK_SPREAD_MS, DAY, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { expectUntouched, useCluster } from "../shared/distributions/scene.ts";
 import { NEW, OLD, OLD_MEMBER, plan, upgrade, WORKERS } from "../support/documents.ts";
@@ -364,7 +364,7 @@ describe("what the simulation found", () => {
     const rollout = await newestRollout(slow, outdated);
     expect(rollout.enrolling).toBeDefined();
 
-    await enrolPage(slow, outdated, rollout);
+    await assignNextPage(slow, outdated, rollout);
     await home.restart();
 
     expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Succeeded", clusters: [{ stage: "new" }] });

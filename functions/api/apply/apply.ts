@@ -5,8 +5,8 @@ import { replayJournal, writeJournal } from "../../../shared/apply/journal.ts";
 import { InvalidResources, UserError } from "../../../shared/errors.ts";
 import type { Call } from "../../../shared/handler-context.ts";
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
-import { enrolEverywhere } from "../../../shared/state/enrol.ts";
 import { keys } from "../../../shared/state/keys.ts";
+import { assignInAllRollouts } from "../../../shared/state/rollouts.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import { untilClustersStop } from "../steer/in-flight.ts";
 import { outlookAfter, outlookOfRun } from "./outlook.ts";
@@ -55,7 +55,7 @@ export async function apply(call: Call, input: Input<"apply">): Promise<Output<"
   }
 
   for (const { resource, write } of edits) {
-    if (write && resource.kind === "Cluster") await enrolEverywhere(call, resource.metadata.name);
+    if (write && resource.kind === "Cluster") await assignInAllRollouts(call, resource.metadata.name);
   }
   await refreshChannels(call, bundle, edits);
   await untilClustersStop(

@@ -3,8 +3,8 @@ import { sameData } from "../../../shared/data/digest.ts";
 import { calendarAdvice, rewrittenDates } from "../../../shared/engine/calendar/advice.ts";
 import { nextScheduledTime } from "../../../shared/engine/calendar/schedule.ts";
 import { adviceOn } from "../../../shared/engine/jobs/plan-advice.ts";
-import { stageOf } from "../../../shared/engine/rollout/enrolment.ts";
-import { pauseOf } from "../../../shared/engine/rollout/stage-gate.ts";
+import { stageOf } from "../../../shared/engine/rollout/assignment.ts";
+import { checkPaused } from "../../../shared/engine/rollout/stage-gate.ts";
 import { formatSelector, nearestLabels } from "../../../shared/engine/selectors.ts";
 import { abortedIn } from "../../../shared/engine/target/aborts.ts";
 import { carryOverTarget } from "../../../shared/engine/target/candidate.ts";
@@ -21,8 +21,7 @@ import { selectableClusters } from "../../../shared/state/clusters.ts";
 import { ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, SECRET } from "../../../shared/state/record-types.ts";
 import { currentRevision, loadPlanSource, storedPlanLookup } from "../../../shared/state/revisions.ts";
-import { newestRollout } from "../../../shared/state/rollout-facts.ts";
-import { liveUpgrades, standingUpgrades } from "../../../shared/state/upgrades.ts";
+import { appliedUpgrades, liveUpgrades, newestRollout } from "../../../shared/state/rollouts.ts";
 import { nearest } from "../../../shared/text/suggest.ts";
 import { count, listOf } from "../../../shared/text/wording.ts";
 import { isoTime } from "../../../shared/time/clock.ts";
@@ -96,7 +95,7 @@ function aboutTiming(upgrade: UpgradeRecord, now: number): Outlook {
   const { metadata, spec } = upgrade.resource;
   const subject = `Upgrade ${metadata.name}`;
   const tick = spec.schedule && nextScheduledTime(spec.schedule, now);
-  const pause = pauseOf(upgrade);
+  const pause = checkPaused(upgrade);
   return {
     notes: tick === undefined ? [] : [`${subject} starts rollouts only on its schedule, next at ${isoTime(tick)}.`],
     warnings: [
@@ -204,7 +203,7 @@ export async function outlookOfRun(call: Call, bundle: Bundle, names: string[]):
 /** `touched` names the Upgrades that were given, or whose Plans have changed. */
 export async function outlookAfter(call: Call, bundle: Bundle, touched: string[]): Promise<Outlook> {
   const { table } = call;
-  const upgrades = await standingUpgrades(table);
+  const upgrades = await appliedUpgrades(table);
   const idle = bundle.plans.filter(
     ({ metadata }) => !upgrades.some(({ resource }) => plansOf(resource.spec).includes(metadata.name)),
   );

@@ -12,8 +12,8 @@ import type { Upgrade } from "../../../shared/model/upgrade.ts";
 import { plansOf, privateSecrets } from "../../../shared/model/upgrade.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, PLAN } from "../../../shared/state/record-types.ts";
+import { appliedUpgrades } from "../../../shared/state/rollouts.ts";
 import type { Table } from "../../../shared/state/table.ts";
-import { standingUpgrades } from "../../../shared/state/upgrades.ts";
 import { nearest } from "../../../shared/text/suggest.ts";
 
 // What no single document shows: these need the others, or what is stored.
@@ -108,7 +108,7 @@ export async function problemsOf(
   bundle: Bundle,
 ): Promise<ResourceProblem[]> {
   const plans = replacing(await table.all(PLAN, ranges.plans), bundle.plans);
-  const standing = await standingUpgrades(table);
+  const standing = await appliedUpgrades(table);
   // A run replaces none of them, and could be given a copy of any one's Secret.
   const upgrades = run
     ? [...bundle.upgrades, ...standing.map(({ resource }) => resource)]

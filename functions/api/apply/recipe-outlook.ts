@@ -1,5 +1,5 @@
 import { displayChannel } from "../../../shared/engine/conditions/target.ts";
-import { stageOf } from "../../../shared/engine/rollout/enrolment.ts";
+import { stageOf } from "../../../shared/engine/rollout/assignment.ts";
 import { channelFor, checkVersionRequested } from "../../../shared/engine/target/sources.ts";
 import { DISTRIBUTION_NAMES, type DistributionName, distributionSchema } from "../../../shared/model/distributions.ts";
 import { type Kubernetes, pinnedFor } from "../../../shared/model/kubernetes.ts";

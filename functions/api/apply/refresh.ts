@@ -4,8 +4,8 @@ import type { Call } from "../../../shared/handler-context.ts";
 import { plansOf, type UpgradeSpec } from "../../../shared/model/upgrade.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION } from "../../../shared/state/record-types.ts";
+import { appliedUpgrades } from "../../../shared/state/rollouts.ts";
 import { retryOnConflict, Transaction } from "../../../shared/state/transaction.ts";
-import { standingUpgrades } from "../../../shared/state/upgrades.ts";
 
 async function followsChannel(spec: UpgradeSpec, { library }: Bundle): Promise<boolean> {
   if (spec.kubernetes) return spec.kubernetes.version === undefined;
@@ -36,7 +36,7 @@ export async function refreshChannels(call: Call, bundle: Bundle, edits: Edit[])
   const plans = new Set(bundle.plans.map(({ metadata }) => metadata.name));
   if (upgrades.size + plans.size === 0) return;
   await Promise.all(
-    (await standingUpgrades(call.table)).map(async ({ resource: { metadata, spec } }) => {
+    (await appliedUpgrades(call.table)).map(async ({ resource: { metadata, spec } }) => {
       const given = upgrades.has(metadata.name) || plansOf(spec).some((name) => plans.has(name));
       if (!given || changed.includes(metadata.name)) return;
       if (await followsChannel(spec, bundle)) await refresh(call, metadata.name);

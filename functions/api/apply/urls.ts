@@ -12,7 +12,7 @@ import {
   secretPartsOf,
   secretUrlsOf,
 } from "../../../shared/secrets/urls.ts";
-import { pruneUrls, storedResources } from "../../../shared/state/prune-urls.ts";
+import { pruneUrls, storedResources } from "../../../shared/state/prune.ts";
 import { openUrl, UrlSealer } from "../../../shared/state/sealed.ts";
 import { DAY } from "../../../shared/time/clock.ts";
 import { apply } from "./apply.ts";

@@ -3,13 +3,13 @@ import type { Call } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import { secretContent } from "../../../shared/model/secret.ts";
 import { problemWithKey } from "../../../shared/notifiers/webhook.ts";
-import { standingUpgrades } from "../../../shared/state/upgrades.ts";
+import { appliedUpgrades } from "../../../shared/state/rollouts.ts";
 
 /** For the signing keys that were given, or whose Upgrades were. */
 export async function webhookKeyWarnings(call: Call, { resources, run }: Input<"apply">): Promise<string[]> {
   const secrets = resources.filter((resource) => resource.kind === "Secret");
   const given = resources.filter((resource) => resource.kind === "Upgrade");
-  const stored = secrets.length > 0 && !run ? (await standingUpgrades(call.table)).map(({ resource }) => resource) : [];
+  const stored = secrets.length > 0 && !run ? (await appliedUpgrades(call.table)).map(({ resource }) => resource) : [];
   const keysOf = (upgrades: typeof given): string[] =>
     upgrades.flatMap(({ spec }) => spec.notify ?? []).flatMap(({ webhook, secret }) => (webhook && secret) || []);
   const names = [

@@ -1,12 +1,11 @@
 import pMap from "p-map";
 import { usesRunCluster } from "../../../shared/model/records/upgrade-record.ts";
-import { tellInFlight } from "../../../shared/state/cluster-rollouts.ts";
-import { dropRetiredCredential } from "../../../shared/state/forget-cluster.ts";
+import { wakeClustersInProgress } from "../../../shared/state/cluster-rollouts.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { CLUSTER } from "../../../shared/state/record-types.ts";
-import { newestRollout } from "../../../shared/state/rollout-facts.ts";
+import { dropRetiredCredential } from "../../../shared/state/remove-cluster.ts";
+import { liveUpgrades, newestRollout } from "../../../shared/state/rollouts.ts";
 import { retryOnConflict, type State, Transaction } from "../../../shared/state/transaction.ts";
-import { liveUpgrades } from "../../../shared/state/upgrades.ts";
 
 const AT_ONCE = 16;
 
@@ -17,7 +16,7 @@ export async function wakeRuns(state: State): Promise<void> {
     runs,
     async (run) => {
       const rollout = await newestRollout(state, run);
-      if (rollout) await tellInFlight(state, rollout);
+      if (rollout) await wakeClustersInProgress(state, rollout);
     },
     { concurrency: AT_ONCE },
   );

@@ -1,5 +1,5 @@
 import { describeTargets } from "../../../shared/engine/rollout/conclusion.ts";
-import { isApproved, stageGate } from "../../../shared/engine/rollout/stage-gate.ts";
+import { checkStageGate, isApproved } from "../../../shared/engine/rollout/stage-gate.ts";
 import { stagesOf } from "../../../shared/engine/strategy.ts";
 import { UserError } from "../../../shared/errors.ts";
 import type { Call } from "../../../shared/handler-context.ts";
@@ -35,7 +35,7 @@ export async function approve(call: Call, order: Input<"approve">): Promise<Rece
     const transaction = transactionFor(call, order, addressee, { type: "Approved", stage: name, message });
     transaction.put(ROLLOUT, approved, rollout);
     transaction.requireUnchanged(UPGRADE, upgrade);
-    const still = stageGate(upgrade, approved, name);
+    const still = checkStageGate(upgrade, approved, name);
     const edited = `Upgrade ${order.upgrade} or its Plans have just been edited. This approval covers the Plans as they were before.`;
     const warnings = [
       ...(rollout.generation === upgrade.generation ? [] : [edited]),

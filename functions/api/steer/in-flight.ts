@@ -3,8 +3,8 @@ import { earliest, lookAgain } from "../../../shared/engine/timing.ts";
 import type { Call } from "../../../shared/handler-context.ts";
 import { isIntendedWait } from "../../../shared/model/reasons.ts";
 import type { ClusterState } from "../../../shared/model/records/cluster-rollout.ts";
+import type { ClusterRolloutKey } from "../../../shared/state/cluster-context.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import type { ClusterRolloutKey } from "../../../shared/state/load-cluster-context.ts";
 import { CLUSTER_ROLLOUT, STATE_INDEX, TASK, UPGRADE } from "../../../shared/state/record-types.ts";
 import { SECOND } from "../../../shared/time/clock.ts";
 

@@ -1,9 +1,9 @@
 import {
-  changeBetween,
   clusterRevision,
+  describeChange,
   rolloutRevision,
-  type Shown,
-} from "../../../shared/engine/rollout/revision.ts";
+  type ShownRecords,
+} from "../../../shared/engine/rollout/commands.ts";
 import { isResolved } from "../../../shared/engine/target/resolution.ts";
 import { UserError } from "../../../shared/errors.ts";
 import type { Call } from "../../../shared/handler-context.ts";
@@ -16,14 +16,14 @@ import { readStateCounts } from "../../../shared/state/cluster-rollouts.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION } from "../../../shared/state/record-types.ts";
-import { newestRollout } from "../../../shared/state/rollout-facts.ts";
+import { newestRollout } from "../../../shared/state/rollouts.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 import { quoted } from "../../../shared/text/wording.ts";
 import { upgradeNamed } from "../lookup.ts";
 
 export type Order = Input<"abort">;
 
-export type Addressed = Shown & { rollout: Rollout };
+export type Addressed = ShownRecords & { rollout: Rollout };
 
 function refusal(upgrade: string, change: string): UserError {
   return new UserError(
@@ -33,7 +33,7 @@ function refusal(upgrade: string, change: string): UserError {
 }
 
 /** Refuses an order whose giver saw another rollout, target, pause or abort. */
-export async function addresseeOf(call: Call, order: Order): Promise<Shown> {
+export async function addresseeOf(call: Call, order: Order): Promise<ShownRecords> {
   const upgrade = await upgradeNamed(call.table, order.upgrade);
   const resolution = await call.table.get(RESOLUTION, keys.resolution(order.upgrade));
   const rollout = await newestRollout(call, upgrade);
@@ -45,7 +45,7 @@ export async function addresseeOf(call: Call, order: Order): Promise<Shown> {
     );
   }
   const addressee = { upgrade, resolution, rollout };
-  const change = order.revision && changeBetween(order.revision, rolloutRevision(addressee, undefined));
+  const change = order.revision && describeChange(order.revision, rolloutRevision(addressee, undefined));
   if (change) throw refusal(order.upgrade, change);
   return addressee;
 }
@@ -86,7 +86,12 @@ export async function rolloutFor(call: Call, order: Order): Promise<Addressed> {
 }
 
 /** A batch that puts the order in the audit trail, and has the rollout act on it. */
-export function transactionFor(call: Call, order: Order, { upgrade, rollout }: Shown, event: NewEvent): Transaction {
+export function transactionFor(
+  call: Call,
+  order: Order,
+  { upgrade, rollout }: ShownRecords,
+  event: NewEvent,
+): Transaction {
   const transaction = new Transaction(call);
   recordEvent(
     transaction,

@@ -1,13 +1,13 @@
 import { sameData } from "../../../shared/data/digest.ts";
-import { pauseOf } from "../../../shared/engine/rollout/stage-gate.ts";
+import { checkPaused } from "../../../shared/engine/rollout/stage-gate.ts";
 import type { Call } from "../../../shared/handler-context.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
 import type { Pause } from "../../../shared/model/records/upgrade-record.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { SETTINGS, UPGRADE } from "../../../shared/state/record-types.ts";
+import { liveUpgrades } from "../../../shared/state/rollouts.ts";
 import { retryOnConflict, Transaction } from "../../../shared/state/transaction.ts";
-import { liveUpgrades } from "../../../shared/state/upgrades.ts";
 import { isoTime } from "../../../shared/time/clock.ts";
 import { untilUpgradesStop } from "./in-flight.ts";
 import { addresseeOf, type Order, transactionFor } from "./order.ts";
@@ -28,7 +28,7 @@ export async function setPause(call: Call, order: Order, paused: boolean): Promi
     const { upgrade } = addressee;
     const subject = `Upgrade ${order.upgrade}`;
     const after = { ...upgrade, pause: paused ? pauseBy(call, order.reason) : undefined };
-    const still = paused ? undefined : pauseOf(after);
+    const still = paused ? undefined : checkPaused(after);
     const warnings = still ? [still.message] : [];
     if (paused === (upgrade.pause !== undefined)) {
       return { message: `${subject} ${paused ? "is paused already" : "has no pause of its own"}.`, warnings };
@@ -75,6 +75,6 @@ export async function setPauseForAll(call: Call, { reason }: Input<"pauseAll">, 
   }
   return {
     message: before ? `${message} ${lifting(before)}` : message,
-    warnings: upgrades.flatMap((upgrade) => pauseOf({ ...upgrade, pauseAll: undefined })?.message ?? []),
+    warnings: upgrades.flatMap((upgrade) => checkPaused({ ...upgrade, pauseAll: undefined })?.message ?? []),
   };
 }

@@ -1,6 +1,6 @@
 import { requestRetry } from "../../../shared/engine/cluster-state.ts";
+import { skipClusterOrNode } from "../../../shared/engine/rollout/commands.ts";
 import { describeTargets } from "../../../shared/engine/rollout/conclusion.ts";
-import { skipped } from "../../../shared/engine/rollout/orders.ts";
 import { UserError } from "../../../shared/errors.ts";
 import type { Call } from "../../../shared/handler-context.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
@@ -175,7 +175,7 @@ export async function skip(call: Call, order: AimedOrder): Promise<Receipt> {
   }
   const left = await leftBehind(call.table, clusterRollouts, order.node);
   await changeClusterRollouts(call, order, clusterRollouts, (clusterRollout) =>
-    skipped(clusterRollout, order.node, call.by, call.clock.now()),
+    skipClusterOrNode(clusterRollout, order.node, call.by, call.clock.now()),
   );
   const message = `Rollout ${name} skips ${subjectOf(order, clusterRollouts)}.`;
   const event: NewEvent = { type: "Skipped", message, cluster: order.cluster, node: order.node };

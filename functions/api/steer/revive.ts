@@ -1,14 +1,14 @@
 import { RESOLVING } from "../../../shared/engine/conditions/target.ts";
 import { assess } from "../../../shared/engine/rollout/assess.ts";
-import { revived } from "../../../shared/engine/rollout/orders.ts";
-import { holdOf } from "../../../shared/engine/rollout/stage-gate.ts";
+import { reviveRollout } from "../../../shared/engine/rollout/commands.ts";
+import { checkSuspended } from "../../../shared/engine/rollout/stage-gate.ts";
 import type { Call } from "../../../shared/handler-context.ts";
 import type { Receipt } from "../../../shared/model/api/operations.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import type { Rollout } from "../../../shared/model/records/rollout.ts";
 import type { Resolution } from "../../../shared/model/records/upgrade-record.ts";
 import { RESOLUTION, ROLLOUT } from "../../../shared/state/record-types.ts";
-import { loadFacts } from "../../../shared/state/rollout-facts.ts";
+import { loadRolloutContext } from "../../../shared/state/rollouts.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import { count, listOf } from "../../../shared/text/wording.ts";
 import { type Addressed, addresseeOf, type Order, resolveNow, rolloutFor, transactionFor } from "./order.ts";
@@ -69,7 +69,7 @@ function record(call: Call, order: Order, revival: Revival): Promise<boolean> {
     const now = call.clock.now();
     const covered = isCovered(rollout, revival);
     const transaction = transactionFor(call, order, addressee, revival.event);
-    transaction.put(ROLLOUT, covered ? revived(rollout, now) : { ...rollout }, rollout);
+    transaction.put(ROLLOUT, covered ? reviveRollout(rollout, now) : { ...rollout }, rollout);
     const anew = revival.lifts === true || (covered && rollout.phase === "Aborted");
     if (resolution && anew) {
       // Until it is chosen, `wait` must not take the abort for the end.
@@ -86,11 +86,13 @@ export async function revive(call: Call, { upgrade: name, reason }: Order, reviv
   const order = { upgrade: name, reason };
   if (await record(call, order, revival)) await resolveNow(call, order);
   const { upgrade, rollout } = await rolloutFor(call, order);
-  const failed = assess(await loadFacts(call, upgrade, rollout)).stages.find(({ phase }) => phase === "Failed");
+  const failed = assess(await loadRolloutContext(call, upgrade, rollout)).stages.find(
+    ({ phase }) => phase === "Failed",
+  );
   const warnings = [
     failed &&
       `Stage ${failed.name} still has ${count(failed.counts.failed ?? 0, "failed cluster")}, past its maxFailures, so no node starts. Retry or skip those too.`,
-    rollout.phase === "Aborted" ? rollout.why?.message : holdOf(upgrade, rollout)?.message,
+    rollout.phase === "Aborted" ? rollout.why?.message : checkSuspended(upgrade, rollout)?.message,
   ];
   return { message: revival.event.message, warnings: warnings.filter((warning) => warning !== undefined) };
 }

@@ -1,14 +1,14 @@
 import { assess } from "../../../shared/engine/rollout/assess.ts";
-import { OPEN, type StageState, sum } from "../../../shared/engine/rollout/assess-stage.ts";
-import { departuresFrom, describeDepartures } from "../../../shared/engine/rollout/departures.ts";
-import { stageSkipped } from "../../../shared/engine/rollout/orders.ts";
-import { endOf, holdOf } from "../../../shared/engine/rollout/stage-gate.ts";
+import { countClusters, type StageAssessment, UNFINISHED_STATES } from "../../../shared/engine/rollout/assess-stage.ts";
+import { describeUnresolved, unresolvedFailuresOf } from "../../../shared/engine/rollout/assignment.ts";
+import { markStageSkipped } from "../../../shared/engine/rollout/commands.ts";
+import { checkEnded, checkSuspended } from "../../../shared/engine/rollout/stage-gate.ts";
 import { UserError } from "../../../shared/errors.ts";
 import type { Call } from "../../../shared/handler-context.ts";
 import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";
-import { loadFacts } from "../../../shared/state/rollout-facts.ts";
+import { loadRolloutContext } from "../../../shared/state/rollouts.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import { listOf } from "../../../shared/text/wording.ts";
 import { notFound } from "../lookup.ts";
@@ -16,14 +16,14 @@ import { addresseeOf, requireSameFailures, resolveFirst, rolloutFor, transaction
 
 /** Why the order does not apply. It is no way around a soak, or around clusters that have work left. */
 function objectionTo(
-  { name, counts, departures }: StageState,
+  { name, counts, departures }: StageAssessment,
   { upgrade }: Rollout,
   last: boolean,
 ): string | undefined {
   if (last) return `Stage ${name} is the last, so it holds no other stage back.`;
   if (departures.length > 0) return undefined;
   if (counts.succeeded) return `Stage ${name} has verified a cluster, so there is nothing to skip.`;
-  if (sum(counts, OPEN) === 0) return undefined;
+  if (countClusters(counts, UNFINISHED_STATES) === 0) return undefined;
   return `Stage ${name} still has clusters to upgrade. To go on without one: fleetroll skip ${upgrade} CLUSTER`;
 }
 
@@ -36,10 +36,10 @@ export async function skipStage(call: Call, order: Input<"skip">, name: string):
     const addressee = await rolloutFor(call, order);
     const { upgrade, rollout } = addressee;
     await requireSameFailures(call, order, addressee);
-    const { stages } = assess(await loadFacts(call, upgrade, rollout));
+    const { stages } = assess(await loadRolloutContext(call, upgrade, rollout));
     const stage = stages.find((each) => each.name === name);
     const record = rollout.stages.find((each) => each.name === name);
-    const departures = departuresFrom(rollout, name);
+    const departures = unresolvedFailuresOf(rollout, name);
     if (!stage && !record && departures.length === 0) {
       const names = stages.map((each) => each.name);
       throw notFound("stage", name, names, `Upgrade ${order.upgrade} has ${listOf(names, 10)}.`);
@@ -51,13 +51,13 @@ export async function skipStage(call: Call, order: Input<"skip">, name: string):
 
     const verified = Boolean(stage?.counts.succeeded);
     const message = verified
-      ? `${describeDepartures(name, departures)}. Rollout ${rolloutName(rollout)} no longer waits for that.`
+      ? `${describeUnresolved(name, departures)}. Rollout ${rolloutName(rollout)} no longer waits for that.`
       : `${subject} was skipped. Later stages start without evidence from it.`;
     const transaction = transactionFor(call, order, addressee, { type: "Skipped", stage: name, message });
     const skip = verified ? undefined : { by: call.by, at: call.clock.now() };
-    transaction.put(ROLLOUT, stageSkipped(rollout, name, skip), rollout);
+    transaction.put(ROLLOUT, markStageSkipped(rollout, name, skip), rollout);
     transaction.requireUnchanged(UPGRADE, upgrade);
-    const still = endOf(upgrade, rollout) ?? holdOf(upgrade, rollout);
+    const still = checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout);
     return (await transaction.commit()) ? { message, warnings: still ? [still.message] : [] } : undefined;
   });
 }

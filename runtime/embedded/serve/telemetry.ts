@@ -5,8 +5,8 @@ import { HomeFault } from "../../../shared/adapters/sqlite/faults.ts";
 import type { LocalQueue } from "../../../shared/adapters/sqlite/queue.ts";
 import { messageOf } from "../../../shared/errors.ts";
 import { clusterPhaseSchema, rolloutPhaseSchema } from "../../../shared/model/phases.ts";
+import { liveUpgrades } from "../../../shared/state/rollouts.ts";
 import type { State } from "../../../shared/state/transaction.ts";
-import { liveUpgrades } from "../../../shared/state/upgrades.ts";
 import { type Clock, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import type { log } from "../../process.ts";
 

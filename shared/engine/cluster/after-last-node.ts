@@ -5,7 +5,7 @@ import { type Idle, toFailed, toSameState, toSucceeded, toWaiting } from "../clu
 import type { ClusterContext, ReconcileContext } from "../context.ts";
 import { clusterUnhealthy } from "../health/cluster-health.ts";
 import { damageSoFar } from "../health/flapping.ts";
-import { endOf } from "../rollout/stage-gate.ts";
+import { checkEnded } from "../rollout/stage-gate.ts";
 import { stagesOf } from "../strategy.ts";
 import { lookAgain } from "../timing.ts";
 import { blocked, idleWhileUnhealthy, unwell } from "./next.ts";
@@ -19,7 +19,7 @@ export function soakMs({
   clusterRollout,
 }: Pick<ClusterContext, "upgrade" | "rollout" | "clusterRollout">): number {
   const passed = rollout.stages.some(({ name, passedAt }) => name === clusterRollout.stage && passedAt !== undefined);
-  if (passed || clusterRollout.dropped || endOf(upgrade, rollout)) return 0;
+  if (passed || clusterRollout.dropped || checkEnded(upgrade, rollout)) return 0;
   return durationMs(stagesOf(upgrade.resource.spec).find(({ name }) => name === clusterRollout.stage)?.soak);
 }
 
@@ -81,7 +81,7 @@ export async function afterLastNode(work: ReconcileContext): Promise<Idle> {
   if (failing) return failing;
   const harm = (await unlessNodesAreWell(work)) ?? (await unlessWorkloadsAreBack(work));
   // Nothing waits for a cluster whose rollout has ended. A retry has it looked at again.
-  if (harm && harm.state !== "failed" && endOf(work.upgrade, work.rollout)) {
+  if (harm && harm.state !== "failed" && checkEnded(work.upgrade, work.rollout)) {
     return toWaiting(clusterRollout);
   }
   if (harm) return harm;

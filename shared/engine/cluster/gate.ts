@@ -5,15 +5,15 @@ import { documentFor } from "../../model/records/upgrade-record.ts";
 import { type Calendar, calendarAt } from "../calendar/calendar.ts";
 import { type ClusterContext, type ReconcileContext, revisionOf } from "../context.ts";
 import type { Closed, Gate } from "../gate.ts";
-import { stageOf } from "../rollout/enrolment.ts";
-import { clusterDeleted, endOf, holdOf, isCatchingUp, turnOf } from "../rollout/stage-gate.ts";
+import { stageOf } from "../rollout/assignment.ts";
+import { checkEnded, checkStageOrder, checkSuspended, clusterDeleted, isCatchingUp } from "../rollout/stage-gate.ts";
 
 export function gateOf(situation: Omit<ClusterContext, "revisions">): Gate {
   const { upgrade, rollout, cluster, clusterRollout } = situation;
   const dropped = cluster.deletedAt === undefined ? clusterRollout.dropped : clusterDeleted(cluster.name);
   if (dropped) return { kind: "closed", standing: "skipped", why: dropped, forGood: true };
 
-  const end = endOf(upgrade, rollout);
+  const end = checkEnded(upgrade, rollout);
   if (end) {
     const revivable = end.reason === "Aborted" || end.reason === "RolloutFailed";
     return { kind: "closed", standing: revivable ? "waiting" : "skipped", why: end, forGood: true };
@@ -22,7 +22,7 @@ export function gateOf(situation: Omit<ClusterContext, "revisions">): Gate {
   if (isCatchingUp(upgrade, rollout) || stageOf(upgrade, rollout.scope, cluster) !== clusterRollout.stage)
     return { kind: "hold" };
 
-  const wait = holdOf(upgrade, rollout) ?? turnOf(upgrade, rollout, clusterRollout.stage);
+  const wait = checkSuspended(upgrade, rollout) ?? checkStageOrder(upgrade, rollout, clusterRollout.stage);
   if (wait) {
     const forGood = wait.reason === "PlanMissing" || wait.reason === "VersionExcluded";
     return { kind: "closed", standing: "waiting", why: wait, forGood };

@@ -4,7 +4,7 @@ import { unlessForbidden } from "../cluster-reader.ts";
 import { isFinal, toReady, toSameState, toVerdict } from "../cluster-state.ts";
 import type { ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";
-import { isYetToOpen } from "../rollout/stage-gate.ts";
+import { isStageUnstarted } from "../rollout/stage-gate.ts";
 import { lookAgain } from "../timing.ts";
 import { afterLastNode } from "./after-last-node.ts";
 import { otherHolder } from "./lease.ts";
@@ -56,7 +56,7 @@ export async function nextMove(work: ReconcileContext, gate: Gate): Promise<Next
   if (gate.kind === "hold") return hold;
   if (gate.kind === "closed") return restAt(work, gate);
   if (active.some(({ run }) => run.ending?.phase === "Failed")) return { kind: "hold" };
-  const early = !clusterRollout.begun && isYetToOpen(work.upgrade, rollout, clusterRollout.stage);
+  const early = !clusterRollout.begun && isStageUnstarted(work.upgrade, rollout, clusterRollout.stage);
   if (clusterRollout.slot && (clusterRollout.slot.stage !== clusterRollout.stage || early)) return toReady();
   if (work.busyWith !== undefined) {
     const message = `Upgrade ${work.busyWith} has nodes in progress in this cluster, or waits there for one that is down since its upgrade, and the two take turns. If that one was interrupted, run it again or abort it.`;

@@ -4,7 +4,7 @@ import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { EXPIRY_NOTICE_MS, HOUR, isoTime, SECOND } from "../../time/clock.ts";
 import { isFinal, requestReplan, wake } from "../cluster-state.ts";
-import { stageOf } from "../rollout/enrolment.ts";
+import { stageOf } from "../rollout/assignment.ts";
 import { earliest, lookAgain } from "../timing.ts";
 
 const LOOK_MS = 12 * HOUR;

@@ -1,18 +1,18 @@
 import type { StagePhase } from "../../model/phases.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ClusterState } from "../../model/records/cluster-rollout.ts";
-import type { Departure, Rollout, StageRecord } from "../../model/records/rollout.ts";
+import type { Rollout, StageRecord, UnresolvedFailure } from "../../model/records/rollout.ts";
 import type { Stage } from "../../model/upgrade.ts";
 import { isoTime } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
+import { formatSelector } from "../selectors.ts";
 import { type Budgets, budgetsOf } from "../strategy.ts";
-import { departuresFrom, describeDepartures, unresolvedFailure } from "./departures.ts";
-import { needsEvidence, nothingVerified } from "./evidence.ts";
+import { describeUnresolved, unresolvedFailure, unresolvedFailuresOf } from "./assignment.ts";
 
 export type Counts = Partial<Record<ClusterState, number>>;
 
 /** Clusters with work left, those held up first. */
-export const OPEN: ClusterState[] = [
+export const UNFINISHED_STATES: ClusterState[] = [
   "ailing",
   "blocked",
   "running",
@@ -25,13 +25,13 @@ export const OPEN: ClusterState[] = [
 /** A cluster that is only being looked at does not start a soak over. */
 const AT_WORK: ClusterState[] = ["ailing", "blocked", "running", "halted", "ready"];
 
-export interface StageState {
+export interface StageAssessment {
   name: string;
   phase: StagePhase;
   size: number;
   counts: Counts;
   budgets: Budgets;
-  departures: Departure[];
+  departures: UnresolvedFailure[];
   /** Later stages wait until one of its clusters is healthy at the target. */
   required: boolean;
   record: StageRecord;
@@ -48,7 +48,7 @@ export interface StageState {
   recheck?: string;
 }
 
-export function sum(counts: Counts, standings?: ClusterState[]): number {
+export function countClusters(counts: Counts, standings?: ClusterState[]): number {
   const amounts = standings ? standings.map((standing) => counts[standing] ?? 0) : Object.values(counts);
   return amounts.reduce((total, amount) => total + amount, 0);
 }
@@ -73,7 +73,7 @@ export interface StageFacts {
   now: number;
 }
 
-type Basics = Omit<StageState, "phase">;
+type Basics = Omit<StageAssessment, "phase">;
 
 const FATES: [ClusterState, string][] = [
   ["failed", "failed"],
@@ -92,10 +92,10 @@ function lackOf(
     const { reason, message } = nothingVerified(rollout.upgrade, stage, fates.join(", "));
     return {
       reason,
-      message: departures.length > 0 ? `${describeDepartures(stage.name, departures)}. ${message}` : message,
+      message: departures.length > 0 ? `${describeUnresolved(stage.name, departures)}. ${message}` : message,
     };
   }
-  const overBudget = departures.length > 0 && departures.length + sum(counts, ["failed"]) > budgets.failures;
+  const overBudget = departures.length > 0 && departures.length + countClusters(counts, ["failed"]) > budgets.failures;
   return overBudget ? unresolvedFailure(rollout.upgrade, stage.name, departures) : undefined;
 }
 
@@ -104,13 +104,13 @@ function isPassVoid(facts: StageFacts, state: Basics, culprit: ClusterState | un
   const { rollout, record, counts, unsettled, workAhead, readyAhead, openAhead } = facts;
   if (record.passedAt === undefined || unsettled || openAhead) return false;
   // Its first cluster has turned up since, and is to soak.
-  if (!record.proved && !record.skipped && sum(counts, AT_WORK) > 0) return true;
+  if (!record.proved && !record.skipped && countClusters(counts, AT_WORK) > 0) return true;
   // A cluster that joins a finished rollout may have nothing to do.
   const needed = readyAhead || (workAhead && !rollout.succeededOnce);
   return needed && !(culprit && record.proved) && lackOf(facts, state) !== undefined;
 }
 
-function soaking(facts: StageFacts, state: Basics): StageState {
+function soaking(facts: StageFacts, state: Basics): StageAssessment {
   const { stage, counts, needless, workAhead, now } = facts;
   const { record } = state;
   const verified = Boolean(counts.succeeded);
@@ -144,8 +144,8 @@ function soaking(facts: StageFacts, state: Basics): StageState {
 }
 
 function basicsOf({ rollout, stage, counts, record }: StageFacts): Basics {
-  const size = sum(counts);
-  const departures = departuresFrom(rollout, stage.name);
+  const size = countClusters(counts);
+  const departures = unresolvedFailuresOf(rollout, stage.name);
   // `skip --stage` was given for a stage that had verified nothing.
   const skipped = counts.succeeded && record.passedAt === undefined ? undefined : record.skipped;
   return {
@@ -155,15 +155,15 @@ function basicsOf({ rollout, stage, counts, record }: StageFacts): Basics {
   };
 }
 
-export function assessStage(facts: StageFacts): StageState {
+export function assessStage(facts: StageFacts): StageAssessment {
   const { counts, turn, unsettled, workAhead } = facts;
   const basics = basicsOf(facts);
   const { size, budgets, departures } = basics;
-  const failures = sum(counts, ["failed"]) + departures.filter(({ failed }) => failed).length;
+  const failures = countClusters(counts, ["failed"]) + departures.filter(({ failed }) => failed).length;
   if (counts.failed && failures > budgets.failures) return { ...basics, phase: "Failed", culprit: "failed" };
 
-  const tooManyAway = !basics.record.skipped && sum(counts, ["unreachable"]) > budgets.unreachable;
-  const culprit = OPEN.find((standing) => counts[standing]) ?? (tooManyAway ? "unreachable" : undefined);
+  const tooManyAway = !basics.record.skipped && countClusters(counts, ["unreachable"]) > budgets.unreachable;
+  const culprit = UNFINISHED_STATES.find((standing) => counts[standing]) ?? (tooManyAway ? "unreachable" : undefined);
   const record = isPassVoid(facts, basics, culprit)
     ? { ...basics.record, passedAt: undefined, proved: undefined }
     : basics.record;
@@ -171,17 +171,50 @@ export function assessStage(facts: StageFacts): StageState {
   const passed = record.passedAt !== undefined;
   // Nobody is asked to approve a stage that holds nothing back, and a cluster that is being looked at may be done.
   const guardsLaterStages = size > 0 && !passed && !culprit && workAhead;
-  const awaited = tooManyAway || sum(counts, [...AT_WORK, "waiting"]) > 0 || guardsLaterStages;
+  const awaited = tooManyAway || countClusters(counts, [...AT_WORK, "waiting"]) > 0 || guardsLaterStages;
   const waitsItsTurn = turn && (turn.reason === "WaitingForStage" ? culprit !== undefined || !passed : awaited);
   if (waitsItsTurn) {
-    const finishing = sum(counts, ["running", "ailing", "blocked"]) > 0 && turn.reason === "ApprovalNeeded";
+    const finishing = countClusters(counts, ["running", "ailing", "blocked"]) > 0 && turn.reason === "ApprovalNeeded";
     return { ...state, phase: finishing ? "Running" : "Pending", why: turn };
   }
   if (culprit) {
     const replaced = counts.waiting && !counts.succeeded;
-    const doneAt = passed || (sum(counts, AT_WORK) === 0 && !tooManyAway && !replaced) ? record.doneAt : undefined;
+    const doneAt =
+      passed || (countClusters(counts, AT_WORK) === 0 && !tooManyAway && !replaced) ? record.doneAt : undefined;
     return { ...state, phase: "Running", culprit, record: { ...record, doneAt } };
   }
   if (passed) return { ...state, phase: "Succeeded" };
   return unsettled ? { ...state, phase: "Pending" } : soaking(facts, state);
+}
+
+// What a stage has to show before a later one starts. The rollout and `plan` both go by these answers.
+
+/** A `run` that names its clusters has chosen to leave out a stage that has none of them. */
+export function needsEvidence(stage: Stage, size: number, clustersAreNamed: boolean): boolean {
+  return !stage.optional && !(clustersAreNamed && size === 0);
+}
+
+/** `clusters` says what has become of the stage's clusters, and is empty if it has none. */
+export function nothingVerified(upgrade: string, stage: Stage, clusters: string): Condition {
+  const selector = stage.clusters ? ` with ${formatSelector(stage.clusters)}` : "";
+  const [state, remedy] = clusters
+    ? [`has verified no cluster (${clusters})`, "Bring one of its clusters to the target, or add another"]
+    : [`has no cluster${selector}`, "Fix its selector, or import or label a cluster"];
+  return {
+    reason: "NothingVerified",
+    message: `Stage ${stage.name} ${state}, so the next stage waits. ${remedy}. To go on without that: fleetroll skip ${upgrade} --stage ${stage.name}`,
+  };
+}
+
+/** A channel may fall behind its clusters. A version that somebody wrote down is a mistake if it does. */
+export function namesItsVersions(targets: Pick<Rollout["plans"][number], "channel">[]): boolean {
+  return targets.some(({ channel }) => channel === undefined);
+}
+
+/** `example` is what one node says. */
+export function everyNodeIsNewer(example: string): Condition {
+  return {
+    reason: "AlreadyNewer",
+    message: `Every node is newer than the version that was named, so there is nothing to upgrade. ${example} Name a newer version. An upgrade is no rollback: to roll back, restore the cluster from a snapshot taken on the older version.`,
+  };
 }

@@ -5,10 +5,10 @@ import type { NewEvent } from "../../model/records/event.ts";
 import { plansDigest, type Rollout, rolloutName, type StageRecord } from "../../model/records/rollout.ts";
 import { MINUTE } from "../../time/clock.ts";
 import { earliest, nextDue, STALL_MS } from "../timing.ts";
-import { type Assessment, needsSurvey, provedNothing, type RolloutFacts } from "./assess.ts";
-import type { StageState } from "./assess-stage.ts";
-import { removedInSoak } from "./opening.ts";
-import { endOf, holdOf } from "./stage-gate.ts";
+import { type Assessment, checkStageVerified, needsSurvey, type RolloutContext } from "./assess.ts";
+import type { StageAssessment } from "./assess-stage.ts";
+import { checkEnded, checkSuspended } from "./stage-gate.ts";
+import { removedInSoak } from "./stage-start.ts";
 
 /** Clusters tell their rollout of every change. These looks only cover a message that was lost. */
 const LOOK_MS = 5 * MINUTE;
@@ -20,7 +20,7 @@ export function describeTargets({ plans }: Pick<Rollout, "plans">): string {
 
 function stageEvents(
   before: StageRecord | undefined,
-  stage: StageState,
+  stage: StageAssessment,
   after: StageRecord,
   last: boolean,
 ): NewEvent[] {
@@ -28,7 +28,7 @@ function stageEvents(
   if (stage.why && after.lacking && !sameData(after.lacking, before?.lacking)) {
     return [{ type: after.lacking.stalled ? "Stalled" : "Warning", stage: stage.name, ...stage.why }];
   }
-  const hollow = before?.passedAt === undefined ? provedNothing(stage, last) : undefined;
+  const hollow = before?.passedAt === undefined ? checkStageVerified(stage, last) : undefined;
   return hollow ? [{ type: "Warning", stage: stage.name, ...hollow }] : [];
 }
 
@@ -50,7 +50,7 @@ function phaseEvents(before: Rollout, after: Rollout): NewEvent[] {
 
 /** The rollout's record after an assessment, and what to put in the audit trail. `why` is its reason. */
 export function conclude(
-  { now, upgrade, rollout, slots }: RolloutFacts,
+  { now, upgrade, rollout, slots }: RolloutContext,
   { phase, stages, requeueAt }: Assessment,
   why: Condition | undefined,
 ): { rollout: Rollout; events: NewEvent[] } {
@@ -74,9 +74,13 @@ export function conclude(
     succeededOnce: rollout.succeededOnce || phase === "Succeeded" || undefined,
     succeededIn: phase === "Succeeded" ? rollout.generation : rollout.succeededIn,
   };
-  const end = endOf(upgrade, settled);
+  const end = checkEnded(upgrade, settled);
   const lookAt = end ? undefined : earliest(requeueAt, now + (phase === "Succeeded" ? LOOK_AFTER_SUCCESS_MS : LOOK_MS));
-  const after = { ...settled, told: (end ?? holdOf(upgrade, settled))?.reason, due: nextDue(rollout.due, lookAt, now) };
+  const after = {
+    ...settled,
+    told: (end ?? checkSuspended(upgrade, settled))?.reason,
+    due: nextDue(rollout.due, lookAt, now),
+  };
   const events = [
     ...stages.flatMap((stage, index) => {
       const before = rollout.stages.find(({ name }) => name === stage.name);

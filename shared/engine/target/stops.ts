@@ -12,7 +12,7 @@ import { displayForm, parseVersion } from "../../model/version.ts";
 import { answerDoesNotFitStop, stopChannelUnavailable, stopExcluded } from "../conditions/target.ts";
 import { settingsDigest } from "../recipe-plan.ts";
 import { stopLeadingTo } from "../releases.ts";
-import { stageOf } from "../rollout/enrolment.ts";
+import { stageOf } from "../rollout/assignment.ts";
 import { isExcluded } from "../strategy.ts";
 import type { TargetContext } from "./choose-target.ts";
 import { checkRelease, stopChannelFor } from "./sources.ts";

@@ -69,7 +69,7 @@ export type StageRecord = z.infer<typeof stageRecordSchema>;
 
 /** A cluster that left a stage while it had failed, or else was unhealthy. */
 const departureSchema = z.object({ cluster: z.string(), stage: z.string(), reason: reasonSchema, failed: z.boolean() });
-export type Departure = z.infer<typeof departureSchema>;
+export type UnresolvedFailure = z.infer<typeof departureSchema>;
 
 export const rolloutSchema = z.object({
   upgrade: z.string(),

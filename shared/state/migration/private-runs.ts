@@ -1,6 +1,6 @@
 import { dropCluster } from "../../engine/cluster-state.ts";
 import { secretsUsedBy } from "../../engine/jobs/plan-steps.ts";
-import { afterMove } from "../../engine/rollout/departures.ts";
+import { trackStageChange } from "../../engine/rollout/assignment.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
 import { type ClusterRollout, LEFT } from "../../model/records/cluster-rollout.ts";
@@ -63,7 +63,7 @@ async function moveClusterRollout(migration: Migration, before: ClusterRollout):
     reason: "NotSelected",
     message: `Only fleetroll run knows cluster ${before.cluster}. To put it in the fleet: fleetroll import ${before.cluster} --kubeconfig FILE`,
   };
-  const { clusterRollout, departures } = afterMove(
+  const { clusterRollout, departures } = trackStageChange(
     { upgrade, rollout, now },
     before,
     dropCluster({ ...moved, stage: LEFT }, why, now),

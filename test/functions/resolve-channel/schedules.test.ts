@@ -289,7 +289,7 @@ describe("windows and freezes", () => {
       const misspelt = await home.apply([os(), closed({ freezes: ["holliday"] })]);
       expect(misspelt.warnings).toEqual([expect.stringMatching(/"holliday".*holiday\?/)]);
       await world.runFor(HOUR);
-      expect((await home.apply([closed(BOTH)])).warnings).toEqual([containing("ran out")]);
+      expect((await home.apply([closed(BOTH)])).warnings).toEqual([containing("expired")]);
     });
   });
 });

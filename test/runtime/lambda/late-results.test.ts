@@ -1,8 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import { clusterRolloutAfter, taskAfter } from "../../../shared/engine/refusals.ts";
-import { loadClusterContext } from "../../../shared/state/load-cluster-context.ts";
-import { recordDecision } from "../../../shared/state/record-decision.ts";
+import { loadClusterContext, recordDecision } from "../../../shared/state/cluster-context.ts";
 import { SECOND } from "../../../shared/time/clock.ts";
 import { OLD, plan, upgrade } from "../../support/documents.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";

@@ -1,10 +1,10 @@
 import type { Condition } from "../../model/reasons.ts";
 import type { Rollout, StageRecord } from "../../model/records/rollout.ts";
 import { isoTime, MINUTE, SECOND } from "../../time/clock.ts";
-import type { RolloutFacts } from "./assess.ts";
-import { type StageState, sum } from "./assess-stage.ts";
-import { departuresFrom, unresolvedFailure } from "./departures.ts";
-import { endOf, holdOf, isCatchingUp, turnOf } from "./stage-gate.ts";
+import type { RolloutContext } from "./assess.ts";
+import { countClusters, type StageAssessment } from "./assess-stage.ts";
+import { unresolvedFailure, unresolvedFailuresOf } from "./assignment.ts";
+import { checkEnded, checkStageOrder, checkSuspended, isCatchingUp } from "./stage-gate.ts";
 
 // A stage may have passed days before the next one has a node to start: there are approvals, pauses and windows. So the
 // first slot of a stage is given only after the clusters of the stage before have been checked again.
@@ -31,10 +31,10 @@ interface Obstacle {
 }
 
 /** An edit of the stages neither ends a soak nor clears a failure. */
-function leftByEdit({ rollout, now }: RolloutFacts, stages: StageState[], index: number): Obstacle | undefined {
+function leftByEdit({ rollout, now }: RolloutContext, stages: StageAssessment[], index: number): Obstacle | undefined {
   const gone = rollout.departures?.find(({ stage }) => !stages.some(({ name }) => name === stage))?.stage;
   if (gone !== undefined)
-    return { stage: gone, why: unresolvedFailure(rollout.upgrade, gone, departuresFrom(rollout, gone)) };
+    return { stage: gone, why: unresolvedFailure(rollout.upgrade, gone, unresolvedFailuresOf(rollout, gone)) };
   const movedBehind = stages.slice(index + 1).filter(({ record, size }) => size === 0 && isSoaking(record, now));
   const [soaking] = [...removedInSoak(rollout, stages, now), ...movedBehind.map(({ record }) => record)];
   if (soaking?.soakUntil === undefined) return undefined;
@@ -44,19 +44,23 @@ function leftByEdit({ rollout, now }: RolloutFacts, stages: StageState[], index:
 }
 
 /** A cluster that is blocked may be unhealthy or only silent, so it is charged to whichever budget has room. */
-function isWithinBudgets({ counts, budgets, departures, record }: StageState): boolean {
-  const failures = budgets.failures - departures.length - sum(counts, ["failed", "rechecking", "ailing"]);
-  const silences = budgets.unreachable - (record.skipped ? 0 : sum(counts, ["unreachable"]));
-  return failures >= 0 && silences >= 0 && sum(counts, ["blocked"]) <= failures + silences;
+function isWithinBudgets({ counts, budgets, departures, record }: StageAssessment): boolean {
+  const failures = budgets.failures - departures.length - countClusters(counts, ["failed", "rechecking", "ailing"]);
+  const silences = budgets.unreachable - (record.skipped ? 0 : countClusters(counts, ["unreachable"]));
+  return failures >= 0 && silences >= 0 && countClusters(counts, ["blocked"]) <= failures + silences;
 }
 
-function isHealthy(stage: StageState): boolean {
+function isHealthy(stage: StageAssessment): boolean {
   const { counts, required, culprit } = stage;
   if (!counts.succeeded && culprit && required && !counts.looking) return false;
   return isWithinBudgets(stage);
 }
 
-function waiting(stage: StageState, record: StageRecord, { stage: waitsFor, why, requeueAt }: Obstacle): StageState {
+function waiting(
+  stage: StageAssessment,
+  record: StageRecord,
+  { stage: waitsFor, why, requeueAt }: Obstacle,
+): StageAssessment {
   return { ...stage, phase: "Pending", why, requeueAt, record: { ...record, waitsFor } };
 }
 
@@ -68,21 +72,29 @@ export function waitsForRecheck(stage: string, before: string): Condition {
 }
 
 /** After a pause, an abort or a failure it opens anew, and so it does if its first slot started nothing. */
-function isStillOpen({ upgrade, rollout, slots, now }: RolloutFacts, { name, counts, record }: StageState): boolean {
+function isStillOpen(
+  { upgrade, rollout, slots, now }: RolloutContext,
+  { name, counts, record }: StageAssessment,
+): boolean {
   if (record.openedAt === undefined) return false;
   if (record.passedAt !== undefined) return true;
-  if (endOf(upgrade, rollout) ?? holdOf(upgrade, rollout)) return false;
-  const begun = slots.has(name) || sum(counts, ["succeeded", "failed", "ailing", "halted"]) > 0;
+  if (checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout)) return false;
+  const begun = slots.has(name) || countClusters(counts, ["succeeded", "failed", "ailing", "halted"]) > 0;
   return begun || now - record.openedAt < RECENT_MS;
 }
 
 /** The stage, with what its first cluster has to wait for. */
-export function assessOpening(facts: RolloutFacts, stages: StageState[], stage: StageState): StageState {
+export function assessOpening(
+  facts: RolloutContext,
+  stages: StageAssessment[],
+  stage: StageAssessment,
+): StageAssessment {
   const { upgrade, rollout, now } = facts;
   if (isCatchingUp(upgrade, rollout) || isStillOpen(facts, stage)) return stage;
   const closed: StageRecord = { ...stage.record, openedAt: undefined, recheckAt: undefined, waitsFor: undefined };
   const assessed = { ...rollout, stages: stages.map(({ record }) => record) };
-  const shut = endOf(upgrade, rollout) ?? holdOf(upgrade, rollout) ?? turnOf(upgrade, assessed, stage.name);
+  const shut =
+    checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout) ?? checkStageOrder(upgrade, assessed, stage.name);
   if (shut || !stage.counts.ready || stage.phase === "Failed") return { ...stage, record: closed };
 
   const index = stages.indexOf(stage);

@@ -2,7 +2,7 @@ import type { Blocker, ClusterPreview, Preview } from "../../model/api/views.ts"
 import type { Rollout } from "../../model/records/rollout.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { stagesOf } from "../strategy.ts";
-import { everyNodeIsNewer, namesItsVersions, needsEvidence, nothingVerified } from "./evidence.ts";
+import { everyNodeIsNewer, namesItsVersions, needsEvidence, nothingVerified } from "./assess-stage.ts";
 
 // What `plan` can tell only once it has seen every cluster.
 

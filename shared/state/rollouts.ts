@@ -1,0 +1,134 @@
+import { heedingIgnore } from "../engine/preflight/record.ts";
+import { type Assessment, mayAllBeNewer, type RolloutContext } from "../engine/rollout/assess.ts";
+import { assignCluster, reactsToEdits, trackStageChange } from "../engine/rollout/assignment.ts";
+import { clusterCondition } from "../engine/rollout/stage-gate.ts";
+import { stagesOf } from "../engine/strategy.ts";
+import type { Condition } from "../model/reasons.ts";
+import type { ClusterRecord } from "../model/records/cluster-record.ts";
+import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
+import type { Rollout } from "../model/records/rollout.ts";
+import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
+import { putClusterRollout, readClusterRollouts, readSlots, readStateCounts } from "./cluster-rollouts.ts";
+import { keys, ranges } from "./keys.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, ROLLOUT, UPGRADE } from "./record-types.ts";
+import type { Table } from "./table.ts";
+import { retryOnConflict, type State, Transaction } from "./transaction.ts";
+
+export async function liveUpgrades(table: Table): Promise<UpgradeRecord[]> {
+  return (await table.all(UPGRADE, ranges.upgrades)).filter(({ deletedAt }) => deletedAt === undefined);
+}
+
+/** Those that were applied, and did not come from `run`. */
+export async function appliedUpgrades(table: Table): Promise<UpgradeRecord[]> {
+  return (await liveUpgrades(table)).filter(({ run }) => !run);
+}
+
+const PAGE = 100;
+
+export async function newestRollout({ table }: State, upgrade: UpgradeRecord): Promise<Rollout | undefined> {
+  if (upgrade.newest <= upgrade.buried) return undefined;
+  return table.get(ROLLOUT, keys.rollout(upgrade.resource.metadata.name, upgrade.newest));
+}
+
+/** What the first skipped cluster says, if all of them were skipped because every node is newer than the target. */
+async function whyAllNewer({ table }: State, upgrade: UpgradeRecord, rollout: Rollout): Promise<Condition | undefined> {
+  let example: Condition | undefined;
+  for (const { name: stage } of stagesOf(upgrade.resource.spec)) {
+    let after: string | undefined;
+    do {
+      const { clusterRollouts, next } = await readClusterRollouts(table, rollout, {
+        standing: "skipped",
+        stage,
+        limit: PAGE,
+        after,
+      });
+      if (clusterRollouts.some(({ planned, dropped }) => dropped || !planned?.verdict?.allNewer)) return undefined;
+      example ??= clusterRollouts[0]?.why;
+      after = next;
+    } while (after !== undefined);
+  }
+  return example;
+}
+
+export async function loadRolloutContext(
+  state: State,
+  upgrade: UpgradeRecord,
+  rollout: Rollout,
+): Promise<RolloutContext> {
+  // Slots first: a cluster that fails in between then counts twice, and never as a free slot with no failure.
+  const slots = await readSlots(state.table, rollout);
+  const stateCounts = await readStateCounts(state.table, rollout);
+  const allNewer = mayAllBeNewer(upgrade, rollout, stateCounts)
+    ? await whyAllNewer(state, upgrade, rollout)
+    : undefined;
+  return { now: state.clock.now(), upgrade, rollout, stateCounts, slots, allNewer };
+}
+
+/** The rollout's own reason, or else that of the cluster that holds it up. */
+export async function loadCondition(
+  { table }: State,
+  { upgrade, rollout }: RolloutContext,
+  { why, culprit }: Pick<Assessment, "why" | "culprit">,
+): Promise<{ why?: Condition; clusterRollout?: ClusterRollout }> {
+  if (why || !culprit) return { why };
+  const [clusterRollout] = (await readClusterRollouts(table, rollout, { ...culprit, limit: 1 })).clusterRollouts;
+  const own = clusterRollout && clusterCondition(upgrade, rollout, clusterRollout);
+  if (!clusterRollout || !own)
+    return { why: { reason: "InProgress", message: `Stage ${culprit.stage} is moving on.` } };
+  const named = own.message.includes(`luster ${clusterRollout.cluster} `);
+  return {
+    why: { reason: own.reason, message: named ? own.message : `${clusterRollout.cluster}: ${own.message}` },
+    clusterRollout,
+  };
+}
+
+/** Adds the clusters' places in a rollout to the batch, and wakes those that an edit concerns. True if a place changes. */
+export async function assignClusters(
+  transaction: Transaction,
+  upgrade: UpgradeRecord,
+  rollout: Rollout,
+  clusters: ClusterRecord[],
+): Promise<boolean> {
+  const { table, clock } = transaction.state;
+  const clusterRollouts = await Promise.all(
+    clusters.map(({ name }) => table.get(CLUSTER_ROLLOUT, keys.clusterRollout(rollout.upgrade, name))),
+  );
+  const now = clock.now();
+  let { departures } = rollout;
+  let changed = false;
+  for (const [index, cluster] of clusters.entries()) {
+    const before = clusterRollouts[index];
+    const enrolled = assignCluster({ now, upgrade, rollout, cluster }, before);
+    if (!enrolled) continue;
+    const moved = trackStageChange({ upgrade, rollout: { ...rollout, departures }, now }, before, enrolled);
+    const after = heedingIgnore(moved.clusterRollout, upgrade);
+    departures = moved.departures;
+    if (reactsToEdits(after, upgrade))
+      transaction.send({ type: "step-cluster", upgrade: rollout.upgrade, cluster: cluster.name });
+    if (after === before) continue;
+    putClusterRollout(transaction, after, before);
+    transaction.requireUnchanged(CLUSTER, cluster);
+    transaction.requireUnchanged(UPGRADE, upgrade);
+    changed = true;
+  }
+  if (departures !== rollout.departures) transaction.put(ROLLOUT, { ...rollout, departures }, rollout);
+  return changed;
+}
+
+/** Gives a cluster that is new, edited or deleted its place in every Upgrade's newest rollout, and no other cluster. */
+export async function assignInAllRollouts(state: State, name: string, fromRun?: boolean): Promise<void> {
+  const { table } = state;
+  for (const { resource } of await table.all(UPGRADE, ranges.upgrades)) {
+    await retryOnConflict(async () => {
+      const cluster = await table.get(CLUSTER, keys.cluster(name, fromRun));
+      const upgrade = await table.get(UPGRADE, keys.upgrade(resource.metadata.name));
+      const rollout = upgrade && (await newestRollout(state, upgrade));
+      if (!cluster || !upgrade || !rollout || upgrade.deletedAt !== undefined) return true;
+      const transaction = new Transaction(state);
+      if (await assignClusters(transaction, upgrade, rollout, [cluster])) {
+        transaction.send({ type: "advance-rollout", upgrade: rollout.upgrade });
+      }
+      return (await transaction.commit()) || undefined;
+    });
+  }
+}
