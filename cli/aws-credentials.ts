@@ -10,9 +10,9 @@ export interface AwsCredentials {
 }
 
 export const AWS_CREDENTIALS_EXPIRED =
-  "Your AWS credentials have expired. Renew them, as with `aws sso login`, and give the command again.";
+  "Your AWS credentials have expired. Renew them, as with `aws sso login`, and run the command again.";
 
-function whyNone(error: unknown): string {
+function explainMissing(error: unknown): string {
   const cause = messageOf(error);
   if (cause.includes("from any providers")) {
     const profile = process.env.AWS_PROFILE ? ` for the profile ${process.env.AWS_PROFILE}` : "";
@@ -23,14 +23,14 @@ function whyNone(error: unknown): string {
     : `Your AWS credentials cannot be loaded: ${excerpt(cause.split("\n")[0] ?? "", 300)}.`;
 }
 
-/** The usual chain: variables, profiles, single sign-on, a web identity, the machine's role. It renews what it can. */
+/** The usual chain: variables, profiles, single sign-on, a web identity, the machine's role. It renews credentials where it can. */
 export function awsCredentials(region: string): () => Promise<AwsCredentials> {
-  // Its notice about future releases on this Node.js is for whoever bundles it, not for users.
+  // Its notice about future releases on this Node.js is meant for developers, not for users.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   const provider = defaultProvider({ parentClientConfig: { region } });
   return async () => {
     const credentials = await provider().catch((error: unknown) => {
-      throw new UserError(whyNone(error));
+      throw new UserError(explainMissing(error));
     });
     if ((credentials.expiration?.getTime() ?? Infinity) <= Date.now()) throw new UserError(AWS_CREDENTIALS_EXPIRED);
     return credentials;

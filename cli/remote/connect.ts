@@ -9,7 +9,7 @@ const FUNCTION_URL = /^[^.]+\.lambda-url\.([^.]+)\.on\.(?:aws|amazonwebservices\
 const REGION = /^[a-z]+(?:-[a-z]+)+-\d+$/;
 const LOOPBACK = /^(?:localhost|127(?:\.\d+){3}|\[::1\])$/;
 
-/** The region to sign for, or nothing if that server takes a token. */
+/** The region to sign for, or undefined if the server takes a token. */
 export function signingRegion({ hostname, protocol }: URL, env: NodeJS.ProcessEnv): string | undefined {
   const own = FUNCTION_URL.exec(hostname)?.[1];
   const region = own ?? (env.FLEETROLL_AWS_REGION?.trim() || undefined);
@@ -28,7 +28,7 @@ export function signingRegion({ hostname, protocol }: URL, env: NodeJS.ProcessEn
   return region;
 }
 
-/** Contacts nothing yet. */
+/** Makes no request yet. */
 export async function connectTo(address: string, env: NodeJS.ProcessEnv): Promise<{ api: Api; metered: boolean }> {
   const base = parseWebUrl(address);
   if (!base) throw new UserError("--server is not a URL. Write one like https://fleetroll.example.com:7600.");

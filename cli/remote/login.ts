@@ -10,13 +10,13 @@ export interface RemoteRequest {
   body?: string;
 }
 
-/** How a remote pipeline learns who calls, and what to advise when a call fails. */
+/** How requests to a remote pipeline are authenticated, and what to advise when one fails. */
 export interface Login {
-  /** All that are to be sent, the request's own among them. */
+  /** All headers to send, including the request's own. */
   headersFor(request: RemoteRequest): Promise<Record<string, string>>;
-  /** Words fleetroll's own refusal of a call that needs this role. */
+  /** The message for when fleetroll refuses a call that needs this role. */
   refusal(code: "unauthorized" | "forbidden", message: string, needed: Role): string;
-  /** For an answer from whatever stands in front of fleetroll. */
+  /** For a response from a gateway in front of fleetroll. */
   gatewayError?(answer: WebAnswer): UserError | undefined;
   ifUnreachable: string;
 }

@@ -24,89 +24,120 @@ import { backoffMs } from "../../shared/time/backoff.ts";
 import { type Clock, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import type { Log } from "../process.ts";
 
-/** Replies that are ready by then go with the next request. A slower one gets a request of its own. */
-const GATHER_MS = SECOND / 2;
-/** Makes one event of a burst of changes. */
-const SETTLE_MS = 2 * SECOND;
-/** Near a doze, so that agents which fail are little more load on a pipeline than agents which do not. */
-const LONGEST_RETRY_MS = 80 * SECOND;
+/** Replies that are ready within this time go with the next poll. A slower one gets a request of its own. */
+const BATCH_REPLIES_MS = SECOND / 2;
+/** Turns a burst of changes into one report. */
+const DEBOUNCE_MS = 2 * SECOND;
+/** The longest delay is close to an idle agent's poll interval, so failing agents add little load. */
+const RETRY = { firstMs: SECOND / 2, maxMs: 80 * SECOND, jitter: 0.5 };
+
+export type OwnCluster = Pick<ClusterClient, "read" | "act">;
 
 export interface AgentDependencies {
-  /** It keeps no cache, since another agent may have acted a moment ago. */
+  /** For the pipeline's calls. It has no cache, since another agent may have acted a moment ago. */
   cluster: OwnCluster;
+  /** A second client, which watches for changes to the nodes. */
   watched: ClusterClient;
-  /** Throws when the pipeline refuses this agent for good. */
+  /** Throws when the pipeline rejects this agent for good. */
   poll(poll: Poll): Promise<PollResponse | { problem: string }>;
-  /** That of `cluster`. It must never go back. */
+  /** The same clock as `cluster` has. It must never go back. */
   clock: Clock;
-  /** Its own. */
+  /** Not shared with another agent. */
   signals: Signals;
   random(): number;
   log: Log;
 }
 
-/** Asks the pipeline for calls and carries them out. It decides nothing and stores nothing, so it may die at any time. */
-export class Agent {
-  readonly #parts: AgentDependencies;
-  #replies: (Reply & { until: number })[] = [];
-  #identity: Pick<Poll, "uid" | "problem"> = {};
-  /** A node may have joined while no agent ran. */
-  #changed = true;
-  #digest: string | undefined;
-  #stirred = false;
-  #listening = false;
-  #problem: string | undefined = "";
-  #stopped = false;
-  #refuse: ((error: unknown) => void) | undefined;
+type QueuedReply = Reply & { until: number };
 
-  constructor(parts: AgentDependencies) {
-    this.#parts = parts;
+/** Polls the pipeline for calls and executes them. It decides nothing and stores nothing, so it may die at any time. */
+export class Agent {
+  readonly #dependencies: AgentDependencies;
+  #replies: QueuedReply[] = [];
+  #identity: Pick<Poll, "uid" | "problem"> = {};
+  /** True at first, because a node may have joined while no agent ran. */
+  #nodesChanged = true;
+  #nodeDigest: string | undefined;
+  #debouncing = false;
+  #longPollOpen = false;
+  /** Not undefined at first, so that the first success is logged. */
+  #loggedProblem: string | undefined = "";
+  #stopped = false;
+  #fail: ((error: unknown) => void) | undefined;
+
+  constructor(dependencies: AgentDependencies) {
+    this.#dependencies = dependencies;
   }
 
-  /** Until `stop`, or until the pipeline refuses it. */
+  /** Runs until `stop`, or until the pipeline rejects the agent. */
   run(): Promise<void> {
     return new Promise((resolve, reject) => {
-      this.#refuse = reject;
-      this.#visitAgainAndAgain().then(resolve, reject);
+      this.#fail = reject;
+      this.#pollUntilStopped().then(resolve, reject);
     });
-  }
-
-  async #visitAgainAndAgain(): Promise<void> {
-    const { watched, signals, random } = this.#parts;
-    const leave = watched.watch(() => this.#stir());
-    try {
-      for (let failures = 0; !this.#stopped; ) {
-        if (this.#identity.uid === undefined) await this.#identify();
-        this.#listening = true;
-        const mail = await this.#poll(false);
-        this.#listening = false;
-        failures = mail ? 0 : failures + 1;
-        if (!mail)
-          await signals.wait(
-            "retry",
-            backoffMs(failures, { firstMs: SECOND / 2, maxMs: LONGEST_RETRY_MS, jitter: 0.5 }, random),
-          );
-        else if (mail.againInMs && !(this.#hasNews() && this.#identity.uid))
-          await signals.wait("news", Math.min(mail.againInMs, 10 * MAX_POLL_INTERVAL_MS));
-        else if (mail.working) await Promise.race([mail.working, signals.wait("gathering", GATHER_MS)]);
-      }
-    } finally {
-      leave();
-    }
   }
 
   stop(): void {
     this.#stopped = true;
-    for (const name of ["retry", "news"]) this.#parts.signals.notify(name);
+    for (const name of ["retry", "report"]) this.#dependencies.signals.notify(name);
   }
 
-  #hasNews(): boolean {
-    return this.#changed || this.#replies.length > 0;
+  async #pollUntilStopped(): Promise<void> {
+    const { watched, signals, random } = this.#dependencies;
+    const stopWatching = watched.watch(() => this.#onClusterChange());
+    try {
+      for (let failures = 0; !this.#stopped; ) {
+        if (this.#identity.uid === undefined) await this.#readIdentity();
+        this.#longPollOpen = true;
+        const response = await this.#poll(false);
+        this.#longPollOpen = false;
+        failures = response ? 0 : failures + 1;
+        const hasReport = (this.#nodesChanged || this.#replies.length > 0) && this.#identity.uid;
+        if (!response) await signals.wait("retry", backoffMs(failures, RETRY, random));
+        else if (response.againInMs && !hasReport)
+          await signals.wait("report", Math.min(response.againInMs, 10 * MAX_POLL_INTERVAL_MS));
+        else if (response.executing) await Promise.race([response.executing, signals.wait("batch", BATCH_REPLIES_MS)]);
+      }
+    } finally {
+      stopWatching();
+    }
+  }
+
+  /** Undefined if the pipeline did not answer. The replies are then kept for the next poll. */
+  async #poll(brief: boolean): Promise<(PollResponse & { executing?: Promise<unknown> }) | undefined> {
+    const { clock, cluster, log, poll } = this.#dependencies;
+    const [taken, changed] = [this.#takeReplies(), this.#nodesChanged && this.#identity.uid !== undefined];
+    this.#nodesChanged &&= !changed;
+    const sentAt = clock.now();
+    const pending = poll({
+      protocol: PROTOCOL,
+      version: VERSION,
+      level: LEVEL,
+      ...this.#identity,
+      changed: changed || undefined,
+      brief: brief || undefined,
+      replies: taken.length > 0 ? taken.map(({ id, packed }) => ({ id, packed })) : undefined,
+    });
+    if (this.#replies.length > 0) this.#report();
+    const response = await pending;
+    this.#logIfChanged("problem" in response ? response.problem : undefined);
+    if ("problem" in response) {
+      this.#replies.push(...taken);
+      this.#nodesChanged ||= changed;
+      return undefined;
+    }
+    if (!response.calls?.length || this.#stopped) return response;
+    const executing = response.calls.map(async (call) => {
+      const reply = await executeCall(cluster, call, sentAt, log);
+      this.#replies.push({ ...reply, until: clock.now() + MINUTE });
+      this.#report();
+    });
+    return { executing: Promise.all(executing) };
   }
 
   /** As many as fit into one request. */
-  #takeReplies(): (Reply & { until: number })[] {
-    this.#replies = this.#replies.filter(({ until }) => this.#parts.clock.now() < until);
+  #takeReplies(): QueuedReply[] {
+    this.#replies = this.#replies.filter(({ until }) => this.#dependencies.clock.now() < until);
     let bytes = 0;
     const fitting = this.#replies.slice(0, MAX_CALLS).filter(({ packed }) => {
       bytes += packed.length;
@@ -115,98 +146,64 @@ export class Agent {
     return this.#replies.splice(0, fitting.length);
   }
 
-  /** Nothing, if the pipeline did not answer. What was to be delivered is then kept. */
-  async #poll(brief: boolean): Promise<(PollResponse & { working?: Promise<unknown> }) | undefined> {
-    const { clock, cluster, log, poll } = this.#parts;
-    const [taken, changed] = [this.#takeReplies(), this.#changed && this.#identity.uid !== undefined];
-    this.#changed &&= !changed;
-    const replies = taken.length > 0 ? taken.map(({ id, packed }) => ({ id, packed })) : undefined;
-    const sentAt = clock.now();
-    const answering = poll({
-      protocol: PROTOCOL,
-      version: VERSION,
-      level: LEVEL,
-      ...this.#identity,
-      changed: changed || undefined,
-      brief: brief || undefined,
-      replies,
-    });
-    if (this.#replies.length > 0) this.#deliver();
-    const mail = await answering;
-    this.#note("problem" in mail ? mail.problem : undefined);
-    if ("problem" in mail) {
-      this.#replies.push(...taken);
-      this.#changed ||= changed;
-      return undefined;
-    }
-    if (!mail.calls?.length || this.#stopped) return mail;
-    const working = mail.calls.map(async (call) => {
-      const reply = await executeCall(cluster, call, sentAt, log);
-      this.#replies.push({ ...reply, until: clock.now() + MINUTE });
-      this.#deliver();
-    });
-    return { working: Promise.all(working) };
-  }
-
-  /** Beside the request that is being held, or else with the next. */
-  #deliver(): void {
+  /** Sends replies and changes now: in a second request if a long poll is open, or else by polling early. */
+  #report(): void {
     if (this.#stopped) return;
-    if (this.#listening) this.#poll(true).catch(this.#refuse);
-    else this.#parts.signals.notify("news");
+    if (this.#longPollOpen) this.#poll(true).catch(this.#fail);
+    else this.#dependencies.signals.notify("report");
   }
 
-  /** Logs only what is new. */
-  #note(problem: string | undefined): void {
-    if (problem === this.#problem || this.#stopped) return;
-    this.#problem = problem;
-    if (problem === undefined) this.#parts.log("info", "The pipeline answers");
-    else this.#parts.log("warn", `The pipeline cannot be reached, and is tried again: ${problem}`);
+  #logIfChanged(problem: string | undefined): void {
+    if (problem === this.#loggedProblem || this.#stopped) return;
+    this.#loggedProblem = problem;
+    if (problem === undefined) this.#dependencies.log("info", "The pipeline answers");
+    else this.#dependencies.log("warn", `Cannot reach the pipeline, and will retry: ${problem}`);
   }
 
-  /** The UID is kept while the API server is away, so that the pipeline's calls can say so. */
-  async #identify(): Promise<void> {
+  /** A known UID is kept while the API server is down, so that calls still arrive and can report the outage. */
+  async #readIdentity(): Promise<void> {
     try {
-      this.#identity = { uid: (await this.#parts.cluster.read({ kind: "identity" })).uid };
+      this.#identity = { uid: (await this.#dependencies.cluster.read({ kind: "identity" })).uid };
     } catch (error) {
       const problem = excerpt(messageOf(error));
       if (this.#identity.uid !== undefined || this.#identity.problem === problem) return;
       this.#identity = { problem };
-      this.#parts.log("warn", `The cluster cannot be read, and is tried again: ${problem}`);
+      this.#dependencies.log("warn", `Cannot read the cluster, and will retry: ${problem}`);
     }
   }
 
-  #stir(): void {
-    if (this.#stirred) return;
-    this.#stirred = true;
-    this.#lookForNews().catch((error: unknown) => this.#parts.log("error", `A watch has failed: ${messageOf(error)}`));
+  #onClusterChange(): void {
+    if (this.#debouncing) return;
+    this.#debouncing = true;
+    this.#reportNodeChanges().catch((error: unknown) =>
+      this.#dependencies.log("error", `A watch has failed: ${messageOf(error)}`),
+    );
   }
 
-  async #lookForNews(): Promise<void> {
-    await this.#parts.signals.wait("settling", SETTLE_MS);
-    this.#stirred = false;
+  async #reportNodeChanges(): Promise<void> {
+    await this.#dependencies.signals.wait("debounce", DEBOUNCE_MS);
+    this.#debouncing = false;
     if (this.#stopped) return;
-    const digest = await digestOfNodes(this.#parts.watched);
-    if (digest === this.#digest) return;
-    this.#digest = digest;
-    await this.#identify();
-    this.#changed = true;
-    this.#deliver();
+    const digest = await digestOfNodes(this.#dependencies.watched);
+    if (digest === this.#nodeDigest) return;
+    this.#nodeDigest = digest;
+    await this.#readIdentity();
+    this.#nodesChanged = true;
+    this.#report();
   }
 }
-
-export type OwnCluster = Pick<ClusterClient, "read" | "act">;
 
 function failure(message: string, reason: AccessReason = "Unreachable"): RequestResult {
   return { error: { reason, message: message.slice(0, 2000) } };
 }
 
-async function resultOf(cluster: OwnCluster, data: unknown, expiresAt: number, log: Log): Promise<RequestResult> {
+async function executeRequest(cluster: OwnCluster, data: unknown, expiresAt: number, log: Log): Promise<RequestResult> {
   const { kind, read, action } = parseRequest(data);
   try {
     if (read) return { answer: await cluster.read(read) };
     if (!action)
       return failure(
-        `The agent (${VERSION}) does not know what it was asked (${excerpt(kind, 40)}), and did nothing. Give it the pipeline's version.`,
+        `The agent (${VERSION}) does not know this request (${excerpt(kind, 40)}), and did nothing. Give it the pipeline's version.`,
       );
     const outcome = await cluster.act(action, expiresAt);
     log("info", `Asked to ${subjectOf(action)}: ${outcome.result}`);
@@ -218,17 +215,19 @@ async function resultOf(cluster: OwnCluster, data: unknown, expiresAt: number, l
   }
 }
 
-/** `sentAt` is when the request left that this call came back with. */
+/** `sentAt` is when the agent sent the poll that returned this call. */
 export async function executeCall(
   cluster: OwnCluster,
   { id, asks, withinMs }: DeliveredCall,
   sentAt: number,
   log: Log,
 ): Promise<Reply> {
-  const packed = compress(await Promise.all(asks.map((ask) => resultOf(cluster, ask, sentAt + withinMs, log))));
+  const packed = compress(
+    await Promise.all(asks.map((request) => executeRequest(cluster, request, sentAt + withinMs, log))),
+  );
   if (packed.length <= MAX_COMPRESSED_BYTES) return { id, packed };
   const tooLarge = failure(
-    `The agent's answer is past the limit of ${formatLimit(MAX_COMPRESSED_BYTES)}, compressed. Reach this cluster directly.`,
+    `The agent's answer is larger than the limit of ${formatLimit(MAX_COMPRESSED_BYTES)}, compressed. Reach this cluster directly.`,
   );
   return { id, packed: compress(asks.map(() => tooLarge)) };
 }

@@ -15,46 +15,46 @@ import { maskUrls } from "../secrets/mask.ts";
 import { keys } from "../state/keys.ts";
 import { PRESENCE } from "../state/record-types.ts";
 import { MINUTE, SECOND } from "../time/clock.ts";
-import { type Content, callAgent } from "./calls.ts";
+import { type CallContent, callAgent } from "./calls.ts";
 import { decompress } from "./compression.ts";
 import { LEGACY_ACTIONS, LegacyAgentReader } from "./legacy-agent.ts";
 
-/** Further asks make another call. */
-const FULL_BYTES = 100_000;
-const USUAL = { answerMs: 20 * SECOND, bytes: 8 * 1024 * 1024 };
-const BULKY = { answerMs: MINUTE, bytes: 1.5 * MAX_OBJECTS_BYTES };
-/** Unless a window closes, an action has longer than this from the first read that it rests on. */
+/** Further requests go into another call. */
+const MAX_BATCH_BYTES = 100_000;
+const NORMAL_LIMITS = { timeoutMs: 20 * SECOND, bytes: 8 * 1024 * 1024 };
+const LARGE_LIMITS = { timeoutMs: MINUTE, bytes: 1.5 * MAX_OBJECTS_BYTES };
+/** An action normally expires later than this after the first read behind it, unless a window closes. */
 const SLOW_MS = 9 * SECOND;
 const EXPIRED: RequestResult = { answer: { result: "expired" } };
 
-/** Asks that travel together. */
-interface Bundle {
-  asks: string[];
+/** Requests that are sent in one call. */
+interface RequestBatch {
+  requests: string[];
   bytes: number;
-  bulky: boolean;
+  large: boolean;
   secret: boolean;
   results: Promise<RequestResult[]>;
 }
 
 const resultsSchema = list(resultSchema);
 
-type Ask = { kind: ReadKind | Action["kind"]; which?: string };
+type AgentRequest = { kind: ReadKind | Action["kind"]; which?: string };
 
-function isBulky({ kind, which }: Ask): boolean {
+function hasLargeAnswer({ kind, which }: AgentRequest): boolean {
   return ["allPods", "objects", "budgets", "workloads"].includes(kind) || which === "all";
 }
 
-/** A cluster as its agent shows it. Each read and action goes by way of the table, so any process can serve the agent. */
+/** Reaches a cluster through its agent. Every read and action goes through the table, so any process can serve the agent. */
 export class AgentClient implements BorrowedClient {
   readonly #context: HandlerContext;
   readonly #cluster: ClusterRecord;
-  /** Those that have yet to leave, by their terms. */
-  readonly #filling = new Map<string, Bundle>();
-  /** How long its calls have taken, all told. */
+  /** Batches that have not been sent yet, by their expiry and preconditions. */
+  readonly #unsent = new Map<string, RequestBatch>();
+  /** The total time that its calls have taken. */
   #waitedMs = 0;
-  #isOlder: Promise<boolean> | undefined;
-  /** What it has listed holds until the next action. */
-  #older: LegacyAgentReader | undefined;
+  #isLegacy: Promise<boolean> | undefined;
+  /** Its lists are cached until the next action. */
+  #legacyReader: LegacyAgentReader | undefined;
 
   constructor(context: HandlerContext, cluster: ClusterRecord) {
     this.#context = context;
@@ -63,80 +63,86 @@ export class AgentClient implements BorrowedClient {
 
   readonly read = async <K extends ReadKind>(read: Read<K>): Promise<Answer<K>> => {
     const kind: K = read.kind;
-    if (!(await this.#hasOlderAgent())) return this.#parsed(await this.#ask(read, {}), ANSWERS[kind], kind);
-    this.#older ??= new LegacyAgentReader(this.#cluster, async (known, schema, alone) =>
-      this.#parsed(await this.#ask(known, {}, alone), schema, known.kind),
+    if (!(await this.#hasLegacyAgent())) return this.#parse(await this.#request(read, {}), ANSWERS[kind], kind);
+    this.#legacyReader ??= new LegacyAgentReader(this.#cluster, async (known, schema, alone) =>
+      this.#parse(await this.#request(known, {}, alone), schema, known.kind),
     );
-    return this.#older.read(read);
+    return this.#legacyReader.read(read);
   };
 
   readonly act = async (action: Action, expiresAt: number, basis?: Precondition): Promise<Outcome> => {
     const { clock } = this.#context;
-    if (!LEGACY_ACTIONS.includes(action.kind) && (await this.#hasOlderAgent())) {
+    if (!LEGACY_ACTIONS.includes(action.kind) && (await this.#hasLegacyAgent())) {
       return { result: "refused", status: 403, message: agentCannot(this.#cluster.name, "do that") };
     }
-    this.#older = undefined;
-    const result = clock.now() < expiresAt ? await this.#ask(action, { expiresAt, basis }) : EXPIRED;
-    const outcome = this.#parsed(result, outcomeSchema, action.kind);
+    this.#legacyReader = undefined;
+    const result = clock.now() < expiresAt ? await this.#request(action, { expiresAt, basis }) : EXPIRED;
+    const outcome = this.#parse(result, outcomeSchema, action.kind);
     const tooSlow = clock.now() < expiresAt ? result !== EXPIRED : this.#waitedMs >= SLOW_MS;
     if (outcome.result !== "expired" || !tooSlow) return outcome;
-    // Otherwise a link that is always too slow would be tried again for ever, without a word.
+    // Otherwise a connection that is always too slow would be retried for ever, with no message.
     throw new ClusterError(
       "Unreachable",
-      `An action was too late for the agent of cluster ${this.#cluster.name}, and was not carried out. Its link is too slow.`,
+      `An action expired before the agent of cluster ${this.#cluster.name} could execute it. Its connection is too slow.`,
     );
   };
 
-  #hasOlderAgent(): Promise<boolean> {
+  #hasLegacyAgent(): Promise<boolean> {
     const { table } = this.#context.mailbox ?? this.#context;
-    this.#isOlder ??= table
+    this.#isLegacy ??= table
       .get(PRESENCE, keys.presence(this.#cluster.name))
       .then((presence) => presence !== undefined && presence.level === undefined);
-    return this.#isOlder;
+    return this.#isLegacy;
   }
 
-  async #ask(ask: Ask, terms: Content, alone = false): Promise<RequestResult | undefined> {
-    const text = JSON.stringify(ask);
-    const key = alone ? text : JSON.stringify(terms);
-    const open = this.#filling.get(key);
+  async #request(request: AgentRequest, conditions: CallContent, alone = false): Promise<RequestResult | undefined> {
+    const text = JSON.stringify(request);
+    const key = alone ? text : JSON.stringify(conditions);
+    const open = this.#unsent.get(key);
     const bytes = Buffer.byteLength(text);
-    const bundle = open && open.bytes + bytes < FULL_BYTES ? open : this.#begin(key, terms);
-    bundle.bytes += bytes;
-    bundle.bulky ||= isBulky(ask);
-    bundle.secret ||= ask.kind === "putSecret" || maskUrls(text) !== text;
-    const index = bundle.asks.push(text) - 1;
-    return (await bundle.results)[index];
+    const batch = open && open.bytes + bytes < MAX_BATCH_BYTES ? open : this.#startBatch(key, conditions);
+    batch.bytes += bytes;
+    batch.large ||= hasLargeAnswer(request);
+    batch.secret ||= request.kind === "putSecret" || maskUrls(text) !== text;
+    const index = batch.requests.push(text) - 1;
+    return (await batch.results)[index];
   }
 
-  /** It leaves once the questions that were asked together have joined it. */
-  #begin(key: string, terms: Content): Bundle {
-    const leave = (): Promise<RequestResult[]> => {
-      if (this.#filling.get(key) === bundle) this.#filling.delete(key);
-      return this.#send(bundle, terms);
+  /** The batch is sent in a microtask, after the requests that are made together have joined it. */
+  #startBatch(key: string, conditions: CallContent): RequestBatch {
+    const send = (): Promise<RequestResult[]> => {
+      if (this.#unsent.get(key) === batch) this.#unsent.delete(key);
+      return this.#send(batch, conditions);
     };
-    const bundle: Bundle = { asks: [], bytes: 0, bulky: false, secret: false, results: Promise.resolve().then(leave) };
-    this.#filling.set(key, bundle);
-    return bundle;
+    const batch: RequestBatch = {
+      requests: [],
+      bytes: 0,
+      large: false,
+      secret: false,
+      results: Promise.resolve().then(send),
+    };
+    this.#unsent.set(key, batch);
+    return batch;
   }
 
-  async #send({ asks, bulky, secret }: Bundle, terms: Content): Promise<RequestResult[]> {
-    const [json, { answerMs, bytes }] = [`[${asks.join(",")}]`, bulky ? BULKY : USUAL];
+  async #send({ requests, large, secret }: RequestBatch, conditions: CallContent): Promise<RequestResult[]> {
+    const [json, { timeoutMs, bytes }] = [`[${requests.join(",")}]`, large ? LARGE_LIMITS : NORMAL_LIMITS];
     const sealed = secret && (await this.#context.vault.seal(json, { kind: "call", name: this.#cluster.name }));
-    const content = { ...terms, asks: sealed || json, sealed: secret || undefined };
-    const placedAt = this.#context.clock.now();
-    const packed = await callAgent(this.#context, this.#cluster, content, answerMs);
-    this.#waitedMs += this.#context.clock.now() - placedAt;
+    const content = { ...conditions, asks: sealed || json, sealed: secret || undefined };
+    const sentAt = this.#context.clock.now();
+    const packed = await callAgent(this.#context, this.#cluster, content, timeoutMs);
+    this.#waitedMs += this.#context.clock.now() - sentAt;
     return packed === undefined
-      ? asks.map(() => EXPIRED)
+      ? requests.map(() => EXPIRED)
       : (resultsSchema.safeParse(decompress(packed, bytes)).data ?? []);
   }
 
-  #parsed<T>(result: RequestResult | undefined, schema: z.ZodType<T>, kind: string): T {
+  #parse<T>(result: RequestResult | undefined, schema: z.ZodType<T>, kind: string): T {
     if (result && "error" in result) throw new ClusterError(result.error.reason, result.error.message);
     try {
       return schema.parse(result?.answer);
     } catch {
-      // Also one that is nested too deeply for the stack.
+      // This includes a stack overflow, from an answer that is nested too deeply.
       throw new ClusterError(
         "Unreachable",
         `The agent of cluster ${this.#cluster.name} gave an answer (${kind}) that is too large, or that this pipeline cannot read. Give it this version, ${VERSION}.`,

@@ -13,17 +13,22 @@ import { SECOND } from "../time/clock.ts";
 import { formatDuration } from "../time/duration.ts";
 import { systemSignals } from "./signals.ts";
 
-/** The cluster's agent is not late, but takes no call until then. Nothing was sent. */
-export class AgentBetweenPolls extends Error {
-  readonly wakesAt: number;
+// A call is a record in the table. The pipeline writes it, the agent's poll takes it, and the agent's reply completes it.
 
-  constructor(wakesAt: number) {
-    super("The agent dozes");
-    this.wakesAt = wakesAt;
+const DELIVERY_TIMEOUT_MS = 10 * SECOND;
+const [MIN_CHECK_MS, MAX_CHECK_MS] = [25, SECOND];
+
+/** The agent is healthy but idle, and will not poll until `nextPollAt`. Nothing was sent. */
+export class AgentBetweenPolls extends Error {
+  readonly nextPollAt: number;
+
+  constructor(nextPollAt: number) {
+    super("The agent is between polls");
+    this.nextPollAt = nextPollAt;
   }
 }
 
-/** A handler does not wait for an agent that dozes. It ends as if it had crashed, and has its message come again. */
+/** A handler does not wait for an idle agent. It stops as if it had crashed, and its message is queued for the next poll. */
 export async function requeueIfBetweenPolls(
   { queue, clock }: State,
   message: Message,
@@ -33,90 +38,88 @@ export async function requeueIfBetweenPolls(
     await handling;
   } catch (error) {
     if (!(error instanceof AgentBetweenPolls)) throw error;
-    await queue.send([outgoing(message, Math.max(0, error.wakesAt - clock.now()) + 2 * SECOND)]);
+    await queue.send([outgoing(message, Math.max(0, error.nextPollAt - clock.now()) + 2 * SECOND)]);
   }
 }
 
-const TAKE_MS = 10 * SECOND;
-const [QUICKEST_POLL_MS, SLOWEST_POLL_MS] = [25, SECOND];
+export type CallContent = Pick<AgentCall, "asks" | "sealed" | "expiresAt" | "basis">;
 
-export type Content = Pick<AgentCall, "asks" | "sealed" | "expiresAt" | "basis">;
-
-async function leaveNote(state: State, cluster: string, note: "wanted" | "missed"): Promise<void> {
-  if (await state.table.get(CALL, keys.call(cluster, note))) return;
+/** Tells the agent's next poll that the pipeline needs it (`wanted`), or could not reach it (`missed`). */
+async function leaveMarker(state: State, cluster: string, marker: "wanted" | "missed"): Promise<void> {
+  if (await state.table.get(CALL, keys.call(cluster, marker))) return;
   const transaction = new Transaction(state);
-  transaction.overwrite(CALL, { cluster, id: note, state: note, until: 0 });
+  transaction.overwrite(CALL, { cluster, id: marker, state: marker, until: 0 });
   await transaction.commit();
 }
 
-/** From when the agent takes calls. Throws if it is away, or if it dozes and this caller does not wait. */
-async function listensFrom({ mailbox, ...own }: HandlerContext, cluster: ClusterRecord): Promise<number> {
+/** When the agent will next take calls. Throws if it is offline, or if it is between polls and this caller cannot wait. */
+async function nextPollTime({ mailbox, ...own }: HandlerContext, cluster: ClusterRecord): Promise<number> {
   const state = mailbox ?? own;
   const presence = await state.table.get(PRESENCE, keys.presence(cluster.name));
   const now = state.clock.now();
-  const away = whyAway(cluster, presence, now);
+  const offline = whyAway(cluster, presence, now);
   const from = Math.max(now, presence?.wakesAt ?? 0);
-  if (!mailbox && (away || from > now)) await leaveNote(state, cluster.name, away ? "missed" : "wanted");
-  if (away) throw new ClusterError(away.reason, away.message);
+  if (!mailbox && (offline || from > now)) await leaveMarker(state, cluster.name, offline ? "missed" : "wanted");
+  if (offline) throw new ClusterError(offline.reason, offline.message);
   if (!mailbox && from > now) throw new AgentBetweenPolls(from);
   return from;
 }
 
-/** The call as it last stood. It has been removed by then, so one that was still open is never handed over. */
-async function waitOn(
+/** Waits for the call to end, removes it, and returns its last state. A removed call can no longer be delivered. */
+async function awaitReply(
   context: HandlerContext,
-  posted: AgentCall,
-  takeBy: number,
+  written: AgentCall,
+  deliverBy: number,
 ): Promise<{ state?: AgentCall["state"]; packed?: string }> {
   const { signals = systemSignals } = context;
   const state = context.mailbox ?? context;
   const since = state.clock.now();
   for (;;) {
     const now = state.clock.now();
-    const rung = signals.wait(`call ${posted.id}`, lookAgain(now, since, QUICKEST_POLL_MS, SLOWEST_POLL_MS) - now);
-    const call = await state.table.get(CALL, CALL.key(posted));
+    const nextCheck = signals.wait(`call ${written.id}`, lookAgain(now, since, MIN_CHECK_MS, MAX_CHECK_MS) - now);
+    const call = await state.table.get(CALL, CALL.key(written));
     if (!call) return {};
     if (
       call.state === "answered" ||
       call.state === "overtaken" ||
-      now >= (call.state === "open" ? takeBy : call.until)
+      now >= (call.state === "open" ? deliverBy : call.until)
     ) {
       const packed = call.state === "answered" ? await readReply(state, call) : undefined;
       if (await removeCall(state, call)) return { state: call.state, packed };
     }
-    await rung;
+    await nextCheck;
   }
 }
 
-/** Gives the agent's packed reply, or nothing if the actions were not handed over because they no longer hold. */
+/** Returns the agent's compressed reply, or undefined if the actions were dropped because they are no longer valid. */
 export async function callAgent(
   context: HandlerContext,
   cluster: ClusterRecord,
-  content: Content,
-  answerMs: number,
+  content: CallContent,
+  timeoutMs: number,
 ): Promise<string | undefined> {
   const { signals = systemSignals, mailbox } = context;
   const state = mailbox ?? context;
-  const from = await listensFrom(context, cluster);
+  const from = await nextPollTime(context, cluster);
   const call: AgentCall = {
     ...content,
     cluster: cluster.name,
     id: state.newId(),
     state: "open",
-    until: from + answerMs,
+    until: from + timeoutMs,
   };
   const transaction = new Transaction(state);
   transaction.overwrite(CALL, call);
   await transaction.commit();
   signals.notify(`agent ${cluster.name}`);
 
-  const end = await waitOn(context, call, from + TAKE_MS);
+  const end = await awaitReply(context, call, from + DELIVERY_TIMEOUT_MS);
   if (end.state === "answered" || end.state === "overtaken") return end.packed;
-  // It may have been told to doze just as the call was made.
-  if (end.state === "open" && (await listensFrom(context, cluster)) > state.clock.now())
-    return callAgent(context, cluster, content, answerMs);
-  if (!mailbox) await leaveNote(state, cluster.name, "missed");
-  const waited = formatDuration(end.state === "open" ? TAKE_MS : answerMs);
+  // The agent may have been told to poll later just as the call was written.
+  if (end.state === "open" && (await nextPollTime(context, cluster)) > state.clock.now())
+    return callAgent(context, cluster, content, timeoutMs);
+  if (!mailbox) await leaveMarker(state, cluster.name, "missed");
+  const waited = formatDuration(end.state === "open" ? DELIVERY_TIMEOUT_MS : timeoutMs);
   throw new ClusterError(
     "Unreachable",
     `The agent of cluster ${cluster.name} did not answer within ${waited}. ${SEE_ITS_LOG}`,

@@ -2,20 +2,20 @@ import { gunzipSync, gzipSync } from "node:zlib";
 import { parseJson } from "../http/body.ts";
 import { isTooIntricate } from "../model/limits.ts";
 
-// An agent's answers cross its link, and lie in the table, compressed.
+// An agent's answers are compressed, on the wire and in the table.
 
 /** Bounds the memory that parsing takes. 40,000 pods fit. */
-const MOST = { values: 1_000_000, levels: 200 };
+const JSON_LIMITS = { values: 1_000_000, levels: 200 };
 
 export function compress(data: unknown): string {
   return gzipSync(JSON.stringify(data)).toString("base64url");
 }
 
-/** Nothing, if it is damaged or too large. */
-export function decompress(packed: string, maxOutputLength: number): unknown {
+/** Undefined if it is corrupt or too large. */
+export function decompress(compressed: string, maxOutputLength: number): unknown {
   try {
-    const json = gunzipSync(Buffer.from(packed, "base64url"), { maxOutputLength }).toString();
-    return isTooIntricate(json, MOST) ? undefined : parseJson(json);
+    const json = gunzipSync(Buffer.from(compressed, "base64url"), { maxOutputLength }).toString();
+    return isTooIntricate(json, JSON_LIMITS) ? undefined : parseJson(json);
   } catch {
     return undefined;
   }

@@ -22,7 +22,7 @@ import type {
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import { podsByWorkload, workloadName, workloadView } from "../model/workload.ts";
 
-// What an agent of the first release knows. These lists never grow.
+// A legacy agent is one of the first release (level 1). These lists of what it supports never grow.
 
 export const LEGACY_READS: ReadKind[] = [
   "identity",
@@ -70,7 +70,7 @@ const API_VERSIONS = new Map([
   ["Node", "v1"],
 ]);
 
-/** Its answer to `allPods`, which has no times, and no pod that waits for a node. */
+/** A legacy agent's answer to `allPods`, which has no timestamps and no unscheduled pods. */
 export const legacyPodsSchema: z.ZodType<PodView[]> = list(
   pod
     .omit({ createdAt: true })
@@ -84,47 +84,47 @@ export const legacyPodsSchema: z.ZodType<PodView[]> = list(
     ),
 );
 
-/** Whole objects cross the link in every round, and an answer holds about 2,500 of them. */
-const MAX_WHOLE = { pods: 1500, nodes: 100 };
-/** So few nodes have room for no more pods than fit, so those need not be counted first. */
+/** Full objects are sent in every reconcile, and an answer has room for about 2,500. */
+const MAX_FULL_OBJECTS = { pods: 1500, nodes: 100 };
+/** This many nodes cannot run more pods than fit in an answer, so their pods need not be counted first. */
 const FEW_NODES = 15;
 
-/** An ask that goes `alone` has a call to itself, since an answer that is too large spoils its whole call. */
-export type AskAgent = <T, K extends ReadKind>(read: Read<K>, schema: z.ZodType<T>, alone?: boolean) => Promise<T>;
+/** With `alone`, the read gets its own call: one answer that is too large fails every request in its call. */
+type SendRead = <T, K extends ReadKind>(read: Read<K>, schema: z.ZodType<T>, alone?: boolean) => Promise<T>;
 
 type Readers = { [K in ReadKind]?: (read: Read<K>) => Promise<Answer<K>> };
 type Listing<View> = Promise<Tracked<View>[] | undefined>;
 
-/** Only the agent's own view knows whose cordon it is. The two were read a moment apart. */
-function completed(node: NodeView, whole: NodeView | undefined): NodeView {
-  if (whole?.uid !== node.uid) return node;
-  const { bootId, taints, volumesAttached, kuredMark, componentFlags, ingressControllers } = whole;
+/** Adds newer fields from the full object. The agent's view stays the base, since only it shows who cordoned the node. */
+function withNewerFields(node: NodeView, full: NodeView | undefined): NodeView {
+  if (full?.uid !== node.uid) return node;
+  const { bootId, taints, volumesAttached, kuredMark, componentFlags, ingressControllers } = full;
   return {
     ...node,
     ...{ bootId, taints, volumesAttached, kuredMark, componentFlags, ingressControllers },
-    readySince: whole.ready === node.ready ? whole.readySince : undefined,
-    scaleDown: whole.resourceVersion === node.resourceVersion ? whole.scaleDown : undefined,
+    readySince: full.ready === node.ready ? full.readySince : undefined,
+    scaleDown: full.resourceVersion === node.resourceVersion ? full.scaleDown : undefined,
   };
 }
 
-/** A redeployment is then told by the pods' own labels, which hold whichever list a later round gets. */
+/** A redeployment is then detected by the pods' labels, which a later reconcile has even if it cannot list owners. */
 function withoutRevision({ revision: _revision, ...owner }: OwnerView): OwnerView {
   return owner;
 }
 
 /**
- * Answers today's reads from what an agent of the first release knows, mostly its lists of whole objects. Each list is
- * asked for once, so one of these serves one round.
+ * Answers the current reads from what a legacy agent supports, mostly lists of full objects. Each list is cached, so an
+ * instance serves one reconcile.
  */
 export class LegacyAgentReader {
   readonly #cluster: ClusterRecord;
-  readonly #ask: AskAgent;
+  readonly #send: SendRead;
   readonly #nodeCount: number;
   readonly #nodes = new Map<string, Promise<Map<string, NodeView> | undefined>>();
   readonly #deployments = new Map<string, Promise<Map<string, WorkloadView["owner"]> | undefined>>();
-  readonly #pods = new Map<string, Promise<{ pods: PodView[]; whole: boolean }>>();
+  readonly #pods = new Map<string, Promise<{ pods: PodView[]; full: boolean }>>();
   readonly #readers: Readers = {
-    identity: async (read) => ({ ...(await this.#ask(read, ANSWERS.identity)), olderAgent: true }),
+    identity: async (read) => ({ ...(await this.#send(read, ANSWERS.identity)), olderAgent: true }),
     node: (read) => this.#readNode(read),
     nodes: (read) => this.#readNodes(read),
     pods: async ({ node }) => (await this.#allPods()).pods.filter((pod) => pod.node === node),
@@ -133,9 +133,9 @@ export class LegacyAgentReader {
     budgets: (read) => this.#readBudgets(read),
   };
 
-  constructor(cluster: ClusterRecord, ask: AskAgent) {
+  constructor(cluster: ClusterRecord, send: SendRead) {
     this.#cluster = cluster;
-    this.#ask = ask;
+    this.#send = send;
     this.#nodeCount = cluster.inventory?.nodes ?? 0;
   }
 
@@ -145,13 +145,13 @@ export class LegacyAgentReader {
     if (reader) return reader(read);
     if (!LEGACY_READS.includes(kind))
       throw new ClusterError("Forbidden", agentCannot(this.#cluster.name, `read ${kind}`));
-    return this.#ask(read, ANSWERS[kind]);
+    return this.#send(read, ANSWERS[kind]);
   }
 
-  /** Nothing, where the list is too large, forbidden or unreadable. If the agent is away, the ask in its place says so. */
+  /** Undefined if the list is too large, forbidden or unreadable. If the agent is offline, the fallback read reports that. */
   async #list<View>(apiVersion: string, objectKind: string, schema: z.ZodType<Tracked<View>>): Listing<View> {
     try {
-      const answer = await this.#ask({ kind: "objects", apiVersion, objectKind }, ANSWERS.objects, true);
+      const answer = await this.#send({ kind: "objects", apiVersion, objectKind }, ANSWERS.objects, true);
       if (!("objects" in answer)) return undefined;
       return list(schema).safeParse(answer.objects.map(({ content }) => content)).data;
     } catch (error) {
@@ -160,8 +160,8 @@ export class LegacyAgentReader {
     }
   }
 
-  async #wholeNodes(needed: boolean): Promise<Map<string, NodeView> | undefined> {
-    if (!needed && this.#nodeCount > MAX_WHOLE.nodes) return undefined;
+  async #fullNodes(needed: boolean): Promise<Map<string, NodeView> | undefined> {
+    if (!needed && this.#nodeCount > MAX_FULL_OBJECTS.nodes) return undefined;
     return once(this.#nodes, "", async () => {
       const views = (await this.#list("v1", "Node", nodeSchema))?.map(({ view }) => view);
       const nodes = ANSWERS.nodes.safeParse(views).data;
@@ -170,41 +170,42 @@ export class LegacyAgentReader {
   }
 
   async #readNode(read: Read<"node">): Promise<NodeView | null> {
-    const [node, whole] = await Promise.all([this.#ask(read, ANSWERS.node), this.#wholeNodes(false)]);
-    return node && completed(node, whole?.get(node.name));
+    const [node, full] = await Promise.all([this.#send(read, ANSWERS.node), this.#fullNodes(false)]);
+    return node && withNewerFields(node, full?.get(node.name));
   }
 
   async #readNodes({ which, since = 0, fresh }: Read<"nodes">): Promise<NodeView[]> {
     const unsteady = which === "unsteady";
-    const [nodes, whole] = await Promise.all([
-      this.#ask({ kind: "nodes", which: unsteady ? "all" : which, fresh }, ANSWERS.nodes),
-      this.#wholeNodes(unsteady),
+    const [nodes, full] = await Promise.all([
+      this.#send({ kind: "nodes", which: unsteady ? "all" : which, fresh }, ANSWERS.nodes),
+      this.#fullNodes(unsteady),
     ]);
-    const views = nodes.map((node) => completed(node, whole?.get(node.name)));
+    const views = nodes.map((node) => withNewerFields(node, full?.get(node.name)));
     return unsteady ? views.filter(({ ready, readySince = 0 }) => !ready || readySince >= since) : views;
   }
 
-  /** Only a whole budget shows that an operator owns it. */
+  /** Only the full object shows that an operator owns it. */
   async #readBudgets(read: Read<"budgets">): Promise<Answer<"budgets">> {
     const listed = await this.#list("policy/v1", "PodDisruptionBudget", budgetSchema);
-    return ANSWERS.budgets.safeParse(listed?.map(({ view }) => view)).data ?? this.#ask(read, ANSWERS.budgets);
+    return ANSWERS.budgets.safeParse(listed?.map(({ view }) => view)).data ?? this.#send(read, ANSWERS.budgets);
   }
 
-  #allPods(): Promise<{ pods: PodView[]; whole: boolean }> {
-    const trimmed = (): Promise<PodView[]> => this.#ask({ kind: "allPods" }, legacyPodsSchema);
+  #allPods(): Promise<{ pods: PodView[]; full: boolean }> {
+    const trimmed = (): Promise<PodView[]> => this.#send({ kind: "allPods" }, legacyPodsSchema);
     return once(this.#pods, "", async () => {
       const counted = this.#nodeCount > FEW_NODES ? await trimmed() : undefined;
-      const listed = (counted?.length ?? 0) > MAX_WHOLE.pods ? undefined : await this.#list("v1", "Pod", podSchema);
+      const listed =
+        (counted?.length ?? 0) > MAX_FULL_OBJECTS.pods ? undefined : await this.#list("v1", "Pod", podSchema);
       const pods = ANSWERS.allPods.safeParse(listed?.map(({ view }) => view)).data;
-      return pods ? { pods, whole: true } : { pods: counted ?? (await trimmed()), whole: false };
+      return pods ? { pods, full: true } : { pods: counted ?? (await trimmed()), full: false };
     });
   }
 
-  /** Its account may list Deployments, and ask whether a DaemonSet exists. */
+  /** A legacy agent's account may list Deployments, and ask whether a DaemonSet exists. */
   async #ownerOf({ apiVersion, kind, namespace, name }: WantedWorkload): Promise<WorkloadView["owner"]> {
     if (apiVersion !== "apps/v1") return "unreadable";
     if (kind === "DaemonSet") {
-      const exists = await this.#ask({ kind: "exists", resource: "daemonSet", namespace, name }, ANSWERS.exists);
+      const exists = await this.#send({ kind: "exists", resource: "daemonSet", namespace, name }, ANSWERS.exists);
       return exists ? "unreadable" : "deleted";
     }
     if (kind !== "Deployment") return "unreadable";
@@ -224,15 +225,15 @@ export class LegacyAgentReader {
   }
 
   async #readWorkloads(wanted: WantedWorkload[]): Promise<WorkloadView[]> {
-    const [{ pods, whole }, owners] = await Promise.all([
+    const [{ pods, full }, owners] = await Promise.all([
       this.#allPods(),
       Promise.all(wanted.map((each) => this.#ownerOf(each))),
     ]);
     const byWorkload = podsByWorkload(pods);
     return wanted.map((each, index) => {
       const owner = owners[index] ?? "unreadable";
-      // Trimmed pods hide a replica that waits for the cordoned node, which a replica count would then take for lost.
-      const shown = whole || owner === "deleted" ? owner : "unreadable";
+      // Trimmed pods omit an unscheduled replica that waits for the cordoned node, which would then count as lost.
+      const shown = full || owner === "deleted" ? owner : "unreadable";
       return workloadView(each, shown, byWorkload.get(workloadName(each)) ?? []);
     });
   }

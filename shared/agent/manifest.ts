@@ -1,23 +1,24 @@
+import type { V1Container, V1EnvVar, V1PodSpec } from "@kubernetes/client-node";
 import { ACCOUNT, accountWithRoles, type KubeObject, LABELS } from "../kube/rbac.ts";
 import { CONTROLLER_LABEL, HOSTNAME_LABEL } from "../model/labels.ts";
 
-/** Its account, its Deployment and its Secret. */
+/** The name of the agent's service account, Deployment and Secret. */
 export const AGENT = { namespace: ACCOUNT.namespace, name: "fleetroll-agent" };
 
 export interface AgentSetup {
   image: string;
   namespaces: string[];
-  /** Without these the Secret has them, so that one manifest fits every cluster. */
+  /** If left out, these come from the Secret, so that one manifest fits every cluster. */
   server?: string;
   cluster?: string;
 }
 
-function fromSecret(name: string, key: string, optional?: true): object {
+function fromSecret(name: string, key: string, optional?: true): V1EnvVar {
   return { name, valueFrom: { secretKeyRef: { name: AGENT.name, key, optional } } };
 }
 
-function containerOf({ image, server, cluster }: AgentSetup): object {
-  // Kubernetes would take `$(…)` in a URL for a variable.
+function agentContainer({ image, server, cluster }: AgentSetup): V1Container {
+  // Kubernetes would expand `$(NAME)` in the URL.
   const literal = server?.replaceAll("$", "$$$$");
   return {
     name: "agent",
@@ -37,25 +38,25 @@ function containerOf({ image, server, cluster }: AgentSetup): object {
 
 export function agentObjects(setup: AgentSetup): KubeObject[] {
   const selector = { matchLabels: { "app.kubernetes.io/name": AGENT.name } };
-  // Drains leave a pod with this key alone. Evicted, one that tolerates a cordon could come straight back, for ever.
+  // Drains skip a pod with the controller label. This pod tolerates cordons, so it could return after every eviction.
   const labels = { ...LABELS, ...selector.matchLabels, [CONTROLLER_LABEL]: AGENT.name };
-  const apart = { weight: 100, podAffinityTerm: { labelSelector: selector, topologyKey: HOSTNAME_LABEL } };
-  const spec = {
+  const onOtherNode = { weight: 100, podAffinityTerm: { labelSelector: selector, topologyKey: HOSTNAME_LABEL } };
+  const spec: V1PodSpec = {
     serviceAccountName: AGENT.name,
     automountServiceAccountToken: true,
-    // The node's resolver. A drain may evict the cluster's own, and only the agent could lift that cordon.
+    // Use the node's resolver: a drain may evict the cluster's DNS, and only the agent could uncordon that node.
     dnsPolicy: "Default",
     priorityClassName: "system-cluster-critical",
     nodeSelector: { "kubernetes.io/os": "linux" },
     tolerations: [{ operator: "Exists" }],
-    affinity: { podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [apart] } },
+    affinity: { podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [onOtherNode] } },
     securityContext: {
       runAsNonRoot: true,
       runAsUser: 65532,
       runAsGroup: 65532,
       seccompProfile: { type: "RuntimeDefault" },
     },
-    containers: [containerOf(setup)],
+    containers: [agentContainer(setup)],
   };
   return [
     ...accountWithRoles(AGENT, setup.namespaces),

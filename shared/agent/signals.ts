@@ -1,24 +1,24 @@
-/** Lets one who waits within a process go on early. A ring may be missed, so every wait has its end. */
+/** Wakes waiters in this process by name. A notification can be missed, so every wait has a timeout. */
 export class Signals {
-  readonly #after: (ms: number, notify: () => void) => () => void;
+  readonly #after: (ms: number, callback: () => void) => () => void;
   readonly #waiting = new Map<string, Set<() => void>>();
 
-  /** `after` starts a timer, and gives the way to cancel it. */
-  constructor(after: (ms: number, notify: () => void) => () => void) {
+  /** `after` starts a timer, and returns a function that cancels it. */
+  constructor(after: (ms: number, callback: () => void) => () => void) {
     this.#after = after;
   }
 
-  wait(name: string, mostMs: number): Promise<void> {
+  wait(name: string, timeoutMs: number): Promise<void> {
     return new Promise((resolve) => {
-      const others = this.#waiting.get(name) ?? new Set();
+      const waiters = this.#waiting.get(name) ?? new Set();
       const wake = (): void => {
         cancel();
-        others.delete(wake);
-        if (others.size === 0 && this.#waiting.get(name) === others) this.#waiting.delete(name);
+        waiters.delete(wake);
+        if (waiters.size === 0 && this.#waiting.get(name) === waiters) this.#waiting.delete(name);
         resolve();
       };
-      const cancel = this.#after(mostMs, wake);
-      this.#waiting.set(name, others.add(wake));
+      const cancel = this.#after(timeoutMs, wake);
+      this.#waiting.set(name, waiters.add(wake));
     });
   }
 
@@ -27,7 +27,7 @@ export class Signals {
   }
 }
 
-export const systemSignals = new Signals((ms, notify) => {
-  const timer = setTimeout(notify, ms);
+export const systemSignals = new Signals((ms, callback) => {
+  const timer = setTimeout(callback, ms);
   return () => clearTimeout(timer);
 });

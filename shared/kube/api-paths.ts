@@ -33,7 +33,7 @@ export function pathOf(resource: Resource, { namespace, name }: Partial<Place> =
   ];
 }
 
-/** Encoding does not make these safe: the server decodes before it routes, and no name at all means every object. */
+/** Finds a segment that encoding cannot make safe: the server decodes before routing, and an empty name means all objects. */
 export function impossibleName(path: ApiPath): string | undefined {
   return path.find((segment) => /^\.{0,2}$|[/%]/.test(segment));
 }

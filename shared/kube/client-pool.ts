@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import { Undecryptable, type Vault } from "../adapters/vault.ts";
 import { AgentClient } from "../agent/agent-client.ts";
 import { ClusterError } from "../errors.ts";
@@ -16,13 +17,13 @@ import type { Table } from "../state/table.ts";
 
 const MAX_IDLE = 64;
 
-/** Observes and acts. The pool decides when to watch and when to close. */
+/** A client that reads and acts. The pool decides when it watches and when it closes. */
 export interface BorrowedClient extends Pick<ClusterClient, "read"> {
-  /** An action that waits for an agent, or to be sent again, is dropped if its `basis` changes meanwhile. */
+  /** An action that waits for an agent, or for a retry, is dropped if its `basis` changes meanwhile. */
   act(action: Action, expiresAt: number, basis?: Precondition): Promise<Outcome>;
 }
 
-interface Keys {
+interface CredentialStore {
   table: Table;
   vault: Vault;
 }
@@ -34,14 +35,21 @@ interface Entry {
   watch?: { upgrade: string; stop: Promise<() => void> };
 }
 
-/** Connections to clusters, kept alive between messages. A credential is decrypted only when a link is first used. */
+/** Connections to clusters, kept alive between messages. A credential is decrypted only when its client is first used. */
 export class ClusterClientPool {
-  /** A link of the caller's own, to close when done. */
+  /** Makes a client outside the pool, which the caller must close. */
   readonly connect: (credential: Credential) => ClusterClient;
   readonly #onChange: ((cluster: string, upgrade: string) => void) | undefined;
   readonly #entries = new Map<string, Entry>();
-  /** The least recently used comes first. */
-  readonly #idle = new Set<string>();
+  /** Those of `#entries` that are neither in use nor watching. */
+  readonly #idle = new LRUCache<string, Entry>({
+    max: MAX_IDLE,
+    dispose: (entry, id, reason) => {
+      if (reason !== "evict") return;
+      this.#entries.delete(id);
+      close(entry);
+    },
+  });
 
   /** Without `onChange`, nothing is watched. */
   constructor(
@@ -58,7 +66,7 @@ export class ClusterClientPool {
     work: (client: BorrowedClient) => Promise<T>,
   ): Promise<T> {
     if (cluster.agent) return work(new AgentClient(source, cluster));
-    const entry = this.#entryOf(cluster);
+    const entry = this.#acquire(cluster);
     const client = (): Promise<ClusterClient> => this.#clientFor(source, cluster, entry);
     const checks = new Map<Precondition, Promise<boolean>>();
     entry.users++;
@@ -74,11 +82,11 @@ export class ClusterClientPool {
     }
   }
 
-  /** Turns the cluster's changes into nudges for the Upgrade that has nodes in progress there. */
-  async follow(source: Keys, cluster: ClusterRecord, upgrade: string): Promise<void> {
+  /** Watches the cluster, and reports its changes for the Upgrade that has nodes in progress there. */
+  async follow(source: CredentialStore, cluster: ClusterRecord, upgrade: string): Promise<void> {
     const onChange = this.#onChange;
     if (!onChange || cluster.agent) return;
-    const entry = this.#entryOf(cluster);
+    const entry = this.#acquire(cluster);
     if (entry.watch?.upgrade === upgrade) return;
     stopWatching(entry);
     const client = this.#clientFor(source, cluster, entry);
@@ -101,7 +109,7 @@ export class ClusterClientPool {
     this.#idle.clear();
   }
 
-  #entryOf(cluster: ClusterRecord): Entry {
+  #acquire(cluster: ClusterRecord): Entry {
     const [name, { credentialId }] = [clusterId(cluster), cluster];
     this.#idle.delete(name);
     const known = this.#entries.get(name);
@@ -112,7 +120,7 @@ export class ClusterClientPool {
     return entry;
   }
 
-  #clientFor({ table, vault }: Keys, { name, fromRun }: ClusterRef, entry: Entry): Promise<ClusterClient> {
+  #clientFor({ table, vault }: CredentialStore, { name, fromRun }: ClusterRef, entry: Entry): Promise<ClusterClient> {
     const open = async (): Promise<ClusterClient> => {
       const record = await table.get(CREDENTIAL, keys.credential(name, fromRun));
       const remedy = fromRun ? "Run the command again." : "Import it again.";
@@ -128,23 +136,12 @@ export class ClusterClientPool {
 
   #release(name: string, entry: Entry): void {
     if (entry.users > 0) return;
-    if (this.#entries.get(name) !== entry) {
-      close(entry);
-      return;
-    }
-    if (entry.watch) return;
-    this.#idle.add(name);
-    for (const oldest of this.#idle) {
-      if (this.#idle.size <= MAX_IDLE) break;
-      const evicted = this.#entries.get(oldest);
-      if (evicted) close(evicted);
-      this.#entries.delete(oldest);
-      this.#idle.delete(oldest);
-    }
+    if (this.#entries.get(name) !== entry) close(entry);
+    else if (!entry.watch) this.#idle.set(name, entry);
   }
 }
 
-/** A drain's evictions ask together, and share one reading. One that cannot be made is a no. */
+/** A drain's evictions run concurrently and share one check. A check that fails counts as "no". */
 function sharedCheck(
   table: Table,
   cluster: ClusterRef,
@@ -162,15 +159,15 @@ function sharedCheck(
   };
 }
 
-/** A link that could not be opened has nothing to stop or close, and its user has been told why. */
-function nothingToUndo(): void {}
+/** A client that could not be opened has nothing to stop or close, and its user already has the error. */
+function ignoreOpenError(): void {}
 
 function stopWatching(entry: Entry): void {
-  entry.watch?.stop.then((stop) => stop(), nothingToUndo);
+  entry.watch?.stop.then((stop) => stop(), ignoreOpenError);
   entry.watch = undefined;
 }
 
 function close(entry: Entry): void {
   stopWatching(entry);
-  entry.client?.then((client) => client.close(), nothingToUndo);
+  entry.client?.then((client) => client.close(), ignoreOpenError);
 }

@@ -33,7 +33,7 @@ export async function listObjects<T>(api: ApiClient, request: ListRequest, schem
   throw errorOf(listed);
 }
 
-/** One consistent snapshot, page by page; or else the reply that refused it. */
+/** Lists one consistent snapshot, page by page. Returns the error reply if there is one. */
 export async function tryListing<T>(
   api: ApiClient,
   request: ListRequest,
@@ -65,7 +65,7 @@ export async function tryListing<T>(
     if (!next) return { items, resourceVersion: page.metadata.resourceVersion };
   }
   const message = `${api.server} was still listing /${request.path.join("/")} after ${MAX_PAGES} pages.`;
-  throw new ClusterError("Unreachable", `${message} Check any proxy before it.`);
+  throw new ClusterError("Unreachable", `${message} Check any proxy in front of it.`);
 }
 
 interface Page<T> {

@@ -17,7 +17,7 @@ import type { BorrowedClient } from "./client-pool.ts";
 type Answers = { [K in ReadKind]?: Map<string, Promise<Answer<K>>> };
 type Readers = { [K in ReadKind]?: (read: Read<K>) => Promise<Answer<K>> };
 
-/** Asks each question once, so that one decision sees one world however many of its rules look. */
+/** Makes each read once, so that every rule in one decision sees the same state. */
 export function memoisedReader(
   context: HandlerContext,
   { upgrade, cluster }: Pick<ClusterContext, "upgrade" | "cluster">,
@@ -40,10 +40,10 @@ export function memoisedReader(
 }
 
 /**
- * Whoever reads a log masks it with the cluster's Secrets. It is masked again with those held here, since the cluster's
- * copy may have been deleted, and since an older agent finds no value inside a file.
+ * The client masks a log with the cluster's Secrets. It is masked again with the pipeline's copies, because the cluster's
+ * may have been deleted, and because a legacy agent does not look for values inside a file.
  */
-export async function readMaskedLogs(
+async function readMaskedLogs(
   { table, vault, owner }: SecretSource,
   client: BorrowedClient,
   read: Read<"logs">,
@@ -52,12 +52,12 @@ export async function readMaskedLogs(
   const lines = await client.read(read);
   if (lines.length === 0) return [];
   const records = await Promise.all(mask.map((name) => table.get(SECRET, keys.secret(namespace, name, owner))));
-  const held = await Promise.all(records.map((record) => record && unlessLost(openSecret(vault, record))));
-  const others = mask.filter((_name, index) => !held[index]);
+  const stored = await Promise.all(records.map((record) => record && unlessLost(openSecret(vault, record))));
+  const others = mask.filter((_name, index) => !stored[index]);
   if (others.length > 0 && (await client.read({ kind: "identity" })).olderAgent) {
     const inCluster = await Promise.all(others.map((name) => client.read({ kind: "secret", namespace, name })));
-    // Nobody who could mask these can read them.
+    // The legacy agent cannot fully mask these Secrets, and the pipeline does not have their values.
     if (inCluster.some((secret) => secret !== null)) return [];
   }
-  return maskedAgain(lines, valuesOfSecrets(held.flatMap((content) => content ?? [])));
+  return maskedAgain(lines, valuesOfSecrets(stored.flatMap((content) => content ?? [])));
 }

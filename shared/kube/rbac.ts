@@ -1,3 +1,12 @@
+import type {
+  V1ClusterRole,
+  V1Deployment,
+  V1Namespace,
+  V1PolicyRule,
+  V1RoleBinding,
+  V1Secret,
+  V1ServiceAccount,
+} from "@kubernetes/client-node";
 import { CONTROLLER_NAME, MANAGED_BY_LABEL } from "../model/labels.ts";
 import type { Place } from "../model/observations.ts";
 import { type Grant, grantsFor, isPath } from "../model/permissions.ts";
@@ -5,26 +14,27 @@ import { type Grant, grantsFor, isPath } from "../model/permissions.ts";
 const RBAC = "rbac.authorization.k8s.io";
 export const LABELS = { [MANAGED_BY_LABEL]: CONTROLLER_NAME };
 
-/** Not beside the Plans, whose pods could then mount its token. */
+/** Not in a Plan's namespace, where the Plan's pods could mount its token. */
 export const ACCOUNT = { namespace: "kube-system", name: "fleetroll" };
 export const ACCOUNT_TOKEN = { namespace: ACCOUNT.namespace, name: "fleetroll-token" };
 
-export interface KubeObject {
+/** A Role has the fields of a ClusterRole, and a ClusterRoleBinding those of a RoleBinding. */
+export type KubeObject = (V1Namespace | V1ServiceAccount | V1Secret | V1ClusterRole | V1RoleBinding | V1Deployment) & {
   apiVersion: string;
   kind: string;
-  metadata: { name: string; namespace?: string; labels: Record<string, string>; annotations?: Record<string, string> };
-  [field: string]: unknown;
-}
+  metadata: { name: string };
+};
 
 function roleWithBinding(account: Place, namespace: string | undefined, grants: Grant[]): KubeObject[] {
   const kind = namespace === undefined ? "ClusterRole" : "Role";
   const common = { apiVersion: `${RBAC}/v1`, kind, metadata: { name: account.name, namespace, labels: LABELS } };
   const rules = grants
     .filter((grant) => grant.namespace === namespace)
-    .map(({ group, resource, name, verbs }) =>
-      isPath(resource)
-        ? { nonResourceURLs: [resource], verbs }
-        : { apiGroups: [group], resources: [resource], resourceNames: name && [name], verbs },
+    .map(
+      ({ group, resource, name, verbs }): V1PolicyRule =>
+        isPath(resource)
+          ? { nonResourceURLs: [resource], verbs }
+          : { apiGroups: [group], resources: [resource], resourceNames: name ? [name] : undefined, verbs },
     );
   return [
     { ...common, rules },
@@ -37,7 +47,7 @@ function roleWithBinding(account: Place, namespace: string | undefined, grants: 
   ];
 }
 
-/** In the order in which they can be made. `namespaces` are those of the Plans. */
+/** In the order in which they can be created. `namespaces` are those of the Plans. */
 export function accountWithRoles(account: Place, namespaces: string[]): KubeObject[] {
   const grants = grantsFor(namespaces);
   const privileged = { ...LABELS, "pod-security.kubernetes.io/enforce": "privileged" };
@@ -57,7 +67,7 @@ export function accountWithRoles(account: Place, namespaces: string[]): KubeObje
   ];
 }
 
-/** The account of a pipeline that dials the cluster, with a token that does not expire. */
+/** The account of a pipeline that connects to the cluster directly, with a token that does not expire. */
 export function accountObjects(namespaces: string[]): KubeObject[] {
   return [
     ...accountWithRoles(ACCOUNT, namespaces),

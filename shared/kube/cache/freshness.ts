@@ -4,14 +4,14 @@ import { type Clock, SECOND } from "../../time/clock.ts";
 const SMALL = 20;
 const MAX_AGE_MS = { small: SECOND / 2, large: 5 * SECOND };
 const ECHO_WAIT_MS = { small: SECOND / 4, large: SECOND };
-/** A watch that has not brought a write by then has stalled. */
+/** A watch that has not delivered this client's own write within this time has stalled. */
 const STALL_MS = 2 * SECOND;
 
 export interface WatchedCache {
   size(): number;
-  /** Whether the watch has brought everything up to this resourceVersion. */
+  /** Whether the watch has delivered everything up to this resourceVersion. */
   hasReached(resourceVersion: string): boolean;
-  /** Follows a short watch of its own. True if the server ended it, and so had nothing more to send. */
+  /** Runs a short second watch. True if the server ended it, and so had nothing more to send. */
   catchUp(): Promise<boolean>;
   restart(): void;
 }
@@ -25,16 +25,16 @@ interface Write {
 }
 
 /**
- * A watch that has stalled looks just like one with nothing to say. So a cache answers only while it is proved current:
- * by a list, by the watch bringing this link's own write, or by a short watch that ran to its end.
+ * A stalled watch looks just like a quiet one. So a cache is used only while it is proved current: by a list, by the
+ * watch echoing this client's own write, or by a short watch that ran to its end.
  */
 export class Freshness {
   readonly #clock: Clock;
   readonly #cache: WatchedCache;
   #provedAt = Number.NEGATIVE_INFINITY;
-  /** Those that the watch has yet to bring, oldest first. */
+  /** Writes that the watch has not echoed yet, oldest first. */
   #writes: Write[] = [];
-  /** A write never came, so a watch's silence proves nothing until one does. */
+  /** A write was never echoed, so a quiet watch proves nothing until one is. */
   #suspect = false;
   #catchingUp: Promise<void> | undefined;
 
@@ -43,7 +43,7 @@ export class Freshness {
     this.#cache = cache;
   }
 
-  /** The cache has taken in a list of everything, which was asked for at that time. */
+  /** The cache has loaded a full list, which was requested at that time. */
   listed(at: number): void {
     this.#provedAt = at;
   }
@@ -58,7 +58,7 @@ export class Freshness {
     this.advanced();
   }
 
-  /** The watch has brought something. */
+  /** The watch has delivered an event. */
   advanced(): void {
     const echoed = this.#writes.filter(({ resourceVersion }) => this.#cache.hasReached(resourceVersion));
     if (echoed.length === 0) return;
@@ -67,7 +67,7 @@ export class Freshness {
     this.#forget(echoed);
   }
 
-  /** The watch has ended, and will bring no write. */
+  /** The watch has ended, and will echo no more writes. */
   reset(): void {
     this.#provedAt = Number.NEGATIVE_INFINITY;
     this.#forget(this.#writes);

@@ -7,9 +7,9 @@ import { sortedViews, type Tracked } from "../views/metadata.ts";
 import { nodeSchema } from "../views/node.ts";
 import { jobPodSchema, jobSchema } from "../views/pod.ts";
 import type { ObjectCache } from "./object-cache.ts";
-import { Watcher, type WatchSubject } from "./watcher.ts";
+import { Watcher, type WatchTarget } from "./watcher.ts";
 
-const OURS = `${CONTROLLER_LABEL}=${CONTROLLER_NAME}`;
+const OWN_OBJECTS = `${CONTROLLER_LABEL}=${CONTROLLER_NAME}`;
 
 const NODE_FILTERS: Record<Read<"nodes">["which"], (node: NodeView, since: number) => boolean> = {
   all: () => true,
@@ -25,19 +25,19 @@ export class Inventory {
   readonly pods: WatchedObjects<JobPodView>;
   readonly #listeners = new Set<{ onChange: () => void }>();
   #closed = false;
-  #announcing = false;
+  #notifying = false;
 
   constructor(api: ApiClient) {
-    const query = { labelSelector: OURS };
+    const query = { labelSelector: OWN_OBJECTS };
     this.nodes = new WatchedObjects(api, { path: pathOf("nodes"), schema: nodeSchema, mustBeCurrent: true });
     this.jobs = new WatchedObjects(api, { path: pathOf("jobs"), query, schema: jobSchema });
     this.pods = new WatchedObjects(api, { path: pathOf("pods"), query, schema: jobPodSchema });
     api.onNoReply = (): void => {
-      for (const kind of [this.nodes, this.jobs, this.pods]) kind.distrust();
+      for (const kind of [this.nodes, this.jobs, this.pods]) kind.restartWatch();
     };
   }
 
-  /** No one selector finds the servers or the nodes that are not ready, so all are listed. */
+  /** No single selector finds the servers or the nodes that are not ready, so all are listed. */
   readNodes({ which, since = 0, fresh }: Read<"nodes">): Promise<NodeView[]> {
     return this.nodes.list({ includes: () => true }, fresh, (node) => NODE_FILTERS[which](node, since));
   }
@@ -48,10 +48,10 @@ export class Inventory {
 
   async readJobs({ node, fresh }: Read<"jobs">): Promise<Answer<"jobs">> {
     const label = nodeLabelValue(node);
-    // Anything else is no label value, and would be read as more of the selector.
+    // Anything else is not a valid label value, and would be parsed as part of the selector.
     if (!/^[\w.-]+$/.test(label)) return { jobs: [], pods: [] };
     const scope: Scope = {
-      labelSelector: `${OURS},${NODE_LABEL}=${label}`,
+      labelSelector: `${OWN_OBJECTS},${NODE_LABEL}=${label}`,
       includes: (object) => object.nodeLabel === label,
     };
     const [jobs, pods] = await Promise.all([this.jobs.list(scope, fresh), this.pods.list(scope, fresh)]);
@@ -62,7 +62,7 @@ export class Inventory {
     const listener = { onChange };
     if (!this.#closed) this.#listeners.add(listener);
     if (this.#listeners.size === 1) {
-      for (const kind of [this.nodes, this.jobs, this.pods]) kind.startWatching(() => this.#announce());
+      for (const kind of [this.nodes, this.jobs, this.pods]) kind.startWatching(() => this.#notifyListeners());
     }
     return (): void => {
       if (this.#listeners.delete(listener) && this.#listeners.size === 0) this.#stopWatching();
@@ -79,37 +79,37 @@ export class Inventory {
     for (const kind of [this.nodes, this.jobs, this.pods]) kind.stopWatching();
   }
 
-  /** Listeners run once a cache has taken in the whole of a reply, and never inside it. */
-  #announce(): void {
-    if (this.#announcing) return;
-    this.#announcing = true;
+  /** Listeners run after a cache has applied a whole reply, never in the middle. */
+  #notifyListeners(): void {
+    if (this.#notifying) return;
+    this.#notifying = true;
     queueMicrotask(() => {
-      this.#announcing = false;
+      this.#notifying = false;
       for (const { onChange } of this.#listeners) onChange();
     });
   }
 }
 
-/** Some of the objects of a kind: as the server selects them, and as a cache does. */
-export interface Scope {
+/** A subset of a kind's objects: a selector for the server, and the same as a filter for the cache. */
+interface Scope {
   labelSelector?: string;
-  includes(object: Address): boolean;
+  includes(object: ObjectRef): boolean;
 }
 
-type Address = Pick<Tracked<unknown>, "key" | "nodeLabel">;
+type ObjectRef = Pick<Tracked<unknown>, "key" | "nodeLabel">;
 
 /** One kind of object, read from a watch's cache while that can be trusted, and else from the API server. */
-export class WatchedObjects<View extends object> {
+class WatchedObjects<View extends object> {
   readonly #api: ApiClient;
-  readonly #subject: WatchSubject<View>;
-  /** Objects that an action may have changed, or found changed, without showing how. Reads of them ask the server. */
-  readonly #doubts = new Map<string, Address>();
+  readonly #target: WatchTarget<View>;
+  /** Objects that may have changed in an unknown way. Reads of them go to the server. */
+  readonly #invalidated = new Map<string, ObjectRef>();
   #watcher: Watcher<View> | undefined;
   #wasRead = false;
 
-  constructor(api: ApiClient, subject: WatchSubject<View>) {
+  constructor(api: ApiClient, target: WatchTarget<View>) {
     this.#api = api;
-    this.#subject = subject;
+    this.#target = target;
   }
 
   get cache(): ObjectCache<View> | undefined {
@@ -117,24 +117,24 @@ export class WatchedObjects<View extends object> {
   }
 
   startWatching(onChange: () => void): void {
-    this.#watcher = new Watcher(this.#api, this.#subject, this.#wasRead, onChange);
+    this.#watcher = new Watcher(this.#api, this.#target, this.#wasRead, onChange);
   }
 
   stopWatching(): void {
     this.#watcher?.stop();
     this.#watcher = undefined;
-    this.#doubts.clear();
+    this.#invalidated.clear();
   }
 
-  distrust(): void {
-    this.#watcher?.distrust();
+  restartWatch(): void {
+    this.#watcher?.restart();
   }
 
-  doubt(doubt: Address): void {
-    if (this.#watcher) this.#doubts.set(doubt.key, doubt);
+  invalidate(object: ObjectRef): void {
+    if (this.#watcher) this.#invalidated.set(object.key, object);
   }
 
-  /** Takes in the reply to this link's own change of an object, which the watch then has to bring too. */
+  /** Caches the result of this client's own write, which the watch must then echo. */
   wrote(object: Tracked<View>): void {
     this.cache?.put(object);
     this.#watcher?.freshness.wrote(object.resourceVersion);
@@ -146,13 +146,13 @@ export class WatchedObjects<View extends object> {
     const cache = await this.#trustedCache(scope, fresh, true);
     if (cache) return copiesOf(cache.all().filter(scope.includes));
 
-    const { path, query, schema } = this.#subject;
+    const { path, query, schema } = this.#target;
     const request = { path, query: { labelSelector: scope.labelSelector ?? query?.labelSelector } };
-    const answered = this.#beginAsking(scope);
-    const [watcher, askedAt] = [this.#watcher, this.#api.clock.now()];
+    const answered = this.#beginServerRead(scope);
+    const [watcher, requestedAt] = [this.#watcher, this.#api.clock.now()];
     const listing = await listObjects(this.#api, request, schema);
     this.cache?.merge(listing, scope.includes);
-    if (scope.labelSelector === undefined) watcher?.freshness.listed(askedAt);
+    if (scope.labelSelector === undefined) watcher?.freshness.listed(requestedAt);
     answered();
     return copiesOf(listing.items);
   }
@@ -162,10 +162,10 @@ export class WatchedObjects<View extends object> {
     const cache = await this.#trustedCache(scope, fresh, false);
     if (cache) return structuredClone(cache.get(key)?.view ?? null);
 
-    // Taken first: an object that appears while the answer is on its way is not the one that is gone.
+    // Read before the request, so that a 404 does not remove an object that was created while it was in flight.
     const known = this.cache?.get(key);
-    const answered = this.#beginAsking(scope);
-    const found = await getObject(this.#api, path, this.#subject.schema);
+    const answered = this.#beginServerRead(scope);
+    const found = await getObject(this.#api, path, this.#target.schema);
     if (found) this.cache?.put(found);
     else if (known) this.cache?.remove(known);
     answered();
@@ -175,15 +175,16 @@ export class WatchedObjects<View extends object> {
   async #trustedCache(scope: Scope, fresh: boolean, mayCatchUp: boolean): Promise<ObjectCache<View> | undefined> {
     const watcher = this.#watcher;
     if (fresh || !(await watcher?.isLive())) return undefined;
-    if (this.#subject.mustBeCurrent && !(await watcher?.freshness.isCurrent(mayCatchUp))) return undefined;
-    return [...this.#doubts.values()].some(scope.includes) ? undefined : watcher?.cache;
+    if (this.#target.mustBeCurrent && !(await watcher?.freshness.isCurrent(mayCatchUp))) return undefined;
+    return [...this.#invalidated.values()].some(scope.includes) ? undefined : watcher?.cache;
   }
 
-  /** An answer settles the doubts that there were when it was asked for. */
-  #beginAsking(scope: Scope): () => void {
-    const doubts = [...this.#doubts.values()].filter(scope.includes);
+  /** Returns a function to call with the answer. It clears only the invalidations from before the request. */
+  #beginServerRead(scope: Scope): () => void {
+    const invalidated = [...this.#invalidated.values()].filter(scope.includes);
     return (): void => {
-      for (const doubt of doubts) if (this.#doubts.get(doubt.key) === doubt) this.#doubts.delete(doubt.key);
+      for (const object of invalidated)
+        if (this.#invalidated.get(object.key) === object) this.#invalidated.delete(object.key);
       this.#wasRead = true;
       this.#watcher?.noteBypass();
     };

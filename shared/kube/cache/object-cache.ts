@@ -1,14 +1,14 @@
 import type { Listing } from "../list.ts";
 import type { Tracked } from "../views/metadata.ts";
 
-const MAX_GONE = 1000;
+const MAX_DELETED = 1000;
 
 /** The resourceVersions of one kind of object are whole numbers that only grow. */
 function isAfter(version: string, other: string): boolean {
   return version.length === other.length ? version > other : version.length > other.length;
 }
 
-function appearanceOf(object: Tracked<object> | undefined): string {
+function fingerprint(object: Tracked<object> | undefined): string {
   return JSON.stringify([object?.nodeLabel, object && { ...object.view, resourceVersion: undefined }]);
 }
 
@@ -18,8 +18,8 @@ function appearanceOf(object: Tracked<object> | undefined): string {
  */
 export class ObjectCache<View extends object> {
   readonly #objects = new Map<string, Tracked<View>>();
-  /** UIDs whose deletion the watch has not brought yet. A UID is never used again. */
-  readonly #gone = new Set<string>();
+  /** UIDs whose deletion the watch has not delivered yet. A UID is never reused. */
+  readonly #deleted = new Set<string>();
   readonly #onChange: () => void;
   #position = "";
 
@@ -48,30 +48,30 @@ export class ObjectCache<View extends object> {
     return [...this.#objects.values()];
   }
 
-  /** Replaces the content with a new list, except for what replies have brought while that list was on its way. */
+  /** Replaces the content with a new list, except for objects from replies that arrived while it was loading. */
   async reload(list: () => Promise<Listing<Tracked<View>>>): Promise<void> {
     const old = new Set(this.#objects.values());
-    // Versions from before say nothing about the new list: after etcd is restored from a backup, they go back.
-    const wasGone = [...this.#gone];
+    // Earlier resourceVersions cannot be compared with the new list's, because restoring etcd from a backup lowers them.
+    const deletedEarlier = [...this.#deleted];
     this.#position = "";
     const { items, resourceVersion } = await list();
 
     const before = new Map(this.#objects);
-    for (const uid of wasGone) this.#gone.delete(uid);
+    for (const uid of deletedEarlier) this.#deleted.delete(uid);
     this.#objects.clear();
-    for (const item of items) if (!this.#gone.has(item.uid)) this.#objects.set(item.key, item);
+    for (const item of items) if (!this.#deleted.has(item.uid)) this.#objects.set(item.key, item);
     for (const [key, object] of before) {
       if (!old.has(object) && isAfter(object.resourceVersion, resourceVersion)) this.#objects.set(key, object);
     }
     this.#position = resourceVersion;
     const same = ([key, object]: [string, Tracked<View>]): boolean =>
-      appearanceOf(object) === appearanceOf(this.#objects.get(key));
+      fingerprint(object) === fingerprint(this.#objects.get(key));
     if (before.size !== this.#objects.size || ![...before].every(same)) this.#onChange();
   }
 
   applyEvent(type: "ADDED" | "MODIFIED" | "DELETED", object: Tracked<View>): void {
     if (type === "DELETED") {
-      this.#gone.delete(object.uid);
+      this.#deleted.delete(object.uid);
       if (this.get(object.key)?.uid === object.uid) this.#set(object.key, undefined);
     } else {
       this.put(object);
@@ -85,20 +85,20 @@ export class ObjectCache<View extends object> {
   }
 
   put(object: Tracked<View>): void {
-    // A reply that the watch has overtaken could bring back an object that was deleted since.
-    if (this.#gone.has(object.uid) || !isAfter(object.resourceVersion, this.#position)) return;
+    // A reply that is older than the watch's position could bring back an object that was deleted since.
+    if (this.#deleted.has(object.uid) || !isAfter(object.resourceVersion, this.#position)) return;
     const known = this.get(object.key);
     if (!known || isAfter(object.resourceVersion, known.resourceVersion)) this.#set(object.key, object);
   }
 
   remove({ key, uid }: { key: string; uid: string }): void {
-    this.#gone.add(uid);
-    const [oldest] = this.#gone;
-    if (oldest !== undefined && this.#gone.size > MAX_GONE) this.#gone.delete(oldest);
+    this.#deleted.add(uid);
+    const [oldest] = this.#deleted;
+    if (oldest !== undefined && this.#deleted.size > MAX_DELETED) this.#deleted.delete(oldest);
     if (this.get(key)?.uid === uid) this.#set(key, undefined);
   }
 
-  /** Takes in a list of every object that is `inScope`. */
+  /** Merges a list of every object that is `inScope`. */
   merge({ items, resourceVersion }: Listing<Tracked<View>>, inScope: (object: Tracked<View>) => boolean): void {
     const listed = new Set(items.map((item) => item.uid));
     for (const item of items) this.put(item);
@@ -108,7 +108,7 @@ export class ObjectCache<View extends object> {
   }
 
   #set(key: string, object: Tracked<View> | undefined): void {
-    const changed = appearanceOf(this.get(key)) !== appearanceOf(object);
+    const changed = fingerprint(this.get(key)) !== fingerprint(object);
     if (object) this.#objects.set(key, object);
     else this.#objects.delete(key);
     if (changed) this.#onChange();

@@ -24,11 +24,11 @@ const eventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("ERROR"), object: z.object({ code: z.number().optional() }) }),
 ]);
 
-type Health = "starting" | "live" | "relisting" | "away" | "refused";
+type Health = "starting" | "live" | "relisting" | "unreachable" | "refused";
 
-export interface WatchSubject<View> extends Omit<ListRequest, "signal"> {
+export interface WatchTarget<View> extends Omit<ListRequest, "signal"> {
   schema: z.ZodType<Tracked<View>>;
-  /** An old state of these could be taken for good news, so their cache answers only while it is proved current. */
+  /** A stale state of these objects could pass for a healthy one, so their cache is used only while proved current. */
   mustBeCurrent?: boolean;
 }
 
@@ -37,19 +37,19 @@ export class Watcher<View extends object> {
   readonly cache: ObjectCache<View>;
   readonly freshness: Freshness;
   readonly #api: ApiClient;
-  readonly #subject: WatchSubject<View>;
+  readonly #target: WatchTarget<View>;
   readonly #onChange: () => void;
   readonly #stopper = new AbortController();
   readonly #firstList: Promise<unknown>;
   #connection = new AbortController();
   #health: Health = "starting";
   #failures = 0;
-  /** A read was answered without this cache, so its first list may hold news. */
+  /** A read was answered without this cache, so its first list may differ from what was read. */
   #wasBypassed: boolean;
 
-  constructor(api: ApiClient, subject: WatchSubject<View>, wasRead: boolean, onChange: () => void) {
+  constructor(api: ApiClient, target: WatchTarget<View>, wasRead: boolean, onChange: () => void) {
     this.#api = api;
-    this.#subject = subject;
+    this.#target = target;
     this.#onChange = onChange;
     this.#wasBypassed = wasRead;
     this.cache = new ObjectCache(() => {
@@ -59,12 +59,12 @@ export class Watcher<View extends object> {
       size: () => this.cache.size,
       hasReached: (resourceVersion) => this.cache.hasReached(resourceVersion),
       catchUp: () => this.#catchUp(),
-      restart: () => this.distrust(),
+      restart: () => this.restart(),
     });
     this.#firstList = new Promise((listed) => void this.#run(listed));
   }
 
-  /** Whether the cache may answer. It waits for the first list, and shares that list's failure to reach the server. */
+  /** Whether the cache may be used. Waits for the first list, and throws if that could not reach the server. */
   async isLive(): Promise<boolean> {
     if (this.#health === "starting") {
       const failure = await this.#firstList;
@@ -78,8 +78,8 @@ export class Watcher<View extends object> {
     this.#wasBypassed = true;
   }
 
-  /** Something else has shown that the server may be gone, which a quiet watch would not notice for a while. */
-  distrust(): void {
+  /** For when another request shows that the server may be down, which a quiet watch would not notice for a while. */
+  restart(): void {
     if (this.#health === "live") this.#connection.abort();
   }
 
@@ -96,7 +96,7 @@ export class Watcher<View extends object> {
       const { signal } = this.#connection;
       try {
         const listedAt = this.#api.clock.now();
-        await this.cache.reload(() => listObjects(this.#api, { ...this.#subject, signal }, this.#subject.schema));
+        await this.cache.reload(() => listObjects(this.#api, { ...this.#target, signal }, this.#target.schema));
         this.freshness.reset();
         this.freshness.listed(listedAt);
         if (this.#health === "starting") this.#health = "live";
@@ -120,11 +120,11 @@ export class Watcher<View extends object> {
     const batches = await this.#open(seconds, connection.signal);
     const openedAt = performance.now();
     const silence = setTimeout(() => connection.abort(), seconds * SECOND + this.#api.deadlineMs);
-    this.#become("live");
+    this.#setHealth("live");
     try {
       for await (const lines of batches) {
         if (lines.length > 0) silence.refresh();
-        if (!lines.every((line) => this.#take(line))) return false;
+        if (!lines.every((line) => this.#applyLine(line))) return false;
       }
     } finally {
       clearTimeout(silence);
@@ -135,7 +135,7 @@ export class Watcher<View extends object> {
   }
 
   #open(seconds: number, signal: AbortSignal): Promise<AsyncIterable<string[]>> {
-    const { path, query } = this.#subject;
+    const { path, query } = this.#target;
     const since = { resourceVersion: this.cache.position, allowWatchBookmarks: "true", timeoutSeconds: `${seconds}` };
     return this.#api.stream({ method: "GET", path, query: { ...query, watch: "true", ...since }, signal });
   }
@@ -147,38 +147,39 @@ export class Watcher<View extends object> {
     try {
       await withDeadline(CATCH_UP_DEADLINE_MS, connection, async (signal) => {
         for await (const lines of await this.#open(1, signal)) {
-          if (signal.aborted || !lines.every((line) => this.#take(line))) throw new Error("The watch was cut short.");
+          if (signal.aborted || !lines.every((line) => this.#applyLine(line)))
+            throw new Error("The watch was cut short.");
         }
       });
       return !connection.aborted && performance.now() - startedAt >= SHORTEST_WATCH_MS;
     } catch {
-      // The read lists instead, which also says what is wrong.
+      // The read falls back to a list, which also reports the error.
       return false;
     }
   }
 
   /** False when the event says that the history is gone. */
-  #take(line: string): boolean {
+  #applyLine(line: string): boolean {
     const event = eventSchema.parse(parseJson(line));
     if (event.type === "ERROR") {
       if (event.object.code === 410) return false;
       throw new Error("The watch failed.");
     }
     if (event.type === "BOOKMARK") this.cache.advance(event.object.metadata.resourceVersion);
-    else this.cache.applyEvent(event.type, this.#subject.schema.parse(event.object));
+    else this.cache.applyEvent(event.type, this.#target.schema.parse(event.object));
     this.#failures = 0;
     this.freshness.advanced();
     return true;
   }
 
   #fail(error: unknown): void {
-    const health = error instanceof ClusterError && error.reason !== "Unreachable" ? "refused" : "away";
-    // A server that is starting refuses for a moment, and must not inherit the long pauses of the outage before.
-    if (health === "refused" && this.#health === "away") this.#failures = 0;
-    this.#become(health);
+    const health = error instanceof ClusterError && error.reason !== "Unreachable" ? "refused" : "unreachable";
+    // A server that is starting refuses for a moment, and must not inherit the long back-off of the outage before it.
+    if (health === "refused" && this.#health === "unreachable") this.#failures = 0;
+    this.#setHealth(health);
   }
 
-  #become(health: Health): void {
+  #setHealth(health: Health): void {
     const was = this.#health;
     this.#health = health;
     if (health !== was && !(health === "live" && was === "relisting")) this.#onChange();

@@ -1,3 +1,4 @@
+import type { V1SelfSubjectAccessReview } from "@kubernetes/client-node";
 import * as z from "zod";
 import { ClusterError } from "../../errors.ts";
 import { CLUSTER_LEASE } from "../../model/labels.ts";
@@ -9,11 +10,24 @@ import type { ApiClient } from "../api-client.ts";
 import { pathOf } from "../api-paths.ts";
 import { errorOf, parseReply, succeeded } from "../api-reply.ts";
 import { getObject } from "../list.ts";
-import { metadataSchema, orElse, section, text } from "../views/metadata.ts";
+import { anyObjectSchema, metadataSchema, orElse, section, text } from "../views/metadata.ts";
 
 const MAX_LINES = 50;
 const MAX_APIS = 200;
 const METRIC = "apiserver_requested_deprecated_apis{";
+
+const versionSchema = z.object({ gitVersion: z.string() });
+
+export async function readIdentity(api: ApiClient): Promise<Answer<"identity">> {
+  const [namespace, version] = await Promise.all([
+    api.request({ method: "GET", path: pathOf("namespaces", { name: "kube-system" }) }),
+    api.request({ method: "GET", path: ["version"] }),
+  ]);
+  return {
+    uid: parseReply(namespace, anyObjectSchema).metadata.uid,
+    version: parseReply(version, versionSchema).gitVersion,
+  };
+}
 
 export async function readReadiness(api: ApiClient): Promise<Answer<"readiness">> {
   const reply = await api.request({ method: "GET", path: ["readyz"], query: { verbose: "true" }, once: true });
@@ -24,7 +38,7 @@ export async function readReadiness(api: ApiClient): Promise<Answer<"readiness">
   return { ready: false, failing: failing.slice(0, MAX_LINES).map((line) => excerpt(line, 200)) };
 }
 
-function apiIn(line: string): DeprecatedApi {
+function parseDeprecatedApi(line: string): DeprecatedApi {
   const label = (name: string): string => new RegExp(`[{,]${name}="([\\w./-]{0,253})"`).exec(line)?.[1] ?? "";
   const [group, version] = [label("group"), label("version")];
   return {
@@ -34,7 +48,7 @@ function apiIn(line: string): DeprecatedApi {
   };
 }
 
-/** The metrics come to several MB, so they are read as they come, and only as far as the end of the one wanted. */
+/** The metrics are several MB, so they are streamed, and only up to the end of the one that is needed. */
 export async function readDeprecatedApis(api: ApiClient): Promise<Answer<"deprecatedApis">> {
   const reading = new AbortController();
   const timer = setTimeout(() => reading.abort(), api.deadlineMs);
@@ -44,7 +58,7 @@ export async function readDeprecatedApis(api: ApiClient): Promise<Answer<"deprec
     for await (const lines of await api.stream({ method: "GET", path: ["metrics"], signal: reading.signal })) {
       fromApiServer ||= lines.some((line) => line.startsWith("apiserver_"));
       const wanted = lines.filter((line) => line.startsWith(METRIC));
-      apis.push(...wanted.slice(0, MAX_APIS - apis.length).map(apiIn));
+      apis.push(...wanted.slice(0, MAX_APIS - apis.length).map(parseDeprecatedApi));
       if (apis.length === MAX_APIS || (apis.length > 0 && lines.at(-1)?.startsWith(METRIC) === false)) break;
     }
     return fromApiServer ? { apis } : { unread: `${api.server} answered GET /metrics with no API server's metrics.` };
@@ -76,7 +90,7 @@ export async function readClusterLease(api: ApiClient): Promise<LeaseView | null
   const lease = await getObject(api, pathOf("leases", CLUSTER_LEASE), leaseSchema);
   if (!lease) return null;
   const { metadata, spec } = lease;
-  // The earliest that it can be on the server, so that nobody takes a Lease over before it has lapsed.
+  // A lower bound on the server's time, so that nobody takes over a Lease before it has expired.
   const age = (api.time.earliest() ?? api.clock.now()) - (Date.parse(spec.renewTime) || 0);
   return {
     uid: metadata.uid,
@@ -89,12 +103,16 @@ export async function readClusterLease(api: ApiClient): Promise<LeaseView | null
 
 const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
 
-async function isAllowed(api: ApiClient, { resource: both, ...rest }: Permission): Promise<boolean> {
-  const [resource, subresource] = both.split("/");
-  const spec = isPath(both)
-    ? { nonResourceAttributes: { verb: rest.verb, path: both } }
+async function isAllowed(api: ApiClient, { resource: target, ...rest }: Permission): Promise<boolean> {
+  const [resource, subresource] = target.split("/");
+  const spec = isPath(target)
+    ? { nonResourceAttributes: { verb: rest.verb, path: target } }
     : { resourceAttributes: { ...rest, resource, subresource } };
-  const body = { apiVersion: "authorization.k8s.io/v1", kind: "SelfSubjectAccessReview", spec };
+  const body: V1SelfSubjectAccessReview = {
+    apiVersion: "authorization.k8s.io/v1",
+    kind: "SelfSubjectAccessReview",
+    spec,
+  };
   const reply = await api.request({
     method: "POST",
     path: ["apis", "authorization.k8s.io", "v1", "selfsubjectaccessreviews"],
@@ -103,7 +121,7 @@ async function isAllowed(api: ApiClient, { resource: both, ...rest }: Permission
   return parseReply(reply, reviewSchema).status.allowed;
 }
 
-/** An administrator's take one request. */
+/** For an administrator, this takes one request.  */
 export async function readPermissions(api: ApiClient, wanted: Permission[]): Promise<boolean[]> {
   if (await isAllowed(api, { verb: "*", group: "*", resource: "*" })) return wanted.map(() => true);
   return Promise.all(wanted.map((permission) => isAllowed(api, permission)));

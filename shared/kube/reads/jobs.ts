@@ -1,3 +1,4 @@
+import type { V1Job, V1Pod } from "@kubernetes/client-node";
 import * as z from "zod";
 import { ClusterError } from "../../errors.ts";
 import type { JobManifest } from "../../model/job-manifest.ts";
@@ -13,19 +14,19 @@ import { logSourceSchema } from "../views/pod.ts";
 export async function dryRun(api: ApiClient, job: JobManifest): Promise<Refusal | null> {
   const { namespace, name } = job.metadata;
   const { metadata, spec } = job.spec.template;
-  const pod = { apiVersion: "v1", kind: "Pod", metadata: { ...metadata, namespace, name }, spec };
-  const [ofPod, ofJob] = await Promise.all([
+  const pod: V1Pod = { apiVersion: "v1", kind: "Pod", metadata: { ...metadata, namespace, name }, spec };
+  const [podRefusal, jobRefusal] = await Promise.all([
     tryCreating(api, "pods", namespace, pod),
     tryCreating(api, "jobs", namespace, job),
   ]);
-  return ofPod ?? ofJob;
+  return podRefusal ?? jobRefusal;
 }
 
 async function tryCreating(
   api: ApiClient,
   resource: "pods" | "jobs",
   namespace: string,
-  body: object,
+  body: V1Pod | V1Job,
 ): Promise<Refusal | null> {
   const query = { dryRun: "All" };
   const reply = await api.request({ method: "POST", path: pathOf(resource, { namespace }), query, body });
@@ -34,9 +35,9 @@ async function tryCreating(
     return null;
   }
   if (isDenial(reply)) return refusalOf(reply);
-  // A name is found to be taken only after admission has said yes.
+  // A name conflict is reported only after admission has passed.
   if (reply.status === 409) return null;
-  // A permission that fleetroll itself lacks is no verdict on the pod.
+  // A permission that fleetroll itself lacks says nothing about the pod.
   const isVerdict = reply.failure && reply.status < 500 && reply.status !== 429;
   if (!isVerdict || missingPermission(reply)) throw errorOf(reply);
   return refusalOf(reply);
@@ -62,13 +63,13 @@ export async function readWarning(api: ApiClient, { namespace, uid }: Read<"warn
   const query = { fieldSelector: fieldSelector({ "involvedObject.uid": uid, type: "Warning" }) };
   const listed = await tryListing(api, { path: pathOf("events", { namespace }), query }, eventSchema);
   if (!("items" in listed)) return null;
-  // Most timestamps are whole seconds, so the order of writing breaks ties.
+  // Most timestamps are whole seconds, so the resourceVersion breaks ties.
   const [newest] = listed.items.sort((a, b) => b.at - a.at || b.version - a.version);
   return newest ? { reason: newest.reason, message: newest.message } : null;
 }
 
-/** The kubelet keeps the last 2,048 bytes of a log as a termination message, and the last 4,096 of a written one. */
-const CUT_MESSAGE_BYTES = 2040;
+/** The kubelet keeps the last 2,048 bytes of a log as a termination message, and the last 4,096 of a message file. */
+const TRUNCATED_MESSAGE_BYTES = 2040;
 
 export async function readLogs(api: ApiClient, { namespace, pod, mask }: Read<"logs">): Promise<string[]> {
   const path = pathOf("pods", { namespace, name: pod });
@@ -78,7 +79,7 @@ export async function readLogs(api: ApiClient, { namespace, pod, mask }: Read<"l
       ...mask.map((name) => getObject(api, pathOf("secrets", { namespace, name }), secretSchema)),
     ]);
     if (!source) return [];
-    const output = (await tail(api, path, source.container)).trimEnd() || wholeLines(source.terminationMessage);
+    const output = (await tailLog(api, path, source.container)).trimEnd() || dropPartialLine(source.terminationMessage);
     return maskedLog(output, valuesOfSecrets(secrets.flatMap((secret) => secret ?? [])));
   } catch (error) {
     // Without a Secret's values, no line is known to be safe.
@@ -87,8 +88,8 @@ export async function readLogs(api: ApiClient, { namespace, pod, mask }: Read<"l
   }
 }
 
-/** The log comes from the node's kubelet, which may well be down. That is not worth a wait, nor a sign of an outage. */
-async function tail(api: ApiClient, pod: ApiPath, container: string | undefined): Promise<string> {
+/** The log comes from the node's kubelet, which may be down. So this waits briefly, and a failure is not an outage. */
+async function tailLog(api: ApiClient, pod: ApiPath, container: string | undefined): Promise<string> {
   const query = { container, tailLines: String(MAX_LOG_LINES) };
   const signal = AbortSignal.timeout(Math.ceil(api.deadlineMs / 3));
   try {
@@ -100,7 +101,7 @@ async function tail(api: ApiClient, pod: ApiPath, container: string | undefined)
   }
 }
 
-/** A message that the kubelet has cut may begin with the end of a value, which would not be recognised. */
-function wholeLines(message: string): string {
-  return (Buffer.byteLength(message) < CUT_MESSAGE_BYTES ? message : message.replace(/^[^\n]*\n?/, "")).trimEnd();
+/** A truncated message may begin with the end of a secret value, which masking would miss. */
+function dropPartialLine(message: string): string {
+  return (Buffer.byteLength(message) < TRUNCATED_MESSAGE_BYTES ? message : message.replace(/^[^\n]*\n?/, "")).trimEnd();
 }

@@ -10,14 +10,14 @@ import { errorOf } from "../api-reply.ts";
 import { getObject, listObjects, tryListing } from "../list.ts";
 import { conditionsSchema, listOf, metadataSchema, orElse, section, text, textMap } from "../views/metadata.ts";
 
-export interface StaticPod {
+interface StaticPod {
   view: ComponentView;
   annotations: Labels;
   /** Its command, and then its arguments. */
   words: string[];
-  /** The names in its environment. */
+  /** The names of its environment variables. */
   variables: string[];
-  /** Only those of the node's own files. */
+  /** Only hostPath mounts. */
   mounts: { name: string; mountPath: string; hostPath: string }[];
 }
 
@@ -42,7 +42,7 @@ const staticPodSchema = z.object({
 
 function staticPodOf({ metadata, spec, status }: z.output<typeof staticPodSchema>): StaticPod[] {
   const name = COMPONENTS.find((each) => each === metadata.labels.component);
-  // A control plane that this cluster merely hosts has the same labels, and a controller of its own.
+  // A hosted control plane of another cluster has the same labels, but its pods are not owned by a Node.
   const hosted = metadata.ownerReferences.some(({ kind }) => kind !== "Node");
   if (!name || hosted || spec.nodeName === "") return [];
   const container = spec.containers.find((each) => each.name === name) ?? spec.containers[0];
@@ -57,7 +57,7 @@ function staticPodOf({ metadata, spec, status }: z.output<typeof staticPodSchema
   return [{ view, annotations: metadata.annotations, words: [...command, ...args], variables, mounts }];
 }
 
-export async function readStaticPods(api: ApiClient): Promise<StaticPod[]> {
+async function readStaticPods(api: ApiClient): Promise<StaticPod[]> {
   const query = { labelSelector: `component in (${COMPONENTS.join(",")})` };
   const { items } = await listObjects(
     api,
@@ -77,7 +77,7 @@ const summarySchema = z.object({
 });
 
 /** Null without the ConfigMap, and with no content if that is not YAML. */
-export async function readClusterConfiguration(api: ApiClient): Promise<{ content: unknown } | null> {
+async function readClusterConfiguration(api: ApiClient): Promise<{ content: unknown } | null> {
   const path = pathOf("configmaps", { namespace: "kube-system", name: "kubeadm-config" });
   const configMap = await getObject(api, path, z.object({ metadata: metadataSchema, data: textMap }));
   if (!configMap) return null;
@@ -134,7 +134,7 @@ const configurationSchema = z.object({
   }),
 });
 
-/** kubeadm notes a server's address on its pods, and goes by that when it upgrades them. */
+/** kubeadm records a server's address in its pods' annotations, and uses that when it upgrades them. */
 function addressOf({ view, annotations }: StaticPod): Pick<Manifest, "host" | "port"> {
   const key = view.name === "etcd" ? "etcd.advertise-client-urls" : "kube-apiserver.advertise-address.endpoint";
   const [, host, port] =
@@ -166,7 +166,7 @@ function fieldNames(spec: Record<string, unknown>): string[] {
     .map((key) => key.slice(2));
 }
 
-/** By its managed fields. Other writers than kubectl may well put their changes back. */
+/** Finds kubectl's edits in the managed fields. Other managers are likely to reapply their own changes. */
 async function readCoreDnsEdits(api: ApiClient): Promise<string[] | undefined> {
   const path = pathOf("deployments", { namespace: "kube-system" });
   const query = { fieldSelector: fieldSelector({ "metadata.name": "coredns" }) };
@@ -180,7 +180,7 @@ async function readCoreDnsEdits(api: ApiClient): Promise<string[] | undefined> {
   const edited = managers
     .filter(({ manager }) => manager.startsWith("kubectl-"))
     .flatMap(({ fieldsV1 }) => fieldNames(fieldsV1["f:spec"]["f:template"]["f:spec"]));
-  // A new image is what the upgrade is for.
+  // The upgrade is meant to replace the image.
   return [...new Set(edited)].filter((name) => name !== "image").sort();
 }
 

@@ -1,19 +1,24 @@
 import * as z from "zod";
+import { secretHash } from "../../engine/plan-hash.ts";
+import { CONTROLLER_NAME, MANAGED_BY_LABEL } from "../../model/labels.ts";
 import {
   type Answer,
   type ClusterObject,
   isSecretKind,
   type Json,
   MAX_OBJECTS_BYTES,
+  type Place,
   type Read,
+  type SecretView,
   type Unlisted,
 } from "../../model/observations.ts";
 import type { ApiClient } from "../api-client.ts";
-import { impossibleName } from "../api-paths.ts";
+import { impossibleName, pathOf } from "../api-paths.ts";
 import { type ApiReply, errorOf, parseReply, refusalOf, succeeded } from "../api-reply.ts";
-import { ListTooLarge, tryListing } from "../list.ts";
-import { keyOf, listOf, text } from "../views/metadata.ts";
+import { getObject, ListTooLarge, tryListing } from "../list.ts";
+import { anyObjectSchema, keyOf, listOf, secretSchema, text } from "../views/metadata.ts";
 
+const PLURALS = { namespace: "namespaces", serviceAccount: "serviceaccounts", daemonSet: "daemonsets" } as const;
 const UNKNOWN_KIND: Unlisted = { unlisted: "unknown-kind" };
 
 const discoverySchema = z.object({
@@ -21,12 +26,12 @@ const discoverySchema = z.object({
   resources: listOf(z.object({ name: z.string(), kind: z.string(), verbs: listOf(z.string()) })),
 });
 
-/** Whatever has been parsed from JSON is JSON, so the fields need no second walk. */
+/** The fields were parsed from JSON, so they need no deep validation. */
 const objectSchema = z
   .object({ metadata: z.object({ name: text, namespace: text.optional() }).catchall(z.custom<Json>()) })
   .catchall(z.custom<Json>());
 
-/** Discovery is asked each time: an upgrade is just when kinds come and go. */
+/** Discovery is not cached, because kinds come and go during an upgrade. */
 export async function readObjects(api: ApiClient, read: Read<"objects">): Promise<Answer<"objects">> {
   if (isSecretKind(read.apiVersion, read.objectKind)) return { unlisted: "secret" };
   const { apiVersion, objectKind: kind } = read;
@@ -35,7 +40,7 @@ export async function readObjects(api: ApiClient, read: Read<"objects">): Promis
   const group = [parts.length === 1 ? "api" : "apis", ...parts];
 
   const discovery = await api.request({ method: "GET", path: group });
-  if (!succeeded(discovery)) return unlistedBy(discovery);
+  if (!succeeded(discovery)) return explainUnlisted(discovery);
   const resource = parseReply(discovery, discoverySchema).resources.find(
     (known) => known.kind === kind && !known.name.includes("/") && known.verbs.includes("list"),
   );
@@ -44,11 +49,11 @@ export async function readObjects(api: ApiClient, read: Read<"objects">): Promis
   try {
     const request = { path: [...group, resource.name], maxBytes: MAX_OBJECTS_BYTES };
     const listed = await tryListing(api, request, objectSchema);
-    if (!("items" in listed)) return unlistedBy(listed);
+    if (!("items" in listed)) return explainUnlisted(listed);
     const objects = listed.items.map(
       ({ metadata: { managedFields: _, namespace, ...metadata }, ...rest }): ClusterObject => ({
         key: keyOf({ namespace, name: metadata.name }),
-        // The items of a built-in kind's list do not say what they are.
+        // The items of a built-in kind's list have no apiVersion or kind.
         content: { ...rest, apiVersion, kind, metadata: { ...metadata, ...(namespace && { namespace }) } },
       }),
     );
@@ -59,11 +64,27 @@ export async function readObjects(api: ApiClient, read: Read<"objects">): Promis
   }
 }
 
-/** A kind has its own ways to be down, by its conversion webhook or its aggregated server, while the cluster is up. */
-function unlistedBy(reply: ApiReply): Unlisted {
+/** One kind can be unavailable while the cluster is up, through its conversion webhook or its aggregated API server. */
+function explainUnlisted(reply: ApiReply): Unlisted {
   // For a group that it does not know, and for an aggregated one that is down, the API server answers in plain text.
   if (reply.status === 404) return UNKNOWN_KIND;
   const aggregatedIsDown = reply.status === 503 && reply.body.trim() === "service unavailable";
   if (!aggregatedIsDown && (!reply.failure || reply.status === 403)) throw errorOf(reply);
   return { unlisted: "refused", ...refusalOf(reply) };
+}
+
+export async function objectExists(api: ApiClient, { resource, namespace, name }: Read<"exists">): Promise<boolean> {
+  const path = pathOf(PLURALS[resource], resource === "namespace" ? { name } : { namespace, name });
+  return (await getObject(api, path, anyObjectSchema)) !== null;
+}
+
+export async function readSecret(api: ApiClient, place: Place): Promise<SecretView | null> {
+  const secret = await getObject(api, pathOf("secrets", place), secretSchema);
+  if (!secret) return null;
+  const { metadata, ...content } = secret;
+  return {
+    resourceVersion: metadata.resourceVersion,
+    hash: secretHash(place.name, content),
+    madeByFleetroll: metadata.labels[MANAGED_BY_LABEL] === CONTROLLER_NAME,
+  };
 }

@@ -10,7 +10,7 @@ import { listObjects, tryListing } from "../list.ts";
 import { anyObjectSchema, listOf, metadataSchema, orElse, section, text } from "../views/metadata.ts";
 
 /** Rancher gives its agent this feature when version management is off. Releases before 2.11 cannot turn it off. */
-const TURNED_OFF = "managed-system-upgrade-controller=false";
+const MANAGEMENT_OFF = "managed-system-upgrade-controller=false";
 
 const containerSchema = z.object({ env: listOf(z.object({ name: text, value: text })) });
 
@@ -18,20 +18,22 @@ const managesVersionSchema = z
   .object({ spec: section({ template: section({ spec: section({ containers: listOf(containerSchema) }) }) }) })
   .transform(({ spec }) => {
     const variables = spec.template.spec.containers.flatMap(({ env }) => env);
-    return !variables.some(({ name, value }) => name === "CATTLE_FEATURES" && value.split(",").includes(TURNED_OFF));
+    return !variables.some(
+      ({ name, value }) => name === "CATTLE_FEATURES" && value.split(",").includes(MANAGEMENT_OFF),
+    );
   });
 
-/** By a list, which is the verb that every fleetroll account has. */
+/** Uses `list`, because not every fleetroll service account may `get` Deployments. */
 export async function rancherManagesVersion(api: ApiClient): Promise<boolean> {
   const path = pathOf("deployments", { namespace: RANCHER_NAMESPACE });
   const query = { fieldSelector: fieldSelector({ "metadata.name": RANCHER_AGENT }) };
   return (await listObjects(api, { path, query }, managesVersionSchema)).items.includes(true);
 }
 
-const RIVAL = "system-upgrade-controller";
+const UPGRADE_CONTROLLER = "system-upgrade-controller";
 
-/** Whether a Deployment is the controller, by its name or its image, and is meant to run. */
-const runningRivalSchema = z
+/** Whether a Deployment has replicas and is system-upgrade-controller, going by its name or its image. */
+const controllerDeploymentSchema = z
   .object({
     metadata: metadataSchema,
     spec: section({
@@ -41,7 +43,7 @@ const runningRivalSchema = z
   })
   .transform(({ metadata, spec }) => {
     const names = [metadata.name, ...spec.template.spec.containers.map((container) => container.image)];
-    return spec.replicas > 0 && names.some((name) => name.includes(RIVAL));
+    return spec.replicas > 0 && names.some((name) => name.includes(UPGRADE_CONTROLLER));
   });
 
 const planSchema = z.object({ metadata: metadataSchema, spec: z.unknown().optional() });
@@ -52,7 +54,7 @@ export async function readRivalPlans(api: ApiClient, read: Read<"rivalPlans">): 
   if (names.length === 0 && !orUpgradeImage) return [];
   const listed = await tryListing(api, { path: pathOf("plans") }, planSchema);
   if (!("items" in listed)) {
-    // RBAC answers before routing does, so a 403 comes without the CRD too. Plans that cannot be converted cannot
+    // RBAC answers before routing does, so a 403 can come without the CRD. Plans that cannot be converted cannot
     // be read by the controller either.
     if ([403, 404].includes(listed.status) || /conversion webhook/.test(listed.failure?.message ?? "")) return [];
     throw errorOf(listed);
@@ -71,9 +73,9 @@ export async function readRivalPlans(api: ApiClient, read: Read<"rivalPlans">): 
   );
 }
 
-/** By its Deployment, because the controller has no pod for a moment whenever its own node is drained. */
+/** Checks the Deployment, because the controller has no pod for a moment whenever its own node is drained. */
 async function controllerRuns(api: ApiClient, namespace: string): Promise<boolean> {
-  const listed = await tryListing(api, { path: pathOf("deployments", { namespace }) }, runningRivalSchema);
+  const listed = await tryListing(api, { path: pathOf("deployments", { namespace }) }, controllerDeploymentSchema);
   if ("items" in listed) return listed.items.includes(true);
   if (listed.status === 403) return true;
   throw errorOf(listed);

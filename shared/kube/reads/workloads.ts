@@ -3,7 +3,15 @@ import pMap from "p-map";
 import * as z from "zod";
 import { chunksOf, groupBy, once } from "../../data/collections.ts";
 import type { Labels } from "../../model/labels.ts";
-import type { ClaimView, Place, PodView, Read, WantedWorkload, WorkloadView } from "../../model/observations.ts";
+import type {
+  BudgetView,
+  ClaimView,
+  Place,
+  PodView,
+  Read,
+  WantedWorkload,
+  WorkloadView,
+} from "../../model/observations.ts";
 import { needsPods, podsByWorkload, type WorkloadRef, workloadName, workloadView } from "../../model/workload.ts";
 import type { ApiClient } from "../api-client.ts";
 import { type ApiPath, fieldSelector, impossibleName, pathOf } from "../api-paths.ts";
@@ -11,21 +19,21 @@ import { type ApiReply, errorOf, isNotFound, parseReply, succeeded } from "../ap
 import { getObject, type ListRequest, listObjects, tryListing } from "../list.ts";
 import { keyOf, listOf, section, sortedViews, text } from "../views/metadata.ts";
 import { podSchema } from "../views/pod.ts";
-import { ownerSchema } from "../views/workload.ts";
+import { budgetSchema, ownerSchema } from "../views/workload.ts";
 
 type Owner = WorkloadView["owner"];
 
 const REQUESTS_AT_ONCE = 10;
-const MAX_SEARCHES_PER_LIST = 25;
-/** More than one node holds. For so many, one list of the cluster's pods is cheaper than a list for each. */
+const MAX_QUERIES_PER_LIST = 25;
+/** More workloads than one node runs. Above this, one list of all pods is cheaper than a list for each workload. */
 const MAX_READ_ONE_BY_ONE = 250;
 
 const discoverySchema = z.object({
   resources: listOf(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() })),
 });
 
-/** Reads the objects that own pods. Discovery, and a list of all Deployments, are asked for at most once. */
-class Owners {
+/** Reads the objects that own pods. Discovery, and a list of all Deployments, are fetched at most once. */
+class OwnerReader {
   readonly #api: ApiClient;
   readonly #inBulk: boolean;
   readonly #groups = new Map<string, Promise<ApiReply>>();
@@ -43,14 +51,14 @@ class Owners {
       ? ["apis", "apps", "v1", "namespaces", ref.namespace, `${ref.kind.toLowerCase()}s`, ref.name]
       : await this.#discover(ref);
     if (!path || impossibleName(path) !== undefined) return "unreadable";
-    // An operator's kind is down while its conversion webhook moves, which says nothing of the cluster.
+    // An operator's kind is unavailable while its conversion webhook's pod moves, which is no outage of the cluster.
     const reply = await this.#api.request({ method: "GET", path, once: !builtIn });
     if (isNotFound(reply)) return "deleted";
     if (reply.status === 403 || (!builtIn && !succeeded(reply))) return "unreadable";
     return parseReply(reply, ownerSchema).view ?? "deleted";
   }
 
-  /** By a list, which is the verb that every fleetroll account has. */
+  /** Uses `list`, because not every fleetroll service account may `get` Deployments. */
   async #deployment({ namespace, name }: WorkloadRef): Promise<Owner> {
     const request: ListRequest = this.#inBulk
       ? { path: pathOf("deployments") }
@@ -81,18 +89,30 @@ class Owners {
   }
 }
 
+export function readPods(api: ApiClient, node: string): Promise<PodView[]> {
+  return listPods(api, { path: pathOf("pods"), query: { fieldSelector: fieldSelector({ "spec.nodeName": node }) } });
+}
+
+export async function readAllPods(api: ApiClient): Promise<PodView[]> {
+  return (await listPods(api, { path: pathOf("pods") })).filter(({ node }) => node !== "");
+}
+
+export async function readBudgets(api: ApiClient): Promise<BudgetView[]> {
+  return sortedViews((await listObjects(api, { path: pathOf("poddisruptionbudgets") }, budgetSchema)).items);
+}
+
 async function listPods(api: ApiClient, request: ListRequest): Promise<PodView[]> {
   return sortedViews((await listObjects(api, request, podSchema)).items);
 }
 
 /** Where to look for one workload's pods. */
-interface Search {
+interface PodQuery {
   namespace: string;
   labels: Labels;
   onlyPending: boolean;
 }
 
-function searchFor(wanted: WantedWorkload, owner: Owner): Search[] {
+function podQueryFor(wanted: WantedWorkload, owner: Owner): PodQuery[] {
   if (wanted.kind === "DaemonSet" || owner === "deleted") return [];
   const onlyPending = !needsPods(wanted, owner);
   if (onlyPending && owner !== "unreadable" && owner.ready === owner.desired) return [];
@@ -100,12 +120,12 @@ function searchFor(wanted: WantedWorkload, owner: Owner): Search[] {
   return [{ namespace: wanted.namespace, labels, onlyPending }];
 }
 
-/** The API server may scan the whole namespace for each list, so searches by the same label keys share one. */
-async function candidatesFor(api: ApiClient, searches: Search[]): Promise<PodView[]> {
-  const alike = groupBy(searches, ({ namespace, labels, onlyPending }) =>
+/** The API server may scan the whole namespace for each list, so queries by the same label keys share one. */
+async function listCandidatePods(api: ApiClient, queries: PodQuery[]): Promise<PodView[]> {
+  const alike = groupBy(queries, ({ namespace, labels, onlyPending }) =>
     JSON.stringify([namespace, Object.keys(labels).sort(), onlyPending]),
   );
-  const batches = [...alike.values()].flatMap((group) => chunksOf(group, MAX_SEARCHES_PER_LIST));
+  const batches = [...alike.values()].flatMap((group) => chunksOf(group, MAX_QUERIES_PER_LIST));
   const lists = await pMap(
     batches,
     (batch) => {
@@ -121,23 +141,25 @@ async function candidatesFor(api: ApiClient, searches: Search[]): Promise<PodVie
     },
     { concurrency: REQUESTS_AT_ONCE },
   );
-  // Two lists may both have a pod.
+  // A pod may be in two lists.
   return [...new Map(lists.flat().map((pod) => [pod.uid, pod])).values()];
 }
 
 export async function readWorkloads(api: ApiClient, wanted: WantedWorkload[]): Promise<WorkloadView[]> {
   const inBulk = wanted.length > MAX_READ_ONE_BY_ONE;
-  const owners = new Owners(api, inBulk);
+  const owners = new OwnerReader(api, inBulk);
   const found = await pMap(wanted, async (each) => ({ each, owner: await owners.read(each) }), {
     concurrency: REQUESTS_AT_ONCE,
   });
-  const searches = found.flatMap(({ each, owner }) => searchFor(each, owner));
-  const pods = podsByWorkload(await (inBulk ? listPods(api, { path: pathOf("pods") }) : candidatesFor(api, searches)));
+  const queries = found.flatMap(({ each, owner }) => podQueryFor(each, owner));
+  const pods = podsByWorkload(
+    await (inBulk ? listPods(api, { path: pathOf("pods") }) : listCandidatePods(api, queries)),
+  );
   return found.map(({ each, owner }) => workloadView(each, owner, pods.get(workloadName(each)) ?? []));
 }
 
-const AT_ONCE = 8;
-const ONE_PAGE = 50;
+const VOLUMES_AT_ONCE = 8;
+const ATTACHMENTS_PAGE_SIZE = 50;
 
 const claimSchema = z.object({ spec: section({ volumeName: text }) });
 const volumeSchema = z.object({
@@ -157,13 +179,13 @@ export function readClaims(api: ApiClient, claims: Place[]): Promise<ClaimView[]
       const csi = (await getObject(api, pathOf("persistentvolumes", { name: volume }), volumeSchema))?.spec.csi;
       return { ...claim, volume, ...(csi && { csi: { driver: csi.driver, handle: csi.volumeHandle } }) };
     },
-    { concurrency: AT_ONCE },
+    { concurrency: VOLUMES_AT_ONCE },
   );
 }
 
-/** No selector finds a node's VolumeAttachments. Where one page does not hold them all, each is asked for by name. */
+/** No selector finds a node's VolumeAttachments. If one page does not hold them all, each is fetched by name. */
 export async function readAttachments(api: ApiClient, { node, volumes }: Read<"attachments">): Promise<string[]> {
-  const query = { limit: String(ONE_PAGE) };
+  const query = { limit: String(ATTACHMENTS_PAGE_SIZE) };
   const page = parseReply(await api.request({ method: "GET", path: pathOf("volumeattachments"), query }), pageSchema);
   const listed = page.items.flatMap(({ spec }) => (spec.nodeName === node ? spec.source.persistentVolumeName : []));
   const found = await pMap(
@@ -175,7 +197,7 @@ export async function readAttachments(api: ApiClient, { node, volumes }: Read<"a
       const name = `csi-${createHash("sha256").update(`${csi.handle}${csi.driver}${node}`).digest("hex")}`;
       return (await getObject(api, pathOf("volumeattachments", { name }), attachmentSchema)) ? [volume] : [];
     },
-    { concurrency: AT_ONCE },
+    { concurrency: VOLUMES_AT_ONCE },
   );
   return found.flat();
 }

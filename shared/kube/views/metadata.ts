@@ -1,7 +1,9 @@
 import * as z from "zod";
 import { NODE_LABEL } from "../../model/labels.ts";
 
-/** Kubernetes leaves out what is empty, and writes null for some of it. */
+// A view is the part of a Kubernetes object that the engine needs. The schemas in this folder parse objects into views.
+
+/** Kubernetes omits empty fields, or writes null for them. */
 export function orElse<T, F>(schema: z.ZodType<T>, fallback: F): z.ZodType<T | F> {
   return schema.nullish().transform((value) => value ?? fallback);
 }
@@ -21,7 +23,7 @@ export function listOf<T>(item: z.ZodType<T>): z.ZodType<T[]> {
     .transform((items) => items ?? []);
 }
 
-/** A part of an object that may be missing as a whole, and then reads as if each of its fields were. */
+/** A nested object. If it is missing, it parses like an empty one. */
 export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
   return z.preprocess((value) => value ?? {}, z.object(shape));
 }
@@ -44,7 +46,7 @@ export const conditionsSchema = listOf(
   z.object({ type: text, status: text, reason: text, message: text, lastTransitionTime: instant }),
 );
 
-/** A view, with what a cache needs in order to place it. */
+/** A view, with the metadata that a cache needs. */
 export interface Tracked<View> {
   /** The name, after the namespace if there is one. */
   key: string;

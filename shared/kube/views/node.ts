@@ -43,9 +43,9 @@ export const nodeSchema = z
     const kuredMark = KURED_ANNOTATIONS.find((key) => key in metadata.annotations) ?? (byKured && "cordon");
     const volumesAttached = status.volumesAttached.map(({ name }) => name);
     const ownerMarks = OWNER_ANNOTATIONS.filter((key) => key in metadata.annotations);
-    const holds = (type: string): boolean =>
+    const isTrue = (type: string): boolean =>
       status.conditions.some((each) => each.type === type && each.status === "True");
-    const pressures = PRESSURES.filter(holds);
+    const pressures = PRESSURES.filter(isTrue);
     const { containerRuntimeVersion: runtime, kernelVersion: kernel, bootID: bootId } = status.nodeInfo;
     const readySince = status.conditions.find(({ type }) => type === "Ready")?.lastTransitionTime;
     return track(metadata, {
@@ -56,7 +56,7 @@ export const nodeSchema = z
       annotations: Object.fromEntries(Object.entries(metadata.annotations).filter(([key]) => isOwnAnnotation(key))),
       unschedulable,
       cordonedByOther: unschedulable && cordoners.some((entry) => entry.manager !== CONTROLLER_NAME),
-      ready: holds("Ready"),
+      ready: isTrue("Ready"),
       ...(readySince !== undefined && { readySince }),
       ...(bootId && { bootId }),
       ...(spec.taints.length > 0 && { taints: spec.taints }),

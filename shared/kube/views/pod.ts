@@ -19,7 +19,7 @@ import {
 const DEFAULT_TOLERATIONS = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
 /** The fields of a pod's spec that `placementOf` reads. */
-export const placementFields = {
+const placementFields = {
   nodeSelector: textMap,
   affinity: section({
     nodeAffinity: section({
@@ -30,7 +30,7 @@ export const placementFields = {
 };
 
 /** Undefined for the usual pod, which any untainted node can take. */
-export function placementOf(spec: z.output<z.ZodObject<typeof placementFields>>): Placement | undefined {
+function placementOf(spec: z.output<z.ZodObject<typeof placementFields>>): Placement | undefined {
   const nodeTerms = spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms;
   const tolerations = spec.tolerations
     .filter(({ key }) => !DEFAULT_TOLERATIONS.includes(key))
@@ -101,7 +101,7 @@ const environmentSchema = z.object({
   envFrom: listOf(z.object({ secretRef: named })),
 });
 
-function secretsIn(
+function secretNames(
   volumes: z.output<typeof volumeSchema>[],
   containers: z.output<typeof environmentSchema>[],
 ): string[] {
@@ -138,13 +138,13 @@ export const podSchema = z
     const owner = metadata.ownerReferences.find((reference) => reference.controller);
     const readiness = status.conditions.find(({ type }) => type === "Ready");
     const containers = [...status.initContainerStatuses, ...status.containerStatuses];
-    const unplaced = status.conditions.find(({ type, status }) => type === "PodScheduled" && status === "False");
-    const waiting = containers.find(({ state }) => state.waiting)?.state.waiting ?? unplaced;
+    const unscheduled = status.conditions.find(({ type, status }) => type === "PodScheduled" && status === "False");
+    const waiting = containers.find(({ state }) => state.waiting)?.state.waiting ?? unscheduled;
     const claims = spec.volumes.flatMap(({ name, ephemeral, persistentVolumeClaim }) =>
       ephemeral ? `${metadata.name}-${name}` : persistentVolumeClaim.claimName || [],
     );
     const placement = placementOf(spec);
-    const secrets = secretsIn(spec.volumes, [...spec.initContainers, ...spec.containers]);
+    const secrets = secretNames(spec.volumes, [...spec.initContainers, ...spec.containers]);
     return track(metadata, {
       namespace: metadata.namespace,
       name: metadata.name,
@@ -187,10 +187,10 @@ export const jobPodSchema = z
     const { labels, ownerReferences } = metadata;
     const container = stepContainer(status.containerStatuses);
     const started = container ? hasRun(container) : ["Running", "Succeeded"].includes(status.phase);
-    const unplaced = status.conditions.find(({ type, status }) => type === "PodScheduled" && status === "False");
-    const waiting = container?.state.waiting ?? unplaced;
+    const unscheduled = status.conditions.find(({ type, status }) => type === "PodScheduled" && status === "False");
+    const waiting = container?.state.waiting ?? unscheduled;
     const ended = started ? container?.state.terminated : undefined;
-    const words = `${status.reason}: ${status.message}`;
+    const statusText = `${status.reason}: ${status.message}`;
     return track(metadata, {
       namespace: metadata.namespace,
       name: metadata.name,
@@ -203,11 +203,11 @@ export const jobPodSchema = z
       ...(waiting && { waiting: { reason: waiting.reason, message: waiting.message } }),
       ...(ended && { exitCode: ended.exitCode }),
       ...(status.phase === "Succeeded" && ended?.finishedAt !== undefined && { succeededAt: ended.finishedAt }),
-      ...(status.phase === "Failed" && !container && NOT_ADMITTED.test(words) && { rejected: words }),
+      ...(status.phase === "Failed" && !container && NOT_ADMITTED.test(statusText) && { rejected: statusText }),
     });
   });
 
-/** Whose log to ask for, and what that container said as it ended. */
+/** The container whose log to read, and its termination message. */
 export const logSourceSchema = z
   .object({
     spec: section({ containers: listOf(z.object({ name: text })) }),
@@ -225,7 +225,7 @@ export const logSourceSchema = z
     };
   });
 
-/** A webhook may have put a sidecar beside it. */
+/** A webhook may have added a sidecar. */
 function stepContainer<T extends { name: string }>(containers: T[]): T | undefined {
   return containers.find(({ name }) => JOB_STEPS.some((step) => step === name)) ?? containers[0];
 }
@@ -233,7 +233,7 @@ function stepContainer<T extends { name: string }>(containers: T[]): T | undefin
 function hasRun({ containerID, state, lastState }: Container): boolean {
   if (state.running || lastState.terminated) return true;
   if (!state.terminated) return false;
-  // When a pod ends, the kubelet writes this state also for a container that never got as far as its image.
+  // When a pod ends, the kubelet writes this state also for a container that never started.
   return state.terminated.reason !== "ContainerStatusUnknown" || containerID !== "";
 }
 

@@ -3,22 +3,9 @@ import { digestOf } from "../../data/digest.ts";
 import type { BudgetView, OwnerView } from "../../model/observations.ts";
 import { selectorSchema } from "../../model/selector.ts";
 import { RESTART_ANNOTATION } from "../../model/workload.ts";
-import type { ApiClient } from "../api-client.ts";
-import { pathOf } from "../api-paths.ts";
-import { listObjects } from "../list.ts";
-import {
-  listOf,
-  metadataSchema,
-  orElse,
-  section,
-  sortedViews,
-  type Tracked,
-  text,
-  textMap,
-  track,
-} from "./metadata.ts";
+import { listOf, metadataSchema, orElse, section, type Tracked, text, textMap, track } from "./metadata.ts";
 
-// An operator's object may have fields of these names in any shape, so each falls back on absent.
+// An operator's object may have fields of these names in any shape, so one that does not parse counts as absent.
 const amount = z.number().optional().catch(undefined);
 
 const templateSchema = z.object({
@@ -37,7 +24,7 @@ function surges({ type, rollingUpdate: { maxSurge, maxUnavailable } }: z.output<
   return type === "RollingUpdate" && maxSurge !== 0 && maxSurge !== "0%" && !mayGoDown;
 }
 
-/** Null for one that is being deleted. */
+/** The object that owns a pod. The view is null if it is being deleted. */
 export const ownerSchema = z
   .object({
     metadata: metadataSchema.extend({ generation: amount }),
@@ -99,7 +86,3 @@ export const budgetSchema = z
       ...(managers.length > 0 && { managers }),
     });
   });
-
-export async function readBudgets(api: ApiClient): Promise<BudgetView[]> {
-  return sortedViews((await listObjects(api, { path: pathOf("poddisruptionbudgets") }, budgetSchema)).items);
-}

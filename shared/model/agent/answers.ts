@@ -2,44 +2,44 @@ import * as z from "zod";
 import type { Outcome } from "../actions.ts";
 import { MAX_CLUSTER_NODES } from "../limits.ts";
 import { type Answer, type ClusterObject, COMPONENTS, FLAGGED_COMPONENTS, type ReadKind } from "../observations.ts";
-import { isObject, list, textsByKey } from "./bounded.ts";
+import { isObject, list, stringMap } from "./bounded.ts";
 
-// What the pipeline takes from an agent. Much of it ends up in records, so every text is bounded.
+// The answers that the pipeline accepts from an agent. Much of this ends up in records, so every string is bounded.
 
 const name = z.string().max(320);
-const words = z.string().transform((text) => text.slice(0, 4000));
+const longText = z.string().transform((text) => text.slice(0, 4000));
 const names = list(name, 1000);
-const labels = textsByKey(320, 320);
-/** One that a Date can hold. */
+const labels = stringMap(320, 320);
+/** Within the range of a Date. */
 const time = z.number().min(-8e15).max(8e15);
 const place = { namespace: name, name };
 const phase = z.enum(["Pending", "Running", "Succeeded", "Failed", "Unknown"]);
-const why = z.object({ reason: words, message: words });
-const refusal = z.object({ status: z.number(), message: words });
-const unread = z.object({ unread: words });
+const reasonAndMessage = z.object({ reason: longText, message: longText });
+const refusal = z.object({ status: z.number(), message: longText });
+const unread = z.object({ unread: longText });
 
 const node = z.object({
   name,
   uid: name,
   resourceVersion: name,
   labels,
-  annotations: textsByKey(320, 32_000),
+  annotations: stringMap(320, 32_000),
   unschedulable: z.boolean(),
   cordonedByOther: z.boolean(),
   ready: z.boolean(),
   readySince: time.optional(),
   bootId: name.optional(),
   taints: list(z.object({ key: name, value: name, effect: name }), 1000).optional(),
-  scaleDown: textsByKey(320, 32_000).optional(),
-  volumesAttached: list(words, 1000).optional(),
+  scaleDown: stringMap(320, 32_000).optional(),
+  volumesAttached: list(longText, 1000).optional(),
   kuredMark: name.optional(),
   kubeletVersion: name,
-  osImage: words.optional(),
+  osImage: longText.optional(),
   ownerMarks: names.optional(),
   externalDatastore: z.literal(true).optional(),
   pressures: names.optional(),
-  runtime: words.optional(),
-  kernel: words.optional(),
+  runtime: longText.optional(),
+  kernel: longText.optional(),
   kubeletFlags: names.optional(),
   etcdFlags: names.optional(),
   componentFlags: z.partialRecord(z.enum(FLAGGED_COMPONENTS), names).optional(),
@@ -52,7 +52,7 @@ const job = z.object({
   deleting: z.boolean(),
   hasTtl: z.boolean(),
   failedPods: z.number(),
-  verdict: why.extend({ succeeded: z.boolean() }).optional(),
+  verdict: reasonAndMessage.extend({ succeeded: z.boolean() }).optional(),
 });
 
 const jobPod = z.object({
@@ -62,13 +62,13 @@ const jobPod = z.object({
   createdAt: time,
   phase,
   started: z.boolean(),
-  waiting: why.optional(),
+  waiting: reasonAndMessage.optional(),
   exitCode: z.number().optional(),
   succeededAt: time.optional(),
-  rejected: words.optional(),
+  rejected: longText.optional(),
 });
 
-const requirements = list(z.object({ key: name, operator: name, values: list(words).optional() })).optional();
+const requirements = list(z.object({ key: name, operator: name, values: list(longText).optional() })).optional();
 const placement = z.object({
   nodeSelector: labels.optional(),
   nodeTerms: list(z.object({ matchExpressions: requirements, matchFields: requirements })).optional(),
@@ -92,7 +92,7 @@ export const pod = z.object({
   startedAt: time.optional(),
   restartedAt: time.optional(),
   crashedRunAt: time.optional(),
-  waiting: why.optional(),
+  waiting: reasonAndMessage.optional(),
   mayFinish: z.literal(true).optional(),
   claims: names.optional(),
   placement: placement.optional(),
@@ -107,17 +107,17 @@ const owner = z.object({
   ready: z.number().optional(),
   uncreated: z.number().optional(),
   surges: z.literal(true).optional(),
-  restartedBy: words.optional(),
+  restartedBy: longText.optional(),
 });
 
-// Looser than a user's: Kubernetes keeps old budgets whose selectors it would refuse today.
+// Looser than the selector in a user's file: Kubernetes keeps old budgets whose selectors it would refuse today.
 const selector = z.object({
   matchLabels: labels.optional(),
   matchExpressions: list(
     z.object({
       key: name,
       operator: z.enum(["In", "NotIn", "Exists", "DoesNotExist"]),
-      values: list(words).optional(),
+      values: list(longText).optional(),
     }),
   ).optional(),
 });
@@ -147,7 +147,7 @@ export const ANSWERS: { [K in ReadKind]: z.ZodType<Answer<K>> } = {
   apiGroup: z.boolean(),
   nodeLease: z.object({ renewTime: name }).nullable(),
   clusterLease: z
-    .object({ uid: name, resourceVersion: name, holder: words, transitions: z.number(), remainingMs: z.number() })
+    .object({ uid: name, resourceVersion: name, holder: longText, transitions: z.number(), remainingMs: z.number() })
     .nullable(),
   jobs: z.object({ jobs: list(job), pods: list(jobPod) }),
   pods: list(pod),
@@ -174,10 +174,10 @@ export const ANSWERS: { [K in ReadKind]: z.ZodType<Answer<K>> } = {
     }),
   ),
   claims: list(
-    z.object({ ...place, volume: name.optional(), csi: z.object({ driver: name, handle: words }).optional() }),
+    z.object({ ...place, volume: name.optional(), csi: z.object({ driver: name, handle: longText }).optional() }),
   ),
   attachments: names,
-  readiness: z.union([unread, z.object({ ready: z.boolean(), failing: list(words, 200) })]),
+  readiness: z.union([unread, z.object({ ready: z.boolean(), failing: list(longText, 200) })]),
   deprecatedApis: z.union([
     unread,
     z.object({ apis: list(z.object({ apiVersion: name, resource: name, removedIn: name }), 1000) }),
@@ -185,14 +185,14 @@ export const ANSWERS: { [K in ReadKind]: z.ZodType<Answer<K>> } = {
   exists: z.boolean(),
   secret: z.object({ resourceVersion: name, hash: name, madeByFleetroll: z.boolean() }).nullable(),
   dryRun: refusal.nullable(),
-  warning: why.nullable(),
-  logs: list(words, 50),
+  warning: reasonAndMessage.nullable(),
+  logs: list(longText, 50),
   rivalPlans: list(z.object({ ...place, controllerRuns: z.boolean() })),
   rivalPods: list(z.object({ ...place, node: name })),
   rancherManagesVersion: z.boolean(),
   permissions: list(z.boolean()),
   objects: z.union([
-    z.object({ objects: list(z.object({ key: words, content: z.custom<ClusterObject["content"]>(isObject) })) }),
+    z.object({ objects: list(z.object({ key: longText, content: z.custom<ClusterObject["content"]>(isObject) })) }),
     z.object({ unlisted: z.enum(["unknown-kind", "secret", "too-large"]) }),
     refusal.extend({ unlisted: z.literal("refused") }),
   ]),

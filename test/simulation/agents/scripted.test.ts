@@ -187,7 +187,7 @@ describe.each(Object.keys(HOMES))("an agent whose pipeline runs %s", (where) => 
         await ship.runFor(SECOND);
         said.push((await ship.standing())?.message);
       }
-      expect(said).toContainEqual(expect.stringContaining("Its link is too slow"));
+      expect(said).toContainEqual(expect.stringContaining("Its connection is too slow"));
       ship.deployment.network.latencyMs = 0;
       await ship.runFor(5 * MINUTE);
       await expectUpgradedOnce(ship);
