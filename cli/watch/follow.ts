@@ -1,5 +1,5 @@
 import { Sleeper } from "../../runtime/embedded/sleeper.ts";
-import { lookAgain } from "../../shared/engine/timing.ts";
+import { backOff } from "../../shared/engine/timing.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import type { Status } from "../../shared/model/api/views.ts";
@@ -15,7 +15,7 @@ const SILENT = "The pipeline has not answered in time, so how the rollout stands
 
 /** The least time between two looks. Where each is billed, they grow rarer as the wait grows longer. */
 export function pollGapMs(metered: boolean, followedMs: number): number {
-  return metered ? lookAgain(followedMs, 0, 2 * SECOND, 30 * SECOND) - followedMs : POLL_MS;
+  return metered ? backOff(followedMs, 0, 2 * SECOND, 30 * SECOND) - followedMs : POLL_MS;
 }
 
 export interface Followed {

@@ -1,6 +1,6 @@
 import pMap from "p-map";
 import { chunksOf } from "../../shared/data/collections.ts";
-import { owesExpiryNotice } from "../../shared/engine/cluster/upkeep.ts";
+import { owesExpiryNotice } from "../../shared/engine/cluster/refresh.ts";
 import { grantSlot, requestRecheck, requestSurvey, startLooking } from "../../shared/engine/cluster-state.ts";
 import type { StageAssessment } from "../../shared/engine/rollout/assess-stage.ts";
 import { afterMoving, allowance, ENROLLED_PER_MOVE } from "../../shared/engine/rollout/slots.ts";

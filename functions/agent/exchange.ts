@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { type Signals, systemSignals } from "../../shared/agent/signals.ts";
 import { type Arrival, afterVainVisit, type Stay, stayOf, whyUnfit } from "../../shared/engine/presence.ts";
-import { lookAgain } from "../../shared/engine/timing.ts";
+import { backOff } from "../../shared/engine/timing.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { type DeliveredCall, MAX_CALLS, type Poll, type PollResponse } from "../../shared/model/agent/protocol.ts";
@@ -145,7 +145,7 @@ async function awaitCalls(
   for (;;) {
     const now = clock.now();
     const leftMs = arrivedAt + holdMs - now;
-    const pauseMs = lookAgain(now, arrivedAt, minPollMs, pollMs) - now;
+    const pauseMs = backOff(now, arrivedAt, minPollMs, pollMs) - now;
     const woken = leftMs > 0 && signalsOf(context).wait(`agent ${name}`, Math.min(leftMs, pauseMs));
     const open = openCalls(await table.all(CALL, ranges.calls(name)), now);
     if (caller.isDisconnected()) return undefined;

@@ -1,5 +1,5 @@
-import { calendarOf, checkNotes } from "../../shared/engine/cluster/notes.ts";
-import { expiryWarning } from "../../shared/engine/cluster/upkeep.ts";
+import { describeCalendar, describeChecks } from "../../shared/engine/cluster/gate.ts";
+import { expiryWarning } from "../../shared/engine/cluster/refresh.ts";
 import { isFinal } from "../../shared/engine/cluster-state.ts";
 import type { ClusterContext } from "../../shared/engine/context.ts";
 import { whyAway } from "../../shared/engine/presence.ts";
@@ -95,8 +95,8 @@ async function accountOfClusterRollout(
   const ofNode =
     node === undefined ? undefined : (mostUrgent(nodes)[0] ?? { ...cluster, ...unknownNode(situation, node, records) });
   const { phase, reason, message, since, nextCheckAt } = ofNode ?? cluster;
-  const calendar = calendarOf(situation);
-  const notes = [...calendar.closed.map((why) => why.message), ...calendar.notes, ...checkNotes(situation)];
+  const calendar = describeCalendar(situation);
+  const notes = [...calendar.closed.map((why) => why.message), ...calendar.notes, ...describeChecks(situation)];
   return {
     ...{ upgrade: clusterRollout.upgrade, rollout: rolloutName(rollout), stage: cluster.stage },
     ...{ phase, reason, message, since, nextCheckAt },

@@ -1,5 +1,5 @@
 import { sameData } from "../../shared/data/digest.ts";
-import { expiryWarning, nextLookAt } from "../../shared/engine/cluster/upkeep.ts";
+import { expiryWarning, nextRefreshAt } from "../../shared/engine/cluster/refresh.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { Call } from "../../shared/handler-context.ts";
 import type { ImportInput, Output } from "../../shared/model/api/operations.ts";
@@ -55,7 +55,7 @@ async function store(
   const result = !renews ? "created" : keeps && sameData(labels, live.labels) ? "unchanged" : "renewed";
   const expiry = expiryWarning(cluster, now);
   // A look at once finishes an import that is cut short, and sends the notice of an expiry.
-  cluster.due = result === "unchanged" && !live?.problem ? nextLookAt(cluster, now) : now;
+  cluster.due = result === "unchanged" && !live?.problem ? nextRefreshAt(cluster, now) : now;
 
   const transaction = new Transaction(call);
   transaction.put(CLUSTER, cluster, before);

@@ -1,10 +1,12 @@
-import { isFinal, phaseOf } from "../../shared/engine/cluster-state.ts";
+import { isFinal, observesNodes, phaseOf } from "../../shared/engine/cluster-state.ts";
+import { queued, queuedBehindFailure } from "../../shared/engine/conditions/cluster.ts";
 import { displayChannel } from "../../shared/engine/conditions/target.ts";
+import type { ClusterContext } from "../../shared/engine/context.ts";
 import type { Counts } from "../../shared/engine/rollout/assess-stage.ts";
 import { clusterCondition } from "../../shared/engine/rollout/stage-gate.ts";
 import type { ClusterStatus, Explained, NodeStatus, PhaseCounts, Target } from "../../shared/model/api/views.ts";
 import type { ClusterPhase } from "../../shared/model/phases.ts";
-import { type Condition, isIntendedWait, type Reason } from "../../shared/model/reasons.ts";
+import type { Condition } from "../../shared/model/reasons.ts";
 import {
   CLUSTER_STATES,
   type ClusterRollout,
@@ -13,10 +15,9 @@ import {
 } from "../../shared/model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import type { Rollout } from "../../shared/model/records/rollout.ts";
-import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 
-// From records to what users read.
+// Turns stored records into the parts of API replies.
 
 export function timeOf(epochMs: number | undefined): string | undefined {
   return epochMs === undefined ? undefined : isoTime(epochMs);
@@ -26,7 +27,7 @@ export function explained(why: Condition | undefined, since: number | undefined,
   return { reason: why?.reason, message: why?.message, since: timeOf(since), nextCheckAt: timeOf(nextCheckAt) };
 }
 
-/** A cluster in which no node is selected is passed over, unless that is what the rollout has failed by. */
+/** A cluster in which no node is selected counts as Skipped, unless that is why the rollout has failed. */
 export function phaseIn({ phase, why }: Rollout, standing: ClusterState): ClusterPhase {
   const selectsNothing = phase === "Failed" && (why?.reason === "NoNodesSelected" || why?.reason === "NodeExcluded");
   return standing === "unmatched" && selectsNothing ? "Failed" : phaseOf(standing);
@@ -56,78 +57,58 @@ export function stageNameOf({ stage }: Pick<ClusterRollout, "stage">): string | 
   return isStageName(stage) ? stage : undefined;
 }
 
-/** A cluster in a rollout. */
-export interface Membership {
-  upgrade: UpgradeRecord;
-  rollout: Rollout;
-  clusterRollout: ClusterRollout;
-}
+type ClusterRecords = Pick<ClusterContext, "upgrade" | "rollout" | "clusterRollout">;
 
-function nextCheckOf({ rollout, clusterRollout }: Membership): number | undefined {
+function nextCheckOf({ rollout, clusterRollout }: ClusterRecords): number | undefined {
   return isFinal(clusterRollout.standing) ? undefined : (clusterRollout.due ?? rollout.due);
 }
 
-/** Until a cluster is planned anew, its tasks are those of the rollout before. Only what still matters of them is shown. */
-export function isCurrent({ rollout }: Membership, task: NodeTask): boolean {
+/** Until a cluster is planned again it has the last rollout's tasks. Of those, only the active and failed are shown. */
+export function isCurrent({ rollout }: ClusterRecords, task: NodeTask): boolean {
   return task.rolloutId === rollout.id || task.run !== undefined || task.phase === "Failed";
 }
 
-function whyPending(membership: Membership, task: NodeTask): Condition {
-  const { upgrade, rollout, clusterRollout } = membership;
+/** A task's own condition counts only while the cluster's nodes are being observed, or once the task has ended. */
+function whyOfTask(records: ClusterRecords, task: NodeTask): Condition | undefined {
+  if (!isOpen(task)) return task.why;
+  return (observesNodes(records.clusterRollout) ? task.why : undefined) ?? whyFromCluster(records, task);
+}
+
+/** What the cluster's condition means for one of its open tasks. */
+function whyFromCluster({ upgrade, rollout, clusterRollout }: ClusterRecords, task: NodeTask): Condition | undefined {
+  const { standing, slot, planned } = clusterRollout;
   const why = clusterCondition(upgrade, rollout, clusterRollout);
-  const other = why?.node === task.node ? undefined : why?.node;
-  if (clusterRollout.standing === "failed" && other !== undefined && !clusterRollout.planned?.verdict) {
-    return { reason: "Queued", message: `Node ${other} has failed, so no further node starts.` };
-  }
-  if (why && clusterRollout.standing !== "running" && !(clusterRollout.slot && why.node !== undefined)) return why;
-  return {
-    reason: "Queued",
-    message: `Node ${task.node} waits its turn${other === undefined ? "" : `, after ${other}`}.`,
-  };
+  if (task.run) return why?.node === undefined && standing === "blocked" ? why : task.why;
+  const otherNode = why?.node === task.node ? undefined : why?.node;
+  if (standing === "failed" && otherNode !== undefined && !planned?.verdict) return queuedBehindFailure(otherNode);
+  const nodesInProgress = standing === "running" || (slot && why?.node !== undefined);
+  return why && !nodesInProgress ? why : queued(task.node, otherNode);
 }
 
-const UNSEEN: ClusterState[] = ["waiting", "halted", "ready", "unreachable", "skipped"];
-const BEFORE_ANY_NODE: Reason[] = ["WindowNeverOpens", "ConcurrencyZero", "ClusterBusy"];
-const NO_ANSWER: Reason[] = ["Unreachable", "Unauthorized"];
-
-/** Nobody looks at the nodes of a cluster that waits as a whole, so what held one up may have long cleared. */
-function nodesGoUnseen({ standing, why }: ClusterRollout): boolean {
-  if (standing !== "blocked" || !why) return UNSEEN.includes(standing);
-  return isIntendedWait(why.reason) || [...BEFORE_ANY_NODE, ...NO_ANSWER].includes(why.reason);
+function isOpen({ run, phase }: NodeTask): boolean {
+  return run !== undefined || phase === "Pending";
 }
 
-function whyOfTask(membership: Membership, task: NodeTask): Condition | undefined {
-  const { standing, why } = membership.clusterRollout;
-  // What holds up the whole cluster, such as a silent API server, says more than what the node was last doing.
-  if (task.run && standing === "blocked" && why && why.node === undefined) return why;
-  if (task.phase === "Pending" && nodesGoUnseen(membership.clusterRollout)) return whyPending(membership, task);
-  // Nor does anybody look at those of a cluster that has failed.
-  const besideFailure = standing === "failed" && task.why?.reason !== why?.reason;
-  if (task.phase === "Pending" && besideFailure) return whyPending(membership, task);
-  return task.why ?? (task.phase === "Pending" ? whyPending(membership, task) : undefined);
-}
-
-export function nodeStatus(membership: Membership, task: NodeTask): NodeStatus {
-  const waits = task.run !== undefined || task.phase === "Pending";
+export function nodeStatus(records: ClusterRecords, task: NodeTask): NodeStatus {
   return {
     ...{ name: task.node, plan: task.plan, phase: task.phase, from: task.from, to: task.version },
-    ...explained(whyOfTask(membership, task), task.since, waits ? nextCheckOf(membership) : undefined),
+    ...explained(whyOfTask(records, task), task.since, isOpen(task) ? nextCheckOf(records) : undefined),
     snapshot: task.snapshot,
     warnings: task.warnings,
   };
 }
 
-export function clusterStatus(membership: Membership, tasks: NodeTask[]): ClusterStatus {
-  const { upgrade, rollout, clusterRollout } = membership;
+export function clusterStatus(records: ClusterRecords, tasks: NodeTask[]): ClusterStatus {
+  const { upgrade, rollout, clusterRollout } = records;
   const { planned } = clusterRollout;
   return {
     name: clusterRollout.cluster,
     stage: stageNameOf(clusterRollout),
     phase: phaseIn(rollout, clusterRollout.standing),
-    ...explained(clusterCondition(upgrade, rollout, clusterRollout), clusterRollout.since, nextCheckOf(membership)),
+    ...explained(clusterCondition(upgrade, rollout, clusterRollout), clusterRollout.since, nextCheckOf(records)),
     progress: planned && { done: planned.done, total: planned.total },
     stops: planned?.stops,
     warnings: planned?.warnings.length ? planned.warnings : undefined,
-    nodes: tasks.filter((task) => isCurrent(membership, task)).map((task) => nodeStatus(membership, task)),
+    nodes: tasks.filter((task) => isCurrent(records, task)).map((task) => nodeStatus(records, task)),
   };
 }

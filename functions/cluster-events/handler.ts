@@ -7,7 +7,7 @@ import { enqueue, type State } from "../../shared/state/transaction.ts";
 
 const eventSchema = z.strictObject({ type: z.literal("cluster-changed"), cluster: shortNameSchema });
 
-/** Whoever may send to the public queue can make the pipeline look at a cluster, and nothing else. */
+/** Whoever may send to the public queue can make the pipeline refresh a cluster, and nothing else. */
 export function clusterEvents(state: Pick<State, "queue">): (body: string) => Promise<void> {
   const sent = new Map<string, Promise<void>>();
   return async (body) => {

@@ -1,5 +1,10 @@
 import { requeueIfBetweenPolls } from "../../shared/agent/calls.ts";
-import { afterClusterChange, expiryWarning, nextLookAt, owesExpiryNotice } from "../../shared/engine/cluster/upkeep.ts";
+import {
+  afterClusterChange,
+  expiryWarning,
+  nextRefreshAt,
+  owesExpiryNotice,
+} from "../../shared/engine/cluster/refresh.ts";
 import { digestOfNodes } from "../../shared/engine/inventory.ts";
 import { checkEnded } from "../../shared/engine/rollout/stage-gate.ts";
 import { ClusterError } from "../../shared/errors.ts";
@@ -16,10 +21,10 @@ import { clusterRolloutsOf, dropRetiredCredential, removeDeletedCluster } from "
 import { assignInAllRollouts } from "../../shared/state/rollouts.ts";
 import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
 
-/** Each transaction can hold only so many. */
+/** So that the events fit in one transaction. */
 const MAX_NOTIFIED = 40;
 
-async function look(
+async function readCluster(
   context: HandlerContext,
   transaction: Transaction,
   cluster: ClusterRecord,
@@ -32,7 +37,7 @@ async function look(
   }
 }
 
-/** Once for each credential, to every Upgrade that selects the cluster and notifies. */
+/** Once for each credential, to every Upgrade that selects the cluster and has `notify`. */
 async function reportExpiry(transaction: Transaction, cluster: ClusterRecord): Promise<ClusterRecord> {
   const { table, clock } = transaction.state;
   const message = expiryWarning(cluster, clock.now());
@@ -68,7 +73,7 @@ async function refresh(context: HandlerContext, ref: ClusterRef): Promise<void> 
   const { table, clock } = context;
   const { name, fromRun } = ref;
   await assignInAllRollouts(context, name, fromRun);
-  let racesLost = 0;
+  let conflicts = 0;
   const answered = await retryOnConflict(async () => {
     const cluster = await table.get(CLUSTER, keys.cluster(name, fromRun));
     if (!cluster) return false;
@@ -80,12 +85,12 @@ async function refresh(context: HandlerContext, ref: ClusterRef): Promise<void> 
       return (await transaction.commit()) ? false : undefined;
     }
     const routine = cluster.due !== undefined && cluster.due <= clock.now() && !cluster.problem;
-    const sighting = await look(context, transaction, cluster);
-    const seen = await reportExpiry(transaction, sighting.cluster);
-    transaction.put(CLUSTER, { ...seen, due: nextLookAt(seen, clock.now()) }, cluster);
-    // Looks that went on racing would fill a slow link. Whoever wins the second race began after this one did.
-    if (!(await transaction.commit()) && ++racesLost < 2) return undefined;
-    return sighting.nodes ? { nodes: routine ? digestOfNodes(sighting.nodes) : undefined } : false;
+    const refreshed = await readCluster(context, transaction, cluster);
+    const seen = await reportExpiry(transaction, refreshed.cluster);
+    transaction.put(CLUSTER, { ...seen, due: nextRefreshAt(seen, clock.now()) }, cluster);
+    // Endless retries would fill a slow connection. Whoever wins the second conflict read later than this one did.
+    if (!(await transaction.commit()) && ++conflicts < 2) return undefined;
+    return refreshed.nodes ? { nodes: routine ? digestOfNodes(refreshed.nodes) : undefined } : false;
   });
   if (!answered) return;
   for (const { upgrade } of await clusterRolloutsOf(context, ref)) {
@@ -93,7 +98,7 @@ async function refresh(context: HandlerContext, ref: ClusterRef): Promise<void> 
   }
 }
 
-/** Refreshes a cluster's inventory, and wakes whatever a change in that cluster concerns. */
+/** Refreshes a cluster's inventory, and wakes the rollouts that a change in it concerns. */
 export function observeCluster(
   context: HandlerContext,
   { cluster, fromRun }: { cluster: string; fromRun?: boolean },

@@ -1,5 +1,5 @@
 import { Undecryptable } from "../../shared/adapters/vault.ts";
-import type { ActionBatch, ClusterContext, Intent, Result } from "../../shared/engine/context.ts";
+import type { ActionBatch, BatchResult, ClusterContext, PlannedAction } from "../../shared/engine/context.ts";
 import { isHazard } from "../../shared/engine/refusals.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
@@ -15,80 +15,78 @@ import { openSecret } from "../../shared/state/sealed.ts";
 const UNPROCESSABLE = 422;
 
 export interface ActionResults {
-  results: Result[];
-  /** The cluster stopped answering meanwhile. */
-  silence?: ClusterError;
+  results: BatchResult[];
+  /** Set if the cluster stopped answering meanwhile. */
+  error?: ClusterError;
 }
 
-/** Nothing, if the Secret has been edited since the decision. */
-async function actionFor(
-  { table, vault }: HandlerContext,
-  { upgrade }: ClusterContext,
-  intent: Intent,
-): Promise<Action | undefined> {
-  if (intent.kind !== "copySecret") return intent;
-  const { namespace, name, hash, resourceVersion } = intent;
-  const record = await table.get(SECRET, keys.secret(namespace, name, ownerOf(upgrade)));
-  if (record?.hash !== hash) return undefined;
-  return { kind: "putSecret", namespace, name, resourceVersion, content: await openSecret(vault, record) };
-}
-
-function basisOf({ table }: HandlerContext, { upgrade, cluster, protections }: ClusterContext): Precondition {
-  return {
-    upgrade: upgrade.resource.metadata.name,
-    ofUpgrade: table.revisionOf(upgrade),
-    ofCluster: revisionOfCluster(table, cluster, protections?.cluster),
-  };
-}
-
+/** Sends the batches in parallel. `decidedOn` has the records that they were decided on. */
 export async function execute(
   context: HandlerContext,
   client: BorrowedClient,
-  orders: ActionBatch[],
-  on: ClusterContext,
+  batches: ActionBatch[],
+  decidedOn: ClusterContext,
 ): Promise<ActionResults> {
-  const basis = basisOf(context, on);
-  let silence: ClusterError | undefined;
+  const { upgrade, cluster, protections } = decidedOn;
+  const precondition: Precondition = {
+    upgrade: upgrade.resource.metadata.name,
+    ofUpgrade: context.table.revisionOf(upgrade),
+    ofCluster: revisionOfCluster(context.table, cluster, protections?.cluster),
+  };
+  let clusterError: ClusterError | undefined;
 
-  async function send(action: Action, { order, outcomes }: Result): Promise<Outcome> {
-    if (!isHazard(action)) return client.act(action, order.expiresAt);
-    // A stop may have come while the action before was on its way. An agent's calls are checked as they are handed over.
-    const follows = !order.atOnce && outcomes.length > 0 && !on.cluster.agent;
-    if (follows && !(await recheckPrecondition(context.table, on.cluster, basis))) return { result: "expired" };
-    return client.act(action, order.expiresAt, basis);
+  async function send(planned: PlannedAction, { batch, outcomes }: BatchResult): Promise<Outcome> {
+    const action = planned.kind === "copySecret" ? await withSecretValues(context, decidedOn, planned) : planned;
+    if (!action) return { result: "stale" };
+    if (!isHazard(action)) return client.act(action, batch.expiresAt);
+    // A pause or an abort may have come during the previous action. An agent's calls are checked when it fetches them.
+    const mustRecheck = !batch.atOnce && outcomes.length > 0 && !cluster.agent;
+    if (mustRecheck && !(await recheckPrecondition(context.table, cluster, precondition))) return { result: "expired" };
+    return client.act(action, batch.expiresAt, precondition);
   }
 
-  async function attempt(intent: Intent, result: Result): Promise<boolean> {
+  /** Adds the outcome to `result`, and returns whether the action succeeded. */
+  async function attempt(action: PlannedAction, result: BatchResult): Promise<boolean> {
     try {
-      const action = await actionFor(context, on, intent);
-      const outcome: Outcome = action ? await send(action, result) : { result: "stale" };
-      result.outcomes.push({ intent, outcome });
+      const outcome = await send(action, result);
+      result.outcomes.push({ action, outcome });
       return outcome.result === "done";
     } catch (error) {
       if (error instanceof Undecryptable) {
         const message = "the stored copy cannot be decrypted, so apply it again";
-        result.outcomes.push({ intent, outcome: { result: "refused", status: UNPROCESSABLE, message } });
+        result.outcomes.push({ action, outcome: { result: "refused", status: UNPROCESSABLE, message } });
         return false;
       }
       if (!(error instanceof ClusterError)) throw error;
-      silence = error;
+      clusterError = error;
       result.unknown = true;
       return false;
     }
   }
 
-  async function follow(order: ActionBatch): Promise<Result> {
-    const result: Result = { order, outcomes: [], unknown: false };
-    if (order.atOnce) {
-      await Promise.all(order.intents.map((intent) => attempt(intent, result)));
-      // In the order given and not the order answered, so that the same obstacle is named each time.
-      result.outcomes.sort((a, b) => order.intents.indexOf(a.intent) - order.intents.indexOf(b.intent));
+  async function executeBatch(batch: ActionBatch): Promise<BatchResult> {
+    const result: BatchResult = { batch, outcomes: [], unknown: false };
+    if (batch.atOnce) {
+      await Promise.all(batch.actions.map((action) => attempt(action, result)));
+      // Answers come in any order. Sorted, they name the same obstacle each time.
+      result.outcomes.sort((a, b) => batch.actions.indexOf(a.action) - batch.actions.indexOf(b.action));
     } else {
-      for (const intent of order.intents) if (!(await attempt(intent, result))) break;
+      for (const action of batch.actions) if (!(await attempt(action, result))) break;
     }
     return result;
   }
 
-  const results = await Promise.all(orders.map(follow));
-  return { results, silence };
+  const results = await Promise.all(batches.map(executeBatch));
+  return { results, error: clusterError };
+}
+
+/** Returns nothing if the Secret has been edited since the decision. */
+async function withSecretValues(
+  { table, vault }: HandlerContext,
+  { upgrade }: ClusterContext,
+  { namespace, name, hash, resourceVersion }: Extract<PlannedAction, { kind: "copySecret" }>,
+): Promise<Action | undefined> {
+  const record = await table.get(SECRET, keys.secret(namespace, name, ownerOf(upgrade)));
+  if (record?.hash !== hash) return undefined;
+  return { kind: "putSecret", namespace, name, resourceVersion, content: await openSecret(vault, record) };
 }

@@ -1,135 +1,166 @@
 import { requeueIfBetweenPolls } from "../../shared/agent/calls.ts";
-import { stepCluster as decideStep } from "../../shared/engine/cluster/step-cluster.ts";
-import { whenUnreachable } from "../../shared/engine/cluster/unreachable.ts";
+import { reconcileCluster } from "../../shared/engine/cluster/reconcile.ts";
+import { reconcileUnreachable } from "../../shared/engine/cluster/unreachable.ts";
 import type { Decision, ReconcileRecords } from "../../shared/engine/context.ts";
 import { clusterRolloutAfter, isHazard, taskAfter } from "../../shared/engine/refusals.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
+import { leaseTermsIn } from "../../shared/handler-context.ts";
 import type { BorrowedClient } from "../../shared/kube/client-pool.ts";
 import { memoisedReader } from "../../shared/kube/memoised-reader.ts";
+import type { Bucket, NodeTask } from "../../shared/model/records/node-task.ts";
 import { bucketOf, isActive, type TaskChange } from "../../shared/model/records/node-task.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
-import { type ClusterRolloutKey, recordDecision } from "../../shared/state/cluster-context.ts";
+import {
+  type ClusterRolloutKey,
+  loadClusterContext,
+  loadRevisions,
+  recordDecision,
+} from "../../shared/state/cluster-context.ts";
+import { keys, ranges } from "../../shared/state/keys.ts";
+import { CLUSTER_LOCK, TASK } from "../../shared/state/record-types.ts";
+import { openRevisions } from "../../shared/state/sealed.ts";
+import type { Table } from "../../shared/state/table.ts";
 import { enqueue, outgoing } from "../../shared/state/transaction.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { type ActionResults, execute } from "./execute.ts";
-import { type KnownTasks, loadReconcileRecords } from "./load-context.ts";
 
 const MAX_ROUNDS = 20;
+/** Also the most nodes that one round can start. A higher concurrency takes more rounds. */
+const MAX_NEXT_TASKS = 25;
+
+type Tasks = Pick<ReconcileRecords, "active" | "failed" | "next">;
+
+/** The tasks as a round left them. They are valid while the cluster's record has this revision. */
+interface CachedTasks extends Tasks {
+  revision: string;
+}
 
 interface Round {
-  /** What the next round has to take in. Absent when there is nothing more to do for now. */
+  /** For the next round to take in. Absent when there is nothing more to do for now. */
   actionResults?: ActionResults;
   /** A node started or ended. */
   progress?: boolean;
-  known?: KnownTasks;
+  cached?: CachedTasks;
 }
 
-function withResults(stored: ReconcileRecords, { results }: ActionResults): ReconcileRecords {
-  const { active, now } = stored;
-  return {
+/** Loads, decides, writes and acts, round after round, until there is something to wait for. */
+export function stepCluster(context: HandlerContext, { upgrade, cluster }: ClusterRolloutKey): Promise<void> {
+  const key = { upgrade, cluster };
+  return requeueIfBetweenPolls(context, { type: "step-cluster", ...key }, runRounds(context, key));
+}
+
+async function runRounds(context: HandlerContext, key: ClusterRolloutKey): Promise<void> {
+  const revisions = new Map<string, Revision>();
+  let round: Round = { actionResults: { results: [] } };
+  let progress = false;
+  for (let count = 0; round.actionResults; count++) {
+    const last = round.actionResults;
+    // Results that are not stored yet get extra rounds. Losing them is no worse than a crash: the cluster shows them.
+    const maxRounds = last.results.length > 0 ? 2 * MAX_ROUNDS : MAX_ROUNDS;
+    if (count >= maxRounds || (count > 0 && context.timeIsUp?.())) {
+      return await context.queue.send([outgoing({ type: "step-cluster", ...key }, progress ? 0 : SECOND)]);
+    }
+    const stored = await loadRecords(context, key, revisions, round.cached);
+    if (!stored) return context.clients.unfollow(key.cluster, key.upgrade);
+    if (stored.clusterRollout.slot) await context.clients.follow(context, stored.cluster, key.upgrade);
+    round = await context.clients.use(context, stored.cluster, (client) => runRound(context, client, stored, last));
+    progress ||= round.progress === true;
+  }
+}
+
+/** Reads the same few tasks however large the cluster is. */
+async function loadRecords(
+  context: HandlerContext,
+  key: ClusterRolloutKey,
+  revisions: Map<string, Revision>,
+  cached: CachedTasks | undefined,
+): Promise<ReconcileRecords | undefined> {
+  const { table, clock } = context;
+  // The cluster's record is read first, so that a write that is conditional on it covers the tasks too.
+  const records = await loadClusterContext(context, key, revisions);
+  if (!records) return undefined;
+  const [{ failed, active, next }, lock] = await Promise.all([
+    cached?.revision === table.revisionOf(records.clusterRollout) ? cached : loadTasks(table, key),
+    records.clusterRollout.slot ? undefined : table.get(CLUSTER_LOCK, keys.clusterLock(key.cluster)),
+  ]);
+  const digests = [...active.flatMap(({ run }) => run.revision ?? []), ...next.map(({ revision }) => revision)];
+  await loadRevisions(table, digests, revisions);
+  await openRevisions(context, revisions);
+  const busyWith = lock?.upgrade === key.upgrade ? undefined : lock?.upgrade;
+  return { ...records, now: clock.now(), ...leaseTermsIn(context, records.cluster), busyWith, active, failed, next };
+}
+
+async function loadTasks(table: Table, { upgrade, cluster }: ClusterRolloutKey): Promise<Tasks> {
+  const read = async (bucket: Bucket, limit: number): Promise<NodeTask[]> =>
+    (await table.page(TASK, { ...ranges.tasks(upgrade, cluster, bucket), limit })).records;
+  const [failed, active, next] = await Promise.all([
+    read("failed", 1),
+    read("active", Number.POSITIVE_INFINITY),
+    read("todo", MAX_NEXT_TASKS),
+  ]);
+  return { failed, active: active.filter(isActive), next };
+}
+
+async function runRound(
+  context: HandlerContext,
+  client: BorrowedClient,
+  stored: ReconcileRecords,
+  last: ActionResults,
+): Promise<Round> {
+  const records = {
     ...stored,
-    clusterRollout: clusterRolloutAfter(stored, results),
-    active: active.map((task) => taskAfter(task, results, now)),
+    clusterRollout: clusterRolloutAfter(stored, last.results),
+    active: stored.active.map((task) => taskAfter(task, last.results, stored.now)),
   };
+  const { clusterRollout, batches, plan, ...decision } = await decide(context, client, records, last.error);
+  const changes = changesFromStored(stored, records, decision.changes);
+  const guarded = batches.some(({ actions }) => actions.some(isHazard));
+  const saved = await recordDecision(context, stored, { clusterRollout, changes, guarded, acting: batches.length > 0 });
+  if (!saved) return { actionResults: last };
+
+  const { upgrade, cluster, slot, lease } = clusterRollout;
+  if (!slot) context.clients.unfollow(cluster, upgrade);
+  if (plan) await enqueue(context, { type: "plan-cluster", upgrade, cluster });
+  const progress = changes.some(({ before, after }) => !before || !after || bucketOf(before) !== bucketOf(after));
+  const newLease = lease !== undefined && lease.token !== stored.clusterRollout.lease?.token;
+  if (batches.length === 0 && !progress && !newLease) return {};
+  const cached = cacheTasks(stored, changes, context.table.revisionOf(saved));
+  return { actionResults: await execute(context, client, batches, stored), progress, cached };
 }
 
 async function decide(
   context: HandlerContext,
   client: BorrowedClient,
-  work: ReconcileRecords,
-  silence?: ClusterError,
+  records: ReconcileRecords,
+  actionError: ClusterError | undefined,
 ): Promise<Decision> {
   const unreachable = ({ reason, message }: ClusterError): Decision =>
-    whenUnreachable({ ...work, now: context.clock.now() }, { reason, message });
-  if (silence) return unreachable(silence);
+    reconcileUnreachable({ ...records, now: context.clock.now() }, { reason, message });
+  if (actionError) return unreachable(actionError);
   try {
-    return await decideStep({ ...work, reader: memoisedReader(context, work, client) });
+    return await reconcileCluster({ ...records, reader: memoisedReader(context, records, client) });
   } catch (error) {
     if (error instanceof ClusterError) return unreachable(error);
     throw error;
   }
 }
 
-/** The rules saw the tasks with the last round's results in them, which the table has yet to get. */
-function againstStored(stored: ReconcileRecords, work: ReconcileRecords, changes: TaskChange[]): TaskChange[] {
+/** The engine saw the active tasks with the last round's results in them, and those have to be stored too. */
+function changesFromStored(stored: Tasks, seen: Tasks, changes: TaskChange[]): TaskChange[] {
   const decided = new Map(changes.map((change) => [change.before, change]));
-  const ofActive = work.active.map((task, index) => ({
+  const ofActive = seen.active.map((task, index) => ({
     before: stored.active[index],
     after: decided.has(task) ? decided.get(task)?.after : task,
   }));
-  const active = new Set<unknown>(work.active);
+  const active = new Set<unknown>(seen.active);
   return [...ofActive, ...changes.filter(({ before }) => !active.has(before))];
 }
 
-function movesTask({ before, after }: TaskChange): boolean {
-  return !before || !after || bucketOf(before) !== bucketOf(after);
-}
-
-/** Most rounds only move the nodes in progress on, and the next need not read their tasks back. */
-function tasksAfter(
-  { failed, next }: ReconcileRecords,
-  changes: TaskChange[],
-  clusterRolloutRevision: string,
-): KnownTasks | undefined {
+/** Most rounds only move the nodes in progress on, and then the next one need not read any task. */
+function cacheTasks({ failed, next }: Tasks, changes: TaskChange[], revision: string): CachedTasks | undefined {
   const active = changes.flatMap(({ before, after }) =>
     before?.run && after && isActive(after) && after.run.id === before.run.id ? [after] : [],
   );
-  return active.length === changes.length ? { active, failed, next, clusterRolloutRevision } : undefined;
-}
-
-async function round(
-  context: HandlerContext,
-  client: BorrowedClient,
-  stored: ReconcileRecords,
-  last: ActionResults,
-): Promise<Round> {
-  const work = withResults(stored, last);
-  const { clusterRollout, orders, plan, ...decision } = await decide(context, client, work, last.silence);
-  const changes = againstStored(stored, work, decision.changes);
-  const guarded = orders.some(({ intents }) => intents.some(isHazard));
-  const saved = await recordDecision(context, stored, { clusterRollout, changes, guarded, acting: orders.length > 0 });
-  if (!saved) return { actionResults: last };
-
-  const { upgrade, cluster } = clusterRollout;
-  if (!clusterRollout.slot) context.clients.unfollow(cluster, upgrade);
-  if (plan) await enqueue(context, { type: "plan-cluster", upgrade, cluster });
-  const progress = changes.some(movesTask);
-  const newLease =
-    clusterRollout.lease !== undefined && clusterRollout.lease.token !== stored.clusterRollout.lease?.token;
-  if (orders.length === 0 && !progress && !newLease) return {};
-  const known = tasksAfter(stored, changes, context.table.revisionOf(saved));
-  return { actionResults: await execute(context, client, orders, stored), progress, known };
-}
-
-async function inRounds(context: HandlerContext, key: ClusterRolloutKey): Promise<void> {
-  const revisions = new Map<string, Revision>();
-  let actionResults: ActionResults | undefined = { results: [] };
-  let progress = false;
-  let known: KnownTasks | undefined;
-  // What came of an action is always recorded before the rest is handed on, unless the rounds never stop acting or
-  // time is up. That is then no worse than a crash: the next pass finds the result in the cluster.
-  const mayStop = (rounds: number): boolean =>
-    rounds >= (actionResults?.results.length ? 2 : 1) * MAX_ROUNDS || (rounds > 0 && context.timeIsUp?.() === true);
-  for (let rounds = 0; actionResults && !mayStop(rounds); rounds++) {
-    const stored = await loadReconcileRecords(context, key, revisions, known);
-    if (!stored) return context.clients.unfollow(key.cluster, key.upgrade);
-    if (stored.clusterRollout.slot) await context.clients.follow(context, stored.cluster, key.upgrade);
-    const last: ActionResults = actionResults;
-    const done: Round = await context.clients.use(context, stored.cluster, (client) =>
-      round(context, client, stored, last),
-    );
-    ({ actionResults, known } = done);
-    progress ||= done.progress === true;
-  }
-  if (actionResults) await context.queue.send([outgoing({ type: "step-cluster", ...key }, progress ? 0 : SECOND)]);
-}
-
-/** Observes, decides, records and acts, in rounds, until the cluster has to be waited for. */
-export function stepCluster(context: HandlerContext, { upgrade, cluster }: ClusterRolloutKey): Promise<void> {
-  return requeueIfBetweenPolls(
-    context,
-    { type: "step-cluster", upgrade, cluster },
-    inRounds(context, { upgrade, cluster }),
-  );
+  return active.length === changes.length ? { active, failed, next, revision } : undefined;
 }

@@ -1,5 +1,5 @@
 import { SEE_ITS_LOG, whyAway } from "../engine/presence.ts";
-import { lookAgain } from "../engine/timing.ts";
+import { backOff } from "../engine/timing.ts";
 import { ClusterError } from "../errors.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import type { Message } from "../model/messages.ts";
@@ -76,7 +76,7 @@ async function awaitReply(
   const since = state.clock.now();
   for (;;) {
     const now = state.clock.now();
-    const nextCheck = signals.wait(`call ${written.id}`, lookAgain(now, since, MIN_CHECK_MS, MAX_CHECK_MS) - now);
+    const nextCheck = signals.wait(`call ${written.id}`, backOff(now, since, MIN_CHECK_MS, MAX_CHECK_MS) - now);
     const call = await state.table.get(CALL, CALL.key(written));
     if (!call) return {};
     if (

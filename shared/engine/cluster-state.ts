@@ -44,6 +44,8 @@ const PHASES: Record<ClusterState, ClusterPhase> = {
   unmatched: "Skipped",
 };
 
+const STATES_WITHOUT_NODE_READS: ClusterState[] = ["waiting", "halted", "ready", "unreachable", "skipped", "failed"];
+
 export function phaseOf(state: ClusterState): ClusterPhase {
   return PHASES[state];
 }
@@ -54,6 +56,19 @@ export function isHeldUp(state: ClusterState): boolean {
 
 export function isFinal(state: ClusterState): boolean {
   return PHASES[state] === "Succeeded" || PHASES[state] === "Failed" || PHASES[state] === "Skipped";
+}
+
+/**
+ * Stamps a condition that was found without reading the nodes, such as a closed window or a silent API server. The
+ * stamp follows from the condition, so deciding the same again still writes nothing.
+ */
+export function observedOnCluster(why: ClusterCondition): ClusterCondition {
+  return { ...why, observedOn: "cluster" };
+}
+
+/** If not, nothing updates the conditions that are stored on the cluster's tasks, and they may have long cleared. */
+export function observesNodes({ standing, why }: ClusterRollout): boolean {
+  return why?.observedOn !== "cluster" && !STATES_WITHOUT_NODE_READS.includes(standing);
 }
 
 interface NextState {
@@ -143,7 +158,8 @@ export function startPlanning(
 ): ClusterRollout {
   const standing = record.standing === "waiting" ? "looking" : record.standing;
   const firstRead = standing === "looking" && !record.planned && !record.survey && record.retry === undefined;
-  const why = problem && firstRead ? { reason: problem.reason, message: problem.message } : undefined;
+  const why =
+    problem && firstRead ? observedOnCluster({ reason: problem.reason, message: problem.message }) : undefined;
   const planning = why ? enter(record, { state: "blocked", why }, now) : { ...record, standing };
   return keepState(requestReplan(planning), now, requeueAt);
 }
@@ -152,7 +168,10 @@ export function startPlanning(
 export function runNodes(record: ClusterRollout, active: NodeTask[], now: number, requeueAt?: number): ClusterRollout {
   const task = active.find(({ blocked }) => blocked) ?? active[0];
   const state = active.length > 0 && active.every(({ blocked }) => blocked) ? "blocked" : "running";
-  return enter(record, { state, why: task?.why && { ...task.why, node: task.node }, requeueAt }, now);
+  const why = task?.why && { ...task.why, node: task.node };
+  // While they wait for a pause, a window or a freeze to end, the other nodes are not read.
+  const suspended = state === "blocked" && why && isIntendedWait(why.reason);
+  return enter(record, { state, why: suspended ? observedOnCluster(why) : why, requeueAt }, now);
 }
 
 /** → `blocked` with nodes in progress, when the cluster does not answer or its Lease cannot be taken. */
@@ -162,7 +181,7 @@ export function blockNodes(
   now: number,
   requeueAt?: number,
 ): ClusterRollout {
-  return enter(record, { state: "blocked", why, requeueAt }, now);
+  return enter(record, { state: "blocked", why: why && observedOnCluster(why), requeueAt }, now);
 }
 
 /** `rechecking` → `failed`, for the same reason, when the cluster cannot be read. */
@@ -241,6 +260,10 @@ export function toSameState({ standing }: ClusterRollout, why?: ClusterCondition
 
 export function requestReplan(record: ClusterRollout): ClusterRollout {
   return { ...record, replan: true };
+}
+
+export function cancelReplan(record: ClusterRollout): ClusterRollout {
+  return { ...record, replan: false };
 }
 
 /** Requests a new plan. Until it is made, `failed` → `rechecking`, and any other final state → `looking`. */

@@ -1,3 +1,5 @@
+// What a reconcile of one cluster takes in, and what it gives back.
+
 import type { Action, Outcome } from "../model/actions.ts";
 import type { Place } from "../model/observations.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
@@ -8,11 +10,11 @@ import type { Rollout } from "../model/records/rollout.ts";
 import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
 import type { ClusterReader } from "./cluster-reader.ts";
 
-/** What protects a cluster in the fleet, and so binds a `run` on it too. */
+/** The pause, windows and freezes that a cluster has in the fleet. A `run` on that cluster obeys them too. */
 export interface Protections {
-  /** The fleet's record of the cluster, whatever the run calls it. */
+  /** The fleet's record of the cluster, whatever name the run gives it. */
   cluster: ClusterRecord;
-  /** The standing Upgrades that select it, and have freezes. */
+  /** The standing Upgrades that select it and have freezes. */
   upgrades: UpgradeRecord[];
 }
 
@@ -20,12 +22,13 @@ export interface Protections {
 export interface ClusterContext {
   now: number;
   upgrade: UpgradeRecord;
-  /** The member's rollout, which need not be the newest. */
+  /** The rollout that the cluster is in, which need not be the newest. */
   rollout: Rollout;
   cluster: ClusterRecord;
   /** Only for a run, on a cluster that the fleet has. */
   protections?: Protections;
   clusterRollout: ClusterRollout;
+  /** Plan revisions, by digest. */
   revisions: Map<string, Revision>;
 }
 
@@ -34,51 +37,52 @@ export interface ReconcileRecords extends ClusterContext {
   /** This pipeline's name in the cluster's Lease. */
   holder: string;
   leaseMs: number;
-  /** Another Upgrade that has the cluster now. */
+  /** Another Upgrade that has the cluster's lock. */
   busyWith?: string;
+  /** The tasks in progress. */
   active: ActiveTask[];
-  /** The first one, if any. */
+  /** The first failed task, if there is one. */
   failed: NodeTask[];
-  /** The next few in line. */
+  /** The next few tasks to start, in order. */
   next: NodeTask[];
 }
 
-/** What one reconcile of a cluster decides on. */
 export interface ReconcileContext extends ReconcileRecords {
   reader: ClusterReader;
 }
 
-/** Rules never see a Secret's values: the handler fills them in. */
-export type Intent = Action | ({ kind: "copySecret"; hash: string; resourceVersion?: string } & Place);
+/** An action as the engine decides it. The engine never sees a Secret's values, so the handler fills those in. */
+export type PlannedAction = Action | ({ kind: "copySecret"; hash: string; resourceVersion?: string } & Place);
 
 export interface ActionBatch {
-  /** The run that it belongs to; none for the cluster's own. */
+  /** The id of the node's run that it belongs to. Absent for the cluster's own actions, such as taking the Lease. */
   run?: string;
   node?: string;
-  /** One after another, up to the first that is not done; or all at once. */
-  intents: Intent[];
+  /** Sent in order until one does not succeed, or in parallel with `atOnce`. */
+  actions: PlannedAction[];
   atOnce?: boolean;
+  /** No action is sent after this. */
   expiresAt: number;
 }
 
-export interface Result {
-  order: ActionBatch;
-  outcomes: { intent: Intent; outcome: Outcome }[];
-  /** An action got no answer, and may or may not have landed. */
+export interface BatchResult {
+  batch: ActionBatch;
+  outcomes: { action: PlannedAction; outcome: Outcome }[];
+  /** An action got no answer, so it may or may not have taken effect. */
   unknown: boolean;
 }
 
 export interface Decision {
   clusterRollout: ClusterRollout;
   changes: TaskChange[];
-  /** To carry out once the records are written. */
-  orders: ActionBatch[];
+  /** Executed only after the records are written. */
+  batches: ActionBatch[];
   /** The cluster has to be planned before anything else starts. */
   plan?: boolean;
 }
 
-export function revisionOf(situation: Pick<ClusterContext, "revisions">, digest: string): Revision {
-  const revision = situation.revisions.get(digest);
+export function revisionOf({ revisions }: Pick<ClusterContext, "revisions">, digest: string): Revision {
+  const revision = revisions.get(digest);
   if (!revision) throw new Error(`The Plan revision ${digest} was not loaded`);
   return revision;
 }

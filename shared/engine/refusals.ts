@@ -4,8 +4,8 @@ import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
 import type { ActiveTask, Run, StoredRefusal } from "../model/records/node-task.ts";
 import { excerpt } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
-import type { Intent, ReconcileRecords, Result } from "./context.ts";
-import { lookAgain } from "./timing.ts";
+import type { BatchResult, PlannedAction, ReconcileRecords } from "./context.ts";
+import { backOff } from "./timing.ts";
 
 // What came of a round's actions is folded into the records before the next round decides.
 
@@ -13,27 +13,27 @@ const RETRY_MS = 5 * SECOND;
 const MAX_STALE = 5;
 const TOO_MANY_REQUESTS = 429;
 
-export function subjectOf(intent: Intent): string {
-  switch (intent.kind) {
+export function subjectOf(action: PlannedAction): string {
+  switch (action.kind) {
     case "patchNode":
-      return `change node ${intent.name}`;
+      return `change node ${action.name}`;
     case "removePod":
-      return `${intent.evict ? "evict" : "delete"} pod ${intent.namespace}/${intent.name}`;
+      return `${action.evict ? "evict" : "delete"} pod ${action.namespace}/${action.name}`;
     case "restartDeployment":
-      return `restart Deployment ${intent.namespace}/${intent.name}`;
+      return `restart Deployment ${action.namespace}/${action.name}`;
     case "createJob":
-      return `create Job ${intent.job.metadata.namespace}/${intent.job.metadata.name}`;
+      return `create Job ${action.job.metadata.namespace}/${action.job.metadata.name}`;
     case "deleteJob":
-      return `delete Job ${intent.namespace}/${intent.name}`;
+      return `delete Job ${action.namespace}/${action.name}`;
     case "expireJob":
-      return `set the TTL of Job ${intent.namespace}/${intent.name}`;
+      return `set the TTL of Job ${action.namespace}/${action.name}`;
     case "createNamespace":
-      return `create the missing namespace ${intent.name}`;
+      return `create the missing namespace ${action.name}`;
     case "createServiceAccount":
-      return `create the missing service account ${intent.namespace}/${intent.name}`;
+      return `create the missing service account ${action.namespace}/${action.name}`;
     case "putSecret":
     case "copySecret":
-      return `write Secret ${intent.namespace}/${intent.name}`;
+      return `write Secret ${action.namespace}/${action.name}`;
     case "putLease":
     case "deleteLease":
       return "write the Lease kube-system/fleetroll";
@@ -77,38 +77,38 @@ export function whyRefused(refusal: StoredRefusal): Condition {
   return { reason, message: `Cannot ${refusal.subject}: ${excerpt(refusal.message)}. ${remedy}` };
 }
 
-function refusalIn(result: Result, retryAt: number): StoredRefusal | undefined {
-  for (const { intent, outcome } of result.outcomes) {
+function refusalIn(result: BatchResult, retryAt: number): StoredRefusal | undefined {
+  for (const { action, outcome } of result.outcomes) {
     if (outcome.result !== "refused") continue;
     const { status, message } = outcome;
-    return { action: intent.kind, status, message: excerpt(message), subject: subjectOf(intent), retryAt };
+    return { action: action.kind, status, message: excerpt(message), subject: subjectOf(action), retryAt };
   }
   return undefined;
 }
 
 /** A cordon, an eviction or a Job: what must not land after a node has been given back. */
-export function isHazard(intent: Intent): boolean {
-  if (intent.kind === "patchNode") return intent.unschedulable === true;
-  return intent.kind === "createJob" || intent.kind === "removePod" || intent.kind === "restartDeployment";
+export function isHazard(action: PlannedAction): boolean {
+  if (action.kind === "patchNode") return action.unschedulable === true;
+  return action.kind === "createJob" || action.kind === "removePod" || action.kind === "restartDeployment";
 }
 
-export function taskAfter(task: ActiveTask, results: Result[], now: number): ActiveTask {
-  const result = results.find(({ order }) => order.run === task.run.id);
+export function taskAfter(task: ActiveTask, results: BatchResult[], now: number): ActiveTask {
+  const result = results.find(({ batch }) => batch.run === task.run.id);
   if (!result) return task;
   const run: Run = { ...task.run };
   // An answer that comes after its own action was written off must not settle a later one.
-  const inTime = now < result.order.expiresAt + CALL_DEADLINE_MS;
-  if (run.unsettled && inTime && !result.unknown && result.order.intents.some(isHazard)) {
+  const inTime = now < result.batch.expiresAt + CALL_DEADLINE_MS;
+  if (run.unsettled && inTime && !result.unknown && result.batch.actions.some(isHazard)) {
     run.unsettled = run.unsettled.count > 1 ? { ...run.unsettled, count: run.unsettled.count - 1 } : undefined;
   }
-  for (const { intent, outcome } of result.outcomes) {
-    if (outcome.result === "done" && intent.kind === "createJob" && run.job?.name === intent.job.metadata.name) {
+  for (const { action, outcome } of result.outcomes) {
+    if (outcome.result === "done" && action.kind === "createJob" && run.job?.name === action.job.metadata.name) {
       run.job = { ...run.job, confirmed: true };
     }
   }
   if (result.unknown) return { ...task, run };
 
-  const stale = result.outcomes.find(({ outcome }) => outcome.result === "stale")?.intent;
+  const stale = result.outcomes.find(({ outcome }) => outcome.result === "stale")?.action;
   run.stale = stale ? (run.stale ?? 0) + 1 : undefined;
   run.refusal = refusalIn(result, now + RETRY_MS);
   if (stale && !run.refusal && (run.stale ?? 0) >= MAX_STALE) {
@@ -120,16 +120,16 @@ export function taskAfter(task: ActiveTask, results: Result[], now: number): Act
 
 export function clusterRolloutAfter(
   { clusterRollout, active, now }: ReconcileRecords,
-  results: Result[],
+  results: BatchResult[],
 ): ClusterRollout {
-  const result = results.find(({ order }) => order.run === undefined);
+  const result = results.find(({ batch }) => batch.run === undefined);
   if (!result || result.unknown) return clusterRollout;
   const [first] = result.outcomes;
   // The slot goes with it, in the write that says how the cluster stands. A Lease that cannot be deleted lapses.
   // If another worker has started a node meanwhile, the slot stays and the Lease is taken again.
-  if (first?.intent.kind === "deleteLease")
+  if (first?.action.kind === "deleteLease")
     return { ...clusterRollout, lease: undefined, slot: active.length > 0 ? clusterRollout.slot : undefined };
-  const refusal = refusalIn(result, lookAgain(now, clusterRollout.blockedSince ?? now, RETRY_MS));
-  if (!refusal && clusterRollout.refusal?.action !== first?.intent.kind) return clusterRollout;
+  const refusal = refusalIn(result, backOff(now, clusterRollout.blockedSince ?? now, RETRY_MS));
+  if (!refusal && clusterRollout.refusal?.action !== first?.action.kind) return clusterRollout;
   return { ...clusterRollout, refusal };
 }

@@ -1,11 +1,24 @@
+import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
 import { MINUTE, SECOND } from "../time/clock.ts";
 
-/** When to look again at something that has been so since `since`: often at first, and then less so. */
-export function lookAgain(now: number, since: number, leastMs = SECOND, mostMs = 5 * MINUTE): number {
-  return now + Math.min(mostMs, Math.max(leastMs, Math.round((now - since) / 4)));
+/** A cluster that is blocked for this long is reported as stalled. */
+export const STALL_MS = 30 * MINUTE;
+
+/** When to check again on something that began at `since`. The wait is a quarter of its age, within the limits. */
+export function backOff(now: number, since: number, minMs = SECOND, maxMs = 5 * MINUTE): number {
+  return now + Math.min(maxMs, Math.max(minMs, Math.round((now - since) / 4)));
 }
 
-/** For work that was handed to another handler by a message, in case that message is lost. */
+/** Backs off by how long the cluster has been blocked. */
+export function backOffBlocked(
+  { now, clusterRollout }: { now: number; clusterRollout: ClusterRollout },
+  minMs?: number,
+  maxMs?: number,
+): number {
+  return backOff(now, clusterRollout.blockedSince ?? now, minMs, maxMs);
+}
+
+/** The due time for work that was handed to another handler, in case the message is lost. */
 export function inCaseLost(now: number): number {
   return now + MINUTE;
 }
@@ -15,10 +28,8 @@ export function earliest(...times: (number | undefined)[]): number | undefined {
   return known.length > 0 ? Math.min(...known) : undefined;
 }
 
-/** A timer that is already set, and soon enough, is kept: moving it would cost a write and a message on every nudge. */
+/** Keeps a timer that is set and soon enough. Moving it would cost a write and a message on every reconcile. */
 export function nextDue(current: number | undefined, wanted: number | undefined, now: number): number | undefined {
   if (wanted === undefined) return undefined;
   return current !== undefined && current > now && current <= wanted ? current : Math.max(wanted, now + 1);
 }
-
-export const STALL_MS = 30 * MINUTE;

@@ -115,7 +115,7 @@ describe("what the simulation found", () => {
 
     expect(await statusAfter(MINUTE)).toMatchObject({
       reason: "ClusterBusy",
-      message: expect.stringContaining("or waits there for one that is down since its upgrade"),
+      message: expect.stringContaining("or is waiting for a node there that has been down since its upgrade"),
     });
     expect(cluster.nodes().filter(({ annotations }) => "fleetroll/step" in annotations)).toEqual([]);
   });

@@ -1,5 +1,5 @@
 import { digestOf } from "../../../shared/data/digest.ts";
-import { expiryWarning, nextLookAt } from "../../../shared/engine/cluster/upkeep.ts";
+import { expiryWarning, nextRefreshAt } from "../../../shared/engine/cluster/refresh.ts";
 import { isFinal } from "../../../shared/engine/cluster-state.ts";
 import type { Call } from "../../../shared/handler-context.ts";
 import type { ImportInput, Output } from "../../../shared/model/api/operations.ts";
@@ -87,7 +87,7 @@ export async function storeForRun(
     ...{
       expiryReported: same?.expiryReported,
       importedAt: live?.importedAt ?? now,
-      due: nextLookAt({ name, problem }, now),
+      due: nextRefreshAt({ name, problem }, now),
     },
   };
 

@@ -1,5 +1,5 @@
 import pMap from "p-map";
-import { earliest, lookAgain } from "../../../shared/engine/timing.ts";
+import { backOff, earliest } from "../../../shared/engine/timing.ts";
 import type { Call } from "../../../shared/handler-context.ts";
 import { isIntendedWait } from "../../../shared/model/reasons.ts";
 import type { ClusterState } from "../../../shared/model/records/cluster-rollout.ts";
@@ -39,7 +39,7 @@ async function waitFor(call: Call, find: () => Promise<ClusterRolloutKey[]>): Pr
       { concurrency: AT_ONCE },
     );
     const now = clock.now();
-    if (deadlines.size > 0) await sleep(lookAgain(now, since, FIRST_POLL_MS, SLOWEST_POLL_MS) - now);
+    if (deadlines.size > 0) await sleep(backOff(now, since, FIRST_POLL_MS, SLOWEST_POLL_MS) - now);
   }
 }
 

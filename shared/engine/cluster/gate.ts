@@ -1,104 +1,132 @@
+// Whether a cordon or a Job may begin: by the rollout, by pauses, and by windows and freezes.
+
 import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { documentFor } from "../../model/records/upgrade-record.ts";
+import { listOf } from "../../text/wording.ts";
+import { isoTime } from "../../time/clock.ts";
 import { type Calendar, calendarAt } from "../calendar/calendar.ts";
+import { type Idle, observedOnCluster, toBlocked, toSkipped, toWaiting } from "../cluster-state.ts";
+import {
+  clusterPaused,
+  clusterPausedByRun,
+  frozenRun,
+  nodeSkipped,
+  stoppedByFailure,
+  taskSuperseded,
+} from "../conditions/cluster.ts";
 import { type ClusterContext, type ReconcileContext, revisionOf } from "../context.ts";
 import type { Closed, Gate } from "../gate.ts";
 import { stageOf } from "../rollout/assignment.ts";
 import { checkEnded, checkStageOrder, checkSuspended, clusterDeleted, isCatchingUp } from "../rollout/stage-gate.ts";
 
-export function gateOf(situation: Omit<ClusterContext, "revisions">): Gate {
-  const { upgrade, rollout, cluster, clusterRollout } = situation;
+type ClusterSettings = Pick<ClusterContext, "upgrade" | "cluster" | "protections">;
+type CalendarContext = ClusterSettings & { now: number };
+
+/** Leaves out the calendar, which depends on the Plan. */
+export function clusterGate(context: Omit<ClusterContext, "revisions">): Gate {
+  const { upgrade, rollout, cluster, clusterRollout } = context;
   const dropped = cluster.deletedAt === undefined ? clusterRollout.dropped : clusterDeleted(cluster.name);
-  if (dropped) return { kind: "closed", standing: "skipped", why: dropped, forGood: true };
+  if (dropped) return closedForGood(dropped, "skipped");
 
   const end = checkEnded(upgrade, rollout);
-  if (end) {
-    const revivable = end.reason === "Aborted" || end.reason === "RolloutFailed";
-    return { kind: "closed", standing: revivable ? "waiting" : "skipped", why: end, forGood: true };
-  }
-  // A cluster that was relabelled a moment ago does not start under its old stage.
-  if (isCatchingUp(upgrade, rollout) || stageOf(upgrade, rollout.scope, cluster) !== clusterRollout.stage)
-    return { kind: "hold" };
+  // `retry` can restart a rollout that was aborted or has failed.
+  if (end)
+    return closedForGood(end, end.reason === "Aborted" || end.reason === "RolloutFailed" ? "waiting" : "skipped");
+
+  // Until the rollout has taken in an edit, nothing begins: a relabelled cluster must not start under its old stage.
+  const stage = stageOf(upgrade, rollout.scope, cluster);
+  if (isCatchingUp(upgrade, rollout) || stage !== clusterRollout.stage) return { kind: "hold" };
 
   const wait = checkSuspended(upgrade, rollout) ?? checkStageOrder(upgrade, rollout, clusterRollout.stage);
   if (wait) {
     const forGood = wait.reason === "PlanMissing" || wait.reason === "VersionExcluded";
     return { kind: "closed", standing: "waiting", why: wait, forGood };
   }
-  const pause = clusterPause(situation);
+  const pause = clusterPause(context);
   return pause ? { kind: "closed", standing: "blocked", why: pause } : { kind: "open" };
 }
 
-type Setting = Pick<ClusterContext, "upgrade" | "cluster" | "protections">;
-
-export function clusterPause({ upgrade, cluster, protections }: Setting): Condition | undefined {
-  const { name, spec } = protections?.cluster ?? cluster;
-  if (spec.paused)
-    return { reason: "Paused", message: `Cluster ${name} is paused. To go on, apply it with paused: false.` };
-  const message = `Cluster ${cluster.name} is paused in the files of this run. To go on, run them with paused: false.`;
-  return documentFor(upgrade, cluster.name)?.spec.paused ? { reason: "Paused", message } : undefined;
+/** The cluster's gate, narrowed to one node in progress. */
+export function nodeGate(context: ReconcileContext, gate: Gate, task: ActiveTask): Gate {
+  const { rollout, clusterRollout, active, failed } = context;
+  const { run } = task;
+  if (run.revision === undefined || task.rolloutId !== rollout.id) return closedForGood(taskSuperseded(task));
+  if (gate.kind === "closed") return gate;
+  if (clusterRollout.skippedNodes?.includes(task.node)) return closedForGood(nodeSkipped(task.node));
+  const failing = active.find((other) => other.run.ending?.phase === "Failed") ?? failed[0];
+  if ((failing || clusterRollout.failure) && !run.touched) return closedForGood(stoppedByFailure(failing?.node));
+  return gate.kind === "hold" ? gate : calendarGate(context, revisionOf(context, run.revision).plan);
 }
 
-/** A run's own Cluster document adds to what is stored, and lifts none of it. */
-export function calendarFor({ upgrade, cluster, protections }: Setting, plan?: Plan): Calendar {
+function closedForGood(why: Condition, standing: Closed["standing"] = "waiting"): Closed {
+  return { kind: "closed", standing, why, forGood: true };
+}
+
+export function idleAtGate({ clusterRollout }: Pick<ClusterContext, "clusterRollout">, gate: Closed): Idle {
+  if (gate.standing === "waiting") return toWaiting(clusterRollout);
+  return gate.standing === "skipped" ? toSkipped(gate.why) : toBlocked(observedOnCluster(gate.why), gate.changesAt);
+}
+
+export function clusterPause({ upgrade, cluster, protections }: ClusterSettings): Condition | undefined {
+  const { name, spec } = protections?.cluster ?? cluster;
+  if (spec.paused) return clusterPaused(name);
+  return documentFor(upgrade, cluster.name)?.spec.paused ? clusterPausedByRun(cluster.name) : undefined;
+}
+
+export function calendarGate(
+  context: CalendarContext,
+  plan: Plan | undefined,
+): Extract<Gate, { kind: "open" | "closed" }> {
+  const state = calendarAt(calendarFor(context, plan), context.now);
+  if (state.open) return { kind: "open", until: state.until };
+  const { reason, message, opensAt, relievedAt } = state;
+  const why = reason === "Frozen" && context.upgrade.run ? frozenRun(message) : { reason, message };
+  return { kind: "closed", standing: "blocked", why, changesAt: relievedAt ?? opensAt };
+}
+
+/** A Cluster document in a run's files adds windows and freezes to the stored ones, and lifts none. */
+export function calendarFor({ upgrade, cluster, protections }: ClusterSettings, plan?: Plan): Calendar {
   const stored = (protections?.cluster ?? cluster).spec;
-  const own = documentFor(upgrade, cluster.name)?.spec;
+  const ofRun = documentFor(upgrade, cluster.name)?.spec;
   const { timeZone } = stored;
-  const standing = (protections?.upgrades ?? []).map(({ resource: { metadata, spec } }) => ({
+  const ofFleet = (protections?.upgrades ?? []).map(({ resource: { metadata, spec } }) => ({
     owner: `standing Upgrade ${metadata.name}`,
     spec: { timeZone, freezes: spec.freezes },
   }));
   return {
-    cluster: own ? { ...own, timeZone: own.timeZone ?? timeZone } : stored,
+    cluster: ofRun ? { ...ofRun, timeZone: ofRun.timeZone ?? timeZone } : stored,
     upgrade: upgrade.resource.spec,
     planWindow: plan?.spec.window,
-    others: own ? [...standing, { owner: "stored Cluster", spec: stored }] : standing,
+    others: ofRun ? [...ofFleet, { owner: "stored Cluster", spec: stored }] : ofFleet,
     ignoresFreezesAt: upgrade.run?.ignoresFreezesAt,
   };
 }
 
-export function calendarGate(
-  setting: Setting & { now: number },
-  plan: Plan | undefined,
-): Exclude<Gate, { kind: "hold" }> {
-  const state = calendarAt(calendarFor(setting, plan), setting.now);
-  if (state.open) return { kind: "open", until: state.until };
-  const { reason, opensAt, relievedAt } = state;
-  const remedy = reason === "Frozen" && setting.upgrade.run ? " To go ahead anyway, run it with --ignore Frozen." : "";
-  const why = { reason, message: state.message + remedy };
-  return { kind: "closed", standing: "blocked", why, changesAt: relievedAt ?? opensAt };
-}
-
-/** The freeze that would hold the cluster now, but for `--ignore Frozen`. */
-export function ignoredFreeze(setting: Setting & { now: number }): Condition | undefined {
-  const calendar = calendarFor(setting);
+/** The freeze that would block the cluster now, but for `--ignore Frozen`. */
+export function ignoredFreeze(context: CalendarContext): Condition | undefined {
+  const calendar = calendarFor(context);
   if (calendar.ignoresFreezesAt === undefined) return undefined;
-  const state = calendarAt({ ...calendar, ignoresFreezesAt: undefined }, setting.now);
+  const state = calendarAt({ ...calendar, ignoresFreezesAt: undefined }, context.now);
   return !state.open && state.reason === "Frozen" ? { reason: state.reason, message: state.message } : undefined;
 }
 
-function closedForGood(why: Condition): Closed {
-  return { kind: "closed", standing: "waiting", why, forGood: true };
+/** For `plan` and `explain`: the calendar of each of the rollout's Plans, whether or not the cluster waits for it now. */
+export function describeCalendar(context: Omit<ClusterContext, "clusterRollout">): {
+  closed: Condition[];
+  notes: string[];
+} {
+  const gates = context.rollout.plans.map(({ distribution, revision }) =>
+    calendarGate(context, distribution ? undefined : revisionOf(context, revision).plan),
+  );
+  const closed = new Map(gates.flatMap((gate) => (gate.kind === "closed" ? [[gate.why.message, gate.why]] : [])));
+  const closings = gates.flatMap((gate) => (gate.kind === "open" && gate.until !== undefined ? gate.until : []));
+  const notes = closings.length > 0 ? [`Nodes can start until ${isoTime(Math.min(...closings))}.`] : [];
+  return { closed: [...closed.values()], notes };
 }
 
-/** The cluster's gate, narrowed to one node. */
-export function nodeGate(work: ReconcileContext, clusterGate: Gate, task: ActiveTask): Gate {
-  const { run } = task;
-  if (run.revision === undefined || task.rolloutId !== work.rollout.id) {
-    return closedForGood({
-      reason: "Superseded",
-      message: `Plan ${task.plan} at ${task.version} is no longer the target.`,
-    });
-  }
-  if (clusterGate.kind === "closed") return clusterGate;
-  if (work.clusterRollout.skippedNodes?.includes(task.node)) {
-    return closedForGood({ reason: "SkippedByUser", message: `Node ${task.node} was skipped.` });
-  }
-  const failing = work.active.find((other) => other.run.ending?.phase === "Failed") ?? work.failed[0];
-  if ((failing || work.clusterRollout.failure) && !run.touched) {
-    return closedForGood({ reason: "Queued", message: `${failing ? `Node ${failing.node}` : "A check"} has failed.` });
-  }
-  return clusterGate.kind === "hold" ? clusterGate : calendarGate(work, revisionOf(work, run.revision).plan);
+export function describeChecks({ upgrade }: Pick<ClusterContext, "upgrade">): string[] {
+  const names = (upgrade.resource.spec.checks ?? []).map(({ name }) => name);
+  return names.length > 0 ? [`Checked before and after each node: ${listOf(names, 10)}.`] : [];
 }

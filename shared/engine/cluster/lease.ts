@@ -1,71 +1,161 @@
+// The Lease `kube-system/fleetroll` keeps two pipelines from working on one cluster. Whoever takes it also takes over
+// the nodes that the last holder left in progress.
+
 import type { Action } from "../../model/actions.ts";
 import { CALL_DEADLINE_MS } from "../../model/cluster-client.ts";
-import type { LeaseView } from "../../model/observations.ts";
+import { JOB_STEPS } from "../../model/job-manifest.ts";
+import { planLabel } from "../../model/labels.ts";
+import { doneMarkOf, type StepMark, stepMarkOf } from "../../model/marks.ts";
+import type { LeaseView, NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
+import { isChore } from "../../model/recipe.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
-import { excerpt } from "../../text/wording.ts";
-import { SECOND } from "../../time/clock.ts";
-import type { ReconcileContext } from "../context.ts";
+import type { ActiveTask, Run, TaskChange } from "../../model/records/node-task.ts";
+import { MINUTE, SECOND } from "../../time/clock.ts";
+import { leaseHeldByOther, nodeTakenOver } from "../conditions/cluster.ts";
+import { type ReconcileContext, revisionOf } from "../context.ts";
+import { unverifiedBaseline } from "../health/baseline.ts";
+import { jobNameOf } from "../node/launch-job.ts";
+import { phaseAt, withRun } from "../node/step-result.ts";
+import { deadlineOf, termsOf } from "../node/steps.ts";
+import { isServer } from "../roles.ts";
+import { jobTimeoutMs } from "../strategy.ts";
 
-/** With this much left it is renewed, so an action always has time to be sent and to land while it holds. */
+/** The Lease is renewed with this much left, so that an action always has time to be sent and answered under it. */
 const RENEW_MS = 20 * SECOND;
 /** The API server tells the time only to the second. */
 const MARGIN_MS = 2 * SECOND;
-/** However long the Lease, a decision goes stale: a pause may have come since. */
+/** An action expires after this however long the Lease is, since a pause may have come meanwhile. */
 const ACTION_MS = 18 * SECOND;
+/** For a node that was started on a Plan that this pipeline does not have. */
+const UNKNOWN_PLAN_LIMITS = { deadlineMs: 15 * MINUTE, ttlSeconds: 900 };
 
 export type HeldLease = NonNullable<ClusterRollout["lease"]>;
 export type LeaseStatus =
-  { kind: "held"; hold: HeldLease } | { kind: "take"; action: Action } | { kind: "other"; why: Condition };
+  | { kind: "held"; lease: HeldLease }
+  /** It is free, or ours and due for renewal. */
+  | { kind: "take"; action: Action }
+  | { kind: "other"; why: Condition };
 
-function heldByOther(lease: LeaseView | null, holder: string): Condition | undefined {
-  if (!lease?.holder || lease.holder === holder || lease.remainingMs <= 0) return undefined;
-  return {
-    reason: "HeldByOther",
-    message: `Another fleetroll, ${excerpt(lease.holder, 200)}, is upgrading this cluster and holds the Lease kube-system/fleetroll. This one goes on when that one finishes, or 30s after it stops (2m, on AWS or through an agent).`,
-  };
-}
-
-export async function otherHolder({ reader, holder }: ReconcileContext): Promise<Condition | undefined> {
-  return heldByOther(await reader.read({ kind: "clusterLease" }), holder);
-}
-
-export async function holdLease({
+export async function checkLease({
   reader,
   clusterRollout,
   holder,
   leaseMs,
   now,
 }: ReconcileContext): Promise<LeaseStatus> {
-  if (clusterRollout.lease && now < renewAt(clusterRollout.lease)) return { kind: "held", hold: clusterRollout.lease };
+  if (clusterRollout.lease && now < renewAt(clusterRollout.lease)) return { kind: "held", lease: clusterRollout.lease };
   const lease = await reader.read({ kind: "clusterLease" });
   const why = heldByOther(lease, holder);
   if (why) return { kind: "other", why };
   const ours = lease?.holder === holder;
   if (lease && ours && lease.remainingMs > RENEW_MS + 2 * MARGIN_MS) {
-    // The token changes whenever somebody else has held it in between.
     const validUntil = now + Math.min(lease.remainingMs, leaseMs) - MARGIN_MS;
-    return { kind: "held", hold: { token: `${lease.uid}/${lease.transitions}`, validUntil } };
+    // The token changes whenever somebody else has held the Lease in between.
+    return { kind: "held", lease: { token: `${lease.uid}/${lease.transitions}`, validUntil } };
   }
   const transitions = lease ? lease.transitions + (ours ? 0 : 1) : 0;
-  const { resourceVersion } = lease ?? {};
-  return {
-    kind: "take",
-    action: { kind: "putLease", resourceVersion, holder, transitions, durationSeconds: leaseMs / SECOND },
-  };
+  const [resourceVersion, durationSeconds] = [lease?.resourceVersion, leaseMs / SECOND];
+  return { kind: "take", action: { kind: "putLease", resourceVersion, holder, transitions, durationSeconds } };
 }
 
-/** Nothing, if the Lease is not this pipeline's any more. */
-export async function dropLease({ reader, holder }: ReconcileContext): Promise<Action | undefined> {
+export async function findOtherHolder({ reader, holder }: ReconcileContext): Promise<Condition | undefined> {
+  return heldByOther(await reader.read({ kind: "clusterLease" }), holder);
+}
+
+function heldByOther(lease: LeaseView | null, holder: string): Condition | undefined {
+  return lease?.holder && lease.holder !== holder && lease.remainingMs > 0 ? leaseHeldByOther(lease.holder) : undefined;
+}
+
+/** The action that deletes the Lease, if it is still this pipeline's. */
+export async function releaseLease({ reader, holder }: ReconcileContext): Promise<Action | undefined> {
   const lease = await reader.read({ kind: "clusterLease" });
   return lease?.holder === holder ? { kind: "deleteLease", resourceVersion: lease.resourceVersion } : undefined;
 }
 
-export function renewAt(hold: HeldLease): number {
-  return hold.validUntil - RENEW_MS;
+export function renewAt(lease: HeldLease): number {
+  return lease.validUntil - RENEW_MS;
 }
 
-/** The last moment to send an action that must land while the Lease still holds. */
-export function sendBy(hold: HeldLease, now: number): number {
-  return Math.min(hold.validUntil - CALL_DEADLINE_MS, now + ACTION_MS);
+/** The last moment to send an action, so that it takes effect while the Lease is still held. */
+export function sendBy(lease: HeldLease, now: number): number {
+  return Math.min(lease.validUntil - CALL_DEADLINE_MS, now + ACTION_MS);
+}
+
+/**
+ * With a new Lease, another pipeline may have worked here meanwhile, so the nodes' marks overrule the stored tasks.
+ * A run that it has finished or undone is dropped. One that it left in progress is continued from the same step.
+ */
+export async function takeOverNodes(context: ReconcileContext): Promise<TaskChange[]> {
+  const nodes = await context.reader.read({ kind: "nodes", which: "all", fresh: true });
+  const tasks = new Map(context.active.map((task) => [task.node, task]));
+  return nodes.flatMap((node): TaskChange[] => {
+    const [before, mark] = [tasks.get(node.name), stepMarkOf(node)];
+    // A new node of the same name says nothing about the one that the task is for.
+    if (!mark) return before?.uid === node.uid && wasEndedByOther(before, node) ? [{ before }] : [];
+    return before && matchesMark(before.run, mark) ? [] : [{ before, after: adoptTask(context, node, mark) }];
+  });
+}
+
+function matchesMark({ id, step, attempt, ending }: Run, mark: StepMark): boolean {
+  // During `verify` the mark still says "upgrade", until there is something to wait for.
+  return (
+    id === mark.run && (step === "verify" || (attempt >= mark.attempt && (step === mark.step || ending !== undefined)))
+  );
+}
+
+/** For a node with no step mark. A run that was ending has removed the mark itself, and still has a result to record. */
+function wasEndedByOther({ run, plan, hash }: ActiveTask, node: NodeView): boolean {
+  if (!run.ending) return run.step !== "check";
+  const done = doneMarkOf(node, plan);
+  if (done && done.run !== run.id && Date.parse(done.at) > run.stepAt) return true;
+  return done?.hash === hash && done.tick === run.tick && node.labels[planLabel(plan)] === hash;
+}
+
+function adoptTask(context: ReconcileContext, node: NodeView, mark: StepMark): ActiveTask {
+  const {
+    clusterRollout: { upgrade, cluster },
+    rollout,
+    now,
+  } = context;
+  const { plan, version, hash, from, attempt, kubernetes, part, settleMs, tick, restore, bootId, staticPods } = mark;
+  const { spec } = context.upgrade.resource;
+  const revision = findRevision(context, mark);
+  const known = revision ? revisionOf(context, revision).plan : undefined;
+  const settings = known
+    ? { ...termsOf(known), deadlineMs: deadlineOf(known, spec) }
+    : { ...UNKNOWN_PLAN_LIMITS, ...(part && { deadlineMs: jobTimeoutMs(spec) }), kubernetes, part, settleMs };
+  const step = mark.step === "release" || mark.step === "check" ? "verify" : mark.step;
+  const task: ActiveTask = {
+    ...{ upgrade, cluster, node: node.name, uid: node.uid, server: isServer(node), rolloutId: rollout.id },
+    ...{ plan, revision: revision ?? "", from, version, hash, part, rank: "0000.0", after: [] },
+    phase: phaseAt(step),
+    since: now,
+    why: nodeTakenOver(node.name),
+    run: {
+      ...settings,
+      ...{ id: mark.run, revision, tick, restore, bootId, staticPods, step, stepAt: now, attempt, spent: 0 },
+      touched: step === "verify" && !isChore(part),
+      adopted: true,
+      baseline: isChore(part) ? undefined : unverifiedBaseline(node, hash, now),
+    },
+  };
+  const jobStep = JOB_STEPS.find((each) => each === step);
+  if (!jobStep) return task;
+  // The Job may have been created, so its name counts as used.
+  return withRun(task, {
+    job: { name: jobNameOf(task, jobStep), step: jobStep, at: now, confirmed: true, failedPods: 0 },
+  });
+}
+
+/** A recipe's Plans are not listed in the rollout, so theirs come from the planned tasks. */
+function findRevision(
+  { rollout, active, next }: ReconcileContext,
+  { plan, version, part }: StepMark,
+): string | undefined {
+  if (!part) {
+    return rollout.plans.find((each) => !each.distribution && each.name === plan && each.version === version)?.revision;
+  }
+  const planned = [...active, ...next].filter(({ rolloutId, revision }) => rolloutId === rollout.id && revision !== "");
+  return planned.find((task) => task.plan === plan && task.version === version)?.revision;
 }

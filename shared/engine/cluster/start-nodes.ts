@@ -1,50 +1,242 @@
+// Starts the next nodes of a cluster, as far as the Plan's concurrency, the quorum and the cluster's health allow.
+
 import { digestOf } from "../../data/digest.ts";
 import { JOB_STEPS, type JobManifest } from "../../model/job-manifest.ts";
+import { planLabel } from "../../model/labels.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
-import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
-import type { Revision } from "../../model/records/plan-record.ts";
+import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
+import type { ActiveTask, NodeTask, TaskChange } from "../../model/records/node-task.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
+import { refusedBuild } from "../build-dates.ts";
 import { failingCheck } from "../checks.ts";
-import { toBlocked } from "../cluster-state.ts";
-import { type ReconcileContext, revisionOf } from "../context.ts";
-import { recentNodesUnhealthy } from "../health/cluster-health.ts";
+import { type Idle, observedOnCluster, toAiling, toBlocked, toFailed, toUnhealthy } from "../cluster-state.ts";
+import { concurrencyZero, nodeStarting, waitingForPlan } from "../conditions/cluster.ts";
+import { type PlannedAction, type ReconcileContext, revisionOf } from "../context.ts";
+import { recentNodesUnhealthy, type Unhealthy } from "../health/cluster-health.ts";
 import { damageSoFar } from "../health/flapping.ts";
 import { holdsOthersBack, withBaselines } from "../health/start-together.ts";
+import { needOf } from "../need.ts";
+import { changeOf, hazardOf } from "../node/hazards.ts";
 import { inspectionOf } from "../node/inspection.ts";
 import { jobOf } from "../node/launch-job.ts";
+import { staticPodsToExpect } from "../node/static-pods.ts";
 import { fail, phaseAt } from "../node/step-result.ts";
 import { deadlineOf, stepsOf, termsOf } from "../node/steps.ts";
 import { busyAmong } from "../other-tools.ts";
 import { whyRefused } from "../refusals.ts";
-import { mayBeDownTogether } from "../roles.ts";
+import { isServer, mayBeDownTogether } from "../roles.ts";
 import { retriesOf } from "../strategy.ts";
-import { calendarGate } from "./gate.ts";
-import { type Clearance, clearanceOf } from "./line.ts";
-import { blocked, idleWhileUnhealthy, type Next, restAt, unwell } from "./next.ts";
-import { type Lack, lackOfAdmission, lackOfSecrets } from "./provision.ts";
+import { backOffBlocked } from "../timing.ts";
+import { calendarGate, idleAtGate } from "./gate.ts";
+import { checkAdmission, checkSecrets, type UnmetPrerequisite } from "./prerequisites.ts";
+import { hasUpgradedServerLeft } from "./upgraded-servers.ts";
 
-type Cleared = Extract<Clearance, { kind: "clear" }>;
+export type NextStep =
+  | Idle
+  | { kind: "plan" }
+  /** Nothing, until a node in progress ends or `requeueAt` comes. */
+  | { kind: "wait"; requeueAt?: number }
+  /** A node could start, if the cluster had a slot. */
+  | { kind: "need-slot" }
+  | { kind: "act"; actions: PlannedAction[] }
+  | { kind: "change"; changes: TaskChange[] };
 
-function inOneWave(a: NodeTask, b: NodeTask): boolean {
+interface Startable {
+  task: NodeTask;
+  node: NodeView;
+  /** It has the version already, from a run that did not finish. */
+  onlyVerify: boolean;
+  staticPods?: string[];
+}
+
+type NodeCheck =
+  | ({ kind: "startable" } & Startable)
+  /** The node is not as it was when it was planned. */
+  | { kind: "changed" }
+  /** The nodes after it go first. */
+  | { kind: "set-aside"; task: NodeTask; why: Condition }
+  /** The nodes after it wait too. */
+  | { kind: "blocked"; why: ClusterCondition };
+
+/** `first` is the next task in order. Without a slot this only reads, to find out whether to ask for one. */
+export async function startNodes(context: ReconcileContext, first: NodeTask): Promise<NextStep> {
+  const { active, clusterRollout, reader } = context;
+  const revision = revisionOf(context, first.revision);
+  const { plan } = revision;
+
+  if (plan.spec.concurrency === 0) return toBlocked(observedOnCluster(concurrencyZero(first.plan)));
+  const free = (first.concurrency ?? plan.spec.concurrency) - active.length;
+  if (free <= 0 || active.some((task) => !inSameWave(task, first))) return { kind: "wait" };
+
+  const calendar = calendarGate(context, plan);
+  if (calendar.kind === "closed") return idleAtGate(context, calendar);
+  if (isPlanOld(context)) return { kind: "plan" };
+
+  const nodeDown = await checkUpgradedNodes(context);
+  if (nodeDown) return nodeDown;
+  if (active.some(holdsOthersBack)) return { kind: "wait" };
+
+  const wave = context.next.filter((task) => inSameWave(task, first) && !active.some(({ node }) => node === task.node));
+  const chosen = await chooseNodes(context, plan, wave.slice(0, clusterRollout.slot ? free : 1));
+  if (!Array.isArray(chosen)) return chosen;
+
+  // While the next node has to wait for one in progress, every reconcile gets this far. So stop before more is read.
+  const leading = chosen.slice(0, 1).map((each) => ({ after: startTask(context, plan, each), node: each.node }));
+  if (active.length > 0 && (await withBaselines(context, leading)).length === 0) return { kind: "wait" };
+
+  const unhealthy = await checkHealth(context);
+  if (unhealthy) return unhealthy;
+  const unmet = await checkSecrets(reader, revision, first.version, first.hash);
+  return unmet ? meetPrerequisite(context, unmet) : await startIfAdmitted(context, plan, chosen);
+}
+
+/** Only tasks of one wave are in progress together. */
+function inSameWave(a: NodeTask, b: NodeTask): boolean {
   return a.plan === b.plan && a.server === b.server && a.rolloutId === b.rolloutId && a.hash === b.hash;
 }
 
-export function begun(
-  work: Pick<ReconcileContext, "now" | "rollout" | "upgrade">,
+/** Only planning notices a relabelled node or another controller's Plan. It is costly, so a large cluster does it less often. */
+function isPlanOld({ clusterRollout: { planned }, now }: ReconcileContext): boolean {
+  return planned !== undefined && now - planned.at > Math.max(2 * MINUTE, planned.total * SECOND);
+}
+
+/** At most once a second, or a plan that keeps coming out the same would loop. */
+function replanSoon({ clusterRollout, now }: ReconcileContext): NextStep {
+  const requeueAt = (clusterRollout.planned?.at ?? 0) + SECOND;
+  return now >= requeueAt ? { kind: "plan" } : { kind: "wait", requeueAt };
+}
+
+/** No node starts while one is down since its upgrade. */
+async function checkUpgradedNodes(context: ReconcileContext): Promise<NextStep | undefined> {
+  const { clusterRollout } = context;
+  const why = await damageSoFar(context);
+  if (!why) return undefined;
+  // The pipeline that held the Lease may have left a failure mark, which only planning reads.
+  const waitedForLease = clusterRollout.why?.reason === "HeldByOther";
+  if (waitedForLease && (clusterRollout.planned?.at ?? 0) <= clusterRollout.since) return replanSoon(context);
+  if (!clusterRollout.slot) return toUnhealthy(clusterRollout, why, backOffBlocked(context));
+  return { ...toBlocked(why, backOffBlocked(context)), keepSlot: clusterRollout.begun };
+}
+
+/** The leading candidates that can start, as many as may be down together. */
+async function chooseNodes(
+  context: ReconcileContext,
   plan: Plan,
-  cleared: Cleared,
+  candidates: NodeTask[],
+): Promise<Startable[] | NextStep> {
+  const { reader, active } = context;
+  const checks = await Promise.all(candidates.map((task) => checkCanStart(context, plan, task)));
+  const changes = checks
+    .filter((check) => check.kind === "set-aside")
+    .map(({ task, why }) => ({ before: task, after: { ...task, why, blocked: true } }));
+  if (changes.length > 0) return { kind: "change", changes };
+
+  const servers = candidates[0]?.server ? await reader.read({ kind: "nodes", which: "servers", fresh: true }) : [];
+  const down = new Set([...active, ...(await busyAmong(reader, servers))].map(({ node }) => node));
+  const chosen: Startable[] = [];
+  for (const check of checks) {
+    if (check.kind !== "startable" || !mayBeDownTogether(down.add(check.node.name), servers)) break;
+    chosen.push(check);
+  }
+  if (chosen.length > 0) return chosen;
+  const [first] = checks;
+  if (first?.kind === "blocked") return toBlocked(first.why, backOffBlocked(context));
+  return first?.kind === "changed" ? replanSoon(context) : { kind: "wait" };
+}
+
+async function checkCanStart(context: ReconcileContext, plan: Plan, task: NodeTask): Promise<NodeCheck> {
+  const { reader, upgrade, rollout, clusterRollout, now } = context;
+  const node = await reader.read({ kind: "node", name: task.node });
+  if (node?.uid !== task.uid || isServer(node) !== task.server) return { kind: "changed" };
+  if (clusterRollout.skippedNodes?.includes(task.node) || (await hasUpgradedServerLeft(context)))
+    return { kind: "changed" };
+  const need = needOf(node, { plan, version: task.version, hash: task.hash, tick: rollout.tick, now });
+  if (need.kind !== "upgrade" && need.kind !== "verify") return { kind: "changed" };
+
+  const hazard = await hazardOf(reader, node, changeOf(termsOf(plan), task.version));
+  if (hazard?.reason === "NodeNotReady" && !task.server) {
+    return { kind: "set-aside", task, why: { reason: hazard.reason, message: hazard.message } };
+  }
+  // Planning sets aside a worker that another controller is busy with.
+  if (hazard?.reason === "RivalController" && !task.server) return { kind: "changed" };
+  const obstacle = hazard ?? refusedBuild(upgrade.resource.spec, plan, node, task.version);
+  if (obstacle) return { kind: "blocked", why: obstacle };
+
+  const unfinished = task.after.find((earlier) => node.labels[planLabel(earlier.plan)] !== earlier.hash);
+  // Nothing may overtake a recipe's server: it may be the one that takes the snapshot.
+  if (unfinished && task.part && task.server) return { kind: "changed" };
+  if (unfinished) return { kind: "set-aside", task, why: waitingForPlan(task, unfinished.plan) };
+  const staticPods = await staticPodsToExpect(reader, node, termsOf(plan));
+  return { kind: "startable", task, node, onlyVerify: need.kind === "verify", staticPods };
+}
+
+/** The workloads of the nodes upgraded so far, and then the Upgrade's own checks. */
+async function checkHealth(context: ReconcileContext): Promise<Idle | undefined> {
+  const { reader, upgrade, clusterRollout } = context;
+  const unhealthy = await recentNodesUnhealthy(context, "all");
+  if (unhealthy?.kind === "waiting" && clusterRollout.slot) {
+    return { ...toBlocked(unhealthy.why, unhealthy.requeueAt), workloadWaits: unhealthy.workloadWaits, keepSlot: true };
+  }
+  if (unhealthy) return idleForWorkload(unhealthy);
+  const failing = await failingCheck(reader, upgrade.resource.spec);
+  if (!failing) return undefined;
+  const requeueAt = backOffBlocked(context);
+  return failing.evaluated ? toUnhealthy(clusterRollout, failing.why, requeueAt) : toBlocked(failing.why, requeueAt);
+}
+
+export function idleForWorkload(unhealthy: Unhealthy): Idle {
+  if (unhealthy.kind === "timedOut") return { ...toFailed(unhealthy.why), failure: unhealthy.why };
+  return { ...toAiling(unhealthy.why, unhealthy.requeueAt), workloadWaits: unhealthy.workloadWaits };
+}
+
+function meetPrerequisite(
+  context: ReconcileContext,
+  unmet: Exclude<UnmetPrerequisite, { kind: "rejected" }>,
+): NextStep {
+  if (unmet.kind === "changed") return replanSoon(context);
+  if (unmet.kind === "blocked") return toBlocked(unmet.why, backOffBlocked(context));
+  const { refusal, slot } = context.clusterRollout;
+  if (refusal && context.now < refusal.retryAt && unmet.actions.some(({ kind }) => kind === refusal.action)) {
+    return toBlocked(whyRefused(refusal), refusal.retryAt);
+  }
+  return slot ? { kind: "act", actions: unmet.actions } : { kind: "need-slot" };
+}
+
+/** Starts the nodes if the API server would admit their pods, each with its health baseline. */
+async function startIfAdmitted(context: ReconcileContext, plan: Plan, chosen: Startable[]): Promise<NextStep> {
+  const { reader, clusterRollout, now } = context;
+  const starts = chosen.map((each) => ({ before: each.task, after: startTask(context, plan, each), node: each.node }));
+  const [admissions, started] = await Promise.all([
+    Promise.all(
+      starts.map(({ after, node }) => checkAdmission(reader, plan, node.name, dryRunJobs(context, plan, after, node))),
+    ),
+    withBaselines(context, clusterRollout.slot ? starts : []),
+  ]);
+  const refused = admissions.findIndex((each) => each);
+  const [unmet, start] = [admissions[refused], starts[refused]];
+  if (unmet && unmet.kind !== "rejected") return meetPrerequisite(context, unmet);
+  if (!clusterRollout.slot) return { kind: "need-slot" };
+  // The node starts and fails at once, so that it gets a failure mark like any other.
+  if (unmet && start)
+    return { kind: "change", changes: [{ before: start.before, after: fail(start.after, unmet.why, now).task }] };
+  const changes = started.map((after, index) => ({ before: starts[index]?.before, after }));
+  return changes.length > 0 ? { kind: "change", changes } : { kind: "wait" };
+}
+
+export function startTask(
+  { now, rollout, upgrade }: Pick<ReconcileContext, "now" | "rollout" | "upgrade">,
+  plan: Plan,
+  { task, node, onlyVerify, staticPods }: Startable,
 ): ActiveTask {
-  const { now, rollout, upgrade } = work;
-  const { task, node, onlyVerify, staticPods } = cleared;
   const toInspect = inspectionOf(plan, node, task.version) !== undefined;
   const step = onlyVerify ? "verify" : (stepsOf(plan, upgrade.resource.spec, toInspect)[0] ?? "upgrade");
   return {
     ...task,
     phase: phaseAt(step),
     from: node.kubeletVersion,
-    why: { reason: "InProgress", message: `Node ${node.name} is starting.` },
+    why: nodeStarting(node.name),
     run: {
       ...termsOf(plan),
       deadlineMs: deadlineOf(plan, upgrade.resource.spec),
@@ -59,131 +251,15 @@ export function begun(
   };
 }
 
-/** The Jobs that a node would get. A pull needs less than an upgrade that follows it. */
-export function jobsToTry(
-  work: Pick<ReconcileContext, "upgrade">,
+/** The Jobs that a node would get. The pull is left out if an upgrade follows, whose pod needs more. */
+export function dryRunJobs(
+  { upgrade }: Pick<ReconcileContext, "upgrade">,
   plan: Plan,
   task: ActiveTask,
   node: NodeView,
 ): JobManifest[] {
-  const { spec } = work.upgrade.resource;
+  const { spec } = upgrade.resource;
   const steps = task.run.step === "verify" ? [] : stepsOf(plan, spec);
-  return JOB_STEPS.filter((step) => steps.includes(step) && (step !== "pull" || !steps.includes("upgrade"))).map(
-    (step) => jobOf(task, plan, node, step, retriesOf(spec)),
-  );
-}
-
-export function concurrencyZero(plan: string): Condition {
-  return {
-    reason: "ConcurrencyZero",
-    message: `Plan ${plan} has concurrency: 0, so no node starts. Apply it with 1 or more.`,
-  };
-}
-
-/** Planning again at once would spin if it kept coming out the same. */
-function planAgain({ clusterRollout, now }: ReconcileContext): Next {
-  const at = (clusterRollout.planned?.at ?? 0) + SECOND;
-  return now >= at ? { kind: "plan" } : { kind: "hold", requeueAt: at };
-}
-
-/** Only planning sees a relabelled node or a rival's Plan. The larger the cluster, the more it costs and the rarer it is. */
-function planIsOld({ clusterRollout: { planned }, now }: ReconcileContext): boolean {
-  return planned !== undefined && now - planned.at > Math.max(2 * MINUTE, planned.total * SECOND);
-}
-
-function nextFor(work: ReconcileContext, lack: Exclude<Lack, { kind: "rejected" }>): Next {
-  if (lack.kind === "changed") return planAgain(work);
-  if (lack.kind === "blocked") return blocked(work, lack.why);
-  const { refusal, slot } = work.clusterRollout;
-  if (refusal && work.now < refusal.retryAt && lack.intents.some(({ kind }) => kind === refusal.action)) {
-    return { ...blocked(work, whyRefused(refusal)), requeueAt: refusal.retryAt };
-  }
-  return slot ? { kind: "act", intents: lack.intents } : { kind: "ready" };
-}
-
-/** The first of those in line that are clear, as many as may be down together. */
-async function choose(work: ReconcileContext, plan: Plan, line: NodeTask[]): Promise<Cleared[] | Next> {
-  const clearances = await Promise.all(line.map((task) => clearanceOf(work, plan, task)));
-  const aside = clearances.filter((clearance) => clearance.kind === "aside");
-  if (aside.length > 0) {
-    return {
-      kind: "change",
-      changes: aside.map(({ task, why }) => ({ before: task, after: { ...task, why, blocked: true } })),
-    };
-  }
-  const servers = line[0]?.server ? await work.reader.read({ kind: "nodes", which: "servers", fresh: true }) : [];
-  const down = new Set([...work.active, ...(await busyAmong(work.reader, servers))].map(({ node }) => node));
-  const chosen: Cleared[] = [];
-  for (const clearance of clearances) {
-    if (clearance.kind !== "clear" || !mayBeDownTogether(down.add(clearance.node.name), servers)) break;
-    chosen.push(clearance);
-  }
-  if (chosen.length > 0) return chosen;
-  const [first] = clearances;
-  if (first?.kind === "wait") return blocked(work, first.why);
-  return first?.kind === "changed" ? planAgain(work) : { kind: "hold" };
-}
-
-async function admit(work: ReconcileContext, revision: Revision, chosen: Cleared[]): Promise<Next> {
-  const { plan } = revision;
-  const tried = chosen.map((cleared) => ({
-    before: cleared.task,
-    after: begun(work, plan, cleared),
-    node: cleared.node,
-  }));
-  const [lacks, starting] = await Promise.all([
-    Promise.all(
-      tried.map(({ after, node }) =>
-        lackOfAdmission(work.reader, plan, after.node, jobsToTry(work, plan, after, node)),
-      ),
-    ),
-    withBaselines(work, work.clusterRollout.slot ? tried : []),
-  ]);
-  const lack = lacks.find((each) => each);
-  const { before, after } = tried[lacks.indexOf(lack)] ?? {};
-  if (lack && lack.kind !== "rejected") return nextFor(work, lack);
-  if (!work.clusterRollout.slot) return { kind: "ready" };
-  // A failure takes the way of any other, which leaves its mark on the node.
-  if (lack && after) return { kind: "change", changes: [{ before, after: fail(after, lack.why, work.now).task }] };
-  const changes = starting.map((each, index) => ({ before: tried[index]?.before, after: each }));
-  return changes.length > 0 ? { kind: "change", changes } : { kind: "hold" };
-}
-
-/** Starts the nodes next in line. Without a slot it only reads, to find out whether asking for one is worth it. */
-export async function startNodes(work: ReconcileContext, head: NodeTask): Promise<Next> {
-  const { active, clusterRollout } = work;
-  const revision = revisionOf(work, head.revision);
-  const { plan } = revision;
-  if (plan.spec.concurrency === 0) return toBlocked(concurrencyZero(head.plan));
-  const free = (head.concurrency ?? plan.spec.concurrency) - active.length;
-  if (free <= 0 || active.some((task) => !inOneWave(task, head))) return { kind: "hold" };
-  const calendar = calendarGate(work, plan);
-  if (calendar.kind === "closed") return restAt(work, calendar);
-
-  if (planIsOld(work)) return { kind: "plan" };
-  const damage = await damageSoFar(work);
-  // The pipeline that this one was waiting for may have left a failure, which only planning reads.
-  const waited =
-    clusterRollout.why?.reason === "HeldByOther" && (clusterRollout.planned?.at ?? 0) <= clusterRollout.since;
-  if (damage && waited) return planAgain(work);
-  if (damage)
-    return clusterRollout.slot ? { ...blocked(work, damage), keepSlot: clusterRollout.begun } : unwell(work, damage);
-  if (active.some(holdsOthersBack)) return { kind: "hold" };
-  const line = work.next.filter((task) => inOneWave(task, head) && !active.some(({ node }) => node === task.node));
-  const chosen = await choose(work, plan, line.slice(0, clusterRollout.slot ? free : 1));
-  if (!Array.isArray(chosen)) return chosen;
-
-  // A node that has to wait for one in progress is asked about in every round, so nothing else is read for it.
-  const first = chosen.slice(0, 1).map((cleared) => ({ after: begun(work, plan, cleared), node: cleared.node }));
-  if (active.length > 0 && (await withBaselines(work, first)).length === 0) return { kind: "hold" };
-
-  const unhealthy = await recentNodesUnhealthy(work, "all");
-  if (unhealthy?.kind === "waiting" && clusterRollout.slot)
-    return { ...idleWhileUnhealthy(unhealthy), ...toBlocked(unhealthy.why, unhealthy.requeueAt), keepSlot: true };
-  if (unhealthy) return idleWhileUnhealthy(unhealthy);
-  const failing = await failingCheck(work.reader, work.upgrade.resource.spec);
-  if (failing) return (failing.saidNo ? unwell : blocked)(work, failing.why);
-  const lack = await lackOfSecrets(work.reader, revision, head.version, head.hash);
-  if (lack && lack.kind !== "rejected") return nextFor(work, lack);
-  return await admit(work, revision, chosen);
+  const tried = JOB_STEPS.filter((step) => steps.includes(step) && (step !== "pull" || !steps.includes("upgrade")));
+  return tried.map((step) => jobOf(task, plan, node, step, retriesOf(spec)));
 }

@@ -10,7 +10,7 @@ import { MINUTE, SECOND } from "../../time/clock.ts";
 import { withListedPods } from "../cluster-reader.ts";
 import type { ReconcileContext } from "../context.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
-import { earliest, lookAgain } from "../timing.ts";
+import { backOff, earliest } from "../timing.ts";
 import { workloadNotBack, workloadTimedOut } from "./messages.ts";
 import {
   type Expectation,
@@ -117,7 +117,7 @@ function restFor(
     return { kind: "timedOut", why };
   }
   const why = { ...workloadNotBack(clusterRollout, oldest, timeoutMs), node: oldest.node };
-  const requeueAt = earliest(lookAgain(now, oldest.since, SECOND, 30 * SECOND), deadline);
+  const requeueAt = earliest(backOff(now, oldest.since, SECOND, 30 * SECOND), deadline);
   return { kind: "waiting", why, requeueAt, workloadWaits };
 }
 

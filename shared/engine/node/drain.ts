@@ -9,7 +9,7 @@ import { count, excerpt, targetOf } from "../../text/wording.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { durationMs, formatDuration } from "../../time/duration.ts";
 import { whyRefused } from "../refusals.ts";
-import { earliest, lookAgain } from "../timing.ts";
+import { backOff, earliest } from "../timing.ts";
 import { insteadOfDisturbing, insteadOfGoingOn } from "./clearance.ts";
 import { afterPacing, drainDeadline, isResisted, whilePacing } from "./drain-deadline.ts";
 import { isPassedOver, podNames, podsToDrain } from "./drain-filters.ts";
@@ -137,7 +137,7 @@ export async function drainNode(turn: NodeContext): Promise<StepResult> {
 
   if (next.instead?.onward) return next.instead;
   const intents = [...next.evict.map((pod) => removal(pod, drain)), ...next.restarts];
-  const requeueAt = earliest(lookAgain(now, task.run.stepAt, SECOND / 4, 5 * SECOND), deadline, gate.until);
+  const requeueAt = earliest(backOff(now, task.run.stepAt, SECOND / 4, 5 * SECOND), deadline, gate.until);
   if (next.instead) {
     const { task: waiting, requeueAt: waitsUntil } = next.instead;
     const paced = deadline !== undefined && isActive(waiting) ? whilePacing(waiting, left, now) : waiting;

@@ -95,7 +95,7 @@ export async function stepNode(
   if (!move.intents?.length || !isActive(move.task)) return move;
 
   const { intents, atOnce } = move;
-  const order: ActionBatch = { run: task.run.id, node: task.node, intents, atOnce, expiresAt: sendBy };
+  const order: ActionBatch = { run: task.run.id, node: task.node, actions: intents, atOnce, expiresAt: sendBy };
   if (!intents.some(isHazard)) return { ...move, order };
   const open = move.task.run.unsettled;
   // It expires by this worker's clock, and may be waited out by another's.

@@ -5,7 +5,7 @@ import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, NodeTask, Run, Step } from "../../model/records/node-task.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
-import type { Intent, ReconcileContext } from "../context.ts";
+import type { PlannedAction, ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";
 import { verifyTimeoutMs } from "../strategy.ts";
 
@@ -25,7 +25,7 @@ export interface StepResult {
   task: NodeTask;
   /** The task has come to another step, which decides in this same round. */
   onward?: boolean;
-  intents?: Intent[];
+  intents?: PlannedAction[];
   atOnce?: boolean;
   requeueAt?: number;
   /** It fails the cluster, and not the node. */

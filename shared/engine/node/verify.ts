@@ -10,7 +10,7 @@ import { failingCheck } from "../checks.ts";
 import { apiServerVersion, componentsOf } from "../control-plane.ts";
 import { finishLabels } from "../jobs/plan-steps.ts";
 import { verifyTimeoutMs } from "../strategy.ts";
-import { earliest, lookAgain } from "../timing.ts";
+import { backOff, earliest } from "../timing.ts";
 import { expiries } from "./job-state.ts";
 import { markFinished, markStep, otherFailure } from "./patches.ts";
 import { awaitReboot } from "./reboot.ts";
@@ -145,9 +145,9 @@ export async function checkAfterNode(turn: NodeContext): Promise<StepResult> {
   const kept = `Node ${node.name} stays cordoned, because Plan ${other?.plan} failed on it (${other?.reason}).`;
   const done = succeeded(other ? withWarning(task, kept) : task);
   if (gate.kind === "closed" && gate.forGood && gate.why.reason !== "RolloutFailed") return { task: done };
-  const failing = await failingCheck(turn.reader, work.upgrade.resource.spec, now - task.run.stepAt);
+  const failing = await failingCheck(turn.reader, work.upgrade.resource.spec, now - task.run.stepAt, node.name);
   if (!failing) return { task: done };
-  const why: Condition = { ...failing.why, message: `After node ${node.name}: ${failing.why.message}` };
+  const { why } = failing;
   if (failing.timedOut) return { task: done, clusterFailure: why };
-  return blockedBy(task, why, { requeueAt: lookAgain(now, task.run.stepAt, SECOND, 10 * SECOND) });
+  return blockedBy(task, why, { requeueAt: backOff(now, task.run.stepAt, SECOND, 10 * SECOND) });
 }

@@ -5,7 +5,7 @@ import { listOf } from "../../text/wording.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { formatDuration } from "../../time/duration.ts";
 import { unlessForbidden } from "../cluster-reader.ts";
-import { earliest, lookAgain } from "../timing.ts";
+import { backOff, earliest } from "../timing.ts";
 import { doing, type NodeContext, type StepResult, toStep, withRun, withWarning } from "./step-result.ts";
 
 // A volume is detached some time after its pod has gone. A node that restarts before then keeps it from the pod's
@@ -82,6 +82,6 @@ export async function awaitVolumes(turn: NodeContext, remaining: PodView[]): Pro
   }
   const message = `Waiting for ${subject} to detach from node ${node.name}, for ${formatDuration(DETACH_WAIT_MS)} at most.`;
   const until = gate.kind === "open" ? gate.until : undefined;
-  const requeueAt = earliest(lookAgain(now, since, SECOND / 2, 5 * SECOND), since + DETACH_WAIT_MS, until);
+  const requeueAt = earliest(backOff(now, since, SECOND / 2, 5 * SECOND), since + DETACH_WAIT_MS, until);
   return doing(withRun(task, { volumes: { ...volumes, since } }), { reason: "Draining", message }, { requeueAt });
 }

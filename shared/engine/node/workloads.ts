@@ -25,7 +25,7 @@ import {
 } from "../health/shortfall.ts";
 import { isFailing, isNodeBound } from "../health/workloads.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
-import { earliest, lookAgain } from "../timing.ts";
+import { backOff, earliest } from "../timing.ts";
 import { markBackInService, markStep, staysCordoned } from "./patches.ts";
 import {
   blockedBy,
@@ -73,7 +73,7 @@ export async function waitForWorkloads(
     const logs = await logsOf(reader, oldest);
     return fail({ ...task, logs: logs.length > 0 ? logs : task.logs }, workloadTimedOut(task, oldest, timeoutMs), now);
   }
-  const requeueAt = earliest(lookAgain(now, oldest.since, SECOND / 2, 5 * SECOND), deadline);
+  const requeueAt = earliest(backOff(now, oldest.since, SECOND / 2, 5 * SECOND), deadline);
   const failing = shortfalls.find(({ pod }) => pod && isFailing(pod));
   if (!failing && now - oldest.since < Math.min(USUAL_START_MS, timeoutMs / 4)) {
     const message = `Waiting for a workload to come back. ${describeShortfall(oldest)}`;

@@ -4,7 +4,7 @@ import type { Condition } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
-import { isServerOnTrial } from "../cluster/upgraded-servers.ts";
+import { isTrackedServer } from "../cluster/upgraded-servers.ts";
 import type { ClusterContext } from "../context.ts";
 import type { Need } from "../need.ts";
 import { notReady } from "../node/hazards.ts";
@@ -91,7 +91,7 @@ export function standingLoss(situation: ClusterContext, old: NodeTask): NodeTask
   const kept = { ...old, rolloutId: rollout.id };
   if (old.phase === "Failed" && old.why?.reason === "NodeLost") return old.rolloutId === rollout.id ? old : kept;
   const failed = old.phase === "Failed" && (old.touched ?? old.cordoned);
-  if (!failed && !isServerOnTrial(situation, old)) return undefined;
+  if (!failed && !isTrackedServer(situation, old)) return undefined;
   const when = failed ? `after its upgrade had failed (${old.why?.reason})` : "after its upgrade";
   const why = withRemedy(old, nodeLost(old, when), null);
   return { ...kept, phase: "Failed", why, blocked: undefined, cordoned: undefined, since: now };

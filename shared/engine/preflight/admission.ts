@@ -1,32 +1,32 @@
-import { type Lack, lackOfAdmission, lackOfSecrets } from "../cluster/provision.ts";
-import { begun, jobsToTry } from "../cluster/start-nodes.ts";
+import { checkAdmission, checkSecrets, type UnmetPrerequisite } from "../cluster/prerequisites.ts";
+import { dryRunJobs, startTask } from "../cluster/start-nodes.ts";
 import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
-import type { Intent } from "../context.ts";
+import type { PlannedAction } from "../context.ts";
 import { type Ahead, type Finding, firstOfEach, type Prospect } from "./finding.ts";
 
 export interface Admission {
   findings: Finding[];
   /** What fleetroll will make before the Jobs, and is therefore no finding. */
-  toMake: Intent[];
+  toMake: PlannedAction[];
 }
 
 async function tryPlan(reader: ClusterReader, prospect: Prospect, { task, node, revision }: Ahead): Promise<Admission> {
   const { plan } = revision;
   // A refusal quotes the pod's name, which must not change with each look.
-  const run = begun({ ...prospect, now: 0 }, plan, { kind: "clear", task, node, onlyVerify: false });
-  const jobs = jobsToTry(prospect, plan, run, node);
-  const asked: Promise<(Lack | undefined)[]> = Promise.all([
-    lackOfSecrets(reader, revision, task.version, task.hash),
-    lackOfAdmission(reader, plan, node.name, jobs),
+  const run = startTask({ ...prospect, now: 0 }, plan, { task, node, onlyVerify: false });
+  const jobs = dryRunJobs(prospect, plan, run, node);
+  const asked: Promise<(UnmetPrerequisite | undefined)[]> = Promise.all([
+    checkSecrets(reader, revision, task.version, task.hash),
+    checkAdmission(reader, plan, node.name, jobs),
   ]);
-  const lacks = await unlessForbidden(asked, (why): Lack[] => [{ kind: "blocked", why }]);
+  const lacks = await unlessForbidden(asked, (why): UnmetPrerequisite[] => [{ kind: "blocked", why }]);
   return {
     findings: lacks.flatMap((lack): Finding[] =>
       lack && "why" in lack
         ? [{ ...lack.why, effect: lack.kind === "rejected" ? "fails" : "blocks", node: node.name, task }]
         : [],
     ),
-    toMake: lacks.flatMap((lack) => (lack?.kind === "make" ? lack.intents : [])),
+    toMake: lacks.flatMap((lack) => (lack?.kind === "create" ? lack.actions : [])),
   };
 }
 

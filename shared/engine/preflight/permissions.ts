@@ -3,7 +3,7 @@ import type { Permission } from "../../model/permissions.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Reason } from "../../model/reasons.ts";
 import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
-import type { Intent } from "../context.ts";
+import type { PlannedAction } from "../context.ts";
 import { permissionName } from "../missing-permissions.ts";
 import { subjectOf } from "../refusals.ts";
 import { healthOf } from "../strategy.ts";
@@ -49,7 +49,7 @@ function usesOf({ metadata: { namespace }, spec: { drain } }: Plan): Use[] {
   ];
 }
 
-function usesFor(intent: Intent): Use[] {
+function usesFor(intent: PlannedAction): Use[] {
   const [create, purpose] = [{ verb: "create", group: "" }, subjectOf(intent)];
   switch (intent.kind) {
     case "createNamespace":
@@ -71,7 +71,7 @@ function usesFor(intent: Intent): Use[] {
 export async function missingPermissions(
   reader: ClusterReader,
   { ahead, upgrade }: Prospect,
-  toMake: Intent[],
+  toMake: PlannedAction[],
 ): Promise<Finding[]> {
   const plans = [...new Set(ahead.map(({ revision }) => revision.plan))];
   const all = [

@@ -3,7 +3,7 @@ import { IGNORABLE } from "../../model/reasons.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import { ignoredFreeze } from "../cluster/gate.ts";
 import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
-import type { Intent } from "../context.ts";
+import type { PlannedAction } from "../context.ts";
 import { RENEW_ACCOUNT } from "../missing-permissions.ts";
 import type { Transaction } from "../planning/skew.ts";
 import { isServer } from "../roles.ts";
@@ -26,7 +26,7 @@ export interface Findings {
   /** Blockers that the Upgrade's `ignore` names. */
   ignored: Finding[];
   warnings: Finding[];
-  toMake: Intent[];
+  toMake: PlannedAction[];
 }
 
 /** A worker that is down is passed over, so what stands in its way holds up nobody. */

@@ -6,7 +6,7 @@ import { rolloutName } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { count } from "../../text/wording.ts";
 import { MINUTE } from "../../time/clock.ts";
-import { calendarGate, gateOf } from "../cluster/gate.ts";
+import { calendarGate, clusterGate } from "../cluster/gate.ts";
 import type { Finding, Prospect } from "./finding.ts";
 import type { Findings } from "./preflight.ts";
 
@@ -30,7 +30,7 @@ function workOf({ ahead }: Prospect): string {
 function mayStart(prospect: Prospect): boolean {
   if (prospect.clusterRollout.slot) return true;
   const first = prospect.ahead[0]?.revision.plan;
-  return gateOf(prospect).kind !== "closed" && calendarGate(prospect, first).kind === "open";
+  return clusterGate(prospect).kind !== "closed" && calendarGate(prospect, first).kind === "open";
 }
 
 export function isDue(prospect: Prospect): boolean {

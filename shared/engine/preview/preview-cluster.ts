@@ -1,10 +1,10 @@
 import type { Blocker, ClusterPreview } from "../../model/api/views.ts";
 import { isActive, type NodeTask } from "../../model/records/node-task.ts";
 import { failingCheck } from "../checks.ts";
-import { otherHolder } from "../cluster/lease.ts";
-import { calendarOf, checkNotes } from "../cluster/notes.ts";
-import { concurrencyZero } from "../cluster/start-nodes.ts";
+import { describeCalendar, describeChecks } from "../cluster/gate.ts";
+import { findOtherHolder } from "../cluster/lease.ts";
 import { unlessForbidden } from "../cluster-reader.ts";
+import { concurrencyZero } from "../conditions/cluster.ts";
 import { type ReconcileContext, revisionOf } from "../context.ts";
 import { damageSoFar } from "../health/flapping.ts";
 import { planCluster } from "../planning/plan-cluster.ts";
@@ -21,12 +21,12 @@ async function beforeStarting(
   const pending = tasks.filter((task) => task.phase === "Pending" && !isActive(task));
   if (pending.length === 0) return { blockers: [], notes: [], waits: [] };
   const held = pending.filter(({ revision }) => revisionOf(work, revision).plan.spec.concurrency === 0);
-  const calendar = calendarOf(work);
+  const calendar = describeCalendar(work);
   const never = calendar.closed.filter(({ reason }) => reason === "WindowNeverOpens");
   const general = [
     await damageSoFar(work),
     (await failingCheck(work.reader, work.upgrade.resource.spec))?.why,
-    await otherHolder(work),
+    await findOtherHolder(work),
   ];
   return {
     blockers: [
@@ -34,7 +34,7 @@ async function beforeStarting(
       ...general.filter((why) => why !== undefined),
       ...never,
     ],
-    notes: [...calendar.notes, ...checkNotes(work)],
+    notes: [...calendar.notes, ...describeChecks(work)],
     waits: calendar.closed.filter((why) => !never.includes(why)),
   };
 }

@@ -16,7 +16,7 @@ import {
   versionExcluded,
 } from "../conditions/target.ts";
 import { isExcluded, pollMs } from "../strategy.ts";
-import { lookAgain } from "../timing.ts";
+import { backOff } from "../timing.ts";
 import type { Source } from "./sources.ts";
 
 /** What one source would install now. */
@@ -78,7 +78,7 @@ function candidateFromChannel(spec: UpgradeSpec, source: Source, channel: Channe
 /** A channel is also read when its answer reaches `minReleaseAge`, so that a withdrawn release is not rolled out. */
 export function nextReadAt(spec: UpgradeSpec, { readAt, problem, answer }: Channel): number {
   const poll = pollMs(spec);
-  if (problem) return lookAgain(readAt, problem.since, Math.min(poll, 2 * SECOND), Math.min(poll, 5 * MINUTE));
+  if (problem) return backOff(readAt, problem.since, Math.min(poll, 2 * SECOND), Math.min(poll, 5 * MINUTE));
   const oldEnoughAt = (answer?.since ?? 0) + durationMs(spec.minReleaseAge);
   return readAt < oldEnoughAt ? Math.min(readAt + poll, oldEnoughAt) : readAt + poll;
 }

@@ -23,10 +23,15 @@ export const CLUSTER_STATES = [
 export const clusterStateSchema = z.enum(CLUSTER_STATES);
 export type ClusterState = z.infer<typeof clusterStateSchema>;
 
-/** With the node at fault, if one is. */
-const clusterConditionSchema = conditionSchema.extend({ node: z.string().optional() });
+const clusterConditionSchema = conditionSchema.extend({
+  /** The node at fault, if one is. */
+  node: z.string().optional(),
+  /** It was found without reading the nodes, so their tasks' conditions are stale. Earlier versions did not set it. */
+  observedOn: z.literal("cluster").optional(),
+});
 export type ClusterCondition = z.infer<typeof clusterConditionSchema>;
 
+/** What planning concludes when it leaves no node to start. */
 const verdictSchema = z.object({
   standing: z.enum(["succeeded", "skipped", "unmatched", "failed", "blocked"]),
   why: clusterConditionSchema.optional(),
@@ -36,11 +41,10 @@ const verdictSchema = z.object({
 export type Verdict = z.infer<typeof verdictSchema>;
 
 const preflightSchema = z.object({
-  /** The Upgrade's `ignore` that it went by. */
+  /** The Upgrade's `ignore` at the time. */
   ignore: z.string(),
-  /** `work` is a digest of the tasks that it judged. */
+  /** `work` is a digest of the tasks that it checked. */
   passed: z.object({ at: z.number(), work: z.string() }).optional(),
-  /** Those that stop it. */
   blockers: z.array(conditionSchema).optional(),
   warnings: z.array(z.string()),
   /** One for each reason. `about` is a digest of its findings. */
@@ -60,27 +64,36 @@ export function isStageName(stage: string): boolean {
   return stage !== NO_STAGE && stage !== LEFT && stage !== NOT_IMPORTED;
 }
 
-/** One cluster under one Upgrade. It outlives rollouts, so that a slot and a cordon pass to the next one. */
-export const clusterRolloutSchema = z.object({
-  upgrade: z.string(),
-  cluster: z.string(),
-  /** As in the cluster's record, which tells a run's from the fleet's of the same name. */
-  fromRun: z.boolean().optional(),
-  rollout: z.number(),
-  stage: z.string(),
+/** What has been asked of the cluster. `shared/engine/cluster-state.ts` has the functions that ask. */
+const requests = {
+  /** Plan it again before anything else starts. */
+  replan: z.boolean(),
+  /** Plan it before its stage is open. It goes back to waiting unless it has nothing to do. */
+  survey: z.boolean().optional(),
+  /** The next plan clears the failures of these nodes. */
+  retry: z.union([z.literal("all"), z.array(z.string())]).optional(),
+  skippedNodes: z.array(z.string()).optional(),
+  /** It is to take no further part, for this reason. */
+  dropped: conditionSchema.optional(),
+  /** The id of the rollout that a person has allowed to take nodes back to what a restored backup asks for. */
+  overruled: z.string().optional(),
+  /** The rollout's `look` counter when it last had this cluster rechecked. */
+  look: z.number(),
+};
+
+/** What has been observed and decided. */
+const facts = {
   standing: clusterStateSchema,
   why: clusterConditionSchema.optional(),
+  /** When the state or its reason last changed. */
   since: z.number(),
-  /** With a slot comes the claim on the cluster. */
+  /** When it is reconciled next, if no message comes first. */
+  due: z.number().optional(),
+  /** One unit of its stage's concurrency. The cluster's lock comes and goes with it. */
   slot: z.object({ stage: z.string(), pool: z.string() }).optional(),
-  /** The cluster's Lease. No action lands after `validUntil`; an empty token means that it was asked for. */
+  /** The cluster's Lease. No action takes effect after `validUntil`. The token is empty while it is being taken. */
   lease: z.object({ token: z.string(), validUntil: z.number() }).optional(),
-  /** The rollout's `look` that this cluster has been told of. */
-  look: z.number(),
-  replan: z.boolean(),
-  /** It is read ahead of its turn, and goes back to waiting unless it has nothing to do. */
-  survey: z.boolean().optional(),
-  /** Absent until it is planned in this rollout. A verdict is there when the plan leaves nothing to start. */
+  /** Absent until it is planned in this rollout. */
   planned: z
     .object({
       at: z.number(),
@@ -90,31 +103,24 @@ export const clusterRolloutSchema = z.object({
       done: z.number(),
       /** The versions that a built-in upgrade takes it through before the target. */
       stops: z.array(z.string()).optional(),
-      /** A digest of the nodes, if the plan left nothing to do and rests on nothing else in the cluster. */
+      /** A digest of the nodes, if the plan left nothing to do and depends on nothing else in the cluster. */
       nodes: z.string().optional(),
       /** The first few nodes that have a cordon or a mark of fleetroll's, and no task to account for it. */
       leftBehind: z.array(z.string()).optional(),
     })
     .optional(),
-  /** The newest in this rollout. */
+  /** The latest in this rollout. */
   preflight: preflightSchema.optional(),
   /** A node has started in this rollout. */
   begun: z.boolean().optional(),
   /** The servers that this rollout has upgraded, until their stage has passed. */
   upgradedServers: z.array(z.object({ name: z.string(), uid: z.string() })).optional(),
-  /** Why it takes no further part. */
-  dropped: conditionSchema.optional(),
-  skippedNodes: z.array(z.string()).optional(),
-  /** An order that planning has yet to carry out. */
-  retry: z.union([z.literal("all"), z.array(z.string())]).optional(),
-  /** The id of the rollout that a person has let take nodes back to what a restored backup asks for. */
-  overruled: z.string().optional(),
-  /** A failure of no single node. It stands until a retry, or until these Plans change. */
+  /** A failure that belongs to no single node. It lasts until a retry, or until the digest of the Plans changes. */
   failure: conditionSchema.extend({ plans: z.string() }).optional(),
-  /** What was being installed when it went silent for good. Kept until it answers again. */
+  /** What was being installed when the cluster was given up as lost. Kept until it answers again. */
   lostTo: z.object({ plan: z.string(), version: z.string() }).optional(),
   refusal: refusalSchema.optional(),
-  /** Since when nothing has moved, whatever the reasons were meanwhile. */
+  /** Since when it has made no progress, even if the reason has changed meanwhile. */
   blockedSince: z.number().optional(),
   stallReported: z.boolean().optional(),
   unreachableSince: z.number().optional(),
@@ -123,17 +129,28 @@ export const clusterRolloutSchema = z.object({
   /** Present once a node with workloads has succeeded. */
   health: z
     .object({
-      /** The nodes' baselines from this time on are this rollout's. */
+      /** The baselines on nodes belong to this rollout if they were taken at this time or later. */
       since: z.number(),
-      /** The first and the latest of those nodes. */
+      /** The first and the latest node that has such a baseline. */
       nodes: z.array(z.string()),
-      /** Every workload was seen to be back after the last node. */
+      /** Every workload was seen to be healthy after the last node. */
       verified: z.boolean().optional(),
     })
     .optional(),
-  /** Workloads that are short between nodes, or after the last. */
+  /** Workloads that lack Ready pods between nodes, or after the last one. */
   workloadWaits: workloadWaitsSchema.optional(),
-  due: z.number().optional(),
+};
+
+/** One cluster under one Upgrade. It outlives rollouts, so that a slot and a cordon pass to the next one. */
+export const clusterRolloutSchema = z.object({
+  upgrade: z.string(),
+  cluster: z.string(),
+  /** The cluster's record is a run's, and not the fleet's of the same name. */
+  fromRun: z.boolean().optional(),
+  rollout: z.number(),
+  stage: z.string(),
+  ...facts,
+  ...requests,
 });
 
 export type ClusterRollout = z.infer<typeof clusterRolloutSchema>;

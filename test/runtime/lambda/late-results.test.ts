@@ -6,9 +6,9 @@ import { SECOND } from "../../../shared/time/clock.ts";
 import { OLD, plan, upgrade } from "../../support/documents.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";
 
-function done(intent, order = {}) {
-  const outcomes = [{ intent, outcome: { result: "done" } }];
-  return [{ order: { intents: [intent], expiresAt: 0, ...order }, outcomes, unknown: false }];
+function done(action, batch = {}) {
+  const outcomes = [{ action, outcome: { result: "done" } }];
+  return [{ batch: { actions: [action], expiresAt: 0, ...batch }, outcomes, unknown: false }];
 }
 
 describe("a worker that another has overtaken", () => {

@@ -53,7 +53,7 @@ describe("only cluster-state.ts sets a cluster's state", () => {
     expect(assignsState(source)).toBe(expected);
   });
 
-  test("no other source file does, but for the schema", () => {
+  test("no other source file does", () => {
     const files = ["cli", "functions", "runtime", "shared"]
       .flatMap((folder) => readdirSync(join(root, folder), { recursive: true }).map((name) => `${folder}/${name}`))
       .filter((file) => file.endsWith(".ts"))
@@ -61,7 +61,7 @@ describe("only cluster-state.ts sets a cluster's state", () => {
         const source = readFileSync(join(root, file), "utf8");
         return source.includes("standing") && assignsState(source);
       });
-    expect(files.sort()).toEqual(["shared/engine/cluster-state.ts", "shared/model/records/cluster-rollout.ts"]);
+    expect(files.sort()).toEqual(["shared/engine/cluster-state.ts"]);
   });
 });
 

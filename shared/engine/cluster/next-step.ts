@@ -1,0 +1,187 @@
+// What a cluster does next, apart from its nodes in progress: be planned, start a node, wait, or finish.
+
+import type { Verdict } from "../../model/records/cluster-rollout.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
+import { MINUTE, SECOND } from "../../time/clock.ts";
+import { durationMs } from "../../time/duration.ts";
+import { failingCheck } from "../checks.ts";
+import { unlessForbidden } from "../cluster-reader.ts";
+import {
+  type Idle,
+  isFinal,
+  observedOnCluster,
+  toBlocked,
+  toFailed,
+  toReady,
+  toSameState,
+  toSucceeded,
+  toUnhealthy,
+  toVerdict,
+  toWaiting,
+} from "../cluster-state.ts";
+import { clusterBusy } from "../conditions/cluster.ts";
+import type { ClusterContext, ReconcileContext } from "../context.ts";
+import type { Gate } from "../gate.ts";
+import { clusterUnhealthy } from "../health/cluster-health.ts";
+import { damageSoFar } from "../health/flapping.ts";
+import { checkEnded, isStageUnstarted } from "../rollout/stage-gate.ts";
+import { stagesOf } from "../strategy.ts";
+import { backOff, backOffBlocked } from "../timing.ts";
+import { idleAtGate } from "./gate.ts";
+import { findOtherHolder } from "./lease.ts";
+import { idleForWorkload, type NextStep, startNodes } from "./start-nodes.ts";
+import { hasUpgradedServerLeft } from "./upgraded-servers.ts";
+
+const CHECKS_PER_SOAK = 20;
+
+export async function decideNextStep(context: ReconcileContext, gate: Gate): Promise<NextStep> {
+  const { clusterRollout, rollout, active, next, now } = context;
+  const { planned, standing } = clusterRollout;
+  const waitForGate: NextStep = { kind: "wait", requeueAt: now + SECOND };
+
+  // The cluster was dropped, or its rollout is over. In the second case a result that it has reached stands.
+  if (gate.kind === "closed" && gate.standing === "skipped") {
+    if (clusterRollout.dropped) return idleAtGate(context, gate);
+    if (isFinal(standing)) return toSameState(clusterRollout, clusterRollout.why);
+    return (planned && findFailure(context)) ?? idleAtGate(context, gate);
+  }
+
+  if (clusterRollout.replan || !planned || next.some(({ rolloutId }) => rolloutId !== rollout.id)) {
+    if (gate.kind === "hold") return waitForGate;
+    // A cluster is not read before its stage opens, except for a survey or to recheck a failure.
+    const unread = !planned && !clusterRollout.survey && standing !== "rechecking";
+    if (gate.kind === "closed" && gate.standing === "waiting" && unread) return idleAtGate(context, gate);
+    return { kind: "plan" };
+  }
+
+  const failure = findFailure(context);
+  if (failure) return failure;
+
+  const [first] = next;
+  if (planned.verdict || !first) {
+    if (active.length > 0) return { kind: "wait" };
+    // After the last node, one more plan finds nodes that have joined or come back, and gives the verdict.
+    return planned.verdict ? await followVerdict(context, gate, planned.verdict, planned.at) : { kind: "plan" };
+  }
+
+  if (gate.kind === "hold") return waitForGate;
+  if (gate.kind === "closed") return idleAtGate(context, gate);
+  if (active.some(({ run }) => run.ending?.phase === "Failed")) return { kind: "wait" };
+  if (mustReturnSlot(context)) return toReady();
+  if (context.busyWith !== undefined) {
+    return toBlocked(observedOnCluster(clusterBusy(context.busyWith)), backOffBlocked(context));
+  }
+  return await unlessForbidden(startUnlessLeased(context, first), (why) => toBlocked(why, backOffBlocked(context)));
+}
+
+/** That of the first failed node, or else the cluster's own. */
+export function findFailure({
+  failed: [task],
+  clusterRollout,
+}: Pick<ReconcileContext, "failed" | "clusterRollout">): Idle | undefined {
+  const why = task?.why ?? clusterRollout.failure;
+  return why && toFailed({ reason: why.reason, message: why.message, node: task?.node });
+}
+
+/** The slot is another stage's, or was carried over into a stage that has not opened yet. */
+function mustReturnSlot({ upgrade, rollout, clusterRollout: { slot, stage, begun } }: ReconcileContext): boolean {
+  return slot !== undefined && (slot.stage !== stage || (!begun && isStageUnstarted(upgrade, rollout, stage)));
+}
+
+/** A slot would be wasted on a cluster whose Lease another pipeline holds. */
+async function startUnlessLeased(context: ReconcileContext, first: NodeTask): Promise<NextStep> {
+  const next = await startNodes(context, first);
+  const why = next.kind === "need-slot" ? await findOtherHolder(context) : undefined;
+  return why ? toBlocked(why, backOffBlocked(context, SECOND, 10 * SECOND)) : next;
+}
+
+/** For a plan that leaves no node to start. */
+async function followVerdict(
+  context: ReconcileContext,
+  gate: Gate,
+  verdict: Verdict,
+  plannedAt: number,
+): Promise<NextStep> {
+  const { clusterRollout, now } = context;
+  if (verdict.standing === "succeeded") {
+    return (await hasUpgradedServerLeft(context)) ? { kind: "plan" } : await verifyCluster(context);
+  }
+  if (verdict.standing !== "blocked") return toVerdict(verdict);
+  if (gate.kind === "closed" && gate.forGood) return idleAtGate(context, gate);
+  // Only a new plan can tell whether the obstacle has cleared.
+  const replanAt = backOff(plannedAt, clusterRollout.blockedSince ?? plannedAt, 2 * SECOND);
+  // On a slow connection planning outlasts the first wait. Store the verdict first, or nobody would ever see it.
+  return now >= replanAt && clusterRollout.standing === "blocked" ? { kind: "plan" } : toVerdict(verdict, replanAt);
+}
+
+/**
+ * A cluster whose nodes are done succeeds once the checks pass, its upgraded nodes are Ready and steady, and its
+ * workloads are healthy. All three are checked again and again until its stage has soaked.
+ */
+async function verifyCluster(context: ReconcileContext): Promise<Idle> {
+  const { upgrade, rollout, clusterRollout } = context;
+  const soakMs = pendingSoakMs(context);
+  if (soakMs === 0 && clusterRollout.standing === "succeeded") return toSucceeded();
+
+  // Even a cluster that had nothing to upgrade is evidence for the stages after it.
+  const isEvidence = !rollout.succeededOnce && stagesOf(upgrade.resource.spec).at(-1)?.name !== clusterRollout.stage;
+  const failing = soakMs > 0 || clusterRollout.begun || isEvidence ? await runChecks(context) : undefined;
+  if (failing) return failing;
+
+  const unhealthy = (await checkUpgradedNodes(context)) ?? (await checkWorkloads(context));
+  // Nothing waits for a cluster whose rollout has ended. A retry has it checked again.
+  if (unhealthy && unhealthy.state !== "failed" && checkEnded(upgrade, rollout)) return toWaiting(clusterRollout);
+  return unhealthy ?? { ...toSucceeded(soakMs > 0 ? nextSoakCheckAt(context, soakMs) : undefined), verified: true };
+}
+
+async function runChecks(context: ReconcileContext): Promise<Idle | undefined> {
+  const { reader, upgrade, clusterRollout, now } = context;
+  const { checkFailingSince } = clusterRollout;
+  const failing = await failingCheck(reader, upgrade.resource.spec, now - (checkFailingSince ?? now));
+  if (!failing) return undefined;
+  const { why, timedOut, evaluated } = failing;
+  if (timedOut) return { ...toFailed(why), failure: why };
+  const requeueAt = backOffBlocked(context, SECOND, MINUTE);
+  if (!evaluated) return { ...toBlocked(why, requeueAt), checkFailingSince };
+  return { ...toUnhealthy(clusterRollout, why, requeueAt), checkFailingSince: checkFailingSince ?? now };
+}
+
+async function checkUpgradedNodes(context: ReconcileContext): Promise<Idle | undefined> {
+  const why = await damageSoFar(context);
+  return why && toUnhealthy(context.clusterRollout, why, backOffBlocked(context, SECOND, MINUTE));
+}
+
+async function checkWorkloads(context: ReconcileContext): Promise<Idle | undefined> {
+  const { clusterRollout, rollout } = context;
+  const verified = clusterRollout.health?.verified;
+  // What breaks after the whole rollout has succeeded is not blamed on it.
+  if (verified && rollout.succeededOnce) return undefined;
+  const unhealthy = await clusterUnhealthy(context);
+  // Once all were seen healthy, a workload counts only if it stays unhealthy for the whole timeout. Until then a soak
+  // keeps running, and the recheck that would end a soak stays undecided.
+  if (verified && unhealthy?.kind === "waiting") {
+    const { why, requeueAt, workloadWaits } = unhealthy;
+    if (clusterRollout.standing === "succeeded") return { ...toSucceeded(requeueAt), workloadWaits };
+    if (clusterRollout.standing === "looking") return { ...toSameState(clusterRollout, why, requeueAt), workloadWaits };
+  }
+  return unhealthy && idleForWorkload(unhealthy);
+}
+
+/** The length of the soak of the cluster's stage, or 0 if no soak is still to end. */
+export function pendingSoakMs({
+  upgrade,
+  rollout,
+  clusterRollout,
+}: Pick<ClusterContext, "upgrade" | "rollout" | "clusterRollout">): number {
+  const passed = rollout.stages.some(({ name, passedAt }) => name === clusterRollout.stage && passedAt !== undefined);
+  if (passed || clusterRollout.dropped || checkEnded(upgrade, rollout)) return 0;
+  return durationMs(stagesOf(upgrade.resource.spec).find(({ name }) => name === clusterRollout.stage)?.soak);
+}
+
+/** The soak begins when the stage's last cluster is done, which can take days. Until then the checks back off. */
+function nextSoakCheckAt({ upgrade, rollout, clusterRollout, now }: ReconcileContext, soakMs: number): number {
+  const soaking = rollout.stages.some(({ name, doneAt }) => name === clusterRollout.stage && doneAt !== undefined);
+  const since = soaking || clusterRollout.standing !== "succeeded" ? now : clusterRollout.since;
+  const maxMs = upgrade.resource.spec.checks?.length ? MINUTE : 5 * MINUTE;
+  return backOff(now, since, Math.max(SECOND, soakMs / CHECKS_PER_SOAK), maxMs);
+}

@@ -1,0 +1,215 @@
+// One reconcile of one cluster. It reads, and returns what to write and which actions to send; it does neither itself.
+
+import { CALL_DEADLINE_MS } from "../../model/cluster-client.ts";
+import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
+import { isActive, type NodeTask, type TaskChange } from "../../model/records/node-task.ts";
+import { plansDigest } from "../../model/records/rollout.ts";
+import { SECOND } from "../../time/clock.ts";
+import {
+  becomeIdle,
+  blockNodes,
+  cancelRetry,
+  type Idle,
+  keepState,
+  requestReplan,
+  runNodes,
+  startPlanning,
+  toBlocked,
+  toReady,
+} from "../cluster-state.ts";
+import type { ActionBatch, Decision, PlannedAction, ReconcileContext } from "../context.ts";
+import type { Gate } from "../gate.ts";
+import { afterNodesVerified } from "../health/cluster-health.ts";
+import { type NodeMove, stepNode } from "../node/step-node.ts";
+import { whyRefused } from "../refusals.ts";
+import { backOff, backOffBlocked, earliest } from "../timing.ts";
+import { clusterGate, nodeGate } from "./gate.ts";
+import { checkLease, type HeldLease, type LeaseStatus, releaseLease, renewAt, sendBy, takeOverNodes } from "./lease.ts";
+import { decideNextStep } from "./next-step.ts";
+import type { NextStep } from "./start-nodes.ts";
+import { addUpgradedServers } from "./upgraded-servers.ts";
+
+const MAX_EARLIER_PHASES = 10;
+
+/** Throws a `ClusterError` if the cluster does not answer. The caller then turns to `reconcileUnreachable`. */
+export async function reconcileCluster(loaded: ReconcileContext): Promise<Decision> {
+  const gate = clusterGate(loaded);
+  const mayAct = loaded.active.length > 0 || gate.kind === "open";
+  const wasSilent = loaded.clusterRollout.unreachableSince !== undefined;
+  const reached = mayAct && wasSilent ? await confirmReachable(loaded) : loaded;
+  if (!mayAct || !reached.clusterRollout.slot) return await stepBetweenNodes(reached, gate, undefined);
+
+  const status = await checkLease(reached);
+  if (status.kind !== "held") return await waitForLease(reached, status);
+  const { lease } = status;
+  const context = { ...reached, clusterRollout: { ...reached.clusterRollout, lease } };
+
+  if (lease.token !== reached.clusterRollout.lease?.token) {
+    const changes = await takeOverNodes(context);
+    return decision(requestReplan(keepState(context.clusterRollout, context.now, renewAt(lease))), changes);
+  }
+  if (context.active.length > 0) return await stepActiveNodes(context, gate, lease);
+  return await stepBetweenNodes(context, gate, lease);
+}
+
+async function confirmReachable(context: ReconcileContext): Promise<ReconcileContext> {
+  await context.reader.read({ kind: "identity" });
+  const clusterRollout = { ...context.clusterRollout, unreachableSince: undefined, reachableSince: context.now };
+  return { ...context, clusterRollout };
+}
+
+/** Without the Lease nothing is done, not even to nodes in progress: whoever holds it has taken them over. */
+async function waitForLease(
+  context: ReconcileContext,
+  status: Exclude<LeaseStatus, { kind: "held" }>,
+): Promise<Decision> {
+  const { clusterRollout, now } = context;
+  const { refusal, lease = { token: "", validUntil: 0 } } = clusterRollout;
+  const refused = refusal?.action === "putLease" && now < refusal.retryAt ? refusal : undefined;
+  if (status.kind === "take" && !refused) {
+    return decision({ ...keepState(clusterRollout, now), lease }, [], [clusterBatch(context, [status.action])]);
+  }
+  const why = status.kind === "other" ? status.why : refused && whyRefused(refused);
+  const requeueAt = refused?.retryAt ?? backOffBlocked(context, SECOND, 10 * SECOND);
+  if (context.active.length === 0) return await goIdle(context, toBlocked(why, requeueAt));
+  return decision(blockNodes(clusterRollout, why, now, requeueAt));
+}
+
+/** Moves each node in progress on, and starts more if the Plan's concurrency allows. */
+async function stepActiveNodes(context: ReconcileContext, gate: Gate, lease: HeldLease): Promise<Decision> {
+  const { active, now } = context;
+  const results = await Promise.all(
+    active.map((task) => stepNode(context, task, nodeGate(context, gate, task), sendBy(lease, now))),
+  );
+  const batches = results.flatMap(({ order }) => order ?? []);
+  const stillActive = results.map(({ task }) => task).filter(isActive);
+
+  // What a node's end means for the others is decided in the next reconcile, once it is stored.
+  const nodeEnded = stillActive.length < active.length;
+  // Through an agent each read is a round trip, during which the actions could expire.
+  const urgent = context.cluster.agent !== undefined && batches.length > 0;
+  const next: NextStep =
+    nodeEnded || urgent ? { kind: "wait" } : await decideNextStep({ ...context, active: stillActive }, gate);
+
+  const starts = next.kind === "change" ? next.changes : [];
+  const changes = [...active.map((before, index) => ({ before, after: results[index]?.task })), ...starts];
+  if (next.kind === "act") batches.push(clusterBatch(context, next.actions, lease));
+  const requeueAt = earliest(renewAt(lease), retryNextStepAt(context, next), ...results.map((each) => each.requeueAt));
+  const plan = next.kind === "plan";
+  const record = applyNodeResults(context, results);
+  const inProgress = [...stillActive, ...startedBy(starts)];
+  return {
+    clusterRollout: runNodes(plan ? requestReplan(record) : record, inProgress, now, requeueAt),
+    changes: changes.map((change) => withTimestamps(change, now)),
+    batches,
+    plan,
+  };
+}
+
+/** A cluster with a node in progress has no `blockedSince`, so it backs off from that node's last step instead. */
+function retryNextStepAt({ active, now }: ReconcileContext, next: NextStep): number | undefined {
+  if (next.kind === "wait") return next.requeueAt;
+  if (next.kind !== "idle" || next.requeueAt === undefined) return undefined;
+  const lastStepAt = Math.max(...active.map(({ run }) => run.stepAt));
+  return Math.max(next.requeueAt, backOff(now, lastStepAt, SECOND, 10 * SECOND));
+}
+
+/** `results` has one entry for each task in `context.active`, in the same order. */
+function applyNodeResults(context: ReconcileContext, results: NodeMove[]): ClusterRollout {
+  const { clusterRollout, rollout, active } = context;
+  const { planned } = clusterRollout;
+  const tasks = results.map(({ task }) => task);
+  const finished = tasks.filter(({ phase }) => phase === "Succeeded" || phase === "Skipped").length;
+  const failure = results.find(({ clusterFailure }) => clusterFailure)?.clusterFailure;
+  const record: ClusterRollout = {
+    ...clusterRollout,
+    health: afterNodesVerified(
+      context,
+      active.filter((_task, index) => tasks[index]?.phase === "Succeeded"),
+    ),
+    upgradedServers: addUpgradedServers(clusterRollout, tasks),
+    planned: planned && { ...planned, done: Math.min(planned.total, planned.done + finished) },
+    failure: failure ? { ...failure, plans: plansDigest(rollout) } : clusterRollout.failure,
+  };
+  const planIsOutdated =
+    // The plan has no place for a node that it did not know of, or that is Pending again.
+    active.some(({ run, rolloutId }, index) => !tasks[index]?.run && (run.adopted || rolloutId !== rollout.id)) ||
+    tasks.some(({ phase }) => phase === "Pending") ||
+    // A skipped server may have had a part that another must now take, such as the snapshot.
+    tasks.some(({ phase, server, part }) => phase === "Skipped" && server && part);
+  const replanned = planIsOutdated ? requestReplan(record) : record;
+  return failure || tasks.some(({ phase }) => phase === "Failed") ? cancelRetry(replanned) : replanned;
+}
+
+/** For a cluster with no node in progress. */
+async function stepBetweenNodes(
+  context: ReconcileContext,
+  gate: Gate,
+  lease: HeldLease | undefined,
+): Promise<Decision> {
+  const { clusterRollout, cluster, now } = context;
+  const renewal = lease && renewAt(lease);
+  const next = await decideNextStep(context, gate);
+  switch (next.kind) {
+    case "idle":
+      return await goIdle(context, next);
+    case "need-slot":
+      return await goIdle(context, toReady());
+    case "wait":
+      return decision(keepState(clusterRollout, now, earliest(next.requeueAt, renewal)));
+    case "plan":
+      return { ...decision(startPlanning(clusterRollout, cluster.problem, now, renewal)), plan: true };
+    case "act":
+      return decision(keepState(clusterRollout, now, now + SECOND), [], [clusterBatch(context, next.actions, lease)]);
+    case "change": {
+      const changes = next.changes.map((change) => withTimestamps(change, now));
+      const started = startedBy(changes);
+      if (started.length === 0) return decision(keepState(clusterRollout, now, renewal), changes);
+      const begun = { ...clusterRollout, begun: true, workloadWaits: undefined };
+      return decision(runNodes(begun, started, now, now + SECOND), changes);
+    }
+  }
+}
+
+/** Deletes the Lease first. The next reconcile then gives up the slot and changes the state, in one write. */
+async function goIdle(context: ReconcileContext, idle: Idle): Promise<Decision> {
+  const { clusterRollout, rollout, now } = context;
+  const release = clusterRollout.lease && !idle.keepSlot ? await releaseLease(context) : undefined;
+  if (release) return decision(keepState(clusterRollout, now), [], [clusterBatch(context, [release])]);
+
+  const { health, failure } = clusterRollout;
+  const slot = idle.keepSlot ? clusterRollout.slot : undefined;
+  const lease = slot && clusterRollout.lease;
+  const record: ClusterRollout = {
+    ...clusterRollout,
+    slot,
+    lease,
+    checkFailingSince: idle.checkFailingSince,
+    workloadWaits: idle.workloadWaits,
+    health: idle.verified && health ? { ...health, verified: true } : health,
+    failure: idle.failure ? { ...idle.failure, plans: plansDigest(rollout) } : failure,
+  };
+  return decision(becomeIdle(record, { ...idle, requeueAt: earliest(idle.requeueAt, lease && renewAt(lease)) }, now));
+}
+
+function decision(clusterRollout: ClusterRollout, changes: TaskChange[] = [], batches: ActionBatch[] = []): Decision {
+  return { clusterRollout, changes, batches };
+}
+
+function clusterBatch({ now }: ReconcileContext, actions: PlannedAction[], lease?: HeldLease): ActionBatch {
+  return { actions, expiresAt: lease ? sendBy(lease, now) : now + 2 * CALL_DEADLINE_MS };
+}
+
+function startedBy(changes: TaskChange[]): NodeTask[] {
+  return changes.flatMap(({ after }) => (after?.run ? [after] : []));
+}
+
+/** `since` moves with a task's phase or reason, and its timeline grows with each phase. */
+function withTimestamps({ before, after }: TaskChange, now: number): TaskChange {
+  if (!before || !after) return { before, after };
+  if (before.phase === after.phase) {
+    return { before, after: before.why?.reason === after.why?.reason ? after : { ...after, since: now } };
+  }
+  const earlier = (before.timeline ?? []).slice(-MAX_EARLIER_PHASES);
+  return { before, after: { ...after, since: now, timeline: [...earlier, [after.phase, now]] } };
+}
