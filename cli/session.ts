@@ -6,7 +6,7 @@ import { contextOf } from "../runtime/embedded/pipeline.ts";
 import { replayJournal } from "../shared/apply/journal.ts";
 import { UserError } from "../shared/errors.ts";
 import type { Api } from "../shared/model/api/operations.ts";
-import { withParsedInput } from "../shared/model/api/parse-input.ts";
+import { withParsedInput } from "../shared/model/api/operations.ts";
 import { warn } from "./output/messages.ts";
 import { REAL_WORLD } from "./real-world.ts";
 

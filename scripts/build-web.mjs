@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { build } from "vite";
+import { build, runnerImport } from "vite";
 import { root } from "./install.mjs";
 import { NOTICES, noticesFor } from "./notices.mjs";
 
@@ -11,7 +11,11 @@ const notices = {
   },
 };
 
+const { OPERATIONS } = (await runnerImport(join(root, "shared/model/api/operations.ts"))).module;
+const routes = Object.entries(OPERATIONS).map(([name, { method, path }]) => [name, { method, path }]);
+
 await build({
+  define: { ROUTES: JSON.stringify(Object.fromEntries(routes)) },
   configFile: false,
   root: join(root, "web"),
   base: "./",

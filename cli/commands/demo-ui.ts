@@ -7,7 +7,7 @@ import { Showcase } from "../../sandbox/showcase.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
-import { withParsedInput } from "../../shared/model/api/parse-input.ts";
+import { withParsedInput } from "../../shared/model/api/operations.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { EXIT } from "../exit-codes.ts";
 import { loopbackEndpoint, startLocalDashboard } from "../local-dashboard.ts";

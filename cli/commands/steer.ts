@@ -1,5 +1,6 @@
 import { UserError } from "../../shared/errors.ts";
-import type { Api, Input, Receipt } from "../../shared/model/api/operations.ts";
+import type { Api, Input } from "../../shared/model/api/operations.ts";
+import type { Receipt } from "../../shared/model/api/replies.ts";
 import { allItems } from "../all-items.ts";
 import { EXIT } from "../exit-codes.ts";
 import { printData } from "../output/data.ts";

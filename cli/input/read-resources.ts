@@ -1,4 +1,3 @@
-import { problemWithExpression } from "../../shared/checks/expression.ts";
 import { UserError } from "../../shared/errors.ts";
 import { type FieldPath, formatPath } from "../../shared/model/issues.ts";
 import type { Resource } from "../../shared/model/resource.ts";
@@ -84,12 +83,10 @@ function* treesOf(documents: DocumentText[], { file, findings }: FileContext): G
 }
 
 /** Apart from the schema, which cannot wait for a library that is loaded only when a file needs it. */
-async function checkExpressions({ resource, file, tree }: Found, findings: Findings): Promise<void> {
-  if (resource.kind !== "Upgrade") return;
-  for (const [index, check] of (resource.spec.checks ?? []).entries()) {
-    const problem = check.resource && (await problemWithExpression(check.resource.expression));
-    if (problem === undefined) continue;
-    const path = ["spec", "checks", index, "resource", "expression"];
+async function reportInvalidChecks({ resource, file, tree }: Found, findings: Findings): Promise<void> {
+  if (resource.kind !== "Upgrade" || !resource.spec.checks) return;
+  const { validateChecks } = await import("../../shared/checks/checks.ts");
+  for (const { path, problem } of await validateChecks(resource)) {
     findings.problem(`${file}:${lineOf(tree, path)}`, `${keyOf(resource)}: ${formatPath(path)}: ${problem}`);
   }
 }
@@ -129,7 +126,7 @@ export async function readResources({ files, set }: { files: string[]; set: stri
   const hasUpgrade = [...found.values()].some(({ resource }) => resource.kind === "Upgrade");
   await reportLeftOut([...referred, ...subfolders.map((path) => ({ path }))], { files: names, hasUpgrade }, findings);
 
-  for (const next of found.values()) await checkExpressions(next, findings);
+  for (const next of found.values()) await reportInvalidChecks(next, findings);
 
   const warnings = findings.conclude();
   if (found.size === 0) {

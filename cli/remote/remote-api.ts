@@ -2,8 +2,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { InvalidResources, UserError } from "../../shared/errors.ts";
 import { parseJson } from "../../shared/http/body.ts";
 import { type WebAnswer, webRequest } from "../../shared/http/request.ts";
-import { type Api, type Input, type Operation, type Output, SCHEMAS } from "../../shared/model/api/operations.ts";
-import { errorReplySchema, NO_SUCH_ROUTE, pathFieldsOf, ROUTES, type Route } from "../../shared/model/api/routes.ts";
+import {
+  type Api,
+  buildApi,
+  type Input,
+  OPERATIONS,
+  type Operation,
+  type Output,
+} from "../../shared/model/api/operations.ts";
+import { errorReplySchema, NO_SUCH_ROUTE, pathFieldsOf, type Route } from "../../shared/model/api/routes.ts";
 import { formatLimit, MAX_FILE_BYTES, MAX_REQUEST_BYTES } from "../../shared/model/limits.ts";
 import { quoted, trimEnd } from "../../shared/text/wording.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
@@ -80,7 +87,7 @@ export function remoteApi(base: URL, server: string, login: Login): Api {
   const caller =
     <O extends Operation>(operation: O) =>
     async (input: Input<O>): Promise<Output<O>> => {
-      const route = ROUTES[operation];
+      const route = OPERATIONS[operation];
       const request = requestOf(base, route, input);
       if (Buffer.byteLength(request.body ?? "") > MAX_REQUEST_BYTES) {
         throw new UserError(
@@ -92,7 +99,7 @@ export function remoteApi(base: URL, server: string, login: Login): Api {
       const repeatable = route.method === "GET" || operation === "preview" || operation === "importCluster";
       const answer = await send(login, request, repeatable ? RETRY_WAITS_MS : []);
       if (answer.status >= 300) throw errorIn(answer, route, server, login);
-      const reply = SCHEMAS[operation].output.safeParse(parseJson(answer.body));
+      const reply = OPERATIONS[operation].output.safeParse(parseJson(answer.body));
       if (reply.success) return reply.data;
       throw new UserError(
         `${server} gave an answer that this fleetroll cannot read. Check --server, and that both have one version.`,
@@ -100,7 +107,7 @@ export function remoteApi(base: URL, server: string, login: Login): Api {
     };
 
   return {
-    apply: caller("apply"),
+    ...buildApi(caller),
     async preview(input) {
       const clusters = input.clusters?.map(async (each) => ({
         ...each,
@@ -113,34 +120,5 @@ export function remoteApi(base: URL, server: string, login: Login): Api {
       const imported = await caller("importCluster")({ ...input, credential });
       return { ...imported, warnings: [...warnings, ...imported.warnings] };
     },
-    delete: caller("delete"),
-    clusterChanged: caller("clusterChanged"),
-    status: caller("status"),
-    listClusterGroups: caller("listClusterGroups"),
-    whoAmI: caller("whoAmI"),
-    createSession: caller("createSession"),
-    deleteSession: caller("deleteSession"),
-    explain: caller("explain"),
-    listClusters: caller("listClusters"),
-    listPlans: caller("listPlans"),
-    listUpgrades: caller("listUpgrades"),
-    listRollouts: caller("listRollouts"),
-    listNodes: caller("listNodes"),
-    listEvents: caller("listEvents"),
-    listDeadLetters: caller("listDeadLetters"),
-    pause: caller("pause"),
-    resume: caller("resume"),
-    pauseAll: caller("pauseAll"),
-    resumeAll: caller("resumeAll"),
-    abort: caller("abort"),
-    approve: caller("approve"),
-    retry: caller("retry"),
-    skip: caller("skip"),
-    redrive: caller("redrive"),
-    importAgent: caller("importAgent"),
-    revokeAgent: caller("revokeAgent"),
-    createToken: caller("createToken"),
-    listTokens: caller("listTokens"),
-    revokeToken: caller("revokeToken"),
   };
 }

@@ -1,6 +1,7 @@
 import { UserError } from "../../shared/errors.ts";
 import type { Call } from "../../shared/handler-context.ts";
-import type { Input, Output, Receipt } from "../../shared/model/api/operations.ts";
+import type { Input, Output } from "../../shared/model/api/operations.ts";
+import type { Receipt } from "../../shared/model/api/replies.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import type { AgentLogin } from "../../shared/model/records/agent.ts";
 import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";

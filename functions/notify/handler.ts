@@ -1,20 +1,17 @@
-import type { SecretSource } from "../../shared/checks/stored-secret.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
-import { parseWebUrl } from "../../shared/http/request.ts";
 import type { Event, EventDelivery, NewEvent } from "../../shared/model/records/event.ts";
 import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import type { Notification } from "../../shared/model/upgrade.ts";
-import { send } from "../../shared/notifiers/post.ts";
-import { slackPost } from "../../shared/notifiers/slack.ts";
-import { webhookPost } from "../../shared/notifiers/webhook.ts";
+import { deliverEvent, describeTarget } from "../../shared/notifiers/notifiers.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { DELIVERY, UPGRADE } from "../../shared/state/record-types.ts";
+import type { SecretSource } from "../../shared/state/stored-secrets.ts";
 import { Transaction } from "../../shared/state/transaction.ts";
 import { HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
 
-/** About a day in all. Attempts are counted and not the event's age, so time with the pipeline down uses none up. */
-const PAUSES_MS = [
+/** About a day in all. Attempts are counted, not the event's age, so downtime of the pipeline uses none up. */
+const RETRY_DELAYS_MS = [
   ...[1, 2, 4, 8, 15, 30].map((seconds) => seconds * SECOND),
   ...[2, 5, 15, 30].map((minutes) => minutes * MINUTE),
   ...[1, 2, 4, 7, 9].map((hours) => hours * HOUR),
@@ -35,33 +32,29 @@ export async function notify(context: HandlerContext, message: { upgrade: string
   const failures = (await Promise.all(targets.map((target) => deliver(sender, target, event)))).flat();
 
   const transaction = new Transaction(context);
-  const pauseMs = PAUSES_MS[attempts];
-  if (failures.length === 0 || pauseMs === undefined) {
+  const delayMs = RETRY_DELAYS_MS[attempts];
+  if (failures.length === 0 || delayMs === undefined) {
     transaction.remove(DELIVERY, delivery);
   } else {
     const rest = failures.map(({ target }) => target);
-    const due = context.clock.now() + pauseMs;
+    const due = context.clock.now() + delayMs;
     transaction.put(DELIVERY, { ...delivery, targets: rest, attempts: attempts + 1, due }, delivery);
   }
-  if (attempts === 0 || pauseMs === undefined) {
-    for (const failure of failures) recordEvent(transaction, warningOf(delivery, failure, pauseMs === undefined));
+  if (attempts === 0 || delayMs === undefined) {
+    for (const failure of failures) recordEvent(transaction, warningOf(delivery, failure, delayMs === undefined));
   }
   // Losing the race means that a duplicate of this message has recorded the same attempt.
   await transaction.commit();
 }
 
 async function deliver(context: HandlerContext & SecretSource, target: Notification, event: Event): Promise<Failure[]> {
-  const post = target.slack
-    ? await slackPost(context, target.slack.secret, event)
-    : await webhookPost(context, target.webhook ?? "", target.secret, event);
-  const failure = "problem" in post ? post : await send(context.web, post);
+  const failure = await deliverEvent(context, target, event);
   return failure ? [{ target, problem: failure.problem }] : [];
 }
 
 function warningOf({ upgrade, event, attempts }: EventDelivery, { target, problem }: Failure, last: boolean): NewEvent {
   const { id, type, rollout, cluster } = event;
-  const host = parseWebUrl(target.webhook ?? "")?.host;
-  const whom = target.slack ? `Slack (Secret ${target.slack.secret})` : `the webhook${host ? ` at ${host}` : ""}`;
+  const whom = describeTarget(target);
   const message = last
     ? `Gave up telling ${whom} of the ${type} event ${id} after ${attempts + 1} attempts: ${problem}.`
     : `Could not tell ${whom} of the ${type} event ${id}: ${problem}. It is tried again for about a day.`;

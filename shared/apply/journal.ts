@@ -1,6 +1,6 @@
 import { unlessLost } from "../adapters/vault.ts";
 import type { Call, HandlerContext } from "../handler-context.ts";
-import { type Input, SCHEMAS } from "../model/api/operations.ts";
+import { type Input, OPERATIONS } from "../model/api/operations.ts";
 import type { Journal, JournalPart } from "../model/records/journal.ts";
 import type { Pause, UpgradeRecord } from "../model/records/upgrade-record.ts";
 import { keys, ranges } from "../state/keys.ts";
@@ -41,7 +41,7 @@ export async function writeJournal(call: Call, input: Input<"apply">): Promise<b
 export async function readJournal({ table, vault }: HandlerContext, { id }: Journal): Promise<Input<"apply">> {
   const parts = await table.all(JOURNAL_PART, ranges.journalParts(id));
   const text = await vault.open(parts.map(({ sealed }) => sealed).join(""), { kind: "apply", name: id });
-  return SCHEMAS.apply.input.parse(JSON.parse(text));
+  return OPERATIONS.apply.input.parse(JSON.parse(text));
 }
 
 export async function removeParts(state: State, parts: JournalPart[]): Promise<void> {

@@ -1,15 +1,18 @@
-import type { Web } from "../handler-context.ts";
 import { shownUrl } from "../http/request.ts";
-import type { CheckResult } from "../model/check-result.ts";
+import type { CheckResult, CheckSettings } from "../model/check.ts";
 import { CALL_DEADLINE_MS } from "../model/cluster-client.ts";
-import type { Login } from "./login.ts";
+import type { CheckContext, CheckKind } from "./checks.ts";
+import { openEndpoint } from "./endpoint.ts";
 
 /**
- * No answer at all fails, or a shop that an upgrade took down could never fail its cluster. A mistyped address does no
- * harm by that: a check that fails before the first node only blocks.
+ * Passes on a 2xx. No answer at all is a failure, or a service that an upgrade took down could never fail its cluster.
+ * That is safe for a mistyped URL too, since a check that fails before the first node only blocks.
  */
-export async function askHttp(web: Web, url: URL, { headers }: Login): Promise<CheckResult> {
-  const answer = await web.request(url, { headers, maxBodyBytes: 0, timeoutMs: CALL_DEADLINE_MS });
+async function evaluate(context: CheckContext, settings: CheckSettings["http"]): Promise<CheckResult> {
+  const endpoint = await openEndpoint(context, settings.url);
+  if ("problem" in endpoint) return { result: "unknown", message: endpoint.problem };
+  const { url, headers } = endpoint;
+  const answer = await context.web.request(url, { headers, maxBodyBytes: 0, timeoutMs: CALL_DEADLINE_MS });
   if ("problem" in answer) return { result: "fail", message: answer.problem };
   const { status } = answer;
   if (status >= 200 && status < 300) return { result: "pass" };
@@ -21,3 +24,5 @@ function hintFor(status: number): string {
   if (status === 401 || status === 403) return "; if it needs a login, name a Secret that holds one in secret";
   return "";
 }
+
+export const httpCheck: CheckKind<CheckSettings["http"]> = { evaluate };

@@ -1,5 +1,5 @@
 import { ClusterError } from "../errors.ts";
-import type { CheckResult } from "../model/check-result.ts";
+import type { CheckResult } from "../model/check.ts";
 import type { Answer, PodView, Read, ReadKind } from "../model/observations.ts";
 import type { Condition } from "../model/reasons.ts";
 import type { Check } from "../model/upgrade.ts";

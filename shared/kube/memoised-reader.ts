@@ -1,17 +1,17 @@
 import { unlessLost } from "../adapters/vault.ts";
-import { evaluateCheck } from "../checks/evaluate-check.ts";
-import type { SecretSource } from "../checks/stored-secret.ts";
+import { evaluateCheck } from "../checks/checks.ts";
 import { once } from "../data/collections.ts";
 import type { ClusterReader } from "../engine/cluster-reader.ts";
 import type { ClusterContext } from "../engine/context.ts";
 import type { HandlerContext } from "../handler-context.ts";
-import type { CheckResult } from "../model/check-result.ts";
+import type { CheckResult } from "../model/check.ts";
 import type { Answer, Read, ReadKind } from "../model/observations.ts";
 import { ownerOf } from "../model/records/upgrade-record.ts";
 import { maskedAgain, valuesOfSecrets } from "../secrets/values.ts";
 import { keys } from "../state/keys.ts";
 import { SECRET } from "../state/record-types.ts";
 import { openSecret } from "../state/sealed.ts";
+import type { SecretSource } from "../state/stored-secrets.ts";
 import type { BorrowedClient } from "./client-pool.ts";
 
 type Answers = { [K in ReadKind]?: Map<string, Promise<Answer<K>>> };

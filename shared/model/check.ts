@@ -1,4 +1,4 @@
-import type * as z from "zod";
+import * as z from "zod";
 import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
 import { closedObject, durationOfAtLeast, filledText, httpUrlSchema, requireOneOf } from "./fields.ts";
@@ -19,7 +19,7 @@ function withPlaceholders(text: z.ZodString, ...known: string[]): z.ZodString {
   });
 }
 
-/** A check or a notification has `secret` for that. */
+/** A login belongs in the Secret that `secret` names, not in the URL. */
 const urlSchema = httpUrlSchema.refine(
   (url) => !/^[^/]*\/\/[^/?#]*@/.test(url),
   "has a user or password in it; put credentials in a Secret, and name that in secret",
@@ -40,11 +40,36 @@ const resourceSchema = closedObject({
   error: "a check may not read Secrets, since its results would tell their values; check another kind",
 });
 
+/**
+ * The settings of each kind of check; shared/checks/checks.ts says how to add one. If a kind has a field `url`, its
+ * query string is stored encrypted, and hidden in output.
+ */
+const kindsSchema = z.object({
+  prometheus: closedObject({ url, query: withPlaceholders(filledText, CLUSTER_PLACEHOLDER) }),
+  http: closedObject({ url }),
+  resource: resourceSchema,
+});
+export type CheckSettings = z.output<typeof kindsSchema>;
+const KINDS = kindsSchema.keyof().options;
+
 export const checkSchema = closedObject({
   name: shortNameSchema,
-  prometheus: closedObject({ url, query: withPlaceholders(filledText, CLUSTER_PLACEHOLDER) }).optional(),
-  http: closedObject({ url }).optional(),
-  resource: resourceSchema.optional(),
+  ...kindsSchema.partial().shape,
   secret: objectNameSchema.optional(),
   timeout: durationOfAtLeast(SECOND).optional(),
-}).superRefine((check, context) => requireOneOf(context, check, ["prometheus", "http", "resource"]));
+}).superRefine((check, context) => requireOneOf(context, check, KINDS));
+
+/** The one kind that a check has, and its settings. */
+export function checkKindOf(check: Partial<CheckSettings>): {
+  kind: keyof CheckSettings;
+  settings: CheckSettings[keyof CheckSettings];
+} {
+  for (const kind of KINDS) {
+    const settings = check[kind];
+    if (settings) return { kind, settings };
+  }
+  throw new Error("A check has no kind");
+}
+
+/** "unknown" is a check that could not be evaluated. It blocks, and never fails a cluster. */
+export type CheckResult = { result: "pass" } | { result: "fail" | "unknown"; message: string };

@@ -5,7 +5,7 @@ import { nearest } from "../text/suggest.ts";
 import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
 import { freezeSchema, instantSchema, windowSchema } from "./calendar.ts";
-import { checkSchema, endpointSchema } from "./check.ts";
+import { checkSchema } from "./check.ts";
 import {
   closedObject,
   durationOfAtLeast,
@@ -18,22 +18,12 @@ import {
 } from "./fields.ts";
 import { kubernetesSchema } from "./kubernetes.ts";
 import { OWN_API_VERSION, ownMetadataSchema, withoutServerFields } from "./metadata.ts";
-import { objectNameSchema, shortNameSchema } from "./names.ts";
+import { shortNameSchema } from "./names.ts";
+import { notificationSchema, notifierKindOf } from "./notification.ts";
 import { drainSchema } from "./plan.ts";
 import { IGNORABLE, type Reason } from "./reasons.ts";
 import { selectorSchema } from "./selector.ts";
 import { timeZoneSchema } from "./time-zone.ts";
-
-export const NOTIFY_EVENTS = [
-  "Started",
-  "Succeeded",
-  "Failed",
-  "Aborted",
-  "Superseded",
-  "Stalled",
-  "ApprovalNeeded",
-  "CredentialExpiring",
-] as const;
 
 function amountOfAtLeast(least: number): z.ZodUnion<readonly [z.ZodInt, z.ZodString]> {
   return z
@@ -95,13 +85,6 @@ const stageSchema = closedObject({
   maxUnreachable: amountOfAtLeast(0).optional(),
   soak: durationSchema.optional(),
 });
-
-export const notificationSchema = closedObject({
-  webhook: endpointSchema.optional(),
-  slack: closedObject({ secret: objectNameSchema }).optional(),
-  secret: objectNameSchema.optional(),
-  events: z.array(z.enum(NOTIFY_EVENTS)).optional(),
-}).superRefine((notification, context) => requireOneOf(context, notification, ["webhook", "slack"]));
 
 const paceSchema = closedObject({
   concurrency: amountOfAtLeast(1).optional(),
@@ -214,10 +197,14 @@ export function plansOf({ plans = [] }: UpgradeSpec): string[] {
 export function privateSecrets({ spec }: Upgrade): { name: string; path: (string | number)[] }[] {
   const named = [
     ...(spec.checks ?? []).map(({ secret }, index) => ({ name: secret, path: ["spec", "checks", index, "secret"] })),
-    ...(spec.notify ?? []).flatMap(({ secret, slack }, index) => [
-      { name: secret, path: ["spec", "notify", index, "secret"] },
-      { name: slack?.secret, path: ["spec", "notify", index, "slack", "secret"] },
-    ]),
+    ...(spec.notify ?? []).flatMap((target, index) => {
+      const { kind, settings } = notifierKindOf(target);
+      const own = typeof settings === "object" && "secret" in settings ? settings.secret : undefined;
+      return [
+        { name: target.secret, path: ["spec", "notify", index, "secret"] },
+        { name: own, path: ["spec", "notify", index, kind, "secret"] },
+      ];
+    }),
   ];
   return named.flatMap(({ name, path }) => (name === undefined ? [] : { name, path }));
 }

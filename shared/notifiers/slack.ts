@@ -1,11 +1,16 @@
-import { readStoredSecret, type SecretSource, valueUnder } from "../checks/stored-secret.ts";
 import { parseWebUrl, type WebProblem } from "../http/request.ts";
+import type { NotifierSettings } from "../model/notification.ts";
 import type { Event } from "../model/records/event.ts";
+import { readStoredSecret, valueUnder } from "../state/stored-secrets.ts";
 import { excerpt } from "../text/wording.ts";
-import type { Post } from "./post.ts";
+import type { Notifier, NotifierContext, Post } from "./notifiers.ts";
 
-/** A message for an incoming webhook, whose URL is the credential. */
-export async function slackPost(context: SecretSource, secret: string, event: Event): Promise<Post | WebProblem> {
+/** Posts to an incoming webhook, whose URL is the credential. */
+async function prepare(
+  context: NotifierContext,
+  { secret }: NotifierSettings["slack"],
+  event: Event,
+): Promise<Post | WebProblem> {
   const values = await readStoredSecret(context, secret);
   if ("problem" in values) return values;
   const address = valueUnder(values, "url");
@@ -30,7 +35,12 @@ function textOf({ type, reason, upgrade, rollout, stage, cluster, node, message,
     .join("\n");
 }
 
-/** Mentions and links are written between < and >, and a message may quote a pod's or a server's words. */
+/** Mentions and links are written between < and >, and a message may quote text from a pod or a server. */
 function escaped(text: string): string {
   return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }
+
+export const slackNotifier: Notifier<NotifierSettings["slack"]> = {
+  prepare,
+  describe: ({ secret }) => `Slack (Secret ${secret})`,
+};

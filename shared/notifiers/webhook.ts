@@ -1,24 +1,20 @@
 import { createHmac } from "node:crypto";
-import { readStoredSecret, type SecretSource, type SecretValues, valueUnder } from "../checks/stored-secret.ts";
-import type { HandlerContext } from "../handler-context.ts";
-import type { WebProblem } from "../http/request.ts";
+import { parseWebUrl, type WebProblem } from "../http/request.ts";
+import type { NotifierSettings } from "../model/notification.ts";
 import type { Event } from "../model/records/event.ts";
 import { URL_LOST } from "../secrets/urls.ts";
 import { openUrl } from "../state/sealed.ts";
+import { readStoredSecret, type SecretSource, type SecretValues, valueUnder } from "../state/stored-secrets.ts";
 import { isoTime, SECOND } from "../time/clock.ts";
-import type { Post } from "./post.ts";
+import type { Notifier, NotifierContext, Post } from "./notifiers.ts";
 
 const ENCODED_KEY_PREFIX = "whsec_";
 const BASE64 = /^[A-Za-z0-9+/]{2,}={0,2}$/;
 const MAKE_A_KEY = `echo "${ENCODED_KEY_PREFIX}$(openssl rand -base64 32)"`;
 
-/** As Standard Webhooks has it: the id is the same for every attempt, and the header's time is that of this attempt. */
-export async function webhookPost(
-  context: HandlerContext & SecretSource,
-  url: string,
-  secret: string | undefined,
-  event: Event,
-): Promise<Post | WebProblem> {
+/** Follows Standard Webhooks: the id is the same for every attempt, and the header's time is that of this attempt. */
+async function prepare(context: NotifierContext, url: string, event: Event): Promise<Post | WebProblem> {
+  const { secret } = context;
   const address = await openUrl(context, url, "webhook");
   if (address === undefined) return { problem: `its URL ${URL_LOST}; apply the Upgrade again` };
   const { type, at, ...data } = event;
@@ -45,7 +41,7 @@ async function signingKey(context: SecretSource, name: string): Promise<Buffer |
 }
 
 /** Why the Standard Webhooks libraries cannot use this Secret's key as it is written, as the end of a sentence. */
-export function problemWithKey(values: SecretValues): string | undefined {
+function problemWithKey(values: SecretValues): string | undefined {
   const key = valueUnder(values, "key", "secret");
   if (key === undefined) return `holds no signing key, so nothing is sent. Put one under key, made by: ${MAKE_A_KEY}`;
   if (!key.startsWith(ENCODED_KEY_PREFIX)) {
@@ -58,3 +54,15 @@ export function problemWithKey(values: SecretValues): string | undefined {
     ? undefined
     : `has a key whose base64 is not padded, which some Standard Webhooks libraries refuse. To verify it, add = until what follows ${ENCODED_KEY_PREFIX} has a multiple of 4 characters.`;
 }
+
+export const webhookNotifier: Notifier<NotifierSettings["webhook"]> = {
+  prepare,
+  describe(url) {
+    const host = parseWebUrl(url)?.host;
+    return host ? `the webhook at ${host}` : "the webhook";
+  },
+  checkSecret(name, values) {
+    const problem = problemWithKey(values);
+    return problem && `The Secret ${name}, which signs a webhook, ${problem}`;
+  },
+};

@@ -1,7 +1,9 @@
+import { checkKindOf } from "../model/check.ts";
+import { notifierKindOf } from "../model/notification.ts";
 import type { Plan, PlanContainer } from "../model/plan.ts";
 import type { Resource } from "../model/resource.ts";
 import { HIDDEN, secretContent } from "../model/secret.ts";
-import type { Check, Upgrade } from "../model/upgrade.ts";
+import type { Check, Notification, Upgrade } from "../model/upgrade.ts";
 import { namesCredential } from "./mask.ts";
 
 // Where resources have URLs, and which parts of a URL are secret. In output those parts are `(hidden)`. In the table
@@ -128,14 +130,16 @@ export function editPlanUrls(plan: Plan, edit: UrlEdit): Plan {
 }
 
 function editCheck(check: Check, index: number, edit: UrlEdit): Check {
-  const { name: owner, http, prometheus } = check;
-  const edited = (kind: string, url: string): string =>
-    edit(url, { use: "check", path: ["spec", "checks", index, kind, "url"], owner });
-  return {
-    ...check,
-    ...(http && { http: { ...http, url: edited("http", http.url) } }),
-    ...(prometheus && { prometheus: { ...prometheus, url: edited("prometheus", prometheus.url) } }),
-  };
+  const { kind, settings } = checkKindOf(check);
+  if (!("url" in settings)) return check;
+  const url = edit(settings.url, { use: "check", path: ["spec", "checks", index, kind, "url"], owner: check.name });
+  return { ...check, [kind]: { ...settings, url } };
+}
+
+function editTarget(target: Notification, index: number, edit: UrlEdit): Notification {
+  const { kind, settings } = notifierKindOf(target);
+  if (typeof settings !== "string") return target;
+  return { ...target, [kind]: edit(settings, { use: "webhook", path: ["spec", "notify", index, kind] }) };
 }
 
 export function editUpgradeUrls(upgrade: Upgrade, edit: UrlEdit): Upgrade {
@@ -147,11 +151,7 @@ export function editUpgradeUrls(upgrade: Upgrade, edit: UrlEdit): Upgrade {
     typeof written === "object"
       ? Object.fromEntries(Object.entries(written).map(([name, url]) => [name, url && inChannel(url, name)]))
       : written && inChannel(written);
-  const targets = notify?.map((target, index) =>
-    target.webhook
-      ? { ...target, webhook: edit(target.webhook, { use: "webhook", path: ["spec", "notify", index, "webhook"] }) }
-      : target,
-  );
+  const targets = notify?.map((target, index) => editTarget(target, index, edit));
   const spec = {
     ...upgrade.spec,
     ...(channel && { kubernetes: { ...kubernetes, channel } }),

@@ -1,4 +1,5 @@
 import { expect, it, onTestFinished } from "vitest";
+import { PIPELINE } from "../../functions/pipeline.ts";
 import { ACCESS } from "../../runtime/lambda/access.ts";
 import { QUEUES } from "../../shared/model/messages.ts";
 import { resourceSchema } from "../../shared/model/resource.ts";
@@ -50,7 +51,6 @@ it("a rollout stays within what each function may do", rollOut);
 it.each([
   ["step-cluster", "reads", "revisions", "read the partition revisions"],
   ["advance-rollout", "writes", "roster#*", "write to the partition roster#up#1"],
-  ["step-cluster", "sends", "plan-cluster", "send to plan-cluster"],
   ["plan-cluster", "decrypts", "credential", "decrypt a credential"],
   ["step-cluster", "decrypts", "secret", "decrypt a secret"],
   ["notify", "decrypts", "secret", "decrypt a secret"],
@@ -69,7 +69,19 @@ it.each([
   await expect(rollOut()).rejects.toThrow(`On AWS, ${name} may not ${deed}.`);
 });
 
-it.each(QUEUES)("%s may record that it ran away, which happens only on Lambda", (name) => {
+it.each([
+  ["step-cluster", "plan-cluster", "step-cluster"],
+  ["api", "advance-rollout", "api-operator"],
+])("the harness fails it if the table lacks the message from %s to %s", async (name, queue, sender) => {
+  const before = PIPELINE[name];
+  PIPELINE[name] = { ...before, sends: before.sends.filter((each) => each !== queue) };
+  onTestFinished(() => {
+    PIPELINE[name] = before;
+  });
+  await expect(rollOut()).rejects.toThrow(`On AWS, ${sender} may not send to ${queue}.`);
+});
+
+it.each(QUEUES)("%s may record a message loop, which happens only on Lambda", (name) => {
   for (const { partition } of [keys.runaway("{}"), keys.event(0, "id")]) {
     expect(covers(ACCESS[name].writes, partition)).toBe(true);
   }

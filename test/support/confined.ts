@@ -3,7 +3,7 @@ import { ACCESS, sendsOf } from "../../runtime/lambda/access.ts";
 import type { FunctionName } from "../../runtime/lambda/names.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
-import { OPERATION_NAMES, ROUTES } from "../../shared/model/api/routes.ts";
+import { OPERATION_NAMES, OPERATIONS } from "../../shared/model/api/operations.ts";
 import { createTable } from "../../shared/state/table.ts";
 
 export class AccessDenied extends Error {}
@@ -94,7 +94,7 @@ export function confinedApi(context: HandlerContext, by: string, report: Report)
   const entries = OPERATION_NAMES.map((operation) => {
     const own = EMBEDDED_ONLY.includes(operation)
       ? context
-      : confined(context, `api-${ROUTES[operation].role}`, report);
+      : confined(context, `api-${OPERATIONS[operation].role}`, report);
     return [operation, apiFor(own, by)[operation]];
   });
   return Object.fromEntries(entries);

@@ -1,9 +1,12 @@
 import type * as z from "zod";
 import type { Input, Operation } from "../../shared/model/api/operations.ts";
-import { errorReplySchema, pathFieldsOf, ROUTES } from "../../shared/model/api/routes.ts";
+import { errorReplySchema, pathFieldsOf, type Route } from "../../shared/model/api/routes.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { noteServerTime } from "../live/time.ts";
 import { sessionLapsed, sessionToken } from "./session-token.ts";
+
+/** The build fills this in from the table of operations, whose schemas would double the size of the page. */
+declare const ROUTES: Record<Operation, Pick<Route, "method" | "path">>;
 
 const READ_MS = 10 * SECOND;
 const WRITE_MS = 60 * SECOND;

@@ -1,6 +1,5 @@
 import { batchOf, editorsOf } from "../../../shared/apply/changes.ts";
-import type { Edit } from "../../../shared/apply/edits.ts";
-import { bundleOf } from "../../../shared/apply/edits.ts";
+import { bundleOf, type Edit } from "../../../shared/apply/edits.ts";
 import { replayJournal, writeJournal } from "../../../shared/apply/journal.ts";
 import { InvalidResources, UserError } from "../../../shared/errors.ts";
 import type { Call } from "../../../shared/handler-context.ts";
@@ -12,7 +11,7 @@ import { untilClustersStop } from "../steer/in-flight.ts";
 import { outlookAfter, outlookOfRun } from "./outlook.ts";
 import { problemsOf } from "./problems.ts";
 import { refreshChannels } from "./refresh.ts";
-import { webhookKeyWarnings } from "./webhook-keys.ts";
+import { notifierWarnings } from "./webhook-keys.ts";
 
 const COUNTS_ANYWAY = "This apply was recorded before that, and fleetroll stores the rest as soon as it can.";
 
@@ -44,7 +43,7 @@ export async function apply(call: Call, input: Input<"apply">): Promise<Output<"
     result ? { kind: resource.kind, name: resource.metadata.name, result } : [],
   );
   if (dryRun) return { items, notes: [], warnings: [] };
-  const ofEdits = [...edits.flatMap((edit) => edit.warnings ?? []), ...(await webhookKeyWarnings(call, input))];
+  const ofEdits = [...edits.flatMap((edit) => edit.warnings ?? []), ...(await notifierWarnings(call, input))];
   if (input.run) {
     const { notes, warnings } = await outlookOfRun(
       call,

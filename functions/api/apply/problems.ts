@@ -1,5 +1,5 @@
 import type { Bundle } from "../../../shared/apply/edits.ts";
-import { problemWithExpression } from "../../../shared/checks/expression.ts";
+import { validateChecks } from "../../../shared/checks/checks.ts";
 import { secretsUsedBy } from "../../../shared/engine/jobs/plan-steps.ts";
 import type { ResourceProblem } from "../../../shared/errors.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
@@ -8,8 +8,7 @@ import { CLUSTER_NAME_LABEL } from "../../../shared/model/labels.ts";
 import { formatLimit, MAX_RESOURCE_BYTES } from "../../../shared/model/limits.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
-import type { Upgrade } from "../../../shared/model/upgrade.ts";
-import { plansOf, privateSecrets } from "../../../shared/model/upgrade.ts";
+import { plansOf, privateSecrets, type Upgrade } from "../../../shared/model/upgrade.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER, CREDENTIAL, PLAN } from "../../../shared/state/record-types.ts";
 import { appliedUpgrades } from "../../../shared/state/rollouts.ts";
@@ -69,15 +68,10 @@ function missingPlans(upgrade: Upgrade, plans: Plan[]): ResourceProblem[] {
   });
 }
 
-async function badExpressions(upgrade: Upgrade): Promise<ResourceProblem[]> {
-  const found = await Promise.all(
-    (upgrade.spec.checks ?? []).map(async ({ name, resource }, index) => {
-      const fault = resource && (await problemWithExpression(resource.expression));
-      const path = ["spec", "checks", index, "resource", "expression"];
-      return fault ? problem(upgrade, path, `has a check ${name} whose expression ${fault}`) : [];
-    }),
+async function invalidChecks(upgrade: Upgrade): Promise<ResourceProblem[]> {
+  return (await validateChecks(upgrade)).map((found) =>
+    problem(upgrade, found.path, `has a check ${found.check} whose ${found.field} ${found.problem}`),
   );
-  return found.flat();
 }
 
 /** A Plan's Secrets are copied into every cluster, so they must not be the keys to the monitoring or the chat. */
@@ -117,7 +111,7 @@ export async function problemsOf(
     ...ofTheList(resources),
     ...(await Promise.all(bundle.clusters.map((cluster) => ofCluster(table, cluster, !run)))).flat(),
     ...bundle.upgrades.flatMap((upgrade) => missingPlans(upgrade, plans)),
-    ...(await Promise.all(bundle.upgrades.map(badExpressions))).flat(),
+    ...(await Promise.all(bundle.upgrades.map(invalidChecks))).flat(),
     ...exposedSecrets(bundle, upgrades, plans),
   ];
 }

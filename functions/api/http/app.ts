@@ -1,8 +1,15 @@
 import type { Hono } from "hono";
 import { InvalidResources, UserError } from "../../../shared/errors.ts";
 import { type Caller, type Exchange, type HttpEnv, refuse } from "../../../shared/http/server.ts";
-import type { Api, ImportInput, Operation, Output } from "../../../shared/model/api/operations.ts";
-import { NO_SUCH_ROUTE, OPERATION_NAMES, ROUTES } from "../../../shared/model/api/routes.ts";
+import {
+  type Api,
+  type ImportInput,
+  OPERATION_NAMES,
+  OPERATIONS,
+  type Operation,
+  type Output,
+} from "../../../shared/model/api/operations.ts";
+import { NO_SUCH_ROUTE } from "../../../shared/model/api/routes.ts";
 import { refuseLocalOnly } from "../../../shared/model/credential.ts";
 import { allows, type Role } from "../../../shared/model/records/token.ts";
 import { openApiDocument } from "./openapi.ts";
@@ -50,7 +57,7 @@ function addRoute<O extends Operation>(
   authenticator: Authenticator,
   operation: O,
 ): void {
-  const { method, path, role, status = 200 } = ROUTES[operation];
+  const { method, path, role, status = 200 } = OPERATIONS[operation];
   app.on(method, path.replaceAll(/\{(\w+)\}/g, ":$1"), async (exchange) => {
     exchange.set("operation", operation);
     const caller = exchange.get("caller");

@@ -1,5 +1,5 @@
 import { bearerOf, type Caller, type Exchange } from "../../../shared/http/server.ts";
-import { ROUTES } from "../../../shared/model/api/routes.ts";
+import { OPERATIONS } from "../../../shared/model/api/operations.ts";
 import type { Table } from "../../../shared/state/table.ts";
 import { callerOf } from "../tokens.ts";
 import type { Authenticator } from "./app.ts";
@@ -7,7 +7,7 @@ import type { Sessions } from "./sessions.ts";
 
 /** A browser, by its session. A link's code is good only for opening one. */
 export async function browserOf(sessions: Sessions, { req }: Exchange, token: string): Promise<Caller | undefined> {
-  const signsIn = req.method === ROUTES.createSession.method && req.path === ROUTES.createSession.path;
+  const signsIn = req.method === OPERATIONS.createSession.method && req.path === OPERATIONS.createSession.path;
   return (signsIn ? sessions.redeem(token) : undefined) ?? sessions.callerOf(token);
 }
 

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { type Operation, SCHEMAS } from "../../../shared/model/api/operations.ts";
-import { errorReplySchema, OPERATION_NAMES, pathFieldsOf, ROUTES } from "../../../shared/model/api/routes.ts";
+import { OPERATION_NAMES, OPERATIONS, type Operation } from "../../../shared/model/api/operations.ts";
+import { errorReplySchema, pathFieldsOf } from "../../../shared/model/api/routes.ts";
 import { VERSION } from "../../../shared/product.ts";
 
 type JsonSchema = z.core.JSONSchema.BaseSchema;
@@ -24,9 +24,9 @@ function json(name: string): object {
 }
 
 function operationObject(operation: Operation, schemas: Record<string, JsonSchema>): object {
-  const route = ROUTES[operation];
+  const route = OPERATIONS[operation];
   const [request, reply] = [`${operation}Request`, `${operation}Reply`];
-  const { properties = {}, required = [], ...input } = describe(SCHEMAS[operation].input, "input", request);
+  const { properties = {}, required = [], ...input } = describe(OPERATIONS[operation].input, "input", request);
   const inPath = pathFieldsOf(route);
   const hasBody = route.method === "POST";
   const fields = Object.entries(properties);
@@ -38,7 +38,7 @@ function operationObject(operation: Operation, schemas: Record<string, JsonSchem
       required: required.includes(name),
       schema,
     }));
-  schemas[reply] = describe(SCHEMAS[operation].output, "output", reply);
+  schemas[reply] = describe(OPERATIONS[operation].output, "output", reply);
   if (hasBody) {
     const inBody = Object.fromEntries(fields.filter(([name]) => !inPath.includes(name)));
     schemas[request] = { ...input, properties: inBody, required: required.filter((name) => !inPath.includes(name)) };
@@ -61,7 +61,7 @@ export function openApiDocument(): object {
   const schemas: Record<string, JsonSchema> = { error: describe(errorReplySchema, "output", "error") };
   const paths: Record<string, object> = {};
   for (const operation of OPERATION_NAMES) {
-    const { path, method } = ROUTES[operation];
+    const { path, method } = OPERATIONS[operation];
     paths[path] = { ...paths[path], [method.toLowerCase()]: operationObject(operation, schemas) };
   }
   return {

@@ -2,9 +2,7 @@ import type { HonoRequest } from "hono";
 import * as z from "zod";
 import { UserError } from "../../../shared/errors.ts";
 import { type Exchange, readBody } from "../../../shared/http/server.ts";
-import type { Input, Operation } from "../../../shared/model/api/operations.ts";
-import { parseInput } from "../../../shared/model/api/parse-input.ts";
-import { ROUTES } from "../../../shared/model/api/routes.ts";
+import { type Input, OPERATIONS, type Operation, parseInput } from "../../../shared/model/api/operations.ts";
 import { isTooIntricate, MAX_NESTING } from "../../../shared/model/limits.ts";
 
 /** A resource stands in a list, in the body. */
@@ -38,6 +36,6 @@ function queryOf(request: HonoRequest): Record<string, unknown> {
 /** What the path says beats what the body says. */
 export async function readInput<O extends Operation>(operation: O, exchange: Exchange): Promise<Input<O>> {
   const request = exchange.req;
-  const given = ROUTES[operation].method === "POST" ? await bodyOf(exchange) : queryOf(request);
+  const given = OPERATIONS[operation].method === "POST" ? await bodyOf(exchange) : queryOf(request);
   return parseInput(operation, { ...given, ...fieldsSchema.parse(request.param()) });
 }

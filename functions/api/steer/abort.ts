@@ -1,6 +1,6 @@
 import { abortedIn } from "../../../shared/engine/target/aborts.ts";
 import type { Call } from "../../../shared/handler-context.ts";
-import type { Receipt } from "../../../shared/model/api/operations.ts";
+import type { Receipt } from "../../../shared/model/api/replies.ts";
 import type { Condition } from "../../../shared/model/reasons.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";

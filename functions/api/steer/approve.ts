@@ -3,7 +3,8 @@ import { checkStageGate, isApproved } from "../../../shared/engine/rollout/stage
 import { stagesOf } from "../../../shared/engine/strategy.ts";
 import { UserError } from "../../../shared/errors.ts";
 import type { Call } from "../../../shared/handler-context.ts";
-import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
+import type { Input } from "../../../shared/model/api/operations.ts";
+import type { Receipt } from "../../../shared/model/api/replies.ts";
 import { plansDigest, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";

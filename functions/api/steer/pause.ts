@@ -1,7 +1,8 @@
 import { sameData } from "../../../shared/data/digest.ts";
 import { checkPaused } from "../../../shared/engine/rollout/stage-gate.ts";
 import type { Call } from "../../../shared/handler-context.ts";
-import type { Input, Receipt } from "../../../shared/model/api/operations.ts";
+import type { Input } from "../../../shared/model/api/operations.ts";
+import type { Receipt } from "../../../shared/model/api/replies.ts";
 import type { Pause } from "../../../shared/model/records/upgrade-record.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";

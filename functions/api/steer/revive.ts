@@ -3,7 +3,7 @@ import { assess } from "../../../shared/engine/rollout/assess.ts";
 import { reviveRollout } from "../../../shared/engine/rollout/commands.ts";
 import { checkSuspended } from "../../../shared/engine/rollout/stage-gate.ts";
 import type { Call } from "../../../shared/handler-context.ts";
-import type { Receipt } from "../../../shared/model/api/operations.ts";
+import type { Receipt } from "../../../shared/model/api/replies.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import type { Rollout } from "../../../shared/model/records/rollout.ts";
 import type { Resolution } from "../../../shared/model/records/upgrade-record.ts";

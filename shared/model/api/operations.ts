@@ -1,9 +1,11 @@
 import * as z from "zod";
+import { UserError } from "../../errors.ts";
 import { credentialSchema } from "../credential.ts";
 import { durationSchema } from "../fields.ts";
+import { formatPath, plainIssue } from "../issues.ts";
 import { dnsLabelSchema, labelsSchema, shortNameSchema } from "../names.ts";
 import { IGNORABLE_BY_RUN, reasonSchema } from "../reasons.ts";
-import { roleSchema } from "../records/token.ts";
+import { type Role, roleSchema } from "../records/token.ts";
 import { resourceSchema } from "../resource.ts";
 import {
   clusterItemSchema,
@@ -16,6 +18,7 @@ import {
   upgradeItemSchema,
 } from "./items.ts";
 import { callerSchema, pageOf, receiptSchema as receipt, sessionSchema } from "./replies.ts";
+import type { Route } from "./routes.ts";
 import { clusterGroupsSchema, explanationSchema, previewSchema, statusSchema } from "./views.ts";
 
 const MAX_PER_PAGE = 500;
@@ -35,17 +38,17 @@ const listInput = z.strictObject({
   after: z.string().max(2048).optional(),
 });
 
-const orderShape = {
+const commandShape = {
   upgrade: name,
-  /** Refuses the order if this is no longer the newest rollout. */
+  /** Refuses the command if this is no longer the newest rollout. */
   rollout: name.optional(),
-  /** From a status or an explanation. Refuses the order if what it would cover has changed since. */
+  /** From a status or an explanation. Refuses the command if what it would affect has changed since. */
   revision: name.optional(),
   reason: note.optional(),
 };
-const order = z.strictObject(orderShape);
-const aimedOrder = z.strictObject({
-  ...orderShape,
+const command = z.strictObject(commandShape);
+const targetedCommand = z.strictObject({
+  ...commandShape,
   cluster: name.optional(),
   node: name.optional(),
   /** Without a cluster: of the failed ones, only those that have this reason code. */
@@ -53,9 +56,7 @@ const aimedOrder = z.strictObject({
   /** Without a cluster: of the failed ones, only these. */
   clusters: z.array(name).optional(),
 });
-const orderForAll = z.strictObject({ reason: note.optional() });
-
-export type { Receipt } from "./replies.ts";
+const commandForAll = z.strictObject({ reason: note.optional() });
 
 const importInput = z.strictObject({
   name: shortNameSchema,
@@ -68,7 +69,7 @@ const importInput = z.strictObject({
    * already keeps its own, and one that does not answer is accepted, so that its rollout can say why it waits.
    */
   forRun: z.boolean().optional(),
-  /** Others are waiting, or time is short, so a cluster that is slow to answer counts as one that does not. */
+  /** Treat a cluster that is slow to answer as unreachable, because others are waiting or time is short. */
   hurry: z.boolean().optional(),
 });
 export type ImportInput = z.infer<typeof importInput>;
@@ -82,9 +83,157 @@ const ignore = z.array(z.enum(IGNORABLE_BY_RUN)).optional();
  */
 const runSchema = z.strictObject({ clusters: z.array(shortNameSchema).optional(), ignore });
 
-/** Everything that can be asked of a pipeline, in process or over HTTP. */
-export const OPERATIONS = {
+function route(role: Role, method: Route["method"], path: string, summary: string): Route {
+  return { role, method, path, summary };
+}
+
+/**
+ * Every operation of the API. The server's routes and role checks, the OpenAPI document and the clients are all made
+ * from this. To add one, add a row here; the type checker then asks for its function in functions/api/api.ts.
+ * The first route that matches a request takes it.
+ */
+const TABLE = {
+  status: {
+    ...route("viewer", "GET", "/v1/upgrades/{upgrade}/status", "An Upgrade's newest rollout"),
+    input: z.strictObject({
+      upgrade: name,
+      summary: z.boolean().optional(),
+      /** For `run` itself, whose name may pass to another meanwhile: a digest of its clusters. */
+      run: name.optional(),
+    }),
+    output: statusSchema,
+  },
+  listClusterGroups: {
+    ...route("viewer", "GET", "/v1/upgrades/{upgrade}/clusters", "Its clusters' names, by stage, phase and reason"),
+    input: listInput.pick({ after: true }).extend({ upgrade: name }),
+    output: clusterGroupsSchema,
+  },
+  explain: {
+    ...route(
+      "viewer",
+      "GET",
+      "/v1/clusters/{cluster}/explanation",
+      "Why a cluster or a node is, or is not, being upgraded",
+    ),
+    input: z.strictObject({ cluster: name, node: name.optional() }),
+    output: explanationSchema,
+  },
+  listClusters: {
+    ...route("viewer", "GET", "/v1/clusters", "A page of Clusters"),
+    input: listInput,
+    output: pageOf(clusterItemSchema),
+  },
+  listPlans: {
+    ...route("viewer", "GET", "/v1/plans", "A page of Plans"),
+    input: listInput,
+    output: pageOf(planItemSchema),
+  },
+  listUpgrades: {
+    ...route("viewer", "GET", "/v1/upgrades", "A page of Upgrades"),
+    input: listInput,
+    output: pageOf(upgradeItemSchema),
+  },
+  listRollouts: {
+    ...route("viewer", "GET", "/v1/rollouts", "A page of rollouts"),
+    input: listInput,
+    output: pageOf(rolloutItemSchema),
+  },
+  listNodes: {
+    ...route("viewer", "GET", "/v1/nodes", "A page of the nodes that Plans select"),
+    input: listInput,
+    output: pageOf(nodeItemSchema),
+  },
+  listEvents: {
+    ...route("viewer", "GET", "/v1/events", "A page of the audit trail, oldest first"),
+    input: listInput,
+    output: pageOf(eventItemSchema),
+  },
+  // SQS cannot page, so this list is truncated instead.
+  listDeadLetters: {
+    ...route("viewer", "GET", "/v1/dead-letters", "Messages that their handlers have failed on for good"),
+    input: z.strictObject({ queue: name.optional() }),
+    output: z.object({ items: z.array(deadLetterItemSchema), truncated: z.boolean() }),
+  },
+  whoAmI: {
+    ...route("viewer", "GET", "/v1/caller", "The caller's name and role"),
+    input: z.strictObject({}),
+    output: callerSchema,
+  },
+  createSession: {
+    ...route("viewer", "POST", "/v1/sessions", "Make a token for a browser, good for a day"),
+    input: z.strictObject({}),
+    output: sessionSchema,
+  },
+  deleteSession: {
+    ...route("viewer", "DELETE", "/v1/sessions", "Revoke the session that calls this"),
+    input: z.strictObject({}),
+    output: z.object({}),
+  },
+
+  pause: {
+    ...route("operator", "POST", "/v1/upgrades/{upgrade}/pause", "Start no further node until it is resumed"),
+    input: command,
+    output: receipt,
+  },
+  resume: {
+    ...route("operator", "POST", "/v1/upgrades/{upgrade}/resume", "Lift an Upgrade's pause"),
+    input: command,
+    output: receipt,
+  },
+  abort: {
+    ...route("operator", "POST", "/v1/upgrades/{upgrade}/abort", "End the newest rollout"),
+    input: command,
+    output: receipt,
+  },
+  approve: {
+    ...route("operator", "POST", "/v1/upgrades/{upgrade}/approve", "Let a stage start"),
+    input: z.strictObject({ ...commandShape, stage: name }),
+    output: receipt,
+  },
+  retry: {
+    ...route(
+      "operator",
+      "POST",
+      "/v1/upgrades/{upgrade}/retry",
+      "Try again what has failed, or was skipped or aborted",
+    ),
+    input: targetedCommand,
+    output: receipt,
+  },
+  skip: {
+    ...route(
+      "operator",
+      "POST",
+      "/v1/upgrades/{upgrade}/skip",
+      "Go on without a node, a cluster, every failed cluster or a stage",
+    ),
+    input: targetedCommand.extend({ stage: name.optional() }),
+    output: receipt,
+  },
+  pauseAll: {
+    ...route("operator", "POST", "/v1/pause", "Pause every Upgrade, also those applied later"),
+    input: commandForAll,
+    output: receipt,
+  },
+  resumeAll: {
+    ...route("operator", "POST", "/v1/resume", "Lift the pause of every Upgrade"),
+    input: commandForAll,
+    output: receipt,
+  },
+  redrive: {
+    ...route("operator", "POST", "/v1/dead-letters/redrive", "Send dead letters back to their queues"),
+    input: z.strictObject({ queue: name.optional(), reason: note.optional() }),
+    output: receipt.extend({ moved: z.number() }),
+  },
+  clusterChanged: {
+    ...route("operator", "POST", "/v1/clusters/{cluster}/events", "Say that a cluster has changed"),
+    status: 202 as const,
+    input: z.strictObject({ cluster: name }),
+    output: z.object({}),
+  },
+
   apply: {
+    ...route("admin", "POST", "/v1/apply", "Store resources: all of them, or none if one is invalid"),
     input: z.strictObject({
       resources: z.array(resourceSchema),
       run: runSchema.optional(),
@@ -95,12 +244,13 @@ export const OPERATIONS = {
       items: z.array(
         z.object({ kind: z.string(), name: z.string(), result: z.enum(["created", "changed", "unchanged"]) }),
       ),
-      /** What will and will not happen because of it. */
+      /** What will and will not happen as a result. */
       notes: texts,
       warnings: texts,
     }),
   },
   preview: {
+    ...route("admin", "POST", "/v1/preview", "Show what resources would do, and change nothing"),
     input: z.strictObject({
       resources: z.array(resourceSchema),
       /** The clusters that `run` would be given. Without them, the imported ones. */
@@ -114,6 +264,7 @@ export const OPERATIONS = {
     output: pageOf(previewSchema).extend({ notes: texts, warnings: texts }),
   },
   importCluster: {
+    ...route("admin", "POST", "/v1/clusters", "Add a cluster, or renew its credential"),
     input: importInput,
     output: z.object({
       result: z.enum(["created", "renewed", "unchanged"]),
@@ -122,16 +273,37 @@ export const OPERATIONS = {
     }),
   },
   importAgent: {
+    ...route("admin", "POST", "/v1/agents", "Add a cluster that has an agent, or rotate that agent's token"),
     input: z.strictObject({
       name: shortNameSchema,
       labels: labelsSchema.optional(),
-      /** For how long the token before goes on working. Default: not at all. */
+      /** How long the previous token keeps working. Default: not at all. */
       grace: durationSchema.optional(),
     }),
     output: z.object({ name: z.string(), token: z.string(), warnings: texts }),
   },
-  revokeAgent: { input: z.strictObject({ name }), output: receipt },
+  revokeAgent: {
+    ...route("admin", "DELETE", "/v1/agents/{name}/token", "Revoke the token of a cluster's agent"),
+    input: z.strictObject({ name }),
+    output: receipt,
+  },
+  createToken: {
+    ...route("admin", "POST", "/v1/tokens", "Make a token, which is shown only this once"),
+    input: z.strictObject({ name: shortNameSchema, role: roleSchema }),
+    output: z.object({ name: z.string(), token: z.string() }),
+  },
+  listTokens: {
+    ...route("admin", "GET", "/v1/tokens", "A page of tokens, without their values"),
+    input: listInput.pick({ limit: true, after: true }),
+    output: pageOf(tokenItemSchema),
+  },
+  revokeToken: {
+    ...route("admin", "DELETE", "/v1/tokens/{name}", "Revoke a token"),
+    input: z.strictObject({ name }),
+    output: receipt,
+  },
   delete: {
+    ...route("admin", "DELETE", "/v1/{kind}/{name}", "Remove a Cluster, a Plan, an Upgrade or a Secret"),
     input: z.strictObject({
       kind: z.enum(["clusters", "plans", "upgrades", "secrets"]),
       name,
@@ -139,61 +311,39 @@ export const OPERATIONS = {
     }),
     output: receipt,
   },
-  clusterChanged: { input: z.strictObject({ cluster: name }), output: z.object({}) },
-
-  status: {
-    input: z.strictObject({
-      upgrade: name,
-      summary: z.boolean().optional(),
-      /** For `run` itself, whose name may pass to another meanwhile: a digest of its clusters. */
-      run: name.optional(),
-    }),
-    output: statusSchema,
-  },
-  listClusterGroups: { input: listInput.pick({ after: true }).extend({ upgrade: name }), output: clusterGroupsSchema },
-  explain: { input: z.strictObject({ cluster: name, node: name.optional() }), output: explanationSchema },
-  listClusters: { input: listInput, output: pageOf(clusterItemSchema) },
-  listPlans: { input: listInput, output: pageOf(planItemSchema) },
-  listUpgrades: { input: listInput, output: pageOf(upgradeItemSchema) },
-  listRollouts: { input: listInput, output: pageOf(rolloutItemSchema) },
-  listNodes: { input: listInput, output: pageOf(nodeItemSchema) },
-  listEvents: { input: listInput, output: pageOf(eventItemSchema) },
-  // SQS cannot page, so this list is cut short instead.
-  listDeadLetters: {
-    input: z.strictObject({ queue: name.optional() }),
-    output: z.object({ items: z.array(deadLetterItemSchema), truncated: z.boolean() }),
-  },
-
-  pause: { input: order, output: receipt },
-  resume: { input: order, output: receipt },
-  pauseAll: { input: orderForAll, output: receipt },
-  resumeAll: { input: orderForAll, output: receipt },
-  abort: { input: order, output: receipt },
-  approve: { input: z.strictObject({ ...orderShape, stage: name }), output: receipt },
-  retry: { input: aimedOrder, output: receipt },
-  skip: { input: aimedOrder.extend({ stage: name.optional() }), output: receipt },
-  redrive: {
-    input: z.strictObject({ queue: name.optional(), reason: note.optional() }),
-    output: receipt.extend({ moved: z.number() }),
-  },
-
-  whoAmI: { input: z.strictObject({}), output: callerSchema },
-  createSession: { input: z.strictObject({}), output: sessionSchema },
-  deleteSession: { input: z.strictObject({}), output: z.object({}) },
-  createToken: {
-    input: z.strictObject({ name: shortNameSchema, role: roleSchema }),
-    output: z.object({ name: z.string(), token: z.string() }),
-  },
-  listTokens: { input: listInput.pick({ limit: true, after: true }), output: pageOf(tokenItemSchema) },
-  revokeToken: { input: z.strictObject({ name }), output: receipt },
 };
 
-export type Operation = keyof typeof OPERATIONS;
-export type Input<O extends Operation> = z.output<(typeof OPERATIONS)[O]["input"]>;
-export type Output<O extends Operation> = z.output<(typeof OPERATIONS)[O]["output"]>;
+export type Operation = keyof typeof TABLE;
+export type Input<O extends Operation> = z.output<(typeof TABLE)[O]["input"]>;
+export type Output<O extends Operation> = z.output<(typeof TABLE)[O]["output"]>;
 
-/** Each call rejects with a `UserError` for what its caller can mend. */
+/** Each call rejects with a `UserError` for what its caller can fix. */
 export type Api = { [O in Operation]: (input: Input<O>) => Promise<Output<O>> };
 
-/** The same schemas, typed so that code can handle any one operation. @alias */
-export const SCHEMAS: { [O in Operation]: { input: z.ZodType<Input<O>>; output: z.ZodType<Output<O>> } } = OPERATIONS;
+/** The table, typed so that generic code can handle any one operation. */
+export const OPERATIONS: { [O in Operation]: Route & { input: z.ZodType<Input<O>>; output: z.ZodType<Output<O>> } } =
+  TABLE;
+
+export const OPERATION_NAMES: Operation[] = Object.keys(TABLE).filter((name): name is Operation => name in TABLE);
+
+/** An Api whose operations are all made the same way, as a client's are. */
+export function buildApi(make: <O extends Operation>(operation: O) => (input: Input<O>) => Promise<Output<O>>): Api {
+  return Object.fromEntries(OPERATION_NAMES.map((operation) => [operation, make(operation)])) as Api;
+}
+
+const MAX_ISSUES = 10;
+
+export function parseInput<O extends Operation>(operation: O, given: unknown): Input<O> {
+  const parsed = OPERATIONS[operation].input.safeParse(given, { error: plainIssue });
+  if (parsed.success) return parsed.data;
+  const lines = parsed.error.issues
+    .slice(0, MAX_ISSUES)
+    .map(({ path, message }) => `${formatPath(path) || "request"}: ${message.slice(0, 500)}`);
+  throw new UserError(lines.join("\n"));
+}
+
+/** Refuses in process what would be refused over HTTP. Resources were parsed when their files were read. */
+export function withParsedInput(api: Api): Api {
+  const parsing = buildApi((operation) => async (input) => api[operation](parseInput(operation, input)));
+  return { ...parsing, apply: api.apply, preview: api.preview };
+}

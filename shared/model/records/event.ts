@@ -1,6 +1,6 @@
 import * as z from "zod";
+import { NOTIFY_EVENTS, notificationSchema } from "../notification.ts";
 import { reasonSchema } from "../reasons.ts";
-import { NOTIFY_EVENTS, notificationSchema } from "../upgrade.ts";
 
 /** Beside those that can be notified, what only the audit trail keeps. */
 const eventTypeSchema = z.enum([

@@ -13,7 +13,7 @@ const resource = (expression, apiVersion = "v1", kind = "Node") =>
   withCheck(`resource:\n        apiVersion: ${apiVersion}\n        kind: ${kind}\n        expression: '${expression}'`);
 
 test("the CEL library is loaded only for a resource check", async () => {
-  await import("../../../shared/checks/evaluate-check.ts");
+  await import("../../../shared/checks/checks.ts");
   await read(withCheck('http: {url: "https://$(CLUSTER).example"}'));
   expect(library.loaded).toBe(false);
   await read(resource("has(object.spec)"));

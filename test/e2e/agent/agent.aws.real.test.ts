@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { OPERATION_NAMES, ROUTES } from "../../../shared/model/api/routes.ts";
+import { OPERATION_NAMES, OPERATIONS } from "../../../shared/model/api/operations.ts";
 import { QUEUE_NAMES } from "../../../shared/model/messages.ts";
 import { documents, expectNoCredential, startAgent } from "../../functions/agent/scene.ts";
 import { useAws } from "../../support/aws/aws.ts";
@@ -17,7 +17,7 @@ it("upgrades a cluster through the agents' own URL, which serves nothing else, a
   const cli = useCli();
   const admin = (...args) => cli.json(args, { env: aws.envOf("admin") });
   const { token } = (await admin("import", "ship", "--agent")).json;
-  for (const { method, path } of [...OPERATION_NAMES.map((name) => ROUTES[name]), { path: "/openapi.json" }]) {
+  for (const { method, path } of [...OPERATION_NAMES.map((name) => OPERATIONS[name]), { path: "/openapi.json" }]) {
     const url = new URL(path.replaceAll(/\{\w+\}/g, "ship"), aws.agentUrl);
     expect((await fetch(url, { method, headers: { authorization: `Bearer ${token}` } })).status).toBe(404);
   }

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { connect } from "node:net";
 import { expect, it, onTestFinished } from "vitest";
-import { ROUTES } from "../../../shared/model/api/routes.ts";
+import { OPERATIONS } from "../../../shared/model/api/operations.ts";
 import { VERSION } from "../../../shared/product.ts";
 import { documents, expectNoCredential, installAgent, PASSWORD, startAgent } from "../../functions/agent/scene.ts";
 import { listed, useServe } from "../../runtime/embedded/serve/scene.ts";
@@ -102,7 +102,7 @@ it("upgrades each node once by the recipe, though the agent is killed, runs twic
   const [token, client] = [await importShip(served), await startGate(Number(new URL(served.url).port))];
   onTestFinished(() => client.stop());
   const start = () => startAgent(`http://127.0.0.1:${client.port}`, token, cluster.kubeconfig);
-  for (const { method, path } of Object.values(ROUTES))
+  for (const { method, path } of Object.values(OPERATIONS))
     expect((await served.ask(method, path.replaceAll(/\{\w+\}/g, "ship"), { token })).status).toBe(401);
   expect((await served.ask("POST", "/v1/agents/ship/exchange", { body: {} })).status, "nor is an admin an agent").toBe(
     401,

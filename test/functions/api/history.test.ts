@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { prune, setRetention } from "../../../functions/sweep/prune.ts";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
-import { NOTIFY_EVENTS } from "../../../shared/model/upgrade.ts";
+import { NOTIFY_EVENTS } from "../../../shared/model/notification.ts";
 import { DAY, HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { cluster, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";

@@ -3,7 +3,7 @@ import { describe, expect, it } from "vitest";
 import { readResources } from "../../../cli/input/read-resources.ts";
 import { createSandboxCluster } from "../../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../../sandbox/timeline.ts";
-import { evaluateCheck } from "../../../shared/checks/evaluate-check.ts";
+import { evaluateCheck } from "../../../shared/checks/checks.ts";
 
 const VOLUME = { apiVersion: "longhorn.io/v1beta2", kind: "Volume" };
 const said = (result, words) => ({ result, message: expect.stringContaining(words) });

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { evaluateCheck } from "../../../shared/checks/evaluate-check.ts";
+import { evaluateCheck } from "../../../shared/checks/checks.ts";
 import { usePipeline, useServer } from "./pipeline.ts";
 
 const PASS = { result: "pass" };

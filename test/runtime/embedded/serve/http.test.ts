@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { Validator } from "@seriousme/openapi-schema-validator";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { ROUTES } from "../../../../shared/model/api/routes.ts";
+import { OPERATIONS } from "../../../../shared/model/api/operations.ts";
 import { filesIn } from "../../../e2e/run/scene.ts";
 import { plan, upgrade } from "../../../support/documents.ts";
 import { listen } from "../../../support/loopback.ts";
@@ -19,7 +19,7 @@ const STEERS = "pause resume abort approve retry skip pauseAll resumeAll cluster
 /** Each operation's status, for a request about things that do not exist. */
 async function everyRoute(served, token) {
   const statuses = {};
-  for (const [operation, { method, path }] of Object.entries(ROUTES)) {
+  for (const [operation, { method, path }] of Object.entries(OPERATIONS)) {
     const filled = path.replace("{kind}", "plans").replaceAll(/\{\w+\}/g, "x");
     statuses[operation] = (await served.ask(method, filled, { token })).status;
   }
@@ -44,7 +44,7 @@ describe("who may call what", () => {
   it.each([
     ["viewer", READS],
     ["operator", [...READS, ...STEERS]],
-    ["admin", Object.keys(ROUTES)],
+    ["admin", Object.keys(OPERATIONS)],
   ])("a token of the role %s", async (role, allowed) => {
     const served = await useServe();
     const statuses = Object.entries(await everyRoute(served, await served.tokenFor(role)));
@@ -192,7 +192,7 @@ it("/openapi.json is valid OpenAPI 3.1 of every route, and its references resolv
 
   expect(await validator.validate(structuredClone(document))).toEqual({ valid: true });
   expect(validator.version).toBe("3.1");
-  for (const [operation, { path, method }] of Object.entries(ROUTES)) {
+  for (const [operation, { path, method }] of Object.entries(OPERATIONS)) {
     expect(document.paths[path][method.toLowerCase()].operationId).toBe(operation);
   }
   const references = [...text.matchAll(/"\$ref":"#\/([^"]*)"/g)].map(([, pointer]) => pointer.split("/"));

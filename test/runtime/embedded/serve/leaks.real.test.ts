@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { ROUTES } from "../../../../shared/model/api/routes.ts";
+import { OPERATIONS } from "../../../../shared/model/api/operations.ts";
 import { filesIn } from "../../../e2e/run/scene.ts";
 import { useServer } from "../../../shared/checks/pipeline.ts";
 import { NEW, plan, upgrade } from "../../../support/documents.ts";
@@ -110,7 +110,7 @@ it("a failing rollout leaves no kind of secret in the home, a log, a viewer's re
   for (const { body } of hooks.calls) expect(body).toMatch(/failed: (\*\*\* ){6}\S*\*\*\*@example.com/);
 
   const replies = { metrics: (await served.ask("GET", "/metrics")).text, preview: preview.text };
-  for (const { method, path, role } of Object.values(ROUTES)) {
+  for (const { method, path, role } of Object.values(OPERATIONS)) {
     if (method !== "GET" || role !== "viewer") continue;
     const { status, text } = await served.ask(method, path.replace("{upgrade}", "up").replace("{cluster}", "edge"), {
       token: session,

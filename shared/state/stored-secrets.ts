@@ -2,17 +2,17 @@ import { UserError } from "../errors.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import type { WebProblem } from "../http/request.ts";
 import type { SecretContent } from "../model/actions.ts";
-import { ranges } from "../state/keys.ts";
-import { SECRET } from "../state/record-types.ts";
-import { openSecret } from "../state/sealed.ts";
 import { listOf, trimEnd } from "../text/wording.ts";
+import { ranges } from "./keys.ts";
+import { SECRET } from "./record-types.ts";
+import { openSecret } from "./sealed.ts";
 
 const PREFERRED_NAMESPACE = "system-upgrade";
 
 export type SecretValues = Map<string, string>;
 
 export interface SecretSource extends Pick<HandlerContext, "table" | "vault"> {
-  /** The run whose Secrets these are. None, for the standing ones. */
+  /** The run whose Secrets these are. Undefined for the standing Secrets. */
   owner: string | undefined;
 }
 
@@ -33,14 +33,14 @@ export async function readStoredSecret(
     };
   }
   try {
-    return valuesOf(await openSecret(vault, record));
+    return decodeSecret(await openSecret(vault, record));
   } catch (error) {
-    if (error instanceof UserError) return { problem: error.message.replace(/\.$/, "") };
+    if (error instanceof UserError) return { problem: trimEnd(error.message, ".") };
     throw error;
   }
 }
 
-export function valuesOf({ data }: SecretContent): SecretValues {
+export function decodeSecret({ data }: SecretContent): SecretValues {
   return new Map(Object.entries(data).map(([key, encoded]) => [key, decoded(encoded)]));
 }
 
