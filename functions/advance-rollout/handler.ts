@@ -1,14 +1,8 @@
 import { sameData } from "../../shared/data/digest.ts";
-import {
-  type Assessment,
-  assess,
-  freeSlots,
-  needsSurvey,
-  type RolloutContext,
-} from "../../shared/engine/rollout/assess.ts";
+import { type Assessment, assess, needsSurvey, type RolloutContext } from "../../shared/engine/rollout/assess.ts";
 import { countClusters } from "../../shared/engine/rollout/assess-stage.ts";
 import { conclude } from "../../shared/engine/rollout/conclusion.ts";
-import { afterMoving, allowance } from "../../shared/engine/rollout/slots.ts";
+import { countMoves, freeSlots, movesLeft } from "../../shared/engine/rollout/slots.ts";
 import { checkStageGate, isCatchingUp } from "../../shared/engine/rollout/stage-gate.ts";
 import { nextDue } from "../../shared/engine/timing.ts";
 import { hasEnded } from "../../shared/model/phases.ts";
@@ -20,35 +14,35 @@ import { ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
 import { loadCondition, loadRolloutContext, newestRollout } from "../../shared/state/rollouts.ts";
 import { enqueue, paceOf, type State, Transaction } from "../../shared/state/transaction.ts";
 import { SECOND } from "../../shared/time/clock.ts";
-import { admit, assignNextPage, sendForLastLook, sendForSurvey, WAKE_PAGE, wakeStage } from "./move-clusters.ts";
+import { admit, assignNextPage, PAGE, recheckStage, surveyClusters, wakeStage } from "./move-clusters.ts";
 
 const MAX_PASSES = 25;
-/** Clusters start in the order of their names, so the quick wait this long for the slow. */
-const LINE_UP_MS = 2 * SECOND;
+/** Clusters start in name order, so those that are planned quickly wait this long for the others. */
+const WAIT_FOR_SLOW_CLUSTERS_MS = 2 * SECOND;
 
-/** Whether the records have changed, so that they must be read again. */
-type Pass = "again" | "done";
+/** "again" if the records have changed, and must be read again. */
+type PassResult = "again" | "done";
 
-async function rewrite(state: State, before: Rollout, change: Partial<Rollout>): Promise<boolean> {
+async function updateRollout(state: State, before: Rollout, change: Partial<Rollout>): Promise<boolean> {
   const transaction = new Transaction(state);
   transaction.put(ROLLOUT, { ...before, ...change }, before);
   return transaction.commit();
 }
 
-async function comeBackAt(state: State, rollout: Rollout, at: number, now: number): Promise<Pass> {
+async function requeue(state: State, rollout: Rollout, at: number, now: number): Promise<PassResult> {
   const due = nextDue(rollout.due, at, now);
-  return due === rollout.due || (await rewrite(state, rollout, { due })) ? "done" : "again";
+  return due === rollout.due || (await updateRollout(state, rollout, { due })) ? "done" : "again";
 }
 
 /** The rollout has moved as many clusters as it may in this second. */
-function whenSpent(state: State, rollout: Rollout, now: number): Promise<Pass> {
-  return comeBackAt(state, rollout, rollout.paced?.until ?? now, now);
+function requeueNextSecond(state: State, rollout: Rollout, now: number): Promise<PassResult> {
+  return requeue(state, rollout, rollout.paced?.until ?? now, now);
 }
 
-async function recordAssessment(state: State, facts: RolloutContext, assessment: Assessment): Promise<Pass> {
-  const { upgrade, rollout: before } = facts;
-  const { why } = hasEnded(assessment.phase) ? await loadCondition(state, facts, assessment) : assessment;
-  const { rollout, events } = conclude(facts, assessment, why);
+async function recordAssessment(state: State, context: RolloutContext, assessment: Assessment): Promise<PassResult> {
+  const { upgrade, rollout: before } = context;
+  const { why } = hasEnded(assessment.phase) ? await loadCondition(state, context, assessment) : assessment;
+  const { rollout, events } = conclude(context, assessment, why);
   if (sameData(rollout, before)) return "done";
   const transaction = new Transaction(state);
   transaction.put(ROLLOUT, rollout, before);
@@ -61,42 +55,46 @@ async function recordAssessment(state: State, facts: RolloutContext, assessment:
   return "again";
 }
 
-async function lookOutOfTurn(state: State, { rollout, now }: RolloutContext, assessment: Assessment): Promise<Pass> {
+async function requestChecks(
+  state: State,
+  { rollout, now }: RolloutContext,
+  assessment: Assessment,
+): Promise<PassResult> {
   if (needsSurvey(rollout, assessment)) {
-    if (await rewrite(state, rollout, { surveyed: true })) await sendForSurvey(state, rollout);
+    if (await updateRollout(state, rollout, { surveyed: true })) await surveyClusters(state, rollout);
     return "again";
   }
-  const asking = assessment.stages.find(({ needsLastLook, recheck }) => needsLastLook || recheck !== undefined);
-  if (!asking) return "done";
-  // The clusters first: after a crash in between they are only asked once more.
-  await sendForLastLook(state, rollout, asking.recheck ?? asking.name);
-  const sent = asking.needsLastLook ? { lastLookAt: now } : { recheckAt: now };
-  const stages = rollout.stages.map((stage) => (stage.name === asking.name ? { ...stage, ...sent } : stage));
-  await rewrite(state, rollout, { stages });
+  const requester = assessment.stages.find(({ needsFinalCheck, recheck }) => needsFinalCheck || recheck !== undefined);
+  if (!requester) return "done";
+  // Write the clusters first: after a crash in between, they are merely checked twice.
+  await recheckStage(state, rollout, requester.recheck ?? requester.name);
+  const sent = requester.needsFinalCheck ? { lastLookAt: now } : { recheckAt: now };
+  const stages = rollout.stages.map((stage) => (stage.name === requester.name ? { ...stage, ...sent } : stage));
+  await updateRollout(state, rollout, { stages });
   return "again";
 }
 
-async function fillStages(state: State, facts: RolloutContext, { stages }: Assessment): Promise<Pass> {
-  const { upgrade, rollout, now } = facts;
+async function fillStages(state: State, context: RolloutContext, { stages }: Assessment): Promise<PassResult> {
+  const { upgrade, rollout, now } = context;
   const open = stages.filter(({ name }) => !checkStageGate(upgrade, rollout, name));
-  const asleep = open.find(({ counts }) => countClusters(counts, ["waiting", "halted"]) > 0);
-  const allowed = allowance(rollout, paceOf(state), now);
-  if (asleep) {
-    if (allowed === 0) return whenSpent(state, rollout, now);
-    const page = Math.min(WAKE_PAGE, allowed, countClusters(asleep.counts, ["waiting", "halted"]));
-    const paced = afterMoving(rollout, paceOf(state), now, page);
-    if (await rewrite(state, rollout, { ...paced, wokenAt: now })) await wakeStage(state, rollout, asleep, page);
+  const toWake = open.find(({ counts }) => countClusters(counts, ["waiting", "halted"]) > 0);
+  const allowed = movesLeft(rollout, paceOf(state), now);
+  if (toWake) {
+    if (allowed === 0) return requeueNextSecond(state, rollout, now);
+    const page = Math.min(PAGE, allowed, countClusters(toWake.counts, ["waiting", "halted"]));
+    const paced = countMoves(rollout, paceOf(state), now, page);
+    if (await updateRollout(state, rollout, { ...paced, wokenAt: now })) await wakeStage(state, rollout, toWake, page);
     return "again";
   }
   for (const stage of open) {
-    const free = freeSlots(facts, stages, stage);
+    const free = freeSlots(context, stages, stage);
     if (free === 0 || !stage.counts.ready) continue;
-    if (allowed === 0) return whenSpent(state, rollout, now);
-    const linedUpAt = (rollout.wokenAt ?? 0) + LINE_UP_MS;
+    if (allowed === 0) return requeueNextSecond(state, rollout, now);
+    const waitUntil = (rollout.wokenAt ?? 0) + WAIT_FOR_SLOW_CLUSTERS_MS;
     const contested = countClusters(stage.counts, ["ready", "looking"]) > free;
-    if (stage.counts.looking && contested && now < linedUpAt) {
-      const due = nextDue(rollout.due, linedUpAt, now);
-      if (due !== rollout.due) return (await rewrite(state, rollout, { due })) ? "done" : "again";
+    if (stage.counts.looking && contested && now < waitUntil) {
+      const due = nextDue(rollout.due, waitUntil, now);
+      if (due !== rollout.due) return (await updateRollout(state, rollout, { due })) ? "done" : "again";
     } else if (await admit(state, rollout, stage.name, Math.min(free, allowed))) {
       return "again";
     }
@@ -104,30 +102,30 @@ async function fillStages(state: State, facts: RolloutContext, { stages }: Asses
   return "done";
 }
 
-async function pass(state: State, name: string): Promise<Pass> {
+async function runPass(state: State, name: string): Promise<PassResult> {
   const upgrade = await state.table.get(UPGRADE, keys.upgrade(name));
   const rollout = upgrade && (await newestRollout(state, upgrade));
   if (!upgrade || !rollout) return "done";
   if (rollout.enrolling && upgrade.deletedAt === undefined) {
     const now = state.clock.now();
-    if (allowance(rollout, paceOf(state), now) === 0) return whenSpent(state, rollout, now);
+    if (movesLeft(rollout, paceOf(state), now) === 0) return requeueNextSecond(state, rollout, now);
     await assignNextPage(state, upgrade, rollout);
     return "again";
   }
-  // `resolve-channel` has yet to take in what was applied, and sends a message when it has.
+  // `resolve-channel` has not processed the last apply yet. It sends a message when it has.
   if (isCatchingUp(upgrade, rollout) && upgrade.deletedAt === undefined) return "done";
-  const facts = await loadRolloutContext(state, upgrade, rollout);
-  const assessment = assess(facts);
-  for (const duty of [recordAssessment, lookOutOfTurn, fillStages]) {
-    if ((await duty(state, facts, assessment)) === "again") return "again";
+  const context = await loadRolloutContext(state, upgrade, rollout);
+  const assessment = assess(context);
+  for (const step of [recordAssessment, requestChecks, fillStages]) {
+    if ((await step(state, context, assessment)) === "again") return "again";
   }
   return "done";
 }
 
-/** Admits clusters stage by stage. Each pass writes one thing, and the next decides on records that hold it. */
+/** Moves a rollout forward. Each pass makes one change, and the next pass reads the records again. */
 export async function advanceRollout(state: State, { upgrade }: { upgrade: string }): Promise<void> {
   for (let passes = 0; passes < MAX_PASSES; passes++) {
-    if ((await pass(state, upgrade)) === "done") return;
+    if ((await runPass(state, upgrade)) === "done") return;
     if (state.timeIsUp?.()) break;
   }
   await enqueue(state, { type: "advance-rollout", upgrade });

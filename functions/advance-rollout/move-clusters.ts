@@ -3,7 +3,7 @@ import { chunksOf } from "../../shared/data/collections.ts";
 import { owesExpiryNotice } from "../../shared/engine/cluster/refresh.ts";
 import { grantSlot, requestRecheck, requestSurvey, startLooking } from "../../shared/engine/cluster-state.ts";
 import type { StageAssessment } from "../../shared/engine/rollout/assess-stage.ts";
-import { afterMoving, allowance, ENROLLED_PER_MOVE } from "../../shared/engine/rollout/slots.ts";
+import { ASSIGNMENTS_PER_MOVE, countMoves, movesLeft } from "../../shared/engine/rollout/slots.ts";
 import { inCaseLost, nextDue } from "../../shared/engine/timing.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import type { ClusterRollout, ClusterState } from "../../shared/model/records/cluster-rollout.ts";
@@ -23,7 +23,10 @@ import { assignClusters } from "../../shared/state/rollouts.ts";
 import type { RecordPage } from "../../shared/state/table.ts";
 import { enqueue, paceOf, type State, Transaction } from "../../shared/state/transaction.ts";
 
-const PAGE = 20 * CLUSTERS_PER_TRANSACTION;
+// The writes that move many clusters at once: into stages, out of waiting, into slots, and back for another check.
+
+const RECHECKS_AT_ONCE = 100;
+export const PAGE = 20 * CLUSTERS_PER_TRANSACTION;
 
 async function nextClusters(
   { table }: State,
@@ -33,18 +36,18 @@ async function nextClusters(
 ): Promise<RecordPage<ClusterRecord>> {
   const after = enrolling?.after;
   if (!scope) return table.page(CLUSTER, { ...ranges.clusters, limit, after });
-  const left = scope.filter((name) => after === undefined || name > after).sort();
-  const names = left.slice(0, limit);
+  const remaining = scope.filter((name) => after === undefined || name > after).sort();
+  const names = remaining.slice(0, limit);
   return {
     records: await clustersFor(table, upgrade, names),
-    next: left.length > limit ? names.at(-1) : undefined,
+    next: remaining.length > limit ? names.at(-1) : undefined,
   };
 }
 
-/** Matches the next page of clusters against the Upgrade. A page that loses a race is simply done again. */
+/** Assigns the next page of clusters to stages. A page that loses a race is simply done again. */
 export async function assignNextPage(state: State, upgrade: UpgradeRecord, rollout: Rollout): Promise<void> {
   const pace = paceOf(state);
-  const limit = Math.min(PAGE, ENROLLED_PER_MOVE * allowance(rollout, pace, state.clock.now()));
+  const limit = Math.min(PAGE, ASSIGNMENTS_PER_MOVE * movesLeft(rollout, pace, state.clock.now()));
   const { records, next } = await nextClusters(state, upgrade, rollout, limit);
   const written = await Promise.all(
     chunksOf(records, CLUSTERS_PER_TRANSACTION).map(async (clusters) => {
@@ -60,20 +63,18 @@ export async function assignNextPage(state: State, upgrade: UpgradeRecord, rollo
   const now = state.clock.now();
   const transaction = new Transaction(state);
   const enrolling = next === undefined ? undefined : { after: next };
-  const paced = afterMoving(rollout, pace, now, records.length / ENROLLED_PER_MOVE);
+  const paced = countMoves(rollout, pace, now, records.length / ASSIGNMENTS_PER_MOVE);
   transaction.put(
     ROLLOUT,
     { ...rollout, ...paced, enrolling, due: nextDue(rollout.due, inCaseLost(now), now) },
     rollout,
   );
-  // The rollout may be newer than this Upgrade, by which no cluster seemed to need a move.
+  // If this Upgrade was already outdated, no cluster seemed to need a move, and the page must not count as done.
   transaction.requireUnchanged(UPGRADE, upgrade);
   await transaction.commit();
 }
 
-export const WAKE_PAGE = 20 * CLUSTERS_PER_TRANSACTION;
-
-/** Sends the next page of a stage's waiting clusters to be looked at. */
+/** Wakes the next page of a stage's waiting clusters, so that they are planned. */
 export async function wakeStage(
   state: State,
   rollout: Rollout,
@@ -95,23 +96,23 @@ export async function wakeStage(
 }
 
 /**
- * Gives slots to the first clusters that are ready, by name. The write is conditional on the rollout and changes it,
- * so of two handlers that counted the same free slots, one wins. False if there was nobody to admit.
+ * Grants slots to the first ready clusters, by name. The write changes the rollout and is conditional on it, so if two
+ * handlers counted the same free slots, only one wins. False if no cluster could be admitted.
  */
 export async function admit(state: State, rollout: Rollout, stage: string, free: number): Promise<boolean> {
   const { table, clock } = state;
   const limit = Math.min(free, CLUSTERS_PER_TRANSACTION);
   const { clusterRollouts } = await readClusterRollouts(table, rollout, { standing: "ready", stage, limit });
-  const claims = await Promise.all(
+  const locks = await Promise.all(
     clusterRollouts.map(({ cluster }) => table.get(CLUSTER_LOCK, keys.clusterLock(cluster))),
   );
-  // These find out for themselves that another Upgrade has their cluster, and leave the line.
-  await enqueue(state, ...clusterRollouts.filter((_member, index) => claims[index]).map(stepMessage));
-  const unclaimed = clusterRollouts.filter((_member, index) => !claims[index]);
-  if (unclaimed.length === 0) return false;
+  // Another Upgrade has locked these. Once woken, they find that out and stop being `ready`.
+  await enqueue(state, ...clusterRollouts.filter((_record, index) => locks[index]).map(stepMessage));
+  const unlocked = clusterRollouts.filter((_record, index) => !locks[index]);
+  if (unlocked.length === 0) return false;
 
   const transaction = new Transaction(state);
-  for (const clusterRollout of unclaimed) {
+  for (const clusterRollout of unlocked) {
     putClusterRollout(
       transaction,
       grantSlot(clusterRollout, { stage, pool: slotPool(rollout) }, clock.now()),
@@ -119,7 +120,7 @@ export async function admit(state: State, rollout: Rollout, stage: string, free:
     );
     transaction.send(stepMessage(clusterRollout));
   }
-  const paced = afterMoving(rollout, paceOf(state), clock.now(), unclaimed.length);
+  const paced = countMoves(rollout, paceOf(state), clock.now(), unlocked.length);
   const stages = rollout.stages.map((record) =>
     record.name === stage ? { ...record, openedAt: record.openedAt ?? clock.now(), recheckAt: undefined } : record,
   );
@@ -128,11 +129,7 @@ export async function admit(state: State, rollout: Rollout, stage: string, free:
   return true;
 }
 
-// Looks at clusters that a rollout asks for out of their turn.
-
-const AT_ONCE = 100;
-
-async function sendAll(
+async function changeAll(
   state: State,
   rollout: Rollout,
   which: { standing: ClusterState; stage?: string },
@@ -148,19 +145,19 @@ async function sendAll(
       changeClusterRollout(state, listed, (clusterRollout) =>
         clusterRollout.standing === which.standing ? change(clusterRollout) : undefined,
       ),
-    { concurrency: AT_ONCE },
+    { concurrency: RECHECKS_AT_ONCE },
   );
 }
 
-/** Each counts as finished again only once it has answered, with no new node, and has passed the checks. */
-export function sendForLastLook(state: State, rollout: Rollout, stage: string): Promise<void> {
-  return sendAll(state, rollout, { standing: "succeeded", stage }, (clusterRollout) =>
+/** Each cluster counts as succeeded again only once it has answered, has no new node, and passes the checks. */
+export function recheckStage(state: State, rollout: Rollout, stage: string): Promise<void> {
+  return changeAll(state, rollout, { standing: "succeeded", stage }, (clusterRollout) =>
     requestRecheck(clusterRollout, state.clock.now()),
   );
 }
 
-export function sendForSurvey(state: State, rollout: Rollout): Promise<void> {
-  return sendAll(state, rollout, { standing: "waiting" }, (clusterRollout) =>
+export function surveyClusters(state: State, rollout: Rollout): Promise<void> {
+  return changeAll(state, rollout, { standing: "waiting" }, (clusterRollout) =>
     requestSurvey(clusterRollout, state.clock.now()),
   );
 }

@@ -1,6 +1,6 @@
 import { inputsOf, nextGeneration, putGeneration } from "../../shared/apply/generations.ts";
 import { replayJournal } from "../../shared/apply/journal.ts";
-import { upgradeDeleted } from "../../shared/engine/rollout/stage-gate.ts";
+import { upgradeDeleted } from "../../shared/engine/conditions/rollout.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { Call } from "../../shared/handler-context.ts";
 import type { Input } from "../../shared/model/api/operations.ts";

@@ -1,12 +1,11 @@
 import { describeCalendar, describeChecks } from "../../shared/engine/cluster/gate.ts";
 import { expiryWarning } from "../../shared/engine/cluster/refresh.ts";
 import { isFinal } from "../../shared/engine/cluster-state.ts";
+import { clusterDeleted, notImported, SORTING } from "../../shared/engine/conditions/rollout.ts";
 import type { ClusterContext } from "../../shared/engine/context.ts";
 import { whyAway } from "../../shared/engine/presence.ts";
-import { SORTING } from "../../shared/engine/rollout/assess.ts";
-import { cameAfterRun, isRecordFor, notImported, stageOf } from "../../shared/engine/rollout/assignment.ts";
+import { cameAfterRun, isRecordFor, stageOf } from "../../shared/engine/rollout/assignment.ts";
 import { clusterRevision } from "../../shared/engine/rollout/commands.ts";
-import { clusterDeleted } from "../../shared/engine/rollout/stage-gate.ts";
 import { formatSelector, nearestLabels } from "../../shared/engine/selectors.ts";
 import { whyNoRollout } from "../../shared/engine/target/resolution.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";

@@ -1,5 +1,6 @@
+import { notImported } from "../../shared/engine/conditions/rollout.ts";
 import { whyAway } from "../../shared/engine/presence.ts";
-import { notImported, stageOf } from "../../shared/engine/rollout/assignment.ts";
+import { stageOf } from "../../shared/engine/rollout/assignment.ts";
 import { checkPaused } from "../../shared/engine/rollout/stage-gate.ts";
 import { matches, parseSelector } from "../../shared/engine/selectors.ts";
 import { UserError } from "../../shared/errors.ts";

@@ -91,7 +91,7 @@ async function stageStatus(
     counts: phaseCounts(rollout, [counts]),
     ...termsOf(specified.find((each) => each.name === name)),
     approvedBy: isApproved(rollout, name) ? record.approval?.by : undefined,
-    soaksUntil: timeOf(stage.soakedAt),
+    soaksUntil: timeOf(stage.soakEndsAt),
   };
 }
 

@@ -1,4 +1,5 @@
 import type { ClusterReader } from "../engine/cluster-reader.ts";
+import { duplicateCluster, serverIsOtherCluster } from "../engine/conditions/rollout.ts";
 import { inventoryOf } from "../engine/inventory.ts";
 import type { NodeView } from "../model/observations.ts";
 import type { Condition } from "../model/reasons.ts";
@@ -29,10 +30,7 @@ export async function findDuplicate(
   const imported = await table.get(IDENTITY, keys.identity(uid));
   const ofRuns = cluster.fromRun ? await table.get(IDENTITY, keys.identity(uid, true)) : undefined;
   const known = [imported, ofRuns].find((identity) => identity && identity.cluster !== cluster.name);
-  if (!known) return undefined;
-  const first = cluster.agent ? `To reach that through an agent, import it with --agent` : "Run the command again";
-  const message = `Cluster ${cluster.name} has turned out to be the one that is ${known.fromRun ? "known" : "imported"} as ${known.cluster}. ${first}, and remove the second name: fleetroll delete cluster ${cluster.name}`;
-  return { reason: "ClusterChanged", message };
+  return known && duplicateCluster(cluster, known);
 }
 
 /**
@@ -47,8 +45,7 @@ export async function refreshInventory(
   const { table, clock } = transaction.state;
   const { uid, version } = await reader.read({ kind: "identity" });
   if (cluster.uid !== undefined && cluster.uid !== uid) {
-    const message = `${cluster.server} now answers as another cluster than the one that was imported.`;
-    return { cluster: withProblem(cluster, { reason: "ClusterChanged", message }, clock.now()) };
+    return { cluster: withProblem(cluster, serverIsOtherCluster(cluster.server), clock.now()) };
   }
   const twin = await findDuplicate(table, cluster, reader);
   if (twin) return { cluster: withProblem(cluster, twin, clock.now()) };

@@ -1,3 +1,4 @@
+import { causedByCluster, stageInProgress } from "../engine/conditions/rollout.ts";
 import { heedingIgnore } from "../engine/preflight/record.ts";
 import { type Assessment, mayAllBeNewer, type RolloutContext } from "../engine/rollout/assess.ts";
 import { assignCluster, reactsToEdits, trackStageChange } from "../engine/rollout/assignment.ts";
@@ -73,13 +74,8 @@ export async function loadCondition(
   if (why || !culprit) return { why };
   const [clusterRollout] = (await readClusterRollouts(table, rollout, { ...culprit, limit: 1 })).clusterRollouts;
   const own = clusterRollout && clusterCondition(upgrade, rollout, clusterRollout);
-  if (!clusterRollout || !own)
-    return { why: { reason: "InProgress", message: `Stage ${culprit.stage} is moving on.` } };
-  const named = own.message.includes(`luster ${clusterRollout.cluster} `);
-  return {
-    why: { reason: own.reason, message: named ? own.message : `${clusterRollout.cluster}: ${own.message}` },
-    clusterRollout,
-  };
+  if (!clusterRollout || !own) return { why: stageInProgress(culprit.stage) };
+  return { why: causedByCluster(clusterRollout.cluster, own), clusterRollout };
 }
 
 /** Adds the clusters' places in a rollout to the batch, and wakes those that an edit concerns. True if a place changes. */

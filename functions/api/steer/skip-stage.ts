@@ -1,6 +1,7 @@
+import { describeUnresolved } from "../../../shared/engine/conditions/rollout.ts";
 import { assess } from "../../../shared/engine/rollout/assess.ts";
 import { countClusters, type StageAssessment, UNFINISHED_STATES } from "../../../shared/engine/rollout/assess-stage.ts";
-import { describeUnresolved, unresolvedFailuresOf } from "../../../shared/engine/rollout/assignment.ts";
+import { unresolvedFailuresOf } from "../../../shared/engine/rollout/assignment.ts";
 import { markStageSkipped } from "../../../shared/engine/rollout/commands.ts";
 import { checkEnded, checkSuspended } from "../../../shared/engine/rollout/stage-gate.ts";
 import { UserError } from "../../../shared/errors.ts";
@@ -17,7 +18,7 @@ import { addresseeOf, requireSameFailures, resolveFirst, rolloutFor, transaction
 
 /** Why the order does not apply. It is no way around a soak, or around clusters that have work left. */
 function objectionTo(
-  { name, counts, departures }: StageAssessment,
+  { name, counts, unresolved: departures }: StageAssessment,
   { upgrade }: Rollout,
   last: boolean,
 ): string | undefined {

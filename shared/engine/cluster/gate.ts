@@ -16,10 +16,11 @@ import {
   stoppedByFailure,
   taskSuperseded,
 } from "../conditions/cluster.ts";
+import { clusterDeleted } from "../conditions/rollout.ts";
 import { type ClusterContext, type ReconcileContext, revisionOf } from "../context.ts";
 import type { Closed, Gate } from "../gate.ts";
 import { stageOf } from "../rollout/assignment.ts";
-import { checkEnded, checkStageOrder, checkSuspended, clusterDeleted, isCatchingUp } from "../rollout/stage-gate.ts";
+import { checkEnded, checkStageOrder, checkSuspended, isCatchingUp } from "../rollout/stage-gate.ts";
 
 type ClusterSettings = Pick<ClusterContext, "upgrade" | "cluster" | "protections">;
 type CalendarContext = ClusterSettings & { now: number };

@@ -19,10 +19,6 @@ export function targetChanged(cause: Condition | undefined): Condition {
   return { reason: "TargetChanged", message: cause ? `${message} ${cause.message}` : message };
 }
 
-export function supersededBy(rollout: string, successor: string): Condition {
-  return { reason: "Superseded", message: `Rollout ${rollout} was superseded by ${successor}.` };
-}
-
 export function targetFailedBefore(upgrade: string, targets: string): Condition {
   const message = `A rollout of ${targets} has failed before, so a channel does not start it again. To allow it: fleetroll retry ${upgrade}`;
   return { reason: "RolloutFailed", message };

@@ -3,15 +3,15 @@ import type { Condition } from "../../model/reasons.ts";
 import type { ClusterState } from "../../model/records/cluster-rollout.ts";
 import type { Rollout, StageRecord, UnresolvedFailure } from "../../model/records/rollout.ts";
 import type { Stage } from "../../model/upgrade.ts";
-import { isoTime } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
+import { nothingVerified, soaking, unresolvedFailure } from "../conditions/rollout.ts";
 import { formatSelector } from "../selectors.ts";
 import { type Budgets, budgetsOf } from "../strategy.ts";
-import { describeUnresolved, unresolvedFailure, unresolvedFailuresOf } from "./assignment.ts";
+import { unresolvedFailuresOf } from "./assignment.ts";
 
 export type Counts = Partial<Record<ClusterState, number>>;
 
-/** Clusters with work left, those held up first. */
+/** The states of clusters with work left, the worst first. */
 export const UNFINISHED_STATES: ClusterState[] = [
   "ailing",
   "blocked",
@@ -22,8 +22,33 @@ export const UNFINISHED_STATES: ClusterState[] = [
   "looking",
   "waiting",
 ];
-/** A cluster that is only being looked at does not start a soak over. */
-const AT_WORK: ClusterState[] = ["ailing", "blocked", "running", "halted", "ready"];
+/** A cluster in one of these restarts its stage's soak. One that is only being checked does not. */
+const UPGRADING_STATES: ClusterState[] = ["ailing", "blocked", "running", "halted", "ready"];
+
+export function countClusters(counts: Counts, states?: ClusterState[]): number {
+  const amounts = states ? states.map((state) => counts[state] ?? 0) : Object.values(counts);
+  return amounts.reduce((total, amount) => total + amount, 0);
+}
+
+interface StageContext {
+  now: number;
+  rollout: Rollout;
+  stage: Stage;
+  counts: Counts;
+  record: StageRecord;
+  /** Why it is not this stage's turn: an earlier stage, or an approval. */
+  gate?: Condition;
+  /** Clusters are being sorted, or the rollout has ended, so the counts cannot pass the stage. */
+  unsettled: boolean;
+  /** No cluster in the whole rollout had anything to do, so there is nothing to soak. */
+  nothingToDo: boolean;
+  /** A later stage has clusters that are not done. */
+  workAhead: boolean;
+  /** A later stage has a cluster that only waits for a slot. */
+  readyAhead: boolean;
+  /** A later stage has granted a slot. */
+  startedAhead: boolean;
+}
 
 export interface StageAssessment {
   name: string;
@@ -31,190 +56,131 @@ export interface StageAssessment {
   size: number;
   counts: Counts;
   budgets: Budgets;
-  departures: UnresolvedFailure[];
+  unresolved: UnresolvedFailure[];
   /** Later stages wait until one of its clusters is healthy at the target. */
   required: boolean;
+  /** The record to store. */
   record: StageRecord;
   /** The stage's own reason to wait. */
   why?: Condition;
-  /** Or the kind of cluster that it waits for, or failed by. */
+  /** Or else the state of the clusters that it waits for, or that made it fail. */
   culprit?: ClusterState;
   requeueAt?: number;
-  /** While it soaks. */
-  soakedAt?: number;
-  /** Its soak has run out, and ends once every cluster has been asked again. */
-  needsLastLook?: boolean;
-  /** The stage whose clusters are to be checked again now, for this one to open. */
+  /** Set while it soaks. */
+  soakEndsAt?: number;
+  /** Its soak time is up. It passes once every cluster has been checked again. */
+  needsFinalCheck?: boolean;
+  /** An earlier stage whose clusters must be checked again now, before this one starts. */
   recheck?: string;
 }
 
-export function countClusters(counts: Counts, standings?: ClusterState[]): number {
-  const amounts = standings ? standings.map((standing) => counts[standing] ?? 0) : Object.values(counts);
-  return amounts.reduce((total, amount) => total + amount, 0);
+type StageSummary = Omit<StageAssessment, "phase">;
+
+/** A stage fails, waits for its turn, waits for its clusters, soaks, or has passed. They are tested in that order. */
+export function assessStage(context: StageContext): StageAssessment {
+  const { counts, gate, unsettled, workAhead } = context;
+  const summary = summarise(context);
+  const { size, budgets, unresolved } = summary;
+  const failures = (counts.failed ?? 0) + unresolved.filter(({ failed }) => failed).length;
+  if (counts.failed && failures > budgets.failures) return { ...summary, phase: "Failed", culprit: "failed" };
+
+  const tooManyUnreachable = !summary.record.skipped && (counts.unreachable ?? 0) > budgets.unreachable;
+  const culprit = UNFINISHED_STATES.find((state) => counts[state]) ?? (tooManyUnreachable ? "unreachable" : undefined);
+  const record = mustRevokePass(context, summary, culprit)
+    ? { ...summary.record, passedAt: undefined, proved: undefined }
+    : summary.record;
+  const stage = { ...summary, record };
+  const passed = record.passedAt !== undefined;
+  const upgrading = countClusters(counts, UPGRADING_STATES) > 0;
+
+  // Approval is asked for only if it holds something back. A cluster that is being checked may turn out to be done.
+  const blocksLaterStages = size > 0 && !passed && !culprit && workAhead;
+  const approvalMatters = tooManyUnreachable || upgrading || counts.waiting || blocksLaterStages;
+  if (gate && (gate.reason === "WaitingForStage" ? culprit !== undefined || !passed : approvalMatters)) {
+    const finishing = gate.reason === "ApprovalNeeded" && countClusters(counts, ["running", "ailing", "blocked"]) > 0;
+    return { ...stage, phase: finishing ? "Running" : "Pending", why: gate };
+  }
+  if (culprit) {
+    const clustersReplaced = counts.waiting && !counts.succeeded;
+    const restartsSoak = !passed && (upgrading || tooManyUnreachable || clustersReplaced);
+    const doneAt = restartsSoak ? undefined : record.doneAt;
+    return { ...stage, phase: "Running", culprit, record: { ...record, doneAt } };
+  }
+  if (passed) return { ...stage, phase: "Succeeded" };
+  return unsettled ? { ...stage, phase: "Pending" } : assessSoak(context, stage);
 }
 
-export interface StageFacts {
-  rollout: Rollout;
-  stage: Stage;
-  counts: Counts;
-  record: StageRecord;
-  /** The counts are those of a moment in which clusters are being sorted, so nothing is concluded from them. */
-  unsettled: boolean;
-  /** No cluster of the whole rollout had anything to do, so there is nothing to soak. */
-  needless: boolean;
-  /** A later stage has clusters that are not done. */
-  workAhead: boolean;
-  /** A later stage has a cluster that only waits for a slot. */
-  readyAhead: boolean;
-  /** A later stage has given a slot. */
-  openAhead: boolean;
-  /** Why its turn has not come. */
-  turn?: Condition;
-  now: number;
+function summarise({ rollout, stage, counts, record }: StageContext): StageSummary {
+  const size = countClusters(counts);
+  const unresolved = unresolvedFailuresOf(rollout, stage.name);
+  // `skip --stage` was for a stage that had verified nothing. It lapses if a cluster succeeds before the stage passes.
+  const skipped = counts.succeeded && record.passedAt === undefined ? undefined : record.skipped;
+  return {
+    ...{ name: stage.name, size, counts, unresolved, record: { ...record, skipped } },
+    budgets: budgetsOf(stage, size + unresolved.length),
+    required: !skipped && needsEvidence(stage, size, rollout.scope !== undefined),
+  };
 }
 
-type Basics = Omit<StageAssessment, "phase">;
+/** Until a later stage has started, a pass is revoked if its evidence is gone. */
+function mustRevokePass(context: StageContext, stage: StageSummary, culprit: ClusterState | undefined): boolean {
+  const { rollout, record, counts, unsettled, workAhead, readyAhead, startedAhead } = context;
+  if (record.passedAt === undefined || unsettled || startedAhead) return false;
+  // It passed without a cluster. Its first one has joined since, and must soak.
+  if (!record.proved && !record.skipped && countClusters(counts, UPGRADING_STATES) > 0) return true;
+  // A cluster that joins a finished rollout may have nothing to do, so wait until it is ready.
+  const reliedOn = readyAhead || (workAhead && !rollout.succeededOnce);
+  return reliedOn && !(culprit && record.proved) && checkEvidence(context, stage) !== undefined;
+}
 
-const FATES: [ClusterState, string][] = [
+/** For a stage with no work left. */
+function assessSoak(context: StageContext, stage: StageSummary): StageAssessment {
+  const { counts, nothingToDo, workAhead, now } = context;
+  const { record } = stage;
+  const verified = Boolean(counts.succeeded);
+  const doneAt = record.doneAt ?? now;
+  const fullSoakEndsAt = doneAt + (nothingToDo ? 0 : durationMs(context.stage.soak));
+  const soakEndsAt = verified ? fullSoakEndsAt : Math.min(fullSoakEndsAt, record.soakUntil ?? doneAt);
+  const soaks = soakEndsAt > doneAt;
+  const done: StageRecord = { ...record, doneAt, soakUntil: soaks ? soakEndsAt : undefined };
+
+  const why = workAhead ? checkEvidence(context, stage) : undefined;
+  if (why) {
+    // The next cluster to reach the target soaks in full. Unreachable clusters within the budget do not restart it.
+    const kept = verified ? done : counts.unreachable ? record : { ...record, doneAt: undefined };
+    return { ...stage, phase: stage.size > 0 ? "Running" : "Pending", why, record: kept };
+  }
+  // Elapsed time alone proves nothing: fleetroll may have been down, or a check may be hanging.
+  if (!soaks || (record.lastLookAt ?? 0) >= soakEndsAt) {
+    return { ...stage, phase: "Succeeded", record: { ...done, passedAt: now, proved: verified } };
+  }
+  const needsFinalCheck = now >= soakEndsAt;
+  const timing = { soakEndsAt, needsFinalCheck, requeueAt: needsFinalCheck ? undefined : soakEndsAt };
+  return { ...stage, ...timing, phase: "Running", why: soaking(stage.name, soakEndsAt), record: done };
+}
+
+/** Whether a stage must verify a cluster. A `run` that names none of its clusters has chosen to leave it out. */
+export function needsEvidence(stage: Stage, size: number, clustersAreNamed: boolean): boolean {
+  return !stage.optional && !(clustersAreNamed && size === 0);
+}
+
+const OUTCOME_WORDS: [ClusterState, string][] = [
   ["failed", "failed"],
   ["unreachable", "unreachable"],
   ["skipped", "skipped"],
   ["unmatched", "with no node to upgrade"],
 ];
 
-/** Why later stages cannot rely on this one, once it has no work left. */
-function lackOf(
-  { rollout, stage }: StageFacts,
-  { counts, budgets, departures, required }: Basics,
+/** Why later stages cannot rely on this one. */
+function checkEvidence(
+  { rollout: { upgrade }, stage }: StageContext,
+  { counts, budgets, unresolved, required }: StageSummary,
 ): Condition | undefined {
   if (required && !counts.succeeded) {
-    const fates = FATES.flatMap(([standing, fate]) => (counts[standing] ? `${counts[standing]} ${fate}` : []));
-    const { reason, message } = nothingVerified(rollout.upgrade, stage, fates.join(", "));
-    return {
-      reason,
-      message: departures.length > 0 ? `${describeUnresolved(stage.name, departures)}. ${message}` : message,
-    };
+    const outcomes = OUTCOME_WORDS.flatMap(([state, words]) => (counts[state] ? `${counts[state]} ${words}` : []));
+    const selector = stage.clusters && formatSelector(stage.clusters);
+    return nothingVerified({ upgrade, stage: stage.name, selector, outcomes, unresolved });
   }
-  const overBudget = departures.length > 0 && departures.length + countClusters(counts, ["failed"]) > budgets.failures;
-  return overBudget ? unresolvedFailure(rollout.upgrade, stage.name, departures) : undefined;
-}
-
-/** A pass that no later stage has acted on yet is taken back if it no longer rests on anything. */
-function isPassVoid(facts: StageFacts, state: Basics, culprit: ClusterState | undefined): boolean {
-  const { rollout, record, counts, unsettled, workAhead, readyAhead, openAhead } = facts;
-  if (record.passedAt === undefined || unsettled || openAhead) return false;
-  // Its first cluster has turned up since, and is to soak.
-  if (!record.proved && !record.skipped && countClusters(counts, AT_WORK) > 0) return true;
-  // A cluster that joins a finished rollout may have nothing to do.
-  const needed = readyAhead || (workAhead && !rollout.succeededOnce);
-  return needed && !(culprit && record.proved) && lackOf(facts, state) !== undefined;
-}
-
-function soaking(facts: StageFacts, state: Basics): StageAssessment {
-  const { stage, counts, needless, workAhead, now } = facts;
-  const { record } = state;
-  const verified = Boolean(counts.succeeded);
-  const doneAt = record.doneAt ?? now;
-  const fullSoak = doneAt + (needless ? 0 : durationMs(stage.soak));
-  const soakedAt = verified ? fullSoak : Math.min(fullSoak, record.soakUntil ?? doneAt);
-  const soaks = soakedAt > doneAt;
-  const done: StageRecord = { ...record, doneAt, soakUntil: soaks ? soakedAt : undefined };
-
-  const lack = workAhead ? lackOf(facts, state) : undefined;
-  if (lack) {
-    // The next cluster to reach the target soaks in full. Silence within the budget does not start a soak over.
-    const kept = verified ? done : counts.unreachable ? record : { ...record, doneAt: undefined };
-    return { ...state, phase: state.size > 0 ? "Running" : "Pending", why: lack, record: kept };
-  }
-  // The clock alone proves nothing: fleetroll may have been down, or a check may be hanging.
-  if (!soaks || (record.lastLookAt ?? 0) >= soakedAt) {
-    return { ...state, phase: "Succeeded", record: { ...done, passedAt: now, proved: verified } };
-  }
-  const why: Condition = { reason: "Soaking", message: `Stage ${stage.name} soaks until ${isoTime(soakedAt)}.` };
-  const needsLastLook = now >= soakedAt;
-  return {
-    ...state,
-    phase: "Running",
-    why,
-    requeueAt: needsLastLook ? undefined : soakedAt,
-    soakedAt,
-    needsLastLook,
-    record: done,
-  };
-}
-
-function basicsOf({ rollout, stage, counts, record }: StageFacts): Basics {
-  const size = countClusters(counts);
-  const departures = unresolvedFailuresOf(rollout, stage.name);
-  // `skip --stage` was given for a stage that had verified nothing.
-  const skipped = counts.succeeded && record.passedAt === undefined ? undefined : record.skipped;
-  return {
-    ...{ name: stage.name, size, counts, departures, record: { ...record, skipped } },
-    budgets: budgetsOf(stage, size + departures.length),
-    required: !skipped && needsEvidence(stage, size, rollout.scope !== undefined),
-  };
-}
-
-export function assessStage(facts: StageFacts): StageAssessment {
-  const { counts, turn, unsettled, workAhead } = facts;
-  const basics = basicsOf(facts);
-  const { size, budgets, departures } = basics;
-  const failures = countClusters(counts, ["failed"]) + departures.filter(({ failed }) => failed).length;
-  if (counts.failed && failures > budgets.failures) return { ...basics, phase: "Failed", culprit: "failed" };
-
-  const tooManyAway = !basics.record.skipped && countClusters(counts, ["unreachable"]) > budgets.unreachable;
-  const culprit = UNFINISHED_STATES.find((standing) => counts[standing]) ?? (tooManyAway ? "unreachable" : undefined);
-  const record = isPassVoid(facts, basics, culprit)
-    ? { ...basics.record, passedAt: undefined, proved: undefined }
-    : basics.record;
-  const state = { ...basics, record };
-  const passed = record.passedAt !== undefined;
-  // Nobody is asked to approve a stage that holds nothing back, and a cluster that is being looked at may be done.
-  const guardsLaterStages = size > 0 && !passed && !culprit && workAhead;
-  const awaited = tooManyAway || countClusters(counts, [...AT_WORK, "waiting"]) > 0 || guardsLaterStages;
-  const waitsItsTurn = turn && (turn.reason === "WaitingForStage" ? culprit !== undefined || !passed : awaited);
-  if (waitsItsTurn) {
-    const finishing = countClusters(counts, ["running", "ailing", "blocked"]) > 0 && turn.reason === "ApprovalNeeded";
-    return { ...state, phase: finishing ? "Running" : "Pending", why: turn };
-  }
-  if (culprit) {
-    const replaced = counts.waiting && !counts.succeeded;
-    const doneAt =
-      passed || (countClusters(counts, AT_WORK) === 0 && !tooManyAway && !replaced) ? record.doneAt : undefined;
-    return { ...state, phase: "Running", culprit, record: { ...record, doneAt } };
-  }
-  if (passed) return { ...state, phase: "Succeeded" };
-  return unsettled ? { ...state, phase: "Pending" } : soaking(facts, state);
-}
-
-// What a stage has to show before a later one starts. The rollout and `plan` both go by these answers.
-
-/** A `run` that names its clusters has chosen to leave out a stage that has none of them. */
-export function needsEvidence(stage: Stage, size: number, clustersAreNamed: boolean): boolean {
-  return !stage.optional && !(clustersAreNamed && size === 0);
-}
-
-/** `clusters` says what has become of the stage's clusters, and is empty if it has none. */
-export function nothingVerified(upgrade: string, stage: Stage, clusters: string): Condition {
-  const selector = stage.clusters ? ` with ${formatSelector(stage.clusters)}` : "";
-  const [state, remedy] = clusters
-    ? [`has verified no cluster (${clusters})`, "Bring one of its clusters to the target, or add another"]
-    : [`has no cluster${selector}`, "Fix its selector, or import or label a cluster"];
-  return {
-    reason: "NothingVerified",
-    message: `Stage ${stage.name} ${state}, so the next stage waits. ${remedy}. To go on without that: fleetroll skip ${upgrade} --stage ${stage.name}`,
-  };
-}
-
-/** A channel may fall behind its clusters. A version that somebody wrote down is a mistake if it does. */
-export function namesItsVersions(targets: Pick<Rollout["plans"][number], "channel">[]): boolean {
-  return targets.some(({ channel }) => channel === undefined);
-}
-
-/** `example` is what one node says. */
-export function everyNodeIsNewer(example: string): Condition {
-  return {
-    reason: "AlreadyNewer",
-    message: `Every node is newer than the version that was named, so there is nothing to upgrade. ${example} Name a newer version. An upgrade is no rollback: to roll back, restore the cluster from a snapshot taken on the older version.`,
-  };
+  const overBudget = unresolved.length > 0 && unresolved.length + (counts.failed ?? 0) > budgets.failures;
+  return overBudget ? unresolvedFailure(upgrade, stage.name, unresolved) : undefined;
 }

@@ -1,37 +1,44 @@
 import type { RolloutPhase } from "../../model/phases.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { type ClusterState, LEFT, NO_STAGE, NOT_IMPORTED } from "../../model/records/cluster-rollout.ts";
-import { type Rollout, type StageRecord, type StateCounts, usesRecipes } from "../../model/records/rollout.ts";
+import {
+  type Rollout,
+  type StageRecord,
+  type StateCounts,
+  stageRecordOf,
+  type TargetPlan,
+  usesRecipes,
+} from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
-import { count, listOf } from "../../text/wording.ts";
+import { count } from "../../text/wording.ts";
 import { durationMs } from "../../time/duration.ts";
+import {
+  APPLYING,
+  describeUnresolved,
+  everyNodeIsNewer,
+  passedUnverified,
+  SORTING,
+  selectorMatchesNoCluster,
+} from "../conditions/rollout.ts";
 import { formatSelector } from "../selectors.ts";
 import { stagesOf } from "../strategy.ts";
 import { earliest } from "../timing.ts";
-import {
-  assessStage,
-  countClusters,
-  everyNodeIsNewer,
-  namesItsVersions,
-  type StageAssessment,
-  UNFINISHED_STATES,
-} from "./assess-stage.ts";
-import { describeUnresolved } from "./assignment.ts";
+import { assessStage, countClusters, type StageAssessment, UNFINISHED_STATES } from "./assess-stage.ts";
 import { checkApproval, checkEnded, checkPaused, checkStageOrder, checkSuspended, isCatchingUp } from "./stage-gate.ts";
-import { assessOpening } from "./stage-start.ts";
+import { assessStageStart } from "./stage-start.ts";
 
 export interface RolloutContext {
   now: number;
   upgrade: UpgradeRecord;
   rollout: Rollout;
   stateCounts: StateCounts;
-  /** Clusters that hold a slot, by stage. */
+  /** How many clusters have a slot, by stage. */
   slots: Map<string, number>;
-  /** What one cluster says, if `mayAllBeNewer` holds and every node is in fact newer than the target. */
+  /** One cluster's condition, if every node turned out to be newer than the target. See `mayAllBeNewer`. */
   allNewer?: Condition;
 }
 
-/** Clusters of one kind, the first of which gives the rollout its reason. */
+/** The clusters that hold the rollout up. The first one's condition becomes the rollout's. */
 interface Culprit {
   stage: string;
   standing: ClusterState;
@@ -45,62 +52,70 @@ interface RolloutStatus {
 
 export interface Assessment extends RolloutStatus {
   stages: StageAssessment[];
-  /** Unreachable clusters that stages have ended without. */
+  /** How many unreachable clusters the finished stages have gone on without. */
   deferred: number;
   warnings: string[];
   requeueAt?: number;
 }
 
-export const APPLYING: Condition = {
-  reason: "Resolving",
-  message: "A large apply is being stored. Nothing starts until all of it is.",
-};
-export const SORTING: Condition = { reason: "Planning", message: "The clusters are being sorted into stages." };
+/** Works out a rollout's status from its counts of clusters. `advance-rollout` and `status` both use this. */
+export function assess(context: RolloutContext): Assessment {
+  const stages = assessStages(context);
+  const ended = stages.filter(({ record }) => record.doneAt !== undefined);
+  return {
+    ...applyEndOrSuspension(context, statusFromStages(context, stages)),
+    stages,
+    deferred: ended.reduce((total, { counts }) => total + (counts.unreachable ?? 0), 0),
+    warnings: collectWarnings(context, stages),
+    requeueAt: earliest(...stages.map(({ requeueAt }) => requeueAt)),
+  };
+}
 
-function stagesIn(facts: RolloutContext): StageAssessment[] {
-  const { now, upgrade, rollout, stateCounts } = facts;
+function assessStages(context: RolloutContext): StageAssessment[] {
+  const { now, upgrade, rollout, stateCounts } = context;
   const specified = stagesOf(upgrade.resource.spec);
   const empty = specified.every(({ name }) => !stateCounts.has(name));
   const unsettled = empty || isCatchingUp(upgrade, rollout) || checkEnded(upgrade, rollout) !== undefined;
   const unfinished = specified.map(
     ({ name }) => countClusters(stateCounts.get(name) ?? {}, [...UNFINISHED_STATES, "unreachable", "failed"]) > 0,
   );
-  const needless = !rollout.worked && !unfinished.includes(true);
-  const recordOf = (name: string): StageRecord => rollout.stages.find((each) => each.name === name) ?? { name };
-  const states: StageAssessment[] = [];
+  const nothingToDo = !rollout.worked && !unfinished.includes(true);
+  const recordOf = (name: string): StageRecord => stageRecordOf(rollout, name) ?? { name };
+  const assessed: StageAssessment[] = [];
   for (const [index, stage] of specified.entries()) {
     const record = recordOf(stage.name);
-    const turn = checkStageOrder(
+    const gate = checkStageOrder(
       upgrade,
-      { ...rollout, stages: [...states.map((state) => state.record), record] },
+      { ...rollout, stages: [...assessed.map((each) => each.record), record] },
       stage.name,
     );
     const [counts, workAhead] = [stateCounts.get(stage.name) ?? {}, unfinished.includes(true, index + 1)];
     const later = specified.slice(index + 1);
     const readyAhead = later.some(({ name }) => stateCounts.get(name)?.ready);
-    const openAhead = later.some(({ name }) => recordOf(name).openedAt !== undefined);
-    const ahead = { workAhead, readyAhead, openAhead };
-    states.push(assessStage({ rollout, stage, counts, record, turn, unsettled, needless, ...ahead, now }));
+    const startedAhead = later.some(({ name }) => recordOf(name).openedAt !== undefined);
+    const ahead = { workAhead, readyAhead, startedAhead };
+    assessed.push(assessStage({ rollout, stage, counts, record, gate, unsettled, nothingToDo, ...ahead, now }));
   }
-  return states.map((state) => assessOpening(facts, states, state));
+  return assessed.map((stage, index) => assessStageStart(context, assessed, stage, index));
 }
 
-export function noClustersSelected({ resource }: UpgradeRecord, { upgrade, scope }: Rollout): Condition {
-  const among = scope ? ` among ${listOf(scope)}` : "";
-  return {
-    reason: "NoClustersSelected",
-    message: `Upgrade ${upgrade} selects no cluster${among} with ${formatSelector(resource.spec.clusters)}. Import or label one, or mend the selector.`,
-  };
+export function noClustersSelected({ resource }: UpgradeRecord, rollout: Rollout): Condition {
+  return selectorMatchesNoCluster(rollout, formatSelector(resource.spec.clusters));
 }
 
-/** A success outlasts the clusters that had it, but not an edit of the Upgrade or another `run`. */
-function successStands({ succeededOnce, succeededIn, generation }: Rollout): boolean {
+/** A channel may fall behind its clusters. An explicit version that is behind them is a mistake. */
+export function hasExplicitVersion(targets: Pick<TargetPlan, "channel">[]): boolean {
+  return targets.some(({ channel }) => channel === undefined);
+}
+
+/** A rollout stays Succeeded when its clusters are deleted, but not after an edit or another `run`. */
+function staysSucceeded({ succeededOnce, succeededIn, generation }: Rollout): boolean {
   return succeededOnce === true && (succeededIn ?? generation) === generation;
 }
 
-/** Whether the skipped clusters have to be read, to tell a version that is too old from other reasons to skip. */
+/** Whether the skipped clusters must be read, to tell a target that is too old from other reasons to skip. */
 export function mayAllBeNewer(upgrade: UpgradeRecord, rollout: Rollout, stateCounts: StateCounts): boolean {
-  if (checkEnded(upgrade, rollout) || successStands(rollout) || !namesItsVersions(rollout.plans)) return false;
+  if (checkEnded(upgrade, rollout) || staysSucceeded(rollout) || !hasExplicitVersion(rollout.plans)) return false;
   const stages = stagesOf(upgrade.resource.spec).map(({ name }) => stateCounts.get(name) ?? {});
   const allSkipped = stages.every(
     (counts) => countClusters(counts) === countClusters(counts, ["skipped", "unmatched"]),
@@ -108,8 +123,8 @@ export function mayAllBeNewer(upgrade: UpgradeRecord, rollout: Rollout, stateCou
   return allSkipped && stages.some(({ skipped }) => skipped);
 }
 
-function withoutClusters({ upgrade, rollout, stateCounts }: RolloutContext): RolloutStatus {
-  if (successStands(rollout)) return { phase: "Succeeded" };
+function statusWithoutClusters({ upgrade, rollout, stateCounts }: RolloutContext): RolloutStatus {
+  if (staysSucceeded(rollout)) return { phase: "Succeeded" };
   // No cluster can join a `run` later.
   const phase = upgrade.recheck?.generation === upgrade.generation ? "Failed" : "Pending";
   const stage = [NO_STAGE, NOT_IMPORTED].find((each) => stateCounts.has(each));
@@ -117,8 +132,8 @@ function withoutClusters({ upgrade, rollout, stateCounts }: RolloutContext): Rol
   return { phase, why: noClustersSelected(upgrade, rollout) };
 }
 
-/** Every stage has ended. That is no success unless some node was found to be done. */
-function afterStages({ allNewer }: RolloutContext, stages: StageAssessment[]): RolloutStatus {
+/** Every stage has ended. That alone is not a success: some cluster must have been verified or deliberately skipped. */
+function statusAfterLastStage({ allNewer }: RolloutContext, stages: StageAssessment[]): RolloutStatus {
   const first = (standing: ClusterState): Culprit | undefined => {
     const stage = stages.find(({ counts }) => counts[standing]);
     return stage && { stage: stage.name, standing };
@@ -126,13 +141,13 @@ function afterStages({ allNewer }: RolloutContext, stages: StageAssessment[]): R
   if (first("succeeded")) return { phase: "Succeeded" };
   if (first("unreachable")) return { phase: "Running", culprit: first("unreachable") };
   if (allNewer) return { phase: "Failed", why: everyNodeIsNewer(allNewer.message) };
-  // Somebody has skipped them, or their channel is behind.
+  // A user skipped them, or their channel is behind.
   if (first("skipped") && !first("failed")) return { phase: "Succeeded" };
   return { phase: "Failed", culprit: first("failed") ?? first("unmatched") };
 }
 
-function outlookOf(facts: RolloutContext, stages: StageAssessment[]): RolloutStatus {
-  const { upgrade, rollout } = facts;
+function statusFromStages(context: RolloutContext, stages: StageAssessment[]): RolloutStatus {
+  const { upgrade, rollout } = context;
   if (isCatchingUp(upgrade, rollout)) {
     return { phase: rollout.phase === "Pending" ? "Pending" : "Running", why: upgrade.applying ? APPLYING : SORTING };
   }
@@ -140,41 +155,39 @@ function outlookOf(facts: RolloutContext, stages: StageAssessment[]): RolloutSta
     culprit && { stage: name, standing: culprit };
   const failed = stages.find(({ phase }) => phase === "Failed");
   if (failed) return { phase: "Failed", culprit: culpritIn(failed) };
-  if (stages.every(({ size }) => size === 0)) return withoutClusters(facts);
+  if (stages.every(({ size }) => size === 0)) return statusWithoutClusters(context);
   const open = stages.find(({ phase }) => phase !== "Succeeded");
-  if (!open) return afterStages(facts, stages);
+  if (!open) return statusAfterLastStage(context, stages);
   const isOpen = ({ name, phase, size }: StageAssessment): boolean =>
     size > 0 && phase !== "Pending" && !checkApproval(upgrade, rollout, name);
-  const begun = rollout.phase !== "Pending" || stages.some(isOpen);
-  return { phase: begun ? "Running" : "Pending", why: open.why, culprit: culpritIn(open) };
+  const started = rollout.phase !== "Pending" || stages.some(isOpen);
+  return { phase: started ? "Running" : "Pending", why: open.why, culprit: culpritIn(open) };
 }
 
-function withHolds(facts: RolloutContext, outlook: RolloutStatus): RolloutStatus {
-  const { upgrade, rollout } = facts;
+function applyEndOrSuspension(context: RolloutContext, status: RolloutStatus): RolloutStatus {
+  const { upgrade, rollout } = context;
   const end = checkEnded(upgrade, rollout);
   if (end) {
     const live = rollout.phase === "Pending" || rollout.phase === "Running" || rollout.phase === "Paused";
     if (!live) return { phase: rollout.phase, why: rollout.why };
     return { phase: end.reason === "Superseded" ? "Superseded" : "Aborted", why: end };
   }
-  if (outlook.phase === "Failed" || outlook.phase === "Succeeded") return outlook;
-  const hold = checkSuspended(upgrade, rollout);
-  if (!hold) return outlook;
-  return { phase: checkPaused(upgrade) ? "Paused" : outlook.phase, why: hold };
+  if (status.phase === "Failed" || status.phase === "Succeeded") return status;
+  const suspension = checkSuspended(upgrade, rollout);
+  if (!suspension) return status;
+  return { phase: checkPaused(upgrade) ? "Paused" : status.phase, why: suspension };
 }
 
-/** For a stage that was allowed to pass with no cluster at the target, so that nobody takes it for a canary. */
+/** Warns of a stage that passed with no cluster at the target, so that nobody mistakes it for a canary. */
 export function checkStageVerified(
   { name, size, counts, record }: StageAssessment,
   last: boolean,
 ): Condition | undefined {
   if (last || record.passedAt === undefined || record.proved || counts.succeeded) return undefined;
-  const skipped = record.skipped ? ` It was skipped by ${record.skipped.by}.` : "";
-  const message = `Stage ${name} ${size === 0 ? "has" : "verified"} no cluster, so it says nothing about this release.${skipped}`;
-  return { reason: "NothingVerified", message };
+  return passedUnverified(name, size === 0, record.skipped?.by);
 }
 
-function warningsOf({ rollout, stateCounts }: RolloutContext, stages: StageAssessment[]): string[] {
+function collectWarnings({ rollout, stateCounts }: RolloutContext, stages: StageAssessment[]): string[] {
   const total = (standing: ClusterState): number =>
     stages.reduce((all, { counts }) => all + (counts[standing] ?? 0), 0);
   const about = (amount: number, text: string): string[] =>
@@ -184,8 +197,8 @@ function warningsOf({ rollout, stateCounts }: RolloutContext, stages: StageAsses
     : "had no node that a Plan selects";
   return [
     ...stages.flatMap((stage) => checkStageVerified(stage, stage === stages.at(-1))?.message ?? []),
-    ...stages.flatMap(({ name, departures }) =>
-      departures.length > 0 ? `${describeUnresolved(name, departures)}.` : [],
+    ...stages.flatMap(({ name, unresolved }) =>
+      unresolved.length > 0 ? `${describeUnresolved(name, unresolved)}.` : [],
     ),
     ...about(countClusters(stateCounts.get(NO_STAGE) ?? {}), "matched no stage, and will not be upgraded"),
     ...about(countClusters(stateCounts.get(NOT_IMPORTED) ?? {}), "will take part once imported"),
@@ -195,42 +208,14 @@ function warningsOf({ rollout, stateCounts }: RolloutContext, stages: StageAsses
   ];
 }
 
-/** Where a rollout stands. `advance-rollout` and `status` both go by this one answer. */
-export function assess(facts: RolloutContext): Assessment {
-  const stages = stagesIn(facts);
-  const ended = stages.filter(({ record }) => record.doneAt !== undefined);
-  return {
-    ...withHolds(facts, outlookOf(facts, stages)),
-    stages,
-    deferred: ended.reduce((total, { counts }) => total + (counts.unreachable ?? 0), 0),
-    warnings: warningsOf(facts, stages),
-    requeueAt: earliest(...stages.map(({ requeueAt }) => requeueAt)),
-  };
-}
-
-/** Before a rollout that has had no work yet keeps anybody waiting, it finds out whether it has any. */
+/** A rollout that has had no work yet surveys the later stages before it waits, in case it has no work at all. */
 export function needsSurvey({ worked, surveyed }: Rollout, { why }: Pick<Assessment, "why">): boolean {
   const waits = why?.reason === "Soaking" || why?.reason === "ApprovalNeeded" || why?.reason === "NothingVerified";
   return !worked && !surveyed && waits;
 }
 
-/** How many more clusters of a stage may start. */
-export function freeSlots({ slots }: RolloutContext, stages: StageAssessment[], stage: StageAssessment): number {
-  if (stage.record.waitsFor !== undefined) return 0;
-  if (stages.some(({ counts, budgets }) => countClusters(counts, ["failed", "rechecking"]) > budgets.failures))
-    return 0;
-  // A slot of a stage that has been renamed since could belong to any.
-  const held = [...slots].filter(([name]) => name === stage.name || !stages.some((other) => other.name === name));
-  return Math.max(
-    0,
-    stage.budgets.concurrency -
-      countClusters(stage.counts, ["ailing"]) -
-      held.reduce((total, [, amount]) => total + amount, 0),
-  );
-}
-
-/** How long a stage takes for as many clusters as it allows at once. Nothing, before any has been upgraded. */
-function waveMs({ now, rollout }: RolloutContext, stages: StageAssessment[]): number | undefined {
+/** How long a stage takes for as many clusters as it allows at once. Undefined until a cluster has been upgraded. */
+function averageWaveMs({ now, rollout }: RolloutContext, stages: StageAssessment[]): number | undefined {
   let [elapsed, waves, openedAt] = [0, 0, rollout.createdAt];
   for (const { counts, budgets, record } of stages) {
     const done = countClusters(counts, ["succeeded", "failed"]);
@@ -242,7 +227,7 @@ function waveMs({ now, rollout }: RolloutContext, stages: StageAssessment[]): nu
   return waves > 0 && rollout.worked ? elapsed / waves : undefined;
 }
 
-function standsStill({ counts, culprit }: StageAssessment): boolean {
+function isStuck({ counts, culprit }: StageAssessment): boolean {
   return (
     culprit !== undefined &&
     !counts.running &&
@@ -250,18 +235,19 @@ function standsStill({ counts, culprit }: StageAssessment): boolean {
   );
 }
 
-/** It knows the soaks that are to come, but not how long an approval or a closed window will take. */
-export function estimateEnd(facts: RolloutContext, stages: StageAssessment[]): number | undefined {
-  const pace = waveMs(facts, stages);
-  if (pace === undefined || stages.some(standsStill)) return undefined;
-  const specified = stagesOf(facts.upgrade.resource.spec);
-  let end = facts.now;
-  for (const [index, { counts, budgets, record, size, soakedAt }] of stages.entries()) {
+/** Includes the soaks to come, but not the time that approvals or closed windows will take. */
+export function estimateEnd(context: RolloutContext, stages: StageAssessment[]): number | undefined {
+  const waveMs = averageWaveMs(context, stages);
+  if (waveMs === undefined || stages.some(isStuck)) return undefined;
+  const specified = stagesOf(context.upgrade.resource.spec);
+  let end = context.now;
+  for (const [index, { counts, budgets, record, size, soakEndsAt }] of stages.entries()) {
     if (record.passedAt !== undefined || size === 0) continue;
-    // A cluster at work is, on average, half done.
+    // A cluster in progress is, on average, half done.
     const waves =
       Math.ceil(countClusters(counts, UNFINISHED_STATES) / budgets.concurrency) - (counts.running ? 0.5 : 0);
-    end = soakedAt === undefined ? end + waves * pace + durationMs(specified[index]?.soak) : Math.max(end, soakedAt);
+    end =
+      soakEndsAt === undefined ? end + waves * waveMs + durationMs(specified[index]?.soak) : Math.max(end, soakEndsAt);
   }
   return Math.round(end);
 }

@@ -2,17 +2,23 @@ import { sameData } from "../../data/digest.ts";
 import { hasEnded } from "../../model/phases.ts";
 import { type Condition, lacksEvidence } from "../../model/reasons.ts";
 import type { NewEvent } from "../../model/records/event.ts";
-import { plansDigest, type Rollout, rolloutName, type StageRecord } from "../../model/records/rollout.ts";
+import {
+  plansDigest,
+  type Rollout,
+  rolloutName,
+  type StageRecord,
+  stageRecordOf,
+} from "../../model/records/rollout.ts";
 import { MINUTE } from "../../time/clock.ts";
 import { earliest, nextDue, STALL_MS } from "../timing.ts";
 import { type Assessment, checkStageVerified, needsSurvey, type RolloutContext } from "./assess.ts";
 import type { StageAssessment } from "./assess-stage.ts";
 import { checkEnded, checkSuspended } from "./stage-gate.ts";
-import { removedInSoak } from "./stage-start.ts";
+import { removedDuringSoak } from "./stage-start.ts";
 
-/** Clusters tell their rollout of every change. These looks only cover a message that was lost. */
-const LOOK_MS = 5 * MINUTE;
-const LOOK_AFTER_SUCCESS_MS = 15 * MINUTE;
+/** Clusters send their rollout a message at every change. These timers only cover a lost message. */
+const REQUEUE_MS = 5 * MINUTE;
+const REQUEUE_AFTER_SUCCESS_MS = 15 * MINUTE;
 
 export function describeTargets({ plans }: Pick<Rollout, "plans">): string {
   return plans.map(({ name, version }) => `${name} ${version}`).join(", ") || "Kubernetes";
@@ -28,11 +34,11 @@ function stageEvents(
   if (stage.why && after.lacking && !sameData(after.lacking, before?.lacking)) {
     return [{ type: after.lacking.stalled ? "Stalled" : "Warning", stage: stage.name, ...stage.why }];
   }
-  const hollow = before?.passedAt === undefined ? checkStageVerified(stage, last) : undefined;
-  return hollow ? [{ type: "Warning", stage: stage.name, ...hollow }] : [];
+  const unverified = before?.passedAt === undefined ? checkStageVerified(stage, last) : undefined;
+  return unverified ? [{ type: "Warning", stage: stage.name, ...unverified }] : [];
 }
 
-function stillLacking({ lacking }: StageRecord, now: number): StageRecord["lacking"] {
+function trackMissingEvidence({ lacking }: StageRecord, now: number): StageRecord["lacking"] {
   const since = lacking?.since ?? now;
   return { since, stalled: now - since >= STALL_MS || undefined };
 }
@@ -48,42 +54,48 @@ function phaseEvents(before: Rollout, after: Rollout): NewEvent[] {
   return [{ type: "Failed", reason: after.why?.reason, message }];
 }
 
-/** The rollout's record after an assessment, and what to put in the audit trail. `why` is its reason. */
+/**
+ * The record to store after an assessment, and the events to add to the audit trail. `why` is the rollout's condition.
+ */
 export function conclude(
   { now, upgrade, rollout, slots }: RolloutContext,
   { phase, stages, requeueAt }: Assessment,
   why: Condition | undefined,
 ): { rollout: Rollout; events: NewEvent[] } {
-  // Nobody is called while it may yet turn out that there is nothing to do.
+  // Notify nobody while it may still turn out that there is nothing to do.
   const surveying = !rollout.worked && stages.some(({ counts }) => counts.looking);
-  const calls = !hasEnded(phase) && !needsSurvey(rollout, { why });
+  const notifies = !hasEnded(phase) && !needsSurvey(rollout, { why });
   const records = stages.map(({ record, why: own }) => ({
     ...record,
-    asked: calls && own?.reason === "ApprovalNeeded" ? plansDigest(rollout) : record.asked,
+    asked: notifies && own?.reason === "ApprovalNeeded" ? plansDigest(rollout) : record.asked,
     lacking:
-      lacksEvidence(own?.reason) && (record.lacking || (calls && !surveying)) ? stillLacking(record, now) : undefined,
+      lacksEvidence(own?.reason) && (record.lacking || (notifies && !surveying))
+        ? trackMissingEvidence(record, now)
+        : undefined,
   }));
-  const settled: Rollout = {
+  const updated: Rollout = {
     ...rollout,
     phase,
     why: hasEnded(phase) ? why : undefined,
     since: phase === rollout.phase ? rollout.since : now,
-    stages: [...records, ...removedInSoak(rollout, stages, now)],
+    stages: [...records, ...removedDuringSoak(rollout, stages, now)],
     worked: rollout.worked || slots.size > 0 || undefined,
     reportedFailure: phase === "Failed" ? why?.message : rollout.reportedFailure,
     succeededOnce: rollout.succeededOnce || phase === "Succeeded" || undefined,
     succeededIn: phase === "Succeeded" ? rollout.generation : rollout.succeededIn,
   };
-  const end = checkEnded(upgrade, settled);
-  const lookAt = end ? undefined : earliest(requeueAt, now + (phase === "Succeeded" ? LOOK_AFTER_SUCCESS_MS : LOOK_MS));
+  const end = checkEnded(upgrade, updated);
+  const nextCheckAt = end
+    ? undefined
+    : earliest(requeueAt, now + (phase === "Succeeded" ? REQUEUE_AFTER_SUCCESS_MS : REQUEUE_MS));
   const after = {
-    ...settled,
-    told: (end ?? checkSuspended(upgrade, settled))?.reason,
-    due: nextDue(rollout.due, lookAt, now),
+    ...updated,
+    told: (end ?? checkSuspended(upgrade, updated))?.reason,
+    due: nextDue(rollout.due, nextCheckAt, now),
   };
   const events = [
     ...stages.flatMap((stage, index) => {
-      const before = rollout.stages.find(({ name }) => name === stage.name);
+      const before = stageRecordOf(rollout, stage.name);
       return stageEvents(before, stage, records[index] ?? stage.record, index === stages.length - 1);
     }),
     ...phaseEvents(rollout, after),

@@ -1,14 +1,17 @@
 import type { Blocker, ClusterPreview, Preview } from "../../model/api/views.ts";
-import type { Rollout } from "../../model/records/rollout.ts";
+import { type Rollout, stageRecordOf } from "../../model/records/rollout.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
+import { everyNodeIsNewer, nothingVerified } from "../conditions/rollout.ts";
+import { formatSelector } from "../selectors.ts";
 import { stagesOf } from "../strategy.ts";
-import { everyNodeIsNewer, namesItsVersions, needsEvidence, nothingVerified } from "./assess-stage.ts";
+import { hasExplicitVersion } from "./assess.ts";
+import { needsEvidence } from "./assess-stage.ts";
 
-// What `plan` can tell only once it has seen every cluster.
+// The blockers that `plan` can report only after it has seen every cluster.
 
-/** The stages that nothing waits for any more: they were skipped, or a later one has opened. */
+/** The stages that nothing waits for any more: they were skipped, or a later one has started. */
 export function settledStages(spec: UpgradeSpec, rollout: Rollout): string[] {
-  const records = stagesOf(spec).map(({ name }) => rollout.stages.find((record) => record.name === name));
+  const records = stagesOf(spec).map(({ name }) => stageRecordOf(rollout, name));
   const lastOpened = records.findLastIndex((record) => record?.openedAt !== undefined);
   return records.flatMap((record, index) => (record && (record.skipped || index < lastOpened) ? record.name : []));
 }
@@ -17,7 +20,7 @@ function hasWork({ nodes }: ClusterPreview): boolean {
   return nodes.some(({ steps }) => steps.length > 0);
 }
 
-/** One that has a blocker speaks for itself. */
+/** A cluster with a blocker counts, since that blocker is already reported. */
 function mayReachTarget(cluster: ClusterPreview): boolean {
   return hasWork(cluster) || cluster.blockers.length > 0 || cluster.nodes.some(({ phase }) => phase === "Succeeded");
 }
@@ -30,18 +33,20 @@ function unverifiedStages(preview: Preview, spec: UpgradeSpec, clustersAreNamed:
     const required = needsEvidence(stage, own.length, clustersAreNamed) && !preview.settledStages?.includes(stage.name);
     const workAhead = clustersIn.slice(index + 1).some((clusters) => clusters.some(hasWork));
     if (!required || !workAhead || own.some(mayReachTarget)) return [];
-    return nothingVerified(preview.upgrade, stage, own.length > 0 ? `${own.length} would be skipped` : "");
+    const outcomes = own.length > 0 ? [`${own.length} would be skipped`] : [];
+    const selector = stage.clusters && formatSelector(stage.clusters);
+    return nothingVerified({ upgrade: preview.upgrade, stage: stage.name, selector, outcomes });
   });
 }
 
 function tooOldVersion({ targets, clusters }: Preview): Blocker[] {
-  if (!namesItsVersions(targets) || clusters.some(({ blockers }) => blockers.length > 0)) return [];
+  if (!hasExplicitVersion(targets) || clusters.some(({ blockers }) => blockers.length > 0)) return [];
   const nodes = clusters.flatMap((cluster) => cluster.nodes).filter(({ reason }) => reason !== "NodeExcluded");
   const example = nodes[0]?.message;
   return example && nodes.every(({ reason }) => reason === "AlreadyNewer") ? [everyNodeIsNewer(example)] : [];
 }
 
-/** `preview` has to hold all clusters. */
+/** `preview` must include every cluster. */
 export function withFleetBlockers(preview: Preview, spec: UpgradeSpec, clustersAreNamed: boolean): Preview {
   const blockers = [...unverifiedStages(preview, spec, clustersAreNamed), ...tooOldVersion(preview)];
   return { ...preview, blockers: [...preview.blockers, ...blockers] };

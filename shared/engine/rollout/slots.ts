@@ -1,23 +1,39 @@
 import type { Rollout } from "../../model/records/rollout.ts";
 import { SECOND } from "../../time/clock.ts";
 import type { Pace } from "../../time/pace.ts";
+import type { RolloutContext } from "./assess.ts";
+import { countClusters, type StageAssessment } from "./assess-stage.ts";
 
-// The count is on the rollout's record, so it holds however many workers and messages there are.
+// Two limits on starting clusters: a stage's slots, and the rollout's rate of writes.
 
-/** Enrolling a cluster writes a quarter as much to any one partition as waking or admitting it does. */
-export const ENROLLED_PER_MOVE = 4;
+/** How many more clusters of a stage may start. An `ailing` cluster uses up a slot without having one. */
+export function freeSlots({ slots }: RolloutContext, stages: StageAssessment[], stage: StageAssessment): number {
+  if (stage.record.waitsFor !== undefined) return 0;
+  if (stages.some(({ counts, budgets }) => countClusters(counts, ["failed", "rechecking"]) > budgets.failures))
+    return 0;
+  let used = stage.counts.ailing ?? 0;
+  for (const [name, amount] of slots) {
+    // A slot of a stage that has since been renamed could belong to any stage.
+    if (name === stage.name || !stages.some((other) => other.name === name)) used += amount;
+  }
+  return Math.max(0, stage.budgets.concurrency - used);
+}
 
-function thisSecond({ paced }: Rollout, now: number): NonNullable<Rollout["paced"]> {
+/** Assigning a cluster writes a quarter as much to any one partition as waking or admitting it. */
+export const ASSIGNMENTS_PER_MOVE = 4;
+
+/** The count is stored on the rollout, so the limit applies however many workers and messages there are. */
+function currentSecond({ paced }: Rollout, now: number): NonNullable<Rollout["paced"]> {
   return paced && now < paced.until ? paced : { until: now + SECOND, moved: 0 };
 }
 
-/** How many more clusters the rollout may move for now. */
-export function allowance(rollout: Rollout, pace: Pace, now: number): number {
-  return Math.max(0, pace.clustersPerSecond - thisSecond(rollout, now).moved);
+/** How many more clusters the rollout may wake or admit in this second. */
+export function movesLeft(rollout: Rollout, pace: Pace, now: number): number {
+  return Math.max(0, pace.clustersPerSecond - currentSecond(rollout, now).moved);
 }
 
-export function afterMoving(rollout: Rollout, pace: Pace, now: number, clusters: number): Pick<Rollout, "paced"> {
+export function countMoves(rollout: Rollout, pace: Pace, now: number, clusters: number): Pick<Rollout, "paced"> {
   if (!Number.isFinite(pace.clustersPerSecond)) return { paced: undefined };
-  const { until, moved } = thisSecond(rollout, now);
+  const { until, moved } = currentSecond(rollout, now);
   return { paced: { until, moved: moved + Math.ceil(clusters) } };
 }

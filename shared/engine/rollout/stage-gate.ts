@@ -1,127 +1,101 @@
 import type { Condition } from "../../model/reasons.ts";
 import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
-import { plansDigest, type Rollout, rolloutName, usesRecipes } from "../../model/records/rollout.ts";
+import { plansDigest, type Rollout, stageRecordOf } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
-import { isoTime } from "../../time/clock.ts";
+import {
+  aboutToStartNode,
+  approvalNeeded,
+  clusterBeingChecked,
+  paused,
+  rolloutAborted,
+  rolloutFailed,
+  stageRemoved,
+  superseded,
+  targetExcluded,
+  upgradeDeleted,
+  waitingForRecheck,
+  waitingForSlot,
+  waitingForStage,
+} from "../conditions/rollout.ts";
 import { isExcluded, stagesOf } from "../strategy.ts";
-import { waitsForRecheck } from "./stage-start.ts";
 
-export function checkPaused(upgrade: UpgradeRecord): Condition | undefined {
-  const pause = upgrade.pauseAll ?? upgrade.pause;
-  if (!pause) return undefined;
-  const { name } = upgrade.resource.metadata;
-  const [what, remedy] = upgrade.pauseAll ? ["Everything", "--all"] : [`Upgrade ${name}`, name];
-  const note = pause.reason ? ` (${pause.reason})` : "";
-  return {
-    reason: "Paused",
-    message: `${what} was paused by ${pause.by} at ${isoTime(pause.at)}${note}. To go on: fleetroll resume ${remedy}`,
-  };
+// A stage's gate decides whether nodes may start in its clusters. Each check returns why not, or undefined.
+
+/** The rollout and its clusters both use this, so they always agree. */
+export function checkStageGate(upgrade: UpgradeRecord, rollout: Rollout, stage: string): Condition | undefined {
+  return checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout) ?? checkStageOrder(upgrade, rollout, stage);
 }
 
-export function upgradeDeleted(name: string): Condition {
-  return { reason: "UpgradeDeleted", message: `Upgrade ${name} was deleted.` };
-}
-
-export function clusterDeleted(name: string): Condition {
-  return { reason: "ClusterDeleted", message: `Cluster ${name} was deleted.` };
-}
-
-/** Why a rollout will start nothing more, short of a retry. */
+/** Why the rollout starts nothing more, unless it is retried. */
 export function checkEnded(upgrade: UpgradeRecord, rollout: Rollout): Condition | undefined {
-  const name = rolloutName(rollout);
-  if (upgrade.deletedAt !== undefined || rollout.number <= upgrade.buried) {
-    return upgradeDeleted(rollout.upgrade);
-  }
-  if (rollout.number < upgrade.newest) {
-    return { reason: "Superseded", message: `Rollout ${name} was superseded by a newer one.` };
-  }
-  const retry = `To go on: fleetroll retry ${rollout.upgrade}`;
-  if (rollout.phase === "Aborted") return { reason: "Aborted", message: `Rollout ${name} was aborted. ${retry}` };
-  if (rollout.phase !== "Failed") return undefined;
-  return { reason: "RolloutFailed", message: `Rollout ${name} has failed, and starts no further node. ${retry}` };
+  if (upgrade.deletedAt !== undefined || rollout.number <= upgrade.buried) return upgradeDeleted(rollout.upgrade);
+  if (rollout.number < upgrade.newest) return superseded(rollout);
+  if (rollout.phase === "Aborted") return rolloutAborted(rollout);
+  return rollout.phase === "Failed" ? rolloutFailed(rollout) : undefined;
 }
 
-/** What holds up all stages of a live rollout alike. */
+/** Why every stage waits for now: a pause, an excluded version, or an edit that no longer leads to the target. */
 export function checkSuspended(upgrade: UpgradeRecord, rollout: Rollout): Condition | undefined {
   const excluded = rollout.plans.find(({ version }) => isExcluded(upgrade.resource.spec, version));
-  const exclusion: Condition | undefined = excluded && {
-    reason: "VersionExcluded",
-    message: `${excluded.version}, the target ${excluded.distribution ? "for" : "of Plan"} ${excluded.name}, is in the Upgrade's excludeVersions. Nothing starts until there is another target.`,
-  };
-  return checkPaused(upgrade) ?? exclusion ?? rollout.held;
+  return checkPaused(upgrade) ?? (excluded && targetExcluded(excluded)) ?? rollout.held;
 }
 
-export function isApproved(rollout: Rollout, stage: string): boolean {
-  return rollout.stages.find(({ name }) => name === stage)?.approval?.plans === plansDigest(rollout);
+export function checkPaused({ pauseAll, pause, resource }: UpgradeRecord): Condition | undefined {
+  return pauseAll ? paused(pauseAll) : pause && paused(pause, resource.metadata.name);
+}
+
+/** Every earlier stage must have passed, and this one must have any approval that it needs. */
+export function checkStageOrder(upgrade: UpgradeRecord, rollout: Rollout, stageName: string): Condition | undefined {
+  for (const stage of stagesOf(upgrade.resource.spec)) {
+    if (stage.name === stageName) return checkApproval(upgrade, rollout, stageName);
+    if (stageRecordOf(rollout, stage.name)?.passedAt === undefined) return waitingForStage(stageName, stage.name);
+  }
+  return stageRemoved(stageName);
 }
 
 export function checkApproval(upgrade: UpgradeRecord, rollout: Rollout, stage: string): Condition | undefined {
   const needed = stagesOf(upgrade.resource.spec).some(({ name, approval }) => name === stage && approval);
   if (!needed || isApproved(rollout, stage)) return undefined;
-  const voided = rollout.stages.some(({ name, approval }) => name === stage && approval);
-  const state = voided
-    ? `needs approval again, because ${usesRecipes(rollout) ? "its versions or settings" : "its Plans"} have changed`
-    : "needs approval";
-  return {
-    reason: "ApprovalNeeded",
-    message: `Stage ${stage} ${state}. To give it: fleetroll approve ${rollout.upgrade} ${stage}`,
-  };
+  return approvalNeeded(rollout, stage, stageRecordOf(rollout, stage)?.approval !== undefined);
 }
 
-/** Why a stage's own turn has not come. */
-export function checkStageOrder(upgrade: UpgradeRecord, rollout: Rollout, stageName: string): Condition | undefined {
-  for (const stage of stagesOf(upgrade.resource.spec)) {
-    if (stage.name !== stageName) {
-      if (rollout.stages.some(({ name, passedAt }) => name === stage.name && passedAt !== undefined)) continue;
-      return { reason: "WaitingForStage", message: `Stage ${stageName} comes after stage ${stage.name}.` };
-    }
-    return checkApproval(upgrade, rollout, stageName);
-  }
-  return { reason: "WaitingForStage", message: `Stage ${stageName} is gone, and its clusters are being sorted anew.` };
+export function isApproved(rollout: Rollout, stage: string): boolean {
+  return stageRecordOf(rollout, stage)?.approval?.plans === plansDigest(rollout);
 }
 
-/** Why no node may start in this stage's clusters. The rollout and its clusters both go by this one answer. */
-export function checkStageGate(upgrade: UpgradeRecord, rollout: Rollout, stage: string): Condition | undefined {
-  return checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout) ?? checkStageOrder(upgrade, rollout, stage);
-}
-
-/** A slot that was carried over from an earlier rollout is no way around what a stage checks as it opens. */
+/** A slot carried over from an earlier rollout must not bypass the checks that a later stage makes before it starts. */
 export function isStageUnstarted(upgrade: UpgradeRecord, rollout: Rollout, stage: string): boolean {
   const isFirst = stagesOf(upgrade.resource.spec)[0]?.name === stage;
-  return !isFirst && rollout.stages.find(({ name }) => name === stage)?.openedAt === undefined;
+  return !isFirst && stageRecordOf(rollout, stage)?.openedAt === undefined;
 }
 
-/** Something was applied that the rollout has yet to take in. It lasts a moment. */
+/** Something was applied that the rollout has not finished processing. This lasts only a moment. */
 export function isCatchingUp(upgrade: UpgradeRecord, rollout: Rollout): boolean {
   return upgrade.applying === true || rollout.generation !== upgrade.generation || rollout.enrolling !== undefined;
 }
 
-/** A member that waits for its rollout stores no reason, so that a pause costs no write for each cluster. */
+/** A cluster that waits for its rollout stores no reason, so that a pause needs no write for each cluster. */
 export function clusterCondition(
   upgrade: UpgradeRecord,
   rollout: Rollout,
-  clusterRollout: ClusterRollout,
+  { cluster, stage, standing, why }: ClusterRollout,
 ): ClusterCondition | undefined {
-  const { cluster, stage, standing } = clusterRollout;
-  const looking: ClusterCondition = { reason: "Planning", message: `Cluster ${cluster} is being looked at.` };
   switch (standing) {
     case "waiting":
     case "halted":
-      return checkStageGate(upgrade, rollout, stage) ?? looking;
+      return checkStageGate(upgrade, rollout, stage) ?? clusterBeingChecked(cluster);
     case "ready": {
-      const before = rollout.stages.find(({ name }) => name === stage)?.waitsFor;
-      const message = `Cluster ${cluster} starts when the concurrency of stage ${stage} allows another.`;
-      const wait: ClusterCondition =
-        before === undefined ? { reason: "WaitingForSlot", message } : waitsForRecheck(stage, before);
+      const previous = stageRecordOf(rollout, stage)?.waitsFor;
+      const wait = previous === undefined ? waitingForSlot(cluster, stage) : waitingForRecheck(stage, previous);
       return checkStageGate(upgrade, rollout, stage) ?? wait;
     }
     case "looking":
-      return clusterRollout.why?.reason === "WorkloadUnhealthy" ? clusterRollout.why : looking;
+      return why?.reason === "WorkloadUnhealthy" ? why : clusterBeingChecked(cluster);
     case "rechecking":
-      return looking;
+      return clusterBeingChecked(cluster);
     case "running":
-      return clusterRollout.why ?? { reason: "InProgress", message: `Cluster ${cluster} is about to start a node.` };
+      return why ?? aboutToStartNode(cluster);
     default:
-      return clusterRollout.why;
+      return why;
   }
 }

@@ -1,26 +1,27 @@
 import type { Condition } from "../../model/reasons.ts";
 import type { Rollout, StageRecord } from "../../model/records/rollout.ts";
-import { isoTime, MINUTE, SECOND } from "../../time/clock.ts";
+import { MINUTE, SECOND } from "../../time/clock.ts";
+import { removedStageSoaking, unresolvedFailure, waitingForRecheck } from "../conditions/rollout.ts";
 import type { RolloutContext } from "./assess.ts";
 import { countClusters, type StageAssessment } from "./assess-stage.ts";
-import { unresolvedFailure, unresolvedFailuresOf } from "./assignment.ts";
+import { unresolvedFailuresOf } from "./assignment.ts";
 import { checkEnded, checkStageOrder, checkSuspended, isCatchingUp } from "./stage-gate.ts";
 
-// A stage may have passed days before the next one has a node to start: there are approvals, pauses and windows. So the
-// first slot of a stage is given only after the clusters of the stage before have been checked again.
+// Approvals, pauses and windows can put days between one stage's pass and the next stage's first node. So a stage
+// grants its first slot only after the previous stage's clusters have been checked again.
 
-/** A check counts for this long, unless clusters are still answering it. */
+/** A check stays valid this long, or for as long as clusters are still answering it. */
 const RECENT_MS = 5 * MINUTE;
 const POLL_MS = 30 * SECOND;
-/** A rollout that is this late for its own timer has had nobody running it. */
+/** If the rollout's timer is this overdue, fleetroll was not running, so earlier checks are stale. */
 const DOWNTIME_MS = 2 * MINUTE;
 
 function isSoaking({ passedAt, soakUntil = 0 }: StageRecord, now: number): boolean {
   return passedAt === undefined && soakUntil > now;
 }
 
-/** The records of stages that were renamed or removed in their soak. */
-export function removedInSoak({ stages }: Rollout, current: { name: string }[], now: number): StageRecord[] {
+/** The records of stages that were renamed or removed during their soak. */
+export function removedDuringSoak({ stages }: Rollout, current: { name: string }[], now: number): StageRecord[] {
   return stages.filter((record) => isSoaking(record, now) && !current.some(({ name }) => name === record.name));
 }
 
@@ -30,24 +31,27 @@ interface Obstacle {
   requeueAt?: number;
 }
 
-/** An edit of the stages neither ends a soak nor clears a failure. */
-function leftByEdit({ rollout, now }: RolloutContext, stages: StageAssessment[], index: number): Obstacle | undefined {
-  const gone = rollout.departures?.find(({ stage }) => !stages.some(({ name }) => name === stage))?.stage;
-  if (gone !== undefined)
-    return { stage: gone, why: unresolvedFailure(rollout.upgrade, gone, unresolvedFailuresOf(rollout, gone)) };
+/** Editing the stages neither ends a soak nor clears a failure. */
+function checkEditedStages(
+  { rollout, now }: RolloutContext,
+  stages: StageAssessment[],
+  index: number,
+): Obstacle | undefined {
+  const removed = rollout.departures?.find(({ stage }) => !stages.some(({ name }) => name === stage))?.stage;
+  if (removed !== undefined)
+    return { stage: removed, why: unresolvedFailure(rollout.upgrade, removed, unresolvedFailuresOf(rollout, removed)) };
   const movedBehind = stages.slice(index + 1).filter(({ record, size }) => size === 0 && isSoaking(record, now));
-  const [soaking] = [...removedInSoak(rollout, stages, now), ...movedBehind.map(({ record }) => record)];
+  const [soaking] = [...removedDuringSoak(rollout, stages, now), ...movedBehind.map(({ record }) => record)];
   if (soaking?.soakUntil === undefined) return undefined;
   const { name, soakUntil } = soaking;
-  const message = `Stage ${name} was edited away in its soak, which still lasts until ${isoTime(soakUntil)}. To go on now: fleetroll skip ${rollout.upgrade} --stage ${name}`;
-  return { stage: name, why: { reason: "Soaking", message }, requeueAt: soakUntil };
+  return { stage: name, why: removedStageSoaking(rollout.upgrade, name, soakUntil), requeueAt: soakUntil };
 }
 
-/** A cluster that is blocked may be unhealthy or only silent, so it is charged to whichever budget has room. */
-function isWithinBudgets({ counts, budgets, departures, record }: StageAssessment): boolean {
-  const failures = budgets.failures - departures.length - countClusters(counts, ["failed", "rechecking", "ailing"]);
-  const silences = budgets.unreachable - (record.skipped ? 0 : countClusters(counts, ["unreachable"]));
-  return failures >= 0 && silences >= 0 && countClusters(counts, ["blocked"]) <= failures + silences;
+/** A blocked cluster may be unhealthy or just unreachable, so it counts against whichever budget has room. */
+function isWithinBudgets({ counts, budgets, unresolved, record }: StageAssessment): boolean {
+  const failures = budgets.failures - unresolved.length - countClusters(counts, ["failed", "rechecking", "ailing"]);
+  const unreachable = budgets.unreachable - (record.skipped ? 0 : countClusters(counts, ["unreachable"]));
+  return failures >= 0 && unreachable >= 0 && countClusters(counts, ["blocked"]) <= failures + unreachable;
 }
 
 function isHealthy(stage: StageAssessment): boolean {
@@ -56,7 +60,7 @@ function isHealthy(stage: StageAssessment): boolean {
   return isWithinBudgets(stage);
 }
 
-function waiting(
+function waitFor(
   stage: StageAssessment,
   record: StageRecord,
   { stage: waitsFor, why, requeueAt }: Obstacle,
@@ -64,15 +68,8 @@ function waiting(
   return { ...stage, phase: "Pending", why, requeueAt, record: { ...record, waitsFor } };
 }
 
-export function waitsForRecheck(stage: string, before: string): Condition {
-  return {
-    reason: "WaitingForStage",
-    message: `Stage ${stage} starts once stage ${before} has been checked again, and is healthy.`,
-  };
-}
-
-/** After a pause, an abort or a failure it opens anew, and so it does if its first slot started nothing. */
-function isStillOpen(
+/** A stage must start again after a pause, an abort or a failure, and if its first slot led to no work. */
+function hasStarted(
   { upgrade, rollout, slots, now }: RolloutContext,
   { name, counts, record }: StageAssessment,
 ): boolean {
@@ -83,35 +80,35 @@ function isStillOpen(
   return begun || now - record.openedAt < RECENT_MS;
 }
 
-/** The stage, with what its first cluster has to wait for. */
-export function assessOpening(
-  facts: RolloutContext,
+/** Adds to a stage's assessment what its first cluster must wait for. `index` is its position in `stages`. */
+export function assessStageStart(
+  context: RolloutContext,
   stages: StageAssessment[],
   stage: StageAssessment,
+  index: number,
 ): StageAssessment {
-  const { upgrade, rollout, now } = facts;
-  if (isCatchingUp(upgrade, rollout) || isStillOpen(facts, stage)) return stage;
-  const closed: StageRecord = { ...stage.record, openedAt: undefined, recheckAt: undefined, waitsFor: undefined };
+  const { upgrade, rollout, now } = context;
+  if (isCatchingUp(upgrade, rollout) || hasStarted(context, stage)) return stage;
+  const unstarted: StageRecord = { ...stage.record, openedAt: undefined, recheckAt: undefined, waitsFor: undefined };
   const assessed = { ...rollout, stages: stages.map(({ record }) => record) };
-  const shut =
+  const gate =
     checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout) ?? checkStageOrder(upgrade, assessed, stage.name);
-  if (shut || !stage.counts.ready || stage.phase === "Failed") return { ...stage, record: closed };
+  if (gate || !stage.counts.ready || stage.phase === "Failed") return { ...stage, record: unstarted };
 
-  const index = stages.indexOf(stage);
-  const obstacle = leftByEdit(facts, stages, index);
-  if (obstacle) return waiting(stage, closed, obstacle);
-  const before = stages
+  const obstacle = checkEditedStages(context, stages, index);
+  if (obstacle) return waitFor(stage, unstarted, obstacle);
+  const previous = stages
     .slice(0, index)
     .findLast(({ counts, record, size }) => counts.succeeded || (record.proved && size > 0 && !record.skipped));
-  if (!before) return { ...stage, record: closed };
+  if (!previous) return { ...stage, record: unstarted };
 
-  const recheck = { stage: before.name, why: waitsForRecheck(stage.name, before.name) };
-  const healthy = isHealthy(before);
+  const recheck = { stage: previous.name, why: waitingForRecheck(stage.name, previous.name) };
+  const healthy = isHealthy(previous);
   const { recheckAt } = stage.record;
   const wasDown = now - (rollout.due ?? now) > DOWNTIME_MS;
   const outdated = recheckAt === undefined || wasDown || (!healthy && now - recheckAt > RECENT_MS);
-  if (outdated) return { ...waiting(stage, closed, recheck), recheck: healthy ? before.name : undefined };
-  const asked = { ...closed, recheckAt };
-  if (healthy && !before.counts.looking) return { ...stage, record: asked };
-  return waiting(stage, asked, { ...recheck, requeueAt: now + POLL_MS });
+  if (outdated) return { ...waitFor(stage, unstarted, recheck), recheck: healthy ? previous.name : undefined };
+  const rechecking = { ...unstarted, recheckAt };
+  if (healthy && !previous.counts.looking) return { ...stage, record: rechecking };
+  return waitFor(stage, rechecking, { ...recheck, requeueAt: now + POLL_MS });
 }

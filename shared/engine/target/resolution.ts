@@ -4,10 +4,9 @@ import type { NewEvent } from "../../model/records/event.ts";
 import { plansDigest, type Rollout, rolloutName, type TargetPlan, usesRecipes } from "../../model/records/rollout.ts";
 import type { Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { formatDuration } from "../../time/duration.ts";
-import { RESOLVING, supersededBy, targetChanged } from "../conditions/target.ts";
-import { APPLYING } from "../rollout/assess.ts";
+import { APPLYING, superseded, upgradeDeleted } from "../conditions/rollout.ts";
+import { RESOLVING, targetChanged } from "../conditions/target.ts";
 import { describeTargets } from "../rollout/conclusion.ts";
-import { upgradeDeleted } from "../rollout/stage-gate.ts";
 import { earliest, inCaseLost, nextDue, STALL_MS } from "../timing.ts";
 import { abortedIn, findUnchangedPlans, MAX_ABORTED } from "./aborts.ts";
 import type { Choice, TargetContext } from "./choose-target.ts";
@@ -61,7 +60,7 @@ function startRollout(
   if (!rollout) return { started, events: [event] };
   const closed: Rollout = { ...rollout, enrolling: undefined, due: undefined };
   if (hasEnded(rollout.phase)) return { started, previous: closed, events: [event] };
-  const why = supersededBy(rolloutName(rollout), name);
+  const why = superseded(rollout, name);
   const previous: Rollout = { ...closed, phase: "Superseded", why, since: now };
   return { started, previous, events: [{ ...eventSubject(rollout), type: "Superseded", ...why }, event] };
 }

@@ -145,3 +145,7 @@ export function slotPool(rollout: Pick<Rollout, "scope">): string {
 
 /** How many clusters stand where, by stage. */
 export type StateCounts = Map<string, Partial<Record<ClusterState, number>>>;
+
+export function stageRecordOf({ stages }: Pick<Rollout, "stages">, name: string): StageRecord | undefined {
+  return stages.find((record) => record.name === name);
+}

@@ -1,7 +1,7 @@
 import { dropCluster } from "../../engine/cluster-state.ts";
+import { knownOnlyToRun } from "../../engine/conditions/rollout.ts";
 import { secretsUsedBy } from "../../engine/jobs/plan-steps.ts";
 import { trackStageChange } from "../../engine/rollout/assignment.ts";
-import type { Condition } from "../../model/reasons.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
 import { type ClusterRollout, LEFT } from "../../model/records/cluster-rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
@@ -59,10 +59,7 @@ async function moveClusterRollout(migration: Migration, before: ClusterRollout):
   if (!upgrade || upgrade.run || upgrade.deletedAt !== undefined || rollout?.number !== upgrade.newest)
     return write(migration, (transaction) => putClusterRollout(transaction, moved, before));
   const now = clock.now();
-  const why: Condition = {
-    reason: "NotSelected",
-    message: `Only fleetroll run knows cluster ${before.cluster}. To put it in the fleet: fleetroll import ${before.cluster} --kubeconfig FILE`,
-  };
+  const why = knownOnlyToRun(before.cluster);
   const { clusterRollout, departures } = trackStageChange(
     { upgrade, rollout, now },
     before,
