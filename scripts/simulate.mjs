@@ -3,4 +3,4 @@ import { install } from "./install.mjs";
 
 install();
 const { withBundle } = await import("../test/simulation/bundle.mjs");
-await withBundle("main.ts", [], (file) => import(pathToFileURL(file).href));
+await withBundle("main.ts", (file) => import(pathToFileURL(file).href));

@@ -6,7 +6,7 @@ import { build } from "esbuild";
 const CACHE = join(import.meta.dirname, "../../.cache/simulation");
 
 /** Bundles a file of this folder, since Node 20 cannot run TypeScript. The bundle lasts as long as `use` does. */
-export async function withBundle(entry, plugins, use) {
+export async function withBundle(entry, use) {
   mkdirSync(CACHE, { recursive: true });
   const folder = mkdtempSync(join(CACHE, "bundle-"));
   const outfile = join(folder, "simulation.mjs");
@@ -19,7 +19,6 @@ export async function withBundle(entry, plugins, use) {
       packages: "external",
       format: "esm",
       platform: "node",
-      plugins,
       logLevel: "warning",
     });
     return await use(outfile);
@@ -28,8 +27,16 @@ export async function withBundle(entry, plugins, use) {
   }
 }
 
-/** The exports of index.ts. An esbuild plugin may rewrite the product on the way, as the tests of the guards do. */
-export function loadSimulation(plugins = []) {
-  // Unlike `import`, this goes past Vitest's transform, which would make every call across modules slower.
-  return withBundle("index.ts", plugins, (file) => createRequire(import.meta.url)(file));
+/** The exports of index.ts, with none of the module state that earlier runs have left. */
+export function loadFreshSimulation() {
+  // Unlike `import`, this bypasses Vitest's transform, which would make every call across modules slower.
+  return withBundle("index.ts", (file) => createRequire(import.meta.url)(file));
+}
+
+let shared;
+
+/** The same, bundled once for all the test files of a process. */
+export function loadSimulation() {
+  shared ??= loadFreshSimulation();
+  return shared;
 }

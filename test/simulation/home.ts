@@ -7,6 +7,7 @@ import { encodeMessage, type Message, QUEUES } from "../../shared/model/messages
 import { createTable, type Table } from "../../shared/state/table.ts";
 import { faultyClient, type Sender } from "./faults/faulty-client.ts";
 import { faultyState } from "./faults/faulty-state.ts";
+import { sabotageReads, sabotageStore } from "./faults/sabotage.ts";
 import { type MemoryQueue, memoryQueue } from "./memory-queue.ts";
 import { memoryStore } from "./memory-store.ts";
 import { Worker } from "./worker.ts";
@@ -21,13 +22,13 @@ function describe({ key, value }: Item): string {
   return `${key.partition} ${key.sort} ${words.filter(Boolean).join(" ")}`.trim();
 }
 
-/** One pipeline's table and queues. How its handlers are run is up to lambda-home.ts or embedded-home.ts. */
+/** One pipeline's table and queues. runtimes.ts runs its handlers. */
 export class Home {
   readonly world: World;
   readonly name: string;
   readonly store: Store;
   readonly queue: MemoryQueue;
-  /** The messages that its handlers have taken. */
+  /** How many messages its handlers have taken. */
   handled = 0;
   /** Called when a message is visible. */
   onVisible: () => void = () => {};
@@ -64,15 +65,16 @@ export class Home {
   }
 
   newWorker(role: string): Worker {
-    return new Worker(this.world, `${this.name}.${role}${++this.#workers}`);
+    return new Worker(this.world, `${this.name}.${role}${++this.#workers}`, role);
   }
 
   contextOf(worker: Worker): HandlerContext {
     const { world } = this;
-    const { store, queue } = faultyState(worker, this.store, this.queue);
+    const { store, queue } = faultyState(worker, sabotageStore(world.sabotage, this.store, worker.role), this.queue);
     const clients = new ClusterClientPool(({ server }) => {
       const cluster = world.clusters.find(({ name }) => world.fleet.credentialOf(name).server === server);
-      return faultyClient(worker, cluster, (action) => this.#senders.get(action));
+      const client = faultyClient(worker, cluster, (action) => this.#senders.get(action));
+      return sabotageReads(world.sabotage, client, cluster);
     });
     const web: Web = {
       readChannel: (url) => worker.call(async () => world.fleet.readChannel(url)),
@@ -83,7 +85,7 @@ export class Home {
         }),
     };
     const onEvent: HandlerContext["onEvent"] = ({ type, message, cluster }) => {
-      // With the health checks off, a soaking cluster succeeds anew between any two flaps.
+      // With the health checks off, a soaking cluster succeeds again between any two flaps.
       const flapped = type === "ClusterSucceeded" && [...world.flapping].some((each) => each.startsWith(`${cluster}/`));
       if (!flapped) world.lastEventAt = world.timeline.now();
       world.trace?.note(`${this.name} event ${type}: ${message}`);
@@ -94,7 +96,7 @@ export class Home {
     return { ...own, sleep, store, table: createTable(store), queue, clock, newId, clients, web, onEvent };
   }
 
-  /** For reads that no fault disturbs, and that take no turn. */
+  /** For reads that meet no fault and do not go through the scheduler. */
   faultFreeContext(): HandlerContext {
     const { store, queue, world } = this;
     this.#faultFreeTable ??= createTable(store);
@@ -110,7 +112,7 @@ export class Home {
     };
   }
 
-  /** Notes that the worker takes the message, and has each action that comes of it say where it came from. */
+  /** The context for one message. It tells the checker of each event, and of the sender of each action. */
   handling(worker: Worker, message: Message, given: HandlerContext): HandlerContext {
     const { agents } = this.world;
     const context = agents?.withSignals(this, worker, given) ?? given;
@@ -127,7 +129,8 @@ export class Home {
       context.clients.use(agents?.recordingSender(this, source, sender) ?? source, cluster, (client) =>
         work({
           ...client,
-          act: (action, expiresAt, basis) => {
+          act: (intended, expiresAt, basis) => {
+            const action = this.world.sabotage.action?.(intended) ?? intended;
             this.#senders.set(action, sender);
             return client.act(action, expiresAt, basis);
           },

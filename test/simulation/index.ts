@@ -1,2 +1,6 @@
+// What the tests get from the bundle.
+
+export { AGENT_FAULTS } from "./agents/faults.ts";
 export { FAULTS, runSeeds } from "./report.ts";
+export { runScripted } from "./scripted.ts";
 export { simulate } from "./simulate.ts";

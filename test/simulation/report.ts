@@ -8,7 +8,7 @@ import { TIMED_FAULTS } from "./scenario.ts";
 import { type Options, type Result, simulate } from "./simulate.ts";
 
 export const FAULTS = [
-  ...CALL_FAULTS,
+  ...Object.keys(CALL_FAULTS),
   ...TIMED_FAULTS,
   ...[CLUSTER_FAULTS, USER_FAULTS, BAD_RELEASES].flatMap(Object.keys),
 ];

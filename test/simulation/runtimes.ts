@@ -12,10 +12,12 @@ import type { Home } from "./home.ts";
 import type { Worker } from "./worker.ts";
 
 /** Runs a home as `serve` would: one process at a time, with the real dispatcher, its lanes and its watches. */
-export function runEmbedded(home: Home): void {
+export function runEmbedded(home: Home): { stop(): void; start(): void } {
   const { world } = home;
   const { random, scheduler } = world;
   let sweepNow: (() => void) | undefined;
+  let stop: () => void;
+  let cancelRestart: (() => void) | undefined;
 
   function start(): void {
     const worker = home.newWorker("serve");
@@ -24,7 +26,7 @@ export function runEmbedded(home: Home): void {
     const pipeline: Pipeline = pipelineOf(
       { id: home.name, store, queue, vault },
       { clock, web, connect: clients.connect },
-      // The real process takes its ids from chance, and its holder from the host's name.
+      // The real process makes random ids, and takes its holder from the host's name.
       { onError, onEvent, contextFor: (message, real) => home.handling(worker, message, { ...real, newId, holder }) },
     );
     const pump = (): void =>
@@ -44,7 +46,12 @@ export function runEmbedded(home: Home): void {
     sweepNow = () => worker.schedule(() => pipeline.dispatcher.wake({ type: "sweep" }));
     worker.onCrash = () => {
       pipeline.close();
-      scheduler.after(random.between(0, random.pick([1, 5, 60]) * SECOND), start);
+      cancelRestart = scheduler.after(random.between(0, random.pick([1, 5, 60]) * SECOND), start);
+    };
+    stop = () => {
+      cancelRestart?.();
+      worker.onCrash = () => pipeline.close();
+      worker.die();
     };
     world.agents?.serverOf(home).servedBy(worker);
     pipeline.resume().catch(onError);
@@ -57,6 +64,7 @@ export function runEmbedded(home: Home): void {
   };
   start();
   scheduler.after(random.between(0, MINUTE), sweep);
+  return { stop: () => stop(), start };
 }
 
 const VISIBILITY_MS = 12 * MINUTE;
@@ -66,6 +74,15 @@ interface Instance {
   context: HandlerContext;
 }
 
+export interface LambdaOptions {
+  /** Wraps the context of each invocation. */
+  restrict?(context: HandlerContext, type: Message["type"]): HandlerContext;
+  /** Is called in place of the real handler, which it can still call. */
+  handler?(context: HandlerContext, message: Message, real: () => Promise<void>): Promise<void>;
+  /** Takes the metrics, which are otherwise violations. */
+  onMetric?(metric: string): void;
+}
+
 /** SQS counts a delay in whole seconds. */
 function asSqs(queue: Queue): Queue {
   const rounded = (delayMs = 0): number => Math.ceil(delayMs / SECOND) * SECOND;
@@ -73,11 +90,11 @@ function asSqs(queue: Queue): Queue {
 }
 
 /** Runs a home as Lambda would: no watches, no lanes, and as many workers as there are messages. */
-export function runOnLambda(home: Home): void {
+export function runOnLambda(home: Home, { restrict, handler, onMetric }: LambdaOptions = {}): void {
   const { world } = home;
   const { random, timeline, scheduler } = world;
   const idle: Instance[] = [];
-  const count = (metric: string): void => world.sawError(home.name, `It counted ${metric}`);
+  const count = onMetric ?? ((metric: string): void => world.sawError(home.name, `It counted ${metric}`));
   const telemetry = { logger: { error() {} }, begin() {}, count };
 
   function coldStart(): Instance {
@@ -89,7 +106,9 @@ export function runOnLambda(home: Home): void {
   async function run(worker: Worker, state: HandlerContext, message: Message): Promise<void> {
     try {
       const wanted = message.type === "sweep" ? await loopFilter(state) : () => true;
-      await handle(home.handling(worker, message, state), message, wanted);
+      const context = home.handling(worker, message, state);
+      const real = (): Promise<void> => handle(context, message, wanted);
+      await (handler ? handler(context, message, real) : real());
     } catch (error) {
       world.sawError(`${worker.name}, at ${message.type},`, error);
       throw error;
@@ -106,10 +125,10 @@ export function runOnLambda(home: Home): void {
     const lambda = queueFunction(
       { queue: context.queue, telemetry },
       type,
-      () => context,
+      () => restrict?.(context, type) ?? context,
       (state, message) => run(worker, state, message),
     );
-    // With the shorter, a handler has time for only one round, and has to hand the rest on.
+    // With the shorter deadline a handler has time for one round only, and must send a message for the rest.
     const deadline = timeline.now() + (worker.occurs("deadlineNear") ? 29 * SECOND : 2 * MINUTE);
     const invocation = { getRemainingTimeInMillis: () => deadline - timeline.now() };
     const { batchItemFailures } = await lambda(eventOf(deliveries), invocation);

@@ -137,7 +137,7 @@ export function scheduleScenario(world: World, faultsMs: number): { users: User[
       );
     }
   }
-  world.faults.begin(profile.harmlessOnly);
+  world.faults.enableSome(profile.harmlessOnly);
   const inputs = generateUpgrades(world);
   const users = [addPipeline(world, "a", inputs, 0)];
   if (random.chance(0.1)) users.push(addPipeline(world, "b", inputs, random.between(0, 20 * SECOND)));

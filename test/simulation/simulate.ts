@@ -6,24 +6,31 @@ import { scheduleAgents } from "./agents/faults.ts";
 import type { FinalState, Violation } from "./checker/contract.ts";
 import { releaseInjector } from "./faults/bad-releases.ts";
 import { type Counts, HARMLESS } from "./faults/call-faults.ts";
+import type { Sabotage } from "./faults/sabotage.ts";
 import type { Home } from "./home.ts";
 import { checkStatus, scheduleScenario } from "./scenario.ts";
 import { withVirtualTime } from "./scheduler.ts";
 import type { TraceLine } from "./trace.ts";
+import type { User } from "./user.ts";
 import { START, World } from "./world.ts";
 
 /** Each worker's clock is at most this far from the true time. */
 const CLOCK_SKEW_MS = CLOCK_SPREAD_MS / 2;
-/** Longer than the longest wait between two looks at a blocked cluster, with a sweep on top. */
+/** Longer than the longest wait between two checks of a blocked cluster, plus a sweep. */
 const SETTLING_MS = 7 * MINUTE;
-const IDLE_MS = 5 * MINUTE;
+/** How long nothing must happen before the final state is checked. */
+export const IDLE_MS = 5 * MINUTE;
 const LONGEST_MS = 4 * HOUR;
 const MAX_STEPS = 400_000;
 
 export interface Options {
   trace?: boolean;
-  /** Goes on past the violations of other promises, and leaves them out. */
-  only?: Violation["promise"];
+  /** Ignores all other violations, and runs on past them. */
+  only?: (violation: Violation) => boolean;
+  sabotage?: Sabotage;
+  /** Adds to the generated scenario before it starts. `upgrade` is the name of its first Upgrade. */
+  given?: (world: World, users: User[], upgrade: string) => void;
+  maxSteps?: number;
   clockSkewMs?: number;
   /** Most clusters are reached through agents. */
   agents?: boolean;
@@ -32,17 +39,17 @@ export interface Options {
 export interface Result {
   seed: number;
   violations: Violation[];
-  /** Empty unless it was asked for. */
+  /** Empty unless requested. */
   trace: TraceLine[];
   faults: Counts;
   reasons: Counts;
   steps: number;
-  /** The upgrade containers that ran to a good end. */
+  /** How many upgrade containers succeeded. */
   upgrades: number;
 }
 
 function lastActivityAt({ clusters, lastEventAt, faultsStoppedAt, agents, flapping }: World): number {
-  // A drain with no timeout asks again for as long as a budget refuses. The count of messages judges how often.
+  // A drain with no timeout retries for as long as a budget refuses. The message count checks how often.
   const changes = (entry): boolean => entry.by !== "ttl" && entry.type !== "evictionRefused";
   const activity = clusters.map(({ name, history }) => {
     const flaps = ({ type, node }): boolean => type.startsWith("node") && flapping.has(`${name}/${node}`);
@@ -51,32 +58,34 @@ function lastActivityAt({ clusters, lastEventAt, faultsStoppedAt, agents, flappi
   return Math.max(lastEventAt, faultsStoppedAt, agents?.disruptedUntil ?? START, ...activity);
 }
 
-async function finalStateOf(home: Home, messages: number): Promise<FinalState> {
+export async function finalStateOf(home: Home, messages: number): Promise<FinalState> {
   const dead = (await Promise.all(QUEUES.map((queue) => home.queue.deadLetters(queue, 1000)))).flat();
   return {
     pipeline: home.name,
     api: apiFor(home.faultFreeContext(), "checker"),
-    // Five faults in a row make a dead letter of a sound message, which the sweep makes up for.
-    deadLetters: dead.filter(({ sentAt }) => sentAt > home.world.faultsStoppedAt).length,
+    // Five faults in a row turn a good message into a dead letter. The sweep makes up for that one.
+    deadLetters: dead.filter(({ sentAt }) => sentAt > (home.world.faultsStoppedAt ?? 0)).length,
     faultless: !home.world.agents && Object.keys(home.world.faults.injected).every((name) => HARMLESS.includes(name)),
     idlePeriod: { ms: IDLE_MS, messages },
   };
 }
 
-async function play(world: World, only: Options["only"]): Promise<Violation[]> {
+async function play(world: World, options: Options): Promise<Violation[]> {
   const { scheduler, timeline, checker, random } = world;
-  const found = (): Violation[] => world.violations.filter(({ promise }) => promise === (only ?? promise));
+  const found = (): Violation[] => (options.only ? world.violations.filter(options.only) : world.violations);
   // A call through an agent takes many steps.
-  const maxSteps = (world.agents ? 5 : 1) * MAX_STEPS;
-  const harm = world.profile.badRelease && releaseInjector(world, world.profile.badRelease);
+  const maxSteps = (world.agents ? 5 : 1) * (options.maxSteps ?? MAX_STEPS);
+  let injectRelease: (() => void) | undefined;
   const goOn = (): boolean => {
-    harm?.();
+    injectRelease?.();
     world.violations.push(...checker.afterStep());
     return scheduler.steps < maxSteps && (world.violations.length === 0 || found().length === 0);
   };
   const faultsMs = random.pick(world.profile.canaryDies ? [240] : [30, 60, 60, 120, 240]) * SECOND;
   const { users, inputs } = scheduleScenario(world, faultsMs);
   if (world.agents) scheduleAgents(world.agents, users, faultsMs);
+  options.given?.(world, users, inputs.documents.find(({ kind }) => kind === "Upgrade").metadata.name);
+  if (world.profile.badRelease) injectRelease = releaseInjector(world, world.profile.badRelease);
   await scheduler.runUntil(START + faultsMs, goOn);
   if (goOn()) world.stopFaults();
 
@@ -98,11 +107,12 @@ async function play(world: World, only: Options["only"]): Promise<Violation[]> {
   return found();
 }
 
-/** Runs one seed to its end, or to its first violation. One process runs one at a time. */
+/** Runs one seed to its end, or to its first violation. A process can run only one at a time. */
 export async function simulate(seed: number, options: Options = {}): Promise<Result> {
-  const world = new World(seed, options.clockSkewMs ?? CLOCK_SKEW_MS, options.trace ?? false);
+  const { clockSkewMs = CLOCK_SKEW_MS, trace, sabotage } = options;
+  const world = new World(seed, { clockSkewMs, trace, sabotage });
   if (options.agents) world.agents = new Agents(world, seed);
-  const violations = await withVirtualTime(world.timeline, () => play(world, options.only));
+  const violations = await withVirtualTime(world.timeline, () => play(world, options));
   const ends = world.clusters.flatMap(({ history }) => history.filter(({ type }) => type === "podEnded"));
   return {
     seed,

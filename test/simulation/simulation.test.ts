@@ -1,7 +1,8 @@
 import { describe, expect, it } from "vitest";
-import { loadSimulation } from "./bundle.mjs";
+import { NIGHTLY } from "../support/nightly.ts";
+import { loadFreshSimulation, loadSimulation } from "./bundle.mjs";
 
-const SEEDS = Array.from({ length: 450 }, (_, index) => index + 1);
+const SEEDS = Array.from({ length: NIGHTLY ? 450 : 60 }, (_, index) => index + 1);
 
 const simulation = await loadSimulation();
 
@@ -13,24 +14,27 @@ async function run(seeds: number[]) {
 }
 
 describe("the simulation", () => {
-  it("keeps every promise in a fixed range of seeds, which between them meet every fault", async () => {
+  it(`keeps every promise in a fixed range of seeds, which meet ${NIGHTLY ? "every fault" : "most faults"}`, async () => {
     const { faults, totals } = await run(SEEDS);
-    expect(simulation.FAULTS.filter((name) => !faults[name])).toEqual([]);
+    const unmet = simulation.FAULTS.filter((name) => !faults[name]);
+    if (NIGHTLY) expect(unmet).toEqual([]);
+    else expect(unmet.length).toBeLessThan(simulation.FAULTS.length / 2);
     expect(totals.upgrades).toBeGreaterThan(2 * SEEDS.length);
   });
 
-  it("keeps every promise in the seeds that once failed", () => run([102_424, 107_776, 208_103, 209_981]));
+  it("keeps every promise in the seeds that once failed", () =>
+    run([102_424, 107_776, 208_103, 209_981, 503_512, 503_639]));
 
-  it("tells a seed's story the same way whatever ran before it, and whether or not it is traced", async () => {
-    const seeds = SEEDS.slice(0, 8);
+  it("runs a seed the same way whatever ran before it, and whether or not it is traced", async () => {
+    const seeds = SEEDS.slice(0, NIGHTLY ? 8 : 3);
     const first = new Map();
     for (const seed of seeds) first.set(seed, await simulation.simulate(seed, { trace: true }));
     expect(new Set([...first.values()].map(({ trace }) => JSON.stringify(trace))).size).toBe(seeds.length);
 
-    const afresh = await loadSimulation();
+    const fresh = await loadFreshSimulation();
     for (const seed of seeds.toReversed()) {
-      expect(await afresh.simulate(seed, { trace: true })).toEqual(first.get(seed));
-      expect(await afresh.simulate(seed)).toEqual({ ...first.get(seed), trace: [] });
+      expect(await fresh.simulate(seed, { trace: true })).toEqual(first.get(seed));
+      expect(await fresh.simulate(seed)).toEqual({ ...first.get(seed), trace: [] });
     }
   });
 });

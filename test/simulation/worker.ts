@@ -2,20 +2,22 @@ import { type Clock, SECOND } from "../../shared/time/clock.ts";
 import type { CallFault } from "./faults/call-faults.ts";
 import type { World } from "./world.ts";
 
-/** One process. It has its own clock, waits its turn at every call, and can stall or die there. */
+/** One process, with its own clock. Each of its calls waits for the scheduler, and it can stall or crash there. */
 export class Worker {
   readonly world: World;
   readonly name: string;
+  readonly role: string;
   readonly clock: Clock;
   dead = false;
   onCrash: () => void = () => {};
   #stalledUntil = 0;
   #made = 0;
 
-  constructor(world: World, name: string) {
+  constructor(world: World, name: string, role: string) {
     const { random, clockSkewMs, timeline } = world;
     this.world = world;
     this.name = name;
+    this.role = role;
     const skewed = this.occurs("clockSkew");
     const offMs = skewed ? random.pick([-clockSkewMs, clockSkewMs, random.between(-clockSkewMs, clockSkewMs)]) : 0;
     this.clock = { now: () => timeline.now() + offMs };
@@ -27,7 +29,7 @@ export class Worker {
     return this.world.faults.occurs(fault, this.name);
   }
 
-  /** Nothing that a dead worker waits for ever comes, so not even its `finally` runs. */
+  /** A dead worker's promises never settle, so not even its `finally` blocks run. */
   crashes(fault: CallFault): boolean {
     if (this.dead || !this.occurs(fault)) return this.dead;
     this.die();
@@ -40,7 +42,7 @@ export class Worker {
     this.onCrash();
   }
 
-  /** Takes that step when its turn comes. */
+  /** Runs the step once the scheduler picks it, unless the worker has died by then. */
   schedule(step: () => void, afterMs = 0): void {
     const { scheduler, timeline, random } = this.world;
     const attempt = (): void => {
@@ -56,7 +58,7 @@ export class Worker {
     else scheduler.soon(attempt);
   }
 
-  /** The call takes effect in one turn. Now and then its answer takes another, and is old news when it comes. */
+  /** The call takes effect in one step. Sometimes its answer takes another, and may be stale on arrival. */
   call<T>(work: () => Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
       const answer = (value: T): void => {

@@ -5,8 +5,9 @@ import { ClusterError } from "../../shared/errors.ts";
 import type { Agents } from "./agents/agents.ts";
 import { createChecker } from "./checker/checker.ts";
 import type { Checker, Violation } from "./checker/contract.ts";
-import { type Counts, countIn, Faults, Injected } from "./faults/call-faults.ts";
+import { CALL_FAULTS, type Counts, countIn, Faults, Injected } from "./faults/call-faults.ts";
 import type { Sender } from "./faults/faulty-client.ts";
+import type { Sabotage } from "./faults/sabotage.ts";
 import { type FleetCluster, generateFleet, type Profile, pickProfile } from "./generate-fleet.ts";
 import { Random } from "./random.ts";
 import { Scheduler } from "./scheduler.ts";
@@ -15,29 +16,37 @@ import { Trace } from "./trace.ts";
 /** A Monday, at noon in UTC. */
 export const START = Date.parse("2027-01-04T12:00:00Z");
 
+interface WorldOptions {
+  clockSkewMs: number;
+  trace?: boolean;
+  sabotage?: Sabotage;
+  generate?: typeof generateFleet;
+}
+
 /** What all parts of one seed's simulation share. */
 export class World {
   readonly random: Random;
   readonly scheduler: Scheduler;
   readonly timeline: VirtualTimeline;
-  readonly faults: Faults;
+  readonly faults: Faults<keyof typeof CALL_FAULTS>;
+  readonly sabotage: Sabotage;
   readonly fleet: SandboxFleet;
   readonly profile: Profile;
   readonly fleetClusters: FleetCluster[];
   readonly clusters: SandboxCluster[];
   readonly checker: Checker;
   readonly clockSkewMs: number;
-  /** Absent unless it was asked for, so that `trace?.note(…)` formats nothing. */
+  /** Absent unless requested, so that `trace?.note(…)` formats nothing. */
   readonly trace: Trace | undefined;
-  /** As `cluster/node`, those that a bad release has set flapping for good. */
+  /** The nodes, as `cluster/node`, that a bad release makes flap permanently. */
   readonly flapping = new Set<string>();
   readonly reasons: Counts = {};
   readonly violations: Violation[] = [];
-  /** Each ends something that lasts, when the faults stop. */
+  /** Each undoes a lasting fault. They are called when the faults stop. */
   readonly cleanups: (() => void)[] = [];
   /** Each is called after every action that lands on a node, a pod or a Job. */
   readonly onAction: (() => void)[] = [];
-  /** Is told of a cordon, an eviction or a Job that a worker is about to send. It gives how long the worker dawdles. */
+  /** Called before a worker sends a cordon, an eviction or a Job. Returns how long to delay it, in ms. */
   beforeHazard: ((sender: Sender) => number) | undefined;
   /** Absent unless clusters are reached through agents. */
   agents: Agents | undefined;
@@ -46,20 +55,21 @@ export class World {
   /** When a handler last recorded an event. */
   lastEventAt = START;
 
-  constructor(seed: number, clockSkewMs: number, traced: boolean, stage = generateFleet) {
+  constructor(seed: number, { clockSkewMs, trace, sabotage = {}, generate = generateFleet }: WorldOptions) {
+    this.sabotage = sabotage;
     this.random = new Random(seed);
     this.scheduler = new Scheduler(this.random, START);
     this.timeline = this.scheduler.timeline;
     this.clockSkewMs = clockSkewMs;
-    this.faults = new Faults(this.random, (name, where) => {
+    this.faults = new Faults(CALL_FAULTS, this.random, (name, where) => {
       if (/^(callDelayed|shortPage|deadlineNear)$/.test(name)) this.trace?.detail(`fault ${name}: ${where}`);
       else this.trace?.note(`fault ${name}: ${where}`);
     });
     this.fleet = new SandboxFleet(this.timeline);
     this.profile = pickProfile(this.random);
-    this.fleetClusters = stage(this.random, this.fleet, this.profile);
+    this.fleetClusters = generate(this.random, this.fleet, this.profile);
     this.clusters = this.fleetClusters.map(({ cluster }) => cluster);
-    this.trace = traced ? new Trace(this.timeline, this.clusters) : undefined;
+    this.trace = trace ? new Trace(this.timeline, this.clusters) : undefined;
     this.checker = createChecker({
       clock: this.timeline,
       clusters: this.clusters,
@@ -73,7 +83,7 @@ export class World {
     for (const [, reason] of json.matchAll(/"reason":"(\w+)"/g)) countIn(this.reasons, reason);
   }
 
-  /** A handler may fail because of a fault, and for no other cause. */
+  /** A handler may throw only because of an injected fault. Any other error is a violation. */
   sawError(where: string, error: unknown): void {
     if (error instanceof Injected || error instanceof ClusterError) return;
     this.trace?.note(`${where} threw ${error instanceof Error ? error.stack : error}`);
@@ -86,24 +96,25 @@ export class World {
     this.checker.channelMoved(url, version);
   }
 
-  /** Undoes it after that long, or when the faults stop if that comes first. */
+  /** Undoes a fault after that long, or when the faults stop if that comes first. */
   undoAfter(ms: number, undo: () => void): void {
     let undone = false;
-    const remedy = (): void => {
+    const cleanup = (): void => {
       if (undone) return;
       undone = true;
       undo();
       this.checker.resample();
     };
-    this.timeline.after(ms, remedy);
-    this.cleanups.push(remedy);
+    this.timeline.after(ms, cleanup);
+    this.cleanups.push(cleanup);
   }
 
   stopFaults(): void {
     this.trace?.note("the faults stop");
     this.faultsStoppedAt = this.timeline.now();
     this.faults.end();
-    for (const remedy of this.cleanups) remedy();
+    this.agents?.faults.end();
+    for (const cleanup of this.cleanups) cleanup();
     this.checker.resample();
   }
 }

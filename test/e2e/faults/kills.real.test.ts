@@ -3,17 +3,20 @@ import { expect, it } from "vitest";
 import { type Served, useServe } from "../../runtime/embedded/serve/scene.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { eventually, useCli, useSharedControlPlane } from "../../support/fixtures.ts";
+import { NIGHTLY } from "../../support/nightly.ts";
 import { expectFinished, SERVER } from "../run/scene.ts";
 import { namesIn } from "./scene.ts";
 
 const cluster = await useSharedControlPlane();
 
-const KILLS = 100;
+/** Ten for each node at night, and otherwise two. It must be even, so that a Job can end halfway through them. */
+const KILLS_PER_NODE = NIGHTLY ? 10 : 2;
 const CONCURRENCY = 2;
 const WORKERS = Array.from({ length: 9 }, (_, index) => `w${index + 1}`);
 const NODES = [SERVER.name, ...WORKERS];
+const KILLS = KILLS_PER_NODE * NODES.length;
 
-it("serve, killed a hundred times in one rollout, upgrades each node once and keeps what it acknowledged", async () => {
+it(`serve, killed ${KILLS} times in one rollout, upgrades each node once and keeps what it acknowledged`, async () => {
   await cluster.kubelet.addNodes(SERVER, ...WORKERS);
   for (const node of WORKERS) await cluster.workloads.addPod({ name: `pod-${node}`, node });
   // However fast the machine is, the rollout outlasts the kills: each tenth of them lets one more Job end.
@@ -40,7 +43,7 @@ it("serve, killed a hundred times in one rollout, upgrades each node once and ke
   }
 
   for (let life = 0; life < KILLS; life++) {
-    const tenth = life / (KILLS / NODES.length);
+    const tenth = life / KILLS_PER_NODE;
     if (tenth % 1 === 0.5) {
       const job = jobs[Math.floor(tenth)];
       await job.reached();

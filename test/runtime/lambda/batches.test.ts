@@ -10,8 +10,7 @@ import { decodeMessage, encodeMessage } from "../../../shared/model/messages.ts"
 import { outgoing } from "../../../shared/state/transaction.ts";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";
-import { eventOf } from "./invocations.ts";
-import { quietTelemetry } from "./workers.ts";
+import { eventOf, quietTelemetry } from "./invocations.ts";
 
 const look = (cluster) => encodeMessage({ type: "observe-cluster", cluster });
 const clock = { now: () => 0 };

@@ -9,3 +9,11 @@ export function eventOf(deliveries: Pick<Delivery, "body" | "receipt" | "receive
   }));
   return { Records };
 }
+
+/** Keeps what a function would log and count. */
+export function quietTelemetry() {
+  const errors: string[] = [];
+  const counted: string[] = [];
+  const logger = { error: (message: string) => errors.push(message) };
+  return { errors, counted, logger, begin() {}, count: (metric: string) => counted.push(metric) };
+}

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { VERSION } from "../../../shared/product.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
-import { peak } from "../../e2e/pipeline/unharmed.ts";
+import { peak } from "../../support/cordons.ts";
 import { allAt, BUILDS, changesOf, DISTRIBUTIONS, expectUntouched, podsOf, TARGETS, useCluster } from "./scene.ts";
 
 const V = "v1.33.11";

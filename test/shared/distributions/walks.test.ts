@@ -1,12 +1,24 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { injectFaults, randomFrom } from "../../e2e/pipeline/faults.ts";
-import { Workers } from "../../runtime/lambda/workers.ts";
-import { allAt, changesOf, DISTRIBUTIONS, expectUntouched, podsOf, useCluster } from "./scene.ts";
+import { loadSimulation } from "../../simulation/bundle.mjs";
+import { heavyFaults } from "../../simulation/faults/call-faults.ts";
+import {
+  allAt,
+  builtIn,
+  changesOf,
+  DISTRIBUTIONS,
+  expectUntouched,
+  podsOf,
+  setupOf,
+  TARGETS,
+  useCluster,
+} from "./scene.ts";
 
 const VIA = { via: ["v1.32.11", "v1.33.11"] };
 const SEEDS = Array.from({ length: Number(process.env.FLEETROLL_TEST_SEEDS ?? 1) }, (_, index) => index + 1);
 const minorOf = (version) => Number(version.split(".")[1]);
+
+const { runScripted } = await loadSimulation();
 
 /** Replays every change of a version, and holds the skew policy against each moment. */
 function expectNoSkew(cluster, distribution, from) {
@@ -130,26 +142,25 @@ describe.each(DISTRIBUTIONS)("a walk of %s", (distribution) => {
     expectNoSkew(cluster, distribution, "v1.31.2");
   }
 
-  it.each(SEEDS)("keeps the skew policy through crashes and lost messages (seed %i)", async (seed) => {
-    const t = await useCluster(distribution, fleet);
-    const stop = await injectFaults(t.home, randomFrom(seed), 0.05);
-    await t.apply(VIA, anyEtcd);
-    await t.world.runFor(30 * MINUTE);
-    stop();
+  async function walkWithFaults(runtime, seed, faults) {
+    const setup = { runtime, seed, clusters: [setupOf(distribution, fleet)] };
+    const violations = await runScripted(setup, async ({ world, clusters, apply, runFor, runUntilEnded }) => {
+      world.faults.enable(faults);
+      apply(builtIn({ version: TARGETS[distribution], ...VIA }, anyEtcd));
+      await runFor(30 * MINUTE);
+      world.stopFaults();
 
-    expect(await t.ended("up")).toMatchObject({ phase: "Succeeded" });
-    expectOnceEach(t.cluster);
-  });
+      expect(await runUntilEnded("up")).toMatchObject({ phase: "Succeeded" });
+      expectOnceEach(clusters[0]);
+    });
+    expect(violations).toEqual([]);
+  }
 
-  it.each(SEEDS)("keeps it with workers that race (seed %i)", async (seed) => {
-    const t = await useCluster(distribution, fleet);
-    await t.home.stop();
-    const workers = new Workers(t.world, t.home, { random: randomFrom(seed), mishaps: 0.1, stalls: 0.002 });
-    await t.apply(VIA, anyEtcd);
-    await workers.runUntilEnded("up");
+  it.each(SEEDS)("keeps the skew policy through crashes and lost messages (seed %i)", (seed) =>
+    walkWithFaults("embedded", seed, heavyFaults(0.05)),
+  );
 
-    expect(await t.home.status("up")).toMatchObject({ phase: "Succeeded" });
-    expect(workers.telemetry).toMatchObject({ errors: [], counted: [] });
-    expectOnceEach(t.cluster);
-  });
+  it.each(SEEDS)("keeps it with workers that race (seed %i)", (seed) =>
+    walkWithFaults("on Lambda", seed, { messageDuplicated: 0.1, messageLost: 0.1, workerStalls: 0.002 }),
+  );
 });

@@ -1,5 +1,6 @@
 import type { HandlerContext } from "../../../shared/handler-context.ts";
 import type { Api } from "../../../shared/model/api/operations.ts";
+import { Faults } from "../faults/call-faults.ts";
 import type { Sender } from "../faults/faulty-client.ts";
 import type { Home } from "../home.ts";
 import { Random } from "../random.ts";
@@ -7,23 +8,23 @@ import type { Worker } from "../worker.ts";
 import type { World } from "../world.ts";
 import { AgentDeployment } from "./deployment.ts";
 import { ExchangeServer } from "./exchange-server.ts";
-import { Odds } from "./faults.ts";
+import { AGENT_CALL_FAULTS } from "./faults.ts";
 
-/** All of one seed's agents, and the homes' ends of their exchanges. */
+/** All of one seed's agents, and the servers that they call. */
 export class Agents {
   readonly world: World;
-  /** Its own, so that a seed has the same fleet and the same Upgrades as it has without agents. */
+  /** Separate from the world's, so that a seed has the same fleet and Upgrades with and without agents. */
   readonly random: Random;
-  readonly probability: Odds;
+  readonly faults: Faults<keyof typeof AGENT_CALL_FAULTS>;
   readonly deployments: AgentDeployment[] = [];
-  /** When the last outage, restart or held-up request is over. */
+  /** When the last outage, restart or delayed request ends. */
   disruptedUntil = 0;
   readonly #servers = new Map<Home, ExchangeServer>();
 
   constructor(world: World, seed: number) {
     this.world = world;
     this.random = new Random(~seed);
-    this.probability = new Odds(world, this.random);
+    this.faults = new Faults(AGENT_CALL_FAULTS, this.random, (name, where) => world.faults.record(name, where));
   }
 
   serverOf(home: Home): ExchangeServer {
@@ -31,25 +32,25 @@ export class Agents {
     return this.#servers.get(home);
   }
 
-  /** That home is to reach that cluster through an agent, from its import on. */
+  /** Once imported, that cluster is reached by that home through an agent. */
   addDeployment(home: Home, cluster: AgentDeployment["cluster"]): AgentDeployment {
     const deployment = new AgentDeployment(this, this.serverOf(home), cluster);
     this.deployments.push(deployment);
     return deployment;
   }
 
-  /** Nothing, for a cluster that is dialled. */
+  /** Returns undefined for a cluster that is reached directly. */
   import(home: Home, api: Api, name: string, labels?: Record<string, string>): Promise<void> | undefined {
     const deployment = this.deployments.find(({ server, cluster }) => server.home === home && cluster.name === name);
     return deployment && api.importAgent({ name, labels, grace: "0s" }).then(({ token }) => deployment.setToken(token));
   }
 
-  /** Has a handler wait on its own process's bells. */
+  /** A handler can only be woken by its own process's signals. */
   withSignals(home: Home, worker: Worker, context: HandlerContext): HandlerContext {
     return { ...context, signals: this.serverOf(home).signalsOf(worker) };
   }
 
-  /** Notes whose the calls are that are made with this context. */
+  /** Records the sender of each call that is made with this context, by the call's id. */
   recordingSender(home: Home, context: HandlerContext, sender: Sender): HandlerContext {
     const newId = (): string => {
       const id = context.newId();

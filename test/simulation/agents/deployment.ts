@@ -15,9 +15,9 @@ import { Network } from "./network.ts";
 /** Runs the real agent until its worker dies. It stalls, crashes and has its actions land late as any worker does. */
 export function startAgent(deployment: AgentDeployment, name: string, onEnd: (refused: boolean) => void): Worker {
   const { agents, server, cluster, network, token } = deployment;
-  const { world, random, probability } = agents;
-  const worker = new Worker(world, name);
-  const offMs = probability.occurs("agentClockOff", name) ? random.between(-14 * HOUR, 14 * HOUR) : 0;
+  const { world, random, faults } = agents;
+  const worker = new Worker(world, name, "agent");
+  const offMs = faults.occurs("agentClockOff", name) ? random.between(-14 * HOUR, 14 * HOUR) : 0;
   worker.clock.now = () => world.timeline.now() + offMs;
   const open = new Set<Request>();
   let asked: { call: string; ask: unknown }[] = [];
@@ -35,6 +35,7 @@ export function startAgent(deployment: AgentDeployment, name: string, onEnd: (re
           if ("problem" in response) return resolve(response);
           const mail = pollResponseSchema.parse(JSON.parse(response.body));
           if (mail.calls) asked = mail.calls.flatMap(({ id, asks }) => asks.map((ask) => ({ call: id, ask })));
+          for (const call of mail.calls ?? []) call.withinMs = world.sabotage.agentDeadlineMs ?? call.withinMs;
           resolve(mail);
         }),
       );
@@ -50,7 +51,7 @@ export function startAgent(deployment: AgentDeployment, name: string, onEnd: (re
     if (place < 0) world.sawError(name, new Error(`It was never asked for ${JSON.stringify(action)}`));
     calls.set(action, asked.splice(place, 1)[0].call);
     const outcome = await client.act(action, expiresAt);
-    if (probability.occurs("agentKilledBeforeReplying", name)) worker.die();
+    if (faults.occurs("agentKilledBeforeReplying", name)) worker.die();
     else deployment.onActed?.(action, worker);
     return outcome;
   }
@@ -63,7 +64,7 @@ export function startAgent(deployment: AgentDeployment, name: string, onEnd: (re
   };
   const log: AgentDependencies["log"] = (level, message) => {
     if (level === "error") world.sawError(name, new Error(message));
-    if (!worker.dead) world.trace?.note(`${name}: ${message}`, message.startsWith("Asked"));
+    if (!worker.dead) world.trace?.note(`${name}: ${message}`, level === "info");
   };
   const signals = new Signals((ms, ring) => world.scheduler.after(ms, () => worker.dead || ring()));
   const own = { read: client.read, act };

@@ -173,7 +173,7 @@ export class ExchangeServer {
   }
 
   #processOf(worker: Worker): ServerProcess {
-    const { random, probability } = this.#agents;
+    const { random, faults } = this.#agents;
     const { scheduler, timeline } = worker.world;
     const context = this.home.contextOf(worker);
     const resets = new Set<() => void>();
@@ -188,8 +188,8 @@ export class ExchangeServer {
       async (...args) => {
         const result = await call(...args);
         if (timeline.now() < this.#stalledUntil) await pause(this.#stalledUntil - timeline.now());
-        if (probability.occurs("exchangeCrashes", worker.name)) worker.die();
-        else if (probability.occurs("exchangeStalls", worker.name))
+        if (faults.occurs("exchangeCrashes", worker.name)) worker.die();
+        else if (faults.occurs("exchangeStalls", worker.name))
           await pause(random.between(SECOND, random.pick([8, 8, 30, 150]) * SECOND));
         return worker.dead ? new Promise(() => {}) : result;
       };

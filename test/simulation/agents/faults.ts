@@ -1,13 +1,11 @@
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import type { Random } from "../random.ts";
 import { injectSometime } from "../scenario.ts";
 import type { User } from "../user.ts";
-import type { World } from "../world.ts";
 import type { Agents } from "./agents.ts";
 import type { AgentDeployment } from "./deployment.ts";
 
-/** Faults that strike at an agent's request or at a store call of its exchange, with their odds at each. */
-const PROBABILITIES = {
+/** Faults that occur at an agent's request, or at a store call made to serve it, each with its probability per call. */
+export const AGENT_CALL_FAULTS = {
   requestLost: 0.01,
   requestHeldUp: 0.015,
   requestDuplicated: 0.02,
@@ -19,36 +17,7 @@ const PROBABILITIES = {
   agentKilledBeforeReplying: 0.05,
 };
 
-export const AGENT_CALL_FAULTS = Object.keys(PROBABILITIES);
-
-/** None strikes before `begin`, or once the world has healed. */
-export class Odds {
-  readonly #world: World;
-  readonly #random: Random;
-  readonly #probability: Partial<typeof PROBABILITIES> = {};
-
-  constructor(world: World, random: Random) {
-    this.#world = world;
-    this.#random = random;
-  }
-
-  begin(): void {
-    const share = this.#random.pick([0.15, 0.3, 0.3, 0.6]);
-    for (const [name, probability] of Object.entries(PROBABILITIES)) {
-      if (this.#random.chance(share)) this.#probability[name] = probability * this.#random.pick([0.5, 1, 1, 3]);
-    }
-  }
-
-  occurs(name: keyof typeof PROBABILITIES, where: string): boolean {
-    const probability = this.#probability[name];
-    if (probability === undefined || this.#world.faultsStoppedAt !== undefined || !this.#random.chance(probability))
-      return false;
-    this.#world.faults.record(name, where);
-    return true;
-  }
-}
-
-/** Gives false if there was nothing for it to strike. */
+/** Returns false if there was nothing to apply it to. */
 type AgentFault = (deployment: AgentDeployment, agents: Agents, user: User) => unknown;
 
 function addReplica(deployment: AgentDeployment, { random }: Agents): void {
@@ -65,7 +34,7 @@ const TIMED_AGENT_FAULTS: Record<string, AgentFault> = {
   longPollsFull({ server }, { random, world }) {
     const count = random.pick([500, 1500]);
     const leave = server.occupyLongPolls(count);
-    // Idle agents keep their seats for good, and those at work do not.
+    // Idle agents keep their long polls for ever. Those beyond the first 500 are busy ones, which leave again.
     if (leave && count > 500) world.undoAfter(random.between(2, 100) * SECOND, leave);
   },
   pausedWhileActionWaits({ server, network, cluster }, { random, world }, user) {
@@ -81,12 +50,16 @@ const TIMED_AGENT_FAULTS: Record<string, AgentFault> = {
   },
 };
 
-export const AGENT_FAULTS = [...AGENT_CALL_FAULTS, ...Object.keys(TIMED_AGENT_FAULTS), "agentDiesWithNode"];
+export const AGENT_FAULTS = [
+  ...Object.keys(AGENT_CALL_FAULTS),
+  ...Object.keys(TIMED_AGENT_FAULTS),
+  "agentDiesWithNode",
+];
 
-/** Gives most clusters an agent, and lays down what is to befall the agents in the next `stormMs`. */
+/** Gives most clusters an agent, and schedules the agents' faults for the next `faultsMs`. */
 export function scheduleAgents(agents: Agents, users: User[], faultsMs: number): void {
   const { world, random } = agents;
-  agents.probability.begin();
+  agents.faults.enableSome();
   for (const { home } of users) {
     for (const cluster of world.clusters) {
       if (agents.deployments.length > 0 && random.chance(0.2)) continue;

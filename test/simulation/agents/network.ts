@@ -46,7 +46,7 @@ export class Network {
 
   /** Calls back once. */
   post(request: Request, onResponse: (response: Response) => void): void {
-    const { probability, random, world } = this.#agents;
+    const { faults, random, world } = this.#agents;
     let over = false;
     const end = (response: Response): void => {
       if (over) return;
@@ -59,12 +59,12 @@ export class Network {
       end({ problem: "it did not answer in time" });
     });
     const respond = (response: Response): void => {
-      let extraMs = probability.occurs("replyHeldUp", this.#name) ? this.#randomDelay() : 0;
+      let extraMs = faults.occurs("replyHeldUp", this.#name) ? this.#randomDelay() : 0;
       if ("body" in response && response.body.includes('"calls"')) {
         extraMs += this.nextCallDelayMs;
         this.nextCallDelayMs = 0;
       }
-      if (probability.occurs("replyLost", this.#name)) lose();
+      if (faults.occurs("replyLost", this.#name)) lose();
       else this.#carry(extraMs, () => end(response));
     };
     const lose = (): void => {
@@ -73,10 +73,10 @@ export class Network {
     const deliver = (extraMs: number): void => this.#carry(extraMs, () => this.#server.receive(request, respond));
 
     if (this.isDown && this.#refuses) world.scheduler.soon(() => end({ problem: "the network is unreachable" }));
-    else if (probability.occurs("requestLost", this.#name)) lose();
-    else deliver(probability.occurs("requestHeldUp", this.#name) ? this.#randomDelay() : 0);
+    else if (faults.occurs("requestLost", this.#name)) lose();
+    else deliver(faults.occurs("requestHeldUp", this.#name) ? this.#randomDelay() : 0);
     // As by a proxy that tries again. The agent gets whichever reply comes first.
-    if (probability.occurs("requestDuplicated", this.#name)) deliver(random.pick([0, this.#randomDelay()]));
+    if (faults.occurs("requestDuplicated", this.#name)) deliver(random.pick([0, this.#randomDelay()]));
   }
 
   #randomDelay(): number {

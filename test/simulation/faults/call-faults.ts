@@ -1,7 +1,7 @@
 import type { Random } from "../random.ts";
 
-/** Faults that strike at a call, with their odds at each call that they could strike. */
-const PROBABILITIES = {
+/** Faults that occur at a call, each with its probability per call. */
+export const CALL_FAULTS = {
   crashBeforeWrite: 0.008,
   crashAfterWrite: 0.008,
   crashBeforeAction: 0.02,
@@ -26,15 +26,24 @@ const PROBABILITIES = {
   webhookFails: 0.3,
 };
 
-export type CallFault = keyof typeof PROBABILITIES;
-export const CALL_FAULTS = Object.keys(PROBABILITIES);
+export type CallFault = keyof typeof CALL_FAULTS;
 
-/** What may cost time, and must never fail a good release. */
+/** Faults that may cost time, but must never fail a good release. */
 export const HARMLESS = [
   ...["messageDuplicated", "messageLost", "messageLate", "messagesReordered", "staleIndex", "shortPage"],
   ...["callDelayed", "clockSkew", "webhookFails", "userLabelsNode"],
   ...["workloadScaled", "workloadRedeployed", "workloadDeleted"],
 ];
+
+/** For scripted tests: failed calls and message faults at that rate. Crashes are rarer, since a restart takes time. */
+export function heavyFaults(rate: number): Partial<typeof CALL_FAULTS> {
+  const crash = rate / 8;
+  return {
+    ...{ messageLost: rate, messageDuplicated: rate, messageLate: rate },
+    ...{ writeReportedFailed: rate, actionAnswerLost: rate, readFails: rate / 5, throttled: rate / 40 },
+    ...{ crashBeforeWrite: crash, crashAfterWrite: crash, crashBeforeAction: rate, crashAfterAction: rate },
+  };
+}
 
 /** What a simulated fault throws. Any other error out of a handler is the product's own. */
 export class Injected extends Error {}
@@ -45,32 +54,39 @@ export function countIn(counts: Counts, name: string, amount = 1): void {
   counts[name] = (counts[name] ?? 0) + amount;
 }
 
-/** Each seed has only some of the faults, so that its rollouts still get somewhere. */
-export class Faults {
+/** Decides at each call whether a fault occurs, and counts all faults that were injected. */
+export class Faults<Name extends string> {
   readonly injected: Counts = {};
+  readonly #defaults: Record<Name, number>;
   readonly #random: Random;
   readonly #onInject: (name: string, where: string) => void;
-  #probability: Partial<typeof PROBABILITIES> = {};
+  #probabilities: Partial<Record<Name, number>> = {};
 
-  constructor(random: Random, onInject: (name: string, where: string) => void) {
+  constructor(defaults: Record<Name, number>, random: Random, onInject: (name: string, where: string) => void) {
+    this.#defaults = defaults;
     this.#random = random;
     this.#onInject = onInject;
   }
 
-  begin(harmlessOnly: boolean): void {
+  /** Enables a random subset. With every fault at once, few rollouts would get anywhere. */
+  enableSome(harmlessOnly = false): void {
     const share = this.#random.pick([0.15, 0.3, 0.3, 0.6]);
-    for (const [name, probability] of Object.entries(PROBABILITIES)) {
+    for (const [name, probability] of Object.entries(this.#defaults)) {
       if (harmlessOnly && !HARMLESS.includes(name)) continue;
-      if (this.#random.chance(share)) this.#probability[name] = probability * this.#random.pick([0.5, 1, 1, 3]);
+      if (this.#random.chance(share)) this.#probabilities[name] = probability * this.#random.pick([0.5, 1, 1, 3]);
     }
   }
 
-  end(): void {
-    this.#probability = {};
+  enable(probabilities: Partial<Record<Name, number>>): void {
+    this.#probabilities = { ...probabilities };
   }
 
-  occurs(name: CallFault, where: string): boolean {
-    const probability = this.#probability[name];
+  end(): void {
+    this.#probabilities = {};
+  }
+
+  occurs(name: Name, where: string): boolean {
+    const probability = this.#probabilities[name];
     if (probability === undefined || !this.#random.chance(probability)) return false;
     this.record(name, where);
     return true;
