@@ -1,15 +1,15 @@
 #!/usr/bin/env node
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf, UserError } from "../shared/errors.ts";
-import { readyToExit } from "./before-exit.ts";
-import { EXIT, TimedOut } from "./exit-codes.ts";
-import { say } from "./output/messages.ts";
+import { ErrorWithWarnings, EXIT, readyToExit, TimedOut } from "./exit.ts";
+import { say, warn } from "./output/messages.ts";
 import { programOf, wordsFor } from "./program.ts";
 
 function report(error: unknown): void {
-  if (error instanceof UserError)
-    say(...error.message.split("\n").map((line) => (line.startsWith("warning: ") ? line : `error: ${line}`)));
-  else if (process.env.FLEETROLL_DEBUG && error instanceof Error) say(error.stack ?? error.message);
+  if (error instanceof UserError) {
+    say(...error.message.split("\n").map((line) => `error: ${line}`));
+    if (error instanceof ErrorWithWarnings) warn(...error.warnings);
+  } else if (process.env.FLEETROLL_DEBUG && error instanceof Error) say(error.stack ?? error.message);
   else say(`error: ${messageOf(error)}`, "This is a fault in fleetroll. FLEETROLL_DEBUG=1 shows where it happened.");
 }
 

@@ -2,9 +2,8 @@ import { closeSync, openSync, readSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { Writable } from "node:stream";
 import { UserError } from "../../shared/errors.ts";
-import { EXIT } from "../exit-codes.ts";
-import { type DecodedText, decode } from "../input/decode.ts";
-import { Unreadable } from "../input/findings.ts";
+import { decodeText } from "../../shared/text/decode.ts";
+import { EXIT } from "../exit.ts";
 import { onFile } from "./file-faults.ts";
 
 const MAX_FILE_BYTES = 4096;
@@ -35,24 +34,15 @@ function startOf(file: string): Buffer {
   }
 }
 
-function textOf(bytes: Buffer): DecodedText | undefined {
-  try {
-    return decode(bytes);
-  } catch (error) {
-    if (error instanceof Unreadable) return undefined;
-    throw error;
-  }
-}
-
 function fromFile(file: string): string {
   // The name is left out, since it may be the passphrase itself, given by mistake.
   const source = "The file of --passphrase-file";
   const bytes = onFile("read", "the file of --passphrase-file", () => startOf(file));
   if (bytes.length > MAX_FILE_BYTES)
     throw new UserError(`${source} is over 4 KiB. It should hold only the passphrase.`);
-  const decoded = textOf(bytes);
-  if (!decoded) throw new UserError(`${source} is not text. It should hold the passphrase, on one line.`);
-  return normalised(decoded.text, source);
+  const text = decodeText(bytes);
+  if (text.includes("\0")) throw new UserError(`${source} is not text. It should hold the passphrase, on one line.`);
+  return normalised(text, source);
 }
 
 async function typed(questions: string[]): Promise<string[]> {

@@ -15,7 +15,7 @@ import { dirname } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { OWNER_ONLY, syncFolder } from "../../runtime/embedded/home/private-files.ts";
 import { UserError } from "../../shared/errors.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { onFile } from "./file-faults.ts";
 import { CHUNK_BYTES, FILE_FORMAT, newFileKey, sealChunk } from "./format.ts";
 import { BackupFile, newerBackup } from "./read-file.ts";

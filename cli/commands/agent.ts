@@ -7,7 +7,7 @@ import { systemSignals } from "../../shared/agent/signals.ts";
 import { ClusterError, UserError } from "../../shared/errors.ts";
 import { connect } from "../../shared/kube/connect.ts";
 import { VERSION } from "../../shared/product.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { savedLogin } from "../kubeconfig/share-login.ts";
 
 function openPipelineClient(address: AgentConfig): PipelineClient {

@@ -1,4 +1,4 @@
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { readResources } from "../input/read-resources.ts";
 import { printData } from "../output/data.ts";
 import { print, warn } from "../output/messages.ts";

@@ -10,7 +10,7 @@ import type { Contents } from "../backup/records.ts";
 import { restoreInto } from "../backup/restore.ts";
 import { addressOf, type SiteFlags, withSite } from "../backup/site.ts";
 import { placeFor } from "../backup/write-file.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { printData } from "../output/data.ts";
 import { print, say, warn } from "../output/messages.ts";
 import type { Format } from "../output/statuses.ts";

@@ -6,7 +6,7 @@ import { bashScript } from "../completion/bash.ts";
 import { fishScript } from "../completion/fish.ts";
 import { outlinesOf } from "../completion/outline.ts";
 import { zshScript } from "../completion/zsh.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { print } from "../output/messages.ts";
 import { SHELLS } from "../program/choices.ts";
 

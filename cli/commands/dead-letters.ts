@@ -1,7 +1,7 @@
 import { UserError } from "../../shared/errors.ts";
 import type { DeadLetterItem } from "../../shared/model/api/items.ts";
 import { escapeControls } from "../../shared/text/escape-controls.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { printData } from "../output/data.ts";
 import { print, say, warn } from "../output/messages.ts";
 import type { Format } from "../output/statuses.ts";

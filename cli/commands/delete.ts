@@ -4,7 +4,7 @@ import type { Api } from "../../shared/model/api/operations.ts";
 import { likelyOrAll } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { allItems } from "../all-items.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { say } from "../output/messages.ts";
 import { oneLine } from "../output/table.ts";
 import { DELETED } from "../program/choices.ts";

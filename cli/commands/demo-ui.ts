@@ -9,7 +9,7 @@ import { messageOf } from "../../shared/errors.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import { withParsedInput } from "../../shared/model/api/operations.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { loopbackEndpoint, startLocalDashboard } from "../local-dashboard.ts";
 import { say } from "../output/messages.ts";
 import { outsideOf } from "./demo.ts";

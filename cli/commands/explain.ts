@@ -1,4 +1,4 @@
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { printData } from "../output/data.ts";
 import { explainText } from "../output/explain-text.ts";
 import { print } from "../output/messages.ts";

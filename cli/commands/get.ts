@@ -5,7 +5,7 @@ import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { likelyOrAll, nearest } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { allItems } from "../all-items.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { printData } from "../output/data.ts";
 import { print, say } from "../output/messages.ts";
 import { countsText, targetsText } from "../output/status-text.ts";

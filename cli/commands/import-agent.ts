@@ -2,7 +2,7 @@ import { clusterName } from "../../runtime/agent/config.ts";
 import { UserError } from "../../shared/errors.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { parseDuration } from "../../shared/time/duration.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { printData } from "../output/data.ts";
 import { print, say, warn } from "../output/messages.ts";
 import type { Format } from "../output/statuses.ts";

@@ -4,7 +4,7 @@ import { loopbackHint } from "../../shared/kube/connection-errors.ts";
 import type { ClusterItem } from "../../shared/model/api/items.ts";
 import type { Output } from "../../shared/model/api/operations.ts";
 import { count } from "../../shared/text/wording.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { loadContexts } from "../kubeconfig/load-contexts.ts";
 import { withReusableToken } from "../kubeconfig/share-login.ts";
 import { printData } from "../output/data.ts";

@@ -6,7 +6,7 @@ import { MAX_NAMESPACES } from "../../shared/model/api/operations.ts";
 import { DEFAULT_NAMESPACE } from "../../shared/model/metadata.ts";
 import { dnsLabelSchema } from "../../shared/model/names.ts";
 import { VERSION } from "../../shared/product.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { printData } from "../output/data.ts";
 import { print, say, warn } from "../output/messages.ts";
 import type { Format } from "../output/statuses.ts";

@@ -3,7 +3,7 @@ import { withFleetBlockers } from "../../shared/engine/rollout/fleet-blockers.ts
 import type { Api, Input } from "../../shared/model/api/operations.ts";
 import type { Preview } from "../../shared/model/api/views.ts";
 import type { Resource } from "../../shared/model/resource.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { printData } from "../output/data.ts";
 import { print, say, warn } from "../output/messages.ts";
 import { blockerCount, nodesToChange, previewText } from "../output/preview-text.ts";

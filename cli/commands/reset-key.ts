@@ -8,7 +8,7 @@ import { CLUSTER, CREDENTIAL, SECRET } from "../../shared/state/record-types.ts"
 import { openCredential, openSecret, openUrl } from "../../shared/state/sealed.ts";
 import { createTable } from "../../shared/state/table.ts";
 import { count } from "../../shared/text/wording.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { printData } from "../output/data.ts";
 import { print } from "../output/messages.ts";
 import type { Format } from "../output/statuses.ts";

@@ -6,7 +6,7 @@ import type { Message } from "../../shared/model/messages.ts";
 import { slotPool } from "../../shared/model/records/rollout.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { allItems } from "../all-items.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { say, warn } from "../output/messages.ts";
 import { howToResume, leftMidStep, stoppedText } from "../output/resume-text.ts";
 import { type Format, printStatuses } from "../output/statuses.ts";

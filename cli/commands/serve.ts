@@ -14,7 +14,7 @@ import { createTable } from "../../shared/state/table.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { MINUTE } from "../../shared/time/clock.ts";
 import { formatDuration, parseDuration } from "../../shared/time/duration.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { print } from "../output/messages.ts";
 import { REAL_WORLD } from "../real-world.ts";
 import type { Whereabouts } from "../session.ts";

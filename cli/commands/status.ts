@@ -1,4 +1,4 @@
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { say } from "../output/messages.ts";
 import { type Format, printStatuses } from "../output/statuses.ts";
 import { isIdle, NOTHING_RUNS, type Whereabouts, warnIfIdle, withSession } from "../session.ts";

@@ -2,7 +2,7 @@ import { UserError } from "../../shared/errors.ts";
 import type { Api, Input } from "../../shared/model/api/operations.ts";
 import type { Receipt } from "../../shared/model/api/replies.ts";
 import { allItems } from "../all-items.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { printData } from "../output/data.ts";
 import { print, warn } from "../output/messages.ts";
 import type { Format } from "../output/statuses.ts";

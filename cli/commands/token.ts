@@ -1,7 +1,7 @@
 import { UserError } from "../../shared/errors.ts";
 import { OPERATIONS } from "../../shared/model/api/operations.ts";
 import { allItems } from "../all-items.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { printData } from "../output/data.ts";
 import { print, say } from "../output/messages.ts";
 import type { Format } from "../output/statuses.ts";

@@ -1,5 +1,5 @@
 import { untilSignal } from "../../runtime/process.ts";
-import { EXIT } from "../exit-codes.ts";
+import { EXIT } from "../exit.ts";
 import { loopbackEndpoint, startLocalDashboard } from "../local-dashboard.ts";
 import { type Whereabouts, warnIfIdle, withSession } from "../session.ts";
 

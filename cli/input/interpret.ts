@@ -1,34 +1,90 @@
-import type * as z from "zod";
+import * as z from "zod";
 import { isMidnightUtc } from "../../shared/model/calendar.ts";
 import { describeUnknownField } from "../../shared/model/fields.ts";
 import type { FieldPath } from "../../shared/model/issues.ts";
 import { isServerField } from "../../shared/model/metadata.ts";
 import { nearest } from "../../shared/text/suggest.ts";
-import { ANY_TEXT, type Expectation, expectationOf, formOf, scalarAs } from "./expectation.ts";
-import { describeUnfilled, fill, type Settings } from "./placeholders.ts";
-import { TEMPLATE } from "./syntax.ts";
-import type { Field, Tree } from "./tree.ts";
+import { describeUnfilled, fillPlaceholders, type Variables } from "./placeholders.ts";
+import { type Field, type Tree, UNRENDERED_TEMPLATE } from "./tree.ts";
 
-export interface Remark {
+type Schema = z.core.$ZodType;
+
+/** The type that a schema expects of a field. It decides how a YAML scalar is read. */
+type ExpectedType =
+  | { type: "text" | "number" | "boolean" }
+  | { type: "list" | "record"; of: Schema }
+  | { type: "object"; fields: Map<string, Schema>; closed: boolean };
+
+const ANY_TEXT: Schema = z.string();
+
+const expectedTypes = new WeakMap<Schema, ExpectedType>();
+
+function inspect(schema: Schema): ExpectedType {
+  if (schema instanceof z.ZodOptional || schema instanceof z.ZodDefault || schema instanceof z.ZodPrefault) {
+    return inspect(schema.unwrap());
+  }
+  if (schema instanceof z.ZodPipe) {
+    return inspect(schema.in instanceof z.ZodTransform || schema.in instanceof z.ZodCustom ? schema.out : schema.in);
+  }
+  if (schema instanceof z.ZodObject) {
+    const closed = schema.def.catchall instanceof z.ZodNever;
+    return { type: "object", fields: new Map(Object.entries<Schema>(schema.shape)), closed };
+  }
+  if (schema instanceof z.ZodArray) return { type: "list", of: schema.element };
+  if (schema instanceof z.ZodRecord) return { type: "record", of: schema.valueType };
+  if (schema instanceof z.ZodBoolean) return { type: "boolean" };
+  // Every other union in a resource is a number or text, and a scalar that is not a number stays text.
+  return { type: schema instanceof z.ZodNumber || schema instanceof z.ZodUnion ? "number" : "text" };
+}
+
+/** For a field that takes a scalar or a map, picks the schema of the form that was written. */
+function pickUnionOption(schema: Schema, isMap: boolean): Schema {
+  const inner = schema instanceof z.ZodOptional ? schema.unwrap() : schema;
+  const [scalar, map] = inner instanceof z.ZodUnion ? inner.options : [];
+  return scalar && map instanceof z.ZodObject ? (isMap ? map : scalar) : schema;
+}
+
+function expectedTypeOf(schema: Schema): ExpectedType {
+  const expected = expectedTypes.get(schema) ?? inspect(schema);
+  expectedTypes.set(schema, expected);
+  return expected;
+}
+
+function parseNumber(text: string): number | undefined {
+  const digits = text.replaceAll(/(?<=\d)_/g, "");
+  if (/^0[0-7]+$/.test(digits)) return Number.parseInt(digits, 8);
+  const isNumber = /^(0x[\da-f]+|0o[0-7]+|0b[01]+|[-+]?\d+(\.\d*)?(e[-+]?\d+)?)$/i.test(digits);
+  return isNumber ? Number(digits) : undefined;
+}
+
+/** By the rules of YAML 1.1, which kubectl follows. Text that does not fit is left for the schema to refuse. */
+function convertScalar(expected: ExpectedType, text: string): string | number | boolean {
+  if (expected.type === "number") return parseNumber(text) ?? text;
+  if (expected.type !== "boolean") return text;
+  if (/^(true|yes|y|on)$/i.test(text)) return true;
+  return /^(false|no|n|off)$/i.test(text) ? false : text;
+}
+
+export interface FieldMessage {
   path: FieldPath;
   message: string;
-  /** Where the path alone does not lead to it. */
+  /** Set when the path alone does not lead to the line. */
   line?: number;
 }
 
-export interface Interpretation {
+interface Interpretation {
   value: unknown;
-  problems: Remark[];
-  warnings: Remark[];
-  /** Better words for the schema's complaint, should it have one about that field. */
-  hints: Remark[];
+  problems: FieldMessage[];
+  warnings: FieldMessage[];
+  /** Each replaces the schema's message, if the schema refuses that field. */
+  hints: FieldMessage[];
 }
 
-export interface Circumstances {
-  settings: Settings;
+interface InterpretOptions {
+  variables: Variables;
   isSecret: boolean;
   /** The file had bytes that were not UTF-8. */
-  damaged: boolean;
+  hasInvalidBytes: boolean;
 }
 
 const MUST_BE_FILLED = new Set(["version", "excludeVersions", "channel", "kubernetes", "nodeSelector", "clusters"]);
@@ -41,28 +97,28 @@ function mustBeFilled([root, field, second, third]: FieldPath): boolean {
 }
 
 class Interpreter {
-  readonly problems: Remark[] = [];
-  readonly warnings: Remark[] = [];
-  readonly hints: Remark[] = [];
-  private readonly circumstances: Circumstances;
+  readonly problems: FieldMessage[] = [];
+  readonly warnings: FieldMessage[] = [];
+  readonly hints: FieldMessage[] = [];
+  private readonly options: InterpretOptions;
 
-  constructor(circumstances: Circumstances) {
-    this.circumstances = circumstances;
+  constructor(options: InterpretOptions) {
+    this.options = options;
   }
 
   value(tree: Tree, schema: z.core.$ZodType, path: FieldPath): unknown {
-    const expected = expectationOf(formOf(schema, tree.type === "map"));
+    const expected = expectedTypeOf(pickUnionOption(schema, tree.type === "map"));
     switch (tree.type) {
       case "null":
         return null;
       case "scalar":
-        if (tree.hasForeignTag) {
+        if (tree.hasUnknownTag) {
           this.problems.push({
             path,
             message: 'has a YAML tag that means nothing here; quote a value that starts with "!"',
           });
         }
-        return scalarAs(expected, this.text(tree.text, path));
+        return convertScalar(expected, this.text(tree.text, path));
       case "list":
         if (expected.type !== "list") return [];
         return tree.items.map((item, index) => this.value(item, expected.of, [...path, index]));
@@ -72,21 +128,21 @@ class Interpreter {
   }
 
   private text(written: string, path: FieldPath): string {
-    const { settings, isSecret, damaged } = this.circumstances;
+    const { variables, isSecret, hasInvalidBytes } = this.options;
     const isSecretValue = isSecret && path[0] !== "metadata";
     const isScript =
       (path[0] === "spec" && (path[2] === "command" || path[2] === "args")) ||
       ((isSecretValue || path[2] === "envs") && written.trimEnd().includes("\n"));
-    const text = fill(written, settings, !isScript && !isSecretValue);
-    const unfilled = isSecretValue ? undefined : describeUnfilled(text, settings);
-    if (damaged && written.includes("\ufffd")) {
+    const text = fillPlaceholders(written, variables, !isScript && !isSecretValue);
+    const unfilled = isSecretValue ? undefined : describeUnfilled(text, variables);
+    if (hasInvalidBytes && written.includes("\ufffd")) {
       this.problems.push({ path, message: "has bytes that are not UTF-8; save the file as UTF-8" });
     } else if (!isScript && path[1] !== "annotations" && HELM_EXPRESSION.test(written)) {
-      this.problems.push({ path, message: TEMPLATE });
+      this.problems.push({ path, message: UNRENDERED_TEMPLATE });
     } else if (unfilled) {
       (mustBeFilled(path) ? this.problems : this.hints).push({ path, message: unfilled });
     } else if (written.includes("{{")) {
-      this.hints.push({ path, message: TEMPLATE });
+      this.hints.push({ path, message: UNRENDERED_TEMPLATE });
     } else if (!isSecretValue && path[1] !== "freezes" && isMidnightUtc(text)) {
       const message = `is what kustomize makes of a date without quotes; write "${text.slice(0, 10)}", with them`;
       this.hints.push({ path, message });
@@ -99,7 +155,7 @@ class Interpreter {
     return text;
   }
 
-  private map(fields: Map<string, Field>, expected: Expectation, parent: FieldPath): Record<string, unknown> {
+  private map(fields: Map<string, Field>, expected: ExpectedType, parent: FieldPath): Record<string, unknown> {
     const entries: [string, unknown][] = [];
     for (const [written, { value, line, replaces }] of fields) {
       if (isServerField([...parent, written])) continue;
@@ -119,14 +175,14 @@ class Interpreter {
     return Object.fromEntries(expected.type === "record" ? entries.sort(([a], [b]) => (a < b ? -1 : 1)) : entries);
   }
 
-  private schemaOf(key: string, expected: Expectation, path: FieldPath, line: number): z.core.$ZodType | undefined {
+  private schemaOf(key: string, expected: ExpectedType, path: FieldPath, line: number): z.core.$ZodType | undefined {
     if (expected.type !== "object") return expected.type === "record" ? expected.of : ANY_TEXT;
     const schema = expected.fields.get(key);
     if (schema) return schema;
     const known = [...expected.fields.keys()];
     // In a Secret that is indented wrongly, a value can look like a field.
     const message =
-      this.circumstances.isSecret && nearest(key, known) === undefined
+      this.options.isSecret && nearest(key, known) === undefined
         ? `unknown field; the fields here are ${known.join(", ")}`
         : describeUnknownField(key, known);
     if (expected.closed) this.problems.push({ path, line, message });
@@ -136,8 +192,8 @@ class Interpreter {
 }
 
 /** Turns a tree into what `schema` expects: fills placeholders, types scalars, and leaves out nulls and unknown fields. */
-export function interpret(tree: Tree, schema: z.core.$ZodType, circumstances: Circumstances): Interpretation {
-  const interpreter = new Interpreter(circumstances);
+export function interpret(tree: Tree, schema: z.core.$ZodType, options: InterpretOptions): Interpretation {
+  const interpreter = new Interpreter(options);
   const value = interpreter.value(tree, schema, []);
   const { problems, warnings, hints } = interpreter;
   return { value, problems, warnings, hints };

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { durationSchema } from "../../shared/model/fields.ts";
 import { OWN_API_VERSION, SERVER_METADATA } from "../../shared/model/metadata.ts";
 import { dnsLabelSchema, objectNameSchema, shortNameSchema } from "../../shared/model/names.ts";
-import { KINDS, type Kind } from "./kinds.ts";
+import { KINDS, type Kind } from "./parse-resource.ts";
 
 type JsonSchema = z.core.JSONSchema.BaseSchema;
 
@@ -11,7 +11,7 @@ const DIALECT = "http://json-schema.org/draft-07/schema#";
 const PLACEHOLDER: JsonSchema = { type: "string", pattern: "\\$\\{" };
 const LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
 
-/** zod cannot translate a rule that is a function, so the commonest are said again. */
+/** zod cannot translate a rule that is a function, so the commonest are repeated here as patterns. */
 const RULES = z
   .registry<{ pattern: string; maxLength?: number }>()
   .add(dnsLabelSchema, { pattern: `^${LABEL}$`, maxLength: 63 })
@@ -35,23 +35,23 @@ function translate(schema: z.core.$ZodType): JsonSchema {
 }
 
 /** A file may have a placeholder for any scalar. An unknown field is marked even where fleetroll only warns of it. */
-function asWritten(schema: JsonSchema | boolean): JsonSchema | boolean {
+function relaxForFiles(schema: JsonSchema | boolean): JsonSchema | boolean {
   if (typeof schema === "boolean") return schema;
   const { type, properties, additionalProperties, items, anyOf } = schema;
   if (properties) {
-    const fields = Object.entries(properties).map(([name, field]) => [name, asWritten(field)]);
+    const fields = Object.entries(properties).map(([name, field]) => [name, relaxForFiles(field)]);
     return { ...schema, properties: Object.fromEntries(fields), additionalProperties: false };
   }
-  if (additionalProperties) return { ...schema, additionalProperties: asWritten(additionalProperties) };
-  if (items && !Array.isArray(items)) return { ...schema, items: asWritten(items) };
-  if (anyOf) return { ...schema, anyOf: anyOf.map(asWritten).filter((form) => typeof form === "object") };
+  if (additionalProperties) return { ...schema, additionalProperties: relaxForFiles(additionalProperties) };
+  if (items && !Array.isArray(items)) return { ...schema, items: relaxForFiles(items) };
+  if (anyOf) return { ...schema, anyOf: anyOf.map(relaxForFiles).filter((form) => typeof form === "object") };
   const takesAnyText = type === "string" && !schema.enum && !schema.pattern;
   return takesAnyText ? schema : { anyOf: [schema, PLACEHOLDER] };
 }
 
 /** With what `get` and `kubectl get` add, which is dropped on reading. */
 function schemaOf({ kind, schema }: Kind): JsonSchema {
-  const written = asWritten(translate(schema));
+  const written = relaxForFiles(translate(schema));
   const metadata = typeof written === "object" && written.properties?.metadata;
   if (typeof written !== "object" || typeof metadata !== "object") throw new Error(`${kind} has no metadata`);
   const added = Object.fromEntries([...SERVER_METADATA].map((name) => [name, { doNotSuggest: true }]));
@@ -63,7 +63,7 @@ function schemaOf({ kind, schema }: Kind): JsonSchema {
   return { title: kind, ...written, properties };
 }
 
-function having(fields: Record<string, string>): JsonSchema {
+function matchingFields(fields: Record<string, string>): JsonSchema {
   const properties = Object.fromEntries(Object.entries(fields).map(([name, value]) => [name, { const: value }]));
   return { properties, required: Object.keys(fields) };
 }
@@ -83,8 +83,8 @@ function anyResource(): JsonSchema {
       kind: { type: "string", examples: KINDS.map(({ kind }) => kind) },
     },
     allOf: [
-      rule(having({ apiVersion: OWN_API_VERSION }), { properties: { kind: { enum: ownKinds } } }),
-      ...KINDS.map((each) => rule(having({ apiVersion: each.apiVersion, kind: each.kind }), schemaOf(each))),
+      rule(matchingFields({ apiVersion: OWN_API_VERSION }), { properties: { kind: { enum: ownKinds } } }),
+      ...KINDS.map((each) => rule(matchingFields({ apiVersion: each.apiVersion, kind: each.kind }), schemaOf(each))),
     ],
   };
 }

@@ -1,12 +1,13 @@
 import { UserError } from "../../shared/errors.ts";
 import { nearest } from "../../shared/text/suggest.ts";
 
-export type Settings = ReadonlyMap<string, string>;
+/** The values of `--set`, by name. */
+export type Variables = ReadonlyMap<string, string>;
 
 /** `$${NAME}` is how Flux and the kubelet keep a placeholder from being filled. */
 const PLACEHOLDER = /(?<!\$)\$\{([A-Za-z_]\w*)(?::[=-]([^{}]*))?\}/g;
 
-export function parseSettings(set: string[]): Settings {
+export function parseVariables(set: string[]): Variables {
   return new Map(
     set.map((setting, index) => {
       const [, name, value] = /^([A-Za-z_]\w*)=(.*)$/s.exec(setting) ?? [];
@@ -18,9 +19,9 @@ export function parseSettings(set: string[]): Settings {
 }
 
 /** Runs on parsed text, once, so that a value can add neither YAML nor another placeholder. */
-export function fill(text: string, settings: Settings, mayFallBack: boolean): string {
+export function fillPlaceholders(text: string, variables: Variables, mayFallBack: boolean): string {
   return text.replaceAll(PLACEHOLDER, (placeholder: string, name: string, fallback?: string) => {
-    const value = settings.get(name);
+    const value = variables.get(name);
     if (fallback === undefined) return value ?? placeholder;
     // As in a shell, an empty value falls back too.
     return value || (mayFallBack || value === "" ? fallback : placeholder);
@@ -28,11 +29,11 @@ export function fill(text: string, settings: Settings, mayFallBack: boolean): st
 }
 
 /** What to do about a placeholder that is still in the text, if there is one. */
-export function describeUnfilled(text: string, settings: Settings): string | undefined {
+export function describeUnfilled(text: string, variables: Variables): string | undefined {
   if (!text.includes("${")) return undefined;
   const name = /(?<!\$)\$\{([A-Za-z_]\w*)\}/.exec(text)?.[1];
   if (name === undefined) return "has a placeholder that --set cannot fill; write ${NAME} or ${NAME:=default}";
-  const given = nearest(name, settings.keys());
+  const given = nearest(name, variables.keys());
   return `\${${name}} is not filled; add --set ${name}=value${given && given !== name ? ` (--set has ${given})` : ""}`;
 }
 

@@ -2,15 +2,15 @@ import { closeSync, existsSync, openSync, readdirSync, readSync, statSync } from
 import { join, resolve } from "node:path";
 import { errorCode, messageOf } from "../../shared/errors.ts";
 import { MAX_FILE_BYTES } from "../../shared/model/limits.ts";
-import { type Findings, Unreadable } from "./findings.ts";
-import { fileTooLarge } from "./past-limits.ts";
+import { decodeText } from "../../shared/text/decode.ts";
+import { type Findings, LimitExceeded, Unreadable } from "./findings.ts";
 
 export interface Source {
-  /** As messages call it. */
+  /** For messages. */
   name: string;
   /** False for a file that was only found in a folder. */
   named: boolean;
-  read(): Promise<Buffer>;
+  read(): Promise<string>;
 }
 
 interface Entries {
@@ -26,7 +26,7 @@ const FILE_FAULTS: Record<string, string> = {
   EACCES: "permission to read it was denied",
 };
 
-function onDisk<T>(operation: () => T): T {
+function translateErrors<T>(operation: () => T): T {
   try {
     return operation();
   } catch (error) {
@@ -35,13 +35,13 @@ function onDisk<T>(operation: () => T): T {
   }
 }
 
-/** In pieces, because a pipe or a device does not tell its size. */
-function* chunksOf(path: string): Generator<Buffer> {
-  const descriptor = onDisk(() => openSync(path, "r"));
+/** In chunks, because a pipe or a device has no size to check first. */
+function* readChunks(path: string): Generator<Buffer> {
+  const descriptor = translateErrors(() => openSync(path, "r"));
   const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
   try {
     for (;;) {
-      const length = onDisk(() => readSync(descriptor, buffer));
+      const length = translateErrors(() => readSync(descriptor, buffer));
       if (length === 0) return;
       yield Buffer.from(buffer.subarray(0, length));
     }
@@ -50,34 +50,34 @@ function* chunksOf(path: string): Generator<Buffer> {
   }
 }
 
-async function upToLimit(chunks: Iterable<Buffer> | AsyncIterable<Buffer>): Promise<Buffer> {
+async function collectText(chunks: Iterable<Buffer> | AsyncIterable<Buffer>): Promise<string> {
   const kept: Buffer[] = [];
   let size = 0;
   for await (const chunk of chunks) {
     size += chunk.length;
-    if (size > MAX_FILE_BYTES) throw fileTooLarge();
+    if (size > MAX_FILE_BYTES) throw new LimitExceeded("fileSize");
     kept.push(chunk);
   }
-  return Buffer.concat(kept);
+  return decodeText(Buffer.concat(kept));
 }
 
-export function readFile(path: string): Promise<Buffer> {
-  return upToLimit(chunksOf(path));
+export function readTextFile(path: string): Promise<string> {
+  return collectText(readChunks(path));
 }
 
-/** Hidden files are tools' settings, such as `.sops.yaml`. */
-export function entriesOf(folder: string): Entries {
-  const names = onDisk(() => readdirSync(folder)).filter((name) => !name.startsWith("."));
+/** Skips hidden files, which are other tools' settings, such as `.sops.yaml`. */
+export function listFolder(folder: string): Entries {
+  const names = translateErrors(() => readdirSync(folder)).filter((name) => !name.startsWith("."));
   const entries: Entries = { files: [], folders: [] };
   for (const name of names.sort()) {
     const path = join(folder, name);
-    if (onDisk(() => statSync(path, { throwIfNoEntry: false }))?.isDirectory()) entries.folders.push(path);
+    if (translateErrors(() => statSync(path, { throwIfNoEntry: false }))?.isDirectory()) entries.folders.push(path);
     else if (/\.(ya?ml|json)$/i.test(name) || name === "Kustomization") entries.files.push(path);
   }
   return entries;
 }
 
-/** As kubectl does, unless a file has that very name. */
+/** As kubectl does, unless a file has the whole argument as its name. */
 function splitAtCommas(argument: string): string[] {
   return URL_START.test(argument) || existsSync(argument) ? [argument] : argument.split(",");
 }
@@ -88,22 +88,22 @@ export function listSources(files: string[], findings: Findings): { sources: Sou
   const subfolders: string[] = [];
   function add(path: string, named: boolean): void {
     if (sources.get(resolve(path))?.named) return;
-    sources.set(resolve(path), { name: path, named, read: () => readFile(path) });
+    sources.set(resolve(path), { name: path, named, read: () => readTextFile(path) });
   }
   for (const file of files.flatMap(splitAtCommas)) {
     if (file === "-") {
-      sources.set(file, { name: "stdin", named: true, read: (): Promise<Buffer> => upToLimit(process.stdin) });
+      sources.set(file, { name: "stdin", named: true, read: (): Promise<string> => collectText(process.stdin) });
     } else if (URL_START.test(file)) {
       findings.problem("-f", "takes files and folders, not URLs; download it, or pipe it to -f -");
     } else {
       try {
-        if (onDisk(() => statSync(file)).isDirectory()) {
-          const entries = entriesOf(file);
+        if (translateErrors(() => statSync(file)).isDirectory()) {
+          const entries = listFolder(file);
           for (const path of entries.files) add(path, false);
           subfolders.push(...entries.folders);
         } else add(file, true);
       } catch (error) {
-        findings.caught(file, error);
+        findings.addError(file, error);
       }
     }
   }

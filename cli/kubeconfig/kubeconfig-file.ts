@@ -1,13 +1,13 @@
 import { createReadStream } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { type Document, isNode, isScalar, LineCounter, parseDocument, visit } from "yaml";
+import { type Document, isNode, isScalar, visit } from "yaml";
 import { z } from "zod";
 import { errorCode, UserError } from "../../shared/errors.ts";
 import { formatLimit, MAX_ALIASES, MAX_FILE_BYTES } from "../../shared/model/limits.ts";
-import { decode } from "../input/decode.ts";
+import { decodeText } from "../../shared/text/decode.ts";
 import { Unreadable } from "../input/findings.ts";
-import { survey } from "../input/survey.ts";
+import { parseDocuments } from "../input/yaml.ts";
 
 /** A named cluster, user or context. Its content is checked only when it is used, so a bad one spoils no other. */
 export interface Entry {
@@ -131,7 +131,6 @@ const JOINED =
 
 /** The parser's own messages quote the file, and any line of a kubeconfig may be a credential. */
 const FAULTS: Record<string, string> = {
-  DUPLICATE_KEY: `this key is given twice. ${JOINED}`,
   TAB_AS_INDENT: "this is not valid YAML: indent with spaces, not tabs",
   BAD_INDENT: "this is not valid YAML: check the indentation",
   MISSING_CHAR: "this is not valid YAML: check for an unclosed quote or bracket, or a long line that was wrapped",
@@ -146,20 +145,41 @@ interface Located {
 
 /** Those that are not empty, each parsed only when it is asked for. */
 function* documentsIn(text: string, file: string): Generator<Located, undefined> {
-  for (const part of guarded(file, () => survey(text, MAX_FILE_BYTES))) {
-    const lineCounter = new LineCounter();
-    const at = (offset: number): string => `${file}:${part.lineInFile(lineCounter.linePos(offset).line)}`;
-    const options = { lineCounter, version: "1.1", prettyErrors: false, logLevel: "error" } as const;
-    const document = guarded(file, () => parseDocument(part.text, options));
-    const [error] = document.errors;
-    if (error) throw new UserError(`${at(error.pos[0])}: ${pastingFault(text) ?? FAULTS[error.code] ?? OTHER_FAULT}.`);
-    if (!isScalar(document.contents) || document.contents.value !== null) yield { document, at };
+  try {
+    const options = { version: "1.1", logLevel: "error" } as const;
+    for (const { document, lineAt } of parseDocuments(text, MAX_FILE_BYTES, options)) {
+      const at = (offset: number): string => `${file}:${lineAt(offset)}`;
+      const [error] = document.errors;
+      if (error)
+        throw new UserError(`${at(error.pos[0])}: ${pastingFault(text) ?? FAULTS[error.code] ?? OTHER_FAULT}.`);
+      refuseRepeatedKeys({ document, at });
+      if (!isScalar(document.contents) || document.contents.value !== null) yield { document, at };
+    }
+  } catch (error) {
+    if (!(error instanceof Unreadable)) throw error;
+    throw new UserError(`${file}${error.line === undefined ? "" : `:${error.line}`}: ${error.message}.`);
   }
+}
+
+function refuseRepeatedKeys({ document, at }: Located): void {
+  visit(document, {
+    Map(_key, { items }): void {
+      const seen = new Set<unknown>();
+      for (const { key } of items) {
+        if (!isScalar(key)) continue;
+        if (seen.has(key.value)) throw new UserError(`${at(key.range?.[0] ?? 0)}: this key is given twice. ${JOINED}.`);
+        seen.add(key.value);
+      }
+    },
+  });
 }
 
 export function parseYaml(text: string, file: string): ParsedYaml {
   const [first, second] = documentsIn(text, file);
-  if (second) throw new UserError(`${second.at(0)}: a second document begins here. ${JOINED}.`);
+  if (second)
+    throw new UserError(
+      `${second.at(second.document.contents?.range[0] ?? 0)}: a second document begins here. ${JOINED}.`,
+    );
   return {
     data: first && guarded(file, () => keepAsWritten(first.document).toJS({ maxAliasCount: MAX_ALIASES })),
     placeOf(path: YamlPath): string {
@@ -212,5 +232,5 @@ export async function readText(path: string): Promise<string> {
     throw new Unreadable(faultOf(error));
   });
   if (bytes.length > MAX_FILE_BYTES) throw new Unreadable(`is larger than the limit of ${formatLimit(MAX_FILE_BYTES)}`);
-  return decode(bytes).text;
+  return decodeText(bytes);
 }

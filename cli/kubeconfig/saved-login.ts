@@ -2,14 +2,15 @@ import { isUtf8 } from "node:buffer";
 import * as fs from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { isNode, isScalar, type Pair, parseDocument, visit, type YAMLMap } from "yaml";
 import { ClusterError, errorCode } from "../../shared/errors.ts";
 import type { SavedLogin } from "../../shared/kube/auth/identity.ts";
 import { REFRESH_DEADLINE_MS } from "../../shared/kube/auth/oidc.ts";
 import type { OidcLogin } from "../../shared/model/credential.ts";
+import { decodeText } from "../../shared/text/decode.ts";
 import { SECOND } from "../../shared/time/clock.ts";
-import { finishBeforeExit } from "../before-exit.ts";
-import { decode, utf16Of } from "../input/decode.ts";
+import { finishBeforeExit } from "../exit.ts";
 import { type Kubeconfig, parseKubeconfig } from "./kubeconfig-file.ts";
 import { userSchema } from "./to-credential.ts";
 
@@ -25,7 +26,7 @@ const refreshing = new Map<string, Promise<OidcLogin | undefined>>();
 
 /** Nothing if the user is gone, or is now another issuer's or client's, whose tokens are not for this cluster. */
 function loginIn(bytes: Buffer, login: OidcLogin, { file, user }: Place): OidcLogin | undefined {
-  if (!parsed?.bytes.equals(bytes)) parsed = { bytes, config: parseKubeconfig(decode(bytes).text, file) };
+  if (!parsed?.bytes.equals(bytes)) parsed = { bytes, config: parseKubeconfig(decodeText(bytes), file) };
   const config = parsed.config.users.get(user)?.parse(userSchema)["auth-provider"]?.config;
   if (!config || config["idp-issuer-url"] !== login.issuer || config["client-id"] !== login.clientId) return undefined;
   return { ...login, idToken: config["id-token"], refreshToken: config["refresh-token"] };
@@ -171,10 +172,12 @@ function replaceInText(text: string, spent: string, tokens: Tokens): string {
 
 /** Gives `tokens` to each user whose refresh token is `spent`. The rest stays byte for byte, in YAML and JSON alike. */
 export function replaceTokens(bytes: Buffer, spent: string, tokens: Tokens): Buffer {
-  const wide = utf16Of(bytes);
-  const narrow = isUtf8(bytes) ? "utf8" : "latin1";
-  const text = replaceInText(wide ?? bytes.toString(narrow), spent, tokens);
-  if (wide === undefined) return Buffer.from(text, narrow);
-  const littleEndian = Buffer.from(text, "utf16le");
-  return bytes[0] === 0xfe || bytes[0] === 0 ? littleEndian.swap16() : littleEndian;
+  const encoding = getBOMEncoding(bytes) ?? "utf-8";
+  if (encoding === "utf-8") {
+    // Latin-1 maps each byte to one character and back, so bytes that are not valid UTF-8 survive.
+    const lossless = isUtf8(bytes) ? "utf8" : "latin1";
+    return Buffer.from(replaceInText(bytes.toString(lossless), spent, tokens), lossless);
+  }
+  const littleEndian = Buffer.from(`\ufeff${replaceInText(decodeText(bytes), spent, tokens)}`, "utf16le");
+  return encoding === "utf-16be" ? littleEndian.swap16() : littleEndian;
 }

@@ -4,7 +4,7 @@ import { UserError } from "../../shared/errors.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import type { Status } from "../../shared/model/api/views.ts";
 import { SECOND } from "../../shared/time/clock.ts";
-import { EXIT, TimedOut } from "../exit-codes.ts";
+import { EXIT, TimedOut } from "../exit.ts";
 import { type Display, openDisplay } from "./display.ts";
 import { FIRST_ANSWER_MS, inTime } from "./in-time.ts";
 

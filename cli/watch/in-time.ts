@@ -1,6 +1,6 @@
 import { SECOND } from "../../shared/time/clock.ts";
 import { DeadlinePassed, withDeadline } from "../../shared/time/deadline.ts";
-import { TimedOut } from "../exit-codes.ts";
+import { TimedOut } from "../exit.ts";
 
 /** However short `--timeout` is, a pipeline gets this long for its first answer. */
 export const FIRST_ANSWER_MS = 2 * SECOND;

@@ -3,6 +3,7 @@ import { readFileSync, renameSync, statSync } from "node:fs";
 import { explainFault } from "../../../shared/adapters/sqlite/faults.ts";
 import { KEY_BYTES } from "../../../shared/adapters/vault.ts";
 import { UserError } from "../../../shared/errors.ts";
+import { decodeText } from "../../../shared/text/decode.ts";
 import { replaceFile } from "./private-files.ts";
 
 class LostKey extends UserError {
@@ -64,7 +65,7 @@ function readKey(file: string): Buffer | undefined {
         "unavailable",
       );
     }
-    const key = Buffer.from(readFileSync(file, "utf8"), "base64");
+    const key = Buffer.from(decodeText(readFileSync(file)), "base64");
     if (key.length !== KEY_BYTES) throw new LostKey(file, "is damaged");
     return key;
   } catch (error) {

@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, UserError } from "../../../shared/errors.ts";
 import { isCreatedToken, newToken } from "../../../shared/secrets/tokens.ts";
+import { decodeText } from "../../../shared/text/decode.ts";
 import { replaceFile } from "../home/private-files.ts";
 
 const FILE = "admin-token";
@@ -26,7 +27,7 @@ export function loadAdminToken(home: string, env: NodeJS.ProcessEnv): { token: s
   let text: string;
   try {
     if (!existsSync(file)) replaceFile(file, `${newToken("admin")}\n`, { durable: true });
-    text = readFileSync(file, "utf8");
+    text = decodeText(readFileSync(file));
   } catch (error) {
     throw new UserError(`Cannot use ${file}: ${messageOf(error)}. Fix its permissions, or set FLEETROLL_TOKEN.`);
   }

@@ -3,6 +3,7 @@ import { createServer as createHttpServer, type RequestListener, type Server } f
 import { createServer as createHttpsServer } from "node:https";
 import { createSecureContext } from "node:tls";
 import { errorCode, UserError } from "../../../shared/errors.ts";
+import { decodeText } from "../../../shared/text/decode.ts";
 import { quoted } from "../../../shared/text/wording.ts";
 import { SECOND } from "../../../shared/time/clock.ts";
 
@@ -30,7 +31,7 @@ const CAUSES: Record<string, string> = {
 
 function readPem(flag: string, file: string): Buffer {
   try {
-    return readFileSync(file);
+    return Buffer.from(decodeText(readFileSync(file)));
   } catch (error) {
     throw new UserError(`${flag} ${file} cannot be read (${errorCode(error)}). Check its path and its permissions.`);
   }

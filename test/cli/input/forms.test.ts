@@ -13,9 +13,10 @@ test.each(
     "CR alone": PLAN.replaceAll("\n", "\r"),
     "UTF-16LE": Buffer.from(`\ufeff${crlf}`, "utf16le"),
     "UTF-16BE": Buffer.from(`\ufeff${crlf}`, "utf16le").swap16(),
-    "UTF-16 without a mark": Buffer.from(PLAN, "utf16le"),
+    "one of several files joined with their marks": `\ufeff# first\n\ufeff---\n\ufeff${PLAN}`,
     "Latin-1 in a comment": Buffer.from(`# São Paulo\n${PLAN}`, "latin1"),
     "empty documents around it": `%YAML 1.1\n---\n# later\n---\n\n${PLAN}...\n--- # end\nnull\n`,
+    "long comments between fields": PLAN.replaceAll("\n", ` # ${"a".repeat(2000)}\n#${"b".repeat(2000)}\n`),
     "indented as a whole": PLAN.replaceAll(/^/gm, "  "),
     "a JSON List indented with tabs": JSON.stringify({ apiVersion: "v1", kind: "List", items: [plan] }, null, "\t"),
     "JSON objects in a row": `{"kind":"List","items":[]}${json}\n{"kind":"PlanList","items":null}`,
@@ -74,7 +75,6 @@ test.each([
   ["a Markdown fence", `\`\`\`yaml\n${PLAN}\`\`\`\n`, /:1: .*Markdown/],
   ["a merge conflict", edited("  drain:", "<<<<<<< ours\n  drain:"), /:12: .*conflict/],
   ["no concurrency", edited("  concurrency: 3\n", ""), /:6: .*spec.concurrency: is missing/],
-  ["a misspelt required field", edited("concurrency", "concurency"), /is missing.*\n.*did you mean "concurrency"/],
   ["seconds as a number", edited("5m", "300"), /:13: .*nanoseconds.*300s or 5m/],
   ["an unknown operator", edited("In,", "Is,"), /:11: .*In, NotIn, Exists, DoesNotExist/],
   ["a version without its v", edited("v1.33", "1.33"), /:7: .*write v1\.33\.5\+rke2r1/],
@@ -98,6 +98,8 @@ test.each([
   ["text for a list", edited("[friday]", "friday"), /:16: .*must be a list/],
   ["a tag that eats a value", `${PLAN}    args: [!important x]`, /:22: .*tag/],
   ["Latin-1 in a value", Buffer.from(`${PLAN}    args: [São]`, "latin1"), /:22: .*UTF-8/],
+  ["UTF-16 without a mark", Buffer.from(PLAN, "utf16le"), /:1: is not text.*save it .* in UTF-8/],
+  ["a stray bracket after JSON", `${json}\n]\n`, /:2: not valid YAML/],
   ["binary content", Buffer.from([31, 139, 8, 0, 0]), /: is not text/],
   ["an alias inside its own anchor", "a: &a [*a]", /:1: .*no anchor/],
   [
@@ -107,6 +109,13 @@ test.each([
   ],
 ])("a file with %s is refused, with its place and the cause", async (_form, content, words) => {
   expect((await refusal(content)).message).toMatch(new RegExp(`in\\.yaml.*${words.source}`));
+});
+
+test("a refusal carries the warnings, which may explain it", async () => {
+  expect(await refusal(edited("concurrency", "concurency"))).toMatchObject({
+    message: expect.stringMatching(/in\.yaml.*is missing/),
+    warnings: [expect.stringMatching(/did you mean "concurrency"/)],
+  });
 });
 
 test("text keeps its spelling", async () => {
@@ -139,5 +148,6 @@ test.each([
   "data: {a: '${hunter2}'}",
   "immutable: hunter2\nhunter2: x",
 ])("the refusal of a Secret with %j does not show its value", async (body) => {
-  expect((await refusal(SECRET + body)).message).not.toContain("hunter2");
+  const { message, warnings } = await refusal(SECRET + body);
+  expect([message, warnings].join()).not.toContain("hunter2");
 });

@@ -1,11 +1,13 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseDocument, stringify } from "yaml";
-import { survey } from "../../../cli/input/survey.ts";
-import { MAX_FILE_BYTES, MAX_RESOURCE_BYTES } from "../../../shared/model/limits.ts";
+import { parseDocuments } from "../../../cli/input/yaml.ts";
+import { MAX_FILE_BYTES, MAX_RESOURCE_BYTES, MAX_YAML_TOKENS } from "../../../shared/model/limits.ts";
 import { anUpgrade } from "../../shared/model/samples.ts";
 import { first, PLAN, read, refusal, SECRET } from "./files.ts";
 
+const documentsIn = (text) =>
+  [...parseDocuments(text, MAX_RESOURCE_BYTES, { logLevel: "error" })].map(({ document }) => document);
 const filling = (piece) => piece.repeat((MAX_FILE_BYTES - 1000) / piece.length);
 const nested = (depth) => `${PLAN}status: ${"[".repeat(depth - 1)}${"]".repeat(depth - 1)}`;
 const aliased = (count) => `${PLAN}    args: [&a x${", *a".repeat(count)}]`;
@@ -41,14 +43,16 @@ test.each([
 test.each([
   ["brackets", () => filling("["), "64 levels"],
   ["dashes", () => filling("- "), "64 levels"],
-  ["indentation", () => Array.from({ length: 5000 }, (_, n) => `${" ".repeat(n)}a:`).join("\n"), "64 levels"],
+  ["indentation", () => Array.from({ length: 2000 }, (_, n) => `${" ".repeat(n)}a:`).join("\n"), "64 levels"],
   ["aliases", () => `a: &a 1\nb:\n${filling("- *a\n")}`, "1,000 YAML aliases"],
   ["list items", () => `a:\n${filling("- 1\n")}`, "256 KiB"],
   ["a script", () => `a: |\n${filling("  x\n")}`, "256 KiB"],
   ["one item of a List", () => `items:\n- kind: Plan\n  spec:\n${filling("  - {kind: a}\n")}`, "256 KiB"],
-  ["Plans with a fault at the end", () => filling(`${PLAN}---\n`) + "[".repeat(65), "64 levels"],
-])("a huge file of %s is refused before the parser sees it", (_form, content, limit) => {
-  expect(() => survey(content())).toThrow(limit);
+  ["keys", () => filling("a: 1\n"), "256 KiB"],
+  ["Plans with a fault at the end", () => `${PLAN}---\n`.repeat(1000) + "[".repeat(65), "64 levels"],
+  ["blank lines", () => PLAN + "\n".repeat(MAX_YAML_TOKENS), "3,000,000 YAML tokens"],
+])("a huge file of %s is refused while it is parsed", (_form, content, limit) => {
+  expect(() => documentsIn(content())).toThrow(limit);
 });
 
 test.each([
@@ -66,7 +70,7 @@ test("brackets and stars in a script count towards no limit", async () => {
   expect(secret.stringData.a).toBe(lines);
 });
 
-test("the survey finds the documents that were written, in any style of YAML", () => {
+test("documents are read as they were written, in any style of YAML", () => {
   const pieces = ["a", " ", "\n", "---", "...", "'", '"', "\\", "#", ": ", "- ", "*a", "|", "[".repeat(70), "{"];
   const text = fc.string({ unit: fc.constantFrom(...pieces), maxLength: 20 });
   const document = fc.dictionary(text, fc.oneof(text, fc.array(text), fc.array(fc.dictionary(text, text))), {
@@ -82,13 +86,15 @@ test("the survey finds the documents that were written, in any style of YAML", (
   fc.assert(
     fc.property(fc.array(document, { maxLength: 3 }), style, (documents, options) => {
       const written = documents.map((value) => stringify(value, options));
-      expect(survey(written.join("---\n"))).toMatchObject(written.map((text) => ({ text, hasAliases: false })));
+      expect(documentsIn(written.join("---\n")).map((each) => each.toJS())).toEqual(
+        written.map((each) => parseDocument(each, { logLevel: "error" }).toJS()),
+      );
     }),
     { seed: 1, numRuns: 300 },
   );
 });
 
-const padding = (piece) => piece.repeat(2 * MAX_RESOURCE_BYTES);
+const padding = (piece) => piece.repeat(MAX_RESOURCE_BYTES + 1);
 const PADDINGS = ["\n", "#\n", " \n", "\t\n", "  # a note\n\n"];
 
 test.each([
@@ -96,9 +102,9 @@ test.each([
   ["\n", () => PLAN.replace("spec:\n", `spec:\n${padding("\n")}`)],
   ["\n", () => `{"a": [1,${padding("\n")}2]}`],
   ["\n", () => `a: |\n  x\n${padding("\n")}b: 1`],
-  ["---\n", () => PLAN + padding("---\n")],
-])("the parser is spared a long run of %j", (_piece, content) => {
-  expect(survey(content()).map(({ text }) => text.length <= PLAN.length + 2)).toEqual([true]);
+  ["---\n", () => PLAN + "---\n".repeat(MAX_RESOURCE_BYTES / 2)],
+])("a long run of %j counts towards no resource's size, and is not kept", (_piece, content) => {
+  expect(documentsIn(content()).map((document) => String(document).length <= PLAN.length + 20)).toEqual([true]);
 });
 
 test.each([
@@ -108,7 +114,7 @@ test.each([
   ["a script", () => `a: |\n  x${padding("\n")}  y`],
   ["a script that keeps them", () => `a: |+\n  x${padding("\n")}`],
 ])("blank lines inside %s count towards the resource's size", (_form, content) => {
-  expect(() => survey(content())).toThrow("256 KiB");
+  expect(() => documentsIn(content())).toThrow("256 KiB");
 });
 
 test("a fault is found on its own line, whatever padding is before it", async () => {
@@ -135,7 +141,7 @@ test("leaving padding out changes no value", () => {
   const blanks = fc.constantFrom("", "", " ", "     ", "#", "  # x", "    # x", '  #"');
   const run = fc
     .array(blanks, { minLength: 1, maxLength: 3 })
-    .chain((kinds) => fc.array(fc.constantFrom(...kinds), { minLength: 17, maxLength: 20 }));
+    .chain((kinds) => fc.array(fc.constantFrom(...kinds), { minLength: 1, maxLength: 4 }));
   const parts = fc.array(fc.tuple(fc.constantFrom(...lines), fc.oneof(fc.constant([]), run)), { maxLength: 4 });
   const parsed = (text) => {
     const document = parseDocument(text, { uniqueKeys: false, logLevel: "error" });
@@ -145,7 +151,8 @@ test("leaving padding out changes no value", () => {
     fc.property(parts, (chosen) => {
       const written = `z:\n${chosen.flat(2).join("\n")}\n`;
       const value = parsed(written);
-      if (value) expect(survey(written).map(({ text }) => parsed(text))).toEqual([value]);
+      if (value)
+        expect(documentsIn(written).map((document) => [document.errors, document.toJS()])).toEqual([[[], value]]);
     }),
     { seed: 1, numRuns: 1000 },
   );

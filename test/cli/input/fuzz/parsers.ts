@@ -1,7 +1,13 @@
 // Each parser, with what uses its result, and the pieces from which text that nearly fits it is made.
 
 import { expect } from "vitest";
-import { describeUnfilled, fill, hideBraces, parseSettings, showBraces } from "../../../../cli/input/placeholders.ts";
+import {
+  describeUnfilled,
+  fillPlaceholders,
+  hideBraces,
+  parseVariables,
+  showBraces,
+} from "../../../../cli/input/placeholders.ts";
 import { calendarAt } from "../../../../shared/engine/calendar/calendar.ts";
 import { lastScheduledTime, nextScheduledTime } from "../../../../shared/engine/calendar/schedule.ts";
 import { formatSelector, parseSelector } from "../../../../shared/engine/selectors.ts";
@@ -97,13 +103,13 @@ export const PARSERS: Record<string, Parser> = {
     samples: ["${A}", "x${B:=c}y${A:-d}", "a$"],
     pieces: words("$ ${ { } A B : := :- = $& $1 constructor \ufdd0 \ufdd1 $\ufdd0"),
     accepts(text) {
-      const settings = parseSettings(["A=$&"]);
-      unlessRefused(() => parseSettings([text]));
+      const settings = parseVariables(["A=$&"]);
+      unlessRefused(() => parseVariables([text]));
       expect(hideBraces(text)).toHaveLength(text.length);
       const shown = showBraces(hideBraces(text));
       if (!text.includes("\ufdd0")) expect(shown.replaceAll("\ufdd1", "}")).toBe(text.replaceAll("\ufdd1", "}"));
-      expect(fill(text, new Map(), false)).toBe(text);
-      return describeUnfilled(fill(text, settings, true), settings) === undefined;
+      expect(fillPlaceholders(text, new Map(), false)).toBe(text);
+      return describeUnfilled(fillPlaceholders(text, settings, true), settings) === undefined;
     },
   },
   "image names": {
