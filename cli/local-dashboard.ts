@@ -2,8 +2,7 @@ import { randomBytes } from "node:crypto";
 import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
 import { serveApi } from "../functions/api/http/app.ts";
-import { browserOf } from "../functions/api/http/bearer.ts";
-import { Sessions } from "../functions/api/http/sessions.ts";
+import { authenticateBrowser, Sessions } from "../functions/api/http/authenticator.ts";
 import { serveDashboard, signInLink } from "../runtime/embedded/serve/dashboard.ts";
 import { type Endpoint, endpointOf, listen } from "../runtime/embedded/serve/listener.ts";
 import { KEY_BYTES, keyVault } from "../shared/adapters/vault.ts";
@@ -53,10 +52,10 @@ export async function startLocalDashboard({ api, metered }: Session, endpoint: E
   serveDashboard(app);
   serveApi(app, (caller) => ({ ...api, whoAmI: async () => ({ name, role: caller.role, version, metered }) }), {
     callerOf: async (exchange) =>
-      (await browserOf(sessions, exchange, bearerOf(exchange) ?? "")) ?? {
+      (await authenticateBrowser(sessions, exchange, bearerOf(exchange) ?? "")) ?? {
         refused: "This dashboard takes no token. Open the newest link in the terminal that runs it.",
       },
-    tooLow: (needed) => `This needs the role ${needed}, which the dashboard does not have.`,
+    describeMissingRole: (needed) => `This needs the role ${needed}, which the dashboard does not have.`,
     openSession: (caller) =>
       sessions.open(caller).then((session) => {
         printLink("A browser has signed in. For another:");

@@ -11,7 +11,7 @@ import type { TaskChange } from "./model/records/node-task.ts";
 import { paceOf, type State } from "./state/transaction.ts";
 import { LAMBDA_PACE } from "./time/pace.ts";
 
-/** What handlers ask of servers other than the clusters. Neither call throws. */
+/** Calls to servers other than the clusters. Neither call throws. */
 export interface Web {
   readChannel(url: string, options: ChannelOptions): Promise<ChannelReading>;
   request(url: URL, request: WebRequest): Promise<WebAnswer | WebProblem>;
@@ -22,7 +22,7 @@ export interface Progress {
   changes: TaskChange[];
 }
 
-/** Everything that a handler may use. Only whoever puts one together knows where the pipeline lives. */
+/** Everything that a handler may use. Only the runtime that builds it knows where the pipeline runs. */
 export interface HandlerContext extends State {
   vault: Vault;
   clients: ClusterClientPool;
@@ -33,29 +33,29 @@ export interface HandlerContext extends State {
   queues: QueueName[];
   /** For waiting on an agent. Default: the process's own. */
   signals?: Signals;
-  /** Where calls to agents are left, if this context's own writes reach nobody. Such calls wait for an agent that dozes. */
+  /** In a dry run: the real state, where calls to agents must be stored. Such calls wait for an idle agent to poll. */
   mailbox?: State;
-  /** For an order that waits for actions in flight. Absent on a simulated clock, which would not move meanwhile. */
+  /** For a command that waits for actions in flight. Absent on a simulated clock, which would not move meanwhile. */
   sleep?(ms: number): Promise<void>;
   /** False while no process runs this home's handlers, so that nothing can be sent. Default: one may. */
   handlersRun?(): boolean;
-  /** Since when no other process can have run a handler. What one had claimed before is free. */
+  /** Since when no other process can have run a handler. Channel reads begun earlier are abandoned. */
   aloneSince?: number;
-  /** Told of each change to a cluster's part in a rollout, once it is written. */
+  /** Called after each change to a ClusterRollout is written. */
   onProgress?(progress: Progress): void;
 }
 
-/** The holder has the cluster's name, so that one cluster known under two names is still worked on once at a time. */
+/** The holder includes the cluster's name, so that a cluster known under two names still has one upgrade at a time. */
 export function leaseTermsIn(
   context: HandlerContext,
   { name, agent }: ClusterRecord,
 ): Pick<ReconcileContext, "holder" | "leaseMs"> {
-  // A short Lease could not be renewed in time over a slow link.
+  // A short Lease could not be renewed in time through an agent.
   return { holder: `${context.holder}/${name}`, leaseMs: (agent ? LAMBDA_PACE : paceOf(context)).leaseMs };
 }
 
-/** One request to the API. */
-export interface Call extends HandlerContext {
+/** The context of one request to the API. */
+export interface ApiContext extends HandlerContext {
   /** Who made it, for the audit trail. */
   by: string;
 }

@@ -1,5 +1,5 @@
 import { UserError } from "../../shared/errors.ts";
-import type { Call } from "../../shared/handler-context.ts";
+import type { ApiContext } from "../../shared/handler-context.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import type { Receipt } from "../../shared/model/api/replies.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
@@ -15,24 +15,24 @@ import { isoTime } from "../../shared/time/clock.ts";
 import { durationMs } from "../../shared/time/duration.ts";
 import { clusterNamed } from "./lookup.ts";
 
-function whatItReplaces(before: ClusterRecord | undefined, { previous }: AgentLogin): string[] {
+function replacementWarnings(before: ClusterRecord | undefined, { previous }: AgentLogin): string[] {
   if (before && isImported(before) && !before.agent)
     return [`The stored credential of cluster ${before.name} was deleted. Nothing reaches it until its agent calls.`];
   if (!before?.agent?.hash) return [];
   return [
-    `The token before ${previous ? `works until ${isoTime(previous.until)}` : "no longer works"}. Put this one in the agent's Secret.`,
+    `The previous token ${previous ? `works until ${isoTime(previous.until)}` : "no longer works"}. Put this one in the agent's Secret.`,
   ];
 }
 
-/** Adds a cluster that calls in, or gives its agent another token. */
+/** Adds a cluster that is reached through an agent, or gives its agent another token. */
 export async function importAgent(
-  call: Call,
+  context: ApiContext,
   { name, labels: given, grace }: Input<"importAgent">,
 ): Promise<Output<"importAgent">> {
   const token = newAgentToken();
   const warnings = await retryOnConflict(async () => {
-    const now = call.clock.now();
-    const before = await call.table.get(CLUSTER, keys.cluster(name));
+    const now = context.clock.now();
+    const before = await context.table.get(CLUSTER, keys.cluster(name));
     const live = before?.deletedAt === undefined ? before : undefined;
     const [hash, graceMs] = [live?.agent?.hash, durationMs(grace)];
     const agent = { hash: hashOf(token), previous: hash && graceMs > 0 ? { hash, until: now + graceMs } : undefined };
@@ -40,32 +40,32 @@ export async function importAgent(
     const cluster: ClusterRecord = {
       ...{ name, labels, annotations: live?.annotations, spec: live?.spec ?? {}, importedAt: live?.importedAt ?? now },
       ...{ uid: before?.uid, inventory: live?.inventory, server: `agent://${name}`, agent },
-      ...{ credentialId: call.newId(), due: now },
+      ...{ credentialId: context.newId(), due: now },
     };
-    const transaction = new Transaction(call);
+    const transaction = new Transaction(context);
     transaction.put(CLUSTER, cluster, before);
     transaction.discard(keys.credential(name));
-    // A token that was tried in the wrong cluster does not tie the next one to it.
+    // A token that was tried in the wrong cluster must not tie the next token to that cluster.
     if (cluster.uid === undefined) transaction.discard(keys.presence(name));
     const message = live?.agent
       ? `The agent of cluster ${name} was given a new token.`
       : `Cluster ${name} was imported, to be reached through an agent.`;
-    recordEvent(transaction, { type: "Imported", cluster: name, by: call.by, message });
-    return (await transaction.commit()) ? whatItReplaces(live, agent) : undefined;
+    recordEvent(transaction, { type: "Imported", cluster: name, by: context.by, message });
+    return (await transaction.commit()) ? replacementWarnings(live, agent) : undefined;
   });
-  await assignInAllRollouts(call, name);
+  await assignInAllRollouts(context, name);
   return { name, token, warnings };
 }
 
-export function revokeAgent(call: Call, { name }: Input<"revokeAgent">): Promise<Receipt> {
+export function revokeAgent(context: ApiContext, { name }: Input<"revokeAgent">): Promise<Receipt> {
   return retryOnConflict(async () => {
-    const cluster = await clusterNamed(call.table, name, "or-deleted");
+    const cluster = await clusterNamed(context.table, name, "or-deleted");
     if (!cluster.agent)
       throw new UserError(`Cluster ${name} has no agent. To remove its credential: fleetroll delete cluster ${name}`);
     const message = `The token of the agent of cluster ${name} was revoked.`;
-    const transaction = new Transaction(call);
+    const transaction = new Transaction(context);
     transaction.put(CLUSTER, { ...cluster, agent: {} }, cluster);
-    recordEvent(transaction, { type: "TokenRevoked", cluster: name, by: call.by, message });
+    recordEvent(transaction, { type: "TokenRevoked", cluster: name, by: context.by, message });
     return (await transaction.commit()) ? { message, warnings: [] } : undefined;
   });
 }

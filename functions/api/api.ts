@@ -1,5 +1,5 @@
 import { UserError } from "../../shared/errors.ts";
-import type { Call, HandlerContext } from "../../shared/handler-context.ts";
+import type { ApiContext, HandlerContext } from "../../shared/handler-context.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import type { Role } from "../../shared/model/records/token.ts";
 import { VERSION } from "../../shared/product.ts";
@@ -8,16 +8,15 @@ import { CLUSTER } from "../../shared/state/record-types.ts";
 import { refuseWhileRestoring } from "../../shared/state/restoring.ts";
 import { enqueue } from "../../shared/state/transaction.ts";
 import { importAgent, revokeAgent } from "./agents.ts";
-import { listClusterGroups } from "./cluster-groups.ts";
+import { apply } from "./apply/apply.ts";
 import { listDeadLetters, redrive } from "./dead-letters.ts";
 import { deleteResource } from "./delete.ts";
 import { explain } from "./explain.ts";
 import { importCluster } from "./import-cluster.ts";
-import { listEvents, listNodes, listRollouts } from "./list-history.ts";
+import { listClusterGroups, listEvents, listNodes, listRollouts } from "./list-history.ts";
 import { listClusters, listPlans, listUpgrades } from "./list-resources.ts";
 import { clusterNamed } from "./lookup.ts";
 import { preview } from "./preview.ts";
-import { applyBesideRuns } from "./runs/beside-runs.ts";
 import { status } from "./status.ts";
 import { abort } from "./steer/abort.ts";
 import { approve } from "./steer/approve.ts";
@@ -26,49 +25,49 @@ import { retry, skip } from "./steer/retry-or-skip.ts";
 import { skipStage } from "./steer/skip-stage.ts";
 import { createToken, listTokens, revokeToken } from "./tokens.ts";
 
-/** The API as one caller has it. Its inputs have been parsed, and its caller's rights checked, by whoever calls it. */
-export function apiFor(context: HandlerContext, by: string, role: Role = "admin"): Api {
-  const call: Call = { ...context, by };
-  const whole = (): Promise<void> => refuseWhileRestoring(call.table);
+/** The function of each operation, for one caller. Parsing the input and checking the role are left to http/app.ts. */
+export function apiFor(base: HandlerContext, by: string, role: Role = "admin"): Api {
+  const context: ApiContext = { ...base, by };
+  const notRestoring = (): Promise<void> => refuseWhileRestoring(context.table);
   return {
-    apply: (input) => whole().then(() => applyBesideRuns(call, input)),
-    preview: (input) => preview(call, input),
-    importCluster: (input) => whole().then(() => importCluster(call, input)),
-    importAgent: (input) => whole().then(() => importAgent(call, input)),
-    revokeAgent: (input) => revokeAgent(call, input),
-    delete: (input) => whole().then(() => deleteResource(call, input)),
+    apply: (input) => notRestoring().then(() => apply(context, input)),
+    preview: (input) => preview(context, input),
+    importCluster: (input) => notRestoring().then(() => importCluster(context, input)),
+    importAgent: (input) => notRestoring().then(() => importAgent(context, input)),
+    revokeAgent: (input) => revokeAgent(context, input),
+    delete: (input) => notRestoring().then(() => deleteResource(context, input)),
     async clusterChanged({ cluster }) {
-      await clusterNamed(call.table, cluster);
-      const look = { type: "observe-cluster", cluster } as const;
-      const ofRuns = await call.table.get(CLUSTER, keys.cluster(cluster, true));
-      await enqueue(call, look, ...(ofRuns ? [{ ...look, fromRun: true }] : []));
+      await clusterNamed(context.table, cluster);
+      const message = { type: "observe-cluster", cluster } as const;
+      const ofRuns = await context.table.get(CLUSTER, keys.cluster(cluster, true));
+      await enqueue(context, message, ...(ofRuns ? [{ ...message, fromRun: true }] : []));
       return {};
     },
-    status: (input) => status(call, input),
-    listClusterGroups: (input) => listClusterGroups(call, input),
-    explain: (input) => explain(call, input),
-    listClusters: (input) => listClusters(call, input),
-    listPlans: (input) => listPlans(call, input),
-    listUpgrades: (input) => listUpgrades(call, input),
-    listRollouts: (input) => listRollouts(call, input),
-    listNodes: (input) => listNodes(call, input),
-    listEvents: (input) => listEvents(call, input),
-    listDeadLetters: (input) => listDeadLetters(call, input),
-    pause: (input) => setPause(call, input, true),
-    resume: (input) => setPause(call, input, false),
-    pauseAll: (input) => setPauseForAll(call, input, true),
-    resumeAll: (input) => whole().then(() => setPauseForAll(call, input, false)),
-    abort: (input) => abort(call, input),
-    approve: (input) => approve(call, input),
-    retry: (input) => retry(call, input),
-    skip: (input) => (input.stage === undefined ? skip(call, input) : skipStage(call, input, input.stage)),
-    redrive: (input) => redrive(call, input),
+    status: (input) => status(context, input),
+    listClusterGroups: (input) => listClusterGroups(context, input),
+    explain: (input) => explain(context, input),
+    listClusters: (input) => listClusters(context, input),
+    listPlans: (input) => listPlans(context, input),
+    listUpgrades: (input) => listUpgrades(context, input),
+    listRollouts: (input) => listRollouts(context, input),
+    listNodes: (input) => listNodes(context, input),
+    listEvents: (input) => listEvents(context, input),
+    listDeadLetters: (input) => listDeadLetters(context, input),
+    pause: (input) => setPause(context, input, true),
+    resume: (input) => setPause(context, input, false),
+    pauseAll: (input) => setPauseForAll(context, input, true),
+    resumeAll: (input) => notRestoring().then(() => setPauseForAll(context, input, false)),
+    abort: (input) => abort(context, input),
+    approve: (input) => approve(context, input),
+    retry: (input) => retry(context, input),
+    skip: (input) => (input.stage === undefined ? skip(context, input) : skipStage(context, input, input.stage)),
+    redrive: (input) => redrive(context, input),
     whoAmI: async () => ({ name: by, role, version: VERSION }),
     createSession: () =>
       Promise.reject(new UserError("Only serve signs a browser in. For this pipeline: fleetroll ui")),
     deleteSession: () => Promise.reject(new UserError("Only serve and ui have sessions, and each ends its own.")),
-    createToken: (input) => createToken(call, input),
-    listTokens: (input) => listTokens(call, input),
-    revokeToken: (input) => revokeToken(call, input),
+    createToken: (input) => createToken(context, input),
+    listTokens: (input) => listTokens(context, input),
+    revokeToken: (input) => revokeToken(context, input),
   };
 }

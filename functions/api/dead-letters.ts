@@ -1,6 +1,6 @@
 import type { DeadLetter } from "../../shared/adapters/queue.ts";
 import { UserError } from "../../shared/errors.ts";
-import type { Call } from "../../shared/handler-context.ts";
+import type { ApiContext } from "../../shared/handler-context.ts";
 import type { DeadLetterItem } from "../../shared/model/api/items.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import { recordEvent } from "../../shared/state/events.ts";
@@ -9,13 +9,13 @@ import { likelyOrAll } from "../../shared/text/suggest.ts";
 import { count, listOf, quoted } from "../../shared/text/wording.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 
-// Each is for one queue, so that a flood in the public one hides and delays nothing in the others.
+// These limits are per queue, so that a flood in the public queue cannot hide the others.
 const MAX_LISTED = 50;
 const MAX_MOVED = 500;
 /** The pipeline's own messages are shorter. */
 const MAX_CHARACTERS = 1000;
 
-function queuesNamed({ queues }: Call, name: string | undefined): string[] {
+function queuesNamed({ queues }: ApiContext, name: string | undefined): string[] {
   if (name === undefined) return queues;
   if (queues.some((queue) => queue === name)) return [name];
   throw new UserError(`There is no queue ${quoted(name)}. ${likelyOrAll(name, queues)}`, "not-found");
@@ -28,9 +28,12 @@ function itemOf({ queue, body, sentAt }: DeadLetter): DeadLetterItem {
   return { queue, sentAt: isoTime(sentAt), body: shown, truncated };
 }
 
-export async function listDeadLetters(call: Call, input: Input<"listDeadLetters">): Promise<Output<"listDeadLetters">> {
-  const queues = queuesNamed(call, input.queue);
-  const found = await Promise.all(queues.map((queue) => call.queue.deadLetters(queue, MAX_LISTED + 1)));
+export async function listDeadLetters(
+  context: ApiContext,
+  input: Input<"listDeadLetters">,
+): Promise<Output<"listDeadLetters">> {
+  const queues = queuesNamed(context, input.queue);
+  const found = await Promise.all(queues.map((queue) => context.queue.deadLetters(queue, MAX_LISTED + 1)));
   const letters = found.flatMap((ofQueue) => ofQueue.slice(0, MAX_LISTED));
   return {
     items: letters.sort((a, b) => a.sentAt - b.sentAt).map(itemOf),
@@ -38,26 +41,26 @@ export async function listDeadLetters(call: Call, input: Input<"listDeadLetters"
   };
 }
 
-function wording(moved: { queue: string; amount: number }[], interrupted: boolean): string {
+function redriveMessage(moved: { queue: string; amount: number }[], interrupted: boolean): string {
   const parts = moved.map(({ queue, amount }) => `${count(amount, "dead letter")} of ${queue}`);
   const done = parts.length > 0 ? [`Sent back ${listOf(parts, parts.length)}.`] : [];
   const sentences = interrupted ? [...done, "The redrive failed part of the way, and may have moved others."] : done;
   return sentences.join(" ") || "There are no dead letters.";
 }
 
-export async function redrive(call: Call, input: Input<"redrive">): Promise<Output<"redrive">> {
+export async function redrive(context: ApiContext, input: Input<"redrive">): Promise<Output<"redrive">> {
   const results = await Promise.allSettled(
-    queuesNamed(call, input.queue).map(async (queue) => ({
+    queuesNamed(context, input.queue).map(async (queue) => ({
       queue,
-      amount: await call.queue.redrive(queue, MAX_MOVED),
+      amount: await context.queue.redrive(queue, MAX_MOVED),
     })),
   );
   const moved = results.flatMap((result) => (result.status === "fulfilled" && result.value.amount ? result.value : []));
   const failure = results.find((result) => result.status === "rejected");
-  const message = wording(moved, failure !== undefined);
+  const message = redriveMessage(moved, failure !== undefined);
   if (moved.length > 0 || failure) {
-    const transaction = new Transaction(call);
-    recordEvent(transaction, { type: "Redriven", message, by: call.by, note: input.reason });
+    const transaction = new Transaction(context);
+    recordEvent(transaction, { type: "Redriven", message, by: context.by, note: input.reason });
     await transaction.commit();
   }
   if (failure) throw failure.reason;

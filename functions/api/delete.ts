@@ -2,7 +2,7 @@ import { inputsOf, nextGeneration, putGeneration } from "../../shared/apply/gene
 import { replayJournal } from "../../shared/apply/journal.ts";
 import { upgradeDeleted } from "../../shared/engine/conditions/rollout.ts";
 import { UserError } from "../../shared/errors.ts";
-import type { Call } from "../../shared/handler-context.ts";
+import type { ApiContext } from "../../shared/handler-context.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
 import type { Receipt } from "../../shared/model/api/replies.ts";
 import { isDnsSubdomain, isShortName } from "../../shared/model/names.ts";
@@ -10,8 +10,7 @@ import { hasEnded } from "../../shared/model/phases.ts";
 import type { ClusterRef } from "../../shared/model/records/cluster-record.ts";
 import type { ClusterRollout } from "../../shared/model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../shared/model/records/event.ts";
-import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { ownerOf, usesRunCluster } from "../../shared/model/records/upgrade-record.ts";
+import { ownerOf, type UpgradeRecord, usesRunCluster } from "../../shared/model/records/upgrade-record.ts";
 import { privateSecrets } from "../../shared/model/upgrade.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
@@ -22,13 +21,12 @@ import { type PlanLookup, storedPlanLookup } from "../../shared/state/revisions.
 import { assignInAllRollouts, liveUpgrades, newestRollout } from "../../shared/state/rollouts.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { listOf } from "../../shared/text/wording.ts";
-import { clusterRolloutsAtWork, leftBehind } from "./left-behind.ts";
-import { clusterNamed, notFound, upgradeNamed } from "./lookup.ts";
-import { retiringClusters, wakeRuns } from "./runs/upkeep.ts";
-import { SHORT_LIST, similarNames } from "./similar-names.ts";
+import { leftBehind, unfinishedClusterRollouts } from "./left-behind.ts";
+import { clusterNamed, notFound, SHORT_LIST, similarNames, upgradeNamed } from "./lookup.ts";
+import { wakeRuns, withUnusedClustersRetired } from "./runs.ts";
 import { untilClustersStop, untilUpgradesStop } from "./steer/in-flight.ts";
 
-/** A deletion that has been added to its batch. */
+/** A deletion that has been added to its transaction. */
 interface Deletion {
   subject: string;
   place?: Pick<NewEvent, "upgrade" | "cluster">;
@@ -36,19 +34,19 @@ interface Deletion {
   warnings: string[];
 }
 
-async function leftBehindBy(call: Call, upgrade: UpgradeRecord): Promise<string[]> {
-  const rollout = await newestRollout(call, upgrade);
-  return rollout ? leftBehind(call.table, await clusterRolloutsAtWork(call.table, rollout)) : [];
+async function leftBehindBy(context: ApiContext, upgrade: UpgradeRecord): Promise<string[]> {
+  const rollout = await newestRollout(context, upgrade);
+  return rollout ? leftBehind(context.table, await unfinishedClusterRollouts(context.table, rollout)) : [];
 }
 
-/** Its record stays, so that its nodes in progress are seen through. */
-async function deleteUpgrade(call: Call, transaction: Transaction, name: string): Promise<Deletion> {
-  const { table, clock } = call;
+/** Its record stays, so that its nodes in progress can finish. */
+async function deleteUpgrade(context: ApiContext, transaction: Transaction, name: string): Promise<Deletion> {
+  const { table, clock } = context;
   const upgrade = await upgradeNamed(table, name);
-  const warnings = await leftBehindBy(call, upgrade);
+  const warnings = await leftBehindBy(context, upgrade);
   // Read last, since a busy rollout changes while the fleet is being read.
   const resolution = await table.get(RESOLUTION, keys.resolution(name));
-  const rollout = await newestRollout(call, upgrade);
+  const rollout = await newestRollout(context, upgrade);
   transaction.put(UPGRADE, { ...upgrade, deletedAt: clock.now() }, upgrade);
   if (resolution) transaction.remove(RESOLUTION, resolution);
   if (rollout) {
@@ -60,15 +58,15 @@ async function deleteUpgrade(call: Call, transaction: Transaction, name: string)
   return { subject: `Upgrade ${name}`, place: { upgrade: name }, warnings };
 }
 
-function unheededSign({ standing, upgrade, stage, why }: ClusterRollout): string[] {
+function unhealthyWarning({ standing, upgrade, stage, why }: ClusterRollout): string[] {
   if (standing !== "ailing") return [];
   return [
-    `It was unwell after its upgrade (${why?.reason}), and still counts against the maxFailures of stage ${stage}, whose other clusters now go on. If the release may be at fault: fleetroll pause ${upgrade}`,
+    `It was unhealthy after its upgrade (${why?.reason}), and still counts against the maxFailures of stage ${stage}, whose other clusters now go on. If the release may be at fault: fleetroll pause ${upgrade}`,
   ];
 }
 
-/** The run has a record and a credential of its own, and goes on. */
-async function runsOn({ table }: Call, { name, fromRun }: ClusterRef): Promise<string[]> {
+/** A run has its own record and credential for the cluster, so it continues. */
+async function runWarnings({ table }: ApiContext, { name, fromRun }: ClusterRef): Promise<string[]> {
   const runs = fromRun ? [] : (await liveUpgrades(table)).filter((upgrade) => usesRunCluster(upgrade, name));
   return runs.map(
     ({ resource: { metadata } }) =>
@@ -76,27 +74,27 @@ async function runsOn({ table }: Call, { name, fromRun }: ClusterRef): Promise<s
   );
 }
 
-async function deleteCluster(call: Call, transaction: Transaction, name: string): Promise<Deletion> {
-  const { table, clock } = call;
+async function deleteCluster(context: ApiContext, transaction: Transaction, name: string): Promise<Deletion> {
+  const { table, clock } = context;
   const cluster = await clusterNamed(table, name);
   transaction.put(CLUSTER, { ...cluster, deletedAt: clock.now(), due: clock.now() }, cluster);
-  const clusterRollouts = await clusterRolloutsOf(call, cluster);
+  const clusterRollouts = await clusterRolloutsOf(context, cluster);
   const warnings = [
     ...(await leftBehind(table, clusterRollouts)),
-    ...clusterRollouts.flatMap(unheededSign),
-    ...(await runsOn(call, cluster)),
+    ...clusterRollouts.flatMap(unhealthyWarning),
+    ...(await runWarnings(context, cluster)),
   ];
   return { subject: `Cluster ${name}`, place: { cluster: name }, cluster, warnings };
 }
 
-/** A Plan or a Secret, which is a run's own if it names one. */
+/** A Plan or a Secret, which belongs to a run if `run` is set. */
 interface Owned {
   run?: string;
 }
 
-/** The standing records that `find` gives. Those of runs are meant only if there are none, and are else named. */
-async function recordsMeant<T extends Owned>(
-  { table }: Call,
+/** The standing records that `find` gives, with a warning for each run's copy. If there are none, those copies. */
+async function recordsToDelete<T extends Owned>(
+  { table }: ApiContext,
   find: (run?: string) => Promise<T[]>,
 ): Promise<{ records: T[]; kept: string[] }> {
   const runs = (await liveUpgrades(table)).filter(({ run }) => run);
@@ -109,13 +107,13 @@ async function recordsMeant<T extends Owned>(
   return { records: standing, kept };
 }
 
-async function readersOf({ table }: Call, records: Owned[]): Promise<UpgradeRecord[]> {
+async function ownersOf({ table }: ApiContext, records: Owned[]): Promise<UpgradeRecord[]> {
   return (await liveUpgrades(table)).filter((upgrade) => records.some(({ run }) => run === ownerOf(upgrade)));
 }
 
-/** Has every Upgrade that loses something by the deletion take that in, and gives a warning for each. */
-async function tellUsers(
-  call: Call,
+/** Gives each Upgrade whose inputs the deletion changes a new generation, and returns a warning for each. */
+async function updateDependents(
+  context: ApiContext,
   transaction: Transaction,
   readers: UpgradeRecord[],
   without: (stored: PlanLookup) => PlanLookup,
@@ -123,39 +121,42 @@ async function tellUsers(
 ): Promise<string[]> {
   const warnings: string[] = [];
   for (const upgrade of readers) {
-    const inputs = await inputsOf(upgrade, without(storedPlanLookup(call.table, ownerOf(upgrade))));
+    const inputs = await inputsOf(upgrade, without(storedPlanLookup(context.table, ownerOf(upgrade))));
     if (inputs === upgrade.inputs) continue;
-    await putGeneration(transaction, nextGeneration(upgrade, inputs, call.clock.now()), upgrade);
-    warnings.push(`Upgrade ${upgrade.resource.metadata.name} ${consequence}`, ...(await leftBehindBy(call, upgrade)));
+    await putGeneration(transaction, nextGeneration(upgrade, inputs, context.clock.now()), upgrade);
+    warnings.push(
+      `Upgrade ${upgrade.resource.metadata.name} ${consequence}`,
+      ...(await leftBehindBy(context, upgrade)),
+    );
   }
   return warnings;
 }
 
-async function deletePlan(call: Call, transaction: Transaction, name: string): Promise<Deletion> {
-  const { records, kept } = await recordsMeant(call, async (run) => {
-    const plan = isShortName(name) ? await call.table.get(PLAN, keys.plan(name, run)) : undefined;
+async function deletePlan(context: ApiContext, transaction: Transaction, name: string): Promise<Deletion> {
+  const { records, kept } = await recordsToDelete(context, async (run) => {
+    const plan = isShortName(name) ? await context.table.get(PLAN, keys.plan(name, run)) : undefined;
     return plan ? [plan] : [];
   });
-  if (records.length === 0) throw notFound("Plan", name, await similarNames(call.table, PLAN, ranges.plans, name));
+  if (records.length === 0) throw notFound("Plan", name, await similarNames(context.table, PLAN, ranges.plans, name));
   for (const plan of records) transaction.remove(PLAN, plan);
   const without = (stored: PlanLookup): PlanLookup => ({
     ...stored,
     plan: async (other) => (other === name ? undefined : stored.plan(other)),
   });
   const consequence = "names it, and starts no further node until it is applied again.";
-  const told = await tellUsers(call, transaction, await readersOf(call, records), without, consequence);
+  const told = await updateDependents(context, transaction, await ownersOf(context, records), without, consequence);
   return { subject: `Plan ${name}`, warnings: [...told, ...kept] };
 }
 
-async function deleteSecret(call: Call, transaction: Transaction, given: string): Promise<Deletion> {
+async function deleteSecret(context: ApiContext, transaction: Transaction, given: string): Promise<Deletion> {
   const [name = "", namespace] = given.split("/", 2).reverse();
-  const { records, kept } = await recordsMeant(call, async (run) => {
-    const all = isDnsSubdomain(name) ? await call.table.all(SECRET, ranges.secrets(name, run)) : [];
+  const { records, kept } = await recordsToDelete(context, async (run) => {
+    const all = isDnsSubdomain(name) ? await context.table.all(SECRET, ranges.secrets(name, run)) : [];
     return all.filter((each) => namespace === undefined || each.namespace === namespace);
   });
   const [secret] = records;
   if (!secret) {
-    const { records } = await call.table.page(SECRET, { ...ranges.secrets(), limit: SHORT_LIST });
+    const { records } = await context.table.page(SECRET, { ...ranges.secrets(), limit: SHORT_LIST });
     const known = records.map((each) => (namespace === undefined ? each.name : `${each.namespace}/${each.name}`));
     throw notFound("Secret", given, known, "Write its name, or namespace/name.");
   }
@@ -167,62 +168,62 @@ async function deleteSecret(call: Call, transaction: Transaction, given: string)
     secretHash: async (place) =>
       place.name === name && place.namespace === secret.namespace ? undefined : stored.secretHash(place),
   });
-  const readers = await readersOf(call, records);
+  const readers = await ownersOf(context, records);
   const users = readers.filter(({ resource }) => privateSecrets(resource).some((used) => used.name === name));
   const consequence = "has a Plan that uses it, and reads it from each cluster from now on.";
   const warnings = [
-    ...(await tellUsers(call, transaction, readers, without, consequence)),
+    ...(await updateDependents(context, transaction, readers, without, consequence)),
     ...users.map(({ resource }) => `Upgrade ${resource.metadata.name} has a check or a notification that needs it.`),
     ...kept,
   ];
   return { subject: `Secret ${secret.namespace}/${name}`, warnings };
 }
 
-async function usersOfPlan({ table }: Call, name: string): Promise<string[]> {
+async function usersOfPlan({ table }: ApiContext, name: string): Promise<string[]> {
   const upgrades = await liveUpgrades(table);
   return upgrades.flatMap(({ resource }) => (resource.spec.plans?.includes(name) ? resource.metadata.name : []));
 }
 
 const DELETERS = { upgrades: deleteUpgrade, clusters: deleteCluster, plans: deletePlan, secrets: deleteSecret };
 
-async function afterUpgradeDeleted(call: Call, name: string): Promise<void> {
-  await untilUpgradesStop(call, [name]);
-  await pruneRunFiles(call, await upgradeNamed(call.table, name, "or-deleted"));
+async function afterUpgradeDeleted(context: ApiContext, name: string): Promise<void> {
+  await untilUpgradesStop(context, [name]);
+  await pruneRunFiles(context, await upgradeNamed(context.table, name, "or-deleted"));
 }
 
-async function afterClusterDeleted(call: Call, { name, fromRun }: ClusterRef): Promise<void> {
-  await untilClustersStop(call, [name]);
+async function afterClusterDeleted(context: ApiContext, { name, fromRun }: ClusterRef): Promise<void> {
+  await untilClustersStop(context, [name]);
   // `observe-cluster` would do this too, but its credential should not wait for a pipeline that may not be running.
-  await assignInAllRollouts(call, name, fromRun);
-  const cluster = await call.table.get(CLUSTER, keys.cluster(name, fromRun));
-  if (cluster?.deletedAt !== undefined) await removeDeletedCluster(call, cluster);
+  await assignInAllRollouts(context, name, fromRun);
+  const cluster = await context.table.get(CLUSTER, keys.cluster(name, fromRun));
+  if (cluster?.deletedAt !== undefined) await removeDeletedCluster(context, cluster);
 }
 
-async function remove(call: Call, { kind, name, reason }: Input<"delete">): Promise<Receipt> {
+async function remove(context: ApiContext, { kind, name, reason }: Input<"delete">): Promise<Receipt> {
   const { cluster, ...receipt } = await retryOnConflict(async () => {
-    await replayJournal(call);
-    const transaction = new Transaction(call);
+    await replayJournal(context);
+    const transaction = new Transaction(context);
     transaction.requireAbsent(keys.journal());
-    const { subject, place, cluster, warnings } = await DELETERS[kind](call, transaction, name);
+    const { subject, place, cluster, warnings } = await DELETERS[kind](context, transaction, name);
     const message = `${subject} was deleted.`;
     recordEvent(transaction, {
       ...place,
       type: "Deleted",
-      by: call.by,
+      by: context.by,
       note: reason,
       message: [message, ...warnings.slice(0, 5)].join(" "),
     });
     return (await transaction.commit()) ? { message, warnings, cluster } : undefined;
   });
-  if (kind === "upgrades") await afterUpgradeDeleted(call, name);
-  if (kind === "plans") await untilUpgradesStop(call, await usersOfPlan(call, name));
-  if (kind === "plans" || kind === "upgrades") await Promise.all([pruneUrls(call), pruneChannels(call)]);
-  if (cluster) await afterClusterDeleted(call, cluster);
+  if (kind === "upgrades") await afterUpgradeDeleted(context, name);
+  if (kind === "plans") await untilUpgradesStop(context, await usersOfPlan(context, name));
+  if (kind === "plans" || kind === "upgrades") await Promise.all([pruneUrls(context), pruneChannels(context)]);
+  if (cluster) await afterClusterDeleted(context, cluster);
   return receipt;
 }
 
-export async function deleteResource(call: Call, input: Input<"delete">): Promise<Receipt> {
-  const receipt = await retiringClusters(call, () => remove(call, input));
-  await wakeRuns(call);
+export async function deleteResource(context: ApiContext, input: Input<"delete">): Promise<Receipt> {
+  const receipt = await withUnusedClustersRetired(context, () => remove(context, input));
+  await wakeRuns(context);
   return receipt;
 }

@@ -7,10 +7,10 @@ import { TASK } from "../../shared/state/record-types.ts";
 import type { Table } from "../../shared/state/table.ts";
 import { listOf } from "../../shared/text/wording.ts";
 
-/** One that only waits may still have a node that an earlier rollout left cordoned. */
+/** A cluster that is only waiting may still have a node that an earlier rollout left cordoned. */
 const UNFINISHED = CLUSTER_STATES.filter((standing) => standing !== "succeeded");
 
-export async function clusterRolloutsAtWork(table: Table, rollout: Rollout): Promise<ClusterRollout[]> {
+export async function unfinishedClusterRollouts(table: Table, rollout: Rollout): Promise<ClusterRollout[]> {
   const pages = await Promise.all(
     UNFINISHED.map((standing) => readClusterRollouts(table, rollout, { standing, limit: Number.POSITIVE_INFINITY })),
   );
@@ -21,7 +21,7 @@ function namesOf(tasks: NodeTask[]): string {
   return listOf([...new Set(tasks.map(({ cluster, node }) => `${cluster}/${node}`))], 10);
 }
 
-/** What becomes of the nodes that are out of service, when these clusters' work ends from above. */
+/** Says what will happen to the nodes that are out of service, when a command ends these clusters' upgrades. */
 export async function leftBehind(
   table: Table,
   clusterRollouts: ClusterRollout[],
@@ -37,15 +37,16 @@ export async function leftBehind(
   return [
     ...say(
       tasks.filter(({ run }) => run?.touched),
-      (names) => `The upgrade has begun on ${names}, and is seen through. If it fails there, the node stays cordoned.`,
+      (names) =>
+        `The upgrade has begun on ${names}, and will be completed. If it fails there, the node stays cordoned.`,
     ),
     ...say(
       tasks.filter(({ run }) => run && !run.touched),
-      (names) => `Given back, unless its upgrade starts first: ${names}.`,
+      (names) => `Will be uncordoned, unless its upgrade has already started: ${names}.`,
     ),
     ...say(
       tasks.filter(({ cordoned }) => cordoned),
-      (names) => `Left cordoned after a failure: ${names}. Once a node is sound: kubectl uncordon NODE`,
+      (names) => `Left cordoned after a failure: ${names}. Once a node is healthy: kubectl uncordon NODE`,
     ),
   ];
 }

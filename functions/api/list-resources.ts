@@ -6,8 +6,7 @@ import { matches, parseSelector } from "../../shared/engine/selectors.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { ClusterItem, UpgradeItem } from "../../shared/model/api/items.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
-import type { Labels } from "../../shared/model/labels.ts";
-import { FROM_RUN_ANNOTATION } from "../../shared/model/labels.ts";
+import { FROM_RUN_ANNOTATION, type Labels } from "../../shared/model/labels.ts";
 import { OWN_API_VERSION } from "../../shared/model/metadata.ts";
 import type { Presence } from "../../shared/model/records/agent.ts";
 import { type ClusterRecord, isImported, labelsOf } from "../../shared/model/records/cluster-record.ts";
@@ -20,7 +19,7 @@ import { PLAN, PRESENCE, UPGRADE } from "../../shared/state/record-types.ts";
 import { appliedUpgrades } from "../../shared/state/rollouts.ts";
 import type { State } from "../../shared/state/transaction.ts";
 import { clusterNamed, pageOfKnownClusters, planNamed, upgradeNamed } from "./lookup.ts";
-import { leading } from "./reply-size.ts";
+import { firstThatFit } from "./reply-size.ts";
 import { statusOf } from "./status.ts";
 import { explained, timeOf } from "./views.ts";
 
@@ -34,7 +33,7 @@ const FROM_RUN = { [FROM_RUN_ANNOTATION]: "true" };
 
 /** For lists whose sort key is the name. */
 function fittingPage<T extends { metadata: { name: string } }>(all: T[], next?: string): { items: T[]; next?: string } {
-  const items = leading(all);
+  const items = firstThatFit(all);
   return { items, next: items.length < all.length ? items.at(-1)?.metadata.name : next };
 }
 
@@ -43,7 +42,7 @@ export function labelFilter({ selector }: ListInput): (labels: Labels | undefine
   return (labels) => matches(parsed, labels ?? {});
 }
 
-/** An idle cluster is seldom looked at, so its agent's silence is worked out here. */
+/** An idle cluster is seldom checked, so whether its agent is overdue is worked out here. */
 function withAgent(
   item: ClusterItem,
   cluster: ClusterRecord,
@@ -76,7 +75,7 @@ export function clusterItem(cluster: ClusterRecord): ClusterItem {
   };
 }
 
-/** They are sorted as the clusters are, and there is none without its cluster. */
+/** Presence records sort like the clusters, and each has its cluster, so one page of them is enough. */
 async function presencesOf(
   { table }: State,
   page: ClusterRecord[],
@@ -100,11 +99,11 @@ export async function listClusters(state: State, input: ListInput): Promise<Outp
       ? await pageOfKnownClusters(table, after, limit)
       : { records: [await clusterNamed(table, name)], next: undefined };
   const live = records.filter((cluster) => cluster.deletedAt === undefined && wanted(labelsOf(cluster)));
-  // One that was imported after a run, under another name, is listed once.
-  const twins = await Promise.all(
+  // A run's cluster that was later imported under another name is listed once.
+  const fleetRecords = await Promise.all(
     live.map((each) => (each.fromRun && name === undefined ? inFleet(table, each) : undefined)),
   );
-  const shown = live.filter((_cluster, index) => twins[index]?.uid === undefined);
+  const shown = live.filter((_cluster, index) => fleetRecords[index]?.uid === undefined);
   const presences = await presencesOf(state, records, after);
   const items = shown.map((cluster) =>
     withAgent(clusterItem(cluster), cluster, presences.get(cluster.name), clock.now()),

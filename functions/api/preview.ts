@@ -1,59 +1,156 @@
 import { overlayStore } from "../../shared/adapters/overlay-store.ts";
 import { NO_QUEUE } from "../../shared/adapters/queue.ts";
+import { clusterPause } from "../../shared/engine/cluster/gate.ts";
+import type { ReconcileRecords } from "../../shared/engine/context.ts";
+import { previewCluster } from "../../shared/engine/preview/preview-cluster.ts";
 import { excusingUnmatched } from "../../shared/engine/preview/unmatched.ts";
 import { noClustersSelected } from "../../shared/engine/rollout/assess.ts";
-import { stageOf } from "../../shared/engine/rollout/assignment.ts";
+import { assignCluster, stageOf } from "../../shared/engine/rollout/assignment.ts";
 import { settledStages, withFleetBlockers } from "../../shared/engine/rollout/fleet-blockers.ts";
-import { checkEnded, checkSuspended } from "../../shared/engine/rollout/stage-gate.ts";
+import { checkApproval, checkEnded, checkStageOrder, checkSuspended } from "../../shared/engine/rollout/stage-gate.ts";
 import { isResolved } from "../../shared/engine/target/resolution.ts";
-import type { Call } from "../../shared/handler-context.ts";
+import { ClusterError } from "../../shared/errors.ts";
+import { type ApiContext, type HandlerContext, leaseTermsIn } from "../../shared/handler-context.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
+import { memoisedReader } from "../../shared/kube/memoised-reader.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
-import type { ClusterPreview, Preview } from "../../shared/model/api/views.ts";
+import type { Blocker, ClusterPreview, Preview } from "../../shared/model/api/views.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
 import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";
 import { NO_STAGE } from "../../shared/model/records/cluster-rollout.ts";
-import type { Rollout } from "../../shared/model/records/rollout.ts";
+import { isActive } from "../../shared/model/records/node-task.ts";
+import type { Revision } from "../../shared/model/records/plan-record.ts";
+import { type Rollout, revisionsOf } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import type { Upgrade } from "../../shared/model/upgrade.ts";
 import { resolveTarget } from "../../shared/resolve/resolve-target.ts";
-import { selectableClusters } from "../../shared/state/clusters.ts";
+import { loadRevisions } from "../../shared/state/cluster-context.ts";
+import { clusterFor, protectionsOf, selectableClusters } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
-import { CLUSTER, RESOLUTION } from "../../shared/state/record-types.ts";
+import { CLUSTER, CLUSTER_ROLLOUT, RESOLUTION, TASK } from "../../shared/state/record-types.ts";
+import { refreshInventory } from "../../shared/state/refresh-inventory.ts";
 import { appliedUpgrades, newestRollout } from "../../shared/state/rollouts.ts";
+import { openRevisions } from "../../shared/state/sealed.ts";
 import { createTable, type RecordPage } from "../../shared/state/table.ts";
-import { retryOnConflict } from "../../shared/state/transaction.ts";
+import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
+import { apply, isFromRun } from "./apply/apply.ts";
 import { importCluster } from "./import-cluster.ts";
 import { upgradeNamed } from "./lookup.ts";
-import { previewOfCluster } from "./preview-cluster.ts";
-import { resolveLateVersions } from "./preview-versions.ts";
-import { applyBesideRuns as apply, isFromRun } from "./runs/beside-runs.ts";
-import { targetsIn } from "./views.ts";
+import { stageNameOf, targetsIn } from "./views.ts";
+
+/** Undefined for a cluster that the Upgrade does not select. */
+async function previewOfCluster(
+  context: HandlerContext,
+  upgrade: UpgradeRecord,
+  rollout: Rollout,
+  cluster: ClusterRecord,
+): Promise<ClusterPreview | undefined> {
+  const { table, clock, clients } = context;
+  const { name } = cluster;
+  const now = clock.now();
+  const clusterRollout = assignCluster(
+    { now, upgrade, rollout, cluster },
+    await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(rollout.upgrade, name)),
+  );
+  if (clusterRollout?.rollout !== rollout.number || clusterRollout.dropped?.reason === "NotSelected") return undefined;
+  const nothing: ClusterPreview = {
+    name,
+    stage: stageNameOf(clusterRollout),
+    blockers: [],
+    waits: [],
+    notes: [],
+    warnings: [],
+    nodes: [],
+  };
+  if (clusterRollout.dropped) return { ...nothing, warnings: [clusterRollout.dropped.message] };
+
+  const tasks = await table.all(TASK, ranges.tasks(rollout.upgrade, name));
+  const revisions = new Map<string, Revision>();
+  await loadRevisions(table, [...revisionsOf(rollout), ...tasks.flatMap(({ revision }) => revision || [])], revisions);
+  await openRevisions(context, revisions);
+  const records: ReconcileRecords = {
+    ...{
+      now,
+      upgrade,
+      rollout,
+      cluster,
+      protections: await protectionsOf(table, upgrade, cluster),
+      clusterRollout,
+      revisions,
+    },
+    ...{ ...leaseTermsIn(context, cluster), active: tasks.filter(isActive), failed: [], next: [] },
+  };
+  try {
+    const found = await clients.use(context, cluster, (client) =>
+      previewCluster({ ...records, reader: memoisedReader(context, records, client) }, tasks),
+    );
+    const turn = checkStageOrder(upgrade, rollout, clusterRollout.stage);
+    const approval =
+      turn?.reason === "WaitingForStage" ? checkApproval(upgrade, rollout, clusterRollout.stage) : undefined;
+    const waits: Blocker[] = [turn, approval, clusterPause(records)].filter((why) => why !== undefined);
+    const hasWork = found.nodes.some(({ steps }) => steps.length > 0);
+    return { ...nothing, ...found, waits: hasWork ? [...waits, ...found.waits] : [] };
+  } catch (error) {
+    if (!(error instanceof ClusterError)) throw error;
+    return { ...nothing, blockers: [{ reason: error.reason, message: error.message }] };
+  }
+}
+
+async function refreshCluster(context: ApiContext, upgrade: UpgradeRecord, name: string): Promise<void> {
+  const cluster = await clusterFor(context.table, upgrade, name);
+  if (!cluster) return;
+  const transaction = new Transaction(context);
+  try {
+    const seen = await context.clients.use(context, cluster, (client) =>
+      refreshInventory(transaction, cluster, client),
+    );
+    transaction.put(CLUSTER, seen.cluster, cluster);
+    await transaction.commit();
+  } catch (error) {
+    // The preview of that cluster says why it does not answer.
+    if (!(error instanceof ClusterError)) throw error;
+  }
+}
+
+/**
+ * A cluster that has changed since it was last read may need versions that the rollout lacks. This resolves them as a
+ * real rollout would. False if no cluster lacked any.
+ */
+async function resolveLateVersions(
+  context: ApiContext,
+  upgrade: UpgradeRecord,
+  previews: ClusterPreview[],
+): Promise<boolean> {
+  const late = previews.filter(({ blockers }) => blockers.some(({ reason }) => reason === "Resolving"));
+  await Promise.all(late.map(({ name }) => refreshCluster(context, upgrade, name)));
+  for (const { name } of late) await resolveTarget(context, { upgrade: upgrade.resource.metadata.name, cluster: name });
+  return late.length > 0;
+}
 
 const CLUSTERS_PER_PAGE = 50;
 
-/** The same pipeline, but no write of it is kept, and no message of it is heard. */
-function onPaper(call: Call): Call {
-  const store = overlayStore(call.store);
+/** The same pipeline, with its writes kept in memory and its messages dropped. */
+function dryRunContext(context: ApiContext): ApiContext {
+  const store = overlayStore(context.store);
   return {
-    ...call,
+    ...context,
     store,
     table: createTable(store),
     queue: NO_QUEUE,
-    mailbox: call.mailbox ?? call,
-    clients: new ClusterClientPool(call.clients.connect),
+    mailbox: context.mailbox ?? context,
+    clients: new ClusterClientPool(context.clients.connect),
     sleep: undefined,
     onProgress: undefined,
     onEvent: undefined,
   };
 }
 
-async function resolved(call: Call, name: string): Promise<{ waiting?: Condition; warnings: string[] }> {
-  const upgrade = await upgradeNamed(call.table, name);
-  // The real pipeline may read the same channel at this moment, and no message here would bring a second try.
+async function resolved(context: ApiContext, name: string): Promise<{ waiting?: Condition; warnings: string[] }> {
+  const upgrade = await upgradeNamed(context.table, name);
+  // The real pipeline may read the same channel at this moment, and a dry run has no queue to bring a retry.
   const { waiting, warnings } = await retryOnConflict(async () => {
-    await resolveTarget(call, { upgrade: name });
-    const resolution = await call.table.get(RESOLUTION, keys.resolution(name));
+    await resolveTarget(context, { upgrade: name });
+    const resolution = await context.table.get(RESOLUTION, keys.resolution(name));
     return isResolved(upgrade, resolution) ? resolution : undefined;
   });
   return { waiting: waiting && { reason: waiting.reason, message: waiting.message }, warnings };
@@ -65,17 +162,20 @@ interface Previewed {
   name: string;
 }
 
-/** What would happen once its schedule and its minReleaseAge allow is shown too, beside that wait. */
+/** Resolves as if the schedule and minReleaseAge allowed it now, and reports them as waits. */
 async function resolveAsIfDue(
-  call: Call,
+  context: ApiContext,
   { resource, name }: Previewed,
   { resources, run }: Input<"apply">,
 ): Promise<Pick<Preview, "blockers" | "waits" | "warnings">> {
   const { schedule, minReleaseAge, ...spec } = resource.spec;
-  const now = await resolved(call, name);
+  const now = await resolved(context, name);
   if (schedule || minReleaseAge)
-    await apply(call, { resources: resources.map((each) => (each === resource ? { ...resource, spec } : each)), run });
-  const { waiting } = schedule || minReleaseAge ? await resolved(call, name) : now;
+    await apply(context, {
+      resources: resources.map((each) => (each === resource ? { ...resource, spec } : each)),
+      run,
+    });
+  const { waiting } = schedule || minReleaseAge ? await resolved(context, name) : now;
   const repeats = schedule?.repeat
     ? ["Each tick of the schedule runs the Plans again, also on nodes that are shown as done."]
     : [];
@@ -86,7 +186,7 @@ async function resolveAsIfDue(
   };
 }
 
-async function stagesAnyCluster({ table }: Call, upgrade: UpgradeRecord): Promise<boolean> {
+async function stagesAnyCluster({ table }: ApiContext, upgrade: UpgradeRecord): Promise<boolean> {
   const fleet = await selectableClusters(table, upgrade);
   return fleet
     .filter(isImported)
@@ -94,46 +194,49 @@ async function stagesAnyCluster({ table }: Call, upgrade: UpgradeRecord): Promis
 }
 
 async function previewOfUpgrade(
-  call: Call,
+  context: ApiContext,
   { resource, name: stored }: Previewed,
   input: Input<"apply">,
   fleet: ClusterRecord[],
 ): Promise<Preview> {
   const { name } = resource.metadata;
-  const { blockers, waits, warnings } = await resolveAsIfDue(call, { resource, name: stored }, input);
-  const upgrade = await upgradeNamed(call.table, stored);
-  const page = upgrade.scope ? await selectableClusters(call.table, upgrade) : fleet;
-  const first = blockers.length > 0 ? undefined : await newestRollout(call, upgrade);
+  const { blockers, waits, warnings } = await resolveAsIfDue(context, { resource, name: stored }, input);
+  const upgrade = await upgradeNamed(context.table, stored);
+  const page = upgrade.scope ? await selectableClusters(context.table, upgrade) : fleet;
+  const first = blockers.length > 0 ? undefined : await newestRollout(context, upgrade);
   if (!first) return { upgrade: name, targets: [], blockers, waits, warnings, clusters: [] };
 
-  const lookAt = async (each: Rollout): Promise<ClusterPreview[]> => {
-    const previews = await Promise.all(page.map((cluster) => previewOfCluster(call, upgrade, each, cluster)));
+  const previewClusters = async (each: Rollout): Promise<ClusterPreview[]> => {
+    const previews = await Promise.all(page.map((cluster) => previewOfCluster(context, upgrade, each, cluster)));
     return previews.filter((cluster) => cluster !== undefined);
   };
-  const found = await lookAt(first);
-  const added = (await resolveLateVersions(call, upgrade, found)) ? await newestRollout(call, upgrade) : undefined;
+  const found = await previewClusters(first);
+  const added = (await resolveLateVersions(context, upgrade, found))
+    ? await newestRollout(context, upgrade)
+    : undefined;
   const rollout = added ?? first;
-  const clusters = excusingUnmatched(added ? await lookAt(added) : found);
+  const clusters = excusingUnmatched(added ? await previewClusters(added) : found);
   const hold = checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout);
   if (hold) (hold.reason === "Paused" ? waits : blockers).push(hold);
-  const staged = clusters.some(({ stage }) => stage !== undefined) || (await stagesAnyCluster(call, upgrade));
+  const staged = clusters.some(({ stage }) => stage !== undefined) || (await stagesAnyCluster(context, upgrade));
   if (!staged) blockers.push(noClustersSelected(upgrade, rollout));
   const settled = settledStages(resource.spec, rollout);
   const previewed = { upgrade: name, targets: targetsIn(rollout), blockers, waits, warnings, clusters };
   return settled.length > 0 ? { ...previewed, settledStages: settled } : previewed;
 }
 
-async function pageOfFleet({ table }: Call, after: string | undefined): Promise<RecordPage<ClusterRecord>> {
+async function pageOfFleet({ table }: ApiContext, after: string | undefined): Promise<RecordPage<ClusterRecord>> {
   const { records, next } = await table.page(CLUSTER, { ...ranges.clusters, after, limit: CLUSTERS_PER_PAGE });
   return { records: records.filter(({ deletedAt }) => deletedAt === undefined), next };
 }
 
 /**
- * Whoever plans a standing Upgrade for the fleet is about to apply it. A run of the same files would be bound by the
+ * Whether to preview an `apply` instead of a `run`.
+ * Somebody who plans a standing Upgrade for the fleet is about to apply it. A run of the same files would be bound by the
  * freezes that they remove, and would not know that Upgrade's pause, approvals or failures.
  */
 async function showsApply(
-  { table }: Call,
+  { table }: ApiContext,
   { resources, clusters, ignore, asApply }: Input<"preview">,
 ): Promise<boolean> {
   if (clusters || ignore?.length) return false;
@@ -143,27 +246,27 @@ async function showsApply(
 }
 
 /** Imports, applies, resolves and plans as `run` or `apply` would, and changes nothing anywhere. */
-export async function preview(real: Call, input: Input<"preview">): Promise<Output<"preview">> {
+export async function preview(real: ApiContext, input: Input<"preview">): Promise<Output<"preview">> {
   const { resources, clusters, ignore, after } = input;
-  const call = onPaper(real);
+  const context = dryRunContext(real);
   try {
     const imported = await Promise.all(
-      (clusters ?? []).map((cluster) => importCluster(call, { ...cluster, forRun: true })),
+      (clusters ?? []).map((cluster) => importCluster(context, { ...cluster, forRun: true })),
     );
     const scope = clusters && imported.map(({ cluster }) => cluster.metadata.name);
-    const run = (await showsApply(call, input)) ? undefined : { clusters: scope, ignore };
-    const applied = await apply(call, { resources, run });
-    const { records, next } = clusters ? { records: [], next: undefined } : await pageOfFleet(call, after);
+    const run = (await showsApply(context, input)) ? undefined : { clusters: scope, ignore };
+    const applied = await apply(context, { resources, run });
+    const { records, next } = clusters ? { records: [], next: undefined } : await pageOfFleet(context, after);
     const items: Preview[] = [];
     for (const [index, resource] of resources.filter((each) => each.kind === "Upgrade").entries()) {
       if (!run && isFromRun(resource)) continue;
       const { name } = (run && applied.items[index]) ?? resource.metadata;
-      const item = await previewOfUpgrade(call, { resource, name }, { resources, run }, records);
-      const whole = after === undefined && next === undefined;
-      items.push(whole ? withFleetBlockers(item, resource.spec, clusters !== undefined) : item);
+      const item = await previewOfUpgrade(context, { resource, name }, { resources, run }, records);
+      const wholeFleet = after === undefined && next === undefined;
+      items.push(wholeFleet ? withFleetBlockers(item, resource.spec, clusters !== undefined) : item);
     }
     return { items, next, notes: applied.notes, warnings: applied.warnings };
   } finally {
-    call.clients.close();
+    context.clients.close();
   }
 }

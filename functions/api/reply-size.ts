@@ -5,12 +5,12 @@ export function bytesOf(value: unknown): number {
   return Buffer.byteLength(JSON.stringify(value));
 }
 
-/** As many of the first items as fit. There is always one, so that a list can be followed to its end. */
-export function leading<T>(items: T[], mostBytes = MAX_LIST_BYTES): T[] {
+/** As many of the first items as fit. Always at least one, so that paging reaches the end. */
+export function firstThatFit<T>(items: T[], maxBytes = MAX_LIST_BYTES): T[] {
   let bytes = 0;
   const firstOver = items.findIndex((item) => {
     bytes += bytesOf(item);
-    return bytes > mostBytes;
+    return bytes > maxBytes;
   });
   return firstOver < 0 ? items : items.slice(0, Math.max(firstOver, 1));
 }

@@ -26,7 +26,7 @@ import type { State } from "../../shared/state/transaction.ts";
 import { count } from "../../shared/text/wording.ts";
 import { durationMs, formatDuration } from "../../shared/time/duration.ts";
 import { upgradeNamed } from "./lookup.ts";
-import { bytesOf, leading, MAX_LIST_BYTES } from "./reply-size.ts";
+import { bytesOf, firstThatFit, MAX_LIST_BYTES } from "./reply-size.ts";
 import { clusterStatus, explained, phaseCounts, targetsIn, timeOf } from "./views.ts";
 
 const MAX_CLUSTERS = 100;
@@ -111,7 +111,7 @@ async function clustersOf(
   );
   if (bytesOf(clusters) <= MAX_LIST_BYTES) return { clusters, truncated };
   const share = MAX_LIST_BYTES / clusters.length;
-  const shortened = clusters.map(({ nodes, ...own }) => ({ ...own, nodes: leading(nodes, share - bytesOf(own)) }));
+  const shortened = clusters.map(({ nodes, ...own }) => ({ ...own, nodes: firstThatFit(nodes, share - bytesOf(own)) }));
   return { clusters: shortened, truncated: true };
 }
 

@@ -1,5 +1,5 @@
 import { UserError } from "../../shared/errors.ts";
-import type { Call } from "../../shared/handler-context.ts";
+import type { ApiContext } from "../../shared/handler-context.ts";
 import type { Caller } from "../../shared/http/server.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import type { Receipt } from "../../shared/model/api/replies.ts";
@@ -13,8 +13,7 @@ import type { Table } from "../../shared/state/table.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 import { DEFAULT_PAGE } from "./list-resources.ts";
-import { notFound } from "./lookup.ts";
-import { similarNames } from "./similar-names.ts";
+import { notFound, similarNames } from "./lookup.ts";
 
 function tokenNamed(table: Table, name: string): Promise<Token | undefined> | undefined {
   return isShortName(name) ? table.get(TOKEN, keys.token(name)) : undefined;
@@ -26,24 +25,27 @@ export async function callerOf(table: Table, adminToken: string, token: string):
   return stored && hasHash(token, stored.hash) ? { name: stored.name, role: stored.role } : undefined;
 }
 
-/** What a session is tied to, so that it ends with the token that opened it. */
+/** The hash of the token with that name. A session is tied to it, and so ends when the token is revoked. */
 export async function hashNamed(table: Table, adminToken: string, name: string): Promise<string | undefined> {
   return name === FIRST_ADMIN ? hashOf(adminToken) : (await tokenNamed(table, name))?.hash;
 }
 
-export async function createToken(call: Call, { name, role }: Input<"createToken">): Promise<Output<"createToken">> {
+export async function createToken(
+  context: ApiContext,
+  { name, role }: Input<"createToken">,
+): Promise<Output<"createToken">> {
   if (name === FIRST_ADMIN)
     throw new UserError(`The name ${name} stands for the token that serve starts with. Choose another.`, "conflict");
   const token = newToken(name);
-  const transaction = new Transaction(call);
+  const transaction = new Transaction(context);
   transaction.put(
     TOKEN,
-    { name, role, hash: hashOf(token), createdAt: call.clock.now(), createdBy: call.by },
+    { name, role, hash: hashOf(token), createdAt: context.clock.now(), createdBy: context.by },
     undefined,
   );
   recordEvent(transaction, {
     type: "TokenCreated",
-    by: call.by,
+    by: context.by,
     message: `Token ${name} was made, with the role ${role}.`,
   });
   if (await transaction.commit()) return { name, token };
@@ -54,7 +56,7 @@ export async function createToken(call: Call, { name, role }: Input<"createToken
 }
 
 export async function listTokens(
-  { table }: Call,
+  { table }: ApiContext,
   { after, limit = DEFAULT_PAGE }: Input<"listTokens">,
 ): Promise<Output<"listTokens">> {
   const { records, next } = await table.page(TOKEN, { ...ranges.tokens, after, limit });
@@ -76,14 +78,14 @@ async function noSuchToken(table: Table, name: string): Promise<UserError> {
   return notFound("token", name, await similarNames(table, TOKEN, ranges.tokens, name), remedy);
 }
 
-export function revokeToken(call: Call, { name }: Input<"revokeToken">): Promise<Receipt> {
+export function revokeToken(context: ApiContext, { name }: Input<"revokeToken">): Promise<Receipt> {
   return retryOnConflict(async () => {
-    const token = await tokenNamed(call.table, name);
-    if (!token) throw await noSuchToken(call.table, name);
+    const token = await tokenNamed(context.table, name);
+    if (!token) throw await noSuchToken(context.table, name);
     const message = `Token ${name} was revoked.`;
-    const transaction = new Transaction(call);
+    const transaction = new Transaction(context);
     transaction.remove(TOKEN, token);
-    recordEvent(transaction, { type: "TokenRevoked", by: call.by, message });
+    recordEvent(transaction, { type: "TokenRevoked", by: context.by, message });
     return (await transaction.commit()) ? { message, warnings: [] } : undefined;
   });
 }

@@ -2,7 +2,7 @@ import { removeOrphans, replayJournal } from "../../shared/apply/journal.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { enqueue } from "../../shared/state/transaction.ts";
 
-/** Sees a large apply through whose caller was killed, or ran out of time. */
+/** Finishes a large apply whose caller was killed, or ran out of time. */
 export async function finishApply(context: HandlerContext): Promise<void> {
   if (await replayJournal(context)) await removeOrphans(context);
   else await enqueue(context, { type: "finish-apply" });

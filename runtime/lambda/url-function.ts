@@ -3,7 +3,8 @@ import { Hono } from "hono";
 import { type APIGatewayProxyResult, handle, type LambdaEvent } from "hono/aws-lambda";
 import * as z from "zod";
 import { apiFor } from "../../functions/api/api.ts";
-import { type Authenticator, serveApi } from "../../functions/api/http/app.ts";
+import { serveApi } from "../../functions/api/http/app.ts";
+import type { Authenticator } from "../../functions/api/http/authenticator.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { type HttpEnv, refuse } from "../../shared/http/server.ts";
@@ -31,7 +32,7 @@ function iamAuthenticator(role: Role, { logger }: Telemetry): Authenticator {
         ? { refused: "This needs a request that is signed with AWS credentials." }
         : { name, role };
     },
-    tooLow: (needed) => `This needs the ${needed} URL, and this is the ${role} URL.`,
+    describeMissingRole: (needed) => `This needs the ${needed} URL, and this is the ${role} URL.`,
     noTokens: "A pipeline on AWS has no tokens: IAM decides who may call each of its URLs. Use the construct's grants.",
     onError: (error) => logger.error(`A request has failed: ${messageOf(error)}`),
   };

@@ -1,43 +1,47 @@
-import type { Call } from "../handler-context.ts";
+import type { ApiContext } from "../handler-context.ts";
 import type { Input } from "../model/api/operations.ts";
 import { recordEvent } from "../state/events.ts";
 import { UPGRADE } from "../state/record-types.ts";
 import { appliedUpgrades } from "../state/rollouts.ts";
 import { Transaction } from "../state/transaction.ts";
 import {
-  type Bundle,
+  type ApplySet,
   clusterEdit,
+  dependentUpgradeEdit,
   type Edit,
-  type Editor,
-  knockOnEdit,
+  type EditLoader,
   planEdit,
   secretEdit,
   upgradeEdit,
 } from "./edits.ts";
-import { removalsFor, runEditors } from "./run-edits.ts";
+import { removalsFor, runEditLoaders } from "./run-edits.ts";
 
 /** Upgrades come last, so that a new one finds all that it depends on stored. */
-export async function editorsOf(call: Call, bundle: Bundle, { run }: Input<"apply">): Promise<Editor[]> {
-  if (run) return runEditors(call, bundle, run);
+export async function editLoaders(
+  context: ApiContext,
+  bundle: ApplySet,
+  { run }: Input<"apply">,
+): Promise<EditLoader[]> {
+  if (run) return runEditLoaders(context, bundle, run);
   const given = new Set(bundle.upgrades.map(({ metadata }) => metadata.name));
-  const others = (await appliedUpgrades(call.table)).filter(({ resource }) => !given.has(resource.metadata.name));
-  const leftByRuns = await Promise.all(bundle.upgrades.map((upgrade) => removalsFor(call.table, upgrade)));
+  const others = (await appliedUpgrades(context.table)).filter(({ resource }) => !given.has(resource.metadata.name));
+  const leftByRuns = await Promise.all(bundle.upgrades.map((upgrade) => removalsFor(context.table, upgrade)));
   return [
-    ...bundle.clusters.map((cluster) => () => clusterEdit(call, cluster)),
-    ...bundle.secrets.map((secret) => () => secretEdit(call, secret)),
-    ...bundle.plans.map((plan) => () => planEdit(call, plan)),
-    ...bundle.upgrades.map((upgrade) => () => upgradeEdit(call, bundle, upgrade)),
+    ...bundle.clusters.map((cluster) => () => clusterEdit(context, cluster)),
+    ...bundle.secrets.map((secret) => () => secretEdit(context, secret)),
+    ...bundle.plans.map((plan) => () => planEdit(context, plan)),
+    ...bundle.upgrades.map((upgrade) => () => upgradeEdit(context, bundle, upgrade)),
     ...leftByRuns.flat(),
     ...others.map((listed) => async () => {
-      const upgrade = await call.table.get(UPGRADE, UPGRADE.key(listed));
-      return upgrade && upgrade.deletedAt === undefined ? knockOnEdit(call, bundle, upgrade) : [];
+      const upgrade = await context.table.get(UPGRADE, UPGRADE.key(listed));
+      return upgrade && upgrade.deletedAt === undefined ? dependentUpgradeEdit(context, bundle, upgrade) : [];
     }),
   ];
 }
 
 /** The writes of these edits, and their entries in the audit trail. */
-export async function batchOf(call: Call, edits: Edit[]): Promise<Transaction> {
-  const transaction = new Transaction(call);
+export async function transactionOfEdits(context: ApiContext, edits: Edit[]): Promise<Transaction> {
+  const transaction = new Transaction(context);
   for (const { resource, result, write, event } of edits) {
     if (!write) continue;
     await write(transaction);
@@ -45,7 +49,7 @@ export async function batchOf(call: Call, edits: Edit[]): Promise<Transaction> {
     if (!itself && !event?.message) continue;
     const message =
       `${itself ? `${resource.kind} ${resource.metadata.name} was ${result}.` : ""} ${event?.message ?? ""}`.trim();
-    recordEvent(transaction, { ...event, type: "Applied", by: call.by, message });
+    recordEvent(transaction, { ...event, type: "Applied", by: context.by, message });
   }
   return transaction;
 }

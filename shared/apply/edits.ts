@@ -1,7 +1,7 @@
 import { unlessLost } from "../adapters/vault.ts";
 import { sameData } from "../data/digest.ts";
 import { secretHash } from "../engine/plan-hash.ts";
-import type { Call } from "../handler-context.ts";
+import type { ApiContext } from "../handler-context.ts";
 import type { Output } from "../model/api/operations.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { CLUSTER_NAME_LABEL } from "../model/labels.ts";
@@ -25,12 +25,12 @@ import { listOf } from "../text/wording.ts";
 import { inputsOf, nextGeneration, putGeneration } from "./generations.ts";
 
 /** The resources of one `apply`. */
-export interface Bundle {
+export interface ApplySet {
   clusters: Cluster[];
   secrets: Secret[];
   plans: Plan[];
   upgrades: Upgrade[];
-  /** The standing Plans and Secrets, with these in their place. */
+  /** The standing Plans and Secrets, overridden by those of this apply. */
   library: PlanLookup;
 }
 
@@ -38,7 +38,7 @@ export function hashOfSecret(secret: Secret): string {
   return secretHash(secret.metadata.name, secretContent(secret));
 }
 
-export function bundleOf(resources: Resource[], table: Table): Bundle {
+export function groupResources(resources: Resource[], table: Table): ApplySet {
   const secrets = resources.filter((resource) => resource.kind === "Secret");
   const plans = resources.filter((resource) => resource.kind === "Plan");
   const stored = storedPlanLookup(table, undefined);
@@ -61,37 +61,37 @@ export function bundleOf(resources: Resource[], table: Table): Bundle {
 
 type Result = Output<"apply">["items"][number]["result"];
 
-/** What applying one resource comes to. */
+/** What applying one resource changes. */
 export interface Edit {
   resource: Resource;
   /** Absent for an Upgrade that was not given, and whose Plans have changed. */
   result?: Result;
   write?(transaction: Transaction): void | Promise<void>;
-  /** Its place in the audit trail, and what to add to the entry. */
+  /** Fields to add to its entry in the audit trail. */
   event?: Partial<NewEvent>;
   warnings?: string[];
 }
 
-/** Compares one resource with what is stored. It reads afresh each time that it is called. */
-export type Editor = () => Promise<Edit | Edit[]>;
+/** Compares one resource with what is stored. Each call reads the table again. */
+export type EditLoader = () => Promise<Edit | Edit[]>;
 
 function resultOf(exists: boolean, same: boolean): Result {
   return !exists ? "created" : same ? "unchanged" : "changed";
 }
 
-/** Of a cluster that was deleted before, only the nodes that may still be cordoned are kept. */
-function declared({ metadata, spec }: Cluster, deleted: ClusterRecord | undefined): ClusterRecord {
+/** Keeps nothing of a deleted cluster with the same name, except the nodes that may still be cordoned. */
+function declaredRecord({ metadata, spec }: Cluster, deleted: ClusterRecord | undefined): ClusterRecord {
   const { name, annotations } = metadata;
   const { [CLUSTER_NAME_LABEL]: _own, ...labels } = metadata.labels ?? {};
   return { name, labels, annotations, spec, server: "", credentialId: "", leftBehind: deleted?.leftBehind };
 }
 
 /** A document without `labels` leaves them as they are, so that one about windows moves no cluster to another stage. */
-export async function clusterEdit({ table, clock }: Call, resource: Cluster): Promise<Edit> {
+export async function clusterEdit({ table, clock }: ApiContext, resource: Cluster): Promise<Edit> {
   const { name, annotations } = resource.metadata;
   const before = await table.get(CLUSTER, keys.cluster(name));
   if (!before || before.deletedAt !== undefined) {
-    const created = { ...declared(resource, before), due: clock.now() };
+    const created = { ...declaredRecord(resource, before), due: clock.now() };
     return {
       resource,
       result: "created",
@@ -119,7 +119,7 @@ export async function clusterEdit({ table, clock }: Call, resource: Cluster): Pr
   };
 }
 
-export async function secretEdit({ table, vault }: Call, resource: Secret, run?: string): Promise<Edit> {
+export async function secretEdit({ table, vault }: ApiContext, resource: Secret, run?: string): Promise<Edit> {
   const { namespace, name } = resource.metadata;
   const before = await table.get(SECRET, keys.secret(namespace, name, run));
   const same = before?.hash === hashOfSecret(resource) && (await unlessLost(openSecret(vault, before))) !== undefined;
@@ -129,7 +129,7 @@ export async function secretEdit({ table, vault }: Call, resource: Secret, run?:
   return { resource, result, write: (transaction) => transaction.put(SECRET, { ...sealed, run }, before) };
 }
 
-export async function planEdit({ table }: Call, resource: Plan, run?: string): Promise<Edit> {
+export async function planEdit({ table }: ApiContext, resource: Plan, run?: string): Promise<Edit> {
   const before = await table.get(PLAN, keys.plan(resource.metadata.name, run));
   const result = resultOf(before !== undefined, sameData(before?.resource, resource));
   return {
@@ -148,21 +148,21 @@ function overrideNote({ spec: { override } }: Upgrade, before: Upgrade | undefin
   return { message: `It overrides ${listOf(lifted, 10) || "nothing"} until ${override.until}.`, note: override.reason };
 }
 
-/** So that an Upgrade's own history shows who set off its next rollout. */
+/** So that an Upgrade's own history shows who caused its next rollout. */
 function plansNote(upgrade: string): Partial<NewEvent> {
   return { upgrade, message: `The Plans of Upgrade ${upgrade}, or their Secrets, were changed.` };
 }
 
-/** A standing Upgrade needs its own name, and inherits nothing from the run that had it. */
-async function endOfRun(call: Call, run: UpgradeRecord): Promise<Pick<Edit, "write" | "warnings">> {
-  const rollout = await newestRollout(call, run);
+/** A standing Upgrade takes its name from a run that has it, and inherits nothing from that run. */
+async function supersedeRun(context: ApiContext, run: UpgradeRecord): Promise<Pick<Edit, "write" | "warnings">> {
+  const rollout = await newestRollout(context, run);
   if (!rollout) return {};
   const { upgrade } = rollout;
   const why: Condition = {
     reason: "Superseded",
     message: `A standing Upgrade has taken the name ${upgrade} from this run.`,
   };
-  const end = hasEnded(rollout.phase) ? undefined : { phase: "Superseded" as const, why, since: call.clock.now() };
+  const end = hasEnded(rollout.phase) ? undefined : { phase: "Superseded" as const, why, since: context.clock.now() };
   const warning = `Upgrade ${upgrade} takes its name from an unfinished run, which starts no further node. To finish that, run it again.`;
   return {
     write: (transaction) =>
@@ -172,16 +172,17 @@ async function endOfRun(call: Call, run: UpgradeRecord): Promise<Pick<Edit, "wri
 }
 
 export async function upgradeEdit(
-  call: Call,
-  bundle: Bundle,
+  context: ApiContext,
+  bundle: ApplySet,
   resource: Upgrade,
   { run, scope }: Pick<UpgradeRecord, "run" | "scope"> = {},
 ): Promise<Edit> {
-  const { table, clock } = call;
+  const { table, clock } = context;
   const { name } = resource.metadata;
   const before = await table.get(UPGRADE, keys.upgrade(name));
-  const displaced = before?.run && !run && before.deletedAt === undefined ? await endOfRun(call, before) : undefined;
-  const live = before?.deletedAt === undefined && !displaced ? before : undefined;
+  const replacedRun =
+    before?.run && !run && before.deletedAt === undefined ? await supersedeRun(context, before) : undefined;
+  const live = before?.deletedAt === undefined && !replacedRun ? before : undefined;
   const settings = await table.get(SETTINGS, keys.settings());
   const { generation = 0, newest = 0 } = before ?? {};
   const base: UpgradeRecord = live ?? {
@@ -205,19 +206,23 @@ export async function upgradeEdit(
     resource,
     result,
     async write(transaction) {
-      await displaced?.write?.(transaction);
+      await replacedRun?.write?.(transaction);
       await putGeneration(transaction, after, before);
-      // A new Upgrade must not slip past a `pause --all` that is given at this moment.
+      // A new Upgrade must not miss a concurrent `pause --all`.
       if (settings) transaction.requireUnchanged(SETTINGS, settings);
       else transaction.requireAbsent(keys.settings());
     },
     event: followsPlans ? plansNote(name) : { upgrade: name, ...overrideNote(resource, live?.resource) },
-    warnings: displaced?.warnings,
+    warnings: replacedRun?.warnings,
   };
 }
 
-/** For a stored Upgrade that was not given. Nothing, unless its Plans or their Secrets change. */
-export async function knockOnEdit({ clock }: Call, bundle: Bundle, before: UpgradeRecord): Promise<Edit[]> {
+/** For a stored Upgrade that was not given. Empty unless its Plans or their Secrets change. */
+export async function dependentUpgradeEdit(
+  { clock }: ApiContext,
+  bundle: ApplySet,
+  before: UpgradeRecord,
+): Promise<Edit[]> {
   const inputs = await inputsOf(before, bundle.library);
   if (inputs === before.inputs) return [];
   const after = nextGeneration(before, inputs, clock.now());

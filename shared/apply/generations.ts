@@ -11,7 +11,7 @@ import { currentRevision, type PlanLookup } from "../state/revisions.ts";
 import { liveUpgrades, newestRollout } from "../state/rollouts.ts";
 import type { State, Transaction } from "../state/transaction.ts";
 
-/** Changes with the Upgrade, its Plans and their Secrets. */
+/** A digest of the Upgrade, its Plans and their Secrets. */
 export async function inputsOf(
   { resource, scope }: Pick<UpgradeRecord, "resource" | "scope">,
   library: PlanLookup,
@@ -20,7 +20,7 @@ export async function inputsOf(
   return digestOf([resource, scope, revisions.map((revision) => revision?.digest)]);
 }
 
-/** Writes an Upgrade's next generation. No node starts until `resolve-channel` has taken it in. */
+/** Writes an Upgrade's next generation. No node starts until `resolve-channel` has processed it. */
 export async function putGeneration(
   transaction: Transaction,
   upgrade: UpgradeRecord,
@@ -55,17 +55,17 @@ async function abortedBy(state: State, upgrade: UpgradeRecord): Promise<AbortedV
 }
 
 /**
- * A run is stored under a name of its own, which is no way around an abort of the same Upgrade, standing or run on other
- * clusters. It gets a copy of those that came after `since`, its own last start, so that its `retry` lifts them for it alone.
+ * A run is stored under its own name, but must not get around an abort of the same Upgrade, whether standing or run on
+ * other clusters. It gets copies of the aborts since its own last start, so that its `retry` lifts them for it alone.
  */
 export async function inheritedAborts(state: State, upgrade: UpgradeRecord, since = 0): Promise<AbortedVersion[]> {
   const { run, resource } = upgrade;
   if (!run) return [];
-  const namesakes = (await liveUpgrades(state.table)).filter(
+  const sameNamed = (await liveUpgrades(state.table)).filter(
     (other) =>
       other.resource.metadata.name !== resource.metadata.name &&
       (other.run?.name ?? other.resource.metadata.name) === run.name,
   );
-  const aborted = (await Promise.all(namesakes.map((other) => abortedBy(state, other)))).flat();
+  const aborted = (await Promise.all(sameNamed.map((other) => abortedBy(state, other)))).flat();
   return aborted.filter(({ at }) => at >= since).map((each) => ({ ...each, holds: undefined, inherited: true }));
 }

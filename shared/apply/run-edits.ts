@@ -3,7 +3,7 @@ import { sameData } from "../data/digest.ts";
 import { secretsUsedBy } from "../engine/jobs/plan-steps.ts";
 import { whyNoRollout } from "../engine/target/resolution.ts";
 import { UserError } from "../errors.ts";
-import type { Call } from "../handler-context.ts";
+import type { ApiContext } from "../handler-context.ts";
 import type { Input } from "../model/api/operations.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { CLUSTER_NAME_LABEL } from "../model/labels.ts";
@@ -20,7 +20,7 @@ import { liveUpgrades, newestRollout } from "../state/rollouts.ts";
 import type { RecordType, Table } from "../state/table.ts";
 import type { State } from "../state/transaction.ts";
 import { listOf } from "../text/wording.ts";
-import { type Bundle, type Edit, type Editor, planEdit, secretEdit, upgradeEdit } from "./edits.ts";
+import { type ApplySet, type Edit, type EditLoader, planEdit, secretEdit, upgradeEdit } from "./edits.ts";
 
 /** Leaves room in a name for ".run" and a number. */
 const MAX_STEM = 54;
@@ -34,7 +34,7 @@ async function hasSucceeded(state: State, upgrade: UpgradeRecord): Promise<boole
 }
 
 /** k3s, k3s.run, k3s.run2 and so on; or run, run2 and so on. */
-function candidate(name: string, index: number): string {
+function numberedName(name: string, index: number): string {
   if (index === 0) return name;
   if (name === "run") return `run${index + 1}`;
   return `${name.slice(0, MAX_STEM).replace(/[.-]+$/, "")}.run${index === 1 ? "" : index}`;
@@ -58,7 +58,7 @@ export async function nameForRun(
     earlier.find((each) => each.scope?.some((cluster) => named.has(cluster)));
   if (continued) return continued.resource.metadata.name;
   for (let index = 0; ; index++) {
-    const next = candidate(name, index);
+    const next = numberedName(name, index);
     if (index > 0 && reserved.includes(next)) continue;
     const holder = upgrades.find(({ resource }) => resource.metadata.name === next);
     if (!holder || (earlier.includes(holder) && (await hasSucceeded(state, holder)))) return next;
@@ -70,7 +70,7 @@ export async function nameForRun(
 
 type Run = NonNullable<Input<"apply">["run"]>;
 
-/** An Upgrade's record holds them, beside the Upgrade itself. */
+/** A run's Cluster documents are stored in its Upgrade's record. */
 const MAX_DOCUMENT_BYTES = 128 * 1024;
 
 async function runClusterNamed(table: Table, name: string): Promise<ClusterRecord | undefined> {
@@ -108,12 +108,17 @@ async function documentsOf(
   return { documents, unknown: [...unused].filter((_name, index) => !elsewhere[index]) };
 }
 
-/** It is no change of a resource, so it has no result and no entry in the audit trail. */
-function quiet({ resource, write }: Edit): Edit {
+/** Copying for a run changes no standing resource, so it has no result and no entry in the audit trail. */
+function withoutResult({ resource, write }: Edit): Edit {
   return { resource, write };
 }
 
-function copyOf<T extends { run?: string }>(table: Table, kind: RecordType<T>, standing: T, upgrade: Upgrade): Editor {
+function copyOf<T extends { run?: string }>(
+  table: Table,
+  kind: RecordType<T>,
+  standing: T,
+  upgrade: Upgrade,
+): EditLoader {
   const copy = { ...standing, run: upgrade.metadata.name };
   return async () => {
     const before = await table.get(kind, kind.key(copy));
@@ -123,8 +128,8 @@ function copyOf<T extends { run?: string }>(table: Table, kind: RecordType<T>, s
   };
 }
 
-/** Removes the Plans and Secrets that a run of this name has stored, but for those to keep. */
-export async function removalsFor(table: Table, upgrade: Upgrade, keep: Key[] = []): Promise<Editor[]> {
+/** Removes the Plans and Secrets that a run of this name has stored, except those in `keep`. */
+export async function removalsFor(table: Table, upgrade: Upgrade, keep: Key[] = []): Promise<EditLoader[]> {
   const { name } = upgrade.metadata;
   const stored = [
     ...(await table.all(PLAN, ranges.runPlans(name))).map((plan) => PLAN.key(plan)),
@@ -135,16 +140,16 @@ export async function removalsFor(table: Table, upgrade: Upgrade, keep: Key[] = 
     .map((key) => async () => ({ resource: upgrade, write: (transaction) => transaction.discard(key) }));
 }
 
-async function libraryEditors(call: Call, bundle: Bundle, upgrade: Upgrade): Promise<Editor[]> {
-  const { table } = call;
+async function copyLoaders(context: ApiContext, bundle: ApplySet, upgrade: Upgrade): Promise<EditLoader[]> {
+  const { table } = context;
   const owner = upgrade.metadata.name;
-  const editors = new Map<string, { key: Key; editor: Editor }>();
-  const add = (key: Key, editor: Editor): void => void editors.set(JSON.stringify(key), { key, editor });
+  const loaders = new Map<string, { key: Key; editor: EditLoader }>();
+  const add = (key: Key, loader: EditLoader): void => void loaders.set(JSON.stringify(key), { key, editor: loader });
   const mounted: Place[] = [];
   for (const name of plansOf(upgrade.spec)) {
     const given = bundle.plans.find(({ metadata }) => metadata.name === name);
     const standing = given ? undefined : await table.get(PLAN, keys.plan(name));
-    if (given) add(keys.plan(name, owner), async () => quiet(await planEdit(call, given, owner)));
+    if (given) add(keys.plan(name, owner), async () => withoutResult(await planEdit(context, given, owner)));
     if (standing) add(keys.plan(name, owner), copyOf(table, PLAN, standing, upgrade));
     const plan = given ?? standing?.resource;
     if (plan) mounted.push(...secretsUsedBy(plan).map(({ name }) => ({ name, namespace: plan.metadata.namespace })));
@@ -157,14 +162,14 @@ async function libraryEditors(call: Call, bundle: Bundle, upgrade: Upgrade): Pro
     const standing = given.length > 0 ? [] : (await table.all(SECRET, ranges.secrets(name))).filter(fits);
     for (const secret of given)
       add(keys.secret(secret.metadata.namespace, name, owner), async () =>
-        quiet(await secretEdit(call, secret, owner)),
+        withoutResult(await secretEdit(context, secret, owner)),
       );
     for (const secret of standing)
       add(keys.secret(secret.namespace, name, owner), copyOf(table, SECRET, secret, upgrade));
   }
-  const own = [...editors.values()];
+  const own = [...loaders.values()];
   return [
-    ...own.map(({ editor }) => editor),
+    ...own.map(({ editor: loader }) => loader),
     ...(await removalsFor(
       table,
       upgrade,
@@ -174,43 +179,47 @@ async function libraryEditors(call: Call, bundle: Bundle, upgrade: Upgrade): Pro
 }
 
 /** `--ignore` adds to the Upgrade's own `ignore`. */
-function asStored({ metadata, spec, ...rest }: Upgrade, name: string, ignored: Run["ignore"] = []): Upgrade {
+function withRunFlags({ metadata, spec, ...rest }: Upgrade, name: string, ignored: Run["ignore"] = []): Upgrade {
   const ignore = [...new Set([...(spec.ignore ?? []), ...ignored.filter((reason) => reason !== "Frozen")])];
   return { ...rest, metadata: { ...metadata, name }, spec: ignore.length > 0 ? { ...spec, ignore } : spec };
 }
 
 /** All that a `run` stores. None of it has the key of anything standing. */
-export async function runEditors(call: Call, bundle: Bundle, { clusters, ignore = [] }: Run): Promise<Editor[]> {
-  const { table, clock } = call;
+export async function runEditLoaders(
+  context: ApiContext,
+  bundle: ApplySet,
+  { clusters, ignore = [] }: Run,
+): Promise<EditLoader[]> {
+  const { table, clock } = context;
   const scope = clusters && [...new Set(clusters)].sort();
   const own = await Promise.all((scope ?? []).map((name) => runClusterNamed(table, name)));
   const imported = scope?.filter((_name, index) => !own[index]);
   const { documents, unknown } = await documentsOf(table, bundle.clusters, scope);
   const ignoresFreezesAt = ignore.includes("Frozen") ? clock.now() : undefined;
   const reserved = bundle.upgrades.map(({ metadata }) => metadata.name);
-  const [libraries, upgrades]: [Editor[], Editor[]] = [[], []];
+  const [copies, upgrades]: [EditLoader[], EditLoader[]] = [[], []];
   for (const given of bundle.upgrades) {
     const { name } = given.metadata;
-    const upgrade = asStored(given, await nameForRun(call, name, scope, reserved), ignore);
+    const upgrade = withRunFlags(given, await nameForRun(context, name, scope, reserved), ignore);
     reserved.push(upgrade.metadata.name);
     const settings: Pick<UpgradeRecord, "run" | "scope"> = {
       scope,
       run: { name, imported, documents, ignoresFreezesAt },
     };
-    libraries.push(...(await libraryEditors(call, bundle, upgrade)));
+    copies.push(...(await copyLoaders(context, bundle, upgrade)));
     upgrades.push(async () => {
-      const edit = await upgradeEdit(call, bundle, upgrade, settings);
+      const edit = await upgradeEdit(context, bundle, upgrade, settings);
       const where = scope ? listOf(scope) : "the imported clusters";
       const flags = [...new Set(ignore)].map((reason) => ` --ignore ${reason}`).join("");
       const note = flags || edit.result !== "unchanged" ? `It is for fleetroll run${flags}, on ${where}.` : undefined;
       const message = [note, edit.event?.message].filter(Boolean).join(" ") || undefined;
-      const stray = `Cluster ${listOf(unknown)} is in the files, but is not known here, so its labels and settings have no effect. This run is on ${where}.`;
+      const unknownWarning = `Cluster ${listOf(unknown)} is in the files, but is not known here, so its labels and settings have no effect. This run is on ${where}.`;
       return {
         ...edit,
         event: { ...edit.event, message },
-        warnings: unknown.length > 0 && given === bundle.upgrades[0] ? [stray] : [],
+        warnings: unknown.length > 0 && given === bundle.upgrades[0] ? [unknownWarning] : [],
       };
     });
   }
-  return [...libraries, ...upgrades];
+  return [...copies, ...upgrades];
 }

@@ -1,14 +1,14 @@
 import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
 
-/** In the audit trail, whoever holds the token that `serve` was started with. */
+/** In the audit trail, whoever has the token that `serve` was started with. */
 export const FIRST_ADMIN = "admin";
 
-/** It carries its name, by which its hash is found. A name has no "_". */
+/** A token contains its name, by which its stored hash is looked up. A name has no "_". */
 export function newToken(name: string): string {
   return `fleetroll_${name}_${randomBytes(32).toString("hex")}`;
 }
 
-/** `token create` made it, here or in another pipeline. */
+/** Whether `token create` made it, here or in another pipeline. */
 export function isCreatedToken(token: string): boolean {
   const [, name] = /^fleetroll_([^_]+)_[0-9a-f]{64}$/.exec(token) ?? [];
   return name !== undefined && name !== FIRST_ADMIN;

@@ -1,71 +1,156 @@
-import { batchOf, editorsOf } from "../../../shared/apply/changes.ts";
-import { bundleOf, type Edit } from "../../../shared/apply/edits.ts";
+import { editLoaders, transactionOfEdits } from "../../../shared/apply/changes.ts";
+import { type ApplySet, type Edit, groupResources } from "../../../shared/apply/edits.ts";
 import { replayJournal, writeJournal } from "../../../shared/apply/journal.ts";
+import { withRefresh } from "../../../shared/engine/target/resolution.ts";
 import { InvalidResources, UserError } from "../../../shared/errors.ts";
-import type { Call } from "../../../shared/handler-context.ts";
+import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Input, Output } from "../../../shared/model/api/operations.ts";
+import { FROM_RUN_ANNOTATION } from "../../../shared/model/labels.ts";
+import type { Resource } from "../../../shared/model/resource.ts";
+import { plansOf, type UpgradeSpec } from "../../../shared/model/upgrade.ts";
+import { editUrls } from "../../../shared/secrets/urls.ts";
 import { keys } from "../../../shared/state/keys.ts";
-import { assignInAllRollouts } from "../../../shared/state/rollouts.ts";
-import { retryOnConflict } from "../../../shared/state/transaction.ts";
+import { pruneUrls } from "../../../shared/state/prune.ts";
+import { RESOLUTION } from "../../../shared/state/record-types.ts";
+import { appliedUpgrades, assignInAllRollouts } from "../../../shared/state/rollouts.ts";
+import { UrlSealer } from "../../../shared/state/sealed.ts";
+import { retryOnConflict, Transaction } from "../../../shared/state/transaction.ts";
+import { listOf } from "../../../shared/text/wording.ts";
+import { DAY } from "../../../shared/time/clock.ts";
+import { wakeRuns, withUnusedClustersRetired } from "../runs.ts";
 import { untilClustersStop } from "../steer/in-flight.ts";
-import { outlookAfter, outlookOfRun } from "./outlook.ts";
-import { problemsOf } from "./problems.ts";
-import { refreshChannels } from "./refresh.ts";
-import { notifierWarnings } from "./webhook-keys.ts";
+import { notesAfterApply, notesOnRun, notifierWarnings } from "./notes.ts";
+import { validateResources } from "./problems.ts";
+import { restoreHiddenUrls } from "./urls.ts";
 
-const COUNTS_ANYWAY = "This apply was recorded before that, and fleetroll stores the rest as soon as it can.";
+export function isFromRun({ metadata }: Resource): boolean {
+  return metadata.annotations?.[FROM_RUN_ANNOTATION] !== undefined;
+}
 
-/** One transaction if it fits, and else a journal. Either is the one write that makes the whole apply count. */
-async function commit(call: Call, input: Input<"apply">, edits: Edit[]): Promise<boolean> {
-  const transaction = await batchOf(call, edits);
+/** The `apply` operation. It leaves out a run's resources that `get` has exported, so that they do not become standing. */
+export async function apply(context: ApiContext, input: Input<"apply">): Promise<Output<"apply">> {
+  const exported = input.run ? [] : input.resources.filter(isFromRun);
+  const resources = input.run ? input.resources : input.resources.filter((resource) => !isFromRun(resource));
+  const applied = await withUnusedClustersRetired(context, () => applyWithSealedUrls(context, { ...input, resources }));
+  if (!input.run && !input.dryRun && applied.items.some(({ result }) => result !== "unchanged"))
+    await wakeRuns(context);
+  if (exported.length === 0) return applied;
+  const names = listOf(exported.map(({ kind, metadata }) => `${kind} ${metadata.name}`));
+  const items = exported.map(({ kind, metadata }) => ({ kind, name: metadata.name, result: "unchanged" as const }));
+  const note = `Left out, as belonging to fleetroll run: ${names}. To apply one all the same, remove its annotation ${FROM_RUN_ANNOTATION}.`;
+  return { ...applied, items: [...applied.items, ...items], notes: [...applied.notes, note] };
+}
+
+/** How long a sealed URL is kept although no resource names it, for an apply that is still running or was killed. */
+const RESERVED_MS = DAY;
+
+/** Stores the secret parts of URLs separately, encrypted, so that `applyResources` never sees them. */
+async function applyWithSealedUrls(context: ApiContext, input: Input<"apply">): Promise<Output<"apply">> {
+  const sealer = new UrlSealer();
+  const resources = (await restoreHiddenUrls(context, input.resources)).map((resource) =>
+    editUrls(resource, sealer.seal),
+  );
+  if (input.dryRun) return applyResources(context, { ...input, resources });
+  await sealer.store(context, context.clock.now() + RESERVED_MS);
+  try {
+    return await applyResources(context, { ...input, resources });
+  } finally {
+    // Written again, so that a sweep that found one unused before the apply fails to delete it.
+    await sealer.store(context, undefined);
+    await pruneUrls(context);
+  }
+}
+
+const RECORDED_ANYWAY = "This apply was recorded before that, and fleetroll stores the rest as soon as it can.";
+
+/** One transaction if it fits, and else a journal. Either way, one write commits the whole apply. */
+async function commit(context: ApiContext, input: Input<"apply">, edits: Edit[]): Promise<boolean> {
+  const transaction = await transactionOfEdits(context, edits);
   if (transaction.size === 0) return true;
   transaction.requireAbsent(keys.journal());
   if (transaction.fits()) return transaction.commit();
-  if (!(await writeJournal(call, input))) return false;
-  await replayJournal(call).catch((error: unknown) => {
-    throw error instanceof UserError ? new UserError(`${error.message} ${COUNTS_ANYWAY}`, error.code) : error;
+  if (!(await writeJournal(context, input))) return false;
+  await replayJournal(context).catch((error: unknown) => {
+    throw error instanceof UserError ? new UserError(`${error.message} ${RECORDED_ANYWAY}`, error.code) : error;
   });
   return true;
 }
 
 /** Stores every resource, or none of them. */
-export async function apply(call: Call, input: Input<"apply">): Promise<Output<"apply">> {
+export async function applyResources(context: ApiContext, input: Input<"apply">): Promise<Output<"apply">> {
   const { resources, dryRun } = input;
-  const bundle = bundleOf(resources, call.table);
+  const bundle = groupResources(resources, context.table);
   const edits = await retryOnConflict(async () => {
-    await replayJournal(call);
-    const problems = await problemsOf(call.table, input, bundle);
+    await replayJournal(context);
+    const problems = await validateResources(context.table, input, bundle);
     if (problems.length > 0) throw new InvalidResources(problems);
-    const found = (await Promise.all((await editorsOf(call, bundle, input)).map((edit) => edit()))).flat();
-    return dryRun || (await commit(call, input, found)) ? found : undefined;
+    const found = (await Promise.all((await editLoaders(context, bundle, input)).map((edit) => edit()))).flat();
+    return dryRun || (await commit(context, input, found)) ? found : undefined;
   });
   const items = edits.flatMap(({ resource, result }) =>
     result ? { kind: resource.kind, name: resource.metadata.name, result } : [],
   );
   if (dryRun) return { items, notes: [], warnings: [] };
-  const ofEdits = [...edits.flatMap((edit) => edit.warnings ?? []), ...(await notifierWarnings(call, input))];
+  const editWarnings = [...edits.flatMap((edit) => edit.warnings ?? []), ...(await notifierWarnings(context, input))];
   if (input.run) {
-    const { notes, warnings } = await outlookOfRun(
-      call,
+    const { notes, warnings } = await notesOnRun(
+      context,
       bundle,
       items.map(({ name }) => name),
     );
-    return { items, notes, warnings: [...ofEdits, ...warnings] };
+    return { items, notes, warnings: [...editWarnings, ...warnings] };
   }
 
   for (const { resource, write } of edits) {
-    if (write && resource.kind === "Cluster") await assignInAllRollouts(call, resource.metadata.name);
+    if (write && resource.kind === "Cluster") await assignInAllRollouts(context, resource.metadata.name);
   }
-  await refreshChannels(call, bundle, edits);
+  await refreshChannels(context, bundle, edits);
   await untilClustersStop(
-    call,
+    context,
     bundle.clusters.flatMap(({ metadata, spec }) => (spec?.paused ? metadata.name : [])),
   );
   const touched = edits.flatMap(({ resource }) => (resource.kind === "Upgrade" ? resource.metadata.name : []));
-  const { notes, warnings } = await outlookAfter(call, bundle, touched);
+  const { notes, warnings } = await notesAfterApply(context, bundle, touched);
   return {
     items,
     notes,
-    warnings: [...ofEdits, ...warnings],
+    warnings: [...editWarnings, ...warnings],
   };
+}
+
+async function followsChannel(spec: UpgradeSpec, { library }: ApplySet): Promise<boolean> {
+  if (spec.kubernetes) return spec.kubernetes.version === undefined;
+  const plans = await Promise.all(plansOf(spec).map((name) => library.plan(name)));
+  return plans.some((plan) => plan !== undefined && plan.spec.version === undefined);
+}
+
+function refresh(context: ApiContext, upgrade: string): Promise<true> {
+  return retryOnConflict(async () => {
+    const resolution = await context.table.get(RESOLUTION, keys.resolution(upgrade));
+    if (!resolution) return true;
+    const transaction = new Transaction(context);
+    transaction.put(RESOLUTION, withRefresh(resolution, context.clock.now()), resolution);
+    transaction.send({ type: "resolve-channel", upgrade });
+    return (await transaction.commit()) || undefined;
+  });
+}
+
+/**
+ * Has the channels read again for each Upgrade that was applied unchanged, or whose Plans were. One that `edits` change
+ * has already asked for that with its new generation.
+ */
+async function refreshChannels(context: ApiContext, bundle: ApplySet, edits: Edit[]): Promise<void> {
+  const changed = edits.flatMap(({ resource, write }) =>
+    write && resource.kind === "Upgrade" ? resource.metadata.name : [],
+  );
+  const upgrades = new Set(bundle.upgrades.map(({ metadata }) => metadata.name));
+  const plans = new Set(bundle.plans.map(({ metadata }) => metadata.name));
+  if (upgrades.size + plans.size === 0) return;
+  await Promise.all(
+    (await appliedUpgrades(context.table)).map(async ({ resource: { metadata, spec } }) => {
+      const given = upgrades.has(metadata.name) || plansOf(spec).some((name) => plans.has(name));
+      if (!given || changed.includes(metadata.name)) return;
+      if (await followsChannel(spec, bundle)) await refresh(context, metadata.name);
+    }),
+  );
 }

@@ -1,4 +1,4 @@
-import type { Bundle } from "../../../shared/apply/edits.ts";
+import type { ApplySet } from "../../../shared/apply/edits.ts";
 import { validateChecks } from "../../../shared/checks/checks.ts";
 import { secretsUsedBy } from "../../../shared/engine/jobs/plan-steps.ts";
 import type { ResourceProblem } from "../../../shared/errors.ts";
@@ -15,13 +15,13 @@ import { appliedUpgrades } from "../../../shared/state/rollouts.ts";
 import type { Table } from "../../../shared/state/table.ts";
 import { nearest } from "../../../shared/text/suggest.ts";
 
-// What no single document shows: these need the others, or what is stored.
+// Validation that a schema cannot do, since it needs the other resources or what is stored.
 
 function problem({ kind, metadata }: Resource, path: ResourceProblem["path"], message: string): ResourceProblem {
   return { kind, name: metadata.name, path, message };
 }
 
-function ofTheList(resources: Resource[]): ResourceProblem[] {
+function duplicatesAndOversized(resources: Resource[]): ResourceProblem[] {
   const seen = new Set<string>();
   return resources.flatMap((resource) => {
     const { kind, metadata } = resource;
@@ -35,14 +35,14 @@ function ofTheList(resources: Resource[]): ResourceProblem[] {
   });
 }
 
-/** Its credential is kept until its nodes in progress are seen through, and declaring it would take that away. */
+/** A deleted cluster keeps its credential until its nodes in progress finish. Declaring it again would remove that. */
 async function isBeingDeleted(table: Table, name: string): Promise<boolean> {
   const stored = await table.get(CLUSTER, keys.cluster(name));
   if (stored?.deletedAt === undefined) return false;
   return stored.agent !== undefined || (await table.get(CREDENTIAL, keys.credential(name))) !== undefined;
 }
 
-async function ofCluster(table: Table, cluster: Cluster, isStored: boolean): Promise<ResourceProblem[]> {
+async function clusterProblems(table: Table, cluster: Cluster, isStored: boolean): Promise<ResourceProblem[]> {
   const { name, labels } = cluster.metadata;
   if (isStored && (await isBeingDeleted(table, name))) {
     const message =
@@ -74,8 +74,8 @@ async function invalidChecks(upgrade: Upgrade): Promise<ResourceProblem[]> {
   );
 }
 
-/** A Plan's Secrets are copied into every cluster, so they must not be the keys to the monitoring or the chat. */
-function exposedSecrets(bundle: Bundle, upgrades: Upgrade[], plans: Plan[]): ResourceProblem[] {
+/** A Plan's Secrets are copied into every cluster, so a check or a notification must not share one. */
+function exposedSecrets(bundle: ApplySet, upgrades: Upgrade[], plans: Plan[]): ResourceProblem[] {
   const remedy = "a Plan's Secrets are copied into the clusters, so give each a Secret of its own";
   return upgrades.flatMap((upgrade) =>
     privateSecrets(upgrade).flatMap(({ name, path }) =>
@@ -91,25 +91,25 @@ function exposedSecrets(bundle: Bundle, upgrades: Upgrade[], plans: Plan[]): Res
   );
 }
 
-function replacing<T extends Plan | Upgrade>(stored: { resource: T }[], given: T[]): T[] {
+function withGiven<T extends Plan | Upgrade>(stored: { resource: T }[], given: T[]): T[] {
   const names = new Set(given.map(({ metadata }) => metadata.name));
   return [...given, ...stored.map(({ resource }) => resource).filter(({ metadata }) => !names.has(metadata.name))];
 }
 
-export async function problemsOf(
+export async function validateResources(
   table: Table,
   { resources, run }: Input<"apply">,
-  bundle: Bundle,
+  bundle: ApplySet,
 ): Promise<ResourceProblem[]> {
-  const plans = replacing(await table.all(PLAN, ranges.plans), bundle.plans);
+  const plans = withGiven(await table.all(PLAN, ranges.plans), bundle.plans);
   const standing = await appliedUpgrades(table);
   // A run replaces none of them, and could be given a copy of any one's Secret.
   const upgrades = run
     ? [...bundle.upgrades, ...standing.map(({ resource }) => resource)]
-    : replacing(standing, bundle.upgrades);
+    : withGiven(standing, bundle.upgrades);
   return [
-    ...ofTheList(resources),
-    ...(await Promise.all(bundle.clusters.map((cluster) => ofCluster(table, cluster, !run)))).flat(),
+    ...duplicatesAndOversized(resources),
+    ...(await Promise.all(bundle.clusters.map((cluster) => clusterProblems(table, cluster, !run)))).flat(),
     ...bundle.upgrades.flatMap((upgrade) => missingPlans(upgrade, plans)),
     ...(await Promise.all(bundle.upgrades.map(invalidChecks))).flat(),
     ...exposedSecrets(bundle, upgrades, plans),

@@ -1,7 +1,6 @@
 import { replayJournal } from "../../../shared/apply/journal.ts";
 import { InvalidResources, type ResourceProblem } from "../../../shared/errors.ts";
-import type { Call } from "../../../shared/handler-context.ts";
-import type { Input, Output } from "../../../shared/model/api/operations.ts";
+import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Resource } from "../../../shared/model/resource.ts";
 import { HIDDEN } from "../../../shared/model/secret.ts";
 import {
@@ -12,13 +11,8 @@ import {
   secretPartsOf,
   secretUrlsOf,
 } from "../../../shared/secrets/urls.ts";
-import { pruneUrls, storedResources } from "../../../shared/state/prune.ts";
-import { openUrl, UrlSealer } from "../../../shared/state/sealed.ts";
-import { DAY } from "../../../shared/time/clock.ts";
-import { apply } from "./apply.ts";
-
-/** So long a record is kept for an apply that has yet to name it, or was killed first. */
-const RESERVED_MS = DAY;
+import { storedResources } from "../../../shared/state/prune.ts";
+import { openUrl } from "../../../shared/state/sealed.ts";
 
 const NOT_STORED = `has a URL with ${HIDDEN}, which fleetroll prints for a login or a query, and no such URL is stored here; write the real value`;
 const CHANGED = `has a URL with ${HIDDEN}, which keeps the stored value only while the rest of the URL is unchanged; write the real value`;
@@ -29,7 +23,7 @@ function isHidden({ url, use }: FoundUrl): boolean {
   return Object.values(secretPartsOf(url, use) ?? {}).some((part) => part?.includes(HIDDEN));
 }
 
-/** They are in the same field, wherever in a list that is now. */
+/** Whether two URLs are in the same field, ignoring their position in a list. */
 function inSameField(a: FoundUrl, b: FoundUrl): boolean {
   return a.use === b.use && a.owner === b.owner && a.path[1] === b.path[1];
 }
@@ -38,34 +32,41 @@ function looksAlike(a: FoundUrl, b: FoundUrl): boolean {
   return inSameField(a, b) && hiddenUrl(a.url, a) === hiddenUrl(b.url, b);
 }
 
-type Kept = { url: string } | { problem: string };
+type StoredUrl = { url: string } | { problem: string };
 
 /** The URL that a hidden one stands for. `given` and `stored` are all the secret URLs of its resource. */
-async function keptUrl(call: Call, hidden: FoundUrl, given: FoundUrl[], stored: FoundUrl[]): Promise<Kept> {
-  const twins = given.filter((each) => looksAlike(each, hidden));
+async function findStoredUrl(
+  context: ApiContext,
+  hidden: FoundUrl,
+  given: FoundUrl[],
+  stored: FoundUrl[],
+): Promise<StoredUrl> {
+  const alikeGiven = given.filter((each) => looksAlike(each, hidden));
   const candidates = stored.filter((each) => looksAlike(each, hidden));
   const alike = new Set(candidates.map(({ url }) => url)).size > 1;
-  if (alike && twins.length !== candidates.length) return { problem: AMBIGUOUS };
-  const match = candidates[alike ? twins.indexOf(hidden) : 0];
+  if (alike && alikeGiven.length !== candidates.length) return { problem: AMBIGUOUS };
+  const match = candidates[alike ? alikeGiven.indexOf(hidden) : 0];
   if (!match) return { problem: stored.some((each) => inSameField(each, hidden)) ? CHANGED : NOT_STORED };
-  const url = await openUrl(call, match.url, match.use);
+  const url = await openUrl(context, match.url, match.use);
   if (url === undefined) return { problem: LOST };
   const parts = secretPartsOf(url, match.use);
   const filled = replaceSecretParts(hidden.url, hidden.use, (text, part) => (text === HIDDEN && parts?.[part]) || text);
   return filled === url ? { url } : { problem: CHANGED };
 }
 
-/** The resource with its stored URLs in the place of hidden ones. */
-async function withKeptUrls(
-  call: Call,
+/** The resource with its stored URLs in place of hidden ones. */
+async function withStoredUrls(
+  context: ApiContext,
   resource: Resource,
   stored: Resource[],
 ): Promise<{ resource: Resource; problems: ResourceProblem[] }> {
   const { kind, metadata } = resource;
   const given = secretUrlsOf(resource);
-  const namesake = stored.find((each) => each.kind === kind && each.metadata.name === metadata.name);
-  const known = namesake ? secretUrlsOf(namesake) : [];
-  const kept = await Promise.all(given.map((each) => (isHidden(each) ? keptUrl(call, each, given, known) : each)));
+  const storedVersion = stored.find((each) => each.kind === kind && each.metadata.name === metadata.name);
+  const known = storedVersion ? secretUrlsOf(storedVersion) : [];
+  const kept = await Promise.all(
+    given.map((each) => (isHidden(each) ? findStoredUrl(context, each, given, known) : each)),
+  );
   const urls = kept.values();
   return {
     resource: editUrls(resource, (url, { use }) => {
@@ -78,27 +79,13 @@ async function withKeptUrls(
   };
 }
 
-async function unhidden(call: Call, resources: Resource[]): Promise<Resource[]> {
+/** Replaces each `(hidden)` in a URL, as `get` prints it, with the stored value. */
+export async function restoreHiddenUrls(context: ApiContext, resources: Resource[]): Promise<Resource[]> {
   if (!resources.flatMap(secretUrlsOf).some(isHidden)) return resources;
-  await replayJournal(call);
-  const stored = await storedResources(call.table);
-  const found = await Promise.all(resources.map((resource) => withKeptUrls(call, resource, stored)));
+  await replayJournal(context);
+  const stored = await storedResources(context.table);
+  const found = await Promise.all(resources.map((resource) => withStoredUrls(context, resource, stored)));
   const problems = found.flatMap((each) => each.problems);
   if (problems.length > 0) throw new InvalidResources(problems);
   return found.map(({ resource }) => resource);
-}
-
-/** `apply`, which never sees the secret parts of URLs: they are stored apart, encrypted. */
-export async function applyWithSealedUrls(call: Call, input: Input<"apply">): Promise<Output<"apply">> {
-  const sealer = new UrlSealer();
-  const resources = (await unhidden(call, input.resources)).map((resource) => editUrls(resource, sealer.seal));
-  if (input.dryRun) return apply(call, { ...input, resources });
-  await sealer.store(call, call.clock.now() + RESERVED_MS);
-  try {
-    return await apply(call, { ...input, resources });
-  } finally {
-    // Written again, so that whoever found one unused before the apply fails to remove it.
-    await sealer.store(call, undefined);
-    await pruneUrls(call);
-  }
 }

@@ -1,36 +1,62 @@
-import type { Hono } from "hono";
+import type { Hono, HonoRequest } from "hono";
+import * as z from "zod";
 import { InvalidResources, UserError } from "../../../shared/errors.ts";
-import { type Caller, type Exchange, type HttpEnv, refuse } from "../../../shared/http/server.ts";
+import { type Caller, type Exchange, type HttpEnv, readBody, refuse } from "../../../shared/http/server.ts";
 import {
   type Api,
   type ImportInput,
+  type Input,
   OPERATION_NAMES,
   OPERATIONS,
   type Operation,
-  type Output,
+  parseInput,
 } from "../../../shared/model/api/operations.ts";
 import { NO_SUCH_ROUTE } from "../../../shared/model/api/routes.ts";
 import { refuseLocalOnly } from "../../../shared/model/credential.ts";
-import { allows, type Role } from "../../../shared/model/records/token.ts";
+import { isTooIntricate, MAX_NESTING } from "../../../shared/model/limits.ts";
+import { allows } from "../../../shared/model/records/token.ts";
+import type { Authenticator } from "./authenticator.ts";
 import { openApiDocument } from "./openapi.ts";
-import { readInput } from "./read-input.ts";
 
-type ApiOf = (caller: Caller) => Api;
+/** The body, and its list of resources. */
+const LEVELS_AROUND_A_RESOURCE = 2;
 
-export interface Authenticator {
-  callerOf(exchange: Exchange): Promise<Caller | { refused: string }>;
-  /** What a caller is told whose role is too low. */
-  tooLow(needed: Role, has: Role | undefined): string;
-  /** Why no token can be made, where none would open the door. */
-  noTokens?: string;
-  openSession?(caller: Caller): Promise<Output<"createSession">>;
-  endSession?(caller: Caller): Promise<Output<"deleteSession">>;
-  /** For a fault that is not the caller's, of which the caller is told nothing. */
-  onError(error: unknown): void;
+const fieldsSchema = z.record(z.string(), z.unknown());
+
+async function bodyOf(exchange: Exchange): Promise<Record<string, unknown>> {
+  const text = await readBody(exchange);
+  if (text.trim() === "") return {};
+  if (isTooIntricate(text, { levels: MAX_NESTING + LEVELS_AROUND_A_RESOURCE })) {
+    throw new UserError(`The body is past the limit of ${MAX_NESTING} levels of nesting.`);
+  }
+  try {
+    return fieldsSchema.parse(JSON.parse(text));
+  } catch {
+    // The parser's error quotes the text, which may hold a credential.
+    throw new UserError("The body is not a JSON object. /openapi.json describes what each route takes.");
+  }
 }
 
+function queryOf(request: HonoRequest): Record<string, unknown> {
+  const { limit, summary, ...rest } = request.query();
+  return {
+    ...rest,
+    ...(limit !== undefined && { limit: Number(limit) }),
+    ...(summary !== undefined && { summary: summary === "true" || (summary === "false" ? false : summary) }),
+  };
+}
+
+/** A field in the path overrides the same field in the body or query. */
+async function readInput<O extends Operation>(operation: O, exchange: Exchange): Promise<Input<O>> {
+  const request = exchange.req;
+  const given = OPERATIONS[operation].method === "POST" ? await bodyOf(exchange) : queryOf(request);
+  return parseInput(operation, { ...given, ...fieldsSchema.parse(request.param()) });
+}
+
+type ApiForCaller = (caller: Caller) => Api;
+
 /** A credential that arrives over HTTP never makes this machine run a command or read a file. */
-function guarded(api: Api, caller: Caller, { noTokens, openSession, endSession }: Authenticator): Api {
+function overHttp(api: Api, caller: Caller, { noTokens, openSession, endSession }: Authenticator): Api {
   const check = ({ credential }: ImportInput): void => refuseLocalOnly(credential);
   return {
     ...api,
@@ -53,7 +79,7 @@ function guarded(api: Api, caller: Caller, { noTokens, openSession, endSession }
 
 function addRoute<O extends Operation>(
   app: Hono<HttpEnv>,
-  apiOf: ApiOf,
+  apiOf: ApiForCaller,
   authenticator: Authenticator,
   operation: O,
 ): void {
@@ -62,15 +88,15 @@ function addRoute<O extends Operation>(
     exchange.set("operation", operation);
     const caller = exchange.get("caller");
     if (!caller || !allows(caller.role, role))
-      return refuse(exchange, { code: "forbidden", message: authenticator.tooLow(role, caller?.role) });
-    const api = guarded(apiOf(caller), caller, authenticator);
+      return refuse(exchange, { code: "forbidden", message: authenticator.describeMissingRole(role, caller?.role) });
+    const api = overHttp(apiOf(caller), caller, authenticator);
     const reply = await api[operation](await readInput(operation, exchange));
     return exchange.body(JSON.stringify(reply), status, { "Content-Type": "application/json" });
   });
 }
 
 /** Adds the API to an app that may have middleware and routes of its own. */
-export function serveApi(app: Hono<HttpEnv>, apiOf: ApiOf, authenticator: Authenticator): void {
+export function serveApi(app: Hono<HttpEnv>, apiOf: ApiForCaller, authenticator: Authenticator): void {
   let document: object | undefined;
   app.get("/healthz", (exchange) => exchange.text("ok\n"));
   app.get("/openapi.json", (exchange) => {

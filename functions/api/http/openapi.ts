@@ -5,7 +5,7 @@ import { VERSION } from "../../../shared/product.ts";
 
 type JsonSchema = z.core.JSONSchema.BaseSchema;
 
-/** OpenAPI resolves a reference from the root of its own document, so a schema's are moved to where it stands. */
+/** OpenAPI resolves a reference from the root of its own document, so a schema's references are rebased. */
 function describe(schema: z.ZodType, io: "input" | "output", name: string): JsonSchema {
   const { $schema: _dialect, ...described } = z.toJSONSchema(schema, { io, unrepresentable: "any" });
   rebase(described, `#/components/schemas/${name}`);

@@ -1,16 +1,16 @@
 import { abortedIn } from "../../../shared/engine/target/aborts.ts";
-import type { Call } from "../../../shared/handler-context.ts";
+import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Receipt } from "../../../shared/model/api/replies.ts";
 import type { Condition } from "../../../shared/model/reasons.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";
 import { listOf } from "../../../shared/text/wording.ts";
-import { clusterRolloutsAtWork, leftBehind } from "../left-behind.ts";
+import { leftBehind, unfinishedClusterRollouts } from "../left-behind.ts";
 import { untilUpgradesStop } from "./in-flight.ts";
 import { type Order, resolveFirst, rolloutFor, transactionFor } from "./order.ts";
 
-export async function abort(call: Call, order: Order): Promise<Receipt> {
+export async function abort(call: ApiContext, order: Order): Promise<Receipt> {
   await resolveFirst(call, order);
   const { rollout, message } = await retryOnConflict(async () => {
     const addressee = await rolloutFor(call, order);
@@ -33,5 +33,5 @@ export async function abort(call: Call, order: Order): Promise<Receipt> {
   });
   await untilUpgradesStop(call, [order.upgrade]);
   // This reads the whole fleet, which the abort itself must not wait for.
-  return { message, warnings: await leftBehind(call.table, await clusterRolloutsAtWork(call.table, rollout)) };
+  return { message, warnings: await leftBehind(call.table, await unfinishedClusterRollouts(call.table, rollout)) };
 }

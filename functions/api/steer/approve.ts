@@ -2,7 +2,7 @@ import { describeTargets } from "../../../shared/engine/rollout/conclusion.ts";
 import { checkStageGate, isApproved } from "../../../shared/engine/rollout/stage-gate.ts";
 import { stagesOf } from "../../../shared/engine/strategy.ts";
 import { UserError } from "../../../shared/errors.ts";
-import type { Call } from "../../../shared/handler-context.ts";
+import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Receipt } from "../../../shared/model/api/replies.ts";
 import { plansDigest, rolloutName } from "../../../shared/model/records/rollout.ts";
@@ -13,7 +13,7 @@ import { notFound } from "../lookup.ts";
 import { addresseeOf, requireSameFailures, resolveFirst, rolloutFor, transactionFor } from "./order.ts";
 
 /** It covers this rollout's target and Plans, and may be given before the stage's turn. */
-export async function approve(call: Call, order: Input<"approve">): Promise<Receipt> {
+export async function approve(call: ApiContext, order: Input<"approve">): Promise<Receipt> {
   const { stage: name } = order;
   // Where there is a rollout, that is the one that its approver has seen.
   if (!(await addresseeOf(call, order)).rollout) await resolveFirst(call, order);

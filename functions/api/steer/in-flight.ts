@@ -1,6 +1,6 @@
 import pMap from "p-map";
 import { backOff, earliest } from "../../../shared/engine/timing.ts";
-import type { Call } from "../../../shared/handler-context.ts";
+import type { ApiContext } from "../../../shared/handler-context.ts";
 import { isIntendedWait } from "../../../shared/model/reasons.ts";
 import type { ClusterState } from "../../../shared/model/records/cluster-rollout.ts";
 import type { ClusterRolloutKey } from "../../../shared/state/cluster-context.ts";
@@ -17,12 +17,12 @@ const [FIRST_POLL_MS, SLOWEST_POLL_MS] = [20, SECOND / 2];
 const WITH_NODES: ClusterState[] = ["running", "blocked", "running"];
 
 /** When the last unanswered action expires that concerns a node whose upgrade has not begun. */
-async function inFlightUntil({ table }: Call, { upgrade, cluster }: ClusterRolloutKey): Promise<number> {
+async function inFlightUntil({ table }: ApiContext, { upgrade, cluster }: ClusterRolloutKey): Promise<number> {
   const tasks = await table.all(TASK, ranges.tasks(upgrade, cluster, "active"));
   return Math.max(0, ...tasks.map(({ run }) => (run?.touched ? 0 : (run?.unsettled?.until ?? 0))));
 }
 
-async function waitFor(call: Call, find: () => Promise<ClusterRolloutKey[]>): Promise<void> {
+async function waitFor(call: ApiContext, find: () => Promise<ClusterRolloutKey[]>): Promise<void> {
   const { clock, sleep } = call;
   if (!sleep) return;
   const since = clock.now();
@@ -43,7 +43,7 @@ async function waitFor(call: Call, find: () => Promise<ClusterRolloutKey[]>): Pr
   }
 }
 
-async function clustersAtWork({ table }: Call, upgrade: string): Promise<ClusterRolloutKey[]> {
+async function clustersAtWork({ table }: ApiContext, upgrade: string): Promise<ClusterRolloutKey[]> {
   const newest = (await table.get(UPGRADE, keys.upgrade(upgrade)))?.newest ?? 0;
   const clusters = new Set<string>();
   // The rollout before the newest may have been superseded only a moment ago.
@@ -58,12 +58,12 @@ async function clustersAtWork({ table }: Call, upgrade: string): Promise<Cluster
 }
 
 /** Call it after the write that stops these Upgrades. It waits about 30 s at most. */
-export function untilUpgradesStop(call: Call, upgrades: string[]): Promise<void> {
+export function untilUpgradesStop(call: ApiContext, upgrades: string[]): Promise<void> {
   return waitFor(call, async () => (await Promise.all(upgrades.map((name) => clustersAtWork(call, name)))).flat());
 }
 
 /** The same for these clusters, under every Upgrade. */
-export function untilClustersStop(call: Call, clusters: string[]): Promise<void> {
+export function untilClustersStop(call: ApiContext, clusters: string[]): Promise<void> {
   return waitFor(call, async () => {
     const clusterRollouts = await Promise.all(
       clusters.map((name) => call.table.all(CLUSTER_ROLLOUT, ranges.clusterRollouts(name))),

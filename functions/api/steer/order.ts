@@ -6,7 +6,7 @@ import {
 } from "../../../shared/engine/rollout/commands.ts";
 import { isResolved } from "../../../shared/engine/target/resolution.ts";
 import { UserError } from "../../../shared/errors.ts";
-import type { Call } from "../../../shared/handler-context.ts";
+import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { ClusterRollout } from "../../../shared/model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
@@ -33,7 +33,7 @@ function refusal(upgrade: string, change: string): UserError {
 }
 
 /** Refuses an order whose giver saw another rollout, target, pause or abort. */
-export async function addresseeOf(call: Call, order: Order): Promise<ShownRecords> {
+export async function addresseeOf(call: ApiContext, order: Order): Promise<ShownRecords> {
   const upgrade = await upgradeNamed(call.table, order.upgrade);
   const resolution = await call.table.get(RESOLUTION, keys.resolution(order.upgrade));
   const rollout = await newestRollout(call, upgrade);
@@ -52,7 +52,7 @@ export async function addresseeOf(call: Call, order: Order): Promise<ShownRecord
 
 /** Refuses an order whose giver saw other failures: in the whole rollout, or in the one cluster that it names. */
 export async function requireSameFailures(
-  call: Call,
+  call: ApiContext,
   order: Order,
   addressee: Addressed,
   named?: ClusterRollout,
@@ -66,17 +66,17 @@ export async function requireSameFailures(
 }
 
 /** It does not wait for a handler that is reading the same channel. */
-export function resolveNow(call: Call, { upgrade }: Order): Promise<void> {
+export function resolveNow(call: ApiContext, { upgrade }: Order): Promise<void> {
   return resolveTarget(call, { upgrade }, { takeOverReads: true });
 }
 
 /** An order that follows an `apply` at once is meant for the rollout that comes of it, and not for the one before. */
-export async function resolveFirst(call: Call, order: Order): Promise<void> {
+export async function resolveFirst(call: ApiContext, order: Order): Promise<void> {
   const { upgrade, resolution } = await addresseeOf(call, { upgrade: order.upgrade });
   if (!isResolved(upgrade, resolution)) await resolveNow(call, order);
 }
 
-export async function rolloutFor(call: Call, order: Order): Promise<Addressed> {
+export async function rolloutFor(call: ApiContext, order: Order): Promise<Addressed> {
   const { rollout, ...rest } = await addresseeOf(call, order);
   if (rollout) return { ...rest, rollout };
   throw new UserError(
@@ -87,7 +87,7 @@ export async function rolloutFor(call: Call, order: Order): Promise<Addressed> {
 
 /** A batch that puts the order in the audit trail, and has the rollout act on it. */
 export function transactionFor(
-  call: Call,
+  call: ApiContext,
   order: Order,
   { upgrade, rollout }: ShownRecords,
   event: NewEvent,

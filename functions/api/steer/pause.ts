@@ -1,6 +1,6 @@
 import { sameData } from "../../../shared/data/digest.ts";
 import { checkPaused } from "../../../shared/engine/rollout/stage-gate.ts";
-import type { Call } from "../../../shared/handler-context.ts";
+import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Receipt } from "../../../shared/model/api/replies.ts";
 import type { Pause } from "../../../shared/model/records/upgrade-record.ts";
@@ -15,7 +15,7 @@ import { addresseeOf, type Order, transactionFor } from "./order.ts";
 
 const EFFECT = "No node starts, one that is draining is given back, and one whose upgrade has begun finishes.";
 
-function pauseBy({ by, clock }: Call, reason: string | undefined): Pause {
+function pauseBy({ by, clock }: ApiContext, reason: string | undefined): Pause {
   return { by, at: clock.now(), reason };
 }
 
@@ -23,7 +23,7 @@ function lifting({ by, at, reason }: Pause): string {
   return `That lifts the pause by ${by} at ${isoTime(at)}${reason ? ` (${reason})` : ""}.`;
 }
 
-export async function setPause(call: Call, order: Order, paused: boolean): Promise<Receipt> {
+export async function setPause(call: ApiContext, order: Order, paused: boolean): Promise<Receipt> {
   const receipt = await retryOnConflict(async () => {
     const addressee = await addresseeOf(call, order);
     const { upgrade } = addressee;
@@ -46,7 +46,7 @@ export async function setPause(call: Call, order: Order, paused: boolean): Promi
 }
 
 /** Each Upgrade carries a copy of the setting, since that record is the one that every cordon is conditional on. */
-async function copyToUpgrade(call: Call, name: string): Promise<true | undefined> {
+async function copyToUpgrade(call: ApiContext, name: string): Promise<true | undefined> {
   const settings = await call.table.get(SETTINGS, keys.settings());
   const upgrade = await call.table.get(UPGRADE, keys.upgrade(name));
   if (!settings || !upgrade || sameData(upgrade.pauseAll, settings.pause)) return true;
@@ -57,7 +57,11 @@ async function copyToUpgrade(call: Call, name: string): Promise<true | undefined
   return (await transaction.commit()) || undefined;
 }
 
-export async function setPauseForAll(call: Call, { reason }: Input<"pauseAll">, paused: boolean): Promise<Receipt> {
+export async function setPauseForAll(
+  call: ApiContext,
+  { reason }: Input<"pauseAll">,
+  paused: boolean,
+): Promise<Receipt> {
   const message = `Everything was ${paused ? "paused" : "resumed"}.`;
   const { before } = await retryOnConflict(async () => {
     const settings = await call.table.get(SETTINGS, keys.settings());

@@ -2,7 +2,7 @@ import { requestRetry } from "../../../shared/engine/cluster-state.ts";
 import { skipClusterOrNode } from "../../../shared/engine/rollout/commands.ts";
 import { describeTargets } from "../../../shared/engine/rollout/conclusion.ts";
 import { UserError } from "../../../shared/errors.ts";
-import type { Call } from "../../../shared/handler-context.ts";
+import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Receipt } from "../../../shared/model/api/replies.ts";
 import { hasStopped } from "../../../shared/model/phases.ts";
@@ -26,7 +26,7 @@ const MAX_NAMED = 100;
 
 /** All that stand like this, or those of them that the order lists. */
 async function failedOnes(
-  { table }: Call,
+  { table }: ApiContext,
   order: AimedOrder,
   rollout: Rollout,
   standings: ClusterState[],
@@ -49,7 +49,7 @@ async function failedOnes(
 }
 
 async function namedOne(
-  { table }: Call,
+  { table }: ApiContext,
   order: AimedOrder,
   rollout: Rollout,
   cluster: string,
@@ -73,7 +73,7 @@ async function namedOne(
 
 /** The clusters that the order covers. One that lists them is not refused for a failure elsewhere. */
 async function aimOf(
-  call: Call,
+  call: ApiContext,
   order: AimedOrder,
   seen: Addressed,
   standings: ClusterState[],
@@ -86,7 +86,7 @@ async function aimOf(
 
 /** A cluster that was picked for its failure is left alone if it has got over that meanwhile. */
 async function changeClusterRollouts(
-  call: Call,
+  call: ApiContext,
   order: AimedOrder,
   clusterRollouts: ClusterRollout[],
   change: (clusterRollout: ClusterRollout) => ClusterRollout,
@@ -126,7 +126,7 @@ function retryMessage(
   ].join(" ");
 }
 
-export async function retry(call: Call, order: AimedOrder): Promise<Receipt> {
+export async function retry(call: ApiContext, order: AimedOrder): Promise<Receipt> {
   const whole = order.cluster === undefined && order.failedWith === undefined;
   const before = await addresseeOf(call, order);
   // Right after an `apply`, the abort to lift is the one that holds back what was applied.
@@ -161,7 +161,7 @@ export async function retry(call: Call, order: AimedOrder): Promise<Receipt> {
   };
 }
 
-export async function skip(call: Call, order: AimedOrder): Promise<Receipt> {
+export async function skip(call: ApiContext, order: AimedOrder): Promise<Receipt> {
   const seen = await rolloutFor(call, order);
   const clusterRollouts = await aimOf(call, order, seen, ["failed"]);
   const name = rolloutName(seen.rollout);

@@ -2,7 +2,7 @@ import { RESOLVING } from "../../../shared/engine/conditions/target.ts";
 import { assess } from "../../../shared/engine/rollout/assess.ts";
 import { reviveRollout } from "../../../shared/engine/rollout/commands.ts";
 import { checkSuspended } from "../../../shared/engine/rollout/stage-gate.ts";
-import type { Call } from "../../../shared/handler-context.ts";
+import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Receipt } from "../../../shared/model/api/replies.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import type { Rollout } from "../../../shared/model/records/rollout.ts";
@@ -36,7 +36,7 @@ function lifted(resolution: Resolution, seen: Resolution | undefined): Resolutio
 }
 
 /** For a run that has had no rollout, because of an abort that it has inherited. Nothing, if there is none. */
-export async function allowInherited(call: Call, order: Order): Promise<Receipt | undefined> {
+export async function allowInherited(call: ApiContext, order: Order): Promise<Receipt | undefined> {
   const { message } = await retryOnConflict(async (): Promise<{ message?: string } | undefined> => {
     const addressee = await addresseeOf(call, order);
     const { resolution } = addressee;
@@ -62,7 +62,7 @@ function isCovered(rollout: Rollout, { seen, from }: Revival): boolean {
 }
 
 /** True if the target has to be chosen anew. */
-function record(call: Call, order: Order, revival: Revival): Promise<boolean> {
+function record(call: ApiContext, order: Order, revival: Revival): Promise<boolean> {
   return retryOnConflict(async () => {
     const addressee = await rolloutFor(call, order);
     const { rollout, resolution } = addressee;
@@ -82,7 +82,7 @@ function record(call: Call, order: Order, revival: Revival): Promise<boolean> {
 }
 
 /** Comes after the clusters' own changes, or else their failures would end the rollout again at once. */
-export async function revive(call: Call, { upgrade: name, reason }: Order, revival: Revival): Promise<Receipt> {
+export async function revive(call: ApiContext, { upgrade: name, reason }: Order, revival: Revival): Promise<Receipt> {
   const order = { upgrade: name, reason };
   if (await record(call, order, revival)) await resolveNow(call, order);
   const { upgrade, rollout } = await rolloutFor(call, order);

@@ -5,7 +5,7 @@ import { unresolvedFailuresOf } from "../../../shared/engine/rollout/assignment.
 import { markStageSkipped } from "../../../shared/engine/rollout/commands.ts";
 import { checkEnded, checkSuspended } from "../../../shared/engine/rollout/stage-gate.ts";
 import { UserError } from "../../../shared/errors.ts";
-import type { Call } from "../../../shared/handler-context.ts";
+import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Receipt } from "../../../shared/model/api/replies.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
@@ -30,7 +30,7 @@ function objectionTo(
 }
 
 /** Lets later stages start although this one has verified nothing, or has lost a failed cluster. For this rollout only. */
-export async function skipStage(call: Call, order: Input<"skip">, name: string): Promise<Receipt> {
+export async function skipStage(call: ApiContext, order: Input<"skip">, name: string): Promise<Receipt> {
   if ((order.cluster ?? order.node ?? order.failedWith ?? order.clusters) !== undefined)
     throw new UserError("Skip either a stage, or clusters and nodes, and not both in one order.");
   if (!(await addresseeOf(call, order)).rollout) await resolveFirst(call, order);

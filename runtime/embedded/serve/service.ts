@@ -2,9 +2,13 @@ import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
 import { serveAgents } from "../../../functions/agent/handler.ts";
 import { apiFor } from "../../../functions/api/api.ts";
-import { type Authenticator, serveApi } from "../../../functions/api/http/app.ts";
-import { bearerAuthenticator } from "../../../functions/api/http/bearer.ts";
-import { Sessions, storedEndedSessions } from "../../../functions/api/http/sessions.ts";
+import { serveApi } from "../../../functions/api/http/app.ts";
+import {
+  type Authenticator,
+  bearerAuthenticator,
+  Sessions,
+  storedEndedSessions,
+} from "../../../functions/api/http/authenticator.ts";
 import { hashNamed } from "../../../functions/api/tokens.ts";
 import { HomeFault } from "../../../shared/adapters/sqlite/faults.ts";
 import type { HandlerContext } from "../../../shared/handler-context.ts";

@@ -61,7 +61,7 @@ export type EventItem = z.infer<typeof eventItemSchema>;
 export const deadLetterItemSchema = z.object({
   queue: z.string(),
   sentAt: timeSchema,
-  /** Whatever its sender wrote, which need not be JSON. */
+  /** What its sender wrote, which need not be JSON. */
   body: z.string(),
   /** The body is only the start of a longer one. */
   truncated: z.boolean(),

@@ -19,9 +19,9 @@ export const clusterStateSchema = z.object({
   fromRun: z.boolean().optional(),
   observedAt: timeSchema.optional(),
   credentialExpiresAt: timeSchema.optional(),
-  /** Only if it is reached through an agent. Empty until that has called. */
+  /** Only if it is reached through an agent. Empty until the agent has called. */
   agent: z.object({ version: z.string().optional(), lastHeardAt: timeSchema.optional() }).optional(),
-  /** Why the last look at it failed. */
+  /** Why the last read of it failed. */
   ...explainedShape,
 });
 

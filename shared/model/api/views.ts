@@ -2,7 +2,7 @@ import * as z from "zod";
 import { clusterPhaseSchema, nodePhaseSchema, rolloutPhaseSchema, stagePhaseSchema } from "../phases.ts";
 import { reasonSchema } from "../reasons.ts";
 
-// What users read. Every field here is a promise to their scripts.
+// What users read. Their scripts depend on every field here.
 
 export const timeSchema = z.iso.datetime();
 
@@ -75,7 +75,7 @@ export const statusSchema = z.object({
   upgrade: z.string(),
   /** Absent while the Upgrade waits for a target. */
   rollout: z.string().optional(),
-  /** Given with an order, it has the order refused if what that would cover has changed since. */
+  /** A command that is sent with it is refused if what it would affect has changed since. */
   revision: z.string().optional(),
   phase: rolloutPhaseSchema,
   ...explainedShape,
@@ -83,7 +83,7 @@ export const statusSchema = z.object({
   ended: z.boolean(),
   /** Clusters that have a node in progress, or are about to. */
   inProgress: z.number(),
-  /** At the pace so far, if nothing holds it up any more. Absent before any upgrade, and while a stage is Blocked. */
+  /** At the pace so far, if nothing else delays it. Absent before any upgrade, and while a stage is Blocked. */
   estimatedEndAt: timeSchema.optional(),
   targets: z.array(targetSchema),
   stages: z.array(stageStatusSchema),
@@ -95,7 +95,7 @@ export const statusSchema = z.object({
 });
 export type Status = z.infer<typeof statusSchema>;
 
-/** Clusters of one stage that stand alike. Those that are held up also share a reason. */
+/** Clusters of one stage in the same phase. Those that are waiting or failed also share a reason. */
 const clusterGroupSchema = z.object({
   stage: z.string().optional(),
   phase: clusterPhaseSchema,
@@ -129,7 +129,7 @@ const findingSchema = z.object({
 const accountSchema = z.object({
   upgrade: z.string(),
   rollout: z.string().optional(),
-  /** As in a status, for an order about this cluster. */
+  /** As in a status, for a command about this cluster. */
   revision: z.string().optional(),
   stage: z.string().optional(),
   phase: z.union([clusterPhaseSchema, nodePhaseSchema]),
@@ -179,11 +179,11 @@ const clusterPreviewSchema = z.object({
   name: z.string(),
   stage: z.string().optional(),
   stops: clusterStopsSchema,
-  /** What would stop it, until somebody or something mends that. */
+  /** What would stop it, until that is fixed. */
   blockers: z.array(blockerSchema),
   /** What it would wait for by design: a window, an approval, a stage before it. */
   waits: z.array(blockerSchema),
-  /** What would be made in the cluster, and the checks that would be asked. */
+  /** What would be made in the cluster, and the checks that would be evaluated. */
   notes: z.array(z.string()),
   warnings: z.array(z.string()),
   /** In the order in which they start. */
@@ -198,7 +198,7 @@ export const previewSchema = z.object({
   waits: z.array(blockerSchema),
   warnings: z.array(z.string()),
   clusters: z.array(clusterPreviewSchema),
-  /** Stages that hold back no other any more, for a client that puts the pages of a large fleet together. */
+  /** Stages that no longer block later ones, for a client that joins the pages of a large fleet. */
   settledStages: z.array(z.string()).optional(),
 });
 export type Preview = z.infer<typeof previewSchema>;

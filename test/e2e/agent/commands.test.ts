@@ -67,7 +67,7 @@ it("its token outlasts a backup and a restore", async () => {
   const file = join(old.folder, "fleet.backup");
   expect(await old.run(["backup", file], { env })).toMatchObject({ code: 0 });
   expect(await fresh.run(["restore", file], { env })).toMatchObject({ code: 0 });
-  expect((await fresh.run(["import", "ship", "--agent"])).stderr).toContain("The token before no longer works");
+  expect((await fresh.run(["import", "ship", "--agent"])).stderr).toContain("The previous token no longer works");
 });
 
 it("on AWS its entry point is the only one that is open, and cannot use up the account's concurrency", () => {

@@ -1,6 +1,6 @@
 import { Webhook } from "standardwebhooks";
 import { describe, expect, it } from "vitest";
-import { apply } from "../../../functions/api/apply/apply.ts";
+import { applyResources } from "../../../functions/api/apply/apply.ts";
 import { prune, setRetention } from "../../../functions/sweep/prune.ts";
 import { contextOf } from "../../../runtime/embedded/pipeline.ts";
 import { planHash } from "../../../shared/engine/plan-hash.ts";
@@ -241,7 +241,7 @@ describe("what format 1 stored in clear", () => {
     }
   }
   const applyInClear = ({ context }, documents) =>
-    apply({ ...context, by: "tester" }, { resources: documents.map((each) => resourceSchema.parse(each)) });
+    applyResources({ ...context, by: "tester" }, { resources: documents.map((each) => resourceSchema.parse(each)) });
 
   it("is sealed in mid-rollout, with no new rollout, approval or Job", async () => {
     const t = await sceneOf({});

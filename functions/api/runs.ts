@@ -1,13 +1,13 @@
 import pMap from "p-map";
-import { usesRunCluster } from "../../../shared/model/records/upgrade-record.ts";
-import { wakeClustersInProgress } from "../../../shared/state/cluster-rollouts.ts";
-import { keys } from "../../../shared/state/keys.ts";
-import { CLUSTER } from "../../../shared/state/record-types.ts";
-import { dropRetiredCredential } from "../../../shared/state/remove-cluster.ts";
-import { liveUpgrades, newestRollout } from "../../../shared/state/rollouts.ts";
-import { retryOnConflict, type State, Transaction } from "../../../shared/state/transaction.ts";
+import { usesRunCluster } from "../../shared/model/records/upgrade-record.ts";
+import { wakeClustersInProgress } from "../../shared/state/cluster-rollouts.ts";
+import { keys } from "../../shared/state/keys.ts";
+import { CLUSTER } from "../../shared/state/record-types.ts";
+import { dropRetiredCredential } from "../../shared/state/remove-cluster.ts";
+import { liveUpgrades, newestRollout } from "../../shared/state/rollouts.ts";
+import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
 
-const AT_ONCE = 16;
+const CONCURRENCY = 16;
 
 /** After an edit of the fleet, which may have set or lifted a pause or a freeze that binds a run. */
 export async function wakeRuns(state: State): Promise<void> {
@@ -18,7 +18,7 @@ export async function wakeRuns(state: State): Promise<void> {
       const rollout = await newestRollout(state, run);
       if (rollout) await wakeClustersInProgress(state, rollout);
     },
-    { concurrency: AT_ONCE },
+    { concurrency: CONCURRENCY },
   );
 }
 
@@ -40,15 +40,15 @@ function retire(state: State, name: string): Promise<true> {
   });
 }
 
-/** Makes a change, and then retires the clusters that it has taken from their last run. */
-export async function retiringClusters<T>(state: State, change: () => Promise<T>): Promise<T> {
+/** Makes a change, and then drops the credentials of the clusters that no run uses any more. */
+export async function withUnusedClustersRetired<T>(state: State, change: () => Promise<T>): Promise<T> {
   const before = await clustersOfRuns(state);
   const result = await change();
   const after = before.size > 0 ? await clustersOfRuns(state) : before;
   await pMap(
     [...before].filter((name) => !after.has(name)),
     async (name) => void (await retire(state, name)),
-    { concurrency: AT_ONCE },
+    { concurrency: CONCURRENCY },
   );
   return result;
 }

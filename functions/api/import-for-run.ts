@@ -1,23 +1,23 @@
-import { digestOf } from "../../../shared/data/digest.ts";
-import { expiryWarning, nextRefreshAt } from "../../../shared/engine/cluster/refresh.ts";
-import { isFinal } from "../../../shared/engine/cluster-state.ts";
-import type { Call } from "../../../shared/handler-context.ts";
-import type { ImportInput, Output } from "../../../shared/model/api/operations.ts";
-import { publicServer } from "../../../shared/model/credential.ts";
-import { expiryOf } from "../../../shared/model/credential-expiry.ts";
-import { type ClusterRecord, isImported } from "../../../shared/model/records/cluster-record.ts";
-import { inFleet } from "../../../shared/state/clusters.ts";
-import { recordEvent } from "../../../shared/state/events.ts";
-import { keys, ranges } from "../../../shared/state/keys.ts";
-import { CLUSTER, CREDENTIAL, IDENTITY, PRESENCE } from "../../../shared/state/record-types.ts";
-import { clusterRolloutsOf } from "../../../shared/state/remove-cluster.ts";
-import { holdsCredential, sealCredential } from "../../../shared/state/sealed.ts";
-import type { Table } from "../../../shared/state/table.ts";
-import { Transaction } from "../../../shared/state/transaction.ts";
-import { clusterItem } from "../list-resources.ts";
-import type { Probe } from "../probe.ts";
+import { digestOf } from "../../shared/data/digest.ts";
+import { expiryWarning, nextRefreshAt } from "../../shared/engine/cluster/refresh.ts";
+import { isFinal } from "../../shared/engine/cluster-state.ts";
+import type { ApiContext } from "../../shared/handler-context.ts";
+import type { ImportInput, Output } from "../../shared/model/api/operations.ts";
+import { publicServer } from "../../shared/model/credential.ts";
+import { expiryOf } from "../../shared/model/credential-expiry.ts";
+import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";
+import { inFleet } from "../../shared/state/clusters.ts";
+import { recordEvent } from "../../shared/state/events.ts";
+import { keys, ranges } from "../../shared/state/keys.ts";
+import { CLUSTER, CREDENTIAL, IDENTITY, PRESENCE } from "../../shared/state/record-types.ts";
+import { clusterRolloutsOf } from "../../shared/state/remove-cluster.ts";
+import { holdsCredential, sealCredential } from "../../shared/state/sealed.ts";
+import type { Table } from "../../shared/state/table.ts";
+import { Transaction } from "../../shared/state/transaction.ts";
+import type { Probe } from "./import-cluster.ts";
+import { clusterItem } from "./list-resources.ts";
 
-/** An agent could name any UID, so its cluster is not among the identities, and has to be searched for. */
+/** The fleet's name for that UID. An agent could report any UID, so its cluster is not indexed, and is searched for. */
 async function importedAs(table: Table, uid: string): Promise<string | undefined> {
   const identity = await table.get(IDENTITY, keys.identity(uid));
   if (identity) return identity.cluster;
@@ -26,12 +26,16 @@ async function importedAs(table: Table, uid: string): Promise<string | undefined
   return fleet.find((cluster) => cluster.uid === uid && cluster.deletedAt === undefined)?.name;
 }
 
-/** The name that an earlier run gave it. It takes its name in the fleet instead, unless that run has yet to be resumed. */
-async function earlierName(call: Call, uid: string, imported: string | undefined): Promise<string | undefined> {
-  const name = (await call.table.get(IDENTITY, keys.identity(uid, true)))?.cluster;
+/** The name that an earlier run gave it. If it has been imported since, that name counts only while the run is unfinished. */
+async function earlierName(
+  context: ApiContext,
+  uid: string,
+  imported: string | undefined,
+): Promise<string | undefined> {
+  const name = (await context.table.get(IDENTITY, keys.identity(uid, true)))?.cluster;
   if (name === undefined || imported === undefined) return name;
-  const clusterRollouts = await clusterRolloutsOf(call, { name, fromRun: true });
-  const retired = (await call.table.get(CLUSTER, keys.cluster(name, true)))?.retired;
+  const clusterRollouts = await clusterRolloutsOf(context, { name, fromRun: true });
+  const retired = (await context.table.get(CLUSTER, keys.cluster(name, true)))?.retired;
   const unfinished = clusterRollouts.some(
     ({ standing, slot }) => slot || (!retired && (!isFinal(standing) || standing === "failed")),
   );
@@ -40,7 +44,7 @@ async function earlierName(call: Call, uid: string, imported: string | undefined
 
 /** The name that the cluster is known by already, or else the first that no other cluster has. */
 async function nameOf(
-  call: Call,
+  context: ApiContext,
   known: (string | undefined)[],
   suggested: string,
   server: string,
@@ -52,38 +56,38 @@ async function nameOf(
   };
   const suffixed = (of: unknown): string => `${suggested.slice(0, 56).replace(/[.-]+$/, "")}-${digestOf(of, 6)}`;
   for (const name of [...known, suggested, suffixed(server)].filter((each) => each !== undefined)) {
-    if (isAnother(await call.table.get(CLUSTER, keys.cluster(name, true)))) continue;
-    if (known.includes(name) || !isAnother(await call.table.get(CLUSTER, keys.cluster(name)))) return name;
+    if (isAnother(await context.table.get(CLUSTER, keys.cluster(name, true)))) continue;
+    if (known.includes(name) || !isAnother(await context.table.get(CLUSTER, keys.cluster(name)))) return name;
   }
   return suffixed([server, uid]);
 }
 
-/** Keeps a cluster that a kubeconfig names to `run`, and changes no record of the fleet. Nothing, after a lost race. */
+/** Stores a cluster that was given to `run`, apart from the fleet. Undefined after a write conflict. */
 export async function storeForRun(
-  call: Call,
+  context: ApiContext,
   input: ImportInput,
   seen: Probe,
 ): Promise<Output<"importCluster"> | undefined> {
-  const { table, vault, clock, by } = call;
+  const { table, vault, clock, by } = context;
   const { credential } = input;
   const [now, server] = [clock.now(), publicServer(credential)];
   const imported = seen.uid === undefined ? undefined : await importedAs(table, seen.uid);
-  const earlier = seen.uid === undefined ? undefined : await earlierName(call, seen.uid, imported);
-  const name = await nameOf(call, [earlier, imported], input.name, server, seen.uid);
+  const earlier = seen.uid === undefined ? undefined : await earlierName(context, seen.uid, imported);
+  const name = await nameOf(context, [earlier, imported], input.name, server, seen.uid);
   const before = await table.get(CLUSTER, keys.cluster(name, true));
   const live = before?.deletedAt === undefined ? before : undefined;
   const uid = seen.uid ?? before?.uid;
   const fleetName = imported ?? (seen.uid === undefined ? (before?.fleetName ?? input.name) : input.name);
   const fleets = await inFleet(table, { name, fleetName, uid });
-  // A namesake at another address protects a silent cluster, but does not describe it.
-  const twin = uid !== undefined || fleets?.name === name ? fleets : undefined;
-  const labels = { ...twin?.labels, ...input.labels };
-  const same = live && (await holdsCredential(call, { name, fromRun: true }, credential)) ? live : undefined;
+  // For a cluster that did not answer, a record that matches only by another name lends it no labels or inventory.
+  const fleetRecord = uid !== undefined || fleets?.name === name ? fleets : undefined;
+  const labels = { ...fleetRecord?.labels, ...input.labels };
+  const same = live && (await holdsCredential(context, { name, fromRun: true }, credential)) ? live : undefined;
   const problem = seen.problem && { ...seen.problem, since: now };
   const cluster: ClusterRecord = {
     ...{ name, fromRun: true, fleetName, labels, spec: {} },
-    ...{ uid, server, problem, inventory: seen.inventory ?? live?.inventory ?? twin?.inventory },
-    ...{ credentialId: same?.credentialId ?? call.newId(), credentialExpiresAt: expiryOf(credential) },
+    ...{ uid, server, problem, inventory: seen.inventory ?? live?.inventory ?? fleetRecord?.inventory },
+    ...{ credentialId: same?.credentialId ?? context.newId(), credentialExpiresAt: expiryOf(credential) },
     ...{
       expiryReported: same?.expiryReported,
       importedAt: live?.importedAt ?? now,
@@ -91,7 +95,7 @@ export async function storeForRun(
     },
   };
 
-  const transaction = new Transaction(call);
+  const transaction = new Transaction(context);
   transaction.put(CLUSTER, cluster, before);
   // Written each time, since a retired cluster may lose it at any moment before this.
   transaction.overwrite(CREDENTIAL, { ...(await sealCredential(vault, name, credential)), fromRun: true });

@@ -3,19 +3,63 @@ import * as z from "zod";
 import { MAX_WRITES } from "../../../shared/adapters/store.ts";
 import { type Binding, unlessLost, type Vault } from "../../../shared/adapters/vault.ts";
 import { UserError } from "../../../shared/errors.ts";
-import type { Caller } from "../../../shared/http/server.ts";
-import type { Output } from "../../../shared/model/api/operations.ts";
-import { type EndedSession, roleSchema } from "../../../shared/model/records/token.ts";
+import { bearerOf, type Caller, type Exchange } from "../../../shared/http/server.ts";
+import { OPERATIONS, type Output } from "../../../shared/model/api/operations.ts";
+import { type EndedSession, type Role, roleSchema } from "../../../shared/model/records/token.ts";
 import { hashOf } from "../../../shared/secrets/tokens.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { ENDED_SESSION } from "../../../shared/state/record-types.ts";
+import type { Table } from "../../../shared/state/table.ts";
 import { type State, Transaction } from "../../../shared/state/transaction.ts";
 import { type Clock, DAY, isoTime } from "../../../shared/time/clock.ts";
+import { callerOf } from "../tokens.ts";
+
+export interface Authenticator {
+  callerOf(exchange: Exchange): Promise<Caller | { refused: string }>;
+  /** The message for a caller whose role is too low. */
+  describeMissingRole(needed: Role, has: Role | undefined): string;
+  /** Why tokens cannot be created, where they would authenticate nobody. */
+  noTokens?: string;
+  openSession?(caller: Caller): Promise<Output<"createSession">>;
+  endSession?(caller: Caller): Promise<Output<"deleteSession">>;
+  /** For an internal error, whose details the caller is not shown. */
+  onError(error: unknown): void;
+}
+
+/** Identifies a browser by its session. A sign-in link's code is accepted only for opening a session. */
+export async function authenticateBrowser(
+  sessions: Sessions,
+  { req }: Exchange,
+  token: string,
+): Promise<Caller | undefined> {
+  const signsIn = req.method === OPERATIONS.createSession.method && req.path === OPERATIONS.createSession.path;
+  return (signsIn ? sessions.redeem(token) : undefined) ?? sessions.callerOf(token);
+}
+
+/** Identifies callers by their bearer tokens. */
+export function bearerAuthenticator(
+  table: Table,
+  adminToken: string,
+  sessions: Sessions,
+): Omit<Authenticator, "onError"> {
+  return {
+    async callerOf(exchange) {
+      const token = bearerOf(exchange);
+      if (token === undefined) return { refused: "This needs a token, sent as Authorization: Bearer." };
+      const caller =
+        (await authenticateBrowser(sessions, exchange, token)) ?? (await callerOf(table, adminToken, token));
+      return caller ?? { refused: "The token is unknown, or was revoked." };
+    },
+    describeMissingRole: (needed, has) => `This needs a token with the role ${needed}, and yours has the role ${has}.`,
+    openSession: (caller) => sessions.open(caller),
+    endSession: (caller) => sessions.end(caller),
+  };
+}
 
 const PREFIX = "fleetroll-session.";
 const BINDING: Binding = { kind: "session", name: "dashboard" };
 
-const claimsSchema = z.object({
+const payloadSchema = z.object({
   id: z.string(),
   name: z.string(),
   role: roleSchema,
@@ -47,7 +91,7 @@ export function storedEndedSessions(state: State): EndedSessions {
 }
 
 /**
- * What a browser keeps in place of a token. A session is sealed and not stored, so it outlasts a restart. It never has
+ * What a browser keeps in place of a token. A session is encrypted instead of stored, so it outlasts a restart. It never has
  * an admin's rights, which the dashboard does not need.
  */
 export class Sessions {
@@ -58,7 +102,7 @@ export class Sessions {
   /** By the hash of their code. */
   readonly #invitations = new Map<string, { caller: Caller; until: number }>();
 
-  /** A session holds for as long as `proofOf` its caller's name stays the same. */
+  /** A session is valid while `proofOf` returns the same for its caller's name. */
   constructor(
     { vault, clock }: { vault: Vault; clock: Clock },
     proofOf: (name: string) => Promise<string | undefined>,
@@ -87,24 +131,27 @@ export class Sessions {
     if (session) throw new UserError("A session cannot open another. Sign in with a token.");
     const expiresAt = this.#clock.now() + DAY;
     const id = randomBytes(16).toString("hex");
-    const claims = {
+    const payload = {
       id,
       name,
       role: role === "admin" ? "operator" : role,
       proof: await this.#proofOf(name),
       expiresAt,
     };
-    return { token: PREFIX + (await this.#vault.seal(JSON.stringify(claims), BINDING)), expiresAt: isoTime(expiresAt) };
+    return {
+      token: PREFIX + (await this.#vault.seal(JSON.stringify(payload), BINDING)),
+      expiresAt: isoTime(expiresAt),
+    };
   }
 
   async callerOf(token: string): Promise<Caller | undefined> {
     if (!token.startsWith(PREFIX)) return undefined;
     const text = await unlessLost(this.#vault.open(token.slice(PREFIX.length), BINDING));
-    const claims = text === undefined ? undefined : claimsSchema.safeParse(JSON.parse(text)).data;
-    if (!claims || this.#clock.now() >= claims.expiresAt) return undefined;
-    const { id, name, role, proof, expiresAt } = claims;
-    const holds = proof === (await this.#proofOf(name)) && !(await this.#ended.has(id));
-    return holds ? { name, role, session: { id, expiresAt } } : undefined;
+    const payload = text === undefined ? undefined : payloadSchema.safeParse(JSON.parse(text)).data;
+    if (!payload || this.#clock.now() >= payload.expiresAt) return undefined;
+    const { id, name, role, proof, expiresAt } = payload;
+    const valid = proof === (await this.#proofOf(name)) && !(await this.#ended.has(id));
+    return valid ? { name, role, session: { id, expiresAt } } : undefined;
   }
 
   async end({ session }: Caller): Promise<Output<"deleteSession">> {
