@@ -12,7 +12,7 @@ import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
 import { loadCondition, loadRolloutContext, newestRollout } from "../../shared/state/rollouts.ts";
-import { enqueue, paceOf, type State, Transaction } from "../../shared/state/transaction.ts";
+import { enqueue, paceOf, putRecord, type State, Transaction } from "../../shared/state/transaction.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { admit, assignNextPage, PAGE, recheckStage, surveyClusters, wakeStage } from "./move-clusters.ts";
 
@@ -23,10 +23,8 @@ const WAIT_FOR_SLOW_CLUSTERS_MS = 2 * SECOND;
 /** "again" if the records have changed, and must be read again. */
 type PassResult = "again" | "done";
 
-async function updateRollout(state: State, before: Rollout, change: Partial<Rollout>): Promise<boolean> {
-  const transaction = new Transaction(state);
-  transaction.put(ROLLOUT, { ...before, ...change }, before);
-  return transaction.commit();
+function updateRollout(state: State, before: Rollout, change: Partial<Rollout>): Promise<boolean> {
+  return putRecord(state, ROLLOUT, { ...before, ...change }, before);
 }
 
 async function requeue(state: State, rollout: Rollout, at: number, now: number): Promise<PassResult> {

@@ -10,7 +10,7 @@ const GRACE_MS = 5 * SECOND;
 
 type Wanted = (message: Message) => boolean;
 
-/** Sends a message for every record that is due by that time. If time is up first, says where to go on. */
+/** Sends a message for every record that is due by then. If time runs out, returns where to continue. */
 export async function wakeDue(state: State, by: number, wanted: Wanted, from?: string): Promise<string | undefined> {
   let after = from;
   do {
@@ -21,7 +21,7 @@ export async function wakeDue(state: State, by: number, wanted: Wanted, from?: s
   return after;
 }
 
-/** Covers messages that were lost and waits that are longer than a queue can delay a message, and prunes history. */
+/** Makes up for lost messages and for waits longer than the queue's longest delay, then prunes history. */
 export async function sweep(
   state: State,
   wanted: Wanted,

@@ -9,21 +9,19 @@ import { pruneChannels, pruneRunSecrets, pruneUrls } from "../../shared/state/pr
 import { EVENT, PRUNING, ROLLOUT, SETTINGS, TASK, UPGRADE } from "../../shared/state/record-types.ts";
 import { removeClusterRollout } from "../../shared/state/remove-cluster.ts";
 import { MIN_PRUNING_INTERVAL_MS, pruneRevisions } from "../../shared/state/revisions.ts";
-import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
+import { putRecord, retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
 import { DAY } from "../../shared/time/clock.ts";
 
 const DEFAULT_RETENTION_MS = 90 * DAY;
-// One sweep does so much, and the next goes on.
+// Limits for one sweep. The next one continues.
 const MAX_EVENTS = 2000;
 const MAX_ROLLOUTS = 20;
-const MAX_MEMBERS = 200;
+const MAX_CLUSTERS = 200;
 
 export function setRetention(state: State, retentionMs: number): Promise<true> {
   return retryOnConflict(async () => {
     const settings = await state.table.get(SETTINGS, keys.settings());
-    const transaction = new Transaction(state);
-    transaction.put(SETTINGS, { ...settings, retentionMs }, settings);
-    return (await transaction.commit()) || undefined;
+    return (await putRecord(state, SETTINGS, { ...settings, retentionMs }, settings)) || undefined;
   });
 }
 
@@ -39,8 +37,8 @@ async function pruneEvents(state: State, before: number): Promise<void> {
   }
 }
 
-/** A node in progress, or one that was left cordoned, keeps the records that say why. */
-async function stillMatters({ table }: State, clusterRollout: ClusterRollout): Promise<boolean> {
+/** Keep the records that explain a node in progress, or one that was left cordoned. */
+async function mustKeep({ table }: State, clusterRollout: ClusterRollout): Promise<boolean> {
   if (clusterRollout.slot) return true;
   return (await table.all(TASK, ranges.tasks(clusterRollout.upgrade, clusterRollout.cluster, "failed"))).some(
     ({ cordoned }) => cordoned,
@@ -49,12 +47,11 @@ async function stillMatters({ table }: State, clusterRollout: ClusterRollout): P
 
 async function pruneRollout(state: State, rollout: Rollout): Promise<void> {
   // These are clusters that no later rollout has selected.
-  const { clusterRollouts, next } = await readClusterRollouts(state.table, rollout, { limit: MAX_MEMBERS });
+  const { clusterRollouts, next } = await readClusterRollouts(state.table, rollout, { limit: MAX_CLUSTERS });
   let empty = next === undefined;
   for (const clusterRollout of clusterRollouts) {
     if (state.timeIsUp?.()) return;
-    if ((await stillMatters(state, clusterRollout)) || !(await removeClusterRollout(state, clusterRollout)))
-      empty = false;
+    if ((await mustKeep(state, clusterRollout)) || !(await removeClusterRollout(state, clusterRollout))) empty = false;
   }
   if (!empty) return;
   const transaction = new Transaction(state);
@@ -73,15 +70,13 @@ async function pruneRollouts(state: State, upgrade: UpgradeRecord, before: numbe
   }
 }
 
-/** The search reads much, so it is made once a day, or as often as a shorter retention asks. */
+/** This reads a lot, so it runs once a day, or more often if the retention is shorter. */
 async function pruneUnused(state: State, keptMs: number): Promise<void> {
   const last = await state.table.get(PRUNING, keys.pruning());
   const at = state.clock.now();
   if (last && at - last.at < Math.max(MIN_PRUNING_INTERVAL_MS, Math.min(keptMs, DAY))) return;
   const pruning = { at, unused: last?.unused ?? [] };
-  const transaction = new Transaction(state);
-  transaction.put(PRUNING, pruning, last);
-  if (!(await transaction.commit())) return;
+  if (!(await putRecord(state, PRUNING, pruning, last))) return;
   await pruneUrls(state);
   await pruneChannels(state);
   await pruneRevisions(state, pruning);

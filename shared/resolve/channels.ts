@@ -11,7 +11,7 @@ import { clusterFor } from "../state/clusters.ts";
 import { keys } from "../state/keys.ts";
 import { CHANNEL } from "../state/record-types.ts";
 import { openUrl } from "../state/sealed.ts";
-import { Transaction } from "../state/transaction.ts";
+import { putRecord } from "../state/transaction.ts";
 import { SECOND } from "../time/clock.ts";
 
 /** After this long, another handler may assume that the reader has died. */
@@ -81,14 +81,10 @@ export async function currentChannel(
     ...stored,
     readingUntil: now + READ_LOCK_MS,
   };
-  const lock = new Transaction(context);
-  lock.put(CHANNEL, locked, stored);
-  if (!(await lock.commit())) return undefined;
+  if (!(await putRecord(context, CHANNEL, locked, stored))) return undefined;
 
   const options = { clusterId, latestVersion: locked.answer?.version };
   const reading = await readSealedChannel(context, url, options);
   const channel = { ...applyReading(locked, reading, clock.now()), clusterId, askedAt: now };
-  const result = new Transaction(context);
-  result.put(CHANNEL, channel, locked);
-  return (await result.commit()) ? channel : undefined;
+  return (await putRecord(context, CHANNEL, channel, locked)) ? channel : undefined;
 }

@@ -3,7 +3,7 @@ import { keys, ranges } from "./keys.ts";
 import { CALL, REPLY_PART } from "./record-types.ts";
 import { type State, Transaction } from "./transaction.ts";
 
-/** Well within what one item holds. */
+/** A reply is split into parts of this size, to stay under the limit for one item. */
 const PART_BYTES = 350_000;
 
 /** Does nothing unless the call is waiting for a reply, so an agent can store only what it was asked for. */

@@ -22,27 +22,27 @@ export interface ClusterRolloutKey {
   cluster: string;
 }
 
-const MAX_KEPT_REVISIONS = 100;
-const keptRevisions = new WeakMap<Table, LRUCache<string, Revision>>();
+const MAX_CACHED_REVISIONS = 100;
+const revisionCaches = new WeakMap<Table, LRUCache<string, Revision>>();
 
 async function readRevision(table: Table, digest: string): Promise<Revision | undefined> {
-  const kept = keptRevisions.get(table) ?? new LRUCache<string, Revision>({ max: MAX_KEPT_REVISIONS });
-  keptRevisions.set(table, kept);
-  const revision = kept.get(digest) ?? (await table.get(REVISION, keys.revision(digest)));
-  if (revision) kept.set(digest, revision);
+  const cache = revisionCaches.get(table) ?? new LRUCache<string, Revision>({ max: MAX_CACHED_REVISIONS });
+  revisionCaches.set(table, cache);
+  const revision = cache.get(digest) ?? (await table.get(REVISION, keys.revision(digest)));
+  if (revision) cache.set(digest, revision);
   return revision;
 }
 
-/** Revisions never change, so those already in `known`, or lately read by this process, are not read again. */
+/** Adds revisions to `known`. They never change, so those in `known` or in this process's cache are not read again. */
 export async function loadRevisions(table: Table, digests: string[], known: Map<string, Revision>): Promise<void> {
-  // A task that was taken over from another pipeline may have none, until planning replaces it.
+  // A task taken over from another pipeline may have no revision until planning replaces it.
   const missing = [...new Set(digests)].filter((digest) => digest !== "" && !known.has(digest));
   for (const revision of await Promise.all(missing.map((digest) => readRevision(table, digest)))) {
     if (revision) known.set(revision.digest, revision);
   }
 }
 
-/** Nothing, if the message outlived what it was about. */
+/** Undefined if one of the records has been deleted since the message was sent. */
 export async function loadClusterContext(
   { table, clock }: HandlerContext,
   key: ClusterRolloutKey,
@@ -63,16 +63,16 @@ export async function loadClusterContext(
   return { now: clock.now(), upgrade, rollout, cluster, protections, clusterRollout, revisions };
 }
 
-export interface Recording {
+export interface Decision {
   clusterRollout: ClusterRollout;
   changes: TaskChange[];
-  /** It begins something, so it holds only if nobody has paused, aborted or edited since the records were read. */
+  /** The decision starts something, so write it only if nobody has paused, aborted or edited since the read. */
   guarded?: boolean;
-  /** Actions follow. The write proves that they were decided on records that no other worker was changing. */
+  /** Actions follow, so write even if nothing changed: that proves no other worker was changing the records. */
   acting?: boolean;
 }
 
-async function handClusterOn(context: HandlerContext, { cluster }: ClusterContext): Promise<void> {
+async function afterLockReleased(context: HandlerContext, { cluster }: ClusterContext): Promise<void> {
   const clusterRollouts = await context.table.all(CLUSTER_ROLLOUT, ranges.clusterRollouts(cluster.name));
   const waiting = clusterRollouts.filter(({ why }) => why?.reason === "ClusterBusy");
   await enqueue(
@@ -84,15 +84,18 @@ async function handClusterOn(context: HandlerContext, { cluster }: ClusterContex
   await dropRetiredCredential(context, cluster);
 }
 
-/** Writes what was decided about a cluster, and tells whom it concerns. Returns the stored member, or nothing if the records had moved on. */
+/**
+ * Writes a decision about a cluster, with its events and messages. Returns the stored ClusterRollout, or undefined if
+ * the records have changed since they were read.
+ */
 export async function recordDecision(
   context: HandlerContext,
   stored: ClusterContext,
-  recording: Recording,
+  decision: Decision,
 ): Promise<ClusterRollout | undefined> {
   const { clusterRollout: before, upgrade, cluster } = stored;
-  const { clusterRollout: after, guarded, acting } = recording;
-  const changes = recording.changes.filter((change) => !sameData(change.before, change.after));
+  const { clusterRollout: after, guarded, acting } = decision;
+  const changes = decision.changes.filter((change) => !sameData(change.before, change.after));
   if (changes.length === 0 && !acting && sameData(before, after)) return before;
 
   const saved = await saveClusterRollout(context, {
@@ -117,6 +120,6 @@ export async function recordDecision(
   });
   if (!saved) return undefined;
   context.onProgress?.({ clusterRollout: after, changes });
-  if (before.slot && !after.slot) await handClusterOn(context, stored);
+  if (before.slot && !after.slot) await afterLockReleased(context, stored);
   return saved;
 }

@@ -10,20 +10,20 @@ import { CLUSTER_LOCK, CLUSTER_ROLLOUT, STATE_INDEX, type StateIndexEntry, TASK 
 import type { Table } from "./table.ts";
 import { enqueue, retryOnConflict, type State, Transaction } from "./transaction.ts";
 
-/** Each takes up to five writes and a condition, and they share their counters. */
+/** Each cluster takes up to five writes and a condition. The counters are shared. */
 export const CLUSTERS_PER_TRANSACTION = 12;
-/** Leaves room in a transaction for one more task, the member and their events. */
+/** Leaves room in a transaction for one more task, the ClusterRollout and their events. */
 const TASK_WRITES_PER_TRANSACTION = 70;
 
-function entryOf({ upgrade, rollout, standing, stage, cluster }: ClusterRollout): StateIndexEntry {
+function indexEntryOf({ upgrade, rollout, standing, stage, cluster }: ClusterRollout): StateIndexEntry {
   return { upgrade, rollout, standing, stage, cluster };
 }
 
-function listedReason(clusterRollout: ClusterRollout | undefined): Reason | undefined {
+function indexedReason(clusterRollout: ClusterRollout | undefined): Reason | undefined {
   return clusterRollout && isHeldUp(clusterRollout.standing) ? clusterRollout.why?.reason : undefined;
 }
 
-function tallyUp(
+function addToCount(
   transaction: Transaction,
   entry: StateIndexEntry,
   amount: number,
@@ -33,8 +33,8 @@ function tallyUp(
 }
 
 /**
- * The only way to write a member. The roster, the tally, the slots and the claim all follow from the difference, in
- * the same transaction, so that none of them can drift.
+ * The only way to write a ClusterRollout. It updates the state index, the state counts, the slots and the cluster lock
+ * in the same transaction, so that none of them can drift.
  */
 export function putClusterRollout(
   transaction: Transaction,
@@ -44,16 +44,16 @@ export function putClusterRollout(
   if (after) transaction.put(CLUSTER_ROLLOUT, after, before);
   else if (before) transaction.remove(CLUSTER_ROLLOUT, before);
 
-  const [was, is] = [before && entryOf(before), after && entryOf(after)];
-  const [moved, reason] = [!sameData(was, is), listedReason(after)];
-  if (is && (moved || reason !== listedReason(before))) transaction.overwrite(STATE_INDEX, { ...is, reason });
+  const [was, is] = [before && indexEntryOf(before), after && indexEntryOf(after)];
+  const [moved, reason] = [!sameData(was, is), indexedReason(after)];
+  if (is && (moved || reason !== indexedReason(before))) transaction.overwrite(STATE_INDEX, { ...is, reason });
   if (moved) {
     if (was) transaction.discard(STATE_INDEX.key(was));
-    // An older rollout keeps the count of what it had finished.
-    const movedOn = was && is && was.rollout !== is.rollout;
-    if (was && !(movedOn && isFinal(was.standing))) tallyUp(transaction, was, -1);
-    if (movedOn && !isFinal(was.standing)) tallyUp(transaction, was, 1, "skipped");
-    if (is) tallyUp(transaction, is, 1);
+    // The older rollout keeps its count of finished clusters, and counts the others as skipped.
+    const changedRollout = was && is && was.rollout !== is.rollout;
+    if (was && !(changedRollout && isFinal(was.standing))) addToCount(transaction, was, -1);
+    if (changedRollout && !isFinal(was.standing)) addToCount(transaction, was, 1, "skipped");
+    if (is) addToCount(transaction, is, 1);
   }
 
   if (sameData(before?.slot, after?.slot)) return;
@@ -65,8 +65,8 @@ export function putClusterRollout(
 }
 
 /**
- * Changes a member as it now is, and has `step-cluster` look at it. One that has moved on to another rollout, or for
- * which `change` gives nothing, is left alone.
+ * Applies `change` to the current record and wakes `step-cluster`. Does nothing if the cluster has moved to another
+ * rollout, or if `change` returns undefined.
  */
 export async function changeClusterRollout(
   state: State,
@@ -90,14 +90,14 @@ export interface ClusterRolloutWrite {
   changes: TaskChange[];
   /** Adds what belongs in the same transaction as one task's change. */
   withChange?(transaction: Transaction, change: TaskChange): void;
-  /** Adds what belongs in the same transaction as the member's own change. */
+  /** Adds what belongs in the same transaction as the ClusterRollout's own change. */
   withClusterRollout?(transaction: Transaction): void;
 }
 
 /**
- * Writes a member with its tasks. Every part is conditional on the member, which makes this the cluster's one writer.
- * Changes that do not fit one transaction go ahead in parts, and the member's own change comes with the last.
- * Returns the member as it is stored, or nothing if a condition failed.
+ * Writes a ClusterRollout with its tasks. Every transaction is conditional on the ClusterRollout, so a cluster has one
+ * writer at a time. If the changes need several transactions, the ClusterRollout's own change is in the last. Returns
+ * the stored record, or undefined if a condition failed.
  */
 export async function saveClusterRollout(
   state: State,
@@ -135,7 +135,7 @@ export async function readStateCounts(table: Table, rollout: Rollout): Promise<S
   return stateCounts;
 }
 
-/** Clusters that hold a slot, by stage. They may still be finishing a node of an older rollout. */
+/** How many clusters have a slot, by stage. Some may still be finishing a node of an older rollout. */
 export async function readSlots(table: Table, rollout: Rollout): Promise<Map<string, number>> {
   const counters = await table.counters(keys.slots(rollout.upgrade, slotPool(rollout)));
   return new Map(Object.entries(counters).flatMap(([counter, held]) => (held ? [[counter.slice(1), held]] : [])));
@@ -151,7 +151,7 @@ export async function readClusterRollouts(
   const clusterRollouts = await Promise.all(
     records.map(({ cluster }) => table.get(CLUSTER_ROLLOUT, keys.clusterRollout(rollout.upgrade, cluster))),
   );
-  // A member may have moved on since its entry was read.
+  // A cluster's state may have changed since its index entry was read.
   const current = (clusterRollout: ClusterRollout | undefined): clusterRollout is ClusterRollout =>
     clusterRollout?.rollout === rollout.number &&
     (which.standing === undefined || clusterRollout.standing === which.standing) &&
@@ -165,7 +165,7 @@ export function stepMessage({ upgrade, cluster }: ClusterRollout): Message {
 
 const IN_FLIGHT: ClusterState[] = ["ailing", "blocked", "unreachable", "running"];
 
-/** After a pause, an abort or a failure, so that a draining node is given back now and not at its next look. */
+/** Call after a pause, an abort or a failure, so that a draining node is uncordoned now and not at its next check. */
 export async function wakeClustersInProgress(state: State, rollout: Rollout): Promise<void> {
   for (const standing of IN_FLIGHT) {
     const { clusterRollouts } = await readClusterRollouts(state.table, rollout, {

@@ -7,9 +7,9 @@ import { keys, ranges } from "./keys.ts";
 import { CLUSTER, IDENTITY, UPGRADE } from "./record-types.ts";
 import type { Table } from "./table.ts";
 
-// The fleet has its records of clusters, and `run` has others for those that a kubeconfig names.
+// There are two sets of cluster records: the fleet's, and those of `run` for clusters named by a kubeconfig.
 
-/** The record that this Upgrade goes by. */
+/** The record that this Upgrade uses. */
 export function clusterFor(table: Table, upgrade: UpgradeRecord, name: string): Promise<ClusterRecord | undefined> {
   return table.get(CLUSTER, keys.cluster(name, usesRunCluster(upgrade, name)));
 }
@@ -19,12 +19,12 @@ export async function clustersFor(table: Table, upgrade: UpgradeRecord, names: s
   return found.filter((cluster) => cluster !== undefined);
 }
 
-/** All among which it selects. */
+/** The clusters that the Upgrade's selector is matched against. */
 export function selectableClusters(table: Table, upgrade: UpgradeRecord): Promise<ClusterRecord[]> {
   return upgrade.scope ? clustersFor(table, upgrade, upgrade.scope) : table.all(CLUSTER, ranges.clusters);
 }
 
-/** The fleet's record of a run's cluster. Where a UID is unknown the name decides, which errs towards protecting it. */
+/** The fleet's record of a run's cluster. If a UID is unknown the name decides, which errs towards protecting it. */
 export async function inFleet(
   table: Table,
   { name, fleetName = name, uid }: Pick<ClusterRecord, "name" | "fleetName" | "uid">,
@@ -35,7 +35,7 @@ export async function inFleet(
   return isAnother || found?.deletedAt !== undefined ? undefined : found;
 }
 
-/** Read anew for each decision, so that a freeze or an `import` that comes during a run counts. */
+/** The fleet's pause and freezes that apply to a run. Read for each decision, so that changes during the run count. */
 export async function protectionsOf(
   table: Table,
   upgrade: UpgradeRecord,
@@ -46,31 +46,39 @@ export async function protectionsOf(
   if (!cluster) return undefined;
   const upgrades = (await table.all(UPGRADE, ranges.upgrades))
     .filter(({ run, deletedAt, resource }) => !run && deletedAt === undefined && resource.spec.freezes?.length)
-    .filter((standing) => stageOf(standing, undefined, cluster) !== undefined);
+    .filter((applied) => stageOf(applied, undefined, cluster) !== undefined);
   return { cluster, upgrades };
 }
 
-/** A run's cluster is paused in the fleet's record of it, so both count. */
-export function revisionOfCluster(table: Table, cluster: ClusterRecord, fleets: ClusterRecord | undefined): string {
-  return cluster.fromRun && fleets
-    ? `${table.revisionOf(cluster)} ${table.revisionOf(fleets)}`
+/** A run's cluster can be paused in the fleet's record of it, so both revisions count. */
+export function revisionOfCluster(
+  table: Table,
+  cluster: ClusterRecord,
+  fleetRecord: ClusterRecord | undefined,
+): string {
+  return cluster.fromRun && fleetRecord
+    ? `${table.revisionOf(cluster)} ${table.revisionOf(fleetRecord)}`
     : table.revisionOf(cluster);
 }
 
 /** Whether the records that an action was decided on are unchanged. Every pause, abort and deletion changes one. */
-export async function preconditionHolds(table: Table, cluster: ClusterRecord, basis: Precondition): Promise<boolean> {
-  const fleets = cluster.fromRun ? await inFleet(table, cluster) : undefined;
-  if (revisionOfCluster(table, cluster, fleets) !== basis.ofCluster) return false;
-  const upgrade = await table.get(UPGRADE, keys.upgrade(basis.upgrade));
-  return upgrade !== undefined && table.revisionOf(upgrade) === basis.ofUpgrade;
+export async function preconditionHolds(
+  table: Table,
+  cluster: ClusterRecord,
+  precondition: Precondition,
+): Promise<boolean> {
+  const fleetRecord = cluster.fromRun ? await inFleet(table, cluster) : undefined;
+  if (revisionOfCluster(table, cluster, fleetRecord) !== precondition.ofCluster) return false;
+  const upgrade = await table.get(UPGRADE, keys.upgrade(precondition.upgrade));
+  return upgrade !== undefined && table.revisionOf(upgrade) === precondition.ofUpgrade;
 }
 
-/** The same, with the cluster's record read anew. */
+/** Like `preconditionHolds`, but reads the cluster's record again. */
 export async function recheckPrecondition(
   table: Table,
   { name, fromRun }: ClusterRef,
-  basis: Precondition,
+  precondition: Precondition,
 ): Promise<boolean> {
   const cluster = await table.get(CLUSTER, keys.cluster(name, fromRun));
-  return cluster !== undefined && preconditionHolds(table, cluster, basis);
+  return cluster !== undefined && preconditionHolds(table, cluster, precondition);
 }

@@ -5,7 +5,7 @@ import type { Transaction } from "./transaction.ts";
 
 const NOTIFIED_BY_DEFAULT: EventType[] = ["Failed", "Stalled", "ApprovalNeeded", "CredentialExpiring"];
 
-/** Adds to the audit trail, and notifies for that Upgrade, in the same transaction as what happened. */
+/** Adds an audit event, and the Upgrade's notifications for it, to the transaction that records what happened. */
 export function recordEvent(transaction: Transaction, happened: NewEvent, upgrade?: UpgradeRecord): void {
   const event = { ...happened, id: transaction.state.newId(), at: transaction.state.clock.now() };
   transaction.overwrite(EVENT, event);

@@ -3,7 +3,8 @@ import type { Message } from "../model/messages.ts";
 import type { ClusterState } from "../model/records/cluster-rollout.ts";
 import { BUCKETS, type Bucket } from "../model/records/node-task.ts";
 
-// The layout of the state table. No name can contain "#".
+// Where each record is stored. No name can contain "#". Stored keys never change, so some keep older words: `member`
+// for a ClusterRollout, `claim` for the cluster lock, `tally` for the state counts and `roster` for the state index.
 
 export interface Range {
   partition: string;
@@ -14,7 +15,7 @@ function padded(number: number, width: number): string {
   return String(number).padStart(width, "0");
 }
 
-/** What a `run` stores is in partitions of its own, so that no reader of the fleet's can come across it. */
+/** A `run` has its own partitions, so code that reads the fleet's never sees its records. */
 function ownedBy(partition: string, run: string | undefined): string {
   return run === undefined ? partition : `${partition}#${run}`;
 }
@@ -112,7 +113,7 @@ export const ranges = {
   }),
   rollouts: (upgrade: string): Range => ({ partition: `upgrade#${upgrade}`, prefix: "rollout#" }),
   clusterRollouts: (cluster: string): Range => ({ partition: `cluster#${cluster}`, prefix: "member#" }),
-  /** Under every Upgrade. */
+  /** For every Upgrade. */
   allTasks: (cluster: string): Range => ({ partition: `cluster#${cluster}`, prefix: "task#" }),
   tasks: (upgrade: string, cluster: string, bucket?: Bucket): Range => ({
     partition: `cluster#${cluster}`,
@@ -124,7 +125,7 @@ export const ranges = {
   }),
 };
 
-/** The message that makes a handler look at an overdue record. */
+/** The message that makes the right handler process an overdue record. */
 export function messageForDueKey({ partition, sort }: Key): Message | undefined {
   const [owner, name = ""] = partition.split("#");
   const [kind, detail = ""] = sort.split("#");

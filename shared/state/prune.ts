@@ -12,37 +12,36 @@ import { sealedIdsIn } from "../secrets/urls.ts";
 import { readSlots } from "./cluster-rollouts.ts";
 import { keys, ranges } from "./keys.ts";
 import { CHANNEL, DELIVERY, JOURNAL, PLAN, REVISION, ROLLOUT, SEALED_URL, SECRET, UPGRADE } from "./record-types.ts";
+import { liveUpgrades } from "./rollouts.ts";
 import type { RecordType, Table } from "./table.ts";
 import { type State, Transaction } from "./transaction.ts";
 
-// Removes what is kept for a URL that no resource has any more.
+// Deletes sealed URLs, channels and a deleted run's files once nothing uses them.
 
-/** Every standing Plan, and every Upgrade that is not deleted. */
+/** Every Plan from `apply`, and every Upgrade that is not deleted. */
 export async function storedResources(table: Table): Promise<(Plan | Upgrade)[]> {
-  const upgrades = (await table.all(UPGRADE, ranges.upgrades)).filter(({ deletedAt }) => deletedAt === undefined);
+  const upgrades = await liveUpgrades(table);
   const plans = await table.all(PLAN, ranges.plans);
   return [...plans, ...upgrades].map(({ resource }) => resource);
 }
 
-/** The same, and the runs' own Plans. */
+/** Those, and the runs' own Plans. */
 async function resourcesInUse(table: Table): Promise<(Plan | Upgrade)[]> {
-  const runs = (await table.all(UPGRADE, ranges.upgrades)).filter(
-    ({ run, deletedAt }) => run && deletedAt === undefined,
-  );
+  const runs = (await liveUpgrades(table)).filter(({ run }) => run);
   const own = await Promise.all(runs.map(({ resource }) => table.all(PLAN, ranges.runPlans(resource.metadata.name))));
   return [...(await storedResources(table)), ...own.flat().map(({ resource }) => resource)];
 }
 
-/** One that has been written since it was read stays. */
-async function removeEach<T extends object>(state: State, kind: RecordType<T>, records: T[]): Promise<void> {
+/** A record that has been written since it was read stays. */
+async function removeEach<T extends object>(state: State, type: RecordType<T>, records: T[]): Promise<void> {
   for (const record of records) {
     const transaction = new Transaction(state);
-    transaction.remove(kind, record);
+    transaction.remove(type, record);
     await transaction.commit();
   }
 }
 
-/** A notification on its way keeps its webhook, and a node in progress the Plan that it began with. */
+/** A pending notification still needs its webhook, and a node in progress the Plan that it began with. */
 async function idsOfUnfinishedWork(table: Table, { resource }: UpgradeRecord): Promise<string[]> {
   const { name } = resource.metadata;
   const rollouts = await table.all(ROLLOUT, ranges.rollouts(name));
@@ -50,7 +49,7 @@ async function idsOfUnfinishedWork(table: Table, { resource }: UpgradeRecord): P
     [...new Set(rollouts.map(slotPool))].map((pool) => table.counters(keys.slots(name, pool))),
   );
   const notified = sealedIdsIn((await table.all(DELIVERY, ranges.deliveries(name))).map(({ targets }) => targets));
-  if (!slots.flatMap(Object.values).some((held) => held > 0)) return notified;
+  if (!slots.flatMap(Object.values).some((count) => count > 0)) return notified;
   const plans = new Set(rollouts.flatMap((rollout) => rollout.plans.map((plan) => plan.name)));
   const revisions = (await table.all(REVISION, ranges.revisions)).filter(({ plan }) => plans.has(plan.metadata.name));
   const { checks, notify } = resource.spec;
@@ -59,7 +58,7 @@ async function idsOfUnfinishedWork(table: Table, { resource }: UpgradeRecord): P
 
 export async function pruneUrls(state: State): Promise<void> {
   const { table, clock } = state;
-  // Read first: an apply that names one from now on also writes it. A large apply has yet to store its resources.
+  // Read these first: any later apply that uses one also rewrites it. A large apply has not stored its resources yet.
   const records = await table.all(SEALED_URL, ranges.urls);
   if (records.length === 0 || (await table.get(JOURNAL, keys.journal()))) return;
   const named = new Set(sealedIdsIn(await resourcesInUse(table)));
@@ -75,12 +74,12 @@ export async function pruneUrls(state: State): Promise<void> {
   );
 }
 
-/** The same for every channel in one folder of a server, where a recipe finds its stops. */
+/** The same for all channels in one folder of a server, which is where a recipe finds its stops. */
 function folderOf(url: string): string {
   return URL.canParse(url) ? siblingChannel(url, 0) : url;
 }
 
-/** One that is removed just as it comes into use again is read anew. */
+/** A channel that is deleted just as it comes back into use is simply read again. */
 export async function pruneChannels(state: State): Promise<void> {
   const channels = await state.table.all(CHANNEL, ranges.channels);
   if (channels.length === 0) return;
@@ -99,7 +98,7 @@ export async function pruneChannels(state: State): Promise<void> {
   );
 }
 
-/** The checks of a node in progress, and a notification on its way, may log in with a Secret. */
+/** The checks of a node in progress, or a pending notification, may log in with a Secret. */
 async function needsSecrets({ table }: State, name: string, newest: number): Promise<boolean> {
   const rollout = await table.get(ROLLOUT, keys.rollout(name, newest));
   if (rollout && (await readSlots(table, rollout)).size > 0) return true;
@@ -119,7 +118,7 @@ function deletedRun(upgrade: UpgradeRecord): string | undefined {
   return upgrade.deletedAt === undefined ? undefined : ownerOf(upgrade);
 }
 
-/** A deleted run's own Secrets go when nothing needs them. */
+/** Deletes a deleted run's own Secrets once nothing needs them. */
 export async function pruneRunSecrets(state: State, upgrade: UpgradeRecord): Promise<void> {
   const owner = deletedRun(upgrade);
   if (owner === undefined) return;
@@ -128,7 +127,7 @@ export async function pruneRunSecrets(state: State, upgrade: UpgradeRecord): Pro
     await discard(state, upgrade, secrets.map(SECRET.key));
 }
 
-/** Its Plans go at once, since a node in progress has its revision. */
+/** A deleted run's Plans go at once, since a node in progress has its own revision. */
 export async function pruneRunFiles(state: State, upgrade: UpgradeRecord): Promise<void> {
   const owner = deletedRun(upgrade);
   if (owner === undefined) return;

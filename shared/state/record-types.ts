@@ -150,7 +150,7 @@ export const TASK: RecordType<NodeTask> = {
 
 const runawaySchema = z.object({ message: z.string(), until: z.number() });
 
-/** A message that led nowhere, again and again. The sweep leaves it out until then. */
+/** A message that was dropped because it kept looping. `sweep` does not send it again before `until`. */
 export const RUNAWAY: RecordType<z.infer<typeof runawaySchema>> = {
   schema: runawaySchema,
   key: (r) => keys.runaway(r.message),
@@ -162,12 +162,15 @@ const stateIndexEntrySchema = z.object({
   standing: clusterStateSchema,
   stage: z.string(),
   cluster: z.string(),
-  /** Of one that is held up, so that a fleet's troubles can be grouped without reading its members. */
+  /**
+   * Set for a failed or blocked cluster, so that a fleet's problems can be grouped without reading each cluster's
+   * record.
+   */
   reason: reasonSchema.optional(),
 });
 export type StateIndexEntry = z.infer<typeof stateIndexEntrySchema>;
 
-/** An index of members by standing, so that nobody reads the whole fleet to find the next cluster. */
+/** Indexes a rollout's clusters by state and stage, so that finding the next one never reads the whole fleet. */
 export const STATE_INDEX: RecordType<StateIndexEntry> = {
   schema: stateIndexEntrySchema,
   key(entry) {

@@ -19,7 +19,9 @@ export function withProblem(cluster: ClusterRecord, why: Condition, now: number)
   return { ...cluster, problem: { ...why, since: cluster.problem?.since ?? now } };
 }
 
-/** One that was silent when `run` named it may turn out to be known already, with labels and freezes of its own. */
+/**
+ * A cluster that was unreachable when `run` named it may turn out to be known already, with its own labels and freezes.
+ */
 export async function findDuplicate(
   table: Table,
   cluster: ClusterRecord,
@@ -34,8 +36,8 @@ export async function findDuplicate(
 }
 
 /**
- * A cluster's record, brought up to date with what the cluster shows. One that had not answered before has its
- * identity written to the batch. Throws a `ClusterError` if it does not answer.
+ * Reads a cluster and returns its updated record. On its first answer, its identity is added to the transaction. Throws
+ * a `ClusterError` if it does not answer.
  */
 export async function refreshInventory(
   transaction: Transaction,
@@ -47,11 +49,11 @@ export async function refreshInventory(
   if (cluster.uid !== undefined && cluster.uid !== uid) {
     return { cluster: withProblem(cluster, serverIsOtherCluster(cluster.server), clock.now()) };
   }
-  const twin = await findDuplicate(table, cluster, reader);
-  if (twin) return { cluster: withProblem(cluster, twin, clock.now()) };
+  const duplicate = await findDuplicate(table, cluster, reader);
+  if (duplicate) return { cluster: withProblem(cluster, duplicate, clock.now()) };
   const nodes = await reader.read({ kind: "nodes", which: "all" });
   const inventory = await inventoryOf(reader, version, nodes, clock.now());
-  // An agent could name any UID, and so keep the cluster that has it out.
+  // An agent could report any UID, and so lock out the cluster that really has it.
   if (cluster.uid === undefined && !cluster.agent)
     transaction.put(IDENTITY, { uid, cluster: cluster.name, fromRun: cluster.fromRun }, undefined);
   return { cluster: { ...cluster, uid, inventory, problem: undefined }, nodes };

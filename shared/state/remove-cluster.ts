@@ -8,19 +8,19 @@ import { removeCalls } from "./calls.ts";
 import { putClusterRollout } from "./cluster-rollouts.ts";
 import { keys, ranges } from "./keys.ts";
 import { CLUSTER, CLUSTER_ROLLOUT, IDENTITY, TASK } from "./record-types.ts";
-import { type State, Transaction } from "./transaction.ts";
+import { putRecord, type State, Transaction } from "./transaction.ts";
 
 const TASKS_PER_TRANSACTION = 90;
 const LEFT_BEHIND_KEPT_MS = 90 * DAY;
 
-/** The fleet's members and a run's share the partition of a cluster's name. */
+/** The fleet's cluster and a run's cluster of the same name share one partition. */
 export async function clusterRolloutsOf({ table }: State, { name, fromRun }: ClusterRef): Promise<ClusterRollout[]> {
   return (await table.all(CLUSTER_ROLLOUT, ranges.clusterRollouts(name))).filter(
     (clusterRollout) => clusterRollout.fromRun === fromRun,
   );
 }
 
-/** Once no run names the cluster, and its last node in progress is seen through. */
+/** Deletes the credential once no run names the cluster and its last node in progress has finished. */
 export async function dropRetiredCredential(state: State, cluster: ClusterRecord): Promise<void> {
   if (!cluster.retired || (await clusterRolloutsOf(state, cluster)).some(({ slot }) => slot)) return;
   const transaction = new Transaction(state);
@@ -29,7 +29,7 @@ export async function dropRetiredCredential(state: State, cluster: ClusterRecord
   await transaction.commit();
 }
 
-/** Removes a member and its tasks. False if it has changed meanwhile, or its `deleted` cluster was imported again. */
+/** Removes a ClusterRollout and its tasks. False if it has changed, or if the `deleted` cluster was imported again. */
 export async function removeClusterRollout(
   state: State,
   clusterRollout: ClusterRollout,
@@ -66,14 +66,14 @@ async function nodesLeftBehind(
   return [...new Set(names)].slice(0, MAX_LEFT_BEHIND);
 }
 
-/** All that `explain` needs to tell of its cordons. Nothing in it reaches the cluster, or ties its name to it. */
+/** Keeps only what `explain` needs to report leftover cordons: no credential and no UID. */
 function tombstoneOf(cluster: ClusterRecord): ClusterRecord {
   const { name, fromRun, deletedAt, importedAt, server, credentialId, leftBehind } = cluster;
   const due = (deletedAt ?? 0) + LEFT_BEHIND_KEPT_MS;
   return { name, fromRun, labels: {}, spec: {}, server, credentialId, importedAt, deletedAt, leftBehind, due };
 }
 
-/** A deleted cluster's records and credential go once its nodes in progress are seen through. False after a race. */
+/** Removes a deleted cluster's records and credential once its nodes in progress have finished. False after a race. */
 export async function removeDeletedCluster(state: State, cluster: ClusterRecord): Promise<boolean> {
   const { table, clock } = state;
   const clusterRollouts = await clusterRolloutsOf(state, cluster);
@@ -86,10 +86,10 @@ export async function removeDeletedCluster(state: State, cluster: ClusterRecord)
     return transaction.commit();
   }
   const leftBehind = await nodesLeftBehind(state, cluster, clusterRollouts);
-  // Stored before the tasks go, since only they know of these nodes.
+  // Store these before deleting the tasks, which are the only other record of these nodes.
   if (leftBehind.length > (cluster.leftBehind?.length ?? 0)) {
-    transaction.put(CLUSTER, { ...cluster, leftBehind }, cluster);
-    const noted = (await transaction.commit()) ? await table.get(CLUSTER, keys.cluster(name, fromRun)) : undefined;
+    const saved = await putRecord(state, CLUSTER, { ...cluster, leftBehind }, cluster);
+    const noted = saved ? await table.get(CLUSTER, keys.cluster(name, fromRun)) : undefined;
     return noted?.deletedAt !== undefined && removeDeletedCluster(state, noted);
   }
   for (const clusterRollout of clusterRollouts)

@@ -8,7 +8,7 @@ const restoringSchema = z.object({
   /** Which backup, and when it was made. */
   backup: z.string(),
   madeAt: z.number(),
-  /** All that the handlers build on is written. They may have changed it since, so it is not written again. */
+  /** The records that handlers act on are written. They may have changed since, so they are not written again. */
   copied: z.boolean(),
 });
 export type Restoring = z.infer<typeof restoringSchema>;

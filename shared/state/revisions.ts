@@ -13,7 +13,9 @@ import { keys, ranges } from "./keys.ts";
 import { CLUSTER, PLAN, PRUNING, REVISION, ROLLOUT, SECRET, TASK, UPGRADE } from "./record-types.ts";
 import { openPlan, type UrlSource } from "./sealed.ts";
 import type { Table } from "./table.ts";
-import { retryOnConflict, type State, Transaction } from "./transaction.ts";
+import { putRecord, retryOnConflict, type State, Transaction } from "./transaction.ts";
+
+// A revision is an immutable copy of a Plan with the hashes of its Secrets. Rollouts and tasks refer to it by digest.
 
 /** Plans and Secrets as they are stored, or as they are about to be. */
 export interface PlanLookup {
@@ -21,7 +23,7 @@ export interface PlanLookup {
   secretHash(place: Place): Promise<string | undefined>;
 }
 
-/** Those of a run, or with no `owner` the standing ones. */
+/** A run's own Plans and Secrets, or with no `owner` those from `apply`. */
 export function storedPlanLookup(table: Table, owner: string | undefined): PlanLookup {
   return {
     plan: async (name) => (await table.get(PLAN, keys.plan(name, owner)))?.resource,
@@ -29,28 +31,30 @@ export function storedPlanLookup(table: Table, owner: string | undefined): PlanL
   };
 }
 
-/** Nothing, if there is no such Plan. */
-export async function currentRevision(library: PlanLookup, name: string): Promise<Revision | undefined> {
-  const plan = await library.plan(name);
+/** Undefined if there is no such Plan. */
+export async function currentRevision(lookup: PlanLookup, name: string): Promise<Revision | undefined> {
+  const plan = await lookup.plan(name);
   if (!plan) return undefined;
   const { namespace } = plan.metadata;
-  const held = await Promise.all(
+  const hashes = await Promise.all(
     secretsUsedBy(plan).map(async (secret): Promise<[string, string][]> => {
-      const hash = await library.secretHash({ namespace, name: secret.name });
+      const hash = await lookup.secretHash({ namespace, name: secret.name });
       return hash === undefined ? [] : [[secret.name, hash]];
     }),
   );
-  const secrets = Object.fromEntries(held.flat());
+  const secrets = Object.fromEntries(hashes.flat());
   return { digest: digestOf([plan, secrets], 24), plan, secrets };
 }
 
-/** Nothing, if the Plan's hash takes in a URL that is lost: any other hash would run every node again. */
+/**
+ * Undefined if the Plan's hash depends on a URL that cannot be decrypted: any other hash would run every node again.
+ */
 export async function loadPlanSource(urls: UrlSource, revision: Revision): Promise<Source | undefined> {
   const hashed = hashesSealedUrl(revision.plan) ? await openPlan(urls, revision.plan) : revision.plan;
   return hashesSealedUrl(hashed) ? undefined : planSource(revision, hashed);
 }
 
-/** Each in a transaction of its own, since a Plan can be large. One that no record comes to name is pruned. */
+/** One transaction each, since a Plan can be large. A revision that no record ends up using is pruned. */
 async function storeRevisions(state: State, revisions: Revision[]): Promise<void> {
   await keepRevisions(
     state,
@@ -66,37 +70,35 @@ async function storeRevisions(state: State, revisions: Revision[]): Promise<void
   );
 }
 
-/** Stores revisions, and then has `write` write the records that name them. */
+/** Stores the revisions, then calls `write` to write the records that refer to them. */
 export async function withRevisions<T>(state: State, revisions: Revision[], write: () => Promise<T>): Promise<T> {
   const startedAt = state.clock.now();
   await storeRevisions(state, revisions);
   const written = await write();
-  // A process that stalled for so long may have been overtaken by two passes of the sweep.
+  // If this process stalled for that long, two pruning passes may have deleted them meanwhile.
   if (state.clock.now() - startedAt >= MIN_PRUNING_INTERVAL_MS / 2) await storeRevisions(state, revisions);
   return written;
 }
 
-// A handler stores a revision before it writes the record that names it. So one pass only lists the revisions that
-// nothing names, a handler takes those that it needs off the list, and the next pass removes what is still on it.
+// A handler stores a revision before the record that refers to it, so pruning takes two passes. The first marks the
+// unused revisions, a handler unmarks any that it needs, and the second deletes those that are still marked.
 
 export const MIN_PRUNING_INTERVAL_MS = MINUTE;
-const MAX_LISTED = 1000;
+const MAX_MARKED = 1000;
 const CLUSTERS_AT_ONCE = 16;
 
-/** From then on, no pass that has already begun removes these. */
+/** Unmarks these revisions, so that no pass already under way deletes them. */
 export async function keepRevisions(state: State, digests: string[]): Promise<void> {
   if (digests.length === 0) return;
   await retryOnConflict(async () => {
     const pruning = await state.table.get(PRUNING, keys.pruning());
     const unused = pruning?.unused.filter((digest) => !digests.includes(digest));
     if (!pruning || !unused || unused.length === pruning.unused.length) return true;
-    const transaction = new Transaction(state);
-    transaction.put(PRUNING, { ...pruning, unused }, pruning);
-    return (await transaction.commit()) || undefined;
+    return (await putRecord(state, PRUNING, { ...pruning, unused }, pruning)) || undefined;
   });
 }
 
-/** Those that no rollout and no task names. Nothing, if time is up before that is known. */
+/** The revisions that no rollout or task refers to. Undefined if time runs out first. */
 async function unusedRevisions({ table, timeIsUp }: State): Promise<string[] | undefined> {
   const unused = new Set((await table.all(REVISION, ranges.revisions)).map(({ digest }) => digest));
   for (const { resource } of unused.size > 0 ? await table.all(UPGRADE, ranges.upgrades) : []) {
@@ -115,20 +117,18 @@ async function unusedRevisions({ table, timeIsUp }: State): Promise<string[] | u
   return [...unused];
 }
 
-/** One pass. It writes nothing once a handler has changed `pruning`. */
+/** One pass. It stops writing as soon as a handler has changed `pruning`. */
 export async function pruneRevisions(state: State, pruning: Pruning): Promise<void> {
   const unused = await unusedRevisions(state);
   if (!unused || unused.length + pruning.unused.length === 0) return;
-  const listed = new Set(pruning.unused);
-  const doomed = unused.filter((digest) => listed.has(digest));
-  for (const some of chunksOf(doomed, MAX_WRITES - 1)) {
+  const marked = new Set(pruning.unused);
+  const toDelete = unused.filter((digest) => marked.has(digest));
+  for (const some of chunksOf(toDelete, MAX_WRITES - 1)) {
     const transaction = new Transaction(state);
     transaction.requireUnchanged(PRUNING, pruning);
     for (const digest of some) transaction.discard(keys.revision(digest));
     if (!(await transaction.commit())) return;
   }
-  const transaction = new Transaction(state);
-  const left = unused.filter((digest) => !listed.has(digest));
-  transaction.put(PRUNING, { ...pruning, unused: left.slice(0, MAX_LISTED) }, pruning);
-  await transaction.commit();
+  const toMark = unused.filter((digest) => !marked.has(digest));
+  await putRecord(state, PRUNING, { ...pruning, unused: toMark.slice(0, MAX_MARKED) }, pruning);
 }

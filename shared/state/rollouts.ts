@@ -19,7 +19,7 @@ export async function liveUpgrades(table: Table): Promise<UpgradeRecord[]> {
   return (await table.all(UPGRADE, ranges.upgrades)).filter(({ deletedAt }) => deletedAt === undefined);
 }
 
-/** Those that were applied, and did not come from `run`. */
+/** The Upgrades that came from `apply`, not from `run`. */
 export async function appliedUpgrades(table: Table): Promise<UpgradeRecord[]> {
   return (await liveUpgrades(table)).filter(({ run }) => !run);
 }
@@ -31,8 +31,12 @@ export async function newestRollout({ table }: State, upgrade: UpgradeRecord): P
   return table.get(ROLLOUT, keys.rollout(upgrade.resource.metadata.name, upgrade.newest));
 }
 
-/** What the first skipped cluster says, if all of them were skipped because every node is newer than the target. */
-async function whyAllNewer({ table }: State, upgrade: UpgradeRecord, rollout: Rollout): Promise<Condition | undefined> {
+/** The first skipped cluster's condition, if every one was skipped because all its nodes are newer than the target. */
+async function checkAllNewer(
+  { table }: State,
+  upgrade: UpgradeRecord,
+  rollout: Rollout,
+): Promise<Condition | undefined> {
   let example: Condition | undefined;
   for (const { name: stage } of stagesOf(upgrade.resource.spec)) {
     let after: string | undefined;
@@ -56,16 +60,17 @@ export async function loadRolloutContext(
   upgrade: UpgradeRecord,
   rollout: Rollout,
 ): Promise<RolloutContext> {
-  // Slots first: a cluster that fails in between then counts twice, and never as a free slot with no failure.
+  // Read the slots first. A cluster that fails between the reads then counts twice, never as a free slot with no
+  // failure.
   const slots = await readSlots(state.table, rollout);
   const stateCounts = await readStateCounts(state.table, rollout);
   const allNewer = mayAllBeNewer(upgrade, rollout, stateCounts)
-    ? await whyAllNewer(state, upgrade, rollout)
+    ? await checkAllNewer(state, upgrade, rollout)
     : undefined;
   return { now: state.clock.now(), upgrade, rollout, stateCounts, slots, allNewer };
 }
 
-/** The rollout's own reason, or else that of the cluster that holds it up. */
+/** The rollout's own condition, or else that of the cluster that holds it up. */
 export async function loadCondition(
   { table }: State,
   { upgrade, rollout }: RolloutContext,
@@ -78,7 +83,7 @@ export async function loadCondition(
   return { why: causedByCluster(clusterRollout.cluster, own), clusterRollout };
 }
 
-/** Adds the clusters' places in a rollout to the batch, and wakes those that an edit concerns. True if a place changes. */
+/** Adds the clusters' assignments to the transaction, and wakes those that an edit affects. True if any changes. */
 export async function assignClusters(
   transaction: Transaction,
   upgrade: UpgradeRecord,
@@ -94,9 +99,9 @@ export async function assignClusters(
   let changed = false;
   for (const [index, cluster] of clusters.entries()) {
     const before = clusterRollouts[index];
-    const enrolled = assignCluster({ now, upgrade, rollout, cluster }, before);
-    if (!enrolled) continue;
-    const moved = trackStageChange({ upgrade, rollout: { ...rollout, departures }, now }, before, enrolled);
+    const assigned = assignCluster({ now, upgrade, rollout, cluster }, before);
+    if (!assigned) continue;
+    const moved = trackStageChange({ upgrade, rollout: { ...rollout, departures }, now }, before, assigned);
     const after = heedingIgnore(moved.clusterRollout, upgrade);
     departures = moved.departures;
     if (reactsToEdits(after, upgrade))
@@ -111,7 +116,7 @@ export async function assignClusters(
   return changed;
 }
 
-/** Gives a cluster that is new, edited or deleted its place in every Upgrade's newest rollout, and no other cluster. */
+/** Assigns one new, edited or deleted cluster in every Upgrade's newest rollout. */
 export async function assignInAllRollouts(state: State, name: string, fromRun?: boolean): Promise<void> {
   const { table } = state;
   for (const { resource } of await table.all(UPGRADE, ranges.upgrades)) {

@@ -23,7 +23,7 @@ import { CREDENTIAL, SEALED_URL } from "./record-types.ts";
 import type { Table } from "./table.ts";
 import { type State, Transaction } from "./transaction.ts";
 
-// Credentials and Secrets, which the table holds only in encrypted form.
+// Credentials, Secrets and the secret parts of URLs. The store holds them only sealed (encrypted).
 
 const contentSchema = z.object({
   type: z.string(),
@@ -87,15 +87,15 @@ export async function openUrlParts(vault: Vault, { id, use, sealed }: UrlRecord)
   return partsSchema.parse(JSON.parse(await vault.open(sealed, { kind: BINDING_KINDS[use], name: id })));
 }
 
-/** Gives URLs their sealed form, and collects what has to be stored for them. */
+/** Replaces the secret parts of URLs with ids, and collects the records to store for them. */
 export class UrlSealer {
   readonly #urls = new Map<string, { id: string; use: UrlUse; parts: SecretParts }>();
 
   readonly seal = (url: string, { use }: { use: UrlUse }): string => {
     const parts = secretPartsOf(url, use);
     if (!parts) return url;
-    // The same URL has the same id in every home, so Plans share a channel and keep their revisions. A password may be
-    // weak, so the hash is a slow one, salted with the rest of the URL.
+    // A URL has the same id in every home, so Plans share a channel and keep their revisions. A password may be weak,
+    // so the hash is slow, and salted with the rest of the URL.
     const salt = `fleetroll ${use} ${replaceSecretParts(url, use, () => "")}`;
     const id = this.#urls.get(`${use} ${url}`)?.id ?? scryptSync(url, salt, 12).toString("hex");
     this.#urls.set(`${use} ${url}`, { id, use, parts });
@@ -111,7 +111,7 @@ export class UrlSealer {
   }
 }
 
-/** The URL as it was applied. Nothing, if its record is gone or cannot be decrypted. */
+/** The URL as it was applied. Undefined if its record is gone or cannot be decrypted. */
 export async function openUrl({ table, vault }: UrlSource, url: string, use: UrlUse): Promise<string | undefined> {
   const [id] = sealedIdsIn(secretPartsOf(url, use));
   if (id === undefined) return url;
@@ -120,7 +120,7 @@ export async function openUrl({ table, vault }: UrlSource, url: string, use: Url
   return parts && replaceSecretParts(url, use, (_sealed, part) => parts[part] ?? "");
 }
 
-/** The Plan as nodes run it, which must not be stored. A URL that is lost stays sealed. */
+/** The Plan as nodes run it. Never store this. A URL that cannot be decrypted stays sealed. */
 export async function openPlan(source: UrlSource, plan: Plan): Promise<Plan> {
   const needed = urlsNeededToRun(plan);
   if (needed.length === 0) return plan;

@@ -12,7 +12,7 @@ const PREFERRED_NAMESPACE = "system-upgrade";
 export type SecretValues = Map<string, string>;
 
 export interface SecretSource extends Pick<HandlerContext, "table" | "vault"> {
-  /** The run whose Secrets these are. Undefined for the standing Secrets. */
+  /** The run whose Secrets these are. Undefined for those from `apply`. */
   owner: string | undefined;
 }
 

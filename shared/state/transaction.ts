@@ -15,18 +15,19 @@ import type { Clock } from "../time/clock.ts";
 import { EMBEDDED_PACE, type Pace } from "../time/pace.ts";
 import { RECORD_FORMAT, type RecordType, type Table } from "./table.ts";
 
+/** What any code needs to read records, write them and send messages. */
 export interface State {
   store: Store;
   table: Table;
   queue: Queue;
   clock: Clock;
-  /** Never the same twice. */
+  /** Returns a unique id. */
   newId(): string;
-  /** See `paceOf`. */
+  /** The default is that of a local home. */
   pace?: Pace;
-  /** Told of each entry in the audit trail, once it is written. */
+  /** Called for each audit event, after it is written. */
   onEvent?(event: Event): void;
-  /** Where a handler has a deadline: it should begin nothing more, and hand the rest on in a message. */
+  /** True when the handler is near its deadline. It should then start nothing more, and send a message for the rest. */
   timeIsUp?(): boolean;
 }
 
@@ -42,7 +43,7 @@ export async function enqueue(state: Pick<State, "queue">, ...messages: Message[
   if (messages.length > 0) await state.queue.send(messages.map((message) => outgoing(message)));
 }
 
-/** One transaction, and the messages to send once it has been written. */
+/** Collects writes that succeed or fail together, and the messages to send after they have succeeded. */
 export class Transaction {
   readonly state: State;
   readonly events: Event[] = [];
@@ -62,33 +63,33 @@ export class Transaction {
     return fitOneTransaction([...this.#writes.values()]);
   }
 
-  /** Only if the record is still `before`, or still absent. */
-  put<T extends object>(kind: RecordType<T>, record: T, before: T | undefined): void {
-    this.#put(kind, record, this.#expect(before));
-    // One delayed message stands for each value of `due`, so duplicates die out. The sweep covers longer waits.
-    const timer = kind.timer?.(record);
-    if (!timer || (before && kind.timer?.(before)?.due === timer.due)) return;
+  /** Succeeds only if the stored record is still `before`, or is still absent. */
+  put<T extends object>(type: RecordType<T>, record: T, before: T | undefined): void {
+    this.#put(type, record, this.#expect(before));
+    // Send one delayed message for each new `due`, so that duplicates do not multiply. `sweep` covers longer waits.
+    const timer = type.timer?.(record);
+    if (!timer || (before && type.timer?.(before)?.due === timer.due)) return;
     const delayMs = Math.max(0, timer.due - this.state.clock.now());
     if (delayMs <= MAX_DELAY_MS) this.#post({ ...outgoing(timer.message, delayMs), timer: true });
   }
 
-  /** For records that never change, or that another record's condition guards. */
-  overwrite<T extends object>(kind: RecordType<T>, record: T): void {
-    this.#put(kind, record, "any");
+  /** Unconditional. For records that never change, or that a condition on another record protects. */
+  overwrite<T extends object>(type: RecordType<T>, record: T): void {
+    this.#put(type, record, "any");
   }
 
-  remove<T extends object>(kind: RecordType<T>, before: T): void {
-    this.#set(kind.key(before), { type: "delete", key: kind.key(before), expect: this.#expect(before) });
+  remove<T extends object>(type: RecordType<T>, before: T): void {
+    this.#set(type.key(before), { type: "delete", key: type.key(before), expect: this.#expect(before) });
   }
 
-  /** A write to the same key takes its place, whichever comes first. */
+  /** An unconditional delete. A put to the same key replaces it, whichever comes first. */
   discard(key: Key): void {
     if (this.#writes.get(keyId(key))?.type === "put") return;
     this.#set(key, { type: "delete", key, expect: "any" });
   }
 
-  requireUnchanged<T extends object>(kind: RecordType<T>, record: T): void {
-    const key = kind.key(record);
+  requireUnchanged<T extends object>(type: RecordType<T>, record: T): void {
+    const key = type.key(record);
     if (!this.#writes.has(keyId(key))) this.#set(key, { type: "check", key, expect: this.#expect(record) });
   }
 
@@ -107,7 +108,7 @@ export class Transaction {
     this.#post(outgoing(message, delayMs));
   }
 
-  /** False when a condition failed: nothing was written or sent, so read again and decide again. */
+  /** False if a condition failed. Then nothing was written or sent, so read and decide again. */
   async commit(): Promise<boolean> {
     if (this.#writes.size > 0 && !(await this.state.store.transact([...this.#writes.values()]))) return false;
     for (const { record, revision } of this.#written) this.state.table.remember(record, revision);
@@ -116,11 +117,11 @@ export class Transaction {
     return true;
   }
 
-  #put<T extends object>(kind: RecordType<T>, record: T, expect: Expectation): void {
-    const key = kind.key(record);
+  #put<T extends object>(type: RecordType<T>, record: T, expect: Expectation): void {
+    const key = type.key(record);
     const revision = this.state.newId();
     const value = { format: RECORD_FORMAT, ...record };
-    this.#set(key, { type: "put", item: { key, revision, value, due: kind.timer?.(record)?.due }, expect });
+    this.#set(key, { type: "put", item: { key, revision, value, due: type.timer?.(record)?.due }, expect });
     this.#written.push({ record, revision });
   }
 
@@ -137,9 +138,21 @@ export class Transaction {
   }
 }
 
+/** A transaction with a single `put`. */
+export function putRecord<T extends object>(
+  state: State,
+  type: RecordType<T>,
+  record: T,
+  before: T | undefined,
+): Promise<boolean> {
+  const transaction = new Transaction(state);
+  transaction.put(type, record, before);
+  return transaction.commit();
+}
+
 const MAX_TRIES = 50;
 
-/** Runs a read-decide-write until it returns something, which it does not when it lost a race. */
+/** Repeats a read-decide-write while it returns undefined, which means that it lost a race. */
 export async function retryOnConflict<T>(attempt: () => Promise<T | undefined>): Promise<T> {
   for (let tries = 0; tries < MAX_TRIES; tries++) {
     const result = await attempt();
@@ -148,7 +161,7 @@ export async function retryOnConflict<T>(attempt: () => Promise<T | undefined>):
   throw new Error(`A write lost ${MAX_TRIES} races in a row`);
 }
 
-/** Ids of one source sort in the order made, which keeps the events of one millisecond in order. */
+/** Ids from one source sort in creation order, which keeps events of the same millisecond in order. */
 export function idSource(): () => string {
   const prefix = randomBytes(9).toString("hex");
   let made = 0;

@@ -11,7 +11,7 @@ const inventorySchema = z.object({
   nodes: z.number(),
   /** How many nodes run each version. */
   kubelets: z.record(z.string(), z.number()),
-  /** The oldest of all, which may be too rare to be among those. */
+  /** The oldest kubelet version, which may be too rare to be listed in `kubelets`. */
   oldest: z.string().optional(),
   at: z.number(),
 });
@@ -24,7 +24,7 @@ export const clusterRecordSchema = z.object({
   labels: z.record(z.string(), z.string()),
   annotations: z.record(z.string(), z.string()).optional(),
   spec: clusterSpecSchema,
-  /** Of its `kube-system`. Unknown until the cluster has answered once. */
+  /** The UID of its `kube-system` namespace. Unknown until the cluster has answered once. */
   uid: z.string().optional(),
   /** Empty until it is imported, as is `credentialId`. */
   server: z.string(),
@@ -33,22 +33,24 @@ export const clusterRecordSchema = z.object({
   /** Changes with the credential, so that connections made with the old one are dropped. */
   credentialId: z.string(),
   credentialExpiresAt: z.number().optional(),
-  /** Present once that is in the audit trail, with the Upgrades that have notified it. */
+  /** Set once the expiry is in the audit trail. Lists the Upgrades that have sent a notification for it. */
   expiryReported: z.array(z.string()).optional(),
   /** Absent while it is only declared: a Cluster document was applied, and nothing can reach it. */
   importedAt: z.number().optional(),
-  /** A kubeconfig named it to `run`. This record is no part of the fleet, which may have one of its own for it. */
+  /**
+   * `run` was given it in a kubeconfig. This record is not part of the fleet, which may have its own for the cluster.
+   */
   fromRun,
-  /** With `fromRun`: the name to look for in the fleet, which does not know the UID of a declared or an agent's cluster. */
+  /** With `fromRun`: its name in the fleet, for a declared or agent cluster, whose UID the fleet does not know. */
   fleetName: z.string().optional(),
   /** With `fromRun`: no run names it any more, and its credential goes once no node is in progress. */
   retired: z.boolean().optional(),
   inventory: inventorySchema.optional(),
-  /** Why the last look failed. */
+  /** Why the last read failed. */
   problem: conditionSchema.extend({ since: z.number() }).optional(),
-  /** The record stays until its nodes in progress are seen through. */
+  /** The record stays until its nodes in progress have finished. */
   deletedAt: z.number().optional(),
-  /** Nodes of a deleted cluster that may still be cordoned. For their sake the record stays, with no login. */
+  /** Nodes of a deleted cluster that may still be cordoned. The record stays to report them, without its credential. */
   leftBehind: z.array(z.string()).optional(),
   due: z.number().optional(),
 });

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { NOTIFY_EVENTS, notificationSchema } from "../notification.ts";
 import { reasonSchema } from "../reasons.ts";
 
-/** Beside those that can be notified, what only the audit trail keeps. */
+/** The types that can be notified, and those that only the audit trail keeps. */
 const eventTypeSchema = z.enum([
   ...NOTIFY_EVENTS,
   "Applied",
@@ -39,7 +39,7 @@ export const eventSchema = z.object({
   stage: z.string().optional(),
   cluster: z.string().optional(),
   node: z.string().optional(),
-  /** Who ordered it, and the reason that they gave. */
+  /** Who gave the command, and the reason that they gave. */
   by: z.string().optional(),
   note: z.string().optional(),
 });
@@ -47,16 +47,16 @@ export const eventSchema = z.object({
 export type Event = z.infer<typeof eventSchema>;
 export type NewEvent = Omit<Event, "id" | "at">;
 
-/** It is logged as a warning. */
+/** Such an event is logged as a warning. */
 export function isWorrying({ type }: Pick<Event, "type">): boolean {
   return ["Failed", "NodeFailed", "Stalled", "Warning", "BlockerIgnored", "CredentialExpiring"].includes(type);
 }
 
-/** An event on its way to those who asked for it. */
+/** A notification that has not been fully delivered. */
 export const deliverySchema = z.object({
   upgrade: z.string(),
   event: eventSchema,
-  /** Those that have yet to take it. */
+  /** The receivers that have not accepted it yet. */
   targets: z.array(notificationSchema),
   attempts: z.number(),
   due: z.number(),

@@ -1,13 +1,13 @@
 import * as z from "zod";
 
 /**
- * An apply that is too large for one transaction. Once this is written the apply counts, and whoever finds it goes on
- * with it. There is at most one.
+ * An apply that is too large for one transaction. Once this is written the apply is committed, and any process that
+ * finds it finishes it. There is at most one.
  */
 export const journalSchema = z.object({
   id: z.string(),
   by: z.string(),
-  /** Every Upgrade is held, then the resources are stored, and then the Upgrades go on. */
+  /** Every Upgrade is suspended, then the resources are stored, and then the Upgrades resume. */
   step: z.enum(["hold", "store", "release"]),
   /** Its parts cannot be decrypted, so only some of its resources may be stored. */
   lost: z.boolean().optional(),

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { URL_USES } from "../../secrets/urls.ts";
 import { planSchema, storedPlanSchema } from "../plan.ts";
 
-/** The Upgrade, from `run`, whose own copy this is. */
+/** The name of the run's Upgrade, if this is that run's own copy. */
 const run = z.string().optional();
 
 export const planRecordSchema = z.object({ resource: planSchema, run });
@@ -31,7 +31,7 @@ export const urlRecordSchema = z.object({
   id: z.string(),
   use: z.enum(URL_USES),
   sealed: z.string(),
-  /** An apply is about to name it. */
+  /** An apply is about to use it, so it must not be pruned before then. */
   reservedUntil: z.number().optional(),
 });
 export type UrlRecord = z.infer<typeof urlRecordSchema>;

@@ -5,13 +5,13 @@ import { rolloutPhaseSchema } from "../phases.ts";
 import { conditionSchema, reasonSchema } from "../reasons.ts";
 import type { ClusterState } from "./cluster-rollout.ts";
 
-/** The version of a Plan or a distribution, with the name of the rollout that was aborted. */
+/** An aborted version of a Plan or a distribution, with the name of its rollout. */
 export const abortedVersionSchema = z.object({
   name: z.string(),
   version: z.string(),
   rollout: z.string(),
   at: z.number(),
-  /** A run has it from another Upgrade. */
+  /** A run inherited this abort from another Upgrade. */
   inherited: z.boolean().optional(),
 });
 export type AbortedVersion = z.infer<typeof abortedVersionSchema>;
@@ -24,12 +24,14 @@ const targetPlanSchema = z.object({
   channel: z.string().optional(),
   /** The Plan's hash, leaving out the Secrets that only the clusters have. */
   hash: z.string(),
-  /** For a distribution it names no record, and changes with the recipe's settings and its stops. */
+  /**
+   * The digest of the Plan's revision. For a distribution, a digest of its settings, version and stops, with no record.
+   */
   revision: z.string(),
   distribution: distributionSchema.optional(),
-  /** The versions on a distribution's way, oldest first: one at most for each minor below the target's. */
+  /** The versions to install on the way to the target, oldest first: at most one for each earlier minor. */
   stops: z.array(z.string()).optional(),
-  /** Those of them that were aborted as a target. A cluster that needs one waits. */
+  /** The stops that were once aborted as a target. A cluster that needs one waits. */
   abortedStops: z.array(abortedVersionSchema).optional(),
   /** The Upgrade names the stops, so none came from a channel. */
   via: z.boolean().optional(),
@@ -42,34 +44,39 @@ const stageRecordSchema = z.object({
   name: z.string(),
   /** When its last cluster finished, which starts the soak. */
   doneAt: z.number().optional(),
-  /** When its clusters were sent for the look that ends the soak. */
+  /** When the final check of its clusters, which ends the soak, was requested. */
   lastLookAt: z.number().optional(),
-  /** The end of its soak, which stands if its clusters leave it or it is removed. */
+  /** The end of its soak, which still applies if its clusters leave or the stage is removed. */
   soakUntil: z.number().optional(),
-  /** Final once a later stage has opened: a late cluster does not close the stages after it. */
+  /** Final once a later stage has started: a late cluster does not stop the stages after it. */
   passedAt: z.number().optional(),
-  /** Some cluster of it was on the target when it passed. */
+  /** At least one of its clusters was at the target when it passed. */
   proved: z.boolean().optional(),
-  /** It covers these Plans, and no others. */
+  /** Valid only for the Plans with this digest. */
   approval: z.object({ by: z.string(), at: z.number(), plans: z.string() }).optional(),
-  /** The Plans for which approval has been asked. */
+  /** The digest of the Plans for which approval was requested. */
   asked: z.string().optional(),
   /** `skip --stage`: it may pass with no cluster at the target. */
   skipped: z.object({ by: z.string(), at: z.number() }).optional(),
-  /** Since when it has held later stages for lack of evidence, and whether that has been reported as a stall. */
+  /** Since when it has blocked later stages for lack of evidence, and whether that was reported as a stall. */
   lacking: z.object({ since: z.number(), stalled: z.boolean().optional() }).optional(),
-  /** When the clusters of the stage before were sent to be checked again, for this one to open. */
+  /** When the recheck of the previous stage's clusters was requested, for this one to start. */
   recheckAt: z.number().optional(),
-  /** The stage that keeps it from opening, though its turn has come. */
+  /** The stage that keeps it from starting, although its turn has come. */
   waitsFor: z.string().optional(),
-  /** When it gave its first slot. */
+  /** When it granted its first slot. */
   openedAt: z.number().optional(),
 });
 export type StageRecord = z.infer<typeof stageRecordSchema>;
 
-/** A cluster that left a stage while it had failed, or else was unhealthy. */
-const departureSchema = z.object({ cluster: z.string(), stage: z.string(), reason: reasonSchema, failed: z.boolean() });
-export type UnresolvedFailure = z.infer<typeof departureSchema>;
+/** A cluster that left a stage while it was failed or, if `failed` is false, unhealthy. */
+const unresolvedFailureSchema = z.object({
+  cluster: z.string(),
+  stage: z.string(),
+  reason: reasonSchema,
+  failed: z.boolean(),
+});
+export type UnresolvedFailure = z.infer<typeof unresolvedFailureSchema>;
 
 export const rolloutSchema = z.object({
   upgrade: z.string(),
@@ -82,38 +89,38 @@ export const rolloutSchema = z.object({
   why: conditionSchema.optional(),
   since: z.number(),
   plans: z.array(targetPlanSchema),
-  /** The names of those that an earlier rollout has finished with. An abort is not meant for them. */
+  /** The names of the Plans that an earlier rollout had already completed. An abort does not block them. */
   unchanged: z.array(z.string()).optional(),
-  /** Why a distribution has no target, or no stops further back. */
+  /** Why a distribution has no target, or is missing a stop. */
   gaps: z.partialRecord(distributionSchema, conditionSchema).optional(),
-  /** The tick of a repeating schedule that started it. */
+  /** The scheduled time that started it, if the schedule repeats. */
   tick: z.number().optional(),
   /** The only clusters that it may touch, as `run` named them. */
   scope: z.array(z.string()).optional(),
   /** The Upgrade's generation that it reflects. Nothing starts while the Upgrade is ahead. */
   generation: z.number(),
-  /** Why it cannot go on with what has been applied since, while no newer rollout can start yet. */
+  /** Why it is suspended: what was applied no longer leads to its target, and no newer rollout can start yet. */
   held: conditionSchema.optional(),
-  /** Goes up when every cluster has to be planned again. */
+  /** A counter that goes up whenever every cluster must be planned again. */
   look: z.number(),
-  /** Present until every cluster has been matched against this generation; `after` is how far that has come. */
+  /** Present until every cluster has been assigned for this generation. `after` is the last one done. */
   enrolling: z.object({ after: z.string().optional() }).optional(),
   stages: z.array(stageRecordSchema),
-  departures: z.array(departureSchema).optional(),
+  departures: z.array(unresolvedFailureSchema).optional(),
   /** Some cluster has had a slot in it. */
   worked: z.boolean().optional(),
-  /** Clusters have been read ahead of their turn, to find out whether there is any work at all. */
+  /** Later stages' clusters have been read early, to find out whether there is any work at all. */
   surveyed: z.boolean().optional(),
-  /** When clusters were last sent to be planned. */
+  /** When waiting clusters were last woken to be planned. */
   wokenAt: z.number().optional(),
-  /** How many clusters it has moved in the second that ends then. */
+  /** For the rate limit: how many clusters it has moved in the second that ends at `until`. */
   paced: z.object({ until: z.number(), moved: z.number() }).optional(),
-  /** What holds up all of its stages, as its clusters in progress were last told. */
+  /** The reason for ending or suspending that its clusters in progress were last woken for. */
   told: reasonSchema.optional(),
-  /** The words of the last failure that was notified. Finding the same one again is no news. */
+  /** The message of the last failure that was notified, so that the same one is not notified twice. */
   reportedFailure: z.string().optional(),
   succeededOnce: z.boolean().optional(),
-  /** The Upgrade's generation in which it last had succeeded. */
+  /** The Upgrade's generation when it last succeeded. */
   succeededIn: z.number().optional(),
   due: z.number().optional(),
 });
@@ -128,22 +135,24 @@ export function plansDigest(rollout: Pick<Rollout, "plans">): string {
   return digestOf(rollout.plans.map(({ revision }) => revision));
 }
 
-/** One that names Plans has at least one. */
+/** A rollout of Plans always has at least one target, so one with none uses recipes. */
 export function usesRecipes(rollout: Pick<Rollout, "plans">): boolean {
   return rollout.plans.every(({ distribution }) => distribution !== undefined);
 }
 
-/** The stored revisions that it names. Those of a recipe are made when a cluster is planned, and named by its tasks. */
+/**
+ * The stored revisions that it refers to. A recipe's are made when a cluster is planned, and only tasks refer to them.
+ */
 export function revisionsOf(rollout: Pick<Rollout, "plans">): string[] {
   return rollout.plans.flatMap(({ distribution, revision }) => (distribution ? [] : revision));
 }
 
-/** Slots are counted apart for each scope, so that an interrupted `run` on one cluster holds up no `run` on another. */
+/** Each scope has its own slots, so that an interrupted `run` on one cluster does not block a `run` on another. */
 export function slotPool(rollout: Pick<Rollout, "scope">): string {
   return rollout.scope ? digestOf(rollout.scope) : "all";
 }
 
-/** How many clusters stand where, by stage. */
+/** How many clusters are in each state, by stage. */
 export type StateCounts = Map<string, Partial<Record<ClusterState, number>>>;
 
 export function stageRecordOf({ stages }: Pick<Rollout, "stages">, name: string): StageRecord | undefined {

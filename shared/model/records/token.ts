@@ -1,6 +1,6 @@
 import * as z from "zod";
 
-/** Each may do what those before it may. */
+/** Each role may do everything that the earlier ones may. */
 export const ROLES = ["viewer", "operator", "admin"] as const;
 export const roleSchema = z.enum(ROLES);
 export type Role = z.infer<typeof roleSchema>;

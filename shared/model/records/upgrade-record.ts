@@ -13,7 +13,7 @@ const restoredPlanSchema = z.object({
   /** Digests of its version or channel, and of the rest of its hash, as the backup has them. Absent once edited. */
   source: z.string().optional(),
   inputs: z.string().optional(),
-  /** The restores that it has come through, oldest first, each with the time of its backup. */
+  /** The restores that it has been through, oldest first, each with the time of its backup. */
   restores: z.array(z.object({ at: z.number(), madeAt: z.number() })),
 });
 export type RestoredPlan = z.infer<typeof restoredPlanSchema>;
@@ -21,7 +21,9 @@ export type RestoredPlan = z.infer<typeof restoredPlanSchema>;
 const restoredSchema = z.object({
   at: z.number(),
   plans: z.array(restoredPlanSchema),
-  /** Runs of earlier targets that the backup has in progress. Their end is no news. */
+  /**
+   * Node runs for earlier targets that were in progress in the backup. Finding them finished does not make it stale.
+   */
   runs: z.array(z.string()),
 });
 export type Restored = z.infer<typeof restoredSchema>;
@@ -29,9 +31,9 @@ export type Restored = z.infer<typeof restoredSchema>;
 const runSchema = z.object({
   /** The Upgrade's name in its file. It is stored under another if that one is taken. */
   name: z.string(),
-  /** Those of its `scope` for which it was given no credential, and uses the fleet's record. */
+  /** The clusters in its `scope` for which it was given no credential, so it uses the fleet's records. */
   imported: z.array(z.string()).optional(),
-  /** Its Cluster documents, by cluster. They hold for this run alone, beside what is stored. */
+  /** Its Cluster documents, by cluster. They apply only to this run, in addition to what is stored. */
   documents: z
     .record(z.string(), z.object({ labels: z.record(z.string(), z.string()).optional(), spec: clusterSpecSchema }))
     .optional(),
@@ -40,7 +42,7 @@ const runSchema = z.object({
 });
 export type RunSettings = z.infer<typeof runSchema>;
 
-/** It changes only by a person's order or a new rollout, so a write can be made conditional on it. */
+/** Only a user's command or a new rollout changes this record, so other writes can be conditional on it. */
 export const upgradeRecordSchema = z.object({
   resource: upgradeSchema,
   /** Goes up whenever the Upgrade, its Plans or their Secrets change, and on every `run`. */
@@ -48,11 +50,11 @@ export const upgradeRecordSchema = z.object({
   /** A digest of those, to tell a change from a repeat. */
   inputs: z.string(),
   appliedAt: z.number(),
-  /** It came from `run`, and has Plans and Secrets of its own. Without this it is a standing Upgrade. */
+  /** Set if it came from `run` and not from `apply`. It then has its own Plans and Secrets. */
   run: runSchema.optional(),
   /** The only clusters that it may touch, as `run` named them. */
   scope: z.array(z.string()).optional(),
-  /** The last `run`, which wants channels read and clusters looked at afresh. */
+  /** The last `run`, which asks for channels and clusters to be read again. */
   recheck: z.object({ generation: z.number(), at: z.number() }).optional(),
   /** The number of its newest rollout; 0 before the first. */
   newest: z.number(),
@@ -65,17 +67,17 @@ export const upgradeRecordSchema = z.object({
   applying: z.boolean().optional(),
   /** It came from a backup, whose targets may be behind its nodes. */
   restored: restoredSchema.optional(),
-  /** The record stays, so that nodes in progress are seen through and their cordons explained. */
+  /** The record stays, so that nodes in progress can finish and their cordons can be explained. */
   deletedAt: z.number().optional(),
 });
 export type UpgradeRecord = z.infer<typeof upgradeRecordSchema>;
 
-/** The owner in the keys of its Plans and Secrets. None, for a standing Upgrade. */
+/** The owner in the keys of its Plans and Secrets. Undefined for an Upgrade from `apply`. */
 export function ownerOf({ run, resource }: UpgradeRecord): string | undefined {
   return run && resource.metadata.name;
 }
 
-/** Whether it reaches that cluster with a kubeconfig that `run` was given, and not as a member of the fleet. */
+/** Whether it reaches that cluster with a kubeconfig that `run` was given, and not through the fleet's record. */
 export function usesRunCluster({ run, scope }: UpgradeRecord, name: string): boolean {
   return run !== undefined && scope?.includes(name) === true && !run.imported?.includes(name);
 }
@@ -88,7 +90,7 @@ export function documentFor(
   return run?.documents && Object.hasOwn(run.documents, name) ? run.documents[name] : undefined;
 }
 
-/** Which channels an Upgrade with `kubernetes` has to read. */
+/** What an Upgrade's clusters run, which decides the channels that `kubernetes` needs. Stored as `census`. */
 const fleetVersionsSchema = z.object({
   /** The oldest minor among its clusters, for each distribution that they have. */
   oldest: z.partialRecord(distributionSchema, z.number()),
@@ -97,7 +99,7 @@ const fleetVersionsSchema = z.object({
 });
 export type FleetVersions = z.infer<typeof fleetVersionsSchema>;
 
-/** What became of the last look for an Upgrade's target. */
+/** The result of the last search for an Upgrade's target. */
 export const resolutionSchema = z.object({
   upgrade: z.string(),
   generation: z.number(),
@@ -105,19 +107,19 @@ export const resolutionSchema = z.object({
   waiting: conditionSchema.extend({ since: z.number() }).optional(),
   stallReported: z.boolean().optional(),
   warnings: z.array(z.string()),
-  /** Targets whose rollouts failed. A channel that comes back to one does not start it again. */
+  /** Digests of the targets whose rollouts failed. A channel that comes back to one does not start it again. */
   barred: z.array(z.string()).optional(),
-  /** From the rollouts before the newest. One that `holds` is wanted now, so `status` names it and `retry` lifts it. */
+  /** Aborts from earlier rollouts. One that `holds` blocks a version now, so `status` names it and `retry` lifts it. */
   aborted: z.array(abortedVersionSchema.extend({ holds: z.boolean().optional() })).optional(),
-  /** An `apply` since which some channel has given no usable answer. Pending until they have all been asked. */
+  /** Set by `apply`, until every channel has given a usable answer. It is `pending` until they have all been read. */
   refresh: z.object({ at: z.number(), pending: z.boolean().optional() }).optional(),
   census: fleetVersionsSchema.optional(),
-  /** Ticks of this schedule up to that time have been answered. */
+  /** The scheduled times up to `through` have been handled. `schedule` is a digest of the schedule. */
   ticks: z
     .object({
       schedule: z.string(),
       through: z.number(),
-      /** A tick that these Plans or distributions may still use, once their release is old enough. */
+      /** A scheduled time that these Plans or distributions may still use, once their release is old enough. */
       kept: z.object({ at: z.number(), names: z.array(z.string()) }).optional(),
     })
     .optional(),
@@ -127,16 +129,16 @@ export type Resolution = z.infer<typeof resolutionSchema>;
 
 export const channelSchema = z.object({
   url: z.string(),
-  /** It was told this cluster's UID, so its answer may be meant for that one alone. */
+  /** The channel was sent this cluster's UID, so its answer may apply only to that cluster. */
   clusterId: z.string().optional(),
   /** Its last good answer, and since when it has given that one. */
   answer: z.object({ version: z.string(), codename: z.boolean().optional(), since: z.number() }).optional(),
   problem: z.object({ message: z.string(), since: z.number() }).optional(),
-  /** When its last reading began and ended, and when it last answered. */
+  /** When its last read began and ended, and when it last answered. */
   askedAt: z.number().optional(),
   readAt: z.number(),
   answeredAt: z.number().optional(),
-  /** Somebody is reading it, so that Upgrades which share a channel ask once. */
+  /** A handler is reading it, so that Upgrades that share a channel make one request. */
   readingUntil: z.number().optional(),
 });
 export type Channel = z.infer<typeof channelSchema>;

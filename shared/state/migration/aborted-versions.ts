@@ -3,7 +3,7 @@ import { targetsDigest } from "../../engine/target/target-set.ts";
 import type { Rollout } from "../../model/records/rollout.ts";
 import { keys, ranges } from "../keys.ts";
 import { RESOLUTION, ROLLOUT, UPGRADE } from "../record-types.ts";
-import { Transaction } from "../transaction.ts";
+import { putRecord } from "../transaction.ts";
 import type { Migration, Step } from "./step.ts";
 
 async function migrateUpgrade(migration: Migration, name: string): Promise<void> {
@@ -13,7 +13,7 @@ async function migrateUpgrade(migration: Migration, name: string): Promise<void>
   if (!resolution || resolution.aborted || barred.length === 0) return;
   const rollouts = await table.all(ROLLOUT, ranges.rollouts(name));
   const isBarred = ({ phase, plans }: Rollout): boolean => phase === "Aborted" && barred.includes(targetsDigest(plans));
-  // A version that has since been started again, under another hash, is not stopped halfway.
+  // A version that has since started again, under another hash, must not be stopped halfway.
   const aborted = rollouts.filter(isBarred).flatMap((rollout) => {
     const later = rollouts.filter(({ number }) => number > rollout.number).flatMap(({ plans }) => plans);
     return abortedIn(rollout).filter(
@@ -21,12 +21,11 @@ async function migrateUpgrade(migration: Migration, name: string): Promise<void>
     );
   });
   if (aborted.length === 0) return;
-  const transaction = new Transaction(migration);
-  transaction.put(RESOLUTION, { ...resolution, aborted }, resolution);
-  if (!(await transaction.commit())) throw new Error(`Upgrade ${name} has changed during its migration`);
+  const written = await putRecord(migration, RESOLUTION, { ...resolution, aborted }, resolution);
+  if (!written) throw new Error(`Upgrade ${name} has changed during its migration`);
 }
 
-/** Format 1 knew an earlier rollout's abort only by a digest of its hashes. */
+/** Format 1 recorded an earlier rollout's abort only as a digest of its hashes. */
 export const abortsBelongToVersions: Step = {
   name: "aborted-versions",
   async run(migration) {

@@ -4,7 +4,9 @@ import { chunksOf } from "../../data/collections.ts";
 import { RECORD_FORMAT } from "../table.ts";
 import type { Migration, Step } from "./step.ts";
 
-/** What users have given. No handler acts without reading one of these, so they tell the format of a whole table. */
+/**
+ * The resources that users applied. Every handler reads one of these first, so they show the format of the whole table.
+ */
 export const RESOURCE_PARTITIONS = ["upgrades", "clusters", "plans", "secrets"];
 
 const PAGE = 500;
@@ -38,7 +40,7 @@ async function stampPartition({ store, newId }: Migration, partition: string): P
   }
 }
 
-/** It comes first, because functions of the older version may still run during a deployment. They refuse these records. */
+/** Runs first: functions of the older version may still run during a deployment, and they refuse format 2 records. */
 export const lockOutOlderVersions: Step = {
   name: "lock-out",
   async run(migration) {

@@ -13,7 +13,7 @@ import { makeRunsPrivate } from "./private-runs.ts";
 import { sealSecrets } from "./seal-secrets.ts";
 import type { Migration, Step } from "./step.ts";
 
-/** In order. */
+/** They run in this order. */
 export const STEPS: Step[] = [lockOutOlderVersions, sealSecrets, abortsBelongToVersions, makeRunsPrivate];
 
 export const PROGRESS_KEY: Key = { partition: "migration", sort: "progress" };
@@ -47,8 +47,8 @@ async function saveProgress(migration: Migration, progress: Progress, before?: P
 }
 
 /**
- * Turns format 1 into format 2, or goes on where an earlier call was cut off. Does nothing while another call holds the
- * table. `heldUntil` is when this one will have ended for sure.
+ * Turns format 1 into format 2, or resumes an interrupted migration. Does nothing while another one is running.
+ * `heldUntil` is when this one will certainly have ended.
  */
 export async function migrate({ store, vault, clock }: Source, heldUntil = 0): Promise<void> {
   const migration: Migration = { store, vault, clock, table: createTable(store), queue: NO_QUEUE, newId: idSource() };
@@ -72,7 +72,7 @@ export async function migrate({ store, vault, clock }: Source, heldUntil = 0): P
   await commit(transaction);
 }
 
-/** For a table that, unlike a home, has no version of its own. An empty one needs no migration. */
+/** For a DynamoDB table, which unlike a home has no schema version. An empty one needs no migration. */
 export async function needsMigration(store: Store, partitions = RESOURCE_PARTITIONS): Promise<boolean> {
   const pages = await Promise.all(partitions.map((partition) => store.query({ partition, limit: 1 })));
   // Progress is read last: it is written before any record changes, so no migration can slip between the two reads.

@@ -22,8 +22,8 @@ async function write(migration: Migration, fill: (transaction: Transaction) => v
   if (!(await transaction.commit())) throw new Error("A record has changed during the migration");
 }
 
-/** The standing ones stay, since nothing tells whether `apply` has stored them too. */
-async function copyLibrary(migration: Migration, { resource }: UpgradeRecord): Promise<void> {
+/** The originals stay, since nothing shows whether `apply` stored them too. */
+async function copyPlansAndSecrets(migration: Migration, { resource }: UpgradeRecord): Promise<void> {
   const { table } = migration;
   const run = resource.metadata.name;
   const wanted: { name: string; namespace?: string }[] = privateSecrets(resource);
@@ -45,12 +45,12 @@ async function copyLibrary(migration: Migration, { resource }: UpgradeRecord): P
 /** In format 1 an Upgrade came from `run` if it had a scope. */
 async function makePrivate(migration: Migration, upgrade: UpgradeRecord, ofRuns: Set<string>): Promise<void> {
   if (!upgrade.scope || upgrade.run) return;
-  await copyLibrary(migration, upgrade);
+  await copyPlansAndSecrets(migration, upgrade);
   const run = { name: upgrade.resource.metadata.name, imported: upgrade.scope.filter((name) => !ofRuns.has(name)) };
   await write(migration, (transaction) => transaction.put(UPGRADE, { ...upgrade, run }, upgrade));
 }
 
-/** A standing Upgrade that had adopted the cluster lets go of it, and sees its nodes in progress through. */
+/** An applied Upgrade that had selected the cluster drops it, after finishing its nodes in progress. */
 async function moveClusterRollout(migration: Migration, before: ClusterRollout): Promise<void> {
   const { table, clock } = migration;
   const upgrade = await table.get(UPGRADE, keys.upgrade(before.upgrade));
@@ -71,7 +71,7 @@ async function moveClusterRollout(migration: Migration, before: ClusterRollout):
   });
 }
 
-/** What a Cluster document has set stays in the fleet, as a declared cluster's. */
+/** Whatever a Cluster document set stays in the fleet, as a cluster that is declared but not imported. */
 async function moveCluster(migration: Migration, cluster: ClusterRecord): Promise<void> {
   const { table } = migration;
   const { name, uid, labels, annotations, spec, deletedAt } = cluster;
@@ -103,7 +103,7 @@ export const makeRunsPrivate: Step = {
     const { table } = migration;
     const clusters = (await table.all(OLD_CLUSTER, ranges.clusters)).filter(({ fromRun }) => fromRun);
     const names = new Set(clusters.map(({ name }) => name));
-    // These come first, since they go by the clusters that have yet to be moved.
+    // Upgrades first, since this depends on the clusters not having moved yet.
     for (const upgrade of await table.all(UPGRADE, ranges.upgrades)) await makePrivate(migration, upgrade, names);
     for (const cluster of clusters) await moveCluster(migration, cluster);
   },

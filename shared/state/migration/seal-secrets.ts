@@ -41,27 +41,27 @@ import type { Migration, Step } from "./step.ts";
 
 const PAGE = 500;
 const AT_ONCE = 16;
-/** In a message, what follows is a pod's. */
+/** In messages that format 1 stored, the text after this came from a pod's log. */
 const LAST_LINE = /(?<=Its last line: ).*/s;
 
 type Seal = (url: string, field: Pick<FoundUrl, "use">) => string;
 
-/** An edit may move a record to another key, or with nothing remove it. */
+/** `edit` may move a record to another key, or remove it by returning undefined. */
 async function rewrite<T extends object>(
   migration: Migration,
-  kind: RecordType<T>,
+  type: RecordType<T>,
   range: Range,
   edit: (record: T) => T | undefined | Promise<T | undefined>,
 ): Promise<void> {
   let after: string | undefined;
   do {
-    const { records, next } = await migration.table.page(kind, { ...range, after, limit: PAGE });
+    const { records, next } = await migration.table.page(type, { ...range, after, limit: PAGE });
     for (const before of records) {
       const edited = await edit(before);
       if (sameData(edited, before)) continue;
       const transaction = new Transaction(migration);
-      transaction.discard(kind.key(before));
-      if (edited) transaction.overwrite(kind, edited);
+      transaction.discard(type.key(before));
+      if (edited) transaction.overwrite(type, edited);
       await transaction.commit();
     }
     after = next;
@@ -75,7 +75,10 @@ function editTexts(data: unknown, edit: (text: string, field: string) => string,
   return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, editTexts(value, edit, key)]));
 }
 
-/** Events, rollouts, members and tasks. Rollouts come last, since a member has a digest of its rollout's Plans. */
+/**
+ * Rewrites events, rollouts, ClusterRollouts and tasks. Rollouts go last, since a ClusterRollout has a digest of their
+ * Plans.
+ */
 async function rewriteHistory(
   migration: Migration,
   seal: Seal,
@@ -89,9 +92,9 @@ async function rewriteHistory(
     if (field === "channel" || field === "webhook") return seal(text, { use: field });
     return field === "logs" ? mask(text) : (digests.get(text) ?? text.replace(LAST_LINE, mask));
   }
-  const edited = <T>(kind: RecordType<T>, record: T): T => kind.schema.parse(editTexts(record, edit));
-  const rewriteAll = <T extends object>(kind: RecordType<T>, range: Range): Promise<void> =>
-    rewrite(migration, kind, range, (record) => edited(kind, record));
+  const edited = <T>(type: RecordType<T>, record: T): T => type.schema.parse(editTexts(record, edit));
+  const rewriteAll = <T extends object>(type: RecordType<T>, range: Range): Promise<void> =>
+    rewrite(migration, type, range, (record) => edited(type, record));
 
   const upgrades = (await table.all(UPGRADE, ranges.upgrades)).map(({ resource }) => resource.metadata.name);
   const rollouts: Rollout[] = [];
@@ -112,7 +115,7 @@ async function rewriteHistory(
   }
 }
 
-/** A channel keeps its answer, whose age `minReleaseAge` counts. One of a stop is sealed as the channel beside it is. */
+/** A channel keeps its answer, whose age counts for `minReleaseAge`. A stop's channel is sealed like its sibling. */
 function rewriteChannels(migration: Migration, seal: Seal, urls: FoundUrl[]): Promise<void> {
   const named = urls.filter(({ use, url }) => use === "channel" && URL.canParse(url));
   return rewrite(migration, CHANNEL, ranges.channels, (channel) => {
@@ -120,8 +123,8 @@ function rewriteChannels(migration: Migration, seal: Seal, urls: FoundUrl[]): Pr
     if (!secretPartsOf(url, "channel") || sealedIdsIn(url).length > 0) return channel;
     if (urls.some((each) => each.url === url)) return { ...channel, url: seal(url, { use: "channel" }) };
     const minor = Number(/1\.(\d+)(?:\.txt)?(?:[?#]|$)/.exec(url)?.[1]);
-    const beside = named.find((each) => siblingChannel(each.url, minor) === url);
-    return beside && { ...channel, url: siblingChannel(seal(beside.url, beside), minor) };
+    const sibling = named.find((each) => siblingChannel(each.url, minor) === url);
+    return sibling && { ...channel, url: siblingChannel(seal(sibling.url, sibling), minor) };
   });
 }
 
@@ -132,7 +135,7 @@ async function revisionDigest({ table }: Migration, plan: Plan): Promise<string>
   return digestOf([plan, Object.fromEntries(secrets)], 24);
 }
 
-/** Its `inputs` follow, so that the same files are no change. `plans` are sealed. */
+/** Recomputes `inputs`, so that applying the same files is not a change. `plans` are already sealed. */
 async function sealedUpgrade(
   migration: Migration,
   seal: Seal,
@@ -146,7 +149,7 @@ async function sealedUpgrade(
   return { ...upgrade, resource, inputs: digestOf([resource, upgrade.scope, digests]) };
 }
 
-async function webhooksOnTheirWay({ table }: Migration, upgrades: UpgradeRecord[]): Promise<FoundUrl[]> {
+async function pendingWebhooks({ table }: Migration, upgrades: UpgradeRecord[]): Promise<FoundUrl[]> {
   const deliveries = await Promise.all(
     upgrades.map(({ resource }) => table.all(DELIVERY, ranges.deliveries(resource.metadata.name))),
   );
@@ -156,7 +159,7 @@ async function webhooksOnTheirWay({ table }: Migration, upgrades: UpgradeRecord[
   );
 }
 
-/** What a later write needs is removed only after it: the old revisions, which tell the new digests, go last. */
+/** Safe to interrupt: the old revisions, from which the new digests are computed, are removed last. */
 export const sealSecrets: Step = {
   name: "seal-secrets",
   async run(migration) {
@@ -165,7 +168,7 @@ export const sealSecrets: Step = {
     const upgrades = await table.all(UPGRADE, ranges.upgrades);
     const revisions = await table.all(REVISION, ranges.revisions);
     const resources = [...plans, ...upgrades.map(({ resource }) => resource), ...revisions.map(({ plan }) => plan)];
-    const urls = [...resources.flatMap(secretUrlsOf), ...(await webhooksOnTheirWay(migration, upgrades))];
+    const urls = [...resources.flatMap(secretUrlsOf), ...(await pendingWebhooks(migration, upgrades))];
     const sealer = new UrlSealer();
     const seal: Seal = (url, field) => (sealedIdsIn(url).length > 0 ? url : sealer.seal(url, field));
     for (const found of urls) seal(found.url, found);
