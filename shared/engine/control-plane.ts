@@ -3,33 +3,39 @@ import { distributionOfVersion } from "../model/release.ts";
 import { displayForm, parseVersion, standing } from "../model/version.ts";
 import type { ClusterReader } from "./cluster-reader.ts";
 
+// The control plane's static pods, and the version of each API server.
+
 type Versioned = Pick<NodeView, "name" | "kubeletVersion">;
 
 /** The servers' static pods. A cluster whose distribution has none is not asked. */
-export async function componentsOf(reader: ClusterReader, servers: Versioned[]): Promise<ComponentView[]> {
+export async function readComponents(reader: ClusterReader, servers: Versioned[]): Promise<ComponentView[]> {
   const none = servers.every(({ kubeletVersion }) => distributionOfVersion(kubeletVersion).staticPods === "none");
   return none ? [] : await reader.read({ kind: "components" });
 }
 
-/** Nothing for a pod that is not there, or whose tag is no version. */
-export function versionOf(components: ComponentView[], node: string, name: ComponentView["name"]): string | undefined {
+/** Undefined if the pod is missing, or its tag is not a version. */
+export function componentVersion(
+  components: ComponentView[],
+  node: string,
+  name: ComponentView["name"],
+): string | undefined {
   const tag = components.find((each) => each.node === node && each.name === name)?.tag;
   return tag !== undefined && parseVersion(tag) ? tag : undefined;
 }
 
 /**
- * Most distributions move the API server with the kubelet. Elsewhere it is that of the static pod, or, while that is not
- * shown, the kubelet's, which is never the newer of the two.
+ * Most distributions upgrade the API server together with the kubelet. For the others it is the static pod's version,
+ * or the kubelet's while that pod is missing, since the kubelet is never the newer of the two.
  */
 export function apiServerVersion({ name, kubeletVersion }: Versioned, components: ComponentView[]): string {
   if (distributionOfVersion(kubeletVersion).staticPods !== "before-kubelet") return kubeletVersion;
-  return versionOf(components, name, "kube-apiserver") ?? kubeletVersion;
+  return componentVersion(components, name, "kube-apiserver") ?? kubeletVersion;
 }
 
-/** The same, but for the time in which RKE2 has restarted its kubelet and has yet to replace the API server's pod. */
+/** Like `apiServerVersion`, but allows for RKE2 having restarted its kubelet and not yet replaced the API server. */
 export function runningApiServerVersion(node: Versioned, components: ComponentView[]): string {
   const version = apiServerVersion(node, components);
-  const tag = versionOf(components, node.name, "kube-apiserver");
+  const tag = componentVersion(components, node.name, "kube-apiserver");
   return tag && standing(tag, version) === "older" ? displayForm(tag.replace(/-build\d+$/, "")) : version;
 }
 
@@ -38,11 +44,11 @@ function isVital({ name }: ComponentView): boolean {
 }
 
 /** A node stays Ready while its etcd member or its API server is down. */
-export function ailing(components: ComponentView[]): ComponentView[] {
+export function findDownComponents(components: ComponentView[]): ComponentView[] {
   return components.filter((each) => each.down && isVital(each));
 }
 
-/** Which of etcd and the API server are among these. */
-export function vitalsShown(components: ComponentView[]): string[] {
+/** The names of the etcd and API server pods among these. */
+export function listVitalComponents(components: ComponentView[]): string[] {
   return [...new Set(components.filter(isVital).map(({ name }) => name))];
 }

@@ -1,6 +1,8 @@
 import { CONTROL_PLANE_LABELS, ETCD_LABEL, SERVER_LABELS } from "../model/labels.ts";
 import type { NodeView } from "../model/observations.ts";
 
+// A node's roles, and how many servers may be down at once.
+
 type Labelled = Pick<NodeView, "labels">;
 
 export function isServer(node: Labelled): boolean {
@@ -17,6 +19,7 @@ export function etcdMembers<Node extends Labelled>(servers: Node[]): Node[] {
   return labelled.length > 0 ? labelled : servers.filter(runsApiServer);
 }
 
+/** How many members may be down at once. One or two cannot keep a quorum anyway, and go one at a time. */
 export function quorumAllows(members: number): number {
   return Math.max(1, Math.floor((members - 1) / 2));
 }

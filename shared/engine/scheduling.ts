@@ -3,8 +3,8 @@ import type { NodeView, PodView, Taint } from "../model/observations.ts";
 import type { NodeRequirement, NodeTerm, Toleration } from "../model/placement.ts";
 import { matches } from "./selectors.ts";
 
-// The scheduler's filters that can be told from a pod and a node alone. Free capacity and other pods are left out, so
-// a no is certain and a yes is not.
+// The scheduler's filters that need only a pod and a node. Free capacity and other pods are ignored, so "no" is
+// certain and "yes" is not.
 
 const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", value: "", effect: "NoSchedule" };
 
@@ -48,7 +48,7 @@ export function canRunOn(pod: PodView, node: NodeView, volumes: NodeTerm[][] = [
   );
 }
 
-/** Whether the pod's successor finds a node while the pod's own is cordoned. That may be the same one. */
+/** Whether the pod's replacement fits some node while its own is cordoned. It may tolerate that cordon. */
 export function hasSomewhereToGo(pod: PodView, nodes: NodeView[], volumes: NodeTerm[][] = []): boolean {
   return nodes.some((node) => canRunOn(pod, node.name === pod.node ? { ...node, unschedulable: true } : node, volumes));
 }

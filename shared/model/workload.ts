@@ -40,6 +40,11 @@ export function podsByWorkload(pods: PodView[]): Map<string, PodView[]> {
   return groupBy(pods, (pod) => workloadName(workloadOf(pod)));
 }
 
+/** Its pod belongs to one node, and no drain moves it. */
+export function isNodeBound({ kind }: Pick<WorkloadRef, "kind">): boolean {
+  return kind === "DaemonSet" || kind === "Pod";
+}
+
 export function hasFinished({ phase }: Pick<PodView, "phase">): boolean {
   return phase === "Succeeded" || phase === "Failed";
 }

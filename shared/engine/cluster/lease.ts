@@ -14,10 +14,10 @@ import type { ActiveTask, Run, TaskChange } from "../../model/records/node-task.
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { leaseHeldByOther, nodeTakenOver } from "../conditions/cluster.ts";
 import { type ReconcileContext, revisionOf } from "../context.ts";
-import { unverifiedBaseline } from "../health/baseline.ts";
-import { jobNameOf } from "../node/launch-job.ts";
-import { phaseAt, withRun } from "../node/step-result.ts";
-import { deadlineOf, termsOf } from "../node/steps.ts";
+import { findUnverifiedBaseline } from "../health/baseline.ts";
+import { stepJobName } from "../node/launch-job.ts";
+import { runDeadlineMs, toRunSettings, withRun } from "../node/run.ts";
+import { phaseAt } from "../node/steps.ts";
 import { isServer } from "../roles.ts";
 import { jobTimeoutMs } from "../strategy.ts";
 
@@ -123,7 +123,7 @@ function adoptTask(context: ReconcileContext, node: NodeView, mark: StepMark): A
   const revision = findRevision(context, mark);
   const known = revision ? revisionOf(context, revision).plan : undefined;
   const settings = known
-    ? { ...termsOf(known), deadlineMs: deadlineOf(known, spec) }
+    ? { ...toRunSettings(known), deadlineMs: runDeadlineMs(known, spec) }
     : { ...UNKNOWN_PLAN_LIMITS, ...(part && { deadlineMs: jobTimeoutMs(spec) }), kubernetes, part, settleMs };
   const step = mark.step === "release" || mark.step === "check" ? "verify" : mark.step;
   const task: ActiveTask = {
@@ -137,14 +137,14 @@ function adoptTask(context: ReconcileContext, node: NodeView, mark: StepMark): A
       ...{ id: mark.run, revision, tick, restore, bootId, staticPods, step, stepAt: now, attempt, spent: 0 },
       touched: step === "verify" && !isChore(part),
       adopted: true,
-      baseline: isChore(part) ? undefined : unverifiedBaseline(node, hash, now),
+      baseline: isChore(part) ? undefined : findUnverifiedBaseline(node, hash, now),
     },
   };
   const jobStep = JOB_STEPS.find((each) => each === step);
   if (!jobStep) return task;
   // The Job may have been created, so its name counts as used.
   return withRun(task, {
-    job: { name: jobNameOf(task, jobStep), step: jobStep, at: now, confirmed: true, failedPods: 0 },
+    job: { name: stepJobName(task, jobStep), step: jobStep, at: now, confirmed: true, failedPods: 0 },
   });
 }
 

@@ -22,8 +22,7 @@ import {
 import { clusterBusy } from "../conditions/cluster.ts";
 import type { ClusterContext, ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";
-import { clusterUnhealthy } from "../health/cluster-health.ts";
-import { damageSoFar } from "../health/flapping.ts";
+import { checkAllNodes, findUnstableNode } from "../health/cluster-health.ts";
 import { checkEnded, isStageUnstarted } from "../rollout/stage-gate.ts";
 import { stagesOf } from "../strategy.ts";
 import { backOff, backOffBlocked } from "../timing.ts";
@@ -147,7 +146,7 @@ async function runChecks(context: ReconcileContext): Promise<Idle | undefined> {
 }
 
 async function checkUpgradedNodes(context: ReconcileContext): Promise<Idle | undefined> {
-  const why = await damageSoFar(context);
+  const why = await findUnstableNode(context);
   return why && toUnhealthy(context.clusterRollout, why, backOffBlocked(context, SECOND, MINUTE));
 }
 
@@ -156,11 +155,11 @@ async function checkWorkloads(context: ReconcileContext): Promise<Idle | undefin
   const verified = clusterRollout.health?.verified;
   // What breaks after the whole rollout has succeeded is not blamed on it.
   if (verified && rollout.succeededOnce) return undefined;
-  const unhealthy = await clusterUnhealthy(context);
+  const unhealthy = await checkAllNodes(context);
   // Once all were seen healthy, a workload counts only if it stays unhealthy for the whole timeout. Until then a soak
   // keeps running, and the recheck that would end a soak stays undecided.
   if (verified && unhealthy?.kind === "waiting") {
-    const { why, requeueAt, workloadWaits } = unhealthy;
+    const { condition: why, requeueAt, workloadWaits } = unhealthy;
     if (clusterRollout.standing === "succeeded") return { ...toSucceeded(requeueAt), workloadWaits };
     if (clusterRollout.standing === "looking") return { ...toSameState(clusterRollout, why, requeueAt), workloadWaits };
   }

@@ -19,8 +19,9 @@ import {
 } from "../cluster-state.ts";
 import type { ActionBatch, Decision, PlannedAction, ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";
-import { afterNodesVerified } from "../health/cluster-health.ts";
-import { type NodeMove, stepNode } from "../node/step-node.ts";
+import { recordVerifiedNodes } from "../health/cluster-health.ts";
+import type { NodeDecision } from "../node/actions.ts";
+import { stepNode } from "../node/steps.ts";
 import { whyRefused } from "../refusals.ts";
 import { backOff, backOffBlocked, earliest } from "../timing.ts";
 import { clusterGate, nodeGate } from "./gate.ts";
@@ -81,7 +82,7 @@ async function stepActiveNodes(context: ReconcileContext, gate: Gate, lease: Hel
   const results = await Promise.all(
     active.map((task) => stepNode(context, task, nodeGate(context, gate, task), sendBy(lease, now))),
   );
-  const batches = results.flatMap(({ order }) => order ?? []);
+  const batches = results.flatMap(({ batch }) => batch ?? []);
   const stillActive = results.map(({ task }) => task).filter(isActive);
 
   // What a node's end means for the others is decided in the next reconcile, once it is stored.
@@ -115,7 +116,7 @@ function retryNextStepAt({ active, now }: ReconcileContext, next: NextStep): num
 }
 
 /** `results` has one entry for each task in `context.active`, in the same order. */
-function applyNodeResults(context: ReconcileContext, results: NodeMove[]): ClusterRollout {
+function applyNodeResults(context: ReconcileContext, results: NodeDecision[]): ClusterRollout {
   const { clusterRollout, rollout, active } = context;
   const { planned } = clusterRollout;
   const tasks = results.map(({ task }) => task);
@@ -123,7 +124,7 @@ function applyNodeResults(context: ReconcileContext, results: NodeMove[]): Clust
   const failure = results.find(({ clusterFailure }) => clusterFailure)?.clusterFailure;
   const record: ClusterRollout = {
     ...clusterRollout,
-    health: afterNodesVerified(
+    health: recordVerifiedNodes(
       context,
       active.filter((_task, index) => tasks[index]?.phase === "Succeeded"),
     ),

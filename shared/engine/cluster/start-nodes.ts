@@ -14,17 +14,18 @@ import { failingCheck } from "../checks.ts";
 import { type Idle, observedOnCluster, toAiling, toBlocked, toFailed, toUnhealthy } from "../cluster-state.ts";
 import { concurrencyZero, nodeStarting, waitingForPlan } from "../conditions/cluster.ts";
 import { type PlannedAction, type ReconcileContext, revisionOf } from "../context.ts";
-import { recentNodesUnhealthy, type Unhealthy } from "../health/cluster-health.ts";
-import { damageSoFar } from "../health/flapping.ts";
-import { holdsOthersBack, withBaselines } from "../health/start-together.ts";
+import { blocksOtherNodes, takeBaselines } from "../health/baseline.ts";
+import { checkRecentNodes, findUnstableNode, type Unhealthy } from "../health/cluster-health.ts";
 import { needOf } from "../need.ts";
-import { changeOf, hazardOf } from "../node/hazards.ts";
-import { inspectionOf } from "../node/inspection.ts";
-import { jobOf } from "../node/launch-job.ts";
-import { staticPodsToExpect } from "../node/static-pods.ts";
-import { fail, phaseAt } from "../node/step-result.ts";
-import { deadlineOf, stepsOf, termsOf } from "../node/steps.ts";
-import { busyAmong } from "../other-tools.ts";
+import { failed } from "../node/context.ts";
+import { findHazard, toVersionChange } from "../node/hazards.ts";
+import { chooseInspection } from "../node/inspection.ts";
+import { buildStepJob } from "../node/launch-job.ts";
+import { startRelease } from "../node/release.ts";
+import { runDeadlineMs, toRunSettings } from "../node/run.ts";
+import { listStaticPods } from "../node/static-pods.ts";
+import { listSteps, phaseAt } from "../node/steps.ts";
+import { findBusyNodes } from "../other-tools.ts";
 import { whyRefused } from "../refusals.ts";
 import { isServer, mayBeDownTogether } from "../roles.ts";
 import { retriesOf } from "../strategy.ts";
@@ -76,7 +77,7 @@ export async function startNodes(context: ReconcileContext, first: NodeTask): Pr
 
   const nodeDown = await checkUpgradedNodes(context);
   if (nodeDown) return nodeDown;
-  if (active.some(holdsOthersBack)) return { kind: "wait" };
+  if (active.some(blocksOtherNodes)) return { kind: "wait" };
 
   const wave = context.next.filter((task) => inSameWave(task, first) && !active.some(({ node }) => node === task.node));
   const chosen = await chooseNodes(context, plan, wave.slice(0, clusterRollout.slot ? free : 1));
@@ -84,7 +85,7 @@ export async function startNodes(context: ReconcileContext, first: NodeTask): Pr
 
   // While the next node has to wait for one in progress, every reconcile gets this far. So stop before more is read.
   const leading = chosen.slice(0, 1).map((each) => ({ after: startTask(context, plan, each), node: each.node }));
-  if (active.length > 0 && (await withBaselines(context, leading)).length === 0) return { kind: "wait" };
+  if (active.length > 0 && (await takeBaselines(context, leading)).length === 0) return { kind: "wait" };
 
   const unhealthy = await checkHealth(context);
   if (unhealthy) return unhealthy;
@@ -111,7 +112,7 @@ function replanSoon({ clusterRollout, now }: ReconcileContext): NextStep {
 /** No node starts while one is down since its upgrade. */
 async function checkUpgradedNodes(context: ReconcileContext): Promise<NextStep | undefined> {
   const { clusterRollout } = context;
-  const why = await damageSoFar(context);
+  const why = await findUnstableNode(context);
   if (!why) return undefined;
   // The pipeline that held the Lease may have left a failure mark, which only planning reads.
   const waitedForLease = clusterRollout.why?.reason === "HeldByOther";
@@ -134,7 +135,7 @@ async function chooseNodes(
   if (changes.length > 0) return { kind: "change", changes };
 
   const servers = candidates[0]?.server ? await reader.read({ kind: "nodes", which: "servers", fresh: true }) : [];
-  const down = new Set([...active, ...(await busyAmong(reader, servers))].map(({ node }) => node));
+  const down = new Set([...active, ...(await findBusyNodes(reader, servers))].map(({ node }) => node));
   const chosen: Startable[] = [];
   for (const check of checks) {
     if (check.kind !== "startable" || !mayBeDownTogether(down.add(check.node.name), servers)) break;
@@ -155,7 +156,7 @@ async function checkCanStart(context: ReconcileContext, plan: Plan, task: NodeTa
   const need = needOf(node, { plan, version: task.version, hash: task.hash, tick: rollout.tick, now });
   if (need.kind !== "upgrade" && need.kind !== "verify") return { kind: "changed" };
 
-  const hazard = await hazardOf(reader, node, changeOf(termsOf(plan), task.version));
+  const hazard = await findHazard(reader, node, toVersionChange(toRunSettings(plan), task.version));
   if (hazard?.reason === "NodeNotReady" && !task.server) {
     return { kind: "set-aside", task, why: { reason: hazard.reason, message: hazard.message } };
   }
@@ -168,16 +169,20 @@ async function checkCanStart(context: ReconcileContext, plan: Plan, task: NodeTa
   // Nothing may overtake a recipe's server: it may be the one that takes the snapshot.
   if (unfinished && task.part && task.server) return { kind: "changed" };
   if (unfinished) return { kind: "set-aside", task, why: waitingForPlan(task, unfinished.plan) };
-  const staticPods = await staticPodsToExpect(reader, node, termsOf(plan));
+  const staticPods = await listStaticPods(reader, node, toRunSettings(plan));
   return { kind: "startable", task, node, onlyVerify: need.kind === "verify", staticPods };
 }
 
 /** The workloads of the nodes upgraded so far, and then the Upgrade's own checks. */
 async function checkHealth(context: ReconcileContext): Promise<Idle | undefined> {
   const { reader, upgrade, clusterRollout } = context;
-  const unhealthy = await recentNodesUnhealthy(context, "all");
+  const unhealthy = await checkRecentNodes(context, "all");
   if (unhealthy?.kind === "waiting" && clusterRollout.slot) {
-    return { ...toBlocked(unhealthy.why, unhealthy.requeueAt), workloadWaits: unhealthy.workloadWaits, keepSlot: true };
+    return {
+      ...toBlocked(unhealthy.condition, unhealthy.requeueAt),
+      workloadWaits: unhealthy.workloadWaits,
+      keepSlot: true,
+    };
   }
   if (unhealthy) return idleForWorkload(unhealthy);
   const failing = await failingCheck(reader, upgrade.resource.spec);
@@ -187,8 +192,8 @@ async function checkHealth(context: ReconcileContext): Promise<Idle | undefined>
 }
 
 export function idleForWorkload(unhealthy: Unhealthy): Idle {
-  if (unhealthy.kind === "timedOut") return { ...toFailed(unhealthy.why), failure: unhealthy.why };
-  return { ...toAiling(unhealthy.why, unhealthy.requeueAt), workloadWaits: unhealthy.workloadWaits };
+  if (unhealthy.kind === "timedOut") return { ...toFailed(unhealthy.condition), failure: unhealthy.condition };
+  return { ...toAiling(unhealthy.condition, unhealthy.requeueAt), workloadWaits: unhealthy.workloadWaits };
 }
 
 function meetPrerequisite(
@@ -212,7 +217,7 @@ async function startIfAdmitted(context: ReconcileContext, plan: Plan, chosen: St
     Promise.all(
       starts.map(({ after, node }) => checkAdmission(reader, plan, node.name, dryRunJobs(context, plan, after, node))),
     ),
-    withBaselines(context, clusterRollout.slot ? starts : []),
+    takeBaselines(context, clusterRollout.slot ? starts : []),
   ]);
   const refused = admissions.findIndex((each) => each);
   const [unmet, start] = [admissions[refused], starts[refused]];
@@ -220,7 +225,10 @@ async function startIfAdmitted(context: ReconcileContext, plan: Plan, chosen: St
   if (!clusterRollout.slot) return { kind: "need-slot" };
   // The node starts and fails at once, so that it gets a failure mark like any other.
   if (unmet && start)
-    return { kind: "change", changes: [{ before: start.before, after: fail(start.after, unmet.why, now).task }] };
+    return {
+      kind: "change",
+      changes: [{ before: start.before, after: startRelease(failed(start.after, unmet.why), now) }],
+    };
   const changes = started.map((after, index) => ({ before: starts[index]?.before, after }));
   return changes.length > 0 ? { kind: "change", changes } : { kind: "wait" };
 }
@@ -230,16 +238,16 @@ export function startTask(
   plan: Plan,
   { task, node, onlyVerify, staticPods }: Startable,
 ): ActiveTask {
-  const toInspect = inspectionOf(plan, node, task.version) !== undefined;
-  const step = onlyVerify ? "verify" : (stepsOf(plan, upgrade.resource.spec, toInspect)[0] ?? "upgrade");
+  const toInspect = chooseInspection(plan, node, task.version) !== undefined;
+  const step = onlyVerify ? "verify" : (listSteps(plan, upgrade.resource.spec, toInspect)[0] ?? "upgrade");
   return {
     ...task,
     phase: phaseAt(step),
     from: node.kubeletVersion,
     why: nodeStarting(node.name),
     run: {
-      ...termsOf(plan),
-      deadlineMs: deadlineOf(plan, upgrade.resource.spec),
+      ...toRunSettings(plan),
+      deadlineMs: runDeadlineMs(plan, upgrade.resource.spec),
       // The time tells a retry from the run before it, so that no Job's name is used twice.
       id: digestOf([rollout.id, task.cluster, task.node, task.plan, now], 12),
       revision: task.revision,
@@ -259,7 +267,7 @@ export function dryRunJobs(
   node: NodeView,
 ): JobManifest[] {
   const { spec } = upgrade.resource;
-  const steps = task.run.step === "verify" ? [] : stepsOf(plan, spec);
+  const steps = task.run.step === "verify" ? [] : listSteps(plan, spec);
   const tried = JOB_STEPS.filter((step) => steps.includes(step) && (step !== "pull" || !steps.includes("upgrade")));
-  return tried.map((step) => jobOf(task, plan, node, step, retriesOf(spec)));
+  return tried.map((step) => buildStepJob(task, plan, node, step, retriesOf(spec)));
 }

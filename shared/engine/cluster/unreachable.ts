@@ -19,8 +19,8 @@ import {
 } from "../cluster-state.ts";
 import { lostDuringUpgrade } from "../conditions/cluster.ts";
 import type { Decision, ReconcileRecords } from "../context.ts";
-import { installedBy } from "../node/steps.ts";
-import { succeeded } from "../node/verify.ts";
+import { installedBy } from "../node/run.ts";
+import { toSucceededTask } from "../node/verify.ts";
 import { stagesOf, verifyTimeoutMs } from "../strategy.ts";
 import { backOff, backOffBlocked, earliest } from "../timing.ts";
 import { clusterGate, idleAtGate } from "./gate.ts";
@@ -67,7 +67,7 @@ function giveUpNodes(context: Context, first: ActiveTask, { message: cause }: Co
   // A node that only waited for the checks is done and uncordoned. Its cluster fails all the same.
   const end = (task: ActiveTask): NodeTask =>
     task.run.step === "check"
-      ? succeeded(task)
+      ? toSucceededTask(task)
       : { ...task, phase: "Failed", why: loss(task), since: now, cordoned: true, run: undefined, blocked: undefined };
   const record: ClusterRollout = {
     ...cancelRetry(stopChecking(clusterRollout)),

@@ -1,20 +1,18 @@
 import { groupBy } from "../../data/collections.ts";
 import type { Labels } from "../../model/labels.ts";
 import type { PodView, WantedWorkload, WorkloadView } from "../../model/observations.ts";
-import { hasFinished, revisionOfPod, type WorkloadRef, workloadName } from "../../model/workload.ts";
+import type { Baseline } from "../../model/records/baseline.ts";
+import type { UpgradeSpec } from "../../model/upgrade.ts";
+import { hasFinished, revisionOfPod, workloadName, workloadOf } from "../../model/workload.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import { matches } from "../selectors.ts";
-import type { HealthSettings } from "../strategy.ts";
+import { type HealthSettings, healthOf } from "../strategy.ts";
 
-// What the health checks ask of a workload and its pods.
+// Questions about a workload and its pods.
 
 const MAX_REVISIONS = 10;
-const STARTING = ["ContainerCreating", "PodInitializing"];
-
-/** Its pod belongs to one node, and no drain moves it. */
-export function isNodeBound({ kind }: Pick<WorkloadRef, "kind">): boolean {
-  return kind === "DaemonSet" || kind === "Pod";
-}
+/** A container that waits for one of these reasons is starting normally. */
+export const STARTING_REASONS = ["ContainerCreating", "PodInitializing"];
 
 export function isIgnored({ ignore }: HealthSettings, pod: { namespace: string; labels?: Labels }): boolean {
   return ignore.some(
@@ -27,33 +25,48 @@ export function isLive(pod: PodView): boolean {
   return pod.deletionAt === undefined && !hasFinished(pod);
 }
 
-/** The scheduler has turned it down. One that it has yet to look at is not. */
+/** The scheduler has found no node for it. A pod that it has not considered yet does not count. */
 export function isUnschedulable({ node, waiting }: PodView): boolean {
   return node === "" && waiting !== undefined;
 }
 
 /** It has a node, and something there keeps it from starting, such as a crash or its image. */
 export function isFailing({ node, waiting }: PodView): boolean {
-  return node !== "" && waiting !== undefined && !STARTING.includes(waiting.reason);
+  return node !== "" && waiting !== undefined && !STARTING_REASONS.includes(waiting.reason);
 }
 
-/** The owner's, or else those that its pods are labelled with. */
-export function revisionsIn({ owner, pods }: Pick<WorkloadView, "owner" | "pods">): string[] | undefined {
+export function hasWorkload(baseline: Baseline | undefined, name: string): boolean {
+  return baseline?.workloads.some((entry) => workloadName(entry) === name) ?? false;
+}
+
+/** The owner's revision, or else those in its pods' labels. */
+export function listRevisions({ owner, pods }: Pick<WorkloadView, "owner" | "pods">): string[] | undefined {
   const all =
     typeof owner === "object" && owner.revision ? [owner.revision] : pods.flatMap((pod) => revisionOfPod(pod) ?? []);
   return all.length > 0 ? [...new Set(all)].slice(0, MAX_REVISIONS) : undefined;
 }
 
-/** By `workloadName`. Each is read once, however often it is wanted. */
+/** Keyed by `workloadName`. Each is read once, however often it is listed. */
 export async function readWorkloads(reader: ClusterReader, refs: WantedWorkload[]): Promise<Map<string, WorkloadView>> {
   const wanted = [...groupBy(refs, workloadName).values()]
     .flatMap((same) => same.slice(0, 1))
     .map(({ apiVersion, kind, namespace, name, labels }) => ({ apiVersion, kind, namespace, name, labels }));
   const views = wanted.length > 0 ? await reader.read({ kind: "workloads", wanted }) : [];
-  return new Map(
-    wanted.map((ref, index): [string, WorkloadView] => [
-      workloadName(ref),
-      views[index] ?? { owner: "unreadable", pods: [], complete: false, ready: 0, existing: 0 },
-    ]),
-  );
+  const unreadable: WorkloadView = { owner: "unreadable", pods: [], complete: false, ready: 0, existing: 0 };
+  return new Map(wanted.map((ref, index) => [workloadName(ref), views[index] ?? unreadable]));
+}
+
+/** `restartSingletons` works with health checks off too, and then uses their default settings. */
+export function drainHealthSettings(spec: UpgradeSpec): HealthSettings | undefined {
+  return healthOf(spec) ?? (spec.strategy?.restartSingletons ? healthOf({ ...spec, strategy: {} }) : undefined);
+}
+
+/**
+ * Whether a drain moves this pod by a rolling restart instead of evicting it. A pod with a claim is always evicted: a
+ * ReadWriteOnce volume would keep the new pod from starting beside the old one.
+ */
+export function movesByRestart(spec: UpgradeSpec, pod: PodView, { owner }: WorkloadView): boolean {
+  const settings = spec.strategy?.restartSingletons ? drainHealthSettings(spec) : undefined;
+  if (!settings || isIgnored(settings, pod) || typeof owner !== "object") return false;
+  return workloadOf(pod).kind === "Deployment" && owner.desired === 1 && owner.surges === true && !pod.claims?.length;
 }

@@ -18,6 +18,8 @@ import { durationMs } from "../../time/duration.ts";
 import { REFUSED_EXIT_CODE, scriptOf } from "./node-scripts.ts";
 import { hostPod, inspectingPullPod, inspectingUpgradePod, type JobInput, pullPod } from "./plan-pod.ts";
 
+// The Job that runs one step of a Plan on one node.
+
 export interface JobIdentity {
   runId: string;
   node: string;
@@ -30,7 +32,7 @@ export interface JobIdentity {
 const DEFAULT_DEADLINE_SECONDS = 900;
 const PLAN_NAME_LABEL = "upgrade.cattle.io/plan";
 const EXCLUSIVE_LABEL = "upgrade.cattle.io/exclusive";
-const LEAST_TTL_SECONDS = 900;
+const MIN_TTL_SECONDS = 900;
 const FAIL_IF_REFUSED = { action: "FailJob", onExitCodes: { operator: "In", values: [REFUSED_EXIT_CODE] } };
 
 export function jobName({ runId, node, plan, step, attempt }: JobIdentity): string {
@@ -55,15 +57,15 @@ export function jobDeadlineMs(plan: Plan): number | undefined {
 /** How long a Job is kept, once its result is recorded. */
 export function jobTtlSeconds(plan: Plan): number {
   const afterDelay = Math.ceil(durationMs(plan.spec.postCompleteDelay) / SECOND) + 60;
-  return Math.min(Math.max(LEAST_TTL_SECONDS, afterDelay), 2 ** 31 - 1);
+  return Math.min(Math.max(MIN_TTL_SECONDS, afterDelay), 2 ** 31 - 1);
 }
 
-/** Such a Job has done its work once a container could be made from its image, whatever that then does, unless it inspects. */
+/** Unless it also inspects the node, such a Job is done as soon as its container has been created. */
 export function onlyPullsImage(step: JobStep, part: Part | undefined): boolean {
   return step === "pull" && part !== "download";
 }
 
-function podOf(input: JobInput, script: string | undefined): PodSpec {
+function buildPod(input: JobInput, script: string | undefined): PodSpec {
   const { plan, step, inspection } = input;
   if (inspection) return (step === "pull" ? inspectingPullPod : inspectingUpgradePod)(input, inspection);
   return onlyPullsImage(step, plan.recipe?.part) ? pullPod(input) : hostPod(input, script);
@@ -78,37 +80,37 @@ export function buildJob(input: JobInput): JobManifest {
   return {
     apiVersion: "batch/v1",
     kind: "Job",
-    metadata: { name, namespace: plan.metadata.namespace, ...marksOf(input) },
+    metadata: { name, namespace: plan.metadata.namespace, ...buildMetadata(input) },
     spec: {
       completions: 1,
       parallelism: 1,
       backoffLimit,
       ...(deadlineMs !== undefined && { activeDeadlineSeconds: deadlineMs / SECOND }),
-      // By default a new pod starts while the old one is still terminating, and both would work on the host.
+      // By default a new pod starts while the old one is still terminating, and both would change the host.
       podReplacementPolicy: "Failed",
       ...((script !== undefined || input.inspection) && { podFailurePolicy: { rules: [FAIL_IF_REFUSED] } }),
       template: {
-        metadata: marksOf(input),
+        metadata: buildMetadata(input),
         spec: {
           restartPolicy: "Never",
           affinity: {
             nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [onNode] } },
-            podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apartFrom(plan)] },
+            podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [antiAffinity(plan)] },
           },
           tolerations: [{ operator: "Exists" }, ...(plan.spec.tolerations ?? [])],
           ...(serviceAccountName && { serviceAccountName }),
           ...(imagePullSecrets && { imagePullSecrets }),
-          // A pull is not worth another pod's place.
+          // A pull is not worth preempting another pod for.
           ...(priorityClassName && step !== "pull" && { priorityClassName }),
-          ...podOf(input, script),
+          ...buildPod(input, script),
         },
       },
     },
   };
 }
 
-/** fleetroll keeps its own Jobs apart by itself. This keeps them from system-upgrade-controller's too. */
-function apartFrom({ metadata, spec }: Plan): V1PodAffinityTerm {
+/** fleetroll never runs two of its own Jobs on a node. This keeps them apart from system-upgrade-controller's too. */
+function antiAffinity({ metadata, spec }: Plan): V1PodAffinityTerm {
   const [key, value] = spec.exclusive ? [EXCLUSIVE_LABEL, "true"] : [PLAN_NAME_LABEL, metadata.name];
   return {
     labelSelector: { matchExpressions: [{ key, operator: "In", values: [value] }] },
@@ -116,7 +118,7 @@ function apartFrom({ metadata, spec }: Plan): V1PodAffinityTerm {
   };
 }
 
-function marksOf({ plan, version, hash, node }: JobInput): { labels: Labels; annotations: Labels } {
+function buildMetadata({ plan, version, hash, node }: JobInput): { labels: Labels; annotations: Labels } {
   return {
     labels: {
       ...without(plan.metadata.labels, ["cattle.io/"]),
@@ -134,8 +136,8 @@ function marksOf({ plan, version, hash, node }: JobInput): { labels: Labels; ann
   };
 }
 
-function without(marks: Labels | undefined, keyParts: string[]): Labels {
+function without(labels: Labels | undefined, keyParts: string[]): Labels {
   return Object.fromEntries(
-    Object.entries(marks ?? {}).filter(([key]) => !keyParts.some((part) => key.includes(part))),
+    Object.entries(labels ?? {}).filter(([key]) => !keyParts.some((part) => key.includes(part))),
   );
 }

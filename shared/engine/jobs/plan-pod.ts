@@ -1,32 +1,37 @@
+import type { V1Volume } from "@kubernetes/client-node";
+import { digestOf } from "../../data/digest.ts";
 import { parseImage } from "../../model/image.ts";
 import type { ContainerSpec, JobStep, PodSpec } from "../../model/job-manifest.ts";
 import { type Labels, SERVER_LABELS } from "../../model/labels.ts";
+import { isDnsLabel } from "../../model/names.ts";
 import type { Plan, PlanContainer } from "../../model/plan.ts";
 import { tagForm } from "../../model/version.ts";
 import { VERSION } from "../../product.ts";
 import { literal } from "../recipe-plan.ts";
 import { type Inspection, inspectionScript } from "./node-scripts.ts";
-import { volumesOf } from "./plan-volumes.ts";
+
+// The pod of a step's Job, with the mounts and variables that system-upgrade-controller's Plans expect.
 
 export interface JobInput {
   plan: Plan;
-  /** With `+` or `-`. */
+  /** Spelled with `+` or, as in an image tag, with `-`. */
   version: string;
   hash: string;
   node: { name: string; labels: Labels };
   step: JobStep;
   name: string;
   backoffLimit: number;
-  /** Instead of the Plan's own. */
+  /** Overrides the Plan's deadline. */
   deadlineMs?: number;
-  /** For a pull or an upgrade that is to look at its node. */
+  /** For a pull or an upgrade that first inspects its node. */
   inspection?: Inspection;
 }
 
+const SECRETS_FOLDER = "/run/system-upgrade/secrets";
 const NOBODY = 65534;
-/** An injected sidecar has nothing to finish, and the upgrade pod waits for it to go. */
+/** The grace period is short, because the upgrade pod has to wait until an injected sidecar has stopped. */
 const PULL_SETTINGS = { automountServiceAccountToken: false, terminationGracePeriodSeconds: 1 };
-/** What `k3s-upgrade` and `rke2-upgrade` run by themselves. */
+/** The default command of `k3s-upgrade` and `rke2-upgrade`. */
 const UPGRADE_IMAGE = { entrypoint: ["/bin/upgrade.sh"], args: ["upgrade"] };
 
 export function imageFor({ image }: Pick<PlanContainer, "image">, version: string): string {
@@ -38,7 +43,7 @@ function isWindows(node: JobInput["node"]): boolean {
   return node.labels["kubernetes.io/os"] === "windows";
 }
 
-/** It only brings the image to the node. An image that lacks the command has still been pulled. */
+/** Only pulls the image onto the node. It does not matter if the image lacks the command. */
 export function pullPod({ plan, version, node }: JobInput): PodSpec {
   const confined = {
     allowPrivilegeEscalation: false,
@@ -57,7 +62,7 @@ export function pullPod({ plan, version, node }: JobInput): PodSpec {
   return { ...PULL_SETTINGS, containers: [container] };
 }
 
-/** It brings the image too. Of the Plan's own settings it gets only the privileges. */
+/** Pulls the image and inspects the node. Of the Plan's container it takes only the image and the security context. */
 export function inspectingPullPod(input: JobInput, inspection: Inspection): PodSpec {
   const { plan } = input;
   const { image, securityContext } = plan.spec.upgrade;
@@ -66,7 +71,7 @@ export function inspectingPullPod(input: JobInput, inspection: Inspection): PodS
 }
 
 /**
- * Looks at the node, and then becomes the command that the container would have run. No shell may stay behind: the
+ * Inspects the node, and then `exec`s the container's real command. No shell may stay behind, because the
  * upgrade finds its distribution by searching the command lines of all processes.
  */
 export function inspectingUpgradePod(input: JobInput, inspection: Inspection): PodSpec {
@@ -87,14 +92,14 @@ export function hostPod(input: JobInput, script: string | undefined): PodSpec {
   if (!source) throw new Error(`Plan ${plan.metadata.name} has no prepare step`);
   const { args, envFrom } = source;
   const command = script === undefined ? source.command : ["sh", "-c", literal(script)];
-  const volumes = volumesOf(plan, source);
-  const securityContext = securityContextOf(input, source);
+  const volumes = listVolumes(plan, source);
+  const securityContext = chooseSecurityContext(input, source);
   const container: ContainerSpec = {
     name: step,
     image: imageFor(source, version),
     ...(command && { command }),
     ...(args && { args }),
-    env: [...variablesOf(input, source), ...(script === undefined ? [] : scriptVariables(input))],
+    env: [...planVariables(input, source), ...(script === undefined ? [] : scriptVariables(input))],
     ...(envFrom && { envFrom }),
     ...(securityContext && { securityContext }),
     volumeMounts: volumes.map(({ source: _source, ...mount }) => mount),
@@ -111,7 +116,7 @@ export function hostPod(input: JobInput, script: string | undefined): PodSpec {
 }
 
 /** The order matters: the kubelet expands `$(NAME)` from earlier variables only. */
-function variablesOf({ plan, version, hash }: JobInput, { envs = [] }: PlanContainer): ContainerSpec["env"] {
+function planVariables({ plan, version, hash }: JobInput, { envs = [] }: PlanContainer): ContainerSpec["env"] {
   return [
     { name: "SYSTEM_UPGRADE_NODE_NAME", valueFrom: { fieldRef: { fieldPath: "spec.nodeName" } } },
     { name: "SYSTEM_UPGRADE_POD_NAME", valueFrom: { fieldRef: { fieldPath: "metadata.name" } } },
@@ -131,9 +136,56 @@ function scriptVariables({ node }: JobInput): ContainerSpec["env"] {
   ];
 }
 
-function securityContextOf({ node, step }: JobInput, source: PlanContainer): PlanContainer["securityContext"] {
+function chooseSecurityContext({ node, step }: JobInput, source: PlanContainer): PlanContainer["securityContext"] {
   const hostProcess = { windowsOptions: { hostProcess: true, runAsUserName: "NT AUTHORITY\\SYSTEM" } };
   if (step === "prepare") return isWindows(node) ? hostProcess : source.securityContext;
   const privileged = { privileged: true, capabilities: { add: ["CAP_SYS_BOOT"] } };
   return source.securityContext ?? (isWindows(node) ? hostProcess : privileged);
+}
+
+/** A pod's volume, and where its one container sees it. */
+interface MountedVolume {
+  name: string;
+  source: Omit<V1Volume, "name">;
+  mountPath: string;
+  readOnly?: true;
+}
+
+function listVolumes(plan: Plan, container: PlanContainer): MountedVolume[] {
+  const items = ["labels", "annotations"].map((path) => ({ path, fieldRef: { fieldPath: `metadata.${path}` } }));
+  const hostPaths = (container.volumes ?? []).map(({ name, source, destination }): MountedVolume => {
+    // A volume's host path comes from `upgrade`, even when `prepare` mounts it.
+    const path = plan.spec.upgrade.volumes?.find((declared) => declared.name === name)?.source ?? source;
+    return { name, source: { hostPath: { path } }, mountPath: destination };
+  });
+  return [
+    { name: "host-root", source: { hostPath: { path: "/", type: "Directory" } }, mountPath: "/host" },
+    { name: "pod-info", source: { downwardAPI: { items } }, mountPath: "/run/system-upgrade/pod", readOnly: true },
+    ...secretVolumes(plan),
+    ...hostPaths,
+  ];
+}
+
+function secretVolumes(plan: Plan): MountedVolume[] {
+  const taken = new Set(plan.spec.upgrade.volumes?.map(({ name }) => name));
+  return (plan.spec.secrets ?? []).map(({ name: secretName, path, ignoreUpdates = false, defaultMode }, index) => {
+    const plain = `secret-${secretName}`;
+    const name =
+      isDnsLabel(plain) && !taken.has(plain)
+        ? plain
+        : `${plain.replaceAll(".", "-").slice(0, 52)}-${digestOf([secretName, index], 10)}`;
+    taken.add(name);
+    const secret = { secretName, optional: ignoreUpdates, ...(defaultMode !== undefined && { defaultMode }) };
+    return { name, source: { secret }, mountPath: secretPath(path || secretName), readOnly: true };
+  });
+}
+
+function secretPath(path: string): string {
+  if (path.startsWith("/")) return path;
+  const segments: string[] = [];
+  for (const segment of `${SECRETS_FOLDER}/${path}`.split("/")) {
+    if (segment === "..") segments.pop();
+    else if (segment !== "" && segment !== ".") segments.push(segment);
+  }
+  return `/${segments.join("/")}`;
 }

@@ -3,10 +3,12 @@ import { type Labels, planLabel } from "../../model/labels.ts";
 import type { Plan, PlanContainer } from "../../model/plan.ts";
 import { tagForm } from "../../model/version.ts";
 
+// What a Plan implies beyond its Job: what its `prepare` means, the labels that it leaves, and the Secrets that it needs.
+
 export type Prepare =
   | { kind: "none" }
   | { kind: "job" }
-  /** It waits for another Plan, of the same Upgrade or outside it. The container is not run. */
+  /** It waits for another Plan, in the same Upgrade (`after`) or not (`outside`). Its container is not run. */
   | { kind: "after"; plan: string }
   | { kind: "outside"; plan: string };
 
@@ -17,19 +19,19 @@ export interface SecretUse {
   hashed: boolean;
 }
 
-/** A `prepare` that polls a Plan would never end, since no Plan is in the cluster. It becomes an order of Plans. */
-export function prepareOf(plan: Plan, plansOfUpgrade: string[]): Prepare {
+/** A `prepare` that polls another Plan would never end, since no Plan is in the cluster. fleetroll does the waiting. */
+export function classifyPrepare(plan: Plan, plansOfUpgrade: string[]): Prepare {
   const { prepare } = plan.spec;
   if (!prepare) return { kind: "none" };
   const others = plansOfUpgrade.filter((name) => name !== plan.metadata.name);
-  const awaited = isUpgradeImage(prepare.image) ? wordAfterPrepare(wordsOf(prepare)) : undefined;
+  const awaited = isUpgradeImage(prepare.image) ? wordAfterPrepare(splitWords(prepare)) : undefined;
   if (awaited === plan.metadata.name) return { kind: "none" };
   if (awaited !== undefined) return { kind: others.includes(awaited) ? "after" : "outside", plan: awaited };
   const named = plansNamedBy(prepare).find((name) => name !== undefined && others.includes(name));
   return named === undefined ? { kind: "job" } : { kind: "after", plan: named };
 }
 
-function wordsOf({ command = [], args = [] }: PlanContainer): string[] {
+function splitWords({ command = [], args = [] }: PlanContainer): string[] {
   return [...command, ...args].flatMap((text) => text.match(/[^\s"';&|]+/g) ?? []);
 }
 
@@ -37,10 +39,10 @@ function wordAfterPrepare(words: string[]): string | undefined {
   return words.find((_word, index) => words[index - 1] === "prepare");
 }
 
-/** Only where a Plan's name would stand: `--role server` must not cost a user their backup step. */
+/** Only words in the position of a Plan's name, so that a backup step with `--role server` is not mistaken for a wait. */
 function plansNamedBy(container: PlanContainer): (string | undefined)[] {
   const { image, command = [], args = [] } = container;
-  const line = wordsOf(container).join(" ");
+  const line = splitWords(container).join(" ");
   const polled = `${image} ${line}`.includes("kubectl")
     ? [...line.matchAll(/(?:^| )plans?(?:\.upgrade\.cattle\.io)?[ /]([a-z0-9.-]+)/g)].map((match) => match[1])
     : [];
@@ -52,7 +54,7 @@ function plansNamedBy(container: PlanContainer): (string | undefined)[] {
 export function finishLabels(plan: Plan, version: string, hash: string): Labels {
   const expanded = Object.entries(plan.spec.postCompleteLabels ?? {}).map(([key, template]) => {
     const value = template.replaceAll("$(LATEST_VERSION)", tagForm(version)).replaceAll("$(LATEST_HASH)", hash);
-    // A value that a long version takes past the limit would be refused, and the upgraded node could never finish.
+    // A long version could exceed a label's 63 characters, and the node could then never be labelled as finished.
     return [key, value.slice(0, 63).replace(/[-_.]+$/, "")] as const;
   });
   return { ...Object.fromEntries(expanded), [planLabel(plan.metadata.name)]: hash };
@@ -61,7 +63,7 @@ export function finishLabels(plan: Plan, version: string, hash: string): Labels 
 /** Each Secret that the Plan's pods read, once. It is optional only if every use of it is. */
 export function secretsUsedBy(plan: Plan): SecretUse[] {
   const { secrets = [], imagePullSecrets = [], prepare, upgrade } = plan.spec;
-  const containers = prepare && prepareOf(plan, []).kind === "job" ? [prepare, upgrade] : [upgrade];
+  const containers = prepare && classifyPrepare(plan, []).kind === "job" ? [prepare, upgrade] : [upgrade];
   const references = containers.flatMap(({ envFrom = [], envs = [] }) => [
     ...envFrom.flatMap(({ secretRef }) => secretRef ?? []),
     ...envs.flatMap(({ valueFrom }) => valueFrom?.secretKeyRef ?? []),

@@ -1,157 +1,271 @@
 import type { Action } from "../../model/actions.ts";
+import { CONTROLLER_LABEL } from "../../model/labels.ts";
 import { CORDON_MARK, cordonIsOurs } from "../../model/marks.ts";
-import type { PodView } from "../../model/observations.ts";
-import type { Drain } from "../../model/plan.ts";
-import { sparesLoneNode } from "../../model/plan.ts";
+import type { ClaimView, Place, PodView } from "../../model/observations.ts";
+import { type Drain, sparesLoneNode } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
-import { isActive } from "../../model/records/node-task.ts";
-import { count, excerpt, targetOf } from "../../text/wording.ts";
+import type { ActiveTask, Run } from "../../model/records/node-task.ts";
+import { hasFinished } from "../../model/workload.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
-import { durationMs, formatDuration } from "../../time/duration.ts";
-import { whyRefused } from "../refusals.ts";
-import { backOff, earliest } from "../timing.ts";
-import { insteadOfDisturbing, insteadOfGoingOn } from "./clearance.ts";
-import { afterPacing, drainDeadline, isResisted, whilePacing } from "./drain-deadline.ts";
-import { isPassedOver, podNames, podsToDrain } from "./drain-filters.ts";
-import { wasEdited } from "./edits.ts";
-import { chooseEvictions } from "./evictions.ts";
-import { markStep } from "./patches.ts";
+import { durationMs } from "../../time/duration.ts";
+import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import {
-  blockedBy,
-  doing,
-  fail,
-  fairDeadline,
-  giveBack,
-  holdOn,
+  cannotDrain,
+  cordoning,
+  type DrainObstacle,
+  drainPostponed,
+  drainTimedOut,
+  podsStuckTerminating,
+  volumesStillAttachedWarning,
+  waitingForPods,
+  waitingForVolumes,
+} from "../conditions/node.ts";
+import { whyRefused } from "../refusals.ts";
+import { matches } from "../selectors.ts";
+import { backOff, earliest } from "../timing.ts";
+import {
+  again,
+  backToPending,
+  blocked,
+  checkGate,
+  done,
+  failed,
   type NodeContext,
   type StepResult,
-  toStep,
-  withRun,
-} from "./step-result.ts";
-import { awaitVolumes, volumesOf } from "./volumes.ts";
+  waiting,
+  withGrace,
+} from "./context.ts";
+import { chooseEvictions } from "./evictions.ts";
+import { checkCanContinue, checkCanDisrupt } from "./hazards.ts";
+import { markStep } from "./patches.ts";
+import { wasEdited, withRun, withWarning } from "./run.ts";
+
+// The drain step: cordon the node, evict its pods, and wait for their volumes to detach.
 
 /** How long past its grace period a pod may take before it counts as stuck. */
 const STUCK_MS = 30 * SECOND;
-/** How long a budget may keep a node cordoned when its drain has no timeout, and how long it is then left in service. */
+/** With no `drain.timeout`: how long a budget may keep a node cordoned, and how long the node then stays in service. */
 const BUDGET_WAIT_MS = 30 * MINUTE;
+/** A refusal whose retry is this overdue says nothing about the budget as it is now. */
+const STALE_REFUSAL_MS = 15 * SECOND;
+const DETACH_WAIT_MS = 2 * MINUTE;
+/** Keeps the record small. A node seldom has more volumes. */
+const MAX_CLAIMS = 64;
 
-function removal({ namespace, name, uid }: PodView, drain: Drain): Action {
-  const gracePeriodSeconds = drain.gracePeriod !== undefined && drain.gracePeriod >= 0 ? drain.gracePeriod : undefined;
-  return { kind: "removePod", namespace, name, uid, evict: !drain.disableEviction, gracePeriodSeconds };
+/** Cordons the node, and records which pods must leave. A drain that could never finish fails before the cordon. */
+export async function cordonNode(context: NodeContext): Promise<StepResult> {
+  const { reader, task, node, gate, now } = context;
+  const { pods: chosen, attempt, stepAt } = task.run;
+  const drain = context.plan?.spec.drain;
+  if (gate.kind === "closed") return backToPending(task, gate.why);
+  if (!drain) return again(task, "upgrade");
+  if (chosen) {
+    // If somebody has uncordoned the node, even to set their own cordon, other pods may have arrived.
+    const lifted = !node.unschedulable || (CORDON_MARK in node.annotations && !cordonIsOurs(node));
+    if (lifted) return again(withRun(task, { pods: undefined, attempt: attempt + 1 }));
+    return checkGate(context) ?? done(task);
+  }
+
+  const [stop, found] = await Promise.all([
+    checkCanDisrupt(context),
+    isSparedLoneNode(context).then((spared) => (spared ? undefined : podsToDrain(reader, node.name, drain, now))),
+  ]);
+  if (stop) return stop;
+  if (found?.obstacle) return failed(task, found.obstacle);
+  const actions = markStep(node, task, true);
+  if (actions.length > 0) return waiting(task, cordoning(node.name), { actions });
+  const pods = found?.pods ?? [];
+  const volumes = await recordVolumes(context, pods);
+  // The timeout counts from the first cordon, however often that is lifted.
+  return again(withRun(task, { pods: pods.map(({ uid }) => uid), stepAt: attempt === 1 ? now : stepAt, volumes }));
 }
 
-function remedyForStuck({ skipWaitForDeleteTimeout = 0 }: Drain): string {
-  const verb = skipWaitForDeleteTimeout > 0 ? "lower" : "set";
-  return `See what holds it up, such as a finalizer, or ${verb} drain.skipWaitForDeleteTimeout.`;
-}
-
-function timedOut({ task, now }: NodeContext, drain: Drain, left: PodView[]): Condition {
-  const { node, run } = task;
-  const cause = run.refusal ? ` Cannot ${run.refusal.subject}: ${excerpt(run.refusal.message)}.` : "";
-  const terminating = left.every(({ deletionAt }) => deletionAt !== undefined);
-  const overdue = left.every(({ deletionAt }) => deletionAt !== undefined && deletionAt <= now);
-  const remedy = overdue
-    ? remedyForStuck(drain)
-    : `Raise drain.timeout, or ${terminating ? "lower drain.gracePeriod" : "make room for it"}.`;
-  return {
-    reason: "DrainTimeout",
-    message: `Node ${node} was not drained within ${formatDuration(durationMs(drain.timeout))}: it still has ${podNames(left)}${terminating ? ", Terminating" : ""}.${cause} ${remedy}`,
-  };
-}
-
-/** A budget that nothing lifts must not keep a node out of service for ever. */
-function insteadOfAwaitingBudget(turn: NodeContext): StepResult | undefined {
-  const { task, now } = turn;
-  const { refusal, stepAt } = task.run;
-  if (!refusal || whyRefused(refusal).reason !== "DisruptionBudget") return undefined;
-  if (now < fairDeadline(turn, stepAt + BUDGET_WAIT_MS)) return undefined;
-  const wait = formatDuration(BUDGET_WAIT_MS);
-  const why: Condition = {
-    reason: "DisruptionBudget",
-    message: `The drain of node ${task.node} was given up after ${wait}, and is tried again ${wait} later. Cannot ${refusal.subject}: ${excerpt(refusal.message)}. Add a healthy replica, or change the budget. To try at once: fleetroll retry ${targetOf(task)}`,
-  };
-  return giveBack({ ...task, postponed: { ...why, until: now + BUDGET_WAIT_MS } }, why, now);
-}
-
-async function isSpared({ reader, plan, node }: NodeContext): Promise<boolean> {
+async function isSparedLoneNode({ reader, plan, node }: NodeContext): Promise<boolean> {
   if (!plan || !sparesLoneNode(plan)) return false;
-  // The shorter list nearly always settles it.
+  // The shorter list nearly always answers it.
   const servers = await reader.read({ kind: "nodes", which: "servers" });
   if (servers.some(({ name }) => name !== node.name)) return false;
   return (await reader.read({ kind: "nodes", which: "all" })).length === 1;
 }
 
-async function podsToRemove(turn: NodeContext, drain: Drain): ReturnType<typeof podsToDrain> {
-  return (await isSpared(turn)) ? { pods: [] } : podsToDrain(turn.reader, turn.node.name, drain, turn.now);
+/** The pods that a drain would remove, or why it must not start. */
+export async function podsToDrain(
+  reader: ClusterReader,
+  node: string,
+  drain: Drain,
+  now: number,
+): Promise<{ pods: PodView[]; obstacle?: Condition }> {
+  const all = await reader.read({ kind: "pods", node });
+  const results = await Promise.all(all.map((pod) => filterPod(reader, pod, drain, now)));
+  const obstacle = results.find((result) => result !== "stay" && result !== "remove");
+  const pods = all.filter((_pod, index) => results[index] === (obstacle ?? "remove"));
+  return obstacle ? { pods: [], obstacle: cannotDrain(node, obstacle, pods, drain) } : { pods };
 }
 
-/** Pods are judged before the cordon, so that a drain that cannot finish costs none, and again after it. */
-async function begin(turn: NodeContext, drain: Drain): Promise<StepResult> {
-  const { task, node, now } = turn;
-  const [instead, { pods, obstacle }] = await Promise.all([insteadOfDisturbing(turn), podsToRemove(turn, drain)]);
-  if (instead) return instead;
-  if (obstacle) return fail(task, obstacle, now);
-  const intents = markStep(node, task, true);
-  const { attempt, stepAt } = task.run;
-  if (intents.length === 0) {
-    // The timeout counts from the first cordon, however often that is lifted.
-    const begun = withRun(task, { pods: pods.map(({ uid }) => uid), stepAt: attempt === 1 ? now : stepAt });
-    return { task: withRun(begun, { volumes: await volumesOf(turn, pods) }), onward: true };
+/** The filters of `kubectl drain`, in its order. */
+async function filterPod(
+  reader: ClusterReader,
+  pod: PodView,
+  drain: Drain,
+  now: number,
+): Promise<"stay" | "remove" | DrainObstacle> {
+  if (CONTROLLER_LABEL in pod.labels || !matches(drain.podSelector ?? {}, pod.labels)) return "stay";
+  if (isPastDeleteTimeout(pod, drain, now)) return "stay";
+  if (pod.controller?.kind === "DaemonSet" && !hasFinished(pod)) {
+    const { namespace } = pod;
+    if (await reader.read({ kind: "exists", resource: "daemonSet", namespace, name: pod.controller.name })) {
+      return drain.ignoreDaemonSets === false ? "DaemonSetPod" : "stay";
+    }
+    if (!drain.force) return "UnmanagedPod";
   }
-  const why: Condition = { reason: "Draining", message: `Cordoning node ${node.name}.` };
-  return doing(task, why, { intents });
+  if (pod.mirror) return "stay";
+  if (hasFinished(pod)) return "remove";
+  if (pod.hasEmptyDir && (drain.deleteEmptydirData ?? drain.deleteLocalData) === false) return "LocalData";
+  return pod.controller || drain.force ? "remove" : "UnmanagedPod";
 }
 
-/** Somebody has lifted the cordon, and maybe set their own since, so other pods may have come. */
-function cordonWasLifted({ node }: NodeContext): boolean {
-  return !node.unschedulable || (CORDON_MARK in node.annotations && !cordonIsOurs(node));
+function isPastDeleteTimeout({ deletionAt }: PodView, drain: Drain, now: number): boolean {
+  const seconds = drain.skipWaitForDeleteTimeout ?? 0;
+  return seconds > 0 && deletionAt !== undefined && now - deletionAt > seconds * SECOND;
 }
 
-export async function drainNode(turn: NodeContext): Promise<StepResult> {
-  const { task, node, gate, now } = turn;
-  const drain = turn.plan?.spec.drain;
-  if (gate.kind === "closed") return giveBack(task, gate.why, now);
-  if (!drain) return toStep(task, "upgrade", now);
-  if (!task.run.pods) return await begin(turn, drain);
-  if (cordonWasLifted(turn)) {
-    return { task: withRun(task, { pods: undefined, attempt: task.run.attempt + 1 }), onward: true };
-  }
-  if (gate.kind === "hold") return holdOn(task, now);
-
+/** Evicts the recorded pods, at the pace that `chooseEvictions` allows. Done when all have left. */
+export async function evictPods(context: NodeContext): Promise<StepResult> {
+  const { reader, task, node, now } = context;
+  const { stepAt, drainTimedFrom = stepAt, refusal } = task.run;
+  const drain = context.plan?.spec.drain ?? {};
   const chosen = new Set(task.run.pods);
-  const pods = await turn.reader.read({ kind: "pods", node: node.name });
-  const left = pods.filter((pod) => chosen.has(pod.uid) && !isPassedOver(pod, drain, now));
-  if (left.length === 0) return await awaitVolumes(turn, pods);
-  const [instead, next] = await Promise.all([insteadOfGoingOn(turn), chooseEvictions(turn, left)]);
-  if (instead) return instead;
-  // An edit is the cure for a drain that is stuck, so such a node begins again.
-  if (task.blocked && task.why && wasEdited(turn, ({ spec }) => spec.drain)) return giveBack(task, task.why, now);
+  const pods = await reader.read({ kind: "pods", node: node.name });
+  const left = pods.filter((pod) => chosen.has(pod.uid) && !isPastDeleteTimeout(pod, drain, now));
+  if (left.length === 0) return done(task);
+  const [stop, next] = await Promise.all([checkCanContinue(context), chooseEvictions(context, left)]);
+  if (stop) return stop;
+  // A stuck drain is fixed by editing the Plan, so the node starts again with the new one.
+  if (task.blocked && task.why && wasEdited(context, (spec) => [spec.drain])) return backToPending(task, task.why);
 
-  const deadline = drainDeadline(turn, drain);
+  const terminating = left.some(({ deletionAt }) => deletionAt !== undefined);
+  const timeoutMs = durationMs(drain.timeout);
+  const deadline = timeoutMs > 0 ? withGrace(context, Math.max(stepAt, drainTimedFrom) + timeoutMs) : undefined;
   if (deadline !== undefined && now >= deadline) {
-    if (isResisted(turn, left)) return fail(task, timedOut(turn, drain, left), now);
-    return { task: withRun(task, { drainTimedFrom: now }), onward: true };
+    // The timeout is for pods that will not leave. If none has been asked to, it starts again.
+    const resisted = terminating || (refusal !== undefined && now < refusal.retryAt + STALE_REFUSAL_MS);
+    return resisted
+      ? failed(task, drainTimedOut(task, drain, left, now))
+      : again(withRun(task, { drainTimedFrom: now }));
   }
-  const postponed = deadline === undefined ? insteadOfAwaitingBudget(turn) : undefined;
+  const postponed = deadline === undefined ? postponeForBudget(context) : undefined;
   if (postponed) return postponed;
+  if (next.result && next.result.kind !== "waiting") return next.result;
 
-  if (next.instead?.onward) return next.instead;
-  const intents = [...next.evict.map((pod) => removal(pod, drain)), ...next.restarts];
-  const requeueAt = earliest(backOff(now, task.run.stepAt, SECOND / 4, 5 * SECOND), deadline, gate.until);
-  if (next.instead) {
-    const { task: waiting, requeueAt: waitsUntil } = next.instead;
-    const paced = deadline !== undefined && isActive(waiting) ? whilePacing(waiting, left, now) : waiting;
-    return { ...next.instead, task: paced, intents, atOnce: true, requeueAt: earliest(requeueAt, waitsUntil) };
+  const actions = [...next.evict.map((pod) => toRemoval(pod, drain)), ...next.restarts];
+  const requeueAt = earliest(backOff(now, stepAt, SECOND / 4, 5 * SECOND), deadline, windowEnd(context));
+  if (next.result) {
+    const paced = deadline === undefined ? next.result.task : pauseTimeout(next.result.task, terminating, now);
+    return {
+      kind: "waiting",
+      task: paced,
+      actions,
+      atOnce: true,
+      requeueAt: earliest(requeueAt, next.result.requeueAt),
+    };
   }
-  const stuck = left.filter(({ deletionAt }) => deletionAt !== undefined && now - deletionAt > STUCK_MS);
-  if (stuck.length === left.length) {
-    const message = `Node ${node.name} still has ${podNames(stuck)}, Terminating past its grace period. ${remedyForStuck(drain)}`;
-    return blockedBy(task, { reason: "Draining", message }, { requeueAt });
-  }
-  const message = `Waiting for ${count(left.length, "pod")} to leave node ${node.name}: ${podNames(left)}.`;
-  return doing(
-    afterPacing(turn, next.task, left),
-    { reason: "Draining", message },
-    { intents, atOnce: true, requeueAt },
+  if (left.every(({ deletionAt }) => deletionAt !== undefined && now - deletionAt > STUCK_MS))
+    return blocked(task, podsStuckTerminating(node.name, left, drain), { requeueAt });
+  // After a pause, the next pod gets the whole timeout.
+  const wasPaused = task.run.drainTimedFrom !== undefined && (awaitsWorkload(task) || (!refusal && !terminating));
+  const timed = wasPaused ? withRun(next.task, { drainTimedFrom: now }) : next.task;
+  return waiting(timed, waitingForPods(node.name, left), { actions, atOnce: true, requeueAt });
+}
+
+function toRemoval({ namespace, name, uid }: PodView, drain: Drain): Action {
+  const gracePeriodSeconds = drain.gracePeriod !== undefined && drain.gracePeriod >= 0 ? drain.gracePeriod : undefined;
+  return { kind: "removePod", namespace, name, uid, evict: !drain.disableEviction, gracePeriodSeconds };
+}
+
+function windowEnd({ gate }: NodeContext): number | undefined {
+  return gate.kind === "open" ? gate.until : undefined;
+}
+
+function awaitsWorkload({ run }: ActiveTask): boolean {
+  return Object.keys(run.workloadWaits ?? {}).length > 0;
+}
+
+/** `drain.timeout` does not count time in which fleetroll itself keeps pods back. A workload has its own timeout. */
+function pauseTimeout(task: ActiveTask, terminating: boolean, now: number): ActiveTask {
+  // The field is set even while the clock keeps running, because it also records that pods were kept back.
+  const { stepAt, drainTimedFrom = stepAt } = task.run;
+  return withRun(task, { drainTimedFrom: awaitsWorkload(task) || !terminating ? now : drainTimedFrom });
+}
+
+/** A disruption budget that never allows the eviction must not keep a node cordoned for ever. */
+function postponeForBudget(context: NodeContext): StepResult | undefined {
+  const { task, now } = context;
+  const { refusal, stepAt } = task.run;
+  if (!refusal || whyRefused(refusal).reason !== "DisruptionBudget") return undefined;
+  if (now < withGrace(context, stepAt + BUDGET_WAIT_MS)) return undefined;
+  const condition = drainPostponed(task, refusal, BUDGET_WAIT_MS);
+  return backToPending({ ...task, postponed: { ...condition, until: now + BUDGET_WAIT_MS } }, condition);
+}
+
+/** A volume detaches some time after its pod has gone. A restart before then keeps it from the new pod for minutes. */
+export async function awaitVolumes(context: NodeContext): Promise<StepResult> {
+  const { task, node, now } = context;
+  const { volumes } = task.run;
+  const attached = volumes ? await findAttachedClaims(context, volumes) : [];
+  const drained = withRun(task, { volumes: undefined });
+  if (!volumes || attached.length === 0) return done(drained);
+
+  const since = volumes.since ?? now;
+  if (now >= since + DETACH_WAIT_MS)
+    return done(withWarning(drained, volumesStillAttachedWarning(node.name, attached, DETACH_WAIT_MS)));
+  const requeueAt = earliest(backOff(now, since, SECOND / 2, 5 * SECOND), since + DETACH_WAIT_MS, windowEnd(context));
+  const condition = waitingForVolumes(node.name, attached, DETACH_WAIT_MS);
+  return waiting(withRun(task, { volumes: { ...volumes, since } }), condition, { requeueAt });
+}
+
+function claimKey({ namespace, name }: Place): string {
+  return `${namespace}/${name}`;
+}
+
+function listClaims(pods: PodView[]): Map<string, Place> {
+  const claims = pods.flatMap(({ namespace, claims = [] }) => claims.map((name) => ({ namespace, name })));
+  return new Map(claims.map((claim) => [claimKey(claim), claim]));
+}
+
+/** Read before the evictions, since a pod's ephemeral claim is deleted with the pod. */
+async function recordVolumes({ reader, task, node }: NodeContext, leaving: PodView[]): Promise<Run["volumes"]> {
+  const earlier = task.run.volumes;
+  const wanted = listClaims(leaving);
+  for (const claim of earlier?.claims ?? []) wanted.delete(claimKey(claim));
+  if (wanted.size === 0) return earlier && { ...earlier, since: undefined };
+  const claims = [...wanted.values()].slice(0, MAX_CLAIMS);
+  const found = await unlessForbidden<ClaimView[]>(reader.read({ kind: "claims", claims }), () => claims);
+  return {
+    claims: [...(earlier?.claims ?? []), ...found].slice(-MAX_CLAIMS),
+    attached: Math.max(earlier?.attached ?? 0, node.volumesAttached?.length ?? 0),
+  };
+}
+
+/** The evicted pods' claims whose volumes are still attached, and which no remaining pod uses. */
+async function findAttachedClaims(context: NodeContext, volumes: NonNullable<Run["volumes"]>): Promise<ClaimView[]> {
+  const { reader, node } = context;
+  const inUse = listClaims((await reader.read({ kind: "pods", node: node.name })).filter((pod) => !hasFinished(pod)));
+  const claims = volumes.claims.filter((claim) => !inUse.has(claimKey(claim)));
+  // A volume leaves the Node's status when its detachment starts, and loses its VolumeAttachment when that ends.
+  const inStatus = node.volumesAttached ?? [];
+  const known = claims.flatMap(({ volume, csi }) => (volume === undefined ? [] : { volume, csi }));
+  const attachments =
+    known.length > 0
+      ? await unlessForbidden(reader.read({ kind: "attachments", node: node.name, volumes: known }), () => [])
+      : [];
+  const found = claims.filter(
+    ({ volume, csi }) =>
+      attachments.some((name) => name === volume) ||
+      inStatus.includes(`kubernetes.io/csi/${csi?.driver}^${csi?.handle}`),
   );
+  if (found.length > 0) return found;
+
+  // For volumes that cannot be identified, wait until the count falls by as many, or to what the other pods use.
+  const detached = volumes.attached - inStatus.length;
+  return inStatus.length > inUse.size && detached < claims.length ? claims.filter(({ csi }) => !csi) : [];
 }

@@ -1,204 +1,206 @@
 import type { Action } from "../../model/actions.ts";
 import type { PodView, WorkloadView } from "../../model/observations.ts";
+import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
-import { isServing, podsByWorkload, workloadName } from "../../model/workload.ts";
-import { excerpt } from "../../text/wording.ts";
+import { isNodeBound, isServing, podsByWorkload, workloadName } from "../../model/workload.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
+import {
+  evictingOneByOne,
+  lastReadyPodStays,
+  otherNodeEvictsFirst,
+  otherNodeFinishesFirst,
+  restartRefusedWarning,
+} from "../conditions/health.ts";
 import { extendBaseline } from "../health/baseline.ts";
 import {
+  compareWithBaseline,
   type Expectation,
-  expectationsOf,
   type Shortfall,
-  shortfallOf,
   staysAbsent,
-  waitsAfter,
+  toExpectations,
+  updateWaits,
 } from "../health/shortfall.ts";
-import { drainSettingsOf, movesByRestart } from "../health/singletons.ts";
-import { isFailing, isLive, isNodeBound, isUnschedulable, readWorkloads } from "../health/workloads.ts";
+import {
+  drainHealthSettings,
+  isFailing,
+  isLive,
+  isUnschedulable,
+  movesByRestart,
+  readWorkloads,
+} from "../health/workloads.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
-import { doing, giveBack, type NodeContext, type StepResult, withRun, withWarning } from "./step-result.ts";
-import { waitForWorkloads } from "./workloads.ts";
+import { backToPending, type NodeContext, type StepResult, waiting } from "./context.ts";
+import { withRun, withWarning } from "./run.ts";
+import { awaitShortfalls } from "./workloads.ts";
 
-// Which of a draining node's pods may go now. Each workload gives up one Ready pod at a time.
+// Which of a draining node's pods may be evicted now. Each workload gives up one Ready pod at a time.
 
-/** A pod that fleetroll did not displace counts as on its way for this long, and after that as broken before. */
+/** A pod that fleetroll did not displace counts as starting for this long, and after that as already broken. */
 const STARTING_MS = MINUTE;
 
 export interface Evictions {
   task: ActiveTask;
   evict: PodView[];
   restarts: Action[];
-  /** Why the others stay for now, or why the drain ends here. */
-  instead?: StepResult;
+  /** Why the other pods stay for now, or why the drain ends here. */
+  result?: StepResult;
 }
 
-/** A workload with Ready pods left on the node. */
-interface Remaining {
+/** A replicated workload that still has a Ready pod on the node. */
+interface Workload {
   expectation: Expectation;
   view: WorkloadView;
+  /** Its pods that have not left the node yet, and the first Ready one. */
+  pods: PodView[];
   next: PodView;
-  /** One of its pods on this node is terminating. */
-  leaving: boolean;
-  shortfall?: Shortfall;
 }
 
-type Decision =
+type Choice =
   | { kind: "evict"; pod: PodView }
   | { kind: "restart"; action: Action }
-  | { kind: "short"; shortfall: Shortfall; paused?: boolean }
-  | { kind: "wait" | "giveBack"; message: string };
+  /** Wait for the workload to recover. A `paused` wait does not time out. */
+  | { kind: "recover"; shortfall: Shortfall; paused?: boolean }
+  | { kind: "wait" | "backToPending"; condition: Condition };
 
-function isStarting(pod: PodView, now: number): boolean {
-  const untroubled = pod.restartedAt === undefined && !isFailing(pod) && !isUnschedulable(pod);
-  return (
-    isLive(pod) && !pod.ready && untroubled && now - (pod.startedAt ?? pod.scheduledAt ?? pod.createdAt) < STARTING_MS
-  );
-}
+/** `left` are the pods that the drain is still waiting for. */
+export async function chooseEvictions(start: NodeContext, left: PodView[]): Promise<Evictions> {
+  const { reader, node, upgrade, now } = start;
+  const evictable = left.filter(({ deletionAt }) => deletionAt === undefined);
+  const settings = drainHealthSettings(upgrade.resource.spec);
+  if (!settings || evictable.length === 0) return { task: start.task, evict: evictable, restarts: [] };
 
-/** A pod that was in trouble lately is not counted on, but the last Ready one waits to see its successor start. */
-function beforeEvicting(expectation: Expectation, view: WorkloadView): Expectation {
-  const { entry } = expectation;
-  const ready = Math.min(entry.ready + (entry.troubled ?? 0), entry.desired, 2);
-  return view.ready <= 1 && ready > entry.ready ? { ...expectation, entry: { ...entry, ready } } : expectation;
-}
-
-/** Nodes that drain side by side decide on the same view, so of those that hold all its Ready pods only one may evict. */
-function hasTurn({ work, node }: NodeContext, { pods, complete }: WorkloadView): boolean {
-  const draining = new Set([
-    node.name,
-    ...work.active.flatMap((other) => (other.run.step === "drain" ? other.node : [])),
-  ]);
-  const holders = pods.filter(isServing).map((pod) => pod.node);
-  return !complete || holders.some((name) => !draining.has(name)) || holders.every((name) => name >= node.name);
-}
-
-/** Nothing, where the pod is to be evicted after all. */
-function byRestart({ task, work }: NodeContext, { expectation, view, next }: Remaining): Decision | undefined {
-  const { owner, pods } = view;
-  const movable = movesByRestart(work.upgrade.resource.spec, next, view) && !task.run.restartRefused;
-  if (!movable || typeof owner !== "object") return undefined;
-  const { namespace, name } = expectation.entry;
-  if (owner.restartedBy !== task.run.id) {
-    return {
-      kind: "restart",
-      action: { kind: "restartDeployment", namespace, name, uid: owner.uid, run: task.run.id },
-    };
+  // Pods may have arrived between the node's start and its cordon.
+  const baseline = await extendBaseline(start, settings, start.task.run.baseline ?? { at: now, workloads: [] });
+  const context = { ...start, task: withRun(noteRefusedRestart(start.task), { baseline }) };
+  // With health checks off, only a rolling restart keeps a pod back.
+  const paced = healthOf(upgrade.resource.spec) !== undefined;
+  const choices: Choice[] = [];
+  const managed = new Set<PodView>();
+  for (const workload of await readRemaining(reader, toExpectations(baseline, node.name), left)) {
+    const choice =
+      chooseRestart(context, workload) ?? (paced ? chooseEviction(context, settings, workload) : undefined);
+    if (!choice) continue;
+    choices.push(choice);
+    for (const pod of workload.pods.filter(isServing)) managed.add(pod);
   }
+
+  const recovering = choices.filter((choice) => choice.kind === "recover");
+  const shortfalls = recovering.map(({ shortfall }) => shortfall);
+  const isPaused = (shortfall: Shortfall): boolean =>
+    recovering.some((each) => each.shortfall === shortfall && each.paused);
+  const workloadWaits = updateWaits(context.task.run.workloadWaits, shortfalls, now, isPaused);
+  const logs = shortfalls.length > 0 ? context.task.logs : undefined;
+  const task = withRun({ ...context.task, logs }, { workloadWaits });
+  const [[conflict], [pause]] = [listConditions(choices, "backToPending"), listConditions(choices, "wait")];
+  return {
+    task,
+    evict: [
+      ...evictable.filter((pod) => !managed.has(pod)),
+      ...choices.flatMap((choice) => (choice.kind === "evict" ? choice.pod : [])),
+    ],
+    restarts: choices.flatMap((choice) => (choice.kind === "restart" ? choice.action : [])),
+    result: conflict
+      ? backToPending(task, conflict)
+      : ((await awaitShortfalls({ ...context, task }, settings, shortfalls, "Draining")) ??
+        (pause && waiting(task, pause, { requeueAt: now + SECOND }))),
+  };
+}
+
+function listConditions(choices: Choice[], kind: "wait" | "backToPending"): Condition[] {
+  return choices.flatMap((choice) => (choice.kind === kind ? choice.condition : []));
+}
+
+async function readRemaining(reader: ClusterReader, all: Expectation[], left: PodView[]): Promise<Workload[]> {
+  const byWorkload = podsByWorkload(left);
+  const remaining = all.flatMap((expectation) => {
+    const pods = byWorkload.get(workloadName(expectation.entry)) ?? [];
+    const next = pods.find(isServing);
+    return next && !isNodeBound(expectation.entry) ? { expectation, pods, next } : [];
+  });
+  const refs = remaining.map(({ expectation }) => expectation.entry);
+  const views = await readWorkloads(reader, refs);
+  return remaining.flatMap((each) => {
+    const view = views.get(workloadName(each.expectation.entry));
+    return view ? { ...each, view } : [];
+  });
+}
+
+/** A refused restart does not block the drain: the pod is evicted, as it would be without `restartSingletons`. */
+function noteRefusedRestart(task: ActiveTask): ActiveTask {
+  const { refusal } = task.run;
+  if (refusal?.action !== "restartDeployment") return task;
+  return withWarning(withRun(task, { restartRefused: true, refusal: undefined }), restartRefusedWarning(refusal));
+}
+
+/** Moves a single replica by a rolling restart. Undefined if its pod has to be evicted instead. */
+function chooseRestart(
+  { task: { run }, upgrade }: NodeContext,
+  { expectation, view, next }: Workload,
+): Choice | undefined {
+  const { owner, pods } = view;
+  if (!movesByRestart(upgrade.resource.spec, next, view) || run.restartRefused || typeof owner !== "object")
+    return undefined;
+  const { namespace, name } = expectation.entry;
+  if (owner.restartedBy !== run.id)
+    return { kind: "restart", action: { kind: "restartDeployment", namespace, name, uid: owner.uid, run: run.id } };
   if (pods.some(isUnschedulable)) return undefined;
   const pod = pods.find((each) => isLive(each) && each.uid !== next.uid);
-  const facts = { ready: 0, pod, unschedulable: false, absent: false, maybeScaledDown: false };
-  return { kind: "short", shortfall: { ...expectation, ...facts, oldPodStays: true } };
+  const facts = { ready: 0, pod, unschedulable: false, absent: false, maybeScaledDown: false, oldPodStays: true };
+  return { kind: "recover", shortfall: { ...expectation, ...facts } };
+}
+
+function chooseEviction(context: NodeContext, settings: HealthSettings, workload: Workload): Choice {
+  const { task, now } = context;
+  const { expectation, view, pods, next } = workload;
+  const { entry } = expectation;
+  const isLast = view.ready <= 1;
+  // A recently unstable pod is not in the baseline's count, but the last Ready pod still waits for its replacement.
+  const ready = isLast
+    ? Math.max(entry.ready, Math.min(entry.ready + (entry.troubled ?? 0), entry.desired, 2))
+    : entry.ready;
+  const shortfall = compareWithBaseline(settings, now, { ...expectation, entry: { ...entry, ready } }, view);
+  if (shortfall) {
+    const cannotRecover =
+      shortfall.unschedulable || staysAbsent(settings, task.run.workloadWaits ?? {}, shortfall, now);
+    if (!cannotRecover) return { kind: "recover", shortfall };
+    return (isLast ? deferToOtherNodes(context, shortfall) : undefined) ?? evictInTurn(context, workload);
+  }
+  const starting = isLast ? view.pods.find((pod) => isStarting(pod, now)) : undefined;
+  if (starting) return { kind: "wait", condition: lastReadyPodStays(entry, next.name, starting.name) };
+  // A large workload's status lags behind its pods, and a StatefulSet replaces a pod only once it has gone.
+  if ((isLast || !view.complete) && pods.some(({ deletionAt }) => deletionAt !== undefined))
+    return { kind: "wait", condition: evictingOneByOne(entry) };
+  return evictInTurn(context, workload);
+}
+
+function isStarting(pod: PodView, now: number): boolean {
+  const healthy = pod.restartedAt === undefined && !isFailing(pod) && !isUnschedulable(pod);
+  return (
+    isLive(pod) && !pod.ready && healthy && now - (pod.startedAt ?? pod.scheduledAt ?? pod.createdAt) < STARTING_MS
+  );
 }
 
 /**
- * The workload's last Ready pod has nowhere to go. Another node in progress may bring room back, so that one finishes
- * first. If it is waiting for room itself, one of the two has to give way.
+ * The workload's last Ready pod has nowhere to go. Another node in progress may bring capacity back, so it finishes
+ * first. If that node is waiting for capacity too, one of the two goes back to Pending.
  */
-function whileOthersAreOut({ work, node }: NodeContext, shortfall: Shortfall): Decision | undefined {
-  const others = work.active.filter((other) => other.node !== node.name);
-  const goesFirst = others.find(
+function deferToOtherNodes({ active, node }: NodeContext, shortfall: Shortfall): Choice | undefined {
+  const others = active.filter((other) => other.node !== node.name);
+  const first = others.find(
     ({ node: name, run }) =>
       Object.values(run.workloadWaits ?? {}).some(({ paused }) => paused) && (run.step !== "drain" || name < node.name),
   );
-  if (goesFirst) {
-    const message = `Node ${node.name} has the last Ready pod of ${workloadName(shortfall.entry)}, so node ${goesFirst.node} finishes first.`;
-    return { kind: "giveBack", message };
-  }
-  return others.length > 0 ? { kind: "short", shortfall, paused: true } : undefined;
+  if (first)
+    return { kind: "backToPending", condition: otherNodeFinishesFirst(node.name, shortfall.entry, first.node) };
+  return others.length > 0 ? { kind: "recover", shortfall, paused: true } : undefined;
 }
 
-function evictInTurn(turn: NodeContext, { expectation, view, next }: Remaining): Decision {
-  if (hasTurn(turn, view)) return { kind: "evict", pod: next };
-  return { kind: "wait", message: `Another node moves its pod of ${workloadName(expectation.entry)} first.` };
-}
-
-function decide(turn: NodeContext, settings: HealthSettings, remaining: Remaining): Decision {
-  const { task, now } = turn;
-  const { expectation, view, next, leaving, shortfall } = remaining;
-  const name = workloadName(expectation.entry);
-  const restart = byRestart(turn, remaining);
-  if (restart) return restart;
-
-  const last = view.ready <= 1;
-  if (shortfall) {
-    const cannotMove = shortfall.unschedulable || staysAbsent(settings, task.run.workloadWaits ?? {}, shortfall, now);
-    if (!cannotMove) return { kind: "short", shortfall };
-    return (last ? whileOthersAreOut(turn, shortfall) : undefined) ?? evictInTurn(turn, remaining);
-  }
-  const starting = last ? view.pods.find((pod) => isStarting(pod, now)) : undefined;
-  if (starting) {
-    const message = `Pod ${next.name} is the last Ready one of ${name}, and stays until ${starting.name} has started.`;
-    return { kind: "wait", message };
-  }
-  // A large workload's status follows its pods with a delay, and a StatefulSet makes no successor yet.
-  if (leaving && (last || !view.complete)) return { kind: "wait", message: `The pods of ${name} leave one at a time.` };
-  return evictInTurn(turn, remaining);
-}
-
-/** A restart that is refused is no obstacle: the pod is evicted, as it would be without the setting. */
-function heedingRefusedRestart(task: ActiveTask): ActiveTask {
-  const { refusal } = task.run;
-  if (refusal?.action !== "restartDeployment") return task;
-  const warning = `Cannot ${refusal.subject}: ${excerpt(refusal.message)}. Its pod is evicted instead. For strategy.restartSingletons, grant the permission to patch deployments.apps.`;
-  return withWarning(withRun(task, { restartRefused: true, refusal: undefined }), warning);
-}
-
-/** `left` are the pods that the drain has yet to see gone. */
-export async function chooseEvictions(start: NodeContext, left: PodView[]): Promise<Evictions> {
-  const { node, work, now } = start;
-  const staying = left.filter(({ deletionAt }) => deletionAt === undefined);
-  const settings = drainSettingsOf(work.upgrade.resource.spec);
-  if (!settings || staying.length === 0) return { task: start.task, evict: staying, restarts: [] };
-
-  // Pods may have come between the node's start and its cordon.
-  const baseline = await extendBaseline(
-    start.reader,
-    { settings, node, now },
-    start.task.run.baseline ?? { at: now, workloads: [] },
-  );
-  const turn = { ...start, task: withRun(heedingRefusedRestart(start.task), { baseline }) };
-  const byWorkload = podsByWorkload(left);
-  const podsOf = ({ entry }: Expectation): PodView[] => byWorkload.get(workloadName(entry)) ?? [];
-  const paced = expectationsOf(baseline, node.name).filter(
-    (each) => !isNodeBound(each.entry) && podsOf(each).some(isServing),
-  );
-  const views = await readWorkloads(
-    start.reader,
-    paced.map(({ entry }) => entry),
-  );
-  const decisions = paced.flatMap((expectation): Decision[] => {
-    const [view, next] = [views.get(workloadName(expectation.entry)), podsOf(expectation).find(isServing)];
-    if (!view || !next) return [];
-    if (!healthOf(work.upgrade.resource.spec)) {
-      const restart = byRestart(turn, { expectation, view, next, leaving: false });
-      return restart
-        ? [restart]
-        : podsOf(expectation)
-            .filter(isServing)
-            .map((pod) => ({ kind: "evict", pod }));
-    }
-    const leaving = podsOf(expectation).some(({ deletionAt }) => deletionAt !== undefined);
-    const shortfall = shortfallOf(settings, now, beforeEvicting(expectation, view), view);
-    return [decide(turn, settings, { expectation, view, next, leaving, shortfall })];
-  });
-
-  const shortfalls = decisions.flatMap((each) => (each.kind === "short" ? each.shortfall : []));
-  const workloadWaits = waitsAfter(turn.task.run.workloadWaits, shortfalls, now, (shortfall) =>
-    decisions.some((each) => each.kind === "short" && each.shortfall === shortfall && each.paused),
-  );
-  const task = withRun({ ...turn.task, logs: shortfalls.length > 0 ? turn.task.logs : undefined }, { workloadWaits });
-  const held = new Set(paced.flatMap(podsOf).filter(isServing));
-  const evict = [
-    ...staying.filter((pod) => !held.has(pod)),
-    ...decisions.flatMap((each) => (each.kind === "evict" ? each.pod : [])),
-  ];
-  const restarts = decisions.flatMap((each) => (each.kind === "restart" ? each.action : []));
-  const messagesOf = (kind: "wait" | "giveBack"): string[] =>
-    decisions.flatMap((each) => (each.kind === kind ? each.message : []));
-  const [[conflict], [pause]] = [messagesOf("giveBack"), messagesOf("wait")];
-  const instead = conflict
-    ? giveBack(task, { reason: "Queued", message: conflict }, now)
-    : ((await waitForWorkloads(start.reader, { ...turn, task }, settings, shortfalls, "Draining")) ??
-      (pause ? doing(task, { reason: "Draining", message: pause }, { requeueAt: now + SECOND }) : undefined));
-  return { task, evict, restarts, instead };
+/** Nodes that drain together decide on the same reads. If they have all the Ready pods, the first by name evicts. */
+function evictInTurn({ active, node }: NodeContext, { expectation, view, next }: Workload): Choice {
+  const draining = new Set([node.name, ...active.flatMap((other) => (other.run.step === "drain" ? other.node : []))]);
+  const hosts = view.pods.filter(isServing).map((pod) => pod.node);
+  const mayEvict =
+    !view.complete || hosts.some((name) => !draining.has(name)) || hosts.every((name) => name >= node.name);
+  return mayEvict ? { kind: "evict", pod: next } : { kind: "wait", condition: otherNodeEvictsFirst(expectation.entry) };
 }

@@ -1,115 +1,138 @@
 import type { Action } from "../../model/actions.ts";
 import type { Answer, JobPodView, JobView, NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
-import type { ActiveTask, Run } from "../../model/records/node-task.ts";
+import { isControlPlanePart } from "../../model/recipe.ts";
+import type { ActiveTask, JobRecord } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
+import { hasFinished } from "../../model/workload.ts";
+import { secretUrlsOf } from "../../secrets/urls.ts";
+import { maskedAgain, valuesInUrls } from "../../secrets/values.ts";
 import { excerpt } from "../../text/wording.ts";
 import { SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
-import { apiServerVersion, componentsOf } from "../control-plane.ts";
+import { imagePullFailed, podNotStarting } from "../conditions/job.ts";
+import { apiServerVersion, readComponents } from "../control-plane.ts";
+import { STARTING_REASONS } from "../health/workloads.ts";
+import { imageFor } from "../jobs/plan-pod.ts";
+import { secretsUsedBy } from "../jobs/plan-steps.ts";
+import type { NodeContext } from "./context.ts";
+
+// What a node's Jobs and their pods show: whether the container has run, and why a pod does not start.
 
 export type NodeJobs = Answer<"jobs">;
 
-const IMAGE_TROUBLE = /^(ErrImage|ImagePull|InvalidImageName|ImageInspectError|RegistryUnavailable)/;
-const ON_ITS_WAY = ["ContainerCreating", "PodInitializing"];
+/** For a step whose Job is known to have existed. */
+export interface JobContext extends NodeContext {
+  record: JobRecord;
+  pods: JobPodView[];
+}
+
+const IMAGE_ERROR = /^(ErrImage|ImagePull|InvalidImageName|ImageInspectError|RegistryUnavailable)/;
 const NO_POD_MS = 3 * SECOND;
 const SLOW_START_MS = 30 * SECOND;
 
-export function isLive(pod: JobPodView): boolean {
-  return pod.phase !== "Succeeded" && pod.phase !== "Failed";
+export function isUnfinishedPod(pod: JobPodView): boolean {
+  return !hasFinished(pod);
+}
+
+export function isRunning(pod: JobPodView): boolean {
+  return pod.started && !hasFinished(pod);
 }
 
 export function isUnstarted(pod: JobPodView): boolean {
-  return isLive(pod) && !pod.started;
+  return !pod.started && !hasFinished(pod);
 }
 
 /** Something other than a slow start keeps its container from running. */
-export function waitsForMoreThanTime({ started, waiting }: JobPodView): boolean {
-  return !started && Boolean(waiting?.reason) && !ON_ITS_WAY.includes(waiting?.reason ?? "");
+export function isStuck({ started, waiting }: JobPodView): boolean {
+  return !started && Boolean(waiting?.reason) && !STARTING_REASONS.includes(waiting?.reason ?? "");
 }
 
-/** A pod that has gone may have started since it was last seen, however long it had been stuck by then. */
-export function mayHaveRun(record: Run["job"], job: JobView | undefined, pods: JobPodView[]): boolean {
-  const turnedAway = pods.filter(({ rejected }) => rejected !== undefined).length;
-  // fleetroll deletes a Job only just after a look at its pods.
+/** A pod that has disappeared may have started since it was last seen, however long it was stuck before. */
+export function mayHaveRun(record: JobRecord | undefined, job: JobView | undefined, pods: JobPodView[]): boolean {
+  const rejectedPods = pods.filter(({ rejected }) => rejected !== undefined).length;
+  // Pods that went with a Job deleted by fleetroll do not count: it read them just before.
   const vanished = pods.length < (record?.podsSeen ?? 0) && (job !== undefined || !record?.takenBack);
-  return pods.some(({ started }) => started) || (job?.failedPods ?? 0) > turnedAway || vanished;
+  return pods.some(({ started }) => started) || (job?.failedPods ?? 0) > rejectedPods || vanished;
 }
 
-/** The node shows that its upgrade Job ran, even if that Job was deleted before anybody saw it. */
-export async function tookEffect(
-  reader: ClusterReader,
-  { run, version }: ActiveTask,
-  node: NodeView,
-): Promise<boolean> {
+/** The node's version shows that its upgrade Job ran, even if the Job was deleted before fleetroll saw it. */
+export async function tookEffect(reader: ClusterReader, task: ActiveTask, node: NodeView): Promise<boolean> {
+  const { run, version } = task;
   if (run.job?.step !== "upgrade") return false;
   if (run.kubernetes) return standing(node.kubeletVersion, version) === "same";
-  if (run.part !== "apply" && run.part !== "control-plane") return false;
-  return standing(apiServerVersion(node, await componentsOf(reader, [node])), version) === "same";
+  if (!isControlPlanePart(run.part)) return false;
+  return standing(apiServerVersion(node, await readComponents(reader, [node])), version) === "same";
 }
 
-/** The kubelet's words, if it refused the newest pod. */
-export function whyTurnedAway(pods: JobPodView[]): Condition | undefined {
+/** Whether the kubelet rejected the newest pod. */
+export function findRejection(pods: JobPodView[]): Condition | undefined {
   const pod = pods.toSorted((a, b) => a.createdAt - b.createdAt).at(-1);
-  if (pod?.rejected === undefined) return undefined;
-  return {
-    reason: "PodNotStarting",
-    message: `The kubelet turned pod ${pod.namespace}/${pod.name} away: ${excerpt(pod.rejected)}.`,
-  };
+  return pod?.rejected === undefined
+    ? undefined
+    : podNotStarting({ kind: "rejected", object: pod, detail: pod.rejected });
 }
 
-/** The name of a Job that could still run something on the node. */
-export function liveJobAmong({ jobs, pods }: NodeJobs): string | undefined {
-  return jobs.find((job) => !job.verdict && !job.deleting)?.name ?? pods.find(isLive)?.job;
-}
-
-/** Sets the TTL of Jobs that have ended. Only for when their results are recorded. */
-export function expiries({ jobs, pods }: NodeJobs, { run }: ActiveTask): Action[] {
-  if (run.refusal?.action === "expireJob") return [];
-  const ended = (job: JobView): boolean =>
-    job.verdict !== undefined || pods.some((pod) => pod.job === job.name && pod.phase === "Succeeded");
-  return jobs
-    .filter((job) => !job.hasTtl && !job.deleting && ended(job))
-    .map(({ namespace, name, uid }) => ({ kind: "expireJob", namespace, name, uid, ttlSeconds: run.ttlSeconds }));
-}
-
-/** Why a Job has no running pod, once that is more than the usual moment. */
-export async function whyStuck(
-  reader: ClusterReader,
-  job: JobView,
-  pods: JobPodView[],
-  image: string,
-  ageMs: number,
-): Promise<Condition | undefined> {
-  const pod = pods.find(isLive);
+/** Why a Job has no running pod, once that has lasted longer than usual. */
+export async function explainStuckJob(context: JobContext, job: JobView): Promise<Condition | undefined> {
+  const { reader, task, plan, record, pods, now } = context;
+  const ageMs = now - record.at;
+  const pod = pods.find(isUnfinishedPod);
   if (!pod) {
     if (ageMs < NO_POD_MS) return undefined;
     const event = await reader.read({ kind: "warning", namespace: job.namespace, uid: job.uid });
-    const subject = `Job ${job.namespace}/${job.name}`;
-    if (event?.reason === "FailedCreate") {
-      return { reason: "PodRejected", message: `${subject} cannot make its pod: ${excerpt(event.message)}.` };
-    }
-    if (pods.length > 0 || job.failedPods > 0 || ageMs < SLOW_START_MS) return undefined;
-    return { reason: "PodNotStarting", message: `${subject} has no pod. Check that the controller manager runs.` };
+    if (event?.reason === "FailedCreate")
+      return podNotStarting({ kind: "notCreated", object: job, detail: event.message });
+    const neverHadPod = pods.length === 0 && job.failedPods === 0;
+    return neverHadPod && ageMs >= SLOW_START_MS ? podNotStarting({ kind: "noPod", object: job }) : undefined;
   }
   if (pod.started) return undefined;
 
-  const subject = `Pod ${pod.namespace}/${pod.name}`;
   const { reason = "", message = "" } = pod.waiting ?? {};
-  const words = excerpt(message || reason);
-  if (IMAGE_TROUBLE.test(reason)) {
-    return {
-      reason: "ImagePull",
-      message: `The image ${image} cannot be pulled: ${words}. It goes on once the node can pull that image.`,
-    };
+  const detail = message || reason;
+  if (IMAGE_ERROR.test(reason)) {
+    const container = record.step === "prepare" ? plan?.spec.prepare : plan?.spec.upgrade;
+    return imagePullFailed(task, container ? imageFor(container, task.version) : `of Job ${job.name}`, detail);
   }
-  if (reason === "Unschedulable") return { reason, message: `${subject} cannot be scheduled: ${words}.` };
-  if (reason && !ON_ITS_WAY.includes(reason)) {
-    return { reason: "PodNotStarting", message: `${subject} cannot start: ${words}.` };
-  }
+  if (isStuck(pod))
+    return podNotStarting({ kind: reason === "Unschedulable" ? "unschedulable" : "cannotStart", object: pod, detail });
   if (ageMs < SLOW_START_MS) return undefined;
   const event = await reader.read({ kind: "warning", namespace: pod.namespace, uid: pod.uid });
-  return event
-    ? { reason: "PodNotStarting", message: `${subject} cannot start: ${excerpt(event.message)}.` }
-    : undefined;
+  return event ? podNotStarting({ kind: "cannotStart", object: pod, detail: event.message }) : undefined;
+}
+
+export function findLastStarted(pods: JobPodView[]): JobPodView | undefined {
+  return pods.toSorted((a, b) => a.createdAt - b.createdAt).findLast(({ started }) => started);
+}
+
+/** The end of the last pod's log, with the Plan's secrets masked. Without the Plan nothing can be masked, or read. */
+export async function readJobLog({ reader, pods, plan }: JobContext): Promise<string[]> {
+  const last = findLastStarted(pods);
+  if (!last || !plan) return [];
+  const mask = secretsUsedBy(plan).map(({ name }) => name);
+  const lines = await reader.read({ kind: "logs", namespace: last.namespace, pod: last.name, mask });
+  const urls = secretUrlsOf(plan).map(({ url }) => url);
+  return maskedAgain(lines, valuesInUrls(urls.join(" ")));
+}
+
+/** The snapshot script's last line says where it saved the snapshot. Undefined if the pod is gone or unreadable. */
+export async function readSnapshotPath({ reader, pods }: JobContext): Promise<string | undefined> {
+  const pod = pods.find(({ phase, exitCode }) => phase === "Succeeded" || exitCode === 0);
+  const lines = pod ? await reader.read({ kind: "logs", namespace: pod.namespace, pod: pod.name, mask: [] }) : [];
+  const path = lines.map((line) => /^snapshot: (\S.*)$/.exec(line)?.[1]).findLast((found) => found !== undefined);
+  return path && excerpt(path, 300);
+}
+
+export function deleteJob({ namespace, name, uid }: JobView): Action {
+  return { kind: "deleteJob", namespace, name, uid };
+}
+
+/** Sets the TTL of Jobs that have ended. Call it only once their results are recorded. */
+export function expireEndedJobs({ jobs, pods }: NodeJobs, { run }: ActiveTask): Action[] {
+  if (run.refusal?.action === "expireJob") return [];
+  const hasEnded = (job: JobView): boolean =>
+    job.verdict !== undefined || pods.some((pod) => pod.job === job.name && pod.phase === "Succeeded");
+  return jobs
+    .filter((job) => !job.hasTtl && !job.deleting && hasEnded(job))
+    .map(({ namespace, name, uid }) => ({ kind: "expireJob", namespace, name, uid, ttlSeconds: run.ttlSeconds }));
 }

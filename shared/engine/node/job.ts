@@ -1,196 +1,306 @@
 import type { JobStep } from "../../model/job-manifest.ts";
-import type { JobView } from "../../model/observations.ts";
-import type { Plan } from "../../model/plan.ts";
+import type { JobPodView, JobView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
-import { isChore } from "../../model/recipe.ts";
-import type { NodeTask } from "../../model/records/node-task.ts";
+import type { ActiveTask, JobRecord } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
-import { count } from "../../text/wording.ts";
-import { SECOND } from "../../time/clock.ts";
+import { MINUTE, SECOND } from "../../time/clock.ts";
+import {
+  deletingJob,
+  jobFailed,
+  jobHasNoResult,
+  jobLostWarning,
+  jobOnDownNode,
+  jobRunning,
+  jobStuck,
+  jobStuckPastDeadline,
+  lostJobHasPod,
+  lostTooOften,
+  type PodOutput,
+  podNotStartedInTime,
+  podNotStarting,
+  podOutlivesContainer,
+  pullSkippedWarning,
+} from "../conditions/job.ts";
+import { uncordonedByOther, upgradedElsewhere } from "../conditions/node.ts";
+import { REFUSED_EXIT_CODE } from "../jobs/node-scripts.ts";
 import { onlyPullsImage } from "../jobs/plan-job.ts";
-import { imageFor } from "../jobs/plan-pod.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
 import { earliest } from "../timing.ts";
-import { wasEdited } from "./edits.ts";
-import { deleteClosedJob, insteadOfVerdict } from "./helper-pods.ts";
-import { givingUpAt, type JobContext, lastLines, stuckToTheEnd, whenFailed, whenLost } from "./job-endings.ts";
-import { isLive, isUnstarted, mayHaveRun, whyStuck, whyTurnedAway } from "./job-state.ts";
-import { jobNameOf, jobOf, jobRunning, launchJob } from "./launch-job.ts";
-import { snapshotMadeBy } from "./snapshot-place.ts";
 import {
-  blockedBy,
-  doing,
-  fail,
-  giveBack,
+  again,
+  backToPending,
+  blocked,
+  done,
+  failed,
   type NodeContext,
+  nextPoll,
   type StepResult,
-  soon,
-  toStep,
-  withRun,
-} from "./step-result.ts";
-import { deadlineField, installedBy, stepAfter } from "./steps.ts";
+  waiting,
+  withGrace,
+} from "./context.ts";
+import { checkCanContinue } from "./hazards.ts";
+import { refusedBeforeUpgrade } from "./inspection.ts";
+import {
+  deleteJob,
+  explainStuckJob,
+  findLastStarted,
+  findRejection,
+  isRunning,
+  isUnfinishedPod,
+  isUnstarted,
+  type JobContext,
+  mayHaveRun,
+  readJobLog,
+  readSnapshotPath,
+} from "./job-state.ts";
+import { buildStepJob, launchJob, stepJobName } from "./launch-job.ts";
+import { cordons, installedBy, wasEdited, withRun, withWarning } from "./run.ts";
 
-/** A younger Job is about to start, and taking it back could cut its container off. */
+// A step that is a Job: launch it, follow it, and handle each way in which it can end.
+
+/** A younger Job is probably about to start, and deleting it could cut its container off. */
 const ABOUT_TO_START_MS = 10 * SECOND;
-const LAST_LOOK_MS = 5 * SECOND;
+/** The deadline deletes a Job's pod and log, so they are read for the last time this long before. */
+const LAST_READ_MS = 5 * SECOND;
+const PULL_WAIT_MS = 30 * SECOND;
+/** A kubelet reports a pod's end a moment after its container's. A failure gets longer, since the Job would retry it. */
+const SIDECAR_MS = { succeeded: 10 * SECOND, failed: MINUTE };
 
-/** A stuck Job is taken back this long before its deadline, while its pod is still there to show that it never ran. */
-function marginOf(deadlineMs: number): number {
-  return Math.min(LAST_LOOK_MS, Math.max(1.5 * SECOND, deadlineMs / 4));
-}
-
-/** An edit to what the pod is made of is the cure for a pod that cannot start, so such a node begins again. */
-function podWasEdited(turn: NodeContext): boolean {
-  const podOf = ({ spec }: Plan): unknown => [
-    spec.upgrade,
-    spec.prepare,
-    spec.imagePullSecrets,
-    spec.priorityClassName,
-  ];
-  return wasEdited(turn, podOf);
-}
-
-/** The user has never written this image's name, so they are told what it is made of. */
-function withRecipeAdvice({ part, version }: NodeTask, why: Condition | undefined): Condition | undefined {
-  if (!part || why?.reason !== "ImagePull") return why;
-  const check = part === "image" || part === "node" ? `that ${version} exists` : "kubernetes.image";
-  return {
-    ...why,
-    message: why.message.replace(" It goes on", ` Check ${check}, and kubernetes.registry. It goes on`),
-  };
-}
-
-async function obstacleOf(turn: JobContext, job: JobView, leftMs: number): Promise<Condition | undefined> {
-  const { task, record, pods, plan, node, work, now } = turn;
-  // The deadline has taken its pod, which says nothing of whether that could start.
-  const podless = !pods.some(isLive);
-  if (podless && leftMs <= 0 && record.podsSeen) return undefined;
-  const rejection = podless ? whyTurnedAway(pods) : undefined;
-  if (rejection) return rejection;
-  const container = record.step === "prepare" ? plan?.spec.prepare : plan?.spec.upgrade;
-  const image = container ? imageFor(container, task.version) : `of Job ${job.name}`;
-  const stuck = withRecipeAdvice(task, await whyStuck(turn.reader, job, pods, image, now - record.at));
-  // The deadline is about to take the pod, and with it the proof that it never ran.
-  const unstarted =
-    leftMs <= LAST_LOOK_MS && node.ready && now - record.at >= SECOND ? pods.find(isUnstarted) : undefined;
-  if (!stuck && unstarted) {
-    const message = `Pod ${unstarted.namespace}/${unstarted.name} has not started. Look at the kubelet of node ${node.name}, or raise ${deadlineField(task.run)} for a slow image.`;
-    return { reason: "PodNotStarting", message };
-  }
-  const hadPod = Boolean(record.podsSeen) || (task.run.touched && task.run.attempt === 1);
-  // The Job controller counts from a whole second, and by its own clock, so its deadline may come before ours.
-  if (podless && stuck?.reason === "PodNotStarting" && (hadPod || leftMs <= LAST_LOOK_MS))
-    return hadPod ? undefined : record.stuck;
-  if (stuck?.reason !== "PodRejected" || !hadPod || !plan) return stuck;
-  // The event may be from before the pod that the Job did make.
-  const again = jobOf(task, plan, node, record.step, retriesOf(work.upgrade.resource.spec));
-  return (await turn.reader.read({ kind: "dryRun", job: again })) ? stuck : undefined;
-}
-
-/** A restart takes a node down for a while, and that is an obstacle only once it lasts. */
-function progressOf({ task, record, pods, node, work, now }: JobContext, requeueAt: number | undefined): StepResult {
-  const { reason, message } = jobRunning(task, record.name, record.step);
-  const failed = record.failedPods > 0 ? ` So far ${count(record.failedPods, "pod")} failed.` : "";
-  const slow = now - record.at >= ABOUT_TO_START_MS && pods.some(isUnstarted) ? " Its pod has yet to start." : "";
-  if (node.ready) return doing(task, { reason, message: `${message}${failed}${slow}` }, { requeueAt });
-  const down = `Node ${node.name} is NotReady, so Job ${record.name} has no result yet.${failed}`;
-  return now - record.at < verifyTimeoutMs(work.upgrade.resource.spec, installedBy(task))
-    ? doing(task, { reason, message: down }, { requeueAt })
-    : blockedBy(task, { reason: "NodeNotReady", message: `${down} Bring it back, or delete it.` }, { requeueAt });
-}
-
-async function whileRunning(turn: JobContext, job: JobView): Promise<StepResult> {
-  const { record, pods, node, gate, now } = turn;
-  const deadline = turn.task.run.deadlineMs === undefined ? undefined : record.at + turn.task.run.deadlineMs;
-  const stuck = await obstacleOf(turn, job, (deadline ?? Number.POSITIVE_INFINITY) - now);
-  // At its deadline a Job loses its pod before it gets its verdict, and the reason must outlast that.
-  const remembered = stuck ?? (pods.some((pod) => isLive(pod) || pod.started) ? undefined : record.stuck);
-  // The pod's log goes with it.
-  const cutOffAt = deadline === undefined ? undefined : deadline - LAST_LOOK_MS;
-  const cutOff = cutOffAt !== undefined && now >= cutOffAt && pods.some((pod) => pod.started && isLive(pod));
-  const lines = cutOff ? await lastLines(turn) : [];
-  const logs = lines.length > 0 ? lines : turn.task.logs;
-  const task = withRun({ ...turn.task, logs }, { job: { ...record, stuck: remembered } });
-
-  if (!task.run.touched) {
-    const mayTakeBack = record.step !== "upgrade" || stuck !== undefined || now - record.at >= ABOUT_TO_START_MS;
-    if (gate.kind === "closed" && mayTakeBack) return giveBack(task, gate.why, now);
-    if (mayTakeBack && task.run.kubernetes && standing(node.kubeletVersion, task.version) === "newer") {
-      const message = `Node ${node.name} has come to run ${node.kubeletVersion} by other means.`;
-      return giveBack(task, { reason: "AlreadyNewer", message }, now);
-    }
-    if (stuck && podWasEdited(turn)) return giveBack(task, stuck, now);
-  }
-  const takeBackAt = deadline === undefined ? undefined : deadline - marginOf(deadline - record.at);
-  if (stuck && now >= (takeBackAt ?? Number.POSITIVE_INFINITY)) return stuckToTheEnd({ ...turn, task }, stuck);
-  if (now >= (givingUpAt(turn) ?? Number.POSITIVE_INFINITY)) {
-    const overdue = `Job ${job.namespace}/${job.name} has no result, long past its deadline`;
-    const why: Condition = node.ready
-      ? { reason: "JobFailed", message: `${overdue}, on node ${node.name}.` }
-      : {
-          reason: "NodeNotReady",
-          message: `Node ${node.name} is NotReady, and ${overdue}. If it only needs longer to come back, raise ${deadlineField(task.run)}.`,
-        };
-    return fail(task, why, now);
-  }
-  const requeueAt = earliest(
-    soon(turn),
-    ...[cutOffAt, takeBackAt, deadline].filter((at) => at !== undefined && at > now),
-  );
-  if (remembered) return blockedBy(task, remembered, { requeueAt });
-  return progressOf({ ...turn, task }, requeueAt);
-}
-
-/** A pod that has succeeded settles its Job. Failure is the Job's verdict alone, since a restart may kill a pod. */
-export async function runJob(turn: NodeContext, step: JobStep): Promise<StepResult> {
-  const { node, now, work } = turn;
-  const name = jobNameOf(turn.task, step);
-  const known = turn.task.run.job;
-  let seen = await turn.reader.read({ kind: "jobs", node: node.name });
-  if (known?.confirmed && !seen.jobs.some((job) => job.name === name && !job.deleting)) {
-    seen = await turn.reader.read({ kind: "jobs", node: node.name, fresh: true });
-  }
+/** A succeeded pod ends the step. Only the Job's own result fails it, since a node's restart may kill a pod. */
+export async function runJob(start: NodeContext, step: JobStep): Promise<StepResult> {
+  const { reader, node } = start;
+  const name = stepJobName(start.task, step);
+  const confirmed = start.task.run.job?.confirmed;
+  let seen = await reader.read({ kind: "jobs", node: node.name });
+  if (confirmed && !seen.jobs.some((job) => job.name === name && !job.deleting))
+    seen = await reader.read({ kind: "jobs", node: node.name, fresh: true });
   const job = seen.jobs.find((each) => each.name === name);
   const pods = seen.pods.filter((pod) => pod.job === name);
-  if (!job && pods.length === 0 && !known?.confirmed) return await launchJob(turn, step, seen);
+  if (!job && pods.length === 0 && !confirmed) return await launchJob(start, step, seen);
 
-  const ran = mayHaveRun(known, job, pods);
+  const context = recordJob(start, { name, step }, job, pods);
+  const { task, record } = context;
+  if (job && !job.deleting) {
+    if (record.closed) return waiting(task, deletingJob(node.name, name), { actions: [deleteJob(job)] });
+    const result = (await handleSidecar(context, job)) ?? (await skipStuckPull(context, job));
+    if (result) return result;
+  }
+  const pulled = isPlainPull(context) && pods.some((pod) => pod.started || pod.exitCode !== undefined);
+  if (record.closed || pulled || job?.verdict?.succeeded || pods.some((pod) => pod.phase === "Succeeded")) {
+    if (step === "snapshot" && !record.closed) return done({ ...task, snapshot: await readSnapshotPath(context) });
+    const succeededAt = pods.find((pod) => pod.succeededAt)?.succeededAt;
+    return done(step === "upgrade" ? withRun(task, { touched: true, succeededAt }) : task);
+  }
+  if (job?.verdict) return await handleFailedJob(context, job);
+  return !job || job.deleting ? handleLostJob(context) : await awaitJob(context, job);
+}
+
+/** A stuck upgrade pod may start at any moment, so its Job is deleted as soon as starting would be unsafe. */
+export async function runUpgradeJob(context: NodeContext): Promise<StepResult> {
+  const { node, plan } = context;
+  const result = await runJob(context, "upgrade");
+  const { task } = result;
+  // A NotReady node's last report of its pod may be out of date.
+  if (result.kind !== "waiting" || task.run.touched || !task.run.job?.stuck || !node.ready) return result;
+  if (plan && cordons(plan) && !node.unschedulable) return backToPending(task, uncordonedByOther(node.name));
+  return (await checkCanContinue({ ...context, task })) ?? result;
+}
+
+/** Copies what the Job and its pods show into the task, since they may be gone by the next reconcile. */
+function recordJob(
+  context: NodeContext,
+  { name, step }: Pick<JobRecord, "name" | "step">,
+  job: JobView | undefined,
+  pods: JobPodView[],
+): JobContext {
+  const { node, now } = context;
+  const { job: known, touched, bootId } = context.task.run;
   const failedPods = job?.failedPods ?? known?.failedPods ?? 0;
   const podsSeen = Math.max(known?.podsSeen ?? 0, pods.length);
   const inspecting = step === "pull" && known?.inspects;
-  const runningSince =
-    inspecting && pods.some((pod) => pod.started && isLive(pod)) ? (known.runningSince ?? now) : undefined;
+  const runningSince = inspecting && pods.some(isRunning) ? (known.runningSince ?? now) : undefined;
   const record = { name, step, at: now, ...known, confirmed: true, failedPods, podsSeen, runningSince };
-  // A reboot that has killed an earlier pod is not the one that the last pod may ask for.
-  const bootId = (failedPods > 0 ? undefined : turn.task.run.bootId) ?? node.bootId;
-  const task = withRun(turn.task, {
+  const task = withRun(context.task, {
     job: record,
     ...(inspecting && (job?.verdict?.succeeded || pods.some(({ exitCode }) => exitCode === 0)) && { inspected: true }),
-    ...(step === "upgrade" && { bootId, touched: turn.task.run.touched || ran }),
+    ...(step === "upgrade" && {
+      // A reboot that killed an earlier pod is not the one that the last pod may ask for.
+      bootId: (failedPods > 0 ? undefined : bootId) ?? node.bootId,
+      touched: touched || mayHaveRun(known, job, pods),
+    }),
   });
+  return { ...context, task, record, pods };
+}
 
-  const jobTurn: JobContext = { ...turn, task, record, pods };
-  if (job && !job.deleting) {
-    const instead = record.closed ? deleteClosedJob(jobTurn, job) : await insteadOfVerdict(jobTurn, job);
-    if (instead) return instead;
-  }
+function isPlainPull({ task, record }: JobContext): boolean {
+  return onlyPullsImage(record.step, task.run.part) && !record.inspects;
+}
 
-  const pulled =
-    onlyPullsImage(step, task.run.part) && !inspecting && pods.some((pod) => pod.started || pod.exitCode !== undefined);
-  if (record.closed || pulled || job?.verdict?.succeeded || pods.some((pod) => pod.phase === "Succeeded")) {
-    const done =
-      step === "upgrade"
-        ? withRun(task, { touched: true, succeededAt: pods.find((pod) => pod.succeededAt)?.succeededAt })
-        : task;
-    if (step === "snapshot" && !record.closed) {
-      return toStep({ ...task, snapshot: await snapshotMadeBy(turn.reader, pods) }, "verify", now);
-    }
-    return toStep(
-      done,
-      isChore(task.run.part) ? "verify" : stepAfter(step, turn.plan, work.upgrade.resource.spec),
-      now,
-    );
+// A Job that is still running
+
+async function awaitJob(context: JobContext, job: JobView): Promise<StepResult> {
+  const { record, pods, node, upgrade, now } = context;
+  const { deadlineMs = Number.POSITIVE_INFINITY } = context.task.run;
+  const deadline = record.at + deadlineMs;
+  const stuck = await findObstacle(context, job, deadline - now);
+  // At its deadline a Job loses its pod before it gets its result, so the last known obstacle is kept.
+  const lastStuck = stuck ?? (pods.some((pod) => isUnfinishedPod(pod) || pod.started) ? undefined : record.stuck);
+  const lines = now >= deadline - LAST_READ_MS && pods.some(isRunning) ? await readJobLog(context) : [];
+  const logs = lines.length > 0 ? lines : context.task.logs;
+  const task = withRun({ ...context.task, logs }, { job: { ...record, stuck: lastStuck } });
+
+  const cancelled = task.run.touched ? undefined : findReasonToCancel(context, stuck);
+  if (cancelled) return backToPending(task, cancelled);
+  // A stuck Job is deleted shortly before its deadline, while its pod is still there to prove that it never ran.
+  const cancelAt = deadline - Math.min(LAST_READ_MS, Math.max(1.5 * SECOND, deadlineMs / 4));
+  if (stuck && now >= cancelAt) return failed(task, jobStuckPastDeadline(task, stuck));
+  if (isLongOverdue(context)) return failed(task, jobHasNoResult(task, job, node.ready));
+
+  const requeueAt = earliest(
+    nextPoll(context),
+    ...[deadline - LAST_READ_MS, cancelAt, deadline].filter((at) => at > now),
+  );
+  if (lastStuck) return blocked(task, jobStuck(lastStuck), { requeueAt });
+  const slowToStart = now - record.at >= ABOUT_TO_START_MS && pods.some(isUnstarted);
+  if (node.ready) return waiting(task, jobRunning(task, record, slowToStart), { requeueAt });
+  // A restart takes the node down for a while, which is an obstacle only if it lasts.
+  const overdue = now - record.at >= verifyTimeoutMs(upgrade.resource.spec, installedBy(task));
+  return (overdue ? blocked : waiting)(task, jobOnDownNode(task, record, overdue), { requeueAt });
+}
+
+/** For a Job that has not changed the node yet. */
+function findReasonToCancel(context: JobContext, stuck: Condition | undefined): Condition | undefined {
+  const { task, record, node, gate, now } = context;
+  if (record.step === "upgrade" && !stuck && now - record.at < ABOUT_TO_START_MS) return undefined;
+  if (gate.kind === "closed") return gate.why;
+  if (task.run.kubernetes && standing(node.kubeletVersion, task.version) === "newer") return upgradedElsewhere(node);
+  // A pod that cannot start is fixed by editing the Plan, so the node starts again with the new one.
+  const edited =
+    stuck && wasEdited(context, (spec) => [spec.upgrade, spec.prepare, spec.imagePullSecrets, spec.priorityClassName]);
+  return edited ? stuck : undefined;
+}
+
+/** What keeps the Job's pod from starting. `leftMs` is the time until the Job's deadline. */
+async function findObstacle(context: JobContext, job: JobView, leftMs: number): Promise<Condition | undefined> {
+  const { reader, task, record, pods, plan, node, upgrade, now } = context;
+  const podless = !pods.some(isUnfinishedPod);
+  // The deadline has deleted the pod, which does not tell whether it could start.
+  if (podless && leftMs <= 0 && record.podsSeen) return undefined;
+  const rejection = podless ? findRejection(pods) : undefined;
+  if (rejection) return rejection;
+  const stuck = await explainStuckJob(context, job);
+  // The deadline is about to delete the pod, and with it the proof that it never ran.
+  const lastChance = leftMs <= LAST_READ_MS && node.ready && now - record.at >= SECOND;
+  const unstarted = lastChance ? pods.find(isUnstarted) : undefined;
+  if (!stuck && unstarted) return podNotStartedInTime(task, unstarted);
+  const hadPod = Boolean(record.podsSeen) || (task.run.touched && task.run.attempt === 1);
+  // The Job controller counts from a whole second and by its own clock, so its deadline may come before ours.
+  if (podless && stuck?.reason === "PodNotStarting" && (hadPod || leftMs <= LAST_READ_MS))
+    return hadPod ? undefined : record.stuck;
+  if (stuck?.reason !== "PodRejected" || !hadPod || !plan) return stuck;
+  // The event may be older than the pod that the Job did create, so a dry run tells whether it still holds.
+  const manifest = buildStepJob(task, plan, node, record.step, retriesOf(upgrade.resource.spec));
+  return (await reader.read({ kind: "dryRun", job: manifest })) ? stuck : undefined;
+}
+
+/** The Job controller should have ended the Job at its deadline, and the node has had time to come back too. */
+function isLongOverdue(context: JobContext): boolean {
+  const { task, record, upgrade, now } = context;
+  const { deadlineMs = Number.POSITIVE_INFINITY } = task.run;
+  return now >= withGrace(context, record.at + deadlineMs + verifyTimeoutMs(upgrade.resource.spec, installedBy(task)));
+}
+
+// A Job that would never end by itself
+
+/** The Job is deleted next, and its step then counts as done. */
+function closeJob(task: ActiveTask, record: JobRecord): StepResult {
+  return again(withRun(task, { job: { ...record, closed: true } }));
+}
+
+function outlivesContainer(pod: JobPodView): boolean {
+  return isUnfinishedPod(pod) && pod.exitCode !== undefined;
+}
+
+/** An injected sidecar keeps a pod running after its container has exited, so the exit code decides. */
+async function handleSidecar(context: JobContext, job: JobView): Promise<StepResult | undefined> {
+  const { task, record, pods, node, now } = context;
+  const pod = pods.find(outlivesContainer);
+  if (!pod || job.verdict || !node.ready) return undefined;
+  if (isPlainPull(context)) return closeJob(task, record);
+  const exitedAt = record.exited?.pod === pod.uid ? record.exited.at : now;
+  const dueAt = exitedAt + (pod.exitCode === 0 ? SIDECAR_MS.succeeded : SIDECAR_MS.failed);
+  if (now < dueAt) {
+    const exited = withRun(task, { job: { ...record, exited: { pod: pod.uid, at: exitedAt } } });
+    return waiting(exited, podOutlivesContainer(task, pod), { requeueAt: Math.min(dueAt, nextPoll(context)) });
   }
-  if (job?.verdict) return await whenFailed(jobTurn, job);
-  return !job || job.deleting ? whenLost(jobTurn) : await whileRunning(jobTurn, job);
+  if (pod.exitCode === 0) {
+    const snapshot = record.step === "snapshot" ? await readSnapshotPath(context) : task.snapshot;
+    return closeJob({ ...task, snapshot }, record);
+  }
+  const logs = await readJobLog(context);
+  return failed({ ...task, logs }, podOutlivesContainer(task, pod, toPodOutput(pod, logs)));
+}
+
+/** A pull only saves time, so the upgrade goes ahead without one that cannot run. */
+async function skipStuckPull(context: JobContext, job: JobView): Promise<StepResult | undefined> {
+  const { task, record, node } = context;
+  const cause = record.step === "pull" && node.ready ? await findPullObstacle(context, job) : undefined;
+  return cause && closeJob(withWarning(task, pullSkippedWarning(node.name, record, cause)), record);
+}
+
+/** An image that cannot be pulled does not count, since the upgrade needs it just as much. */
+async function findPullObstacle(context: JobContext, job: JobView): Promise<Condition | undefined> {
+  const { record, pods, now } = context;
+  if (pods.some(({ started }) => started)) {
+    const endless = now - (record.runningSince ?? now) >= PULL_WAIT_MS && !pods.some(outlivesContainer);
+    return endless ? podNotStarting({ kind: "neverEnds", object: job }) : undefined;
+  }
+  if (job.verdict?.reason === "DeadlineExceeded") return undefined;
+  if (job.verdict) return findRejection(pods) ?? podNotStarting({ kind: "failedEarly", object: job });
+  if (now - record.at < PULL_WAIT_MS) return undefined;
+  const pod = pods.find(isUnstarted);
+  if (pod?.waiting?.reason === "PodInitializing") return podNotStarting({ kind: "initContainer", object: pod });
+  const stuck = await explainStuckJob(context, job);
+  return stuck?.reason === "ImagePull" ? undefined : (stuck ?? findRejection(pods));
+}
+
+// A Job that has failed, or that somebody else has deleted
+
+function toPodOutput(pod: JobPodView | undefined, logs: string[]): PodOutput {
+  return { logs, exitCode: pod?.exitCode, refused: pod?.exitCode === REFUSED_EXIT_CODE };
+}
+
+async function handleFailedJob(context: JobContext, job: JobView): Promise<StepResult> {
+  const { task, record, pods, plan } = context;
+  const timedOut = job.verdict?.reason === "DeadlineExceeded";
+  if (timedOut && record.stuck && job.failedPods === 0 && !record.podsSeen)
+    return failed(task, jobStuckPastDeadline(task, record.stuck));
+  const last = findLastStarted(pods);
+  const rejection = last ? undefined : findRejection(pods);
+  if (rejection) return failed(task, rejection);
+  const logs = timedOut && task.logs?.length ? task.logs : await readJobLog(context);
+  // An inspection changes nothing. Its Job is forgotten, or the release would count the container's start as a change.
+  const ended = refusedBeforeUpgrade(task.run, plan, pods) ? withRun(task, { touched: false, job: undefined }) : task;
+  return failed({ ...ended, logs }, jobFailed(task, record, job, toPodOutput(last, logs)));
+}
+
+function handleLostJob(context: JobContext): StepResult {
+  const { record, pods, node, upgrade, now } = context;
+  // Nobody saw how far it got, so a lost upgrade Job counts as having run.
+  const task = withRun(context.task, { touched: context.task.run.touched || record.step === "upgrade" });
+  const { touched, kubernetes, deadlineMs, attempt } = task.run;
+  const pod = pods.find(isUnfinishedPod);
+  if (pod) {
+    if (isLongOverdue(context)) return failed(task, lostJobHasPod(node.name, record.name, pod, true));
+    const overdue = deadlineMs !== undefined && now >= record.at + deadlineMs;
+    const condition = lostJobHasPod(node.name, record.name, pod, false);
+    return (overdue ? blocked : waiting)(task, condition, { requeueAt: nextPoll(context) });
+  }
+  if (touched && kubernetes && standing(node.kubeletVersion, task.version) === "same")
+    return again(withWarning(task, jobLostWarning(node.name, record.name, node.kubeletVersion)), "verify");
+  const spent = task.run.spent + record.failedPods + 1;
+  const retries = retriesOf(upgrade.resource.spec);
+  if (spent > retries) return failed(task, lostTooOften(node.name, record.name, retries));
+  const retried = withRun(task, { spent, attempt: attempt + 1, job: undefined, stepAt: now });
+  return again(withWarning(retried, jobLostWarning(node.name, record.name)));
 }

@@ -1,152 +1,129 @@
 import type { JobManifest, JobStep } from "../../model/job-manifest.ts";
-import type { NodeView } from "../../model/observations.ts";
+import type { JobView, NodeView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
-import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { standing } from "../../model/version.ts";
 import { SECOND } from "../../time/clock.ts";
-import { buildJob, jobName, onlyPullsImage } from "../jobs/plan-job.ts";
+import { jobRunning, jobUnconfirmed, relaunchForbidden, relaunchWaits, waitingForOtherJob } from "../conditions/job.ts";
+import { nodeNotReady } from "../conditions/node.ts";
+import { buildJob, isPullJob, jobName, onlyPullsImage } from "../jobs/plan-job.ts";
 import { whyRefused } from "../refusals.ts";
 import { isServer } from "../roles.ts";
 import { retriesOf } from "../strategy.ts";
 import { earliest } from "../timing.ts";
-import { insteadOfDisturbing } from "./clearance.ts";
-import { notReady, serversDown, tooManyAtOnce } from "./hazards.ts";
-import { leftoverPulls } from "./helper-pods.ts";
-import { inspectionAt } from "./inspection.ts";
-import { liveJobAmong, type NodeJobs, tookEffect } from "./job-state.ts";
-import { markStep } from "./patches.ts";
 import {
-  blockedBy,
-  doing,
-  fail,
-  giveBack,
-  holdOn,
+  again,
+  backToPending,
+  blocked,
+  checkGate,
+  failed,
   type NodeContext,
+  nextPoll,
   type StepResult,
-  soon,
-  toStep,
-  withRun,
-} from "./step-result.ts";
-import { cordons, deadlineOf } from "./steps.ts";
+  waiting,
+} from "./context.ts";
+import { checkCanDisrupt, exceedsQuorum, findServersDown } from "./hazards.ts";
+import { inspectionAt } from "./inspection.ts";
+import { deleteJob, isUnfinishedPod, type NodeJobs, tookEffect } from "./job-state.ts";
+import { markStep } from "./patches.ts";
+import { cordons, runDeadlineMs, withRun } from "./run.ts";
 
-/** The Job controller takes a second to close a Job whose pod has succeeded. Much longer is an obstacle. */
+// Creates the Job of a step, once it is safe to.
+
+/** The Job controller takes a second to complete a Job whose pod has succeeded. Much longer is an obstacle. */
 const HANDOVER_MS = 30 * SECOND;
+const LEFTOVER_PULL_MS = 3 * SECOND;
 
-export function jobNameOf({ node, plan, run }: ActiveTask, step: JobStep): string {
+export function stepJobName({ node, plan, run }: ActiveTask, step: JobStep): string {
   return jobName({ runId: run.id, node, plan, step, attempt: run.attempt });
 }
 
-export function jobOf(task: ActiveTask, plan: Plan, node: NodeView, step: JobStep, retries: number): JobManifest {
+export function buildStepJob(
+  task: ActiveTask,
+  plan: Plan,
+  node: NodeView,
+  step: JobStep,
+  retries: number,
+): JobManifest {
+  const { version, hash, run } = task;
   const inspection = inspectionAt(step, task, plan, node);
-  const backoffLimit = onlyPullsImage(step, task.run.part) && !inspection ? 0 : Math.max(0, retries - task.run.spent);
-  return buildJob({
-    plan,
-    version: task.version,
-    hash: task.hash,
-    node,
-    step,
-    name: jobNameOf(task, step),
-    backoffLimit,
-    inspection,
-    deadlineMs: task.run.deadlineMs,
-  });
+  const backoffLimit = onlyPullsImage(step, run.part) && !inspection ? 0 : Math.max(0, retries - run.spent);
+  const name = stepJobName(task, step);
+  return buildJob({ plan, version, hash, node, step, name, backoffLimit, inspection, deadlineMs: run.deadlineMs });
 }
 
-export function jobRunning(task: ActiveTask, name: string, step: JobStep): Condition {
-  const { attempt } = task.run;
-  if (attempt === 1)
-    return { reason: "JobRunning", message: `Job ${name} runs the ${step} step on node ${task.node}.` };
-  const message = `The ${step} Job of node ${task.node} was deleted before it ended. Attempt ${attempt} runs as Job ${name}.`;
-  return { reason: "JobLost", message };
-}
-
-/** Of two that both need another Job, the first by name goes ahead. */
-function goesAhead({ node, run }: ActiveTask, of: string): boolean {
-  return node !== of && run.step === "upgrade" && (run.job !== undefined || (run.touched && node < of));
-}
-
-/** Servers that are in progress together need not wait for each other, as long as the quorum allows for them all. */
-async function whileOtherServerIsDown(turn: NodeContext): Promise<StepResult | undefined> {
-  const { task, node, work } = turn;
-  if (!isServer(node)) return undefined;
-  const servers = await turn.reader.read({ kind: "nodes", which: "servers", fresh: true });
-  const crowded = await tooManyAtOnce(turn.reader, node, work.active);
-  const counted = [node.name, ...(crowded ? [] : work.active.map((other) => other.node))];
-  const down = (await serversDown(turn.reader, node, servers)).find((hazard) => !counted.includes(hazard.node));
-  const ahead = crowded ? work.active.find((other) => goesAhead(other, node.name)) : undefined;
-  const lost = `The upgrade Job of node ${node.name} is gone without a result, and the next has to wait.`;
-  const requeueAt = soon(turn);
-  if (down) return blockedBy(task, { reason: "NodeNotReady", message: `${lost} ${down.message}` }, { requeueAt });
-  if (!ahead) return undefined;
-  const message = `${lost} The cluster has fewer servers now, so ${ahead.node} finishes first.`;
-  return doing(task, { reason: "JobLost", message }, { requeueAt });
-}
-
-/** A node whose upgrade has begun needs another Job only because the first was lost. */
-async function insteadOfRelaunching(turn: NodeContext): Promise<StepResult | undefined> {
-  const { task, node, gate, now } = turn;
-  if (task.run.kubernetes && standing(node.kubeletVersion, task.version) !== "older")
-    return toStep(task, "verify", now);
-  if (gate.kind === "open") return await whileOtherServerIsDown(turn);
-  if (gate.kind === "hold") return holdOn(task, now);
-  const lost = `The upgrade Job of node ${node.name} is gone without a result, and no new one may start: ${gate.why.message}`;
-  if (gate.forGood) return fail(task, { reason: "JobLost", message: lost }, now);
-  return blockedBy(task, { reason: gate.why.reason, message: lost }, { requeueAt: gate.changesAt });
-}
-
-async function insteadOfLaunching(turn: NodeContext, step: JobStep): Promise<StepResult | undefined> {
-  const { task, gate, now } = turn;
-  if (task.run.touched) return await insteadOfRelaunching(turn);
-  if (await tookEffect(turn.reader, task, turn.node)) return { task: withRun(task, { touched: true }), onward: true };
-  if (step === "upgrade") return await insteadOfDisturbing(turn);
-  if (gate.kind === "open") return undefined;
-  return gate.kind === "hold" ? holdOn(task, now) : giveBack(task, gate.why, now);
-}
-
-export async function launchJob(turn: NodeContext, step: JobStep, seen: NodeJobs): Promise<StepResult> {
-  const { task, node, plan, now, work } = turn;
+export async function launchJob(context: NodeContext, step: JobStep, seen: NodeJobs): Promise<StepResult> {
+  const { task, node, plan, upgrade, now } = context;
   const { run } = task;
-  const instead = await insteadOfLaunching(turn, step);
-  if (instead) return instead;
+  const stop = await (run.touched ? checkCanRelaunch(context) : checkCanLaunch(context, step));
+  if (stop) return stop;
   if (!plan) throw new Error(`The gate is open for node ${node.name}, whose Plan is unknown`);
-  // Somebody has lifted the cordon since the drain. Only before the first Job, so that no name is used again.
-  if (step === "upgrade" && plan.spec.drain && !node.unschedulable && !run.job && run.attempt === 1) {
-    return toStep(task, "drain", now);
-  }
+  // Somebody has uncordoned the node since its drain. Go back only before the first Job, so that no name is reused.
+  if (step === "upgrade" && plan.spec.drain && !node.unschedulable && !run.job && run.attempt === 1)
+    return again(task, "drain");
 
-  const live = liveJobAmong(seen);
-  if (live !== undefined) {
-    // No pod ends on a node that is down.
-    if (!node.ready && !run.touched) return giveBack(task, notReady(node), now);
-    const why: Condition = {
-      reason: "WaitingForJob",
-      message: `Job ${live} has yet to end on node ${node.name}, and a node never has two.`,
-    };
-    const intents = leftoverPulls(seen, now - run.stepAt);
-    return (now - run.stepAt > HANDOVER_MS ? blockedBy : doing)(task, why, {
-      intents,
-      requeueAt: soon(turn, SECOND / 2),
-    });
-  }
-  // Were it sent twice, and deleted in between, the second would run beside the first one's pod.
+  const other = seen.jobs.find((job) => !job.verdict && !job.deleting)?.name ?? seen.pods.find(isUnfinishedPod)?.job;
+  if (other !== undefined) return awaitOtherJob(context, other, seen);
+  // If the request were sent twice, and the Job deleted in between, the second would run beside the first one's pod.
   if (run.job && run.unsettled && now < run.unsettled.until) {
-    const message = `Job ${run.job.name} was asked for on node ${node.name}, and may yet arrive. If it does not, it is asked for again.`;
-    return doing(task, { reason: "WaitingForJob", message }, { requeueAt: earliest(soon(turn), run.unsettled.until) });
+    const requeueAt = earliest(nextPoll(context), run.unsettled.until);
+    return waiting(task, jobUnconfirmed(node.name, run.job.name), { requeueAt });
   }
-  if (run.refusal?.action === "createJob" && run.deadlineMs !== undefined && now >= run.stepAt + run.deadlineMs) {
-    return fail(task, whyRefused(run.refusal), now);
-  }
+  if (run.refusal?.action === "createJob" && run.deadlineMs !== undefined && now >= run.stepAt + run.deadlineMs)
+    return failed(task, whyRefused(run.refusal));
 
-  const { spec } = work.upgrade.resource;
-  const timed = withRun(task, { deadlineMs: deadlineOf(plan, spec) });
-  const job = jobOf(timed, plan, node, step, retriesOf(spec));
-  const { name } = job.metadata;
+  const { spec } = upgrade.resource;
   const at = run.refusal && run.job && now < run.refusal.retryAt ? run.job.at : now;
-  const bootId = step === "upgrade" ? node.bootId : undefined;
   const inspects = inspectionAt(step, task, plan, node) && true;
-  const launched = withRun(timed, { bootId, job: { name, step, at, confirmed: false, failedPods: 0, inspects } });
-  return doing(launched, jobRunning(task, name, step), {
-    intents: [...markStep(node, launched, step === "upgrade" && cordons(plan)), { kind: "createJob", job }],
+  const record = { name: stepJobName(task, step), step, at, confirmed: false, failedPods: 0, inspects };
+  const bootId = step === "upgrade" ? node.bootId : undefined;
+  const launched = withRun(task, { deadlineMs: runDeadlineMs(plan, spec), bootId, job: record });
+  const job = buildStepJob(launched, plan, node, step, retriesOf(spec));
+  return waiting(launched, jobRunning(task, record), {
+    actions: [...markStep(node, launched, step === "upgrade" && cordons(plan)), { kind: "createJob", job }],
   });
+}
+
+async function checkCanLaunch(context: NodeContext, step: JobStep): Promise<StepResult | undefined> {
+  const { reader, task, node } = context;
+  if (await tookEffect(reader, task, node)) return again(withRun(task, { touched: true }));
+  return step === "upgrade" ? await checkCanDisrupt(context) : checkGate(context);
+}
+
+/** For a node whose upgrade has started, and whose Job was lost. It can no longer go back to Pending. */
+async function checkCanRelaunch(context: NodeContext): Promise<StepResult | undefined> {
+  const { reader, task, node, gate, active } = context;
+  if (task.run.kubernetes && standing(node.kubeletVersion, task.version) !== "older") return again(task, "verify");
+  if (gate.kind === "closed") {
+    const condition = relaunchForbidden(node.name, gate.why, gate.forGood === true);
+    return gate.forGood ? failed(task, condition) : blocked(task, condition, { requeueAt: gate.changesAt });
+  }
+  if (gate.kind !== "open" || !isServer(node)) return checkGate(context);
+
+  // Servers in progress together need not wait for each other, as long as the quorum allows them all.
+  const servers = await reader.read({ kind: "nodes", which: "servers", fresh: true });
+  const tooMany = await exceedsQuorum(context);
+  const excused = [node.name, ...(tooMany ? [] : active.map((other) => other.node))];
+  const down = (await findServersDown(reader, node, servers)).find((hazard) => !excused.includes(hazard.node));
+  const requeueAt = nextPoll(context);
+  if (down) return blocked(task, relaunchWaits(node.name, { down }), { requeueAt });
+  // Of two servers that both need another Job, the first by name goes ahead.
+  const goesAhead = ({ node: name, run }: ActiveTask): boolean =>
+    name !== node.name && run.step === "upgrade" && (run.job !== undefined || (run.touched && name < node.name));
+  const ahead = tooMany ? active.find(goesAhead) : undefined;
+  return ahead && waiting(task, relaunchWaits(node.name, { ahead: ahead.node }), { requeueAt });
+}
+
+/** A node never has two unfinished Jobs. */
+function awaitOtherJob(context: NodeContext, other: string, { jobs, pods }: NodeJobs): StepResult {
+  const { task, node, now } = context;
+  // No pod ends on a node that is down.
+  if (!node.ready && !task.run.touched) return backToPending(task, nodeNotReady(node.name, isServer(node)));
+  const waitedMs = now - task.run.stepAt;
+  // A pull is done once its container has started, so one that keeps running is deleted.
+  const isLeftoverPull = ({ name, deleting }: JobView): boolean =>
+    isPullJob(name) && !deleting && pods.some((pod) => pod.job === name && isUnfinishedPod(pod));
+  const actions = waitedMs < LEFTOVER_PULL_MS ? [] : jobs.filter(isLeftoverPull).map(deleteJob);
+  const options = { actions, requeueAt: nextPoll(context, SECOND / 2) };
+  return (waitedMs > HANDOVER_MS ? blocked : waiting)(task, waitingForOtherJob(node.name, other), options);
 }

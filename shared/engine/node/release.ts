@@ -1,100 +1,113 @@
 import { CORDON_MARK, cordonIsOurs, STEP_MARK } from "../../model/marks.ts";
-import type { JobPodView, JobView, NodeView } from "../../model/observations.ts";
-import type { Condition } from "../../model/reasons.ts";
-import type { ActiveTask, NodeTask, Run } from "../../model/records/node-task.ts";
-import { targetOf } from "../../text/wording.ts";
+import type { NodeView } from "../../model/observations.ts";
+import { isChore } from "../../model/recipe.ts";
+import type { ActiveTask, Ending, NodeTask } from "../../model/records/node-task.ts";
 import { SECOND } from "../../time/clock.ts";
-import type { ClusterReader } from "../cluster-reader.ts";
-import { expiries, isLive, mayHaveRun, tookEffect } from "./job-state.ts";
+import { nodeFailed, nodeGone, nodeLost, releasing, skippedAndCordoned } from "../conditions/node.ts";
+import { again, done, type Ended, failed, type StepResult, skipped, type TaskContext, waiting } from "./context.ts";
+import { deleteJob, expireEndedJobs, isStuck, isUnfinishedPod, mayHaveRun, tookEffect } from "./job-state.ts";
 import { markReleased } from "./patches.ts";
-import { doing, type StepResult, withRun } from "./step-result.ts";
+import { withRun } from "./run.ts";
+import { awaitWorkloadsElsewhere } from "./workloads.ts";
 
-/** A pod that is being deleted starts nothing, but on a dead node it never goes. */
+// How a run ends without success: the release step, and a Node that is deleted while it is in progress.
+
+/** A pod that is being deleted starts nothing, but on a dead node it never goes away. */
 const POD_WAIT_MS = 30 * SECOND;
 
-type Ending = NonNullable<Run["ending"]>;
-
-export function withRemedy(
-  task: Pick<NodeTask, "upgrade" | "cluster" | "node" | "part">,
-  why: Condition,
-  node: NodeView | null,
-): Condition {
-  if (!node)
-    return { reason: why.reason, message: `${why.message} To go on without it: fleetroll skip ${targetOf(task)}` };
-  const cordon = !node.unschedulable
-    ? "The node is not cordoned."
-    : cordonIsOurs(node)
-      ? "The node stays cordoned."
-      : "The node keeps the cordon that somebody else set.";
-  const remedy = `${task.part ? "Mend that, and then" : "Apply a mended Plan, or mend the cause and then"}: fleetroll retry ${targetOf(task)}`;
-  return { reason: why.reason, message: `${why.message} ${cordon} ${remedy}` };
+export function startRelease({ task, ending }: Ended, now: number): ActiveTask {
+  return withRun(task, { step: "release", stepAt: now, ending, refusal: undefined });
 }
 
-function ended(task: ActiveTask, { phase, reason, message }: Ending, node: NodeView | null): NodeTask {
-  const base = { ...task, phase, run: undefined, blocked: undefined };
-  // Its drain may have displaced pods, which its next start must not take for broken before.
-  const earlierBaseline = task.phase === "Preparing" ? task.earlierBaseline : task.run.baseline;
-  if (phase === "Pending") return { ...base, why: undefined, earlierBaseline };
-  if (phase === "Skipped") {
-    const cordon = `Node ${task.node} stays cordoned. Once it is sound: kubectl uncordon ${task.node}`;
-    return { ...base, why: { reason, message: node && cordonIsOurs(node) ? `${message} ${cordon}` : message } };
-  }
-  return {
-    ...base,
-    why: withRemedy(task, { reason, message }, node),
-    cordoned: (node && cordonIsOurs(node)) || undefined,
-    touched: task.run.touched || undefined,
-  };
-}
-
-/** When in doubt, the upgrade container ran. */
-function mayHaveStarted(
-  { job: record }: Run,
-  node: NodeView | null,
-  job: JobView | undefined,
-  pods: JobPodView[],
-): boolean {
-  const deletedByOther = !job && record?.confirmed === true && !record.takenBack;
-  // What a NotReady node last said of its pod may be out of date, and the container may be what took it down.
-  const unreported = node?.ready === false && !record?.takenBack && pods.some(isLive);
-  return deletedByOther || unreported || mayHaveRun(record, job, pods);
-}
-
-/** Ends a run that has not succeeded: its Job goes, then its marks, and its cordon unless the node was touched. */
-export async function releaseNode(
-  reader: ClusterReader,
-  task: ActiveTask,
-  end: Ending,
-  node: NodeView | null,
-  now: number,
-): Promise<StepResult> {
+/** Deletes the run's Job, and then removes its marks. The node is uncordoned, unless its upgrade container has run. */
+export async function releaseNode(context: TaskContext, ending: Ending, node: NodeView | null): Promise<StepResult> {
+  const { reader, task, now } = context;
   const { run } = task;
-  const why: Condition = { reason: "Releasing", message: `Letting go of node ${task.node}. ${end.message}` };
-  if (run.unsettled && now < run.unsettled.until) return doing(task, why, { requeueAt: run.unsettled.until });
+  const condition = releasing(task.node, ending);
+  if (run.unsettled && now < run.unsettled.until) return waiting(task, condition, { requeueAt: run.unsettled.until });
 
   const seen = await reader.read({ kind: "jobs", node: task.node, fresh: run.job !== undefined && !run.touched });
   const job = seen.jobs.find(({ name, deleting }) => name === run.job?.name && !deleting);
   const pods = seen.pods.filter((pod) => pod.job === run.job?.name);
-  if (
-    !run.touched &&
-    run.job?.step === "upgrade" &&
-    (mayHaveStarted(run, node, job, pods) || (node && (await tookEffect(reader, task, node))))
-  ) {
-    // The container started after all, or may have. Its Job decides from here, or is found to be lost.
-    return { task: withRun(task, { touched: true, step: "upgrade", ending: undefined }), onward: true };
+  if (!run.touched && run.job?.step === "upgrade") {
+    const { confirmed, takenBack } = run.job;
+    const deletedByOther = !job && confirmed && !takenBack;
+    // A NotReady node's last report of its pod may be out of date, and the container may be what took the node down.
+    const unreported = node?.ready === false && !takenBack && pods.some(isUnfinishedPod);
+    // When in doubt, the container ran. Its Job decides from here.
+    if (
+      deletedByOther ||
+      unreported ||
+      mayHaveRun(run.job, job, pods) ||
+      (node && (await tookEffect(reader, task, node)))
+    )
+      return again(withRun(task, { touched: true, step: "upgrade", ending: undefined }));
   }
-  const releasing = job && run.job ? withRun(task, { job: { ...run.job, takenBack: true } }) : task;
-  if (job && !job.verdict) {
-    const { namespace, name, uid } = job;
-    return doing(releasing, why, { intents: [{ kind: "deleteJob", namespace, name, uid }] });
-  }
-  if (node && !run.touched && pods.some(isLive) && now < run.stepAt + POD_WAIT_MS) {
-    return doing(releasing, why, { requeueAt: now + SECOND / 2 });
-  }
+  const updated = job && run.job ? withRun(task, { job: { ...run.job, takenBack: true } }) : task;
+  if (job && !job.verdict) return waiting(updated, condition, { actions: [deleteJob(job)] });
+  if (node && !run.touched && pods.some(isUnfinishedPod) && now < run.stepAt + POD_WAIT_MS)
+    return waiting(updated, condition, { requeueAt: now + SECOND / 2 });
 
   const unmarked = !node || !(STEP_MARK in node.annotations || CORDON_MARK in node.annotations);
-  // With nothing to undo, a node that may not be patched only goes without its failure mark.
+  // If there is nothing to undo and the patch is refused, the node just goes without its failure mark.
   const patches = !node || (unmarked && run.refusal?.action === "patchNode") ? [] : markReleased(node, task);
-  const intents = [...patches, ...expiries(seen, task)];
-  return intents.length > 0 ? doing(releasing, why, { intents }) : { task: ended(task, end, node) };
+  const actions = [...patches, ...expireEndedJobs(seen, task)];
+  return actions.length > 0 ? waiting(updated, condition, { actions }) : done(task);
+}
+
+export function toReleasedTask(task: ActiveTask, { phase, ...cause }: Ending, node: NodeView | null): NodeTask {
+  const ended = { ...task, phase, run: undefined, blocked: undefined };
+  const cordoned = node !== null && cordonIsOurs(node);
+  if (phase === "Skipped") return { ...ended, why: cordoned ? skippedAndCordoned(task.node, cause) : cause };
+  if (phase === "Failed") {
+    const touched = task.run.touched || undefined;
+    return { ...ended, why: nodeFailed(task, cause, node), cordoned: cordoned || undefined, touched };
+  }
+  // The drain may have displaced pods, and the next run must not take them for already broken.
+  const earlierBaseline = task.phase === "Preparing" ? task.earlierBaseline : task.run.baseline;
+  return { ...ended, why: undefined, earlierBaseline };
+}
+
+/** A cloud controller deletes the Node of a dead machine, so a deletion during the upgrade counts as a failure. */
+export async function handleDeletedNode(context: TaskContext): Promise<StepResult> {
+  const { task } = context;
+  const { step, part, verifiedAt, removalTaint } = task.run;
+  const verified = step === "check" || verifiedAt !== undefined;
+  const excused = isChore(part) || (!task.server && (verified || removalTaint !== undefined));
+  if (!excused && (await upgradeMayHaveStarted(context))) {
+    const when = verified ? "just after its upgrade" : "during its upgrade";
+    return failed(withRun(task, { touched: true }), nodeLost(task, when));
+  }
+  const result = await awaitWorkloadsElsewhere(context);
+  return result.kind === "done" ? skipped(result.task, nodeGone(task.node, removalTaint)) : result;
+}
+
+/** A node may die before it reports that the container started, so only a pod that was stuck proves that it did not. */
+async function upgradeMayHaveStarted({ reader, task }: TaskContext): Promise<boolean> {
+  const { touched, job: record } = task.run;
+  if (touched || record?.step !== "upgrade") return touched;
+  const seen = await reader.read({ kind: "jobs", node: task.node, fresh: true });
+  const job = seen.jobs.find(({ name }) => name === record.name);
+  const pods = seen.pods.filter((pod) => pod.job === record.name);
+  if (!job && pods.length === 0) return record.confirmed;
+  return mayHaveRun(record, job, pods) || pods.some((pod) => isUnfinishedPod(pod) && !isStuck(pod));
+}
+
+/** Each announces that the node is about to be removed. A mere candidate's taint, or a spot label, does not. */
+const REMOVAL_TAINTS = [
+  "ToBeDeletedByClusterAutoscaler",
+  "karpenter.sh/disrupted",
+  // Karpenter before 1.0.
+  "karpenter.sh/disruption",
+  "aws-node-termination-handler/spot-itn",
+  "aws-node-termination-handler/asg-lifecycle-termination",
+  "aws-node-termination-handler/rebalance-recommendation",
+  "aws-node-termination-handler/scheduled-maintenance",
+  "cloud.google.com/impending-node-termination",
+  "remediator.kubernetes.azure.com/unschedulable",
+  "remediator.aks.microsoft.com/unschedulable",
+];
+
+export function findRemovalTaint(node: NodeView): string | undefined {
+  return node.taints?.find(({ key }) => REMOVAL_TAINTS.includes(key))?.key;
 }

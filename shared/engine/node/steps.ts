@@ -1,65 +1,165 @@
-import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
+import type { NodeView } from "../../model/observations.ts";
+import type { NodePhase } from "../../model/phases.ts";
+import type { Plan } from "../../model/plan.ts";
 import { isChore, isPull } from "../../model/recipe.ts";
-import type { ActiveTask, Run } from "../../model/records/node-task.ts";
+import type { ActiveTask, Step } from "../../model/records/node-task.ts";
 import { plansOf, type UpgradeSpec } from "../../model/upgrade.ts";
-import { parseVersion, type Version } from "../../model/version.ts";
-import { durationMs } from "../../time/duration.ts";
-import { jobDeadlineMs, jobTtlSeconds } from "../jobs/plan-job.ts";
-import { prepareOf } from "../jobs/plan-steps.ts";
-import { jobTimeoutMs } from "../strategy.ts";
+import { unlessForbidden } from "../cluster-reader.ts";
+import { stepStarted } from "../conditions/node.ts";
+import { type ReconcileContext, revisionOf } from "../context.ts";
+import type { Gate } from "../gate.ts";
+import { classifyPrepare } from "../jobs/plan-steps.ts";
+import { limitWebhookWait, type NodeDecision, toDecision } from "./actions.ts";
+import {
+  blocked,
+  done,
+  type ForwardStep,
+  type NodeContext,
+  nextPoll,
+  type StepResult,
+  type TaskContext,
+  type Waiting,
+} from "./context.ts";
+import { awaitVolumes, cordonNode, evictPods } from "./drain.ts";
+import { runJob, runUpgradeJob } from "./job.ts";
+import { findRemovalTaint, handleDeletedNode, releaseNode, startRelease, toReleasedTask } from "./release.ts";
+import { withRun } from "./run.ts";
+import {
+  awaitNodeReady,
+  awaitPostCompleteDelay,
+  awaitReboot,
+  expireJobs,
+  isLabelled,
+  runChecks,
+  toSucceededTask,
+  uncordonAndLabel,
+} from "./verify.ts";
+import { awaitWorkloads } from "./workloads.ts";
 
+// A node's steps, in order. `stepNode` runs on every reconcile, and takes the node as far as it can go without waiting.
+// The step is stored on the task. Its substeps are not: they run from the first each time, until one is not done.
+
+type Substep = (context: NodeContext) => StepResult | Promise<StepResult>;
+
+const STEPS: Record<ForwardStep, { phase: NodePhase; substeps: Substep[] }> = {
+  // These three run while the node is still in service.
+  pull: { phase: "Preparing", substeps: [(context) => runJob(context, "pull")] },
+  snapshot: { phase: "Preparing", substeps: [(context) => runJob(context, "snapshot")] },
+  prepare: { phase: "Preparing", substeps: [(context) => runJob(context, "prepare")] },
+
+  drain: { phase: "Draining", substeps: [cordonNode, evictPods, awaitVolumes] },
+  // A Plan that cordons without a drain does so here, just before the Job is created.
+  upgrade: { phase: "Upgrading", substeps: [runUpgradeJob] },
+  verify: {
+    phase: "Verifying",
+    substeps: [awaitPostCompleteDelay, awaitNodeReady, awaitReboot, awaitWorkloads, uncordonAndLabel],
+  },
+  // The node is back in service, but counts as in progress until the Upgrade's checks pass.
+  check: { phase: "Verifying", substeps: [expireJobs, runChecks] },
+};
+
+/** A Plan needs only some of these. `check` always follows. */
 const ORDER = ["pull", "snapshot", "prepare", "drain", "upgrade", "verify"] as const;
-type PlannedStep = (typeof ORDER)[number];
+type PlanStep = (typeof ORDER)[number];
 
-export function cordons(plan: Plan): boolean {
-  return plan.spec.cordon === true || plan.spec.drain !== undefined;
-}
-
-/**
- * A cordon without a drain is no step of its own: it is set just before the upgrade Job is made.
- * A node that is `toInspect` gets a pull for that, unless a Plan of pulls has come before.
- */
-export function stepsOf(plan: Plan, spec: UpgradeSpec, toInspect = false): PlannedStep[] {
+/** The steps that a Plan needs. `inspect` asks for a pull even without pre-pulling, since a pull inspects its node. */
+export function listSteps(plan: Plan, spec: UpgradeSpec, inspect = false): PlanStep[] {
   const part = plan.recipe?.part;
   const { prePull = part !== undefined } = spec.strategy ?? {};
-  const wanted: Record<PlannedStep, boolean> = {
-    pull: isPull(part) || (prePull ? !part : toInspect),
+  const needed: Record<PlanStep, boolean> = {
+    // A recipe pre-pulls with a Plan of its own.
+    pull: isPull(part) || (prePull ? !part : inspect),
     snapshot: part === "snapshot",
-    prepare: prepareOf(plan, plansOf(spec)).kind === "job",
+    prepare: classifyPrepare(plan, plansOf(spec)).kind === "job",
     drain: plan.spec.drain !== undefined,
     upgrade: !isChore(part),
     verify: true,
   };
-  return ORDER.filter((step) => wanted[step]);
+  return ORDER.filter((step) => needed[step]);
 }
 
-export function stepAfter(done: PlannedStep, plan: Plan | undefined, spec: UpgradeSpec): PlannedStep {
-  // Without its Plan a run is given back at its next step, unless that is `verify`.
-  const steps = plan ? stepsOf(plan, spec) : ORDER.filter((step) => step !== "snapshot");
-  return steps.find((step) => ORDER.indexOf(step) > ORDER.indexOf(done)) ?? "verify";
+/** Advances one node in progress. Its actions must be sent by `sendBy`, while the cluster's Lease still holds. */
+export async function stepNode(
+  cluster: ReconcileContext,
+  task: ActiveTask,
+  gate: Gate,
+  sendBy: number,
+): Promise<NodeDecision> {
+  const plan = task.run.revision === undefined ? undefined : revisionOf(cluster, task.run.revision).plan;
+  const context: TaskContext = { ...cluster, task, plan, gate };
+  const result = await unlessForbidden(runSteps(context), (forbidden) =>
+    blocked(task, forbidden, { requeueAt: nextPoll(context) }),
+  );
+  return "kind" in result ? toDecision(context, result, sendBy) : result;
 }
 
-/** The distribution of a node whose Kubernetes is being upgraded, if that is k3s or RKE2. */
-export function installedBy({ run, from }: ActiveTask): Version["flavor"] {
-  return run.kubernetes ? parseVersion(from)?.flavor : undefined;
+/** Runs steps until one has to wait, or the run is over. */
+async function runSteps(context: TaskContext): Promise<Waiting | NodeDecision> {
+  const node = await readNode(context);
+  let task = node ? withRun(context.task, { removalTaint: findRemovalTaint(node) }) : context.task;
+  while (true) {
+    const { step, ending } = task.run;
+    let result = await runStep({ ...context, task }, node);
+    if (node && result.kind === "waiting") result = await limitWebhookWait({ ...context, node }, result);
+    switch (result.kind) {
+      case "waiting":
+        return result;
+      case "done":
+        if (ending) return { task: toReleasedTask(result.task, ending, node) };
+        if (step === "check") return { task: toSucceededTask(result.task), clusterFailure: result.clusterFailure };
+        task = enterStep(result.task, nextStep(context, result.task), context.now);
+        break;
+      case "failed":
+      case "stopped":
+        task = startRelease(result, context.now);
+        break;
+      case "again":
+        task = result.step ? enterStep(result.task, result.step, context.now) : result.task;
+    }
+  }
 }
 
-/** Nothing, for a Plan that asks for no deadline. */
-export function deadlineOf(plan: Plan, spec: UpgradeSpec): number | undefined {
-  return plan.recipe ? jobTimeoutMs(spec) : jobDeadlineMs(plan);
+async function runStep(context: TaskContext, node: NodeView | null): Promise<StepResult> {
+  let { task } = context;
+  const { step, ending } = task.run;
+  // A run that failed or was stopped leaves the order above: `release` removes its Job, its marks and its cordon.
+  if (ending) return await releaseNode(context, ending, node);
+  if (!node) return await handleDeletedNode(context);
+  if (step === "release") throw new Error(`Node ${task.node} is being released without an ending`);
+  if (step === "verify" && isLabelled(node, task)) return done(task);
+  // A pull or a snapshot changes nothing that could be verified.
+  const substeps = step === "verify" && isChore(task.run.part) ? [uncordonAndLabel] : STEPS[step].substeps;
+
+  let result = done(task);
+  for (const substep of substeps) {
+    result = await substep({ ...context, task, node });
+    if (result.kind !== "done") break;
+    task = result.task;
+  }
+  return result;
 }
 
-/** The field that sets it, for advice. */
-export function deadlineField({ part }: Pick<Run, "part">): string {
-  return part ? "kubernetes.jobTimeout" : "the Plan's jobActiveDeadlineSecs";
+function nextStep({ plan, upgrade }: TaskContext, { run: { step, part } }: ActiveTask): ForwardStep {
+  if (step === "verify") return "check";
+  if (isChore(part)) return "verify";
+  // A run with no Plan has a closed gate, so any step but `verify` will send it back to Pending.
+  const steps = plan ? listSteps(plan, upgrade.resource.spec) : ORDER.filter((each) => each !== "snapshot");
+  const order: readonly Step[] = ORDER;
+  return steps.find((each) => order.indexOf(each) > order.indexOf(step)) ?? "verify";
 }
 
-/** What a run keeps of its Plan, so that it can be seen through without it. */
-export function termsOf(plan: Plan): Pick<Run, "kubernetes" | "part" | "settleMs" | "ttlSeconds"> {
-  return {
-    kubernetes: isKubernetesUpgrade(plan),
-    part: plan.recipe?.part,
-    settleMs: durationMs(plan.spec.postCompleteDelay),
-    ttlSeconds: jobTtlSeconds(plan),
-  };
+function enterStep(task: ActiveTask, step: ForwardStep, now: number): ActiveTask {
+  const reset = { step, stepAt: now, attempt: 1, spent: 0, job: undefined, pods: undefined, refusal: undefined };
+  return { ...withRun(task, reset), phase: phaseAt(step), why: stepStarted(task.node, step), blocked: undefined };
+}
+
+export function phaseAt(step: ForwardStep): NodePhase {
+  return STEPS[step].phase;
+}
+
+/** Null once the Node is deleted. A new Node of the same name is another node. */
+async function readNode({ reader, task }: TaskContext): Promise<NodeView | null> {
+  const cached = await reader.read({ kind: "node", name: task.node });
+  const node = cached?.uid === task.uid ? cached : await reader.read({ kind: "node", name: task.node, fresh: true });
+  return node?.uid === task.uid ? node : null;
 }

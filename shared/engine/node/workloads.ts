@@ -1,160 +1,145 @@
+import { sameData } from "../../data/digest.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Reason } from "../../model/reasons.ts";
 import type { Baseline } from "../../model/records/baseline.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
-import { workloadName } from "../../model/workload.ts";
+import { isNodeBound, workloadName } from "../../model/workload.ts";
 import { SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import {
-  describeShortfall,
-  noBaseline,
-  partialBaseline,
-  takenAsScaledDown,
+  noBaselineWarning,
+  partialBaselineWarning,
+  scaledDownWarning,
   workloadNotBack,
+  workloadStarting,
   workloadTimedOut,
-} from "../health/messages.ts";
+} from "../conditions/health.ts";
 import {
-  expectationsOf,
+  findLongestWait,
   findShortfalls,
-  keyOf,
   lacksEvictedPods,
-  longestWait,
+  mayNeedUncordon,
   type Shortfall,
   staysAbsent,
-  waitsAfter,
+  toExpectations,
+  updateWaits,
+  waitKey,
 } from "../health/shortfall.ts";
-import { isFailing, isNodeBound } from "../health/workloads.ts";
+import { hasWorkload, isFailing } from "../health/workloads.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
 import { backOff, earliest } from "../timing.ts";
-import { markBackInService, markStep, staysCordoned } from "./patches.ts";
 import {
-  blockedBy,
-  doing,
-  ending,
-  fail,
-  fairDeadline,
+  blocked,
+  done,
+  failed,
   type NodeContext,
   type StepResult,
-  withRun,
-  withWarning,
-} from "./step-result.ts";
+  skipped,
+  type TaskContext,
+  waiting,
+  withGrace,
+} from "./context.ts";
+import { markBackInService, markStep, staysCordoned } from "./patches.ts";
+import { withRun, withWarning } from "./run.ts";
 
-// A node keeps its slot until what was healthy before it is back.
+// A node stays in progress until the workloads that were healthy before it started are healthy again.
 
 /** A pod that is still starting after this long is shown as an obstacle. */
 const USUAL_START_MS = 15 * SECOND;
 
-type TaskContext = Omit<NodeContext, "node">;
-
-/** With a `move` the node has to wait, or has failed. Without, its workloads are back. */
-export interface HealthResult {
-  task: ActiveTask;
-  move?: StepResult;
+/** For a node that is Ready at its new version. */
+export async function awaitWorkloads(context: NodeContext): Promise<StepResult> {
+  const { node, upgrade, now } = context;
+  let { task } = context;
+  const { baseline, verifiedAt } = task.run;
+  if (verifiedAt === undefined)
+    task = withRun(task, { verifiedAt: now, readySince: node.readySince, workloadWaits: undefined });
+  const settings = healthOf(upgrade.resource.spec);
+  if (!settings) return done(task);
+  if (!baseline) return done(withWarning(task, noBaselineWarning(node.name)));
+  if (baseline.partial) task = withWarning(task, partialBaselineWarning(node.name, baseline.workloads.length));
+  return await awaitBaseline({ ...context, task }, settings, baseline, node);
 }
 
-async function logsOf(reader: ClusterReader, { pod }: Shortfall): Promise<string[]> {
-  if (!pod || pod.node === "") return [];
-  return await reader.read({ kind: "logs", namespace: pod.namespace, pod: pod.name, mask: pod.secrets ?? [] });
+/** The workloads of a deleted node still have to come back elsewhere. */
+export async function awaitWorkloadsElsewhere(context: TaskContext): Promise<StepResult> {
+  const { task, upgrade, now } = context;
+  const { baseline, goneAt } = task.run;
+  const settings = healthOf(upgrade.resource.spec);
+  if (!settings || !baseline) return done(task);
+  const restarted = goneAt === undefined ? withRun(task, { goneAt: now, workloadWaits: undefined }) : task;
+  return await awaitBaseline({ ...context, task: restarted }, settings, baseline, null);
 }
 
-/** Waits for these workloads, and fails the node when one has been short for the whole timeout. */
-export async function waitForWorkloads(
-  reader: ClusterReader,
-  turn: TaskContext,
+async function awaitBaseline(
+  context: TaskContext,
+  settings: HealthSettings,
+  baseline: Baseline,
+  node: NodeView | null,
+): Promise<StepResult> {
+  const { reader, plan, gate, now } = context;
+  let { task } = context;
+  const before = task.run.workloadWaits;
+  // Other nodes in progress keep disturbing replicated workloads, so one that has recovered is not checked again.
+  const expectations = toExpectations(baseline, task.node)
+    .filter((each) => !before || isNodeBound(each.entry) || waitKey(each) in before)
+    .map((each) => ({ ...each, nodeGone: !node }));
+  const found = await findShortfalls(reader, settings, now, expectations);
+  const short = node && staysCordoned(node, task) ? found.filter((each) => !mayNeedUncordon(each)) : found;
+
+  const waits = updateWaits(before, short, now, (each) => dependsOnOtherNodes(context, each));
+  task = withRun(task, { workloadWaits: waits });
+  const scaledDown = short
+    .filter((each) => each.maybeScaledDown && staysAbsent(settings, waits, each, now))
+    .filter((each) => !(plan?.spec.drain && lacksEvictedPods(waits, each)));
+  for (const each of scaledDown) if (!each.entry.mayFinish) task = withWarning(task, scaledDownWarning(each));
+  const awaited = short.filter((each) => !scaledDown.includes(each));
+  if (awaited.length > 0 && gate.kind === "closed" && gate.why.reason === "SkippedByUser")
+    return skipped(task, gate.why);
+  const result = (await awaitShortfalls({ ...context, task }, settings, awaited, "Verifying")) ?? done(task);
+  if (result.kind !== "waiting" || !node) return result;
+
+  // Uncordon while waiting, unless pods fail on this very node. Even then, uncordon if another pod may need the node.
+  const brokenHere = awaited.some(({ entry, pod }) => isNodeBound(entry) || pod?.node === node.name);
+  const keepCordon = brokenHere && !awaited.some(mayNeedUncordon);
+  return { ...result, actions: keepCordon ? markStep(node, task, false) : markBackInService(node, task) };
+}
+
+/** Another node in progress may have the capacity that a pod needs, or may be what keeps the workload short. */
+function dependsOnOtherNodes({ active, task }: TaskContext, { entry, unschedulable }: Shortfall): boolean {
+  const others = active.filter(({ node, run }) => node !== task.node && run.verifiedAt === undefined);
+  const sharesWorkload = ({ run }: ActiveTask): boolean => hasWorkload(run.baseline, workloadName(entry));
+  return !isNodeBound(entry) && (unschedulable ? others.length > 0 : others.some(sharesWorkload));
+}
+
+/** Waits for these workloads, and fails the node once one has been short for the whole timeout. */
+export async function awaitShortfalls(
+  context: TaskContext,
   { timeoutMs }: HealthSettings,
   shortfalls: Shortfall[],
   progress: Reason,
 ): Promise<StepResult | undefined> {
-  const { task, now } = turn;
-  const oldest = longestWait(task.run.workloadWaits ?? {}, shortfalls);
+  const { reader, task, now } = context;
+  const oldest = findLongestWait(task.run.workloadWaits ?? {}, shortfalls);
   if (!oldest) return undefined;
-  const deadline = oldest.paused ? Number.POSITIVE_INFINITY : fairDeadline(turn, oldest.since + timeoutMs);
+  const deadline = oldest.paused ? Number.POSITIVE_INFINITY : withGrace(context, oldest.since + timeoutMs);
   if (now >= deadline) {
-    const logs = await logsOf(reader, oldest);
-    return fail({ ...task, logs: logs.length > 0 ? logs : task.logs }, workloadTimedOut(task, oldest, timeoutMs), now);
+    const logs = (await readLogs(reader, oldest)) ?? task.logs;
+    return failed({ ...task, logs }, workloadTimedOut(task, oldest, timeoutMs, "node"));
   }
   const requeueAt = earliest(backOff(now, oldest.since, SECOND / 2, 5 * SECOND), deadline);
   const failing = shortfalls.find(({ pod }) => pod && isFailing(pod));
-  if (!failing && now - oldest.since < Math.min(USUAL_START_MS, timeoutMs / 4)) {
-    const message = `Waiting for a workload to come back. ${describeShortfall(oldest)}`;
-    return doing(task, { reason: progress, message }, { requeueAt });
-  }
-  const why = workloadNotBack(task, failing ?? oldest, timeoutMs);
-  const logs =
-    task.why?.message === why.message && task.logs?.length ? task.logs : await logsOf(reader, failing ?? oldest);
-  return blockedBy({ ...task, logs: logs.length > 0 ? logs : undefined }, why, { requeueAt });
+  if (!failing && now - oldest.since < Math.min(USUAL_START_MS, timeoutMs / 4))
+    return waiting(task, workloadStarting(progress, oldest), { requeueAt });
+  const condition = workloadNotBack(task, failing ?? oldest, timeoutMs);
+  // The log is read again only when the condition changes.
+  const unchanged = task.logs?.length && sameData(task.why, condition);
+  const logs = unchanged ? task.logs : await readLogs(reader, failing ?? oldest);
+  return blocked({ ...task, logs }, condition, { requeueAt });
 }
 
-/** Another node in progress may have the room that a pod lacks, or be the one that keeps the workload short. */
-function waitsForOthers({ work, task }: TaskContext, { entry, unschedulable }: Shortfall): boolean {
-  const others = work.active.filter(({ node, run }) => node !== task.node && run.verifiedAt === undefined);
-  const shares = ({ run }: ActiveTask): boolean =>
-    run.baseline?.workloads.some((other) => workloadName(other) === workloadName(entry)) === true;
-  return !isNodeBound(entry) && (unschedulable ? others.length > 0 : others.some(shares));
-}
-
-async function awaitBaseline(
-  reader: ClusterReader,
-  turn: TaskContext,
-  settings: HealthSettings,
-  baseline: Baseline,
-  node: NodeView | null,
-): Promise<HealthResult> {
-  const { now, gate } = turn;
-  const before = turn.task.run.workloadWaits;
-  // Other nodes in progress keep disturbing the replicated ones, so one that has been seen back stays so.
-  const open = expectationsOf(baseline, turn.task.node)
-    .filter((each) => !before || isNodeBound(each.entry) || keyOf(each) in before)
-    .map((each) => ({ ...each, nodeGone: !node }));
-  const found = await findShortfalls(reader, settings, now, open);
-  const needsUncordon = ({ unschedulable, absent }: Shortfall): boolean => unschedulable || absent;
-  const short = node && staysCordoned(node, turn.task) ? found.filter((each) => !needsUncordon(each)) : found;
-
-  const waits = waitsAfter(before, short, now, (each) => waitsForOthers(turn, each));
-  const drained = turn.plan?.spec.drain !== undefined;
-  const scaledDown = short
-    .filter((each) => each.maybeScaledDown && staysAbsent(settings, waits, each, now))
-    .filter((each) => !(drained && lacksEvictedPods(waits, each)));
-  const task = scaledDown
-    .filter(({ entry }) => !entry.mayFinish)
-    .reduce(
-      (warned, each) => withWarning(warned, takenAsScaledDown(each)),
-      withRun(turn.task, { workloadWaits: waits }),
-    );
-  const awaited = short.filter((each) => !scaledDown.includes(each));
-  if (awaited.length > 0 && gate.kind === "closed" && gate.why.reason === "SkippedByUser") {
-    return { task, move: ending(task, "Skipped", gate.why, now) };
-  }
-  const move = await waitForWorkloads(reader, { ...turn, task }, settings, awaited, "Verifying");
-  if (!move || move.onward || !node) return { task, move };
-
-  // A node on which pods do not run gets no more of them, unless that keeps another pod out that they may need.
-  const brokenHere = awaited.some(({ entry, pod }) => isNodeBound(entry) || pod?.node === node.name);
-  const keepCordon = brokenHere && !awaited.some(needsUncordon);
-  return { task, move: { ...move, intents: keepCordon ? markStep(node, task, false) : markBackInService(node, task) } };
-}
-
-/** For a node that has shown itself Ready at its new version. */
-export async function awaitWorkloads(turn: NodeContext): Promise<HealthResult> {
-  const { node, work, now } = turn;
-  const { baseline, verifiedAt } = turn.task.run;
-  const task =
-    verifiedAt === undefined
-      ? withRun(turn.task, { verifiedAt: now, readySince: node.readySince, workloadWaits: undefined })
-      : turn.task;
-  const settings = healthOf(work.upgrade.resource.spec);
-  if (!settings) return { task };
-  if (!baseline) return { task: withWarning(task, noBaseline(node.name)) };
-  const warned = baseline.partial ? withWarning(task, partialBaseline(node.name, baseline.workloads.length)) : task;
-  return await awaitBaseline(turn.reader, { ...turn, task: warned }, settings, baseline, node);
-}
-
-/** A node that has left the cluster still has to have its workloads come back elsewhere. */
-export async function awaitWorkloadsOfGoneNode(reader: ClusterReader, turn: TaskContext): Promise<HealthResult> {
-  const { task, work, now } = turn;
-  const { baseline, goneAt } = task.run;
-  const settings = healthOf(work.upgrade.resource.spec);
-  if (!settings || !baseline) return { task };
-  const afresh = goneAt === undefined ? withRun(task, { goneAt: now, workloadWaits: undefined }) : task;
-  return await awaitBaseline(reader, { ...turn, task: afresh }, settings, baseline, null);
+async function readLogs(reader: ClusterReader, { pod }: Shortfall): Promise<string[] | undefined> {
+  if (!pod || pod.node === "") return undefined;
+  const lines = await reader.read({ kind: "logs", namespace: pod.namespace, pod: pod.name, mask: pod.secrets ?? [] });
+  return lines.length > 0 ? lines : undefined;
 }

@@ -2,8 +2,9 @@ import { sameData } from "../../data/digest.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { isChore } from "../../model/recipe.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
+import type { BusyNode } from "../conditions/node.ts";
+import { otherToolBusy } from "../conditions/node.ts";
 import type { ClusterContext } from "../context.ts";
-import { type Busy, waitingFor } from "../other-tools.ts";
 
 function idOf({ node, plan }: NodeTask): string {
   return `${node} ${plan}`;
@@ -24,11 +25,14 @@ function postponementOf(
  * Sets aside the nodes whose drain is postponed, and those that another tool is `busy` with. Other workers go first.
  * Nothing overtakes a server, and no server overtakes a worker, which could leave that one too many minors behind.
  */
-export function holdBack(situation: ClusterContext, tasks: NodeTask[], existing: NodeTask[], busy: Busy[]): NodeTask[] {
+export function holdBack(
+  situation: ClusterContext,
+  tasks: NodeTask[],
+  existing: NodeTask[],
+  busy: BusyNode[],
+): NodeTask[] {
   const recorded = new Map(existing.map((task) => [idOf(task), task]));
-  const held = new Map<string, Condition>(
-    busy.map((each) => [each.node, { reason: "RivalController", message: waitingFor(each) }]),
-  );
+  const held = new Map<string, Condition>(busy.map((each) => [each.node, otherToolBusy(each)]));
   let first: NodeTask | undefined;
   let barrier: NodeTask | undefined;
   return tasks.map((task) => {

@@ -5,11 +5,9 @@ import { isChore } from "../../model/recipe.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import { isTrackedServer } from "../cluster/upgraded-servers.ts";
+import { nodeFailed, nodeGone, nodeLost, nodeNotReady } from "../conditions/node.ts";
 import type { ClusterContext } from "../context.ts";
 import type { Need } from "../need.ts";
-import { notReady } from "../node/hazards.ts";
-import { nodeGone, nodeLost } from "../node/node-gone.ts";
-import { withRemedy } from "../node/release.ts";
 
 function isRetried({ retry }: ClusterRollout, node: string): boolean {
   return retry === "all" || (retry?.includes(node) ?? false);
@@ -24,12 +22,12 @@ function standingFailure(fresh: NodeTask, node: NodeView, old: NodeTask | undefi
     const kept = { ...old, rolloutId: fresh.rolloutId, rank: fresh.rank, after: fresh.after };
     // Somebody may have lifted the cordon since.
     return mark && old.why?.message.startsWith(mark.message)
-      ? { ...kept, why: withRemedy(fresh, mark, node), cordoned: cordonIsOurs(node) || undefined }
+      ? { ...kept, why: nodeFailed(fresh, mark, node), cordoned: cordonIsOurs(node) || undefined }
       : kept;
   }
   // One that left the node untouched is not held against it by a pipeline that never saw it.
   if (!mark?.touched || !same(mark) || mark.run === old?.forgiven) return undefined;
-  return { ...fresh, phase: "Failed", why: withRemedy(fresh, mark, node), cordoned: cordonIsOurs(node) || undefined };
+  return { ...fresh, phase: "Failed", why: nodeFailed(fresh, mark, node), cordoned: cordonIsOurs(node) || undefined };
 }
 
 /**
@@ -79,7 +77,7 @@ export function taskFor(
   const { warnings, earlierBaseline, interruptions } = inThisRollout ?? {};
   const pending: NodeTask = { ...fresh, forgiven, warnings, earlierBaseline, interruptions };
   if (node.ready || fresh.server) return pending;
-  const { reason, message } = notReady(node);
+  const { reason, message } = nodeNotReady(node.name, false);
   return { ...pending, why: { reason, message }, blocked: true };
 }
 
@@ -93,7 +91,7 @@ export function standingLoss(situation: ClusterContext, old: NodeTask): NodeTask
   const failed = old.phase === "Failed" && (old.touched ?? old.cordoned);
   if (!failed && !isTrackedServer(situation, old)) return undefined;
   const when = failed ? `after its upgrade had failed (${old.why?.reason})` : "after its upgrade";
-  const why = withRemedy(old, nodeLost(old, when), null);
+  const why = nodeFailed(old, nodeLost(old, when), null);
   return { ...kept, phase: "Failed", why, blocked: undefined, cordoned: undefined, since: now };
 }
 

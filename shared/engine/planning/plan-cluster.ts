@@ -5,11 +5,12 @@ import type { Revision } from "../../model/records/plan-record.ts";
 import { plansDigest, usesRecipes } from "../../model/records/rollout.ts";
 import { serversAfterPlanning } from "../cluster/upgraded-servers.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
+import { otherToolBusy } from "../conditions/node.ts";
 import type { ClusterContext } from "../context.ts";
-import { componentsOf } from "../control-plane.ts";
+import { readComponents } from "../control-plane.ts";
 import { digestOfNodes } from "../inventory.ts";
 import { secretsUsedBy } from "../jobs/plan-steps.ts";
-import { busyAmong, waitingFor } from "../other-tools.ts";
+import { findBusyNodes } from "../other-tools.ts";
 import type { Prospect } from "../preflight/finding.ts";
 import { stopOn } from "../preflight/first-blocker.ts";
 import { aheadOf, type Findings, isIgnored, preflight } from "../preflight/preflight.ts";
@@ -125,7 +126,7 @@ export async function planCluster(
   const waiting = new Set(
     laidOut.filter(({ phase, server }) => phase === "Pending" && !server).map(({ node }) => node),
   );
-  const busy = await busyAmong(
+  const busy = await findBusyNodes(
     reader,
     nodes.filter(({ name }) => waiting.has(name)),
   );
@@ -138,7 +139,7 @@ export async function planCluster(
   const emptyPlans = empty.map(({ plan }) => selectsNothing(plan, nodes));
   const open = tasks.filter(({ phase }) => phase !== "Succeeded" && phase !== "Skipped");
   const rival = open.length > 0 ? await rivalry(reader, all) : { warnings: [] };
-  const components = open.length > 0 ? await componentsOf(reader, nodes.filter(isServer)) : [];
+  const components = open.length > 0 ? await readComponents(reader, nodes.filter(isServer)) : [];
   const flaw = course.flaw ?? fatalFlaw(batches, nodes, components);
   const obstacle = rival.why ?? changedSinceBackup(situation, goals, nodes, tasks);
   const verdict: Verdict | undefined =
@@ -153,7 +154,7 @@ export async function planCluster(
     ...(olderAgent && tasks.length > 0 ? [olderAgentWarning(cluster.name)] : []),
     ...course.warnings,
     ...rival.warnings,
-    ...busy.slice(0, MAX_BUSY).map(waitingFor),
+    ...busy.slice(0, MAX_BUSY).map((each) => otherToolBusy(each).message),
     ...(flaw ? [] : warningsAbout(batches, nodes)),
     ...(verdict?.standing === "skipped" ? [] : skippedNodes(tasks)),
   ];

@@ -6,8 +6,8 @@ import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
 import { minorName, parseVersion, standing, tagForm } from "../../model/version.ts";
 import { listOf } from "../../text/wording.ts";
 import { apiServerVersion } from "../control-plane.ts";
-import { type Change, changeOf, KUBELET_LAG, minorsBehind, movesApiServer } from "../node/hazards.ts";
-import { termsOf } from "../node/steps.ts";
+import { KUBELET_LAG, minorsBehind, movesApiServer, toVersionChange, type VersionChange } from "../node/hazards.ts";
+import { toRunSettings } from "../node/run.ts";
 import { runsApiServer } from "../roles.ts";
 import type { PlanGoal } from "./goals.ts";
 
@@ -44,7 +44,7 @@ interface Reached {
 
 function skewOf(
   { goal, nodes }: Transaction,
-  change: Change,
+  change: VersionChange,
   { kubelets, apiServers }: Reached,
 ): ClusterCondition | undefined {
   const { version } = goal;
@@ -90,7 +90,7 @@ export function fatalFlaw(
   };
   for (const batch of batches) {
     const { plan, version } = batch.goal;
-    const change = changeOf(termsOf(plan), version);
+    const change = toVersionChange(toRunSettings(plan), version);
     if (batch.nodes.length === 0 || !change) continue;
     const flaw = pinnedImage(batch.goal) ?? skewOf(batch, change, reached);
     if (flaw) return flaw;

@@ -2,7 +2,7 @@ import { ETCD_LABEL } from "../../model/labels.ts";
 import { failureMarksOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
-import { prepareOf } from "../jobs/plan-steps.ts";
+import { classifyPrepare } from "../jobs/plan-steps.ts";
 import { runsApiServer } from "../roles.ts";
 
 /** One Plan on the servers, or on the workers. A cluster has nodes in progress in one wave at a time. */
@@ -25,7 +25,7 @@ function inOrder<T>(items: T[], mustPrecede: (a: T, b: T) => boolean): T[] {
 export function wavesOf<P extends { plan: Plan }>(plans: P[]): Wave<P>[] {
   const names = plans.map(({ plan }) => plan.metadata.name);
   const awaits = (later: P, earlier: P): boolean => {
-    const prepare = prepareOf(later.plan, names);
+    const prepare = classifyPrepare(later.plan, names);
     return prepare.kind === "after" && prepare.plan === earlier.plan.metadata.name;
   };
   const ordered = inOrder(plans, (a, b) => awaits(b, a));

@@ -4,7 +4,7 @@ import type { NodeTask } from "../../model/records/node-task.ts";
 import { count, listOf } from "../../text/wording.ts";
 import { durationMs, formatDuration } from "../../time/duration.ts";
 import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
-import { podNames } from "../node/drain-filters.ts";
+import { podNames } from "../conditions/node.ts";
 import type { Finding } from "./finding.ts";
 import { covers, mayBeLifted } from "./operator-budgets.ts";
 

@@ -6,7 +6,7 @@ import type { Condition } from "../../model/reasons.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import { podsByWorkload } from "../../model/workload.ts";
 import { type ClusterReader, unlessForbidden, withListedPods } from "../cluster-reader.ts";
-import { podsToDrain } from "../node/drain-filters.ts";
+import { podsToDrain } from "../node/drain.ts";
 import { budgetFindings, type Eviction } from "./budgets.ts";
 import { type Finding, firstOfEach, type Prospect } from "./finding.ts";
 import { type Drains, type LocalVolumes, localVolumes } from "./losses.ts";

@@ -5,7 +5,7 @@ import { distributionOfVersion } from "../../model/release.ts";
 import { parseVersion } from "../../model/version.ts";
 import { listOf } from "../../text/wording.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
-import { componentsOf } from "../control-plane.ts";
+import { readComponents } from "../control-plane.ts";
 import { hasEtcd, isBefore, listedRelease, safeEtcdRelease } from "../releases.ts";
 import { isServer } from "../roles.ts";
 import type { Finding, Prospect } from "./finding.ts";
@@ -114,7 +114,7 @@ export async function etcdStop(reader: ClusterReader, prospect: Prospect): Promi
   const moves = prospect.ahead.filter((each) => each.task.server && each.task.part !== "kubelet" && changeIn(each));
   if (moves.length === 0) return [];
   const servers = prospect.nodes.filter(isServer);
-  const components = await componentsOf(reader, servers);
+  const components = await readComponents(reader, servers);
   const paths = pathsOf(moves);
   const members = servers
     .map((node): EtcdMember => ({ node, etcd: etcdOn(node, components), path: paths.get(node) ?? [] }))

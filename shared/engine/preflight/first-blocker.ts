@@ -2,7 +2,7 @@ import { sameData } from "../../data/digest.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Verdict } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
-import { withRemedy } from "../node/release.ts";
+import { nodeFailed } from "../conditions/node.ts";
 import type { Finding, Prospect } from "./finding.ts";
 
 /** What a blocker makes of a cluster, and of the task that would have met it. A failed task speaks for itself. */
@@ -17,7 +17,7 @@ export function stopOn(
   if (!task) return { tasks, verdict };
   const replacedBy = (other: NodeTask): NodeTask[] => tasks.map((each) => (each === task ? other : each));
   const failed = (why: Condition): { tasks: NodeTask[] } => {
-    const cured = withRemedy(task, why, nodes.find(({ name }) => name === task.node) ?? null);
+    const cured = nodeFailed(task, why, nodes.find(({ name }) => name === task.node) ?? null);
     return { tasks: replacedBy({ ...task, phase: "Failed", why: cured, since: now, foreseen: true }) };
   };
   // A cluster fails only in its turn, when it is planned again: until then, the pod at fault may well go.

@@ -1,12 +1,12 @@
 import type { NodeView } from "../../model/observations.ts";
 import { isControlPlanePart } from "../../model/recipe.ts";
 import { parseVersion } from "../../model/version.ts";
-import { type Change, changeOf } from "../node/hazards.ts";
-import { termsOf } from "../node/steps.ts";
+import { toVersionChange, type VersionChange } from "../node/hazards.ts";
+import { toRunSettings } from "../node/run.ts";
 import type { Ahead } from "./finding.ts";
 
-export function changeIn({ revision, task }: Pick<Ahead, "revision" | "task">): Change | undefined {
-  return changeOf(termsOf(revision.plan), task.version);
+export function changeIn({ revision, task }: Pick<Ahead, "revision" | "task">): VersionChange | undefined {
+  return toVersionChange(toRunSettings(revision.plan), task.version);
 }
 
 export function minorOf(version: string): number {

@@ -1,5 +1,5 @@
 import type { ClusterReader } from "../cluster-reader.ts";
-import { apiServersAmong, movesApiServer } from "../node/hazards.ts";
+import { movesApiServer, readApiServers } from "../node/hazards.ts";
 import { isServer } from "../roles.ts";
 import type { Finding, Prospect } from "./finding.ts";
 import { changeIn, minorOf } from "./moves.ts";
@@ -10,7 +10,7 @@ export async function removedApis(reader: ClusterReader, { nodes, ahead }: Prosp
     return change && movesApiServer(each.node, change);
   });
   if (moving.length === 0) return [];
-  const servers = await apiServersAmong(reader, nodes.filter(isServer));
+  const servers = await readApiServers(reader, nodes.filter(isServer));
   const present = Math.min(...servers.map(({ version }) => minorOf(version)).filter(Number.isInteger));
   const target = Math.max(...moving.map(({ task }) => minorOf(task.version)).filter(Number.isInteger));
   if (target <= present) return [];

@@ -1,8 +1,7 @@
 import type { PodView } from "../../model/observations.ts";
 import { hasFinished, sharedLabelOf, workloadName, workloadOf } from "../../model/workload.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
-import { movesByRestart } from "../health/singletons.ts";
-import { readWorkloads } from "../health/workloads.ts";
+import { movesByRestart, readWorkloads } from "../health/workloads.ts";
 import { hasSomewhereToGo } from "../scheduling.ts";
 import type { Eviction } from "./budgets.ts";
 import type { Prospect } from "./finding.ts";

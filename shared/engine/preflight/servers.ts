@@ -2,14 +2,8 @@ import { isActive, type NodeTask } from "../../model/records/node-task.ts";
 import { parseVersion } from "../../model/version.ts";
 import { listOf } from "../../text/wording.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
-import {
-  apiServersAmong,
-  minorsBehind,
-  otherToolOnServers,
-  serversDown,
-  type Versioned,
-  waitingForServers,
-} from "../node/hazards.ts";
+import { type NamedVersion, waitingForServers } from "../conditions/node.ts";
+import { findBusyServer, findServersDown, minorsBehind, readApiServers } from "../node/hazards.ts";
 import { isServer } from "../roles.ts";
 import type { Finding, Prospect } from "./finding.ts";
 import { changeIn } from "./moves.ts";
@@ -20,13 +14,13 @@ export async function downServers(reader: ClusterReader, { nodes, tasks, ahead }
   if (!first) return [];
   const inProgress = new Set(tasks.filter(isActive).map(({ node }) => node));
   const servers = nodes.filter(isServer);
-  const busy = await otherToolOnServers(reader, first.node, servers);
-  const down = [...(await serversDown(reader, first.node, servers)), ...(busy ? [busy] : [])];
+  const busy = await findBusyServer(reader, first.node, servers);
+  const down = [...(await findServersDown(reader, first.node, servers)), ...(busy ? [busy] : [])];
   return down.filter(({ node }) => !inProgress.has(node)).map((hazard) => ({ ...hazard, effect: "blocks" }));
 }
 
 /** The skew policy counts only minors, so this is no blocker. It is seldom meant, though. */
-function aheadByPatch(servers: Versioned[], target: string): Finding[] {
+function aheadByPatch(servers: NamedVersion[], target: string): Finding[] {
   const wanted = parseVersion(target);
   const older = servers.filter(({ version }) => {
     const actual = parseVersion(version);
@@ -51,13 +45,13 @@ export async function laggingServers(
     return task.server && open && task.part !== "kubelet" && Boolean(revision && changeIn({ revision, task }));
   };
   const reached = new Map(tasks.filter(leads).map(({ node, version }) => [node, version]));
-  const servers = (await apiServersAmong(reader, nodes.filter(isServer))).map(({ name, version }) => ({
+  const servers = (await readApiServers(reader, nodes.filter(isServer))).map(({ name, version }) => ({
     name,
     version: reached.get(name) ?? version,
   }));
   return [...targets].flatMap((target): Finding[] => {
     const behind = servers.filter(({ version }) => minorsBehind(version, target) > 0);
     if (behind.length === 0) return aheadByPatch(servers, target);
-    return [{ effect: "blocks", reason: "WaitingForServers", message: waitingForServers(behind, target) }];
+    return [{ effect: "blocks", ...waitingForServers(behind, target) }];
   });
 }

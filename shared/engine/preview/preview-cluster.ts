@@ -6,7 +6,7 @@ import { findOtherHolder } from "../cluster/lease.ts";
 import { unlessForbidden } from "../cluster-reader.ts";
 import { concurrencyZero } from "../conditions/cluster.ts";
 import { type ReconcileContext, revisionOf } from "../context.ts";
-import { damageSoFar } from "../health/flapping.ts";
+import { findUnstableNode } from "../health/cluster-health.ts";
 import { planCluster } from "../planning/plan-cluster.ts";
 import { podsByNode } from "../preflight/drains.ts";
 import { ignoredWarning } from "../preflight/record.ts";
@@ -24,7 +24,7 @@ async function beforeStarting(
   const calendar = describeCalendar(work);
   const never = calendar.closed.filter(({ reason }) => reason === "WindowNeverOpens");
   const general = [
-    await damageSoFar(work),
+    await findUnstableNode(work),
     (await failingCheck(work.reader, work.upgrade.resource.spec))?.why,
     await findOtherHolder(work),
   ];

@@ -7,8 +7,9 @@ import type { UpgradeSpec } from "../../model/upgrade.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { ClusterContext } from "../context.ts";
 import { needOf } from "../need.ts";
-import { inspectionOf } from "../node/inspection.ts";
-import { cordons, stepsOf } from "../node/steps.ts";
+import { chooseInspection } from "../node/inspection.ts";
+import { cordons } from "../node/run.ts";
+import { listSteps } from "../node/steps.ts";
 import { drainOnPaper, type PodsByNode } from "../preflight/drains.ts";
 
 const MAX_PODS = 50;
@@ -20,7 +21,7 @@ function stepsAhead(
   version: string,
   from?: string,
 ): NodePreview["steps"] {
-  const all = stepsOf(plan, spec, inspectionOf(plan, node, version) !== undefined);
+  const all = listSteps(plan, spec, chooseInspection(plan, node, version) !== undefined);
   const begun = all.find((step) => step === from);
   const steps = from === undefined ? all : begun ? all.slice(all.indexOf(begun)) : [];
   const disturbs = steps.find((step) => step === "drain" || step === "upgrade");

@@ -4,7 +4,7 @@ import type { NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { recipePlanName } from "../../model/recipe.ts";
 import { standing } from "../../model/version.ts";
-import { apiServerVersion, versionOf } from "../control-plane.ts";
+import { apiServerVersion, componentVersion } from "../control-plane.ts";
 import type { Need } from "../need.ts";
 import type { PlanGoal } from "../planning/goals.ts";
 import { runsApiServer } from "../roles.ts";
@@ -20,7 +20,7 @@ function apiStanding(site: Site, node: NodeView, { version }: Stop): ReturnType<
 function lags(site: Site, node: NodeView, stop: Stop): boolean {
   const api = apiStanding(site, node, stop);
   const others = (["kube-controller-manager", "kube-scheduler"] as const).flatMap(
-    (name) => versionOf(site.components, node.name, name) ?? [],
+    (name) => componentVersion(site.components, node.name, name) ?? [],
   );
   return api === "older" || (api === "same" && others.some((version) => standing(version, stop.version) === "older"));
 }
@@ -49,7 +49,7 @@ function lagsOrTrails(site: Site, node: NodeView, stop: Stop): boolean {
 }
 
 function unlessMislabelled(site: Site, node: NodeView, stop: Stop, goal: PlanGoal, need: Need): Need {
-  const shown = versionOf(site.components, node.name, "kube-apiserver");
+  const shown = componentVersion(site.components, node.name, "kube-apiserver");
   if (need.kind !== "done" || standing(shown ?? "", stop.version) !== "older") return need;
   const label = planLabel(goal.plan.metadata.name);
   const message = `Node ${node.name} is labelled as finished, yet its API server runs ${shown} and not ${stop.version}. To upgrade it again: kubectl label node ${node.name} ${label}-`;

@@ -4,7 +4,7 @@ import type { Condition } from "../../model/reasons.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { ClusterContext } from "../context.ts";
-import { componentsOf } from "../control-plane.ts";
+import { readComponents } from "../control-plane.ts";
 import { detectDistribution } from "../distribution.ts";
 import type { PlanGoal, UpgradePath } from "../planning/goals.ts";
 import type { Wave } from "../planning/waves.ts";
@@ -84,7 +84,7 @@ export async function recipeCourse(
   const aborted = checkAbortedStops(rollout.upgrade, target, stops, fitting);
   if (aborted) return awaiting("its stops", aborted);
 
-  const components = config ? await componentsOf(reader, nodes.filter(isServer)) : [];
+  const components = config ? await readComponents(reader, nodes.filter(isServer)) : [];
   const site: Site = { ...situation, distribution, nodes, fitting, components, config, existing };
   const way = withEtcdStops(upgrade.resource.spec, stops, nodes);
   const legs = way.stops.map((stop) => legTo(site, stop));

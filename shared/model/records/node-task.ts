@@ -119,6 +119,8 @@ const runSchema = z.object({
   adopted: z.boolean().optional(),
 });
 export type Run = z.infer<typeof runSchema>;
+export type JobRecord = NonNullable<Run["job"]>;
+export type Ending = NonNullable<Run["ending"]>;
 
 /** One node under one Plan. */
 export const nodeTaskSchema = z.object({

@@ -3,7 +3,7 @@ import { cpSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, it } from "vitest";
 import { inClusterLogin } from "../../../runtime/agent/config.ts";
-import { podsToDrain } from "../../../shared/engine/node/drain-filters.ts";
+import { podsToDrain } from "../../../shared/engine/node/drain.ts";
 import { synth } from "../../cdk/synth.ts";
 import { useCli } from "../../support/fixtures.ts";
 import { scratchFolder } from "../../support/processes.ts";

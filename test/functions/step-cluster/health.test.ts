@@ -473,7 +473,7 @@ describe("the note on the node", () => {
     const scene = await useWorkers();
     const { phase, nodes } = await takenOver(scene, () => scene.edge.annotate("w1", { [BASELINE_MARK]: null }));
     expect(phase).toBe("Succeeded");
-    expect(nodes.find(({ name }) => name === "w1").warnings).toEqual([expect.stringContaining("has no note")]);
+    expect(nodes.find(({ name }) => name === "w1").warnings).toEqual([expect.stringContaining("has no record")]);
   });
 
   it("is bounded, while the home that wrote it waits for more", async () => {

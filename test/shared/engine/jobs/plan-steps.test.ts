@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { finishLabels, prepareOf, secretsUsedBy } from "../../../../shared/engine/jobs/plan-steps.ts";
+import { classifyPrepare, finishLabels, secretsUsedBy } from "../../../../shared/engine/jobs/plan-steps.ts";
 import { aPlan } from "../../../support/engine.ts";
 
 const K3S = "mirror.example.com:5000/rancher/k3s-upgrade";
@@ -23,7 +23,7 @@ it.each([
   [{ image: "own", args: ["prepare", "disks"] }, { kind: "job" }],
   [{ image: "own", args: ["backup", "--role", "server"] }, { kind: "job" }],
 ])("takes the prepare %j as %j", (prepare, result) => {
-  expect(prepareOf(aPlan({ prepare }), ["server", "agent-plan"])).toEqual(result);
+  expect(classifyPrepare(aPlan({ prepare }), ["server", "agent-plan"])).toEqual(result);
 });
 
 it("labels a finished node with the hash and the expanded postCompleteLabels", () => {
