@@ -8,7 +8,7 @@ import { listOf } from "../../shared/text/wording.ts";
 import { type Entry, faultOf, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig-file.ts";
 import { contextSchema, toCredential } from "./to-credential.ts";
 
-export interface ContextChoice {
+export interface ContextSelection {
   /** A file, or a folder of files that are each read on their own. */
   kubeconfig?: string;
   contexts: string[];
@@ -30,9 +30,10 @@ export interface LoadedContexts {
 }
 
 /** Runs no command and calls no server. Throws a `UserError` when no context at all can be loaded. */
-export async function loadContexts(choice: ContextChoice): Promise<LoadedContexts> {
-  // An unset variable in a script must not fall back on whichever cluster is the current one.
-  if (choice.kubeconfig === "") throw new UserError("--kubeconfig is empty. Name a file or a folder, or leave it out.");
+export async function loadContexts(selection: ContextSelection): Promise<LoadedContexts> {
+  // An unset variable in a script must not select whichever cluster happens to be current.
+  if (selection.kubeconfig === "")
+    throw new UserError("--kubeconfig is empty. Name a file or a folder, or leave it out.");
   const contexts: LoadedContext[] = [];
   const problems: string[] = [];
   async function attempt(work: () => Promise<unknown>): Promise<void> {
@@ -44,64 +45,66 @@ export async function loadContexts(choice: ContextChoice): Promise<LoadedContext
     }
   }
 
-  const { kubeconfig } = choice;
+  const { kubeconfig } = selection;
   const configs: Kubeconfig[] = [];
   if (kubeconfig && isFolder(kubeconfig)) {
     for (const file of filesInFolder(kubeconfig)) await attempt(async () => configs.push(await readKubeconfig(file)));
   } else {
     // One broken file fails them all here: without it, a name could lead to another cluster.
-    const files = kubeconfig ? [kubeconfig] : defaultFiles(choice.env);
+    const files = kubeconfig ? [kubeconfig] : defaultFiles(selection.env);
     configs.push(mergeKubeconfigs(await Promise.all(files.map(readKubeconfig))));
   }
 
   for (const config of configs) {
     await attempt(async () => {
-      for (const entry of chosenIn(config, choice)) await attempt(async () => contexts.push(await load(entry, config)));
+      for (const entry of selectContexts(config, selection))
+        await attempt(async () => contexts.push(await load(entry, config)));
     });
   }
   const known = [...new Set(configs.flatMap((config) => [...config.contexts.keys()]))];
-  for (const name of new Set(choice.contexts)) {
-    if (!known.includes(name)) problems.push(`${kubeconfig ?? configs[0]?.source}: ${unknown("context", name, known)}`);
+  for (const name of new Set(selection.contexts)) {
+    if (!known.includes(name))
+      problems.push(`${kubeconfig ?? configs[0]?.source}: ${describeUnknown("context", name, known)}`);
   }
   if (contexts.length === 0) throw new UserError(problems.join("\n"));
   return { contexts, problems };
 }
 
-function chosenIn({ source, current, contexts }: Kubeconfig, choice: ContextChoice): Entry[] {
-  if (choice.contexts.length > 0 && !choice.allContexts) {
-    return [...new Set(choice.contexts)].flatMap((name) => contexts.get(name) ?? []);
+function selectContexts({ source, current, contexts }: Kubeconfig, selection: ContextSelection): Entry[] {
+  if (selection.contexts.length > 0 && !selection.allContexts) {
+    return [...new Set(selection.contexts)].flatMap((name) => contexts.get(name) ?? []);
   }
   const names = [...contexts.keys()];
   if (names.length === 0) throw new UserError(`${source}: there is no context in it. Check that it is a kubeconfig.`);
-  if (choice.allContexts) return [...contexts.values()];
+  if (selection.allContexts) return [...contexts.values()];
   if (current) {
     const entry = contexts.get(current.name);
-    if (!entry) throw new UserError(`${current.place}: ${unknown("context", current.name, names)}`);
+    if (!entry) throw new UserError(`${current.place}: ${describeUnknown("context", current.name, names)}`);
     return [entry];
   }
   // People unset the current context of their own kubeconfig so that no command reaches a cluster by accident.
-  if (names.length === 1 && choice.kubeconfig) return [...contexts.values()];
+  if (names.length === 1 && selection.kubeconfig) return [...contexts.values()];
   const remedy = `Pass --all-contexts, or --context with one of: ${quoted(names)}.`;
   throw new UserError(`${source}: no current-context is set. ${remedy}`);
 }
 
 async function load(entry: Entry, config: Kubeconfig): Promise<LoadedContext> {
-  function referred(field: "cluster" | "user", name: string): Entry {
+  function lookUp(field: "cluster" | "user", name: string): Entry {
     const entries = config[`${field}s`];
     const found = entries.get(name);
-    if (!found) throw new UserError(`${entry.placeOf(field)}: ${unknown(field, name, [...entries.keys()])}`);
+    if (!found) throw new UserError(`${entry.placeOf(field)}: ${describeUnknown(field, name, [...entries.keys()])}`);
     return found;
   }
   try {
     const { cluster, user } = entry.parse(contextSchema);
-    const credential = await toCredential(referred("cluster", cluster), user ? referred("user", user) : undefined);
+    const credential = await toCredential(lookUp("cluster", cluster), user ? lookUp("user", user) : undefined);
     return { context: entry.name, file: entry.file, credential };
   } catch (error) {
     throw error instanceof UserError ? new UserError(`${error.message} (context ${quoted([entry.name])})`) : error;
   }
 }
 
-function unknown(kind: string, name: string, known: string[]): string {
+function describeUnknown(kind: string, name: string, known: string[]): string {
   const missing = `there is no ${kind} named ${quoted([name])}.`;
   const likely = nearest(name, known);
   if (likely !== undefined) return `${missing} Did you mean ${quoted([likely])}?`;
@@ -115,30 +118,30 @@ function quoted(names: string[]): string {
   );
 }
 
-/** What lies beside kubeconfigs without being one. */
-const COMPANIONS = /^\.|\.(crt|cer|csr|key|pem|token|md|lock)$/i;
+/** Files that are commonly found beside kubeconfigs. */
+const NOT_KUBECONFIGS = /^\.|\.(crt|cer|csr|key|pem|token|md|lock)$/i;
 
-export function isFolder(path: string): boolean {
+function isFolder(path: string): boolean {
   return existsSync(path) && statSync(path).isDirectory();
 }
 
-/** Not those of its subfolders. */
-export function filesInFolder(folder: string): string[] {
+/** Subfolders are not searched. */
+function filesInFolder(folder: string): string[] {
   let names: string[];
   try {
     names = readdirSync(folder);
   } catch (error) {
     throw new UserError(`${folder} ${faultOf(error)}.`);
   }
-  const paths = names.filter((name) => !COMPANIONS.test(name)).map((name) => join(folder, name));
-  // A broken link stays in, to be reported. A socket or a pipe would block the read.
+  const paths = names.filter((name) => !NOT_KUBECONFIGS.test(name)).map((name) => join(folder, name));
+  // A broken symbolic link is kept, so that it is reported. A socket or a pipe would block the read.
   const files = paths.filter((path) => !existsSync(path) || statSync(path).isFile()).sort();
   if (files.length === 0) throw new UserError(`${folder} holds no kubeconfig. Subfolders are not read.`, "not-found");
   return files;
 }
 
 /** The files that kubectl merges when it is given none. */
-export function defaultFiles(env: NodeJS.ProcessEnv): string[] {
+function defaultFiles(env: NodeJS.ProcessEnv): string[] {
   const listed = [...new Set((env.KUBECONFIG ?? "").split(delimiter).filter(Boolean))];
   const candidates = listed.length > 0 ? listed : [join(env.HOME || env.USERPROFILE || homedir(), ".kube", "config")];
   const files = candidates.filter((path) => existsSync(path));
@@ -150,7 +153,7 @@ export function defaultFiles(env: NodeJS.ProcessEnv): string[] {
   throw new UserError(message, "not-found");
 }
 
-function asName(text: string): string {
+function toDnsName(text: string): string {
   const parts = text
     .toLowerCase()
     .replaceAll(/[^a-z0-9.]+/g, "-")
@@ -162,9 +165,9 @@ function asName(text: string): string {
     .join(".");
 }
 
-/** The context's name. Every k3s and RKE2 kubeconfig calls its context `default`, so then the file's. */
+/** The context's name, or the file's name if the context is `default`, as in every k3s and RKE2 kubeconfig. */
 export function clusterNameOf({ context, file }: Pick<LoadedContext, "context" | "file">): string {
-  const own = asName(context);
+  const own = toDnsName(context);
   if (own !== "" && own !== "default") return own;
-  return asName(basename(file).replace(/(\.(ya?ml|json|conf|config|kubeconfig))+$/i, "")) || "default";
+  return toDnsName(basename(file).replace(/(\.(ya?ml|json|conf|config|kubeconfig))+$/i, "")) || "default";
 }

@@ -2,39 +2,39 @@ import type { SavedLogin } from "../../shared/kube/auth/identity.ts";
 import { refreshLogin } from "../../shared/kube/auth/oidc.ts";
 import { type Credential, type OidcLogin, refuseLocalOnly } from "../../shared/model/credential.ts";
 
-/** Loaded when it is needed, so that other commands start without the YAML parser. */
+/** Loaded on demand, so that other commands start without the YAML parser. */
 export const savedLogin: SavedLogin = async (...args) => (await import("./saved-login.ts")).readOrRefresh(...args);
 
-const tried = new Map<string, Promise<OidcLogin>>();
+const refreshed = new Map<string, Promise<OidcLogin>>();
 
 async function tryRefresh(login: OidcLogin): Promise<OidcLogin> {
-  let spent: string | undefined;
+  let used: string | undefined;
   const refresh = (current: OidcLogin): Promise<OidcLogin> => {
-    spent = current.refreshToken;
+    used = current.refreshToken;
     return refreshLogin(current, process.env);
   };
-  // After a failure the ID token may still work. If it does not, the cluster's link says so.
+  // After a failure the ID token may still work. If it does not, the cluster's client reports that.
   const next = await savedLogin(login, () => false, refresh).catch(() => undefined);
-  const refreshToken = next?.refreshToken === spent ? spent : undefined;
+  const refreshToken = next?.refreshToken === used ? used : undefined;
   return { idToken: next?.idToken ?? login.idToken, refreshToken };
 }
 
 /**
  * For a credential that may be used without its kubeconfig. It refreshes each user once, and takes a copy of the
- * refresh token only if the issuer did not replace it: using that copy spends nothing.
+ * refresh token only if the issuer did not replace it: using that copy then invalidates nothing.
  */
 export async function withReusableToken(credential: Credential): Promise<Credential> {
   const { oidc } = credential;
   if (!oidc?.kubeconfig) return credential;
   const key = JSON.stringify(oidc.kubeconfig);
-  const tokens = tried.get(key) ?? tryRefresh(oidc);
-  tried.set(key, tokens);
+  const tokens = refreshed.get(key) ?? tryRefresh(oidc);
+  refreshed.set(key, tokens);
   return { ...credential, oidc: { ...oidc, ...(await tokens) } };
 }
 
-/** What a remote pipeline is given: no path, and no refresh token that it could spend. */
+/** The credential for a remote pipeline: it has no path, and no refresh token that works only once. */
 export async function forRemote(local: Credential): Promise<{ credential: Credential; warnings: string[] }> {
-  // The server would refuse it too, but it is not even sent.
+  // The server would refuse it too, but then it would have been sent.
   refuseLocalOnly({ ...local, oidc: undefined });
   const { oidc, ...rest } = await withReusableToken(local);
   if (!oidc?.kubeconfig) return { credential: local, warnings: [] };

@@ -29,8 +29,8 @@ const send = ({ response }, { status, body } = ok()) => response.writeHead(statu
 async function startServer(answer = (call) => send(call), options = {}) {
   const calls = [];
   const server = createSecureServer({ ...serverPair, allowHTTP1: true, ...options }, async (request, response) => {
-    const { method, url, httpVersion, headers, stream } = request;
-    const call = { method, url, httpVersion, headers, stream, session: stream?.session, response };
+    const { method, url, httpVersion, headers, rawHeaders, stream } = request;
+    const call = { method, url, httpVersion, headers, rawHeaders, stream, session: stream?.session, response };
     calls.push(Object.assign(call, { body: await text(request) }));
     answer(call, calls.length);
   });
@@ -60,6 +60,19 @@ describe("over HTTP/2", () => {
     client.close();
     await eventually(() => server.sockets.size === 0);
   });
+
+  it.each([{}, { DISABLE_HTTP2: "1" }])(
+    "a DELETE carries its preconditions, and each group its header, with %j",
+    async (env) => {
+      const server = await startServer();
+      const client = server.client({ impersonate: { user: "me", groups: ["a", "b"] } }, { env });
+      const action = { kind: "deleteLease", resourceVersion: "7" };
+      expect(await client.act(action, NEVER)).toEqual({ result: "done" });
+      const [{ method, body, rawHeaders }] = server.calls;
+      expect([method, JSON.parse(body).preconditions]).toEqual(["DELETE", { resourceVersion: "7" }]);
+      expect(rawHeaders.filter((_, index) => rawHeaders[index - 1] === "impersonate-group")).toEqual(["a", "b"]);
+    },
+  );
 
   it("is not spoken with DISABLE_HTTP2", async () => {
     const server = await startServer();
@@ -104,7 +117,7 @@ describe("over HTTP/2", () => {
     expect(await errorFrom(client.act(WRITE, NEVER))).toMatchObject({ reason: "Unreachable" });
   });
 
-  it("a server that says to go away finishes its reply, and is dialled again", async () => {
+  it("after a graceful GOAWAY the reply is still read, and the next request gets a new connection", async () => {
     const server = await startServer((call) => {
       call.session.close();
       send(call);
@@ -114,7 +127,7 @@ describe("over HTTP/2", () => {
     expect(server.sessions()).toBe(2);
   });
 
-  it("a connection that has fallen silent is not used again", async () => {
+  it("a connection that has timed out is not used again", async () => {
     const server = await startServer((call, count) => count > 1 && send(call));
     const client = server.client({}, { callDeadlineMs: 1000 });
     expect((await errorFrom(client.read(READ))).message).toContain("did not answer");
@@ -147,7 +160,7 @@ describe("over HTTP/2", () => {
     await eventually(() => server.sockets.size === 1);
   });
 
-  it("actions that come together on a new connection keep to a limit of streams that is not named yet", async () => {
+  it("actions that come together on a new connection keep to a limit of streams that has not arrived yet", async () => {
     const together = 4;
     const answerAll = (_call, count) => count === together && server.calls.map((call) => send(call));
     const server = await startServer(answerAll, { settings: { maxConcurrentStreams: 1 } });
@@ -157,7 +170,7 @@ describe("over HTTP/2", () => {
     expect(server.sessions()).toBe(together);
   });
 
-  it("an action that waited for a limit that was never named goes on a new connection", async () => {
+  it("an action that waited for a limit that never arrived goes on a new connection", async () => {
     const server = await startServer();
     const mute = createTlsServer({ ...serverPair, ALPNProtocols: ["h2"] }, (socket) => socket.resume());
     const sockets = stopAfterTest(mute);

@@ -1,8 +1,10 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { inspect } from "node:util";
 import { describe, expect, it } from "vitest";
+import { refreshLogin } from "../../../shared/kube/auth/oidc.ts";
 import { credentialSchema, isLocalOnly, publicServer } from "../../../shared/model/credential.ts";
 import { eventually } from "../../support/eventually.ts";
+import { serve } from "../http/servers.ts";
 import {
   authority,
   errorFrom,
@@ -114,7 +116,7 @@ describe("logging in", () => {
     expect(stub.calls).toHaveLength(1);
   });
 
-  it("refreshes an OIDC token that has lapsed, with the newest refresh token", async () => {
+  it("refreshes an OIDC token that has expired, with the newest refresh token", async () => {
     const clock = manualClock();
     const jwt = (inSeconds) => `h.${btoa(JSON.stringify({ exp: clock.time / 1000 + inSeconds }))}.s`;
     const granted = [];
@@ -135,6 +137,46 @@ describe("logging in", () => {
     for (let minute = 0; minute < 3; minute++, clock.time += 60_000) await client.read(READ);
     expect(tokensOf(stub)).toEqual([idToken, granted[0], granted[1]]);
     expect(issuer.calls.at(-1).body).toContain("refresh_token=after-r");
+  });
+});
+
+describe("an OIDC refresh", () => {
+  const part = (data) => Buffer.from(JSON.stringify(data)).toString("base64url");
+  async function refresh({ claims = {}, endpoint = (server) => `${server}/token`, clientSecret } = {}) {
+    const issuer = await startStub(({ method }) => {
+      if (method === "GET") return ok({ issuer: server, token_endpoint: endpoint(server) });
+      return ok({ access_token: "a", token_type: "Bearer", id_token: idToken, refresh_token: "next" });
+    });
+    const { server, certificateAuthority } = issuer.credential;
+    const valid = { iss: server, aud: "my-client", sub: "me", iat: 1, exp: 4e9 };
+    const idToken = `${part({ alg: "RS256" })}.${part({ ...valid, ...claims })}.s`;
+    const login = { issuer: server, clientId: "my-client", clientSecret, refreshToken: "r", certificateAuthority };
+    return { calls: issuer.calls, idToken, result: await refreshLogin(login, {}).catch((error) => error) };
+  }
+
+  it.each([
+    [undefined, undefined],
+    ["a-b c", `Basic ${btoa("my-client:a-b%20c")}`],
+  ])("authenticates a client whose secret is %s", async (clientSecret, authorization) => {
+    const { calls, idToken, result } = await refresh({ clientSecret });
+    expect(result).toMatchObject({ idToken, refreshToken: "next" });
+    expect(calls.map(({ path }) => path)).toEqual(["/.well-known/openid-configuration", "/token"]);
+    expect(calls[1].headers.authorization).toBe(authorization);
+    const form = Object.fromEntries(new URLSearchParams(calls[1].body));
+    expect(form).toEqual({ grant_type: "refresh_token", refresh_token: "r", client_id: "my-client" });
+  });
+
+  it("keeps the new tokens when this machine's clock says that the ID token has expired", async () => {
+    const { idToken, result } = await refresh({ claims: { exp: 2 } });
+    expect(result).toMatchObject({ idToken, refreshToken: "next" });
+  });
+
+  it("sends no refresh token without TLS", async () => {
+    const seen = [];
+    const plain = await serve((request, response) => response.end(String(seen.push(request.url))));
+    const { result } = await refresh({ endpoint: () => `http://${plain}/token` });
+    expect(result).toBeInstanceOf(Error);
+    expect(seen).toEqual([]);
   });
 });
 

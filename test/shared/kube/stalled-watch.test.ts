@@ -45,7 +45,7 @@ async function cluster(size) {
 }
 
 describe.each([3, 100])("the cache of %d nodes", (size) => {
-  it("answers by itself once its watch has brought the link's own write", async () => {
+  it("answers by itself once its watch has brought the client's own write", async () => {
     const { clock, change, cordon, lists, notReady } = await cluster(size);
     await eventually(async () => {
       clock.time += MINUTE;

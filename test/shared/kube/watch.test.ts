@@ -31,7 +31,7 @@ async function watched({ options, answer } = {}) {
     ...{ world, stub, client, onChange, stop, streams, send },
     opened: () => eventually(() => Object.keys(streams).length === 3),
     reads: () => stub.calls.filter((call) => call.method === "GET" && !call.query.watch).length,
-    /** Resolves once the link has taken in every Job event before it. */
+    /** Resolves once the client has taken in every Job event before it. */
     async flushJobs(version) {
       const marker = owned(`marker-${++marks}`, version);
       marker.metadata.labels["upgrade.cattle.io/node"] = "other";
@@ -41,7 +41,7 @@ async function watched({ options, answer } = {}) {
   };
 }
 
-describe("while a link is watched", () => {
+describe("while a client is watched", () => {
   it("reads wait for the first list and cost no request, unless they are fresh", async () => {
     const { client, reads, opened } = await watched();
     const [one, all, jobs] = await Promise.all([W1, { kind: "nodes", which: "all" }, JOBS].map(client.read));

@@ -149,6 +149,12 @@ describe("reading a kubeconfig", () => {
     });
   });
 
+  it("leaves token-file unread until the token is needed", async () => {
+    const at = folderOf({ config: config({ user: "token-file: not-there-yet" }) });
+    const { contexts } = await load({ kubeconfig: at("config") });
+    expect(contexts[0].credential).toStrictEqual({ server: "https://edge.test", tokenFile: at("not-there-yet") });
+  });
+
   it("leaves a bare exec command to PATH", async () => {
     const { contexts } = await loadText(config({ user: "exec: {apiVersion: v1, command: aws}" }));
     expect(contexts[0].credential.exec.command).toBe("aws");
@@ -167,6 +173,7 @@ describe("reading a kubeconfig", () => {
     [config({ cluster: "certificate-authority: gone.crt" }), "gone.crt, which does not exist"],
     [config({ cluster: `proxy-url: ftp://me:${SECRET}@proxy.test` }), "config:8: proxy-url must be a URL"],
     [config({ cluster: "insecure-skip-tls-verify: maybe" }), "must be true or false"],
+    [config({ server: '""' }), "clusters.cluster.server is not valid"],
     [config({ server: "" }), "clusters.cluster.server is missing"],
     [config() + config(), "config:13: this key is given twice"],
     [`${config()}---\n${config()}`, "config:14: a second document"],
@@ -177,7 +184,7 @@ describe("reading a kubeconfig", () => {
     [btoa(config()), "decode it first"],
     ["", "there is no context in it"],
     ["[".repeat(100_000), "config"],
-  ])("names the place and the cure of fault %#, and quotes no secret", async (text, words) => {
+  ])("names the place and the remedy of fault %#, and quotes no secret", async (text, words) => {
     const error = await loadText(text).catch((thrown) => thrown);
     expect(error).toBeInstanceOf(UserError);
     expect(error.message).toContain(words);

@@ -62,7 +62,7 @@ async function startProxy(scheme, port) {
   return { tunnels, address: `127.0.0.1:${await listen(server)}` };
 }
 
-describe("the way to a server", () => {
+describe("a connection to an API server", () => {
   it("keeps the path of the server's URL", async () => {
     const stub = await startStub();
     await stub.client({ server: `${stub.credential.server}/k8s/clusters/c-1/` }).read(READ);
@@ -211,7 +211,7 @@ describe.each(["http", "https", "socks5"])("a %s proxy", (scheme) => {
     expect(inspect(error)).not.toContain("wrong-one");
   });
 
-  it("is given up, and hung up on, when it never answers", async () => {
+  it("times out, and is disconnected, when it never answers", async () => {
     const server = createServer((socket) => socket.resume());
     const sockets = stopAfterTest(server);
     const proxyUrl = `${scheme}://127.0.0.1:${await listen(server)}`;
@@ -243,7 +243,7 @@ describe("HTTPS_PROXY", () => {
     ["192.0.2.99", "192.0.2.0/28,2.99,192.0.2.0/99,", false],
     ["[2001:db8::1]", "2001:db8::/32", true],
     ["[2001:db8::1]:6443", "[2001:db8::1]:6443", true],
-  ])("for %s with NO_PROXY=%s is passed over: %s", (host, no_proxy, exempt) => {
+  ])("for %s with NO_PROXY=%s is bypassed: %s", (host, no_proxy, exempt) => {
     const proxy = chooseProxy(new URL(`https://${host}`), undefined, { https_proxy: "http://proxy.test", no_proxy });
     expect(proxy?.host).toBe(exempt ? undefined : "proxy.test");
   });

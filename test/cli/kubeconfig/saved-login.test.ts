@@ -7,9 +7,6 @@ import { readOrRefresh, replaceTokens } from "../../../cli/kubeconfig/saved-logi
 import { withReusableToken } from "../../../cli/kubeconfig/share-login.ts";
 import { isLocalOnly } from "../../../shared/model/credential.ts";
 import { useServe } from "../../runtime/embedded/serve/scene.ts";
-import { plan, upgrade } from "../../support/documents.ts";
-import { eventually } from "../../support/eventually.ts";
-import { useCli } from "../../support/fixtures.ts";
 import {
   authority,
   clientFor,
@@ -22,7 +19,10 @@ import {
   READ,
   scratchFile,
   startStub,
-} from "./stub-server.ts";
+} from "../../shared/kube/stub-server.ts";
+import { plan, upgrade } from "../../support/documents.ts";
+import { eventually } from "../../support/eventually.ts";
+import { useCli } from "../../support/fixtures.ts";
 
 const HOUR = 3_600_000;
 
@@ -34,7 +34,7 @@ function clusterReply({ path, body, query }) {
   return list(path.endsWith("/nodes") ? [node("w1", 1)] : []);
 }
 
-/** An issuer whose refresh tokens work once, a cluster that takes its ID tokens, and a kubeconfig whose own has lapsed. */
+/** An issuer whose refresh tokens work once, a cluster that takes its ID tokens, and a kubeconfig whose ID token has expired. */
 async function scene({ rotates = true } = {}) {
   const clock = manualClock(Date.now());
   const ends = new Map();
@@ -96,7 +96,7 @@ users:
 }
 
 describe("an OIDC login from a kubeconfig", () => {
-  it("is refreshed once for all its links, and replaces the file with its mode and comments", async () => {
+  it("is refreshed once for all its clients, and replaces the file with its mode and comments", async () => {
     const { file, credentials, client, expectSaved } = await scene();
     fs.chmodSync(file, 0o640);
     const { ino } = fs.statSync(file);
@@ -122,7 +122,7 @@ describe("an OIDC login from a kubeconfig", () => {
     expectSaved(6);
   });
 
-  it("is saved though its link is closed before the issuer answers, and leaves kubectl's lock free meanwhile", async () => {
+  it("is saved though its client is closed before the issuer answers, and leaves kubectl's lock free meanwhile", async () => {
     const { state, file, client, expectSaved } = await scene();
     const closing = client();
     const locked = [];

@@ -13,7 +13,7 @@ import { NEW, OLD } from "../../support/documents.ts";
 import { eventually } from "../../support/eventually.ts";
 import { START } from "../../support/sandbox-pipeline.ts";
 
-const CURE = "fleetroll manifest --agent";
+const REMEDY = "fleetroll manifest --agent";
 const WEB = { apiVersion: "apps/v1", kind: "Deployment", namespace: "shop", name: "web" };
 
 function only(fields: string) {
@@ -26,7 +26,7 @@ const oldPod = (pod) => ({
   controller: only("kind name")(pod.controller),
 });
 
-/** Answers as an agent of the first release does, and fails the test for an ask that it would not know. */
+/** Answers as an agent of the first release does, and fails the test for a request that it would not know. */
 function askFirstRelease(client, asked = []) {
   return async (read, schema) => {
     asked.push(read.objectKind ?? read.kind);
@@ -54,7 +54,7 @@ async function sceneWithOlderAgent() {
 }
 
 describe("through an agent of the first release", () => {
-  it("a good release is upgraded, with one warning that gives the cure", async () => {
+  it("a good release is upgraded, with one warning that gives the remedy", async () => {
     const scene = await sceneWithOlderAgent();
     scene.edge.addWorkload({ name: "web", nodes: ["w1", "w2", "w3"], startMs: 12 * SECOND });
     scene.edge.addWorkload({ name: "db", kind: "StatefulSet", nodes: ["w2"], pinned: true });
@@ -63,7 +63,7 @@ describe("through an agent of the first release", () => {
 
     const { phase, warnings } = await scene.after(10 * MINUTE);
     expect(phase).toBe("Succeeded");
-    expect(warnings.filter((warning) => warning.includes(CURE))).toEqual([naming("edge", "older release")]);
+    expect(warnings.filter((warning) => warning.includes(REMEDY))).toEqual([naming("edge", "older release")]);
   });
 
   it.each([
@@ -160,7 +160,7 @@ describe("its lists of whole objects", () => {
     expect(await agent.read({ kind: "budgets" })).toMatchObject([{ name: "osd", owner }]);
   });
 
-  it("give way to its trimmed pods when one is too large for the link", async () => {
+  it("give way to its trimmed pods when one is too large to send", async () => {
     const cluster = ship();
     cluster.addPod({ name: "till", node: "w1" });
     const ask = askFirstRelease(cluster.client());
@@ -181,12 +181,12 @@ it("an agent that names no level is asked nothing that it does not know, until i
   const client = await office.clientFor("ship");
   await expect(client.read({ kind: "rivalPods" })).rejects.toMatchObject({
     reason: "Forbidden",
-    message: naming(CURE),
+    message: naming(REMEDY),
   });
   const restart = { kind: "restartDeployment", namespace: "shop", name: "web", uid: "uid", run: "run" };
   expect(await client.act(restart, Number.POSITIVE_INFINITY)).toMatchObject({
     result: "refused",
-    message: naming(CURE),
+    message: naming(REMEDY),
   });
 
   await visit({ level: LEVEL });
