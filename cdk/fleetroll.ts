@@ -1,4 +1,4 @@
-import { Stack } from "aws-cdk-lib";
+import { Stack, Token } from "aws-cdk-lib";
 import type { ITable } from "aws-cdk-lib/aws-dynamodb";
 import type { IGrantable, PolicyStatement } from "aws-cdk-lib/aws-iam";
 import type { IKey } from "aws-cdk-lib/aws-kms";
@@ -8,22 +8,57 @@ import type { ITopic } from "aws-cdk-lib/aws-sns";
 import type { IQueue } from "aws-cdk-lib/aws-sqs";
 import { Construct } from "constructs";
 import { UserError } from "../shared/errors.ts";
-import { EVENTS_QUEUE } from "../shared/model/messages.ts";
+import { EVENTS_QUEUE, QUEUE_NAMES } from "../shared/model/messages.ts";
 import type { Role } from "../shared/model/records/token.ts";
-import { createAlarms, createAlarmTopic } from "./alarms.ts";
-import { createAgentEntry, createApi } from "./api.ts";
-import { checkProps } from "./check-props.ts";
-import { createDashboard } from "./dashboard.ts";
-import { createHandler, sweepEveryMinute } from "./handlers.ts";
-import { networkOf } from "./network.ts";
-import type { Setting } from "./pipeline-function.ts";
+import { createAgentUrl, createApiUrl, createHandler, type Shared, sweepEveryMinute } from "./functions.ts";
+import { createAlarms, createAlarmTopic, createDashboard } from "./monitoring.ts";
 import { backupStatements, restoreStatements } from "./policy.ts";
 import type { FleetrollProps } from "./props.ts";
-import { forEachQueue, HandlerQueue } from "./queues.ts";
-import { createKey, createTable } from "./state.ts";
+import { createKey, createNetwork, createTable, forEachQueue, HandlerQueue } from "./resources.ts";
 
-/** No two pipelines in a region have the same, so that one's sweeps do not hide that another's have stopped. */
-function nameOf(construct: Construct): string {
+const LOG_RETENTIONS = Object.values(RetentionDays).filter((days) => typeof days === "number");
+
+/** A value that is known only at deployment is left to CloudFormation. */
+function isOutside(value: number | undefined, min: number, max = Number.MAX_SAFE_INTEGER): boolean {
+  if (value === undefined || Token.isUnresolved(value)) return false;
+  return !Number.isInteger(value) || value < min || value > max;
+}
+
+function* problemsIn(props: FleetrollProps, region: string): Generator<string> {
+  const { key, table, vpc, vpcSubnets, securityGroups, maxConcurrency = {}, retentionDays, logRetention } = props;
+  if (table && !key) yield "a table needs its key too, since a new key cannot open the credentials in it";
+  if (key && /(^|:)alias\//.test(key.keyArn)) yield "the key is an alias, which no policy can name: use the key's ARN";
+  for (const [name, arn] of Object.entries({ key: key?.keyArn, table: table?.tableArn })) {
+    const own = arn?.split(":")[3] ?? region;
+    if (own !== region && !Token.isUnresolved(own) && !Token.isUnresolved(region)) {
+      yield `the ${name} is in ${own}, and the functions look for it in ${region}: use one of the stack's region`;
+    }
+  }
+  if (!vpc && (vpcSubnets || securityGroups)) yield "vpcSubnets and securityGroups need a vpc";
+  if (securityGroups?.length === 0) yield "securityGroups is empty: name a group, or leave it out";
+  for (const [name, cap] of Object.entries(maxConcurrency)) {
+    if (!QUEUE_NAMES.some((queue) => queue === name)) {
+      yield `maxConcurrency names ${JSON.stringify(name)}, which is none of ${QUEUE_NAMES.join(", ")}`;
+    } else if (isOutside(cap, 2, 1000)) {
+      yield `maxConcurrency of ${name} is ${cap}, and must be a whole number from 2 to 1000`;
+    }
+  }
+  if (props.agentConcurrency !== undefined && !props.agents) yield "agentConcurrency needs agents: true";
+  if (isOutside(props.agentConcurrency, 2))
+    yield `agentConcurrency is ${props.agentConcurrency}, and must be a whole number, at least 2`;
+  if (isOutside(retentionDays, 1)) yield `retentionDays is ${retentionDays}, and must be a whole number, at least 1`;
+  if (logRetention !== undefined && !Token.isUnresolved(logRetention) && !LOG_RETENTIONS.includes(logRetention)) {
+    yield `logRetention is ${logRetention}, and must be one of ${LOG_RETENTIONS.join(", ")}`;
+  }
+}
+
+function checkProps(path: string, props: FleetrollProps, region: string): void {
+  const problems = [...problemsIn(props, region)];
+  if (problems.length > 0) throw new UserError(`${path}: ${problems.join("; ")}.`);
+}
+
+/** Unique in a region, so that one pipeline's sweep metric cannot hide that another's sweeps have stopped. */
+function pipelineName(construct: Construct): string {
   const stack = Stack.of(construct);
   const below = construct.node.scopes.slice(stack.node.scopes.length);
   return [stack.stackName, ...below.map(({ node }) => node.id)].join("/");
@@ -43,7 +78,7 @@ export class Fleetroll extends Construct {
   readonly adminUrl: string;
   /** For `fleetroll agent --server`. Only with the prop `agents`. */
   readonly agentUrl?: string;
-  readonly #setting: Setting;
+  readonly #shared: Shared;
   readonly #api: Record<Role, IFunctionUrl>;
 
   constructor(scope: Construct, id: string, props: FleetrollProps = {}) {
@@ -51,32 +86,32 @@ export class Fleetroll extends Construct {
     checkProps(this.node.path, props, Stack.of(this).region);
     this.table = props.table ?? createTable(this);
     this.key = props.key ?? createKey(this);
-    const setting: Setting = {
-      name: nameOf(this),
+    const shared: Shared = {
+      name: pipelineName(this),
       table: this.table,
       key: this.key,
       queues: forEachQueue((name) => new HandlerQueue(this, name)),
-      network: networkOf(this, props),
+      network: createNetwork(this, props),
       logRetention: props.logRetention ?? RetentionDays.ONE_MONTH,
     };
-    this.#setting = setting;
-    this.eventsQueue = setting.queues[EVENTS_QUEUE].queue;
+    this.#shared = shared;
+    this.eventsQueue = shared.queues[EVENTS_QUEUE].queue;
 
-    const handlers = forEachQueue((name) => createHandler(this, name, setting, props));
-    sweepEveryMinute(this, setting.queues);
+    const handlers = forEachQueue((name) => createHandler(this, name, shared, props));
+    sweepEveryMinute(this, shared.queues);
 
     this.#api = {
-      viewer: createApi(this, "viewer", setting),
-      operator: createApi(this, "operator", setting),
-      admin: createApi(this, "admin", setting),
+      viewer: createApiUrl(this, "viewer", shared),
+      operator: createApiUrl(this, "operator", shared),
+      admin: createApiUrl(this, "admin", shared),
     };
     this.viewerUrl = this.#api.viewer.url;
     this.operatorUrl = this.#api.operator.url;
     this.adminUrl = this.#api.admin.url;
-    if (props.agents) this.agentUrl = createAgentEntry(this, setting, props.agentConcurrency).url;
+    if (props.agents) this.agentUrl = createAgentUrl(this, shared, props.agentConcurrency).url;
 
     this.alarmTopic = createAlarmTopic(this);
-    createDashboard(this, setting, handlers, createAlarms(this, setting, this.alarmTopic));
+    createDashboard(this, shared, handlers, createAlarms(this, shared, this.alarmTopic));
   }
 
   /** To read, at `viewerUrl`. */
@@ -101,12 +136,12 @@ export class Fleetroll extends Construct {
 
   /** To run `fleetroll backup`, which reads every cluster's credential. */
   grantBackup(grantee: IGrantable): void {
-    this.#grant("grantBackup", grantee, backupStatements(this.#setting));
+    this.#grant("grantBackup", grantee, backupStatements(this.#shared));
   }
 
   /** To run `fleetroll restore`, which can write any Plan, and so is as much as `grantAdmin`. */
   grantRestore(grantee: IGrantable): void {
-    this.#grant("grantRestore", grantee, restoreStatements(this.#setting));
+    this.#grant("grantRestore", grantee, restoreStatements(this.#shared));
   }
 
   #grant(method: string, { grantPrincipal }: IGrantable, statements: PolicyStatement[]): void {

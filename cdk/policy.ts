@@ -6,7 +6,7 @@ import type { FunctionName } from "../runtime/lambda/names.ts";
 import { ENCRYPTION_CONTEXT, TABLE } from "../shared/adapters/aws/settings.ts";
 import { type Binding, URL_KINDS } from "../shared/adapters/vault.ts";
 import { QUEUE_NAMES } from "../shared/model/messages.ts";
-import type { Queues } from "./queues.ts";
+import type { Queues } from "./resources.ts";
 
 export interface Resources {
   table: ITable;
@@ -14,7 +14,7 @@ export interface Resources {
   queues: Queues;
 }
 
-// A transaction has no action of its own: each of its parts is judged as one of these.
+// A transaction has no action of its own: IAM treats each of its parts as one of these.
 const READ = ["dynamodb:GetItem", "dynamodb:Query", "dynamodb:ConditionCheckItem"];
 const WRITE = ["dynamodb:UpdateItem", "dynamodb:DeleteItem"];
 
