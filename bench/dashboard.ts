@@ -4,7 +4,7 @@ import type { Browser } from "playwright-core";
 import { outsideOf } from "../cli/commands/demo.ts";
 import { apiFor } from "../functions/api/api.ts";
 import { openHome } from "../runtime/embedded/home/home.ts";
-import { contextOf, startRunner } from "../runtime/embedded/pipeline.ts";
+import { createHandlerContext, startRunner } from "../runtime/embedded/pipeline.ts";
 import { SandboxFleet } from "../sandbox/fleet.ts";
 import { realTimeline } from "../sandbox/timeline.ts";
 import { resourceSchema } from "../shared/model/resource.ts";
@@ -22,7 +22,7 @@ const EARLY = 1000;
 async function stage(path: string, clusters: number): Promise<void> {
   const fleet = new SandboxFleet(realTimeline());
   const [home, outside] = [await openHome(path, "create"), outsideOf(fleet)];
-  const api = apiFor(contextOf(home, outside), "bench");
+  const api = apiFor(createHandlerContext(home, outside), "bench");
   const runner = startRunner(home, outside, { onError: (error) => console.error(error) });
   await pMap(
     [...Array(clusters).keys()],

@@ -2,7 +2,7 @@ import { hostname, userInfo } from "node:os";
 import { apiFor } from "../functions/api/api.ts";
 import { type Home, type HomeMode, homePath, openHome } from "../runtime/embedded/home/home.ts";
 import { lockHolder } from "../runtime/embedded/home/lock.ts";
-import { contextOf } from "../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../runtime/embedded/pipeline.ts";
 import { replayJournal } from "../shared/apply/journal.ts";
 import { UserError } from "../shared/errors.ts";
 import type { Api } from "../shared/model/api/operations.ts";
@@ -53,8 +53,8 @@ export async function withSession<T>(
   const served = mode === "snapshot" && lockHolder(home.path)?.command === "serve";
   const live = served ? await openHome(home.path, "existing") : undefined;
   const context = {
-    ...contextOf(home, REAL_WORLD),
-    mailbox: live && contextOf(live, REAL_WORLD),
+    ...createHandlerContext(home, REAL_WORLD),
+    liveState: live && createHandlerContext(live, REAL_WORLD),
     handlersRun: (): boolean => lockHolder(home.path) !== undefined,
   };
   try {

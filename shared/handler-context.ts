@@ -34,7 +34,7 @@ export interface HandlerContext extends State {
   /** For waiting on an agent. Default: the process's own. */
   signals?: Signals;
   /** In a dry run: the real state, where calls to agents must be stored. Such calls wait for an idle agent to poll. */
-  mailbox?: State;
+  liveState?: State;
   /** For a command that waits for actions in flight. Absent on a simulated clock, which would not move meanwhile. */
   sleep?(ms: number): Promise<void>;
   /** False while no process runs this home's handlers, so that nothing can be sent. Default: one may. */

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pMap from "p-map";
 import { apiFor } from "../../functions/api/api.ts";
 import { type Home, openHome } from "../../runtime/embedded/home/home.ts";
-import { contextOf } from "../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../runtime/embedded/pipeline.ts";
 import { startService } from "../../runtime/embedded/serve/service.ts";
 import { keepHeapSmall } from "../../runtime/process.ts";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
@@ -41,7 +41,7 @@ async function until(condition: () => Promise<boolean>): Promise<void> {
 
 /** From `apply` until the rollout has succeeded. The benchmark's own calls to the API are not counted. */
 async function rollOut(home: Home, names: string[], { concurrency }: FleetSize): Promise<Spent> {
-  const api = apiFor(contextOf(home, outside), "bench");
+  const api = apiFor(createHandlerContext(home, outside), "bench");
   const addresses = new SandboxFleet(realTimeline());
   await pMap(
     names,
@@ -78,7 +78,7 @@ async function measure({ folder, warmUp, size, idleSeconds }: Assignment): Promi
     const names = clusterNames("store", size);
     const rollout = await rollOut(home, names, size);
     const subject = { upgrade: "k3s", cluster: names.at(-1) ?? "", node: "node-0" };
-    const reads = await readCosts(contextOf(home, outside), subject);
+    const reads = await readCosts(createHandlerContext(home, outside), subject);
     if (idleSeconds === undefined) return { rollout, reads };
     await sleep(SETTLE_MS);
     return { rollout, reads, idle: await spentOn(() => sleep(idleSeconds * SECOND)) };

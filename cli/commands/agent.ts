@@ -1,5 +1,5 @@
 import { Agent } from "../../runtime/agent/agent.ts";
-import { type AgentConfig, inClusterLogin, kubeconfigLogin, readAgentConfig } from "../../runtime/agent/config.ts";
+import { type AgentConfig, type ClusterLogin, inClusterLogin, readAgentConfig } from "../../runtime/agent/config.ts";
 import { createPipelineClient, type PipelineClient } from "../../runtime/agent/pipeline-client.ts";
 import { steadyClock } from "../../runtime/agent/steady-clock.ts";
 import { keepHeapSmall, log, untilSignal } from "../../runtime/process.ts";
@@ -16,6 +16,13 @@ function openPipelineClient(address: AgentConfig): PipelineClient {
   } catch (error) {
     throw error instanceof ClusterError ? new UserError(error.message) : error;
   }
+}
+
+async function kubeconfigLogin(kubeconfig: string, env: NodeJS.ProcessEnv): Promise<ClusterLogin> {
+  const { loadContexts } = await import("../kubeconfig/load-contexts.ts");
+  const [first, ...others] = (await loadContexts({ kubeconfig, contexts: [], allContexts: false, env })).contexts;
+  if (first && others.length === 0) return { credential: first.credential, env };
+  throw new UserError(`${kubeconfig} holds several clusters, and an agent serves one. Name one file.`);
 }
 
 export async function agent(options: { server?: string; cluster: string; kubeconfig?: string }): Promise<number> {

@@ -1,6 +1,6 @@
 import { apiFor } from "../../functions/api/api.ts";
 import { memoryHome } from "../../runtime/embedded/home/home.ts";
-import { contextOf, startRunner } from "../../runtime/embedded/pipeline.ts";
+import { createHandlerContext, startRunner } from "../../runtime/embedded/pipeline.ts";
 import { untilSignal } from "../../runtime/process.ts";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
 import { Showcase } from "../../sandbox/showcase.ts";
@@ -49,7 +49,7 @@ export async function demoUi({ listen = "0" }: { listen?: string }): Promise<num
   );
   const outside = outsideOf(fleet);
   const home = memoryHome(outside.clock);
-  const context = contextOf(home, outside);
+  const context = createHandlerContext(home, outside);
   const own = apiFor(context, "simulation");
   for (const cluster of showcase.clusters) await own.importCluster(cluster);
   await own.apply({ resources: showcase.release() });

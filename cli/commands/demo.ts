@@ -1,6 +1,6 @@
 import { apiFor } from "../../functions/api/api.ts";
 import { memoryHome } from "../../runtime/embedded/home/home.ts";
-import { contextOf, type Outside } from "../../runtime/embedded/pipeline.ts";
+import { createHandlerContext, type Outside } from "../../runtime/embedded/pipeline.ts";
 import { stageDemo } from "../../sandbox/demo-fleet.ts";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
@@ -31,7 +31,7 @@ export async function demo({ output }: { output?: Format }): Promise<number> {
   );
   const outside = outsideOf(fleet);
   const home = memoryHome(outside.clock);
-  const api = apiFor(contextOf(home, outside), "demo");
+  const api = apiFor(createHandlerContext(home, outside), "demo");
   for (const [name, labels] of clusters)
     await api.importCluster({ name, labels, credential: fleet.credentialOf(name) });
   await api.apply({ resources });

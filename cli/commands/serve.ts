@@ -1,7 +1,7 @@
 import { setRetention } from "../../functions/sweep/prune.ts";
 import { type Home, homePath, openHome } from "../../runtime/embedded/home/home.ts";
 import { type HomeLock, lockHolder, tryLock } from "../../runtime/embedded/home/lock.ts";
-import { contextOf } from "../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../runtime/embedded/pipeline.ts";
 import { loadAdminToken } from "../../runtime/embedded/serve/admin-token.ts";
 import { type Endpoint, endpointOf, type ListenOptions } from "../../runtime/embedded/serve/listener.ts";
 import { startService } from "../../runtime/embedded/serve/service.ts";
@@ -53,7 +53,7 @@ async function warnOfRuns({ store }: Home): Promise<void> {
 async function serveUntilStopped(home: Home, endpoint: Endpoint, retentionMs: number | undefined): Promise<void> {
   const stopping = untilSignal();
   const { token, source } = loadAdminToken(home.path, process.env);
-  if (retentionMs !== undefined) await setRetention(contextOf(home, REAL_WORLD), retentionMs);
+  if (retentionMs !== undefined) await setRetention(createHandlerContext(home, REAL_WORLD), retentionMs);
   const service = await startService(home, REAL_WORLD, endpoint, token);
   const url = service.url.origin;
   // Apart from the log, which is no place for what opens a door.

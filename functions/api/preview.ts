@@ -137,7 +137,7 @@ function dryRunContext(context: ApiContext): ApiContext {
     store,
     table: createTable(store),
     queue: NO_QUEUE,
-    mailbox: context.mailbox ?? context,
+    liveState: context.liveState ?? context,
     clients: new ClusterClientPool(context.clients.connect),
     sleep: undefined,
     onProgress: undefined,

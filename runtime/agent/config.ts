@@ -60,7 +60,7 @@ export function readAgentConfig(flags: { server?: string; cluster: string }, env
 
 const ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-interface ClusterLogin {
+export interface ClusterLogin {
   credential: Credential;
   /** The variables that choose its proxy. */
   env: NodeJS.ProcessEnv;
@@ -85,11 +85,4 @@ export function inClusterLogin(env: NodeJS.ProcessEnv, folder = ACCOUNT_FOLDER):
       `${join(folder, "ca.crt")} cannot be read (${errorCode(error)}). Give the pod automountServiceAccountToken: true.`,
     );
   }
-}
-
-export async function kubeconfigLogin(kubeconfig: string, env: NodeJS.ProcessEnv): Promise<ClusterLogin> {
-  const { loadContexts } = await import("../../cli/kubeconfig/load-contexts.ts");
-  const [first, ...others] = (await loadContexts({ kubeconfig, contexts: [], allContexts: false, env })).contexts;
-  if (first && others.length === 0) return { credential: first.credential, env };
-  throw new UserError(`${kubeconfig} holds several clusters, and an agent serves one. Name one file.`);
 }

@@ -24,7 +24,7 @@ export interface Outside {
   sleep?: HandlerContext["sleep"];
 }
 
-export function contextOf(
+export function createHandlerContext(
   home: Home,
   outside: Outside,
   clients = new ClusterClientPool(outside.connect),
@@ -66,13 +66,13 @@ export interface Pipeline {
   close(): void;
 }
 
-export function pipelineOf(home: Home, outside: Outside, options: PipelineOptions): Pipeline {
+export function createPipeline(home: Home, outside: Outside, options: PipelineOptions): Pipeline {
   const { wants = (): boolean => true, onError, onHandled = (): void => {}, onProgress, onEvent } = options;
   const clients = new ClusterClientPool(outside.connect, (cluster, upgrade) =>
     dispatcher.wake({ type: "step-cluster", upgrade, cluster }),
   );
   const context: HandlerContext = {
-    ...contextOf(home, outside, clients),
+    ...createHandlerContext(home, outside, clients),
     onProgress,
     onEvent,
     aloneSince: outside.clock.now(),
@@ -138,7 +138,7 @@ export interface Runner {
 export function startRunner(home: Home, outside: Outside, options: PipelineOptions): Runner {
   const sleeper = new Sleeper();
   let stopped = false;
-  const pipeline = pipelineOf(home, outside, {
+  const pipeline = createPipeline(home, outside, {
     ...options,
     // A handler that was cut off fails when the home closes, which is expected.
     onError: (error, message) => void (stopped || options.onError(error, message)),

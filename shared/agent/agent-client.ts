@@ -88,7 +88,7 @@ export class AgentClient implements BorrowedClient {
   };
 
   #hasLegacyAgent(): Promise<boolean> {
-    const { table } = this.#context.mailbox ?? this.#context;
+    const { table } = this.#context.liveState ?? this.#context;
     this.#isLegacy ??= table
       .get(PRESENCE, keys.presence(this.#cluster.name))
       .then((presence) => presence !== undefined && presence.level === undefined);

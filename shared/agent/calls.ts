@@ -53,15 +53,15 @@ async function leaveMarker(state: State, cluster: string, marker: "wanted" | "mi
 }
 
 /** When the agent will next take calls. Throws if it is offline, or if it is between polls and this caller cannot wait. */
-async function nextPollTime({ mailbox, ...own }: HandlerContext, cluster: ClusterRecord): Promise<number> {
-  const state = mailbox ?? own;
+async function nextPollTime({ liveState, ...own }: HandlerContext, cluster: ClusterRecord): Promise<number> {
+  const state = liveState ?? own;
   const presence = await state.table.get(PRESENCE, keys.presence(cluster.name));
   const now = state.clock.now();
   const offline = whyAway(cluster, presence, now);
   const from = Math.max(now, presence?.wakesAt ?? 0);
-  if (!mailbox && (offline || from > now)) await leaveMarker(state, cluster.name, offline ? "missed" : "wanted");
+  if (!liveState && (offline || from > now)) await leaveMarker(state, cluster.name, offline ? "missed" : "wanted");
   if (offline) throw new ClusterError(offline.reason, offline.message);
-  if (!mailbox && from > now) throw new AgentBetweenPolls(from);
+  if (!liveState && from > now) throw new AgentBetweenPolls(from);
   return from;
 }
 
@@ -72,7 +72,7 @@ async function awaitReply(
   deliverBy: number,
 ): Promise<{ state?: AgentCall["state"]; packed?: string }> {
   const { signals = systemSignals } = context;
-  const state = context.mailbox ?? context;
+  const state = context.liveState ?? context;
   const since = state.clock.now();
   for (;;) {
     const now = state.clock.now();
@@ -98,8 +98,8 @@ export async function callAgent(
   content: CallContent,
   timeoutMs: number,
 ): Promise<string | undefined> {
-  const { signals = systemSignals, mailbox } = context;
-  const state = mailbox ?? context;
+  const { signals = systemSignals, liveState } = context;
+  const state = liveState ?? context;
   const from = await nextPollTime(context, cluster);
   const call: AgentCall = {
     ...content,
@@ -118,7 +118,7 @@ export async function callAgent(
   // The agent may have been told to poll later just as the call was written.
   if (end.state === "open" && (await nextPollTime(context, cluster)) > state.clock.now())
     return callAgent(context, cluster, content, timeoutMs);
-  if (!mailbox) await leaveMarker(state, cluster.name, "missed");
+  if (!liveState) await leaveMarker(state, cluster.name, "missed");
   const waited = formatDuration(end.state === "open" ? DELIVERY_TIMEOUT_MS : timeoutMs);
   throw new ClusterError(
     "Unreachable",

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { assignNextPage } from "../../functions/advance-rollout/move-clusters.ts";
 import { resolveChannel } from "../../functions/resolve-channel/handler.ts";
-import { contextOf } from "../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../runtime/embedded/pipeline.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import { CALL_DEADLINE_MS } from "../../shared/model/cluster-client.ts";
 import { keys } from "../../shared/state/keys.ts";
@@ -308,7 +308,7 @@ describe("what the simulation found", () => {
     await home.apply([plan("all"), upgrade("up", ["all"])]);
     await world.runFor(MINUTE);
     await home.api.delete({ kind: "clusters", name: "edge" });
-    const slow = contextOf(home.home, home.outside);
+    const slow = createHandlerContext(home.home, home.outside);
     const deleted = await slow.table.get(CLUSTER, keys.cluster("edge"));
     expect(deleted.deletedAt).toBeDefined();
     job.release();
@@ -357,7 +357,7 @@ describe("what the simulation found", () => {
     await home.apply([plan("all"), staged("old", true)]);
     await world.runFor(MINUTE);
     await home.stop();
-    const slow = contextOf(home.home, home.outside);
+    const slow = createHandlerContext(home.home, home.outside);
     const outdated = await slow.table.get(UPGRADE, keys.upgrade("up"));
     await home.apply([staged("new", false)]);
     await resolveChannel(slow, { upgrade: "up" });
@@ -419,7 +419,7 @@ describe("what the simulation found", () => {
 
       expect(await explain()).toMatchObject(stillTold);
       expect((await events("NodeFailed"))[0].message).toMatch(/import it again, or kubectl uncordon s1$/);
-      const context = contextOf(home.home, home.outside);
+      const context = createHandlerContext(home.home, home.outside);
       expect(await context.table.get(CREDENTIAL, keys.credential("edge"))).toBeUndefined();
       expect((await home.api.listClusters({})).items).toEqual([]);
 

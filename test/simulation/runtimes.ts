@@ -1,4 +1,4 @@
-import { type Pipeline, pipelineOf } from "../../runtime/embedded/pipeline.ts";
+import { createPipeline, type Pipeline } from "../../runtime/embedded/pipeline.ts";
 import { handle } from "../../runtime/handlers.ts";
 import { loopFilter } from "../../runtime/lambda/loop-guard.ts";
 import { queueFunction } from "../../runtime/lambda/queue-function.ts";
@@ -21,9 +21,9 @@ export function runEmbedded(home: Home): { stop(): void; start(): void } {
 
   function start(): void {
     const worker = home.newWorker("serve");
-    const { store, queue, vault, clients, web, clock, newId, holder, onEvent } = home.contextOf(worker);
+    const { store, queue, vault, clients, web, clock, newId, holder, onEvent } = home.createHandlerContext(worker);
     const onError = (error: unknown): void => world.sawError(worker.name, error);
-    const pipeline: Pipeline = pipelineOf(
+    const pipeline: Pipeline = createPipeline(
       { id: home.name, store, queue, vault },
       { clock, web, connect: clients.connect },
       // The real process makes random ids, and takes its holder from the host's name.
@@ -99,7 +99,7 @@ export function runOnLambda(home: Home, { restrict, handler, onMetric }: LambdaO
 
   function coldStart(): Instance {
     const worker = home.newWorker("lambda");
-    const context = home.contextOf(worker);
+    const context = home.createHandlerContext(worker);
     return { worker, context: { ...context, queue: asSqs(context.queue) } };
   }
 

@@ -1,7 +1,7 @@
 import { onTestFinished } from "vitest";
 import { outsideOf } from "../../cli/commands/demo.ts";
 import { type Home, memoryHome } from "../../runtime/embedded/home/home.ts";
-import { contextOf, type Outside, type Pipeline, pipelineOf } from "../../runtime/embedded/pipeline.ts";
+import { createHandlerContext, createPipeline, type Outside, type Pipeline } from "../../runtime/embedded/pipeline.ts";
 import type { ClusterSetup, SandboxCluster } from "../../sandbox/cluster.ts";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
 import { type VirtualTimeline, virtualTimeline } from "../../sandbox/timeline.ts";
@@ -28,7 +28,7 @@ export class SandboxHome {
   constructor(fleet: SandboxFleet, home = memoryHome(fleet.timeline)) {
     this.outside = outsideOf(fleet);
     this.home = home;
-    this.api = confinedApi(contextOf(this.home, this.outside), "tester", this.#report);
+    this.api = confinedApi(createHandlerContext(this.home, this.outside), "tester", this.#report);
   }
 
   /** As a new process would. */
@@ -37,7 +37,7 @@ export class SandboxHome {
     // One for each handler, as in a warm Lambda function, so that it parses a record once. The queue cannot be kept
     // too: each message has its own, which holds back that message's timer.
     const tables = {};
-    this.pipeline = pipelineOf(this.home, this.outside, {
+    this.pipeline = createPipeline(this.home, this.outside, {
       onError: this.#report,
       contextFor: (message, context) => {
         const own = confined(context, message.type, this.#report);

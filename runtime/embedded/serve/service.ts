@@ -19,7 +19,7 @@ import { SECOND } from "../../../shared/time/clock.ts";
 import { finishesWithin } from "../../../shared/time/deadline.ts";
 import { log } from "../../process.ts";
 import type { Home } from "../home/home.ts";
-import { contextOf, type Outside, startRunner } from "../pipeline.ts";
+import { createHandlerContext, type Outside, startRunner } from "../pipeline.ts";
 import { serveDashboard, signInLink } from "./dashboard.ts";
 import { type Endpoint, KEEP_ALIVE_MS, listen } from "./listener.ts";
 import { LongPolls } from "./long-polls.ts";
@@ -89,7 +89,7 @@ export async function startService(
     metrics.events.inc({ type: event.type });
     log(isWorrying(event) ? "warn" : "info", message, event);
   };
-  const context: HandlerContext = { ...contextOf(home, outside), onEvent };
+  const context: HandlerContext = { ...createHandlerContext(home, outside), onEvent };
   const longPolls = new LongPolls();
   const sessions = new Sessions(
     context,

@@ -2,7 +2,7 @@ import { expect, it } from "vitest";
 import { readCosts } from "../../../bench/scale/read-costs.ts";
 import { allItems } from "../../../cli/all-items.ts";
 import { bytesOf, MAX_LIST_BYTES } from "../../../functions/api/reply-size.ts";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { ranges } from "../../../shared/state/keys.ts";
 import { TASK } from "../../../shared/state/record-types.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
@@ -16,7 +16,11 @@ it("reads no more for a status, a page or an explanation when the fleet has grow
   async function costsWith(from, to) {
     for (let index = from; index < to; index++) await world.addCluster({ name: `c${index}`, nodes: nodesOf(1) });
     await world.runFor(1);
-    const costs = await readCosts(contextOf(home.home, home.outside), { upgrade: "up", cluster: "c100", node: "n0" });
+    const costs = await readCosts(createHandlerContext(home.home, home.outside), {
+      upgrade: "up",
+      cluster: "c100",
+      node: "n0",
+    });
     return costs.map(({ request, reads, bytesRead }) => ({ request, reads, bytesRead }));
   }
   await home.apply([plan("k3s"), upgrade("up", ["k3s"], { stages: [{ name: "all", approval: true }] })]);
@@ -43,7 +47,7 @@ it("shows fewer nodes of each cluster when a status would be too large, and says
   for (const name of ["a", "b"]) await world.addCluster({ name, nodes: nodesOf(4) });
   await home.apply([plan("k3s", { version: OLD }), upgrade("up", ["k3s"])]);
   expect((await ended("up")).truncated).toBe(false);
-  const context = contextOf(home.home, home.outside);
+  const context = createHandlerContext(home.home, home.outside);
   const transaction = new Transaction(context);
   for (const cluster of ["a", "b"]) {
     const tasks = await context.table.all(TASK, ranges.tasks("up", cluster));

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { observeCluster } from "../../../functions/observe-cluster/handler.ts";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { fleetScene } from "../../support/fleet-scene.ts";
@@ -30,7 +30,7 @@ it("looks that race each other read the cluster twice each at most, and what the
   clusters.edge.addNode({ name: "w1", version: clusters.edge.node("s1").kubeletVersion });
   const before = clusters.edge.counts().reads.identity;
   const looks = Array.from({ length: 10 }, () =>
-    observeCluster(contextOf(home.home, home.outside), { cluster: "edge" }),
+    observeCluster(createHandlerContext(home.home, home.outside), { cluster: "edge" }),
   );
   await Promise.all(looks);
 

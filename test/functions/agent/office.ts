@@ -3,7 +3,7 @@ import { onTestFinished } from "vitest";
 import { REAL_WORLD } from "../../../cli/real-world.ts";
 import { serveAgents } from "../../../functions/agent/handler.ts";
 import { memoryHome } from "../../../runtime/embedded/home/home.ts";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { LongPolls } from "../../../runtime/embedded/serve/long-polls.ts";
 import { AgentClient } from "../../../shared/agent/agent-client.ts";
 import { keys } from "../../../shared/state/keys.ts";
@@ -14,7 +14,7 @@ import { confined, confinedApi } from "../../support/confined.ts";
 /** The pipeline's end of the exchange, with no handler running. Each part may do only what it may on AWS. */
 export function useOffice({ clock = systemClock, hosting = undefined, keepAliveMs = undefined } = {}) {
   const home = memoryHome(clock);
-  const context = contextOf(home, { ...REAL_WORLD, clock });
+  const context = createHandlerContext(home, { ...REAL_WORLD, clock });
   const [app, longPolls, errors] = [new Hono(), new LongPolls(), []];
   const report = (error) => void errors.push(error);
   const host = hosting ? (_cluster, work) => work(hosting, () => false) : longPolls.host;

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { prune, setRetention } from "../../../functions/sweep/prune.ts";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { NOTIFY_EVENTS } from "../../../shared/model/notification.ts";
 import { DAY, HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";
@@ -184,7 +184,7 @@ describe("the audit trail", () => {
 describe("pruning", () => {
   async function keepingAnHour(fleet = undefined) {
     const scene = await fleetScene(fleet);
-    await setRetention(contextOf(scene.home.home, scene.home.outside), HOUR);
+    await setRetention(createHandlerContext(scene.home.home, scene.home.outside), HOUR);
     return scene;
   }
 
@@ -195,7 +195,7 @@ describe("pruning", () => {
       [2 * HOUR, 0],
     ]) {
       world.timeline.advanceTo(world.timeline.now() + ms);
-      await prune(contextOf(home.home, home.outside));
+      await prune(createHandlerContext(home.home, home.outside));
       expect(await events()).toHaveLength(kept);
     }
   });

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import { slotPool } from "../../../shared/model/records/rollout.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
@@ -33,7 +33,7 @@ async function useRuns(fleet: Record<string, Record<string, string>> = {}) {
     ...scene,
     api,
     context,
-    table: contextOf(home.home, home.outside).table,
+    table: createHandlerContext(home.home, home.outside).table,
     /** As the command does. Gives the name of its Upgrade. */
     async run(documents: object[], on: string, ignore?: Ignore): Promise<string> {
       const { cluster } = await api.importCluster({ ...context(on), forRun: true });

@@ -2,7 +2,7 @@ import { Webhook } from "standardwebhooks";
 import { describe, expect, it } from "vitest";
 import { applyResources } from "../../../functions/api/apply/apply.ts";
 import { prune, setRetention } from "../../../functions/sweep/prune.ts";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { planHash } from "../../../shared/engine/plan-hash.ts";
 import { planSchema } from "../../../shared/model/plan.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
@@ -54,7 +54,7 @@ async function sceneOf(fleet = undefined) {
     );
   const jobs = (name = "edge") =>
     scene.clusters[name].history.filter(({ type, step }) => type === "jobCreated" && step === "upgrade");
-  return { ...scene, requested, rows, exported, jobs, context: contextOf(home.home, home.outside) };
+  return { ...scene, requested, rows, exported, jobs, context: createHandlerContext(home.home, home.outside) };
 }
 
 describe("the secret parts of a URL", () => {

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { ClusterError } from "../../../shared/errors.ts";
 import type { HandlerContext } from "../../../shared/handler-context.ts";
 import type { Api } from "../../../shared/model/api/operations.ts";
@@ -22,7 +22,9 @@ const STOPS: [string, (api: Api) => Promise<unknown>][] = [
 
 /** The API of another process on the same home. */
 function apiWith({ home }: Stores, own: Partial<HandlerContext>): Api {
-  return confinedApi({ ...contextOf(home.home, home.outside), ...own }, "tester", (error) => home.errors.push(error));
+  return confinedApi({ ...createHandlerContext(home.home, home.outside), ...own }, "tester", (error) =>
+    home.errors.push(error),
+  );
 }
 
 /** Starts a rollout whose first cordon goes through `intercept` on its way to the cluster. */

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { targetsDigest } from "../../../shared/engine/target/target-set.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { abortsBelongToVersions } from "../../../shared/state/migration/aborted-versions.ts";
@@ -129,7 +129,7 @@ describe("an aborted version", () => {
     await abortAll(scene, [repo(), plan("os", { channel: CHANNEL, ...OS_IMAGE, ...MOUNTS }), up({ poll: "1m" })]);
     release("2");
     await statusAfter(3 * MINUTE);
-    const context = contextOf(home.home, home.outside);
+    const context = createHandlerContext(home.home, home.outside);
     const stored = await context.table.get(RESOLUTION, keys.resolution("up"));
     const { plans } = await context.table.get(ROLLOUT, keys.rollout("up", 1));
     const transaction = new Transaction(context);

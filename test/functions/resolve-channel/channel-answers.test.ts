@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { ROLLOUT } from "../../../shared/state/record-types.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
@@ -52,7 +52,7 @@ describe("an answer that is no release", () => {
     await home.api.pauseAll({});
     await home.apply([plan("os", { version: "sign_in", ...OS_IMAGE }), up()]);
     await statusAfter(SECOND);
-    const transaction = new Transaction(contextOf(home.home, home.outside));
+    const transaction = new Transaction(createHandlerContext(home.home, home.outside));
     const stored = await transaction.state.table.get(ROLLOUT, keys.rollout("up", 1));
     await home.stop();
     transaction.put(ROLLOUT, { ...stored, plans: [{ ...stored.plans[0], channel: CHANNEL }] }, stored);

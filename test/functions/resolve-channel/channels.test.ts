@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { CHANNEL as CHANNEL_RECORD } from "../../../shared/state/record-types.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
@@ -64,7 +64,7 @@ describe("a channel", () => {
 
   it("is read at once after a restart, though the process before died while reading it", async () => {
     const { home, world, release, statusAfter } = await following({ poll: "1s" });
-    const transaction = new Transaction(contextOf(home.home, home.outside));
+    const transaction = new Transaction(createHandlerContext(home.home, home.outside));
     const stored = await transaction.state.table.get(CHANNEL_RECORD, CHANNEL_RECORD.key({ url: CHANNEL }));
     transaction.put(CHANNEL_RECORD, { ...stored, readingUntil: world.timeline.now() + 19 * SECOND }, stored);
     await transaction.commit();

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { previewText } from "../../../cli/output/preview-text.ts";
 import { statusText } from "../../../cli/output/status-text.ts";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { CLUSTER } from "../../../shared/state/record-types.ts";
@@ -234,7 +234,7 @@ describe("a cluster that comes late", () => {
     const cluster = world.fleet.add({ name: "a", nodes: [{ name: "s1", roles: ["control-plane"], version: MIXED.a }] });
     await home.stop();
     await home.api.importCluster({ name: "a", credential: world.fleet.credentialOf("a") });
-    const context = contextOf(home.home, home.outside);
+    const context = createHandlerContext(home.home, home.outside);
     const seen = await context.table.get(CLUSTER, keys.cluster(cluster.name));
     const transaction = new Transaction(context);
     transaction.put(CLUSTER, { ...seen, inventory: undefined }, seen);

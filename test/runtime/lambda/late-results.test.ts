@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { clusterRolloutAfter, taskAfter } from "../../../shared/engine/refusals.ts";
 import { loadClusterContext, recordDecision } from "../../../shared/state/cluster-context.ts";
 import { SECOND } from "../../../shared/time/clock.ts";
@@ -17,7 +17,7 @@ describe("a worker that another has overtaken", () => {
     await world.addCluster({ name: "a", nodes: [{ name: "w1", roles: [], version: OLD }] });
     await home.apply([plan("os", { upgrade: { image: "busybox" } }), upgrade("os", ["os"])]);
     await world.runFor(SECOND);
-    const context = contextOf(home.home, home.outside);
+    const context = createHandlerContext(home.home, home.outside);
     const load = () => loadClusterContext(context, { upgrade: "os", cluster: "a" });
     const [first, second] = [await load(), await load()];
     const record = (situation) => recordDecision(context, situation, { ...situation, changes: [], acting: true });

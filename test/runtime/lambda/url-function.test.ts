@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { urlFunction } from "../../../runtime/lambda/url-function.ts";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { plan, upgrade } from "../../support/documents.ts";
@@ -11,7 +11,7 @@ const telemetry = { logger: { info() {}, error() {} }, begin() {} };
 async function useUrl(role, change = (context) => context) {
   const { home } = await useSandbox();
   await home.apply([plan("all"), upgrade("k3s", ["all"])]);
-  const lambda = urlFunction(telemetry, role, () => change(contextOf(home.home, home.outside)));
+  const lambda = urlFunction(telemetry, role, () => change(createHandlerContext(home.home, home.outside)));
   async function call(method, rawPath, body, { signed = true, timeLeftMs = MINUTE } = {}) {
     const event = {
       ...{ rawPath, rawQueryString: "", body: body && JSON.stringify(body) },

@@ -3,14 +3,14 @@ import { describe, expect, it, vi } from "vitest";
 import * as z from "zod";
 import { REAL_WORLD } from "../../../cli/real-world.ts";
 import { memoryHome } from "../../../runtime/embedded/home/home.ts";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { canonicalJson, sameData } from "../../../shared/data/digest.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 
 const KEY = { partition: "things", sort: "one" };
 
 async function stored(record: { count: number }) {
-  const state = contextOf(memoryHome(REAL_WORLD.clock), REAL_WORLD);
+  const state = createHandlerContext(memoryHome(REAL_WORLD.clock), REAL_WORLD);
   const parsed = vi.fn(() => true);
   const kind = { schema: z.object({ count: z.number() }).refine(parsed), key: () => KEY };
   const put = (after: { count: number }, before?: { count: number }) => {

@@ -2,7 +2,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { REAL_WORLD } from "../../../../cli/real-world.ts";
 import { apiFor } from "../../../../functions/api/api.ts";
 import { memoryHome } from "../../../../runtime/embedded/home/home.ts";
-import { contextOf } from "../../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../../runtime/embedded/pipeline.ts";
 import { sqsClient } from "../../../../shared/adapters/aws/clients.ts";
 import { sqsQueue } from "../../../../shared/adapters/aws/queue.ts";
 import { systemClock } from "../../../../shared/time/clock.ts";
@@ -15,7 +15,7 @@ it("lists and redrives SQS's dead letters, and records a redrive that fails part
   const [client, urls, home] = [sqsClient(moto.config), await moto.createQueues(queues), memoryHome(systemClock)];
   onTestFinished(() => home.close());
   const queue = sqsQueue(client, urls);
-  const api = apiFor({ ...contextOf(home, REAL_WORLD), queue, queues }, "alice");
+  const api = apiFor({ ...createHandlerContext(home, REAL_WORLD), queue, queues }, "alice");
   const dead = sqsQueue(client, { ...urls, queues: urls.deadLetterQueues });
   await dead.send(queues.map((name) => ({ queue: name, body: `not JSON, for ${name}` })));
 

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { contextOf } from "../../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../../runtime/embedded/pipeline.ts";
 import { NO_QUEUE } from "../../../../shared/adapters/queue.ts";
 import { keys, ranges } from "../../../../shared/state/keys.ts";
 import { makeRunsPrivate } from "../../../../shared/state/migration/private-runs.ts";
@@ -29,7 +29,7 @@ async function formatOne() {
   await world.runFor(MINUTE);
   await home.stop();
 
-  const context = contextOf(home.home, home.outside);
+  const context = createHandlerContext(home.home, home.outside);
   const { table } = context;
   const transaction = new Transaction(context);
   const run = await table.get(UPGRADE, keys.upgrade("run"));

@@ -1,7 +1,7 @@
 import { describe, expect, it, vi } from "vitest";
 import { clusterEvents } from "../../../functions/cluster-events/handler.ts";
 import { sweep } from "../../../functions/sweep/handler.ts";
-import { contextOf } from "../../../runtime/embedded/pipeline.ts";
+import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { batchFunction } from "../../../runtime/lambda/batch-function.ts";
 import { SendBuffer } from "../../../runtime/lambda/loop-guard.ts";
 import { queueFunction } from "../../../runtime/lambda/queue-function.ts";
@@ -133,7 +133,7 @@ it("a sweep whose time is up hands the rest on, and the next goes on from there"
     const item = { key: { partition: "clusters", sort }, revision: sort, value: {}, due: 1 };
     await store.transact([{ type: "put", item, expect: "any" }]);
   }
-  const state = { ...contextOf(home.home, home.outside), timeIsUp: () => true };
+  const state = { ...createHandlerContext(home.home, home.outside), timeIsUp: () => true };
   const take = async (name) => (await queue.receive(name, 1000, MINUTE)).map(({ body }) => decodeMessage(body));
 
   await sweep(state, () => true);
