@@ -1,4 +1,4 @@
-import { excusingUnmatched } from "../../shared/engine/preview/unmatched.ts";
+import { demoteUnmatched } from "../../shared/engine/preview/unmatched.ts";
 import { withFleetBlockers } from "../../shared/engine/rollout/fleet-blockers.ts";
 import type { Api, Input } from "../../shared/model/api/operations.ts";
 import type { Preview } from "../../shared/model/api/views.ts";
@@ -35,7 +35,7 @@ export async function allPages(api: Api, input: Input<"preview">): Promise<Previ
   }
   const upgrades = input.resources.filter((resource) => resource.kind === "Upgrade");
   return first.items.map((item) => {
-    const preview = { ...item, clusters: excusingUnmatched(item.clusters) };
+    const preview = { ...item, clusters: demoteUnmatched(item.clusters) };
     // The server adds these itself when one page holds every cluster.
     const given = upgrades.find(({ metadata }) => metadata.name === item.upgrade);
     const spec = first.next === undefined ? undefined : given?.spec;

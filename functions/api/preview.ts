@@ -3,7 +3,7 @@ import { NO_QUEUE } from "../../shared/adapters/queue.ts";
 import { clusterPause } from "../../shared/engine/cluster/gate.ts";
 import type { ReconcileRecords } from "../../shared/engine/context.ts";
 import { previewCluster } from "../../shared/engine/preview/preview-cluster.ts";
-import { excusingUnmatched } from "../../shared/engine/preview/unmatched.ts";
+import { demoteUnmatched } from "../../shared/engine/preview/unmatched.ts";
 import { noClustersSelected } from "../../shared/engine/rollout/assess.ts";
 import { assignCluster, stageOf } from "../../shared/engine/rollout/assignment.ts";
 import { settledStages, withFleetBlockers } from "../../shared/engine/rollout/fleet-blockers.ts";
@@ -215,7 +215,7 @@ async function previewOfUpgrade(
     ? await newestRollout(context, upgrade)
     : undefined;
   const rollout = added ?? first;
-  const clusters = excusingUnmatched(added ? await previewClusters(added) : found);
+  const clusters = demoteUnmatched(added ? await previewClusters(added) : found);
   const hold = checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout);
   if (hold) (hold.reason === "Paused" ? waits : blockers).push(hold);
   const staged = clusters.some(({ stage }) => stage !== undefined) || (await stagesAnyCluster(context, upgrade));

@@ -3,8 +3,12 @@ import { sameData } from "../../shared/data/digest.ts";
 import { reconcileUnreachable } from "../../shared/engine/cluster/unreachable.ts";
 import type { ClusterReader } from "../../shared/engine/cluster-reader.ts";
 import type { ClusterContext } from "../../shared/engine/context.ts";
-import { planCluster as layOutCluster, type Planned, stopped } from "../../shared/engine/planning/plan-cluster.ts";
-import { keptOfSurvey } from "../../shared/engine/planning/survey.ts";
+import {
+  keptOfSurvey,
+  planCluster as layOutCluster,
+  type Planned,
+  stopped,
+} from "../../shared/engine/planning/plan-cluster.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { memoisedReader } from "../../shared/kube/memoised-reader.ts";

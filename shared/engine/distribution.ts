@@ -53,11 +53,12 @@ export async function detectDistribution(
   return { name: UNKNOWN_DISTRIBUTION, distribution: undefined, condition: unknownDistribution({ titles, configs }) };
 }
 
-/** Stops a user's Plan from running one distribution's upgrade image on another's node. */
-export function checkDistribution({ name, kubeletVersion }: NodeView, plan: Plan): Condition | undefined {
+/** Stops a user's Plan from running one distribution's upgrade image on another's node. `target` is for the skip command. */
+export function checkDistribution(node: NodeView, plan: Plan, target?: string): Condition | undefined {
+  const { kubeletVersion } = node;
   const installs = !plan.recipe && isKubernetesUpgrade(plan) ? flavorOfImage(plan.spec.upgrade.image) : undefined;
   // A build from source has a commit in place of its number, as in `+k3s-1a2b3c4d`, and so has no `flavor`.
   if (!installs || !parseVersion(kubeletVersion) || kubeletVersion.includes(installs)) return undefined;
   if (parseVersion(kubeletVersion)?.flavor === installs) return undefined;
-  return wrongDistribution({ plan: plan.metadata.name, installs, node: name, version: kubeletVersion });
+  return wrongDistribution({ plan: plan.metadata.name, installs, node, target });
 }

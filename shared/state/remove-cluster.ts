@@ -1,5 +1,5 @@
 import { chunksOf } from "../data/collections.ts";
-import { MAX_LEFT_BEHIND } from "../engine/planning/left-on-nodes.ts";
+import { MAX_LEFT_BEHIND } from "../engine/planning/warnings.ts";
 import { inCaseLost, nextDue } from "../engine/timing.ts";
 import type { ClusterRecord, ClusterRef } from "../model/records/cluster-record.ts";
 import type { ClusterRollout } from "../model/records/cluster-rollout.ts";

@@ -1,5 +1,5 @@
 import { causedByCluster, stageInProgress } from "../engine/conditions/rollout.ts";
-import { heedingIgnore } from "../engine/preflight/record.ts";
+import { replanIfIgnoreChanged } from "../engine/preflight/record.ts";
 import { type Assessment, mayAllBeNewer, type RolloutContext } from "../engine/rollout/assess.ts";
 import { assignCluster, reactsToEdits, trackStageChange } from "../engine/rollout/assignment.ts";
 import { clusterCondition } from "../engine/rollout/stage-gate.ts";
@@ -102,7 +102,7 @@ export async function assignClusters(
     const assigned = assignCluster({ now, upgrade, rollout, cluster }, before);
     if (!assigned) continue;
     const moved = trackStageChange({ upgrade, rollout: { ...rollout, departures }, now }, before, assigned);
-    const after = heedingIgnore(moved.clusterRollout, upgrade);
+    const after = replanIfIgnoreChanged(moved.clusterRollout, upgrade);
     departures = moved.departures;
     if (reactsToEdits(after, upgrade))
       transaction.send({ type: "step-cluster", upgrade: rollout.upgrade, cluster: cluster.name });

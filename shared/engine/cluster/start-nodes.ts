@@ -16,7 +16,6 @@ import { concurrencyZero, nodeStarting, waitingForPlan } from "../conditions/clu
 import { type PlannedAction, type ReconcileContext, revisionOf } from "../context.ts";
 import { blocksOtherNodes, takeBaselines } from "../health/baseline.ts";
 import { checkRecentNodes, findUnstableNode, type Unhealthy } from "../health/cluster-health.ts";
-import { needOf } from "../need.ts";
 import { failed } from "../node/context.ts";
 import { findHazard, toVersionChange } from "../node/hazards.ts";
 import { chooseInspection } from "../node/inspection.ts";
@@ -27,6 +26,7 @@ import { listStaticPods } from "../node/static-pods.ts";
 import { listSteps, phaseAt } from "../node/steps.ts";
 import { findBusyNodes } from "../other-tools.ts";
 import { whyRefused } from "../refusals.ts";
+import { remainingWork } from "../remaining-work.ts";
 import { isServer, mayBeDownTogether } from "../roles.ts";
 import { retriesOf } from "../strategy.ts";
 import { backOffBlocked } from "../timing.ts";
@@ -153,8 +153,8 @@ async function checkCanStart(context: ReconcileContext, plan: Plan, task: NodeTa
   if (node?.uid !== task.uid || isServer(node) !== task.server) return { kind: "changed" };
   if (clusterRollout.skippedNodes?.includes(task.node) || (await hasUpgradedServerLeft(context)))
     return { kind: "changed" };
-  const need = needOf(node, { plan, version: task.version, hash: task.hash, tick: rollout.tick, now });
-  if (need.kind !== "upgrade" && need.kind !== "verify") return { kind: "changed" };
+  const work = remainingWork(node, { plan, version: task.version, hash: task.hash, tick: rollout.tick, now });
+  if (work.kind !== "upgrade" && work.kind !== "verify") return { kind: "changed" };
 
   const hazard = await findHazard(reader, node, toVersionChange(toRunSettings(plan), task.version));
   if (hazard?.reason === "NodeNotReady" && !task.server) {
@@ -170,7 +170,7 @@ async function checkCanStart(context: ReconcileContext, plan: Plan, task: NodeTa
   if (unfinished && task.part && task.server) return { kind: "changed" };
   if (unfinished) return { kind: "set-aside", task, why: waitingForPlan(task, unfinished.plan) };
   const staticPods = await listStaticPods(reader, node, toRunSettings(plan));
-  return { kind: "startable", task, node, onlyVerify: need.kind === "verify", staticPods };
+  return { kind: "startable", task, node, onlyVerify: work.kind === "verify", staticPods };
 }
 
 /** The workloads of the nodes upgraded so far, and then the Upgrade's own checks. */

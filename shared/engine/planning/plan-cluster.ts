@@ -1,194 +1,248 @@
 import { MAX_CLUSTER_NODES } from "../../model/limits.ts";
+import type { NodeView } from "../../model/observations.ts";
 import type { ClusterRollout, Verdict } from "../../model/records/cluster-rollout.ts";
-import type { NodeTask, TaskChange } from "../../model/records/node-task.ts";
+import { isOpen, type NodeTask, type TaskChange, taskId } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { plansDigest, usesRecipes } from "../../model/records/rollout.ts";
+import { targetOf } from "../../text/wording.ts";
 import { serversAfterPlanning } from "../cluster/upgraded-servers.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
+import { returnFromSurvey } from "../cluster-state.ts";
 import { otherToolBusy } from "../conditions/node.ts";
+import { clusterChanged, tooManyNodes } from "../conditions/planning.ts";
 import type { ClusterContext } from "../context.ts";
 import { readComponents } from "../control-plane.ts";
+import { checkDistribution } from "../distribution.ts";
 import { digestOfNodes } from "../inventory.ts";
 import { secretsUsedBy } from "../jobs/plan-steps.ts";
 import { findBusyNodes } from "../other-tools.ts";
-import type { Prospect } from "../preflight/finding.ts";
-import { stopOn } from "../preflight/first-blocker.ts";
-import { aheadOf, type Findings, isIgnored, preflight } from "../preflight/preflight.ts";
-import { isDue, recordOf, warningsIn } from "../preflight/record.ts";
+import type { PreflightContext, UpcomingTask } from "../preflight/context.ts";
+import { isIgnored, type PreflightResult, runPreflight } from "../preflight/preflight.ts";
+import { applyBlocker, isPreflightDue, preflightRecord, preflightWarnings } from "../preflight/record.ts";
 import { olderAgentWarning } from "../presence.ts";
-import { recipeCourse } from "../recipe/upgrade-path.ts";
 import { isBefore } from "../releases.ts";
 import { isServer } from "../roles.ts";
-import { plansCourse } from "./goals.ts";
-import { holdBack } from "./hold-back.ts";
-import { changesBetween, layOut } from "./lay-out.ts";
-import { leftOnNodes, withLeftBehind } from "./left-on-nodes.ts";
-import { rivalry } from "./rivals.ts";
-import { fatalFlaw } from "./skew.ts";
-import { changedSinceBackup, overruledIn } from "./stale-backup.ts";
-import { selectsNothing, skippedNodes, verdictOn, verdictOnWrongDistribution } from "./verdict.ts";
-import { warningsAbout } from "./warnings.ts";
+import { checkOtherControllers } from "./other-controllers.ts";
+import { buildRecipePath } from "./recipe-path.ts";
+import { checkSkew } from "./skew.ts";
+import { checkStaleBackup, overruledRollout } from "./stale-backup.ts";
+import { buildTasks, deferTasks, diffTasks, type WaveNodes } from "./tasks.ts";
+import { buildPlansPath, type PathPlan, type UpgradePath } from "./upgrade-path.ts";
+import { decideVerdict } from "./verdict.ts";
+import {
+  findLeftBehind,
+  type LeftBehind,
+  MAX_LEFT_BEHIND,
+  warnOfEmptyPlan,
+  warnOfSkippedNodes,
+  warnOfWaves,
+} from "./warnings.ts";
 
 const MAX_WARNINGS = 20;
 const MAX_BUSY = 3;
+
+type Purpose = "rollout" | "preview";
 
 export interface Planned {
   clusterRollout: ClusterRollout;
   /** In the order in which they start. */
   tasks: NodeTask[];
   changes: TaskChange[];
-  /** The Plans that a recipe has made for these tasks, to be stored before them. */
+  /** The built-in Plans that these tasks use. They must be stored before the tasks. */
   made?: Revision[];
   /** The rollout lacks a version that this cluster needs. */
   unresolved?: boolean;
-  /** For a preview. */
-  findings?: Findings;
+  /** Only for a preview. */
+  preflight?: PreflightResult;
 }
 
-/** Oldest first. They may be fewer than the rollout's, or have one more for etcd. */
-function stopsOf({ rollout }: ClusterContext, tasks: NodeTask[]): string[] | undefined {
+interface Outcome {
+  tasks: NodeTask[];
+  verdict: Verdict | undefined;
+  warnings: string[];
+  /** Nodes that have a cordon or an annotation of fleetroll's, and no task that reports it. */
+  leftBehind?: string[];
+}
+
+/**
+ * Reads a whole cluster, finds its upgrade path, makes every node's tasks, and runs the preflight on them.
+ * A rollout stops at the preflight's first blocker. A preview always runs the preflight, and gets all its findings.
+ */
+export async function planCluster(
+  reader: ClusterReader,
+  context: ClusterContext,
+  existing: NodeTask[],
+  purpose: Purpose = "rollout",
+): Promise<Planned> {
+  const { cluster } = context;
+  const { uid } = await reader.read({ kind: "identity" });
+  if (cluster.uid !== undefined && uid !== cluster.uid)
+    return stopped(context, existing, { standing: "blocked", why: clusterChanged(cluster) });
+  const nodes = await reader.read({ kind: "nodes", which: "all" });
+  if (nodes.length > MAX_CLUSTER_NODES)
+    return stopped(context, existing, { standing: "failed", why: tooManyNodes(cluster.name, nodes.length) });
+
+  const path = usesRecipes(context.rollout)
+    ? await buildRecipePath(reader, context, nodes, existing)
+    : await buildPlansPath(reader, context, nodes);
+  if ("verdict" in path) {
+    const left = await findLeftBehind(reader, context.clusterRollout, nodes, existing, path.verdict);
+    return { ...stopped(context, existing, path.verdict, left), unresolved: path.unresolved };
+  }
+
+  const plans = [...new Set(path.waves.map(({ of }) => of))];
+  const { changing, ...outcome } = await planTasks({ reader, context, nodes, existing, path, plans, purpose });
+  const { tasks, verdict } = outcome;
+  const left = await findLeftBehind(reader, context.clusterRollout, nodes, tasks, verdict);
+  const used = new Set(tasks.map(({ plan }) => plan));
+  const made = plans.filter(({ plan }) => plan.recipe && used.has(plan.metadata.name)).map(({ revision }) => revision);
+  const revisions = new Map([...context.revisions, ...made.map((each) => [each.digest, each] as const)]);
+  const checked: PreflightContext = {
+    ...context,
+    reader,
+    revisions,
+    nodes,
+    tasks,
+    upcoming: upcoming(tasks, changing),
+  };
+  if (purpose === "preview") {
+    const clusterRollout = recordOutcome(context, { ...outcome, warnings: [...left.warnings, ...outcome.warnings] });
+    return { clusterRollout, tasks, changes: [], made, preflight: await runPreflight(checked) };
+  }
+
+  const result = !verdict && isPreflightDue(checked) ? await runPreflight(checked) : undefined;
+  const preflight = result ? preflightRecord(checked, result) : context.clusterRollout.preflight;
+  const final = result?.blockers[0] ? applyBlocker(checked, existing, result.blockers[0]) : { tasks, verdict };
+  const warnings = [...left.warnings, ...preflightWarnings(preflight), ...outcome.warnings];
+  // With nothing to do and no Secret involved, only a change to the nodes can make it worth planning again.
+  const settled = !tasks.some(isOpen) && plans.every(({ plan }) => secretsUsedBy(plan).length === 0);
+  const digest = settled ? digestOfNodes(nodes) : undefined;
+  return {
+    clusterRollout: { ...recordOutcome(context, { ...final, warnings, leftBehind: left.nodes }, digest), preflight },
+    tasks: final.tasks,
+    changes: diffTasks(existing, final.tasks),
+    made,
+  };
+}
+
+interface PlanningInput {
+  reader: ClusterReader;
+  context: ClusterContext;
+  nodes: NodeView[];
+  existing: NodeTask[];
+  path: UpgradePath;
+  plans: PathPlan[];
+  purpose: Purpose;
+}
+
+/** The tasks, and whatever keeps all of them from starting. */
+async function planTasks(input: PlanningInput): Promise<Outcome & { changing: WaveNodes[] }> {
+  const { reader, context, nodes, existing, path, plans } = input;
+  // A failure by the preflight is forgotten once `ignore` names its reason.
+  const recorded = existing.filter(({ foreseen, why }) => !(foreseen && isIgnored(context, why?.reason)));
+  const { tasks: built, changing } = buildTasks(context, path, nodes, recorded);
+  const waiting = new Set(built.flatMap(({ phase, server, node }) => (phase === "Pending" && !server ? node : [])));
+  const waitingWorkers = nodes.filter(({ name }) => waiting.has(name));
+  const busy = await findBusyNodes(reader, waitingWorkers);
+  const tasks = deferTasks(context, built, existing, busy);
+
+  const used = new Set(tasks.map(({ plan }) => plan));
+  const userPlans = plans.filter(({ plan }) => !plan.recipe);
+  const emptyPlans = userPlans.flatMap(({ plan }) =>
+    used.has(plan.metadata.name) ? [] : warnOfEmptyPlan(plan, nodes),
+  );
+  const hasWork = tasks.some(isOpen);
+  const others = await checkOtherControllers(reader, hasWork ? plans.map(({ plan }) => plan) : []);
+  const components = hasWork ? await readComponents(reader, nodes.filter(isServer)) : [];
+  const error = path.error ?? checkSkew(changing, nodes, components);
+  const blocker = others.blocker ?? checkStaleBackup(context, userPlans, nodes, tasks);
+  const verdict: Verdict | undefined =
+    blockWrongDistribution(input, tasks) ??
+    (error && { standing: "failed", why: error }) ??
+    (blocker && { standing: "blocked", why: blocker }) ??
+    decideVerdict(context.clusterRollout, nodes, tasks, emptyPlans);
+
+  const { olderAgent } = await reader.read({ kind: "identity" });
+  const warnings = [
+    ...(tasks.length > 0 ? emptyPlans : []),
+    ...(olderAgent && tasks.length > 0 ? [olderAgentWarning(context.cluster.name)] : []),
+    ...path.warnings,
+    ...others.warnings,
+    ...busy.slice(0, MAX_BUSY).map((each) => otherToolBusy(each).message),
+    ...(error ? [] : warnOfWaves(changing, nodes)),
+    ...(verdict?.standing === "skipped" ? [] : warnOfSkippedNodes(tasks)),
+  ];
+  return { tasks, changing, verdict, warnings };
+}
+
+/** A Plan that selects a node of another distribution is probably meant for another cluster, so no node starts. */
+function blockWrongDistribution(input: PlanningInput, tasks: NodeTask[]): Verdict | undefined {
+  const task = tasks.find(({ why }) => why?.reason === "WrongDistribution");
+  if (!task?.why) return undefined;
+  const node = input.nodes.find(({ name }) => name === task.node);
+  const plan = input.plans.find((each) => each.plan.metadata.name === task.plan)?.plan;
+  // A `run` that is only previewed does not exist, so no command can skip a node in it.
+  const target = input.purpose === "preview" && input.context.upgrade.run ? undefined : targetOf(task);
+  const why = (node && plan && checkDistribution(node, plan, target)) ?? task.why;
+  return { standing: "blocked", why: { ...why, node: task.node } };
+}
+
+/** A worker that is down is passed over, so the preflight does not check it. */
+function upcoming(tasks: NodeTask[], changing: WaveNodes[]): UpcomingTask[] {
+  const changes = new Map(
+    changing.flatMap(({ of: { plan, revision }, nodes }) =>
+      nodes.map((node) => [taskId({ node: node.name, plan: plan.metadata.name }), { node, revision }] as const),
+    ),
+  );
+  return tasks.flatMap((task) => {
+    const change = task.phase === "Pending" && !task.run && !task.blocked && changes.get(taskId(task));
+    return change ? { task, ...change } : [];
+  });
+}
+
+function recordOutcome(context: ClusterContext, outcome: Outcome, nodesDigest?: string): ClusterRollout {
+  const { clusterRollout, rollout, now } = context;
+  const { tasks, verdict, warnings, leftBehind = [] } = outcome;
   const isTarget = (version: string): boolean => rollout.plans.some((target) => target.version === version);
-  const versions = new Set(tasks.flatMap(({ part, version }) => (part && !isTarget(version) ? version : [])));
-  return versions.size > 0 ? [...versions].sort((a, b) => (isBefore(a, b) ? -1 : 1)) : undefined;
-}
-
-function planned(
-  situation: ClusterContext,
-  tasks: NodeTask[],
-  verdict: Verdict | undefined,
-  warnings: string[],
-): ClusterRollout {
-  const { clusterRollout, rollout, now } = situation;
-  const done = tasks.filter(({ phase }) => phase === "Succeeded" || phase === "Skipped").length;
-  const stops = stopsOf(situation, tasks);
-  const forgiven = clusterRollout.retry !== undefined || clusterRollout.failure?.plans !== plansDigest(rollout);
+  // A cluster may have fewer stops than its rollout, or one more for etcd.
+  const stops = new Set(tasks.flatMap(({ part, version }) => (part && !isTarget(version) ? version : [])));
+  const failureStands = clusterRollout.retry === undefined && clusterRollout.failure?.plans === plansDigest(rollout);
   return {
     ...clusterRollout,
     replan: false,
     retry: undefined,
-    overruled: overruledIn(situation),
-    upgradedServers: serversAfterPlanning(situation, tasks),
-    failure: forgiven ? undefined : clusterRollout.failure,
-    planned: { at: now, verdict, warnings: warnings.slice(0, MAX_WARNINGS), total: tasks.length, done, stops },
+    overruled: overruledRollout(context),
+    upgradedServers: serversAfterPlanning(context, tasks),
+    failure: failureStands ? clusterRollout.failure : undefined,
+    planned: {
+      at: now,
+      verdict,
+      warnings: warnings.slice(0, MAX_WARNINGS),
+      total: tasks.length,
+      done: tasks.filter((task) => !isOpen(task)).length,
+      stops: stops.size > 0 ? [...stops].sort((a, b) => (isBefore(a, b) ? -1 : 1)) : undefined,
+      nodes: nodesDigest,
+      leftBehind: leftBehind.length > 0 ? leftBehind.slice(0, MAX_LEFT_BEHIND) : undefined,
+    },
   };
 }
 
-/** A verdict that comes before any node is looked at. A retry keeps until there is a plan to apply it to. */
-export function stopped(
-  situation: ClusterContext,
-  existing: NodeTask[],
-  verdict: Verdict,
-  warnings: string[] = [],
-): Planned {
-  const { retry, failure } = situation.clusterRollout;
-  const own = existing.filter(({ rolloutId }) => rolloutId === situation.rollout.id);
-  return {
-    clusterRollout: { ...planned(situation, own, verdict, warnings), retry, failure },
-    tasks: existing,
-    changes: [],
-  };
+/** Ends planning before it has made any task. A retry is kept until there are tasks to apply it to. */
+export function stopped(context: ClusterContext, existing: NodeTask[], verdict: Verdict, left?: LeftBehind): Planned {
+  const { retry, failure } = context.clusterRollout;
+  const tasks = existing.filter(({ rolloutId }) => rolloutId === context.rollout.id);
+  const recorded = recordOutcome(context, { tasks, verdict, warnings: left?.warnings ?? [], leftBehind: left?.nodes });
+  return { clusterRollout: { ...recorded, retry, failure }, tasks: existing, changes: [] };
 }
 
-/**
- * Looks at a whole cluster, and lays out every node's task. Nodes in progress are left as they are.
- * A rollout stops on the preflight's first blocker. A preview has it run in any case, and is handed all that it finds.
- */
-export async function planCluster(
-  reader: ClusterReader,
-  situation: ClusterContext,
-  existing: NodeTask[],
-  purpose: "rollout" | "preview" = "rollout",
-): Promise<Planned> {
-  const { cluster } = situation;
-  const stop = (verdict: Verdict): Planned => stopped(situation, existing, verdict);
-  const { uid, olderAgent } = await reader.read({ kind: "identity" });
-  if (cluster.uid !== undefined && uid !== cluster.uid) {
-    const message = `${cluster.server} now answers as another cluster than the ${cluster.name} that was imported. If it was rebuilt: fleetroll delete cluster ${cluster.name}, and import it again.`;
-    return stop({ standing: "blocked", why: { reason: "ClusterChanged", message } });
-  }
-  const nodes = await reader.read({ kind: "nodes", which: "all" });
-  if (nodes.length > MAX_CLUSTER_NODES) {
-    const message = `Cluster ${cluster.name} has ${nodes.length} nodes, and the limit is ${MAX_CLUSTER_NODES.toLocaleString("en")}.`;
-    return stop({ standing: "failed", why: { reason: "TooManyNodes", message } });
-  }
-
-  const course = usesRecipes(situation.rollout)
-    ? await recipeCourse(reader, situation, nodes, existing)
-    : await plansCourse(reader, situation, nodes);
-  if ("verdict" in course) {
-    const left = await leftOnNodes(reader, situation.clusterRollout, nodes, existing, course.verdict);
-    const refused = stopped(situation, existing, course.verdict, left.warnings);
-    return { ...refused, clusterRollout: withLeftBehind(refused.clusterRollout, left), unresolved: course.unresolved };
-  }
-
-  const standing = existing.filter(({ foreseen, why }) => !(foreseen && isIgnored(situation, why?.reason)));
-  const { tasks: laidOut, batches } = layOut(situation, course, nodes, standing);
-  const waiting = new Set(
-    laidOut.filter(({ phase, server }) => phase === "Pending" && !server).map(({ node }) => node),
-  );
-  const busy = await findBusyNodes(
-    reader,
-    nodes.filter(({ name }) => waiting.has(name)),
-  );
-  const tasks = holdBack(situation, laidOut, existing, busy);
-  const all = [...new Set(course.waves.map(({ of }) => of))];
-  const used = new Set(tasks.map(({ plan }) => plan));
-  const goals = all.filter(({ plan }) => !plan.recipe);
-  const made = all.filter(({ plan }) => plan.recipe && used.has(plan.metadata.name)).map(({ revision }) => revision);
-  const empty = goals.filter(({ plan }) => !used.has(plan.metadata.name));
-  const emptyPlans = empty.map(({ plan }) => selectsNothing(plan, nodes));
-  const open = tasks.filter(({ phase }) => phase !== "Succeeded" && phase !== "Skipped");
-  const rival = open.length > 0 ? await rivalry(reader, all) : { warnings: [] };
-  const components = open.length > 0 ? await readComponents(reader, nodes.filter(isServer)) : [];
-  const flaw = course.flaw ?? fatalFlaw(batches, nodes, components);
-  const obstacle = rival.why ?? changedSinceBackup(situation, goals, nodes, tasks);
-  const verdict: Verdict | undefined =
-    verdictOnWrongDistribution(tasks) ??
-    (flaw && { standing: "failed", why: flaw }) ??
-    (obstacle && { standing: "blocked", why: obstacle }) ??
-    verdictOn(situation.clusterRollout, nodes, tasks, emptyPlans);
-
-  const left = await leftOnNodes(reader, situation.clusterRollout, nodes, tasks, verdict);
-  const warnings = [
-    ...(tasks.length > 0 ? emptyPlans : []),
-    ...(olderAgent && tasks.length > 0 ? [olderAgentWarning(cluster.name)] : []),
-    ...course.warnings,
-    ...rival.warnings,
-    ...busy.slice(0, MAX_BUSY).map((each) => otherToolBusy(each).message),
-    ...(flaw ? [] : warningsAbout(batches, nodes)),
-    ...(verdict?.standing === "skipped" ? [] : skippedNodes(tasks)),
-  ];
-  const revisions = new Map([...situation.revisions, ...made.map((each) => [each.digest, each] as const)]);
-  const prospect: Prospect = { ...situation, revisions, nodes, tasks, ahead: aheadOf(tasks, batches) };
-  if (purpose === "preview") {
-    const findings = await preflight(reader, prospect);
-    return {
-      clusterRollout: planned(situation, tasks, verdict, [...left.warnings, ...warnings]),
-      tasks,
-      changes: [],
-      made,
-      findings,
-    };
-  }
-
-  const findings = !verdict && isDue(prospect) ? await preflight(reader, prospect) : undefined;
-  const record = findings ? recordOf(prospect, findings) : situation.clusterRollout.preflight;
-  const [blocker] = findings?.blockers ?? [];
-  const outcome = blocker ? stopOn(prospect, existing, blocker) : { tasks, verdict };
-  const clusterRollout = planned(situation, outcome.tasks, outcome.verdict, [
-    ...left.warnings,
-    ...warningsIn(record),
-    ...warnings,
-  ]);
-  const settled = open.length === 0 && all.every(({ plan }) => secretsUsedBy(plan).length === 0);
-  const plan = clusterRollout.planned && {
-    ...clusterRollout.planned,
-    nodes: settled ? digestOfNodes(nodes) : undefined,
-  };
-  return {
-    clusterRollout: withLeftBehind({ ...clusterRollout, planned: plan, preflight: record }, left),
-    tasks: outcome.tasks,
-    changes: changesBetween(existing, outcome.tasks),
-    made,
-  };
+/** A survey plans a cluster before its stage is open. Its result is kept only if the cluster has nothing to do. */
+export function keptOfSurvey(
+  { clusterRollout, now }: ClusterContext,
+  result: Pick<Planned, "clusterRollout" | "changes">,
+): Pick<Planned, "clusterRollout" | "changes"> {
+  if (!clusterRollout.survey) return result;
+  const state = result.clusterRollout.replan ? undefined : result.clusterRollout.planned?.verdict?.standing;
+  if (state === "succeeded" || state === "skipped" || state === "unmatched")
+    return { ...result, clusterRollout: { ...result.clusterRollout, survey: undefined } };
+  return { clusterRollout: returnFromSurvey(clusterRollout, now), changes: [] };
 }

@@ -7,19 +7,20 @@ import type { NodeTask } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import type { Restored, RestoredPlan } from "../../model/records/upgrade-record.ts";
 import { standing, tagForm } from "../../model/version.ts";
-import { count, targetOf } from "../../text/wording.ts";
+import { targetOf } from "../../text/wording.ts";
 import { isoTime } from "../../time/clock.ts";
+import { changedSinceBackup, type RunSinceBackup } from "../conditions/planning.ts";
 import type { ClusterContext } from "../context.ts";
 import { planHash } from "../plan-hash.ts";
-import type { PlanGoal } from "./goals.ts";
+import type { PathPlan } from "./upgrade-path.ts";
 
-// A backup has the targets of its day, and the nodes may have moved on since. Their marks tell.
+// A restored backup has the targets of the day it was made. The nodes' annotations show whether they have moved on.
 
 type Mark = Pick<DoneMark, "run" | "version" | "hash" | "at" | "tick" | "restore">;
 
 const DIGITS = /\d+/g;
 
-/** What a person can edit in a Plan to make nodes run it again. */
+/** Digests of what a user can edit in a Plan to make nodes run it again. */
 export function digestsOf(revision: Revision): Pick<RestoredPlan, "name" | "source" | "inputs"> {
   const { metadata, spec } = revision.plan;
   const inClusters = Object.fromEntries((spec.secrets ?? []).map(({ name }) => [name, ""]));
@@ -30,7 +31,7 @@ export function digestsOf(revision: Revision): Pick<RestoredPlan, "name" | "sour
   };
 }
 
-/** What a person has edited since the restore is no longer the backup's, even once it is edited back. */
+/** What a user has edited since the restore no longer comes from the backup, even if it is edited back. */
 export function afterEdits(restored: Restored, revisions: Revision[]): Restored {
   const current = revisions.filter(({ plan }) => !plan.recipe).map(digestsOf);
   const plans = restored.plans.map((plan) => {
@@ -42,85 +43,68 @@ export function afterEdits(restored: Restored, revisions: Revision[]): Restored 
   return { ...restored, plans };
 }
 
-/** The time of the backup that this mark came after, if it is the work of a pipeline whose records are not here. */
-function missedSince({ runs }: Restored, { restores }: RestoredPlan, mark: Mark): number | undefined {
-  // The pipeline of one restore is known up to the backup of the next, and the first pipeline up to the first backup.
+/** The time of the backup that lacks this run, if one does. */
+function backupMissing({ runs }: Restored, { restores }: RestoredPlan, mark: Mark): number | undefined {
+  // A mark names the restore that its pipeline came from. That pipeline's records end at the next restored backup.
   const next = restores[restores.findIndex(({ at }) => at === mark.restore) + 1];
   return next && Date.parse(mark.at) > next.madeAt && !runs.includes(mark.run) ? next.madeAt : undefined;
 }
 
-/** Names that differ only in their numbers have an order, as 2026-09 and 2026-10 do. */
+/** Names that differ only in their numbers can be compared too, as 2026-09 and 2026-10. */
 function isLater(version: string, than: string): boolean {
-  const order = standing(version, than);
-  if (order !== "unknown") return order === "newer";
+  const comparison = standing(version, than);
+  if (comparison !== "unknown") return comparison === "newer";
   const alike = version.replace(DIGITS, "0") === than.replace(DIGITS, "0");
   return alike && version.localeCompare(than, "en", { numeric: true }) > 0;
 }
 
-/** What the node has had that this goal would take it back from, as the end of "has had". */
-function aheadOfGoal(situation: ClusterContext, backup: RestoredPlan, goal: PlanGoal, mark: Mark): string | undefined {
-  const { rollout, upgrade } = situation;
-  if (mark.hash === goal.hash) {
-    if (goal.tick === undefined || (mark.tick ?? Date.parse(mark.at)) <= goal.tick) return undefined;
-    return `a later round than this one of ${isoTime(goal.tick)}`;
+/** What the node has had that this Plan would undo. */
+function wouldUndo(context: ClusterContext, backup: RestoredPlan, of: PathPlan, mark: Mark): string | undefined {
+  const { rollout, upgrade } = context;
+  if (mark.hash === of.hash) {
+    if (of.tick === undefined || (mark.tick ?? Date.parse(mark.at)) <= of.tick) return undefined;
+    return `a later round than this one of ${isoTime(of.tick)}`;
   }
-  const now = digestsOf(goal.revision);
-  if (tagForm(mark.version) === tagForm(goal.version))
+  const now = digestsOf(of.revision);
+  if (tagForm(mark.version) === tagForm(of.version))
     return now.inputs === backup.inputs ? `${mark.version} with other Secrets or settings` : undefined;
   if (now.source !== backup.source) return undefined;
-  const foundSince = goal.plan.spec.version === undefined && rollout.createdAt >= (upgrade.restored?.at ?? 0);
-  return foundSince && isLater(goal.version, mark.version) ? undefined : `${mark.version} and not ${goal.version}`;
+  const fromChannelSince = of.plan.spec.version === undefined && rollout.createdAt >= (upgrade.restored?.at ?? 0);
+  return fromChannelSince && isLater(of.version, mark.version) ? undefined : `${mark.version} and not ${of.version}`;
 }
 
-export function findingOn(
-  situation: ClusterContext,
-  restored: Restored,
-  goal: PlanGoal,
-  node: NodeView,
-): string | undefined {
-  const { name } = goal.plan.metadata;
-  const backup = restored.plans.find((plan) => plan.name === name);
+export function findRunSinceBackup(context: ClusterContext, of: PathPlan, node: NodeView): RunSinceBackup | undefined {
+  const { restored } = context.upgrade;
+  const plan = of.plan.metadata.name;
+  const backup = restored?.plans.find(({ name }) => name === plan);
   // A Kubernetes upgrade goes by the node's own version, and so never goes back.
-  if (!backup || isKubernetesUpgrade(goal.plan)) return undefined;
-  const failure = failureMarkOf(node, name);
-  const mark = failure?.touched && failure.hash !== goal.hash ? failure : doneMarkOf(node, name);
-  const madeAt = mark && missedSince(restored, backup, mark);
-  const ahead = mark && madeAt !== undefined && aheadOfGoal(situation, backup, goal, mark);
-  return ahead
-    ? `Node ${node.name} has run Plan ${name} since the restored backup of ${isoTime(madeAt)}, and has had ${ahead}.`
-    : undefined;
+  if (!restored || !backup || isKubernetesUpgrade(of.plan)) return undefined;
+  const failure = failureMarkOf(node, plan);
+  const mark = failure?.touched && failure.hash !== of.hash ? failure : doneMarkOf(node, plan);
+  const madeAt = mark && backupMissing(restored, backup, mark);
+  const had = mark && madeAt !== undefined && wouldUndo(context, backup, of, mark);
+  return had ? { node: node.name, plan, backupTime: isoTime(madeAt), had } : undefined;
 }
 
-/** A retry counts only once the reason has been shown: one that was meant for a failure takes no node back. */
-export function overruledIn({ clusterRollout, rollout }: ClusterContext): string | undefined {
+/** The rollout that a user has told to run anyway. A retry counts only after this reason has been shown. */
+export function overruledRollout({ clusterRollout, rollout }: ClusterContext): string | undefined {
   const shown = clusterRollout.planned?.verdict?.why?.reason === "ChangedSinceBackup";
   return shown && clusterRollout.retry === "all" ? rollout.id : clusterRollout.overruled;
 }
 
-/** Why a restored rollout waits for a person in this cluster. */
-export function changedSinceBackup(
-  situation: ClusterContext,
-  goals: PlanGoal[],
+export function checkStaleBackup(
+  context: ClusterContext,
+  plans: PathPlan[],
   nodes: NodeView[],
   tasks: NodeTask[],
 ): ClusterCondition | undefined {
-  const { upgrade, rollout, clusterRollout } = situation;
-  const { restored } = upgrade;
-  if (!restored || overruledIn(situation) === rollout.id) return undefined;
+  const { upgrade, rollout, clusterRollout } = context;
+  if (!upgrade.restored || overruledRollout(context) === rollout.id) return undefined;
   const byName = new Map(nodes.map((node) => [node.name, node]));
-  const findings = tasks.flatMap(({ phase, run, plan, node: name }) => {
-    const [goal, node] = [goals.find((each) => each.plan.metadata.name === plan), byName.get(name)];
-    const text = phase === "Pending" && !run && goal && node && findingOn(situation, restored, goal, node);
-    return text ? { node: name, text } : [];
+  const runs = tasks.flatMap((task) => {
+    const [of, node] = [plans.find(({ plan }) => plan.metadata.name === task.plan), byName.get(task.node)];
+    return (task.phase === "Pending" && !task.run && of && node && findRunSinceBackup(context, of, node)) || [];
   });
-  const [first] = findings;
-  if (!first) return undefined;
-  const others = new Set(findings.map(({ node }) => node)).size - 1;
-  const more = others > 0 ? ` That holds for ${count(others, "more node")}.` : "";
-  const target = targetOf(clusterRollout);
-  return {
-    reason: "ChangedSinceBackup",
-    node: first.node,
-    message: `${first.text}${more} This rollout could take it backwards, so no node starts. Apply your current files. To leave the cluster as it is: fleetroll skip ${target}. To run this rollout there anyway: fleetroll retry ${target}`,
-  };
+  const otherNodes = new Set(runs.map(({ node }) => node)).size - 1;
+  return runs[0] && changedSinceBackup(runs[0], otherNodes, targetOf(clusterRollout));
 }

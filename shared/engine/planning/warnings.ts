@@ -1,40 +1,109 @@
+import { groupBy } from "../../data/collections.ts";
+import { cordonIsOurs, failureMarksOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
-import { drainOf, isKubernetesUpgrade, LONE_NODE_ANNOTATION } from "../../model/plan.ts";
+import { drainOf, isKubernetesUpgrade, LONE_NODE_ANNOTATION, type Plan } from "../../model/plan.ts";
 import { isChore } from "../../model/recipe.ts";
+import type { ClusterRollout, Verdict } from "../../model/records/cluster-rollout.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
 import { parseVersion } from "../../model/version.ts";
-import { count } from "../../text/wording.ts";
+import { count, listOf } from "../../text/wording.ts";
+import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import { etcdMembers, isServer, quorumAllows } from "../roles.ts";
-import type { Transaction } from "./skew.ts";
+import { formatSelector, nearestLabels } from "../selectors.ts";
+import type { WaveNodes } from "./tasks.ts";
 
-export function warningsAbout(batches: Transaction[], all: NodeView[]): string[] {
+export const MAX_LEFT_BEHIND = 20;
+
+export function warnOfEmptyPlan({ metadata, spec: { nodeSelector } }: Plan, nodes: NodeView[]): string {
+  const labelSets = nodes.map(({ labels }) => labels);
+  const actual = nodes.length > 0 ? nearestLabels(nodeSelector, labelSets) : "the cluster has no nodes";
+  return `Plan ${metadata.name} selects no node with ${formatSelector(nodeSelector)}: ${actual}.`;
+}
+
+export function warnOfSkippedNodes(tasks: NodeTask[]): string[] {
+  const skipped = tasks.flatMap(({ phase, why, node }) => (phase === "Skipped" && why ? { ...why, node } : []));
+  return [...groupBy(skipped, ({ reason }) => reason)].map(([reason, group]) => {
+    const names = [...new Set(group.map(({ node }) => node))];
+    return `Skipped ${count(names.length, "node")} as ${reason}: ${listOf(names)}.`;
+  });
+}
+
+/** Outages that the waves cannot avoid, and settings that will not do what they say. */
+export function warnOfWaves(waves: WaveNodes[], all: NodeView[]): string[] {
   const members = etcdMembers(all.filter(isServer));
-  const warnings = batches.flatMap(({ goal, nodes }) => {
-    if (isChore(goal.plan.recipe?.part)) return [];
-    const { name } = goal.plan.metadata;
-    const found: string[] = [];
-    const touched = members.filter((member) => nodes.includes(member)).length;
-    if (touched > 0 && members.length <= 2) {
-      found.push(
-        `With ${count(members.length, "datastore member")}, the cluster's API may be away while ${members.length === 1 ? "it" : "either"} restarts. Servers go one at a time.`,
+  const warnings = new Set<string>();
+  for (const { of, nodes } of waves) {
+    const { plan } = of;
+    if (isChore(plan.recipe?.part)) continue;
+    const { name } = plan.metadata;
+    const restarted = members.filter((member) => nodes.includes(member)).length;
+    if (restarted > 0 && members.length <= 2) {
+      warnings.add(
+        `With ${count(members.length, "datastore member")}, the cluster's API may be unavailable while ${members.length === 1 ? "it" : "either"} restarts. Servers go one at a time.`,
       );
-    } else if (Math.min(touched, goal.concurrency ?? goal.plan.spec.concurrency) > quorumAllows(members.length)) {
-      found.push(
+    } else if (Math.min(restarted, of.concurrency ?? plan.spec.concurrency) > quorumAllows(members.length)) {
+      warnings.add(
         `Plan ${name} takes etcd members ${quorumAllows(members.length)} at a time, whatever its concurrency, to keep the quorum of ${members.length}.`,
       );
     }
-    const [lone] = all.length === 1 && drainOf(goal.plan, 1) ? nodes : [];
+    const [lone] = all.length === 1 && drainOf(plan, 1) ? nodes : [];
     if (lone) {
-      const remedy = goal.plan.recipe
+      const remedy = plan.recipe
         ? "set drain: false in strategy"
         : `give Plan ${name} the annotation ${LONE_NODE_ANNOTATION}: "false"`;
-      found.push(
+      warnings.add(
         `Node ${lone.name} is the cluster's only node, so its drain leaves every evicted pod Pending until the node is back, and for good if its Job fails. To only cordon it, ${remedy}.`,
       );
     }
-    const flavor = isKubernetesUpgrade(goal.plan) ? parseVersion(goal.version)?.flavor : undefined;
+    const flavor = isKubernetesUpgrade(plan) ? parseVersion(of.version)?.flavor : undefined;
     const other = flavor && nodes.find((node) => parseVersion(node.kubeletVersion)?.flavor !== flavor);
-    if (other) found.push(`Plan ${name} installs ${flavor}, but node ${other.name} reports ${other.kubeletVersion}.`);
-    return found;
+    if (other) warnings.add(`Plan ${name} installs ${flavor}, but node ${other.name} reports ${other.kubeletVersion}.`);
+  }
+  return [...warnings];
+}
+
+export interface LeftBehind {
+  nodes: string[];
+  warnings: string[];
+}
+
+/**
+ * Finds the nodes that have a cordon or an in-progress annotation of fleetroll's, and no task that reports it. A run
+ * that was lost with its cluster, or that another home started, has no task here until the Lease is taken.
+ */
+export async function findLeftBehind(
+  reader: ClusterReader,
+  clusterRollout: ClusterRollout,
+  nodes: NodeView[],
+  tasks: NodeTask[],
+  verdict: Verdict | undefined,
+): Promise<LeftBehind> {
+  const nodesIn = (...phases: NodeTask["phase"][]): Set<string> =>
+    new Set(tasks.flatMap(({ node, phase }) => (phases.includes(phase) ? node : [])));
+  const reported = nodesIn("Preparing", "Draining", "Upgrading", "Verifying", "Failed");
+  // With a verdict no node starts, so a Pending task will not uncordon its node.
+  const willStart = verdict ? nodesIn() : nodesIn("Pending");
+  const marked = nodes.filter((node) => {
+    if (reported.has(node.name)) return false;
+    return willStart.has(node.name) ? stepMarkOf(node) && !clusterRollout.slot : stepMarkOf(node) || cordonIsOurs(node);
   });
-  return [...new Set(warnings)];
+  // Whoever holds the Lease is working on every annotated node, and the user must not be told to uncordon those.
+  const mayBeInUse = !clusterRollout.lease && marked.some(stepMarkOf);
+  const lease = mayBeInUse ? await unlessForbidden(reader.read({ kind: "clusterLease" }), () => null) : null;
+  const left = lease?.holder && lease.remainingMs > 0 ? marked.filter((node) => !stepMarkOf(node)) : marked;
+  return {
+    nodes: left.map(({ name }) => name),
+    warnings: left.map((node) => warnOfLeftBehind(node, willStart.has(node.name))),
+  };
+}
+
+function warnOfLeftBehind(node: NodeView, willStart: boolean): string {
+  const cordoned = cordonIsOurs(node);
+  const stays = `Node ${node.name} stays ${cordoned ? "cordoned" : "marked as in progress"}`;
+  const run = `run of Plan ${stepMarkOf(node)?.plan ?? "unknown"}`;
+  if (willStart) return `${stays}, by an unfinished ${run}. That run is resumed before any other node starts.`;
+  if (!cordoned) return `${stays}, because a ${run} was cut short on it. The next upgrade here resumes that run first.`;
+  const [failure] = failureMarksOf(node);
+  const cause = failure ? `Plan ${failure.plan} failed on it (${failure.reason})` : `a ${run} was cut short on it`;
+  return `${stays}, because ${cause}. Once it is healthy: kubectl uncordon ${node.name}`;
 }

@@ -2,33 +2,68 @@ import { CLUSTER_LEASE } from "../../model/labels.ts";
 import type { Permission } from "../../model/permissions.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Reason } from "../../model/reasons.ts";
-import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
+import { checkAdmission, checkSecrets, type UnmetPrerequisite } from "../cluster/prerequisites.ts";
+import { dryRunJobs, startTask } from "../cluster/start-nodes.ts";
+import { unlessForbidden } from "../cluster-reader.ts";
+import { describePermission, forbiddenToCheck, permissionMissing } from "../conditions/preflight.ts";
 import type { PlannedAction } from "../context.ts";
 import { permissionName } from "../missing-permissions.ts";
 import { subjectOf } from "../refusals.ts";
 import { healthOf } from "../strategy.ts";
-import { type Finding, firstOfEach, type Prospect } from "./finding.ts";
+import { type Finding, type PreflightContext, type UpcomingTask, uniqueBy } from "./context.ts";
 
-// The reads have been put to the test by now, so only the writes are asked about, and the reads that come later.
+// Checks that the API server will accept fleetroll's writes: admission by dry runs, and RBAC by access reviews.
 
-interface Use {
+export interface DryRun {
+  findings: Finding[];
+  /** What is missing, and is no finding because fleetroll creates it before the Jobs. */
+  toCreate: PlannedAction[];
+}
+
+/** Only each Plan's first node is tried, and only the first built-in Plan of each part: admission sees the same pod. */
+export async function runDryRuns(context: PreflightContext): Promise<DryRun> {
+  const firsts = uniqueBy(context.upcoming, ({ task }) => task.part ?? task.plan);
+  const tried = await Promise.all(firsts.map((first) => dryRunTask(context, first)));
+  return { findings: tried.flatMap(({ findings }) => findings), toCreate: tried.flatMap(({ toCreate }) => toCreate) };
+}
+
+async function dryRunTask(context: PreflightContext, { task, node, revision }: UpcomingTask): Promise<DryRun> {
+  const { plan } = revision;
+  // A refusal quotes the pod's name, which must not change from one preflight to the next.
+  const run = startTask({ ...context, now: 0 }, plan, { task, node, onlyVerify: false });
+  const checks: Promise<(UnmetPrerequisite | undefined)[]> = Promise.all([
+    checkSecrets(context.reader, revision, task.version, task.hash),
+    checkAdmission(context.reader, plan, node.name, dryRunJobs(context, plan, run, node)),
+  ]);
+  const results = await unlessForbidden(checks, (why): UnmetPrerequisite[] => [{ kind: "blocked", why }]);
+  return {
+    findings: results.flatMap((result): Finding[] =>
+      result && "why" in result
+        ? [{ ...result.why, effect: result.kind === "rejected" ? "fails" : "blocks", node: node.name, task }]
+        : [],
+    ),
+    toCreate: results.flatMap((result) => (result?.kind === "create" ? result.actions : [])),
+  };
+}
+
+interface Requirement {
   permission: Permission;
   purpose: string;
   reason?: Reason;
-  /** The upgrade gets by without it. */
+  /** The upgrade works without it. */
   optional?: boolean;
 }
 
 const LEASES = { group: "coordination.k8s.io", resource: "leases", namespace: CLUSTER_LEASE.namespace };
 
-const ALWAYS: Use[] = [
+const ALWAYS: Requirement[] = [
   { permission: { verb: "patch", group: "", resource: "nodes" }, purpose: "cordon and label nodes" },
   { permission: { verb: "create", ...LEASES }, purpose: "have the cluster to itself" },
   { permission: { verb: "patch", ...LEASES, name: CLUSTER_LEASE.name }, purpose: "keep the cluster to itself" },
 ];
 
-/** Accounts of the first release lack these, and the health checks then go by the pods alone. */
-const FOR_HEALTH: Use[] = [
+/** Service accounts made by the first release lack these, and the health checks then go by the pods alone. */
+const FOR_HEALTH: Requirement[] = [
   {
     permission: { verb: "get", group: "apps", resource: "statefulsets" },
     purpose: "tell a scale-down from a lost pod",
@@ -36,7 +71,7 @@ const FOR_HEALTH: Use[] = [
   { permission: { verb: "get", group: "", resource: "pods/log" }, purpose: "show a workload's log" },
 ];
 
-function usesOf({ metadata: { namespace }, spec: { drain } }: Plan): Use[] {
+function neededToRun({ metadata: { namespace }, spec: { drain } }: Plan): Requirement[] {
   const jobs = { group: "batch", resource: "jobs", namespace };
   const removal = drain?.disableEviction
     ? { verb: "delete", group: "", resource: "pods" }
@@ -49,18 +84,18 @@ function usesOf({ metadata: { namespace }, spec: { drain } }: Plan): Use[] {
   ];
 }
 
-function usesFor(intent: PlannedAction): Use[] {
-  const [create, purpose] = [{ verb: "create", group: "" }, subjectOf(intent)];
-  switch (intent.kind) {
+function neededToCreate(action: PlannedAction): Requirement[] {
+  const [create, purpose] = [{ verb: "create", group: "" }, subjectOf(action)];
+  switch (action.kind) {
     case "createNamespace":
       return [{ permission: { ...create, resource: "namespaces" }, purpose, reason: "NamespaceMissing" }];
     case "createServiceAccount": {
-      const permission = { ...create, resource: "serviceaccounts", namespace: intent.namespace };
+      const permission = { ...create, resource: "serviceaccounts", namespace: action.namespace };
       return [{ permission, purpose, reason: "ServiceAccountMissing" }];
     }
     case "copySecret": {
-      const secrets = { group: "", resource: "secrets", namespace: intent.namespace };
-      const how = intent.resourceVersion === undefined ? create : { verb: "update", name: intent.name };
+      const secrets = { group: "", resource: "secrets", namespace: action.namespace };
+      const how = action.resourceVersion === undefined ? create : { verb: "update", name: action.name };
       return [{ permission: { ...secrets, ...how }, purpose }];
     }
     default:
@@ -68,31 +103,22 @@ function usesFor(intent: PlannedAction): Use[] {
   }
 }
 
-export async function missingPermissions(
-  reader: ClusterReader,
-  { ahead, upgrade }: Prospect,
-  toMake: PlannedAction[],
-): Promise<Finding[]> {
-  const plans = [...new Set(ahead.map(({ revision }) => revision.plan))];
-  const all = [
-    ...ALWAYS,
-    ...toMake.flatMap(usesFor),
-    ...plans.flatMap(usesOf),
-    ...(healthOf(upgrade.resource.spec) ? FOR_HEALTH : []),
-  ];
-  const uses = firstOfEach(all, ({ permission }) => permissionName(permission));
-  const asked = reader.read({ kind: "permissions", wanted: uses.map(({ permission }) => permission) });
-  const allowed = await unlessForbidden<boolean[] | string>(asked, ({ message }) => message);
-  if (typeof allowed === "string") {
-    return [{ effect: "warns", reason: "Forbidden", message: `Permissions were not checked. ${allowed}` }];
-  }
-  return uses
-    .filter((_use, index) => !allowed[index])
-    .map((use): Finding => {
-      const { permission, purpose, reason = "Forbidden", optional } = use;
-      const lack = `The credential may not ${permissionName(permission)}, which fleetroll needs to ${purpose}.`;
-      if (FOR_HEALTH.includes(use)) return { effect: "warns", reason, message: lack, unchecked: true };
-      const message = `${lack} ${reason === "Forbidden" ? "Grant" : "Create it, or grant"} that permission.`;
-      return { effect: optional ? "warns" : "blocks", reason, message };
+/** Planning has exercised the reads by now, so this asks only about the writes, and the reads that come later. */
+export async function checkPermissions(context: PreflightContext, { toCreate }: DryRun): Promise<Finding[]> {
+  const plans = [...new Set(context.upcoming.map(({ revision }) => revision.plan))];
+  const forHealth = healthOf(context.upgrade.resource.spec) ? FOR_HEALTH : [];
+  const all = [...ALWAYS, ...toCreate.flatMap(neededToCreate), ...plans.flatMap(neededToRun), ...forHealth];
+  const needed = uniqueBy(all, ({ permission }) => permissionName(permission));
+  const review = context.reader.read({ kind: "permissions", wanted: needed.map(({ permission }) => permission) });
+  const allowed = await unlessForbidden<boolean[] | string>(review, ({ message }) => message);
+  if (typeof allowed === "string") return [{ ...forbiddenToCheck("Permissions", allowed), effect: "warns" }];
+  return needed
+    .filter((_each, index) => !allowed[index])
+    .map((missing): Finding => {
+      const { purpose, reason, optional } = missing;
+      const name = permissionName(missing.permission);
+      return FOR_HEALTH.includes(missing)
+        ? { effect: "warns", reason: "Forbidden", message: describePermission(name, purpose), unchecked: true }
+        : { ...permissionMissing(name, purpose, reason), effect: optional ? "warns" : "blocks" };
     });
 }

@@ -1,71 +1,68 @@
-import { digestOf } from "../../data/digest.ts";
-import type { ClusterRollout, PreflightRecord } from "../../model/records/cluster-rollout.ts";
+import { digestOf, sameData } from "../../data/digest.ts";
+import type { Condition } from "../../model/reasons.ts";
+import type { ClusterRollout, PreflightRecord, Verdict } from "../../model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../model/records/event.ts";
-import { isActive } from "../../model/records/node-task.ts";
+import { isActive, type NodeTask } from "../../model/records/node-task.ts";
 import { rolloutName } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { count } from "../../text/wording.ts";
 import { MINUTE } from "../../time/clock.ts";
 import { calendarGate, clusterGate } from "../cluster/gate.ts";
-import type { Finding, Prospect } from "./finding.ts";
-import type { Findings } from "./preflight.ts";
+import { requestReplan } from "../cluster-state.ts";
+import { nodeFailed } from "../conditions/node.ts";
+import type { Finding, PreflightContext } from "./context.ts";
+import type { PreflightResult } from "./preflight.ts";
 
-// When the preflight is due, and what a member keeps of it.
+// When the preflight runs, and what is recorded of its result.
 
-/** A cluster is planned once to ask for a slot, and again when it has one. */
-const PASS_HOLDS_MS = 2 * MINUTE;
+/** A cluster is planned once to ask for a slot, and again when it has one. A recent pass serves for both. */
+const PASS_VALID_MS = 2 * MINUTE;
 const MAX_WARNINGS = 10;
 const MAX_BLOCKERS = 5;
 const MAX_NAMED = 3;
 
-function ignoreOf({ resource }: UpgradeRecord): string {
+function ignoredReasons({ resource }: UpgradeRecord): string {
   return (resource.spec.ignore ?? []).toSorted().join(" ");
 }
 
-function workOf({ ahead }: Prospect): string {
-  return digestOf(ahead.map(({ task }) => [task.uid, task.revision, task.hash]));
+function upcomingDigest({ upcoming }: PreflightContext): string {
+  return digestOf(upcoming.map(({ task }) => [task.uid, task.revision, task.hash]));
 }
 
-/** Hours before its window, what a cluster runs says little. It is planned again when it gets its slot. */
-function mayStart(prospect: Prospect): boolean {
-  if (prospect.clusterRollout.slot) return true;
-  const first = prospect.ahead[0]?.revision.plan;
-  return clusterGate(prospect).kind !== "closed" && calendarGate(prospect, first).kind === "open";
+/** Hours before its window, a cluster's state says little. It is planned again when it gets its slot. */
+function mayStart(context: PreflightContext): boolean {
+  if (context.clusterRollout.slot) return true;
+  const first = context.upcoming[0]?.revision.plan;
+  return clusterGate(context).kind !== "closed" && calendarGate(context, first).kind === "open";
 }
 
-export function isDue(prospect: Prospect): boolean {
-  const { clusterRollout, upgrade, tasks, ahead, now } = prospect;
-  if (clusterRollout.begun || clusterRollout.survey || ahead.length === 0 || !mayStart(prospect)) return false;
+export function isPreflightDue(context: PreflightContext): boolean {
+  const { clusterRollout, upgrade, tasks, upcoming, now } = context;
+  if (clusterRollout.begun || clusterRollout.survey || upcoming.length === 0 || !mayStart(context)) return false;
   if (tasks.some((task) => isActive(task) || task.phase === "Failed")) return false;
   const { passed, ignore } = clusterRollout.preflight ?? {};
-  return (
-    !passed || now - passed.at >= PASS_HOLDS_MS || ignore !== ignoreOf(upgrade) || passed.work !== workOf(prospect)
-  );
+  if (!passed || now - passed.at >= PASS_VALID_MS) return true;
+  return ignore !== ignoredReasons(upgrade) || passed.work !== upcomingDigest(context);
 }
 
-/** Has a cluster that has not begun planned again, if `ignore` is no longer what its preflight went by. */
-export function heedingIgnore(clusterRollout: ClusterRollout, upgrade: UpgradeRecord): ClusterRollout {
+/** A cluster that has not begun is planned again if `ignore` has changed since its preflight. */
+export function replanIfIgnoreChanged(clusterRollout: ClusterRollout, upgrade: UpgradeRecord): ClusterRollout {
   const { preflight, begun, dropped, replan, standing } = clusterRollout;
   const waits = !begun && !dropped && (standing === "blocked" || standing === "ready");
-  return waits && !replan && preflight && preflight.ignore !== ignoreOf(upgrade)
-    ? { ...clusterRollout, replan: true }
-    : clusterRollout;
+  const changed = preflight && preflight.ignore !== ignoredReasons(upgrade);
+  return waits && !replan && changed ? requestReplan(clusterRollout) : clusterRollout;
 }
 
-export function ignoredWarning({ reason, message }: Pick<Finding, "reason" | "message">): string {
-  return `Ignored ${reason}: ${message}`;
-}
-
-export function recordOf(prospect: Prospect, { blockers, ignored, warnings }: Findings): PreflightRecord {
-  const reasons = [...new Set(ignored.map(({ reason }) => reason))];
+export function preflightRecord(context: PreflightContext, result: PreflightResult): PreflightRecord {
+  const { blockers, ignored, warnings } = result;
   return {
-    ignore: ignoreOf(prospect.upgrade),
-    passed: blockers.length > 0 ? undefined : { at: prospect.now, work: workOf(prospect) },
+    ignore: ignoredReasons(context.upgrade),
+    passed: blockers.length > 0 ? undefined : { at: context.now, work: upcomingDigest(context) },
     ...(blockers.length > 0 && {
       blockers: blockers.slice(0, MAX_BLOCKERS).map(({ reason, message }) => ({ reason, message })),
     }),
     warnings: warnings.slice(0, MAX_WARNINGS).map(({ message }) => message),
-    ignored: reasons.map((reason) => {
+    ignored: [...new Set(ignored.map(({ reason }) => reason))].map((reason) => {
       const found = ignored.filter((finding) => finding.reason === reason);
       const more = found.length > MAX_NAMED ? [`There are ${count(found.length, "such finding")} in all.`] : [];
       const message = [...found.slice(0, MAX_NAMED).map((finding) => finding.message), ...more].join(" ");
@@ -74,11 +71,40 @@ export function recordOf(prospect: Prospect, { blockers, ignored, warnings }: Fi
   };
 }
 
-export function warningsIn(record: PreflightRecord | undefined): string[] {
+/** Blocks the cluster and the task that would run into the blocker, or else fails that task. */
+export function applyBlocker(
+  { tasks, nodes, clusterRollout, now }: PreflightContext,
+  existing: NodeTask[],
+  { effect, reason, message, node, task, timeout }: Finding,
+): { tasks: NodeTask[]; verdict: Verdict | undefined } {
+  const verdict: Verdict = { standing: "blocked", why: { reason, message, node } };
+  if (!task) return { tasks, verdict };
+  const replaceTask = (other: NodeTask): NodeTask[] => tasks.map((each) => (each === task ? other : each));
+  const failTask = (cause: Condition): NodeTask[] => {
+    const why = nodeFailed(task, cause, nodes.find(({ name }) => name === task.node) ?? null);
+    return replaceTask({ ...task, phase: "Failed", why, since: now, foreseen: true });
+  };
+  // A cluster fails only once it has a slot, and is planned again. Until then, the pod at fault may well go away.
+  if (effect === "fails")
+    return { tasks: clusterRollout.slot ? failTask({ reason, message }) : tasks, verdict: undefined };
+
+  const old = existing.find((each) => each.node === task.node && each.plan === task.plan);
+  const stillBlocked = old?.blocked && old.why?.reason === reason && old.rolloutId === task.rolloutId;
+  const since = stillBlocked && old.revision === task.revision ? old.since : now;
+  if (timeout && now - since >= timeout.ms) return { tasks: failTask(timeout.condition), verdict: undefined };
+  const blocked: NodeTask = { ...task, why: { reason, message }, blocked: true, since };
+  return { tasks: replaceTask(old && sameData(old, blocked) ? old : blocked), verdict };
+}
+
+export function ignoredWarning({ reason, message }: Condition): string {
+  return `Ignored ${reason}: ${message}`;
+}
+
+export function preflightWarnings(record: PreflightRecord | undefined): string[] {
   return record ? [...record.ignored.map(ignoredWarning), ...record.warnings] : [];
 }
 
-/** An override goes into the audit trail once, however often the preflight finds the same. */
+/** An ignored blocker goes into the audit trail once, however often the preflight finds it. */
 export function preflightEvents(
   before: ClusterRollout,
   { upgrade, rollout, stage, cluster, preflight }: ClusterRollout,

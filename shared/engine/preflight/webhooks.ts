@@ -2,12 +2,12 @@ import type { Labels } from "../../model/labels.ts";
 import type { PodView } from "../../model/observations.ts";
 import { namespaceSchema, serviceSchema, type Webhook, webhookConfigurationSchema } from "../../model/webhooks.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
+import { webhookAtRisk } from "../conditions/preflight.ts";
 import { revisionOf } from "../context.ts";
 import { buildJob } from "../jobs/plan-job.ts";
 import { matches } from "../selectors.ts";
-import type { Finding, Prospect } from "./finding.ts";
-import { listObjects } from "./list-objects.ts";
-import { type Drains, type Loss, lossOf } from "./losses.ts";
+import type { Finding, PreflightContext } from "./context.ts";
+import { type DrainForecast, findTotalRemoval, listObjects, type TotalRemoval } from "./removals.ts";
 
 const KINDS = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
 
@@ -23,11 +23,11 @@ interface Attempt extends Request {
   /** Absent for a Node. */
   namespace?: string;
   labels: Labels;
-  /** What cannot be done while it is refused. */
+  /** What the node cannot be while this is refused, such as "drained". */
   purpose: string;
 }
 
-interface Guard extends Webhook {
+interface ConfiguredWebhook extends Webhook {
   /** As kubectl names it. */
   configuration: string;
 }
@@ -59,22 +59,22 @@ function hasRuleFor({ rules }: Webhook, { operation, group, resource }: Request)
   );
 }
 
-function sees(webhook: Webhook, attempt: Attempt, namespaces: Map<string, Labels>): boolean {
+function intercepts(webhook: Webhook, attempt: Attempt, namespaces: Map<string, Labels>): boolean {
   const { namespace, labels } = attempt;
   if (!hasRuleFor(webhook, attempt) || !matches(webhook.objectSelector, labels)) return false;
   if (namespace === undefined) return true;
   return matches(webhook.namespaceSelector, { ...namespaces.get(namespace), "kubernetes.io/metadata.name": namespace });
 }
 
-function about({ namespace, labels }: PodView, request: Request, purpose: string): Attempt {
+function podAttempt({ namespace, labels }: PodView, request: Request, purpose: string): Attempt {
   return { ...request, namespace, labels, purpose };
 }
 
 /** What has to be admitted between the first eviction and the uncordon. */
-function attemptsOf(prospect: Prospect, { task, drain }: Loss, leaving: PodView[]): Attempt[] {
-  const node = prospect.nodes.find(({ name }) => name === task.node);
+function attemptsOf(context: PreflightContext, { task, drain }: TotalRemoval, leaving: PodView[]): Attempt[] {
+  const node = context.nodes.find(({ name }) => name === task.node);
   if (!node) return [];
-  const { plan } = revisionOf(prospect, task.revision);
+  const { plan } = revisionOf(context, task.revision);
   const { version, hash } = task;
   const { metadata, spec } = buildJob({ plan, version, hash, node, step: "upgrade", name: "upgrade", backoffLimit: 0 });
   const { namespace } = metadata;
@@ -82,36 +82,33 @@ function attemptsOf(prospect: Prospect, { task, drain }: Loss, leaving: PodView[
     { ...UPDATE_NODE, labels: node.labels, purpose: "uncordoned" },
     { ...CREATE_JOB, namespace, labels: metadata.labels, purpose: "upgraded" },
     { ...CREATE_POD, namespace, labels: spec.template.metadata.labels, purpose: "upgraded" },
-    ...leaving.map((pod) => about(pod, DELETE_POD, "drained")),
+    ...leaving.map((pod) => podAttempt(pod, DELETE_POD, "drained")),
     // An Eviction has no labels of its own.
-    ...(drain.disableEviction ? [] : leaving.map((pod) => ({ ...about(pod, EVICT_POD, "drained"), labels: {} }))),
+    ...(drain.disableEviction ? [] : leaving.map((pod) => ({ ...podAttempt(pod, EVICT_POD, "drained"), labels: {} }))),
   ];
 }
 
-function findingOn(
-  prospect: Prospect,
-  drains: Drains,
-  { guard, loss }: { guard: Guard; loss: Loss },
+function checkWebhook(
+  context: PreflightContext,
+  forecast: DrainForecast,
+  { webhook, removal }: { webhook: ConfiguredWebhook; removal: TotalRemoval },
   namespaces: Map<string, Labels>,
 ): Finding[] {
-  const { pod, task, stranded } = loss;
-  const leaving = drains.pods.filter(({ uid, node }) => node === pod.node && drains.removals.has(uid));
-  const taken = `The drain of node ${task.node} would take the last pod of the fail-closed admission webhook ${guard.name}, ${pod.namespace}/${pod.name}`;
-  const remedy = `Run a replica on another node, or set failurePolicy: Ignore with: kubectl edit ${guard.configuration}`;
-  const found = { reason: "WebhookAtRisk", node: task.node, task, subject: guard.name } as const;
-  const refused = stranded && attemptsOf(prospect, loss, leaving).find((each) => sees(guard, each, namespaces));
-  if (refused) {
-    const message = `${taken}, which has nowhere else to run. The node could then not be ${refused.purpose}. ${remedy}`;
-    return [{ ...found, effect: "blocks", message }];
-  }
-  const admits = (other: PodView): boolean => sees(guard, about(other, CREATE_POD, "replaced"), namespaces);
-  const harm = admits(pod)
-    ? "The webhook has to admit that pod's own successor, and may be gone by then."
-    : stranded && leaving.some(admits) && "Until the node is back, the evicted pods that it sees cannot be replaced.";
-  return harm ? [{ ...found, effect: "warns", message: `${taken}. ${harm} ${remedy}` }] : [];
+  const { pod, task, stranded } = removal;
+  const leaving = forecast.pods.filter(({ uid, node }) => node === pod.node && forecast.removals.has(uid));
+  const { name, configuration } = webhook;
+  const facts = { node: task.node, webhook: name, pod: `${pod.namespace}/${pod.name}`, configuration };
+  const place = { node: task.node, task, subject: name };
+  const refused =
+    stranded && attemptsOf(context, removal, leaving).find((each) => intercepts(webhook, each, namespaces));
+  if (refused) return [{ ...webhookAtRisk(facts, { nodeCannotBe: refused.purpose }), ...place, effect: "blocks" }];
+  const admits = (other: PodView): boolean =>
+    intercepts(webhook, podAttempt(other, CREATE_POD, "replaced"), namespaces);
+  const harm = admits(pod) ? "own-successor" : stranded && leaving.some(admits) && "other-pods";
+  return harm ? [{ ...webhookAtRisk(facts, harm), ...place, effect: "warns" }] : [];
 }
 
-async function guards(reader: ClusterReader): Promise<Guard[]> {
+async function readFailClosedWebhooks(reader: ClusterReader): Promise<ConfiguredWebhook[]> {
   const lists = KINDS.map((kind) =>
     listObjects(reader, "admissionregistration.k8s.io/v1", kind, webhookConfigurationSchema),
   );
@@ -120,28 +117,29 @@ async function guards(reader: ClusterReader): Promise<Guard[]> {
     .flatMap(({ kind, metadata, webhooks }) =>
       webhooks.map((webhook) => ({ ...webhook, configuration: `${kind.toLowerCase()} ${metadata.name}` })),
     )
-    .filter((guard) => guard.failurePolicy === "Fail" && guard.clientConfig.service)
-    .filter((guard) => REQUESTS.some((request) => hasRuleFor(guard, request)));
+    .filter((webhook) => webhook.failurePolicy === "Fail" && webhook.clientConfig.service)
+    .filter((webhook) => REQUESTS.some((request) => hasRuleFor(webhook, request)));
 }
 
-/** Fail-closed webhooks that a drain would leave without a pod. Each list is read only if the one before calls for it. */
-export async function webhookFindings(reader: ClusterReader, prospect: Prospect, drains: Drains): Promise<Finding[]> {
-  const all = await guards(reader);
+/** Finds fail-closed webhooks that a drain would leave without a pod. Each list is read only if it is needed. */
+export async function checkWebhooks(context: PreflightContext, forecast: DrainForecast): Promise<Finding[]> {
+  const { reader } = context;
+  const all = await readFailClosedWebhooks(reader);
   if (all.length === 0) return [];
   const services = await listObjects(reader, "v1", "Service", serviceSchema);
-  const atRisk = all.flatMap((guard) => {
-    const { namespace, name } = guard.clientConfig.service ?? {};
+  const atRisk = all.flatMap((webhook) => {
+    const { namespace, name } = webhook.clientConfig.service ?? {};
     const service = services.find(({ metadata }) => metadata.namespace === namespace && metadata.name === name);
     if (!service) return [];
     const selector = { matchLabels: service.spec.selector };
-    const loss = lossOf(
-      drains.pods.filter((pod) => pod.namespace === namespace && matches(selector, pod.labels)),
-      drains,
+    const removal = findTotalRemoval(
+      forecast.pods.filter((pod) => pod.namespace === namespace && matches(selector, pod.labels)),
+      forecast,
     );
-    return loss && (loss.stranded || loss.replicas === 1) ? { guard, loss } : [];
+    return removal && (removal.stranded || removal.replicas === 1) ? { webhook, removal } : [];
   });
   if (atRisk.length === 0) return [];
   const namespaces = await listObjects(reader, "v1", "Namespace", namespaceSchema);
   const labels = new Map(namespaces.map(({ metadata }) => [metadata.name, metadata.labels]));
-  return atRisk.flatMap((risk) => findingOn(prospect, drains, risk, labels));
+  return atRisk.flatMap((risk) => checkWebhook(context, forecast, risk, labels));
 }

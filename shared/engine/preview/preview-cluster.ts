@@ -1,85 +1,131 @@
-import type { Blocker, ClusterPreview } from "../../model/api/views.ts";
+import type { Blocker, ClusterPreview, NodePreview } from "../../model/api/views.ts";
+import { cordonIsOurs } from "../../model/marks.ts";
+import type { NodeView } from "../../model/observations.ts";
+import { drainOf, type Plan } from "../../model/plan.ts";
 import { isActive, type NodeTask } from "../../model/records/node-task.ts";
 import { failingCheck } from "../checks.ts";
 import { describeCalendar, describeChecks } from "../cluster/gate.ts";
 import { findOtherHolder } from "../cluster/lease.ts";
-import { unlessForbidden } from "../cluster-reader.ts";
+import { unlessForbidden, withListedPods } from "../cluster-reader.ts";
 import { concurrencyZero } from "../conditions/cluster.ts";
 import { type ReconcileContext, revisionOf } from "../context.ts";
 import { findUnstableNode } from "../health/cluster-health.ts";
+import { podsToDrain } from "../node/drain.ts";
+import { chooseInspection } from "../node/inspection.ts";
+import { cordons } from "../node/run.ts";
+import { listSteps } from "../node/steps.ts";
 import { planCluster } from "../planning/plan-cluster.ts";
-import { podsByNode } from "../preflight/drains.ts";
+import { readPodsByNode } from "../preflight/drains.ts";
 import { ignoredWarning } from "../preflight/record.ts";
 import { subjectOf } from "../refusals.ts";
-import { previewNode } from "./preview-node.ts";
+import { remainingWork } from "../remaining-work.ts";
 
-/** What a rollout asks before each node, beside the preflight. */
-async function beforeStarting(
-  work: ReconcileContext,
-  tasks: NodeTask[],
-): Promise<Pick<ClusterPreview, "blockers" | "notes" | "waits">> {
-  const pending = tasks.filter((task) => task.phase === "Pending" && !isActive(task));
-  if (pending.length === 0) return { blockers: [], notes: [], waits: [] };
-  const held = pending.filter(({ revision }) => revisionOf(work, revision).plan.spec.concurrency === 0);
-  const calendar = describeCalendar(work);
-  const never = calendar.closed.filter(({ reason }) => reason === "WindowNeverOpens");
-  const general = [
-    await findUnstableNode(work),
-    (await failingCheck(work.reader, work.upgrade.resource.spec))?.why,
-    await findOtherHolder(work),
-  ];
-  return {
-    blockers: [
-      ...held.map(({ plan }) => concurrencyZero(plan)),
-      ...general.filter((why) => why !== undefined),
-      ...never,
-    ],
-    notes: [...calendar.notes, ...describeChecks(work)],
-    waits: calendar.closed.filter((why) => !never.includes(why)),
-  };
-}
+const MAX_PODS = 50;
 
-/** What a rollout would do in one cluster, by the rules that it then goes by. It only reads. */
+/** What a rollout would do in one cluster, worked out by the rollout's own rules. It only reads. */
 export async function previewCluster(
   stored: ReconcileContext,
   existing: NodeTask[],
 ): Promise<Omit<ClusterPreview, "name" | "stage">> {
-  const { clusterRollout, tasks, made = [], findings } = await planCluster(stored.reader, stored, existing, "preview");
-  const work = {
-    ...stored,
-    revisions: new Map([...stored.revisions, ...made.map((each) => [each.digest, each] as const)]),
-  };
-  const { verdict, stops, warnings: found = [] } = clusterRollout.planned ?? {};
+  const { reader, rollout } = stored;
+  const { clusterRollout, tasks, made = [], preflight } = await planCluster(reader, stored, existing, "preview");
+  const revisions = new Map([...stored.revisions, ...made.map((each) => [each.digest, each] as const)]);
+  const context = { ...stored, revisions };
+  const { planned, failure } = clusterRollout;
   const warnings = [
-    ...(findings?.ignored ?? []).map(ignoredWarning),
-    ...(findings?.warnings ?? []).map(({ message }) => message),
-    ...found,
+    ...(preflight?.ignored ?? []).map(ignoredWarning),
+    ...(preflight?.warnings ?? []).map(({ message }) => message),
+    ...(planned?.warnings ?? []),
   ];
-  const stopped = verdict?.why && verdict.standing !== "skipped" ? [verdict.why] : [];
-  const current = tasks.filter((task) => task.rolloutId === work.rollout.id || isActive(task));
-  if (current.length === 0) return { blockers: stopped, waits: [], notes: [], warnings, nodes: [] };
+  const verdict = planned?.verdict?.why && planned.verdict.standing !== "skipped" ? [planned.verdict.why] : [];
+  const current = tasks.filter((task) => task.rolloutId === rollout.id || isActive(task));
+  if (current.length === 0) return { blockers: verdict, waits: [], notes: [], warnings, nodes: [] };
 
-  const nodes = new Map((await stored.reader.read({ kind: "nodes", which: "all" })).map((node) => [node.name, node]));
-  const drains = current.some(
-    (task) =>
-      (task.phase === "Pending" || task.run) &&
-      work.revisions.get(task.run?.revision ?? task.revision)?.plan.spec.drain,
-  );
-  const pods = drains ? await unlessForbidden(podsByNode(stored.reader), () => new Map()) : new Map();
-  const previews = await Promise.all(current.map((task) => previewNode(stored.reader, work, task, nodes, pods)));
-  const { blockers, waits, notes } = await beforeStarting(work, current);
-  const foreseen = (findings?.blockers ?? []).map(({ reason, message, node }): Blocker => ({ reason, message, node }));
-  const toMake = (findings?.toMake ?? []).map((intent) => `It would ${subjectOf(intent)}.`);
-  const failure = clusterRollout.failure
-    ? [{ reason: clusterRollout.failure.reason, message: clusterRollout.failure.message }]
-    : [];
-  const all = [...stopped, ...failure, ...foreseen, ...blockers, ...previews.flatMap((preview) => preview.blockers)];
+  const nodes = new Map((await reader.read({ kind: "nodes", which: "all" })).map((node) => [node.name, node]));
+  const drains = current.some((task) => planToRun(context, task)?.spec.drain);
+  const pods = drains ? await unlessForbidden(readPodsByNode(reader), () => new Map()) : new Map();
+  const withPods = { ...context, reader: withListedPods(reader, pods) };
+  const previews = await Promise.all(current.map((task) => previewTask(withPods, task, nodes)));
+  const atStart = await checkStart(context, current);
+  const blockers: Blocker[] = [
+    ...verdict,
+    ...(failure ? [{ reason: failure.reason, message: failure.message }] : []),
+    ...(preflight?.blockers ?? []).map(({ reason, message, node }) => ({ reason, message, node })),
+    ...atStart.blockers,
+    // A worker that is down, and has not started, is only a warning of the preflight's.
+    ...current.flatMap(({ why, phase, blocked, run, node }) =>
+      why && (phase === "Failed" || (blocked && run)) ? { ...why, node } : [],
+    ),
+  ];
+  const toCreate = (preflight?.toCreate ?? []).map((action) => `It would ${subjectOf(action)}.`);
   return {
-    stops,
-    blockers: [...new Map(all.map((blocker) => [blocker.message, blocker])).values()],
-    waits,
-    notes: [...new Set(toMake), ...notes],
+    stops: planned?.stops,
+    blockers: [...new Map(blockers.map((blocker) => [blocker.message, blocker])).values()],
+    waits: atStart.waits,
+    notes: [...new Set(toCreate), ...atStart.notes],
     warnings,
-    nodes: previews.map(({ node }) => node),
+    nodes: previews,
   };
+}
+
+/** What a rollout checks before each node, apart from the preflight. */
+async function checkStart(
+  context: ReconcileContext,
+  tasks: NodeTask[],
+): Promise<Pick<ClusterPreview, "blockers" | "notes" | "waits">> {
+  const pending = tasks.filter((task) => task.phase === "Pending" && !isActive(task));
+  if (pending.length === 0) return { blockers: [], notes: [], waits: [] };
+  const disabled = pending.filter(({ revision }) => revisionOf(context, revision).plan.spec.concurrency === 0);
+  const calendar = describeCalendar(context);
+  const never = calendar.closed.filter(({ reason }) => reason === "WindowNeverOpens");
+  const ofCluster = [
+    await findUnstableNode(context),
+    (await failingCheck(context.reader, context.upgrade.resource.spec))?.why,
+    await findOtherHolder(context),
+  ].filter((condition) => condition !== undefined);
+  return {
+    blockers: [...disabled.map(({ plan }) => concurrencyZero(plan)), ...ofCluster, ...never],
+    notes: [...calendar.notes, ...describeChecks(context)],
+    waits: calendar.closed.filter((condition) => !never.includes(condition)),
+  };
+}
+
+/** Undefined for a task that has ended. */
+function planToRun({ revisions }: ReconcileContext, { phase, run, revision }: NodeTask): Plan | undefined {
+  return phase === "Pending" || run ? revisions.get(run?.revision ?? revision)?.plan : undefined;
+}
+
+/** A task's remaining steps, and the pods that its drain would evict. */
+async function previewTask(
+  context: ReconcileContext,
+  task: NodeTask,
+  nodes: Map<string, NodeView>,
+): Promise<NodePreview> {
+  const shown = { name: task.node, plan: task.plan, from: task.from, to: task.version, phase: task.phase, ...task.why };
+  const [node, plan] = [nodes.get(task.node), planToRun(context, task)];
+  if (!node || !plan) return { ...shown, steps: [] };
+  const drain = drainOf(plan, nodes.size);
+  const steps = remainingSteps(context, task, plan, node).filter((step) => drain || step !== "drain");
+  if (!drain || !steps.includes("drain")) return { ...shown, steps };
+  const { pods } = await podsToDrain(context.reader, node.name, drain, context.now);
+  return { ...shown, steps, evicts: pods.slice(0, MAX_PODS).map(({ namespace, name }) => `${namespace}/${name}`) };
+}
+
+function remainingSteps(
+  { upgrade, rollout, now }: ReconcileContext,
+  { run, version, hash }: NodeTask,
+  plan: Plan,
+  node: NodeView,
+): NodePreview["steps"] {
+  const onlyVerify = remainingWork(node, { plan, version, hash, tick: rollout.tick, now }).kind === "verify";
+  const from = run?.step ?? (onlyVerify ? "verify" : undefined);
+  const all = listSteps(plan, upgrade.resource.spec, chooseInspection(plan, node, version) !== undefined);
+  const index = all.findIndex((step) => from === undefined || step === from);
+  const steps = index < 0 ? [] : all.slice(index);
+  const disruptive = steps.find((step) => step === "drain" || step === "upgrade");
+  const cordon = disruptive !== undefined && cordons(plan) && !node.unschedulable;
+  return [
+    ...steps.flatMap((step): NodePreview["steps"] => (cordon && step === disruptive ? ["cordon", step] : [step])),
+    ...(cordon || cordonIsOurs(node) ? (["uncordon"] as const) : []),
+  ];
 }

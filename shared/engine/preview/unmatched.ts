@@ -1,7 +1,7 @@
 import type { Blocker, ClusterPreview } from "../../model/api/views.ts";
 
-/** A cluster in which no Plan selects a node, or that no recipe fits, stops a rollout only if all are like that. */
-export function excusingUnmatched(clusters: ClusterPreview[]): ClusterPreview[] {
+/** A cluster with no selected node, or of an unsupported distribution, is only a warning unless all are like that. */
+export function demoteUnmatched(clusters: ClusterPreview[]): ClusterPreview[] {
   if (!clusters.some(({ nodes }) => nodes.length > 0)) return clusters;
   const unmatched = ({ reason }: Blocker): boolean =>
     reason === "NoNodesSelected" || reason === "UnsupportedDistribution";

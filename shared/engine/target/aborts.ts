@@ -1,9 +1,6 @@
 import { sameData } from "../../data/digest.ts";
-import type { NodeView } from "../../model/observations.ts";
-import type { Condition } from "../../model/reasons.ts";
 import { type AbortedVersion, type Rollout, rolloutName, type TargetPlan } from "../../model/records/rollout.ts";
-import { isRelease, makerOf } from "../../model/release.ts";
-import { standing, tagForm } from "../../model/version.ts";
+import { isRelease, isSameVersion } from "../../model/release.ts";
 import { versionAborted } from "../conditions/target.ts";
 import type { Candidate } from "./candidate.ts";
 
@@ -33,12 +30,6 @@ export function abortedIn(rollout: Rollout | undefined): AbortedVersion[] {
   const changed = rollout.plans.filter(({ name }) => !rollout.unchanged?.includes(name));
   const plans = changed.length > 0 ? changed : rollout.plans;
   return plans.map(({ name, version }) => ({ name, version, rollout: rolloutName(rollout), at: rollout.since }));
-}
-
-/** `v1.34.3` is one version for all distributions. Another build for the same distribution is another version. */
-function isSameVersion(a: string, b: string): boolean {
-  if (tagForm(a) === tagForm(b)) return true;
-  return isRelease(a) && isRelease(b) && makerOf(a) !== makerOf(b) && standing(a, b) === "same";
 }
 
 export interface Aborts {
@@ -74,20 +65,4 @@ export function rejectAborted(
 export function markAbortedStops(aborts: Aborts, target: TargetPlan): TargetPlan {
   const abortedStops = (target.stops ?? []).flatMap((stop) => findAbort(aborts, target.name, stop) ?? []);
   return abortedStops.length > 0 ? { ...target, abortedStops } : target;
-}
-
-/** Why a cluster with these nodes cannot go through its stops: it would have to install an aborted version. */
-export function checkAbortedStops(
-  upgrade: string,
-  target: TargetPlan,
-  stops: { version: string; needed: boolean }[],
-  nodes: NodeView[],
-): Condition | undefined {
-  const installed = stops.filter(
-    ({ version, needed }) => needed && nodes.some((node) => standing(node.kubeletVersion, version) === "older"),
-  );
-  const aborted = target.abortedStops?.find((each) =>
-    installed.some(({ version }) => isSameVersion(version, each.version)),
-  );
-  return aborted && versionAborted(upgrade, aborted, target.version);
 }

@@ -179,6 +179,16 @@ export function isActive(task: NodeTask): task is ActiveTask {
   return task.run !== undefined;
 }
 
+/** It has yet to succeed or be skipped. */
+export function isOpen({ phase }: NodeTask): boolean {
+  return phase !== "Succeeded" && phase !== "Skipped";
+}
+
+/** Unique within one cluster and Upgrade. */
+export function taskId({ node, plan }: Pick<NodeTask, "node" | "plan">): string {
+  return `${node} ${plan}`;
+}
+
 /** In the order in which status lists them: those held up first. */
 export const BUCKETS = ["failed", "active", "aside", "todo", "done"] as const;
 export type Bucket = (typeof BUCKETS)[number];

@@ -1,0 +1,292 @@
+import type { ClusterConfig, Distribution } from "../../distributions/distribution.ts";
+import { ETCD_LABEL, planLabel } from "../../model/labels.ts";
+import { doneMarkOf, isUnfinished } from "../../model/marks.ts";
+import type { ComponentView, NodeView } from "../../model/observations.ts";
+import type { Condition } from "../../model/reasons.ts";
+import { isControlPlanePart, type Part, type RecipeRole, recipePlanName } from "../../model/recipe.ts";
+import type { NodeTask } from "../../model/records/node-task.ts";
+import { isVersionOf } from "../../model/release.ts";
+import { parseVersion, standing } from "../../model/version.ts";
+import type { ClusterReader } from "../cluster-reader.ts";
+import {
+  apiServerAhead,
+  labelledAsDone,
+  newerVersionApplied,
+  noServerForSnapshot,
+  unsupportedNode,
+} from "../conditions/planning.ts";
+import type { ClusterContext } from "../context.ts";
+import { apiServerVersion, componentVersion, readComponents } from "../control-plane.ts";
+import { detectDistribution } from "../distribution.ts";
+import { planHash } from "../plan-hash.ts";
+import { recipeRevision } from "../recipe-plan.ts";
+import { type RemainingWork, remainingWork } from "../remaining-work.ts";
+import { isServer, runsApiServer } from "../roles.ts";
+import { nodesAtOnce } from "../strategy.ts";
+import { addEtcdStops, checkAbortedStops, chooseStops, type Stop, waitForVersions } from "./stops.ts";
+import type { NoPath, PathPlan, UpgradePath, Wave } from "./upgrade-path.ts";
+
+// The upgrade path of an Upgrade with `kubernetes`: the built-in Plans for each stop, and the nodes that each runs on.
+
+/** A cluster and one of its stops. */
+interface StopContext extends ClusterContext {
+  stop: Stop;
+  distribution: Distribution;
+  config?: ClusterConfig;
+  nodes: NodeView[];
+  /** The nodes that the distribution's Plans can run on, and that nobody has skipped. */
+  eligible: NodeView[];
+  components: ComponentView[];
+  existing: NodeTask[];
+}
+
+const UNSELECTED: RemainingWork = { kind: "unselected" };
+
+/** Every node pulls for every stop first, so that a version which does not exist is found before any node goes down. */
+export async function buildRecipePath(
+  reader: ClusterReader,
+  context: ClusterContext,
+  nodes: NodeView[],
+  existing: NodeTask[],
+): Promise<UpgradePath | NoPath> {
+  const { rollout, clusterRollout } = context;
+  const { spec } = context.upgrade.resource;
+  const detected = await detectDistribution(reader, (await reader.read({ kind: "identity" })).version, nodes);
+  if (!detected.distribution) return { verdict: { standing: "unmatched", why: detected.condition } };
+  const { name, distribution, config } = detected;
+  const gap = rollout.gaps?.[name];
+  const target = rollout.plans.find((each) => each.distribution === name);
+  if (!target && gap?.reason === "NoTarget") return { verdict: { standing: "failed", why: gap } };
+  if (!target) return waitForVersions(`which version ${name} clusters are to get`, gap);
+
+  const eligible = nodes.filter(
+    (node) => !checkSupported(node, distribution) && !clusterRollout.skippedNodes?.includes(node.name),
+  );
+  const chosen = chooseStops(spec, target, eligible, { applied: config?.version, gap });
+  if (!Array.isArray(chosen)) return chosen;
+  const aborted = checkAbortedStops(rollout.upgrade, target, chosen, eligible);
+  if (aborted) return waitForVersions("its stops", aborted);
+
+  const byScripts = distribution.installer.kind === "scripts";
+  const components = byScripts ? await readComponents(reader, nodes.filter(isServer)) : [];
+  const { stops, warnings } = addEtcdStops(spec, chosen, nodes);
+  const cluster = { ...context, distribution, config, nodes, eligible, components, existing };
+  const hops = stops.map((stop) => planStop({ ...cluster, stop }));
+  return {
+    waves: [...hops.flatMap(({ pulls }) => pulls), ...hops.flatMap(({ waves }) => waves)],
+    warnings: [...warnings, ...new Set(hops.flatMap((hop) => hop.warnings))],
+    error: hops.find(({ error }) => error)?.error,
+  };
+}
+
+function planStop(context: StopContext): UpgradePath & { pulls: Wave[] } {
+  const { stop, distribution } = context;
+  const byScripts = distribution.installer.kind === "scripts";
+  const kubelets = [kubeletPlan(context, "etcd"), kubeletPlan(context, "servers")];
+  const servers = byScripts ? [...controlPlanePlans(context), ...kubelets] : kubelets;
+  const workers = stop.forEtcd ? [] : [kubeletPlan(context, "workers")];
+  const { plans: snapshot = [], warnings = [], error } = planSnapshot(context, servers);
+  return {
+    pulls: pullWaves(context, [...servers, ...workers]),
+    waves: [
+      ...[...snapshot, ...servers].map((of) => ({ of, servers: true })),
+      ...workers.map((of) => ({ of, servers: false })),
+    ],
+    warnings,
+    error: error ?? (byScripts && stop.last ? checkControlPlaneCanFollow(context) : undefined),
+  };
+}
+
+/** `choose` is given what the node's own version and annotations say, and may overrule that. */
+function makePlan(
+  { upgrade, distribution, nodes, stop: { version, forEtcd }, now }: StopContext,
+  { part, role }: { part: Part; role: RecipeRole },
+  choose: (node: NodeView, work: RemainingWork) => RemainingWork,
+): PathPlan {
+  const { spec } = upgrade.resource;
+  const alone = nodes.length === 1;
+  const revision = recipeRevision(spec, { distribution: distribution.name, part, role, version, forEtcd, alone });
+  const resolved = { plan: revision.plan, version, hash: planHash(revision.plan, version, {}), now };
+  const servers = role === "servers" || role === "etcd";
+  const wanted = (servers ? spec.strategy?.servers : spec.strategy?.workers)?.concurrency;
+  const size = nodes.filter((node) => isServer(node) === servers).length;
+  const concurrency = part === "snapshot" || isControlPlanePart(part) ? 1 : nodesAtOnce(wanted, size);
+  return { ...resolved, revision, concurrency, workOn: (node) => choose(node, remainingWork(node, resolved)) };
+}
+
+function planName({ distribution, stop }: StopContext, role: RecipeRole): string {
+  return recipePlanName(distribution.name, stop.version, role, stop.forEtcd);
+}
+
+function hasBegun({ existing }: StopContext, node: NodeView, plan: string): boolean {
+  return isUnfinished(node, plan) || existing.some((task) => task.node === node.name && task.plan === plan && task.run);
+}
+
+/** For a Plan that any one of these nodes could run. */
+function disabledLast(nodes: NodeView[], plan: string): NodeView[] {
+  const disabled = ({ labels }: NodeView): number => Number(labels[planLabel(plan)] === "disabled");
+  return nodes.toSorted((a, b) => disabled(a) - disabled(b));
+}
+
+function checkSupported(node: NodeView, { name }: Distribution): Condition | undefined {
+  if (node.labels["kubernetes.io/os"] === "windows") return unsupportedNode(node, "windows");
+  if (isVersionOf(name, node.kubeletVersion) || !parseVersion(node.kubeletVersion)) return undefined;
+  return unsupportedNode(node, { expected: name });
+}
+
+function pullWaves(context: StopContext, upgrades: PathPlan[]): Wave[] {
+  if (context.upgrade.resource.spec.strategy?.prePull === false) return [];
+  const part = context.distribution.installer.kind === "scripts" ? "download" : "image";
+  const eligible = new Set(context.eligible);
+  const of = makePlan(context, { part, role: "pull" }, (node, work) =>
+    eligible.has(node) && upgrades.some((plan) => plan.workOn(node).kind === "upgrade") ? work : UNSELECTED,
+  );
+  return [true, false].map((servers) => ({ of, servers }));
+}
+
+/** At the last stop every node gets a task, even one that is only skipped. */
+function kubeletPlan(context: StopContext, role: "etcd" | "servers" | "workers"): PathPlan {
+  const { distribution, stop } = context;
+  const part = distribution.installer.kind === "scripts" ? "kubelet" : "node";
+  const name = planName(context, role);
+  return makePlan(context, { part, role }, (node, work) => {
+    if (role !== (runsApiServer(node) ? "servers" : isServer(node) ? "etcd" : "workers")) return UNSELECTED;
+    const why = checkSupported(node, distribution);
+    if (stop.last) return why ? { kind: "skip", why } : work;
+    const pending = work.kind === "upgrade" || work.kind === "verify";
+    return !why && pending && (stop.needed || isUnfinished(node, name)) ? work : UNSELECTED;
+  });
+}
+
+// The snapshot
+
+/** None, if the datastore is external. */
+function datastoreServers({ nodes, config, components }: StopContext): NodeView[] {
+  const servers = nodes.filter(isServer);
+  if (config) {
+    const stacked = servers.filter((node) => components.some((pod) => pod.name === "etcd" && pod.node === node.name));
+    return config.externalEtcd ? [] : stacked.length > 0 ? stacked : servers.filter(runsApiServer);
+  }
+  const members = servers.filter(({ labels }) => ETCD_LABEL in labels);
+  // Several servers cannot share a SQLite file.
+  const sqlite = servers.length === 1 && !servers.some(({ externalDatastore }) => externalDatastore);
+  return members.length > 0 ? members : sqlite ? servers : [];
+}
+
+/** One server takes a snapshot before the first of `serverPlans` changes any. */
+function planSnapshot(
+  context: StopContext,
+  serverPlans: PathPlan[],
+): { plans?: PathPlan[]; warnings?: string[]; error?: Condition } {
+  const { upgrade, rollout, nodes, eligible, existing, stop } = context;
+  if (upgrade.resource.spec.kubernetes?.snapshot === false) return {};
+  const pending = eligible.some((node) => serverPlans.some((plan) => plan.workOn(node).kind === "upgrade"));
+  const candidates = datastoreServers(context);
+  if (candidates.length === 0) {
+    const warning = "The cluster's datastore is external, so fleetroll takes no snapshot of it. Back it up yourself.";
+    const changed = existing.some(({ server, ran, rolloutId }) => server && ran && rolloutId === rollout.id);
+    return pending || changed ? { warnings: [warning] } : {};
+  }
+
+  const name = planName(context, "snapshot");
+  const servers = nodes.filter(isServer);
+  const takenOn = servers.find((node) => {
+    const mark = doneMarkOf(node, name);
+    return mark?.part === "snapshot" && mark.version === stop.version;
+  });
+  const begun = servers.some((node) =>
+    serverPlans.some(
+      ({ plan: { metadata }, version }) =>
+        hasBegun(context, node, metadata.name) || doneMarkOf(node, metadata.name)?.version === version,
+    ),
+  );
+  const able = disabledLast(candidates, name).filter((node) => eligible.includes(node));
+  const chosen = able.find((node) => isUnfinished(node, name)) ?? able.find((node) => node === takenOn) ?? able[0];
+  // Until a server has begun, a snapshot that has grown old is taken again.
+  const wanted = pending && !(takenOn && begun);
+  const plan = makePlan(context, { part: "snapshot", role: "snapshot" }, (node, work) =>
+    wanted && node === chosen ? work : UNSELECTED,
+  );
+  const impossible = wanted && (!chosen || plan.workOn(chosen).kind === "skip");
+  return { plans: [plan], error: impossible ? noServerForSnapshot(chosen?.name) : undefined };
+}
+
+// The control plane, where scripts upgrade it before the kubelets: `apply` on one server, then the others follow.
+
+type Comparison = ReturnType<typeof standing>;
+
+function compareApiServer({ components, stop }: StopContext, node: NodeView): Comparison {
+  return standing(apiServerVersion(node, components), stop.version);
+}
+
+function compareApplied({ config, stop }: StopContext): Comparison {
+  return standing(config?.version ?? "", stop.version);
+}
+
+/** The API server is replaced first, so an older scheduler or controller manager shows an upgrade that was cut short. */
+function controlPlaneLags(context: StopContext, node: NodeView): boolean {
+  const apiServer = compareApiServer(context, node);
+  const otherLags = (["kube-controller-manager", "kube-scheduler"] as const).some(
+    (name) => standing(componentVersion(context.components, node.name, name) ?? "", context.stop.version) === "older",
+  );
+  return apiServer === "older" || (apiServer === "same" && otherLags);
+}
+
+/** The one server that runs `apply`, or has run it. None, if somebody else has. */
+function chooseApplyServer(context: StopContext): NodeView | undefined {
+  const { nodes, eligible, stop } = context;
+  const name = planName(context, "apply");
+  const servers = nodes.filter(runsApiServer);
+  const candidates = disabledLast(eligible.filter(runsApiServer), name);
+  const recorded =
+    servers.find((node) => doneMarkOf(node, name)?.version === stop.version) ??
+    candidates.find((node) => hasBegun(context, node, name));
+  if (recorded) return recorded;
+  const upgraded = servers.filter((node) => compareApiServer(context, node) !== "older");
+  // `apply` writes the configuration last.
+  if (compareApplied(context) !== "older" && upgraded.length > 0) return undefined;
+  if (!stop.needed || servers.some((node) => compareApiServer(context, node) === "newer")) return undefined;
+  // Servers that have the version, kubelets included, are not disturbed just to update the configuration.
+  const lags = (node: NodeView): boolean =>
+    controlPlaneLags(context, node) || standing(node.kubeletVersion, stop.version) === "older";
+  return servers.some(lags) ? (candidates.find((node) => upgraded.includes(node)) ?? candidates[0]) : undefined;
+}
+
+function controlPlanePlans(context: StopContext): PathPlan[] {
+  const { stop, components, distribution } = context;
+  // Past this stop, `apply` would downgrade the configuration, and the other servers would install the newer version.
+  const passed = compareApplied(context) === "newer";
+  const first = passed ? undefined : chooseApplyServer(context);
+  const notNewer = (node: NodeView): boolean => compareApiServer(context, node) !== "newer";
+  const planFor = (part: "apply" | "control-plane", selects: (node: NodeView, done: boolean) => boolean): PathPlan =>
+    makePlan(context, { part, role: part }, (node, work) => {
+      if (!selects(node, work.kind === "done")) return UNSELECTED;
+      const apiServer = componentVersion(components, node.name, "kube-apiserver");
+      if (work.kind !== "done" || standing(apiServer ?? "", stop.version) !== "older") return work;
+      const label = planLabel(planName(context, part));
+      return { kind: "skip", why: labelledAsDone({ node, version: stop.version, label, apiServer }) };
+    });
+  return [
+    planFor("apply", (node, done) => node === first && notNewer(node) && (!done || controlPlaneLags(context, node))),
+    planFor("control-plane", (node) => {
+      if (passed || node === first || !runsApiServer(node) || checkSupported(node, distribution)) return false;
+      const unfinished = isUnfinished(node, planName(context, "control-plane")) && notNewer(node);
+      return unfinished || (stop.needed && controlPlaneLags(context, node));
+    }),
+  ];
+}
+
+/** The other servers install whichever version was applied, whatever the target is. */
+function checkControlPlaneCanFollow(context: StopContext): Condition | undefined {
+  const { nodes, eligible, config, components, distribution, stop } = context;
+  const serverThatIs = (wanted: Comparison, among = nodes): NodeView | undefined =>
+    among.find((node) => runsApiServer(node) && compareApiServer(context, node) === wanted);
+  const lagging = serverThatIs("older", eligible);
+  if (!lagging) return undefined;
+  const facts = { distribution: distribution.name, server: lagging.name, version: stop.version };
+  if (config && compareApplied(context) === "newer") return newerVersionApplied({ ...facts, newer: config.version });
+  // `apply` is not run beside a newer API server, so unless it has taken effect the others have nothing to follow.
+  const ahead = serverThatIs("newer");
+  if (!ahead || (compareApplied(context) === "same" && serverThatIs("same"))) return undefined;
+  return apiServerAhead(ahead.name, { ...facts, newer: apiServerVersion(ahead, components) });
+}
