@@ -1,7 +1,7 @@
 import { gzipSync } from "node:zlib";
 import pMap from "p-map";
 import type { Browser } from "playwright-core";
-import { outsideOf } from "../cli/commands/demo.ts";
+import { sandboxWorld } from "../cli/commands/demo.ts";
 import { apiFor } from "../functions/api/api.ts";
 import { openHome } from "../runtime/embedded/home/home.ts";
 import { createHandlerContext, startRunner } from "../runtime/embedded/pipeline.ts";
@@ -21,7 +21,7 @@ const EARLY = 1000;
 /** Leaves a home whose first stage has ended, with 200 failures, and whose second waits for approval. */
 async function stage(path: string, clusters: number): Promise<void> {
   const fleet = new SandboxFleet(realTimeline());
-  const [home, outside] = [await openHome(path, "create"), outsideOf(fleet)];
+  const [home, outside] = [await openHome(path, "create"), sandboxWorld(fleet)];
   const api = apiFor(createHandlerContext(home, outside), "bench");
   const runner = startRunner(home, outside, { onError: (error) => console.error(error) });
   await pMap(

@@ -31,6 +31,6 @@ export function finishBeforeExit<T>(work: Promise<T>): Promise<T> {
   return work.finally(() => unfinished.delete(work));
 }
 
-export async function readyToExit(): Promise<void> {
+export async function awaitUnfinishedWork(): Promise<void> {
   await Promise.allSettled(unfinished);
 }

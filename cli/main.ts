@@ -1,23 +1,23 @@
 #!/usr/bin/env node
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf, UserError } from "../shared/errors.ts";
-import { ErrorWithWarnings, EXIT, readyToExit, TimedOut } from "./exit.ts";
-import { say, warn } from "./output/messages.ts";
-import { programOf, wordsFor } from "./program.ts";
+import { awaitUnfinishedWork, ErrorWithWarnings, EXIT, TimedOut } from "./exit.ts";
+import { say, warn } from "./output/print.ts";
+import { createProgram, withoutHelpForTypo } from "./program.ts";
 
 function report(error: unknown): void {
   if (error instanceof UserError) {
     say(...error.message.split("\n").map((line) => `error: ${line}`));
     if (error instanceof ErrorWithWarnings) warn(...error.warnings);
   } else if (process.env.FLEETROLL_DEBUG && error instanceof Error) say(error.stack ?? error.message);
-  else say(`error: ${messageOf(error)}`, "This is a fault in fleetroll. FLEETROLL_DEBUG=1 shows where it happened.");
+  else say(`error: ${messageOf(error)}`, "This is a bug in fleetroll. FLEETROLL_DEBUG=1 shows where it happened.");
 }
 
 function flushed(stream: NodeJS.WriteStream): Promise<unknown> {
   return new Promise((resolve) => stream.write("", resolve));
 }
 
-// A reader that has seen enough, such as `head`, must not cut a rollout short.
+// A reader that closes the pipe, such as `head`, must not stop a rollout.
 let lostOutput: NodeJS.ErrnoException | undefined;
 process.stderr.on("error", () => {});
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {
@@ -26,15 +26,15 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
 
 let code: number = EXIT.done;
 try {
-  const program = programOf((result) => {
+  const program = createProgram((result) => {
     code = result;
   });
-  await program.parseAsync(wordsFor(program, process.argv.slice(2)), { from: "user" });
+  await program.parseAsync(withoutHelpForTypo(program, process.argv.slice(2)), { from: "user" });
 } catch (error) {
   report(error);
   code = error instanceof TimedOut ? EXIT.timedOut : EXIT.badInput;
 }
-await readyToExit();
+await awaitUnfinishedWork();
 await flushed(process.stdout);
 await nextTurn();
 if (lostOutput) say(`error: The output could not be written (${lostOutput.code}).`);

@@ -1,22 +1,36 @@
 import { hostname, userInfo } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
 import { apiFor } from "../functions/api/api.ts";
 import { type Home, type HomeMode, homePath, openHome } from "../runtime/embedded/home/home.ts";
 import { lockHolder } from "../runtime/embedded/home/lock.ts";
+import type { Outside } from "../runtime/embedded/pipeline.ts";
 import { createHandlerContext } from "../runtime/embedded/pipeline.ts";
 import { replayJournal } from "../shared/apply/journal.ts";
 import { UserError } from "../shared/errors.ts";
+import { readChannel } from "../shared/http/channel.ts";
+import { webRequest } from "../shared/http/request.ts";
+import { connect } from "../shared/kube/connect.ts";
 import type { Api } from "../shared/model/api/operations.ts";
 import { withParsedInput } from "../shared/model/api/operations.ts";
-import { warn } from "./output/messages.ts";
-import { REAL_WORLD } from "./real-world.ts";
+import { systemClock } from "../shared/time/clock.ts";
+import { savedLogin } from "./kubeconfig/share-login.ts";
+import { warn } from "./output/print.ts";
+
+/** The real clock, clusters and web servers, with the logins that this user's kubeconfigs have saved. */
+export const REAL_WORLD: Outside = {
+  clock: systemClock,
+  connect: (credential) => connect(credential, { clock: systemClock, savedLogin }),
+  web: { readChannel, request: webRequest },
+  sleep,
+};
 
 /** The flags that say where the pipeline is. */
-export interface Whereabouts {
+export interface PipelineFlags {
   home?: string;
   server?: string;
 }
 
-/** A command's way to the API. */
+/** A command's connection to the API, in this process or on a server. */
 export interface Session {
   api: Api;
   /** Absent when the pipeline is remote. */
@@ -34,22 +48,22 @@ export function localUser(): string {
   }
 }
 
-/** A flag beats a variable, whichever of the two each names. */
-export function serverOf({ home, server }: Whereabouts, env: NodeJS.ProcessEnv): string | undefined {
+/** Either flag, `--home` or `--server`, overrides both environment variables. */
+export function resolveServer({ home, server }: PipelineFlags, env: NodeJS.ProcessEnv): string | undefined {
   if (home !== undefined && server !== undefined)
     throw new UserError("--home and --server name two pipelines. Leave one out.");
   return server ?? (home === undefined ? env.FLEETROLL_SERVER || undefined : undefined);
 }
 
 export async function withSession<T>(
-  where: Whereabouts,
+  where: PipelineFlags,
   mode: HomeMode,
   work: (session: Session) => Promise<T>,
 ): Promise<T> {
-  const server = serverOf(where, process.env);
+  const server = resolveServer(where, process.env);
   if (server !== undefined) return work(await (await import("./remote/connect.ts")).connectTo(server, process.env));
   const home = await openHome(homePath(where.home, process.env), mode);
-  // A copy in memory is no way to reach the agents, which call on serve.
+  // Agents talk to `serve` through the live database, so a snapshot in memory cannot reach them.
   const served = mode === "snapshot" && lockHolder(home.path)?.command === "serve";
   const live = served ? await openHome(home.path, "existing") : undefined;
   const context = {
@@ -58,7 +72,7 @@ export async function withSession<T>(
     handlersRun: (): boolean => lockHolder(home.path) !== undefined,
   };
   try {
-    // No command is to see a part of an apply that was killed.
+    // Finishes an apply that was killed, so that no command sees half of it.
     await replayJournal(context);
     return await work({ api: withParsedInput(apiFor(context, localUser())), home });
   } finally {
@@ -68,7 +82,7 @@ export async function withSession<T>(
   }
 }
 
-export const NOTHING_RUNS =
+export const IDLE_HOME_WARNING =
   "Nothing is working on this home, so nothing moves until you start fleetroll run or fleetroll serve.";
 
 /** No process runs this home's handlers. */
@@ -77,5 +91,19 @@ export function isIdle({ home }: Session): boolean {
 }
 
 export function warnIfIdle(session: Session): void {
-  if (isIdle(session)) warn(NOTHING_RUNS);
+  if (isIdle(session)) warn(IDLE_HOME_WARNING);
+}
+
+/** Reads every page of a list. A page may be empty and still have a next one. */
+export async function listAll<Item>(
+  page: (after: string | undefined) => Promise<{ items: Item[]; next?: string }>,
+): Promise<Item[]> {
+  const all: Item[] = [];
+  let after: string | undefined;
+  do {
+    const { items, next } = await page(after);
+    all.push(...items);
+    after = next;
+  } while (after !== undefined);
+  return all;
 }

@@ -1,6 +1,6 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import type { KMSClient } from "@aws-sdk/client-kms";
-import { outsideOf } from "../../cli/commands/demo.ts";
+import { sandboxWorld } from "../../cli/commands/demo.ts";
 import { apiFor } from "../../functions/api/api.ts";
 import { handle } from "../../runtime/handlers.ts";
 import type { QueueFunction } from "../../runtime/lambda/batch-function.ts";
@@ -107,7 +107,7 @@ export class CountingStack {
   }
 
   #newContext(): HandlerContext {
-    const { clock, connect, web } = outsideOf(this.#fleet);
+    const { clock, connect, web } = sandboxWorld(this.#fleet);
     const counted =
       (name: keyof Usage, call) =>
       (...args) => {

@@ -1,4 +1,4 @@
-import { REAL_WORLD } from "../../cli/real-world.ts";
+import { REAL_WORLD } from "../../cli/session.ts";
 import type { Outside } from "../../runtime/embedded/pipeline.ts";
 import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import { batched, type Call, type Reply } from "./protocol.ts";

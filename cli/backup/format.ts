@@ -23,7 +23,7 @@ const LAST = 2 ** 31;
 export const CHUNK_BYTES = 256 * 1024;
 const MAX_CHUNK_BYTES = 8 * 2 ** 20;
 
-/** What seals the chunks of one file. The salt is new for each, so a chunk's number can be its nonce. */
+/** Encrypts the chunks of one file. The salt is new for each, so a chunk's number can be its nonce. */
 export interface FileKey {
   header: Buffer;
   key: Buffer;
@@ -43,24 +43,24 @@ export function newFileKey(passphrase: string): FileKey {
   return derive(passphrase, randomBytes(PROOF_AT - SALT_AT));
 }
 
-/** Nothing, if it is the wrong passphrase. */
+/** Undefined if it is the wrong passphrase. */
 export function unlock(header: Buffer, passphrase: string): FileKey | undefined {
   const derived = derive(passphrase, header.subarray(SALT_AT, PROOF_AT));
   return derived.header.equals(header) ? derived : undefined;
 }
 
-/** Nothing, unless these bytes begin a backup. */
-export function formatOf(start: Buffer): number | undefined {
+/** Undefined unless these bytes begin a backup. */
+export function readFormat(start: Buffer): number | undefined {
   const isBackup = start.length >= SALT_AT && start.subarray(0, MAGIC.length).equals(MAGIC);
   return isBackup ? start.readUInt16BE(MAGIC.length) : undefined;
 }
 
-/** Keeps a damaged salt from passing for a wrong passphrase. */
+/** Tells a damaged salt from a wrong passphrase. */
 export function isIntact(header: Buffer): boolean {
   return checksumOf(header).equals(header.subarray(CHECKSUM_AT));
 }
 
-export function idOf(header: Buffer): string {
+export function backupId(header: Buffer): string {
   return header.subarray(SALT_AT, PROOF_AT).toString("hex");
 }
 
@@ -70,7 +70,7 @@ function nonceOf(index: number): Buffer {
   return nonce;
 }
 
-/** With its prefix. That holds the length twice, which keeps a damaged length from passing for a file cut short. */
+/** The chunk's prefix has the length twice, so that a damaged length is not mistaken for a truncated file. */
 export function sealChunk({ header, key }: FileKey, index: number, text: string, last: boolean): Buffer {
   const packed = deflateRawSync(text);
   const word = packed.length + TAG_BYTES + (last ? LAST : 0);
@@ -81,15 +81,15 @@ export function sealChunk({ header, key }: FileKey, index: number, text: string,
   return Buffer.concat([prefix, cipher.update(packed), cipher.final(), cipher.getAuthTag()]);
 }
 
-/** Nothing, if it is damaged. */
+/** Undefined if it is damaged. */
 export function readPrefix(prefix: Buffer): { length: number; last: boolean } | undefined {
   const word = prefix.readUInt32BE();
   const length = word % LAST;
-  const sound = prefix.readUInt32BE(4) === ~word >>> 0 && length >= TAG_BYTES && length <= MAX_CHUNK_BYTES;
-  return sound ? { length, last: word >= LAST } : undefined;
+  const valid = prefix.readUInt32BE(4) === ~word >>> 0 && length >= TAG_BYTES && length <= MAX_CHUNK_BYTES;
+  return valid ? { length, last: word >= LAST } : undefined;
 }
 
-/** Nothing, if it was altered or moved. */
+/** Undefined if it was altered or moved. */
 export function openChunk({ header, key }: FileKey, index: number, prefix: Buffer, sealed: Buffer): string | undefined {
   const decipher = createDecipheriv(CIPHER, key, nonceOf(index), { authTagLength: TAG_BYTES });
   decipher.setAAD(Buffer.concat([header, prefix])).setAuthTag(sealed.subarray(-TAG_BYTES));

@@ -14,12 +14,14 @@ import { keys } from "../../shared/state/keys.ts";
 import { migrate } from "../../shared/state/migration/migrate.ts";
 import { CLUSTER_ROLLOUT, EVENT, TASK } from "../../shared/state/record-types.ts";
 import { RECORD_FORMAT, type RecordType } from "../../shared/state/table.ts";
-import { linesOf } from "./back-up.ts";
-import type { BackupReader } from "./read-file.ts";
-import { type Line, readLines, readPreface } from "./read-records.ts";
+import { exportLines } from "./back-up.ts";
+import type { BackupReader } from "./file.ts";
 import {
   ContentsCounter,
-  IN_CLEAR,
+  type Line,
+  PLAINTEXT_VAULT,
+  readBackupInfo,
+  readLines,
   refuseNewer,
   STATE_COUNTS,
   stateCountsSchema,
@@ -70,7 +72,7 @@ const OLD_KEYS = new Map<string, z.ZodType<Key>>(
   }),
 );
 
-function writeOf({ kind, value }: Line, file: string): Write {
+function toWrite({ kind, value }: Line, file: string): Write {
   refuseNewer(value, file);
   const stateCounts = kind === STATE_COUNTS ? stateCountsSchema.safeParse(value).data : undefined;
   if (stateCounts)
@@ -86,23 +88,23 @@ function writeOf({ kind, value }: Line, file: string): Write {
 
 async function load(reader: BackupReader, store: Store): Promise<void> {
   for (const lines of readLines(reader)) {
-    const writes = lines.map((line) => writeOf(line, reader.file));
+    const writes = lines.map((line) => toWrite(line, reader.file));
     await Promise.all(chunksOf(writes, PER_TRANSACTION).map((some) => store.transact(some)));
   }
 }
 
 /** The backup as this version would have written it. An older one is migrated in memory, and its file stays as it is. */
-export async function migratedBackup(reader: BackupReader): Promise<BackupReader> {
-  const preface = readPreface(reader);
-  if (preface.format >= RECORD_FORMAT) return reader;
+export async function migrateBackup(reader: BackupReader): Promise<BackupReader> {
+  const info = readBackupInfo(reader);
+  if (info.format >= RECORD_FORMAT) return reader;
   const database = memoryDatabase();
   try {
     const store = sqliteStore(database);
     await load(reader, store);
-    await migrate({ store, vault: IN_CLEAR, clock: { now: () => preface.madeAt } });
-    const site = { name: reader.file, store, vault: IN_CLEAR, onAws: false };
+    await migrate({ store, vault: PLAINTEXT_VAULT, clock: { now: () => info.madeAt } });
+    const storage = { name: reader.file, store, vault: PLAINTEXT_VAULT, onAws: false };
     const lines: string[] = [];
-    for await (const line of linesOf(site, { ...preface, format: RECORD_FORMAT }, new ContentsCounter()))
+    for await (const line of exportLines(storage, { ...info, format: RECORD_FORMAT }, new ContentsCounter()))
       lines.push(line);
     return { ...reader, chunks: () => chunksOf(lines, LINES_PER_CHUNK) };
   } finally {

@@ -4,12 +4,12 @@ import { Writable } from "node:stream";
 import { UserError } from "../../shared/errors.ts";
 import { decodeText } from "../../shared/text/decode.ts";
 import { EXIT } from "../exit.ts";
-import { onFile } from "./file-faults.ts";
+import { withFileErrors } from "./file.ts";
 
 const MAX_FILE_BYTES = 4096;
 
 /** The same words must unlock a backup whichever editor, shell or keyboard they come through. */
-function normalised(text: string, source: string): string {
+function normalisePassphrase(text: string, source: string): string {
   const passphrase = text.trim().normalize("NFKC");
   if (passphrase === "") throw new UserError(`${source} is empty.`);
   if (/[\r\n]/.test(passphrase)) throw new UserError(`${source} has several lines. A passphrase is one line.`);
@@ -19,7 +19,7 @@ function normalised(text: string, source: string): string {
 }
 
 /** It may be a pipe, as with `<(pass show fleet)`. */
-function startOf(file: string): Buffer {
+function readStart(file: string): Buffer {
   const descriptor = openSync(file, "r");
   try {
     const bytes = Buffer.alloc(MAX_FILE_BYTES + 1);
@@ -37,15 +37,15 @@ function startOf(file: string): Buffer {
 function fromFile(file: string): string {
   // The name is left out, since it may be the passphrase itself, given by mistake.
   const source = "The file of --passphrase-file";
-  const bytes = onFile("read", "the file of --passphrase-file", () => startOf(file));
+  const bytes = withFileErrors("read", "the file of --passphrase-file", () => readStart(file));
   if (bytes.length > MAX_FILE_BYTES)
     throw new UserError(`${source} is over 4 KiB. It should hold only the passphrase.`);
   const text = decodeText(bytes);
   if (text.includes("\0")) throw new UserError(`${source} is not text. It should hold the passphrase, on one line.`);
-  return normalised(text, source);
+  return normalisePassphrase(text, source);
 }
 
-async function typed(questions: string[]): Promise<string[]> {
+async function prompt(questions: string[]): Promise<string[]> {
   // Readline turns the terminal's echo off, and its own goes nowhere.
   const output = new Writable({ write: (_chunk, _encoding, done): void => done() });
   const reader = createInterface({ input: process.stdin, output, terminal: true, historySize: 0 });
@@ -61,7 +61,7 @@ async function typed(questions: string[]): Promise<string[]> {
       process.stderr.write(question);
       const line = await lines.next();
       process.stderr.write("\n");
-      answers.push(normalised(line.done ? "" : line.value, "The passphrase"));
+      answers.push(normalisePassphrase(line.done ? "" : line.value, "The passphrase"));
     }
     return answers;
   } finally {
@@ -73,15 +73,15 @@ async function typed(questions: string[]): Promise<string[]> {
 export async function readPassphrase(file: string | undefined, use: "new" | "existing"): Promise<string> {
   if (file !== undefined) return fromFile(file);
   const variable = process.env.FLEETROLL_PASSPHRASE;
-  if (variable !== undefined) return normalised(variable, "FLEETROLL_PASSPHRASE");
+  if (variable !== undefined) return normalisePassphrase(variable, "FLEETROLL_PASSPHRASE");
   if (!process.stdin.isTTY || !process.stderr.isTTY) {
     throw new UserError(
       "This needs a passphrase, and there is no terminal to ask on. Put it in FLEETROLL_PASSPHRASE, or give --passphrase-file.",
     );
   }
-  const [first = "", again = first] = await typed(
+  const [first = "", resumed = first] = await prompt(
     use === "new" ? ["New passphrase: ", "Once more: "] : ["Passphrase: "],
   );
-  if (first !== again) throw new UserError("The two passphrases differ. Nothing was written.");
+  if (first !== resumed) throw new UserError("The two passphrases differ. Nothing was written.");
   return first;
 }

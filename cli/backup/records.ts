@@ -2,6 +2,7 @@ import * as z from "zod";
 import type { Key } from "../../shared/adapters/store.ts";
 import type { Vault } from "../../shared/adapters/vault.ts";
 import { UserError } from "../../shared/errors.ts";
+import { parseJson } from "../../shared/http/body.ts";
 import * as kinds from "../../shared/state/record-types.ts";
 import {
   openCredential,
@@ -12,9 +13,10 @@ import {
   sealUrlParts,
 } from "../../shared/state/sealed.ts";
 import { RECORD_FORMAT, type RecordType } from "../../shared/state/table.ts";
+import type { BackupReader } from "./file.ts";
 
-/** What a backup holds, under the names that it has there. */
-const CARRIED = {
+/** The kinds of record in a backup, by the names that they have in the file. */
+const RECORD_TYPES = {
   settings: kinds.SETTINGS,
   plan: kinds.PLAN,
   revision: kinds.REVISION,
@@ -35,10 +37,10 @@ const CARRIED = {
   event: kinds.EVENT,
 };
 
-export type KindName = keyof typeof CARRIED;
-export type RecordOf<Name extends KindName> = z.output<(typeof CARRIED)[Name]["schema"]>;
-export type Carried<Name extends KindName = KindName> = { [N in Name]: { kind: N; record: RecordOf<N> } }[Name];
-export const KINDS: { [Name in KindName]: RecordType<RecordOf<Name>> } = CARRIED;
+export type KindName = keyof typeof RECORD_TYPES;
+export type RecordOf<Name extends KindName> = z.output<(typeof RECORD_TYPES)[Name]["schema"]>;
+export type BackupRecord<Name extends KindName = KindName> = { [N in Name]: { kind: N; record: RecordOf<N> } }[Name];
+export const KINDS: { [Name in KindName]: RecordType<RecordOf<Name>> } = RECORD_TYPES;
 
 const BY_PARTITION = new Map<string, KindName>([
   ["plans", "plan"],
@@ -58,8 +60,8 @@ function firstPart(text: string): string {
   return text.split("#", 1)[0] ?? "";
 }
 
-/** Nothing, for what follows from the members, or concerns only the old pipeline's messages and connections. */
-export function kindAt({ partition, sort }: Key): string | undefined {
+/** Undefined for records that a restore derives, or that concern only the old pipeline's messages and connections. */
+export function kindOfKey({ partition, sort }: Key): string | undefined {
   const owner = firstPart(partition);
   if (
     ["roster", "pruning", "runaways", "agents", "agent", "applies"].includes(owner) ||
@@ -76,7 +78,7 @@ function isKindName(name: string): name is KindName {
 
 const formatSchema = z.object({ format: z.number() });
 
-function parseAs<Name extends KindName>(kind: Name, value: unknown): Carried<Name> | undefined {
+function parseAs<Name extends KindName>(kind: Name, value: unknown): BackupRecord<Name> | undefined {
   const record = KINDS[kind].schema.safeParse(value).data;
   return record && { kind, record };
 }
@@ -97,18 +99,18 @@ export function unreadableRecord(kind: string, place: string): UserError {
 }
 
 /** `place` is the file or the pipeline that holds it. */
-export function parseRecord(kind: string, value: unknown, place: string): Carried {
+export function parseRecord(kind: string, value: unknown, place: string): BackupRecord {
   refuseNewer(value, place);
-  const carried = formatSchema.safeParse(value).success && isKindName(kind) ? parseAs(kind, value) : undefined;
-  if (carried) return carried;
+  const entry = formatSchema.safeParse(value).success && isKindName(kind) ? parseAs(kind, value) : undefined;
+  if (entry) return entry;
   throw unreadableRecord(kind, place);
 }
 
 /** The vault of a backup, whose whole file is encrypted already. */
-export const IN_CLEAR: Vault = { seal: async (text) => text, open: async (text) => text };
+export const PLAINTEXT_VAULT: Vault = { seal: async (text) => text, open: async (text) => text };
 
-export async function resealed(carried: Carried, from: Vault, to: Vault): Promise<Carried> {
-  const { kind, record } = carried;
+export async function reseal(entry: BackupRecord, from: Vault, to: Vault): Promise<BackupRecord> {
+  const { kind, record } = entry;
   if (kind === "credential") {
     const { sealed } = await sealCredential(to, record.cluster, await openCredential(from, record));
     return { kind, record: { ...record, sealed } };
@@ -119,14 +121,14 @@ export async function resealed(carried: Carried, from: Vault, to: Vault): Promis
   }
   if (kind === "url")
     return { kind, record: await sealUrlParts(to, record.id, record.use, await openUrlParts(from, record)) };
-  return carried;
+  return entry;
 }
 
 /** The first line of a backup. */
-export const prefaceSchema = z.object({ madeAt: z.number(), version: z.string(), format: z.number().default(1) });
-export type Preface = z.infer<typeof prefaceSchema>;
+const backupInfoSchema = z.object({ madeAt: z.number(), version: z.string(), format: z.number().default(1) });
+export type BackupInfo = z.infer<typeof backupInfoSchema>;
 
-/** The kind of line that holds a rollout's counts of clusters. An older rollout's members no longer tell them. */
+/** The kind of line that holds a rollout's counts of clusters. For an older rollout they cannot be derived. */
 export const STATE_COUNTS = "tally";
 export const stateCountsSchema = z.object({
   upgrade: z.string(),
@@ -138,7 +140,7 @@ export type SavedStateCounts = z.infer<typeof stateCountsSchema>;
 /** KMS takes a call for each credential and Secret. */
 export const VAULT_CALLS_AT_ONCE = 16;
 
-/** What a person is told of a backup. */
+/** The summary of a backup that is shown to the user. */
 export interface Contents {
   clusters: number;
   plans: number;
@@ -153,11 +155,56 @@ export class ContentsCounter {
   readonly contents: Contents = { clusters: 0, plans: 0, upgrades: 0, secrets: 0, tokens: 0, events: 0 };
   readonly #clusters = new Set<string>();
 
-  add({ kind, record }: Carried): void {
+  add({ kind, record }: BackupRecord): void {
     const { contents } = this;
     if (kind === "cluster" && record.deletedAt === undefined) contents.clusters = this.#clusters.add(record.name).size;
     else if (kind === "upgrade" && record.deletedAt === undefined) contents.upgrades++;
     else if ((kind === "plan" || kind === "secret") && record.run === undefined) contents[`${kind}s`]++;
     else if (kind === "token" || kind === "event") contents[`${kind}s`]++;
+  }
+}
+
+export interface Chunk {
+  records: BackupRecord[];
+  stateCounts: SavedStateCounts[];
+}
+
+const lineSchema = z.object({ kind: z.string(), value: z.unknown() });
+export type Line = z.infer<typeof lineSchema>;
+const knownStateCountsSchema = stateCountsSchema.extend({ format: z.number().max(RECORD_FORMAT) });
+
+function parseLine<T>(schema: z.ZodType<T>, line: string, file: string): T {
+  const parsed = schema.safeParse(parseJson(line));
+  if (parsed.success) return parsed.data;
+  throw new UserError(
+    `${file} holds a line that this fleetroll cannot read. If a newer one wrote it, upgrade fleetroll.`,
+  );
+}
+
+export function readBackupInfo(reader: BackupReader): BackupInfo {
+  const [first] = reader.chunks();
+  return parseLine(backupInfoSchema, first?.[0] ?? "", reader.file);
+}
+
+/** One pass over a backup, chunk by chunk. */
+export function* readLines(reader: BackupReader): Iterable<Line[]> {
+  let skip = 1;
+  for (const lines of reader.chunks()) {
+    yield lines.slice(skip).map((line) => parseLine(lineSchema, line, reader.file));
+    skip = 0;
+  }
+}
+
+/** `only` saves the time of parsing other kinds. */
+export function* readRecords(reader: BackupReader, only?: string[]): Iterable<Chunk> {
+  for (const lines of readLines(reader)) {
+    const chunk: Chunk = { records: [], stateCounts: [] };
+    for (const { kind, value } of lines) {
+      if (only && !only.includes(kind)) continue;
+      const counts = kind === STATE_COUNTS ? knownStateCountsSchema.safeParse(value).data : undefined;
+      if (counts) chunk.stateCounts.push(counts);
+      else chunk.records.push(parseRecord(kind, value, reader.file));
+    }
+    yield chunk;
   }
 }

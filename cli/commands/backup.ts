@@ -2,21 +2,19 @@ import { UserError } from "../../shared/errors.ts";
 import { count, listOf } from "../../shared/text/wording.ts";
 import { isoTime, systemClock } from "../../shared/time/clock.ts";
 import { backUp } from "../backup/back-up.ts";
-import { Census } from "../backup/census.ts";
-import { migratedBackup } from "../backup/migrate-backup.ts";
+import { BackupIndex } from "../backup/backup-index.ts";
+import { BackupFile, resolveBackupPath } from "../backup/file.ts";
+import { migrateBackup } from "../backup/migrate-backup.ts";
 import { readPassphrase } from "../backup/passphrase.ts";
-import { BackupFile } from "../backup/read-file.ts";
 import type { Contents } from "../backup/records.ts";
 import { restoreInto } from "../backup/restore.ts";
-import { addressOf, type SiteFlags, withSite } from "../backup/site.ts";
-import { placeFor } from "../backup/write-file.ts";
+import { resolveStorage, type StorageFlags, withStorage } from "../backup/storage.ts";
 import { EXIT } from "../exit.ts";
-import { printData } from "../output/data.ts";
-import { print, say, warn } from "../output/messages.ts";
-import type { Format } from "../output/statuses.ts";
+import type { Format } from "../output/print.ts";
+import { print, printData, say, warn } from "../output/print.ts";
 import { localUser } from "../session.ts";
 
-export interface BackupOptions extends SiteFlags {
+export interface BackupOptions extends StorageFlags {
   passphraseFile?: string;
   output?: Format;
 }
@@ -27,34 +25,34 @@ function requireFile(file: string): void {
   if (file === "" || file === "-") throw new UserError("Name a file. A backup does not go through a pipe.");
 }
 
-function contentsText({ clusters, plans, upgrades, secrets, tokens, events }: Contents): string {
+function formatContents({ clusters, plans, upgrades, secrets, tokens, events }: Contents): string {
   const amounts = { cluster: clusters, Plan: plans, Upgrade: upgrades, Secret: secrets, token: tokens, event: events };
   const parts = Object.entries(amounts).map(([noun, amount]) => count(amount, noun));
   return listOf(parts, parts.length);
 }
 
 export async function backup(file: string, options: BackupOptions): Promise<number> {
-  const address = addressOf(options, "backup", process.env);
+  const location = resolveStorage(options, "backup", process.env);
   requireFile(file);
-  // What is wrong with the file or the home is said before anybody has typed a passphrase twice.
-  placeFor(file);
-  await withSite(address, "backup", async (site) => {
+  // Problems with the file or the home are reported before the user types a passphrase twice.
+  resolveBackupPath(file);
+  await withStorage(location, "backup", async (storage) => {
     const passphrase = await readPassphrase(options.passphraseFile, "new");
     if (passphrase.length < SHORT_PASSPHRASE)
       warn(
         `A passphrase of under ${SHORT_PASSPHRASE} characters can be guessed, and this one guards root on every node.`,
       );
     const madeAt = systemClock.now();
-    const counts = await backUp(site, file, passphrase, madeAt);
+    const counts = await backUp(storage, file, passphrase, madeAt);
     if (options.output) await printData({ file, madeAt: isoTime(madeAt), counts }, options.output);
-    else print(`Wrote ${contentsText(counts)} from ${site.name} to ${file}.`);
+    else print(`Wrote ${formatContents(counts)} from ${storage.name} to ${file}.`);
   });
   return EXIT.done;
 }
 
 function nextSteps(onAws: boolean): string[] {
   return [
-    "Everything is paused. Nodes that are in progress are seen through or given back, and no other starts. To go on:",
+    "Everything is paused. Nodes that are in progress will be finished or uncordoned, and no other starts. To continue:",
     "  1. Stop the old pipeline, if it still runs.",
     "  2. Apply your current files, and revoke any token again that was revoked since the backup.",
     `  3. fleetroll resume --all${onAws ? " --server URL" : ", and start fleetroll serve or fleetroll run, with this home"}`,
@@ -62,21 +60,21 @@ function nextSteps(onAws: boolean): string[] {
 }
 
 export async function restore(file: string, options: BackupOptions): Promise<number> {
-  const address = addressOf(options, "restore", process.env);
+  const location = resolveStorage(options, "restore", process.env);
   requireFile(file);
   const opened = new BackupFile(file);
   try {
-    const reader = await migratedBackup(await opened.unlock(() => readPassphrase(options.passphraseFile, "existing")));
-    const census = await Census.of(reader);
-    const { name, onAws } = await withSite(address, "restore", async (site) => {
-      await restoreInto(site, reader, census, localUser(), systemClock);
-      return site;
+    const reader = await migrateBackup(await opened.unlock(() => readPassphrase(options.passphraseFile, "existing")));
+    const index = await BackupIndex.read(reader);
+    const { name, onAws } = await withStorage(location, "restore", async (storage) => {
+      await restoreInto(storage, reader, index, localUser(), systemClock);
+      return storage;
     });
-    const missed = census.clustersWithoutCredential();
-    const [madeAt, counts] = [isoTime(census.madeAt), { ...census.contents }];
+    const missed = index.clustersWithoutCredential();
+    const [madeAt, counts] = [isoTime(index.madeAt), { ...index.contents }];
     counts.clusters -= missed.length;
     if (options.output) await printData({ file, madeAt, counts }, options.output);
-    else print(`Restored ${contentsText(counts)} into ${name}, as of ${madeAt}.`);
+    else print(`Restored ${formatContents(counts)} into ${name}, as of ${madeAt}.`);
     if (missed.length > 0)
       warn(
         `The backup was made during the import of these clusters, so import them again: ${listOf(missed, missed.length)}.`,

@@ -3,16 +3,14 @@ import { UserError } from "../../shared/errors.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
 import { likelyOrAll } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
-import { allItems } from "../all-items.ts";
 import { EXIT } from "../exit.ts";
-import { say } from "../output/messages.ts";
+import { say } from "../output/print.ts";
 import { oneLine } from "../output/table.ts";
-import { DELETED } from "../program/choices.ts";
-import { withSession } from "../session.ts";
-import { printReceipt, type SteerOptions } from "./steer.ts";
-import { windDown } from "./wind-down.ts";
+import { DELETABLE_KINDS } from "../program.ts";
+import { listAll, withSession } from "../session.ts";
+import { type ControlOptions, finishNodesInProgress, printReceipt } from "./control.ts";
 
-async function confirmed(question: string): Promise<boolean> {
+async function confirm(question: string): Promise<boolean> {
   if (!process.stdin.isTTY || !process.stderr.isTTY) return true;
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
   // Ctrl-C and Ctrl-D reject the question, and mean no.
@@ -21,13 +19,13 @@ async function confirmed(question: string): Promise<boolean> {
   return /^y(es)?$/i.test(answer.trim());
 }
 
-/** With no standing Plan of that name, the runs that have one are meant. */
-async function usersOfPlan(api: Api, name: string): Promise<string[]> {
+/** If no applied Plan has that name, these are the runs that have their own. */
+async function upgradesUsingPlan(api: Api, name: string): Promise<string[]> {
   try {
     return (await api.listPlans({ name })).items.flatMap(({ status }) => status.upgrades);
   } catch (error) {
     if (!(error instanceof UserError) || error.code !== "not-found") throw error;
-    const upgrades = await allItems((after) => api.listUpgrades({ after }));
+    const upgrades = await listAll((after) => api.listUpgrades({ after }));
     return upgrades.flatMap(({ metadata, spec }) => (spec.plans?.includes(name) ? metadata.name : []));
   }
 }
@@ -35,22 +33,22 @@ async function usersOfPlan(api: Api, name: string): Promise<string[]> {
 export async function deleteResource(
   given: string,
   name: string,
-  options: SteerOptions & { yes?: boolean },
+  options: ControlOptions & { yes?: boolean },
 ): Promise<number> {
-  const singular = DELETED.find((each) => each === given.toLowerCase().replace(/s$/, ""));
-  if (!singular) throw new UserError(`${quoted(given)} cannot be deleted. ${likelyOrAll(given, DELETED)}`);
+  const singular = DELETABLE_KINDS.find((each) => each === given.toLowerCase().replace(/s$/, ""));
+  if (!singular) throw new UserError(`${quoted(given)} cannot be deleted. ${likelyOrAll(given, DELETABLE_KINDS)}`);
   const kind = `${singular}s` as const;
-  if (!options.yes && !(await confirmed(`Delete ${singular} ${name}?`))) {
+  if (!options.yes && !(await confirm(`Delete ${singular} ${name}?`))) {
     say("Nothing was deleted.");
     return EXIT.badInput;
   }
   return withSession(options, "existing", async (session) => {
     const { api } = session;
-    const users = kind === "plans" ? await usersOfPlan(api, name) : [];
+    const users = kind === "plans" ? await upgradesUsingPlan(api, name) : [];
     await printReceipt(await api.delete({ kind, name, reason: options.reason }), options.output);
-    if (kind === "upgrades") await windDown(session, "delete", [name]);
+    if (kind === "upgrades") await finishNodesInProgress(session, "delete", [name]);
     // Without its Plan an Upgrade can find no target, so resolving it starts nothing.
-    if (kind === "plans") await windDown(session, "delete", users, "resolve-channel");
+    if (kind === "plans") await finishNodesInProgress(session, "delete", users, "resolve-channel");
     return EXIT.done;
   });
 }

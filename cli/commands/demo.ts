@@ -1,16 +1,23 @@
 import { apiFor } from "../../functions/api/api.ts";
 import { memoryHome } from "../../runtime/embedded/home/home.ts";
-import { createHandlerContext, type Outside } from "../../runtime/embedded/pipeline.ts";
+import { createHandlerContext, type Outside, startRunner } from "../../runtime/embedded/pipeline.ts";
+import { untilSignal } from "../../runtime/process.ts";
 import { stageDemo } from "../../sandbox/demo-fleet.ts";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
+import { Showcase } from "../../sandbox/showcase.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
+import { messageOf } from "../../shared/errors.ts";
+import type { Api } from "../../shared/model/api/operations.ts";
+import { withParsedInput } from "../../shared/model/api/operations.ts";
 import type { Status } from "../../shared/model/api/views.ts";
-import { say } from "../output/messages.ts";
-import { type Format, printStatuses } from "../output/statuses.ts";
-import { exitCodeOf, Follower } from "../watch/follow.ts";
-import { workHere } from "../watch/work-here.ts";
+import { MINUTE, SECOND } from "../../shared/time/clock.ts";
+import { EXIT } from "../exit.ts";
+import { type Format, say } from "../output/print.ts";
+import { printStatuses } from "../output/status.ts";
+import { startLocalRunner } from "../watch/local-runner.ts";
+import { exitCodeFor, RolloutWatcher } from "../watch/watcher.ts";
 
-export function outsideOf(fleet: SandboxFleet): Outside {
+export function sandboxWorld(fleet: SandboxFleet): Outside {
   return {
     clock: fleet.timeline,
     connect: (credential) => fleet.connect(credential),
@@ -21,36 +28,88 @@ export function outsideOf(fleet: SandboxFleet): Outside {
   };
 }
 
-export async function demo({ output }: { output?: Format }): Promise<number> {
-  const fleet = new SandboxFleet(realTimeline());
-  const { clusters, resources, budget } = stageDemo(fleet);
+function announceSimulation(clusters: number): void {
   say(
-    `This fleet of ${clusters.size} clusters is simulated. The pipeline that upgrades it is the real one.`,
+    `This fleet of ${clusters} clusters is simulated. The pipeline that upgrades it is the real one.`,
     "No cluster of yours is contacted, and nothing is written to disk.",
     "",
   );
-  const outside = outsideOf(fleet);
+}
+
+export async function demo({ output }: { output?: Format }): Promise<number> {
+  const fleet = new SandboxFleet(realTimeline());
+  const { clusters, resources, budget } = stageDemo(fleet);
+  announceSimulation(clusters.size);
+  const outside = sandboxWorld(fleet);
   const home = memoryHome(outside.clock);
   const api = apiFor(createHandlerContext(home, outside), "demo");
   for (const [name, labels] of clusters)
     await api.importCluster({ name, labels, credential: fleet.credentialOf(name) });
   await api.apply({ resources });
 
-  const follower = new Follower();
-  const work = workHere(home, outside, follower, () => true);
+  const watcher = new RolloutWatcher();
+  const runner = startLocalRunner(home, outside, watcher, () => true);
   const until = ({ ended, counts }: Status): boolean => {
     if (counts.Blocked && !counts.Running && !counts.Pending) {
-      follower.display.note(
+      watcher.display.note(
         "In this simulation, the store's owner now loosens the budget. The rollout notices by itself.",
       );
       budget.release();
     }
     return ended;
   };
-  const followed = await follower.follow(api, { upgrades: ["demo"], until, beforeLook: () => true });
-  await work.end(followed.how);
-  await printStatuses(followed.statuses, output, "trouble");
+  const watched = await watcher.watch(api, { upgrades: ["demo"], until, beforePoll: () => true });
+  await runner.end(watched.outcome);
+  await printStatuses(watched.statuses, output, "trouble");
   await home.close();
   say("", "That fleet was simulated. To see what would happen to a real cluster: fleetroll plan -f plans.yaml");
-  return exitCodeOf(followed);
+  return exitCodeFor(watched);
+}
+
+const OPERATOR_POLL_MS = 5 * SECOND;
+/** How long the user has to act before the simulated operator does. */
+const OPERATOR_DELAY_MS = 1.5 * MINUTE;
+
+function report(error: unknown): void {
+  say(`error: ${messageOf(error)}`);
+}
+
+/** Keeps the demo moving: approves a waiting stage, and publishes the next release once the rollout has ended. */
+function createSimulatedOperator(api: Api, showcase: Showcase): () => Promise<void> {
+  let waiting: { for: string | undefined; since: number } = { for: undefined, since: 0 };
+  return async () => {
+    const { upgrade, rollout, stages, ended } = await api.status({ upgrade: "kubernetes", summary: true });
+    const stage = stages.find(({ reason }) => reason === "ApprovalNeeded")?.name;
+    const cause = ended ? `the end of ${rollout}` : stage;
+    if (cause !== waiting.for) waiting = { for: cause, since: Date.now() };
+    if (cause === undefined || Date.now() - waiting.since < OPERATOR_DELAY_MS) return;
+    waiting.for = undefined;
+    if (ended) await api.apply({ resources: showcase.release() });
+    else if (stage) await api.approve({ upgrade, rollout, stage });
+  };
+}
+
+export async function demoUi({ listen = "0" }: { listen?: string }): Promise<number> {
+  const { loopbackEndpoint, startLocalDashboard } = await import("./ui.ts");
+  const endpoint = loopbackEndpoint(listen);
+  const stopping = untilSignal();
+  const fleet = new SandboxFleet(realTimeline());
+  const showcase = new Showcase(fleet);
+  announceSimulation(showcase.clusters.length);
+  const outside = sandboxWorld(fleet);
+  const home = memoryHome(outside.clock);
+  const context = createHandlerContext(home, outside);
+  const own = apiFor(context, "simulation");
+  for (const cluster of showcase.clusters) await own.importCluster(cluster);
+  await own.apply({ resources: showcase.release() });
+  const front = await startLocalDashboard({ api: withParsedInput(apiFor(context, "visitor")) }, endpoint);
+  const runner = startRunner(home, outside, { onError: report });
+  const operator = createSimulatedOperator(own, showcase);
+  const timer = setInterval(() => operator().catch(report), OPERATOR_POLL_MS);
+  await stopping;
+  clearInterval(timer);
+  front.close();
+  await runner.stop(0);
+  await home.close();
+  return EXIT.done;
 }

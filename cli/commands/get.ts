@@ -1,24 +1,44 @@
 import * as z from "zod";
 import { UserError } from "../../shared/errors.ts";
+import type { DeadLetterItem } from "../../shared/model/api/items.ts";
 import type { Api, Input } from "../../shared/model/api/operations.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
+import { escapeControls } from "../../shared/text/escape-controls.ts";
 import { likelyOrAll, nearest } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
-import { allItems } from "../all-items.ts";
 import { EXIT } from "../exit.ts";
-import { printData } from "../output/data.ts";
-import { print, say } from "../output/messages.ts";
-import { countsText, targetsText } from "../output/status-text.ts";
-import type { Format } from "../output/statuses.ts";
-import { ageOf, tableOf } from "../output/table.ts";
-import { LISTED } from "../program/choices.ts";
-import { type Whereabouts, withSession } from "../session.ts";
-import { getDeadLetters } from "./dead-letters.ts";
+import type { Format } from "../output/print.ts";
+import { print, printData, say, warn } from "../output/print.ts";
+import { formatCounts, formatTargets } from "../output/status.ts";
+import { formatAge, formatTable } from "../output/table.ts";
+import { LISTABLE_KINDS } from "../program.ts";
+import { listAll, type PipelineFlags, withSession } from "../session.ts";
 
-export interface GetOptions extends Whereabouts {
+export interface GetOptions extends PipelineFlags {
   selector?: string;
   cluster?: string;
   output?: Format;
+}
+
+const MAX_BODY_CHARACTERS = 200;
+
+/** A control character is shown and not dropped, since it may be why the message failed. */
+function formatBody({ body, truncated }: DeadLetterItem): string {
+  const characters = [...body];
+  const cut = truncated || characters.length > MAX_BODY_CHARACTERS;
+  return `${escapeControls(characters.slice(0, MAX_BODY_CHARACTERS).join(""))}${cut ? "…" : ""}`;
+}
+
+async function getDeadLetters(queue: string | undefined, options: GetOptions): Promise<number> {
+  if (options.selector !== undefined || options.cluster !== undefined)
+    throw new UserError("Dead letters have no labels and no cluster. To see fewer, name a queue.");
+  const list = await withSession(options, "existing-or-empty", ({ api }) => api.listDeadLetters({ queue }));
+  const rows = list.items.map((item) => [item.sentAt.replace(/\.\d+Z$/, "Z"), item.queue, formatBody(item)]);
+  if (options.output) await printData(list, options.output);
+  else if (rows.length > 0) print(...formatTable(["SENT", "QUEUE", "BODY"], rows));
+  else say("No dead letters found.");
+  if (list.truncated) warn("The list is cut short: a queue has more dead letters than these.");
+  return EXIT.done;
 }
 
 type Query = Input<"listClusters">;
@@ -29,13 +49,13 @@ function lister<Item>(
   columns: Record<string, (item: Item) => string | number | undefined>,
 ): Lister {
   return async (api, query) => {
-    const items = await allItems((after) => list(api)({ ...query, after, limit: 500 }));
+    const items = await listAll((after) => list(api)({ ...query, after, limit: 500 }));
     const rows = items.map((item) => Object.values(columns).map((cell) => cell(item)?.toString()));
-    return { items, table: tableOf(Object.keys(columns), rows) };
+    return { items, table: formatTable(Object.keys(columns), rows) };
   };
 }
 
-function labelsText(labels: Record<string, string> = {}): string {
+function formatLabels(labels: Record<string, string> = {}): string {
   return Object.entries(labels)
     .flatMap(([key, value]) => (key === CLUSTER_NAME_LABEL ? [] : `${key}=${value}`))
     .join(",");
@@ -44,7 +64,7 @@ function labelsText(labels: Record<string, string> = {}): string {
 const forEachSchema = z.union([z.string(), z.record(z.string(), z.string())]).optional();
 const targetSchema = z.object({ channel: forEachSchema, version: forEachSchema });
 
-function builtInText(kubernetes: unknown): string {
+function formatBuiltIn(kubernetes: unknown): string {
   const { channel, version } = targetSchema.safeParse(kubernetes).data ?? {};
   const target = version ?? channel ?? {};
   const forEach = (map: object): string =>
@@ -56,7 +76,7 @@ function builtInText(kubernetes: unknown): string {
 
 const DEAD_LETTERS = "dead-letters";
 
-const KINDS: Record<Exclude<(typeof LISTED)[number], typeof DEAD_LETTERS>, Lister> = {
+const KINDS: Record<Exclude<(typeof LISTABLE_KINDS)[number], typeof DEAD_LETTERS>, Lister> = {
   clusters: lister((api) => api.listClusters, {
     NAME: ({ metadata }) => metadata.name,
     DISTRIBUTION: ({ status }) => status.distribution,
@@ -64,9 +84,9 @@ const KINDS: Record<Exclude<(typeof LISTED)[number], typeof DEAD_LETTERS>, Liste
     NODES: ({ status }) => status.nodes,
     SERVER: ({ status }) => (status.agent ? undefined : status.server),
     AGENT: ({ status: { agent } }) => agent && (agent.version ?? "unknown"),
-    HEARD: ({ status: { agent } }) => agent && (agent.lastHeardAt ? `${ageOf(agent.lastHeardAt)} ago` : "never"),
+    HEARD: ({ status: { agent } }) => agent && (agent.lastHeardAt ? `${formatAge(agent.lastHeardAt)} ago` : "never"),
     PROBLEM: ({ spec, status }) => status.reason ?? (spec.paused ? "Paused" : undefined),
-    LABELS: ({ metadata }) => labelsText(metadata.labels),
+    LABELS: ({ metadata }) => formatLabels(metadata.labels),
     FROM: ({ status }) => (status.fromRun ? "run" : undefined),
   }),
   plans: lister((api) => api.listPlans, {
@@ -77,7 +97,7 @@ const KINDS: Record<Exclude<(typeof LISTED)[number], typeof DEAD_LETTERS>, Liste
   }),
   upgrades: lister((api) => api.listUpgrades, {
     NAME: ({ metadata }) => metadata.name,
-    PLANS: ({ spec }) => spec.plans?.join(",") ?? builtInText(spec.kubernetes),
+    PLANS: ({ spec }) => spec.plans?.join(",") ?? formatBuiltIn(spec.kubernetes),
     ROLLOUT: ({ status }) => status.rollout,
     PHASE: ({ status }) => status.phase,
     REASON: ({ status }) => status.reason ?? (status.paused ? "Paused" : undefined),
@@ -85,11 +105,11 @@ const KINDS: Record<Exclude<(typeof LISTED)[number], typeof DEAD_LETTERS>, Liste
   }),
   rollouts: lister((api) => api.listRollouts, {
     NAME: ({ name }) => name,
-    TARGET: ({ targets }) => targetsText(targets),
+    TARGET: ({ targets }) => formatTargets(targets),
     PHASE: ({ phase }) => phase,
     REASON: ({ reason }) => reason,
-    CLUSTERS: ({ counts }) => countsText(counts),
-    AGE: ({ createdAt }) => ageOf(createdAt),
+    CLUSTERS: ({ counts }) => formatCounts(counts),
+    AGE: ({ createdAt }) => formatAge(createdAt),
   }),
   nodes: lister((api) => api.listNodes, {
     CLUSTER: ({ cluster }) => cluster,
@@ -110,30 +130,30 @@ const KINDS: Record<Exclude<(typeof LISTED)[number], typeof DEAD_LETTERS>, Liste
   }),
 };
 
-/** Events outlive what they are about, so a name counts as a slip only once it has matched none. */
+/** Events outlive their subject, so a name is checked for a typo only after it has matched no event. */
 async function refuseUnknown(api: Api, { name, cluster }: Query): Promise<void> {
   if (cluster !== undefined) await api.listClusters({ name: cluster });
   if (name !== undefined) await api.listRollouts({ name, limit: 1 });
 }
 
-/** Only within one cluster, since a fleet's nodes are too many to read for a guess. */
-async function refuseSlip(api: Api, { name, selector, cluster }: Query): Promise<void> {
+/** Only within one cluster, since reading a whole fleet's nodes is too costly for a suggestion. */
+async function suggestNode(api: Api, { name, selector, cluster }: Query): Promise<void> {
   if (name === undefined || cluster === undefined) return;
-  const nodes = await allItems((after) => api.listNodes({ selector, cluster, after, limit: 500 }));
+  const nodes = await listAll((after) => api.listNodes({ selector, cluster, after, limit: 500 }));
   const likely = nearest(name, new Set(nodes.map((node) => node.name)));
   if (likely) throw new UserError(`No Plan selects a node named ${quoted(name)}. Did you mean ${likely}?`, "not-found");
 }
 
 export async function get(given: string, name: string | undefined, options: GetOptions): Promise<number> {
   const plural = given.toLowerCase().replace(/s?$/, "s");
-  const kind = LISTED.find((each) => each === plural);
-  if (!kind) throw new UserError(`There is no list of ${quoted(given)}. ${likelyOrAll(plural, LISTED)}`);
+  const kind = LISTABLE_KINDS.find((each) => each === plural);
+  if (!kind) throw new UserError(`There is no list of ${quoted(given)}. ${likelyOrAll(plural, LISTABLE_KINDS)}`);
   if (kind === DEAD_LETTERS) return getDeadLetters(name, options);
   const { selector, cluster, output } = options;
   const { items, table } = await withSession(options, "existing-or-empty", async ({ api }) => {
     const found = await KINDS[kind](api, { name, selector, cluster });
     if (kind === "events" && found.items.length === 0) await refuseUnknown(api, { name, cluster });
-    if (kind === "nodes" && found.items.length === 0) await refuseSlip(api, { name, selector, cluster });
+    if (kind === "nodes" && found.items.length === 0) await suggestNode(api, { name, selector, cluster });
     return found;
   });
   if (output) await printData({ items }, output);

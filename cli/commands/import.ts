@@ -1,24 +1,104 @@
 import pMap from "p-map";
+import { clusterName } from "../../runtime/agent/config.ts";
 import { ClusterError, UserError } from "../../shared/errors.ts";
-import { loopbackHint } from "../../shared/kube/connection-errors.ts";
+import { hostOf, isLoopback } from "../../shared/http/proxy.ts";
+import { serviceAccountCredential } from "../../shared/kube/service-account.ts";
 import type { ClusterItem } from "../../shared/model/api/items.ts";
-import type { Output } from "../../shared/model/api/operations.ts";
-import { count } from "../../shared/text/wording.ts";
+import type { Api, ImportInput, Output } from "../../shared/model/api/operations.ts";
+import { type Credential, credentialSchema } from "../../shared/model/credential.ts";
+import { CLUSTER_NAME_LABEL, type Labels } from "../../shared/model/labels.ts";
+import { refuseMixUp } from "../../shared/model/mix-up.ts";
+import { labelKeySchema, labelValueSchema, shortNameSchema } from "../../shared/model/names.ts";
+import { count, listOf, quoted } from "../../shared/text/wording.ts";
+import { systemClock } from "../../shared/time/clock.ts";
+import { parseDuration } from "../../shared/time/duration.ts";
+import { parseNamespaces } from "../arguments.ts";
 import { EXIT } from "../exit.ts";
-import { loadContexts } from "../kubeconfig/load-contexts.ts";
-import { withReusableToken } from "../kubeconfig/share-login.ts";
-import { printData } from "../output/data.ts";
-import { print, say, warn } from "../output/messages.ts";
-import type { Format } from "../output/statuses.ts";
-import { type Whereabouts, withSession } from "../session.ts";
-import { accountImporter, type Importer } from "./import-account.ts";
-import { type Candidate, candidatesFrom, labelsFrom } from "./import-flags.ts";
-import { namespacesOf } from "./manifest.ts";
-import type { ClusterFlags } from "./named-clusters.ts";
+import { clusterNameOf, type LoadedContext, loadContexts } from "../kubeconfig/load-contexts.ts";
+import { savedLogin, withReusableToken } from "../kubeconfig/share-login.ts";
+import type { Format } from "../output/print.ts";
+import { print, printData, say, warn } from "../output/print.ts";
+import type { ClusterFlags } from "../run-input.ts";
+import { listAll, type PipelineFlags, withSession } from "../session.ts";
 
-const AT_ONCE = 32;
+interface NamedContext extends LoadedContext {
+  name: string;
+}
 
-export interface ImportOptions extends Whereabouts, ClusterFlags {
+/** Each flag is `key=value`, or several of those separated by commas. */
+function parseLabels(flags: string[]): Labels {
+  const pairs = flags
+    .flatMap((flag) => flag.split(","))
+    .map((text): [string, string] => {
+      const [, key, value] = /^([^=]*)=(.*)$/s.exec(text) ?? [];
+      if (key === undefined || value === undefined)
+        throw new UserError(`--label ${quoted(text)} has no value; write it like ring=canary.`);
+      const fault = labelKeySchema.safeParse(key).error ?? labelValueSchema.safeParse(value).error;
+      if (fault) throw new UserError(`--label ${fault.issues[0]?.message}`);
+      if (key === CLUSTER_NAME_LABEL) throw new UserError(`--label ${key} is always the cluster's name. Leave it out.`);
+      return [key, value];
+    });
+  return Object.fromEntries(pairs);
+}
+
+function withServer(credential: Credential, apiServer: string): Credential {
+  if (!credentialSchema.shape.server.safeParse(apiServer).success) {
+    throw new UserError("--api-server is not a URL. Write one like https://edge-1.example.com:6443.");
+  }
+  return { ...credential, server: apiServer };
+}
+
+function nameContexts(
+  contexts: LoadedContext[],
+  name: string | undefined,
+  apiServer: string | undefined,
+): NamedContext[] {
+  const single = name === undefined ? apiServer && "--api-server" : "A name";
+  if (single && contexts.length > 1) {
+    const found = listOf(contexts.map(clusterNameOf));
+    throw new UserError(
+      `${single} is for one cluster, and there are ${contexts.length}: ${found}. Choose one with --kubeconfig FILE or --context.`,
+    );
+  }
+  const fault = name === undefined ? undefined : shortNameSchema.safeParse(name).error;
+  if (fault) throw new UserError(`The cluster's name ${fault.issues[0]?.message}`);
+  return contexts.map((each) => ({
+    ...each,
+    name: name ?? clusterNameOf(each),
+    credential: apiServer === undefined ? each.credential : withServer(each.credential, apiServer),
+  }));
+}
+
+type Importer = (input: ImportInput & { namespaces: string[] }) => Promise<Output<"importCluster">>;
+
+/** The administrator's credential is used here, and never reaches the pipeline. */
+async function createAccountImporter(api: Api): Promise<Importer> {
+  const known = (await listAll((after) => api.listClusters({ after, limit: 500 }))).filter(
+    ({ status }) => !status.fromRun,
+  );
+  return async (input) => {
+    const { name, credential: admin, namespaces } = input;
+    // The pipeline checks this too, but only once the account has been made.
+    const checkIdentity = (uid: string): void =>
+      refuseMixUp(
+        { name, uid },
+        known.find(({ status }) => status.uid === uid)?.metadata.name,
+        known.find(({ metadata }) => metadata.name === name)?.status,
+      );
+    const credential = await serviceAccountCredential(admin, namespaces, checkIdentity, {
+      clock: systemClock,
+      savedLogin,
+    });
+    return api.importCluster({ ...input, credential }).catch((error: unknown) => {
+      if (!(error instanceof UserError)) throw error;
+      throw new UserError(`${error.message} (The account kube-system/fleetroll is in that cluster now.)`, error.code);
+    });
+  };
+}
+
+const IMPORTS_AT_ONCE = 32;
+
+export interface ImportOptions extends PipelineFlags, ClusterFlags {
   label: string[];
   namespace: string[];
   apiServer?: string;
@@ -26,24 +106,26 @@ export interface ImportOptions extends Whereabouts, ClusterFlags {
   output?: Format;
 }
 
-function failureOf(error: unknown, { file, context, credential }: Candidate): string {
+function describeFailure(error: unknown, { file, context, credential }: NamedContext): string {
   if (!(error instanceof UserError || error instanceof ClusterError)) throw error;
-  const silent = error instanceof UserError ? error.code === "unavailable" : error.reason === "Unreachable";
-  const hint = silent ? loopbackHint(credential.server) : "";
-  const remedy = hint && `${error.message.includes(hint) ? "" : hint} Or give that address with --api-server URL.`;
+  const unreachable = error instanceof UserError ? error.code === "unavailable" : error.reason === "Unreachable";
+  const remedy =
+    unreachable && isLoopback(hostOf(new URL(credential.server)))
+      ? " If the cluster is not at 127.0.0.1 on this machine, give its own address with --api-server URL."
+      : "";
   return `${file} (context ${context}): ${error.message}${remedy}`;
 }
 
-function summaryOf({ result, cluster: { metadata, status } }: Output<"importCluster">): string {
+function describeImport({ result, cluster: { metadata, status } }: Output<"importCluster">): string {
   const done = { created: "imported", renewed: "imported again", unchanged: "unchanged" }[result];
   return `Cluster ${metadata.name} ${done}: ${status.distribution} ${status.version}, ${count(status.nodes ?? 0, "node")}`;
 }
 
 export async function importClusters(name: string | undefined, options: ImportOptions): Promise<number> {
   const { kubeconfig, context, allContexts = false, serviceAccount, output } = options;
-  const terms = { labels: labelsFrom(options.label), namespaces: namespacesOf(options.namespace) };
+  const settings = { labels: parseLabels(options.label), namespaces: parseNamespaces(options.namespace) };
   const { contexts, problems } = await loadContexts({ kubeconfig, contexts: context, allContexts, env: process.env });
-  const candidates = candidatesFrom(contexts, name, options.apiServer);
+  const candidates = nameContexts(contexts, name, options.apiServer);
   const total = candidates.length + problems.length;
   const items: ClusterItem[] = [];
   const errors: string[] = [];
@@ -55,25 +137,43 @@ export async function importClusters(name: string | undefined, options: ImportOp
   problems.forEach(failed);
 
   await withSession(options, "create", async ({ api }) => {
-    // A pipeline that cannot be reached, or that refuses the token, is one error and not one for each cluster.
+    // Fails once, instead of once for each cluster, if the pipeline is unreachable or refuses the token.
     await api.listTokens({ limit: 1 });
-    const importOne: Importer = serviceAccount ? await accountImporter(api) : api.importCluster;
+    const importOne: Importer = serviceAccount ? await createAccountImporter(api) : api.importCluster;
     await pMap(
       candidates,
       async (candidate) => {
         const credential = serviceAccount ? candidate.credential : await withReusableToken(candidate.credential);
-        const input = { name: candidate.name, credential, ...terms };
-        const imported = await importOne(input).catch((error: unknown) => failed(failureOf(error, candidate)));
+        const input = { name: candidate.name, credential, ...settings };
+        const imported = await importOne(input).catch((error: unknown) => failed(describeFailure(error, candidate)));
         if (!imported) return;
         items.push(imported.cluster);
-        (output || total > 1 ? say : print)(`${counter()}${summaryOf(imported)}`);
+        (output || total > 1 ? say : print)(`${counter()}${describeImport(imported)}`);
         warn(...imported.warnings.map((warning) => (total > 1 ? `${candidate.name}: ${warning}` : warning)));
       },
-      { concurrency: AT_ONCE },
+      { concurrency: IMPORTS_AT_ONCE },
     );
   });
   items.sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
   if (output) await printData({ items, errors }, output);
   else if (total > 1) print(`Imported ${items.length} of ${count(total, "cluster")}.`);
   return errors.length > 0 ? EXIT.badInput : EXIT.done;
+}
+
+export async function importAgent(
+  given: string | undefined,
+  options: PipelineFlags & { label: string[]; grace?: string; output?: Format },
+): Promise<number> {
+  const { grace, output } = options;
+  if (given === undefined) throw new UserError("--agent needs the cluster's name: fleetroll import NAME --agent");
+  if (grace !== undefined && parseDuration(grace) === undefined)
+    throw new UserError(`--grace ${quoted(grace)} is not a duration; write one like 12h or 7d.`);
+  const input = { name: clusterName(given), labels: parseLabels(options.label), grace };
+  const { name, token, warnings } = await withSession(options, "create", ({ api }) => api.importAgent(input));
+  if (output) await printData({ name, token }, output);
+  else print(token);
+  say(`That is the token of the agent of cluster ${name}. Only its hash is kept, so it is not shown again.`);
+  if (warnings.length > 0) warn(...warnings);
+  else say(`To install the agent there: fleetroll manifest --agent --image IMAGE`);
+  return EXIT.done;
 }

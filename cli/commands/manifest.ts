@@ -2,22 +2,12 @@ import { clusterName, parsePipelineUrl } from "../../runtime/agent/config.ts";
 import { AGENT, agentObjects } from "../../shared/agent/manifest.ts";
 import { UserError } from "../../shared/errors.ts";
 import { accountObjects, type KubeObject } from "../../shared/kube/rbac.ts";
-import { MAX_NAMESPACES } from "../../shared/model/api/operations.ts";
-import { DEFAULT_NAMESPACE } from "../../shared/model/metadata.ts";
-import { dnsLabelSchema } from "../../shared/model/names.ts";
 import { VERSION } from "../../shared/product.ts";
+import { parseNamespaces } from "../arguments.ts";
 import { EXIT } from "../exit.ts";
-import { printData } from "../output/data.ts";
-import { print, say, warn } from "../output/messages.ts";
-import type { Format } from "../output/statuses.ts";
+import type { Format } from "../output/print.ts";
+import { print, printData, say, warn } from "../output/print.ts";
 import { toYaml } from "../output/yaml-text.ts";
-
-export function namespacesOf(given: string[]): string[] {
-  const [fault] = given.flatMap((name) => dnsLabelSchema.safeParse(name).error?.issues ?? []);
-  if (fault) throw new UserError(`--namespace ${fault.message}`);
-  if (given.length > MAX_NAMESPACES) throw new UserError(`--namespace can be given at most ${MAX_NAMESPACES} times.`);
-  return given.length > 0 ? given : [DEFAULT_NAMESPACE];
-}
 
 interface ManifestOptions {
   namespace: string[];
@@ -28,12 +18,12 @@ interface ManifestOptions {
   output?: Format;
 }
 
-function forAgent({ namespace, image = `fleetroll:${VERSION}`, ...given }: ManifestOptions): KubeObject[] {
+function agentManifest({ namespace, image = `fleetroll:${VERSION}`, ...given }: ManifestOptions): KubeObject[] {
   if (!/^[\w][\w./:@-]*$/.test(image))
     throw new UserError("--image is not an image. Write one like registry.example.com/fleetroll:1.");
   const server = given.server === undefined ? undefined : parsePipelineUrl(given.server).href;
   const cluster = given.cluster === undefined ? undefined : clusterName(given.cluster);
-  const items = agentObjects({ image, server, cluster, namespaces: namespacesOf(namespace) });
+  const items = agentObjects({ image, server, cluster, namespaces: parseNamespaces(namespace) });
   const keys = ["token=TOKEN", ...(server ? [] : ["server=URL"]), ...(cluster ? [] : ["cluster=NAME"])];
   say(
     `The agent starts once it has its Secret: kubectl -n ${AGENT.namespace} create secret generic ${AGENT.name} ${keys.map((key) => `--from-literal=${key}`).join(" ")}`,
@@ -46,7 +36,7 @@ function forAgent({ namespace, image = `fleetroll:${VERSION}`, ...given }: Manif
 }
 
 export async function manifest(options: ManifestOptions): Promise<number> {
-  const items = options.agent ? forAgent(options) : accountObjects(namespacesOf(options.namespace));
+  const items = options.agent ? agentManifest(options) : accountObjects(parseNamespaces(options.namespace));
   if (options.output === "json") await printData({ apiVersion: "v1", kind: "List", items }, options.output);
   else print(items.map(toYaml).join("---\n").trimEnd());
   return EXIT.done;

@@ -4,27 +4,32 @@ import type { Api, Input } from "../../shared/model/api/operations.ts";
 import type { Preview } from "../../shared/model/api/views.ts";
 import type { Resource } from "../../shared/model/resource.ts";
 import { EXIT } from "../exit.ts";
-import { printData } from "../output/data.ts";
-import { print, say, warn } from "../output/messages.ts";
-import { blockerCount, nodesToChange, previewText } from "../output/preview-text.ts";
-import type { Format } from "../output/statuses.ts";
-import { type Whereabouts, withSession } from "../session.ts";
-import { type ClusterFlags, namedClusters, namesContexts } from "./named-clusters.ts";
-import { located, readWork, type WorkFlags } from "./resources.ts";
+import { blockerCount, formatPreview, nodesToChange } from "../output/preview.ts";
+import type { Format } from "../output/print.ts";
+import { print, printData, say, warn } from "../output/print.ts";
+import {
+  type ClusterFlags,
+  hasKubeconfigFlags,
+  loadClusters,
+  type RunInputFlags,
+  readRunInput,
+  withLocations,
+} from "../run-input.ts";
+import { type PipelineFlags, withSession } from "../session.ts";
 
-export interface PlanOptions extends Whereabouts, ClusterFlags, WorkFlags {
+export interface PlanOptions extends PipelineFlags, ClusterFlags, RunInputFlags {
   detailedExitcode?: boolean;
   output?: Format;
 }
 
-/** Whoever has imported a fleet, and plans an Upgrade without naming a cluster, means that fleet. */
-async function meansFleet(api: Api, options: PlanOptions, resources: Resource[]): Promise<boolean> {
-  if (namesContexts(options) || !resources.some(({ kind }) => kind === "Upgrade")) return false;
+/** With an Upgrade in the files and no kubeconfig flag, `plan` uses the imported clusters if there are any. */
+async function defaultsToFleet(api: Api, options: PlanOptions, resources: Resource[]): Promise<boolean> {
+  if (hasKubeconfigFlags(options) || !resources.some(({ kind }) => kind === "Upgrade")) return false;
   const { items } = await api.listClusters({});
   return items.some(({ status }) => !status.fromRun && status.reason !== "NotImported");
 }
 
-export async function allPages(api: Api, input: Input<"preview">): Promise<Preview[]> {
+export async function previewAllPages(api: Api, input: Input<"preview">): Promise<Preview[]> {
   const first = await api.preview(input);
   say(...first.notes);
   warn(...first.warnings);
@@ -43,8 +48,7 @@ export async function allPages(api: Api, input: Input<"preview">): Promise<Previ
   });
 }
 
-/** Stage by stage, as they would go. */
-function inOrder(preview: Preview, resources: Resource[]): Preview {
+function sortByStage(preview: Preview, resources: Resource[]): Preview {
   const upgrade = resources
     .filter((resource) => resource.kind === "Upgrade")
     .find(({ metadata }) => metadata.name === preview.upgrade);
@@ -56,15 +60,15 @@ function inOrder(preview: Preview, resources: Resource[]): Preview {
 }
 
 export async function plan(options: PlanOptions): Promise<number> {
-  const { input, resources, ignore } = await readWork(options);
+  const { input, resources, ignore } = await readRunInput(options);
   const found = await withSession(options, "snapshot", async ({ api }) => {
-    const asApply = (!options.imported && (await meansFleet(api, options, input.resources))) || undefined;
-    const clusters = await namedClusters({ ...options, imported: options.imported || asApply });
-    return located(input, allPages(api, { resources, ignore, clusters, asApply }));
+    const asApply = (!options.imported && (await defaultsToFleet(api, options, input.resources))) || undefined;
+    const clusters = await loadClusters({ ...options, imported: options.imported || asApply });
+    return withLocations(input, previewAllPages(api, { resources, ignore, clusters, asApply }));
   });
-  const items = found.map((preview) => inOrder(preview, resources));
+  const items = found.map((preview) => sortByStage(preview, resources));
   if (options.output) await printData({ items }, options.output);
-  else print(...previewText(items));
+  else print(...formatPreview(items));
   if (blockerCount(items) > 0) return EXIT.failed;
   return options.detailedExitcode && nodesToChange(items) > 0 ? EXIT.foundWork : EXIT.done;
 }

@@ -9,21 +9,20 @@ import { openCredential, openSecret, openUrl } from "../../shared/state/sealed.t
 import { createTable } from "../../shared/state/table.ts";
 import { count } from "../../shared/text/wording.ts";
 import { EXIT } from "../exit.ts";
-import { printData } from "../output/data.ts";
-import { print } from "../output/messages.ts";
-import type { Format } from "../output/statuses.ts";
-import { serverOf, type Whereabouts } from "../session.ts";
+import type { Format } from "../output/print.ts";
+import { print, printData } from "../output/print.ts";
+import { type PipelineFlags, resolveServer } from "../session.ts";
 
-interface Lost {
+interface Undecryptable {
   clusters: string[];
   secrets: string[];
   /** Plans and Upgrades with a URL's login or query, as `Plan/NAME`. */
   resources?: string[];
 }
 
-async function lostIn({ store, vault }: Home): Promise<Lost> {
+async function findUndecryptable({ store, vault }: Home): Promise<Undecryptable> {
   const table = createTable(store);
-  const lost: Lost = { clusters: [], secrets: [] };
+  const lost: Undecryptable = { clusters: [], secrets: [] };
   for (const { name, deletedAt } of await table.all(CLUSTER, ranges.clusters)) {
     const record = deletedAt === undefined && (await table.get(CREDENTIAL, keys.credential(name)));
     if (record && !(await unlessLost(openCredential(vault, record)))) lost.clusters.push(name);
@@ -39,22 +38,22 @@ async function lostIn({ store, vault }: Home): Promise<Lost> {
   return lost;
 }
 
-function toDo(verb: string, noun: string, names: string[]): string[] {
+function listSteps(verb: string, noun: string, names: string[]): string[] {
   return names.length === 0 ? [] : [`${verb} ${count(names.length, noun)} again:`, ...names.map((name) => `  ${name}`)];
 }
 
-/** Deletes nothing, so it is safe to repeat, and the old key can still be put back and adopted in its turn. */
-export async function resetKey(options: Whereabouts & { output?: Format }): Promise<number> {
-  if (serverOf(options, process.env) !== undefined)
+/** Deletes nothing, so it is safe to repeat, and still works if the old key is found and put back. */
+export async function resetKey(options: PipelineFlags & { output?: Format }): Promise<number> {
+  if (resolveServer(options, process.env) !== undefined)
     throw new UserError("reset-key works on a home, not through a server. Run it on that machine, with --home.");
   const path = homePath(options.home, process.env);
   await adoptKey(path);
   const home = await openHome(path, "existing");
-  const lost = await lostIn(home).finally(() => home.close());
+  const lost = await findUndecryptable(home).finally(() => home.close());
   const steps = [
-    ...toDo("Import", "cluster", lost.clusters),
-    ...toDo("Apply", "Secret", lost.secrets),
-    ...toDo("Apply", "resource", lost.resources ?? []),
+    ...listSteps("Import", "cluster", lost.clusters),
+    ...listSteps("Apply", "Secret", lost.secrets),
+    ...listSteps("Apply", "resource", lost.resources ?? []),
   ];
   if (options.output) await printData(lost, options.output);
   else if (steps.length === 0) print(`The key in ${path} decrypts all that is stored.`);

@@ -1,34 +1,107 @@
 import pMap from "p-map";
-import { lockHolder, tryLock } from "../../runtime/embedded/home/lock.ts";
+import type { Home } from "../../runtime/embedded/home/home.ts";
+import { type HomeLock, lockHolder, tryLock } from "../../runtime/embedded/home/lock.ts";
+import { Sleeper } from "../../runtime/embedded/sleeper.ts";
 import type { Api, ImportInput } from "../../shared/model/api/operations.ts";
+import type { ClusterStatus, Status } from "../../shared/model/api/views.ts";
 import { CALL_DEADLINE_MS } from "../../shared/model/cluster-client.ts";
 import type { Message } from "../../shared/model/messages.ts";
 import { slotPool } from "../../shared/model/records/rollout.ts";
+import { listOf } from "../../shared/text/wording.ts";
 import { SECOND } from "../../shared/time/clock.ts";
-import { allItems } from "../all-items.ts";
+import { parseTimeout } from "../arguments.ts";
 import { EXIT } from "../exit.ts";
-import { say, warn } from "../output/messages.ts";
-import { howToResume, leftMidStep, stoppedText } from "../output/resume-text.ts";
-import { type Format, printStatuses } from "../output/statuses.ts";
-import { REAL_WORLD } from "../real-world.ts";
-import { type Session, type Whereabouts, withSession } from "../session.ts";
-import { waitForLock } from "../wait-for-lock.ts";
-import { exitCodeOf, type Followed, Follower } from "../watch/follow.ts";
-import { FIRST_ANSWER_MS, inTime } from "../watch/in-time.ts";
-import { type Work, workHere } from "../watch/work-here.ts";
-import { deadlineOf } from "./deadline.ts";
-import { type ClusterFlags, namedClusters } from "./named-clusters.ts";
-import { type GivenWork, located, readWork, type WorkFlags } from "./resources.ts";
+import { type Format, say, warn } from "../output/print.ts";
+import { isMidStep, printStatuses } from "../output/status.ts";
+import {
+  type ClusterFlags,
+  loadClusters,
+  type RunInput,
+  type RunInputFlags,
+  readRunInput,
+  withLocations,
+} from "../run-input.ts";
+import { listAll, type PipelineFlags, REAL_WORLD, type Session, withSession } from "../session.ts";
+import { type LocalRunner, startLocalRunner } from "../watch/local-runner.ts";
+import { callWithTimeout, exitCodeFor, FIRST_ANSWER_MS, RolloutWatcher, type WatchResult } from "../watch/watcher.ts";
 
+const LOCK_POLL_MS = 200;
+const MAX_NAMED = 20;
 const IMPORTS_AT_ONCE = 32;
 /** However short the timeout, the pipeline gets this long to find out why it waits. */
-const FIRST_LOOK_MS = SECOND;
+const FIRST_STATUS_MS = SECOND;
 const NOT_STARTED =
-  "The timeout has run out before the pipeline answered, and the rollout may have started or not. To go on, run the same command again.";
+  "The timeout has run out before the pipeline answered, and the rollout may or may not have started. To continue, run the same command again.";
 
-export interface RunOptions extends Whereabouts, ClusterFlags, WorkFlags {
+export interface RunOptions extends PipelineFlags, ClusterFlags, RunInputFlags {
   timeout?: string;
   output?: Format;
+}
+
+type LockResult = HomeLock | "served" | "timed-out" | "interrupted";
+
+/** Waits for another `run`, whose files this one would replace. With a `serve`, no lock is needed: it does the work. */
+async function waitForLock({ path }: Home, deadline = Infinity): Promise<LockResult> {
+  const sleeper = new Sleeper();
+  let interrupted = false;
+  const interrupt = (): void => {
+    interrupted = true;
+    sleeper.wake();
+  };
+  process.once("SIGINT", interrupt).once("SIGTERM", interrupt);
+  try {
+    for (let first = true; !interrupted; first = false) {
+      const lock = tryLock(path, "run");
+      if (lock) return lock;
+      const holder = lockHolder(path);
+      if (holder?.command === "serve") return "served";
+      const which = holder ? ` (${holder.command}, process ${holder.pid})` : "";
+      if (first) say(`Another fleetroll${which} is working in ${path}. Waiting for it to end.`);
+      if (Date.now() >= deadline) return "timed-out";
+      await sleeper.sleep(LOCK_POLL_MS);
+    }
+    return "interrupted";
+  } finally {
+    process.off("SIGINT", interrupt).off("SIGTERM", interrupt);
+  }
+}
+
+type Stop = "interrupted" | "timed-out";
+
+function nodesMidStep(clusters: ClusterStatus[]): string[] {
+  return clusters.flatMap(({ name, nodes }) =>
+    nodes.filter(isMidStep).map((node) => `${name}/${node.name} (${node.phase})`),
+  );
+}
+
+function formatStop(outcome: Stop): string {
+  return outcome === "interrupted" ? "Interrupted." : "The timeout has run out.";
+}
+
+function resumeHints(outcome: Stop, statuses: Status[], ranLocally: boolean): string[] {
+  const stopped = formatStop(outcome);
+  const unfinished = statuses.filter(({ ended }) => !ended);
+  if (!ranLocally) {
+    const commands = unfinished.map(({ upgrade }) => `fleetroll status ${upgrade} --watch`);
+    return [`${stopped} The rollout continues without this command. To follow it: ${commands.join("; ")}`];
+  }
+  const busy = unfinished.filter(({ clusters }) => nodesMidStep(clusters).length > 0);
+  if (busy.length === 0) return [`${stopped} No node is mid-step. To resume, run the same command again.`];
+  const nodes = nodesMidStep(busy.flatMap(({ clusters }) => clusters));
+  const aborts = busy.map(({ upgrade }) => `fleetroll abort ${upgrade}`);
+  return [
+    `${stopped} Mid-step: ${listOf(nodes, MAX_NAMED)}. A Job that has started keeps running, and a cordon stays.`,
+    `To resume, run the same command again. To uncordon the nodes instead, unless their upgrade has started: ${aborts.join("; ")}`,
+  ];
+}
+
+/** Warns of nodes in progress outside the clusters that this run is for. */
+function midStepWarning(statuses: Status[], named: string[]): string[] {
+  const nodes = nodesMidStep(statuses.flatMap(({ clusters }) => clusters).filter(({ name }) => !named.includes(name)));
+  if (nodes.length === 0) return [];
+  return [
+    `An earlier run left ${listOf(nodes, MAX_NAMED)} mid-step, and perhaps cordoned. This one changes nothing there. To finish it, repeat that run afterwards.`,
+  ];
 }
 
 /** What was stored: the names that the Upgrades were given, and those of the clusters. */
@@ -37,21 +110,21 @@ interface Started {
   scope: string[] | undefined;
 }
 
-/** This command does no work for earlier runs, which must not leave a cordon unsaid. */
-async function leftByEarlierRuns(api: Api, scope: string[]): Promise<string[]> {
-  const upgrades = await allItems((after) => api.listUpgrades({ after }));
+/** This command does not resume earlier runs, so it reports the nodes that they may have left cordoned. */
+async function earlierRunWarnings(api: Api, scope: string[]): Promise<string[]> {
+  const upgrades = await listAll((after) => api.listUpgrades({ after }));
   const runs = upgrades.filter(({ status }) => status.clusters && status.phase !== "Succeeded");
-  return leftMidStep(await Promise.all(runs.map(({ metadata }) => api.status({ upgrade: metadata.name }))), scope);
+  return midStepWarning(await Promise.all(runs.map(({ metadata }) => api.status({ upgrade: metadata.name }))), scope);
 }
 
 async function importAndApply(
   api: Api,
-  { input, resources, ignore }: GivenWork,
+  { input, resources, ignore }: RunInput,
   clusters: ImportInput[] | undefined,
-  worksHere: boolean,
+  runsLocally: boolean,
 ): Promise<Started> {
   // No credential is stored for files that cannot be applied.
-  await located(input, api.apply({ resources, run: { clusters: [] }, dryRun: true }));
+  await withLocations(input, api.apply({ resources, run: { clusters: [] }, dryRun: true }));
   const names: string[] = [];
   await pMap(
     [...(clusters ?? []).entries()],
@@ -63,14 +136,17 @@ async function importAndApply(
     { concurrency: IMPORTS_AT_ONCE },
   );
   const scope = clusters && names;
-  const abandoned = scope && worksHere ? await leftByEarlierRuns(api, scope) : [];
-  const { items, notes, warnings } = await located(input, api.apply({ resources, run: { clusters: scope, ignore } }));
+  const abandoned = scope && runsLocally ? await earlierRunWarnings(api, scope) : [];
+  const { items, notes, warnings } = await withLocations(
+    input,
+    api.apply({ resources, run: { clusters: scope, ignore } }),
+  );
   say(...notes);
   warn(...warnings, ...abandoned);
   return { upgrades: items.filter(({ kind }) => kind === "Upgrade").map(({ name }) => name), scope };
 }
 
-function wanted({ upgrades, scope }: Started): (message: Message) => boolean {
+function messageFilter({ upgrades, scope }: Started): (message: Message) => boolean {
   const clusters = scope && new Set(scope);
   return (message) =>
     (!("upgrade" in message) || upgrades.includes(message.upgrade)) &&
@@ -78,55 +154,60 @@ function wanted({ upgrades, scope }: Started): (message: Message) => boolean {
     (message.type !== "observe-cluster" || (message.fromRun ?? false) === (scope !== undefined));
 }
 
-async function runIn(
+async function runInSession(
   { api, home, metered }: Session,
-  start: (worksHere: boolean) => Promise<Started>,
+  start: (runsLocally: boolean) => Promise<Started>,
   deadline: number | undefined,
   format: Format,
 ): Promise<number> {
-  const turn = home ? await waitForLock(home, deadline) : "served";
-  if (turn === "timed-out" || turn === "interrupted") {
-    say(`${stoppedText(turn)} Nothing was applied.`);
-    return turn === "timed-out" ? EXIT.timedOut : EXIT.interrupted;
+  const lockResult = home ? await waitForLock(home, deadline) : "served";
+  if (lockResult === "timed-out" || lockResult === "interrupted") {
+    say(`${formatStop(lockResult)} Nothing was applied.`);
+    return lockResult === "timed-out" ? EXIT.timedOut : EXIT.interrupted;
   }
-  let lock = turn === "served" ? undefined : turn;
-  let work: Work | undefined;
-  let followed: Followed | undefined;
+  let lock = lockResult === "served" ? undefined : lockResult;
+  let runner: LocalRunner | undefined;
+  let watched: WatchResult | undefined;
   try {
-    // A home cannot fall silent as a server can, and its calls to clusters have their own limit.
-    const leastMs = home ? CALL_DEADLINE_MS : FIRST_ANSWER_MS;
-    const started = await inTime(() => start(lock !== undefined), { deadline, leastMs, ifLate: NOT_STARTED });
+    // Unlike a server, a home cannot stop answering, and its calls to clusters have their own deadline.
+    const minMs = home ? CALL_DEADLINE_MS : FIRST_ANSWER_MS;
+    const started = await callWithTimeout(() => start(lock !== undefined), { deadline, minMs, message: NOT_STARTED });
     const { upgrades } = started;
-    const wants = wanted(started);
-    const follower = new Follower();
-    const beforeLook = (): boolean => {
-      // If the `serve` that was doing the work ends, this process goes on with it.
+    const wants = messageFilter(started);
+    const watcher = new RolloutWatcher();
+    const beforePoll = (): boolean => {
+      // If the `serve` that was doing the work ends, this process takes over.
       lock ??= home && lockHolder(home.path) === undefined ? tryLock(home.path, "run") : undefined;
-      work ??= home && lock && workHere(home, REAL_WORLD, follower, wants);
-      return work !== undefined;
+      runner ??= home && lock && startLocalRunner(home, REAL_WORLD, watcher, wants);
+      return runner !== undefined;
     };
     const own = slotPool({ scope: started.scope && [...new Set(started.scope)].sort() });
-    const ofThisRun: Api = { ...api, status: (input) => api.status({ ...input, run: own }) };
-    followed = await follower.follow(ofThisRun, {
+    const runApi: Api = { ...api, status: (input) => api.status({ ...input, run: own }) };
+    watched = await watcher.watch(runApi, {
       upgrades,
-      deadline: deadline && Math.max(deadline, Date.now() + FIRST_LOOK_MS),
+      deadline: deadline && Math.max(deadline, Date.now() + FIRST_STATUS_MS),
       metered,
-      beforeLook,
+      beforePoll,
     });
   } finally {
-    await work?.end(followed?.how);
+    await runner?.end(watched?.outcome);
     lock?.release();
   }
-  await printStatuses(followed.statuses, format);
-  if (followed.how !== "ended") say(...howToResume(followed.how, followed.statuses, work !== undefined));
-  return exitCodeOf(followed);
+  await printStatuses(watched.statuses, format);
+  if (watched.outcome !== "ended") say(...resumeHints(watched.outcome, watched.statuses, runner !== undefined));
+  return exitCodeFor(watched);
 }
 
 export async function run(options: RunOptions): Promise<number> {
-  const deadline = deadlineOf(options.timeout);
-  const work = await readWork(options);
-  const clusters = await namedClusters(options, deadline);
+  const deadline = parseTimeout(options.timeout);
+  const input = await readRunInput(options);
+  const clusters = await loadClusters(options, deadline);
   return withSession(options, clusters ? "create" : "existing", (session) =>
-    runIn(session, (worksHere) => importAndApply(session.api, work, clusters, worksHere), deadline, options.output),
+    runInSession(
+      session,
+      (runsLocally) => importAndApply(session.api, input, clusters, runsLocally),
+      deadline,
+      options.output,
+    ),
   );
 }

@@ -15,23 +15,23 @@ import { quoted } from "../../shared/text/wording.ts";
 import { MINUTE } from "../../shared/time/clock.ts";
 import { formatDuration, parseDuration } from "../../shared/time/duration.ts";
 import { EXIT } from "../exit.ts";
-import { print } from "../output/messages.ts";
-import { REAL_WORLD } from "../real-world.ts";
-import type { Whereabouts } from "../session.ts";
+import { print } from "../output/print.ts";
+import type { PipelineFlags } from "../session.ts";
+import { REAL_WORLD } from "../session.ts";
 
 const LINK_MS = 15 * MINUTE;
 
-export interface ServeOptions extends Whereabouts, ListenOptions {
+export interface ServeOptions extends PipelineFlags, ListenOptions {
   retention?: string;
 }
 
-function retentionOf({ retention }: ServeOptions): number | undefined {
+function parseRetention({ retention }: ServeOptions): number | undefined {
   const ms = retention === undefined ? undefined : (parseDuration(retention) ?? 0);
   if (ms === undefined || ms > 0) return ms;
   throw new UserError(`--retention ${quoted(retention)} is not a duration above zero; write one like 90d or 12h.`);
 }
 
-function lockOf({ path }: Home): HomeLock {
+function lockHome({ path }: Home): HomeLock {
   const lock = tryLock(path, "serve");
   if (lock) return lock;
   const holder = lockHolder(path);
@@ -45,7 +45,7 @@ function lockOf({ path }: Home): HomeLock {
 async function warnOfRuns({ store }: Home): Promise<void> {
   for (const { resource, run } of await liveUpgrades(createTable(store))) {
     const upgrade = resource.metadata.name;
-    const message = `Upgrade ${upgrade} came from fleetroll run. Its rollout is finished here, and goes on admitting late nodes. To end that: fleetroll delete upgrade ${upgrade}`;
+    const message = `Upgrade ${upgrade} came from fleetroll run. Its rollout will be finished here, and will keep upgrading nodes that join later. To end that: fleetroll delete upgrade ${upgrade}`;
     if (run) log("warn", message, { upgrade });
   }
 }
@@ -56,7 +56,7 @@ async function serveUntilStopped(home: Home, endpoint: Endpoint, retentionMs: nu
   if (retentionMs !== undefined) await setRetention(createHandlerContext(home, REAL_WORLD), retentionMs);
   const service = await startService(home, REAL_WORLD, endpoint, token);
   const url = service.url.origin;
-  // Apart from the log, which is no place for what opens a door.
+  // The link is a credential, so it stays out of the log.
   print(`Dashboard, by a link that works once within ${formatDuration(LINK_MS)}: ${service.newLink(LINK_MS)}`);
   log("info", `Listening on ${url}, with the admin token in ${source}`, { url, home: home.path, version: VERSION });
   if (!endpoint.tls && !isLoopback(hostOf(service.url))) {
@@ -74,12 +74,12 @@ async function serveUntilStopped(home: Home, endpoint: Endpoint, retentionMs: nu
 export async function serve(options: ServeOptions): Promise<number> {
   if (options.server !== undefined)
     throw new UserError("serve runs a pipeline here, so it takes no --server. To choose its address: --listen");
-  const [endpoint, retentionMs] = [endpointOf(options), retentionOf(options)];
+  const [endpoint, retentionMs] = [endpointOf(options), parseRetention(options)];
   keepHeapSmall();
   const home = await openHome(homePath(options.home, process.env), "create");
   let lock: HomeLock | undefined;
   try {
-    lock = lockOf(home);
+    lock = lockHome(home);
     await serveUntilStopped(home, endpoint, retentionMs);
     return EXIT.done;
   } finally {

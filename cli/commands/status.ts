@@ -1,37 +1,37 @@
+import { parseTarget, parseTimeout } from "../arguments.ts";
 import { EXIT } from "../exit.ts";
-import { say } from "../output/messages.ts";
-import { type Format, printStatuses } from "../output/statuses.ts";
-import { isIdle, NOTHING_RUNS, type Whereabouts, warnIfIdle, withSession } from "../session.ts";
-import { exitCodeOf, type Followed, Follower } from "../watch/follow.ts";
-import { deadlineOf } from "./deadline.ts";
+import { type Format, print, printData, say } from "../output/print.ts";
+import { formatExplanation, printStatuses } from "../output/status.ts";
+import { IDLE_HOME_WARNING, isIdle, type PipelineFlags, warnIfIdle, withSession } from "../session.ts";
+import { exitCodeFor, RolloutWatcher, type WatchResult } from "../watch/watcher.ts";
 
-export interface StatusOptions extends Whereabouts {
+export interface StatusOptions extends PipelineFlags {
   watch?: boolean;
   timeout?: string;
   output?: Format;
 }
 
-async function follow(upgrade: string, options: StatusOptions): Promise<Followed> {
-  const deadline = deadlineOf(options.timeout);
-  const followed = await withSession(options, "existing", (session) => {
-    const follower = new Follower();
+async function watch(upgrade: string, options: StatusOptions): Promise<WatchResult> {
+  const deadline = parseTimeout(options.timeout);
+  const watched = await withSession(options, "existing", (session) => {
+    const watcher = new RolloutWatcher();
     let wasIdle = false;
-    const beforeLook = (): boolean => {
-      // Only once a look has shown that the last process left the rollout unfinished.
-      if (wasIdle) follower.display.note(`warning: ${NOTHING_RUNS}`);
+    const beforePoll = (): boolean => {
+      // Warns one poll late, since the process may have exited because the rollout ended.
+      if (wasIdle) watcher.display.note(`warning: ${IDLE_HOME_WARNING}`);
       wasIdle = isIdle(session);
       return false;
     };
-    return follower.follow(session.api, { upgrades: [upgrade], deadline, metered: session.metered, beforeLook });
+    return watcher.watch(session.api, { upgrades: [upgrade], deadline, metered: session.metered, beforePoll });
   });
-  await printStatuses(followed.statuses, options.output);
-  const stopped = followed.how === "interrupted" ? "Stopped watching." : "The timeout has run out.";
-  if (followed.how !== "ended") say(`${stopped} The rollout is not affected.`);
-  return followed;
+  await printStatuses(watched.statuses, options.output);
+  const stopped = watched.outcome === "interrupted" ? "Stopped watching." : "The timeout has run out.";
+  if (watched.outcome !== "ended") say(`${stopped} The rollout is not affected.`);
+  return watched;
 }
 
 export async function wait(upgrade: string, options: StatusOptions): Promise<number> {
-  return exitCodeOf(await follow(upgrade, options));
+  return exitCodeFor(await watch(upgrade, options));
 }
 
 export async function status(upgrade: string, options: StatusOptions): Promise<number> {
@@ -40,6 +40,16 @@ export async function status(upgrade: string, options: StatusOptions): Promise<n
     const found = await session.api.status({ upgrade });
     await printStatuses([found], options.output);
     if (!found.ended) warnIfIdle(session);
+    return EXIT.done;
+  });
+}
+
+export function explain(target: string, options: PipelineFlags & { output?: Format }): Promise<number> {
+  return withSession(options, "existing", async (session) => {
+    const explanation = await session.api.explain(parseTarget(target));
+    if (options.output) await printData(explanation, options.output);
+    else print(...formatExplanation(explanation));
+    if (explanation.upgrades.some(({ nextCheckAt }) => nextCheckAt !== undefined)) warnIfIdle(session);
     return EXIT.done;
   });
 }

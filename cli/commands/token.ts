@@ -1,15 +1,13 @@
 import { UserError } from "../../shared/errors.ts";
 import { OPERATIONS } from "../../shared/model/api/operations.ts";
-import { allItems } from "../all-items.ts";
 import { EXIT } from "../exit.ts";
-import { printData } from "../output/data.ts";
-import { print, say } from "../output/messages.ts";
-import type { Format } from "../output/statuses.ts";
-import { ageOf, tableOf } from "../output/table.ts";
-import { type Whereabouts, withSession } from "../session.ts";
-import { printReceipt } from "./steer.ts";
+import type { Format } from "../output/print.ts";
+import { print, printData, say } from "../output/print.ts";
+import { formatAge, formatTable } from "../output/table.ts";
+import { listAll, type PipelineFlags, withSession } from "../session.ts";
+import { printReceipt } from "./control.ts";
 
-type TokenOptions = Whereabouts & { output?: Format };
+type TokenOptions = PipelineFlags & { output?: Format };
 
 export async function createToken(name: string, options: TokenOptions & { role: string }): Promise<number> {
   const input = OPERATIONS.createToken.input.safeParse({ name, role: options.role });
@@ -23,11 +21,11 @@ export async function createToken(name: string, options: TokenOptions & { role: 
 
 export async function listTokens(options: TokenOptions): Promise<number> {
   const items = await withSession(options, "existing-or-empty", ({ api }) =>
-    allItems((after) => api.listTokens({ after })),
+    listAll((after) => api.listTokens({ after })),
   );
-  const rows = items.map(({ name, role, createdBy, createdAt }) => [name, role, createdBy, ageOf(createdAt)]);
+  const rows = items.map(({ name, role, createdBy, createdAt }) => [name, role, createdBy, formatAge(createdAt)]);
   if (options.output) await printData({ items }, options.output);
-  else if (items.length > 0) print(...tableOf(["NAME", "ROLE", "MADE BY", "AGE"], rows));
+  else if (items.length > 0) print(...formatTable(["NAME", "ROLE", "MADE BY", "AGE"], rows));
   else say("No tokens found.");
   return EXIT.done;
 }

@@ -2,8 +2,7 @@ import { rewrittenDates } from "../../shared/engine/calendar/advice.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
 import { printable } from "../../shared/secrets/urls.ts";
 import { type ReadResources, readResources } from "../input/read-resources.ts";
-import { printData } from "../output/data.ts";
-import { plainText } from "../output/plain-text.ts";
+import { print, printData, warn } from "../output/print.ts";
 
 export interface ValidateOptions {
   file: string[];
@@ -12,7 +11,7 @@ export interface ValidateOptions {
 }
 
 /** Only a warning, since the Plan may be stored already. */
-function absentPlans({ resources, locate }: ReadResources): string[] {
+function missingPlanWarnings({ resources, locate }: ReadResources): string[] {
   const plans = new Set(resources.filter(({ kind }) => kind === "Plan").map(({ metadata }) => metadata.name));
   return resources.flatMap((resource) => {
     if (resource.kind !== "Upgrade") return [];
@@ -25,8 +24,8 @@ function absentPlans({ resources, locate }: ReadResources): string[] {
   });
 }
 
-/** The other commands hear of these from the API. */
-function datesIn({ resources, locate }: ReadResources): string[] {
+/** The other commands get these warnings from the API. */
+function dateWarnings({ resources, locate }: ReadResources): string[] {
   return resources.flatMap((resource) =>
     rewrittenDates(resource).map(
       ({ path, message }) => `${locate(resource.kind, resource.metadata.name, path)}: ${message}`,
@@ -36,11 +35,8 @@ function datesIn({ resources, locate }: ReadResources): string[] {
 
 export async function validate({ file, set, output }: ValidateOptions): Promise<number> {
   const input = await readResources({ files: file, set });
-  for (const warning of [...input.warnings, ...absentPlans(input), ...datesIn(input)]) {
-    process.stderr.write(`warning: ${plainText(warning)}\n`);
-  }
+  warn(...input.warnings, ...missingPlanWarnings(input), ...dateWarnings(input));
   if (output) await printData({ items: input.resources.map(printable) }, output);
-  else
-    process.stdout.write(input.resources.map(({ kind, metadata }) => `${kind} ${metadata.name} is valid\n`).join(""));
+  else print(...input.resources.map(({ kind, metadata }) => `${kind} ${metadata.name} is valid`));
   return 0;
 }

@@ -2,50 +2,50 @@ import { phaseOf } from "../../shared/engine/cluster-state.ts";
 import type { Progress } from "../../shared/handler-context.ts";
 import type { Explained, Status } from "../../shared/model/api/views.ts";
 import { type Clock, SECOND } from "../../shared/time/clock.ts";
-import { headline, isMidStep, targetsText } from "../output/status-text.ts";
+import { formatTargets, headline, isMidStep, repeats } from "../output/status.ts";
 
 interface State extends Pick<Explained, "reason" | "message"> {
   phase: string;
-  /** It held an earlier command up. It is being looked at again, and is told only if it lasts. */
+  /** Left over from an earlier command. It is being checked again, and is logged only if it persists. */
   inherited?: boolean;
 }
 
 export interface Change {
   line: string;
-  /** It stays of interest once the next change has come. */
-  lasting: boolean;
+  /** Still of interest after the next change, so the live display keeps it above the board. */
+  permanent: boolean;
 }
 
 /** A node, a cluster, a stage or an Upgrade, as it was last seen. */
 interface Subject {
   name: string;
   state: State;
-  lasting: boolean;
-  /** Until then, new words for the same phase and reason are held back. */
+  permanent: boolean;
+  /** Until then, a new message for the same phase and reason is not logged. */
   quietUntil: number;
 }
 
 /** These last a moment, and the line that follows says more. */
-const FLEETING: State["reason"][] = ["InProgress", "Planning", "Resolving", "Queued"];
-/** So do these, as a rule. They are told only if they last. */
+const TRANSIENT: State["reason"][] = ["InProgress", "Planning", "Resolving", "Queued"];
+/** These usually do too. They are logged only if they persist. */
 const BRIEF: State["reason"][] = ["WaitingForJob", "Releasing"];
 const ROUTINE: State["reason"][] = ["JobRunning", "Draining", "Verifying", "Releasing", "WaitingForSlot"];
 
 const SETTLE_MS = 3 * SECOND;
-const RETELL_MS = 30 * SECOND;
+const REPEAT_MS = 30 * SECOND;
 
-function lineOf(name: string, state: State): string {
+function formatLine(name: string, state: State): string {
   return `${headline(name, state)}${state.message === undefined ? "" : `. ${state.message}`}`;
 }
 
-/** Turns what is seen of a rollout into one line for each change. */
+/** Turns a rollout's statuses and progress into one line for each change. */
 export class ChangeLog {
   readonly #write: (change: Change) => void;
   readonly #clock: Clock;
   readonly #subjects = new Map<string, Subject>();
-  readonly #heldBack = new Set<Subject>();
-  readonly #said = new Set<string>();
-  readonly #looked = new Set<string>();
+  readonly #deferred = new Set<Subject>();
+  readonly #logged = new Set<string>();
+  readonly #seenUpgrades = new Set<string>();
   readonly #beganAt: number;
   #lastMessage: string | undefined;
 
@@ -61,9 +61,9 @@ export class ChangeLog {
     this.#warnings(`${cluster}: `, clusterRollout.planned?.warnings);
     for (const { before, after } of changes) {
       if (!after) continue;
-      const givenBack = before?.run?.ending?.phase === "Pending" && !after.run;
-      const message = givenBack ? `Node ${after.node} was given back.` : undefined;
-      // Planning writes a task for every node, and most of them have nothing to tell.
+      const released = before?.run?.ending?.phase === "Pending" && !after.run;
+      const message = released ? `Node ${after.node} is no longer being upgraded, and is Pending again.` : undefined;
+      // Planning writes a task for every node, and most of them have nothing to log.
       if (before?.run || after.run || after.why)
         this.#node(upgrade, cluster, after.node, after.plan, { phase: after.phase, message, ...after.why });
       this.#warnings(`${cluster}: `, after.warnings);
@@ -76,102 +76,98 @@ export class ChangeLog {
     });
   }
 
-  /** `told`: the handlers run in this process, and `progress` hears from them. */
-  status(status: Status, told: boolean): void {
+  /** `hasProgressFeed`: the handlers run in this process, and report every change to `progress`. */
+  status(status: Status, hasProgressFeed: boolean): void {
     const { upgrade, rollout, targets, stages } = status;
-    if (rollout && targets.length > 0) this.once(`Rollout ${rollout}: ${targetsText(targets)}`);
+    if (rollout && targets.length > 0) this.once(`Rollout ${rollout}: ${formatTargets(targets)}`);
     this.#warnings("", status.warnings);
-    this.#clusters(status, told);
+    this.#clusters(status, hasProgressFeed);
     for (const { name, phase } of stages.length > 1 ? stages : []) {
-      if (phase !== "Pending") this.#see(`${rollout} ${name}`, `Stage ${name}`, { phase }, true);
+      if (phase !== "Pending") this.#update(`${rollout} ${name}`, `Stage ${name}`, { phase }, true);
     }
     const ownReason = status.inProgress === 0 && !status.ended && !ROUTINE.includes(status.reason);
-    const inherited = told && status.phase === "Running" && Date.parse(status.since ?? "") < this.#beganAt;
+    const inherited = hasProgressFeed && status.phase === "Running" && Date.parse(status.since ?? "") < this.#beganAt;
     if (ownReason || status.phase === "Paused")
-      this.#see(upgrade, `Upgrade ${upgrade}`, { ...status, inherited }, true, true);
+      this.#update(upgrade, `Upgrade ${upgrade}`, { ...status, inherited }, true, true);
     else this.#forget(upgrade);
-    this.#tellWhatLasts();
+    this.#logDeferred();
   }
 
-  /** A line that is said already is not said again. */
+  /** Logs a line, unless it has been logged before. */
   once(line: string): void {
-    if (!this.#said.has(line)) this.#write({ line, lasting: true });
-    this.#said.add(line);
+    if (!this.#logged.has(line)) this.#write({ line, permanent: true });
+    this.#logged.add(line);
   }
 
-  #clusters({ upgrade, clusters }: Status, told: boolean): void {
-    const first = !this.#looked.has(upgrade);
-    this.#looked.add(upgrade);
+  #clusters({ upgrade, clusters }: Status, hasProgressFeed: boolean): void {
+    const first = !this.#seenUpgrades.has(upgrade);
+    this.#seenUpgrades.add(upgrade);
     for (const cluster of clusters) {
       this.#warnings(`${cluster.name}: `, cluster.warnings);
-      // A node that has ended made room for those in progress, so it is told first.
+      // A node that has ended made room for those in progress, so it is logged first.
       for (const node of cluster.nodes.toSorted((a, b) => Number(isMidStep(a)) - Number(isMidStep(b)))) {
         const key = `${upgrade} ${cluster.name} ${node.name} ${node.plan}`;
-        // A status may be older than the last change that was told, so it adds only the nodes found under way.
-        const wanted = told
+        // A status may be older than the last logged change, so it adds only nodes that were already in progress.
+        const wanted = hasProgressFeed
           ? isMidStep(node) && !this.#subjects.has(key)
           : node.phase !== "Pending" || node.reason !== cluster.reason;
         if (first && node.phase === "Succeeded")
-          this.#subjects.set(key, { name: node.name, state: node, lasting: false, quietUntil: 0 });
+          this.#subjects.set(key, { name: node.name, state: node, permanent: false, quietUntil: 0 });
         else if (wanted) this.#node(upgrade, cluster.name, node.name, node.plan, node);
       }
-      if (!told) this.#cluster(upgrade, cluster.name, cluster);
+      if (!hasProgressFeed) this.#cluster(upgrade, cluster.name, cluster);
     }
   }
 
   #node(upgrade: string, cluster: string, node: string, plan: string, state: State): void {
-    const lasting = !ROUTINE.includes(state.reason);
-    this.#see(`${upgrade} ${cluster} ${node} ${plan}`, `${cluster}/${node} ${plan}`, state, lasting);
+    const permanent = !ROUTINE.includes(state.reason);
+    this.#update(`${upgrade} ${cluster} ${node} ${plan}`, `${cluster}/${node} ${plan}`, state, permanent);
   }
 
   #cluster(upgrade: string, cluster: string, state: State): void {
     const key = `${upgrade} ${cluster}`;
-    const nothingToTell = state.phase === "Pending" || (state.phase === "Blocked" && !state.reason);
+    const isQuiet = state.phase === "Pending" || (state.phase === "Blocked" && !state.reason);
     if (state.phase === "Running") this.#forget(key);
-    else if (!nothingToTell) this.#see(key, cluster, state, true, true);
+    else if (!isQuiet) this.#update(key, cluster, state, true, true);
   }
 
-  /** With `echo`, it may only be repeating the words of the line before, as a cluster does those of its node. */
-  #see(key: string, name: string, state: State, lasting: boolean, echo = false): void {
+  /** With `mayRepeat`, its message may only quote the previous line's, as a cluster quotes its node's. */
+  #update(key: string, name: string, state: State, permanent: boolean, mayRepeat = false): void {
     const known = this.#subjects.get(key);
-    if (FLEETING.includes(state.reason)) {
-      if (known) this.#heldBack.delete(known);
+    if (TRANSIENT.includes(state.reason)) {
+      if (known) this.#deferred.delete(known);
     } else if (known?.state.phase === state.phase && known.state.reason === state.reason) {
-      if (known.state.message !== state.message) this.#heldBack.add(known);
+      if (known.state.message !== state.message) this.#deferred.add(known);
       known.state = state;
     } else {
-      const subject = { name, state, lasting, quietUntil: this.#clock.now() + SETTLE_MS };
+      const subject = { name, state, permanent, quietUntil: this.#clock.now() + SETTLE_MS };
       this.#forget(key);
       this.#subjects.set(key, subject);
-      if (BRIEF.includes(state.reason) || state.inherited) this.#heldBack.add(subject);
-      else if (!echo || !this.#repeats(state)) this.#tell(subject);
-      else if (state.phase !== "Running") this.#write({ line: headline(name, state), lasting });
+      if (BRIEF.includes(state.reason) || state.inherited) this.#deferred.add(subject);
+      else if (!mayRepeat || !repeats(state.message, this.#lastMessage)) this.#log(subject);
+      else if (state.phase !== "Running") this.#write({ line: headline(name, state), permanent });
     }
   }
 
-  /** A step that drags on says what it waits for now: not "Cordoning", but the pod that does not leave. */
-  #tellWhatLasts(): void {
+  /** A slow step logs what it is waiting for now: not "Cordoning", but the pod that does not leave. */
+  #logDeferred(): void {
     const now = this.#clock.now();
-    for (const subject of this.#heldBack) {
+    for (const subject of this.#deferred) {
       if (now < subject.quietUntil) continue;
-      this.#heldBack.delete(subject);
-      subject.quietUntil = now + RETELL_MS;
-      if (!this.#repeats(subject.state)) this.#tell(subject);
+      this.#deferred.delete(subject);
+      subject.quietUntil = now + REPEAT_MS;
+      if (!repeats(subject.state.message, this.#lastMessage)) this.#log(subject);
     }
   }
 
-  #tell({ name, state, lasting }: Subject): void {
+  #log({ name, state, permanent }: Subject): void {
     this.#lastMessage = state.message ?? this.#lastMessage;
-    this.#write({ line: lineOf(name, state), lasting });
-  }
-
-  #repeats({ message }: State): boolean {
-    return this.#lastMessage !== undefined && message?.endsWith(this.#lastMessage) === true;
+    this.#write({ line: formatLine(name, state), permanent });
   }
 
   #forget(key: string): void {
     const known = this.#subjects.get(key);
-    if (known) this.#heldBack.delete(known);
+    if (known) this.#deferred.delete(known);
     this.#subjects.delete(key);
   }
 

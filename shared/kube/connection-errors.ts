@@ -79,7 +79,7 @@ function diagnose(error: unknown, server: string, proxy: URL | undefined): strin
   }
 }
 
-export function loopbackHint(server: string): string {
+function loopbackHint(server: string): string {
   if (!isLoopback(hostOf(new URL(server)))) return "";
   return (
     " k3s and RKE2 kubeconfigs point at 127.0.0.1, which works only on the server itself:" +

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { programOf } from "../../cli/program.ts";
+import { createProgram } from "../../cli/program.ts";
 import { findBinary, skips, whatIsMissing } from "../support/binaries.ts";
 import { CliProcess } from "../support/cli.ts";
 import { useCli } from "../support/fixtures.ts";
@@ -98,7 +98,7 @@ for (const shell of SHELLS) {
   const absent = skips(`completion in ${shell.name}`, whatIsMissing(shell.name, "script"));
   describe.skipIf(absent)(`${shell.name}, loading the script ${shell.how},`, () => {
     test("completes every command and flag, their choices and files, and nothing else", async () => {
-      const names = everyName(programOf(() => {}));
+      const names = everyName(createProgram(() => {}));
       expect(names.length).toBeGreaterThan(80);
       const cases = [...Object.entries(VALUES), ...UNCHANGED.map((line) => [line, line]), ...names];
       const ran = await complete(

@@ -1,6 +1,6 @@
 import { createServer } from "node:http";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { exitCodeOf, Follower } from "../../cli/watch/follow.ts";
+import { exitCodeFor, RolloutWatcher } from "../../cli/watch/watcher.ts";
 import { stopAfterTest } from "../shared/kube/stub-server.ts";
 import { plan } from "../support/documents.ts";
 import { useCli } from "../support/fixtures.ts";
@@ -9,17 +9,17 @@ import { listen } from "../support/loopback.ts";
 test.each([0, 3])("a follower whose pipeline freezes after %i answers ends with its timeout", async (answers) => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
-  const follower = new Follower();
-  Object.assign(follower.display, { show: vi.fn(), note: vi.fn(), end: vi.fn() });
+  const watcher = new RolloutWatcher();
+  Object.assign(watcher.display, { show: vi.fn(), note: vi.fn(), end: vi.fn() });
   const running = { phase: "Running", ended: false };
   let asked = 0;
   const api = { status: () => (asked++ < answers ? Promise.resolve(running) : new Promise(() => {})) };
   const start = Date.now();
-  const ended = follower.follow(api, { upgrades: ["up"], deadline: start + 4000 }).then((end) => [end, Date.now()]);
+  const ended = watcher.watch(api, { upgrades: ["up"], deadline: start + 4000 }).then((end) => [end, Date.now()]);
   await vi.runAllTimersAsync();
-  const [followed, at] = await ended;
-  expect([at - start, exitCodeOf(followed), followed.statuses]).toEqual([4000, 4, answers ? [running] : []]);
-  expect(follower.display.note).toHaveBeenCalledWith(expect.stringContaining("has not answered"));
+  const [watched, at] = await ended;
+  expect([at - start, exitCodeFor(watched), watched.statuses]).toEqual([4000, 4, answers ? [running] : []]);
+  expect(watcher.display.note).toHaveBeenCalledWith(expect.stringContaining("has not answered"));
 });
 
 test("wait and run end by their timeout, and wait by Ctrl-C, when the server never answers", async () => {

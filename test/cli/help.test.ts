@@ -1,10 +1,10 @@
 import type { Command } from "commander";
 import { expect, test } from "vitest";
-import { programOf } from "../../cli/program.ts";
+import { createProgram } from "../../cli/program.ts";
 
 const below = (command: Command): Command[] => [command, ...command.commands.flatMap(below)];
 const pathOf = (command: Command): string[] => (command.parent ? [...pathOf(command.parent), command.name()] : []);
-const LINES = below(programOf(() => {})).map((command) => ["fleetroll", ...pathOf(command)].join(" "));
+const LINES = below(createProgram(() => {})).map((command) => ["fleetroll", ...pathOf(command)].join(" "));
 
 /** Parses a command line as fleetroll does, and carries nothing out. */
 function parse(line: string): { ran?: string; printed: string } {
@@ -12,7 +12,7 @@ function parse(line: string): { ran?: string; printed: string } {
   const print = (text) => {
     result.printed += text;
   };
-  const program = programOf(() => {});
+  const program = createProgram(() => {});
   for (const command of below(program)) {
     command.exitOverride().configureOutput({ writeOut: print, writeErr: print });
     if (command.commands.length > 0) continue;
@@ -38,6 +38,14 @@ test.each(LINES)("%s --help has an example of itself, which fleetroll accepts", 
   const { ran, printed } = parse(example);
   expect(printed).toBe("");
   expect(`${ran} `.startsWith(`${line} `)).toBe(true);
+});
+
+test("every command, argument and flag has a description", () => {
+  const parts = below(createProgram(() => {})).flatMap((command) => [
+    [command.name(), command.description()],
+    ...[...command.registeredArguments, ...command.options].map((each) => [each.name(), each.description]),
+  ]);
+  expect(parts.filter(([, description]) => !description)).toEqual([]);
 });
 
 test.each(LINES.slice(1))("%s refuses an unknown flag", (line) => {

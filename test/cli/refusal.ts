@@ -6,5 +6,5 @@ export function expectRefusal({ code, stdout, stderr }: CliResult, message: stri
   expect({ code, stdout }).toEqual({ code: 1, stdout: "" });
   expect(stderr).toMatch(/^error: /);
   expect(stderr).toMatch(message);
-  expect(stderr).not.toMatch(/^\s+at |a fault in fleetroll/m);
+  expect(stderr).not.toMatch(/^\s+at |a bug in fleetroll/m);
 }

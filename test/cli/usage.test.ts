@@ -2,13 +2,13 @@ import { spawnSync } from "node:child_process";
 import { closeSync, existsSync, openSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
-import { programOf } from "../../cli/program.ts";
+import { createProgram } from "../../cli/program.ts";
 import { CLI_FILE } from "../support/cli.ts";
 import { plan, upgrade } from "../support/documents.ts";
 import { useCli } from "../support/fixtures.ts";
 import { expectRefusal } from "./refusal.ts";
 
-const COMMANDS = programOf(() => {}).commands.map((command) => command.name());
+const COMMANDS = createProgram(() => {}).commands.map((command) => command.name());
 
 test("--version prints the package's version", async () => {
   const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { programOf } from "../../cli/program.ts";
+import { createProgram } from "../../cli/program.ts";
 import { codeIn, filesIn, PAGES, read } from "./pages.ts";
 
-const program = programOf(() => {});
+const program = createProgram(() => {});
 const commandNamed = (parent, name) => parent.commands.find((command) => command.name() === name);
 const flagsOf = (command) => ["-h", "--help", ...command.options.flatMap(({ short, long }) => [short, long])];
 

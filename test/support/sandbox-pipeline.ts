@@ -1,5 +1,5 @@
 import { onTestFinished } from "vitest";
-import { outsideOf } from "../../cli/commands/demo.ts";
+import { sandboxWorld } from "../../cli/commands/demo.ts";
 import { type Home, memoryHome } from "../../runtime/embedded/home/home.ts";
 import { createHandlerContext, createPipeline, type Outside, type Pipeline } from "../../runtime/embedded/pipeline.ts";
 import type { ClusterSetup, SandboxCluster } from "../../sandbox/cluster.ts";
@@ -26,7 +26,7 @@ export class SandboxHome {
   readonly #report = (error: unknown): void => void this.errors.push(error);
 
   constructor(fleet: SandboxFleet, home = memoryHome(fleet.timeline)) {
-    this.outside = outsideOf(fleet);
+    this.outside = sandboxWorld(fleet);
     this.home = home;
     this.api = confinedApi(createHandlerContext(this.home, this.outside), "tester", this.#report);
   }

@@ -1,7 +1,7 @@
 import { existsSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { writeBackup } from "../../../cli/backup/write-file.ts";
+import { writeBackup } from "../../../cli/backup/file.ts";
 import { useServe } from "../../runtime/embedded/serve/scene.ts";
 import { useCli } from "../../support/fixtures.ts";
 import { expectRefusal } from "../refusal.ts";

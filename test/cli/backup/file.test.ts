@@ -2,9 +2,8 @@ import { randomBytes } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
+import { BackupFile, resolveBackupPath, writeBackup } from "../../../cli/backup/file.ts";
 import { HEADER_BYTES, MAGIC, PREFIX_BYTES, readPrefix } from "../../../cli/backup/format.ts";
-import { BackupFile } from "../../../cli/backup/read-file.ts";
-import { placeFor, writeBackup } from "../../../cli/backup/write-file.ts";
 import { scratchFolder } from "../../support/processes.ts";
 
 const LINES = Array.from({ length: 8 }, () => randomBytes(50_000).toString("hex"));
@@ -82,5 +81,5 @@ it("does not take a chunk for the last because its prefix says so", async () => 
 
 it("neither reads nor replaces a newer format", async () => {
   await expect(read(Buffer.concat([MAGIC, Buffer.from([0, 2])]))).rejects.toThrow("format 2, which only a newer");
-  expect(() => placeFor(file)).toThrow("format 2, which only a newer");
+  expect(() => resolveBackupPath(file)).toThrow("format 2, which only a newer");
 });

@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { backUp } from "../../../cli/backup/back-up.ts";
-import { Census } from "../../../cli/backup/census.ts";
-import { migratedBackup } from "../../../cli/backup/migrate-backup.ts";
-import { BackupFile } from "../../../cli/backup/read-file.ts";
+import { BackupIndex } from "../../../cli/backup/backup-index.ts";
+import { BackupFile } from "../../../cli/backup/file.ts";
+import { migrateBackup } from "../../../cli/backup/migrate-backup.ts";
 import { restoreInto } from "../../../cli/backup/restore.ts";
-import type { Site } from "../../../cli/backup/site.ts";
+import type { Storage } from "../../../cli/backup/storage.ts";
 import { type Home, openHome } from "../../../runtime/embedded/home/home.ts";
 import type { SandboxCluster } from "../../../sandbox/cluster.ts";
 import type { Entry, WholeStore } from "../../../shared/adapters/store.ts";
@@ -26,20 +26,20 @@ export function patch(version: string): object {
   return plan("patch", { version, upgrade: { image: "example.com/patch" } });
 }
 
-export function siteOf({ store, vault }: Pick<Home, "store" | "vault">): Site {
+export function siteOf({ store, vault }: Pick<Home, "store" | "vault">): Storage {
   return { name: "the home", store, vault, onAws: false };
 }
 
-export async function saved(site: Site, clock: Clock): Promise<string> {
+export async function saved(site: Storage, clock: Clock): Promise<string> {
   const file = join(scratchFolder(), "fleet.backup");
   await backUp(site, file, PASSPHRASE, clock.now());
   return file;
 }
 
 /** Unlocks a backup once, for any number of restores. */
-export async function restorer(file: string, clock: Clock): Promise<(site: Site) => Promise<void>> {
-  const reader = await migratedBackup(await new BackupFile(file).unlock(async () => PASSPHRASE));
-  return async (site) => restoreInto(site, reader, await Census.of(reader), "restorer", clock);
+export async function restorer(file: string, clock: Clock): Promise<(site: Storage) => Promise<void>> {
+  const reader = await migrateBackup(await new BackupFile(file).unlock(async () => PASSPHRASE));
+  return async (site) => restoreInto(site, reader, await BackupIndex.read(reader), "restorer", clock);
 }
 
 /** A home that runs already, as a stack does, and so hears of the restore only through its sweep. */

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { readWork } from "../../../cli/commands/resources.ts";
+import { readRunInput } from "../../../cli/run-input.ts";
 import { fileOf, first, PLAN, refusal, SECRET, UPGRADE } from "./files.ts";
 
 /** `kubernetes` is on line 6. */
@@ -74,7 +74,7 @@ describe("an Upgrade's kubernetes", () => {
 
 describe("--to", () => {
   const work = (to, content) =>
-    readWork({ to, set: [], ignore: [], file: content === undefined ? [] : [fileOf(content)] });
+    readRunInput({ to, set: [], ignore: [], file: content === undefined ? [] : [fileOf(content)] });
 
   test.each([
     ["v1.34.3", { version: "v1.34.3" }],

@@ -6,7 +6,7 @@ import { afterEach, expect, test, vi } from "vitest";
 import { parse } from "yaml";
 import { validate } from "../../../cli/commands/validate.ts";
 import { readResources } from "../../../cli/input/read-resources.ts";
-import { plainText } from "../../../cli/output/plain-text.ts";
+import { plainText } from "../../../cli/output/print.ts";
 import { aPlan, fullCluster, fullPlan, fullUpgrade } from "../../shared/model/samples.ts";
 import { fileOf, folderOf, PLAN, read, SECRET, UPGRADE } from "./files.ts";
 

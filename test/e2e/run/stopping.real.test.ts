@@ -145,7 +145,7 @@ describe("abort after an interrupted run", () => {
 
     expect(await cli.run(["abort", "run"])).toMatchObject({
       code: 0,
-      stderr: expect.stringContaining("Node w1 was given back"),
+      stderr: expect.stringContaining("Node w1 is no longer being upgraded"),
     });
 
     expect(await states()).toEqual(inService(NEW, OLD, OLD));
@@ -164,7 +164,7 @@ describe("abort after an interrupted run", () => {
     await run.interrupt();
 
     const abort = cli.spawn(["abort", "run"]);
-    await abort.waitFor("sees to the nodes in progress");
+    await abort.waitFor("handles the nodes in progress");
     hold.release();
 
     expect(await abort.ended).toMatchObject({ code: 0 });

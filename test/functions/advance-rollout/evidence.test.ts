@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { allPages } from "../../../cli/commands/plan.ts";
+import { previewAllPages } from "../../../cli/commands/plan.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, OLD } from "../../support/documents.ts";
@@ -31,7 +31,7 @@ function lastUncordon({ store }: Stores, name: string): number {
 }
 
 async function blockersOf({ api }: Stores, given: object[]) {
-  const [preview] = await allPages(api, { resources: given.map((each) => resourceSchema.parse(each)) });
+  const [preview] = await previewAllPages(api, { resources: given.map((each) => resourceSchema.parse(each)) });
   return preview?.blockers;
 }
 

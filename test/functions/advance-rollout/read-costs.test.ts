@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { readCosts } from "../../../bench/scale/read-costs.ts";
-import { allItems } from "../../../cli/all-items.ts";
+import { listAll } from "../../../cli/session.ts";
 import { bytesOf, MAX_LIST_BYTES } from "../../../functions/api/reply-size.ts";
 import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { ranges } from "../../../shared/state/keys.ts";
@@ -38,7 +38,7 @@ it("ends a page of large clusters early, and lists each of them once", async () 
     await home.apply([{ apiVersion: "fleetroll/v1", kind: "Cluster", metadata: { name, annotations }, spec: {} }]);
   }
   expect(await home.api.listClusters({})).toMatchObject({ items: { length: 8 }, next: "c7" });
-  const all = await allItems((after) => home.api.listClusters({ after }));
+  const all = await listAll((after) => home.api.listClusters({ after }));
   expect(all.map(({ metadata }) => metadata.name)).toEqual(names);
 });
 

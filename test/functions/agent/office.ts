@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import { onTestFinished } from "vitest";
-import { REAL_WORLD } from "../../../cli/real-world.ts";
+import { REAL_WORLD } from "../../../cli/session.ts";
 import { serveAgents } from "../../../functions/agent/handler.ts";
 import { memoryHome } from "../../../runtime/embedded/home/home.ts";
 import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";

@@ -1,13 +1,13 @@
 import { describe, expect, it, vi } from "vitest";
-import { allPages } from "../../../cli/commands/plan.ts";
-import { blockerCount, nodesToChange } from "../../../cli/output/preview-text.ts";
+import { previewAllPages } from "../../../cli/commands/plan.ts";
+import { blockerCount, nodesToChange } from "../../../cli/output/preview.ts";
 import { previewSchema } from "../../../shared/model/api/views.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, plan, upgrade, WORKERS } from "../../support/documents.ts";
 import { CHANNEL, cluster, fleetScene, secret } from "../../support/fleet-scene.ts";
 
-vi.mock("../../../cli/output/messages.ts");
+vi.mock("../../../cli/output/print.ts");
 
 const RINGS = { a: { ring: "canary" }, b: {} };
 const STAGES = [
@@ -19,7 +19,7 @@ const reasons = (list) => list.map(({ reason }) => reason);
 const containing = (text) => expect.stringContaining(text);
 
 async function previewOf({ home }, documents) {
-  const [preview] = await allPages(home.api, { resources: documents.map((each) => resourceSchema.parse(each)) });
+  const [preview] = await previewAllPages(home.api, { resources: documents.map((each) => resourceSchema.parse(each)) });
   return previewSchema.parse(preview);
 }
 

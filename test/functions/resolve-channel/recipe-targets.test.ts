@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { previewText } from "../../../cli/output/preview-text.ts";
-import { statusText } from "../../../cli/output/status-text.ts";
+import { formatPreview } from "../../../cli/output/preview.ts";
+import { formatStatus } from "../../../cli/output/status.ts";
 import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { keys } from "../../../shared/state/keys.ts";
@@ -280,10 +280,10 @@ describe("what a built-in upgrade prints", () => {
     (await world.addCluster({ name: "a", nodes })).script({ step: "snapshot", logs: ["snapshot: /var/one.db"] });
     const kubernetes = { version: "v1.34.3", via: ["v1.33.5"] };
     const { items } = await home.api.preview({ resources: [resourceSchema.parse(builtIn(kubernetes))] });
-    const planned = previewText(items).join("\n");
+    const planned = formatPreview(items).join("\n");
     expect(planned).toContain("Upgrade up: k3s v1.34.3+k3s1 (via v1.33.5+k3s1)");
     expect(planned).toMatch(/\(2 nodes\) +k3s-1-34-pull/);
     expect(planned).toMatch(/w1 +k3s-1-34-workers +v1\.33\.5\+k3s1 +v1\.34\.3\+k3s1/);
-    expect(statusText(await start(kubernetes))).toContain("  Snapshot on s1: /var/one.db");
+    expect(formatStatus(await start(kubernetes))).toContain("  Snapshot on s1: /var/one.db");
   });
 });

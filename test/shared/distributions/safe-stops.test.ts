@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { previewText } from "../../../cli/output/preview-text.ts";
-import { statusText } from "../../../cli/output/status-text.ts";
+import { formatPreview } from "../../../cli/output/preview.ts";
+import { formatStatus } from "../../../cli/output/status.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { HOUR } from "../../../shared/time/clock.ts";
 import { allAt, builtIn, changesOf, expectUntouched, podsOf, useCluster } from "./scene.ts";
@@ -40,11 +40,11 @@ describe("several etcd members", () => {
     const resources = [resourceSchema.parse(builtIn({ version: "v1.34.9" }))];
     const [preview] = (await t.home.api.preview({ resources })).items;
     expect(preview.clusters).toMatchObject([{ stops }]);
-    expect(previewText([preview])).toContain(heading);
+    expect(formatPreview([preview])).toContain(heading);
 
     const status = await t.run({ version: "v1.34.9" });
     expect(status.clusters).toMatchObject([{ phase: "Succeeded", stops }]);
-    expect(statusText(status)).toContainEqual(expect.stringContaining(heading));
+    expect(formatStatus(status)).toContainEqual(expect.stringContaining(heading));
   });
 
   it.each([

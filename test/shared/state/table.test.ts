@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it, vi } from "vitest";
 import * as z from "zod";
-import { REAL_WORLD } from "../../../cli/real-world.ts";
+import { REAL_WORLD } from "../../../cli/session.ts";
 import { memoryHome } from "../../../runtime/embedded/home/home.ts";
 import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { canonicalJson, sameData } from "../../../shared/data/digest.ts";

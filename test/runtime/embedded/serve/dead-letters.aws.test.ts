@@ -1,5 +1,5 @@
 import { expect, it, onTestFinished } from "vitest";
-import { REAL_WORLD } from "../../../../cli/real-world.ts";
+import { REAL_WORLD } from "../../../../cli/session.ts";
 import { apiFor } from "../../../../functions/api/api.ts";
 import { memoryHome } from "../../../../runtime/embedded/home/home.ts";
 import { createHandlerContext } from "../../../../runtime/embedded/pipeline.ts";

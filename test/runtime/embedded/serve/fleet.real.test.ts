@@ -193,7 +193,7 @@ it("every command does the same through --server as against the home of a runnin
   ];
   const alike = (output) =>
     output
-      .replaceAll(/; the next look is in \w+/g, "")
+      .replaceAll(/; next check in \w+/g, "")
       .replaceAll(/\d{4}-\d\d-\d\dT[\d:.]+Z|127\.0\.0\.1:\d+|\b(\d+(\.\d+)?(ms|m|s))+\b|\b[0-9a-f]{12}\b/g, "*")
       .replaceAll(/\w+@[\w.-]*\w|\badmin\b/g, "somebody")
       .replaceAll(/ +/g, " ");

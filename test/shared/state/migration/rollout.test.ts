@@ -1,7 +1,7 @@
 import { expect, it, onTestFinished } from "vitest";
-import { Census } from "../../../../cli/backup/census.ts";
-import { migratedBackup } from "../../../../cli/backup/migrate-backup.ts";
-import { BackupFile } from "../../../../cli/backup/read-file.ts";
+import { BackupIndex } from "../../../../cli/backup/backup-index.ts";
+import { BackupFile } from "../../../../cli/backup/file.ts";
+import { migrateBackup } from "../../../../cli/backup/migrate-backup.ts";
 import { restoreInto } from "../../../../cli/backup/restore.ts";
 import { openHome } from "../../../../runtime/embedded/home/home.ts";
 import { isoTime, MINUTE } from "../../../../shared/time/clock.ts";
@@ -44,8 +44,8 @@ async function restored(world: SandboxWorld) {
   const empty = await openHome(path, "create", world.timeline);
   const file = new BackupFile(RELEASE_BACKUP);
   onTestFinished(() => file.close());
-  const reader = await migratedBackup(await file.unlock(async () => RELEASE.passphrase));
-  await restoreInto(siteOf(empty), reader, await Census.of(reader), "restorer", world.timeline);
+  const reader = await migrateBackup(await file.unlock(async () => RELEASE.passphrase));
+  await restoreInto(siteOf(empty), reader, await BackupIndex.read(reader), "restorer", world.timeline);
   const home = await world.addHome(empty);
   await home.api.resumeAll({});
   return { path, home };

@@ -5,33 +5,38 @@ import { HomeFault } from "../../shared/adapters/sqlite/faults.ts";
 import { messageOf, UserError } from "../../shared/errors.ts";
 import type { Message } from "../../shared/model/messages.ts";
 import { SECOND } from "../../shared/time/clock.ts";
-import type { Followed, Follower } from "./follow.ts";
+import type { RolloutWatcher, WatchResult } from "./watcher.ts";
 
-/** For the last notifications. */
+/** How long to wait for the last notifications to be sent. */
 const FINISH_MS = 5 * SECOND;
 
-export interface Work {
-  end(how: Followed["how"] | undefined): Promise<void>;
+export interface LocalRunner {
+  end(outcome: WatchResult["outcome"] | undefined): Promise<void>;
 }
 
-/** Runs the handlers in this process, in front of a follower. The caller holds the home's lock. */
-export function workHere(home: Home, outside: Outside, follower: Follower, wants: (message: Message) => boolean): Work {
-  const { display } = follower;
+/** Runs the handlers in this process, and reports their progress to a watcher. The caller holds the home's lock. */
+export function startLocalRunner(
+  home: Home,
+  outside: Outside,
+  watcher: RolloutWatcher,
+  wants: (message: Message) => boolean,
+): LocalRunner {
+  const { display } = watcher;
   let shown = true;
   const runner = startRunner(home, outside, {
     wants,
     onProgress: (progress) => shown && display.progress(progress),
-    onHandled: ({ type }) => (type === "advance-rollout" || type === "resolve-channel") && follower.poke(),
+    onHandled: ({ type }) => (type === "advance-rollout" || type === "resolve-channel") && watcher.pollNow(),
     onError(error, message): void {
       // Such as a full disk, or a record of a newer fleetroll: trying again would not help.
-      if (error instanceof HomeFault || (error instanceof UserError && message)) follower.fail(error);
+      if (error instanceof HomeFault || (error instanceof UserError && message)) watcher.fail(error);
       else display.note(`warning: ${message?.type ?? "The pipeline"} failed, and is tried again: ${messageOf(error)}`);
     },
   });
   return {
-    async end(how): Promise<void> {
+    async end(outcome): Promise<void> {
       shown = false;
-      if (how === "ended") await runner.finish(FINISH_MS);
+      if (outcome === "ended") await runner.finish(FINISH_MS);
       await runner.stop(0);
     },
   };

@@ -3,10 +3,10 @@ import { lockHolder, tryLock } from "../../runtime/embedded/home/lock.ts";
 import type { WholeStore } from "../../shared/adapters/store.ts";
 import type { Vault } from "../../shared/adapters/vault.ts";
 import { UserError } from "../../shared/errors.ts";
-import { serverOf, type Whereabouts } from "../session.ts";
+import { type PipelineFlags, resolveServer } from "../session.ts";
 
-/** A pipeline's own table and key, with no API between. */
-export interface Site {
+/** A pipeline's store and vault, used directly and not through the API. */
+export interface Storage {
   /** For messages, after "in" or "into". */
   name: string;
   store: WholeStore;
@@ -14,28 +14,28 @@ export interface Site {
   onAws: boolean;
 }
 
-export interface SiteFlags extends Whereabouts {
+export interface StorageFlags extends PipelineFlags {
   table?: string;
   key?: string;
 }
 
-export interface AwsAddress {
+export interface AwsLocation {
   table: string;
   key: string;
   region: string;
 }
 
-export type Address = AwsAddress | { home: string };
-export type Use = "backup" | "restore";
+export type StorageLocation = AwsLocation | { home: string };
+export type Operation = "backup" | "restore";
 
 const KEY_ARN = /^arn:aws[a-z-]*:kms:([a-z0-9-]+):\d{12}:key\/[\w-]+$/;
 const TABLE_NAME = /^[\w.-]{3,255}$/;
 
-/** Flags beat variables, so `--table` works in a shell that has FLEETROLL_SERVER set for the same stack. */
-export function addressOf(flags: SiteFlags, use: Use, env: NodeJS.ProcessEnv): Address {
+/** Flags override variables, so `--table` works in a shell that has FLEETROLL_SERVER set for the same stack. */
+export function resolveStorage(flags: StorageFlags, use: Operation, env: NodeJS.ProcessEnv): StorageLocation {
   const { table, key, home } = flags;
   const onAws = table !== undefined || key !== undefined;
-  if (flags.server !== undefined || (!onAws && serverOf(flags, env) !== undefined)) {
+  if (flags.server !== undefined || (!onAws && resolveServer(flags, env) !== undefined)) {
     const source = flags.server === undefined ? "FLEETROLL_SERVER" : "--server";
     throw new UserError(
       `${use} does not work through ${source}, since the API never hands out credentials. For a serve, run it on that machine with --home. For AWS, give --table and --key, which are the stack's outputs TableName and KeyArn.`,
@@ -55,18 +55,22 @@ export function addressOf(flags: SiteFlags, use: Use, env: NodeJS.ProcessEnv): A
   return { table, key, region };
 }
 
-function busy(path: string): UserError {
+function homeInUse(path: string): UserError {
   const holder = lockHolder(path);
   const who = holder ? `fleetroll ${holder.command} (process ${holder.pid})` : "Another fleetroll";
   return new UserError(`${who} is working on ${path}. Stop it, or restore into another --home.`, "conflict");
 }
 
-export async function withSite<T>(address: Address, use: Use, work: (site: Site) => Promise<T>): Promise<T> {
-  if ("table" in address) return (await import("./aws-site.ts")).withAwsSite(address, work);
-  const { path, store, vault, close } = await openHome(address.home, use === "restore" ? "create" : "existing");
+export async function withStorage<T>(
+  location: StorageLocation,
+  use: Operation,
+  work: (storage: Storage) => Promise<T>,
+): Promise<T> {
+  if ("table" in location) return (await import("./aws-storage.ts")).withAwsStorage(location, work);
+  const { path, store, vault, close } = await openHome(location.home, use === "restore" ? "create" : "existing");
   try {
     const lock = use === "restore" ? tryLock(path, use) : undefined;
-    if (use === "restore" && !lock) throw busy(path);
+    if (use === "restore" && !lock) throw homeInUse(path);
     return await work({ name: path, store, vault, onAws: false }).finally(() => lock?.release());
   } finally {
     await close();

@@ -3,9 +3,12 @@ import { dynamoStore } from "../../shared/adapters/aws/store.ts";
 import { kmsVault } from "../../shared/adapters/aws/vault.ts";
 import { systemClock } from "../../shared/time/clock.ts";
 import { awsCredentials } from "../aws-credentials.ts";
-import type { AwsAddress, Site } from "./site.ts";
+import type { AwsLocation, Storage } from "./storage.ts";
 
-export async function withAwsSite<T>({ table, key, region }: AwsAddress, work: (site: Site) => Promise<T>): Promise<T> {
+export async function withAwsStorage<T>(
+  { table, key, region }: AwsLocation,
+  work: (storage: Storage) => Promise<T>,
+): Promise<T> {
   const config = { region, credentials: awsCredentials(region) };
   const [dynamo, kms] = [dynamoClient(config), kmsClient(config)];
   try {

@@ -1,8 +1,7 @@
 import type { ClusterPreview, NodePreview, Preview } from "../../shared/model/api/views.ts";
 import { count } from "../../shared/text/wording.ts";
-import { briefRows } from "./recipe-rows.ts";
-import { indented, ownWayText, targetsText } from "./status-text.ts";
-import { tableOf } from "./table.ts";
+import { formatExtraStops, formatTargets, indented } from "./status.ts";
+import { formatTable, summariseRecipeRows } from "./table.ts";
 
 export function nodesToChange(previews: Preview[]): number {
   const nodesOf = ({ name, nodes }: ClusterPreview): string[] =>
@@ -24,7 +23,7 @@ function findings({ blockers, waits, warnings }: Pick<Preview, "blockers" | "wai
   ]);
 }
 
-function stepsText({ steps, evicts, phase, reason }: NodePreview): string {
+function formatSteps({ steps, evicts, phase, reason }: NodePreview): string {
   if (steps.length === 0)
     return phase === "Succeeded" ? "none: it is done" : `none: ${phase}${reason ? ` (${reason})` : ""}`;
   return steps
@@ -34,21 +33,21 @@ function stepsText({ steps, evicts, phase, reason }: NodePreview): string {
 
 function clusterLines(cluster: ClusterPreview, { targets }: Preview): string[] {
   const { name, stage, nodes, notes } = cluster;
-  const rows = briefRows(nodes).map((node) => [node.name, node.plan, node.from, node.to, stepsText(node)]);
+  const rows = summariseRecipeRows(nodes).map((node) => [node.name, node.plan, node.from, node.to, formatSteps(node)]);
   return [
     "",
-    `Cluster ${name}${ownWayText(cluster.stops, targets)}${stage && stage !== "all" ? `, stage ${stage}` : ""}`,
-    ...(rows.length > 0 ? tableOf(["NODE", "PLAN", "FROM", "TO", "STEPS"], rows, "  ") : []),
+    `Cluster ${name}${formatExtraStops(cluster.stops, targets)}${stage && stage !== "all" ? `, stage ${stage}` : ""}`,
+    ...(rows.length > 0 ? formatTable(["NODE", "PLAN", "FROM", "TO", "STEPS"], rows, "  ") : []),
     ...indented(notes),
     ...findings(cluster),
   ];
 }
 
-export function previewText(previews: Preview[]): string[] {
+export function formatPreview(previews: Preview[]): string[] {
   const [nodes, blockers] = [nodesToChange(previews), blockerCount(previews)];
   return [
     ...previews.flatMap((preview) => [
-      `Upgrade ${preview.upgrade}${preview.targets.length > 0 ? `: ${targetsText(preview.targets)}` : ""}`,
+      `Upgrade ${preview.upgrade}${preview.targets.length > 0 ? `: ${formatTargets(preview.targets)}` : ""}`,
       ...findings(preview),
       ...preview.clusters.flatMap((cluster) => clusterLines(cluster, preview)),
       "",

@@ -1,0 +1,30 @@
+import { UserError } from "../shared/errors.ts";
+import { MAX_NAMESPACES } from "../shared/model/api/operations.ts";
+import { DEFAULT_NAMESPACE } from "../shared/model/metadata.ts";
+import { dnsLabelSchema } from "../shared/model/names.ts";
+import { quoted } from "../shared/text/wording.ts";
+import { parseDuration } from "../shared/time/duration.ts";
+
+/** Returns the deadline, in epoch milliseconds. */
+export function parseTimeout(timeout: string | undefined): number | undefined {
+  if (timeout === undefined) return undefined;
+  const ms = parseDuration(timeout);
+  if (ms === undefined || ms < 0)
+    throw new UserError(`--timeout ${quoted(timeout)} is not a duration; write one like 90s, 10m or 1h30m.`);
+  return Date.now() + ms;
+}
+
+/** Reads `CLUSTER` or `CLUSTER/NODE`. */
+export function parseTarget(text: string): { cluster: string; node?: string } {
+  const [cluster, node, ...more] = text.split("/");
+  if (!cluster || node === "" || more.length > 0)
+    throw new UserError(`${quoted(text)} names no cluster or node; write CLUSTER or CLUSTER/NODE.`);
+  return { cluster, node };
+}
+
+export function parseNamespaces(given: string[]): string[] {
+  const [fault] = given.flatMap((name) => dnsLabelSchema.safeParse(name).error?.issues ?? []);
+  if (fault) throw new UserError(`--namespace ${fault.message}`);
+  if (given.length > MAX_NAMESPACES) throw new UserError(`--namespace can be given at most ${MAX_NAMESPACES} times.`);
+  return given.length > 0 ? given : [DEFAULT_NAMESPACE];
+}

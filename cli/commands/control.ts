@@ -1,0 +1,161 @@
+import { tryLock } from "../../runtime/embedded/home/lock.ts";
+import { UserError } from "../../shared/errors.ts";
+import type { Api, Input } from "../../shared/model/api/operations.ts";
+import type { Receipt } from "../../shared/model/api/replies.ts";
+import type { Message } from "../../shared/model/messages.ts";
+import { MINUTE } from "../../shared/time/clock.ts";
+import { parseTarget } from "../arguments.ts";
+import { EXIT } from "../exit.ts";
+import type { Format } from "../output/print.ts";
+import { print, printData, say, warn } from "../output/print.ts";
+import { isIdle, listAll, type PipelineFlags, REAL_WORLD, type Session, warnIfIdle, withSession } from "../session.ts";
+import { startLocalRunner } from "../watch/local-runner.ts";
+import { RolloutWatcher } from "../watch/watcher.ts";
+
+const MAX_FINISH_MS = MINUTE;
+
+/**
+ * For commands that stop Upgrades from starting nodes. If no process is working on the home, this one finishes or
+ * uncordons the nodes in progress, so that an interrupted `run` leaves no cordon behind.
+ */
+export async function finishNodesInProgress(
+  session: Session,
+  command: string,
+  upgrades: string[],
+  also?: Message["type"],
+): Promise<void> {
+  const { api, home } = session;
+  if (!home || !isIdle(session)) return;
+  const statuses = await Promise.all(upgrades.map((upgrade) => api.status({ upgrade, summary: true })));
+  const lock = statuses.some(({ inProgress }) => inProgress > 0) ? tryLock(home.path, command) : undefined;
+  if (!lock) return;
+  say("Nothing else is working on this home, so this command handles the nodes in progress.");
+  // Channels are not resolved here, since a new version would start a rollout.
+  const wants = (message: Message): boolean =>
+    "upgrade" in message &&
+    upgrades.includes(message.upgrade) &&
+    (message.type !== "resolve-channel" || message.type === also);
+  const watcher = new RolloutWatcher();
+  const runner = startLocalRunner(home, REAL_WORLD, watcher, wants);
+  try {
+    const until = ({ inProgress }: { inProgress: number }): boolean => inProgress === 0;
+    const { outcome } = await watcher.watch(api, {
+      upgrades,
+      deadline: Date.now() + MAX_FINISH_MS,
+      until,
+      beforePoll: () => true,
+    });
+    // A `delete` cannot be repeated.
+    const remedy = command === "delete" ? "start fleetroll serve" : "run this command again";
+    if (outcome !== "ended") warn(`Some nodes are still in progress, and may be cordoned. To finish them, ${remedy}.`);
+    await runner.end(outcome);
+  } finally {
+    await runner.end(undefined);
+    lock.release();
+  }
+}
+
+export interface ControlOptions extends PipelineFlags {
+  reason?: string;
+  rollout?: string;
+  revision?: string;
+  all?: boolean;
+  stage?: string;
+  output?: Format;
+}
+
+export async function printReceipt(receipt: Receipt, format: Format): Promise<void> {
+  if (format) await printData(receipt, format);
+  else print(receipt.message);
+  warn(...receipt.warnings);
+}
+
+function sendCommand(
+  options: ControlOptions,
+  command: (api: Api) => Promise<Receipt>,
+  after: (session: Session) => void | Promise<void>,
+): Promise<number> {
+  return withSession(options, "existing", async (session) => {
+    await printReceipt(await command(session.api), options.output);
+    await after(session);
+    return EXIT.done;
+  });
+}
+
+function commandInput(upgrade: string, { reason, rollout, revision }: ControlOptions): Input<"abort"> {
+  return { upgrade, reason, rollout, revision };
+}
+
+function requireUpgradeOrAll(
+  command: string,
+  upgrade: string | undefined,
+  { all, rollout, revision }: ControlOptions,
+): void {
+  if ((upgrade === undefined) !== (all === true))
+    throw new UserError(`Write either fleetroll ${command} UPGRADE or fleetroll ${command} --all.`);
+  if (all && rollout !== undefined)
+    throw new UserError("--rollout names one Upgrade's rollout, so it cannot go with --all.");
+  if (all && revision !== undefined) throw new UserError("--revision is one Upgrade's, so it cannot go with --all.");
+}
+
+async function upgradeNames(api: Api): Promise<string[]> {
+  return (await listAll((after) => api.listUpgrades({ after }))).map(({ metadata }) => metadata.name);
+}
+
+export function pause(upgrade: string | undefined, options: ControlOptions): Promise<number> {
+  requireUpgradeOrAll("pause", upgrade, options);
+  return sendCommand(
+    options,
+    (api) =>
+      upgrade === undefined ? api.pauseAll({ reason: options.reason }) : api.pause(commandInput(upgrade, options)),
+    async (session) =>
+      finishNodesInProgress(session, "pause", upgrade === undefined ? await upgradeNames(session.api) : [upgrade]),
+  );
+}
+
+export function resume(upgrade: string | undefined, options: ControlOptions): Promise<number> {
+  requireUpgradeOrAll("resume", upgrade, options);
+  return sendCommand(
+    options,
+    (api) =>
+      upgrade === undefined ? api.resumeAll({ reason: options.reason }) : api.resume(commandInput(upgrade, options)),
+    warnIfIdle,
+  );
+}
+
+export function abort(upgrade: string, options: ControlOptions): Promise<number> {
+  return sendCommand(
+    options,
+    (api) => api.abort(commandInput(upgrade, options)),
+    (session) => finishNodesInProgress(session, "abort", [upgrade]),
+  );
+}
+
+export function approve(upgrade: string, stage: string, options: ControlOptions): Promise<number> {
+  return sendCommand(options, (api) => api.approve({ ...commandInput(upgrade, options), stage }), warnIfIdle);
+}
+
+export function retryOrSkip(
+  action: "retry" | "skip",
+  upgrade: string,
+  target: string | undefined,
+  options: ControlOptions,
+): Promise<number> {
+  const subject = target === undefined ? {} : parseTarget(target);
+  const { stage } = options;
+  if (stage !== undefined && target !== undefined)
+    throw new UserError("Write either fleetroll skip UPGRADE CLUSTER[/NODE] or fleetroll skip UPGRADE --stage NAME.");
+  const command = { ...commandInput(upgrade, options), ...subject, ...(stage !== undefined && { stage }) };
+  return sendCommand(options, (api) => api[action](command), warnIfIdle);
+}
+
+export function redrive(queue: string | undefined, options: ControlOptions): Promise<number> {
+  return withSession(options, "existing", async (session) => {
+    const receipt = await session.api.redrive({ queue, reason: options.reason });
+    if (options.output) await printData(receipt, options.output);
+    else print(receipt.message);
+    warn(...receipt.warnings);
+    if (receipt.moved > 0) warnIfIdle(session);
+    return EXIT.done;
+  });
+}
