@@ -1,6 +1,12 @@
 import * as z from "zod";
 import { type Signals, systemSignals } from "../../shared/agent/signals.ts";
-import { type Arrival, afterVainVisit, type Stay, stayOf, whyUnfit } from "../../shared/engine/presence.ts";
+import {
+  afterFailedPoll,
+  type IncomingPoll,
+  type PollSchedule,
+  schedulePoll,
+  whyIncompatible,
+} from "../../shared/engine/presence.ts";
 import { backOff } from "../../shared/engine/timing.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
@@ -100,25 +106,26 @@ export interface AgentCaller {
 function recordPresence(
   context: AgentContext,
   { cluster: first, authenticate }: AgentCaller,
-  arrival: Arrival,
+  incoming: IncomingPoll,
   markers: AgentCall[],
-): Promise<{ stay?: Stay; unfit?: string }> {
+): Promise<{ schedule?: PollSchedule; incompatible?: string }> {
   const { table, clock } = context;
-  const { visit, cluster: name } = arrival;
+  const { visit, cluster: name } = incoming;
   let tries = 0;
   return retryOnConflict(async () => {
     const cluster = tries++ === 0 ? first : await authenticate();
     const before = await table.get(PRESENCE, keys.presence(name));
-    const unfit = whyUnfit(cluster, before, visit);
-    const stay = unfit || visit.uid === undefined ? undefined : stayOf(arrival, before, clock.now());
-    const presence = stay ? stay.presence : afterVainVisit(name, before, visit, unfit, clock.now());
+    const incompatible = whyIncompatible(cluster, before, visit);
+    const schedule = incompatible || visit.uid === undefined ? undefined : schedulePoll(incoming, before, clock.now());
+    const presence = schedule ? schedule.presence : afterFailedPoll(name, before, visit, incompatible, clock.now());
     const transaction = new Transaction(context);
     if (presence) transaction.put(PRESENCE, presence, before);
     // Otherwise the record could outlive a cluster that has just been deleted.
     if (!before) transaction.requireUnchanged(CLUSTER, cluster);
-    for (const note of stay ? markers : []) transaction.discard(CALL.key(note));
-    if (stay?.lookInMs !== undefined) transaction.send({ type: "observe-cluster", cluster: name }, stay.lookInMs);
-    return (await transaction.commit()) ? { stay, unfit } : undefined;
+    for (const note of schedule ? markers : []) transaction.discard(CALL.key(note));
+    if (schedule?.refreshInMs !== undefined)
+      transaction.send({ type: "observe-cluster", cluster: name }, schedule.refreshInMs);
+    return (await transaction.commit()) ? { schedule: schedule, incompatible } : undefined;
   });
 }
 
@@ -168,20 +175,20 @@ export async function exchange(
   const markers = waiting.filter(({ state }) => !visit.brief && (state === "wanted" || state === "missed"));
   const news = visit.changed === true || markers.some(({ state }) => state === "missed");
   const busy = news || markers.length > 0 || waiting.some(({ until }) => arrivedAt < until);
-  const { stay, unfit } = await recordPresence(
+  const { schedule, incompatible } = await recordPresence(
     context,
     caller,
     { cluster: cluster.name, visit, busy, news, holdFor: policy.holdFor },
     markers,
   );
-  if (unfit) throw new UserError(unfit, "conflict");
-  if (!stay) return { mail: { againInMs: NOT_READY_RETRY_MS }, useful: false };
+  if (incompatible) throw new UserError(incompatible, "conflict");
+  if (!schedule) return { mail: { againInMs: NOT_READY_RETRY_MS }, useful: false };
 
   const answered = await storeReplies(context, caller);
   // Left by a handler that crashed.
   const abandoned = waiting.filter(({ until }) => until > 0 && until + MINUTE < arrivedAt);
   await Promise.all(abandoned.map((call) => removeCall(context, call)));
-  const listens = !visit.brief && (stay.holdMs > 0 || busy);
-  const calls = listens ? await awaitCalls(context, caller, arrivedAt, stay.holdMs, policy.pollMs) : undefined;
-  return { mail: calls ? { calls } : { againInMs: stay.againInMs }, useful: answered || calls !== undefined };
+  const listens = !visit.brief && (schedule.holdMs > 0 || busy);
+  const calls = listens ? await awaitCalls(context, caller, arrivedAt, schedule.holdMs, policy.pollMs) : undefined;
+  return { mail: calls ? { calls } : { againInMs: schedule.againInMs }, useful: answered || calls !== undefined };
 }

@@ -18,11 +18,9 @@ import { listClusters, listPlans, listUpgrades } from "./list-resources.ts";
 import { clusterNamed } from "./lookup.ts";
 import { preview } from "./preview.ts";
 import { status } from "./status.ts";
-import { abort } from "./steer/abort.ts";
-import { approve } from "./steer/approve.ts";
-import { setPause, setPauseForAll } from "./steer/pause.ts";
+import { abort, setPause, setPauseForAll } from "./steer/pause-or-abort.ts";
 import { retry, skip } from "./steer/retry-or-skip.ts";
-import { skipStage } from "./steer/skip-stage.ts";
+import { approve, skipStage } from "./steer/stages.ts";
 import { createToken, listTokens, revokeToken } from "./tokens.ts";
 
 /** The function of each operation, for one caller. Parsing the input and checking the role are left to http/app.ts. */

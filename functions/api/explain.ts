@@ -1,18 +1,29 @@
-import { describeCalendar, describeChecks } from "../../shared/engine/cluster/gate.ts";
+import { calendarAt } from "../../shared/engine/calendar/calendar.ts";
+import { calendarFor, describeCalendar, describeChecks } from "../../shared/engine/cluster/gate.ts";
 import { expiryWarning } from "../../shared/engine/cluster/refresh.ts";
 import { isFinal } from "../../shared/engine/cluster-state.ts";
+import {
+  importedAfterRun,
+  labelsDoNotMatch,
+  NO_UPGRADE,
+  nodeNotSelected,
+  notInFleet,
+  outsideRun,
+} from "../../shared/engine/conditions/cluster.ts";
 import { clusterDeleted, notImported, SORTING } from "../../shared/engine/conditions/rollout.ts";
 import type { ClusterContext } from "../../shared/engine/context.ts";
-import { whyAway } from "../../shared/engine/presence.ts";
+import { whyAgentAbsent } from "../../shared/engine/presence.ts";
 import { cameAfterRun, isRecordFor, stageOf } from "../../shared/engine/rollout/assignment.ts";
 import { clusterRevision } from "../../shared/engine/rollout/commands.ts";
 import { formatSelector, nearestLabels } from "../../shared/engine/selectors.ts";
 import { whyNoRollout } from "../../shared/engine/target/resolution.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
-import type { Account, Explanation } from "../../shared/model/api/views.ts";
+import type { Account, AccountNode, Explanation } from "../../shared/model/api/views.ts";
+import type { Plan } from "../../shared/model/plan.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
 import { type ClusterRecord, isImported, labelsOf } from "../../shared/model/records/cluster-record.ts";
+import type { PreflightRecord } from "../../shared/model/records/cluster-rollout.ts";
 import { NO_STAGE } from "../../shared/model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import { rolloutName, usesRecipes } from "../../shared/model/records/rollout.ts";
@@ -23,12 +34,10 @@ import { keys, ranges } from "../../shared/state/keys.ts";
 import { PRESENCE, RESOLUTION, TASK, UPGRADE } from "../../shared/state/record-types.ts";
 import { newestRollout } from "../../shared/state/rollouts.ts";
 import { nearest } from "../../shared/text/suggest.ts";
-import { listOf } from "../../shared/text/wording.ts";
 import { isoTime } from "../../shared/time/clock.ts";
-import { nextPlanOf, preflightOf, timelineOf, windowOf } from "./account-details.ts";
 import { clusterNamed } from "./lookup.ts";
 import { MAX_NODES } from "./status.ts";
-import { clusterStatus, explained, isCurrent, nodeStatus } from "./views.ts";
+import { clusterStatus, explained, isCurrent, nodeStatus, timeOf } from "./views.ts";
 
 const BY_URGENCY: Account["phase"][] = [
   ...(["Failed", "Blocked", "Verifying", "Upgrading", "Draining", "Preparing", "Running"] as const),
@@ -39,22 +48,17 @@ function mostUrgent<T extends Pick<Account, "phase">>(accounts: T[]): T[] {
   return accounts.toSorted((a, b) => BY_URGENCY.indexOf(a.phase) - BY_URGENCY.indexOf(b.phase));
 }
 
-function notSelected(upgrade: UpgradeRecord, cluster: ClusterRecord): Condition {
-  const { resource, scope } = upgrade;
+function whyNotSelected(upgrade: UpgradeRecord, cluster: ClusterRecord): Condition {
+  const {
+    resource: { metadata, spec },
+    scope,
+  } = upgrade;
   if (cluster.deletedAt !== undefined) return clusterDeleted(cluster.name);
-  const subject = `Upgrade ${resource.metadata.name}`;
-  const { clusters } = resource.spec;
-  if (cluster.fromRun && !scope) {
-    const message = `Only fleetroll run knows cluster ${cluster.name}. To put it in the fleet: fleetroll import ${cluster.name} --kubeconfig FILE`;
-    return { reason: "NotSelected", message };
-  }
-  if (cameAfterRun(upgrade, cluster) && !scope)
-    return { reason: "NotSelected", message: `${subject} was last run before cluster ${cluster.name} was imported.` };
-  const message =
-    scope?.includes(cluster.name) === false
-      ? `${subject} was last run on ${listOf(scope)} only.`
-      : `${subject} selects clusters with ${formatSelector(clusters)}: ${nearestLabels(clusters, [labelsOf(cluster)], "cluster")}.`;
-  return { reason: "NotSelected", message };
+  if (cluster.fromRun && !scope) return notInFleet(cluster.name);
+  if (cameAfterRun(upgrade, cluster) && !scope) return importedAfterRun(metadata.name, cluster.name);
+  if (scope?.includes(cluster.name) === false) return outsideRun(metadata.name, scope);
+  const mismatch = nearestLabels(spec.clusters, [labelsOf(cluster)], "cluster");
+  return labelsDoNotMatch(metadata.name, formatSelector(spec.clusters), mismatch);
 }
 
 function unknownNode(
@@ -63,39 +67,35 @@ function unknownNode(
   tasks: NodeTask[],
 ): Pick<Account, "phase" | "reason" | "message"> | undefined {
   if (!clusterRollout.planned?.total) return undefined;
-  const plans = listOf(rollout.plans.map(({ name }) => name));
-  const asOf = `as of the last look at ${isoTime(clusterRollout.planned.at)}`;
-  const message = usesRecipes(rollout)
-    ? `Cluster ${clusterRollout.cluster} has no node named ${node}, ${asOf}.`
-    : `No Plan of this Upgrade (${plans}) selects a node named ${node} in cluster ${clusterRollout.cluster}, ${asOf}. If it was there then, check its name and its labels.`;
-  const likely = nearest(node, new Set(tasks.map((task) => task.node)));
-  const hint = likely === undefined || likely === node ? "" : ` Did you mean ${likely}?`;
-  return { phase: "Skipped", reason: "NotSelected", message: message + hint };
+  const plans = usesRecipes(rollout) ? undefined : rollout.plans.map(({ name }) => name);
+  const similar = nearest(node, new Set(tasks.map((task) => task.node)));
+  const { cluster, planned } = clusterRollout;
+  return { phase: "Skipped", ...nodeNotSelected({ cluster, node, plans, plannedAt: planned.at, similar }) };
 }
 
-async function accountOfClusterRollout(
+async function explainClusterRollout(
   { table }: HandlerContext,
-  situation: ClusterContext,
+  records: ClusterContext,
   node: string | undefined,
 ): Promise<Account> {
-  const { clusterRollout, rollout } = situation;
+  const { clusterRollout, rollout } = records;
   const limit = node === undefined ? MAX_NODES + 1 : Number.POSITIVE_INFINITY;
-  const { records } = await table.page(TASK, {
+  const { records: stored } = await table.page(TASK, {
     ...ranges.tasks(clusterRollout.upgrade, clusterRollout.cluster),
     limit,
   });
-  const tasks = records.filter(
-    (task: NodeTask) => isCurrent(situation, task) && (node === undefined || task.node === node),
+  const tasks = stored.filter(
+    (task: NodeTask) => isCurrent(records, task) && (node === undefined || task.node === node),
   );
   const nodes = tasks
     .slice(0, MAX_NODES)
-    .map((task) => ({ ...nodeStatus(situation, task), logs: task.logs, timeline: timelineOf(task) }));
-  const cluster = clusterStatus(situation, []);
+    .map((task) => ({ ...nodeStatus(records, task), logs: task.logs, timeline: timelineOf(task) }));
+  const cluster = clusterStatus(records, []);
   const ofNode =
-    node === undefined ? undefined : (mostUrgent(nodes)[0] ?? { ...cluster, ...unknownNode(situation, node, records) });
+    node === undefined ? undefined : (mostUrgent(nodes)[0] ?? { ...cluster, ...unknownNode(records, node, stored) });
   const { phase, reason, message, since, nextCheckAt } = ofNode ?? cluster;
-  const calendar = describeCalendar(situation);
-  const notes = [...calendar.closed.map((why) => why.message), ...calendar.notes, ...describeChecks(situation)];
+  const calendar = describeCalendar(records);
+  const notes = [...calendar.closed.map((why) => why.message), ...calendar.notes, ...describeChecks(records)];
   return {
     ...{ upgrade: clusterRollout.upgrade, rollout: rolloutName(rollout), stage: cluster.stage },
     ...{ phase, reason, message, since, nextCheckAt },
@@ -103,12 +103,12 @@ async function accountOfClusterRollout(
     warnings: cluster.warnings ?? [],
     truncated: tasks.length > MAX_NODES,
     nodes,
-    window: windowOf(situation, nextPlanOf(situation, tasks)),
+    window: windowOf(records, nextPlanOf(records, tasks)),
     preflight: clusterRollout.preflight && preflightOf(clusterRollout.preflight),
   };
 }
 
-async function accountsOf(
+async function explainUpgrade(
   context: HandlerContext,
   upgrade: UpgradeRecord,
   named: ClusterRecord,
@@ -118,8 +118,8 @@ async function accountsOf(
     ? named
     : ((await clusterFor(context.table, upgrade, named.name)) ?? named);
   const { name } = upgrade.resource.metadata;
-  const situation = await loadClusterContext(context, { upgrade: name, cluster: cluster.name });
-  const recorded = situation && (await accountOfClusterRollout(context, situation, node));
+  const records = await loadClusterContext(context, { upgrade: name, cluster: cluster.name });
+  const recorded = records && (await explainClusterRollout(context, records, node));
   if (upgrade.deletedAt !== undefined) {
     // Only what it has left behind is still of interest.
     const leftBehind = recorded?.nodes.some(({ phase }) => !["Pending", "Succeeded", "Skipped"].includes(phase));
@@ -130,28 +130,24 @@ async function accountsOf(
   const waiting =
     stage === undefined ? undefined : whyNoRollout(upgrade, resolution, await newestRollout(context, upgrade));
   const warnings = stage === undefined ? [] : (resolution?.warnings ?? []);
-  const revision = situation && clusterRevision({ ...situation, resolution }, situation.clusterRollout);
+  const revision = records && clusterRevision({ ...records, resolution }, records.clusterRollout);
   if (recorded && (!waiting || recorded.phase === "Failed"))
     return [{ ...recorded, revision, warnings: [...warnings, ...recorded.warnings] }];
-  const why = stage === undefined ? notSelected(upgrade, cluster) : (waiting ?? SORTING);
+  const account = { upgrade: name, notes: [], warnings, truncated: false, nodes: [] };
+  if (stage === undefined)
+    return [{ ...account, phase: "Skipped", ...explained(whyNotSelected(upgrade, cluster), undefined) }];
+  const protections = await protectionsOf(context.table, upgrade, cluster);
   return [
     {
-      ...{
-        upgrade: name,
-        stage: stage === NO_STAGE ? undefined : stage,
-        phase: stage === undefined ? "Skipped" : "Pending",
-      },
-      ...explained(why, waiting && (resolution?.waiting?.since ?? upgrade.appliedAt), waiting && resolution?.due),
-      ...{ notes: [], warnings, truncated: false, nodes: [] },
-      window:
-        stage === undefined
-          ? undefined
-          : windowOf({
-              upgrade,
-              cluster,
-              protections: await protectionsOf(context.table, upgrade, cluster),
-              now: context.clock.now(),
-            }),
+      ...account,
+      stage: stage === NO_STAGE ? undefined : stage,
+      phase: "Pending",
+      ...explained(
+        waiting ?? SORTING,
+        waiting && (resolution?.waiting?.since ?? upgrade.appliedAt),
+        waiting && resolution?.due,
+      ),
+      window: windowOf({ upgrade, cluster, protections, now: context.clock.now() }),
     },
   ];
 }
@@ -161,10 +157,10 @@ function deletionWarnings({ name, deletedAt, leftBehind }: ClusterRecord, node: 
   if (!leftBehind) return [`Cluster ${name} was deleted, and goes once it has no node in progress.`];
   const unfinished = leftBehind.filter((each) => each === (node ?? each));
   return [
-    `Cluster ${name} was deleted at ${isoTime(deletedAt)}, and fleetroll no longer looks at it.`,
+    `Cluster ${name} was deleted at ${isoTime(deletedAt)}, and fleetroll no longer reads it.`,
     ...unfinished.map(
       (each) =>
-        `Node ${each} may still be cordoned, since its upgrade had not finished. Import the cluster again to see that through, or once the node is sound: kubectl uncordon ${each}`,
+        `Node ${each} may still be cordoned, since its upgrade had not finished. Import the cluster again to finish that, or once the node is healthy: kubectl uncordon ${each}`,
     ),
   ];
 }
@@ -178,20 +174,46 @@ export async function explain(
   const cluster = await clusterNamed(table, name, "or-deleted");
   const upgrades = await table.all(UPGRADE, ranges.upgrades);
   const accounts = mostUrgent(
-    (await Promise.all(upgrades.map((upgrade) => accountsOf(context, upgrade, cluster, node)))).flat(),
+    (await Promise.all(upgrades.map((upgrade) => explainUpgrade(context, upgrade, cluster, node)))).flat(),
   );
-  const none: Partial<Account> = {
-    reason: "NotSelected",
-    message: "There is no Upgrade. Apply one that selects this cluster.",
-  };
+  const none: Partial<Account> = NO_UPGRADE;
   const { phase, reason, message, since, nextCheckAt } = isImported(cluster)
     ? (accounts[0] ?? none)
     : { ...none, ...notImported(name) };
-  const away = cluster.agent && whyAway(cluster, await table.get(PRESENCE, keys.presence(name)), clock.now());
+  const away = cluster.agent && whyAgentAbsent(cluster, await table.get(PRESENCE, keys.presence(name)), clock.now());
   const warnings = [
-    away ? away.message : cluster.problem && `The last look at it failed: ${cluster.problem.message}`,
+    away ? away.message : cluster.problem && `The last attempt to read it failed: ${cluster.problem.message}`,
     expiryWarning(cluster, clock.now()),
     ...deletionWarnings(cluster, node),
   ].filter((warning) => warning !== undefined);
   return { cluster: name, node, phase, reason, message, since, nextCheckAt, warnings, upgrades: accounts };
+}
+
+function timelineOf({ timeline }: NodeTask): AccountNode["timeline"] {
+  return timeline?.map(([phase, at]) => ({ phase, at: isoTime(at) }));
+}
+
+/** A recipe's Plans are not among the rollout's revisions, and have no window. */
+function nextPlanOf({ rollout, revisions }: ClusterContext, tasks: NodeTask[]): Plan | undefined {
+  const next = tasks.find(({ phase }) => phase === "Pending") ?? rollout.plans[0];
+  return next && revisions.get(next.revision)?.plan;
+}
+
+function windowOf(
+  settings: Pick<ClusterContext, "upgrade" | "cluster" | "protections" | "now">,
+  plan?: Plan,
+): Account["window"] {
+  const state = calendarAt(calendarFor(settings, plan), settings.now);
+  return { open: state.open, changesAt: timeOf(state.open ? state.until : state.opensAt) };
+}
+
+function preflightOf({ passed, blockers = [], ignored, warnings }: PreflightRecord): Account["preflight"] {
+  return {
+    passedAt: timeOf(passed?.at),
+    findings: [
+      ...blockers.map((why) => ({ effect: "blocks" as const, ...why })),
+      ...ignored.map(({ reason, message }) => ({ effect: "ignored" as const, reason, message })),
+      ...warnings.map((message) => ({ effect: "warns" as const, message })),
+    ],
+  };
 }

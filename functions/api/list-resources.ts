@@ -1,5 +1,5 @@
 import { notImported } from "../../shared/engine/conditions/rollout.ts";
-import { whyAway } from "../../shared/engine/presence.ts";
+import { whyAgentAbsent } from "../../shared/engine/presence.ts";
 import { stageOf } from "../../shared/engine/rollout/assignment.ts";
 import { checkPaused } from "../../shared/engine/rollout/stage-gate.ts";
 import { matches, parseSelector } from "../../shared/engine/selectors.ts";
@@ -50,7 +50,7 @@ function withAgent(
   now: number,
 ): ClusterItem {
   if (!cluster.agent) return item;
-  const away = whyAway(cluster, presence, now);
+  const away = whyAgentAbsent(cluster, presence, now);
   const agent = { version: presence?.version, lastHeardAt: timeOf(presence?.heardAt) };
   const since = cluster.problem?.since ?? Math.min(now, presence?.silentAt || (cluster.importedAt ?? now));
   return { ...item, status: { ...item.status, agent, ...(away && explained(away, since)) } };

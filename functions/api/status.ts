@@ -1,3 +1,4 @@
+import { RECORDING_RESULT, runNameReused } from "../../shared/engine/conditions/cluster.ts";
 import { RESOLVING } from "../../shared/engine/conditions/target.ts";
 import { assess, checkStageVerified, estimateEnd, type RolloutContext } from "../../shared/engine/rollout/assess.ts";
 import type { StageAssessment } from "../../shared/engine/rollout/assess-stage.ts";
@@ -31,7 +32,7 @@ import { clusterStatus, explained, phaseCounts, targetsIn, timeOf } from "./view
 
 const MAX_CLUSTERS = 100;
 export const MAX_NODES = 100;
-const MAX_LOOK_BACK = 100;
+const MAX_ROLLOUTS_SEARCHED = 100;
 
 function withoutRollout(upgrade: UpgradeRecord, resolution: Resolution | undefined, why: Condition): Status {
   const { metadata, spec } = upgrade.resource;
@@ -48,7 +49,7 @@ function withoutRollout(upgrade: UpgradeRecord, resolution: Resolution | undefin
       phase: "Pending",
       ...explained(why, since),
       counts: {},
-      ...termsOf(stage),
+      ...stageSettings(stage),
     })),
     warnings: [
       ...(resolution?.warnings ?? []).filter((warning) => warning !== why.message),
@@ -57,27 +58,27 @@ function withoutRollout(upgrade: UpgradeRecord, resolution: Resolution | undefin
   };
 }
 
-function termsOf(stage: Stage | undefined): Pick<StageStatus, "approval" | "soak"> {
+function stageSettings(stage: Stage | undefined): Pick<StageStatus, "approval" | "soak"> {
   const soakMs = durationMs(stage?.soak);
   return { approval: stage?.approval || undefined, soak: soakMs > 0 ? formatDuration(soakMs) : undefined };
 }
 
 async function stageStatus(
   state: State,
-  facts: RolloutContext,
+  context: RolloutContext,
   stage: StageAssessment,
   ofRollout?: Condition,
 ): Promise<StageStatus> {
-  const { upgrade, rollout } = facts;
+  const { upgrade, rollout } = context;
   const { name, phase, counts, record, culprit: standing } = stage;
   const specified = stagesOf(upgrade.resource.spec);
-  const hollow = checkStageVerified(stage, specified.at(-1)?.name === name);
+  const unverified = checkStageVerified(stage, specified.at(-1)?.name === name);
   const stopped =
     phase === "Pending" || phase === "Running"
       ? (checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout))
       : undefined;
-  const { why, clusterRollout } = await loadCondition(state, facts, {
-    why: stopped ?? stage.why ?? (standing ? undefined : hollow),
+  const { why, clusterRollout } = await loadCondition(state, context, {
+    why: stopped ?? stage.why ?? (standing ? undefined : unverified),
     culprit: standing && { stage: name, standing },
   });
   return {
@@ -89,24 +90,24 @@ async function stageStatus(
       stage.requeueAt ?? clusterRollout?.due,
     ),
     counts: phaseCounts(rollout, [counts]),
-    ...termsOf(specified.find((each) => each.name === name)),
+    ...stageSettings(specified.find((each) => each.name === name)),
     approvedBy: isApproved(rollout, name) ? record.approval?.by : undefined,
     soaksUntil: timeOf(stage.soakEndsAt),
   };
 }
 
-async function clustersOf(
+async function listClusters(
   { table }: State,
-  facts: RolloutContext,
+  context: RolloutContext,
 ): Promise<{ clusters: ClusterStatus[]; truncated: boolean }> {
-  const { clusterRollouts } = await readClusterRollouts(table, facts.rollout, { limit: MAX_CLUSTERS + 1 });
+  const { clusterRollouts } = await readClusterRollouts(table, context.rollout, { limit: MAX_CLUSTERS + 1 });
   let truncated = clusterRollouts.length > MAX_CLUSTERS;
   const clusters = await Promise.all(
     clusterRollouts.slice(0, MAX_CLUSTERS).map(async (clusterRollout) => {
       const range = ranges.tasks(clusterRollout.upgrade, clusterRollout.cluster);
       const { records } = await table.page(TASK, { ...range, limit: MAX_NODES + 1 });
       truncated ||= records.length > MAX_NODES;
-      return clusterStatus({ ...facts, clusterRollout }, records.slice(0, MAX_NODES));
+      return clusterStatus({ ...context, clusterRollout }, records.slice(0, MAX_NODES));
     }),
   );
   if (bytesOf(clusters) <= MAX_LIST_BYTES) return { clusters, truncated };
@@ -140,36 +141,32 @@ async function statusOfRollout(
   resolution: Resolution | undefined,
   summary: boolean,
 ): Promise<Status> {
-  const facts = await loadRolloutContext(state, upgrade, rollout);
-  const assessment = assess(facts);
-  const { why, clusterRollout } = await loadCondition(state, facts, assessment);
+  const context = await loadRolloutContext(state, upgrade, rollout);
+  const assessment = assess(context);
+  const { why, clusterRollout } = await loadCondition(state, context, assessment);
   const phase = shownPhase(assessment.phase, rollout.phase);
-  const busy = [...facts.slots.values()].reduce((total, held) => total + held, 0);
+  const busy = [...context.slots.values()].reduce((total, held) => total + held, 0);
   const settled = upgrade.deletedAt !== undefined || !isCatchingUp(upgrade, rollout);
   const finishing =
-    hasEnded(phase) && busy > 0 ? [`Nodes in progress are still being seen through in ${count(busy, "cluster")}.`] : [];
-  // It would hold up late clusters and the next target.
+    hasEnded(phase) && busy > 0 ? [`Nodes in progress are still finishing in ${count(busy, "cluster")}.`] : [];
+  // A pause still matters after the end: it blocks late clusters and the next target.
   const pause = hasEnded(phase) && upgrade.deletedAt === undefined ? checkPaused(upgrade) : undefined;
-  const closing: Condition = {
-    reason: "InProgress",
-    message: "The last cluster has ended, and the result is being recorded.",
-  };
   return {
     upgrade: rollout.upgrade,
     rollout: rolloutName(rollout),
-    revision: rolloutRevision({ upgrade, resolution, rollout }, facts.stateCounts),
+    revision: rolloutRevision({ upgrade, resolution, rollout }, context.stateCounts),
     phase,
     ...explained(
-      why ?? (phase === "Succeeded" ? undefined : closing),
+      why ?? (phase === "Succeeded" ? undefined : RECORDING_RESULT),
       clusterRollout && !hasEnded(phase) ? clusterRollout.since : rollout.since,
       hasEnded(phase) ? undefined : (clusterRollout?.due ?? assessment.requeueAt ?? rollout.due),
     ),
     ended: hasEnded(phase) && busy === 0 && settled,
     inProgress: busy,
-    estimatedEndAt: phase === "Running" ? timeOf(estimateEnd(facts, assessment.stages)) : undefined,
+    estimatedEndAt: phase === "Running" ? timeOf(estimateEnd(context, assessment.stages)) : undefined,
     targets: targetsIn(rollout),
-    stages: await Promise.all(assessment.stages.map((stage) => stageStatus(state, facts, stage, why))),
-    counts: phaseCounts(rollout, [...facts.stateCounts.values()]),
+    stages: await Promise.all(assessment.stages.map((stage) => stageStatus(state, context, stage, why))),
+    counts: phaseCounts(rollout, [...context.stateCounts.values()]),
     deferred: assessment.deferred,
     warnings: [
       ...(resolution?.warnings ?? []),
@@ -178,32 +175,28 @@ async function statusOfRollout(
       ...finishing,
       ...(pause ? [pause.message] : []),
     ],
-    ...(summary ? { clusters: [], truncated: facts.stateCounts.size > 0 } : await clustersOf(state, facts)),
+    ...(summary ? { clusters: [], truncated: context.stateCounts.size > 0 } : await listClusters(state, context)),
   };
 }
 
-/** What became of a run whose name has passed to another run, or to a standing Upgrade. */
+/** The result of a run whose name is now used by another run, or by a standing Upgrade. */
 async function statusOfFormerRun(state: State, upgrade: UpgradeRecord, run: string, summary: boolean): Promise<Status> {
   const { name } = upgrade.resource.metadata;
   const { records } = await state.table.page(ROLLOUT, {
     ...ranges.rollouts(name),
     descending: true,
-    limit: MAX_LOOK_BACK,
+    limit: MAX_ROLLOUTS_SEARCHED,
   });
   const rollout = records.find((each) => slotPool(each) === run && (upgrade.run || each.number <= upgrade.buried));
   if (rollout && hasEnded(rollout.phase) && rollout.phase !== "Superseded") {
     const { number: newest, generation, scope } = rollout;
     return statusOfRollout(state, { ...upgrade, newest, generation, scope, buried: 0 }, rollout, undefined, summary);
   }
-  const why: Condition = {
-    reason: "Superseded",
-    message: `The name ${name} has passed to another Upgrade. Run this again.`,
-  };
-  return { ...withoutRollout(upgrade, undefined, why), phase: "Superseded", ended: true };
+  return { ...withoutRollout(upgrade, undefined, runNameReused(name)), phase: "Superseded", ended: true };
 }
 
 export async function status(state: State, { upgrade: name, summary = false, run }: Input<"status">): Promise<Status> {
   const upgrade = await upgradeNamed(state.table, name, "or-deleted");
-  const passedOn = run !== undefined && (!upgrade.run || slotPool(upgrade) !== run);
-  return passedOn ? statusOfFormerRun(state, upgrade, run, summary) : statusOf(state, upgrade, summary);
+  const nameReused = run !== undefined && (!upgrade.run || slotPool(upgrade) !== run);
+  return nameReused ? statusOfFormerRun(state, upgrade, run, summary) : statusOf(state, upgrade, summary);
 }

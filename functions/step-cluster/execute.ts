@@ -1,6 +1,6 @@
 import { Undecryptable } from "../../shared/adapters/vault.ts";
 import type { ActionBatch, BatchResult, ClusterContext, PlannedAction } from "../../shared/engine/context.ts";
-import { isHazard } from "../../shared/engine/refusals.ts";
+import { isDisruptive } from "../../shared/engine/refusals.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import type { BorrowedClient } from "../../shared/kube/client-pool.ts";
@@ -38,7 +38,7 @@ export async function execute(
   async function send(planned: PlannedAction, { batch, outcomes }: BatchResult): Promise<Outcome> {
     const action = planned.kind === "copySecret" ? await withSecretValues(context, decidedOn, planned) : planned;
     if (!action) return { result: "stale" };
-    if (!isHazard(action)) return client.act(action, batch.expiresAt);
+    if (!isDisruptive(action)) return client.act(action, batch.expiresAt);
     // A pause or an abort may have come during the previous action. An agent's calls are checked when it fetches them.
     const mustRecheck = !batch.atOnce && outcomes.length > 0 && !cluster.agent;
     if (mustRecheck && !(await recheckPrecondition(context.table, cluster, precondition))) return { result: "expired" };

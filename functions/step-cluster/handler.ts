@@ -1,8 +1,9 @@
 import { requeueIfBetweenPolls } from "../../shared/agent/calls.ts";
+import { applyResultsToCluster, applyResultsToTask } from "../../shared/engine/cluster/action-results.ts";
 import { reconcileCluster } from "../../shared/engine/cluster/reconcile.ts";
 import { reconcileUnreachable } from "../../shared/engine/cluster/unreachable.ts";
 import type { Decision, ReconcileRecords } from "../../shared/engine/context.ts";
-import { clusterRolloutAfter, isHazard, taskAfter } from "../../shared/engine/refusals.ts";
+import { isDisruptive } from "../../shared/engine/refusals.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { leaseTermsIn } from "../../shared/handler-context.ts";
@@ -110,12 +111,12 @@ async function runRound(
 ): Promise<Round> {
   const records = {
     ...stored,
-    clusterRollout: clusterRolloutAfter(stored, last.results),
-    active: stored.active.map((task) => taskAfter(task, last.results, stored.now)),
+    clusterRollout: applyResultsToCluster(stored, last.results),
+    active: stored.active.map((task) => applyResultsToTask(task, last.results, stored.now)),
   };
   const { clusterRollout, batches, plan, ...decision } = await decide(context, client, records, last.error);
   const changes = changesFromStored(stored, records, decision.changes);
-  const guarded = batches.some(({ actions }) => actions.some(isHazard));
+  const guarded = batches.some(({ actions }) => actions.some(isDisruptive));
   const saved = await recordDecision(context, stored, { clusterRollout, changes, guarded, acting: batches.length > 0 });
   if (!saved) return { actionResults: last };
 

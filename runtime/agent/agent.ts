@@ -1,6 +1,6 @@
 import { compress } from "../../shared/agent/compression.ts";
 import type { Signals } from "../../shared/agent/signals.ts";
-import { subjectOf } from "../../shared/engine/refusals.ts";
+import { describeAction } from "../../shared/engine/refusals.ts";
 import { type AccessReason, ClusterError, messageOf } from "../../shared/errors.ts";
 import { digestOfNodes } from "../../shared/kube/node-digest.ts";
 import {
@@ -206,7 +206,7 @@ async function executeRequest(cluster: OwnCluster, data: unknown, expiresAt: num
         `The agent (${VERSION}) does not know this request (${excerpt(kind, 40)}), and did nothing. Give it the pipeline's version.`,
       );
     const outcome = await cluster.act(action, expiresAt);
-    log("info", `Asked to ${subjectOf(action)}: ${outcome.result}`);
+    log("info", `Asked to ${describeAction(action)}: ${outcome.result}`);
     return { answer: outcome };
   } catch (error) {
     return error instanceof ClusterError

@@ -1,4 +1,4 @@
-import { SEE_ITS_LOG, whyAway } from "../engine/presence.ts";
+import { SEE_ITS_LOG, whyAgentAbsent } from "../engine/presence.ts";
 import { backOff } from "../engine/timing.ts";
 import { ClusterError } from "../errors.ts";
 import type { HandlerContext } from "../handler-context.ts";
@@ -57,7 +57,7 @@ async function nextPollTime({ liveState, ...own }: HandlerContext, cluster: Clus
   const state = liveState ?? own;
   const presence = await state.table.get(PRESENCE, keys.presence(cluster.name));
   const now = state.clock.now();
-  const offline = whyAway(cluster, presence, now);
+  const offline = whyAgentAbsent(cluster, presence, now);
   const from = Math.max(now, presence?.wakesAt ?? 0);
   if (!liveState && (offline || from > now)) await leaveMarker(state, cluster.name, offline ? "missed" : "wanted");
   if (offline) throw new ClusterError(offline.reason, offline.message);

@@ -3,7 +3,7 @@ import type { Condition } from "../model/reasons.ts";
 export interface Closed {
   kind: "closed";
   /** What the cluster becomes once it has no node in progress. */
-  standing: "skipped" | "waiting" | "blocked";
+  state: "skipped" | "waiting" | "blocked";
   why: Condition;
   /** It will not open by itself, so nothing waits for it. */
   forGood?: boolean;
@@ -11,5 +11,9 @@ export interface Closed {
   changesAt?: number;
 }
 
-/** Whether a cordon or a Job may begin. While it is on hold, nothing begins and nothing is given back. */
-export type Gate = { kind: "open"; until?: number } | { kind: "hold" } | Closed;
+/** Whether a cordon or a Job may begin. `cluster/gate.ts` works it out. */
+export type Gate =
+  | { kind: "open"; until?: number }
+  /** The rollout is still taking in an edit. Nothing begins, and no node is released either. */
+  | { kind: "undecided" }
+  | Closed;

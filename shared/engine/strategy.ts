@@ -5,7 +5,7 @@ import { tagForm, withoutBuild } from "../model/version.ts";
 import { MINUTE, SECOND } from "../time/clock.ts";
 import { durationMs } from "../time/duration.ts";
 
-// An Upgrade is stored as it was written. Its defaults are here.
+// An Upgrade is stored as it was written, so its defaults are applied here.
 
 export function retriesOf(spec: UpgradeSpec): number {
   return spec.strategy?.retries ?? 4;
@@ -19,7 +19,7 @@ export function verifyTimeoutMs(spec: UpgradeSpec, installs?: DistributionName):
 
 /**
  * For each Job of a recipe. kubeadm gives each of four components five minutes to come back, and a Job of k3s or RKE2
- * has no result until its kubelet is back. A Job counts in whole seconds.
+ * has no result until its kubelet is back. A Job's deadline is in whole seconds.
  */
 export function jobTimeoutMs({ kubernetes }: UpgradeSpec): number {
   return Math.ceil(durationMs(kubernetes?.jobTimeout, 30 * MINUTE) / SECOND) * SECOND;
@@ -31,7 +31,7 @@ export interface HealthSettings {
   ignore: { namespace?: string; selector?: Selector }[];
 }
 
-/** Nothing, if the Upgrade turns the health checks off. */
+/** Returns nothing if the Upgrade turns the health checks off. */
 export function healthOf({ strategy }: UpgradeSpec): HealthSettings | undefined {
   if (strategy?.health === false) return undefined;
   const { timeout, stableFor, ignore = [] } = typeof strategy?.health === "object" ? strategy.health : {};
@@ -53,7 +53,7 @@ export function isExcluded(spec: UpgradeSpec, version: string): boolean {
   return spec.excludeVersions?.some((excluded) => spellings.includes(plain(excluded))) ?? false;
 }
 
-/** In floating point, 19.9% of 3000 is a hair under 597. */
+/** In floating point, 19.9% of 3000 is just under 597. */
 const ROUNDING_SLACK = 1e-9;
 
 function amountOf(amount: number | string, size: number): number {
@@ -74,7 +74,7 @@ export function budgetsOf(stage: Stage, clusters: number): Budgets {
   };
 }
 
-/** Of a role that has `size` nodes. */
+/** How many of a role's `size` nodes may be in progress together. */
 export function nodesAtOnce(concurrency: number | string | undefined, size: number): number {
   return Math.max(1, amountOf(concurrency ?? 1, size));
 }

@@ -151,7 +151,7 @@ describe.skipIf(noBrowser)("the dashboard, over a simulated fleet", () => {
     ]);
     await needsYou.getByText("Left by rollout k3s-1").waitFor();
     await confirm(page, "Retry what failed with JobFailed (1 cluster)");
-    await page.getByText("had been aborted, and now goes on in every cluster").waitFor();
+    await page.getByText("had been aborted, and now continues in every cluster").waitFor();
   });
 
   it("gives no estimate while only a silent agent is left, and shows when another was heard from", async () => {

@@ -46,7 +46,7 @@ export function pause({ upgrade }: Addressee): Order {
   return {
     verb: "Pause",
     subject: `Upgrade ${upgrade}`,
-    effect: "No node starts, one that is draining is given back, and one whose upgrade has begun finishes.",
+    effect: "No node starts, one that is draining is uncordoned, and one whose upgrade has begun finishes.",
     send: sender("pause", { upgrade }),
   };
 }

@@ -1,6 +1,11 @@
+// `retry` and `skip` first change the clusters that they name, and then restart the rollout if it had stopped.
+
 import { requestRetry } from "../../../shared/engine/cluster-state.ts";
-import { skipClusterOrNode } from "../../../shared/engine/rollout/commands.ts";
+import { RESOLVING } from "../../../shared/engine/conditions/target.ts";
+import { assess } from "../../../shared/engine/rollout/assess.ts";
+import { reviveRollout, skipClusterOrNode } from "../../../shared/engine/rollout/commands.ts";
 import { describeTargets } from "../../../shared/engine/rollout/conclusion.ts";
+import { checkSuspended } from "../../../shared/engine/rollout/stage-gate.ts";
 import { UserError } from "../../../shared/errors.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
@@ -9,148 +14,62 @@ import { hasStopped } from "../../../shared/model/phases.ts";
 import { type ClusterRollout, type ClusterState, isStageName } from "../../../shared/model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../../shared/model/records/event.ts";
 import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
+import type { Resolution } from "../../../shared/model/records/upgrade-record.ts";
 import { changeClusterRollout, readClusterRollouts } from "../../../shared/state/cluster-rollouts.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
-import { CLUSTER_ROLLOUT, TASK } from "../../../shared/state/record-types.ts";
-import { listOf } from "../../../shared/text/wording.ts";
+import { CLUSTER_ROLLOUT, RESOLUTION, ROLLOUT, TASK } from "../../../shared/state/record-types.ts";
+import { loadRolloutContext } from "../../../shared/state/rollouts.ts";
+import { retryOnConflict } from "../../../shared/state/transaction.ts";
+import { count, listOf } from "../../../shared/text/wording.ts";
 import { leftBehind } from "../left-behind.ts";
 import { clusterNamed, notFound } from "../lookup.ts";
+import {
+  beginCommand,
+  type Command,
+  loadRecords,
+  loadRollout,
+  type RolloutRecords,
+  requireSameFailures,
+  resolveFirst,
+  resolveNow,
+} from "./command.ts";
 import { untilClustersStop } from "./in-flight.ts";
-import { type Addressed, addresseeOf, requireSameFailures, resolveFirst, rolloutFor } from "./order.ts";
-import { allowInherited, heldBack, revive } from "./revive.ts";
 
-type AimedOrder = Input<"retry">;
+type ClusterCommand = Input<"retry">;
 
-/** A receipt names what it has covered, short of a whole fleet. */
+/** A receipt names the clusters that the command covered, up to this many. */
 const MAX_NAMED = 100;
 
-/** All that stand like this, or those of them that the order lists. */
-async function failedOnes(
-  { table }: ApiContext,
-  order: AimedOrder,
-  rollout: Rollout,
-  standings: ClusterState[],
-): Promise<ClusterRollout[]> {
-  const { node, failedWith, clusters } = order;
-  if (node !== undefined) throw new UserError("A node needs its cluster: write CLUSTER/NODE.");
-  const pages = standings.map((standing) =>
-    readClusterRollouts(table, rollout, { standing, limit: Number.POSITIVE_INFINITY }),
-  );
-  const listed = clusters && new Set(clusters);
-  const aimed = (await Promise.all(pages))
-    .flatMap(({ clusterRollouts }) => clusterRollouts)
-    .filter(
-      ({ cluster, why }) => (listed?.has(cluster) ?? true) && (failedWith === undefined || why?.reason === failedWith),
-    );
-  if (aimed.length > 0 || (failedWith === undefined && !clusters?.length)) return aimed;
-  const among = clusters?.length ? ` among ${listOf(clusters)}` : "";
-  const cause = failedWith === undefined ? "" : ` with ${failedWith}`;
-  throw new UserError(`No cluster of rollout ${rolloutName(rollout)}${among} has failed${cause}.`, "conflict");
-}
-
-async function namedOne(
-  { table }: ApiContext,
-  order: AimedOrder,
-  rollout: Rollout,
-  cluster: string,
-): Promise<ClusterRollout> {
-  const { node, failedWith, clusters } = order;
-  if (failedWith !== undefined) throw new UserError("Give either cluster or failedWith.");
-  if (clusters !== undefined) throw new UserError("Give either cluster or clusters.");
-  await clusterNamed(table, cluster);
-  const clusterRollout = await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(order.upgrade, cluster));
-  if (clusterRollout?.rollout !== rollout.number || !isStageName(clusterRollout.stage)) {
-    throw new UserError(
-      `Cluster ${cluster} takes no part in rollout ${rolloutName(rollout)}. To see why: fleetroll explain ${cluster}`,
-      "not-found",
-    );
-  }
-  if (node === undefined || node === clusterRollout.why?.node || !clusterRollout.planned?.total) return clusterRollout;
-  const nodes = (await table.all(TASK, ranges.tasks(order.upgrade, cluster))).map((task) => task.node);
-  if (nodes.includes(node)) return clusterRollout;
-  throw notFound("node", node, nodes, `To list those that the Plans select: fleetroll get nodes --cluster ${cluster}`);
-}
-
-/** The clusters that the order covers. One that lists them is not refused for a failure elsewhere. */
-async function aimOf(
-  call: ApiContext,
-  order: AimedOrder,
-  seen: Addressed,
-  standings: ClusterState[],
-): Promise<ClusterRollout[]> {
-  const named = order.cluster === undefined ? undefined : await namedOne(call, order, seen.rollout, order.cluster);
-  const clusterRollouts = named ? [named] : await failedOnes(call, order, seen.rollout, standings);
-  if (order.clusters === undefined) await requireSameFailures(call, order, seen, named);
-  return clusterRollouts;
-}
-
-/** A cluster that was picked for its failure is left alone if it has got over that meanwhile. */
-async function changeClusterRollouts(
-  call: ApiContext,
-  order: AimedOrder,
-  clusterRollouts: ClusterRollout[],
-  change: (clusterRollout: ClusterRollout) => ClusterRollout,
-): Promise<void> {
-  const stillAimedAt = (picked: ClusterRollout, clusterRollout: ClusterRollout): boolean =>
-    order.cluster !== undefined || clusterRollout.standing === picked.standing || clusterRollout.standing === "failed";
-  await Promise.all(
-    clusterRollouts.map((picked) =>
-      changeClusterRollout(call, picked, (clusterRollout) =>
-        stillAimedAt(picked, clusterRollout) ? change(clusterRollout) : undefined,
-      ),
-    ),
-  );
-}
-
-function subjectOf({ cluster, node }: AimedOrder, clusterRollouts: ClusterRollout[]): string {
-  if (node !== undefined) return `node ${node} of cluster ${cluster}`;
-  return `${clusterRollouts.length === 1 ? "cluster" : "clusters"} ${listOf(
-    clusterRollouts.map((clusterRollout) => clusterRollout.cluster),
-    MAX_NAMED,
-  )}`;
-}
-
-function retryMessage(
-  order: AimedOrder,
-  { rollout }: Addressed,
-  clusterRollouts: ClusterRollout[],
-  allowed: string[],
-): string {
-  const name = rolloutName(rollout);
-  return [
-    clusterRollouts.length > 0
-      ? `Rollout ${name} tries ${subjectOf(order, clusterRollouts)} again.`
-      : `Upgrade ${order.upgrade} goes on.`,
-    ...(rollout.phase === "Aborted" ? [`The abort of ${describeTargets(rollout)} is lifted.`] : []),
-    ...(allowed.length > 0 ? [`It may install ${listOf(allowed, MAX_NAMED)} again.`] : []),
-  ].join(" ");
-}
-
-export async function retry(call: ApiContext, order: AimedOrder): Promise<Receipt> {
-  const whole = order.cluster === undefined && order.failedWith === undefined;
-  const before = await addresseeOf(call, order);
-  // Right after an `apply`, the abort to lift is the one that holds back what was applied.
-  if (whole && before.resolution?.aborted) await resolveFirst(call, order);
-  const allowedFirst = whole && !before.rollout && (await allowInherited(call, order));
-  if (allowedFirst) return allowedFirst;
-  const seen = await rolloutFor(call, order);
+export async function retry(context: ApiContext, command: ClusterCommand): Promise<Receipt> {
+  const whole = command.cluster === undefined && command.failedWith === undefined;
+  const before = await loadRecords(context, command);
+  // Right after an `apply`, the abort to lift is the one that blocks what was applied.
+  if (whole && before.resolution?.aborted) await resolveFirst(context, command);
+  const inherited = whole && !before.rollout && (await liftInheritedAbort(context, command));
+  if (inherited) return inherited;
+  const seen = await loadRollout(context, command);
   const { rollout, resolution } = seen;
-  const standings: ClusterState[] =
+  const states: ClusterState[] =
     rollout.phase === "Failed" ? ["failed", "rechecking", "unmatched"] : ["failed", "rechecking"];
-  const clusterRollouts = await aimOf(call, order, seen, standings);
-  const allowed = whole ? heldBack(resolution) : [];
-  const lifts = whole && allowed.length + (resolution?.barred?.length ?? 0) > 0;
-  if (clusterRollouts.length === 0 && !hasStopped(rollout.phase) && !lifts)
+  const clusterRollouts = await selectClusters(context, command, seen, states);
+  const allowed = whole ? abortedVersions(resolution) : [];
+  const liftsAborts = whole && allowed.length + (resolution?.barred?.length ?? 0) > 0;
+  if (clusterRollouts.length === 0 && !hasStopped(rollout.phase) && !liftsAborts)
     return { message: `Rollout ${rolloutName(rollout)} has nothing to retry.`, warnings: [] };
-  await changeClusterRollouts(call, order, clusterRollouts, (clusterRollout) =>
-    requestRetry(clusterRollout, order.node, call.clock.now()),
+  await changeClusterRollouts(context, command, clusterRollouts, (clusterRollout) =>
+    requestRetry(clusterRollout, command.node, context.clock.now()),
   );
-  const message = retryMessage(order, seen, clusterRollouts, allowed);
-  const event: NewEvent = { type: "Retried", message, cluster: order.cluster, node: order.node };
-  const { warnings } = await revive(call, order, { seen, from: ["Failed", "Aborted"], lifts, event });
-  const everywhere = `Rollout ${rolloutName(rollout)} had been aborted, and now goes on in every cluster. To stop it again: fleetroll abort ${order.upgrade}`;
+  const message = retryMessage(command, seen, clusterRollouts, allowed);
+  const event: NewEvent = { type: "Retried", message, cluster: command.cluster, node: command.node };
+  const { warnings } = await restartRollout(context, command, {
+    seen,
+    from: ["Failed", "Aborted"],
+    liftsAborts,
+    event,
+  });
+  const everywhere = `Rollout ${rolloutName(rollout)} had been aborted, and now continues in every cluster. To stop it again: fleetroll abort ${command.upgrade}`;
   const lost = clusterRollouts.filter(({ lostTo }) => lostTo).map(({ cluster }) => cluster);
-  const stillLost = `A lost cluster stays Failed unless it answers: ${listOf(lost)}. To go on without one: fleetroll skip ${order.upgrade} CLUSTER`;
+  const stillLost = `A lost cluster stays Failed unless it answers: ${listOf(lost)}. To go on without one: fleetroll skip ${command.upgrade} CLUSTER`;
   return {
     message,
     warnings: [
@@ -161,29 +80,222 @@ export async function retry(call: ApiContext, order: AimedOrder): Promise<Receip
   };
 }
 
-export async function skip(call: ApiContext, order: AimedOrder): Promise<Receipt> {
-  const seen = await rolloutFor(call, order);
-  const clusterRollouts = await aimOf(call, order, seen, ["failed"]);
+export async function skip(context: ApiContext, command: ClusterCommand): Promise<Receipt> {
+  const seen = await loadRollout(context, command);
+  const clusterRollouts = await selectClusters(context, command, seen, ["failed"]);
   const name = rolloutName(seen.rollout);
   if (clusterRollouts.length === 0) {
     throw new UserError(
-      `Rollout ${name} has no failed cluster. Name what to skip: fleetroll skip ${order.upgrade} CLUSTER[/NODE]`,
+      `Rollout ${name} has no failed cluster. Name what to skip: fleetroll skip ${command.upgrade} CLUSTER[/NODE]`,
       "conflict",
     );
   }
-  if (order.node === undefined && clusterRollouts.every(({ standing }) => standing === "succeeded")) {
-    return { message: `Cluster ${order.cluster} has succeeded already, so there is nothing to skip.`, warnings: [] };
+  if (command.node === undefined && clusterRollouts.every(({ standing }) => standing === "succeeded")) {
+    return { message: `Cluster ${command.cluster} has succeeded already, so there is nothing to skip.`, warnings: [] };
   }
-  const left = await leftBehind(call.table, clusterRollouts, order.node);
-  await changeClusterRollouts(call, order, clusterRollouts, (clusterRollout) =>
-    skipClusterOrNode(clusterRollout, order.node, call.by, call.clock.now()),
+  const left = await leftBehind(context.table, clusterRollouts, command.node);
+  await changeClusterRollouts(context, command, clusterRollouts, (clusterRollout) =>
+    skipClusterOrNode(clusterRollout, command.node, context.by, context.clock.now()),
   );
-  const message = `Rollout ${name} skips ${subjectOf(order, clusterRollouts)}.`;
-  const event: NewEvent = { type: "Skipped", message, cluster: order.cluster, node: order.node };
-  const { warnings } = await revive(call, order, { seen, from: ["Failed"], event });
+  const message = `Rollout ${name} skips ${describeSelection(command, clusterRollouts)}.`;
+  const event: NewEvent = { type: "Skipped", message, cluster: command.cluster, node: command.node };
+  const { warnings } = await restartRollout(context, command, { seen, from: ["Failed"], event });
   await untilClustersStop(
-    call,
+    context,
     clusterRollouts.flatMap(({ cluster, slot }) => (slot ? cluster : [])),
   );
   return { message, warnings: [...left, ...warnings] };
+}
+
+/** The clusters in these states, narrowed by the command's `clusters` and `failedWith`. */
+async function findFailedClusters(
+  { table }: ApiContext,
+  command: ClusterCommand,
+  rollout: Rollout,
+  states: ClusterState[],
+): Promise<ClusterRollout[]> {
+  const { node, failedWith, clusters } = command;
+  if (node !== undefined) throw new UserError("A node needs its cluster: write CLUSTER/NODE.");
+  const pages = states.map((standing) =>
+    readClusterRollouts(table, rollout, { standing, limit: Number.POSITIVE_INFINITY }),
+  );
+  const listed = clusters && new Set(clusters);
+  const selected = (await Promise.all(pages))
+    .flatMap(({ clusterRollouts }) => clusterRollouts)
+    .filter(
+      ({ cluster, why }) => (listed?.has(cluster) ?? true) && (failedWith === undefined || why?.reason === failedWith),
+    );
+  if (selected.length > 0 || (failedWith === undefined && !clusters?.length)) return selected;
+  const among = clusters?.length ? ` among ${listOf(clusters)}` : "";
+  const cause = failedWith === undefined ? "" : ` with ${failedWith}`;
+  throw new UserError(`No cluster of rollout ${rolloutName(rollout)}${among} has failed${cause}.`, "conflict");
+}
+
+async function findNamedCluster(
+  { table }: ApiContext,
+  command: ClusterCommand,
+  rollout: Rollout,
+  cluster: string,
+): Promise<ClusterRollout> {
+  const { node, failedWith, clusters } = command;
+  if (failedWith !== undefined) throw new UserError("Give either cluster or failedWith.");
+  if (clusters !== undefined) throw new UserError("Give either cluster or clusters.");
+  await clusterNamed(table, cluster);
+  const clusterRollout = await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(command.upgrade, cluster));
+  if (clusterRollout?.rollout !== rollout.number || !isStageName(clusterRollout.stage)) {
+    throw new UserError(
+      `Cluster ${cluster} takes no part in rollout ${rolloutName(rollout)}. To see why: fleetroll explain ${cluster}`,
+      "not-found",
+    );
+  }
+  if (node === undefined || node === clusterRollout.why?.node || !clusterRollout.planned?.total) return clusterRollout;
+  const nodes = (await table.all(TASK, ranges.tasks(command.upgrade, cluster))).map((task) => task.node);
+  if (nodes.includes(node)) return clusterRollout;
+  throw notFound("node", node, nodes, `To list those that the Plans select: fleetroll get nodes --cluster ${cluster}`);
+}
+
+/** A command that lists its clusters is not refused because another one has failed meanwhile. */
+async function selectClusters(
+  context: ApiContext,
+  command: ClusterCommand,
+  seen: RolloutRecords,
+  states: ClusterState[],
+): Promise<ClusterRollout[]> {
+  const named =
+    command.cluster === undefined ? undefined : await findNamedCluster(context, command, seen.rollout, command.cluster);
+  const clusterRollouts = named ? [named] : await findFailedClusters(context, command, seen.rollout, states);
+  if (command.clusters === undefined) await requireSameFailures(context, command, seen, named);
+  return clusterRollouts;
+}
+
+/** A cluster that was selected for its failure is left alone if it has recovered meanwhile. */
+async function changeClusterRollouts(
+  context: ApiContext,
+  command: ClusterCommand,
+  clusterRollouts: ClusterRollout[],
+  change: (clusterRollout: ClusterRollout) => ClusterRollout,
+): Promise<void> {
+  const stillSelected = (picked: ClusterRollout, clusterRollout: ClusterRollout): boolean =>
+    command.cluster !== undefined ||
+    clusterRollout.standing === picked.standing ||
+    clusterRollout.standing === "failed";
+  await Promise.all(
+    clusterRollouts.map((picked) =>
+      changeClusterRollout(context, picked, (clusterRollout) =>
+        stillSelected(picked, clusterRollout) ? change(clusterRollout) : undefined,
+      ),
+    ),
+  );
+}
+
+function describeSelection({ cluster, node }: ClusterCommand, clusterRollouts: ClusterRollout[]): string {
+  if (node !== undefined) return `node ${node} of cluster ${cluster}`;
+  return `${clusterRollouts.length === 1 ? "cluster" : "clusters"} ${listOf(
+    clusterRollouts.map((clusterRollout) => clusterRollout.cluster),
+    MAX_NAMED,
+  )}`;
+}
+
+function retryMessage(
+  command: ClusterCommand,
+  { rollout }: RolloutRecords,
+  clusterRollouts: ClusterRollout[],
+  allowed: string[],
+): string {
+  const name = rolloutName(rollout);
+  return [
+    clusterRollouts.length > 0
+      ? `Rollout ${name} tries ${describeSelection(command, clusterRollouts)} again.`
+      : `Upgrade ${command.upgrade} continues.`,
+    ...(rollout.phase === "Aborted" ? [`The abort of ${describeTargets(rollout)} is lifted.`] : []),
+    ...(allowed.length > 0 ? [`It may install ${listOf(allowed, MAX_NAMED)} again.`] : []),
+  ].join(" ");
+}
+
+interface Restart {
+  /** The records as they were when the command was checked. */
+  seen: RolloutRecords;
+  /** The phases that the command restarts a rollout from. */
+  from: Rollout["phase"][];
+  /** It also allows the targets again that earlier rollouts have ruled out. */
+  liftsAborts?: boolean;
+  event: NewEvent;
+}
+
+/** The versions that `status` shows as blocked by the abort of an earlier rollout. */
+function abortedVersions(resolution: Resolution | undefined): string[] {
+  return [...new Set(resolution?.aborted?.flatMap(({ version, holds }) => (holds ? version : [])))];
+}
+
+function liftAborts(resolution: Resolution, seen: Resolution | undefined): Resolution {
+  const aborted = resolution.aborted?.filter(
+    ({ name, version }) => !seen?.aborted?.some((each) => each.holds && each.name === name && each.version === version),
+  );
+  return { ...resolution, aborted, barred: undefined };
+}
+
+/** For a run that has no rollout because it has inherited an abort. Returns nothing if that is not the case. */
+async function liftInheritedAbort(context: ApiContext, command: Command): Promise<Receipt | undefined> {
+  const { message } = await retryOnConflict(async (): Promise<{ message?: string } | undefined> => {
+    const records = await loadRecords(context, command);
+    const { resolution } = records;
+    if (!resolution || abortedVersions(resolution).length === 0) return {};
+    const now = context.clock.now();
+    const message = `Upgrade ${command.upgrade} may install ${listOf(abortedVersions(resolution), 10)}.`;
+    const transaction = beginCommand(context, command, records, { type: "Retried", message });
+    transaction.put(
+      RESOLUTION,
+      { ...liftAborts(resolution, resolution), waiting: { ...RESOLVING, since: now }, due: now },
+      resolution,
+    );
+    transaction.send({ type: "resolve-channel", upgrade: command.upgrade });
+    return (await transaction.commit()) ? { message } : undefined;
+  });
+  return message === undefined ? undefined : { message, warnings: [] };
+}
+
+/** A command does not undo an abort that came after it was checked, nor touch a newer rollout. */
+function mayRestart(rollout: Rollout, { seen, from }: Restart): boolean {
+  if (rollout.number !== seen.rollout.number || !from.includes(rollout.phase)) return false;
+  return rollout.phase !== "Aborted" || (seen.rollout.phase === "Aborted" && seen.rollout.since === rollout.since);
+}
+
+/** Returns true if the target has to be chosen again. */
+function recordRestart(context: ApiContext, command: Command, restart: Restart): Promise<boolean> {
+  return retryOnConflict(async () => {
+    const records = await loadRollout(context, command);
+    const { rollout, resolution } = records;
+    const now = context.clock.now();
+    const restarts = mayRestart(rollout, restart);
+    const transaction = beginCommand(context, command, records, restart.event);
+    transaction.put(ROLLOUT, restarts ? reviveRollout(rollout, now) : { ...rollout }, rollout);
+    const chooseAgain = restart.liftsAborts === true || (restarts && rollout.phase === "Aborted");
+    if (resolution && chooseAgain) {
+      // Until it is chosen, `wait` must not report the abort as the result.
+      const waiting = restart.liftsAborts || resolution.waiting ? { ...RESOLVING, since: now } : undefined;
+      const after = restart.liftsAborts ? liftAborts(resolution, restart.seen.resolution) : resolution;
+      transaction.put(RESOLUTION, { ...after, waiting, due: now }, resolution);
+    }
+    return (await transaction.commit()) ? chooseAgain : undefined;
+  });
+}
+
+/** Call it after the clusters are changed. Otherwise their failures would end the rollout again at once. */
+async function restartRollout(
+  context: ApiContext,
+  { upgrade: name, reason }: Command,
+  restart: Restart,
+): Promise<Receipt> {
+  const command = { upgrade: name, reason };
+  if (await recordRestart(context, command, restart)) await resolveNow(context, command);
+  const { upgrade, rollout } = await loadRollout(context, command);
+  const failed = assess(await loadRolloutContext(context, upgrade, rollout)).stages.find(
+    ({ phase }) => phase === "Failed",
+  );
+  const warnings = [
+    failed &&
+      `Stage ${failed.name} still has ${count(failed.counts.failed ?? 0, "failed cluster")}, past its maxFailures, so no node starts. Retry or skip those too.`,
+    rollout.phase === "Aborted" ? rollout.why?.message : checkSuspended(upgrade, rollout)?.message,
+  ];
+  return { message: restart.event.message, warnings: warnings.filter((warning) => warning !== undefined) };
 }

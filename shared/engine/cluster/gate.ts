@@ -38,15 +38,15 @@ export function clusterGate(context: Omit<ClusterContext, "revisions">): Gate {
 
   // Until the rollout has taken in an edit, nothing begins: a relabelled cluster must not start under its old stage.
   const stage = stageOf(upgrade, rollout.scope, cluster);
-  if (isCatchingUp(upgrade, rollout) || stage !== clusterRollout.stage) return { kind: "hold" };
+  if (isCatchingUp(upgrade, rollout) || stage !== clusterRollout.stage) return { kind: "undecided" };
 
   const wait = checkSuspended(upgrade, rollout) ?? checkStageOrder(upgrade, rollout, clusterRollout.stage);
   if (wait) {
     const forGood = wait.reason === "PlanMissing" || wait.reason === "VersionExcluded";
-    return { kind: "closed", standing: "waiting", why: wait, forGood };
+    return { kind: "closed", state: "waiting", why: wait, forGood };
   }
   const pause = clusterPause(context);
-  return pause ? { kind: "closed", standing: "blocked", why: pause } : { kind: "open" };
+  return pause ? { kind: "closed", state: "blocked", why: pause } : { kind: "open" };
 }
 
 /** The cluster's gate, narrowed to one node in progress. */
@@ -58,16 +58,16 @@ export function nodeGate(context: ReconcileContext, gate: Gate, task: ActiveTask
   if (clusterRollout.skippedNodes?.includes(task.node)) return closedForGood(nodeSkipped(task.node));
   const failing = active.find((other) => other.run.ending?.phase === "Failed") ?? failed[0];
   if ((failing || clusterRollout.failure) && !run.touched) return closedForGood(stoppedByFailure(failing?.node));
-  return gate.kind === "hold" ? gate : calendarGate(context, revisionOf(context, run.revision).plan);
+  return gate.kind === "undecided" ? gate : calendarGate(context, revisionOf(context, run.revision).plan);
 }
 
-function closedForGood(why: Condition, standing: Closed["standing"] = "waiting"): Closed {
-  return { kind: "closed", standing, why, forGood: true };
+function closedForGood(why: Condition, state: Closed["state"] = "waiting"): Closed {
+  return { kind: "closed", state, why, forGood: true };
 }
 
 export function idleAtGate({ clusterRollout }: Pick<ClusterContext, "clusterRollout">, gate: Closed): Idle {
-  if (gate.standing === "waiting") return toWaiting(clusterRollout);
-  return gate.standing === "skipped" ? toSkipped(gate.why) : toBlocked(observedOnCluster(gate.why), gate.changesAt);
+  if (gate.state === "waiting") return toWaiting(clusterRollout);
+  return gate.state === "skipped" ? toSkipped(gate.why) : toBlocked(observedOnCluster(gate.why), gate.changesAt);
 }
 
 export function clusterPause({ upgrade, cluster, protections }: ClusterSettings): Condition | undefined {
@@ -80,11 +80,11 @@ export function calendarGate(
   context: CalendarContext,
   plan: Plan | undefined,
 ): Extract<Gate, { kind: "open" | "closed" }> {
-  const state = calendarAt(calendarFor(context, plan), context.now);
-  if (state.open) return { kind: "open", until: state.until };
-  const { reason, message, opensAt, relievedAt } = state;
+  const status = calendarAt(calendarFor(context, plan), context.now);
+  if (status.open) return { kind: "open", until: status.until };
+  const { reason, message, opensAt, relievedAt } = status;
   const why = reason === "Frozen" && context.upgrade.run ? frozenRun(message) : { reason, message };
-  return { kind: "closed", standing: "blocked", why, changesAt: relievedAt ?? opensAt };
+  return { kind: "closed", state: "blocked", why, changesAt: relievedAt ?? opensAt };
 }
 
 /** A Cluster document in a run's files adds windows and freezes to the stored ones, and lifts none. */
@@ -109,8 +109,8 @@ export function calendarFor({ upgrade, cluster, protections }: ClusterSettings, 
 export function ignoredFreeze(context: CalendarContext): Condition | undefined {
   const calendar = calendarFor(context);
   if (calendar.ignoresFreezesAt === undefined) return undefined;
-  const state = calendarAt({ ...calendar, ignoresFreezesAt: undefined }, context.now);
-  return !state.open && state.reason === "Frozen" ? { reason: state.reason, message: state.message } : undefined;
+  const status = calendarAt({ ...calendar, ignoresFreezesAt: undefined }, context.now);
+  return !status.open && status.reason === "Frozen" ? { reason: status.reason, message: status.message } : undefined;
 }
 
 /** For `plan` and `explain`: the calendar of each of the rollout's Plans, whether or not the cluster waits for it now. */

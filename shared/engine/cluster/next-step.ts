@@ -39,17 +39,17 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
   const waitForGate: NextStep = { kind: "wait", requeueAt: now + SECOND };
 
   // The cluster was dropped, or its rollout is over. In the second case a result that it has reached stands.
-  if (gate.kind === "closed" && gate.standing === "skipped") {
+  if (gate.kind === "closed" && gate.state === "skipped") {
     if (clusterRollout.dropped) return idleAtGate(context, gate);
     if (isFinal(standing)) return toSameState(clusterRollout, clusterRollout.why);
     return (planned && findFailure(context)) ?? idleAtGate(context, gate);
   }
 
   if (clusterRollout.replan || !planned || next.some(({ rolloutId }) => rolloutId !== rollout.id)) {
-    if (gate.kind === "hold") return waitForGate;
+    if (gate.kind === "undecided") return waitForGate;
     // A cluster is not read before its stage opens, except for a survey or to recheck a failure.
     const unread = !planned && !clusterRollout.survey && standing !== "rechecking";
-    if (gate.kind === "closed" && gate.standing === "waiting" && unread) return idleAtGate(context, gate);
+    if (gate.kind === "closed" && gate.state === "waiting" && unread) return idleAtGate(context, gate);
     return { kind: "plan" };
   }
 
@@ -63,7 +63,7 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
     return planned.verdict ? await followVerdict(context, gate, planned.verdict, planned.at) : { kind: "plan" };
   }
 
-  if (gate.kind === "hold") return waitForGate;
+  if (gate.kind === "undecided") return waitForGate;
   if (gate.kind === "closed") return idleAtGate(context, gate);
   if (active.some(({ run }) => run.ending?.phase === "Failed")) return { kind: "wait" };
   if (mustReturnSlot(context)) return toReady();

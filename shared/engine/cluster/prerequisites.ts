@@ -1,14 +1,16 @@
 // What a Plan's Jobs need in a cluster: a namespace, a service account, Secrets, and admission of their pods.
 
 import type { JobManifest } from "../../model/job-manifest.ts";
+import type { SecretView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
-import { dryRunForbidden, podRejected } from "../conditions/cluster.ts";
+import { dryRunForbidden, podRejected, secretConflict, secretMissing, urlUnreadable } from "../conditions/cluster.ts";
 import type { PlannedAction } from "../context.ts";
+import { secretsUsedBy } from "../jobs/plan-steps.ts";
+import { planHash, urlsNeededToRun } from "../plan-hash.ts";
 import { lacksPermission } from "../refusals.ts";
-import { conflictingSecret, hashWith, lostUrl, missingSecret, secretsOf } from "./secrets.ts";
 
 export type UnmetPrerequisite =
   /** fleetroll can create what is missing. */
@@ -29,15 +31,15 @@ export async function checkSecrets(
   version: string,
   hash: string,
 ): Promise<Exclude<UnmetPrerequisite, { kind: "rejected" }> | undefined> {
-  const secrets = await secretsOf(reader, revision);
-  const why = lostUrl(revision) ?? missingSecret(revision, secrets) ?? conflictingSecret(revision, secrets);
+  const secrets = await readSecrets(reader, revision);
+  const why = findSecretProblem(revision, secrets);
   if (why) return { kind: "blocked", why };
-  if (hashWith(revision, version, secrets) !== hash) return { kind: "changed" };
+  if (hashWithSecrets(revision, version, secrets) !== hash) return { kind: "changed" };
   const { namespace } = revision.plan.metadata;
-  const copies = secrets.flatMap(({ name, brought, inCluster }): PlannedAction[] =>
-    brought === undefined || brought === inCluster?.hash
+  const copies = secrets.flatMap(({ name, ownHash, inCluster }): PlannedAction[] =>
+    ownHash === undefined || ownHash === inCluster?.hash
       ? []
-      : [{ kind: "copySecret", namespace, name, hash: brought, resourceVersion: inCluster?.resourceVersion }],
+      : [{ kind: "copySecret", namespace, name, hash: ownHash, resourceVersion: inCluster?.resourceVersion }],
   );
   if (copies.length === 0) return undefined;
   return { kind: "create", actions: [...(await createIfMissing(reader, namespace)), ...copies] };
@@ -72,4 +74,45 @@ export async function checkAdmission(
 async function createIfMissing(reader: ClusterReader, namespace: string): Promise<PlannedAction[]> {
   const exists = await reader.read({ kind: "exists", resource: "namespace", namespace, name: namespace });
   return exists ? [] : [{ kind: "createNamespace", name: namespace }];
+}
+
+interface SecretState {
+  name: string;
+  optional: boolean;
+  /** The hash of fleetroll's own copy, if the Secret was in the applied files. */
+  ownHash?: string;
+  inCluster: SecretView | null;
+}
+
+export async function readSecrets(reader: ClusterReader, { plan, secrets }: Revision): Promise<SecretState[]> {
+  const { namespace } = plan.metadata;
+  const used = secretsUsedBy(plan);
+  const found = await Promise.all(used.map(({ name }) => reader.read({ kind: "secret", namespace, name })));
+  return used.map(({ name, optional }, index) => ({
+    name,
+    optional,
+    ownHash: Object.hasOwn(secrets, name) ? secrets[name] : undefined,
+    inCluster: found[index] ?? null,
+  }));
+}
+
+export function findMissingSecret({ plan }: Revision, secrets: SecretState[]): Condition | undefined {
+  const missing = secrets.find(({ optional, ownHash, inCluster }) => !optional && !ownHash && !inCluster);
+  return missing && secretMissing(plan, missing.name);
+}
+
+function findSecretProblem(revision: Revision, secrets: SecretState[]): Condition | undefined {
+  const { plan } = revision;
+  // Handlers decrypt a Plan's URLs first, so one that is still encrypted could not be decrypted.
+  const [unreadable] = urlsNeededToRun(plan);
+  if (unreadable) return urlUnreadable(plan, unreadable.path.join("."));
+  const conflict = secrets.find(
+    ({ ownHash, inCluster }) => ownHash && inCluster && inCluster.hash !== ownHash && !inCluster.madeByFleetroll,
+  );
+  return findMissingSecret(revision, secrets) ?? (conflict && secretConflict(plan, conflict.name));
+}
+
+export function hashWithSecrets({ plan }: Revision, version: string, secrets: SecretState[]): string {
+  const hashes = secrets.map(({ name, ownHash, inCluster }) => [name, ownHash ?? inCluster?.hash ?? ""]);
+  return planHash(plan, version, Object.fromEntries(hashes));
 }

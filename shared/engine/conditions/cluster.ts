@@ -1,17 +1,19 @@
-import type { Condition } from "../../model/reasons.ts";
-import type { NodeTask } from "../../model/records/node-task.ts";
-import { excerpt, targetOf } from "../../text/wording.ts";
-import { SECOND } from "../../time/clock.ts";
+import type { Plan } from "../../model/plan.ts";
+import type { Condition, Reason } from "../../model/reasons.ts";
+import type { NodeTask, StoredRefusal } from "../../model/records/node-task.ts";
+import { URL_LOST } from "../../secrets/urls.ts";
+import { excerpt, listOf, targetOf } from "../../text/wording.ts";
+import { isoTime, SECOND } from "../../time/clock.ts";
 import { formatDuration } from "../../time/duration.ts";
 
 // --- Why a cluster starts no node
 
 export function clusterPaused(cluster: string): Condition {
-  return { reason: "Paused", message: `Cluster ${cluster} is paused. To continue, apply it with paused: false.` };
+  return { reason: "Paused", message: `Cluster ${cluster} is paused. To go on, apply it with paused: false.` };
 }
 
 export function clusterPausedByRun(cluster: string): Condition {
-  const message = `Cluster ${cluster} is paused in the files of this run. To continue, run them with paused: false.`;
+  const message = `Cluster ${cluster} is paused in the files of this run. To go on, run them with paused: false.`;
   return { reason: "Paused", message };
 }
 
@@ -74,6 +76,37 @@ export function checkFailed({ check, cause, evaluated, timedOutAfterMs, afterNod
   return { reason: "CheckFailed", message: `${prefix}Check ${check} ${state}: ${excerpt(cause)}.` };
 }
 
+export function secretMissing({ metadata }: Plan, secret: string): Condition {
+  const message = `Plan ${metadata.name} needs the Secret ${metadata.namespace}/${secret}, which is neither in its files nor in the cluster. Add it to either.`;
+  return { reason: "SecretMissing", message };
+}
+
+export function secretConflict({ metadata }: Plan, secret: string): Condition {
+  const message = `The cluster has a Secret ${metadata.namespace}/${secret} that differs from the one in the files, and that fleetroll did not make. Delete it there, make the two the same, or give yours another name.`;
+  return { reason: "SecretConflict", message };
+}
+
+export function urlUnreadable({ metadata }: Plan, field: string): Condition {
+  return {
+    reason: "SecretMissing",
+    message: `The URL in ${field} of Plan ${metadata.name} ${URL_LOST}. Apply the Plan again.`,
+  };
+}
+
+const REMEDIES = {
+  create: "Create it, or grant that permission.",
+  permission: "Grant that permission.",
+  budget: "It continues once the budget allows: add a healthy replica, or loosen the budget.",
+  overlappingBudgets: "Change the budgets so that only one covers it.",
+  webhook: "Will be retried. If that webhook has no pod left, give it a node, or set its failurePolicy to Ignore.",
+  retry: "Will be retried.",
+};
+export type Remedy = keyof typeof REMEDIES;
+
+export function actionRefused({ subject, message }: StoredRefusal, reason: Reason, remedy: Remedy): Condition {
+  return { reason, message: `Cannot ${subject}: ${excerpt(message)}. ${REMEDIES[remedy]}` };
+}
+
 // --- Why one node waits, starts or stops
 
 export function queued(node: string, behind: string | undefined): Condition {
@@ -126,7 +159,60 @@ export function lostDuringUpgrade({ task, cause, silentMs, clusterDeleted }: Los
   const cordon = task.run?.step === "check" ? "" : " The node may still be cordoned.";
   const remedy = clusterDeleted
     ? `It was deleted, so once it is back: import it again, or kubectl uncordon ${task.node}`
-    : `Once the cluster is back: fleetroll retry ${targetOf(task)}. To continue without it: fleetroll skip ${targetOf({ ...task, node: undefined })}`;
+    : `Once the cluster is back: fleetroll retry ${targetOf(task)}. To go on without it: fleetroll skip ${targetOf({ ...task, node: undefined })}`;
   const message = `The cluster went away while node ${task.node} was ${task.phase}, and has not answered for ${silence}. ${cause}${cordon} ${remedy}`;
   return { reason: "LostDuringUpgrade", message };
+}
+
+// --- Worked out for `status` and `explain`, and never stored
+
+export const RECORDING_RESULT: Condition = {
+  reason: "InProgress",
+  message: "The last cluster has ended, and the result is being recorded.",
+};
+
+export function runNameReused(name: string): Condition {
+  return { reason: "Superseded", message: `The name ${name} has passed to another Upgrade. Run this again.` };
+}
+
+function notSelected(message: string): Condition {
+  return { reason: "NotSelected", message };
+}
+
+export const NO_UPGRADE: Condition = notSelected("There is no Upgrade. Apply one that selects this cluster.");
+
+export function notInFleet(cluster: string): Condition {
+  return notSelected(
+    `Only fleetroll run knows cluster ${cluster}. To put it in the fleet: fleetroll import ${cluster} --kubeconfig FILE`,
+  );
+}
+
+export function importedAfterRun(upgrade: string, cluster: string): Condition {
+  return notSelected(`Upgrade ${upgrade} was last run before cluster ${cluster} was imported.`);
+}
+
+export function outsideRun(upgrade: string, clusters: string[]): Condition {
+  return notSelected(`Upgrade ${upgrade} was last run on ${listOf(clusters)} only.`);
+}
+
+export function labelsDoNotMatch(upgrade: string, selector: string, mismatch: string): Condition {
+  return notSelected(`Upgrade ${upgrade} selects clusters with ${selector}: ${mismatch}.`);
+}
+
+interface UnknownNode {
+  cluster: string;
+  node: string;
+  /** Absent for a built-in upgrade, which selects every node. */
+  plans?: string[];
+  plannedAt: number;
+  similar?: string;
+}
+
+export function nodeNotSelected({ cluster, node, plans, plannedAt, similar }: UnknownNode): Condition {
+  const asOf = `as of the last check at ${isoTime(plannedAt)}`;
+  const hint = similar === undefined || similar === node ? "" : ` Did you mean ${similar}?`;
+  if (!plans) return notSelected(`Cluster ${cluster} has no node named ${node}, ${asOf}.${hint}`);
+  return notSelected(
+    `No Plan of this Upgrade (${listOf(plans)}) selects a node named ${node} in cluster ${cluster}, ${asOf}. If it was there then, check its name and its labels.${hint}`,
+  );
 }

@@ -5,7 +5,7 @@ import { CLOCK_SPREAD_MS, SECOND } from "../../time/clock.ts";
 import { unlessForbidden } from "../cluster-reader.ts";
 import { blockedByWebhook, type WebhookRefusal } from "../conditions/node.ts";
 import type { ActionBatch } from "../context.ts";
-import { isFromWebhook, isHazard, whyRefused } from "../refusals.ts";
+import { isDisruptive, isFromWebhook, whyRefused } from "../refusals.ts";
 import { earliest } from "../timing.ts";
 import { blocked, failed, type NodeContext, type StepResult, type TaskContext, type Waiting } from "./context.ts";
 import { buildStepJob } from "./launch-job.ts";
@@ -30,7 +30,7 @@ export function toDecision({ now, gate }: TaskContext, result: Waiting, sendBy: 
   const { task, actions, atOnce, requeueAt } = backOffIfRefused(result, now);
   if (!actions?.length) return { task, requeueAt };
   const batch: ActionBatch = { run: task.run.id, node: task.node, actions, atOnce, expiresAt: sendBy };
-  if (!actions.some(isHazard)) return { task, batch, requeueAt };
+  if (!actions.some(isDisruptive)) return { task, batch, requeueAt };
 
   // Record that a cordon, an eviction or a Job is in flight, so that a release waits until it can no longer land.
   // It expires by this worker's clock, and another worker may do the waiting.

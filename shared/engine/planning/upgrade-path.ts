@@ -3,7 +3,7 @@ import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Verdict } from "../../model/records/cluster-rollout.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
-import { hashWith, missingSecret, secretsOf } from "../cluster/secrets.ts";
+import { findMissingSecret, hashWithSecrets, readSecrets } from "../cluster/prerequisites.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import { type ClusterContext, revisionOf } from "../context.ts";
 import { classifyPrepare } from "../jobs/plan-steps.ts";
@@ -79,10 +79,10 @@ export async function buildPlansPath(
     rollout.plans.map(async ({ version, revision: digest }): Promise<PathPlan & { missing?: Condition }> => {
       const revision = revisionOf(context, digest);
       const { plan } = revision;
-      const secrets = await secretsOf(reader, revision);
+      const secrets = await readSecrets(reader, revision);
       const selects = nodes.some(({ labels }) => matches(plan.spec.nodeSelector, labels));
-      const resolved = { plan, version, tick: rollout.tick, hash: hashWith(revision, version, secrets), now };
-      const missing = selects ? missingSecret(revision, secrets) : undefined;
+      const resolved = { plan, version, tick: rollout.tick, hash: hashWithSecrets(revision, version, secrets), now };
+      const missing = selects ? findMissingSecret(revision, secrets) : undefined;
       return { ...resolved, revision, missing, workOn: (node) => remainingWork(node, resolved) };
     }),
   );

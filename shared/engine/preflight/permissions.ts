@@ -8,7 +8,7 @@ import { unlessForbidden } from "../cluster-reader.ts";
 import { describePermission, forbiddenToCheck, permissionMissing } from "../conditions/preflight.ts";
 import type { PlannedAction } from "../context.ts";
 import { permissionName } from "../missing-permissions.ts";
-import { subjectOf } from "../refusals.ts";
+import { describeAction } from "../refusals.ts";
 import { healthOf } from "../strategy.ts";
 import { type Finding, type PreflightContext, type UpcomingTask, uniqueBy } from "./context.ts";
 
@@ -85,7 +85,7 @@ function neededToRun({ metadata: { namespace }, spec: { drain } }: Plan): Requir
 }
 
 function neededToCreate(action: PlannedAction): Requirement[] {
-  const [create, purpose] = [{ verb: "create", group: "" }, subjectOf(action)];
+  const [create, purpose] = [{ verb: "create", group: "" }, describeAction(action)];
   switch (action.kind) {
     case "createNamespace":
       return [{ permission: { ...create, resource: "namespaces" }, purpose, reason: "NamespaceMissing" }];

@@ -17,7 +17,7 @@ import { listSteps } from "../node/steps.ts";
 import { planCluster } from "../planning/plan-cluster.ts";
 import { readPodsByNode } from "../preflight/drains.ts";
 import { ignoredWarning } from "../preflight/record.ts";
-import { subjectOf } from "../refusals.ts";
+import { describeAction } from "../refusals.ts";
 import { remainingWork } from "../remaining-work.ts";
 
 const MAX_PODS = 50;
@@ -57,7 +57,7 @@ export async function previewCluster(
       why && (phase === "Failed" || (blocked && run)) ? { ...why, node } : [],
     ),
   ];
-  const toCreate = (preflight?.toCreate ?? []).map((action) => `It would ${subjectOf(action)}.`);
+  const toCreate = (preflight?.toCreate ?? []).map((action) => `It would ${describeAction(action)}.`);
   return {
     stops: planned?.stops,
     blockers: [...new Map(blockers.map((blocker) => [blocker.message, blocker])).values()],

@@ -12,16 +12,16 @@ const entrySchema = z.object({
   kind: name,
   namespace: name,
   name,
-  /** To find its pods by, where it has no selector that can be read. */
+  /** Used to find its pods if its selector cannot be read. */
   labels: labelsSchema.optional(),
-  /** Its pods that were Ready and had not been in trouble lately. So many have to come back. */
+  /** Its pods that were Ready and had no recent trouble. This many have to be Ready again. */
   ready: amount,
-  /** Its Ready pods on this node that had been in trouble lately. Only its last Ready pod waits for them. */
+  /** Its Ready pods on this node that had recent trouble. Only the eviction of its last Ready pod waits for them. */
   troubled: amount.optional(),
   desired: amount,
-  /** Its pods that had no room already. */
+  /** Its pods that were already unschedulable. */
   unscheduled: amount.optional(),
-  /** Any other one means that it was redeployed. */
+  /** A pod of any other revision means that it was redeployed. */
   revisions: z.array(name).max(10).optional(),
   static: z.literal(true).optional(),
   mayFinish: z.literal(true).optional(),
@@ -34,13 +34,13 @@ export const baselineSchema = z.object({
   workloads: z.array(entrySchema).max(MAX_BASELINE_WORKLOADS),
   /** Somebody else had cordoned the node. */
   cordoned: z.literal(true).optional(),
-  /** Some workloads did not fit in. */
+  /** There were more workloads than fit in. */
   partial: z.literal(true).optional(),
 });
 export type Baseline = z.infer<typeof baselineSchema>;
 
 /**
- * By workload: since when it has been short, and since when it has had no pod on its way. A wait is paused while
+ * By workload: since when it has lacked Ready pods, and since when it has had no pod on its way. A wait is paused while
  * another node in progress may be the cause, and then starts over.
  */
 export const workloadWaitsSchema = z.record(

@@ -8,12 +8,12 @@ import { baselineSchema, workloadWaitsSchema } from "./baseline.ts";
 export const stepSchema = z.enum(["pull", "snapshot", "prepare", "drain", "upgrade", "verify", "check", "release"]);
 export type Step = z.infer<typeof stepSchema>;
 
-/** The API server said no. The same kind of action is not sent again before `retryAt`. */
+/** The API server refused an action. The same kind of action is not sent again before `retryAt`. */
 export const refusalSchema = z.object({
   action: z.string(),
   status: z.number(),
   message: z.string(),
-  /** The object, as a message names it. */
+  /** What was tried, such as "evict pod shop/web-1". */
   subject: z.string(),
   retryAt: z.number(),
 });
@@ -26,9 +26,9 @@ const claimSchema = z.object({
   csi: z.object({ driver: z.string(), handle: z.string() }).optional(),
 });
 
-/** One passage of a node through its steps. */
+/** One pass of a node through its steps. A retry is a new run. */
 const runSchema = z.object({
-  /** Names its Jobs, and its marks on the node. */
+  /** Names its Jobs, and identifies its marks on the node. */
   id: z.string(),
   /** The Plan as it was when the node started. Absent when another pipeline started it on a Plan unknown here. */
   revision: z.string().optional(),
@@ -40,7 +40,7 @@ const runSchema = z.object({
   settleMs: z.number(),
   deadlineMs: z.number().optional(),
   ttlSeconds: z.number(),
-  /** The tick of a repeating schedule that this run answers. */
+  /** The tick of a repeating schedule that this run is for. */
   tick: z.number().optional(),
   /** When the pipeline that began it was restored from a backup, if it was. */
   restore: z.number().optional(),
@@ -57,7 +57,7 @@ const runSchema = z.object({
       /** It is known to have existed, so its name is never used again. */
       confirmed: z.boolean(),
       failedPods: z.number(),
-      /** Its container looks at the node, and may refuse it. */
+      /** Its container inspects the node, and may refuse it. */
       inspects: z.boolean().optional(),
       /** When the container of a pull that inspects was first seen to run. */
       runningSince: z.number().optional(),
@@ -67,13 +67,13 @@ const runSchema = z.object({
       podsSeen: z.number().optional(),
       /** When the container of that pod was first seen to have exited, while the pod ran on. */
       exited: z.object({ pod: z.string(), at: z.number() }).optional(),
-      /** Its step is done without its verdict, and it is deleted. */
+      /** Its step is done without waiting for the Job to end, and the Job is deleted. */
       closed: z.boolean().optional(),
-      /** It was still there when its node was let go, so its absence is no sign that somebody else deleted it. */
+      /** It still existed when its node was released, so its absence does not mean that somebody else deleted it. */
       takenBack: z.boolean().optional(),
     })
     .optional(),
-  /** A pull has looked at the node, and found nothing. */
+  /** A pull has inspected the node, and found no problem. */
   inspected: z.boolean().optional(),
   /** The upgrade container has started, or may have. */
   touched: z.boolean(),
@@ -81,9 +81,9 @@ const runSchema = z.object({
   bootId: z.string().optional(),
   /** The taint with which an autoscaler or a spot notice had marked the node for removal, when it was last seen. */
   removalTaint: z.string().optional(),
-  /** UIDs of the pods to drain. A namesake that starts later is another pod. */
+  /** UIDs of the pods to drain. A later pod of the same name is not among them. */
   pods: z.array(z.string()).optional(),
-  /** The claims of those pods, how many volumes the node had before the drain, and since when it waits for them. */
+  /** The volume claims of those pods, how many volumes the node had before the drain, and since when it waits for them. */
   volumes: z.object({ claims: z.array(claimSchema), attached: z.number(), since: z.number().optional() }).optional(),
   /** Since when an admission webhook has refused what the cordoned node needs next. */
   rejectedSince: z.number().optional(),
@@ -97,7 +97,7 @@ const runSchema = z.object({
   verifiedAt: z.number().optional(),
   /** The node's `readySince` at that moment. */
   readySince: z.number().optional(),
-  /** Absent for a chore, with `health: false`, and for a run that began without one. */
+  /** Absent for a pull or a snapshot, with `health: false`, and for a run that began without one. */
   baseline: baselineSchema.optional(),
   workloadWaits: workloadWaitsSchema.optional(),
   /** When its node was found to have left the cluster. */
@@ -111,9 +111,9 @@ const runSchema = z.object({
   /** What the node becomes once it is released. */
   ending: conditionSchema.extend({ phase: z.enum(["Pending", "Failed", "Skipped"]) }).optional(),
   refusal: refusalSchema.optional(),
-  /** Actions in a row that found the world changed. */
+  /** Actions in a row whose object had changed or gone. */
   stale: z.number().optional(),
-  /** Cordons, evictions and Jobs that were sent without an answer, and may land until then. */
+  /** Cordons, evictions and Jobs that were sent without an answer, and may take effect until then. */
   unsettled: z.object({ count: z.number(), until: z.number() }).optional(),
   /** Taken over from the node's marks, so the cluster's plan may not account for it. */
   adopted: z.boolean().optional(),
@@ -122,7 +122,7 @@ export type Run = z.infer<typeof runSchema>;
 export type JobRecord = NonNullable<Run["job"]>;
 export type Ending = NonNullable<Run["ending"]>;
 
-/** One node under one Plan. */
+/** One Plan on one node. */
 export const nodeTaskSchema = z.object({
   upgrade: z.string(),
   cluster: z.string(),
@@ -156,13 +156,13 @@ export const nodeTaskSchema = z.object({
   cordoned: z.boolean().optional(),
   /** It failed after its upgrade container had started, or may have. */
   touched: z.boolean().optional(),
-  /** That of its last run, which was given back. */
+  /** The baseline of its last run, which ended with the node Pending again. */
   earlierBaseline: baselineSchema.optional(),
   /** The preflight failed it, before it had started. */
   foreseen: z.boolean().optional(),
   /** The run whose failure mark a person has chosen to retry. */
   forgiven: z.string().optional(),
-  /** How often it has been given back because a node went down, since it was last postponed. */
+  /** How often it has been released because another node went down, since it was last postponed. */
   interruptions: z.number().optional(),
   /** It ran in this rollout, rather than being found done. */
   ran: z.boolean().optional(),

@@ -7,7 +7,7 @@ import { steadyClock } from "../../../runtime/agent/steady-clock.ts";
 import { createSandboxCluster } from "../../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../../sandbox/timeline.ts";
 import { compress, decompress } from "../../../shared/agent/compression.ts";
-import { stayOf } from "../../../shared/engine/presence.ts";
+import { schedulePoll } from "../../../shared/engine/presence.ts";
 import { ANSWERS } from "../../../shared/model/agent/answers.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
@@ -26,8 +26,7 @@ async function useShip() {
   // The clock stands still, so a hold would never end. This one is over as soon as it has looked.
   let dozing = false;
   const clock = { now: () => timeline.now() };
-  const holdFor = (attentive) =>
-    dozing ? LAMBDA_POLL_POLICY.holdFor(attentive) && Number.MIN_VALUE : Number.MIN_VALUE;
+  const holdFor = (active) => (dozing ? LAMBDA_POLL_POLICY.holdFor(active) && Number.MIN_VALUE : Number.MIN_VALUE);
   const office = useOffice({ clock, hosting: { holdFor, pollMs: 25 } });
   const { table } = office.context;
   const { token } = await office.api.importAgent({ name: "ship" });
@@ -342,10 +341,10 @@ it("an agent that dozes is not waited for, and not Unreachable until it is overd
 });
 
 it("missed calls bring one look in 30 s at most, since they may come of a link that is full", () => {
-  const arrival = { cluster: "ship", visit: HELLO, busy: true, news: true, holdFor: () => SECOND };
-  const { presence, lookInMs } = stayOf(arrival, undefined, START);
-  expect([lookInMs, stayOf(arrival, presence, START + SECOND).lookInMs]).toEqual([0, 29 * SECOND]);
-  expect(stayOf({ ...arrival, visit: { ...HELLO, changed: true } }, presence, START + SECOND).lookInMs).toBe(
+  const incoming = { cluster: "ship", visit: HELLO, busy: true, news: true, holdFor: () => SECOND };
+  const { presence, refreshInMs } = schedulePoll(incoming, undefined, START);
+  expect([refreshInMs, schedulePoll(incoming, presence, START + SECOND).refreshInMs]).toEqual([0, 29 * SECOND]);
+  expect(schedulePoll({ ...incoming, visit: { ...HELLO, changed: true } }, presence, START + SECOND).refreshInMs).toBe(
     4 * SECOND,
   );
 });

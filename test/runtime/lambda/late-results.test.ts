@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
-import { clusterRolloutAfter, taskAfter } from "../../../shared/engine/refusals.ts";
+import { applyResultsToCluster, applyResultsToTask } from "../../../shared/engine/cluster/action-results.ts";
 import { loadClusterContext, recordDecision } from "../../../shared/state/cluster-context.ts";
 import { SECOND } from "../../../shared/time/clock.ts";
 import { OLD, plan, upgrade } from "../../support/documents.ts";
@@ -29,8 +29,8 @@ describe("a worker that another has overtaken", () => {
     const clusterRollout = { slot: { stage: "all", pool: "all" }, lease: { token: "t", validUntil: 1 } };
     const results = done({ kind: "deleteLease", resourceVersion: "1" });
 
-    expect(clusterRolloutAfter({ clusterRollout, active: [], now: 0 }, results)).toEqual({});
-    expect(clusterRolloutAfter({ clusterRollout, active: [{}], now: 0 }, results)).toEqual({
+    expect(applyResultsToCluster({ clusterRollout, active: [], now: 0 }, results)).toEqual({});
+    expect(applyResultsToCluster({ clusterRollout, active: [{}], now: 0 }, results)).toEqual({
       slot: clusterRollout.slot,
     });
   });
@@ -39,7 +39,7 @@ describe("a worker that another has overtaken", () => {
     const task = { run: { id: "r", unsettled: { count: 1, until: 90 * SECOND } } };
     const results = done({ kind: "patchNode", unschedulable: true }, { run: "r" });
 
-    expect(taskAfter(task, results, SECOND).run.unsettled).toBeUndefined();
-    expect(taskAfter(task, results, 60 * SECOND).run.unsettled).toEqual(task.run.unsettled);
+    expect(applyResultsToTask(task, results, SECOND).run.unsettled).toBeUndefined();
+    expect(applyResultsToTask(task, results, 60 * SECOND).run.unsettled).toEqual(task.run.unsettled);
   });
 });

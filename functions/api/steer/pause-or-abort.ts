@@ -1,0 +1,119 @@
+import { sameData } from "../../../shared/data/digest.ts";
+import { checkPaused } from "../../../shared/engine/rollout/stage-gate.ts";
+import { abortedIn } from "../../../shared/engine/target/aborts.ts";
+import type { ApiContext } from "../../../shared/handler-context.ts";
+import type { Input } from "../../../shared/model/api/operations.ts";
+import type { Receipt } from "../../../shared/model/api/replies.ts";
+import type { Condition } from "../../../shared/model/reasons.ts";
+import { type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
+import type { Pause } from "../../../shared/model/records/upgrade-record.ts";
+import { recordEvent } from "../../../shared/state/events.ts";
+import { keys } from "../../../shared/state/keys.ts";
+import { ROLLOUT, SETTINGS, UPGRADE } from "../../../shared/state/record-types.ts";
+import { liveUpgrades } from "../../../shared/state/rollouts.ts";
+import { retryOnConflict, Transaction } from "../../../shared/state/transaction.ts";
+import { listOf } from "../../../shared/text/wording.ts";
+import { isoTime } from "../../../shared/time/clock.ts";
+import { leftBehind, unfinishedClusterRollouts } from "../left-behind.ts";
+import { beginCommand, type Command, loadRecords, loadRollout, resolveFirst } from "./command.ts";
+import { untilUpgradesStop } from "./in-flight.ts";
+
+const PAUSE_EFFECT = "No node starts, one that is draining is uncordoned, and one whose upgrade has begun finishes.";
+
+function pauseBy({ by, clock }: ApiContext, reason: string | undefined): Pause {
+  return { by, at: clock.now(), reason };
+}
+
+function describeLifted({ by, at, reason }: Pause): string {
+  return `That lifts the pause by ${by} at ${isoTime(at)}${reason ? ` (${reason})` : ""}.`;
+}
+
+export async function setPause(context: ApiContext, command: Command, paused: boolean): Promise<Receipt> {
+  const receipt = await retryOnConflict(async () => {
+    const records = await loadRecords(context, command);
+    const { upgrade } = records;
+    const subject = `Upgrade ${command.upgrade}`;
+    const after = { ...upgrade, pause: paused ? pauseBy(context, command.reason) : undefined };
+    const obstacle = paused ? undefined : checkPaused(after);
+    const warnings = obstacle ? [obstacle.message] : [];
+    if (paused === (upgrade.pause !== undefined)) {
+      return { message: `${subject} ${paused ? "is paused already" : "has no pause of its own"}.`, warnings };
+    }
+    const message = `${subject} was ${paused ? "paused" : "resumed"}.`;
+    const transaction = beginCommand(context, command, records, { type: paused ? "Paused" : "Resumed", message });
+    transaction.put(UPGRADE, after, upgrade);
+    return (await transaction.commit())
+      ? { message: `${message} ${upgrade.pause ? describeLifted(upgrade.pause) : PAUSE_EFFECT}`, warnings }
+      : undefined;
+  });
+  if (paused) await untilUpgradesStop(context, [command.upgrade]);
+  return receipt;
+}
+
+/** Each Upgrade carries a copy of the setting, because every cordon is conditional on that record. */
+async function copyToUpgrade(context: ApiContext, name: string): Promise<true | undefined> {
+  const settings = await context.table.get(SETTINGS, keys.settings());
+  const upgrade = await context.table.get(UPGRADE, keys.upgrade(name));
+  if (!settings || !upgrade || sameData(upgrade.pauseAll, settings.pause)) return true;
+  const transaction = new Transaction(context);
+  transaction.put(UPGRADE, { ...upgrade, pauseAll: settings.pause }, upgrade);
+  transaction.requireUnchanged(SETTINGS, settings);
+  transaction.send({ type: "advance-rollout", upgrade: name });
+  return (await transaction.commit()) || undefined;
+}
+
+export async function setPauseForAll(
+  context: ApiContext,
+  { reason }: Input<"pauseAll">,
+  paused: boolean,
+): Promise<Receipt> {
+  const message = `Everything was ${paused ? "paused" : "resumed"}.`;
+  const { before } = await retryOnConflict(async () => {
+    const settings = await context.table.get(SETTINGS, keys.settings());
+    if (paused === (settings?.pause !== undefined)) return { before: settings?.pause };
+    const transaction = new Transaction(context);
+    transaction.put(SETTINGS, { ...settings, pause: paused ? pauseBy(context, reason) : undefined }, settings);
+    recordEvent(transaction, { type: paused ? "Paused" : "Resumed", message, by: context.by, note: reason });
+    return (await transaction.commit()) ? { before: settings?.pause } : undefined;
+  });
+  const upgrades = await liveUpgrades(context.table);
+  const names = upgrades.map(({ resource }) => resource.metadata.name);
+  await Promise.all(names.map((name) => retryOnConflict(() => copyToUpgrade(context, name))));
+  if (paused) {
+    await untilUpgradesStop(context, names);
+    return { message: `${message} ${PAUSE_EFFECT}`, warnings: [] };
+  }
+  return {
+    message: before ? `${message} ${describeLifted(before)}` : message,
+    warnings: upgrades.flatMap((upgrade) => checkPaused({ ...upgrade, pauseAll: undefined })?.message ?? []),
+  };
+}
+
+export async function abort(context: ApiContext, command: Command): Promise<Receipt> {
+  await resolveFirst(context, command);
+  const { rollout, message } = await retryOnConflict(async () => {
+    const records = await loadRollout(context, command);
+    const { upgrade, rollout } = records;
+    const subject = `Rollout ${rolloutName(rollout)}`;
+    if (rollout.phase === "Aborted") return { message: `${subject} is aborted already.`, rollout };
+
+    const now = context.clock.now();
+    const summary = `${subject} was aborted by ${context.by}${command.reason ? ` (${command.reason})` : ""}.`;
+    const remedy = `To go on: fleetroll retry ${command.upgrade}`;
+    const why: Condition = { reason: "Aborted", message: `${summary} ${remedy}` };
+    const aborted: Rollout = { ...rollout, phase: "Aborted", why, since: now, due: now };
+    const transaction = beginCommand(context, command, records, { type: "Aborted", ...why });
+    transaction.put(ROLLOUT, aborted, rollout);
+    // Rewritten unchanged, so that the write for a cordon that was decided a moment ago fails its condition.
+    transaction.put(UPGRADE, { ...upgrade }, upgrade);
+    const versions = listOf([...new Set(abortedIn(aborted).map(({ version }) => version))], 10);
+    const receipt = `${summary}${versions && ` Nothing more is upgraded to ${versions}.`} ${remedy}`;
+    return (await transaction.commit()) ? { message: receipt, rollout } : undefined;
+  });
+  await untilUpgradesStop(context, [command.upgrade]);
+  // This reads every unfinished cluster, so it comes after the abort is stored.
+  return {
+    message,
+    warnings: await leftBehind(context.table, await unfinishedClusterRollouts(context.table, rollout)),
+  };
+}
