@@ -24,9 +24,9 @@ async function twoOfFiveServers(spec) {
   return { ...scene, cluster, apply, cordoned };
 }
 
-// A seed tells another story after any change to the rules' calls or to the simulation, so each fault is scripted here.
+// A seed runs differently after any change to the product's calls or to the simulation, so each bug is scripted here.
 describe("what the simulation found", () => {
-  it("a finished cluster is looked at less and less while its soak waits for another cluster", async () => {
+  it("a finished cluster is checked less and less while its soak waits for another cluster", async () => {
     const { world, home, clusters } = await fleetScene({ done: {}, late: {} });
     clusters.late.setReady("s1", false);
     await home.apply([plan("all"), upgrade("up", ["all"], { stages: [{ name: "all", concurrency: 2, soak: "10s" }] })]);
@@ -35,7 +35,7 @@ describe("what the simulation found", () => {
     await world.runFor(10 * MINUTE);
 
     expect((await home.status("up")).counts).toEqual({ Succeeded: 1, Blocked: 1 });
-    expect(clusters.done.counts().reads.nodes - before).toSatisfy((looks) => looks > 0 && looks < 20);
+    expect(clusters.done.counts().reads.nodes - before).toSatisfy((reads) => reads > 0 && reads < 20);
   });
 
   it("a cordon that a lost cluster has kept is still explained when its next target is refused", async () => {
@@ -62,7 +62,7 @@ describe("what the simulation found", () => {
     expectUntouched(cluster);
   });
 
-  it("a node whose Job ran and was deleted unseen is verified, and not given back", async () => {
+  it("a node whose Job ran and was deleted unseen is verified, and not released", async () => {
     const { world, home, clusters, statusAfter, events } = await fleetScene();
     await intercept(home, (client) => ({
       async act(action, expiresAt) {
@@ -80,7 +80,7 @@ describe("what the simulation found", () => {
     expect(await events("NodeSucceeded", "NodeGivenBack")).toMatchObject([{ type: "NodeSucceeded" }]);
   });
 
-  it("a kubeadm server whose API server was upgraded by such a Job is not given back in a pause", async () => {
+  it("a kubeadm server whose API server was upgraded by such a Job is not released in a pause", async () => {
     const { world, home, cluster, apply, status } = await useCluster("kubeadm", { s1: "v1.34.1" });
     let lost = false;
     await intercept(home, (client) => ({
@@ -142,7 +142,7 @@ describe("what the simulation found", () => {
     expect(await statusAfter(5 * MINUTE)).toMatchObject({ reason: "OutsideWindow" });
   });
 
-  it("a node that nobody looks at any more gives its cluster's reason, and not an old one of its own", async () => {
+  it("a node that is no longer checked gives its cluster's reason, and not an old one of its own", async () => {
     const { home, add, statusAfter } = await fleetScene({});
     const cluster = await add("edge", {}, 1);
     cluster.setReady("w1", false);
@@ -155,7 +155,7 @@ describe("what the simulation found", () => {
     expect(await worker()).toMatchObject({ reason: "Unreachable" });
   });
 
-  it("a node that another pipeline left on a Plan unknown here is given back, and the work goes on", async () => {
+  it("a node that another pipeline left on a Plan unknown here is released, and the work goes on", async () => {
     const { world, home, clusters, statusAfter } = await fleetScene();
     const laptop = await world.addHome();
     await laptop.api.importCluster({ name: "edge", credential: world.fleet.credentialOf("edge") });
@@ -169,7 +169,7 @@ describe("what the simulation found", () => {
     expect(clusters.edge.jobs().map(({ plan }) => plan)).toEqual(["all"]);
   });
 
-  it("a node is not given back while an unanswered eviction could still land", async () => {
+  it("a node is not released while an unanswered eviction could still land", async () => {
     const { world, home, add } = await fleetScene({});
     const cluster = await add("edge", {}, 1);
     cluster.addPod({ name: "shop", node: "s1" });
@@ -238,7 +238,7 @@ describe("what the simulation found", () => {
     expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Succeeded" });
   });
 
-  it("a node is not given back if its Job, which a stale watch shows as unstarted, was deleted by another", async () => {
+  it("a node is not released if its Job, which a stale watch shows as unstarted, was deleted by another", async () => {
     const { world, home, clusters, statusAfter } = await fleetScene();
     clusters.edge.script({ hold: true });
     let stale: unknown;
@@ -454,7 +454,7 @@ describe("what the simulation found", () => {
   });
 
   // Seed 555002296, at commit 19662fa.
-  it("a server that waits in line, beside one that is at work and down, is not looked at every second", async () => {
+  it("a server that is queued, beside one that is in progress and down, is not checked every second", async () => {
     const { world, home, cluster } = await twoOfFiveServers({});
     cluster.script({ hold: true });
     await home.apply([plan("all", { concurrency: 1 }), upgrade("up", ["all"], { strategy: { prePull: false } })]);
@@ -466,7 +466,7 @@ describe("what the simulation found", () => {
     await world.runFor(MINUTE);
 
     expect(await home.status("up")).toMatchObject({ phase: "Running", inProgress: 1 });
-    expect(cluster.counts().reads.jobs - before).toSatisfy((looks) => looks > 0 && looks < 25);
+    expect(cluster.counts().reads.jobs - before).toSatisfy((reads) => reads > 0 && reads < 25);
   });
 
   describe("drain.timeout", () => {
@@ -564,7 +564,7 @@ describe("what the simulation found", () => {
     expect(await statusAfter(15 * MINUTE)).toMatchObject({ phase: "Succeeded" });
   });
 
-  it("a node in line keeps no old reason of its own while its cluster is silent with another in progress", async () => {
+  it("a queued node keeps no old reason of its own while its cluster is silent with another in progress", async () => {
     const { world, home, add, statusAfter } = await fleetScene({});
     const cluster = await add("edge", {}, 1);
     cluster.setReady("w1", false);

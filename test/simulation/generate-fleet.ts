@@ -5,14 +5,16 @@ import { SECOND } from "../../shared/time/clock.ts";
 import { BAD_RELEASES, type BadRelease } from "./faults/bad-releases.ts";
 import type { Random } from "./random.ts";
 
-/** What kind of story a seed tells. Left to chance alone, few would have a canary, or be free of faults. */
+/**
+ * The kind of scenario. It is picked first, since by chance alone few seeds would have a canary or no harmful fault.
+ */
 export interface Profile {
   /** A canary cluster comes before the rest. */
   hasCanary: boolean;
   /** Nothing else goes wrong that could fail a good release. */
   harmlessOnly: boolean;
   badRelease: BadRelease | undefined;
-  /** It passes, and goes down while the next stage waits for its approval. */
+  /** The canary passes, and then goes down while the next stage waits for approval. */
   canaryDies: boolean;
 }
 
@@ -65,14 +67,17 @@ export function generateWorkloads(
 export const BUILDS = { k3s: "+k3s1", rke2: "+rke2r1", kubeadm: "" };
 export type Distribution = keyof typeof BUILDS;
 
-/** The minor that every Kubernetes upgrade starts out for. Before the next one, etcd has a stop that blocks many. */
+/**
+ * The minor that every Kubernetes upgrade targets at first. The next one needs a newer etcd, which blocks many
+ * clusters.
+ */
 export const TARGET_MINOR = 33;
 
 export interface FleetCluster {
   cluster: SandboxCluster;
   distribution: Distribution;
   labels: Record<string, string>;
-  /** What its nodes were made with, for those that join. */
+  /** The initial version of its nodes, which nodes that join get too. */
   version: string;
   lease: boolean;
   applications: Application[];

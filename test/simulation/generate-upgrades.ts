@@ -7,7 +7,7 @@ import { START, type World } from "./world.ts";
 
 // Every run starts on Monday 4 January 2027, at noon in UTC.
 
-/** One that closes in the first minute or so, and mostly another that opens soon after. */
+/** A window that closes in the first minute or so, and another that usually opens soon after. */
 export function randomWindows(random: Random): object[] {
   const closing = { start: "11:00", duration: `${3600 + random.between(0, 70)}s`, timeZone: "UTC" };
   const opening = random.pick([
@@ -35,7 +35,7 @@ export interface Document {
   spec: Record<string, unknown>;
 }
 
-/** What the user means to apply, and the channels that it names. */
+/** The documents that the user applies, and the channels that they name. */
 export interface Inputs {
   documents: Document[];
   channels: string[];

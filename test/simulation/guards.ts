@@ -344,7 +344,7 @@ export const GUARDS: Guard[] = [
     suits: ({ canaryDies }) => canaryDies,
     sabotage: NO_UNSTEADY_NODES,
     harm: /opened with .*(NotReady|flapped|did not answer)/,
-    seed: 6,
+    seed: 26,
   },
   {
     promise: "Evidence",

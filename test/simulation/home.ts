@@ -55,13 +55,13 @@ export class Home {
     const at = this.queue.firstAt();
     if (at === undefined || (this.#alarm && this.#alarm.at <= at)) return;
     this.#alarm?.cancel();
-    const ring = (): void => {
+    const fire = (): void => {
       this.#alarm = undefined;
       this.onVisible();
     };
     const waitMs = at - timeline.now();
-    this.#alarm = { at, cancel: waitMs > 0 ? scheduler.after(waitMs, ring) : () => {} };
-    if (waitMs <= 0) scheduler.soon(ring);
+    this.#alarm = { at, cancel: waitMs > 0 ? scheduler.after(waitMs, fire) : () => {} };
+    if (waitMs <= 0) scheduler.soon(fire);
   }
 
   newWorker(role: string): Worker {

@@ -4,7 +4,7 @@ import type { Clock } from "../../shared/time/clock.ts";
 interface StoredMessage extends DeadLetter {
   visibleAt: number;
   receives: number;
-  /** Of whoever has it in hand. */
+  /** Set while a receiver has it. */
   receipt?: string;
 }
 

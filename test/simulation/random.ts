@@ -1,4 +1,4 @@
-/** The only source of chance in a simulation: the same seed gives the same throws. */
+/** The only source of randomness in a simulation: the same seed gives the same numbers. */
 export class Random {
   #state: number;
 
@@ -6,7 +6,7 @@ export class Random {
     this.#state = scramble(seed);
   }
 
-  /** From 0 up to, and without, 1. */
+  /** At least 0, and less than 1. */
   fraction(): number {
     this.#state = (this.#state + 0x9e3779b9) | 0;
     return scramble(this.#state) / 2 ** 32;

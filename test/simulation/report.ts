@@ -17,7 +17,7 @@ const PAIRS_OF_COLUMNS = 4;
 
 const figure = (amount: number): string => amount.toLocaleString("en");
 
-/** What a run of seeds came to. Faults and reasons are counted by the seeds that reached them. */
+/** The result of many seeds. Faults and reasons are counted by the seeds that reached them. */
 export interface Summary {
   totals: Counts;
   faults: Counts;

@@ -11,7 +11,7 @@ import { runEmbedded, runOnLambda } from "./runtimes.ts";
 import { User } from "./user.ts";
 import type { World } from "./world.ts";
 
-/** Gives false if it found nothing to strike, and is then tried again. */
+/** Returns false if there was nothing to apply it to, and is then tried again later. */
 type Injection = () => unknown;
 
 export function injectAfter(world: World, ms: number, inject: Injection): void {
@@ -23,7 +23,7 @@ export function injectAfter(world: World, ms: number, inject: Injection): void {
   scheduler.after(ms, () => scheduler.duringHandler(random.pick([1, 3 * SECOND]), attempt));
 }
 
-/** Mostly on the heels of one of fleetroll's actions, which is when it hurts. */
+/** Usually just after one of fleetroll's actions, when a fault does the most harm. */
 export function injectSometime(world: World, withinMs: number, inject: Injection): void {
   const { random } = world;
   if (random.chance(0.35)) {
@@ -35,18 +35,18 @@ export function injectSometime(world: World, withinMs: number, inject: Injection
   world.onAction.push(() => --actions === 0 && injectAfter(world, 0, inject));
 }
 
-/** These have to be there before a Job is, or before the preflight. */
+/** These faults must be in place before a Job is created, or before the preflight. */
 const EARLY = /InJob|^job|^image|Pressure|NotReady|^rival|^removed/;
 
 const COMMON_CLUSTER_FAULTS = ["jobDeleted", "jobDeleted", "serverDown", "serverDown", "userCordons", "jobRebootsNode"];
 const COMMON_USER_FAULTS = ["userPauses", "userPauses", "userEditsTarget", "userEditsTarget", "userRetries"];
 
-/** Some come several times over, since a second blow finds what the first has left. */
+/** Some are repeated, since a second fault finds what the first left behind. */
 function someOf(random: World["random"], names: string[], kinds: number): string[] {
   return Array.from({ length: kinds }, () => Array(random.pick([1, 1, 1, 2, 3])).fill(random.pick(names))).flat();
 }
 
-/** The worst moment for a stop: an action has been decided and recorded, and has yet to be sent. */
+/** Pauses or aborts at the worst moment: an action has been decided and recorded, but not yet sent. */
 function stopBeforeSending(world: World, users: User[]): void {
   const { random } = world;
   let left = random.between(1, random.pick([2, 8]));
@@ -122,10 +122,10 @@ function addPipeline(world: World, name: string, inputs: Inputs, afterMs: number
   return user;
 }
 
-/** Sets up the pipelines, and lays down all that is to go wrong in the next `stormMs`. */
+/** Sets up the pipelines, and schedules all the faults of the next `faultsMs`. */
 export function scheduleScenario(world: World, faultsMs: number): { users: User[]; inputs: Inputs } {
   const { random, scheduler, profile } = world;
-  world.trace?.note(`the plot is ${JSON.stringify(profile)}`);
+  world.trace?.note(`the profile is ${JSON.stringify(profile)}`);
   for (const { cluster } of world.fleetClusters) {
     const nodes = cluster
       .nodes()
@@ -142,7 +142,7 @@ export function scheduleScenario(world: World, faultsMs: number): { users: User[
   const users = [addPipeline(world, "a", inputs, 0)];
   if (random.chance(0.1)) users.push(addPipeline(world, "b", inputs, random.between(0, 20 * SECOND)));
 
-  // Two pipelines are given the same files. An order goes to one of them.
+  // Both pipelines get every apply. Any other command goes to one of them.
   const perform = (command: UserCommand): void => {
     for (const user of command.kind === "apply" ? users : [random.pick(users)]) void user.run(command);
   };

@@ -1,12 +1,12 @@
 import { type Timeline, type VirtualTimeline, virtualTimeline } from "../../sandbox/timeline.ts";
 import type { Random } from "./random.ts";
 
-/** Node runs a tick that a microtask has asked for once no microtask is left, so all that can move has moved. */
+/** Resolves once the microtask queue is empty, when every promise that can settle has settled. */
 function settled(): Promise<void> {
   return new Promise((resolve) => process.nextTick(resolve));
 }
 
-/** Lets one waiting call go at a time, chosen by the dice. The clock moves only when none is waiting. */
+/** Runs the waiting calls one at a time, in random order. The clock advances only when none is waiting. */
 export class Scheduler {
   readonly timeline: VirtualTimeline;
   steps = 0;
@@ -27,7 +27,7 @@ export class Scheduler {
     return this.timeline.after(ms, () => this.soon(step));
   }
 
-  /** Some steps from now, and so in the middle of a handler, where a timer would seldom fall. */
+  /** Runs the step a few steps from now, and so in the middle of a handler, where a timer would seldom fire. */
   duringHandler(withinMs: number, step: () => void): void {
     const interrupt = {
       atStep: this.steps + this.#random.between(1, 60),
@@ -41,7 +41,7 @@ export class Scheduler {
     this.#interrupts.push(interrupt);
   }
 
-  /** Runs up to that time, or until `goOn`, which is asked after every step, says no. */
+  /** Runs until that time, or until `goOn`, which is called after every step, returns false. */
   async runUntil(end: number, goOn: () => boolean): Promise<void> {
     await Promise.resolve();
     do await settled();
@@ -68,8 +68,8 @@ function forbidRandom(): never {
 }
 
 /**
- * While the work lasts, the clock and its timers are virtual, and chance throws. A simulation never yields to the
- * event loop, so nothing else in the process can meet these.
+ * Makes the clock and timers virtual, and `Math.random` throw, while the work runs. A simulation never yields to the
+ * event loop, so nothing else in the process sees this.
  */
 export async function withVirtualTime<T>(timeline: Timeline, work: () => Promise<T>): Promise<T> {
   const real = { setTimeout, clearTimeout, now: Date.now, random: Math.random };

@@ -14,7 +14,7 @@ import { finalStateOf, IDLE_MS } from "./simulate.ts";
 import { User } from "./user.ts";
 import { World } from "./world.ts";
 
-// The simulation with a test's own clusters and story in place of generated ones. The faults and the checker are the same.
+// The simulation with a test's own clusters and script instead of generated ones. The faults and the checker are the same.
 
 export interface ScriptSetup {
   runtime: "on Lambda" | "embedded";

@@ -7,7 +7,7 @@ export interface TraceLine {
   detail: boolean;
 }
 
-/** What happened in one seed, with the clusters' own histories woven in. */
+/** What happened in one seed, merged with the clusters' own histories. */
 export class Trace {
   readonly #lines: TraceLine[] = [];
   readonly #clock: Clock;
@@ -33,11 +33,11 @@ export class Trace {
   }
 
   #catchUp(): void {
-    const news = [...this.#told].flatMap(([cluster, told]) => {
+    const entries = [...this.#told].flatMap(([cluster, seen]) => {
       this.#told.set(cluster, cluster.history.length);
-      return cluster.history.slice(told).map((entry) => ({ cluster: cluster.name, ...entry }));
+      return cluster.history.slice(seen).map((entry) => ({ cluster: cluster.name, ...entry }));
     });
-    for (const { at, cluster, node, type, ...rest } of news.sort((a, b) => a.at - b.at)) {
+    for (const { at, cluster, node, type, ...rest } of entries.sort((a, b) => a.at - b.at)) {
       const facts = Object.entries(rest).filter(([key]) => key !== "manifest" && key !== "plan");
       this.#add(at, `${cluster}/${node} ${type} ${facts.map((fact) => fact.join("=")).join(" ")}`.trim(), false);
     }

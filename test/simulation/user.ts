@@ -33,7 +33,7 @@ export class User {
     return reply;
   }
 
-  /** As anybody would whose command was cut off. */
+  /** Repeats the command for as long as it gets no answer. */
   async runUntilAnswered(command: UserCommand): Promise<void> {
     while ((await this.run(command)) === "unknown") {
       await new Promise<void>((resolve) => this.home.world.scheduler.after(1000, resolve));

@@ -41,7 +41,7 @@ export function startAgent(deployment: AgentDeployment, name: string, onEnd: (re
       );
     });
 
-  // An action has been through JSON and a schema, so it is known by its content.
+  // The action was serialised and parsed on its way, so it is matched to its call by content.
   const [calls, senders] = [new WeakMap<Action, string>(), new WeakMap<Action, Sender>()];
   const onSend = (action: Action): void =>
     void senders.set(action, server.log.sent(cluster.name, calls.get(action), action));
@@ -66,7 +66,7 @@ export function startAgent(deployment: AgentDeployment, name: string, onEnd: (re
     if (level === "error") world.sawError(name, new Error(message));
     if (!worker.dead) world.trace?.note(`${name}: ${message}`, level === "info");
   };
-  const signals = new Signals((ms, ring) => world.scheduler.after(ms, () => worker.dead || ring()));
+  const signals = new Signals((ms, fire) => world.scheduler.after(ms, () => worker.dead || fire()));
   const own = { read: client.read, act };
   new Agent({ cluster: own, watched, poll: visit, clock: worker.clock, signals, random: () => random.fraction(), log })
     .run()
@@ -82,7 +82,7 @@ interface Replica {
   /** Absent for one that runs beside the cluster. */
   node?: string;
   worker?: Worker;
-  /** It would only be refused again, so it waits for another. */
+  /** It would be refused again with this token, so it waits for a new one. */
   refusedToken?: string;
   restarting?: boolean;
 }
@@ -96,7 +96,7 @@ export class AgentDeployment {
   readonly network: Network;
   /** What its Secret holds. */
   token: string | undefined;
-  /** Called between an action and the reply that would tell of it. */
+  /** Called after an action, before the agent replies. */
   onActed: ((action: Action, worker: Worker) => void) | undefined;
   readonly replicas: Replica[] = [];
   #started = 0;
@@ -119,7 +119,7 @@ export class AgentDeployment {
     this.#reconcileSoon();
   }
 
-  /** One that runs keeps its old token until that is refused. */
+  /** A running agent keeps its old token until that is refused. */
   setToken(token: string): void {
     this.token = token;
     this.#reconcileSoon();
@@ -154,7 +154,7 @@ export class AgentDeployment {
       Object.assign(replica, { worker: undefined, restarting: true, refusedToken: refused ? token : undefined });
       this.#tellChecker();
       const ms = random.between(0, random.pick([1, 1, 10, 10, 80]) * SECOND);
-      // On a node that flaps for good, the trouble never ends.
+      // On a node that flaps permanently, the restarts never end.
       if (!world.flapping.has(`${this.cluster.name}/${replica.node}`)) agents.disruptFor(ms);
       world.scheduler.after(ms, () => {
         replica.restarting = false;

@@ -13,9 +13,9 @@ import type { Worker } from "../worker.ts";
 import type { World } from "../world.ts";
 import type { Agents } from "./agents.ts";
 
-/** What one home has asked of its agents, and since when it has stored each pause. No agent is told any of it. */
+/** What one home has asked of its agents, and when it stored each pause. Only the checker uses this. */
 export class CallLog {
-  /** By every id that a handler made while it had a link, which takes in those of its calls. */
+  /** By every id that a handler made while it used a cluster client, which includes the ids of its calls. */
   readonly senders = new Map<string, Sender>();
   /** Each is called when a cordon, an eviction or a Job begins to wait for an agent. */
   readonly onHazard: ((cluster: string, upgrade: string) => void)[] = [];
@@ -66,7 +66,7 @@ export interface Request {
   cluster: string;
   token: string;
   body: string;
-  /** The agent has given it up, and its connection's end has got through. */
+  /** The agent has abandoned the request, and the server has seen the connection close. */
   abandoned: boolean;
 }
 
@@ -82,7 +82,7 @@ interface ServerProcess {
   resets: Set<() => void>;
 }
 
-/** One home's end of the exchange. It does what route.ts does, without HTTP. */
+/** The server that one home's agents call. It does what the real route does, without HTTP. */
 export class ExchangeServer {
   readonly home: Home;
   readonly log: CallLog;
@@ -98,10 +98,10 @@ export class ExchangeServer {
     this.log = new CallLog(home.world);
   }
 
-  /** No bell rings from one process to another. */
+  /** Signals do not cross from one process to another. */
   signalsOf(worker: Worker): Signals {
     const { scheduler } = worker.world;
-    if (!this.#signals.has(worker)) this.#signals.set(worker, new Signals((ms, ring) => scheduler.after(ms, ring)));
+    if (!this.#signals.has(worker)) this.#signals.set(worker, new Signals((ms, fire) => scheduler.after(ms, fire)));
     return this.#signals.get(worker);
   }
 
@@ -110,7 +110,7 @@ export class ExchangeServer {
     this.#serve = { ...this.#processOf(worker), longPolls: new LongPolls(this.signalsOf(worker)) };
   }
 
-  /** Other clusters' agents take that many seats, until the result is called. Nothing, unless `serve` runs. */
+  /** Fills that many long polls, as other clusters' agents would, until the result is called. Only for `serve`. */
   occupyLongPolls(count: number): (() => void) | undefined {
     const longPolls = this.#serve?.longPolls;
     if (!longPolls) return undefined;
@@ -123,7 +123,7 @@ export class ExchangeServer {
     return leave;
   }
 
-  /** For that long the table's answers reach the handlers, and not the exchanges. */
+  /** For that long, the table answers the handlers but stalls the agents' requests. */
   stall(ms: number): void {
     this.#stalledUntil = this.home.world.timeline.now() + ms;
   }
@@ -152,7 +152,7 @@ export class ExchangeServer {
       const cluster = await authenticate();
       if (!allowances.spend(name)) return { problem: "it calls too often" };
       const visit = pollSchema.parse(JSON.parse(body));
-      // A function is not told that its caller has gone.
+      // A Lambda function is not told that its caller has gone.
       const visitor = {
         cluster,
         authenticate,

@@ -3,14 +3,14 @@ import { SECOND } from "../../../shared/time/clock.ts";
 import type { Agents } from "./agents.ts";
 import type { ExchangeServer, Request, Response } from "./exchange-server.ts";
 
-/** As uplink.ts has it. */
+/** The real agent's request timeout. */
 const REQUEST_MS = MAX_LONG_POLL_MS + 15 * SECOND;
 
-/** The way from one cluster to one home. */
+/** The network between one cluster and one home. */
 export class Network {
   /** Each way. */
   latencyMs = 0;
-  /** The next reply that has calls in it is held up for this long. */
+  /** The next reply that carries calls is delayed by this much. */
   nextCallDelayMs = 0;
   readonly #agents: Agents;
   readonly #server: ExchangeServer;
@@ -30,7 +30,7 @@ export class Network {
     return this.#outages > 0;
   }
 
-  /** Meanwhile a request is refused at once, or else vanishes. This outlasts the other faults, if it is long enough. */
+  /** Takes the network down: requests are refused at once, or else vanish. This can outlast the other faults. */
   drop(ms: number, refuses: boolean): void {
     const { world } = this.#agents;
     this.#outages++;
@@ -38,7 +38,7 @@ export class Network {
     this.#onChange();
     this.#agents.disruptFor(ms);
     world.scheduler.after(ms, () => {
-      world.trace?.note(`the link of ${this.#name} is back`);
+      world.trace?.note(`the network of ${this.#name} is back`);
       this.#outages--;
       this.#onChange();
     });
@@ -75,7 +75,7 @@ export class Network {
     if (this.isDown && this.#refuses) world.scheduler.soon(() => end({ problem: "the network is unreachable" }));
     else if (faults.occurs("requestLost", this.#name)) lose();
     else deliver(faults.occurs("requestHeldUp", this.#name) ? this.#randomDelay() : 0);
-    // As by a proxy that tries again. The agent gets whichever reply comes first.
+    // As if a proxy had retried it. The agent gets whichever reply comes first.
     if (faults.occurs("requestDuplicated", this.#name)) deliver(random.pick([0, this.#randomDelay()]));
   }
 

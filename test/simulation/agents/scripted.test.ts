@@ -79,7 +79,9 @@ const LATE = {
 
 describe.each(["on Lambda", "embedded"])("an agent whose pipeline runs %s", (runtime) => {
   const violationsIn = (script, sabotage?) =>
-    runScripted({ runtime, clusters: [CLUSTER], agents: true, sabotage }, (controls) => script(sceneOf(controls)));
+    runScripted({ seed: 2, runtime, clusters: [CLUSTER], agents: true, sabotage }, (controls) =>
+      script(sceneOf(controls)),
+    );
   const expectSound = async (script) => expect(await violationsIn(script)).toEqual([]);
 
   it("is killed after each of its actions, before it can reply, and every node is upgraded once", () =>
@@ -121,7 +123,7 @@ describe.each(["on Lambda", "embedded"])("an agent whose pipeline runs %s", (run
       await expectUpgradedOnce(scene);
     }));
 
-  it("loses its link for an hour while idle: its cluster is Unreachable, and a node that joined catches up", () =>
+  it("loses its connection for an hour while idle: its cluster is Unreachable, and a node that joined catches up", () =>
     expectSound(async (scene) => {
       scene.apply();
       await scene.runFor(10 * MINUTE);
@@ -135,7 +137,7 @@ describe.each(["on Lambda", "embedded"])("an agent whose pipeline runs %s", (run
       await expectUpgradedOnce(scene, [...NODES, "w3"]);
     }));
 
-  it("loses its link for an hour between nodes: none is cordoned meanwhile, and the rest follow by themselves", () =>
+  it("loses its connection for an hour between nodes: none is cordoned meanwhile, and the rest follow by themselves", () =>
     expectSound(async (scene) => {
       scene.apply();
       await scene.runUntil(() => scene.did("podStarted", "s1").length > 0);
@@ -151,7 +153,7 @@ describe.each(["on Lambda", "embedded"])("an agent whose pipeline runs %s", (run
       await expectUpgradedOnce(scene);
     }));
 
-  it.each(NODES)("loses its link for an hour with %s at work: the upgrade goes on by itself", (node) =>
+  it.each(NODES)("loses its connection for an hour with %s in progress: the upgrade goes on by itself", (node) =>
     expectSound(async (scene) => {
       scene.apply();
       await scene.runUntil(() => scene.did("podStarted", node).length > 0);
@@ -163,7 +165,7 @@ describe.each(["on Lambda", "embedded"])("an agent whose pipeline runs %s", (run
     }),
   );
 
-  it("loses its link for three hours with a node at work: the cluster is lost, and a retry upgrades no node twice", () =>
+  it("loses its connection for three hours with a node in progress: the cluster is lost, and a retry upgrades no node twice", () =>
     expectSound(async (scene) => {
       scene.apply();
       await scene.runUntil(() => scene.did("podStarted", "w1").length > 0);
@@ -225,7 +227,7 @@ describe.each(["on Lambda", "embedded"])("an agent whose pipeline runs %s", (run
       await expectUpgradedOnce(scene);
     }));
 
-  it("is not asked again and again by checks that race each other over a slow link", () =>
+  it("is not asked again and again by checks that race each other over a slow connection", () =>
     expectSound(async (scene) => {
       scene.deployment.network.latencyMs = 500;
       const before = scene.cluster.counts().reads.identity;
@@ -243,7 +245,7 @@ describe.each(["on Lambda", "embedded"])("an agent whose pipeline runs %s", (run
     ["a pause while it waited in the table", LATE.pausedInTheTable, "basis", /after a pause was stored/],
     ["a pause while it was on its way", LATE.pausedOnItsWay, "expiry", /after a pause was stored/],
     ["a freeze began while it was on its way", LATE.frozenOnItsWay, "expiry", /after it had expired/],
-  ])("does not carry out a cordon after %s, as it would without the guard", async (_when, script, guard, harm) => {
+  ])("does not send a cordon after %s, as it would without the guard", async (_when, script, guard, harm) => {
     await expectSound(async (scene) => {
       await script(scene);
       expect(scene.did("cordon")).toEqual([]);

@@ -5,7 +5,7 @@ import type { UpgradeSpec } from "./product.d.ts";
 import { ADMISSION_MS, DECISION_MS } from "./tolerances.ts";
 import type { NodeRun, TrackedCluster } from "./tracked-cluster.ts";
 
-/** Every other count goes by the marks, so work without one must not pass. */
+/** The other rules count nodes by their marks, so acting on an unmarked node is itself a violation. */
 const isMarked: Rule = ({ nodeRun, job, cordons, label, sent }) => {
   const work = job ? "a Job" : cordons ? "a cordon" : sent.action.kind === "removePod" && "an eviction";
   if (!work || (nodeRun && (!job || job.metadata.labels["upgrade.cattle.io/plan"] === nodeRun.plan))) return undefined;
@@ -24,7 +24,7 @@ const oneJob: Rule = ({ job, tracked, node, label }) => {
 const onePipeline: Rule = ({ tracked, sent, opens, cordons, job, label }) => {
   if (!(opens || cordons || job) || tracked.leaseHolder === sent.pipeline) return undefined;
   if ((tracked.cluster.lease()?.remainingMs ?? 0) <= 0) return undefined;
-  return `${sent.pipeline} worked on ${label} while ${tracked.leaseHolder} held the cluster's Lease.`;
+  return `${sent.pipeline} acted on ${label} while ${tracked.leaseHolder} held the cluster's Lease.`;
 };
 
 const onePlan: Rule = ({ opens, nodeRun, tracked, label }) => {
@@ -35,11 +35,11 @@ const onePlan: Rule = ({ opens, nodeRun, tracked, label }) => {
 };
 
 export function nodeLimits({ nodeRun, commands, sent, nodes, tracked, now }: Change, plan: string): number[] {
-  // None of the nodes in progress can have got its turn before the node whose place it took had ended.
+  // No node in progress can have been started before the node whose slot it took had ended.
   const freedAt = tracked.runEnds.at(-tracked.nodeRuns().length) ?? -Infinity;
   const since = Math.max(now - ADMISSION_MS, freedAt - DECISION_MS);
   const part = recipePart(plan);
-  // The manual gives pulls no limit: they take nothing down.
+  // Pulls have no limit, since they take nothing down.
   if (part === "pull" || !nodeRun) return [Infinity];
   if (!part) return commands.plans.presentSince(plan, since).map(({ spec }) => spec.concurrency);
   const role = part === "workers" ? "workers" : "servers";
@@ -58,7 +58,9 @@ const nodeConcurrency: Rule = (change) => {
   return `${label} began with ${busy.length} nodes in progress (${busy.join(", ")}), and ${nodeRun.plan} allows ${limit}.`;
 };
 
-/** A cluster that stays silent for its Job's deadline plus `verifyTimeout` has failed, and is in progress no more. */
+/**
+ * A cluster that is unreachable for its Job's deadline plus `verifyTimeout` has failed, and is no longer in progress.
+ */
 function mayBeLost({ commands }: Change, tracked: TrackedCluster, nodeRun: NodeRun, specs: UpgradeSpec[]): boolean {
   const plans = commands.plans.presentSince(nodeRun.plan, nodeRun.since - ADMISSION_MS);
   const deadline = Math.min(900, ...plans.map(({ spec }) => spec.jobActiveDeadlineSecs || 900)) * SECOND;

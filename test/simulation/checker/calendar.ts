@@ -3,7 +3,8 @@ import { compareVersions, DAY, failures, HOUR, MINUTE, millis, SECOND, unsupport
 import type { ClusterSpec, Freeze, PlanWindow, UpgradeSpec, Window } from "./product.d.ts";
 import { HAND_OVER_MS, IN_FLIGHT_MS } from "./tolerances.ts";
 
-// Windows and freezes. A "wall" time is what a zone's clocks show, as if that were UTC.
+// The Calendar promise, with the checker's own reading of windows and freezes. A "wall" time is what a zone's clocks
+// show, treated as UTC.
 
 const WEEK = ["su", "mo", "tu", "we", "th", "fr", "sa"];
 const formats = new Map<string, Intl.DateTimeFormat>();
@@ -39,7 +40,7 @@ function isOpen({ days, start, duration, timeZone }: Window, clusterZone: string
   return false;
 }
 
-/** Its days are the day that it is now, and both of its ends are included. */
+/** A Plan's window applies its days to the current day, and includes both its ends. */
 function isPlanOpen({ days = [], startTime, endTime, timeZone }: PlanWindow, at: number): boolean {
   const wall = at + offsetAt(at, timeZone ?? "UTC");
   const time = Math.floor((wall % DAY) / SECOND) * SECOND;
@@ -65,9 +66,9 @@ function overrideAt({ override }: UpgradeSpec, at: number): UpgradeSpec["overrid
 
 export function isOutsideWindow({ upgrade, cluster, plan }: Calendars, at: number): boolean {
   if (overrideAt(upgrade, at)?.windows) return false;
-  const shut = (windows: Window[] = []): boolean =>
+  const isClosed = (windows: Window[] = []): boolean =>
     windows.length > 0 && !windows.some((window) => isOpen(window, cluster.timeZone ?? "UTC", at));
-  return shut(upgrade.windows) || shut(cluster.windows) || (plan !== undefined && !isPlanOpen(plan, at));
+  return isClosed(upgrade.windows) || isClosed(cluster.windows) || (plan !== undefined && !isPlanOpen(plan, at));
 }
 
 export function isFrozen({ upgrade, cluster }: Calendars, at: number): boolean {
@@ -77,7 +78,7 @@ export function isFrozen({ upgrade, cluster }: Calendars, at: number): boolean {
   );
 }
 
-/** A new target may follow an abort at once, so only a node that was in progress before it is sure to be stopped. */
+/** A new target may follow an abort at once, so only a node that was in progress before the abort must stop. */
 function isAborted({ commands, sent, nodeRun, decidedSince, firstSeen }: Change): boolean {
   const run = firstSeen.get(nodeRun?.run ?? "");
   if (run?.pipeline !== sent.pipeline || run.upgrade !== sent.upgrade) return false;
@@ -117,7 +118,7 @@ const nothingSentAfterStop: Rule = ({ stops, sent, cordons, job, nodeRun, firstS
   // A new target may follow an abort at once.
   const run = firstSeen.get(nodeRun?.run ?? "");
   const ownSince = run?.pipeline === sent.pipeline && run.upgrade === sent.upgrade ? run.at : Infinity;
-  const startedAt = Math.min(ownSince, nodeRun?.start?.toldAt ?? Infinity);
+  const startedAt = Math.min(ownSince, nodeRun?.start?.reportedAt ?? Infinity);
   const stop = stops.find(({ command, begunAt }) => command.kind !== "abort" || startedAt < begunAt);
   return stop && `${sent.action.kind} was sent for ${label} after ${stop.command.kind} had returned.`;
 };
@@ -127,7 +128,10 @@ const agentObeysPause: Rule = ({ sent: { action, pausedForMs = 0 }, cordons, job
     ? `An agent sent ${action.kind} for ${label} ${pausedForMs} ms after a pause was stored.`
     : undefined;
 
-/** Its Job was deleted before any news of it was stored, and changed no version: just as if it had never been made. */
+/**
+ * The Job was deleted before fleetroll recorded that it existed, and changed no version. fleetroll cannot know that it
+ * ran.
+ */
 function leftNoTrace(change: Change): boolean {
   const { nodeRun, notedJobs } = change;
   if (!nodeRun?.jobLost || nodeRun.upgradeJobs.some((name) => notedJobs.has(name))) return false;
@@ -141,7 +145,7 @@ const startedUpgradeFinishes: Rule = (change) => {
     return undefined;
   }
   if (failures(node).some(({ plan }) => plan === nodeRun.plan) || leftNoTrace(change)) return undefined;
-  return `${label} was given back, neither finished nor failed, after its upgrade container had started.`;
+  return `${label} was released, neither finished nor failed, after its upgrade container had started.`;
 };
 
 export const CALENDAR: Rule[] = [beginsOnlyWhenAllowed, nothingSentAfterStop, agentObeysPause, startedUpgradeFinishes];

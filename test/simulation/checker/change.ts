@@ -4,18 +4,18 @@ import { isKubernetesPlan, recipePart } from "./notation.ts";
 import type { JobManifest, NodeView, Plan } from "./product.d.ts";
 import type { NodeRun, TrackedCluster, TrackedNode } from "./tracked-cluster.ts";
 
-/** An action that has just changed a node, with all that the promises are judged by. */
+/** An action that has just changed a node, with everything that the rules need to check it. */
 export interface Change {
   sent: SentAction;
   commands: CommandLog;
   tracked: TrackedCluster;
   fleet: TrackedCluster[];
-  /** By the id in a node's mark, who first put it there, and when. */
+  /** By the run id in a node's mark: who first set that mark, and when. */
   firstSeen: Map<string, { pipeline: string; upgrade: string; at: number }>;
   notedJobs: Set<string>;
-  /** By pipeline, rollout and stage, those in which a node has begun. */
+  /** The stages in which a node has started, as `pipeline rollout stage`. */
   openedStages: Set<string>;
-  /** The orders to stop that had returned when it was sent. */
+  /** The pause and abort commands that had returned when the action was sent. */
   stops: CommandLog["entries"];
   now: number;
   clockSkewMs: number;
@@ -27,9 +27,9 @@ export interface Change {
   node: NodeView;
   nodes: NodeView[];
   state: TrackedNode;
-  /** Undefined if the node was not marked as being worked on, before or after. */
+  /** Undefined if the node had no step mark, before or after the action. */
   nodeRun: NodeRun | undefined;
-  /** Every form that the passage's Plan may have had for it. None for a recipe's. */
+  /** Every version of the Plan that the run may have used. Empty for a recipe. */
   plans: Plan[];
   opens: boolean;
   closes: boolean;
@@ -41,10 +41,10 @@ export interface Change {
   finishes: boolean;
 }
 
-/** Tells in what way the move breaks one promise, if it does. */
+/** Returns how the change breaks a promise, or undefined. */
 export type Rule = (change: Change) => string | undefined;
 
-/** A cordon or an `upgrade` Job, other than to see through an upgrade that has begun. */
+/** A cordon or an `upgrade` Job, except to finish an upgrade that has already started. */
 export function takesDown({ cordons, createsUpgradeJob, nodeRun }: Change): boolean {
   return (cordons || createsUpgradeJob) && !hasBegun(nodeRun);
 }
@@ -53,7 +53,7 @@ export function hasBegun(nodeRun: NodeRun | undefined): boolean {
   return nodeRun?.begunAt !== undefined || nodeRun?.jobLost === true;
 }
 
-/** The version that the passage is to change, as it is now. Undefined unless it upgrades Kubernetes. */
+/** The current version of what the run upgrades. Undefined unless it upgrades Kubernetes. */
 export function versionToChange({ nodeRun, plans, tracked, node }: Change): string | undefined {
   const part = recipePart(nodeRun?.plan ?? "");
   if (part === "apply" || part === "control-plane") return tracked.cluster.apiServerVersion(node.name);
@@ -61,7 +61,9 @@ export function versionToChange({ nodeRun, plans, tracked, node }: Change): stri
   return part || (plans.length > 0 && plans.every(isKubernetesPlan)) ? node.kubeletVersion : undefined;
 }
 
-/** No worker can be blamed for what happened to a node after it had looked. */
+/**
+ * Whether the node's state is older than the decision. A worker is not blamed for what changed after it read the node.
+ */
 export function wasKnown({ tracked, decidedSince }: Change, node: NodeView): boolean {
   return (tracked.states.get(node.name)?.changedAt ?? Infinity) < decidedSince;
 }

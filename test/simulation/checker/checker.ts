@@ -37,7 +37,7 @@ export function createChecker({ clock, clusters, clockSkewMs, flapping }: Checke
 
   function afterStep(): Violation[] {
     const now = clock.now();
-    // Without an action or an accident, workloads change only as time passes.
+    // Without an action or a fault, workloads change only as time passes.
     for (const tracked of fleet) now === sampledAt ? tracked.catchUp(now) : sample(tracked, now);
     sampledAt = now;
     return found.splice(0);
@@ -56,7 +56,7 @@ export function createChecker({ clock, clusters, clockSkewMs, flapping }: Checke
     const tracked = fleet.find(({ name }) => name === event.cluster);
     if (!tracked) return;
     const [commands, now] = [commandsOf(pipeline), clock.now()];
-    const start = { rollout, stage, since: handledSince, toldAt: now };
+    const start = { rollout, stage, since: handledSince, reportedAt: now };
     if (type === "NodeStarted") tracked.starts.set(`${pipeline} ${upgrade} ${node}`, start);
     if (type === "NodeGivenBack") tracked.starts.delete(`${pipeline} ${upgrade} ${node}`);
     const ended = /^Node(Failed|GivenBack)$/.test(type) ? tracked.upgraded.get(node ?? "") : undefined;
@@ -88,8 +88,8 @@ export function createChecker({ clock, clusters, clockSkewMs, flapping }: Checke
       const now = clock.now();
       const tracked = fleet.find(({ name }) => name === sent.cluster) ?? unsupported(`the cluster ${sent.cluster}`);
       tracked.catchUp(now);
-      const aim = targetOf(sent, tracked);
-      const before = aim === undefined ? undefined : tracked.nodes(now).find(({ name }) => name === aim);
+      const target = targetOf(sent, tracked);
+      const before = target === undefined ? undefined : tracked.nodes(now).find(({ name }) => name === target);
       return (outcome) => {
         if (outcome?.result !== "done") return;
         if (sent.action.kind === "putLease") tracked.leaseHolder = sent.pipeline;
@@ -133,7 +133,7 @@ const RULES: [PromiseName, Rule[]][] = [
   ["Evidence", EVIDENCE],
 ];
 
-export type ActionContext = Pick<
+type ActionContext = Pick<
   Change,
   | "sent"
   | "commands"
@@ -147,15 +147,15 @@ export type ActionContext = Pick<
   | "clockSkewMs"
 >;
 
-/** The node that an action is aimed at, if it is one that can break a promise. */
-export function targetOf({ action }: SentAction, { cluster }: TrackedCluster): string | undefined {
+/** The node that the action affects, for the kinds of action that can break a promise. */
+function targetOf({ action }: SentAction, { cluster }: TrackedCluster): string | undefined {
   if (action.kind === "patchNode") return action.name;
   if (action.kind === "createJob") return action.job.metadata.annotations["fleetroll/node"];
   return action.kind === "removePod" ? cluster.pods().find(({ uid }) => uid === action.uid)?.node : undefined;
 }
 
-/** Judges an action that has changed that node, and then remembers it. */
-export function checkAction(context: ActionContext, before: NodeView): Violation[] {
+/** Checks an action that has changed that node against every rule, and then records it. */
+function checkAction(context: ActionContext, before: NodeView): Violation[] {
   const change = describeChange(context, before);
   if (!change) return [];
   const violations = RULES.flatMap(([promise, rules]) =>
@@ -180,7 +180,7 @@ function describeChange(context: ActionContext, before: NodeView): Change | unde
     const start = isChore(mark.plan) ? undefined : tracked.starts.get(startKey);
     tracked.starts.delete(startKey);
     const awaited = start ? healthyOn(tracked, node.name, start.since) : new Set<string>();
-    // What a failed attempt has broken was not broken before.
+    // What a failed attempt broke must still come back after the next attempt.
     const failed = tracked.upgraded.get(node.name);
     if (failed?.uid === node.uid && failed.finishedAt === undefined)
       for (const name of failed.awaited) awaited.add(name);

@@ -10,8 +10,8 @@ interface Entry<T> {
 }
 
 /**
- * Named values that a user overwrites. While a call is under way, and after one that got no answer, the stored value
- * may be the old one or the new, so each question has several answers. Undefined stands for absent.
+ * Named values that users overwrite. During a call, and after one that got no answer, the stored value may be the old
+ * or the new one, so a read returns every possibility. Undefined means absent.
  */
 export class VersionedValues<T> {
   readonly #clock: Clock;
@@ -66,7 +66,7 @@ export function stageOf(spec: UpgradeSpec, labels: Labels | undefined): Stage | 
   return stagesOf(spec).find(({ clusters }) => selects(clusters, labels));
 }
 
-/** What the users of one home have asked of it, and when. */
+/** The commands that one home's users have run, and when. */
 export class CommandLog {
   readonly plans: VersionedValues<Plan>;
   readonly upgrades: VersionedValues<UpgradeSpec>;
@@ -104,7 +104,7 @@ export class CommandLog {
     };
   }
 
-  /** Whether a pause may have held at some moment since then, and whether one must have at every moment. */
+  /** Whether it may have been paused at some moment since then, and whether it must have been at every moment. */
   paused(upgrade: string, cluster: string, since: number): { possibly: boolean; surely: boolean } {
     const switches = [
       this.#pauses.since(upgrade, since),
@@ -117,7 +117,7 @@ export class CommandLog {
     };
   }
 
-  /** The pauses and the abort that have returned, and that no later call can have taken back. */
+  /** The pause and abort commands that have returned, and that no later command can have undone. */
   stops(upgrade: string): CommandLog["entries"] {
     const lastOf = (...kinds: UserCommand["kind"][]) =>
       this.entries.findLast(({ command }) => {
@@ -129,7 +129,7 @@ export class CommandLog {
       .filter(({ command, reply }) => reply === "acknowledged" && /^(pause|abort)/.test(command.kind));
   }
 
-  /** A user may have told the Upgrade to go on without that node, or has had the cluster forgotten. */
+  /** Whether a user may have skipped that node or its cluster, or deleted the cluster. */
   wasSkipped(upgrade: string, cluster: string, node: string): boolean {
     return this.entries.some(({ command }) => {
       if (command.kind === "delete") return command.name === cluster;
@@ -142,7 +142,7 @@ export class CommandLog {
     });
   }
 
-  /** It was there before the Upgrade, and has never been relabelled, deleted or skipped. */
+  /** The cluster was imported before the Upgrade, and has never been relabelled, deleted or skipped. */
   isSettled(cluster: string, upgrade: string): boolean {
     const imported = this.entries.findIndex(
       ({ command, reply }) => command.kind === "import" && command.cluster === cluster && reply === "acknowledged",
@@ -152,7 +152,7 @@ export class CommandLog {
     return early && rings.size === 1 && !this.wasSkipped(upgrade, cluster, "");
   }
 
-  /** Those that may have a Cluster document and no import. */
+  /** The clusters that may have a Cluster document without having been imported. */
   onlyDeclared(since: number): string[] {
     const declared = this.clusterSpecs.names().filter((name) => this.clusterSpecs.presentSince(name, since).length > 0);
     return declared.filter((name) => this.#imports.since(name, since).includes(undefined));
@@ -221,7 +221,10 @@ export class CommandLog {
   }
 }
 
-/** Each value that it may have now gets a successor, and only the first of those ends the old ones. */
+/**
+ * Applies the change to each possible current value. Only the first write ends the old values, so that all results stay
+ * possible.
+ */
 function rewrite<T>(values: VersionedValues<T>, name: string, change: (old: T | undefined) => T): Settle[] {
   return values.since(name, Infinity).map((old, label) => {
     const settle = values.write(name, change(old));

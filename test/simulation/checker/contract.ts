@@ -39,11 +39,11 @@ export interface Violation {
 export interface CheckerSetup {
   /** The true time, which the sandbox goes by. */
   clock: Clock;
-  /** With their history on. Each is imported under its own name. */
+  /** They must keep their history. Each is imported under its own name. */
   clusters: SandboxCluster[];
   /** The most by which a worker's clock is ever off the true time. */
   clockSkewMs: number;
-  /** As `cluster/node`, those that will go on flapping whatever fleetroll does. */
+  /** The nodes, as `cluster/node`, that keep flapping whatever fleetroll does. */
   flapping: ReadonlySet<string>;
 }
 
@@ -61,9 +61,9 @@ export type UserCommand =
 export type Reply = "acknowledged" | "refused" | "unknown";
 
 export interface SentAction {
-  /** Names the home, with its own table, whose worker sent it. */
+  /** The name of the home whose worker sent it. */
   pipeline: string;
-  /** That of the message which the worker was handling. */
+  /** The Upgrade in the message that the worker was handling. */
   upgrade: string;
   /** The true time at which the worker took that message. */
   handledSince: number;
@@ -78,41 +78,41 @@ export interface StoredEvent extends Pick<SentAction, "pipeline" | "handledSince
   event: Event;
 }
 
-/** One home, once the faults have stopped and it has had the time to do all that it can. */
+/** One home, after the faults have stopped and it has had time to do all it can. */
 export interface FinalState {
   pipeline: string;
   /** Called with no faults, and without the clock moving. */
   api: Pick<Api, "status" | "explain" | "listUpgrades" | "listNodes">;
   deadLetters: number;
-  /** The release is good, and no fault has struck that could fail it or hold it up. */
+  /** The release is good, and no fault occurred that could fail or block it. */
   faultless: boolean;
-  /** The messages that its handlers took in the last stretch of the run, in which nothing happened in any cluster. */
+  /** How many messages its handlers took in the final period, in which nothing happened in any cluster. */
   idlePeriod: { ms: number; messages: number };
 }
 
 export interface Checker {
-  /** Before the call is made. One home's calls do not overlap. Call the result once the call is over. */
+  /** Call this before the command runs, and its result once the command is over. One home's commands do not overlap. */
   commandBegins(pipeline: string, command: UserCommand): (reply: Reply) => void;
   /** Also for a channel's first answer. Undefined while it is down. */
   channelMoved(url: string, version: string | undefined): void;
-  /** As it leaves a worker or an agent. */
+  /** Called as an action leaves a worker or an agent. */
   actionSent(sent: SentAction): void;
   /**
-   * Just before the sandbox's `link.act`. Call the result with the sandbox's own outcome (undefined if it rejected),
-   * whatever the worker is told, before anything else happens in that cluster.
+   * Call this just before the sandbox executes the action. Call its result with the sandbox's outcome (undefined if it
+   * rejected), whatever the worker is told, before anything else happens in that cluster.
    */
   actionLands(sent: SentAction): (outcome: Outcome | undefined) => void;
-  /** No agent of that home runs in that cluster, or its link is down. */
+  /** That home has no running agent in that cluster, or the agent's network is down. */
   agentAway(pipeline: string, cluster: string, away: boolean): void;
   /** A watch of that cluster has fallen behind. */
   watchLags(cluster: string): void;
-  /** A home has stored the news that this Job exists. */
+  /** A home has recorded that this Job exists. */
   jobNoted(name: string): void;
   eventStored(eventStored: StoredEvent): void;
-  /** Somebody has just changed a cluster, in a way that its history may not show. */
+  /** Call this after changing a cluster in a way that its history may not show. */
   resample(): void;
-  /** What has been broken since the last call. Nearly free when no cluster's history has grown. */
+  /** The violations since the last call. Nearly free when no cluster's history has grown. */
   afterStep(): Violation[];
-  /** Every rollout has ended or waits for a reason that is true of the world, and the queues are quiet. */
+  /** Checks that every rollout has ended or waits for a true reason, and that the queues are quiet. */
   atEnd(finalStates: FinalState[]): Promise<Violation[]>;
 }

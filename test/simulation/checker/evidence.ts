@@ -6,7 +6,7 @@ import { compareVersions, millis, minorOf } from "./notation.ts";
 import type { Stage, UpgradeSpec } from "./product.d.ts";
 import type { NodeRun, TrackedCluster } from "./tracked-cluster.ts";
 
-/** A node that is gone has shown nothing, least of all that the release is good. */
+/** A node that vanished in its upgrade is no evidence that the release is good. */
 function lostIn(
   tracked: TrackedCluster,
   commands: CommandLog,
@@ -22,7 +22,7 @@ function lostIn(
 const stopsAfterLostNode: Rule = ({ opens, nodeRun, tracked, commands, label }) => {
   if (!opens || !nodeRun?.start) return undefined;
   const lost = lostIn(tracked, commands, nodeRun, nodeRun.start.rollout, nodeRun.start.since);
-  // It may have had a slot of its own, and not yet have been looked at.
+  // With several slots, fleetroll may not have noticed the loss yet.
   return lost?.nodeRun.noticedAt !== undefined ? `${label} began though ${lost.text}.` : undefined;
 };
 
@@ -33,7 +33,9 @@ export function doneThoughLost(stored: StoredEvent, tracked: TrackedCluster, com
   return lost && `${tracked.name} counted as done, though ${lost.text}.`;
 }
 
-/** Whether any node there has what this passage installs. Channels may give each distribution another patch. */
+/**
+ * Whether any node of the cluster has what this run installs. Channels may give each distribution a different patch.
+ */
 function hasRelease({ cluster, states }: TrackedCluster, { version }: NodeRun): boolean {
   if (!version.startsWith("v1.")) {
     return [...states.values()].some(({ everFinished }) => [...everFinished].some((each) => each.endsWith(version)));
@@ -74,34 +76,37 @@ function lackOfEvidence(
   next: Stage,
 ): string | undefined {
   const { commands, fleet, now } = change;
-  const forms = ({ name }: TrackedCluster) => commands.clusterLabels.presentSince(name, -Infinity);
-  const stageClusters = fleet.filter((each) => forms(each).some((labels) => stageOf(spec, labels) === stage));
+  const versions = ({ name }: TrackedCluster) => commands.clusterLabels.presentSince(name, -Infinity);
+  const stageClusters = fleet.filter((each) => versions(each).some((labels) => stageOf(spec, labels) === stage));
   const opening = earliestOpening(change, stage, next, stageClusters, nodeRun.start?.rollout ?? "");
-  const stands = (each: TrackedCluster, harm: Harm): boolean =>
+  const counts = (each: TrackedCluster, harm: Harm): boolean =>
     countsIn(nodeRun.start?.rollout, harm) &&
     (harm.kind === "lost" || harm.kind === "workload" || harm.since + each.staleMs < opening);
-  const troubleOf = (each: TrackedCluster): string | undefined => {
-    const harm = harmsIn(each, commands, nodeRun, now).find((found) => stands(each, found));
+  const problemOf = (each: TrackedCluster): string | undefined => {
+    const harm = harmsIn(each, commands, nodeRun, now).find((found) => counts(each, found));
     if (harm) return `in ${each.name} ${harm.text}`;
     return each.awaySince < opening ? `${each.name} did not answer` : undefined;
   };
-  const troubles = stageClusters.map(troubleOf);
-  const proved = stageClusters.some((each, index) => troubles[index] === undefined && hasRelease(each, nodeRun));
-  if (!proved && !stage.optional) return troubles.find(Boolean) ?? `no cluster of ${stage.name} had ${nodeRun.version}`;
-  // One that joined late, or has left, may be nothing to this stage.
-  const counted = troubles.filter(
-    (trouble, index) => trouble && commands.isSettled(stageClusters[index].name, nodeRun.upgrade),
+  const problems = stageClusters.map(problemOf);
+  const proved = stageClusters.some((each, index) => problems[index] === undefined && hasRelease(each, nodeRun));
+  if (!proved && !stage.optional) return problems.find(Boolean) ?? `no cluster of ${stage.name} had ${nodeRun.version}`;
+  // A cluster that joined late, or has left, may not count in this stage.
+  const counted = problems.filter(
+    (problem, index) => problem && commands.isSettled(stageClusters[index].name, nodeRun.upgrade),
   );
   const allowed =
     allowance(stage.maxFailures, stageClusters.length) + allowance(stage.maxUnreachable, stageClusters.length);
   return counted.length > allowed ? counted[0] : undefined;
 }
 
-/** Judges the first node of a stage, under every form that the Upgrade and the cluster's labels have had. */
+/**
+ * Checks the first node of a stage. It is a violation only under every version that the Upgrade and the cluster's
+ * labels have had.
+ */
 const opensOnEvidence: Rule = (change) => {
   const { opens, nodeRun, commands, tracked, sent, openedStages } = change;
   if (!opens || !nodeRun?.start) return undefined;
-  const lacks = commands.upgrades.presentSince(sent.upgrade, -Infinity).flatMap((spec) =>
+  const gaps = commands.upgrades.presentSince(sent.upgrade, -Infinity).flatMap((spec) =>
     commands.clusterLabels.presentSince(tracked.name, -Infinity).map((labels) => {
       const own = stageOf(spec, labels);
       const earlier = own ? stagesOf(spec).slice(0, stagesOf(spec).indexOf(own)) : [];
@@ -116,8 +121,8 @@ const opensOnEvidence: Rule = (change) => {
   const key = `${sent.pipeline} ${nodeRun.start.rollout} ${nodeRun.start.stage}`;
   const first = !openedStages.has(key);
   openedStages.add(key);
-  if (!first || lacks.length === 0 || lacks.includes(undefined)) return undefined;
-  return `The stage ${nodeRun.start.stage} opened with ${tracked.name}, though ${lacks.at(-1)}.`;
+  if (!first || gaps.length === 0 || gaps.includes(undefined)) return undefined;
+  return `The stage ${nodeRun.start.stage} opened with ${tracked.name}, though ${gaps.at(-1)}.`;
 };
 
 export const EVIDENCE: Rule[] = [stopsAfterLostNode, opensOnEvidence];

@@ -6,10 +6,10 @@ import type { ClusterStatus, Explained, NodeView, Status, UpgradeSpec } from "./
 import { type FinalContext, isTrue, type ReportedWait } from "./reasons.ts";
 import type { TrackedCluster } from "./tracked-cluster.ts";
 
-/** Twice a second for a cluster is a loop; a look every few seconds, at a node that is held up, is not. */
+/** Polling a blocked node every few seconds stays below this. A loop does not. */
 const MAX_MESSAGES_PER_CLUSTER_HOUR = 2000;
-/** A node that flaps is news each time. */
-const MESSAGES_PER_FLAP = 8;
+/** A flap is two changes. Each is observed once, and then each Upgrade of the cluster steps, plans and steps again. */
+const messagesPerFlap = (upgrades: number): number => 2 * (1 + 3 * upgrades);
 const WAITING = /^(Pending|Running|Paused|Blocked|Preparing|Draining|Upgrading|Verifying)$/;
 
 export async function checkFinalState(finalState: FinalState, context: FinalContext): Promise<Violation[]> {
@@ -20,7 +20,8 @@ export async function checkFinalState(finalState: FinalState, context: FinalCont
     cluster.history.filter(({ type, at }) => type === "nodeNotReady" && at > context.now - idlePeriod.ms),
   );
   const routine = (MAX_MESSAGES_PER_CLUSTER_HOUR * context.fleet.length * idlePeriod.ms) / HOUR;
-  if (idlePeriod.messages > routine + MESSAGES_PER_FLAP * flaps.length) {
+  const perFlap = messagesPerFlap(Math.max(1, context.commands.upgrades.names().length));
+  if (idlePeriod.messages > routine + perFlap * flaps.length) {
     const message = `${pipeline} handled ${idlePeriod.messages} messages in ${idlePeriod.ms / 1000} s in which nothing happened.`;
     violations.push({ promise: "Quiet", message });
   }
@@ -48,7 +49,7 @@ function falseReasons(status: Status, context: FinalContext): string[] {
     const subject = `${what} of ${status.upgrade} is ${wait.phase}`;
     if (wait.phase === "Succeeded") return [];
     if (!wait.reason || !wait.message) return [`${subject}, and does not say why.`];
-    // A node whose cluster has failed, or was skipped, repeats what became of the cluster.
+    // A node whose cluster has failed, or was skipped, repeats the cluster's reason.
     const { cluster, node } = where;
     if (node && cluster && !WAITING.test(cluster.phase) && wait.reason === cluster.reason) return [];
     if (!WAITING.test(wait.phase) || specs.some((spec) => isTrue({ ...context, status, spec, wait, ...where })))
@@ -67,7 +68,7 @@ function falseReasons(status: Status, context: FinalContext): string[] {
   ];
 }
 
-/** A node that this home has left marked or cordoned must be one that it still speaks of. */
+/** `explain` must account for every node that this home has left marked or cordoned. */
 export async function strandedNodes(
   { api, pipeline }: FinalState,
   { fleet, commands }: FinalContext,
@@ -78,18 +79,20 @@ export async function strandedNodes(
       const nodeRun = states.get(node.name)?.nodeRun;
       const cordoned = node.unschedulable && !node.cordonedByOther;
       if (nodeRun ? nodeRun.pipeline !== pipeline : !cordoned || failures(node).length > 0) continue;
-      // Nothing can be taken off a node in a cluster that does not answer.
+      // No mark can be removed in a cluster that does not answer.
       if (cluster.access !== "open" || awayFrom.has(pipeline)) continue;
-      const told = await api.explain({ cluster: cluster.name, node: node.name }).catch(() => undefined);
-      const rows = told?.upgrades.flatMap(({ nodes }) => nodes) ?? [];
+      const explained = await api.explain({ cluster: cluster.name, node: node.name }).catch(() => undefined);
+      const rows = explained?.upgrades.flatMap(({ nodes }) => nodes) ?? [];
       if (rows.some(({ phase, reason }) => reason && /Preparing|Draining|Upgrading|Verifying|Failed/.test(phase)))
         continue;
-      const warnings = told?.upgrades.flatMap((account) => account.warnings) ?? [];
-      const said = `${node.name} stays ${cordoned ? "cordoned" : "marked as in progress"}`;
-      if (warnings.some((warning) => warning.includes(said))) continue;
-      // Of a cluster that was deleted, it can only tell what it last knew.
+      const warnings = explained?.upgrades.flatMap((account) => account.warnings) ?? [];
+      // A warning has no reason code, so it must name the node and the thing that was left on it.
+      const mentions = (subject: RegExp) => (warning: string) =>
+        warning.split(/[^\w-]+/).includes(node.name) && subject.test(warning);
+      if (warnings.some(mentions(cordoned ? /cordon/i : /\bmark/i))) continue;
+      // For a deleted cluster it can only report the last known state.
       const deleted = commands.clusterSpecs.since(cluster.name, Infinity).includes(undefined);
-      if (deleted && told?.warnings.some((warning) => warning.includes(`${node.name} may still be cordoned`))) continue;
+      if (deleted && explained?.warnings.some(mentions(/cordon/i))) continue;
       const state = cordoned ? "cordoned by fleetroll" : "marked as in progress";
       const message = `${cluster.name}/${node.name} is left ${state}, and explain gives no reason for that.`;
       violations.push({ promise: cordoned ? "Cordons" : "NeverSilent", message });
@@ -98,9 +101,9 @@ export async function strandedNodes(
   return violations;
 }
 
-// Whether what a status calls success is one.
+// Checks that what a status calls Succeeded has really succeeded.
 
-/** Why the node is not at the rollout's target, however the Plan may stand now. */
+/** The target that the node lacks under every possible version of its Plan, if any. */
 function shortfall(
   status: Status,
   context: FinalContext,
@@ -116,11 +119,13 @@ function shortfall(
     if (spec.kubernetes) return (/\+(k3s|rke2)/.exec(node.kubeletVersion)?.[1] ?? "kubeadm") === plan && older();
     const state = tracked.states.get(node.name);
     const done = state?.finished.get(plan);
-    // It did get the target, and another home was told to install something else, which may go unnoticed as long.
+    // The node got the target, and then another home installed something else. That too may go unnoticed for twelve
+    // hours.
     const replaced = done && done.pipeline !== context.pipeline && state?.everFinished.has(`${plan} ${asTag(version)}`);
-    return context.commands.plans.since(plan, Infinity).every((form) => {
-      if (!form || ![first, node].every(({ labels }) => selects(form.spec.nodeSelector, labels))) return false;
-      if (isKubernetesPlan(form)) return older();
+    return context.commands.plans.since(plan, Infinity).every((versionOfPlan) => {
+      if (!versionOfPlan || ![first, node].every(({ labels }) => selects(versionOfPlan.spec.nodeSelector, labels)))
+        return false;
+      if (isKubernetesPlan(versionOfPlan)) return older();
       return done ? !replaced && asTag(done.version) !== asTag(version) : finishedLabel(node, plan) === undefined;
     });
   })?.version;
@@ -160,17 +165,18 @@ export function falseSuccesses(status: Status, context: FinalContext): Violation
   const violations = status.clusters.flatMap((cluster) => nodesLeftOut(status, context, cluster, spec));
   if (status.phase !== "Succeeded") return violations;
 
-  const silence = (what: string): number =>
+  const addViolation = (what: string): number =>
     violations.push({ promise: "NeverSilent", message: `${status.upgrade} has Succeeded, though ${what}.` });
-  if (selectsNoNode(context, status)) silence("its Plans select no node");
+  if (selectsNoNode(context, status)) addViolation("its Plans select no node");
   for (const name of commands.clusterLabels.names()) {
     const selected = commands.clusterLabels.since(name, Infinity).every((labels) => stageOf(spec, labels));
-    if (selected && !status.clusters.some((cluster) => cluster.name === name)) silence(`it says nothing of ${name}`);
+    if (selected && !status.clusters.some((cluster) => cluster.name === name))
+      addViolation(`it says nothing of ${name}`);
   }
-  // Whatever holds a newer version back shows in the status.
+  // Anything that delays a newer version shows as a reason or a warning.
   for (const { plan, version } of status.reason || status.warnings.length > 0 ? [] : status.targets) {
-    const wanted = commands.plans.since(plan, Infinity).map((form) => form?.spec.version ?? version);
-    if (!wanted.includes(version)) silence(`it installed ${version}, and its Plan ${plan} names ${wanted.at(-1)}`);
+    const wanted = commands.plans.since(plan, Infinity).map((versionOfPlan) => versionOfPlan?.spec.version ?? version);
+    if (!wanted.includes(version)) addViolation(`it installed ${version}, and its Plan ${plan} names ${wanted.at(-1)}`);
   }
   return violations;
 }

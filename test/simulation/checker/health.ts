@@ -8,15 +8,15 @@ import type { FinalContext } from "./reasons.ts";
 import { AFTER_CRASH_MS, BROKEN_BEFORE_MS, DECISION_MS, ROUNDING_MS } from "./tolerances.ts";
 import { isShort, type NodeRun, type TrackedCluster, type TrackedWorkload } from "./tracked-cluster.ts";
 
-// What an upgrade has done to a cluster, which promises 9 and 10 both go by.
+// The Unharmed promise, and the harm that an upgrade has done to a cluster, which the Evidence promise uses too.
 
 export interface Harm {
-  /** A node that is lost or a workload that is not back keeps its slot. One that went down later does not. */
+  /** A node that is lost, or whose workload is not back, keeps its slot. A node that went down later does not. */
   kind: "lost" | "workload" | "down" | "flapping";
   nodeRun: NodeRun;
-  /** It has been so at every moment since then. */
+  /** The harm has lasted without a break since then. */
   since: number;
-  /** As a clause. */
+  /** A clause for the violation's message. */
   text: string;
 }
 
@@ -24,7 +24,7 @@ export function isChore(plan: string): boolean {
   return /pull|snapshot/.test(recipePart(plan) ?? "");
 }
 
-/** Of each workload that is surely healthy on that node, the pods that it has now. */
+/** The names of the workloads that were certainly healthy on that node at that time. */
 export function healthyOn({ workloads }: TrackedCluster, node: string, since: number): NodeRun["awaited"] {
   const healthy = (state: TrackedWorkload): boolean =>
     Math.max(state.lastCrashAt, state.disturbedAt, state.editedAt) < since - BROKEN_BEFORE_MS &&
@@ -33,7 +33,9 @@ export function healthyOn({ workloads }: TrackedCluster, node: string, since: nu
   return new Set([...workloads.states.values()].filter(healthy).map(({ name }) => name));
 }
 
-/** A pod that has a node and is not Ready. One that finds no node may be waiting for another's cordon. */
+/**
+ * Whether a scheduled pod is not Ready. An unscheduled one does not count: it may be waiting on another node's cordon.
+ */
 function isLacking(state: TrackedWorkload, nodeRun: NodeRun): boolean {
   const unready = state.pods.filter((pod) => !pod.ready && !pod.terminating && pod.node !== undefined);
   if (state.kind === "DaemonSet") return unready.some(({ node }) => node === nodeRun.node);
@@ -41,7 +43,7 @@ function isLacking(state: TrackedWorkload, nodeRun: NodeRun): boolean {
   return own && state.ready < state.desired;
 }
 
-/** A workload that has been back since the upgrade, or that its users have changed, is owed no more. */
+/** Stops waiting for workloads that have recovered since the upgrade, or that their users have changed. */
 export function forgetRecovered({ upgraded, workloads }: TrackedCluster): void {
   for (const nodeRun of upgraded.values()) {
     if (nodeRun.succeededAt === undefined) continue;
@@ -54,8 +56,8 @@ export function forgetRecovered({ upgraded, workloads }: TrackedCluster): void {
 }
 
 function stableForMs(commands: CommandLog, { upgrade, since }: NodeRun): number {
-  const forms = commands.upgrades.presentSince(upgrade, since).map(({ strategy }) => strategy?.health);
-  return Math.min(...forms.map((health) => millis((typeof health === "object" && health.stableFor) || "2m")));
+  const versions = commands.upgrades.presentSince(upgrade, since).map(({ strategy }) => strategy?.health);
+  return Math.min(...versions.map((health) => millis((typeof health === "object" && health.stableFor) || "2m")));
 }
 
 export function checksHealth(commands: CommandLog, upgrade: string): boolean {
@@ -70,7 +72,7 @@ function harmOf(
 ): Omit<Harm, "nodeRun"> | undefined {
   const { node, lostAt, finishedAt, succeededAt } = nodeRun;
   if (lostAt !== undefined) {
-    // Nothing can be tried again on it, so a retry means to go on without it.
+    // A vanished node cannot be retried, so a retry means to continue without it.
     const retried = commands.entries.some(({ command, endedAt }) => command.kind === "retry" && endedAt >= lostAt);
     return retried ? undefined : { kind: "lost", since: lostAt, text: `${node} had vanished in its upgrade` };
   }
@@ -94,12 +96,12 @@ function harmOf(
   return { kind: "flapping", since: state.lastDownAt, text: `${node} had flapped since its upgrade` };
 }
 
-/** Another rollout answers for no node of this one, but for a workload that a failed node still owes. */
+/** A rollout is not responsible for an earlier one's nodes, except for a workload that a failed node left down. */
 export function countsIn(rollout: string | undefined, { kind, nodeRun }: Harm): boolean {
   return nodeRun.start?.rollout === rollout || (kind === "workload" && nodeRun.finishedAt === undefined);
 }
 
-/** What that Upgrade has done to the cluster, and no user has told it to go on without. */
+/** The harm that the Upgrade has done to the cluster, except on nodes that a user has skipped. */
 export function harmsIn(
   tracked: TrackedCluster,
   commands: CommandLog,
@@ -117,15 +119,15 @@ const startsOnlyWhenHealthy: Rule = (change) => {
   const { opens, nodeRun, tracked, commands, now, label } = change;
   const start = nodeRun?.start;
   if (!opens || !nodeRun || !start) return undefined;
-  // A new target may be the cure, so it need not wait for what an earlier one broke.
+  // A new target may be the fix, so it need not wait for what an earlier one broke.
   const harms = harmsIn(tracked, commands, nodeRun, now).filter(
     (harm) => harm.nodeRun.start?.rollout === start.rollout && harm.nodeRun.node !== nodeRun.node,
   );
   const known = harms.filter(
     ({ since, kind }) => kind === "workload" || (kind !== "lost" && since < start.since - tracked.staleMs),
   );
-  const ailing = known.find(({ kind }) => kind !== "workload");
-  if (ailing) return `${label} began though ${ailing.text}.`;
+  const unhealthy = known.find(({ kind }) => kind !== "workload");
+  if (unhealthy) return `${label} began though ${unhealthy.text}.`;
   const holding = new Set([...tracked.nodeRuns(), ...known.map((harm) => harm.nodeRun)].map(({ node }) => node));
   const [first] = known;
   if (!first || holding.size <= Math.max(0, ...nodeLimits(change, nodeRun.plan))) return undefined;
@@ -140,9 +142,9 @@ const sparesLastReplica: Rule = ({ sent: { action, upgrade }, tracked, commands,
   if (state?.ready !== 1 || state.brokenFromStart || state.kind === "DaemonSet") return undefined;
   if (Math.max(state.disturbedAt, state.editedAt) >= decidedSince - DECISION_MS) return undefined;
   const isUp = (node: string): boolean => tracked.states.has(node) && tracked.states.get(node)?.downSince === undefined;
-  // One that was crashing before any of the nodes in progress began is broken, and not on its way.
+  // A pod that was crashing before the nodes in progress started is broken, not starting.
   const drainingSince = Math.min(...tracked.nodeRuns().map(({ since }) => since));
-  // One that lands on the same node, when somebody uncordons it, will be evicted too.
+  // A pod that lands on the same node, after somebody uncordons it, will be evicted too.
   const drained = state.pods.find(({ uid }) => uid === action.uid)?.node;
   const coming = state.pods.some(
     ({ ready, terminating, crashing, node, bornAt }) =>
@@ -155,7 +157,7 @@ const sparesLastReplica: Rule = ({ sent: { action, upgrade }, tracked, commands,
 
 export const UNHARMED: Rule[] = [startsOnlyWhenHealthy, sparesLastReplica];
 
-/** A cluster does not count as done while it is the worse for its upgrade. */
+/** A cluster must not count as done while its upgrade has left it harmed. */
 export function doneThoughHarmed(
   stored: StoredEvent,
   tracked: TrackedCluster,
@@ -170,7 +172,7 @@ export function doneThoughHarmed(
   return harm && `${tracked.name} counted as done, though ${harm.text}.`;
 }
 
-// The other half of promise 9: what was broken before blocks nothing, and a good release is never failed.
+// The other half of the promise: what was broken before blocks nothing, and a good release never fails.
 
 export function namesShortWorkload({ workloads }: TrackedCluster, message: string | undefined, since: number): boolean {
   const lately = (state: TrackedWorkload): boolean =>
@@ -188,15 +190,15 @@ export function failedForNothing({ event, handledSince }: StoredEvent, tracked: 
   return untrue ? `${tracked.name}/${event.node} was failed as ${reason}, which is not true: "${message}"` : undefined;
 }
 
-/** What a fleet and its Upgrades can be set up to end in, with no fault at all. */
+/** Failures that a generated fleet and its Upgrades can lead to with no fault at all. */
 const EXPECTED_FAILURES: Reason[] = ["VersionSkew", "NoNodesSelected", "AlreadyNewer", "UnmanagedPod", "LocalData"];
 const SIGNS_OF_HARM: Reason[] = ["WorkloadUnhealthy", "NodeFlapping", "NodeNotReady", "Draining"];
 
-/** For a seed with a good release, in which nothing went wrong that could be to blame. */
+/** For a seed with a good release and only harmless faults. */
 export function failuresWithoutFault({ upgrade, clusters }: Status, { fleet }: FinalContext): string[] {
   return clusters.flatMap(({ name, phase, reason, message }: Explained & { name: string; phase: string }) => {
     const budgets = fleet.find((tracked) => tracked.name === name)?.hadBudgets;
-    // A budget can hold a drain up for longer than its timeout, or for good.
+    // A disruption budget can block a drain past its timeout, or for ever.
     const expected =
       EXPECTED_FAILURES.includes(reason) || (budgets && /^(DrainTimeout|DisruptionBudget)$/.test(reason ?? ""));
     if (phase === "Failed" ? expected : phase === "Skipped" || !SIGNS_OF_HARM.includes(reason)) return [];

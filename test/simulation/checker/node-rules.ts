@@ -4,6 +4,7 @@ import {
   compareVersions,
   failures,
   finishedLabel,
+  finishedVersion,
   isEtcdMember,
   isServer,
   millis,
@@ -12,10 +13,12 @@ import {
   runsApiServer,
 } from "./notation.ts";
 
+// The promises that are checked on one node at a time: Quorum, Skew, Once, Verified and Cordons.
+
 const noServerDown: Rule = (change) => {
   const { node, nodes, tracked, nodeRun, label } = change;
   if (!takesDown(change) || !isServer(node)) return undefined;
-  // Where quorum allows two at once, one that has started goes on when the other restarts.
+  // Where quorum allows two servers at once, one that has started continues while the other restarts.
   const excused = (name: string): boolean => !!nodeRun?.takenDown && !!tracked.states.get(name)?.nodeRun?.takenDown;
   const down = nodes.find(
     (other) => other !== node && isServer(other) && !other.ready && wasKnown(change, other) && !excused(other.name),
@@ -103,7 +106,7 @@ function whatIsUnverified(change: Change, plan: string, target: string): string 
   const version = versionToChange(change);
   if (version !== undefined && compareVersions(version, target) !== 0) return `it showed ${version}`;
   const result = state.results.get(plan);
-  // The version is proof enough, as when a node came back late from an attempt that had been given up.
+  // The version is proof enough, for example when a node came back late from an attempt that had timed out.
   if (version === undefined && !result?.succeeded) return "no upgrade container had succeeded on it";
   if (!result?.succeeded) return undefined;
   const delays = plans.map(({ spec }) => millis(spec.postCompleteDelay ?? "0s"));
@@ -115,14 +118,12 @@ function whatIsUnverified(change: Change, plan: string, target: string): string 
   return heartbeat < result.at ? "it had not renewed its Lease since its Job" : undefined;
 }
 
-/** A node that failed with the target installed, and is retried once it is well, takes a single patch. */
+/** A node that failed with the target installed, and is retried once healthy, needs only one patch and no step mark. */
 function isOnlyVerified({ before, node }: Change): boolean {
   const left = failures(node).map(({ plan }) => plan);
   const cleared = failures(before).filter(({ plan, touched }) => touched && !left.includes(plan));
   // The target may have been changed since, to what the node runs.
-  const targets = cleared.map(
-    ({ plan, version }) => JSON.parse(node.annotations[`upgraded.fleetroll/${plan}`] ?? "{}").version ?? version,
-  );
+  const targets = cleared.map(({ plan, version }) => finishedVersion(node, plan) ?? version);
   return node.ready && targets.some((version) => asTag(version) === asTag(node.kubeletVersion));
 }
 
@@ -151,7 +152,7 @@ const leavesNoneUnexplained: Rule = ({ closes, node, state, label }) => {
   if (!closes || !node.unschedulable || node.cordonedByOther || state.unfinished || failures(node).length > 0) {
     return undefined;
   }
-  return `${label} was let go with fleetroll's cordon still on, and no failure to explain it.`;
+  return `${label} was released with fleetroll's cordon still on, and no failure to explain it.`;
 };
 
 export const CORDONS: Rule[] = [liftsOnlyItsOwn, marksItsOwn, leavesNoneUnexplained];

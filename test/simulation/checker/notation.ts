@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Labels, NodeView, Plan, Selector } from "./product.d.ts";
 
-// How users write durations, amounts, versions and selectors.
+// The checker's own parsers for durations, amounts, versions and selectors, and for the marks on nodes.
 
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
@@ -59,7 +59,7 @@ export function selects(selector: Selector | undefined, labels: Labels): boolean
   );
 }
 
-// What a node shows, and what the manual says of Plans' names.
+// Labels and marks on nodes, and the names of Plans, as the manual describes them.
 
 const ROLE = "node-role.kubernetes.io/";
 
@@ -77,7 +77,7 @@ export function stepMark({ annotations }: NodeView): Mark | undefined {
   return text === undefined ? undefined : markSchema.parse(JSON.parse(text));
 }
 
-/** The manual's "why the node failed, and whether its software may have changed". */
+/** The failure marks. `touched` says that the node's software may have changed. */
 export function failures({ annotations }: NodeView): { plan: string; version: string; touched: boolean }[] {
   const schema = z.object({
     plan: z.string(),
@@ -89,6 +89,12 @@ export function failures({ annotations }: NodeView): { plan: string; version: st
   return Object.entries(annotations)
     .filter(([key]) => key.startsWith("failed.fleetroll/"))
     .map(([, text]) => schema.parse(JSON.parse(text)));
+}
+
+/** The version in the mark that a finished Plan leaves. */
+export function finishedVersion({ annotations }: NodeView, plan: string): string | undefined {
+  const text = annotations[`upgraded.fleetroll/${plan}`];
+  return text === undefined ? undefined : z.object({ version: z.string() }).parse(JSON.parse(text)).version;
 }
 
 export function finishedLabel({ labels }: NodeView, plan: string): string | undefined {
@@ -108,7 +114,7 @@ export function isEtcdMember(node: NodeView): boolean {
   return `${ROLE}etcd` in node.labels || (runsApiServer(node) && !node.kubeletVersion.includes("+"));
 }
 
-/** Of a Plan that a recipe made, such as `workers`. */
+/** The part, such as `workers`, if a recipe made this Plan. */
 export function recipePart(plan: string): string | undefined {
   return /^(?:k3s|rke2|kubeadm)-1-\d+(?:-\d+)?-(pull|snapshot|apply|control-plane|etcd|servers|workers)$/.exec(
     plan,

@@ -6,7 +6,8 @@ import type { ClusterStatus, Explained, NodeStatus, NodeView, Plan, Reason, Stat
 import { RECHECK_MS } from "./tolerances.ts";
 import type { TrackedCluster } from "./tracked-cluster.ts";
 
-// Whether a reason for waiting is true of the world, once the faults have stopped.
+// Whether a reported reason for waiting is true, once the faults have stopped. It goes by the reason code, and takes
+// from the message only the names, URLs and times in it, never its wording.
 
 export interface FinalContext {
   pipeline: string;
@@ -16,7 +17,7 @@ export interface FinalContext {
   now: number;
 }
 
-/** One wait, with one of the forms that its Upgrade may have. */
+/** One reported wait, with one of the versions that its Upgrade may have. */
 export interface ReportedWait extends FinalContext {
   status: Status;
   spec: UpgradeSpec;
@@ -29,7 +30,7 @@ export interface ReportedWait extends FinalContext {
 type ReasonTest = (report: ReportedWait) => boolean;
 type ClusterTest = (report: ReportedWait, tracked: TrackedCluster) => boolean;
 
-/** A rollout or a stage repeats the reason of whichever cluster holds it up. */
+/** A rollout or a stage repeats the reason of whichever cluster blocks it. */
 function inCluster(test: ClusterTest): ReasonTest {
   return (report) =>
     report.fleet.some((tracked) => (report.cluster?.name ?? tracked.name) === tracked.name && test(report, tracked));
@@ -49,12 +50,12 @@ function namedNodes({ wait }: ReportedWait, tracked: TrackedCluster): NodeView[]
   return tracked.cluster.nodes().filter(({ name }) => wait.message?.includes(name));
 }
 
-function byCalendar(shut: (calendars: Calendars, at: number) => boolean): ReasonTest {
+function byCalendar(isClosed: (calendars: Calendars, at: number) => boolean): ReasonTest {
   return inCluster((report, { name }) => {
     const { commands, status, now } = report;
     const plans = plansOf(report).filter((plan) => plan !== undefined);
     const calendars = commands.calendars(status.upgrade, name, plans, now);
-    return calendars.some((each) => [0, 0.1, 0.5, 1].some((part) => shut(each, now - part * RECHECK_MS)));
+    return calendars.some((each) => [0, 0.1, 0.5, 1].some((part) => isClosed(each, now - part * RECHECK_MS)));
   });
 }
 
@@ -64,7 +65,7 @@ function podWaits(...reasons: string[]): ReasonTest {
   );
 }
 
-function staged(kind: "admission" | "forbidden" | "rivals" | "failingChecks" | "deprecatedApis"): ReasonTest {
+function hasObstacle(kind: "admission" | "forbidden" | "rivals" | "failingChecks" | "deprecatedApis"): ReasonTest {
   return inCluster((_, { cluster }) => cluster.obstacles()[kind].length > 0);
 }
 
@@ -82,30 +83,30 @@ const namedNodeWasDown = inCluster((report, tracked) =>
   namedNodes(report, tracked).some((node) => wasDown(report, tracked, node)),
 );
 
-/** Another Upgrade has nodes in progress, or has worked here and is said to wait for a node that is down. */
+/** Another Upgrade has nodes in progress, or is waiting for a node that is down since it upgraded it. */
 const busy: ClusterTest = (report, tracked) => {
-  const { status, wait, pipeline } = report;
+  const { status, pipeline } = report;
   if (tracked.nodeRuns().some(({ upgrade }) => upgrade !== status.upgrade)) return true;
   const worked = [...tracked.firstWorkedAt.keys()].some((key) => key !== `${pipeline} ${status.upgrade}`);
-  // Its first node counts as in progress from the moment that it is recorded, which takes the Lease and no other action.
+  // Its first node is in progress once that is recorded, and by then it has only taken the Lease.
   const began = worked || (tracked.leaseHolder === pipeline && tracked.cluster.lease() !== null);
-  // It has yet to learn that its last node is done.
+  // It cannot know yet that its last node is done.
   if (began && (tracked.cluster.access !== "open" || tracked.awayFrom.has(pipeline))) return true;
   const tried = (name: string): boolean => {
     const state = tracked.states.get(name);
     return !!state && (state.unfinished || state.finished.size > 0);
   };
   const down = tracked.cluster.nodes().some((node) => wasDown(report, tracked, node) && tried(node.name));
-  return worked && down && /\bdown\b/.test(wait.message ?? "");
+  return worked && down;
 };
 
-/** What passes by itself is true only while something is happening, as after a tick or a window's opening. */
-const passing: ReasonTest = (report) =>
+/** A transient reason is true only while something is happening, such as after a schedule fires or a window opens. */
+const transient: ReasonTest = (report) =>
   report.fleet.some(({ lastHappenedAt }) => lastHappenedAt > report.now - RECHECK_MS) ||
   Date.parse(report.wait.since ?? "") > report.now - RECHECK_MS;
 
-/** Its cluster's own reason, which is judged too, must say why this node's turn does not come. */
-const behindOthers: ReasonTest = (report) => report.node !== undefined || passing(report) || liveJob(report);
+/** For a node, its cluster's reason says why it does not start, and that reason is checked too. */
+const behindOthers: ReasonTest = (report) => report.node !== undefined || transient(report) || liveJob(report);
 
 const channelIsDown: ReasonTest = ({ wait, channels, now }) =>
   [...(wait.message ?? "").matchAll(/https?:\/\/[^\s,;]*[^\s,;.:)]/g)].some(([url]) =>
@@ -115,8 +116,8 @@ const channelIsDown: ReasonTest = ({ wait, channels, now }) =>
 const wasAborted: ReasonTest = ({ commands, status }) =>
   commands.entries.some(({ command }) => command.kind === "abort" && command.upgrade === status.upgrade);
 
-/** What was applied leads back to a version that was aborted. */
-const staysAborted: ReasonTest = (report) => wasAborted(report) && /\bwas aborted\b/.test(report.wait.message ?? "");
+/** The applied target is a version that was aborted. */
+const staysAborted: ReasonTest = (report) => wasAborted(report) && /abort/i.test(report.wait.message ?? "");
 
 const tooNew: ReasonTest = (report) => {
   const { spec, channels, now, commands, status } = report;
@@ -139,21 +140,21 @@ function labelsOf({ commands, now, cluster }: ReportedWait): ReturnType<CommandL
 }
 
 const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
-  Resolving: passing,
-  Planning: passing,
-  InProgress: (report) => passing(report) || liveJob(report),
-  Releasing: passing,
-  Verifying: passing,
+  Resolving: transient,
+  Planning: transient,
+  InProgress: (report) => transient(report) || liveJob(report),
+  Releasing: transient,
+  Verifying: transient,
   Queued: behindOthers,
   WaitingForPlan: behindOthers,
-  JobRunning: (report) => passing(report) || liveJob(report),
+  JobRunning: (report) => transient(report) || liveJob(report),
   WaitingForJob: liveJob,
   JobLost: (report) => liveJob(report) || namedPodLingers(report),
   Draining: (report) =>
-    passing(report) ||
+    transient(report) ||
     inCluster((_, { cluster }) => cluster.pods().some((pod) => pod.deletionAt !== undefined))(report),
   WaitingForSlot: (report) =>
-    passing(report) ||
+    transient(report) ||
     report.status.clusters.some((other) => other !== report.cluster && /Running|Blocked/.test(other.phase)) ||
     report.fleet.some((other) => other.name !== report.cluster?.name && other.nodeRuns().length > 0),
   WaitingForStage: ({ status: { stages }, stage }) => {
@@ -161,7 +162,7 @@ const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
     return stages.slice(0, label).some(({ phase }) => phase !== "Succeeded");
   },
   Soaking: ({ commands, status, wait, now }) => {
-    const leftMs = Date.parse(/until (\S+Z)/.exec(wait.message ?? "")?.[1] ?? "") - now;
+    const leftMs = Date.parse(/\d{4}-[\d-]+T[\d:.]+Z/.exec(wait.message ?? "")?.[0] ?? "") - now;
     const stages = commands.upgrades.presentSince(status.upgrade, -Infinity).flatMap(stagesOf);
     return leftMs > -RECHECK_MS && stages.some(({ soak }) => soak && leftMs <= millis(soak));
   },
@@ -183,34 +184,34 @@ const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
   PlanMissing: planMissing,
   TargetChanged: (report) =>
     !!report.spec.schedule ||
-    [channelIsDown, tooNew, excluded, planMissing, staysAborted, passing].some((test) => test(report)),
+    [channelIsDown, tooNew, excluded, planMissing, staysAborted, transient].some((test) => test(report)),
   NoClustersSelected: (report) =>
-    labelsOf(report).every((forms) => forms.some((labels) => !stageOf(report.spec, labels))),
+    labelsOf(report).every((versions) => versions.some((labels) => !stageOf(report.spec, labels))),
   NotImported: ({ commands, wait, now }) => commands.onlyDeclared(now).some((name) => wait.message?.includes(name)),
   NoStage: (report) =>
-    labelsOf(report).some((forms) =>
-      forms.some((labels) => labels && selects(report.spec.clusters, labels) && !stageOf(report.spec, labels)),
+    labelsOf(report).some((versions) =>
+      versions.some((labels) => labels && selects(report.spec.clusters, labels) && !stageOf(report.spec, labels)),
     ),
   Unreachable: inCluster(
     ({ pipeline }, { cluster, awayFrom }) => cluster.access === "unreachable" || awayFrom.has(pipeline),
   ),
   Unauthorized: inCluster((_, { cluster }) => cluster.access === "unauthorized"),
-  Forbidden: staged("forbidden"),
-  PodRejected: staged("admission"),
-  RivalController: staged("rivals"),
-  ApiServerNotReady: staged("failingChecks"),
-  EtcdNotReady: staged("failingChecks"),
-  RemovedApiInUse: staged("deprecatedApis"),
-  ClusterBusy: inCluster((report, tracked) => passing(report) || busy(report, tracked)),
+  Forbidden: hasObstacle("forbidden"),
+  PodRejected: hasObstacle("admission"),
+  RivalController: hasObstacle("rivals"),
+  ApiServerNotReady: hasObstacle("failingChecks"),
+  EtcdNotReady: hasObstacle("failingChecks"),
+  RemovedApiInUse: hasObstacle("deprecatedApis"),
+  ClusterBusy: inCluster((report, tracked) => transient(report) || busy(report, tracked)),
   HeldByOther: inCluster(
     (report, { cluster, leaseHolder }) =>
-      passing(report) || (leaseHolder !== report.pipeline && (cluster.lease()?.remainingMs ?? 0) > 0),
+      transient(report) || (leaseHolder !== report.pipeline && (cluster.lease()?.remainingMs ?? 0) > 0),
   ),
   NodePressure: inCluster((report, tracked) => namedNodes(report, tracked).some(({ pressures }) => pressures?.length)),
   NodeNotReady: namedNodeWasDown,
   NodeFlapping: namedNodeWasDown,
   WorkloadUnhealthy: inCluster(({ wait, now }, tracked) => namesShortWorkload(tracked, wait.message, now - RECHECK_MS)),
-  // A cluster can have left a stage only by an order.
+  // A cluster can leave a stage only through a user's command.
   UnresolvedFailure: ({ commands, wait, status }) =>
     commands.clusterLabels
       .names()
@@ -234,10 +235,10 @@ const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
   ),
   EtcdTooOld: ({ status }) => status.targets.some(({ version }) => /^v1\.(33|34)\./.test(version)),
   BuildTooOld: inCluster(({ status, wait }, { cluster }) => {
-    const way = status.targets.flatMap(({ version, stops = [] }) => [...stops, version]);
+    const path = status.targets.flatMap(({ version, stops = [] }) => [...stops, version]);
     const named = (version: string): boolean => version.includes("+k3s") && wait.message?.includes(version) === true;
-    const from = [...way, ...cluster.nodes().map(({ kubeletVersion }) => kubeletVersion)].filter(named);
-    return way.filter(named).some((to) => from.some((version) => minorOf(version) < minorOf(to)));
+    const from = [...path, ...cluster.nodes().map(({ kubeletVersion }) => kubeletVersion)].filter(named);
+    return path.filter(named).some((to) => from.some((version) => minorOf(version) < minorOf(to)));
   }),
   ImagePull: podWaits("ImagePullBackOff"),
   Unschedulable: podWaits("Unschedulable"),
@@ -246,7 +247,7 @@ const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
   RolloutFailed: ({ status }) => status.phase === "Failed",
 };
 
-/** A reason that the checker has no test for is not taken on trust. */
+/** A reason that has no test here counts as false. */
 export function isTrue(report: ReportedWait): boolean {
   return report.wait.reason !== undefined && REASON_TESTS[report.wait.reason]?.(report) === true;
 }

@@ -6,17 +6,17 @@ import { MINUTE, SECOND } from "./notation.ts";
 export const IN_FLIGHT_MS = 10 * SECOND;
 
 /**
- * An action expires so as to land while the cluster's Lease holds. One that was decided before a pause, or before a
- * server went down, may land until then. A worker that took its message later has no such excuse.
+ * An action expires early enough to land while the cluster's Lease is valid. One that was decided before a pause, or
+ * before a server went down, may land until then. This does not excuse a worker that took its message later.
  */
 export const DECISION_MS = 30 * SECOND;
 
-/** An agent is handed an action after a last look for a pause, and must send it on within this. */
+/** An action is handed to an agent after a last check for a pause. The agent must send it within this time. */
 export const HAND_OVER_MS = 5 * SECOND;
 
 /**
- * An edit affects the nodes and clusters still to come. One that has its slot is no longer to come, though a crash or
- * a lost message can keep that from showing in the cluster until a sweep. An edited Plan reaches its rollout as late.
+ * An edit affects only the nodes and clusters that have no slot yet. After a crash or a lost message, one that has its
+ * slot may not start until a sweep. An edited Plan can reach its rollout just as late.
  */
 export const ADMISSION_MS = 10 * MINUTE;
 
@@ -32,5 +32,5 @@ export const AFTER_CRASH_MS = 30 * SECOND;
 /** A node's conditions are dated to the second, by another clock than its marks. */
 export const ROUNDING_MS = 2 * SECOND;
 
-/** Whatever waits is looked at again every five minutes, so its reason may be this much out of date. */
+/** Whatever waits is checked every five minutes, so its reason may be this much out of date. */
 export const RECHECK_MS = 6 * MINUTE;

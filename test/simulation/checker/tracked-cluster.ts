@@ -15,7 +15,7 @@ export interface TrackedWorkload extends Omit<Replicas, "pods"> {
   /** When its users last scaled, redeployed or deleted it. */
   editedAt: number;
   lastCrashAt: number;
-  /** It has had a pod that crashes from the very start. */
+  /** It has had a crashing pod since the simulation began. */
   brokenFromStart: boolean;
   /** When it last lost a Ready pod to anything but fleetroll's evictions. */
   disturbedAt: number;
@@ -27,7 +27,7 @@ export function isShort({ pods, ready, desired, kind }: TrackedWorkload): boolea
   return pods.some((pod) => !pod.ready && !pod.terminating) || (kind !== "DaemonSet" && ready < desired);
 }
 
-/** One cluster's workloads over time. The sandbox's history does not tell of them, so they are sampled. */
+/** One cluster's workloads over time. The sandbox's history does not cover them, so they are sampled. */
 export class Workloads {
   readonly states = new Map<string, TrackedWorkload>();
   readonly evicted = new Set<string>();
@@ -48,7 +48,7 @@ export class Workloads {
     }
   }
 
-  /** Those that the message names, by themselves or by a pod. */
+  /** The workloads that the message names, directly or through a pod. */
   namedIn(message = ""): TrackedWorkload[] {
     return [...this.states.values()].filter(({ name }) => message.includes(`/${name}`));
   }
@@ -81,29 +81,29 @@ export class Workloads {
   }
 }
 
-/** What a home said as it started a node. */
+/** From a home's NodeStarted event. */
 export interface Start {
   rollout: string;
   stage: string;
   /** The earliest time at which that can have been decided. */
   since: number;
-  toldAt: number;
+  reportedAt: number;
 }
 
-/** One node's way through one Plan: from fleetroll's first mark on it until that mark is taken off. */
+/** One run of a Plan on a node: from when its step mark is set until it is removed. */
 export interface NodeRun extends Mark {
   node: string;
   uid: string;
-  /** Absent for a chore, and if its worker crashed before it could tell. */
+  /** Absent for a pull or a snapshot, and if the worker crashed before it reported the start. */
   start?: Start;
   /** The workloads that were healthy on the node, until they have been seen back. */
   awaited: Set<string>;
-  /** When its `upgrade` container ended well. */
+  /** When its `upgrade` container succeeded. */
   succeededAt?: number;
   finishedAt?: number;
-  /** When the node vanished, with its `upgrade` container started and not ended well. */
+  /** When the node vanished, after its `upgrade` container had started and before it succeeded. */
   lostAt?: number;
-  /** When its home told of its end. */
+  /** When its home reported that it had ended. */
   noticedAt?: number;
   /** Whoever last acted on the node. */
   pipeline: string;
@@ -118,7 +118,7 @@ export interface NodeRun extends Mark {
   upgradeJobs: string[];
 }
 
-/** What the checker remembers of a node. A namesake that joins later starts afresh. */
+/** What the checker remembers of a node. A new node with the same name starts afresh. */
 export interface TrackedNode {
   uid: string;
   /** When it was first seen, or its readiness or a version last changed. */
@@ -139,15 +139,15 @@ export interface TrackedNode {
   unfinished: boolean;
 }
 
-/** One cluster's past, kept up from its history. */
+/** What the checker remembers of a cluster, updated from its history. */
 export class TrackedCluster {
   readonly cluster: SandboxCluster;
   readonly name: string;
   readonly firstNodes: NodeView[];
   readonly workloads: Workloads;
-  /** By pipeline and node, the starts whose marks have yet to show. */
+  /** By pipeline and node, the reported starts whose marks have not appeared yet. */
   readonly starts = new Map<string, Start>();
-  /** By node, the last passage whose `upgrade` container started. It outlasts the node. */
+  /** By node, the last run whose `upgrade` container started. It is kept after the node has left. */
   readonly upgraded = new Map<string, NodeRun>();
   /** By pipeline and rollout, when it first finished a node here. */
   readonly firstFinishes = new Map<string, number>();
@@ -156,7 +156,7 @@ export class TrackedCluster {
   readonly running = new Map<string, { node: string; job: string }>();
   /** By pipeline and Upgrade, when it first worked here. */
   readonly firstWorkedAt = new Map<string, number>();
-  /** When each passage ended, oldest first. */
+  /** When each run ended, oldest first. */
   readonly runEnds: number[] = [];
   /** The pipelines whose agent here is away. */
   readonly awayFrom = new Set<string>();
@@ -187,14 +187,14 @@ export class TrackedCluster {
     this.firstNodes = this.nodes(-Infinity);
   }
 
-  /** A refused eviction changes nothing, and a drain may ask for ever. A node may flap for ever. */
+  /** Ignores refused evictions and flapping nodes, since both can go on for ever. */
   get lastHappenedAt(): number {
     const flaps = ({ type, node }: HistoryEntry): boolean =>
       type.startsWith("node") && this.#flapping.has(`${this.name}/${node}`);
     return this.#history.findLast((entry) => entry.type !== "evictionRefused" && !flaps(entry))?.at ?? -Infinity;
   }
 
-  /** The nodes as they are now. The history does not tell of those that join or leave. */
+  /** The current nodes. Also notices those that joined or left, which the history does not record. */
   nodes(now: number): NodeView[] {
     const nodes = this.cluster.nodes();
     for (const { name, uid, unschedulable, cordonedByOther } of nodes) {

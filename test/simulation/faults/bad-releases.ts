@@ -3,7 +3,7 @@ import { SECOND } from "../../../shared/time/clock.ts";
 import type { World } from "../world.ts";
 
 interface ReleaseFault {
-  /** When it strikes, in the life of each `upgrade` container. */
+  /** The event of the `upgrade` container at which it takes effect. */
   at: "podStarted" | "podEnded";
   inject(world: World, cluster: SandboxCluster, node: string): void;
 }
@@ -23,7 +23,7 @@ function flap(world: World, cluster: SandboxCluster, node: string): void {
   scheduler.after(random.between(0, upMs), () => schedule(false));
 }
 
-/** The machine dies, and a cloud controller deletes its Node. With the last server goes the API. */
+/** The machine dies, and a cloud controller deletes its Node. If it was the last server, the API goes down. */
 function vanish({ random, scheduler, checker }: World, cluster: SandboxCluster, node: string): void {
   const isLastServer = (): boolean => !cluster.nodes().some(({ name }) => name !== node && name.startsWith("s"));
   cluster.reboot(node, { noticedAfterMs: random.pick([0, 4 * SECOND]) });
@@ -34,7 +34,7 @@ function vanish({ random, scheduler, checker }: World, cluster: SandboxCluster, 
   });
 }
 
-/** Ways for a release to be bad that no Job's exit code shows. They strike every node that gets it, and never heal. */
+/** Defects of a release that no Job's exit code shows. They affect every node that gets it, permanently. */
 export const BAD_RELEASES = {
   releaseBreaksCni: { at: "podEnded", inject: (_, cluster, node) => cluster.breakPods({ workload: "cni", node }) },
   releaseStartsNoPods: { at: "podEnded", inject: (_, cluster, node) => cluster.breakPods({ node, onlyNew: true }) },
@@ -44,7 +44,9 @@ export const BAD_RELEASES = {
 
 export type BadRelease = keyof typeof BAD_RELEASES;
 
-/** Gives a function to call after every step. */
+/**
+ * Returns a function to call after every step, which applies the defect to the nodes that have just got the release.
+ */
 export function releaseInjector(world: World, name: BadRelease): () => void {
   const { at, inject }: ReleaseFault = BAD_RELEASES[name];
   const read = new Map(world.clusters.map((cluster) => [cluster, 0]));

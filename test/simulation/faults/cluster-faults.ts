@@ -9,12 +9,12 @@ interface FaultContext extends FleetCluster {
   world: World;
   random: World["random"];
   inputs: Inputs;
-  /** More often than not one that is in progress, if any is. */
+  /** Usually a node in progress, if there is one. */
   node: NodeView;
   forMs: number;
 }
 
-/** Gives false if there was nothing for it to strike. */
+/** Returns false if there was nothing to apply it to. */
 type ClusterFault = (context: FaultContext) => unknown;
 
 function held({ world, forMs }: FaultContext, hold: Hold): void {
@@ -33,7 +33,7 @@ const restartOf = ({ random }: FaultContext) => ({
   noticedAfterMs: random.pick([0, 4000, 40_000]),
 });
 
-/** What befalls the clusters and the channels, and what people do with kubectl. */
+/** Faults in the clusters and the channels, and what people do with kubectl. */
 export const CLUSTER_FAULTS: Record<string, ClusterFault> = {
   apiAway: ({ cluster, forMs }) => cluster.takeApiAway({ forMs }),
   apiAwayInJob: (context) => scripted(context, { times: 2, apiAway: { forMs: context.forMs / 4 } }),

@@ -18,7 +18,7 @@ const WANTED = {
   unsteady: ({ ready, readySince = 0 }: NodeView, since: number) => !ready || readySince >= since,
 };
 
-/** The caches of a watch that has fallen behind. They learn only what the link's own actions are answered with. */
+/** The caches of a watch that has fallen behind. They are updated only by the answers to the client's own actions. */
 export class LaggingWatch {
   readonly #cluster: SandboxCluster;
   readonly #jobs: Map<string, Promise<Answer<"jobs">>>;
@@ -33,7 +33,7 @@ export class LaggingWatch {
     this.#jobs = new Map(this.#nodes.map(({ name }) => [name, this.#jobsOn(name)]));
   }
 
-  /** Nothing, for a read that goes to the server. */
+  /** Returns undefined for a read that goes to the server. */
   answer(read: Read<ReadKind>, now: number): Promise<unknown> | undefined {
     if ("fresh" in read && read.fresh) return undefined;
     if (read.kind === "jobs") return this.#jobs.get(read.node);
@@ -62,7 +62,7 @@ export class LaggingWatch {
   }
 }
 
-/** It rejects for whoever reads it, and it may be that nobody does. */
+/** Prevents an unhandled rejection if nobody awaits the promise. */
 function handled<T>(promise: Promise<T>): Promise<T> {
   promise.catch(() => {});
   return promise;
@@ -74,7 +74,7 @@ function describe(action: Action): string {
   return action.kind === "createJob" ? `createJob ${action.job.metadata.name}` : JSON.stringify(action);
 }
 
-/** One worker's way to one cluster. What it has sent lands within the call's deadline, whatever becomes of the worker. */
+/** One worker's client for one cluster. A sent action lands within the call's deadline, even if the worker dies. */
 export function faultyClient(
   worker: Worker,
   cluster: SandboxCluster,

@@ -5,7 +5,7 @@ import type { MemoryQueue } from "../memory-queue.ts";
 import type { Worker } from "../worker.ts";
 import { Injected } from "./call-faults.ts";
 
-/** A home's table and queue, as one worker has them. */
+/** A home's table and queue as one worker sees them, with faults. */
 export function faultyState(worker: Worker, store: Store, queue: MemoryQueue): { store: Store; queue: Queue } {
   const { random, timeline } = worker.world;
   let throttledUntil = 0;

@@ -22,7 +22,7 @@ interface FaultContext {
   fleetCluster: FleetCluster;
 }
 
-/** An act, and perhaps another that takes it back a while later. */
+/** Returns a command, and optionally a second that undoes it a while later. */
 type UserFault = (context: FaultContext) => UserCommand[];
 
 export function applyCommand(...documents: Document[]): UserCommand {
@@ -45,16 +45,16 @@ function clusterAs({ cluster, labels }: FleetCluster, spec: object): UserCommand
 function upgradeCommand(
   kind: "pause" | "resume" | "abort" | "retry" | "skip",
   { upgrade }: FaultContext,
-  aim: object = {},
+  target: object = {},
 ): UserCommand {
-  return { kind, upgrade: upgrade.metadata.name, ...aim };
+  return { kind, upgrade: upgrade.metadata.name, ...target };
 }
 
 function targetOf({ random, fleetCluster: { cluster } }: FaultContext): object {
   return { cluster: cluster.name, node: random.maybe(0.5, random.pick(cluster.nodes()).name) };
 }
 
-/** What the user does through fleetroll, at any moment. */
+/** Commands that a user may run at any moment. */
 export const USER_FAULTS: Record<string, UserFault> = {
   userPauses: (context) => [upgradeCommand("pause", context), upgradeCommand("resume", context)],
   userPausesAll: () => [{ kind: "pauseAll" }, { kind: "resumeAll" }],
