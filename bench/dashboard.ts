@@ -19,7 +19,7 @@ const ROUNDS = 5;
 const EARLY = 1000;
 
 /** Leaves a home whose first stage has ended, with 200 failures, and whose second waits for approval. */
-async function stage(path: string, clusters: number): Promise<void> {
+async function prepareHome(path: string, clusters: number): Promise<void> {
   const fleet = new SandboxFleet(realTimeline());
   const [home, outside] = [await openHome(path, "create"), sandboxWorld(fleet)];
   const api = apiFor(createHandlerContext(home, outside), "bench");
@@ -76,7 +76,7 @@ async function load(
 
 export async function dashboardReport(clusters: number): Promise<string> {
   const cli = new Cli();
-  await stage(cli.home, clusters);
+  await prepareHome(cli.home, clusters);
   const serve = cli.spawn(["serve", "--listen", "127.0.0.1:0"]);
   const browser = await launchChromium();
   try {

@@ -1,20 +1,21 @@
-// `npm run bench [-- [PART...] [--rounds N] [--clusters N,N…] [--nodes N,N…] [--idle-seconds N] [--profile FOLDER]]`.
-// The part `https` takes [--in-flight N] [--job-seconds N]. `agents` takes [--agents N], and the agents' Node from AGENT_NODE.
-// Exits with 1 when a target is missed.
+// `npm run bench [-- PART... FLAG...]`. It exits with 1 when a target is missed. Sizes: `upgrades` takes --rounds;
+// `workloads` --workload-nodes; `scale` --clusters, --nodes, --idle-seconds and --profile FOLDER; `dashboard`
+// --clusters; `https` --in-flight and --job-seconds; `agents` --agents; `agent-memory` --idle-seconds. AGENT_NODE names
+// the agents' Node, and FLEETROLL_TEST_CLI another build of the command to measure.
 import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { CONTROL_PLANE, whatIsMissing } from "../test/support/binaries.ts";
 import { type ControlPlane, startControlPlane } from "../test/support/control-plane.ts";
-import { agentCostReport, agentsReport } from "./agents/report.ts";
+import { agentCostReport, agentMemoryReport, agentsReport } from "./agents/report.ts";
 import { bundleRows } from "./aws/bundles.ts";
 import { costReport } from "./aws/costs.ts";
 import { dashboardReport } from "./dashboard.ts";
+import { httpsReport } from "./https/rollout.ts";
 import { median } from "./measure.ts";
 import { isMissed, type Row, table } from "./report.ts";
 import { scaleParts } from "./scale/parts.ts";
 import { measureStartUp } from "./start-up.ts";
 import { type Contender, measureUpgrade, type Size, type UpgradeFigures } from "./upgrade.ts";
-import { httpsReport } from "./wire/report.ts";
 import { workloadsReport } from "./workloads.ts";
 
 const SMALL: Size = { nodes: 10, concurrency: 1 };
@@ -44,8 +45,8 @@ async function upgradeRows(cluster: ControlPlane, size: Size, rounds: number): P
   const title = `${size.nodes} nodes, ${size.concurrency} at a time`;
   const runs: Record<Contender, UpgradeFigures[]> = { script: [], fleetroll: [] };
   for (let round = 1; round <= rounds; round++) {
-    const order: Contender[] = round % 2 === 1 ? ["script", "fleetroll"] : ["fleetroll", "script"];
-    for (const contender of order) {
+    const contenders: Contender[] = round % 2 === 1 ? ["script", "fleetroll"] : ["fleetroll", "script"];
+    for (const contender of contenders) {
       const figures = await measureUpgrade(cluster, contender, size);
       console.error(`${title}, round ${round} of ${rounds}: ${contender} took ${figures.seconds.toFixed(2)} s`);
       runs[contender].push(figures);
@@ -99,6 +100,7 @@ const { values, positionals } = parseArgs({
     rounds: { type: "string", default: "3" },
     clusters: { type: "string", default: "100,1000,10000" },
     nodes: { type: "string", default: "500,5000" },
+    "workload-nodes": { type: "string", default: "50,500" },
     "idle-seconds": { type: "string", default: "180" },
     agents: { type: "string", default: "5000" },
     profile: { type: "string" },
@@ -113,7 +115,7 @@ function wholeNumber(flag: string, text: string): number {
   return Number.isInteger(number) && number >= 1 ? number : refuse(`--${flag} takes a whole number, 1 or more.`);
 }
 
-function sizes(flag: "clusters" | "nodes"): number[] {
+function sizes(flag: "clusters" | "nodes" | "workload-nodes"): number[] {
   const given = values[flag].split(",").map((text) => wholeNumber(flag, text));
   return given.sort((a, b) => a - b);
 }
@@ -134,9 +136,10 @@ const PARTS: Record<string, () => Promise<string>> = {
   "start-up": async () => report("node -e 0", await startUpRows()),
   bundles: async () => report("node -e 0", await bundleRows()),
   upgrades: () => upgradeReport(rounds),
-  workloads: workloadsReport,
+  workloads: () => workloadsReport(sizes("workload-nodes")),
   costs: costReport,
   agents: () => agentsReport(wholeNumber("agents", values.agents)),
+  "agent-memory": () => agentMemoryReport(wholeNumber("idle-seconds", values["idle-seconds"])),
   "agent-costs": agentCostReport,
   dashboard: () => dashboardReport(Math.max(...sizes("clusters"))),
   https: () =>
@@ -152,7 +155,7 @@ const chosen = Object.keys(PARTS).filter(isChosen);
 
 if (positionals.some((word) => !chosen.some((part) => covers(word, part))))
   refuse(`The parts are ${Object.keys(PARTS).join(", ")}.`);
-const needsCluster = ["upgrades", "workloads", "agents"].some((part) => chosen.includes(part));
+const needsCluster = ["upgrades", "workloads", "agents", "agent-memory"].some((part) => chosen.includes(part));
 const missing = needsCluster ? whatIsMissing(...CONTROL_PLANE) : undefined;
 if (missing) refuse(missing);
 

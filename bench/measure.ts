@@ -29,7 +29,7 @@ export async function timeNode(args: string[], env: NodeJS.ProcessEnv = {}, give
   throw new Error(`node ${args.join(" ")} ended with ${code ?? signal}:\n${(await output).join("").slice(-2000)}`);
 }
 
-export async function timeAndWeighNode(args: string[]): Promise<{ seconds: number; megabytes: number }> {
+export async function measureNode(args: string[]): Promise<{ seconds: number; megabytes: number }> {
   const PEAK_MEMORY_FILE = join(scratchFolder(), "peak");
   const seconds = await timeNode(["--require", resolve("bench/peak-memory.cjs"), ...args], { PEAK_MEMORY_FILE });
   return { seconds, megabytes: (Number(readFileSync(PEAK_MEMORY_FILE, "utf8")) * 1024) / 1e6 };

@@ -3,7 +3,7 @@ export interface Row {
   unit: string;
   baseline: number;
   fleetroll: number;
-  /** The most that fleetroll may take, and that in words. */
+  /** The limit for fleetroll's figure, and its description. */
   target?: { limit: number; text: string };
 }
 
@@ -37,8 +37,12 @@ export interface Verdict {
 }
 
 /** A missed target also sets the exit code. */
+export function verdict(met: boolean): string {
+  if (!met) process.exitCode = 1;
+  return met ? "met" : "MISSED";
+}
+
 export function verdictTable(verdicts: Verdict[]): string {
-  if (verdicts.some(({ met }) => !met)) process.exitCode = 1;
-  const rows = verdicts.map(({ measure, value, target, met }) => [measure, value, target, met ? "met" : "MISSED"]);
+  const rows = verdicts.map(({ measure, value, target, met }) => [measure, value, target, verdict(met)]);
   return markdownTable(["Measure", "fleetroll", "Target", "Result"], rows);
 }

@@ -4,7 +4,7 @@ import { median, timeNode } from "./measure.ts";
 
 const ROUNDS = 21;
 
-/** Median seconds. The three take turns, so that a busy moment slows them all. */
+/** Median seconds. The three alternate, so that a busy moment slows them all. */
 export async function measureStartUp(): Promise<{ node: number; help: number; validate: number }> {
   const plan = writePlan(1);
   const [node, help, validate]: [number[], number[], number[]] = [[], [], []];

@@ -4,7 +4,7 @@ import { CLI_FILE } from "../test/support/cli.ts";
 import { type ControlPlane, writeKubeconfig } from "../test/support/control-plane.ts";
 import { scratchFolder } from "../test/support/processes.ts";
 import { ACCOUNT, NAMESPACE, TARGET, writeJobTemplate, writePlan } from "./inputs.ts";
-import { timeAndWeighNode } from "./measure.ts";
+import { measureNode } from "./measure.ts";
 
 const JOB_MS = 200;
 
@@ -53,7 +53,7 @@ export async function measureUpgrade(cluster: ControlPlane, contender: Contender
   await cluster.mark();
 
   const kubeconfig = writeKubeconfig({ bench: { ...cluster.credential, server: cluster.api.url } });
-  const figures = await timeAndWeighNode(commandOf(contender, kubeconfig, size.concurrency));
+  const figures = await measureNode(commandOf(contender, kubeconfig, size.concurrency));
   await verify(cluster, names, size.concurrency);
   return { ...figures, requestsPerNode: cluster.audit.requests().length / size.nodes };
 }

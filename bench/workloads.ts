@@ -12,7 +12,6 @@ import { markdownTable, verdictTable } from "./report.ts";
 
 // What the health checks cost for each node, on a real control plane, in a small cluster and a large one.
 
-const SIZES = [50, 500];
 const PODS_PER_NODE = 10;
 /** The same number in both. The tests' etcd makes the API server scan every pod for each list, so all 500 take an hour. */
 const UPGRADED = 30;
@@ -86,12 +85,14 @@ async function measure(nodes: number): Promise<Figures> {
   }
 }
 
-export async function workloadsReport(): Promise<string> {
+/** `sizes` are the clusters' numbers of nodes, smallest first. */
+export async function workloadsReport(sizes: number[]): Promise<string> {
+  ok(Math.min(...sizes) >= UPGRADED, `Each cluster needs at least ${UPGRADED} nodes.`);
   const runs: Figures[] = [];
-  for (const nodes of SIZES) runs.push(await measure(nodes));
+  for (const nodes of sizes) runs.push(await measure(nodes));
   const names = ["requests", "kilobytes", "onceKilobytes", "recordBytes", "markBytes"] as const;
   const rows = runs.map((run, index) => [
-    `${SIZES[index]} nodes, ${(SIZES[index] ?? 0) * PODS_PER_NODE} pods`,
+    `${sizes[index]} nodes, ${(sizes[index] ?? 0) * PODS_PER_NODE} pods`,
     ...names.map((name) => run[name].toFixed(0)),
   ]);
   const verdicts = names.map((name) => {

@@ -8,7 +8,7 @@ export function setAccess(world: World, access: Access): void {
   world.cancelOutage?.();
   if (world.access === access) return;
   world.access = access;
-  world.announce();
+  world.notifyWatchers();
 }
 
 export function takeApiAway(world: World, { forMs }: Outage): void {

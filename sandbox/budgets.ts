@@ -23,12 +23,12 @@ function isWanted(pod: Pod): boolean {
 
 export function budgetView(world: World, budget: BudgetSetup): BudgetView {
   const { namespace = "default", name, matchLabels, owner, managers } = budget;
-  const members = world.pods.all().filter((pod) => covers(budget, pod));
-  const expected = "minAvailable" in budget ? members.length : members.filter(isWanted).length;
+  const covered = world.pods.all().filter((pod) => covers(budget, pod));
+  const expected = "minAvailable" in budget ? covered.length : covered.filter(isWanted).length;
   return {
     ...{ namespace, name, selector: { matchLabels: { ...matchLabels } }, expected, letsUnreadyGo: false },
     needed: "minAvailable" in budget ? budget.minAvailable : Math.max(expected - budget.maxUnavailable, 0),
-    healthy: members.filter((member) => isHealthy(world, member)).length,
+    healthy: covered.filter((pod) => isHealthy(world, pod)).length,
     ...structuredClone({ ...(owner && { owner }), ...(managers && { managers }) }),
   };
 }

@@ -16,22 +16,19 @@ import type {
 } from "../shared/model/observations.ts";
 import { RANCHER_NAMESPACE } from "../shared/model/rancher.ts";
 import { setAccess, takeApiAway } from "./access.ts";
+import { webhookObjects } from "./admission.ts";
 import { budgetView } from "./budgets.ts";
-import type { HistoryEntry } from "./history.ts";
+import { clientFor } from "./client.ts";
 import { deleteJob } from "./job-controller.ts";
-import { clientFor } from "./link.ts";
 import { ensure, storeSecret } from "./namespaced.ts";
 import { addNode, editNode, leaseRenewTime, reboot, removeNode, setReady, setVersion } from "./nodes.ts";
-import { isJobPod, keyOf, type Node } from "./objects.ts";
+import { type HistoryEntry, isJobPod, keyOf, type Node } from "./objects.ts";
 import { addOperator } from "./operator.ts";
-import { collectOrphans, terminate } from "./pod-removal.ts";
-import { type Replicas, replicasOf } from "./replicas.ts";
-import { applyFaults } from "./scheduler.ts";
+import { applyFaults, collectOrphans, terminate } from "./pods.ts";
 import type {
   AdmissionSetup,
   BudgetSetup,
   ClusterSetup,
-  Hold,
   NodeSetup,
   ObjectSetup,
   OperatorSetup,
@@ -39,19 +36,29 @@ import type {
   PodFault,
   PodSetup,
   Reboot,
+  Releasable,
   Script,
   VolumeSetup,
   WebhookSetup,
   WorkloadControls,
   WorkloadSetup,
 } from "./setup.ts";
-import { byName, byPlace, jobPodView, jobView, leaseView, nodeView, podView } from "./views.ts";
+import {
+  byName,
+  byPlace,
+  jobPodView,
+  jobView,
+  leaseView,
+  nodeView,
+  podView,
+  type Replicas,
+  replicasOf,
+} from "./views.ts";
 import { addVolume } from "./volumes.ts";
-import { webhookObjects } from "./webhooks.ts";
 import { addPod, addWorkload } from "./workloads.ts";
 import { type Access, type CallKind, World } from "./world.ts";
 
-export type { ClusterSetup, Hold, NodeSetup, PodSetup, Script } from "./setup.ts";
+export type { ClusterSetup, NodeSetup, PodSetup, Releasable, Script } from "./setup.ts";
 export type { HistoryEntry, SandboxCluster };
 
 interface SandboxJob extends JobView {
@@ -72,8 +79,8 @@ export function createSandboxCluster(setup: ClusterSetup): SandboxCluster {
 }
 
 /**
- * A simulated cluster. fleetroll reaches it through `link`; the other methods are its people and its accidents, and
- * work whether or not the API answers. It is a class so that ten thousand of them share their methods.
+ * A simulated cluster. fleetroll reaches it through `client`. The other methods are what people and failures do to it,
+ * and work whether or not the API answers. It is a class so that ten thousand of them share their methods.
  */
 class SandboxCluster {
   readonly name: string;
@@ -119,7 +126,7 @@ class SandboxCluster {
     return this.#world.kubeadm ? node.controlPlane : node.version;
   }
 
-  /** What has been staged in it that can hold an upgrade up. */
+  /** Everything that was set up in it to block an upgrade. */
   obstacles(): Readonly<Pick<World, "admission" | "forbidden" | "rivals" | "failingChecks" | "deprecatedApis">> & {
     budgets: BudgetView[];
   } {
@@ -143,7 +150,7 @@ class SandboxCluster {
     }));
   }
 
-  /** Those of Jobs too. One that waits to be scheduled has no node. */
+  /** Including the pods of Jobs. An unscheduled pod has no node. */
   pods(): (Omit<PodView, "node"> & { node: string | undefined })[] {
     return byPlace(this.#world.pods.all()).map((pod) => ({
       ...podView(this.#world, pod),
@@ -164,12 +171,12 @@ class SandboxCluster {
   }
 
   /** For pods made from now on; where several match, the newest wins. Releasing ends its `hold` and `imagePull`. */
-  script(script: Script): Hold & { remove(): void } {
-    const staged = { ...script, claimed: 0, released: false };
+  script(script: Script): Releasable & { remove(): void } {
+    const active = { ...script, uses: 0, released: false };
     return {
-      remove: this.#world.keep(this.#world.scripts, staged),
+      remove: this.#world.keep(this.#world.scripts, active),
       release: (): void => {
-        staged.released = true;
+        active.released = true;
         this.#world.recheck();
       },
     };
@@ -184,25 +191,25 @@ class SandboxCluster {
   }
 
   /** RBAC denies that kind of read or action. */
-  forbid(kind: CallKind): Hold {
+  forbid(kind: CallKind): Releasable {
     return { release: this.#world.keep(this.#world.forbidden, { kind }) };
   }
 
-  refusePods(rule: AdmissionSetup): Hold {
+  refusePods(rule: AdmissionSetup): Releasable {
     return { release: this.#world.keep(this.#world.admission, { ...rule }) };
   }
 
   /** That check of `/readyz` fails. */
-  failCheck(name: string): Hold {
+  failCheck(name: string): Releasable {
     return { release: this.#world.keep(this.#world.failingChecks, { name }) };
   }
 
-  /** Somebody has called it. Releasing stands for a restart of the API server. */
-  useDeprecatedApi(api: DeprecatedApi): Hold {
+  /** Records a call to a deprecated API. Releasing it stands for a restart of the API server. */
+  useDeprecatedApi(api: DeprecatedApi): Releasable {
     return { release: this.#world.keep(this.#world.deprecatedApis, { ...api }) };
   }
 
-  /** Replaces what else the node's view shows. */
+  /** Replaces the extra fields of the node's view. */
   show(node: string, shows: NodeSetup["shows"]): void {
     this.#node(node).shows = structuredClone(shows);
     this.#world.changed();
@@ -249,7 +256,7 @@ class SandboxCluster {
   }
 
   /** Releasing lets a `stuck` pod go. */
-  addPod(setup: PodSetup): Hold {
+  addPod(setup: PodSetup): Releasable {
     const pod = addPod(this.#world, setup);
     if (setup.deletionAt !== undefined) terminate(this.#world, pod, setup.deletionAt, false);
     return {
@@ -264,8 +271,8 @@ class SandboxCluster {
     return addWorkload(this.#world, setup);
   }
 
-  /** Releasing mends the pods. */
-  breakPods(fault: PodFault): Hold {
+  /** Releasing fixes the pods. */
+  breakPods(fault: PodFault): Releasable {
     const world = this.#world;
     const remove = world.keep(world.podFaults, { ...fault });
     applyFaults(world, world.pods.all());
@@ -279,7 +286,7 @@ class SandboxCluster {
   }
 
   /** Releasing deletes it. */
-  addBudget(budget: BudgetSetup): Hold {
+  addBudget(budget: BudgetSetup): Releasable {
     return { release: this.#world.keep(this.#world.budgets, { ...budget }) };
   }
 
@@ -290,12 +297,12 @@ class SandboxCluster {
   }
 
   /** Releasing deletes its budgets, and leaves its pods. */
-  addOperator(setup: OperatorSetup): Hold {
+  addOperator(setup: OperatorSetup): Releasable {
     return addOperator(this.#world, setup);
   }
 
   /** Releasing deletes it. */
-  addWebhook(setup: WebhookSetup): Hold {
+  addWebhook(setup: WebhookSetup): Releasable {
     const objects = webhookObjects(setup).map((object) => this.putObject(object));
     const remove = this.#world.keep(this.#world.webhooks, structuredClone(setup));
     return {
@@ -310,7 +317,7 @@ class SandboxCluster {
     addVolume(this.#world, setup);
   }
 
-  addRivalPlan(plan: RivalPlan & { image?: string }): Hold {
+  addRivalPlan(plan: RivalPlan & { image?: string }): Releasable {
     return { release: this.#world.keep(this.#world.rivals, { ...plan }) };
   }
 
@@ -320,7 +327,7 @@ class SandboxCluster {
   }
 
   /** Adds or replaces it. Releasing deletes it, and its kind stays known. Only such objects can be listed. */
-  putObject(object: ObjectSetup): Hold {
+  putObject(object: ObjectSetup): Releasable {
     const { namespace, name } = object.metadata;
     const key = namespace === undefined ? name : `${namespace}/${name}`;
     const kind = `${object.apiVersion} ${object.kind}`;
@@ -338,7 +345,7 @@ class SandboxCluster {
     ensure(this.#world, "serviceAccount", place);
   }
 
-  /** As somebody other than fleetroll. */
+  /** Writes it as somebody other than fleetroll. */
   putSecret(place: Place, content: SecretContent): void {
     storeSecret(this.#world, place, content, false);
   }

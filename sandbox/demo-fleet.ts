@@ -1,5 +1,5 @@
 import { type Resource, resourceSchema } from "../shared/model/resource.ts";
-import type { Hold, NodeSetup } from "./cluster.ts";
+import type { NodeSetup, Releasable } from "./cluster.ts";
 import type { SandboxFleet } from "./fleet.ts";
 
 const FROM = "v1.33.4+k3s1";
@@ -18,7 +18,7 @@ export interface DemoFleet {
   clusters: Map<string, Record<string, string>>;
   resources: Resource[];
   /** The disruption budget that blocks one cluster, until it is released. */
-  budget: Hold;
+  budget: Releasable;
 }
 
 function planOf(name: string, operator: "Exists" | "DoesNotExist", rest: object): object {
@@ -42,7 +42,7 @@ const UPGRADE = {
 };
 
 /** A canary and four stores, each a k3s server and two workers. */
-export function stageDemo(fleet: SandboxFleet): DemoFleet {
+export function createDemoFleet(fleet: SandboxFleet): DemoFleet {
   fleet.channels.set(CHANNEL, "v1.34.1+k3s1");
   const nodes: NodeSetup[] = [
     { name: "server", roles: ["control-plane"], version: FROM },

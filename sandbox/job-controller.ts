@@ -5,14 +5,22 @@ import { CONTROLLER_LABEL, CONTROLLER_NAME } from "../shared/model/labels.ts";
 import type { JobView, Refusal } from "../shared/model/observations.ts";
 import { MINUTE, SECOND } from "../shared/time/clock.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
-import type { Actor } from "./history.ts";
-import { claimScript, runPod } from "./job-pods.ts";
-import { isFinished, type Job, type JobPod, type Pod, wholeSeconds } from "./objects.ts";
-import { DONE, refused, STALE } from "./outcomes.ts";
-import { deletePod } from "./pod-removal.ts";
+import { runPod, takeScript } from "./job-pods.ts";
+import {
+  type Actor,
+  DONE,
+  isFinished,
+  type Job,
+  type JobPod,
+  type Pod,
+  refused,
+  STALE,
+  wholeSeconds,
+} from "./objects.ts";
+import { deletePod } from "./pods.ts";
 import type { World } from "./world.ts";
 
-const LONGEST_BACKOFF_MS = 10 * MINUTE;
+const MAX_BACKOFF_MS = 10 * MINUTE;
 
 const VERDICTS = {
   complete: { succeeded: true, reason: "CompletionsReached", message: "Reached expected number of succeeded pods" },
@@ -98,7 +106,7 @@ function makePod(world: World, job: Job): void {
     controller: { apiVersion: "batch/v1", kind: "Job", name: job.name },
     hasEmptyDir: false,
     createdAt: wholeSeconds(world.timeline.now()),
-    run: { job, script: claimScript(world, job), started: false, onEnd: noticeEnd },
+    run: { job, script: takeScript(world, job), started: false, onEnd: noticeEnd },
   };
   job.pods.push(pod);
   job.unsettled = true;
@@ -119,7 +127,7 @@ function noticeEnd(world: World, job: Job, pod: Pod): void {
     else if (job.fatalExitCodes.includes(pod.run?.exitCode ?? 0)) conclude(world, job, VERDICTS.fatal);
     else if (job.failedPods > job.backoffLimit) conclude(world, job, VERDICTS.spent);
     else {
-      const wait = Math.min(backoffMs * 2 ** (job.failedPods - 1), LONGEST_BACKOFF_MS);
+      const wait = Math.min(backoffMs * 2 ** (job.failedPods - 1), MAX_BACKOFF_MS);
       world.timeline.after(wait - verdictMs, () => makePodWhenAdmitted(world, job));
     }
   });

@@ -1,9 +1,8 @@
 import { BUILD_PREFIXES } from "../shared/model/distributions.ts";
 import { takeApiAway } from "./access.ts";
-import { k3sUpgradeRefusal } from "./k3s-upgrade.ts";
-import { runKubeadm } from "./kubeadm.ts";
+import { k3sUpgradeRefusal, runKubeadm } from "./distributions.ts";
 import { reboot, setVersion } from "./nodes.ts";
-import { isFinished, type Job, type JobPod, keyOf, type StagedScript, type Warning } from "./objects.ts";
+import { type ActiveScript, isFinished, type Job, type JobPod, keyOf, type Warning } from "./objects.ts";
 import type { World } from "./world.ts";
 
 // The scheduler and the kubelet, for a Job's pod.
@@ -12,12 +11,12 @@ const EXIT_AFTER_REBOOT = 255;
 const KUBERNETES_TAG = new RegExp(String.raw`^(v1\.\d+\.\d+)(-rc\.?\d+)?(?:-((?:${BUILD_PREFIXES})\d+))?$`);
 
 /** Where several scripts match, the newest wins. */
-export function claimScript(world: World, { node, template }: Job): StagedScript | undefined {
+export function takeScript(world: World, { node, template }: Job): ActiveScript | undefined {
   const script = world.scripts.findLast(
-    ({ node: wanted = node, step = "upgrade", plan = template.plan, times = Infinity, claimed }) =>
-      wanted === node && (step === "*" || step === template.step) && plan === template.plan && claimed < times,
+    ({ node: wanted = node, step = "upgrade", plan = template.plan, times = Infinity, uses }) =>
+      wanted === node && (step === "*" || step === template.step) && plan === template.plan && uses < times,
   );
-  if (script) script.claimed++;
+  if (script) script.uses++;
   return script;
 }
 
@@ -29,7 +28,7 @@ export function runPod(world: World, pod: JobPod): void {
     job.template.requiredSecrets.find((name) => !world.secrets.has(keyOf({ namespace: pod.namespace, name })));
   const pulled = (): boolean => !script?.imagePull || script.released;
 
-  /** Goes on once the condition holds, unless the pod has been deleted by then. */
+  /** Continues once the condition is true, unless the pod has been deleted by then. */
   function waitFor(condition: () => boolean, waiting: Warning | undefined, proceed: () => void): void {
     const deleted = (): boolean => pod.deletionAt !== undefined;
     if (!deleted() && !condition()) {

@@ -1,9 +1,8 @@
 import { sameData } from "../shared/data/digest.ts";
 import type { Action, Outcome, SecretContent } from "../shared/model/actions.ts";
 import type { Place, Read, Refusal } from "../shared/model/observations.ts";
-import { keyOf } from "./objects.ts";
-import { DONE, refused, STALE } from "./outcomes.ts";
-import { invalid, nameFault } from "./validation.ts";
+import { DONE, keyOf, refused, STALE } from "./objects.ts";
+import { invalid, nameError } from "./validation.ts";
 import type { World } from "./world.ts";
 
 // Namespaces, and the plain objects in them that no controller works on.
@@ -34,16 +33,16 @@ export function missingNamespace(world: World, name: string): Refusal | undefine
 }
 
 export function createNamespace(world: World, name: string): Outcome {
-  const fault = nameFault(name, 63);
-  if (fault !== undefined) return refused(invalid("Namespace", name, fault));
+  const problem = nameError(name, 63);
+  if (problem !== undefined) return refused(invalid("Namespace", name, problem));
   if (hasNamespace(world, name)) return STALE;
   ensure(world, "namespace", { namespace: name, name });
   return DONE;
 }
 
 function creationRefusal(world: World, kind: string, { namespace, name }: Place): Refusal | undefined {
-  const fault = nameFault(name, 253);
-  return missingNamespace(world, namespace) ?? (fault === undefined ? undefined : invalid(kind, name, fault));
+  const problem = nameError(name, 253);
+  return missingNamespace(world, namespace) ?? (problem === undefined ? undefined : invalid(kind, name, problem));
 }
 
 export function createServiceAccount(world: World, place: Place): Outcome {
@@ -72,8 +71,8 @@ export function putSecret(world: World, action: Extract<Action, { kind: "putSecr
   if (refusal) return refused(refusal);
   const old = world.secrets.get(keyOf(action));
   if (old?.revision.toString() !== action.resourceVersion) return STALE;
-  const fault = old && forbiddenChange(old.content, action.content);
-  if (fault !== undefined) return refused(invalid("Secret", action.name, fault));
+  const problem = old && forbiddenChange(old.content, action.content);
+  if (problem !== undefined) return refused(invalid("Secret", action.name, problem));
   storeSecret(world, action, action.content, true);
   return DONE;
 }

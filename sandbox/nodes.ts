@@ -1,14 +1,12 @@
 import type { Action, Outcome } from "../shared/model/actions.ts";
 import { HOSTNAME_LABEL, type Labels, nodeLabelValue, SERVER_LABELS } from "../shared/model/labels.ts";
 import { isoTime } from "../shared/time/clock.ts";
-import type { Actor } from "./history.ts";
-import { isJobPod, type Node, wholeSeconds } from "./objects.ts";
-import { DONE, refused, STALE } from "./outcomes.ts";
-import { replaceStaticPods } from "./rke2.ts";
-import { applyFaults } from "./scheduler.ts";
+import { webhookRefusal } from "./admission.ts";
+import { replaceStaticPods } from "./distributions.ts";
+import { type Actor, DONE, isJobPod, type Node, refused, STALE, wholeSeconds } from "./objects.ts";
+import { applyFaults } from "./pods.ts";
 import type { NodeSetup, Reboot } from "./setup.ts";
-import { invalid, marksFault } from "./validation.ts";
-import { webhookRefusal } from "./webhooks.ts";
+import { invalid, metadataError } from "./validation.ts";
 import type { World } from "./world.ts";
 
 export type NodeEdit = Omit<Extract<Action, { kind: "patchNode" }>, "kind" | "name" | "resourceVersion">;
@@ -61,7 +59,7 @@ function save(world: World, node: Node): void {
   world.recheck();
 }
 
-/** Gives `current` itself when the patch changes nothing. */
+/** Returns `current` itself when the patch changes nothing. */
 function merged(current: Labels, patch: Record<string, string | null> = {}): Labels {
   if (Object.entries(patch).every(([key, value]) => (current[key] ?? null) === value)) return current;
   const result: Labels = {};
@@ -76,8 +74,8 @@ export function patchNode(world: World, action: Extract<Action, { kind: "patchNo
     labels: merged(node.labels, action.labels),
     annotations: merged(node.annotations, action.annotations),
   };
-  const fault = marksFault("metadata", marks);
-  if (fault !== undefined) return refused(invalid("Node", node.name, fault));
+  const problem = metadataError("metadata", marks);
+  if (problem !== undefined) return refused(invalid("Node", node.name, problem));
   const refusal = webhookRefusal(world, "nodes");
   if (refusal) return refused(refusal);
   editNode(world, node, action, "fleetroll");

@@ -1,8 +1,7 @@
-import type { SecretContent } from "../shared/model/actions.ts";
-import type { JobStep } from "../shared/model/job-manifest.ts";
+import type { Outcome, SecretContent } from "../shared/model/actions.ts";
+import type { JobManifest, JobStep } from "../shared/model/job-manifest.ts";
 import type { Labels } from "../shared/model/labels.ts";
-import type { JobView, Place, PodPhase, PodView } from "../shared/model/observations.ts";
-import type { Actor } from "./history.ts";
+import type { JobView, Place, PodPhase, PodView, Refusal } from "../shared/model/observations.ts";
 import type { NodeSetup, PodFault, Script, WorkloadSetup } from "./setup.ts";
 import type { World } from "./world.ts";
 
@@ -28,7 +27,7 @@ export interface Node extends Pick<NodeSetup, "componentDown" | "etcd" | "shows"
   upSince: number;
   downSince: number | undefined;
   volumes?: Volume[];
-  /** Calls off the end of a reboot. */
+  /** Cancels the pending end of a reboot. */
   cancelReboot?: () => void;
 }
 
@@ -49,7 +48,7 @@ export interface Job extends Place {
   overdue: boolean;
   verdict?: JobView["verdict"];
   finishedAt?: number;
-  /** Of its deadline while it runs, and of its TTL afterwards. */
+  /** Cancels the timer of its deadline while it runs, and of its TTL afterwards. */
   cancelTimer?: () => void;
   deleted: boolean;
 }
@@ -101,16 +100,16 @@ export interface Workload extends Omit<WorkloadSetup, "nodes" | "namespace" | "k
   pods: Pod[];
 }
 
-/** What a Job's pod has beyond other pods. */
+/** The state that only a Job's pod has. */
 interface Run {
   job: Job;
-  script: StagedScript | undefined;
+  script: ActiveScript | undefined;
   started: boolean;
-  /** Its machine went down under it. */
+  /** Its node rebooted while it ran. */
   killed?: boolean;
   waiting?: Warning;
   exitCode?: number;
-  /** What its image has printed in refusing the node. */
+  /** What its image printed when it refused to upgrade the node. */
   refusal?: string;
   /** Tells the Job controller. */
   onEnd(world: World, job: Job, pod: Pod): void;
@@ -118,8 +117,8 @@ interface Run {
 
 export type JobPod = Pod & { run: Run };
 
-export interface StagedScript extends Script {
-  claimed: number;
+export interface ActiveScript extends Script {
+  uses: number;
   released: boolean;
 }
 
@@ -128,7 +127,7 @@ export interface Warning {
   message: string;
 }
 
-/** Its place is that of its claim. */
+/** Its namespace and name are those of its claim. */
 export interface Volume extends Place {
   volume: string;
   node: string;
@@ -164,4 +163,64 @@ export function isJobPod(pod: Pod): pod is JobPod {
 /** The API server dates its objects to the second. */
 export function wholeSeconds(epochMs: number): number {
   return Math.floor(epochMs / 1000) * 1000;
+}
+
+/** Objects that can be found by name or by node without a scan. */
+export class ByNode<T extends Place & { node: string }> {
+  readonly #byName = new Map<string, T>();
+  readonly #byNode = new Map<string, readonly T[]>();
+
+  get(place: Place): T | undefined {
+    return this.#byName.get(keyOf(place));
+  }
+
+  on(node: string): readonly T[] {
+    return this.#byNode.get(node) ?? [];
+  }
+
+  all(): T[] {
+    return [...this.#byName.values()];
+  }
+
+  add(item: T): void {
+    this.#byName.set(keyOf(item), item);
+    this.#byNode.set(item.node, this.on(item.node).concat(item));
+  }
+
+  remove(item: T): void {
+    this.#byName.delete(keyOf(item));
+    const rest = this.on(item.node).filter((other) => other !== item);
+    if (rest.length === 0) this.#byNode.delete(item.node);
+    else this.#byNode.set(item.node, rest);
+  }
+}
+
+export type Actor = "fleetroll" | "other";
+
+interface AboutJob {
+  job: string;
+  step: JobStep;
+  plan: string;
+}
+
+export type ClusterEvent = { node: string } & (
+  | { type: "cordon" | "uncordon"; by: Actor }
+  | { type: "nodeReady" | "nodeNotReady" }
+  | { type: "versionChanged" | "controlPlaneChanged"; version: string }
+  | ({ type: "jobCreated"; manifest: JobManifest } & AboutJob)
+  | ({ type: "jobDeleted"; by: Actor | "ttl" } & AboutJob)
+  | ({ type: "podStarted"; pod: string } & AboutJob)
+  | ({ type: "podEnded"; pod: string; exitCode: number } & AboutJob)
+  /** `podDeleted` is a removal that went past the Eviction API. A `restart` names a Deployment, not a pod. */
+  | { type: "eviction" | "evictionRefused" | "podDeleted" | "restart"; namespace: string; pod: string }
+);
+
+export type HistoryEntry = ClusterEvent & { at: number };
+
+export const DONE: Outcome = Object.freeze({ result: "done" });
+export const STALE: Outcome = Object.freeze({ result: "stale" });
+
+/** As with the real client, "not found" counts as stale, also when it is the namespace that is missing. */
+export function refused(refusal: Refusal): Outcome {
+  return refusal.status === 404 ? STALE : { result: "refused", ...refusal };
 }

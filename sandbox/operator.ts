@@ -1,11 +1,11 @@
 import { SECOND } from "../shared/time/clock.ts";
-import type { Hold, OperatorSetup } from "./setup.ts";
+import type { OperatorSetup, Releasable } from "./setup.ts";
 import { addPod } from "./workloads.ts";
 import type { World } from "./world.ts";
 
 const API_VERSION = "operator.example.com/v1";
 
-/** One node's pod and budget. Gives a function that deletes the budget, and ends the care for both. */
+/** Manages one node's pod and budget. Returns a function that deletes the budget and stops managing both. */
 function manage(world: World, setup: OperatorSetup, node: string): () => void {
   const { namespace = "default", kind = "InstanceManager", liftAfterMs = SECOND } = setup;
   const name = `${setup.name}-${node}`;
@@ -50,7 +50,7 @@ function manage(world: World, setup: OperatorSetup, node: string): () => void {
  * Does what Longhorn does with its instance managers: a pod on each node under a budget that allows no eviction. The
  * budget goes once the node is cordoned, and both are back once it is in service again.
  */
-export function addOperator(world: World, setup: OperatorSetup): Hold {
+export function addOperator(world: World, setup: OperatorSetup): Releasable {
   const stops = (setup.nodes ?? [...world.nodes.keys()]).map((node) => manage(world, setup, node));
   return {
     release: (): void => {

@@ -61,14 +61,14 @@ export interface NodeSetup {
   roleValue?: string;
   labels?: Labels;
   version: string;
-  /** Of its static pods under kubeadm or RKE2. Default: its kubelet's. */
+  /** The version of its static pods under kubeadm or RKE2. Default: its kubelet's. */
   controlPlane?: string;
   /** The tag of an RKE2 server's etcd. Default: that of its `controlPlane`'s release. */
   etcd?: string;
   componentDown?: ComponentView["name"];
   /** A static pod that the API no longer shows once the kubelet is another version. */
   componentLost?: ComponentView["name"];
-  /** What else its view shows. */
+  /** Extra fields for its view. */
   shows?: Pick<
     NodeView,
     | "osImage"
@@ -235,7 +235,7 @@ export interface OperatorSetup {
   name: string;
   /** Default: `default`. */
   namespace?: string;
-  /** Of its pods' controllers. Default: `InstanceManager`. */
+  /** The kind of its pods' controllers. Default: `InstanceManager`. */
   kind?: string;
   /** Default: those that the cluster has now. */
   nodes?: string[];
@@ -258,7 +258,7 @@ export interface AdmissionSetup {
   message?: string;
 }
 
-/** Something staged that lasts until it is released. */
-export interface Hold {
+/** A condition that lasts until it is released. */
+export interface Releasable {
   release(): void;
 }

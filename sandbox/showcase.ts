@@ -66,7 +66,7 @@ function nodesOf(distribution: DistributionName, version: string, servers: numbe
   ];
 }
 
-/** A fleet with the troubles of a real one, for the dashboard. Each clears by a retry, or with time. */
+/** A fleet with realistic problems, for the dashboard. Each clears after a retry, or with time. */
 export class Showcase {
   readonly clusters: ShownCluster[] = [];
   readonly #fleet: SandboxFleet;
@@ -81,12 +81,12 @@ export class Showcase {
     }
   }
 
-  /** Moves the channels on, and gives the resources that fit the time of day. */
+  /** Advances the channels, and returns the resources to apply, with windows based on the current time. */
   release(): Resource[] {
     this.#patch += 1;
     for (const [distribution, build] of BUILDS)
       this.#fleet.channels.set(upstreamChannel(distribution, "stable"), `v1.34.${this.#patch}${build}`);
-    this.#stageTroubles();
+    this.#addProblems();
     const start = new Date(this.#fleet.timeline.now() + 6 * MINUTE).toISOString().slice(11, 16);
     const nightly = this.clusters
       .filter(({ name }) => name.startsWith("store-09"))
@@ -116,7 +116,7 @@ export class Showcase {
     this.clusters.push({ name, labels, credential: { ...this.#fleet.credentialOf(name), token } });
   }
 
-  #stageTroubles(): void {
+  #addProblems(): void {
     const named = (...names: string[]): SandboxCluster[] => names.flatMap((name) => this.#byName.get(name) ?? []);
     const { timeline } = this.#fleet;
     for (const cluster of named("depot-002", "depot-006", "depot-013", "store-012", "store-044")) {

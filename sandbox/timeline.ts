@@ -14,7 +14,7 @@ export interface VirtualTimeline extends Timeline {
 }
 
 /** `setTimeout` fires at once when asked for more. */
-const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
 /** Its timers keep no process alive: a Job's TTL must not delay the end of a demo. */
 export function realTimeline(): Timeline {
@@ -23,7 +23,7 @@ export function realTimeline(): Timeline {
     after(ms, callback): () => void {
       const at = Date.now() + ms;
       const arm = (): NodeJS.Timeout =>
-        setTimeout(fire, Math.min(Math.max(at - Date.now(), 0), LONGEST_TIMEOUT_MS)).unref();
+        setTimeout(fire, Math.min(Math.max(at - Date.now(), 0), MAX_TIMEOUT_MS)).unref();
       let timer = arm();
       function fire(): void {
         if (Date.now() >= at) callback();
@@ -36,7 +36,7 @@ export function realTimeline(): Timeline {
 
 interface Timer {
   at: number;
-  order: number;
+  sequence: number;
   /** Undefined once cancelled. */
   callback: (() => void) | undefined;
 }
@@ -55,7 +55,7 @@ export function virtualTimeline(startMs: number): VirtualTimeline {
     now: () => now,
     nextAt: () => next()?.at,
     after(ms, callback): () => void {
-      const timer: Timer = { at: now + Math.max(ms, 0), order: asked++, callback };
+      const timer: Timer = { at: now + Math.max(ms, 0), sequence: asked++, callback };
       insert(heap, timer);
       return () => {
         timer.callback = undefined;
@@ -73,32 +73,32 @@ export function virtualTimeline(startMs: number): VirtualTimeline {
 }
 
 function earlier(a: Timer | undefined, b: Timer | undefined): boolean {
-  return a !== undefined && b !== undefined && (a.at < b.at || (a.at === b.at && a.order < b.order));
+  return a !== undefined && b !== undefined && (a.at < b.at || (a.at === b.at && a.sequence < b.sequence));
 }
 
 function insert(heap: Timer[], timer: Timer): void {
-  let place = heap.length;
-  while (place > 0) {
-    const above = (place - 1) >> 1;
+  let index = heap.length;
+  while (index > 0) {
+    const above = (index - 1) >> 1;
     const parent = heap[above];
     if (parent === undefined || !earlier(timer, parent)) break;
-    heap[place] = parent;
-    place = above;
+    heap[index] = parent;
+    index = above;
   }
-  heap[place] = timer;
+  heap[index] = timer;
 }
 
 function removeFirst(heap: Timer[]): void {
   const last = heap.pop();
   if (last === undefined || heap.length === 0) return;
-  let place = 0;
+  let index = 0;
   for (;;) {
-    const left = 2 * place + 1;
+    const left = 2 * index + 1;
     const below = earlier(heap[left + 1], heap[left]) ? left + 1 : left;
     const child = heap[below];
     if (child === undefined || !earlier(child, last)) break;
-    heap[place] = child;
-    place = below;
+    heap[index] = child;
+    index = below;
   }
-  heap[place] = last;
+  heap[index] = last;
 }

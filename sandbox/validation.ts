@@ -2,7 +2,8 @@ import type { JobManifest } from "../shared/model/job-manifest.ts";
 import type { Labels } from "../shared/model/labels.ts";
 import type { Refusal } from "../shared/model/observations.ts";
 
-// The API server's rules for names and labels. They are written apart from the model's, so that they can catch it out.
+// The API server's rules for names and labels. They are independent of the model's, so that they can expose its
+// mistakes.
 
 const NAME_PART = /^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$/;
 const SUBDOMAIN = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
@@ -23,7 +24,7 @@ function badValue(field: string, value: string): string {
   return `${field}: Invalid value: ${JSON.stringify(value)}`;
 }
 
-export function marksFault(field: string, { labels, annotations }: Marks): string | undefined {
+export function metadataError(field: string, { labels, annotations }: Marks): string | undefined {
   for (const [key, value] of Object.entries(labels)) {
     if (!isKey(key)) return badValue(`${field}.labels`, key);
     if (value !== "" && !NAME_PART.test(value)) return badValue(`${field}.labels`, value);
@@ -36,20 +37,20 @@ export function marksFault(field: string, { labels, annotations }: Marks): strin
   return bytes > MAX_ANNOTATION_BYTES ? `${field}.annotations: Too long` : undefined;
 }
 
-export function nameFault(name: string, longest: number): string | undefined {
+export function nameError(name: string, longest: number): string | undefined {
   return name.length <= longest && SUBDOMAIN.test(name) ? undefined : badValue("metadata.name", name);
 }
 
-export function invalid(kind: string, name: string, fault: string): Refusal {
-  return { status: 422, message: `${kind} "${name}" is invalid: ${fault}` };
+export function invalid(kind: string, name: string, problem: string): Refusal {
+  return { status: 422, message: `${kind} "${name}" is invalid: ${problem}` };
 }
 
 export function invalidJob({ metadata, spec }: JobManifest): Refusal | undefined {
-  const fault =
-    nameFault(metadata.name, 63) ??
-    marksFault("metadata", metadata) ??
-    marksFault("spec.template", spec.template.metadata) ??
+  const problem =
+    nameError(metadata.name, 63) ??
+    metadataError("metadata", metadata) ??
+    metadataError("spec.template", spec.template.metadata) ??
     (spec.backoffLimit < 0 ? badValue("spec.backoffLimit", String(spec.backoffLimit)) : undefined) ??
     (spec.template.spec.containers[0].image ? undefined : "spec.template.spec.containers[0].image: Required value");
-  return fault === undefined ? undefined : invalid("Job.batch", metadata.name, fault);
+  return problem === undefined ? undefined : invalid("Job.batch", metadata.name, problem);
 }

@@ -1,16 +1,16 @@
 import { HOSTNAME_LABEL, isOwnAnnotation, nodeLabelValue } from "../shared/model/labels.ts";
-import type {
-  JobPodView,
-  JobView,
-  LeaseView,
-  NodeView,
-  OwnerView,
-  Place,
-  PodView,
+import {
+  type JobPodView,
+  type JobView,
+  type LeaseView,
+  type NodeView,
+  type OwnerView,
+  type Place,
+  type PodView,
+  scaleDownAmong,
 } from "../shared/model/observations.ts";
-import { scaleDownAmong } from "../shared/model/observations.ts";
 import { isHealthy } from "./budgets.ts";
-import { type Job, type JobPod, keyOf, type Node, type Pod, type Workload } from "./objects.ts";
+import { isFinished, type Job, type JobPod, keyOf, type Node, type Pod, type Workload } from "./objects.ts";
 import { volumesAttached } from "./volumes.ts";
 import type { World } from "./world.ts";
 
@@ -90,4 +90,23 @@ export function ownerView(world: World, workload: Workload): OwnerView {
   if (kind === "DaemonSet") return { ...view, uncreated: Math.max(0, desired - pods.length) };
   const ready = pods.filter((pod) => isHealthy(world, pod)).length;
   return { ...view, desired, ready, surges: (kind === "Deployment" && !recreate) || undefined, restartedBy };
+}
+
+/** A workload as it truly is, whatever the API would show of it. */
+export interface Replicas extends Pick<Workload, "name" | "kind" | "desired" | "revision" | "pinned"> {
+  /** One that waits to be scheduled has no node. */
+  pods: { uid: string; node: string | undefined; ready: boolean; crashing: boolean; terminating: boolean }[];
+}
+
+export function replicasOf(world: World, { name, kind, desired, revision, pinned, pods }: Workload): Replicas {
+  const states = pods
+    .filter((pod) => !isFinished(pod))
+    .map((pod) => ({
+      uid: pod.uid,
+      node: pod.bound ? pod.node : undefined,
+      ready: isHealthy(world, pod),
+      crashing: pod.crashing !== undefined,
+      terminating: pod.deletionAt !== undefined,
+    }));
+  return { name, kind, desired, revision, pinned, pods: states };
 }

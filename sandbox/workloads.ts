@@ -1,9 +1,7 @@
 import type { Action, Outcome } from "../shared/model/actions.ts";
 import { ensure, exists } from "./namespaced.ts";
-import { isFinished, keyOf, type Node, type Pod, type Workload, wholeSeconds } from "./objects.ts";
-import { DONE, STALE } from "./outcomes.ts";
-import { deletePod } from "./pod-removal.ts";
-import { bind, schedule } from "./scheduler.ts";
+import { DONE, isFinished, keyOf, type Node, type Pod, STALE, type Workload, wholeSeconds } from "./objects.ts";
+import { bind, deletePod, schedule } from "./pods.ts";
 import type { PodSetup, WorkloadControls, WorkloadSetup } from "./setup.ts";
 import type { World } from "./world.ts";
 

@@ -2,17 +2,18 @@ import { digestOf } from "../shared/data/digest.ts";
 import type { Action } from "../shared/model/actions.ts";
 import type { ClusterObject, DeprecatedApi, ReadKind, RivalPlan } from "../shared/model/observations.ts";
 import { SECOND } from "../shared/time/clock.ts";
-import { ByNode } from "./by-node.ts";
-import type { Happening, HistoryEntry } from "./history.ts";
-import type { Volume } from "./objects.ts";
 import {
+  type ActiveScript,
+  ByNode,
+  type ClusterEvent,
+  type HistoryEntry,
   type Job,
   keyOf,
   type Lease,
   type Node,
   type Pod,
   type Secret,
-  type StagedScript,
+  type Volume,
   type Warning,
   type Workload,
 } from "./objects.ts";
@@ -70,13 +71,13 @@ export class World {
   /** Objects of further kinds, which nothing here acts on: by `apiVersion kind`, and then by key. */
   objects: Map<string, Map<string, ClusterObject>> | undefined;
   lease: Lease | undefined;
-  /** Where the scheduler goes on from, so that it spreads pods without a scan. */
+  /** The scheduler's position in its round robin, so that it spreads pods without a scan. */
   placement: Iterator<Node, undefined> | undefined;
 
   access: Access = "open";
-  /** Calls off the end of an outage of the API. */
+  /** Cancels the pending end of an API outage. */
   cancelOutage: (() => void) | undefined;
-  readonly scripts: StagedScript[] = [];
+  readonly scripts: ActiveScript[] = [];
   readonly podFaults: PodFault[] = [];
   readonly budgets: BudgetSetup[] = [];
   readonly admission: AdmissionSetup[] = [];
@@ -94,7 +95,7 @@ export class World {
   readonly #uidPrefix: string;
   #serial = 0;
   #waiters: Waiter[] = [];
-  #announcing = false;
+  #notifying = false;
 
   constructor({ name, timeline, jobMs = SECOND, timings, history = true, kubeadm, apiGroups = [] }: ClusterSetup) {
     this.kubeadm = kubeadm && { ...kubeadm };
@@ -117,25 +118,25 @@ export class World {
     return this.#uidPrefix + this.nextSerial().toString(16).padStart(12, "0");
   }
 
-  record(happening: Happening): void {
-    this.history?.push({ at: this.timeline.now(), ...happening });
+  record(event: ClusterEvent): void {
+    this.history?.push({ at: this.timeline.now(), ...event });
   }
 
   warn({ namespace, uid }: Job | Pod, reason: string, message: string): void {
     this.warnings.set(keyOf({ namespace, name: uid }), { reason, message });
   }
 
-  /** A watched object has changed. Nobody hears of that while the API does not answer. */
+  /** Reports a change to a watched object. Watchers are not told while the API is down. */
   changed(): void {
-    if (this.access === "open") this.announce();
+    if (this.access === "open") this.notifyWatchers();
   }
 
-  /** Watchers are called afterwards, so that they never see a change half made. */
-  announce(): void {
-    if (this.#announcing || this.watchers.length === 0) return;
-    this.#announcing = true;
+  /** Watchers are called in a microtask, so that they never see a half-made change. */
+  notifyWatchers(): void {
+    if (this.#notifying || this.watchers.length === 0) return;
+    this.#notifying = true;
     queueMicrotask(() => {
-      this.#announcing = false;
+      this.#notifying = false;
       for (const watcher of [...this.watchers]) if (this.watchers.includes(watcher)) watcher();
     });
   }

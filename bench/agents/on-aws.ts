@@ -22,7 +22,9 @@ import { type Usage, usageOf } from "../aws/usage.ts";
 /** A call's round trips are taken to keep its handler waiting this long, which simulated time does not show. */
 const CALL_MS = 300;
 
-/** A day of one idle agent, with its cluster's two looks, on simulated time. `megabytes` is each function's memory. */
+/**
+ * A simulated day of one idle agent, with its cluster's two inventory refreshes. `megabytes` is each function's memory.
+ */
 export async function idleAgentDay(megabytes: Record<string, number>): Promise<Usage> {
   const [timeline, usage] = [virtualTimeline(Date.parse("2027-01-04T12:00:00Z")), usageOf()];
   const store = countingStore(memoryStore(), usage);
@@ -37,13 +39,13 @@ export async function idleAgentDay(megabytes: Record<string, number>): Promise<U
     return result;
   }
 
-  function look(afterMs = 0): void {
+  function observe(afterMs = 0): void {
     usage.sqsSends++;
     usage.sqsPolls += 2;
     timeline.after(afterMs, () => invoke("observe-cluster", () => observeCluster(context, { cluster: "ship" })));
   }
 
-  const queue = { send: async (messages) => void messages.map(({ delayMs }) => look(delayMs)) };
+  const queue = { send: async (messages) => void messages.map(({ delayMs }) => observe(delayMs)) };
   const context = {
     store,
     table: createTable(store),
@@ -79,7 +81,7 @@ export async function idleAgentDay(megabytes: Record<string, number>): Promise<U
   async function run(ms: number): Promise<void> {
     const end = timeline.now() + ms;
     while (timeline.now() < end) {
-      for (let turn = 0; turn < 3; turn++) await nextTurn();
+      for (let tick = 0; tick < 3; tick++) await nextTurn();
       timeline.advanceTo(Math.min(end, timeline.nextAt() ?? end));
     }
   }
@@ -87,11 +89,11 @@ export async function idleAgentDay(megabytes: Record<string, number>): Promise<U
   await run(HOUR);
   const before = { ...usage };
   for (let half = 0; half < 2; half++) {
-    look();
+    observe();
     await run(DAY / 2);
   }
   const day = usageOf((name) => usage[name] - before[name]);
   const { reason, observedAt = "" } = (await api.listClusters({})).items[0].status;
-  ok(reason === undefined && timeline.now() - Date.parse(observedAt) < DAY / 2, "The cluster was not looked at");
+  ok(reason === undefined && timeline.now() - Date.parse(observedAt) < DAY / 2, "The cluster was not read");
   return day;
 }

@@ -26,7 +26,7 @@ function sizeOf(file: string): string {
   return `${(code.length / 1e3).toFixed(0)} kB, ${(gzipSync(code).length / 1e3).toFixed(0)} kB zipped`;
 }
 
-/** From starting Node on a bundle to its end. They all take turns, so that a busy moment slows them all. */
+/** From starting Node on a bundle to its exit. The bundles alternate, so that a busy moment slows them all. */
 export async function bundleRows(): Promise<Row[]> {
   const bundles = readdirSync("dist/lambda", { withFileTypes: true })
     .filter((entry) => entry.isDirectory())

@@ -1,11 +1,36 @@
 import { memoryHome } from "../../runtime/embedded/home/home.ts";
-import { MINUTE, systemClock } from "../../shared/time/clock.ts";
+import { MINUTE, SECOND, systemClock } from "../../shared/time/clock.ts";
 import { synth } from "../../test/cdk/synth.ts";
 import { resourcesOf } from "../../test/support/aws/template.ts";
-import { markdownTable } from "../report.ts";
-import { busiestSeconds, PARTITION_LIMITS } from "./partitions.ts";
+import { markdownTable, verdict } from "../report.ts";
 import { type Fleet, idleDay, rollOut } from "./scenario.ts";
 import { dollarsOf, MONTHLY_PRICES, type Usage, usageOf } from "./usage.ts";
+
+/** What DynamoDB gives one partition in a second. */
+export const PARTITION_LIMITS = { read: 3000, write: 1000 };
+
+export type Peaks = Record<keyof typeof PARTITION_LIMITS, number>;
+
+/** For each kind of partition key, the most units that any one such key was billed for in one second of a rollout. */
+export async function busiestSeconds(size: Fleet): Promise<Map<string, Peaks>> {
+  const peaks = new Map<string, Peaks>();
+  let second = 0;
+  let used = new Map<string, number>();
+  const home = memoryHome(systemClock);
+  await rollOut(size, { store: home.store }, {}, (stack) => {
+    stack.onUse = (partition, kind, units) => {
+      const now = Math.floor(stack.now() / SECOND);
+      if (now !== second) [second, used] = [now, new Map()];
+      const sum = (used.get(`${kind} ${partition}`) ?? 0) + units;
+      used.set(`${kind} ${partition}`, sum);
+      const family = partition.replace(/#.*/, "#…");
+      const peak = peaks.get(family) ?? { read: 0, write: 0 };
+      peaks.set(family, { ...peak, [kind]: Math.max(peak[kind], sum) });
+    };
+  });
+  await home.close();
+  return peaks;
+}
 
 const FLEET: Fleet = { clusters: 100, nodes: 10, jobMs: 2 * MINUTE };
 const BUSY_FLEET: Fleet = { clusters: 1000, nodes: 2, jobMs: 2 * MINUTE, atOnce: 500 };
@@ -71,11 +96,6 @@ function fixedCosts(template, day: Usage): { table: string; dollars: number } {
     [...parts, total].map(([title, dollars]) => [title, `$${dollars.toFixed(2)}`]),
   );
   return { table, dollars: total[1] };
-}
-
-function verdict(met: boolean): string {
-  if (!met) process.exitCode = 1;
-  return met ? "met" : "MISSED";
 }
 
 function targetTable(rollout: number, idleMonth: number): string {

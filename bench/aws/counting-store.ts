@@ -5,10 +5,10 @@ import type { Usage } from "./usage.ts";
 const READ_UNIT_BYTES = 4096;
 const WRITE_UNIT_BYTES = 1024;
 
-/** Told of the units that one partition key is billed for. */
+/** Called with the units that one partition key is billed for. */
 export type OnUse = (partition: string, kind: "read" | "write", units: number) => void;
 
-/** As DynamoDB weighs the adapter's row: the names of its attributes, and their values. */
+/** The row's size as DynamoDB counts it: the names of its attributes, and their values. */
 function bytesOf(item: Item | undefined): number {
   if (!item) return 0;
   const { key, revision, value, due } = item;
@@ -50,7 +50,8 @@ export function countingStore(store: Store, usage: Usage, onUse?: OnUse): Store 
   function write(one: Write, { factor, applied }: { factor: number; applied: boolean }): void {
     const before = rows.get(idOf(keyOf(one)));
     const after = one.type === "put" ? one.item : one.type === "delete" ? undefined : before;
-    // A check is taken to be billed as a write, which is the dearer guess. A write whose condition fails is billed.
+    // A check is assumed to be billed as a write, the more expensive guess. A write whose condition fails is billed
+    // too.
     bill(keyOf(one).partition, "write", factor * units(Math.max(bytesOf(before), bytesOf(after)), WRITE_UNIT_BYTES));
     if (!applied) return;
     bill(`index shard#${shardOf(keyOf(one))}`, "write", indexUnits(before, after));

@@ -23,7 +23,7 @@ import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { countingStore, type OnUse } from "./counting-store.ts";
 import { type Usage, usageOf } from "./usage.ts";
 
-/** Only an account could measure these. Calls are taken to be made one after another. */
+/** Assumptions, which only a real account could measure. Calls are assumed to be sequential. */
 export const ASSUMED_MS = { coldStart: 400, invocation: 10, awsCall: 10, clusterCall: 50, keptIdle: 10 * MINUTE };
 
 export interface Backends {
@@ -49,8 +49,8 @@ const PLAIN_KMS = {
 };
 
 /**
- * The functions' own code on simulated time, with no watches, counting what it asks of AWS. Each message gets an
- * invocation to itself, which is the dearest case.
+ * The real functions on simulated time, with no watches, counting their calls to AWS. Each message gets its own
+ * invocation, which is the most expensive case.
  */
 export class CountingStack {
   readonly usage: Usage = usageOf();

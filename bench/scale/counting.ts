@@ -1,21 +1,26 @@
+import { apiFor } from "../../functions/api/api.ts";
+import { bytesOf } from "../../functions/api/reply-size.ts";
 import type { Home } from "../../runtime/embedded/home/home.ts";
 import type { Store } from "../../shared/adapters/store.ts";
+import type { HandlerContext } from "../../shared/handler-context.ts";
+import type { Api } from "../../shared/model/api/operations.ts";
+import { createTable } from "../../shared/state/table.ts";
 
 export interface Counts {
   /** Calls that read the table. */
   reads: number;
-  /** The items that those gave. */
+  /** The items that those calls returned. */
   itemsRead: number;
   transactions: number;
   /** Puts, deletes, conditions and counters in those. */
   writes: number;
   messages: number;
   /** Messages to `observe-cluster` that were received. */
-  looks: number;
+  observations: number;
 }
 
 export function noCounts(): Counts {
-  return { reads: 0, itemsRead: 0, transactions: 0, writes: 0, messages: 0, looks: 0 };
+  return { reads: 0, itemsRead: 0, transactions: 0, writes: 0, messages: 0, observations: 0 };
 }
 
 /** `onRead` is given what each read returned. */
@@ -57,9 +62,50 @@ export function countingHome(home: Home, counts: Counts): Home {
       },
       async receive(name, max, visibilityMs) {
         const deliveries = await queue.receive(name, max, visibilityMs);
-        if (name === "observe-cluster") counts.looks += deliveries.length;
+        if (name === "observe-cluster") counts.observations += deliveries.length;
         return deliveries;
       },
     },
   };
+}
+
+export interface ReadCost {
+  request: string;
+  reads: number;
+  bytesRead: number;
+  replyBytes: number;
+}
+
+/** `cluster` and its `node` must exist. */
+export interface Subject {
+  upgrade: string;
+  cluster: string;
+  node: string;
+}
+
+function requestsAbout({ upgrade, cluster, node }: Subject): Record<string, (api: Api) => Promise<unknown>> {
+  return {
+    "status, summary": (api) => api.status({ upgrade, summary: true }),
+    status: (api) => api.status({ upgrade }),
+    "get clusters, a page": (api) => api.listClusters({}),
+    "get clusters -l, a page": (api) => api.listClusters({ selector: `fleetroll/name=${cluster}` }),
+    "explain CLUSTER": (api) => api.explain({ cluster }),
+    "explain CLUSTER/NODE": (api) => api.explain({ cluster, node }),
+  };
+}
+
+/** What each request takes from the store, and how large its reply is. */
+export async function readCosts(context: HandlerContext, subject: Subject): Promise<ReadCost[]> {
+  const costs: ReadCost[] = [];
+  for (const [request, ask] of Object.entries(requestsAbout(subject))) {
+    const cost: ReadCost = { request, reads: 0, bytesRead: 0, replyBytes: 0 };
+    const reads = observedReads(context.store, (found) => {
+      cost.reads++;
+      cost.bytesRead += bytesOf(found);
+    });
+    const store = { ...context.store, ...reads };
+    cost.replyBytes = bytesOf(await ask(apiFor({ ...context, store, table: createTable(store) }, "bench")));
+    costs.push(cost);
+  }
+  return costs;
 }

@@ -13,10 +13,9 @@ import { realTimeline } from "../../sandbox/timeline.ts";
 import { resourceSchema } from "../../shared/model/resource.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { plan, SERVERS, upgrade, WORKERS } from "../../test/support/documents.ts";
-import { countingHome, noCounts } from "./counting.ts";
-import { farClusters } from "./far-clusters.ts";
-import { type Assignment, clusterNames, type Figures, type FleetSize, type Spent } from "./protocol.ts";
-import { readCosts } from "./read-costs.ts";
+import { countingHome, noCounts, readCosts } from "./counting.ts";
+import { type Assignment, type Cost, clusterNames, type Figures, type FleetSize } from "./protocol.ts";
+import { remoteClusters } from "./remote-clusters.ts";
 
 const CLUSTERS_AT_A_TIME = 500;
 const IMPORTS_AT_ONCE = 100;
@@ -24,10 +23,10 @@ const POLL_MS = 50;
 /** A rollout leaves timers of up to a minute behind. */
 const SETTLE_MS = MINUTE + 10 * SECOND;
 
-const outside = farClusters();
+const outside = remoteClusters();
 const counts = noCounts();
 
-async function spentOn(work: () => Promise<unknown>): Promise<Spent> {
+async function costOf(work: () => Promise<unknown>): Promise<Cost> {
   Object.assign(counts, noCounts());
   const [start, cpuBefore] = [performance.now(), process.cpuUsage()];
   await work();
@@ -40,7 +39,7 @@ async function until(condition: () => Promise<boolean>): Promise<void> {
 }
 
 /** From `apply` until the rollout has succeeded. The benchmark's own calls to the API are not counted. */
-async function rollOut(home: Home, names: string[], { concurrency }: FleetSize): Promise<Spent> {
+async function rollOut(home: Home, names: string[], { concurrency }: FleetSize): Promise<Cost> {
   const api = apiFor(createHandlerContext(home, outside), "bench");
   const addresses = new SandboxFleet(realTimeline());
   await pMap(
@@ -56,7 +55,7 @@ async function rollOut(home: Home, names: string[], { concurrency }: FleetSize):
     plan("workers", { nodeSelector: WORKERS, drain: {}, concurrency }),
     upgrade("k3s", ["servers", "workers"], { stages: [{ name: "all", concurrency: CLUSTERS_AT_A_TIME }] }),
   ].map((document) => resourceSchema.parse(document));
-  return spentOn(async () => {
+  return costOf(async () => {
     await api.apply({ resources });
     await until(async () => (await api.status({ upgrade: "k3s", summary: true })).phase === "Succeeded");
   });
@@ -81,7 +80,7 @@ async function measure({ folder, warmUp, size, idleSeconds }: Assignment): Promi
     const reads = await readCosts(createHandlerContext(home, outside), subject);
     if (idleSeconds === undefined) return { rollout, reads };
     await sleep(SETTLE_MS);
-    return { rollout, reads, idle: await spentOn(() => sleep(idleSeconds * SECOND)) };
+    return { rollout, reads, idle: await costOf(() => sleep(idleSeconds * SECOND)) };
   });
 }
 

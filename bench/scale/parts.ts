@@ -1,11 +1,11 @@
 import { once } from "../../shared/data/collections.ts";
 import { markdownTable, type Verdict, verdictTable } from "../report.ts";
-import type { FleetSize, Spent } from "./protocol.ts";
+import type { Cost, FleetSize } from "./protocol.ts";
 import { type Run, runFleet } from "./run.ts";
 
 const NODES_PER_CLUSTER = 10;
 const WORKERS_AT_A_TIME = 50;
-const LOOKS_PER_SECOND = 2 / 86_400;
+const OBSERVATIONS_PER_SECOND = 2 / 86_400;
 
 export interface ScaleOptions {
   /** The sizes of the fleets, smallest first. */
@@ -17,7 +17,7 @@ export interface ScaleOptions {
   profile?: string;
 }
 
-const PER_NODE: Record<string, (spent: Spent) => number> = {
+const PER_NODE: Record<string, (cost: Cost) => number> = {
   "Time, ms": ({ seconds }) => seconds * 1000,
   "CPU, ms": ({ cpuSeconds }) => cpuSeconds * 1000,
   Reads: ({ reads }) => reads,
@@ -59,7 +59,7 @@ function perNode(runs: Run[]): [string, number[]][] {
   return Object.entries(PER_NODE).map(([name, of]) => [name, runs.map((run) => of(run.rollout) / nodesOf(run))]);
 }
 
-/** A small cluster spreads the rollout's own few messages over fewer nodes, so only growth is held against a large one. */
+/** A small cluster spreads the rollout's fixed cost over fewer nodes, so only growth with size counts as a miss. */
 function clusterReport(runs: Run[]): string {
   const growth = perNode(runs).map(([name, [smallest = Number.NaN, ...larger]]) =>
     within(2, `${name}: larger to smallest`, Math.max(...larger) / smallest),
@@ -108,8 +108,8 @@ function readsReport(runs: Run[]): string {
 function idleReport({ size, idle }: Run): string {
   if (!idle) throw new Error("The fleet was not measured at rest.");
   const percent = (100 * idle.cpuSeconds) / idle.seconds;
-  const usual = (size.clusters * LOOKS_PER_SECOND * idle.seconds).toFixed(0);
-  const note = `In ${idle.seconds.toFixed(0)} s, serve looked at ${idle.looks} clusters. Twice a day would be ${usual} on average.`;
+  const usual = (size.clusters * OBSERVATIONS_PER_SECOND * idle.seconds).toFixed(0);
+  const note = `In ${idle.seconds.toFixed(0)} s, serve read ${idle.observations} clusters. Twice a day would be ${usual} on average.`;
   const measure = `${size.clusters.toLocaleString("en")} idle clusters`;
   return `${note}\n\n${verdictTable([{ measure, value: `${percent.toFixed(2)}% of a core`, target: "under 2%", met: percent < 2 }])}`;
 }
@@ -135,7 +135,7 @@ export function scaleParts({
     return run({ clusters: count, nodes: NODES_PER_CLUSTER, concurrency: 1 }, idle);
   }
 
-  async function inTurn(sizes: number[], runOne: (size: number) => Promise<Run>): Promise<Run[]> {
+  async function inSequence(sizes: number[], runOne: (size: number) => Promise<Run>): Promise<Run[]> {
     const runs: Run[] = [];
     for (const size of sizes) runs.push(await runOne(size));
     return runs;
@@ -143,11 +143,13 @@ export function scaleParts({
 
   return {
     async "scale-cluster"(): Promise<string> {
-      const runs = await inTurn(nodes, (count) => run({ clusters: 1, nodes: count, concurrency: WORKERS_AT_A_TIME }));
+      const runs = await inSequence(nodes, (count) =>
+        run({ clusters: 1, nodes: count, concurrency: WORKERS_AT_A_TIME }),
+      );
       return clusterReport(runs);
     },
-    "scale-fleet": async () => fleetReport(await inTurn(clusters, fleet)),
-    "scale-reads": async () => readsReport(await inTurn(clusters, fleet)),
+    "scale-fleet": async () => fleetReport(await inSequence(clusters, fleet)),
+    "scale-reads": async () => readsReport(await inSequence(clusters, fleet)),
     "scale-idle": async () => idleReport(await fleet(Math.max(...clusters))),
   };
 }

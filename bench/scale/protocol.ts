@@ -1,7 +1,6 @@
 import type { Action } from "../../shared/model/actions.ts";
 import type { Read } from "../../shared/model/observations.ts";
-import type { Counts } from "./counting.ts";
-import type { ReadCost } from "./read-costs.ts";
+import type { Counts, ReadCost } from "./counting.ts";
 
 // What passes between the benchmark, which holds the simulated clusters, and the measured process.
 
@@ -21,15 +20,15 @@ export interface Assignment {
   idleSeconds?: number;
 }
 
-export interface Spent extends Counts {
+export interface Cost extends Counts {
   seconds: number;
   cpuSeconds: number;
 }
 
 export interface Figures {
-  rollout: Spent;
+  rollout: Cost;
   reads: ReadCost[];
-  idle?: Spent;
+  idle?: Cost;
 }
 
 export type Call = { id: number; server: string } & (

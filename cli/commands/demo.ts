@@ -2,7 +2,7 @@ import { apiFor } from "../../functions/api/api.ts";
 import { memoryHome } from "../../runtime/embedded/home/home.ts";
 import { createHandlerContext, type Outside, startRunner } from "../../runtime/embedded/pipeline.ts";
 import { untilSignal } from "../../runtime/process.ts";
-import { stageDemo } from "../../sandbox/demo-fleet.ts";
+import { createDemoFleet } from "../../sandbox/demo-fleet.ts";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
 import { Showcase } from "../../sandbox/showcase.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
@@ -38,7 +38,7 @@ function announceSimulation(clusters: number): void {
 
 export async function demo({ output }: { output?: Format }): Promise<number> {
   const fleet = new SandboxFleet(realTimeline());
-  const { clusters, resources, budget } = stageDemo(fleet);
+  const { clusters, resources, budget } = createDemoFleet(fleet);
   announceSimulation(clusters.size);
   const outside = sandboxWorld(fleet);
   const home = memoryHome(outside.clock);

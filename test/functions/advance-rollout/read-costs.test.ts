@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { readCosts } from "../../../bench/scale/read-costs.ts";
+import { readCosts } from "../../../bench/scale/counting.ts";
 import { listAll } from "../../../cli/session.ts";
 import { bytesOf, MAX_LIST_BYTES } from "../../../functions/api/reply-size.ts";
 import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";

@@ -1,7 +1,7 @@
 import { fileURLToPath } from "node:url";
 import { describe, expect, it } from "vitest";
 import { readResources } from "../../../cli/input/read-resources.ts";
-import type { Hold } from "../../../sandbox/cluster.ts";
+import type { Releasable } from "../../../sandbox/cluster.ts";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { type OneCluster, oneCluster, server, worker } from "./one-cluster.ts";
 
@@ -26,7 +26,7 @@ function runRook({ edge, world }: OneCluster, hosts: string[]): void {
       edge.addWorkload({ name: `osd-${host}-${disk}`, namespace, nodes: [host], labels, pinned: true });
     }
   }
-  let budgets: Hold[] = [];
+  let budgets: Releasable[] = [];
   let drained: string | undefined;
   let cleanAt = 0;
   const reconcile = (): void => {

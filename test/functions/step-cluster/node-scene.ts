@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import type { HistoryEntry, Hold, NodeSetup, SandboxCluster } from "../../../sandbox/cluster.ts";
+import type { HistoryEntry, NodeSetup, Releasable, SandboxCluster } from "../../../sandbox/cluster.ts";
 import type { ClusterStatus, NodeStatus } from "../../../shared/model/api/views.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, OLD, OLD_MEMBER, plan, upgrade } from "../../support/documents.ts";
@@ -59,9 +59,9 @@ export class Scene {
   }
 
   /** Applies a Plan with every step, and runs until w1 is held at that point. */
-  async holdAt(point: Point, planSpec: object = {}, upgradeSpec: object = {}): Promise<Hold> {
+  async holdAt(point: Point, planSpec: object = {}, upgradeSpec: object = {}): Promise<Releasable> {
     const { edge } = this;
-    const holds: Record<Point, () => Hold> = {
+    const holds: Record<Point, () => Releasable> = {
       pull: () => edge.script({ node: "w1", step: "pull", imagePull: true }),
       prepare: () => edge.script({ node: "w1", step: "prepare", hold: true }),
       drain: () => edge.addPod({ name: "slow", node: "w1", stuck: true }),

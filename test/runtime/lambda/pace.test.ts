@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { busiestSeconds, PARTITION_LIMITS } from "../../../bench/aws/partitions.ts";
+import { busiestSeconds, PARTITION_LIMITS } from "../../../bench/aws/costs.ts";
 
 it("a rollout that starts 150 clusters at once on Lambda keeps every partition key under DynamoDB's limits", async () => {
   const peaks = await busiestSeconds({ clusters: 150, nodes: 1, jobMs: 3000, atOnce: 150 });

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, it } from "vitest";
-import { k3sUpgradeRefusal } from "../../../sandbox/k3s-upgrade.ts";
+import { k3sUpgradeRefusal } from "../../../sandbox/distributions.ts";
 import { COVERAGE, REMOVED_FLAGS } from "../../../shared/distributions/hard-stops.ts";
 import { DISTRIBUTIONS } from "../../../shared/distributions/table.ts";
 import { isRelease, makerOf, minorOf } from "../../../shared/model/release.ts";

@@ -1,7 +1,7 @@
 // The checker's only way to the product. A declaration file can pass on types, and never a value.
 
 export type { HistoryEntry, SandboxCluster } from "../../../sandbox/cluster.ts";
-export type { Replicas } from "../../../sandbox/replicas.ts";
+export type { Replicas } from "../../../sandbox/views.ts";
 export type { Action, Outcome } from "../../../shared/model/actions.ts";
 export type { Api } from "../../../shared/model/api/operations.ts";
 export type { ClusterStatus, Explained, NodeStatus, Status } from "../../../shared/model/api/views.ts";

@@ -1,4 +1,4 @@
-import type { Hold, Script } from "../../../sandbox/cluster.ts";
+import type { Releasable, Script } from "../../../sandbox/cluster.ts";
 import type { NodeView } from "../../../shared/model/observations.ts";
 import { SECOND } from "../../../shared/time/clock.ts";
 import { type Application, type FleetCluster, nodeOf, TARGET_MINOR } from "../generate-fleet.ts";
@@ -17,8 +17,8 @@ interface FaultContext extends FleetCluster {
 /** Returns false if there was nothing to apply it to. */
 type ClusterFault = (context: FaultContext) => unknown;
 
-function held({ world, forMs }: FaultContext, hold: Hold): void {
-  world.undoAfter(forMs, hold.release);
+function undoLater({ world, forMs }: FaultContext, fault: Releasable): void {
+  world.undoAfter(forMs, fault.release);
 }
 
 function scripted({ world, cluster, forMs }: FaultContext, script: Script): void {
@@ -43,13 +43,14 @@ export const CLUSTER_FAULTS: Record<string, ClusterFault> = {
     world.undoAfter(forMs, () => cluster.access === "unauthorized" && cluster.setAccess("open"));
   },
   callForbidden: (context) =>
-    held(
+    undoLater(
       context,
       context.cluster.forbid(context.random.pick(["patchNode", "createJob", "removePod", "putLease", "deleteJob"])),
     ),
-  apiNotReady: (context) => held(context, context.cluster.failCheck(context.random.pick(["etcd", "informer-sync"]))),
+  apiNotReady: (context) =>
+    undoLater(context, context.cluster.failCheck(context.random.pick(["etcd", "informer-sync"]))),
   rivalController: (context) =>
-    held(
+    undoLater(
       context,
       context.cluster.addRivalPlan({
         namespace: "system-upgrade",
@@ -59,7 +60,7 @@ export const CLUSTER_FAULTS: Record<string, ClusterFault> = {
       }),
     ),
   removedApiInUse: (context) =>
-    held(
+    undoLater(
       context,
       context.cluster.useDeprecatedApi({
         apiVersion: "example.k8s.io/v1beta1",
@@ -67,14 +68,15 @@ export const CLUSTER_FAULTS: Record<string, ClusterFault> = {
         removedIn: `1.${TARGET_MINOR}`,
       }),
     ),
-  podsRefused: (context) => held(context, context.cluster.refusePods({ by: context.random.pick(["policy", "quota"]) })),
+  podsRefused: (context) =>
+    undoLater(context, context.cluster.refusePods({ by: context.random.pick(["policy", "quota"]) })),
   jobFails: (context) =>
     scripted(context, {
       step: context.random.pick(["upgrade", "*"]),
       exitCode: 1,
       times: context.random.pick([1, 2, 9]),
     }),
-  jobHangs: (context) => scripted(context, { hold: true, times: 1 }),
+  jobHangs: (context) => scripted(context, { fault: true, times: 1 }),
   jobChangesNothing: (context) => scripted(context, { keepVersion: true, times: 1 }),
   imageWillNotPull: (context) => scripted(context, { step: "*", imagePull: true, times: 2 }),
   jobDeleted({ cluster, random }) {
@@ -110,15 +112,15 @@ export const CLUSTER_FAULTS: Record<string, ClusterFault> = {
     );
   },
   budgetBlocks: (context) =>
-    held(context, context.cluster.addBudget({ name: "strict", matchLabels: { app: "shop" }, maxUnavailable: 0 })),
+    undoLater(context, context.cluster.addBudget({ name: "strict", matchLabels: { app: "shop" }, maxUnavailable: 0 })),
   podWillNotStop(context) {
     const name = `stuck-${context.world.scheduler.steps}-${context.world.cleanups.length}`;
-    held(context, context.cluster.addPod({ name, node: context.node.name, stuck: true }));
+    undoLater(context, context.cluster.addPod({ name, node: context.node.name, stuck: true }));
   },
   podsCrash({ applications, random, ...context }) {
     if (applications.length === 0) return false;
     const fault = { workload: random.pick(applications).name, node: random.maybe(0.6, context.node.name) };
-    return held(context, context.cluster.breakPods(fault));
+    return undoLater(context, context.cluster.breakPods(fault));
   },
   workloadScaled: (context) =>
     churn(context, ({ kind, scale }) => kind !== "DaemonSet" && scale(context.random.between(0, 3))),

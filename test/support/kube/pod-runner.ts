@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Node, V1Pod } from "@kubernetes/client-node";
-import { k3sUpgradeRefusal } from "../../../sandbox/k3s-upgrade.ts";
+import { k3sUpgradeRefusal } from "../../../sandbox/distributions.ts";
 import { type Api, ignoring, pathOf, type WatchEvent } from "./api.ts";
 import { AppPods } from "./app-pods.ts";
 import { effectsOf } from "./job-effects.ts";

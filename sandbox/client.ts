@@ -1,4 +1,6 @@
 import { secretHash } from "../shared/engine/plan-hash.ts";
+import type { Action, Outcome } from "../shared/model/actions.ts";
+import type { ClusterClient } from "../shared/model/cluster-client.ts";
 import { isUpgradeImage } from "../shared/model/image.ts";
 import { CONTROL_PLANE_LABELS, CONTROLLER_LABEL, CONTROLLER_NAME, NODE_LABEL } from "../shared/model/labels.ts";
 import {
@@ -10,17 +12,85 @@ import {
 } from "../shared/model/observations.ts";
 import { workloadView } from "../shared/model/workload.ts";
 import { maskedLog, valuesOfSecrets } from "../shared/secrets/values.ts";
-import { denialOf, isAllowed, requirePermission } from "./access.ts";
+import { denialOf, isAllowed, requireAccess, requirePermission } from "./access.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
 import { budgetView } from "./budgets.ts";
-import { componentViews, kubeadmEdits } from "./kubeadm.ts";
-import { exists } from "./namespaced.ts";
-import { leaseRenewTime } from "./nodes.ts";
-import { isFinished, isJobPod, keyOf } from "./objects.ts";
+import { componentViews, kubeadmEdits } from "./distributions.ts";
+import { createJob, deleteJob, setTtl } from "./job-controller.ts";
+import { createNamespace, createServiceAccount, deleteLease, exists, putLease, putSecret } from "./namespaced.ts";
+import { leaseRenewTime, patchNode } from "./nodes.ts";
+import { DONE, isFinished, isJobPod, keyOf, refused, STALE } from "./objects.ts";
+import { removePod } from "./pods.ts";
 import { byName, byPlace, jobPodView, jobView, leaseView, nodeView, ownerView, podView } from "./views.ts";
 import { attachments, claimViews } from "./volumes.ts";
-import { workloadKey } from "./workloads.ts";
+import { restartDeployment, workloadKey } from "./workloads.ts";
 import type { World } from "./world.ts";
+
+export function clientFor(world: World): ClusterClient {
+  const watches = new Set<() => void>();
+
+  return {
+    async read<K extends ReadKind>(read: Read<K>): Promise<Answer<K>> {
+      const kind: ReadKind = read.kind;
+      world.reads[kind] = (world.reads[kind] ?? 0) + 1;
+      requireAccess(world);
+      return answer(world, read);
+    },
+
+    async act(action, expiresAt): Promise<Outcome> {
+      if (world.timeline.now() > expiresAt) return { result: "expired" };
+      world.actions[action.kind] = (world.actions[action.kind] ?? 0) + 1;
+      requireAccess(world);
+      const denial = denialOf(world, action.kind);
+      return denial ? refused(denial) : perform(world, action);
+    },
+
+    watch(onChange): () => void {
+      const leave = world.keep(world.watchers, () => onChange());
+      watches.add(leave);
+      return () => {
+        watches.delete(leave);
+        leave();
+      };
+    },
+
+    close(): void {
+      for (const leave of watches) leave();
+      watches.clear();
+    },
+  };
+}
+
+function perform(world: World, action: Action): Outcome {
+  switch (action.kind) {
+    case "patchNode":
+      return patchNode(world, action);
+    case "removePod":
+      return removePod(world, action);
+    case "restartDeployment":
+      return restartDeployment(world, action);
+    case "createJob":
+      return createJob(world, action.job);
+    case "deleteJob":
+    case "expireJob": {
+      const job = world.jobs.get(action);
+      if (job === undefined || job.uid !== action.uid) return STALE;
+      if (action.kind === "deleteJob") deleteJob(world, job, "fleetroll");
+      else setTtl(world, job, action.ttlSeconds);
+      return DONE;
+    }
+    case "createNamespace":
+      return createNamespace(world, action.name);
+    case "createServiceAccount":
+      return createServiceAccount(world, action);
+    case "putSecret":
+      return putSecret(world, action);
+    case "putLease":
+      return putLease(world, action);
+    case "deleteLease":
+      return deleteLease(world, action.resourceVersion);
+  }
+}
 
 /** For a cluster that has no node to take a version from. */
 const FALLBACK_VERSION = "v1.34.0";
@@ -123,7 +193,7 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
   },
 };
 
-/** These decide for themselves what to tell a caller who may not look. */
+/** These reads handle a missing permission themselves, instead of throwing. */
 const SELF_GUARDED: ReadKind[] = [
   "warning",
   "logs",
@@ -140,7 +210,7 @@ export function answer<K extends ReadKind>(world: World, read: Read<K>): Answer<
   return READERS[kind](world, read);
 }
 
-/** That of the first API server that is up. */
+/** The version of the first API server that is up. */
 function apiVersion(world: World): string {
   const servers = byName(world.servers).filter(({ labels }) => CONTROL_PLANE_LABELS.some((key) => key in labels));
   const node = servers.find(({ ready }) => ready) ?? servers[0] ?? world.nodes.values().next().value;

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Fleet, Testimony } from "../protocol.ts";
+import type { Fleet, Recording } from "../protocol.ts";
 import type { Cluster } from "./cluster.ts";
 
 const EXPECTED = "cordon job uncordon";
@@ -8,24 +8,24 @@ const nodeOfJobSchema = z.object({ "fleetroll/node": z.string() });
 
 /** A number that goes up and down, and the highest that it has been. */
 class Gauge {
-  most = 0;
+  peak = 0;
   #now = 0;
 
   add(change: number): void {
     this.#now += change;
-    this.most = Math.max(this.most, this.#now);
+    this.peak = Math.max(this.peak, this.#now);
   }
 }
 
-/** Judges the rollout by what the clusters saw of it. */
-export class ClusterReader {
+/** Records what the clusters saw of the rollout, and finds what was wrong with it. */
+export class Recorder {
   readonly connections = new Gauge();
   readonly requests: Record<string, number> = {};
   readonly faults: string[] = [];
   handshakes = 0;
   readonly #fleet: Fleet;
   readonly #inFlight = new Gauge();
-  readonly #stories = new Map<Cluster, { name: string; ofNodes: Map<string, string[]> }>();
+  readonly #steps = new Map<Cluster, { name: string; ofNodes: Map<string, string[]> }>();
 
   constructor(fleet: Fleet) {
     this.#fleet = fleet;
@@ -34,9 +34,9 @@ export class ClusterReader {
   follow(name: string, cluster: Cluster): void {
     const ofNodes = new Map<string, string[]>();
     const cordoned = new Set<string>();
-    let givenBack = 0;
+    let uncordoned = 0;
     const note = (node: string, what: string): void => void ofNodes.set(node, [...(ofNodes.get(node) ?? []), what]);
-    this.#stories.set(cluster, { name, ofNodes });
+    this.#steps.set(cluster, { name, ofNodes });
     cluster.of("jobs").watch("0", ({ type, object }) => {
       if (type === "ADDED") note(nodeOfJobSchema.parse(object.metadata.annotations)["fleetroll/node"], "job");
     });
@@ -44,7 +44,7 @@ export class ClusterReader {
       if (Boolean(spec?.unschedulable) === cordoned.has(metadata.name)) return;
       if (cordoned.delete(metadata.name)) {
         note(metadata.name, "uncordon");
-        if (++givenBack === this.#fleet.nodes) this.#inFlight.add(-1);
+        if (++uncordoned === this.#fleet.nodes) this.#inFlight.add(-1);
         return;
       }
       if (ofNodes.size === 0) this.#inFlight.add(1);
@@ -54,22 +54,22 @@ export class ClusterReader {
     });
   }
 
-  testify(): Testimony {
+  summary(): Recording {
     const faults = [...this.faults];
     let nodeBytes = 0;
-    for (const [cluster, { name, ofNodes }] of this.#stories) {
+    for (const [cluster, { name, ofNodes }] of this.#steps) {
       for (const node of cluster.of("nodes").all()) {
-        const story = ofNodes.get(node.metadata.name)?.join(" ") ?? "nothing";
+        const nodeSteps = ofNodes.get(node.metadata.name)?.join(" ") ?? "nothing";
         const { kubeletVersion } = versionSchema.parse(node.status).nodeInfo;
-        if (story !== EXPECTED || kubeletVersion !== this.#fleet.target)
-          faults.push(`${name}/${node.metadata.name} saw ${story}, and is on ${kubeletVersion}`);
+        if (nodeSteps !== EXPECTED || kubeletVersion !== this.#fleet.target)
+          faults.push(`${name}/${node.metadata.name} saw ${nodeSteps}, and is on ${kubeletVersion}`);
         nodeBytes ||= JSON.stringify(node).length;
       }
     }
     const { requests, handshakes } = this;
     return {
-      mostInFlight: this.#inFlight.most,
-      mostConnections: this.connections.most,
+      peakInFlight: this.#inFlight.peak,
+      peakConnections: this.connections.peak,
       handshakes,
       requests,
       nodeBytes,

@@ -7,13 +7,13 @@ export type Fleet = z.infer<typeof fleetSchema>;
 
 export const credentialsSchema = z.array(credentialSchema);
 
-export const testimonySchema = z.object({
-  /** A cluster is in flight from its first cordon until its last node is given back. */
-  mostInFlight: z.int(),
-  mostConnections: z.int(),
+export const recordingSchema = z.object({
+  /** A cluster is in flight from its first cordon until its last uncordon. */
+  peakInFlight: z.int(),
+  peakConnections: z.int(),
   handshakes: z.int(),
   requests: z.record(z.string(), z.int()),
   nodeBytes: z.int(),
   faults: z.array(z.string()),
 });
-export type Testimony = z.infer<typeof testimonySchema>;
+export type Recording = z.infer<typeof recordingSchema>;

@@ -5,15 +5,15 @@ import { Agent, type IncomingMessage, request } from "node:http";
 import { Agent as TlsAgent, request as tlsRequest } from "node:https";
 import { join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
-import { CLI_FILE } from "../../test/support/cli.ts";
-import { eventually } from "../../test/support/eventually.ts";
-import { hasEnded, scratchFolder, spawnOwned } from "../../test/support/processes.ts";
+import { CLI_FILE } from "../test/support/cli.ts";
+import { eventually } from "../test/support/eventually.ts";
+import { hasEnded, scratchFolder, spawnOwned } from "../test/support/processes.ts";
 
 export interface Serve {
   origin: string;
   /** A GET, or with a body a POST. Throws unless the answer is 200. */
   ask(path: string, body?: object): Promise<string>;
-  /** Gives its peak resident memory, and the errors that it has logged. */
+  /** Returns its peak resident memory, and the errors that it logged. */
   stop(): Promise<{ megabytes: number; errors: string[] }>;
 }
 

@@ -9,7 +9,7 @@ import { Signals } from "../../shared/agent/signals.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { NEW, OLD, plan, upgrade } from "../../test/support/documents.ts";
 import { eventually } from "../../test/support/eventually.ts";
-import type { Serve } from "../wire/serve.ts";
+import type { Serve } from "../serve.ts";
 
 const JOIN_PER_SECOND = 40;
 const NODES = [
@@ -18,7 +18,7 @@ const NODES = [
   { name: "w2", version: OLD },
 ];
 
-export interface Crowd {
+export interface AgentFleet {
   /** Upgrades every tenth cluster, 100 at a time. */
   rollOut(): Promise<void>;
   /** How many are known, with their nodes, and not Unreachable. */
@@ -27,7 +27,7 @@ export interface Crowd {
 }
 
 /** The agent's own code and TLS connection, many times over in this process, each with a simulated cluster. */
-export async function gatherCrowd(serve: Serve, size: number, ca: string): Promise<Crowd> {
+export async function startAgentFleet(serve: Serve, size: number, ca: string): Promise<AgentFleet> {
   const [timeline, trust, server] = [realTimeline(), createSecureContext({ ca }), new URL(serve.origin)];
   const [early, stops]: [SandboxCluster[], (() => void)[]] = [[], []];
 

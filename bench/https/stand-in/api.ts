@@ -1,12 +1,22 @@
-// As much of the Kubernetes API as the rollout of a Plan uses. Anything else throws, which spoils the run.
 import type { Http2ServerResponse as Response } from "node:http2";
 import { gzipSync } from "node:zlib";
 import * as z from "zod";
 import { SECOND } from "../../../shared/time/clock.ts";
 import type { Cluster } from "./cluster.ts";
 import { type Collection, type KubeObject, objectSchema } from "./collection.ts";
-import { ZIPPED_METRICS } from "./metrics.ts";
 import { withManagedFields } from "./objects.ts";
+
+const LINES = 12_000;
+
+function line(index: number): string {
+  const labels = `component="apiserver",dry_run="",group="apps",resource="kind${index >> 5}",scope="namespace",subresource="",verb="LIST",version="v1"`;
+  return `apiserver_request_duration_seconds_bucket{${labels},le="${index % 32}"} ${(index * 7919) % 100_003}\n`;
+}
+
+/** Over 2 MB. No deprecated API has been asked for, so the preflight has to read all of it to know. */
+export const ZIPPED_METRICS = gzipSync(Array.from({ length: LINES }, (_, index) => line(index)).join(""));
+
+// The part of the Kubernetes API that a Plan's rollout uses. Anything else throws, which invalidates the run.
 
 /** The API server compresses only what is larger. */
 const GZIP_FROM_BYTES = 128 * 1024;
@@ -15,7 +25,7 @@ const RESOURCE_PATH = /^\/(?:api|apis\/[^/]+)\/v1(?:\/namespaces\/([^/]+)(?=\/))
 const guardSchema = z.object({ uid: z.string().optional(), resourceVersion: z.string().optional() }).default({});
 const changeSchema = z.looseObject({ metadata: guardSchema, preconditions: guardSchema });
 
-export interface Asked {
+export interface ApiRequest {
   method: string;
   url: URL;
   body: string;
@@ -58,14 +68,19 @@ function list(objects: Collection, namespace: string | undefined, query: URLSear
   });
 }
 
-function create(objects: Collection, namespace: string | undefined, { url, body }: Asked, response: Response): void {
+function create(
+  objects: Collection,
+  namespace: string | undefined,
+  { url, body }: ApiRequest,
+  response: Response,
+): void {
   const sent = objectSchema.parse(JSON.parse(body));
   const object = withManagedFields("fleetroll", { ...sent, metadata: { ...sent.metadata, namespace } });
   if (objects.get(object.metadata)) refuse(response, 409, "already exists");
   else reply(response, 201, url.searchParams.has("dryRun") ? object : objects.create(object));
 }
 
-function change(objects: Collection, object: KubeObject, { method, body }: Asked, response: Response): void {
+function change(objects: Collection, object: KubeObject, { method, body }: ApiRequest, response: Response): void {
   const sent = z.looseObject({}).parse(JSON.parse(body));
   const { uid = object.metadata.uid, resourceVersion = object.metadata.resourceVersion } =
     changeSchema.parse(sent)[method === "PATCH" ? "metadata" : "preconditions"];
@@ -74,9 +89,9 @@ function change(objects: Collection, object: KubeObject, { method, body }: Asked
   else reply(response, 200, method === "PATCH" ? objects.patch(object, sent) : objects.delete(object));
 }
 
-/** Answers, and gives the sort of request that it was. */
-export function answer(cluster: Cluster, asked: Asked, response: Response): string {
-  const { method, url } = asked;
+/** Answers the request, and returns its kind. */
+export function answer(cluster: Cluster, request: ApiRequest, response: Response): string {
+  const { method, url } = request;
   const fixed: Record<string, object | string> = {
     "/version": { gitVersion: cluster.version },
     "/readyz": "[+]ping ok\nreadyz check passed\n",
@@ -97,14 +112,14 @@ export function answer(cluster: Cluster, asked: Asked, response: Response): stri
     reply(response, 200, cluster.nodeLease(name));
     return "GET a node's lease";
   } else if (name === undefined) {
-    if (method === "POST") create(cluster.of(kind), namespace, asked, response);
+    if (method === "POST") create(cluster.of(kind), namespace, request, response);
     else list(cluster.of(kind), namespace, url.searchParams, response);
   } else {
     const object = cluster.of(kind).get({ namespace, name });
     if (!object) refuse(response, 404, `${kind} "${name}" not found`);
     else if (method === "GET") reply(response, 200, object);
     else if (method === "PUT") throw new Error("Nothing can be PUT here");
-    else change(cluster.of(kind), object, asked, response);
+    else change(cluster.of(kind), object, request, response);
   }
   return `${url.searchParams.has("watch") ? "WATCH" : method === "GET" && !name ? "LIST" : method} ${kind}`;
 }

@@ -3,8 +3,8 @@ import type { Outside } from "../../runtime/embedded/pipeline.ts";
 import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import { batched, type Call, type Reply } from "./protocol.ts";
 
-/** The world of the measured process: the real clock, and clusters that its parent simulates. */
-export function farClusters(): Outside {
+/** What the measured process talks to: the real clock, and clusters that its parent process simulates. */
+export function remoteClusters(): Outside {
   // Each caller knows the type of its own answer.
   const waiting = new Map<number, (answer: never) => void>();
   const watchers = new Map<number, () => void>();

@@ -1,0 +1,112 @@
+import { etcdOf, listedRelease } from "../shared/engine/releases.ts";
+import { parseImage } from "../shared/model/image.ts";
+import { CONTROL_PLANE_LABELS, ETCD_LABEL } from "../shared/model/labels.ts";
+import { COMPONENTS, type ComponentView, type KubeadmEdits } from "../shared/model/observations.ts";
+import { displayForm, parseVersion, standing, tagForm } from "../shared/model/version.ts";
+import { denialOf } from "./access.ts";
+import type { Node } from "./objects.ts";
+import { byName } from "./views.ts";
+import type { World } from "./world.ts";
+
+// What kubeadm keeps in a cluster, and what its commands do to that.
+
+const ETCD_TAG = "3.6.5-0";
+
+export function componentViews(world: World): ComponentView[] {
+  const { kubeadm } = world;
+  if (!kubeadm) return rke2Components(world);
+  return COMPONENTS.filter((name) => name !== "etcd" || !kubeadm.externalEtcd).flatMap((name) =>
+    byName(world.servers)
+      .filter(({ lost, version }) => lost?.name !== name || lost.unlessAt === version)
+      .map((node) => ({
+        ...{ pod: `${name}-${node.name}`, node: node.name, name },
+        tag: name === "etcd" ? (kubeadm.etcd ?? ETCD_TAG) : tagForm(node.controlPlane),
+        down: node.componentDown === name,
+      })),
+  );
+}
+
+export function kubeadmEdits(world: World): KubeadmEdits {
+  const { edits = [], coreDnsEdits = [] } = world.kubeadm ?? {};
+  return {
+    manifests: componentViews(world).map(({ node, name: component }) => ({
+      ...{ node, component, flags: [], volumes: [], variables: [], knownMinor: true },
+      ...edits.find((each) => each.node === node && each.component === component),
+    })),
+    coreDns: denialOf(world, "workloads") ? undefined : coreDnsEdits,
+  };
+}
+
+/** True if that Plan's Job moves the node's control plane, and so not its kubelet. */
+export function runKubeadm(world: World, node: Node, plan: string, version: string): boolean {
+  const { kubeadm } = world;
+  const [, command] = /^kubeadm-1-\d+-(apply|control-plane)$/.exec(plan) ?? [];
+  if (!kubeadm || command === undefined) return false;
+  if (command === "apply") kubeadm.version = version;
+  // `upgrade node` takes no version.
+  node.controlPlane = kubeadm.version;
+  world.record({ type: "controlPlaneChanged", node: node.name, version: node.controlPlane });
+  world.changed();
+  return true;
+}
+
+// The static pods of RKE2's servers. They outlive its restart, and are replaced afterwards.
+
+const BUILD = "build20260101";
+
+function isRke2Server(world: World, node: Node): boolean {
+  return world.servers.has(node) && parseVersion(node.controlPlane)?.flavor === "rke2";
+}
+
+function etcdTag({ etcd, controlPlane }: Node): string {
+  return etcd ?? `${etcdOf(controlPlane) ?? "v3.5.9"}-k3s1-${BUILD}`;
+}
+
+function shows({ labels, lost, version, replacingPods }: Node, name: ComponentView["name"]): boolean {
+  const runs = name === "etcd" ? ETCD_LABEL in labels : CONTROL_PLANE_LABELS.some((key) => key in labels);
+  return runs && !replacingPods && (lost?.name !== name || lost.unlessAt === version);
+}
+
+export function rke2Components(world: World): ComponentView[] {
+  const servers = byName(world.servers).filter((node) => isRke2Server(world, node));
+  return COMPONENTS.flatMap((name) =>
+    servers
+      .filter((node) => shows(node, name))
+      .map((node) => ({
+        ...{ pod: `${name}-${node.name}`, node: node.name, name },
+        tag: name === "etcd" ? etcdTag(node) : `${tagForm(node.controlPlane)}-${BUILD}`,
+        down: node.componentDown === name,
+      })),
+  );
+}
+
+/** For a node whose kubelet has just changed. */
+export function replaceStaticPods(world: World, node: Node): void {
+  if (!isRke2Server(world, node)) return;
+  const { staticPodsMs } = world.timings;
+  world.timeline.after(0.9 * staticPodsMs, () => {
+    node.replacingPods = true;
+    world.changed();
+  });
+  world.timeline.after(staticPodsMs, () => {
+    node.replacingPods = false;
+    node.controlPlane = node.version;
+    world.changed();
+  });
+}
+
+/**
+ * What `rancher/k3s-upgrade` prints as it exits with 1, leaving the node as it was. It compares versions without their
+ * suffixes, and builds by their months. `rke2-upgrade` compares neither.
+ */
+export function k3sUpgradeRefusal(image: string, running: string): string | undefined {
+  const { name, tag = "" } = parseImage(image);
+  if (name !== "k3s-upgrade") return undefined;
+  const wanted = displayForm(tag);
+  const bare = (version: string): string => version.replace(/[-+].*/, "");
+  if (standing(bare(running), bare(wanted)) === "newer") {
+    return `Error: Current k3s version ${running} is higher than k3s version ${wanted}`;
+  }
+  const [from, to] = [running, wanted].map((version) => listedRelease(version)?.month);
+  return from && to && from > to ? `Error: Current build date ${from} is more recent than ${to}` : undefined;
+}
