@@ -1,6 +1,6 @@
 import { InvalidResources, UserError } from "../shared/errors.ts";
 import type { ImportInput } from "../shared/model/api/operations.ts";
-import { isChannelName } from "../shared/model/channel-name.ts";
+import { isChannelName } from "../shared/model/channel.ts";
 import { CALL_DEADLINE_MS } from "../shared/model/cluster-client.ts";
 import { formatPath } from "../shared/model/issues.ts";
 import { type Kubernetes, kubernetesSchema } from "../shared/model/kubernetes.ts";

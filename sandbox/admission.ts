@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { isUpgradeImage, parseImage } from "../shared/model/image.ts";
 import type { JobManifest } from "../shared/model/job-manifest.ts";
-import type { Place, Refusal } from "../shared/model/observations.ts";
+import type { NamespacedName, Refusal } from "../shared/model/observations.ts";
 import { isHealthy } from "./budgets.ts";
 import { exists, missingNamespace } from "./namespaced.ts";
 import type { PodTemplate } from "./objects.ts";
@@ -37,7 +37,11 @@ export function templateOf({ spec: { template } }: JobManifest): PodTemplate {
   };
 }
 
-export function podRefusal(world: World, { namespace, name }: Place, template: PodTemplate): Refusal | undefined {
+export function podRefusal(
+  world: World,
+  { namespace, name }: NamespacedName,
+  template: PodTemplate,
+): Refusal | undefined {
   const forbidden = (message: string): Refusal => ({ status: 403, message: `pods "${name}" is forbidden: ${message}` });
   const account = template.serviceAccount;
   const missing = missingNamespace(world, namespace);

@@ -11,7 +11,7 @@ import {
   type ReadKind,
 } from "../shared/model/observations.ts";
 import { workloadView } from "../shared/model/workload.ts";
-import { maskedLog, valuesOfSecrets } from "../shared/secrets/values.ts";
+import { maskLog, valuesOfSecrets } from "../shared/secrets/values.ts";
 import { denialOf, isAllowed, requireAccess, requirePermission } from "./access.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
 import { budgetView } from "./budgets.ts";
@@ -221,7 +221,7 @@ function logs(world: World, { namespace, pod: name, mask }: Read<"logs">): strin
   const pod = world.pods.get({ namespace, name });
   if (mask.length > 0 && denialOf(world, "secret")) return [];
   const secrets = mask.flatMap((secret) => world.secrets.get(keyOf({ namespace, name: secret }))?.content ?? []);
-  const masked = (lines: string[] = []): string[] => maskedLog(lines.join("\n"), valuesOfSecrets(secrets));
+  const masked = (lines: string[] = []): string[] => maskLog(lines.join("\n"), valuesOfSecrets(secrets));
   if (pod?.crashing) return denialOf(world, "logs") ? [] : masked(pod.crashing.logs);
   if (pod?.run?.started !== true) return [];
   // A failed container's last lines are its termination message too, which needs no kubelet to serve it.

@@ -1,6 +1,7 @@
 import type { Action, SecretContent } from "../shared/model/actions.ts";
 import type { ClusterClient } from "../shared/model/cluster-client.ts";
 import type { JobStep } from "../shared/model/job-manifest.ts";
+import { RANCHER_NAMESPACE } from "../shared/model/labels.ts";
 import type {
   BudgetView,
   ClusterObject,
@@ -8,13 +9,12 @@ import type {
   JobPodView,
   JobView,
   LeaseView,
+  NamespacedName,
   NodeView,
-  Place,
   PodView,
   ReadKind,
   RivalPlan,
 } from "../shared/model/observations.ts";
-import { RANCHER_NAMESPACE } from "../shared/model/rancher.ts";
 import { setAccess, takeApiAway } from "./access.ts";
 import { webhookObjects } from "./admission.ts";
 import { budgetView } from "./budgets.ts";
@@ -166,7 +166,7 @@ class SandboxCluster {
     return leaseView(this.#world);
   }
 
-  secret(place: Place): SecretContent | undefined {
+  secret(place: NamespacedName): SecretContent | undefined {
     return structuredClone(this.#world.secrets.get(keyOf(place))?.content);
   }
 
@@ -290,7 +290,7 @@ class SandboxCluster {
     return { release: this.#world.keep(this.#world.budgets, { ...budget }) };
   }
 
-  labelPod(place: Place, labels: Record<string, string>): void {
+  labelPod(place: NamespacedName, labels: Record<string, string>): void {
     const pod = this.#world.pods.get(place);
     if (pod === undefined) throw new Error(`The cluster ${this.name} has no pod ${keyOf(place)}.`);
     pod.labels = { ...pod.labels, ...labels };
@@ -341,20 +341,20 @@ class SandboxCluster {
     ensure(this.#world, "namespace", { namespace: name, name });
   }
 
-  addServiceAccount(place: Place): void {
+  addServiceAccount(place: NamespacedName): void {
     ensure(this.#world, "serviceAccount", place);
   }
 
   /** Writes it as somebody other than fleetroll. */
-  putSecret(place: Place, content: SecretContent): void {
+  putSecret(place: NamespacedName, content: SecretContent): void {
     storeSecret(this.#world, place, content, false);
   }
 
-  deleteSecret(place: Place): void {
+  deleteSecret(place: NamespacedName): void {
     this.#world.secrets.delete(keyOf(place));
   }
 
-  deleteJob(place: Place): void {
+  deleteJob(place: NamespacedName): void {
     const job = this.#world.jobs.get(place);
     if (job === undefined) throw new Error(`The cluster ${this.name} has no Job ${keyOf(place)}.`);
     deleteJob(this.#world, job, "other");

@@ -2,7 +2,7 @@ import { etcdOf, listedRelease } from "../shared/engine/releases.ts";
 import { parseImage } from "../shared/model/image.ts";
 import { CONTROL_PLANE_LABELS, ETCD_LABEL } from "../shared/model/labels.ts";
 import { COMPONENTS, type ComponentView, type KubeadmEdits } from "../shared/model/observations.ts";
-import { displayForm, parseVersion, standing, tagForm } from "../shared/model/version.ts";
+import { compareToTarget, displayForm, parseVersion, tagForm } from "../shared/model/version.ts";
 import { denialOf } from "./access.ts";
 import type { Node } from "./objects.ts";
 import { byName } from "./views.ts";
@@ -104,7 +104,7 @@ export function k3sUpgradeRefusal(image: string, running: string): string | unde
   if (name !== "k3s-upgrade") return undefined;
   const wanted = displayForm(tag);
   const bare = (version: string): string => version.replace(/[-+].*/, "");
-  if (standing(bare(running), bare(wanted)) === "newer") {
+  if (compareToTarget(bare(running), bare(wanted)) === "newer") {
     return `Error: Current k3s version ${running} is higher than k3s version ${wanted}`;
   }
   const [from, to] = [running, wanted].map((version) => listedRelease(version)?.month);

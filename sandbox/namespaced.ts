@@ -1,6 +1,6 @@
 import { sameData } from "../shared/data/digest.ts";
 import type { Action, Outcome, SecretContent } from "../shared/model/actions.ts";
-import type { Place, Read, Refusal } from "../shared/model/observations.ts";
+import type { NamespacedName, Read, Refusal } from "../shared/model/observations.ts";
 import { DONE, keyOf, refused, STALE } from "./objects.ts";
 import { invalid, nameError } from "./validation.ts";
 import type { World } from "./world.ts";
@@ -11,7 +11,7 @@ type Resource = Read<"exists">["resource"];
 
 const BUILT_IN_NAMESPACES = ["default", "kube-system", "kube-public", "kube-node-lease"];
 
-export function exists(world: World, resource: Resource, place: Place): boolean {
+export function exists(world: World, resource: Resource, place: NamespacedName): boolean {
   const { namespace, name } = place;
   if (resource === "namespace" && BUILT_IN_NAMESPACES.includes(name)) return true;
   if (resource === "serviceAccount" && name === "default") return hasNamespace(world, namespace);
@@ -23,7 +23,7 @@ function hasNamespace(world: World, name: string): boolean {
 }
 
 /** Makes its namespace too. */
-export function ensure(world: World, resource: Resource, place: Place): void {
+export function ensure(world: World, resource: Resource, place: NamespacedName): void {
   world.names.add(`namespace/${place.namespace}/${place.namespace}`).add(`${resource}/${keyOf(place)}`);
   world.recheck();
 }
@@ -40,12 +40,12 @@ export function createNamespace(world: World, name: string): Outcome {
   return DONE;
 }
 
-function creationRefusal(world: World, kind: string, { namespace, name }: Place): Refusal | undefined {
+function creationRefusal(world: World, kind: string, { namespace, name }: NamespacedName): Refusal | undefined {
   const problem = nameError(name, 253);
   return missingNamespace(world, namespace) ?? (problem === undefined ? undefined : invalid(kind, name, problem));
 }
 
-export function createServiceAccount(world: World, place: Place): Outcome {
+export function createServiceAccount(world: World, place: NamespacedName): Outcome {
   const refusal = creationRefusal(world, "ServiceAccount", place);
   if (refusal) return refused(refusal);
   if (exists(world, "serviceAccount", place)) return STALE;
@@ -53,7 +53,12 @@ export function createServiceAccount(world: World, place: Place): Outcome {
   return DONE;
 }
 
-export function storeSecret(world: World, place: Place, content: SecretContent, madeByFleetroll: boolean): void {
+export function storeSecret(
+  world: World,
+  place: NamespacedName,
+  content: SecretContent,
+  madeByFleetroll: boolean,
+): void {
   const old = world.secrets.get(keyOf(place));
   if (old?.madeByFleetroll === madeByFleetroll && sameData(old.content, content)) return;
   world.secrets.set(keyOf(place), { revision: world.nextSerial(), content: structuredClone(content), madeByFleetroll });

@@ -1,7 +1,7 @@
 import type { Outcome, SecretContent } from "../shared/model/actions.ts";
 import type { JobManifest, JobStep } from "../shared/model/job-manifest.ts";
 import type { Labels } from "../shared/model/labels.ts";
-import type { JobView, Place, PodPhase, PodView, Refusal } from "../shared/model/observations.ts";
+import type { JobView, NamespacedName, PodPhase, PodView, Refusal } from "../shared/model/observations.ts";
 import type { NodeSetup, PodFault, Script, WorkloadSetup } from "./setup.ts";
 import type { World } from "./world.ts";
 
@@ -31,7 +31,7 @@ export interface Node extends Pick<NodeSetup, "componentDown" | "etcd" | "shows"
   cancelReboot?: () => void;
 }
 
-export interface Job extends Place {
+export interface Job extends NamespacedName {
   uid: string;
   node: string;
   /** It carries the label that fleetroll finds its Jobs by. */
@@ -64,7 +64,7 @@ export interface PodTemplate {
   requiredSecrets: string[];
 }
 
-export interface Pod extends Place {
+export interface Pod extends NamespacedName {
   uid: string;
   /** Where it runs or, while it is not `bound`, where it wants to. */
   node: string;
@@ -88,7 +88,7 @@ export interface Pod extends Place {
   restartedAt?: number;
 }
 
-export interface Workload extends Omit<WorkloadSetup, "nodes" | "namespace" | "kind">, Place {
+export interface Workload extends Omit<WorkloadSetup, "nodes" | "namespace" | "kind">, NamespacedName {
   stalled?: boolean;
   kind: NonNullable<WorkloadSetup["kind"]>;
   uid: string;
@@ -128,7 +128,7 @@ export interface Warning {
 }
 
 /** Its namespace and name are those of its claim. */
-export interface Volume extends Place {
+export interface Volume extends NamespacedName {
   volume: string;
   node: string;
   state: "attached" | "detaching" | "detached";
@@ -148,7 +148,7 @@ export interface Lease {
   lapsesAt: number;
 }
 
-export function keyOf({ namespace, name }: Place): string {
+export function keyOf({ namespace, name }: NamespacedName): string {
   return `${namespace}/${name}`;
 }
 
@@ -166,11 +166,11 @@ export function wholeSeconds(epochMs: number): number {
 }
 
 /** Objects that can be found by name or by node without a scan. */
-export class ByNode<T extends Place & { node: string }> {
+export class ByNode<T extends NamespacedName & { node: string }> {
   readonly #byName = new Map<string, T>();
   readonly #byNode = new Map<string, readonly T[]>();
 
-  get(place: Place): T | undefined {
+  get(place: NamespacedName): T | undefined {
     return this.#byName.get(keyOf(place));
   }
 

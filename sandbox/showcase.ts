@@ -1,4 +1,4 @@
-import { upstreamChannel } from "../shared/model/channel-name.ts";
+import { upstreamChannel } from "../shared/model/channel.ts";
 import type { Credential } from "../shared/model/credential.ts";
 import type { DistributionName } from "../shared/model/distributions.ts";
 import { type Resource, resourceSchema } from "../shared/model/resource.ts";

@@ -3,11 +3,11 @@ import {
   type JobPodView,
   type JobView,
   type LeaseView,
+  type NamespacedName,
   type NodeView,
   type OwnerView,
-  type Place,
   type PodView,
-  scaleDownAmong,
+  pickScaleDownAnnotations,
 } from "../shared/model/observations.ts";
 import { isHealthy } from "./budgets.ts";
 import { isFinished, type Job, type JobPod, keyOf, type Node, type Pod, type Workload } from "./objects.ts";
@@ -20,7 +20,7 @@ export function byName<T extends { name: string }>(items: Iterable<T>): T[] {
   return [...items].sort((a, b) => (a.name < b.name ? -1 : Number(a.name > b.name)));
 }
 
-export function byPlace<T extends Place>(items: T[]): T[] {
+export function byPlace<T extends NamespacedName>(items: T[]): T[] {
   return items.toSorted((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1));
 }
 
@@ -36,7 +36,7 @@ export function nodeView(node: Node): NodeView {
     ready: node.ready,
     readySince: node.readySince,
     bootId: `${node.uid}-${node.boots}`,
-    scaleDown: scaleDownAmong(node.annotations),
+    scaleDown: pickScaleDownAnnotations(node.annotations),
     kubeletVersion: node.version,
     ...(node.volumes && { volumesAttached: volumesAttached(node.volumes) }),
     ...structuredClone(node.shows),

@@ -1,4 +1,4 @@
-import type { ClaimView, Place, Read } from "../shared/model/observations.ts";
+import type { ClaimView, NamespacedName, Read } from "../shared/model/observations.ts";
 import { keyOf, type Volume } from "./objects.ts";
 import type { VolumeSetup } from "./setup.ts";
 import type { World } from "./world.ts";
@@ -27,7 +27,7 @@ export function addVolume(world: World, { claim, pod: name, namespace = "default
   );
 }
 
-export function claimViews(world: World, claims: Place[]): ClaimView[] {
+export function claimViews(world: World, claims: NamespacedName[]): ClaimView[] {
   return claims.map((claim) => {
     const volume = world.volumes.find((each) => keyOf(each) === keyOf(claim))?.volume;
     return volume === undefined ? { ...claim } : { ...claim, volume, csi: { driver: DRIVER, handle: volume } };

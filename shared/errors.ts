@@ -1,6 +1,6 @@
 export type UserErrorCode = "invalid" | "not-found" | "conflict" | "too-large" | "unavailable";
 
-/** A fault that the user can mend. Its message says how, holds no credential, and is shown without a stack trace. */
+/** An error that the user can fix. Its message says how, holds no credential, and is shown without a stack trace. */
 export class UserError extends Error {
   readonly code: UserErrorCode;
 
@@ -31,7 +31,7 @@ export function errorCode(error: unknown): string {
   return error instanceof Object && "code" in error && typeof error.code === "string" ? error.code : "";
 }
 
-/** A fault in one of the resources that were given, which whoever read the files can point to. */
+/** A problem with one of the given resources. The caller, who read the files, adds the file and line. */
 export interface ResourceProblem {
   kind: string;
   name: string;

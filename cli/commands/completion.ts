@@ -1,6 +1,6 @@
 import type { Command, Option } from "commander";
 import { UserError } from "../../shared/errors.ts";
-import { likelyOrAll } from "../../shared/text/suggest.ts";
+import { suggestChoice } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { EXIT } from "../exit.ts";
 import { print } from "../output/print.ts";
@@ -229,7 +229,7 @@ const SCRIPTS = { bash: bashScript, zsh: zshScript, fish: fishScript };
 
 export function completion(program: Command, given: string): number {
   const shell = SHELLS.find((name) => name === given);
-  if (!shell) throw new UserError(`There is no completion for ${quoted(given)}. ${likelyOrAll(given, SHELLS)}`);
+  if (!shell) throw new UserError(`There is no completion for ${quoted(given)}. ${suggestChoice(given, SHELLS)}`);
   print(SCRIPTS[shell](describeCommands(program)));
   return EXIT.done;
 }

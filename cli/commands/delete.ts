@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline/promises";
 import { UserError } from "../../shared/errors.ts";
 import type { Api } from "../../shared/model/api/operations.ts";
-import { likelyOrAll } from "../../shared/text/suggest.ts";
+import { suggestChoice } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { EXIT } from "../exit.ts";
 import { say } from "../output/print.ts";
@@ -36,7 +36,7 @@ export async function deleteResource(
   options: ControlOptions & { yes?: boolean },
 ): Promise<number> {
   const singular = DELETABLE_KINDS.find((each) => each === given.toLowerCase().replace(/s$/, ""));
-  if (!singular) throw new UserError(`${quoted(given)} cannot be deleted. ${likelyOrAll(given, DELETABLE_KINDS)}`);
+  if (!singular) throw new UserError(`${quoted(given)} cannot be deleted. ${suggestChoice(given, DELETABLE_KINDS)}`);
   const kind = `${singular}s` as const;
   if (!options.yes && !(await confirm(`Delete ${singular} ${name}?`))) {
     say("Nothing was deleted.");

@@ -4,7 +4,7 @@ import type { DeadLetterItem } from "../../shared/model/api/items.ts";
 import type { Api, Input } from "../../shared/model/api/operations.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { escapeControls } from "../../shared/text/escape-controls.ts";
-import { likelyOrAll, nearest } from "../../shared/text/suggest.ts";
+import { nearest, suggestChoice } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { EXIT } from "../exit.ts";
 import type { Format } from "../output/print.ts";
@@ -147,7 +147,7 @@ async function suggestNode(api: Api, { name, selector, cluster }: Query): Promis
 export async function get(given: string, name: string | undefined, options: GetOptions): Promise<number> {
   const plural = given.toLowerCase().replace(/s?$/, "s");
   const kind = LISTABLE_KINDS.find((each) => each === plural);
-  if (!kind) throw new UserError(`There is no list of ${quoted(given)}. ${likelyOrAll(plural, LISTABLE_KINDS)}`);
+  if (!kind) throw new UserError(`There is no list of ${quoted(given)}. ${suggestChoice(plural, LISTABLE_KINDS)}`);
   if (kind === DEAD_LETTERS) return getDeadLetters(name, options);
   const { selector, cluster, output } = options;
   const { items, table } = await withSession(options, "existing-or-empty", async ({ api }) => {

@@ -1,5 +1,6 @@
 import pMap from "p-map";
 import { clusterName } from "../../runtime/agent/config.ts";
+import { checkClusterIdentity } from "../../shared/engine/cluster-identity.ts";
 import { ClusterError, UserError } from "../../shared/errors.ts";
 import { hostOf, isLoopback } from "../../shared/http/proxy.ts";
 import { serviceAccountCredential } from "../../shared/kube/service-account.ts";
@@ -7,7 +8,6 @@ import type { ClusterItem } from "../../shared/model/api/items.ts";
 import type { Api, ImportInput, Output } from "../../shared/model/api/operations.ts";
 import { type Credential, credentialSchema } from "../../shared/model/credential.ts";
 import { CLUSTER_NAME_LABEL, type Labels } from "../../shared/model/labels.ts";
-import { refuseMixUp } from "../../shared/model/mix-up.ts";
 import { labelKeySchema, labelValueSchema, shortNameSchema } from "../../shared/model/names.ts";
 import { count, listOf, quoted } from "../../shared/text/wording.ts";
 import { systemClock } from "../../shared/time/clock.ts";
@@ -80,7 +80,7 @@ async function createAccountImporter(api: Api): Promise<Importer> {
     const { name, credential: admin, namespaces } = input;
     // The pipeline checks this too, but only once the account has been made.
     const checkIdentity = (uid: string): void =>
-      refuseMixUp(
+      checkClusterIdentity(
         { name, uid },
         known.find(({ status }) => status.uid === uid)?.metadata.name,
         known.find(({ metadata }) => metadata.name === name)?.status,

@@ -1,6 +1,6 @@
-import { rewrittenDates } from "../../shared/engine/calendar/advice.ts";
+import { rewrittenDates } from "../../shared/engine/calendar/rewritten-dates.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
-import { printable } from "../../shared/secrets/urls.ts";
+import { redactResource } from "../../shared/secrets/urls.ts";
 import { type ReadResources, readResources } from "../input/read-resources.ts";
 import { print, printData, warn } from "../output/print.ts";
 
@@ -36,7 +36,7 @@ function dateWarnings({ resources, locate }: ReadResources): string[] {
 export async function validate({ file, set, output }: ValidateOptions): Promise<number> {
   const input = await readResources({ files: file, set });
   warn(...input.warnings, ...missingPlanWarnings(input), ...dateWarnings(input));
-  if (output) await printData({ items: input.resources.map(printable) }, output);
+  if (output) await printData({ items: input.resources.map(redactResource) }, output);
   else print(...input.resources.map(({ kind, metadata }) => `${kind} ${metadata.name} is valid`));
   return 0;
 }

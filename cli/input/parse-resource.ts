@@ -1,7 +1,7 @@
 import type * as z from "zod";
 import { clusterSchema } from "../../shared/model/cluster.ts";
 import { isUpgradeImage, parseImage } from "../../shared/model/image.ts";
-import { type FieldPath, formatPath, plainIssue } from "../../shared/model/issues.ts";
+import { describeIssue, type FieldPath, formatPath } from "../../shared/model/issues.ts";
 import { MAX_RESOURCE_BYTES } from "../../shared/model/limits.ts";
 import { OWN_API_VERSION } from "../../shared/model/metadata.ts";
 import { isDnsSubdomain } from "../../shared/model/names.ts";
@@ -112,7 +112,7 @@ export function parseResource(tree: Tree, { kind, schema }: Kind, context: FileC
   if (Buffer.byteLength(JSON.stringify(value)) > MAX_RESOURCE_BYTES) throw new LimitExceeded("resourceSize", tree.line);
 
   // Compiling a schema takes longer than parsing a file's few resources with it.
-  const result = schema.safeParse(value, { error: plainIssue, jitless: true });
+  const result = schema.safeParse(value, { error: describeIssue, jitless: true });
   const explained = new Set(problems.filter(({ line }) => line === undefined).map(({ path }) => formatPath(path)));
   const hinted = new Map(hints.map(({ path, message }) => [formatPath(path), message]));
   for (const issue of result.error?.issues ?? []) {

@@ -5,7 +5,7 @@ import type { DeadLetterItem } from "../../shared/model/api/items.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { Transaction } from "../../shared/state/transaction.ts";
-import { likelyOrAll } from "../../shared/text/suggest.ts";
+import { suggestChoice } from "../../shared/text/suggest.ts";
 import { count, listOf, quoted } from "../../shared/text/wording.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 
@@ -18,7 +18,7 @@ const MAX_CHARACTERS = 1000;
 function queuesNamed({ queues }: ApiContext, name: string | undefined): string[] {
   if (name === undefined) return queues;
   if (queues.some((queue) => queue === name)) return [name];
-  throw new UserError(`There is no queue ${quoted(name)}. ${likelyOrAll(name, queues)}`, "not-found");
+  throw new UserError(`There is no queue ${quoted(name)}. ${suggestChoice(name, queues)}`, "not-found");
 }
 
 function itemOf({ queue, body, sentAt }: DeadLetter): DeadLetterItem {

@@ -1,5 +1,6 @@
 import { sameData } from "../../shared/data/digest.ts";
 import { expiryWarning, nextRefreshAt } from "../../shared/engine/cluster/refresh.ts";
+import { checkClusterIdentity } from "../../shared/engine/cluster-identity.ts";
 import { inventoryOf } from "../../shared/engine/inventory.ts";
 import { judgePermissions, wantedPermissions } from "../../shared/engine/missing-permissions.ts";
 import { ClusterError, UserError } from "../../shared/errors.ts";
@@ -10,7 +11,6 @@ import { publicServer } from "../../shared/model/credential.ts";
 import { expiryOf } from "../../shared/model/credential-expiry.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { DEFAULT_NAMESPACE } from "../../shared/model/metadata.ts";
-import { refuseMixUp } from "../../shared/model/mix-up.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
 import { type ClusterRecord, type Inventory, isImported } from "../../shared/model/records/cluster-record.ts";
 import { recordEvent } from "../../shared/state/events.ts";
@@ -80,7 +80,7 @@ async function store(
   const [now, server] = [clock.now(), publicServer(credential)];
   const before = await table.get(CLUSTER, keys.cluster(name));
   const identity = uid === undefined ? undefined : await table.get(IDENTITY, keys.identity(uid));
-  if (uid !== undefined) refuseMixUp({ name, uid }, identity?.cluster, before);
+  if (uid !== undefined) checkClusterIdentity({ name, uid }, identity?.cluster, before);
   const live = before?.deletedAt === undefined ? before : undefined;
   const renews = live && isImported(live);
   const keeps = renews && (await holdsCredential(context, { name }, credential));

@@ -1,6 +1,6 @@
 import { gunzipSync, gzipSync } from "node:zlib";
 import { parseJson } from "../http/body.ts";
-import { isTooIntricate } from "../model/limits.ts";
+import { exceedsJsonLimits } from "../model/limits.ts";
 
 // An agent's answers are compressed, on the wire and in the table.
 
@@ -15,7 +15,7 @@ export function compress(data: unknown): string {
 export function decompress(compressed: string, maxOutputLength: number): unknown {
   try {
     const json = gunzipSync(Buffer.from(compressed, "base64url"), { maxOutputLength }).toString();
-    return isTooIntricate(json, JSON_LIMITS) ? undefined : parseJson(json);
+    return exceedsJsonLimits(json, JSON_LIMITS) ? undefined : parseJson(json);
   } catch {
     return undefined;
   }

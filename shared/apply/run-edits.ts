@@ -8,7 +8,7 @@ import type { Input } from "../model/api/operations.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { CLUSTER_NAME_LABEL } from "../model/labels.ts";
 import { formatLimit } from "../model/limits.ts";
-import type { Place } from "../model/observations.ts";
+import type { NamespacedName } from "../model/observations.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import type { RunSettings, UpgradeRecord } from "../model/records/upgrade-record.ts";
 import { plansOf, privateSecrets, type Upgrade } from "../model/upgrade.ts";
@@ -145,7 +145,7 @@ async function copyLoaders(context: ApiContext, bundle: ApplySet, upgrade: Upgra
   const owner = upgrade.metadata.name;
   const loaders = new Map<string, { key: Key; editor: EditLoader }>();
   const add = (key: Key, loader: EditLoader): void => void loaders.set(JSON.stringify(key), { key, editor: loader });
-  const mounted: Place[] = [];
+  const mounted: NamespacedName[] = [];
   for (const name of plansOf(upgrade.spec)) {
     const given = bundle.plans.find(({ metadata }) => metadata.name === name);
     const standing = given ? undefined : await table.get(PLAN, keys.plan(name));
@@ -157,7 +157,8 @@ async function copyLoaders(context: ApiContext, bundle: ApplySet, upgrade: Upgra
   // A check or a notification names its Secret in any namespace.
   const wanted: { name: string; namespace?: string }[] = [...mounted, ...privateSecrets(upgrade)];
   for (const { name, namespace } of wanted) {
-    const fits = (place: Place): boolean => place.name === name && place.namespace === (namespace ?? place.namespace);
+    const fits = (place: NamespacedName): boolean =>
+      place.name === name && place.namespace === (namespace ?? place.namespace);
     const given = bundle.secrets.filter(({ metadata }) => fits(metadata));
     const standing = given.length > 0 ? [] : (await table.all(SECRET, ranges.secrets(name))).filter(fits);
     for (const secret of given)

@@ -16,9 +16,9 @@ export function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map
   return groups;
 }
 
-/** Whoever comes with the same key shares the first one's promise. */
-export function once<T>(known: Map<string, Promise<T>>, key: string, ask: () => Promise<T>): Promise<T> {
-  const answer = known.get(key) ?? ask();
-  known.set(key, answer);
+/** Calls `load` once for each key. Later callers share the first one's promise. */
+export function once<T>(cache: Map<string, Promise<T>>, key: string, load: () => Promise<T>): Promise<T> {
+  const answer = cache.get(key) ?? load();
+  cache.set(key, answer);
   return answer;
 }

@@ -1,7 +1,7 @@
 // What a reconcile of one cluster takes in, and what it gives back.
 
 import type { Action, Outcome } from "../model/actions.ts";
-import type { Place } from "../model/observations.ts";
+import type { NamespacedName } from "../model/observations.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
 import type { ActiveTask, NodeTask, TaskChange } from "../model/records/node-task.ts";
@@ -52,7 +52,7 @@ export interface ReconcileContext extends ReconcileRecords {
 }
 
 /** An action as the engine decides it. The engine never sees a Secret's values, so the handler fills those in. */
-export type PlannedAction = Action | ({ kind: "copySecret"; hash: string; resourceVersion?: string } & Place);
+export type PlannedAction = Action | ({ kind: "copySecret"; hash: string; resourceVersion?: string } & NamespacedName);
 
 export interface ActionBatch {
   /** The id of the node's run that it belongs to. Absent for the cluster's own actions, such as taking the Lease. */

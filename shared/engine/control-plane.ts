@@ -1,6 +1,6 @@
 import type { ComponentView, NodeView } from "../model/observations.ts";
 import { distributionOfVersion } from "../model/release.ts";
-import { displayForm, parseVersion, standing } from "../model/version.ts";
+import { compareToTarget, displayForm, parseVersion } from "../model/version.ts";
 import type { ClusterReader } from "./cluster-reader.ts";
 
 // The control plane's static pods, and the version of each API server.
@@ -36,7 +36,7 @@ export function apiServerVersion({ name, kubeletVersion }: Versioned, components
 export function runningApiServerVersion(node: Versioned, components: ComponentView[]): string {
   const version = apiServerVersion(node, components);
   const tag = componentVersion(components, node.name, "kube-apiserver");
-  return tag && standing(tag, version) === "older" ? displayForm(tag.replace(/-build\d+$/, "")) : version;
+  return tag && compareToTarget(tag, version) === "older" ? displayForm(tag.replace(/-build\d+$/, "")) : version;
 }
 
 function isVital({ name }: ComponentView): boolean {

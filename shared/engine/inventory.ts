@@ -1,7 +1,7 @@
 import { digestOf } from "../data/digest.ts";
 import type { NodeView } from "../model/observations.ts";
 import type { Inventory } from "../model/records/cluster-record.ts";
-import { parseVersion, standing } from "../model/version.ts";
+import { compareToTarget, parseVersion } from "../model/version.ts";
 import { type ClusterReader, unlessForbidden } from "./cluster-reader.ts";
 import { detectDistribution, UNKNOWN_DISTRIBUTION } from "./distribution.ts";
 
@@ -23,7 +23,9 @@ export async function inventoryOf(
   const kubelets = new Map<string, number>();
   for (const { kubeletVersion } of nodes) kubelets.set(kubeletVersion, (kubelets.get(kubeletVersion) ?? 0) + 1);
   const commonest = [...kubelets].sort(([, a], [, b]) => b - a).slice(0, MAX_VERSIONS);
-  const [oldest] = [...kubelets.keys()].filter(parseVersion).sort((a, b) => (standing(a, b) === "older" ? -1 : 1));
+  const [oldest] = [...kubelets.keys()]
+    .filter(parseVersion)
+    .sort((a, b) => (compareToTarget(a, b) === "older" ? -1 : 1));
   return {
     distribution: detected?.name ?? UNKNOWN_DISTRIBUTION,
     version,

@@ -1,6 +1,6 @@
 import { ETCD_STOPS, type EtcdStop } from "../distributions/hard-stops.ts";
 import { DISTRIBUTIONS } from "../distributions/table.ts";
-import { distributionOfVersion, makerOf, minorOf } from "../model/release.ts";
+import { distributionNameOf, distributionOfVersion, minorOf } from "../model/release.ts";
 import type { UpgradeSpec } from "../model/upgrade.ts";
 import { compareVersions, parseVersion } from "../model/version.ts";
 import { isExcluded } from "./strategy.ts";
@@ -29,7 +29,7 @@ export function isBefore(version: string, other: string): boolean {
 
 /** The listed releases of this version's distribution, oldest first. */
 function releasesLike(version: string): Release[] {
-  return RELEASES.get(makerOf(version)) ?? [];
+  return RELEASES.get(distributionNameOf(version)) ?? [];
 }
 
 export function releasesOfMinor(version: string): Release[] {

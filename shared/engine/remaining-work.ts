@@ -3,7 +3,7 @@ import { doneMarkOf, isUnfinished } from "../model/marks.ts";
 import type { NodeView } from "../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../model/plan.ts";
 import type { Condition } from "../model/reasons.ts";
-import { standing } from "../model/version.ts";
+import { compareToTarget } from "../model/version.ts";
 import { HOUR } from "../time/clock.ts";
 import { alreadyNewer, disabledByLabel, hostnameLabelMissing, labelledAsDone } from "./conditions/planning.ts";
 import { checkDistribution } from "./distribution.ts";
@@ -61,7 +61,7 @@ export function remainingWork(node: NodeView, resolved: ResolvedPlan): Remaining
   const unfinished = isUnfinished(node, plan.metadata.name);
   const labelled = node.labels[label] === hash && !unfinished;
   if (!isKubernetesUpgrade(plan)) return { kind: labelled && lastRunCounts(node, resolved) ? "done" : "upgrade" };
-  const reported = standing(node.kubeletVersion, version);
+  const reported = compareToTarget(node.kubeletVersion, version);
   if (reported === "same") return { kind: unfinished ? "verify" : "done" };
   if (reported === "newer") return { kind: "skip", why: alreadyNewer(node, version) };
   return labelled ? { kind: "skip", why: labelledAsDone({ node, version, label }) } : { kind: "upgrade" };

@@ -1,6 +1,5 @@
 import { unescape as percentDecode } from "node:querystring";
-import { canBeVersion, isDated, isDotted, isPageName } from "../model/channel-answer.ts";
-import { isTextChannel } from "../model/channel-name.ts";
+import { canBeVersion, isDated, isDotted, isPageName, isTextChannel } from "../model/channel.ts";
 import { tagForm } from "../model/version.ts";
 import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";

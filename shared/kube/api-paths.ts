@@ -1,4 +1,4 @@
-import type { Place } from "../model/observations.ts";
+import type { NamespacedName } from "../model/observations.ts";
 
 /** The segments of a URL's path, not yet encoded. */
 export type ApiPath = readonly string[];
@@ -24,7 +24,7 @@ const GROUPS = {
 export type Resource = keyof typeof GROUPS;
 
 /** A collection, or with a `name` one object. Without a `namespace`, it spans the cluster. */
-export function pathOf(resource: Resource, { namespace, name }: Partial<Place> = {}): ApiPath {
+export function pathOf(resource: Resource, { namespace, name }: Partial<NamespacedName> = {}): ApiPath {
   return [
     ...(GROUPS[resource] ? ["apis", GROUPS[resource], "v1"] : ["api", "v1"]),
     ...(namespace === undefined ? [] : ["namespaces", namespace]),

@@ -7,7 +7,7 @@ import type { HandlerContext } from "../handler-context.ts";
 import type { CheckResult } from "../model/check.ts";
 import type { Answer, Read, ReadKind } from "../model/observations.ts";
 import { ownerOf } from "../model/records/upgrade-record.ts";
-import { maskedAgain, valuesOfSecrets } from "../secrets/values.ts";
+import { remaskLog, valuesOfSecrets } from "../secrets/values.ts";
 import { keys } from "../state/keys.ts";
 import { SECRET } from "../state/record-types.ts";
 import { openSecret } from "../state/sealed.ts";
@@ -59,5 +59,5 @@ async function readMaskedLogs(
     // The legacy agent cannot fully mask these Secrets, and the pipeline does not have their values.
     if (inCluster.some((secret) => secret !== null)) return [];
   }
-  return maskedAgain(lines, valuesOfSecrets(stored.flatMap((content) => content ?? [])));
+  return remaskLog(lines, valuesOfSecrets(stored.flatMap((content) => content ?? [])));
 }

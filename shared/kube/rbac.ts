@@ -8,7 +8,7 @@ import type {
   V1ServiceAccount,
 } from "@kubernetes/client-node";
 import { CONTROLLER_NAME, MANAGED_BY_LABEL } from "../model/labels.ts";
-import type { Place } from "../model/observations.ts";
+import type { NamespacedName } from "../model/observations.ts";
 import { type Grant, grantsFor, isPath } from "../model/permissions.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
@@ -25,7 +25,7 @@ export type KubeObject = (V1Namespace | V1ServiceAccount | V1Secret | V1ClusterR
   metadata: { name: string };
 };
 
-function roleWithBinding(account: Place, namespace: string | undefined, grants: Grant[]): KubeObject[] {
+function roleWithBinding(account: NamespacedName, namespace: string | undefined, grants: Grant[]): KubeObject[] {
   const kind = namespace === undefined ? "ClusterRole" : "Role";
   const common = { apiVersion: `${RBAC}/v1`, kind, metadata: { name: account.name, namespace, labels: LABELS } };
   const rules = grants
@@ -48,7 +48,7 @@ function roleWithBinding(account: Place, namespace: string | undefined, grants: 
 }
 
 /** In the order in which they can be created. `namespaces` are those of the Plans. */
-export function accountWithRoles(account: Place, namespaces: string[]): KubeObject[] {
+export function accountWithRoles(account: NamespacedName, namespaces: string[]): KubeObject[] {
   const grants = grantsFor(namespaces);
   const privileged = { ...LABELS, "pod-security.kubernetes.io/enforce": "privileged" };
   return [

@@ -1,5 +1,5 @@
 import type { JobManifest } from "./job-manifest.ts";
-import type { Place, Refusal } from "./observations.ts";
+import type { NamespacedName, Refusal } from "./observations.ts";
 
 /** What can be done to a cluster. Each action is safe to repeat, and carries its own preconditions. */
 export type Action =
@@ -13,19 +13,19 @@ export type Action =
       annotations?: Record<string, string | null>;
     }
   /** Through the Eviction API, or by a plain delete, which ignores disruption budgets. */
-  | ({ kind: "removePod"; uid: string; evict: boolean; gracePeriodSeconds?: number } & Place)
+  | ({ kind: "removePod"; uid: string; evict: boolean; gracePeriodSeconds?: number } & NamespacedName)
   /** A rolling restart. Asking again for the same `run` changes nothing. */
-  | ({ kind: "restartDeployment"; uid: string; run: string } & Place)
+  | ({ kind: "restartDeployment"; uid: string; run: string } & NamespacedName)
   | { kind: "createJob"; job: JobManifest }
   /** With its pods. */
-  | ({ kind: "deleteJob"; uid: string } & Place)
+  | ({ kind: "deleteJob"; uid: string } & NamespacedName)
   /** Sets the TTL, and repeats it in the annotation that system-upgrade-controller uses. */
-  | ({ kind: "expireJob"; uid: string; ttlSeconds: number } & Place)
-  /** Labelled as fleetroll's, and as one whose Pod Security level is `privileged`. */
+  | ({ kind: "expireJob"; uid: string; ttlSeconds: number } & NamespacedName)
+  /** With fleetroll's label, and the Pod Security level `privileged`. */
   | { kind: "createNamespace"; name: string }
-  | ({ kind: "createServiceAccount" } & Place)
+  | ({ kind: "createServiceAccount" } & NamespacedName)
   /** Labelled as fleetroll's. With a `resourceVersion` it replaces that Secret; without, it creates one. */
-  | ({ kind: "putSecret"; resourceVersion?: string; content: SecretContent } & Place)
+  | ({ kind: "putSecret"; resourceVersion?: string; content: SecretContent } & NamespacedName)
   /** Renewed as of now. With a `resourceVersion` it replaces the Lease; without, it creates it. */
   | { kind: "putLease"; resourceVersion?: string; holder: string; transitions: number; durationSeconds: number }
   | { kind: "deleteLease"; resourceVersion: string };
@@ -39,8 +39,8 @@ export interface SecretContent {
 
 export type Outcome =
   | { result: "done" }
-  /** The world had moved on: a precondition failed, the object was gone, or it was already there. Look again. */
+  /** A precondition failed, the object was gone, or it already existed. Read the cluster again. */
   | { result: "stale" }
-  /** Its time ran out before it was sent. */
+  /** Its deadline passed before it was sent. */
   | { result: "expired" }
   | ({ result: "refused" } & Refusal);

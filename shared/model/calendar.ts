@@ -1,8 +1,45 @@
 import * as z from "zod";
+import { nearest } from "../text/suggest.ts";
+import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
-import { closedObject, durationOfAtLeast, filledText, refuse } from "./fields.ts";
-import { textThat } from "./names.ts";
-import { timeZoneSchema } from "./time-zone.ts";
+import { closedObject, durationOfAtLeast, nonEmptyString, refuse } from "./fields.ts";
+import { refinedString } from "./names.ts";
+
+/** ICU knows more three-letter zones than IANA does, and they mislead: its BST is Bangladesh. */
+const IANA_ABBREVIATIONS = /^(UTC|UCT|GMT|CET|EET|MET|WET|EST|MST|HST|PRC|ROC|ROK)$/i;
+
+let listed: Set<string> | undefined;
+
+function listedZones(): Set<string> {
+  listed ??= new Set(["UTC", ...Intl.supportedValuesOf("timeZone")]);
+  return listed;
+}
+
+function isTimeZone(name: string): boolean {
+  // The list is much cheaper than a formatter, but has only one name for each zone.
+  if (name === "UTC" || listedZones().has(name)) return true;
+  if (!/^[A-Za-z]/.test(name) || (name.length === 3 && !IANA_ABBREVIATIONS.test(name))) return false;
+  try {
+    new Intl.DateTimeFormat("en", { timeZone: name });
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function nearestZone(name: string): string | undefined {
+  const typed = name.replaceAll(" ", "_");
+  const zones = [...listedZones()].filter((zone) => zone.includes("/"));
+  return zones.find((zone) => zone.toLowerCase().endsWith(`/${typed.toLowerCase()}`)) ?? nearest(typed, zones);
+}
+
+export const timeZoneSchema = z.string().refine(isTimeZone, {
+  error: ({ input }) => {
+    const meant = nearestZone(String(input));
+    const remedy = meant ? `did you mean "${meant}"?` : "use an IANA name such as Europe/Berlin or UTC";
+    return `${quoted(input)} is not a time zone; ${remedy}`;
+  },
+});
 
 const DAYS = ["sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"];
 
@@ -41,7 +78,7 @@ export function isMidnightUtc(text: string): boolean {
   return /^\d{4}-\d\d-\d\dT00:00(:00(\.0+)?)?(Z|[+-]00:00)$/.test(text);
 }
 
-/** Its two instants may once have been days, and nothing tells which was meant. */
+/** Both ends are midnight UTC, so they may be dates that a tool has rewritten as instants. */
 export function mayBeDays({ from, to }: Pick<Freeze, "from" | "to">): boolean {
   return isMidnightUtc(from) && isMidnightUtc(to);
 }
@@ -58,12 +95,12 @@ function asRfc3339(text: string): string {
   return isInstant(standard) ? standard : text;
 }
 
-export const daySchema = textThat(
+export const daySchema = refinedString(
   (text) => parseDay(text) !== undefined,
   "is not a day; write one like sat or saturday, or 0 (Sunday) to 6",
 ).toLowerCase();
 
-export const timeOfDaySchema = textThat(
+export const timeOfDaySchema = refinedString(
   (text) => parseTimeOfDay(text) !== undefined,
   "is not a time of day; write one like 21:30 or 9:30pm, from 00:00 to 23:59:59",
 );
@@ -71,7 +108,9 @@ export const timeOfDaySchema = textThat(
 export const instantSchema = z
   .string()
   .overwrite(asRfc3339)
-  .pipe(textThat(isInstant, "is not an instant; write YYYY-MM-DDThh:mm:ssZ, or an offset such as +01:00 for the Z"));
+  .pipe(
+    refinedString(isInstant, "is not an instant; write YYYY-MM-DDThh:mm:ssZ, or an offset such as +01:00 for the Z"),
+  );
 
 /** Opens at `start` on each of `days`, or on every day without them. */
 export const windowSchema = closedObject({
@@ -85,7 +124,7 @@ const freezeEdgeSchema = z
   .string()
   .overwrite(asRfc3339)
   .pipe(
-    textThat(
+    refinedString(
       (text) => isDate(text) || isInstant(text),
       "is not a date; write YYYY-MM-DD, or an instant as YYYY-MM-DDThh:mm:ssZ",
     ),
@@ -93,7 +132,7 @@ const freezeEdgeSchema = z
 
 /** Two whole days, both included, or two instants. */
 export const freezeSchema = closedObject({
-  name: filledText.optional(),
+  name: nonEmptyString.optional(),
   from: freezeEdgeSchema,
   to: freezeEdgeSchema,
   timeZone: timeZoneSchema.optional(),

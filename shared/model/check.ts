@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
-import { closedObject, durationOfAtLeast, filledText, httpUrlSchema, requireOneOf } from "./fields.ts";
-import { objectNameSchema, shortNameSchema, textThat } from "./names.ts";
+import { closedObject, durationOfAtLeast, httpUrlSchema, nonEmptyString, requireOneOf } from "./fields.ts";
+import { objectNameSchema, refinedString, shortNameSchema } from "./names.ts";
 import { isSecretKind } from "./observations.ts";
 
 export const CLUSTER_PLACEHOLDER = "$(CLUSTER)";
@@ -29,12 +29,12 @@ export const endpointSchema = withPlaceholders(urlSchema);
 const url = withPlaceholders(urlSchema, CLUSTER_PLACEHOLDER);
 
 const resourceSchema = closedObject({
-  apiVersion: textThat(
+  apiVersion: refinedString(
     (text) => /^([a-z0-9][-a-z0-9.]*\/)?[a-z][-a-z0-9]*$/.test(text),
     "is not an apiVersion; write one like v1 or longhorn.io/v1beta2",
   ),
-  kind: filledText,
-  expression: withPlaceholders(filledText),
+  kind: nonEmptyString,
+  expression: withPlaceholders(nonEmptyString),
 }).refine(({ apiVersion, kind }) => !isSecretKind(apiVersion, kind), {
   path: ["kind"],
   error: "a check may not read Secrets, since its results would tell their values; check another kind",
@@ -45,7 +45,7 @@ const resourceSchema = closedObject({
  * query string is stored encrypted, and hidden in output.
  */
 const kindsSchema = z.object({
-  prometheus: closedObject({ url, query: withPlaceholders(filledText, CLUSTER_PLACEHOLDER) }),
+  prometheus: closedObject({ url, query: withPlaceholders(nonEmptyString, CLUSTER_PLACEHOLDER) }),
   http: closedObject({ url }),
   resource: resourceSchema,
 });

@@ -1,8 +1,7 @@
 import * as z from "zod";
-import { freezeSchema, windowSchema } from "./calendar.ts";
+import { freezeSchema, timeZoneSchema, windowSchema } from "./calendar.ts";
 import { closedObject } from "./fields.ts";
 import { OWN_API_VERSION, ownMetadataSchema, withoutServerFields } from "./metadata.ts";
-import { timeZoneSchema } from "./time-zone.ts";
 
 export const clusterSpecSchema = closedObject({
   timeZone: timeZoneSchema.optional(),

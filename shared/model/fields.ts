@@ -2,7 +2,7 @@ import * as z from "zod";
 import { nearest } from "../text/suggest.ts";
 import { quoted } from "../text/wording.ts";
 import { formatDuration, parseDuration } from "../time/duration.ts";
-import { textThat } from "./names.ts";
+import { refinedString } from "./names.ts";
 
 export function describeUnknownField(field: string, known: readonly string[]): string {
   const meant = nearest(field, known);
@@ -22,7 +22,7 @@ export function closedObject<Shape extends z.ZodRawShape>(shape: Shape): z.ZodOb
 }
 
 /** Optional text, where "" means absent, as it does to Kubernetes. */
-export function unlessEmpty(schema: z.ZodType<string, string>): z.ZodOptional<z.ZodType<string | undefined, string>> {
+export function emptyAsAbsent(schema: z.ZodType<string, string>): z.ZodOptional<z.ZodType<string | undefined, string>> {
   return z
     .string()
     .transform((text) => text || undefined)
@@ -30,8 +30,8 @@ export function unlessEmpty(schema: z.ZodType<string, string>): z.ZodOptional<z.
     .optional();
 }
 
-/** The message for a field that is absent. Other faults keep their usual words. */
-export function whenMissing(message: string): { error: (issue: { input?: unknown }) => string | undefined } {
+/** The message for a field that is absent. Other errors keep their usual messages. */
+export function missingMessage(message: string): { error: (issue: { input?: unknown }) => string | undefined } {
   return { error: (issue) => (issue.input === undefined ? message : undefined) };
 }
 
@@ -54,7 +54,7 @@ export function requireOneOf<T extends object>(context: z.RefinementCtx, value: 
   if (given.length > 1) refuse(context, [], `has ${given.join(" and ")}; keep only one of them`);
 }
 
-/** `forms` says what is wanted, for a value that is neither. A fault inside a map keeps its own words. */
+/** `forms` is the message for a value that is neither. An error inside a map keeps its own message. */
 export function scalarOrMap<Scalar extends z.ZodType, Fields extends z.ZodObject>(
   scalar: Scalar,
   map: Fields,
@@ -68,7 +68,7 @@ export function scalarOrMap<Scalar extends z.ZodType, Fields extends z.ZodObject
   });
 }
 
-export const filledText = z.string().min(1, "is empty; give it a value");
+export const nonEmptyString = z.string().min(1, "is empty; give it a value");
 
 /** The message never repeats the URL, which may hold a token. */
 export const httpUrlSchema = z
@@ -85,7 +85,7 @@ export function isGoDuration(text: string): boolean {
 
 export const NOT_A_GO_DURATION = "is not a duration; write one like 90s, 10m or 1h30m (a Plan has no unit above h)";
 
-export const durationSchema = textThat(
+export const durationSchema = refinedString(
   (text) => parseDuration(text) !== undefined,
   "is not a duration; write one like 90s, 10m, 1h30m or 2d",
 );

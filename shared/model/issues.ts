@@ -14,8 +14,8 @@ const EXPECTED: Record<string, string> = {
   record: "a map, like {key: value}",
 };
 
-/** Plain words for zod's own complaints. Pass it as `error` when parsing a resource. It quotes no free text. */
-export function plainIssue(issue: z.core.$ZodRawIssue): string | undefined {
+/** Plain messages for zod's built-in issues. Pass it as `error` when parsing a resource. It quotes no free text. */
+export function describeIssue(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.input === undefined) return "is missing; add it";
   switch (issue.code) {
     case "invalid_type":

@@ -2,14 +2,14 @@ import * as z from "zod";
 import { nearest } from "../text/suggest.ts";
 import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
-import { CHANNEL_NAMES, isChannelName } from "./channel-name.ts";
+import { CHANNEL_NAMES, isChannelName } from "./channel.ts";
 import { DISTRIBUTION_NAMES, type DistributionName, distributionNamed } from "./distributions.ts";
 import { closedObject, durationOfAtLeast, httpUrlSchema, refuse, requireOneOf, scalarOrMap } from "./fields.ts";
 import { isImage } from "./image.ts";
-import { exampleBuilds, isRelease, makerOf, minorOf, releaseFor } from "./release.ts";
+import { distributionNameOf, exampleBuilds, isRelease, minorOf, releaseFor } from "./release.ts";
 import { withoutBuild } from "./version.ts";
 
-type ForEach = string | Partial<Record<DistributionName, string>>;
+type PerDistribution = string | Partial<Record<DistributionName, string>>;
 
 function problemWithVersion(text: string): string | undefined {
   if (isRelease(text)) return undefined;
@@ -39,7 +39,7 @@ function textCheckedBy(problemWith: (text: string) => string | undefined): z.Zod
   });
 }
 
-function forEachDistribution(one: z.ZodString, example: string): z.ZodType<ForEach, ForEach> {
+function perDistribution(one: z.ZodString, example: string): z.ZodType<PerDistribution, PerDistribution> {
   const each = closedObject(Object.fromEntries(DISTRIBUTION_NAMES.map((name) => [name, one.optional()]))).refine(
     (given) => DISTRIBUTION_NAMES.some((distribution) => given[distribution] !== undefined),
     `is empty; give a value for one of ${DISTRIBUTION_NAMES.join(", ")}`,
@@ -64,8 +64,8 @@ const binariesSchema = httpUrlSchema
   .refine((text) => !/[?#]/.test(text), "has a ? or a #, but paths are added to its end; name the mirror's folder");
 
 const fieldsSchema = closedObject({
-  channel: forEachDistribution(textCheckedBy(problemWithChannel), "stable").optional(),
-  version: forEachDistribution(versionSchema, "v1.34.3").optional(),
+  channel: perDistribution(textCheckedBy(problemWithChannel), "stable").optional(),
+  version: perDistribution(versionSchema, "v1.34.3").optional(),
   via: z.array(versionSchema).min(1, "is empty; leave it out to stop at each minor's newest patch").optional(),
   registry: registrySchema.optional(),
   binaries: binariesSchema.optional(),
@@ -79,23 +79,26 @@ const fieldsSchema = closedObject({
 });
 export type Kubernetes = z.output<typeof fieldsSchema>;
 
-/** What a field that may differ by distribution says for this one. */
-export function writtenFor(field: ForEach | undefined, distribution: DistributionName): string | undefined {
+/** Reads a field that is either one value or a map by distribution. */
+export function valueForDistribution(
+  field: PerDistribution | undefined,
+  distribution: DistributionName,
+): string | undefined {
   return typeof field === "string" ? field : field?.[distribution];
 }
 
-export function pinnedFor({ version }: Kubernetes, distribution: DistributionName): string | undefined {
-  const written = writtenFor(version, distribution);
+export function pinnedVersionFor({ version }: Kubernetes, distribution: DistributionName): string | undefined {
+  const written = valueForDistribution(version, distribution);
   return written && releaseFor(distribution, written);
 }
 
-function refuseForeignVersions({ version }: Kubernetes, context: z.RefinementCtx): void {
+function checkVersionSuffixes({ version }: Kubernetes, context: z.RefinementCtx): void {
   if (typeof version !== "object") return;
   for (const distribution of DISTRIBUTION_NAMES) {
     const written = version[distribution];
     if (written === undefined || releaseFor(distribution, written)) continue;
     const bare = withoutBuild(written);
-    const message = `${written} is a release of ${makerOf(written)}; write ${releaseFor(distribution, bare)}`;
+    const message = `${written} is a release of ${distributionNameOf(written)}; write ${releaseFor(distribution, bare)}`;
     refuse(context, ["version", distribution], message);
   }
 }
@@ -108,19 +111,19 @@ function problemWithStep(from: string, to: string): string | undefined {
   return `the step from ${from} to ${to} skips v1.${minor + 1}, and Kubernetes allows one minor at a time; add a version of it`;
 }
 
-/** With the index in `via`. Each distribution has its own way, since a stop may be for one alone. */
-function problemsOnWay(kubernetes: Kubernetes, distribution: DistributionName): [number, string | undefined][] {
+/** Each problem comes with its index in `via`. A stop may be for one distribution alone, so each has its own path. */
+function problemsOnPath(kubernetes: Kubernetes, distribution: DistributionName): [number, string | undefined][] {
   const stops = [...(kubernetes.via ?? []).entries()].filter(([, stop]) => releaseFor(distribution, stop));
-  const target = pinnedFor(kubernetes, distribution) && writtenFor(kubernetes.version, distribution);
-  const sorted = stops.every(([, stop], place) => minorOf(stops[place - 1]?.[1] ?? stop) <= minorOf(stop));
-  return stops.map(([index, stop], place) => {
+  const target = pinnedVersionFor(kubernetes, distribution) && valueForDistribution(kubernetes.version, distribution);
+  const sorted = stops.every(([, stop], position) => minorOf(stops[position - 1]?.[1] ?? stop) <= minorOf(stop));
+  return stops.map(([index, stop], position) => {
     if (target && minorOf(stop) >= minorOf(target)) {
       return [index, `${stop} is not below the minor of the target, ${target}; list only the stops before it`];
     }
-    const before = stops[place - 1]?.[1];
-    // In a list that is out of order, a gap may be none.
+    const before = stops[position - 1]?.[1];
+    // In an unsorted list, an apparent gap may be filled elsewhere.
     if (!sorted) return [index, before && minorOf(before) > minorOf(stop) ? problemWithStep(before, stop) : undefined];
-    const last = place === stops.length - 1;
+    const last = position === stops.length - 1;
     return [
       index,
       (before && problemWithStep(before, stop)) ?? (last ? target && problemWithStep(stop, target) : undefined),
@@ -128,14 +131,18 @@ function problemsOnWay(kubernetes: Kubernetes, distribution: DistributionName): 
   });
 }
 
-function refuseBrokenWays(kubernetes: Kubernetes, context: z.RefinementCtx): void {
+function checkViaPath(kubernetes: Kubernetes, context: z.RefinementCtx): void {
   const { via = [], version, channel } = kubernetes;
   if (!via.every(isRelease)) return;
-  const named = DISTRIBUTION_NAMES.filter((each) => pinnedFor(kubernetes, each) ?? writtenFor(channel, each));
-  if (named.some((each) => !isRelease(writtenFor(version, each) ?? "v1.0.0"))) return;
+  const named = DISTRIBUTION_NAMES.filter(
+    (each) => pinnedVersionFor(kubernetes, each) ?? valueForDistribution(channel, each),
+  );
+  if (named.some((each) => !isRelease(valueForDistribution(version, each) ?? "v1.0.0"))) return;
   // The bare stops alone may have gaps that a distribution's own stops fill, in a fleet with no other distribution.
-  const makers = named.filter((each) => distributionNamed(each).build && via.some((stop) => makerOf(stop) === each));
-  const problems = (makers.length > 0 ? makers : named).flatMap((each) => problemsOnWay(kubernetes, each));
+  const withOwnStops = named.filter(
+    (each) => distributionNamed(each).build && via.some((stop) => distributionNameOf(stop) === each),
+  );
+  const problems = (withOwnStops.length > 0 ? withOwnStops : named).flatMap((each) => problemsOnPath(kubernetes, each));
   const found = new Map(problems.flatMap(([index, problem]) => (problem ? [[index, problem] as const] : [])));
   for (const [index, problem] of found) refuse(context, ["via", index], problem);
 }
@@ -143,6 +150,6 @@ function refuseBrokenWays(kubernetes: Kubernetes, context: z.RefinementCtx): voi
 /** An Upgrade's `kubernetes`. */
 export const kubernetesSchema = fieldsSchema.superRefine((kubernetes, context) => {
   requireOneOf(context, kubernetes, ["channel", "version"]);
-  refuseForeignVersions(kubernetes, context);
-  refuseBrokenWays(kubernetes, context);
+  checkVersionSuffixes(kubernetes, context);
+  checkViaPath(kubernetes, context);
 });

@@ -1,4 +1,5 @@
 import { digestOf } from "../data/digest.ts";
+import type { NamespacedName } from "./observations.ts";
 
 export type Labels = Record<string, string>;
 
@@ -31,5 +32,14 @@ export function nodeLabelValue(node: string): string {
   return node.length <= 63 ? node : `${node.slice(0, 52).replace(/[^a-z0-9]+$/, "")}-${digestOf(node, 10)}`;
 }
 
-/** On what `get` lists of a `run`, so that applying the list leaves it out. */
+/** Marks the resources of a `run` in the output of `get`, so that applying that output skips them. */
 export const FROM_RUN_ANNOTATION = "fleetroll/from-run";
+
+/** Where Rancher runs its agent and Plans, in a cluster that is imported into it. */
+export const RANCHER_NAMESPACE = "cattle-system";
+export const RANCHER_AGENT = "cattle-cluster-agent";
+
+/** By name, which is how Rancher finds them itself. */
+export function isRanchersPlan({ namespace, name }: NamespacedName): boolean {
+  return namespace === RANCHER_NAMESPACE && /^(k3s|rke2)-(master|worker)-plan$/.test(name);
+}

@@ -16,9 +16,9 @@ export function formatLimit(bytes: number): string {
   return bytes >= MIB ? `${bytes / MIB} MiB` : `${bytes / KIB} KiB`;
 }
 
-/** On the text, since parsing takes memory for each value, and everything that follows it recurses. */
-export function isTooIntricate(json: string, most: { levels: number; values?: number }): boolean {
-  const { levels, values = Number.POSITIVE_INFINITY } = most;
+/** Checks the text before it is parsed, since parsing takes memory for each value, and later steps recurse. */
+export function exceedsJsonLimits(json: string, limits: { levels: number; values?: number }): boolean {
+  const { levels, values = Number.POSITIVE_INFINITY } = limits;
   let [depth, count, inString] = [0, 0, false];
   for (let at = 0; at < json.length; at++) {
     const character = json[at];

@@ -6,8 +6,8 @@ import { partSchema } from "./recipe.ts";
 import { baselineSchema } from "./records/baseline.ts";
 import { stepSchema } from "./records/node-task.ts";
 
-// What fleetroll writes on a node, so that the cluster remembers too. A kubelet can edit its own node, so a mark is
-// parsed like any input, and can cause nothing beyond the node that carries it.
+// A mark is an annotation in which fleetroll records its progress on a node, so that it survives the loss of the
+// store. A kubelet can edit its own node, so a mark is untrusted input, and affects only the node that has it.
 
 export const STEP_MARK = "fleetroll/step";
 export const CORDON_MARK = "fleetroll/cordoned";
@@ -29,21 +29,21 @@ export function doneMarkKey(plan: string): string {
   return `${DONE_PREFIX}${plan}`;
 }
 
-const work = {
+const runFields = {
   run: z.string().max(64),
   plan: shortNameSchema,
   version: z.string().refine((version) => labelValueSchema.safeParse(version.replaceAll("+", "-")).success),
   hash: z.string().regex(/^[0-9a-f]{56}$/),
   part: partSchema.optional(),
-  /** Lets a restored pipeline tell its own work from what was done since its backup. */
+  /** Lets a restored pipeline tell its own changes from what was done since its backup. */
   restore: z.number().optional(),
 };
 
-/** Those that the node has to show again. One that has vanished meanwhile would otherwise be forgotten. */
+/** The static pods that must come back. Without this list, one that has vanished would not be missed. */
 const staticPods = z.array(z.string().max(64)).max(16).optional();
 
 const stepMarkSchema = z.object({
-  ...work,
+  ...runFields,
   step: stepSchema,
   attempt: z.int().min(1),
   from: z.string().max(128),
@@ -55,7 +55,7 @@ const stepMarkSchema = z.object({
 });
 
 const failureMarkSchema = z.object({
-  ...work,
+  ...runFields,
   ...conditionSchema.shape,
   revision: z.string(),
   /** Its software may be half changed, so it stays cordoned. */
@@ -65,21 +65,21 @@ const failureMarkSchema = z.object({
 });
 
 const doneMarkSchema = z.object({
-  ...work,
+  ...runFields,
   from: z.string(),
   fleetroll: z.string(),
   at: z.string(),
   tick: z.number().optional(),
   snapshot: z.string().optional(),
-  /** The pull has looked at the node, and found nothing. */
+  /** The pull's pod has inspected the node, and found no problem. */
   inspected: z.boolean().optional(),
   /** Since when the node had been Ready, by its own condition. A later time means that it has flapped. */
   readySince: z.number().optional(),
 });
 
 const baselineMarkSchema = baselineSchema.extend({
-  hash: work.hash,
-  /** When all of it was seen to be back. */
+  hash: runFields.hash,
+  /** When all of it was seen to be healthy again. */
   verifiedAt: z.number().optional(),
 });
 
@@ -88,7 +88,7 @@ export type FailureMark = z.infer<typeof failureMarkSchema>;
 export type BaselineMark = z.infer<typeof baselineMarkSchema>;
 export type DoneMark = z.infer<typeof doneMarkSchema>;
 
-function read<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
+function parseMark<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
   if (text === undefined) return undefined;
   try {
     return schema.safeParse(JSON.parse(text)).data;
@@ -102,11 +102,11 @@ function plansUnder(prefix: string, node: NodeView): string[] {
 }
 
 export function stepMarkOf(node: NodeView): StepMark | undefined {
-  return read(stepMarkSchema, node.annotations[STEP_MARK]);
+  return parseMark(stepMarkSchema, node.annotations[STEP_MARK]);
 }
 
 export function baselineMarkOf(node: NodeView): BaselineMark | undefined {
-  return read(baselineMarkSchema, node.annotations[BASELINE_MARK]);
+  return parseMark(baselineMarkSchema, node.annotations[BASELINE_MARK]);
 }
 
 /** A node has 256 KiB for all its annotations, and each watcher of nodes gets them, so the last workloads may be left out. */
@@ -120,11 +120,11 @@ export function baselineMarkText(mark: BaselineMark): string {
 }
 
 export function failureMarkOf(node: NodeView, plan: string): FailureMark | undefined {
-  const mark = read(failureMarkSchema, node.annotations[failureMarkKey(plan)]);
+  const mark = parseMark(failureMarkSchema, node.annotations[failureMarkKey(plan)]);
   return mark?.plan === plan ? mark : undefined;
 }
 
-/** Of every Plan. Those that may have changed the node come first. */
+/** For all Plans. Those that may have changed the node come first. */
 export function failureMarksOf(node: NodeView): FailureMark[] {
   return plansUnder(FAILURE_PREFIX, node)
     .flatMap((plan) => failureMarkOf(node, plan) ?? [])
@@ -132,14 +132,14 @@ export function failureMarksOf(node: NodeView): FailureMark[] {
 }
 
 export function doneMarkOf(node: NodeView, plan: string): DoneMark | undefined {
-  return read(doneMarkSchema, node.annotations[doneMarkKey(plan)]);
+  return parseMark(doneMarkSchema, node.annotations[doneMarkKey(plan)]);
 }
 
 export function doneMarksOf(node: NodeView): DoneMark[] {
   return plansUnder(DONE_PREFIX, node).flatMap((plan) => doneMarkOf(node, plan) ?? []);
 }
 
-/** A run of that Plan is under way on the node, or was cut short, or has failed. */
+/** A run of that Plan is in progress on the node, or was interrupted, or has failed. */
 export function isUnfinished(node: NodeView, plan: string): boolean {
   return stepMarkOf(node)?.plan === plan || failureMarkOf(node, plan) !== undefined;
 }

@@ -6,7 +6,7 @@ const MESSAGE_FORMAT = 1;
 const upgrade = z.string();
 const cluster = z.string();
 
-/** A message is only a nudge. Its type names the handler, and that handler's queue. */
+/** A message only asks a handler to reconcile, and carries no state. Its type names the handler and its queue. */
 const messageSchema = z.discriminatedUnion("type", [
   /** `cluster` is one whose distribution, or whose oldest minor, the rollout has no version for. */
   z.object({ type: z.literal("resolve-channel"), upgrade, cluster: cluster.optional() }),

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { closedObject } from "./fields.ts";
-import { dnsLabelSchema, isLabelKey, labelsSchema, shortNameSchema, textThat } from "./names.ts";
+import { dnsLabelSchema, isLabelKey, labelsSchema, refinedString, shortNameSchema } from "./names.ts";
 
 export const DEFAULT_NAMESPACE = "system-upgrade";
 export const OWN_API_VERSION = "fleetroll/v1";
@@ -42,7 +42,7 @@ export function withoutServerFields(resource: unknown): unknown {
   return { ...rest, metadata };
 }
 
-const annotationKeySchema = textThat(
+const annotationKeySchema = refinedString(
   (key) => isLabelKey(key.toLowerCase()),
   "is not a valid annotation key: write one like example.com/owner",
 );

@@ -29,8 +29,8 @@ export function isLabelKey(text: string): boolean {
   return name !== "" && isLabelValue(name) && (slash < 0 || isDnsSubdomain(text.slice(0, slash)));
 }
 
-/** Text that passes `test`. The message is the value, then `complaint`. */
-export function textThat(test: (text: string) => boolean, complaint: string): z.ZodString {
+/** A string that passes `test`. The error is the quoted value, followed by `complaint`. */
+export function refinedString(test: (text: string) => boolean, complaint: string): z.ZodString {
   return z.string().refine(test, { error: (issue) => `${quoted(issue.input)} ${complaint}` });
 }
 
@@ -38,11 +38,11 @@ function nameRule(length: number, marks: string): string {
   return `is not a valid name: use at most ${length} lower-case letters, digits${marks}, with a letter or digit at each end`;
 }
 
-export const dnsLabelSchema = textThat(isDnsLabel, nameRule(63, ' and "-"'));
-export const objectNameSchema = textThat(isDnsSubdomain, nameRule(253, ', "-" and "."'));
-export const shortNameSchema = textThat(isShortName, nameRule(63, ', "-" and "."'));
-export const labelValueSchema = textThat(isLabelValue, `is not a valid label value: use ${LABEL_VALUE_RULE}`);
-export const labelKeySchema = textThat(
+export const dnsLabelSchema = refinedString(isDnsLabel, nameRule(63, ' and "-"'));
+export const objectNameSchema = refinedString(isDnsSubdomain, nameRule(253, ', "-" and "."'));
+export const shortNameSchema = refinedString(isShortName, nameRule(63, ', "-" and "."'));
+export const labelValueSchema = refinedString(isLabelValue, `is not a valid label value: use ${LABEL_VALUE_RULE}`);
+export const labelKeySchema = refinedString(
   isLabelKey,
   `is not a valid key: after an optional prefix such as example.com/, use ${LABEL_VALUE_RULE}`,
 );

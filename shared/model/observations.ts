@@ -5,12 +5,12 @@ import type { Placement } from "./placement.ts";
 import type { Selector } from "./selector.ts";
 import type { WorkloadRef } from "./workload.ts";
 
-/** What can be asked of a cluster. Questions and answers are plain JSON, trimmed to what the rules use. */
-interface Catalogue {
+/** Every kind of read from a cluster. Parameters and results are plain JSON, trimmed to what the engine uses. */
+interface Reads {
   /** The UID of `kube-system`, and the `gitVersion` of the API server that answered. */
   identity: { ask: object; answer: { uid: string; version: string; olderAgent?: true } };
   /** Sorted by name. */
-  nodes: { ask: NodeChoice & Freshness; answer: NodeView[] };
+  nodes: { ask: NodeFilter & Freshness; answer: NodeView[] };
   node: { ask: { name: string } & Freshness; answer: NodeView | null };
   /** The control plane's static pods, by their label `component` in `kube-system`. Sorted by pod. */
   components: { ask: object; answer: ComponentView[] };
@@ -34,15 +34,15 @@ interface Catalogue {
   /** Every disruption budget, in the same order. */
   budgets: { ask: object; answer: BudgetView[] };
   /** For each, in the same order, the volume that it is bound to. */
-  claims: { ask: { claims: Place[] }; answer: ClaimView[] };
+  claims: { ask: { claims: NamespacedName[] }; answer: ClaimView[] };
   /** The names of those of these PersistentVolumes that have a VolumeAttachment on the node. */
   attachments: { ask: { node: string; volumes: { volume: string; csi?: CsiVolume }[] }; answer: string[] };
-  /** The verdict of `/readyz`, with the lines of the checks that fail. */
+  /** The result of `/readyz`, with the lines of the checks that fail. */
   readiness: { ask: object; answer: { ready: boolean; failing: string[] } | Unread };
-  /** Those that the API server which answers has been asked for since it started. */
+  /** The deprecated APIs that this API server instance has served since it started. */
   deprecatedApis: { ask: object; answer: { apis: DeprecatedApi[] } | Unread };
-  exists: { ask: { resource: "namespace" | "serviceAccount" | "daemonSet" } & Place; answer: boolean };
-  secret: { ask: Place; answer: SecretView | null };
+  exists: { ask: { resource: "namespace" | "serviceAccount" | "daemonSet" } & NamespacedName; answer: boolean };
+  secret: { ask: NamespacedName; answer: SecretView | null };
   /** Creates the Job, and its pod, as dry runs. Null when both would be admitted; else the pod's refusal first. */
   dryRun: { ask: { job: JobManifest }; answer: Refusal | null };
   /** The newest Warning event about that object; null too when events cannot be read. */
@@ -64,11 +64,11 @@ interface Catalogue {
   objects: { ask: { apiVersion: string; objectKind: string }; answer: { objects: ClusterObject[] } | Unlisted };
 }
 
-export type ReadKind = keyof Catalogue;
-export type Read<K extends ReadKind = ReadKind> = { [P in K]: { kind: P } & Catalogue[P]["ask"] }[K];
-export type Answer<K extends ReadKind> = Catalogue[K]["answer"];
+export type ReadKind = keyof Reads;
+export type Read<K extends ReadKind = ReadKind> = { [P in K]: { kind: P } & Reads[P]["ask"] }[K];
+export type Answer<K extends ReadKind> = Reads[K]["answer"];
 
-interface NodeChoice {
+interface NodeFilter {
   /** `unsteady` nodes are not Ready, or have become so at `since` or later. */
   which: "all" | "servers" | "not-ready" | "unsteady";
   since?: number;
@@ -80,7 +80,7 @@ interface Freshness {
 }
 
 /** For a namespace, both are its name. */
-export interface Place {
+export interface NamespacedName {
   namespace: string;
   name: string;
 }
@@ -113,12 +113,12 @@ export interface NodeView {
   ownerMarks?: string[];
   /** k3s or RKE2 was started on it with a datastore endpoint. */
   externalDatastore?: true;
-  /** Those of `PRESSURES` that hold. */
+  /** Those of `PRESSURES` that are true. */
   pressures?: string[];
   /** As `containerd://2.1.4`. */
   runtime?: string;
   kernel?: string;
-  /** The names of the flags that k3s or RKE2 is told to hand on. */
+  /** The names of the flags that k3s or RKE2 passes to the kubelet and to etcd. */
   kubeletFlags?: string[];
   etcdFlags?: string[];
   /** The same for its other programs, by their names. */
@@ -148,7 +148,7 @@ export const SCALE_DOWN_ANNOTATIONS = [
   "karpenter.sh/do-not-disrupt",
 ];
 
-export function scaleDownAmong(annotations: Labels): Labels {
+export function pickScaleDownAnnotations(annotations: Labels): Labels {
   return Object.fromEntries(Object.entries(annotations).filter(([key]) => SCALE_DOWN_ANNOTATIONS.includes(key)));
 }
 
@@ -201,7 +201,7 @@ export interface LeaseView {
   remainingMs: number;
 }
 
-export interface JobView extends Place {
+export interface JobView extends NamespacedName {
   uid: string;
   deleting: boolean;
   hasTtl: boolean;
@@ -212,7 +212,7 @@ export interface JobView extends Place {
 
 export type PodPhase = "Pending" | "Running" | "Succeeded" | "Failed" | "Unknown";
 
-export interface JobPodView extends Place {
+export interface JobPodView extends NamespacedName {
   uid: string;
   /** The name of the Job that made it. */
   job: string;
@@ -220,16 +220,16 @@ export interface JobPodView extends Place {
   phase: PodPhase;
   /** Its container runs, or has run. */
   started: boolean;
-  /** Why it does not run yet: the container's waiting state, or why the scheduler turns it down. */
+  /** Why it does not run yet: the container's waiting state, or why it cannot be scheduled. */
   waiting?: { reason: string; message: string };
   exitCode?: number;
   /** When its container succeeded, to the second and by the node's clock. */
   succeededAt?: number;
-  /** The kubelet's words, if it turned the pod away without starting it. */
+  /** The kubelet's message, if it rejected the pod without starting it. */
   rejected?: string;
 }
 
-export interface PodView extends Place {
+export interface PodView extends NamespacedName {
   uid: string;
   labels: Labels;
   phase: PodPhase;
@@ -250,9 +250,9 @@ export interface PodView extends Place {
   startedAt?: number;
   /** When a container last restarted. */
   restartedAt?: number;
-  /** When the latest run began that ended in a crash. A reboot of the node is no crash. */
+  /** The start of the latest container run that crashed. A reboot of the node is not a crash. */
   crashedRunAt?: number;
-  /** Why it is not Ready: a container's waiting state, or why the scheduler turns it down. */
+  /** Why it is not Ready: a container's waiting state, or why it cannot be scheduled. */
   waiting?: { reason: string; message: string };
   /** Its `restartPolicy` lets it finish. */
   mayFinish?: true;
@@ -297,7 +297,7 @@ export interface WorkloadView {
 }
 
 /** The counts are of pods, and are all 0 until the cluster's controller has made them. */
-export interface BudgetView extends Place {
+export interface BudgetView extends NamespacedName {
   /** Null covers no pod. */
   selector: Selector | null;
   expected: number;
@@ -314,7 +314,7 @@ interface CsiVolume {
   handle: string;
 }
 
-export interface ClaimView extends Place {
+export interface ClaimView extends NamespacedName {
   /** The name of its PersistentVolume. */
   volume?: string;
   csi?: CsiVolume;
@@ -328,7 +328,7 @@ export interface DeprecatedApi {
   removedIn: string;
 }
 
-/** Why an address beside the API itself gave nothing, such as a missing permission or a proxy that hides it. */
+/** Why a path such as `/metrics` could not be read, such as a missing permission or a proxy that hides it. */
 interface Unread {
   unread: string;
 }
@@ -340,12 +340,12 @@ export interface SecretView {
   madeByFleetroll: boolean;
 }
 
-export interface RivalPlan extends Place {
-  /** The controller runs in that namespace, or nobody may look. */
+export interface RivalPlan extends NamespacedName {
+  /** The controller runs in that namespace, or fleetroll may not check. */
   controllerRuns: boolean;
 }
 
-export interface RivalPod extends Place {
+export interface RivalPod extends NamespacedName {
   /** The value of its node label. */
   node: string;
 }
@@ -355,24 +355,24 @@ export type Json = null | boolean | number | string | Json[] | { [key: string]: 
 export interface ClusterObject {
   /** The name, after the namespace if there is one. */
   key: string;
-  /** The whole object, but for its managed fields. */
+  /** The whole object, without its managed fields. */
   content: { [key: string]: Json };
 }
 
 /** Why there is no list of objects, although the cluster answers. */
 export type Unlisted = { unlisted: "unknown-kind" | "secret" | "too-large" } | ({ unlisted: "refused" } & Refusal);
 
-/** Of JSON, for all objects of a kind together. */
+/** Measured as JSON, for all objects of a kind together. */
 export const MAX_OBJECTS_BYTES = 32 * 1024 * 1024;
 
-/** Secrets are never listed: an expression's verdicts and errors would tell their values. */
+/** Secrets are never listed: an expression's results and errors would reveal their values. */
 export function isSecretKind(apiVersion: string, kind: string): boolean {
   return kind === "Secret" && !apiVersion.includes("/");
 }
 
-/** The API server's own no. */
+/** An error response from the API server. */
 export interface Refusal {
   status: number;
-  /** Its words, with those of its causes (which name a disruption budget). */
+  /** Its message, with those of its causes (which name a disruption budget). */
   message: string;
 }

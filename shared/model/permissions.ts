@@ -28,9 +28,9 @@ const HEALTH = "telling a workload that was scaled down from one that does not c
 const WEBHOOKS = "noticing an admission webhook that a drain would take away";
 const VOLUMES = "telling exactly when an evicted pod's volume has detached";
 const ADMISSION = "admissionregistration.k8s.io";
-const RIVAL = "noticing system-upgrade-controller";
+const OTHER_CONTROLLER = "noticing system-upgrade-controller";
 
-const EVERYWHERE: Grant[] = [
+const CLUSTER_WIDE: Grant[] = [
   { group: "", resource: "nodes", verbs: ["get", "list", "watch", "patch"] },
   { group: "", resource: "pods", verbs: ["list", "watch"] },
   { group: "", resource: "pods/eviction", verbs: ["create"] },
@@ -54,7 +54,7 @@ const EVERYWHERE: Grant[] = [
   { group: "storage.k8s.io", resource: "volumeattachments", verbs: ["get", "list"], onlyFor: VOLUMES },
   { group: "", resource: "/readyz", verbs: ["get"], onlyFor: PREFLIGHT },
   { group: "", resource: "/metrics", verbs: ["get"], onlyFor: PREFLIGHT },
-  { group: "upgrade.cattle.io", resource: "plans", verbs: ["list"], onlyFor: RIVAL },
+  { group: "upgrade.cattle.io", resource: "plans", verbs: ["list"], onlyFor: OTHER_CONTROLLER },
   {
     ...{ group: "", resource: "configmaps", namespace: "kube-system", name: "kubeadm-config", verbs: ["get"] },
     onlyFor: "the recipe for kubeadm",
@@ -65,7 +65,7 @@ const EVERYWHERE: Grant[] = [
   { ...LEASES, namespace: "kube-node-lease", verbs: ["get"] },
 ];
 
-const BESIDE_PLANS: Grant[] = [
+const IN_PLAN_NAMESPACES: Grant[] = [
   { group: "batch", resource: "jobs", verbs: ["create", "patch", "delete"] },
   // Only ever as a dry run, which RBAC cannot tell from the real thing.
   { group: "", resource: "pods", verbs: ["create"] },
@@ -79,10 +79,10 @@ const BESIDE_PLANS: Grant[] = [
   { group: "", resource: "secrets", verbs: ["get", "create", "update"], onlyFor: "Plans that use Secrets" },
 ];
 
-/** All that fleetroll asks of a cluster whose Plans are in these namespaces, apart from the lists of resource checks. */
+/** All that fleetroll needs in a cluster with Plans in these namespaces, except what resource checks list. */
 export function grantsFor(namespaces: string[]): Grant[] {
   return [
-    ...EVERYWHERE,
-    ...[...new Set(namespaces)].flatMap((namespace) => BESIDE_PLANS.map((grant) => ({ ...grant, namespace }))),
+    ...CLUSTER_WIDE,
+    ...[...new Set(namespaces)].flatMap((namespace) => IN_PLAN_NAMESPACES.map((grant) => ({ ...grant, namespace }))),
   ];
 }

@@ -27,7 +27,7 @@ export type ClusterPhase = z.infer<typeof clusterPhaseSchema>;
 export type StagePhase = z.infer<typeof stagePhaseSchema>;
 export type RolloutPhase = z.infer<typeof rolloutPhaseSchema>;
 
-/** It has ended, and goes on after a `retry`. */
+/** It has ended, but `retry` can resume it. */
 export function hasStopped(phase: RolloutPhase | undefined): boolean {
   return phase === "Failed" || phase === "Aborted";
 }

@@ -4,7 +4,7 @@ import type { Labels } from "./labels.ts";
 const requirementSchema = z.object({ key: z.string(), operator: z.string(), values: z.array(z.string()).optional() });
 export type NodeRequirement = z.infer<typeof requirementSchema>;
 
-/** A node must meet all that one term asks. */
+/** A node matches a term if it meets all of the term's requirements. */
 export const nodeTermSchema = z.object({
   matchExpressions: z.array(requirementSchema).optional(),
   matchFields: z.array(requirementSchema).optional(),

@@ -1,16 +1,16 @@
 import * as z from "zod";
 import { quoted } from "../text/wording.ts";
 import { formatDuration } from "../time/duration.ts";
-import { daySchema, timeOfDaySchema } from "./calendar.ts";
+import { daySchema, timeOfDaySchema, timeZoneSchema } from "./calendar.ts";
 import {
-  filledText,
+  emptyAsAbsent,
   httpUrlSchema,
   isGoDuration,
+  missingMessage,
   NOT_A_GO_DURATION,
+  nonEmptyString,
   refuse,
   refuseRepeats,
-  unlessEmpty,
-  whenMissing,
 } from "./fields.ts";
 import { isImage, isUpgradeImage } from "./image.ts";
 import { labelledShape, namespaceSchema, withoutServerFields } from "./metadata.ts";
@@ -20,14 +20,13 @@ import {
   LABEL_VALUE_RULE,
   labelKeySchema,
   objectNameSchema,
+  refinedString,
   shortNameSchema,
-  textThat,
 } from "./names.ts";
 import { envFromSchema, envVarSchema, securityContextSchema, tolerationSchema } from "./pod-fields.ts";
 import { recipeSchema } from "./recipe.ts";
 import { exampleBuilds } from "./release.ts";
 import { selectorSchema } from "./selector.ts";
-import { timeZoneSchema } from "./time-zone.ts";
 import { parseVersion } from "./version.ts";
 
 export const KUBERNETES_ANNOTATION = "fleetroll/kubernetes";
@@ -35,13 +34,16 @@ export const LONE_NODE_ANNOTATION = "fleetroll/drain-lone-node";
 const HASH_LENGTH = 56;
 
 const containerSchema = z.object({
-  image: textThat(isImage, 'is not an image; write one like registry.example.com/name:tag, with "-" for "+" in a tag'),
+  image: refinedString(
+    isImage,
+    'is not an image; write one like registry.example.com/name:tag, with "-" for "+" in a tag',
+  ),
   command: z.array(z.string()).optional(),
   args: z.array(z.string()).optional(),
   envs: z.array(envVarSchema).optional(),
   envFrom: z.array(envFromSchema).optional(),
   volumes: z
-    .array(z.object({ name: dnsLabelSchema, source: filledText, destination: filledText }))
+    .array(z.object({ name: dnsLabelSchema, source: nonEmptyString, destination: nonEmptyString }))
     .superRefine((volumes, context) =>
       refuseRepeats(
         context,
@@ -85,7 +87,7 @@ const planWindowSchema = z.object({
   days: z.array(daySchema).optional(),
   startTime: timeOfDaySchema,
   endTime: timeOfDaySchema,
-  timeZone: unlessEmpty(timeZoneSchema),
+  timeZone: emptyAsAbsent(timeZoneSchema),
 });
 
 const secretMountSchema = z.object({
@@ -95,12 +97,12 @@ const secretMountSchema = z.object({
   defaultMode: z.int().min(0).max(0o777, "is too large for a file mode; write octal with its 0, like 0755").optional(),
 });
 
-const versionSchema = textThat(
+const versionSchema = refinedString(
   (version) => isLabelValue(version.replaceAll("+", "-")),
   `cannot be a version, which becomes a label value with "-" for "+": use ${LABEL_VALUE_RULE}`,
 );
 
-const completeLabelSchema = textThat(
+const completeLabelSchema = refinedString(
   (value) =>
     isLabelValue(value.replaceAll("$(LATEST_VERSION)", "v").replaceAll("$(LATEST_HASH)", "0".repeat(HASH_LENGTH))),
   `is not a valid label value: with $(LATEST_VERSION) and $(LATEST_HASH) filled in, use ${LABEL_VALUE_RULE}`,
@@ -109,7 +111,7 @@ const completeLabelSchema = textThat(
 const planSpecSchema = z
   .object({
     concurrency: z
-      .int(whenMissing("is missing, so no node would ever start; add concurrency: 1 for one node at a time"))
+      .int(missingMessage("is missing, so no node would ever start; add concurrency: 1 for one node at a time"))
       .min(0),
     nodeSelector: z
       .custom<z.input<typeof selectorSchema>>(
@@ -117,17 +119,17 @@ const planSpecSchema = z
         "is missing, so no node would be selected; add one, or nodeSelector: {} for every node",
       )
       .pipe(selectorSchema),
-    version: unlessEmpty(versionSchema),
-    channel: unlessEmpty(httpUrlSchema),
-    serviceAccountName: unlessEmpty(objectNameSchema),
+    version: emptyAsAbsent(versionSchema),
+    channel: emptyAsAbsent(httpUrlSchema),
+    serviceAccountName: emptyAsAbsent(objectNameSchema),
     secrets: z.array(secretMountSchema).optional(),
     tolerations: z.array(tolerationSchema).optional(),
     exclusive: z.boolean().optional(),
     window: planWindowSchema.optional(),
     jobActiveDeadlineSecs: z.int().optional(),
-    imagePullSecrets: z.array(z.object({ name: filledText })).optional(),
-    priorityClassName: unlessEmpty(objectNameSchema),
-    postCompleteDelay: textThat(isGoDuration, NOT_A_GO_DURATION).optional(),
+    imagePullSecrets: z.array(z.object({ name: nonEmptyString })).optional(),
+    priorityClassName: emptyAsAbsent(objectNameSchema),
+    postCompleteDelay: refinedString(isGoDuration, NOT_A_GO_DURATION).optional(),
     postCompleteLabels: z.record(labelKeySchema, completeLabelSchema).optional(),
     prepare: containerSchema.optional(),
     cordon: z.boolean().optional(),
@@ -170,14 +172,14 @@ export function isKubernetesUpgrade(plan: Plan): boolean {
   return marked === undefined ? isUpgradeImage(plan.spec.upgrade.image) : marked === "true";
 }
 
-/** Such a Plan only cordons the node of a cluster that has no other. */
-export function sparesLoneNode(plan: Plan): boolean {
+/** In a cluster with a single node, such a Plan cordons it and does not drain it. */
+export function skipsSingleNodeDrain(plan: Plan): boolean {
   return plan.metadata.annotations?.[LONE_NODE_ANNOTATION] === "false";
 }
 
 /** The Plan's drain in a cluster of that many nodes. */
 export function drainOf(plan: Plan, nodes: number): Drain | undefined {
-  return nodes === 1 && sparesLoneNode(plan) ? undefined : plan.spec.drain;
+  return nodes === 1 && skipsSingleNodeDrain(plan) ? undefined : plan.spec.drain;
 }
 
 function checkAnnotations(plan: Plan, context: z.RefinementCtx): void {

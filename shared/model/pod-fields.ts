@@ -1,24 +1,26 @@
 import * as z from "zod";
-import { filledText } from "./fields.ts";
-import { objectNameSchema, textThat } from "./names.ts";
+import { nonEmptyString } from "./fields.ts";
+import { objectNameSchema, refinedString } from "./names.ts";
 
 // The parts of a pod that a Plan passes on. The API server has the last word, in a dry run before any cordon.
 
 const text = z.string().optional();
 const flag = z.boolean().optional();
 const sourceSchema = z.object({ name: objectNameSchema, optional: flag });
-const keySchema = z.object({ name: objectNameSchema, key: filledText, optional: flag });
+const keySchema = z.object({ name: objectNameSchema, key: nonEmptyString, optional: flag });
 const profileSchema = z.object({ type: z.enum(["RuntimeDefault", "Localhost", "Unconfined"]), localhostProfile: text });
 
 export const envVarSchema = z.object({
-  name: textThat((name) => /^[ -<>-~]+$/.test(name), 'is not a variable\'s name: use printable ASCII without "="'),
+  name: refinedString((name) => /^[ -<>-~]+$/.test(name), 'is not a variable\'s name: use printable ASCII without "="'),
   value: text,
   valueFrom: z
     .object({
       configMapKeyRef: keySchema.optional(),
-      fieldRef: z.object({ apiVersion: text, fieldPath: filledText }).optional(),
-      fileKeyRef: z.object({ volumeName: filledText, path: filledText, key: filledText, optional: flag }).optional(),
-      resourceFieldRef: z.object({ containerName: text, resource: filledText, divisor: text }).optional(),
+      fieldRef: z.object({ apiVersion: text, fieldPath: nonEmptyString }).optional(),
+      fileKeyRef: z
+        .object({ volumeName: nonEmptyString, path: nonEmptyString, key: nonEmptyString, optional: flag })
+        .optional(),
+      resourceFieldRef: z.object({ containerName: text, resource: nonEmptyString, divisor: text }).optional(),
       secretKeyRef: keySchema.optional(),
     })
     .optional(),

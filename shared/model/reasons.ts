@@ -1,8 +1,8 @@
 import * as z from "zod";
 
-/** Every reason code. Each is a promise to users' scripts, and has its cure in docs/reasons.md. */
+/** Every reason code. Users' scripts depend on them, and the manual gives the remedy for each. */
 export const REASONS = [
-  // Work that goes on, or waits its turn.
+  // In progress, or queued.
   "Resolving",
   "Planning",
   "Queued",
@@ -14,7 +14,7 @@ export const REASONS = [
   "Verifying",
   "Releasing",
   "Soaking",
-  // What a person or the calendar holds back.
+  // Waiting for a person or for the calendar.
   "ApprovalNeeded",
   "Paused",
   "OutsideWindow",
@@ -34,7 +34,7 @@ export const REASONS = [
   "NoNodesSelected",
   "NoStage",
   "NotImported",
-  // Reaching a cluster, and having it to oneself.
+  // Access to a cluster, and exclusive use of it.
   "Unreachable",
   "Unauthorized",
   "Forbidden",
@@ -90,7 +90,7 @@ export const REASONS = [
   // Health.
   "WorkloadUnhealthy",
   "NodeFlapping",
-  // Passed over.
+  // Skipped.
   "UnsupportedDistribution",
   "AlreadyNewer",
   "LabelledAsDone",
@@ -100,7 +100,7 @@ export const REASONS = [
   "NotSelected",
   "NothingVerified",
   "UnresolvedFailure",
-  // Ended from above.
+  // Ended by a user, or by the rollout.
   "Aborted",
   "Superseded",
   "RolloutFailed",
@@ -138,7 +138,7 @@ export const IGNORABLE_BY_RUN = [...IGNORABLE, "Frozen"] as const;
 export const conditionSchema = z.object({ reason: reasonSchema, message: z.string() });
 export type Condition = z.infer<typeof conditionSchema>;
 
-/** A stage holds the next one back until somebody acts. `skip --stage` ends these. */
+/** The stage blocks the next one until somebody acts. `skip --stage` ends these. */
 export function lacksEvidence(reason: Reason | undefined): boolean {
   return reason === "NothingVerified" || reason === "UnresolvedFailure";
 }

@@ -32,12 +32,12 @@ export function isPull(part: Part | undefined): boolean {
   return part === "image" || part === "download";
 }
 
-/** It changes nothing that the node runs. */
-export function isChore(part: Part | undefined): boolean {
+/** A pull or a snapshot, which changes nothing that the node runs. */
+export function isPreparatoryPart(part: Part | undefined): boolean {
   return isPull(part) || part === "snapshot";
 }
 
-/** It moves the node's API server, and leaves its kubelet behind. */
+/** It upgrades the node's API server, but not its kubelet. */
 export function isControlPlanePart(part: Part | undefined): boolean {
   return part === "apply" || part === "control-plane";
 }

@@ -6,7 +6,7 @@ import {
   distributionNamed,
   PLAIN_DISTRIBUTION,
 } from "./distributions.ts";
-import { displayForm, parseVersion, standing, tagForm } from "./version.ts";
+import { compareToTarget, displayForm, parseVersion, tagForm } from "./version.ts";
 
 const RELEASE = new RegExp(
   String.raw`^v1(\.(0|[1-9]\d{0,2})){2}(-(alpha|beta|rc)\.?\d{1,3})?([-+](${BUILD_PREFIXES})[1-9]\d{0,2})?$`,
@@ -23,7 +23,7 @@ export function distributionOfVersion(version: string): Distribution {
   return flavor ? distributionNamed(flavor) : PLAIN_DISTRIBUTION;
 }
 
-export function makerOf(release: string): DistributionName {
+export function distributionNameOf(release: string): DistributionName {
   return distributionOfVersion(release).name;
 }
 
@@ -47,7 +47,9 @@ export function releaseFor(distribution: DistributionName, written: string): str
 /** `v1.34.3` is one version for all distributions. Another build for the same distribution is another version. */
 export function isSameVersion(a: string, b: string): boolean {
   if (tagForm(a) === tagForm(b)) return true;
-  return isRelease(a) && isRelease(b) && makerOf(a) !== makerOf(b) && standing(a, b) === "same";
+  return (
+    isRelease(a) && isRelease(b) && distributionNameOf(a) !== distributionNameOf(b) && compareToTarget(a, b) === "same"
+  );
 }
 
 /** For a message: "v1.34.3+k3s1 or v1.34.3+rke2r1". */

@@ -4,13 +4,13 @@ import { messageOf } from "../errors.ts";
 import { nearest } from "../text/suggest.ts";
 import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
-import { freezeSchema, instantSchema, windowSchema } from "./calendar.ts";
+import { freezeSchema, instantSchema, timeZoneSchema, windowSchema } from "./calendar.ts";
 import { checkSchema } from "./check.ts";
 import {
   closedObject,
   durationOfAtLeast,
   durationSchema,
-  filledText,
+  nonEmptyString,
   refuse,
   refuseRepeats,
   requireOneOf,
@@ -23,7 +23,6 @@ import { notificationSchema, notifierKindOf } from "./notification.ts";
 import { drainSchema } from "./plan.ts";
 import { IGNORABLE, type Reason } from "./reasons.ts";
 import { selectorSchema } from "./selector.ts";
-import { timeZoneSchema } from "./time-zone.ts";
 
 function amountOfAtLeast(least: number): z.ZodUnion<readonly [z.ZodInt, z.ZodString]> {
   return z
@@ -69,10 +68,10 @@ const scheduleSchema = closedObject({
 }).superRefine((schedule, context) => requireOneOf(context, schedule, ["cron", "at"]));
 
 const overrideSchema = closedObject({
-  freezes: z.array(filledText).optional(),
+  freezes: z.array(nonEmptyString).optional(),
   windows: z.boolean().optional(),
   until: instantSchema,
-  reason: filledText,
+  reason: nonEmptyString,
 });
 
 const stageSchema = closedObject({
@@ -86,7 +85,7 @@ const stageSchema = closedObject({
   soak: durationSchema.optional(),
 });
 
-const paceSchema = closedObject({
+const roleStrategySchema = closedObject({
   concurrency: amountOfAtLeast(1).optional(),
   drain: scalarOrMap(z.boolean(), drainSchema.strict(), "must be true, false, or a map like {timeout: 10m}").optional(),
 });
@@ -106,8 +105,8 @@ const healthSchema = closedObject({
 });
 
 const strategySchema = closedObject({
-  servers: paceSchema.optional(),
-  workers: paceSchema.optional(),
+  servers: roleStrategySchema.optional(),
+  workers: roleStrategySchema.optional(),
   retries: z.int32().min(0).optional(),
   verifyTimeout: durationOfAtLeast(SECOND).optional(),
   prePull: z.boolean().optional(),
@@ -120,11 +119,11 @@ const SAFEGUARDS: Reason[] = ["NodeNotReady", "VersionSkew"];
 const ignoredSchema = z.enum(IGNORABLE, {
   error: ({ input }) => {
     if (SAFEGUARDS.some((reason) => reason === input)) {
-      return `${input} cannot be overridden, since it guards quorum and version skew; mend what it finds`;
+      return `${input} cannot be overridden, since it guards quorum and version skew; fix the cause instead`;
     }
     const meant = typeof input === "string" ? nearest(input, IGNORABLE) : undefined;
     const remedy = meant ? `did you mean "${meant}"?` : `those that can are ${IGNORABLE.join(", ")}`;
-    return `${quoted(input)} is no finding that can be ignored; ${remedy}`;
+    return `${quoted(input)} is not a finding that can be ignored; ${remedy}`;
   },
 });
 
@@ -144,7 +143,7 @@ const upgradeFieldsSchema = closedObject({
   ignore: z.array(ignoredSchema).optional(),
   poll: durationOfAtLeast(SECOND).optional(),
   minReleaseAge: durationSchema.optional(),
-  excludeVersions: z.array(filledText).optional(),
+  excludeVersions: z.array(nonEmptyString).optional(),
   schedule: scheduleSchema.optional(),
   windows: z.array(windowSchema).optional(),
   freezes: z.array(freezeSchema).optional(),
@@ -157,10 +156,14 @@ const upgradeFieldsSchema = closedObject({
 
 const upgradeSpecSchema = upgradeFieldsSchema.superRefine(({ plans, kubernetes, strategy, schedule }, context) => {
   if (!plans && !kubernetes) {
-    refuse(context, [], "says nothing of what to install; add kubernetes: {channel: stable}, or plans: [NAME]");
+    refuse(context, [], "does not say what to install; add kubernetes: {channel: stable}, or plans: [NAME]");
   }
   if (plans && kubernetes) {
-    refuse(context, ["kubernetes"], "cannot stand beside plans; keep one, and give the other an Upgrade of its own");
+    refuse(
+      context,
+      ["kubernetes"],
+      "cannot be combined with plans; keep one, and give the other an Upgrade of its own",
+    );
   }
   if (kubernetes && schedule?.repeat) {
     refuse(context, ["schedule", "repeat"], "is for Plans, since a Kubernetes version is installed once; remove it");

@@ -12,7 +12,7 @@ export interface Version {
   build?: number;
 }
 
-export type ClusterState = "older" | "same" | "newer" | "unknown";
+export type VersionComparison = "older" | "same" | "newer" | "unknown";
 
 const CORE = /^v(\d{1,9})\.(\d{1,9})\.(\d{1,9})([-+][0-9A-Za-z][0-9A-Za-z.+-]*)?$/;
 const PRE_RELEASE = /^-((?:alpha|beta|rc)\d{0,9}(?:\.\d{1,9})*)(?=$|[-+])/;
@@ -68,8 +68,8 @@ export function minorName(version: Pick<Version, "major" | "minor">): string {
   return `v${version.major}.${version.minor}`;
 }
 
-/** Where the version that a node reports stands against a target. */
-export function standing(reported: string, target: string): ClusterState {
+/** Compares the version that a node reports with a target. */
+export function compareToTarget(reported: string, target: string): VersionComparison {
   const [actual, wanted] = [parseVersion(reported), parseVersion(target)];
   if (!actual || !wanted) return "unknown";
   const hidesPreRelease =

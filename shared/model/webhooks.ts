@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { selectorSchema } from "./selector.ts";
 
-// The parts of a cluster's own objects that say what its admission webhooks see, and which pods answer for them.
+// The parts of a cluster's own objects that say what its admission webhooks see, and which pods serve them.
 
 const texts = z.array(z.string()).default([]);
 const placeSchema = z.object({ namespace: z.string(), name: z.string() });
@@ -26,7 +26,7 @@ export const webhookConfigurationSchema = z.object({
   webhooks: z.array(webhookSchema),
 });
 
-/** One that has a selector. An empty one selects no pod. */
+/** Only a Service with a selector, since an empty one selects no pod. */
 export const serviceSchema = z.object({
   metadata: placeSchema,
   spec: z.object({ selector: labelsSchema.refine((selector) => Object.keys(selector).length > 0) }),

@@ -1,9 +1,9 @@
 import { groupBy } from "../data/collections.ts";
 import type { Labels } from "./labels.ts";
-import type { Place, PodView, WorkloadView } from "./observations.ts";
+import type { NamespacedName, PodView, WorkloadView } from "./observations.ts";
 
 /** What keeps a set of pods running: a Deployment, StatefulSet or DaemonSet, or an operator's own object. */
-export interface WorkloadRef extends Place {
+export interface WorkloadRef extends NamespacedName {
   apiVersion: string;
   kind: string;
 }
@@ -27,7 +27,7 @@ export function workloadName({ kind, namespace, name }: Omit<WorkloadRef, "apiVe
   return `${kind} ${namespace}/${name}`;
 }
 
-/** A label that the other pods of its workload have too, to find them by when the workload cannot be read. */
+/** A label that its workload's other pods share, used to find them when the workload itself cannot be read. */
 export function sharedLabelOf(pod: PodView): Labels {
   const { name } = workloadOf(pod);
   const key =
@@ -63,7 +63,7 @@ export function revisionOfPod({ labels }: PodView): string | undefined {
   return labels[TEMPLATE_HASH] ?? labels["controller-revision-hash"];
 }
 
-/** A DaemonSet's pods are judged node by node, and a large workload counts its own. */
+/** A DaemonSet's pods are judged node by node, and a large workload's status has its counts. */
 export function needsPods({ kind }: WorkloadRef, owner: WorkloadView["owner"]): boolean {
   if (kind === "DaemonSet" || owner === "deleted") return false;
   return owner === "unreadable" || owner.ready === undefined || (owner.desired ?? 0) <= MAX_LISTED_REPLICAS;

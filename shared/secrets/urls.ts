@@ -43,13 +43,13 @@ const URL_IN_TEXT = /\b[a-z][a-z\d]*:\/\/(?:[^\s/"'`]+(?=@))?[^\s"'`<>\\;|]+/gi;
 /** Chat services put a webhook's token in its path. */
 const TOKEN_IN_PATH = /[A-Za-z0-9]{16}|^(?=.*\d)[\w:@-]{24,}$/;
 
-function isWrittenOut(value: string): boolean {
+function isLiteral(value: string): boolean {
   return value !== "" && !value.startsWith("$");
 }
 
 function hasCredential(query: string): boolean {
   const parameters = [...new URLSearchParams(query)];
-  return PLACEHOLDER.test(query) || parameters.some(([name, value]) => namesCredential(name) && isWrittenOut(value));
+  return PLACEHOLDER.test(query) || parameters.some(([name, value]) => namesCredential(name) && isLiteral(value));
 }
 
 function startOfTail(rest: string, use: UrlUse): number {
@@ -64,7 +64,7 @@ function startOfTail(rest: string, use: UrlUse): number {
 function partsOf(url: string, use: UrlUse): UrlParts {
   const [, scheme = "", login = "", rest = ""] = /^(\w+:\/\/)(?:([^/?#]+)@)?(.*)$/s.exec(url) ?? [];
   if (scheme === "") return { scheme, address: url };
-  const secret = use === "container" ? isWrittenOut(login.slice(login.indexOf(":") + 1) || login) : login !== "";
+  const secret = use === "container" ? isLiteral(login.slice(login.indexOf(":") + 1) || login) : login !== "";
   const start = startOfTail(rest, use);
   return {
     scheme,
@@ -74,7 +74,7 @@ function partsOf(url: string, use: UrlUse): UrlParts {
   };
 }
 
-/** Nothing, for a URL that has none. */
+/** Undefined for a URL that has none. */
 export function secretPartsOf(url: string, use: UrlUse): SecretParts | undefined {
   const { login, tail } = partsOf(url, use);
   return login === undefined && tail === undefined ? undefined : { login, tail };
@@ -97,7 +97,7 @@ export function sealedUrl(url: string, use: UrlUse, id: string): string {
   return replaceSecretParts(url, use, () => `(sealed-${id})`);
 }
 
-/** Of the sealed URLs anywhere in plain data. */
+/** The ids of the sealed URLs anywhere in plain data. */
 export function sealedIdsIn(data: unknown): string[] {
   return [...JSON.stringify([data]).matchAll(SEALED)].flatMap(([, id]) => id ?? []);
 }
@@ -170,7 +170,7 @@ export interface FoundUrl extends UrlField {
   url: string;
 }
 
-/** Those that have a secret part. */
+/** The URLs that have a secret part. */
 export function secretUrlsOf(resource: Resource): FoundUrl[] {
   const found: FoundUrl[] = [];
   editUrls(resource, (url, field) => {
@@ -181,7 +181,7 @@ export function secretUrlsOf(resource: Resource): FoundUrl[] {
 }
 
 /** A resource as it may be shown: with no trace of a Secret's values, or of the secret parts of a URL. */
-export function printable(resource: Resource): Resource {
+export function redactResource(resource: Resource): Resource {
   if (resource.kind !== "Secret") return editUrls(resource, hiddenUrl);
   const { apiVersion, kind, metadata } = resource;
   const { data, ...content } = secretContent(resource);

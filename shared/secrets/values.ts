@@ -1,6 +1,6 @@
 import { MASK, maskUrls, maskValues, namesCredential } from "./mask.ts";
 
-// What a log must not show of a Secret. Its files come in any format, often a broken one, so patterns find the values
+// Finds the values of a Secret that a log must not show. Its files come in any format, often a broken one, so patterns find the values
 // and no parser has to accept the file.
 
 export const MAX_LOG_LINES = 20;
@@ -55,7 +55,7 @@ function percentDecoded(text: string): string {
 }
 
 /** What a program may make of a written value, since each format has its own quotes, comments and separators. */
-function readingsOf(written: string): string[] {
+function possibleValues(written: string): string[] {
   const quoted = [...written.matchAll(QUOTED)].flatMap(([text]) => {
     const inner = text.slice(1, -1);
     return text.startsWith('"') ? [inner, ...unescaped(inner)] : inner.replaceAll(/'\\''|''/g, "'");
@@ -65,7 +65,7 @@ function readingsOf(written: string): string[] {
 }
 
 function unwrapped(text: string): string[] {
-  return [...text.matchAll(WRAPPED)].flatMap(([, ...inner]) => readingsOf(inner.join("")));
+  return [...text.matchAll(WRAPPED)].flatMap(([, ...inner]) => possibleValues(inner.join("")));
 }
 
 /** The items of YAML's `[a, b]` and the values of its `{a: b}`, which need no quotes. */
@@ -106,7 +106,7 @@ function afterNames(line: string): Found[] {
     VALUE.lastIndex = index + whole.length;
     const written = VALUE.exec(line)?.[0] ?? "";
     // After a space it may be prose, as in "the token is missing".
-    return /^[[{]/.test(written) ? [] : named(spaced ? "" : name, readingsOf(written));
+    return /^[[{]/.test(written) ? [] : named(spaced ? "" : name, possibleValues(written));
   });
 }
 
@@ -118,7 +118,7 @@ function inLine(line: string): Found[] {
   const attached = /\s-p([^\s"']+)/.exec(line)?.[1];
   return [
     ...named("", attached === undefined ? [] : [attached]),
-    ...named(name, assigned === undefined || assigned.startsWith("//") ? [] : readingsOf(assigned)),
+    ...named(name, assigned === undefined || assigned.startsWith("//") ? [] : possibleValues(assigned)),
     ...named(name, unwrapped(assigned ?? line)),
     ...named(name, inFlow(assigned ?? item ?? "")),
     ...named(
@@ -139,7 +139,7 @@ function inLine(line: string): Found[] {
 
 /** Of a list, or of JSON on one line, whose names are no secret. */
 function itemsIn(text: string): string[] {
-  return readingsOf(text.replaceAll(/"[\w./-]{1,200}"\s*:/g, ""));
+  return possibleValues(text.replaceAll(/"[\w./-]{1,200}"\s*:/g, ""));
 }
 
 function isBinary(line: string): boolean {
@@ -185,7 +185,7 @@ function base64Of(value: string): string[] {
   return [bytes, ...parts.filter(({ length }) => length >= 6)].map((part) => part.toString("base64"));
 }
 
-function spellingsOf(value: string): string[] {
+function encodingsOf(value: string): string[] {
   // Through UTF-8, since half a surrogate pair cannot be percent-encoded.
   const encoded = encodeURIComponent(Buffer.from(value).toString());
   const formEncoded = new URLSearchParams({ "": value }).toString().slice(1);
@@ -200,14 +200,14 @@ export function valuesOfSecrets(secrets: { data: Record<string, string> }[]): Se
     entries.flatMap(([name, base64]) => {
       const text = Buffer.from(base64, "base64").toString().trim();
       if (text === "" || SWITCH.test(text) || (isCommonplace(text) && !namesCredential(name))) return [];
-      return [base64, ...[...new Set([text, ...valuesInFile(text)])].flatMap(spellingsOf)];
+      return [base64, ...[...new Set([text, ...valuesInFile(text)])].flatMap(encodingsOf)];
     }),
   );
 }
 
 /** The logins and the queries' values of the URLs in a text. */
 export function valuesInUrls(text: string): Set<string> {
-  return new Set(inUrls(text).flatMap((found) => (isWorthMasking(found) ? spellingsOf(found.value) : [])));
+  return new Set(inUrls(text).flatMap((found) => (isWorthMasking(found) ? encodingsOf(found.value) : [])));
 }
 
 /** The length of the longest start of `next` that `text` ends with. */
@@ -233,13 +233,13 @@ function maskPieces(line: string, values: Set<string>): string {
   return left.join(MASK);
 }
 
-/** For lines that `maskedLog` has given, here or in an agent of any version. */
-export function maskedAgain(lines: string[], values: Set<string>): string[] {
-  return maskedLog(lines.map((line) => maskPieces(line, values)).join("\n"), values);
+/** For lines that `maskLog` has given, here or in an agent of any version. */
+export function remaskLog(lines: string[], values: Set<string>): string[] {
+  return maskLog(lines.map((line) => maskPieces(line, values)).join("\n"), values);
 }
 
 /** The last lines of a pod's output. It is masked before it is cut, since half a value would not be recognised. */
-export function maskedLog(output: string, values: Set<string>): string[] {
+export function maskLog(output: string, values: Set<string>): string[] {
   if (output === "") return [];
   const lines = maskUrls(maskValues(output, values)).split(/\r?\n/);
   return lines.slice(-MAX_LOG_LINES).map((line) => line.slice(0, MAX_LINE_LENGTH));

@@ -2,7 +2,7 @@ import { type Key, MAX_WRITES } from "../adapters/store.ts";
 import { chunksOf } from "../data/collections.ts";
 import { urlsNeededToRun } from "../engine/plan-hash.ts";
 import { channelFor, stopChannelFor } from "../engine/target/sources.ts";
-import { siblingChannel } from "../model/channel-name.ts";
+import { siblingChannel } from "../model/channel.ts";
 import { DISTRIBUTION_NAMES } from "../model/distributions.ts";
 import type { Plan } from "../model/plan.ts";
 import { slotPool } from "../model/records/rollout.ts";

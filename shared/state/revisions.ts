@@ -4,7 +4,7 @@ import { digestOf } from "../data/digest.ts";
 import { secretsUsedBy } from "../engine/jobs/plan-steps.ts";
 import { hashesSealedUrl } from "../engine/plan-hash.ts";
 import { planSource, type Source } from "../engine/target/sources.ts";
-import type { Place } from "../model/observations.ts";
+import type { NamespacedName } from "../model/observations.ts";
 import type { Plan } from "../model/plan.ts";
 import type { Pruning, Revision } from "../model/records/plan-record.ts";
 import { revisionsOf } from "../model/records/rollout.ts";
@@ -20,7 +20,7 @@ import { putRecord, retryOnConflict, type State, Transaction } from "./transacti
 /** Plans and Secrets as they are stored, or as they are about to be. */
 export interface PlanLookup {
   plan(name: string): Promise<Plan | undefined>;
-  secretHash(place: Place): Promise<string | undefined>;
+  secretHash(place: NamespacedName): Promise<string | undefined>;
 }
 
 /** A run's own Plans and Secrets, or with no `owner` those from `apply`. */

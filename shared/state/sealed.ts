@@ -5,7 +5,7 @@ import { sameData } from "../data/digest.ts";
 import { secretHash, urlsNeededToRun } from "../engine/plan-hash.ts";
 import type { SecretContent } from "../model/actions.ts";
 import { type Credential, credentialSchema } from "../model/credential.ts";
-import type { Place } from "../model/observations.ts";
+import type { NamespacedName } from "../model/observations.ts";
 import type { Plan } from "../model/plan.ts";
 import type { ClusterRef, CredentialRecord } from "../model/records/cluster-record.ts";
 import type { Revision, SecretRecord, UrlRecord } from "../model/records/plan-record.ts";
@@ -31,13 +31,13 @@ const contentSchema = z.object({
   immutable: z.boolean().optional(),
 });
 
-function bindingOf({ namespace, name }: Place): Binding {
+function bindingOf({ namespace, name }: NamespacedName): Binding {
   return { kind: "secret", name: `${namespace}/${name}` };
 }
 
 export async function sealSecret(
   vault: Vault,
-  { namespace, name }: Place,
+  { namespace, name }: NamespacedName,
   content: SecretContent,
 ): Promise<SecretRecord> {
   const sealed = await vault.seal(JSON.stringify(content), bindingOf({ namespace, name }));

@@ -1,6 +1,6 @@
-/** Edits between two words, where swapping neighbours counts as one. Past `most` it may give up. */
-function distance(a: string, b: string, most: number): number {
-  if (Math.abs(a.length - b.length) > most) return Number.POSITIVE_INFINITY;
+/** Edits between two words, where swapping neighbours counts as one. Past `max` it may give up. */
+function distance(a: string, b: string, max: number): number {
+  if (Math.abs(a.length - b.length) > max) return Number.POSITIVE_INFINITY;
   let older: number[] = [];
   let above = Array.from({ length: b.length + 1 }, (_, column) => column);
   for (let i = 1; i <= a.length; i++) {
@@ -14,14 +14,14 @@ function distance(a: string, b: string, most: number): number {
         swapped ? (older[j - 2] ?? 0) + 1 : Number.POSITIVE_INFINITY,
       );
     }
-    if (row.every((edits) => edits > most)) return Number.POSITIVE_INFINITY;
+    if (row.every((edits) => edits > max)) return Number.POSITIVE_INFINITY;
     older = above;
     above = row;
   }
   return above[b.length] ?? 0;
 }
 
-/** The candidate that `word` is most likely a slip for, if any is close. Case is ignored. */
+/** The candidate that `word` is most likely a typo of, if any is close. Case is ignored. */
 export function nearest(word: string, candidates: Iterable<string>): string | undefined {
   const typed = word.toLowerCase();
   let best: string | undefined;
@@ -30,9 +30,9 @@ export function nearest(word: string, candidates: Iterable<string>): string | un
     const known = candidate.toLowerCase();
     if (typed.length > 2 * known.length + 8) continue;
     const contained = Math.min(typed.length, known.length) >= 4 && (known.includes(typed) || typed.includes(known));
-    const most = Math.max(1, Math.max(typed.length, known.length) / 3);
-    const edits = contained ? Math.abs(typed.length - known.length) : distance(typed, known, most);
-    if (edits < fewest && (contained || edits <= most)) {
+    const max = Math.max(1, Math.max(typed.length, known.length) / 3);
+    const edits = contained ? Math.abs(typed.length - known.length) : distance(typed, known, max);
+    if (edits < fewest && (contained || edits <= max)) {
       best = candidate;
       fewest = edits;
     }
@@ -40,8 +40,8 @@ export function nearest(word: string, candidates: Iterable<string>): string | un
   return best;
 }
 
-/** The cure for a word that is none of a few choices. */
-export function likelyOrAll(word: string, choices: readonly string[]): string {
+/** Suggests the nearest choice, or else lists them all. */
+export function suggestChoice(word: string, choices: readonly string[]): string {
   const likely = nearest(word, choices);
   return likely === undefined ? `Choose among ${choices.join(", ")}.` : `Did you mean ${likely}?`;
 }

@@ -5,15 +5,15 @@ export function count(amount: number, noun: string): string {
 }
 
 /** "a, b, c and 7 more": a message stays short whatever the size of the fleet. */
-export function listOf(names: string[], most = 3): string {
-  if (names.length > most) return `${names.slice(0, most).join(", ")} and ${names.length - most} more`;
+export function listOf(names: string[], max = 3): string {
+  if (names.length > max) return `${names.slice(0, max).join(", ")} and ${names.length - max} more`;
   return names.length < 2 ? names.join("") : `${names.slice(0, -1).join(", ")} and ${names.at(-1)}`;
 }
 
-/** Somebody else's words, bounded and without a URL's credentials or a final stop, to stand inside a sentence. */
-export function excerpt(text: string, most = 600): string {
+/** Another program's message, for use inside a sentence: shortened, with no URL credentials and no final full stop. */
+export function excerpt(text: string, max = 600): string {
   const line = maskUrls(text).trim().replaceAll(/\s+/g, " ").replace(/\.$/, "");
-  return line.length > most ? `${line.slice(0, most)}…` : line;
+  return line.length > max ? `${line.slice(0, max)}…` : line;
 }
 
 /** Not a pattern such as `/x+$/`, which takes quadratic time on a long run that is not at the end. */

@@ -10,7 +10,7 @@ export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 
-/** The promises assume that no two workers' clocks differ by more. @alias */
+/** The safety guarantees assume that no two workers' clocks differ by more. @alias */
 export const CLOCK_SPREAD_MS = SECOND;
 
 /** How long before its end a credential counts as expiring. */

@@ -1,6 +1,6 @@
 import { MINUTE, SECOND } from "./clock.ts";
 
-/** How a home trades promptness against requests. */
+/** How a runtime trades speed against the number of requests. */
 export interface Pace {
   /** How long a cluster's Lease lasts, and so how long another pipeline waits after this one has died. */
   leaseMs: number;
@@ -11,5 +11,5 @@ export interface Pace {
 /** A process may be killed at any time, and its requests cost nothing. */
 export const EMBEDDED_PACE: Pace = { leaseMs: 30 * SECOND, clustersPerSecond: Number.POSITIVE_INFINITY };
 
-/** Every renewal is billed, and a rollout's roster is one DynamoDB partition key, which takes 1,000 write units a second. */
+/** Every renewal is billed, and a rollout's state index is one DynamoDB partition key, which takes 1,000 write units a second. */
 export const LAMBDA_PACE: Pace = { leaseMs: 2 * MINUTE, clustersPerSecond: 48 };

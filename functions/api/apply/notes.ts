@@ -1,6 +1,7 @@
 import type { ApplySet } from "../../../shared/apply/edits.ts";
 import { sameData } from "../../../shared/data/digest.ts";
-import { calendarAdvice, rewrittenDates } from "../../../shared/engine/calendar/advice.ts";
+import { calendarAdvice } from "../../../shared/engine/calendar/advice.ts";
+import { rewrittenDates } from "../../../shared/engine/calendar/rewritten-dates.ts";
 import { nextScheduledTime } from "../../../shared/engine/calendar/schedule.ts";
 import { displayChannel } from "../../../shared/engine/conditions/target.ts";
 import { adviceOn } from "../../../shared/engine/jobs/plan-advice.ts";
@@ -13,7 +14,7 @@ import { channelFor, checkVersionRequested, recipeSource } from "../../../shared
 import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import { DISTRIBUTION_NAMES, type DistributionName, distributionSchema } from "../../../shared/model/distributions.ts";
-import { type Kubernetes, pinnedFor } from "../../../shared/model/kubernetes.ts";
+import { type Kubernetes, pinnedVersionFor } from "../../../shared/model/kubernetes.ts";
 import type { Plan } from "../../../shared/model/plan.ts";
 import { type ClusterRecord, isImported, labelsOf } from "../../../shared/model/records/cluster-record.ts";
 import { NO_STAGE } from "../../../shared/model/records/cluster-rollout.ts";
@@ -21,7 +22,7 @@ import { rolloutName, type TargetPlan } from "../../../shared/model/records/roll
 import { ownerOf, type UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
 import { secretContent } from "../../../shared/model/secret.ts";
 import { plansOf, privateSecrets } from "../../../shared/model/upgrade.ts";
-import { standing } from "../../../shared/model/version.ts";
+import { compareToTarget } from "../../../shared/model/version.ts";
 import { notifierOf } from "../../../shared/notifiers/notifiers.ts";
 import { selectableClusters } from "../../../shared/state/clusters.ts";
 import { ranges } from "../../../shared/state/keys.ts";
@@ -251,10 +252,10 @@ function aboutDistribution(kubernetes: Kubernetes, distribution: DistributionNam
   if (clusters.length === 0) return { notes: [], warnings: [] };
   const gap = checkVersionRequested(kubernetes, distribution);
   if (gap) return { notes: [], warnings: [`${gap.message} As it is, this fails ${namesOf(clusters)}.`] };
-  const version = pinnedFor(kubernetes, distribution);
+  const version = pinnedVersionFor(kubernetes, distribution);
   const target = version ?? `the release in ${displayChannel(channelFor(kubernetes, distribution) ?? "")}`;
   const ahead = clusters.filter(({ inventory }) =>
-    Object.keys(inventory?.kubelets ?? {}).some((kubelet) => version && standing(kubelet, version) === "newer"),
+    Object.keys(inventory?.kubelets ?? {}).some((kubelet) => version && compareToTarget(kubelet, version) === "newer"),
   );
   const downgrade = `${version} would be a downgrade in ${namesOf(ahead)}. Nodes that are newer are left as they are.`;
   return {

@@ -13,7 +13,7 @@ import {
 } from "../../../shared/model/api/operations.ts";
 import { NO_SUCH_ROUTE } from "../../../shared/model/api/routes.ts";
 import { refuseLocalOnly } from "../../../shared/model/credential.ts";
-import { isTooIntricate, MAX_NESTING } from "../../../shared/model/limits.ts";
+import { exceedsJsonLimits, MAX_NESTING } from "../../../shared/model/limits.ts";
 import { allows } from "../../../shared/model/records/token.ts";
 import type { Authenticator } from "./authenticator.ts";
 import { openApiDocument } from "./openapi.ts";
@@ -26,7 +26,7 @@ const fieldsSchema = z.record(z.string(), z.unknown());
 async function bodyOf(exchange: Exchange): Promise<Record<string, unknown>> {
   const text = await readBody(exchange);
   if (text.trim() === "") return {};
-  if (isTooIntricate(text, { levels: MAX_NESTING + LEVELS_AROUND_A_RESOURCE })) {
+  if (exceedsJsonLimits(text, { levels: MAX_NESTING + LEVELS_AROUND_A_RESOURCE })) {
     throw new UserError(`The body is past the limit of ${MAX_NESTING} levels of nesting.`);
   }
   try {

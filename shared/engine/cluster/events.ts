@@ -1,6 +1,6 @@
 // The audit trail's entries for a change to a cluster's record or to one of its tasks.
 
-import { isChore } from "../../model/recipe.ts";
+import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import type { NodeTask, TaskChange } from "../../model/records/node-task.ts";
@@ -45,7 +45,7 @@ export function taskEvents(clusterRollout: ClusterRollout, { before, after }: Ta
   const subject = `Plan ${after.plan} at ${after.version}`;
   const warnings = (after.warnings ?? []).filter((warning) => !before?.warnings?.includes(warning));
   const events = warnings.map((message): NewEvent => ({ ...source, type: "Warning", message }));
-  if (isChore(after.part) && after.phase !== "Failed") return [...events, ...snapshotEvents(source, after)];
+  if (isPreparatoryPart(after.part) && after.phase !== "Failed") return [...events, ...snapshotEvents(source, after)];
   if (!before?.run)
     return [...events, { ...source, type: "NodeStarted", message: `Node ${after.node} starts ${subject}.` }];
   if (after.run) return events;

@@ -8,7 +8,7 @@ import { planLabel } from "../../model/labels.ts";
 import { doneMarkOf, type StepMark, stepMarkOf } from "../../model/marks.ts";
 import type { LeaseView, NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
-import { isChore } from "../../model/recipe.ts";
+import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask, Run, TaskChange } from "../../model/records/node-task.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
@@ -135,9 +135,9 @@ function adoptTask(context: ReconcileContext, node: NodeView, mark: StepMark): A
     run: {
       ...settings,
       ...{ id: mark.run, revision, tick, restore, bootId, staticPods, step, stepAt: now, attempt, spent: 0 },
-      touched: step === "verify" && !isChore(part),
+      touched: step === "verify" && !isPreparatoryPart(part),
       adopted: true,
-      baseline: isChore(part) ? undefined : findUnverifiedBaseline(node, hash, now),
+      baseline: isPreparatoryPart(part) ? undefined : findUnverifiedBaseline(node, hash, now),
     },
   };
   const jobStep = JOB_STEPS.find((each) => each === step);

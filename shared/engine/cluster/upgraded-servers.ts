@@ -1,7 +1,7 @@
 // A server that is deleted after its upgrade shows up in no list of nodes that are down. So the cluster's record lists
 // its upgraded servers until its stage has passed, and planning fails one that has left.
 
-import { isChore } from "../../model/recipe.ts";
+import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import type { ClusterContext, ReconcileContext } from "../context.ts";
@@ -10,7 +10,7 @@ type Servers = ClusterRollout["upgradedServers"];
 
 export function addUpgradedServers({ upgradedServers }: ClusterRollout, tasks: NodeTask[]): Servers {
   const added = tasks
-    .filter(({ server, phase, part }) => server && phase === "Succeeded" && !isChore(part))
+    .filter(({ server, phase, part }) => server && phase === "Succeeded" && !isPreparatoryPart(part))
     .filter(({ uid }) => !upgradedServers?.some((known) => known.uid === uid))
     .map(({ node, uid }) => ({ name: node, uid }));
   return added.length > 0 ? [...(upgradedServers ?? []), ...added] : upgradedServers;

@@ -1,4 +1,4 @@
-import type { JobView, Place } from "../../model/observations.ts";
+import type { JobView, NamespacedName } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, JobRecord, NodeTask } from "../../model/records/node-task.ts";
 import { count, excerpt } from "../../text/wording.ts";
@@ -6,7 +6,7 @@ import { formatDuration } from "../../time/duration.ts";
 
 // What fleetroll says about a node's Job and its pod.
 
-function fullName({ namespace, name }: Place): string {
+function fullName({ namespace, name }: NamespacedName): string {
   return `${namespace}/${name}`;
 }
 
@@ -49,8 +49,8 @@ export function deletingJob(node: string, job: string): Condition {
 
 /** Why a Job has no running pod. `detail` is the cluster's own words. */
 export type StartProblem =
-  | { kind: "noPod" | "initContainer" | "neverEnds" | "failedEarly"; object: Place }
-  | { kind: "notCreated" | "rejected" | "unschedulable" | "cannotStart"; object: Place; detail: string };
+  | { kind: "noPod" | "initContainer" | "neverEnds" | "failedEarly"; object: NamespacedName }
+  | { kind: "notCreated" | "rejected" | "unschedulable" | "cannotStart"; object: NamespacedName; detail: string };
 
 export function podNotStarting(problem: StartProblem): Condition {
   const [name, detail] = [fullName(problem.object), "detail" in problem ? excerpt(problem.detail) : ""];
@@ -75,7 +75,7 @@ export function imagePullFailed({ part, version }: NodeTask, image: string, caus
   return { reason: "ImagePull", message: `The image ${image} cannot be pulled: ${excerpt(cause)}.${hint}` };
 }
 
-export function podNotStartedInTime(task: ActiveTask, pod: Place): Condition {
+export function podNotStartedInTime(task: ActiveTask, pod: NamespacedName): Condition {
   const message = `Pod ${fullName(pod)} has not started. Look at the kubelet of node ${task.node}, or raise ${deadlineSetting(task)} for a slow image.`;
   return { reason: "PodNotStarting", message };
 }
@@ -122,7 +122,7 @@ export function jobFailed(task: ActiveTask, { step, stuck }: JobRecord, job: Job
   return { reason: "JobFailed", message: `${subject} failed${how}.${lastLine(output)}` };
 }
 
-export function jobHasNoResult(task: ActiveTask, job: Place, nodeReady: boolean): Condition {
+export function jobHasNoResult(task: ActiveTask, job: NamespacedName, nodeReady: boolean): Condition {
   const overdue = `Job ${fullName(job)} has no result, long past its deadline`;
   if (nodeReady) return { reason: "JobFailed", message: `${overdue}, on node ${task.node}.` };
   const message = `Node ${task.node} is NotReady, and ${overdue}. If it only needs longer to come back, raise ${deadlineSetting(task)}.`;
@@ -130,7 +130,7 @@ export function jobHasNoResult(task: ActiveTask, job: Place, nodeReady: boolean)
 }
 
 /** With `failure`, the container failed and the wait for its pod is over. */
-export function podOutlivesContainer({ node, run }: ActiveTask, pod: Place, failure?: PodOutput): Condition {
+export function podOutlivesContainer({ node, run }: ActiveTask, pod: NamespacedName, failure?: PodOutput): Condition {
   const subject = `The ${run.step} container of pod ${fullName(pod)} on node ${node}`;
   if (!failure) return { reason: "JobRunning", message: `${subject} has exited, and the pod has not ended yet.` };
   const message = `${subject} failed with exit code ${failure.exitCode}, and a sidecar keeps the Job from trying again.${lastLine(failure)}`;
@@ -143,7 +143,7 @@ function deleted(node: string, job: string): string {
   return `Job ${job} of node ${node} was deleted before it ended`;
 }
 
-export function lostJobHasPod(node: string, job: string, pod: Place, gaveUp: boolean): Condition {
+export function lostJobHasPod(node: string, job: string, pod: NamespacedName, gaveUp: boolean): Condition {
   const rest = gaveUp
     ? `, and its pod ${pod.name} does not end.`
     : `. The next attempt waits until its pod ${pod.name} has ended. If that hangs: kubectl delete pod -n ${pod.namespace} ${pod.name}`;

@@ -1,5 +1,5 @@
 import { cordonIsOurs, type FailureMark } from "../../model/marks.ts";
-import type { ComponentView, NodeView, Place, PodView, Refusal } from "../../model/observations.ts";
+import type { ComponentView, NamespacedName, NodeView, PodView, Refusal } from "../../model/observations.ts";
 import type { Drain } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { isPull } from "../../model/recipe.ts";
@@ -29,7 +29,7 @@ export interface BusyNode {
   mark: string;
 }
 
-export function podNames(pods: Place[]): string {
+export function podNames(pods: NamespacedName[]): string {
   return listOf(pods.map(({ namespace, name }) => `${namespace}/${name}`));
 }
 
@@ -175,16 +175,16 @@ export function drainPostponed(task: NodeRef, refusal: StoredRefusal, waitMs: nu
   return { reason: "DisruptionBudget", message };
 }
 
-function volumeNames(claims: Place[]): string {
+function volumeNames(claims: NamespacedName[]): string {
   return `${claims.length === 1 ? "the volume of claim" : "the volumes of claims"} ${podNames(claims)}`;
 }
 
-export function waitingForVolumes(node: string, claims: Place[], waitMs: number): Condition {
+export function waitingForVolumes(node: string, claims: NamespacedName[], waitMs: number): Condition {
   const message = `Waiting for ${volumeNames(claims)} to detach from node ${node}, for ${formatDuration(waitMs)} at most.`;
   return { reason: "Draining", message };
 }
 
-export function volumesStillAttachedWarning(node: string, claims: Place[], waitMs: number): string {
+export function volumesStillAttachedWarning(node: string, claims: NamespacedName[], waitMs: number): string {
   return `Node ${node} continued with ${volumeNames(claims)} still attached, ${formatDuration(waitMs)} after its drain. To see why: kubectl get volumeattachments`;
 }
 

@@ -1,6 +1,6 @@
 import { HOSTNAME_LABEL } from "../../model/labels.ts";
 import { MAX_CLUSTER_NODES } from "../../model/limits.ts";
-import type { NodeView, Place } from "../../model/observations.ts";
+import type { NamespacedName, NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
 import { count, listOf } from "../../text/wording.ts";
@@ -36,12 +36,12 @@ export const TURN_OFF_RANCHER =
   'Turn off version management for this cluster in Rancher (there, the Cluster\'s annotation rancher.io/imported-cluster-version-management: "false")';
 
 /** It does not advise deleting the Plan: Rancher would create it again, and a deletion can cut its upgrade short. */
-export function rancherHasPlan({ namespace, name }: Place): Condition {
+export function rancherHasPlan({ namespace, name }: NamespacedName): Condition {
   const message = `Rancher's version management has its Plan ${namespace}/${name} in this cluster, and both would take nodes down. ${TURN_OFF_RANCHER}, and Rancher withdraws its Plans. Or upgrade this cluster in Rancher.`;
   return { reason: "RivalController", message };
 }
 
-export function upgradeControllerHasPlan({ namespace, name }: Place): Condition {
+export function upgradeControllerHasPlan({ namespace, name }: NamespacedName): Condition {
   const message = `system-upgrade-controller has a Plan ${namespace}/${name} in this cluster too, and both would take nodes down. To hand it over: kubectl delete plans.upgrade.cattle.io -n ${namespace} ${name}`;
   return { reason: "RivalController", message };
 }

@@ -2,7 +2,7 @@ import { groupBy } from "../../data/collections.ts";
 import { CONTROLLER_LABEL } from "../../model/labels.ts";
 import { type BaselineMark, baselineMarkOf, cordonIsOurs, failureMarksOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView, PodView, WorkloadView } from "../../model/observations.ts";
-import { isChore } from "../../model/recipe.ts";
+import { isPreparatoryPart } from "../../model/recipe.ts";
 import { type Baseline, type BaselineEntry, MAX_BASELINE_WORKLOADS } from "../../model/records/baseline.ts";
 import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
 import {
@@ -42,7 +42,7 @@ export async function takeBaselines(
   const settings = healthOf(upgrade.resource.spec);
   const tasks = await Promise.all(
     starting.map(async ({ after: task, node }): Promise<ActiveTask> => {
-      if (!settings || isChore(task.run.part)) return task;
+      if (!settings || isPreparatoryPart(task.run.part)) return task;
       // A node that only needs verifying was changed earlier, so what runs on it now does not show what ran before.
       const baseline = task.run.touched
         ? findUnverifiedBaseline(node, task.hash, now)

@@ -2,7 +2,7 @@ import { groupBy } from "../../data/collections.ts";
 import { baselineMarkOf, type DoneMark, doneMarkOf, doneMarksOf, failureMarksOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
-import { isChore } from "../../model/recipe.ts";
+import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { WorkloadWaits } from "../../model/records/baseline.ts";
 import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
@@ -175,7 +175,7 @@ function wasUpgraded({ rollout, clusterRollout, revisions, active, next }: Recon
   if (active.some((task) => task.node === node.name) || clusterRollout.skippedNodes?.includes(node.name)) return false;
   const byRecipe = ({ part, version }: DoneMark): boolean =>
     part !== undefined &&
-    !isChore(part) &&
+    !isPreparatoryPart(part) &&
     rollout.plans.some((target) => target.distribution && [target.version, ...(target.stops ?? [])].includes(version));
   // A failure counts whichever Plan it was: the same image may be back under another name.
   if (failureMarksOf(node).some(({ touched }) => touched) || doneMarksOf(node).some(byRecipe)) return true;

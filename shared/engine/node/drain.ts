@@ -1,8 +1,8 @@
 import type { Action } from "../../model/actions.ts";
 import { CONTROLLER_LABEL } from "../../model/labels.ts";
 import { CORDON_MARK, cordonIsOurs } from "../../model/marks.ts";
-import type { ClaimView, Place, PodView } from "../../model/observations.ts";
-import { type Drain, sparesLoneNode } from "../../model/plan.ts";
+import type { ClaimView, NamespacedName, PodView } from "../../model/observations.ts";
+import { type Drain, skipsSingleNodeDrain } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, Run } from "../../model/records/node-task.ts";
 import { hasFinished } from "../../model/workload.ts";
@@ -81,7 +81,7 @@ export async function cordonNode(context: NodeContext): Promise<StepResult> {
 }
 
 async function isSparedLoneNode({ reader, plan, node }: NodeContext): Promise<boolean> {
-  if (!plan || !sparesLoneNode(plan)) return false;
+  if (!plan || !skipsSingleNodeDrain(plan)) return false;
   // The shorter list nearly always answers it.
   const servers = await reader.read({ kind: "nodes", which: "servers" });
   if (servers.some(({ name }) => name !== node.name)) return false;
@@ -223,11 +223,11 @@ export async function awaitVolumes(context: NodeContext): Promise<StepResult> {
   return waiting(withRun(task, { volumes: { ...volumes, since } }), condition, { requeueAt });
 }
 
-function claimKey({ namespace, name }: Place): string {
+function claimKey({ namespace, name }: NamespacedName): string {
   return `${namespace}/${name}`;
 }
 
-function listClaims(pods: PodView[]): Map<string, Place> {
+function listClaims(pods: PodView[]): Map<string, NamespacedName> {
   const claims = pods.flatMap(({ namespace, claims = [] }) => claims.map((name) => ({ namespace, name })));
   return new Map(claims.map((claim) => [claimKey(claim), claim]));
 }

@@ -2,7 +2,7 @@ import type { NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { isControlPlanePart, type Part } from "../../model/recipe.ts";
 import type { Run } from "../../model/records/node-task.ts";
-import { parseVersion, standing } from "../../model/version.ts";
+import { compareToTarget, parseVersion } from "../../model/version.ts";
 import { MINUTE } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import {
@@ -139,9 +139,9 @@ async function findSkew(
   if (!isControlPlanePart(part)) return undefined;
 
   const own = apiServers.find(({ name }) => name === node.name);
-  if (own && standing(own.version, target) === "newer") return apiServerAlreadyNewer(own);
+  if (own && compareToTarget(own.version, target) === "newer") return apiServerAlreadyNewer(own);
   // `kubeadm upgrade node` installs whichever version was last applied.
-  const applied = part === "apply" || apiServers.some(({ version }) => standing(version, target) === "same");
+  const applied = part === "apply" || apiServers.some(({ version }) => compareToTarget(version, target) === "same");
   return applied ? undefined : waitingForApply(node.name, target);
 }
 
@@ -150,7 +150,7 @@ export async function checkCanDisrupt(context: NodeContext): Promise<StepResult 
   const { task, node } = context;
   const gated = checkGate(context);
   if (gated) return gated;
-  if (task.run.kubernetes && standing(node.kubeletVersion, task.version) !== "older")
+  if (task.run.kubernetes && compareToTarget(node.kubeletVersion, task.version) !== "older")
     return backToPending(task, upgradedElsewhere(node));
   const [danger, unhealthy] = await Promise.all([
     findDanger(context),

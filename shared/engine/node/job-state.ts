@@ -3,10 +3,10 @@ import type { Answer, JobPodView, JobView, NodeView } from "../../model/observat
 import type { Condition } from "../../model/reasons.ts";
 import { isControlPlanePart } from "../../model/recipe.ts";
 import type { ActiveTask, JobRecord } from "../../model/records/node-task.ts";
-import { standing } from "../../model/version.ts";
+import { compareToTarget } from "../../model/version.ts";
 import { hasFinished } from "../../model/workload.ts";
 import { secretUrlsOf } from "../../secrets/urls.ts";
-import { maskedAgain, valuesInUrls } from "../../secrets/values.ts";
+import { remaskLog, valuesInUrls } from "../../secrets/values.ts";
 import { excerpt } from "../../text/wording.ts";
 import { SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
@@ -60,9 +60,9 @@ export function mayHaveRun(record: JobRecord | undefined, job: JobView | undefin
 export async function tookEffect(reader: ClusterReader, task: ActiveTask, node: NodeView): Promise<boolean> {
   const { run, version } = task;
   if (run.job?.step !== "upgrade") return false;
-  if (run.kubernetes) return standing(node.kubeletVersion, version) === "same";
+  if (run.kubernetes) return compareToTarget(node.kubeletVersion, version) === "same";
   if (!isControlPlanePart(run.part)) return false;
-  return standing(apiServerVersion(node, await readComponents(reader, [node])), version) === "same";
+  return compareToTarget(apiServerVersion(node, await readComponents(reader, [node])), version) === "same";
 }
 
 /** Whether the kubelet rejected the newest pod. */
@@ -112,7 +112,7 @@ export async function readJobLog({ reader, pods, plan }: JobContext): Promise<st
   const mask = secretsUsedBy(plan).map(({ name }) => name);
   const lines = await reader.read({ kind: "logs", namespace: last.namespace, pod: last.name, mask });
   const urls = secretUrlsOf(plan).map(({ url }) => url);
-  return maskedAgain(lines, valuesInUrls(urls.join(" ")));
+  return remaskLog(lines, valuesInUrls(urls.join(" ")));
 }
 
 /** The snapshot script's last line says where it saved the snapshot. Undefined if the pod is gone or unreadable. */

@@ -2,7 +2,7 @@ import type { JobStep } from "../../model/job-manifest.ts";
 import type { JobPodView, JobView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, JobRecord } from "../../model/records/node-task.ts";
-import { standing } from "../../model/version.ts";
+import { compareToTarget } from "../../model/version.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import {
   deletingJob,
@@ -173,7 +173,8 @@ function findReasonToCancel(context: JobContext, stuck: Condition | undefined): 
   const { task, record, node, gate, now } = context;
   if (record.step === "upgrade" && !stuck && now - record.at < ABOUT_TO_START_MS) return undefined;
   if (gate.kind === "closed") return gate.why;
-  if (task.run.kubernetes && standing(node.kubeletVersion, task.version) === "newer") return upgradedElsewhere(node);
+  if (task.run.kubernetes && compareToTarget(node.kubeletVersion, task.version) === "newer")
+    return upgradedElsewhere(node);
   // A pod that cannot start is fixed by editing the Plan, so the node starts again with the new one.
   const edited =
     stuck && wasEdited(context, (spec) => [spec.upgrade, spec.prepare, spec.imagePullSecrets, spec.priorityClassName]);
@@ -296,7 +297,7 @@ function handleLostJob(context: JobContext): StepResult {
     const condition = lostJobHasPod(node.name, record.name, pod, false);
     return (overdue ? blocked : waiting)(task, condition, { requeueAt: nextPoll(context) });
   }
-  if (touched && kubernetes && standing(node.kubeletVersion, task.version) === "same")
+  if (touched && kubernetes && compareToTarget(node.kubeletVersion, task.version) === "same")
     return again(withWarning(task, jobLostWarning(node.name, record.name, node.kubeletVersion)), "verify");
   const spent = task.run.spent + record.failedPods + 1;
   const retries = retriesOf(upgrade.resource.spec);

@@ -2,7 +2,7 @@ import type { JobManifest, JobStep } from "../../model/job-manifest.ts";
 import type { JobView, NodeView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
-import { standing } from "../../model/version.ts";
+import { compareToTarget } from "../../model/version.ts";
 import { SECOND } from "../../time/clock.ts";
 import { jobRunning, jobUnconfirmed, relaunchForbidden, relaunchWaits, waitingForOtherJob } from "../conditions/job.ts";
 import { nodeNotReady } from "../conditions/node.ts";
@@ -93,7 +93,8 @@ async function checkCanLaunch(context: NodeContext, step: JobStep): Promise<Step
 /** For a node whose upgrade has started, and whose Job was lost. It can no longer go back to Pending. */
 async function checkCanRelaunch(context: NodeContext): Promise<StepResult | undefined> {
   const { reader, task, node, gate, active } = context;
-  if (task.run.kubernetes && standing(node.kubeletVersion, task.version) !== "older") return again(task, "verify");
+  if (task.run.kubernetes && compareToTarget(node.kubeletVersion, task.version) !== "older")
+    return again(task, "verify");
   if (gate.kind === "closed") {
     const condition = relaunchForbidden(node.name, gate.why, gate.forGood === true);
     return gate.forGood ? failed(task, condition) : blocked(task, condition, { requeueAt: gate.changesAt });

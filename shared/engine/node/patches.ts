@@ -19,7 +19,7 @@ import {
   type StepMark,
 } from "../../model/marks.ts";
 import { type NodeView, SCALE_DOWN_ANNOTATIONS } from "../../model/observations.ts";
-import { isChore, isPull, parseRecipePlanName } from "../../model/recipe.ts";
+import { isPreparatoryPart, isPull, parseRecipePlanName } from "../../model/recipe.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { VERSION } from "../../product.ts";
 import { isoTime } from "../../time/clock.ts";
@@ -153,11 +153,13 @@ function stepEdits(node: NodeView, task: ActiveTask): Edits {
   const edits = { [STEP_MARK]: JSON.stringify(mark) };
   if (baseline) return { ...edits, [BASELINE_MARK]: baselineMarkText({ ...baseline, hash }) };
   // Remove an earlier run's unverified baseline, which a takeover would mistake for this run's.
-  return isChore(part) || baselineMarkOf(node)?.verifiedAt !== undefined ? edits : { ...edits, [BASELINE_MARK]: null };
+  return isPreparatoryPart(part) || baselineMarkOf(node)?.verifiedAt !== undefined
+    ? edits
+    : { ...edits, [BASELINE_MARK]: null };
 }
 
 function changeEdits({ part, plan, version, fleetroll, at }: DoneMark): Edits {
-  if (!part || isChore(part)) return {};
+  if (!part || isPreparatoryPart(part)) return {};
   const kubeadm = part === "node" ? undefined : version;
   return { [CHANGE_MARK]: JSON.stringify({ fleetroll, kubeadm, plan, version, at }) };
 }

@@ -1,6 +1,6 @@
 import { CORDON_MARK, cordonIsOurs, STEP_MARK } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
-import { isChore } from "../../model/recipe.ts";
+import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ActiveTask, Ending, NodeTask } from "../../model/records/node-task.ts";
 import { SECOND } from "../../time/clock.ts";
 import { nodeFailed, nodeGone, nodeLost, releasing, skippedAndCordoned } from "../conditions/node.ts";
@@ -73,7 +73,7 @@ export async function handleDeletedNode(context: TaskContext): Promise<StepResul
   const { task } = context;
   const { step, part, verifiedAt, removalTaint } = task.run;
   const verified = step === "check" || verifiedAt !== undefined;
-  const excused = isChore(part) || (!task.server && (verified || removalTaint !== undefined));
+  const excused = isPreparatoryPart(part) || (!task.server && (verified || removalTaint !== undefined));
   if (!excused && (await upgradeMayHaveStarted(context))) {
     const when = verified ? "just after its upgrade" : "during its upgrade";
     return failed(withRun(task, { touched: true }), nodeLost(task, when));

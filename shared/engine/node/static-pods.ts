@@ -1,9 +1,9 @@
 import { failureMarksOf } from "../../model/marks.ts";
 import type { ComponentView, NodeView } from "../../model/observations.ts";
-import { isChore } from "../../model/recipe.ts";
+import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { Run } from "../../model/records/node-task.ts";
 import { distributionOfVersion } from "../../model/release.ts";
-import { standing } from "../../model/version.ts";
+import { compareToTarget } from "../../model/version.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { Unverified } from "../conditions/node.ts";
 import { findDownComponents, listVitalComponents, readComponents } from "../control-plane.ts";
@@ -20,7 +20,9 @@ function replacesPods({ kubeletVersion }: NodeView, when: "before-kubelet" | "af
 /** What a user's Plan does to static pods is known only where the distribution replaces them by itself. */
 export function verifiesStaticPods(node: NodeView, { kubernetes, part }: RunKind): boolean {
   return (
-    isServer(node) && !isChore(part) && (part !== undefined || (kubernetes && replacesPods(node, "after-kubelet")))
+    isServer(node) &&
+    !isPreparatoryPart(part) &&
+    (part !== undefined || (kubernetes && replacesPods(node, "after-kubelet")))
   );
 }
 
@@ -47,7 +49,7 @@ export async function findStaticPodProblem(
       // All but etcd come from the kubelet's own image, tagged like `v1.34.3-rke2r1-build20251210`.
       const wanted = name === "etcd" ? etcd : node.kubeletVersion;
       // An image that is pinned by its digest has no version to compare.
-      if (wanted && !["same", "unknown"].includes(standing(tag, wanted)))
+      if (wanted && !["same", "unknown"].includes(compareToTarget(tag, wanted)))
         return { kind: "podVersion", pod: name, actual: tag, wanted };
     }
   }
@@ -63,7 +65,7 @@ export async function findStaticPodProblem(
 async function findNewerEtcd(reader: ClusterReader, node: NodeView, all: ComponentView[]): Promise<string | undefined> {
   const members = all.filter(({ name }) => name === "etcd");
   const own = members.find((member) => member.node === node.name);
-  const newer = members.filter(({ tag }) => own && standing(own.tag, tag) === "older");
+  const newer = members.filter(({ tag }) => own && compareToTarget(own.tag, tag) === "older");
   if (newer.length === 0) return undefined;
   const servers = await reader.read({ kind: "nodes", which: "servers" });
   const peers = servers.filter(({ kubeletVersion }) => kubeletVersion === node.kubeletVersion);

@@ -1,7 +1,7 @@
 import type { NodeView } from "../../model/observations.ts";
 import type { NodePhase } from "../../model/phases.ts";
 import type { Plan } from "../../model/plan.ts";
-import { isChore, isPull } from "../../model/recipe.ts";
+import { isPreparatoryPart, isPull } from "../../model/recipe.ts";
 import type { ActiveTask, Step } from "../../model/records/node-task.ts";
 import { plansOf, type UpgradeSpec } from "../../model/upgrade.ts";
 import { unlessForbidden } from "../cluster-reader.ts";
@@ -72,7 +72,7 @@ export function listSteps(plan: Plan, spec: UpgradeSpec, inspect = false): PlanS
     snapshot: part === "snapshot",
     prepare: classifyPrepare(plan, plansOf(spec)).kind === "job",
     drain: plan.spec.drain !== undefined,
-    upgrade: !isChore(part),
+    upgrade: !isPreparatoryPart(part),
     verify: true,
   };
   return ORDER.filter((step) => needed[step]);
@@ -128,7 +128,7 @@ async function runStep(context: TaskContext, node: NodeView | null): Promise<Ste
   if (step === "release") throw new Error(`Node ${task.node} is being released without an ending`);
   if (step === "verify" && isLabelled(node, task)) return done(task);
   // A pull or a snapshot changes nothing that could be verified.
-  const substeps = step === "verify" && isChore(task.run.part) ? [uncordonAndLabel] : STEPS[step].substeps;
+  const substeps = step === "verify" && isPreparatoryPart(task.run.part) ? [uncordonAndLabel] : STEPS[step].substeps;
 
   let result = done(task);
   for (const substep of substeps) {
@@ -141,7 +141,7 @@ async function runStep(context: TaskContext, node: NodeView | null): Promise<Ste
 
 function nextStep({ plan, upgrade }: TaskContext, { run: { step, part } }: ActiveTask): ForwardStep {
   if (step === "verify") return "check";
-  if (isChore(part)) return "verify";
+  if (isPreparatoryPart(part)) return "verify";
   // A run with no Plan has a closed gate, so any step but `verify` will send it back to Pending.
   const steps = plan ? listSteps(plan, upgrade.resource.spec) : ORDER.filter((each) => each !== "snapshot");
   const order: readonly Step[] = ORDER;

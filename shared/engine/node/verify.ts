@@ -1,9 +1,9 @@
 import { planLabel } from "../../model/labels.ts";
 import { doneMarkOf, STEP_MARK } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
-import { isChore } from "../../model/recipe.ts";
+import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ActiveTask, NodeTask, Run } from "../../model/records/node-task.ts";
-import { standing } from "../../model/version.ts";
+import { compareToTarget } from "../../model/version.ts";
 import { SECOND } from "../../time/clock.ts";
 import { failingCheck } from "../checks.ts";
 import {
@@ -81,7 +81,7 @@ async function findProblem({ reader, task, node }: NodeContext, renewed: boolean
   const components = verifiesStaticPods(node, task.run) ? await readComponents(reader, [node]) : [];
   const actual = kubernetes ? node.kubeletVersion : apiServerVersion(node, components);
   // A newer version fails too: the image installs something else, and would skip minors on other nodes.
-  if (standing(actual, task.version) !== "same")
+  if (compareToTarget(actual, task.version) !== "same")
     return { kind: kubernetes ? "kubeletVersion" : "apiServerVersion", actual, wanted: task.version };
   return await findStaticPodProblem(reader, node, task.run, components);
 }
@@ -124,7 +124,7 @@ export async function expireJobs({ reader, task, node }: NodeContext): Promise<S
 
 /** A check that times out fails the cluster, and not this node. */
 export async function runChecks({ reader, task, node, gate, upgrade, now }: NodeContext): Promise<StepResult> {
-  if (isChore(task.run.part)) return done(task);
+  if (isPreparatoryPart(task.run.part)) return done(task);
   const other = findOtherFailure(node, task);
   const checked = other ? withWarning(task, staysCordonedWarning(node.name, other)) : task;
   if (gate.kind === "closed" && gate.forGood && gate.why.reason !== "RolloutFailed") return done(checked);

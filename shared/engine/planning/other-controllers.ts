@@ -1,13 +1,13 @@
-import type { Place } from "../../model/observations.ts";
+import { isRanchersPlan, RANCHER_NAMESPACE } from "../../model/labels.ts";
+import type { NamespacedName } from "../../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
-import { isRanchersPlan, RANCHER_NAMESPACE } from "../../model/rancher.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import { rancherHasPlan, TURN_OFF_RANCHER, upgradeControllerHasPlan } from "../conditions/planning.ts";
 
 const MANAGED_BY_RANCHER = `This cluster is imported into Rancher, whose version management may upgrade its nodes too, with no regard for fleetroll. ${TURN_OFF_RANCHER}.`;
 
-function warnOfIdlePlan(plan: Place): string {
+function warnOfIdlePlan(plan: NamespacedName): string {
   if (isRanchersPlan(plan)) return MANAGED_BY_RANCHER;
   return `The cluster has system-upgrade-controller's Plan ${plan.namespace}/${plan.name}, though no such controller runs. Delete that Plan before one does.`;
 }

@@ -6,7 +6,7 @@ import type { Condition } from "../../model/reasons.ts";
 import { isControlPlanePart, type Part, type RecipeRole, recipePlanName } from "../../model/recipe.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import { isVersionOf } from "../../model/release.ts";
-import { parseVersion, standing } from "../../model/version.ts";
+import { compareToTarget, parseVersion } from "../../model/version.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import {
   apiServerAhead,
@@ -213,21 +213,22 @@ function planSnapshot(
 
 // The control plane, where scripts upgrade it before the kubelets: `apply` on one server, then the others follow.
 
-type Comparison = ReturnType<typeof standing>;
+type Comparison = ReturnType<typeof compareToTarget>;
 
 function compareApiServer({ components, stop }: StopContext, node: NodeView): Comparison {
-  return standing(apiServerVersion(node, components), stop.version);
+  return compareToTarget(apiServerVersion(node, components), stop.version);
 }
 
 function compareApplied({ config, stop }: StopContext): Comparison {
-  return standing(config?.version ?? "", stop.version);
+  return compareToTarget(config?.version ?? "", stop.version);
 }
 
 /** The API server is replaced first, so an older scheduler or controller manager shows an upgrade that was cut short. */
 function controlPlaneLags(context: StopContext, node: NodeView): boolean {
   const apiServer = compareApiServer(context, node);
   const otherLags = (["kube-controller-manager", "kube-scheduler"] as const).some(
-    (name) => standing(componentVersion(context.components, node.name, name) ?? "", context.stop.version) === "older",
+    (name) =>
+      compareToTarget(componentVersion(context.components, node.name, name) ?? "", context.stop.version) === "older",
   );
   return apiServer === "older" || (apiServer === "same" && otherLags);
 }
@@ -248,7 +249,7 @@ function chooseApplyServer(context: StopContext): NodeView | undefined {
   if (!stop.needed || servers.some((node) => compareApiServer(context, node) === "newer")) return undefined;
   // Servers that have the version, kubelets included, are not disturbed just to update the configuration.
   const lags = (node: NodeView): boolean =>
-    controlPlaneLags(context, node) || standing(node.kubeletVersion, stop.version) === "older";
+    controlPlaneLags(context, node) || compareToTarget(node.kubeletVersion, stop.version) === "older";
   return servers.some(lags) ? (candidates.find((node) => upgraded.includes(node)) ?? candidates[0]) : undefined;
 }
 
@@ -262,7 +263,7 @@ function controlPlanePlans(context: StopContext): PathPlan[] {
     makePlan(context, { part, role: part }, (node, work) => {
       if (!selects(node, work.kind === "done")) return UNSELECTED;
       const apiServer = componentVersion(components, node.name, "kube-apiserver");
-      if (work.kind !== "done" || standing(apiServer ?? "", stop.version) !== "older") return work;
+      if (work.kind !== "done" || compareToTarget(apiServer ?? "", stop.version) !== "older") return work;
       const label = planLabel(planName(context, part));
       return { kind: "skip", why: labelledAsDone({ node, version: stop.version, label, apiServer }) };
     });

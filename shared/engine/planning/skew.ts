@@ -3,7 +3,7 @@ import type { ComponentView, NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import { isControlPlanePart } from "../../model/recipe.ts";
 import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
-import { minorName, parseVersion, standing, tagForm } from "../../model/version.ts";
+import { compareToTarget, minorName, parseVersion, tagForm } from "../../model/version.ts";
 import { imagePinned, leavesKubeletBehind, skipsMinors, unreadableVersion } from "../conditions/planning.ts";
 import { apiServerVersion } from "../control-plane.ts";
 import { KUBELET_LAG, minorsBehind, movesApiServer, toVersionChange, type VersionChange } from "../node/hazards.ts";
@@ -47,7 +47,7 @@ function checkImageTag({ plan, version }: PathPlan): ClusterCondition | undefine
   const { tag } = parseImage(image);
   if (!isUpgradeImage(image) || tag === undefined || tag === tagForm(version)) return undefined;
   // A target that names no build is met by any build of that release.
-  if (parseVersion(version)?.flavor === undefined && standing(tag, version) === "same") return undefined;
+  if (parseVersion(version)?.flavor === undefined && compareToTarget(tag, version) === "same") return undefined;
   return imagePinned({ plan: plan.metadata.name, version, image });
 }
 

@@ -6,7 +6,7 @@ import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import type { Restored, RestoredPlan } from "../../model/records/upgrade-record.ts";
-import { standing, tagForm } from "../../model/version.ts";
+import { compareToTarget, tagForm } from "../../model/version.ts";
 import { targetOf } from "../../text/wording.ts";
 import { isoTime } from "../../time/clock.ts";
 import { changedSinceBackup, type RunSinceBackup } from "../conditions/planning.ts";
@@ -52,7 +52,7 @@ function backupMissing({ runs }: Restored, { restores }: RestoredPlan, mark: Mar
 
 /** Names that differ only in their numbers can be compared too, as 2026-09 and 2026-10. */
 function isLater(version: string, than: string): boolean {
-  const comparison = standing(version, than);
+  const comparison = compareToTarget(version, than);
   if (comparison !== "unknown") return comparison === "newer";
   const alike = version.replace(DIGITS, "0") === than.replace(DIGITS, "0");
   return alike && version.localeCompare(than, "en", { numeric: true }) > 0;

@@ -5,7 +5,7 @@ import type { Condition } from "../../model/reasons.ts";
 import type { TargetPlan } from "../../model/records/rollout.ts";
 import { isSameVersion, minorOf } from "../../model/release.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
-import { standing } from "../../model/version.ts";
+import { compareToTarget } from "../../model/version.ts";
 import { listOf } from "../../text/wording.ts";
 import { resolving, stopExcluded, viaSkipsMinors } from "../conditions/planning.ts";
 import { versionAborted } from "../conditions/target.ts";
@@ -54,7 +54,7 @@ export function chooseStops(
   const hasVia = spec.kubernetes?.via !== undefined;
   // The other servers can only follow to the patch that has been applied.
   const versions = (target.stops ?? []).map((stop) =>
-    minorsBehind(applied, stop) === 0 && standing(applied, stop) === "newer" ? applied : stop,
+    minorsBehind(applied, stop) === 0 && compareToTarget(applied, stop) === "newer" ? applied : stop,
   );
 
   const missing = missingMinors(from, versions, target.version);
@@ -86,7 +86,7 @@ export function checkAbortedStops(
 }
 
 function isInstalledOnAny({ version, needed }: Stop, nodes: NodeView[]): boolean {
-  return needed && nodes.some((node) => standing(node.kubeletVersion, version) === "older");
+  return needed && nodes.some((node) => compareToTarget(node.kubeletVersion, version) === "older");
 }
 
 /** It stays on the path when it is no longer needed, so that its finished tasks are kept. */

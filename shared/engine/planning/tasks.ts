@@ -4,7 +4,7 @@ import { cordonIsOurs, doneMarkOf, failureMarkOf, failureMarksOf, stepMarkOf } f
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
-import { isChore } from "../../model/recipe.ts";
+import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import { bucketOf, isOpen, type NodeTask, type TaskChange, taskId } from "../../model/records/node-task.ts";
 import { isTrackedServer } from "../cluster/upgraded-servers.ts";
@@ -182,7 +182,8 @@ function keepFinished(context: ClusterContext, of: PathPlan, input: TaskInput): 
 /** A node that may have left because of its upgrade stays failed until a user retries or skips it. */
 function failIfLost(context: ClusterContext, old: NodeTask): NodeTask | undefined {
   const { clusterRollout, rollout, now } = context;
-  if (isRetried(clusterRollout, old.node) || isSkipped(clusterRollout, old.node) || isChore(old.part)) return undefined;
+  if (isRetried(clusterRollout, old.node) || isSkipped(clusterRollout, old.node) || isPreparatoryPart(old.part))
+    return undefined;
   const kept = { ...old, rolloutId: rollout.id };
   if (old.phase === "Failed" && old.why?.reason === "NodeLost") return old.rolloutId === rollout.id ? old : kept;
   const failed = old.phase === "Failed" && (old.touched ?? old.cordoned);
@@ -225,7 +226,7 @@ export function deferTasks(
     const postponed = stillPostponed(context, task, old);
     if (postponed) deferred.set(task.node, { reason: postponed.reason, message: postponed.message });
     const own = deferred.get(task.node);
-    if (own && !isChore(task.part)) firstDeferred ??= task;
+    if (own && !isPreparatoryPart(task.part)) firstDeferred ??= task;
     if (task.server) barrier ??= own ? task : firstDeferred;
     const why = own ?? (barrier && queuedBehind(task.node, barrier.node));
     return why ? reuseIfSame(old, { ...task, why, blocked: true, postponed }) : task;

@@ -1,6 +1,6 @@
 import type { NodeView } from "../../model/observations.ts";
 import type { Condition, Reason } from "../../model/reasons.ts";
-import { isChore } from "../../model/recipe.ts";
+import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ClusterRollout, Verdict } from "../../model/records/cluster-rollout.ts";
 import { bucketOf, type NodeTask } from "../../model/records/node-task.ts";
 import { targetOf } from "../../text/wording.ts";
@@ -39,7 +39,7 @@ export function decideVerdict(
 
 /** A pull or a snapshot upgrades nothing. */
 function isUpgraded({ phase, part }: NodeTask): boolean {
-  return phase === "Succeeded" && !isChore(part);
+  return phase === "Succeeded" && !isPreparatoryPart(part);
 }
 
 function nodeNames(tasks: NodeTask[]): Set<string> {

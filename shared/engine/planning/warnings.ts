@@ -2,7 +2,7 @@ import { groupBy } from "../../data/collections.ts";
 import { cordonIsOurs, failureMarksOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { drainOf, isKubernetesUpgrade, LONE_NODE_ANNOTATION, type Plan } from "../../model/plan.ts";
-import { isChore } from "../../model/recipe.ts";
+import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ClusterRollout, Verdict } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import { parseVersion } from "../../model/version.ts";
@@ -34,7 +34,7 @@ export function warnOfWaves(waves: WaveNodes[], all: NodeView[]): string[] {
   const warnings = new Set<string>();
   for (const { of, nodes } of waves) {
     const { plan } = of;
-    if (isChore(plan.recipe?.part)) continue;
+    if (isPreparatoryPart(plan.recipe?.part)) continue;
     const { name } = plan.metadata;
     const restarted = members.filter((member) => nodes.includes(member)).length;
     if (restarted > 0 && members.length <= 2) {

@@ -2,7 +2,7 @@ import { groupBy } from "../../data/collections.ts";
 import { ETCD_STOPS, type EtcdStop } from "../../distributions/hard-stops.ts";
 import { ETCD_LABEL } from "../../model/labels.ts";
 import type { NodeView } from "../../model/observations.ts";
-import { distributionOfVersion, makerOf, minorOf, releaseFor } from "../../model/release.ts";
+import { distributionNameOf, distributionOfVersion, minorOf, releaseFor } from "../../model/release.ts";
 import { findDateCheckingImage, oldestAcceptedPatch } from "../build-dates.ts";
 import { type BuildStep, buildMayBeTooOld, buildTooOld, etcdTooOld } from "../conditions/preflight.ts";
 import { readComponents } from "../control-plane.ts";
@@ -25,7 +25,7 @@ import { type Finding, type PreflightContext, type UpcomingTask, uniqueBy, versi
 function pathsOf(upcoming: UpcomingTask[]): Map<NodeView, string[]> {
   const paths = new Map<NodeView, string[]>();
   for (const { node, task } of upcoming) {
-    const version = releaseFor(makerOf(node.kubeletVersion), task.version);
+    const version = releaseFor(distributionNameOf(node.kubeletVersion), task.version);
     if (version) paths.set(node, [...(paths.get(node) ?? []), version]);
   }
   return paths;

@@ -1,9 +1,9 @@
-import { canBeVersion, isDated, isDotted } from "../../model/channel-answer.ts";
+import { canBeVersion, isDated, isDotted } from "../../model/channel.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { AbortedVersion, TargetPlan } from "../../model/records/rollout.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
-import { parseVersion, standing, tagForm } from "../../model/version.ts";
+import { compareToTarget, parseVersion, tagForm } from "../../model/version.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
 import {
@@ -64,7 +64,7 @@ function candidateFromChannel(spec: UpgradeSpec, source: Source, channel: Channe
   const rejection = source.checkAnswer(url, version) ?? checkIsRelease(source, url, answer, current?.version);
   if (rejection) return { target: current, obstacle: rejection, unavailableSince: since };
   if (current && tagForm(current.version) === tagForm(version)) return { target: current };
-  const wentBack = current && source.ordered && standing(version, current.version) === "older";
+  const wentBack = current && source.ordered && compareToTarget(version, current.version) === "older";
   if (wentBack && !isExcluded(spec, current.version)) {
     const warning = `Channel ${displayChannel(url)} has gone back to ${version}. The target stays ${current.version}.`;
     return { target: current, warning };

@@ -1,14 +1,14 @@
 import { digestOf } from "../../data/digest.ts";
-import { isChannelName, minorOfChannel, siblingChannel, upstreamChannel } from "../../model/channel-name.ts";
+import { isChannelName, minorOfChannel, siblingChannel, upstreamChannel } from "../../model/channel.ts";
 import type { DistributionName } from "../../model/distributions.ts";
 import { flavorOfImage } from "../../model/image.ts";
-import { type Kubernetes, pinnedFor, writtenFor } from "../../model/kubernetes.ts";
+import { type Kubernetes, pinnedVersionFor, valueForDistribution } from "../../model/kubernetes.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import type { TargetPlan } from "../../model/records/rollout.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
-import { isRelease, isVersionOf, makerOf, minorOf } from "../../model/release.ts";
+import { distributionNameOf, isRelease, isVersionOf, minorOf } from "../../model/release.ts";
 import { displayForm, parseVersion, type Version } from "../../model/version.ts";
 import {
   answerDoesNotFitPlan,
@@ -62,12 +62,12 @@ export function recipeSource(kubernetes: Kubernetes, distribution: DistributionN
   const channel = channelFor(kubernetes, distribution);
   return {
     ...{ name: distribution, distribution, subject: `The recipe for ${distribution}` },
-    ...{ version: pinnedFor(kubernetes, distribution), url: channel, ordered: true },
+    ...{ version: pinnedVersionFor(kubernetes, distribution), url: channel, ordered: true },
     checkAnswer(url: string, answer: string): Condition | undefined {
       const bad = checkRelease(
         answer,
         distribution,
-        minorOfChannel(writtenFor(kubernetes.channel, distribution) ?? ""),
+        minorOfChannel(valueForDistribution(kubernetes.channel, distribution) ?? ""),
       );
       return bad && answerDoesNotFitRecipe(url, bad, distribution);
     },
@@ -81,7 +81,7 @@ export function recipeSource(kubernetes: Kubernetes, distribution: DistributionN
 // The requested versions: what an Upgrade's `kubernetes` asks for each distribution.
 
 export function channelFor({ channel }: Kubernetes, distribution: DistributionName): string | undefined {
-  const written = writtenFor(channel, distribution);
+  const written = valueForDistribution(channel, distribution);
   return written && isChannelName(written) ? upstreamChannel(distribution, written) : written;
 }
 
@@ -96,7 +96,7 @@ export function checkRelease(
   minor: number | undefined,
 ): BadAnswer | undefined {
   if (!isRelease(answer)) return { kind: "not-kubernetes", answer };
-  const actual = makerOf(answer);
+  const actual = distributionNameOf(answer);
   if (!isVersionOf(distribution, answer)) return { kind: "other-distribution", answer, expected: distribution, actual };
   if (minor !== undefined && minorOf(answer) !== minor) return { kind: "other-minor", answer, expected: `v1.${minor}` };
   return undefined;
@@ -109,13 +109,13 @@ export function checkVersionRequested(
   channel?: Channel,
 ): Condition | undefined {
   const { version, channel: written } = kubernetes;
-  if (!(pinnedFor(kubernetes, distribution) ?? channelFor(kubernetes, distribution))) {
-    if (typeof version === "string") return versionIsForOther(distribution, version, makerOf(version));
+  if (!(pinnedVersionFor(kubernetes, distribution) ?? channelFor(kubernetes, distribution))) {
+    if (typeof version === "string") return versionIsForOther(distribution, version, distributionNameOf(version));
     return distributionNotNamed(distribution, version === undefined ? "channel" : "version");
   }
   // A single URL given for all distributions applies only to the one that its answer belongs to.
   const answer = channel?.answer?.version ?? "";
   if (!channel || typeof written !== "string" || isChannelName(written)) return undefined;
   if (!isRelease(answer) || isVersionOf(distribution, answer)) return undefined;
-  return channelIsForOther(distribution, channel.url, makerOf(answer));
+  return channelIsForOther(distribution, channel.url, distributionNameOf(answer));
 }

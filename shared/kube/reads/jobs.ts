@@ -3,7 +3,7 @@ import * as z from "zod";
 import { ClusterError } from "../../errors.ts";
 import type { JobManifest } from "../../model/job-manifest.ts";
 import type { Answer, Read, Refusal } from "../../model/observations.ts";
-import { MAX_LOG_LINES, maskedLog, valuesOfSecrets } from "../../secrets/values.ts";
+import { MAX_LOG_LINES, maskLog, valuesOfSecrets } from "../../secrets/values.ts";
 import type { ApiClient } from "../api-client.ts";
 import { type ApiPath, fieldSelector, pathOf } from "../api-paths.ts";
 import { errorOf, isDenial, missingPermission, parseReply, refusalOf, succeeded } from "../api-reply.ts";
@@ -80,7 +80,7 @@ export async function readLogs(api: ApiClient, { namespace, pod, mask }: Read<"l
     ]);
     if (!source) return [];
     const output = (await tailLog(api, path, source.container)).trimEnd() || dropPartialLine(source.terminationMessage);
-    return maskedLog(output, valuesOfSecrets(secrets.flatMap((secret) => secret ?? [])));
+    return maskLog(output, valuesOfSecrets(secrets.flatMap((secret) => secret ?? [])));
   } catch (error) {
     // Without a Secret's values, no line is known to be safe.
     if (error instanceof ClusterError && error.reason === "Forbidden") return [];

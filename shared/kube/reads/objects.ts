@@ -7,7 +7,7 @@ import {
   isSecretKind,
   type Json,
   MAX_OBJECTS_BYTES,
-  type Place,
+  type NamespacedName,
   type Read,
   type SecretView,
   type Unlisted,
@@ -78,7 +78,7 @@ export async function objectExists(api: ApiClient, { resource, namespace, name }
   return (await getObject(api, path, anyObjectSchema)) !== null;
 }
 
-export async function readSecret(api: ApiClient, place: Place): Promise<SecretView | null> {
+export async function readSecret(api: ApiClient, place: NamespacedName): Promise<SecretView | null> {
   const secret = await getObject(api, pathOf("secrets", place), secretSchema);
   if (!secret) return null;
   const { metadata, ...content } = secret;

@@ -1,8 +1,7 @@
 import * as z from "zod";
 import { isUpgradeImage } from "../../model/image.ts";
-import { CONTROLLER_LABEL, CONTROLLER_NAME, NODE_LABEL } from "../../model/labels.ts";
+import { CONTROLLER_LABEL, CONTROLLER_NAME, NODE_LABEL, RANCHER_AGENT, RANCHER_NAMESPACE } from "../../model/labels.ts";
 import type { Read, RivalPlan, RivalPod } from "../../model/observations.ts";
-import { RANCHER_AGENT, RANCHER_NAMESPACE } from "../../model/rancher.ts";
 import type { ApiClient } from "../api-client.ts";
 import { fieldSelector, pathOf } from "../api-paths.ts";
 import { errorOf } from "../api-reply.ts";

@@ -6,7 +6,7 @@ import type { Labels } from "../../model/labels.ts";
 import type {
   BudgetView,
   ClaimView,
-  Place,
+  NamespacedName,
   PodView,
   Read,
   WantedWorkload,
@@ -170,7 +170,7 @@ const attachmentSchema = z.object({
 });
 const pageSchema = z.object({ metadata: section({ continue: text }), items: listOf(attachmentSchema) });
 
-export function readClaims(api: ApiClient, claims: Place[]): Promise<ClaimView[]> {
+export function readClaims(api: ApiClient, claims: NamespacedName[]): Promise<ClaimView[]> {
   return pMap(
     claims,
     async (claim): Promise<ClaimView> => {

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { NodeSettings } from "../../distributions/distribution.ts";
 import { DISTRIBUTIONS } from "../../distributions/table.ts";
 import { CONTROLLER_NAME, isOwnAnnotation, type Labels } from "../../model/labels.ts";
-import { type NodeView, OWNER_ANNOTATIONS, PRESSURES, scaleDownAmong } from "../../model/observations.ts";
+import { type NodeView, OWNER_ANNOTATIONS, PRESSURES, pickScaleDownAnnotations } from "../../model/observations.ts";
 import { conditionsSchema, listOf, metadataSchema, section, type Tracked, text, track } from "./metadata.ts";
 
 const managedFieldsSchema = z.object({
@@ -60,7 +60,7 @@ export const nodeSchema = z
       ...(readySince !== undefined && { readySince }),
       ...(bootId && { bootId }),
       ...(spec.taints.length > 0 && { taints: spec.taints }),
-      scaleDown: scaleDownAmong(metadata.annotations),
+      scaleDown: pickScaleDownAnnotations(metadata.annotations),
       ...(volumesAttached.length > 0 && { volumesAttached }),
       ...(kuredMark && { kuredMark }),
       kubeletVersion: status.nodeInfo.kubeletVersion,

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { UserError } from "../../errors.ts";
 import { credentialSchema } from "../credential.ts";
 import { durationSchema } from "../fields.ts";
-import { formatPath, plainIssue } from "../issues.ts";
+import { describeIssue, formatPath } from "../issues.ts";
 import { dnsLabelSchema, labelsSchema, shortNameSchema } from "../names.ts";
 import { IGNORABLE_BY_RUN, reasonSchema } from "../reasons.ts";
 import { type Role, roleSchema } from "../records/token.ts";
@@ -334,7 +334,7 @@ export function buildApi(make: <O extends Operation>(operation: O) => (input: In
 const MAX_ISSUES = 10;
 
 export function parseInput<O extends Operation>(operation: O, given: unknown): Input<O> {
-  const parsed = OPERATIONS[operation].input.safeParse(given, { error: plainIssue });
+  const parsed = OPERATIONS[operation].input.safeParse(given, { error: describeIssue });
   if (parsed.success) return parsed.data;
   const lines = parsed.error.issues
     .slice(0, MAX_ISSUES)

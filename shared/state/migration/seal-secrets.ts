@@ -2,7 +2,7 @@ import { unlessLost } from "../../adapters/vault.ts";
 import { chunksOf } from "../../data/collections.ts";
 import { digestOf, sameData } from "../../data/digest.ts";
 import { secretsUsedBy } from "../../engine/jobs/plan-steps.ts";
-import { siblingChannel } from "../../model/channel-name.ts";
+import { siblingChannel } from "../../model/channel.ts";
 import type { Plan } from "../../model/plan.ts";
 import { plansDigest, type Rollout } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";

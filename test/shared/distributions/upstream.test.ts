@@ -3,19 +3,19 @@ import { expect, it } from "vitest";
 import { k3sUpgradeRefusal } from "../../../sandbox/distributions.ts";
 import { COVERAGE, REMOVED_FLAGS } from "../../../shared/distributions/hard-stops.ts";
 import { DISTRIBUTIONS } from "../../../shared/distributions/table.ts";
-import { isRelease, makerOf, minorOf } from "../../../shared/model/release.ts";
-import { standing } from "../../../shared/model/version.ts";
+import { distributionNameOf, isRelease, minorOf } from "../../../shared/model/release.ts";
+import { compareToTarget } from "../../../shared/model/version.ts";
 
 it.each(DISTRIBUTIONS.flatMap(({ name, releases }) => (releases ? [[name, releases]] : [])))(
   "the releases of %s are in order, and cover each minor",
   (flavor, { rows }) => {
     for (const [index, [version, published, etcd]] of rows.entries()) {
-      expect([isRelease(version), makerOf(version)]).toEqual([true, flavor]);
+      expect([isRelease(version), distributionNameOf(version)]).toEqual([true, flavor]);
       expect(`${published} ${etcd}`).toMatch(/^20\d\d-\d\d-\d\d v3\.\d\.\d+$/);
       const [before = "v1.0.0", earlier, olderEtcd] = rows[index - 1] ?? [];
-      expect(standing(before, version), version).toBe("older");
+      expect(compareToTarget(before, version), version).toBe("older");
       if (minorOf(before) !== minorOf(version)) continue;
-      expect(earlier <= published && standing(olderEtcd, etcd) !== "newer", version).toBe(true);
+      expect(earlier <= published && compareToTarget(olderEtcd, etcd) !== "newer", version).toBe(true);
     }
     const minors = rows.map(([version]) => minorOf(version));
     for (let minor = COVERAGE.firstMinor - 1; minor <= COVERAGE.lastMinor; minor++) expect(minors).toContain(minor);

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { maskedAgain, maskedLog, valuesOfSecrets } from "../../../shared/secrets/values.ts";
+import { maskLog, remaskLog, valuesOfSecrets } from "../../../shared/secrets/values.ts";
 import { excerpt, quoted } from "../../../shared/text/wording.ts";
 
 const PASSWORD = "c0rrect-Horse";
@@ -8,7 +8,7 @@ function masked(files: Record<string, string>, output: string): string {
   const data = Object.fromEntries(
     Object.entries(files).map(([key, text]) => [key, Buffer.from(text).toString("base64")]),
   );
-  return maskedLog(output, valuesOfSecrets([{ data }])).join("\n");
+  return maskLog(output, valuesOfSecrets([{ data }])).join("\n");
 }
 
 describe("a value inside a Secret's file", () => {
@@ -105,7 +105,7 @@ it("masks before it cuts a line", () => {
 
 it("masks what an earlier cut or mask has left of a value", () => {
   const cut = `${"x ".repeat(246)}${PASSWORD}`.slice(0, 500);
-  expect(maskedAgain([cut, "as c0rr***Horse here"], new Set([PASSWORD]))).toEqual([
+  expect(remaskLog([cut, "as c0rr***Horse here"], new Set([PASSWORD]))).toEqual([
     `${"x ".repeat(246)}***`,
     "as *** here",
   ]);

@@ -3,7 +3,7 @@ import { isKubernetesUpgrade, planSchema } from "../../../shared/model/plan.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { secretContent, secretSchema } from "../../../shared/model/secret.ts";
 import { upgradeSchema } from "../../../shared/model/upgrade.ts";
-import { printable } from "../../../shared/secrets/urls.ts";
+import { redactResource } from "../../../shared/secrets/urls.ts";
 import { anUpgrade, aPlan, aSecret, complaintsAbout, fullCluster, fullPlan, fullUpgrade } from "./samples.ts";
 
 test.each([aPlan(), fullPlan, anUpgrade(), fullUpgrade, fullCluster, aSecret({ stringData: { a: "b" } })])(
@@ -83,7 +83,7 @@ describe("an Upgrade", () => {
     [{ plans: [] }, /at least one Plan/],
     [{ plans: ["a", "a"] }, /plans\[1\]: .*twice/],
     [{ window: [] }, /did you mean "windows"/],
-    [{ kubernetes: { channel: "stable" } }, /kubernetes: cannot stand beside plans/],
+    [{ kubernetes: { channel: "stable" } }, /kubernetes: cannot be combined with plans/],
     [{ plans: undefined }, /add kubernetes: \{channel: stable\}, or plans/],
     [{ ignore: ["RemovedApiInUs"] }, /did you mean "RemovedApiInUse"/],
     [{ ignore: ["JobFailed"] }, /those that can are .*RemovedApiInUse/],
@@ -132,14 +132,14 @@ describe("a Secret", () => {
   });
 
   test("prints the same however it was written, and cannot be applied from that", () => {
-    const printed = printable(secretSchema.parse(aSecret({ stringData: { a: "true\n" } })));
-    expect(printable(secretSchema.parse(aSecret({ type: "Opaque", data: { a: "dHJ1ZQo=" } })))).toEqual(printed);
+    const printed = redactResource(secretSchema.parse(aSecret({ stringData: { a: "true\n" } })));
+    expect(redactResource(secretSchema.parse(aSecret({ type: "Opaque", data: { a: "dHJ1ZQo=" } })))).toEqual(printed);
     expect(printed).toEqual(aSecret({ type: "Opaque", data: { a: "(hidden)" } }));
     expect(complaintsAbout(printed)).toContain("was hidden");
   });
 });
 
 test("a channel is printed without its login and its query", () => {
-  const printed = printable(planSchema.parse(aPlan({ channel: "https://me:hunter@2@example.com/a@b?t=1#x" })));
+  const printed = redactResource(planSchema.parse(aPlan({ channel: "https://me:hunter@2@example.com/a@b?t=1#x" })));
   expect(printed.spec.channel).toBe("https://(hidden)@example.com/a@b?(hidden)");
 });

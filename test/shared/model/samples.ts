@@ -1,4 +1,4 @@
-import { formatPath, plainIssue } from "../../../shared/model/issues.ts";
+import { describeIssue, formatPath } from "../../../shared/model/issues.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 
 export function aPlan(spec = {}, metadata = {}) {
@@ -30,7 +30,7 @@ export function aSecret(fields = {}) {
 }
 
 export function complaintsAbout(resource) {
-  const { error } = resourceSchema.safeParse(resource, { error: plainIssue });
+  const { error } = resourceSchema.safeParse(resource, { error: describeIssue });
   return (error?.issues ?? []).map(({ path, message }) => `${formatPath(path)}: ${message}`).join("\n");
 }
 

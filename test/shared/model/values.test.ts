@@ -1,8 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseDay, parseTimeOfDay } from "../../../shared/model/calendar.ts";
+import { parseDay, parseTimeOfDay, timeZoneSchema } from "../../../shared/model/calendar.ts";
 import { parseImage } from "../../../shared/model/image.ts";
-import { timeZoneSchema } from "../../../shared/model/time-zone.ts";
 import { nearest } from "../../../shared/text/suggest.ts";
 import { durationMs, formatDuration, parseDuration } from "../../../shared/time/duration.ts";
 

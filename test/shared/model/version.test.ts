@@ -1,10 +1,10 @@
 import { expect, it } from "vitest";
 import {
+  compareToTarget,
   compareVersions,
   displayForm,
   minorName,
   parseVersion,
-  standing,
   tagForm,
 } from "../../../shared/model/version.ts";
 
@@ -50,7 +50,7 @@ it.each([
   ["", "v1.34.3", "unknown"],
   ["v1.34.3", "noble", "unknown"],
 ])("a node that reports %j stands against %s as %s", (reported, target, result) => {
-  expect(standing(reported, target)).toBe(result);
+  expect(compareToTarget(reported, target)).toBe(result);
 });
 
 it.each(["v1.34.1+k3s1", "v1.34.3-rc3+rke2r1", "v1.30.2-eks-1552ad0", "noble", "tools-k3s1"])(

@@ -16,7 +16,13 @@ import { freezeSchema, windowSchema } from "../../../../shared/model/calendar.ts
 import { isImage, parseImage } from "../../../../shared/model/image.ts";
 import { selectorSchema } from "../../../../shared/model/selector.ts";
 import { upgradeSchema } from "../../../../shared/model/upgrade.ts";
-import { compareVersions, displayForm, parseVersion, standing, tagForm } from "../../../../shared/model/version.ts";
+import {
+  compareToTarget,
+  compareVersions,
+  displayForm,
+  parseVersion,
+  tagForm,
+} from "../../../../shared/model/version.ts";
 import { formatDuration, parseDuration } from "../../../../shared/time/duration.ts";
 import { upgrade } from "../../../support/documents.ts";
 
@@ -85,7 +91,7 @@ export const PARSERS: Record<string, Parser> = {
         expect(parseVersion(form)).toMatchObject({ major: version.major, minor: version.minor, patch: version.patch });
       }
       expect(compareVersions(version, version)).toBe(0);
-      expect(standing(text, text)).toBe("same");
+      expect(compareToTarget(text, text)).toBe("same");
       return true;
     },
   },

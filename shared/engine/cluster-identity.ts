@@ -1,13 +1,13 @@
 import { UserError } from "../errors.ts";
 
 /**
- * A cluster has one name, and a name one cluster. `knownAs` is the name that this UID has already, and `namesake` the
- * cluster that has this name already.
+ * Refuses to import one cluster under two names, or two clusters under one. `knownAs` is the name that this UID
+ * already has, and `sameName` the cluster that already has this name.
  */
-export function refuseMixUp(
+export function checkClusterIdentity(
   { name, uid }: { name: string; uid: string },
   knownAs: string | undefined,
-  namesake: { uid?: string; server?: string } | undefined,
+  sameName: { uid?: string; server?: string } | undefined,
 ): void {
   if (knownAs !== undefined && knownAs !== name) {
     const remedy = `To renew its credential, import it as ${knownAs}.`;
@@ -16,7 +16,7 @@ export function refuseMixUp(
       "conflict",
     );
   }
-  if (namesake?.uid === undefined || namesake.uid === uid) return;
+  if (sameName?.uid === undefined || sameName.uid === uid) return;
   const remedy = `Choose another name, or first: fleetroll delete cluster ${name}`;
-  throw new UserError(`The name ${name} belongs to a different cluster, at ${namesake.server}. ${remedy}`, "conflict");
+  throw new UserError(`The name ${name} belongs to a different cluster, at ${sameName.server}. ${remedy}`, "conflict");
 }
