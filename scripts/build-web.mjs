@@ -11,7 +11,9 @@ const notices = {
   },
 };
 
-const { OPERATIONS } = (await runnerImport(join(root, "shared/model/api/operations.ts"))).module;
+// The schemas import the distributions, and so their node scripts, which are of no use here.
+const table = await runnerImport(join(root, "shared/model/api/operations.ts"), { assetsInclude: ["**/*.sh"] });
+const { OPERATIONS } = table.module;
 const routes = Object.entries(OPERATIONS).map(([name, { method, path }]) => [name, { method, path }]);
 
 await build({

@@ -1,5 +1,4 @@
 import type { Context } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import { UserError } from "../errors.ts";
 import type { Operation } from "../model/api/operations.ts";
 import type { ErrorReply } from "../model/api/routes.ts";
@@ -32,25 +31,36 @@ const STATUSES = {
 
 export function refuse(exchange: Exchange, error: ErrorReply["error"]): Response {
   if (error.code === "unauthorized") exchange.header("WWW-Authenticate", "Bearer");
+  if (error.code === "too-large") exchange.header("Connection", "close");
   return exchange.json({ error }, STATUSES[error.code]);
 }
 
-const limitBody = bodyLimit({
-  maxSize: MAX_REQUEST_BYTES,
-  onError(): never {
-    const limit = formatLimit(MAX_REQUEST_BYTES);
-    throw new UserError(`The request is past the limit of ${limit}. Send it in several parts.`, "too-large");
-  },
-});
+const MAX_READ_BYTES = 16 * MAX_REQUEST_BYTES;
 
-/** Call it only once the caller is authenticated, so that nobody else can make the server buffer a body. */
-export async function readBody(exchange: Exchange): Promise<string> {
+function tooLarge(): UserError {
+  const limit = formatLimit(MAX_REQUEST_BYTES);
+  return new UserError(`The request is past the limit of ${limit}. Send it in several parts.`, "too-large");
+}
+
+/**
+ * Reads and drops the rest of an oversized body, up to MAX_READ_BYTES. Hono's bodyLimit stops reading at the limit, so
+ * a caller that is still sending may see a broken connection instead of the 413.
+ */
+export async function readBody({ req: { raw } }: Exchange): Promise<string> {
+  if (Number(raw.headers.get("Content-Length")) > MAX_READ_BYTES) throw tooLarge();
+  const chunks: Uint8Array[] = [];
+  let size = 0;
   try {
-    await limitBody(exchange, async () => {});
-    return await exchange.req.text();
-  } catch (error) {
-    throw error instanceof UserError ? error : new UserError("The body did not arrive whole. Send it again.");
+    for await (const chunk of raw.body?.values({ preventCancel: true }) ?? []) {
+      size += chunk.length;
+      if (size <= MAX_REQUEST_BYTES) chunks.push(chunk);
+      if (size > MAX_READ_BYTES) break;
+    }
+  } catch {
+    throw new UserError("The body did not arrive whole. Send it again.");
   }
+  if (size > MAX_REQUEST_BYTES) throw tooLarge();
+  return new TextDecoder().decode(Buffer.concat(chunks));
 }
 
 /** Hono's bearerAuth would answer 400 to an admin token with punctuation in it, which `serve` accepts. */

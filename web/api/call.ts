@@ -5,7 +5,7 @@ import { SECOND } from "../../shared/time/clock.ts";
 import { noteServerTime } from "../live/time.ts";
 import { sessionLapsed, sessionToken } from "./session-token.ts";
 
-/** The build fills this in from the table of operations, whose schemas would double the size of the page. */
+/** The build fills this in from the table of operations, so that their schemas stay out of the bundle. */
 declare const ROUTES: Record<Operation, Pick<Route, "method" | "path">>;
 
 const READ_MS = 10 * SECOND;

@@ -98,7 +98,7 @@ describe("an action that is late is not carried out", () => {
     const call = await take();
     pass(5 * SECOND + 1);
     await visit({ replies: [await executeCall(cluster.client(), call, START, () => {})] });
-    expect(await acting).toMatchObject({ reason: "Unreachable", message: expect.stringContaining("too late") });
+    expect(await acting).toMatchObject({ reason: "Unreachable", message: expect.stringContaining("expired before") });
     expect(cluster.node("w1").unschedulable).toBe(false);
   });
 
