@@ -4,7 +4,7 @@ import { calendarAdvice } from "../../../shared/engine/calendar/advice.ts";
 import { rewrittenDates } from "../../../shared/engine/calendar/rewritten-dates.ts";
 import { nextScheduledTime } from "../../../shared/engine/calendar/schedule.ts";
 import { displayChannel } from "../../../shared/engine/conditions/target.ts";
-import { adviceOn } from "../../../shared/engine/jobs/plan-advice.ts";
+import { adviceOn } from "../../../shared/engine/jobs/plan-steps.ts";
 import { stageOf } from "../../../shared/engine/rollout/assignment.ts";
 import { checkPaused } from "../../../shared/engine/rollout/stage-gate.ts";
 import { formatSelector, nearestLabels } from "../../../shared/engine/selectors.ts";

@@ -16,14 +16,12 @@ import { concurrencyZero, nodeStarting, waitingForPlan } from "../conditions/clu
 import { type PlannedAction, type ReconcileContext, revisionOf } from "../context.ts";
 import { blocksOtherNodes, takeBaselines } from "../health/baseline.ts";
 import { checkRecentNodes, findUnstableNode, type Unhealthy } from "../health/cluster-health.ts";
-import { failed } from "../node/context.ts";
+import { failed, runDeadlineMs, toRunSettings } from "../node/context.ts";
 import { findHazard, toVersionChange } from "../node/hazards.ts";
-import { chooseInspection } from "../node/inspection.ts";
-import { buildStepJob } from "../node/launch-job.ts";
+import { buildStepJob, chooseInspection } from "../node/launch-job.ts";
 import { startRelease } from "../node/release.ts";
-import { runDeadlineMs, toRunSettings } from "../node/run.ts";
-import { listStaticPods } from "../node/static-pods.ts";
 import { listSteps, phaseAt } from "../node/steps.ts";
+import { listStaticPods } from "../node/verify.ts";
 import { findBusyNodes } from "../other-tools.ts";
 import { whyRefused } from "../refusals.ts";
 import { remainingWork } from "../remaining-work.ts";

@@ -19,7 +19,7 @@ import {
 } from "../cluster-state.ts";
 import { lostDuringUpgrade } from "../conditions/cluster.ts";
 import type { Decision, ReconcileRecords } from "../context.ts";
-import { installedBy } from "../node/run.ts";
+import { installedBy } from "../node/context.ts";
 import { toSucceededTask } from "../node/verify.ts";
 import { stagesOf, verifyTimeoutMs } from "../strategy.ts";
 import { backOff, backOffBlocked, earliest } from "../timing.ts";

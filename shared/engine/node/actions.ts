@@ -7,9 +7,16 @@ import { blockedByWebhook, type WebhookRefusal } from "../conditions/node.ts";
 import type { ActionBatch } from "../context.ts";
 import { isDisruptive, isFromWebhook, whyRefused } from "../refusals.ts";
 import { earliest } from "../timing.ts";
-import { blocked, failed, type NodeContext, type StepResult, type TaskContext, type Waiting } from "./context.ts";
+import {
+  blocked,
+  failed,
+  type NodeContext,
+  type StepResult,
+  type TaskContext,
+  type Waiting,
+  withRun,
+} from "./context.ts";
 import { buildStepJob } from "./launch-job.ts";
-import { withRun } from "./run.ts";
 
 // Turns a waiting step's actions into a batch to send, and deals with those that the API server has refused.
 

@@ -1,13 +1,19 @@
+import { sameData } from "../../data/digest.ts";
 import type { NodeView } from "../../model/observations.ts";
-import type { Plan } from "../../model/plan.ts";
+import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
-import type { ActiveTask, Ending, Step } from "../../model/records/node-task.ts";
+import type { ActiveTask, Ending, Run, Step } from "../../model/records/node-task.ts";
+import type { UpgradeSpec } from "../../model/upgrade.ts";
+import { parseVersion, type Version } from "../../model/version.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
+import { durationMs } from "../../time/duration.ts";
 import type { PlannedAction, ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";
-import { verifyTimeoutMs } from "../strategy.ts";
+import { jobDeadlineMs, jobTtlSeconds } from "../jobs/plan-job.ts";
+import { settingsDigest } from "../recipe-plan.ts";
+import { jobTimeoutMs, verifyTimeoutMs } from "../strategy.ts";
 
-// What a node's step is given, and what it gives back.
+// What every step works with: its context, its result, and the run, which is one pass of a node through its steps.
 
 /** For a task whose Node may have been deleted. */
 export interface TaskContext extends ReconcileContext {
@@ -98,4 +104,47 @@ export function nextPoll({ now, task }: TaskContext, minMs = SECOND): number {
 export function withGrace({ upgrade, clusterRollout }: TaskContext, deadline: number): number {
   const grace = Math.min(MINUTE, verifyTimeoutMs(upgrade.resource.spec));
   return Math.max(deadline, (clusterRollout.reachableSince ?? 0) + grace);
+}
+
+// The run
+
+export function withRun(task: ActiveTask, change: Partial<Run>): ActiveTask {
+  return { ...task, run: { ...task.run, ...change } };
+}
+
+export function withWarning(task: ActiveTask, warning: string): ActiveTask {
+  return task.warnings?.includes(warning) ? task : { ...task, warnings: [...(task.warnings ?? []).slice(-4), warning] };
+}
+
+/** What a run copies from its Plan, so that it can finish without the Plan. */
+export function toRunSettings(plan: Plan): Pick<Run, "kubernetes" | "part" | "settleMs" | "ttlSeconds"> {
+  return {
+    kubernetes: isKubernetesUpgrade(plan),
+    part: plan.recipe?.part,
+    settleMs: durationMs(plan.spec.postCompleteDelay),
+    ttlSeconds: jobTtlSeconds(plan),
+  };
+}
+
+/** The deadline of each of the run's Jobs. Undefined if the Plan asks for none. */
+export function runDeadlineMs(plan: Plan, spec: UpgradeSpec): number | undefined {
+  return plan.recipe ? jobTimeoutMs(spec) : jobDeadlineMs(plan);
+}
+
+export function cordons(plan: Plan): boolean {
+  return plan.spec.cordon === true || plan.spec.drain !== undefined;
+}
+
+/** The distribution of a node whose Kubernetes is being upgraded, if that is k3s or RKE2. */
+export function installedBy({ run, from }: ActiveTask): Version["flavor"] {
+  return run.kubernetes ? parseVersion(from)?.flavor : undefined;
+}
+
+/** Whether the picked fields of the Plan have changed since the node started. For a recipe, any setting counts. */
+export function wasEdited(context: NodeContext, pick: (spec: Plan["spec"]) => unknown[]): boolean {
+  const { upgrade, rollout, revisions, plan, task } = context;
+  if (plan?.recipe) return plan.recipe.settings !== settingsDigest(upgrade.resource.spec);
+  const target = rollout.plans.find(({ name }) => name === task.plan);
+  const current = target && revisions.get(target.revision)?.plan;
+  return plan !== undefined && current !== undefined && !sameData(pick(plan.spec), pick(current.spec));
 }

@@ -33,12 +33,14 @@ import {
   type NodeContext,
   type StepResult,
   waiting,
+  wasEdited,
   withGrace,
+  withRun,
+  withWarning,
 } from "./context.ts";
 import { chooseEvictions } from "./evictions.ts";
 import { checkCanContinue, checkCanDisrupt } from "./hazards.ts";
 import { markStep } from "./patches.ts";
-import { wasEdited, withRun, withWarning } from "./run.ts";
 
 // The drain step: cordon the node, evict its pods, and wait for their volumes to detach.
 
@@ -68,7 +70,7 @@ export async function cordonNode(context: NodeContext): Promise<StepResult> {
 
   const [stop, found] = await Promise.all([
     checkCanDisrupt(context),
-    isSparedLoneNode(context).then((spared) => (spared ? undefined : podsToDrain(reader, node.name, drain, now))),
+    skipsDrain(context).then((spared) => (spared ? undefined : podsToDrain(reader, node.name, drain, now))),
   ]);
   if (stop) return stop;
   if (found?.obstacle) return failed(task, found.obstacle);
@@ -80,7 +82,7 @@ export async function cordonNode(context: NodeContext): Promise<StepResult> {
   return again(withRun(task, { pods: pods.map(({ uid }) => uid), stepAt: attempt === 1 ? now : stepAt, volumes }));
 }
 
-async function isSparedLoneNode({ reader, plan, node }: NodeContext): Promise<boolean> {
+async function skipsDrain({ reader, plan, node }: NodeContext): Promise<boolean> {
   if (!plan || !skipsSingleNodeDrain(plan)) return false;
   // The shorter list nearly always answers it.
   const servers = await reader.read({ kind: "nodes", which: "servers" });

@@ -30,8 +30,7 @@ import {
   readWorkloads,
 } from "../health/workloads.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
-import { backToPending, type NodeContext, type StepResult, waiting } from "./context.ts";
-import { withRun, withWarning } from "./run.ts";
+import { backToPending, type NodeContext, type StepResult, waiting, withRun, withWarning } from "./context.ts";
 import { awaitShortfalls } from "./workloads.ts";
 
 // Which of a draining node's pods may be evicted now. Each workload gives up one Ready pod at a time.

@@ -30,16 +30,20 @@ import {
   again,
   backToPending,
   blocked,
+  cordons,
   done,
   failed,
+  installedBy,
   type NodeContext,
   nextPoll,
   type StepResult,
   waiting,
+  wasEdited,
   withGrace,
+  withRun,
+  withWarning,
 } from "./context.ts";
 import { checkCanContinue } from "./hazards.ts";
-import { refusedBeforeUpgrade } from "./inspection.ts";
 import {
   deleteJob,
   explainStuckJob,
@@ -53,8 +57,7 @@ import {
   readJobLog,
   readSnapshotPath,
 } from "./job-state.ts";
-import { buildStepJob, launchJob, stepJobName } from "./launch-job.ts";
-import { cordons, installedBy, wasEdited, withRun, withWarning } from "./run.ts";
+import { buildStepJob, launchJob, refusedBeforeUpgrade, stepJobName } from "./launch-job.ts";
 
 // A step that is a Job: launch it, follow it, and handle each way in which it can end.
 

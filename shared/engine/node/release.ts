@@ -4,10 +4,19 @@ import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ActiveTask, Ending, NodeTask } from "../../model/records/node-task.ts";
 import { SECOND } from "../../time/clock.ts";
 import { nodeFailed, nodeGone, nodeLost, releasing, skippedAndCordoned } from "../conditions/node.ts";
-import { again, done, type Ended, failed, type StepResult, skipped, type TaskContext, waiting } from "./context.ts";
+import {
+  again,
+  done,
+  type Ended,
+  failed,
+  type StepResult,
+  skipped,
+  type TaskContext,
+  waiting,
+  withRun,
+} from "./context.ts";
 import { deleteJob, expireEndedJobs, isStuck, isUnfinishedPod, mayHaveRun, tookEffect } from "./job-state.ts";
 import { markReleased } from "./patches.ts";
-import { withRun } from "./run.ts";
 import { awaitWorkloadsElsewhere } from "./workloads.ts";
 
 // How a run ends without success: the release step, and a Node that is deleted while it is in progress.

@@ -19,11 +19,11 @@ import {
   type StepResult,
   type TaskContext,
   type Waiting,
+  withRun,
 } from "./context.ts";
 import { awaitVolumes, cordonNode, evictPods } from "./drain.ts";
 import { runJob, runUpgradeJob } from "./job.ts";
 import { findRemovalTaint, handleDeletedNode, releaseNode, startRelease, toReleasedTask } from "./release.ts";
-import { withRun } from "./run.ts";
 import {
   awaitNodeReady,
   awaitPostCompleteDelay,
@@ -37,6 +37,7 @@ import {
 import { awaitWorkloads } from "./workloads.ts";
 
 // A node's steps, in order. `stepNode` runs on every reconcile, and takes the node as far as it can go without waiting.
+// The cluster chooses the node and its first step, in cluster/start-nodes.ts.
 // The step is stored on the task. Its substeps are not: they run from the first each time, until one is not done.
 
 type Substep = (context: NodeContext) => StepResult | Promise<StepResult>;

@@ -38,9 +38,10 @@ import {
   type TaskContext,
   waiting,
   withGrace,
+  withRun,
+  withWarning,
 } from "./context.ts";
 import { markBackInService, markStep, staysCordoned } from "./patches.ts";
-import { withRun, withWarning } from "./run.ts";
 
 // A node stays in progress until the workloads that were healthy before it started are healthy again.
 

@@ -6,8 +6,8 @@ import type { Revision } from "../../model/records/plan-record.ts";
 import { parseVersion } from "../../model/version.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { ClusterContext } from "../context.ts";
+import { toRunSettings } from "../node/context.ts";
 import { toVersionChange, type VersionChange } from "../node/hazards.ts";
-import { toRunSettings } from "../node/run.ts";
 
 /** A task that has yet to start, and that will change its node. */
 export interface UpcomingTask {
