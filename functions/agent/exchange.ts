@@ -98,7 +98,7 @@ export interface AgentCaller {
   cluster: ClusterRecord;
   /** Reads it again. Throws if the token is no longer valid. */
   authenticate(): Promise<ClusterRecord>;
-  visit: Poll;
+  poll: Poll;
   isDisconnected(): boolean;
 }
 
@@ -110,29 +110,26 @@ function recordPresence(
   markers: AgentCall[],
 ): Promise<{ schedule?: PollSchedule; incompatible?: string }> {
   const { table, clock } = context;
-  const { visit, cluster: name } = incoming;
+  const { poll, cluster: name } = incoming;
   let tries = 0;
   return retryOnConflict(async () => {
     const cluster = tries++ === 0 ? first : await authenticate();
     const before = await table.get(PRESENCE, keys.presence(name));
-    const incompatible = whyIncompatible(cluster, before, visit);
-    const schedule = incompatible || visit.uid === undefined ? undefined : schedulePoll(incoming, before, clock.now());
-    const presence = schedule ? schedule.presence : afterFailedPoll(name, before, visit, incompatible, clock.now());
+    const incompatible = whyIncompatible(cluster, before, poll);
+    const schedule = incompatible || poll.uid === undefined ? undefined : schedulePoll(incoming, before, clock.now());
+    const presence = schedule ? schedule.presence : afterFailedPoll(name, before, poll, incompatible, clock.now());
     const transaction = new Transaction(context);
     if (presence) transaction.put(PRESENCE, presence, before);
     // Otherwise the record could outlive a cluster that has just been deleted.
     if (!before) transaction.requireUnchanged(CLUSTER, cluster);
-    for (const note of schedule ? markers : []) transaction.discard(CALL.key(note));
+    for (const marker of schedule ? markers : []) transaction.discard(CALL.key(marker));
     if (schedule?.refreshInMs !== undefined)
       transaction.send({ type: "observe-cluster", cluster: name }, schedule.refreshInMs);
-    return (await transaction.commit()) ? { schedule: schedule, incompatible } : undefined;
+    return (await transaction.commit()) ? { schedule, incompatible } : undefined;
   });
 }
 
-async function storeReplies(
-  context: AgentContext,
-  { cluster, visit: { replies = [] } }: AgentCaller,
-): Promise<boolean> {
+async function storeReplies(context: AgentContext, { cluster, poll: { replies = [] } }: AgentCaller): Promise<boolean> {
   const stored = await Promise.all(replies.map(({ id, packed }) => storeReply(context, cluster.name, id, packed)));
   for (const { id } of replies) signalsOf(context).notify(`call ${id}`);
   return stored.includes(true);
@@ -148,7 +145,7 @@ async function awaitCalls(
   const { table, clock } = context;
   const { name } = caller.cluster;
   // The next call most often follows a reply at once.
-  const minPollMs = caller.visit.replies ? MIN_POLL_MS : pollMs;
+  const minPollMs = caller.poll.replies ? MIN_POLL_MS : pollMs;
   for (;;) {
     const now = clock.now();
     const leftMs = arrivedAt + holdMs - now;
@@ -168,27 +165,27 @@ export async function exchange(
   context: AgentContext,
   policy: PollPolicy,
   caller: AgentCaller,
-): Promise<{ mail: PollResponse; useful: boolean }> {
-  const { visit, cluster } = caller;
+): Promise<{ response: PollResponse; useful: boolean }> {
+  const { poll, cluster } = caller;
   const arrivedAt = context.clock.now();
   const waiting = await context.table.all(CALL, ranges.calls(cluster.name));
-  const markers = waiting.filter(({ state }) => !visit.brief && (state === "wanted" || state === "missed"));
-  const news = visit.changed === true || markers.some(({ state }) => state === "missed");
-  const busy = news || markers.length > 0 || waiting.some(({ until }) => arrivedAt < until);
+  const markers = waiting.filter(({ state }) => !poll.brief && (state === "wanted" || state === "missed"));
+  const hasChanged = poll.changed === true || markers.some(({ state }) => state === "missed");
+  const busy = hasChanged || markers.length > 0 || waiting.some(({ until }) => arrivedAt < until);
   const { schedule, incompatible } = await recordPresence(
     context,
     caller,
-    { cluster: cluster.name, visit, busy, news, holdFor: policy.holdFor },
+    { cluster: cluster.name, poll, busy, news: hasChanged, holdFor: policy.holdFor },
     markers,
   );
   if (incompatible) throw new UserError(incompatible, "conflict");
-  if (!schedule) return { mail: { againInMs: NOT_READY_RETRY_MS }, useful: false };
+  if (!schedule) return { response: { againInMs: NOT_READY_RETRY_MS }, useful: false };
 
   const answered = await storeReplies(context, caller);
   // Left by a handler that crashed.
   const abandoned = waiting.filter(({ until }) => until > 0 && until + MINUTE < arrivedAt);
   await Promise.all(abandoned.map((call) => removeCall(context, call)));
-  const listens = !visit.brief && (schedule.holdMs > 0 || busy);
+  const listens = !poll.brief && (schedule.holdMs > 0 || busy);
   const calls = listens ? await awaitCalls(context, caller, arrivedAt, schedule.holdMs, policy.pollMs) : undefined;
-  return { mail: calls ? { calls } : { againInMs: schedule.againInMs }, useful: answered || calls !== undefined };
+  return { response: calls ? { calls } : { againInMs: schedule.againInMs }, useful: answered || calls !== undefined };
 }

@@ -79,8 +79,8 @@ function parseRequest(body: string): Poll {
   const data = parseJson(body);
   const greeting = versionsSchema.safeParse(data).data;
   if (greeting && greeting.protocol !== PROTOCOL) return greeting;
-  const { data: visit, error } = pollSchema.safeParse(data);
-  if (visit) return visit;
+  const { data: poll, error } = pollSchema.safeParse(data);
+  if (poll) return poll;
   throw new UserError(`The body is not what an agent sends (${String(error.issues[0]?.path[0] ?? "no JSON object")}).`);
 }
 
@@ -94,25 +94,25 @@ export function serveAgents(app: Hono<HttpEnv>, context: AgentContext, options: 
     await authenticate();
     if (!limiter.spend(name)) return "too-often";
     const { signal } = http.req.raw;
-    const visit = parseRequest(await readBody(http));
+    const poll = parseRequest(await readBody(http));
     // The token may have been revoked while the body arrived.
     const cluster = await authenticate();
-    const { mail, useful } = await options.host(name, (policy, isOver) =>
-      exchange(context, policy, { cluster, authenticate, visit, isDisconnected: () => signal.aborted || isOver() }),
+    const { response, useful } = await options.host(name, (policy, isOver) =>
+      exchange(context, policy, { cluster, authenticate, poll, isDisconnected: () => signal.aborted || isOver() }),
     );
     if (useful) limiter.refund(name);
-    return mail;
+    return response;
   }
 
   app.post(EXCHANGE_PATH, async (http) => {
     const name = http.req.param("cluster");
     try {
-      const mail = await receive(http, name);
-      if (mail === "too-often")
-        return refuse(http, { code: mail, message: "This cluster's agents call more often than once a second." });
-      const outlastsKeepAlive = (mail.againInMs ?? 0) >= (options.keepAliveMs ?? Number.POSITIVE_INFINITY);
+      const response = await receive(http, name);
+      if (response === "too-often")
+        return refuse(http, { code: response, message: "This cluster's agents call more often than once a second." });
+      const outlastsKeepAlive = (response.againInMs ?? 0) >= (options.keepAliveMs ?? Number.POSITIVE_INFINITY);
       if (outlastsKeepAlive) http.header("Connection", "close");
-      return http.json(mail);
+      return http.json(response);
     } catch (error) {
       const unauthenticated = error instanceof AgentUnauthorized;
       if (!unauthenticated && !(error instanceof UserError && error.code !== "unavailable")) {

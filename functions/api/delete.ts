@@ -34,7 +34,7 @@ interface Deletion {
   warnings: string[];
 }
 
-async function leftBehindBy(context: ApiContext, upgrade: UpgradeRecord): Promise<string[]> {
+async function warnOfNodesLeft(context: ApiContext, upgrade: UpgradeRecord): Promise<string[]> {
   const rollout = await newestRollout(context, upgrade);
   return rollout ? leftBehind(context.table, await unfinishedClusterRollouts(context.table, rollout)) : [];
 }
@@ -43,7 +43,7 @@ async function leftBehindBy(context: ApiContext, upgrade: UpgradeRecord): Promis
 async function deleteUpgrade(context: ApiContext, transaction: Transaction, name: string): Promise<Deletion> {
   const { table, clock } = context;
   const upgrade = await upgradeNamed(table, name);
-  const warnings = await leftBehindBy(context, upgrade);
+  const warnings = await warnOfNodesLeft(context, upgrade);
   // Read last, since a busy rollout changes while the fleet is being read.
   const resolution = await table.get(RESOLUTION, keys.resolution(name));
   const rollout = await newestRollout(context, upgrade);
@@ -92,19 +92,19 @@ interface Owned {
   run?: string;
 }
 
-/** The standing records that `find` gives, with a warning for each run's copy. If there are none, those copies. */
+/** The applied records that `find` gives, with a warning for each run's copy. If there are none, those copies. */
 async function recordsToDelete<T extends Owned>(
   { table }: ApiContext,
   find: (run?: string) => Promise<T[]>,
 ): Promise<{ records: T[]; kept: string[] }> {
   const runs = (await liveUpgrades(table)).filter(({ run }) => run);
   const copies = (await Promise.all(runs.map(({ resource }) => find(resource.metadata.name)))).flat();
-  const standing = await find();
-  if (standing.length === 0) return { records: copies, kept: [] };
+  const applied = await find();
+  if (applied.length === 0) return { records: copies, kept: [] };
   const kept = [...new Set(copies.map(({ run }) => run))].map(
     (run) => `Upgrade ${run}, from fleetroll run, keeps its own copy. To remove that: fleetroll delete upgrade ${run}`,
   );
-  return { records: standing, kept };
+  return { records: applied, kept };
 }
 
 async function ownersOf({ table }: ApiContext, records: Owned[]): Promise<UpgradeRecord[]> {
@@ -126,7 +126,7 @@ async function updateDependents(
     await putGeneration(transaction, nextGeneration(upgrade, inputs, context.clock.now()), upgrade);
     warnings.push(
       `Upgrade ${upgrade.resource.metadata.name} ${consequence}`,
-      ...(await leftBehindBy(context, upgrade)),
+      ...(await warnOfNodesLeft(context, upgrade)),
     );
   }
   return warnings;

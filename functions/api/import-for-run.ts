@@ -18,7 +18,7 @@ import type { Probe } from "./import-cluster.ts";
 import { clusterItem } from "./list-resources.ts";
 
 /** The fleet's name for that UID. An agent could report any UID, so its cluster is not indexed, and is searched for. */
-async function importedAs(table: Table, uid: string): Promise<string | undefined> {
+async function findImportedName(table: Table, uid: string): Promise<string | undefined> {
   const identity = await table.get(IDENTITY, keys.identity(uid));
   if (identity) return identity.cluster;
   const { records: agents } = await table.page(PRESENCE, { ...ranges.presences, limit: 1 });
@@ -43,7 +43,7 @@ async function earlierName(
 }
 
 /** The name that the cluster is known by already, or else the first that no other cluster has. */
-async function nameOf(
+async function chooseName(
   context: ApiContext,
   known: (string | undefined)[],
   suggested: string,
@@ -71,9 +71,9 @@ export async function storeForRun(
   const { table, vault, clock, by } = context;
   const { credential } = input;
   const [now, server] = [clock.now(), publicServer(credential)];
-  const imported = seen.uid === undefined ? undefined : await importedAs(table, seen.uid);
+  const imported = seen.uid === undefined ? undefined : await findImportedName(table, seen.uid);
   const earlier = seen.uid === undefined ? undefined : await earlierName(context, seen.uid, imported);
-  const name = await nameOf(context, [earlier, imported], input.name, server, seen.uid);
+  const name = await chooseName(context, [earlier, imported], input.name, server, seen.uid);
   const before = await table.get(CLUSTER, keys.cluster(name, true));
   const live = before?.deletedAt === undefined ? before : undefined;
   const uid = seen.uid ?? before?.uid;

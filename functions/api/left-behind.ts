@@ -8,11 +8,13 @@ import type { Table } from "../../shared/state/table.ts";
 import { listOf } from "../../shared/text/wording.ts";
 
 /** A cluster that is only waiting may still have a node that an earlier rollout left cordoned. */
-const UNFINISHED = CLUSTER_STATES.filter((standing) => standing !== "succeeded");
+const UNFINISHED = CLUSTER_STATES.filter((state) => state !== "succeeded");
 
 export async function unfinishedClusterRollouts(table: Table, rollout: Rollout): Promise<ClusterRollout[]> {
   const pages = await Promise.all(
-    UNFINISHED.map((standing) => readClusterRollouts(table, rollout, { standing, limit: Number.POSITIVE_INFINITY })),
+    UNFINISHED.map((state) =>
+      readClusterRollouts(table, rollout, { standing: state, limit: Number.POSITIVE_INFINITY }),
+    ),
   );
   return pages.flatMap(({ clusterRollouts }) => clusterRollouts);
 }

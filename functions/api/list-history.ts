@@ -86,7 +86,7 @@ export async function listRollouts(state: State, input: ListInput): Promise<Outp
   return { items };
 }
 
-async function nodesOf(
+async function loadNodeItems(
   context: HandlerContext,
   cluster: string,
   limit: number,
@@ -131,7 +131,12 @@ export async function listNodes(context: HandlerContext, input: ListInput): Prom
   const items: NodeItem[] = [];
   for (const cluster of [...(unfinished ? [unfinished] : []), ...page.records]) {
     if (!wanted(labelsOf(cluster))) continue;
-    const own = await nodesOf(context, cluster.name, limit - items.length, cluster === unfinished ? after : undefined);
+    const own = await loadNodeItems(
+      context,
+      cluster.name,
+      limit - items.length,
+      cluster === unfinished ? after : undefined,
+    );
     items.push(...own.items.filter((item) => name === undefined || item.name === name));
     if (own.next !== undefined) return { items, next: `${cluster.name}/${own.next}` };
     if (items.length >= limit && input.cluster === undefined) return { items, next: cluster.name };

@@ -76,7 +76,7 @@ export function clusterItem(cluster: ClusterRecord): ClusterItem {
 }
 
 /** Presence records sort like the clusters, and each has its cluster, so one page of them is enough. */
-async function presencesOf(
+async function loadPresences(
   { table }: State,
   page: ClusterRecord[],
   after: string | undefined,
@@ -104,7 +104,7 @@ export async function listClusters(state: State, input: ListInput): Promise<Outp
     live.map((each) => (each.fromRun && name === undefined ? inFleet(table, each) : undefined)),
   );
   const shown = live.filter((_cluster, index) => fleetRecords[index]?.uid === undefined);
-  const presences = await presencesOf(state, records, after);
+  const presences = await loadPresences(state, records, after);
   const items = shown.map((cluster) =>
     withAgent(clusterItem(cluster), cluster, presences.get(cluster.name), clock.now()),
   );

@@ -84,10 +84,10 @@ async function previewOfCluster(
     const found = await clients.use(context, cluster, (client) =>
       previewCluster({ ...records, reader: memoisedReader(context, records, client) }, tasks),
     );
-    const turn = checkStageOrder(upgrade, rollout, clusterRollout.stage);
+    const stageWait = checkStageOrder(upgrade, rollout, clusterRollout.stage);
     const approval =
-      turn?.reason === "WaitingForStage" ? checkApproval(upgrade, rollout, clusterRollout.stage) : undefined;
-    const waits: Blocker[] = [turn, approval, clusterPause(records)].filter((why) => why !== undefined);
+      stageWait?.reason === "WaitingForStage" ? checkApproval(upgrade, rollout, clusterRollout.stage) : undefined;
+    const waits: Blocker[] = [stageWait, approval, clusterPause(records)].filter((why) => why !== undefined);
     const hasWork = found.nodes.some(({ steps }) => steps.length > 0);
     return { ...nothing, ...found, waits: hasWork ? [...waits, ...found.waits] : [] };
   } catch (error) {
@@ -145,7 +145,7 @@ function dryRunContext(context: ApiContext): ApiContext {
   };
 }
 
-async function resolved(context: ApiContext, name: string): Promise<{ waiting?: Condition; warnings: string[] }> {
+async function resolveAndRead(context: ApiContext, name: string): Promise<{ waiting?: Condition; warnings: string[] }> {
   const upgrade = await upgradeNamed(context.table, name);
   // The real pipeline may read the same channel at this moment, and a dry run has no queue to bring a retry.
   const { waiting, warnings } = await retryOnConflict(async () => {
@@ -169,13 +169,13 @@ async function resolveAsIfDue(
   { resources, run }: Input<"apply">,
 ): Promise<Pick<Preview, "blockers" | "waits" | "warnings">> {
   const { schedule, minReleaseAge, ...spec } = resource.spec;
-  const now = await resolved(context, name);
+  const now = await resolveAndRead(context, name);
   if (schedule || minReleaseAge)
     await apply(context, {
       resources: resources.map((each) => (each === resource ? { ...resource, spec } : each)),
       run,
     });
-  const { waiting } = schedule || minReleaseAge ? await resolved(context, name) : now;
+  const { waiting } = schedule || minReleaseAge ? await resolveAndRead(context, name) : now;
   const repeats = schedule?.repeat
     ? ["Each tick of the schedule runs the Plans again, also on nodes that are shown as done."]
     : [];
@@ -216,8 +216,8 @@ async function previewOfUpgrade(
     : undefined;
   const rollout = added ?? first;
   const clusters = demoteUnmatched(added ? await previewClusters(added) : found);
-  const hold = checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout);
-  if (hold) (hold.reason === "Paused" ? waits : blockers).push(hold);
+  const stopped = checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout);
+  if (stopped) (stopped.reason === "Paused" ? waits : blockers).push(stopped);
   const staged = clusters.some(({ stage }) => stage !== undefined) || (await stagesAnyCluster(context, upgrade));
   if (!staged) blockers.push(noClustersSelected(upgrade, rollout));
   const settled = settledStages(resource.spec, rollout);
@@ -232,7 +232,7 @@ async function pageOfFleet({ table }: ApiContext, after: string | undefined): Pr
 
 /**
  * Whether to preview an `apply` instead of a `run`.
- * Somebody who plans a standing Upgrade for the fleet is about to apply it. A run of the same files would be bound by the
+ * Somebody who plans an applied Upgrade is about to apply it again. A run of the same files would be bound by the
  * freezes that they remove, and would not know that Upgrade's pause, approvals or failures.
  */
 async function showsApply(
@@ -241,8 +241,8 @@ async function showsApply(
 ): Promise<boolean> {
   if (clusters || ignore?.length) return false;
   if (asApply) return true;
-  const standing = new Set((await appliedUpgrades(table)).map(({ resource }) => resource.metadata.name));
-  return resources.some(({ kind, metadata }) => kind === "Upgrade" && standing.has(metadata.name));
+  const applied = new Set((await appliedUpgrades(table)).map(({ resource }) => resource.metadata.name));
+  return resources.some(({ kind, metadata }) => kind === "Upgrade" && applied.has(metadata.name));
 }
 
 /** Imports, applies, resolves and plans as `run` or `apply` would, and changes nothing anywhere. */

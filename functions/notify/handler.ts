@@ -41,7 +41,7 @@ export async function notify(context: HandlerContext, message: { upgrade: string
     transaction.put(DELIVERY, { ...delivery, targets: rest, attempts: attempts + 1, due }, delivery);
   }
   if (attempts === 0 || delayMs === undefined) {
-    for (const failure of failures) recordEvent(transaction, warningOf(delivery, failure, delayMs === undefined));
+    for (const failure of failures) recordEvent(transaction, failureEvent(delivery, failure, delayMs === undefined));
   }
   // Losing the race means that a duplicate of this message has recorded the same attempt.
   await transaction.commit();
@@ -52,7 +52,11 @@ async function deliver(context: HandlerContext & SecretSource, target: Notificat
   return failure ? [{ target, problem: failure.problem }] : [];
 }
 
-function warningOf({ upgrade, event, attempts }: EventDelivery, { target, problem }: Failure, last: boolean): NewEvent {
+function failureEvent(
+  { upgrade, event, attempts }: EventDelivery,
+  { target, problem }: Failure,
+  last: boolean,
+): NewEvent {
   const { id, type, rollout, cluster } = event;
   const whom = describeTarget(target);
   const message = last

@@ -99,11 +99,11 @@ export class Dispatcher {
     this.#count(message, 1);
     if (busy) return;
     this.#lanes.set(key, lane);
-    const running: Promise<void> = this.#work(key, lane).finally(() => this.#running.delete(running));
+    const running: Promise<void> = this.#runLane(key, lane).finally(() => this.#running.delete(running));
     this.#running.add(running);
   }
 
-  async #work(key: string, lane: Map<string, Pending>): Promise<void> {
+  async #runLane(key: string, lane: Map<string, Pending>): Promise<void> {
     // Lets the rest of a burst merge into the first message.
     await Promise.resolve();
     for (const [type, pending] of lane) {

@@ -22,7 +22,7 @@ export interface Access {
   callsOut?: boolean;
 }
 
-// What `run` stores is in clusters#run, plans#NAME and secrets#NAME, beside the standing partitions.
+// What `run` stores is in clusters#run, plans#NAME and secrets#NAME, beside the partitions of what was applied.
 
 /** Read before any other use of the table, to check that it is not being migrated. */
 const FORMAT = ["migration"];

@@ -13,7 +13,7 @@ const REPORTING_MS = 5 * SECOND;
 export type QueueFunction = (event: SQSEvent, invocation: Invocation) => Promise<SQSBatchResponse>;
 
 /** Late work resumes when the process next thaws. Its writes are conditional and its actions expire, so that is safe. */
-async function atMost(ms: number, work: Promise<void>): Promise<void> {
+async function withinOrThrow(ms: number, work: Promise<void>): Promise<void> {
   if (!(await finishesWithin(ms, work))) throw new Error("It had not ended by the function's deadline");
 }
 
@@ -31,7 +31,7 @@ export function batchFunction(
     telemetry.logger.error(`A message has failed: ${messageOf(error)}`, { messageId, receives, ...details });
     const delayMs = error instanceof MalformedMessage ? SECOND : retryDelayMs(receives);
     // Left alone it would be redelivered too, but only after the queue's long visibility timeout.
-    await atMost(REPORTING_MS / 2, queue.postpone({ queue: name, body, receipt, receives }, delayMs));
+    await withinOrThrow(REPORTING_MS / 2, queue.postpone({ queue: name, body, receipt, receives }, delayMs));
     throw error;
   }
 
@@ -41,7 +41,7 @@ export function batchFunction(
     const timeMs = invocation.getRemainingTimeInMillis() - REPORTING_MS;
     return processPartialResponse(
       event,
-      (record: SQSRecord) => atMost(timeMs, handle(record.body)).catch((error: unknown) => fail(record, error)),
+      (record: SQSRecord) => withinOrThrow(timeMs, handle(record.body)).catch((error: unknown) => fail(record, error)),
       new BatchProcessor(EventType.SQS),
       // An error from the function would make Lambda poll the whole queue less often.
       { context: invocation, throwOnFullBatchFailure: false },

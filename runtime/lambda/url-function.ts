@@ -39,7 +39,7 @@ function iamAuthenticator(role: Role, { logger }: Telemetry): Authenticator {
 }
 
 /** Lambda's own answer to a reply that is too large, or too late, is a bare 502. */
-function withinLimits(app: Hono<HttpEnv>, timeLeftMs: () => number): void {
+function enforceLimits(app: Hono<HttpEnv>, timeLeftMs: () => number): void {
   app.use(async (exchange, next) => {
     if (!(await finishesWithin(timeLeftMs() - REPLYING_MS, next()))) {
       const message = "The request ran out of time, and may be partly done. It is safe to repeat.";
@@ -66,7 +66,7 @@ export function urlFunction(telemetry: Telemetry, role: Role, contextNow: () => 
     const [operation, by] = [exchange.get("operation"), exchange.get("caller")?.name];
     telemetry.logger.info("request", { method, operation, status, by });
   });
-  withinLimits(app, () => current?.getRemainingTimeInMillis() ?? 0);
+  enforceLimits(app, () => current?.getRemainingTimeInMillis() ?? 0);
   serveApi(app, ({ name }) => apiFor(contextNow(), name, role), iamAuthenticator(role, telemetry));
   const answer = handle(app);
   return (event, invocation) => {

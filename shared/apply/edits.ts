@@ -30,7 +30,7 @@ export interface ApplySet {
   secrets: Secret[];
   plans: Plan[];
   upgrades: Upgrade[];
-  /** The standing Plans and Secrets, overridden by those of this apply. */
+  /** The applied Plans and Secrets, overridden by those of this apply. */
   library: PlanLookup;
 }
 
@@ -153,14 +153,14 @@ function plansNote(upgrade: string): Partial<NewEvent> {
   return { upgrade, message: `The Plans of Upgrade ${upgrade}, or their Secrets, were changed.` };
 }
 
-/** A standing Upgrade takes its name from a run that has it, and inherits nothing from that run. */
+/** An applied Upgrade takes its name from a run that has it, and inherits nothing from that run. */
 async function supersedeRun(context: ApiContext, run: UpgradeRecord): Promise<Pick<Edit, "write" | "warnings">> {
   const rollout = await newestRollout(context, run);
   if (!rollout) return {};
   const { upgrade } = rollout;
   const why: Condition = {
     reason: "Superseded",
-    message: `A standing Upgrade has taken the name ${upgrade} from this run.`,
+    message: `An applied Upgrade has taken the name ${upgrade} from this run.`,
   };
   const end = hasEnded(rollout.phase) ? undefined : { phase: "Superseded" as const, why, since: context.clock.now() };
   const warning = `Upgrade ${upgrade} takes its name from an unfinished run, which starts no further node. To finish that, run it again.`;

@@ -48,14 +48,14 @@ export function nextGeneration(upgrade: UpgradeRecord, inputs: string, now: numb
   return { ...upgrade, inputs, generation: upgrade.generation + 1, appliedAt: now };
 }
 
-async function abortedBy(state: State, upgrade: UpgradeRecord): Promise<AbortedVersion[]> {
+async function loadAborts(state: State, upgrade: UpgradeRecord): Promise<AbortedVersion[]> {
   const resolution = await state.table.get(RESOLUTION, keys.resolution(upgrade.resource.metadata.name));
   const own = (resolution?.aborted ?? []).filter(({ inherited }) => !inherited);
   return [...own, ...abortedIn(await newestRollout(state, upgrade))];
 }
 
 /**
- * A run is stored under its own name, but must not get around an abort of the same Upgrade, whether standing or run on
+ * A run is stored under its own name, but must not get around an abort of the same Upgrade, whether applied or run on
  * other clusters. It gets copies of the aborts since its own last start, so that its `retry` lifts them for it alone.
  */
 export async function inheritedAborts(state: State, upgrade: UpgradeRecord, since = 0): Promise<AbortedVersion[]> {
@@ -66,6 +66,6 @@ export async function inheritedAborts(state: State, upgrade: UpgradeRecord, sinc
       other.resource.metadata.name !== resource.metadata.name &&
       (other.run?.name ?? other.resource.metadata.name) === run.name,
   );
-  const aborted = (await Promise.all(sameNamed.map((other) => abortedBy(state, other)))).flat();
+  const aborted = (await Promise.all(sameNamed.map((other) => loadAborts(state, other)))).flat();
   return aborted.filter(({ at }) => at >= since).map((each) => ({ ...each, holds: undefined, inherited: true }));
 }

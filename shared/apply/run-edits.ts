@@ -66,7 +66,7 @@ export async function nameForRun(
 }
 
 // Each Upgrade of a run gets its own copy of every Plan and Secret that it uses: that of the files, or else the
-// standing one as it is now. From then on it reads no other, and nothing else reads these.
+// applied one as it is now. From then on it reads no other, and nothing else reads these.
 
 type Run = NonNullable<Input<"apply">["run"]>;
 
@@ -79,7 +79,7 @@ async function runClusterNamed(table: Table, name: string): Promise<ClusterRecor
 }
 
 /** A document may call a cluster by its name in the run or in the fleet. One that repeats what is stored is left out. */
-async function documentsOf(
+async function loadClusterDocuments(
   table: Table,
   given: Cluster[],
   scope: string[] | undefined,
@@ -108,7 +108,7 @@ async function documentsOf(
   return { documents, unknown: [...unused].filter((_name, index) => !elsewhere[index]) };
 }
 
-/** Copying for a run changes no standing resource, so it has no result and no entry in the audit trail. */
+/** Copying for a run changes no applied resource, so it has no result and no entry in the audit trail. */
 function withoutResult({ resource, write }: Edit): Edit {
   return { resource, write };
 }
@@ -116,10 +116,10 @@ function withoutResult({ resource, write }: Edit): Edit {
 function copyOf<T extends { run?: string }>(
   table: Table,
   kind: RecordType<T>,
-  standing: T,
+  applied: T,
   upgrade: Upgrade,
 ): EditLoader {
-  const copy = { ...standing, run: upgrade.metadata.name };
+  const copy = { ...applied, run: upgrade.metadata.name };
   return async () => {
     const before = await table.get(kind, kind.key(copy));
     return sameData(before, copy)
@@ -148,10 +148,10 @@ async function copyLoaders(context: ApiContext, bundle: ApplySet, upgrade: Upgra
   const mounted: NamespacedName[] = [];
   for (const name of plansOf(upgrade.spec)) {
     const given = bundle.plans.find(({ metadata }) => metadata.name === name);
-    const standing = given ? undefined : await table.get(PLAN, keys.plan(name));
+    const applied = given ? undefined : await table.get(PLAN, keys.plan(name));
     if (given) add(keys.plan(name, owner), async () => withoutResult(await planEdit(context, given, owner)));
-    if (standing) add(keys.plan(name, owner), copyOf(table, PLAN, standing, upgrade));
-    const plan = given ?? standing?.resource;
+    if (applied) add(keys.plan(name, owner), copyOf(table, PLAN, applied, upgrade));
+    const plan = given ?? applied?.resource;
     if (plan) mounted.push(...secretsUsedBy(plan).map(({ name }) => ({ name, namespace: plan.metadata.namespace })));
   }
   // A check or a notification names its Secret in any namespace.
@@ -160,12 +160,12 @@ async function copyLoaders(context: ApiContext, bundle: ApplySet, upgrade: Upgra
     const fits = (place: NamespacedName): boolean =>
       place.name === name && place.namespace === (namespace ?? place.namespace);
     const given = bundle.secrets.filter(({ metadata }) => fits(metadata));
-    const standing = given.length > 0 ? [] : (await table.all(SECRET, ranges.secrets(name))).filter(fits);
+    const applied = given.length > 0 ? [] : (await table.all(SECRET, ranges.secrets(name))).filter(fits);
     for (const secret of given)
       add(keys.secret(secret.metadata.namespace, name, owner), async () =>
         withoutResult(await secretEdit(context, secret, owner)),
       );
-    for (const secret of standing)
+    for (const secret of applied)
       add(keys.secret(secret.namespace, name, owner), copyOf(table, SECRET, secret, upgrade));
   }
   const own = [...loaders.values()];
@@ -185,7 +185,7 @@ function withRunFlags({ metadata, spec, ...rest }: Upgrade, name: string, ignore
   return { ...rest, metadata: { ...metadata, name }, spec: ignore.length > 0 ? { ...spec, ignore } : spec };
 }
 
-/** All that a `run` stores. None of it has the key of anything standing. */
+/** All that a `run` stores. None of it has the key of an applied resource. */
 export async function runEditLoaders(
   context: ApiContext,
   bundle: ApplySet,
@@ -195,7 +195,7 @@ export async function runEditLoaders(
   const scope = clusters && [...new Set(clusters)].sort();
   const own = await Promise.all((scope ?? []).map((name) => runClusterNamed(table, name)));
   const imported = scope?.filter((_name, index) => !own[index]);
-  const { documents, unknown } = await documentsOf(table, bundle.clusters, scope);
+  const { documents, unknown } = await loadClusterDocuments(table, bundle.clusters, scope);
   const ignoresFreezesAt = ignore.includes("Frozen") ? clock.now() : undefined;
   const reserved = bundle.upgrades.map(({ metadata }) => metadata.name);
   const [copies, upgrades]: [EditLoader[], EditLoader[]] = [[], []];

@@ -9,10 +9,10 @@ type ResourceCheck = CheckSettings["resource"];
 
 /** The expression must hold for every object of the kind, and there must be one. */
 async function evaluate({ client }: CheckContext, check: ResourceCheck): Promise<CheckResult> {
-  const holds = await compileExpression(check.expression);
-  if ("problem" in holds) return { result: "unknown", message: `the expression ${holds.problem}` };
+  const predicate = await compileExpression(check.expression);
+  if ("problem" in predicate) return { result: "unknown", message: `the expression ${predicate.problem}` };
   try {
-    return await judgeObjects(client, check, holds);
+    return await judgeObjects(client, check, predicate);
   } catch (error) {
     if (!(error instanceof ClusterError) || error.reason !== "Forbidden") throw error;
     const remedy = `let the cluster's credential list every ${check.kind} of ${check.apiVersion}, in all namespaces`;
@@ -20,7 +20,7 @@ async function evaluate({ client }: CheckContext, check: ResourceCheck): Promise
   }
 }
 
-async function judgeObjects(client: BorrowedClient, check: ResourceCheck, holds: Predicate): Promise<CheckResult> {
+async function judgeObjects(client: BorrowedClient, check: ResourceCheck, predicate: Predicate): Promise<CheckResult> {
   const { apiVersion, kind } = check;
   const listed = await client.read({ kind: "objects", apiVersion, objectKind: kind });
   if (!("objects" in listed)) return { result: "unknown", message: describeUnlisted(listed, check) };
@@ -31,7 +31,7 @@ async function judgeObjects(client: BorrowedClient, check: ResourceCheck, holds:
   const falseFor: string[] = [];
   let unanswered: string | undefined;
   for (const { key, content } of listed.objects) {
-    const verdict = holds(content);
+    const verdict = predicate(content);
     if (verdict === false) falseFor.push(key);
     else if (verdict !== true) unanswered ??= `${kind} ${key} (${verdict.problem})`;
   }

@@ -60,14 +60,14 @@ export function whyAgentAbsent(
 export function whyIncompatible(
   cluster: ClusterRecord,
   presence: Presence | undefined,
-  visit: Poll,
+  poll: Poll,
 ): string | undefined {
-  if (visit.protocol !== PROTOCOL) {
-    const older = visit.protocol < PROTOCOL ? "agent" : "pipeline";
-    return `The agent (${visit.version}) speaks protocol ${visit.protocol}, and the pipeline (${VERSION}) speaks ${PROTOCOL}. Upgrade the ${older}.`;
+  if (poll.protocol !== PROTOCOL) {
+    const older = poll.protocol < PROTOCOL ? "agent" : "pipeline";
+    return `The agent (${poll.version}) speaks protocol ${poll.protocol}, and the pipeline (${VERSION}) speaks ${PROTOCOL}. Upgrade the ${older}.`;
   }
   const known = cluster.uid ?? presence?.uid;
-  if (known === undefined || visit.uid === undefined || visit.uid === known) return undefined;
+  if (known === undefined || poll.uid === undefined || poll.uid === known) return undefined;
   return `This agent runs in another cluster than ${cluster.name} (its kube-system has another UID). Each cluster needs a name and a token of its own. If it was rebuilt, import it again after: fleetroll delete cluster ${cluster.name}`;
 }
 
@@ -75,18 +75,18 @@ export function whyIncompatible(
 export function afterFailedPoll(
   cluster: string,
   before: Presence | undefined,
-  visit: Poll,
+  poll: Poll,
   why: string | undefined,
   now: number,
 ): Presence | undefined {
   if (before && (now < before.silentAt || now < before.heardAt + MAX_LAG_MS)) return undefined;
-  const problem = why ?? `It cannot read its cluster: ${excerpt(visit.problem ?? "it does not say why")}.`;
-  return { silentAt: 0, busyAt: 0, ...before, cluster, version: visit.version, heardAt: now, problem };
+  const problem = why ?? `It cannot read its cluster: ${excerpt(poll.problem ?? "it does not say why")}.`;
+  return { silentAt: 0, busyAt: 0, ...before, cluster, version: poll.version, heardAt: now, problem };
 }
 
 export interface IncomingPoll {
   cluster: string;
-  visit: Poll;
+  poll: Poll;
   /** It has work, or has brought some. */
   busy: boolean;
   /** The cluster has changed or a call was missed, so it should be refreshed. */
@@ -106,33 +106,33 @@ export interface PollSchedule {
 
 /** An agent's request is kept open while work is likely. Otherwise it is told to poll later, with a back-off. */
 export function schedulePoll(
-  { cluster, visit, busy, news, holdFor }: IncomingPoll,
+  { cluster, poll, busy, news, holdFor }: IncomingPoll,
   before: Presence | undefined,
   now: number,
 ): PollSchedule {
   const busyAt = busy || !before ? now : before.busyAt;
-  const holdMs = visit.brief ? 0 : holdFor(now < busyAt + ACTIVE_MS);
-  const idle = !visit.brief && holdMs === 0;
+  const holdMs = poll.brief ? 0 : holdFor(now < busyAt + ACTIVE_MS);
+  const idle = !poll.brief && holdMs === 0;
   const againInMs = idle
     ? Math.min(MAX_POLL_INTERVAL_MS, Math.max(MIN_POLL_INTERVAL_MS, Math.round((now - busyAt) / 2)))
     : undefined;
   const lastRefreshAt = before?.lookAt ?? 0;
-  const gapMs = visit.changed ? MIN_REFRESH_GAP_MS : REFRESH_GAP_AFTER_MISS_MS;
+  const gapMs = poll.changed ? MIN_REFRESH_GAP_MS : REFRESH_GAP_AFTER_MISS_MS;
   // A refresh that is already scheduled covers this change too.
   const refreshAt = news && lastRefreshAt <= now ? Math.max(now, lastRefreshAt + gapMs) : undefined;
   const silentAt = now + (againInMs ?? holdMs) + GRACE_MS;
-  const wakesAt = visit.brief ? before?.wakesAt : againInMs && now + againInMs;
+  const wakesAt = poll.brief ? before?.wakesAt : againInMs && now + againInMs;
   const current =
     before !== undefined &&
     before.problem === undefined &&
-    before.level === visit.level &&
+    before.level === poll.level &&
     refreshAt === undefined &&
     (wakesAt === undefined) === (before.wakesAt === undefined) &&
     (wakesAt ?? 0) < (before.wakesAt ?? 0) + SECOND &&
     Math.max(now - before.heardAt, busyAt - before.busyAt, silentAt - before.silentAt) < MAX_LAG_MS;
   const presence: Presence = {
-    ...{ cluster, version: visit.version, level: visit.level, uid: visit.uid, heardAt: now, wakesAt, busyAt },
-    silentAt: visit.brief ? Math.max(silentAt, before?.silentAt ?? 0) : silentAt,
+    ...{ cluster, version: poll.version, level: poll.level, uid: poll.uid, heardAt: now, wakesAt, busyAt },
+    silentAt: poll.brief ? Math.max(silentAt, before?.silentAt ?? 0) : silentAt,
     lookAt: refreshAt ?? before?.lookAt,
   };
   return {

@@ -151,7 +151,7 @@ describe("the policies", () => {
     );
   });
 
-  it("let the public queue's function do nothing but ask for a look", () => {
+  it("let the public queue's function do nothing but ask for a cluster to be read", () => {
     const actions = statementsOf("cluster-events/Role").flatMap(({ Action }) => Action);
     expect(actions.filter((action) => !/^(logs|sqs):/.test(action))).toEqual([]);
     expect(allowing("cluster-events", "sqs:SendMessage")).toMatchObject([

@@ -27,7 +27,7 @@ export function isFromRun({ metadata }: Resource): boolean {
   return metadata.annotations?.[FROM_RUN_ANNOTATION] !== undefined;
 }
 
-/** The `apply` operation. It leaves out a run's resources that `get` has exported, so that they do not become standing. */
+/** The `apply` operation. It leaves out a run's resources that `get` has exported, so that they do not join the applied ones. */
 export async function apply(context: ApiContext, input: Input<"apply">): Promise<Output<"apply">> {
   const exported = input.run ? [] : input.resources.filter(isFromRun);
   const resources = input.run ? input.resources : input.resources.filter((resource) => !isFromRun(resource));

@@ -168,7 +168,7 @@ async function aboutCalendar(context: ApiContext, upgrade: UpgradeRecord, cluste
   return { notes: [], warnings: calendarAdvice(upgrade.resource, planWindows, selected, context.clock.now()) };
 }
 
-function merged(parts: Remarks[]): Remarks {
+function mergeRemarks(parts: Remarks[]): Remarks {
   return {
     notes: [...new Set(parts.flatMap(({ notes }) => notes))],
     warnings: [...new Set(parts.flatMap(({ warnings }) => warnings))],
@@ -181,7 +181,7 @@ async function aboutUpgrade(
   upgrade: UpgradeRecord,
   clusters: ClusterRecord[],
 ): Promise<Remarks> {
-  return merged([
+  return mergeRemarks([
     ...aboutRecipes(upgrade, clusters),
     aboutTiming(upgrade, context.clock.now()),
     await aboutEdits(context, upgrade),
@@ -208,7 +208,7 @@ export async function notesOnRun(context: ApiContext, bundle: ApplySet, names: s
     if (!upgrade.scope) parts.push(aboutClusters(upgrade, clusters.filter(isImported)));
     parts.push(await aboutUpgrade(context, bundle, upgrade, clusters));
   }
-  return merged(parts);
+  return mergeRemarks(parts);
 }
 
 /** `touched` names the Upgrades that were given, or whose Plans have changed. */
@@ -241,7 +241,7 @@ export async function notesAfterApply(context: ApiContext, bundle: ApplySet, tou
     }
     parts.push(await aboutUpgrade(context, bundle, upgrade, fleet));
   }
-  return merged(parts);
+  return mergeRemarks(parts);
 }
 
 function namesOf(clusters: ClusterRecord[]): string {

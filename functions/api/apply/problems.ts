@@ -102,11 +102,11 @@ export async function validateResources(
   bundle: ApplySet,
 ): Promise<ResourceProblem[]> {
   const plans = withGiven(await table.all(PLAN, ranges.plans), bundle.plans);
-  const standing = await appliedUpgrades(table);
+  const applied = await appliedUpgrades(table);
   // A run replaces none of them, and could be given a copy of any one's Secret.
   const upgrades = run
-    ? [...bundle.upgrades, ...standing.map(({ resource }) => resource)]
-    : withGiven(standing, bundle.upgrades);
+    ? [...bundle.upgrades, ...applied.map(({ resource }) => resource)]
+    : withGiven(applied, bundle.upgrades);
   return [
     ...duplicatesAndOversized(resources),
     ...(await Promise.all(bundle.clusters.map((cluster) => clusterProblems(table, cluster, !run)))).flat(),

@@ -78,7 +78,7 @@ export type ImportInput = z.infer<typeof importInput>;
 const ignore = z.array(z.enum(IGNORABLE_BY_RUN)).optional();
 
 /**
- * Stores the resources as a run's own, apart from the standing ones, for these clusters or else for all that are
+ * Stores the resources as a run's own, apart from the applied ones, for these clusters or else for all that are
  * imported. The reply's items are its Upgrades, in order, under the names that they were given.
  */
 const runSchema = z.strictObject({ clusters: z.array(shortNameSchema).optional(), ignore });
@@ -256,7 +256,7 @@ const TABLE = {
       /** The clusters that `run` would be given. Without them, the imported ones. */
       clusters: z.array(importInput).optional(),
       ignore,
-      /** Show an `apply` instead of a `run`, as for files with a standing Upgrade. Not with `clusters` or `ignore`. */
+      /** Show an `apply` instead of a `run`, as for files with an applied Upgrade. Not with `clusters` or `ignore`. */
       asApply: z.boolean().optional(),
       /** One page of clusters, for a preview too large for one reply. */
       after: z.string().max(2048).optional(),

@@ -30,7 +30,7 @@ export const upgradeStateSchema = z.object({
   phase: rolloutPhaseSchema,
   ...explainedShape,
   paused: z.boolean(),
-  /** It came from `run`, and is not standing. */
+  /** It came from `run`, and was not applied. */
   fromRun: z.boolean().optional(),
   /** The only clusters that it may touch, when `run` named them. */
   clusters: z.array(z.string()).optional(),

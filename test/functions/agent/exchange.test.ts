@@ -260,7 +260,7 @@ describe("an agent's token", () => {
 });
 
 describe("what an agent sends", () => {
-  it("is limited in size, shape and rate, and its news makes one look at a time", async () => {
+  it("is limited in size, shape and rate, and its changes cause one refresh at a time", async () => {
     const { post, token, visit, pass, sent, mailbox } = await useShip();
     await sent("observe-cluster");
     expect((await post("ship", token, " ".repeat(5e6))).status).toBe(413);
@@ -317,7 +317,7 @@ it("a connection is closed at once if its agent will not be back in time to use 
   expect(await office.post("ship", token, HELLO)).toEqual({ status: 200, againInMs: 5 * SECOND, connection: "close" });
 });
 
-it("an agent that dozes is not waited for, and not Unreachable until it is overdue", async () => {
+it("an idle agent between polls is not waited for, and not Unreachable until it is overdue", async () => {
   const { context, visit, pass, doze, state, sent } = await useShip();
   doze();
   pass(HOUR);
@@ -340,11 +340,11 @@ it("an agent that dozes is not waited for, and not Unreachable until it is overd
   expect(await sent("observe-cluster"), "it was missed, so its cluster is looked at").toBe(1);
 });
 
-it("missed calls bring one look in 30 s at most, since they may come of a link that is full", () => {
-  const incoming = { cluster: "ship", visit: HELLO, busy: true, news: true, holdFor: () => SECOND };
+it("missed calls cause at most one refresh in 30 s, since a saturated connection may be the cause", () => {
+  const incoming = { cluster: "ship", poll: HELLO, busy: true, news: true, holdFor: () => SECOND };
   const { presence, refreshInMs } = schedulePoll(incoming, undefined, START);
   expect([refreshInMs, schedulePoll(incoming, presence, START + SECOND).refreshInMs]).toEqual([0, 29 * SECOND]);
-  expect(schedulePoll({ ...incoming, visit: { ...HELLO, changed: true } }, presence, START + SECOND).refreshInMs).toBe(
+  expect(schedulePoll({ ...incoming, poll: { ...HELLO, changed: true } }, presence, START + SECOND).refreshInMs).toBe(
     4 * SECOND,
   );
 });

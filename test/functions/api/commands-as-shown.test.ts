@@ -25,7 +25,7 @@ async function shown() {
   return { ...scene, api: home.api, seen: { upgrade: "up", rollout, revision }, failB, orders };
 }
 
-describe("an order with a revision", () => {
+describe("a command with a revision", () => {
   it("is carried out while nothing but time has passed", async () => {
     const { api, seen, statusAfter, home } = await shown();
     await home.apply([os()]);
@@ -105,7 +105,7 @@ it("an approval that is given just after an edit does not carry to the edited Pl
   expect(starts("edge")).toEqual([]);
 });
 
-it("a receipt names every cluster that its order has covered", async () => {
+it("a receipt names every cluster that its command affected", async () => {
   const names = ["a", "b", "c", "d", "e"];
   const { home, clusters, statusAfter } = await fleetScene(Object.fromEntries(names.map((name) => [name, {}])));
   for (const name of names) clusters[name].script({ exitCode: 1 });

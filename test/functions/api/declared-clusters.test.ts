@@ -56,7 +56,7 @@ describe("a Cluster that is applied before it is imported", () => {
     ]);
   });
 
-  it("is not taken for a slip when it is the next of a series", async () => {
+  it("is not taken for a typo when it is the next of a series", async () => {
     const { home } = await fleetScene({ "store-042": {}, "edge-a": {} });
     expect((await home.apply([cluster("store-043"), cluster("edge-b"), cluster("store-42")])).warnings).toEqual([
       "Cluster store-42 has not been imported. Did you mean store-042?",

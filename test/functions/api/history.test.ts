@@ -20,7 +20,7 @@ describe("what is notified", () => {
     expect(told(scene)).toEqual([]);
   });
 
-  it("is each turn of a rollout once, for a receiver that lists them all", async () => {
+  it("is each change of a rollout once, for a receiver that lists them all", async () => {
     const scene = await fleetScene();
     const { home, statusAfter, add } = scene;
     const spec = { stages: APPROVAL, notify: [{ ...HOOK, events: NOTIFY_EVENTS }] };
@@ -130,7 +130,7 @@ describe("CredentialExpiring", () => {
 });
 
 describe("the audit trail", () => {
-  it("has who gave each order, when and why, in order, and nothing for an order that changes nothing", async () => {
+  it("has who gave each command, when and why, in order, and nothing for a command that changes nothing", async () => {
     const { home, world, events } = await fleetScene();
     const order = { upgrade: "up", reason: "because" };
     const documents = [os(), up({ stages: APPROVAL })];

@@ -249,7 +249,7 @@ describe("a cluster that only a run knows", () => {
     expect(await t.table.get(CREDENTIAL, keys.credential("a", true))).toBeUndefined();
   });
 
-  it("loses its credential and Secrets with its run, once the node in progress is seen through", async () => {
+  it("loses its credential and Secrets with its run, once the node in progress has finished", async () => {
     const t = await useRuns({ a: {} });
     const job = t.clusters.a.script({ node: "s1", hold: true });
     await t.run([secret("repo", { a: "b" }), ...k3s({}, { secrets: [{ name: "repo" }] })], "a");

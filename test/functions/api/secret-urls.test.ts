@@ -171,7 +171,7 @@ describe("the secret parts of a URL", () => {
     expect(await t.rows("urls")).toEqual([]);
   });
 
-  it("that cannot be decrypted run no node again, and are mended by the same files", async () => {
+  it("that cannot be decrypted run no node again, and are fixed by the same files", async () => {
     const t = await sceneOf();
     await t.home.apply([k3s(), up({ poll: "1m" })]);
     await t.statusAfter(10 * MINUTE);

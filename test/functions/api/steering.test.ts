@@ -119,7 +119,7 @@ it.each([["apply"], ["run", {}]])(
 );
 
 describe("approval", () => {
-  it("is asked for once, when the stage's turn comes, and says who gave it", async () => {
+  it("is asked for once, when the stage is next, and says who gave it", async () => {
     const { home, api, world, ended, store, untilReason, events } = await useStores(["canary-1", "prod-1"]);
     await home.apply(documents(GATED), {});
     await untilReason("ApprovalNeeded");
@@ -277,7 +277,7 @@ describe("skip", () => {
   });
 });
 
-it("refuses orders that miss their mark, and records none of them", async () => {
+it("refuses commands that do not apply, and records none of them", async () => {
   const { home, api, ended } = await useStores(["canary-1"]);
   await home.apply([plan("other", { channel: "https://channel.invalid/stable" }), upgrade("idle", ["other"])]);
   await home.apply(documents(GATED));

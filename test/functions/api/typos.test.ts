@@ -60,7 +60,7 @@ async function fleetOf(names: string[]) {
   };
 }
 
-it("finds one slip among 10,000 numbered clusters, wherever it is, in a few of their records", async () => {
+it("finds one typo among 10,000 numbered clusters, wherever it is, in a few of their records", async () => {
   const guess = await fleetOf(Array.from({ length: 10_000 }, (_, index) => `store-${`${index}`.padStart(4, "0")}-eu`));
   for (const typed of [
     "stroe-7421-eu",

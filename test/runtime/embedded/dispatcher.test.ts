@@ -106,7 +106,7 @@ it("drops what it does not want", async () => {
   expect(handled).toMatchObject([{ cluster: "mine" }]);
 });
 
-it("stops after the pass in hand, and leaves what waited for the next process", async () => {
+it("stops after the running handler, and leaves what waited for the next process", async () => {
   const { open, opened } = gate();
   const { queue, dispatcher, handled, send } = dispatching(() => opened);
   for (const message of [step("a"), step("a")]) {

@@ -30,7 +30,7 @@ function observing(home, handler) {
 }
 
 describe("a batch", () => {
-  it("reports only the messages that failed, and handles twins once", async () => {
+  it("reports only the messages that failed, and handles duplicates once", async () => {
     const home = parts();
     const seen = [];
     const lambda = observing(home, async (_state, { cluster }) => {
@@ -105,8 +105,8 @@ describe("the public queue", () => {
   });
 });
 
-describe("the outbox", () => {
-  it("keeps only a record's last timer, beside its nudges, and counts delays from when they were set", async () => {
+describe("the send buffer", () => {
+  it("keeps only a record's last timer, beside its other messages, and counts delays from when they were set", async () => {
     const { queue } = parts();
     let now = 0;
     const buffer = new SendBuffer(queue, { now: () => now }, 7);

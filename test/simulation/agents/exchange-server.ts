@@ -156,10 +156,10 @@ export class ExchangeServer {
       const visitor = {
         cluster,
         authenticate,
-        visit,
+        poll: visit,
         isDisconnected: () => longPolls !== undefined && request.abandoned,
       };
-      const { mail, useful } = await (longPolls
+      const { response: mail, useful } = await (longPolls
         ? longPolls.host(name, (hosting) => exchange(desk, hosting, visitor))
         : exchange(desk, LAMBDA_POLL_POLICY, visitor));
       if (useful) allowances.refund(name);

@@ -23,8 +23,8 @@ async function turnsOf(handlers, ms) {
   return [...turns.values()];
 }
 
-describe("the pacer", () => {
-  it("spreads a burst of handlers over short turns, with at least one in each", async () => {
+describe("the scheduler", () => {
+  it("spreads a burst of handlers over short time slices, with at least one in each", async () => {
     expect(await turnsOf(7, 4)).toEqual([3, 3, 1]);
     expect(await turnsOf(3, 500)).toEqual([1, 1, 1]);
     expect(await turnsOf(100, 0)).toEqual([100]);
