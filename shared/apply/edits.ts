@@ -34,7 +34,7 @@ export interface ApplySet {
   library: PlanLookup;
 }
 
-export function hashOfSecret(secret: Secret): string {
+function hashOfSecret(secret: Secret): string {
   return secretHash(secret.metadata.name, secretContent(secret));
 }
 

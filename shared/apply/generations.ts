@@ -58,7 +58,7 @@ async function loadAborts(state: State, upgrade: UpgradeRecord): Promise<Aborted
  * A run is stored under its own name, but must not get around an abort of the same Upgrade, whether applied or run on
  * other clusters. It gets copies of the aborts since its own last start, so that its `retry` lifts them for it alone.
  */
-export async function inheritedAborts(state: State, upgrade: UpgradeRecord, since = 0): Promise<AbortedVersion[]> {
+async function inheritedAborts(state: State, upgrade: UpgradeRecord, since = 0): Promise<AbortedVersion[]> {
   const { run, resource } = upgrade;
   if (!run) return [];
   const sameNamed = (await liveUpgrades(state.table)).filter(

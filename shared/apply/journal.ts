@@ -41,13 +41,13 @@ export async function writeJournal(context: ApiContext, input: Input<"apply">): 
   return false;
 }
 
-export async function readJournal({ table, vault }: HandlerContext, { id }: Journal): Promise<Input<"apply">> {
+async function readJournal({ table, vault }: HandlerContext, { id }: Journal): Promise<Input<"apply">> {
   const parts = await table.all(JOURNAL_PART, ranges.journalParts(id));
   const text = await vault.open(parts.map(({ sealed }) => sealed).join(""), { kind: "apply", name: id });
   return OPERATIONS.apply.input.parse(JSON.parse(text));
 }
 
-export async function removeParts(state: State, parts: JournalPart[]): Promise<void> {
+async function removeParts(state: State, parts: JournalPart[]): Promise<void> {
   for (const part of parts) {
     const transaction = new Transaction(state);
     transaction.discard(JOURNAL_PART.key(part));

@@ -44,7 +44,7 @@ function numberedName(name: string, index: number): string {
  * The name under which a run's Upgrade is stored. It continues an earlier run of that Upgrade on any of the same
  * clusters. Otherwise it takes the first name that is free, or whose run of that Upgrade has succeeded.
  */
-export async function nameForRun(
+async function nameForRun(
   state: State,
   name: string,
   scope: string[] | undefined,

@@ -27,7 +27,7 @@ import { outgoing, retryOnConflict, Transaction } from "../state/transaction.ts"
 import { SECOND } from "../time/clock.ts";
 import { currentChannel } from "./channels.ts";
 
-export interface Loaded {
+interface Loaded {
   targetContext: TargetContext;
   /** Of the Upgrade's Plans. */
   revisions: Revision[];
@@ -53,7 +53,7 @@ async function loadFleetVersions(
  * Undefined while another Upgrade's handler is reading one of the channels. `late` names a cluster that lacks a
  * version.
  */
-export async function loadTargetContext(
+async function loadTargetContext(
   context: HandlerContext,
   upgrade: UpgradeRecord,
   abandonedBefore: number,
