@@ -70,14 +70,15 @@ export function isCurrent({ rollout }: ClusterRecords, task: NodeTask): boolean 
 
 /** A task's own condition counts only while the cluster's nodes are being observed, or once the task has ended. */
 function whyOfTask(records: ClusterRecords, task: NodeTask): Condition | undefined {
-  if (!isOpen(task)) return task.why;
+  if (!isPendingOrActive(task)) return task.why;
   return (observesNodes(records.clusterRollout) ? task.why : undefined) ?? whyFromCluster(records, task);
 }
 
-/** What the cluster's condition means for one of its open tasks. */
+/** What the cluster's condition means for a task that has not ended. */
 function whyFromCluster({ upgrade, rollout, clusterRollout }: ClusterRecords, task: NodeTask): Condition | undefined {
   const { standing, slot, planned } = clusterRollout;
   const why = clusterCondition(upgrade, rollout, clusterRollout);
+  // A node in progress takes on only a reason of the whole cluster, such as a silent API server.
   if (task.run) return why?.node === undefined && standing === "blocked" ? why : task.why;
   const otherNode = why?.node === task.node ? undefined : why?.node;
   if (standing === "failed" && otherNode !== undefined && !planned?.verdict) return queuedBehindFailure(otherNode);
@@ -85,14 +86,14 @@ function whyFromCluster({ upgrade, rollout, clusterRollout }: ClusterRecords, ta
   return why && !nodesInProgress ? why : queued(task.node, otherNode);
 }
 
-function isOpen({ run, phase }: NodeTask): boolean {
+function isPendingOrActive({ run, phase }: NodeTask): boolean {
   return run !== undefined || phase === "Pending";
 }
 
 export function nodeStatus(records: ClusterRecords, task: NodeTask): NodeStatus {
   return {
     ...{ name: task.node, plan: task.plan, phase: task.phase, from: task.from, to: task.version },
-    ...explained(whyOfTask(records, task), task.since, isOpen(task) ? nextCheckOf(records) : undefined),
+    ...explained(whyOfTask(records, task), task.since, isPendingOrActive(task) ? nextCheckOf(records) : undefined),
     snapshot: task.snapshot,
     warnings: task.warnings,
   };

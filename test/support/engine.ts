@@ -91,7 +91,7 @@ export function aReader({ nodes = [], pods = [], replicas = {}, ...answers } = {
 /** A ReconcileContext for cluster `lab` of Upgrade `fleet`. `spec` is the Upgrade's, and `clusterRollout` is merged. */
 export function aContext({ spec = {}, plan = aPlan(), clusterRollout = {}, ...changes } = {}) {
   const { name } = plan.metadata;
-  const resource = { metadata: { name: "fleet" }, spec: { plans: [name], ...spec } };
+  const resource = { metadata: { name: "fleet" }, spec: { plans: [name], clusters: {}, ...spec } };
   return {
     now: NOW,
     upgrade: { resource, generation: 1, inputs: "", appliedAt: DAY_AGO, newest: 1, buried: 0 },

@@ -60,7 +60,7 @@ function checkCanSkip(
   { upgrade }: Rollout,
   last: boolean,
 ): string | undefined {
-  if (last) return `Stage ${name} is the last, so it holds no other stage back.`;
+  if (last) return `Stage ${name} is the last, so no other stage waits for it.`;
   if (unresolved.length > 0) return undefined;
   if (counts.succeeded) return `Stage ${name} has verified a cluster, so there is nothing to skip.`;
   if (countClusters(counts, UNFINISHED_STATES) === 0) return undefined;

@@ -189,7 +189,7 @@ export function taskId({ node, plan }: Pick<NodeTask, "node" | "plan">): string 
   return `${node} ${plan}`;
 }
 
-/** In the order in which status lists them: those held up first. */
+/** A bucket's position is part of stored keys, so this order never changes. `status` lists tasks in it. */
 export const BUCKETS = ["failed", "active", "aside", "todo", "done"] as const;
 export type Bucket = (typeof BUCKETS)[number];
 
