@@ -96,7 +96,7 @@ export interface ImageInstaller {
 }
 
 /** Scripts upgrade the control plane first, on one server after another, and then the kubelets. */
-export interface ScriptInstaller {
+interface ScriptInstaller {
   kind: "scripts";
   /** `apply` runs on one server, and `control-plane` on the others. Only `kubelet` runs on a drained node. */
   scripts: Record<"download" | "apply" | "control-plane" | "kubelet", Script>;

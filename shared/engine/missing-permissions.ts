@@ -7,19 +7,19 @@ export function permissionName({ verb, resource, group, namespace, name }: Permi
   return `${verb} ${resource}${group && `.${group}`}${name ? ` named ${name}` : ""}${namespace ? ` in ${namespace}` : ""}`;
 }
 
-function verbByVerb(namespaces: string[]): { permission: Permission; onlyFor?: string }[] {
+function grantsByVerb(namespaces: string[]): { permission: Permission; onlyFor?: string }[] {
   return grantsFor(namespaces).flatMap(({ verbs, onlyFor, ...place }) =>
     verbs.map((verb) => ({ permission: { verb, ...place }, onlyFor })),
   );
 }
 
 export function wantedPermissions(namespaces: string[]): Permission[] {
-  return verbByVerb(namespaces).map(({ permission }) => permission);
+  return grantsByVerb(namespaces).map(({ permission }) => permission);
 }
 
-/** `allowed` answers `wantedPermissions`. What every upgrade needs is named, and the rest make warnings. */
+/** `allowed` has an answer for each of `wantedPermissions`. A missing one is `needed`, or a warning if only a feature needs it. */
 export function judgePermissions(namespaces: string[], allowed: boolean[]): { needed: string[]; warnings: string[] } {
-  const missing = verbByVerb(namespaces).filter((_each, index) => !allowed[index]);
+  const missing = grantsByVerb(namespaces).filter((_each, index) => !allowed[index]);
   const namesFor = (purpose: string | undefined): string[] =>
     missing.filter(({ onlyFor }) => onlyFor === purpose).map(({ permission }) => permissionName(permission));
   const purposes = [...new Set(missing.flatMap(({ onlyFor }) => onlyFor ?? []))];

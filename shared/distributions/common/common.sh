@@ -56,7 +56,7 @@ processes() { grep -lsxE "$1" /proc/[0-9]*/comm | sed 's|/comm$||'; }
 # With --log, or as process 1, k3s runs itself again as /proc/self/exe, and is then named after that.
 distribution_processes() { processes "$DISTRIBUTION.*|exe"; }
 
-# One with another root folder belongs to a cluster inside a container.
+# A process with another root folder belongs to a cluster inside a container.
 is_of_node() { [ "$1/root" -ef "$HOST" ]; }
 
 words_of() { tr '\0' '\n' 2>/dev/null <"$1" || true; }

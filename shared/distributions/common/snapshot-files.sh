@@ -9,7 +9,7 @@ OR_DO_WITHOUT="back it up yourself and set kubernetes.snapshot: false."
 
 last_line() { printf '%s\n' "$1" | tail -n 1; }
 
-# need_room FOLDER FILE...: for twice those files and some more, since the datastore may share the disk.
+# need_room FOLDER FILE...: needs room for twice those files and some more, since the datastore may share the disk.
 need_room() {
   folder=$1
   shift
@@ -24,7 +24,7 @@ need_room() {
     refuse "A snapshot needs $((needed / 1024)) MiB in $folder, which has $((free / 1024)) MiB free. Make room there."
 }
 
-# begin_snapshot FILE...: makes $work, the pod's way to $UNFINISHED, and clears what a killed run left there.
+# begin_snapshot FILE...: makes $work, the pod's path to $UNFINISHED, and clears what a killed run left there.
 begin_snapshot() {
   store=$(reach "$SNAPSHOTS")
   work=$store/${UNFINISHED##*/}

@@ -81,7 +81,7 @@ flatten() {
 
 flatten_file() { flatten <"$(reach "$1")"; }
 
-# values FLATTENED PATTERN: those whose whole place matches.
+# values FLATTENED PATTERN: prints the values whose whole place matches.
 values() { printf '%s\n' "$1" | PLACE="^$2\$" awk -F '\t' '$1 ~ ENVIRON["PLACE"] { print $2 }'; }
 
 # flag WORDS NAME: the last value of `--NAME=VALUE` or `--NAME VALUE` among words that are one to a line.

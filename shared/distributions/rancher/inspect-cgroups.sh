@@ -18,7 +18,7 @@ find_settings() {
   drop_ins=${drop_ins:-${data:-/var/lib/rancher/$DISTRIBUTION}/agent/etc/kubelet.conf.d}
 }
 
-# As the next start will find them. A later file replaces the list, unless its key ends in a plus.
+# The kubelet's arguments, as the next start will find them. A later file replaces the list, unless its key ends in a plus.
 kubelet_flags() {
   log "$settings" | awk -F '\t' '
     $1 ~ /^\.kubelet-arg(\.0)?$/ { words = "" }
@@ -26,7 +26,7 @@ kubelet_flags() {
     END { printf "%s", words }'
 }
 
-# The distribution writes its own anew at each start.
+# The distribution rewrites its own drop-in at each start.
 drop_ins_in() {
   (cd "$(reach "$1")" 2>/dev/null && find . -name '*.conf' ! -name "00-$DISTRIBUTION-defaults.conf") | sort |
     while read -r file; do log "$1/$file"; done

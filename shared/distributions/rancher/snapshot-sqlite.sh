@@ -12,15 +12,15 @@ for row in sqlite3.connect(pathlib.Path(sys.argv[1]).as_uri() + "?mode=ro", 10, 
   fi
 }
 
-# One too old for -readonly counts as none.
+# A SQLite that is too old for -readonly counts as none.
 has_sqlite3() { on_host sqlite3 -init /dev/null -batch -readonly :memory: 'SELECT 1' >/dev/null 2>&1; }
 has_sqlite() { has_sqlite3 || on_host python3 -I -c 'import sqlite3' 2>/dev/null; }
 
-# It changes whenever the write-ahead log starts over.
+# This value changes whenever the write-ahead log starts over.
 log_header() { head -c 32 "$1-wal" 2>/dev/null | hex; }
 
 # copy_files FROM TO: fails if the copy could be torn. SQLite changes a database only by copying pages from its log,
-# so a later copy of the same log holds every page that changed meanwhile, and mends the copy when that is opened.
+# so a later copy of the same log holds every page that changed meanwhile, and repairs the copy when that is opened.
 copy_files() {
   rm -f "$2" "$2-wal"
   header=$(log_header "$1")

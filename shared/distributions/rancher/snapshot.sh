@@ -104,12 +104,12 @@ open_files() {
 
 snapshot_rancher() {
   find_server
-  # As for the server, an etcd on the disk beats every setting.
+  # As for the server, an etcd on the disk overrides every setting.
   if [ -d "$server/cwd/db/etcd/member/wal" ]; then
     snapshot_embedded_etcd
     return
   fi
-  # What it has open tells a database in use from one that a move to another datastore left behind.
+  # Its open files tell a database in use from one that a move to another datastore left behind.
   open_log=$(open_files "$server" | grep -e '-wal$' | head -n 1)
   [ -n "$open_log" ] ||
     refuse "This server uses neither embedded etcd nor SQLite with a write-ahead log. Its datastore is external, so $OR_DO_WITHOUT"

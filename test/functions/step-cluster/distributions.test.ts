@@ -281,8 +281,11 @@ describe("a k3s-upgrade Plan that selects a node of another distribution", () =>
     "blocks before any cordon, until that node is skipped: %s",
     async (version) => {
       const t = await useScene([server("s1"), worker("w1"), worker("w2", { version })]);
-      expect((await t.preview()).blockers).toMatchObject([BLOCKED]);
+      // A run that is only previewed does not exist, so there is no skip command to suggest.
+      const withoutCommand = { ...BLOCKED, message: expect.stringMatching(/node w2.*the Upgrade's clusters\.$/) };
+      expect((await t.preview()).blockers).toMatchObject([withoutCommand]);
       await t.start();
+      expect((await t.preview()).blockers).toMatchObject([BLOCKED]);
 
       expect((await t.after(5 * MINUTE)).cluster).toMatchObject({ phase: "Blocked", ...BLOCKED });
       expect(t.edge.history).toEqual([]);

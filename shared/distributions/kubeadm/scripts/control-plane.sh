@@ -1,5 +1,5 @@
 # shellcheck shell=busybox
-# Step: moves a further control-plane node to the version in the cluster's configuration.
+# Step: upgrades a further control-plane node to the version in the cluster's configuration.
 prepare_server control-plane
 run_kubeadm upgrade node
 # kubeadm takes the version from the cluster, and succeeds whichever that is. A digest alone tells no version.

@@ -27,7 +27,7 @@ deb_is_current() {
   esac
 }
 
-# apt does nothing while dpkg has work left over. A package that was half unpacked is mended by installing it again.
+# apt does nothing while dpkg has work left over. A package that was half unpacked is repaired by installing it again.
 finish_dpkg() { try DEBIAN_FRONTEND=noninteractive dpkg --force-confold --configure -a || true; }
 
 deb_fetch() {

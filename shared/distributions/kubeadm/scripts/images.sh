@@ -1,5 +1,5 @@
 # shellcheck shell=busybox
-# Brings the control plane's images to a server. Those already there are not pulled, so an air-gapped node passes.
+# Pulls the control plane's images on a server. Those already there are not pulled, so an air-gapped node passes.
 
 # Without kubectl, the API server's own image tells the registry, and nothing tells which other images are overridden.
 write_image_config() {
@@ -30,7 +30,7 @@ has_image() {
   fi </dev/null
 }
 
-# Both ways go through the runtime, which knows the node's mirrors and logins.
+# Both methods go through the runtime, which knows the node's mirrors and logins.
 pull_image() {
   if host_has crictl; then
     try crictl -r "$SOCKET" -i "$SOCKET" pull "$2"

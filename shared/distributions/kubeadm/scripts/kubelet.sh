@@ -1,5 +1,5 @@
 # shellcheck shell=busybox
-# Step: moves the kubelet, and kubectl. On a server, kubeadm has already written the kubelet's configuration.
+# Step: upgrades the kubelet, and kubectl. On a server, kubeadm has already written the kubelet's configuration.
 refuse_downgrade "The kubelet" "$(version_of kubelet)"
 check_node
 if [ "$NODE_ROLE" = worker ]; then fetch kubeadm; fi
@@ -14,7 +14,7 @@ replace kubectl kubelet
 inspect kubelet
 if [ "$KIND" != binary ]; then repoint_repositories; fi
 
-# Always, since an earlier try may have been killed just before this. The pod outlives its kubelet.
+# Always restart, since an earlier try may have been killed just before this. The pod outlives its kubelet.
 try systemctl daemon-reload || fail "systemd could not reload ($(reason)). See journalctl on the node."
 try systemctl restart kubelet || fail "The kubelet did not restart ($(reason)). See journalctl -u kubelet on the node."
 record kubelet true

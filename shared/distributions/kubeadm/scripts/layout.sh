@@ -21,7 +21,7 @@ path_of() {
   case $1 in kubeadm) log "$KUBEADM" ;; kubelet) log "$KUBELET" ;; *) log "$KUBECTL" ;; esac
 }
 
-# Of the installed program, or of the file given second. Nothing, if it does not run.
+# Prints the version of the installed program, or of the file given second. Prints nothing if it does not run.
 version_of() {
   local file="${2:-$(path_of "$1")}"
   case $1 in
@@ -46,7 +46,7 @@ inspect() {
     refuse "$FILE belongs to the package ${owner%%:*}, not $1. Upgrade this node with a Plan of your own."
 }
 
-# Fetches and verifies those that are not yet at the target, and changes nothing that runs.
+# Fetches and verifies the programs that are not yet at the target, and changes nothing that runs.
 fetch() {
   local name
   for name; do
@@ -77,7 +77,7 @@ replace() {
   done
 }
 
-# Drops the downloads for which a test holds.
+# Deletes the downloads for which the given test is true.
 prune_cache() {
   local folder
   for folder in "$HOST$STATE"/cache/v1.*; do

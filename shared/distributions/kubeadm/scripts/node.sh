@@ -10,7 +10,7 @@ MINOR=${MINOR%%.*}
 warn() { log "warning: $*"; }
 hide_logins() { sed 's,://[^ ]*@,://,g'; }
 
-# A number that grows with the version in a text.
+# Prints a number by which the versions in two texts can be compared.
 rank() {
   log "$1" | sed 's/^[^0-9]*//; s/-alpha/.-1/; s/-beta/.-2/; s/-rc/.-3/' |
     awk -F. '{ pre = $4 ~ /^-/; printf "1%03d%03d%d%03d\n", $2, $3, pre ? -$4 : 9, pre ? $5 : 0 }'

@@ -15,7 +15,7 @@ repository_files() {
   done
 }
 
-# Where none names a minor, one mirror may hold them all, so all are copied. They may hold logins.
+# If no repository names a minor, one mirror may serve every minor, so all are copied. They may hold logins.
 copy_repositories() {
   local file to="$HOST$CACHE/repositories" count=0
   rm -rf "$to"

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # What a kubeadm node's static pod manifest says of its etcd.
 
-# The kubelet's flag beats its drop-ins, which beat its configuration file.
+# The kubelet's flag overrides its drop-ins, which override its configuration file.
 static_pod_path() {
   words=
   for process in $(processes kubelet); do
@@ -65,7 +65,7 @@ on_node() {
     refuse "$manifest mounts nothing of the node at $1. Mount it from a hostPath, or $OR_DO_WITHOUT"
 }
 
-# With --config-file, etcd heeds no other flag and no variable.
+# With --config-file, etcd ignores all other flags and variables.
 read_etcd_config() {
   etcd_config=
   config_file=$(etcd_setting config-file)
