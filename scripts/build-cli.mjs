@@ -1,10 +1,35 @@
 import { readdirSync, rmSync, statSync } from "node:fs";
+import { createRequire } from "node:module";
 import { basename, join } from "node:path";
 import { build } from "esbuild";
 import { root } from "./install.mjs";
 import { place } from "./place.mjs";
 
 const outdir = join(root, "dist");
+
+// zod's entry point loads its 60 translations, which fleetroll never uses. That takes as long as Node.js takes to start.
+const SKIP_ZOD_LOCALES = 'require.cache[require.resolve("zod/v4/locales")] ??= { exports: {}, loaded: true };';
+
+/** Loads the libraries that every command needs with `require`, which on Node.js 20 is faster than `import`. */
+const requireLibraries = {
+  name: "require-libraries",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^(commander|yaml|zod)$/ }, ({ path }) => ({ path, namespace: "require" }));
+    onLoad({ filter: /./, namespace: "require" }, ({ path }) => {
+      const names = Object.keys(createRequire(import.meta.url)(path)).filter((name) => name !== "default");
+      const lines = [
+        'import { createRequire } from "node:module";',
+        "const require = createRequire(import.meta.url);",
+        path === "zod" ? SKIP_ZOD_LOCALES : "",
+        `const library = require("${path}");`,
+        "const get = (name) => library[name];",
+        "export default library;",
+        ...names.map((name) => `const _${name} = /* @__PURE__ */ get("${name}"); export { _${name} as ${name} };`),
+      ];
+      return { contents: lines.join("\n") };
+    });
+  },
+};
 
 // Only fleetroll's own code is bundled. Libraries load from node_modules, where users' audits and overrides reach them.
 // It is split into chunks, so that a command loads only the libraries that it uses.
@@ -20,6 +45,7 @@ const { outputFiles } = await build({
   platform: "node",
   target: "node20.19",
   packages: "external",
+  plugins: [requireLibraries],
   logLevel: "warning",
   write: false,
 });

@@ -21,10 +21,11 @@ test.each([
   expect(notices).toContain(read(`node_modules/${bundled[0]}/LICENSE`).replaceAll("\r\n", "\n").trim());
 });
 
-test("the command bundles no library, and each one that it loads is in dependencies", async () => {
+test("every library that the command loads is in dependencies", async () => {
   const { metafile } = await build({
     absWorkingDir: ROOT,
-    entryPoints: ["dist/fleetroll.js"],
+    entryPoints: ["cli/main.ts"],
+    loader: { ".sh": "text" },
     bundle: true,
     format: "esm",
     packages: "external",
