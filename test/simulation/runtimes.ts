@@ -21,7 +21,7 @@ export function runEmbedded(home: Home): { stop(): void; start(): void } {
 
   function start(): void {
     const worker = home.newWorker("serve");
-    const { store, queue, vault, clients, web, clock, newId, holder, onEvent } = home.createHandlerContext(worker);
+    const { store, queue, vault, clients, web, clock, newId, holder, onEvent } = home.contextOf(worker);
     const onError = (error: unknown): void => world.sawError(worker.name, error);
     const pipeline: Pipeline = createPipeline(
       { id: home.name, store, queue, vault },
@@ -99,7 +99,7 @@ export function runOnLambda(home: Home, { restrict, handler, onMetric }: LambdaO
 
   function coldStart(): Instance {
     const worker = home.newWorker("lambda");
-    const context = home.createHandlerContext(worker);
+    const context = home.contextOf(worker);
     return { worker, context: { ...context, queue: asSqs(context.queue) } };
   }
 
