@@ -1,3 +1,4 @@
+import { readAtMost, TooLarge } from "../../shared/http/body.ts";
 import { closeSync, existsSync, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { errorCode, messageOf } from "../../shared/errors.ts";
@@ -51,14 +52,10 @@ function* readChunks(path: string): Generator<Buffer> {
 }
 
 async function collectText(chunks: Iterable<Buffer> | AsyncIterable<Buffer>): Promise<string> {
-  const kept: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of chunks) {
-    size += chunk.length;
-    if (size > MAX_FILE_BYTES) throw new LimitExceeded("fileSize");
-    kept.push(chunk);
-  }
-  return decodeText(Buffer.concat(kept));
+  const bytes = await readAtMost(chunks, MAX_FILE_BYTES).catch((error: unknown) => {
+    throw error instanceof TooLarge ? new LimitExceeded("fileSize") : error;
+  });
+  return decodeText(bytes);
 }
 
 export function readTextFile(path: string): Promise<string> {

@@ -1,19 +1,21 @@
 import { createReadStream } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { buffer } from "node:stream/consumers";
-import { type Document, isNode, isScalar, visit } from "yaml";
+import { readAtMost, TooLarge } from "../../shared/http/body.ts";
+import { isNode, isScalar, visit } from "yaml";
 import { z } from "zod";
 import { errorCode, UserError } from "../../shared/errors.ts";
 import { formatLimit, MAX_ALIASES, MAX_FILE_BYTES } from "../../shared/model/limits.ts";
 import { decodeText } from "../../shared/text/decode.ts";
 import { Unreadable } from "../input/findings.ts";
-import { parseDocuments } from "../input/yaml.ts";
+import { parseDocuments, type YamlDocument } from "../input/yaml.ts";
 
-/** A named cluster, user or context. Its content is checked only when it is used, so a bad one spoils no other. */
+/**
+ * A named cluster, user or context. It is validated only when it is used, so a bad entry does not affect the others.
+ */
 export interface Entry {
   name: string;
   file: string;
-  /** What its relative paths start from. */
+  /** The base of its relative paths. */
   folder: string;
   placeOf(...path: YamlPath): string;
   parse<T>(schema: z.ZodType<T>): T;
@@ -41,7 +43,7 @@ const EXPECTED: Record<string, string> = { string: "text", array: "a list", obje
 
 export async function readKubeconfig(file: string): Promise<Kubeconfig> {
   const text = await readText(file).catch((error: unknown) => {
-    throw error instanceof Unreadable ? new UserError(`${file} ${error.message}.`) : error;
+    throw new UserError(`${file} ${describeFileError(error)}.`);
   });
   return parseKubeconfig(text, file);
 }
@@ -118,107 +120,92 @@ function parseAt<T>(yaml: ParsedYaml, base: YamlPath, data: unknown, schema: z.Z
   throw new UserError(`${yaml.placeOf(path)}: ${field} ${issue?.message}.`);
 }
 
-export type YamlPath = readonly PropertyKey[];
+type YamlPath = readonly PropertyKey[];
 
-export interface ParsedYaml {
+interface ParsedYaml {
   data: unknown;
-  /** `file:line` of that field, or of the nearest one around it that the file has. */
+  /** `file:line` of that field, or of its nearest ancestor that the file has. */
   placeOf(path: YamlPath): string;
 }
 
-const JOINED =
+const SEVERAL_FILES_HINT =
   "To use several kubeconfigs, keep each in its own file and name their folder, or list them in KUBECONFIG";
 
-/** The parser's own messages quote the file, and any line of a kubeconfig may be a credential. */
-const FAULTS: Record<string, string> = {
-  TAB_AS_INDENT: "this is not valid YAML: indent with spaces, not tabs",
-  BAD_INDENT: "this is not valid YAML: check the indentation",
-  MISSING_CHAR: "this is not valid YAML: check for an unclosed quote or bracket, or a long line that was wrapped",
+/** By the parser's error code. Its own messages quote the file, and any line of a kubeconfig may be a credential. */
+const SYNTAX_HINTS: Record<string, string> = {
+  TAB_AS_INDENT: "indent with spaces, not tabs",
+  BAD_INDENT: "check the indentation",
+  MISSING_CHAR: "check for an unclosed quote or bracket, or a long line that was wrapped",
 };
-const OTHER_FAULT =
-  "this is not valid YAML: check the indentation, and that no long line was wrapped when it was copied";
+const DEFAULT_HINT = "check the indentation, and that no long line was wrapped when it was copied";
 
-interface Located {
-  document: Document.Parsed;
-  at(offset: number): string;
-}
-
-/** Those that are not empty, each parsed only when it is asked for. */
-function* documentsIn(text: string, file: string): Generator<Located, undefined> {
+function parseYaml(text: string, file: string): ParsedYaml {
   try {
-    const options = { version: "1.1", logLevel: "error" } as const;
-    for (const { document, lineAt } of parseDocuments(text, MAX_FILE_BYTES, options)) {
-      const at = (offset: number): string => `${file}:${lineAt(offset)}`;
-      const [error] = document.errors;
-      if (error)
-        throw new UserError(`${at(error.pos[0])}: ${pastingFault(text) ?? FAULTS[error.code] ?? OTHER_FAULT}.`);
-      refuseRepeatedKeys({ document, at });
-      if (!isScalar(document.contents) || document.contents.value !== null) yield { document, at };
-    }
+    const found = onlyDocument(text);
+    return {
+      data: found && toData(found),
+      placeOf(path: YamlPath): string {
+        for (let length = path.length; found && length > 0; length--) {
+          const node = found.document.getIn(path.slice(0, length), true);
+          if (isNode(node) && node.range) return `${file}:${found.lineAt(node.range[0])}`;
+        }
+        return file;
+      },
+    };
   } catch (error) {
     if (!(error instanceof Unreadable)) throw error;
     throw new UserError(`${file}${error.line === undefined ? "" : `:${error.line}`}: ${error.message}.`);
   }
 }
 
-function refuseRepeatedKeys({ document, at }: Located): void {
+/** Empty documents do not count. */
+function onlyDocument(text: string): YamlDocument | undefined {
+  let found: YamlDocument | undefined;
+  for (const each of parseDocuments(text, MAX_FILE_BYTES, { version: "1.1", logLevel: "error" })) {
+    const { contents, errors } = each.document;
+    if (errors[0]) throw new Unreadable(describeSyntaxError(errors[0].code, text), each.lineAt(errors[0].pos[0]));
+    if (isScalar(contents) && contents.value === null) continue;
+    const line = each.lineAt(contents?.range[0] ?? 0);
+    if (found) throw new Unreadable(`a second document begins here. ${SEVERAL_FILES_HINT}`, line);
+    found = each;
+  }
+  return found;
+}
+
+function describeSyntaxError(code: string, text: string): string {
+  if (/^```/m.test(text)) return "this is not valid YAML: remove the ``` lines around it";
+  if (text.includes("\u00a0")) return "this is not valid YAML: replace the file's non-breaking spaces with plain ones";
+  if (/^[ \t]*\/\//m.test(text)) return "this is not valid YAML or JSON: remove the // comments";
+  return `this is not valid YAML: ${SYNTAX_HINTS[code] ?? DEFAULT_HINT}`;
+}
+
+/** Scalars stay strings, as for a context named `042` or `no`. Only an extension's data keeps YAML's types. */
+function toData({ document, lineAt }: YamlDocument): unknown {
   visit(document, {
     Map(_key, { items }): void {
       const seen = new Set<unknown>();
-      for (const { key } of items) {
-        if (!isScalar(key)) continue;
-        if (seen.has(key.value)) throw new UserError(`${at(key.range?.[0] ?? 0)}: this key is given twice. ${JOINED}.`);
+      for (const key of items.map((pair) => pair.key).filter(isScalar)) {
+        if (seen.has(key.value))
+          throw new Unreadable(`this key is given twice. ${SEVERAL_FILES_HINT}`, lineAt(key.range?.[0] ?? 0));
         seen.add(key.value);
       }
     },
-  });
-}
-
-export function parseYaml(text: string, file: string): ParsedYaml {
-  const [first, second] = documentsIn(text, file);
-  if (second)
-    throw new UserError(
-      `${second.at(second.document.contents?.range[0] ?? 0)}: a second document begins here. ${JOINED}.`,
-    );
-  return {
-    data: first && guarded(file, () => keepAsWritten(first.document).toJS({ maxAliasCount: MAX_ALIASES })),
-    placeOf(path: YamlPath): string {
-      for (let length = path.length; first && length > 0; length--) {
-        const node = first.document.getIn(path.slice(0, length), true);
-        if (isNode(node) && node.range) return first.at(node.range[0]);
-      }
-      return file;
-    },
-  };
-}
-
-function pastingFault(text: string): string | undefined {
-  if (/^```/m.test(text)) return "this is not valid YAML: remove the ``` lines around it";
-  if (text.includes("\u00a0")) return "this is not valid YAML: replace the file's non-breaking spaces with plain ones";
-  return /^[ \t]*\/\//m.test(text) ? "this is not valid YAML or JSON: remove the // comments" : undefined;
-}
-
-function guarded<T>(file: string, parse: () => T): T {
-  try {
-    return parse();
-  } catch {
-    throw new UserError(`${file}: its aliases or its nesting cannot be followed. Quote any value that starts with *.`);
-  }
-}
-
-/** A context named `042` or `no`, or a token of digits, is text. Only an extension's own data keeps YAML's types. */
-function keepAsWritten(document: Document): Document {
-  visit(document, {
     Pair: (_key, pair) => (isScalar(pair.key) && pair.key.value === "extension" ? visit.SKIP : undefined),
     Scalar(_key, scalar): void {
       const { value, source } = scalar;
       if (value !== null && typeof value !== "symbol" && source !== undefined) scalar.value = source;
     },
   });
-  return document;
+  try {
+    return document.toJS({ maxAliasCount: MAX_ALIASES });
+  } catch {
+    throw new Unreadable("its aliases or its nesting cannot be followed. Quote any value that starts with *");
+  }
 }
 
-export function faultOf(error: unknown): string {
+/** Worded to follow the file's name. */
+export function describeFileError(error: unknown): string {
+  if (error instanceof TooLarge) return `is larger than the limit of ${formatLimit(MAX_FILE_BYTES)}`;
   const code = errorCode(error);
   if (code === "ENOENT" || code === "ENOTDIR") return "does not exist";
   if (code === "EISDIR") return "is a folder";
@@ -226,11 +213,7 @@ export function faultOf(error: unknown): string {
   return `cannot be read (${code})`;
 }
 
-/** Throws `Unreadable`, with words that follow the file's name. A pipe works too. */
+/** A pipe works too. */
 export async function readText(path: string): Promise<string> {
-  const bytes = await buffer(createReadStream(path, { end: MAX_FILE_BYTES })).catch((error: unknown) => {
-    throw new Unreadable(faultOf(error));
-  });
-  if (bytes.length > MAX_FILE_BYTES) throw new Unreadable(`is larger than the limit of ${formatLimit(MAX_FILE_BYTES)}`);
-  return decodeText(bytes);
+  return decodeText(await readAtMost(createReadStream(path), MAX_FILE_BYTES));
 }

@@ -5,7 +5,7 @@ import { UserError } from "../../shared/errors.ts";
 import type { Credential } from "../../shared/model/credential.ts";
 import { nearest } from "../../shared/text/suggest.ts";
 import { listOf } from "../../shared/text/wording.ts";
-import { type Entry, faultOf, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig-file.ts";
+import { type Entry, describeFileError, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig-file.ts";
 import { contextSchema, toCredential } from "./to-credential.ts";
 
 export interface ContextSelection {
@@ -131,7 +131,7 @@ function filesInFolder(folder: string): string[] {
   try {
     names = readdirSync(folder);
   } catch (error) {
-    throw new UserError(`${folder} ${faultOf(error)}.`);
+    throw new UserError(`${folder} ${describeFileError(error)}.`);
   }
   const paths = names.filter((name) => !NOT_KUBECONFIGS.test(name)).map((name) => join(folder, name));
   // A broken symbolic link is kept, so that it is reported. A socket or a pipe would block the read.

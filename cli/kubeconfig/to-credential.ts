@@ -3,11 +3,11 @@ import { newClusters, newUsers } from "@kubernetes/client-node/dist/config_types
 import { z } from "zod";
 import { UserError } from "../../shared/errors.ts";
 import { type Credential, credentialSchema, type ExecPlugin, type OidcLogin } from "../../shared/model/credential.ts";
-import { Unreadable } from "../input/findings.ts";
-import { type Entry, readText } from "./kubeconfig-file.ts";
+import { describeFileError, type Entry, readText } from "./kubeconfig-file.ts";
 
-// `newClusters` and `newUsers` are the readers behind @kubernetes/client-node's `KubeConfig`, which is too heavy to import:
-// 0.5 to 0.8 s and 58 to 72 MB. They check no types and drop some fields, so each entry passes a schema here first.
+// `newClusters` and `newUsers` are the readers behind @kubernetes/client-node's `KubeConfig`. Importing the class
+// itself
+// takes 0.5 to 0.8 s and 58 to 72 MB. They check no types and drop some fields, so each entry passes a schema first.
 
 /** As in Kubernetes, null and the empty string both mean that a field is not set. */
 function optional<T>(schema: z.ZodType<T>): z.ZodType<T | undefined> {
@@ -189,8 +189,7 @@ async function readPem(entry: Entry, field: string, data?: string, file?: string
     throw fieldError(entry, field, `must name a file. Put its content in ${field}-data`);
   const path = resolve(entry.folder, file);
   const pem = await readText(path).catch((error: unknown) => {
-    if (!(error instanceof Unreadable)) throw error;
-    throw fieldError(entry, field, `names ${path}, which ${error.message}. Correct the path, or use ${field}-data`);
+    throw fieldError(entry, field, `names ${path}, which ${describeFileError(error)}. Correct the path, or use ${field}-data`);
   });
   if (isPem(pem)) return pem;
   throw fieldError(entry, field, `names ${path}, which is not a PEM file. Correct the path`);

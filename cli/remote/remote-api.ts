@@ -1,3 +1,4 @@
+import { backoffMs } from "../../shared/time/backoff.ts";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InvalidResources, UserError } from "../../shared/errors.ts";
 import { parseJson } from "../../shared/http/body.ts";
@@ -22,15 +23,16 @@ const READ_MS = 15 * SECOND;
 const WRITE_MS = 5 * MINUTE;
 const MAX_REPLY_BYTES = 4 * MAX_FILE_BYTES;
 const THROTTLED = 429;
-const RETRY_WAITS_MS = [SECOND / 4, SECOND / 2, SECOND, 2 * SECOND];
+const MAX_RETRIES = 4;
+const BACKOFF = { firstMs: SECOND / 4, jitter: 0.5 };
 
-function requestOf(base: URL, route: Route, input: object): RemoteRequest {
+function buildRequest(base: URL, route: Route, input: object): RemoteRequest {
   const fields = new Map<string, unknown>(Object.entries(input).filter(([, value]) => value !== undefined));
   let { path } = route;
   const { method } = route;
   for (const field of pathFieldsOf(route)) {
     const value = String(fields.get(field));
-    // A URL reads these as steps along its path, however they are encoded.
+    // A URL treats these as relative path segments, however they are encoded.
     if (/^\.{0,2}$/.test(value)) throw new UserError(`${quoted(value)} is not a name.`);
     path = path.replace(`{${field}}`, () => strictlyEncoded(value));
     fields.delete(field);
@@ -44,21 +46,19 @@ function requestOf(base: URL, route: Route, input: object): RemoteRequest {
   return { method, url, headers: {} };
 }
 
-async function send(login: Login, request: RemoteRequest, waits: number[]): Promise<WebAnswer> {
+async function send(login: Login, request: RemoteRequest, maxRetries: number, retry = 0): Promise<WebAnswer> {
   const { method, url, body } = request;
   const headers = await login.headersFor(request);
   const timeoutMs = method === "GET" ? READ_MS : WRITE_MS;
   const answer = await webRequest(url, { method, headers, body, timeoutMs, maxBodyBytes: MAX_REPLY_BYTES });
   if ("problem" in answer)
     throw new UserError(`Cannot reach the pipeline: ${answer.problem}. ${login.ifUnreachable}`, "unavailable");
-  const [wait, ...later] = waits;
-  if (answer.status !== THROTTLED || wait === undefined) return answer;
-  // At random, so that calls which were throttled together do not come back together.
-  await sleep(wait * (0.5 + Math.random() / 2));
-  return send(login, request, later);
+  if (answer.status !== THROTTLED || retry === maxRetries) return answer;
+  await sleep(backoffMs(retry, BACKOFF));
+  return send(login, request, maxRetries, retry + 1);
 }
 
-function errorIn(answer: WebAnswer, route: Route, server: string, login: Login): UserError {
+function toUserError(answer: WebAnswer, route: Route, server: string, login: Login): UserError {
   const { status, body } = answer;
   const error = errorReplySchema.safeParse(parseJson(body)).data?.error;
   if (!error)
@@ -82,23 +82,23 @@ function errorIn(answer: WebAnswer, route: Route, server: string, login: Login):
     : new UserError(message, code);
 }
 
-/** The API of a pipeline somewhere else. `server` is its name in messages. */
+/** The API of a remote pipeline. `server` is its name in messages. */
 export function remoteApi(base: URL, server: string, login: Login): Api {
   const caller =
     <O extends Operation>(operation: O) =>
     async (input: Input<O>): Promise<Output<O>> => {
       const route = OPERATIONS[operation];
-      const request = requestOf(base, route, input);
+      const request = buildRequest(base, route, input);
       if (Buffer.byteLength(request.body ?? "") > MAX_REQUEST_BYTES) {
         throw new UserError(
           `The request is past the limit of ${formatLimit(MAX_REQUEST_BYTES)}. Send it in several parts.`,
           "too-large",
         );
       }
-      // Imports go many at a time, and are as safe to repeat as reads.
+      // Imports are sent many at a time, and are as safe to repeat as reads.
       const repeatable = route.method === "GET" || operation === "preview" || operation === "importCluster";
-      const answer = await send(login, request, repeatable ? RETRY_WAITS_MS : []);
-      if (answer.status >= 300) throw errorIn(answer, route, server, login);
+      const answer = await send(login, request, repeatable ? MAX_RETRIES : 0);
+      if (answer.status >= 300) throw toUserError(answer, route, server, login);
       const reply = OPERATIONS[operation].output.safeParse(parseJson(answer.body));
       if (reply.success) return reply.data;
       throw new UserError(

@@ -44,7 +44,10 @@ function hasLargeAnswer({ kind, which }: AgentRequest): boolean {
   return ["allPods", "objects", "budgets", "workloads"].includes(kind) || which === "all";
 }
 
-/** Reaches a cluster through its agent. Every read and action goes through the table, so any process can serve the agent. */
+/**
+ * Reaches a cluster through its agent. Every read and action goes through the table, so any process can serve the
+ * agent.
+ */
 export class AgentClient implements BorrowedClient {
   readonly #context: HandlerContext;
   readonly #cluster: ClusterRecord;
@@ -70,13 +73,13 @@ export class AgentClient implements BorrowedClient {
     return this.#legacyReader.read(read);
   };
 
-  readonly act = async (action: Action, expiresAt: number, basis?: Precondition): Promise<Outcome> => {
+  readonly act = async (action: Action, expiresAt: number, precondition?: Precondition): Promise<Outcome> => {
     const { clock } = this.#context;
     if (!LEGACY_ACTIONS.includes(action.kind) && (await this.#hasLegacyAgent())) {
       return { result: "refused", status: 403, message: agentCannot(this.#cluster.name, "do that") };
     }
     this.#legacyReader = undefined;
-    const result = clock.now() < expiresAt ? await this.#request(action, { expiresAt, basis }) : EXPIRED;
+    const result = clock.now() < expiresAt ? await this.#request(action, { expiresAt, basis: precondition }) : EXPIRED;
     const outcome = this.#parse(result, outcomeSchema, action.kind);
     const tooSlow = clock.now() < expiresAt ? result !== EXPIRED : this.#waitedMs >= SLOW_MS;
     if (outcome.result !== "expired" || !tooSlow) return outcome;

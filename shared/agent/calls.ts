@@ -13,13 +13,14 @@ import { SECOND } from "../time/clock.ts";
 import { formatDuration } from "../time/duration.ts";
 import { systemSignals } from "./signals.ts";
 
-// A call is a record in the table. The pipeline writes it, the agent's poll takes it, and the agent's reply completes it.
+// A call is a record in the table. The pipeline writes it, the agent's poll takes it, and the agent's reply
+// completes it.
 
 const DELIVERY_TIMEOUT_MS = 10 * SECOND;
 const [MIN_CHECK_MS, MAX_CHECK_MS] = [25, SECOND];
 
 /** The agent is healthy but idle, and will not poll until `nextPollAt`. Nothing was sent. */
-export class AgentBetweenPolls extends Error {
+class AgentBetweenPolls extends Error {
   readonly nextPollAt: number;
 
   constructor(nextPollAt: number) {
@@ -28,7 +29,10 @@ export class AgentBetweenPolls extends Error {
   }
 }
 
-/** A handler does not wait for an idle agent. It stops as if it had crashed, and its message is queued for the next poll. */
+/**
+ * A handler does not wait for an idle agent. It stops as if it had crashed, and its message is queued for the next
+ * poll.
+ */
 export async function requeueIfBetweenPolls(
   { queue, clock }: State,
   message: Message,
@@ -52,7 +56,9 @@ async function leaveMarker(state: State, cluster: string, marker: "wanted" | "mi
   await transaction.commit();
 }
 
-/** When the agent will next take calls. Throws if it is offline, or if it is between polls and this caller cannot wait. */
+/**
+ * When the agent will next take calls. Throws if it is offline, or if it is between polls and this caller cannot wait.
+ */
 async function nextPollTime({ liveState, ...own }: HandlerContext, cluster: ClusterRecord): Promise<number> {
   const state = liveState ?? own;
   const presence = await state.table.get(PRESENCE, keys.presence(cluster.name));

@@ -71,7 +71,7 @@ const API_VERSIONS = new Map([
 ]);
 
 /** A legacy agent's answer to `allPods`, which has no timestamps and no unscheduled pods. */
-export const legacyPodsSchema: z.ZodType<PodView[]> = list(
+const legacyPodsSchema: z.ZodType<PodView[]> = list(
   pod
     .omit({ createdAt: true })
     .extend({ controller: z.object({ kind: z.string().max(320), name: z.string().max(320) }).optional() })
@@ -95,7 +95,9 @@ type SendRead = <T, K extends ReadKind>(read: Read<K>, schema: z.ZodType<T>, alo
 type Readers = { [K in ReadKind]?: (read: Read<K>) => Promise<Answer<K>> };
 type Listing<View> = Promise<Tracked<View>[] | undefined>;
 
-/** Adds newer fields from the full object. The agent's view stays the base, since only it shows who cordoned the node. */
+/**
+ * Adds newer fields from the full object. The agent's view stays the base, since only it shows who cordoned the node.
+ */
 function withNewerFields(node: NodeView, full: NodeView | undefined): NodeView {
   if (full?.uid !== node.uid) return node;
   const { bootId, taints, volumesAttached, kuredMark, componentFlags, ingressControllers } = full;
@@ -148,7 +150,10 @@ export class LegacyAgentReader {
     return this.#send(read, ANSWERS[kind]);
   }
 
-  /** Undefined if the list is too large, forbidden or unreadable. If the agent is offline, the fallback read reports that. */
+  /**
+   * Undefined if the list is too large, forbidden or unreadable. If the agent is offline, the fallback read reports
+   * that.
+   */
   async #list<View>(apiVersion: string, objectKind: string, schema: z.ZodType<Tracked<View>>): Listing<View> {
     try {
       const answer = await this.#send({ kind: "objects", apiVersion, objectKind }, ANSWERS.objects, true);

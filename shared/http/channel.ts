@@ -83,7 +83,8 @@ function remedyFor(status: number): string {
   return "check that the URL is a channel's";
 }
 
-// The rest tells a release's URL from others. Proxies and expired logins also redirect, and their pages are not versions.
+// The rest tells a release's URL from others. Proxies and expired logins also redirect, and their pages are not
+// versions.
 
 interface Release {
   version: string;
@@ -99,7 +100,10 @@ function segmentsOf({ pathname }: URL): string[] {
   return percentDecode(pathname).split("/").filter(Boolean);
 }
 
-/** A word that suggests a sign-in or error page. The channel's own words do not count: a repository may be called `auth`. */
+/**
+ * A word that suggests a sign-in or error page. The channel's own words do not count: a repository may be called
+ * `auth`.
+ */
 function findPageWord(url: URL, channel: URL): string | undefined {
   const wordsOf = (each: URL): string[] => [each.hostname.split(".")[0] ?? "", ...segmentsOf(each)];
   const own = wordsOf(channel);

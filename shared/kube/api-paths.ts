@@ -33,7 +33,10 @@ export function pathOf(resource: Resource, { namespace, name }: Partial<Namespac
   ];
 }
 
-/** Finds a segment that encoding cannot make safe: the server decodes before routing, and an empty name means all objects. */
+/**
+ * Finds a segment that encoding cannot make safe: the server decodes before routing, and an empty name means all
+ * objects.
+ */
 export function impossibleName(path: ApiPath): string | undefined {
   return path.find((segment) => /^\.{0,2}$|[/%]/.test(segment));
 }

@@ -19,8 +19,8 @@ const MAX_IDLE = 64;
 
 /** A client that reads and acts. The pool decides when it watches and when it closes. */
 export interface BorrowedClient extends Pick<ClusterClient, "read"> {
-  /** An action that waits for an agent, or for a retry, is dropped if its `basis` changes meanwhile. */
-  act(action: Action, expiresAt: number, basis?: Precondition): Promise<Outcome>;
+  /** An action that waits for an agent, or for a retry, is dropped if its `precondition` changes meanwhile. */
+  act(action: Action, expiresAt: number, precondition?: Precondition): Promise<Outcome>;
 }
 
 interface CredentialStore {
@@ -35,7 +35,9 @@ interface Entry {
   watch?: { upgrade: string; stop: Promise<() => void> };
 }
 
-/** Connections to clusters, kept alive between messages. A credential is decrypted only when its client is first used. */
+/**
+ * Connections to clusters, kept alive between messages. A credential is decrypted only when its client is first used.
+ */
 export class ClusterClientPool {
   /** Makes a client outside the pool, which the caller must close. */
   readonly connect: (credential: Credential) => ClusterClient;
@@ -73,8 +75,8 @@ export class ClusterClientPool {
     try {
       return await work({
         read: async (read) => (await client()).read(read),
-        act: async (action, expiresAt, basis) =>
-          (await client()).act(action, expiresAt, basis && sharedCheck(source.table, cluster, basis, checks)),
+        act: async (action, expiresAt, precondition) =>
+          (await client()).act(action, expiresAt, precondition && sharedCheck(source.table, cluster, precondition, checks)),
       });
     } finally {
       entry.users--;
@@ -145,16 +147,16 @@ export class ClusterClientPool {
 function sharedCheck(
   table: Table,
   cluster: ClusterRef,
-  basis: Precondition,
+  precondition: Precondition,
   running: Map<Precondition, Promise<boolean>>,
 ): StillWanted {
   return () => {
     const check =
-      running.get(basis) ??
-      recheckPrecondition(table, cluster, basis)
+      running.get(precondition) ??
+      recheckPrecondition(table, cluster, precondition)
         .catch(() => false)
-        .finally(() => running.delete(basis));
-    running.set(basis, check);
+        .finally(() => running.delete(precondition));
+    running.set(precondition, check);
     return check;
   };
 }

@@ -1,7 +1,9 @@
 import type { Action, Outcome } from "./actions.ts";
 import type { Answer, Read, ReadKind } from "./observations.ts";
 
-/** The longest that one request to a cluster may take. An action cannot take effect later than this after it expires. */
+/**
+ * The longest that one request to a cluster may take. An action cannot take effect later than this after it expires.
+ */
 export const CALL_DEADLINE_MS = 10_000;
 
 export type StillWanted = () => Promise<boolean>;

@@ -51,7 +51,8 @@ export class ObjectCache<View extends object> {
   /** Replaces the content with a new list, except for objects from replies that arrived while it was loading. */
   async reload(list: () => Promise<Listing<Tracked<View>>>): Promise<void> {
     const old = new Set(this.#objects.values());
-    // Earlier resourceVersions cannot be compared with the new list's, because restoring etcd from a backup lowers them.
+    // Earlier resourceVersions cannot be compared with the new list's, because restoring etcd from a backup lowers
+    // them.
     const deletedEarlier = [...this.#deleted];
     this.#position = "";
     const { items, resourceVersion } = await list();

@@ -1,6 +1,7 @@
 import * as z from "zod";
 
-// zod reports every issue that it finds, which takes gigabytes for a million bad items. These schemas stop at the first.
+// zod reports every issue that it finds, which takes gigabytes for a million bad items. These schemas stop at the
+// first.
 
 export function list<T>(item: z.ZodType<T>, maxItems = Number.POSITIVE_INFINITY): z.ZodType<T[]> {
   return z.unknown().transform((data, context) => {

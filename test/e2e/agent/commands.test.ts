@@ -111,7 +111,7 @@ it("the Dockerfile's steps make a folder in which the agent starts", () => {
     env,
     encoding: "utf8",
   });
-  expect(stderr).toMatch(/^error: This is no pod/);
+  expect(stderr).toMatch(/^error: The agent is not running in a pod/);
   expect(readFileSync(join(cwd, "LICENSE"), "utf8")).toContain("Apache License");
   expect(readFileSync(join(cwd, "node_modules/zod/LICENSE"), "utf8")).toContain("MIT License");
 });
