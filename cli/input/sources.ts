@@ -1,7 +1,7 @@
-import { readAtMost, TooLarge } from "../../shared/http/body.ts";
 import { closeSync, existsSync, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { errorCode, messageOf } from "../../shared/errors.ts";
+import { readAtMost, TooLarge } from "../../shared/http/body.ts";
 import { MAX_FILE_BYTES } from "../../shared/model/limits.ts";
 import { decodeText } from "../../shared/text/decode.ts";
 import { type Findings, LimitExceeded, Unreadable } from "./findings.ts";

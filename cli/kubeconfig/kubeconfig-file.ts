@@ -1,9 +1,9 @@
 import { createReadStream } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { readAtMost, TooLarge } from "../../shared/http/body.ts";
 import { isNode, isScalar, visit } from "yaml";
 import { z } from "zod";
 import { errorCode, UserError } from "../../shared/errors.ts";
+import { readAtMost, TooLarge } from "../../shared/http/body.ts";
 import { formatLimit, MAX_ALIASES, MAX_FILE_BYTES } from "../../shared/model/limits.ts";
 import { decodeText } from "../../shared/text/decode.ts";
 import { Unreadable } from "../input/findings.ts";

@@ -5,7 +5,7 @@ import { UserError } from "../../shared/errors.ts";
 import type { Credential } from "../../shared/model/credential.ts";
 import { nearest } from "../../shared/text/suggest.ts";
 import { listOf } from "../../shared/text/wording.ts";
-import { type Entry, describeFileError, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig-file.ts";
+import { describeFileError, type Entry, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from "./kubeconfig-file.ts";
 import { contextSchema, toCredential } from "./to-credential.ts";
 
 export interface ContextSelection {

@@ -149,7 +149,8 @@ function tokenEdits(text: string, map: YAMLMap, tokens: Tokens): Edit[] {
       const own = findPair(map, name);
       const { key, value } = own ?? findPair(map, "refresh-token") ?? {};
       if (!token || !isScalar(key) || !key.range || !isNode(value) || !value.range) return [];
-      const quoteIfNeeded = (word: string): string => (key.type === "PLAIN" && PLAIN.test(word) ? word : JSON.stringify(word));
+      const quoteIfNeeded = (word: string): string =>
+        key.type === "PLAIN" && PLAIN.test(word) ? word : JSON.stringify(word);
       const [start, end] = key.range;
       if (own) return [[end, end + text.slice(end, value.range[1]).trimEnd().length, `: ${quoteIfNeeded(token)}`]];
       const separator = map.flow ? ", " : /\r?\n *$/.exec(text.slice(0, start))?.[0];

@@ -189,7 +189,11 @@ async function readPem(entry: Entry, field: string, data?: string, file?: string
     throw fieldError(entry, field, `must name a file. Put its content in ${field}-data`);
   const path = resolve(entry.folder, file);
   const pem = await readText(path).catch((error: unknown) => {
-    throw fieldError(entry, field, `names ${path}, which ${describeFileError(error)}. Correct the path, or use ${field}-data`);
+    throw fieldError(
+      entry,
+      field,
+      `names ${path}, which ${describeFileError(error)}. Correct the path, or use ${field}-data`,
+    );
   });
   if (isPem(pem)) return pem;
   throw fieldError(entry, field, `names ${path}, which is not a PEM file. Correct the path`);

@@ -1,4 +1,3 @@
-import { backoffMs } from "../../shared/time/backoff.ts";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InvalidResources, UserError } from "../../shared/errors.ts";
 import { parseJson } from "../../shared/http/body.ts";
@@ -14,6 +13,7 @@ import {
 import { errorReplySchema, NO_SUCH_ROUTE, pathFieldsOf, type Route } from "../../shared/model/api/routes.ts";
 import { formatLimit, MAX_FILE_BYTES, MAX_REQUEST_BYTES } from "../../shared/model/limits.ts";
 import { quoted, trimEnd } from "../../shared/text/wording.ts";
+import { backoffMs } from "../../shared/time/backoff.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { forRemote } from "../kubeconfig/share-login.ts";
 import { type Login, type RemoteRequest, strictlyEncoded } from "./login.ts";

@@ -76,7 +76,11 @@ export class ClusterClientPool {
       return await work({
         read: async (read) => (await client()).read(read),
         act: async (action, expiresAt, precondition) =>
-          (await client()).act(action, expiresAt, precondition && sharedCheck(source.table, cluster, precondition, checks)),
+          (await client()).act(
+            action,
+            expiresAt,
+            precondition && sharedCheck(source.table, cluster, precondition, checks),
+          ),
       });
     } finally {
       entry.users--;
