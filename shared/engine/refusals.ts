@@ -1,5 +1,6 @@
 // Describes actions, and tells from the API server's status and words why it refused one.
 
+import { STEP_MARK, stepMarkOf } from "../model/marks.ts";
 import type { Condition, Reason } from "../model/reasons.ts";
 import type { StoredRefusal } from "../model/records/node-task.ts";
 import { actionRefused, type Remedy } from "./conditions/cluster.ts";
@@ -62,8 +63,12 @@ function classify(refusal: StoredRefusal): [Reason, Remedy] {
   return [action === "createJob" ? "PodRejected" : "RequestRefused", isFromWebhook(refusal) ? "webhook" : "retry"];
 }
 
-/** A cordon, an eviction, a restart or a Job. None of these may take effect after its node has been released. */
+/** The start of a drain, a cordon, an eviction, a restart or a Job. None may land after its node is released. */
 export function isDisruptive(action: PlannedAction): boolean {
-  if (action.kind === "patchNode") return action.unschedulable === true;
+  if (action.kind === "patchNode") {
+    // A node that somebody else has cordoned gets only its mark before the drain, and a late mark would stay on it.
+    const mark = action.annotations?.[STEP_MARK];
+    return action.unschedulable === true || (!!mark && stepMarkOf({ annotations: { [STEP_MARK]: mark } })?.step === "drain");
+  }
   return action.kind === "createJob" || action.kind === "removePod" || action.kind === "restartDeployment";
 }

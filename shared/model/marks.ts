@@ -101,7 +101,7 @@ function plansUnder(prefix: string, node: NodeView): string[] {
   return Object.keys(node.annotations).flatMap((key) => (key.startsWith(prefix) ? key.slice(prefix.length) : []));
 }
 
-export function stepMarkOf(node: NodeView): StepMark | undefined {
+export function stepMarkOf(node: Pick<NodeView, "annotations">): StepMark | undefined {
   return parseMark(stepMarkSchema, node.annotations[STEP_MARK]);
 }
 

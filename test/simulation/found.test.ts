@@ -13,6 +13,7 @@ import { expectUntouched, useCluster } from "../shared/distributions/scene.ts";
 import { NEW, OLD, OLD_MEMBER, plan, upgrade, WORKERS } from "../support/documents.ts";
 import { fleetScene, OS_IMAGE } from "../support/fleet-scene.ts";
 import { intercept } from "../support/intercept.ts";
+import { loadSimulation } from "./bundle.mjs";
 
 /** Five servers, of which `s1` and `s2` start together. */
 async function twoOfFiveServers(spec) {
@@ -621,5 +622,72 @@ describe("what the simulation found", () => {
 
     expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Failed", reason: "NodeLost" });
     expect(cluster.history.filter(({ type }) => type === "cordon").map(({ node }) => node)).toEqual(["s1"]);
+  });
+
+  it("a node that registers again under its old name is not failed for the pod that still runs on it", async () => {
+    const { world, home, add, statusAfter, events } = await fleetScene({});
+    const cluster = await add("edge", {}, 1);
+    cluster.addWorkload({ name: "blog", nodes: ["w1"] });
+    cluster.script({ step: "prepare", hold: true, times: 1 });
+    const patch = plan("all", { ...OS_IMAGE, nodeSelector: WORKERS, prepare: { image: "busybox" } });
+    await home.apply([patch, upgrade("up", ["all"])]);
+    await world.runFor(5 * SECOND);
+    cluster.removeNode("w1");
+    await world.runFor(30 * SECOND);
+    expect(await home.status("up")).toMatchObject({ phase: "Running", inProgress: 1 });
+    cluster.addNode({ name: "w1", version: OLD });
+
+    expect(await statusAfter(15 * MINUTE)).toMatchObject({ phase: "Succeeded" });
+    expect(await events("NodeFailed")).toEqual([]);
+  });
+
+  it("a late mark is not left on a node that somebody else had cordoned, and that a pause has released", async () => {
+    const { world, home, clusters } = await fleetScene();
+    clusters.edge.cordon("s1");
+    let landed = false;
+    await intercept(home, (client) => ({
+      async act(action, expiresAt) {
+        if (landed || action.kind !== "patchNode") return client.act(action, expiresAt);
+        world.timeline.after(CALL_DEADLINE_MS - SECOND, () => {
+          landed = true;
+          void client.act(action, Number.POSITIVE_INFINITY);
+        });
+        await home.api.pause({ upgrade: "up" });
+        throw new ClusterError("Unreachable", "No answer.");
+      },
+    }));
+    await home.apply([plan("all", { drain: {} }), upgrade("up", ["all"])]);
+    await world.runFor(5 * MINUTE);
+
+    expect(landed).toBe(true);
+    expect(clusters.edge.node("s1")).toMatchObject({ unschedulable: true, cordonedByOther: true });
+    expect(clusters.edge.node("s1").annotations).toEqual({});
+  });
+
+  it("two Upgrades that wait for a flapping node each plan once for each change, which is no loop", async () => {
+    const { runScripted } = await loadSimulation();
+    const nodes = [
+      { name: "s1", roles: ["control-plane"], version: OLD },
+      { name: "w1", version: OLD },
+    ];
+    const setup = { runtime: "on Lambda", agents: true, clusters: [{ name: "edge", nodes }] };
+    const violations = await runScripted(setup, async ({ world, home, clusters: [edge], apply, runFor, runUntil }) => {
+      apply(plan("patch", OS_IMAGE), upgrade("os", ["patch"]));
+      await runUntil(() => edge.node("w1").unschedulable);
+      const flap = (ready) => {
+        edge.setReady("s1", ready);
+        world.scheduler.after(5 * SECOND, () => flap(!ready));
+      };
+      world.flapping.add("edge/s1");
+      flap(false);
+      apply(plan("all"), upgrade("kube", ["all"]));
+      await runFor(MINUTE);
+      const before = home.handled;
+      await runFor(MINUTE);
+
+      // Twelve changes, each with one observation and three messages for each Upgrade.
+      expect(home.handled - before).toSatisfy((messages) => messages > 12 * 4 && messages < 12 * 9);
+    });
+    expect(violations).toEqual([]);
   });
 });

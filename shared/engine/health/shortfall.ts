@@ -21,6 +21,8 @@ export interface Expectation {
   baselineAt: number;
   /** The Node has been deleted. Its pods show Ready until they are garbage-collected. */
   nodeGone?: boolean;
+  /** A Ready Node has registered under the same name since, so its kubelet reports those pods again. */
+  nodeReplaced?: boolean;
 }
 
 export interface Shortfall extends Expectation, ShortWorkload {
@@ -80,7 +82,7 @@ export function compareWithBaseline(
   expectation: Expectation,
   view: WorkloadView,
 ): Shortfall | undefined {
-  const { entry, node, baselineAt, nodeGone } = expectation;
+  const { entry, node, baselineAt, nodeGone, nodeReplaced } = expectation;
   const { owner, pods } = view;
   const finished = entry.mayFinish && pods.some(({ phase }) => phase === "Succeeded");
   const ignored = [{ namespace: entry.namespace }, ...pods].some((each) => isIgnored(settings, each));
@@ -89,7 +91,7 @@ export function compareWithBaseline(
   const crashedLately = ({ crashedRunAt = 0, readySince = 0, startedAt = 0 }: PodView): boolean =>
     crashedRunAt >= baselineAt - SECOND &&
     now - Math.max(readySince, startedAt) < Math.min(AFTER_CRASH_MS, settings.stableForMs, settings.timeoutMs / 2);
-  const isDoubtful = (pod: PodView): boolean => crashedLately(pod) || (nodeGone === true && pod.node === node);
+  const isDoubtful = (pod: PodView): boolean => crashedLately(pod) || (nodeGone === true && !nodeReplaced && pod.node === node);
   const ready = view.ready - pods.filter((pod) => isServing(pod) && isDoubtful(pod)).length;
   const desired = owner === "unreadable" ? undefined : owner.desired;
   const expected = entry.ready - Math.max(0, entry.desired - (desired ?? entry.desired));

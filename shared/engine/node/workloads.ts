@@ -81,10 +81,11 @@ async function awaitBaseline(
   const { reader, plan, gate, now } = context;
   let { task } = context;
   const before = task.run.workloadWaits;
+  const nodeReplaced = !node && (await reader.read({ kind: "node", name: task.node }))?.ready === true;
   // Other nodes in progress keep disturbing replicated workloads, so one that has recovered is not checked again.
   const expectations = toExpectations(baseline, task.node)
     .filter((each) => !before || isNodeBound(each.entry) || waitKey(each) in before)
-    .map((each) => ({ ...each, nodeGone: !node }));
+    .map((each) => ({ ...each, nodeGone: !node, nodeReplaced }));
   const found = await findShortfalls(reader, settings, now, expectations);
   const short = node && staysCordoned(node, task) ? found.filter((each) => !mayNeedUncordon(each)) : found;
 
