@@ -18,6 +18,6 @@ describe("the checker", () => {
 
   // Only one seed in hundreds needs the agents' other guard. agents/scripted.test.ts covers both.
   it(`finds Calendar broken without ${AGENT_GUARDS.expiry.name}`, async () => {
-    expect(await findHarm(simulate, { ...AGENT_GUARDS.expiry, seed: 24 }, { agents: true })).toBeDefined();
+    expect(await findHarm(simulate, { ...AGENT_GUARDS.expiry, seed: 34 }, { agents: true })).toBeDefined();
   });
 });

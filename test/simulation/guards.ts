@@ -209,7 +209,7 @@ export const GUARDS: Guard[] = [
     name: "lifting its own cordon",
     // A node whose upgrade cannot start is released at a pause.
     given: (world, users, upgrade) => {
-      everyJob({ imagePull: true })(world);
+      everyJob({ imagePull: true })(world, users, upgrade);
       world.scheduler.after(15_000, () => users[0].run({ kind: "pause", upgrade }));
     },
     sabotage: {
@@ -377,6 +377,16 @@ export const AGENT_GUARDS: Record<"expiry" | "basis", Omit<Guard, "seed">> = {
   expiry: {
     promise: "Calendar",
     name: "the agent's check of an action's expiry",
+    // The reply that carries the first cordon or Job arrives after that has expired.
+    given: ({ agents }) => {
+      for (const { server, network } of agents.deployments) {
+        let delayed = false;
+        server.log.onHazard.push(() => {
+          if (!delayed) network.nextCallDelayMs = 25_000;
+          delayed = true;
+        });
+      }
+    },
     sabotage: { agentDeadlineMs: 3_600_000 },
     harm: /after it had expired|after a pause was stored/,
   },
@@ -389,7 +399,7 @@ export const AGENT_GUARDS: Record<"expiry" | "basis", Omit<Guard, "seed">> = {
 };
 
 /** Enough for a change in the product's timing to cost time and fail nothing. */
-const SEEDS_SEARCHED = 1000;
+const SEEDS_SEARCHED = 150;
 /** A sabotaged product may never come to rest, and the next seed is the cheaper bet. */
 const STEPS_PER_SEED = 8000;
 
@@ -399,10 +409,11 @@ export async function findHarm(simulate, guard: Guard, more: Options = {}): Prom
   const only = (violation) => violation.promise === promise && harm.test(violation.message);
   const shows = async (seed: number, options: Options): Promise<boolean> =>
     (await simulate(seed, { ...more, only, given, ...options })).violations.length > 0;
-  for (let seed = guard.seed; seed < guard.seed + SEEDS_SEARCHED; seed++) {
+  for (let seed = guard.seed, tried = 0; tried < SEEDS_SEARCHED; seed++) {
     if (guard.suits && !guard.suits(pickProfile(new Random(seed)))) continue;
+    tried++;
     if (!(await shows(seed, { sabotage, maxSteps: STEPS_PER_SEED })) || (await shows(seed, {}))) continue;
-    if (seed > guard.seed + 20) console.info(`To save time, start the search for "${guard.name}" at seed ${seed}.`);
+    if (tried > 10) console.info(`To save time, start the search for "${guard.name}" at seed ${seed}.`);
     return seed;
   }
   return undefined;

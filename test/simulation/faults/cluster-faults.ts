@@ -76,7 +76,7 @@ export const CLUSTER_FAULTS: Record<string, ClusterFault> = {
       exitCode: 1,
       times: context.random.pick([1, 2, 9]),
     }),
-  jobHangs: (context) => scripted(context, { fault: true, times: 1 }),
+  jobHangs: (context) => scripted(context, { hold: true, times: 1 }),
   jobChangesNothing: (context) => scripted(context, { keepVersion: true, times: 1 }),
   imageWillNotPull: (context) => scripted(context, { step: "*", imagePull: true, times: 2 }),
   jobDeleted({ cluster, random }) {
