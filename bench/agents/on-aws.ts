@@ -64,14 +64,14 @@ export async function idleAgentDay(megabytes: Record<string, number>): Promise<U
   });
   const client = createSandboxCluster({ name: "ship", timeline, nodes: [{ name: "w1", version: OLD }] }).client();
   const request = { method: "POST", headers: { authorization: `Bearer ${token}` } };
-  const visit = (body) =>
+  const poll = (body) =>
     invoke("agent", async () =>
       (await app.request("/v1/agents/ship/exchange", { ...request, body: JSON.stringify(body) })).json(),
     );
   void new Agent({
     cluster: client,
     watched: client,
-    poll: visit,
+    poll,
     clock: timeline,
     signals: new Signals(timeline.after),
     random: () => 1,

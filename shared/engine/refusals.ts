@@ -68,7 +68,9 @@ export function isDisruptive(action: PlannedAction): boolean {
   if (action.kind === "patchNode") {
     // A node that somebody else has cordoned gets only its mark before the drain, and a late mark would stay on it.
     const mark = action.annotations?.[STEP_MARK];
-    return action.unschedulable === true || (!!mark && stepMarkOf({ annotations: { [STEP_MARK]: mark } })?.step === "drain");
+    return (
+      action.unschedulable === true || (!!mark && stepMarkOf({ annotations: { [STEP_MARK]: mark } })?.step === "drain")
+    );
   }
   return action.kind === "createJob" || action.kind === "removePod" || action.kind === "restartDeployment";
 }

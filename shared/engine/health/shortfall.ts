@@ -91,7 +91,8 @@ export function compareWithBaseline(
   const crashedLately = ({ crashedRunAt = 0, readySince = 0, startedAt = 0 }: PodView): boolean =>
     crashedRunAt >= baselineAt - SECOND &&
     now - Math.max(readySince, startedAt) < Math.min(AFTER_CRASH_MS, settings.stableForMs, settings.timeoutMs / 2);
-  const isDoubtful = (pod: PodView): boolean => crashedLately(pod) || (nodeGone === true && !nodeReplaced && pod.node === node);
+  const isDoubtful = (pod: PodView): boolean =>
+    crashedLately(pod) || (nodeGone === true && !nodeReplaced && pod.node === node);
   const ready = view.ready - pods.filter((pod) => isServing(pod) && isDoubtful(pod)).length;
   const desired = owner === "unreadable" ? undefined : owner.desired;
   const expected = entry.ready - Math.max(0, entry.desired - (desired ?? entry.desired));

@@ -23,7 +23,7 @@ export function startAgent(deployment: AgentDeployment, name: string, onEnd: (re
   let asked: { call: string; ask: unknown }[] = [];
   let refused = false;
 
-  const visit: AgentDependencies["visit"] = (body) =>
+  const poll: AgentDependencies["poll"] = (body) =>
     new Promise((resolve, reject) => {
       if (worker.dead) return;
       const request = { cluster: cluster.name, token, body: JSON.stringify(body), abandoned: false };
@@ -68,7 +68,7 @@ export function startAgent(deployment: AgentDeployment, name: string, onEnd: (re
   };
   const signals = new Signals((ms, fire) => world.scheduler.after(ms, () => worker.dead || fire()));
   const own = { read: client.read, act };
-  new Agent({ cluster: own, watched, poll: visit, clock: worker.clock, signals, random: () => random.fraction(), log })
+  new Agent({ cluster: own, watched, poll, clock: worker.clock, signals, random: () => random.fraction(), log })
     .run()
     .catch((error) => {
       refused = error instanceof AgentUnauthorized;
