@@ -1,10 +1,7 @@
 import type * as z from "zod";
 import { UserError } from "../errors.ts";
 
-/**
- * The key-value store that holds all state. It offers only what DynamoDB does, so handlers run unchanged on SQLite or
- * AWS.
- */
+/** The key-value store for all state. It is limited to what DynamoDB can do, so handlers run on either adapter. */
 export interface Store {
   /** Strongly consistent. */
   get(key: Key): Promise<Item | undefined>;

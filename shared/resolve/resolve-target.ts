@@ -27,9 +27,12 @@ import { outgoing, retryOnConflict, Transaction } from "../state/transaction.ts"
 import { SECOND } from "../time/clock.ts";
 import { currentChannel } from "./channels.ts";
 
+/** How long to wait while another handler reads a channel. */
+const CHANNEL_BUSY_MS = SECOND / 4;
+
 interface Loaded {
   targetContext: TargetContext;
-  /** Of the Upgrade's Plans. */
+  /** The current revisions of the Upgrade's Plans. */
   revisions: Revision[];
 }
 
@@ -112,10 +115,7 @@ async function loadTargetContext(
   return stopChannels && { targetContext: { ...targetContext, stopChannels }, revisions };
 }
 
-/** How long to wait while another handler reads a channel. */
-const WHILE_OTHER_READS_MS = SECOND / 4;
-
-async function record(
+async function saveResolution(
   context: HandlerContext,
   { targetContext, revisions }: Loaded,
   resolved: Resolved,
@@ -156,11 +156,14 @@ export async function resolveTarget(
     if (loaded) {
       const { targetContext } = loaded;
       return (
-        (await record(context, loaded, applyChoice(targetContext, chooseTarget(targetContext), context.newId()))) ||
-        undefined
+        (await saveResolution(
+          context,
+          loaded,
+          applyChoice(targetContext, chooseTarget(targetContext), context.newId()),
+        )) || undefined
       );
     }
-    await queue.send([outgoing({ type: "resolve-channel", upgrade: name, cluster }, WHILE_OTHER_READS_MS)]);
+    await queue.send([outgoing({ type: "resolve-channel", upgrade: name, cluster }, CHANNEL_BUSY_MS)]);
     return true;
   });
 }

@@ -88,7 +88,7 @@ const MAX_MARKED = 1000;
 const CLUSTERS_AT_ONCE = 16;
 
 /** Unmarks these revisions, so that no pass already under way deletes them. */
-export async function keepRevisions(state: State, digests: string[]): Promise<void> {
+async function keepRevisions(state: State, digests: string[]): Promise<void> {
   if (digests.length === 0) return;
   await retryOnConflict(async () => {
     const pruning = await state.table.get(PRUNING, keys.pruning());

@@ -37,6 +37,8 @@ import { backoff } from "./backoff.ts";
 import { awsFault, explainAwsFault, explained, faultName, isThrottling, type Resource, unusable } from "./faults.ts";
 import { TABLE } from "./settings.ts";
 
+// --- Rows
+
 // Each key has one row, which holds its item, its counters or both, so one delete removes them all.
 
 type Row = Record<string, AttributeValue>;
@@ -79,6 +81,8 @@ function countersOf(row: Row): Counters {
     .map(([name, amount]) => [name.slice(COUNTER_PREFIX.length), number.parse(amount)] as const);
   return Object.fromEntries(counters.filter(([, amount]) => amount !== 0));
 }
+
+// --- The store, and its reads
 
 /** `everything` is not a snapshot: each row is as it was when the scan reached it. */
 export function dynamoStore(client: DynamoDBClient, tableName: string): WholeStore {
@@ -142,6 +146,8 @@ async function* scan(table: DynamoTable): AsyncIterable<Entry> {
     after = LastEvaluatedKey;
   } while (after);
 }
+
+// --- The due index
 
 /**
  * Shards of the due index. Each takes 1,000 writes a second and costs every sweep a read. Rows store their shard, so
@@ -218,6 +224,8 @@ async function dueKeys(table: DynamoTable, now: number, limit: number, after?: s
   const next = pages.map((page) => positionAfter(page, taken));
   return next.every((position) => position === "end") ? { entries } : { entries, next: JSON.stringify(next) };
 }
+
+// --- Transactions
 
 /** Every cluster of a rollout checks the same few records and adds to the same counters, so conflicts are common. */
 const MAX_ATTEMPTS = 12;
@@ -298,6 +306,8 @@ async function transact(table: DynamoTable, all: Write[]): Promise<boolean> {
     }
   }
 }
+
+// --- A write as a DynamoDB action
 
 interface Clauses {
   ConditionExpression?: string;

@@ -6,7 +6,7 @@ export interface CalendarCondition {
 // `freeze` and `window` are descriptions, such as "the Cluster's window (Sat from 22:00 for 4h, UTC)".
 
 export function frozen(freeze: string, opensAt: string): CalendarCondition {
-  return { reason: "Frozen", message: `Held by ${freeze}. Nodes can start from ${opensAt}.` };
+  return { reason: "Frozen", message: `Blocked by ${freeze}. Nodes can start from ${opensAt}.` };
 }
 
 export function outsideWindow(window: string, opensAt: string): CalendarCondition {

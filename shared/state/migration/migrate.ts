@@ -14,7 +14,7 @@ import { sealSecrets } from "./seal-secrets.ts";
 import type { Migration, Step } from "./step.ts";
 
 /** They run in this order. */
-export const STEPS: Step[] = [lockOutOlderVersions, sealSecrets, abortsBelongToVersions, makeRunsPrivate];
+const STEPS: Step[] = [lockOutOlderVersions, sealSecrets, abortsBelongToVersions, makeRunsPrivate];
 
 export const PROGRESS_KEY: Key = { partition: "migration", sort: "progress" };
 

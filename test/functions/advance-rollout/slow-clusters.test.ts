@@ -24,7 +24,7 @@ it("a cluster that takes seconds to plan says what blocks it, and is not planned
   expect(reads).toBeLessThan(mostReads);
 });
 
-it("looks that race each other read the cluster twice each at most, and what they saw is stored", async () => {
+it("refreshes that race each other read the cluster twice each at most, and what they saw is stored", async () => {
   const { home, clusters } = await fleetScene();
   await home.stop();
   clusters.edge.addNode({ name: "w1", version: clusters.edge.node("s1").kubeletVersion });

@@ -43,7 +43,7 @@ describe("an aborted version", () => {
     expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Succeeded", warnings: [] });
   });
 
-  it("is named by the apply that rotates a Secret, and outlasts the ticks after it", async () => {
+  it("is named by the apply that rotates a Secret, and outlasts the scheduled times after it", async () => {
     const { home, statusAfter, rollouts } = await fleetScene();
     await home.apply([repo(), os(), up({ schedule: { cron: "*/10 * * * *", repeat: true } })]);
     await statusAfter(12 * MINUTE);

@@ -118,7 +118,7 @@ describe("apply", () => {
   });
 });
 
-describe("a tick that falls inside minReleaseAge", () => {
+describe("a scheduled time that falls inside minReleaseAge", () => {
   const AT = { at: "2027-01-04T12:30:00Z" };
 
   it.each([AT, { cron: "30 12 * * *" }])("of %j is kept for the first release", async (schedule) => {

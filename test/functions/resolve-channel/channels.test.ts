@@ -140,7 +140,7 @@ describe("minReleaseAge", () => {
     expect(starts("edge")).toEqual(["2027-01-04T13:40"]);
   });
 
-  it("counts anew for a version that was withdrawn and came back", async () => {
+  it("counts again for a version that was withdrawn and came back", async () => {
     const { release, statusAfter, starts } = await following({ minReleaseAge: "1h" });
     release(NEXT);
     await statusAfter(POLL);

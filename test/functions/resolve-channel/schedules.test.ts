@@ -12,7 +12,7 @@ const EVERY_TWO_HOURS = { cron: "0 1-23/2 * * *" };
 const containing = (text) => expect.stringContaining(text);
 
 describe("a schedule", () => {
-  it("holds a target until its tick, in its own zone, and says when that is", async () => {
+  it("holds a target until its scheduled time, in its own zone, and says when that is", async () => {
     const { home, statusAfter, starts } = await fleetScene();
     const { notes } = await home.apply([os(), up({ schedule: { cron: "30 22 * * mon", timeZone: "Asia/Tokyo" } })]);
     expect(notes).toContainEqual(containing("2027-01-04T13:30"));
@@ -24,7 +24,7 @@ describe("a schedule", () => {
     expect(starts("edge")).toEqual(["2027-01-04T13:30"]);
   });
 
-  it("starts nothing on a tick with no new target, and does not save that tick for later", async () => {
+  it("starts nothing on a scheduled time with no new target, and does not save that scheduled time for later", async () => {
     const { home, statusAfter, starts } = await fleetScene();
     await home.apply([os(), up({ schedule: EVERY_TWO_HOURS })]);
     await statusAfter(3.5 * HOUR);
@@ -34,7 +34,7 @@ describe("a schedule", () => {
     expect(starts("edge")).toEqual(["2027-01-04T13:00", "2027-01-04T17:00"]);
   });
 
-  it("does not save a tick that passed while its Plan was deleted", async () => {
+  it("does not save a scheduled time that passed while its Plan was deleted", async () => {
     const { home, statusAfter, starts } = await fleetScene();
     await home.apply([os(), up({ schedule: EVERY_TWO_HOURS })]);
     await home.api.delete({ kind: "plans", name: "os" });
@@ -44,7 +44,7 @@ describe("a schedule", () => {
     expect(starts("edge")).toEqual(["2027-01-04T15:00"]);
   });
 
-  it("reads the channel afresh on a tick", async () => {
+  it("reads the channel afresh on a scheduled time", async () => {
     const { home, statusAfter, release, rollouts } = await fleetScene();
     release("1");
     await home.apply([fromChannel, up({ schedule: EVERY_TWO_HOURS, poll: "24h" })]);
@@ -54,7 +54,7 @@ describe("a schedule", () => {
     expect(await rollouts()).toEqual(["up-1 2 Succeeded"]);
   });
 
-  it("keeps a tick until its channel answers", async () => {
+  it("keeps a scheduled time until its channel answers", async () => {
     const { home, statusAfter, release } = await fleetScene();
     await home.apply([fromChannel, up({ schedule: { at: "2027-01-04T12:10:00Z" } })]);
     expect(await statusAfter(20 * MINUTE)).toMatchObject({ reason: "ChannelUnavailable" });
@@ -89,7 +89,7 @@ describe("a schedule", () => {
     expect(await statusAfter(MINUTE)).toMatchObject({ phase: "Succeeded" });
   });
 
-  it("lets a late cluster catch up between ticks", async () => {
+  it("lets a late cluster catch up between scheduled times", async () => {
     const { home, statusAfter, add, starts } = await fleetScene();
     await home.apply([os(), up({ schedule: EVERY_TWO_HOURS })]);
     await statusAfter(1.5 * HOUR);
@@ -98,7 +98,7 @@ describe("a schedule", () => {
     expect(starts("late")).toEqual(["2027-01-04T13:30"]);
   });
 
-  it("fires once for all the ticks that were missed, though it was applied again meanwhile", async () => {
+  it("fires once for all the scheduled times that were missed, though it was applied again meanwhile", async () => {
     const { home, world, statusAfter, starts } = await fleetScene();
     const schedule = { ...EVERY_TWO_HOURS, repeat: true };
     await home.apply([os(), up({ schedule })]);
@@ -125,7 +125,7 @@ describe("a schedule", () => {
 describe("repeat", () => {
   const schedule = { ...EVERY_TWO_HOURS, repeat: true };
 
-  it("runs the same version once on each tick, whatever restarts and applies come between", async () => {
+  it("runs the same version once on each scheduled time, whatever restarts and applies come between", async () => {
     const { home, statusAfter, starts } = await fleetScene();
     for (let hours = 0; hours < 6; hours++) {
       await home.apply([os(), up({ schedule })]);
@@ -145,7 +145,7 @@ describe("repeat", () => {
     expect(await rollouts()).toEqual(["up-1 1 Succeeded", "up-2 1 Succeeded"]);
   });
 
-  it("asks for approval on each tick", async () => {
+  it("asks for approval on each scheduled time", async () => {
     const { home, statusAfter } = await fleetScene();
     await home.apply([os(), up({ schedule, stages: [{ name: "all", approval: true }] })]);
     await statusAfter(1.5 * HOUR);
@@ -153,7 +153,7 @@ describe("repeat", () => {
     expect(await statusAfter(2 * HOUR)).toMatchObject({ rollout: "up-2", reason: "ApprovalNeeded" });
   });
 
-  it("does not repeat an aborted rollout, and records each tick that it lets pass", async () => {
+  it("does not repeat an aborted rollout, and records each scheduled time that it lets pass", async () => {
     const { home, statusAfter, rollouts, events } = await fleetScene();
     await home.apply([os(), up({ schedule })]);
     await statusAfter(1.5 * HOUR);
@@ -168,7 +168,7 @@ describe("repeat", () => {
     expect(await statusAfter(2 * HOUR)).toMatchObject({ rollout: "up-2", phase: "Succeeded" });
   });
 
-  it("leaves a failed node to a person, though the next tick starts a rollout", async () => {
+  it("leaves a failed node to a person, though the next scheduled time starts a rollout", async () => {
     const { home, statusAfter, clusters, rollouts, starts } = await fleetScene();
     clusters.edge.script({ exitCode: 1, times: 1 });
     await home.apply([os(), up({ schedule, strategy: { retries: 0 } })]);

@@ -17,7 +17,14 @@ beforeAll(async () => {
   const folder = mkdtempSync(join(tmpdir(), "fleetroll-home-process-"));
   script = join(folder, "home-process.cjs");
   const entryPoints = [join(import.meta.dirname, "home-process.ts")];
-  await build({ entryPoints, outfile: script, bundle: true, platform: "node", external: ["libsql"] });
+  await build({
+    entryPoints,
+    outfile: script,
+    bundle: true,
+    platform: "node",
+    external: ["libsql"],
+    loader: { ".sh": "text" },
+  });
   return () => rmSync(folder, { recursive: true });
 });
 

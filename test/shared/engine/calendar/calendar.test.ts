@@ -78,7 +78,7 @@ describe("a freeze", () => {
         reason: "Frozen",
         opensAt: t("2027-01-09T22:00+01:00"),
         relievedAt: t("2027-01-04T00:00+01:00"),
-        message: `Held by the Upgrade's freeze "holiday" from 2026-12-20 to 2027-01-03 (sales). Nodes can start from Sat 2027-01-09 22:00 Europe/Berlin.`,
+        message: `Blocked by the Upgrade's freeze "holiday" from 2026-12-20 to 2027-01-03 (sales). Nodes can start from Sat 2027-01-09 22:00 Europe/Berlin.`,
       });
     }
   });

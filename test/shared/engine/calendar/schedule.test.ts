@@ -16,24 +16,24 @@ it.each([
   ["30 2 * * *", "Europe/Berlin", "2026-10-25T02:10+01:00", "2026-10-26T02:30+01:00"],
   ["30 23 * * sat", "America/Nuuk", "2026-03-28T12:00Z", "2026-03-29T00:00-01:00"],
   ["0 0 29 2 *", undefined, "2026-01-01T00:00Z", "2028-02-29T00:00Z"],
-])("%s in %s after %s next ticks at %s, whatever the machine's zone", (cron, timeZone, after, tick) => {
+])("%s in %s after %s next fires at %s, whatever the machine's zone", (cron, timeZone, after, tick) => {
   vi.stubEnv("TZ", "America/New_York");
   expect(nextScheduledTime({ cron, timeZone }, t(after))).toBe(t(tick));
 });
 
-it("never ticks on a day that does not exist", () => {
+it("never fires on a day that does not exist", () => {
   expect(nextScheduledTime({ cron: "0 0 31 2 *" }, t("2026-01-01"))).toBeUndefined();
   expect(lastScheduledTime({ cron: "0 0 31 2 *" }, t("2026-01-01"), t("2036-01-01"))).toBeUndefined();
 });
 
-it("ticks once for `at`", () => {
+it("fires once for `at`", () => {
   const at = "2027-01-09T02:00:00Z";
   expect([nextScheduledTime({ at }, t(at) - 1), nextScheduledTime({ at }, t(at))]).toEqual([t(at), undefined]);
   expect([-1, 0, 1e9].map((late) => lastScheduledTime({ at }, 0, t(at) + late))).toEqual([undefined, t(at), t(at)]);
   expect(lastScheduledTime({ at }, t(at), t(at) + 1e9)).toBeUndefined();
 });
 
-it("finds the newest of a billion missed ticks", () => {
+it("finds the newest of a billion missed times", () => {
   const schedule = { cron: "* * * * * *", timeZone: "Europe/Berlin" };
   expect(lastScheduledTime(schedule, 0, t("2026-06-01T10:20:30.500Z"))).toBe(t("2026-06-01T10:20:30Z"));
 });
