@@ -160,7 +160,7 @@ function mayFailOnCgroupV1({ kubeletVersion, kubeletFlags }: NodeView, target: s
 }
 
 /** The inspection that this step's Job runs, if any. */
-export function inspectionAt(step: JobStep, task: ActiveTask, plan: Plan, node: NodeView): Inspection | undefined {
+function inspectionAt(step: JobStep, task: ActiveTask, plan: Plan, node: NodeView): Inspection | undefined {
   const { run, version } = task;
   const passed = run.inspected || doneMarksOf(node).some((mark) => mark.inspected && mark.version === version);
   return step === "pull" || (step === "upgrade" && !passed) ? chooseInspection(plan, node, version) : undefined;

@@ -161,7 +161,7 @@ function replacesPods({ kubeletVersion }: NodeView, when: "before-kubelet" | "af
 }
 
 /** What a user's Plan does to static pods is known only where the distribution replaces them by itself. */
-export function verifiesStaticPods(node: NodeView, { kubernetes, part }: RunKind): boolean {
+function verifiesStaticPods(node: NodeView, { kubernetes, part }: RunKind): boolean {
   return (
     isServer(node) &&
     !isPreparatoryPart(part) &&
@@ -179,7 +179,7 @@ export async function listStaticPods(reader: ClusterReader, node: NodeView, run:
 }
 
 /** For a node that has reached its target version. `components` are those of every server. */
-export async function findStaticPodProblem(
+async function findStaticPodProblem(
   reader: ClusterReader,
   node: NodeView,
   run: Run,

@@ -14,9 +14,9 @@ function step(options) {
 /** Plays a cluster in which every action lands and every Job succeeds, and lists the actions. */
 async function trace(plan, first, { spec, failing } = {}) {
   let [node, task, pods] = [aNode(), anActiveTask({ step: first }), [aPod()]];
-  const [events, jobs] = [[], []];
+  const [events, jobs] = [[], { jobs: [], pods: [] }];
   for (let reconciles = 0; task.run && reconciles < 20; reconciles++) {
-    const decision = await step({ node, task, plan, spec, cluster: { pods, jobs: { jobs, pods: [] } } });
+    const decision = await step({ node, task, plan, spec, cluster: { pods, jobs } });
     task = decision.task.run
       ? { ...decision.task, run: { ...decision.task.run, unsettled: undefined } }
       : decision.task;
@@ -33,7 +33,8 @@ async function trace(plan, first, { spec, failing } = {}) {
         const succeeded = task.run.step !== failing;
         const verdict = { succeeded, reason: "", message: "" };
         events.push(task.run.step);
-        jobs.push({ ...action.job.metadata, hasTtl: true, failedPods: succeeded ? 0 : 1, verdict });
+        jobs.pods.push({ job: action.job.metadata.name, started: true, phase: succeeded ? "Succeeded" : "Failed" });
+        jobs.jobs.push({ ...action.job.metadata, hasTtl: true, failedPods: succeeded ? 0 : 1, verdict });
         if (task.run.step === "upgrade" && succeeded) node = { ...node, kubeletVersion: NEW };
       }
     }
