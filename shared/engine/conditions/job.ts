@@ -3,12 +3,9 @@ import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, JobRecord, NodeTask } from "../../model/records/node-task.ts";
 import { count, excerpt } from "../../text/wording.ts";
 import { formatDuration } from "../../time/duration.ts";
+import { fullName } from "./node.ts";
 
 // What fleetroll says about a node's Job and its pod.
-
-function fullName({ namespace, name }: NamespacedName): string {
-  return `${namespace}/${name}`;
-}
 
 function deadlineSetting({ run }: ActiveTask): string {
   return run.part ? "kubernetes.jobTimeout" : "the Plan's jobActiveDeadlineSecs";

@@ -29,8 +29,12 @@ export interface BusyNode {
   mark: string;
 }
 
+export function fullName({ namespace, name }: NamespacedName): string {
+  return `${namespace}/${name}`;
+}
+
 export function podNames(pods: NamespacedName[]): string {
-  return listOf(pods.map(({ namespace, name }) => `${namespace}/${name}`));
+  return listOf(pods.map(fullName));
 }
 
 export function cannot({ subject, message }: StoredRefusal): string {

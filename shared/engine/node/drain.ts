@@ -9,17 +9,8 @@ import { hasFinished } from "../../model/workload.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
 import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
-import {
-  cannotDrain,
-  cordoning,
-  type DrainObstacle,
-  drainPostponed,
-  drainTimedOut,
-  podsStuckTerminating,
-  volumesStillAttachedWarning,
-  waitingForPods,
-  waitingForVolumes,
-} from "../conditions/node.ts";
+import * as conditions from "../conditions/node.ts";
+import { type DrainObstacle, fullName } from "../conditions/node.ts";
 import { whyRefused } from "../refusals.ts";
 import { matches } from "../selectors.ts";
 import { backOff, earliest } from "../timing.ts";
@@ -75,7 +66,7 @@ export async function cordonNode(context: NodeContext): Promise<StepResult> {
   if (stop) return stop;
   if (found?.obstacle) return failed(task, found.obstacle);
   const actions = markStep(node, task, true);
-  if (actions.length > 0) return waiting(task, cordoning(node.name), { actions });
+  if (actions.length > 0) return waiting(task, conditions.cordoning(node.name), { actions });
   const pods = found?.pods ?? [];
   const volumes = await recordVolumes(context, pods);
   // The timeout counts from the first cordon, however often that is lifted.
@@ -101,7 +92,7 @@ export async function podsToDrain(
   const results = await Promise.all(all.map((pod) => filterPod(reader, pod, drain, now)));
   const obstacle = results.find((result) => result !== "stay" && result !== "remove");
   const pods = all.filter((_pod, index) => results[index] === (obstacle ?? "remove"));
-  return obstacle ? { pods: [], obstacle: cannotDrain(node, obstacle, pods, drain) } : { pods };
+  return obstacle ? { pods: [], obstacle: conditions.cannotDrain(node, obstacle, pods, drain) } : { pods };
 }
 
 /** The filters of `kubectl drain`, in its order. */
@@ -152,7 +143,7 @@ export async function evictPods(context: NodeContext): Promise<StepResult> {
     // The timeout is for pods that will not leave. If none has been asked to, it starts again.
     const resisted = terminating || (refusal !== undefined && now < refusal.retryAt + STALE_REFUSAL_MS);
     return resisted
-      ? failed(task, drainTimedOut(task, drain, left, now))
+      ? failed(task, conditions.drainTimedOut(task, drain, left, now))
       : again(withRun(task, { drainTimedFrom: now }));
   }
   const postponed = deadline === undefined ? postponeForBudget(context) : undefined;
@@ -172,11 +163,11 @@ export async function evictPods(context: NodeContext): Promise<StepResult> {
     };
   }
   if (left.every(({ deletionAt }) => deletionAt !== undefined && now - deletionAt > STUCK_MS))
-    return blocked(task, podsStuckTerminating(node.name, left, drain), { requeueAt });
+    return blocked(task, conditions.podsStuckTerminating(node.name, left, drain), { requeueAt });
   // After a pause, the next pod gets the whole timeout.
   const wasPaused = task.run.drainTimedFrom !== undefined && (awaitsWorkload(task) || (!refusal && !terminating));
   const timed = wasPaused ? withRun(next.task, { drainTimedFrom: now }) : next.task;
-  return waiting(timed, waitingForPods(node.name, left), { actions, atOnce: true, requeueAt });
+  return waiting(timed, conditions.waitingForPods(node.name, left), { actions, atOnce: true, requeueAt });
 }
 
 function toRemoval({ namespace, name, uid }: PodView, drain: Drain): Action {
@@ -205,7 +196,7 @@ function postponeForBudget(context: NodeContext): StepResult | undefined {
   const { refusal, stepAt } = task.run;
   if (!refusal || whyRefused(refusal).reason !== "DisruptionBudget") return undefined;
   if (now < withGrace(context, stepAt + BUDGET_WAIT_MS)) return undefined;
-  const condition = drainPostponed(task, refusal, BUDGET_WAIT_MS);
+  const condition = conditions.drainPostponed(task, refusal, BUDGET_WAIT_MS);
   return backToPending({ ...task, postponed: { ...condition, until: now + BUDGET_WAIT_MS } }, condition);
 }
 
@@ -219,26 +210,22 @@ export async function awaitVolumes(context: NodeContext): Promise<StepResult> {
 
   const since = volumes.since ?? now;
   if (now >= since + DETACH_WAIT_MS)
-    return done(withWarning(drained, volumesStillAttachedWarning(node.name, attached, DETACH_WAIT_MS)));
+    return done(withWarning(drained, conditions.volumesStillAttachedWarning(node.name, attached, DETACH_WAIT_MS)));
   const requeueAt = earliest(backOff(now, since, SECOND / 2, 5 * SECOND), since + DETACH_WAIT_MS, windowEnd(context));
-  const condition = waitingForVolumes(node.name, attached, DETACH_WAIT_MS);
+  const condition = conditions.waitingForVolumes(node.name, attached, DETACH_WAIT_MS);
   return waiting(withRun(task, { volumes: { ...volumes, since } }), condition, { requeueAt });
-}
-
-function claimKey({ namespace, name }: NamespacedName): string {
-  return `${namespace}/${name}`;
 }
 
 function listClaims(pods: PodView[]): Map<string, NamespacedName> {
   const claims = pods.flatMap(({ namespace, claims = [] }) => claims.map((name) => ({ namespace, name })));
-  return new Map(claims.map((claim) => [claimKey(claim), claim]));
+  return new Map(claims.map((claim) => [fullName(claim), claim]));
 }
 
 /** Read before the evictions, since a pod's ephemeral claim is deleted with the pod. */
 async function recordVolumes({ reader, task, node }: NodeContext, leaving: PodView[]): Promise<Run["volumes"]> {
   const earlier = task.run.volumes;
   const wanted = listClaims(leaving);
-  for (const claim of earlier?.claims ?? []) wanted.delete(claimKey(claim));
+  for (const claim of earlier?.claims ?? []) wanted.delete(fullName(claim));
   if (wanted.size === 0) return earlier && { ...earlier, since: undefined };
   const claims = [...wanted.values()].slice(0, MAX_CLAIMS);
   const found = await unlessForbidden<ClaimView[]>(reader.read({ kind: "claims", claims }), () => claims);
@@ -252,7 +239,7 @@ async function recordVolumes({ reader, task, node }: NodeContext, leaving: PodVi
 async function findAttachedClaims(context: NodeContext, volumes: NonNullable<Run["volumes"]>): Promise<ClaimView[]> {
   const { reader, node } = context;
   const inUse = listClaims((await reader.read({ kind: "pods", node: node.name })).filter((pod) => !hasFinished(pod)));
-  const claims = volumes.claims.filter((claim) => !inUse.has(claimKey(claim)));
+  const claims = volumes.claims.filter((claim) => !inUse.has(fullName(claim)));
   // A volume leaves the Node's status when its detachment starts, and loses its VolumeAttachment when that ends.
   const inStatus = node.volumesAttached ?? [];
   const known = claims.flatMap(({ volume, csi }) => (volume === undefined ? [] : { volume, csi }));

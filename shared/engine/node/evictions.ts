@@ -5,13 +5,7 @@ import type { ActiveTask } from "../../model/records/node-task.ts";
 import { isNodeBound, isServing, podsByWorkload, workloadName } from "../../model/workload.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
-import {
-  evictingOneByOne,
-  lastReadyPodStays,
-  otherNodeEvictsFirst,
-  otherNodeFinishesFirst,
-  restartRefusedWarning,
-} from "../conditions/health.ts";
+import * as conditions from "../conditions/health.ts";
 import { extendBaseline } from "../health/baseline.ts";
 import {
   compareWithBaseline,
@@ -60,7 +54,8 @@ type Choice =
   | { kind: "restart"; action: Action }
   /** Wait for the workload to recover. A `paused` wait does not time out. */
   | { kind: "recover"; shortfall: Shortfall; paused?: boolean }
-  | { kind: "wait" | "backToPending"; condition: Condition };
+  | { kind: "wait"; condition: Condition }
+  | { kind: "backToPending"; condition: Condition };
 
 /** `left` are the pods that the drain is still waiting for. */
 export async function chooseEvictions(start: NodeContext, left: PodView[]): Promise<Evictions> {
@@ -91,23 +86,16 @@ export async function chooseEvictions(start: NodeContext, left: PodView[]): Prom
   const workloadWaits = updateWaits(context.task.run.workloadWaits, shortfalls, now, isPaused);
   const logs = shortfalls.length > 0 ? context.task.logs : undefined;
   const task = withRun({ ...context.task, logs }, { workloadWaits });
-  const [[conflict], [pause]] = [listConditions(choices, "backToPending"), listConditions(choices, "wait")];
-  return {
-    task,
-    evict: [
-      ...evictable.filter((pod) => !managed.has(pod)),
-      ...choices.flatMap((choice) => (choice.kind === "evict" ? choice.pod : [])),
-    ],
-    restarts: choices.flatMap((choice) => (choice.kind === "restart" ? choice.action : [])),
-    result: conflict
-      ? backToPending(task, conflict)
-      : ((await awaitShortfalls({ ...context, task }, settings, shortfalls, "Draining")) ??
-        (pause && waiting(task, pause, { requeueAt: now + SECOND }))),
-  };
-}
+  const conflict = choices.find((choice) => choice.kind === "backToPending");
+  if (conflict) return { task, evict: [], restarts: [], result: backToPending(task, conflict.condition) };
 
-function listConditions(choices: Choice[], kind: "wait" | "backToPending"): Condition[] {
-  return choices.flatMap((choice) => (choice.kind === kind ? choice.condition : []));
+  const chosen = choices.flatMap((choice) => (choice.kind === "evict" ? choice.pod : []));
+  const restarts = choices.flatMap((choice) => (choice.kind === "restart" ? choice.action : []));
+  const pause = choices.find((choice) => choice.kind === "wait");
+  const result =
+    (await awaitShortfalls({ ...context, task }, settings, shortfalls, "Draining")) ??
+    (pause && waiting(task, pause.condition, { requeueAt: now + SECOND }));
+  return { task, evict: [...evictable.filter((pod) => !managed.has(pod)), ...chosen], restarts, result };
 }
 
 async function readRemaining(reader: ClusterReader, all: Expectation[], left: PodView[]): Promise<Workload[]> {
@@ -129,7 +117,10 @@ async function readRemaining(reader: ClusterReader, all: Expectation[], left: Po
 function noteRefusedRestart(task: ActiveTask): ActiveTask {
   const { refusal } = task.run;
   if (refusal?.action !== "restartDeployment") return task;
-  return withWarning(withRun(task, { restartRefused: true, refusal: undefined }), restartRefusedWarning(refusal));
+  return withWarning(
+    withRun(task, { restartRefused: true, refusal: undefined }),
+    conditions.restartRefusedWarning(refusal),
+  );
 }
 
 /** Moves a single replica by a rolling restart. Undefined if its pod has to be evicted instead. */
@@ -155,9 +146,8 @@ function chooseEviction(context: NodeContext, settings: HealthSettings, workload
   const { entry } = expectation;
   const isLast = view.ready <= 1;
   // A recently unstable pod is not in the baseline's count, but the last Ready pod still waits for its replacement.
-  const ready = isLast
-    ? Math.max(entry.ready, Math.min(entry.ready + (entry.troubled ?? 0), entry.desired, 2))
-    : entry.ready;
+  const withUnstable = Math.min(entry.ready + (entry.troubled ?? 0), entry.desired, 2);
+  const ready = isLast ? Math.max(entry.ready, withUnstable) : entry.ready;
   const shortfall = compareWithBaseline(settings, now, { ...expectation, entry: { ...entry, ready } }, view);
   if (shortfall) {
     const cannotRecover =
@@ -166,10 +156,10 @@ function chooseEviction(context: NodeContext, settings: HealthSettings, workload
     return (isLast ? deferToOtherNodes(context, shortfall) : undefined) ?? evictInTurn(context, workload);
   }
   const starting = isLast ? view.pods.find((pod) => isStarting(pod, now)) : undefined;
-  if (starting) return { kind: "wait", condition: lastReadyPodStays(entry, next.name, starting.name) };
+  if (starting) return { kind: "wait", condition: conditions.lastReadyPodStays(entry, next.name, starting.name) };
   // A large workload's status lags behind its pods, and a StatefulSet replaces a pod only once it has gone.
   if ((isLast || !view.complete) && pods.some(({ deletionAt }) => deletionAt !== undefined))
-    return { kind: "wait", condition: evictingOneByOne(entry) };
+    return { kind: "wait", condition: conditions.evictingOneByOne(entry) };
   return evictInTurn(context, workload);
 }
 
@@ -191,7 +181,10 @@ function deferToOtherNodes({ active, node }: NodeContext, shortfall: Shortfall):
       Object.values(run.workloadWaits ?? {}).some(({ paused }) => paused) && (run.step !== "drain" || name < node.name),
   );
   if (first)
-    return { kind: "backToPending", condition: otherNodeFinishesFirst(node.name, shortfall.entry, first.node) };
+    return {
+      kind: "backToPending",
+      condition: conditions.otherNodeFinishesFirst(node.name, shortfall.entry, first.node),
+    };
   return others.length > 0 ? { kind: "recover", shortfall, paused: true } : undefined;
 }
 
@@ -201,5 +194,7 @@ function evictInTurn({ active, node }: NodeContext, { expectation, view, next }:
   const hosts = view.pods.filter(isServing).map((pod) => pod.node);
   const mayEvict =
     !view.complete || hosts.some((name) => !draining.has(name)) || hosts.every((name) => name >= node.name);
-  return mayEvict ? { kind: "evict", pod: next } : { kind: "wait", condition: otherNodeEvictsFirst(expectation.entry) };
+  return mayEvict
+    ? { kind: "evict", pod: next }
+    : { kind: "wait", condition: conditions.otherNodeEvictsFirst(expectation.entry) };
 }

@@ -5,22 +5,8 @@ import type { Run } from "../../model/records/node-task.ts";
 import { compareToTarget, parseVersion } from "../../model/version.ts";
 import { MINUTE } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
-import {
-  apiServerAlreadyNewer,
-  componentDown,
-  type Hazard,
-  interruptedTooOften,
-  type NamedVersion,
-  nodeNotReady,
-  otherToolBusy,
-  quorumShrank,
-  upgradedElsewhere,
-  waitingForApply,
-  waitingForRestart,
-  waitingForServers,
-  wouldSkipMinor,
-  wouldStrandKubelet,
-} from "../conditions/node.ts";
+import type { Hazard, NamedVersion } from "../conditions/node.ts";
+import * as conditions from "../conditions/node.ts";
 import { findDownComponents, readComponents, runningApiServerVersion } from "../control-plane.ts";
 import { checkRecentNodes, findUnstableNode } from "../health/cluster-health.ts";
 import { findBusyNodes, findBusyWorker } from "../other-tools.ts";
@@ -62,9 +48,9 @@ export async function findHazard(
   restarting: string[] = [],
 ): Promise<Hazard | undefined> {
   const server = isServer(node);
-  if (!node.ready) return nodeNotReady(node.name, server);
+  if (!node.ready) return conditions.nodeNotReady(node.name, server);
   const busy = server ? undefined : await findBusyWorker(reader, node);
-  if (busy) return { ...otherToolBusy(busy), node: node.name };
+  if (busy) return { ...conditions.otherToolBusy(busy), node: node.name };
   if (!server && !change) return undefined;
   const servers = await reader.read({ kind: "nodes", which: "servers", fresh: server });
   const [down, otherTool, skew] = await Promise.all([
@@ -80,8 +66,8 @@ export async function findHazard(
 export async function findServersDown(reader: ClusterReader, node: NodeView, servers: NodeView[]): Promise<Hazard[]> {
   const others = new Set(servers.map(({ name }) => name).filter((name) => name !== node.name));
   const components = findDownComponents(await readComponents(reader, servers)).filter((each) => others.has(each.node));
-  const notReady = servers.filter(({ ready }) => !ready).map(({ name }) => nodeNotReady(name, true));
-  return [...notReady, ...components.map(componentDown)];
+  const notReady = servers.filter(({ ready }) => !ready).map(({ name }) => conditions.nodeNotReady(name, true));
+  return [...notReady, ...components.map(conditions.componentDown)];
 }
 
 /** A server that another tool is working on may go down at any moment, so it counts against the quorum. */
@@ -92,10 +78,10 @@ export async function findBusyServer(
 ): Promise<Hazard | undefined> {
   const busy = await findBusyNodes(reader, servers);
   const own = busy.find((each) => each.node === node.name);
-  if (own) return { ...otherToolBusy(own), node: node.name };
+  if (own) return { ...conditions.otherToolBusy(own), node: node.name };
   const [first] = busy;
   if (!first || mayBeDownTogether(new Set([node.name, ...busy.map((each) => each.node)]), servers)) return undefined;
-  return { ...otherToolBusy(first, node.name), node: first.node };
+  return { ...conditions.otherToolBusy(first, node.name), node: first.node };
 }
 
 /** The quorum allowed these servers when they started, but another may have been deleted or become busy since. */
@@ -127,22 +113,22 @@ async function findSkew(
   const kubelet = isControlPlanePart(part) ? [] : [{ name: node.name, version: node.kubeletVersion }];
   const leads = isServer(node) && part !== "kubelet";
   const tooOld = [...kubelet, ...(leads ? apiServers : [])].find(({ version }) => minorsBehind(version, target) > 1);
-  if (tooOld) return wouldSkipMinor(tooOld, target);
+  if (tooOld) return conditions.wouldSkipMinor(tooOld, target);
   if (!leads) {
     const lagging = apiServers.filter(({ version }) => minorsBehind(version, target) > 0);
-    return lagging.length > 0 ? waitingForServers(lagging, target) : undefined;
+    return lagging.length > 0 ? conditions.waitingForServers(lagging, target) : undefined;
   }
   // Planning assumes that every node follows, but a NotReady node misses each hop of an upgrade over several minors.
   const down = movesApiServer(node, change) ? await reader.read({ kind: "nodes", which: "not-ready" }) : [];
   const stranded = down.find(({ kubeletVersion }) => minorsBehind(kubeletVersion, target) > KUBELET_LAG);
-  if (stranded) return wouldStrandKubelet(stranded, target, KUBELET_LAG);
+  if (stranded) return conditions.wouldStrandKubelet(stranded, target, KUBELET_LAG);
   if (!isControlPlanePart(part)) return undefined;
 
   const own = apiServers.find(({ name }) => name === node.name);
-  if (own && compareToTarget(own.version, target) === "newer") return apiServerAlreadyNewer(own);
+  if (own && compareToTarget(own.version, target) === "newer") return conditions.apiServerAlreadyNewer(own);
   // `kubeadm upgrade node` installs whichever version was last applied.
   const applied = part === "apply" || apiServers.some(({ version }) => compareToTarget(version, target) === "same");
-  return applied ? undefined : waitingForApply(node.name, target);
+  return applied ? undefined : conditions.waitingForApply(node.name, target);
 }
 
 /** Before a cordon or the first upgrade Job. Undefined means go ahead. */
@@ -151,7 +137,7 @@ export async function checkCanDisrupt(context: NodeContext): Promise<StepResult 
   const gated = checkGate(context);
   if (gated) return gated;
   if (task.run.kubernetes && compareToTarget(node.kubeletVersion, task.version) !== "older")
-    return backToPending(task, upgradedElsewhere(node));
+    return backToPending(task, conditions.upgradedElsewhere(node));
   const [danger, unhealthy] = await Promise.all([
     findDanger(context),
     // A pod on an earlier node may take a while to crash.
@@ -160,7 +146,7 @@ export async function checkCanDisrupt(context: NodeContext): Promise<StepResult 
   const cause = danger.cause ?? unhealthy?.condition;
   if (cause) return interrupt(context, cause);
   if (danger.restarting === undefined) return undefined;
-  return blocked(task, waitingForRestart(node.name, danger.restarting), { requeueAt: nextPoll(context) });
+  return blocked(task, conditions.waitingForRestart(node.name, danger.restarting), { requeueAt: nextPoll(context) });
 }
 
 /** During a drain, or a wait for the upgrade pod: what was safe at the start may no longer be. */
@@ -178,7 +164,7 @@ async function findDanger(context: NodeContext): Promise<{ cause?: Condition; re
     findHazard(reader, node, toVersionChange(task.run, task.version), restarting),
   ]);
   if (unstable) return { cause: unstable };
-  if (await exceedsQuorum(context)) return { cause: quorumShrank() };
+  if (await exceedsQuorum(context)) return { cause: conditions.quorumShrank() };
   return hazard && restarting.includes(hazard.node) ? { restarting: hazard.node } : { cause: hazard };
 }
 
@@ -187,7 +173,7 @@ function interrupt({ task, now }: NodeContext, cause: Condition): StepResult {
   if (cause.reason !== "NodeNotReady") return backToPending(task, cause);
   const interruptions = (task.interruptions ?? 0) + 1;
   if (interruptions < MAX_INTERRUPTIONS) return backToPending({ ...task, interruptions }, cause);
-  const flapping = interruptedTooOften(task, interruptions, POSTPONE_MS, cause);
+  const flapping = conditions.interruptedTooOften(task, interruptions, POSTPONE_MS, cause);
   const postponed = { ...flapping, until: now + POSTPONE_MS };
   return backToPending({ ...task, interruptions: undefined, postponed }, flapping);
 }

@@ -4,28 +4,12 @@ import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, JobRecord } from "../../model/records/node-task.ts";
 import { compareToTarget } from "../../model/version.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
-import {
-  deletingJob,
-  jobFailed,
-  jobHasNoResult,
-  jobLostWarning,
-  jobOnDownNode,
-  jobRunning,
-  jobStuck,
-  jobStuckPastDeadline,
-  lostJobHasPod,
-  lostTooOften,
-  type PodOutput,
-  podNotStartedInTime,
-  podNotStarting,
-  podOutlivesContainer,
-  pullSkippedWarning,
-} from "../conditions/job.ts";
+import type { PodOutput } from "../conditions/job.ts";
+import * as conditions from "../conditions/job.ts";
 import { uncordonedByOther, upgradedElsewhere } from "../conditions/node.ts";
 import { REFUSED_EXIT_CODE } from "../jobs/node-scripts.ts";
 import { onlyPullsImage } from "../jobs/plan-job.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
-import { earliest } from "../timing.ts";
 import {
   again,
   backToPending,
@@ -84,7 +68,7 @@ export async function runJob(start: NodeContext, step: JobStep): Promise<StepRes
   const context = recordJob(start, { name, step }, job, pods);
   const { task, record } = context;
   if (job && !job.deleting) {
-    if (record.closed) return waiting(task, deletingJob(node.name, name), { actions: [deleteJob(job)] });
+    if (record.closed) return waiting(task, conditions.deletingJob(node.name, name), { actions: [deleteJob(job)] });
     const result = (await handleSidecar(context, job)) ?? (await skipStuckPull(context, job));
     if (result) return result;
   }
@@ -156,19 +140,17 @@ async function awaitJob(context: JobContext, job: JobView): Promise<StepResult> 
   if (cancelled) return backToPending(task, cancelled);
   // A stuck Job is deleted shortly before its deadline, while its pod is still there to prove that it never ran.
   const cancelAt = deadline - Math.min(LAST_READ_MS, Math.max(1.5 * SECOND, deadlineMs / 4));
-  if (stuck && now >= cancelAt) return failed(task, jobStuckPastDeadline(task, stuck));
-  if (isLongOverdue(context)) return failed(task, jobHasNoResult(task, job, node.ready));
+  if (stuck && now >= cancelAt) return failed(task, conditions.jobStuckPastDeadline(task, stuck));
+  if (isLongOverdue(context)) return failed(task, conditions.jobHasNoResult(task, job, node.ready));
 
-  const requeueAt = earliest(
-    nextPoll(context),
-    ...[deadline - LAST_READ_MS, cancelAt, deadline].filter((at) => at > now),
-  );
-  if (lastStuck) return blocked(task, jobStuck(lastStuck), { requeueAt });
+  const moments = [deadline - LAST_READ_MS, cancelAt, deadline].filter((at) => at > now);
+  const requeueAt = Math.min(nextPoll(context), ...moments);
+  if (lastStuck) return blocked(task, conditions.jobStuck(lastStuck), { requeueAt });
   const slowToStart = now - record.at >= ABOUT_TO_START_MS && pods.some(isUnstarted);
-  if (node.ready) return waiting(task, jobRunning(task, record, slowToStart), { requeueAt });
+  if (node.ready) return waiting(task, conditions.jobRunning(task, record, slowToStart), { requeueAt });
   // A restart takes the node down for a while, which is an obstacle only if it lasts.
   const overdue = now - record.at >= verifyTimeoutMs(upgrade.resource.spec, installedBy(task));
-  return (overdue ? blocked : waiting)(task, jobOnDownNode(task, record, overdue), { requeueAt });
+  return (overdue ? blocked : waiting)(task, conditions.jobOnDownNode(task, record, overdue), { requeueAt });
 }
 
 /** For a Job that has not changed the node yet. */
@@ -196,7 +178,7 @@ async function findObstacle(context: JobContext, job: JobView, leftMs: number): 
   // The deadline is about to delete the pod, and with it the proof that it never ran.
   const lastChance = leftMs <= LAST_READ_MS && node.ready && now - record.at >= SECOND;
   const unstarted = lastChance ? pods.find(isUnstarted) : undefined;
-  if (!stuck && unstarted) return podNotStartedInTime(task, unstarted);
+  if (!stuck && unstarted) return conditions.podNotStartedInTime(task, unstarted);
   const hadPod = Boolean(record.podsSeen) || (task.run.touched && task.run.attempt === 1);
   // The Job controller counts from a whole second and by its own clock, so its deadline may come before ours.
   if (podless && stuck?.reason === "PodNotStarting" && (hadPod || leftMs <= LAST_READ_MS))
@@ -235,21 +217,23 @@ async function handleSidecar(context: JobContext, job: JobView): Promise<StepRes
   const dueAt = exitedAt + (pod.exitCode === 0 ? SIDECAR_MS.succeeded : SIDECAR_MS.failed);
   if (now < dueAt) {
     const exited = withRun(task, { job: { ...record, exited: { pod: pod.uid, at: exitedAt } } });
-    return waiting(exited, podOutlivesContainer(task, pod), { requeueAt: Math.min(dueAt, nextPoll(context)) });
+    return waiting(exited, conditions.podOutlivesContainer(task, pod), {
+      requeueAt: Math.min(dueAt, nextPoll(context)),
+    });
   }
   if (pod.exitCode === 0) {
     const snapshot = record.step === "snapshot" ? await readSnapshotPath(context) : task.snapshot;
     return closeJob({ ...task, snapshot }, record);
   }
   const logs = await readJobLog(context);
-  return failed({ ...task, logs }, podOutlivesContainer(task, pod, toPodOutput(pod, logs)));
+  return failed({ ...task, logs }, conditions.podOutlivesContainer(task, pod, toPodOutput(pod, logs)));
 }
 
 /** A pull only saves time, so the upgrade goes ahead without one that cannot run. */
 async function skipStuckPull(context: JobContext, job: JobView): Promise<StepResult | undefined> {
   const { task, record, node } = context;
   const cause = record.step === "pull" && node.ready ? await findPullObstacle(context, job) : undefined;
-  return cause && closeJob(withWarning(task, pullSkippedWarning(node.name, record, cause)), record);
+  return cause && closeJob(withWarning(task, conditions.pullSkippedWarning(node.name, record, cause)), record);
 }
 
 /** An image that cannot be pulled does not count, since the upgrade needs it just as much. */
@@ -257,13 +241,14 @@ async function findPullObstacle(context: JobContext, job: JobView): Promise<Cond
   const { record, pods, now } = context;
   if (pods.some(({ started }) => started)) {
     const endless = now - (record.runningSince ?? now) >= PULL_WAIT_MS && !pods.some(outlivesContainer);
-    return endless ? podNotStarting({ kind: "neverEnds", object: job }) : undefined;
+    return endless ? conditions.podNotStarting({ kind: "neverEnds", object: job }) : undefined;
   }
   if (job.verdict?.reason === "DeadlineExceeded") return undefined;
-  if (job.verdict) return findRejection(pods) ?? podNotStarting({ kind: "failedEarly", object: job });
+  if (job.verdict) return findRejection(pods) ?? conditions.podNotStarting({ kind: "failedEarly", object: job });
   if (now - record.at < PULL_WAIT_MS) return undefined;
   const pod = pods.find(isUnstarted);
-  if (pod?.waiting?.reason === "PodInitializing") return podNotStarting({ kind: "initContainer", object: pod });
+  if (pod?.waiting?.reason === "PodInitializing")
+    return conditions.podNotStarting({ kind: "initContainer", object: pod });
   const stuck = await explainStuckJob(context, job);
   return stuck?.reason === "ImagePull" ? undefined : (stuck ?? findRejection(pods));
 }
@@ -278,14 +263,14 @@ async function handleFailedJob(context: JobContext, job: JobView): Promise<StepR
   const { task, record, pods, plan } = context;
   const timedOut = job.verdict?.reason === "DeadlineExceeded";
   if (timedOut && record.stuck && job.failedPods === 0 && !record.podsSeen)
-    return failed(task, jobStuckPastDeadline(task, record.stuck));
+    return failed(task, conditions.jobStuckPastDeadline(task, record.stuck));
   const last = findLastStarted(pods);
   const rejection = last ? undefined : findRejection(pods);
   if (rejection) return failed(task, rejection);
   const logs = timedOut && task.logs?.length ? task.logs : await readJobLog(context);
   // An inspection changes nothing. Its Job is forgotten, or the release would count the container's start as a change.
   const ended = refusedBeforeUpgrade(task.run, plan, pods) ? withRun(task, { touched: false, job: undefined }) : task;
-  return failed({ ...ended, logs }, jobFailed(task, record, job, toPodOutput(last, logs)));
+  return failed({ ...ended, logs }, conditions.jobFailed(task, record, job, toPodOutput(last, logs)));
 }
 
 function handleLostJob(context: JobContext): StepResult {
@@ -295,16 +280,16 @@ function handleLostJob(context: JobContext): StepResult {
   const { touched, kubernetes, deadlineMs, attempt } = task.run;
   const pod = pods.find(isUnfinishedPod);
   if (pod) {
-    if (isLongOverdue(context)) return failed(task, lostJobHasPod(node.name, record.name, pod, true));
+    if (isLongOverdue(context)) return failed(task, conditions.lostJobHasPod(node.name, record.name, pod, true));
     const overdue = deadlineMs !== undefined && now >= record.at + deadlineMs;
-    const condition = lostJobHasPod(node.name, record.name, pod, false);
+    const condition = conditions.lostJobHasPod(node.name, record.name, pod, false);
     return (overdue ? blocked : waiting)(task, condition, { requeueAt: nextPoll(context) });
   }
   if (touched && kubernetes && compareToTarget(node.kubeletVersion, task.version) === "same")
-    return again(withWarning(task, jobLostWarning(node.name, record.name, node.kubeletVersion)), "verify");
+    return again(withWarning(task, conditions.jobLostWarning(node.name, record.name, node.kubeletVersion)), "verify");
   const spent = task.run.spent + record.failedPods + 1;
   const retries = retriesOf(upgrade.resource.spec);
-  if (spent > retries) return failed(task, lostTooOften(node.name, record.name, retries));
+  if (spent > retries) return failed(task, conditions.lostTooOften(node.name, record.name, retries));
   const retried = withRun(task, { spent, attempt: attempt + 1, job: undefined, stepAt: now });
-  return again(withWarning(retried, jobLostWarning(node.name, record.name)));
+  return again(withWarning(retried, conditions.jobLostWarning(node.name, record.name)));
 }

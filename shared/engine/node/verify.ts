@@ -8,16 +8,8 @@ import { compareToTarget } from "../../model/version.ts";
 import { SECOND } from "../../time/clock.ts";
 import { failingCheck } from "../checks.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
-import {
-  labelling,
-  mayReboot,
-  notVerifiedYet,
-  rebootTimedOut,
-  staysCordonedWarning,
-  type Unverified,
-  verifyTimedOut,
-  waitingForDelay,
-} from "../conditions/node.ts";
+import type { Unverified } from "../conditions/node.ts";
+import * as conditions from "../conditions/node.ts";
 import { apiServerVersion, findDownComponents, listVitalComponents, readComponents } from "../control-plane.ts";
 import { finishLabels } from "../jobs/plan-steps.ts";
 import { isServer } from "../roles.ts";
@@ -54,7 +46,7 @@ export function awaitPostCompleteDelay({ task, node, active, now }: NodeContext)
   const settledAt = task.run.settledAt ?? (stepIsStored ? now + settleMs : undefined);
   if (settledAt !== undefined && now >= settledAt) return done(task);
   const options = { actions: markStep(node, task, false), requeueAt: settledAt ?? now + SECOND };
-  return waiting(withRun(task, { settledAt }), waitingForDelay(node.name, settleMs), options);
+  return waiting(withRun(task, { settledAt }), conditions.waitingForDelay(node.name, settleMs), options);
 }
 
 /** Done when the node is Ready, has shown a sign of life since its Job, and runs the target version. */
@@ -75,9 +67,12 @@ export async function awaitNodeReady(context: NodeContext): Promise<StepResult> 
 
   const timeoutMs = verifyTimeoutMs(upgrade.resource.spec, installedBy(task));
   const deadline = withGrace(context, heartbeat.at + timeoutMs);
-  if (now >= deadline) return failed(task, verifyTimedOut(task, problem, timeoutMs));
+  if (now >= deadline) return failed(task, conditions.verifyTimedOut(task, problem, timeoutMs));
   const requeueAt = earliest(nextPoll(context, SECOND / 2), deadline);
-  return waiting(task, notVerifiedYet(node.name, problem), { actions: markStep(node, task, false), requeueAt });
+  return waiting(task, conditions.notVerifiedYet(node.name, problem), {
+    actions: markStep(node, task, false),
+    requeueAt,
+  });
 }
 
 /** Both times are by the node's clock. A renewal that has expired since proves nothing. */
@@ -115,15 +110,18 @@ export function awaitReboot(context: NodeContext): StepResult {
 
   const timeoutMs = Math.max(verifyTimeoutMs(upgrade.resource.spec), 2 * SHUTDOWN_MS);
   const deadline = withGrace(context, heartbeat.at + timeoutMs);
-  if (now >= deadline) return failed(task, rebootTimedOut(node.name, timeoutMs));
+  if (now >= deadline) return failed(task, conditions.rebootTimedOut(node.name, timeoutMs));
   const requeueAt = earliest(nextPoll(context), now + 3 * SECOND, deadline);
-  return waiting(task, mayReboot(node.name, SHUTDOWN_MS), { actions: markStep(node, task, false), requeueAt });
+  return waiting(task, conditions.mayReboot(node.name, SHUTDOWN_MS), {
+    actions: markStep(node, task, false),
+    requeueAt,
+  });
 }
 
 /** One patch uncordons the node and labels it as finished. The step is done once a read shows that: see `isLabelled`. */
 export function uncordonAndLabel({ task, node, plan, now }: NodeContext): StepResult {
   const labels = plan ? finishLabels(plan, task.version, task.hash) : { [planLabel(task.plan)]: task.hash };
-  return waiting(task, labelling(task), { actions: markFinished(node, task, labels, now) });
+  return waiting(task, conditions.labelling(task), { actions: markFinished(node, task, labels, now) });
 }
 
 export function isLabelled(node: NodeView, task: ActiveTask): boolean {
@@ -139,7 +137,7 @@ export async function expireJobs({ reader, task, node }: NodeContext): Promise<S
 export async function runChecks({ reader, task, node, gate, upgrade, now }: NodeContext): Promise<StepResult> {
   if (isPreparatoryPart(task.run.part)) return done(task);
   const other = findOtherFailure(node, task);
-  const checked = other ? withWarning(task, staysCordonedWarning(node.name, other)) : task;
+  const checked = other ? withWarning(task, conditions.staysCordonedWarning(node.name, other)) : task;
   if (gate.kind === "closed" && gate.forGood && gate.why.reason !== "RolloutFailed") return done(checked);
   const failing = await failingCheck(reader, upgrade.resource.spec, now - task.run.stepAt, node.name);
   if (!failing) return done(checked);

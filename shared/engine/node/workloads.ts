@@ -6,14 +6,7 @@ import type { ActiveTask } from "../../model/records/node-task.ts";
 import { isNodeBound, workloadName } from "../../model/workload.ts";
 import { SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
-import {
-  noBaselineWarning,
-  partialBaselineWarning,
-  scaledDownWarning,
-  workloadNotBack,
-  workloadStarting,
-  workloadTimedOut,
-} from "../conditions/health.ts";
+import * as conditions from "../conditions/health.ts";
 import {
   findLongestWait,
   findShortfalls,
@@ -57,8 +50,9 @@ export async function awaitWorkloads(context: NodeContext): Promise<StepResult> 
     task = withRun(task, { verifiedAt: now, readySince: node.readySince, workloadWaits: undefined });
   const settings = healthOf(upgrade.resource.spec);
   if (!settings) return done(task);
-  if (!baseline) return done(withWarning(task, noBaselineWarning(node.name)));
-  if (baseline.partial) task = withWarning(task, partialBaselineWarning(node.name, baseline.workloads.length));
+  if (!baseline) return done(withWarning(task, conditions.noBaselineWarning(node.name)));
+  if (baseline.partial)
+    task = withWarning(task, conditions.partialBaselineWarning(node.name, baseline.workloads.length));
   return await awaitBaseline({ ...context, task }, settings, baseline, node);
 }
 
@@ -94,7 +88,8 @@ async function awaitBaseline(
   const scaledDown = short
     .filter((each) => each.maybeScaledDown && staysAbsent(settings, waits, each, now))
     .filter((each) => !(plan?.spec.drain && lacksEvictedPods(waits, each)));
-  for (const each of scaledDown) if (!each.entry.mayFinish) task = withWarning(task, scaledDownWarning(each));
+  for (const each of scaledDown)
+    if (!each.entry.mayFinish) task = withWarning(task, conditions.scaledDownWarning(each));
   const awaited = short.filter((each) => !scaledDown.includes(each));
   if (awaited.length > 0 && gate.kind === "closed" && gate.why.reason === "SkippedByUser")
     return skipped(task, gate.why);
@@ -127,13 +122,13 @@ export async function awaitShortfalls(
   const deadline = oldest.paused ? Number.POSITIVE_INFINITY : withGrace(context, oldest.since + timeoutMs);
   if (now >= deadline) {
     const logs = (await readLogs(reader, oldest)) ?? task.logs;
-    return failed({ ...task, logs }, workloadTimedOut(task, oldest, timeoutMs, "node"));
+    return failed({ ...task, logs }, conditions.workloadTimedOut(task, oldest, timeoutMs, "node"));
   }
   const requeueAt = earliest(backOff(now, oldest.since, SECOND / 2, 5 * SECOND), deadline);
   const failing = shortfalls.find(({ pod }) => pod && isFailing(pod));
   if (!failing && now - oldest.since < Math.min(USUAL_START_MS, timeoutMs / 4))
-    return waiting(task, workloadStarting(progress, oldest), { requeueAt });
-  const condition = workloadNotBack(task, failing ?? oldest, timeoutMs);
+    return waiting(task, conditions.workloadStarting(progress, oldest), { requeueAt });
+  const condition = conditions.workloadNotBack(task, failing ?? oldest, timeoutMs);
   // The log is read again only when the condition changes.
   const unchanged = task.logs?.length && sameData(task.why, condition);
   const logs = unchanged ? task.logs : await readLogs(reader, failing ?? oldest);
