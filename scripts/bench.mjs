@@ -6,9 +6,9 @@ import { install, root } from "./install.mjs";
 install();
 if (!process.env.FLEETROLL_TEST_CLI) await import("./build.mjs");
 
-// Each file of the bundle keeps its own address, so that the paths relative to it hold.
-const ownAddresses = {
-  name: "own-addresses",
+// Each bundled file keeps its own `import.meta.url`, so that paths relative to it still work.
+const keepFileUrls = {
+  name: "keep-file-urls",
   setup: ({ onLoad }) =>
     onLoad({ filter: /\.ts$/ }, ({ path }) => ({
       contents: readFileSync(path, "utf8").replaceAll("import.meta.url", JSON.stringify(pathToFileURL(path))),
@@ -28,7 +28,7 @@ await build({
   packages: "external",
   format: "esm",
   platform: "node",
-  plugins: [ownAddresses],
+  plugins: [keepFileUrls],
   logLevel: "warning",
 });
 

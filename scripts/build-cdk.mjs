@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { build } from "esbuild";
 import { root } from "./install.mjs";
 import { bundledInto, NOTICES, noticesFor } from "./notices.mjs";
-import { place } from "./place.mjs";
+import { writeAtomically } from "./write-atomically.mjs";
 
 const outdir = join(root, "dist");
 /** All that `fleetroll/cdk` declares. Their exports name no type from elsewhere in the project. */
@@ -28,21 +28,24 @@ const { outputFiles, metafile } = await build({
   write: false,
   metafile: true,
 });
-place(join(outdir, `cdk.${NOTICES}`), noticesFor("fleetroll/cdk", bundledInto(Object.values(metafile.outputs))));
-for (const file of outputFiles) place(file.path, file.contents);
+writeAtomically(
+  join(outdir, `cdk.${NOTICES}`),
+  noticesFor("fleetroll/cdk", bundledInto(Object.values(metafile.outputs))),
+);
+for (const file of outputFiles) writeAtomically(file.path, file.contents);
 
 // Each file is read alone, which takes a moment where checking aws-cdk-lib's types would take seconds.
-const drafts = mkdtempSync(join(outdir, "declarations-"));
+const temporary = mkdtempSync(join(outdir, "declarations-"));
 try {
   const flags = "--ignoreConfig --declaration --emitDeclarationOnly --isolatedDeclarations --noCheck --noResolve";
   const sources = PUBLIC.map((name) => `cdk/${name}.ts`);
-  const args = ["node_modules/typescript/bin/tsc", ...flags.split(" "), "--outDir", drafts, ...sources];
+  const args = ["node_modules/typescript/bin/tsc", ...flags.split(" "), "--outDir", temporary, ...sources];
   const { status } = spawnSync(process.execPath, args, { cwd: root, stdio: ["ignore", 2, 2] });
   if (status !== 0) throw new Error("The declarations of fleetroll/cdk could not be made.");
   for (const name of PUBLIC) {
-    const text = readFileSync(join(drafts, `${name}.d.ts`), "utf8");
-    place(join(outdir, "cdk-types", `${name}.d.cts`), text.replaceAll('.ts";', '.cjs";'));
+    const text = readFileSync(join(temporary, `${name}.d.ts`), "utf8");
+    writeAtomically(join(outdir, "cdk-types", `${name}.d.cts`), text.replaceAll('.ts";', '.cjs";'));
   }
 } finally {
-  rmSync(drafts, { recursive: true, force: true });
+  rmSync(temporary, { recursive: true, force: true });
 }

@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import { basename, join } from "node:path";
 import { build } from "esbuild";
 import { root } from "./install.mjs";
-import { place } from "./place.mjs";
+import { writeAtomically } from "./write-atomically.mjs";
 
 const outdir = join(root, "dist");
 
@@ -51,7 +51,7 @@ const { outputFiles } = await build({
 });
 
 for (const { path, contents } of outputFiles) {
-  place(path, contents, { mode: basename(path) === "fleetroll.js" ? 0o755 : undefined });
+  writeAtomically(path, contents, { mode: basename(path) === "fleetroll.js" ? 0o755 : undefined });
 }
 
 // A running command may still load a chunk of the previous build, so old chunks stay for a day, except in a package.

@@ -3,7 +3,7 @@ import { basename, dirname, join } from "node:path";
 import { build } from "esbuild";
 import { root } from "./install.mjs";
 import { bundledInto, NOTICES, noticesFor } from "./notices.mjs";
-import { place } from "./place.mjs";
+import { writeAtomically } from "./write-atomically.mjs";
 
 const names = readdirSync(join(root, "functions")).filter((name) =>
   existsSync(join(root, "functions", name, "lambda.ts")),
@@ -32,7 +32,7 @@ const { outputFiles, metafile } = await build({
   metafile: true,
 });
 
-// All of a function's folder is deployed, so it carries its own licences, and the drafts are kept out of it.
+// All of a function's folder is deployed, so it carries its own licences, and temporary files are kept out of it.
 for (const { path, contents } of outputFiles) {
   const folder = dirname(path);
   const output = metafile.outputs[`dist/lambda/${basename(folder)}/index.mjs`];
@@ -41,5 +41,6 @@ for (const { path, contents } of outputFiles) {
     LICENSE: readFileSync(join(root, "LICENSE")),
     [basename(path)]: contents,
   };
-  for (const [name, content] of Object.entries(files)) place(join(folder, name), content, { draftBeside: folder });
+  for (const [name, content] of Object.entries(files))
+    writeAtomically(join(folder, name), content, { tempBeside: folder });
 }

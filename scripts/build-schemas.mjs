@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { build } from "esbuild";
 import { root } from "./install.mjs";
-import { place } from "./place.mjs";
+import { writeAtomically } from "./write-atomically.mjs";
 
 const outdir = join(root, "dist", "schemas");
 
@@ -23,5 +23,5 @@ await build({
 const { jsonSchemas } = await import(pathToFileURL(outfile).href).finally(() => rmSync(outfile));
 
 for (const [name, schema] of Object.entries(jsonSchemas())) {
-  place(join(outdir, name), `${JSON.stringify(schema, null, 2)}\n`, { draftBeside: outdir });
+  writeAtomically(join(outdir, name), `${JSON.stringify(schema, null, 2)}\n`, { tempBeside: outdir });
 }

@@ -6,7 +6,7 @@ export const root = fileURLToPath(new URL("..", import.meta.url));
 
 const changedAt = (path) => statSync(`${root}/${path}`, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 
-/** npm's output goes to stderr, since stdout is for data. An npm that has started this may have been told --global. */
+/** npm's output goes to stderr, since stdout is for data. The flags undo a --global of the npm that started this. */
 export function installLocked(folder) {
   const flags = "--global=false --location=project --include=dev --ignore-scripts --no-audit --no-fund";
   const { status } = spawnSync(`npm ci --prefix=. ${flags}`, { cwd: folder, shell: true, stdio: ["ignore", 2, 2] });

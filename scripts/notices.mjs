@@ -9,7 +9,7 @@ const LICENCE_FILE = /^(licen[cs]e|copying)/i;
 const NOTICE_FILE = /^(notice|third.party)/i;
 const RULE = "=".repeat(80);
 
-/** For a package that names its licence and ships no copy. Only these two have no line for its own copyright holder. */
+/** For a package that names its licence and ships no copy. Only these two licences need no copyright line. */
 const STANDARD_TEXTS = {
   "Apache-2.0": () => readFileSync(join(root, "LICENSE"), "utf8"),
   "MIT-0": () => "MIT No Attribution, which asks for no notice: https://spdx.org/licenses/MIT-0.html",
@@ -47,7 +47,7 @@ export function noticesFor(what, files) {
   return `${[heading, ...sections].join("\n\n")}\n`;
 }
 
-/** The files of which esbuild has put anything into these outputs of its metafile. */
+/** The input files that contribute to these outputs of esbuild's metafile. */
 export function bundledInto(outputs) {
   return outputs.flatMap(({ inputs }) => Object.keys(inputs).filter((file) => inputs[file].bytesInOutput > 0));
 }

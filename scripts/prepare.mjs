@@ -14,7 +14,7 @@ function installInto(target, wanted) {
   fs.writeFileSync(join(folder, "package.json"), JSON.stringify({ ...manifest, devDependencies }));
   fs.copyFileSync(join(root, "package-lock.json"), join(folder, "package-lock.json"));
   installLocked(folder);
-  // That record would tell install.mjs that everything is there.
+  // With that file, install.mjs would assume that every dependency is installed.
   fs.rmSync(join(folder, "node_modules", ".package-lock.json"));
   fs.rmSync(join(target, "node_modules"), { recursive: true, force: true });
   fs.renameSync(join(folder, "node_modules"), join(target, "node_modules"));
@@ -35,6 +35,6 @@ function undoLinkToClone() {
 }
 
 undoLinkToClone();
-// So it is in that clone, and for `npm pack` in a new one.
+// The build's tools are missing in that temporary clone, and for `npm pack` in a fresh one.
 if (!fs.existsSync(join(root, "node_modules", "esbuild"))) installInto(root, (name) => !NOT_FOR_BUILDING.test(name));
 await import("./build.mjs");

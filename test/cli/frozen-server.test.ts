@@ -6,7 +6,7 @@ import { plan } from "../support/documents.ts";
 import { useCli } from "../support/fixtures.ts";
 import { listen } from "../support/loopback.ts";
 
-test.each([0, 3])("a follower whose pipeline freezes after %i answers ends with its timeout", async (answers) => {
+test.each([0, 3])("a watcher whose pipeline freezes after %i answers ends with its timeout", async (answers) => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
   const watcher = new RolloutWatcher();
@@ -38,7 +38,7 @@ test("wait and run end by their timeout, and wait by Ctrl-C, when the server nev
   ]);
   expect(results).toMatchObject([
     { code: 4, stderr: expect.stringContaining("has not answered in time") },
-    { code: 4, stderr: expect.stringContaining("may have started or not") },
+    { code: 4, stderr: expect.stringContaining("may or may not have started") },
     { code: 130, stderr: expect.stringContaining("has not answered in time") },
   ]);
 });

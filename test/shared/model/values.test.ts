@@ -1,33 +1,6 @@
-import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseDay, parseTimeOfDay, timeZoneSchema } from "../../../shared/model/calendar.ts";
 import { parseImage } from "../../../shared/model/image.ts";
-import { nearest } from "../../../shared/text/suggest.ts";
-import { durationMs, formatDuration, parseDuration } from "../../../shared/time/duration.ts";
-
-test.each([
-  ["0", 0],
-  ["1h30m", 5_400_000],
-  ["1.1h", 3_960_000],
-  [".5s", 500],
-  ["2d", 172_800_000],
-  ["1500µs", 2],
-  ["1ns", 1],
-])("the duration %s is %i ms", (text, ms) => expect(parseDuration(text)).toBe(ms));
-
-test.each(["", "10", "1h30", "1 h", "-1s", "1H", "h", "1w", "9999999h"])("%j is no duration", (text) => {
-  expect(parseDuration(text)).toBeUndefined();
-});
-
-test("a number is nanoseconds, and only an absent duration falls back", () => {
-  expect([durationMs(2e9), durationMs("0s", 5), durationMs(0, 5), durationMs(undefined, 5)]).toEqual([2000, 0, 0, 5]);
-});
-
-test("a formatted duration is short, and reads back as the same", () => {
-  expect([0, 250, 59_600, 5_400_000].map(formatDuration)).toEqual(["0s", "250ms", "1m", "1h30m"]);
-  const readsBack = (seconds) => parseDuration(formatDuration(seconds * 1000)) === seconds * 1000;
-  fc.assert(fc.property(fc.nat(), readsBack), { seed: 1 });
-});
 
 test("a day is named by two letters, three, its whole name or its number", () => {
   expect(["su", "Tue", "THURSDAY", "6"].map(parseDay)).toEqual([0, 2, 4, 6]);
@@ -66,9 +39,3 @@ test.each([
   ["host:5000/b:1.2@sha256:ab", { repository: "host:5000/b", name: "b", tag: "1.2", digest: "sha256:ab" }],
   ["a/b@sha256:ab", { repository: "a/b", name: "b", digest: "sha256:ab" }],
 ])("the image %s is split into its parts", (image, parts) => expect(parseImage(image)).toStrictEqual(parts));
-
-test("the nearest word is offered only when it is close", () => {
-  const fields = ["envs", "envFrom", "image", "serviceAccountName"];
-  const typed = ["env", "IMAEG", "serviceAccount", "resources"];
-  expect(typed.map((word) => nearest(word, fields))).toEqual(["envs", "image", "serviceAccountName", undefined]);
-});

@@ -1,4 +1,4 @@
-import type { Terminal } from "../../cli/watch/display.ts";
+import type { Terminal } from "../../../cli/watch/display.ts";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: reading them is the job
 const TOKEN = /\x1b\[([?\d;]*)([A-Za-z])|[\s\S]/gu;

@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from "vitest";
-import { liveDisplay, openDisplay } from "../../cli/watch/display.ts";
-import { statusSchema } from "../../shared/model/api/views.ts";
+import { liveDisplay, openDisplay } from "../../../cli/watch/display.ts";
+import { statusSchema } from "../../../shared/model/api/views.ts";
 import { FakeTerminal } from "./fake-terminal.ts";
 
 afterEach(() => {
