@@ -35,9 +35,7 @@ export function keyId({ partition, sort }: Key): string {
 
 export interface Item {
   key: Key;
-  /**
-   * Chosen by the writer and never reused, so an item that was deleted and recreated is not mistaken for the old one.
-   */
+  /** Chosen by the writer and never reused, so a deleted and recreated item is not mistaken for the old one. */
   revision: string;
   /** JSON. */
   value: unknown;
@@ -91,9 +89,7 @@ export const MAX_SORT_BYTES = 1024;
 export const MAX_PAGE_BYTES = 1_000_000;
 export const MAX_PAGE_ROWS = 5000;
 
-/**
- * A write that is within the limits. `json` is a put's item, serialised at once so that later changes do not affect it.
- */
+/** A write that is within the limits. `json` is a put's item, serialised before the caller can change it. */
 export interface CheckedWrite {
   write: Write;
   key: Key;

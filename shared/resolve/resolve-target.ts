@@ -52,10 +52,7 @@ async function loadFleetVersions(
   return recountVersions(upgrade, clusters, resolution?.census, rollout);
 }
 
-/**
- * Undefined while another Upgrade's handler is reading one of the channels. `late` names a cluster that lacks a
- * version.
- */
+/** Undefined while another handler is reading one of the channels. `late` names a cluster that lacks a version. */
 async function loadTargetContext(
   context: HandlerContext,
   upgrade: UpgradeRecord,

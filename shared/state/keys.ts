@@ -125,7 +125,7 @@ export const ranges = {
   }),
 };
 
-/** The message that makes the right handler process an overdue record. */
+/** The message to send when the record with this key is due. */
 export function messageForDueKey({ partition, sort }: Key): Message | undefined {
   const [owner, name = ""] = partition.split("#");
   const [kind, detail = ""] = sort.split("#");

@@ -14,7 +14,7 @@ import { keys, ranges } from "./keys.ts";
 import { CHANNEL, DELIVERY, JOURNAL, PLAN, REVISION, ROLLOUT, SEALED_URL, SECRET, UPGRADE } from "./record-types.ts";
 import { liveUpgrades } from "./rollouts.ts";
 import type { RecordType, Table } from "./table.ts";
-import { type State, Transaction } from "./transaction.ts";
+import { type State, Transaction, transact } from "./transaction.ts";
 
 // Deletes sealed URLs, channels and a deleted run's files once nothing uses them.
 
@@ -35,9 +35,7 @@ async function resourcesInUse(table: Table): Promise<(Plan | Upgrade)[]> {
 /** A record that has been written since it was read stays. */
 async function removeEach<T extends object>(state: State, type: RecordType<T>, records: T[]): Promise<void> {
   for (const record of records) {
-    const transaction = new Transaction(state);
-    transaction.remove(type, record);
-    await transaction.commit();
+    await transact(state, (transaction) => transaction.remove(type, record));
   }
 }
 

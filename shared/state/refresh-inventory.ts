@@ -19,9 +19,7 @@ export function withProblem(cluster: ClusterRecord, why: Condition, now: number)
   return { ...cluster, problem: { ...why, since: cluster.problem?.since ?? now } };
 }
 
-/**
- * A cluster that was unreachable when `run` named it may turn out to be known already, with its own labels and freezes.
- */
+/** A cluster that was unreachable when `run` named it may already be known, with its own labels and freezes. */
 export async function findDuplicate(
   table: Table,
   cluster: ClusterRecord,

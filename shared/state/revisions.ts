@@ -13,7 +13,7 @@ import { keys, ranges } from "./keys.ts";
 import { CLUSTER, PLAN, PRUNING, REVISION, ROLLOUT, SECRET, TASK, UPGRADE } from "./record-types.ts";
 import { openPlan, type UrlSource } from "./sealed.ts";
 import type { Table } from "./table.ts";
-import { putRecord, retryOnConflict, type State, Transaction } from "./transaction.ts";
+import { putRecord, retryOnConflict, type State, Transaction, transact } from "./transaction.ts";
 
 // A revision is an immutable copy of a Plan with the hashes of its Secrets. Rollouts and tasks refer to it by digest.
 
@@ -46,9 +46,7 @@ export async function currentRevision(lookup: PlanLookup, name: string): Promise
   return { digest: digestOf([plan, secrets], 24), plan, secrets };
 }
 
-/**
- * Undefined if the Plan's hash depends on a URL that cannot be decrypted: any other hash would run every node again.
- */
+/** Undefined if the Plan's hash needs a URL that cannot be decrypted: any other hash would run every node again. */
 export async function loadPlanSource(urls: UrlSource, revision: Revision): Promise<Source | undefined> {
   const hashed = hashesSealedUrl(revision.plan) ? await openPlan(urls, revision.plan) : revision.plan;
   return hashesSealedUrl(hashed) ? undefined : planSource(revision, hashed);
@@ -63,9 +61,7 @@ async function storeRevisions(state: State, revisions: Revision[]): Promise<void
   await Promise.all(
     revisions.map(async (revision) => {
       if (await state.table.get(REVISION, REVISION.key(revision))) return;
-      const transaction = new Transaction(state);
-      transaction.overwrite(REVISION, revision);
-      await transaction.commit();
+      await transact(state, (transaction) => transaction.overwrite(REVISION, revision));
     }),
   );
 }

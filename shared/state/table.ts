@@ -2,23 +2,16 @@ import { LRUCache } from "lru-cache";
 import * as z from "zod";
 import { type Counters, damagedRecord, type Item, type Key, keyId, type Query, type Store } from "../adapters/store.ts";
 import { UserError } from "../errors.ts";
-import type { Message } from "../model/messages.ts";
 
 export const RECORD_FORMAT = 2;
 const PAGE = 500;
 /** Enough for the records that 500 clusters in flight read again and again. */
 const PARSED_RECORDS = 8000;
 
-/** One type of record: its schema, its key, and the message to send when it is due. */
+/** One type of record: its schema, and where it is stored. */
 export interface RecordType<T> {
   schema: z.ZodType<T>;
   key(record: T): Key;
-  timer?(record: T): Timer | undefined;
-}
-
-export interface Timer {
-  due: number;
-  message: Message;
 }
 
 export interface RecordPage<T> {

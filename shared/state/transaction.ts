@@ -13,6 +13,7 @@ import { encodeMessage, type Message } from "../model/messages.ts";
 import type { Event } from "../model/records/event.ts";
 import type { Clock } from "../time/clock.ts";
 import { EMBEDDED_PACE, type Pace } from "../time/pace.ts";
+import { messageForDueKey } from "./keys.ts";
 import { RECORD_FORMAT, type RecordType, type Table } from "./table.ts";
 
 /** What any code needs to read records, write them and send messages. */
@@ -43,6 +44,10 @@ export async function enqueue(state: Pick<State, "queue">, ...messages: Message[
   if (messages.length > 0) await state.queue.send(messages.map((message) => outgoing(message)));
 }
 
+function dueOf(record: object): number | undefined {
+  return "due" in record && typeof record.due === "number" ? record.due : undefined;
+}
+
 /** Collects writes that succeed or fail together, and the messages to send after they have succeeded. */
 export class Transaction {
   readonly state: State;
@@ -67,10 +72,11 @@ export class Transaction {
   put<T extends object>(type: RecordType<T>, record: T, before: T | undefined): void {
     this.#put(type, record, this.#expect(before));
     // Send one delayed message for each new `due`, so that duplicates do not multiply. `sweep` covers longer waits.
-    const timer = type.timer?.(record);
-    if (!timer || (before && type.timer?.(before)?.due === timer.due)) return;
-    const delayMs = Math.max(0, timer.due - this.state.clock.now());
-    if (delayMs <= MAX_DELAY_MS) this.#post({ ...outgoing(timer.message, delayMs), timer: true });
+    const due = dueOf(record);
+    if (due === undefined || (before && dueOf(before) === due)) return;
+    const delayMs = Math.max(0, due - this.state.clock.now());
+    const message = messageForDueKey(type.key(record));
+    if (message && delayMs <= MAX_DELAY_MS) this.#post({ ...outgoing(message, delayMs), timer: true });
   }
 
   /** Unconditional. For records that never change, or that a condition on another record protects. */
@@ -121,7 +127,7 @@ export class Transaction {
     const key = type.key(record);
     const revision = this.state.newId();
     const value = { format: RECORD_FORMAT, ...record };
-    this.#set(key, { type: "put", item: { key, revision, value, due: type.timer?.(record)?.due }, expect });
+    this.#set(key, { type: "put", item: { key, revision, value, due: dueOf(record) }, expect });
     this.#written.push({ record, revision });
   }
 
@@ -138,16 +144,20 @@ export class Transaction {
   }
 }
 
-/** A transaction with a single `put`. */
+/** Commits the writes that `fill` adds. */
+export function transact(state: State, fill: (transaction: Transaction) => void): Promise<boolean> {
+  const transaction = new Transaction(state);
+  fill(transaction);
+  return transaction.commit();
+}
+
 export function putRecord<T extends object>(
   state: State,
   type: RecordType<T>,
   record: T,
   before: T | undefined,
 ): Promise<boolean> {
-  const transaction = new Transaction(state);
-  transaction.put(type, record, before);
-  return transaction.commit();
+  return transact(state, (transaction) => transaction.put(type, record, before));
 }
 
 const MAX_TRIES = 50;

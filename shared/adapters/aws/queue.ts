@@ -225,10 +225,7 @@ function receiptsOf(letters: Received[]): string[] {
   return letters.map(({ ReceiptHandle }) => ReceiptHandle);
 }
 
-/**
- * Receives all before sending any, so one that fails again is not redriven twice. An error may duplicate a message, but
- * loses none.
- */
+/** Receives all before sending any, so none is redriven twice. An error may duplicate a message, but loses none. */
 function redriveDeadLetters(dead: DeadLetterQueue, live: QueueRef, max: number): Promise<number> {
   return withDeadLetters(dead, max, async (letters, hidden) => {
     for (const batch of chunksOf(letters, MAX_BATCH)) {

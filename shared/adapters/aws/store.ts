@@ -47,9 +47,7 @@ interface DynamoTable extends Resource {
   client: DynamoDBClient;
 }
 
-/**
- * A row holds an item if it has a revision. The value is stored as JSON text, so DynamoDB cannot alter or reject it.
- */
+/** A row holds an item if it has a revision. The value is JSON text, so DynamoDB cannot alter or reject it. */
 const REVISION = "revision";
 const VALUE = "value";
 const COUNTER_PREFIX = "n:";

@@ -96,9 +96,7 @@ export function literal(text: string): string {
   return `'${text.replaceAll("'", "''")}'`;
 }
 
-/**
- * Parses a column selected as `CAST(… AS BLOB)`. Selected as text, corrupt UTF-8 would make libsql abort the process.
- */
+/** Parses a column selected as `CAST(… AS BLOB)`. As text, corrupt UTF-8 would make libsql abort the process. */
 export const storedText = z
   .custom<Buffer>((bytes) => Buffer.isBuffer(bytes) && isUtf8(bytes))
   .transform((bytes) => bytes.toString());

@@ -35,10 +35,7 @@ const NEXT_VISIBLE = `WITH RECURSIVE queues (name) AS (
     UNION ALL SELECT (SELECT min(queue) FROM messages WHERE queue > name) FROM queues WHERE name IS NOT NULL
   ) SELECT min((SELECT min(visible_at) FROM messages WHERE queue = name)) FROM queues`;
 
-/**
- * Only `send` and `redrive` wait for an fsync. If a power cut undoes any other write, a message is merely delivered
- * again.
- */
+/** Only `send` and `redrive` wait for an fsync. Losing any other write merely delivers a message again. */
 export function sqliteQueue(database: Database, clock: Clock): LocalQueue {
   const listeners = new Set<() => void>();
 

@@ -12,9 +12,7 @@ const RETRY_MS = 20;
 /** What SQLite answers while another process is opening or closing the file. */
 const TRANSIENT_FAULTS = ["SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_PROTOCOL"];
 
-/**
- * An in-memory copy of what is committed in `file`, or an empty database if there is no file. Changes nothing on disk.
- */
+/** An in-memory copy of what is committed in `file`, empty if there is no file. Changes nothing on disk. */
 export async function snapshotDatabase(file: string): Promise<Database> {
   for (let attempt = 1; ; attempt++) {
     const connection = connect(":memory:");

@@ -58,10 +58,7 @@ const EVERYTHING = `SELECT CAST(json_object('type', 'item', 'item', json(item)) 
   UNION ALL SELECT CAST(json_object('type', 'counters', 'key', json_object('partition', part, 'sort', sort),
     'counters', json_group_object(name, amount)) AS BLOB) FROM counters WHERE amount <> 0 GROUP BY part, sort`;
 
-/**
- * `everything` is a consistent snapshot, since one statement reads it all. Only this store may write items to
- * `database`.
- */
+/** `everything` is a snapshot, since one statement reads it all. Only this store may write items to `database`. */
 export function sqliteStore(database: Database): WholeStore {
   const cache = new RowCache();
   database.onStale(() => cache.clear());

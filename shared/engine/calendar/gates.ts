@@ -145,9 +145,7 @@ function replaceTop(heap: HeapEntry[], next: HeapEntry): void {
   }
 }
 
-/**
- * Merges several openings. A search moves forwards through up to a year, so only those that have ended are recomputed.
- */
+/** Merges several openings. A search moves forwards through up to a year, so only ended ones are recomputed. */
 export function firstOpening(openings: Opening[]): Opening {
   let heap: HeapEntry[] = [];
   let askedAt = Infinity;

@@ -54,9 +54,7 @@ function phaseEvents(before: Rollout, after: Rollout): NewEvent[] {
   return [{ type: "Failed", reason: after.why?.reason, message }];
 }
 
-/**
- * The record to store after an assessment, and the events to add to the audit trail. `why` is the rollout's condition.
- */
+/** The record to store after an assessment, and its audit events. `why` is the rollout's condition. */
 export function conclude(
   { now, upgrade, rollout, slots }: RolloutContext,
   { phase, stages, requeueAt }: Assessment,

@@ -22,9 +22,7 @@ export function findUnchangedPlans(
   return same.length > 0 ? same.map(({ name }) => name) : undefined;
 }
 
-/**
- * The versions that an aborted rollout blocks. Unchanged Plans are left out, so that a fix for the others can roll out.
- */
+/** The versions that an aborted rollout blocks. Unchanged Plans are left out, so a fix for the others can start. */
 export function abortedIn(rollout: Rollout | undefined): AbortedVersion[] {
   if (rollout?.phase !== "Aborted") return [];
   const changed = rollout.plans.filter(({ name }) => !rollout.unchanged?.includes(name));

@@ -76,9 +76,7 @@ function wasEdited(before: Rollout, after: Rollout, applied: boolean): boolean {
   });
 }
 
-/**
- * Brings the newest rollout up to date with what was applied. A failed one resumes only after an edit or a new `run`.
- */
+/** Updates the newest rollout with what was applied. A failed one resumes only after an edit or a new `run`. */
 function updateRollout({ now, upgrade }: TargetContext, rollout: Rollout, { keep, gaps, waiting }: Choice): Rollout {
   const held = waiting?.reason === "PlanMissing" ? waiting : targetChanged(waiting);
   const kept = keep ? { ...rollout, plans: keep, gaps, held: undefined } : { ...rollout, held };

@@ -40,9 +40,7 @@ export const callSchema = z.object({
   state: z.enum(["open", "taken", "answered", "overtaken", "wanted", "missed"]),
   /** Nobody waits for it after this. */
   until: z.number(),
-  /**
-   * The requests as a JSON array, until the agent takes them. Encrypted if they hold a Secret or a URL's credential.
-   */
+  /** The requests as a JSON array, until taken. Encrypted if they hold a Secret or a URL's credential. */
   asks: z.string().optional(),
   sealed: z.boolean().optional(),
   expiresAt: z.number().optional(),
@@ -61,4 +59,3 @@ export const replyPartSchema = z.object({
   index: z.number(),
   packed: z.string(),
 });
-export type ReplyPart = z.infer<typeof replyPartSchema>;

@@ -37,9 +37,7 @@ export const clusterRecordSchema = z.object({
   expiryReported: z.array(z.string()).optional(),
   /** Absent while it is only declared: a Cluster document was applied, and nothing can reach it. */
   importedAt: z.number().optional(),
-  /**
-   * `run` was given it in a kubeconfig. This record is not part of the fleet, which may have its own for the cluster.
-   */
+  /** It came from a kubeconfig given to `run`. The fleet may have a separate record of the same cluster. */
   fromRun,
   /** With `fromRun`: its name in the fleet, for a declared or agent cluster, whose UID the fleet does not know. */
   fleetName: z.string().optional(),
@@ -81,4 +79,3 @@ export type Identity = z.infer<typeof identitySchema>;
 
 /** The one Upgrade that may have nodes in progress in a cluster. */
 export const clusterLockSchema = z.object({ cluster: z.string(), upgrade: z.string() });
-export type ClusterLock = z.infer<typeof clusterLockSchema>;

@@ -24,9 +24,7 @@ const targetPlanSchema = z.object({
   channel: z.string().optional(),
   /** The Plan's hash, leaving out the Secrets that only the clusters have. */
   hash: z.string(),
-  /**
-   * The digest of the Plan's revision. For a distribution, a digest of its settings, version and stops, with no record.
-   */
+  /** The digest of the Plan's revision, or of a distribution's settings, version and stops. */
   revision: z.string(),
   distribution: distributionSchema.optional(),
   /** The versions to install on the way to the target, oldest first: at most one for each earlier minor. */
@@ -140,9 +138,7 @@ export function usesRecipes(rollout: Pick<Rollout, "plans">): boolean {
   return rollout.plans.every(({ distribution }) => distribution !== undefined);
 }
 
-/**
- * The stored revisions that it refers to. A recipe's are made when a cluster is planned, and only tasks refer to them.
- */
+/** The stored revisions that it refers to. A recipe's are made during planning, and only tasks refer to them. */
 export function revisionsOf(rollout: Pick<Rollout, "plans">): string[] {
   return rollout.plans.flatMap(({ distribution, revision }) => (distribution ? [] : revision));
 }

@@ -21,9 +21,7 @@ export type RestoredPlan = z.infer<typeof restoredPlanSchema>;
 const restoredSchema = z.object({
   at: z.number(),
   plans: z.array(restoredPlanSchema),
-  /**
-   * Node runs for earlier targets that were in progress in the backup. Finding them finished does not make it stale.
-   */
+  /** Node runs for earlier targets that were in progress in the backup. They are expected to have ended since. */
   runs: z.array(z.string()),
 });
 export type Restored = z.infer<typeof restoredSchema>;

@@ -4,9 +4,7 @@ import { chunksOf } from "../../data/collections.ts";
 import { RECORD_FORMAT } from "../table.ts";
 import type { Migration, Step } from "./step.ts";
 
-/**
- * The resources that users applied. Every handler reads one of these first, so they show the format of the whole table.
- */
+/** What users applied. Every handler reads one of these first, so they show the format of the whole table. */
 export const RESOURCE_PARTITIONS = ["upgrades", "clusters", "plans", "secrets"];
 
 const PAGE = 500;

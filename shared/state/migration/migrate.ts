@@ -6,7 +6,7 @@ import { UserError } from "../../errors.ts";
 import type { Clock } from "../../time/clock.ts";
 import { RESTORING_KEY } from "../restoring.ts";
 import { createTable, type RecordType } from "../table.ts";
-import { idSource, Transaction } from "../transaction.ts";
+import { idSource, type Transaction, transact } from "../transaction.ts";
 import { abortsBelongToVersions } from "./aborted-versions.ts";
 import { isOld, lockOutOlderVersions, RESOURCE_PARTITIONS } from "./lock-out.ts";
 import { makeRunsPrivate } from "./private-runs.ts";
@@ -35,14 +35,12 @@ export interface Source {
   clock: Clock;
 }
 
-async function commit(transaction: Transaction): Promise<void> {
-  if (!(await transaction.commit())) throw new Error("Another migration of this table has taken over");
+async function write(migration: Migration, fill: (transaction: Transaction) => void): Promise<void> {
+  if (!(await transact(migration, fill))) throw new Error("Another migration of this table has taken over");
 }
 
 async function saveProgress(migration: Migration, progress: Progress, before?: Progress): Promise<Progress> {
-  const transaction = new Transaction(migration);
-  transaction.put(PROGRESS, progress, before);
-  await commit(transaction);
+  await write(migration, (transaction) => transaction.put(PROGRESS, progress, before));
   return progress;
 }
 
@@ -67,9 +65,7 @@ export async function migrate({ store, vault, clock }: Source, heldUntil = 0): P
     await step.run(migration);
     progress = await saveProgress(migration, { done: [...progress.done, step.name], heldUntil }, progress);
   }
-  const transaction = new Transaction(migration);
-  transaction.remove(PROGRESS, progress);
-  await commit(transaction);
+  await write(migration, (transaction) => transaction.remove(PROGRESS, progress));
 }
 
 /** For a DynamoDB table, which unlike a home has no schema version. An empty one needs no migration. */

@@ -10,16 +10,14 @@ import { putClusterRollout } from "../cluster-rollouts.ts";
 import { keys, ranges } from "../keys.ts";
 import { CLUSTER, CLUSTER_ROLLOUT, CREDENTIAL, IDENTITY, PLAN, ROLLOUT, SECRET, UPGRADE } from "../record-types.ts";
 import type { RecordType } from "../table.ts";
-import { Transaction } from "../transaction.ts";
+import { type Transaction, transact } from "../transaction.ts";
 import type { Migration, Step } from "./step.ts";
 
 /** Format 1 kept the clusters that only `run` knew among the fleet's. */
 const OLD_CLUSTER: RecordType<ClusterRecord> = { ...CLUSTER, key: ({ name }) => keys.cluster(name) };
 
 async function write(migration: Migration, fill: (transaction: Transaction) => void): Promise<void> {
-  const transaction = new Transaction(migration);
-  fill(transaction);
-  if (!(await transaction.commit())) throw new Error("A record has changed during the migration");
+  if (!(await transact(migration, fill))) throw new Error("A record has changed during the migration");
 }
 
 /** The originals stay, since nothing shows whether `apply` stored them too. */

@@ -33,7 +33,7 @@ import {
 } from "../record-types.ts";
 import { openSecret, UrlSealer } from "../sealed.ts";
 import type { RecordType } from "../table.ts";
-import { Transaction } from "../transaction.ts";
+import { Transaction, transact } from "../transaction.ts";
 import type { Migration, Step } from "./step.ts";
 
 // Format 1 held URLs in clear, and log lines in which only whole values were masked. A sealed URL changes the digest of
@@ -75,10 +75,7 @@ function editTexts(data: unknown, edit: (text: string, field: string) => string,
   return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, editTexts(value, edit, key)]));
 }
 
-/**
- * Rewrites events, rollouts, ClusterRollouts and tasks. Rollouts go last, since a ClusterRollout has a digest of their
- * Plans.
- */
+/** Rollouts go last, since a ClusterRollout has a digest of its rollout's Plans. */
 async function rewriteHistory(
   migration: Migration,
   seal: Seal,
@@ -180,9 +177,7 @@ export const sealSecrets: Step = {
       if (sameData(plan, clear)) continue;
       const revision = { digest: digestOf([plan, secrets], 24), plan, secrets };
       moved.set(digest, revision.digest);
-      const transaction = new Transaction(migration);
-      transaction.overwrite(REVISION, revision);
-      await transaction.commit();
+      await transact(migration, (transaction) => transaction.overwrite(REVISION, revision));
     }
 
     const secrets = await table.all(SECRET, ranges.secrets());

@@ -2,10 +2,11 @@ import { expect, it } from "vitest";
 import { withLastOwnTimer } from "../../../runtime/embedded/pipeline.ts";
 import { virtualTimeline } from "../../../sandbox/timeline.ts";
 import { decodeMessage } from "../../../shared/model/messages.ts";
+import { messageForDueKey } from "../../../shared/state/keys.ts";
 import { CLUSTER_ROLLOUT } from "../../../shared/state/record-types.ts";
 import { outgoing } from "../../../shared/state/transaction.ts";
 
-const step = (cluster) => CLUSTER_ROLLOUT.timer({ upgrade: "up", cluster, due: 0 }).message;
+const step = (cluster) => messageForDueKey(CLUSTER_ROLLOUT.key({ upgrade: "up", cluster }));
 const timer = (cluster, delayMs) => ({ ...outgoing(step(cluster), delayMs), timer: true });
 
 it.each(["ends", "throws"])("sends only its last timer, still on time, when a handler %s", async (ending) => {
