@@ -8,7 +8,7 @@ import { Queue, QueueEncryption } from "aws-cdk-lib/aws-sqs";
 import { Construct } from "constructs";
 import { TABLE } from "../shared/adapters/aws/settings.ts";
 import { MAX_RECEIVES } from "../shared/adapters/queue.ts";
-import type { QueueName } from "../shared/model/messages.ts";
+import { QUEUE_NAMES, type QueueName } from "../shared/model/messages.ts";
 import type { FleetrollProps } from "./props.ts";
 
 // Do not change these constructs' ids or scopes: CloudFormation would make an empty table and a new key.
@@ -63,17 +63,7 @@ export class HandlerQueue extends Construct {
 export type Queues = Record<QueueName, HandlerQueue>;
 
 export function forEachQueue<T>(make: (name: QueueName) => T): Record<QueueName, T> {
-  return {
-    "resolve-channel": make("resolve-channel"),
-    "advance-rollout": make("advance-rollout"),
-    "plan-cluster": make("plan-cluster"),
-    "step-cluster": make("step-cluster"),
-    "observe-cluster": make("observe-cluster"),
-    notify: make("notify"),
-    "finish-apply": make("finish-apply"),
-    sweep: make("sweep"),
-    "cluster-events": make("cluster-events"),
-  };
+  return Object.fromEntries(QUEUE_NAMES.map((name) => [name, make(name)])) as Record<QueueName, T>;
 }
 
 export type Network = Pick<FunctionOptions, "vpc" | "vpcSubnets" | "securityGroups">;

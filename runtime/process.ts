@@ -13,7 +13,7 @@ export function log(level: "info" | "warn" | "error", message: string, fields: o
   );
 }
 
-/** Three quarters of the 512 MB that `serve` should fit in. Past it, collecting more often costs a fifth of the speed. */
+/** Three quarters of the 512 MB that `serve` should fit in. Past it, a smaller heap costs a fifth of the speed. */
 const TIGHT_BYTES = 384_000_000;
 const CHECK_MS = 2 * SECOND;
 

@@ -160,7 +160,7 @@ async function awaitCalls(
   }
 }
 
-/** One request of an agent: it delivers replies, reports changes and collects calls. `useful` if it carried any call. */
+/** One request of an agent: it brings replies and changes, and collects calls. `useful` if it carried a call. */
 export async function exchange(
   context: AgentContext,
   policy: PollPolicy,

@@ -26,7 +26,7 @@ async function findImportedName(table: Table, uid: string): Promise<string | und
   return fleet.find((cluster) => cluster.uid === uid && cluster.deletedAt === undefined)?.name;
 }
 
-/** The name that an earlier run gave it. If it has been imported since, that name counts only while the run is unfinished. */
+/** The name that an earlier run gave it. Once it is imported, that name counts only until the run finishes. */
 async function earlierName(
   context: ApiContext,
   uid: string,

@@ -12,7 +12,7 @@ const REPORTING_MS = 5 * SECOND;
 
 export type QueueFunction = (event: SQSEvent, invocation: Invocation) => Promise<SQSBatchResponse>;
 
-/** Late work resumes when the process next thaws. Its writes are conditional and its actions expire, so that is safe. */
+/** Late work resumes when the process next thaws. Its writes are conditional and its actions expire, so it is safe. */
 async function withinOrThrow(ms: number, work: Promise<void>): Promise<void> {
   if (!(await finishesWithin(ms, work))) throw new Error("It had not ended by the function's deadline");
 }

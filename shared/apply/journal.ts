@@ -3,12 +3,62 @@ import type { ApiContext, HandlerContext } from "../handler-context.ts";
 import { type Input, OPERATIONS } from "../model/api/operations.ts";
 import type { Journal, JournalPart } from "../model/records/journal.ts";
 import type { Pause, UpgradeRecord } from "../model/records/upgrade-record.ts";
+import { recordEvent } from "../state/events.ts";
 import { keys, ranges } from "../state/keys.ts";
 import { JOURNAL, JOURNAL_PART, UPGRADE } from "../state/record-types.ts";
+import { appliedUpgrades } from "../state/rollouts.ts";
 import { retryOnConflict, type State, Transaction } from "../state/transaction.ts";
 import { HOUR, SECOND } from "../time/clock.ts";
-import { editLoaders, transactionOfEdits } from "./changes.ts";
-import { groupResources } from "./edits.ts";
+import {
+  type ApplySet,
+  clusterEdit,
+  dependentUpgradeEdit,
+  type Edit,
+  type EditLoader,
+  groupResources,
+  planEdit,
+  secretEdit,
+  upgradeEdit,
+} from "./edits.ts";
+import { removalsFor, runEditLoaders } from "./run-edits.ts";
+
+/** Upgrades come last, so that a new one finds all that it depends on stored. */
+export async function editLoaders(
+  context: ApiContext,
+  bundle: ApplySet,
+  { run }: Input<"apply">,
+): Promise<EditLoader[]> {
+  if (run) return runEditLoaders(context, bundle, run);
+  const given = new Set(bundle.upgrades.map(({ metadata }) => metadata.name));
+  const others = (await appliedUpgrades(context.table)).filter(({ resource }) => !given.has(resource.metadata.name));
+  const leftByRuns = await Promise.all(bundle.upgrades.map((upgrade) => removalsFor(context.table, upgrade)));
+  return [
+    ...bundle.clusters.map((cluster) => () => clusterEdit(context, cluster)),
+    ...bundle.secrets.map((secret) => () => secretEdit(context, secret)),
+    ...bundle.plans.map((plan) => () => planEdit(context, plan)),
+    ...bundle.upgrades.map((upgrade) => () => upgradeEdit(context, bundle, upgrade)),
+    ...leftByRuns.flat(),
+    ...others.map((listed) => async () => {
+      const upgrade = await context.table.get(UPGRADE, UPGRADE.key(listed));
+      return upgrade && upgrade.deletedAt === undefined ? dependentUpgradeEdit(context, bundle, upgrade) : [];
+    }),
+  ];
+}
+
+/** The writes of these edits, and their entries in the audit trail. */
+export async function transactionOfEdits(context: ApiContext, edits: Edit[]): Promise<Transaction> {
+  const transaction = new Transaction(context);
+  for (const { resource, result, write, event } of edits) {
+    if (!write) continue;
+    await write(transaction);
+    const itself = result === "created" || result === "changed";
+    if (!itself && !event?.message) continue;
+    const message =
+      `${itself ? `${resource.kind} ${resource.metadata.name} was ${result}.` : ""} ${event?.message ?? ""}`.trim();
+    recordEvent(transaction, { ...event, type: "Applied", by: context.by, message });
+  }
+  return transaction;
+}
 
 // An apply that is too large for one transaction is first written as an encrypted journal, and counts from then on.
 // Replaying it marks every Upgrade as `applying`, stores the resources in parts, and removes the marks.
@@ -157,7 +207,7 @@ async function takeStep(context: ApiContext, journal: Journal): Promise<void> {
   await next.commit();
 }
 
-/** Stores the rest of a large apply, if one is in progress or was interrupted. False if the handler's time is up first. */
+/** Stores the rest of a large apply, if there is one. False if the handler's time is up first. */
 export async function replayJournal(context: HandlerContext): Promise<boolean> {
   for (;;) {
     const journal = await context.table.get(JOURNAL, keys.journal());

@@ -78,7 +78,7 @@ async function runClusterNamed(table: Table, name: string): Promise<ClusterRecor
   return cluster?.deletedAt === undefined && !cluster?.retired ? cluster : undefined;
 }
 
-/** A document may call a cluster by its name in the run or in the fleet. One that repeats what is stored is left out. */
+/** A document may call a cluster by its name in the run or in the fleet. One that changes nothing is left out. */
 async function loadClusterDocuments(
   table: Table,
   given: Cluster[],

@@ -17,7 +17,7 @@ export interface CheckContext extends HandlerContext, SecretSource {
 }
 
 export interface CheckKind<Settings> {
-  /** Evaluates it once. Throws a `ClusterError` if the cluster itself does not answer, which is not the check's result. */
+  /** Evaluates it once. Throws a `ClusterError`, and gives no result, if the cluster itself does not answer. */
   evaluate(context: CheckContext, settings: Settings): Promise<CheckResult>;
   /** For what the schema cannot test. `problem` follows the field's name in a sentence. */
   validate?(settings: Settings): Promise<{ field: string; problem: string } | undefined>;

@@ -89,7 +89,7 @@ async function validate({ expression }: ResourceCheck): Promise<{ field: string;
   return "problem" in compiled ? { field: "expression", problem: compiled.problem } : undefined;
 }
 
-/** Whole numbers become CEL's `int`, as in Kubernetes' own CEL. A Map keeps a key like "constructor" an ordinary key. */
+/** Whole numbers become CEL's `int`, as in Kubernetes' own CEL. In a Map, "constructor" is an ordinary key. */
 function celValue(value: Json): unknown {
   if (typeof value === "number") return Number.isInteger(value) && Math.abs(value) < 2 ** 63 ? BigInt(value) : value;
   if (typeof value !== "object" || value === null) return value;

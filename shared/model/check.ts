@@ -59,17 +59,18 @@ export const checkSchema = closedObject({
   timeout: durationOfAtLeast(SECOND).optional(),
 }).superRefine((check, context) => requireOneOf(context, check, KINDS));
 
-/** The one kind that a check has, and its settings. */
-export function checkKindOf(check: Partial<CheckSettings>): {
-  kind: keyof CheckSettings;
-  settings: CheckSettings[keyof CheckSettings];
-} {
-  for (const kind of KINDS) {
-    const settings = check[kind];
-    if (settings) return { kind, settings };
-  }
-  throw new Error("A check has no kind");
+/** Reads which of several alternative fields a parsed object has, and that field's value. */
+export function kindReader<T>(kinds: (keyof T)[]): (value: Partial<T>) => { kind: keyof T; settings: T[keyof T] } {
+  return (value) => {
+    for (const kind of kinds) {
+      const settings: T[keyof T] | undefined = value[kind];
+      if (settings !== undefined) return { kind, settings };
+    }
+    throw new Error(`It has none of ${kinds.join(", ")}`);
+  };
 }
+
+export const checkKindOf = kindReader<CheckSettings>(KINDS);
 
 /** "unknown" is a check that could not be evaluated. It blocks, and never fails a cluster. */
 export type CheckResult = { result: "pass" } | { result: "fail" | "unknown"; message: string };

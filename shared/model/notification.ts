@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { endpointSchema } from "./check.ts";
+import { endpointSchema, kindReader } from "./check.ts";
 import { closedObject, requireOneOf } from "./fields.ts";
 import { objectNameSchema } from "./names.ts";
 
@@ -31,14 +31,4 @@ export const notificationSchema = closedObject({
   events: z.array(z.enum(NOTIFY_EVENTS)).optional(),
 }).superRefine((notification, context) => requireOneOf(context, notification, KINDS));
 
-/** The one kind that a notification target has, and its settings. */
-export function notifierKindOf(target: Partial<NotifierSettings>): {
-  kind: keyof NotifierSettings;
-  settings: NotifierSettings[keyof NotifierSettings];
-} {
-  for (const kind of KINDS) {
-    const settings = target[kind];
-    if (settings) return { kind, settings };
-  }
-  throw new Error("A notification target has no kind");
-}
+export const notifierKindOf = kindReader<NotifierSettings>(KINDS);

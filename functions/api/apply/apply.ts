@@ -1,6 +1,5 @@
-import { editLoaders, transactionOfEdits } from "../../../shared/apply/changes.ts";
 import { type ApplySet, type Edit, groupResources } from "../../../shared/apply/edits.ts";
-import { replayJournal, writeJournal } from "../../../shared/apply/journal.ts";
+import { editLoaders, replayJournal, transactionOfEdits, writeJournal } from "../../../shared/apply/journal.ts";
 import { withRefresh } from "../../../shared/engine/target/resolution.ts";
 import { InvalidResources, UserError } from "../../../shared/errors.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
@@ -27,7 +26,7 @@ export function isFromRun({ metadata }: Resource): boolean {
   return metadata.annotations?.[FROM_RUN_ANNOTATION] !== undefined;
 }
 
-/** The `apply` operation. It leaves out a run's resources that `get` has exported, so that they do not join the applied ones. */
+/** The `apply` operation. It leaves out any of a run's own resources that `get` has exported. */
 export async function apply(context: ApiContext, input: Input<"apply">): Promise<Output<"apply">> {
   const exported = input.run ? [] : input.resources.filter(isFromRun);
   const resources = input.run ? input.resources : input.resources.filter((resource) => !isFromRun(resource));

@@ -76,7 +76,7 @@ function aboutClusters(upgrade: UpgradeRecord, clusters: ClusterRecord[]): Remar
   };
 }
 
-/** Names such as store-042 and store-043, or edge-a and edge-b, belong to a series, and neither is a typo for the other. */
+/** Names such as store-042 and store-043, or edge-a and edge-b, form a series, and are not typos. */
 function inSameSeries(a: string, b: string): boolean {
   const stem = (name: string): string => name.replace(/\d+|\b[a-z]\b/g, "#");
   const unpadded = (name: string): string => name.replace(/(?<!\d)0+/g, "");

@@ -91,8 +91,8 @@ export function storedEndedSessions(state: State): EndedSessions {
 }
 
 /**
- * What a browser keeps in place of a token. A session is encrypted instead of stored, so it outlasts a restart. It never has
- * an admin's rights, which the dashboard does not need.
+ * What a browser keeps in place of a token. A session is encrypted instead of stored, so it outlasts a restart. It
+ * never has an admin's rights, which the dashboard does not need.
  */
 export class Sessions {
   readonly #vault: Vault;

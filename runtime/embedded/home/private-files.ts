@@ -4,7 +4,7 @@ import { faultCode, statIfThere } from "../../../shared/adapters/sqlite/faults.t
 
 export const OWNER_ONLY = 0o600;
 
-/** Also makes its parents. Node's `recursive` loops for ever where a parent exists and still answers ENOENT, as in /proc. */
+/** Also makes its parents. Node's `recursive` loops for ever if a parent exists yet answers ENOENT, as in /proc. */
 export function makeFolder(path: string, parentIsThere = false): void {
   try {
     mkdirSync(path, { mode: 0o700 });
