@@ -3,13 +3,8 @@ import type { Action, Outcome } from "../shared/model/actions.ts";
 import type { ClusterClient } from "../shared/model/cluster-client.ts";
 import { isUpgradeImage } from "../shared/model/image.ts";
 import { CONTROL_PLANE_LABELS, CONTROLLER_LABEL, CONTROLLER_NAME, NODE_LABEL } from "../shared/model/labels.ts";
-import {
-  type Answer,
-  isSecretKind,
-  MAX_OBJECTS_BYTES,
-  type Read,
-  type ReadKind,
-} from "../shared/model/observations.ts";
+import { type Answer, MAX_OBJECTS_BYTES, type Read, type ReadKind } from "../shared/model/observations.ts";
+import { isSecretKind } from "../shared/model/permissions.ts";
 import { workloadView } from "../shared/model/workload.ts";
 import { maskLog, valuesOfSecrets } from "../shared/secrets/values.ts";
 import { denialOf, isAllowed, requireAccess, requirePermission } from "./access.ts";

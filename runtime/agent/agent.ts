@@ -3,6 +3,7 @@ import type { Signals } from "../../shared/agent/signals.ts";
 import { describeAction } from "../../shared/engine/refusals.ts";
 import { type AccessReason, ClusterError, messageOf } from "../../shared/errors.ts";
 import { digestOfNodes } from "../../shared/kube/node-digest.ts";
+import { actionSchema } from "../../shared/model/actions.ts";
 import {
   type DeliveredCall,
   LEVEL,
@@ -15,9 +16,10 @@ import {
   type Reply,
   type RequestResult,
 } from "../../shared/model/agent/protocol.ts";
-import { parseRequest } from "../../shared/model/agent/requests.ts";
+import { isObject } from "../../shared/model/bounded.ts";
 import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import { formatLimit } from "../../shared/model/limits.ts";
+import { isReadKind, parseRead } from "../../shared/model/observations.ts";
 import { VERSION } from "../../shared/product.ts";
 import { excerpt } from "../../shared/text/wording.ts";
 import { backoffMs } from "../../shared/time/backoff.ts";
@@ -198,9 +200,12 @@ function failure(message: string, reason: AccessReason = "Unreachable"): Request
 }
 
 async function executeRequest(cluster: OwnCluster, data: unknown, expiresAt: number, log: Log): Promise<RequestResult> {
-  const { kind, read, action } = parseRequest(data);
+  const { kind: given, ...parameters } = isObject(data) && "kind" in data ? data : { kind: "" };
+  const kind = typeof given === "string" ? given : "";
   try {
+    const read = isReadKind(kind) && parseRead(kind, parameters);
     if (read) return { answer: await cluster.read(read) };
+    const action = actionSchema.safeParse(data).data;
     if (!action)
       return failure(
         `The agent (${VERSION}) does not know this request (${excerpt(kind, 40)}), and did nothing. Give it the pipeline's version.`,

@@ -3,11 +3,10 @@ import { agentCannot } from "../engine/presence.ts";
 import { ClusterError } from "../errors.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import type { BorrowedClient } from "../kube/client-pool.ts";
-import type { Action, Outcome } from "../model/actions.ts";
-import { ANSWERS, outcomeSchema } from "../model/agent/answers.ts";
-import { list } from "../model/agent/bounded.ts";
+import { type Action, type Outcome, outcomeSchema } from "../model/actions.ts";
 import { type RequestResult, resultSchema } from "../model/agent/protocol.ts";
-import { type Answer, MAX_OBJECTS_BYTES, type Read, type ReadKind } from "../model/observations.ts";
+import { list } from "../model/bounded.ts";
+import { type Answer, MAX_OBJECTS_BYTES, READS, type Read, type ReadKind } from "../model/observations.ts";
 import type { Precondition } from "../model/records/agent.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import { VERSION } from "../product.ts";
@@ -66,7 +65,7 @@ export class AgentClient implements BorrowedClient {
 
   readonly read = async <K extends ReadKind>(read: Read<K>): Promise<Answer<K>> => {
     const kind: K = read.kind;
-    if (!(await this.#hasLegacyAgent())) return this.#parse(await this.#request(read, {}), ANSWERS[kind], kind);
+    if (!(await this.#hasLegacyAgent())) return this.#parse(await this.#request(read, {}), READS[kind].answer, kind);
     this.#legacyReader ??= new LegacyAgentReader(this.#cluster, async (known, schema, alone) =>
       this.#parse(await this.#request(known, {}, alone), schema, known.kind),
     );

@@ -7,17 +7,19 @@ import { nodeSchema } from "../kube/views/node.ts";
 import { podSchema } from "../kube/views/pod.ts";
 import { budgetSchema, ownerSchema } from "../kube/views/workload.ts";
 import type { Action } from "../model/actions.ts";
-import { ANSWERS, pod } from "../model/agent/answers.ts";
-import { list } from "../model/agent/bounded.ts";
-import type {
-  Answer,
-  NodeView,
-  OwnerView,
-  PodView,
-  Read,
-  ReadKind,
-  WantedWorkload,
-  WorkloadView,
+import { list } from "../model/bounded.ts";
+import {
+  type Answer,
+  type NodeView,
+  type OwnerView,
+  type PodView,
+  podViewSchema,
+  READS,
+  type Read,
+  type Readers,
+  type ReadKind,
+  type WantedWorkload,
+  type WorkloadView,
 } from "../model/observations.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import { podsByWorkload, workloadName, workloadView } from "../model/workload.ts";
@@ -72,7 +74,7 @@ const API_VERSIONS = new Map([
 
 /** A legacy agent's answer to `allPods`, which has no timestamps and no unscheduled pods. */
 const legacyPodsSchema: z.ZodType<PodView[]> = list(
-  pod
+  podViewSchema
     .omit({ createdAt: true })
     .extend({ controller: z.object({ kind: z.string().max(320), name: z.string().max(320) }).optional() })
     .transform(
@@ -92,7 +94,6 @@ const FEW_NODES = 15;
 /** With `alone`, the read gets its own call: one answer that is too large fails every request in its call. */
 type SendRead = <T, K extends ReadKind>(read: Read<K>, schema: z.ZodType<T>, alone?: boolean) => Promise<T>;
 
-type Readers = { [K in ReadKind]?: (read: Read<K>) => Promise<Answer<K>> };
 type Listing<View> = Promise<Tracked<View>[] | undefined>;
 
 /**
@@ -125,8 +126,8 @@ export class LegacyAgentReader {
   readonly #nodes = new Map<string, Promise<Map<string, NodeView> | undefined>>();
   readonly #deployments = new Map<string, Promise<Map<string, WorkloadView["owner"]> | undefined>>();
   readonly #pods = new Map<string, Promise<{ pods: PodView[]; full: boolean }>>();
-  readonly #readers: Readers = {
-    identity: async (read) => ({ ...(await this.#send(read, ANSWERS.identity)), olderAgent: true }),
+  readonly #readers: Partial<Readers> = {
+    identity: async (read) => ({ ...(await this.#send(read, READS.identity.answer)), olderAgent: true }),
     node: (read) => this.#readNode(read),
     nodes: (read) => this.#readNodes(read),
     pods: async ({ node }) => (await this.#allPods()).pods.filter((pod) => pod.node === node),
@@ -147,7 +148,7 @@ export class LegacyAgentReader {
     if (reader) return reader(read);
     if (!LEGACY_READS.includes(kind))
       throw new ClusterError("Forbidden", agentCannot(this.#cluster.name, `read ${kind}`));
-    return this.#send(read, ANSWERS[kind]);
+    return this.#send(read, READS[kind].answer);
   }
 
   /**
@@ -156,7 +157,7 @@ export class LegacyAgentReader {
    */
   async #list<View>(apiVersion: string, objectKind: string, schema: z.ZodType<Tracked<View>>): Listing<View> {
     try {
-      const answer = await this.#send({ kind: "objects", apiVersion, objectKind }, ANSWERS.objects, true);
+      const answer = await this.#send({ kind: "objects", apiVersion, objectKind }, READS.objects.answer, true);
       if (!("objects" in answer)) return undefined;
       return list(schema).safeParse(answer.objects.map(({ content }) => content)).data;
     } catch (error) {
@@ -169,20 +170,20 @@ export class LegacyAgentReader {
     if (!needed && this.#nodeCount > MAX_FULL_OBJECTS.nodes) return undefined;
     return once(this.#nodes, "", async () => {
       const views = (await this.#list("v1", "Node", nodeSchema))?.map(({ view }) => view);
-      const nodes = ANSWERS.nodes.safeParse(views).data;
+      const nodes = READS.nodes.answer.safeParse(views).data;
       return nodes && new Map(nodes.map((node) => [node.name, node]));
     });
   }
 
   async #readNode(read: Read<"node">): Promise<NodeView | null> {
-    const [node, full] = await Promise.all([this.#send(read, ANSWERS.node), this.#fullNodes(false)]);
+    const [node, full] = await Promise.all([this.#send(read, READS.node.answer), this.#fullNodes(false)]);
     return node && withNewerFields(node, full?.get(node.name));
   }
 
   async #readNodes({ which, since = 0, fresh }: Read<"nodes">): Promise<NodeView[]> {
     const unsteady = which === "unsteady";
     const [nodes, full] = await Promise.all([
-      this.#send({ kind: "nodes", which: unsteady ? "all" : which, fresh }, ANSWERS.nodes),
+      this.#send({ kind: "nodes", which: unsteady ? "all" : which, fresh }, READS.nodes.answer),
       this.#fullNodes(unsteady),
     ]);
     const views = nodes.map((node) => withNewerFields(node, full?.get(node.name)));
@@ -192,7 +193,9 @@ export class LegacyAgentReader {
   /** Only the full object shows that an operator owns it. */
   async #readBudgets(read: Read<"budgets">): Promise<Answer<"budgets">> {
     const listed = await this.#list("policy/v1", "PodDisruptionBudget", budgetSchema);
-    return ANSWERS.budgets.safeParse(listed?.map(({ view }) => view)).data ?? this.#send(read, ANSWERS.budgets);
+    return (
+      READS.budgets.answer.safeParse(listed?.map(({ view }) => view)).data ?? this.#send(read, READS.budgets.answer)
+    );
   }
 
   #allPods(): Promise<{ pods: PodView[]; full: boolean }> {
@@ -201,7 +204,7 @@ export class LegacyAgentReader {
       const counted = this.#nodeCount > FEW_NODES ? await trimmed() : undefined;
       const listed =
         (counted?.length ?? 0) > MAX_FULL_OBJECTS.pods ? undefined : await this.#list("v1", "Pod", podSchema);
-      const pods = ANSWERS.allPods.safeParse(listed?.map(({ view }) => view)).data;
+      const pods = READS.allPods.answer.safeParse(listed?.map(({ view }) => view)).data;
       return pods ? { pods, full: true } : { pods: counted ?? (await trimmed()), full: false };
     });
   }
@@ -210,7 +213,7 @@ export class LegacyAgentReader {
   async #ownerOf({ apiVersion, kind, namespace, name }: WantedWorkload): Promise<WorkloadView["owner"]> {
     if (apiVersion !== "apps/v1") return "unreadable";
     if (kind === "DaemonSet") {
-      const exists = await this.#send({ kind: "exists", resource: "daemonSet", namespace, name }, ANSWERS.exists);
+      const exists = await this.#send({ kind: "exists", resource: "daemonSet", namespace, name }, READS.exists.answer);
       return exists ? "unreadable" : "deleted";
     }
     if (kind !== "Deployment") return "unreadable";

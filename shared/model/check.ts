@@ -3,7 +3,7 @@ import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
 import { closedObject, durationOfAtLeast, httpUrlSchema, nonEmptyString, requireOneOf } from "./fields.ts";
 import { objectNameSchema, refinedString, shortNameSchema } from "./names.ts";
-import { isSecretKind } from "./observations.ts";
+import { isSecretKind } from "./permissions.ts";
 
 export const CLUSTER_PLACEHOLDER = "$(CLUSTER)";
 

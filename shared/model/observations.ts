@@ -1,83 +1,12 @@
-import type { JobManifest } from "./job-manifest.ts";
+import * as z from "zod";
+import { isObject, list, stringMap } from "./bounded.ts";
+import { JOB_STEPS, type JobManifest } from "./job-manifest.ts";
 import type { Labels } from "./labels.ts";
-import type { Permission } from "./permissions.ts";
-import type { Placement } from "./placement.ts";
-import type { Selector } from "./selector.ts";
+import { MAX_CLUSTER_NODES } from "./limits.ts";
 import type { WorkloadRef } from "./workload.ts";
 
-/** Every kind of read from a cluster. Parameters and results are plain JSON, trimmed to what the engine uses. */
-interface Reads {
-  /** The UID of `kube-system`, and the `gitVersion` of the API server that answered. */
-  identity: { ask: object; answer: { uid: string; version: string; olderAgent?: true } };
-  /** Sorted by name. */
-  nodes: { ask: NodeFilter & Freshness; answer: NodeView[] };
-  node: { ask: { name: string } & Freshness; answer: NodeView | null };
-  /** The control plane's static pods, by their label `component` in `kube-system`. Sorted by pod. */
-  components: { ask: object; answer: ComponentView[] };
-  /** Null without the ConfigMap `kube-system/kubeadm-config`. */
-  kubeadmConfig: { ask: object; answer: KubeadmView | null };
-  /** What `kubeadm upgrade` would undo. */
-  kubeadmEdits: { ask: object; answer: KubeadmEdits | Unread };
-  /** Whether the API server has that group. */
-  apiGroup: { ask: { name: string }; answer: boolean };
-  /** The node's heartbeat in `kube-node-lease`. */
-  nodeLease: { ask: { node: string }; answer: { renewTime: string } | null };
-  clusterLease: { ask: object; answer: LeaseView | null };
-  /** fleetroll's own Jobs for a node and their pods, in every namespace. A pod may outlive its Job. */
-  jobs: { ask: { node: string } & Freshness; answer: { jobs: JobView[]; pods: JobPodView[] } };
-  /** Every pod that is bound to the node. */
-  pods: { ask: { node: string }; answer: PodView[] };
-  /** Every pod that is bound to any node, sorted by namespace and name. */
-  allPods: { ask: object; answer: PodView[] };
-  /** For each, in the same order. */
-  workloads: { ask: { wanted: WantedWorkload[] }; answer: WorkloadView[] };
-  /** Every disruption budget, in the same order. */
-  budgets: { ask: object; answer: BudgetView[] };
-  /** For each, in the same order, the volume that it is bound to. */
-  claims: { ask: { claims: NamespacedName[] }; answer: ClaimView[] };
-  /** The names of those of these PersistentVolumes that have a VolumeAttachment on the node. */
-  attachments: { ask: { node: string; volumes: { volume: string; csi?: CsiVolume }[] }; answer: string[] };
-  /** The result of `/readyz`, with the lines of the checks that fail. */
-  readiness: { ask: object; answer: { ready: boolean; failing: string[] } | Unread };
-  /** The deprecated APIs that this API server instance has served since it started. */
-  deprecatedApis: { ask: object; answer: { apis: DeprecatedApi[] } | Unread };
-  exists: { ask: { resource: "namespace" | "serviceAccount" | "daemonSet" } & NamespacedName; answer: boolean };
-  secret: { ask: NamespacedName; answer: SecretView | null };
-  /** Creates the Job, and its pod, as dry runs. Null when both would be admitted; else the pod's refusal first. */
-  dryRun: { ask: { job: JobManifest }; answer: Refusal | null };
-  /** The newest Warning event about that object; null too when events cannot be read. */
-  warning: { ask: { namespace: string; uid: string }; answer: { reason: string; message: string } | null };
-  /**
-   * The pod's last lines, or else its termination message, or else nothing. The values of the Secrets named in `mask`
-   * are blanked.
-   */
-  logs: { ask: { namespace: string; pod: string; mask: string[] }; answer: string[] };
-  /** system-upgrade-controller's Plans with one of these names. Empty without its CRD, whatever shape that has. */
-  rivalPlans: { ask: { names: string[]; orUpgradeImage?: boolean }; answer: RivalPlan[] };
-  /** The unfinished pods of that controller's Jobs. */
-  rivalPods: { ask: object; answer: RivalPod[] };
-  /** Rancher's agent is deployed, and has not been told that version management is off. */
-  rancherManagesVersion: { ask: object; answer: boolean };
-  /** For each, whether this credential has it. */
-  permissions: { ask: { wanted: Permission[] }; answer: boolean[] };
-  /** Every object of any kind, in all namespaces, sorted by key. */
-  objects: { ask: { apiVersion: string; objectKind: string }; answer: { objects: ClusterObject[] } | Unlisted };
-}
-
-export type ReadKind = keyof Reads;
-export type Read<K extends ReadKind = ReadKind> = { [P in K]: { kind: P } & Reads[P]["ask"] }[K];
-export type Answer<K extends ReadKind> = Reads[K]["answer"];
-
-interface NodeFilter {
-  /** `unsteady` nodes are not Ready, or have become so at `since` or later. */
-  which: "all" | "servers" | "not-ready" | "unsteady";
-  since?: number;
-}
-
-interface Freshness {
-  /** Ask the API server, even where a watch keeps a cache. */
-  fresh?: boolean;
-}
+// What can be read from a cluster. A view is a Kubernetes object as plain JSON, trimmed to what the engine uses.
+// The schemas give the types, and check what an agent sends. Much of that ends up in records, so strings are bounded.
 
 /** For a namespace, both are its name. */
 export interface NamespacedName {
@@ -85,56 +14,14 @@ export interface NamespacedName {
   name: string;
 }
 
-export interface NodeView {
-  name: string;
-  uid: string;
-  resourceVersion: string;
-  labels: Labels;
-  /** Only fleetroll's own. */
-  annotations: Labels;
-  unschedulable: boolean;
-  /** The node is cordoned, and its managed fields credit that to somebody other than fleetroll. */
-  cordonedByOther: boolean;
-  ready: boolean;
-  /** When its Ready condition last changed. */
-  readySince?: number;
-  /** Changes with each reboot. */
-  bootId?: string;
-  taints?: Taint[];
-  /** From its status, as `kubernetes.io/csi/DRIVER^HANDLE`. */
-  volumesAttached?: string[];
-  /** kured's annotation of a coming reboot, or else `cordon` if the managed fields credit that to kured. */
-  kuredMark?: string;
-  /** Those of `SCALE_DOWN_ANNOTATIONS` that it has. Absent where that is not known. */
-  scaleDown?: Labels;
-  kubeletVersion: string;
-  osImage?: string;
-  /** Those of `OWNER_ANNOTATIONS` that it has. */
-  ownerMarks?: string[];
-  /** k3s or RKE2 was started on it with a datastore endpoint. */
-  externalDatastore?: true;
-  /** Those of `PRESSURES` that are true. */
-  pressures?: string[];
-  /** As `containerd://2.1.4`. */
-  runtime?: string;
-  kernel?: string;
-  /** The names of the flags that k3s or RKE2 passes to the kubelet and to etcd. */
-  kubeletFlags?: string[];
-  etcdFlags?: string[];
-  /** The same for its other programs, by their names. */
-  componentFlags?: Partial<Record<FlaggedComponent, string[]>>;
-  /** Those that RKE2 is told to deploy. Absent if it is left to choose. */
-  ingressControllers?: string[];
-}
+export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
 
+/** Measured as JSON, for all objects of a kind together. */
+export const MAX_OBJECTS_BYTES = 32 * 1024 * 1024;
+
+export const COMPONENTS = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"] as const;
 export const FLAGGED_COMPONENTS = ["kube-apiserver", "kube-controller-manager", "kube-proxy"] as const;
 export type FlaggedComponent = (typeof FLAGGED_COMPONENTS)[number];
-
-export interface Taint {
-  key: string;
-  value: string;
-  effect: string;
-}
 
 /** The conditions that are false on a healthy node. */
 export const PRESSURES = ["DiskPressure", "MemoryPressure", "PIDPressure", "NetworkUnavailable"];
@@ -152,116 +39,192 @@ export function pickScaleDownAnnotations(annotations: Labels): Labels {
   return Object.fromEntries(Object.entries(annotations).filter(([key]) => SCALE_DOWN_ANNOTATIONS.includes(key)));
 }
 
-export const COMPONENTS = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"] as const;
+const name = z.string().max(320);
+const longText = z.string().transform((text) => text.slice(0, 4000));
+const names = list(name, 1000);
+const labels = stringMap(320, 320);
+/** Epoch milliseconds, within the range of a Date. */
+const time = z.number().min(-8e15).max(8e15);
+const namespaced = z.object({ namespace: name, name });
+const ownerReference = z.object({ apiVersion: name, kind: name, name });
+const reasonAndMessage = z.object({ reason: longText, message: longText });
+/** Why a path such as `/metrics` could not be read, such as a missing permission or a proxy that hides it. */
+const unread = z.object({ unread: longText });
 
-export interface ComponentView {
-  pod: string;
-  node: string;
-  name: (typeof COMPONENTS)[number];
+/** An error response from the API server. The message includes those of its causes, which name a disruption budget. */
+export const refusalSchema = z.object({ status: z.number(), message: longText });
+export type Refusal = z.infer<typeof refusalSchema>;
+
+const taint = z.object({ key: name, value: name, effect: name });
+export type Taint = z.infer<typeof taint>;
+
+const node = z.object({
+  name,
+  uid: name,
+  resourceVersion: name,
+  labels,
+  /** Only fleetroll's own. */
+  annotations: stringMap(320, 32_000),
+  unschedulable: z.boolean(),
+  /** The node is cordoned, and its managed fields credit that to somebody other than fleetroll. */
+  cordonedByOther: z.boolean(),
+  ready: z.boolean(),
+  /** When its Ready condition last changed. */
+  readySince: time.optional(),
+  /** Changes with each reboot. */
+  bootId: name.optional(),
+  taints: list(taint, 1000).optional(),
+  /** Those of `SCALE_DOWN_ANNOTATIONS` that it has. Absent where that is not known. */
+  scaleDown: stringMap(320, 32_000).optional(),
+  /** From its status, as `kubernetes.io/csi/DRIVER^HANDLE`. */
+  volumesAttached: list(longText, 1000).optional(),
+  /** kured's annotation of a coming reboot, or else `cordon` if the managed fields credit that to kured. */
+  kuredMark: name.optional(),
+  kubeletVersion: name,
+  osImage: longText.optional(),
+  /** Those of `OWNER_ANNOTATIONS` that it has. */
+  ownerMarks: names.optional(),
+  /** k3s or RKE2 was started on it with a datastore endpoint. */
+  externalDatastore: z.literal(true).optional(),
+  /** Those of `PRESSURES` that are true. */
+  pressures: names.optional(),
+  /** As `containerd://2.1.4`. */
+  runtime: longText.optional(),
+  kernel: longText.optional(),
+  /** The names of the flags that k3s or RKE2 passes to the kubelet and to etcd. */
+  kubeletFlags: names.optional(),
+  etcdFlags: names.optional(),
+  /** The same for its other programs, by their names. */
+  componentFlags: z.partialRecord(z.enum(FLAGGED_COMPONENTS), names).optional(),
+  /** Those that RKE2 is told to deploy. Absent if it is left to choose. */
+  ingressControllers: names.optional(),
+});
+export type NodeView = z.infer<typeof node>;
+
+const component = z.object({
+  pod: name,
+  node: name,
+  name: z.enum(COMPONENTS),
   /** Of its image. Empty if that has none. */
-  tag: string;
+  tag: name,
   /** Its Ready condition is there, and is not true. */
-  down: boolean;
-}
+  down: z.boolean(),
+});
+export type ComponentView = z.infer<typeof component>;
 
 /** From kubeadm's ClusterConfiguration. */
-export interface KubeadmView {
+const kubeadmConfig = z.object({
   /** The one that was last applied. Empty if it cannot be read. */
-  version: string;
-  externalEtcd: boolean;
+  version: name,
+  externalEtcd: z.boolean(),
   /** `etcd.local.imageTag`, which kubeadm installs instead of its own etcd. */
-  pinnedEtcd?: string;
-}
+  pinnedEtcd: name.optional(),
+});
 
 /** By name, what a static pod has that neither kubeadm nor its configuration gives it. */
-export interface ManifestEdits {
-  node: string;
-  component: ComponentView["name"];
-  flags: string[];
-  volumes: string[];
-  variables: string[];
+const manifestEdits = z.object({
+  node: name,
+  component: z.enum(COMPONENTS),
+  flags: names,
+  volumes: names,
+  variables: names,
   /** The reader knows which flags this minor's kubeadm sets by itself. */
-  knownMinor: boolean;
-}
+  knownMinor: z.boolean(),
+});
+export type ManifestEdits = z.infer<typeof manifestEdits>;
 
-export interface KubeadmEdits {
+const kubeadmEdits = z.object({
   /** One for each static pod, edited or not. Sorted by pod. */
-  manifests: ManifestEdits[];
+  manifests: list(manifestEdits),
   /** The fields of CoreDNS's pods that were set with kubectl. Absent if Deployments may not be listed. */
-  coreDns?: string[];
-}
+  coreDns: names.optional(),
+});
+export type KubeadmEdits = z.infer<typeof kubeadmEdits>;
 
-export interface LeaseView {
-  uid: string;
-  resourceVersion: string;
+const lease = z.object({
+  uid: name,
+  resourceVersion: name,
   /** Empty when nobody holds it. */
-  holder: string;
-  transitions: number;
+  holder: longText,
+  transitions: z.number(),
   /** By the API server's clock, so that two pipelines agree whatever their own clocks say. Negative once lapsed. */
-  remainingMs: number;
-}
+  remainingMs: z.number(),
+});
+export type LeaseView = z.infer<typeof lease>;
 
-export interface JobView extends NamespacedName {
-  uid: string;
-  deleting: boolean;
-  hasTtl: boolean;
-  failedPods: number;
+const job = namespaced.extend({
+  uid: name,
+  deleting: z.boolean(),
+  hasTtl: z.boolean(),
+  failedPods: z.number(),
   /** From the conditions `Complete` and `Failed`. */
-  verdict?: { succeeded: boolean; reason: string; message: string };
-}
+  verdict: reasonAndMessage.extend({ succeeded: z.boolean() }).optional(),
+});
+export type JobView = z.infer<typeof job>;
 
-export type PodPhase = "Pending" | "Running" | "Succeeded" | "Failed" | "Unknown";
+export const podPhaseSchema = z.enum(["Pending", "Running", "Succeeded", "Failed", "Unknown"]);
+export type PodPhase = z.infer<typeof podPhaseSchema>;
 
-export interface JobPodView extends NamespacedName {
-  uid: string;
+const jobPod = namespaced.extend({
+  uid: name,
   /** The name of the Job that made it. */
-  job: string;
-  createdAt: number;
-  phase: PodPhase;
+  job: name,
+  createdAt: time,
+  phase: podPhaseSchema,
   /** Its container runs, or has run. */
-  started: boolean;
+  started: z.boolean(),
   /** Why it does not run yet: the container's waiting state, or why it cannot be scheduled. */
-  waiting?: { reason: string; message: string };
-  exitCode?: number;
+  waiting: reasonAndMessage.optional(),
+  exitCode: z.number().optional(),
   /** When its container succeeded, to the second and by the node's clock. */
-  succeededAt?: number;
+  succeededAt: time.optional(),
   /** The kubelet's message, if it rejected the pod without starting it. */
-  rejected?: string;
-}
+  rejected: longText.optional(),
+});
+export type JobPodView = z.infer<typeof jobPod>;
 
-export interface PodView extends NamespacedName {
-  uid: string;
-  labels: Labels;
-  phase: PodPhase;
+const requirement = z.object({ key: name, operator: name, values: list(longText).optional() });
+const requirements = list(requirement).optional();
+const placement = z.object({
+  nodeSelector: labels.optional(),
+  nodeTerms: list(z.object({ matchExpressions: requirements, matchFields: requirements })).optional(),
+  tolerations: list(z.object({ key: name, value: name.optional(), effect: name })).optional(),
+});
+
+export const podViewSchema = namespaced.extend({
+  uid: name,
+  labels,
+  phase: podPhaseSchema,
   /** Empty until it is scheduled. */
-  node: string;
-  controller?: { apiVersion: string; kind: string; name: string };
-  mirror: boolean;
-  hasEmptyDir: boolean;
-  createdAt: number;
+  node: name,
+  controller: ownerReference.optional(),
+  mirror: z.boolean(),
+  hasEmptyDir: z.boolean(),
+  createdAt: time,
   /** Its `deletionTimestamp`: the end of its grace period. */
-  deletionAt?: number;
-  ready: boolean;
+  deletionAt: time.optional(),
+  ready: z.boolean(),
   /** When its Ready condition last changed. */
-  readySince?: number;
+  readySince: time.optional(),
   /** When it was given its node, which may be long after it was made. */
-  scheduledAt?: number;
+  scheduledAt: time.optional(),
   /** When the last of its containers started. */
-  startedAt?: number;
+  startedAt: time.optional(),
   /** When a container last restarted. */
-  restartedAt?: number;
+  restartedAt: time.optional(),
   /** The start of the latest container run that crashed. A reboot of the node is not a crash. */
-  crashedRunAt?: number;
+  crashedRunAt: time.optional(),
   /** Why it is not Ready: a container's waiting state, or why it cannot be scheduled. */
-  waiting?: { reason: string; message: string };
+  waiting: reasonAndMessage.optional(),
   /** Its `restartPolicy` lets it finish. */
-  mayFinish?: true;
+  mayFinish: z.literal(true).optional(),
   /** The names of its PersistentVolumeClaims. */
-  claims?: string[];
-  placement?: Placement;
+  claims: names.optional(),
+  placement: placement.optional(),
   /** The names of the Secrets that it uses. */
-  secrets?: string[];
-}
+  secrets: names.optional(),
+});
+export type PodView = z.infer<typeof podViewSchema>;
 
 export interface WantedWorkload extends WorkloadRef {
   /** Narrows the search for its pods, where its own selector cannot be read. */
@@ -269,110 +232,216 @@ export interface WantedWorkload extends WorkloadRef {
 }
 
 /** The object that owns a workload's pods. An operator's may show nothing but its UID. */
-export interface OwnerView {
-  uid: string;
+const owner = z.object({
+  uid: name,
   /** Changes when it is redeployed. For an operator's object, with any edit. */
-  revision?: string;
-  selector?: Labels;
+  revision: name.optional(),
+  selector: labels.optional(),
   /** Its replicas, and how many of them its status counts as Ready. */
-  desired?: number;
-  ready?: number;
+  desired: z.number().optional(),
+  ready: z.number().optional(),
   /** How many nodes lack a pod of this DaemonSet. */
-  uncreated?: number;
+  uncreated: z.number().optional(),
   /** A rolling update of one replica starts the new pod before it stops the old one. */
-  surges?: true;
+  surges: z.literal(true).optional(),
   /** The run that last restarted it. */
-  restartedBy?: string;
-}
+  restartedBy: longText.optional(),
+});
+export type OwnerView = z.infer<typeof owner>;
 
-export interface WorkloadView {
-  owner: OwnerView | "deleted" | "unreadable";
+const workload = z.object({
+  owner: z.union([z.enum(["deleted", "unreadable"]), owner]),
   /** Bounded, with those that are not Ready first. None for a DaemonSet. */
-  pods: PodView[];
+  pods: list(podViewSchema, 1000),
   /** `pods` has every one that has not finished. */
-  complete: boolean;
+  complete: z.boolean(),
   /** How many pods are Ready and not terminating, and how many have not finished. */
-  ready: number;
-  existing: number;
-}
+  ready: z.number(),
+  existing: z.number(),
+});
+export type WorkloadView = z.infer<typeof workload>;
+
+// Looser than the selector in a user's file: Kubernetes keeps old budgets whose selectors it would refuse today.
+const selector = z.object({
+  matchLabels: labels.optional(),
+  matchExpressions: list(
+    requirement.extend({ operator: z.enum(["In", "NotIn", "Exists", "DoesNotExist"]) }),
+  ).optional(),
+});
 
 /** The counts are of pods, and are all 0 until the cluster's controller has made them. */
-export interface BudgetView extends NamespacedName {
+const budget = namespaced.extend({
   /** Null covers no pod. */
-  selector: Selector | null;
-  expected: number;
-  needed: number;
-  healthy: number;
-  letsUnreadyGo: boolean;
-  owner?: { apiVersion: string; kind: string; name: string };
+  selector: selector.nullable(),
+  expected: z.number(),
+  needed: z.number(),
+  healthy: z.number(),
+  letsUnreadyGo: z.boolean(),
+  owner: ownerReference.optional(),
   /** The programs that have written it, by its managed fields. */
-  managers?: string[];
-}
+  managers: names.optional(),
+});
+export type BudgetView = z.infer<typeof budget>;
 
-interface CsiVolume {
-  driver: string;
-  handle: string;
-}
-
-export interface ClaimView extends NamespacedName {
+const claim = namespaced.extend({
   /** The name of its PersistentVolume. */
-  volume?: string;
-  csi?: CsiVolume;
-}
+  volume: name.optional(),
+  csi: z.object({ driver: name, handle: longText }).optional(),
+});
+export type ClaimView = z.infer<typeof claim>;
 
-export interface DeprecatedApi {
-  apiVersion: string;
+const deprecatedApi = z.object({
+  apiVersion: name,
   /** With its subresource. */
-  resource: string;
+  resource: name,
   /** As `1.32`. Empty if no release is set to remove it. */
-  removedIn: string;
-}
+  removedIn: name,
+});
+export type DeprecatedApi = z.infer<typeof deprecatedApi>;
 
-/** Why a path such as `/metrics` could not be read, such as a missing permission or a proxy that hides it. */
-interface Unread {
-  unread: string;
-}
+/** `hash` is system-upgrade-controller's hash of it. The values never leave the adapter. */
+const secret = z.object({ resourceVersion: name, hash: name, madeByFleetroll: z.boolean() });
+export type SecretView = z.infer<typeof secret>;
 
-export interface SecretView {
-  resourceVersion: string;
-  /** system-upgrade-controller's hash of it. The values never leave the adapter. */
-  hash: string;
-  madeByFleetroll: boolean;
-}
+/** `controllerRuns` is also true if fleetroll may not check that namespace. */
+const rivalPlan = namespaced.extend({ controllerRuns: z.boolean() });
+export type RivalPlan = z.infer<typeof rivalPlan>;
 
-export interface RivalPlan extends NamespacedName {
-  /** The controller runs in that namespace, or fleetroll may not check. */
-  controllerRuns: boolean;
-}
+/** `node` is the value of its node label. */
+const rivalPod = namespaced.extend({ node: name });
+export type RivalPod = z.infer<typeof rivalPod>;
 
-export interface RivalPod extends NamespacedName {
-  /** The value of its node label. */
-  node: string;
-}
-
-export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
-
-export interface ClusterObject {
+const clusterObject = z.object({
   /** The name, after the namespace if there is one. */
-  key: string;
+  key: longText,
   /** The whole object, without its managed fields. */
-  content: { [key: string]: Json };
-}
+  content: z.custom<{ [key: string]: Json }>(isObject),
+});
+export type ClusterObject = z.infer<typeof clusterObject>;
 
 /** Why there is no list of objects, although the cluster answers. */
-export type Unlisted = { unlisted: "unknown-kind" | "secret" | "too-large" } | ({ unlisted: "refused" } & Refusal);
+const unlisted = z.union([
+  z.object({ unlisted: z.enum(["unknown-kind", "secret", "too-large"]) }),
+  refusalSchema.extend({ unlisted: z.literal("refused") }),
+]);
+export type Unlisted = z.infer<typeof unlisted>;
 
-/** Measured as JSON, for all objects of a kind together. */
-export const MAX_OBJECTS_BYTES = 32 * 1024 * 1024;
+/** The pipeline sets `olderAgent` itself. */
+const identity: z.ZodType<{ uid: string; version: string; olderAgent?: true }> = z.object({ uid: name, version: name });
 
-/** Secrets are never listed: an expression's results and errors would reveal their values. */
-export function isSecretKind(apiVersion: string, kind: string): boolean {
-  return kind === "Secret" && !apiVersion.includes("/");
+// The parameters of reads. They are strict, so that an agent refuses a read that it only partly understands.
+
+const text = z.string();
+const textMap = z.record(text, text);
+const place = z.strictObject({ namespace: text, name: text });
+const nothing: z.ZodType<object> = z.strictObject({});
+/** Ask the API server, even where a watch keeps a cache. */
+const fresh = z.boolean().optional();
+/** `unsteady` nodes are not Ready, or have become so at `since` or later. */
+const which = z.enum(["all", "servers", "not-ready", "unsteady"]);
+const volume = z.strictObject({ volume: text, csi: z.strictObject({ driver: text, handle: text }).optional() });
+const permission = place.partial().extend({ verb: text, group: text, resource: text });
+const container = z.looseObject({ name: z.enum(JOB_STEPS), image: text, env: z.array(z.looseObject({ name: text })) });
+
+export const jobManifestSchema: z.ZodType<JobManifest> = z.strictObject({
+  apiVersion: z.literal("batch/v1"),
+  kind: z.literal("Job"),
+  metadata: place.extend({ labels: textMap, annotations: textMap }),
+  spec: z.looseObject({
+    backoffLimit: z.number(),
+    template: z.strictObject({
+      metadata: z.strictObject({ labels: textMap, annotations: textMap }),
+      spec: z.looseObject({ containers: z.tuple([container]) }),
+    }),
+  }),
+});
+
+const reads = {
+  /** The UID of `kube-system`, and the `gitVersion` of the API server that answered. */
+  identity: { ask: nothing, answer: identity },
+  /** Sorted by name. */
+  nodes: {
+    ask: z.strictObject({ which, since: z.number().optional(), fresh }),
+    answer: list(node, 2 * MAX_CLUSTER_NODES),
+  },
+  node: { ask: z.strictObject({ name: text, fresh }), answer: node.nullable() },
+  /** The control plane's static pods, by their label `component` in `kube-system`. Sorted by pod. */
+  components: { ask: nothing, answer: list(component) },
+  /** Null without the ConfigMap `kube-system/kubeadm-config`. */
+  kubeadmConfig: { ask: nothing, answer: kubeadmConfig.nullable() },
+  /** What `kubeadm upgrade` would undo. */
+  kubeadmEdits: { ask: nothing, answer: unread.or(kubeadmEdits) },
+  /** Whether the API server has that group. */
+  apiGroup: { ask: z.strictObject({ name: text }), answer: z.boolean() },
+  /** The node's heartbeat in `kube-node-lease`. */
+  nodeLease: { ask: z.strictObject({ node: text }), answer: z.object({ renewTime: name }).nullable() },
+  clusterLease: { ask: nothing, answer: lease.nullable() },
+  /** fleetroll's own Jobs for a node and their pods, in every namespace. A pod may outlive its Job. */
+  jobs: { ask: z.strictObject({ node: text, fresh }), answer: z.object({ jobs: list(job), pods: list(jobPod) }) },
+  /** Every pod that is bound to the node. */
+  pods: { ask: z.strictObject({ node: text }), answer: list(podViewSchema) },
+  /** Every pod that is bound to any node, sorted by namespace and name. */
+  allPods: { ask: nothing, answer: list(podViewSchema) },
+  /** For each, in the same order. */
+  workloads: {
+    ask: z.strictObject({
+      wanted: z.array(place.extend({ apiVersion: text, kind: text, labels: textMap.optional() })),
+    }),
+    answer: list(workload),
+  },
+  /** Every disruption budget, sorted by namespace and name. */
+  budgets: { ask: nothing, answer: list(budget) },
+  /** For each, in the same order, the volume that it is bound to. */
+  claims: { ask: z.strictObject({ claims: z.array(place) }), answer: list(claim) },
+  /** The names of those of these PersistentVolumes that have a VolumeAttachment on the node. */
+  attachments: { ask: z.strictObject({ node: text, volumes: z.array(volume) }), answer: names },
+  /** The result of `/readyz`, with the lines of the checks that fail. */
+  readiness: { ask: nothing, answer: unread.or(z.object({ ready: z.boolean(), failing: list(longText, 200) })) },
+  /** The deprecated APIs that this API server instance has served since it started. */
+  deprecatedApis: { ask: nothing, answer: unread.or(z.object({ apis: list(deprecatedApi, 1000) })) },
+  exists: {
+    ask: place.extend({ resource: z.enum(["namespace", "serviceAccount", "daemonSet"]) }),
+    answer: z.boolean(),
+  },
+  secret: { ask: place, answer: secret.nullable() },
+  /** Creates the Job, and its pod, as dry runs. Null when both would be admitted; else the pod's refusal first. */
+  dryRun: { ask: z.strictObject({ job: jobManifestSchema }), answer: refusalSchema.nullable() },
+  /** The newest Warning event about that object; null too when events cannot be read. */
+  warning: { ask: z.strictObject({ namespace: text, uid: text }), answer: reasonAndMessage.nullable() },
+  /** The pod's last lines, or else its termination message, without the values of the Secrets named in `mask`. */
+  logs: { ask: z.strictObject({ namespace: text, pod: text, mask: z.array(text) }), answer: list(longText, 50) },
+  /** system-upgrade-controller's Plans with one of these names. Empty without its CRD, whatever shape that has. */
+  rivalPlans: {
+    ask: z.strictObject({ names: z.array(text), orUpgradeImage: z.boolean().optional() }),
+    answer: list(rivalPlan),
+  },
+  /** The unfinished pods of that controller's Jobs. */
+  rivalPods: { ask: nothing, answer: list(rivalPod) },
+  /** Rancher's agent is deployed, and has not been told that version management is off. */
+  rancherManagesVersion: { ask: nothing, answer: z.boolean() },
+  /** For each, whether this credential has it. */
+  permissions: { ask: z.strictObject({ wanted: z.array(permission) }), answer: list(z.boolean()) },
+  /** Every object of any kind, in all namespaces, sorted by key. */
+  objects: {
+    ask: z.strictObject({ apiVersion: text, objectKind: text }),
+    answer: z.object({ objects: list(clusterObject) }).or(unlisted),
+  },
+};
+
+export type ReadKind = keyof typeof reads;
+type ReadParameters<K extends ReadKind> = z.infer<(typeof reads)[K]["ask"]>;
+export type Read<K extends ReadKind = ReadKind> = { [P in K]: { kind: P } & ReadParameters<P> }[K];
+export type Answer<K extends ReadKind> = z.infer<(typeof reads)[K]["answer"]>;
+export type Readers = { [K in ReadKind]: (read: Read<K>) => Promise<Answer<K>> };
+
+/** The same table, typed so that a generic kind selects its own schemas. */
+export const READS: { [K in ReadKind]: { ask: z.ZodType<ReadParameters<K>>; answer: z.ZodType<Answer<K>> } } = reads;
+
+export function isReadKind(kind: string): kind is ReadKind {
+  return Object.hasOwn(READS, kind);
 }
 
-/** An error response from the API server. */
-export interface Refusal {
-  status: number;
-  /** Its message, with those of its causes (which name a disruption budget). */
-  message: string;
+export function parseRead<K extends ReadKind>(kind: K, parameters: object): Read<K> | undefined {
+  const parsed = READS[kind].ask.safeParse(parameters);
+  return parsed.success ? { kind, ...parsed.data } : undefined;
 }

@@ -21,6 +21,11 @@ export function isPath(resource: string): boolean {
   return resource.startsWith("/");
 }
 
+/** Secrets are never listed: an expression's results and errors would reveal their values. */
+export function isSecretKind(apiVersion: string, kind: string): boolean {
+  return kind === "Secret" && !apiVersion.includes("/");
+}
+
 const LEASES = { group: "coordination.k8s.io", resource: "leases" };
 const LOGS = "showing a failed pod's last lines";
 const PREFLIGHT = "a full preflight";

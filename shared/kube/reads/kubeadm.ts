@@ -2,7 +2,7 @@ import * as z from "zod";
 import { editsOf, type Manifest } from "../../distributions/kubeadm/manifest-edits.ts";
 import { parseImage } from "../../model/image.ts";
 import type { Labels } from "../../model/labels.ts";
-import { type Answer, COMPONENTS, type ComponentView, type KubeadmView } from "../../model/observations.ts";
+import { type Answer, COMPONENTS, type ComponentView } from "../../model/observations.ts";
 import { parseVersion } from "../../model/version.ts";
 import type { ApiClient } from "../api-client.ts";
 import { fieldSelector, pathOf } from "../api-paths.ts";
@@ -87,7 +87,7 @@ async function readClusterConfiguration(api: ApiClient): Promise<{ content: unkn
   return { content: document.errors.length > 0 ? undefined : document.toJS() };
 }
 
-export async function readKubeadmConfig(api: ApiClient): Promise<KubeadmView | null> {
+export async function readKubeadmConfig(api: ApiClient): Promise<Answer<"kubeadmConfig">> {
   const document = await readClusterConfiguration(api);
   if (!document) return null;
   const found = summarySchema.safeParse(document.content).data;

@@ -4,7 +4,6 @@ import { CONTROLLER_NAME, MANAGED_BY_LABEL } from "../../model/labels.ts";
 import {
   type Answer,
   type ClusterObject,
-  isSecretKind,
   type Json,
   MAX_OBJECTS_BYTES,
   type NamespacedName,
@@ -12,6 +11,7 @@ import {
   type SecretView,
   type Unlisted,
 } from "../../model/observations.ts";
+import { isSecretKind } from "../../model/permissions.ts";
 import type { ApiClient } from "../api-client.ts";
 import { impossibleName, pathOf } from "../api-paths.ts";
 import { type ApiReply, errorOf, parseReply, refusalOf, succeeded } from "../api-reply.ts";

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { SECOND } from "../../time/clock.ts";
-import { list } from "./bounded.ts";
+import { list } from "../bounded.ts";
 
 // The agent polls the pipeline. A response may carry calls, each a batch of reads or actions, and a later poll carries
 // their replies. Any two versions of fleetroll with the same protocol number work together.

@@ -8,7 +8,7 @@ import { createSandboxCluster } from "../../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../../sandbox/timeline.ts";
 import { compress, decompress } from "../../../shared/agent/compression.ts";
 import { schedulePoll } from "../../../shared/engine/presence.ts";
-import { ANSWERS } from "../../../shared/model/agent/answers.ts";
+import { READS } from "../../../shared/model/observations.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CALL, CLUSTER, UPGRADE } from "../../../shared/state/record-types.ts";
@@ -173,7 +173,7 @@ describe("a call", () => {
       await visit({ replies: [{ id: (await take()).id, packed: compress(results) }] });
       expect(await reading).toMatchObject({ reason: "Unreachable", message: expect.stringContaining("too large") });
     }
-    expect(ANSWERS.allPods.safeParse(Array(1000).fill({})).error.issues).toHaveLength(1);
+    expect(READS.allPods.answer.safeParse(Array(1000).fill({})).error.issues).toHaveLength(1);
   });
 
   it("is all that an agent does: it refuses another kind, another object, and a field that it does not know", async () => {
