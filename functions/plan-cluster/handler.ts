@@ -4,10 +4,10 @@ import { reconcileUnreachable } from "../../shared/engine/cluster/unreachable.ts
 import type { ClusterReader } from "../../shared/engine/cluster-reader.ts";
 import type { ClusterContext } from "../../shared/engine/context.ts";
 import {
+  endWithoutTasks,
   keptOfSurvey,
   planCluster as layOutCluster,
   type Planned,
-  stopped,
 } from "../../shared/engine/planning/plan-cluster.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
@@ -52,7 +52,7 @@ async function planAndRecord(
   try {
     const duplicate = await findDuplicate(context.table, records.cluster, reader);
     planned = duplicate
-      ? stopped(records, existing, { standing: "failed", why: duplicate })
+      ? endWithoutTasks(records, existing, { standing: "failed", why: duplicate })
       : await layOutCluster(reader, records, existing);
   } catch (error) {
     if (error instanceof ClusterError) return await recordUnreachable(context, records, existing, error);

@@ -61,7 +61,7 @@ export interface Distribution {
   /** For a distribution with no `releases`, whose etcd version can be read from a static pod. */
   etcd?: {
     /**
-     * By the `next` of each of `ETCD_STOPS`: the first release that installs that etcd, and the newest etcd that the
+     * By the `next` of each of `ETCD_RULES`: the first release that installs that etcd, and the newest etcd that the
      * minor before it is known to install.
      */
     changes: Record<string, { firstRelease: string; newestBefore: string; source: string }>;

@@ -1,6 +1,6 @@
 import type { FlaggedComponent } from "../model/observations.ts";
 
-// What is known to break between minors, in any distribution. CONTRIBUTING.md says how to update it.
+// The "hard stops": what is known to break between minors, in any distribution. CONTRIBUTING.md says how to update it.
 
 /** The minors whose release notes were checked for breaking changes. */
 export const COVERAGE = { checked: "2026-12-30", firstMinor: 31, lastMinor: 37 };
@@ -8,29 +8,29 @@ export const COVERAGE = { checked: "2026-12-30", firstMinor: 31, lastMinor: 37 }
 const PULL = "https://github.com/kubernetes/kubernetes/pull";
 
 /** An etcd member may be upgraded to `next` only from `safe` or later. */
-export interface EtcdStop {
+export interface EtcdRule {
   next: string;
   safe: string;
   harm: string;
   /** Where a distribution lists its releases, a built-in upgrade goes through one with a safe etcd. */
-  addsStop: boolean;
+  addsHop: boolean;
   source: string;
 }
 
-export const ETCD_STOPS: EtcdStop[] = [
+export const ETCD_RULES: EtcdRule[] = [
   {
     // etcd's guide now asks for 3.5.32, for its tools for data of the v2 API. No distribution has that release.
     next: "v3.6.0",
     safe: "v3.5.26",
     harm: "removed members can return and cost the quorum",
-    addsStop: true,
+    addsHop: true,
     source: "https://etcd.io/blog/2025/zombie_members_upgrade/",
   },
   {
     next: "v3.7.0",
     safe: "v3.6.11",
     harm: "etcd does not support a rolling upgrade",
-    addsStop: false,
+    addsHop: false,
     source: "https://etcd.io/docs/v3.7/upgrades/upgrade_3_7/",
   },
 ];

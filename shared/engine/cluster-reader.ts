@@ -26,7 +26,7 @@ export function withListedPods(reader: ClusterReader, podsByNode: Map<string, Po
 }
 
 /** A missing permission holds up only the rule that needed it. */
-export async function unlessForbidden<T>(result: Promise<T>, otherwise: (condition: Condition) => T): Promise<T> {
+export async function unlessForbidden<T, U = T>(result: Promise<T>, otherwise: (why: Condition) => U): Promise<T | U> {
   try {
     return await result;
   } catch (error) {

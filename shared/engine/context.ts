@@ -1,13 +1,14 @@
 // What a reconcile of one cluster takes in, and what it gives back.
 
 import type { Action, Outcome } from "../model/actions.ts";
-import type { NamespacedName } from "../model/observations.ts";
+import type { NamespacedName, NodeView } from "../model/observations.ts";
 import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
 import type { ActiveTask, NodeTask, TaskChange } from "../model/records/node-task.ts";
 import type { Revision } from "../model/records/plan-record.ts";
 import type { Rollout } from "../model/records/rollout.ts";
 import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
+import { targetOf } from "../text/wording.ts";
 import type { ClusterReader } from "./cluster-reader.ts";
 
 /** The pause, windows and freezes that a cluster has in the fleet. A `run` on that cluster obeys them too. */
@@ -30,6 +31,16 @@ export interface ClusterContext {
   clusterRollout: ClusterRollout;
   /** Plan revisions, by digest. */
   revisions: Map<string, Revision>;
+  /** For `fleetroll plan`: nothing is stored, and the preflight reports all that it finds. */
+  preview?: true;
+}
+
+/** A cluster that is being planned. */
+export interface PlanningContext extends ClusterContext {
+  reader: ClusterReader;
+  nodes: NodeView[];
+  /** The tasks that earlier planning has recorded. */
+  existing: NodeTask[];
 }
 
 /** What `step-cluster` loads from the table for one reconcile. */
@@ -85,4 +96,9 @@ export function revisionOf({ revisions }: Pick<ClusterContext, "revisions">, dig
   const revision = revisions.get(digest);
   if (!revision) throw new Error(`The Plan revision ${digest} was not loaded`);
   return revision;
+}
+
+/** How a command names the cluster, or one of its nodes. None can, in the preview of a `run` that has yet to exist. */
+export function commandTarget({ preview, upgrade, clusterRollout }: ClusterContext, node?: string): string | undefined {
+  return preview && upgrade.run ? undefined : targetOf({ ...clusterRollout, node });
 }

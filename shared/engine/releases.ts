@@ -1,4 +1,4 @@
-import { ETCD_STOPS, type EtcdStop } from "../distributions/hard-stops.ts";
+import { ETCD_RULES, type EtcdRule } from "../distributions/hard-stops.ts";
 import { DISTRIBUTIONS } from "../distributions/table.ts";
 import { distributionNameOf, distributionOfVersion, minorOf } from "../model/release.ts";
 import type { UpgradeSpec } from "../model/upgrade.ts";
@@ -96,38 +96,38 @@ export function stopLeadingTo(spec: UpgradeSpec, stop: string, next: string): st
 }
 
 /** The releases whose etcd may go on to that of `next`, and from which the upgrade image accepts `next`. */
-function safeBefore(spec: UpgradeSpec, stop: EtcdStop, next: string): Release[] {
+function safeBefore(spec: UpgradeSpec, rule: EtcdRule, next: string): Release[] {
   return withoutExcluded(spec, releasesLike(next)).filter(
-    ({ version, etcd }) => !isBefore(etcd, stop.safe) && isBefore(etcd, stop.next) && !isBuiltLater(version, next),
+    ({ version, etcd }) => !isBefore(etcd, rule.safe) && isBefore(etcd, rule.next) && !isBuiltLater(version, next),
   );
 }
 
 /** The release to install before `next`, which is the first version on the path with etcd's new minor. */
-export function safeEtcdRelease(spec: UpgradeSpec, stop: EtcdStop, next: string): string | undefined {
-  const safe = safeBefore(spec, stop, next).filter(({ version }) => minorOf(version) >= minorOf(next) - 1);
+export function safeEtcdRelease(spec: UpgradeSpec, rule: EtcdRule, next: string): string | undefined {
+  const safe = safeBefore(spec, rule, next).filter(({ version }) => minorOf(version) >= minorOf(next) - 1);
   const newestMinor = safe.filter(({ version }) => minorOf(version) === minorOf(safe.at(-1)?.version ?? ""));
   // Even where an older build is accepted, it takes the bundled charts back with it, so prefer one that is no newer.
   const until = listedRelease(next)?.month;
   return (newestMinor.findLast(({ month }) => until === undefined || month <= until) ?? newestMinor[0])?.version;
 }
 
-/** `target` itself if some choice of stops leads to it from these versions, or else the next listed release that works. */
+/** `target` itself if some choice of intermediate versions leads to it from these versions, or else the next listed release that works. */
 export function oldestReachable(
   spec: UpgradeSpec,
   running: { nodes: string[]; etcdMembers: string[] },
   target: string,
 ): string | undefined {
   const later = withoutExcluded(spec, releasesLike(target)).filter(({ version }) => isBefore(target, version));
-  const etcdAllows = (candidate: string, stop: EtcdStop): boolean => {
-    const unsafe = running.etcdMembers.filter((member) => !hasEtcd(member, stop.safe));
-    if (unsafe.length === 0 || !hasEtcd(candidate, stop.next)) return true;
-    return safeBefore(spec, stop, candidate).some(({ version }) =>
+  const etcdAllows = (candidate: string, rule: EtcdRule): boolean => {
+    const unsafe = running.etcdMembers.filter((member) => !hasEtcd(member, rule.safe));
+    if (unsafe.length === 0 || !hasEtcd(candidate, rule.next)) return true;
+    return safeBefore(spec, rule, candidate).some(({ version }) =>
       unsafe.every((member) => isBefore(member, version) && !isBuiltLater(member, version)),
     );
   };
   return [target, ...later.map(({ version }) => version)].find(
     (candidate) =>
       !running.nodes.some((node) => isBefore(node, candidate) && isBuiltLater(node, candidate)) &&
-      ETCD_STOPS.every((stop) => etcdAllows(candidate, stop)),
+      ETCD_RULES.every((rule) => etcdAllows(candidate, rule)),
   );
 }

@@ -1,10 +1,10 @@
 import { sameData } from "../data/digest.ts";
 import { afterEdits } from "../engine/planning/stale-backup.ts";
 import { chooseTarget, type TargetContext } from "../engine/target/choose-target.ts";
+import { addClusterVersions, needsRecount, recountVersions } from "../engine/target/intermediate-versions.ts";
 import { applyChoice, type Resolved } from "../engine/target/resolution.ts";
 import { scheduleStateOf } from "../engine/target/schedule.ts";
 import { recipeSource } from "../engine/target/sources.ts";
-import { addClusterVersions, needsRecount, recountVersions } from "../engine/target/stops.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import { DISTRIBUTION_NAMES } from "../model/distributions.ts";
 import type { Revision } from "../model/records/plan-record.ts";

@@ -113,14 +113,20 @@ export function restartRefusedWarning(refusal: StoredRefusal): string {
 
 // An upgraded node that does not stay Ready
 
-export function upgradedNodeDown({ upgrade, cluster }: ClusterRef, node: string): ClusterCondition {
-  const message = `Node ${node} is NotReady since its upgrade, so no other node starts. Bring it back, or: fleetroll skip ${targetOf({ upgrade, cluster, node })}`;
+export function upgradedNodeDown(node: string, target: string | undefined): ClusterCondition {
+  const message = `Node ${node} is NotReady since its upgrade, so no other node starts. Bring it back${target ? `, or: fleetroll skip ${target}` : "."}`;
   return { reason: "NodeNotReady", message, node };
 }
 
 /** Without `readySince`, the node is NotReady now. */
-export function nodeFlapping(ref: ClusterRef, node: string, stableMs: number, readySince?: number): ClusterCondition {
+export function nodeFlapping(
+  node: string,
+  target: string | undefined,
+  stableMs: number,
+  readySince?: number,
+): ClusterCondition {
+  const skip = target ? ` To continue without it: fleetroll skip ${target}` : "";
   const state = readySince === undefined ? "and is NotReady now" : `until ${isoTime(readySince + stableMs)}`;
-  const message = `Node ${node} was Ready after its upgrade, and has gone NotReady again. It has to stay Ready for ${formatDuration(stableMs)}, ${state}. To continue without it: fleetroll skip ${targetOf({ ...ref, node })}`;
+  const message = `Node ${node} was Ready after its upgrade, and has gone NotReady again. It has to stay Ready for ${formatDuration(stableMs)}, ${state}.${skip}`;
   return { reason: "NodeFlapping", message, node };
 }

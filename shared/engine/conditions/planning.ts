@@ -12,7 +12,7 @@ type Node = Pick<NodeView, "name" | "kubeletVersion">;
 // The cluster
 
 export function clusterChanged({ name, server }: { name: string; server: string }): Condition {
-  const message = `${server} now answers as another cluster than the ${name} that was imported. If it was rebuilt: fleetroll delete cluster ${name}, and import it again.`;
+  const message = `${server} now answers as another cluster than the one that was imported. If it was rebuilt: fleetroll delete cluster ${name}, and import it again.`;
   return { reason: "ClusterChanged", message };
 }
 
@@ -72,8 +72,8 @@ export function viaSkipsMinors(node: Node, version: string, minors: string[]): C
   return { reason: "VersionSkew", message, node: node.name };
 }
 
-export function stopExcluded(stop: string, version: string): Condition {
-  const message = `The path to ${version} leads through ${stop}, which is in the Upgrade's excludeVersions. Name another patch of that minor in via.`;
+export function hopExcluded(hop: string, version: string): Condition {
+  const message = `The path to ${version} leads through ${hop}, which is in the Upgrade's excludeVersions. Name another patch of that minor in via.`;
   return { reason: "VersionExcluded", message };
 }
 
@@ -185,8 +185,8 @@ export function onlyUpgradedNodeSkipped(node: string): Condition {
   return { reason: "SkippedByUser", message };
 }
 
-export function noUpgradedNodeReady(node: string, target: string): ClusterCondition {
-  const message = `Node ${node} has the target but is NotReady, and no other node at the target is Ready. Bring it back, or: fleetroll skip ${target}`;
+export function noUpgradedNodeReady(node: string, target: string | undefined): ClusterCondition {
+  const message = `Node ${node} has the target but is NotReady, and no other node at the target is Ready. Bring it back${target ? `, or: fleetroll skip ${target}` : "."}`;
   return { reason: "NodeNotReady", message, node };
 }
 
@@ -194,7 +194,7 @@ export function upgradedNodesGone(nodes: string[]): Condition {
   return { reason: "NodeGone", message: `No node at the target is left in the cluster. It had ${listOf(nodes)}.` };
 }
 
-export function allNodesLost(cluster: string, target: string): Condition {
-  const message = `Every node has vanished from cluster ${cluster} since its upgrade began. Once they are back: fleetroll retry ${target}`;
+export function allNodesLost(target: string): Condition {
+  const message = `Every node has vanished from the cluster since its upgrade began. Once they are back: fleetroll retry ${target}`;
   return { reason: "NodeLost", message };
 }

@@ -10,7 +10,7 @@ import { isNodeBound, workloadName } from "../../model/workload.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { withListedPods } from "../cluster-reader.ts";
 import { nodeFlapping, upgradedNodeDown, workloadNotBack, workloadTimedOut } from "../conditions/health.ts";
-import type { ReconcileContext } from "../context.ts";
+import { commandTarget, type ReconcileContext } from "../context.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
 import { backOff, earliest } from "../timing.ts";
 import {
@@ -141,12 +141,12 @@ export async function findUnstableNode(context: ReconcileContext): Promise<Clust
   const down = nodes.find(({ ready }) => !ready);
   if (down) {
     const repeated = last?.reason === "NodeFlapping" && last.node === down.name && (down.readySince ?? 0) > since;
-    return repeated
-      ? nodeFlapping(clusterRollout, down.name, stableForMs)
-      : upgradedNodeDown(clusterRollout, down.name);
+    const target = commandTarget(context, down.name);
+    return repeated ? nodeFlapping(down.name, target, stableForMs) : upgradedNodeDown(down.name, target);
   }
   const [flapped] = nodes;
-  if (flapped) return nodeFlapping(clusterRollout, flapped.name, stableForMs, flapped.readySince ?? now);
+  if (flapped)
+    return nodeFlapping(flapped.name, commandTarget(context, flapped.name), stableForMs, flapped.readySince ?? now);
 
   // A node's Ready condition may not show when it changed. Then only the cluster's last condition says it was down.
   const wasDown = last?.reason === "NodeNotReady" || last?.reason === "NodeFlapping";
@@ -154,7 +154,7 @@ export async function findUnstableNode(context: ReconcileContext): Promise<Clust
   const node = await reader.read({ kind: "node", name: last.node });
   const backAt = last.reason === "NodeNotReady" ? now : clusterRollout.since;
   if (!node || !wasUpgraded(context, node) || hasFlapped(node) || backAt <= since) return undefined;
-  return nodeFlapping(clusterRollout, node.name, stableForMs, backAt);
+  return nodeFlapping(node.name, commandTarget(context, node.name), stableForMs, backAt);
 }
 
 /** Each node in progress asks about every node that has lately become Ready, and parsing their marks is slow. */

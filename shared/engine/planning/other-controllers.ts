@@ -14,7 +14,7 @@ function warnOfIdlePlan(plan: NamespacedName): string {
 
 /** Rancher creates its Plans only when it upgrades, so its setting is read. If that is forbidden, it counts as on. */
 async function rancherManagesVersion(reader: ClusterReader): Promise<boolean> {
-  const managed = await unlessForbidden<boolean | null>(reader.read({ kind: "rancherManagesVersion" }), () => null);
+  const managed = await unlessForbidden(reader.read({ kind: "rancherManagesVersion" }), () => null);
   const namespace = { resource: "namespace", namespace: RANCHER_NAMESPACE, name: RANCHER_NAMESPACE } as const;
   return managed ?? unlessForbidden(reader.read({ kind: "exists", ...namespace }), () => false);
 }

@@ -1,29 +1,27 @@
 import { MAX_CLUSTER_NODES } from "../../model/limits.ts";
-import type { NodeView } from "../../model/observations.ts";
 import type { ClusterRollout, Verdict } from "../../model/records/cluster-rollout.ts";
 import { isOpen, type NodeTask, type TaskChange, taskId } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { plansDigest, usesRecipes } from "../../model/records/rollout.ts";
-import { targetOf } from "../../text/wording.ts";
 import { serversAfterPlanning } from "../cluster/upgraded-servers.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import { returnFromSurvey } from "../cluster-state.ts";
 import { otherToolBusy } from "../conditions/node.ts";
 import { clusterChanged, tooManyNodes } from "../conditions/planning.ts";
-import type { ClusterContext } from "../context.ts";
+import { type ClusterContext, commandTarget, type PlanningContext } from "../context.ts";
 import { readComponents } from "../control-plane.ts";
 import { checkDistribution } from "../distribution.ts";
 import { digestOfNodes } from "../inventory.ts";
 import { secretsUsedBy } from "../jobs/plan-steps.ts";
 import { findBusyNodes } from "../other-tools.ts";
 import type { PreflightContext, UpcomingTask } from "../preflight/context.ts";
-import { isIgnored, type PreflightResult, runPreflight } from "../preflight/preflight.ts";
+import { type PreflightResult, runPreflight } from "../preflight/preflight.ts";
 import { applyBlocker, isPreflightDue, preflightRecord, preflightWarnings } from "../preflight/record.ts";
 import { olderAgentWarning } from "../presence.ts";
 import { isBefore } from "../releases.ts";
 import { isServer } from "../roles.ts";
 import { checkOtherControllers } from "./other-controllers.ts";
-import { buildRecipePath } from "./recipe-path.ts";
+import { buildRecipePath } from "./recipe-waves.ts";
 import { checkSkew } from "./skew.ts";
 import { checkStaleBackup, overruledRollout } from "./stale-backup.ts";
 import { buildTasks, deferTasks, diffTasks, type WaveNodes } from "./tasks.ts";
@@ -40,8 +38,6 @@ import {
 
 const MAX_WARNINGS = 20;
 const MAX_BUSY = 3;
-
-type Purpose = "rollout" | "preview";
 
 export interface Planned {
   clusterRollout: ClusterRollout;
@@ -60,91 +56,68 @@ interface Outcome {
   tasks: NodeTask[];
   verdict: Verdict | undefined;
   warnings: string[];
-  /** Nodes that have a cordon or an annotation of fleetroll's, and no task that reports it. */
-  leftBehind?: string[];
 }
 
 /**
  * Reads a whole cluster, finds its upgrade path, makes every node's tasks, and runs the preflight on them.
- * A rollout stops at the preflight's first blocker. A preview always runs the preflight, and gets all its findings.
+ * A rollout is held up by the preflight's first blocker. A preview always runs the preflight, and gets all its findings.
  */
 export async function planCluster(
   reader: ClusterReader,
-  context: ClusterContext,
+  records: ClusterContext,
   existing: NodeTask[],
-  purpose: Purpose = "rollout",
 ): Promise<Planned> {
-  const { cluster } = context;
+  const { cluster } = records;
   const { uid } = await reader.read({ kind: "identity" });
   if (cluster.uid !== undefined && uid !== cluster.uid)
-    return stopped(context, existing, { standing: "blocked", why: clusterChanged(cluster) });
+    return endWithoutTasks(records, existing, { standing: "blocked", why: clusterChanged(cluster) });
   const nodes = await reader.read({ kind: "nodes", which: "all" });
   if (nodes.length > MAX_CLUSTER_NODES)
-    return stopped(context, existing, { standing: "failed", why: tooManyNodes(cluster.name, nodes.length) });
+    return endWithoutTasks(records, existing, { standing: "failed", why: tooManyNodes(cluster.name, nodes.length) });
 
-  const path = usesRecipes(context.rollout)
-    ? await buildRecipePath(reader, context, nodes, existing)
-    : await buildPlansPath(reader, context, nodes);
+  const context: PlanningContext = { ...records, reader, nodes, existing };
+  const path = usesRecipes(context.rollout) ? await buildRecipePath(context) : await buildPlansPath(context);
   if ("verdict" in path) {
-    const left = await findLeftBehind(reader, context.clusterRollout, nodes, existing, path.verdict);
-    return { ...stopped(context, existing, path.verdict, left), unresolved: path.unresolved };
+    const left = await findLeftBehind(context, existing, path.verdict);
+    return { ...endWithoutTasks(context, existing, path.verdict, left), unresolved: path.unresolved };
   }
 
   const plans = [...new Set(path.waves.map(({ of }) => of))];
-  const { changing, ...outcome } = await planTasks({ reader, context, nodes, existing, path, plans, purpose });
+  const { changing, ...outcome } = await planTasks(context, path, plans);
   const { tasks, verdict } = outcome;
-  const left = await findLeftBehind(reader, context.clusterRollout, nodes, tasks, verdict);
+  const left = await findLeftBehind(context, tasks, verdict);
   const used = new Set(tasks.map(({ plan }) => plan));
   const made = plans.filter(({ plan }) => plan.recipe && used.has(plan.metadata.name)).map(({ revision }) => revision);
   const revisions = new Map([...context.revisions, ...made.map((each) => [each.digest, each] as const)]);
-  const checked: PreflightContext = {
-    ...context,
-    reader,
-    revisions,
-    nodes,
-    tasks,
-    upcoming: upcoming(tasks, changing),
-  };
-  if (purpose === "preview") {
-    const clusterRollout = recordOutcome(context, { ...outcome, warnings: [...left.warnings, ...outcome.warnings] });
+  const checked: PreflightContext = { ...context, revisions, tasks, upcoming: upcoming(tasks, changing) };
+  if (context.preview) {
+    const clusterRollout = recordOutcome(context, outcome, left);
     return { clusterRollout, tasks, changes: [], made, preflight: await runPreflight(checked) };
   }
 
   const result = !verdict && isPreflightDue(checked) ? await runPreflight(checked) : undefined;
   const preflight = result ? preflightRecord(checked, result) : context.clusterRollout.preflight;
-  const final = result?.blockers[0] ? applyBlocker(checked, existing, result.blockers[0]) : { tasks, verdict };
-  const warnings = [...left.warnings, ...preflightWarnings(preflight), ...outcome.warnings];
+  const final = result?.blockers[0] ? applyBlocker(checked, result.blockers[0]) : { tasks, verdict };
+  const warnings = [...preflightWarnings(preflight), ...outcome.warnings];
   // With nothing to do and no Secret involved, only a change to the nodes can make it worth planning again.
   const settled = !tasks.some(isOpen) && plans.every(({ plan }) => secretsUsedBy(plan).length === 0);
-  const digest = settled ? digestOfNodes(nodes) : undefined;
-  return {
-    clusterRollout: { ...recordOutcome(context, { ...final, warnings, leftBehind: left.nodes }, digest), preflight },
-    tasks: final.tasks,
-    changes: diffTasks(existing, final.tasks),
-    made,
-  };
-}
-
-interface PlanningInput {
-  reader: ClusterReader;
-  context: ClusterContext;
-  nodes: NodeView[];
-  existing: NodeTask[];
-  path: UpgradePath;
-  plans: PathPlan[];
-  purpose: Purpose;
+  const recorded = recordOutcome(context, { ...final, warnings }, left, settled ? digestOfNodes(nodes) : undefined);
+  const changes = diffTasks(existing, final.tasks);
+  return { clusterRollout: { ...recorded, preflight }, tasks: final.tasks, changes, made };
 }
 
 /** The tasks, and whatever keeps all of them from starting. */
-async function planTasks(input: PlanningInput): Promise<Outcome & { changing: WaveNodes[] }> {
-  const { reader, context, nodes, existing, path, plans } = input;
-  // A failure by the preflight is forgotten once `ignore` names its reason.
-  const recorded = existing.filter(({ foreseen, why }) => !(foreseen && isIgnored(context, why?.reason)));
-  const { tasks: built, changing } = buildTasks(context, path, nodes, recorded);
+async function planTasks(
+  context: PlanningContext,
+  path: UpgradePath,
+  plans: PathPlan[],
+): Promise<Outcome & { changing: WaveNodes[] }> {
+  const { reader, nodes } = context;
+  const { tasks: built, changing } = buildTasks(context, path.waves);
   const waiting = new Set(built.flatMap(({ phase, server, node }) => (phase === "Pending" && !server ? node : [])));
   const waitingWorkers = nodes.filter(({ name }) => waiting.has(name));
   const busy = await findBusyNodes(reader, waitingWorkers);
-  const tasks = deferTasks(context, built, existing, busy);
+  const tasks = deferTasks(context, built, busy);
 
   const used = new Set(tasks.map(({ plan }) => plan));
   const userPlans = plans.filter(({ plan }) => !plan.recipe);
@@ -155,12 +128,12 @@ async function planTasks(input: PlanningInput): Promise<Outcome & { changing: Wa
   const others = await checkOtherControllers(reader, hasWork ? plans.map(({ plan }) => plan) : []);
   const components = hasWork ? await readComponents(reader, nodes.filter(isServer)) : [];
   const error = path.error ?? checkSkew(changing, nodes, components);
-  const blocker = others.blocker ?? checkStaleBackup(context, userPlans, nodes, tasks);
+  const blocker = others.blocker ?? checkStaleBackup(context, userPlans, tasks);
   const verdict: Verdict | undefined =
-    blockWrongDistribution(input, tasks) ??
+    blockWrongDistribution(context, plans, tasks) ??
     (error && { standing: "failed", why: error }) ??
     (blocker && { standing: "blocked", why: blocker }) ??
-    decideVerdict(context.clusterRollout, nodes, tasks, emptyPlans);
+    decideVerdict(context, tasks, emptyPlans);
 
   const { olderAgent } = await reader.read({ kind: "identity" });
   const warnings = [
@@ -176,14 +149,12 @@ async function planTasks(input: PlanningInput): Promise<Outcome & { changing: Wa
 }
 
 /** A Plan that selects a node of another distribution is probably meant for another cluster, so no node starts. */
-function blockWrongDistribution(input: PlanningInput, tasks: NodeTask[]): Verdict | undefined {
+function blockWrongDistribution(context: PlanningContext, plans: PathPlan[], tasks: NodeTask[]): Verdict | undefined {
   const task = tasks.find(({ why }) => why?.reason === "WrongDistribution");
   if (!task?.why) return undefined;
-  const node = input.nodes.find(({ name }) => name === task.node);
-  const plan = input.plans.find((each) => each.plan.metadata.name === task.plan)?.plan;
-  // A `run` that is only previewed does not exist, so no command can skip a node in it.
-  const target = input.purpose === "preview" && input.context.upgrade.run ? undefined : targetOf(task);
-  const why = (node && plan && checkDistribution(node, plan, target)) ?? task.why;
+  const node = context.nodes.find(({ name }) => name === task.node);
+  const plan = plans.find((each) => each.plan.metadata.name === task.plan)?.plan;
+  const why = (node && plan && checkDistribution(node, plan, commandTarget(context, task.node))) ?? task.why;
   return { standing: "blocked", why: { ...why, node: task.node } };
 }
 
@@ -200,11 +171,16 @@ function upcoming(tasks: NodeTask[], changing: WaveNodes[]): UpcomingTask[] {
   });
 }
 
-function recordOutcome(context: ClusterContext, outcome: Outcome, nodesDigest?: string): ClusterRollout {
+function recordOutcome(
+  context: ClusterContext,
+  outcome: Outcome,
+  left?: LeftBehind,
+  nodesDigest?: string,
+): ClusterRollout {
   const { clusterRollout, rollout, now } = context;
-  const { tasks, verdict, warnings, leftBehind = [] } = outcome;
+  const { tasks, verdict, warnings } = outcome;
   const isTarget = (version: string): boolean => rollout.plans.some((target) => target.version === version);
-  // A cluster may have fewer stops than its rollout, or one more for etcd.
+  // A cluster may have fewer intermediate versions than its rollout, or one more for etcd.
   const stops = new Set(tasks.flatMap(({ part, version }) => (part && !isTarget(version) ? version : [])));
   const failureStands = clusterRollout.retry === undefined && clusterRollout.failure?.plans === plansDigest(rollout);
   return {
@@ -217,21 +193,26 @@ function recordOutcome(context: ClusterContext, outcome: Outcome, nodesDigest?: 
     planned: {
       at: now,
       verdict,
-      warnings: warnings.slice(0, MAX_WARNINGS),
+      warnings: [...(left?.warnings ?? []), ...warnings].slice(0, MAX_WARNINGS),
       total: tasks.length,
       done: tasks.filter((task) => !isOpen(task)).length,
       stops: stops.size > 0 ? [...stops].sort((a, b) => (isBefore(a, b) ? -1 : 1)) : undefined,
       nodes: nodesDigest,
-      leftBehind: leftBehind.length > 0 ? leftBehind.slice(0, MAX_LEFT_BEHIND) : undefined,
+      leftBehind: left?.nodes.length ? left.nodes.slice(0, MAX_LEFT_BEHIND) : undefined,
     },
   };
 }
 
 /** Ends planning before it has made any task. A retry is kept until there are tasks to apply it to. */
-export function stopped(context: ClusterContext, existing: NodeTask[], verdict: Verdict, left?: LeftBehind): Planned {
+export function endWithoutTasks(
+  context: ClusterContext,
+  existing: NodeTask[],
+  verdict: Verdict,
+  left?: LeftBehind,
+): Planned {
   const { retry, failure } = context.clusterRollout;
   const tasks = existing.filter(({ rolloutId }) => rolloutId === context.rollout.id);
-  const recorded = recordOutcome(context, { tasks, verdict, warnings: left?.warnings ?? [], leftBehind: left?.nodes });
+  const recorded = recordOutcome(context, { tasks, verdict, warnings: [] }, left);
   return { clusterRollout: { ...recorded, retry, failure }, tasks: existing, changes: [] };
 }
 

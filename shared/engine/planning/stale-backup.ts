@@ -10,7 +10,7 @@ import { compareToTarget, tagForm } from "../../model/version.ts";
 import { targetOf } from "../../text/wording.ts";
 import { isoTime } from "../../time/clock.ts";
 import { changedSinceBackup, type RunSinceBackup } from "../conditions/planning.ts";
-import type { ClusterContext } from "../context.ts";
+import type { ClusterContext, PlanningContext } from "../context.ts";
 import { planHash } from "../plan-hash.ts";
 import type { PathPlan } from "./upgrade-path.ts";
 
@@ -93,12 +93,11 @@ export function overruledRollout({ clusterRollout, rollout }: ClusterContext): s
 }
 
 export function checkStaleBackup(
-  context: ClusterContext,
+  context: PlanningContext,
   plans: PathPlan[],
-  nodes: NodeView[],
   tasks: NodeTask[],
 ): ClusterCondition | undefined {
-  const { upgrade, rollout, clusterRollout } = context;
+  const { upgrade, rollout, clusterRollout, nodes } = context;
   if (!upgrade.restored || overruledRollout(context) === rollout.id) return undefined;
   const byName = new Map(nodes.map((node) => [node.name, node]));
   const runs = tasks.flatMap((task) => {

@@ -10,11 +10,12 @@ import { bucketOf, isOpen, type NodeTask, type TaskChange, taskId } from "../../
 import { isTrackedServer } from "../cluster/upgraded-servers.ts";
 import { type BusyNode, nodeFailed, nodeGone, nodeLost, nodeNotReady, otherToolBusy } from "../conditions/node.ts";
 import { nodeSkipped, queuedBehind } from "../conditions/planning.ts";
-import type { ClusterContext } from "../context.ts";
+import type { ClusterContext, PlanningContext } from "../context.ts";
+import { isIgnored } from "../preflight/preflight.ts";
 import type { RemainingWork } from "../remaining-work.ts";
 import { isServer, runsApiServer } from "../roles.ts";
 import { findRunSinceBackup } from "./stale-backup.ts";
-import type { PathPlan, UpgradePath } from "./upgrade-path.ts";
+import type { PathPlan, Wave } from "./upgrade-path.ts";
 
 // Turns an upgrade path into one task for each node and Plan, keeping what earlier planning has recorded.
 
@@ -35,15 +36,11 @@ interface TaskInput {
 }
 
 /** The tasks are in the order in which they start. Those in progress are kept as they are. */
-export function buildTasks(
-  context: ClusterContext,
-  { waves }: UpgradePath,
-  nodes: NodeView[],
-  existing: NodeTask[],
-): { tasks: NodeTask[]; changing: WaveNodes[] } {
-  const { clusterRollout, rollout, now } = context;
+export function buildTasks(context: PlanningContext, waves: Wave[]): { tasks: NodeTask[]; changing: WaveNodes[] } {
+  const { clusterRollout, rollout, nodes, existing, now } = context;
   const { upgrade, cluster } = clusterRollout;
-  const recorded = furthestById(existing);
+  // A failure by the preflight is forgotten once `ignore` names its reason.
+  const recorded = furthestById(existing.filter(({ foreseen, why }) => !(foreseen && isIgnored(context, why?.reason))));
   const prerequisites = new Map<string, NodeTask["after"]>();
   const tasks = new Map<string, NodeTask>();
   const changing = waves.map(({ of, servers }, wave): WaveNodes => {
@@ -210,13 +207,8 @@ function stillPostponed(context: ClusterContext, task: NodeTask, old: NodeTask |
  * Blocks the tasks of nodes whose drain is postponed, or that another tool is `busy` with. Other workers go first.
  * Nothing overtakes a server, and no server overtakes a worker, which could leave that worker too many minors behind.
  */
-export function deferTasks(
-  context: ClusterContext,
-  tasks: NodeTask[],
-  existing: NodeTask[],
-  busy: BusyNode[],
-): NodeTask[] {
-  const recorded = new Map(existing.map((task) => [taskId(task), task]));
+export function deferTasks(context: PlanningContext, tasks: NodeTask[], busy: BusyNode[]): NodeTask[] {
+  const recorded = new Map(context.existing.map((task) => [taskId(task), task]));
   const deferred = new Map<string, Condition>(busy.map((each) => [each.node, otherToolBusy(each)]));
   let firstDeferred: NodeTask | undefined;
   let barrier: NodeTask | undefined;

@@ -4,11 +4,13 @@ import type { Condition } from "../../model/reasons.ts";
 import type { Verdict } from "../../model/records/cluster-rollout.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { findMissingSecret, hashWithSecrets, readSecrets } from "../cluster/prerequisites.ts";
-import type { ClusterReader } from "../cluster-reader.ts";
-import { type ClusterContext, revisionOf } from "../context.ts";
+import { type PlanningContext, revisionOf } from "../context.ts";
 import { classifyPrepare } from "../jobs/plan-steps.ts";
 import { type RemainingWork, type ResolvedPlan, remainingWork } from "../remaining-work.ts";
 import { matches } from "../selectors.ts";
+
+// An upgrade path is the list of waves that one cluster goes through. This file makes it from a user's own Plans.
+// For a built-in upgrade, recipe-hops.ts chooses the versions to install, and recipe-waves.ts makes the waves of each.
 
 /** One of the Plans on an upgrade path. */
 export interface PathPlan extends ResolvedPlan {
@@ -69,12 +71,8 @@ export function sortIntoWaves<P extends { plan: Plan }>(plans: P[]): Wave<P>[] {
 }
 
 /** The path of an Upgrade that names its own Plans. */
-export async function buildPlansPath(
-  reader: ClusterReader,
-  context: ClusterContext,
-  nodes: NodeView[],
-): Promise<UpgradePath | NoPath> {
-  const { now, rollout } = context;
+export async function buildPlansPath(context: PlanningContext): Promise<UpgradePath | NoPath> {
+  const { reader, nodes, now, rollout } = context;
   const plans = await Promise.all(
     rollout.plans.map(async ({ version, revision: digest }): Promise<PathPlan & { missing?: Condition }> => {
       const revision = revisionOf(context, digest);

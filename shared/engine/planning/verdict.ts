@@ -1,7 +1,7 @@
 import type { NodeView } from "../../model/observations.ts";
 import type { Condition, Reason } from "../../model/reasons.ts";
 import { isPreparatoryPart } from "../../model/recipe.ts";
-import type { ClusterRollout, Verdict } from "../../model/records/cluster-rollout.ts";
+import type { Verdict } from "../../model/records/cluster-rollout.ts";
 import { bucketOf, type NodeTask } from "../../model/records/node-task.ts";
 import { targetOf } from "../../text/wording.ts";
 import {
@@ -11,30 +11,27 @@ import {
   onlyUpgradedNodeSkipped,
   upgradedNodesGone,
 } from "../conditions/planning.ts";
+import { commandTarget, type PlanningContext } from "../context.ts";
 
 /**
  * The state that a cluster takes when its tasks leave nothing to start. There is none while a task can start, is in
  * progress, or has failed. `emptyPlans` has a sentence for each Plan that selects no node.
  */
-export function decideVerdict(
-  clusterRollout: ClusterRollout,
-  nodes: NodeView[],
-  tasks: NodeTask[],
-  emptyPlans: string[],
-): Verdict | undefined {
+export function decideVerdict(context: PlanningContext, tasks: NodeTask[], emptyPlans: string[]): Verdict | undefined {
+  const { clusterRollout, nodes } = context;
   if (tasks.length === 0) return { standing: "unmatched", why: noNodesSelected(emptyPlans) };
   if (tasks.some((task) => ["failed", "active", "todo"].includes(bucketOf(task)))) return undefined;
   const blocked = tasks.find((task) => bucketOf(task) === "aside");
   if (blocked?.why) return { standing: "blocked", why: { ...blocked.why, node: blocked.node } };
   // Workers may be scaled to zero, but servers never are.
   if (nodes.length === 0 && clusterRollout.begun && tasks.some((task) => task.server && isUpgraded(task))) {
-    return { standing: "failed", why: allNodesLost(clusterRollout.cluster, targetOf(clusterRollout)) };
+    return { standing: "failed", why: allNodesLost(targetOf(clusterRollout)) };
   }
-  // A node that was skipped may have been upgraded only as far as a stop.
+  // A node that was skipped may have been upgraded only as far as an intermediate version.
   const upgraded = nodeNames(tasks.filter(isUpgraded));
   const skipped = nodeNames(tasks.filter(({ why }) => why?.reason === "SkippedByUser"));
   const atTarget = nodes.filter(({ name }) => upgraded.has(name) && !skipped.has(name));
-  return atTarget[0] ? withNodesAtTarget(clusterRollout, atTarget, atTarget[0]) : withNoNodeAtTarget(nodes, tasks);
+  return atTarget[0] ? withNodesAtTarget(context, atTarget, atTarget[0]) : withNoNodeAtTarget(nodes, tasks);
 }
 
 /** A pull or a snapshot upgrades nothing. */
@@ -47,12 +44,13 @@ function nodeNames(tasks: NodeTask[]): Set<string> {
 }
 
 /** Success needs a Ready node at the target. Once a node has started, the checks after the last node ensure that. */
-function withNodesAtTarget(clusterRollout: ClusterRollout, atTarget: NodeView[], first: NodeView): Verdict {
+function withNodesAtTarget(context: PlanningContext, atTarget: NodeView[], first: NodeView): Verdict {
+  const { skippedNodes, begun } = context.clusterRollout;
   if (atTarget.some(({ ready }) => ready)) return { standing: "succeeded" };
-  const down = atTarget.find(({ name }) => !clusterRollout.skippedNodes?.includes(name));
+  const down = atTarget.find(({ name }) => !skippedNodes?.includes(name));
   if (!down) return { standing: "skipped", why: onlyUpgradedNodeSkipped(first.name) };
-  if (clusterRollout.begun) return { standing: "succeeded" };
-  return { standing: "blocked", why: noUpgradedNodeReady(down.name, targetOf(clusterRollout)) };
+  if (begun) return { standing: "succeeded" };
+  return { standing: "blocked", why: noUpgradedNodeReady(down.name, commandTarget(context)) };
 }
 
 function withNoNodeAtTarget(nodes: NodeView[], tasks: NodeTask[]): Verdict {

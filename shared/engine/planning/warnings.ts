@@ -3,11 +3,12 @@ import { cordonIsOurs, failureMarksOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { drainOf, isKubernetesUpgrade, LONE_NODE_ANNOTATION, type Plan } from "../../model/plan.ts";
 import { isPreparatoryPart } from "../../model/recipe.ts";
-import type { ClusterRollout, Verdict } from "../../model/records/cluster-rollout.ts";
+import type { Verdict } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import { parseVersion } from "../../model/version.ts";
 import { count, listOf } from "../../text/wording.ts";
-import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
+import { unlessForbidden } from "../cluster-reader.ts";
+import type { PlanningContext } from "../context.ts";
 import { etcdMembers, isServer, quorumAllows } from "../roles.ts";
 import { formatSelector, nearestLabels } from "../selectors.ts";
 import type { WaveNodes } from "./tasks.ts";
@@ -72,9 +73,7 @@ export interface LeftBehind {
  * that was lost with its cluster, or that another home started, has no task here until the Lease is taken.
  */
 export async function findLeftBehind(
-  reader: ClusterReader,
-  clusterRollout: ClusterRollout,
-  nodes: NodeView[],
+  { reader, clusterRollout, nodes }: PlanningContext,
   tasks: NodeTask[],
   verdict: Verdict | undefined,
 ): Promise<LeftBehind> {

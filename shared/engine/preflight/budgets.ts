@@ -21,7 +21,7 @@ const BUILT_IN = /^(v1 (ReplicationController|Node)|(apps|batch)\/v1 \w+)$/;
 /** Tools that only apply what a person wrote, such as kubectl, Helm, Argo CD and Flux, match none of these. */
 const OPERATOR_NAME = /operator|longhorn|rook/i;
 
-/** One finding for each disruption budget, or set of them, at the first node whose drain it would stop. */
+/** One finding for each disruption budget, or set of them, at the first node whose drain it would block. */
 export async function checkBudgets(
   reader: ClusterReader,
   all: Removal[],
@@ -30,10 +30,7 @@ export async function checkBudgets(
   // Kubernetes asks no budget about a pod that has yet to start, has ended, or is terminating already.
   const evictions = all.filter(({ pod }) => ["Running", "Unknown"].includes(pod.phase) && pod.deletionAt === undefined);
   if (evictions.length === 0) return [];
-  const budgets = await unlessForbidden<BudgetView[] | string>(
-    reader.read({ kind: "budgets" }),
-    ({ message }) => message,
-  );
+  const budgets = await unlessForbidden(reader.read({ kind: "budgets" }), ({ message }) => message);
   if (typeof budgets === "string") return [{ ...forbiddenToCheck("Disruption budgets", budgets), effect: "warns" }];
 
   const groups = new Map<string, { covering: BudgetView[]; evictions: Removal[] }>();

@@ -1,11 +1,11 @@
+import { groupBy } from "../../data/collections.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isControlPlanePart } from "../../model/recipe.ts";
 import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
 import { parseVersion } from "../../model/version.ts";
-import type { ClusterReader } from "../cluster-reader.ts";
-import type { ClusterContext } from "../context.ts";
+import type { PlanningContext } from "../context.ts";
 import { toRunSettings } from "../node/context.ts";
 import { toVersionChange, type VersionChange } from "../node/hazards.ts";
 
@@ -17,9 +17,7 @@ export interface UpcomingTask {
 }
 
 /** What every check is given: a cluster that has just been planned. */
-export interface PreflightContext extends ClusterContext {
-  reader: ClusterReader;
-  nodes: NodeView[];
+export interface PreflightContext extends PlanningContext {
   tasks: NodeTask[];
   /** In the order in which they start. */
   upcoming: UpcomingTask[];
@@ -40,12 +38,7 @@ export interface Finding extends ClusterCondition {
 
 /** The first item for each key, in their order. */
 export function uniqueBy<T>(items: T[], keyOf: (item: T) => string): T[] {
-  const firsts = new Map<string, T>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!firsts.has(key)) firsts.set(key, item);
-  }
-  return [...firsts.values()];
+  return [...groupBy(items, keyOf).values()].flatMap((group) => group.slice(0, 1));
 }
 
 /** Undefined for a task that does not change its node's Kubernetes version. */

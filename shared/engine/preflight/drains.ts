@@ -60,7 +60,7 @@ async function simulateDrain(
   now: number,
 ): Promise<{ refusals: Finding[]; removals: Removal[] }> {
   const { pods, obstacle } = await podsToDrain(reader, task.node, drain, now);
-  // The other pods are checked even if one stops the drain, since they go once that is fixed.
+  // The other pods are checked even if one blocks the drain, since they go once that is fixed.
   const lenient = { ...drain, force: true, deleteEmptydirData: true, ignoreDaemonSets: true };
   const leaving = obstacle ? (await podsToDrain(reader, task.node, lenient, now)).pods : pods;
   return {
@@ -103,13 +103,10 @@ async function checkWhatGoesDown(
   workloads: PodGroups,
   removals: Removal[],
 ): Promise<Finding[]> {
-  const volumes = await unlessForbidden<DrainForecast["volumes"] | null>(
-    readLocalVolumes(context.reader, removals),
-    () => null,
-  );
+  const volumes = await unlessForbidden(readLocalVolumes(context.reader, removals), () => null);
   const firsts = new Map(removals.toReversed().map((removal) => [removal.pod.uid, removal]));
   const forecast: DrainForecast = { nodes: context.nodes, pods, removals: firsts, volumes: volumes ?? new Map() };
-  const webhooks = await unlessForbidden<Finding[] | null>(checkWebhooks(context, forecast), () => null);
+  const webhooks = await unlessForbidden(checkWebhooks(context, forecast), () => null);
   const unchecked = [...(volumes ? [] : [VOLUMES_UNCHECKED]), ...(webhooks ? [] : [WEBHOOKS_UNCHECKED])];
   return [
     ...checkOutages(workloads, forecast),

@@ -110,7 +110,7 @@ export async function checkPermissions(context: PreflightContext, { toCreate }: 
   const all = [...ALWAYS, ...toCreate.flatMap(neededToCreate), ...plans.flatMap(neededToRun), ...forHealth];
   const needed = uniqueBy(all, ({ permission }) => permissionName(permission));
   const review = context.reader.read({ kind: "permissions", wanted: needed.map(({ permission }) => permission) });
-  const allowed = await unlessForbidden<boolean[] | string>(review, ({ message }) => message);
+  const allowed = await unlessForbidden(review, ({ message }) => message);
   if (typeof allowed === "string") return [{ ...forbiddenToCheck("Permissions", allowed), effect: "warns" }];
   return needed
     .filter((_each, index) => !allowed[index])

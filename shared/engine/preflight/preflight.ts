@@ -51,7 +51,7 @@ export function isIgnored({ upgrade }: ClusterContext, reason: string | undefine
   return IGNORABLE.some((code) => code === reason && upgrade.resource.spec.ignore?.includes(code));
 }
 
-/** Finds what would stop the upcoming tasks. It only reads the cluster. */
+/** Finds what would block the upcoming tasks. It only reads the cluster. */
 export async function runPreflight(context: PreflightContext): Promise<PreflightResult> {
   if (context.upcoming.length === 0) return { blockers: [], ignored: [], warnings: [], toCreate: [] };
   const dryRun = await runDryRuns(context);

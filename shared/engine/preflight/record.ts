@@ -73,8 +73,7 @@ export function preflightRecord(context: PreflightContext, result: PreflightResu
 
 /** Blocks the cluster and the task that would run into the blocker, or else fails that task. */
 export function applyBlocker(
-  { tasks, nodes, clusterRollout, now }: PreflightContext,
-  existing: NodeTask[],
+  { tasks, existing, nodes, clusterRollout, now }: PreflightContext,
   { effect, reason, message, node, task, timeout }: Finding,
 ): { tasks: NodeTask[]; verdict: Verdict | undefined } {
   const verdict: Verdict = { standing: "blocked", why: { reason, message, node } };

@@ -1,5 +1,5 @@
 import { groupBy } from "../../data/collections.ts";
-import { ETCD_STOPS, type EtcdStop } from "../../distributions/hard-stops.ts";
+import { ETCD_RULES, type EtcdRule } from "../../distributions/hard-stops.ts";
 import { ETCD_LABEL } from "../../model/labels.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { distributionNameOf, distributionOfVersion, minorOf, releaseFor } from "../../model/release.ts";
@@ -31,7 +31,7 @@ function pathsOf(upcoming: UpcomingTask[]): Map<NodeView, string[]> {
   return paths;
 }
 
-/** The remedy for a path that does not work, if no other choice of stops would reach `target` either. */
+/** The remedy for a path that does not work, if no other choice of intermediate versions would reach `target` either. */
 function suggestOtherTarget(context: PreflightContext, target: string, forEtcd = false): string | undefined {
   const versionsOf = (nodes: NodeView[]): string[] => [...new Set(nodes.map(({ kubeletVersion }) => kubeletVersion))];
   const { spec } = context.upgrade.resource;
@@ -118,27 +118,27 @@ export async function checkEtcdUpgrade(context: PreflightContext): Promise<Findi
     const etcd = versionInTag(pods.find((pod) => pod.node === node.name)?.tag);
     return etcd || ETCD_LABEL in node.labels ? [{ node, etcd, path: paths.get(node) ?? [] }] : [];
   });
-  return (await Promise.all(ETCD_STOPS.map((stop) => checkEtcdStop(context, stop, members)))).flat();
+  return (await Promise.all(ETCD_RULES.map((rule) => checkEtcdRule(context, rule, members)))).flat();
 }
 
 /** A lone member has no peers to disagree with, and seldom has had any, so its finding is one grade less severe. */
-async function checkEtcdStop(context: PreflightContext, stop: EtcdStop, members: EtcdMember[]): Promise<Finding[]> {
+async function checkEtcdRule(context: PreflightContext, rule: EtcdRule, members: EtcdMember[]): Promise<Finding[]> {
   const risks = members.flatMap((member) => {
     const { releases } = distributionOfVersion(member.node.kubeletVersion);
-    return (releases ? riskByReleaseTable(context, stop, member) : riskByStaticPod(stop, member)) ?? [];
+    return (releases ? riskByReleaseTable(context, rule, member) : riskByStaticPod(rule, member)) ?? [];
   });
   const worst = risks.find(({ certain }) => certain) ?? risks[0];
   const lone = members.length === 1;
   if (!worst || (lone && !worst.certain)) return [];
   const config = await distributionOfVersion(members[0]?.node.kubeletVersion ?? "").config?.read(context.reader);
   const pinned = versionInTag(config?.pinnedEtcd);
-  if (pinned && isBefore(pinned, stop.next)) return [];
+  if (pinned && isBefore(pinned, rule.next)) return [];
   const alike = risks.filter(({ from }) => from === worst.from).map(({ node }) => node);
-  const condition = etcdTooOld({ ...stop, ...worst, members: alike, etcdMinor: minorOf(stop.next), lone });
+  const condition = etcdTooOld({ ...rule, ...worst, members: alike, etcdMinor: minorOf(rule.next), lone });
   return [{ ...condition, effect: worst.certain && !lone ? "blocks" : "warns", node: worst.node }];
 }
 
-function riskByStaticPod({ safe, next }: EtcdStop, { node, etcd, path }: EtcdMember): EtcdRisk | undefined {
+function riskByStaticPod({ safe, next }: EtcdRule, { node, etcd, path }: EtcdMember): EtcdRisk | undefined {
   const { name, etcd: known } = distributionOfVersion(node.kubeletVersion);
   const change = known?.changes[next];
   const to = change && path.find((version) => !isBefore(version, change.firstRelease));
@@ -154,24 +154,24 @@ function riskByStaticPod({ safe, next }: EtcdStop, { node, etcd, path }: EtcdMem
 }
 
 /** Such a distribution may change etcd's minor even in a patch. */
-function riskByReleaseTable(context: PreflightContext, stop: EtcdStop, member: EtcdMember): EtcdRisk | undefined {
+function riskByReleaseTable(context: PreflightContext, rule: EtcdRule, member: EtcdMember): EtcdRisk | undefined {
   const { node, etcd, path } = member;
   const has = (wanted: string): boolean => (etcd ? !isBefore(etcd, wanted) : hasEtcd(node.kubeletVersion, wanted));
-  const to = path.find((version) => hasEtcd(version, stop.next));
-  if (!to || has(stop.next)) return undefined;
+  const to = path.find((version) => hasEtcd(version, rule.next));
+  if (!to || has(rule.next)) return undefined;
   const before = path[path.indexOf(to) - 1];
-  if (before ? hasEtcd(before, stop.safe) : has(stop.safe)) return undefined;
+  if (before ? hasEtcd(before, rule.safe) : has(rule.safe)) return undefined;
   const last = before ?? node.kubeletVersion;
   const running = (!before && etcd) || listedRelease(last)?.etcd;
   const from = running ? `${running}, in ${last}` : `the etcd of ${last}`;
-  return { node: node.name, from, to, certain: true, remedy: suggestSafeEtcd(context, stop, to, path.at(-1) ?? to) };
+  return { node: node.name, from, to, certain: true, remedy: suggestSafeEtcd(context, rule, to, path.at(-1) ?? to) };
 }
 
-function suggestSafeEtcd(context: PreflightContext, stop: EtcdStop, to: string, target: string): string {
+function suggestSafeEtcd(context: PreflightContext, rule: EtcdRule, to: string, target: string): string {
   const { spec } = context.upgrade.resource;
   const other = suggestOtherTarget(context, target, true);
   if (other) return `No release with a safe etcd leads to ${target}. ${other}`;
-  const safe = safeEtcdRelease(spec, stop, to);
+  const safe = safeEtcdRelease(spec, rule, to);
   if (!safe) return `No release with a safe etcd leads to ${to}. Name a later patch of v1.${minorOf(to)} in via`;
   const byVia = spec.kubernetes && minorOf(safe) < minorOf(target);
   return `Go to ${safe} first, by ${byVia ? "via or " : ""}an Upgrade of its own`;

@@ -24,11 +24,12 @@ const MAX_PODS = 50;
 
 /** What a rollout would do in one cluster, worked out by the rollout's own rules. It only reads. */
 export async function previewCluster(
-  stored: ReconcileContext,
+  records: ReconcileContext,
   existing: NodeTask[],
 ): Promise<Omit<ClusterPreview, "name" | "stage">> {
+  const stored: ReconcileContext = { ...records, preview: true };
   const { reader, rollout } = stored;
-  const { clusterRollout, tasks, made = [], preflight } = await planCluster(reader, stored, existing, "preview");
+  const { clusterRollout, tasks, made = [], preflight } = await planCluster(reader, stored, existing);
   const revisions = new Map([...stored.revisions, ...made.map((each) => [each.digest, each] as const)]);
   const context = { ...stored, revisions };
   const { planned, failure } = clusterRollout;

@@ -14,9 +14,9 @@ import { describeTargets } from "../rollout/conclusion.ts";
 import { earliest } from "../timing.ts";
 import { markAbortedStops } from "./aborts.ts";
 import { type Candidate, nextReadAt } from "./candidate.ts";
+import { addStops } from "./intermediate-versions.ts";
 import { type CandidateSummary, markHandled, type ScheduleState, scheduleStateOf, usableTime } from "./schedule.ts";
 import type { Source } from "./sources.ts";
-import { addStops } from "./stops.ts";
 import { buildTargetSet, type TargetSet, targetsDigest } from "./target-set.ts";
 
 export interface TargetContext {

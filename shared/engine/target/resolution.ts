@@ -10,7 +10,7 @@ import { describeTargets } from "../rollout/conclusion.ts";
 import { earliest, inCaseLost, nextDue, STALL_MS } from "../timing.ts";
 import { abortedIn, findUnchangedPlans, MAX_ABORTED } from "./aborts.ts";
 import type { Choice, TargetContext } from "./choose-target.ts";
-import { wasPathEdited } from "./stops.ts";
+import { wasPathEdited } from "./intermediate-versions.ts";
 import { targetsDigest } from "./target-set.ts";
 
 /** Asks `resolve-channel` to read the channels again. No rollout counts as ended until it has. */

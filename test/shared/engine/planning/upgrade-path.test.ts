@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { buildRecipePath } from "../../../../shared/engine/planning/recipe-path.ts";
-import { chooseStops } from "../../../../shared/engine/planning/stops.ts";
+import { chooseHops } from "../../../../shared/engine/planning/recipe-hops.ts";
+import { buildRecipePath } from "../../../../shared/engine/planning/recipe-waves.ts";
 import { buildTasks, deferTasks } from "../../../../shared/engine/planning/tasks.ts";
 import { sortIntoWaves } from "../../../../shared/engine/planning/upgrade-path.ts";
 import { aContext, aNode, aPlan, aReader, aTask, NOW } from "../../../support/engine.ts";
@@ -23,7 +23,7 @@ describe("the waves of a user's Plans", () => {
   });
 });
 
-describe("the stops to v1.34.3", () => {
+describe("the hops to v1.34.3", () => {
   const via = { kubernetes: { via: [] } };
 
   it.each([
@@ -37,9 +37,9 @@ describe("the stops to v1.34.3", () => {
     ["may have an excluded one that is not needed", "v1.33.1", { excludeVersions: ["v1.33.7"] }, {}, "v1.34.3"],
   ])("%s", (_case, kubeletVersion, spec, known, expected) => {
     const target = { version: "v1.34.3", stops: ["v1.32.9", "v1.33.7"] };
-    const stops = chooseStops(spec, target, [aNode("w1", { kubeletVersion })], known);
-    const needed = () => stops.flatMap(({ needed, version }) => (needed ? version : [])).join(" ");
-    expect(stops.verdict ? `${stops.verdict.standing} ${stops.verdict.why.reason}` : needed()).toBe(expected);
+    const hops = chooseHops(aContext({ spec }), target, [aNode("w1", { kubeletVersion })], known);
+    const needed = () => hops.flatMap(({ needed, version }) => (needed ? version : [])).join(" ");
+    expect(hops.verdict ? `${hops.verdict.standing} ${hops.verdict.why.reason}` : needed()).toBe(expected);
   });
 });
 
@@ -54,10 +54,10 @@ describe("a built-in upgrade from v1.34.1 to v1.34.3", () => {
     });
     const kubeadmConfig = { version: applied, externalEtcd: false, ...config };
     const reader = aReader({ identity: { version: `v1.34.1${build}` }, apiGroup: false, kubeadmConfig });
-    const context = aContext({ spec: { kubernetes, strategy } });
+    const context = { ...aContext({ spec: { kubernetes, strategy } }), reader, nodes, existing: [] };
     context.rollout.plans = [{ name: distribution, distribution, version: `v1.34.3${build}`, stops: [] }];
-    const path = await buildRecipePath(reader, context, nodes, []);
-    const { tasks } = buildTasks(context, path, nodes, []);
+    const path = await buildRecipePath(context);
+    const { tasks } = buildTasks(context, path.waves);
     return path.error?.reason ?? tasks.map(({ plan, node }) => `${plan.split("-34-")[1]} ${node}`).join(", ");
   }
   const noPull = { strategy: { prePull: false } };
@@ -82,7 +82,7 @@ describe("a postponed drain", () => {
   ])("%s", (_case, names, clusterRollout, waiting) => {
     const tasks = names.split(" ").map((node) => aTask({ node, server: node.startsWith("s") }));
     const postponed = { ...tasks[0], postponed: { reason: "DrainTimeout", message: "", until: NOW + 1 } };
-    const deferred = deferTasks(aContext({ clusterRollout }), tasks, [postponed], []);
+    const deferred = deferTasks({ ...aContext({ clusterRollout }), existing: [postponed] }, tasks, []);
     expect(deferred.flatMap(({ blocked, node }) => (blocked ? node : [])).join(" ")).toBe(waiting);
   });
 });

@@ -8,7 +8,7 @@ const blocked = aTask({ blocked: true, why: { reason: "NodeNotReady", message: "
 const [UP, DOWN, BOTH] = [[aNode()], [aNode("w1", { ready: false })], [aNode(), aNode("w2")]];
 
 function verdictOf(nodes, tasks, clusterRollout = {}) {
-  return decideVerdict(aContext({ clusterRollout }).clusterRollout, nodes, tasks, []);
+  return decideVerdict({ ...aContext({ clusterRollout }), nodes }, tasks, []);
 }
 
 it.each([

@@ -4,18 +4,17 @@ import { doneMarkOf, isUnfinished } from "../../model/marks.ts";
 import type { ComponentView, NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { isControlPlanePart, type Part, type RecipeRole, recipePlanName } from "../../model/recipe.ts";
-import type { NodeTask } from "../../model/records/node-task.ts";
 import { isVersionOf } from "../../model/release.ts";
-import { compareToTarget, parseVersion } from "../../model/version.ts";
-import type { ClusterReader } from "../cluster-reader.ts";
+import { compareToTarget, parseVersion, type VersionComparison } from "../../model/version.ts";
 import {
   apiServerAhead,
   labelledAsDone,
   newerVersionApplied,
   noServerForSnapshot,
+  resolving,
   unsupportedNode,
 } from "../conditions/planning.ts";
-import type { ClusterContext } from "../context.ts";
+import type { PlanningContext } from "../context.ts";
 import { apiServerVersion, componentVersion, readComponents } from "../control-plane.ts";
 import { detectDistribution } from "../distribution.ts";
 import { planHash } from "../plan-hash.ts";
@@ -23,33 +22,26 @@ import { recipeRevision } from "../recipe-plan.ts";
 import { type RemainingWork, remainingWork } from "../remaining-work.ts";
 import { isServer, runsApiServer } from "../roles.ts";
 import { nodesAtOnce } from "../strategy.ts";
-import { addEtcdStops, checkAbortedStops, chooseStops, type Stop, waitForVersions } from "./stops.ts";
+import { addEtcdHops, chooseHops, type Hop, waitForVersions } from "./recipe-hops.ts";
 import type { NoPath, PathPlan, UpgradePath, Wave } from "./upgrade-path.ts";
 
-// The upgrade path of an Upgrade with `kubernetes`: the built-in Plans for each stop, and the nodes that each runs on.
+// The waves of a built-in upgrade: the Plans for each hop that recipe-hops.ts chooses, and the nodes that each runs on.
 
-/** A cluster and one of its stops. */
-interface StopContext extends ClusterContext {
-  stop: Stop;
+/** A cluster and one of its hops. */
+interface HopContext extends PlanningContext {
+  hop: Hop;
   distribution: Distribution;
   config?: ClusterConfig;
-  nodes: NodeView[];
   /** The nodes that the distribution's Plans can run on, and that nobody has skipped. */
   eligible: NodeView[];
   components: ComponentView[];
-  existing: NodeTask[];
 }
 
 const UNSELECTED: RemainingWork = { kind: "unselected" };
 
-/** Every node pulls for every stop first, so that a version which does not exist is found before any node goes down. */
-export async function buildRecipePath(
-  reader: ClusterReader,
-  context: ClusterContext,
-  nodes: NodeView[],
-  existing: NodeTask[],
-): Promise<UpgradePath | NoPath> {
-  const { rollout, clusterRollout } = context;
+/** Every node pulls for every hop first, so that a version which does not exist is found before any node goes down. */
+export async function buildRecipePath(context: PlanningContext): Promise<UpgradePath | NoPath> {
+  const { reader, nodes, rollout, clusterRollout } = context;
   const { spec } = context.upgrade.resource;
   const detected = await detectDistribution(reader, (await reader.read({ kind: "identity" })).version, nodes);
   if (!detected.distribution) return { verdict: { standing: "unmatched", why: detected.condition } };
@@ -57,49 +49,44 @@ export async function buildRecipePath(
   const gap = rollout.gaps?.[name];
   const target = rollout.plans.find((each) => each.distribution === name);
   if (!target && gap?.reason === "NoTarget") return { verdict: { standing: "failed", why: gap } };
-  if (!target) return waitForVersions(`which version ${name} clusters are to get`, gap);
+  if (!target) return waitForVersions(gap ?? resolving(`which version ${name} clusters are to get`));
 
   const eligible = nodes.filter(
     (node) => !checkSupported(node, distribution) && !clusterRollout.skippedNodes?.includes(node.name),
   );
-  const chosen = chooseStops(spec, target, eligible, { applied: config?.version, gap });
+  const chosen = chooseHops(context, target, eligible, { applied: config?.version, gap });
   if (!Array.isArray(chosen)) return chosen;
-  const aborted = checkAbortedStops(rollout.upgrade, target, chosen, eligible);
-  if (aborted) return waitForVersions("its stops", aborted);
 
   const byScripts = distribution.installer.kind === "scripts";
   const components = byScripts ? await readComponents(reader, nodes.filter(isServer)) : [];
-  const { stops, warnings } = addEtcdStops(spec, chosen, nodes);
-  const cluster = { ...context, distribution, config, nodes, eligible, components, existing };
-  const hops = stops.map((stop) => planStop({ ...cluster, stop }));
+  const { hops, warnings } = addEtcdHops(spec, chosen, nodes);
+  const paths = hops.map((hop) => planHop({ ...context, hop, distribution, config, eligible, components }));
   return {
-    waves: [...hops.flatMap(({ pulls }) => pulls), ...hops.flatMap(({ waves }) => waves)],
-    warnings: [...warnings, ...new Set(hops.flatMap((hop) => hop.warnings))],
-    error: hops.find(({ error }) => error)?.error,
+    waves: [...paths.flatMap(({ pulls }) => pulls), ...paths.flatMap(({ waves }) => waves)],
+    warnings: [...warnings, ...new Set(paths.flatMap((path) => path.warnings))],
+    error: paths.find(({ error }) => error)?.error,
   };
 }
 
-function planStop(context: StopContext): UpgradePath & { pulls: Wave[] } {
-  const { stop, distribution } = context;
+function planHop(context: HopContext): UpgradePath & { pulls: Wave[] } {
+  const { hop, distribution } = context;
   const byScripts = distribution.installer.kind === "scripts";
   const kubelets = [kubeletPlan(context, "etcd"), kubeletPlan(context, "servers")];
   const servers = byScripts ? [...controlPlanePlans(context), ...kubelets] : kubelets;
-  const workers = stop.forEtcd ? [] : [kubeletPlan(context, "workers")];
-  const { plans: snapshot = [], warnings = [], error } = planSnapshot(context, servers);
+  const workers = hop.forEtcd ? [] : [kubeletPlan(context, "workers")];
+  const { plan: snapshot, warnings = [], error } = planSnapshot(context, servers);
+  const waves = [...(snapshot ? [snapshot] : []), ...servers].map((of) => ({ of, servers: true }));
   return {
     pulls: pullWaves(context, [...servers, ...workers]),
-    waves: [
-      ...[...snapshot, ...servers].map((of) => ({ of, servers: true })),
-      ...workers.map((of) => ({ of, servers: false })),
-    ],
+    waves: [...waves, ...workers.map((of) => ({ of, servers: false }))],
     warnings,
-    error: error ?? (byScripts && stop.last ? checkControlPlaneCanFollow(context) : undefined),
+    error: error ?? (byScripts && hop.last ? checkControlPlaneCanFollow(context) : undefined),
   };
 }
 
 /** `choose` is given what the node's own version and annotations say, and may overrule that. */
 function makePlan(
-  { upgrade, distribution, nodes, stop: { version, forEtcd }, now }: StopContext,
+  { upgrade, distribution, nodes, hop: { version, forEtcd }, now }: HopContext,
   { part, role }: { part: Part; role: RecipeRole },
   choose: (node: NodeView, work: RemainingWork) => RemainingWork,
 ): PathPlan {
@@ -114,11 +101,11 @@ function makePlan(
   return { ...resolved, revision, concurrency, workOn: (node) => choose(node, remainingWork(node, resolved)) };
 }
 
-function planName({ distribution, stop }: StopContext, role: RecipeRole): string {
-  return recipePlanName(distribution.name, stop.version, role, stop.forEtcd);
+function planName({ distribution, hop }: HopContext, role: RecipeRole): string {
+  return recipePlanName(distribution.name, hop.version, role, hop.forEtcd);
 }
 
-function hasBegun({ existing }: StopContext, node: NodeView, plan: string): boolean {
+function hasBegun({ existing }: HopContext, node: NodeView, plan: string): boolean {
   return isUnfinished(node, plan) || existing.some((task) => task.node === node.name && task.plan === plan && task.run);
 }
 
@@ -134,7 +121,7 @@ function checkSupported(node: NodeView, { name }: Distribution): Condition | und
   return unsupportedNode(node, { expected: name });
 }
 
-function pullWaves(context: StopContext, upgrades: PathPlan[]): Wave[] {
+function pullWaves(context: HopContext, upgrades: PathPlan[]): Wave[] {
   if (context.upgrade.resource.spec.strategy?.prePull === false) return [];
   const part = context.distribution.installer.kind === "scripts" ? "download" : "image";
   const eligible = new Set(context.eligible);
@@ -144,24 +131,24 @@ function pullWaves(context: StopContext, upgrades: PathPlan[]): Wave[] {
   return [true, false].map((servers) => ({ of, servers }));
 }
 
-/** At the last stop every node gets a task, even one that is only skipped. */
-function kubeletPlan(context: StopContext, role: "etcd" | "servers" | "workers"): PathPlan {
-  const { distribution, stop } = context;
+/** At the last hop every node gets a task, even one that is only skipped. */
+function kubeletPlan(context: HopContext, role: "etcd" | "servers" | "workers"): PathPlan {
+  const { distribution, hop } = context;
   const part = distribution.installer.kind === "scripts" ? "kubelet" : "node";
   const name = planName(context, role);
   return makePlan(context, { part, role }, (node, work) => {
     if (role !== (runsApiServer(node) ? "servers" : isServer(node) ? "etcd" : "workers")) return UNSELECTED;
     const why = checkSupported(node, distribution);
-    if (stop.last) return why ? { kind: "skip", why } : work;
+    if (hop.last) return why ? { kind: "skip", why } : work;
     const pending = work.kind === "upgrade" || work.kind === "verify";
-    return !why && pending && (stop.needed || isUnfinished(node, name)) ? work : UNSELECTED;
+    return !why && pending && (hop.needed || isUnfinished(node, name)) ? work : UNSELECTED;
   });
 }
 
 // The snapshot
 
 /** None, if the datastore is external. */
-function datastoreServers({ nodes, config, components }: StopContext): NodeView[] {
+function datastoreServers({ nodes, config, components }: HopContext): NodeView[] {
   const servers = nodes.filter(isServer);
   if (config) {
     const stacked = servers.filter((node) => components.some((pod) => pod.name === "etcd" && pod.node === node.name));
@@ -174,11 +161,8 @@ function datastoreServers({ nodes, config, components }: StopContext): NodeView[
 }
 
 /** One server takes a snapshot before the first of `serverPlans` changes any. */
-function planSnapshot(
-  context: StopContext,
-  serverPlans: PathPlan[],
-): { plans?: PathPlan[]; warnings?: string[]; error?: Condition } {
-  const { upgrade, rollout, nodes, eligible, existing, stop } = context;
+function planSnapshot(context: HopContext, serverPlans: PathPlan[]): Partial<UpgradePath> & { plan?: PathPlan } {
+  const { upgrade, rollout, nodes, eligible, existing, hop } = context;
   if (upgrade.resource.spec.kubernetes?.snapshot === false) return {};
   const pending = eligible.some((node) => serverPlans.some((plan) => plan.workOn(node).kind === "upgrade"));
   const candidates = datastoreServers(context);
@@ -192,7 +176,7 @@ function planSnapshot(
   const servers = nodes.filter(isServer);
   const takenOn = servers.find((node) => {
     const mark = doneMarkOf(node, name);
-    return mark?.part === "snapshot" && mark.version === stop.version;
+    return mark?.part === "snapshot" && mark.version === hop.version;
   });
   const begun = servers.some((node) =>
     serverPlans.some(
@@ -208,54 +192,52 @@ function planSnapshot(
     wanted && node === chosen ? work : UNSELECTED,
   );
   const impossible = wanted && (!chosen || plan.workOn(chosen).kind === "skip");
-  return { plans: [plan], error: impossible ? noServerForSnapshot(chosen?.name) : undefined };
+  return { plan, error: impossible ? noServerForSnapshot(chosen?.name) : undefined };
 }
 
 // The control plane, where scripts upgrade it before the kubelets: `apply` on one server, then the others follow.
 
-type Comparison = ReturnType<typeof compareToTarget>;
-
-function compareApiServer({ components, stop }: StopContext, node: NodeView): Comparison {
-  return compareToTarget(apiServerVersion(node, components), stop.version);
+function compareApiServer({ components, hop }: HopContext, node: NodeView): VersionComparison {
+  return compareToTarget(apiServerVersion(node, components), hop.version);
 }
 
-function compareApplied({ config, stop }: StopContext): Comparison {
-  return compareToTarget(config?.version ?? "", stop.version);
+function compareApplied({ config, hop }: HopContext): VersionComparison {
+  return compareToTarget(config?.version ?? "", hop.version);
 }
 
 /** The API server is replaced first, so an older scheduler or controller manager shows an upgrade that was cut short. */
-function controlPlaneLags(context: StopContext, node: NodeView): boolean {
+function controlPlaneLags(context: HopContext, node: NodeView): boolean {
   const apiServer = compareApiServer(context, node);
   const otherLags = (["kube-controller-manager", "kube-scheduler"] as const).some(
     (name) =>
-      compareToTarget(componentVersion(context.components, node.name, name) ?? "", context.stop.version) === "older",
+      compareToTarget(componentVersion(context.components, node.name, name) ?? "", context.hop.version) === "older",
   );
   return apiServer === "older" || (apiServer === "same" && otherLags);
 }
 
 /** The one server that runs `apply`, or has run it. None, if somebody else has. */
-function chooseApplyServer(context: StopContext): NodeView | undefined {
-  const { nodes, eligible, stop } = context;
+function chooseApplyServer(context: HopContext): NodeView | undefined {
+  const { nodes, eligible, hop } = context;
   const name = planName(context, "apply");
   const servers = nodes.filter(runsApiServer);
   const candidates = disabledLast(eligible.filter(runsApiServer), name);
   const recorded =
-    servers.find((node) => doneMarkOf(node, name)?.version === stop.version) ??
+    servers.find((node) => doneMarkOf(node, name)?.version === hop.version) ??
     candidates.find((node) => hasBegun(context, node, name));
   if (recorded) return recorded;
   const upgraded = servers.filter((node) => compareApiServer(context, node) !== "older");
   // `apply` writes the configuration last.
   if (compareApplied(context) !== "older" && upgraded.length > 0) return undefined;
-  if (!stop.needed || servers.some((node) => compareApiServer(context, node) === "newer")) return undefined;
+  if (!hop.needed || servers.some((node) => compareApiServer(context, node) === "newer")) return undefined;
   // Servers that have the version, kubelets included, are not disturbed just to update the configuration.
   const lags = (node: NodeView): boolean =>
-    controlPlaneLags(context, node) || compareToTarget(node.kubeletVersion, stop.version) === "older";
+    controlPlaneLags(context, node) || compareToTarget(node.kubeletVersion, hop.version) === "older";
   return servers.some(lags) ? (candidates.find((node) => upgraded.includes(node)) ?? candidates[0]) : undefined;
 }
 
-function controlPlanePlans(context: StopContext): PathPlan[] {
-  const { stop, components, distribution } = context;
-  // Past this stop, `apply` would downgrade the configuration, and the other servers would install the newer version.
+function controlPlanePlans(context: HopContext): PathPlan[] {
+  const { hop, components, distribution } = context;
+  // Past this hop, `apply` would downgrade the configuration, and the other servers would install the newer version.
   const passed = compareApplied(context) === "newer";
   const first = passed ? undefined : chooseApplyServer(context);
   const notNewer = (node: NodeView): boolean => compareApiServer(context, node) !== "newer";
@@ -263,28 +245,28 @@ function controlPlanePlans(context: StopContext): PathPlan[] {
     makePlan(context, { part, role: part }, (node, work) => {
       if (!selects(node, work.kind === "done")) return UNSELECTED;
       const apiServer = componentVersion(components, node.name, "kube-apiserver");
-      if (work.kind !== "done" || compareToTarget(apiServer ?? "", stop.version) !== "older") return work;
+      if (work.kind !== "done" || compareToTarget(apiServer ?? "", hop.version) !== "older") return work;
       const label = planLabel(planName(context, part));
-      return { kind: "skip", why: labelledAsDone({ node, version: stop.version, label, apiServer }) };
+      return { kind: "skip", why: labelledAsDone({ node, version: hop.version, label, apiServer }) };
     });
   return [
     planFor("apply", (node, done) => node === first && notNewer(node) && (!done || controlPlaneLags(context, node))),
     planFor("control-plane", (node) => {
       if (passed || node === first || !runsApiServer(node) || checkSupported(node, distribution)) return false;
       const unfinished = isUnfinished(node, planName(context, "control-plane")) && notNewer(node);
-      return unfinished || (stop.needed && controlPlaneLags(context, node));
+      return unfinished || (hop.needed && controlPlaneLags(context, node));
     }),
   ];
 }
 
 /** The other servers install whichever version was applied, whatever the target is. */
-function checkControlPlaneCanFollow(context: StopContext): Condition | undefined {
-  const { nodes, eligible, config, components, distribution, stop } = context;
-  const serverThatIs = (wanted: Comparison, among = nodes): NodeView | undefined =>
+function checkControlPlaneCanFollow(context: HopContext): Condition | undefined {
+  const { nodes, eligible, config, components, distribution, hop } = context;
+  const serverThatIs = (wanted: VersionComparison, among = nodes): NodeView | undefined =>
     among.find((node) => runsApiServer(node) && compareApiServer(context, node) === wanted);
   const lagging = serverThatIs("older", eligible);
   if (!lagging) return undefined;
-  const facts = { distribution: distribution.name, server: lagging.name, version: stop.version };
+  const facts = { distribution: distribution.name, server: lagging.name, version: hop.version };
   if (config && compareApplied(context) === "newer") return newerVersionApplied({ ...facts, newer: config.version });
   // `apply` is not run beside a newer API server, so unless it has taken effect the others have nothing to follow.
   const ahead = serverThatIs("newer");
