@@ -75,7 +75,7 @@ export class AgentClient implements BorrowedClient {
   readonly act = async (action: Action, expiresAt: number, precondition?: Precondition): Promise<Outcome> => {
     const { clock } = this.#context;
     if (!LEGACY_ACTIONS.includes(action.kind) && (await this.#hasLegacyAgent())) {
-      return { result: "refused", status: 403, message: agentCannot(this.#cluster.name, "do that") };
+      return { result: "refused", status: 403, message: agentCannot("do that") };
     }
     this.#legacyReader = undefined;
     const result = clock.now() < expiresAt ? await this.#request(action, { expiresAt, basis: precondition }) : EXPIRED;
@@ -85,7 +85,7 @@ export class AgentClient implements BorrowedClient {
     // Otherwise a connection that is always too slow would be retried for ever, with no message.
     throw new ClusterError(
       "Unreachable",
-      `An action expired before the agent of cluster ${this.#cluster.name} could execute it. Its connection is too slow.`,
+      "An action expired before the cluster's agent could execute it. Its connection is too slow.",
     );
   };
 
@@ -147,7 +147,7 @@ export class AgentClient implements BorrowedClient {
       // This includes a stack overflow, from an answer that is nested too deeply.
       throw new ClusterError(
         "Unreachable",
-        `The agent of cluster ${this.#cluster.name} gave an answer (${kind}) that is too large, or that this pipeline cannot read. Give it this version, ${VERSION}.`,
+        `The cluster's agent gave an answer (${kind}) that is too large, or that this pipeline cannot read. Give it this version, ${VERSION}.`,
       );
     }
   }

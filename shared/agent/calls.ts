@@ -126,8 +126,5 @@ export async function callAgent(
     return callAgent(context, cluster, content, timeoutMs);
   if (!liveState) await leaveMarker(state, cluster.name, "missed");
   const waited = formatDuration(end.state === "open" ? DELIVERY_TIMEOUT_MS : timeoutMs);
-  throw new ClusterError(
-    "Unreachable",
-    `The agent of cluster ${cluster.name} did not answer within ${waited}. ${SEE_ITS_LOG}`,
-  );
+  throw new ClusterError("Unreachable", `The cluster's agent did not answer within ${waited}. ${SEE_ITS_LOG}`);
 }

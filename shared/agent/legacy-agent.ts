@@ -120,7 +120,6 @@ function withoutRevision({ revision: _revision, ...owner }: OwnerView): OwnerVie
  * instance serves one reconcile.
  */
 export class LegacyAgentReader {
-  readonly #cluster: ClusterRecord;
   readonly #send: SendRead;
   readonly #nodeCount: number;
   readonly #nodes = new Map<string, Promise<Map<string, NodeView> | undefined>>();
@@ -137,7 +136,6 @@ export class LegacyAgentReader {
   };
 
   constructor(cluster: ClusterRecord, send: SendRead) {
-    this.#cluster = cluster;
     this.#send = send;
     this.#nodeCount = cluster.inventory?.nodes ?? 0;
   }
@@ -146,8 +144,7 @@ export class LegacyAgentReader {
     const kind: K = read.kind;
     const reader = this.#readers[kind];
     if (reader) return reader(read);
-    if (!LEGACY_READS.includes(kind))
-      throw new ClusterError("Forbidden", agentCannot(this.#cluster.name, `read ${kind}`));
+    if (!LEGACY_READS.includes(kind)) throw new ClusterError("Forbidden", agentCannot(`read ${kind}`));
     return this.#send(read, READS[kind].answer);
   }
 

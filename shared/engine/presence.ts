@@ -22,8 +22,8 @@ export const SEE_ITS_LOG = "See its log: kubectl -n kube-system logs deploy/flee
 
 const UPDATE_IT = "To update it, build this version's image, and apply: fleetroll manifest --agent --image IMAGE";
 
-export function agentCannot(cluster: string, what: string): string {
-  return `The agent of cluster ${cluster} is of an older release, which cannot ${what}. ${UPDATE_IT}`;
+export function agentCannot(what: string): string {
+  return `The cluster's agent is of an older release, which cannot ${what}. ${UPDATE_IT}`;
 }
 
 export function olderAgentWarning(cluster: string): string {
@@ -36,23 +36,22 @@ export function whyAgentAbsent(
   presence: Presence | undefined,
   now: number,
 ): { reason: AccessReason; message: string } | undefined {
-  const subject = `The agent of cluster ${name}`;
   if (!agent) return undefined;
   if (!agent.hash)
     return {
       reason: "Unauthorized",
-      message: `${subject} has had its token revoked. For a new one: fleetroll import ${name} --agent`,
+      message: `The cluster's agent has had its token revoked. For a new one: fleetroll import ${name} --agent`,
     };
   if (presence && now < presence.silentAt) return undefined;
   if (!presence)
     return {
       reason: "Unreachable",
-      message: `${subject} has not called this pipeline yet. To install it: fleetroll manifest --agent`,
+      message: "The cluster's agent has not called this pipeline yet. To install it: fleetroll manifest --agent",
     };
   const message =
     presence.problem && now < presence.heardAt + 4 * MAX_POLL_INTERVAL_MS
-      ? `${subject} calls, but cannot work. ${presence.problem}`
-      : `${subject} was last heard from at ${isoTime(presence.heardAt)}. Check its connection to this pipeline. ${SEE_ITS_LOG}`;
+      ? `The cluster's agent calls, but cannot work. ${presence.problem}`
+      : `The cluster's agent was last heard from at ${isoTime(presence.heardAt)}. Check its connection to this pipeline. ${SEE_ITS_LOG}`;
   return { reason: "Unreachable", message };
 }
 
@@ -68,7 +67,7 @@ export function whyIncompatible(
   }
   const known = cluster.uid ?? presence?.uid;
   if (known === undefined || poll.uid === undefined || poll.uid === known) return undefined;
-  return `This agent runs in another cluster than ${cluster.name} (its kube-system has another UID). Each cluster needs a name and a token of its own. If it was rebuilt, import it again after: fleetroll delete cluster ${cluster.name}`;
+  return `This agent runs in another cluster than the one that was imported (its kube-system has another UID). Each cluster needs a name and a token of its own. If it was rebuilt, import it again after: fleetroll delete cluster ${cluster.name}`;
 }
 
 /** After a poll by an agent that cannot work. Returns nothing while another replica works, or if the record is recent. */

@@ -130,7 +130,7 @@ export class ClusterClientPool {
     const open = async (): Promise<ClusterClient> => {
       const record = await table.get(CREDENTIAL, keys.credential(name, fromRun));
       const remedy = fromRun ? "Run the command again." : "Import it again.";
-      if (!record) throw new ClusterError("Unauthorized", `Cluster ${name} has no credential. ${remedy}`);
+      if (!record) throw new ClusterError("Unauthorized", `The cluster has no credential. ${remedy}`);
       return this.connect(await openCredential(vault, record));
     };
     entry.client ??= open().catch((error: unknown) => {

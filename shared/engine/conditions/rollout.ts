@@ -145,9 +145,10 @@ export function waitingForSlot(cluster: string, stage: string): Condition {
   return { reason: "WaitingForSlot", message };
 }
 
-export function aboutToStartNode(cluster: string): Condition {
-  return { reason: "InProgress", message: `Cluster ${cluster} is about to start a node.` };
-}
+export const ABOUT_TO_START_NODE: Condition = {
+  reason: "InProgress",
+  message: "The cluster is about to start a node.",
+};
 
 export function inNoStage(upgrade: string, cluster: string): Condition {
   const message = `Upgrade ${upgrade} selects cluster ${cluster}, but none of its stages does. Label the cluster, or add a last stage with no selector.`;
@@ -178,24 +179,25 @@ export function clusterSkipped(cluster: string, by: string, failure: Condition |
 }
 
 export function returnedStillFailed(upgrade: string, { cluster, stage, reason }: UnresolvedFailure): Condition {
-  const message = `Cluster ${cluster} had failed with ${reason} when it left stage ${stage}, and has not recovered. To try it again: fleetroll retry ${upgrade} ${cluster}`;
+  const message = `The cluster had failed with ${reason} when it left stage ${stage}, and has not recovered. To try it again: fleetroll retry ${upgrade} ${cluster}`;
   return { reason, message };
 }
 
 export function serverIsOtherCluster(server: string): Condition {
-  return {
-    reason: "ClusterChanged",
-    message: `${server} now answers as another cluster than the one that was imported.`,
-  };
+  const message = `${server} now answers as another cluster than the one that was imported.`;
+  return { reason: "ClusterChanged", message };
 }
 
 export function duplicateCluster({ name, agent }: ClusterRecord, known: Identity): Condition {
   const remedy = agent ? "To reach that through an agent, import it with --agent" : "Run the command again";
-  const message = `Cluster ${name} has turned out to be the one that is ${known.fromRun ? "known" : "imported"} as ${known.cluster}. ${remedy}, and remove the second name: fleetroll delete cluster ${name}`;
+  const message = `This cluster has turned out to be the one that is ${known.fromRun ? "known" : "imported"} as ${known.cluster}. ${remedy}, and remove the second name: fleetroll delete cluster ${name}`;
   return { reason: "ClusterChanged", message };
 }
 
-/** A cluster's message for one of these reasons already names it. */
+/**
+ * Every message with one of these reasons names its cluster. No other message that can hold up a stage may do so,
+ * except in a command: it says "the cluster", and gets the name as a prefix.
+ */
 const NAMES_ITS_CLUSTER: Reason[] = ["Planning", "WaitingForSlot", "Paused", "NoStage", "NotImported", "TooManyNodes"];
 
 /** A cluster's condition, as the condition of the stage or rollout that it holds up. */

@@ -3,7 +3,7 @@ import type { ClusterCondition, ClusterRollout } from "../../model/records/clust
 import { plansDigest, type Rollout, stageRecordOf } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import {
-  aboutToStartNode,
+  ABOUT_TO_START_NODE,
   approvalNeeded,
   clusterBeingChecked,
   paused,
@@ -94,7 +94,7 @@ export function clusterCondition(
     case "rechecking":
       return clusterBeingChecked(cluster);
     case "running":
-      return why ?? aboutToStartNode(cluster);
+      return why ?? ABOUT_TO_START_NODE;
     default:
       return why;
   }

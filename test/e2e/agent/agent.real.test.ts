@@ -114,7 +114,7 @@ it("upgrades each node once by the recipe, though the agent is killed, runs twic
   await onW1.reached();
   await first.kill();
   onW1.release();
-  await served.until("k3s", { reason: "Unreachable", message: expect.stringContaining("agent of cluster ship") });
+  await served.until("k3s", { reason: "Unreachable", message: expect.stringContaining("ship: The cluster's agent") });
 
   start();
   start();

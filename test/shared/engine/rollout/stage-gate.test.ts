@@ -1,5 +1,8 @@
 import { expect, it } from "vitest";
-import { causedByCluster } from "../../../../shared/engine/conditions/rollout.ts";
+import { clusterPaused } from "../../../../shared/engine/conditions/cluster.ts";
+import * as planning from "../../../../shared/engine/conditions/planning.ts";
+import * as conditions from "../../../../shared/engine/conditions/rollout.ts";
+import { whyAgentAbsent } from "../../../../shared/engine/presence.ts";
 import { checkStageGate, clusterCondition } from "../../../../shared/engine/rollout/stage-gate.ts";
 import { plansDigest } from "../../../../shared/model/records/rollout.ts";
 import { NEW, NOW } from "../../../support/engine.ts";
@@ -60,5 +63,24 @@ it.each([
   ["JobFailed", "The Job failed.", "lab: The Job failed."],
   ["Planning", "Cluster lab is being checked.", "Cluster lab is being checked."],
 ])("a rollout that repeats a cluster's %s names that cluster", (reason, message, expected) => {
-  expect(causedByCluster("lab", { reason, message })).toEqual({ reason, message: expected });
+  expect(conditions.causedByCluster("lab", { reason, message })).toEqual({ reason, message: expected });
+});
+
+it.each([
+  conditions.clusterBeingChecked("lab"),
+  conditions.waitingForSlot("lab", "canary"),
+  conditions.ABOUT_TO_START_NODE,
+  conditions.inNoStage("up", "lab"),
+  conditions.notImported("lab"),
+  conditions.returnedStillFailed("up", { cluster: "lab", stage: "canary", reason: "JobFailed" }),
+  conditions.duplicateCluster({ name: "lab" }, { cluster: "edge" }),
+  clusterPaused("lab"),
+  planning.tooManyNodes("lab", 9999),
+  planning.clusterChanged({ name: "lab", server: "https://example.com" }),
+  planning.allNodesLost("up lab"),
+  whyAgentAbsent({ name: "lab", agent: {} }, undefined, 0),
+  whyAgentAbsent({ name: "lab", agent: { hash: "h" } }, undefined, 0),
+])("a rollout that repeats a cluster's $reason names it once, apart from commands", (condition) => {
+  const [sentences] = conditions.causedByCluster("lab", condition).message.split(": fleetroll ");
+  expect(sentences.match(/\blab\b/g)).toHaveLength(1);
 });
