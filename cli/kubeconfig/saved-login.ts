@@ -4,6 +4,7 @@ import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { isNode, isScalar, type Pair, parseDocument, visit, type YAMLMap } from "yaml";
+import { once } from "../../shared/data/collections.ts";
 import { ClusterError, errorCode } from "../../shared/errors.ts";
 import type { SavedLogin } from "../../shared/kube/auth/identity.ts";
 import { REFRESH_DEADLINE_MS } from "../../shared/kube/auth/oidc.ts";
@@ -110,30 +111,25 @@ export const readOrRefresh: SavedLogin = async (login, isUsable, refresh) => {
   const current = place && readLogin(login, place);
   if (!place || !current || isUsable(current)) return current;
   const key = JSON.stringify([place, login.issuer, login.clientId]);
-  const pending =
-    refreshing.get(key) ??
-    refreshFile(place, login, isUsable, refresh)
-      .catch((error: unknown) => {
-        if (error instanceof ClusterError) throw error;
-        const code = errorCode(error);
-        const problem = code
-          ? `(${code}). Make that file and its folder writable`
-          : "as it is written. Remove their YAML anchors";
-        throw new ClusterError(
-          "Unauthorized",
-          `The OIDC login of user ${JSON.stringify(place.user)} has expired, and new tokens cannot be saved in ${place.file} ${problem}, or import with --service-account.`,
-        );
-      })
-      .finally(() => refreshing.delete(key));
-  refreshing.set(key, pending);
-  return finishBeforeExit(pending);
+  const pending = once(refreshing, key, () =>
+    refreshFile(place, login, isUsable, refresh).finally(() => refreshing.delete(key)),
+  );
+  try {
+    return await finishBeforeExit(pending);
+  } catch (error) {
+    if (error instanceof ClusterError) throw error;
+    const code = errorCode(error);
+    const problem = code
+      ? `(${code}). Make that file and its folder writable`
+      : "as it is written. Remove their YAML anchors";
+    throw new ClusterError(
+      "Unauthorized",
+      `The OIDC login of user ${JSON.stringify(place.user)} has expired, and new tokens cannot be saved in ${place.file} ${problem}, or import with --service-account.`,
+    );
+  }
 };
 
-interface Tokens {
-  idToken?: string;
-  refreshToken?: string;
-}
-
+type Tokens = Pick<OidcLogin, "idToken" | "refreshToken">;
 type Edit = [start: number, end: number, text: string];
 
 /** Safe to write without quotes. */

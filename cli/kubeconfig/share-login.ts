@@ -1,3 +1,4 @@
+import { once } from "../../shared/data/collections.ts";
 import type { SavedLogin } from "../../shared/kube/auth/identity.ts";
 import { refreshLogin } from "../../shared/kube/auth/oidc.ts";
 import { type Credential, type OidcLogin, refuseLocalOnly } from "../../shared/model/credential.ts";
@@ -26,10 +27,8 @@ async function tryRefresh(login: OidcLogin): Promise<OidcLogin> {
 export async function withReusableToken(credential: Credential): Promise<Credential> {
   const { oidc } = credential;
   if (!oidc?.kubeconfig) return credential;
-  const key = JSON.stringify(oidc.kubeconfig);
-  const tokens = refreshed.get(key) ?? tryRefresh(oidc);
-  refreshed.set(key, tokens);
-  return { ...credential, oidc: { ...oidc, ...(await tokens) } };
+  const tokens = await once(refreshed, JSON.stringify(oidc.kubeconfig), () => tryRefresh(oidc));
+  return { ...credential, oidc: { ...oidc, ...tokens } };
 }
 
 /** The credential for a remote pipeline: it has no path, and no refresh token that works only once. */

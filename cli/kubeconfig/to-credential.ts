@@ -5,8 +5,7 @@ import { UserError } from "../../shared/errors.ts";
 import { type Credential, credentialSchema, type ExecPlugin, type OidcLogin } from "../../shared/model/credential.ts";
 import { describeFileError, type Entry, readText } from "./kubeconfig-file.ts";
 
-// `newClusters` and `newUsers` are the readers behind @kubernetes/client-node's `KubeConfig`. Importing the class
-// itself
+// `newClusters` and `newUsers` are the readers behind @kubernetes/client-node's `KubeConfig`. Importing that class
 // takes 0.5 to 0.8 s and 58 to 72 MB. They check no types and drop some fields, so each entry passes a schema first.
 
 /** As in Kubernetes, null and the empty string both mean that a field is not set. */

@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { InvalidResources, UserError } from "../../shared/errors.ts";
 import { parseJson } from "../../shared/http/body.ts";
+import { hostOf, isLoopback } from "../../shared/http/proxy.ts";
 import { parseWebUrl, shownUrl, type WebAnswer, webRequest } from "../../shared/http/request.ts";
+import { requestTooLarge } from "../../shared/http/server.ts";
 import {
   type Api,
   buildApi,
@@ -11,7 +13,7 @@ import {
   type Output,
 } from "../../shared/model/api/operations.ts";
 import { errorReplySchema, NO_SUCH_ROUTE, pathFieldsOf, type Route } from "../../shared/model/api/routes.ts";
-import { formatLimit, MAX_FILE_BYTES, MAX_REQUEST_BYTES } from "../../shared/model/limits.ts";
+import { MAX_FILE_BYTES, MAX_REQUEST_BYTES } from "../../shared/model/limits.ts";
 import { quoted, trimEnd } from "../../shared/text/wording.ts";
 import { backoffMs } from "../../shared/time/backoff.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
@@ -20,10 +22,10 @@ import { type Login, type RemoteRequest, strictlyEncoded, tokenLogin } from "./l
 
 const FUNCTION_URL = /^[^.]+\.lambda-url\.([^.]+)\.on\.(?:aws|amazonwebservices\.com\.cn|amazonwebservices\.eu)\.?$/;
 const REGION = /^[a-z]+(?:-[a-z]+)+-\d+$/;
-const LOOPBACK = /^(?:localhost|127(?:\.\d+){3}|\[::1\])$/;
 
 /** The region to sign for, or undefined if the server takes a token. */
-export function signingRegion({ hostname, protocol }: URL, env: NodeJS.ProcessEnv): string | undefined {
+export function signingRegion(server: URL, env: NodeJS.ProcessEnv): string | undefined {
+  const { hostname, protocol } = server;
   const own = FUNCTION_URL.exec(hostname)?.[1];
   const region = own ?? (env.FLEETROLL_AWS_REGION?.trim() || undefined);
   if (region === undefined) {
@@ -36,7 +38,7 @@ export function signingRegion({ hostname, protocol }: URL, env: NodeJS.ProcessEn
     const source = own === undefined ? "FLEETROLL_AWS_REGION" : "--server";
     throw new UserError(`${quoted(region)} in ${source} is not an AWS region, such as eu-west-1.`);
   }
-  if (protocol !== "https:" && !LOOPBACK.test(hostname))
+  if (protocol !== "https:" && !isLoopback(hostOf(server)))
     throw new UserError("A request that is signed for AWS goes only over TLS. Start --server with https://.");
   return region;
 }
@@ -125,12 +127,7 @@ function remoteApi(base: URL, server: string, login: Login): Api {
     async (input: Input<O>): Promise<Output<O>> => {
       const route = OPERATIONS[operation];
       const request = buildRequest(base, route, input);
-      if (Buffer.byteLength(request.body ?? "") > MAX_REQUEST_BYTES) {
-        throw new UserError(
-          `The request is past the limit of ${formatLimit(MAX_REQUEST_BYTES)}. Send it in several parts.`,
-          "too-large",
-        );
-      }
+      if (Buffer.byteLength(request.body ?? "") > MAX_REQUEST_BYTES) throw requestTooLarge();
       // Imports are sent many at a time, and are as safe to repeat as reads.
       const repeatable = route.method === "GET" || operation === "preview" || operation === "importCluster";
       const answer = await send(login, request, repeatable ? MAX_RETRIES : 0);

@@ -13,8 +13,7 @@ import { SECOND } from "../time/clock.ts";
 import { formatDuration } from "../time/duration.ts";
 import { systemSignals } from "./signals.ts";
 
-// A call is a record in the table. The pipeline writes it, the agent's poll takes it, and the agent's reply
-// completes it.
+// A call is a record in the table. The pipeline writes it, the agent's poll takes it, and its reply completes it.
 
 const DELIVERY_TIMEOUT_MS = 10 * SECOND;
 const [MIN_CHECK_MS, MAX_CHECK_MS] = [25, SECOND];

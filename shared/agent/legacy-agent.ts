@@ -2,7 +2,7 @@ import * as z from "zod";
 import { once } from "../data/collections.ts";
 import { agentCannot } from "../engine/presence.ts";
 import { ClusterError } from "../errors.ts";
-import type { Tracked } from "../kube/views/metadata.ts";
+import { type Tracked, viewsByKey } from "../kube/views/metadata.ts";
 import { nodeSchema } from "../kube/views/node.ts";
 import { podSchema } from "../kube/views/pod.ts";
 import { budgetSchema, ownerSchema } from "../kube/views/workload.ts";
@@ -94,8 +94,6 @@ const FEW_NODES = 15;
 /** With `alone`, the read gets its own call: one answer that is too large fails every request in its call. */
 type SendRead = <T, K extends ReadKind>(read: Read<K>, schema: z.ZodType<T>, alone?: boolean) => Promise<T>;
 
-type Listing<View> = Promise<Tracked<View>[] | undefined>;
-
 /**
  * Adds newer fields from the full object. The agent's view stays the base, since only it shows who cordoned the node.
  */
@@ -122,8 +120,8 @@ function withoutRevision({ revision: _revision, ...owner }: OwnerView): OwnerVie
 export class LegacyAgentReader {
   readonly #send: SendRead;
   readonly #nodeCount: number;
-  readonly #nodes = new Map<string, Promise<Map<string, NodeView> | undefined>>();
-  readonly #deployments = new Map<string, Promise<Map<string, WorkloadView["owner"]> | undefined>>();
+  #nodes: Promise<Map<string, NodeView> | undefined> | undefined;
+  #deployments: Promise<Map<string, OwnerView | null> | undefined> | undefined;
   readonly #pods = new Map<string, Promise<{ pods: PodView[]; full: boolean }>>();
   readonly #readers: Partial<Readers> = {
     identity: async (read) => ({ ...(await this.#send(read, READS.identity.answer)), olderAgent: true }),
@@ -152,7 +150,11 @@ export class LegacyAgentReader {
    * Undefined if the list is too large, forbidden or unreadable. If the agent is offline, the fallback read reports
    * that.
    */
-  async #list<View>(apiVersion: string, objectKind: string, schema: z.ZodType<Tracked<View>>): Listing<View> {
+  async #list<View>(
+    apiVersion: string,
+    objectKind: string,
+    schema: z.ZodType<Tracked<View>>,
+  ): Promise<Tracked<View>[] | undefined> {
     try {
       const answer = await this.#send({ kind: "objects", apiVersion, objectKind }, READS.objects.answer, true);
       if (!("objects" in answer)) return undefined;
@@ -165,11 +167,11 @@ export class LegacyAgentReader {
 
   async #fullNodes(needed: boolean): Promise<Map<string, NodeView> | undefined> {
     if (!needed && this.#nodeCount > MAX_FULL_OBJECTS.nodes) return undefined;
-    return once(this.#nodes, "", async () => {
-      const views = (await this.#list("v1", "Node", nodeSchema))?.map(({ view }) => view);
-      const nodes = READS.nodes.answer.safeParse(views).data;
+    this.#nodes ??= this.#list("v1", "Node", nodeSchema).then((listed) => {
+      const nodes = READS.nodes.answer.safeParse(listed?.map(({ view }) => view)).data;
       return nodes && new Map(nodes.map((node) => [node.name, node]));
     });
+    return this.#nodes;
   }
 
   async #readNode(read: Read<"node">): Promise<NodeView | null> {
@@ -214,19 +216,11 @@ export class LegacyAgentReader {
       return exists ? "unreadable" : "deleted";
     }
     if (kind !== "Deployment") return "unreadable";
-    const all = await once(this.#deployments, "", async () => {
-      const listed = await this.#list(apiVersion, kind, ownerSchema);
-      return (
-        listed &&
-        new Map(
-          listed.map(({ key, view }): [string, WorkloadView["owner"]] => [
-            key,
-            view ? withoutRevision(view) : "deleted",
-          ]),
-        )
-      );
-    });
-    return all ? (all.get(`${namespace}/${name}`) ?? "deleted") : "unreadable";
+    this.#deployments ??= this.#list(apiVersion, kind, ownerSchema).then(viewsByKey);
+    const all = await this.#deployments;
+    if (!all) return "unreadable";
+    const owner = all.get(`${namespace}/${name}`);
+    return owner ? withoutRevision(owner) : "deleted";
   }
 
   async #readWorkloads(wanted: WantedWorkload[]): Promise<WorkloadView[]> {

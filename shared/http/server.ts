@@ -37,7 +37,7 @@ export function refuse(exchange: Exchange, error: ErrorReply["error"]): Response
 
 const MAX_READ_BYTES = 16 * MAX_REQUEST_BYTES;
 
-function tooLarge(): UserError {
+export function requestTooLarge(): UserError {
   const limit = formatLimit(MAX_REQUEST_BYTES);
   return new UserError(`The request is past the limit of ${limit}. Send it in several parts.`, "too-large");
 }
@@ -47,7 +47,7 @@ function tooLarge(): UserError {
  * a caller that is still sending may see a broken connection instead of the 413.
  */
 export async function readBody({ req: { raw } }: Exchange): Promise<string> {
-  if (Number(raw.headers.get("Content-Length")) > MAX_READ_BYTES) throw tooLarge();
+  if (Number(raw.headers.get("Content-Length")) > MAX_READ_BYTES) throw requestTooLarge();
   const chunks: Uint8Array[] = [];
   let size = 0;
   try {
@@ -59,7 +59,7 @@ export async function readBody({ req: { raw } }: Exchange): Promise<string> {
   } catch {
     throw new UserError("The body did not arrive whole. Send it again.");
   }
-  if (size > MAX_REQUEST_BYTES) throw tooLarge();
+  if (size > MAX_REQUEST_BYTES) throw requestTooLarge();
   return new TextDecoder().decode(Buffer.concat(chunks));
 }
 

@@ -2,7 +2,6 @@ import type {
   V1DeleteOptions,
   V1Eviction,
   V1LeaseSpec,
-  V1Namespace,
   V1ObjectMeta,
   V1Secret,
   V1ServiceAccount,
@@ -18,7 +17,7 @@ import { type ApiClient, type ApiRequest, RequestExpired } from "./api-client.ts
 import { pathOf } from "./api-paths.ts";
 import { type ApiReply, errorOf, isDenial, isNotFound, parseReply, refusalOf, succeeded } from "./api-reply.ts";
 import type { Inventory } from "./cache/inventory.ts";
-import { LABELS } from "./rbac.ts";
+import { LABELS, privilegedNamespace } from "./rbac.ts";
 import { keyOf } from "./views/metadata.ts";
 import { nodeSchema } from "./views/node.ts";
 import { jobSchema } from "./views/pod.ts";
@@ -96,11 +95,8 @@ function requestFor(action: Action, serverNow: number): ApiRequest {
       const body = { metadata, spec: { ttlSecondsAfterFinished: action.ttlSeconds } };
       return { method: "PATCH", path: pathOf("jobs", action), body };
     }
-    case "createNamespace": {
-      const labels = { ...LABELS, "pod-security.kubernetes.io/enforce": "privileged" };
-      const body: V1Namespace = { apiVersion: "v1", kind: "Namespace", metadata: { name: action.name, labels } };
-      return { method: "POST", path: pathOf("namespaces"), body };
-    }
+    case "createNamespace":
+      return { method: "POST", path: pathOf("namespaces"), body: privilegedNamespace(action.name) };
     case "createServiceAccount": {
       const body: V1ServiceAccount = {
         apiVersion: "v1",

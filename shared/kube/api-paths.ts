@@ -23,6 +23,11 @@ const GROUPS = {
 };
 export type Resource = keyof typeof GROUPS;
 
+/** Where the API server lists the resources of an `apiVersion`. */
+export function groupPath(apiVersion: string): ApiPath {
+  return [apiVersion.includes("/") ? "apis" : "api", ...apiVersion.split("/")];
+}
+
 /** A collection, or with a `name` one object. Without a `namespace`, it spans the cluster. */
 export function pathOf(resource: Resource, { namespace, name }: Partial<NamespacedName> = {}): ApiPath {
   return [

@@ -1,7 +1,7 @@
 import type { Action, Outcome } from "../model/actions.ts";
 import type { ClusterClient, StillWanted } from "../model/cluster-client.ts";
 import type { Credential } from "../model/credential.ts";
-import type { Answer, Read, ReadKind } from "../model/observations.ts";
+import type { Answer, Read, Readers, ReadKind } from "../model/observations.ts";
 import { act } from "./actions.ts";
 import { ApiClient, type ClientOptions } from "./api-client.ts";
 import { Inventory } from "./cache/inventory.ts";
@@ -23,23 +23,7 @@ import { readAllPods, readAttachments, readBudgets, readClaims, readPods, readWo
 export function connect(credential: Credential, options: ClientOptions): ClusterClient {
   const api = new ApiClient(credential, options);
   const inventory = new Inventory(api);
-  const readers = createReaders(api, inventory);
-  return {
-    read: <K extends ReadKind>(read: Read<K>): Promise<Answer<K>> => readers[read.kind](read),
-    act: (action: Action, expiresAt: number, stillWanted?: StillWanted): Promise<Outcome> =>
-      act(api, inventory, action, expiresAt, stillWanted),
-    watch: (onChange: () => void): (() => void) => inventory.watch(onChange),
-    close(): void {
-      inventory.close();
-      api.close();
-    },
-  };
-}
-
-type Readers = { [K in ReadKind]: (read: Read<K>) => Promise<Answer<K>> };
-
-function createReaders(api: ApiClient, inventory: Inventory): Readers {
-  return {
+  const readers: Readers = {
     identity: () => readIdentity(api),
     nodes: (read) => inventory.readNodes(read),
     node: (read) => inventory.readNode(read),
@@ -68,5 +52,15 @@ function createReaders(api: ApiClient, inventory: Inventory): Readers {
     rancherManagesVersion: () => rancherManagesVersion(api),
     permissions: ({ wanted }) => readPermissions(api, wanted),
     objects: (read) => readObjects(api, read),
+  };
+  return {
+    read: <K extends ReadKind>(read: Read<K>): Promise<Answer<K>> => readers[read.kind](read),
+    act: (action: Action, expiresAt: number, stillWanted?: StillWanted): Promise<Outcome> =>
+      act(api, inventory, action, expiresAt, stillWanted),
+    watch: (onChange: () => void): (() => void) => inventory.watch(onChange),
+    close(): void {
+      inventory.close();
+      api.close();
+    },
   };
 }

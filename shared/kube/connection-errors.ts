@@ -17,17 +17,6 @@ export function connectionFailed(error: unknown, server: string, proxy: URL | un
   return new ClusterError("Unreachable", `Cannot reach ${server}: ${diagnose(error, server, proxy)}`);
 }
 
-export function unauthorized(server: string): ClusterError {
-  const remedy = "They have expired, were revoked, or belong to another cluster: fetch a new kubeconfig.";
-  return new ClusterError("Unauthorized", `${server} does not accept the credentials (401). ${remedy}`);
-}
-
-export function timedOut(server: string, deadlineMs: number, proxy: URL | undefined): ClusterError {
-  const route = proxy ? ` through the proxy ${proxy.host}` : "";
-  const remedy = "Check that the API server is up, and that no firewall or VPN is in the way.";
-  return new ClusterError("Unreachable", `${server} did not answer${route} within ${deadlineMs / 1000} s. ${remedy}`);
-}
-
 function diagnose(error: unknown, server: string, proxy: URL | undefined): string {
   if (error instanceof ProxyError) {
     const detail = errorCode(error.cause) ? ` (${errorCode(error.cause)})` : "";

@@ -1,7 +1,8 @@
 import * as z from "zod";
 import { ClusterError } from "../errors.ts";
+import type { NamespacedName } from "../model/observations.ts";
 import type { ApiClient, ApiRequest } from "./api-client.ts";
-import { type ApiPath, impossibleName } from "./api-paths.ts";
+import { type ApiPath, fieldSelector, impossibleName, pathOf } from "./api-paths.ts";
 import { type ApiReply, errorOf, isNotFound, parseReply, succeeded } from "./api-reply.ts";
 
 const PAGE_SIZE = 500;
@@ -20,6 +21,14 @@ export type ListRequest = Pick<ApiRequest, "path" | "query" | "signal"> & {
 
 export class ListTooLarge extends Error {}
 
+/** A request for one Deployment. It is a list, because not every fleetroll service account may `get` Deployments. */
+export function deploymentNamed({ namespace, name }: NamespacedName): ListRequest {
+  return {
+    path: pathOf("deployments", { namespace }),
+    query: { fieldSelector: fieldSelector({ "metadata.name": name }) },
+  };
+}
+
 /** Null when there is no such object. */
 export async function getObject<T>(api: ApiClient, path: ApiPath, schema: z.ZodType<T>): Promise<T | null> {
   if (impossibleName(path) !== undefined) return null;
@@ -33,13 +42,28 @@ export async function listObjects<T>(api: ApiClient, request: ListRequest, schem
   throw errorOf(listed);
 }
 
+/** Undefined if this account may not list them. */
+export async function listIfAllowed<T>(
+  api: ApiClient,
+  request: ListRequest,
+  schema: z.ZodType<T>,
+): Promise<T[] | undefined> {
+  const listed = await tryListing(api, request, schema);
+  if ("items" in listed) return listed.items;
+  if (listed.status === 403) return undefined;
+  throw errorOf(listed);
+}
+
 /** Lists one consistent snapshot, page by page. Returns the error reply if there is one. */
 export async function tryListing<T>(
   api: ApiClient,
   request: ListRequest,
   schema: z.ZodType<T>,
 ): Promise<Listing<T> | ApiReply> {
-  const pageSchema = pageOf(schema);
+  const pageSchema = z.object({
+    metadata: z.object({ resourceVersion: z.string().default(""), continue: z.string().optional() }),
+    items: z.array(schema).nullable(),
+  });
   let items: T[] = [];
   let next: string | undefined;
   let restarts = 0;
@@ -66,16 +90,4 @@ export async function tryListing<T>(
   }
   const message = `${api.server} was still listing /${request.path.join("/")} after ${MAX_PAGES} pages.`;
   throw new ClusterError("Unreachable", `${message} Check any proxy in front of it.`);
-}
-
-interface Page<T> {
-  metadata: { resourceVersion: string; continue?: string };
-  items: T[] | null;
-}
-
-function pageOf<T>(item: z.ZodType<T>): z.ZodType<Page<T>> {
-  return z.object({
-    metadata: z.object({ resourceVersion: z.string().default(""), continue: z.string().optional() }),
-    items: z.array(item).nullable(),
-  });
 }

@@ -5,7 +5,7 @@ import type { ClusterReader } from "../engine/cluster-reader.ts";
 import type { ClusterContext } from "../engine/context.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import type { CheckResult } from "../model/check.ts";
-import type { Answer, Read, ReadKind } from "../model/observations.ts";
+import type { Answer, Read, Readers, ReadKind } from "../model/observations.ts";
 import { ownerOf } from "../model/records/upgrade-record.ts";
 import { remaskLog, valuesOfSecrets } from "../secrets/values.ts";
 import { keys } from "../state/keys.ts";
@@ -15,7 +15,6 @@ import type { SecretSource } from "../state/stored-secrets.ts";
 import type { BorrowedClient } from "./client-pool.ts";
 
 type Answers = { [K in ReadKind]?: Map<string, Promise<Answer<K>>> };
-type Readers = { [K in ReadKind]?: (read: Read<K>) => Promise<Answer<K>> };
 
 /** Makes each read once, so that every rule in one decision sees the same state. */
 export function memoisedReader(
@@ -26,7 +25,7 @@ export function memoisedReader(
   const source = { ...context, owner: ownerOf(upgrade) };
   const answers: Answers = {};
   const checks = new Map<string, Promise<CheckResult>>();
-  const readers: Readers = { logs: (read) => readMaskedLogs(source, client, read) };
+  const readers: Partial<Readers> = { logs: (read) => readMaskedLogs(source, client, read) };
   return {
     read<K extends ReadKind>(read: Read<K>): Promise<Answer<K>> {
       const ofKind: { [P in K]?: Map<string, Promise<Answer<P>>> } = answers;

@@ -25,6 +25,11 @@ export type KubeObject = (V1Namespace | V1ServiceAccount | V1Secret | V1ClusterR
   metadata: { name: string };
 };
 
+export function privilegedNamespace(name: string): KubeObject {
+  const labels = { ...LABELS, "pod-security.kubernetes.io/enforce": "privileged" };
+  return { apiVersion: "v1", kind: "Namespace", metadata: { name, labels } };
+}
+
 function roleWithBinding(account: NamespacedName, namespace: string | undefined, grants: Grant[]): KubeObject[] {
   const kind = namespace === undefined ? "ClusterRole" : "Role";
   const common = { apiVersion: `${RBAC}/v1`, kind, metadata: { name: account.name, namespace, labels: LABELS } };
@@ -50,11 +55,10 @@ function roleWithBinding(account: NamespacedName, namespace: string | undefined,
 /** In the order in which they can be created. `namespaces` are those of the Plans. */
 export function accountWithRoles(account: NamespacedName, namespaces: string[]): KubeObject[] {
   const grants = grantsFor(namespaces);
-  const privileged = { ...LABELS, "pod-security.kubernetes.io/enforce": "privileged" };
   return [
     ...[...new Set(namespaces)]
       .filter((name) => name !== "default" && !name.startsWith("kube-"))
-      .map((name) => ({ apiVersion: "v1", kind: "Namespace", metadata: { name, labels: privileged } })),
+      .map(privilegedNamespace),
     {
       apiVersion: "v1",
       kind: "ServiceAccount",

@@ -7,7 +7,7 @@ import type { Credential } from "../model/credential.ts";
 import { CONTROLLER_NAME, MANAGED_BY_LABEL } from "../model/labels.ts";
 import { DAY, SECOND } from "../time/clock.ts";
 import { ApiClient, type ClientOptions } from "./api-client.ts";
-import { type ApiPath, pathOf } from "./api-paths.ts";
+import { type ApiPath, groupPath, pathOf } from "./api-paths.ts";
 import { parseReply } from "./api-reply.ts";
 import { getObject } from "./list.ts";
 import { ACCOUNT, ACCOUNT_TOKEN, accountObjects, type KubeObject } from "./rbac.ts";
@@ -21,8 +21,8 @@ const REQUESTED_TOKEN_MS = 365 * DAY;
 const tokenRequestSchema = z.object({ status: z.object({ token: z.string() }) });
 
 function collectionPath({ apiVersion, kind, metadata: { namespace } }: KubeObject): ApiPath {
-  const root = apiVersion === "v1" ? ["api", "v1"] : ["apis", ...apiVersion.split("/")];
-  return [...root, ...(namespace === undefined ? [] : ["namespaces", namespace]), `${kind.toLowerCase()}s`];
+  const scope = namespace === undefined ? [] : ["namespaces", namespace];
+  return [...groupPath(apiVersion), ...scope, `${kind.toLowerCase()}s`];
 }
 
 /** Throws for an object that somebody else created, rather than take it over. Their namespace is used as it is. */
@@ -90,14 +90,8 @@ export async function serviceAccountCredential(
     const existing = await Promise.all(objects.map((object) => existsAsOurs(api, object)));
     for (const [index, object] of objects.entries()) await createOrUpdate(api, object, existing[index] === true);
     const { server, certificateAuthority, tlsServerName, insecure, proxyUrl } = admin;
-    const credential = {
-      server,
-      certificateAuthority,
-      tlsServerName,
-      insecure,
-      proxyUrl,
-      token: await fetchToken(api),
-    };
+    const token = await fetchToken(api);
+    const credential = { server, certificateAuthority, tlsServerName, insecure, proxyUrl, token };
     await waitUntilGranted(credential, namespaces, options);
     return credential;
   } catch (error) {

@@ -8,7 +8,7 @@ import { type Credential, publicServer } from "../model/credential.ts";
 import { DeadlinePassed } from "../time/deadline.ts";
 import type { Identity, LoginOptions } from "./auth/identity.ts";
 import { impersonationHeaders, Login } from "./auth/login.ts";
-import { connectionFailed, timedOut, unauthorized } from "./connection-errors.ts";
+import { connectionFailed } from "./connection-errors.ts";
 
 export interface SessionResponse {
   response: HttpResponse;
@@ -49,7 +49,9 @@ export class Session {
     const renewed = await this.#login.identity();
     const second = isSame(renewed, identity) ? undefined : await this.#sendAs(renewed, request, signal);
     if (second) return second;
-    throw unauthorized(publicServer(this.#credential));
+    const message = `${publicServer(this.#credential)} does not accept the credentials (401).`;
+    const remedy = "They have expired, were revoked, or belong to another cluster: fetch a new kubeconfig.";
+    throw new ClusterError("Unauthorized", `${message} ${remedy}`);
   }
 
   /** Explains why no response came. After a timeout the connection may be dead, so it is not used again. */
@@ -58,7 +60,9 @@ export class Session {
     const server = publicServer(this.#credential);
     if (!(error instanceof DeadlinePassed)) return connectionFailed(error, server, this.#proxy);
     this.#http?.reconnect();
-    return timedOut(server, deadlineMs, this.#proxy);
+    const route = this.#proxy ? ` through the proxy ${this.#proxy.host}` : "";
+    const remedy = "Check that the API server is up, and that no firewall or VPN is in the way.";
+    return new ClusterError("Unreachable", `${server} did not answer${route} within ${deadlineMs / 1000} s. ${remedy}`);
   }
 
   /** Undefined if the server rejects the identity. */

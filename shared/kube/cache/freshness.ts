@@ -1,4 +1,5 @@
 import { type Clock, SECOND } from "../../time/clock.ts";
+import { finishesWithin } from "../../time/deadline.ts";
 
 /** Up to this many objects, a list is cheaper than waiting for a watch. */
 const SMALL = 20;
@@ -7,7 +8,7 @@ const ECHO_WAIT_MS = { small: SECOND / 4, large: SECOND };
 /** A watch that has not delivered this client's own write within this time has stalled. */
 const STALL_MS = 2 * SECOND;
 
-export interface WatchedCache {
+interface WatchedCache {
   size(): number;
   /** Whether the watch has delivered everything up to this resourceVersion. */
   hasReached(resourceVersion: string): boolean;
@@ -77,7 +78,7 @@ export class Freshness {
   async isCurrent(mayCatchUp: boolean): Promise<boolean> {
     const size = this.#cache.size() > SMALL ? "large" : "small";
     const write = this.#writes.at(-1);
-    if (write && write.at >= this.#provedAt && !(await this.#echoOf(write, ECHO_WAIT_MS[size]))) return false;
+    if (write && write.at >= this.#provedAt && !(await finishesWithin(ECHO_WAIT_MS[size], write.echoed))) return false;
     const within = (ms: number): boolean => Math.abs(this.#clock.now() - this.#provedAt) <= ms;
     if (size === "large" && mayCatchUp && !this.#suspect && !within(MAX_AGE_MS.large / 2)) {
       // It starts early, so that a run of reads never waits for it.
@@ -85,16 +86,6 @@ export class Freshness {
       if (!within(MAX_AGE_MS.large)) await this.#catchingUp;
     }
     return within(MAX_AGE_MS[size]);
-  }
-
-  #echoOf(write: Write, waitMs: number): Promise<boolean> {
-    return new Promise((resolve) => {
-      const timer = setTimeout(() => resolve(false), waitMs);
-      void write.echoed.then(() => {
-        clearTimeout(timer);
-        resolve(true);
-      });
-    });
   }
 
   async #catchUp(): Promise<void> {

@@ -121,7 +121,7 @@ async function isAllowed(api: ApiClient, { resource: target, ...rest }: Permissi
   return parseReply(reply, reviewSchema).status.allowed;
 }
 
-/** For an administrator, this takes one request.  */
+/** For an administrator, this takes one request. */
 export async function readPermissions(api: ApiClient, wanted: Permission[]): Promise<boolean[]> {
   if (await isAllowed(api, { verb: "*", group: "*", resource: "*" })) return wanted.map(() => true);
   return Promise.all(wanted.map((permission) => isAllowed(api, permission)));

@@ -5,9 +5,8 @@ import type { Labels } from "../../model/labels.ts";
 import { type Answer, COMPONENTS, type ComponentView } from "../../model/observations.ts";
 import { parseVersion } from "../../model/version.ts";
 import type { ApiClient } from "../api-client.ts";
-import { fieldSelector, pathOf } from "../api-paths.ts";
-import { errorOf } from "../api-reply.ts";
-import { getObject, listObjects, tryListing } from "../list.ts";
+import { pathOf } from "../api-paths.ts";
+import { deploymentNamed, getObject, listIfAllowed, listObjects } from "../list.ts";
 import { conditionsSchema, listOf, metadataSchema, orElse, section, text, textMap } from "../views/metadata.ts";
 
 interface StaticPod {
@@ -59,11 +58,8 @@ function staticPodOf({ metadata, spec, status }: z.output<typeof staticPodSchema
 
 async function readStaticPods(api: ApiClient): Promise<StaticPod[]> {
   const query = { labelSelector: `component in (${COMPONENTS.join(",")})` };
-  const { items } = await listObjects(
-    api,
-    { path: pathOf("pods", { namespace: "kube-system" }), query },
-    staticPodSchema,
-  );
+  const path = pathOf("pods", { namespace: "kube-system" });
+  const { items } = await listObjects(api, { path, query }, staticPodSchema);
   return items.flatMap(staticPodOf).sort((a, b) => (a.view.pod < b.view.pod ? -1 : 1));
 }
 
@@ -168,14 +164,10 @@ function fieldNames(spec: Record<string, unknown>): string[] {
 
 /** Finds kubectl's edits in the managed fields. Other managers are likely to reapply their own changes. */
 async function readCoreDnsEdits(api: ApiClient): Promise<string[] | undefined> {
-  const path = pathOf("deployments", { namespace: "kube-system" });
-  const query = { fieldSelector: fieldSelector({ "metadata.name": "coredns" }) };
-  const listed = await tryListing(api, { path, query }, deploymentSchema);
-  if (!("items" in listed)) {
-    if (listed.status === 403) return undefined;
-    throw errorOf(listed);
-  }
-  const managers = listed.items.flatMap(({ metadata }) => metadata.managedFields);
+  const request = deploymentNamed({ namespace: "kube-system", name: "coredns" });
+  const listed = await listIfAllowed(api, request, deploymentSchema);
+  if (!listed) return undefined;
+  const managers = listed.flatMap(({ metadata }) => metadata.managedFields);
   if (!managers.some(({ manager }) => manager === "kubeadm")) return [];
   const edited = managers
     .filter(({ manager }) => manager.startsWith("kubectl-"))

@@ -13,7 +13,7 @@ import {
 } from "../../model/observations.ts";
 import { isSecretKind } from "../../model/permissions.ts";
 import type { ApiClient } from "../api-client.ts";
-import { impossibleName, pathOf } from "../api-paths.ts";
+import { groupPath, impossibleName, pathOf } from "../api-paths.ts";
 import { type ApiReply, errorOf, parseReply, refusalOf, succeeded } from "../api-reply.ts";
 import { getObject, ListTooLarge, tryListing } from "../list.ts";
 import { anyObjectSchema, keyOf, listOf, secretSchema, text } from "../views/metadata.ts";
@@ -33,11 +33,10 @@ const objectSchema = z
 
 /** Discovery is not cached, because kinds come and go during an upgrade. */
 export async function readObjects(api: ApiClient, read: Read<"objects">): Promise<Answer<"objects">> {
-  if (isSecretKind(read.apiVersion, read.objectKind)) return { unlisted: "secret" };
   const { apiVersion, objectKind: kind } = read;
-  const parts = apiVersion.split("/");
-  if (parts.length > 2 || impossibleName(parts) !== undefined) return UNKNOWN_KIND;
-  const group = [parts.length === 1 ? "api" : "apis", ...parts];
+  if (isSecretKind(apiVersion, kind)) return { unlisted: "secret" };
+  const group = groupPath(apiVersion);
+  if (group.length > 3 || impossibleName(group) !== undefined) return UNKNOWN_KIND;
 
   const discovery = await api.request({ method: "GET", path: group });
   if (!succeeded(discovery)) return explainUnlisted(discovery);

@@ -1,11 +1,12 @@
 import * as z from "zod";
+import { once } from "../../data/collections.ts";
 import { isUpgradeImage } from "../../model/image.ts";
 import { CONTROLLER_LABEL, CONTROLLER_NAME, NODE_LABEL, RANCHER_AGENT, RANCHER_NAMESPACE } from "../../model/labels.ts";
 import type { Read, RivalPlan, RivalPod } from "../../model/observations.ts";
 import type { ApiClient } from "../api-client.ts";
-import { fieldSelector, pathOf } from "../api-paths.ts";
+import { pathOf } from "../api-paths.ts";
 import { errorOf } from "../api-reply.ts";
-import { listObjects, tryListing } from "../list.ts";
+import { deploymentNamed, listIfAllowed, listObjects, tryListing } from "../list.ts";
 import { anyObjectSchema, listOf, metadataSchema, orElse, section, text } from "../views/metadata.ts";
 
 /** Rancher gives its agent this feature when version management is off. Releases before 2.11 cannot turn it off. */
@@ -22,11 +23,9 @@ const managesVersionSchema = z
     );
   });
 
-/** Uses `list`, because not every fleetroll service account may `get` Deployments. */
 export async function rancherManagesVersion(api: ApiClient): Promise<boolean> {
-  const path = pathOf("deployments", { namespace: RANCHER_NAMESPACE });
-  const query = { fieldSelector: fieldSelector({ "metadata.name": RANCHER_AGENT }) };
-  return (await listObjects(api, { path, query }, managesVersionSchema)).items.includes(true);
+  const request = deploymentNamed({ namespace: RANCHER_NAMESPACE, name: RANCHER_AGENT });
+  return (await listObjects(api, request, managesVersionSchema)).items.includes(true);
 }
 
 const UPGRADE_CONTROLLER = "system-upgrade-controller";
@@ -65,19 +64,16 @@ export async function readRivalPlans(api: ApiClient, read: Read<"rivalPlans">): 
   const running = new Map<string, Promise<boolean>>();
   return Promise.all(
     plans.map(async ({ namespace, name }) => {
-      const runs = running.get(namespace) ?? controllerRuns(api, namespace);
-      running.set(namespace, runs);
-      return { namespace, name, controllerRuns: await runs };
+      const runs = await once(running, namespace, () => controllerRuns(api, namespace));
+      return { namespace, name, controllerRuns: runs };
     }),
   );
 }
 
 /** Checks the Deployment, because the controller has no pod for a moment whenever its own node is drained. */
 async function controllerRuns(api: ApiClient, namespace: string): Promise<boolean> {
-  const listed = await tryListing(api, { path: pathOf("deployments", { namespace }) }, controllerDeploymentSchema);
-  if ("items" in listed) return listed.items.includes(true);
-  if (listed.status === 403) return true;
-  throw errorOf(listed);
+  const listed = await listIfAllowed(api, { path: pathOf("deployments", { namespace }) }, controllerDeploymentSchema);
+  return !listed || listed.includes(true);
 }
 
 export async function readRivalPods(api: ApiClient): Promise<RivalPod[]> {

@@ -7,6 +7,7 @@ import type {
   BudgetView,
   ClaimView,
   NamespacedName,
+  OwnerView,
   PodView,
   Read,
   WantedWorkload,
@@ -14,10 +15,10 @@ import type {
 } from "../../model/observations.ts";
 import { needsPods, podsByWorkload, type WorkloadRef, workloadName, workloadView } from "../../model/workload.ts";
 import type { ApiClient } from "../api-client.ts";
-import { type ApiPath, fieldSelector, impossibleName, pathOf } from "../api-paths.ts";
-import { type ApiReply, errorOf, isNotFound, parseReply, succeeded } from "../api-reply.ts";
-import { getObject, type ListRequest, listObjects, tryListing } from "../list.ts";
-import { keyOf, listOf, section, sortedViews, text } from "../views/metadata.ts";
+import { type ApiPath, fieldSelector, groupPath, impossibleName, pathOf } from "../api-paths.ts";
+import { type ApiReply, isNotFound, parseReply, succeeded } from "../api-reply.ts";
+import { deploymentNamed, getObject, type ListRequest, listIfAllowed, listObjects } from "../list.ts";
+import { keyOf, listOf, section, sortedViews, text, viewsByKey } from "../views/metadata.ts";
 import { podSchema } from "../views/pod.ts";
 import { budgetSchema, ownerSchema } from "../views/workload.ts";
 
@@ -37,7 +38,7 @@ class OwnerReader {
   readonly #api: ApiClient;
   readonly #inBulk: boolean;
   readonly #groups = new Map<string, Promise<ApiReply>>();
-  readonly #deployments = new Map<string, Promise<Map<string, Owner> | undefined>>();
+  readonly #deployments = new Map<string, Promise<Map<string, OwnerView | null> | undefined>>();
 
   constructor(api: ApiClient, inBulk: boolean) {
     this.#api = api;
@@ -58,26 +59,16 @@ class OwnerReader {
     return parseReply(reply, ownerSchema).view ?? "deleted";
   }
 
-  /** Uses `list`, because not every fleetroll service account may `get` Deployments. */
-  async #deployment({ namespace, name }: WorkloadRef): Promise<Owner> {
-    const request: ListRequest = this.#inBulk
-      ? { path: pathOf("deployments") }
-      : {
-          path: pathOf("deployments", { namespace }),
-          query: { fieldSelector: fieldSelector({ "metadata.name": name }) },
-        };
-    const found = await once(this.#deployments, JSON.stringify(request), async () => {
-      const listed = await tryListing(this.#api, request, ownerSchema);
-      if ("items" in listed)
-        return new Map(listed.items.map(({ key, view }): [string, Owner] => [key, view ?? "deleted"]));
-      if (listed.status === 403) return undefined;
-      throw errorOf(listed);
-    });
-    return found ? (found.get(keyOf({ namespace, name })) ?? "deleted") : "unreadable";
+  async #deployment(ref: WorkloadRef): Promise<Owner> {
+    const request = this.#inBulk ? { path: pathOf("deployments") } : deploymentNamed(ref);
+    const found = await once(this.#deployments, JSON.stringify(request), async () =>
+      viewsByKey(await listIfAllowed(this.#api, request, ownerSchema)),
+    );
+    return found ? (found.get(keyOf(ref)) ?? "deleted") : "unreadable";
   }
 
   async #discover({ apiVersion, kind, namespace, name }: WorkloadRef): Promise<ApiPath | undefined> {
-    const group = [apiVersion.includes("/") ? "apis" : "api", ...apiVersion.split("/")];
+    const group = groupPath(apiVersion);
     if (impossibleName(group) !== undefined) return undefined;
     const reply = await once(this.#groups, apiVersion, () =>
       this.#api.request({ method: "GET", path: group, once: true }),

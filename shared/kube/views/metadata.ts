@@ -70,6 +70,10 @@ export function sortedViews<View>(objects: Tracked<View>[]): View[] {
   return objects.toSorted((a, b) => (a.key < b.key ? -1 : 1)).map((object) => object.view);
 }
 
+export function viewsByKey<View>(objects: Tracked<View>[] | undefined): Map<string, View> | undefined {
+  return objects && new Map(objects.map(({ key, view }) => [key, view]));
+}
+
 export const secretSchema = z.object({
   metadata: metadataSchema,
   type: orElse(z.string(), "Opaque"),

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { JOB_STEPS } from "../../model/job-manifest.ts";
-import type { JobPodView, JobView, PodView } from "../../model/observations.ts";
+import { type JobPodView, type JobView, type PodView, podPhaseSchema } from "../../model/observations.ts";
 import { nodeTermSchema, type Placement, type Toleration } from "../../model/placement.ts";
 import {
   conditionsSchema,
@@ -47,10 +47,7 @@ const MIRROR_ANNOTATION = "kubernetes.io/config.mirror";
 /** A pod that fails for any other reason may have run, even if it shows no container. */
 const NOT_ADMITTED = /^(OutOf\w+|NodeAffinity|UnexpectedAdmissionError):|Pod was rejected/;
 
-const phaseSchema = z
-  .enum(["Pending", "Running", "Succeeded", "Failed", "Unknown"])
-  .default("Pending")
-  .catch("Unknown");
+const phaseSchema = podPhaseSchema.default("Pending").catch("Unknown");
 
 const stateSchema = section({
   waiting: z.object({ reason: text, message: text }).nullish(),
