@@ -1,21 +1,72 @@
 import type { VNode } from "preact";
 import { useCallback } from "preact/hooks";
 import { type Account, explanationSchema } from "../../shared/model/api/views.ts";
-import { CallError, call } from "../api/call.ts";
-import { type Cluster, readCluster } from "../api/reads.ts";
-import { usePoll } from "../live/poll.ts";
-import { OrderButton } from "../orders/order-button.tsx";
-import { retry, skip } from "../orders/orders.ts";
-import { Absent } from "../parts/absent.tsx";
+import { CallError, type Cluster, call, readCluster } from "../api.ts";
+import { retry, skip } from "../commands/commands.ts";
+import { CommandButton } from "../commands/confirmation.tsx";
+import { usePoll } from "../live/poll.tsx";
+import { Moment, Relative } from "../live/time.tsx";
 import { Health, Labels, LastSeen } from "../parts/cluster-facts.tsx";
-import { Badge } from "../parts/phase.tsx";
-import { useTitle } from "../parts/title.ts";
-import { Condition, Warnings } from "../parts/why.tsx";
+import { Placeholder, useTitle } from "../parts/page.tsx";
+import { Badge, Condition, Warnings } from "../parts/status.tsx";
 import { links } from "../shell/route.ts";
-import { Preflight, Window } from "./gates.tsx";
 import { Timeline } from "./timeline.tsx";
 
-/** A deleted cluster is explained until its last node has finished, but is no longer listed. */
+const FINDING_BADGES = {
+  blocks: { style: "Failed", text: "Blocks" },
+  ignored: { style: "Skipped", text: "Ignored" },
+  warns: { style: "Blocked", text: "Warning" },
+};
+
+function Preflight({ preflight }: Pick<Account, "preflight">): VNode {
+  return (
+    <div>
+      <h3>Preflight</h3>
+      {!preflight && <p class="quiet">It has not run in this rollout.</p>}
+      {preflight?.passedAt && (
+        <p>
+          <span class="badge Succeeded">Passed</span> <Relative at={preflight.passedAt} />
+        </p>
+      )}
+      {preflight?.findings.map(({ effect, reason, message }) => (
+        <p key={message}>
+          <span class={`badge ${FINDING_BADGES[effect].style}`}>{FINDING_BADGES[effect].text}</span>{" "}
+          {reason && <code>{reason}</code>} {message}
+        </p>
+      ))}
+    </div>
+  );
+}
+
+function Window({ window: { open, changesAt }, notes }: Required<Pick<Account, "window" | "notes">>): VNode {
+  return (
+    <div>
+      <h3>Window</h3>
+      <p>
+        <span class={`badge ${open ? "Succeeded" : "Paused"}`}>{open ? "Open" : "Closed"}</span>{" "}
+        {changesAt ? (
+          <>
+            {open ? "Closes" : "Next opens"} <Moment at={changesAt} />{" "}
+            <span class="quiet">
+              (<Relative at={changesAt} />)
+            </span>
+          </>
+        ) : open ? (
+          "Nodes may start at any time."
+        ) : (
+          "No opening is in sight."
+        )}
+      </p>
+      {notes.map((note) => (
+        <p key={note} class="quiet">
+          {note}
+        </p>
+      ))}
+    </div>
+  );
+}
+
+/** `explain` still knows a deleted cluster until its last node has finished, but the list does not. */
 function unlessDeleted(error: unknown): undefined {
   if (error instanceof CallError && error.status === 404) return undefined;
   throw error;
@@ -23,39 +74,30 @@ function unlessDeleted(error: unknown): undefined {
 
 function Facts({ cluster }: { cluster: Cluster }): VNode {
   const { distribution, version, nodes, server, agent } = cluster.status;
+  const facts = {
+    State: <Health cluster={cluster} />,
+    Kubernetes: (
+      <>
+        {version ?? "unknown"} <span class="quiet">{distribution}</span>
+      </>
+    ),
+    Nodes: nodes ?? "unknown",
+    "Last seen": <LastSeen cluster={cluster} />,
+    "API server": agent ? "Through its agent" : server,
+  };
   return (
     <dl class="card facts">
-      <div>
-        <dt>State</dt>
-        <dd>
-          <Health cluster={cluster} />
-        </dd>
-      </div>
-      <div>
-        <dt>Kubernetes</dt>
-        <dd>
-          {version ?? "unknown"} <span class="quiet">{distribution}</span>
-        </dd>
-      </div>
-      <div>
-        <dt>Nodes</dt>
-        <dd>{nodes ?? "unknown"}</dd>
-      </div>
-      <div>
-        <dt>Last seen</dt>
-        <dd>
-          <LastSeen cluster={cluster} />
-        </dd>
-      </div>
-      <div>
-        <dt>API server</dt>
-        <dd>{agent ? "Through its agent" : server}</dd>
-      </div>
+      {Object.entries(facts).map(([term, value]) => (
+        <div key={term}>
+          <dt>{term}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
     </dl>
   );
 }
 
-function UnderUpgrade({ account, cluster }: { account: Account; cluster: string }): VNode {
+function UpgradeCard({ account, cluster }: { account: Account; cluster: string }): VNode {
   const { upgrade, rollout, stage, phase, reason } = account;
   const skipped = reason === "SkippedByUser";
   return (
@@ -68,9 +110,11 @@ function UnderUpgrade({ account, cluster }: { account: Account; cluster: string 
           </span>
         </h2>
         <div class="buttons">
-          {rollout && (phase === "Failed" || skipped) && <OrderButton order={retry(account, { cluster })} primary />}
+          {rollout && (phase === "Failed" || skipped) && (
+            <CommandButton command={retry(account, { cluster })} primary />
+          )}
           {rollout && phase !== "Succeeded" && phase !== "Skipped" && (
-            <OrderButton order={skip(account, { cluster })} />
+            <CommandButton command={skip(account, { cluster })} />
           )}
         </div>
       </div>
@@ -96,7 +140,7 @@ export function ClusterView({ name }: { name: string }): VNode {
     ),
   );
   useTitle(name);
-  if (!data) return <Absent problem={problem} />;
+  if (!data) return <Placeholder problem={problem} />;
   const [explanation, cluster] = data;
   return (
     <>
@@ -108,7 +152,7 @@ export function ClusterView({ name }: { name: string }): VNode {
       {cluster && <Facts cluster={cluster} />}
       {explanation.upgrades.length === 0 && <p class="card">{explanation.message}</p>}
       {explanation.upgrades.map((account) => (
-        <UnderUpgrade key={account.upgrade} account={account} cluster={name} />
+        <UpgradeCard key={account.upgrade} account={account} cluster={name} />
       ))}
     </>
   );

@@ -1,12 +1,37 @@
 import type { VNode } from "preact";
 import type { Account, AccountNode } from "../../shared/model/api/views.ts";
-import { formatMoment, formatSpan, useNow } from "../live/time.ts";
-import { OrderButton } from "../orders/order-button.tsx";
-import { retry, skip } from "../orders/orders.ts";
-import { percent } from "../parts/numbers.ts";
-import { Badge } from "../parts/phase.tsx";
-import { Condition, Warnings } from "../parts/why.tsx";
-import { leadingTask, type Span, spansOf, WORKING_PHASES } from "./spans.ts";
+import type { NodePhase } from "../../shared/model/phases.ts";
+import { retry, skip } from "../commands/commands.ts";
+import { CommandButton } from "../commands/confirmation.tsx";
+import { formatElapsed, formatMoment, useNow } from "../live/time.tsx";
+import { Badge, Condition, percent, Warnings } from "../parts/status.tsx";
+
+const ACTIVE_PHASES: NodePhase[] = ["Preparing", "Draining", "Upgrading", "Verifying"];
+
+/** The time that a node spent in one phase. A failure has no length. */
+interface Span {
+  phase: NodePhase;
+  plan: string;
+  from: number;
+  to: number;
+}
+
+function spansOf({ plan, timeline = [] }: AccountNode, now: number): Span[] {
+  return timeline.flatMap(({ phase, at }, index) => {
+    const [from, next] = [Date.parse(at), timeline[index + 1]];
+    if (phase === "Failed") return { phase, plan, from, to: from };
+    return ACTIVE_PHASES.includes(phase)
+      ? { phase, plan, from, to: next ? Date.parse(next.at) : Math.max(from, now) }
+      : [];
+  });
+}
+
+/** A node has a task for each Plan. This is the one that its row shows, with the snapshot of any of them. */
+function mainTask(tasks: AccountNode[]): AccountNode | undefined {
+  const priority: NodePhase[] = ["Failed", ...ACTIVE_PHASES, "Pending"];
+  const main = priority.flatMap((phase) => tasks.filter((task) => task.phase === phase))[0] ?? tasks.at(-1);
+  return main && { ...main, snapshot: tasks.find((task) => task.snapshot)?.snapshot };
+}
 
 interface Props {
   account: Account;
@@ -18,7 +43,7 @@ function Track({ spans, from, to }: { spans: Span[]; from: number; to: number })
     <div class="track">
       {spans.map((span) => {
         const failed = span.phase === "Failed";
-        const text = `${span.phase} at ${formatMoment(span.from, true)}${failed ? "" : ` for ${formatSpan(span.to - span.from)}`}, Plan ${span.plan}`;
+        const text = `${span.phase} at ${formatMoment(span.from, true)}${failed ? "" : ` for ${formatElapsed(span.to - span.from)}`}, Plan ${span.plan}`;
         const style = {
           left: percent(span.from - from, to - from),
           width: failed ? undefined : percent(span.to - span.from, to - from),
@@ -40,12 +65,12 @@ function Track({ spans, from, to }: { spans: Span[]; from: number; to: number })
 
 function Details({ task, account, cluster }: Props & { task: AccountNode }): VNode | null {
   const { name: node, phase, reason, message, logs = [], warnings = [], snapshot } = task;
-  const telling = reason !== undefined && reason !== "Queued" && message !== account.message;
-  const held = phase === "Failed" || (account.phase === "Blocked" && (telling || WORKING_PHASES.includes(phase)));
-  if (!telling && !held && logs.length + warnings.length === 0 && !snapshot) return null;
+  const hasOwnReason = reason !== undefined && reason !== "Queued" && message !== account.message;
+  const stuck = phase === "Failed" || (account.phase === "Blocked" && (hasOwnReason || ACTIVE_PHASES.includes(phase)));
+  if (!hasOwnReason && !stuck && logs.length + warnings.length === 0 && !snapshot) return null;
   return (
     <div class="details">
-      {telling && <Condition reason={reason} message={message} />}
+      {hasOwnReason && <Condition reason={reason} message={message} />}
       <Warnings warnings={warnings} />
       {snapshot && (
         <p class="quiet">
@@ -58,10 +83,10 @@ function Details({ task, account, cluster }: Props & { task: AccountNode }): VNo
           <pre>{logs.join("\n")}</pre>
         </figure>
       )}
-      {held && (
+      {stuck && (
         <div class="buttons">
-          {phase === "Failed" && <OrderButton order={retry(account, { cluster, node })} />}
-          <OrderButton order={skip(account, { cluster, node })} />
+          {phase === "Failed" && <CommandButton command={retry(account, { cluster, node })} />}
+          <CommandButton command={skip(account, { cluster, node })} />
         </div>
       )}
     </div>
@@ -70,19 +95,18 @@ function Details({ task, account, cluster }: Props & { task: AccountNode }): VNo
 
 export function Timeline({ account, cluster }: Props): VNode {
   const now = useNow();
-  const rows = [...Map.groupBy(account.nodes, ({ name }) => name)].map(([name, tasks]) => ({
-    name,
-    tasks,
-    spans: tasks.flatMap((task) => spansOf(task, now)),
-  }));
+  const rows = [...Map.groupBy(account.nodes, ({ name }) => name)].flatMap(([name, tasks]) => {
+    const task = mainTask(tasks);
+    return task ? { name, tasks, task, spans: tasks.flatMap((each) => spansOf(each, now)) } : [];
+  });
   const spans = rows.flatMap((row) => row.spans);
   const [from, to] = [Math.min(...spans.map((span) => span.from)), Math.max(...spans.map((span) => span.to))];
   return (
     <div class="timeline">
       <div class="spread">
         <h3>Nodes</h3>
-        <ul class="tally" aria-label="Key">
-          {WORKING_PHASES.map((phase) => (
+        <ul class="legend" aria-label="Key">
+          {ACTIVE_PHASES.map((phase) => (
             <li key={phase}>
               <span class={`span ${phase}`} aria-hidden="true" /> {phase}
             </li>
@@ -90,31 +114,22 @@ export function Timeline({ account, cluster }: Props): VNode {
         </ul>
       </div>
       <ul>
-        {rows.map(({ name, tasks, spans }) => {
-          const task = leadingTask(tasks);
-          return (
-            task && (
-              <li key={name} class="node">
-                <div>
-                  <strong>{name}</strong> <Badge phase={task.phase} />
-                  <div class="quiet">
-                    {tasks[0]?.from} → {tasks.at(-1)?.to}
-                  </div>
-                </div>
-                <Track spans={spans} from={from} to={to} />
-                <Details
-                  task={{ ...task, snapshot: tasks.find((each) => each.snapshot)?.snapshot }}
-                  account={account}
-                  cluster={cluster}
-                />
-              </li>
-            )
-          );
-        })}
+        {rows.map(({ name, tasks, task, spans }) => (
+          <li key={name} class="node">
+            <div>
+              <strong>{name}</strong> <Badge phase={task.phase} />
+              <div class="quiet">
+                {tasks[0]?.from} → {tasks.at(-1)?.to}
+              </div>
+            </div>
+            <Track spans={spans} from={from} to={to} />
+            <Details task={task} account={account} cluster={cluster} />
+          </li>
+        ))}
       </ul>
       {spans.length > 0 && (
         <p class="axis quiet">
-          <span>{formatMoment(from, true)}</span> <span>{formatSpan(to - from)}</span>{" "}
+          <span>{formatMoment(from, true)}</span> <span>{formatElapsed(to - from)}</span>{" "}
           <span>{formatMoment(to, true)}</span>
         </p>
       )}

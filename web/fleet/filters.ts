@@ -1,8 +1,8 @@
 import { EXPIRY_NOTICE_MS } from "../../shared/time/clock.ts";
-import type { Cluster } from "../api/reads.ts";
-import { serverNow } from "../live/time.ts";
+import type { Cluster } from "../api.ts";
+import { serverNow } from "../live/time.tsx";
 
-// The address holds the filters: `q`, `version`, `only`, and `label.KEY` for each label.
+// The URL's query holds the filters: `q`, `version`, `only`, and `label.KEY` for each label.
 
 export const LABEL_PREFIX = "label.";
 const MAX_VALUES = 50;
@@ -20,7 +20,7 @@ export function labelOf({ metadata: { labels } }: Cluster, key: string): string 
 }
 
 /** Without the distribution's suffix. */
-export function upstreamOf(version: string): string {
+export function upstreamVersion(version: string): string {
   return version.replace(/\+.*/, "");
 }
 
@@ -28,27 +28,27 @@ export function versionsOf({ status }: Cluster): string[] {
   return Object.keys(status.kubelets ?? {});
 }
 
-function wordsOf(cluster: Cluster): string {
+function searchText(cluster: Cluster): string {
   const { metadata, status } = cluster;
   const labels = Object.entries(metadata.labels).map(([key, value]) => `${key}=${value}`);
   return [metadata.name, status.distribution, status.reason, ...versionsOf(cluster), ...labels].join(" ").toLowerCase();
 }
 
-function testOf(name: string, value: string): (cluster: Cluster) => boolean {
+function predicateFor(name: string, value: string): (cluster: Cluster) => boolean {
   if (name.startsWith(LABEL_PREFIX)) return (cluster) => labelOf(cluster, name.slice(LABEL_PREFIX.length)) === value;
   if (name === "only") return value === "expiring" ? isExpiring : isUnreachable;
-  if (name === "version") return (cluster) => versionsOf(cluster).some((version) => upstreamOf(version) === value);
+  if (name === "version") return (cluster) => versionsOf(cluster).some((version) => upstreamVersion(version) === value);
   if (name !== "q") return () => true;
   const terms = value.toLowerCase().split(/[\s,]+/);
-  return (cluster) => terms.every((term) => wordsOf(cluster).includes(term));
+  return (cluster) => terms.every((term) => searchText(cluster).includes(term));
 }
 
 export function filtered(clusters: Cluster[], query: URLSearchParams): Cluster[] {
-  const tests = [...query].map(([name, value]) => testOf(name, value));
+  const tests = [...query].map(([name, value]) => predicateFor(name, value));
   return clusters.filter((cluster) => tests.every((test) => test(cluster)));
 }
 
-/** The labels that divide the fleet, and their values. Those that most clusters carry come first. */
+/** The labels to filter by, with their values. The most common come first. */
 export function facetsOf(clusters: Cluster[]): [key: string, values: string[]][] {
   const labels = clusters.flatMap(({ metadata }) => Object.entries(metadata.labels));
   return [...Map.groupBy(labels, ([key]) => key)]

@@ -1,15 +1,59 @@
 import type { VNode } from "preact";
-import { useMemo } from "preact/hooks";
-import { type Cluster, readClusters } from "../api/reads.ts";
-import { usePoll } from "../live/poll.ts";
-import { Absent } from "../parts/absent.tsx";
-import { NextCommand } from "../parts/next-command.tsx";
-import { counted, grouped } from "../parts/numbers.ts";
-import { useTitle } from "../parts/title.ts";
+import { useMemo, useState } from "preact/hooks";
+import { type Cluster, readClusters } from "../api.ts";
+import { usePoll } from "../live/poll.tsx";
+import { Health, Labels, LastSeen } from "../parts/cluster-facts.tsx";
+import { GettingStarted, Placeholder, Table, useTitle } from "../parts/page.tsx";
+import { formatCount, formatNumber } from "../parts/status.tsx";
 import { links, replaceRoute } from "../shell/route.ts";
-import { ClusterTable } from "./cluster-table.tsx";
-import { facetsOf, filtered, isExpiring, isUnreachable, LABEL_PREFIX } from "./filters.ts";
+import { facetsOf, filtered, isExpiring, isUnreachable, LABEL_PREFIX, versionsOf } from "./filters.ts";
 import { VersionChart } from "./version-chart.tsx";
+
+const ROWS_AT_A_TIME = 50;
+
+function rankOf(cluster: Cluster): number {
+  return isUnreachable(cluster) ? 0 : isExpiring(cluster) ? 1 : 2;
+}
+
+/** Clusters with a problem come first. */
+function ClusterTable({ clusters }: { clusters: Cluster[] }): VNode {
+  const [limit, setLimit] = useState(ROWS_AT_A_TIME);
+  if (clusters.length === 0) return <p class="card quiet">No cluster matches these filters.</p>;
+  const rows = clusters.toSorted((a, b) => rankOf(a) - rankOf(b)).slice(0, limit);
+  return (
+    <section class="card" aria-label="Clusters">
+      <Table class="clusters" columns={["Cluster", "State", "Version", "Nodes", "Labels", "Last seen"]}>
+        {rows.map((cluster) => (
+          <tr key={cluster.metadata.name}>
+            <th scope="row">
+              <a href={links.cluster(cluster.metadata.name)}>{cluster.metadata.name}</a>
+            </th>
+            <td>
+              <Health cluster={cluster} />
+            </td>
+            <td>
+              {versionsOf(cluster).map((version) => (
+                <div key={version}>{version}</div>
+              ))}
+            </td>
+            <td>{cluster.status.nodes}</td>
+            <td>
+              <Labels cluster={cluster} />
+            </td>
+            <td class="quiet">
+              <LastSeen cluster={cluster} />
+            </td>
+          </tr>
+        ))}
+      </Table>
+      {clusters.length > limit && (
+        <button type="button" onClick={() => setLimit(limit + 2 * ROWS_AT_A_TIME)}>
+          Show more ({formatNumber(clusters.length - limit)} left)
+        </button>
+      )}
+    </section>
+  );
+}
 
 const MAX_MENUS = 5;
 
@@ -20,19 +64,19 @@ interface Filtering {
 
 function Tiles({ clusters, query, set }: Filtering & { clusters: Cluster[] }): VNode {
   const nodes = clusters.reduce((sum, { status }) => sum + (status.nodes ?? 0), 0);
-  const troubles = [
+  const problems = [
     { only: "unreachable", title: "Unreachable", amount: clusters.filter(isUnreachable).length },
     { only: "expiring", title: "Credentials expiring", amount: clusters.filter(isExpiring).length },
   ];
   return (
     <div class="tiles">
       <p class="card">
-        <span class="quiet">Clusters</span> <strong class="figure">{grouped(clusters.length)}</strong>
+        <span class="quiet">Clusters</span> <strong class="figure">{formatNumber(clusters.length)}</strong>
       </p>
       <p class="card">
-        <span class="quiet">Nodes</span> <strong class="figure">{grouped(nodes)}</strong>
+        <span class="quiet">Nodes</span> <strong class="figure">{formatNumber(nodes)}</strong>
       </p>
-      {troubles.map(({ only, title, amount }) => {
+      {problems.map(({ only, title, amount }) => {
         const pressed = query.get("only") === only;
         return (
           <button
@@ -44,7 +88,7 @@ function Tiles({ clusters, query, set }: Filtering & { clusters: Cluster[] }): V
           >
             <span class="quiet">{title}</span>{" "}
             <strong class="figure">
-              {grouped(amount)} {amount > 0 && <span class="cell Blocked" aria-hidden="true" />}
+              {formatNumber(amount)} {amount > 0 && <span class="cell Blocked" aria-hidden="true" />}
             </strong>
           </button>
         );
@@ -92,8 +136,8 @@ export function FleetView({ query }: { query: URLSearchParams }): VNode {
   const { data: clusters, partial, problem } = usePoll(readClusters, 2);
   const facets = useMemo(() => facetsOf(clusters ?? []), [clusters]);
   useTitle("Fleet");
-  if (!clusters) return <Absent problem={problem} />;
-  if (clusters.length === 0 && !partial) return <NextCommand step="import" />;
+  if (!clusters) return <Placeholder problem={problem} />;
+  if (clusters.length === 0 && !partial) return <GettingStarted step="import" />;
 
   function set(name: string, value: string | undefined): void {
     const changed = new URLSearchParams(query);
@@ -115,7 +159,7 @@ export function FleetView({ query }: { query: URLSearchParams }): VNode {
           {partial
             ? "Still loading…"
             : shown.length < clusters.length &&
-              `${grouped(shown.length)} of ${counted(clusters.length, "cluster")} match`}
+              `${formatNumber(shown.length)} of ${formatCount(clusters.length, "cluster")} match`}
         </p>
       </div>
       <Tiles clusters={clusters} query={query} set={set} />

@@ -1,36 +1,37 @@
 import type { VNode } from "preact";
-import type { Cluster } from "../api/reads.ts";
-import { grouped, percent } from "../parts/numbers.ts";
-import { labelOf, upstreamOf } from "./filters.ts";
+import type { Cluster } from "../api.ts";
+import { Table } from "../parts/page.tsx";
+import { formatNumber, percent } from "../parts/status.tsx";
+import { labelOf, upstreamVersion } from "./filters.ts";
 
-const MAX_PLACES = 6;
-/** No label's value has a space or a bracket. */
+const MAX_GROUPS = 6;
+/** These cannot clash with a label's value, which has no spaces or brackets. */
 const [OTHERS, NONE] = ["all others", "(none)"];
 
-interface Share {
+interface NodeCount {
   version: string;
-  place: string;
+  group: string;
   nodes: number;
 }
 
-function nodesIn(shares: Share[]): number {
-  return shares.reduce((sum, { nodes }) => sum + nodes, 0);
+function nodesIn(counts: NodeCount[]): number {
+  return counts.reduce((sum, { nodes }) => sum + nodes, 0);
 }
 
 /** `by` is a label's key, or empty for the distribution. */
-function sharesOf(clusters: Cluster[], by: string): Share[] {
-  const shares = clusters.flatMap((cluster) => {
-    const place = (by ? labelOf(cluster, by) : cluster.status.distribution) || NONE;
+function countNodes(clusters: Cluster[], by: string): NodeCount[] {
+  const counts = clusters.flatMap((cluster) => {
+    const group = (by ? labelOf(cluster, by) : cluster.status.distribution) || NONE;
     return Object.entries(cluster.status.kubelets ?? {}).map(([version, nodes]) => ({
-      version: upstreamOf(version),
-      place,
+      version: upstreamVersion(version),
+      group,
       nodes,
     }));
   });
-  const places = [...Map.groupBy(shares, ({ place }) => place)].sort(([, a], [, b]) => nodesIn(b) - nodesIn(a));
-  if (places.length <= MAX_PLACES) return shares;
-  const named = new Set(places.slice(0, MAX_PLACES - 1).map(([place]) => place));
-  return shares.map((share) => (named.has(share.place) ? share : { ...share, place: OTHERS }));
+  const groups = [...Map.groupBy(counts, ({ group }) => group)].sort(([, a], [, b]) => nodesIn(b) - nodesIn(a));
+  if (groups.length <= MAX_GROUPS) return counts;
+  const named = new Set(groups.slice(0, MAX_GROUPS - 1).map(([group]) => group));
+  return counts.map((count) => (named.has(count.group) ? count : { ...count, group: OTHERS }));
 }
 
 interface Props {
@@ -42,17 +43,17 @@ interface Props {
 }
 
 export function VersionChart({ clusters, keys, by, version: chosen, set }: Props): VNode {
-  const shares = sharesOf(clusters, by);
-  const places = [...new Set(shares.map(({ place }) => place))].sort(
+  const counts = countNodes(clusters, by);
+  const groups = [...new Set(counts.map(({ group }) => group))].sort(
     (a, b) => Number(a === OTHERS) - Number(b === OTHERS) || a.localeCompare(b),
   );
-  const rows = [...Map.groupBy(shares, ({ version }) => version)]
+  const rows = [...Map.groupBy(counts, ({ version }) => version)]
     .sort(([a], [b]) => b.localeCompare(a, "en", { numeric: true }))
     .map(([version, own]) => ({
       version,
-      amounts: places.map((place) => nodesIn(own.filter((share) => share.place === place))),
+      amounts: groups.map((group) => nodesIn(own.filter((count) => count.group === group))),
     }));
-  const most = Math.max(...rows.flatMap(({ amounts }) => amounts));
+  const largest = Math.max(...rows.flatMap(({ amounts }) => amounts));
   return (
     <section class="card" aria-labelledby="versions">
       <div class="spread">
@@ -67,46 +68,32 @@ export function VersionChart({ clusters, keys, by, version: chosen, set }: Props
           </select>
         </label>
       </div>
-      <div class="scrolls">
-        <table class="chart">
-          <thead>
-            <tr>
-              <th scope="col">Version</th>
-              {places.map((place) => (
-                <th key={place} scope="col">
-                  {place}
-                </th>
-              ))}
-            </tr>
-          </thead>
-          <tbody>
-            {rows.map(({ version, amounts }) => (
-              <tr key={version} class={chosen && chosen !== version ? "passed-over" : undefined}>
-                <th scope="row">
-                  <button
-                    type="button"
-                    class="link"
-                    aria-pressed={version === chosen}
-                    onClick={() => set("version", version === chosen ? undefined : version)}
-                  >
-                    {version}
-                  </button>
-                </th>
-                {amounts.map((amount, index) => (
-                  <td key={places[index]}>
-                    {amount > 0 && (
-                      <div>
-                        <span class="amount" style={{ width: percent(0.8 * amount, most) }} />
-                        {grouped(amount)}
-                      </div>
-                    )}
-                  </td>
-                ))}
-              </tr>
+      <Table class="chart" columns={["Version", ...groups]}>
+        {rows.map(({ version, amounts }) => (
+          <tr key={version} class={chosen && chosen !== version ? "dimmed" : undefined}>
+            <th scope="row">
+              <button
+                type="button"
+                class="link"
+                aria-pressed={version === chosen}
+                onClick={() => set("version", version === chosen ? undefined : version)}
+              >
+                {version}
+              </button>
+            </th>
+            {amounts.map((amount, index) => (
+              <td key={groups[index]}>
+                {amount > 0 && (
+                  <div>
+                    <span class="amount" style={{ width: percent(0.8 * amount, largest) }} />
+                    {formatNumber(amount)}
+                  </div>
+                )}
+              </td>
             ))}
-          </tbody>
-        </table>
-      </div>
+          </tr>
+        ))}
+      </Table>
     </section>
   );
 }

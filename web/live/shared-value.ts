@@ -1,6 +1,6 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 
-/** A value outside the tree of components, which any of them may follow. */
+/** A value outside the component tree, to which any component can subscribe. */
 export class SharedValue<T> {
   #value: T;
   readonly #listeners = new Set<(value: T) => void>();
@@ -18,7 +18,7 @@ export class SharedValue<T> {
     for (const listener of [...this.#listeners]) listener(value);
   }
 
-  /** Gives the way to stop. */
+  /** Returns a function that unsubscribes. */
   listen(listener: (value: T) => void): () => void {
     this.#listeners.add(listener);
     return () => void this.#listeners.delete(listener);
@@ -43,7 +43,7 @@ function unlessDenied<T>(useStorage: () => T): T | undefined {
   }
 }
 
-/** Outlasts the page, and is the same in every tab. */
+/** Kept in localStorage, and so shared by all tabs. */
 export function stored(key: string): SharedValue<string | undefined> {
   const shared = new SharedValue(unlessDenied(() => localStorage.getItem(key)) ?? undefined);
   shared.listen((value) =>

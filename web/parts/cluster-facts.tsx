@@ -1,9 +1,8 @@
 import type { VNode } from "preact";
-import type { Cluster } from "../api/reads.ts";
+import type { Cluster } from "../api.ts";
 import { isExpiring, LABEL_PREFIX } from "../fleet/filters.ts";
-import { serverNow } from "../live/time.ts";
+import { Relative, serverNow } from "../live/time.tsx";
 import { links } from "../shell/route.ts";
-import { Relative } from "./times.tsx";
 
 export function Health({ cluster }: { cluster: Cluster }): VNode {
   const { reason, message, credentialExpiresAt, observedAt } = cluster.status;

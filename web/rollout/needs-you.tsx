@@ -1,12 +1,10 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
-import { OrderButton } from "../orders/order-button.tsx";
-import { approve, retry, skip, skipStage } from "../orders/orders.ts";
-import { counted, grouped } from "../parts/numbers.ts";
-import { totalOf } from "../parts/phase.tsx";
+import { approve, retry, skip, skipStage } from "../commands/commands.ts";
+import { CommandButton } from "../commands/confirmation.tsx";
+import { formatCount, formatNumber } from "../parts/status.tsx";
 import { links } from "../shell/route.ts";
-import { type Cause, type Causes, callsIn } from "./causes.ts";
-import type { Rollout } from "./read-rollout.ts";
+import { type Cause, type Causes, countNeedsYou, type Rollout } from "./rollout.ts";
 
 const NAMES_AT_FIRST = 5;
 /** These fail the rollout as a whole, and leave nothing to skip. */
@@ -24,53 +22,58 @@ function Names({ clusters }: { clusters: string[] }): VNode {
       ))}
       {more > 0 && (
         <button type="button" class="link" aria-expanded={all} onClick={() => setAll(!all)}>
-          {all ? "fewer" : `and ${grouped(more)} more`}
+          {all ? "fewer" : `and ${formatNumber(more)} more`}
         </button>
       )}
     </p>
   );
 }
 
-function CauseLine({
-  cause,
-  phase,
-  children,
-}: {
-  cause: Cause;
-  phase: "Failed" | "Blocked";
+interface ItemProps {
+  phase: "Failed" | "Blocked" | "Paused";
+  title: string;
+  reason?: string;
+  message: string | undefined;
+  clusters?: string[];
+  /** Its buttons. */
   children?: ComponentChildren;
-}): VNode {
-  const { reason, message, clusters } = cause;
+}
+
+function Item({ phase, title, reason, message, clusters, children }: ItemProps): VNode {
   return (
     <li>
       <span class={`cell ${phase}`} aria-hidden="true" />
       <div>
         <h3>
-          {counted(clusters.length, "cluster")} {phase === "Failed" ? "failed" : "blocked"} <code>{reason}</code>
+          {title} {reason && <code>{reason}</code>}
         </h3>
         <p>
-          {clusters.length > 1 && message && <span class="quiet">For example: </span>}
+          {clusters && clusters.length > 1 && message && <span class="quiet">For example: </span>}
           {message}
         </p>
-        <Names clusters={clusters} />
+        {clusters && <Names clusters={clusters} />}
       </div>
       <div class="buttons">{children}</div>
     </li>
   );
 }
 
+function CauseItem(props: Cause & Pick<ItemProps, "phase" | "children">): VNode {
+  return <Item {...props} title={`${formatCount(props.clusters.length, "cluster")} ${props.phase.toLowerCase()}`} />;
+}
+
 export function NeedsYou({ rollout: { status, name }, causes }: { rollout: Rollout; causes: Causes }): VNode {
   const { approvals, unverified, failures, obstacles, waits } = causes;
-  const addressee = { ...status, rollout: name };
+  const rolloutRef = { ...status, rollout: name };
   const failedAsWhole = status.phase === "Failed" && failures.length === 0;
-  if (callsIn(causes) === 0 && !failedAsWhole) {
-    const held = waits.reduce((sum, { clusters }) => sum + clusters.length, 0);
+  if (countNeedsYou(causes) === 0 && !failedAsWhole) {
+    const waiting = waits.reduce((sum, { clusters }) => sum + clusters.length, 0);
     return (
       <section class="card calm" aria-labelledby="needs-you">
         <h2 id="needs-you">Needs you</h2>
         <p class="quiet">
           No approval is open, and no cluster has failed.
-          {held > 0 && ` ${counted(held, "cluster")} held up: see below.`}
+          {waiting > 0 && ` ${formatCount(waiting, "cluster")} held up: see below.`}
         </p>
       </section>
     );
@@ -79,58 +82,45 @@ export function NeedsYou({ rollout: { status, name }, causes }: { rollout: Rollo
     <section class="card urgent" aria-labelledby="needs-you">
       <h2 id="needs-you">Needs you {!status.rollout && <span class="quiet">Left by rollout {name}</span>}</h2>
       <ul class="causes">
-        {approvals.map(({ name, message, counts }) => (
-          <li key={name}>
-            <span class="cell Paused" aria-hidden="true" />
-            <div>
-              <h3>Stage {name} waits for approval</h3>
-              <p>{message}</p>
-            </div>
-            <div class="buttons">
-              <OrderButton order={approve(status, name, totalOf(counts))} primary />
-            </div>
-          </li>
+        {approvals.map((stage) => (
+          <Item
+            key={stage.name}
+            phase="Paused"
+            title={`Stage ${stage.name} waits for approval`}
+            message={stage.message}
+          >
+            <CommandButton command={approve(status, stage)} primary />
+          </Item>
         ))}
         {unverified.map(({ name, reason, message }) => (
-          <li key={name}>
-            <span class="cell Blocked" aria-hidden="true" />
-            <div>
-              <h3>
-                Stage {name} holds the next one back <code>{reason}</code>
-              </h3>
-              <p>{message}</p>
-            </div>
-            <div class="buttons">
-              <OrderButton order={skipStage(status, name)} />
-            </div>
-          </li>
+          <Item
+            key={name}
+            phase="Blocked"
+            title={`Stage ${name} holds the next one back`}
+            reason={reason}
+            message={message}
+          >
+            <CommandButton command={skipStage(status, name)} />
+          </Item>
         ))}
         {failedAsWhole && (
-          <li>
-            <span class="cell Failed" aria-hidden="true" />
-            <div>
-              <h3>
-                The rollout failed <code>{status.reason}</code>
-              </h3>
-              <p>{status.message}</p>
-            </div>
-          </li>
+          <Item phase="Failed" title="The rollout failed" reason={status.reason} message={status.message} />
         )}
         {failures.map((cause) => {
-          const aim = { failedWith: cause.reason, clusters: cause.clusters };
+          const selection = { failedWith: cause.reason, clusters: cause.clusters };
           return (
-            <CauseLine key={cause.reason} cause={cause} phase="Failed">
+            <CauseItem key={cause.reason} {...cause} phase="Failed">
               {cause.reason && (
                 <>
-                  <OrderButton order={retry(addressee, aim)} />
-                  {!SELECTS_NOTHING.includes(cause.reason) && <OrderButton order={skip(addressee, aim)} />}
+                  <CommandButton command={retry(rolloutRef, selection)} />
+                  {!SELECTS_NOTHING.includes(cause.reason) && <CommandButton command={skip(rolloutRef, selection)} />}
                 </>
               )}
-            </CauseLine>
+            </CauseItem>
           );
         })}
         {obstacles.map((cause) => (
-          <CauseLine key={`blocked ${cause.reason}`} cause={cause} phase="Blocked" />
+          <CauseItem key={`blocked ${cause.reason}`} {...cause} phase="Blocked" />
         ))}
       </ul>
     </section>
@@ -146,7 +136,7 @@ export function HeldUp({ causes }: { causes: Cause[] }): VNode | null {
       </h2>
       <ul class="causes">
         {causes.map((cause) => (
-          <CauseLine key={cause.reason} cause={cause} phase="Blocked" />
+          <CauseItem key={cause.reason} {...cause} phase="Blocked" />
         ))}
       </ul>
     </section>

@@ -1,19 +1,26 @@
 import type { VNode } from "preact";
-import { useMemo } from "preact/hooks";
+import { useEffect, useMemo } from "preact/hooks";
 import type { Status } from "../../shared/model/api/views.ts";
-import { hasEnded, hasStopped } from "../../shared/model/phases.ts";
-import { usePoll } from "../live/poll.ts";
-import { OrderButton } from "../orders/order-button.tsx";
-import { abort, pause, resume, retry } from "../orders/orders.ts";
-import { Absent } from "../parts/absent.tsx";
-import { counted, grouped } from "../parts/numbers.ts";
-import { Badge, ProgressBar, Tally, totalOf } from "../parts/phase.tsx";
-import { Moment, Relative } from "../parts/times.tsx";
-import { useTitle } from "../parts/title.ts";
-import { Condition, Warnings } from "../parts/why.tsx";
-import { callsIn, causesOf } from "./causes.ts";
+import { hasEnded, hasStopped, type RolloutPhase } from "../../shared/model/phases.ts";
+import { hasClusters, readUpgrades, type Upgrade } from "../api.ts";
+import { abort, pause, resume, retry } from "../commands/commands.ts";
+import { CommandButton } from "../commands/confirmation.tsx";
+import { usePoll } from "../live/poll.tsx";
+import { Moment, Relative } from "../live/time.tsx";
+import { GettingStarted, Placeholder, useTitle } from "../parts/page.tsx";
+import {
+  Badge,
+  Condition,
+  formatCount,
+  formatNumber,
+  PhaseLegend,
+  ProgressBar,
+  totalOf,
+  Warnings,
+} from "../parts/status.tsx";
+import { links, replaceRoute } from "../shell/route.ts";
 import { HeldUp, NeedsYou } from "./needs-you.tsx";
-import { rolloutReader } from "./read-rollout.ts";
+import { causesOf, countNeedsYou, rolloutReader } from "./rollout.ts";
 import { Stages } from "./stages.tsx";
 
 function Heading({ status, paused, failed }: { status: Status; paused: boolean; failed: string[] }): VNode {
@@ -35,9 +42,9 @@ function Heading({ status, paused, failed }: { status: Status; paused: boolean; 
         </p>
       </div>
       <div class="buttons">
-        {stopped && <OrderButton order={retry(status, { clusters: failed })} />}
-        {paused ? <OrderButton order={resume(status)} primary /> : <OrderButton order={pause(status)} />}
-        {rollout && !hasEnded(phase) && <OrderButton order={abort(status)} />}
+        {stopped && <CommandButton command={retry(status, { clusters: failed })} />}
+        {paused ? <CommandButton command={resume(status)} primary /> : <CommandButton command={pause(status)} />}
+        {rollout && !hasEnded(phase) && <CommandButton command={abort(status)} />}
       </div>
     </div>
   );
@@ -60,10 +67,7 @@ function End({ status: { phase, counts, estimatedEndAt, since } }: { status: Sta
     );
   return (
     <p>
-      Ends about{" "}
-      <strong>
-        <Moment at={estimatedEndAt} />
-      </strong>{" "}
+      Ends about <Moment at={estimatedEndAt} />{" "}
       <span class="quiet">
         (<Relative at={estimatedEndAt} />
         ), if nothing holds it up
@@ -78,26 +82,26 @@ function Progress({ status }: { status: Status }): VNode {
     <section class="card progress" aria-label="Progress">
       <div class="spread">
         <p>
-          <strong class="figure">{grouped(counts.Succeeded ?? 0)}</strong> of {counted(totalOf(counts), "cluster")}{" "}
-          upgraded
+          <strong class="figure">{formatNumber(counts.Succeeded ?? 0)}</strong> of{" "}
+          {formatCount(totalOf(counts), "cluster")} upgraded
         </p>
         <End status={status} />
       </div>
       <ProgressBar counts={counts} />
-      <Tally counts={counts} />
+      <PhaseLegend counts={counts} />
       <Condition reason={status.reason} message={status.message} />
       <Warnings warnings={status.warnings} />
     </section>
   );
 }
 
-/** `paused` also tells of a pause that outlasts the rollout. */
-export function RolloutView({ upgrade, paused }: { upgrade: string; paused?: boolean }): VNode {
+/** `paused` is the Upgrade's, which can stay paused after its rollout has ended. */
+function RolloutView({ upgrade, paused }: { upgrade: string; paused?: boolean }): VNode {
   const { data, problem } = usePoll(useMemo(() => rolloutReader(upgrade), [upgrade]));
   const causes = useMemo(() => data && causesOf(data), [data]);
-  const calls = causes ? callsIn(causes) : 0;
-  useTitle(`${calls > 0 ? `(${calls}) ` : ""}${upgrade}`);
-  if (!data || !causes) return <Absent problem={problem} />;
+  const needsYou = causes ? countNeedsYou(causes) : 0;
+  useTitle(`${needsYou > 0 ? `(${needsYou}) ` : ""}${upgrade}`);
+  if (!data || !causes) return <Placeholder problem={problem} />;
   const { status } = data;
   return (
     <>
@@ -110,6 +114,48 @@ export function RolloutView({ upgrade, paused }: { upgrade: string; paused?: boo
       <Progress status={status} />
       <Stages rollout={data} />
       <HeldUp causes={causes.waits} />
+    </>
+  );
+}
+
+const BY_URGENCY: RolloutPhase[] = ["Failed", "Running", "Paused", "Pending", "Aborted", "Succeeded", "Superseded"];
+
+async function readOverview(): Promise<{ upgrades: Upgrade[]; anyCluster: boolean }> {
+  const upgrades = await readUpgrades();
+  return { upgrades, anyCluster: upgrades.length > 0 || (await hasClusters()) };
+}
+
+function mostUrgent(upgrades: Upgrade[]): string | undefined {
+  const rank = ({ status }: Upgrade): number => BY_URGENCY.indexOf(status.phase);
+  return upgrades.toSorted((a, b) => rank(a) - rank(b))[0]?.metadata.name;
+}
+
+export function Upgrades({ name }: { name?: string }): VNode {
+  const { data, problem } = usePoll(readOverview, 2);
+  const upgrades = data?.upgrades ?? [];
+  const shown = name ?? mostUrgent(upgrades);
+  // Pin it in the URL, so that the page does not switch when another becomes more urgent.
+  useEffect(() => {
+    if (name === undefined && shown !== undefined) replaceRoute(links.upgrade(shown));
+  }, [name, shown]);
+  if (shown === undefined)
+    return data ? <GettingStarted step={data.anyCluster ? "apply" : "import"} /> : <Placeholder problem={problem} />;
+  return (
+    <>
+      {upgrades.length > 1 && (
+        <nav class="tabs" aria-label="Upgrades">
+          {upgrades.map(({ metadata, status }) => (
+            <a
+              key={metadata.name}
+              href={links.upgrade(metadata.name)}
+              aria-current={metadata.name === shown ? "page" : undefined}
+            >
+              {metadata.name} <Badge phase={status.phase} />
+            </a>
+          ))}
+        </nav>
+      )}
+      <RolloutView upgrade={shown} paused={upgrades.find(({ metadata }) => metadata.name === shown)?.status.paused} />
     </>
   );
 }

@@ -1,33 +1,84 @@
 import type { VNode } from "preact";
+import { useRef, useState } from "preact/hooks";
 import type { StageStatus, Status } from "../../shared/model/api/views.ts";
 import { hasEnded } from "../../shared/model/phases.ts";
-import { OrderButton } from "../orders/order-button.tsx";
-import { approve } from "../orders/orders.ts";
-import { grouped } from "../parts/numbers.ts";
-import { Badge, ProgressBar, totalOf } from "../parts/phase.tsx";
-import { Countdown } from "../parts/times.tsx";
-import { Cells } from "./cells.tsx";
-import type { Rollout } from "./read-rollout.ts";
+import { approve } from "../commands/commands.ts";
+import { CommandButton } from "../commands/confirmation.tsx";
+import { Countdown } from "../live/time.tsx";
+import { Badge, formatNumber, ProgressBar, totalOf } from "../parts/status.tsx";
+import { links } from "../shell/route.ts";
+import type { Rollout } from "./rollout.ts";
 
-function Terms({ stage, status }: { stage: StageStatus; status: Status }): VNode {
-  const { name, approval, approvedBy, soak, soaksUntil, reason, counts } = stage;
-  // "Needs you" has the button once the stage's turn has come.
+function destination(key: string, from: number, grid: HTMLElement): number | undefined {
+  const columns = getComputedStyle(grid).gridTemplateColumns.split(" ").length;
+  const moves = { ArrowLeft: from - 1, ArrowRight: from + 1, ArrowUp: from - columns, ArrowDown: from + columns };
+  return new Map(Object.entries({ ...moves, Home: 0, End: grid.children.length - 1 })).get(key);
+}
+
+interface CellsProps {
+  label: string;
+  clusters: Rollout["clusters"];
+  fleetSize: number;
+}
+
+/** One cell for each cluster. Tab stops at only one of them, and the arrow keys move to the others. */
+function Cells({ label, clusters, fleetSize }: CellsProps): VNode {
+  const grid = useRef<HTMLElement>(null);
+  const [visited, setVisited] = useState<string>();
+  const tabStop = clusters.some(([name]) => name === visited) ? visited : clusters[0]?.[0];
+
+  function move(event: KeyboardEvent): void {
+    if (!grid.current || event.altKey || event.ctrlKey || event.metaKey) return;
+    const cells = [...grid.current.querySelectorAll("a")];
+    const from = cells.findIndex((cell) => cell.matches(":focus"));
+    const index = destination(event.key, from, grid.current);
+    if (index === undefined) return;
+    event.preventDefault();
+    if (!cells[index]) return;
+    cells[index].focus();
+    setVisited(clusters[index]?.[0]);
+  }
+
+  return (
+    <nav
+      ref={grid}
+      class={`cells ${fleetSize > 2000 ? "tiny" : fleetSize > 400 ? "small" : ""}`}
+      aria-label={label}
+      onKeyDown={move}
+    >
+      {clusters.map(([name, { phase, reason }]) => {
+        const text = `${name}: ${phase}${reason ? `, ${reason}` : ""}`;
+        return (
+          // biome-ignore lint/a11y/useAnchorContent: its symbol comes from the style sheet, and its name from the label
+          <a
+            key={name}
+            class={`cell ${phase}`}
+            href={links.cluster(name)}
+            aria-label={text}
+            title={text}
+            tabIndex={name === tabStop ? 0 : -1}
+          />
+        );
+      })}
+    </nav>
+  );
+}
+
+function Requirements({ stage, status }: { stage: StageStatus; status: Status }): VNode {
+  const { approval, approvedBy, soak, soaksUntil, reason } = stage;
+  // "Needs you" has the button once the stage is waiting for it.
   const early = approval && !approvedBy && reason !== "ApprovalNeeded" && status.rollout && !hasEnded(status.phase);
   return (
-    <p class="terms">
+    <p class="requirements">
       {reason === "Soaking" && soaksUntil ? (
         <span class="chip Running">
-          Soaking:{" "}
-          <strong>
-            <Countdown to={soaksUntil} />
-          </strong>{" "}
-          left
+          Soaking: <Countdown to={soaksUntil} /> left
         </span>
       ) : (
         soak && <span class="chip">Soak {soak}</span>
       )}
       {approval && <span class="chip">{approvedBy ? `Approved by ${approvedBy}` : "Needs approval"}</span>}
-      {early && <OrderButton order={approve(status, name, totalOf(counts))} />}
+      {early && <CommandButton command={approve(status, stage)} />}
     </p>
   );
 }
@@ -47,11 +98,11 @@ export function Stages({ rollout: { status, clusters } }: { rollout: Rollout }):
                   {name} <Badge phase={phase} />
                 </h2>
                 <span class="quiet">
-                  {grouped(counts.Succeeded ?? 0)} of {grouped(totalOf(counts))}
+                  {formatNumber(counts.Succeeded ?? 0)} of {formatNumber(totalOf(counts))}
                 </span>
               </div>
               <ProgressBar counts={counts} />
-              <Terms stage={stage} status={status} />
+              <Requirements stage={stage} status={status} />
               <Cells
                 label={`Clusters of stage ${name}`}
                 clusters={byStage.get(name) ?? []}

@@ -3,19 +3,68 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import { messageOf } from "../../shared/errors.ts";
 import { type CallerItem, callerSchema } from "../../shared/model/api/replies.ts";
 import { SECOND } from "../../shared/time/clock.ts";
-import { call } from "../api/call.ts";
-import { sessionToken } from "../api/session-token.ts";
+import { Caller, call, sessionToken, useCaller } from "../api.ts";
 import { ClusterView } from "../cluster/cluster-view.tsx";
+import { CommandDialog } from "../commands/confirmation.tsx";
 import { FleetView } from "../fleet/fleet-view.tsx";
-import { useShared } from "../live/shared-value.ts";
-import { OrderDesk } from "../orders/order-desk.tsx";
-import { Absent } from "../parts/absent.tsx";
-import { Upgrades } from "../rollout/upgrades.tsx";
-import { Caller } from "./caller.ts";
-import { StaleBanner } from "./freshness.tsx";
-import { Header } from "./header.tsx";
-import { type Route, route } from "./route.ts";
-import { SignIn } from "./sign-in.tsx";
+import { LiveIndicator, StaleBanner } from "../live/poll.tsx";
+import { stored, useShared } from "../live/shared-value.ts";
+import { Placeholder } from "../parts/page.tsx";
+import { Upgrades } from "../rollout/rollout-view.tsx";
+import { links, type Route, route } from "./route.ts";
+import { SignIn, signOut } from "./sign-in.tsx";
+
+/** Undefined to follow the system's theme. */
+const theme = stored("fleetroll-theme");
+const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+
+function applyTheme(name: string | undefined): void {
+  document.documentElement.style.colorScheme = name ?? "";
+}
+applyTheme(theme.value);
+theme.listen(applyTheme);
+
+function ThemeSwitch(): VNode {
+  const system = systemIsDark.matches ? "dark" : "light";
+  const other = (useShared(theme) ?? system) === "dark" ? "light" : "dark";
+  return (
+    <button
+      type="button"
+      class="plain"
+      aria-label={`Use the ${other} theme`}
+      onClick={() => theme.set(other === system ? undefined : other)}
+    >
+      <span class="half-moon" />
+    </button>
+  );
+}
+
+function Header({ view }: { view: Route["view"] }): VNode {
+  const { name, role, version } = useCaller();
+  return (
+    <header class="top">
+      <span class="brand" title={`fleetroll ${version}`}>
+        fleetroll
+      </span>
+      <nav aria-label="Views">
+        <a href={links.home} aria-current={view === "rollout" ? "page" : undefined}>
+          Rollout
+        </a>
+        <a href={links.fleet()} aria-current={view === "fleet" ? "page" : undefined}>
+          Fleet
+        </a>
+      </nav>
+      <LiveIndicator />
+      <span class="who quiet">
+        {name} · {role}
+      </span>
+      <ThemeSwitch />
+      <button type="button" class="plain" onClick={signOut}>
+        Sign out
+      </button>
+    </header>
+  );
+}
 
 function viewOf(at: Route): VNode {
   switch (at.view) {
@@ -27,11 +76,11 @@ function viewOf(at: Route): VNode {
       return <ClusterView name={at.cluster} />;
     case "sign-in":
     case "unknown":
-      return <Absent problem="There is no such page." />;
+      return <Placeholder problem="There is no such page." />;
   }
 }
 
-/** Asks until it is answered. */
+/** Retries until the server answers. */
 function useWhoAmI(): { caller?: CallerItem; problem?: string } {
   const [state, setState] = useState<{ caller?: CallerItem; problem?: string }>({});
   useEffect(() => {
@@ -50,19 +99,19 @@ function useWhoAmI(): { caller?: CallerItem; problem?: string } {
 function SignedIn({ at }: { at: Route }): VNode {
   const { caller, problem } = useWhoAmI();
   const main = useRef<HTMLElement>(null);
-  // As after following a link to another document.
+  // Reset the scroll position and the focus, as a full page load would.
   useEffect(() => {
-    const arrive = (): void => {
+    const onNavigate = (): void => {
       scrollTo(0, 0);
       main.current?.focus({ preventScroll: true });
     };
-    addEventListener("hashchange", arrive);
-    return () => removeEventListener("hashchange", arrive);
+    addEventListener("hashchange", onNavigate);
+    return () => removeEventListener("hashchange", onNavigate);
   }, []);
   if (!caller) {
     return (
       <main>
-        <Absent problem={problem} />
+        <Placeholder problem={problem} />
       </main>
     );
   }
@@ -72,7 +121,7 @@ function SignedIn({ at }: { at: Route }): VNode {
       <main ref={main} tabIndex={-1}>
         <StaleBanner />
         {viewOf(at)}
-        <OrderDesk />
+        <CommandDialog />
       </main>
     </Caller.Provider>
   );

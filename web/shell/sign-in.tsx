@@ -3,15 +3,14 @@ import { useEffect, useState } from "preact/hooks";
 import * as z from "zod";
 import { messageOf } from "../../shared/errors.ts";
 import { sessionSchema } from "../../shared/model/api/replies.ts";
-import { CallError, call } from "../api/call.ts";
-import { sessionLapsed, sessionToken } from "../api/session-token.ts";
-import { useTitle } from "../parts/title.ts";
+import { CallError, call, sessionExpired, sessionToken } from "../api.ts";
+import { useTitle } from "../parts/page.tsx";
 import { links, replaceRoute } from "./route.ts";
 
-const LAPSED = "Your session has ended: it is a day old, was signed out of, or its token was revoked.";
+const EXPIRED = "Your session has ended: it is a day old, was signed out of, or its token was revoked.";
 const NOT_REVOKED =
   "This browser has forgotten the session, but the server could not revoke it. It ends within a day, or with its token.";
-const SPENT = "That link was used already, or is too old.";
+const LINK_USED = "That link was used already, or is too old.";
 
 let notRevoked = false;
 
@@ -20,27 +19,27 @@ export async function signOut(): Promise<void> {
     () => false,
     (error) => !(error instanceof CallError && error.status === 401),
   );
-  sessionLapsed.set(false);
+  sessionExpired.set(false);
   sessionToken.set(undefined);
 }
 
 async function openSession(token: string): Promise<void> {
-  // No header could carry it.
+  // An HTTP header could not carry anything else.
   if (!/^[!-~]+$/.test(token)) throw new Error("That is not a token. Copy it again, with nothing around it.");
   sessionToken.set((await call("createSession", {}, sessionSchema, token)).token);
-  sessionLapsed.set(false);
+  sessionExpired.set(false);
   notRevoked = false;
 }
 
 /** `code` is from a one-time link. */
 export function SignIn({ code }: { code?: string }): VNode {
   const [token, setToken] = useState("");
-  const [problem, setProblem] = useState(notRevoked ? NOT_REVOKED : sessionLapsed.value ? LAPSED : undefined);
+  const [problem, setProblem] = useState(notRevoked ? NOT_REVOKED : sessionExpired.value ? EXPIRED : undefined);
   useTitle("Sign in");
   useEffect(() => {
     if (code === undefined) return;
     openSession(code)
-      .catch((error) => setProblem(error instanceof CallError && error.status === 401 ? SPENT : messageOf(error)))
+      .catch((error) => setProblem(error instanceof CallError && error.status === 401 ? LINK_USED : messageOf(error)))
       .then(() => replaceRoute(links.home));
   }, [code]);
 

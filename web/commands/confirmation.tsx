@@ -2,23 +2,39 @@ import type { VNode } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { messageOf } from "../../shared/errors.ts";
 import type { Receipt } from "../../shared/model/api/replies.ts";
+import { allows } from "../../shared/model/records/token.ts";
 import { SECOND } from "../../shared/time/clock.ts";
-import { CallError } from "../api/call.ts";
-import { refreshAll } from "../live/poll.ts";
-import { useShared } from "../live/shared-value.ts";
-import { Warnings } from "../parts/why.tsx";
-import { useCaller } from "../shell/caller.ts";
-import { unconfirmed } from "./order-button.tsx";
-import type { Order } from "./orders.ts";
+import { CallError, useCaller } from "../api.ts";
+import { refreshAll } from "../live/poll.tsx";
+import { SharedValue, useShared } from "../live/shared-value.ts";
+import { Warnings } from "../parts/status.tsx";
+import type { Command } from "./commands.ts";
+
+/** Outside the button's state, so that a poll cannot change or remove the command while the user confirms it. */
+const commandToConfirm = new SharedValue<Command | undefined>(undefined);
+
+export function CommandButton({ command, primary }: { command: Command; primary?: boolean }): VNode | null {
+  if (!allows(useCaller().role, "operator")) return null;
+  return (
+    <button
+      type="button"
+      class={primary ? "primary" : undefined}
+      aria-label={`${command.verb} ${command.subject}`}
+      onClick={() => commandToConfirm.set(command)}
+    >
+      {command.verb}
+    </button>
+  );
+}
 
 const RECEIPT_MS = 10 * SECOND;
 
-function problemOf(error: unknown): string {
-  const unknown = error instanceof CallError && (error.status ?? 500) >= 500;
-  return `${messageOf(error)}${unknown ? " The order may have arrived all the same." : ""}`;
+function describeFailure(error: unknown): string {
+  const outcomeUnknown = error instanceof CallError && (error.status ?? 500) >= 500;
+  return `${messageOf(error)}${outcomeUnknown ? " The command may have arrived all the same." : ""}`;
 }
 
-function Confirmation({ order, onDone }: { order: Order; onDone(receipt: Receipt): void }): VNode {
+function Confirmation({ command, onDone }: { command: Command; onDone(receipt: Receipt): void }): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const [reason, setReason] = useState("");
   const [state, setState] = useState<{ sending?: boolean; problem?: string }>({});
@@ -28,12 +44,12 @@ function Confirmation({ order, onDone }: { order: Order; onDone(receipt: Receipt
     event.preventDefault();
     setState({ sending: true });
     try {
-      onDone(await order.send(reason.trim() || undefined));
+      onDone(await command.send(reason.trim() || undefined));
       dialog.current?.close();
     } catch (error) {
-      setState({ problem: problemOf(error) });
-      // Somebody who closed it meanwhile must still learn of that.
-      if (!dialog.current?.open) onDone({ message: `${order.verb} has failed.`, warnings: [problemOf(error)] });
+      setState({ problem: describeFailure(error) });
+      // A user who has closed the dialog must still see the failure.
+      if (!dialog.current?.open) onDone({ message: `${command.verb} has failed.`, warnings: [describeFailure(error)] });
     }
     refreshAll();
   }
@@ -43,13 +59,13 @@ function Confirmation({ order, onDone }: { order: Order; onDone(receipt: Receipt
       ref={dialog}
       aria-labelledby="question"
       aria-describedby="effect"
-      onClose={() => unconfirmed.set(undefined)}
+      onClose={() => commandToConfirm.set(undefined)}
     >
       <form onSubmit={submit}>
         <h2 id="question">
-          {order.verb} {order.subject}?
+          {command.verb} {command.subject}?
         </h2>
-        <p id="effect">{order.effect}</p>
+        <p id="effect">{command.effect}</p>
         <label>
           Reason (optional)
           <input maxLength={1000} value={reason} onInput={(event) => setReason(event.currentTarget.value)} />
@@ -64,8 +80,8 @@ function Confirmation({ order, onDone }: { order: Order; onDone(receipt: Receipt
           <button type="button" onClick={() => dialog.current?.close()}>
             Cancel
           </button>
-          <button type="submit" class={order.grave ? "grave" : "primary"} disabled={state.sending}>
-            {order.verb}
+          <button type="submit" class={command.dangerous ? "danger" : "primary"} disabled={state.sending}>
+            {command.verb}
           </button>
         </div>
       </form>
@@ -73,11 +89,11 @@ function Confirmation({ order, onDone }: { order: Order; onDone(receipt: Receipt
   );
 }
 
-/** Asks before an order is sent, and says what came of it. */
-export function OrderDesk(): VNode {
-  const order = useShared(unconfirmed);
+/** Asks for confirmation before a command is sent, and then shows its result. */
+export function CommandDialog(): VNode {
+  const command = useShared(commandToConfirm);
   const [receipt, setReceipt] = useState<Receipt>();
-  useEffect(() => () => unconfirmed.set(undefined), []);
+  useEffect(() => () => commandToConfirm.set(undefined), []);
   useEffect(() => {
     if (!receipt || receipt.warnings.length > 0) return undefined;
     const timer = setTimeout(() => setReceipt(undefined), RECEIPT_MS);
@@ -85,7 +101,7 @@ export function OrderDesk(): VNode {
   }, [receipt]);
   return (
     <>
-      {order && <Confirmation order={order} onDone={setReceipt} />}
+      {command && <Confirmation command={command} onDone={setReceipt} />}
       <div class="receipt" role="status">
         {receipt && (
           <div class="card">

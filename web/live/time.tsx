@@ -1,8 +1,9 @@
+import type { VNode } from "preact";
 import { DAY, HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { SharedValue, useShared } from "./shared-value.ts";
 
-/** A Date header has whole seconds, and is late by the time of the reply. */
-const NOTICEABLE_MS = 5 * SECOND;
+/** A smaller difference is noise: a Date header has whole seconds, and takes time to arrive. */
+const MIN_SKEW_MS = 5 * SECOND;
 const UNITS: [name: string, ms: number][] = [
   ["d", DAY],
   ["h", HOUR],
@@ -14,24 +15,24 @@ let offsetMs = 0;
 const tick = new SharedValue(0);
 setInterval(() => tick.set(tick.value + 1), SECOND);
 
-/** Countdowns go by the server's clock, which the browser's may be far from. */
+/** Countdowns use the server's clock, because the browser's may be wrong. */
 export function noteServerTime(date: string | null): void {
   const difference = Date.parse(date ?? "") - Date.now();
-  if (Math.abs(difference - offsetMs) > NOTICEABLE_MS) offsetMs = difference;
+  if (Math.abs(difference - offsetMs) > MIN_SKEW_MS) offsetMs = difference;
 }
 
 export function serverNow(): number {
   return Date.now() + offsetMs;
 }
 
-/** Draws the component again every second. */
+/** Re-renders the component every second. */
 export function useNow(): number {
   useShared(tick);
   return serverNow();
 }
 
 /** In its two largest units. */
-export function formatSpan(ms: number): string {
+export function formatElapsed(ms: number): string {
   const whole = Math.max(0, Math.round(ms / SECOND) * SECOND);
   const index = UNITS.findIndex(([, size]) => whole >= size);
   const [large, small] = [UNITS[index], UNITS[index + 1]];
@@ -49,4 +50,35 @@ export function formatMoment(at: number, seconds = false): string {
     minute: "2-digit",
     second: seconds ? "2-digit" : undefined,
   });
+}
+
+function Time({ at, text }: { at: string; text: string }): VNode {
+  return (
+    <time dateTime={at} title={at}>
+      {text}
+    </time>
+  );
+}
+
+/** "in 5m" or "5m ago", kept current. */
+export function Relative({ at }: { at: string }): VNode {
+  const ahead = Date.parse(at) - useNow();
+  const text = ahead > 0 ? `in ${formatElapsed(ahead)}` : `${formatElapsed(-ahead)} ago`;
+  return <Time at={at} text={Math.abs(ahead) < SECOND ? "now" : text} />;
+}
+
+export function Countdown({ to }: { to: string }): VNode {
+  return (
+    <strong>
+      <Time at={to} text={formatElapsed(Date.parse(to) - useNow())} />
+    </strong>
+  );
+}
+
+export function Moment({ at }: { at: string }): VNode {
+  return (
+    <strong>
+      <Time at={at} text={formatMoment(Date.parse(at))} />
+    </strong>
+  );
 }

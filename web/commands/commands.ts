@@ -1,0 +1,112 @@
+import { type Receipt, receiptSchema } from "../../shared/model/api/replies.ts";
+import type { StageStatus, Status } from "../../shared/model/api/views.ts";
+import type { Reason } from "../../shared/model/reasons.ts";
+import { call } from "../api.ts";
+import { formatCount, totalOf } from "../parts/status.tsx";
+
+/** What a user can ask of a rollout, with the text of its confirmation dialog. */
+export interface Command {
+  verb: string;
+  subject: string;
+  effect: string;
+  dangerous?: boolean;
+  send(reason: string | undefined): Promise<Receipt>;
+}
+
+/** What was on the screen. If that has changed since, the server refuses the command. */
+type RolloutRef = Pick<Status, "upgrade" | "rollout" | "revision"> & { phase?: string };
+
+type Selection = { cluster: string; node?: string } | { failedWith: Reason | undefined; clusters: string[] };
+
+function sender(
+  operation: "pause" | "resume" | "abort" | "retry" | "skip",
+  { upgrade, rollout, revision }: RolloutRef,
+  selection?: Selection | { clusters: string[] } | { stage: string },
+): Command["send"] {
+  return (reason) => call(operation, { upgrade, rollout, revision, ...selection, reason }, receiptSchema);
+}
+
+function subjectOf(selection: Selection): string {
+  if ("failedWith" in selection)
+    return `what failed with ${selection.failedWith} (${formatCount(selection.clusters.length, "cluster")})`;
+  return selection.node === undefined
+    ? `cluster ${selection.cluster}`
+    : `node ${selection.node} of ${selection.cluster}`;
+}
+
+export function approve(
+  { upgrade, rollout, revision, targets }: Status,
+  { name: stage, counts }: StageStatus,
+): Command {
+  const versions = [...new Set(targets.map(({ version }) => version))].join(", ");
+  return {
+    verb: "Approve",
+    subject: `stage ${stage}`,
+    effect: `Its ${formatCount(totalOf(counts), "cluster")}, and any that join it, will be upgraded to ${versions} once the stages before it have passed. The approval holds for rollout ${rollout} only.`,
+    send: (reason) => call("approve", { upgrade, rollout, revision, stage, reason }, receiptSchema),
+  };
+}
+
+/** It names no rollout: whoever wants to stop an Upgrade also wants to stop its newest target. */
+export function pause({ upgrade }: RolloutRef): Command {
+  return {
+    verb: "Pause",
+    subject: `Upgrade ${upgrade}`,
+    effect: "No node starts, one that is draining is uncordoned, and one whose upgrade has begun finishes.",
+    send: sender("pause", { upgrade }),
+  };
+}
+
+export function resume(ref: RolloutRef): Command {
+  return {
+    verb: "Resume",
+    subject: `Upgrade ${ref.upgrade}`,
+    effect: "Nodes start again, wherever windows and approvals allow it.",
+    send: sender("resume", ref),
+  };
+}
+
+/** It names no revision, so that an edit or a failure since the page was read cannot prevent the abort. */
+export function abort({ upgrade, rollout }: RolloutRef): Command {
+  return {
+    verb: "Abort",
+    subject: `rollout ${rollout}`,
+    effect: "No further node starts, and nothing is rolled back. Only a retry revives this version.",
+    dangerous: true,
+    send: sender("abort", { upgrade, rollout }),
+  };
+}
+
+/** With only a list of the failed clusters, it retries the whole rollout. */
+export function retry(ref: RolloutRef, selection: Selection | { clusters: string[] }): Command {
+  const whole = ref.rollout ? `rollout ${ref.rollout}` : `Upgrade ${ref.upgrade}`;
+  return {
+    verb: "Retry",
+    subject: "failedWith" in selection || "cluster" in selection ? subjectOf(selection) : whole,
+    effect:
+      "What has failed is tried again, so remove the cause first. If the rollout was aborted or has failed, all of it goes on again, in every cluster.",
+    dangerous: ref.phase === "Aborted",
+    send: sender("retry", ref, selection),
+  };
+}
+
+export function skip(ref: RolloutRef, selection: Selection): Command {
+  return {
+    verb: "Skip",
+    subject: subjectOf(selection),
+    effect:
+      "It stays as it is, cordoned or not. The rollout goes on without it, also if it had stopped for this failure.",
+    dangerous: true,
+    send: sender("skip", ref, selection),
+  };
+}
+
+export function skipStage(ref: RolloutRef, stage: string): Command {
+  return {
+    verb: "Skip",
+    subject: `stage ${stage}`,
+    effect: `Later stages start although this one has not shown that the release is safe. That holds for rollout ${ref.rollout} only.`,
+    dangerous: true,
+    send: sender("skip", ref, { stage }),
+  };
+}

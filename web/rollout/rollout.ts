@@ -1,0 +1,107 @@
+import {
+  type ClusterGroup,
+  clusterGroupsSchema,
+  type StageStatus,
+  type Status,
+  statusSchema,
+} from "../../shared/model/api/views.ts";
+import type { ClusterPhase } from "../../shared/model/phases.ts";
+import { isIntendedWait, lacksEvidence, type Reason } from "../../shared/model/reasons.ts";
+import { allPages, call } from "../api.ts";
+
+type ClusterState = Omit<ClusterGroup, "clusters">;
+
+export interface Rollout {
+  status: Status;
+  /** The rollout that `clusters` are of. While a new target waits, it is the previous one, and `status` names none. */
+  name: string | undefined;
+  /** Sorted by name, so that a cluster's cell does not move. */
+  clusters: [name: string, ClusterState][];
+}
+
+interface ClusterStates {
+  rollout?: string;
+  byName: Map<string, ClusterState>;
+}
+
+async function readClusterStates(upgrade: string): Promise<ClusterStates> {
+  let rollout: string | undefined;
+  const groups = await allPages(async (after) => {
+    const page = await call("listClusterGroups", { upgrade, after }, clusterGroupsSchema);
+    rollout ??= page.rollout;
+    return page;
+  });
+  return {
+    rollout,
+    byName: new Map(groups.flatMap(({ clusters, ...state }) => clusters.map((name) => [name, state]))),
+  };
+}
+
+export function rolloutReader(upgrade: string): () => Promise<Rollout> {
+  let previous: ClusterStates | undefined;
+  return async () => {
+    const [status, states] = await Promise.all([
+      call("status", { upgrade, summary: true }, statusSchema),
+      readClusterStates(upgrade),
+    ]);
+    // A cluster that changes between two pages can be on neither, so it is kept for one more read.
+    const kept = previous && previous.rollout === states.rollout ? previous.byName : [];
+    previous = states;
+    const clusters = [...new Map([...kept, ...states.byName])].sort(([a], [b]) => (a < b ? -1 : 1));
+    return { status, name: states.rollout, clusters };
+  };
+}
+
+/** Clusters, of any stage, that have failed or are blocked for the same reason. */
+export interface Cause {
+  reason: Reason | undefined;
+  /** One cluster's, as an example. */
+  message: string | undefined;
+  clusters: string[];
+}
+
+export interface Causes {
+  approvals: StageStatus[];
+  /** Stages that block the next one until they are skipped, or get a healthy cluster. */
+  unverified: StageStatus[];
+  failures: Cause[];
+  /** Waits that are unlikely to end without a person. */
+  obstacles: Cause[];
+  waits: Cause[];
+}
+
+function byReason({ clusters }: Rollout, phase: ClusterPhase): Cause[] {
+  const inPhase = clusters.filter(([, state]) => state.phase === phase);
+  const intended = ({ reason }: Cause): number => Number(reason !== undefined && isIntendedWait(reason));
+  return [...Map.groupBy(inPhase, ([, { reason }]) => reason)]
+    .map(([reason, group]) => ({
+      reason,
+      message: group.find(([, { message }]) => message)?.[1].message,
+      clusters: group.map(([name]) => name),
+    }))
+    .sort((a, b) => intended(a) - intended(b) || b.clusters.length - a.clusters.length);
+}
+
+/** Normal in any rollout: the only server restarts, or another rollout is using the cluster. */
+const TRANSIENT: Reason[] = ["Unreachable", "ApiServerNotReady", "ClusterBusy", "HeldByOther", "WaitingForJob"];
+
+function needsPerson({ reason }: Cause, { status }: Rollout): boolean {
+  if (reason === undefined || isIntendedWait(reason)) return false;
+  return !TRANSIENT.includes(reason) || (status.inProgress === 0 && status.reason === reason);
+}
+
+export function countNeedsYou({ approvals, unverified, failures, obstacles }: Causes): number {
+  return approvals.length + unverified.length + failures.length + obstacles.length;
+}
+
+export function causesOf(rollout: Rollout): Causes {
+  const { status } = rollout;
+  const blocked = status.rollout && status.phase !== "Aborted" ? byReason(rollout, "Blocked") : [];
+  return {
+    approvals: status.rollout ? status.stages.filter(({ reason }) => reason === "ApprovalNeeded") : [],
+    unverified: status.stages.filter(({ phase, reason }) => phase !== "Succeeded" && lacksEvidence(reason)),
+    failures: byReason(rollout, "Failed"),
+    obstacles: blocked.filter((cause) => needsPerson(cause, rollout)),
+    waits: blocked.filter((cause) => !needsPerson(cause, rollout)),
+  };
+}
