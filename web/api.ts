@@ -3,7 +3,7 @@ import { useContext } from "preact/hooks";
 import * as z from "zod";
 import type { Input, Operation } from "../shared/model/api/operations.ts";
 import { type CallerItem, clusterStateSchema, pageOf, upgradeStateSchema } from "../shared/model/api/replies.ts";
-import { errorReplySchema, pathFieldsOf, type Route } from "../shared/model/api/routes.ts";
+import { errorReplySchema, fillPath, type Route } from "../shared/model/api/routes.ts";
 import { SECOND } from "../shared/time/clock.ts";
 import { SharedValue, stored } from "./live/shared-value.ts";
 import { noteServerTime } from "./live/time.tsx";
@@ -38,12 +38,7 @@ export class CallError extends Error {
 
 function send(operation: Operation, input: object, token: string | undefined): Promise<Response> {
   const route = ROUTES[operation];
-  const fields = new Map<string, unknown>(Object.entries(input).filter(([, value]) => value !== undefined));
-  let { path } = route;
-  for (const field of pathFieldsOf(route)) {
-    path = path.replace(`{${field}}`, () => encodeURIComponent(String(fields.get(field))));
-    fields.delete(field);
-  }
+  const { path, fields } = fillPath(route, input, encodeURIComponent);
   const isRead = route.method === "GET";
   const query = isRead ? new URLSearchParams([...fields].map(([name, value]) => [name, String(value)])) : "";
   // Relative, because a proxy may serve the dashboard under a path prefix.

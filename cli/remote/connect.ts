@@ -12,7 +12,7 @@ import {
   type Operation,
   type Output,
 } from "../../shared/model/api/operations.ts";
-import { errorReplySchema, NO_SUCH_ROUTE, pathFieldsOf, type Route } from "../../shared/model/api/routes.ts";
+import { errorReplySchema, fillPath, NO_SUCH_ROUTE, type Route } from "../../shared/model/api/routes.ts";
 import { MAX_FILE_BYTES, MAX_REQUEST_BYTES } from "../../shared/model/limits.ts";
 import { quoted, trimEnd } from "../../shared/text/wording.ts";
 import { backoffMs } from "../../shared/time/backoff.ts";
@@ -65,16 +65,12 @@ const MAX_RETRIES = 4;
 const BACKOFF = { firstMs: SECOND / 4, jitter: 0.5 };
 
 function buildRequest(base: URL, route: Route, input: object): RemoteRequest {
-  const fields = new Map<string, unknown>(Object.entries(input).filter(([, value]) => value !== undefined));
-  let { path } = route;
   const { method } = route;
-  for (const field of pathFieldsOf(route)) {
-    const value = String(fields.get(field));
+  const { path, fields } = fillPath(route, input, (value) => {
     // A URL treats these as relative path segments, however they are encoded.
     if (/^\.{0,2}$/.test(value)) throw new UserError(`${quoted(value)} is not a name.`);
-    path = path.replace(`{${field}}`, () => strictlyEncoded(value));
-    fields.delete(field);
-  }
+    return strictlyEncoded(value);
+  });
   const url = new URL(`${base.origin}${trimEnd(base.pathname, "/")}${path}`);
   if (method === "POST") {
     const body = JSON.stringify(Object.fromEntries(fields));

@@ -17,6 +17,21 @@ export function pathFieldsOf({ path }: Pick<Route, "path">): string[] {
   return [...path.matchAll(/\{(\w+)\}/g)].flatMap(([, field]) => field ?? []);
 }
 
+/** Puts the input's path fields into the route's path, and returns the other fields that are set. */
+export function fillPath(
+  route: Pick<Route, "path">,
+  input: object,
+  encode: (value: string) => string,
+): { path: string; fields: Map<string, unknown> } {
+  const fields = new Map<string, unknown>(Object.entries(input).filter(([, value]) => value !== undefined));
+  let { path } = route;
+  for (const field of pathFieldsOf(route)) {
+    path = path.replace(`{${field}}`, () => encode(String(fields.get(field))));
+    fields.delete(field);
+  }
+  return { path, fields };
+}
+
 export const NO_SUCH_ROUTE = "There is no such route. /openapi.json lists them.";
 
 export const errorReplySchema = z.object({
