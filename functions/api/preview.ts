@@ -12,7 +12,7 @@ import { isResolved } from "../../shared/engine/target/resolution.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import { type ApiContext, type HandlerContext, leaseTermsIn } from "../../shared/handler-context.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
-import { memoisedReader } from "../../shared/kube/memoised-reader.ts";
+import { withMemoisedReader } from "../../shared/kube/memoised-reader.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import type { Blocker, ClusterPreview, Preview } from "../../shared/model/api/views.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
@@ -82,7 +82,7 @@ async function previewOfCluster(
   };
   try {
     const found = await clients.use(context, cluster, (client) =>
-      previewCluster({ ...records, reader: memoisedReader(context, records, client) }, tasks),
+      withMemoisedReader(context, records, client, (reader) => previewCluster({ ...records, reader }, tasks)),
     );
     const stageWait = checkStageOrder(upgrade, rollout, clusterRollout.stage);
     const approval =

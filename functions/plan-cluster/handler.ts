@@ -11,7 +11,7 @@ import {
 } from "../../shared/engine/planning/plan-cluster.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
-import { memoisedReader } from "../../shared/kube/memoised-reader.ts";
+import { withMemoisedReader } from "../../shared/kube/memoised-reader.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
 import { isActive, type NodeTask } from "../../shared/model/records/node-task.ts";
 import { type ClusterRolloutKey, loadClusterContext, recordDecision } from "../../shared/state/cluster-context.ts";
@@ -34,7 +34,7 @@ async function planIfRequested(context: HandlerContext, key: ClusterRolloutKey):
     if (!records?.clusterRollout.replan) return true;
     await openRevisions(context, records.revisions);
     const written = await context.clients.use(context, records.cluster, (client) =>
-      planAndRecord(context, records, memoisedReader(context, records, client)),
+      withMemoisedReader(context, records, client, (reader) => planAndRecord(context, records, reader)),
     );
     return written || undefined;
   });

@@ -8,7 +8,7 @@ import { ClusterError } from "../../shared/errors.ts";
 import type { HandlerContext } from "../../shared/handler-context.ts";
 import { leaseTermsIn } from "../../shared/handler-context.ts";
 import type { BorrowedClient } from "../../shared/kube/client-pool.ts";
-import { memoisedReader } from "../../shared/kube/memoised-reader.ts";
+import { withMemoisedReader } from "../../shared/kube/memoised-reader.ts";
 import type { Bucket, NodeTask } from "../../shared/model/records/node-task.ts";
 import { bucketOf, isActive, type TaskChange } from "../../shared/model/records/node-task.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
@@ -140,7 +140,7 @@ async function decide(
     reconcileUnreachable({ ...records, now: context.clock.now() }, { reason, message });
   if (actionError) return unreachable(actionError);
   try {
-    return await reconcileCluster({ ...records, reader: memoisedReader(context, records, client) });
+    return await withMemoisedReader(context, records, client, (reader) => reconcileCluster({ ...records, reader }));
   } catch (error) {
     if (error instanceof ClusterError) return unreachable(error);
     throw error;

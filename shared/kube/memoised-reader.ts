@@ -16,26 +16,47 @@ import type { BorrowedClient } from "./client-pool.ts";
 
 type Answers = { [K in ReadKind]?: Map<string, Promise<Answer<K>>> };
 
-/** Makes each read once, so that every rule in one decision sees the same state. */
-export function memoisedReader(
+/**
+ * Makes each read once, so that every rule in one decision sees the same state.
+ *
+ * When one branch of a `Promise.all` fails, its siblings go on. So once `decide` has ended, new reads are refused and
+ * those in flight are awaited. None runs beside the actions, or after the client is given back or Lambda is frozen.
+ */
+export async function withMemoisedReader<T>(
   context: HandlerContext,
   { upgrade, cluster }: Pick<ClusterContext, "upgrade" | "cluster">,
   client: BorrowedClient,
-): ClusterReader {
+  decide: (reader: ClusterReader) => Promise<T>,
+): Promise<T> {
   const source = { ...context, owner: ownerOf(upgrade) };
   const answers: Answers = {};
   const checks = new Map<string, Promise<CheckResult>>();
   const readers: Partial<Readers> = { logs: (read) => readMaskedLogs(source, client, read) };
-  return {
+  const started: Promise<unknown>[] = [];
+  let ended = false;
+
+  function start<R>(request: () => Promise<R>): Promise<R> {
+    const answer = ended ? Promise.reject(new Error("The decision has ended, and reads nothing more")) : request();
+    started.push(answer);
+    return answer;
+  }
+
+  const reader: ClusterReader = {
     read<K extends ReadKind>(read: Read<K>): Promise<Answer<K>> {
       const ofKind: { [P in K]?: Map<string, Promise<Answer<P>>> } = answers;
       const known = ofKind[read.kind] ?? new Map<string, Promise<Answer<K>>>();
       ofKind[read.kind] = known;
       const kind: K = read.kind;
-      return once(known, JSON.stringify(read), () => readers[kind]?.(read) ?? client.read(read));
+      return once(known, JSON.stringify(read), () => start(() => readers[kind]?.(read) ?? client.read(read)));
     },
-    check: (check) => once(checks, check.name, () => evaluateCheck(source, check, cluster, client)),
+    check: (check) => once(checks, check.name, () => start(() => evaluateCheck(source, check, cluster, client))),
   };
+  try {
+    return await decide(reader);
+  } finally {
+    ended = true;
+    await Promise.allSettled(started);
+  }
 }
 
 /**

@@ -79,8 +79,9 @@ async function waitForLease(
 /** Moves each node in progress on, and starts more if the Plan's concurrency allows. */
 async function stepActiveNodes(context: ReconcileContext, gate: Gate, lease: HeldLease): Promise<Decision> {
   const { active, now } = context;
+  // `async`, so that a gate that throws does not leave the promises of the nodes before it unawaited.
   const results = await Promise.all(
-    active.map((task) => stepNode(context, task, nodeGate(context, gate, task), sendBy(lease, now))),
+    active.map(async (task) => stepNode(context, task, nodeGate(context, gate, task), sendBy(lease, now))),
   );
   const batches = results.flatMap(({ batch }) => batch ?? []);
   const stillActive = results.map(({ task }) => task).filter(isActive);

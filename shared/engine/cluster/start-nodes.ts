@@ -211,10 +211,9 @@ function meetPrerequisite(
 async function startIfAdmitted(context: ReconcileContext, plan: Plan, chosen: Startable[]): Promise<NextStep> {
   const { reader, clusterRollout, now } = context;
   const starts = chosen.map((each) => ({ before: each.task, after: startTask(context, plan, each), node: each.node }));
+  const trials = starts.map(({ after, node }) => ({ node: node.name, jobs: dryRunJobs(context, plan, after, node) }));
   const [admissions, started] = await Promise.all([
-    Promise.all(
-      starts.map(({ after, node }) => checkAdmission(reader, plan, node.name, dryRunJobs(context, plan, after, node))),
-    ),
+    Promise.all(trials.map(({ node, jobs }) => checkAdmission(reader, plan, node, jobs))),
     takeBaselines(context, clusterRollout.slot ? starts : []),
   ]);
   const refused = admissions.findIndex((each) => each);

@@ -31,9 +31,10 @@ async function dryRunTask(context: PreflightContext, { task, node, revision }: U
   const { plan } = revision;
   // A refusal quotes the pod's name, which must not change from one preflight to the next.
   const run = startTask({ ...context, now: 0 }, plan, { task, node, onlyVerify: false });
+  const jobs = dryRunJobs(context, plan, run, node);
   const checks: Promise<(UnmetPrerequisite | undefined)[]> = Promise.all([
     checkSecrets(context.reader, revision, task.version, task.hash),
-    checkAdmission(context.reader, plan, node.name, dryRunJobs(context, plan, run, node)),
+    checkAdmission(context.reader, plan, node.name, jobs),
   ]);
   const results = await unlessForbidden(checks, (why): UnmetPrerequisite[] => [{ kind: "blocked", why }]);
   return {
