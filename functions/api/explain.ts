@@ -2,14 +2,7 @@ import { calendarAt } from "../../shared/engine/calendar/calendar.ts";
 import { calendarFor, describeCalendar, describeChecks } from "../../shared/engine/cluster/gate.ts";
 import { expiryWarning } from "../../shared/engine/cluster/refresh.ts";
 import { isFinal } from "../../shared/engine/cluster-state.ts";
-import {
-  importedAfterRun,
-  labelsDoNotMatch,
-  NO_UPGRADE,
-  nodeNotSelected,
-  notInFleet,
-  outsideRun,
-} from "../../shared/engine/conditions/cluster.ts";
+import * as conditions from "../../shared/engine/conditions/cluster.ts";
 import { clusterDeleted, notImported, SORTING } from "../../shared/engine/conditions/rollout.ts";
 import type { ClusterContext } from "../../shared/engine/context.ts";
 import { whyAgentAbsent } from "../../shared/engine/presence.ts";
@@ -23,8 +16,7 @@ import type { Account, AccountNode, Explanation } from "../../shared/model/api/v
 import type { Plan } from "../../shared/model/plan.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
 import { type ClusterRecord, isImported, labelsOf } from "../../shared/model/records/cluster-record.ts";
-import type { PreflightRecord } from "../../shared/model/records/cluster-rollout.ts";
-import { NO_STAGE } from "../../shared/model/records/cluster-rollout.ts";
+import { NO_STAGE, type PreflightRecord } from "../../shared/model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../shared/model/records/node-task.ts";
 import { rolloutName, usesRecipes } from "../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
@@ -49,16 +41,14 @@ function mostUrgent<T extends Pick<Account, "phase">>(accounts: T[]): T[] {
 }
 
 function whyNotSelected(upgrade: UpgradeRecord, cluster: ClusterRecord): Condition {
-  const {
-    resource: { metadata, spec },
-    scope,
-  } = upgrade;
+  const { metadata, spec } = upgrade.resource;
+  const { scope } = upgrade;
   if (cluster.deletedAt !== undefined) return clusterDeleted(cluster.name);
-  if (cluster.fromRun && !scope) return notInFleet(cluster.name);
-  if (cameAfterRun(upgrade, cluster) && !scope) return importedAfterRun(metadata.name, cluster.name);
-  if (scope?.includes(cluster.name) === false) return outsideRun(metadata.name, scope);
+  if (cluster.fromRun && !scope) return conditions.notInFleet(cluster.name);
+  if (cameAfterRun(upgrade, cluster) && !scope) return conditions.importedAfterRun(metadata.name, cluster.name);
+  if (scope?.includes(cluster.name) === false) return conditions.outsideRun(metadata.name, scope);
   const mismatch = nearestLabels(spec.clusters, [labelsOf(cluster)], "cluster");
-  return labelsDoNotMatch(metadata.name, formatSelector(spec.clusters), mismatch);
+  return conditions.labelsDoNotMatch(metadata.name, formatSelector(spec.clusters), mismatch);
 }
 
 function unknownNode(
@@ -66,11 +56,11 @@ function unknownNode(
   node: string,
   tasks: NodeTask[],
 ): Pick<Account, "phase" | "reason" | "message"> | undefined {
-  if (!clusterRollout.planned?.total) return undefined;
+  const { cluster, planned } = clusterRollout;
+  if (!planned?.total) return undefined;
   const plans = usesRecipes(rollout) ? undefined : rollout.plans.map(({ name }) => name);
   const similar = nearest(node, new Set(tasks.map((task) => task.node)));
-  const { cluster, planned } = clusterRollout;
-  return { phase: "Skipped", ...nodeNotSelected({ cluster, node, plans, plannedAt: planned.at, similar }) };
+  return { phase: "Skipped", ...conditions.nodeNotSelected(cluster, node, planned.at, plans, similar) };
 }
 
 async function explainClusterRollout(
@@ -80,13 +70,9 @@ async function explainClusterRollout(
 ): Promise<Account> {
   const { clusterRollout, rollout } = records;
   const limit = node === undefined ? MAX_NODES + 1 : Number.POSITIVE_INFINITY;
-  const { records: stored } = await table.page(TASK, {
-    ...ranges.tasks(clusterRollout.upgrade, clusterRollout.cluster),
-    limit,
-  });
-  const tasks = stored.filter(
-    (task: NodeTask) => isCurrent(records, task) && (node === undefined || task.node === node),
-  );
+  const range = ranges.tasks(clusterRollout.upgrade, clusterRollout.cluster);
+  const { records: stored } = await table.page(TASK, { ...range, limit });
+  const tasks = stored.filter((task) => isCurrent(records, task) && (node === undefined || task.node === node));
   const nodes = tasks
     .slice(0, MAX_NODES)
     .map((task) => ({ ...nodeStatus(records, task), logs: task.logs, timeline: timelineOf(task) }));
@@ -137,19 +123,10 @@ async function explainUpgrade(
   if (stage === undefined)
     return [{ ...account, phase: "Skipped", ...explained(whyNotSelected(upgrade, cluster), undefined) }];
   const protections = await protectionsOf(context.table, upgrade, cluster);
-  return [
-    {
-      ...account,
-      stage: stage === NO_STAGE ? undefined : stage,
-      phase: "Pending",
-      ...explained(
-        waiting ?? SORTING,
-        waiting && (resolution?.waiting?.since ?? upgrade.appliedAt),
-        waiting && resolution?.due,
-      ),
-      window: windowOf({ upgrade, cluster, protections, now: context.clock.now() }),
-    },
-  ];
+  const since = resolution?.waiting?.since ?? upgrade.appliedAt;
+  const why = waiting ? explained(waiting, since, resolution?.due) : explained(SORTING, undefined);
+  const window = windowOf({ upgrade, cluster, protections, now: context.clock.now() });
+  return [{ ...account, stage: stage === NO_STAGE ? undefined : stage, phase: "Pending", ...why, window }];
 }
 
 function deletionWarnings({ name, deletedAt, leftBehind }: ClusterRecord, node: string | undefined): string[] {
@@ -176,10 +153,8 @@ export async function explain(
   const accounts = mostUrgent(
     (await Promise.all(upgrades.map((upgrade) => explainUpgrade(context, upgrade, cluster, node)))).flat(),
   );
-  const none: Partial<Account> = NO_UPGRADE;
-  const { phase, reason, message, since, nextCheckAt } = isImported(cluster)
-    ? (accounts[0] ?? none)
-    : { ...none, ...notImported(name) };
+  const summary: Partial<Account> = isImported(cluster) ? (accounts[0] ?? conditions.NO_UPGRADE) : notImported(name);
+  const { phase, reason, message, since, nextCheckAt } = summary;
   const away = cluster.agent && whyAgentAbsent(cluster, await table.get(PRESENCE, keys.presence(name)), clock.now());
   const warnings = [
     away ? away.message : cluster.problem && `The last attempt to read it failed: ${cluster.problem.message}`,

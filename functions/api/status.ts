@@ -13,10 +13,10 @@ import {
 import { stagesOf } from "../../shared/engine/strategy.ts";
 import { whyNoRollout } from "../../shared/engine/target/resolution.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
-import type { ClusterStatus, StageStatus, Status } from "../../shared/model/api/views.ts";
+import type { StageStatus, Status } from "../../shared/model/api/views.ts";
 import { hasEnded, type RolloutPhase } from "../../shared/model/phases.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
-import { type Rollout, rolloutName, slotPool } from "../../shared/model/records/rollout.ts";
+import { rolloutName, slotPool } from "../../shared/model/records/rollout.ts";
 import type { Resolution, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import type { Stage } from "../../shared/model/upgrade.ts";
 import { readClusterRollouts, readStateCounts } from "../../shared/state/cluster-rollouts.ts";
@@ -28,6 +28,7 @@ import { count } from "../../shared/text/wording.ts";
 import { durationMs, formatDuration } from "../../shared/time/duration.ts";
 import { upgradeNamed } from "./lookup.ts";
 import { bytesOf, firstThatFit, MAX_LIST_BYTES } from "./reply-size.ts";
+import type { RolloutRecords } from "./steer/command.ts";
 import { clusterStatus, explained, phaseCounts, targetsIn, timeOf } from "./views.ts";
 
 const MAX_CLUSTERS = 100;
@@ -99,7 +100,7 @@ async function stageStatus(
 async function listClusters(
   { table }: State,
   context: RolloutContext,
-): Promise<{ clusters: ClusterStatus[]; truncated: boolean }> {
+): Promise<Pick<Status, "clusters" | "truncated">> {
   const { clusterRollouts } = await readClusterRollouts(table, context.rollout, { limit: MAX_CLUSTERS + 1 });
   let truncated = clusterRollouts.length > MAX_CLUSTERS;
   const clusters = await Promise.all(
@@ -131,16 +132,11 @@ export async function statusOf(state: State, upgrade: UpgradeRecord, summary: bo
     const revision = rolloutRevision(shown, rollout && (await readStateCounts(state.table, rollout)));
     return { ...withoutRollout(upgrade, resolution, missing ?? RESOLVING), revision };
   }
-  return statusOfRollout(state, upgrade, rollout, resolution, summary);
+  return statusOfRollout(state, { ...shown, rollout }, summary);
 }
 
-async function statusOfRollout(
-  state: State,
-  upgrade: UpgradeRecord,
-  rollout: Rollout,
-  resolution: Resolution | undefined,
-  summary: boolean,
-): Promise<Status> {
+async function statusOfRollout(state: State, shown: RolloutRecords, summary: boolean): Promise<Status> {
+  const { upgrade, rollout, resolution } = shown;
   const context = await loadRolloutContext(state, upgrade, rollout);
   const assessment = assess(context);
   const { why, clusterRollout } = await loadCondition(state, context, assessment);
@@ -154,7 +150,7 @@ async function statusOfRollout(
   return {
     upgrade: rollout.upgrade,
     rollout: rolloutName(rollout),
-    revision: rolloutRevision({ upgrade, resolution, rollout }, context.stateCounts),
+    revision: rolloutRevision(shown, context.stateCounts),
     phase,
     ...explained(
       why ?? (phase === "Succeeded" ? undefined : RECORDING_RESULT),
@@ -182,15 +178,13 @@ async function statusOfRollout(
 /** The result of a run whose name is now used by another run, or by a standing Upgrade. */
 async function statusOfFormerRun(state: State, upgrade: UpgradeRecord, run: string, summary: boolean): Promise<Status> {
   const { name } = upgrade.resource.metadata;
-  const { records } = await state.table.page(ROLLOUT, {
-    ...ranges.rollouts(name),
-    descending: true,
-    limit: MAX_ROLLOUTS_SEARCHED,
-  });
+  const newestFirst = { ...ranges.rollouts(name), descending: true, limit: MAX_ROLLOUTS_SEARCHED };
+  const { records } = await state.table.page(ROLLOUT, newestFirst);
   const rollout = records.find((each) => slotPool(each) === run && (upgrade.run || each.number <= upgrade.buried));
   if (rollout && hasEnded(rollout.phase) && rollout.phase !== "Superseded") {
     const { number: newest, generation, scope } = rollout;
-    return statusOfRollout(state, { ...upgrade, newest, generation, scope, buried: 0 }, rollout, undefined, summary);
+    const former = { ...upgrade, newest, generation, scope, buried: 0 };
+    return statusOfRollout(state, { upgrade: former, rollout, resolution: undefined }, summary);
   }
   return { ...withoutRollout(upgrade, undefined, runNameReused(name)), phase: "Superseded", ended: true };
 }

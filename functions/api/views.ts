@@ -69,13 +69,8 @@ export function isCurrent({ rollout }: ClusterRecords, task: NodeTask): boolean 
 }
 
 /** A task's own condition counts only while the cluster's nodes are being observed, or once the task has ended. */
-function whyOfTask(records: ClusterRecords, task: NodeTask): Condition | undefined {
-  if (!isPendingOrActive(task)) return task.why;
-  return (observesNodes(records.clusterRollout) ? task.why : undefined) ?? whyFromCluster(records, task);
-}
-
-/** What the cluster's condition means for a task that has not ended. */
-function whyFromCluster({ upgrade, rollout, clusterRollout }: ClusterRecords, task: NodeTask): Condition | undefined {
+function whyOfTask({ upgrade, rollout, clusterRollout }: ClusterRecords, task: NodeTask): Condition | undefined {
+  if (!isPendingOrActive(task) || (task.why && observesNodes(clusterRollout))) return task.why;
   const { standing, slot, planned } = clusterRollout;
   const why = clusterCondition(upgrade, rollout, clusterRollout);
   // A node in progress takes on only a reason of the whole cluster, such as a silent API server.

@@ -103,9 +103,6 @@ export function observeCluster(
   context: HandlerContext,
   { cluster, fromRun }: { cluster: string; fromRun?: boolean },
 ): Promise<void> {
-  return requeueIfBetweenPolls(
-    context,
-    { type: "observe-cluster", cluster, fromRun },
-    refresh(context, { name: cluster, fromRun }),
-  );
+  const refreshing = refresh(context, { name: cluster, fromRun });
+  return requeueIfBetweenPolls(context, { type: "observe-cluster", cluster, fromRun }, refreshing);
 }

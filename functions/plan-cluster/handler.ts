@@ -59,10 +59,8 @@ async function planAndRecord(
     throw error;
   }
   const revisions = planned.changes.length > 0 ? (planned.made ?? []) : [];
-  const decision = keptOfSurvey(records, {
-    ...planned,
-    clusterRollout: { ...planned.clusterRollout, lostTo: undefined },
-  });
+  const clusterRollout = { ...planned.clusterRollout, lostTo: undefined };
+  const decision = keptOfSurvey(records, { ...planned, clusterRollout });
   if (!(await withRevisions(context, revisions, () => recordDecision(context, records, decision)))) return false;
   await recordInventory(context, records, reader);
   if (planned.unresolved) await enqueue(context, { type: "resolve-channel", upgrade, cluster });

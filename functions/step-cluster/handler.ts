@@ -5,8 +5,7 @@ import { reconcileUnreachable } from "../../shared/engine/cluster/unreachable.ts
 import type { Decision, ReconcileRecords } from "../../shared/engine/context.ts";
 import { isDisruptive } from "../../shared/engine/refusals.ts";
 import { ClusterError } from "../../shared/errors.ts";
-import type { HandlerContext } from "../../shared/handler-context.ts";
-import { leaseTermsIn } from "../../shared/handler-context.ts";
+import { type HandlerContext, leaseTermsIn } from "../../shared/handler-context.ts";
 import type { BorrowedClient } from "../../shared/kube/client-pool.ts";
 import { withMemoisedReader } from "../../shared/kube/memoised-reader.ts";
 import type { Bucket, NodeTask } from "../../shared/model/records/node-task.ts";

@@ -27,9 +27,7 @@ export async function failingCheck(
     const timeoutMs = durationMs(timeout, 10 * MINUTE);
     const evaluated = outcome.result === "fail";
     const timedOut = evaluated && waitedMs >= timeoutMs;
-    const timedOutAfterMs = timedOut ? timeoutMs : undefined;
-    const why = checkFailed({ check: name, cause: outcome.message, evaluated, timedOutAfterMs, afterNode });
-    return [{ why, evaluated, timedOut }];
+    return [{ why: checkFailed(name, outcome, timedOut ? timeoutMs : undefined, afterNode), evaluated, timedOut }];
   });
   return failing.find((check) => check.timedOut) ?? failing.find((check) => check.evaluated) ?? failing[0];
 }

@@ -79,10 +79,8 @@ export async function resolveFirst(context: ApiContext, command: Command): Promi
 export async function loadRollout(context: ApiContext, command: Command): Promise<RolloutRecords> {
   const { rollout, ...rest } = await loadRecords(context, command);
   if (rollout) return { ...rest, rollout };
-  throw new UserError(
-    `Upgrade ${command.upgrade} has no rollout yet. To see why: fleetroll status ${command.upgrade}`,
-    "conflict",
-  );
+  const { upgrade } = command;
+  throw new UserError(`Upgrade ${upgrade} has no rollout yet. To see why: fleetroll status ${upgrade}`, "conflict");
 }
 
 /** Begins a transaction that puts the command in the audit trail and wakes the rollout. */
@@ -93,12 +91,8 @@ export function beginCommand(
   event: NewEvent,
 ): Transaction {
   const transaction = new Transaction(context);
-  const sender = { by: context.by, note: command.reason };
-  recordEvent(
-    transaction,
-    { ...event, ...sender, upgrade: command.upgrade, rollout: rollout && rolloutName(rollout) },
-    upgrade,
-  );
+  const source = { by: context.by, note: command.reason, upgrade: command.upgrade };
+  recordEvent(transaction, { ...event, ...source, rollout: rollout && rolloutName(rollout) }, upgrade);
   transaction.send({ type: "advance-rollout", upgrade: command.upgrade });
   return transaction;
 }

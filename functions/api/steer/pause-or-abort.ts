@@ -112,8 +112,6 @@ export async function abort(context: ApiContext, command: Command): Promise<Rece
   });
   await untilUpgradesStop(context, [command.upgrade]);
   // This reads every unfinished cluster, so it comes after the abort is stored.
-  return {
-    message,
-    warnings: await leftBehind(context.table, await unfinishedClusterRollouts(context.table, rollout)),
-  };
+  const unfinished = await unfinishedClusterRollouts(context.table, rollout);
+  return { message, warnings: await leftBehind(context.table, unfinished) };
 }

@@ -59,25 +59,14 @@ export async function retry(context: ApiContext, command: ClusterCommand): Promi
   await changeClusterRollouts(context, command, clusterRollouts, (clusterRollout) =>
     requestRetry(clusterRollout, command.node, context.clock.now()),
   );
-  const message = retryMessage(command, seen, clusterRollouts, allowed);
+  const message = retryMessage(command, rollout, clusterRollouts, allowed);
   const event: NewEvent = { type: "Retried", message, cluster: command.cluster, node: command.node };
-  const { warnings } = await restartRollout(context, command, {
-    seen,
-    from: ["Failed", "Aborted"],
-    liftsAborts,
-    event,
-  });
+  const warnings = await restartRollout(context, command, { seen, from: ["Failed", "Aborted"], liftsAborts, event });
   const everywhere = `Rollout ${rolloutName(rollout)} had been aborted, and now continues in every cluster. To stop it again: fleetroll abort ${command.upgrade}`;
+  if (!whole && rollout.phase === "Aborted") warnings.unshift(everywhere);
   const lost = clusterRollouts.filter(({ lostTo }) => lostTo).map(({ cluster }) => cluster);
   const stillLost = `A lost cluster stays Failed unless it answers: ${listOf(lost)}. To go on without one: fleetroll skip ${command.upgrade} CLUSTER`;
-  return {
-    message,
-    warnings: [
-      ...(lost.length > 0 ? [stillLost] : []),
-      ...(!whole && rollout.phase === "Aborted" ? [everywhere] : []),
-      ...warnings,
-    ],
-  };
+  return { message, warnings: lost.length > 0 ? [stillLost, ...warnings] : warnings };
 }
 
 export async function skip(context: ApiContext, command: ClusterCommand): Promise<Receipt> {
@@ -99,11 +88,9 @@ export async function skip(context: ApiContext, command: ClusterCommand): Promis
   );
   const message = `Rollout ${name} skips ${describeSelection(command, clusterRollouts)}.`;
   const event: NewEvent = { type: "Skipped", message, cluster: command.cluster, node: command.node };
-  const { warnings } = await restartRollout(context, command, { seen, from: ["Failed"], event });
-  await untilClustersStop(
-    context,
-    clusterRollouts.flatMap(({ cluster, slot }) => (slot ? cluster : [])),
-  );
+  const warnings = await restartRollout(context, command, { seen, from: ["Failed"], event });
+  const withSlot = clusterRollouts.flatMap(({ cluster, slot }) => (slot ? cluster : []));
+  await untilClustersStop(context, withSlot);
   return { message, warnings: [...left, ...warnings] };
 }
 
@@ -175,37 +162,26 @@ async function changeClusterRollouts(
   clusterRollouts: ClusterRollout[],
   change: (clusterRollout: ClusterRollout) => ClusterRollout,
 ): Promise<void> {
-  const stillSelected = (picked: ClusterRollout, clusterRollout: ClusterRollout): boolean =>
-    command.cluster !== undefined ||
-    clusterRollout.standing === picked.standing ||
-    clusterRollout.standing === "failed";
-  await Promise.all(
-    clusterRollouts.map((picked) =>
-      changeClusterRollout(context, picked, (clusterRollout) =>
-        stillSelected(picked, clusterRollout) ? change(clusterRollout) : undefined,
-      ),
-    ),
+  const changes = clusterRollouts.map((picked) =>
+    changeClusterRollout(context, picked, (current) => {
+      const recovered = current.standing !== picked.standing && current.standing !== "failed";
+      return command.cluster === undefined && recovered ? undefined : change(current);
+    }),
   );
+  await Promise.all(changes);
 }
 
 function describeSelection({ cluster, node }: ClusterCommand, clusterRollouts: ClusterRollout[]): string {
   if (node !== undefined) return `node ${node} of cluster ${cluster}`;
-  return `${clusterRollouts.length === 1 ? "cluster" : "clusters"} ${listOf(
-    clusterRollouts.map((clusterRollout) => clusterRollout.cluster),
-    MAX_NAMED,
-  )}`;
+  const names = clusterRollouts.map((each) => each.cluster);
+  return `${names.length === 1 ? "cluster" : "clusters"} ${listOf(names, MAX_NAMED)}`;
 }
 
-function retryMessage(
-  command: ClusterCommand,
-  { rollout }: RolloutRecords,
-  clusterRollouts: ClusterRollout[],
-  allowed: string[],
-): string {
+function retryMessage(command: ClusterCommand, rollout: Rollout, retried: ClusterRollout[], allowed: string[]): string {
   const name = rolloutName(rollout);
   return [
-    clusterRollouts.length > 0
-      ? `Rollout ${name} tries ${describeSelection(command, clusterRollouts)} again.`
+    retried.length > 0
+      ? `Rollout ${name} tries ${describeSelection(command, retried)} again.`
       : `Upgrade ${command.upgrade} continues.`,
     ...(rollout.phase === "Aborted" ? [`The abort of ${describeTargets(rollout)} is lifted.`] : []),
     ...(allowed.length > 0 ? [`It may install ${listOf(allowed, MAX_NAMED)} again.`] : []),
@@ -243,11 +219,8 @@ async function liftInheritedAbort(context: ApiContext, command: Command): Promis
     const now = context.clock.now();
     const message = `Upgrade ${command.upgrade} may install ${listOf(abortedVersions(resolution), 10)}.`;
     const transaction = beginCommand(context, command, records, { type: "Retried", message });
-    transaction.put(
-      RESOLUTION,
-      { ...liftAborts(resolution, resolution), waiting: { ...RESOLVING, since: now }, due: now },
-      resolution,
-    );
+    const lifted = { ...liftAborts(resolution, resolution), waiting: { ...RESOLVING, since: now }, due: now };
+    transaction.put(RESOLUTION, lifted, resolution);
     transaction.send({ type: "resolve-channel", upgrade: command.upgrade });
     return (await transaction.commit()) ? { message } : undefined;
   });
@@ -280,22 +253,17 @@ function recordRestart(context: ApiContext, command: Command, restart: Restart):
   });
 }
 
-/** Call it after the clusters are changed. Otherwise their failures would end the rollout again at once. */
-async function restartRollout(
-  context: ApiContext,
-  { upgrade: name, reason }: Command,
-  restart: Restart,
-): Promise<Receipt> {
-  const command = { upgrade: name, reason };
+/** Returns warnings. Call it after the clusters are changed, or their failures would end the rollout again at once. */
+async function restartRollout(context: ApiContext, given: Command, restart: Restart): Promise<string[]> {
+  // The command has just changed the revision that it was checked against.
+  const command = { upgrade: given.upgrade, reason: given.reason };
   if (await recordRestart(context, command, restart)) await resolveNow(context, command);
   const { upgrade, rollout } = await loadRollout(context, command);
-  const failed = assess(await loadRolloutContext(context, upgrade, rollout)).stages.find(
-    ({ phase }) => phase === "Failed",
-  );
-  const warnings = [
+  const { stages } = assess(await loadRolloutContext(context, upgrade, rollout));
+  const failed = stages.find(({ phase }) => phase === "Failed");
+  return [
     failed &&
       `Stage ${failed.name} still has ${count(failed.counts.failed ?? 0, "failed cluster")}, past its maxFailures, so no node starts. Retry or skip those too.`,
     rollout.phase === "Aborted" ? rollout.why?.message : checkSuspended(upgrade, rollout)?.message,
-  ];
-  return { message: restart.event.message, warnings: warnings.filter((warning) => warning !== undefined) };
+  ].filter((warning) => warning !== undefined);
 }

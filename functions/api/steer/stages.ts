@@ -12,7 +12,7 @@ import { UserError } from "../../../shared/errors.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
 import type { Input } from "../../../shared/model/api/operations.ts";
 import type { Receipt } from "../../../shared/model/api/replies.ts";
-import { plansDigest, type Rollout, rolloutName } from "../../../shared/model/records/rollout.ts";
+import { plansDigest, rolloutName, stageRecordOf } from "../../../shared/model/records/rollout.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";
 import { loadRolloutContext } from "../../../shared/state/rollouts.ts";
 import { retryOnConflict } from "../../../shared/state/transaction.ts";
@@ -38,7 +38,7 @@ export async function approve(context: ApiContext, command: Input<"approve">): P
     if (isApproved(rollout, name)) return { message: `${subject} is approved already.`, warnings: [] };
 
     const approval = { by: context.by, at: context.clock.now(), plans: plansDigest(rollout) };
-    const record = { ...rollout.stages.find((stage) => stage.name === name), name, approval };
+    const record = { ...stageRecordOf(rollout, name), name, approval };
     const approved = { ...rollout, stages: [...rollout.stages.filter((stage) => stage.name !== name), record] };
     const message = `${subject} was approved.`;
     const transaction = beginCommand(context, command, records, { type: "Approved", stage: name, message });
@@ -46,20 +46,15 @@ export async function approve(context: ApiContext, command: Input<"approve">): P
     transaction.requireUnchanged(UPGRADE, upgrade);
     const obstacle = checkStageGate(upgrade, approved, name);
     const edited = `Upgrade ${command.upgrade} or its Plans have just been edited. This approval covers the Plans as they were before.`;
-    const warnings = [
-      ...(rollout.generation === upgrade.generation ? [] : [edited]),
-      ...(obstacle ? [obstacle.message] : []),
-    ];
+    const warnings = rollout.generation === upgrade.generation ? [] : [edited];
+    if (obstacle) warnings.push(obstacle.message);
     return (await transaction.commit()) ? { message, warnings } : undefined;
   });
 }
 
 /** Says why the stage cannot be skipped. A skip is no way around a soak, or around clusters that have work left. */
-function checkCanSkip(
-  { name, counts, unresolved }: StageAssessment,
-  { upgrade }: Rollout,
-  last: boolean,
-): string | undefined {
+function checkCanSkip(stage: StageAssessment, upgrade: string, last: boolean): string | undefined {
+  const { name, counts, unresolved } = stage;
   if (last) return `Stage ${name} is the last, so no other stage waits for it.`;
   if (unresolved.length > 0) return undefined;
   if (counts.succeeded) return `Stage ${name} has verified a cluster, so there is nothing to skip.`;
@@ -78,7 +73,7 @@ export async function skipStage(context: ApiContext, command: Input<"skip">, nam
     await requireSameFailures(context, command, records);
     const { stages } = assess(await loadRolloutContext(context, upgrade, rollout));
     const stage = stages.find((each) => each.name === name);
-    const record = rollout.stages.find((each) => each.name === name);
+    const record = stageRecordOf(rollout, name);
     const unresolved = unresolvedFailuresOf(rollout, name);
     if (!stage && !record && unresolved.length === 0) {
       const names = stages.map((each) => each.name);
@@ -86,7 +81,7 @@ export async function skipStage(context: ApiContext, command: Input<"skip">, nam
     }
     const subject = `Stage ${name} of rollout ${rolloutName(rollout)}`;
     if (record?.skipped && unresolved.length === 0) return { message: `${subject} is skipped already.`, warnings: [] };
-    const objection = stage && checkCanSkip(stage, rollout, stage === stages.at(-1) && !record?.soakUntil);
+    const objection = stage && checkCanSkip(stage, rollout.upgrade, stage === stages.at(-1) && !record?.soakUntil);
     if (objection) throw new UserError(objection, "conflict");
 
     const verified = Boolean(stage?.counts.succeeded);

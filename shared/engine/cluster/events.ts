@@ -8,9 +8,7 @@ import { rolloutName } from "../../model/records/rollout.ts";
 import { formatDuration } from "../../time/duration.ts";
 import { STALL_MS } from "../timing.ts";
 
-type Source = Omit<NewEvent, "type" | "message">;
-
-function sourceOf({ upgrade, rollout, stage, cluster }: ClusterRollout): Source {
+function sourceOf({ upgrade, rollout, stage, cluster }: ClusterRollout): Omit<NewEvent, "type" | "message"> {
   return { upgrade, rollout: rolloutName({ upgrade, number: rollout }), stage, cluster };
 }
 
@@ -30,33 +28,28 @@ export function clusterRolloutEvents(before: ClusterRollout, after: ClusterRollo
   return [{ ...source, type: "ClusterSucceeded", message: `Cluster ${after.cluster} is upgraded.` }];
 }
 
-function snapshotEvents(source: Source, { part, phase, node, version, snapshot }: NodeTask): NewEvent[] {
-  if (part !== "snapshot" || phase !== "Succeeded") return [];
-  const where = snapshot === undefined ? "Its Job's log could not be read for its path." : `It is ${snapshot}.`;
-  return [
-    { ...source, type: "SnapshotTaken", message: `Node ${node} has taken a snapshot before ${version}. ${where}` },
-  ];
-}
-
 /** The audit trail has each node's start and end, and what went wrong in between. */
 export function taskEvents(clusterRollout: ClusterRollout, { before, after }: TaskChange): NewEvent[] {
   if (!after || !(before?.run || after.run)) return [];
-  const source = { ...sourceOf(clusterRollout), node: after.node };
-  const subject = `Plan ${after.plan} at ${after.version}`;
   const warnings = (after.warnings ?? []).filter((warning) => !before?.warnings?.includes(warning));
-  const events = warnings.map((message): NewEvent => ({ ...source, type: "Warning", message }));
-  if (isPreparatoryPart(after.part) && after.phase !== "Failed") return [...events, ...snapshotEvents(source, after)];
-  if (!before?.run)
-    return [...events, { ...source, type: "NodeStarted", message: `Node ${after.node} starts ${subject}.` }];
-  if (after.run) return events;
+  const events = warnings.map((message): NewEvent => ({ type: "Warning", message }));
+  const startOrEnd = describeStartOrEnd(before, after);
+  if (startOrEnd) events.push(startOrEnd);
+  return events.map((event) => ({ ...sourceOf(clusterRollout), node: after.node, ...event }));
+}
 
-  const { reason, message = "" } = after.why ?? before.run.ending ?? {};
-  if (after.phase === "Succeeded") {
-    return [...events, { ...source, type: "NodeSucceeded", message: `Node ${after.node} has finished ${subject}.` }];
+function describeStartOrEnd(before: NodeTask | undefined, after: NodeTask): NewEvent | undefined {
+  const { node, plan, version, part, phase, snapshot } = after;
+  if (part === "snapshot" && phase === "Succeeded") {
+    const where = snapshot === undefined ? "Its Job's log could not be read for its path." : `It is ${snapshot}.`;
+    return { type: "SnapshotTaken", message: `Node ${node} has taken a snapshot before ${version}. ${where}` };
   }
-  if (after.phase === "Failed") return [...events, { ...source, type: "NodeFailed", reason, message }];
-  return [
-    ...events,
-    { ...source, type: "NodeGivenBack", reason, message: `Node ${after.node} was released. ${message}` },
-  ];
+  if (isPreparatoryPart(part) && phase !== "Failed") return undefined;
+  const subject = `Plan ${plan} at ${version}`;
+  if (!before?.run) return { type: "NodeStarted", message: `Node ${node} starts ${subject}.` };
+  if (after.run) return undefined;
+  if (phase === "Succeeded") return { type: "NodeSucceeded", message: `Node ${node} has finished ${subject}.` };
+  const { reason, message = "" } = after.why ?? before.run.ending ?? {};
+  if (phase === "Failed") return { type: "NodeFailed", reason, message };
+  return { type: "NodeGivenBack", reason, message: `Node ${node} was released. ${message}` };
 }

@@ -8,14 +8,7 @@ import { listOf } from "../../text/wording.ts";
 import { isoTime } from "../../time/clock.ts";
 import { type Calendar, calendarAt } from "../calendar/calendar.ts";
 import { type Idle, observedOnCluster, toBlocked, toSkipped, toWaiting } from "../cluster-state.ts";
-import {
-  clusterPaused,
-  clusterPausedByRun,
-  frozenRun,
-  nodeSkipped,
-  stoppedByFailure,
-  taskSuperseded,
-} from "../conditions/cluster.ts";
+import * as conditions from "../conditions/cluster.ts";
 import { clusterDeleted } from "../conditions/rollout.ts";
 import { type ClusterContext, type ReconcileContext, revisionOf } from "../context.ts";
 import type { Closed, Gate } from "../gate.ts";
@@ -53,11 +46,13 @@ export function clusterGate(context: Omit<ClusterContext, "revisions">): Gate {
 export function nodeGate(context: ReconcileContext, gate: Gate, task: ActiveTask): Gate {
   const { rollout, clusterRollout, active, failed } = context;
   const { run } = task;
-  if (run.revision === undefined || task.rolloutId !== rollout.id) return closedForGood(taskSuperseded(task));
+  if (run.revision === undefined || task.rolloutId !== rollout.id)
+    return closedForGood(conditions.taskSuperseded(task));
   if (gate.kind === "closed") return gate;
-  if (clusterRollout.skippedNodes?.includes(task.node)) return closedForGood(nodeSkipped(task.node));
+  if (clusterRollout.skippedNodes?.includes(task.node)) return closedForGood(conditions.nodeSkipped(task.node));
   const failing = active.find((other) => other.run.ending?.phase === "Failed") ?? failed[0];
-  if ((failing || clusterRollout.failure) && !run.touched) return closedForGood(stoppedByFailure(failing?.node));
+  if ((failing || clusterRollout.failure) && !run.touched)
+    return closedForGood(conditions.stoppedByFailure(failing?.node));
   return gate.kind === "undecided" ? gate : calendarGate(context, revisionOf(context, run.revision).plan);
 }
 
@@ -72,18 +67,15 @@ export function idleAtGate({ clusterRollout }: Pick<ClusterContext, "clusterRoll
 
 export function clusterPause({ upgrade, cluster, protections }: ClusterSettings): Condition | undefined {
   const { name, spec } = protections?.cluster ?? cluster;
-  if (spec.paused) return clusterPaused(name);
-  return documentFor(upgrade, cluster.name)?.spec.paused ? clusterPausedByRun(cluster.name) : undefined;
+  if (spec.paused) return conditions.clusterPaused(name);
+  return documentFor(upgrade, cluster.name)?.spec.paused ? conditions.clusterPausedByRun(cluster.name) : undefined;
 }
 
-export function calendarGate(
-  context: CalendarContext,
-  plan: Plan | undefined,
-): Extract<Gate, { kind: "open" | "closed" }> {
+export function calendarGate(context: CalendarContext, plan?: Plan): Exclude<Gate, { kind: "undecided" }> {
   const status = calendarAt(calendarFor(context, plan), context.now);
   if (status.open) return { kind: "open", until: status.until };
   const { reason, message, opensAt, relievedAt } = status;
-  const why = reason === "Frozen" && context.upgrade.run ? frozenRun(message) : { reason, message };
+  const why = reason === "Frozen" && context.upgrade.run ? conditions.frozenRun(message) : { reason, message };
   return { kind: "closed", state: "blocked", why, changesAt: relievedAt ?? opensAt };
 }
 

@@ -37,13 +37,8 @@ export type LeaseStatus =
   | { kind: "take"; action: Action }
   | { kind: "other"; why: Condition };
 
-export async function checkLease({
-  reader,
-  clusterRollout,
-  holder,
-  leaseMs,
-  now,
-}: ReconcileContext): Promise<LeaseStatus> {
+export async function checkLease(context: ReconcileContext): Promise<LeaseStatus> {
+  const { reader, clusterRollout, holder, leaseMs, now } = context;
   if (clusterRollout.lease && now < renewAt(clusterRollout.lease)) return { kind: "held", lease: clusterRollout.lease };
   const lease = await reader.read({ kind: "clusterLease" });
   const why = heldByOther(lease, holder);
@@ -98,10 +93,9 @@ export async function takeOverNodes(context: ReconcileContext): Promise<TaskChan
 }
 
 function matchesMark({ id, step, attempt, ending }: Run, mark: StepMark): boolean {
+  if (id !== mark.run) return false;
   // During `verify` the mark still says "upgrade", until there is something to wait for.
-  return (
-    id === mark.run && (step === "verify" || (attempt >= mark.attempt && (step === mark.step || ending !== undefined)))
-  );
+  return step === "verify" || (attempt >= mark.attempt && (step === mark.step || ending !== undefined));
 }
 
 /** For a node with no step mark. A run that was ending has removed the mark itself, and still has a result to record. */
@@ -113,11 +107,8 @@ function wasEndedByOther({ run, plan, hash }: ActiveTask, node: NodeView): boole
 }
 
 function adoptTask(context: ReconcileContext, node: NodeView, mark: StepMark): ActiveTask {
-  const {
-    clusterRollout: { upgrade, cluster },
-    rollout,
-    now,
-  } = context;
+  const { rollout, now } = context;
+  const { upgrade, cluster } = context.clusterRollout;
   const { plan, version, hash, from, attempt, kubernetes, part, settleMs, tick, restore, bootId, staticPods } = mark;
   const { spec } = context.upgrade.resource;
   const revision = findRevision(context, mark);
@@ -149,13 +140,10 @@ function adoptTask(context: ReconcileContext, node: NodeView, mark: StepMark): A
 }
 
 /** A recipe's Plans are not listed in the rollout, so theirs come from the planned tasks. */
-function findRevision(
-  { rollout, active, next }: ReconcileContext,
-  { plan, version, part }: StepMark,
-): string | undefined {
-  if (!part) {
+function findRevision({ rollout, active, next }: ReconcileContext, mark: StepMark): string | undefined {
+  const { plan, version, part } = mark;
+  if (!part)
     return rollout.plans.find((each) => !each.distribution && each.name === plan && each.version === version)?.revision;
-  }
   const planned = [...active, ...next].filter(({ rolloutId, revision }) => rolloutId === rollout.id && revision !== "");
   return planned.find((task) => task.plan === plan && task.version === version)?.revision;
 }

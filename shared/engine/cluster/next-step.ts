@@ -2,6 +2,7 @@
 
 import type { Verdict } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
+import { stageRecordOf } from "../../model/records/rollout.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
 import { failingCheck } from "../checks.ts";
@@ -60,7 +61,7 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
   if (planned.verdict || !first) {
     if (active.length > 0) return { kind: "wait" };
     // After the last node, one more plan finds nodes that have joined or come back, and gives the verdict.
-    return planned.verdict ? await followVerdict(context, gate, planned.verdict, planned.at) : { kind: "plan" };
+    return planned.verdict ? await followVerdict(context, gate, planned.verdict) : { kind: "plan" };
   }
 
   if (gate.kind === "undecided") return waitForGate;
@@ -74,11 +75,9 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
 }
 
 /** That of the first failed node, or else the cluster's own. */
-export function findFailure({
-  failed: [task],
-  clusterRollout,
-}: Pick<ReconcileContext, "failed" | "clusterRollout">): Idle | undefined {
-  const why = task?.why ?? clusterRollout.failure;
+export function findFailure(context: Pick<ReconcileContext, "failed" | "clusterRollout">): Idle | undefined {
+  const [task] = context.failed;
+  const why = task?.why ?? context.clusterRollout.failure;
   return why && toFailed({ reason: why.reason, message: why.message, node: task?.node });
 }
 
@@ -95,12 +94,7 @@ async function startUnlessLeased(context: ReconcileContext, first: NodeTask): Pr
 }
 
 /** For a plan that leaves no node to start. */
-async function followVerdict(
-  context: ReconcileContext,
-  gate: Gate,
-  verdict: Verdict,
-  plannedAt: number,
-): Promise<NextStep> {
+async function followVerdict(context: ReconcileContext, gate: Gate, verdict: Verdict): Promise<NextStep> {
   const { clusterRollout, now } = context;
   if (verdict.standing === "succeeded") {
     return (await hasUpgradedServerLeft(context)) ? { kind: "plan" } : await verifyCluster(context);
@@ -108,6 +102,7 @@ async function followVerdict(
   if (verdict.standing !== "blocked") return toVerdict(verdict);
   if (gate.kind === "closed" && gate.forGood) return idleAtGate(context, gate);
   // Only a new plan can tell whether the obstacle has cleared.
+  const plannedAt = clusterRollout.planned?.at ?? now;
   const replanAt = backOff(plannedAt, clusterRollout.blockedSince ?? plannedAt, 2 * SECOND);
   // On a slow connection planning outlasts the first wait. Store the verdict first, or nobody would ever see it.
   return now >= replanAt && clusterRollout.standing === "blocked" ? { kind: "plan" } : toVerdict(verdict, replanAt);
@@ -167,19 +162,15 @@ async function checkWorkloads(context: ReconcileContext): Promise<Idle | undefin
 }
 
 /** The length of the soak of the cluster's stage, or 0 if no soak is still to end. */
-export function pendingSoakMs({
-  upgrade,
-  rollout,
-  clusterRollout,
-}: Pick<ClusterContext, "upgrade" | "rollout" | "clusterRollout">): number {
-  const passed = rollout.stages.some(({ name, passedAt }) => name === clusterRollout.stage && passedAt !== undefined);
+export function pendingSoakMs({ upgrade, rollout, clusterRollout }: Omit<ClusterContext, "revisions">): number {
+  const passed = stageRecordOf(rollout, clusterRollout.stage)?.passedAt !== undefined;
   if (passed || clusterRollout.dropped || checkEnded(upgrade, rollout)) return 0;
   return durationMs(stagesOf(upgrade.resource.spec).find(({ name }) => name === clusterRollout.stage)?.soak);
 }
 
 /** The soak begins when the stage's last cluster is done, which can take days. Until then the checks back off. */
 function nextSoakCheckAt({ upgrade, rollout, clusterRollout, now }: ReconcileContext, soakMs: number): number {
-  const soaking = rollout.stages.some(({ name, doneAt }) => name === clusterRollout.stage && doneAt !== undefined);
+  const soaking = stageRecordOf(rollout, clusterRollout.stage)?.doneAt !== undefined;
   const since = soaking || clusterRollout.standing !== "succeeded" ? now : clusterRollout.since;
   const maxMs = upgrade.resource.spec.checks?.length ? MINUTE : 5 * MINUTE;
   return backOff(now, since, Math.max(SECOND, soakMs / CHECKS_PER_SOAK), maxMs);

@@ -66,9 +66,7 @@ export async function checkAdmission(
 
   const { status, message: cause } = refusal;
   const temporary = TEMPORARY.test(cause) || status === 409 || status >= 500;
-  const restrictedNamespace = cause.includes("PodSecurity") ? namespace : undefined;
-  const why = podRejected({ plan: plan.metadata.name, node, cause, temporary, restrictedNamespace });
-  return { kind: temporary ? "blocked" : "rejected", why };
+  return { kind: temporary ? "blocked" : "rejected", why: podRejected(plan, node, cause, temporary) };
 }
 
 async function createIfMissing(reader: ClusterReader, namespace: string): Promise<PlannedAction[]> {
@@ -86,14 +84,12 @@ interface SecretState {
 
 export async function readSecrets(reader: ClusterReader, { plan, secrets }: Revision): Promise<SecretState[]> {
   const { namespace } = plan.metadata;
-  const used = secretsUsedBy(plan);
-  const found = await Promise.all(used.map(({ name }) => reader.read({ kind: "secret", namespace, name })));
-  return used.map(({ name, optional }, index) => ({
-    name,
-    optional,
-    ownHash: Object.hasOwn(secrets, name) ? secrets[name] : undefined,
-    inCluster: found[index] ?? null,
-  }));
+  return await Promise.all(
+    secretsUsedBy(plan).map(async ({ name, optional }) => {
+      const ownHash = Object.hasOwn(secrets, name) ? secrets[name] : undefined;
+      return { name, optional, ownHash, inCluster: await reader.read({ kind: "secret", namespace, name }) };
+    }),
+  );
 }
 
 export function findMissingSecret({ plan }: Revision, secrets: SecretState[]): Condition | undefined {

@@ -5,18 +5,8 @@ import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import { isActive, type NodeTask, type TaskChange } from "../../model/records/node-task.ts";
 import { plansDigest } from "../../model/records/rollout.ts";
 import { SECOND } from "../../time/clock.ts";
-import {
-  becomeIdle,
-  blockNodes,
-  cancelRetry,
-  type Idle,
-  keepState,
-  requestReplan,
-  runNodes,
-  startPlanning,
-  toBlocked,
-  toReady,
-} from "../cluster-state.ts";
+import type { Idle } from "../cluster-state.ts";
+import * as state from "../cluster-state.ts";
 import type { ActionBatch, Decision, PlannedAction, ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";
 import { recordVerifiedNodes } from "../health/cluster-health.ts";
@@ -38,7 +28,7 @@ export async function reconcileCluster(loaded: ReconcileContext): Promise<Decisi
   const mayAct = loaded.active.length > 0 || gate.kind === "open";
   const wasSilent = loaded.clusterRollout.unreachableSince !== undefined;
   const reached = mayAct && wasSilent ? await confirmReachable(loaded) : loaded;
-  if (!mayAct || !reached.clusterRollout.slot) return await stepBetweenNodes(reached, gate, undefined);
+  if (!mayAct || !reached.clusterRollout.slot) return await stepBetweenNodes(reached, gate);
 
   const status = await checkLease(reached);
   if (status.kind !== "held") return await waitForLease(reached, status);
@@ -47,7 +37,7 @@ export async function reconcileCluster(loaded: ReconcileContext): Promise<Decisi
 
   if (lease.token !== reached.clusterRollout.lease?.token) {
     const changes = await takeOverNodes(context);
-    return decision(requestReplan(keepState(context.clusterRollout, context.now, renewAt(lease))), changes);
+    return decision(state.requestReplan(state.keepState(context.clusterRollout, context.now, renewAt(lease))), changes);
   }
   if (context.active.length > 0) return await stepActiveNodes(context, gate, lease);
   return await stepBetweenNodes(context, gate, lease);
@@ -68,12 +58,12 @@ async function waitForLease(
   const { refusal, lease = { token: "", validUntil: 0 } } = clusterRollout;
   const refused = refusal?.action === "putLease" && now < refusal.retryAt ? refusal : undefined;
   if (status.kind === "take" && !refused) {
-    return decision({ ...keepState(clusterRollout, now), lease }, [], [clusterBatch(context, [status.action])]);
+    return decision({ ...state.keepState(clusterRollout, now), lease }, [], [clusterBatch(context, [status.action])]);
   }
   const why = status.kind === "other" ? status.why : refused && whyRefused(refused);
   const requeueAt = refused?.retryAt ?? backOffBlocked(context, SECOND, 10 * SECOND);
-  if (context.active.length === 0) return await goIdle(context, toBlocked(why, requeueAt));
-  return decision(blockNodes(clusterRollout, why, now, requeueAt));
+  if (context.active.length === 0) return await goIdle(context, state.toBlocked(why, requeueAt));
+  return decision(state.blockNodes(clusterRollout, why, now, requeueAt));
 }
 
 /** Moves each node in progress on, and starts more if the Plan's concurrency allows. */
@@ -101,7 +91,7 @@ async function stepActiveNodes(context: ReconcileContext, gate: Gate, lease: Hel
   const record = applyNodeResults(context, results);
   const inProgress = [...stillActive, ...startedBy(starts)];
   return {
-    clusterRollout: runNodes(plan ? requestReplan(record) : record, inProgress, now, requeueAt),
+    clusterRollout: state.runNodes(plan ? state.requestReplan(record) : record, inProgress, now, requeueAt),
     changes: changes.map((change) => withTimestamps(change, now)),
     batches,
     plan,
@@ -122,13 +112,11 @@ function applyNodeResults(context: ReconcileContext, results: NodeDecision[]): C
   const { planned } = clusterRollout;
   const tasks = results.map(({ task }) => task);
   const finished = tasks.filter(({ phase }) => phase === "Succeeded" || phase === "Skipped").length;
+  const succeeded = active.filter((_task, index) => tasks[index]?.phase === "Succeeded");
   const failure = results.find(({ clusterFailure }) => clusterFailure)?.clusterFailure;
   const record: ClusterRollout = {
     ...clusterRollout,
-    health: recordVerifiedNodes(
-      context,
-      active.filter((_task, index) => tasks[index]?.phase === "Succeeded"),
-    ),
+    health: recordVerifiedNodes(context, succeeded),
     upgradedServers: addUpgradedServers(clusterRollout, tasks),
     planned: planned && { ...planned, done: Math.min(planned.total, planned.done + finished) },
     failure: failure ? { ...failure, plans: plansDigest(rollout) } : clusterRollout.failure,
@@ -139,16 +127,12 @@ function applyNodeResults(context: ReconcileContext, results: NodeDecision[]): C
     tasks.some(({ phase }) => phase === "Pending") ||
     // A skipped server may have had a part that another must now take, such as the snapshot.
     tasks.some(({ phase, server, part }) => phase === "Skipped" && server && part);
-  const replanned = planIsOutdated ? requestReplan(record) : record;
-  return failure || tasks.some(({ phase }) => phase === "Failed") ? cancelRetry(replanned) : replanned;
+  const replanned = planIsOutdated ? state.requestReplan(record) : record;
+  return failure || tasks.some(({ phase }) => phase === "Failed") ? state.cancelRetry(replanned) : replanned;
 }
 
 /** For a cluster with no node in progress. */
-async function stepBetweenNodes(
-  context: ReconcileContext,
-  gate: Gate,
-  lease: HeldLease | undefined,
-): Promise<Decision> {
+async function stepBetweenNodes(context: ReconcileContext, gate: Gate, lease?: HeldLease): Promise<Decision> {
   const { clusterRollout, cluster, now } = context;
   const renewal = lease && renewAt(lease);
   const next = await decideNextStep(context, gate);
@@ -156,19 +140,21 @@ async function stepBetweenNodes(
     case "idle":
       return await goIdle(context, next);
     case "need-slot":
-      return await goIdle(context, toReady());
+      return await goIdle(context, state.toReady());
     case "wait":
-      return decision(keepState(clusterRollout, now, earliest(next.requeueAt, renewal)));
+      return decision(state.keepState(clusterRollout, now, earliest(next.requeueAt, renewal)));
     case "plan":
-      return { ...decision(startPlanning(clusterRollout, cluster.problem, now, renewal)), plan: true };
-    case "act":
-      return decision(keepState(clusterRollout, now, now + SECOND), [], [clusterBatch(context, next.actions, lease)]);
+      return { ...decision(state.startPlanning(clusterRollout, cluster.problem, now, renewal)), plan: true };
+    case "act": {
+      const batch = clusterBatch(context, next.actions, lease);
+      return decision(state.keepState(clusterRollout, now, now + SECOND), [], [batch]);
+    }
     case "change": {
       const changes = next.changes.map((change) => withTimestamps(change, now));
       const started = startedBy(changes);
-      if (started.length === 0) return decision(keepState(clusterRollout, now, renewal), changes);
+      if (started.length === 0) return decision(state.keepState(clusterRollout, now, renewal), changes);
       const begun = { ...clusterRollout, begun: true, workloadWaits: undefined };
-      return decision(runNodes(begun, started, now, now + SECOND), changes);
+      return decision(state.runNodes(begun, started, now, now + SECOND), changes);
     }
   }
 }
@@ -177,7 +163,7 @@ async function stepBetweenNodes(
 async function goIdle(context: ReconcileContext, idle: Idle): Promise<Decision> {
   const { clusterRollout, rollout, now } = context;
   const release = clusterRollout.lease && !idle.keepSlot ? await releaseLease(context) : undefined;
-  if (release) return decision(keepState(clusterRollout, now), [], [clusterBatch(context, [release])]);
+  if (release) return decision(state.keepState(clusterRollout, now), [], [clusterBatch(context, [release])]);
 
   const { health, failure } = clusterRollout;
   const slot = idle.keepSlot ? clusterRollout.slot : undefined;
@@ -191,7 +177,8 @@ async function goIdle(context: ReconcileContext, idle: Idle): Promise<Decision> 
     health: idle.verified && health ? { ...health, verified: true } : health,
     failure: idle.failure ? { ...idle.failure, plans: plansDigest(rollout) } : failure,
   };
-  return decision(becomeIdle(record, { ...idle, requeueAt: earliest(idle.requeueAt, lease && renewAt(lease)) }, now));
+  const requeueAt = earliest(idle.requeueAt, lease && renewAt(lease));
+  return decision(state.becomeIdle(record, { ...idle, requeueAt }, now));
 }
 
 function decision(clusterRollout: ClusterRollout, changes: TaskChange[] = [], batches: ActionBatch[] = []): Decision {

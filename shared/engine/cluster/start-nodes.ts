@@ -16,10 +16,11 @@ import { concurrencyZero, nodeStarting, waitingForPlan } from "../conditions/clu
 import { type PlannedAction, type ReconcileContext, revisionOf } from "../context.ts";
 import { blocksOtherNodes, takeBaselines } from "../health/baseline.ts";
 import { checkRecentNodes, findUnstableNode, type Unhealthy } from "../health/cluster-health.ts";
-import { failed, runDeadlineMs, toRunSettings } from "../node/context.ts";
+import { runDeadlineMs, toRunSettings } from "../node/context.ts";
 import { findHazard, toVersionChange } from "../node/hazards.ts";
 import { buildStepJob, chooseInspection } from "../node/launch-job.ts";
 import { startRelease } from "../node/release.ts";
+import { failed } from "../node/results.ts";
 import { listSteps, phaseAt } from "../node/steps.ts";
 import { listStaticPods } from "../node/verify.ts";
 import { findBusyNodes } from "../other-tools.ts";
@@ -176,11 +177,8 @@ async function checkHealth(context: ReconcileContext): Promise<Idle | undefined>
   const { reader, upgrade, clusterRollout } = context;
   const unhealthy = await checkRecentNodes(context, "all");
   if (unhealthy?.kind === "waiting" && clusterRollout.slot) {
-    return {
-      ...toBlocked(unhealthy.condition, unhealthy.requeueAt),
-      workloadWaits: unhealthy.workloadWaits,
-      keepSlot: true,
-    };
+    const { condition, requeueAt, workloadWaits } = unhealthy;
+    return { ...toBlocked(condition, requeueAt), workloadWaits, keepSlot: true };
   }
   if (unhealthy) return idleForWorkload(unhealthy);
   const failing = await failingCheck(reader, upgrade.resource.spec);
@@ -221,11 +219,8 @@ async function startIfAdmitted(context: ReconcileContext, plan: Plan, chosen: St
   if (unmet && unmet.kind !== "rejected") return meetPrerequisite(context, unmet);
   if (!clusterRollout.slot) return { kind: "need-slot" };
   // The node starts and fails at once, so that it gets a failure mark like any other.
-  if (unmet && start)
-    return {
-      kind: "change",
-      changes: [{ before: start.before, after: startRelease(failed(start.after, unmet.why), now) }],
-    };
+  const rejected = unmet && start && { before: start.before, after: startRelease(failed(start.after, unmet.why), now) };
+  if (rejected) return { kind: "change", changes: [rejected] };
   const changes = started.map((after, index) => ({ before: starts[index]?.before, after }));
   return changes.length > 0 ? { kind: "change", changes } : { kind: "wait" };
 }

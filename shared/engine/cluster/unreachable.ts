@@ -5,18 +5,7 @@ import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
 import { plansDigest } from "../../model/records/rollout.ts";
 import { HOUR, MINUTE, SECOND } from "../../time/clock.ts";
-import {
-  becomeIdle,
-  blockNodes,
-  cancelReplan,
-  cancelRetry,
-  isFinal,
-  restoreFailure,
-  toAiling,
-  toFailed,
-  toSkipped,
-  toUnreachable,
-} from "../cluster-state.ts";
+import * as state from "../cluster-state.ts";
 import { lostDuringUpgrade } from "../conditions/cluster.ts";
 import type { Decision, ReconcileRecords } from "../context.ts";
 import { installedBy } from "../node/context.ts";
@@ -50,7 +39,7 @@ export function reconcileUnreachable(loaded: Context, why: Condition): Decision 
   const mayBeLost = why.reason === "Unreachable" || abandoned || rollout.number < upgrade.newest;
   if (mayBeLost && now >= deadline) return giveUpNodes(context, first, why, now - since);
   const requeueAt = earliest(backOff(now, since, SECOND, 15 * SECOND), mayBeLost ? deadline : undefined);
-  return { clusterRollout: blockNodes(context.clusterRollout, why, now, requeueAt), changes: [], batches: [] };
+  return { clusterRollout: state.blockNodes(context.clusterRollout, why, now, requeueAt), changes: [], batches: [] };
 }
 
 function lostAt({ run }: ActiveTask, unreachableSince: number, timeoutMs: number): number {
@@ -62,22 +51,21 @@ function lostAt({ run }: ActiveTask, unreachableSince: number, timeoutMs: number
 function giveUpNodes(context: Context, first: ActiveTask, { message: cause }: Condition, silentMs: number): Decision {
   const { clusterRollout, rollout, cluster, active, now } = context;
   const { dropped } = clusterRollout;
-  const loss = (task: ActiveTask): Condition =>
-    lostDuringUpgrade({ task, cause, silentMs, clusterDeleted: cluster.deletedAt !== undefined });
+  const loss = (task: ActiveTask): Condition => lostDuringUpgrade(cluster, task, cause, silentMs);
   // A node that only waited for the checks is done and uncordoned. Its cluster fails all the same.
   const end = (task: ActiveTask): NodeTask =>
     task.run.step === "check"
       ? toSucceededTask(task)
       : { ...task, phase: "Failed", why: loss(task), since: now, cordoned: true, run: undefined, blocked: undefined };
   const record: ClusterRollout = {
-    ...cancelRetry(stopChecking(clusterRollout)),
+    ...state.cancelRetry(stopChecking(clusterRollout)),
     lostTo: { plan: first.plan, version: first.version },
     failure: first.run.step === "check" ? { ...loss(first), plans: plansDigest(rollout) } : clusterRollout.failure,
   };
-  const idle =
-    dropped?.reason === "SkippedByUser" ? toSkipped(dropped) : toFailed({ ...loss(first), node: first.node });
+  const skip = dropped?.reason === "SkippedByUser";
+  const idle = skip ? state.toSkipped(dropped) : state.toFailed({ ...loss(first), node: first.node });
   const changes = active.map((before) => ({ before, after: end(before) }));
-  return { clusterRollout: becomeIdle(record, idle, now), changes, batches: [] };
+  return { clusterRollout: state.becomeIdle(record, idle, now), changes, batches: [] };
 }
 
 function decideBetweenNodes(context: Context, why: Condition): ClusterRollout {
@@ -87,18 +75,18 @@ function decideBetweenNodes(context: Context, why: Condition): ClusterRollout {
 
   // A finished cluster keeps its result, except that one in its soak has to answer.
   const soaking = standing === "succeeded" && pendingSoakMs(context) > 0;
-  if (isFinal(standing) && !soaking && !retrying) return stopChecking(clusterRollout);
+  if (state.isFinal(standing) && !soaking && !retrying) return stopChecking(clusterRollout);
   // Silence does not show that a failure has cleared. A retry waits for an answer, unless silence was the failure.
   if (standing === "rechecking" && (!retrying || clusterRollout.lostTo))
-    return restoreFailure(stopChecking(clusterRollout));
+    return state.restoreFailure(stopChecking(clusterRollout));
   const failure = begun && slot && !retrying && !dropped ? findFailure(context) : undefined;
-  if (failure) return becomeIdle(stopChecking(clusterRollout), failure, now);
+  if (failure) return state.becomeIdle(stopChecking(clusterRollout), failure, now);
 
   const record = withoutSlot(clusterRollout);
   const gate = clusterGate(context);
-  if (gate.kind === "closed" && gate.forGood) return becomeIdle(record, idleAtGate(context, gate), now);
-  const requeueAt = backOffBlocked(context);
-  return becomeIdle(record, isReleaseSuspect(context) ? toAiling(why, requeueAt) : toUnreachable(why, requeueAt), now);
+  if (gate.kind === "closed" && gate.forGood) return state.becomeIdle(record, idleAtGate(context, gate), now);
+  const toSilent = isReleaseSuspect(context) ? state.toAiling : state.toUnreachable;
+  return state.becomeIdle(record, toSilent(why, backOffBlocked(context)), now);
 }
 
 /** The cluster went silent in its soak or while unhealthy, and its stage does not allow for unreachable clusters. */
@@ -117,5 +105,5 @@ function withoutSlot(clusterRollout: ClusterRollout): ClusterRollout {
 
 /** The cluster is not read again until something asks for it. */
 function stopChecking(clusterRollout: ClusterRollout): ClusterRollout {
-  return { ...cancelReplan(withoutSlot(clusterRollout)), unreachableSince: undefined, due: undefined };
+  return { ...state.cancelReplan(withoutSlot(clusterRollout)), unreachableSince: undefined, due: undefined };
 }

@@ -4,6 +4,7 @@
 import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
+import { stageRecordOf } from "../../model/records/rollout.ts";
 import type { ClusterContext, ReconcileContext } from "../context.ts";
 
 type Servers = ClusterRollout["upgradedServers"];
@@ -18,7 +19,7 @@ export function addUpgradedServers({ upgradedServers }: ClusterRollout, tasks: N
 
 function trackedServers({ clusterRollout, rollout }: ClusterContext): NonNullable<Servers> {
   const { stage, planned, upgradedServers = [] } = clusterRollout;
-  const passed = rollout.stages.some(({ name, passedAt }) => name === stage && passedAt !== undefined);
+  const passed = stageRecordOf(rollout, stage)?.passedAt !== undefined;
   return passed && planned?.verdict?.standing === "succeeded" ? [] : upgradedServers;
 }
 

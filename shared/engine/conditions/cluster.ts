@@ -1,10 +1,13 @@
+import type { CheckResult } from "../../model/check.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Condition, Reason } from "../../model/reasons.ts";
+import type { ClusterRecord } from "../../model/records/cluster-record.ts";
 import type { NodeTask, StoredRefusal } from "../../model/records/node-task.ts";
 import { URL_LOST } from "../../secrets/urls.ts";
 import { excerpt, listOf, targetOf } from "../../text/wording.ts";
 import { isoTime, SECOND } from "../../time/clock.ts";
 import { formatDuration } from "../../time/duration.ts";
+import { cannot } from "./node.ts";
 
 // --- Why a cluster starts no node
 
@@ -42,38 +45,26 @@ export function dryRunForbidden(node: string, cause: string): Condition {
   return { reason: "Forbidden", message };
 }
 
-interface PodRejection {
-  plan: string;
-  node: string;
-  cause: string;
-  temporary: boolean;
-  /** Set if it was Pod Security admission that refused the pod. */
-  restrictedNamespace?: string;
-}
-
-export function podRejected({ plan, node, cause, temporary, restrictedNamespace }: PodRejection): Condition {
-  const allow =
-    restrictedNamespace &&
-    ` To allow it: kubectl label namespace ${restrictedNamespace} pod-security.kubernetes.io/enforce=privileged --overwrite.`;
-  const remedy = temporary ? " Will be retried." : (allow ?? "");
-  const message = `The API server refuses the pod of Plan ${plan} for node ${node}: ${excerpt(cause)}.${remedy}`;
+export function podRejected({ metadata }: Plan, node: string, cause: string, temporary: boolean): Condition {
+  const allow = ` To allow it: kubectl label namespace ${metadata.namespace} pod-security.kubernetes.io/enforce=privileged --overwrite.`;
+  const remedy = temporary ? " Will be retried." : cause.includes("PodSecurity") ? allow : "";
+  const message = `The API server refuses the pod of Plan ${metadata.name} for node ${node}: ${excerpt(cause)}.${remedy}`;
   return { reason: "PodRejected", message };
 }
 
-interface CheckFailure {
-  check: string;
-  cause: string;
-  evaluated: boolean;
-  /** Set once it has failed for this long, which is its timeout. */
-  timedOutAfterMs?: number;
-  afterNode?: string;
-}
+type NotPassed = Exclude<CheckResult, { result: "pass" }>;
 
-export function checkFailed({ check, cause, evaluated, timedOutAfterMs, afterNode }: CheckFailure): Condition {
-  const failing = evaluated ? "fails" : "cannot be evaluated";
+/** `timedOutAfterMs` is given once the check has failed for its whole timeout. */
+export function checkFailed(
+  check: string,
+  outcome: NotPassed,
+  timedOutAfterMs?: number,
+  afterNode?: string,
+): Condition {
+  const failing = outcome.result === "fail" ? "fails" : "cannot be evaluated";
   const state = timedOutAfterMs === undefined ? failing : `still fails after ${formatDuration(timedOutAfterMs)}`;
   const prefix = afterNode === undefined ? "" : `After node ${afterNode}: `;
-  return { reason: "CheckFailed", message: `${prefix}Check ${check} ${state}: ${excerpt(cause)}.` };
+  return { reason: "CheckFailed", message: `${prefix}Check ${check} ${state}: ${excerpt(outcome.message)}.` };
 }
 
 export function secretMissing({ metadata }: Plan, secret: string): Condition {
@@ -87,10 +78,8 @@ export function secretConflict({ metadata }: Plan, secret: string): Condition {
 }
 
 export function urlUnreadable({ metadata }: Plan, field: string): Condition {
-  return {
-    reason: "SecretMissing",
-    message: `The URL in ${field} of Plan ${metadata.name} ${URL_LOST}. Apply the Plan again.`,
-  };
+  const message = `The URL in ${field} of Plan ${metadata.name} ${URL_LOST}. Apply the Plan again.`;
+  return { reason: "SecretMissing", message };
 }
 
 const REMEDIES = {
@@ -103,17 +92,15 @@ const REMEDIES = {
 };
 export type Remedy = keyof typeof REMEDIES;
 
-export function actionRefused({ subject, message }: StoredRefusal, reason: Reason, remedy: Remedy): Condition {
-  return { reason, message: `Cannot ${subject}: ${excerpt(message)}. ${REMEDIES[remedy]}` };
+export function actionRefused(refusal: StoredRefusal, reason: Reason, remedy: Remedy): Condition {
+  return { reason, message: `${cannot(refusal)} ${REMEDIES[remedy]}` };
 }
 
 // --- Why one node waits, starts or stops
 
 export function queued(node: string, behind: string | undefined): Condition {
-  return {
-    reason: "Queued",
-    message: `Node ${node} waits its turn${behind === undefined ? "" : `, after ${behind}`}.`,
-  };
+  const after = behind === undefined ? "" : `, after ${behind}`;
+  return { reason: "Queued", message: `Node ${node} waits its turn${after}.` };
 }
 
 export function queuedBehindFailure(failedNode: string): Condition {
@@ -146,18 +133,12 @@ export function stoppedByFailure(failedNode: string | undefined): Condition {
   return { reason: "Queued", message: `${failedNode === undefined ? "A check" : `Node ${failedNode}`} has failed.` };
 }
 
-interface Loss {
-  task: NodeTask;
-  /** The error of the last call to the cluster. */
-  cause: string;
-  silentMs: number;
-  clusterDeleted: boolean;
-}
-
-export function lostDuringUpgrade({ task, cause, silentMs, clusterDeleted }: Loss): Condition {
+/** `cause` is the error of the last call to the cluster. */
+export function lostDuringUpgrade(cluster: ClusterRecord, task: NodeTask, cause: string, silentMs: number): Condition {
   const silence = formatDuration(Math.round(silentMs / SECOND) * SECOND);
   const cordon = task.run?.step === "check" ? "" : " The node may still be cordoned.";
-  const remedy = clusterDeleted
+  const deleted = cluster.deletedAt !== undefined;
+  const remedy = deleted
     ? `It was deleted, so once it is back: import it again, or kubectl uncordon ${task.node}`
     : `Once the cluster is back: fleetroll retry ${targetOf(task)}. To go on without it: fleetroll skip ${targetOf({ ...task, node: undefined })}`;
   const message = `The cluster went away while node ${task.node} was ${task.phase}, and has not answered for ${silence}. ${cause}${cordon} ${remedy}`;
@@ -199,17 +180,15 @@ export function labelsDoNotMatch(upgrade: string, selector: string, mismatch: st
   return notSelected(`Upgrade ${upgrade} selects clusters with ${selector}: ${mismatch}.`);
 }
 
-interface UnknownNode {
-  cluster: string;
-  node: string;
-  /** Absent for a built-in upgrade, which selects every node. */
-  plans?: string[];
-  plannedAt: number;
-  similar?: string;
-}
-
-export function nodeNotSelected({ cluster, node, plans, plannedAt, similar }: UnknownNode): Condition {
-  const asOf = `as of the last check at ${isoTime(plannedAt)}`;
+/** `plans` is absent for a built-in upgrade, which selects every node. */
+export function nodeNotSelected(
+  cluster: string,
+  node: string,
+  at: number,
+  plans?: string[],
+  similar?: string,
+): Condition {
+  const asOf = `as of the last check at ${isoTime(at)}`;
   const hint = similar === undefined || similar === node ? "" : ` Did you mean ${similar}?`;
   if (!plans) return notSelected(`Cluster ${cluster} has no node named ${node}, ${asOf}.${hint}`);
   return notSelected(

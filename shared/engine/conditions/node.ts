@@ -115,16 +115,12 @@ export function interruptedTooOften(task: NodeRef, times: number, waitMs: number
   return { reason: "NodeFlapping", message };
 }
 
-/** What a webhook refused: one of fleetroll's own actions, the pod of a Job, or a dry run of the node's Job. */
-export type WebhookRefusal = { refusal: StoredRefusal } | { stuck: Condition } | { dryRun: Refusal };
+export function jobWouldBeRefused({ message }: Refusal): string {
+  return `Its Job would be refused: ${excerpt(message)}.`;
+}
 
-export function blockedByWebhook(node: string, waitedMs: number, cause: WebhookRefusal): Condition {
-  const refusal =
-    "dryRun" in cause
-      ? `Its Job would be refused: ${excerpt(cause.dryRun.message)}.`
-      : "stuck" in cause
-        ? cause.stuck.message
-        : cannot(cause.refusal);
+/** `refusal` says what it refused: one of fleetroll's own actions, the pod of a Job, or a dry run of the node's Job. */
+export function blockedByWebhook(node: string, waitedMs: number, refusal: string): Condition {
   const message = `An admission webhook has blocked node ${node} for ${formatDuration(waitedMs)}. ${refusal} If the drain evicted its last pod, run a replica on another node, or set its failurePolicy to Ignore.`;
   return { reason: "PodRejected", message };
 }

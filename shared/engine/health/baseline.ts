@@ -28,11 +28,7 @@ const UNSTABLE_MS = 10 * MINUTE;
 /** For this long, a node that went back to Pending must still restore what its first drain disturbed. */
 const EARLIER_BASELINE_MS = HOUR;
 
-interface BaselineContext {
-  reader: ClusterReader;
-  node: NodeView;
-  now: number;
-}
+type BaselineContext = Pick<ReconcileContext, "reader" | "now"> & { node: NodeView };
 
 /** Gives each task its baseline, and returns as many of them, from the first, as may be in progress together. */
 export async function takeBaselines(

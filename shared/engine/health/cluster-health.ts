@@ -6,6 +6,7 @@ import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { WorkloadWaits } from "../../model/records/baseline.ts";
 import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
+import { stageRecordOf } from "../../model/records/rollout.ts";
 import { isNodeBound, workloadName } from "../../model/workload.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { withListedPods } from "../cluster-reader.ts";
@@ -45,7 +46,7 @@ export function recordVerifiedNodes(context: ReconcileContext, tasks: ActiveTask
   const [first, last] = [verified[0], verified.at(-1)];
   if (!first || !last) return health;
   // A node that joins after its stage has passed does not revive the baselines from back then.
-  const passed = context.rollout.stages.some(({ name, passedAt }) => name === stage && passedAt !== undefined);
+  const passed = stageRecordOf(context.rollout, stage)?.passedAt !== undefined;
   const earlier = passed && health?.verified ? undefined : health;
   return {
     since: Math.min(earlier?.since ?? first.at, ...verified.map(({ at }) => at)),

@@ -2,12 +2,13 @@ import type { V1Volume } from "@kubernetes/client-node";
 import { digestOf } from "../../data/digest.ts";
 import { parseImage } from "../../model/image.ts";
 import type { ContainerSpec, JobStep, PodSpec } from "../../model/job-manifest.ts";
-import { type Labels, SERVER_LABELS } from "../../model/labels.ts";
+import type { Labels } from "../../model/labels.ts";
 import { isDnsLabel } from "../../model/names.ts";
 import type { Plan, PlanContainer } from "../../model/plan.ts";
 import { tagForm } from "../../model/version.ts";
 import { VERSION } from "../../product.ts";
 import { literal } from "../recipe-plan.ts";
+import { isServer } from "../roles.ts";
 import { type Inspection, inspectionScript } from "./node-scripts.ts";
 
 // The pod of a step's Job, with the mounts and variables that system-upgrade-controller's Plans expect.
@@ -129,9 +130,8 @@ function planVariables({ plan, version, hash }: JobInput, { envs = [] }: PlanCon
 }
 
 function scriptVariables({ node }: JobInput): ContainerSpec["env"] {
-  const server = SERVER_LABELS.some((key) => key in node.labels);
   return [
-    { name: "NODE_ROLE", value: server ? "server" : "worker" },
+    { name: "NODE_ROLE", value: isServer(node) ? "server" : "worker" },
     { name: "FLEETROLL_VERSION", value: VERSION },
   ];
 }

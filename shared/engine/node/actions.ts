@@ -3,20 +3,13 @@ import type { Condition } from "../../model/reasons.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import { CLOCK_SPREAD_MS, SECOND } from "../../time/clock.ts";
 import { unlessForbidden } from "../cluster-reader.ts";
-import { blockedByWebhook, type WebhookRefusal } from "../conditions/node.ts";
+import { blockedByWebhook, cannot, jobWouldBeRefused } from "../conditions/node.ts";
 import type { ActionBatch } from "../context.ts";
 import { isDisruptive, isFromWebhook, whyRefused } from "../refusals.ts";
 import { earliest } from "../timing.ts";
-import {
-  blocked,
-  failed,
-  type NodeContext,
-  type StepResult,
-  type TaskContext,
-  type Waiting,
-  withRun,
-} from "./context.ts";
+import { type NodeContext, type TaskContext, withRun } from "./context.ts";
 import { buildStepJob } from "./launch-job.ts";
+import { blocked, failed, type StepResult, type Waiting } from "./results.ts";
 
 // Turns a waiting step's actions into a batch to send, and deals with those that the API server has refused.
 
@@ -81,23 +74,23 @@ export async function limitWebhookWait(context: NodeContext, result: Waiting): P
   return { ...result, task: withRun(task, { rejectedSince }), requeueAt: earliest(result.requeueAt, deadline) };
 }
 
-function findWebhookRefusal({ task, actions }: Waiting): WebhookRefusal | undefined {
+function findWebhookRefusal({ task, actions }: Waiting): string | undefined {
   const { refusal, job } = task.run;
-  if (refusal && actions?.some(({ kind }) => kind === refusal.action) && isFromWebhook(refusal)) return { refusal };
+  if (refusal && actions?.some(({ kind }) => kind === refusal.action) && isFromWebhook(refusal)) return cannot(refusal);
   // `stuck` quotes the API server, by way of the Job's event.
-  return job?.stuck?.reason === "PodRejected" && isFromWebhook(job.stuck) ? { stuck: job.stuck } : undefined;
+  return job?.stuck?.reason === "PodRejected" && isFromWebhook(job.stuck) ? job.stuck.message : undefined;
 }
 
 /**
  * fleetroll does not see a webhook refuse others, such as a kubelet that deletes an evicted pod, or a controller that
  * creates one. So a long wait is tested with a dry run of the node's Job.
  */
-async function probeWebhooks(context: NodeContext, { task, actions }: Waiting): Promise<WebhookRefusal | undefined> {
+async function probeWebhooks(context: NodeContext, { task, actions }: Waiting): Promise<string | undefined> {
   const { reader, node, plan, now } = context;
   const { step, stepAt, volumes, job } = task.run;
   const waitsForPods = step === "drain" ? volumes?.since === undefined : job?.stuck?.reason === "PodNotStarting";
   if (!plan || !waitsForPods || actions?.length || now - stepAt < PROBE_AFTER_MS) return undefined;
   const read = reader.read({ kind: "dryRun", job: buildStepJob(task, plan, node, "upgrade", 0) });
   const dryRun = await unlessForbidden(read, () => null);
-  return dryRun && isFromWebhook(dryRun) ? { dryRun } : undefined;
+  return dryRun && isFromWebhook(dryRun) ? jobWouldBeRefused(dryRun) : undefined;
 }

@@ -14,24 +14,11 @@ import { type DrainObstacle, fullName } from "../conditions/node.ts";
 import { whyRefused } from "../refusals.ts";
 import { matches } from "../selectors.ts";
 import { backOff, earliest } from "../timing.ts";
-import {
-  again,
-  backToPending,
-  blocked,
-  checkGate,
-  done,
-  failed,
-  type NodeContext,
-  type StepResult,
-  waiting,
-  wasEdited,
-  withGrace,
-  withRun,
-  withWarning,
-} from "./context.ts";
+import { type NodeContext, wasEdited, withGrace, withRun, withWarning } from "./context.ts";
 import { chooseEvictions } from "./evictions.ts";
 import { checkCanContinue, checkCanDisrupt } from "./hazards.ts";
 import { markStep } from "./patches.ts";
+import { again, backToPending, blocked, checkGate, done, failed, type StepResult, waiting } from "./results.ts";
 
 // The drain step: cordon the node, evict its pods, and wait for their volumes to detach.
 
@@ -151,16 +138,11 @@ export async function evictPods(context: NodeContext): Promise<StepResult> {
   if (next.result && next.result.kind !== "waiting") return next.result;
 
   const actions = [...next.evict.map((pod) => toRemoval(pod, drain)), ...next.restarts];
-  const requeueAt = earliest(backOff(now, stepAt, SECOND / 4, 5 * SECOND), deadline, windowEnd(context));
+  const pollAt = backOff(now, stepAt, SECOND / 4, 5 * SECOND);
+  const requeueAt = earliest(pollAt, deadline, windowEnd(context), next.result?.requeueAt);
   if (next.result) {
     const paced = deadline === undefined ? next.result.task : pauseTimeout(next.result.task, terminating, now);
-    return {
-      kind: "waiting",
-      task: paced,
-      actions,
-      atOnce: true,
-      requeueAt: earliest(requeueAt, next.result.requeueAt),
-    };
+    return { ...next.result, task: paced, actions, atOnce: true, requeueAt };
   }
   if (left.every(({ deletionAt }) => deletionAt !== undefined && now - deletionAt > STUCK_MS))
     return blocked(task, conditions.podsStuckTerminating(node.name, left, drain), { requeueAt });

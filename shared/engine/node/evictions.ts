@@ -24,7 +24,8 @@ import {
   readWorkloads,
 } from "../health/workloads.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
-import { backToPending, type NodeContext, type StepResult, waiting, withRun, withWarning } from "./context.ts";
+import { type NodeContext, withRun, withWarning } from "./context.ts";
+import { backToPending, type StepResult, waiting } from "./results.ts";
 import { awaitShortfalls } from "./workloads.ts";
 
 // Which of a draining node's pods may be evicted now. Each workload gives up one Ready pod at a time.
@@ -81,9 +82,8 @@ export async function chooseEvictions(start: NodeContext, left: PodView[]): Prom
 
   const recovering = choices.filter((choice) => choice.kind === "recover");
   const shortfalls = recovering.map(({ shortfall }) => shortfall);
-  const isPaused = (shortfall: Shortfall): boolean =>
-    recovering.some((each) => each.shortfall === shortfall && each.paused);
-  const workloadWaits = updateWaits(context.task.run.workloadWaits, shortfalls, now, isPaused);
+  const paused = recovering.filter((choice) => choice.paused).map(({ shortfall }) => shortfall);
+  const workloadWaits = updateWaits(context.task.run.workloadWaits, shortfalls, now, (each) => paused.includes(each));
   const logs = shortfalls.length > 0 ? context.task.logs : undefined;
   const task = withRun({ ...context.task, logs }, { workloadWaits });
   const conflict = choices.find((choice) => choice.kind === "backToPending");
@@ -117,17 +117,13 @@ async function readRemaining(reader: ClusterReader, all: Expectation[], left: Po
 function noteRefusedRestart(task: ActiveTask): ActiveTask {
   const { refusal } = task.run;
   if (refusal?.action !== "restartDeployment") return task;
-  return withWarning(
-    withRun(task, { restartRefused: true, refusal: undefined }),
-    conditions.restartRefusedWarning(refusal),
-  );
+  const evicting = withRun(task, { restartRefused: true, refusal: undefined });
+  return withWarning(evicting, conditions.restartRefusedWarning(refusal));
 }
 
 /** Moves a single replica by a rolling restart. Undefined if its pod has to be evicted instead. */
-function chooseRestart(
-  { task: { run }, upgrade }: NodeContext,
-  { expectation, view, next }: Workload,
-): Choice | undefined {
+function chooseRestart({ task, upgrade }: NodeContext, { expectation, view, next }: Workload): Choice | undefined {
+  const { run } = task;
   const { owner, pods } = view;
   if (!movesByRestart(upgrade.resource.spec, next, view) || run.restartRefused || typeof owner !== "object")
     return undefined;
@@ -180,11 +176,8 @@ function deferToOtherNodes({ active, node }: NodeContext, shortfall: Shortfall):
     ({ node: name, run }) =>
       Object.values(run.workloadWaits ?? {}).some(({ paused }) => paused) && (run.step !== "drain" || name < node.name),
   );
-  if (first)
-    return {
-      kind: "backToPending",
-      condition: conditions.otherNodeFinishesFirst(node.name, shortfall.entry, first.node),
-    };
+  const condition = first && conditions.otherNodeFinishesFirst(node.name, shortfall.entry, first.node);
+  if (condition) return { kind: "backToPending", condition };
   return others.length > 0 ? { kind: "recover", shortfall, paused: true } : undefined;
 }
 

@@ -11,7 +11,8 @@ import { findDownComponents, readComponents, runningApiServerVersion } from "../
 import { checkRecentNodes, findUnstableNode } from "../health/cluster-health.ts";
 import { findBusyNodes, findBusyWorker } from "../other-tools.ts";
 import { isServer, mayBeDownTogether, runsApiServer } from "../roles.ts";
-import { backToPending, blocked, checkGate, type NodeContext, nextPoll, type StepResult } from "./context.ts";
+import { type NodeContext, nextPoll } from "./context.ts";
+import { backToPending, blocked, checkGate, type StepResult } from "./results.ts";
 
 // Whether taking a node down now would harm its cluster: etcd's quorum, version skew, other tools, and earlier damage.
 // It is checked before a node starts, and again before its cordon and its upgrade Job, which may come much later.

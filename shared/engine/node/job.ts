@@ -11,17 +11,10 @@ import { REFUSED_EXIT_CODE } from "../jobs/node-scripts.ts";
 import { onlyPullsImage } from "../jobs/plan-job.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
 import {
-  again,
-  backToPending,
-  blocked,
   cordons,
-  done,
-  failed,
   installedBy,
   type NodeContext,
   nextPoll,
-  type StepResult,
-  waiting,
   wasEdited,
   withGrace,
   withRun,
@@ -42,6 +35,7 @@ import {
   readSnapshotPath,
 } from "./job-state.ts";
 import { buildStepJob, launchJob, refusedBeforeUpgrade, stepJobName } from "./launch-job.ts";
+import { again, backToPending, blocked, done, failed, type StepResult, waiting } from "./results.ts";
 
 // A step that is a Job: launch it, follow it, and handle each way in which it can end.
 

@@ -16,23 +16,11 @@ import { whyRefused } from "../refusals.ts";
 import { isServer } from "../roles.ts";
 import { retriesOf } from "../strategy.ts";
 import { earliest } from "../timing.ts";
-import {
-  again,
-  backToPending,
-  blocked,
-  checkGate,
-  cordons,
-  failed,
-  type NodeContext,
-  nextPoll,
-  runDeadlineMs,
-  type StepResult,
-  waiting,
-  withRun,
-} from "./context.ts";
+import { cordons, type NodeContext, nextPoll, runDeadlineMs, withRun } from "./context.ts";
 import { checkCanDisrupt, exceedsQuorum, findServersDown } from "./hazards.ts";
 import { deleteJob, isUnfinishedPod, type NodeJobs, tookEffect } from "./job-state.ts";
 import { markStep } from "./patches.ts";
+import { again, backToPending, blocked, checkGate, failed, type StepResult, waiting } from "./results.ts";
 
 // Creates the Job of a step, once it is safe to.
 

@@ -4,19 +4,10 @@ import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ActiveTask, Ending, NodeTask } from "../../model/records/node-task.ts";
 import { SECOND } from "../../time/clock.ts";
 import { nodeFailed, nodeGone, nodeLost, releasing, skippedAndCordoned } from "../conditions/node.ts";
-import {
-  again,
-  done,
-  type Ended,
-  failed,
-  type StepResult,
-  skipped,
-  type TaskContext,
-  waiting,
-  withRun,
-} from "./context.ts";
+import { type TaskContext, withRun } from "./context.ts";
 import { deleteJob, expireEndedJobs, isStuck, isUnfinishedPod, mayHaveRun, tookEffect } from "./job-state.ts";
 import { markReleased } from "./patches.ts";
+import { again, done, type Ended, failed, type StepResult, skipped, waiting } from "./results.ts";
 import { awaitWorkloadsElsewhere } from "./workloads.ts";
 
 // How a run ends without success: the release step, and a Node that is deleted while it is in progress.
@@ -43,13 +34,9 @@ export async function releaseNode(context: TaskContext, ending: Ending, node: No
     const deletedByOther = !job && confirmed && !takenBack;
     // A NotReady node's last report of its pod may be out of date, and the container may be what took the node down.
     const unreported = node?.ready === false && !takenBack && pods.some(isUnfinishedPod);
+    const inDoubt = deletedByOther || unreported || mayHaveRun(run.job, job, pods);
     // When in doubt, the container ran. Its Job decides from here.
-    if (
-      deletedByOther ||
-      unreported ||
-      mayHaveRun(run.job, job, pods) ||
-      (node && (await tookEffect(reader, task, node)))
-    )
+    if (inDoubt || (node && (await tookEffect(reader, task, node))))
       return again(withRun(task, { touched: true, step: "upgrade", ending: undefined }));
   }
   const updated = job && run.job ? withRun(task, { job: { ...run.job, takenBack: true } }) : task;

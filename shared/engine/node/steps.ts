@@ -10,20 +10,11 @@ import { type ReconcileContext, revisionOf } from "../context.ts";
 import type { Gate } from "../gate.ts";
 import { classifyPrepare } from "../jobs/plan-steps.ts";
 import { limitWebhookWait, type NodeDecision, toDecision } from "./actions.ts";
-import {
-  blocked,
-  done,
-  type ForwardStep,
-  type NodeContext,
-  nextPoll,
-  type StepResult,
-  type TaskContext,
-  type Waiting,
-  withRun,
-} from "./context.ts";
+import { type NodeContext, nextPoll, type TaskContext, withRun } from "./context.ts";
 import { awaitVolumes, cordonNode, evictPods } from "./drain.ts";
 import { runJob, runUpgradeJob } from "./job.ts";
 import { findRemovalTaint, handleDeletedNode, releaseNode, startRelease, toReleasedTask } from "./release.ts";
+import { blocked, done, type ForwardStep, type StepResult, type Waiting } from "./results.ts";
 import {
   awaitNodeReady,
   awaitPostCompleteDelay,

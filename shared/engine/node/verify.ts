@@ -1,6 +1,7 @@
 import { planLabel } from "../../model/labels.ts";
 import { doneMarkOf, failureMarksOf, STEP_MARK } from "../../model/marks.ts";
 import type { ComponentView, NodeView } from "../../model/observations.ts";
+import type { Condition } from "../../model/reasons.ts";
 import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ActiveTask, NodeTask, Run } from "../../model/records/node-task.ts";
 import { distributionOfVersion } from "../../model/release.ts";
@@ -15,21 +16,10 @@ import { finishLabels } from "../jobs/plan-steps.ts";
 import { isServer } from "../roles.ts";
 import { verifyTimeoutMs } from "../strategy.ts";
 import { backOff, earliest } from "../timing.ts";
-import {
-  blocked,
-  done,
-  failed,
-  installedBy,
-  type NodeContext,
-  nextPoll,
-  type StepResult,
-  waiting,
-  withGrace,
-  withRun,
-  withWarning,
-} from "./context.ts";
+import { installedBy, type NodeContext, nextPoll, withGrace, withRun, withWarning } from "./context.ts";
 import { expireEndedJobs } from "./job-state.ts";
 import { findOtherFailure, markFinished, markStep } from "./patches.ts";
+import { blocked, done, failed, type StepResult, waiting } from "./results.ts";
 
 // The verify and check steps: prove that the node is alive at its new version, uncordon it, and run the checks.
 
@@ -38,6 +28,11 @@ const NODE_LEASE_MS = 40 * SECOND;
 const RENEWAL_MS = 10 * SECOND;
 const SHUTDOWN_MS = 30 * SECOND;
 
+/** The node's mark moves on to `verify` only once there is something to wait for, which often saves a patch. */
+function waitAndMark(node: NodeView, task: ActiveTask, condition: Condition, requeueAt?: number): StepResult {
+  return waiting(task, condition, { actions: markStep(node, task, false), requeueAt });
+}
+
 export function awaitPostCompleteDelay({ task, node, active, now }: NodeContext): StepResult {
   const { id, settleMs } = task.run;
   if (settleMs === 0) return done(task);
@@ -45,8 +40,8 @@ export function awaitPostCompleteDelay({ task, node, active, now }: NodeContext)
   const stepIsStored = active.some(({ run }) => run.id === id && run.step === "verify");
   const settledAt = task.run.settledAt ?? (stepIsStored ? now + settleMs : undefined);
   if (settledAt !== undefined && now >= settledAt) return done(task);
-  const options = { actions: markStep(node, task, false), requeueAt: settledAt ?? now + SECOND };
-  return waiting(withRun(task, { settledAt }), conditions.waitingForDelay(node.name, settleMs), options);
+  const condition = conditions.waitingForDelay(node.name, settleMs);
+  return waitAndMark(node, withRun(task, { settledAt }), condition, settledAt ?? now + SECOND);
 }
 
 /** Done when the node is Ready, has shown a sign of life since its Job, and runs the target version. */
@@ -69,10 +64,7 @@ export async function awaitNodeReady(context: NodeContext): Promise<StepResult> 
   const deadline = withGrace(context, heartbeat.at + timeoutMs);
   if (now >= deadline) return failed(task, conditions.verifyTimedOut(task, problem, timeoutMs));
   const requeueAt = earliest(nextPoll(context, SECOND / 2), deadline);
-  return waiting(task, conditions.notVerifiedYet(node.name, problem), {
-    actions: markStep(node, task, false),
-    requeueAt,
-  });
+  return waitAndMark(node, task, conditions.notVerifiedYet(node.name, problem), requeueAt);
 }
 
 /** Both times are by the node's clock. A renewal that has expired since proves nothing. */
@@ -81,7 +73,8 @@ function renewedSinceJob({ succeededAt, settleMs }: Run, renewTime: string, now:
   return succeededAt !== undefined && renewedAt >= succeededAt + SECOND + settleMs && now - renewedAt < NODE_LEASE_MS;
 }
 
-async function findProblem({ reader, task, node }: NodeContext, renewed: boolean): Promise<Unverified | undefined> {
+async function findProblem(context: NodeContext, renewed: boolean): Promise<Unverified | undefined> {
+  const { reader, task, node } = context;
   if (!node.ready) return { kind: "notReady" };
   if (!renewed) return { kind: "noHeartbeat" };
   const { kubernetes, part } = task.run;
@@ -91,7 +84,7 @@ async function findProblem({ reader, task, node }: NodeContext, renewed: boolean
   // A newer version fails too: the image installs something else, and would skip minors on other nodes.
   if (compareToTarget(actual, task.version) !== "same")
     return { kind: kubernetes ? "kubeletVersion" : "apiServerVersion", actual, wanted: task.version };
-  return await findStaticPodProblem(reader, node, task.run, components);
+  return await findStaticPodProblem(context, components);
 }
 
 /** A user's Plan may end by asking for a reboot, and the node stays Ready and renews its Lease while it shuts down. */
@@ -112,10 +105,7 @@ export function awaitReboot(context: NodeContext): StepResult {
   const deadline = withGrace(context, heartbeat.at + timeoutMs);
   if (now >= deadline) return failed(task, conditions.rebootTimedOut(node.name, timeoutMs));
   const requeueAt = earliest(nextPoll(context), now + 3 * SECOND, deadline);
-  return waiting(task, conditions.mayReboot(node.name, SHUTDOWN_MS), {
-    actions: markStep(node, task, false),
-    requeueAt,
-  });
+  return waitAndMark(node, task, conditions.mayReboot(node.name, SHUTDOWN_MS), requeueAt);
 }
 
 /** One patch uncordons the node and labels it as finished. The step is done once a read shows that: see `isLabelled`. */
@@ -160,11 +150,8 @@ function replacesPods({ kubeletVersion }: NodeView, when: "before-kubelet" | "af
 
 /** What a user's Plan does to static pods is known only where the distribution replaces them by itself. */
 function verifiesStaticPods(node: NodeView, { kubernetes, part }: RunKind): boolean {
-  return (
-    isServer(node) &&
-    !isPreparatoryPart(part) &&
-    (part !== undefined || (kubernetes && replacesPods(node, "after-kubelet")))
-  );
+  if (!isServer(node) || isPreparatoryPart(part)) return false;
+  return part !== undefined || (kubernetes && replacesPods(node, "after-kubelet"));
 }
 
 /** The static pods that a node which starts now must show afterwards. A retry also expects those of the failed run. */
@@ -176,16 +163,12 @@ export async function listStaticPods(reader: ClusterReader, node: NodeView, run:
   return names.length > 0 || replacesPods(node, "before-kubelet") ? names : undefined;
 }
 
-/** For a node that has reached its target version. `components` are those of every server. */
-async function findStaticPodProblem(
-  reader: ClusterReader,
-  node: NodeView,
-  run: Run,
-  components: ComponentView[],
-): Promise<Unverified | undefined> {
-  const own = components.filter((pod) => pod.node === node.name);
+/** For a node that has reached its target version. `all` has the static pods of every server. */
+async function findStaticPodProblem(context: NodeContext, all: ComponentView[]): Promise<Unverified | undefined> {
+  const { task, node } = context;
+  const own = all.filter((pod) => pod.node === node.name);
   if (replacesPods(node, "after-kubelet")) {
-    const etcd = await findNewerEtcd(reader, node, components);
+    const etcd = await findNewerEtcd(context, all);
     for (const { name, tag } of own) {
       // All but etcd come from the kubelet's own image, tagged like `v1.34.3-rke2r1-build20251210`.
       const wanted = name === "etcd" ? etcd : node.kubeletVersion;
@@ -197,13 +180,13 @@ async function findStaticPodProblem(
   const [down] = findDownComponents(own);
   if (down) return { kind: "podNotReady", pod: down.name };
   // While a static pod is being replaced, the API does not show it.
-  const expected = run.staticPods ?? (replacesPods(node, "before-kubelet") ? listVitalComponents(components) : []);
+  const expected = task.run.staticPods ?? (replacesPods(node, "before-kubelet") ? listVitalComponents(all) : []);
   const missing = expected.find((name) => !own.some((pod) => pod.name === name));
   return missing === undefined ? undefined : { kind: "podMissing", pod: missing };
 }
 
 /** A release may keep its etcd version. Only another server on the same release can show that it has a newer one. */
-async function findNewerEtcd(reader: ClusterReader, node: NodeView, all: ComponentView[]): Promise<string | undefined> {
+async function findNewerEtcd({ reader, node }: NodeContext, all: ComponentView[]): Promise<string | undefined> {
   const members = all.filter(({ name }) => name === "etcd");
   const own = members.find((member) => member.node === node.name);
   const newer = members.filter(({ tag }) => own && compareToTarget(own.tag, tag) === "older");

@@ -21,20 +21,9 @@ import {
 import { hasWorkload, isFailing } from "../health/workloads.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
 import { backOff, earliest } from "../timing.ts";
-import {
-  blocked,
-  done,
-  failed,
-  type NodeContext,
-  type StepResult,
-  skipped,
-  type TaskContext,
-  waiting,
-  withGrace,
-  withRun,
-  withWarning,
-} from "./context.ts";
+import { type NodeContext, type TaskContext, withGrace, withRun, withWarning } from "./context.ts";
 import { markBackInService, markStep, staysCordoned } from "./patches.ts";
+import { blocked, done, failed, type StepResult, skipped, waiting } from "./results.ts";
 
 // A node stays in progress until the workloads that were healthy before it started are healthy again.
 
