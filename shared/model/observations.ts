@@ -20,7 +20,7 @@ export type Json = null | boolean | number | string | Json[] | { [key: string]: 
 export const MAX_OBJECTS_BYTES = 32 * 1024 * 1024;
 
 export const COMPONENTS = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"] as const;
-export const FLAGGED_COMPONENTS = ["kube-apiserver", "kube-controller-manager", "kube-proxy"] as const;
+const FLAGGED_COMPONENTS = ["kube-apiserver", "kube-controller-manager", "kube-proxy"] as const;
 export type FlaggedComponent = (typeof FLAGGED_COMPONENTS)[number];
 
 /** The conditions that are false on a healthy node. */
