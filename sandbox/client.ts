@@ -199,7 +199,7 @@ const SELF_GUARDED: ReadKind[] = [
   "workloads",
 ];
 
-export function answer<K extends ReadKind>(world: World, read: Read<K>): Answer<K> {
+function answer<K extends ReadKind>(world: World, read: Read<K>): Answer<K> {
   const kind: K = read.kind;
   if (!SELF_GUARDED.includes(kind)) requirePermission(world, kind);
   return READERS[kind](world, read);

@@ -67,7 +67,7 @@ function shows({ labels, lost, version, replacingPods }: Node, name: ComponentVi
   return runs && !replacingPods && (lost?.name !== name || lost.unlessAt === version);
 }
 
-export function rke2Components(world: World): ComponentView[] {
+function rke2Components(world: World): ComponentView[] {
   const servers = byName(world.servers).filter((node) => isRke2Server(world, node));
   return COMPONENTS.flatMap((name) =>
     servers

@@ -11,14 +11,14 @@ import { markdownTable, verdict } from "../report.ts";
 import { type Serve, startServe } from "../serve.ts";
 import { credentialsSchema, type Fleet, type Recording, recordingSchema } from "./protocol.ts";
 
-export interface StandIn {
+interface StandIn {
   credentials: Credential[];
   summary(): Promise<Recording>;
   stop(): Promise<void>;
 }
 
 /** Starts the API servers of a whole fleet, in a process of their own. */
-export async function startStandIn(fleet: Fleet): Promise<StandIn> {
+async function startStandIn(fleet: Fleet): Promise<StandIn> {
   const outfile = join(scratchFolder(), "stand-in.mjs");
   const entryPoints = [resolve("bench/https/stand-in/main.ts")];
   await build({ entryPoints, outfile, bundle: true, format: "esm", platform: "node", logLevel: "warning" });
@@ -38,14 +38,14 @@ export async function startStandIn(fleet: Fleet): Promise<StandIn> {
   };
 }
 
-export const CALLS_PER_SECOND = 30;
+const CALLS_PER_SECOND = 30;
 const GIVE_UP_MS = 15 * MINUTE;
 
 /**
  * Reads the API at a steady rate until the rollout has ended, and returns each kind of call's latencies in ms. No call
  * waits for another, and each is timed from when it was due, so a stall counts against every call that it delays.
  */
-export async function loadApi(serve: Serve, upgrade: string, clusters: string[]): Promise<Map<string, number[]>> {
+async function loadApi(serve: Serve, upgrade: string, clusters: string[]): Promise<Map<string, number[]>> {
   let status: Status | undefined;
   const calls = Object.entries<(round: number) => Promise<unknown>>({
     "status summary": async () => {
@@ -58,7 +58,9 @@ export async function loadApi(serve: Serve, upgrade: string, clusters: string[])
   const [pending, failures]: [Promise<unknown>[], unknown[]] = [[], []];
   const start = performance.now();
   for (let round = 0; !status?.ended && failures.length === 0; round++) {
-    if (performance.now() - start > GIVE_UP_MS) throw new Error(`The rollout has not ended: ${status?.message}`);
+    // The stand-in answers 501 to a request that it does not know, and would for ever.
+    if (performance.now() - start > GIVE_UP_MS || status?.message?.includes(" 501"))
+      throw new Error(`The rollout has not ended: ${status?.message}`);
     for (const [name, call] of calls) {
       const due = start + (pending.length * SECOND) / CALLS_PER_SECOND;
       await sleep(due - performance.now());
@@ -76,7 +78,7 @@ export async function loadApi(serve: Serve, upgrade: string, clusters: string[])
 const UPGRADE = "k3s";
 const IMPORTS_AT_ONCE = 8;
 
-export interface HttpsFigures extends Recording {
+interface HttpsFigures extends Recording {
   seconds: number;
   megabytes: number;
   times: Map<string, number[]>;
@@ -112,7 +114,7 @@ async function importAll(serve: Serve, credentials: Credential[]): Promise<strin
 }
 
 /** Throws unless all the clusters were in flight at once, and every node was upgraded exactly once. */
-export async function measureRollout(fleet: Fleet): Promise<HttpsFigures> {
+async function measureRollout(fleet: Fleet): Promise<HttpsFigures> {
   const standIn = await startStandIn(fleet);
   try {
     const serve = await startServe();

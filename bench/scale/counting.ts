@@ -24,7 +24,7 @@ export function noCounts(): Counts {
 }
 
 /** `onRead` is given what each read returned. */
-export function observedReads(store: Store, onRead: (found: unknown[]) => void): Omit<Store, "transact"> {
+function observedReads(store: Store, onRead: (found: unknown[]) => void): Omit<Store, "transact"> {
   async function observed<T>(reading: Promise<T>, itemsOf: (result: T) => unknown[]): Promise<T> {
     const result = await reading;
     onRead(itemsOf(result));

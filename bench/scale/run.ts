@@ -23,7 +23,7 @@ import {
 const NO_TIME = { podStartMs: 0, podStopMs: 0, verdictMs: 0 };
 
 /** Clusters whose Jobs take no time, and which answer the calls of another process. */
-export class SimulatedFleet {
+class SimulatedFleet {
   readonly #fleet: SandboxFleet;
   readonly #clusters = new Map<string, { cluster: SandboxCluster; jobsOn: string[] }>();
   readonly #watches = new Map<number, () => void>();

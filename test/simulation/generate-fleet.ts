@@ -29,12 +29,7 @@ export function pickProfile(random: Random): Profile {
 export type Application = WorkloadControls & Pick<WorkloadSetup, "name" | "kind">;
 
 /** What runs in a cluster: a replicated application, a CNI, a singleton, operators' pods, and what was broken before. */
-export function generateWorkloads(
-  random: Random,
-  cluster: SandboxCluster,
-  nodes: NodeSetup[],
-  cni: boolean,
-): Application[] {
+function generateWorkloads(random: Random, cluster: SandboxCluster, nodes: NodeSetup[], cni: boolean): Application[] {
   const applications: Application[] = [];
   const names = nodes.map(({ name }) => name);
   const anyNodes = (length: number): string[] => Array.from({ length }, () => random.pick(names));

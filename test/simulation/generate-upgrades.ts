@@ -23,7 +23,7 @@ export function randomFreeze(random: Random, now: number): object {
   return { name: "sales", from: isoTime(from), to: isoTime(from + random.between(5, 150) * SECOND) };
 }
 
-export function randomSchedule(random: Random, mayRepeat: boolean): object {
+function randomSchedule(random: Random, mayRepeat: boolean): object {
   if (random.chance(0.3)) return { at: random.pick(["2027-01-04T12:00:20Z", "2027-01-04T12:01:00Z"]) };
   return { cron: random.pick(["1 12 * * *", "1,3 12 * * *", "0 2 * * sat"]), repeat: mayRepeat && random.chance(0.6) };
 }

@@ -14,7 +14,7 @@ import type { World } from "./world.ts";
 /** Returns false if there was nothing to apply it to, and is then tried again later. */
 type Injection = () => unknown;
 
-export function injectAfter(world: World, ms: number, inject: Injection): void {
+function injectAfter(world: World, ms: number, inject: Injection): void {
   const { scheduler, random } = world;
   const attempt = (): void => {
     if (world.faultsStoppedAt === undefined && inject() === false)

@@ -16,7 +16,7 @@ import { World } from "./world.ts";
 
 // The simulation with a test's own clusters and script instead of generated ones. The faults and the checker are the same.
 
-export interface ScriptSetup {
+interface ScriptSetup {
   runtime: "on Lambda" | "embedded";
   clusters: Omit<ClusterSetup, "timeline">[];
   /** Decides the order of calls, and where faults occur. Default: 1. */

@@ -14,7 +14,7 @@ function line(index: number): string {
 }
 
 /** Over 2 MB. No deprecated API has been asked for, so the preflight has to read all of it to know. */
-export const ZIPPED_METRICS = gzipSync(Array.from({ length: LINES }, (_, index) => line(index)).join(""));
+const ZIPPED_METRICS = gzipSync(Array.from({ length: LINES }, (_, index) => line(index)).join(""));
 
 // The part of the Kubernetes API that a Plan's rollout uses. Anything else throws, which invalidates the run.
 

@@ -19,6 +19,10 @@ const KINDS = [
   "events",
   "poddisruptionbudgets",
   "daemonsets",
+  "deployments",
+  "replicasets",
+  "validatingwebhookconfigurations",
+  "mutatingwebhookconfigurations",
 ];
 
 const templateSchema = z.object({

@@ -19,7 +19,7 @@ const KILLS = KILLS_PER_NODE * NODES.length;
 it(`serve, killed ${KILLS} times in one rollout, upgrades each node once and keeps what it acknowledged`, async () => {
   await cluster.kubelet.addNodes(SERVER, ...WORKERS);
   for (const node of WORKERS) await cluster.workloads.addPod({ name: `pod-${node}`, node });
-  // However fast the machine is, the rollout outlasts the kills: each tenth of them lets one more Job end.
+  // However fast the machine is, the rollout outlasts the kills: each node's share of them lets one more Job end.
   const jobs = NODES.map((node) => cluster.kubelet.script({ node, hold: true }));
   const cli = useCli();
   let served = await useServe({ cli });
@@ -43,9 +43,9 @@ it(`serve, killed ${KILLS} times in one rollout, upgrades each node once and kee
   }
 
   for (let life = 0; life < KILLS; life++) {
-    const tenth = life / KILLS_PER_NODE;
-    if (tenth % 1 === 0.5) {
-      const job = jobs[Math.floor(tenth)];
+    const share = life / KILLS_PER_NODE;
+    if (share % 1 === 0.5) {
+      const job = jobs[Math.floor(share)];
       await job.reached();
       job.release();
     }

@@ -13,7 +13,7 @@ import type { ExchangeServer, Request } from "./exchange-server.ts";
 import { Network } from "./network.ts";
 
 /** Runs the real agent until its worker dies. It stalls, crashes and has its actions land late as any worker does. */
-export function startAgent(deployment: AgentDeployment, name: string, onEnd: (refused: boolean) => void): Worker {
+function startAgent(deployment: AgentDeployment, name: string, onEnd: (refused: boolean) => void): Worker {
   const { agents, server, cluster, network, token } = deployment;
   const { world, random, faults } = agents;
   const worker = new Worker(world, name, "agent");

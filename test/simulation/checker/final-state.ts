@@ -158,7 +158,7 @@ function selectsNoNode({ commands, fleet }: FinalContext, status: Status): boole
   return plans.length > 0 && !plans.some(({ spec }) => nodes.some(({ labels }) => selects(spec.nodeSelector, labels)));
 }
 
-export function falseSuccesses(status: Status, context: FinalContext): Violation[] {
+function falseSuccesses(status: Status, context: FinalContext): Violation[] {
   const { commands } = context;
   const [spec, ...others] = commands.upgrades.presentSince(status.upgrade, Infinity);
   if (!spec || others.length > 0) return [];

@@ -60,7 +60,7 @@ function stableForMs(commands: CommandLog, { upgrade, since }: NodeRun): number 
   return Math.min(...versions.map((health) => millis((typeof health === "object" && health.stableFor) || "2m")));
 }
 
-export function checksHealth(commands: CommandLog, upgrade: string): boolean {
+function checksHealth(commands: CommandLog, upgrade: string): boolean {
   return commands.upgrades.presentSince(upgrade, -Infinity).every(({ strategy }) => strategy?.health !== false);
 }
 

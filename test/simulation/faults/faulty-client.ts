@@ -19,7 +19,7 @@ const WANTED = {
 };
 
 /** The caches of a watch that has fallen behind. They are updated only by the answers to the client's own actions. */
-export class LaggingWatch {
+class LaggingWatch {
   readonly #cluster: SandboxCluster;
   readonly #jobs: Map<string, Promise<Answer<"jobs">>>;
   readonly #since: number;
