@@ -14,6 +14,7 @@ import { maskUrls } from "../secrets/mask.ts";
 import { keys } from "../state/keys.ts";
 import { PRESENCE } from "../state/record-types.ts";
 import { MINUTE, SECOND } from "../time/clock.ts";
+import { microtasksDone } from "../time/microtasks.ts";
 import { type CallContent, callAgent } from "./calls.ts";
 import { decompress } from "./compression.ts";
 import { LEGACY_ACTIONS, LegacyAgentReader } from "./legacy-agent.ts";
@@ -110,7 +111,7 @@ export class AgentClient implements BorrowedClient {
     return (await batch.results)[index];
   }
 
-  /** The batch is sent in a microtask, after the requests that are made together have joined it. */
+  /** The batch waits until every branch of the decision has made its request, since a round trip is slow. */
   #startBatch(key: string, conditions: CallContent): RequestBatch {
     const send = (): Promise<RequestResult[]> => {
       if (this.#unsent.get(key) === batch) this.#unsent.delete(key);
@@ -121,7 +122,7 @@ export class AgentClient implements BorrowedClient {
       bytes: 0,
       large: false,
       secret: false,
-      results: Promise.resolve().then(send),
+      results: Promise.resolve().then(microtasksDone).then(send),
     };
     this.#unsent.set(key, batch);
     return batch;

@@ -1,9 +1,20 @@
 import { type Timeline, type VirtualTimeline, virtualTimeline } from "../../sandbox/timeline.ts";
 import type { Random } from "./random.ts";
 
-/** Resolves once the microtask queue is empty, when every promise that can settle has settled. */
-function settled(): Promise<void> {
-  return new Promise((resolve) => process.nextTick(resolve));
+const { nextTick } = process;
+let ticksRequested = 0;
+
+function countedTick(callback: () => void, ...args: unknown[]): void {
+  ticksRequested++;
+  nextTick(callback, ...args);
+}
+
+/** Resolves when every promise that can settle has settled, those that the product delays by a tick included. */
+async function settled(): Promise<void> {
+  for (let seen = -1; seen !== ticksRequested; ) {
+    seen = ticksRequested;
+    await new Promise((resolve) => nextTick(resolve));
+  }
 }
 
 /** Runs the waiting calls one at a time, in random order. The clock advances only when none is waiting. */
@@ -80,6 +91,7 @@ export async function withVirtualTime<T>(timeline: Timeline, work: () => Promise
   // Temporal asks for the year, to bound its search for a zone's next change.
   Date.now = timeline.now;
   Math.random = forbidRandom;
+  process.nextTick = countedTick;
   try {
     return await work();
   } finally {
@@ -87,5 +99,6 @@ export async function withVirtualTime<T>(timeline: Timeline, work: () => Promise
     globalThis.clearTimeout = real.clearTimeout;
     Date.now = real.now;
     Math.random = real.random;
+    process.nextTick = nextTick;
   }
 }

@@ -1,4 +1,5 @@
 import type { ClusterClient } from "../../../shared/model/cluster-client.ts";
+import { microtasksDone } from "../../../shared/time/microtasks.ts";
 
 /** An API request waits for one or two slices. With shorter ones, fewer writes would share each fsync. */
 const SLICE_MS = 10;
@@ -54,9 +55,4 @@ export class Scheduler {
     }
     this.#running = false;
   }
-}
-
-/** A `nextTick` that is requested from a microtask runs once the microtask queue is empty. */
-function microtasksDone(): Promise<void> {
-  return new Promise((resolve) => process.nextTick(resolve));
 }

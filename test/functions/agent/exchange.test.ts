@@ -117,6 +117,19 @@ describe("an action that is late is not carried out", () => {
 });
 
 describe("a call", () => {
+  it("carries the reads of every branch of a decision, however deep in it they are made", async () => {
+    const { client, take, visit } = await useShip();
+    async function readAtDepth(depth) {
+      for (let level = 0; level < depth; level++) await Promise.resolve();
+      return client.read({ kind: "apiGroup", name: `group-${depth}` });
+    }
+    const reading = Promise.all([0, 5, 50].map(readAtDepth));
+    const { id, asks } = await take();
+    expect(asks).toHaveLength(3);
+    await visit({ replies: [{ id, packed: compress(asks.map(() => ({ answer: true }))) }] });
+    expect(await reading).toEqual([true, true, true]);
+  });
+
   it("goes to one of two agents, and leaves nothing behind, also with a reply of several items", async () => {
     const { client, posted, visit, mailbox } = await useShip();
     const reading = client.read({ kind: "objects", apiVersion: "v1", objectKind: "ConfigMap" });
