@@ -1,5 +1,4 @@
-import { demoteUnmatched } from "../../shared/engine/preview/unmatched.ts";
-import { withFleetBlockers } from "../../shared/engine/rollout/fleet-blockers.ts";
+import { demoteUnmatched, withFleetBlockers } from "../../shared/engine/rollout/fleet-blockers.ts";
 import type { Api, Input } from "../../shared/model/api/operations.ts";
 import type { Preview } from "../../shared/model/api/views.ts";
 import type { Resource } from "../../shared/model/resource.ts";

@@ -1,4 +1,5 @@
 import { sameData } from "../../shared/data/digest.ts";
+import { requestRecheck, requestSurvey } from "../../shared/engine/cluster-state.ts";
 import { type Assessment, assess, needsSurvey, type RolloutContext } from "../../shared/engine/rollout/assess.ts";
 import { countClusters } from "../../shared/engine/rollout/assess-stage.ts";
 import { conclude } from "../../shared/engine/rollout/conclusion.ts";
@@ -14,7 +15,7 @@ import { ROLLOUT, UPGRADE } from "../../shared/state/record-types.ts";
 import { loadCondition, loadRolloutContext, newestRollout } from "../../shared/state/rollouts.ts";
 import { enqueue, paceOf, putRecord, type State, Transaction } from "../../shared/state/transaction.ts";
 import { SECOND } from "../../shared/time/clock.ts";
-import { admit, assignNextPage, PAGE, recheckStage, surveyClusters, wakeStage } from "./move-clusters.ts";
+import { admit, assignNextPage, PAGE, requestOfAll, wakeStage } from "./move-clusters.ts";
 
 const MAX_PASSES = 25;
 /** Clusters start in name order, so those that are planned quickly wait this long for the others. */
@@ -59,13 +60,20 @@ async function requestChecks(
   assessment: Assessment,
 ): Promise<PassResult> {
   if (needsSurvey(rollout, assessment)) {
-    if (await updateRollout(state, rollout, { surveyed: true })) await surveyClusters(state, rollout);
+    if (await updateRollout(state, rollout, { surveyed: true }))
+      await requestOfAll(state, rollout, { standing: "waiting" }, requestSurvey);
     return "again";
   }
   const requester = assessment.stages.find(({ needsFinalCheck, recheck }) => needsFinalCheck || recheck !== undefined);
   if (!requester) return "done";
   // Write the clusters first: after a crash in between, they are merely checked twice.
-  await recheckStage(state, rollout, requester.recheck ?? requester.name);
+  // Each counts as succeeded again only once it has answered, has no new node, and passes the checks.
+  await requestOfAll(
+    state,
+    rollout,
+    { standing: "succeeded", stage: requester.recheck ?? requester.name },
+    requestRecheck,
+  );
   const sent = requester.needsFinalCheck ? { lastLookAt: now } : { recheckAt: now };
   const stages = rollout.stages.map((stage) => (stage.name === requester.name ? { ...stage, ...sent } : stage));
   await updateRollout(state, rollout, { stages });
@@ -91,8 +99,7 @@ async function fillStages(state: State, context: RolloutContext, { stages }: Ass
     const waitUntil = (rollout.wokenAt ?? 0) + WAIT_FOR_SLOW_CLUSTERS_MS;
     const contested = countClusters(stage.counts, ["ready", "looking"]) > free;
     if (stage.counts.looking && contested && now < waitUntil) {
-      const due = nextDue(rollout.due, waitUntil, now);
-      if (due !== rollout.due) return (await updateRollout(state, rollout, { due })) ? "done" : "again";
+      if (nextDue(rollout.due, waitUntil, now) !== rollout.due) return requeue(state, rollout, waitUntil, now);
     } else if (await admit(state, rollout, stage.name, Math.min(free, allowed))) {
       return "again";
     }

@@ -1,7 +1,7 @@
 import pMap from "p-map";
 import { chunksOf } from "../../shared/data/collections.ts";
 import { owesExpiryNotice } from "../../shared/engine/cluster/refresh.ts";
-import { grantSlot, requestRecheck, requestSurvey, startLooking } from "../../shared/engine/cluster-state.ts";
+import { grantSlot, startLooking } from "../../shared/engine/cluster-state.ts";
 import type { StageAssessment } from "../../shared/engine/rollout/assess-stage.ts";
 import { ASSIGNMENTS_PER_MOVE, countMoves, movesLeft } from "../../shared/engine/rollout/slots.ts";
 import { inCaseLost, nextDue } from "../../shared/engine/timing.ts";
@@ -25,7 +25,7 @@ import { enqueue, paceOf, type State, Transaction } from "../../shared/state/tra
 
 // The writes that move many clusters at once: into stages, out of waiting, into slots, and back for another check.
 
-const RECHECKS_AT_ONCE = 100;
+const WRITES_AT_ONCE = 100;
 export const PAGE = 20 * CLUSTERS_PER_TRANSACTION;
 
 async function nextClusters(
@@ -38,10 +38,8 @@ async function nextClusters(
   if (!scope) return table.page(CLUSTER, { ...ranges.clusters, limit, after });
   const remaining = scope.filter((name) => after === undefined || name > after).sort();
   const names = remaining.slice(0, limit);
-  return {
-    records: await clustersFor(table, upgrade, names),
-    next: remaining.length > limit ? names.at(-1) : undefined,
-  };
+  const next = remaining.length > limit ? names.at(-1) : undefined;
+  return { records: await clustersFor(table, upgrade, names), next };
 }
 
 /** Assigns the next page of clusters to stages. A page that loses a race is simply done again. */
@@ -64,11 +62,8 @@ export async function assignNextPage(state: State, upgrade: UpgradeRecord, rollo
   const transaction = new Transaction(state);
   const enrolling = next === undefined ? undefined : { after: next };
   const paced = countMoves(rollout, pace, now, records.length / ASSIGNMENTS_PER_MOVE);
-  transaction.put(
-    ROLLOUT,
-    { ...rollout, ...paced, enrolling, due: nextDue(rollout.due, inCaseLost(now), now) },
-    rollout,
-  );
+  const due = nextDue(rollout.due, inCaseLost(now), now);
+  transaction.put(ROLLOUT, { ...rollout, ...paced, enrolling, due }, rollout);
   // If this Upgrade was already outdated, no cluster seemed to need a move, and the page must not count as done.
   transaction.requireUnchanged(UPGRADE, upgrade);
   await transaction.commit();
@@ -112,12 +107,9 @@ export async function admit(state: State, rollout: Rollout, stage: string, free:
   if (unlocked.length === 0) return false;
 
   const transaction = new Transaction(state);
+  const slot = { stage, pool: slotPool(rollout) };
   for (const clusterRollout of unlocked) {
-    putClusterRollout(
-      transaction,
-      grantSlot(clusterRollout, { stage, pool: slotPool(rollout) }, clock.now()),
-      clusterRollout,
-    );
+    putClusterRollout(transaction, grantSlot(clusterRollout, slot, clock.now()), clusterRollout);
     transaction.send(stepMessage(clusterRollout));
   }
   const paced = countMoves(rollout, paceOf(state), clock.now(), unlocked.length);
@@ -129,35 +121,15 @@ export async function admit(state: State, rollout: Rollout, stage: string, free:
   return true;
 }
 
-async function changeAll(
+/** Makes the same request of every cluster that is in this state, and still is when it is written. */
+export async function requestOfAll(
   state: State,
   rollout: Rollout,
   which: { standing: ClusterState; stage?: string },
-  change: (clusterRollout: ClusterRollout) => ClusterRollout,
+  request: (clusterRollout: ClusterRollout, now: number) => ClusterRollout,
 ): Promise<void> {
-  const { clusterRollouts } = await readClusterRollouts(state.table, rollout, {
-    ...which,
-    limit: Number.POSITIVE_INFINITY,
-  });
-  await pMap(
-    clusterRollouts,
-    (listed) =>
-      changeClusterRollout(state, listed, (clusterRollout) =>
-        clusterRollout.standing === which.standing ? change(clusterRollout) : undefined,
-      ),
-    { concurrency: RECHECKS_AT_ONCE },
-  );
-}
-
-/** Each cluster counts as succeeded again only once it has answered, has no new node, and passes the checks. */
-export function recheckStage(state: State, rollout: Rollout, stage: string): Promise<void> {
-  return changeAll(state, rollout, { standing: "succeeded", stage }, (clusterRollout) =>
-    requestRecheck(clusterRollout, state.clock.now()),
-  );
-}
-
-export function surveyClusters(state: State, rollout: Rollout): Promise<void> {
-  return changeAll(state, rollout, { standing: "waiting" }, (clusterRollout) =>
-    requestSurvey(clusterRollout, state.clock.now()),
-  );
+  const { clusterRollouts } = await readClusterRollouts(state.table, rollout, { ...which, limit: Infinity });
+  const change = (current: ClusterRollout): ClusterRollout | undefined =>
+    current.standing === which.standing ? request(current, state.clock.now()) : undefined;
+  await pMap(clusterRollouts, (listed) => changeClusterRollout(state, listed, change), { concurrency: WRITES_AT_ONCE });
 }

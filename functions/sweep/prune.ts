@@ -38,11 +38,9 @@ async function pruneEvents(state: State, before: number): Promise<void> {
 }
 
 /** Keep the records that explain a node in progress, or one that was left cordoned. */
-async function mustKeep({ table }: State, clusterRollout: ClusterRollout): Promise<boolean> {
-  if (clusterRollout.slot) return true;
-  return (await table.all(TASK, ranges.tasks(clusterRollout.upgrade, clusterRollout.cluster, "failed"))).some(
-    ({ cordoned }) => cordoned,
-  );
+async function mustKeep({ table }: State, { slot, upgrade, cluster }: ClusterRollout): Promise<boolean> {
+  if (slot) return true;
+  return (await table.all(TASK, ranges.tasks(upgrade, cluster, "failed"))).some(({ cordoned }) => cordoned);
 }
 
 async function pruneRollout(state: State, rollout: Rollout): Promise<void> {

@@ -5,6 +5,8 @@ import type { Selector } from "../model/selector.ts";
 import { nearest } from "../text/suggest.ts";
 import { count, quoted } from "../text/wording.ts";
 
+type Requirement = NonNullable<Selector["matchExpressions"]>[number];
+
 const MAX_KEYS = 4;
 const MAX_VALUES = 3;
 
@@ -62,12 +64,11 @@ function formatRequirement({ key, operator, values = [] }: Requirement): string 
 /** Explains a selector that matches nothing: the values that exist for its keys, or similar keys if one is unknown. */
 export function nearestLabels(selector: Selector, labelSets: Labels[], noun = "node"): string {
   if (labelSets.length === 0) return `there are no ${noun}s`;
-  const requirements: Requirement[] = [
-    ...Object.entries(selector.matchLabels ?? {}).map(
-      ([key, value]): Requirement => ({ key, operator: "In", values: [value] }),
-    ),
-    ...(selector.matchExpressions ?? []),
-  ];
+  const { matchLabels = {}, matchExpressions = [] } = selector;
+  const equalities = Object.entries(matchLabels).map(
+    ([key, value]): Requirement => ({ key, operator: "In", values: [value] }),
+  );
+  const requirements = [...equalities, ...matchExpressions];
   const unmet = requirements.filter((each) => !labelSets.some((labels) => meets(each, labelOf(labels, each.key))));
   // Unmatched keys come first, so that the limit never hides them.
   const keys = [...new Set([...unmet, ...requirements].map(({ key }) => key))];
@@ -105,8 +106,6 @@ function keysNear(key: string, labelSets: Labels[]): string[] {
   const related = known.filter((other) => (prefix && other.startsWith(prefix)) || `/${other}`.endsWith(`/${name}`));
   return [...new Set(misspelt === undefined ? related : [misspelt, ...related])].slice(0, MAX_VALUES);
 }
-
-type Requirement = NonNullable<Selector["matchExpressions"]>[number];
 
 const SYNTAX_HINT = "write terms like ring=canary, ring!=canary, ring in (a,b), ring notin (a,b), ring or !ring";
 

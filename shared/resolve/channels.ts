@@ -20,13 +20,8 @@ const READ_LOCK_MS = 20 * SECOND;
 function applyReading(channel: Channel, reading: ChannelReading, now: number): Channel {
   const { url, answer, answeredAt, problem } = channel;
   if ("problem" in reading) {
-    return {
-      url,
-      answer,
-      answeredAt,
-      readAt: now,
-      problem: { message: reading.problem, since: problem?.since ?? now },
-    };
+    const since = problem?.since ?? now;
+    return { url, answer, answeredAt, readAt: now, problem: { message: reading.problem, since } };
   }
   const since = answer?.version === reading.version ? answer.since : now;
   return { url, answer: { ...reading, since }, answeredAt: now, readAt: now };
@@ -83,8 +78,7 @@ export async function currentChannel(
   };
   if (!(await putRecord(context, CHANNEL, locked, stored))) return undefined;
 
-  const options = { clusterId, latestVersion: locked.answer?.version };
-  const reading = await readSealedChannel(context, url, options);
+  const reading = await readSealedChannel(context, url, { clusterId, latestVersion: locked.answer?.version });
   const channel = { ...applyReading(locked, reading, clock.now()), clusterId, askedAt: now };
   return (await putRecord(context, CHANNEL, channel, locked)) ? channel : undefined;
 }

@@ -1,14 +1,13 @@
 import { sameData } from "../data/digest.ts";
 import { afterEdits } from "../engine/planning/stale-backup.ts";
 import { chooseTarget, type TargetContext } from "../engine/target/choose-target.ts";
-import { addClusterVersions, needsRecount, recountVersions } from "../engine/target/intermediate-versions.ts";
-import { applyChoice, type Resolved } from "../engine/target/resolution.ts";
+import { addClusterVersions, recountVersions } from "../engine/target/intermediate-versions.ts";
+import { applyChoice } from "../engine/target/resolution.ts";
 import { scheduleStateOf } from "../engine/target/schedule.ts";
 import { recipeSource } from "../engine/target/sources.ts";
 import type { HandlerContext } from "../handler-context.ts";
 import { DISTRIBUTION_NAMES } from "../model/distributions.ts";
 import type { Revision } from "../model/records/plan-record.ts";
-import type { Rollout } from "../model/records/rollout.ts";
 import {
   type Channel,
   type FleetVersions,
@@ -30,8 +29,7 @@ import { currentChannel } from "./channels.ts";
 /** How long to wait while another handler reads a channel. */
 const CHANNEL_BUSY_MS = SECOND / 4;
 
-interface Loaded {
-  targetContext: TargetContext;
+interface Loaded extends TargetContext {
   /** The current revisions of the Upgrade's Plans. */
   revisions: Revision[];
 }
@@ -39,17 +37,15 @@ interface Loaded {
 async function loadFleetVersions(
   context: HandlerContext,
   upgrade: UpgradeRecord,
-  { resolution, rollout, late }: { resolution?: Resolution; rollout?: Rollout; late?: string },
+  resolution: Resolution | undefined,
+  late: string[],
 ): Promise<FleetVersions> {
-  if (resolution?.census && !needsRecount(upgrade, resolution, rollout)) {
-    return addClusterVersions(
-      resolution.census,
-      upgrade,
-      await clustersFor(context.table, upgrade, late === undefined ? [] : [late]),
-    );
-  }
-  const clusters = await selectableClusters(context.table, upgrade);
-  return recountVersions(upgrade, clusters, resolution?.census, rollout);
+  const [rollout, counted] = [await newestRollout(context, upgrade), resolution?.census];
+  // A recount reads every cluster's record, so it is done only after an edit or a success, not at each poll.
+  const succeededSince = rollout?.phase === "Succeeded" && counted?.after !== rollout.number;
+  if (counted && resolution?.generation === upgrade.generation && !succeededSince)
+    return addClusterVersions(counted, upgrade, await clustersFor(context.table, upgrade, late));
+  return recountVersions(upgrade, await selectableClusters(context.table, upgrade), counted, rollout);
 }
 
 /** Undefined while another handler is reading one of the channels. `late` names a cluster that lacks a version. */
@@ -63,10 +59,8 @@ async function loadTargetContext(
   const { spec, metadata } = upgrade.resource;
   const { kubernetes } = spec;
   const resolution = await table.get(RESOLUTION, keys.resolution(metadata.name));
-  const freshSince = Math.max(
-    resolution?.refresh?.at ?? 0,
-    scheduleStateOf(upgrade, resolution, clock.now())?.due ?? 0,
-  );
+  const scheduledAt = scheduleStateOf(upgrade, resolution, clock.now())?.due ?? 0;
+  const freshSince = Math.max(resolution?.refresh?.at ?? 0, scheduledAt);
   const read = async (urls: string[]): Promise<Channel[] | undefined> => {
     const found = await Promise.all(
       [...new Set(urls)].map((url) => currentChannel(context, upgrade, url, freshSince, abandonedBefore)),
@@ -75,53 +69,34 @@ async function loadTargetContext(
   };
 
   const plans = plansOf(spec);
-  const found = await Promise.all(
-    plans.map((name) => currentRevision(storedPlanLookup(table, ownerOf(upgrade)), name)),
-  );
+  const lookup = storedPlanLookup(table, ownerOf(upgrade));
+  const found = await Promise.all(plans.map((name) => currentRevision(lookup, name)));
   const revisions = found.filter((revision) => revision !== undefined);
   const planSources = await Promise.all(found.map((revision) => revision && loadPlanSource(context, revision)));
   const missing = plans.filter((_name, index) => !planSources[index]);
-  const fleetVersions =
-    kubernetes &&
-    (await loadFleetVersions(context, upgrade, { resolution, late, rollout: await newestRollout(context, upgrade) }));
-  const withoutChannels = kubernetes
-    ? DISTRIBUTION_NAMES.filter((each) => fleetVersions?.oldest[each] !== undefined).map((each) =>
-        recipeSource(kubernetes, each),
-      )
+  const fleetVersions = kubernetes && (await loadFleetVersions(context, upgrade, resolution, late ? [late] : []));
+  const distributions = DISTRIBUTION_NAMES.filter((each) => fleetVersions?.oldest[each] !== undefined);
+  const unread = kubernetes
+    ? distributions.map((each) => recipeSource(kubernetes, each))
     : planSources.filter((source) => source !== undefined);
-  const channels = await read(withoutChannels.flatMap(({ url }) => url ?? []));
+  const channels = await read(unread.flatMap(({ url }) => url ?? []));
   if (!channels) return undefined;
-  const sources = withoutChannels.map((source) => ({
-    ...source,
-    channel: channels.find(({ url }) => url === source.url),
-  }));
-  const rollout = await newestRollout(context, upgrade);
-  const targetContext = {
-    now: clock.now(),
-    upgrade,
-    resolution,
-    rollout,
-    sources,
-    missing,
-    fleetVersions,
-    stopChannels: [],
-  };
-  if (!kubernetes) return { targetContext, revisions };
-  // Which stops are needed is known only once the target is.
-  const stopChannels = await read(chooseTarget(targetContext).channelsToRead ?? []);
-  return stopChannels && { targetContext: { ...targetContext, stopChannels }, revisions };
+  const sources = unread.map((source) => ({ ...source, channel: channels.find(({ url }) => url === source.url) }));
+  const stored = { upgrade, resolution, rollout: await newestRollout(context, upgrade), revisions };
+  const loaded: Loaded = { ...stored, now: clock.now(), sources, missing, fleetVersions, stopChannels: [] };
+  if (!kubernetes) return loaded;
+  // Which intermediate versions are needed is known only once the target is.
+  const stopChannels = await read(chooseTarget(loaded).channelsToRead ?? []);
+  return stopChannels && { ...loaded, stopChannels };
 }
 
-async function saveResolution(
-  context: HandlerContext,
-  { targetContext, revisions }: Loaded,
-  resolved: Resolved,
-): Promise<boolean> {
-  const { upgrade, rollout } = targetContext;
-  const { started, previous, resolution, events } = resolved;
+/** False if it lost a race. */
+async function chooseAndSave(context: HandlerContext, loaded: Loaded): Promise<boolean> {
+  const { upgrade, rollout, revisions } = loaded;
+  const { started, previous, resolution, events } = applyChoice(loaded, chooseTarget(loaded), context.newId());
   const transaction = new Transaction(context);
   const updated = previous && !sameData(previous, rollout) ? previous : undefined;
-  if (!started && !updated && sameData(resolution, targetContext.resolution)) return true;
+  if (!started && !updated && sameData(resolution, loaded.resolution)) return true;
   if (started || updated) transaction.send({ type: "advance-rollout", upgrade: resolution.upgrade });
   if (updated) transaction.put(ROLLOUT, updated, rollout);
   if (started) {
@@ -130,7 +105,7 @@ async function saveResolution(
     transaction.put(UPGRADE, { ...upgrade, newest: started.number, restored }, upgrade);
   }
   transaction.requireUnchanged(UPGRADE, upgrade);
-  transaction.put(RESOLUTION, resolution, targetContext.resolution);
+  transaction.put(RESOLUTION, resolution, loaded.resolution);
   for (const event of events) recordEvent(transaction, event, upgrade);
   return withRevisions(context, started || updated ? revisions : [], () => transaction.commit());
 }
@@ -150,16 +125,7 @@ export async function resolveTarget(
     const upgrade = await table.get(UPGRADE, keys.upgrade(name));
     if (!upgrade || upgrade.deletedAt !== undefined || upgrade.applying) return true;
     const loaded = await loadTargetContext(context, upgrade, abandonedBefore, cluster);
-    if (loaded) {
-      const { targetContext } = loaded;
-      return (
-        (await saveResolution(
-          context,
-          loaded,
-          applyChoice(targetContext, chooseTarget(targetContext), context.newId()),
-        )) || undefined
-      );
-    }
+    if (loaded) return (await chooseAndSave(context, loaded)) || undefined;
     await queue.send([outgoing({ type: "resolve-channel", upgrade: name, cluster }, CHANNEL_BUSY_MS)]);
     return true;
   });

@@ -58,16 +58,9 @@ function manifestFindings({ manifests }: KubeadmEdits, servers: string[], patche
 function variableFindings({ manifests }: KubeadmEdits, servers: string[], patched: boolean): Finding[] {
   const having = manifests.filter(({ node, variables }) => servers.includes(node) && variables.length > 0);
   if (having.length === 0) return [];
-  const all = (names: string[], max?: number): string => listOf([...new Set(names)], max);
-  const lost = all(
-    having.flatMap(({ variables }) => variables),
-    MAX_NAMED,
-  );
-  const components = all(
-    having.map(({ component }) => component),
-    MAX_NAMED,
-  );
-  const nodes = all(having.map(({ node }) => node));
+  const lost = listOf([...new Set(having.flatMap(({ variables }) => variables))], MAX_NAMED);
+  const components = listOf([...new Set(having.map(({ component }) => component))], MAX_NAMED);
+  const nodes = listOf([...new Set(having.map(({ node }) => node))]);
   const message = `kubeadm will drop ${lost} from the environment of ${components} on ${nodes}${patched ? UNLESS_PATCHED : ""}. Put what must stay in extraEnvs in the ConfigMap kubeadm-config, or in a folder that kubernetes.patches names.`;
   return [{ effect: "warns", reason: "ManifestEdited", message }];
 }

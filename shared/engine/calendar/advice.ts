@@ -1,3 +1,4 @@
+import { groupBy } from "../../data/collections.ts";
 import { digestOf } from "../../data/digest.ts";
 import type { PlanWindow } from "../../model/plan.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
@@ -33,13 +34,7 @@ function windowWarnings(
   now: number,
 ): string[] {
   // Proving that windows never overlap means searching a whole year, so do it once for each distinct calendar.
-  const byCalendar = new Map<string, Clusters>();
-  for (const cluster of clusters) {
-    const key = digestOf([cluster.spec.timeZone, cluster.spec.windows]);
-    const group = byCalendar.get(key) ?? [];
-    group.push(cluster);
-    byCalendar.set(key, group);
-  }
+  const byCalendar = groupBy(clusters, ({ spec }) => digestOf([spec.timeZone, spec.windows]));
   return [...byCalendar.values()].flatMap((group) => {
     const { timeZone, windows } = group[0]?.spec ?? {};
     const state = calendarAt({ cluster: { timeZone, windows }, upgrade: { windows: spec.windows }, planWindow }, now);

@@ -107,9 +107,8 @@ function nextOpenTogether(gates: Gate[], now: number): number | undefined {
 }
 
 function explainNeverOpen(calendar: Calendar, now: number): CalendarCondition {
-  const windows = gatesOf({ ...calendar, upgrade: { windows: calendar.upgrade.windows } }).filter(
-    ({ kind }) => kind === "window",
-  );
+  const gates = gatesOf({ ...calendar, upgrade: { windows: calendar.upgrade.windows } });
+  const windows = gates.filter(({ kind }) => kind === "window");
   const dayless = windows.find((gate) => nextOpen(gate, now) === Infinity);
   return dayless ? windowHasNoDays(dayless.title) : windowsNeverOverlap(windows.map(({ title }) => title));
 }

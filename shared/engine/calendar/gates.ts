@@ -72,13 +72,8 @@ export function windowsGate(owner: string, windows: Window[], defaultZone: strin
 export function planWindowGate({ days = [], startTime, endTime, timeZone: zone = "UTC" }: PlanWindow): Gate {
   const opensOn = weekdayTest(days);
   const [start, end] = [timeOfDayMs(startTime), timeOfDayMs(endTime) + SECOND];
-  const parts: Span[] =
-    start < end
-      ? [{ start, end }]
-      : [
-          { start: 0, end },
-          { start, end: DAY },
-        ];
+  const afterMidnight: Span[] = start < end ? [] : [{ start: 0, end }];
+  const parts = [...afterMidnight, { start, end: start < end ? end : DAY }];
   const spansOfDay = (day: number): Span[] =>
     (opensOn(day) ? parts : [])
       .flatMap((part) => whenClocksShow(zone, { start: day * DAY + part.start, end: day * DAY + part.end }))

@@ -28,10 +28,8 @@ export function rewrittenDates(resource: Resource): { path: FieldPath; message: 
   ].flatMap(({ path, text }) => {
     if (!text?.endsWith("T00:00:00Z")) return [];
     const remedy = `If a day was meant, write its time and offset. If midnight UTC was, write "${text.slice(0, 16)}Z".`;
-    return {
-      path,
-      message: `The ${formatPath(path)} of ${subject} is ${cause}. It is read as that instant. ${remedy}`,
-    };
+    const message = `The ${formatPath(path)} of ${subject} is ${cause}. It is read as that instant. ${remedy}`;
+    return { path, message };
   });
   return [...freezes, ...instants];
 }

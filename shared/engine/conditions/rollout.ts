@@ -164,11 +164,6 @@ export function noLongerSelected(upgrade: string, cluster: string): Condition {
   return { reason: "NotSelected", message: `Upgrade ${upgrade} no longer selects cluster ${cluster}.` };
 }
 
-export function knownOnlyToRun(cluster: string): Condition {
-  const message = `Only fleetroll run knows cluster ${cluster}. To put it in the fleet: fleetroll import ${cluster} --kubeconfig FILE`;
-  return { reason: "NotSelected", message };
-}
-
 export function clusterDeleted(cluster: string): Condition {
   return { reason: "ClusterDeleted", message: `Cluster ${cluster} was deleted.` };
 }

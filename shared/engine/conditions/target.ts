@@ -37,7 +37,7 @@ export function notScheduled(targets: string, next: number | undefined): Conditi
   return { reason: "NotScheduled", message: `The Upgrade has the target ${targets}, ${when}.` };
 }
 
-/** `onTheWayTo` is the target, if the aborted version is only a stop on the way to it. */
+/** `onTheWayTo` is the target, if the aborted version is only on the way to it. */
 export function versionAborted(upgrade: string, { version, rollout }: AbortedVersion, onTheWayTo?: string): Condition {
   const path = onTheWayTo === undefined ? "" : `The way to ${onTheWayTo} leads through ${version}. `;
   const message = `${path}Version ${version} was aborted before, in rollout ${rollout}, and stays stopped. To allow it again: fleetroll retry ${upgrade}`;
@@ -133,7 +133,7 @@ export function releaseTooNew(url: string, version: string, since: number, oldEn
   return { reason: "ReleaseTooNew", message };
 }
 
-// The channel of a minor that clusters must stop at.
+// The channel of a minor that clusters pass through on the way to the target.
 
 function stopRemedy(minor: number): string {
   return `Clusters on their way through v1.${minor} wait for it, unless kubernetes.via names the stops.`;

@@ -48,10 +48,8 @@ function suggestOtherTarget(context: PreflightContext, target: string, forEtcd =
 export function checkBuildDates(context: PreflightContext): Finding[] {
   const plans = [...new Set(context.upcoming.map(({ revision }) => revision.plan))];
   const images = new Map(plans.map((plan) => [plan, findDateCheckingImage(plan)]));
-  return uniqueBy(
-    [...images.values()].filter((found) => found !== undefined),
-    ({ image }) => image,
-  ).flatMap(({ image, known }) => {
+  const checking = [...images.values()].filter((found) => found !== undefined);
+  return uniqueBy(checking, ({ image }) => image).flatMap(({ image, known }) => {
     const upcoming = context.upcoming.filter(({ revision }) => images.get(revision.plan)?.image === image);
     return buildStepsOf(image, upcoming).flatMap((step): Finding[] => {
       const [node] = step.nodes;

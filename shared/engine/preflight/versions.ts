@@ -71,9 +71,8 @@ export function checkRemovedFlags(context: PreflightContext): Finding[] {
       flags.some((name) => (name.endsWith("*") ? flag.startsWith(name.slice(0, -1)) : flag === name));
     return [...new Set(nodes.flatMap((node) => flagsOf(node, program)))].filter(isRemoved).flatMap((flag) => {
       const using = nodes.filter((node) => flagsOf(node, program).includes(flag));
-      return findingFor(using, unconfirmed ? "warns" : "blocks", (names) =>
-        removedFlag({ minor, program, flag }, names),
-      );
+      const effect = unconfirmed ? "warns" : "blocks";
+      return findingFor(using, effect, (names) => removedFlag({ minor, program, flag }, names));
     });
   });
 }

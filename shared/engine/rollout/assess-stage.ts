@@ -115,11 +115,9 @@ function summarise({ rollout, stage, counts, record }: StageContext): StageSumma
   const unresolved = unresolvedFailuresOf(rollout, stage.name);
   // `skip --stage` was for a stage that had verified nothing. It lapses if a cluster succeeds before the stage passes.
   const skipped = counts.succeeded && record.passedAt === undefined ? undefined : record.skipped;
-  return {
-    ...{ name: stage.name, size, counts, unresolved, record: { ...record, skipped } },
-    budgets: budgetsOf(stage, size + unresolved.length),
-    required: !skipped && needsEvidence(stage, size, rollout.scope !== undefined),
-  };
+  const budgets = budgetsOf(stage, size + unresolved.length);
+  const required = !skipped && needsEvidence(stage, size, rollout.scope !== undefined);
+  return { name: stage.name, size, counts, unresolved, record: { ...record, skipped }, budgets, required };
 }
 
 /** Until a later stage has started, a pass is revoked if its evidence is gone. */

@@ -84,11 +84,8 @@ function assessStages(context: RolloutContext): StageAssessment[] {
   const assessed: StageAssessment[] = [];
   for (const [index, stage] of specified.entries()) {
     const record = recordOf(stage.name);
-    const gate = checkStageOrder(
-      upgrade,
-      { ...rollout, stages: [...assessed.map((each) => each.record), record] },
-      stage.name,
-    );
+    const records = [...assessed.map((each) => each.record), record];
+    const gate = checkStageOrder(upgrade, { ...rollout, stages: records }, stage.name);
     const [counts, workAhead] = [stateCounts.get(stage.name) ?? {}, unfinished.includes(true, index + 1)];
     const later = specified.slice(index + 1);
     const readyAhead = later.some(({ name }) => stateCounts.get(name)?.ready);
@@ -188,8 +185,7 @@ export function checkStageVerified(
 }
 
 function collectWarnings({ rollout, stateCounts }: RolloutContext, stages: StageAssessment[]): string[] {
-  const total = (standing: ClusterState): number =>
-    stages.reduce((all, { counts }) => all + (counts[standing] ?? 0), 0);
+  const total = (state: ClusterState): number => stages.reduce((all, { counts }) => all + (counts[state] ?? 0), 0);
   const about = (amount: number, text: string): string[] =>
     amount > 0 ? [`${count(amount, "cluster")} ${text}.`] : [];
   const unmatched = usesRecipes(rollout)
@@ -228,11 +224,8 @@ function averageWaveMs({ now, rollout }: RolloutContext, stages: StageAssessment
 }
 
 function isStuck({ counts, culprit }: StageAssessment): boolean {
-  return (
-    culprit !== undefined &&
-    !counts.running &&
-    countClusters(counts, ["ailing", "blocked", "unreachable", "halted"]) > 0
-  );
+  const stuck = countClusters(counts, ["ailing", "blocked", "unreachable", "halted"]);
+  return culprit !== undefined && !counts.running && stuck > 0;
 }
 
 /** Includes the soaks to come, but not the time that approvals or closed windows will take. */

@@ -1,6 +1,6 @@
 import { digestOf } from "../../data/digest.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
-import type { Rollout, StageRecord, StateCounts } from "../../model/records/rollout.ts";
+import { type Rollout, type StageRecord, type StateCounts, stageRecordOf } from "../../model/records/rollout.ts";
 import type { Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { dropCluster, requestNodeSkip } from "../cluster-state.ts";
 import { clusterSkipped } from "../conditions/rollout.ts";
@@ -22,12 +22,7 @@ export function skipClusterOrNode(
 export function markStageSkipped(rollout: Rollout, name: string, skipped: StageRecord["skipped"]): Rollout {
   const departures = rollout.departures?.filter(({ stage }) => stage !== name);
   if (!skipped) return { ...rollout, departures };
-  const record = {
-    ...rollout.stages.find((stage) => stage.name === name),
-    name,
-    skipped,
-    soakUntil: undefined,
-  };
+  const record = { ...stageRecordOf(rollout, name), name, skipped, soakUntil: undefined };
   return { ...rollout, departures, stages: [...rollout.stages.filter((stage) => stage.name !== name), record] };
 }
 

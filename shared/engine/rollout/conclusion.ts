@@ -24,12 +24,12 @@ export function describeTargets({ plans }: Pick<Rollout, "plans">): string {
   return plans.map(({ name, version }) => `${name} ${version}`).join(", ") || "Kubernetes";
 }
 
-function stageEvents(
-  before: StageRecord | undefined,
-  stage: StageAssessment,
-  after: StageRecord,
-  last: boolean,
-): NewEvent[] {
+export function eventSubject(rollout: Rollout): Pick<NewEvent, "upgrade" | "rollout"> {
+  return { upgrade: rollout.upgrade, rollout: rolloutName(rollout) };
+}
+
+function stageEvents(rollout: Rollout, stage: StageAssessment, last: boolean): NewEvent[] {
+  const [before, after] = [stageRecordOf(rollout, stage.name), stage.record];
   if (stage.why && after.asked !== before?.asked) return [{ type: "ApprovalNeeded", stage: stage.name, ...stage.why }];
   if (stage.why && after.lacking && !sameData(after.lacking, before?.lacking)) {
     return [{ type: after.lacking.stalled ? "Stalled" : "Warning", stage: stage.name, ...stage.why }];
@@ -63,20 +63,18 @@ export function conclude(
   // Notify nobody while it may still turn out that there is nothing to do.
   const surveying = !rollout.worked && stages.some(({ counts }) => counts.looking);
   const notifies = !hasEnded(phase) && !needsSurvey(rollout, { why });
-  const records = stages.map(({ record, why: own }) => ({
-    ...record,
-    asked: notifies && own?.reason === "ApprovalNeeded" ? plansDigest(rollout) : record.asked,
-    lacking:
-      lacksEvidence(own?.reason) && (record.lacking || (notifies && !surveying))
-        ? trackMissingEvidence(record, now)
-        : undefined,
-  }));
+  const noted = stages.map((stage): StageAssessment => {
+    const { record, why: own } = stage;
+    const asked = notifies && own?.reason === "ApprovalNeeded" ? plansDigest(rollout) : record.asked;
+    const lacks = lacksEvidence(own?.reason) && (record.lacking || (notifies && !surveying));
+    return { ...stage, record: { ...record, asked, lacking: lacks ? trackMissingEvidence(record, now) : undefined } };
+  });
   const updated: Rollout = {
     ...rollout,
     phase,
     why: hasEnded(phase) ? why : undefined,
     since: phase === rollout.phase ? rollout.since : now,
-    stages: [...records, ...removedDuringSoak(rollout, stages, now)],
+    stages: [...noted.map(({ record }) => record), ...removedDuringSoak(rollout, stages, now)],
     worked: rollout.worked || slots.size > 0 || undefined,
     reportedFailure: phase === "Failed" ? why?.message : rollout.reportedFailure,
     succeededOnce: rollout.succeededOnce || phase === "Succeeded" || undefined,
@@ -91,13 +89,7 @@ export function conclude(
     told: (end ?? checkSuspended(upgrade, updated))?.reason,
     due: nextDue(rollout.due, nextCheckAt, now),
   };
-  const events = [
-    ...stages.flatMap((stage, index) => {
-      const before = stageRecordOf(rollout, stage.name);
-      return stageEvents(before, stage, records[index] ?? stage.record, index === stages.length - 1);
-    }),
-    ...phaseEvents(rollout, after),
-  ];
-  const place = { upgrade: rollout.upgrade, rollout: rolloutName(rollout) };
-  return { rollout: after, events: events.map((event) => ({ ...place, ...event })) };
+  const ofStages = noted.flatMap((stage) => stageEvents(rollout, stage, stage === noted.at(-1)));
+  const events = [...ofStages, ...phaseEvents(rollout, after)];
+  return { rollout: after, events: events.map((event) => ({ ...eventSubject(rollout), ...event })) };
 }

@@ -7,7 +7,7 @@ import { stagesOf } from "../strategy.ts";
 import { hasExplicitVersion } from "./assess.ts";
 import { needsEvidence } from "./assess-stage.ts";
 
-// The blockers that `plan` can report only after it has seen every cluster.
+// The blockers that `plan` can judge only after it has seen every cluster.
 
 /** The stages that nothing waits for any more: they were skipped, or a later one has started. */
 export function settledStages(spec: UpgradeSpec, rollout: Rollout): string[] {
@@ -50,4 +50,21 @@ function tooOldVersion({ targets, clusters }: Preview): Blocker[] {
 export function withFleetBlockers(preview: Preview, spec: UpgradeSpec, clustersAreNamed: boolean): Preview {
   const blockers = [...unverifiedStages(preview, spec, clustersAreNamed), ...tooOldVersion(preview)];
   return { ...preview, blockers: [...preview.blockers, ...blockers] };
+}
+
+/** A cluster with no selected node, or of an unsupported distribution, is only a warning unless all are like that. */
+export function demoteUnmatched(clusters: ClusterPreview[]): ClusterPreview[] {
+  if (!clusters.some(({ nodes }) => nodes.length > 0)) return clusters;
+  const unmatched = ({ reason }: Blocker): boolean =>
+    reason === "NoNodesSelected" || reason === "UnsupportedDistribution";
+  return clusters.map((cluster) => ({
+    ...cluster,
+    blockers: cluster.blockers.filter((blocker) => !unmatched(blocker)),
+    warnings: [
+      ...cluster.warnings,
+      ...cluster.blockers
+        .filter(unmatched)
+        .map(({ reason, message }) => (reason === "NoNodesSelected" ? message : `Skipped as ${reason}: ${message}`)),
+    ],
+  }));
 }

@@ -5,7 +5,7 @@ import { removedStageSoaking, unresolvedFailure, waitingForRecheck } from "../co
 import type { RolloutContext } from "./assess.ts";
 import { countClusters, type StageAssessment } from "./assess-stage.ts";
 import { unresolvedFailuresOf } from "./assignment.ts";
-import { checkEnded, checkStageOrder, checkSuspended, isCatchingUp } from "./stage-gate.ts";
+import { checkEnded, checkStageGate, checkSuspended, isCatchingUp } from "./stage-gate.ts";
 
 // Approvals, pauses and windows can put days between one stage's pass and the next stage's first node. So a stage
 // grants its first slot only after the previous stage's clusters have been checked again.
@@ -32,11 +32,8 @@ interface Obstacle {
 }
 
 /** Editing the stages neither ends a soak nor clears a failure. */
-function checkEditedStages(
-  { rollout, now }: RolloutContext,
-  stages: StageAssessment[],
-  index: number,
-): Obstacle | undefined {
+function checkEditedStages(context: RolloutContext, stages: StageAssessment[], index: number): Obstacle | undefined {
+  const { rollout, now } = context;
   const removed = rollout.departures?.find(({ stage }) => !stages.some(({ name }) => name === stage))?.stage;
   if (removed !== undefined)
     return { stage: removed, why: unresolvedFailure(rollout.upgrade, removed, unresolvedFailuresOf(rollout, removed)) };
@@ -60,11 +57,8 @@ function isHealthy(stage: StageAssessment): boolean {
   return isWithinBudgets(stage);
 }
 
-function waitFor(
-  stage: StageAssessment,
-  record: StageRecord,
-  { stage: waitsFor, why, requeueAt }: Obstacle,
-): StageAssessment {
+function waitFor(stage: StageAssessment, record: StageRecord, obstacle: Obstacle): StageAssessment {
+  const { stage: waitsFor, why, requeueAt } = obstacle;
   return { ...stage, phase: "Pending", why, requeueAt, record: { ...record, waitsFor } };
 }
 
@@ -91,8 +85,7 @@ export function assessStageStart(
   if (isCatchingUp(upgrade, rollout) || hasStarted(context, stage)) return stage;
   const unstarted: StageRecord = { ...stage.record, openedAt: undefined, recheckAt: undefined, waitsFor: undefined };
   const assessed = { ...rollout, stages: stages.map(({ record }) => record) };
-  const gate =
-    checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout) ?? checkStageOrder(upgrade, assessed, stage.name);
+  const gate = checkStageGate(upgrade, assessed, stage.name);
   if (gate || !stage.counts.ready || stage.phase === "Failed") return { ...stage, record: unstarted };
 
   const obstacle = checkEditedStages(context, stages, index);

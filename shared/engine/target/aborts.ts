@@ -59,7 +59,7 @@ export function rejectAborted(
   return { ...candidate, target, obstacle: candidate.obstacle ?? versionAborted(upgrade, aborted), aborted };
 }
 
-/** An aborted version is not installed as a stop on the way to a later one either. */
+/** An aborted version is not installed on the way to a later one either. */
 export function markAbortedStops(aborts: Aborts, target: TargetPlan): TargetPlan {
   const abortedStops = (target.stops ?? []).flatMap((stop) => findAbort(aborts, target.name, stop) ?? []);
   return abortedStops.length > 0 ? { ...target, abortedStops } : target;

@@ -40,7 +40,7 @@ export interface Choice {
   keep?: TargetPlan[];
   /** For the rollout that starts, or else for the one that is kept. */
   gaps?: Rollout["gaps"];
-  /** Channels that could supply the missing stops. */
+  /** Channels that could supply the missing intermediate versions. */
   channelsToRead?: string[];
   /** Why no rollout reflects what was applied. */
   waiting?: Condition;

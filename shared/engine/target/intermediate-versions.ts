@@ -5,9 +5,8 @@ import type { Condition } from "../../model/reasons.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
 import { NO_STAGE } from "../../model/records/cluster-rollout.ts";
 import type { Rollout, TargetPlan } from "../../model/records/rollout.ts";
-import type { Channel, FleetVersions, Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import type { FleetVersions, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { minorOf, releaseFor } from "../../model/release.ts";
-import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { displayForm, parseVersion } from "../../model/version.ts";
 import { answerDoesNotFitStop, stopChannelUnavailable, stopExcluded } from "../conditions/target.ts";
 import { settingsDigest } from "../recipe-plan.ts";
@@ -17,14 +16,9 @@ import { isExcluded } from "../strategy.ts";
 import type { TargetContext } from "./choose-target.ts";
 import { checkRelease, stopChannelFor } from "./sources.ts";
 
-// Kubernetes upgrades one minor at a time. A stop is the version that clusters install in a minor below the target's.
-// The oldest cluster of each distribution decides how many stops its target needs.
-
-/** A recount reads every cluster's record, so it is done only after an edit or a success, not at each poll. */
-export function needsRecount(upgrade: UpgradeRecord, resolution?: Resolution, rollout?: Rollout): boolean {
-  if (!resolution?.census || resolution.generation !== upgrade.generation) return true;
-  return rollout?.phase === "Succeeded" && resolution.census.after !== rollout.number;
-}
+// Kubernetes upgrades one minor at a time, so a target comes with a version for each minor below it, down to the oldest
+// cluster of its distribution. Records and messages call these intermediate versions `stops`, and so does this file.
+// planning/recipe-hops.ts chooses those that one cluster needs.
 
 export function addClusterVersions(
   versions: FleetVersions,
@@ -56,103 +50,80 @@ export function recountVersions(
   return lostAll && earlier ? { ...earlier, after } : versions;
 }
 
-interface StopContext {
-  spec: UpgradeSpec;
-  kubernetes: Kubernetes;
-  distribution: DistributionName;
-  /** The oldest minor among the distribution's clusters. */
-  oldest?: number;
-  /** The same target in the running rollout. */
-  running?: TargetPlan;
-  channels: Channel[];
-}
-
-interface TargetWithStops {
-  target: TargetPlan;
-  /** If stops are missing, the reason for the one nearest to the target. */
-  gap?: Condition;
-  /** The channels of the missing stops. */
-  channelsToRead: string[];
+/** A minor whose channel has given no usable version. */
+interface MissingStop {
+  url: string;
+  why: Condition;
 }
 
 /** A patch of the same minor from which `next` can be installed. If there is none, the preflight reports it later. */
-function workingStop(spec: UpgradeSpec, stop: string, next: string): string {
-  return stopLeadingTo(spec, stop, next) ?? stop;
+function workingStop({ upgrade }: TargetContext, stop: string, next: string): string {
+  return stopLeadingTo(upgrade.resource.spec, stop, next) ?? stop;
 }
 
 function stopFromChannel(
-  { spec, distribution, channels }: StopContext,
-  minor: number,
-  url: string,
+  context: TargetContext,
+  { distribution, minor, url }: { distribution: DistributionName; minor: number; url: string },
   next: string,
 ): string | Condition {
-  const channel = channels.find((each) => each.url === url);
+  const channel = context.stopChannels.find((each) => each.url === url);
   if (channel?.problem || !channel?.answer) return stopChannelUnavailable(url, channel?.problem?.message, minor);
   const { version } = channel.answer;
   const bad = checkRelease(version, distribution, minor);
   if (bad) return answerDoesNotFitStop(url, bad, minor);
-  const stop = workingStop(spec, displayForm(version), next);
-  return isExcluded(spec, stop) ? stopExcluded(url, version, minor) : stop;
+  const stop = workingStop(context, displayForm(version), next);
+  return isExcluded(context.upgrade.resource.spec, stop) ? stopExcluded(url, version, minor) : stop;
 }
 
-/** A stop from a channel is fixed for as long as its target is, so that all clusters take the same path. */
+/** `kept` are the running target's stops. They are fixed for as long as it is, so that all clusters take the same path. */
 function stopsFromChannels(
-  context: StopContext,
-  target: TargetPlan,
-): Omit<TargetWithStops, "target"> & { stops: string[] } {
-  const { spec, kubernetes, distribution, running, oldest = minorOf(target.version) } = context;
-  const kept = running?.via ? [] : (running?.stops ?? []);
+  context: TargetContext,
+  kubernetes: Kubernetes,
+  { distribution, version }: { distribution: DistributionName; version: string },
+  kept: string[],
+): { stops: string[]; missing: MissingStop[] } {
+  const oldest = context.fleetVersions?.oldest[distribution] ?? minorOf(version);
   const stops: string[] = [];
-  const channelsToRead: string[] = [];
-  let gap: Condition | undefined;
+  const missing: MissingStop[] = [];
   // From the target backwards, since each stop has to lead to the next.
-  for (let minor = minorOf(target.version) - 1; minor >= Math.min(oldest + 1, ...kept.map(minorOf)); minor--) {
-    const next = stops[0] ?? target.version;
+  for (let minor = minorOf(version) - 1; minor >= Math.min(oldest + 1, ...kept.map(minorOf)); minor--) {
     const had = kept.find((stop) => minorOf(stop) === minor);
     if (!had && minor <= oldest) continue;
     const url = stopChannelFor(kubernetes, distribution, minor);
-    const stop = had ? workingStop(spec, had, next) : stopFromChannel(context, minor, url, next);
-    if (typeof stop === "string") {
-      stops.unshift(stop);
-    } else {
-      channelsToRead.unshift(url);
-      gap ??= stop;
-    }
+    const next = stops[0] ?? version;
+    const stop = had ? workingStop(context, had, next) : stopFromChannel(context, { distribution, minor, url }, next);
+    if (typeof stop === "string") stops.unshift(stop);
+    else missing.unshift({ url, why: stop });
   }
-  return { stops, gap, channelsToRead };
-}
-
-function addStopsTo(target: TargetPlan, context: StopContext): TargetWithStops {
-  const { via } = context.kubernetes;
-  const given = via
-    ?.flatMap((stop) => releaseFor(context.distribution, stop) ?? [])
-    .filter((stop) => minorOf(stop) < minorOf(target.version));
-  const { stops, ...rest } = given ? { stops: given, channelsToRead: [] } : stopsFromChannels(context, target);
-  const settings = settingsDigest(context.spec);
-  const revision = digestOf([settings, target.version, stops], 24);
-  return { ...rest, target: { ...target, stops, settings, revision, ...(given && { via: true }) } };
+  return { stops, missing };
 }
 
 /** Adds the stops to each distribution's target. `running` is the rollout that already has these targets, if any. */
 export function addStops(
-  { upgrade, fleetVersions, stopChannels: channels }: TargetContext,
+  context: TargetContext,
   targets: TargetPlan[],
   running: Rollout | undefined,
 ): { plans: TargetPlan[]; gaps: NonNullable<Rollout["gaps"]>; channelsToRead: string[] } {
-  const { spec } = upgrade.resource;
+  const { spec } = context.upgrade.resource;
   const { kubernetes } = spec;
-  const results = targets.map((target): TargetWithStops => {
-    const { distribution } = target;
-    if (!kubernetes || !distribution) return { target, channelsToRead: [] };
+  const gaps: NonNullable<Rollout["gaps"]> = {};
+  const channelsToRead: string[] = [];
+  const plans = targets.map((target): TargetPlan => {
+    const { distribution, version } = target;
+    if (!kubernetes || !distribution) return target;
+    const given = kubernetes.via?.flatMap((stop) => releaseFor(distribution, stop) ?? []);
     const had = running?.plans.find((each) => each.distribution === distribution);
-    const oldest = fleetVersions?.oldest[distribution];
-    return addStopsTo(target, { spec, kubernetes, distribution, oldest, running: had, channels });
+    const { stops, missing } = given
+      ? { stops: given.filter((stop) => minorOf(stop) < minorOf(version)), missing: [] }
+      : stopsFromChannels(context, kubernetes, { distribution, version }, had?.via ? [] : (had?.stops ?? []));
+    const nearestToTarget = missing.at(-1);
+    if (nearestToTarget) gaps[distribution] = nearestToTarget.why;
+    channelsToRead.push(...missing.map(({ url }) => url));
+    const settings = settingsDigest(spec);
+    const revision = digestOf([settings, version, stops], 24);
+    return { ...target, stops, settings, revision, ...(given && { via: true }) };
   });
-  return {
-    plans: results.map(({ target }) => target),
-    gaps: Object.fromEntries(results.flatMap(({ target, gap }) => (gap ? [[target.name, gap]] : []))),
-    channelsToRead: results.flatMap(({ channelsToRead }) => channelsToRead),
-  };
+  return { plans, gaps, channelsToRead };
 }
 
 /** Whether a user changed the recipe's settings or `via`. A stop added for a late cluster is not an edit. */

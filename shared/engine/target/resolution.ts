@@ -6,7 +6,7 @@ import type { Resolution, UpgradeRecord } from "../../model/records/upgrade-reco
 import { formatDuration } from "../../time/duration.ts";
 import { APPLYING, superseded, upgradeDeleted } from "../conditions/rollout.ts";
 import { RESOLVING, targetChanged } from "../conditions/target.ts";
-import { describeTargets } from "../rollout/conclusion.ts";
+import { describeTargets, eventSubject } from "../rollout/conclusion.ts";
 import { earliest, inCaseLost, nextDue, STALL_MS } from "../timing.ts";
 import { abortedIn, findUnchangedPlans, MAX_ABORTED } from "./aborts.ts";
 import type { Choice, TargetContext } from "./choose-target.ts";
@@ -36,27 +36,19 @@ export interface Resolved {
 
 type Rollouts = Omit<Resolved, "resolution">;
 
-function eventSubject(rollout: Rollout): Pick<NewEvent, "upgrade" | "rollout"> {
-  return { upgrade: rollout.upgrade, rollout: rolloutName(rollout) };
-}
-
 function startRollout(
   { now, upgrade, rollout }: TargetContext,
   target: Pick<Rollout, "plans" | "tick" | "gaps">,
   id: string,
 ): Rollouts {
-  const fresh: Rollout = {
-    ...{ upgrade: upgrade.resource.metadata.name, number: upgrade.newest + 1, id, createdAt: now },
-    ...{ phase: "Pending", since: now, ...target, scope: upgrade.scope },
-    ...{ generation: upgrade.generation, look: 0, enrolling: {}, stages: [], due: inCaseLost(now) },
-  };
+  const { resource, newest, scope, generation } = upgrade;
+  const identity = { upgrade: resource.metadata.name, number: newest + 1, id, createdAt: now, scope, generation };
+  const progress = { since: now, look: 0, enrolling: {}, stages: [], due: inCaseLost(now) };
+  const fresh: Rollout = { ...identity, ...target, ...progress, phase: "Pending" };
   const started = { ...fresh, unchanged: findUnchangedPlans(rollout, fresh) };
   const name = rolloutName(started);
-  const event: NewEvent = {
-    ...eventSubject(started),
-    type: "Started",
-    message: `Rollout ${name} begins: ${describeTargets(started)}.`,
-  };
+  const message = `Rollout ${name} begins: ${describeTargets(started)}.`;
+  const event: NewEvent = { ...eventSubject(started), type: "Started", message };
   if (!rollout) return { started, events: [event] };
   const closed: Rollout = { ...rollout, enrolling: undefined, due: undefined };
   if (hasEnded(rollout.phase)) return { started, previous: closed, events: [event] };
@@ -65,7 +57,7 @@ function startRollout(
   return { started, previous, events: [{ ...eventSubject(rollout), type: "Superseded", ...why }, event] };
 }
 
-/** A distribution or stop added for a late cluster is not an edit. A version for a distribution that had none is. */
+/** A distribution or intermediate version added for a late cluster is not an edit. A version for a distribution that had none is. */
 function wasEdited(before: Rollout, after: Rollout, applied: boolean): boolean {
   if (!usesRecipes(before)) return plansDigest(after) !== plansDigest(before);
   return after.plans.some((target) => {
@@ -181,7 +173,7 @@ export function whyNoRollout(
   const forOtherClusters = String(rollout.scope) !== String(upgrade.scope);
   // A failure, and the cordon that it left, stay visible when their Plan is deleted.
   if (rollout.phase === "Failed" && waiting?.reason === "PlanMissing" && !forOtherClusters) return undefined;
-  // So does a stopped rollout whose channel was down when the Upgrade was applied again.
+  // So does a failed or aborted rollout whose channel was down when the Upgrade was applied again.
   if (hasStopped(rollout.phase) && waiting?.reason === "ChannelUnavailable" && !rollout.held) return undefined;
   if (rollout.phase === "Aborted" && waiting?.reason === "Aborted" && !forOtherClusters) return undefined;
   return hasEnded(rollout.phase) || forOtherClusters ? waiting : undefined;

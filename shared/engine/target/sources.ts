@@ -46,7 +46,11 @@ export function planSource({ plan, digest, secrets }: Revision, hashed = plan): 
   const channel = plan.spec.version === undefined ? plan.spec.channel : undefined;
   const hashes = (plan.spec.secrets ?? []).map(({ name }) => [name, Object.hasOwn(secrets, name) ? secrets[name] : ""]);
   return {
-    ...{ name, subject: `Plan ${name}`, version: plan.spec.version, url: channel, ordered },
+    name,
+    subject: `Plan ${name}`,
+    version: plan.spec.version,
+    url: channel,
+    ordered,
     flavor: ordered ? flavorOfImage(plan.spec.upgrade.image) : undefined,
     checkAnswer: (url: string, answer: string): Condition | undefined =>
       ordered && !parseVersion(answer) ? answerDoesNotFitPlan(url, { kind: "not-kubernetes", answer }) : undefined,
@@ -61,14 +65,15 @@ export function planSource({ plan, digest, secrets }: Revision, hashed = plan): 
 export function recipeSource(kubernetes: Kubernetes, distribution: DistributionName): Source {
   const channel = channelFor(kubernetes, distribution);
   return {
-    ...{ name: distribution, distribution, subject: `The recipe for ${distribution}` },
-    ...{ version: pinnedVersionFor(kubernetes, distribution), url: channel, ordered: true },
+    name: distribution,
+    distribution,
+    subject: `The recipe for ${distribution}`,
+    version: pinnedVersionFor(kubernetes, distribution),
+    url: channel,
+    ordered: true,
     checkAnswer(url: string, answer: string): Condition | undefined {
-      const bad = checkRelease(
-        answer,
-        distribution,
-        minorOfChannel(valueForDistribution(kubernetes.channel, distribution) ?? ""),
-      );
+      const minor = minorOfChannel(valueForDistribution(kubernetes.channel, distribution) ?? "");
+      const bad = checkRelease(answer, distribution, minor);
       return bad && answerDoesNotFitRecipe(url, bad, distribution);
     },
     targetAt(spelled: string): TargetPlan {

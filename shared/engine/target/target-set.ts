@@ -95,8 +95,6 @@ function forRecipes(
     const gap = row ? !row.candidate.target && row.gap : checkVersionRequested(kubernetes, distribution);
     return gap ? [[distribution, gap]] : [];
   });
-  return {
-    ...{ candidates, proposed, aborts, same: related && same, gaps: Object.fromEntries(gaps) },
-    keep: related && shared.every(({ kept }) => kept) ? rows.flatMap(({ kept }) => kept ?? []) : undefined,
-  };
+  const keep = related && shared.every(({ kept }) => kept) ? rows.flatMap(({ kept }) => kept ?? []) : undefined;
+  return { candidates, proposed, aborts, same: related && same, gaps: Object.fromEntries(gaps), keep };
 }

@@ -1,5 +1,5 @@
 import { dropCluster } from "../../engine/cluster-state.ts";
-import { knownOnlyToRun } from "../../engine/conditions/rollout.ts";
+import { notInFleet } from "../../engine/conditions/cluster.ts";
 import { secretsUsedBy } from "../../engine/jobs/plan-steps.ts";
 import { trackStageChange } from "../../engine/rollout/assignment.ts";
 import type { ClusterRecord } from "../../model/records/cluster-record.ts";
@@ -57,7 +57,7 @@ async function moveClusterRollout(migration: Migration, before: ClusterRollout):
   if (!upgrade || upgrade.run || upgrade.deletedAt !== undefined || rollout?.number !== upgrade.newest)
     return write(migration, (transaction) => putClusterRollout(transaction, moved, before));
   const now = clock.now();
-  const why = knownOnlyToRun(before.cluster);
+  const why = notInFleet(before.cluster);
   const { clusterRollout, departures } = trackStageChange(
     { upgrade, rollout, now },
     before,

@@ -1,8 +1,9 @@
 import { describe, expect, it } from "vitest";
+import { resourceSchema } from "../../../../shared/model/resource.ts";
 import { HOUR, MINUTE, SECOND } from "../../../../shared/time/clock.ts";
 import { OS_PATCH, server, worker } from "../../../functions/step-cluster/one-cluster.ts";
 import { naming, saying } from "../../../functions/step-cluster/report.ts";
-import { plan, SERVERS, upgrade, WORKERS } from "../../../support/documents.ts";
+import { NEW, plan, SERVERS, upgrade, WORKERS } from "../../../support/documents.ts";
 import { GONE, useScene, WEB } from "./scene.ts";
 
 const reasons = (blockers) => blockers.map(({ reason }) => reason);
@@ -214,5 +215,27 @@ describe("the preflight", () => {
     t.edge.failCheck("log");
     expect(await t.preview()).toMatchObject({ blockers: [], warnings: expect.arrayContaining([naming("[-]log")]) });
     expect((await t.ended()).status.phase).toBe("Succeeded");
+  });
+});
+
+describe("plan suggests skipping a NotReady node only once the Upgrade exists", () => {
+  it("for the only node at the target", async () => {
+    const t = await useScene([server("s1"), worker("w1", { version: NEW, ready: false })]);
+    const blockers = async () => (await t.preview({}, { nodeSelector: WORKERS })).blockers;
+    expect(await blockers()).toMatchObject([{ reason: "NodeNotReady", message: expect.stringMatching(/back\.$/) }]);
+    await t.start({}, { nodeSelector: WORKERS });
+    expect(await blockers()).toMatchObject([{ reason: "NodeNotReady", message: naming("fleetroll skip up edge") }]);
+  });
+
+  it("for a node that is down since an earlier upgrade", async () => {
+    const t = await useScene();
+    await t.start();
+    await t.ended();
+    t.edge.setReady("w1", false);
+    t.edge.addNode(worker("w3"));
+    expect((await t.preview()).blockers).toMatchObject([{ node: "w1", message: naming("fleetroll skip up edge/w1") }]);
+    const resources = [plan("k3s"), upgrade("other", ["k3s"])].map((each) => resourceSchema.parse(each));
+    const [{ blockers }] = (await t.home.api.preview({ resources })).items[0].clusters;
+    expect(blockers).toMatchObject([{ node: "w1", message: expect.stringMatching(/Bring it back\.$/) }]);
   });
 });
