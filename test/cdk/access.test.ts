@@ -7,8 +7,7 @@ import { keys } from "../../shared/state/keys.ts";
 import { PROGRESS_KEY } from "../../shared/state/migration/migrate.ts";
 import { MINUTE } from "../../shared/time/clock.ts";
 import { covers } from "../support/confined.ts";
-import { NEW, OLD, plan, upgrade } from "../support/documents.ts";
-import { CHANNEL, secret } from "../support/fleet-scene.ts";
+import { CHANNEL, NEW, OLD, plan, secret, upgrade } from "../support/documents.ts";
 import { SandboxWorld } from "../support/sandbox-pipeline.ts";
 
 const DOCUMENTS = [

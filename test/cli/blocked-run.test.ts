@@ -5,7 +5,7 @@ import { plan, upgrade } from "../support/documents.ts";
 import { useCli } from "../support/fixtures.ts";
 import { expectRefusal } from "./refusal.ts";
 
-/** A user whose one cluster turns every request away, so that a rollout stays Blocked for as long as a test needs. */
+/** A user whose one cluster refuses every request, so that a rollout stays Blocked for as long as a test needs. */
 async function turnedAway() {
   const server = createServer((_request, response) => response.writeHead(401).end()).listen(0, "127.0.0.1");
   onTestFinished(() => void server.close().closeAllConnections());
@@ -42,7 +42,7 @@ test("Ctrl-C exits with 130, and running again resumes the same rollout until --
   expect((await cli.json(["get", "rollouts"])).json).toMatchObject({ items: [{ name: "run-1" }] });
 });
 
-test("beside a run, others look, a second run waits, and an abort ends it with 3", async () => {
+test("beside a run, others read, a second run waits, and an abort ends it with 3", async () => {
   const { cli, input, running } = await blockedRun();
   const blocked = { phase: "Blocked", reason: "Unauthorized" };
   expect(await cli.json(["status", "run"])).toMatchObject({ code: 0, json: { clusters: [blocked] } });

@@ -13,7 +13,7 @@ const SECRET = "not/a+secret";
 const KEYS = { AWS_ACCESS_KEY_ID: "AKIDTEST", AWS_SECRET_ACCESS_KEY: SECRET, AWS_SESSION_TOKEN: "session/t0ken=" };
 const ANYTHING = { items: [], message: "Done.", warnings: [] };
 
-/** Gives the queued replies first, and then one that suits a list or an order. */
+/** Gives the queued replies first, and then one that suits a list or a command. */
 async function useFunctionUrl() {
   const [seen, replies, cli] = [[], [], useCli()];
   const server = createServer(async (request, response) => {
@@ -61,7 +61,7 @@ it("takes credentials from a profile, and sends nothing without any", async () =
   expect(seen).toMatchObject([{ valid: true, keyId: "AKIDFLEET" }]);
 });
 
-it("explains each refusal, quotes none, and never sends an order twice", async () => {
+it("explains each refusal, quotes none, and never sends a command twice", async () => {
   const { seen, replies, run } = await useFunctionUrl();
   const mismatch = `The request signature we calculated does not match. x-amz-security-token:${KEYS.AWS_SESSION_TOKEN}`;
   const refusals = [
@@ -103,7 +103,7 @@ it("knows a function URL by its whole host", () => {
   expect(() => regionOf("https://fleet.example.com", "true")).toThrow("not an AWS region");
 });
 
-it("looks less and less often where each look is billed", async () => {
+it("polls less and less often where each request is billed", async () => {
   const { url } = await useFunctionUrl();
   expect(await connectTo(url, { FLEETROLL_AWS_REGION: "eu-west-1" })).toMatchObject({ metered: true });
   expect(await connectTo(url, { FLEETROLL_TOKEN: "t" })).toMatchObject({ metered: false });

@@ -151,18 +151,18 @@ describe("an outage", () => {
 
   test("after the Job stops the node's Lease before the node shows as down", async () => {
     const { cluster, client, pass, start } = setUp();
-    const look = async () => [
+    const read = async () => [
       cluster.node("w1").ready,
       (await client.read({ kind: "nodeLease", node: "w1" })).renewTime,
     ];
     cluster.script({ reboot: { afterMs: 14 * SECOND, noticedAfterMs: 40 * SECOND } });
     await start();
     pass(50 * SECOND);
-    expect(await look()).toEqual([true, "1970-01-01T00:00:10.000000Z"]);
+    expect(await read()).toEqual([true, "1970-01-01T00:00:10.000000Z"]);
     pass(HOUR);
-    expect(await look()).toEqual([false, "1970-01-01T00:00:10.000000Z"]);
+    expect(await read()).toEqual([false, "1970-01-01T00:00:10.000000Z"]);
     cluster.setReady("w1", true);
-    expect(await look()).toEqual([true, "1970-01-01T01:00:50.000000Z"]);
+    expect(await read()).toEqual([true, "1970-01-01T01:00:50.000000Z"]);
   });
 
   test("of the API is announced when it begins and ends, and hides what happens between", async () => {

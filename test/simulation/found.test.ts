@@ -9,26 +9,27 @@ import { CLUSTER, CREDENTIAL, UPGRADE } from "../../shared/state/record-types.ts
 import { removeDeletedCluster } from "../../shared/state/remove-cluster.ts";
 import { newestRollout } from "../../shared/state/rollouts.ts";
 import { CLOCK_SPREAD_MS, DAY, MINUTE, SECOND } from "../../shared/time/clock.ts";
-import { expectUntouched, useCluster } from "../shared/distributions/scene.ts";
-import { NEW, OLD, OLD_MEMBER, plan, upgrade, WORKERS } from "../support/documents.ts";
-import { fleetScene, OS_IMAGE } from "../support/fleet-scene.ts";
+import { useDistribution } from "../support/distributions.ts";
+import { NEW, OLD, OLD_MEMBER, OS_IMAGE, plan, upgrade, WORKERS } from "../support/documents.ts";
 import { intercept } from "../support/intercept.ts";
+import { useFleet } from "../support/sandbox-fleet.ts";
+import { expectUntouched } from "../support/sandbox-history.ts";
 import { loadSimulation } from "./bundle.mjs";
 
 /** Five servers, of which `s1` and `s2` start together. */
 async function twoOfFiveServers(spec) {
-  const scene = await fleetScene({});
+  const t = await useFleet({});
   const nodes = [1, 2, 3, 4, 5].map((n) => ({ name: `s${n}`, roles: ["control-plane", "etcd"], version: OLD_MEMBER }));
-  const cluster = await scene.world.addCluster({ name: "edge", nodes });
-  const apply = () => scene.home.apply([plan("all", { concurrency: 2, ...spec }), upgrade("up", ["all"])]);
+  const cluster = await t.world.addCluster({ name: "edge", nodes });
+  const apply = () => t.home.apply([plan("all", { concurrency: 2, ...spec }), upgrade("up", ["all"])]);
   const cordoned = () => cluster.nodes().flatMap(({ name, unschedulable }) => (unschedulable ? name : []));
-  return { ...scene, cluster, apply, cordoned };
+  return { ...t, cluster, apply, cordoned };
 }
 
 // A seed runs differently after any change to the product's calls or to the simulation, so each bug is scripted here.
 describe("what the simulation found", () => {
   it("a finished cluster is checked less and less while its soak waits for another cluster", async () => {
-    const { world, home, clusters } = await fleetScene({ done: {}, late: {} });
+    const { world, home, clusters } = await useFleet({ done: {}, late: {} });
     clusters.late.setReady("s1", false);
     await home.apply([plan("all"), upgrade("up", ["all"], { stages: [{ name: "all", concurrency: 2, soak: "10s" }] })]);
     await world.runFor(10 * MINUTE);
@@ -40,7 +41,7 @@ describe("what the simulation found", () => {
   });
 
   it("a cordon that a lost cluster has kept is still explained when its next target is refused", async () => {
-    const { world, home, clusters } = await fleetScene({ edge: {} });
+    const { world, home, clusters } = await useFleet({ edge: {} });
     clusters.edge.script({ hold: true, apiAway: {} });
     await home.apply([plan("all"), upgrade("up", ["all"])]);
     await world.runUntil(async () => (await home.status("up")).reason === "LostDuringUpgrade");
@@ -54,8 +55,12 @@ describe("what the simulation found", () => {
   });
 
   it("a kubeadm cluster with one API server past the target fails, and names that server", async () => {
-    const { run, cluster } = await useCluster("kubeadm", { s1: "v1.34.1", s2: "v1.34.1", s3: "v1.34.9" });
-    expect(await run()).toMatchObject({
+    const { runRecipe, edge: cluster } = await useDistribution("kubeadm", {
+      s1: "v1.34.1",
+      s2: "v1.34.1",
+      s3: "v1.34.9",
+    });
+    expect(await runRecipe()).toMatchObject({
       phase: "Failed",
       reason: "VersionSkew",
       message: expect.stringContaining("The API server of s3 already runs v1.34.9"),
@@ -64,7 +69,7 @@ describe("what the simulation found", () => {
   });
 
   it("a node whose Job ran and was deleted unseen is verified, and not released", async () => {
-    const { world, home, clusters, statusAfter, events } = await fleetScene();
+    const { world, home, clusters, statusAfter, events } = await useFleet();
     await intercept(home, (client) => ({
       async act(action, expiresAt) {
         const outcome = await client.act(action, expiresAt);
@@ -82,7 +87,7 @@ describe("what the simulation found", () => {
   });
 
   it("a kubeadm server whose API server was upgraded by such a Job is not released in a pause", async () => {
-    const { world, home, cluster, apply, status } = await useCluster("kubeadm", { s1: "v1.34.1" });
+    const { world, home, edge: cluster, applyRecipe, after } = await useDistribution("kubeadm", { s1: "v1.34.1" });
     let lost = false;
     await intercept(home, (client) => ({
       async act(action, expiresAt) {
@@ -93,20 +98,22 @@ describe("what the simulation found", () => {
         throw new ClusterError("Unreachable", "No answer.");
       },
     }));
-    await apply();
+    await applyRecipe();
     await world.runUntil(() => cluster.apiServerVersion("s1") === "v1.34.3");
     cluster.deleteJob(cluster.jobs().find(({ plan }) => plan.endsWith("-apply")));
     await home.api.pause({ upgrade: "up" });
     await world.runFor(5 * MINUTE);
-    expect((await status()).nodes).toContainEqual(expect.objectContaining({ phase: "Upgrading", reason: "Paused" }));
+    expect((await after(0)).cluster.nodes).toContainEqual(
+      expect.objectContaining({ phase: "Upgrading", reason: "Paused" }),
+    );
 
     await home.api.resume({ upgrade: "up" });
     await world.runFor(5 * MINUTE);
-    expect(await status()).toMatchObject({ phase: "Succeeded" });
+    expect((await after(0)).cluster).toMatchObject({ phase: "Succeeded" });
   });
 
   it("an Upgrade that waits behind another with no node in progress is told that a node may be down", async () => {
-    const { world, home, add, statusAfter } = await fleetScene({});
+    const { world, home, add, statusAfter } = await useFleet({});
     const cluster = await add("edge", {}, 3);
     await home.apply([plan("first"), upgrade("other", ["first"])]);
     await world.runUntil(() => cluster.node("w2").unschedulable);
@@ -122,7 +129,7 @@ describe("what the simulation found", () => {
   });
 
   it("a node that dies with an old pod on it is said to be NotReady, and holds no slot", async () => {
-    const { world, home, clusters, statusAfter } = await fleetScene();
+    const { world, home, clusters, statusAfter } = await useFleet();
     clusters.edge.script({ step: "prepare", hold: true });
     await home.apply([plan("all", { prepare: { image: "busybox" } }), upgrade("up", ["all"])]);
     await world.runFor(5 * SECOND);
@@ -135,7 +142,7 @@ describe("what the simulation found", () => {
   });
 
   it("a freeze that has ended gives way to the window that is still closed", async () => {
-    const { home, statusAfter } = await fleetScene();
+    const { home, statusAfter } = await useFleet();
     const freezes = [{ from: "2027-01-04T11:00:00Z", to: "2027-01-04T12:05:00Z" }];
     await home.apply([plan("all"), upgrade("up", ["all"], { freezes, windows: [{ start: "22:00", duration: "1h" }] })]);
 
@@ -144,7 +151,7 @@ describe("what the simulation found", () => {
   });
 
   it("a node that is no longer checked gives its cluster's reason, and not an old one of its own", async () => {
-    const { home, add, statusAfter } = await fleetScene({});
+    const { home, add, statusAfter } = await useFleet({});
     const cluster = await add("edge", {}, 1);
     cluster.setReady("w1", false);
     await home.apply([plan("all"), upgrade("up", ["all"])]);
@@ -157,7 +164,7 @@ describe("what the simulation found", () => {
   });
 
   it("a node that another pipeline left on a Plan unknown here is released, and the work goes on", async () => {
-    const { world, home, clusters, statusAfter } = await fleetScene();
+    const { world, home, clusters, statusAfter } = await useFleet();
     const laptop = await world.addHome();
     await laptop.api.importCluster({ name: "edge", credential: world.fleet.credentialOf("edge") });
     clusters.edge.script({ step: "prepare", hold: true });
@@ -171,7 +178,7 @@ describe("what the simulation found", () => {
   });
 
   it("a node is not released while an unanswered eviction could still land", async () => {
-    const { world, home, add } = await fleetScene({});
+    const { world, home, add } = await useFleet({});
     const cluster = await add("edge", {}, 1);
     cluster.addPod({ name: "shop", node: "s1" });
     let sentAt = 0;
@@ -190,7 +197,7 @@ describe("what the simulation found", () => {
   });
 
   it("a slow read takes nothing off the postCompleteDelay", async () => {
-    const { world, home, clusters, statusAfter } = await fleetScene();
+    const { world, home, clusters, statusAfter } = await useFleet();
     let slow = true;
     await intercept(home, (client) => ({
       read(read) {
@@ -240,7 +247,7 @@ describe("what the simulation found", () => {
   });
 
   it("a node is not released if its Job, which a stale watch shows as unstarted, was deleted by another", async () => {
-    const { world, home, clusters, statusAfter } = await fleetScene();
+    const { world, home, clusters, statusAfter } = await useFleet();
     clusters.edge.script({ hold: true });
     let stale: unknown;
     await intercept(home, (client) => ({
@@ -263,7 +270,7 @@ describe("what the simulation found", () => {
   });
 
   it("a node of a failed cluster gives that failure, and not an old reason of its own", async () => {
-    const { home, add, statusAfter } = await fleetScene({});
+    const { home, add, statusAfter } = await useFleet({});
     const cluster = await add("edge", {}, 1);
     cluster.setReady("w1", false);
     await home.apply([plan("all", { version: "v1.35.1+k3s1" }), upgrade("up", ["all"])]);
@@ -275,7 +282,7 @@ describe("what the simulation found", () => {
   });
 
   it("a Job is not asked for again while the unanswered request for it could still land", async () => {
-    const { world, home, statusAfter } = await fleetScene();
+    const { world, home, statusAfter } = await useFleet();
     const sentAt = [];
     await intercept(home, (client) => ({
       async act(action, expiresAt) {
@@ -290,7 +297,7 @@ describe("what the simulation found", () => {
   });
 
   it("a node whose cluster waits for a slot says so, and gives no old reason of its own", async () => {
-    const { world, home, clusters, add, statusAfter } = await fleetScene({ first: {} });
+    const { world, home, clusters, add, statusAfter } = await useFleet({ first: {} });
     clusters.first.script({ hold: true });
     await home.apply([plan("all"), upgrade("up", ["all"], { stages: [{ name: "all", concurrency: 1 }] })]);
     await world.runFor(5 * SECOND);
@@ -304,7 +311,7 @@ describe("what the simulation found", () => {
   });
 
   it("a slow worker that forgets a deleted cluster leaves it in its rollout once it is imported again", async () => {
-    const { world, home, clusters, statusAfter } = await fleetScene();
+    const { world, home, clusters, statusAfter } = await useFleet();
     const job = clusters.edge.script({ hold: true });
     await home.apply([plan("all"), upgrade("up", ["all"])]);
     await world.runFor(MINUTE);
@@ -322,7 +329,7 @@ describe("what the simulation found", () => {
   });
 
   it("a pipeline that was giving up on a node does not mark it as failed once another has upgraded it", async () => {
-    const { world, home, clusters, statusAfter } = await fleetScene();
+    const { world, home, clusters, statusAfter } = await useFleet();
     const documents = [plan("all"), upgrade("up", ["all"], { strategy: { retries: 0 } })];
     clusters.edge.script({ exitCode: 1, times: 1 });
     let cutOff = false;
@@ -353,7 +360,7 @@ describe("what the simulation found", () => {
   });
 
   it("a slow worker does not end the sorting into stages by an Upgrade that has been edited since", async () => {
-    const { world, home, statusAfter } = await fleetScene();
+    const { world, home, statusAfter } = await useFleet();
     const staged = (name, approval) => upgrade("up", ["all"], { stages: [{ name, approval }] });
     await home.apply([plan("all"), staged("old", true)]);
     await world.runFor(MINUTE);
@@ -375,7 +382,7 @@ describe("what the simulation found", () => {
     [true, "cordoned"],
     [false, "marked as in progress"],
   ])("a lost node that is retried and cannot start says what was left on it (cordon: %s)", async (cordon, state) => {
-    const { world, home, clusters, statusAfter } = await fleetScene();
+    const { world, home, clusters, statusAfter } = await useFleet();
     const job = clusters.edge.script({ hold: true });
     await home.apply([plan("all", { cordon }), upgrade("up", ["all"], { strategy: { prePull: false } })]);
     await world.runFor(MINUTE);
@@ -398,14 +405,14 @@ describe("what the simulation found", () => {
   // Seed 555001927, at commit 19662fa.
   describe("a cordon in a cluster that is deleted", () => {
     async function lostInItsJob() {
-      const scene = await fleetScene();
-      scene.clusters.edge.script({ hold: true, apiAway: {} });
-      await scene.home.apply([plan("all"), upgrade("up", ["all"])]);
-      await scene.world.runUntil(() => scene.clusters.edge.access !== "open");
-      const untilLost = () => scene.world.runUntil(async () => (await scene.events("NodeFailed")).length > 0);
-      const remove = () => scene.home.api.delete({ kind: "clusters", name: "edge" });
-      const explain = () => scene.home.api.explain({ cluster: "edge", node: "s1" });
-      return { ...scene, untilLost, remove, explain };
+      const t = await useFleet();
+      t.clusters.edge.script({ hold: true, apiAway: {} });
+      await t.home.apply([plan("all"), upgrade("up", ["all"])]);
+      await t.world.runUntil(() => t.clusters.edge.access !== "open");
+      const untilLost = () => t.world.runUntil(async () => (await t.events("NodeFailed")).length > 0);
+      const remove = () => t.home.api.delete({ kind: "clusters", name: "edge" });
+      const explain = () => t.home.api.explain({ cluster: "edge", node: "s1" });
+      return { ...t, untilLost, remove, explain };
     }
     const stillTold = {
       reason: "ClusterDeleted",
@@ -477,16 +484,16 @@ describe("what the simulation found", () => {
     ];
 
     async function withPodsThatStopIn(podStopMs) {
-      const scene = await fleetScene({});
+      const t = await useFleet({});
       const nodes = [
         { name: "s1", roles: ["control-plane"], version: OLD },
         { name: "w1", version: OLD },
       ];
-      return { ...scene, cluster: await scene.world.addCluster({ name: "edge", nodes, timings: { podStopMs } }) };
+      return { ...t, cluster: await t.world.addCluster({ name: "edge", nodes, timings: { podStopMs } }) };
     }
 
     it("does not count the time that replicas are given to move one at a time", async () => {
-      const { home, add, statusAfter } = await fleetScene({});
+      const { home, add, statusAfter } = await useFleet({});
       const cluster = await add("edge", {}, 1);
       cluster.addWorkload({ name: "shop", nodes: ["w1", "w1", "w1", "w1"], startMs: 12 * SECOND });
       await home.apply(documents);
@@ -528,7 +535,7 @@ describe("what the simulation found", () => {
       ["has been lifted", true, { phase: "Succeeded" }],
       ["still refuses", false, { phase: "Failed", reason: "DrainTimeout" }],
     ])("that passed while fleetroll was down asks again of a budget that %s", async (_, lifted, outcome) => {
-      const { world, home, add, statusAfter } = await fleetScene({});
+      const { world, home, add, statusAfter } = await useFleet({});
       const cluster = await add("edge", {}, 1);
       cluster.addOperator({ name: "disks", liftAfterMs: lifted ? 10 * SECOND : DAY });
       await home.apply(documents);
@@ -542,7 +549,7 @@ describe("what the simulation found", () => {
   });
 
   it("a node that is skipped while its workloads are awaited says that it stays cordoned, and is marked", async () => {
-    const { world, home, clusters, statusAfter } = await fleetScene();
+    const { world, home, clusters, statusAfter } = await useFleet();
     clusters.edge.addWorkload({ name: "cni", kind: "DaemonSet" });
     clusters.edge.breakPods({ workload: "cni", onVersion: NEW });
     await home.apply([plan("all"), upgrade("up", ["all"])]);
@@ -556,7 +563,7 @@ describe("what the simulation found", () => {
   });
 
   it("a replica that a rolling update takes away, which began just before the node, fails nothing", async () => {
-    const { home, add, statusAfter } = await fleetScene({});
+    const { home, add, statusAfter } = await useFleet({});
     const cluster = await add("edge", {}, 1);
     cluster.cordon("s1");
     cluster.addWorkload({ name: "shop", nodes: ["s1", "w1"], onePerNode: true }).redeploy();
@@ -566,7 +573,7 @@ describe("what the simulation found", () => {
   });
 
   it("a queued node keeps no old reason of its own while its cluster is silent with another in progress", async () => {
-    const { world, home, add, statusAfter } = await fleetScene({});
+    const { world, home, add, statusAfter } = await useFleet({});
     const cluster = await add("edge", {}, 1);
     cluster.setReady("w1", false);
     cluster.script({ hold: true, apiAway: {} });
@@ -579,7 +586,7 @@ describe("what the simulation found", () => {
   });
 
   it("a node that flaps in each drain is left alone for a while, and says so", async () => {
-    const { world, home, add, statusAfter } = await fleetScene({});
+    const { world, home, add, statusAfter } = await useFleet({});
     const cluster = await add("edge", {}, 1);
     cluster.addOperator({ name: "disks", liftAfterMs: 20 * SECOND });
     await home.apply([plan("all", { ...OS_IMAGE, nodeSelector: WORKERS, drain: {} }), upgrade("up", ["all"])]);
@@ -596,7 +603,7 @@ describe("what the simulation found", () => {
   });
 
   it("a new target does not evict the last replica that a failed drain has spared", async () => {
-    const { home, add, statusAfter } = await fleetScene({});
+    const { home, add, statusAfter } = await useFleet({});
     const cluster = await add("edge", {}, 1);
     cluster.addWorkload({ name: "shop", nodes: ["w1", "w1"] });
     cluster.breakPods({ onlyNew: true });
@@ -625,7 +632,7 @@ describe("what the simulation found", () => {
   });
 
   it("a node that registers again under its old name is not failed for the pod that still runs on it", async () => {
-    const { world, home, add, statusAfter, events } = await fleetScene({});
+    const { world, home, add, statusAfter, events } = await useFleet({});
     const cluster = await add("edge", {}, 1);
     cluster.addWorkload({ name: "blog", nodes: ["w1"] });
     cluster.script({ step: "prepare", hold: true, times: 1 });
@@ -642,7 +649,7 @@ describe("what the simulation found", () => {
   });
 
   it("a late mark is not left on a node that somebody else had cordoned, and that a pause has released", async () => {
-    const { world, home, clusters } = await fleetScene();
+    const { world, home, clusters } = await useFleet();
     clusters.edge.cordon("s1");
     let landed = false;
     await intercept(home, (client) => ({

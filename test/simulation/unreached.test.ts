@@ -1,10 +1,10 @@
 import { describe, expect, it } from "vitest";
 import { MAX_CLUSTER_NODES } from "../../shared/model/limits.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
-import { expectUntouched } from "../shared/distributions/scene.ts";
-import { NEW, OLD, plan, upgrade, WORKERS } from "../support/documents.ts";
-import { CHANNEL, fleetScene, OS_IMAGE } from "../support/fleet-scene.ts";
+import { CHANNEL, NEW, OLD, OS_IMAGE, plan, upgrade, WORKERS } from "../support/documents.ts";
 import { intercept } from "../support/intercept.ts";
+import { useFleet } from "../support/sandbox-fleet.ts";
+import { expectUntouched } from "../support/sandbox-history.ts";
 
 const ALL = [plan("all"), upgrade("up", ["all"])];
 
@@ -16,7 +16,7 @@ function rewriteAnswers(home, kind, rewrite) {
 
 describe("reason codes that the seeds seldom or never reach", () => {
   it("TargetChanged: no further node starts once the Plan leads to a channel that is down", async () => {
-    const { world, home, add, statusAfter } = await fleetScene({});
+    const { world, home, add, statusAfter } = await useFleet({});
     const cluster = await add("edge", {}, 1);
     const job = cluster.script({ hold: true });
     await home.apply(ALL);
@@ -30,7 +30,7 @@ describe("reason codes that the seeds seldom or never reach", () => {
   });
 
   it("RequestRefused: a change that a policy refuses is quoted, and sent again", async () => {
-    const { home, statusAfter } = await fleetScene();
+    const { home, statusAfter } = await useFleet();
     let refusing = true;
     await intercept(home, (client) => ({
       act: async (action, expiresAt) =>
@@ -47,7 +47,7 @@ describe("reason codes that the seeds seldom or never reach", () => {
   });
 
   it("ClusterChanged: another cluster at the imported address is not touched", async () => {
-    const { home, clusters, statusAfter } = await fleetScene();
+    const { home, clusters, statusAfter } = await useFleet();
     await rewriteAnswers(home, "identity", (identity) => ({ ...identity, uid: "rebuilt" }));
     await home.apply(ALL);
 
@@ -56,7 +56,7 @@ describe("reason codes that the seeds seldom or never reach", () => {
   });
 
   it("TooManyNodes: a cluster past the limit fails untouched", async () => {
-    const { home, clusters, statusAfter } = await fleetScene();
+    const { home, clusters, statusAfter } = await useFleet();
     await rewriteAnswers(home, "nodes", ([node]) =>
       Array.from({ length: MAX_CLUSTER_NODES + 1 }, (_, index) => ({ ...node, name: `n${index}` })),
     );
@@ -67,7 +67,7 @@ describe("reason codes that the seeds seldom or never reach", () => {
   });
 
   it("Unschedulable: the scheduler's words are quoted", async () => {
-    const { home, clusters, statusAfter } = await fleetScene();
+    const { home, clusters, statusAfter } = await useFleet();
     clusters.edge.script({ imagePull: true });
     const waiting = { reason: "Unschedulable", message: "Too many pods" };
     await rewriteAnswers(home, "jobs", ({ jobs, pods }) => ({ jobs, pods: pods.map((pod) => ({ ...pod, waiting })) }));
@@ -78,7 +78,7 @@ describe("reason codes that the seeds seldom or never reach", () => {
   });
 
   it("WaitingForPlan: a worker that missed the first Plan does not get the second before it", async () => {
-    const { world, home, add, statusAfter } = await fleetScene({});
+    const { world, home, add, statusAfter } = await useFleet({});
     const cluster = await add("edge", {}, 3);
     const patch = (name) => plan(name, { ...OS_IMAGE, nodeSelector: WORKERS });
     const jobs = ["first", "second"].map((name) => cluster.script({ plan: name, node: "w3", hold: true }));

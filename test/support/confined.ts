@@ -73,7 +73,7 @@ export function confined(context: HandlerContext, name: FunctionName, report: Re
       open: (_sealed, binding) => decrypt(binding),
       seal: (_plaintext, { kind }) => need(access.encrypts?.includes(kind), `encrypt a ${kind}`),
     }),
-    // Here a link may have been opened by another handler. There each function opens its own.
+    // Here a client may have been opened by another handler. There each function opens its own.
     clients: checked(context.clients, {
       connect: callOut,
       use(_source, cluster) {

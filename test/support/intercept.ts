@@ -1,7 +1,7 @@
 import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import type { SandboxHome } from "./sandbox-pipeline.ts";
 
-/** Restarts the home with some calls of its links to the clusters replaced. */
+/** Restarts the home with some calls of its cluster clients replaced. */
 export function intercept(
   home: SandboxHome,
   changesTo: (client: ClusterClient) => Partial<ClusterClient>,

@@ -6,7 +6,7 @@ const HANG_MS = 30 * 60_000;
 
 /**
  * How long one wait inside a test may take, which is no measure of speed either. It stays under the five minutes after
- * which the product looks again unasked, so that a missed change still fails its test.
+ * which the product checks again unasked, so that a missed change still fails its test.
  */
 export const WAIT_MS = 4 * 60_000;
 

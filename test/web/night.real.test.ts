@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
-import { SERVER } from "../e2e/run/scene.ts";
-import { useServe } from "../runtime/embedded/serve/scene.ts";
 import { NEW, plan, upgrade } from "../support/documents.ts";
 import { useControlPlane } from "../support/fixtures.ts";
+import { SERVER } from "../support/nodes.ts";
+import { useServe } from "../support/serve.ts";
 import { button, confirm, expectAccessible, linkIn, noBrowser, signIn, useBrowser } from "./browser.ts";
 
 const cluster = await useControlPlane();

@@ -1,8 +1,8 @@
 import { createServer, request } from "node:http";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { useServe } from "../runtime/embedded/serve/scene.ts";
 import { useCli } from "../support/fixtures.ts";
 import { listen } from "../support/loopback.ts";
+import { useServe } from "../support/serve.ts";
 import { button, expectAccessible, linkIn, noBrowser, signIn, useBrowser } from "./browser.ts";
 
 const open = useBrowser();

@@ -2,10 +2,10 @@ import { existsSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { writeBackup } from "../../../cli/backup/file.ts";
-import { useServe } from "../../runtime/embedded/serve/scene.ts";
+import { CLUSTER_TOKEN, inHome, PASSPHRASE, stateIn, userWithFleet, WITH_PASSPHRASE } from "../../support/backups.ts";
 import { useCli } from "../../support/fixtures.ts";
+import { useServe } from "../../support/serve.ts";
 import { expectRefusal } from "../refusal.ts";
-import { CLUSTER_TOKEN, inHome, PASSPHRASE, stateIn, userWithFleet, WITH_PASSPHRASE } from "./scene.ts";
 
 const KEY = "arn:aws:kms:eu-west-1:123456789012:key/1234";
 

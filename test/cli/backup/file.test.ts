@@ -45,7 +45,7 @@ function flipped(at: number): Buffer {
 const header = whole.subarray(0, HEADER_BYTES);
 const [first, second, last] = chunksIn(whole);
 
-it("gives back its lines, from several chunks, only for its passphrase", async () => {
+it("returns its lines, from several chunks, only for its passphrase", async () => {
   expect(chunksIn(whole)).toHaveLength(3);
   expect(await read(whole)).toEqual(LINES);
   await expect(read(whole, "wrong")).rejects.toThrow("not the passphrase");

@@ -2,10 +2,10 @@ import { join } from "node:path";
 import { expect, it } from "vitest";
 import { dynamoClient } from "../../../shared/adapters/aws/clients.ts";
 import { dynamoStore } from "../../../shared/adapters/aws/store.ts";
+import { CLUSTER_TOKEN, entriesOf, PASSPHRASE, SECRET_VALUE, stateIn, userWithFleet } from "../../support/backups.ts";
 import { useCli } from "../../support/fixtures.ts";
 import { awsError, useMoto } from "../../support/moto.ts";
 import { expectRefusal } from "../refusal.ts";
-import { CLUSTER_TOKEN, entriesOf, PASSPHRASE, SECRET_VALUE, stateIn, userWithFleet } from "./scene.ts";
 
 const moto = await useMoto();
 // The region comes from the key, and a server that is set for other commands is no obstacle.
@@ -27,12 +27,12 @@ async function movingToAws(logins = {}) {
 it("moves a home to AWS, in two goes, and back again with nothing lost", async () => {
   const { cli, onAws, stored } = await movingToAws();
   let transactions = 0;
-  const mend = moto.intercept(({ operation }) =>
+  const fix = moto.intercept(({ operation }) =>
     operation === "TransactWriteItems" && ++transactions > 2 ? awsError("AccessDeniedException") : undefined,
   );
   expectRefusal(await onAws("restore", "up"), "access is denied");
   expectRefusal(await onAws("backup", "down"), "has not finished");
-  mend();
+  fix();
   expect(await onAws("restore", "up")).toMatchObject({
     code: 0,
     stderr: expect.stringMatching(/^Everything is paused/),

@@ -1,9 +1,8 @@
 import { describe, expect, it } from "vitest";
 import { MINUTE } from "../../../shared/time/clock.ts";
-import { OLD, plan, upgrade } from "../../support/documents.ts";
-import { CHANNEL, secret } from "../../support/fleet-scene.ts";
+import { patch, restored, saved, storageOf } from "../../support/backups.ts";
+import { CHANNEL, OLD, plan, secret, upgrade } from "../../support/documents.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";
-import { patch, restored, saved, siteOf } from "./scene.ts";
 
 const TICK_MS = 20 * MINUTE;
 const REPEATING = upgrade("os", ["patch"], { schedule: { cron: "*/20 * * * *", timeZone: "UTC", repeat: true } });
@@ -16,7 +15,7 @@ function withSecret(value: string, version = "v1"): object[] {
   return [secret("key", { value }), plan("patch", spec), PLAIN];
 }
 
-async function scene(documents: object[], release?: string) {
+async function t(documents: object[], release?: string) {
   const { world, home, ended } = await useSandbox();
   const edge = await world.addCluster({ name: "edge", nodes: ["w1", "w2"].map((name) => ({ name, version: OLD })) });
   if (release) world.fleet.channels.set(CHANNEL, release);
@@ -24,7 +23,7 @@ async function scene(documents: object[], release?: string) {
   const held = edge.script({ node: "w1", hold: true, times: 1 });
   await home.apply(documents);
   await world.runUntil(() => edge.history.some(({ type }) => type === "podStarted"));
-  const backUp = (from = home) => saved(siteOf(from.home), world.timeline);
+  const backUp = (from = home) => saved(storageOf(from.home), world.timeline);
 
   /** Restores and resumes. `ran` counts the upgrade Jobs from then on. */
   async function resume(file: string, old = home) {
@@ -53,7 +52,7 @@ const WAITS = { phase: "Blocked", reason: "ChangedSinceBackup", ran: 0 };
 
 describe("a stale backup", () => {
   async function olderRound() {
-    const { world, backUp, resume, finish } = await scene([patch("v1"), REPEATING]);
+    const { world, backUp, resume, finish } = await t([patch("v1"), REPEATING]);
     const file = await backUp();
     await finish();
     await world.runFor(TICK_MS);
@@ -81,7 +80,7 @@ describe("a stale backup", () => {
   });
 
   it("does not go back to an older version, until a person applies it after the current one", async () => {
-    const { backUp, resume, finish } = await scene([patch("v1"), PLAIN]);
+    const { backUp, resume, finish } = await t([patch("v1"), PLAIN]);
     const file = await backUp();
     await finish([patch("v2")]);
     const { next, outcome } = await resume(file);
@@ -95,7 +94,7 @@ describe("a stale backup", () => {
   });
 
   it("does not go back to an older version on a later tick, nor when it is backed up and restored again", async () => {
-    const { world, backUp, resume, finish } = await scene([patch("v1"), REPEATING]);
+    const { world, backUp, resume, finish } = await t([patch("v1"), REPEATING]);
     await finish();
     const file = await backUp();
     await finish([patch("v2")]);
@@ -106,7 +105,7 @@ describe("a stale backup", () => {
   });
 
   it("does not go back to an older Secret, and takes a new one", async () => {
-    const { backUp, resume, finish } = await scene(withSecret("first"));
+    const { backUp, resume, finish } = await t(withSecret("first"));
     const file = await backUp();
     await finish(withSecret("second"));
     const { next, outcome } = await resume(file);
@@ -116,7 +115,7 @@ describe("a stale backup", () => {
   });
 
   it("does not take a new Secret for the wish to go back to an older version", async () => {
-    const { backUp, resume, finish } = await scene(withSecret("first"));
+    const { backUp, resume, finish } = await t(withSecret("first"));
     const file = await backUp();
     await finish(withSecret("first", "v2"));
     const { next, outcome } = await resume(file);
@@ -125,7 +124,7 @@ describe("a stale backup", () => {
   });
 
   it("sees a newer version through that is in progress, and does not undo it", async () => {
-    const { world, home, edge, backUp, resume, finish } = await scene([patch("v1"), PLAIN]);
+    const { world, home, edge, backUp, resume, finish } = await t([patch("v1"), PLAIN]);
     const file = await backUp();
     await finish();
     const held = edge.script({ node: "w1", hold: true });
@@ -138,7 +137,7 @@ describe("a stale backup", () => {
   });
 
   it("does not run over a newer version that has failed, even on a retry that came before the reason", async () => {
-    const { home, edge, backUp, resume, finish } = await scene([patch("v1"), PLAIN]);
+    const { home, edge, backUp, resume, finish } = await t([patch("v1"), PLAIN]);
     await home.stop();
     await home.api.retry({ upgrade: "os", cluster: "edge" });
     const file = await backUp();
@@ -154,7 +153,7 @@ describe("a stale backup", () => {
 
 describe("a restored pipeline waits for nobody", () => {
   it("when a node of an earlier target has finished since a fresh backup", async () => {
-    const { world, home, edge, held, backUp, resume } = await scene([patch("v1"), PLAIN]);
+    const { world, home, edge, held, backUp, resume } = await t([patch("v1"), PLAIN]);
     await home.apply([patch("v2")]);
     await home.api.pauseAll({});
     await world.runFor(MINUTE);
@@ -166,7 +165,7 @@ describe("a restored pipeline waits for nobody", () => {
   });
 
   it("when a channel has moved on, nor when it then moves back from this pipeline's own work", async () => {
-    const { world, backUp, resume, finish } = await scene([FOLLOWING, PLAIN], "v1.0.9");
+    const { world, backUp, resume, finish } = await t([FOLLOWING, PLAIN], "v1.0.9");
     await finish();
     const file = await backUp();
     world.fleet.channels.set(CHANNEL, "v1.0.10");

@@ -6,7 +6,6 @@ import { loadContexts } from "../../../cli/kubeconfig/load-contexts.ts";
 import { readOrRefresh, replaceTokens } from "../../../cli/kubeconfig/saved-login.ts";
 import { withReusableToken } from "../../../cli/kubeconfig/share-login.ts";
 import { isLocalOnly } from "../../../shared/model/credential.ts";
-import { useServe } from "../../runtime/embedded/serve/scene.ts";
 import {
   authority,
   clientFor,
@@ -23,6 +22,7 @@ import {
 import { plan, upgrade } from "../../support/documents.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useCli } from "../../support/fixtures.ts";
+import { useServe } from "../../support/serve.ts";
 
 const HOUR = 3_600_000;
 
@@ -35,7 +35,7 @@ function clusterReply({ path, body, query }) {
 }
 
 /** An issuer whose refresh tokens work once, a cluster that takes its ID tokens, and a kubeconfig whose ID token has expired. */
-async function scene({ rotates = true } = {}) {
+async function setUp({ rotates = true } = {}) {
   const clock = manualClock(Date.now());
   const ends = new Map();
   const state = { grants: 0, refreshToken: "secret-refresh-0", beforeReply: async () => {} };
@@ -97,7 +97,7 @@ users:
 
 describe("an OIDC login from a kubeconfig", () => {
   it("is refreshed once for all its clients, and replaces the file with its mode and comments", async () => {
-    const { file, credentials, client, expectSaved } = await scene();
+    const { file, credentials, client, expectSaved } = await setUp();
     fs.chmodSync(file, 0o640);
     const { ino } = fs.statSync(file);
     await Promise.all([...credentials, ...credentials].map((each) => client(each).read(READ)));
@@ -109,7 +109,7 @@ describe("an OIDC login from a kubeconfig", () => {
   });
 
   it("lasts through refreshes of its own and of kubectl, and a token that is revoked", async () => {
-    const { clock, client, kubectlRefreshes, expectSaved, ends } = await scene();
+    const { clock, client, kubectlRefreshes, expectSaved, ends } = await setUp();
     const kept = client();
     for (let hour = 1; hour <= 5; hour++) {
       clock.time += HOUR;
@@ -123,7 +123,7 @@ describe("an OIDC login from a kubeconfig", () => {
   });
 
   it("is saved though its client is closed before the issuer answers, and leaves kubectl's lock free meanwhile", async () => {
-    const { state, file, client, expectSaved } = await scene();
+    const { state, file, client, expectSaved } = await setUp();
     const closing = client();
     const locked = [];
     state.beforeReply = async () => {
@@ -136,7 +136,7 @@ describe("an OIDC login from a kubeconfig", () => {
   });
 
   it.each([".lock", ".fleetroll.lock"])("waits for the holder of %s, but not for one that was killed", async (end) => {
-    const { clock, file, client, kubectlRefreshes, expectSaved, issuer } = await scene();
+    const { clock, file, client, kubectlRefreshes, expectSaved, issuer } = await setUp();
     fs.writeFileSync(file + end, "");
     const reading = client().read(READ);
     await new Promise((resolve) => setImmediate(resolve));
@@ -154,7 +154,7 @@ describe("an OIDC login from a kubeconfig", () => {
   });
 
   it("keeps a symbolic link", async () => {
-    const { file, client, expectSaved } = await scene();
+    const { file, client, expectSaved } = await setUp();
     fs.renameSync(file, `${file}-real`);
     fs.symlinkSync(`${file}-real`, file);
     await client().read(READ);
@@ -169,7 +169,7 @@ describe("an OIDC login from a kubeconfig", () => {
     ["cannot be edited", edit(/refresh-token: (.*)/, "refresh-token: &t $1\n        copy: *t")],
     ["cannot be replaced", (file) => fs.mkdirSync(`${dirname(file)}/.file.fleetroll`)],
   ])("spends nothing, and names the file, if that %s", async (_, change) => {
-    const { file, client, issuer } = await scene();
+    const { file, client, issuer } = await setUp();
     change(file);
     const { reason, message } = await errorFrom(client().read(READ));
     expect({ reason, calls: issuer.calls }).toEqual({ reason: "Unauthorized", calls: [] });
@@ -178,7 +178,7 @@ describe("an OIDC login from a kubeconfig", () => {
   });
 
   it("leaves the file as it is, and quotes no token, when the issuer refuses", async () => {
-    const { file, client, state } = await scene();
+    const { file, client, state } = await setUp();
     const before = fs.readFileSync(file, "utf8");
     state.refreshToken = "another";
     expect((await errorFrom(client().read(READ))).message).toMatch(/^(?!.*secret-).*log in again/);
@@ -186,7 +186,7 @@ describe("an OIDC login from a kubeconfig", () => {
   });
 
   it.each([true, false])("needs its file after an import only if the issuer rotates: %s", async (rotates) => {
-    const { file, credentials, client, clock } = await scene({ rotates });
+    const { file, credentials, client, clock } = await setUp({ rotates });
     const imported = await withReusableToken(credentials[0]);
     expect(isLocalOnly(imported)).toBe(rotates);
     fs.rmSync(file);
@@ -222,7 +222,7 @@ describe("new tokens", () => {
 
 describe("commands with an OIDC login", () => {
   it("share one refresh between processes, and go by the file after a restart", async () => {
-    const { file, expectSaved, ends, kubectlRefreshes } = await scene();
+    const { file, expectSaved, ends, kubectlRefreshes } = await setUp();
     const cli = useCli();
     const planning = ["plan", "-f", cli.write("plan.yaml", plan("p"))];
     const direct = [...planning, "--kubeconfig", file, "--all-contexts"];
@@ -239,7 +239,7 @@ describe("commands with an OIDC login", () => {
   });
 
   it.each([true, false])("give a server the refresh token only if it cannot be spent; rotates: %s", async (rotates) => {
-    const [{ file, expectSaved, ends, state }, served] = await Promise.all([scene({ rotates }), useServe()]);
+    const [{ file, expectSaved, ends, state }, served] = await Promise.all([setUp({ rotates }), useServe()]);
     const imported = await served.remote(["import", "--kubeconfig", file]);
     expect(imported.code, imported.stderr).toBe(0);
     expect(imported.stderr.includes("--service-account")).toBe(rotates);

@@ -11,7 +11,7 @@ function watching() {
   const lines: string[] = [];
   let now = 0;
   const log = new ChangeLog(({ line }) => void lines.push(line), { now: () => now });
-  /** Looks at that second, and gives the lines that the look has added. */
+  /** Polls at that second, and gives the lines that the poll has added. */
   return (second: number, ...states: (Pick<NodeStatus, "phase"> & Partial<NodeStatus>)[]): string[] => {
     now = second * 1000;
     const nodes = states.map((state, index) => ({ name: `w${index + 1}`, plan: "os", from: "1", to: "2", ...state }));
@@ -23,27 +23,27 @@ function watching() {
 const draining = (message: string) => ({ phase: "Draining", reason: "Draining", message }) as const;
 
 it("tells what a step waits for once it drags on, and then at most twice a minute", () => {
-  const look = watching();
-  expect(look(0, draining("Cordoning."))).toEqual(["edge/w1 os: Draining. Cordoning."]);
-  expect(look(1, draining("3 pods."))).toEqual([]);
-  expect(look(3, draining("2 pods."))).toEqual(["edge/w1 os: Draining. 2 pods."]);
-  expect(look(10, draining("1 pod."))).toEqual([]);
-  expect(look(33, draining("1 pod."))).toEqual(["edge/w1 os: Draining. 1 pod."]);
-  expect(look(600, draining("1 pod."))).toEqual([]);
+  const poll = watching();
+  expect(poll(0, draining("Cordoning."))).toEqual(["edge/w1 os: Draining. Cordoning."]);
+  expect(poll(1, draining("3 pods."))).toEqual([]);
+  expect(poll(3, draining("2 pods."))).toEqual(["edge/w1 os: Draining. 2 pods."]);
+  expect(poll(10, draining("1 pod."))).toEqual([]);
+  expect(poll(33, draining("1 pod."))).toEqual(["edge/w1 os: Draining. 1 pod."]);
+  expect(poll(600, draining("1 pod."))).toEqual([]);
 });
 
 it("tells of the wait between two Jobs only if it lasts", () => {
-  const look = watching();
+  const poll = watching();
   const between = { phase: "Upgrading", reason: "WaitingForJob", message: "Not yet." } as const;
-  expect(look(0, between, between)).toEqual([]);
-  expect(look(1, { phase: "Succeeded" }, between)).toEqual(["edge/w1 os: Succeeded"]);
-  expect(look(5, { phase: "Succeeded" }, between)).toEqual(["edge/w2 os: Upgrading (WaitingForJob). Not yet."]);
+  expect(poll(0, between, between)).toEqual([]);
+  expect(poll(1, { phase: "Succeeded" }, between)).toEqual(["edge/w1 os: Succeeded"]);
+  expect(poll(5, { phase: "Succeeded" }, between)).toEqual(["edge/w2 os: Upgrading (WaitingForJob). Not yet."]);
 });
 
-it("passes over the nodes that had finished before the first look", () => {
-  const look = watching();
-  expect(look(0, { phase: "Succeeded" }, { phase: "Pending", reason: "Queued" })).toEqual([]);
-  expect(look(1, { phase: "Succeeded" }, { phase: "Succeeded" })).toEqual(["edge/w2 os: Succeeded"]);
+it("passes over the nodes that had finished before the first poll", () => {
+  const poll = watching();
+  expect(poll(0, { phase: "Succeeded" }, { phase: "Pending", reason: "Queued" })).toEqual([]);
+  expect(poll(1, { phase: "Succeeded" }, { phase: "Succeeded" })).toEqual(["edge/w2 os: Succeeded"]);
 });
 
 it("tells what held an earlier command up only if it lasts", () => {

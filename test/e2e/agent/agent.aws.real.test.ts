@@ -1,10 +1,11 @@
 import { expect, it } from "vitest";
 import { OPERATION_NAMES, OPERATIONS } from "../../../shared/model/api/operations.ts";
 import { QUEUE_NAMES } from "../../../shared/model/messages.ts";
-import { documents, expectNoCredential, startAgent } from "../../functions/agent/scene.ts";
+import { documents, expectNoCredential, startAgent } from "../../support/agent.ts";
 import { useAws } from "../../support/aws/aws.ts";
 import { eventually, useCli, useControlPlane } from "../../support/fixtures.ts";
-import { expectFinished, SERVER } from "../run/scene.ts";
+import { SERVER } from "../../support/nodes.ts";
+import { expectFinished } from "../../support/run.ts";
 
 const TWO_WORKERS = Object.fromEntries(QUEUE_NAMES.map((queue) => [queue, 2]));
 const [cluster, aws] = await Promise.all([

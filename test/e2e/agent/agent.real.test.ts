@@ -4,14 +4,16 @@ import { connect } from "node:net";
 import { expect, it, onTestFinished } from "vitest";
 import { OPERATIONS } from "../../../shared/model/api/operations.ts";
 import { VERSION } from "../../../shared/product.ts";
-import { documents, expectNoCredential, installAgent, PASSWORD, startAgent } from "../../functions/agent/scene.ts";
-import { listed, useServe } from "../../runtime/embedded/serve/scene.ts";
+import { documents, expectNoCredential, installAgent, PASSWORD, startAgent } from "../../support/agent.ts";
 import { createAuthority } from "../../support/certificates.ts";
 import { NEW } from "../../support/documents.ts";
+import { filesIn } from "../../support/files.ts";
 import { eventually, useCli, useControlPlane } from "../../support/fixtures.ts";
 import { startGate } from "../../support/gate.ts";
 import { listen } from "../../support/loopback.ts";
-import { expectFinished, filesIn, SERVER } from "../run/scene.ts";
+import { SERVER } from "../../support/nodes.ts";
+import { expectFinished } from "../../support/run.ts";
+import { listed, useServe } from "../../support/serve.ts";
 
 const cluster = await useControlPlane();
 
@@ -96,7 +98,7 @@ it("plans, fails with logs, and upgrades through a proxy, a private authority an
   expect(await agent.ended).toMatchObject({ code: 1, stderr: expect.stringContaining("rotated or revoked") });
 });
 
-it("upgrades each node once by the recipe, though the agent is killed, runs twice, and loses its link", async () => {
+it("upgrades each node once by the recipe, though the agent is killed, runs twice, and loses its connection", async () => {
   await cluster.kubelet.addNodes(SERVER, "w1", "w2");
   const served = await useServe();
   const [token, client] = [await importShip(served), await startGate(Number(new URL(served.url).port))];

@@ -6,7 +6,7 @@ import { QUEUE_NAMES } from "../../../shared/model/messages.ts";
 import { serve } from "../../shared/http/servers.ts";
 import { callerOf, useAws } from "../../support/aws/aws.ts";
 import { seededFates } from "../../support/aws/mischief.ts";
-import { NEW, OLD_MEMBER, plan, SERVERS, upgrade, WORKERS } from "../../support/documents.ts";
+import { NEW, OLD_MEMBER, plan, SERVERS, secret, upgrade, WORKERS } from "../../support/documents.ts";
 import {
   eventually,
   pathOf,
@@ -15,9 +15,8 @@ import {
   useSharedControlPlane,
   writeKubeconfig,
 } from "../../support/fixtures.ts";
-import { secret } from "../../support/fleet-scene.ts";
 import { awsError } from "../../support/moto.ts";
-import { expectFinished } from "../run/scene.ts";
+import { expectFinished } from "../../support/run.ts";
 
 const TWO_WORKERS = Object.fromEntries(QUEUE_NAMES.map((queue) => [queue, 2]));
 const [cluster, aws] = await Promise.all([
@@ -185,18 +184,18 @@ it("upgrades a cluster with workers that race, and messages that are duplicated 
 
 it("sets aside what is malformed or on the wrong queue, handles the rest of its batch, and redrives", async () => {
   const [viewer, operator] = ["viewer", "operator"].map(userOf);
-  const [looks, events] = [aws.sources["observe-cluster"], aws.sources["cluster-events"]];
-  const look = (name) => JSON.stringify({ format: 1, type: "observe-cluster", cluster: name });
+  const [observations, events] = [aws.sources["observe-cluster"], aws.sources["cluster-events"]];
+  const observe = (name) => JSON.stringify({ format: 1, type: "observe-cluster", cluster: name });
   const event = JSON.stringify({ type: "cluster-changed", cluster: "announced" });
   const sent = {
-    "observe-cluster": [look("before"), "{not json", look("after")],
-    "cluster-events": [look("smuggled"), event],
+    "observe-cluster": [observe("before"), "{not json", observe("after")],
+    "cluster-events": [observe("smuggled"), event],
   };
   const read = (name) => aws.callsOf("observe-cluster").some(({ body }) => body.Key?.sk.S === name);
   const batchesWith = ({ batches }, body) => batches.filter(({ bodies }) => bodies.includes(body));
-  const tries = () => [batchesWith(looks, "{not json").length, batchesWith(events, look("smuggled")).length];
+  const tries = () => [batchesWith(observations, "{not json").length, batchesWith(events, observe("smuggled")).length];
   const letters = async () => (await viewer.list("dead-letters")).map(({ queue, body }) => `${queue} ${body}`).sort();
-  const expected = [`cluster-events ${look("smuggled")}`, "observe-cluster {not json"];
+  const expected = [`cluster-events ${observe("smuggled")}`, "observe-cluster {not json"];
 
   for (const [queue, bodies] of Object.entries(sent)) {
     await aws.sources[queue].hold();
@@ -206,17 +205,17 @@ it("sets aside what is malformed or on the wrong queue, handles the rest of its 
   await eventually(() => expect(tries()).toEqual([MAX_RECEIVES, MAX_RECEIVES]));
   await eventually(async () => expect(await letters()).toEqual(expected));
 
-  expect(batchesWith(looks, look("after"))).toEqual([
+  expect(batchesWith(observations, observe("after"))).toEqual([
     { bodies: expect.arrayContaining(sent["observe-cluster"]), failed: ["{not json"] },
   ]);
-  expect(batchesWith(events, event)).toEqual([{ bodies: sent["cluster-events"], failed: [look("smuggled")] }]);
+  expect(batchesWith(events, event)).toEqual([{ bodies: sent["cluster-events"], failed: [observe("smuggled")] }]);
   expect(["before", "after", "announced", "smuggled"].filter(read)).toEqual(["before", "after", "announced"]);
 
   expect(await viewer.run("redrive", 1)).toContain("needs the role operator");
-  await Promise.all([looks.hold(), events.hold()]);
+  await Promise.all([observations.hold(), events.hold()]);
   await operator.run("redrive");
   expect(await letters()).toEqual([]);
-  for (const source of [looks, events]) source.release();
+  for (const source of [observations, events]) source.release();
   await eventually(() => tries().every((count) => count > MAX_RECEIVES));
 });
 

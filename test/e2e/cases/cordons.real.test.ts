@@ -1,7 +1,8 @@
 import type { V1Node } from "@kubernetes/client-node";
 import { expect, it } from "vitest";
+import { NO_RETRIES, patchPlan } from "../../support/documents.ts";
 import { eventually, pathOf, useSharedControlPlane } from "../../support/fixtures.ts";
-import { cordonedNodes, patchPlan, RealRollout } from "./real-rollout.ts";
+import { cordonedNodes, startRun } from "../../support/run.ts";
 
 const cluster = await useSharedControlPlane();
 const W1 = pathOf("nodes", { name: "w1" });
@@ -14,12 +15,12 @@ it("upgrades nodes that somebody else had cordoned, and leaves them so whatever 
   await cluster.kubelet.addNodes({ name: "w1", cordoned: true }, { name: "w2", cordoned: true });
   cluster.kubelet.script({ node: "w2", exitCode: 1, logs: [] });
 
-  const end = await new RealRollout(cluster, [patchPlan({ drain: {} })]).ended();
+  const end = await startRun(cluster, [patchPlan({ drain: {} })], NO_RETRIES).ended();
   expect(end).toMatchObject({
     code: 3,
     nodes: { w1: { phase: "Succeeded" }, w2: { phase: "Failed", reason: "JobFailed" } },
   });
-  expect(end.message).toMatch(/node w2 .*cordon that somebody else set/);
+  expect(end.status.message).toMatch(/node w2 .*cordon that somebody else set/);
   expect((await cluster.history()).lines("job-created", "uncordon")).toEqual([
     "job-created w1 upgrade",
     "job-created w2 upgrade",
@@ -30,19 +31,19 @@ it("upgrades nodes that somebody else had cordoned, and leaves them so whatever 
 it("keeps a cordon that somebody lifted and set again during the upgrade", async () => {
   await cluster.kubelet.addNodes("w1");
   const job = cluster.kubelet.script({ hold: true });
-  const rollout = new RealRollout(cluster, [patchPlan()]);
+  const rollout = startRun(cluster, [patchPlan()], NO_RETRIES);
   await job.reached();
   await cluster.api.patch(W1, { spec: { unschedulable: null } });
   await cluster.api.patch(W1, { spec: { unschedulable: true } });
   job.release();
 
-  expect(await rollout.ended()).toMatchObject({ code: 0, phase: "Succeeded" });
+  expect(await rollout.ended()).toMatchObject({ code: 0, status: { phase: "Succeeded" } });
   expect(await cordonedNodes(cluster)).toEqual(["w1"]);
   expect(await marks()).not.toHaveProperty(["fleetroll/cordoned"]);
 });
 
 const DELETIONS = [
-  { kind: "upgrade", name: "nodes" },
+  { kind: "upgrade", name: "up" },
   { kind: "plan", name: "patch" },
 ];
 
@@ -51,7 +52,7 @@ it.each(DELETIONS)(
   async ({ kind, name }) => {
     await cluster.kubelet.addNodes("w1", "w2");
     const job = cluster.kubelet.script({ hold: true, exitCode: 1, logs: ["broken"] });
-    const rollout = new RealRollout(cluster, [patchPlan()]);
+    const rollout = startRun(cluster, [patchPlan()], NO_RETRIES);
     await job.reached();
     const deleted = await rollout.cli.run(["delete", kind, name]);
     expect(deleted.code).toBe(0);
@@ -76,7 +77,7 @@ it.each(DELETIONS)(
   async ({ kind, name }) => {
     await cluster.kubelet.addNodes("w1", "w2");
     cluster.kubelet.script({ imagePull: true });
-    const rollout = new RealRollout(cluster, [patchPlan()]);
+    const rollout = startRun(cluster, [patchPlan()], NO_RETRIES);
     await rollout.command.waitFor("ImagePull");
     await rollout.command.interrupt();
 

@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
 import { NEW, plan, upgrade } from "../../support/documents.ts";
 import { eventually, pathOf, useCli, useControlPlane } from "../../support/fixtures.ts";
-import { startRun } from "./built-run.ts";
-import { cordonedNodes, SERVER_ROLES } from "./real-rollout.ts";
+import { SERVER_ROLES } from "../../support/nodes.ts";
+import { cordonedNodes, startRun } from "../../support/run.ts";
 
 const cluster = await useControlPlane();
 const { api, kubelet, workloads } = cluster;

@@ -1,14 +1,14 @@
 import { expect, it } from "vitest";
-import { saying } from "../../functions/step-cluster/report.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { eventually, pathOf, useCli, useSharedControlPlane } from "../../support/fixtures.ts";
-import { startRun } from "./built-run.ts";
+import { saying } from "../../support/report.ts";
+import { startRun } from "../../support/run.ts";
 
 const cluster = await useSharedControlPlane();
 const { kubelet, api } = cluster;
 const SERVER = { name: "s1", roles: ["control-plane", "etcd"] };
 
-it("gives the kubelet's words, and lifts the cordon, when it turns the pod away", async () => {
+it("gives the kubelet's words, and lifts the cordon, when it rejects the pod", async () => {
   await kubelet.addNodes(SERVER);
   const message = "Pod was rejected: The node had condition: [DiskPressure].";
   kubelet.script({ onlyStatus: { phase: "Failed", reason: "Evicted", message } });

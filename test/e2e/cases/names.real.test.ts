@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
-import { naming, saying } from "../../functions/step-cluster/report.ts";
 import { NEW, OLD_MEMBER, plan, WORKERS } from "../../support/documents.ts";
 import { eventually, useSharedControlPlane } from "../../support/fixtures.ts";
-import { startRun } from "./built-run.ts";
+import { naming, saying } from "../../support/report.ts";
+import { startRun } from "../../support/run.ts";
 
 const cluster = await useSharedControlPlane();
 const { kubelet } = cluster;

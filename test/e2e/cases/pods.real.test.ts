@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
-import { naming, saying } from "../../functions/step-cluster/report.ts";
 import { NEW, plan } from "../../support/documents.ts";
 import { eventually, pathOf, useCli, useSharedControlPlane } from "../../support/fixtures.ts";
-import { startRun } from "./built-run.ts";
+import { naming, saying } from "../../support/report.ts";
+import { startRun } from "../../support/run.ts";
 
 const cluster = await useSharedControlPlane();
 const { kubelet, workloads } = cluster;
@@ -83,7 +83,7 @@ it("goes on without a pull pod that the scheduler finds no room for, and preempt
   expect(history.of("pod-started").map(({ step }) => step)).toEqual(["upgrade"]);
 });
 
-it("goes on without a pull pod that the kubelet turns away", async () => {
+it("goes on without a pull pod that the kubelet rejects", async () => {
   await kubelet.addNodes(SERVER);
   kubelet.script({ container: "pull", onlyStatus: { phase: "Failed", reason: "OutOfpods", message: "Node is full" } });
 

@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
-import { naming, saying } from "../../functions/step-cluster/report.ts";
 import { NEW, OLD, plan, SERVERS, WORKERS } from "../../support/documents.ts";
 import { useChannelServer, useSharedControlPlane } from "../../support/fixtures.ts";
-import { startRun } from "./built-run.ts";
+import { naming, saying } from "../../support/report.ts";
+import { startRun } from "../../support/run.ts";
 
 const cluster = await useSharedControlPlane();
 const { kubelet } = cluster;

@@ -2,12 +2,13 @@ import { readFileSync } from "node:fs";
 import { expect, it, onTestFinished } from "vitest";
 import { connect } from "../../../shared/kube/connect.ts";
 import { systemClock } from "../../../shared/time/clock.ts";
-import { naming } from "../../functions/step-cluster/report.ts";
-import { NEW } from "../../support/documents.ts";
+import { NEW, NO_RETRIES, patchPlan } from "../../support/documents.ts";
 import { pathOf, useCli, useControlPlane } from "../../support/fixtures.ts";
 import { addAttachedVolume, addAttachment, createForTest, DRIVER } from "../../support/kube/volumes.ts";
 import { freePorts } from "../../support/loopback.ts";
-import { patchPlan, RealRollout, SERVER_ROLES } from "../cases/real-rollout.ts";
+import { SERVER_ROLES } from "../../support/nodes.ts";
+import { naming } from "../../support/report.ts";
+import { startRun } from "../../support/run.ts";
 import { runLonghorn } from "./longhorn-stand-in.ts";
 
 const cluster = await useControlPlane();
@@ -72,11 +73,11 @@ it("starts no Job while an evicted pod's volume is attached", async () => {
   await cluster.kubelet.addNodes("w1", "w2");
   const detach = await addAttachedVolume(cluster.api, "data", "w1");
   await cluster.workloads.addPod({ name: "db", node: "w1", claim: "data" });
-  const rollout = new RealRollout(cluster, [patchPlan({ ...ON_W1, drain: { force: true } })]);
+  const rollout = startRun(cluster, [patchPlan({ ...ON_W1, drain: { force: true } })], NO_RETRIES);
   await rollout.command.waitFor("default/data to detach");
   expect((await cluster.history()).nodes("job-created")).toEqual([]);
   await detach();
-  expect(await rollout.ended()).toMatchObject({ code: 0, phase: "Succeeded" });
+  expect(await rollout.ended()).toMatchObject({ code: 0, status: { phase: "Succeeded" } });
 });
 
 it("finds a node's VolumeAttachments among more than a page of them", async () => {

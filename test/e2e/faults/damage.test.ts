@@ -3,9 +3,9 @@ import { cpSync, existsSync, readFileSync, rmSync, truncateSync, writeFileSync }
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { Cli } from "../../support/cli.ts";
+import { filesIn } from "../../support/files.ts";
 import { useCli } from "../../support/fixtures.ts";
-import { filesIn } from "../run/scene.ts";
-import { alter, applyPlans, expectRefusal, SERVE } from "./scene.ts";
+import { alter, applyPlans, expectRefusal, SERVE } from "./commands.ts";
 
 const PAGE = 4096;
 const CORRUPT = /fleetroll\.db is corrupt.*backup/;

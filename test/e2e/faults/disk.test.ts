@@ -3,10 +3,10 @@ import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { failureLog } from "../../../runtime/embedded/serve/telemetry.ts";
 import { HomeFault } from "../../../shared/adapters/sqlite/faults.ts";
-import { listed } from "../../runtime/embedded/serve/scene.ts";
+import { filesIn } from "../../support/files.ts";
 import { useCli } from "../../support/fixtures.ts";
-import { filesIn } from "../run/scene.ts";
-import { applyPlans, expectRefusal, namesIn, SERVE } from "./scene.ts";
+import { listed } from "../../support/serve.ts";
+import { applyPlans, expectRefusal, namesIn, SERVE } from "./commands.ts";
 import { NO_DISK, useSmallDisk } from "./small-disk.ts";
 
 describe.skipIf(NO_DISK)("a home", () => {

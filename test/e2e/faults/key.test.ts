@@ -2,9 +2,9 @@ import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { useServe } from "../../runtime/embedded/serve/scene.ts";
 import { useCli } from "../../support/fixtures.ts";
-import { expectRefusal, SERVE } from "./scene.ts";
+import { useServe } from "../../support/serve.ts";
+import { expectRefusal, SERVE } from "./commands.ts";
 
 const SECRET = { apiVersion: "v1", kind: "Secret", metadata: { name: "s", namespace: "n" }, stringData: { a: "b" } };
 

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it } from "vitest";
-import { type Served, useServe } from "../../runtime/embedded/serve/scene.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { eventually, useCli, useSharedControlPlane } from "../../support/fixtures.ts";
 import { NIGHTLY } from "../../support/nightly.ts";
-import { expectFinished, SERVER } from "../run/scene.ts";
-import { namesIn } from "./scene.ts";
+import { SERVER } from "../../support/nodes.ts";
+import { expectFinished } from "../../support/run.ts";
+import { type Served, useServe } from "../../support/serve.ts";
+import { namesIn } from "./commands.ts";
 
 const cluster = await useSharedControlPlane();
 

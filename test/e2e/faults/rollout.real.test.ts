@@ -1,11 +1,12 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { type Served, useServe } from "../../runtime/embedded/serve/scene.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { eventually, useCli, useSharedControlPlane } from "../../support/fixtures.ts";
-import { expectFinished, flagsFor, SERVER } from "../run/scene.ts";
-import { namesIn, WITH_TOKEN } from "./scene.ts";
+import { SERVER } from "../../support/nodes.ts";
+import { expectFinished, flagsFor } from "../../support/run.ts";
+import { type Served, useServe } from "../../support/serve.ts";
+import { namesIn, WITH_TOKEN } from "./commands.ts";
 import { NO_DISK, useSmallDisk } from "./small-disk.ts";
 
 const cluster = await useSharedControlPlane();

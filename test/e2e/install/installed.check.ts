@@ -4,11 +4,12 @@ import { delimiter, join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { read } from "../../docs/pages.ts";
-import { useServe } from "../../runtime/embedded/serve/scene.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { useCli, useControlPlane } from "../../support/fixtures.ts";
+import { SERVER } from "../../support/nodes.ts";
 import { scratchFolder } from "../../support/processes.ts";
-import { expectFinished, flagsFor, SERVER } from "../run/scene.ts";
+import { expectFinished, flagsFor } from "../../support/run.ts";
+import { useServe } from "../../support/serve.ts";
 import { gitUrl, npm, packedTarball, succeed } from "./npm.ts";
 
 const cluster = await useControlPlane();

@@ -26,14 +26,14 @@ export function released(version: string, program: string): string {
 export function requireTools(): void {
   if (process.platform !== "linux" || process.arch !== "x64") throw new Error("This test needs Linux on x86-64.");
   const packages = Object.entries(DEBIAN_PACKAGES).flatMap(([program, name]) => (findBinary(program) ? [] : [name]));
-  const cures = [FROM, TO]
+  const remedies = [FROM, TO]
     .filter((version) => !["kubeadm", "kubectl"].every((program) => existsSync(released(version, program))))
     .map((version) => {
       const wanted = ["server", "client"].map((part) => `kubernetes-${part}=${version.slice(1)}`).join(" ");
       return `micromamba create -y -p ${join(CACHE, version)} -c conda-forge ${wanted}`;
     });
-  if (packages.length > 0) cures.unshift(`apt-get install --no-install-recommends ${packages.join(" ")}`);
-  if (cures.length > 0) throw new Error(`Some tools are missing. To get them:\n  ${cures.join("\n  ")}`);
+  if (packages.length > 0) remedies.unshift(`apt-get install --no-install-recommends ${packages.join(" ")}`);
+  if (remedies.length > 0) throw new Error(`Some tools are missing. To get them:\n  ${remedies.join("\n  ")}`);
 }
 
 /** Runs a program to its end, and gives what it printed. It must succeed. */

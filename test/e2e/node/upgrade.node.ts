@@ -2,9 +2,9 @@
 import { readFileSync } from "node:fs";
 import { expect, it } from "vitest";
 import { version as fleetrollVersion } from "../../../package.json";
+import { useGuest } from "./guest.ts";
 import { NODE } from "./guest-files.ts";
 import { PROGRAMS } from "./mirror.ts";
-import { useGuest } from "./scene.ts";
 import { FROM, TO } from "./tools.ts";
 
 const { ssh, until, mirror, cli, fleetroll, kubectl, get, bootId, settled } = await useGuest();

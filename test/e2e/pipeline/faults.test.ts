@@ -3,9 +3,9 @@ import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { loadSimulation } from "../../simulation/bundle.mjs";
 import { heavyFaults } from "../../simulation/faults/call-faults.ts";
 import { Random } from "../../simulation/random.ts";
-import { peak } from "../../support/cordons.ts";
 import { NEW, OLD, OLD_MEMBER, plan, SERVERS, upgrade, WORKERS } from "../../support/documents.ts";
 import { NIGHTLY } from "../../support/nightly.ts";
+import { peak } from "../../support/sandbox-history.ts";
 
 const SEEDS = Array.from({ length: Number(process.env.FLEETROLL_TEST_SEEDS ?? (NIGHTLY ? 12 : 2)) }, (_, n) => n + 1);
 const PLANS = [

@@ -1,7 +1,8 @@
 import { expect, it } from "vitest";
 import { plan } from "../../support/documents.ts";
 import { eventually, pathOf, useCli, useControlPlane } from "../../support/fixtures.ts";
-import { changesIn, expectFinished, flagsFor, SERVER } from "./scene.ts";
+import { SERVER } from "../../support/nodes.ts";
+import { changesIn, expectFinished, flagsFor } from "../../support/run.ts";
 
 const cluster = await useControlPlane();
 const { api } = cluster;

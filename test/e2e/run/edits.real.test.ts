@@ -2,9 +2,11 @@ import { existsSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { previewSchema } from "../../../shared/model/api/views.ts";
 import { NEW, OLD_MEMBER, plan } from "../../support/documents.ts";
+import { filesIn } from "../../support/files.ts";
 import { useCli, useSharedControlPlane } from "../../support/fixtures.ts";
 import type { History } from "../../support/kube/history.ts";
-import { changesIn, expectFinished, filesIn, flagsFor, SERVER } from "./scene.ts";
+import { SERVER } from "../../support/nodes.ts";
+import { changesIn, expectFinished, flagsFor } from "../../support/run.ts";
 
 const cluster = await useSharedControlPlane();
 const { kubelet, workloads } = cluster;

@@ -3,7 +3,8 @@ import { NEW, OLD, plan, upgrade } from "../../support/documents.ts";
 import { pathOf, useCli, useSharedControlPlane } from "../../support/fixtures.ts";
 import type { PodScript } from "../../support/kube/pod-script.ts";
 import { jobOf } from "../../support/kube/pod-status.ts";
-import { changesIn, expectFinished, flagsFor, phasesIn, SERVER, statusIn } from "./scene.ts";
+import { SERVER } from "../../support/nodes.ts";
+import { changesIn, expectFinished, flagsFor, phasesIn, statusIn } from "../../support/run.ts";
 
 const cluster = await useSharedControlPlane();
 const { kubelet } = cluster;

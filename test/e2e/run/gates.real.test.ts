@@ -1,11 +1,12 @@
 import { request } from "node:https";
 import { describe, expect, it } from "vitest";
-import { startAgent } from "../../functions/agent/scene.ts";
-import { useServe } from "../../runtime/embedded/serve/scene.ts";
 import { failure, startStub } from "../../shared/kube/stub-server.ts";
+import { startAgent } from "../../support/agent.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { eventually, useCli, useSharedControlPlane, writeKubeconfig } from "../../support/fixtures.ts";
-import { flagsFor, SERVER, statusIn, statusOf } from "./scene.ts";
+import { SERVER } from "../../support/nodes.ts";
+import { flagsFor, statusIn, statusOf } from "../../support/run.ts";
+import { useServe } from "../../support/serve.ts";
 
 const cluster = await useSharedControlPlane();
 

@@ -1,7 +1,8 @@
 import { describe, expect, it } from "vitest";
 import { OLD, plan } from "../../support/documents.ts";
 import { useCli, useControlPlane } from "../../support/fixtures.ts";
-import { CLUSTER_LEASE, changesIn, expectFinished, flagsFor, SERVER } from "./scene.ts";
+import { SERVER } from "../../support/nodes.ts";
+import { CLUSTER_LEASE, changesIn, expectFinished, flagsFor } from "../../support/run.ts";
 
 const [cluster, other] = await Promise.all([useControlPlane(), useControlPlane("edge-2")]);
 const { kubelet } = cluster;

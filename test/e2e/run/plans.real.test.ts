@@ -1,7 +1,9 @@
 import { describe, expect, it } from "vitest";
 import { NEW, OLD_MEMBER, plan } from "../../support/documents.ts";
+import { filesIn } from "../../support/files.ts";
 import { eventually, pathOf, useChannelServer, useCli, useSharedControlPlane } from "../../support/fixtures.ts";
-import { changesIn, expectFinished, filesIn, flagsFor, SERVER, statusIn, statusOf } from "./scene.ts";
+import { SERVER } from "../../support/nodes.ts";
+import { changesIn, expectFinished, flagsFor, statusIn, statusOf } from "../../support/run.ts";
 
 const cluster = await useSharedControlPlane();
 const { api, gate, kubelet } = cluster;

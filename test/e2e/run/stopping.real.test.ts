@@ -1,7 +1,16 @@
 import { describe, expect, it } from "vitest";
 import { NEW, OLD, plan } from "../../support/documents.ts";
 import { eventually, useCli, useSharedControlPlane } from "../../support/fixtures.ts";
-import { CLUSTER_LEASE, expectFinished, flagsFor, phasesIn, SERVER, statusIn, statusOf, untilPhase } from "./scene.ts";
+import { SERVER } from "../../support/nodes.ts";
+import {
+  CLUSTER_LEASE,
+  expectFinished,
+  flagsFor,
+  phasesIn,
+  statusIn,
+  statusOf,
+  untilPhase,
+} from "../../support/run.ts";
 
 const cluster = await useSharedControlPlane();
 const { kubelet, workloads } = cluster;

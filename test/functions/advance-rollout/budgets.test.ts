@@ -2,25 +2,17 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { budgetsOf } from "../../../shared/engine/strategy.ts";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { HEALTH_CHECK, setHealth } from "../../support/health.ts";
-import {
-  documents,
-  FAILS,
-  KILLS,
-  mostAtOnce,
-  NEWER,
-  numbered,
-  type Stores,
-  timesOf,
-  useStores,
-} from "../../support/stores.ts";
+import { NEWER } from "../../support/documents.ts";
+import { documents, FAILS, KILLS, numbered, type TestFleet, useRings } from "../../support/sandbox-fleet.ts";
+import { mostAtOnce, timesOf } from "../../support/sandbox-history.ts";
+import { HEALTH_CHECK, setHealth } from "./health-check.ts";
 
 const SEED = 20270104;
 
 describe("a release that kills every cluster it touches", () => {
   const spec = { stages: [{ name: "prod", concurrency: 2, maxFailures: 1, maxUnreachable: "100%" }] };
   const MOST = 3;
-  const meddling: Record<string, (stores: Stores) => Promise<unknown>> = {
+  const meddling: Record<string, (t: TestFleet) => Promise<unknown>> = {
     "a restart": ({ home }) => home.restart(),
     "another run": ({ home }) => home.apply(documents(spec), {}),
     "an edited Plan": ({ home }) => home.apply(documents(spec, { concurrency: 2 })),
@@ -29,26 +21,26 @@ describe("a release that kills every cluster it touches", () => {
       home.apply(documents(spec, { serviceAccountName: "other" })),
     "a run on named clusters": ({ home, all }) =>
       home.apply(documents(spec), { clusters: all().map(({ name }) => name) }),
-    "a retry": ({ api }) => api.retry({ upgrade: "fleet" }),
+    "a retry": ({ api }) => api.retry({ upgrade: "up" }),
   };
 
   const RUN_BEFORE = { "another run": {}, "a run on named clusters": { clusters: numbered("prod", 6) } };
 
   async function useDoomed(run?: object) {
-    const stores = await useStores(numbered("prod", 7));
-    for (const cluster of stores.all()) cluster.script(KILLS);
-    await stores.home.apply(documents(spec), run);
-    return stores;
+    const t = await useRings(numbered("prod", 7));
+    for (const cluster of t.all()) cluster.script(KILLS);
+    await t.home.apply(documents(spec), run);
+    return t;
   }
 
   it.each(Object.entries(meddling))("stops within concurrency plus maxFailures, despite %s", async (name, meddle) => {
     for (const moment of ["Unreachable", "LostDuringUpgrade"]) {
-      const stores = await useDoomed(RUN_BEFORE[name]);
-      await stores.untilReason(moment);
-      await meddle(stores);
-      await stores.world.runFor(10 * MINUTE);
-      expect(stores.touched().length, `given at ${moment}`).toBeLessThanOrEqual(MOST);
-      expect(await stores.status()).toMatchObject({ phase: "Failed", reason: "LostDuringUpgrade", ended: true });
+      const t = await useDoomed(RUN_BEFORE[name]);
+      await t.untilReason(moment);
+      await meddle(t);
+      await t.world.runFor(10 * MINUTE);
+      expect(t.touched().length, `given at ${moment}`).toBeLessThanOrEqual(MOST);
+      expect(await t.status()).toMatchObject({ phase: "Failed", reason: "LostDuringUpgrade", ended: true });
     }
   });
 
@@ -56,11 +48,11 @@ describe("a release that kills every cluster it touches", () => {
     const { home, ended, touched, untilReason } = await useDoomed();
     await untilReason("Unreachable");
     await home.apply(documents(spec, { version: NEWER }));
-    expect(await ended()).toMatchObject({ rollout: "fleet-2", phase: "Failed" });
+    expect(await ended()).toMatchObject({ rollout: "up-2", phase: "Failed" });
     expect(touched().length).toBeLessThanOrEqual(MOST);
   });
 
-  it("does not bar the release that mends it", async () => {
+  it("does not bar the release that fixes it", async () => {
     const { home, ended, all, touched } = await useDoomed();
     await ended();
     const lost = touched().length;
@@ -70,7 +62,7 @@ describe("a release that kills every cluster it touches", () => {
   });
 
   it("stops also when each cluster dies while its checks are awaited", async () => {
-    const { home, world, all, status, touched } = await useStores(numbered("prod", 5));
+    const { home, world, all, status, touched } = await useRings(numbered("prod", 5));
     for (const cluster of all()) {
       setHealth(cluster, "good");
       cluster.script({ apiAway: { from: "end", afterMs: 30 * SECOND } });
@@ -116,10 +108,10 @@ describe("any fleet", () => {
   it("keeps to its stages' order, soaks and budgets, and ends as its clusters' fates demand", async () => {
     const property = fc.asyncProperty(fleets, fc.array(upset, { maxLength: 3 }), async (rings, upsets) => {
       const names = rings.map(({ fates }, ring) => numbered(`r${ring}`, fates.length));
-      const { home, api, world, store, status } = await useStores(names.flat());
+      const { home, api, world, clusters, status } = await useRings(names.flat());
       const stages = rings.map(({ fates, soakSeconds, ...budgets }, ring) => {
         for (const [index, fate] of fates.entries()) {
-          const cluster = store(`r${ring}-${index + 1}`);
+          const cluster = clusters[`r${ring}-${index + 1}`];
           if (fate === "away") cluster.takeApiAway();
           else if (fate !== "sound") cluster.script(fate === "dies" ? KILLS : FAILS);
         }
@@ -138,20 +130,20 @@ describe("any fleet", () => {
         if (what === "run") await home.apply(documents({ stages }), {});
         if (what === "edit") await home.apply(documents({ stages, poll: `${index + 1}m` }), run);
         if (what !== "pause") continue;
-        await api.pause({ upgrade: "fleet" });
+        await api.pause({ upgrade: "up" });
         await world.runFor(10 * SECOND);
-        await api.resume({ upgrade: "fleet" });
+        await api.resume({ upgrade: "up" });
       }
       await world.runFor(30 * MINUTE);
 
       let outcome = "Succeeded";
       let opensAt = 0;
       for (const [ring, { fates, concurrency, maxFailures, maxUnreachable, soakSeconds }] of rings.entries()) {
-        const clusters = (names[ring] ?? []).map(store);
-        const fated = (...which: string[]) => clusters.filter((_cluster, index) => which.includes(fates[index] ?? ""));
-        const cordons = clusters.flatMap((cluster) => timesOf(cluster, "cordon"));
+        const inRing = (names[ring] ?? []).map((name) => clusters[name]);
+        const fated = (...which: string[]) => inRing.filter((_cluster, index) => which.includes(fates[index] ?? ""));
+        const cordons = inRing.flatMap((cluster) => timesOf(cluster, "cordon"));
         if (outcome !== "Succeeded") {
-          expect(clusters.flatMap((cluster) => Object.keys(cluster.counts().actions))).toEqual([]);
+          expect(inRing.flatMap((cluster) => Object.keys(cluster.counts().actions))).toEqual([]);
           continue;
         }
         expect(Math.min(...cordons)).toBeGreaterThanOrEqual(opensAt);
@@ -166,10 +158,10 @@ describe("any fleet", () => {
         if (outcome !== "Failed") expect(uncordons).toHaveLength(fated("sound").length);
         opensAt = Math.max(opensAt, ...uncordons.map((at) => at + soakSeconds * SECOND));
       }
-      const { phase, reason, clusters } = await status();
+      const { phase, reason, clusters: reported } = await status();
       expect(outcome === "NothingVerified" ? reason : phase).toBe(outcome);
       expect(reason === undefined).toBe(outcome === "Succeeded");
-      expect(clusters.filter((cluster) => cluster.phase !== "Succeeded" && !cluster.message)).toEqual([]);
+      expect(reported.filter((cluster) => cluster.phase !== "Succeeded" && !cluster.message)).toEqual([]);
     });
     await fc.assert(property, { seed: SEED, numRuns: 20, endOnFailure: true });
   });

@@ -13,48 +13,47 @@ import { resourceSchema } from "../../../shared/model/resource.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CALL, CLUSTER, UPGRADE } from "../../../shared/state/record-types.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
+import { useAgentRoute } from "../../support/agent-route.ts";
 import { OLD, plan, upgrade } from "../../support/documents.ts";
 import { eventually } from "../../support/eventually.ts";
 import { START } from "../../support/sandbox-pipeline.ts";
-import { useOffice } from "./office.ts";
 
 const HELLO = { protocol: 1, version: "0.1.0", level: 2, uid: "uid-of-the-ship" };
 
 /** An agent that is played by hand, on a clock that moves only when told to. */
 async function useShip() {
   const timeline = virtualTimeline(START);
-  // The clock stands still, so a hold would never end. This one is over as soon as it has looked.
+  // The clock stands still, so a hold would never end. This one is over as soon as it has checked.
   let dozing = false;
   const clock = { now: () => timeline.now() };
   const holdFor = (active) => (dozing ? LAMBDA_POLL_POLICY.holdFor(active) && Number.MIN_VALUE : Number.MIN_VALUE);
-  const office = useOffice({ clock, hosting: { holdFor, pollMs: 25 } });
-  const { table } = office.context;
-  const { token } = await office.api.importAgent({ name: "ship" });
+  const route = useAgentRoute({ clock, hosting: { holdFor, pollMs: 25 } });
+  const { table } = route.context;
+  const { token } = await route.api.importAgent({ name: "ship" });
   const cluster = createSandboxCluster({ name: "ship", timeline, nodes: [{ name: "w1", version: OLD }] });
-  const visit = (fields = {}) => office.post("ship", token, { ...HELLO, ...fields });
+  const visit = (fields = {}) => route.post("ship", token, { ...HELLO, ...fields });
   const posted = () =>
     eventually(async () => (await table.all(CALL, ranges.calls("ship"))).some(({ state }) => state === "open"));
   await visit();
   return {
-    ...office,
+    ...route,
     ...{ token, cluster, visit, posted, timeline },
-    client: await office.clientFor("ship"),
+    client: await route.clientFor("ship"),
     cordon: { kind: "patchNode", name: "w1", resourceVersion: cluster.node("w1").resourceVersion, unschedulable: true },
     pass: (ms) => timeline.advanceTo(timeline.now() + ms),
     doze: () => {
       dozing = true;
     },
-    state: async () =>
-      (await office.api.listClusters({})).items.find(({ metadata }) => metadata.name === "ship").status,
+    state: async () => (await route.api.listClusters({})).items.find(({ metadata }) => metadata.name === "ship").status,
     async take() {
       await posted();
       return (await visit()).calls?.[0];
     },
     async mailbox() {
-      return (await office.home.store.query({ partition: "agent#ship", limit: 100 })).items;
+      return (await route.home.store.query({ partition: "agent#ship", limit: 100 })).items;
     },
     async sent(queue) {
-      return (await office.home.queue.receive(queue, 100, DAY)).length;
+      return (await route.home.queue.receive(queue, 100, DAY)).length;
     },
   };
 }
@@ -323,11 +322,11 @@ describe("what an agent sends", () => {
 
 it("a connection is closed at once if its agent will not be back in time to use it", async () => {
   const timeline = virtualTimeline(START);
-  const office = useOffice({ clock: timeline, hosting: { holdFor: () => 0, pollMs: 25 }, keepAliveMs: 5 * SECOND });
-  const { token } = await office.api.importAgent({ name: "ship" });
-  expect(await office.post("ship", token, HELLO)).toEqual({ status: 200, againInMs: 2 * SECOND });
+  const route = useAgentRoute({ clock: timeline, hosting: { holdFor: () => 0, pollMs: 25 }, keepAliveMs: 5 * SECOND });
+  const { token } = await route.api.importAgent({ name: "ship" });
+  expect(await route.post("ship", token, HELLO)).toEqual({ status: 200, againInMs: 2 * SECOND });
   timeline.advanceTo(START + 10 * SECOND);
-  expect(await office.post("ship", token, HELLO)).toEqual({ status: 200, againInMs: 5 * SECOND, connection: "close" });
+  expect(await route.post("ship", token, HELLO)).toEqual({ status: 200, againInMs: 5 * SECOND, connection: "close" });
 });
 
 it("an idle agent between polls is not waited for, and not Unreachable until it is overdue", async () => {
@@ -350,7 +349,7 @@ it("an idle agent between polls is not waited for, and not Unreachable until it 
   });
   await observeCluster(context, { cluster: "ship" });
   await visit();
-  expect(await sent("observe-cluster"), "it was missed, so its cluster is looked at").toBe(1);
+  expect(await sent("observe-cluster"), "it was missed, so its cluster is checked").toBe(1);
 });
 
 it("missed calls cause at most one refresh in 30 s, since a saturated connection may be the cause", () => {

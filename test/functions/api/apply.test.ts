@@ -1,8 +1,8 @@
 import { describe, expect, it, vi } from "vitest";
 import { InvalidResources } from "../../../shared/errors.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
-import { plan, upgrade } from "../../support/documents.ts";
-import { allOf, cluster, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";
+import { cluster, OS_IMAGE, plan, secret, upgrade } from "../../support/documents.ts";
+import { allOf, useFleet } from "../../support/sandbox-fleet.ts";
 
 const os = (spec = {}) => plan("os", { version: "1", ...OS_IMAGE, ...spec });
 const up = (spec = {}) => upgrade("up", ["os"], spec);
@@ -23,7 +23,7 @@ describe("one invalid document", () => {
     ],
     ["too large a Secret", secret("big", { key: "x".repeat(300_000) }), [], "256 KiB"],
   ])("such as %s is named, and nothing is written", async (_what, bad, path, words) => {
-    const { home } = await fleetScene();
+    const { home } = await useFleet();
     const transact = vi.spyOn(home.home.store, "transact");
     const good = [cluster("edge", { paused: true }), secret("key", { key: "k" }), os(), up()];
     const error = await home.apply([...good, bad]).catch((thrown) => thrown);
@@ -50,7 +50,7 @@ describe("a Secret of a check or a notification", () => {
   it.each([...Object.keys(MOUNTS).map((mount) => ["check", mount]), ["webhook", "secrets"], ["slack", "secrets"]])(
     "(%s) never reaches a cluster by a Plan's %s, whichever is applied first",
     async (use, mount) => {
-      const { home } = await fleetScene({});
+      const { home } = await useFleet({});
       const thief = plan("thief", { ...OS_IMAGE, ...MOUNTS[mount] }, { namespace: "elsewhere" });
       const refused = { problems: [{ message: containing("Secret key") }] };
       await expect(home.apply([os(), up(USES[use]), thief])).rejects.toMatchObject(refused);
@@ -64,7 +64,7 @@ describe("a Secret of a check or a notification", () => {
 
 describe("apply says", () => {
   it("that kustomize has rewritten a freeze's dates, whose last day still holds", async () => {
-    const { home, world, starts } = await fleetScene();
+    const { home, world, starts } = await useFleet();
     const today = `${new Date(world.timeline.now()).toISOString().slice(0, 10)}T00:00:00Z`;
     const freezes = [{ name: "holidays", from: "2020-12-20T00:00:00Z", to: today }];
     const { warnings } = await home.apply([os(), up({ freezes }), cluster("edge", { freezes })]);
@@ -77,14 +77,14 @@ describe("apply says", () => {
   });
 
   it("that a Plan does nothing alone, which is true", async () => {
-    const { home, world, starts } = await fleetScene();
+    const { home, world, starts } = await useFleet();
     expect((await home.apply([os()])).notes).toEqual(["Plan os does nothing until an Upgrade names it."]);
     await world.runFor(10 * MINUTE);
     expect(starts("edge")).toEqual([]);
   });
 
   it("how many clusters each stage has, which have none, and which clusters have no stage", async () => {
-    const { home } = await fleetScene({ a: { ring: "prod" }, b: {} });
+    const { home } = await useFleet({ a: { ring: "prod" }, b: {} });
     const stages = ["canary", "prod"].map((ring) => ({ name: ring, clusters: { matchLabels: { ring } } }));
     expect(await home.apply([os(), up({ stages })])).toMatchObject({
       notes: ["Upgrade up selects 2 clusters: 0 in canary, 1 in prod."],
@@ -93,7 +93,7 @@ describe("apply says", () => {
   });
 
   it("that a selector matches nothing, that a Secret is missing, and that a pause outlasts it", async () => {
-    const { home } = await fleetScene({ a: { ring: "prod" } });
+    const { home } = await useFleet({ a: { ring: "prod" } });
     await home.api.pauseAll({});
     const spec = { clusters: { matchLabels: { ring: "prd" } }, notify: [{ slack: { secret: "chat" } }] };
     const { warnings } = await home.apply([os(), up(spec)]);
@@ -101,7 +101,7 @@ describe("apply says", () => {
   });
 
   it("whether an edited Plan runs finished nodes again, and whether an abort stands", async () => {
-    const { home, statusAfter } = await fleetScene();
+    const { home, statusAfter } = await useFleet();
     await home.apply([os(), up()]);
     await statusAfter(MINUTE);
     await home.api.abort({ upgrade: "up" });
@@ -120,7 +120,7 @@ describe("apply says", () => {
 
 describe("a Cluster document", () => {
   it("keeps the labels if it has none, and otherwise warns of all that it takes away", async () => {
-    const { home } = await fleetScene({ edge: { ring: "canary", region: "eu" } });
+    const { home } = await useFleet({ edge: { ring: "canary", region: "eu" } });
     const shown = async () => (await home.api.listClusters({})).items[0];
     const spec = { paused: true, windows: [{ start: "22:00", duration: "1h" }] };
     expect((await home.apply([cluster("edge", spec)])).warnings).toEqual([]);
@@ -131,7 +131,7 @@ describe("a Cluster document", () => {
   });
 
   it("brings a relabelled cluster to the target, with no new rollout", async () => {
-    const { home, statusAfter, starts } = await fleetScene({ a: { in: "y" }, b: {} });
+    const { home, statusAfter, starts } = await useFleet({ a: { in: "y" }, b: {} });
     await home.apply([os(), up({ clusters: { matchLabels: { in: "y" } } })]);
     await statusAfter(MINUTE);
     await home.apply([cluster("b", {}, { in: "y" })]);
@@ -142,7 +142,7 @@ describe("a Cluster document", () => {
 
 it("takes hundreds of documents", async () => {
   const names = Array.from({ length: 243 }, (_, index) => `store-${index}`);
-  const { home } = await fleetScene(Object.fromEntries(names.map((name) => [name, {}])));
+  const { home } = await useFleet(Object.fromEntries(names.map((name) => [name, {}])));
   const plans = ["a", "b", "c"];
   const documents = [
     upgrade("up", plans),
@@ -159,7 +159,7 @@ it("takes hundreds of documents", async () => {
 });
 
 it("takes Plans that are too many, and too large, for one transaction", async () => {
-  const { home } = await fleetScene({});
+  const { home } = await useFleet({});
   const bulky = { upgrade: { ...OS_IMAGE.upgrade, args: ["x".repeat(100_000)] } };
   await home.apply(Array.from({ length: 120 }, (_, index) => plan(`p${index}`, index < 45 ? bulky : {})));
   expect(await allOf(home.api.listPlans)).toHaveLength(120);

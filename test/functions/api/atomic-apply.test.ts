@@ -2,8 +2,8 @@ import { describe, expect, it, vi } from "vitest";
 import { Undecryptable } from "../../../shared/adapters/vault.ts";
 import { ranges } from "../../../shared/state/keys.ts";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { plan, upgrade } from "../../support/documents.ts";
-import { allOf, cluster, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";
+import { cluster, OS_IMAGE, plan, secret, upgrade } from "../../support/documents.ts";
+import { allOf, useFleet } from "../../support/sandbox-fleet.ts";
 
 const os = (version, name = "os") => plan(name, { version, ...OS_IMAGE });
 const others = (amount) => Array.from({ length: amount }, (_, index) => os("1", `p${index}`));
@@ -36,10 +36,10 @@ const journalRecords = async (home) =>
   (await home.home.store.query({ ...ranges.journalParts(), prefix: "", limit: 9 })).items;
 
 async function upgradedOnce() {
-  const scene = await fleetScene();
-  await scene.home.apply([os("1"), upgrade("up", ["os"])]);
-  expect(await scene.statusAfter(MINUTE)).toMatchObject({ phase: "Succeeded" });
-  return scene;
+  const t = await useFleet();
+  await t.home.apply([os("1"), upgrade("up", ["os"])]);
+  expect(await t.statusAfter(MINUTE)).toMatchObject({ phase: "Succeeded" });
+  return t;
 }
 
 describe("an apply that is too large for one transaction", () => {
@@ -58,7 +58,7 @@ describe("an apply that is too large for one transaction", () => {
   });
 
   it("starts nothing while only a part is stored, and says so", async () => {
-    const { home, statusAfter, starts } = await fleetScene();
+    const { home, statusAfter, starts } = await useFleet();
     await home.apply([cluster("edge", { paused: true }), os("1"), upgrade("up", ["os"])]);
     expect(await statusAfter(MINUTE)).toMatchObject({ reason: "Paused" });
     const documents = [cluster("edge"), os("2"), ...others(300), upgrade("up", ["os"], APPROVED)];
@@ -94,7 +94,7 @@ describe("an apply that is too large for one transaction", () => {
   });
 
   it("keeps its Secrets encrypted meanwhile, and leaves nothing if it was killed before it counted", async () => {
-    const { home, world } = await fleetScene({});
+    const { home, world } = await useFleet({});
     await applyUntil(home, [...others(60), secret("key", { password: "hunter2" })], writesPlan("journal"));
     const left = await journalRecords(home);
     expect(left).toHaveLength(1);
@@ -119,7 +119,7 @@ describe("an apply that is too large for one transaction", () => {
 });
 
 it("does not start a relabelled cluster under its old stage, though the apply was killed before it moved it", async () => {
-  const { home, statusAfter, starts } = await fleetScene({ edge: { ring: "canary" } });
+  const { home, statusAfter, starts } = await useFleet({ edge: { ring: "canary" } });
   const stages = [{ name: "canary", clusters: { matchLabels: { ring: "canary" } } }, ...APPROVED.stages];
   await home.apply([cluster("edge", { paused: true }), os("1"), upgrade("up", ["os"], { stages })]);
   await statusAfter(MINUTE);

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { MINUTE } from "../../../shared/time/clock.ts";
-import { plan, upgrade } from "../../support/documents.ts";
-import { fleetScene, OS_IMAGE } from "../../support/fleet-scene.ts";
+import { OS_IMAGE, plan, upgrade } from "../../support/documents.ts";
+import { useFleet } from "../../support/sandbox-fleet.ts";
 
 const os = (spec = {}) => plan("os", { version: "1", ...OS_IMAGE, ...spec });
 const CANARY = { name: "canary", clusters: { matchLabels: { ring: "canary" } }, concurrency: 2, maxFailures: 2 };
@@ -9,8 +9,8 @@ const refused = (words) => ({ code: "conflict", message: expect.stringContaining
 
 /** Canary `a` has failed. Canary `b` is at work, and fails at `failB`. Stage `rest` needs approval. */
 async function shown() {
-  const scene = await fleetScene({ a: { ring: "canary" }, b: { ring: "canary" }, c: {} });
-  const { home, clusters, statusAfter } = scene;
+  const t = await useFleet({ a: { ring: "canary" }, b: { ring: "canary" }, c: {} });
+  const { home, clusters, statusAfter } = t;
   clusters.a.script({ exitCode: 1 });
   const held = clusters.b.script({ exitCode: 1, hold: true });
   const stages = [CANARY, { name: "rest", approval: true }];
@@ -21,8 +21,8 @@ async function shown() {
     held.release();
     expect((await statusAfter(MINUTE)).counts).toMatchObject({ Failed: 2 });
   };
-  const orders = () => scene.events("Approved", "Skipped", "Retried", "Resumed");
-  return { ...scene, api: home.api, seen: { upgrade: "up", rollout, revision }, failB, orders };
+  const commands = () => t.events("Approved", "Skipped", "Retried", "Resumed");
+  return { ...t, api: home.api, seen: { upgrade: "up", rollout, revision }, failB, commands };
 }
 
 describe("a command with a revision", () => {
@@ -35,7 +35,7 @@ describe("a command with a revision", () => {
   });
 
   it("is refused once another cluster has failed, unless it lists its clusters", async () => {
-    const { api, seen, failB, orders, statusAfter } = await shown();
+    const { api, seen, failB, commands, statusAfter } = await shown();
     await failB();
     for (const give of [
       () => api.skip(seen),
@@ -45,7 +45,7 @@ describe("a command with a revision", () => {
       () => api.approve({ ...seen, stage: "rest" }),
     ])
       await expect(give()).rejects.toMatchObject(refused("a cluster has failed"));
-    expect(await orders()).toEqual([]);
+    expect(await commands()).toEqual([]);
     const listed = { ...seen, failedWith: "JobFailed", clusters: ["a"] };
     expect((await api.retry(listed)).message).toBe("Rollout up-1 tries cluster a again.");
     await statusAfter(MINUTE);
@@ -69,7 +69,7 @@ describe("a command with a revision", () => {
   });
 
   it("is refused after an edit of a Plan, whether or not the rollout has taken that in", async () => {
-    const { api, seen, home, statusAfter, orders } = await shown();
+    const { api, seen, home, statusAfter, commands } = await shown();
     await home.apply([os({ concurrency: 2 })]);
     for (let round = 0; round < 2; round++) {
       for (const kind of ["skip", "retry", "abort", "resume"])
@@ -77,7 +77,7 @@ describe("a command with a revision", () => {
       await expect(api.approve({ ...seen, stage: "rest" })).rejects.toMatchObject(refused("was edited"));
       expect(await statusAfter(MINUTE)).toMatchObject({ rollout: "up-1" });
     }
-    expect(await orders()).toEqual([]);
+    expect(await commands()).toEqual([]);
   });
 
   it("does not undo an abort or a pause that its giver has not seen", async () => {
@@ -93,7 +93,7 @@ describe("a command with a revision", () => {
 });
 
 it("an approval that is given just after an edit does not carry to the edited Plan, and says so", async () => {
-  const { home, statusAfter, starts } = await fleetScene();
+  const { home, statusAfter, starts } = await useFleet();
   await home.apply([os(), upgrade("up", ["os"], { stages: [{ name: "all", approval: true }] })]);
   await statusAfter(MINUTE);
   await home.stop();
@@ -107,7 +107,7 @@ it("an approval that is given just after an edit does not carry to the edited Pl
 
 it("a receipt names every cluster that its command affected", async () => {
   const names = ["a", "b", "c", "d", "e"];
-  const { home, clusters, statusAfter } = await fleetScene(Object.fromEntries(names.map((name) => [name, {}])));
+  const { home, clusters, statusAfter } = await useFleet(Object.fromEntries(names.map((name) => [name, {}])));
   for (const name of names) clusters[name].script({ exitCode: 1 });
   const stages = [{ name: "all", concurrency: 5 }];
   await home.apply([os(), upgrade("up", ["os"], { stages, strategy: { retries: 0 } })]);

@@ -1,15 +1,14 @@
 import { describe, expect, it } from "vitest";
 import { DAY, HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { plan, upgrade } from "../../support/documents.ts";
-import { cluster, fleetScene, OS_IMAGE } from "../../support/fleet-scene.ts";
-import { CANARY } from "../../support/stores.ts";
+import { cluster, OS_IMAGE, plan, upgrade } from "../../support/documents.ts";
+import { CANARY, useFleet } from "../../support/sandbox-fleet.ts";
 
 const documents = (spec = {}) => [plan("os", { version: "1", ...OS_IMAGE }), upgrade("up", ["os"], spec)];
 const HOLIDAYS = { freezes: [{ name: "holidays", from: "2027-12-20", to: "2027-12-30" }] };
 
 describe("a Cluster that is applied before it is imported", () => {
   it("is NotImported, holds nothing back, and keeps its freeze through the import", async () => {
-    const { home, add, statusAfter, starts } = await fleetScene({ edge: {} }, "2027-12-29T00:00:00Z");
+    const { home, add, statusAfter, starts } = await useFleet({ edge: {} }, { start: "2027-12-29T00:00:00Z" });
     const applied = await home.apply([...documents(), cluster("new", HOLIDAYS, { ring: "shop" })]);
     expect(applied.items).toContainEqual({ kind: "Cluster", name: "new", result: "created" });
     expect(applied.notes).toContainEqual(expect.stringContaining("Not imported yet: new"));
@@ -32,14 +31,14 @@ describe("a Cluster that is applied before it is imported", () => {
   });
 
   it("keeps its settings when it is imported with an agent", async () => {
-    const { home } = await fleetScene({});
+    const { home } = await useFleet({});
     await home.apply([cluster("ship", HOLIDAYS)]);
     expect(await home.api.importAgent({ name: "ship" })).toMatchObject({ warnings: [] });
     expect((await home.api.listClusters({})).items).toMatchObject([{ spec: HOLIDAYS, status: { agent: {} } }]);
   });
 
   it("is no evidence, for a rollout or for a stage", async () => {
-    const { home, add, statusAfter, starts } = await fleetScene({});
+    const { home, add, statusAfter, starts } = await useFleet({});
     await home.apply([...documents({ stages: [CANARY, { name: "rest" }] }), cluster("lab", {}, { ring: "canary" })]);
     expect(await statusAfter(HOUR)).toMatchObject({ phase: "Pending", reason: "NotImported" });
     await add("shop");
@@ -50,21 +49,21 @@ describe("a Cluster that is applied before it is imported", () => {
   });
 
   it("is pointed out if its name is nearly that of an imported cluster", async () => {
-    const { home } = await fleetScene({ "store-lisbon": {} });
+    const { home } = await useFleet({ "store-lisbon": {} });
     expect((await home.apply([cluster("store-lisboa", HOLIDAYS)])).warnings).toEqual([
       "Cluster store-lisboa has not been imported. Did you mean store-lisbon?",
     ]);
   });
 
   it("is not taken for a typo when it is the next of a series", async () => {
-    const { home } = await fleetScene({ "store-042": {}, "edge-a": {} });
+    const { home } = await useFleet({ "store-042": {}, "edge-a": {} });
     expect((await home.apply([cluster("store-043"), cluster("edge-b"), cluster("store-42")])).warnings).toEqual([
       "Cluster store-42 has not been imported. Did you mean store-042?",
     ]);
   });
 
   it("can be edited and deleted", async () => {
-    const { home, statusAfter } = await fleetScene();
+    const { home, statusAfter } = await useFleet();
     await home.apply([...documents(), cluster("new")]);
     await statusAfter(MINUTE);
     expect((await home.apply([cluster("new")])).items).toMatchObject([{ result: "unchanged" }]);
@@ -75,7 +74,7 @@ describe("a Cluster that is applied before it is imported", () => {
   });
 
   it("does not take the credential from a deleted cluster whose node is in progress", async () => {
-    const { home, world, clusters } = await fleetScene();
+    const { home, world, clusters } = await useFleet();
     await home.apply(documents());
     await world.runUntil(() => clusters.edge.history.some(({ type }) => type === "podStarted"));
     await home.api.delete({ kind: "clusters", name: "edge" });

@@ -3,8 +3,8 @@ import { prune, setRetention } from "../../../functions/sweep/prune.ts";
 import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { NOTIFY_EVENTS } from "../../../shared/model/notification.ts";
 import { DAY, HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { plan, upgrade } from "../../support/documents.ts";
-import { cluster, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";
+import { cluster, OS_IMAGE, plan, secret, upgrade } from "../../support/documents.ts";
+import { useFleet } from "../../support/sandbox-fleet.ts";
 
 const os = (version = "1") => plan("os", { version, ...OS_IMAGE });
 const HOOK = { webhook: "https://hooks.example.com/in" };
@@ -14,15 +14,15 @@ const APPROVAL = [{ name: "all", approval: true }];
 
 describe("what is notified", () => {
   it("is nothing by default, for a rollout that goes well", async () => {
-    const scene = await fleetScene();
-    await scene.home.apply([os(), up()]);
-    expect(await scene.statusAfter(HOUR)).toMatchObject({ phase: "Succeeded" });
-    expect(told(scene)).toEqual([]);
+    const t = await useFleet();
+    await t.home.apply([os(), up()]);
+    expect(await t.statusAfter(HOUR)).toMatchObject({ phase: "Succeeded" });
+    expect(told(t)).toEqual([]);
   });
 
   it("is each change of a rollout once, for a receiver that lists them all", async () => {
-    const scene = await fleetScene();
-    const { home, statusAfter, add } = scene;
+    const t = await useFleet();
+    const { home, statusAfter, add } = t;
     const spec = { stages: APPROVAL, notify: [{ ...HOOK, events: NOTIFY_EVENTS }] };
     for (const change of [
       () => home.apply([os(), up(spec)]),
@@ -36,22 +36,22 @@ describe("what is notified", () => {
       await change();
       await statusAfter(40 * MINUTE);
     }
-    expect(told(scene).sort()).toEqual([
+    expect(told(t).sort()).toEqual([
       ...["Aborted up-2", "ApprovalNeeded up-1", "ApprovalNeeded up-2", "Started up-1", "Started up-2"],
       ...["Succeeded up-2", "Superseded up-1"],
     ]);
   });
 
   it("is Failed for each cluster, even within maxFailures, and for the rollout past it", async () => {
-    const scene = await fleetScene({ a: {}, b: {}, c: {} });
-    for (const name of ["a", "c"]) scene.clusters[name].script({ exitCode: 1 });
-    await scene.home.apply([os(), up({ stages: [{ name: "all", maxFailures: 1 }] })]);
-    await scene.statusAfter(HOUR);
-    expect(told(scene)).toEqual(["Failed a", "Failed c", "Failed up-1"]);
+    const t = await useFleet({ a: {}, b: {}, c: {} });
+    for (const name of ["a", "c"]) t.clusters[name].script({ exitCode: 1 });
+    await t.home.apply([os(), up({ stages: [{ name: "all", maxFailures: 1 }] })]);
+    await t.statusAfter(HOUR);
+    expect(told(t)).toEqual(["Failed a", "Failed c", "Failed up-1"]);
   });
 
   it("holds up nothing while its receiver is down, and is not lost in a restart", async () => {
-    const { home, statusAfter, posts } = await fleetScene();
+    const { home, statusAfter, posts } = await useFleet();
     await home.apply([os(), up({ notify: [{ webhook: "https://down.example.com", events: ["Started"] }] })]);
     expect(await statusAfter(MINUTE)).toMatchObject({ phase: "Succeeded" });
     const before = posts.length;
@@ -64,8 +64,8 @@ describe("what is notified", () => {
 
 describe("Stalled", () => {
   it("is sent once after 30 minutes Blocked, and again only for a new stall", async () => {
-    const scene = await fleetScene();
-    const { home, statusAfter, clusters, posts } = scene;
+    const t = await useFleet();
+    const { home, statusAfter, clusters, posts } = t;
     for (const [stalls, version] of ["1", "2"].entries()) {
       clusters.edge.takeApiAway({ forMs: 2 * HOUR });
       await home.apply([os(version), up()]);
@@ -79,10 +79,10 @@ describe("Stalled", () => {
   });
 
   it("is sent for a check that goes on failing before a node", async () => {
-    const scene = await fleetScene();
-    await scene.home.apply([os(), up({ checks: [{ name: "shop", http: { url: "https://down.example.com" } }] })]);
-    await scene.statusAfter(HOUR);
-    expect(scene.posts).toMatchObject([{ type: "Stalled", data: { reason: "CheckFailed" } }]);
+    const t = await useFleet();
+    await t.home.apply([os(), up({ checks: [{ name: "shop", http: { url: "https://down.example.com" } }] })]);
+    await t.statusAfter(HOUR);
+    expect(t.posts).toMatchObject([{ type: "Stalled", data: { reason: "CheckFailed" } }]);
   });
 
   it.each([
@@ -90,10 +90,10 @@ describe("Stalled", () => {
     ["a schedule", [up({ schedule: { at: "2027-02-01T00:00:00Z" } })]],
     ["a paused cluster", [cluster("edge", { paused: true }), up()]],
   ])("is not sent for %s", async (_what, documents) => {
-    const scene = await fleetScene();
-    await scene.home.apply([os(), ...documents]);
-    await scene.statusAfter(HOUR);
-    expect([told(scene), scene.starts("edge")]).toEqual([[], []]);
+    const t = await useFleet();
+    await t.home.apply([os(), ...documents]);
+    await t.statusAfter(HOUR);
+    expect([told(t), t.starts("edge")]).toEqual([[], []]);
   });
 });
 
@@ -105,33 +105,33 @@ describe("CredentialExpiring", () => {
   }
 
   it("is sent once from 30 days before, and again for the next credential, without the credential", async () => {
-    const scene = await fleetScene();
-    await renew(scene, 30.25);
-    await scene.home.apply([os(), up()]);
-    await scene.statusAfter(5 * HOUR);
-    expect(told(scene)).toEqual([]);
-    await scene.statusAfter(DAY + 2 * HOUR);
-    expect(told(scene)).toEqual(["CredentialExpiring edge"]);
-    await renew(scene, 10);
-    await scene.statusAfter(MINUTE);
-    expect(told(scene)).toHaveLength(2);
-    expect(JSON.stringify([scene.posts, await scene.events()])).not.toContain("hunter2");
+    const t = await useFleet();
+    await renew(t, 30.25);
+    await t.home.apply([os(), up()]);
+    await t.statusAfter(5 * HOUR);
+    expect(told(t)).toEqual([]);
+    await t.statusAfter(DAY + 2 * HOUR);
+    expect(told(t)).toEqual(["CredentialExpiring edge"]);
+    await renew(t, 10);
+    await t.statusAfter(MINUTE);
+    expect(told(t)).toHaveLength(2);
+    expect(JSON.stringify([t.posts, await t.events()])).not.toContain("hunter2");
   });
 
   it("reaches an Upgrade that is applied later, if that selects the cluster", async () => {
-    const scene = await fleetScene();
-    await renew(scene, 10);
-    await scene.world.runFor(MINUTE);
+    const t = await useFleet();
+    await renew(t, 10);
+    await t.world.runFor(MINUTE);
     const other = upgrade("other", ["os"], { clusters: { matchLabels: { no: "match" } }, notify: [HOOK] });
-    await scene.home.apply([os(), up(), other]);
-    await scene.statusAfter(MINUTE);
-    expect(scene.posts).toMatchObject([{ type: "CredentialExpiring", data: { upgrade: "up" } }]);
+    await t.home.apply([os(), up(), other]);
+    await t.statusAfter(MINUTE);
+    expect(t.posts).toMatchObject([{ type: "CredentialExpiring", data: { upgrade: "up" } }]);
   });
 });
 
 describe("the audit trail", () => {
   it("has who gave each command, when and why, in order, and nothing for a command that changes nothing", async () => {
-    const { home, world, events } = await fleetScene();
+    const { home, world, events } = await useFleet();
     const order = { upgrade: "up", reason: "because" };
     const documents = [os(), up({ stages: APPROVAL })];
     for (const give of [
@@ -147,15 +147,15 @@ describe("the audit trail", () => {
       await world.runFor(MINUTE);
       await give();
     }
-    const orders = (await events()).filter(({ by }) => by === "tester");
-    expect(orders.map(({ at, type, note = "" }) => `${at.slice(14, 16)} ${type} ${note}`.trim())).toEqual([
+    const commands = (await events()).filter(({ by }) => by === "tester");
+    expect(commands.map(({ at, type, note = "" }) => `${at.slice(14, 16)} ${type} ${note}`.trim())).toEqual([
       ...["00 Imported", "01 Applied", "01 Applied", "03 Paused because", "05 Approved because", "06 Skipped because"],
       ...["07 Aborted because", "08 Retried because", "09 Resumed because", "10 Deleted because"],
     ]);
   });
 
   it("shows under an Upgrade who changed its Plan, and what followed", async () => {
-    const { home, statusAfter } = await fleetScene();
+    const { home, statusAfter } = await useFleet();
     await home.apply([os(), up()]);
     await statusAfter(MINUTE);
     await home.apply([os("2")]);
@@ -170,7 +170,7 @@ describe("the audit trail", () => {
   });
 
   it("has a cluster's pause, and no value of a Secret", async () => {
-    const { home, events } = await fleetScene();
+    const { home, events } = await useFleet();
     await home.apply([cluster("edge", { paused: true }), secret("key", { key: "hunter2" })]);
     await home.apply([cluster("edge", { paused: false })]);
     expect((await events("Applied")).map(({ message }) => message)).toEqual([
@@ -183,13 +183,13 @@ describe("the audit trail", () => {
 
 describe("pruning", () => {
   async function keepingAnHour(fleet = undefined) {
-    const scene = await fleetScene(fleet);
-    await setRetention(createHandlerContext(scene.home.home, scene.home.outside), HOUR);
-    return scene;
+    const t = await useFleet(fleet);
+    await setRetention(createHandlerContext(t.home.home, t.home.outside), HOUR);
+    return t;
   }
 
   it("keeps 90 days unless it is told otherwise", async () => {
-    const { world, home, events } = await fleetScene();
+    const { world, home, events } = await useFleet();
     for (const [ms, kept] of [
       [90 * DAY - HOUR, 1],
       [2 * HOUR, 0],

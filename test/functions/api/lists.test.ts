@@ -5,27 +5,27 @@ import { readResources } from "../../../cli/input/read-resources.ts";
 import { UserError } from "../../../shared/errors.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
 import { Cli } from "../../support/cli.ts";
-import { plan, upgrade } from "../../support/documents.ts";
-import { allOf, cluster, fleetScene, OS_IMAGE } from "../../support/fleet-scene.ts";
+import { cluster, OS_IMAGE, plan, upgrade } from "../../support/documents.ts";
+import { allOf, useFleet } from "../../support/sandbox-fleet.ts";
 
 const LISTS = ["listClusters", "listPlans", "listUpgrades", "listRollouts", "listNodes", "listEvents"];
 const os = (name, version) => plan(name, { version, ...OS_IMAGE }, { labels: { owner: name } });
 
 /** The name of the Upgrade `up-eu` begins as those of the rollouts of `up` do. */
 async function busyFleet() {
-  const scene = await fleetScene({});
-  await scene.add("a", { region: "eu" }, 2);
-  await scene.add("a-b", { region: "us" });
-  await scene.add("c", { region: "eu" }, 1);
+  const t = await useFleet({});
+  await t.add("a", { region: "eu" }, 2);
+  await t.add("a-b", { region: "us" });
+  await t.add("c", { region: "eu" }, 1);
   const eu = {
     ...upgrade("eu", ["y"], { clusters: { matchLabels: { region: "eu" } } }),
     metadata: { name: "up-eu", labels: { team: "eu" } },
   };
   for (const version of ["1", "2"]) {
-    await scene.home.apply([os("x", version), os("y", "1"), upgrade("up", ["x"]), eu]);
-    await scene.world.runFor(2 * MINUTE);
+    await t.home.apply([os("x", version), os("y", "1"), upgrade("up", ["x"]), eu]);
+    await t.world.runFor(2 * MINUTE);
   }
-  return scene;
+  return t;
 }
 
 function labelOf({ metadata, name, cluster: owner, plan: of }) {
@@ -126,7 +126,7 @@ describe("what get prints", () => {
   });
 
   it("can be applied again unchanged, for Clusters", async () => {
-    const { home } = await fleetScene({ plain: {}, edge: { ring: "true", id: "007" } });
+    const { home } = await useFleet({ plain: {}, edge: { ring: "true", id: "007" } });
     const freezes = [{ from: "2027-12-20", to: "2028-01-03" }];
     await home.apply([
       cluster("edge", { timeZone: "Asia/Tokyo", windows: [{ start: "22:00", duration: "6h" }], freezes }),

@@ -4,8 +4,8 @@ import { blockerCount, nodesToChange } from "../../../cli/output/preview.ts";
 import { previewSchema } from "../../../shared/model/api/views.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { NEW, plan, upgrade, WORKERS } from "../../support/documents.ts";
-import { CHANNEL, cluster, fleetScene, secret } from "../../support/fleet-scene.ts";
+import { CHANNEL, cluster, NEW, plan, secret, upgrade, WORKERS } from "../../support/documents.ts";
+import { useFleet } from "../../support/sandbox-fleet.ts";
 
 vi.mock("../../../cli/output/print.ts");
 
@@ -25,11 +25,11 @@ async function previewOf({ home }, documents) {
 
 describe("the preview of a fleet", () => {
   it("finds a pod that two disruption budgets cover, though both would let it go", async () => {
-    const scene = await fleetScene();
-    const { edge } = scene.clusters;
+    const t = await useFleet();
+    const { edge } = t.clusters;
     edge.addPod({ name: "db-0", node: "s1", labels: { app: "db" } });
     const budget = (name) => edge.addBudget({ name, matchLabels: { app: "db" }, minAvailable: 0 });
-    const blockers = async () => (await previewOf(scene, [plan("k3s", { drain: {} }), up()])).clusters[0].blockers;
+    const blockers = async () => (await previewOf(t, [plan("k3s", { drain: {} }), up()])).clusters[0].blockers;
     budget("one");
     expect(await blockers()).toEqual([]);
     budget("two");
@@ -37,10 +37,10 @@ describe("the preview of a fleet", () => {
   });
 
   it("names each cluster's stage, window, checks and approval", async () => {
-    const scene = await fleetScene(RINGS);
+    const t = await useFleet(RINGS);
     const checks = [{ name: "shop", http: { url: "https://$(CLUSTER).example.com" } }];
     const windows = [{ start: "11:00", duration: "2h" }];
-    const { clusters, blockers } = await previewOf(scene, [
+    const { clusters, blockers } = await previewOf(t, [
       ...[cluster("b", { timeZone: "Asia/Tokyo" }), plan("k3s")],
       up({ stages: STAGES, checks, windows }),
     ]);
@@ -57,11 +57,11 @@ describe("the preview of a fleet", () => {
   });
 
   it("has a blocker for a failing check and for a silent cluster, and a warning for a cluster in no stage", async () => {
-    const scene = await fleetScene({ down: { in: "y" }, fine: { in: "y" }, silent: { in: "y" }, stray: {} });
-    scene.clusters.silent.takeApiAway();
+    const t = await useFleet({ down: { in: "y" }, fine: { in: "y" }, silent: { in: "y" }, stray: {} });
+    t.clusters.silent.takeApiAway();
     const checks = [{ name: "shop", http: { url: "https://$(CLUSTER).example.com" } }];
     const stages = [{ name: "in", clusters: { matchLabels: { in: "y" } } }];
-    const { clusters } = await previewOf(scene, [plan("k3s"), up({ checks, stages })]);
+    const { clusters } = await previewOf(t, [plan("k3s"), up({ checks, stages })]);
     expect(clusters.map(({ blockers }) => reasons(blockers))).toEqual([["CheckFailed"], [], ["Unreachable"], []]);
     expect(clusters[3]).toMatchObject({ nodes: [], warnings: [containing("none of its stages")] });
   });
@@ -72,34 +72,34 @@ describe("the preview of a fleet", () => {
     [{ excludeVersions: [NEW] }, [], ["VersionExcluded"]],
     [{ schedule: { cron: "0 2 * * sat" }, excludeVersions: [NEW] }, [], ["VersionExcluded"]],
   ])("with %j waits for %j, and is blocked by %j", async (spec, waits, blockers) => {
-    const scene = await fleetScene();
-    scene.release(NEW);
-    const preview = await previewOf(scene, [plan("k3s", { channel: CHANNEL }), up(spec)]);
+    const t = await useFleet();
+    t.release(NEW);
+    const preview = await previewOf(t, [plan("k3s", { channel: CHANNEL }), up(spec)]);
     expect([reasons(preview.waits), reasons(preview.blockers)]).toEqual([waits, blockers]);
     expect(nodesToChange([preview])).toBe(blockers.length > 0 ? 0 : 1);
   });
 
   it("goes on from the rollout that is under way, and forgets its approval for a new target", async () => {
-    const scene = await fleetScene(RINGS);
-    const { home, statusAfter } = scene;
+    const t = await useFleet(RINGS);
+    const { home, statusAfter } = t;
     await home.apply([plan("k3s"), up({ stages: STAGES })]);
     await statusAfter(MINUTE);
     await home.api.pause({ upgrade: "up" });
     await home.api.approve({ upgrade: "up", stage: "rest" });
-    const same = await previewOf(scene, [plan("k3s"), up({ stages: STAGES })]);
+    const same = await previewOf(t, [plan("k3s"), up({ stages: STAGES })]);
     expect([reasons(same.waits), nodesToChange([same]), same.clusters[1].waits]).toEqual([["Paused"], 1, []]);
-    const newer = await previewOf(scene, [plan("k3s", { version: "v1.34.2+k3s1" }), up({ stages: STAGES })]);
+    const newer = await previewOf(t, [plan("k3s", { version: "v1.34.2+k3s1" }), up({ stages: STAGES })]);
     expect([nodesToChange([newer]), reasons(newer.clusters[1].waits)]).toEqual([
       2,
       ["WaitingForStage", "ApprovalNeeded"],
     ]);
     await home.api.abort({ upgrade: "up" });
-    expect(reasons((await previewOf(scene, [up({ stages: STAGES })])).blockers)).toEqual(["Aborted"]);
+    expect(reasons((await previewOf(t, [up({ stages: STAGES })])).blockers)).toEqual(["Aborted"]);
   });
 
   it("shows the new target, though the real pipeline reads the channel at the same moment", async () => {
-    const scene = await fleetScene();
-    const { home, world, release, statusAfter } = scene;
+    const t = await useFleet();
+    const { home, world, release, statusAfter } = t;
     const documents = [plan("k3s", { channel: CHANNEL }), up({ poll: "1m" })];
     release(NEW);
     await home.apply(documents);
@@ -116,16 +116,16 @@ describe("the preview of a fleet", () => {
       return item;
     });
     world.fleet.channels.set(CHANNEL, "v1.34.2+k3s1");
-    expect((await previewOf(scene, documents)).targets).toMatchObject([{ version: "v1.34.2+k3s1" }]);
+    expect((await previewOf(t, documents)).targets).toMatchObject([{ version: "v1.34.2+k3s1" }]);
   });
 
   it("writes nothing, sends nothing, notifies nobody and shows no Secret", async () => {
-    const scene = await fleetScene(RINGS);
-    const { home, world, clusters, posts, release } = scene;
+    const t = await useFleet(RINGS);
+    const { home, world, clusters, posts, release } = t;
     release(NEW);
     await world.runFor(MINUTE);
     const writers = [vi.spyOn(home.home.store, "transact"), vi.spyOn(home.home.queue, "send")];
-    const preview = await previewOf(scene, [
+    const preview = await previewOf(t, [
       ...[cluster("b", {}, { ring: "canary" }), secret("token", { key: "hunter2" })],
       plan("k3s", { channel: CHANNEL, secrets: [{ name: "token" }], drain: {} }),
       up({ stages: STAGES, notify: [{ webhook: "https://hooks.example.com", events: ["Started"] }] }),
@@ -140,29 +140,29 @@ describe("the preview of a fleet", () => {
 
 describe("past one page of clusters", () => {
   const names = Array.from({ length: 60 }, (_, index) => `store-${String(index).padStart(2, "0")}`);
-  const large = () => fleetScene(Object.fromEntries(names.map((name) => [name, {}])));
+  const large = () => useFleet(Object.fromEntries(names.map((name) => [name, {}])));
 
   it("has each cluster once", async () => {
-    const scene = await large();
-    await scene.home.api.delete({ kind: "clusters", name: "store-49" });
-    const preview = await previewOf(scene, [plan("k3s"), up()]);
+    const t = await large();
+    await t.home.api.delete({ kind: "clusters", name: "store-49" });
+    const preview = await previewOf(t, [plan("k3s"), up()]);
     expect(preview.clusters.map(({ name }) => name)).toEqual(names.filter((name) => name !== "store-49"));
     expect([nodesToChange([preview]), blockerCount([preview])]).toEqual([59, 0]);
   });
 
   it("is blocked by a selector only if that matches no cluster on any page", async () => {
-    const scene = await large();
+    const t = await large();
     const selecting = (name) =>
-      previewOf(scene, [plan("k3s"), up({ clusters: { matchLabels: { "fleetroll/name": name } } })]);
+      previewOf(t, [plan("k3s"), up({ clusters: { matchLabels: { "fleetroll/name": name } } })]);
     expect(reasons((await selecting("store-99")).blockers)).toEqual(["NoClustersSelected"]);
     expect(await selecting("store-59")).toMatchObject({ blockers: [], clusters: [{ name: "store-59" }] });
   });
 
   it("is blocked by a Plan only if that selects no node on any page", async () => {
-    const scene = await large();
+    const t = await large();
     const documents = [plan("k3s", { nodeSelector: WORKERS, version: "v1.33.5+k3s1" }), up()];
-    expect(blockerCount([await previewOf(scene, documents)])).toBe(60);
-    await scene.add("the-last", {}, 1);
-    expect(blockerCount([await previewOf(scene, documents)])).toBe(0);
+    expect(blockerCount([await previewOf(t, documents)])).toBe(60);
+    await t.add("the-last", {}, 1);
+    expect(blockerCount([await previewOf(t, documents)])).toBe(0);
   });
 });

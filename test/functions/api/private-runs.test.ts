@@ -6,8 +6,8 @@ import { resourceSchema } from "../../../shared/model/resource.ts";
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CREDENTIAL, PLAN, SECRET } from "../../../shared/state/record-types.ts";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { NEW, OLD, plan, upgrade } from "../../support/documents.ts";
-import { allOf, CHANNEL, cluster, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";
+import { CHANNEL, cluster, NEW, OLD, OS_IMAGE, plan, secret, upgrade } from "../../support/documents.ts";
+import { allOf, useFleet } from "../../support/sandbox-fleet.ts";
 
 const A_WHILE = 5 * MINUTE;
 const NEWER = "v1.34.2+k3s1";
@@ -20,8 +20,8 @@ const resources = (items) => items.map(({ metadata, spec }) => ({ metadata, spec
 type Ignore = Input<"preview">["ignore"];
 
 async function useRuns(fleet: Record<string, Record<string, string>> = {}) {
-  const scene = await fleetScene(fleet);
-  const { world, home, clusters } = scene;
+  const t = await useFleet(fleet);
+  const { world, home, clusters } = t;
   const { api } = home;
   /** A context, as `NAME` or `NAME=CLUSTER`. */
   function context(text: string) {
@@ -30,7 +30,7 @@ async function useRuns(fleet: Record<string, Record<string, string>> = {}) {
     return { name, credential: world.fleet.credentialOf(real) };
   }
   return {
-    ...scene,
+    ...t,
     api,
     context,
     table: createHandlerContext(home.home, home.outside).table,
@@ -69,13 +69,13 @@ describe("a run beside a standing Upgrade", () => {
     expect(resources(await t.exported()).slice(0, -1)).toEqual(resources(before));
   });
 
-  it("does not take turns with it at installing two versions of one Plan", async () => {
+  it("does not alternate with it in installing two versions of one Plan", async () => {
     const t = await useRuns({ a: {} });
     await t.home.apply(patch("1", "up"));
     await t.world.runFor(A_WHILE);
     const job = t.clusters.a.script({ node: "s1", hold: true });
     const name = await t.run(patch("2"), "a");
-    for (let look = 0; look < 3; look++) {
+    for (let round = 0; round < 3; round++) {
       await t.world.runFor(A_WHILE);
       await t.api.clusterChanged({ cluster: "a" });
       await t.world.runFor(MINUTE);
@@ -172,22 +172,25 @@ describe("a run beside a standing Upgrade", () => {
     expect(await t.table.get(CREDENTIAL, keys.credential("a"))).toEqual(stored);
   });
 
-  it.each(["a", "elsewhere"])("takes turns with it, when it knows the cluster as %s", async (known) => {
-    const t = await useRuns();
-    const imported = t.context("a");
-    const job = t.clusters.a.script({ node: "s1", hold: true });
-    await t.run(patch(), `${known}=a`);
-    await t.world.runFor(MINUTE);
-    await t.api.importCluster(imported);
-    await t.home.apply(k3s());
+  it.each(["a", "elsewhere"])(
+    "shares the cluster with it one at a time, when it knows the cluster as %s",
+    async (known) => {
+      const t = await useRuns();
+      const imported = t.context("a");
+      const job = t.clusters.a.script({ node: "s1", hold: true });
+      await t.run(patch(), `${known}=a`);
+      await t.world.runFor(MINUTE);
+      await t.api.importCluster(imported);
+      await t.home.apply(k3s());
 
-    expect((await t.after(5 * MINUTE, "up")).reason).toBe(known === "a" ? "ClusterBusy" : "HeldByOther");
-    expect(await t.run(patch(), `${known}=a`)).toBe("run");
-    job.release();
-    expect(await t.after(A_WHILE, "up")).toMatchObject({ phase: "Succeeded" });
-    expect(await t.home.status("run")).toMatchObject({ rollout: "run-1", phase: "Succeeded" });
-    expect((await allOf(t.api.listClusters)).map(({ metadata }) => metadata.name)).toEqual(["a"]);
-  });
+      expect((await t.after(5 * MINUTE, "up")).reason).toBe(known === "a" ? "ClusterBusy" : "HeldByOther");
+      expect(await t.run(patch(), `${known}=a`)).toBe("run");
+      job.release();
+      expect(await t.after(A_WHILE, "up")).toMatchObject({ phase: "Succeeded" });
+      expect(await t.home.status("run")).toMatchObject({ rollout: "run-1", phase: "Succeeded" });
+      expect((await allOf(t.api.listClusters)).map(({ metadata }) => metadata.name)).toEqual(["a"]);
+    },
+  );
 
   it("gives its name up to one that is applied later, which inherits nothing", async () => {
     const t = await useRuns({ a: {} });

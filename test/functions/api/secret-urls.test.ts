@@ -13,9 +13,9 @@ import { withRevisions } from "../../../shared/state/revisions.ts";
 import { createTable } from "../../../shared/state/table.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 import { DAY, HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { restorer, saved, siteOf } from "../../cli/backup/scene.ts";
-import { NEW, plan, upgrade } from "../../support/documents.ts";
-import { allOf, CHANNEL, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";
+import { restorer, saved, storageOf } from "../../support/backups.ts";
+import { CHANNEL, NEW, OS_IMAGE, plan, secret, upgrade } from "../../support/documents.ts";
+import { allOf, useFleet } from "../../support/sandbox-fleet.ts";
 
 const SECRET_CHANNEL = "https://me:MARK-login@releases.example.com/channels/stable?token=MARK-query";
 const PROXY = "http://me:MARK-proxy@proxy.example.com:3128";
@@ -33,15 +33,15 @@ function up(spec = {}) {
   return upgrade("up", ["k3s"], { checks: [{ name: "shop", http: { url: CHECK } }], notify, ...spec });
 }
 
-async function sceneOf(fleet = undefined) {
-  const scene = await fleetScene(fleet);
-  const { home } = scene;
+async function setUp(fleet = undefined) {
+  const t = await useFleet(fleet);
+  const { home } = t;
   const requested = [];
   home.outside.web.request = async (url) => {
     requested.push(url.href);
     return { status: 200, headers: {}, body: "" };
   };
-  scene.release(NEW, SECRET_CHANNEL);
+  t.release(NEW, SECRET_CHANNEL);
   async function rows(partition = undefined) {
     const found = [];
     for await (const { item } of home.home.store.everything())
@@ -53,13 +53,13 @@ async function sceneOf(fleet = undefined) {
       ({ status: _, ...rest }) => rest,
     );
   const jobs = (name = "edge") =>
-    scene.clusters[name].history.filter(({ type, step }) => type === "jobCreated" && step === "upgrade");
-  return { ...scene, requested, rows, exported, jobs, context: createHandlerContext(home.home, home.outside) };
+    t.clusters[name].history.filter(({ type, step }) => type === "jobCreated" && step === "upgrade");
+  return { ...t, requested, rows, exported, jobs, context: createHandlerContext(home.home, home.outside) };
 }
 
 describe("the secret parts of a URL", () => {
   it("are kept in a container whatever the scheme, and whatever a password holds", async () => {
-    const t = await sceneOf();
+    const t = await setUp();
     const args = ["postgres://me:MARK-db@db/app", "redis://:MARK-cache@cache", "https://me:a;MARK@example.com; true"];
     await t.home.apply([k3s({ upgrade: { image: "rancher/k3s-upgrade", args } }), up()]);
     await t.statusAfter(MINUTE);
@@ -69,7 +69,7 @@ describe("the secret parts of a URL", () => {
   });
 
   it("reach their servers and the Job, and are in no record and no reply", async () => {
-    const t = await sceneOf();
+    const t = await setUp();
     await t.home.apply([k3s(), up()]);
     const status = await t.statusAfter(10 * MINUTE);
 
@@ -85,7 +85,7 @@ describe("the secret parts of a URL", () => {
   });
 
   it("are kept by an export that is applied or previewed", async () => {
-    const t = await sceneOf();
+    const t = await setUp();
     await t.home.apply([k3s(), up()]);
     const documents = await t.exported();
     expect(documents[0].spec.channel).toBe("https://(hidden)@releases.example.com/channels/stable?(hidden)");
@@ -114,7 +114,7 @@ describe("the secret parts of a URL", () => {
     ],
     ["one of two alike", up({ notify: [{ webhook: "https://hooks.example.com/in?(hidden)" }] }), "several"],
   ])("are not lent to %s", async (_what, document, words) => {
-    const t = await sceneOf({});
+    const t = await setUp({});
     await t.home.apply([
       k3s(),
       up({ notify: ["a", "b"].map((t) => ({ webhook: `https://hooks.example.com/in?${t}` })) }),
@@ -127,11 +127,13 @@ describe("the secret parts of a URL", () => {
   });
 
   it("move with a backup to a home that has another key", async () => {
-    const t = await sceneOf();
+    const t = await setUp();
     await t.home.stop();
     await t.home.apply([k3s(), up()]);
     const next = await t.world.addHome();
-    await (await restorer(await saved(siteOf(t.home.home), t.world.timeline), t.world.timeline))(siteOf(next.home));
+    await (await restorer(await saved(storageOf(t.home.home), t.world.timeline), t.world.timeline))(
+      storageOf(next.home),
+    );
     expect((await next.apply(await t.exported())).items).toMatchObject([
       { result: "unchanged" },
       { result: "unchanged" },
@@ -139,7 +141,7 @@ describe("the secret parts of a URL", () => {
   });
 
   it("are shared by Plans, and go with the last that has them", async () => {
-    const t = await sceneOf();
+    const t = await setUp();
     const os = plan("os", { channel: SECRET_CHANNEL, ...OS_IMAGE });
     await t.home.apply([k3s(), os, up({ plans: ["k3s", "os"] })]);
     await t.statusAfter(10 * MINUTE);
@@ -156,7 +158,7 @@ describe("the secret parts of a URL", () => {
   });
 
   it("stay for a node in progress, whose Upgrade was deleted", async () => {
-    const t = await sceneOf();
+    const t = await setUp();
     const job = t.clusters.edge.script({ hold: true });
     await t.home.apply([k3s(), up()]);
     await t.world.runFor(MINUTE);
@@ -172,7 +174,7 @@ describe("the secret parts of a URL", () => {
   });
 
   it("that cannot be decrypted run no node again, and are fixed by the same files", async () => {
-    const t = await sceneOf();
+    const t = await setUp();
     await t.home.apply([k3s(), up({ poll: "1m" })]);
     await t.statusAfter(10 * MINUTE);
     const transaction = new Transaction(t.context);
@@ -197,7 +199,7 @@ describe("pruning", () => {
   }
 
   it("removes the revisions and the channels that nothing uses", async () => {
-    const t = await sceneOf();
+    const t = await setUp();
     for (const concurrency of [1, 2, 3]) {
       t.release(NEW, `${CHANNEL}-${concurrency}`);
       await t.home.apply([plan("k3s", { channel: `${CHANNEL}-${concurrency}`, concurrency }), upgrade("up", ["k3s"])]);
@@ -211,7 +213,7 @@ describe("pruning", () => {
   });
 
   it("spares a revision that a handler is about to name, however long that takes", async () => {
-    const t = await sceneOf({});
+    const t = await setUp({});
     await t.home.stop();
     const revision = { digest: "d", plan: planSchema.parse(plan("k3s")), secrets: {} };
     await withRevisions(t.context, [revision], async () => {});
@@ -244,7 +246,7 @@ describe("what format 1 stored in clear", () => {
     applyResources({ ...context, by: "tester" }, { resources: documents.map((each) => resourceSchema.parse(each)) });
 
   it("is sealed in mid-rollout, with no new rollout, approval or Job", async () => {
-    const t = await sceneOf({});
+    const t = await setUp({});
     const [edge, broken] = [await t.add("edge", {}, 2), await t.add("broken")];
     const job = edge.script({ node: "w1", hold: true });
     broken.script({ exitCode: 1 });
@@ -282,7 +284,7 @@ describe("what format 1 stored in clear", () => {
   });
 
   it("keeps the channels of a recipe's stops", async () => {
-    const t = await sceneOf();
+    const t = await setUp();
     const stop = SECRET_CHANNEL.replace("stable", "v1.34");
     t.release("v1.35.1+k3s1", SECRET_CHANNEL);
     t.release(NEW, stop);
@@ -309,7 +311,7 @@ describe("a webhook's key", () => {
   const about = ({ warnings }) => warnings.filter((warning) => warning.includes("Secret hook"));
 
   it("without whsec_ is named, with a command that gives the libraries its bytes", async () => {
-    const { home } = await fleetScene({});
+    const { home } = await useFleet({});
     const KEY = "0123abcd".repeat(10);
     const [warning] = about(await home.apply([secret("hook", { key: KEY }), plan("k3s"), signed]));
     expect(warning).not.toContain(KEY);
@@ -324,7 +326,7 @@ describe("a webhook's key", () => {
     ["whsec_YWJjZA", ["not padded"]],
     ["whsec_a-b_c!", ["not base64"]],
   ])("%j, applied by itself, gives %j", async (key, words) => {
-    const { home } = await fleetScene({});
+    const { home } = await useFleet({});
     await home.apply([plan("k3s"), signed]);
     expect(about(await home.apply([secret("hook", { key })]))).toEqual(
       words.map((each) => expect.stringContaining(each)),

@@ -7,28 +7,30 @@ import type { Api } from "../../../shared/model/api/operations.ts";
 import { resourceSchema } from "../../../shared/model/resource.ts";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { confinedApi } from "../../support/confined.ts";
-import { clusterDocument, documents, type Stores, timesOf, useStores } from "../../support/stores.ts";
+import { cluster } from "../../support/documents.ts";
+import { documents, type TestFleet, useRings } from "../../support/sandbox-fleet.ts";
+import { timesOf } from "../../support/sandbox-history.ts";
 
-const paused = resourceSchema.parse(clusterDocument("prod-1", {}, { paused: true }));
+const paused = resourceSchema.parse(cluster("prod-1", { paused: true }, {}));
 const STOPS: [string, (api: Api) => Promise<unknown>][] = [
-  ["pause", (api) => api.pause({ upgrade: "fleet" })],
+  ["pause", (api) => api.pause({ upgrade: "up" })],
   ["pause --all", (api) => api.pauseAll({})],
-  ["abort", (api) => api.abort({ upgrade: "fleet" })],
+  ["abort", (api) => api.abort({ upgrade: "up" })],
   ["a Cluster's paused: true", (api) => api.apply({ resources: [paused] })],
-  ["deleting the Upgrade", (api) => api.delete({ kind: "upgrades", name: "fleet" })],
+  ["deleting the Upgrade", (api) => api.delete({ kind: "upgrades", name: "up" })],
   ["deleting the Plan", (api) => api.delete({ kind: "plans", name: "k3s" })],
   ["deleting the Cluster", (api) => api.delete({ kind: "clusters", name: "prod-1" })],
 ];
 
 /** The API of another process on the same home. */
-function apiWith({ home }: Stores, own: Partial<HandlerContext>): Api {
+function apiWith({ home }: TestFleet, own: Partial<HandlerContext>): Api {
   return confinedApi({ ...createHandlerContext(home.home, home.outside), ...own }, "tester", (error) =>
     home.errors.push(error),
   );
 }
 
 /** Starts a rollout whose first cordon goes through `intercept` on its way to the cluster. */
-async function startWith(t: Stores, intercept: () => Promise<void>): Promise<void> {
+async function startWith(t: TestFleet, intercept: () => Promise<void>): Promise<void> {
   const { connect } = t.home.outside;
   let first = true;
   t.home.outside.connect = (credential) => {
@@ -51,8 +53,8 @@ async function startWith(t: Stores, intercept: () => Promise<void>): Promise<voi
 
 describe.each(STOPS)("%s", (_name, stop) => {
   it("returns once a cordon in flight has landed, and the Job decided with it is not sent", async () => {
-    const t = await useStores(["prod-1"]);
-    const cluster = t.store("prod-1");
+    const t = await useRings(["prod-1"]);
+    const cluster = t.clusters["prod-1"];
     const waiting = Promise.withResolvers<void>();
     const api = apiWith(t, { sleep: () => setImmediate(waiting.resolve()) });
     let cordonsAtReturn: Promise<number> | undefined;
@@ -63,11 +65,11 @@ describe.each(STOPS)("%s", (_name, stop) => {
     await t.world.runUntil(() => cordonsAtReturn);
     expect(await cordonsAtReturn).toBe(1);
     await t.world.runFor(5 * MINUTE);
-    expect([t.touched(), cluster.node("server").unschedulable]).toEqual([[], false]);
+    expect([t.touched(), cluster.node("s1").unschedulable]).toEqual([[], false]);
   });
 
   it("does not wait for a node whose upgrade has begun", async () => {
-    const t = await useStores(["prod-1"]);
+    const t = await useRings(["prod-1"]);
     await t.home.apply(documents());
     await t.untilPodRuns("prod-1");
     await expect(stop(apiWith(t, { sleep: () => Promise.reject(new Error("It waited")) }))).resolves.toBeDefined();
@@ -75,8 +77,8 @@ describe.each(STOPS)("%s", (_name, stop) => {
 });
 
 describe("after a cordon that got no answer, and a crash", () => {
-  async function crashed(): Promise<{ t: Stores; sleep: HandlerContext["sleep"]; waitedMs(): number }> {
-    const t = await useStores(["prod-1"]);
+  async function crashed(): Promise<{ t: TestFleet; sleep: HandlerContext["sleep"]; waitedMs(): number }> {
+    const t = await useRings(["prod-1"]);
     let sent = false;
     await startWith(t, () => {
       sent = true;
@@ -90,14 +92,14 @@ describe("after a cordon that got no answer, and a crash", () => {
 
   it("pause waits until that has expired, and no longer", async () => {
     const { t, sleep, waitedMs } = await crashed();
-    await apiWith(t, { sleep }).pause({ upgrade: "fleet" });
+    await apiWith(t, { sleep }).pause({ upgrade: "up" });
     expect(waitedMs()).toBeGreaterThan(10 * SECOND);
     expect(waitedMs()).toBeLessThanOrEqual(30 * SECOND);
   });
 
   it("pause returns at once if it knows that no process runs the home", async () => {
     const { t, sleep, waitedMs } = await crashed();
-    await apiWith(t, { sleep, handlersRun: () => false }).pause({ upgrade: "fleet" });
+    await apiWith(t, { sleep, handlersRun: () => false }).pause({ upgrade: "up" });
     expect(waitedMs()).toBe(0);
   });
 });

@@ -4,11 +4,11 @@ import { clusterNamed } from "../../../functions/api/lookup.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { createTable } from "../../../shared/state/table.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
-import { plan, upgrade } from "../../support/documents.ts";
-import { fleetScene, secret } from "../../support/fleet-scene.ts";
+import { plan, secret, upgrade } from "../../support/documents.ts";
+import { useFleet } from "../../support/sandbox-fleet.ts";
 
 it("suggests the nearest name of every kind", async () => {
-  const { home, world, add } = await fleetScene({});
+  const { home, world, add } = await useFleet({});
   await add("berlin", {}, 1);
   const stages = [{ name: "production" }];
   await home.apply([plan("agents"), secret("hook-key", { a: "b" }), upgrade("patches", ["agents"], { stages })]);
@@ -38,7 +38,7 @@ it("suggests the nearest name of every kind", async () => {
 
 /** Gives what is said of a name, and counts the records that were read to say it. */
 async function fleetOf(names: string[]) {
-  const { home } = await fleetScene();
+  const { home } = await useFleet();
   const { store } = home.home;
   const { value } = await store.get(keys.cluster("edge"));
   const put = (name) => ({ key: keys.cluster(name), revision: name, value: { ...value, name } });

@@ -1,14 +1,14 @@
 import { describe, expect, it } from "vitest";
 import { MINUTE } from "../../../shared/time/clock.ts";
-import { plan, upgrade } from "../../support/documents.ts";
-import { fleetScene, OS_IMAGE } from "../../support/fleet-scene.ts";
+import { OS_IMAGE, plan, upgrade } from "../../support/documents.ts";
+import { useFleet } from "../../support/sandbox-fleet.ts";
 
 const on = (node) => ({ nodeSelector: { matchLabels: { "kubernetes.io/hostname": node } } });
 const patchOf = (node) => [plan("patch", { ...on(node), version: "v1", ...OS_IMAGE }), upgrade("up", ["patch"])];
 
 /** The Upgrade `first` of one home has `s1` in its Job, and a laptop knows the cluster too. */
 async function s1AtWork(cordon: boolean) {
-  const { world, home, add } = await fleetScene({});
+  const { world, home, add } = await useFleet({});
   const laptop = await world.addHome();
   (await add("edge", {}, 1)).script({ hold: true });
   await home.apply([plan("servers", { ...on("s1"), cordon }), upgrade("first", ["servers"])]);
@@ -26,11 +26,11 @@ describe.each([
     ["laptop", "HeldByOther", "w1"],
     ["laptop", "HeldByOther", "s1"],
   ])("a node at work is not called left behind by the %s, which is told %s of %s", async (who, reason, node) => {
-    const scene = await s1AtWork(cordon);
-    await scene[who].apply(patchOf(node));
-    await scene.world.runFor(MINUTE);
+    const t = await s1AtWork(cordon);
+    await t[who].apply(patchOf(node));
+    await t.world.runFor(MINUTE);
 
-    const [cluster] = (await scene[who].status("up")).clusters;
+    const [cluster] = (await t[who].status("up")).clusters;
     expect(cluster).toMatchObject({ reason });
     expect((cluster.warnings ?? []).join()).not.toContain("Node s1 stays");
   });
@@ -49,7 +49,7 @@ describe.each([
   });
 
   it("a lost node is named when its next target is refused", async () => {
-    const { world, home, clusters } = await fleetScene();
+    const { world, home, clusters } = await useFleet();
     clusters.edge.script({ hold: true, apiAway: {} });
     await home.apply([plan("all", { cordon }), upgrade("up", ["all"])]);
     await world.runUntil(async () => (await home.status("up")).reason === "LostDuringUpgrade");

@@ -6,8 +6,8 @@ import { abortsBelongToVersions } from "../../../shared/state/migration/aborted-
 import { RESOLUTION, ROLLOUT } from "../../../shared/state/record-types.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { plan, upgrade } from "../../support/documents.ts";
-import { CHANNEL, fleetScene, OS_IMAGE, secret } from "../../support/fleet-scene.ts";
+import { CHANNEL, OS_IMAGE, plan, secret, upgrade } from "../../support/documents.ts";
+import { useFleet } from "../../support/sandbox-fleet.ts";
 
 const MOUNTS = { secrets: [{ name: "repo", path: "/repo" }] };
 const os = (spec = {}, name = "os") => plan(name, { version: "1", ...OS_IMAGE, ...MOUNTS, ...spec });
@@ -16,11 +16,11 @@ const up = (spec = {}, plans = ["os"]) => upgrade("up", plans, spec);
 const STOPPED = { phase: "Aborted", reason: "Aborted", ended: true, message: expect.stringContaining("retry up") };
 
 /** Aborts what the documents lead to, before any node has started. */
-async function abortAll(scene, documents, run = undefined) {
-  await scene.home.api.pauseAll({});
-  await scene.home.apply(documents, run);
-  const receipt = await scene.home.api.abort({ upgrade: "up" });
-  await scene.home.api.resumeAll({});
+async function abortAll(t, documents, run = undefined) {
+  await t.home.api.pauseAll({});
+  await t.home.apply(documents, run);
+  const receipt = await t.home.api.abort({ upgrade: "up" });
+  await t.home.api.resumeAll({});
   return receipt;
 }
 
@@ -31,9 +31,9 @@ describe("an aborted version", () => {
     ["its Plan is renamed", [os({}, "patch"), up({}, ["patch"])]],
     ["the Upgrade gets another Plan", [os({ version: "7" }, "more"), up({}, ["os", "more"])]],
   ])("stays stopped when %s, until a retry", async (_change, documents) => {
-    const scene = await fleetScene();
-    const { home, statusAfter, starts } = scene;
-    expect((await abortAll(scene, [repo(), os(), up()])).message).toContain("Nothing more is upgraded to 1.");
+    const t = await useFleet();
+    const { home, statusAfter, starts } = t;
+    expect((await abortAll(t, [repo(), os(), up()])).message).toContain("Nothing more is upgraded to 1.");
     await home.apply(documents);
     const warnings = [expect.stringContaining("Version 1 was aborted before, in rollout up-1")];
     expect(await statusAfter(20 * MINUTE)).toMatchObject({ ...STOPPED, rollout: "up-1", warnings });
@@ -44,7 +44,7 @@ describe("an aborted version", () => {
   });
 
   it("is named by the apply that rotates a Secret, and outlasts the scheduled times after it", async () => {
-    const { home, statusAfter, rollouts } = await fleetScene();
+    const { home, statusAfter, rollouts } = await useFleet();
     await home.apply([repo(), os(), up({ schedule: { cron: "*/10 * * * *", repeat: true } })]);
     await statusAfter(12 * MINUTE);
     await home.api.abort({ upgrade: "up" });
@@ -56,9 +56,9 @@ describe("an aborted version", () => {
   });
 
   it("stops the same run again, with another hash or more clusters", async () => {
-    const scene = await fleetScene({ a: {}, b: {} });
-    const { home, statusAfter, starts } = scene;
-    await abortAll(scene, [repo(), os(), up()], { clusters: ["a"] });
+    const t = await useFleet({ a: {}, b: {} });
+    const { home, statusAfter, starts } = t;
+    await abortAll(t, [repo(), os(), up()], { clusters: ["a"] });
     for (const clusters of [["a"], ["a", "b"]]) {
       await home.apply([repo("new"), os(), up()], { clusters });
       expect(await statusAfter(MINUTE)).toMatchObject(STOPPED);
@@ -72,9 +72,9 @@ describe("an aborted version", () => {
     ["the standing Upgrade", undefined],
     ["a run on other clusters", { clusters: ["a"] }],
   ])("of %s stops a run of the same files, whose retry is for that run alone", async (_whose, first) => {
-    const scene = await fleetScene({ a: {}, b: {} });
-    const { home, statusAfter, starts } = scene;
-    await abortAll(scene, [repo(), os(), up()], first);
+    const t = await useFleet({ a: {}, b: {} });
+    const { home, statusAfter, starts } = t;
+    await abortAll(t, [repo(), os(), up()], first);
     await statusAfter(MINUTE);
     const run = async () => {
       await home.apply([repo(), os(), up()], { clusters: ["b"] });
@@ -88,9 +88,9 @@ describe("an aborted version", () => {
   });
 
   it("stays stopped when another Plan of its rollout moves on", async () => {
-    const scene = await fleetScene();
-    const { home, statusAfter, starts } = scene;
-    await abortAll(scene, [repo(), os(), os({ version: "7" }, "more"), up({}, ["os", "more"])]);
+    const t = await useFleet();
+    const { home, statusAfter, starts } = t;
+    await abortAll(t, [repo(), os(), os({ version: "7" }, "more"), up({}, ["os", "more"])]);
     await home.apply([os({ version: "8" }, "more")]);
     expect(await statusAfter(MINUTE)).toMatchObject(STOPPED);
     expect(starts("edge")).toEqual([]);
@@ -99,19 +99,19 @@ describe("an aborted version", () => {
   });
 
   it("is not that of a Plan which had succeeded before, so the other one's fix rolls", async () => {
-    const scene = await fleetScene();
-    const { home, statusAfter } = scene;
+    const t = await useFleet();
+    const { home, statusAfter } = t;
     await home.apply([repo(), os(), os({}, "more"), up({}, ["os", "more"])]);
     await statusAfter(5 * MINUTE);
-    await abortAll(scene, [os({ version: "2" })]);
+    await abortAll(t, [os({ version: "2" })]);
     await home.apply([os({ version: "3" })]);
     expect(await statusAfter(5 * MINUTE)).toMatchObject({ rollout: "up-3", phase: "Succeeded" });
   });
 
   it("outlasts a later version, and a retry that had nothing to do with it", async () => {
-    const scene = await fleetScene();
-    const { home, statusAfter, starts } = scene;
-    await abortAll(scene, [repo(), os(), up()]);
+    const t = await useFleet();
+    const { home, statusAfter, starts } = t;
+    await abortAll(t, [repo(), os(), up()]);
     await home.apply([os({ version: "2" })]);
     await statusAfter(2 * MINUTE);
     await home.api.retry({ upgrade: "up" });
@@ -123,10 +123,10 @@ describe("an aborted version", () => {
   });
 
   it("holds when format 1 has stored it, and its channel comes back to it under another hash", async () => {
-    const scene = await fleetScene();
-    const { home, statusAfter, release, rollouts } = scene;
+    const t = await useFleet();
+    const { home, statusAfter, release, rollouts } = t;
     release("1");
-    await abortAll(scene, [repo(), plan("os", { channel: CHANNEL, ...OS_IMAGE, ...MOUNTS }), up({ poll: "1m" })]);
+    await abortAll(t, [repo(), plan("os", { channel: CHANNEL, ...OS_IMAGE, ...MOUNTS }), up({ poll: "1m" })]);
     release("2");
     await statusAfter(3 * MINUTE);
     const context = createHandlerContext(home.home, home.outside);
@@ -150,10 +150,10 @@ describe("an aborted version of a built-in upgrade", () => {
     world.addCluster({ name, nodes: [{ name: "s1", roles: ["control-plane"], version: at }] }, { name });
 
   it("holds its own distribution while another moves on, and joins after a retry", async () => {
-    const scene = await fleetScene({});
-    const { world, home, statusAfter } = scene;
+    const t = await useFleet({});
+    const { world, home, statusAfter } = t;
     const [k3s, rke2] = [await add(world, "k3s", "v1.34.1+k3s1"), await add(world, "rke2", "v1.34.1+rke2r1")];
-    await abortAll(scene, [builtIn({ version: "v1.34.2" })]);
+    await abortAll(t, [builtIn({ version: "v1.34.2" })]);
     await home.apply([builtIn({ version: { k3s: "v1.34.3+k3s1", rke2: "v1.34.2+rke2r1" } })]);
     expect(await statusAfter(10 * MINUTE)).toMatchObject({ rollout: "up-2", reason: "Aborted", ended: false });
     expect([k3s, rke2].map(version)).toEqual(["v1.34.3+k3s1", "v1.34.1+rke2r1"]);
@@ -163,10 +163,10 @@ describe("an aborted version of a built-in upgrade", () => {
   });
 
   it("does not come back for another distribution", async () => {
-    const scene = await fleetScene({});
-    const { world, home, statusAfter } = scene;
+    const t = await useFleet({});
+    const { world, home, statusAfter } = t;
     await add(world, "k3s", "v1.34.1+k3s1");
-    await abortAll(scene, [builtIn({ version: "v1.34.2" })]);
+    await abortAll(t, [builtIn({ version: "v1.34.2" })]);
     const rke2 = await add(world, "rke2", "v1.34.1+rke2r1");
     await home.apply([builtIn({ version: "v1.34.2" }, { clusters: { matchLabels: { name: "rke2" } } })]);
     expect(await statusAfter(10 * MINUTE)).toMatchObject(STOPPED);
@@ -174,10 +174,10 @@ describe("an aborted version of a built-in upgrade", () => {
   });
 
   it("is not installed as a stop on the way to a later one", async () => {
-    const scene = await fleetScene({});
-    const { world, home, statusAfter } = scene;
+    const t = await useFleet({});
+    const { world, home, statusAfter } = t;
     const k3s = await add(world, "k3s", "v1.31.4+k3s1");
-    await abortAll(scene, [builtIn({ version: "v1.32.5" })]);
+    await abortAll(t, [builtIn({ version: "v1.32.5" })]);
     await home.apply([builtIn({ version: "v1.33.4", via: ["v1.32.5"] })]);
     const message = expect.stringContaining("leads through v1.32.5+k3s1");
     expect(await statusAfter(5 * MINUTE)).toMatchObject({ reason: "Aborted", message });

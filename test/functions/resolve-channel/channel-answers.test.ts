@@ -4,24 +4,24 @@ import { keys } from "../../../shared/state/keys.ts";
 import { ROLLOUT } from "../../../shared/state/record-types.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { plan, upgrade } from "../../support/documents.ts";
-import { CHANNEL, fleetScene, OS_IMAGE } from "../../support/fleet-scene.ts";
+import { CHANNEL, OS_IMAGE, plan, upgrade } from "../../support/documents.ts";
+import { useFleet } from "../../support/sandbox-fleet.ts";
 
 const os = plan("os", { channel: CHANNEL, ...OS_IMAGE });
 const up = (spec = {}) => upgrade("up", ["os"], spec);
 const containing = (words) => expect.stringContaining(words);
 
 async function following(spec = {}) {
-  const scene = await fleetScene();
-  scene.release("v2.0.1");
-  await scene.home.apply([os, up(spec)]);
-  await scene.statusAfter(2 * MINUTE);
-  return scene;
+  const t = await useFleet();
+  t.release("v2.0.1");
+  await t.home.apply([os, up(spec)]);
+  await t.statusAfter(2 * MINUTE);
+  return t;
 }
 
 describe("an answer that is no release", () => {
   it("starts nothing when it is the first", async () => {
-    const { home, release, statusAfter } = await fleetScene();
+    const { home, release, statusAfter } = await useFleet();
     release("sign_in");
     await home.apply([os, up()]);
     expect(await statusAfter(MINUTE)).toMatchObject({ phase: "Pending", reason: "ChannelUnavailable", targets: [] });
@@ -48,7 +48,7 @@ describe("an answer that is no release", () => {
   });
 
   it("gets no node if an older fleetroll has made it the target", async () => {
-    const { home, release, statusAfter, starts } = await fleetScene();
+    const { home, release, statusAfter, starts } = await useFleet();
     await home.api.pauseAll({});
     await home.apply([plan("os", { version: "sign_in", ...OS_IMAGE }), up()]);
     await statusAfter(SECOND);
@@ -104,7 +104,7 @@ describe("apply", () => {
     [0, { ended: false, reason: "ChannelUnavailable" }],
     [1, { ended: true, phase: "Failed" }],
   ])("during an outage lets a rollout go on, whose Job exits %i", async (exitCode, outcome) => {
-    const { home, clusters, release, statusAfter, world } = await fleetScene();
+    const { home, clusters, release, statusAfter, world } = await useFleet();
     const held = clusters.edge.script({ hold: true, exitCode });
     release("v2.0.1");
     await home.apply([os, up({ strategy: { retries: 0 } })]);
@@ -129,12 +129,12 @@ describe("a scheduled time that falls inside minReleaseAge", () => {
   });
 
   async function nextReleaseAtTick(schedule) {
-    const scene = await following({ minReleaseAge: "30m" });
-    await scene.statusAfter(33 * MINUTE);
-    scene.release("v2.0.2");
-    await scene.home.apply([up({ schedule: { cron: "50 12 * * *", ...schedule }, minReleaseAge: "30m" })]);
-    await scene.statusAfter(20 * MINUTE);
-    return scene;
+    const t = await following({ minReleaseAge: "30m" });
+    await t.statusAfter(33 * MINUTE);
+    t.release("v2.0.2");
+    await t.home.apply([up({ schedule: { cron: "50 12 * * *", ...schedule }, minReleaseAge: "30m" })]);
+    await t.statusAfter(20 * MINUTE);
+    return t;
   }
 
   it.each([

@@ -3,8 +3,8 @@ import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
 import { CHANNEL as CHANNEL_RECORD } from "../../../shared/state/record-types.ts";
 import { Transaction } from "../../../shared/state/transaction.ts";
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { NEW, OLD, plan, upgrade } from "../../support/documents.ts";
-import { CHANNEL, fleetScene, OS_IMAGE } from "../../support/fleet-scene.ts";
+import { CHANNEL, NEW, OLD, OS_IMAGE, plan, upgrade } from "../../support/documents.ts";
+import { useFleet } from "../../support/sandbox-fleet.ts";
 
 const NEXT = "v1.34.2+k3s1";
 const LAST = "v1.34.3+k3s1";
@@ -17,11 +17,11 @@ const STAGES = [
 ];
 
 async function following(spec = {}, fleet = undefined) {
-  const scene = await fleetScene(fleet);
-  scene.release(NEW);
-  await scene.home.apply([k3s, upgrade("up", ["k3s"], spec)]);
-  await scene.statusAfter(MINUTE);
-  return scene;
+  const t = await useFleet(fleet);
+  t.release(NEW);
+  await t.home.apply([k3s, upgrade("up", ["k3s"], spec)]);
+  await t.statusAfter(MINUTE);
+  return t;
 }
 
 describe("a channel", () => {
@@ -35,7 +35,7 @@ describe("a channel", () => {
   });
 
   it("is read once per poll, however many Plans and Upgrades use it", async () => {
-    const { home, world, release, channelReads } = await fleetScene();
+    const { home, world, release, channelReads } = await useFleet();
     release("1");
     const names = ["a", "b", "c", "d"];
     const upgrades = names.map((name) => upgrade(name, names, { clusters: { matchLabels: { team: name } } }));
@@ -53,7 +53,7 @@ describe("a channel", () => {
   });
 
   it("that is down from the start says so, is asked less and less, and starts the rollout once it answers", async () => {
-    const { home, statusAfter, release, channelReads, events } = await fleetScene();
+    const { home, statusAfter, release, channelReads, events } = await useFleet();
     await home.apply([k3s, upgrade("up", ["k3s"])]);
     expect(await statusAfter(HOUR)).toMatchObject({ phase: "Pending", reason: "ChannelUnavailable", ended: false });
     expect(channelReads.length).toBeLessThan(50);
@@ -81,7 +81,7 @@ describe("a channel", () => {
   });
 
   it("starts no further rollout for a run that has ended, until it is run again", async () => {
-    const { home, release, statusAfter, rollouts } = await fleetScene();
+    const { home, release, statusAfter, rollouts } = await useFleet();
     const run = () => home.apply([k3s, upgrade("up", ["k3s"])], { clusters: ["edge"] });
     release(NEW);
     await run();
@@ -119,7 +119,7 @@ describe("a channel", () => {
   });
 
   it("keeps its login and its query out of the status, the rollouts and the events", async () => {
-    const { home, release, statusAfter, events } = await fleetScene();
+    const { home, release, statusAfter, events } = await useFleet();
     const url = "https://me:hunter2@releases.example.com/stable?token=hunter3";
     release(NEW, url);
     await home.apply([plan("k3s", { channel: url }), upgrade("up", ["k3s"])]);
@@ -163,7 +163,7 @@ describe("minReleaseAge", () => {
   });
 
   it("does not apply to a version that a Plan names", async () => {
-    const { home, statusAfter } = await fleetScene();
+    const { home, statusAfter } = await useFleet();
     await home.apply([plan("k3s"), upgrade("up", ["k3s"], { minReleaseAge: "24h" })]);
     expect(await statusAfter(MINUTE)).toMatchObject({ phase: "Succeeded" });
   });
@@ -183,7 +183,7 @@ describe("excludeVersions", () => {
   );
 
   it("holds back a version that a Plan names", async () => {
-    const { home, statusAfter } = await fleetScene();
+    const { home, statusAfter } = await useFleet();
     await home.apply([plan("k3s"), upgrade("up", ["k3s"], { excludeVersions: [NEW] })]);
     expect(await statusAfter(HOUR)).toMatchObject({ phase: "Pending", reason: "VersionExcluded", targets: [] });
   });
@@ -215,7 +215,7 @@ describe("excludeVersions", () => {
 
 describe("a newer target", () => {
   it("lets the node in progress finish on the old one, and gives the rest only the new", async () => {
-    const { home, add, release, statusAfter, rollouts, starts } = await fleetScene({});
+    const { home, add, release, statusAfter, rollouts, starts } = await useFleet({});
     const edge = await add("edge", {}, 1);
     const held = edge.script({ node: "s1", hold: true, times: 1 });
     release(NEW);
@@ -260,7 +260,7 @@ it.each([
   ["a version", plan("k3s")],
   ["another channel", plan("k3s", { channel: `${CHANNEL}-old` })],
 ])("goes on with its rollout when a Plan moves from %s to a channel that gives the same", async (_source, first) => {
-  const { home, release, statusAfter, add } = await fleetScene();
+  const { home, release, statusAfter, add } = await useFleet();
   for (const url of [CHANNEL, `${CHANNEL}-old`]) release(NEW, url);
   await home.apply([first, upgrade("up", ["k3s"])]);
   await statusAfter(MINUTE);
@@ -277,8 +277,8 @@ it.each([
 
 describe.each(["Failed", "Aborted"])("a target whose rollout is %s", (phase) => {
   async function stopped() {
-    const scene = await fleetScene();
-    const { home, clusters, release, statusAfter } = scene;
+    const t = await useFleet();
+    const { home, clusters, release, statusAfter } = t;
     const script = clusters.edge.script({ exitCode: phase === "Failed" ? 1 : 0, runMs: 20 * SECOND });
     release("1");
     await home.apply([os(), upgrade("up", ["os"], { strategy: { retries: 0 } })]);
@@ -286,7 +286,7 @@ describe.each(["Failed", "Aborted"])("a target whose rollout is %s", (phase) => 
     if (phase === "Aborted") await home.api.abort({ upgrade: "up" });
     expect(await statusAfter(MINUTE)).toMatchObject({ phase });
     script.remove();
-    return scene;
+    return t;
   }
 
   it("is not restarted by polling, an outage of the channel or a restart, and takes no late cluster", async () => {

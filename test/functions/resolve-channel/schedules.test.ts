@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { DAY, HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { NEW, plan, upgrade } from "../../support/documents.ts";
-import { CHANNEL, cluster, fleetScene, OS_IMAGE } from "../../support/fleet-scene.ts";
+import { CHANNEL, cluster, NEW, OS_IMAGE, plan, upgrade } from "../../support/documents.ts";
+import { useFleet } from "../../support/sandbox-fleet.ts";
 
 // Unless a test says otherwise, it begins on Monday 2027-01-04, at noon in UTC.
 
@@ -13,7 +13,7 @@ const containing = (text) => expect.stringContaining(text);
 
 describe("a schedule", () => {
   it("holds a target until its scheduled time, in its own zone, and says when that is", async () => {
-    const { home, statusAfter, starts } = await fleetScene();
+    const { home, statusAfter, starts } = await useFleet();
     const { notes } = await home.apply([os(), up({ schedule: { cron: "30 22 * * mon", timeZone: "Asia/Tokyo" } })]);
     expect(notes).toContainEqual(containing("2027-01-04T13:30"));
     expect(await statusAfter(MINUTE)).toMatchObject({
@@ -25,7 +25,7 @@ describe("a schedule", () => {
   });
 
   it("starts nothing on a scheduled time with no new target, and does not save that scheduled time for later", async () => {
-    const { home, statusAfter, starts } = await fleetScene();
+    const { home, statusAfter, starts } = await useFleet();
     await home.apply([os(), up({ schedule: EVERY_TWO_HOURS })]);
     await statusAfter(3.5 * HOUR);
     await home.apply([os({ version: "2" })]);
@@ -35,7 +35,7 @@ describe("a schedule", () => {
   });
 
   it("does not save a scheduled time that passed while its Plan was deleted", async () => {
-    const { home, statusAfter, starts } = await fleetScene();
+    const { home, statusAfter, starts } = await useFleet();
     await home.apply([os(), up({ schedule: EVERY_TWO_HOURS })]);
     await home.api.delete({ kind: "plans", name: "os" });
     await statusAfter(2 * HOUR);
@@ -45,7 +45,7 @@ describe("a schedule", () => {
   });
 
   it("reads the channel afresh on a scheduled time", async () => {
-    const { home, statusAfter, release, rollouts } = await fleetScene();
+    const { home, statusAfter, release, rollouts } = await useFleet();
     release("1");
     await home.apply([fromChannel, up({ schedule: EVERY_TWO_HOURS, poll: "24h" })]);
     await statusAfter(MINUTE);
@@ -55,7 +55,7 @@ describe("a schedule", () => {
   });
 
   it("keeps a scheduled time until its channel answers", async () => {
-    const { home, statusAfter, release } = await fleetScene();
+    const { home, statusAfter, release } = await useFleet();
     await home.apply([fromChannel, up({ schedule: { at: "2027-01-04T12:10:00Z" } })]);
     expect(await statusAfter(20 * MINUTE)).toMatchObject({ reason: "ChannelUnavailable" });
     release("1");
@@ -63,7 +63,7 @@ describe("a schedule", () => {
   });
 
   it("with `at` fires once, and then says that no time is left to come", async () => {
-    const { home, statusAfter, starts } = await fleetScene();
+    const { home, statusAfter, starts } = await useFleet();
     await home.apply([os(), up({ schedule: { at: "2027-01-04T14:00:00+01:00" } })]);
     await statusAfter(2 * HOUR);
     await home.apply([os({ version: "2" })]);
@@ -75,14 +75,14 @@ describe("a schedule", () => {
   });
 
   it("with `at` in the past starts nothing, and apply warns", async () => {
-    const { home, statusAfter } = await fleetScene();
+    const { home, statusAfter } = await useFleet();
     const { warnings } = await home.apply([os(), up({ schedule: { at: "2027-01-04T11:00:00Z" } })]);
     expect(warnings).toEqual([containing("no time left to come")]);
     expect(await statusAfter(HOUR)).toMatchObject({ reason: "NotScheduled" });
   });
 
   it("starts the waiting target at once when it is removed", async () => {
-    const { home, statusAfter } = await fleetScene();
+    const { home, statusAfter } = await useFleet();
     await home.apply([os(), up({ schedule: EVERY_TWO_HOURS })]);
     await statusAfter(MINUTE);
     await home.apply([up({})]);
@@ -90,7 +90,7 @@ describe("a schedule", () => {
   });
 
   it("lets a late cluster catch up between scheduled times", async () => {
-    const { home, statusAfter, add, starts } = await fleetScene();
+    const { home, statusAfter, add, starts } = await useFleet();
     await home.apply([os(), up({ schedule: EVERY_TWO_HOURS })]);
     await statusAfter(1.5 * HOUR);
     await add("late");
@@ -99,7 +99,7 @@ describe("a schedule", () => {
   });
 
   it("fires once for all the scheduled times that were missed, though it was applied again meanwhile", async () => {
-    const { home, world, statusAfter, starts } = await fleetScene();
+    const { home, world, statusAfter, starts } = await useFleet();
     const schedule = { ...EVERY_TWO_HOURS, repeat: true };
     await home.apply([os(), up({ schedule })]);
     await statusAfter(1.5 * HOUR);
@@ -115,7 +115,7 @@ describe("a schedule", () => {
     ["skipped", "2027-03-27T23:00:00Z", "2027-03-28T01:00"],
     ["repeated", "2027-10-30T23:00:00Z", "2027-10-31T00:30"],
   ])("fires once in an hour that is %s", async (_how, start, fired) => {
-    const { home, statusAfter, starts } = await fleetScene(undefined, start);
+    const { home, statusAfter, starts } = await useFleet(undefined, { start });
     await home.apply([os(), up({ schedule: { cron: "30 2 * * *", timeZone: "Europe/Berlin", repeat: true } })]);
     await statusAfter(5 * HOUR);
     expect(starts("edge")).toEqual([fired]);
@@ -126,7 +126,7 @@ describe("repeat", () => {
   const schedule = { ...EVERY_TWO_HOURS, repeat: true };
 
   it("runs the same version once on each scheduled time, whatever restarts and applies come between", async () => {
-    const { home, statusAfter, starts } = await fleetScene();
+    const { home, statusAfter, starts } = await useFleet();
     for (let hours = 0; hours < 6; hours++) {
       await home.apply([os(), up({ schedule })]);
       await home.restart();
@@ -136,7 +136,7 @@ describe("repeat", () => {
   });
 
   it("waits for the last rollout to end, and then runs once", async () => {
-    const { home, statusAfter, rollouts } = await fleetScene();
+    const { home, statusAfter, rollouts } = await useFleet();
     await home.apply([os(), up({ schedule })]);
     await home.api.pause({ upgrade: "up" });
     expect(await statusAfter(6 * HOUR)).toMatchObject({ rollout: "up-1", phase: "Paused" });
@@ -146,7 +146,7 @@ describe("repeat", () => {
   });
 
   it("asks for approval on each scheduled time", async () => {
-    const { home, statusAfter } = await fleetScene();
+    const { home, statusAfter } = await useFleet();
     await home.apply([os(), up({ schedule, stages: [{ name: "all", approval: true }] })]);
     await statusAfter(1.5 * HOUR);
     await home.api.approve({ upgrade: "up", stage: "all" });
@@ -154,7 +154,7 @@ describe("repeat", () => {
   });
 
   it("does not repeat an aborted rollout, and records each scheduled time that it lets pass", async () => {
-    const { home, statusAfter, rollouts, events } = await fleetScene();
+    const { home, statusAfter, rollouts, events } = await useFleet();
     await home.apply([os(), up({ schedule })]);
     await statusAfter(1.5 * HOUR);
     await home.api.abort({ upgrade: "up" });
@@ -169,7 +169,7 @@ describe("repeat", () => {
   });
 
   it("leaves a failed node to a person, though the next scheduled time starts a rollout", async () => {
-    const { home, statusAfter, clusters, rollouts, starts } = await fleetScene();
+    const { home, statusAfter, clusters, rollouts, starts } = await useFleet();
     clusters.edge.script({ exitCode: 1, times: 1 });
     await home.apply([os(), up({ schedule, strategy: { retries: 0 } })]);
     await statusAfter(3.5 * HOUR);
@@ -185,7 +185,7 @@ describe("windows and freezes", () => {
   const HOLIDAY = [{ name: "holiday", from: "2027-01-01", to: "2027-01-04", reason: "sales" }];
 
   it("open in each cluster's own night, and one that waits holds no slot and is not Stalled", async () => {
-    const { home, statusAfter, starts, events } = await fleetScene({ berlin: {}, tokyo: {}, utc: {} });
+    const { home, statusAfter, starts, events } = await useFleet({ berlin: {}, tokyo: {}, utc: {} });
     await home.apply([
       ...[cluster("berlin", { timeZone: "Europe/Berlin" }), cluster("tokyo", { timeZone: "Asia/Tokyo" })],
       ...[os(), up({ windows: NIGHT })],
@@ -199,7 +199,7 @@ describe("windows and freezes", () => {
   });
 
   it("of the Cluster, the Upgrade and the Plan must all be open", async () => {
-    const { home, statusAfter, starts } = await fleetScene();
+    const { home, statusAfter, starts } = await useFleet();
     await home.apply([
       cluster("edge", { windows: [{ start: "13:00", duration: "3h" }] }),
       os({ window: { days: ["mon"], startTime: "14:30", endTime: "18:00" } }),
@@ -210,7 +210,7 @@ describe("windows and freezes", () => {
   });
 
   it("let a node finish after closing, and leave the next for the next opening", async () => {
-    const { home, statusAfter, add, starts } = await fleetScene({});
+    const { home, statusAfter, add, starts } = await useFleet({});
     const edge = await add("edge", {}, 1);
     edge.script({ runMs: 10 * MINUTE });
     const windows = ["12:30", "14:00"].map((start) => ({ start, duration: "5m" }));
@@ -222,7 +222,7 @@ describe("windows and freezes", () => {
   });
 
   it("that never meet are reported by apply and by status, and count as Stalled", async () => {
-    const { home, statusAfter, events } = await fleetScene();
+    const { home, statusAfter, events } = await useFleet();
     await home.apply([os(), up({ windows: NIGHT })]);
     const { warnings } = await home.apply([cluster("edge", { windows: [{ start: "09:00", duration: "1h" }] })]);
     expect(warnings).toEqual([expect.stringMatching(/edge.*never open together/)]);
@@ -231,7 +231,7 @@ describe("windows and freezes", () => {
   });
 
   it("freeze whole days, the last included, in the cluster's zone", async () => {
-    const { home, statusAfter, starts } = await fleetScene();
+    const { home, statusAfter, starts } = await useFleet();
     await home.apply([cluster("edge", { timeZone: "Asia/Tokyo" }), os(), up({ freezes: HOLIDAY })]);
     expect(await statusAfter(MINUTE)).toMatchObject({ reason: "Frozen", message: containing("sales") });
     await statusAfter(4 * HOUR);
@@ -242,7 +242,7 @@ describe("windows and freezes", () => {
     ["Cluster", (spec) => [cluster("edge", spec), up({})]],
     ["Upgrade", (spec) => [up(spec)]],
   ])("that are taken off the %s let it start at once", async (_owner, documents) => {
-    const { home, statusAfter } = await fleetScene();
+    const { home, statusAfter } = await useFleet();
     await home.apply([os(), ...documents({ windows: NIGHT, freezes: HOLIDAY })]);
     await statusAfter(MINUTE);
     await home.apply(documents({}));
@@ -259,13 +259,13 @@ describe("windows and freezes", () => {
       [{ freezes: ["holiday"] }, "OutsideWindow"],
       [{ windows: true, freezes: ["holliday"] }, "Frozen"],
     ])("open only as far as %j says", async (lifts, reason) => {
-      const { home, statusAfter } = await fleetScene();
+      const { home, statusAfter } = await useFleet();
       await home.apply([os(), closed(lifts)]);
       expect(await statusAfter(MINUTE)).toMatchObject({ reason });
     });
 
     it("are open until its end, and the audit trail has who and why", async () => {
-      const { home, statusAfter, add, events } = await fleetScene();
+      const { home, statusAfter, add, events } = await useFleet();
       await home.apply([os(), closed(BOTH)]);
       expect(await statusAfter(HOUR)).toMatchObject({ phase: "Succeeded" });
       await add("late");
@@ -275,7 +275,7 @@ describe("windows and freezes", () => {
     });
 
     it("still yield to a pause of the Upgrade or of the Cluster", async () => {
-      const { home, statusAfter, starts } = await fleetScene();
+      const { home, statusAfter, starts } = await useFleet();
       await home.apply([cluster("edge", { paused: true }), os(), closed(BOTH)]);
       expect(await statusAfter(MINUTE)).toMatchObject({ reason: "Paused", message: containing("Cluster edge") });
       await home.api.pause({ upgrade: "up" });
@@ -285,7 +285,7 @@ describe("windows and freezes", () => {
     });
 
     it("get a warning if it names no freeze that exists, or has run out", async () => {
-      const { home, world } = await fleetScene();
+      const { home, world } = await useFleet();
       const misspelt = await home.apply([os(), closed({ freezes: ["holliday"] })]);
       expect(misspelt.warnings).toEqual([expect.stringMatching(/"holliday".*holiday\?/)]);
       await world.runFor(HOUR);

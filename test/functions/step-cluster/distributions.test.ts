@@ -1,10 +1,11 @@
 import { describe, expect, it } from "vitest";
 import { recipeRevision } from "../../../shared/engine/recipe-plan.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
-import { allAt, expectUntouched, podsOf, useCluster } from "../../shared/distributions/scene.ts";
-import { useScene } from "../../shared/engine/preflight/scene.ts";
-import { NEW, plan, upgrade } from "../../support/documents.ts";
-import { server, worker } from "./one-cluster.ts";
+import { allAt, useDistribution } from "../../support/distributions.ts";
+import { DRAIN, NEW, plan, upgrade } from "../../support/documents.ts";
+import { server, worker } from "../../support/nodes.ts";
+import { useCluster } from "../../support/sandbox-cluster.ts";
+import { expectUntouched, podsOf } from "../../support/sandbox-history.ts";
 
 const V = "v1.34.1";
 const SUCCEEDED = { phase: "Succeeded" };
@@ -24,14 +25,14 @@ const commandsOf = ({ history }, step) =>
   );
 
 describe.each([
-  ["the recipe", (t, spec) => t.apply({}, spec)],
+  ["the recipe", (t, spec) => t.applyRecipe({}, spec)],
   ["a Plan", (t, spec) => t.home.apply(ownPlan("rke2", "v1.34.3+rke2r1", {}, spec))],
 ])("an RKE2 server under %s", (_name, start) => {
   const slowly = (minutes) => ({ timings: { staticPodsMs: minutes * MINUTE } });
   const SHORT = { strategy: { verifyTimeout: "1m" } };
 
   it("holds the next one back until its static pods are new, which may take 30 minutes", async () => {
-    const t = await useCluster("rke2", allAt(V, "s1", "s2"), slowly(30));
+    const t = await useDistribution("rke2", allAt(V, "s1", "s2"), slowly(30));
     await start(t);
 
     for (const [minutes, message] of [
@@ -39,40 +40,39 @@ describe.each([
       [3, "shows no etcd pod"],
     ]) {
       await t.world.runFor(minutes * MINUTE);
-      expect((await t.status()).nodes).toContainEqual(
+      expect((await t.after(0)).cluster.nodes).toContainEqual(
         expect.objectContaining({ name: "s1", phase: "Verifying", message: expect.stringContaining(message) }),
       );
-      expect(upgraded(t.cluster)).toEqual(["s1"]);
+      expect(upgraded(t.edge)).toEqual(["s1"]);
     }
     await t.world.runFor(2 * MINUTE);
-    expect(upgraded(t.cluster)).toEqual(["s1", "s2"]);
+    expect(upgraded(t.edge)).toEqual(["s1", "s2"]);
   });
 
   it("fails if they stay old", async () => {
-    const t = await useCluster("rke2", allAt(V, "s1", "s2"), slowly(600));
+    const t = await useDistribution("rke2", allAt(V, "s1", "s2"), slowly(600));
     await start(t, SHORT);
 
-    expect((await t.ended("up")).clusters).toMatchObject([
+    expect((await t.ended()).status.clusters).toMatchObject([
       failed("VersionMismatch", /kube-apiserver pod on v1.34.1.*strategy.verifyTimeout/),
     ]);
-    expect(upgraded(t.cluster)).toEqual(["s1"]);
+    expect(upgraded(t.edge)).toEqual(["s1"]);
   });
 
   it("does not pass without a pod that it had, not even on a retry", async () => {
-    const t = await useCluster("rke2", { s1: { version: V, componentLost: "kube-scheduler" }, s2: V });
+    const t = await useDistribution("rke2", { s1: { version: V, componentLost: "kube-scheduler" }, s2: V });
     await start(t, SHORT);
-    await t.ended("up");
+    await t.ended();
     await t.home.api.retry({ upgrade: "up" });
-    await t.world.runFor(5 * MINUTE);
 
-    expect(await t.status()).toMatchObject(failed("NodeNotReady", /shows no kube-scheduler pod/));
-    expect(upgraded(t.cluster)).toEqual(["s1"]);
+    expect((await t.after(5 * MINUTE)).cluster).toMatchObject(failed("NodeNotReady", /shows no kube-scheduler pod/));
+    expect(upgraded(t.edge)).toEqual(["s1"]);
   });
 });
 
 describe("RKE2's static pods", () => {
   it("are still owed when another home takes over", async () => {
-    const t = await useCluster("rke2", { s1: { version: V, componentLost: "kube-apiserver" }, s2: V });
+    const t = await useDistribution("rke2", { s1: { version: V, componentLost: "kube-apiserver" }, s2: V });
     const documents = ownPlan("rke2", "v1.34.3+rke2r1", {}, { strategy: { verifyTimeout: "2m" } });
     await t.home.apply(documents);
     await t.world.runFor(MINUTE);
@@ -86,22 +86,24 @@ describe("RKE2's static pods", () => {
   });
 
   it("may keep their etcd, unless a server with that release has a newer one", async () => {
-    const keeping = await useCluster("rke2", allAt(V, "e1", "s1"));
-    expect(await keeping.run({ version: "v1.34.1+rke2r2" })).toMatchObject(SUCCEEDED);
+    const keeping = await useDistribution("rke2", allAt(V, "e1", "s1"));
+    expect(await keeping.runRecipe({ version: "v1.34.1+rke2r2" })).toMatchObject(SUCCEEDED);
 
-    const t = await useCluster("rke2", { s1: "v1.34.3", e1: { version: V, etcd: "v3.6.4-k3s3-build20250908" } });
-    expect((await t.run({}, { strategy: { verifyTimeout: "1m" } })).clusters).toMatchObject([
+    const t = await useDistribution("rke2", { s1: "v1.34.3", e1: { version: V, etcd: "v3.6.4-k3s3-build20250908" } });
+    expect((await t.runRecipe({}, { strategy: { verifyTimeout: "1m" } })).clusters).toMatchObject([
       failed("VersionMismatch", /etcd pod on v3.6.4/),
     ]);
   });
 
   it("keep workers waiting while they are a minor behind their kubelet", async () => {
-    const t = await useCluster("rke2", { s1: { version: "v1.34.3", controlPlane: "v1.33.11+rke2r1" }, w1: "v1.33.11" });
-    await t.apply();
-    await t.world.runFor(MINUTE);
+    const t = await useDistribution("rke2", {
+      s1: { version: "v1.34.3", controlPlane: "v1.33.11+rke2r1" },
+      w1: "v1.33.11",
+    });
+    await t.applyRecipe();
 
-    expect(await t.status()).toMatchObject({ reason: "WaitingForServers" });
-    expectUntouched(t.cluster);
+    expect((await t.after(MINUTE)).cluster).toMatchObject({ reason: "WaitingForServers" });
+    expectUntouched(t.edge);
   });
 });
 
@@ -113,29 +115,29 @@ describe("an RKE2 that takes 25 minutes to come back", () => {
     ["after its Job", { reboot: AWAY }],
     ["with the API", { runMs: 25 * MINUTE, apiAway: AWAY }],
   ])("succeeds by default: %s", async (_name, script) => {
-    const t = await useCluster("rke2", { s1: { version: V, lease: true } });
-    t.cluster.script(script);
+    const t = await useDistribution("rke2", { s1: { version: V, lease: true } });
+    t.edge.script(script);
 
-    expect(await t.run()).toMatchObject(SUCCEEDED);
+    expect(await t.runRecipe()).toMatchObject(SUCCEEDED);
   });
 
   it("is cut by a shorter jobTimeout, whose edit starts nothing by itself", async () => {
-    const t = await useCluster("rke2", { s1: V });
-    t.cluster.script({ runMs: 25 * MINUTE });
-    const before = await t.run({ jobTimeout: "10m" });
-    const pods = podsOf(t.cluster);
+    const t = await useDistribution("rke2", { s1: V });
+    t.edge.script({ runMs: 25 * MINUTE });
+    const before = await t.runRecipe({ jobTimeout: "10m" });
+    const pods = podsOf(t.edge);
 
     expect(before.clusters).toMatchObject([failed("JobFailed", /deadline of 10m.*raise kubernetes.jobTimeout/)]);
     for (const role of ["pull", "snapshot", "servers"]) expect(t.jobOf(role).spec.activeDeadlineSeconds).toBe(600);
 
-    await t.apply({ jobTimeout: "1h" });
+    await t.applyRecipe({ jobTimeout: "1h" });
     await t.world.runFor(5 * MINUTE);
     expect(await t.home.status("up")).toMatchObject({ phase: "Failed", rollout: before.rollout });
-    expect(podsOf(t.cluster)).toEqual(pods);
+    expect(podsOf(t.edge)).toEqual(pods);
 
     await t.home.api.retry({ upgrade: "up" });
     await t.world.runFor(MINUTE);
-    expect(await t.ended("up")).toMatchObject(SUCCEEDED);
+    expect((await t.ended()).status).toMatchObject(SUCCEEDED);
   });
 
   it.each([
@@ -150,85 +152,85 @@ describe("an RKE2 that takes 25 minutes to come back", () => {
 
 describe("a node's inspection", () => {
   const TO_35 = { version: "v1.35.1" };
-  const CURE = `The node uses cgroup v1. ${"Some more words. ".repeat(15)}Give the kubelet failCgroupV1: false`;
-  const REFUSAL = { exitCode: 65, logs: [CURE] };
+  const REMEDY = `The node uses cgroup v1. ${"Some more words. ".repeat(15)}Give the kubelet failCgroupV1: false`;
+  const REFUSAL = { exitCode: 65, logs: [REMEDY] };
   const REFUSED = failed("JobFailed", /cgroup v1.*failCgroupV1: false\. The node is not cordoned/);
 
   it.each(["k3s", "rke2"])("by the pull stops %s before any cordon, and is not tried again", async (distribution) => {
-    const t = await useCluster(distribution, allAt(V, "s1", "w1"));
-    const refusing = t.cluster.script({ node: "w1", step: "pull", ...REFUSAL });
+    const t = await useDistribution(distribution, allAt(V, "s1", "w1"));
+    const refusing = t.edge.script({ node: "w1", step: "pull", ...REFUSAL });
 
-    expect((await t.run(TO_35)).clusters).toMatchObject([REFUSED]);
-    expect(podsOf(t.cluster)).toEqual(["35-pull s1", "35-pull w1"]);
-    expect(commandsOf(t.cluster, "pull")[1]).toContain("failCgroupV1");
-    expectUntouched(t.cluster);
+    expect((await t.runRecipe(TO_35)).clusters).toMatchObject([REFUSED]);
+    expect(podsOf(t.edge)).toEqual(["35-pull s1", "35-pull w1"]);
+    expect(commandsOf(t.edge, "pull")[1]).toContain("failCgroupV1");
+    expectUntouched(t.edge);
 
     refusing.remove();
     await t.home.api.retry({ upgrade: "up" });
     await t.started("35-workers w1");
-    expect(await t.ended("up")).toMatchObject(SUCCEEDED);
-    expect(commandsOf(t.cluster, "upgrade")).toEqual(["", ""]);
+    expect((await t.ended()).status).toMatchObject(SUCCEEDED);
+    expect(commandsOf(t.edge, "upgrade")).toEqual(["", ""]);
   });
 
   it.each([
-    ["prePull: false", (t) => t.apply(TO_35, { strategy: { prePull: false } })],
+    ["prePull: false", (t) => t.applyRecipe(TO_35, { strategy: { prePull: false } })],
     ["a user's Plan", (t) => t.home.apply(ownPlan("k3s", "v1.35.1+k3s1"))],
   ])("comes before the node's cordon with %s", async (_name, start) => {
-    const t = await useCluster("k3s", { s1: V });
-    t.cluster.script({ step: "pull", ...REFUSAL });
+    const t = await useDistribution("k3s", { s1: V });
+    t.edge.script({ step: "pull", ...REFUSAL });
     await start(t);
 
-    expect((await t.ended("up")).clusters).toMatchObject([REFUSED]);
-    expectUntouched(t.cluster);
+    expect((await t.ended()).status.clusters).toMatchObject([REFUSED]);
+    expectUntouched(t.edge);
   });
 
   it.each([
     [undefined, "Failed"],
     [["/upgrade-packages.sh"], "Succeeded"],
   ])("looks for an rpm under a user's RKE2 Plan with the command %j, which ends as %s", async (command, phase) => {
-    const t = await useCluster("rke2", { s1: V });
-    t.cluster.script({ step: "pull", ...REFUSAL });
+    const t = await useDistribution("rke2", { s1: V });
+    t.edge.script({ step: "pull", ...REFUSAL });
     await t.home.apply(ownPlan("rke2", "v1.34.3+rke2r1", { upgrade: { image: "rancher/rke2-upgrade", command } }));
 
-    expect(await t.ended("up")).toMatchObject({ phase });
-    expect(commandsOf(t.cluster, "pull")).toEqual(command ? [] : [expect.stringContaining("rpm -qf")]);
-    if (!command) expectUntouched(t.cluster);
+    expect((await t.ended()).status).toMatchObject({ phase });
+    expect(commandsOf(t.edge, "pull")).toEqual(command ? [] : [expect.stringContaining("rpm -qf")]);
+    if (!command) expectUntouched(t.edge);
   });
 
   it.each([{ noRoom: true }, { injected: "init" }, { hold: true }])(
     "is left to the upgrade container by a pull that is given up: %j",
     async (script) => {
-      const t = await useCluster("k3s", allAt(V, "s1", "w1"));
-      t.cluster.script({ node: "w1", step: "pull", ...script });
-      t.cluster.script({ node: "w1", ...REFUSAL });
+      const t = await useDistribution("k3s", allAt(V, "s1", "w1"));
+      t.edge.script({ node: "w1", step: "pull", ...script });
+      t.edge.script({ node: "w1", ...REFUSAL });
 
-      expect((await t.run(TO_35)).clusters).toMatchObject([REFUSED]);
-      expect(commandsOf(t.cluster, "upgrade")).toEqual(["", expect.stringMatching(/failCgroupV1.*upgrade\.sh$/s)]);
-      expect(t.node("w1")).toMatchObject({ unschedulable: false, kubeletVersion: `${V}+k3s1` });
+      expect((await t.runRecipe(TO_35)).clusters).toMatchObject([REFUSED]);
+      expect(commandsOf(t.edge, "upgrade")).toEqual(["", expect.stringMatching(/failCgroupV1.*upgrade\.sh$/s)]);
+      expect(t.edge.node("w1")).toMatchObject({ unschedulable: false, kubeletVersion: `${V}+k3s1` });
     },
   );
 
   it("keeps a Plan's own command, which may have changed the node whatever its exit code", async () => {
-    const t = await useCluster("k3s", { s1: V });
-    t.cluster.script({ step: "pull", noRoom: true });
-    t.cluster.script(REFUSAL);
+    const t = await useDistribution("k3s", { s1: V });
+    t.edge.script({ step: "pull", noRoom: true });
+    t.edge.script(REFUSAL);
     const own = { image: "rancher/k3s-upgrade", command: ["/own.sh"], args: ["now"] };
     await t.home.apply(ownPlan("k3s", "v1.35.1+k3s1", { upgrade: own }));
 
-    expect((await t.ended("up")).clusters).toMatchObject([failed("JobFailed", /stays cordoned/)]);
-    const { manifest } = t.cluster.history.findLast(({ type }) => type === "jobCreated");
+    expect((await t.ended()).status.clusters).toMatchObject([failed("JobFailed", /stays cordoned/)]);
+    const { manifest } = t.edge.history.findLast(({ type }) => type === "jobCreated");
     expect(manifest.spec.template.spec.containers).toMatchObject([
       { command: ["sh", "-c", expect.stringContaining("failCgroupV1"), "sh", "/own.sh"], args: ["now"] },
     ]);
   });
 
   it("counts, and can refuse, beside a sidecar", async () => {
-    const t = await useCluster("k3s", allAt(V, "s1", "w1"));
-    t.cluster.script({ step: "pull", injected: "sidecar" });
-    t.cluster.script({ node: "w1", step: "pull", injected: "sidecar", ...REFUSAL });
+    const t = await useDistribution("k3s", allAt(V, "s1", "w1"));
+    t.edge.script({ step: "pull", injected: "sidecar" });
+    t.edge.script({ node: "w1", step: "pull", injected: "sidecar", ...REFUSAL });
 
-    expect((await t.run(TO_35)).clusters).toMatchObject([REFUSED]);
-    expect(JSON.parse(t.node("s1").annotations["upgraded.fleetroll/k3s-1-35-pull"]).inspected).toBe(true);
+    expect((await t.runRecipe(TO_35)).clusters).toMatchObject([REFUSED]);
+    expect(JSON.parse(t.edge.node("s1").annotations["upgraded.fleetroll/k3s-1-35-pull"]).inspected).toBe(true);
   });
 
   it.each([
@@ -238,9 +240,9 @@ describe("a node's inspection", () => {
     ["rke2", { version: V }, "v1.34.3", ["rpm -qf"]],
     ["rke2", { version: V }, "v1.35.1", ["failCgroupV1", "rpm -qf"]],
   ])("of %s at %j, for %s, looks for %j", async (distribution, node, version, wanted) => {
-    const t = await useCluster(distribution, { s1: node });
-    await t.run({ version });
-    const [command] = commandsOf(t.cluster, "pull");
+    const t = await useDistribution(distribution, { s1: node });
+    await t.runRecipe({ version });
+    const [command] = commandsOf(t.edge, "pull");
 
     expect(["failCgroupV1", "rpm -qf"].filter((words) => command.includes(words))).toEqual(wanted);
   });
@@ -250,10 +252,10 @@ describe("a cluster that is imported into Rancher", () => {
   const RANCHERS = { namespace: "cattle-system", name: "k3s-master-plan", image: "rancher/k3s-upgrade" };
 
   it.each([true, false])("is never told to delete Rancher's Plan (controller runs: %s)", async (controllerRuns) => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.addRivalPlan({ ...RANCHERS, controllerRuns });
 
-    for (const { blockers, warnings } of [await t.preview(), await t.previewRecipe({ version: NEW })]) {
+    for (const { blockers, warnings } of [await t.previewPlan(DRAIN), await t.previewRecipe({ version: NEW })]) {
       const said = [...blockers.map(({ message }) => message), ...warnings].join(" ");
       expect(blockers).toMatchObject(controllerRuns ? [{ reason: "RivalController" }] : []);
       expect(said).toMatch(/Rancher.*version management/);
@@ -266,11 +268,13 @@ describe("a cluster that is imported into Rancher", () => {
     { managesVersion: false, readable: true, warnings: 0 },
     { managesVersion: false, readable: false, warnings: 1 },
   ])("has $warnings warning with no such Plan: %j", async ({ managesVersion, readable, warnings }) => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.importIntoRancher({ managesVersion });
     if (!readable) t.edge.forbid("rancherManagesVersion");
 
-    expect((await t.preview()).warnings.filter((each) => each.includes("version management"))).toHaveLength(warnings);
+    expect((await t.previewPlan(DRAIN)).warnings.filter((each) => each.includes("version management"))).toHaveLength(
+      warnings,
+    );
   });
 });
 
@@ -280,12 +284,12 @@ describe("a k3s-upgrade Plan that selects a node of another distribution", () =>
   it.each(["v1.33.4+rke2r1", "v1.33.4", "v1.34.1+rke2r1", "v1.35.0-eks-1a2b3c"])(
     "blocks before any cordon, until that node is skipped: %s",
     async (version) => {
-      const t = await useScene([server("s1"), worker("w1"), worker("w2", { version })]);
+      const t = await useCluster([server("s1"), worker("w1"), worker("w2", { version })]);
       // A run that is only previewed does not exist, so there is no skip command to suggest.
       const withoutCommand = { ...BLOCKED, message: expect.stringMatching(/node w2.*the Upgrade's clusters\.$/) };
-      expect((await t.preview()).blockers).toMatchObject([withoutCommand]);
-      await t.start();
-      expect((await t.preview()).blockers).toMatchObject([BLOCKED]);
+      expect((await t.previewPlan(DRAIN)).blockers).toMatchObject([withoutCommand]);
+      await t.applyPlan(DRAIN);
+      expect((await t.previewPlan(DRAIN)).blockers).toMatchObject([BLOCKED]);
 
       expect((await t.after(5 * MINUTE)).cluster).toMatchObject({ phase: "Blocked", ...BLOCKED });
       expect(t.edge.history).toEqual([]);
@@ -296,8 +300,8 @@ describe("a k3s-upgrade Plan that selects a node of another distribution", () =>
   );
 
   it("does not call a cluster Succeeded that only has the same numbers", async () => {
-    const t = await useScene([server("w2", { version: "v1.34.1+rke2r1" })]);
-    await t.start();
+    const t = await useCluster([server("w2", { version: "v1.34.1+rke2r1" })]);
+    await t.applyPlan(DRAIN);
 
     expect((await t.after(MINUTE)).cluster).toMatchObject({ phase: "Blocked", ...BLOCKED });
   });
@@ -306,8 +310,8 @@ describe("a k3s-upgrade Plan that selects a node of another distribution", () =>
     ["during", 1000],
     ["after", 5 * MINUTE],
   ])("blocks on one that joins %s the rollout", async (_when, ms) => {
-    const t = await useScene([server("s1"), worker("w1")]);
-    await t.start();
+    const t = await useCluster([server("s1"), worker("w1")]);
+    await t.applyPlan(DRAIN);
     await t.after(ms);
     t.edge.addNode(worker("w2", { version: "v1.33.4+rke2r1" }));
     await t.home.api.clusterChanged({ cluster: "edge" });
@@ -317,8 +321,8 @@ describe("a k3s-upgrade Plan that selects a node of another distribution", () =>
   });
 
   it("takes a build from source for what it is", async () => {
-    const t = await useScene([server("s1", { version: "v1.33.4+k3s-1a2b3c4d" })]);
+    const t = await useCluster([server("s1", { version: "v1.33.4+k3s-1a2b3c4d" })]);
 
-    expect((await t.preview()).blockers).toEqual([]);
+    expect((await t.previewPlan(DRAIN)).blockers).toEqual([]);
   });
 });

@@ -1,27 +1,29 @@
 import { describe, expect, it } from "vitest";
 import type { PodSetup } from "../../../sandbox/cluster.ts";
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
+import { workers } from "../../support/nodes.ts";
+import { type TestCluster, UPGRADE, useCluster } from "../../support/sandbox-cluster.ts";
 import { START } from "../../support/sandbox-pipeline.ts";
-import { type Scene, UPGRADE, useScene, workers } from "./node-scene.ts";
+import { stallAt } from "./stall-node.ts";
 
 type Pod = Partial<PodSetup>;
 const WEB = { app: "web" };
 /** Lets the drain itself meet what the preflight would have stopped at. */
 const UNFORESEEN = { ignore: ["DisruptionBudget", "UnmanagedPod", "LocalData", "DaemonSetPod"] };
 
-async function withPod(pod: Pod = {}): Promise<Scene> {
-  const scene = await useScene(workers(1));
-  scene.edge.addPod({ name: "web", node: "w1", labels: WEB, ...pod });
-  return scene;
+async function withPod(pod: Pod = {}): Promise<TestCluster> {
+  const t = await useCluster(workers(1));
+  t.edge.addPod({ name: "web", node: "w1", labels: WEB, ...pod });
+  return t;
 }
 
-async function withBudget(): Promise<{ scene: Scene; budget: { release(): void } }> {
-  const scene = await withPod();
-  return { scene, budget: scene.edge.addBudget({ name: "keep-one", matchLabels: WEB, minAvailable: 1 }) };
+async function withBudget(): Promise<{ t: TestCluster; budget: { release(): void } }> {
+  const t = await withPod();
+  return { t, budget: t.edge.addBudget({ name: "keep-one", matchLabels: WEB, minAvailable: 1 }) };
 }
 
 function upgraded(...removals: string[]): string[] {
-  return ["cordon w1", ...removals, "jobCreated w1", "uncordon w1"];
+  return ["cordon w1", ...removals, "jobCreated w1 upgrade", "uncordon w1"];
 }
 
 describe("a drain's options", () => {
@@ -37,10 +39,10 @@ describe("a drain's options", () => {
     [{ controller: "DaemonSet", phase: "Failed" }, { ignoreDaemonSets: false }],
     [{}, { podSelector: { matchLabels: WEB } }],
   ])("evict the pod %j under %j", async (pod, drain) => {
-    const scene = await withPod(pod);
-    await scene.apply({ drain, cordon: false });
-    expect(await scene.after()).toMatchObject({ phase: "Succeeded" });
-    expect(scene.story()).toEqual(upgraded("eviction web"));
+    const t = await withPod(pod);
+    await t.applyPlan({ drain, cordon: false });
+    expect((await t.after()).cluster).toMatchObject({ phase: "Succeeded" });
+    expect(t.actions()).toEqual(upgraded("eviction w1 web"));
   });
 
   it.each<[Pod, object]>([
@@ -55,10 +57,10 @@ describe("a drain's options", () => {
     [{ controller: "none", stuck: true, deletionAt: START - HOUR }, { skipWaitForDeleteTimeout: 60 }],
     [{ node: "s1", controller: "none" }, {}],
   ])("leave the pod %j under %j", async (pod, drain) => {
-    const scene = await withPod(pod);
-    await scene.apply({ drain });
-    expect(await scene.after()).toMatchObject({ phase: "Succeeded" });
-    expect(scene.story()).toEqual(upgraded());
+    const t = await withPod(pod);
+    await t.applyPlan({ drain });
+    expect((await t.after()).cluster).toMatchObject({ phase: "Succeeded" });
+    expect(t.actions()).toEqual(upgraded());
   });
 
   it.each<[Pod, object, string]>([
@@ -70,27 +72,28 @@ describe("a drain's options", () => {
     [{ emptyDir: true }, { deleteLocalData: false }, "LocalData"],
   ])("protect the pod %j under %j as %s, and nothing is touched", async (pod, drain, reason) => {
     for (const spec of [{}, UNFORESEEN]) {
-      const scene = await withPod(pod);
-      scene.edge.addPod({ name: "ordinary", node: "w1" });
-      await scene.apply({ drain }, spec);
-      const status = await scene.after();
-      expect(status).toMatchObject({ phase: "Failed", reason, node: { w1: { phase: "Failed", reason } } });
-      expect(status.message).toMatch(/w1 .* pod default\/web .*not cordoned/);
-      expect(scene.story()).toEqual([]);
+      const t = await withPod(pod);
+      t.edge.addPod({ name: "ordinary", node: "w1" });
+      await t.applyPlan({ drain }, spec);
+      const { cluster, nodes } = await t.after();
+      expect(cluster).toMatchObject({ phase: "Failed", reason });
+      expect(nodes).toMatchObject({ w1: { phase: "Failed", reason } });
+      expect(cluster.message).toMatch(/w1 .* pod default\/web .*not cordoned/);
+      expect(t.actions()).toEqual([]);
     }
   });
 
   it("name the spelling of the option that the Plan has, since it may not have both", async () => {
-    const scene = await withPod({ emptyDir: true });
-    await scene.apply({ drain: { deleteLocalData: false } });
-    expect((await scene.after()).message).toContain("drain.deleteLocalData: true");
+    const t = await withPod({ emptyDir: true });
+    await t.applyPlan({ drain: { deleteLocalData: false } });
+    expect((await t.after()).cluster.message).toContain("drain.deleteLocalData: true");
   });
 
   it("evict nothing for a Plan that only cordons", async () => {
-    const scene = await withPod({ controller: "none" });
-    await scene.apply();
-    await scene.after();
-    expect(scene.story()).toEqual(upgraded());
+    const t = await withPod({ controller: "none" });
+    await t.applyPlan();
+    await t.after();
+    expect(t.actions()).toEqual(upgraded());
   });
 
   it.each([
@@ -99,23 +102,23 @@ describe("a drain's options", () => {
     [0, 0],
     [120, 120],
   ])("give a pod, for a gracePeriod of %s, %i seconds", async (gracePeriod, seconds) => {
-    const scene = await withPod({ stuck: true });
-    await scene.apply({ drain: { gracePeriod } });
-    await scene.after(10 * SECOND);
-    const evictedAt = scene.edge.history.find(({ type }) => type === "eviction")?.at ?? 0;
-    const deletionAt = scene.edge.pods().find(({ name }) => name === "web")?.deletionAt ?? 0;
+    const t = await withPod({ stuck: true });
+    await t.applyPlan({ drain: { gracePeriod } });
+    await t.after(10 * SECOND);
+    const evictedAt = t.edge.history.find(({ type }) => type === "eviction")?.at ?? 0;
+    const deletionAt = t.edge.pods().find(({ name }) => name === "web")?.deletionAt ?? 0;
     expect(deletionAt / SECOND - Math.floor(evictedAt / SECOND)).toBe(seconds);
   });
 
   it.each([
-    ["retry", (scene: Scene) => scene.home.api.retry(UPGRADE), { drain: {} }],
-    ["a mended Plan", (scene: Scene) => scene.apply({ drain: { force: true } }), { drain: {} }],
-  ])("are asked again after %s", async (remedy, mend, spec) => {
-    const scene = await withPod({ controller: "none" });
-    await scene.apply(spec);
-    await scene.after();
-    await mend(scene);
-    expect((await scene.after()).phase).toBe(remedy === "retry" ? "Failed" : "Succeeded");
+    ["retry", (t: TestCluster) => t.home.api.retry(UPGRADE), { drain: {} }],
+    ["a fixed Plan", (t: TestCluster) => t.applyPlan({ drain: { force: true } }), { drain: {} }],
+  ])("are asked again after %s", async (remedy, fix, spec) => {
+    const t = await withPod({ controller: "none" });
+    await t.applyPlan(spec);
+    await t.after();
+    await fix(t);
+    expect((await t.after()).cluster.phase).toBe(remedy === "retry" ? "Failed" : "Succeeded");
   });
 });
 
@@ -123,185 +126,189 @@ describe("a disruption budget", () => {
   it.each([{}, { timeout: 0 }, { skipWaitForDeleteTimeout: 1 }, { force: true, gracePeriod: 0 }])(
     "blocks a drain of %j for as long as it lasts, which then resumes unaided",
     async (drain) => {
-      const { scene, budget } = await withBudget();
-      await scene.apply({ drain }, UNFORESEEN);
-      const status = await scene.after(20 * MINUTE);
-      expect(status).toMatchObject({ phase: "Blocked", reason: "DisruptionBudget" });
-      expect(status.message).toMatch(/default\/web.*keep-one/);
-      expect(scene.story("evictionRefused").length).toBeLessThanOrEqual((20 * MINUTE) / (5 * SECOND) + 1);
+      const { t, budget } = await withBudget();
+      await t.applyPlan({ drain }, UNFORESEEN);
+      const { cluster } = await t.after(20 * MINUTE);
+      expect(cluster).toMatchObject({ phase: "Blocked", reason: "DisruptionBudget" });
+      expect(cluster.message).toMatch(/default\/web.*keep-one/);
+      expect(t.actions("evictionRefused").length).toBeLessThanOrEqual((20 * MINUTE) / (5 * SECOND) + 1);
 
       budget.release();
-      expect(await scene.after(MINUTE)).toMatchObject({ phase: "Succeeded" });
-      expect(scene.story()).toEqual(upgraded("eviction web"));
+      expect((await t.after(MINUTE)).cluster).toMatchObject({ phase: "Succeeded" });
+      expect(t.actions()).toEqual(upgraded("eviction w1 web"));
     },
   );
 
   it("is bypassed by disableEviction", async () => {
-    const { scene } = await withBudget();
-    await scene.apply({ drain: { disableEviction: true } }, UNFORESEEN);
-    await scene.after();
-    expect(scene.story()).toEqual(upgraded("podDeleted web"));
+    const { t } = await withBudget();
+    await t.applyPlan({ drain: { disableEviction: true } }, UNFORESEEN);
+    await t.after();
+    expect(t.actions()).toEqual(upgraded("podDeleted w1 web"));
   });
 
   it.each(["90s", 90e9])("fails the drain at a timeout of %s, and the node is uncordoned", async (timeout) => {
-    const { scene } = await withBudget();
-    await scene.apply({ drain: { timeout } }, UNFORESEEN);
-    expect(await scene.after(85 * SECOND)).toMatchObject({ phase: "Blocked" });
-    const status = await scene.after(10 * SECOND);
-    expect(status).toMatchObject({ phase: "Failed", reason: "DrainTimeout" });
-    expect(status.message).toMatch(/default\/web.*keep-one.*not cordoned/);
-    expect(scene.story()).toEqual(["cordon w1", "uncordon w1"]);
+    const { t } = await withBudget();
+    await t.applyPlan({ drain: { timeout } }, UNFORESEEN);
+    expect((await t.after(85 * SECOND)).cluster).toMatchObject({ phase: "Blocked" });
+    const { cluster } = await t.after(10 * SECOND);
+    expect(cluster).toMatchObject({ phase: "Failed", reason: "DrainTimeout" });
+    expect(cluster.message).toMatch(/default\/web.*keep-one.*not cordoned/);
+    expect(t.actions()).toEqual(["cordon w1", "uncordon w1"]);
   });
 
   it("holds back only its own pods", async () => {
-    const { scene } = await withBudget();
-    scene.edge.addPod({ name: "zebra", node: "w1" });
-    await scene.apply({ drain: {} }, UNFORESEEN);
-    expect(await scene.after()).toMatchObject({ reason: "DisruptionBudget" });
-    expect(scene.story()).toEqual(["cordon w1", "eviction zebra"]);
+    const { t } = await withBudget();
+    t.edge.addPod({ name: "zebra", node: "w1" });
+    await t.applyPlan({ drain: {} }, UNFORESEEN);
+    expect((await t.after()).cluster).toMatchObject({ reason: "DisruptionBudget" });
+    expect(t.actions()).toEqual(["cordon w1", "eviction w1 zebra"]);
   });
 
   it("lets several nodes drain at once, one replica at a time", async () => {
-    const scene = await useScene(workers(3));
-    for (const node of ["w1", "w2", "w3"]) scene.edge.addPod({ name: `web-${node}`, node, labels: WEB });
-    scene.edge.addBudget({ name: "most", matchLabels: WEB, maxUnavailable: 1 });
-    await scene.apply({ drain: {}, concurrency: 3 }, UNFORESEEN);
-    expect(await scene.after()).toMatchObject({ phase: "Succeeded" });
-    expect(scene.story("evictionRefused")).not.toEqual([]);
-    expect(scene.story("podDeleted")).toEqual([]);
+    const t = await useCluster(workers(3));
+    for (const node of ["w1", "w2", "w3"]) t.edge.addPod({ name: `web-${node}`, node, labels: WEB });
+    t.edge.addBudget({ name: "most", matchLabels: WEB, maxUnavailable: 1 });
+    await t.applyPlan({ drain: {}, concurrency: 3 }, UNFORESEEN);
+    expect((await t.after()).cluster).toMatchObject({ phase: "Succeeded" });
+    expect(t.actions("evictionRefused")).not.toEqual([]);
+    expect(t.actions("podDeleted")).toEqual([]);
   });
 
   it("is named as the obstacle when two cover one pod", async () => {
-    const { scene } = await withBudget();
-    scene.edge.addBudget({ name: "second", matchLabels: WEB, minAvailable: 0 });
-    await scene.apply({ drain: {} }, UNFORESEEN);
-    const status = await scene.after();
-    expect(status).toMatchObject({ phase: "Blocked", reason: "DisruptionBudget" });
-    expect(status.message).toMatch(/default\/web.*more than one/);
+    const { t } = await withBudget();
+    t.edge.addBudget({ name: "second", matchLabels: WEB, minAvailable: 0 });
+    await t.applyPlan({ drain: {} }, UNFORESEEN);
+    const { cluster } = await t.after();
+    expect(cluster).toMatchObject({ phase: "Blocked", reason: "DisruptionBudget" });
+    expect(cluster.message).toMatch(/default\/web.*more than one/);
   });
 
-  it("gives way to a Plan whose drain is mended meanwhile", async () => {
-    const { scene } = await withBudget();
-    await scene.apply({ drain: {} }, UNFORESEEN);
-    await scene.after();
-    await scene.apply({ drain: { disableEviction: true } }, UNFORESEEN);
-    expect(await scene.after()).toMatchObject({ phase: "Succeeded" });
+  it("gives way to a Plan whose drain is fixed meanwhile", async () => {
+    const { t } = await withBudget();
+    await t.applyPlan({ drain: {} }, UNFORESEEN);
+    await t.after();
+    await t.applyPlan({ drain: { disableEviction: true } }, UNFORESEEN);
+    expect((await t.after()).cluster).toMatchObject({ phase: "Succeeded" });
   });
 });
 
 describe("a pod that stays Terminating", () => {
   it("blocks a drain without a timeout, by name, until the advice is taken", async () => {
-    const scene = await withPod({ stuck: true });
-    await scene.apply({ drain: {} });
-    const status = await scene.after(HOUR);
-    expect(status).toMatchObject({ phase: "Blocked", reason: "Draining" });
-    expect(status.message).toMatch(/default\/web, Terminating.*set drain.skipWaitForDeleteTimeout/);
+    const t = await withPod({ stuck: true });
+    await t.applyPlan({ drain: {} });
+    const { cluster } = await t.after(HOUR);
+    expect(cluster).toMatchObject({ phase: "Blocked", reason: "Draining" });
+    expect(cluster.message).toMatch(/default\/web, Terminating.*set drain.skipWaitForDeleteTimeout/);
 
-    await scene.apply({ drain: { skipWaitForDeleteTimeout: 60 } });
-    expect(await scene.after()).toMatchObject({ phase: "Succeeded" });
+    await t.applyPlan({ drain: { skipWaitForDeleteTimeout: 60 } });
+    expect((await t.after()).cluster).toMatchObject({ phase: "Succeeded" });
   });
 
   it("is passed over once skipWaitForDeleteTimeout has passed after its grace period, and no sooner", async () => {
-    const scene = await withPod({ stuck: true });
-    await scene.apply({ drain: { gracePeriod: 60, skipWaitForDeleteTimeout: 120 } });
-    const status = await scene.after(175 * SECOND);
-    expect(status.node.w1).toMatchObject({ phase: "Draining" });
-    expect(status.message).not.toContain("set drain.skipWaitForDeleteTimeout");
-    expect(await scene.after(MINUTE)).toMatchObject({ phase: "Succeeded" });
-    expect(scene.story()).toEqual(upgraded("eviction web"));
+    const t = await withPod({ stuck: true });
+    await t.applyPlan({ drain: { gracePeriod: 60, skipWaitForDeleteTimeout: 120 } });
+    const { cluster, nodes } = await t.after(175 * SECOND);
+    expect(nodes.w1).toMatchObject({ phase: "Draining" });
+    expect(cluster.message).not.toContain("set drain.skipWaitForDeleteTimeout");
+    expect((await t.after(MINUTE)).cluster).toMatchObject({ phase: "Succeeded" });
+    expect(t.actions()).toEqual(upgraded("eviction w1 web"));
   });
 
   it.each([
     [undefined, "set"],
     [600, "lower"],
   ])("fails the drain at its timeout, with skipWaitForDeleteTimeout %s", async (skipWaitForDeleteTimeout, verb) => {
-    const scene = await withPod({ stuck: true });
-    await scene.apply({ drain: { timeout: "2m", skipWaitForDeleteTimeout } });
-    const status = await scene.after();
-    expect(status).toMatchObject({ phase: "Failed", reason: "DrainTimeout" });
-    expect(status.message).toMatch(new RegExp(`default/web, Terminating.*${verb} drain.skipWaitForDeleteTimeout`));
-    expect(scene.story()).toEqual(["cordon w1", "eviction web", "uncordon w1"]);
+    const t = await withPod({ stuck: true });
+    await t.applyPlan({ drain: { timeout: "2m", skipWaitForDeleteTimeout } });
+    const { cluster } = await t.after();
+    expect(cluster).toMatchObject({ phase: "Failed", reason: "DrainTimeout" });
+    expect(cluster.message).toMatch(new RegExp(`default/web, Terminating.*${verb} drain.skipWaitForDeleteTimeout`));
+    expect(t.actions()).toEqual(["cordon w1", "eviction w1 web", "uncordon w1"]);
   });
 
   it("is not blamed while its grace period, longer than the timeout, still runs", async () => {
-    const scene = await withPod({ stuck: true });
-    await scene.apply({ drain: { timeout: "1m", gracePeriod: 600 } });
-    expect((await scene.after()).message).toContain("Raise drain.timeout");
+    const t = await withPod({ stuck: true });
+    await t.applyPlan({ drain: { timeout: "1m", gracePeriod: 600 } });
+    expect((await t.after()).cluster.message).toContain("Raise drain.timeout");
   });
 });
 
 describe("while a node drains", () => {
   it("a namesake on another node is left alone", async () => {
-    const scene = await withPod({ controller: "StatefulSet" });
-    const slow = scene.edge.addPod({ name: "slow", node: "w1", stuck: true });
-    await scene.apply({ drain: {} });
-    await scene.after();
+    const t = await withPod({ controller: "StatefulSet" });
+    const slow = t.edge.addPod({ name: "slow", node: "w1", stuck: true });
+    await t.applyPlan({ drain: {} });
+    await t.after();
     slow.release();
-    expect(await scene.after()).toMatchObject({ phase: "Succeeded" });
-    expect(scene.story("eviction").sort()).toEqual(["eviction slow", "eviction web"]);
-    expect(scene.edge.pods().find(({ name }) => name === "web")).toMatchObject({ node: "s1", phase: "Running" });
+    expect((await t.after()).cluster).toMatchObject({ phase: "Succeeded" });
+    expect(t.actions("eviction").sort()).toEqual(["eviction w1 slow", "eviction w1 web"]);
+    expect(t.edge.pods().find(({ name }) => name === "web")).toMatchObject({ node: "s1", phase: "Running" });
   });
 
   it("an outage of the API does not use up the timeout", async () => {
-    const { scene, budget } = await withBudget();
-    await scene.apply({ drain: { timeout: "3m" } }, UNFORESEEN);
-    await scene.after(MINUTE);
-    scene.edge.takeApiAway({ forMs: 5 * MINUTE });
+    const { t, budget } = await withBudget();
+    await t.applyPlan({ drain: { timeout: "3m" } }, UNFORESEEN);
+    await t.after(MINUTE);
+    t.edge.takeApiAway({ forMs: 5 * MINUTE });
     budget.release();
-    expect(await scene.after(2 * MINUTE)).toMatchObject({ phase: "Blocked", reason: "Unreachable" });
-    expect(await scene.after(15 * MINUTE)).toMatchObject({ phase: "Succeeded" });
+    expect((await t.after(2 * MINUTE)).cluster).toMatchObject({ phase: "Blocked", reason: "Unreachable" });
+    expect((await t.after(15 * MINUTE)).cluster).toMatchObject({ phase: "Succeeded" });
   });
 
   it("a missing permission to evict is named, and the drain resumes once it is granted", async () => {
-    const scene = await withPod();
-    const denial = scene.edge.forbid("removePod");
-    await scene.apply({ drain: {} }, { ignore: ["Forbidden"] });
-    expect(await scene.after()).toMatchObject({ phase: "Blocked", reason: "Forbidden" });
+    const t = await withPod();
+    const denial = t.edge.forbid("removePod");
+    await t.applyPlan({ drain: {} }, { ignore: ["Forbidden"] });
+    expect((await t.after()).cluster).toMatchObject({ phase: "Blocked", reason: "Forbidden" });
     denial.release();
-    await scene.after();
-    expect(scene.story()).toEqual(upgraded("eviction web"));
+    await t.after();
+    expect(t.actions()).toEqual(upgraded("eviction w1 web"));
   });
 
   it("a restart neither repeats an eviction nor forgets the timeout", async () => {
-    const scene = await withPod({ stuck: true });
-    await scene.apply({ drain: { timeout: "3m" } });
-    await scene.after(2 * MINUTE);
-    await scene.home.restart();
-    expect(await scene.after(70 * SECOND)).toMatchObject({ phase: "Failed", reason: "DrainTimeout" });
-    expect(scene.story()).toEqual(["cordon w1", "eviction web", "uncordon w1"]);
+    const t = await withPod({ stuck: true });
+    await t.applyPlan({ drain: { timeout: "3m" } });
+    await t.after(2 * MINUTE);
+    await t.home.restart();
+    expect((await t.after(70 * SECOND)).cluster).toMatchObject({ phase: "Failed", reason: "DrainTimeout" });
+    expect(t.actions()).toEqual(["cordon w1", "eviction w1 web", "uncordon w1"]);
   });
 
   it.each([
     ["stays lifted", false],
     ["is replaced by somebody's own", true],
   ])("pods that came while the cordon %s are evicted too", async (_how, again) => {
-    const scene = await useScene(workers(1));
-    const hold = await scene.holdAt("drain");
-    scene.edge.uncordon("w1");
-    scene.edge.addPod({ name: "late", node: "w1" });
-    if (again) scene.edge.cordon("w1");
+    const t = await useCluster(workers(1));
+    const hold = await stallAt(t, "drain");
+    t.edge.uncordon("w1");
+    t.edge.addPod({ name: "late", node: "w1" });
+    if (again) t.edge.cordon("w1");
     hold.release();
-    await scene.after();
-    expect(scene.story("eviction", "jobCreated")).toEqual(["eviction slow", "eviction late", "jobCreated w1"]);
-    expect(scene.cordoned()).toEqual(again ? ["w1"] : []);
+    await t.after();
+    expect(t.actions("eviction", "jobCreated")).toEqual([
+      "eviction w1 slow",
+      "eviction w1 late",
+      "jobCreated w1 upgrade",
+    ]);
+    expect(t.cordoned()).toEqual(again ? ["w1"] : []);
   });
 
   it("somebody who keeps lifting the cordon does not put off the timeout", async () => {
-    const { scene } = await withBudget();
-    await scene.apply({ drain: { timeout: "3m" } }, UNFORESEEN);
+    const { t } = await withBudget();
+    await t.applyPlan({ drain: { timeout: "3m" } }, UNFORESEEN);
     for (let minute = 0; minute < 4; minute++) {
-      await scene.after(MINUTE);
-      scene.edge.uncordon("w1");
+      await t.after(MINUTE);
+      t.edge.uncordon("w1");
     }
-    expect(await scene.after(SECOND)).toMatchObject({ phase: "Failed", reason: "DrainTimeout" });
+    expect((await t.after(SECOND)).cluster).toMatchObject({ phase: "Failed", reason: "DrainTimeout" });
   });
 
   it("a protected pod that came while the cordon was lifted stops it", async () => {
-    const scene = await useScene(workers(1));
-    await scene.holdAt("drain");
-    scene.edge.uncordon("w1");
-    scene.edge.addPod({ name: "late", node: "w1", controller: "none" });
-    expect(await scene.after()).toMatchObject({ phase: "Failed", reason: "UnmanagedPod" });
-    expect(scene.cordoned()).toEqual([]);
+    const t = await useCluster(workers(1));
+    await stallAt(t, "drain");
+    t.edge.uncordon("w1");
+    t.edge.addPod({ name: "late", node: "w1", controller: "none" });
+    expect((await t.after()).cluster).toMatchObject({ phase: "Failed", reason: "UnmanagedPod" });
+    expect(t.cordoned()).toEqual([]);
   });
 });

@@ -3,7 +3,9 @@ import { describe, expect, it } from "vitest";
 import { readResources } from "../../../cli/input/read-resources.ts";
 import type { Releasable } from "../../../sandbox/cluster.ts";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { type OneCluster, oneCluster, server, worker } from "./one-cluster.ts";
+import { server, worker } from "../../support/nodes.ts";
+import { type TestCluster, useCluster } from "../../support/sandbox-cluster.ts";
+import { nodesOf } from "../../support/sandbox-history.ts";
 
 async function example(name: string) {
   const file = fileURLToPath(new URL(`../../../examples/${name}.yaml`, import.meta.url));
@@ -17,7 +19,7 @@ const RECOVERY_MS = 2 * MINUTE;
  * Rook as far as a drain can tell. One budget lets a single OSD go. Once one is down it gives way to budgets that hold
  * every other host's OSDs, until all are back and the placement groups have recovered.
  */
-function runRook({ edge, world }: OneCluster, hosts: string[]): void {
+function runRook({ edge, world }: TestCluster, hosts: string[]): void {
   const namespace = "rook-ceph";
   const owner = { ...CEPH, name: "ceph" };
   for (const host of hosts) {
@@ -52,12 +54,12 @@ function runRook({ edge, world }: OneCluster, hosts: string[]): void {
 
 it("examples/rook-ceph.yaml upgrades a cluster that has Rook's budgets, and lets Ceph recover between nodes", async () => {
   const version = "v1.33.4+rke2r1";
-  const t = await oneCluster([server("s1", { version }), worker("w1", { version }), worker("w2", { version })]);
+  const t = await useCluster([server("s1", { version }), worker("w1", { version }), worker("w2", { version })]);
   runRook(t, ["s1", "w1", "w2"]);
   const [plan, upgrade] = await example("rook-ceph");
   await t.apply([{ ...plan, spec: { ...plan.spec, channel: undefined, version: "v1.33.5+rke2r1" } }], upgrade.spec);
   expect((await t.ended()).status.phase).toBe("Succeeded");
-  expect(t.lines("eviction")).toEqual(["s1", "s1", "w1", "w1", "w2", "w2"].map((node) => `eviction ${node}`));
+  expect(nodesOf(t.edge, "eviction")).toEqual(["s1", "s1", "w1", "w1", "w2", "w2"]);
   const at = (type: string, node: string) => t.edge.history.find((each) => each.type === type && each.node === node).at;
   expect(at("cordon", "w1") - at("uncordon", "s1")).toBeGreaterThan(RECOVERY_MS - 5 * SECOND);
 });
@@ -67,9 +69,9 @@ describe("examples/os-patch.yaml", () => {
 
   it.each([
     ["only cordons a lone node", [], []],
-    ["drains a node that has a neighbour", [worker("w1")], ["eviction s1"]],
+    ["drains a node that has a neighbour", [worker("w1")], [expect.stringMatching(/^eviction s1 /)]],
   ])("%s", async (_what, others, evictions) => {
-    const t = await oneCluster([server("s1", { labels }), ...others]);
+    const t = await useCluster([server("s1", { labels }), ...others]);
     t.edge.addPod({ name: "web", node: "s1" });
     await t.apply(await example("os-patch"));
     const { cluster } = await t.ended();

@@ -1,22 +1,23 @@
 import { describe, expect, it } from "vitest";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { NEW, OLD, plan } from "../../support/documents.ts";
-import { type OneCluster, oneCluster, server, worker } from "./one-cluster.ts";
-import { naming, saying } from "./report.ts";
+import { server, worker } from "../../support/nodes.ts";
+import { naming, saying } from "../../support/report.ts";
+import { type TestCluster, useCluster } from "../../support/sandbox-cluster.ts";
 
 const PRE_PULL = { strategy: { prePull: true } };
 const HELD_UP = [{ noRoom: true }, { injected: "init" }] as const;
 const ENDLESS = [{ injected: "sidecar" }, { hold: true }] as const;
 
-function timeOf({ edge }: OneCluster, type: string, step?: string): number {
+function timeOf({ edge }: TestCluster, type: string, step?: string): number {
   return (
     edge.history.find((entry) => entry.type === type && (!step || ("step" in entry && entry.step === step)))?.at ??
     Number.NaN
   );
 }
 
-function oneWorker(): Promise<OneCluster> {
-  return oneCluster([server("s1", { version: NEW }), worker("w1")]);
+function oneWorker(): Promise<TestCluster> {
+  return useCluster([server("s1", { version: NEW }), worker("w1")]);
 }
 
 describe("a pull pod", () => {
@@ -79,7 +80,7 @@ describe("a pull pod", () => {
       kubeadm: { version: "v1.33.4" },
     })),
   ])("does not stop the recipe that goes to $to: $script", async ({ script, from, to, kubeadm }) => {
-    const t = await oneCluster([server("s1", { version: from }), worker("w1", { version: from })], { kubeadm });
+    const t = await useCluster([server("s1", { version: from }), worker("w1", { version: from })], { kubeadm });
     t.edge.script({ step: "pull", ...script });
     await t.apply([], { plans: undefined, kubernetes: { version: to } });
 

@@ -1,22 +1,23 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, plan, upgrade } from "../../support/documents.ts";
-import { type OneCluster, oneCluster, server, worker } from "./one-cluster.ts";
-import { saying } from "./report.ts";
+import { server, worker } from "../../support/nodes.ts";
+import { saying } from "../../support/report.ts";
+import { type TestCluster, useCluster } from "../../support/sandbox-cluster.ts";
 
 const UP = { upgrade: "up" };
 const SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 const DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt";
 
-function twoWorkers(): Promise<OneCluster> {
-  return oneCluster([server("s1", { version: NEW }), worker("w1"), worker("w2")]);
+function twoWorkers(): Promise<TestCluster> {
+  return useCluster([server("s1", { version: NEW }), worker("w1"), worker("w2")]);
 }
 
-function taint(t: OneCluster, node: string, key: string): void {
+function taint(t: TestCluster, node: string, key: string): void {
   t.edge.show(node, { taints: [{ key, value: "", effect: "NoSchedule" }] });
 }
 
-async function withLostWorker(run?: { clusters: string[] }): Promise<OneCluster> {
+async function withLostWorker(run?: { clusters: string[] }): Promise<TestCluster> {
   const t = await twoWorkers();
   t.edge.script({ node: "w1", reboot: { from: "start" } });
   await t.home.apply([plan("k3s"), upgrade("up", ["k3s"])], run);
@@ -59,7 +60,7 @@ describe("a node that vanishes during its upgrade", () => {
     expect((await t.ended()).nodes.w1).toMatchObject({ phase: "Failed", reason: "NodeLost" });
   });
 
-  it.each<[string, (t: OneCluster) => Promise<unknown>]>([
+  it.each<[string, (t: TestCluster) => Promise<unknown>]>([
     ["a retry of another node", (t) => t.home.api.retry({ ...UP, cluster: "edge", node: "w2" })],
     ["an edit of its Plan", (t) => t.apply([plan("k3s", { concurrency: 2 })])],
     ["another run", (t) => t.home.apply([plan("k3s"), upgrade("up", ["k3s"])], { clusters: ["edge"] })],
@@ -108,7 +109,7 @@ describe("a node that vanishes during its upgrade", () => {
     { node: "w1", key: "node.cloudprovider.kubernetes.io/shutdown", phase: "Failed" },
     { node: "s1", key: "aws-node-termination-handler/spot-itn", phase: "Failed" },
   ])("is $phase if it is $node, and had the taint $key", async ({ node, key, phase }) => {
-    const t = await oneCluster([server("s1"), worker("w1"), worker("w2")]);
+    const t = await useCluster([server("s1"), worker("w1"), worker("w2")]);
     t.edge.script({ node, hold: true });
     await t.apply([plan("k3s")]);
     await t.until(`podStarted ${node} upgrade`);
@@ -135,7 +136,7 @@ describe("a node that leaves after its upgrade", () => {
   });
 
   it("stops the next server if it is one, until it is skipped", async () => {
-    const t = await oneCluster([server("s1"), server("s2"), server("s3")]);
+    const t = await useCluster([server("s1"), server("s2"), server("s3")]);
     await t.apply([plan("k3s")]);
     await t.until("podStarted s2 upgrade");
     t.edge.removeNode("s1");
@@ -152,7 +153,7 @@ describe("a node that leaves after its upgrade", () => {
     { afterMs: 10 * MINUTE, phase: "Failed" },
     { afterMs: 2 * HOUR, phase: "Succeeded" },
   ])("leaves its cluster $phase if it is a server, $afterMs ms into a soak of 1h", async ({ afterMs, phase }) => {
-    const t = await oneCluster([server("s1"), server("s2"), server("s3")]);
+    const t = await useCluster([server("s1"), server("s2"), server("s3")]);
     await t.apply([plan("k3s")], { stages: [{ name: "canary", soak: "1h" }] });
     await t.after(afterMs);
     t.edge.removeNode("s1");

@@ -1,8 +1,9 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { NEW, OLD, plan, SERVERS, WORKERS } from "../../support/documents.ts";
-import { OS_PATCH, oneCluster, server, worker } from "./one-cluster.ts";
-import { naming, saying } from "./report.ts";
+import { NEW, OLD, OS_PATCH, plan, SERVERS, WORKERS } from "../../support/documents.ts";
+import { server, worker } from "../../support/nodes.ts";
+import { naming, saying } from "../../support/report.ts";
+import { useCluster } from "../../support/sandbox-cluster.ts";
 
 const CONTROL_PLANE = "node-role.kubernetes.io/control-plane";
 const MASTER = "node-role.kubernetes.io/master";
@@ -14,7 +15,7 @@ describe("a selector that matches nothing", () => {
     { key: "zoen", value: "a", real: "zone=" },
     { key: "zone", value: "A", real: "zone=" },
   ])("$key=$value fails the rollout, showing what nodes have", async ({ key, value, real }) => {
-    const t = await oneCluster([server("s1", { roleValue: "", labels: { zone: "a" } })]);
+    const t = await useCluster([server("s1", { roleValue: "", labels: { zone: "a" } })]);
     await t.apply([plan("k3s", { nodeSelector: { matchLabels: { [key]: value } } })]);
 
     expect((await t.ended()).status).toMatchObject(saying("Failed", "NoNodesSelected", "k3s", key, real));
@@ -27,14 +28,14 @@ describe("a selector that matches nothing", () => {
   });
 
   it("fails the rollout of a cluster that has no nodes", async () => {
-    const t = await oneCluster([]);
+    const t = await useCluster([]);
     await t.apply([plan("k3s")]);
 
     expect((await t.ended()).status).toMatchObject(saying("Failed", "NoNodesSelected", "no nodes"));
   });
 
   it("is a warning beside a Plan that selects some", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     await t.apply([plan("servers", { nodeSelector: SERVERS }), plan("agents", { nodeSelector: WORKERS })]);
 
     const { cluster } = await t.ended();
@@ -43,7 +44,7 @@ describe("a selector that matches nothing", () => {
   });
 
   it("in one cluster does not fail the rollout of another, and is not counted as success", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     await t.world.addCluster({ name: "other", nodes: [server("s1", { labels: { go: "yes" } })] });
     await t.apply([plan("k3s", { nodeSelector: { matchLabels: { go: "yes" } } })]);
 
@@ -61,7 +62,7 @@ describe("servers in the workers' Plan", () => {
     { roles: ["master", "etcd"], roleValue: "true", count: 5, most: 2 },
   ] as const)("go first, $most of $count at a time: $roles='$roleValue'", async ({ roles, roleValue, count, most }) => {
     const servers = Array.from({ length: count }, (_, index) => server(`s${index}`, { roles: [...roles], roleValue }));
-    const t = await oneCluster([worker("a1"), worker("a2"), ...servers]);
+    const t = await useCluster([worker("a1"), worker("a2"), ...servers]);
     await t.apply([plan("agents", { concurrency: 10 })]);
 
     expect((await t.ended()).status).toMatchObject({ phase: "Succeeded" });
@@ -73,7 +74,7 @@ describe("servers in the workers' Plan", () => {
   });
 
   it("are upgraded once when the servers' Plan has them too", async () => {
-    const t = await oneCluster([worker("a1"), server("s1")]);
+    const t = await useCluster([worker("a1"), server("s1")]);
     await t.apply([plan("agents"), plan("servers", { nodeSelector: SERVERS })]);
 
     expect((await t.ended()).status).toMatchObject({ phase: "Succeeded" });
@@ -87,7 +88,7 @@ describe("the order of Plans", () => {
     { image: "rancher/rke2-upgrade:v1.34.1-rke2r1", args: ["prepare", "first"] },
     { image: "example.com/wait", args: ["first"] },
   ])("follows a prepare that names one, which is not run: %j", async (prepare) => {
-    const t = await oneCluster([worker("w1"), worker("w2")]);
+    const t = await useCluster([worker("w1"), worker("w2")]);
     await t.apply([plan("second", { ...OS_PATCH, prepare }), plan("first", OS_PATCH)]);
 
     await t.ended();
@@ -96,7 +97,7 @@ describe("the order of Plans", () => {
   });
 
   it("ends even when two Plans wait for each other", async () => {
-    const t = await oneCluster([server("s1"), worker("w1")]);
+    const t = await useCluster([server("s1"), worker("w1")]);
     const awaiting = (name: string) => ({ prepare: { image: "rancher/k3s-upgrade", args: ["prepare", name] } });
     await t.apply([
       plan("agents", { nodeSelector: WORKERS, ...awaiting("servers") }),
@@ -108,7 +109,7 @@ describe("the order of Plans", () => {
   });
 
   it("waits at concurrency 0, says so, and goes on once that is raised", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     await t.apply([plan("k3s", { concurrency: 0 })]);
 
     expect((await t.after(HOUR)).status).toMatchObject({ reason: "ConcurrencyZero", message: naming("k3s") });
@@ -122,7 +123,7 @@ describe("system-upgrade-controller in the same cluster", () => {
   const rival = { namespace: "system-upgrade", name: "k3s", controllerRuns: true };
 
   it("is not raced while it has a Plan of the same name", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     const held = t.edge.addRivalPlan(rival);
     await t.apply([plan("k3s")]);
 
@@ -133,7 +134,7 @@ describe("system-upgrade-controller in the same cluster", () => {
   });
 
   it("is noticed between nodes when its Plan is put back", async () => {
-    const t = await oneCluster([server("s1"), worker("w1")], { jobMs: 3 * MINUTE });
+    const t = await useCluster([server("s1"), worker("w1")], { jobMs: 3 * MINUTE });
     await t.apply([plan("k3s")]);
     await t.until("podStarted s1 upgrade");
     t.edge.addRivalPlan(rival);
@@ -146,7 +147,7 @@ describe("system-upgrade-controller in the same cluster", () => {
     { ...rival, name: "other", warned: false },
     { ...rival, controllerRuns: false, warned: true },
   ])("is no obstacle otherwise: %j", async ({ warned, ...other }) => {
-    const t = await oneCluster([worker("w1")], { jobMs: 5 * MINUTE });
+    const t = await useCluster([worker("w1")], { jobMs: 5 * MINUTE });
     t.edge.addRivalPlan(other);
     await t.apply([plan("k3s", OS_PATCH)]);
 
@@ -161,7 +162,7 @@ describe("long names", () => {
     const names = lengths.flatMap((length) =>
       [".", "-"].map((mark) => `${"n".repeat(length)}${mark}${"x".repeat(50)}`),
     );
-    const t = await oneCluster(names.map((name) => worker(name)));
+    const t = await useCluster(names.map((name) => worker(name)));
     const steps = { ...OS_PATCH, prepare: { image: "example.com/backup" }, concurrency: 90 };
     await t.apply([plan(`${"p".repeat(15)}.${"q".repeat(47)}`, steps)], { strategy: { prePull: true } });
 
@@ -179,7 +180,7 @@ describe("a node that is deleted", () => {
     { phase: "Draining", script: {} },
     { phase: "Upgrading", script: { imagePull: true } },
   ] as const)("while $phase is Skipped, and the next starts: $script", async ({ phase, script }) => {
-    const t = await oneCluster([server("s1", { version: NEW }), worker("w1"), worker("w2")]);
+    const t = await useCluster([server("s1", { version: NEW }), worker("w1"), worker("w2")]);
     t.edge.script({ node: "w1", ...script });
     t.edge.addPod({ name: "web", node: "w1", stuck: phase === "Draining" });
     await t.apply([plan("k3s", { drain: {}, prepare: { image: "example.com/backup" } })], {
@@ -197,8 +198,8 @@ describe("a node that is deleted", () => {
     expect(t.edge.jobs()).toEqual([]);
   });
 
-  it("while it waits its turn is Skipped", async () => {
-    const t = await oneCluster([worker("w1"), worker("w2"), worker("w3")]);
+  it("while it is queued is Skipped", async () => {
+    const t = await useCluster([worker("w1"), worker("w2"), worker("w3")]);
     await t.apply([plan("os", OS_PATCH)]);
     await t.until("podStarted w1 upgrade");
     t.edge.removeNode("w2");
@@ -207,7 +208,7 @@ describe("a node that is deleted", () => {
   });
 
   it("and joins again under its name is another node, and gets a Job of its own after a retry", async () => {
-    const t = await oneCluster([server("s1", { version: NEW }), worker("w1")]);
+    const t = await useCluster([server("s1", { version: NEW }), worker("w1")]);
     t.edge.script({ times: 1, hold: true });
     await t.apply([plan("k3s")]);
     await t.until("podStarted w1 upgrade");
@@ -226,7 +227,7 @@ describe("a node that is deleted", () => {
   });
 
   it("as the only one selected is no verified success", async () => {
-    const t = await oneCluster([worker("w1")]);
+    const t = await useCluster([worker("w1")]);
     t.edge.script({ imagePull: true });
     await t.apply([plan("os", OS_PATCH)]);
     await t.after(MINUTE);

@@ -1,10 +1,10 @@
 import { describe, expect, it } from "vitest";
 import type { SandboxCluster } from "../../../sandbox/cluster.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
-import { useScene } from "../../shared/engine/preflight/scene.ts";
-import { NEW, OLD_MEMBER, upgrade } from "../../support/documents.ts";
-import { OS_PATCH, server, worker } from "./one-cluster.ts";
-import { naming, saying } from "./report.ts";
+import { DRAIN, NEW, OLD_MEMBER, OS_PATCH, upgrade } from "../../support/documents.ts";
+import { server, worker } from "../../support/nodes.ts";
+import { naming, saying } from "../../support/report.ts";
+import { useCluster } from "../../support/sandbox-cluster.ts";
 
 const servers = (count: number) =>
   Array.from({ length: count }, (_, index) => server(`s${index + 1}`, { version: OLD_MEMBER }));
@@ -22,10 +22,12 @@ describe("a server that another tool is at work on", () => {
     ["cluster-autoscaler", taint("ToBeDeletedByClusterAutoscaler")],
     ["Karpenter", taint("karpenter.sh/disrupted")],
   ])("holds the other two back while %s has its mark there", async (tool, marks) => {
-    const t = await useScene(servers(3));
+    const t = await useCluster(servers(3));
     t.edge.show("s3", marks);
-    expect((await t.preview()).blockers).toMatchObject([{ reason: "RivalController", message: naming(tool, "s3") }]);
-    await t.start();
+    expect((await t.previewPlan(DRAIN)).blockers).toMatchObject([
+      { reason: "RivalController", message: naming(tool, "s3") },
+    ]);
+    await t.applyPlan(DRAIN);
     expect((await t.after(MINUTE)).cluster).toMatchObject(saying("Blocked", "RivalController", tool, "s3"));
     expect(t.lines()).toEqual([]);
     t.edge.show("s3", {});
@@ -33,7 +35,7 @@ describe("a server that another tool is at work on", () => {
   });
 
   it.each([false, true])("holds a recipe back for system-upgrade-controller's Job (old agent: %s)", async (old) => {
-    const t = await useScene(servers(3));
+    const t = await useCluster(servers(3));
     addRivalPod(t.edge, "s2");
     if (old) t.edge.forbid("rivalPods");
     await t.home.apply([upgrade("up", [], { plans: undefined, kubernetes: { version: NEW } })]);
@@ -42,18 +44,18 @@ describe("a server that another tool is at work on", () => {
   });
 
   it("leaves room for one at a time among five", async () => {
-    const t = await useScene(servers(5));
+    const t = await useCluster(servers(5));
     t.edge.show("s5", KURED);
-    await t.start({}, { concurrency: 2 });
+    await t.applyPlan({ ...DRAIN, concurrency: 2 });
     expect((await t.after(5 * MINUTE)).cluster).toMatchObject(saying("Blocked", "RivalController", "s5"));
-    const turns = ["s1", "s2", "s3", "s4"].flatMap((name) => [`cordon ${name}`, `uncordon ${name}`]);
-    expect(t.lines("cordon", "uncordon")).toEqual(turns);
+    const cordons = ["s1", "s2", "s3", "s4"].flatMap((name) => [`cordon ${name}`, `uncordon ${name}`]);
+    expect(t.lines("cordon", "uncordon")).toEqual(cordons);
   });
 
-  it("has a draining server given back before its Job", async () => {
-    const t = await useScene(servers(3));
+  it("releases a draining server before its Job", async () => {
+    const t = await useCluster(servers(3));
     const slow = t.edge.addPod({ name: "slow", node: "s1", stuck: true });
-    await t.start();
+    await t.applyPlan(DRAIN);
     await t.until("eviction s1");
     t.edge.show("s2", KURED);
     slow.release();
@@ -62,19 +64,19 @@ describe("a server that another tool is at work on", () => {
   });
 
   it("is none that is merely cordoned, a candidate for removal, or has a finished Job", async () => {
-    const t = await useScene(servers(3));
+    const t = await useCluster(servers(3));
     t.edge.cordon("s3");
     t.edge.show("s3", taint("DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule"));
     addRivalPod(t.edge, "s3", "Succeeded");
-    await t.start();
+    await t.applyPlan(DRAIN);
     expect((await t.ended()).status.phase).toBe("Succeeded");
   });
 });
 
 describe("a worker that another tool is at work on", () => {
   it.each(["from the start", "since the plan was made"])("%s is left until the others are done", async (when) => {
-    const t = await useScene();
-    await t.start();
+    const t = await useCluster();
+    await t.applyPlan(DRAIN);
     if (when !== "from the start") await t.until("cordon s1");
     t.edge.show("w1", KURED);
     const { cluster, nodes } = await t.after(MINUTE);
@@ -85,16 +87,18 @@ describe("a worker that another tool is at work on", () => {
   });
 
   it("is known by a Job that has not cordoned it", async () => {
-    const t = await useScene([server("s1"), worker("w1")]);
+    const t = await useCluster([server("s1"), worker("w1")]);
     addRivalPod(t.edge, "w1");
-    await t.start();
+    await t.applyPlan(DRAIN);
     expect((await t.after(MINUTE)).nodes.w1).toMatchObject(saying("Pending", "RivalController", "default/apply-os"));
   });
 });
 
 it("system-upgrade-controller's own Kubernetes Plan is a rival to a Kubernetes Plan of any name, and to no other", async () => {
-  const t = await useScene();
+  const t = await useCluster();
   t.edge.addRivalPlan({ namespace: "cattle", name: "theirs", controllerRuns: true, image: "rancher/k3s-upgrade" });
-  expect((await t.preview()).blockers).toMatchObject([{ reason: "RivalController", message: naming("cattle/theirs") }]);
-  expect((await t.preview({}, OS_PATCH)).blockers).toEqual([]);
+  expect((await t.previewPlan(DRAIN)).blockers).toMatchObject([
+    { reason: "RivalController", message: naming("cattle/theirs") },
+  ]);
+  expect((await t.previewPlan({ ...DRAIN, ...OS_PATCH })).blockers).toEqual([]);
 });

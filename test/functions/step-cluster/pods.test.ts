@@ -1,8 +1,9 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { NEW, plan } from "../../support/documents.ts";
-import { OS_PATCH, oneCluster, server, worker } from "./one-cluster.ts";
-import { naming, saying } from "./report.ts";
+import { NEW, OS_PATCH, plan } from "../../support/documents.ts";
+import { server, worker } from "../../support/nodes.ts";
+import { naming, saying } from "../../support/report.ts";
+import { useCluster } from "../../support/sandbox-cluster.ts";
 
 const IMAGE = "rancher/k3s-upgrade:v1.34.1-k3s1";
 const prepare = { image: "example.com/backup:1" };
@@ -12,7 +13,7 @@ describe("admission", () => {
     { message: undefined, words: ["violates PodSecurity", "kubectl label namespace system-upgrade"] },
     { message: 'admission webhook "policy.example.com" denied the request: no root', words: ["no root"] },
   ])("by a policy fails the node untouched, until a retry: $words.0", async ({ message, words }) => {
-    const t = await oneCluster([server("s1"), worker("w1")]);
+    const t = await useCluster([server("s1"), worker("w1")]);
     const policy = t.edge.refusePods({ by: "policy", message });
     await t.apply([plan("k3s", { drain: {}, prepare })], { strategy: { prePull: true } });
 
@@ -24,7 +25,7 @@ describe("admission", () => {
   });
 
   it("by a full quota blocks for as long as it takes, with no cordon", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     const quota = t.edge.refusePods({ by: "quota" });
     await t.apply([plan("k3s")]);
 
@@ -35,7 +36,7 @@ describe("admission", () => {
   });
 
   it("that begins to refuse after the dry run is named, and leaves no cordon at the deadline", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     await t.apply([plan("k3s", { prepare })]);
     await t.until("podStarted s1 prepare");
     t.edge.refusePods({ by: "policy" });
@@ -45,7 +46,7 @@ describe("admission", () => {
   });
 
   it("that has cleared is not blamed for pods that then fail", async () => {
-    const t = await oneCluster([server("s1")], { timings: { backoffMs: 5 * MINUTE } });
+    const t = await useCluster([server("s1")], { timings: { backoffMs: 5 * MINUTE } });
     t.edge.script({ exitCode: 1, logs: ["disk full"] });
     await t.apply([plan("k3s", { prepare, jobActiveDeadlineSecs: 240 })]);
     await t.until("podStarted s1 prepare");
@@ -65,7 +66,7 @@ describe("an image that is not there", () => {
     { step: "prepare", image: prepare.image, cordoned: false },
   ] as const)("blocks the $step step, and resumes or fails at the deadline", async ({ step, image, cordoned }) => {
     for (const appears of [true, false]) {
-      const t = await oneCluster([server("s1"), worker("w1")]);
+      const t = await useCluster([server("s1"), worker("w1")]);
       const registry = t.edge.script({ step, imagePull: true });
       await t.apply([plan("k3s", { prepare })], { strategy: { prePull: step === "pull" } });
 
@@ -81,7 +82,7 @@ describe("an image that is not there", () => {
   });
 
   it("starts nothing when it appears after the node has failed", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     const registry = t.edge.script({ imagePull: true });
     await t.apply([plan("k3s")]);
     await t.ended();
@@ -96,7 +97,7 @@ describe("an image that is not there", () => {
     { ran: true, paused: true },
     { ran: false, paused: false },
   ])("keeps the cordon when the deadline takes the pod while fleetroll is away: %o", async ({ ran, paused }) => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     const registry = t.edge.script({ imagePull: true, runMs: HOUR });
     await t.apply([plan("k3s")]);
     await t.after(MINUTE);
@@ -114,7 +115,7 @@ describe("an image that is not there", () => {
   });
 
   it("keeps the cordon when its Job is deleted while fleetroll is away", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     const registry = t.edge.script({ imagePull: true, runMs: HOUR });
     await t.apply([plan("k3s")], { strategy: { retries: 0 } });
     await t.after(MINUTE);
@@ -129,7 +130,7 @@ describe("an image that is not there", () => {
   });
 
   it("keeps the cordon of a node that has stopped reporting on its pod", async () => {
-    const t = await oneCluster([worker("w1")]);
+    const t = await useCluster([worker("w1")]);
     t.edge.script({ imagePull: true });
     await t.apply([plan("os", OS_PATCH)]);
     await t.after(MINUTE);
@@ -139,7 +140,7 @@ describe("an image that is not there", () => {
   });
 
   it("does not start on a server when it appears while another is down", async () => {
-    const t = await oneCluster([server("s1"), server("s2"), server("s3")]);
+    const t = await useCluster([server("s1"), server("s2"), server("s3")]);
     const registry = t.edge.script({ imagePull: true });
     await t.apply([plan("k3s")]);
     await t.after(MINUTE);
@@ -154,7 +155,7 @@ describe("an image that is not there", () => {
   });
 
   it("is cured at once by a Plan that names a mirror", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     t.edge.script({ times: 1, imagePull: true });
     await t.apply([plan("k3s")]);
     await t.after(MINUTE);
@@ -164,7 +165,7 @@ describe("an image that is not there", () => {
   });
 
   it("keeps the cordon of a node whose earlier pod had started", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     t.edge.script({ imagePull: true });
     t.edge.script({ times: 1, exitCode: 1 });
     await t.apply([plan("k3s")]);
@@ -175,7 +176,7 @@ describe("an image that is not there", () => {
 
 describe("the steps before the cordon", () => {
   it("are a pull, whatever its container does, and then a prepare", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     t.edge.script({ step: "pull", exitCode: 127 });
     await t.apply([plan("k3s", { prepare })], { strategy: { prePull: true } });
 
@@ -192,7 +193,7 @@ describe("the steps before the cordon", () => {
     { script: { exitCode: 2, logs: ["no backup"] }, words: ["no backup"] },
     { script: { hold: true, logs: ["copying"] }, words: ["did not end within its deadline of 15m", "copying"] },
   ])("fail the node with no cordon: $script", async ({ script, words }) => {
-    const t = await oneCluster([server("s1"), worker("w1")]);
+    const t = await useCluster([server("s1"), worker("w1")]);
     t.edge.script({ step: "prepare", ...script });
     await t.apply([plan("k3s", { prepare })]);
 
@@ -208,7 +209,7 @@ describe("a Job", () => {
     { given: 0, seconds: undefined },
     { given: 60, seconds: 60 },
   ])("has the deadline $seconds for $given, and the Upgrade's retries", async ({ given, seconds }) => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     await t.apply([plan("k3s", { jobActiveDeadlineSecs: given })], { strategy: { retries: 7 } });
     await t.ended();
 
@@ -219,7 +220,7 @@ describe("a Job", () => {
   });
 
   it("gets its namespace and service account made", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     await t.apply([plan("k3s", { serviceAccountName: "upgrader" })]);
 
     expect((await t.ended()).status).toMatchObject({ phase: "Succeeded" });
@@ -232,7 +233,7 @@ describe("a Job", () => {
     { call: "createServiceAccount", reason: "ServiceAccountMissing", name: "ops/upgrader" },
     { call: "createJob", reason: "Forbidden", name: "jobs" },
   ] as const)("is Blocked, with no cordon, while $call is forbidden", async ({ call, reason, name }) => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     const denial = t.edge.forbid(call);
     await t.apply([plan("k3s", { serviceAccountName: "upgrader" }, { namespace: "ops" })]);
 
@@ -251,7 +252,7 @@ describe("a Plan's Secret", () => {
   const file = (script: string) => ({ apiVersion: "v1", kind: "Secret", metadata: place, ...content(script) });
 
   it("is awaited in the cluster when the files do not bring it", async () => {
-    const t = await oneCluster([worker("w1")]);
+    const t = await useCluster([worker("w1")]);
     t.edge.addNamespace(place.namespace);
     await t.apply([patch]);
 
@@ -262,7 +263,7 @@ describe("a Plan's Secret", () => {
   });
 
   it("is copied in, and when it changes is copied again and run again", async () => {
-    const t = await oneCluster([worker("w1")]);
+    const t = await useCluster([worker("w1")]);
     for (const script of ["one", "two"]) {
       await t.apply([patch, file(script)]);
       expect((await t.after(MINUTE)).status).toMatchObject({ phase: "Succeeded" });
@@ -272,7 +273,7 @@ describe("a Plan's Secret", () => {
   });
 
   it("is never written over somebody else's", async () => {
-    const t = await oneCluster([worker("w1")]);
+    const t = await useCluster([worker("w1")]);
     t.edge.addNamespace(place.namespace);
     t.edge.putSecret(place, content("theirs"));
     await t.apply([patch, file("ours")]);
@@ -285,7 +286,7 @@ describe("a Plan's Secret", () => {
   });
 
   it("that is deleted just before the Job is named, and leaves no cordon", async () => {
-    const t = await oneCluster([worker("w1")]);
+    const t = await useCluster([worker("w1")]);
     t.edge.addNamespace(place.namespace);
     t.edge.putSecret(place, content("true"));
     await t.apply([patch]);
@@ -300,7 +301,7 @@ describe("a Plan's Secret", () => {
   });
 
   it("is no cause to run again after an edit that leaves the hash, and apply says so", async () => {
-    const t = await oneCluster([worker("w1")]);
+    const t = await useCluster([worker("w1")]);
     await t.apply([plan("os", OS_PATCH)]);
     await t.ended();
     const { notes, warnings } = await t.apply([plan("os", { ...OS_PATCH, upgrade: { image: "example.com/other" } })]);

@@ -1,18 +1,19 @@
 import { describe, expect, it } from "vitest";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { NEW, plan, upgrade } from "../../support/documents.ts";
-import { type OneCluster, OS_PATCH, oneCluster, server, worker } from "./one-cluster.ts";
-import { saying } from "./report.ts";
+import { NEW, OS_PATCH, plan, upgrade } from "../../support/documents.ts";
+import { server, worker } from "../../support/nodes.ts";
+import { saying } from "../../support/report.ts";
+import { type TestCluster, useCluster } from "../../support/sandbox-cluster.ts";
 
 /** It goes on renewing its Lease for 12 s, and stays Ready for 40 s more. */
 const LATE_REBOOT = { afterMs: 12 * SECOND, noticedAfterMs: 40 * SECOND };
 
-function withLeases(): Promise<OneCluster> {
-  return oneCluster([server("s1", { version: NEW }), worker("w1", { lease: true }), worker("w2", { lease: true })]);
+function withLeases(): Promise<TestCluster> {
+  return useCluster([server("s1", { version: NEW }), worker("w1", { lease: true }), worker("w2", { lease: true })]);
 }
 
 /** From the end of w1's last pod to the Job of w2. */
-function gapMs({ edge }: OneCluster): number {
+function gapMs({ edge }: TestCluster): number {
   const at = (type: string, node: string): number =>
     edge.history.findLast((entry) => entry.type === type && entry.node === node)?.at ?? Number.NaN;
   return at("jobCreated", "w2") - at("podEnded", "w1");

@@ -1,12 +1,13 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { NEW, OLD, plan, upgrade } from "../../support/documents.ts";
-import { type OneCluster, OS_PATCH, oneCluster, server, worker } from "./one-cluster.ts";
-import { naming, saying } from "./report.ts";
+import { NEW, OLD, OS_PATCH, plan, upgrade } from "../../support/documents.ts";
+import { server, worker } from "../../support/nodes.ts";
+import { naming, saying } from "../../support/report.ts";
+import { type TestCluster, useCluster } from "../../support/sandbox-cluster.ts";
 
 const FINISHED = "plan.upgrade.cattle.io/k3s";
 
-function deleteJobs({ edge }: OneCluster) {
+function deleteJobs({ edge }: TestCluster) {
   for (const job of edge.jobs()) edge.deleteJob(job);
 }
 
@@ -16,7 +17,7 @@ describe("a reboot", () => {
     { times: 1, lease: true },
     { times: 4, lease: true },
   ])("that kills $times pods leaves the verdict to the next (Lease: $lease)", async ({ times, lease }) => {
-    const t = await oneCluster([server("s1", { lease }), worker("w1")]);
+    const t = await useCluster([server("s1", { lease }), worker("w1")]);
     t.edge.script({ node: "s1", times, reboot: { from: "start", afterMs: 500, forMs: MINUTE } });
     await t.apply([plan("k3s")]);
 
@@ -26,7 +27,7 @@ describe("a reboot", () => {
   });
 
   it("that kills more pods than retries allows fails the node, with its last log line", async () => {
-    const t = await oneCluster([server("s1"), worker("w1")]);
+    const t = await useCluster([server("s1"), worker("w1")]);
     t.edge.script({ logs: ["rebooting"], reboot: { from: "start", afterMs: 500, forMs: MINUTE } });
     await t.apply([plan("k3s")], { strategy: { retries: 1 } });
 
@@ -35,7 +36,7 @@ describe("a reboot", () => {
   });
 
   it("is told of while the Job waits for its next pod", async () => {
-    const t = await oneCluster([server("s1")], { timings: { backoffMs: MINUTE } });
+    const t = await useCluster([server("s1")], { timings: { backoffMs: MINUTE } });
     t.edge.script({ times: 1, exitCode: 7 });
     await t.apply([plan("k3s")]);
 
@@ -43,7 +44,7 @@ describe("a reboot", () => {
   });
 
   it.each([900, 0])("from which the node never returns is never silent (deadline: %i s)", async (seconds) => {
-    const t = await oneCluster([server("s1"), worker("w1")]);
+    const t = await useCluster([server("s1"), worker("w1")]);
     t.edge.script({ reboot: { from: "start", afterMs: 500 } });
     await t.apply([plan("k3s", { jobActiveDeadlineSecs: seconds })]);
 
@@ -54,7 +55,7 @@ describe("a reboot", () => {
   });
 
   it("after the Job is awaited with the cordon and the slot held", async () => {
-    const t = await oneCluster([worker("w1"), worker("w2")]);
+    const t = await useCluster([worker("w1"), worker("w2")]);
     t.edge.script({ reboot: { afterMs: MINUTE, forMs: 5 * MINUTE } });
     await t.apply([plan("os", { ...OS_PATCH, postCompleteDelay: "2m" })]);
 
@@ -67,7 +68,7 @@ describe("a reboot", () => {
   });
 
   it("is awaited through a postCompleteDelay longer than verifyTimeout and the deadline, and a restart", async () => {
-    const t = await oneCluster([server("s1", { lease: true })]);
+    const t = await useCluster([server("s1", { lease: true })]);
     t.edge.script({ reboot: { afterMs: 5 * MINUTE, forMs: 2 * MINUTE } });
     const slow = plan("k3s", { postCompleteDelay: "10m", jobActiveDeadlineSecs: 60 });
     await t.apply([slow], { strategy: { verifyTimeout: "1m" } });
@@ -83,7 +84,7 @@ describe("a reboot", () => {
   });
 
   it("that the node's Ready does not show yet is seen in its Lease", async () => {
-    const t = await oneCluster([worker("w1", { lease: true }), worker("w2")]);
+    const t = await useCluster([worker("w1", { lease: true }), worker("w2")]);
     t.edge.script({ node: "w1", reboot: { forMs: 3 * MINUTE, noticedAfterMs: 40 * SECOND } });
     await t.apply([plan("os", OS_PATCH)]);
 
@@ -93,7 +94,7 @@ describe("a reboot", () => {
   });
 
   it("that comes after verification halts the cluster", async () => {
-    const t = await oneCluster([worker("w1"), worker("w2"), worker("w3")], { jobMs: MINUTE });
+    const t = await useCluster([worker("w1"), worker("w2"), worker("w3")], { jobMs: MINUTE });
     t.edge.script({ node: "w1", reboot: { afterMs: 30 * SECOND } });
     await t.apply([plan("os", OS_PATCH)]);
 
@@ -106,7 +107,7 @@ describe("the version that the node reports", () => {
   it.each([OLD, "v1.34.0+k3s1", "v1.34.1-rc1+k3s1", "v1.34.2+k3s1", "v1.36.0+k3s1", "unknown"])(
     "fails the node if it is %s, and the failure stands",
     async (version) => {
-      const t = await oneCluster([server("s1"), server("s2"), server("s3")]);
+      const t = await useCluster([server("s1"), server("s2"), server("s3")]);
       t.edge.script({ version });
       await t.apply([plan("k3s", { postCompleteLabels: { done: "yes" } })]);
 
@@ -123,7 +124,7 @@ describe("the version that the node reports", () => {
   );
 
   it("lets the others go on once a node that overshot is retried", async () => {
-    const t = await oneCluster([worker("w1"), worker("w2"), server("s1", { version: NEW })]);
+    const t = await useCluster([worker("w1"), worker("w2"), server("s1", { version: NEW })]);
     t.edge.script({ node: "w1", version: "v1.34.2+k3s1" });
     await t.apply([plan("k3s")]);
     await t.ended();
@@ -135,7 +136,7 @@ describe("the version that the node reports", () => {
   });
 
   it("may come late, within verifyTimeout", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     t.edge.script({ keepVersion: true });
     await t.apply([plan("k3s")]);
     await t.after(9 * MINUTE);
@@ -144,8 +145,8 @@ describe("the version that the node reports", () => {
     expect(await t.ended()).toMatchObject({ status: { phase: "Succeeded" } });
   });
 
-  it("is only verified by a retry once somebody has mended the node", async () => {
-    const t = await oneCluster([server("s1"), worker("w1")]);
+  it("is only verified by a retry once somebody has fixed the node", async () => {
+    const t = await useCluster([server("s1"), worker("w1")]);
     t.edge.script({ node: "s1", keepVersion: true });
     await t.apply([plan("k3s")]);
     await t.ended();
@@ -162,7 +163,7 @@ describe("the version that the node reports", () => {
   });
 
   it("does not matter to a Plan that is no Kubernetes upgrade", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     t.edge.script({ keepVersion: true });
     await t.apply([plan("tool", { version: "v1.2.0", upgrade: { image: "example.com/tool" } })]);
 
@@ -172,7 +173,7 @@ describe("the version that the node reports", () => {
 
 describe("a Job that vanishes", () => {
   it("after its result is recorded is not run again, though the node never returns", async () => {
-    const t = await oneCluster([worker("w1"), worker("w2")]);
+    const t = await useCluster([worker("w1"), worker("w2")]);
     t.edge.script({ reboot: {} });
     await t.apply([plan("os", OS_PATCH)]);
     await t.after(MINUTE);
@@ -183,7 +184,7 @@ describe("a Job that vanishes", () => {
   });
 
   it("is not collected while fleetroll is away, and is once its result is recorded", async () => {
-    const t = await oneCluster([worker("w1")]);
+    const t = await useCluster([worker("w1")]);
     await t.apply([plan("os", OS_PATCH)]);
     await t.until("podStarted w1 upgrade");
     await t.home.stop();
@@ -196,7 +197,7 @@ describe("a Job that vanishes", () => {
   });
 
   it.each([0, 1, 3])("is tried again under new names, %i times", async (retries) => {
-    const t = await oneCluster([server("s1"), worker("w1")], { timings: { podStopMs: 30 * SECOND } });
+    const t = await useCluster([server("s1"), worker("w1")], { timings: { podStopMs: 30 * SECOND } });
     t.edge.script({ hold: true });
     await t.apply([plan("k3s")], { strategy: { retries } });
     for (let attempt = 0; attempt <= retries; attempt++) {
@@ -213,7 +214,7 @@ describe("a Job that vanishes", () => {
   });
 
   it("is not run again on a node that has come to the target meanwhile, whatever the retries", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     await t.apply([plan("k3s")], { strategy: { retries: 0 } });
     await t.until("podStarted s1 upgrade");
     await t.home.stop();
@@ -227,7 +228,7 @@ describe("a Job that vanishes", () => {
   });
 
   it("is not tried again on a server while another is down", async () => {
-    const t = await oneCluster([server("s1"), server("s2"), server("s3")]);
+    const t = await useCluster([server("s1"), server("s2"), server("s3")]);
     t.edge.script({ times: 1, hold: true });
     await t.apply([plan("k3s")]);
     await t.until("podStarted s1 upgrade");
@@ -241,7 +242,7 @@ describe("a Job that vanishes", () => {
   });
 
   it("is reported on a node that succeeds all the same", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     t.edge.script({ times: 1, hold: true });
     await t.apply([plan("k3s")]);
     await t.until("podStarted s1 upgrade");
@@ -256,7 +257,7 @@ describe("the only API server", () => {
     { from: "start" as const, forMs: 20 * MINUTE },
     { from: "end" as const, forMs: 8 * MINUTE },
   ])("may be away from the pod's $from, at no cost in retries or maxUnreachable", async (apiAway) => {
-    const t = await oneCluster([server("s1", { lease: true }), worker("w1")]);
+    const t = await useCluster([server("s1", { lease: true }), worker("w1")]);
     const other = await t.world.addCluster({ name: "other", nodes: [server("s1")] });
     t.edge.script({ node: "s1", apiAway });
     await t.apply([plan("k3s")], { strategy: { retries: 0 }, stages: [{ name: "all", maxUnreachable: 5 }] });
@@ -270,7 +271,7 @@ describe("the only API server", () => {
   });
 
   it("fails the cluster if it never returns, with no other cluster touched, and a retry picks the node up", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     const other = await t.world.addCluster({ name: "other", nodes: [server("s1")] });
     t.edge.script({ apiAway: { forMs: 3 * HOUR } });
     await t.apply([plan("k3s")], { stages: [{ name: "all", maxUnreachable: 5 }] });
@@ -287,7 +288,7 @@ describe("the only API server", () => {
 });
 
 it("no longer calls a failed node cordoned on a run after somebody has uncordoned it", async () => {
-  const t = await oneCluster([server("s1")]);
+  const t = await useCluster([server("s1")]);
   t.edge.script({ exitCode: 1 });
   const run = () => t.home.apply([plan("k3s"), upgrade("up", ["k3s"])], {});
   await run();
@@ -304,7 +305,7 @@ describe("a changed Plan", () => {
     { jobActiveDeadlineSecs: 1800 },
     { version: "v1.34.2+k3s1" },
   ])("retries its failed node, which the same Plan does not: %j", async (change) => {
-    const t = await oneCluster([server("s1"), worker("w1")]);
+    const t = await useCluster([server("s1"), worker("w1")]);
     t.edge.script({ times: 1, exitCode: 1 });
     await t.apply([plan("k3s")], { strategy: { retries: 0 } });
     await t.ended();
@@ -320,7 +321,7 @@ describe("a changed Plan", () => {
 
 describe("postCompleteLabels", () => {
   it("are set with the version and the hash, and may take a node out of its own Plan's selector", async () => {
-    const t = await oneCluster([worker("w1"), worker("w2")]);
+    const t = await useCluster([worker("w1"), worker("w2")]);
     const postCompleteLabels = { patched: "$(LATEST_VERSION)", hash: "$(LATEST_HASH)" };
     const nodeSelector = { matchExpressions: [{ key: "patched", operator: "DoesNotExist" }] };
     await t.apply([plan("os", { ...OS_PATCH, postCompleteLabels, nodeSelector })]);
@@ -332,7 +333,7 @@ describe("postCompleteLabels", () => {
   });
 
   it("may bring a node into the next Plan's selector", async () => {
-    const t = await oneCluster([worker("w1"), worker("w2")]);
+    const t = await useCluster([worker("w1"), worker("w2")]);
     await t.apply([
       plan("first", { ...OS_PATCH, postCompleteLabels: { stage: "two" } }),
       plan("second", { ...OS_PATCH, nodeSelector: { matchLabels: { stage: "two" } } }),

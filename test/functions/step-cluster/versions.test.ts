@@ -1,8 +1,9 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { NEW, OLD, plan, SERVERS, upgrade, WORKERS } from "../../support/documents.ts";
-import { OS_PATCH, oneCluster, server, worker } from "./one-cluster.ts";
-import { naming, saying } from "./report.ts";
+import { NEW, OLD, OS_PATCH, plan, SERVERS, upgrade, WORKERS } from "../../support/documents.ts";
+import { server, worker } from "../../support/nodes.ts";
+import { naming, saying } from "../../support/report.ts";
+import { useCluster } from "../../support/sandbox-cluster.ts";
 
 const channel = "https://update.example.com/channels/stable";
 const FINISHED = "plan.upgrade.cattle.io/k3s";
@@ -11,7 +12,7 @@ const CONTROLLERS_HASH = "a8361210d7c4322b3d132a903c10fe1790ca6b04d748ffea5069f2
 
 describe("a channel", () => {
   it.each([OLD, "v1.34.0+k3s1", "v1.34.1-rc2+k3s1"])("that flaps to %s supersedes nothing", async (older) => {
-    const t = await oneCluster([server("s1"), worker("w1"), worker("w2")], { jobMs: 5 * MINUTE });
+    const t = await useCluster([server("s1"), worker("w1"), worker("w2")], { jobMs: 5 * MINUTE });
     t.world.fleet.channels.set(channel, NEW);
     await t.apply([plan("k3s", { channel })], { poll: "1m" });
     for (let flap = 0; flap < 11; flap++) {
@@ -25,7 +26,7 @@ describe("a channel", () => {
   });
 
   it("that fails is named and asked again, and no version is guessed", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     await t.apply([plan("k3s", { channel })]);
 
     const { status } = await t.after(HOUR);
@@ -37,7 +38,7 @@ describe("a channel", () => {
   });
 
   it.each([undefined, "latest", "releases"])("that comes to answer %s leaves a rollout its target", async (answer) => {
-    const t = await oneCluster([server("s1"), worker("w1")], { jobMs: 5 * MINUTE });
+    const t = await useCluster([server("s1"), worker("w1")], { jobMs: 5 * MINUTE });
     const { channels } = t.world.fleet;
     channels.set(channel, NEW);
     await t.apply([plan("k3s", { channel })], { poll: "1m" });
@@ -54,7 +55,7 @@ describe("a channel", () => {
   });
 
   it("that answers no Kubernetes version is unavailable to a Kubernetes upgrade, and good for any other Plan", async () => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     t.world.fleet.channels.set(channel, "2027.01");
     await t.apply([plan("k3s", { channel })]);
     expect((await t.after(HOUR)).status).toMatchObject(saying("Pending", "ChannelUnavailable", channel, "2027.01"));
@@ -65,7 +66,7 @@ describe("a channel", () => {
   });
 
   it("of one Plan that fails holds back the other Plan too", async () => {
-    const t = await oneCluster([server("s1"), worker("w1")]);
+    const t = await useCluster([server("s1"), worker("w1")]);
     await t.apply([plan("servers", { channel, nodeSelector: SERVERS }), plan("agents", { nodeSelector: WORKERS })]);
 
     expect((await t.after(HOUR)).status).toMatchObject(saying("Pending", "ChannelUnavailable", channel));
@@ -75,7 +76,7 @@ describe("a channel", () => {
 
 describe("a node at the target, or past it", () => {
   it.each(["v1.34.1+k3s2", "v1.34.10+k3s1", "v1.35.0-rc1+k3s1"])("is left alone at %s", async (version) => {
-    const t = await oneCluster([server("s1", { version }), worker("w1", { version: NEW }), worker("w2")]);
+    const t = await useCluster([server("s1", { version }), worker("w1", { version: NEW }), worker("w2")]);
     await t.apply([plan("k3s")]);
 
     expect(await t.ended()).toMatchObject({
@@ -86,7 +87,7 @@ describe("a node at the target, or past it", () => {
   });
 
   it("makes a cluster Skipped, and fails its rollout, when every node is newer", async () => {
-    const t = await oneCluster([server("s1", { version: NEW })]);
+    const t = await useCluster([server("s1", { version: NEW })]);
     await t.apply([plan("k3s", { version: OLD })]);
 
     expect(await t.ended()).toMatchObject({
@@ -96,8 +97,8 @@ describe("a node at the target, or past it", () => {
     expect(t.edge.counts().actions).toEqual({});
   });
 
-  it("is not downgraded when somebody upgrades it while it waits its turn, or its image", async () => {
-    const t = await oneCluster([server("s1", { version: "v1.34.5+k3s1" }), worker("w1"), worker("w2")]);
+  it("is not downgraded when somebody upgrades it while it is queued, or its image", async () => {
+    const t = await useCluster([server("s1", { version: "v1.34.5+k3s1" }), worker("w1"), worker("w2")]);
     const image = t.edge.script({ imagePull: true });
     await t.apply([plan("k3s")]);
     await t.after(MINUTE);
@@ -114,7 +115,7 @@ describe("a node at the target, or past it", () => {
 describe("system-upgrade-controller's labels", () => {
   it("mark a node as done, and are what fleetroll leaves", async () => {
     const labels = { "plan.upgrade.cattle.io/os": CONTROLLERS_HASH };
-    const t = await oneCluster([
+    const t = await useCluster([
       worker("w1", { labels }),
       worker("w2", { labels: { "plan.upgrade.cattle.io/os": "0" } }),
     ]);
@@ -129,7 +130,7 @@ describe("system-upgrade-controller's labels", () => {
     { label: CONTROLLERS_HASH, reason: "LabelledAsDone" },
     { label: "disabled", reason: "NodeExcluded" },
   ])("never pass an old server for upgraded, nor let its workers ahead: $reason", async ({ label, reason }) => {
-    const t = await oneCluster([server("s1", { labels: { [FINISHED]: label } }), worker("w1")]);
+    const t = await useCluster([server("s1", { labels: { [FINISHED]: label } }), worker("w1")]);
     await t.apply([plan("k3s")]);
 
     expect(await t.after(HOUR)).toMatchObject({
@@ -147,7 +148,7 @@ describe("labels that leave every node at its old version", () => {
     { label: CONTROLLERS_HASH, reason: "LabelledAsDone" },
     { label: "disabled", reason: "NodeExcluded" },
   ])("are no success, and running again without them is: $reason", async ({ label, reason }) => {
-    const t = await oneCluster([server("s1", { labels: { [FINISHED]: label } })]);
+    const t = await useCluster([server("s1", { labels: { [FINISHED]: label } })]);
     const run = () => t.home.apply([plan("k3s"), upgrade("up", ["k3s"])], {});
     await run();
     expect((await t.ended()).status).toMatchObject(saying("Failed", reason, "s1", FINISHED));
@@ -165,7 +166,7 @@ describe("skew", () => {
     { servers: OLD, workers: "v1.32.9+k3s1", names: ["w1", "Upgrade to v1.33 first"] },
     { servers: OLD, workers: "", names: ["w1", "cannot tell"] },
   ])("from $servers and $workers fails before anything is touched", async ({ servers, workers, names }) => {
-    const t = await oneCluster([server("s1", { version: servers }), worker("w1", { version: workers })]);
+    const t = await useCluster([server("s1", { version: servers }), worker("w1", { version: workers })]);
     await t.apply([plan("servers", { nodeSelector: SERVERS }), plan("agents", { nodeSelector: WORKERS })]);
 
     expect((await t.ended()).status).toMatchObject(saying("Failed", "VersionSkew", ...names));
@@ -173,7 +174,7 @@ describe("skew", () => {
   });
 
   it("counts a server that no Plan selects", async () => {
-    const t = await oneCluster([server("s1", { labels: { go: "yes" } }), server("s2", { version: "v1.32.9+k3s1" })]);
+    const t = await useCluster([server("s1", { labels: { go: "yes" } }), server("s2", { version: "v1.32.9+k3s1" })]);
     await t.apply([plan("k3s", { nodeSelector: { matchLabels: { go: "yes" } } })]);
 
     expect((await t.ended()).status).toMatchObject(saying("Failed", "VersionSkew", "s2"));
@@ -181,7 +182,7 @@ describe("skew", () => {
   });
 
   it("counts a worker that the servers would leave more than three minors behind", async () => {
-    const t = await oneCluster([server("s1"), worker("w1", { version: "v1.30.9+k3s1" })]);
+    const t = await useCluster([server("s1"), worker("w1", { version: "v1.30.9+k3s1" })]);
     await t.apply([plan("servers", { nodeSelector: SERVERS })]);
 
     expect((await t.ended()).status).toMatchObject(saying("Failed", "VersionSkew", "w1", "v1.30.9+k3s1"));
@@ -190,7 +191,7 @@ describe("skew", () => {
 
   it("allows Plans that walk one minor at a time", async () => {
     const version = "v1.32.8+k3s1";
-    const t = await oneCluster([server("s1", { version }), worker("w1", { version })]);
+    const t = await useCluster([server("s1", { version }), worker("w1", { version })]);
     await t.apply([plan("to-33", { version: OLD }), plan("to-34")]);
 
     expect((await t.ended()).status).toMatchObject({ phase: "Succeeded" });
@@ -207,14 +208,14 @@ describe("skew", () => {
       plan("k3s", { version, upgrade: { image: "mirror.example.com:5000/x/k3s-upgrade" } }),
       plan("own", { version, upgrade: OS_PATCH.upgrade }, marked),
     ]) {
-      const t = await oneCluster([server("s1")]);
+      const t = await useCluster([server("s1")]);
       await t.apply([each]);
       expect((await t.ended()).status).toMatchObject(saying("Failed", "VersionSkew", "v1.34", "v1.35"));
     }
   });
 
   it("keeps workers behind servers that their Plan's prepare names outside the Upgrade", async () => {
-    const t = await oneCluster([server("s1"), worker("w1")]);
+    const t = await useCluster([server("s1"), worker("w1")]);
     const prepare = { image: "rancher/k3s-upgrade", args: ["prepare", "servers"] };
     const { warnings } = await t.apply([plan("agents", { nodeSelector: WORKERS, prepare })]);
 
@@ -232,7 +233,7 @@ describe("a release candidate", () => {
     { flavor: "rke2", from: "v1.33.4+rke2r1", version: "v1.34.3-rc3-rke2r1", reported: "v1.34.3+rke2r1" },
     { flavor: "k3s", from: OLD, version: "v1.34.3-rc3+k3s1", reported: "v1.34.3-rc3+k3s1" },
   ])("$version succeeds when kubelets report $reported", async ({ flavor, from, version, reported }) => {
-    const t = await oneCluster([server("s1", { version: from }), worker("a1", { version: from })]);
+    const t = await useCluster([server("s1", { version: from }), worker("a1", { version: from })]);
     await t.apply([plan("rc", { version, upgrade: { image: `rancher/${flavor}-upgrade` } })]);
 
     expect((await t.ended()).cluster).toMatchObject({ phase: "Succeeded" });
@@ -246,7 +247,7 @@ describe("a release candidate", () => {
 
 describe("a pinned image", () => {
   it.each(["v1.34.0-k3s1", "v1.36.0-k3s1", "latest"])("with the tag %s fails, untouched", async (tag) => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     await t.apply([plan("k3s", { upgrade: { image: `rancher/k3s-upgrade:${tag}` } })]);
 
     expect((await t.ended()).status).toMatchObject(saying("Failed", "ImagePinned", tag, NEW));
@@ -258,7 +259,7 @@ describe("a pinned image", () => {
     { pin: ":v1.34.1-k3s1", version: "v1.34.1" },
     { pin: `@sha256:${"a".repeat(64)}`, version: NEW },
   ])("$pin is used as written for $version", async ({ pin, version }) => {
-    const t = await oneCluster([server("s1")]);
+    const t = await useCluster([server("s1")]);
     const image = `rancher/k3s-upgrade${pin}`;
     await t.apply([plan("k3s", { version, upgrade: { image } })]);
 

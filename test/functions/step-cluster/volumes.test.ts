@@ -1,11 +1,12 @@
 import { describe, expect, it } from "vitest";
 import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { useScene } from "../../shared/engine/preflight/scene.ts";
-import { naming, saying } from "./report.ts";
+import { DRAIN } from "../../support/documents.ts";
+import { naming, saying } from "../../support/report.ts";
+import { useCluster } from "../../support/sandbox-cluster.ts";
 
 /** A database on w1, beside a DaemonSet's pod whose volume stays. */
 async function withVolume(detachMs: number) {
-  const t = await useScene();
+  const t = await useCluster();
   t.edge.addPod({ name: "db", node: "w1" });
   t.edge.addVolume({ claim: "data", pod: "db", detachMs });
   t.edge.addPod({ name: "agent", node: "w1", controller: "DaemonSet" });
@@ -23,7 +24,7 @@ describe("after a drain, the Job waits", () => {
   ] as const)("for an evicted pod's volume until %s", async (_until, forbidden, seconds) => {
     const t = await withVolume(10 * SECOND);
     if (forbidden) t.edge.forbid(forbidden);
-    await t.start();
+    await t.applyPlan(DRAIN);
     await t.until("eviction w1");
     expect((await t.after(3 * SECOND)).nodes.w1).toMatchObject(saying("Draining", "Draining", "default/data"));
     expect((await t.ended()).status.phase).toBe("Succeeded");
@@ -33,7 +34,7 @@ describe("after a drain, the Job waits", () => {
 
   it("for 2 minutes at most, through a restart and whatever drain.timeout says, and then warns", async () => {
     const t = await withVolume(HOUR);
-    await t.start({}, { drain: { timeout: "30s" } });
+    await t.applyPlan({ drain: { timeout: "30s" } });
     await t.until("eviction w1");
     await t.after(MINUTE);
     await t.home.restart();
@@ -44,11 +45,11 @@ describe("after a drain, the Job waits", () => {
   });
 
   it("for nothing, and asks nothing, when no evicted pod has a claim", async () => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.addPod({ name: "web", node: "w1" });
     t.edge.addPod({ name: "agent", node: "w1", controller: "DaemonSet" });
     t.edge.addVolume({ claim: "cache", pod: "agent", detachMs: HOUR });
-    await t.start();
+    await t.applyPlan(DRAIN);
     expect((await t.after(30 * SECOND)).status.phase).toBe("Succeeded");
     expect(Object.keys(t.edge.counts().reads).filter((kind) => /claims|attachments/.test(kind))).toEqual([]);
   });

@@ -1,14 +1,15 @@
 import { describe, expect, it } from "vitest";
 import type { WebhookSetup, WorkloadSetup } from "../../../sandbox/setup.ts";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { useScene } from "../../shared/engine/preflight/scene.ts";
-import { naming, saying } from "./report.ts";
+import { DRAIN } from "../../support/documents.ts";
+import { naming, saying } from "../../support/report.ts";
+import { useCluster } from "../../support/sandbox-cluster.ts";
 
 const UNFORESEEN = { ignore: ["WebhookAtRisk"] };
 
 /** By default its only pod can run on w1 alone. */
 async function withWebhook(webhook: Partial<WebhookSetup> = {}, workload: Partial<WorkloadSetup> = {}) {
-  const t = await useScene();
+  const t = await useCluster();
   t.edge.addWorkload({ name: "policy", namespace: "guard", nodes: ["w1"], pinned: true, ...workload });
   const hold = t.edge.addWebhook({ name: "policy", namespace: "guard", sees: ["pods"], except: ["guard"], ...webhook });
   const at = (type: string): number =>
@@ -19,7 +20,7 @@ async function withWebhook(webhook: Partial<WebhookSetup> = {}, workload: Partia
 describe("a drain that would take a webhook's last pod", () => {
   it("is blocked before any cordon, by name, and resumes unaided", async () => {
     const t = await withWebhook();
-    await t.start();
+    await t.applyPlan(DRAIN);
     const { cluster } = await t.after(MINUTE);
     expect(cluster).toMatchObject(saying("Blocked", "WebhookAtRisk", "w1", "policy.example.com", "guard/policy-"));
     expect(t.edge.counts().actions).toEqual({});
@@ -33,14 +34,14 @@ describe("a drain that would take a webhook's last pod", () => {
     [{ sees: ["pods/eviction"], except: [] }, {}, "drained"],
     [{}, { nodes: ["w1", "w1"] }, "upgraded"],
   ])("is a blocker for the webhook %j on the pods %j", async (webhook, workload, purpose) => {
-    const { blockers } = await (await withWebhook(webhook, workload)).preview();
+    const { blockers } = await (await withWebhook(webhook, workload)).previewPlan(DRAIN);
     expect(blockers).toMatchObject([{ reason: "WebhookAtRisk", message: naming(`not be ${purpose}`) }]);
   });
 
   it("is a blocker when every other node is cordoned", async () => {
     const t = await withWebhook({}, { pinned: false });
     for (const node of ["s1", "w2"]) t.edge.cordon(node);
-    expect((await t.preview()).blockers).toMatchObject([{ reason: "WebhookAtRisk" }]);
+    expect((await t.previewPlan(DRAIN)).blockers).toMatchObject([{ reason: "WebhookAtRisk" }]);
   });
 
   it.each<[string, Partial<WebhookSetup>, Partial<WorkloadSetup>]>([
@@ -51,7 +52,7 @@ describe("a drain that would take a webhook's last pod", () => {
     ["it has a replica on another node", {}, { nodes: ["w1", "w2"] }],
     ["a drain leaves its pod", {}, { kind: "DaemonSet" }],
   ])("is not mentioned when %s", async (_when, webhook, workload) => {
-    const { blockers, warnings } = await (await withWebhook(webhook, workload)).preview();
+    const { blockers, warnings } = await (await withWebhook(webhook, workload)).previewPlan(DRAIN);
     expect([...blockers, ...warnings.filter((each) => each.includes("webhook"))]).toEqual([]);
   });
 
@@ -61,7 +62,10 @@ describe("a drain that would take a webhook's last pod", () => {
   ])("is a warning when the webhook %j holds up only other pods", async (webhook, workload, words) => {
     const t = await withWebhook(webhook, workload);
     t.edge.addPod({ name: "web", node: "w1" });
-    expect(await t.preview()).toMatchObject({ blockers: [], warnings: expect.arrayContaining([naming(words)]) });
+    expect(await t.previewPlan(DRAIN)).toMatchObject({
+      blockers: [],
+      warnings: expect.arrayContaining([naming(words)]),
+    });
   });
 });
 
@@ -69,7 +73,7 @@ describe("a webhook that goes with the drain", () => {
   it.each(["pods", "jobs"] as const)("and sees %s fails the node, uncordoned within 2 minutes", async (resource) => {
     const t = await withWebhook({ sees: [resource] });
     t.edge.forbid("objects");
-    await t.start();
+    await t.applyPlan(DRAIN);
     const { cluster, nodes } = await t.ended();
     expect(nodes.w1).toMatchObject(saying("Failed", "PodRejected", "policy.example.com", "not cordoned", "retry"));
     expect(t.at("uncordon") - t.at("eviction")).toBeLessThan(2 * MINUTE);
@@ -80,21 +84,21 @@ describe("a webhook that goes with the drain", () => {
   it("and keeps an evicted pod from ending is found out by a dry run", async () => {
     const t = await withWebhook();
     t.edge.addPod({ name: "held", node: "w1", stuck: true });
-    await t.start(UNFORESEEN);
+    await t.applyPlan(DRAIN, UNFORESEEN);
     expect((await t.ended()).nodes.w1).toMatchObject(saying("Failed", "PodRejected", "policy.example.com"));
     expect(t.at("uncordon") - t.at("eviction")).toBeLessThan(2 * MINUTE);
   });
 
   it("and is back a minute later fails nothing", async () => {
     const t = await withWebhook({ sees: ["pods", "jobs", "nodes"] }, { pinned: false, startMs: MINUTE });
-    await t.start();
+    await t.applyPlan(DRAIN);
     expect((await t.ended()).status.phase).toBe("Succeeded");
     expect(t.at("jobCreated") - t.at("eviction")).toBeGreaterThanOrEqual(MINUTE);
   });
 
   it("and sees Nodes is named for as long as it refuses the uncordon", async () => {
     const t = await withWebhook({ sees: ["nodes"] });
-    await t.start(UNFORESEEN);
+    await t.applyPlan(DRAIN, UNFORESEEN);
     const { cluster } = await t.after(5 * MINUTE);
     expect(cluster).toMatchObject({ phase: "Blocked", message: naming("policy.example.com", "failurePolicy") });
     t.hold.release();

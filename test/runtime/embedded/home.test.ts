@@ -94,7 +94,7 @@ describe.each(["create", "existing", "snapshot"] as const)("%s", (mode) => {
     ["a missing key", (path) => rmSync(join(path, "key")), /key is missing.*backup/],
     ["a damaged key", overwrite("key", "abc"), /key is damaged.*backup/],
     ["another home's key", overwrite("key", randomBytes(32).toString("base64")), /key is not the one.*backup/],
-  ])("refuses %s with its cure, and leaves the files as they are", async (_, spoil, remedy) => {
+  ])("refuses %s with its remedy, and leaves the files as they are", async (_, spoil, remedy) => {
     const { path } = await usedHome();
     spoil(path);
     const before = contentsOf(path);

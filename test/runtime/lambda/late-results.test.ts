@@ -20,7 +20,7 @@ describe("a worker that another has overtaken", () => {
     const context = createHandlerContext(home.home, home.outside);
     const load = () => loadClusterContext(context, { upgrade: "os", cluster: "a" });
     const [first, second] = [await load(), await load()];
-    const record = (situation) => recordDecision(context, situation, { ...situation, changes: [], acting: true });
+    const record = (stored) => recordDecision(context, stored, { ...stored, changes: [], acting: true });
 
     expect([await record(first), await record(second)]).toEqual([first.clusterRollout, undefined]);
   });

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { ACCOUNT, aJob, DONE, NAMESPACE, STALE } from "./scene.ts";
+import { ACCOUNT, aJob, DONE, NAMESPACE, STALE } from "./fixture.ts";
 
 export function admissionContract() {
   describe("a namespace and a service account", () => {

@@ -2,9 +2,9 @@ import { describe, expect, it, onTestFinished } from "vitest";
 import { eventually, pathOf, useControlPlane } from "../../support/fixtures.ts";
 import { KUBEADM_CONFIG } from "../../support/kube/kubeadm.ts";
 import { freePorts } from "../../support/loopback.ts";
+import { aJob, NAMESPACE } from "./fixture.ts";
 import { VOLUMES } from "./objects.ts";
 import { addPlanCrd, realWorld } from "./real-world.ts";
-import { aJob, NAMESPACE } from "./scene.ts";
 import { conformanceSuite } from "./suite.ts";
 
 const cluster = await useControlPlane();
@@ -100,8 +100,8 @@ describe("objects that only a real server has", () => {
 });
 
 describe("an admission webhook that is down", () => {
-  it.for(["validating", "mutating"])("is a refusal and no outage, when %s", async (type, scene) => {
-    const { world, makeRoomForJobs, read, act, pods, patchNode } = scene;
+  it.for(["validating", "mutating"])("is a refusal and no outage, when %s", async (type, fixture) => {
+    const { world, makeRoomForJobs, read, act, pods, patchNode } = fixture;
     await makeRoomForJobs();
     await world.addWorkload({ name: "web", node: "w1", kind: "bare" });
     const [{ namespace, name, uid }] = await pods();

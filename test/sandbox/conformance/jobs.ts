@@ -1,6 +1,6 @@
 import { beforeEach, describe, expect, it } from "vitest";
 import { OLD_VERSION } from "../../support/kube/kubelet.ts";
-import { aJob, DONE, IMAGE, NAMESPACE, NEW_VERSION, STALE } from "./scene.ts";
+import { aJob, DONE, IMAGE, NAMESPACE, NEW_VERSION, STALE } from "./fixture.ts";
 
 export function jobsContract() {
   describe("a Job", () => {

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { DONE, STALE } from "./scene.ts";
+import { DONE, STALE } from "./fixture.ts";
 
 const LEASE = { kind: "clusterLease" };
 const put = (fields) => ({ kind: "putLease", holder: "laptop", transitions: 0, durationSeconds: 600, ...fields });
@@ -34,7 +34,7 @@ export function leaseContract() {
       expect(await read(LEASE)).toMatchObject({ holder: "" });
     });
 
-    it("lapses, for every link, and a renewal revives it", async ({ world, read, must }) => {
+    it("lapses, for every client, and a renewal revives it", async ({ world, read, must }) => {
       await must(put({ durationSeconds: 1 }));
       const other = world.connect();
       await world.until(async () => expect((await other.read(LEASE)).remainingMs).toBeLessThan(0));

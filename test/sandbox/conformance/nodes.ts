@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { OLD_VERSION } from "../../support/kube/kubelet.ts";
-import { DONE, STALE } from "./scene.ts";
+import { DONE, STALE } from "./fixture.ts";
 
 export function nodesContract() {
   describe("nodes", () => {

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { DONE, STALE } from "./scene.ts";
+import { DONE, STALE } from "./fixture.ts";
 
 const removal = ({ namespace, name, uid }, options) => ({ kind: "removePod", namespace, name, uid, ...options });
 

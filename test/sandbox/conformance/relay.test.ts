@@ -3,14 +3,14 @@ import { onTestFinished } from "vitest";
 import { Agent } from "../../../runtime/agent/agent.ts";
 import { Signals } from "../../../shared/agent/signals.ts";
 import { systemClock } from "../../../shared/time/clock.ts";
-import { useOffice } from "../../functions/agent/office.ts";
+import { useAgentRoute } from "../../support/agent-route.ts";
 import { eventually } from "../../support/eventually.ts";
 import { sandboxWorld } from "./sandbox-world.ts";
 import { conformanceSuite } from "./suite.ts";
 
 function relayed(direct, world) {
-  const office = useOffice();
-  const opening = office.api.importAgent({ name: "ship" }).then(async ({ token }) => {
+  const route = useAgentRoute();
+  const opening = route.api.importAgent({ name: "ship" }).then(async ({ token }) => {
     const agent = new Agent({
       cluster: {
         read: direct.read,
@@ -18,14 +18,14 @@ function relayed(direct, world) {
       },
       watched: { watch: () => () => {} },
       // One that the cluster refuses could not say where it is, and would be given no call.
-      poll: (poll) => office.post("ship", token, { ...poll, uid: "uid", problem: undefined }),
+      poll: (poll) => route.post("ship", token, { ...poll, uid: "uid", problem: undefined }),
       ...{ clock: systemClock, random: Math.random, log() {} },
       signals: new Signals((ms, ring) => clearTimeout.bind(null, setTimeout(ring, ms))),
     });
     void agent.run();
     stop = () => agent.stop();
-    await eventually(async () => (await office.api.listClusters({})).items[0].status.reason === undefined);
-    return office.clientFor("ship");
+    await eventually(async () => (await route.api.listClusters({})).items[0].status.reason === undefined);
+    return route.clientFor("ship");
   });
   let stop = () => {};
   onTestFinished(() => opening.then(() => stop()));

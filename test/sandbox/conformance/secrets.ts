@@ -1,5 +1,5 @@
 import { beforeEach, describe, expect, it } from "vitest";
-import { DONE, NAMESPACE, STALE } from "./scene.ts";
+import { DONE, NAMESPACE, STALE } from "./fixture.ts";
 
 const PLACE = { namespace: NAMESPACE, name: "patch" };
 const SECRET = { kind: "secret", ...PLACE };

@@ -1,24 +1,24 @@
 import { beforeEach } from "vitest";
 import { admissionContract } from "./admission.ts";
+import { clientContract } from "./client.ts";
 import { drainsContract } from "./drains.ts";
+import { createFixture } from "./fixture.ts";
 import { jobsContract } from "./jobs.ts";
 import { kubeadmContract } from "./kubeadm.ts";
 import { leaseContract } from "./lease.ts";
-import { clientContract } from "./link.ts";
 import { nodesContract } from "./nodes.ts";
 import { objectsContract } from "./objects.ts";
 import { podsContract } from "./pods.ts";
 import { preflightContract } from "./preflight.ts";
 import { rivalsContract } from "./rivals.ts";
-import { sceneIn } from "./scene.ts";
 import { secretsContract } from "./secrets.ts";
 import { workloadsContract } from "./workloads.ts";
 import type { World } from "./world.ts";
 
-/** Everything that a ClusterLink promises. It runs against the sandbox and a real API server, so they cannot drift. */
+/** Everything that a ClusterClient promises. It runs against the sandbox and a real API server, so they cannot drift. */
 export function conformanceSuite(createWorld: () => World): void {
   beforeEach(async (context) => {
-    Object.assign(context, await sceneIn(createWorld()));
+    Object.assign(context, await createFixture(createWorld()));
   });
 
   clientContract();

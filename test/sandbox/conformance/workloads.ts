@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { workloadOf } from "../../../shared/model/workload.ts";
-import { DONE, STALE } from "./scene.ts";
+import { DONE, STALE } from "./fixture.ts";
 
 const WEB = { apiVersion: "apps/v1", kind: "Deployment", namespace: "default", name: "web" };
 

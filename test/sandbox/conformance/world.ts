@@ -1,13 +1,13 @@
 import type { ClusterClient } from "../../../shared/model/cluster-client.ts";
 import type { ComponentView, Json, NodeView } from "../../../shared/model/observations.ts";
 
-/** What the suite needs of a cluster beside its link: the things that kubelets, and other people, do to it. */
+/** What the suite needs of a cluster beside its client: the things that kubelets, and other people, do to it. */
 export interface World {
-  /** Another link to the cluster, closed when the test ends. */
+  /** Another client of the cluster, closed when the test ends. */
   connect(): ClusterClient;
-  /** A link whose user may only read nodes. The test uses no other link afterwards. */
+  /** A client whose user may only read nodes. The test uses no other client afterwards. */
   connectAsNodeReader(): Promise<ClusterClient>;
-  /** A link whose credential the cluster does not accept. The test uses no other link afterwards. */
+  /** A client whose credential the cluster does not accept. The test uses no other client afterwards. */
   connectAsStranger(): ClusterClient;
   now(): number;
   /** Lets time pass until `attempt` neither throws nor returns false, and gives its result. */
@@ -19,7 +19,7 @@ export interface World {
   removeNode(name: string): Promise<void>;
   setReady(node: string, ready: boolean): Promise<void>;
   cordonByHand(node: string): Promise<void>;
-  /** kubeadm's ConfigMap at that version, and new control-plane nodes with their static pods. Only later links see them. */
+  /** kubeadm's ConfigMap at that version, and new control-plane nodes with their static pods. Only later clients see them. */
   initKubeadm(setup: WorldKubeadm): Promise<void>;
   /** A node that has those annotations from another tool. The sandbox cannot read them, and is told what they mean. */
   addForeignNode(name: string, annotations: Record<string, string>, shows: ForeignSigns): Promise<void>;

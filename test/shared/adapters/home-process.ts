@@ -45,7 +45,7 @@ const commands = {
   },
   lookAtLockForEver(path) {
     setInterval(() => {
-      for (let look = 0; look < 100; look++) lockHolder(path);
+      for (let attempt = 0; attempt < 100; attempt++) lockHolder(path);
     });
   },
   /** File modes do not bind root. */

@@ -167,7 +167,7 @@ describe("the lock", () => {
     lock.release();
   });
 
-  test("outlasts its holder's own looks and attempts, until it is released", async () => {
+  test("outlasts its holder's own checks and attempts, until it is released", async () => {
     const path = scratchFolder();
     const other = await start();
     const lock = tryLock(path, "run");
@@ -187,7 +187,7 @@ describe("the lock", () => {
     }
   });
 
-  test("is never refused because somebody looks at it", async () => {
+  test("is never refused because somebody checks it", async () => {
     const path = scratchFolder();
     await (await start()).ask("lookAtLockForEver", path);
     for (let round = 0; round < 300; round++) {

@@ -41,7 +41,7 @@ export async function dueKeys(store: Store, now: number, limit: number) {
 /** What every Store must do. `open` gives an empty one. */
 export function storeContract(name: string, open: () => Promise<WholeStore>) {
   describe(`${name} as a Store`, () => {
-    test("gives back an item as it was put, and nothing for another key", async () => {
+    test("returns an item as it was put, and nothing for another key", async () => {
       const store = await open();
       const write = put("a'\0?", { value: { text: "é\0😀\ud800", list: [1.5, null, ""] }, due: 1_800_000_000_000 });
       expect(await store.transact([write])).toBe(true);

@@ -6,11 +6,12 @@ import { LEGACY_READS, LegacyAgentReader } from "../../../shared/agent/legacy-ag
 import { ClusterError } from "../../../shared/errors.ts";
 import { LEVEL } from "../../../shared/model/agent/protocol.ts";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { useOffice } from "../../functions/agent/office.ts";
-import { useScene, workers } from "../../functions/step-cluster/node-scene.ts";
-import { naming } from "../../functions/step-cluster/report.ts";
+import { useAgentRoute } from "../../support/agent-route.ts";
 import { NEW, OLD } from "../../support/documents.ts";
 import { eventually } from "../../support/eventually.ts";
+import { workers } from "../../support/nodes.ts";
+import { naming } from "../../support/report.ts";
+import { useCluster } from "../../support/sandbox-cluster.ts";
 import { START } from "../../support/sandbox-pipeline.ts";
 
 const REMEDY = "fleetroll manifest --agent";
@@ -41,27 +42,27 @@ function askFirstRelease(client, asked = []) {
 }
 
 /** The sandbox's pods are in no list of whole objects, as if they were too many for one. */
-async function sceneWithOlderAgent() {
+async function withOlderAgent() {
   const [server, ...rest] = workers(3);
-  const scene = await useScene([{ ...server, cordoned: true }, ...rest]);
-  const { connect } = scene.home.outside;
-  scene.home.outside.connect = (...args) => {
+  const t = await useCluster([{ ...server, cordoned: true }, ...rest]);
+  const { connect } = t.home.outside;
+  t.home.outside.connect = (...args) => {
     const client = connect(...args);
     return { ...client, read: (read) => new LegacyAgentReader({ name: "edge" }, askFirstRelease(client)).read(read) };
   };
-  await scene.home.restart();
-  return scene;
+  await t.home.restart();
+  return t;
 }
 
 describe("through an agent of the first release", () => {
   it("a good release is upgraded, with one warning that gives the remedy", async () => {
-    const scene = await sceneWithOlderAgent();
-    scene.edge.addWorkload({ name: "web", nodes: ["w1", "w2", "w3"], startMs: 12 * SECOND });
-    scene.edge.addWorkload({ name: "db", kind: "StatefulSet", nodes: ["w2"], pinned: true });
-    scene.edge.addWorkload({ name: "cni", kind: "DaemonSet" });
-    await scene.apply({ drain: {} });
+    const t = await withOlderAgent();
+    t.edge.addWorkload({ name: "web", nodes: ["w1", "w2", "w3"], startMs: 12 * SECOND });
+    t.edge.addWorkload({ name: "db", kind: "StatefulSet", nodes: ["w2"], pinned: true });
+    t.edge.addWorkload({ name: "cni", kind: "DaemonSet" });
+    await t.applyPlan({ drain: {} });
 
-    const { phase, warnings } = await scene.after(10 * MINUTE);
+    const { phase, warnings } = (await t.after(10 * MINUTE)).cluster;
     expect(phase).toBe("Succeeded");
     expect(warnings.filter((warning) => warning.includes(REMEDY))).toEqual([naming("edge", "older release")]);
   });
@@ -70,35 +71,35 @@ describe("through an agent of the first release", () => {
     ["fleetroll holds", ["login with ***"]],
     ["only the cluster has", []],
   ])("a log that it masks only by whole values gives away no Secret that %s", async (whose, logs) => {
-    const scene = await useScene(workers(1));
-    const { connect } = scene.home.outside;
+    const t = await useCluster(workers(1));
+    const { connect } = t.home.outside;
     const file = btoa("export REPO_PASSWORD=open-sesame");
-    scene.home.outside.connect = (...args) => {
+    t.home.outside.connect = (...args) => {
       const client = connect(...args);
       const older = { ...client, read: (read) => client.read(read.kind === "logs" ? { ...read, mask: [] } : read) };
       return { ...client, read: (read) => new LegacyAgentReader({ name: "edge" }, askFirstRelease(older)).read(read) };
     };
-    await scene.home.restart();
+    await t.home.restart();
     const secret = { apiVersion: "v1", kind: "Secret", metadata: { name: "repo" }, data: { file } };
-    if (whose === "fleetroll holds") await scene.home.apply([secret]);
-    else scene.edge.putSecret({ namespace: "system-upgrade", name: "repo" }, { type: "Opaque", data: { file } });
-    scene.edge.script({ exitCode: 1, logs: ["login with open-sesame"] });
-    await scene.apply({ secrets: [{ name: "repo" }] }, { strategy: { retries: 0 } });
+    if (whose === "fleetroll holds") await t.home.apply([secret]);
+    else t.edge.putSecret({ namespace: "system-upgrade", name: "repo" }, { type: "Opaque", data: { file } });
+    t.edge.script({ exitCode: 1, logs: ["login with open-sesame"] });
+    await t.applyPlan({ secrets: [{ name: "repo" }] }, { strategy: { retries: 0 } });
 
-    expect((await scene.after()).node.w1.reason).toBe("JobFailed");
-    const explained = JSON.stringify(await scene.home.api.explain({ cluster: "edge", node: "w1" }));
+    expect((await t.after()).nodes.w1.reason).toBe("JobFailed");
+    const explained = JSON.stringify(await t.home.api.explain({ cluster: "edge", node: "w1" }));
     expect(explained).toContain(`"logs":${JSON.stringify(logs)}`);
     expect(explained).not.toContain("open-sesame");
   });
 
   it.each(["Deployment", "DaemonSet"])("a release that breaks a %s stops at its first node", async (kind) => {
-    const scene = await sceneWithOlderAgent();
-    scene.edge.addWorkload({ name: "web", kind, nodes: ["w1", "w2", "w3"], onePerNode: true });
-    scene.edge.breakPods({ workload: "web", onVersion: NEW });
-    await scene.apply({ drain: {} });
+    const t = await withOlderAgent();
+    t.edge.addWorkload({ name: "web", kind, nodes: ["w1", "w2", "w3"], onePerNode: true });
+    t.edge.breakPods({ workload: "web", onVersion: NEW });
+    await t.applyPlan({ drain: {} });
 
-    expect(await scene.after(15 * MINUTE)).toMatchObject({ phase: "Failed", reason: "WorkloadUnhealthy" });
-    expect(scene.story("jobCreated")).toEqual(["jobCreated w1"]);
+    expect((await t.after(15 * MINUTE)).cluster).toMatchObject({ phase: "Failed", reason: "WorkloadUnhealthy" });
+    expect(t.actions("jobCreated")).toEqual(["jobCreated w1 upgrade"]);
   });
 });
 
@@ -173,12 +174,12 @@ describe("its lists of whole objects", () => {
 });
 
 it("an agent that names no level is asked nothing that it does not know, until it is updated", async () => {
-  const office = useOffice({ hosting: { holdFor: () => Number.MIN_VALUE, pollMs: 25 } });
-  const { token } = await office.api.importAgent({ name: "ship" });
-  const visit = (more = {}) => office.post("ship", token, { protocol: 1, version: "0.1.0", uid: "uid", ...more });
+  const route = useAgentRoute({ hosting: { holdFor: () => Number.MIN_VALUE, pollMs: 25 } });
+  const { token } = await route.api.importAgent({ name: "ship" });
+  const visit = (more = {}) => route.post("ship", token, { protocol: 1, version: "0.1.0", uid: "uid", ...more });
   await visit();
 
-  const client = await office.clientFor("ship");
+  const client = await route.clientFor("ship");
   await expect(client.read({ kind: "rivalPods" })).rejects.toMatchObject({
     reason: "Forbidden",
     message: naming(REMEDY),
@@ -190,7 +191,7 @@ it("an agent that names no level is asked nothing that it does not know, until i
   });
 
   await visit({ level: LEVEL });
-  const reading = (await office.clientFor("ship")).read({ kind: "rivalPods" });
+  const reading = (await route.clientFor("ship")).read({ kind: "rivalPods" });
   const call = await eventually(async () => (await visit({ level: LEVEL })).calls?.[0] ?? false);
   await visit({ level: LEVEL, replies: [{ id: call.id, packed: compress([{ answer: [] }]) }] });
   expect(await reading).toEqual([]);

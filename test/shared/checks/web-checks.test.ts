@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { evaluateCheck } from "../../../shared/checks/checks.ts";
-import { usePipeline, useServer } from "./pipeline.ts";
+import { useHandlerContext, useServer } from "../../support/handler-context.ts";
 
 const PASS = { result: "pass" };
 const said = (result, words) => ({ result, message: expect.stringContaining(words) });
@@ -9,7 +9,7 @@ const result = (resultType, value, rest) => ({
 });
 const alert = (alertname) => ({ metric: { __name__: "ALERTS", alertname }, value: [1, "1"] });
 
-function ask(check, { context } = usePipeline(), name = "store-042.eu") {
+function ask(check, { context } = useHandlerContext(), name = "store-042.eu") {
   return evaluateCheck(context, { name: "check", ...check }, { name }, undefined);
 }
 
@@ -83,7 +83,7 @@ describe("an HTTP check", () => {
 
 describe("a check's Secret", () => {
   async function askWith(...secrets) {
-    const [pipeline, server] = [usePipeline(), await useServer()];
+    const [pipeline, server] = [useHandlerContext(), await useServer()];
     await pipeline.putSecret("login-2", { token: "another" });
     for (const [values, namespace] of secrets) await pipeline.putSecret("login", values, namespace);
     const outcome = await ask({ http: { url: server.url }, secret: "login" }, pipeline);
@@ -123,7 +123,7 @@ describe("a check's Secret", () => {
   });
 
   it("is blanked where the server repeats it", async () => {
-    const pipeline = usePipeline();
+    const pipeline = useHandlerContext();
     await pipeline.putSecret("login", { username: "ops", password: "hunter2" });
     const { url } = await useServer({ status: 403, body: { error: `not ${btoa("ops:hunter2")}, nor hunter2` } });
     const check = { prometheus: { url, query: "up" }, secret: "login" };

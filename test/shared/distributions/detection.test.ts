@@ -1,5 +1,7 @@
 import { describe, expect, it } from "vitest";
-import { allAt, builtIn, changesOf, DISTRIBUTIONS, setupOf, useCluster } from "./scene.ts";
+import { allAt, DISTRIBUTIONS, setupOf, useDistribution } from "../../support/distributions.ts";
+import { recipeUpgrade } from "../../support/documents.ts";
+import { changesOf } from "../../support/sandbox-history.ts";
 
 const V = "v1.33.4";
 
@@ -17,16 +19,16 @@ describe("a cluster that something else owns", () => {
     ["openshift", "oc adm", {}, { apiGroups: ["config.openshift.io"] }],
     ["kubernetes", "write a Plan", {}, { kubeadm: undefined }],
   ])("is known as %s, and Skipped with the advice %j, while the rest go on", async (name, advice, node, rest) => {
-    const t = await useCluster("kubeadm", { s1: { version: V, ...node } }, rest);
+    const t = await useDistribution("kubeadm", { s1: { version: V, ...node } }, rest);
     const other = await t.world.addCluster(setupOf("k3s", { s1: V }, { name: "other" }));
-    const status = await t.run();
+    const status = await t.runRecipe();
 
     expect(status).toMatchObject({ phase: "Succeeded", counts: { Succeeded: 1, Skipped: 1 } });
     expect(status.clusters.find((each) => each.name === "edge")).toMatchObject({
       ...{ phase: "Skipped", reason: "UnsupportedDistribution" },
       message: expect.stringContaining(advice),
     });
-    expect(t.cluster.history).toEqual([]);
+    expect(t.edge.history).toEqual([]);
     expect(changesOf(other)).toContain("34-servers s1");
     expect((await t.home.api.listClusters({ name: "edge" })).items[0].status.distribution).toBe(name);
   });
@@ -34,7 +36,7 @@ describe("a cluster that something else owns", () => {
 
 describe.each(DISTRIBUTIONS)("%s", (distribution) => {
   it("is told from the API alone", async () => {
-    const t = await useCluster(distribution, allAt(V, "s1", "w1"));
+    const t = await useDistribution(distribution, allAt(V, "s1", "w1"));
 
     expect((await t.home.api.listClusters({})).items[0].status.distribution).toBe(distribution);
   });
@@ -42,8 +44,8 @@ describe.each(DISTRIBUTIONS)("%s", (distribution) => {
   it("leaves out a Windows node, and one of another distribution", async () => {
     const foreign = distribution === "kubeadm" ? `${V}+k3s1` : `${V}+`;
     const windows = { version: V, labels: { "kubernetes.io/os": "windows" } };
-    const t = await useCluster(distribution, { s1: V, w1: V, win: windows, wx: foreign });
-    const { phase, clusters } = await t.run();
+    const t = await useDistribution(distribution, { s1: V, w1: V, win: windows, wx: foreign });
+    const { phase, clusters } = await t.runRecipe();
 
     expect(phase).toBe("Succeeded");
     expect(clusters[0].nodes.filter(({ name }) => name === "win" || name === "wx")).toMatchObject([
@@ -54,17 +56,16 @@ describe.each(DISTRIBUTIONS)("%s", (distribution) => {
         message: expect.stringContaining(`no ${distribution} node`),
       },
     ]);
-    expect(new Set(t.cluster.history.map(({ node }) => node))).toEqual(new Set(["s1", "w1"]));
+    expect(new Set(t.edge.history.map(({ node }) => node))).toEqual(new Set(["s1", "w1"]));
   });
 });
 
 it("a kubeadm cluster whose ConfigMap may not be read says so, and is not passed over", async () => {
-  const t = await useCluster("kubeadm", { s1: V });
-  const denial = t.cluster.forbid("kubeadmConfig");
-  await t.home.apply([builtIn({ version: "v1.34.3" })]);
-  await t.world.runFor(10_000);
+  const t = await useDistribution("kubeadm", { s1: V });
+  const denial = t.edge.forbid("kubeadmConfig");
+  await t.home.apply([recipeUpgrade({ version: "v1.34.3" })]);
 
-  expect(await t.status()).toMatchObject({ phase: "Blocked", reason: "Forbidden" });
+  expect((await t.after(10_000)).cluster).toMatchObject({ phase: "Blocked", reason: "Forbidden" });
   denial.release();
-  expect(await t.ended("up")).toMatchObject({ phase: "Succeeded" });
+  expect((await t.ended()).status).toMatchObject({ phase: "Succeeded" });
 });

@@ -1,5 +1,4 @@
 import { expect, it } from "vitest";
-import { listed } from "../../runtime/embedded/serve/scene.ts";
 import {
   eventually,
   pathOf,
@@ -9,7 +8,9 @@ import {
   writeKubeconfig,
 } from "../../support/fixtures.ts";
 import { effectsOf, variableOf } from "../../support/kube/job-effects.ts";
-import { expectAllAt, install, pulledFirst, skewBreaches, storyOf, turnOf, upgradeFile } from "./real-scene.ts";
+import { expectFinished } from "../../support/run.ts";
+import { listed } from "../../support/serve.ts";
+import { install, milestonesOf, nodeMilestones, pulledFirst, skewBreaches, upgradeFile } from "./real-cluster.ts";
 
 const clusters = await Promise.all(
   ["k3s", "rke2", "kubeadm"].map((name) => useControlPlane(name, { tokenController: true })),
@@ -59,14 +60,18 @@ it("one Upgrade takes a k3s, an RKE2 and a kubeadm cluster to their channels, wi
   const first = await cli.run(args);
   expect(first).toMatchObject({ code: 0 });
 
-  const worker = (version) => turnOf("w1", version, "eviction w1");
+  const worker = (version) => nodeMilestones("w1", version, "eviction w1");
   const stories = {
-    k3s: ["snapshot s1", ...["s1", "s2", "s3"].flatMap((node) => turnOf(node, NEW.k3s)), ...worker(NEW.k3s)],
-    rke2: ["snapshot s1", ...[ETCD_ONLY, "s1", "s2"].flatMap((node) => turnOf(node, NEW.rke2)), ...worker(NEW.rke2)],
+    k3s: ["snapshot s1", ...["s1", "s2", "s3"].flatMap((node) => nodeMilestones(node, NEW.k3s)), ...worker(NEW.k3s)],
+    rke2: [
+      "snapshot s1",
+      ...[ETCD_ONLY, "s1", "s2"].flatMap((node) => nodeMilestones(node, NEW.rke2)),
+      ...worker(NEW.rke2),
+    ],
     kubeadm: [
       "snapshot s1",
       ...["s1", "s2", "s3"].map((node) => `api-server ${node} ${NEW.kubeadm}`),
-      ...["s1", "s2", "s3"].flatMap((node) => turnOf(node, NEW.kubeadm)),
+      ...["s1", "s2", "s3"].flatMap((node) => nodeMilestones(node, NEW.kubeadm)),
       ...worker(NEW.kubeadm),
     ],
   };
@@ -76,9 +81,9 @@ it("one Upgrade takes a k3s, an RKE2 and a kubeadm cluster to their channels, wi
     const history = await cluster.history();
     const nodes = (await cluster.nodes()).map((node) => node.name);
     expect(pulledFirst(history), name).toEqual(nodes);
-    expect(storyOf(history), name).toEqual(stories[name]);
+    expect(milestonesOf(history), name).toEqual(stories[name]);
     expect(history.peakNodesDown(), name).toBe(1);
-    await expectAllAt(cluster, NEW[name]);
+    await expectFinished(cluster, NEW[name]);
     expect(events.filter((event) => event.type === "SnapshotTaken" && event.cluster === name)).toMatchObject([
       { node: "s1", message: expect.stringContaining(`/var/backups/s1-before-${NEW[name]}.db`) },
     ]);

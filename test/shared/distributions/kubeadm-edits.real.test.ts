@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
-import { naming } from "../../functions/step-cluster/report.ts";
 import { useCli, useSharedControlPlane } from "../../support/fixtures.ts";
-import { install } from "./real-scene.ts";
+import { naming } from "../../support/report.ts";
+import { install } from "./real-cluster.ts";
 
 const cluster = await useSharedControlPlane();
 const DEPLOYMENTS = "/apis/apps/v1/namespaces/kube-system/deployments";

@@ -4,9 +4,9 @@ import { parse, stringify } from "yaml";
 import { LegacyAgentReader } from "../../../shared/agent/legacy-agent.ts";
 import { readKubeadmEdits } from "../../../shared/kube/reads/kubeadm.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
-import { server, worker } from "../../functions/step-cluster/one-cluster.ts";
-import { naming } from "../../functions/step-cluster/report.ts";
-import { useScene } from "../engine/preflight/scene.ts";
+import { server, worker } from "../../support/nodes.ts";
+import { naming } from "../../support/report.ts";
+import { useCluster } from "../../support/sandbox-cluster.ts";
 
 const STOCK = parse(readFileSync(new URL("stock-manifests.yaml", import.meta.url), "utf8"));
 const [API, MANAGER, SCHEDULER] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
@@ -150,16 +150,16 @@ describe("the preflight of a kubeadm cluster", () => {
   const edits = ["s2", "s3"].map((node) => ({ node, component: API, flags: FLAGS, volumes: ["enc"] }));
   const WORDS = [API, "s2 and s3", "--audit-log-path, --encryption-provider-config and the volume enc"];
 
-  function sceneWith(kubeadm: object, controlPlane = version) {
+  function setUp(kubeadm: object, controlPlane = version) {
     const servers = ["s1", "s2", "s3"].map((name) => server(name, { version, controlPlane, roles: ["control-plane"] }));
-    return useScene([...servers, worker("w1", { version })], { kubeadm: { version: controlPlane, ...kubeadm } });
+    return useCluster([...servers, worker("w1", { version })], { kubeadm: { version: controlPlane, ...kubeadm } });
   }
 
   it.each([
     ["ManifestEdited", { edits }, [...WORDS, "apiServer.extraArgs and apiServer.extraVolumes"]],
     ["CoreDnsEdited", { coreDnsEdits: ["nodeSelector"] }, ["kube-system/coredns", "nodeSelector"]],
   ])("blocks as %s with no node touched, until that is ignored", async (reason, edited, words) => {
-    const t = await sceneWith(edited);
+    const t = await setUp(edited);
     const message = naming(...words, "kubernetes.patches", `ignore: [${reason}]`);
     expect((await t.previewRecipe(TARGET)).blockers).toMatchObject([{ reason, message }]);
 
@@ -173,30 +173,30 @@ describe("the preflight of a kubeadm cluster", () => {
   });
 
   it("only warns where patches may hold the same", async () => {
-    const t = await sceneWith({ edits, coreDnsEdits: ["resources"] });
+    const t = await setUp({ edits, coreDnsEdits: ["resources"] });
     const { blockers, warnings } = await t.previewRecipe({ ...TARGET, patches: "/etc/kubernetes/patches" });
     expect(blockers).toEqual([]);
     expect(warnings).toEqual([naming(...WORDS, "unless"), naming("coredns", "resources", "unless")]);
   });
 
   it("only warns in a minor whose own flags are not known", async () => {
-    const t = await sceneWith({ edits: edits.map((each) => ({ ...each, knownMinor: false })) });
+    const t = await setUp({ edits: edits.map((each) => ({ ...each, knownMinor: false })) });
     expect(await t.previewRecipe(TARGET)).toMatchObject({ blockers: [], warnings: [naming(...WORDS, "unless")] });
   });
 
   it("only warns of variables, which kubeadm or a webhook may have set", async () => {
-    const t = await sceneWith({ edits: [{ node: "s1", component: API, variables: ["HTTPS_PROXY"] }] });
+    const t = await setUp({ edits: [{ node: "s1", component: API, variables: ["HTTPS_PROXY"] }] });
     const warnings = [naming("HTTPS_PROXY", `${API} on s1`, "extraEnvs")];
     expect(await t.previewRecipe(TARGET)).toMatchObject({ blockers: [], warnings });
   });
 
   it("says nothing where only kubelets are left to upgrade", async () => {
-    const t = await sceneWith({ edits }, TARGET.version);
+    const t = await setUp({ edits }, TARGET.version);
     expect(await t.previewRecipe(TARGET)).toMatchObject({ blockers: [], warnings: [] });
   });
 
-  it("says once that an agent of the first release cannot look", async () => {
-    const t = await sceneWith({ edits });
+  it("says once that an agent of the first release cannot read them", async () => {
+    const t = await setUp({ edits });
     const { connect } = t.home.outside;
     t.home.outside.connect = (...args) => {
       const client = connect(...args);

@@ -1,8 +1,10 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { describe, expect, it, vi } from "vitest";
 import { resourceSchema } from "../../../shared/model/resource.ts";
+import { setupOf } from "../../support/distributions.ts";
+import { recipeUpgrade } from "../../support/documents.ts";
+import { expectUntouched, podsOf } from "../../support/sandbox-history.ts";
 import { useSandbox } from "../../support/sandbox-pipeline.ts";
-import { builtIn, expectUntouched, podsOf, setupOf } from "./scene.ts";
 
 // The folder is ./acme, and this is the line in the table.
 vi.mock("../../../shared/distributions/table.ts", async (original) => ({
@@ -25,7 +27,7 @@ describe("a distribution that is added as one folder and one line", () => {
     const { world, home, ended, cluster } = await useAcme("v1.32.4+acme1");
     world.fleet.channels.set("https://acme.example/channels/stable", "v1.34.3+acme2");
     world.fleet.channels.set("https://acme.example/channels/v1.33", "v1.33.9+acme1");
-    await home.apply([builtIn({ channel: { acme: "stable" } })]);
+    await home.apply([recipeUpgrade({ channel: { acme: "stable" } })]);
 
     expect(await ended("up")).toMatchObject({ phase: "Succeeded", counts: { Succeeded: 1 } });
     expect((await home.api.listClusters({})).items[0].status.distribution).toBe("acme");
@@ -44,7 +46,7 @@ describe("a distribution that is added as one folder and one line", () => {
   it("gets its own first build of a plain version, beside a k3s cluster", async () => {
     const { world, home, ended, cluster } = await useAcme("v1.34.1+acme1");
     const k3s = await world.addCluster(setupOf("k3s", { s1: "v1.34.1" }));
-    await home.apply([builtIn({ version: "v1.34.3" })]);
+    await home.apply([recipeUpgrade({ version: "v1.34.3" })]);
 
     expect(await ended("up")).toMatchObject({ phase: "Succeeded", counts: { Succeeded: 2 } });
     expect([...versionsIn(cluster), ...versionsIn(k3s)]).toEqual(["v1.34.3+acme1", "v1.34.3+acme1", "v1.34.3+k3s1"]);
@@ -52,7 +54,7 @@ describe("a distribution that is added as one folder and one line", () => {
 
   it("has its own preflight check block a cluster before any node is touched", async () => {
     const { world, home, cluster } = await useAcme("v1.34.1+acme1", { labels: { "acme.example/licence": "expired" } });
-    await home.apply([builtIn({ version: "v1.34.1+acme2" })]);
+    await home.apply([recipeUpgrade({ version: "v1.34.1+acme2" })]);
     await world.runFor(10_000);
 
     expect((await home.status("up")).clusters).toMatchObject([
@@ -66,7 +68,7 @@ describe("a distribution that is added as one folder and one line", () => {
     [{ version: {} }, /one of k3s, rke2, kubeadm, acme/],
     [{ version: { acme: "v1.34.3+k3s1" } }, /is a release of k3s; write v1\.34\.3\+acme1/],
   ])("is known to the schema, which refuses %j", (kubernetes, message) => {
-    expect(() => resourceSchema.parse(builtIn(kubernetes))).toThrow(message);
+    expect(() => resourceSchema.parse(recipeUpgrade(kubernetes))).toThrow(message);
   });
 });
 

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
-import { statusIn } from "../../e2e/run/scene.ts";
 import { useChannelServer, useCli, useSharedControlPlane } from "../../support/fixtures.ts";
-import { install, upgradeFile } from "./real-scene.ts";
+import { statusIn } from "../../support/run.ts";
+import { install, upgradeFile } from "./real-cluster.ts";
 
 const cluster = await useSharedControlPlane();
 const { kubelet, audit } = cluster;

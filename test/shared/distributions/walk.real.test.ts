@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
-import { CLUSTER_LEASE } from "../../e2e/run/scene.ts";
 import { useCli, useSharedControlPlane } from "../../support/fixtures.ts";
 import { History } from "../../support/kube/history.ts";
-import { expectAllAt, install, pulledFirst, skewBreaches, storyOf, turnOf, upgradeFile } from "./real-scene.ts";
+import { CLUSTER_LEASE, expectFinished } from "../../support/run.ts";
+import { install, milestonesOf, nodeMilestones, pulledFirst, skewBreaches, upgradeFile } from "./real-cluster.ts";
 
 const cluster = await useSharedControlPlane();
 const FROM = "v1.30.4";
@@ -33,12 +33,12 @@ it("walks kubeadm over three minors, and an empty home goes on from where kill -
   expect(second).toMatchObject({ code: 0 });
   const history = await cluster.history();
   expect(skewBreaches(history, FROM, NODES)).toEqual([]);
-  expect(storyOf(history)).toEqual(
+  expect(milestonesOf(history)).toEqual(
     STOPS.flatMap((version) => [
       "snapshot s1",
       `api-server s1 ${version}`,
       `api-server s2 ${version}`,
-      ...NODES.flatMap((node) => turnOf(node, version)),
+      ...NODES.flatMap((node) => nodeMilestones(node, version)),
     ]),
   );
   // No Job ran twice: at each stop, two for the control plane and three for the kubelets.
@@ -46,7 +46,7 @@ it("walks kubeadm over three minors, and an empty home goes on from where kill -
   expect(pulledFirst(history)).toEqual(NODES.flatMap((node) => STOPS.map(() => node)));
   expect(history.nodes("job-created", "pull")).toHaveLength(NODES.length * STOPS.length);
   expect(history.peakNodesDown()).toBe(1);
-  await expectAllAt(cluster, "v1.33.7");
+  await expectFinished(cluster, "v1.33.7");
 });
 
 it("the judge of skew finds a wrong order", () => {

@@ -80,7 +80,7 @@ export class PodRunner {
   }
 
   async #runJob(pod: V1Pod, signal: AbortSignal): Promise<void> {
-    const script = this.#scripts.find((candidate) => candidate.claim(pod)) ?? new PodScript({});
+    const script = this.#scripts.find((candidate) => candidate.take(pod)) ?? new PodScript({});
     const {
       imagePull,
       hold,

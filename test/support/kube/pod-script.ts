@@ -59,7 +59,7 @@ export class PodScript {
     this.#release();
   }
 
-  claim(pod: V1Pod): boolean {
+  take(pod: V1Pod): boolean {
     const { node, container = "upgrade", times = Number.POSITIVE_INFINITY } = this.behaviour;
     const matches =
       (node === undefined || node === pod.spec?.nodeName) &&

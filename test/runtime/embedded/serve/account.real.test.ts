@@ -6,14 +6,16 @@ import { keys } from "../../../../shared/state/keys.ts";
 import { CREDENTIAL } from "../../../../shared/state/record-types.ts";
 import { openCredential } from "../../../../shared/state/sealed.ts";
 import { createTable } from "../../../../shared/state/table.ts";
-import { expectFinished, filesIn, SERVER } from "../../../e2e/run/scene.ts";
 import { addPlanCrd } from "../../../sandbox/conformance/real-world.ts";
 import { findBinary } from "../../../support/binaries.ts";
 import { plan, upgrade } from "../../../support/documents.ts";
+import { filesIn } from "../../../support/files.ts";
 import { eventually, pathOf, useCli, useControlPlane, writeKubeconfig } from "../../../support/fixtures.ts";
 import { Api } from "../../../support/kube/api.ts";
 import { addAttachedVolume, addAttachment, createForTest } from "../../../support/kube/volumes.ts";
-import { listed, useServe } from "./scene.ts";
+import { SERVER } from "../../../support/nodes.ts";
+import { expectFinished } from "../../../support/run.ts";
+import { listed, useServe } from "../../../support/serve.ts";
 
 const cluster = await useControlPlane("edge-1", { tokenController: true });
 const { api, audit, kubelet, workloads } = cluster;

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { expect, it } from "vitest";
 import { plan, upgrade } from "../../../support/documents.ts";
-import { useServe } from "./scene.ts";
+import { useServe } from "../../../support/serve.ts";
 
 const FILE = `apiVersion: upgrade.cattle.io/v1
 kind: Plan

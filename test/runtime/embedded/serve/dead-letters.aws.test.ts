@@ -24,8 +24,8 @@ it("lists and redrives SQS's dead letters, and records a redrive that fails part
     truncated: false,
   });
   moto.intercept(({ body }) => (body.QueueUrl === urls.queues.notify ? awsError("AccessDenied") : undefined));
-  await expect(api.redrive({ reason: "mended" })).rejects.toThrow("access is denied");
+  await expect(api.redrive({ reason: "fixed" })).rejects.toThrow("access is denied");
   expect(await queue.receive("cluster-events", 10, 1000)).toMatchObject([{ body: "not JSON, for cluster-events" }]);
   const message = expect.stringMatching(/^Sent back 1 dead letter of cluster-events\. The redrive failed/);
-  expect((await api.listEvents({})).items).toMatchObject([{ type: "Redriven", by: "alice", note: "mended", message }]);
+  expect((await api.listEvents({})).items).toMatchObject([{ type: "Redriven", by: "alice", note: "fixed", message }]);
 });

@@ -4,7 +4,7 @@ import { MAX_RECEIVES } from "../../../../shared/adapters/queue.ts";
 import { expectRefusal } from "../../../cli/refusal.ts";
 import type { Cli } from "../../../support/cli.ts";
 import { useCli } from "../../../support/fixtures.ts";
-import { listed, useServe } from "./scene.ts";
+import { listed, useServe } from "../../../support/serve.ts";
 
 async function withDeadLetters(bodies: Record<string, string[]>): Promise<Cli> {
   const cli = useCli();
@@ -48,10 +48,10 @@ it("redrives one queue or all, here and through --server, and records who and wh
   const env = { FLEETROLL_TOKEN: await served.tokenFor("operator") };
   expect((await served.remote(["get", "dead-letters"], env)).stdout.trim().split("\n")).toHaveLength(3);
   const message = "Sent back 1 dead letter of step-cluster and 1 dead letter of notify.";
-  expect(await served.remote(["redrive", "--reason", "mended"], env)).toMatchObject({ stdout: `${message}\n` });
+  expect(await served.remote(["redrive", "--reason", "fixed"], env)).toMatchObject({ stdout: `${message}\n` });
   expect(await served.remote(["redrive"], env)).toMatchObject({ code: 0, stdout: "There are no dead letters.\n" });
   expect((await listed(cli, "events")).filter(({ type }) => type === "Redriven")).toMatchObject([
     { message: "Sent back 500 dead letters of step-cluster." },
-    { message, by: "a-operator", note: "mended" },
+    { message, by: "a-operator", note: "fixed" },
   ]);
 });

@@ -2,11 +2,12 @@ import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { Webhook } from "standardwebhooks";
 import { beforeEach, describe, expect, it, onTestFinished } from "vitest";
-import { expectFinished, SERVER } from "../../../e2e/run/scene.ts";
 import { NEW, OLD, plan, upgrade } from "../../../support/documents.ts";
 import { eventually, useChannelServer, useCli, useControlPlane, writeKubeconfig } from "../../../support/fixtures.ts";
 import { listen } from "../../../support/loopback.ts";
-import { useServe } from "./scene.ts";
+import { SERVER } from "../../../support/nodes.ts";
+import { expectFinished } from "../../../support/run.ts";
+import { useServe } from "../../../support/serve.ts";
 
 const [canary, store] = await Promise.all([useControlPlane("canary"), useControlPlane("store")]);
 const KEY = `whsec_${btoa("the key that signs webhooks")}`;

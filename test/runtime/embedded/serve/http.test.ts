@@ -4,10 +4,10 @@ import { join } from "node:path";
 import { Validator } from "@seriousme/openapi-schema-validator";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { OPERATIONS } from "../../../../shared/model/api/operations.ts";
-import { filesIn } from "../../../e2e/run/scene.ts";
 import { plan, upgrade } from "../../../support/documents.ts";
+import { filesIn } from "../../../support/files.ts";
 import { listen } from "../../../support/loopback.ts";
-import { useServe } from "./scene.ts";
+import { useServe } from "../../../support/serve.ts";
 
 const MIB = 1024 * 1024;
 const READS =

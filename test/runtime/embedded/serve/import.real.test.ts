@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
-import { filesIn } from "../../../e2e/run/scene.ts";
 import { OLD } from "../../../support/documents.ts";
+import { filesIn } from "../../../support/files.ts";
 import { pathOf, useCli, useControlPlane, writeKubeconfig } from "../../../support/fixtures.ts";
-import { k3sKubeconfig, listed } from "./scene.ts";
+import { k3sKubeconfig, listed } from "../../../support/serve.ts";
 
 const [one, two] = await Promise.all([useControlPlane("edge-1"), useControlPlane("edge-2")]);
 const DAY_MS = 86_400_000;

@@ -2,12 +2,12 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { OPERATIONS } from "../../../../shared/model/api/operations.ts";
-import { filesIn } from "../../../e2e/run/scene.ts";
-import { useServer } from "../../../shared/checks/pipeline.ts";
 import { NEW, plan, upgrade } from "../../../support/documents.ts";
+import { filesIn } from "../../../support/files.ts";
 import { eventually, useSharedControlPlane } from "../../../support/fixtures.ts";
+import { useServer } from "../../../support/handler-context.ts";
 import { pathOf } from "../../../support/kube/api.ts";
-import { k3sKubeconfig, useServe } from "./scene.ts";
+import { k3sKubeconfig, useServe } from "../../../support/serve.ts";
 
 const cluster = await useSharedControlPlane();
 

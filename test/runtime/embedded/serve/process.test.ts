@@ -7,7 +7,7 @@ import { expect, it } from "vitest";
 import { createAuthority } from "../../../support/certificates.ts";
 import { plan, upgrade } from "../../../support/documents.ts";
 import { eventually, useCli } from "../../../support/fixtures.ts";
-import { listed, useServe } from "./scene.ts";
+import { listed, useServe } from "../../../support/serve.ts";
 
 it("SIGTERM ends it cleanly though a request is half sent, and it starts again with the same token", async () => {
   const served = await useServe();
@@ -70,7 +70,7 @@ it("serves TLS, which a client trusts only through its authority", async () => {
   expect(mismatched).toMatchObject({ code: 1, stderr: expect.stringContaining("not a certificate and its key") });
 });
 
-it("refuses to start, with the cure, on a bad flag, a port in use or a home in use", async () => {
+it("refuses to start, with the remedy, on a bad flag, a port in use or a home in use", async () => {
   const served = await useServe();
   const free = ["--listen", "127.0.0.1:0"];
   for (const [cli, flags, words] of [

@@ -84,7 +84,7 @@ describe.skipIf(NO_NODE)("the inspection of RKE2's package", () => {
     return node.run(PULL);
   }
 
-  test("refuses one that an update could put back, with the cure", async () => {
+  test("refuses one that an update could put back, with the remedy", async () => {
     const result = await inspect({ "/etc/dnf/dnf.conf": "[main]\n#exclude=rke2-*\nexclude=kernel* rke2-selinux\n" });
 
     expect(result).toMatchObject({ code: 65, lastLine: expect.stringMatching(/rpm rke2-common.*exclude=/) });

@@ -58,7 +58,7 @@ export const podOf = (flags: string[], { data = "/var/lib/etcd", pki = PKI } = {
   },
 });
 
-export interface ClusterRollout {
+export interface EtcdMember {
   flags: string[];
   /** Where the test itself reaches it. */
   url: string;
@@ -74,7 +74,7 @@ const etcdctl = (node: Node, ...words: string[]) => node.start([findBinary("etcd
 const peer = (port: number) => [`--listen-peer-urls=http://127.0.0.1:${port}`];
 
 /** It holds the key `/registry/proof`. */
-export async function startMember(node: Node, member: ClusterRollout) {
+export async function startMember(node: Node, member: EtcdMember) {
   const { flags, url, data = "/var/lib/etcd", pki = PKI, image = "/run/image", tools = ["etcdctl"] } = member;
   for (const name of ["etcd", ...tools]) node.install(name, `${image}/usr/local/bin/${name}`);
   // Some builds of etcd are not static.

@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
-import { naming } from "../../../functions/step-cluster/report.ts";
 import { NEW, plan, SERVERS, upgrade, WORKERS } from "../../../support/documents.ts";
 import { eventually, pathOf, useCli, useControlPlane } from "../../../support/fixtures.ts";
+import { naming } from "../../../support/report.ts";
 
 const cluster = await useControlPlane();
 const { api, kubelet, workloads } = cluster;

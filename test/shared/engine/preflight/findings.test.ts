@@ -1,10 +1,12 @@
 import { describe, expect, it } from "vitest";
 import { resourceSchema } from "../../../../shared/model/resource.ts";
 import { HOUR, MINUTE, SECOND } from "../../../../shared/time/clock.ts";
-import { OS_PATCH, server, worker } from "../../../functions/step-cluster/one-cluster.ts";
-import { naming, saying } from "../../../functions/step-cluster/report.ts";
-import { NEW, plan, SERVERS, upgrade, WORKERS } from "../../../support/documents.ts";
-import { GONE, useScene, WEB } from "./scene.ts";
+import { DRAIN, NEW, OS_PATCH, plan, SERVERS, upgrade, WORKERS } from "../../../support/documents.ts";
+import { server, worker } from "../../../support/nodes.ts";
+import { naming, saying } from "../../../support/report.ts";
+import { useCluster, WEB } from "../../../support/sandbox-cluster.ts";
+
+const GONE = { apiVersion: "flowcontrol.apiserver.k8s.io/v1beta3", resource: "flowschemas", removedIn: "1.34" };
 
 const reasons = (blockers) => blockers.map(({ reason }) => reason);
 const fillDisk = ({ edge }) => {
@@ -24,11 +26,11 @@ describe("a blocker", () => {
   ])(
     "%s is the same in plan and in a rollout, which touches nothing and resumes unaided",
     async (reason, stage, words) => {
-      const t = await useScene();
+      const t = await useCluster();
       const hold = stage(t);
-      const { blockers } = await t.preview();
+      const { blockers } = await t.previewPlan(DRAIN);
       expect(blockers).toMatchObject([{ reason, message: naming(...words) }]);
-      await t.start();
+      await t.applyPlan(DRAIN);
       expect((await t.after(10 * MINUTE)).cluster).toMatchObject(saying("Blocked", reason, blockers[0].message));
       expect(t.edge.counts().actions).toEqual({});
       hold.release();
@@ -37,7 +39,7 @@ describe("a blocker", () => {
   );
 
   it("is one of many in plan, which lists them all beside the skew", async () => {
-    const t = await useScene([
+    const t = await useCluster([
       server("s1"),
       server("s2", { ready: false }),
       worker("w1", { version: "v1.31.0+k3s1" }),
@@ -49,16 +51,16 @@ describe("a blocker", () => {
     t.edge.failCheck("etcd");
     t.edge.failCheck("log");
     t.edge.useDeprecatedApi(GONE);
-    expect(reasons((await t.preview()).blockers)).toEqual([
+    expect(reasons((await t.previewPlan(DRAIN)).blockers)).toEqual([
       ...["VersionSkew", "NodeNotReady", "EtcdNotReady", "ApiServerNotReady", "EtcdTooOld", "RemovedApiInUse"],
       ...["NodePressure", "UnmanagedPod", "DisruptionBudget"],
     ]);
   });
 
   it("that is a budget shows on its node, and fails it after the drain's timeout, with no cordon", async () => {
-    const t = await useScene();
+    const t = await useCluster();
     const budget = t.addBudget();
-    await t.start({}, { drain: { timeout: "2m" } });
+    await t.applyPlan({ drain: { timeout: "2m" } });
     expect((await t.after(115 * SECOND)).nodes.w2).toMatchObject(saying("Pending", "DisruptionBudget", "keep-one"));
     const { nodes } = await t.after(40 * SECOND);
     expect(nodes.w2).toMatchObject(saying("Failed", "DrainTimeout", "default/web", "keep-one", "not cordoned"));
@@ -69,9 +71,9 @@ describe("a blocker", () => {
   });
 
   it("that is a bare pod on the last node fails that node before the first starts, until it is skipped", async () => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.addPod({ name: "bare", node: "w2", controller: "none" });
-    await t.start();
+    await t.applyPlan(DRAIN);
     expect((await t.ended()).nodes.w2).toMatchObject(
       saying("Failed", "UnmanagedPod", "default/bare", "retry up edge/w2"),
     );
@@ -85,7 +87,7 @@ describe("a blocker", () => {
     ["policy", "Failed", "Failed"],
     ["quota", "Blocked", "Pending"],
   ])("that is a %s in a later Plan's namespace holds back the first Plan", async (by, ofCluster, ofNode) => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.addNamespace("guarded");
     t.edge.addServiceAccount({ namespace: "guarded", name: "default" });
     t.edge.refusePods({ by, namespace: "guarded" });
@@ -115,10 +117,13 @@ describe("no blocker", () => {
       ["keep-one", "no eviction now"],
     ],
   ])("but a warning, which the rollout keeps: %s", async (_what, stage, words) => {
-    const t = await useScene();
+    const t = await useCluster();
     stage(t);
-    expect(await t.preview()).toMatchObject({ blockers: [], warnings: expect.arrayContaining([naming(...words)]) });
-    await t.start();
+    expect(await t.previewPlan(DRAIN)).toMatchObject({
+      blockers: [],
+      warnings: expect.arrayContaining([naming(...words)]),
+    });
+    await t.applyPlan(DRAIN);
     expect((await t.after(5 * MINUTE)).cluster.warnings).toContainEqual(naming(...words));
     expect(t.lines("uncordon")).toContain("uncordon s1");
   });
@@ -130,9 +135,9 @@ describe("no blocker", () => {
     ["1.34", { version: "v1.33.9+k3s1" }],
     ["1.34", OS_PATCH],
   ])("is an API that is removed in '%s', for %j", async (removedIn, spec) => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.useDeprecatedApi({ ...GONE, removedIn });
-    expect((await t.preview({}, spec)).blockers).toEqual([]);
+    expect((await t.previewPlan({ ...DRAIN, ...spec })).blockers).toEqual([]);
   });
 
   it.each([
@@ -144,22 +149,25 @@ describe("no blocker", () => {
     [{}, { drain: undefined }],
     [{}, { nodeSelector: SERVERS }],
   ])("is a budget over the pod %j, which %j would not evict", async (pod, spec) => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.addPod({ name: "web", node: "w2", labels: WEB, ...pod });
     t.edge.addBudget({ name: "keep-one", matchLabels: WEB, maxUnavailable: 0 });
-    expect((await t.preview({}, spec)).blockers).toEqual([]);
+    expect((await t.previewPlan({ ...DRAIN, ...spec })).blockers).toEqual([]);
   });
 });
 
 describe("ignore", () => {
   it("takes effect at once, as a warning and one event", async () => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.useDeprecatedApi(GONE);
-    await t.start();
+    await t.applyPlan(DRAIN);
     await t.after(HOUR);
     const [spec, ignored] = [{ ignore: ["RemovedApiInUse"] }, naming("Ignored RemovedApiInUse", "flowschemas")];
-    expect(await t.preview(spec)).toMatchObject({ blockers: [], warnings: expect.arrayContaining([ignored]) });
-    await t.start(spec);
+    expect(await t.previewPlan(DRAIN, spec)).toMatchObject({
+      blockers: [],
+      warnings: expect.arrayContaining([ignored]),
+    });
+    await t.applyPlan(DRAIN, spec);
     await t.after(2 * SECOND);
     expect(t.lines("cordon")).toContain("cordon s1");
     expect((await t.ended()).cluster).toMatchObject({
@@ -172,10 +180,10 @@ describe("ignore", () => {
   });
 
   it("overrides only what it names, and is recorded once while another blocker lasts", async () => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.failCheck("log");
     t.edge.failCheck("etcd");
-    await t.start({ ignore: ["ApiServerNotReady"] });
+    await t.applyPlan(DRAIN, { ignore: ["ApiServerNotReady"] });
     expect((await t.after(10 * MINUTE)).cluster).toMatchObject({ phase: "Blocked", reason: "EtcdNotReady" });
     expect(await t.events("BlockerIgnored")).toHaveLength(1);
   });
@@ -184,8 +192,8 @@ describe("ignore", () => {
 describe("the preflight", () => {
   it("runs once for a rollout, and lists pods only for a drain", async () => {
     for (const drain of [{}, undefined]) {
-      const t = await useScene();
-      await t.start({}, { drain });
+      const t = await useCluster();
+      await t.applyPlan({ ...DRAIN, drain });
       await t.ended();
       const { readiness, deprecatedApis, allPods } = t.edge.counts().reads;
       expect([readiness, deprecatedApis, allPods]).toEqual([1, 1, drain && 1]);
@@ -193,47 +201,50 @@ describe("the preflight", () => {
   });
 
   it("asks no node for its pods in plan", async () => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.addPod({ name: "web", node: "w2" });
-    expect((await t.preview()).nodes.at(-1).evicts).toEqual(["default/web"]);
+    expect((await t.previewPlan(DRAIN)).nodes.at(-1).evicts).toEqual(["default/web"]);
     expect([t.edge.counts().reads.allPods, t.edge.counts().reads.pods]).toEqual([1, undefined]);
   });
 
   it("judges a cluster when its window opens, and not before", async () => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.addPod({ name: "bare", node: "w2", controller: "none" });
-    await t.start({ windows: [{ start: "22:00", duration: "2h" }] });
+    await t.applyPlan(DRAIN, { windows: [{ start: "22:00", duration: "2h" }] });
     expect((await t.after(MINUTE)).cluster.reason).toBe("OutsideWindow");
     expect((await t.after(24 * HOUR)).cluster.reason).toBe("UnmanagedPod");
     expect(t.lines()).toEqual([]);
   });
 
   it("stops no cluster that has begun", async () => {
-    const t = await useScene();
+    const t = await useCluster();
     await t.home.apply([plan("k3s", { drain: {} }), upgrade("up", ["k3s"])], {});
     await t.until("cordon s1");
     t.edge.failCheck("log");
-    expect(await t.preview()).toMatchObject({ blockers: [], warnings: expect.arrayContaining([naming("[-]log")]) });
+    expect(await t.previewPlan(DRAIN)).toMatchObject({
+      blockers: [],
+      warnings: expect.arrayContaining([naming("[-]log")]),
+    });
     expect((await t.ended()).status.phase).toBe("Succeeded");
   });
 });
 
 describe("plan suggests skipping a NotReady node only once the Upgrade exists", () => {
   it("for the only node at the target", async () => {
-    const t = await useScene([server("s1"), worker("w1", { version: NEW, ready: false })]);
-    const blockers = async () => (await t.preview({}, { nodeSelector: WORKERS })).blockers;
+    const t = await useCluster([server("s1"), worker("w1", { version: NEW, ready: false })]);
+    const blockers = async () => (await t.previewPlan({ ...DRAIN, nodeSelector: WORKERS })).blockers;
     expect(await blockers()).toMatchObject([{ reason: "NodeNotReady", message: expect.stringMatching(/back\.$/) }]);
-    await t.start({}, { nodeSelector: WORKERS });
+    await t.applyPlan({ ...DRAIN, nodeSelector: WORKERS });
     expect(await blockers()).toMatchObject([{ reason: "NodeNotReady", message: naming("fleetroll skip up edge") }]);
   });
 
   it("for a node that is down since an earlier upgrade", async () => {
-    const t = await useScene();
-    await t.start();
+    const t = await useCluster();
+    await t.applyPlan(DRAIN);
     await t.ended();
     t.edge.setReady("w1", false);
     t.edge.addNode(worker("w3"));
-    expect((await t.preview()).blockers).toMatchObject([{ node: "w1", message: naming("fleetroll skip up edge/w1") }]);
+    expect((await t.previewPlan(DRAIN)).blockers).toMatchObject([{ node: "w1", message: naming("fleetroll skip up edge/w1") }]);
     const resources = [plan("k3s"), upgrade("other", ["k3s"])].map((each) => resourceSchema.parse(each));
     const [{ blockers }] = (await t.home.api.preview({ resources })).items[0].clusters;
     expect(blockers).toMatchObject([{ node: "w1", message: expect.stringMatching(/Bring it back\.$/) }]);

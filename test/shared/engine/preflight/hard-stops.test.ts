@@ -1,9 +1,10 @@
 import { expect, it } from "vitest";
 import { COVERAGE } from "../../../../shared/distributions/hard-stops.ts";
 import { HOUR } from "../../../../shared/time/clock.ts";
-import { server, worker } from "../../../functions/step-cluster/one-cluster.ts";
-import { naming } from "../../../functions/step-cluster/report.ts";
-import { useScene } from "./scene.ts";
+import { DRAIN } from "../../../support/documents.ts";
+import { server, worker } from "../../../support/nodes.ts";
+import { naming } from "../../../support/report.ts";
+import { useCluster } from "../../../support/sandbox-cluster.ts";
 
 function gradeOf({ blockers, warnings }, reason: string, words: string): string {
   expect(blockers.filter((blocker) => blocker.reason !== reason)).toEqual([]);
@@ -29,22 +30,22 @@ it.each([
   ["v1.36.1+k3s1", ["v1.37.1+k3s1"], 3, "blocker", "Go to v1.36.5+k3s1 first, by via"],
   ["v1.36.1+k3s1", ["v1.36.2+k3s1", "v1.37.1+k3s1"], 3, "nothing"],
   ["v1.36.40+k3s1", ["v1.37.40+k3s1"], 3, "nothing"],
-])(
-  "etcd from %s through %j with %i members is a %s",
-  async (version, way, clusterRollouts, grade, words = "brings etcd") => {
-    const t = await useScene(servers(clusterRollouts, { version }));
-    const preview = await t.previewRecipe({ version: way.at(-1), ...(way.length > 1 && { via: way.slice(0, -1) }) });
-    expect(gradeOf(preview, "EtcdTooOld", words)).toBe(grade);
-  },
-);
+])("etcd from %s through %j with %i members is a %s", async (version, stops, members, grade, words = "brings etcd") => {
+  const t = await useCluster(servers(members, { version }));
+  const preview = await t.previewRecipe({
+    version: stops.at(-1),
+    ...(stops.length > 1 && { via: stops.slice(0, -1) }),
+  });
+  expect(gradeOf(preview, "EtcdTooOld", words)).toBe(grade);
+});
 
 it.each([
   ["k3s", "v1.33.4+k3s1", "v1.33.13-k3s1", "Go to v1.33.10+k3s1 first, by an Upgrade of its own"],
   ["k3s", "v1.33.4+k3s1", "v1.34.1+k3s1", "The oldest target that works is v1.34.3+k3s3"],
   ["rke2", "v1.33.7+rke2r1", "v1.33.11+rke2r1", "Go to v1.33.10+rke2r3 first"],
 ])("a Plan that takes three %s members from %s to %s is blocked", async (flavor, from, version, words) => {
-  const t = await useScene(servers(3, { version: from }));
-  const preview = await t.preview({}, { version, upgrade: { image: `rancher/${flavor}-upgrade` } });
+  const t = await useCluster(servers(3, { version: from }));
+  const preview = await t.previewPlan({ ...DRAIN, version, upgrade: { image: `rancher/${flavor}-upgrade` } });
   expect(gradeOf(preview, "EtcdTooOld", words)).toBe("blocker");
 });
 
@@ -54,7 +55,7 @@ it.each([
   ["3.6.11-0", "nothing"],
 ])("kubeadm's etcd %s, entering 1.37, is a %s", async (etcd, grade) => {
   const version = "v1.36.1";
-  const t = await useScene(servers(3, { version, roles: ["control-plane"] }), { kubeadm: { version, etcd } });
+  const t = await useCluster(servers(3, { version, roles: ["control-plane"] }), { kubeadm: { version, etcd } });
   expect(gradeOf(await t.previewRecipe({ version: "v1.37.1" }), "EtcdTooOld", "brings etcd 3.7")).toBe(grade);
 });
 
@@ -69,7 +70,7 @@ it.each([
   [{ externalEtcd: true }, undefined, "nothing"],
 ])("kubeadm's etcd %j, via %j, is a %s", async (etcd, via, grade) => {
   const nodes = ["s1", "s2", "s3"].map((name) => server(name, { version: "v1.33.1", roles: ["control-plane"] }));
-  const t = await useScene(nodes, { kubeadm: { version: "v1.33.1", ...etcd } });
+  const t = await useCluster(nodes, { kubeadm: { version: "v1.33.1", ...etcd } });
   expect(gradeOf(await t.previewRecipe({ version: "v1.34.3", via }), "EtcdTooOld", "brings etcd 3.6")).toBe(grade);
 });
 
@@ -92,9 +93,9 @@ it.each([
   [{ osImage: "Amazon Linux 2023.6" }, 35, "CgroupV1", "cgroup v1", "nothing"],
 ])("a node with %j that enters 1.%i, for %s (%s), is a %s", async (shows, minor, reason, words, grade) => {
   const version = `v1.${minor - 1}.1+k3s1`;
-  const t = await useScene([server("s1", { version, shows }), worker("w1", { version, shows })]);
-  expect(gradeOf(await t.preview({}, { version: `v1.${minor}.1+k3s1` }), reason, words)).toBe(grade);
-  expect(gradeOf(await t.preview({}, { version: `v1.${minor - 1}.10+k3s1` }), reason, words)).toBe("nothing");
+  const t = await useCluster([server("s1", { version, shows }), worker("w1", { version, shows })]);
+  expect(gradeOf(await t.previewPlan({ ...DRAIN, version: `v1.${minor}.1+k3s1` }), reason, words)).toBe(grade);
+  expect(gradeOf(await t.previewPlan({ ...DRAIN, version: `v1.${minor - 1}.10+k3s1` }), reason, words)).toBe("nothing");
 });
 
 it.each([
@@ -103,7 +104,7 @@ it.each([
   [["traefik", "ingress-nginx"], "v1.37.0", "nothing"],
   [undefined, "v1.37.0", "nothing"],
 ])("an RKE2 server with the ingress controllers %j that goes to %s is a %s", async (ingressControllers, to, grade) => {
-  const t = await useScene([server("s1", { version: "v1.36.2+rke2r1", shows: { ingressControllers } })]);
+  const t = await useCluster([server("s1", { version: "v1.36.2+rke2r1", shows: { ingressControllers } })]);
   expect(gradeOf(await t.previewRecipe({ version: to }), "RemovedFlag", "ingress-controller")).toBe(grade);
 });
 
@@ -114,7 +115,7 @@ it.each([
   ["v1.28.1", "v1.29.1", "warning"],
   ["v1.28.1", "v1.28.2", "nothing"],
 ])("for hard stops that are not known, going from %s to %s is a %s", async (from, version, grade) => {
-  const t = await useScene([server("s1", { version: `${from}+k3s1` })]);
+  const t = await useCluster([server("s1", { version: `${from}+k3s1` })]);
   expect(gradeOf(await t.previewRecipe({ version }), "none", `cannot tell what ${version}+k3s1 breaks`)).toBe(grade);
 });
 
@@ -126,22 +127,25 @@ it.each([
   ["v1.35.40", ["v1.36.5"], "blocker", "name a later one than v1.36.5+k3s1"],
   ["v1.35.44", ["v1.36.39"], "warning", "k3s-upgrade may refuse"],
   ["v1.35.44", ["v1.36.40"], "nothing", "k3s-upgrade"],
-])("for the builds' months, k3s from %s through %j is a %s", async (from, way, grade, words) => {
-  const t = await useScene([server("s1", { version: `${from}+k3s1`, roles: ["control-plane"] })]);
-  const preview = await t.previewRecipe({ version: way.at(-1), ...(way.length > 1 && { via: way.slice(0, -1) }) });
+])("for the builds' months, k3s from %s through %j is a %s", async (from, stops, grade, words) => {
+  const t = await useCluster([server("s1", { version: `${from}+k3s1`, roles: ["control-plane"] })]);
+  const preview = await t.previewRecipe({
+    version: stops.at(-1),
+    ...(stops.length > 1 && { via: stops.slice(0, -1) }),
+  });
   expect(gradeOf(preview, "BuildTooOld", words)).toBe(grade);
 });
 
 it("blocks a Plan for a worker with a younger build, before any cordon; if ignored, k3s-upgrade refuses", async () => {
-  const t = await useScene([server("s1"), worker("w1", { version: "v1.33.6+k3s1" })]);
-  await t.start();
+  const t = await useCluster([server("s1"), worker("w1", { version: "v1.33.6+k3s1" })]);
+  await t.applyPlan(DRAIN);
   expect((await t.after(HOUR)).status).toMatchObject({
     reason: "BuildTooOld",
     message: naming("w1 from v1.33.6+k3s1", "The oldest target that works is v1.34.2+k3s1"),
   });
   expect(t.lines()).toEqual([]);
 
-  await t.start({ ignore: ["BuildTooOld"] });
+  await t.applyPlan(DRAIN, { ignore: ["BuildTooOld"] });
   expect((await t.ended()).nodes.w1).toMatchObject({ reason: "JobFailed", message: naming("is more recent than") });
   expect(t.edge.node("w1").kubeletVersion).toBe("v1.33.6+k3s1");
 });

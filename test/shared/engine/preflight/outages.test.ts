@@ -3,10 +3,10 @@ import type { WorkloadSetup } from "../../../../sandbox/setup.ts";
 import { canRunOn } from "../../../../shared/engine/scheduling.ts";
 import type { NodeView, PodView } from "../../../../shared/model/observations.ts";
 import { MINUTE } from "../../../../shared/time/clock.ts";
-import { server, worker } from "../../../functions/step-cluster/one-cluster.ts";
-import { naming } from "../../../functions/step-cluster/report.ts";
-import { NEW } from "../../../support/documents.ts";
-import { useScene } from "./scene.ts";
+import { DRAIN, NEW } from "../../../support/documents.ts";
+import { server, worker } from "../../../support/nodes.ts";
+import { naming } from "../../../support/report.ts";
+import { useCluster } from "../../../support/sandbox-cluster.ts";
 
 const MOVES = naming("while its only replica moves", "Deployment default/shop (node w1)");
 const STRANDED = naming("until the node is back", "Deployment default/shop (node w1)");
@@ -25,39 +25,41 @@ describe("what will be down", () => {
     [{ nodes: ["w1", "w2"], pinned: true }, []],
     [{ nodes: ["w1"], kind: "DaemonSet" }, []],
   ])("is the same in plan and status for %j", async (workload, expected) => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.addWorkload({ name: "shop", ...workload });
-    expect(outagesIn((await t.preview()).warnings)).toEqual(expected);
-    await t.start();
+    expect(outagesIn((await t.previewPlan(DRAIN)).warnings)).toEqual(expected);
+    await t.applyPlan(DRAIN);
     expect(outagesIn((await t.ended()).cluster.warnings)).toEqual(expected);
   });
 
   it("counts on no node that is tainted, cordoned or down", async () => {
     const others = [worker("w2", { cordoned: true }), worker("w3", { ready: false })];
-    const t = await useScene([server("s1", TAINTED), worker("w1"), ...others]);
+    const t = await useCluster([server("s1", TAINTED), worker("w1"), ...others]);
     t.edge.addWorkload({ name: "shop", nodes: ["w1"] });
-    expect(outagesIn((await t.preview()).warnings)).toEqual([STRANDED]);
+    expect(outagesIn((await t.previewPlan(DRAIN)).warnings)).toEqual([STRANDED]);
   });
 
   it("knows a volume that only one node has", async () => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.addPod({ name: "db", node: "w1", controller: "StatefulSet" });
     t.edge.addVolume({ claim: "data", pod: "db", detachMs: 0 });
     const matchExpressions = [{ key: "kubernetes.io/hostname", operator: "In", values: ["w1"] }];
     const nodeAffinity = { required: { nodeSelectorTerms: [{ matchExpressions }] } };
     const spec = { claimRef: { namespace: "default", name: "data" }, nodeAffinity };
     t.edge.putObject({ apiVersion: "v1", kind: "PersistentVolume", metadata: { name: "pv-data" }, spec });
-    expect(outagesIn((await t.preview()).warnings)).toEqual([naming("until the node", "StatefulSet default/db")]);
+    expect(outagesIn((await t.previewPlan(DRAIN)).warnings)).toEqual([
+      naming("until the node", "StatefulSet default/db"),
+    ]);
   });
 
   it("has a pod that nothing makes again, but no Job and nothing that was down already", async () => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.addPod({ name: "bare", node: "w1", controller: "none" });
     t.edge.addPod({ name: "batch", node: "w1", controller: "Job" });
     t.edge.addPod({ name: "broken", node: "w1", phase: "Pending" });
-    const { warnings } = await t.preview({}, { drain: { force: true } });
+    const { warnings } = await t.previewPlan({ drain: { force: true } });
     expect(outagesIn(warnings)).toEqual([naming("for good", "Pod default/bare")]);
-    expect(outagesIn((await t.preview()).warnings), "without force, the drain is refused").toEqual([]);
+    expect(outagesIn((await t.previewPlan(DRAIN)).warnings), "without force, the drain is refused").toEqual([]);
   });
 
   it.each<[Partial<WorkloadSetup>, boolean, unknown[]]>([
@@ -66,22 +68,22 @@ describe("what will be down", () => {
     [{ recreate: true }, true, [MOVES]],
     [{ pinned: true }, true, [STRANDED]],
   ])("under restartSingletons, for %j and the permission %s, decides on its budget too", async (more, may, down) => {
-    const t = await useScene();
+    const t = await useCluster();
     t.edge.addWorkload({ name: "shop", nodes: ["w1"], ...more });
     t.edge.addBudget({ name: "keep-one", matchLabels: { app: "shop" }, minAvailable: 1 });
     if (!may) t.edge.forbid("restartDeployment");
     const spec = { strategy: { restartSingletons: true } };
-    expect(outagesIn((await t.preview(spec)).warnings)).toEqual(down);
-    await t.start(spec);
+    expect(outagesIn((await t.previewPlan(DRAIN, spec)).warnings)).toEqual(down);
+    await t.applyPlan(DRAIN, spec);
     const { cluster } = await t.after(5 * MINUTE);
     expect(cluster).toMatchObject(down.length > 0 ? { reason: "DisruptionBudget" } : { phase: "Succeeded" });
     expect(t.lines("eviction")).toEqual([]);
   });
 
   it("stays short however many there are", async () => {
-    const t = await useScene();
+    const t = await useCluster();
     for (let index = 0; index < 200; index++) t.edge.addWorkload({ name: `app-${index}`, nodes: ["w1"] });
-    expect(outagesIn((await t.preview()).warnings)).toEqual([naming("and 180 more")]);
+    expect(outagesIn((await t.previewPlan(DRAIN)).warnings)).toEqual([naming("and 180 more")]);
   });
 });
 
@@ -109,10 +111,10 @@ describe("a node", () => {
 
 describe("plan warns", () => {
   it("of draining a lone node, which a recipe does only when told to", async () => {
-    const t = await useScene([server("s1")]);
+    const t = await useCluster([server("s1")]);
     const lone = naming("s1", "only node");
-    expect((await t.preview()).warnings).toContainEqual(lone);
-    expect((await t.preview({}, { drain: undefined })).warnings).not.toContainEqual(lone);
+    expect((await t.previewPlan(DRAIN)).warnings).toContainEqual(lone);
+    expect((await t.previewPlan({ drain: undefined })).warnings).not.toContainEqual(lone);
     const { warnings, nodes } = await t.previewRecipe({ version: NEW });
     expect(warnings).not.toContainEqual(lone);
     expect(nodes.flatMap(({ steps }) => steps)).toContain("upgrade");
@@ -121,11 +123,11 @@ describe("plan warns", () => {
 
   it("of workers that would get ahead of their servers by a patch, with the servers' version", async () => {
     const version = "v1.33.4+k3s1";
-    const t = await useScene([server("s1", { version }), worker("w1", { version })]);
+    const t = await useCluster([server("s1", { version }), worker("w1", { version })]);
     const nodeSelector = { matchLabels: { "kubernetes.io/hostname": "w1" } };
     const ahead = naming("v1.33.5", "ahead", `s1 (${version})`);
-    const { blockers, warnings } = await t.preview({}, { version: "v1.33.5+k3s1", nodeSelector });
+    const { blockers, warnings } = await t.previewPlan({ ...DRAIN, version: "v1.33.5+k3s1", nodeSelector });
     expect([blockers, warnings]).toEqual([[], [ahead]]);
-    expect((await t.preview({}, { version: "v1.33.5+k3s1" })).warnings).not.toContainEqual(ahead);
+    expect((await t.previewPlan({ ...DRAIN, version: "v1.33.5+k3s1" })).warnings).not.toContainEqual(ahead);
   });
 });

@@ -7,7 +7,7 @@ import { connect } from "../../../../shared/adapters/sqlite/connection.ts";
 import { rewriteDatabase } from "../../../../shared/adapters/sqlite/rewrite.ts";
 import { markMigrated } from "../../../../shared/adapters/sqlite/schema.ts";
 import { systemClock } from "../../../../shared/time/clock.ts";
-import { entriesOf } from "../../../cli/backup/scene.ts";
+import { entriesOf } from "../../../support/backups.ts";
 import { closedAfterTest, contentsOf } from "../../adapters/scratch.ts";
 import { markersIn, markersInFiles, releaseHome, schemaVersionOf, storedIn, vaultOf } from "./release.ts";
 

@@ -6,8 +6,8 @@ import { makeRunsPrivate } from "../../../../shared/state/migration/private-runs
 import { CLUSTER, PLAN, SECRET, UPGRADE } from "../../../../shared/state/record-types.ts";
 import { Transaction } from "../../../../shared/state/transaction.ts";
 import { MINUTE } from "../../../../shared/time/clock.ts";
-import { NEW, OLD, plan, upgrade } from "../../../support/documents.ts";
-import { allOf, cluster, fleetScene, OS_IMAGE, secret } from "../../../support/fleet-scene.ts";
+import { cluster, NEW, OLD, OS_IMAGE, plan, secret, upgrade } from "../../../support/documents.ts";
+import { allOf, useFleet } from "../../../support/sandbox-fleet.ts";
 
 const FREEZE = { freezes: [{ from: "2027-12-20", to: "2027-12-30" }] };
 const patch = (version: string) => plan("os", { version, ...OS_IMAGE, secrets: [{ name: "repo" }] });
@@ -17,8 +17,8 @@ const patch = (version: string) => plan("os", { version, ...OS_IMAGE, secrets: [
  * Upgrade has adopted `stray` from an earlier run, and is at work there.
  */
 async function formatOne() {
-  const scene = await fleetScene({ shop: {} });
-  const { home, world, add } = scene;
+  const t = await useFleet({ shop: {} });
+  const { home, world, add } = t;
   const jobs = [await add("lab", {}, 1), await add("stray", {}, 1)].map((each) =>
     each.script({ node: "s1", hold: true }),
   );
@@ -41,7 +41,7 @@ async function formatOne() {
     transaction.overwrite({ ...CLUSTER, key: () => keys.cluster(name) }, { ...record, fromRun: true });
   }
   await transaction.commit();
-  return { ...scene, jobs, migration: { ...context, queue: NO_QUEUE } };
+  return { ...t, jobs, migration: { ...context, queue: NO_QUEUE } };
 }
 
 it.each([1, 4, 7, Infinity])("runs of format 1 become private, though cut off after %d writes", async (writes) => {

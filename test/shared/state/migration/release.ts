@@ -7,7 +7,7 @@ import { sqliteStore } from "../../../../shared/adapters/sqlite/store.ts";
 import type { Entry, Store } from "../../../../shared/adapters/store.ts";
 import type { Vault } from "../../../../shared/adapters/vault.ts";
 import { keyVault } from "../../../../shared/adapters/vault.ts";
-import { entriesOf } from "../../../cli/backup/scene.ts";
+import { entriesOf } from "../../../support/backups.ts";
 import { scratchFolder } from "../../adapters/scratch.ts";
 
 const FIXTURES = join(import.meta.dirname, "../../../support/fixtures/release-19662fa");

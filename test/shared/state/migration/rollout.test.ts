@@ -5,7 +5,7 @@ import { migrateBackup } from "../../../../cli/backup/migrate-backup.ts";
 import { restoreInto } from "../../../../cli/backup/restore.ts";
 import { openHome } from "../../../../runtime/embedded/home/home.ts";
 import { isoTime, MINUTE } from "../../../../shared/time/clock.ts";
-import { NODES, patch, siteOf, upgradedNodes } from "../../../cli/backup/scene.ts";
+import { NODES, patch, storageOf, upgradedNodes } from "../../../support/backups.ts";
 import { upgrade } from "../../../support/documents.ts";
 import { SandboxWorld } from "../../../support/sandbox-pipeline.ts";
 import { scratchFolder } from "../../adapters/scratch.ts";
@@ -45,7 +45,7 @@ async function restored(world: SandboxWorld) {
   const file = new BackupFile(RELEASE_BACKUP);
   onTestFinished(() => file.close());
   const reader = await migrateBackup(await file.unlock(async () => RELEASE.passphrase));
-  await restoreInto(siteOf(empty), reader, await BackupIndex.read(reader), "restorer", world.timeline);
+  await restoreInto(storageOf(empty), reader, await BackupIndex.read(reader), "restorer", world.timeline);
   const home = await world.addHome(empty);
   await home.api.resumeAll({});
   return { path, home };

@@ -6,7 +6,7 @@ import { NotMigrated, onceMigrated } from "../../../../runtime/lambda/state.ts";
 import { keys } from "../../../../shared/state/keys.ts";
 import { migrate, needsMigration } from "../../../../shared/state/migration/migrate.ts";
 import { RESTORING_KEY } from "../../../../shared/state/restoring.ts";
-import { entriesOf, placeOf } from "../../../cli/backup/scene.ts";
+import { entriesOf, placeOf } from "../../../support/backups.ts";
 import { closedAfterTest, scratchFolder } from "../../adapters/scratch.ts";
 import { fill, markersIn, RELEASE, releaseHome, storedIn, vaultOf } from "./release.ts";
 

@@ -37,8 +37,8 @@ export function aJob({ node = "w1", namespace = NAMESPACE, account = ACCOUNT, st
   };
 }
 
-/** A world with the workers w1 and w2, a link to it, and shorthand for both. */
-export async function sceneIn(world: World) {
+/** A world with the workers w1 and w2, a client of it, and shorthand for both. */
+export async function createFixture(world: World) {
   await world.addNodes({ name: "w1" }, { name: "w2" });
   const client = world.connect();
   const read = (question) => client.read(question);

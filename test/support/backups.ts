@@ -1,21 +1,22 @@
 import { join } from "node:path";
-import { backUp } from "../../../cli/backup/back-up.ts";
-import { BackupIndex } from "../../../cli/backup/backup-index.ts";
-import { BackupFile } from "../../../cli/backup/file.ts";
-import { migrateBackup } from "../../../cli/backup/migrate-backup.ts";
-import { restoreInto } from "../../../cli/backup/restore.ts";
-import type { Storage } from "../../../cli/backup/storage.ts";
-import { type Home, openHome } from "../../../runtime/embedded/home/home.ts";
-import type { SandboxCluster } from "../../../sandbox/cluster.ts";
-import type { Entry, WholeStore } from "../../../shared/adapters/store.ts";
-import type { Credential } from "../../../shared/model/credential.ts";
-import { sealCredential } from "../../../shared/state/sealed.ts";
-import type { Clock } from "../../../shared/time/clock.ts";
-import type { Cli } from "../../support/cli.ts";
-import { OLD, plan, upgrade } from "../../support/documents.ts";
-import { useCli } from "../../support/fixtures.ts";
-import { scratchFolder } from "../../support/processes.ts";
-import { useSandbox } from "../../support/sandbox-pipeline.ts";
+import { backUp } from "../../cli/backup/back-up.ts";
+import { BackupIndex } from "../../cli/backup/backup-index.ts";
+import { BackupFile } from "../../cli/backup/file.ts";
+import { migrateBackup } from "../../cli/backup/migrate-backup.ts";
+import { restoreInto } from "../../cli/backup/restore.ts";
+import type { Storage } from "../../cli/backup/storage.ts";
+import { type Home, openHome } from "../../runtime/embedded/home/home.ts";
+import type { SandboxCluster } from "../../sandbox/cluster.ts";
+import type { Entry, WholeStore } from "../../shared/adapters/store.ts";
+import type { Credential } from "../../shared/model/credential.ts";
+import { sealCredential } from "../../shared/state/sealed.ts";
+import type { Clock } from "../../shared/time/clock.ts";
+import type { Cli } from "./cli.ts";
+import { OLD, patchPlan, secret, upgrade } from "./documents.ts";
+import { useCli } from "./fixtures.ts";
+import { scratchFolder } from "./processes.ts";
+import { nodesOf } from "./sandbox-history.ts";
+import { useSandbox } from "./sandbox-pipeline.ts";
 
 export const PASSPHRASE = "grüne Brücke, 7 Türme";
 export const WITH_PASSPHRASE = { env: { FLEETROLL_PASSPHRASE: PASSPHRASE } };
@@ -23,29 +24,29 @@ export const NODES = ["w1", "w2", "w3"];
 
 /** No Kubernetes upgrade, so that no version keeps a node from running it twice. */
 export function patch(version: string): object {
-  return plan("patch", { version, upgrade: { image: "example.com/patch" } });
+  return patchPlan({ version });
 }
 
-export function siteOf({ store, vault }: Pick<Home, "store" | "vault">): Storage {
+export function storageOf({ store, vault }: Pick<Home, "store" | "vault">): Storage {
   return { name: "the home", store, vault, onAws: false };
 }
 
-export async function saved(site: Storage, clock: Clock): Promise<string> {
+export async function saved(storage: Storage, clock: Clock): Promise<string> {
   const file = join(scratchFolder(), "fleet.backup");
-  await backUp(site, file, PASSPHRASE, clock.now());
+  await backUp(storage, file, PASSPHRASE, clock.now());
   return file;
 }
 
 /** Unlocks a backup once, for any number of restores. */
-export async function restorer(file: string, clock: Clock): Promise<(site: Storage) => Promise<void>> {
+export async function restorer(file: string, clock: Clock): Promise<(storage: Storage) => Promise<void>> {
   const reader = await migrateBackup(await new BackupFile(file).unlock(async () => PASSPHRASE));
-  return async (site) => restoreInto(site, reader, await BackupIndex.read(reader), "restorer", clock);
+  return async (storage) => restoreInto(storage, reader, await BackupIndex.read(reader), "restorer", clock);
 }
 
 /** A home that runs already, as a stack does, and so hears of the restore only through its sweep. */
 export async function restored(world, file) {
   const next = await world.addHome();
-  await (await restorer(file, world.timeline))(siteOf(next.home));
+  await (await restorer(file, world.timeline))(storageOf(next.home));
   return next;
 }
 
@@ -60,21 +61,8 @@ export function placeOf(entry: Entry): string {
   return `${partition}/${sort}`;
 }
 
-export function upgradedNodes({ history }: SandboxCluster): string[] {
-  return history.flatMap((entry) => (entry.type === "jobCreated" && entry.step === "upgrade" ? entry.node : []));
-}
-
-/** Cluster a is done, b has the Job of its second node running, and c is yet to come. */
-export async function midRollout() {
-  const sandbox = await useSandbox();
-  const { world, home } = sandbox;
-  const clusters: SandboxCluster[] = [];
-  for (const name of ["a", "b", "c"])
-    clusters.push(await world.addCluster({ name, nodes: NODES.map((node) => ({ name: node, version: OLD })) }));
-  const held = clusters[1].script({ node: "w2", hold: true });
-  await home.apply([patch("v1"), upgrade("os", ["patch"])]);
-  await world.runUntil(() => clusters[1].history.some(({ type, node }) => type === "podStarted" && node === "w2"));
-  return { ...sandbox, clusters, held };
+export function upgradedNodes(cluster: SandboxCluster): string[] {
+  return nodesOf(cluster, "jobCreated", "upgrade");
 }
 
 export const SECRET_VALUE = "s3cret-value";
@@ -84,9 +72,9 @@ export const CLUSTER_TOKEN = "cluster-t0ken";
 export async function userWithFleet(logins: Record<string, Partial<Credential>> = {}): Promise<Cli> {
   const { world, home, ended } = await useSandbox();
   for (const name of ["a", "b"]) await world.addCluster({ name, nodes: [{ name: "w1", version: OLD }] });
-  const secret = { apiVersion: "v1", kind: "Secret", metadata: { name: "key" }, stringData: { value: SECRET_VALUE } };
+  const key = secret("key", { value: SECRET_VALUE });
   for (const version of ["v1", "v2"]) {
-    await home.apply([secret, patch(version), upgrade("os", ["patch"])]);
+    await home.apply([key, patch(version), upgrade("os", ["patch"])]);
     await ended("os");
   }
   await home.api.createToken({ name: "ci", role: "operator" });
@@ -102,15 +90,15 @@ export async function userWithFleet(logins: Record<string, Partial<Credential>> 
 
   const cli = useCli();
   await inHome(cli.home, async (own) => {
-    await (await restorer(await saved(siteOf(home.home), world.timeline), world.timeline))(siteOf(own));
+    await (await restorer(await saved(storageOf(home.home), world.timeline), world.timeline))(storageOf(own));
   });
   return cli;
 }
 
-export async function inHome<T>(path: string, work: (home: Home) => Promise<T>): Promise<T> {
+export async function inHome<T>(path: string, use: (home: Home) => Promise<T>): Promise<T> {
   const home = await openHome(path, "create");
   try {
-    return await work(home);
+    return await use(home);
   } finally {
     await home.close();
   }

@@ -1,4 +1,4 @@
-import type { SandboxCluster } from "../../sandbox/cluster.ts";
+import type { SandboxCluster } from "../../../sandbox/cluster.ts";
 
 export const HEALTH_CHECK = {
   name: "shop",

@@ -1,18 +1,18 @@
 import { Hono } from "hono";
 import { onTestFinished } from "vitest";
-import { REAL_WORLD } from "../../../cli/session.ts";
-import { serveAgents } from "../../../functions/agent/handler.ts";
-import { memoryHome } from "../../../runtime/embedded/home/home.ts";
-import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
-import { LongPolls } from "../../../runtime/embedded/serve/long-polls.ts";
-import { AgentClient } from "../../../shared/agent/agent-client.ts";
-import { keys } from "../../../shared/state/keys.ts";
-import { CLUSTER } from "../../../shared/state/record-types.ts";
-import { systemClock } from "../../../shared/time/clock.ts";
-import { confined, confinedApi } from "../../support/confined.ts";
+import { REAL_WORLD } from "../../cli/session.ts";
+import { serveAgents } from "../../functions/agent/handler.ts";
+import { memoryHome } from "../../runtime/embedded/home/home.ts";
+import { createHandlerContext } from "../../runtime/embedded/pipeline.ts";
+import { LongPolls } from "../../runtime/embedded/serve/long-polls.ts";
+import { AgentClient } from "../../shared/agent/agent-client.ts";
+import { keys } from "../../shared/state/keys.ts";
+import { CLUSTER } from "../../shared/state/record-types.ts";
+import { systemClock } from "../../shared/time/clock.ts";
+import { confined, confinedApi } from "./confined.ts";
 
 /** The pipeline's end of the exchange, with no handler running. Each part may do only what it may on AWS. */
-export function useOffice({ clock = systemClock, hosting = undefined, keepAliveMs = undefined } = {}) {
+export function useAgentRoute({ clock = systemClock, hosting = undefined, keepAliveMs = undefined } = {}) {
   const home = memoryHome(clock);
   const context = createHandlerContext(home, { ...REAL_WORLD, clock });
   const [app, longPolls, errors] = [new Hono(), new LongPolls(), []];

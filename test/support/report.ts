@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import type { ClusterStatus, NodeStatus, Status } from "../../../shared/model/api/views.ts";
+import type { ClusterStatus, NodeStatus, Status } from "../../shared/model/api/views.ts";
 
 /** The status of a rollout on one cluster, with its nodes by name. */
 export interface Report {
@@ -21,4 +21,10 @@ export function naming(...parts: string[]): unknown {
 
 export function saying(phase: string, reason: string, ...parts: string[]): object {
   return { phase, reason, message: naming(...parts) };
+}
+
+/** A rollout, its clusters and their nodes each give a reason and a message until they have succeeded. */
+export function expectExplained(status: Status): void {
+  const all = [status, ...status.clusters.flatMap((cluster) => [cluster, ...cluster.nodes])];
+  expect(all.filter(({ phase, reason, message }) => phase !== "Succeeded" && !(reason && message))).toEqual([]);
 }

@@ -1,21 +1,15 @@
-import { expect } from "vitest";
 import type { DistributionName } from "../../../shared/model/distributions.ts";
-import { CLUSTER_LEASE } from "../../e2e/run/scene.ts";
 import type { Cli } from "../../support/cli.ts";
 import type { ControlPlane } from "../../support/control-plane.ts";
+import { BUILDS } from "../../support/distributions.ts";
+import { recipeUpgrade } from "../../support/documents.ts";
 import type { History } from "../../support/kube/history.ts";
-
-const REVISIONS = { k3s: "+k3s1", rke2: "+rke2r1", kubeadm: "" };
-
-function versionIn(distribution: DistributionName, bare: string): string {
-  return bare + REVISIONS[distribution];
-}
 
 /** A node's name tells its role: `s1` is a server, and `w1` a worker. */
 export async function install(cluster: ControlPlane, distribution: DistributionName, bare: string, names: string[]) {
   const kubeadm = distribution === "kubeadm";
   const roles = { s: kubeadm ? ["control-plane"] : ["control-plane", "etcd"], w: [] };
-  const common = { version: versionIn(distribution, bare), roleValue: kubeadm ? "" : "true", heartbeat: true };
+  const common = { version: bare + BUILDS[distribution], roleValue: kubeadm ? "" : "true", heartbeat: true };
   await cluster.kubelet.addNodes(...names.map((name) => ({ name, roles: roles[name[0]], ...common })));
   if (kubeadm) await cluster.kubelet.kubeadm.init({ version: bare, servers: names.filter((name) => name[0] === "s") });
   await cluster.mark();
@@ -23,18 +17,11 @@ export async function install(cluster: ControlPlane, distribution: DistributionN
 
 /** The flags that name a file with one Upgrade, `kubernetes`. */
 export function upgradeFile(cli: Cli, kubernetes: object, spec: object = {}): string[] {
-  const metadata = { name: "kubernetes" };
-  const upgrade = {
-    apiVersion: "fleetroll/v1",
-    kind: "Upgrade",
-    metadata,
-    spec: { clusters: {}, kubernetes, ...spec },
-  };
-  return ["-f", cli.write("upgrade.yaml", upgrade)];
+  return ["-f", cli.write("upgrade.yaml", recipeUpgrade(kubernetes, spec, "kubernetes"))];
 }
 
 /** In order, as "snapshot s1", "cordon s1", "api-server s1 v1.34.3" and "kubelet s1 v1.34.3". */
-export function storyOf({ timeline }: History): string[] {
+export function milestonesOf({ timeline }: History): string[] {
   return timeline.flatMap((entry) => {
     const { type, node } = entry;
     if ("version" in entry) return `${type} ${node} ${entry.version}`;
@@ -43,8 +30,8 @@ export function storyOf({ timeline }: History): string[] {
   });
 }
 
-/** What the story has of a node whose kubelet is moved. */
-export function turnOf(node: string, version: string, ...whileDrained: string[]): string[] {
+/** The milestones of a node whose kubelet is upgraded. */
+export function nodeMilestones(node: string, version: string, ...whileDrained: string[]): string[] {
   return [`cordon ${node}`, ...whileDrained, `kubelet ${node} ${version}`, `uncordon ${node}`];
 }
 
@@ -74,11 +61,4 @@ export function skewBreaches({ timeline }: History, from: string, names: string[
       newest - Math.min(...kubelets.values()) > 3 && "a kubelet is four minors behind",
     ].flatMap((breach) => (breach ? `${type} ${node} ${version}: ${breach}` : []));
   });
-}
-
-/** Every node runs that version and is in service, and fleetroll has let go of the cluster. */
-export async function expectAllAt(cluster: ControlPlane, version: string): Promise<void> {
-  const states = (await cluster.nodes()).map((node) => `${node.version} ${node.cordoned ? "cordoned" : "in service"}`);
-  expect([...new Set(states)], cluster.name).toEqual([`${version} in service`]);
-  expect(await cluster.api.find(CLUSTER_LEASE)).toBeUndefined();
 }

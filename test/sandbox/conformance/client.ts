@@ -1,10 +1,10 @@
 import { describe, expect, it, vi } from "vitest";
 import { ClusterError } from "../../../shared/errors.ts";
-import { aJob, DONE, NEW_VERSION } from "./scene.ts";
+import { aJob, DONE, NEW_VERSION } from "./fixture.ts";
 
 export function clientContract() {
-  describe("a link", () => {
-    it("gives the same identity as every other link to its cluster", async ({ read, world }) => {
+  describe("a client", () => {
+    it("gives the same identity as every other client of its cluster", async ({ read, world }) => {
       const identity = await read({ kind: "identity" });
       expect(identity).toEqual({ uid: expect.stringMatching(/.{8}/), version: expect.stringMatching(/^v1\.\d+\.\d+/) });
       expect(await world.connect().read({ kind: "identity" })).toEqual(identity);
@@ -86,7 +86,7 @@ export function clientContract() {
     });
   });
 
-  describe("a link that watches", () => {
+  describe("a client that watches", () => {
     /** Gives a function that waits for a callback after which `check` passes: what a caller that never polls sees. */
     async function watching({ client, world, node, jobs }) {
       let calls = 0;

@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { type Status, statusSchema } from "../../../../shared/model/api/views.ts";
-import type { Credential } from "../../../../shared/model/credential.ts";
-import type { Cli, CliProcess, CliResult } from "../../../support/cli.ts";
-import { eventually, useCli, writeKubeconfig } from "../../../support/fixtures.ts";
+import { type Status, statusSchema } from "../../shared/model/api/views.ts";
+import type { Credential } from "../../shared/model/credential.ts";
+import type { Cli, CliProcess, CliResult } from "./cli.ts";
+import { eventually, useCli, writeKubeconfig } from "./fixtures.ts";
 
 interface Ask {
   /** Default: the admin's. With null, none is sent. */

@@ -1,9 +1,9 @@
 import { execFileSync } from "node:child_process";
 import { expect } from "vitest";
-import { findBinary } from "../../support/binaries.ts";
-import type { ControlPlane } from "../../support/control-plane.ts";
-import { plan, SERVERS, upgrade, WORKERS } from "../../support/documents.ts";
-import { eventually, useCli, writeKubeconfig } from "../../support/fixtures.ts";
+import { findBinary } from "./binaries.ts";
+import type { ControlPlane } from "./control-plane.ts";
+import { plan, SERVERS, upgrade, WORKERS } from "./documents.ts";
+import { eventually, useCli, writeKubeconfig } from "./fixtures.ts";
 
 export const PASSWORD = "the-password-of-the-registry";
 

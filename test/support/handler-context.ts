@@ -1,16 +1,16 @@
 import { randomUUID } from "node:crypto";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished } from "vitest";
-import { memoryHome } from "../../../runtime/embedded/home/home.ts";
-import { webRequest } from "../../../shared/http/request.ts";
-import { SECRET } from "../../../shared/state/record-types.ts";
-import { sealSecret } from "../../../shared/state/sealed.ts";
-import { createTable } from "../../../shared/state/table.ts";
-import { Transaction } from "../../../shared/state/transaction.ts";
-import { serve } from "../http/servers.ts";
+import { memoryHome } from "../../runtime/embedded/home/home.ts";
+import { webRequest } from "../../shared/http/request.ts";
+import { SECRET } from "../../shared/state/record-types.ts";
+import { sealSecret } from "../../shared/state/sealed.ts";
+import { createTable } from "../../shared/state/table.ts";
+import { Transaction } from "../../shared/state/transaction.ts";
+import { serve } from "../shared/http/servers.ts";
 
 /** A handler's context over a store in memory, with real HTTP and a clock that the test moves. */
-export function usePipeline() {
+export function useHandlerContext() {
   const clock = { time: Date.now(), now: () => clock.time };
   const { store, queue, vault, close } = memoryHome(clock);
   onTestFinished(close);
@@ -19,9 +19,9 @@ export function usePipeline() {
 
   async function putSecret(name, values, namespace = "default") {
     const data = Object.fromEntries(Object.entries(values).map(([key, value]) => [key, btoa(value)]));
-    const batch = new Transaction(context);
-    batch.overwrite(SECRET, await sealSecret(vault, { namespace, name }, { type: "Opaque", data }));
-    expect(await batch.commit()).toBe(true);
+    const transaction = new Transaction(context);
+    transaction.overwrite(SECRET, await sealSecret(vault, { namespace, name }, { type: "Opaque", data }));
+    expect(await transaction.commit()).toBe(true);
   }
   return { context, clock, putSecret };
 }
