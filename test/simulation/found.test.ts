@@ -87,7 +87,7 @@ describe("what the simulation found", () => {
   });
 
   it("a kubeadm server whose API server was upgraded by such a Job is not released in a pause", async () => {
-    const { world, home, edge: cluster, applyRecipe, after } = await useDistribution("kubeadm", { s1: "v1.34.1" });
+    const { world, home, edge: cluster, applyRecipe } = await useDistribution("kubeadm", { s1: "v1.34.1" });
     let lost = false;
     await intercept(home, (client) => ({
       async act(action, expiresAt) {
@@ -103,13 +103,13 @@ describe("what the simulation found", () => {
     cluster.deleteJob(cluster.jobs().find(({ plan }) => plan.endsWith("-apply")));
     await home.api.pause({ upgrade: "up" });
     await world.runFor(5 * MINUTE);
-    expect((await after(0)).cluster.nodes).toContainEqual(
+    expect((await home.status("up")).clusters[0].nodes).toContainEqual(
       expect.objectContaining({ phase: "Upgrading", reason: "Paused" }),
     );
 
     await home.api.resume({ upgrade: "up" });
     await world.runFor(5 * MINUTE);
-    expect((await after(0)).cluster).toMatchObject({ phase: "Succeeded" });
+    expect((await home.status("up")).clusters[0]).toMatchObject({ phase: "Succeeded" });
   });
 
   it("an Upgrade that waits behind another with no node in progress is told that a node may be down", async () => {

@@ -5,7 +5,7 @@ import { MAX_RECEIVES } from "../../../shared/adapters/queue.ts";
 import { QUEUE_NAMES } from "../../../shared/model/messages.ts";
 import { serve } from "../../shared/http/servers.ts";
 import { callerOf, useAws } from "../../support/aws/aws.ts";
-import { seededFates } from "../../support/aws/mischief.ts";
+import { seededFates } from "../../support/aws/message-faults.ts";
 import { NEW, OLD_MEMBER, plan, SERVERS, secret, upgrade, WORKERS } from "../../support/documents.ts";
 import {
   eventually,

@@ -1,10 +1,10 @@
 import { inspect } from "node:util";
 import { describe, expect, test } from "vitest";
-import { type ClientConfig, dynamoClient } from "../../../shared/adapters/aws/clients.ts";
-import { dynamoStore } from "../../../shared/adapters/aws/store.ts";
-import type { Write } from "../../../shared/adapters/store.ts";
-import { awsError, type Interceptor, useMoto } from "../../support/moto.ts";
-import { dueKeys, key, put, sortKeys } from "./store-contract.ts";
+import { type ClientConfig, dynamoClient } from "../../../../shared/adapters/aws/clients.ts";
+import { dynamoStore } from "../../../../shared/adapters/aws/store.ts";
+import type { Write } from "../../../../shared/adapters/store.ts";
+import { awsError, type Interceptor, useMoto } from "../../../support/moto.ts";
+import { dueKeys, key, put, sortKeys } from "../store-contract.ts";
 
 const moto = await useMoto();
 const open = async () => dynamoStore(dynamoClient(moto.config), await moto.createTable());

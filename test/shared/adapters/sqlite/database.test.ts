@@ -2,11 +2,11 @@ import { readdirSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { connect } from "../../../shared/adapters/sqlite/connection.ts";
-import { openDatabase } from "../../../shared/adapters/sqlite/database.ts";
-import { sqliteStore } from "../../../shared/adapters/sqlite/store.ts";
-import { closedAfterTest, scratchFolder } from "./scratch.ts";
-import { key, put, sortKeys } from "./store-contract.ts";
+import { connect } from "../../../../shared/adapters/sqlite/connection.ts";
+import { openDatabase } from "../../../../shared/adapters/sqlite/database.ts";
+import { sqliteStore } from "../../../../shared/adapters/sqlite/store.ts";
+import { closedAfterTest, scratchFolder } from "../scratch.ts";
+import { key, put, sortKeys } from "../store-contract.ts";
 
 async function setUp() {
   const file = join(scratchFolder(), "test.db");

@@ -1,15 +1,15 @@
 import { setImmediate } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
-import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
-import { ClusterError } from "../../../shared/errors.ts";
-import type { HandlerContext } from "../../../shared/handler-context.ts";
-import type { Api } from "../../../shared/model/api/operations.ts";
-import { resourceSchema } from "../../../shared/model/resource.ts";
-import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { confinedApi } from "../../support/confined.ts";
-import { cluster } from "../../support/documents.ts";
-import { documents, type TestFleet, useRings } from "../../support/sandbox-fleet.ts";
-import { timesOf } from "../../support/sandbox-history.ts";
+import { createHandlerContext } from "../../../../runtime/embedded/pipeline.ts";
+import { ClusterError } from "../../../../shared/errors.ts";
+import type { HandlerContext } from "../../../../shared/handler-context.ts";
+import type { Api } from "../../../../shared/model/api/operations.ts";
+import { resourceSchema } from "../../../../shared/model/resource.ts";
+import { MINUTE, SECOND } from "../../../../shared/time/clock.ts";
+import { confinedApi } from "../../../support/confined.ts";
+import { cluster } from "../../../support/documents.ts";
+import { documents, type TestFleet, useRings } from "../../../support/sandbox-fleet.ts";
+import { timesOf } from "../../../support/sandbox-history.ts";
 
 const paused = resourceSchema.parse(cluster("prod-1", { paused: true }, {}));
 const STOPS: [string, (api: Api) => Promise<unknown>][] = [

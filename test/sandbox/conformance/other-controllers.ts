@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 
-export function rivalsContract() {
+export function otherControllersContract() {
   describe("system-upgrade-controller's Plans", () => {
     it("are none in a cluster without their CRD", async ({ read }) => {
       expect(await read({ kind: "rivalPlans", names: ["agent-plan"] })).toEqual([]);

@@ -1,12 +1,12 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, test } from "vitest";
-import { kmsClient, sqsClient } from "../../../shared/adapters/aws/clients.ts";
-import { sqsQueue } from "../../../shared/adapters/aws/queue.ts";
-import { DATA_KEY_MS, kmsVault } from "../../../shared/adapters/aws/vault.ts";
-import { MAX_DELAY_MS } from "../../../shared/adapters/queue.ts";
-import { keyVault } from "../../../shared/adapters/vault.ts";
-import { awsError, useMoto } from "../../support/moto.ts";
-import { bodies } from "./queue-contract.ts";
+import { kmsClient, sqsClient } from "../../../../shared/adapters/aws/clients.ts";
+import { sqsQueue } from "../../../../shared/adapters/aws/queue.ts";
+import { DATA_KEY_MS, kmsVault } from "../../../../shared/adapters/aws/vault.ts";
+import { MAX_DELAY_MS } from "../../../../shared/adapters/queue.ts";
+import { keyVault } from "../../../../shared/adapters/vault.ts";
+import { awsError, useMoto } from "../../../support/moto.ts";
+import { bodies } from "../queue-contract.ts";
 
 const moto = await useMoto();
 const sent = (operation: string) => moto.calls.filter((call) => call.operation === operation).map(({ body }) => body);

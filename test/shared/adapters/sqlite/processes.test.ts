@@ -6,10 +6,10 @@ import { join, resolve } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { build } from "esbuild";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { openHome } from "../../../runtime/embedded/home/home.ts";
-import { lockHolder, tryLock } from "../../../runtime/embedded/home/lock.ts";
-import { closedAfterTest, contentsOf, scratchFolder } from "./scratch.ts";
-import { key } from "./store-contract.ts";
+import { openHome } from "../../../../runtime/embedded/home/home.ts";
+import { lockHolder, tryLock } from "../../../../runtime/embedded/home/lock.ts";
+import { closedAfterTest, contentsOf, scratchFolder } from "../scratch.ts";
+import { key } from "../store-contract.ts";
 
 let script: string;
 
@@ -32,7 +32,7 @@ async function start(fileBlocks = "unlimited") {
   const command = ['ulimit -f "$0" && exec "$@"', fileBlocks, process.execPath, "--expose-gc", script];
   const child = spawn("sh", ["-c", ...command], {
     stdio: ["ignore", "inherit", "inherit", "ipc"],
-    env: { ...process.env, NODE_PATH: resolve(import.meta.dirname, "../../../node_modules") },
+    env: { ...process.env, NODE_PATH: resolve(import.meta.dirname, "../../../../node_modules") },
   });
   const exited = once(child, "exit");
   const kill = async () => {

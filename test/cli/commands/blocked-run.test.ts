@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
-import { plan, upgrade } from "../support/documents.ts";
-import { useCli } from "../support/fixtures.ts";
-import { expectRefusal } from "./refusal.ts";
+import { plan, upgrade } from "../../support/documents.ts";
+import { useCli } from "../../support/fixtures.ts";
+import { expectRefusal } from "../refusal.ts";
 
 /** A user whose one cluster refuses every request, so that a rollout stays Blocked for as long as a test needs. */
 async function turnedAway() {

@@ -1,9 +1,9 @@
 import { describe, expect, it, vi } from "vitest";
-import { Undecryptable } from "../../../shared/adapters/vault.ts";
-import { ranges } from "../../../shared/state/keys.ts";
-import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { cluster, OS_IMAGE, plan, secret, upgrade } from "../../support/documents.ts";
-import { allOf, useFleet } from "../../support/sandbox-fleet.ts";
+import { Undecryptable } from "../../../../shared/adapters/vault.ts";
+import { ranges } from "../../../../shared/state/keys.ts";
+import { HOUR, MINUTE } from "../../../../shared/time/clock.ts";
+import { cluster, OS_IMAGE, plan, secret, upgrade } from "../../../support/documents.ts";
+import { allOf, useFleet } from "../../../support/sandbox-fleet.ts";
 
 const os = (version, name = "os") => plan(name, { version, ...OS_IMAGE });
 const others = (amount) => Array.from({ length: amount }, (_, index) => os("1", `p${index}`));

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
-import { MINUTE } from "../../../shared/time/clock.ts";
-import { OS_IMAGE, plan, upgrade } from "../../support/documents.ts";
-import { useFleet } from "../../support/sandbox-fleet.ts";
+import { MINUTE } from "../../../../shared/time/clock.ts";
+import { OS_IMAGE, plan, upgrade } from "../../../support/documents.ts";
+import { useFleet } from "../../../support/sandbox-fleet.ts";
 
 const os = (spec = {}) => plan("os", { version: "1", ...OS_IMAGE, ...spec });
 const CANARY = { name: "canary", clusters: { matchLabels: { ring: "canary" } }, concurrency: 2, maxFailures: 2 };

@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
-import { statusSchema } from "../../shared/model/api/views.ts";
-import { Cli, type CliResult } from "../support/cli.ts";
+import { statusSchema } from "../../../shared/model/api/views.ts";
+import { Cli, type CliResult } from "../../support/cli.ts";
 
 const cli = new Cli();
 let text: CliResult;

@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
-import { HOUR, MINUTE } from "../../../shared/time/clock.ts";
-import { NEWER, OLD, plan, upgrade } from "../../support/documents.ts";
-import { CANARY, documents, FAILS, KILLS, numbered, type TestFleet, useRings } from "../../support/sandbox-fleet.ts";
-import { timesOf } from "../../support/sandbox-history.ts";
+import { HOUR, MINUTE } from "../../../../shared/time/clock.ts";
+import { NEWER, OLD, plan, upgrade } from "../../../support/documents.ts";
+import { CANARY, documents, FAILS, KILLS, numbered, type TestFleet, useRings } from "../../../support/sandbox-fleet.ts";
+import { timesOf } from "../../../support/sandbox-history.ts";
 
 const UP = { upgrade: "up" };
 const GATED = { stages: [CANARY, { name: "prod", approval: true }] };

@@ -21,7 +21,7 @@ import {
   stopAfterTest,
   TOKEN,
   WRITE,
-} from "./stub-server.ts";
+} from "../kube/stub-server.ts";
 
 const send = ({ response }, { status, body } = ok()) => response.writeHead(status).end(JSON.stringify(body));
 

@@ -1,10 +1,10 @@
 import { createServer } from "node:http";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { exitCodeFor, RolloutWatcher } from "../../cli/watch/watcher.ts";
-import { stopAfterTest } from "../shared/kube/stub-server.ts";
-import { plan } from "../support/documents.ts";
-import { useCli } from "../support/fixtures.ts";
-import { listen } from "../support/loopback.ts";
+import { exitCodeFor, RolloutWatcher } from "../../../cli/watch/watcher.ts";
+import { stopAfterTest } from "../../shared/kube/stub-server.ts";
+import { plan } from "../../support/documents.ts";
+import { useCli } from "../../support/fixtures.ts";
+import { listen } from "../../support/loopback.ts";
 
 test.each([0, 3])("a watcher whose pipeline freezes after %i answers ends with its timeout", async (answers) => {
   vi.useFakeTimers();

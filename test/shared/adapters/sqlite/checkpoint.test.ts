@@ -1,11 +1,11 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { connect } from "../../../shared/adapters/sqlite/connection.ts";
-import { checkpointIfDue, LOG_LIMIT_BYTES, openDatabase } from "../../../shared/adapters/sqlite/database.ts";
-import { sqliteStore } from "../../../shared/adapters/sqlite/store.ts";
-import { closedAfterTest, scratchFolder } from "./scratch.ts";
-import { key, put } from "./store-contract.ts";
+import { connect } from "../../../../shared/adapters/sqlite/connection.ts";
+import { checkpointIfDue, LOG_LIMIT_BYTES, openDatabase } from "../../../../shared/adapters/sqlite/database.ts";
+import { sqliteStore } from "../../../../shared/adapters/sqlite/store.ts";
+import { closedAfterTest, scratchFolder } from "../scratch.ts";
+import { key, put } from "../store-contract.ts";
 
 const LARGE = "x".repeat(300_000);
 

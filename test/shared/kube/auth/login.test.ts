@@ -1,10 +1,10 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { inspect } from "node:util";
 import { describe, expect, it } from "vitest";
-import { refreshLogin } from "../../../shared/kube/auth/oidc.ts";
-import { credentialSchema, isLocalOnly, publicServer } from "../../../shared/model/credential.ts";
-import { eventually } from "../../support/eventually.ts";
-import { serve } from "../http/servers.ts";
+import { refreshLogin } from "../../../../shared/kube/auth/oidc.ts";
+import { credentialSchema, isLocalOnly, publicServer } from "../../../../shared/model/credential.ts";
+import { eventually } from "../../../support/eventually.ts";
+import { serve } from "../../http/servers.ts";
 import {
   authority,
   errorFrom,
@@ -16,7 +16,7 @@ import {
   scratchFile,
   startStub,
   TOKEN,
-} from "./stub-server.ts";
+} from "../stub-server.ts";
 
 const tokensOf = (stub) => stub.calls.map((call) => call.headers.authorization?.replace("Bearer ", ""));
 

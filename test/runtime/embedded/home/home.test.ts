@@ -2,13 +2,13 @@ import { randomBytes } from "node:crypto";
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { describe, expect, test } from "vitest";
-import { homePath, memoryHome, openHome } from "../../../runtime/embedded/home/home.ts";
-import { connect } from "../../../shared/adapters/sqlite/connection.ts";
-import { UserError } from "../../../shared/errors.ts";
-import { systemClock } from "../../../shared/time/clock.ts";
-import { bodies } from "../../shared/adapters/queue-contract.ts";
-import { closedAfterTest, contentsOf, scratchFolder } from "../../shared/adapters/scratch.ts";
-import { put, sortKeys } from "../../shared/adapters/store-contract.ts";
+import { homePath, memoryHome, openHome } from "../../../../runtime/embedded/home/home.ts";
+import { connect } from "../../../../shared/adapters/sqlite/connection.ts";
+import { UserError } from "../../../../shared/errors.ts";
+import { systemClock } from "../../../../shared/time/clock.ts";
+import { bodies } from "../../../shared/adapters/queue-contract.ts";
+import { closedAfterTest, contentsOf, scratchFolder } from "../../../shared/adapters/scratch.ts";
+import { put, sortKeys } from "../../../shared/adapters/store-contract.ts";
 
 const binding = { kind: "secret", name: "s" } as const;
 

@@ -1,8 +1,8 @@
 import { describe, expect, it, vi } from "vitest";
-import { InvalidResources } from "../../../shared/errors.ts";
-import { MINUTE } from "../../../shared/time/clock.ts";
-import { cluster, OS_IMAGE, plan, secret, upgrade } from "../../support/documents.ts";
-import { allOf, useFleet } from "../../support/sandbox-fleet.ts";
+import { InvalidResources } from "../../../../shared/errors.ts";
+import { MINUTE } from "../../../../shared/time/clock.ts";
+import { cluster, OS_IMAGE, plan, secret, upgrade } from "../../../support/documents.ts";
+import { allOf, useFleet } from "../../../support/sandbox-fleet.ts";
 
 const os = (spec = {}) => plan("os", { version: "1", ...OS_IMAGE, ...spec });
 const up = (spec = {}) => upgrade("up", ["os"], spec);

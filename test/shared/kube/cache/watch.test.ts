@@ -1,6 +1,6 @@
 import { describe, expect, it, vi } from "vitest";
-import { eventually } from "../../support/eventually.ts";
-import { errorFrom, failure, list, manualClock, NEVER, node, ok, owned, startStub } from "./stub-server.ts";
+import { eventually } from "../../../support/eventually.ts";
+import { errorFrom, failure, list, manualClock, NEVER, node, ok, owned, startStub } from "../stub-server.ts";
 
 const W1 = { kind: "node", name: "w1" };
 const JOBS = { kind: "jobs", node: "w1" };

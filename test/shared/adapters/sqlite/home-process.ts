@@ -1,7 +1,7 @@
 // A process that does to a home what the test that started it asks.
 import { randomUUID } from "node:crypto";
-import { type Home, openHome } from "../../../runtime/embedded/home/home.ts";
-import { lockHolder, tryLock } from "../../../runtime/embedded/home/lock.ts";
+import { type Home, openHome } from "../../../../runtime/embedded/home/home.ts";
+import { lockHolder, tryLock } from "../../../../runtime/embedded/home/lock.ts";
 
 const NOBODY = 65534;
 const key = (sort: string) => ({ partition: "p", sort });

@@ -1,12 +1,12 @@
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { expect, it, onTestFinished } from "vitest";
-import { connectTo, signingRegion } from "../../cli/remote/connect.ts";
-import { pollGapMs } from "../../cli/watch/watcher.ts";
-import { HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
-import { useCli } from "../support/fixtures.ts";
-import { listen } from "../support/loopback.ts";
-import { expectRefusal } from "./refusal.ts";
+import { connectTo, signingRegion } from "../../../cli/remote/connect.ts";
+import { pollGapMs } from "../../../cli/watch/watcher.ts";
+import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
+import { useCli } from "../../support/fixtures.ts";
+import { listen } from "../../support/loopback.ts";
+import { expectRefusal } from "../refusal.ts";
 import { verify } from "./sigv4.ts";
 
 const SECRET = "not/a+secret";

@@ -2,11 +2,11 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { createProgram } from "../../cli/program.ts";
-import { findBinary, skips, whatIsMissing } from "../support/binaries.ts";
-import { CliProcess } from "../support/cli.ts";
-import { useCli } from "../support/fixtures.ts";
-import { spawnOwned } from "../support/processes.ts";
+import { createProgram } from "../../../cli/program.ts";
+import { findBinary, skips, whatIsMissing } from "../../support/binaries.ts";
+import { CliProcess } from "../../support/cli.ts";
+import { useCli } from "../../support/fixtures.ts";
+import { spawnOwned } from "../../support/processes.ts";
 
 const RECORDER = { posix: 'fleetroll() { echo "$*" >>ran; }', fish: 'function fleetroll; echo "$argv" >>ran; end' };
 

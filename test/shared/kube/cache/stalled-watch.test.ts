@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
-import { MINUTE } from "../../../shared/time/clock.ts";
-import { eventually } from "../../support/eventually.ts";
-import { list, manualClock, NEVER, node, ok, startStub } from "./stub-server.ts";
+import { MINUTE } from "../../../../shared/time/clock.ts";
+import { eventually } from "../../../support/eventually.ts";
+import { list, manualClock, NEVER, node, ok, startStub } from "../stub-server.ts";
 
 const NOT_READY = { kind: "nodes", which: "not-ready" };
 
