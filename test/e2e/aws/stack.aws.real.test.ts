@@ -95,8 +95,8 @@ function expectOrderly(history) {
 }
 
 async function expectNoLeak() {
-  const { token, key } = cluster.credential;
-  const secrets = [token, key, PASSWORD, SIGNING_KEY].filter(Boolean).flatMap((value) => [value, btoa(value)]);
+  const { token, clientKey } = cluster.credential;
+  const secrets = [token, clientKey, PASSWORD, SIGNING_KEY].filter(Boolean).flatMap((value) => [value, btoa(value)]);
   const places = {
     logs: FUNCTIONS.map((name) => aws.functions[name].logs).join(""),
     table: JSON.stringify(await aws.tableItems()),

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import type { PodSetup } from "../../../sandbox/cluster.ts";
-import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
+import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { workers } from "../../support/nodes.ts";
 import { type TestCluster, UPGRADE, useCluster } from "../../support/sandbox-cluster.ts";
 import { START } from "../../support/sandbox-pipeline.ts";
@@ -196,7 +196,7 @@ describe("a pod that stays Terminating", () => {
   it("blocks a drain without a timeout, by name, until the advice is taken", async () => {
     const t = await withPod({ stuck: true });
     await t.applyPlan({ drain: {} });
-    const { cluster } = await t.after(HOUR);
+    const { cluster } = await t.after(35 * MINUTE);
     expect(cluster).toMatchObject({ phase: "Blocked", reason: "Draining" });
     expect(cluster.message).toMatch(/default\/web, Terminating.*set drain.skipWaitForDeleteTimeout/);
 

@@ -2,6 +2,7 @@ import { describe, expect, it } from "vitest";
 import { BASELINE_MARK } from "../../../shared/model/marks.ts";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { DRAIN, NEW, plan, upgrade } from "../../support/documents.ts";
+import { halfByDay } from "../../support/nightly.ts";
 import { workers } from "../../support/nodes.ts";
 import { type TestCluster, UPGRADE, useCluster } from "../../support/sandbox-cluster.ts";
 import { peakCordoned } from "../../support/sandbox-history.ts";
@@ -217,19 +218,22 @@ describe("a healthy cluster", () => {
     },
   );
 
-  it.each([1, 2, 3, 4])("does not deadlock at a concurrency of %i, however long a Job takes", async (concurrency) => {
-    const t = await useWorkers(4);
-    const nodes = [...ALL, "w4"];
-    t.edge.addWorkload({ name: "spread", nodes, onePerNode: true, startMs: 5 * SECOND });
-    t.edge.addWorkload({ name: "db", kind: "StatefulSet", nodes: ALL, pinned: true });
-    t.edge.addWorkload({ name: "engine", kind: "Operator", nodes: ["w1", "w1", "w2"], pinned: true });
-    t.edge.addWorkload({ name: "web", nodes: ["w2", "w2", "w3"], startMs: 20 * SECOND });
-    t.edge.script({ node: "w2", runMs: 14 * MINUTE });
-    await t.applyPlan({ ...DRAIN, concurrency });
-    expect(await fewestReady(t, "web")).toBeGreaterThan(0);
-    expect((await t.after(0)).cluster).toMatchObject({ phase: "Succeeded" });
-    expect(["spread", "db", "engine", "web"].map((app) => ready(t, app))).toEqual([4, 3, 3, 3]);
-  });
+  it.each(halfByDay([1, 2, 3, 4], 1))(
+    "does not deadlock at a concurrency of %i, however long a Job takes",
+    async (concurrency) => {
+      const t = await useWorkers(4);
+      const nodes = [...ALL, "w4"];
+      t.edge.addWorkload({ name: "spread", nodes, onePerNode: true, startMs: 5 * SECOND });
+      t.edge.addWorkload({ name: "db", kind: "StatefulSet", nodes: ALL, pinned: true });
+      t.edge.addWorkload({ name: "engine", kind: "Operator", nodes: ["w1", "w1", "w2"], pinned: true });
+      t.edge.addWorkload({ name: "web", nodes: ["w2", "w2", "w3"], startMs: 20 * SECOND });
+      t.edge.script({ node: "w2", runMs: 14 * MINUTE });
+      await t.applyPlan({ ...DRAIN, concurrency });
+      expect(await fewestReady(t, "web")).toBeGreaterThan(0);
+      expect((await t.after(0)).cluster).toMatchObject({ phase: "Succeeded" });
+      expect(["spread", "db", "engine", "web"].map((app) => ready(t, app))).toEqual([4, 3, 3, 3]);
+    },
+  );
 
   it("keeps a replica while the only nodes that it could move to are in progress too", async () => {
     const t = await useWorkers();

@@ -244,7 +244,9 @@ describe("plan suggests skipping a NotReady node only once the Upgrade exists", 
     await t.ended();
     t.edge.setReady("w1", false);
     t.edge.addNode(worker("w3"));
-    expect((await t.previewPlan(DRAIN)).blockers).toMatchObject([{ node: "w1", message: naming("fleetroll skip up edge/w1") }]);
+    expect((await t.previewPlan(DRAIN)).blockers).toMatchObject([
+      { node: "w1", message: naming("fleetroll skip up edge/w1") },
+    ]);
     const resources = [plan("k3s"), upgrade("other", ["k3s"])].map((each) => resourceSchema.parse(each));
     const [{ blockers }] = (await t.home.api.preview({ resources })).items[0].clusters;
     expect(blockers).toMatchObject([{ node: "w1", message: expect.stringMatching(/Bring it back\.$/) }]);
