@@ -1,4 +1,4 @@
-# The agent's image. docs/agent.md says how to use it.
+# The agent's image. docs/guides/connect-an-agent.md says how to use it.
 FROM node:24-slim AS build
 WORKDIR /source
 COPY package.json package-lock.json ./

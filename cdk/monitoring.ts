@@ -101,7 +101,7 @@ export function createAlarmTopic(scope: Construct): ITopic {
 export function createAlarms(scope: Construct, shared: Shared, topic: ITopic): Alarm[] {
   return alarmSpecs(shared).map(({ id, description, runbook, ...props }) => {
     const alarm = new Alarm(scope, id, {
-      alarmDescription: `${description} See docs/runbook.md#${runbook} in fleetroll.`,
+      alarmDescription: `${description} See docs/guides/runbook.md#${runbook} in fleetroll.`,
       threshold: 1,
       comparisonOperator: ComparisonOperator.GREATER_THAN_OR_EQUAL_TO_THRESHOLD,
       evaluationPeriods: 1,

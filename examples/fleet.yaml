@@ -8,7 +8,7 @@
 #   fleetroll serve
 #   fleetroll approve kubernetes production
 #
-# A night is in UTC until a Cluster document gives that cluster its timeZone: see docs/upgrades.md.
+# A night is in UTC until a Cluster document gives that cluster its timeZone: see docs/guides/schedule-upgrades.md.
 apiVersion: upgrade.cattle.io/v1
 kind: Plan
 metadata:

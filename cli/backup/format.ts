@@ -1,7 +1,7 @@
 import { createCipheriv, createDecipheriv, createHash, randomBytes, scryptSync } from "node:crypto";
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 
-// The bytes of a backup, as docs/backup.md lays them out.
+// The bytes of a backup, as docs/reference/storage.md lays them out.
 
 export const MAGIC = Buffer.from("fleetroll backup\n");
 export const FILE_FORMAT = 1;

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { durationSchema } from "../../shared/model/fields.ts";
+import { durationSchema, FIELD_DOCS } from "../../shared/model/fields.ts";
 import { OWN_API_VERSION, SERVER_METADATA } from "../../shared/model/metadata.ts";
 import { dnsLabelSchema, objectNameSchema, shortNameSchema } from "../../shared/model/names.ts";
 import { KINDS, type Kind } from "./parse-resource.ts";
@@ -29,6 +29,8 @@ function translate(schema: z.core.$ZodType): JsonSchema {
       // A required selector is checked for its presence first, and only then for its shape.
       if (zodSchema instanceof z.ZodPipe && zodSchema.in instanceof z.ZodCustom)
         Object.assign(jsonSchema, translate(zodSchema.out));
+      const description = FIELD_DOCS.get(zodSchema)?.description;
+      if (description) jsonSchema.description = description;
     },
   });
   return translated;

@@ -1,5 +1,5 @@
 # For a repository that keeps its Upgrades, Plans and Clusters in fleet/. A pull request shows what it would do to the
-# fleet, and merging it applies it. Copy this to .github/workflows/; docs/install.md says what to set.
+# fleet, and merging it applies it. Copy this to .github/workflows/; docs/guides/use-github-actions.md has the rest.
 name: fleet
 
 on:

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { nearest } from "../text/suggest.ts";
 import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
-import { closedObject, durationOfAtLeast, nonEmptyString, refuse } from "./fields.ts";
+import { closedObject, described, durationOfAtLeast, nonEmptyString, refuse } from "./fields.ts";
 import { refinedString } from "./names.ts";
 
 /** ICU knows more three-letter zones than IANA does, and they mislead: its BST is Bangladesh. */
@@ -114,10 +114,13 @@ export const instantSchema = z
 
 /** Opens at `start` on each of `days`, or on every day without them. */
 export const windowSchema = closedObject({
-  days: z.array(daySchema).min(1, "is empty, so the window would never open; leave it out for every day").optional(),
-  start: timeOfDaySchema,
-  duration: durationOfAtLeast(SECOND),
-  timeZone: timeZoneSchema.optional(),
+  days: described(
+    z.array(daySchema).min(1, "is empty, so the window would never open; leave it out for every day").optional(),
+    "The days on which it opens, such as `sat`. Without it, every day.",
+  ),
+  start: described(timeOfDaySchema, "A time of day, such as `22:00`."),
+  duration: described(durationOfAtLeast(SECOND), "Elapsed time, which may cross midnight."),
+  timeZone: described(timeZoneSchema.optional(), "Without it, each cluster's own."),
 });
 
 const freezeEdgeSchema = z
@@ -132,11 +135,11 @@ const freezeEdgeSchema = z
 
 /** Two whole days, both included, or two instants. */
 export const freezeSchema = closedObject({
-  name: nonEmptyString.optional(),
-  from: freezeEdgeSchema,
-  to: freezeEdgeSchema,
-  timeZone: timeZoneSchema.optional(),
-  reason: z.string().optional(),
+  name: described(nonEmptyString.optional(), "For an `override` to refer to."),
+  from: described(freezeEdgeSchema, "The first day, in quotes, or an instant."),
+  to: described(freezeEdgeSchema, "The last day, which is included, or an instant."),
+  timeZone: described(timeZoneSchema.optional(), "Without it, each cluster's own."),
+  reason: described(z.string().optional(), "Shown while the freeze holds."),
 }).superRefine(({ from, to }, context) => {
   if (context.issues.length > 0) return;
   if (isDate(from) !== isDate(to))

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
-import { closedObject, durationOfAtLeast, httpUrlSchema, nonEmptyString, requireOneOf } from "./fields.ts";
+import { closedObject, described, durationOfAtLeast, httpUrlSchema, nonEmptyString, requireOneOf } from "./fields.ts";
 import { objectNameSchema, refinedString, shortNameSchema } from "./names.ts";
 import { isSecretKind } from "./permissions.ts";
 
@@ -29,12 +29,15 @@ export const endpointSchema = withPlaceholders(urlSchema);
 const url = withPlaceholders(urlSchema, CLUSTER_PLACEHOLDER);
 
 const resourceSchema = closedObject({
-  apiVersion: refinedString(
-    (text) => /^([a-z0-9][-a-z0-9.]*\/)?[a-z][-a-z0-9]*$/.test(text),
-    "is not an apiVersion; write one like v1 or longhorn.io/v1beta2",
+  apiVersion: described(
+    refinedString(
+      (text) => /^([a-z0-9][-a-z0-9.]*\/)?[a-z][-a-z0-9]*$/.test(text),
+      "is not an apiVersion; write one like v1 or longhorn.io/v1beta2",
+    ),
+    "Such as `apps/v1`.",
   ),
-  kind: nonEmptyString,
-  expression: withPlaceholders(nonEmptyString),
+  kind: described(nonEmptyString, "Any kind but Secret."),
+  expression: described(withPlaceholders(nonEmptyString), "CEL, which sees each object as `object`."),
 }).refine(({ apiVersion, kind }) => !isSecretKind(apiVersion, kind), {
   path: ["kind"],
   error: "a check may not read Secrets, since its results would tell their values; check another kind",
@@ -45,18 +48,30 @@ const resourceSchema = closedObject({
  * query string is stored encrypted, and hidden in output.
  */
 const kindsSchema = z.object({
-  prometheus: closedObject({ url, query: withPlaceholders(nonEmptyString, CLUSTER_PLACEHOLDER) }),
-  http: closedObject({ url }),
-  resource: resourceSchema,
+  prometheus: described(
+    closedObject({
+      url: described(url, "Prometheus's base URL. `$(CLUSTER)` becomes the cluster's name."),
+      query: described(
+        withPlaceholders(nonEmptyString, CLUSTER_PLACEHOLDER),
+        "An instant query for what is wrong. It can use `$(CLUSTER)` too.",
+      ),
+    }),
+    "Passes if a query finds nothing.",
+  ),
+  http: described(
+    closedObject({ url: described(url, "`$(CLUSTER)` becomes the cluster's name.") }),
+    "Passes if a GET is answered with 2xx.",
+  ),
+  resource: described(resourceSchema, "Passes if an expression is true of every object of a kind."),
 });
 export type CheckSettings = z.output<typeof kindsSchema>;
 const KINDS = kindsSchema.keyof().options;
 
 export const checkSchema = closedObject({
-  name: shortNameSchema,
+  name: described(shortNameSchema, "Unique in the Upgrade."),
   ...kindsSchema.partial().shape,
-  secret: objectNameSchema.optional(),
-  timeout: durationOfAtLeast(SECOND).optional(),
+  secret: described(objectNameSchema.optional(), "An applied Secret with the login."),
+  timeout: described(durationOfAtLeast(SECOND).optional(), "How long it may fail after a node or in a soak.", "10m"),
 }).superRefine((check, context) => requireOneOf(context, check, KINDS));
 
 /** Reads which of several alternative fields a parsed object has, and that field's value. */

@@ -4,6 +4,17 @@ import { quoted } from "../text/wording.ts";
 import { formatDuration, parseDuration } from "../time/duration.ts";
 import { refinedString } from "./names.ts";
 
+/** What the manual's reference and the editors' schemas say of each field. */
+export const FIELD_DOCS = z.registry<{ description: string; byDefault?: string }>();
+
+/** `byDefault` only documents. A resource is stored as it was written, and the engine applies the defaults. */
+export function described<Schema extends z.ZodType>(schema: Schema, description: string, byDefault?: string): Schema {
+  // A required field's schema may be shared with other fields. `optional()` has made a new one already.
+  const own = schema instanceof z.ZodOptional ? schema : schema.clone();
+  FIELD_DOCS.add(own, { description, byDefault });
+  return own;
+}
+
 export function describeUnknownField(field: string, known: readonly string[]): string {
   const meant = nearest(field, known);
   const remedy = meant === undefined ? `the fields here are ${known.join(", ")}` : `did you mean "${meant}"?`;

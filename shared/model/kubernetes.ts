@@ -4,7 +4,15 @@ import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
 import { CHANNEL_NAMES, isChannelName } from "./channel.ts";
 import { DISTRIBUTION_NAMES, type DistributionName, distributionNamed } from "./distributions.ts";
-import { closedObject, durationOfAtLeast, httpUrlSchema, refuse, requireOneOf, scalarOrMap } from "./fields.ts";
+import {
+  closedObject,
+  described,
+  durationOfAtLeast,
+  httpUrlSchema,
+  refuse,
+  requireOneOf,
+  scalarOrMap,
+} from "./fields.ts";
 import { isImage } from "./image.ts";
 import { distributionNameOf, exampleBuilds, isRelease, minorOf, releaseFor } from "./release.ts";
 import { withoutBuild } from "./version.ts";
@@ -64,18 +72,42 @@ const binariesSchema = httpUrlSchema
   .refine((text) => !/[?#]/.test(text), "has a ? or a #, but paths are added to its end; name the mirror's folder");
 
 const fieldsSchema = closedObject({
-  channel: perDistribution(textCheckedBy(problemWithChannel), "stable").optional(),
-  version: perDistribution(versionSchema, "v1.34.3").optional(),
-  via: z.array(versionSchema).min(1, "is empty; leave it out to stop at each minor's newest patch").optional(),
-  registry: registrySchema.optional(),
-  binaries: binariesSchema.optional(),
-  patches: z
-    .string()
-    .regex(/^\/\P{Cc}*$/u, "is not an absolute path; name a folder on the nodes, like /etc/kubernetes/patches")
-    .optional(),
-  snapshot: z.boolean().optional(),
-  jobTimeout: durationOfAtLeast(SECOND).optional(),
-  image: z.string().refine(isImage, "is not an image; write one like registry.example.com/busybox:1.37").optional(),
+  channel: described(
+    perDistribution(textCheckedBy(problemWithChannel), "stable").optional(),
+    "`stable`, `latest`, `testing`, a minor such as `v1.34`, or a URL; or a map of these by distribution.",
+  ),
+  version: described(
+    perDistribution(versionSchema, "v1.34.3").optional(),
+    "Instead of `channel`: a release such as `v1.34.3`, or a map of releases by distribution.",
+  ),
+  via: described(
+    z.array(versionSchema).min(1, "is empty; leave it out to stop at each minor's newest patch").optional(),
+    "The stops on the way to the target, oldest first. Without it, each is its minor's newest patch.",
+  ),
+  registry: described(registrySchema.optional(), "A mirror of Docker Hub, for the Jobs' images."),
+  binaries: described(
+    binariesSchema.optional(),
+    "A mirror of kubeadm, kubelet and kubectl. It cannot have a login or a query.",
+    "https://dl.k8s.io/release",
+  ),
+  patches: described(
+    z
+      .string()
+      .regex(/^\/\P{Cc}*$/u, "is not an absolute path; name a folder on the nodes, like /etc/kubernetes/patches")
+      .optional(),
+    "kubeadm's `--patches`: an absolute path on every node.",
+  ),
+  snapshot: described(z.boolean().optional(), "Saves the datastore before each minor's first server.", "true"),
+  jobTimeout: described(
+    durationOfAtLeast(SECOND).optional(),
+    "The deadline of each Job. On k3s and RKE2 it includes the kubelet's restart.",
+    "30m",
+  ),
+  image: described(
+    z.string().refine(isImage, "is not an image; write one like registry.example.com/busybox:1.37").optional(),
+    "Runs fleetroll's own scripts. It needs busybox's applets.",
+    "busybox:1.37",
+  ),
 });
 export type Kubernetes = z.output<typeof fieldsSchema>;
 

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { endpointSchema, kindReader } from "./check.ts";
-import { closedObject, requireOneOf } from "./fields.ts";
+import { closedObject, described, requireOneOf } from "./fields.ts";
 import { objectNameSchema } from "./names.ts";
 
 export const NOTIFY_EVENTS = [
@@ -19,16 +19,23 @@ export const NOTIFY_EVENTS = [
  * are a URL, whose token and query string are stored encrypted. A field `secret` names a Secret.
  */
 const kindsSchema = z.object({
-  webhook: endpointSchema,
-  slack: closedObject({ secret: objectNameSchema }),
+  webhook: described(endpointSchema, "A URL that gets a POST of JSON."),
+  slack: described(
+    closedObject({ secret: described(objectNameSchema, "Holds the incoming webhook's URL.") }),
+    "Sends plain text to Slack.",
+  ),
 });
 export type NotifierSettings = z.output<typeof kindsSchema>;
 const KINDS = kindsSchema.keyof().options;
 
 export const notificationSchema = closedObject({
   ...kindsSchema.partial().shape,
-  secret: objectNameSchema.optional(),
-  events: z.array(z.enum(NOTIFY_EVENTS)).optional(),
+  secret: described(objectNameSchema.optional(), "An applied Secret with the webhook's signing key."),
+  events: described(
+    z.array(z.enum(NOTIFY_EVENTS)).optional(),
+    "The events to send.",
+    "[Failed, Stalled, ApprovalNeeded, CredentialExpiring]",
+  ),
 }).superRefine((notification, context) => requireOneOf(context, notification, KINDS));
 
 export const notifierKindOf = kindReader<NotifierSettings>(KINDS);

@@ -3,6 +3,7 @@ import { quoted } from "../text/wording.ts";
 import { formatDuration } from "../time/duration.ts";
 import { daySchema, timeOfDaySchema, timeZoneSchema } from "./calendar.ts";
 import {
+  described,
   emptyAsAbsent,
   httpUrlSchema,
   isGoDuration,
@@ -34,24 +35,36 @@ export const LONE_NODE_ANNOTATION = "fleetroll/drain-lone-node";
 const HASH_LENGTH = 56;
 
 const containerSchema = z.object({
-  image: refinedString(
-    isImage,
-    'is not an image; write one like registry.example.com/name:tag, with "-" for "+" in a tag',
+  image: described(
+    refinedString(isImage, 'is not an image; write one like registry.example.com/name:tag, with "-" for "+" in a tag'),
+    "Without a tag or digest, it gets the version as its tag, with `-` for `+`.",
   ),
-  command: z.array(z.string()).optional(),
-  args: z.array(z.string()).optional(),
-  envs: z.array(envVarSchema).optional(),
-  envFrom: z.array(envFromSchema).optional(),
-  volumes: z
-    .array(z.object({ name: dnsLabelSchema, source: nonEmptyString, destination: nonEmptyString }))
-    .superRefine((volumes, context) =>
-      refuseRepeats(
-        context,
-        volumes.map(({ name }) => name),
-      ),
-    )
-    .optional(),
-  securityContext: securityContextSchema.optional(),
+  command: described(z.array(z.string()).optional(), "As in a pod."),
+  args: described(z.array(z.string()).optional(), "As in a pod."),
+  envs: described(z.array(envVarSchema).optional(), "What a pod calls `env`."),
+  envFrom: described(z.array(envFromSchema).optional(), "As in a pod."),
+  volumes: described(
+    z
+      .array(
+        z.object({
+          name: described(dnsLabelSchema, "Unique in the container."),
+          source: described(nonEmptyString, "The path on the node."),
+          destination: described(nonEmptyString, "The path in the container."),
+        }),
+      )
+      .superRefine((volumes, context) =>
+        refuseRepeats(
+          context,
+          volumes.map(({ name }) => name),
+        ),
+      )
+      .optional(),
+    "Writable host paths. `prepare` can mount only those that `upgrade` has.",
+  ),
+  securityContext: described(
+    securityContextSchema.optional(),
+    "As in a pod. It replaces the default, so repeat `privileged: true` if you need it.",
+  ),
 });
 
 const drainTimeoutSchema = z.union([z.int(), z.string()]).superRefine((timeout, context) => {
@@ -67,15 +80,32 @@ const drainTimeoutSchema = z.union([z.int(), z.string()]).superRefine((timeout, 
 
 export const drainSchema = z
   .object({
-    timeout: drainTimeoutSchema.optional(),
-    gracePeriod: z.int32().optional(),
-    ignoreDaemonSets: z.boolean().optional(),
-    deleteEmptydirData: z.boolean().optional(),
-    deleteLocalData: z.boolean().optional(),
-    force: z.boolean().optional(),
-    disableEviction: z.boolean().optional(),
-    skipWaitForDeleteTimeout: z.int().optional(),
-    podSelector: selectorSchema.optional(),
+    timeout: described(
+      drainTimeoutSchema.optional(),
+      "A duration. A bare number is nanoseconds. Without it, there is no limit.",
+    ),
+    gracePeriod: described(z.int32().optional(), "Seconds for a pod to stop. Without it, each pod's own."),
+    ignoreDaemonSets: described(z.boolean().optional(), "With `false`, a DaemonSet's pod fails the drain.", "true"),
+    deleteEmptydirData: described(
+      z.boolean().optional(),
+      "With `false`, a pod with an `emptyDir` fails the drain.",
+      "true",
+    ),
+    deleteLocalData: described(z.boolean().optional(), "The older name of `deleteEmptydirData`. Give only one."),
+    force: described(
+      z.boolean().optional(),
+      "Removes pods that have no controller. Otherwise one fails the drain.",
+      "false",
+    ),
+    disableEviction: described(z.boolean().optional(), "Deletes pods, which ignores disruption budgets.", "false"),
+    skipWaitForDeleteTimeout: described(
+      z.int().optional(),
+      "Seconds after which a deleted pod is no longer waited for.",
+    ),
+    podSelector: described(
+      selectorSchema.optional(),
+      "Drains only these. Pods labelled `upgrade.cattle.io/controller` always stay.",
+    ),
   })
   .superRefine((drain, context) => {
     if (drain.deleteLocalData !== undefined && drain.deleteEmptydirData !== undefined) {
@@ -84,17 +114,31 @@ export const drainSchema = z
   });
 
 const planWindowSchema = z.object({
-  days: z.array(daySchema).optional(),
-  startTime: timeOfDaySchema,
-  endTime: timeOfDaySchema,
-  timeZone: emptyAsAbsent(timeZoneSchema),
+  days: described(
+    z.array(daySchema).optional(),
+    'Such as `sat`, or `"0"` for Sunday. Without days, the window never opens.',
+  ),
+  startTime: described(timeOfDaySchema, "Such as `21`, `21:30`, `21:30:15` or `9:30pm`."),
+  endTime: described(timeOfDaySchema, "In the same form. Both times are included."),
+  timeZone: described(emptyAsAbsent(timeZoneSchema), "An IANA name.", "UTC"),
 });
 
 const secretMountSchema = z.object({
-  name: objectNameSchema,
-  path: z.string().optional(),
-  ignoreUpdates: z.boolean().optional(),
-  defaultMode: z.int().min(0).max(0o777, "is too large for a file mode; write octal with its 0, like 0755").optional(),
+  name: described(objectNameSchema, "A Secret in the Plan's namespace."),
+  path: described(
+    z.string().optional(),
+    "Where it is mounted, read-only; by default its name. A relative path is under `/run/system-upgrade/secrets/`.",
+  ),
+  ignoreUpdates: described(
+    z.boolean().optional(),
+    "Lets the Secret be absent, and leaves it out of the hash.",
+    "false",
+  ),
+  defaultMode: described(
+    z.int().min(0).max(0o777, "is too large for a file mode; write octal with its 0, like 0755").optional(),
+    "The files' mode.",
+    "0644",
+  ),
 });
 
 const versionSchema = refinedString(
@@ -110,31 +154,67 @@ const completeLabelSchema = refinedString(
 
 const planSpecSchema = z
   .object({
-    concurrency: z
-      .int(missingMessage("is missing, so no node would ever start; add concurrency: 1 for one node at a time"))
-      .min(0),
-    nodeSelector: z
-      .custom<z.input<typeof selectorSchema>>(
-        (selector) => selector !== undefined,
-        "is missing, so no node would be selected; add one, or nodeSelector: {} for every node",
-      )
-      .pipe(selectorSchema),
-    version: emptyAsAbsent(versionSchema),
-    channel: emptyAsAbsent(httpUrlSchema),
-    serviceAccountName: emptyAsAbsent(objectNameSchema),
-    secrets: z.array(secretMountSchema).optional(),
-    tolerations: z.array(tolerationSchema).optional(),
-    exclusive: z.boolean().optional(),
-    window: planWindowSchema.optional(),
-    jobActiveDeadlineSecs: z.int().optional(),
-    imagePullSecrets: z.array(z.object({ name: nonEmptyString })).optional(),
-    priorityClassName: emptyAsAbsent(objectNameSchema),
-    postCompleteDelay: refinedString(isGoDuration, NOT_A_GO_DURATION).optional(),
-    postCompleteLabels: z.record(labelKeySchema, completeLabelSchema).optional(),
-    prepare: containerSchema.optional(),
-    cordon: z.boolean().optional(),
-    drain: drainSchema.optional(),
-    upgrade: containerSchema,
+    concurrency: described(
+      z
+        .int(missingMessage("is missing, so no node would ever start; add concurrency: 1 for one node at a time"))
+        .min(0),
+      "Nodes in progress at once. With 0 the Plan waits.",
+    ),
+    nodeSelector: described(
+      z
+        .custom<z.input<typeof selectorSchema>>(
+          (selector) => selector !== undefined,
+          "is missing, so no node would be selected; add one, or nodeSelector: {} for every node",
+        )
+        .pipe(selectorSchema),
+      "The nodes to run on. `{}` selects all.",
+    ),
+    version: described(emptyAsAbsent(versionSchema), "The target. With `-` for `+`, it must be a valid label value."),
+    channel: described(
+      emptyAsAbsent(httpUrlSchema),
+      "A URL that names the target. Needed without `version`, and ignored with it.",
+    ),
+    serviceAccountName: described(
+      emptyAsAbsent(objectNameSchema),
+      "The pod's account. Without it, the namespace's default.",
+    ),
+    secrets: described(z.array(secretMountSchema).optional(), "Secrets to mount."),
+    tolerations: described(
+      z.array(tolerationSchema).optional(),
+      "Passed on, but not needed: the pod tolerates every taint.",
+    ),
+    exclusive: described(
+      z.boolean().optional(),
+      "Keeps its pod off a node that has another exclusive Plan's, of any controller.",
+      "false",
+    ),
+    window: described(planWindowSchema.optional(), "When a node may start. Without it, at any time."),
+    jobActiveDeadlineSecs: described(
+      z.int().optional(),
+      "For a Job with all its pods. 0 is no deadline, and a negative number is the default.",
+      "900",
+    ),
+    imagePullSecrets: described(
+      z.array(z.object({ name: described(nonEmptyString, "A Secret in the Plan's namespace.") })).optional(),
+      "As in a pod.",
+    ),
+    priorityClassName: described(emptyAsAbsent(objectNameSchema), "As in a pod."),
+    postCompleteDelay: described(
+      refinedString(isGoDuration, NOT_A_GO_DURATION).optional(),
+      "How long to wait after the Job before verifying the node, as for a late reboot.",
+      "0s",
+    ),
+    postCompleteLabels: described(
+      z.record(labelKeySchema, completeLabelSchema).optional(),
+      "For a finished node. Values can use `$(LATEST_VERSION)` and `$(LATEST_HASH)`, and are cut to 63 characters.",
+    ),
+    prepare: described(containerSchema.optional(), "A container that runs in a Job of its own, before the cordon."),
+    cordon: described(z.boolean().optional(), "Cordons the node until it has succeeded.", "false"),
+    drain: described(
+      drainSchema.optional(),
+      "Cordons and drains the node. `{}` is enough, and `cordon: false` does not turn it off.",
+    ),
+    upgrade: described(containerSchema, "The container that does the work."),
   })
   .superRefine((spec, context) => {
     if (spec.version === undefined && spec.channel === undefined) {

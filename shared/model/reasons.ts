@@ -1,6 +1,6 @@
 import * as z from "zod";
 
-/** Every reason code. Users' scripts depend on them, and the manual gives the remedy for each. */
+/** Every reason code. Users' scripts depend on them, and scripts/docs/reasons.ts has the remedy for each. */
 export const REASONS = [
   // In progress, or queued.
   "Resolving",

@@ -8,6 +8,7 @@ import { freezeSchema, instantSchema, timeZoneSchema, windowSchema } from "./cal
 import { checkSchema } from "./check.ts";
 import {
   closedObject,
+  described,
   durationOfAtLeast,
   durationSchema,
   nonEmptyString,
@@ -61,57 +62,75 @@ const cronSchema = z.string().superRefine((cron, context) => {
 });
 
 const scheduleSchema = closedObject({
-  cron: cronSchema.optional(),
-  at: instantSchema.optional(),
-  timeZone: timeZoneSchema.optional(),
-  repeat: z.boolean().optional(),
+  cron: described(cronSchema.optional(), "Ticks at these times, such as `0 2 * * sat`. Give this or `at`."),
+  at: described(instantSchema.optional(), "Ticks once, such as at `2027-01-09T02:00:00Z`."),
+  timeZone: described(timeZoneSchema.optional(), "The zone of `cron`. No cluster's zone applies.", "UTC"),
+  repeat: described(z.boolean().optional(), "Runs the Plans again at every tick. Not with `kubernetes`.", "false"),
 }).superRefine((schedule, context) => requireOneOf(context, schedule, ["cron", "at"]));
 
 const overrideSchema = closedObject({
-  freezes: z.array(nonEmptyString).optional(),
-  windows: z.boolean().optional(),
-  until: instantSchema,
-  reason: nonEmptyString,
+  freezes: described(z.array(nonEmptyString).optional(), "The names of the freezes to lift."),
+  windows: described(z.boolean().optional(), "Lifts every window: the Upgrade's, Cluster's and Plan's.", "false"),
+  until: described(instantSchema, "The instant at which the override ends."),
+  reason: described(nonEmptyString, "Goes into the audit trail."),
 });
 
 const stageSchema = closedObject({
-  name: shortNameSchema,
-  clusters: selectorSchema.optional(),
-  approval: z.boolean().optional(),
-  optional: z.boolean().optional(),
-  concurrency: amountOfAtLeast(1).optional(),
-  maxFailures: amountOfAtLeast(0).optional(),
-  maxUnreachable: amountOfAtLeast(0).optional(),
-  soak: durationSchema.optional(),
+  name: described(shortNameSchema, "Unique in the Upgrade."),
+  clusters: described(selectorSchema.optional(), "Without it, the stage takes all clusters that are left."),
+  approval: described(z.boolean().optional(), "Starts the stage only after `fleetroll approve`.", "false"),
+  optional: described(z.boolean().optional(), "Lets the stage pass with no cluster at the target.", "false"),
+  concurrency: described(amountOfAtLeast(1).optional(), "Clusters in progress at once, or a percentage.", "1"),
+  maxFailures: described(amountOfAtLeast(0).optional(), "Failed clusters to tolerate, or a percentage.", "0"),
+  maxUnreachable: described(amountOfAtLeast(0).optional(), "Unreachable clusters to defer, or a percentage.", "0"),
+  soak: described(durationSchema.optional(), "How long the stage must stay healthy after its last cluster."),
 });
 
 const roleStrategySchema = closedObject({
-  concurrency: amountOfAtLeast(1).optional(),
-  drain: scalarOrMap(z.boolean(), drainSchema.strict(), "must be true, false, or a map like {timeout: 10m}").optional(),
+  concurrency: described(amountOfAtLeast(1).optional(), "Nodes at once, or a percentage. Quorum limits servers.", "1"),
+  drain: described(
+    scalarOrMap(z.boolean(), drainSchema.strict(), "must be true, false, or a map like {timeout: 10m}").optional(),
+    "`false` only cordons, and is the default for a cluster's only node. A map gives the options.",
+    "true",
+  ),
 });
 
 const ignoredPodsSchema = closedObject({
-  namespace: shortNameSchema.optional(),
-  selector: selectorSchema.optional(),
+  namespace: described(shortNameSchema.optional(), "The pods' namespace."),
+  selector: described(selectorSchema.optional(), "The pods' labels. With `namespace`, both must match."),
 }).refine(
   ({ namespace, selector }) => namespace !== undefined || selector !== undefined,
   "names no pods; give it a namespace, a selector or both",
 );
 
 const healthSchema = closedObject({
-  timeout: durationOfAtLeast(SECOND).optional(),
-  stableFor: durationSchema.optional(),
-  ignore: z.array(ignoredPodsSchema).optional(),
+  timeout: described(durationOfAtLeast(SECOND).optional(), "How long a workload has to come back.", "10m"),
+  stableFor: described(durationSchema.optional(), "How long an upgraded node that has flapped must stay Ready.", "2m"),
+  ignore: described(
+    z.array(ignoredPodsSchema).optional(),
+    "Pods that are not waited for, and are evicted all at once.",
+  ),
 });
 
 const strategySchema = closedObject({
-  servers: roleStrategySchema.optional(),
-  workers: roleStrategySchema.optional(),
-  retries: z.int32().min(0).optional(),
-  verifyTimeout: durationOfAtLeast(SECOND).optional(),
-  prePull: z.boolean().optional(),
-  health: scalarOrMap(z.boolean(), healthSchema, "must be true, false, or a map like {timeout: 10m}").optional(),
-  restartSingletons: z.boolean().optional(),
+  servers: described(roleStrategySchema.optional(), "For control-plane and etcd nodes. Only with `kubernetes`."),
+  workers: described(roleStrategySchema.optional(), "For the other nodes. Only with `kubernetes`."),
+  retries: described(z.int32().min(0).optional(), "How many failed pods or lost Jobs a step may have.", "4"),
+  verifyTimeout: described(
+    durationOfAtLeast(SECOND).optional(),
+    "How long a node has to come back after its Job. For RKE2 the default is `35m`.",
+    "10m",
+  ),
+  prePull: described(
+    z.boolean().optional(),
+    "Pulls before the cordon. On by default with `kubernetes`, and off with `plans`.",
+  ),
+  health: described(
+    scalarOrMap(z.boolean(), healthSchema, "must be true, false, or a map like {timeout: 10m}").optional(),
+    "Waits for workloads to come back. Even with `false`, an upgraded node must be Ready.",
+    "true",
+  ),
+  restartSingletons: described(z.boolean().optional(), "Moves a one-replica Deployment by a rolling restart.", "false"),
 });
 
 const SAFEGUARDS: Reason[] = ["NodeNotReady", "VersionSkew"];
@@ -128,30 +147,46 @@ const ignoredSchema = z.enum(IGNORABLE, {
 });
 
 const upgradeFieldsSchema = closedObject({
-  clusters: z
-    .custom<z.input<typeof selectorSchema>>(
-      (selector) => selector !== undefined,
-      "is missing; add a label selector, or clusters: {} for every cluster",
-    )
-    .pipe(selectorSchema),
-  kubernetes: kubernetesSchema.optional(),
-  plans: z
-    .array(shortNameSchema)
-    .min(1, "is empty; name at least one Plan")
-    .superRefine((plans, context) => refuseRepeats(context, plans))
-    .optional(),
-  ignore: z.array(ignoredSchema).optional(),
-  poll: durationOfAtLeast(SECOND).optional(),
-  minReleaseAge: durationSchema.optional(),
-  excludeVersions: z.array(nonEmptyString).optional(),
-  schedule: scheduleSchema.optional(),
-  windows: z.array(windowSchema).optional(),
-  freezes: z.array(freezeSchema).optional(),
-  override: overrideSchema.optional(),
-  strategy: strategySchema.optional(),
-  stages: namedList(stageSchema).min(1, "is empty; leave it out for one stage of all clusters").optional(),
-  checks: namedList(checkSchema).optional(),
-  notify: z.array(notificationSchema).optional(),
+  clusters: described(
+    z
+      .custom<z.input<typeof selectorSchema>>(
+        (selector) => selector !== undefined,
+        "is missing; add a label selector, or clusters: {} for every cluster",
+      )
+      .pipe(selectorSchema),
+    "The clusters to upgrade. `{}` selects all.",
+  ),
+  kubernetes: described(kubernetesSchema.optional(), "A built-in upgrade. Give this or `plans`."),
+  plans: described(
+    z
+      .array(shortNameSchema)
+      .min(1, "is empty; name at least one Plan")
+      .superRefine((plans, context) => refuseRepeats(context, plans))
+      .optional(),
+    "The Plans to run, in this order, unless a `prepare` or the nodes' roles demand another.",
+  ),
+  ignore: described(z.array(ignoredSchema).optional(), "Blockers of the preflight to turn into warnings."),
+  poll: described(durationOfAtLeast(SECOND).optional(), "How often channels are read; at least `1s`.", "15m"),
+  minReleaseAge: described(
+    durationSchema.optional(),
+    "How long a channel must give a version before it is used.",
+    "0s",
+  ),
+  excludeVersions: described(
+    z.array(nonEmptyString).optional(),
+    "Versions never to install. `v1.34.2` covers all its builds.",
+  ),
+  schedule: described(scheduleSchema.optional(), "When rollouts start. Without it, a new target starts at once."),
+  windows: described(z.array(windowSchema).optional(), "Nodes start only while one of these is open."),
+  freezes: described(z.array(freezeSchema).optional(), "No node starts during one of these."),
+  override: described(overrideSchema.optional(), "Lifts freezes and windows for a time. It lifts no pause."),
+  strategy: described(strategySchema.optional(), "How each node is upgraded."),
+  stages: described(
+    namedList(stageSchema).min(1, "is empty; leave it out for one stage of all clusters").optional(),
+    "Groups of clusters, in order. Without it, there is one stage, named `all`.",
+  ),
+  checks: described(namedList(checkSchema).optional(), "What else must hold. Each check has exactly one kind."),
+  notify: described(z.array(notificationSchema).optional(), "Where events are sent. Each entry has exactly one kind."),
 });
 
 const upgradeSpecSchema = upgradeFieldsSchema.superRefine(({ plans, kubernetes, strategy, schedule }, context) => {

@@ -15,7 +15,7 @@ describe("the stack with every setting", () => {
 
   it("has each of them, as the manual does", () => {
     expect(Object.keys(EVERY_SETTING).sort()).toEqual(SETTING_NAMES.toSorted());
-    expect(SETTING_NAMES.filter((name) => !read("docs/aws.md").includes(`\`${name}\``))).toEqual([]);
+    expect(SETTING_NAMES.filter((name) => !read("docs/reference/aws.md").includes(`\`${name}\``))).toEqual([]);
   });
 
   it("uses the table and the key that it is given", () => {

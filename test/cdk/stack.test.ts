@@ -175,8 +175,10 @@ describe("the alarms", () => {
   const alarms = ofType("CloudWatch::Alarm").map(({ Properties }) => Properties);
 
   it("each name a heading of the runbook, which has no entry besides", () => {
-    const named = alarms.map(({ AlarmDescription }) => /docs\/runbook\.md#([\w-]+)/.exec(AlarmDescription)?.[1]);
-    expect(new Set(named)).toEqual(new Set(anchorsIn(read("docs/runbook.md")).slice(1)));
+    const named = alarms.map(
+      ({ AlarmDescription }) => /docs\/guides\/runbook\.md#([\w-]+)/.exec(AlarmDescription)?.[1],
+    );
+    expect(new Set(named)).toEqual(new Set(anchorsIn(read("docs/guides/runbook.md")).slice(1)));
   });
 
   it("go to a topic on which CloudWatch may publish", () => {
@@ -203,7 +205,7 @@ describe("the alarms", () => {
   });
 
   it("are as many as the manual puts a price on", () => {
-    expect(read("docs/performance.md")).toContain(`${alarms.length} alarms`);
+    expect(read("docs/reference/performance.md")).toContain(`${alarms.length} alarms`);
     expect(ofType("CloudWatch::Dashboard")).toHaveLength(1);
   });
 });

@@ -57,14 +57,14 @@ test("an unknown command, or another command's flag, is noticed", () => {
   expect(unknownAmong(codeIn(markdown))).toEqual(["--force", "rollback", "--timeout"]);
 });
 
-test("the table of flags gives each only to commands that have it", () => {
-  const rows = read("docs/commands.md").match(/^\| `-.*/gm);
-  const wrong = rows.flatMap((row) => {
-    const [, flags, owners] = row.split("|");
-    const commands = owners.trim() === "All" ? program.commands.map((command) => command.name()) : codeIn(owners);
-    return commands.flatMap((name) => unknownIn([name, ...codeIn(flags)]).map((flag) => `${name} ${flag}`));
+test("the reference gives each flag only to commands that have it", () => {
+  const sections = read("docs/reference/commands.md").split(/^### /m).slice(1);
+  const calls = sections.flatMap((section) => {
+    const name = section.split("\n", 1)[0].split(" ");
+    return (section.match(/(?<=^- `(-\w, )?)--[\w-]+/gm) ?? []).map((flag) => [...name, flag]);
   });
-  expect(wrong).toEqual([]);
+  expect(calls).toContainEqual(["token", "create", "--role"]);
+  expect(calls.flatMap(unknownIn)).toEqual([]);
 });
 
 test("the manual shows every command", () => {

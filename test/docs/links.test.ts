@@ -17,8 +17,8 @@ test.each(PAGES)("every relative link and anchor in %s resolves", (page) => {
 });
 
 test("a missing file or heading is noticed", () => {
-  const markdown = "[a](gone.md) [b](plans.md#gone) [`c`](#gone) [d](plans.md#fields) [e](https://example.com/#x)";
-  expect(deadLinks("docs/commands.md", markdown)).toEqual(["gone.md", "plans.md#gone", "#gone"]);
+  const markdown = "[a](gone.md) [b](plan.md#gone) [`c`](#gone) [d](plan.md#spec) [e](https://example.com/#x)";
+  expect(deadLinks("docs/reference/commands.md", markdown)).toEqual(["gone.md", "plan.md#gone", "#gone"]);
 });
 
 test("the README links to every page", () => {

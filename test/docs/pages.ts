@@ -13,7 +13,7 @@ export function filesIn(folder: string, ending: string): string[] {
     .map((name) => join(folder, name));
 }
 
-export const PAGES = ["README.md", "CONTRIBUTING.md", "SECURITY.md", ...filesIn("docs", ".md")];
+export const PAGES = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md", ...filesIn("docs", ".md")];
 
 export function read(path: string): string {
   return readFileSync(resolve(ROOT, path), "utf8").replaceAll("\r\n", "\n");

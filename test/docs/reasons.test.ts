@@ -2,18 +2,18 @@ import { expect, test } from "vitest";
 import { REASONS } from "../../shared/model/reasons.ts";
 import { read } from "./pages.ts";
 
-const rows = read("docs/reasons.md")
-  .split("\n")
-  .filter((line) => line.startsWith("|") && !/^\|\s*(Reason\s|-)/.test(line))
-  .map((line) => {
-    const [, code, meaning, remedy] = line.split(/(?<!\\)\|/).map((cell) => cell.trim());
-    return { code: code.replaceAll("`", ""), meaning, remedy };
+const entries = read("docs/reference/reasons.md")
+  .split(/^### /m)
+  .slice(1)
+  .map((section) => {
+    const [code, meaning, remedy] = section.split("\n\n");
+    return { code, meaning, remedy: remedy?.split("**What to do:** ")[1] };
   });
 
 test("the page has every reason code once, and no other", () => {
-  expect(rows.map(({ code }) => code).sort()).toEqual([...REASONS].sort());
+  expect(entries.map(({ code }) => code).sort()).toEqual([...REASONS].sort());
 });
 
-test.each(["meaning", "cure"])("every code has a %s", (column) => {
-  expect(rows.filter((row) => !/\w+ \S/.test(row[column] ?? "")).map(({ code }) => code)).toEqual([]);
+test.each(["meaning", "remedy"])("every code has a %s", (part) => {
+  expect(entries.filter((entry) => !/\w+ \S/.test(entry[part] ?? "")).map(({ code }) => code)).toEqual([]);
 });
