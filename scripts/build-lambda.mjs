@@ -9,6 +9,16 @@ const names = readdirSync(join(root, "functions")).filter((name) =>
   existsSync(join(root, "functions", name, "lambda.ts")),
 );
 
+/** No module of ours is imported for its side effects, so a bundle leaves out those whose exports it does not use. */
+const dropUnusedModules = {
+  name: "drop-unused-modules",
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /^\..*\.ts$/ }, ({ path, resolveDir }) => ({
+      path: join(resolveDir, path),
+      sideEffects: false,
+    })),
+};
+
 // The AWS SDK is bundled too: the runtime's own copy loads more slowly, and changes without notice.
 const { outputFiles, metafile } = await build({
   absWorkingDir: root,
@@ -17,6 +27,7 @@ const { outputFiles, metafile } = await build({
   outExtension: { ".js": ".mjs" },
   bundle: true,
   loader: { ".sh": "text" },
+  plugins: [dropUnusedModules],
   minifySyntax: true,
   // Names stay, so that a stack trace in the log can be read.
   minifyWhitespace: true,

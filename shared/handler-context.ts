@@ -22,11 +22,21 @@ export interface Progress {
   changes: TaskChange[];
 }
 
-/** Everything that a handler may use. Only the runtime that builds it knows where the pipeline runs. */
-export interface HandlerContext extends State {
+// A handler asks for the smallest of these that it needs, so that its Lambda bundle leaves out the other clients.
+
+export interface VaultContext extends State {
   vault: Vault;
-  clients: ClusterClientPool;
+}
+
+export interface WebContext extends VaultContext {
   web: Web;
+  /** Since when no other process can have run a handler. Channel reads begun earlier are abandoned. */
+  aloneSince?: number;
+}
+
+/** Everything that a handler may use. Only the runtime that builds it knows where the pipeline runs. */
+export interface HandlerContext extends WebContext {
+  clients: ClusterClientPool;
   /** This pipeline's name in the clusters' Leases. */
   holder: string;
   /** The queues that this home has. */
@@ -39,8 +49,6 @@ export interface HandlerContext extends State {
   sleep?(ms: number): Promise<void>;
   /** False while no process runs this home's handlers, so that nothing can be sent. Default: one may. */
   handlersRun?(): boolean;
-  /** Since when no other process can have run a handler. Channel reads begun earlier are abandoned. */
-  aloneSince?: number;
   /** Called after each change to a ClusterRollout is written. */
   onProgress?(progress: Progress): void;
 }

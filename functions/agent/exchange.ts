@@ -9,7 +9,7 @@ import {
 } from "../../shared/engine/presence.ts";
 import { backOff } from "../../shared/engine/timing.ts";
 import { UserError } from "../../shared/errors.ts";
-import type { HandlerContext } from "../../shared/handler-context.ts";
+import type { HandlerContext, VaultContext } from "../../shared/handler-context.ts";
 import { type DeliveredCall, MAX_CALLS, type Poll, type PollResponse } from "../../shared/model/agent/protocol.ts";
 import type { AgentCall } from "../../shared/model/records/agent.ts";
 import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
@@ -17,11 +17,11 @@ import { removeCall, storeReply } from "../../shared/state/calls.ts";
 import { preconditionHolds } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CALL, CLUSTER, PRESENCE } from "../../shared/state/record-types.ts";
-import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
+import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 
 /** What serving agents needs. It has no client for any cluster. */
-export type AgentContext = State & Pick<HandlerContext, "vault" | "signals">;
+export type AgentContext = VaultContext & Pick<HandlerContext, "signals">;
 
 function signalsOf({ signals }: AgentContext): Signals {
   return signals ?? systemSignals;

@@ -1,31 +1,23 @@
 import { Hono } from "hono";
 import { handle } from "hono/aws-lambda";
 import { loadEnvironment } from "../../runtime/lambda/environment.ts";
-import { lambdaState } from "../../runtime/lambda/state.ts";
+import { vaultContext } from "../../runtime/lambda/state.ts";
 import type { UrlFunction } from "../../runtime/lambda/url-function.ts";
-import { kmsClient } from "../../shared/adapters/aws/clients.ts";
-import { kmsVault } from "../../shared/adapters/aws/vault.ts";
 import { messageOf } from "../../shared/errors.ts";
 import { type HttpEnv, refuse } from "../../shared/http/server.ts";
-import { systemClock } from "../../shared/time/clock.ts";
 import { LAMBDA_POLL_POLICY } from "./exchange.ts";
 import { serveAgents } from "./handler.ts";
 
 const environment = loadEnvironment("agent");
 const { logger } = environment.telemetry;
-const vault = kmsVault(kmsClient(), environment.settings.FLEETROLL_KEY, systemClock);
 
 // Open to the internet, so it has the agents' route and nothing of the API.
 const app = new Hono<HttpEnv>();
-serveAgents(
-  app,
-  { ...lambdaState(environment), vault },
-  {
-    host: (_cluster, work) => work(LAMBDA_POLL_POLICY, () => false),
-    onRefusal: (cluster, message) => logger.warn(`An agent was refused: ${message}`, { cluster }),
-    onError: (error) => logger.error(`An agent's request has failed: ${messageOf(error)}`),
-  },
-);
+serveAgents(app, vaultContext(environment), {
+  host: (_cluster, work) => work(LAMBDA_POLL_POLICY, () => false),
+  onRefusal: (cluster, message) => logger.warn(`An agent was refused: ${message}`, { cluster }),
+  onError: (error) => logger.error(`An agent's request has failed: ${messageOf(error)}`),
+});
 app.notFound((http) => refuse(http, { code: "not-found", message: "This address serves only agents." }));
 const answer = handle(app);
 

@@ -1,5 +1,10 @@
 import type { QueueFunction } from "../../runtime/lambda/batch-function.ts";
-import { handlerFunction } from "../../runtime/lambda/context.ts";
+import { loadEnvironment } from "../../runtime/lambda/environment.ts";
+import { queueFunction } from "../../runtime/lambda/queue-function.ts";
+import { vaultContext } from "../../runtime/lambda/state.ts";
 import { finishApply } from "./handler.ts";
 
-export const handler: QueueFunction = handlerFunction("finish-apply", finishApply);
+const environment = loadEnvironment("finish-apply");
+const context = vaultContext(environment);
+
+export const handler: QueueFunction = queueFunction(environment, "finish-apply", () => context, finishApply);

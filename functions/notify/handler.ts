@@ -1,4 +1,4 @@
-import type { HandlerContext } from "../../shared/handler-context.ts";
+import type { WebContext } from "../../shared/handler-context.ts";
 import type { Event, EventDelivery, NewEvent } from "../../shared/model/records/event.ts";
 import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
 import type { Notification } from "../../shared/model/upgrade.ts";
@@ -23,7 +23,7 @@ interface Failure {
 }
 
 /** Posts first and writes afterwards, so a crash in between repeats a notification and never loses one. */
-export async function notify(context: HandlerContext, message: { upgrade: string; delivery: string }): Promise<void> {
+export async function notify(context: WebContext, message: { upgrade: string; delivery: string }): Promise<void> {
   const delivery = await context.table.get(DELIVERY, keys.delivery(message.upgrade, message.delivery));
   if (!delivery || delivery.due > context.clock.now()) return;
   const { event, targets, attempts } = delivery;
@@ -47,7 +47,7 @@ export async function notify(context: HandlerContext, message: { upgrade: string
   await transaction.commit();
 }
 
-async function deliver(context: HandlerContext & SecretSource, target: Notification, event: Event): Promise<Failure[]> {
+async function deliver(context: WebContext & SecretSource, target: Notification, event: Event): Promise<Failure[]> {
   const failure = await deliverEvent(context, target, event);
   return failure ? [{ target, problem: failure.problem }] : [];
 }

@@ -1,8 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { kmsClient } from "../../shared/adapters/aws/clients.ts";
-import { kmsVault } from "../../shared/adapters/aws/vault.ts";
 import { ClusterError } from "../../shared/errors.ts";
-import type { HandlerContext } from "../../shared/handler-context.ts";
+import type { HandlerContext, WebContext } from "../../shared/handler-context.ts";
 import { readChannel } from "../../shared/http/channel.ts";
 import { webRequest } from "../../shared/http/request.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
@@ -14,7 +12,7 @@ import { SECOND, systemClock } from "../../shared/time/clock.ts";
 import type { QueueFunction } from "./batch-function.ts";
 import { type LambdaEnvironment, loadEnvironment } from "./environment.ts";
 import { queueFunction } from "./queue-function.ts";
-import { lambdaState } from "./state.ts";
+import { vaultContext } from "./state.ts";
 
 /** A frozen process runs no timers, so it keeps connections that the other end, or a NAT gateway, has long dropped. */
 export const FROZEN_TOO_LONG_MS = 30 * SECOND;
@@ -28,13 +26,15 @@ function connectRemotely(credential: Credential): ClusterClient {
   );
 }
 
-/** For the handlers that call clusters or web servers. Call the result at the start of each invocation. */
+export function webContext(environment: LambdaEnvironment): WebContext {
+  return { ...vaultContext(environment), web: { readChannel, request: webRequest } };
+}
+
+/** For the handlers that call clusters. Call the result at the start of each invocation. */
 export function lambdaContext(environment: LambdaEnvironment): () => HandlerContext {
   const context: HandlerContext = {
-    ...lambdaState(environment),
-    vault: kmsVault(kmsClient(), environment.settings.FLEETROLL_KEY, systemClock),
+    ...webContext(environment),
     clients: new ClusterClientPool(connectRemotely),
-    web: { readChannel, request: webRequest },
     sleep,
     holder: environment.settings.FLEETROLL_HOLDER,
     queues: QUEUE_NAMES,

@@ -4,6 +4,7 @@ import { dynamoStore } from "../../shared/adapters/aws/store.ts";
 import { kmsVault } from "../../shared/adapters/aws/vault.ts";
 import type { Store } from "../../shared/adapters/store.ts";
 import { UserError } from "../../shared/errors.ts";
+import type { VaultContext } from "../../shared/handler-context.ts";
 import { RESOURCE_PARTITIONS } from "../../shared/state/migration/lock-out.ts";
 import { migrate, needsMigration } from "../../shared/state/migration/migrate.ts";
 import { createTable } from "../../shared/state/table.ts";
@@ -76,4 +77,8 @@ export function lambdaState({ name, settings, telemetry, queue }: LambdaEnvironm
     newId: idSource(),
     onEvent: (event) => telemetry.event(event),
   };
+}
+
+export function vaultContext(environment: LambdaEnvironment): VaultContext {
+  return { ...lambdaState(environment), vault: kmsVault(kmsClient(), environment.settings.FLEETROLL_KEY, systemClock) };
 }

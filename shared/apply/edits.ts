@@ -1,7 +1,7 @@
 import { unlessLost } from "../adapters/vault.ts";
 import { sameData } from "../data/digest.ts";
 import { secretHash } from "../engine/plan-hash.ts";
-import type { ApiContext } from "../handler-context.ts";
+import type { VaultContext } from "../handler-context.ts";
 import type { Output } from "../model/api/operations.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { CLUSTER_NAME_LABEL } from "../model/labels.ts";
@@ -87,7 +87,7 @@ function declaredRecord({ metadata, spec }: Cluster, deleted: ClusterRecord | un
 }
 
 /** A document without `labels` leaves them as they are, so that one about windows moves no cluster to another stage. */
-export async function clusterEdit({ table, clock }: ApiContext, resource: Cluster): Promise<Edit> {
+export async function clusterEdit({ table, clock }: VaultContext, resource: Cluster): Promise<Edit> {
   const { name, annotations } = resource.metadata;
   const before = await table.get(CLUSTER, keys.cluster(name));
   if (!before || before.deletedAt !== undefined) {
@@ -119,7 +119,7 @@ export async function clusterEdit({ table, clock }: ApiContext, resource: Cluste
   };
 }
 
-export async function secretEdit({ table, vault }: ApiContext, resource: Secret, run?: string): Promise<Edit> {
+export async function secretEdit({ table, vault }: VaultContext, resource: Secret, run?: string): Promise<Edit> {
   const { namespace, name } = resource.metadata;
   const before = await table.get(SECRET, keys.secret(namespace, name, run));
   const same = before?.hash === hashOfSecret(resource) && (await unlessLost(openSecret(vault, before))) !== undefined;
@@ -129,7 +129,7 @@ export async function secretEdit({ table, vault }: ApiContext, resource: Secret,
   return { resource, result, write: (transaction) => transaction.put(SECRET, { ...sealed, run }, before) };
 }
 
-export async function planEdit({ table }: ApiContext, resource: Plan, run?: string): Promise<Edit> {
+export async function planEdit({ table }: VaultContext, resource: Plan, run?: string): Promise<Edit> {
   const before = await table.get(PLAN, keys.plan(resource.metadata.name, run));
   const result = resultOf(before !== undefined, sameData(before?.resource, resource));
   return {
@@ -154,7 +154,7 @@ function plansNote(upgrade: string): Partial<NewEvent> {
 }
 
 /** An applied Upgrade takes its name from a run that has it, and inherits nothing from that run. */
-async function supersedeRun(context: ApiContext, run: UpgradeRecord): Promise<Pick<Edit, "write" | "warnings">> {
+async function supersedeRun(context: VaultContext, run: UpgradeRecord): Promise<Pick<Edit, "write" | "warnings">> {
   const rollout = await newestRollout(context, run);
   if (!rollout) return {};
   const { upgrade } = rollout;
@@ -172,7 +172,7 @@ async function supersedeRun(context: ApiContext, run: UpgradeRecord): Promise<Pi
 }
 
 export async function upgradeEdit(
-  context: ApiContext,
+  context: VaultContext,
   bundle: ApplySet,
   resource: Upgrade,
   { run, scope }: Pick<UpgradeRecord, "run" | "scope"> = {},
@@ -219,7 +219,7 @@ export async function upgradeEdit(
 
 /** For a stored Upgrade that was not given. Empty unless its Plans or their Secrets change. */
 export async function dependentUpgradeEdit(
-  { clock }: ApiContext,
+  { clock }: VaultContext,
   bundle: ApplySet,
   before: UpgradeRecord,
 ): Promise<Edit[]> {

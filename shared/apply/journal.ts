@@ -1,5 +1,5 @@
 import { unlessLost } from "../adapters/vault.ts";
-import type { ApiContext, HandlerContext } from "../handler-context.ts";
+import type { VaultContext } from "../handler-context.ts";
 import { type Input, OPERATIONS } from "../model/api/operations.ts";
 import type { Journal, JournalPart } from "../model/records/journal.ts";
 import type { Pause, UpgradeRecord } from "../model/records/upgrade-record.ts";
@@ -24,7 +24,7 @@ import { removalsFor, runEditLoaders } from "./run-edits.ts";
 
 /** Upgrades come last, so that a new one finds all that it depends on stored. */
 export async function editLoaders(
-  context: ApiContext,
+  context: VaultContext,
   bundle: ApplySet,
   { run }: Input<"apply">,
 ): Promise<EditLoader[]> {
@@ -46,8 +46,8 @@ export async function editLoaders(
 }
 
 /** The writes of these edits, and their entries in the audit trail. */
-export async function transactionOfEdits(context: ApiContext, edits: Edit[]): Promise<Transaction> {
-  const transaction = new Transaction(context);
+export async function transactionOfEdits(state: State, edits: Edit[], by: string): Promise<Transaction> {
+  const transaction = new Transaction(state);
   for (const { resource, result, write, event } of edits) {
     if (!write) continue;
     await write(transaction);
@@ -55,7 +55,7 @@ export async function transactionOfEdits(context: ApiContext, edits: Edit[]): Pr
     if (!itself && !event?.message) continue;
     const message =
       `${itself ? `${resource.kind} ${resource.metadata.name} was ${result}.` : ""} ${event?.message ?? ""}`.trim();
-    recordEvent(transaction, { ...event, type: "Applied", by: context.by, message });
+    recordEvent(transaction, { ...event, type: "Applied", by, message });
   }
   return transaction;
 }
@@ -69,8 +69,8 @@ const TAKE_OVER_AFTER_MS = 5 * SECOND;
 const ORPHANED_AFTER_MS = HOUR;
 
 /** False if another journal came first, and then nothing of this apply takes effect. */
-export async function writeJournal(context: ApiContext, input: Input<"apply">): Promise<boolean> {
-  const { vault, clock, by } = context;
+export async function writeJournal(context: VaultContext, input: Input<"apply">, by: string): Promise<boolean> {
+  const { vault, clock } = context;
   const id = context.newId();
   const sealed = await vault.seal(JSON.stringify(input), { kind: "apply", name: id });
   const parts = Array.from({ length: Math.ceil(sealed.length / PART_LENGTH) }, (_, index): JournalPart => {
@@ -91,7 +91,7 @@ export async function writeJournal(context: ApiContext, input: Input<"apply">): 
   return false;
 }
 
-async function readJournal({ table, vault }: HandlerContext, { id }: Journal): Promise<Input<"apply">> {
+async function readJournal({ table, vault }: VaultContext, { id }: Journal): Promise<Input<"apply">> {
   const parts = await table.all(JOURNAL_PART, ranges.journalParts(id));
   const text = await vault.open(parts.map(({ sealed }) => sealed).join(""), { kind: "apply", name: id });
   return OPERATIONS.apply.input.parse(JSON.parse(text));
@@ -124,7 +124,7 @@ const LOST = "a large apply was cut short, and its files cannot be decrypted; ap
 
 /** Runs a read-decide-write until it commits. False if the journal has moved on, or the handler's time is up. */
 function commitWhileAtStep(
-  context: ApiContext,
+  context: VaultContext,
   journal: Journal,
   decide: () => Promise<Transaction>,
 ): Promise<boolean> {
@@ -140,7 +140,7 @@ function commitWhileAtStep(
 }
 
 async function forEachUpgrade(
-  context: ApiContext,
+  context: VaultContext,
   journal: Journal,
   change: (transaction: Transaction, upgrade: UpgradeRecord) => void | Promise<void>,
 ): Promise<boolean> {
@@ -161,15 +161,13 @@ function markApplying(transaction: Transaction, upgrade: UpgradeRecord): void {
 }
 
 /** What is stored already comes out as unchanged, so this may start over at any point. */
-async function store(context: ApiContext, journal: Journal, input: Input<"apply">): Promise<boolean> {
+async function store(context: VaultContext, journal: Journal, input: Input<"apply">): Promise<boolean> {
   const loaders = await editLoaders(context, groupResources(input.resources, context.table), input);
   for (let from = 0; from < loaders.length; ) {
     let size = EDITS_PER_TRANSACTION;
     const decide = async (): Promise<Transaction> => {
-      const transaction = await transactionOfEdits(
-        context,
-        (await Promise.all(loaders.slice(from, from + size).map((edit) => edit()))).flat(),
-      );
+      const edits = await Promise.all(loaders.slice(from, from + size).map((load) => load()));
+      const transaction = await transactionOfEdits(context, edits.flat(), journal.by);
       if (transaction.size > 0) transaction.requireUnchanged(JOURNAL, journal);
       if (size === 1 || transaction.fits()) return transaction;
       size = Math.ceil(size / 2);
@@ -181,7 +179,7 @@ async function store(context: ApiContext, journal: Journal, input: Input<"apply"
   return true;
 }
 
-function unmarkUpgrades(context: ApiContext, journal: Journal): Promise<boolean> {
+function unmarkUpgrades(context: VaultContext, journal: Journal): Promise<boolean> {
   const lost: Pause | undefined = journal.lost ? { by: "fleetroll", at: context.clock.now(), reason: LOST } : undefined;
   return forEachUpgrade(context, journal, (transaction, upgrade) => {
     if (!upgrade.applying) return;
@@ -192,7 +190,7 @@ function unmarkUpgrades(context: ApiContext, journal: Journal): Promise<boolean>
   });
 }
 
-async function takeStep(context: ApiContext, journal: Journal): Promise<void> {
+async function takeStep(context: VaultContext, journal: Journal): Promise<void> {
   const next = new Transaction(context);
   if (journal.step === "hold") {
     if (await forEachUpgrade(context, journal, markApplying)) next.put(JOURNAL, { ...journal, step: "store" }, journal);
@@ -208,11 +206,11 @@ async function takeStep(context: ApiContext, journal: Journal): Promise<void> {
 }
 
 /** Stores the rest of a large apply, if there is one. False if the handler's time is up first. */
-export async function replayJournal(context: HandlerContext): Promise<boolean> {
+export async function replayJournal(context: VaultContext): Promise<boolean> {
   for (;;) {
     const journal = await context.table.get(JOURNAL, keys.journal());
     if (!journal) return true;
     if (context.timeIsUp?.()) return false;
-    await takeStep({ ...context, by: journal.by }, journal);
+    await takeStep(context, journal);
   }
 }

@@ -3,7 +3,7 @@ import { sameData } from "../data/digest.ts";
 import { secretsUsedBy } from "../engine/jobs/plan-steps.ts";
 import { whyNoRollout } from "../engine/target/resolution.ts";
 import { UserError } from "../errors.ts";
-import type { ApiContext } from "../handler-context.ts";
+import type { VaultContext } from "../handler-context.ts";
 import type { Input } from "../model/api/operations.ts";
 import type { Cluster } from "../model/cluster.ts";
 import { CLUSTER_NAME_LABEL } from "../model/labels.ts";
@@ -140,7 +140,7 @@ export async function removalsFor(table: Table, upgrade: Upgrade, keep: Key[] = 
     .map((key) => async () => ({ resource: upgrade, write: (transaction) => transaction.discard(key) }));
 }
 
-async function copyLoaders(context: ApiContext, bundle: ApplySet, upgrade: Upgrade): Promise<EditLoader[]> {
+async function copyLoaders(context: VaultContext, bundle: ApplySet, upgrade: Upgrade): Promise<EditLoader[]> {
   const { table } = context;
   const owner = upgrade.metadata.name;
   const loaders = new Map<string, { key: Key; editor: EditLoader }>();
@@ -187,7 +187,7 @@ function withRunFlags({ metadata, spec, ...rest }: Upgrade, name: string, ignore
 
 /** All that a `run` stores. None of it has the key of an applied resource. */
 export async function runEditLoaders(
-  context: ApiContext,
+  context: VaultContext,
   bundle: ApplySet,
   { clusters, ignore = [] }: Run,
 ): Promise<EditLoader[]> {

@@ -1,4 +1,4 @@
-import type { HandlerContext, Web } from "../handler-context.ts";
+import type { Web, WebContext } from "../handler-context.ts";
 import { parseWebUrl, type WebProblem } from "../http/request.ts";
 import { type NotifierSettings, notifierKindOf } from "../model/notification.ts";
 import type { Event } from "../model/records/event.ts";
@@ -14,7 +14,7 @@ export interface Post {
   body: string;
 }
 
-export interface NotifierContext extends HandlerContext, SecretSource {
+export interface NotifierContext extends WebContext, SecretSource {
   /** The name of the Secret in the target's own field `secret`. */
   secret: string | undefined;
 }
@@ -47,7 +47,7 @@ export function describeTarget(target: Notification): string {
 
 /** Makes one attempt. Undefined if the target accepted it. */
 export async function deliverEvent(
-  context: HandlerContext & SecretSource,
+  context: WebContext & SecretSource,
   target: Notification,
   event: Event,
 ): Promise<WebProblem | undefined> {

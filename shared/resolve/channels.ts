@@ -1,7 +1,7 @@
 import { digestOf } from "../data/digest.ts";
 import { displayChannel } from "../engine/conditions/target.ts";
 import { nextReadAt } from "../engine/target/candidate.ts";
-import type { HandlerContext } from "../handler-context.ts";
+import type { WebContext } from "../handler-context.ts";
 import type { ChannelOptions, ChannelReading } from "../http/channel.ts";
 import type { Channel, UpgradeRecord } from "../model/records/upgrade-record.ts";
 import { maskValues } from "../secrets/mask.ts";
@@ -28,16 +28,12 @@ function applyReading(channel: Channel, reading: ChannelReading, now: number): C
 }
 
 /** A channel is read once for a whole fleet, so it is sent a cluster's id only if there is just one cluster. */
-async function soleClusterId({ table }: HandlerContext, upgrade: UpgradeRecord): Promise<string | undefined> {
+async function soleClusterId({ table }: WebContext, upgrade: UpgradeRecord): Promise<string | undefined> {
   const [name, ...others] = upgrade.scope ?? [];
   return name === undefined || others.length > 0 ? undefined : (await clusterFor(table, upgrade, name))?.uid;
 }
 
-async function readSealedChannel(
-  context: HandlerContext,
-  url: string,
-  options: ChannelOptions,
-): Promise<ChannelReading> {
+async function readSealedChannel(context: WebContext, url: string, options: ChannelOptions): Promise<ChannelReading> {
   const address = await openUrl(context, url, "channel");
   if (address === undefined) return { problem: `Channel ${displayChannel(url)} ${URL_LOST}. Apply it again.` };
   const reading = await context.web.readChannel(address, options);
@@ -50,7 +46,7 @@ async function readSealedChannel(
  * another Upgrade's handler is reading it.
  */
 export async function currentChannel(
-  context: HandlerContext,
+  context: WebContext,
   upgrade: UpgradeRecord,
   url: string,
   freshSince: number,

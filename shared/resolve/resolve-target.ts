@@ -5,7 +5,7 @@ import { addClusterVersions, recountVersions } from "../engine/target/intermedia
 import { applyChoice } from "../engine/target/resolution.ts";
 import { scheduleStateOf } from "../engine/target/schedule.ts";
 import { recipeSource } from "../engine/target/sources.ts";
-import type { HandlerContext } from "../handler-context.ts";
+import type { WebContext } from "../handler-context.ts";
 import { DISTRIBUTION_NAMES } from "../model/distributions.ts";
 import type { Revision } from "../model/records/plan-record.ts";
 import {
@@ -35,7 +35,7 @@ interface Loaded extends TargetContext {
 }
 
 async function loadFleetVersions(
-  context: HandlerContext,
+  context: WebContext,
   upgrade: UpgradeRecord,
   resolution: Resolution | undefined,
   late: string[],
@@ -50,7 +50,7 @@ async function loadFleetVersions(
 
 /** Undefined while another handler is reading one of the channels. `late` names a cluster that lacks a version. */
 async function loadTargetContext(
-  context: HandlerContext,
+  context: WebContext,
   upgrade: UpgradeRecord,
   abandonedBefore: number,
   late?: string,
@@ -91,7 +91,7 @@ async function loadTargetContext(
 }
 
 /** False if it lost a race. */
-async function chooseAndSave(context: HandlerContext, loaded: Loaded): Promise<boolean> {
+async function chooseAndSave(context: WebContext, loaded: Loaded): Promise<boolean> {
   const { upgrade, rollout, revisions } = loaded;
   const { started, previous, resolution, events } = applyChoice(loaded, chooseTarget(loaded), context.newId());
   const transaction = new Transaction(context);
@@ -115,7 +115,7 @@ async function chooseAndSave(context: HandlerContext, loaded: Loaded): Promise<b
  * With `takeOverReads` it does not wait for a handler that is already reading one of the channels.
  */
 export async function resolveTarget(
-  context: HandlerContext,
+  context: WebContext,
   { upgrade: name, cluster }: { upgrade: string; cluster?: string },
   { takeOverReads = false } = {},
 ): Promise<void> {

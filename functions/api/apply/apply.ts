@@ -64,11 +64,11 @@ const RECORDED_ANYWAY = "This apply was recorded before that, and fleetroll stor
 
 /** One transaction if it fits, and else a journal. Either way, one write commits the whole apply. */
 async function commit(context: ApiContext, input: Input<"apply">, edits: Edit[]): Promise<boolean> {
-  const transaction = await transactionOfEdits(context, edits);
+  const transaction = await transactionOfEdits(context, edits, context.by);
   if (transaction.size === 0) return true;
   transaction.requireAbsent(keys.journal());
   if (transaction.fits()) return transaction.commit();
-  if (!(await writeJournal(context, input))) return false;
+  if (!(await writeJournal(context, input, context.by))) return false;
   await replayJournal(context).catch((error: unknown) => {
     throw error instanceof UserError ? new UserError(`${error.message} ${RECORDED_ANYWAY}`, error.code) : error;
   });
