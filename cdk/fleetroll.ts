@@ -52,11 +52,6 @@ function* problemsIn(props: FleetrollProps, region: string): Generator<string> {
   }
 }
 
-function checkProps(path: string, props: FleetrollProps, region: string): void {
-  const problems = [...problemsIn(props, region)];
-  if (problems.length > 0) throw new UserError(`${path}: ${problems.join("; ")}.`);
-}
-
 /** Unique in a region, so that one pipeline's sweep metric cannot hide that another's sweeps have stopped. */
 function pipelineName(construct: Construct): string {
   const stack = Stack.of(construct);
@@ -83,7 +78,8 @@ export class Fleetroll extends Construct {
 
   constructor(scope: Construct, id: string, props: FleetrollProps = {}) {
     super(scope, id);
-    checkProps(this.node.path, props, Stack.of(this).region);
+    const problems = [...problemsIn(props, Stack.of(this).region)];
+    if (problems.length > 0) throw new UserError(`${this.node.path}: ${problems.join("; ")}.`);
     this.table = props.table ?? createTable(this);
     this.key = props.key ?? createKey(this);
     const shared: Shared = {

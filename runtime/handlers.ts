@@ -11,14 +11,8 @@ import type { HandlerContext } from "../shared/handler-context.ts";
 import type { Message, MessageOf } from "../shared/model/messages.ts";
 
 type MessageFilter = (message: Message) => boolean;
-
-type Handlers = {
-  [T in HandlerName & Message["type"]]: (
-    context: HandlerContext,
-    message: MessageOf<T>,
-    wanted: MessageFilter,
-  ) => Promise<void>;
-};
+type Handler<M> = (context: HandlerContext, message: M, wanted: MessageFilter) => Promise<void>;
+type Handlers = { [T in HandlerName & Message["type"]]: Handler<MessageOf<T>> };
 
 /** The function of each row of `PIPELINE` that takes the pipeline's own messages. */
 const HANDLERS: Handlers = {

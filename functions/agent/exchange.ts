@@ -17,7 +17,7 @@ import { removeCall, storeReply } from "../../shared/state/calls.ts";
 import { preconditionHolds } from "../../shared/state/clusters.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { CALL, CLUSTER, PRESENCE } from "../../shared/state/record-types.ts";
-import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
+import { putRecord, retryTransaction } from "../../shared/state/transaction.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
 
 /** What serving agents needs. It has no client for any cluster. */
@@ -63,31 +63,11 @@ async function takeCall(
   const { id, asks = "[]", sealed } = call;
   const valid = await isStillValid(context, cluster, call);
   const json = sealed && valid ? await context.vault.open(asks, { kind: "call", name: cluster.name }) : asks;
-  const transaction = new Transaction(context);
-  transaction.put(CALL, { ...call, state: valid ? "taken" : "overtaken", asks: undefined }, call);
-  if (!(await transaction.commit())) return [];
+  const taken: AgentCall = { ...call, state: valid ? "taken" : "overtaken", asks: undefined };
+  if (!(await putRecord(context, CALL, taken, call))) return [];
   if (valid) return [{ id, asks: asksSchema.parse(JSON.parse(json)), withinMs }];
   signalsOf(context).notify(`call ${id}`);
   return [];
-}
-
-function openCalls(calls: AgentCall[], now: number): AgentCall[] {
-  return calls.filter(({ state, until }) => state === "open" && now < until).slice(0, MAX_CALLS);
-}
-
-/** Authenticates again, since the token may have been revoked while the request was open. */
-async function handOver(
-  context: AgentContext,
-  open: AgentCall[],
-  authenticate: () => Promise<ClusterRecord>,
-  arrivedAt: number,
-): Promise<DeliveredCall[]> {
-  const landBy = context.clock.now() + FLIGHT_MS;
-  const cluster = await authenticate();
-  const taking = open.map((call) =>
-    takeCall(context, cluster, call, Math.min(call.expiresAt ?? landBy, landBy) - arrivedAt),
-  );
-  return (await Promise.all(taking)).flat();
 }
 
 const MIN_POLL_MS = 25;
@@ -112,20 +92,19 @@ function recordPresence(
   const { table, clock } = context;
   const { poll, cluster: name } = incoming;
   let tries = 0;
-  return retryOnConflict(async () => {
+  return retryTransaction(context, async (transaction) => {
     const cluster = tries++ === 0 ? first : await authenticate();
     const before = await table.get(PRESENCE, keys.presence(name));
     const incompatible = whyIncompatible(cluster, before, poll);
     const schedule = incompatible || poll.uid === undefined ? undefined : schedulePoll(incoming, before, clock.now());
     const presence = schedule ? schedule.presence : afterFailedPoll(name, before, poll, incompatible, clock.now());
-    const transaction = new Transaction(context);
     if (presence) transaction.put(PRESENCE, presence, before);
     // Otherwise the record could outlive a cluster that has just been deleted.
     if (!before) transaction.requireUnchanged(CLUSTER, cluster);
     for (const marker of schedule ? markers : []) transaction.discard(CALL.key(marker));
     if (schedule?.refreshInMs !== undefined)
       transaction.send({ type: "observe-cluster", cluster: name }, schedule.refreshInMs);
-    return (await transaction.commit()) ? { schedule, incompatible } : undefined;
+    return { schedule, incompatible };
   });
 }
 
@@ -151,10 +130,19 @@ async function awaitCalls(
     const leftMs = arrivedAt + holdMs - now;
     const pauseMs = backOff(now, arrivedAt, minPollMs, pollMs) - now;
     const woken = leftMs > 0 && signalsOf(context).wait(`agent ${name}`, Math.min(leftMs, pauseMs));
-    const open = openCalls(await table.all(CALL, ranges.calls(name)), now);
+    const stored = await table.all(CALL, ranges.calls(name));
     if (caller.isDisconnected()) return undefined;
-    const calls = open.length > 0 ? await handOver(context, open, caller.authenticate, arrivedAt) : [];
-    if (calls.length > 0) return calls;
+    const open = stored.filter(({ state, until }) => state === "open" && now < until).slice(0, MAX_CALLS);
+    if (open.length > 0) {
+      const landBy = clock.now() + FLIGHT_MS;
+      // Again, since the token may have been revoked while the request was open.
+      const cluster = await caller.authenticate();
+      const taking = open.map((call) =>
+        takeCall(context, cluster, call, Math.min(call.expiresAt ?? landBy, landBy) - arrivedAt),
+      );
+      const calls = (await Promise.all(taking)).flat();
+      if (calls.length > 0) return calls;
+    }
     if (!woken) return undefined;
     await woken;
   }
@@ -172,12 +160,8 @@ export async function exchange(
   const markers = waiting.filter(({ state }) => !poll.brief && (state === "wanted" || state === "missed"));
   const hasChanged = poll.changed === true || markers.some(({ state }) => state === "missed");
   const busy = hasChanged || markers.length > 0 || waiting.some(({ until }) => arrivedAt < until);
-  const { schedule, incompatible } = await recordPresence(
-    context,
-    caller,
-    { cluster: cluster.name, poll, busy, news: hasChanged, holdFor: policy.holdFor },
-    markers,
-  );
+  const incoming = { cluster: cluster.name, poll, busy, news: hasChanged, holdFor: policy.holdFor };
+  const { schedule, incompatible } = await recordPresence(context, caller, incoming, markers);
   if (incompatible) throw new UserError(incompatible, "conflict");
   if (!schedule) return { response: { againInMs: NOT_READY_RETRY_MS }, useful: false };
 

@@ -10,7 +10,7 @@ import { recordEvent } from "../../shared/state/events.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER } from "../../shared/state/record-types.ts";
 import { assignInAllRollouts } from "../../shared/state/rollouts.ts";
-import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
+import { retryTransaction } from "../../shared/state/transaction.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 import { durationMs } from "../../shared/time/duration.ts";
 import { clusterNamed } from "./lookup.ts";
@@ -30,7 +30,7 @@ export async function importAgent(
   { name, labels: given, grace }: Input<"importAgent">,
 ): Promise<Output<"importAgent">> {
   const token = newAgentToken();
-  const warnings = await retryOnConflict(async () => {
+  const warnings = await retryTransaction(context, async (transaction) => {
     const now = context.clock.now();
     const before = await context.table.get(CLUSTER, keys.cluster(name));
     const live = before?.deletedAt === undefined ? before : undefined;
@@ -42,7 +42,6 @@ export async function importAgent(
       ...{ uid: before?.uid, inventory: live?.inventory, server: `agent://${name}`, agent },
       ...{ credentialId: context.newId(), due: now },
     };
-    const transaction = new Transaction(context);
     transaction.put(CLUSTER, cluster, before);
     transaction.discard(keys.credential(name));
     // A token that was tried in the wrong cluster must not tie the next token to that cluster.
@@ -51,21 +50,20 @@ export async function importAgent(
       ? `The agent of cluster ${name} was given a new token.`
       : `Cluster ${name} was imported, to be reached through an agent.`;
     recordEvent(transaction, { type: "Imported", cluster: name, by: context.by, message });
-    return (await transaction.commit()) ? replacementWarnings(live, agent) : undefined;
+    return replacementWarnings(live, agent);
   });
   await assignInAllRollouts(context, name);
   return { name, token, warnings };
 }
 
 export function revokeAgent(context: ApiContext, { name }: Input<"revokeAgent">): Promise<Receipt> {
-  return retryOnConflict(async () => {
+  return retryTransaction(context, async (transaction) => {
     const cluster = await clusterNamed(context.table, name, "or-deleted");
     if (!cluster.agent)
       throw new UserError(`Cluster ${name} has no agent. To remove its credential: fleetroll delete cluster ${name}`);
     const message = `The token of the agent of cluster ${name} was revoked.`;
-    const transaction = new Transaction(context);
     transaction.put(CLUSTER, { ...cluster, agent: {} }, cluster);
     recordEvent(transaction, { type: "TokenRevoked", cluster: name, by: context.by, message });
-    return (await transaction.commit()) ? { message, warnings: [] } : undefined;
+    return { message, warnings: [] };
   });
 }

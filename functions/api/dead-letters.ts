@@ -4,7 +4,7 @@ import type { ApiContext } from "../../shared/handler-context.ts";
 import type { DeadLetterItem } from "../../shared/model/api/items.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import { recordEvent } from "../../shared/state/events.ts";
-import { Transaction } from "../../shared/state/transaction.ts";
+import { transact } from "../../shared/state/transaction.ts";
 import { suggestChoice } from "../../shared/text/suggest.ts";
 import { count, listOf, quoted } from "../../shared/text/wording.ts";
 import { isoTime } from "../../shared/time/clock.ts";
@@ -58,11 +58,8 @@ export async function redrive(context: ApiContext, input: Input<"redrive">): Pro
   const moved = results.flatMap((result) => (result.status === "fulfilled" && result.value.amount ? result.value : []));
   const failure = results.find((result) => result.status === "rejected");
   const message = redriveMessage(moved, failure !== undefined);
-  if (moved.length > 0 || failure) {
-    const transaction = new Transaction(context);
-    recordEvent(transaction, { type: "Redriven", message, by: context.by, note: input.reason });
-    await transaction.commit();
-  }
+  const event = { type: "Redriven", message, by: context.by, note: input.reason } as const;
+  if (moved.length > 0 || failure) await transact(context, (transaction) => recordEvent(transaction, event));
   if (failure) throw failure.reason;
   return {
     message,

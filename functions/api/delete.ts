@@ -19,7 +19,7 @@ import { CLUSTER, PLAN, RESOLUTION, ROLLOUT, SECRET, UPGRADE } from "../../share
 import { clusterRolloutsOf, removeDeletedCluster } from "../../shared/state/remove-cluster.ts";
 import { type PlanLookup, storedPlanLookup } from "../../shared/state/revisions.ts";
 import { assignInAllRollouts, liveUpgrades, newestRollout } from "../../shared/state/rollouts.ts";
-import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
+import { retryTransaction, type Transaction } from "../../shared/state/transaction.ts";
 import { listOf } from "../../shared/text/wording.ts";
 import { leftBehind, unfinishedClusterRollouts } from "./left-behind.ts";
 import { clusterNamed, notFound, SHORT_LIST, similarNames, upgradeNamed } from "./lookup.ts";
@@ -144,8 +144,8 @@ async function deletePlan(context: ApiContext, transaction: Transaction, name: s
     plan: async (other) => (other === name ? undefined : stored.plan(other)),
   });
   const consequence = "names it, and starts no further node until it is applied again.";
-  const told = await updateDependents(context, transaction, await ownersOf(context, records), without, consequence);
-  return { subject: `Plan ${name}`, warnings: [...told, ...kept] };
+  const affected = await updateDependents(context, transaction, await ownersOf(context, records), without, consequence);
+  return { subject: `Plan ${name}`, warnings: [...affected, ...kept] };
 }
 
 async function deleteSecret(context: ApiContext, transaction: Transaction, given: string): Promise<Deletion> {
@@ -200,20 +200,14 @@ async function afterClusterDeleted(context: ApiContext, { name, fromRun }: Clust
 }
 
 async function remove(context: ApiContext, { kind, name, reason }: Input<"delete">): Promise<Receipt> {
-  const { cluster, ...receipt } = await retryOnConflict(async () => {
+  const { cluster, ...receipt } = await retryTransaction(context, async (transaction) => {
     await replayJournal(context);
-    const transaction = new Transaction(context);
     transaction.requireAbsent(keys.journal());
     const { subject, place, cluster, warnings } = await DELETERS[kind](context, transaction, name);
     const message = `${subject} was deleted.`;
-    recordEvent(transaction, {
-      ...place,
-      type: "Deleted",
-      by: context.by,
-      note: reason,
-      message: [message, ...warnings.slice(0, 5)].join(" "),
-    });
-    return (await transaction.commit()) ? { message, warnings, cluster } : undefined;
+    const summary = [message, ...warnings.slice(0, 5)].join(" ");
+    recordEvent(transaction, { ...place, type: "Deleted", by: context.by, note: reason, message: summary });
+    return { message, warnings, cluster };
   });
   if (kind === "upgrades") await afterUpgradeDeleted(context, name);
   if (kind === "plans") await untilUpgradesStop(context, await usersOfPlan(context, name));

@@ -11,11 +11,7 @@ import { listOf } from "../../shared/text/wording.ts";
 const UNFINISHED = CLUSTER_STATES.filter((state) => state !== "succeeded");
 
 export async function unfinishedClusterRollouts(table: Table, rollout: Rollout): Promise<ClusterRollout[]> {
-  const pages = await Promise.all(
-    UNFINISHED.map((state) =>
-      readClusterRollouts(table, rollout, { standing: state, limit: Number.POSITIVE_INFINITY }),
-    ),
-  );
+  const pages = await Promise.all(UNFINISHED.map((standing) => readClusterRollouts(table, rollout, { standing })));
   return pages.flatMap(({ clusterRollouts }) => clusterRollouts);
 }
 
@@ -34,21 +30,12 @@ export async function leftBehind(
     slot ? table.all(TASK, ranges.tasks(upgrade, cluster, "active")) : [],
   ]);
   const tasks = (await Promise.all(buckets)).flat().filter(({ node }) => onlyNode === undefined || node === onlyNode);
-  const say = (which: NodeTask[], words: (names: string) => string): string[] =>
-    which.length > 0 ? [words(namesOf(which))] : [];
+  const begun = namesOf(tasks.filter(({ run }) => run?.touched));
+  const notBegun = namesOf(tasks.filter(({ run }) => run && !run.touched));
+  const failed = namesOf(tasks.filter(({ cordoned }) => cordoned));
   return [
-    ...say(
-      tasks.filter(({ run }) => run?.touched),
-      (names) =>
-        `The upgrade has begun on ${names}, and will be completed. If it fails there, the node stays cordoned.`,
-    ),
-    ...say(
-      tasks.filter(({ run }) => run && !run.touched),
-      (names) => `Will be uncordoned, unless its upgrade has already started: ${names}.`,
-    ),
-    ...say(
-      tasks.filter(({ cordoned }) => cordoned),
-      (names) => `Left cordoned after a failure: ${names}. Once a node is healthy: kubectl uncordon NODE`,
-    ),
-  ];
+    begun && `The upgrade has begun on ${begun}, and will be completed. If it fails there, the node stays cordoned.`,
+    notBegun && `Will be uncordoned, unless its upgrade has already started: ${notBegun}.`,
+    failed && `Left cordoned after a failure: ${failed}. Once a node is healthy: kubectl uncordon NODE`,
+  ].filter(Boolean);
 }

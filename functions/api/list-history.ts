@@ -102,14 +102,8 @@ async function loadNodeItems(
     const clusterContext = clusterContexts.find((each) => each?.clusterRollout.upgrade === task.upgrade);
     if (!clusterContext || !isCurrent(clusterContext, task)) return [];
     if (clusterContext.upgrade.deletedAt !== undefined && !task.run && task.phase !== "Failed") return [];
-    return [
-      {
-        cluster,
-        upgrade: task.upgrade,
-        rollout: rolloutName(clusterContext.rollout),
-        ...nodeStatus(clusterContext, task),
-      },
-    ];
+    const rollout = rolloutName(clusterContext.rollout);
+    return [{ cluster, upgrade: task.upgrade, rollout, ...nodeStatus(clusterContext, task) }];
   });
   return { items, next };
 }
@@ -131,12 +125,8 @@ export async function listNodes(context: HandlerContext, input: ListInput): Prom
   const items: NodeItem[] = [];
   for (const cluster of [...(unfinished ? [unfinished] : []), ...page.records]) {
     if (!wanted(labelsOf(cluster))) continue;
-    const own = await loadNodeItems(
-      context,
-      cluster.name,
-      limit - items.length,
-      cluster === unfinished ? after : undefined,
-    );
+    const from = cluster === unfinished ? after : undefined;
+    const own = await loadNodeItems(context, cluster.name, limit - items.length, from);
     items.push(...own.items.filter((item) => name === undefined || item.name === name));
     if (own.next !== undefined) return { items, next: `${cluster.name}/${own.next}` };
     if (items.length >= limit && input.cluster === undefined) return { items, next: cluster.name };

@@ -131,23 +131,14 @@ export async function listPlans({ table }: State, input: ListInput): Promise<Out
 
 async function upgradeItem(state: State, upgrade: UpgradeRecord): Promise<UpgradeItem> {
   const { rollout, phase, reason, message, since, nextCheckAt } = await statusOf(state, upgrade, true);
+  const progress = { rollout, phase, reason, message, since, nextCheckAt };
   const paused = checkPaused(upgrade) !== undefined;
   const printable = editUpgradeUrls(upgrade.resource, hiddenUrl);
   const { metadata } = printable;
   return {
     ...printable,
     metadata: upgrade.run ? { ...metadata, annotations: { ...metadata.annotations, ...FROM_RUN } } : metadata,
-    status: {
-      rollout,
-      phase,
-      reason,
-      message,
-      since,
-      nextCheckAt,
-      paused,
-      fromRun: upgrade.run && true,
-      clusters: upgrade.scope,
-    },
+    status: { ...progress, paused, fromRun: upgrade.run && true, clusters: upgrade.scope },
   };
 }
 

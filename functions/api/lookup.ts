@@ -1,6 +1,6 @@
 import { UserError } from "../../shared/errors.ts";
 import { isShortName } from "../../shared/model/names.ts";
-import type { ClusterRecord } from "../../shared/model/records/cluster-record.ts";
+import { type ClusterRecord, isLive } from "../../shared/model/records/cluster-record.ts";
 import type { PlanRecord } from "../../shared/model/records/plan-record.ts";
 import type { UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { keys, type Range, ranges } from "../../shared/state/keys.ts";
@@ -24,22 +24,16 @@ export async function upgradeNamed(table: Table, name: string, deleted?: "or-del
   throw notFound("Upgrade", name, known);
 }
 
-function isLive(cluster: ClusterRecord | undefined): boolean {
-  return cluster !== undefined && cluster.deletedAt === undefined;
-}
-
-async function similarClusters(table: Table, name: string): Promise<string[]> {
-  const found = [ranges.clusters, ranges.runClusters].map((range) => similarNames(table, CLUSTER, range, name, isLive));
-  return (await Promise.all(found)).flat();
-}
-
 /** The fleet's cluster of that name, or else the one that `run` knows by it. */
 export async function clusterNamed(table: Table, name: string, deleted?: "or-deleted"): Promise<ClusterRecord> {
   const fleets = isShortName(name) ? await table.get(CLUSTER, keys.cluster(name)) : undefined;
   const runs = isShortName(name) && !isLive(fleets) ? await table.get(CLUSTER, keys.cluster(name, true)) : undefined;
   const cluster = isLive(runs) ? runs : (fleets ?? runs);
   if (cluster && (cluster.deletedAt === undefined || deleted)) return cluster;
-  throw notFound("Cluster", name, await similarClusters(table, name));
+  const similar = [ranges.clusters, ranges.runClusters].map((range) =>
+    similarNames(table, CLUSTER, range, name, isLive),
+  );
+  throw notFound("Cluster", name, (await Promise.all(similar)).flat());
 }
 
 /** One record for each name, as `clusterNamed` would choose it. */

@@ -1,7 +1,7 @@
 import { overlayStore } from "../../shared/adapters/overlay-store.ts";
 import { NO_QUEUE } from "../../shared/adapters/queue.ts";
 import { clusterPause } from "../../shared/engine/cluster/gate.ts";
-import type { ReconcileRecords } from "../../shared/engine/context.ts";
+import type { ClusterContext, ReconcileRecords } from "../../shared/engine/context.ts";
 import { previewCluster } from "../../shared/engine/preview/preview-cluster.ts";
 import { noClustersSelected } from "../../shared/engine/rollout/assess.ts";
 import { assignCluster, stageOf } from "../../shared/engine/rollout/assignment.ts";
@@ -15,7 +15,7 @@ import { withMemoisedReader } from "../../shared/kube/memoised-reader.ts";
 import type { Input, Output } from "../../shared/model/api/operations.ts";
 import type { Blocker, ClusterPreview, Preview } from "../../shared/model/api/views.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
-import { type ClusterRecord, isImported } from "../../shared/model/records/cluster-record.ts";
+import { type ClusterRecord, isImported, isLive } from "../../shared/model/records/cluster-record.ts";
 import { NO_STAGE } from "../../shared/model/records/cluster-rollout.ts";
 import { isActive } from "../../shared/model/records/node-task.ts";
 import type { Revision } from "../../shared/model/records/plan-record.ts";
@@ -30,7 +30,7 @@ import { CLUSTER, CLUSTER_ROLLOUT, RESOLUTION, TASK } from "../../shared/state/r
 import { refreshInventory } from "../../shared/state/refresh-inventory.ts";
 import { appliedUpgrades, newestRollout } from "../../shared/state/rollouts.ts";
 import { openRevisions } from "../../shared/state/sealed.ts";
-import { createTable, type RecordPage } from "../../shared/state/table.ts";
+import { createTable } from "../../shared/state/table.ts";
 import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
 import { apply, isFromRun } from "./apply/apply.ts";
 import { importCluster } from "./import-cluster.ts";
@@ -52,33 +52,18 @@ async function previewOfCluster(
     await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(rollout.upgrade, name)),
   );
   if (clusterRollout?.rollout !== rollout.number || clusterRollout.dropped?.reason === "NotSelected") return undefined;
-  const nothing: ClusterPreview = {
-    name,
-    stage: stageNameOf(clusterRollout),
-    blockers: [],
-    waits: [],
-    notes: [],
-    warnings: [],
-    nodes: [],
-  };
+  const stage = stageNameOf(clusterRollout);
+  const nothing: ClusterPreview = { name, stage, blockers: [], waits: [], notes: [], warnings: [], nodes: [] };
   if (clusterRollout.dropped) return { ...nothing, warnings: [clusterRollout.dropped.message] };
 
   const tasks = await table.all(TASK, ranges.tasks(rollout.upgrade, name));
   const revisions = new Map<string, Revision>();
   await loadRevisions(table, [...revisionsOf(rollout), ...tasks.flatMap(({ revision }) => revision || [])], revisions);
   await openRevisions(context, revisions);
-  const records: ReconcileRecords = {
-    ...{
-      now,
-      upgrade,
-      rollout,
-      cluster,
-      protections: await protectionsOf(table, upgrade, cluster),
-      clusterRollout,
-      revisions,
-    },
-    ...{ ...leaseTermsIn(context, cluster), active: tasks.filter(isActive), failed: [], next: [] },
-  };
+  const protections = await protectionsOf(table, upgrade, cluster);
+  const clusterContext: ClusterContext = { now, upgrade, rollout, cluster, protections, clusterRollout, revisions };
+  const [lease, active] = [leaseTermsIn(context, cluster), tasks.filter(isActive)];
+  const records: ReconcileRecords = { ...clusterContext, ...lease, active, failed: [], next: [] };
   try {
     const found = await clients.use(context, cluster, (client) =>
       withMemoisedReader(context, records, client, (reader) => previewCluster({ ...records, reader }, tasks)),
@@ -224,11 +209,6 @@ async function previewOfUpgrade(
   return settled.length > 0 ? { ...previewed, settledStages: settled } : previewed;
 }
 
-async function pageOfFleet({ table }: ApiContext, after: string | undefined): Promise<RecordPage<ClusterRecord>> {
-  const { records, next } = await table.page(CLUSTER, { ...ranges.clusters, after, limit: CLUSTERS_PER_PAGE });
-  return { records: records.filter(({ deletedAt }) => deletedAt === undefined), next };
-}
-
 /**
  * Whether to preview an `apply` instead of a `run`.
  * Somebody who plans an applied Upgrade is about to apply it again. A run of the same files would be bound by the
@@ -255,12 +235,13 @@ export async function preview(real: ApiContext, input: Input<"preview">): Promis
     const scope = clusters && imported.map(({ cluster }) => cluster.metadata.name);
     const run = (await showsApply(context, input)) ? undefined : { clusters: scope, ignore };
     const applied = await apply(context, { resources, run });
-    const { records, next } = clusters ? { records: [], next: undefined } : await pageOfFleet(context, after);
+    const query = { ...ranges.clusters, after, limit: CLUSTERS_PER_PAGE };
+    const { records, next } = clusters ? { records: [], next: undefined } : await context.table.page(CLUSTER, query);
     const items: Preview[] = [];
     for (const [index, resource] of resources.filter((each) => each.kind === "Upgrade").entries()) {
       if (!run && isFromRun(resource)) continue;
       const { name } = (run && applied.items[index]) ?? resource.metadata;
-      const item = await previewOfUpgrade(context, { resource, name }, { resources, run }, records);
+      const item = await previewOfUpgrade(context, { resource, name }, { resources, run }, records.filter(isLive));
       const wholeFleet = after === undefined && next === undefined;
       items.push(wholeFleet ? withFleetBlockers(item, resource.spec, clusters !== undefined) : item);
     }

@@ -1,25 +1,22 @@
 import pMap from "p-map";
-import { usesRunCluster } from "../../shared/model/records/upgrade-record.ts";
+import { type UpgradeRecord, usesRunCluster } from "../../shared/model/records/upgrade-record.ts";
 import { wakeClustersInProgress } from "../../shared/state/cluster-rollouts.ts";
 import { keys } from "../../shared/state/keys.ts";
 import { CLUSTER } from "../../shared/state/record-types.ts";
 import { dropRetiredCredential } from "../../shared/state/remove-cluster.ts";
 import { liveUpgrades, newestRollout } from "../../shared/state/rollouts.ts";
-import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
+import { putRecord, retryOnConflict, type State } from "../../shared/state/transaction.ts";
 
 const CONCURRENCY = 16;
 
 /** After an edit of the fleet, which may have set or lifted a pause or a freeze that binds a run. */
 export async function wakeRuns(state: State): Promise<void> {
   const runs = (await liveUpgrades(state.table)).filter(({ run }) => run);
-  await pMap(
-    runs,
-    async (run) => {
-      const rollout = await newestRollout(state, run);
-      if (rollout) await wakeClustersInProgress(state, rollout);
-    },
-    { concurrency: CONCURRENCY },
-  );
+  async function wake(run: UpgradeRecord): Promise<void> {
+    const rollout = await newestRollout(state, run);
+    if (rollout) await wakeClustersInProgress(state, rollout);
+  }
+  await pMap(runs, wake, { concurrency: CONCURRENCY });
 }
 
 async function clustersOfRuns({ table }: State): Promise<Set<string>> {
@@ -32,9 +29,7 @@ function retire(state: State, name: string): Promise<true> {
     const cluster = await state.table.get(CLUSTER, keys.cluster(name, true));
     if (!cluster || cluster.deletedAt !== undefined) return true;
     const retired = { ...cluster, retired: true, problem: undefined, credentialExpiresAt: undefined, due: undefined };
-    const transaction = new Transaction(state);
-    transaction.put(CLUSTER, retired, cluster);
-    if (!(await transaction.commit())) return undefined;
+    if (!(await putRecord(state, CLUSTER, retired, cluster))) return undefined;
     await dropRetiredCredential(state, retired);
     return true;
   });
@@ -45,10 +40,7 @@ export async function withUnusedClustersRetired<T>(state: State, change: () => P
   const before = await clustersOfRuns(state);
   const result = await change();
   const after = before.size > 0 ? await clustersOfRuns(state) : before;
-  await pMap(
-    [...before].filter((name) => !after.has(name)),
-    async (name) => void (await retire(state, name)),
-    { concurrency: CONCURRENCY },
-  );
+  const unused = [...before].filter((name) => !after.has(name));
+  await pMap(unused, (name) => retire(state, name), { concurrency: CONCURRENCY });
   return result;
 }

@@ -10,7 +10,7 @@ import { recordEvent } from "../../shared/state/events.ts";
 import { keys, ranges } from "../../shared/state/keys.ts";
 import { TOKEN } from "../../shared/state/record-types.ts";
 import type { Table } from "../../shared/state/table.ts";
-import { retryOnConflict, Transaction } from "../../shared/state/transaction.ts";
+import { retryTransaction, Transaction } from "../../shared/state/transaction.ts";
 import { isoTime } from "../../shared/time/clock.ts";
 import { DEFAULT_PAGE } from "./list-resources.ts";
 import { notFound, similarNames } from "./lookup.ts";
@@ -37,17 +37,10 @@ export async function createToken(
   if (name === FIRST_ADMIN)
     throw new UserError(`The name ${name} stands for the token that serve starts with. Choose another.`, "conflict");
   const token = newToken(name);
+  const { by, clock } = context;
   const transaction = new Transaction(context);
-  transaction.put(
-    TOKEN,
-    { name, role, hash: hashOf(token), createdAt: context.clock.now(), createdBy: context.by },
-    undefined,
-  );
-  recordEvent(transaction, {
-    type: "TokenCreated",
-    by: context.by,
-    message: `Token ${name} was made, with the role ${role}.`,
-  });
+  transaction.put(TOKEN, { name, role, hash: hashOf(token), createdAt: clock.now(), createdBy: by }, undefined);
+  recordEvent(transaction, { type: "TokenCreated", by, message: `Token ${name} was made, with the role ${role}.` });
   if (await transaction.commit()) return { name, token };
   throw new UserError(
     `There is a token named ${name} already. Choose another name, or first: fleetroll token revoke ${name}`,
@@ -60,15 +53,13 @@ export async function listTokens(
   { after, limit = DEFAULT_PAGE }: Input<"listTokens">,
 ): Promise<Output<"listTokens">> {
   const { records, next } = await table.page(TOKEN, { ...ranges.tokens, after, limit });
-  return {
-    items: records.map(({ name, role, createdAt, createdBy }) => ({
-      name,
-      role,
-      createdAt: isoTime(createdAt),
-      createdBy,
-    })),
-    next,
-  };
+  const items = records.map(({ name, role, createdAt, createdBy }) => ({
+    name,
+    role,
+    createdAt: isoTime(createdAt),
+    createdBy,
+  }));
+  return { items, next };
 }
 
 async function noSuchToken(table: Table, name: string): Promise<UserError> {
@@ -79,13 +70,12 @@ async function noSuchToken(table: Table, name: string): Promise<UserError> {
 }
 
 export function revokeToken(context: ApiContext, { name }: Input<"revokeToken">): Promise<Receipt> {
-  return retryOnConflict(async () => {
+  return retryTransaction(context, async (transaction) => {
     const token = await tokenNamed(context.table, name);
     if (!token) throw await noSuchToken(context.table, name);
     const message = `Token ${name} was revoked.`;
-    const transaction = new Transaction(context);
     transaction.remove(TOKEN, token);
     recordEvent(transaction, { type: "TokenRevoked", by: context.by, message });
-    return (await transaction.commit()) ? { message, warnings: [] } : undefined;
+    return { message, warnings: [] };
   });
 }

@@ -11,9 +11,9 @@ const RECEIVE_BATCH = 100;
 export interface DispatchOptions {
   run(message: Message): Promise<void>;
   /** Unwanted messages are dropped. Their records stay due, so the sweep of a pipeline that wants them finds them. */
-  wants(message: Message): boolean;
+  wants?(message: Message): boolean;
   onError(error: unknown, message: Message | undefined): void;
-  onHandled(message: Message): void;
+  onHandled?(message: Message): void;
   /** Awaited before each handler starts. Duplicates that arrive meanwhile are merged into the waiting message. */
   pace?(): Promise<void>;
 }
@@ -58,7 +58,7 @@ export class Dispatcher {
 
   /** Handles a message without storing it in the queue, such as one from a watch. */
   wake(message: Message): void {
-    if (this.#options.wants(message)) this.#enqueue(message, []);
+    if (this.#options.wants?.(message) !== false) this.#enqueue(message, []);
   }
 
   /** Resolves once no handler runs and no message is visible. */
@@ -82,7 +82,7 @@ export class Dispatcher {
       this.#options.onError(error, undefined);
       return this.#queue.postpone(delivery, MINUTE);
     }
-    if (!this.#options.wants(message)) return this.#queue.acknowledge([delivery]);
+    if (this.#options.wants?.(message) === false) return this.#queue.acknowledge([delivery]);
     this.#enqueue(message, [delivery]);
   }
 
@@ -112,7 +112,7 @@ export class Dispatcher {
       lane.delete(type);
       await this.#handle(pending).catch((error: unknown) => this.#options.onError(error, pending.message));
       this.#count(pending.message, -1);
-      this.#options.onHandled(pending.message);
+      this.#options.onHandled?.(pending.message);
     }
     this.#lanes.delete(key);
   }

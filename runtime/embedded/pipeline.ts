@@ -2,13 +2,12 @@ import { hostname } from "node:os";
 import { setImmediate as nextIteration } from "node:timers/promises";
 import { wakeDue } from "../../functions/sweep/handler.ts";
 import { MAX_DELAY_MS, type Outgoing } from "../../shared/adapters/queue.ts";
-import type { HandlerContext, Progress, Web } from "../../shared/handler-context.ts";
+import type { HandlerContext, Web } from "../../shared/handler-context.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
 import type { ClusterClient } from "../../shared/model/cluster-client.ts";
 import type { Credential } from "../../shared/model/credential.ts";
 import { encodeMessage, type Message, QUEUES } from "../../shared/model/messages.ts";
-import { createTable } from "../../shared/state/table.ts";
-import { idSource } from "../../shared/state/transaction.ts";
+import { createState } from "../../shared/state/transaction.ts";
 import { type Clock, SECOND } from "../../shared/time/clock.ts";
 import { finishesWithin } from "../../shared/time/deadline.ts";
 import { handle } from "../handlers.ts";
@@ -30,30 +29,12 @@ export function createHandlerContext(
   clients = new ClusterClientPool(outside.connect),
 ): HandlerContext {
   const { store, queue, vault } = home;
+  const { clock, web, sleep } = outside;
   const holder = `${hostname()}/${home.id}`;
-  return {
-    store,
-    table: createTable(store),
-    queue,
-    vault,
-    clock: outside.clock,
-    newId: idSource(),
-    clients,
-    web: outside.web,
-    sleep: outside.sleep,
-    holder,
-    queues: QUEUES,
-  };
+  return { ...createState(store, queue, clock), vault, clients, web, sleep, holder, queues: QUEUES };
 }
 
-export interface PipelineOptions {
-  /** Which messages to handle. Default: all. */
-  wants?(message: Message): boolean;
-  onError(error: unknown, message: Message | undefined): void;
-  onHandled?(message: Message): void;
-  onProgress?(progress: Progress): void;
-  onEvent?: HandlerContext["onEvent"];
-  pace?: DispatchOptions["pace"];
+export interface PipelineOptions extends Omit<DispatchOptions, "run">, Pick<HandlerContext, "onProgress" | "onEvent"> {
   /** The context in which one message is handled. Default: the whole pipeline's. */
   contextFor?(message: Message, context: HandlerContext): HandlerContext;
 }
@@ -67,7 +48,7 @@ export interface Pipeline {
 }
 
 export function createPipeline(home: Home, outside: Outside, options: PipelineOptions): Pipeline {
-  const { wants = (): boolean => true, onError, onHandled = (): void => {}, onProgress, onEvent } = options;
+  const { wants = (): boolean => true, onProgress, onEvent } = options;
   const clients = new ClusterClientPool(outside.connect, (cluster, upgrade) =>
     dispatcher.wake({ type: "step-cluster", upgrade, cluster }),
   );
@@ -78,12 +59,9 @@ export function createPipeline(home: Home, outside: Outside, options: PipelineOp
     aloneSince: outside.clock.now(),
   };
   const dispatcher = new Dispatcher(home.queue, {
+    ...options,
     run: (message) =>
       withLastOwnTimer(context, message, (own) => handle(options.contextFor?.(message, own) ?? own, message, wants)),
-    wants,
-    onError,
-    onHandled,
-    pace: options.pace,
   });
   return {
     dispatcher,

@@ -54,7 +54,6 @@ export interface LambdaEnvironment {
 /** A missing setting fails the cold start, and is named in the function's log. */
 export function loadEnvironment(name: FunctionName): LambdaEnvironment {
   const { deadLetters } = ACCESS[name];
-  const queues = queuesOf(name);
-  const settings = parseSettings(process.env, { queues, deadLetters: deadLetters !== undefined });
+  const settings = parseSettings(process.env, { queues: queuesOf(name), deadLetters: deadLetters !== undefined });
   return { name, settings, telemetry: new Telemetry(settings.FLEETROLL_NAME), queue: sqsQueue(sqsClient(), settings) };
 }

@@ -7,7 +7,7 @@ import type { Event } from "../../shared/model/records/event.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { ranges } from "../../shared/state/keys.ts";
 import { RUNAWAY } from "../../shared/state/record-types.ts";
-import { type State, Transaction } from "../../shared/state/transaction.ts";
+import { type State, Transaction, transact } from "../../shared/state/transaction.ts";
 import { type Clock, HOUR, SECOND } from "../../shared/time/clock.ts";
 
 // Lambda's own loop detection stops a chain of messages after 16 hops, and a rollout is such a chain, so it is off.
@@ -49,11 +49,8 @@ export async function recordLoop(state: State, message: Message): Promise<void> 
 export async function loopFilter(state: State): Promise<(message: Message) => boolean> {
   const loops = await state.table.all(RUNAWAY, ranges.runaways);
   const now = state.clock.now();
-  for (const expired of loops.filter(({ until }) => until <= now)) {
-    const transaction = new Transaction(state);
-    transaction.remove(RUNAWAY, expired);
-    await transaction.commit();
-  }
+  for (const expired of loops.filter(({ until }) => until <= now))
+    await transact(state, (transaction) => transaction.remove(RUNAWAY, expired));
   const coolingDown = new Set(loops.filter(({ until }) => until > now).map(({ message }) => message));
   return (message) => !coolingDown.has(encodeMessage(message));
 }
@@ -62,10 +59,6 @@ export async function loopFilter(state: State): Promise<(message: Message) => bo
 const FULL_BATCH = 10;
 /** A chain that waits this long between messages is polling, not looping. */
 const REAL_WAIT_MS = 2 * SECOND;
-
-interface Buffered extends Outgoing {
-  bufferedAt: number;
-}
 
 /**
  * Buffers what one handler sends until a batch is full or the handler ends, which is safe because any message may be
@@ -76,7 +69,7 @@ export class SendBuffer {
   readonly queue: Queue;
   readonly #real: Queue;
   readonly #clock: Clock;
-  readonly #buffered = new Map<string, Buffered>();
+  readonly #buffered = new Map<string, Outgoing & { bufferedAt: number }>();
   #hops: number;
 
   /** `hops` is that of the message being handled. */
@@ -110,10 +103,8 @@ export class SendBuffer {
     const bufferedAt = this.#clock.now();
     for (const message of messages) {
       // A record has one timer, so a later one replaces an earlier. Other duplicates are sent once.
-      this.#buffered.set(`${message.timer ? "timer" : (message.delayMs ?? 0)} ${message.body}`, {
-        ...message,
-        bufferedAt,
-      });
+      const id = `${message.timer ? "timer" : (message.delayMs ?? 0)} ${message.body}`;
+      this.#buffered.set(id, { ...message, bufferedAt });
     }
     if (this.#buffered.size >= FULL_BATCH) await this.flush();
   }

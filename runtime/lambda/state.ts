@@ -7,8 +7,7 @@ import { UserError } from "../../shared/errors.ts";
 import type { VaultContext } from "../../shared/handler-context.ts";
 import { RESOURCE_PARTITIONS } from "../../shared/state/migration/lock-out.ts";
 import { migrate, needsMigration } from "../../shared/state/migration/migrate.ts";
-import { createTable } from "../../shared/state/table.ts";
-import { idSource, type State } from "../../shared/state/transaction.ts";
+import { createState, type State } from "../../shared/state/transaction.ts";
 import { systemClock } from "../../shared/time/clock.ts";
 import { ACCESS } from "./access.ts";
 import type { LambdaEnvironment } from "./environment.ts";
@@ -50,10 +49,8 @@ export function onceMigrated(store: Store, name: FunctionName): Store {
 }
 
 /** Run by the stack's timer in `api-admin`, the only function that may write and encrypt all that a migration does. */
-export function migrationFunction({
-  settings,
-  telemetry,
-}: LambdaEnvironment): (invocation: Invocation) => Promise<void> {
+export function migrationFunction(environment: LambdaEnvironment): (invocation: Invocation) => Promise<void> {
+  const { settings, telemetry } = environment;
   let migrated = false;
   return async (invocation) => {
     if (migrated) return;
@@ -69,14 +66,7 @@ export function migrationFunction({
 
 export function lambdaState({ name, settings, telemetry, queue }: LambdaEnvironment): State {
   const store = onceMigrated(dynamoStore(dynamoClient(), settings.FLEETROLL_TABLE), name);
-  return {
-    store,
-    table: createTable(store),
-    queue,
-    clock: systemClock,
-    newId: idSource(),
-    onEvent: (event) => telemetry.event(event),
-  };
+  return { ...createState(store, queue, systemClock), onEvent: (event) => telemetry.event(event) };
 }
 
 export function vaultContext(environment: LambdaEnvironment): VaultContext {

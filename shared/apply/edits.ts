@@ -79,40 +79,29 @@ function resultOf(exists: boolean, same: boolean): Result {
   return !exists ? "created" : same ? "unchanged" : "changed";
 }
 
-/** Keeps nothing of a deleted cluster with the same name, except the nodes that may still be cordoned. */
-function declaredRecord({ metadata, spec }: Cluster, deleted: ClusterRecord | undefined): ClusterRecord {
-  const { name, annotations } = metadata;
-  const { [CLUSTER_NAME_LABEL]: _own, ...labels } = metadata.labels ?? {};
-  return { name, labels, annotations, spec, server: "", credentialId: "", leftBehind: deleted?.leftBehind };
-}
-
 /** A document without `labels` leaves them as they are, so that one about windows moves no cluster to another stage. */
 export async function clusterEdit({ table, clock }: VaultContext, resource: Cluster): Promise<Edit> {
   const { name, annotations } = resource.metadata;
   const before = await table.get(CLUSTER, keys.cluster(name));
-  if (!before || before.deletedAt !== undefined) {
-    const created = { ...declaredRecord(resource, before), due: clock.now() };
-    return {
-      resource,
-      result: "created",
-      write: (transaction) => transaction.put(CLUSTER, created, before),
-      event: { cluster: name },
-    };
-  }
-  const { [CLUSTER_NAME_LABEL]: _own, ...labels } = resource.metadata.labels ?? before.labels;
-  const after = { ...before, labels, annotations, spec: resource.spec };
-  if (sameData(after, before)) return { resource, result: "unchanged" };
-  const lost = Object.keys(before.labels).filter((key) => !Object.hasOwn(labels, key));
+  const live = before?.deletedAt === undefined ? before : undefined;
+  const { [CLUSTER_NAME_LABEL]: _own, ...labels } = resource.metadata.labels ?? live?.labels ?? {};
+  // Nothing is kept of a deleted cluster with the same name, except the nodes that may still be cordoned.
+  const base = live ?? { name, server: "", credentialId: "", leftBehind: before?.leftBehind };
+  const after: ClusterRecord = { ...base, labels, annotations, spec: resource.spec };
+  const write: Edit["write"] = (transaction) => transaction.put(CLUSTER, { ...after, due: clock.now() }, before);
+  if (!live) return { resource, result: "created", write, event: { cluster: name } };
+  if (sameData(after, live)) return { resource, result: "unchanged" };
+  const lost = Object.keys(live.labels).filter((key) => !Object.hasOwn(labels, key));
   const dropped = (["timeZone", "windows", "freezes", "paused"] as const).filter(
-    (field) => resource.spec[field] === undefined && before.spec[field] && !sameData(before.spec[field], []),
+    (field) => resource.spec[field] === undefined && live.spec[field] && !sameData(live.spec[field], []),
   );
   const paused = resource.spec.paused ?? false;
   const pauseNote = paused ? "It is paused." : "It is no longer paused.";
   return {
     resource,
     result: "changed",
-    write: (transaction) => transaction.put(CLUSTER, { ...after, due: clock.now() }, before),
-    event: { cluster: name, message: paused === (before.spec.paused ?? false) ? undefined : pauseNote },
+    write,
+    event: { cluster: name, message: paused === (live.spec.paused ?? false) ? undefined : pauseNote },
     warnings: Object.entries({ labels: lost, settings: dropped }).flatMap(([what, names]) =>
       names.length > 0 ? `Cluster ${name} loses the ${what} that its document leaves out: ${listOf(names, 4)}.` : [],
     ),
@@ -132,11 +121,8 @@ export async function secretEdit({ table, vault }: VaultContext, resource: Secre
 export async function planEdit({ table }: VaultContext, resource: Plan, run?: string): Promise<Edit> {
   const before = await table.get(PLAN, keys.plan(resource.metadata.name, run));
   const result = resultOf(before !== undefined, sameData(before?.resource, resource));
-  return {
-    resource,
-    result,
-    write: result === "unchanged" ? undefined : (transaction) => transaction.put(PLAN, { resource, run }, before),
-  };
+  if (result === "unchanged") return { resource, result };
+  return { resource, result, write: (transaction) => transaction.put(PLAN, { resource, run }, before) };
 }
 
 function overrideNote({ spec: { override } }: Upgrade, before: Upgrade | undefined): Partial<NewEvent> {

@@ -33,11 +33,8 @@ export async function putGeneration(
   const continues = before?.deletedAt === undefined && ownerOf(upgrade) === (before && ownerOf(before));
   const resolution = stored && continues ? stored : fresh;
   const ticks = scheduleStateOf(upgrade, resolution, clock.now())?.handled;
-  const inherited = await inheritedAborts(
-    transaction.state,
-    upgrade,
-    resolution === stored ? before?.appliedAt : undefined,
-  );
+  const since = resolution === stored ? before?.appliedAt : undefined;
+  const inherited = await inheritedAborts(transaction.state, upgrade, since);
   const aborted = inherited.length > 0 ? [...(resolution.aborted ?? []), ...inherited] : resolution.aborted;
   transaction.put(UPGRADE, upgrade, before);
   transaction.put(RESOLUTION, { ...withRefresh(resolution, clock.now()), ticks, aborted }, stored);

@@ -7,7 +7,7 @@ import { recordEvent } from "../state/events.ts";
 import { keys, ranges } from "../state/keys.ts";
 import { JOURNAL, JOURNAL_PART, UPGRADE } from "../state/record-types.ts";
 import { appliedUpgrades } from "../state/rollouts.ts";
-import { retryOnConflict, type State, Transaction } from "../state/transaction.ts";
+import { retryOnConflict, type State, Transaction, transact } from "../state/transaction.ts";
 import { HOUR, SECOND } from "../time/clock.ts";
 import {
   type ApplySet,
@@ -77,11 +77,7 @@ export async function writeJournal(context: VaultContext, input: Input<"apply">,
     const piece = sealed.slice(index * PART_LENGTH, (index + 1) * PART_LENGTH);
     return { id, index, sealed: piece, due: clock.now() + ORPHANED_AFTER_MS };
   });
-  for (const part of parts) {
-    const transaction = new Transaction(context);
-    transaction.overwrite(JOURNAL_PART, part);
-    await transaction.commit();
-  }
+  for (const part of parts) await transact(context, (transaction) => transaction.overwrite(JOURNAL_PART, part));
   const transaction = new Transaction(context);
   transaction.put(JOURNAL, { id, by, step: "hold", due: clock.now() + TAKE_OVER_AFTER_MS }, undefined);
   // Orphans are removed in order, so if the first part is still there, all are.
@@ -98,11 +94,7 @@ async function readJournal({ table, vault }: VaultContext, { id }: Journal): Pro
 }
 
 async function removeParts(state: State, parts: JournalPart[]): Promise<void> {
-  for (const part of parts) {
-    const transaction = new Transaction(state);
-    transaction.discard(JOURNAL_PART.key(part));
-    await transaction.commit();
-  }
+  for (const part of parts) await transact(state, (transaction) => transaction.discard(JOURNAL_PART.key(part)));
 }
 
 /** The parts of an apply that was killed before it had written its journal. */

@@ -1,4 +1,4 @@
-import type { Key } from "../adapters/store.ts";
+import { type Key, keyId } from "../adapters/store.ts";
 import { sameData } from "../data/digest.ts";
 import { secretsUsedBy } from "../engine/jobs/plan-steps.ts";
 import { whyNoRollout } from "../engine/target/resolution.ts";
@@ -128,23 +128,23 @@ function copyOf<T extends { run?: string }>(
   };
 }
 
-/** Removes the Plans and Secrets that a run of this name has stored, except those in `keep`. */
-export async function removalsFor(table: Table, upgrade: Upgrade, keep: Key[] = []): Promise<EditLoader[]> {
+/** Removes the Plans and Secrets that a run of this name has stored, except those whose `keyId` is in `keep`. */
+export async function removalsFor(table: Table, upgrade: Upgrade, keep: string[] = []): Promise<EditLoader[]> {
   const { name } = upgrade.metadata;
   const stored = [
     ...(await table.all(PLAN, ranges.runPlans(name))).map((plan) => PLAN.key(plan)),
     ...(await table.all(SECRET, ranges.secrets(undefined, name))).map((secret) => SECRET.key(secret)),
   ];
   return stored
-    .filter((key) => !keep.some((kept) => sameData(kept, key)))
+    .filter((key) => !keep.includes(keyId(key)))
     .map((key) => async () => ({ resource: upgrade, write: (transaction) => transaction.discard(key) }));
 }
 
 async function copyLoaders(context: VaultContext, bundle: ApplySet, upgrade: Upgrade): Promise<EditLoader[]> {
   const { table } = context;
   const owner = upgrade.metadata.name;
-  const loaders = new Map<string, { key: Key; editor: EditLoader }>();
-  const add = (key: Key, loader: EditLoader): void => void loaders.set(JSON.stringify(key), { key, editor: loader });
+  const loaders = new Map<string, EditLoader>();
+  const add = (key: Key, loader: EditLoader): void => void loaders.set(keyId(key), loader);
   const mounted: NamespacedName[] = [];
   for (const name of plansOf(upgrade.spec)) {
     const given = bundle.plans.find(({ metadata }) => metadata.name === name);
@@ -168,15 +168,7 @@ async function copyLoaders(context: VaultContext, bundle: ApplySet, upgrade: Upg
     for (const secret of applied)
       add(keys.secret(secret.namespace, name, owner), copyOf(table, SECRET, secret, upgrade));
   }
-  const own = [...loaders.values()];
-  return [
-    ...own.map(({ editor: loader }) => loader),
-    ...(await removalsFor(
-      table,
-      upgrade,
-      own.map(({ key }) => key),
-    )),
-  ];
+  return [...loaders.values(), ...(await removalsFor(table, upgrade, [...loaders.keys()]))];
 }
 
 /** `--ignore` adds to the Upgrade's own `ignore`. */
@@ -203,13 +195,10 @@ export async function runEditLoaders(
     const { name } = given.metadata;
     const upgrade = withRunFlags(given, await nameForRun(context, name, scope, reserved), ignore);
     reserved.push(upgrade.metadata.name);
-    const settings: Pick<UpgradeRecord, "run" | "scope"> = {
-      scope,
-      run: { name, imported, documents, ignoresFreezesAt },
-    };
+    const run: RunSettings = { name, imported, documents, ignoresFreezesAt };
     copies.push(...(await copyLoaders(context, bundle, upgrade)));
     upgrades.push(async () => {
-      const edit = await upgradeEdit(context, bundle, upgrade, settings);
+      const edit = await upgradeEdit(context, bundle, upgrade, { run, scope });
       const where = scope ? listOf(scope) : "the imported clusters";
       const flags = [...new Set(ignore)].map((reason) => ` --ignore ${reason}`).join("");
       const note = flags || edit.result !== "unchanged" ? `It is for fleetroll run${flags}, on ${where}.` : undefined;

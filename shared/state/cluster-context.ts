@@ -8,7 +8,7 @@ import type { ClusterRollout } from "../model/records/cluster-rollout.ts";
 import type { TaskChange } from "../model/records/node-task.ts";
 import type { Revision } from "../model/records/plan-record.ts";
 import { revisionsOf } from "../model/records/rollout.ts";
-import { saveClusterRollout } from "./cluster-rollouts.ts";
+import { saveClusterRollout, stepMessage } from "./cluster-rollouts.ts";
 import { protectionsOf } from "./clusters.ts";
 import { recordEvent } from "./events.ts";
 import { keys, ranges } from "./keys.ts";
@@ -75,10 +75,7 @@ export interface Decision {
 async function afterLockReleased(context: HandlerContext, { cluster }: ClusterContext): Promise<void> {
   const clusterRollouts = await context.table.all(CLUSTER_ROLLOUT, ranges.clusterRollouts(cluster.name));
   const waiting = clusterRollouts.filter(({ why }) => why?.reason === "ClusterBusy");
-  await enqueue(
-    context,
-    ...waiting.map(({ upgrade }) => ({ type: "step-cluster" as const, upgrade, cluster: cluster.name })),
-  );
+  await enqueue(context, ...waiting.map(stepMessage));
   const { name, fromRun } = cluster;
   if (cluster.deletedAt !== undefined) await enqueue(context, { type: "observe-cluster", cluster: name, fromRun });
   await dropRetiredCredential(context, cluster);

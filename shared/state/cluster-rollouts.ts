@@ -8,7 +8,7 @@ import { type Rollout, type StateCounts, slotPool } from "../model/records/rollo
 import { keys, ranges } from "./keys.ts";
 import { CLUSTER_LOCK, CLUSTER_ROLLOUT, STATE_INDEX, type StateIndexEntry, TASK } from "./record-types.ts";
 import type { Table } from "./table.ts";
-import { enqueue, retryOnConflict, type State, Transaction } from "./transaction.ts";
+import { enqueue, retryTransaction, type State, Transaction } from "./transaction.ts";
 
 /** Each cluster takes up to five writes and a condition. The counters are shared. */
 export const CLUSTERS_PER_TRANSACTION = 12;
@@ -23,13 +23,8 @@ function indexedReason(clusterRollout: ClusterRollout | undefined): Reason | und
   return clusterRollout && isHeldUp(clusterRollout.standing) ? clusterRollout.why?.reason : undefined;
 }
 
-function addToCount(
-  transaction: Transaction,
-  entry: StateIndexEntry,
-  amount: number,
-  state: ClusterState = entry.standing,
-): void {
-  transaction.add(keys.stateCounts(entry.upgrade, entry.rollout), `${state}#${entry.stage}`, amount);
+function addToCount(transaction: Transaction, entry: StateIndexEntry, amount: number): void {
+  transaction.add(keys.stateCounts(entry.upgrade, entry.rollout), `${entry.standing}#${entry.stage}`, amount);
 }
 
 /**
@@ -52,7 +47,7 @@ export function putClusterRollout(
     // The older rollout keeps its count of finished clusters, and counts the others as skipped.
     const changedRollout = was && is && was.rollout !== is.rollout;
     if (was && !(changedRollout && isFinal(was.standing))) addToCount(transaction, was, -1);
-    if (changedRollout && !isFinal(was.standing)) addToCount(transaction, was, 1, "skipped");
+    if (changedRollout && !isFinal(was.standing)) addToCount(transaction, { ...was, standing: "skipped" }, 1);
     if (is) addToCount(transaction, is, 1);
   }
 
@@ -73,14 +68,12 @@ export async function changeClusterRollout(
   { upgrade, cluster, rollout }: ClusterRollout,
   change: (clusterRollout: ClusterRollout) => ClusterRollout | undefined,
 ): Promise<void> {
-  await retryOnConflict(async () => {
+  await retryTransaction(state, async (transaction) => {
     const clusterRollout = await state.table.get(CLUSTER_ROLLOUT, keys.clusterRollout(upgrade, cluster));
     const after = clusterRollout?.rollout === rollout ? change(clusterRollout) : undefined;
-    if (!after) return true;
-    const transaction = new Transaction(state);
+    if (!after) return;
     putClusterRollout(transaction, { ...after }, clusterRollout);
     transaction.send({ type: "step-cluster", upgrade, cluster });
-    return (await transaction.commit()) || undefined;
   });
 }
 
@@ -125,9 +118,8 @@ export async function saveClusterRollout(
 
 export async function readStateCounts(table: Table, rollout: Rollout): Promise<StateCounts> {
   const stateCounts: StateCounts = new Map();
-  for (const [counter, amount] of Object.entries(
-    await table.counters(keys.stateCounts(rollout.upgrade, rollout.number)),
-  )) {
+  const counters = await table.counters(keys.stateCounts(rollout.upgrade, rollout.number));
+  for (const [counter, amount] of Object.entries(counters)) {
     const [standing, stage = ""] = counter.split("#");
     if (amount !== 0)
       stateCounts.set(stage, { ...stateCounts.get(stage), [clusterStateSchema.parse(standing)]: amount });
@@ -144,10 +136,11 @@ export async function readSlots(table: Table, rollout: Rollout): Promise<Map<str
 export async function readClusterRollouts(
   table: Table,
   rollout: Rollout,
-  which: { standing?: ClusterState; stage?: string; limit: number; after?: string },
+  which: { standing?: ClusterState; stage?: string; limit?: number; after?: string },
 ): Promise<{ clusterRollouts: ClusterRollout[]; next?: string }> {
   const range = ranges.stateIndex(rollout.upgrade, rollout.number, which.standing, which.stage);
-  const { records, next } = await table.page(STATE_INDEX, { ...range, limit: which.limit, after: which.after });
+  const { limit = Number.POSITIVE_INFINITY, after } = which;
+  const { records, next } = await table.page(STATE_INDEX, { ...range, limit, after });
   const clusterRollouts = await Promise.all(
     records.map(({ cluster }) => table.get(CLUSTER_ROLLOUT, keys.clusterRollout(rollout.upgrade, cluster))),
   );
@@ -168,10 +161,7 @@ const IN_FLIGHT: ClusterState[] = ["ailing", "blocked", "unreachable", "running"
 /** Call after a pause, an abort or a failure, so that a draining node is uncordoned now and not at its next check. */
 export async function wakeClustersInProgress(state: State, rollout: Rollout): Promise<void> {
   for (const standing of IN_FLIGHT) {
-    const { clusterRollouts } = await readClusterRollouts(state.table, rollout, {
-      standing,
-      limit: Number.POSITIVE_INFINITY,
-    });
+    const { clusterRollouts } = await readClusterRollouts(state.table, rollout, { standing });
     await enqueue(state, ...clusterRollouts.map(stepMessage));
   }
 }

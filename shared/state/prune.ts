@@ -34,9 +34,7 @@ async function resourcesInUse(table: Table): Promise<(Plan | Upgrade)[]> {
 
 /** A record that has been written since it was read stays. */
 async function removeEach<T extends object>(state: State, type: RecordType<T>, records: T[]): Promise<void> {
-  for (const record of records) {
-    await transact(state, (transaction) => transaction.remove(type, record));
-  }
+  for (const record of records) await transact(state, (transaction) => transaction.remove(type, record));
 }
 
 /** A pending notification still needs its webhook, and a node in progress the Plan that it began with. */
@@ -65,11 +63,8 @@ export async function pruneUrls(state: State): Promise<void> {
   const needed: string[] = [];
   for (const upgrade of await table.all(UPGRADE, ranges.upgrades))
     needed.push(...(await idsOfUnfinishedWork(table, upgrade)));
-  await removeEach(
-    state,
-    SEALED_URL,
-    unnamed.filter(({ id }) => !needed.includes(id)),
-  );
+  const unused = unnamed.filter(({ id }) => !needed.includes(id));
+  await removeEach(state, SEALED_URL, unused);
 }
 
 /** The same for all channels in one folder of a server, which is where a recipe finds its stops. */
@@ -89,11 +84,8 @@ export async function pruneChannels(state: State): Promise<void> {
     for (const each of DISTRIBUTION_NAMES)
       used.add(channelFor(kubernetes, each)).add(stopChannelFor(kubernetes, each, 0));
   }
-  await removeEach(
-    state,
-    CHANNEL,
-    channels.filter(({ url }) => !used.has(url) && !used.has(folderOf(url))),
-  );
+  const unused = channels.filter(({ url }) => !used.has(url) && !used.has(folderOf(url)));
+  await removeEach(state, CHANNEL, unused);
 }
 
 /** The checks of a node in progress, or a pending notification, may log in with a Secret. */

@@ -13,7 +13,7 @@ import { keys, ranges } from "./keys.ts";
 import { CLUSTER, PLAN, PRUNING, REVISION, ROLLOUT, SECRET, TASK, UPGRADE } from "./record-types.ts";
 import { openPlan, type UrlSource } from "./sealed.ts";
 import type { Table } from "./table.ts";
-import { putRecord, retryOnConflict, type State, Transaction, transact } from "./transaction.ts";
+import { putRecord, retryTransaction, type State, Transaction, transact } from "./transaction.ts";
 
 // A revision is an immutable copy of a Plan with the hashes of its Secrets. Rollouts and tasks refer to it by digest.
 
@@ -34,7 +34,10 @@ export function storedPlanLookup(table: Table, owner: string | undefined): PlanL
 /** Undefined if there is no such Plan. */
 export async function currentRevision(lookup: PlanLookup, name: string): Promise<Revision | undefined> {
   const plan = await lookup.plan(name);
-  if (!plan) return undefined;
+  return plan && revisionOfPlan(lookup, plan);
+}
+
+export async function revisionOfPlan(lookup: PlanLookup, plan: Plan): Promise<Revision> {
   const { namespace } = plan.metadata;
   const hashes = await Promise.all(
     secretsUsedBy(plan).map(async (secret): Promise<[string, string][]> => {
@@ -54,10 +57,7 @@ export async function loadPlanSource(urls: UrlSource, revision: Revision): Promi
 
 /** One transaction each, since a Plan can be large. A revision that no record ends up using is pruned. */
 async function storeRevisions(state: State, revisions: Revision[]): Promise<void> {
-  await keepRevisions(
-    state,
-    revisions.map(({ digest }) => digest),
-  );
+  await keepRevisions(state, revisions);
   await Promise.all(
     revisions.map(async (revision) => {
       if (await state.table.get(REVISION, REVISION.key(revision))) return;
@@ -84,13 +84,13 @@ const MAX_MARKED = 1000;
 const CLUSTERS_AT_ONCE = 16;
 
 /** Unmarks these revisions, so that no pass already under way deletes them. */
-async function keepRevisions(state: State, digests: string[]): Promise<void> {
-  if (digests.length === 0) return;
-  await retryOnConflict(async () => {
+async function keepRevisions(state: State, revisions: Revision[]): Promise<void> {
+  if (revisions.length === 0) return;
+  await retryTransaction(state, async (transaction) => {
     const pruning = await state.table.get(PRUNING, keys.pruning());
-    const unused = pruning?.unused.filter((digest) => !digests.includes(digest));
-    if (!pruning || !unused || unused.length === pruning.unused.length) return true;
-    return (await putRecord(state, PRUNING, { ...pruning, unused }, pruning)) || undefined;
+    const unused = pruning?.unused.filter((digest) => !revisions.some((revision) => revision.digest === digest));
+    if (!pruning || !unused || unused.length === pruning.unused.length) return;
+    transaction.put(PRUNING, { ...pruning, unused }, pruning);
   });
 }
 

@@ -13,7 +13,7 @@ import { putClusterRollout, readClusterRollouts, readSlots, readStateCounts } fr
 import { keys, ranges } from "./keys.ts";
 import { CLUSTER, CLUSTER_ROLLOUT, ROLLOUT, UPGRADE } from "./record-types.ts";
 import type { Table } from "./table.ts";
-import { retryOnConflict, type State, Transaction } from "./transaction.ts";
+import { retryTransaction, type State, type Transaction } from "./transaction.ts";
 
 export async function liveUpgrades(table: Table): Promise<UpgradeRecord[]> {
   return (await table.all(UPGRADE, ranges.upgrades)).filter(({ deletedAt }) => deletedAt === undefined);
@@ -41,12 +41,8 @@ async function checkAllNewer(
   for (const { name: stage } of stagesOf(upgrade.resource.spec)) {
     let after: string | undefined;
     do {
-      const { clusterRollouts, next } = await readClusterRollouts(table, rollout, {
-        standing: "skipped",
-        stage,
-        limit: PAGE,
-        after,
-      });
+      const query = { standing: "skipped", stage, limit: PAGE, after } as const;
+      const { clusterRollouts, next } = await readClusterRollouts(table, rollout, query);
       if (clusterRollouts.some(({ planned, dropped }) => dropped || !planned?.verdict?.allNewer)) return undefined;
       example ??= clusterRollouts[0]?.why;
       after = next;
@@ -120,16 +116,14 @@ export async function assignClusters(
 export async function assignInAllRollouts(state: State, name: string, fromRun?: boolean): Promise<void> {
   const { table } = state;
   for (const { resource } of await table.all(UPGRADE, ranges.upgrades)) {
-    await retryOnConflict(async () => {
+    await retryTransaction(state, async (transaction) => {
       const cluster = await table.get(CLUSTER, keys.cluster(name, fromRun));
       const upgrade = await table.get(UPGRADE, keys.upgrade(resource.metadata.name));
       const rollout = upgrade && (await newestRollout(state, upgrade));
-      if (!cluster || !upgrade || !rollout || upgrade.deletedAt !== undefined) return true;
-      const transaction = new Transaction(state);
+      if (!cluster || !upgrade || !rollout || upgrade.deletedAt !== undefined) return;
       if (await assignClusters(transaction, upgrade, rollout, [cluster])) {
         transaction.send({ type: "advance-rollout", upgrade: rollout.upgrade });
       }
-      return (await transaction.commit()) || undefined;
     });
   }
 }

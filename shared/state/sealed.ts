@@ -21,7 +21,7 @@ import {
 import { keys } from "./keys.ts";
 import { CREDENTIAL, SEALED_URL } from "./record-types.ts";
 import type { Table } from "./table.ts";
-import { type State, Transaction } from "./transaction.ts";
+import { type State, transact } from "./transaction.ts";
 
 // Credentials, Secrets and the secret parts of URLs. The store holds them only sealed (encrypted).
 
@@ -104,9 +104,8 @@ export class UrlSealer {
 
   async store(state: State & UrlSource, reservedUntil: number | undefined): Promise<void> {
     for (const { id, use, parts } of this.#urls.values()) {
-      const transaction = new Transaction(state);
-      transaction.overwrite(SEALED_URL, { ...(await sealUrlParts(state.vault, id, use, parts)), reservedUntil });
-      await transaction.commit();
+      const record = { ...(await sealUrlParts(state.vault, id, use, parts)), reservedUntil };
+      await transact(state, (transaction) => transaction.overwrite(SEALED_URL, record));
     }
   }
 }

@@ -91,11 +91,8 @@ export function createTable(store: Store): Table {
     const records: T[] = [];
     let after = query.after;
     do {
-      const { items, next } = await store.query({
-        ...query,
-        after,
-        limit: Math.min(PAGE, query.limit - records.length),
-      });
+      const limit = Math.min(PAGE, query.limit - records.length);
+      const { items, next } = await store.query({ ...query, after, limit });
       for (const item of items) records.push(parse(type, item));
       after = next;
     } while (after !== undefined && records.length < query.limit);

@@ -14,7 +14,7 @@ import type { Event } from "../model/records/event.ts";
 import type { Clock } from "../time/clock.ts";
 import { EMBEDDED_PACE, type Pace } from "../time/pace.ts";
 import { messageForDueKey } from "./keys.ts";
-import { RECORD_FORMAT, type RecordType, type Table } from "./table.ts";
+import { createTable, RECORD_FORMAT, type RecordType, type Table } from "./table.ts";
 
 /** What any code needs to read records, write them and send messages. */
 export interface State {
@@ -30,6 +30,10 @@ export interface State {
   onEvent?(event: Event): void;
   /** True when the handler is near its deadline. It should then start nothing more, and send a message for the rest. */
   timeIsUp?(): boolean;
+}
+
+export function createState(store: Store, queue: Queue, clock: Clock): State {
+  return { store, table: createTable(store), queue, clock, newId: idSource() };
 }
 
 export function paceOf({ pace }: State): Pace {
@@ -169,6 +173,16 @@ export async function retryOnConflict<T>(attempt: () => Promise<T | undefined>):
     if (result !== undefined) return result;
   }
   throw new Error(`A write lost ${MAX_TRIES} races in a row`);
+}
+
+/** Commits the writes that `decide` adds, and returns its result. After a conflict it reads and decides again. */
+export async function retryTransaction<T>(state: State, decide: (transaction: Transaction) => Promise<T>): Promise<T> {
+  const committed = await retryOnConflict(async () => {
+    const transaction = new Transaction(state);
+    const result = await decide(transaction);
+    return (await transaction.commit()) ? { result } : undefined;
+  });
+  return committed.result;
 }
 
 /** Ids from one source sort in creation order, which keeps events of the same millisecond in order. */

@@ -13,12 +13,12 @@ import { pruneUrls } from "../../../shared/state/prune.ts";
 import { RESOLUTION } from "../../../shared/state/record-types.ts";
 import { appliedUpgrades, assignInAllRollouts } from "../../../shared/state/rollouts.ts";
 import { UrlSealer } from "../../../shared/state/sealed.ts";
-import { retryOnConflict, Transaction } from "../../../shared/state/transaction.ts";
+import { retryOnConflict, retryTransaction } from "../../../shared/state/transaction.ts";
 import { listOf } from "../../../shared/text/wording.ts";
 import { DAY } from "../../../shared/time/clock.ts";
 import { wakeRuns, withUnusedClustersRetired } from "../runs.ts";
 import { untilClustersStop } from "../steer/in-flight.ts";
-import { notesAfterApply, notesOnRun, notifierWarnings } from "./notes.ts";
+import { notesAfterApply, notesOnRun, notifierWarnings, type Remarks } from "./notes.ts";
 import { validateResources } from "./problems.ts";
 import { restoreHiddenUrls } from "./urls.ts";
 
@@ -91,30 +91,25 @@ export async function applyResources(context: ApiContext, input: Input<"apply">)
   );
   if (dryRun) return { items, notes: [], warnings: [] };
   const editWarnings = [...edits.flatMap((edit) => edit.warnings ?? []), ...(await notifierWarnings(context, input))];
-  if (input.run) {
-    const { notes, warnings } = await notesOnRun(
-      context,
-      bundle,
-      items.map(({ name }) => name),
-    );
-    return { items, notes, warnings: [...editWarnings, ...warnings] };
-  }
+  const names = items.map(({ name }) => name);
+  const { notes, warnings } = await (input.run
+    ? notesOnRun(context, bundle, names)
+    : afterApply(context, bundle, edits));
+  return { items, notes: [...notes], warnings: [...editWarnings, ...warnings] };
+}
 
-  for (const { resource, write } of edits) {
-    if (write && resource.kind === "Cluster") await assignInAllRollouts(context, resource.metadata.name);
-  }
-  await refreshChannels(context, bundle, edits);
-  await untilClustersStop(
-    context,
-    bundle.clusters.flatMap(({ metadata, spec }) => (spec?.paused ? metadata.name : [])),
-  );
-  const touched = edits.flatMap(({ resource }) => (resource.kind === "Upgrade" ? resource.metadata.name : []));
-  const { notes, warnings } = await notesAfterApply(context, bundle, touched);
-  return {
-    items,
-    notes,
-    warnings: [...editWarnings, ...warnings],
-  };
+function namesOf(kind: Resource["kind"], edits: Edit[]): string[] {
+  return edits.flatMap(({ resource }) => (resource.kind === kind ? resource.metadata.name : []));
+}
+
+/** Makes what was stored take effect on the rollouts that exist. */
+async function afterApply(context: ApiContext, bundle: ApplySet, edits: Edit[]): Promise<Remarks> {
+  const written = edits.filter(({ write }) => write);
+  for (const name of namesOf("Cluster", written)) await assignInAllRollouts(context, name);
+  await refreshChannels(context, bundle, namesOf("Upgrade", written));
+  const paused = bundle.clusters.flatMap(({ metadata, spec }) => (spec?.paused ? metadata.name : []));
+  await untilClustersStop(context, paused);
+  return notesAfterApply(context, bundle, namesOf("Upgrade", edits));
 }
 
 async function followsChannel(spec: UpgradeSpec, { library }: ApplySet): Promise<boolean> {
@@ -123,25 +118,11 @@ async function followsChannel(spec: UpgradeSpec, { library }: ApplySet): Promise
   return plans.some((plan) => plan !== undefined && plan.spec.version === undefined);
 }
 
-function refresh(context: ApiContext, upgrade: string): Promise<true> {
-  return retryOnConflict(async () => {
-    const resolution = await context.table.get(RESOLUTION, keys.resolution(upgrade));
-    if (!resolution) return true;
-    const transaction = new Transaction(context);
-    transaction.put(RESOLUTION, withRefresh(resolution, context.clock.now()), resolution);
-    transaction.send({ type: "resolve-channel", upgrade });
-    return (await transaction.commit()) || undefined;
-  });
-}
-
 /**
- * Has the channels read again for each Upgrade that was applied unchanged, or whose Plans were. One that `edits` change
+ * Has the channels read again for each Upgrade that was applied unchanged, or whose Plans were. A `changed` one
  * has already asked for that with its new generation.
  */
-async function refreshChannels(context: ApiContext, bundle: ApplySet, edits: Edit[]): Promise<void> {
-  const changed = edits.flatMap(({ resource, write }) =>
-    write && resource.kind === "Upgrade" ? resource.metadata.name : [],
-  );
+async function refreshChannels(context: ApiContext, bundle: ApplySet, changed: string[]): Promise<void> {
   const upgrades = new Set(bundle.upgrades.map(({ metadata }) => metadata.name));
   const plans = new Set(bundle.plans.map(({ metadata }) => metadata.name));
   if (upgrades.size + plans.size === 0) return;
@@ -149,7 +130,13 @@ async function refreshChannels(context: ApiContext, bundle: ApplySet, edits: Edi
     (await appliedUpgrades(context.table)).map(async ({ resource: { metadata, spec } }) => {
       const given = upgrades.has(metadata.name) || plansOf(spec).some((name) => plans.has(name));
       if (!given || changed.includes(metadata.name)) return;
-      if (await followsChannel(spec, bundle)) await refresh(context, metadata.name);
+      if (!(await followsChannel(spec, bundle))) return;
+      await retryTransaction(context, async (transaction) => {
+        const resolution = await context.table.get(RESOLUTION, keys.resolution(metadata.name));
+        if (!resolution) return;
+        transaction.put(RESOLUTION, withRefresh(resolution, context.clock.now()), resolution);
+        transaction.send({ type: "resolve-channel", upgrade: metadata.name });
+      });
     }),
   );
 }

@@ -60,11 +60,8 @@ function missingPlans(upgrade: Upgrade, plans: Plan[]): ResourceProblem[] {
     if (known.includes(name)) return [];
     const likely = nearest(name, known);
     const remedy = likely === undefined ? "add that Plan" : `did you mean ${likely}?`;
-    return problem(
-      upgrade,
-      ["spec", "plans", index],
-      `names the Plan ${name}, which is neither in these files nor stored; ${remedy}`,
-    );
+    const message = `names the Plan ${name}, which is neither in these files nor stored; ${remedy}`;
+    return problem(upgrade, ["spec", "plans", index], message);
   });
 }
 

@@ -32,15 +32,13 @@ function looksAlike(a: FoundUrl, b: FoundUrl): boolean {
   return inSameField(a, b) && hiddenUrl(a.url, a) === hiddenUrl(b.url, b);
 }
 
-type StoredUrl = { url: string } | { problem: string };
-
 /** The URL that a hidden one stands for. `given` and `stored` are all the secret URLs of its resource. */
 async function findStoredUrl(
   context: ApiContext,
   hidden: FoundUrl,
   given: FoundUrl[],
   stored: FoundUrl[],
-): Promise<StoredUrl> {
+): Promise<{ url: string } | { problem: string }> {
   const alikeGiven = given.filter((each) => looksAlike(each, hidden));
   const candidates = stored.filter((each) => looksAlike(each, hidden));
   const alike = new Set(candidates.map(({ url }) => url)).size > 1;

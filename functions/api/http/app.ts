@@ -5,10 +5,10 @@ import { type Caller, type Exchange, type HttpEnv, readBody, refuse } from "../.
 import {
   type Api,
   type ImportInput,
-  type Input,
   OPERATION_NAMES,
   OPERATIONS,
   type Operation,
+  type Output,
   parseInput,
 } from "../../../shared/model/api/operations.ts";
 import { NO_SUCH_ROUTE } from "../../../shared/model/api/routes.ts";
@@ -47,13 +47,11 @@ function queryOf(request: HonoRequest): Record<string, unknown> {
 }
 
 /** A field in the path overrides the same field in the body or query. */
-async function readInput<O extends Operation>(operation: O, exchange: Exchange): Promise<Input<O>> {
+async function call<O extends Operation>(api: Api, operation: O, exchange: Exchange): Promise<Output<O>> {
   const request = exchange.req;
   const given = OPERATIONS[operation].method === "POST" ? await bodyOf(exchange) : queryOf(request);
-  return parseInput(operation, { ...given, ...fieldsSchema.parse(request.param()) });
+  return api[operation](parseInput(operation, { ...given, ...fieldsSchema.parse(request.param()) }));
 }
-
-type ApiForCaller = (caller: Caller) => Api;
 
 /** A credential that arrives over HTTP never makes this machine run a command or read a file. */
 function overHttp(api: Api, caller: Caller, { noTokens, openSession, endSession }: Authenticator): Api {
@@ -77,26 +75,8 @@ function overHttp(api: Api, caller: Caller, { noTokens, openSession, endSession 
   };
 }
 
-function addRoute<O extends Operation>(
-  app: Hono<HttpEnv>,
-  apiOf: ApiForCaller,
-  authenticator: Authenticator,
-  operation: O,
-): void {
-  const { method, path, role, status = 200 } = OPERATIONS[operation];
-  app.on(method, path.replaceAll(/\{(\w+)\}/g, ":$1"), async (exchange) => {
-    exchange.set("operation", operation);
-    const caller = exchange.get("caller");
-    if (!caller || !allows(caller.role, role))
-      return refuse(exchange, { code: "forbidden", message: authenticator.describeMissingRole(role, caller?.role) });
-    const api = overHttp(apiOf(caller), caller, authenticator);
-    const reply = await api[operation](await readInput(operation, exchange));
-    return exchange.body(JSON.stringify(reply), status, { "Content-Type": "application/json" });
-  });
-}
-
 /** Adds the API to an app that may have middleware and routes of its own. */
-export function serveApi(app: Hono<HttpEnv>, apiOf: ApiForCaller, authenticator: Authenticator): void {
+export function serveApi(app: Hono<HttpEnv>, apiOf: (caller: Caller) => Api, authenticator: Authenticator): void {
   let document: object | undefined;
   app.get("/healthz", (exchange) => exchange.text("ok\n"));
   app.get("/openapi.json", (exchange) => {
@@ -110,7 +90,17 @@ export function serveApi(app: Hono<HttpEnv>, apiOf: ApiForCaller, authenticator:
     exchange.set("caller", caller);
     return next();
   });
-  for (const operation of OPERATION_NAMES) addRoute(app, apiOf, authenticator, operation);
+  for (const operation of OPERATION_NAMES) {
+    const { method, path, role, status = 200 } = OPERATIONS[operation];
+    app.on(method, path.replaceAll(/\{(\w+)\}/g, ":$1"), async (exchange) => {
+      exchange.set("operation", operation);
+      const caller = exchange.get("caller");
+      if (!caller || !allows(caller.role, role))
+        return refuse(exchange, { code: "forbidden", message: authenticator.describeMissingRole(role, caller?.role) });
+      const reply = await call(overHttp(apiOf(caller), caller, authenticator), operation, exchange);
+      return exchange.body(JSON.stringify(reply), status, { "Content-Type": "application/json" });
+    });
+  }
   app.notFound((exchange) => refuse(exchange, { code: "not-found", message: NO_SUCH_ROUTE }));
   app.onError((error, exchange) => {
     if (error instanceof UserError) {

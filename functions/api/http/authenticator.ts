@@ -79,9 +79,8 @@ export function storedEndedSessions(state: State): EndedSessions {
   return {
     has: async (id) => (await table.get(ENDED_SESSION, keys.endedSession(id))) !== undefined,
     async add(session) {
-      const expired = (await table.all(ENDED_SESSION, ranges.endedSessions)).filter(
-        ({ expiresAt }) => expiresAt <= clock.now(),
-      );
+      const ended = await table.all(ENDED_SESSION, ranges.endedSessions);
+      const expired = ended.filter(({ expiresAt }) => expiresAt <= clock.now());
       const transaction = new Transaction(state);
       transaction.overwrite(ENDED_SESSION, session);
       for (const { id } of expired.slice(0, MAX_WRITES - 1)) transaction.discard(keys.endedSession(id));
@@ -131,17 +130,9 @@ export class Sessions {
     if (session) throw new UserError("A session cannot open another. Sign in with a token.");
     const expiresAt = this.#clock.now() + DAY;
     const id = randomBytes(16).toString("hex");
-    const payload = {
-      id,
-      name,
-      role: role === "admin" ? "operator" : role,
-      proof: await this.#proofOf(name),
-      expiresAt,
-    };
-    return {
-      token: PREFIX + (await this.#vault.seal(JSON.stringify(payload), BINDING)),
-      expiresAt: isoTime(expiresAt),
-    };
+    const proof = await this.#proofOf(name);
+    const payload = JSON.stringify({ id, name, role: role === "admin" ? "operator" : role, proof, expiresAt });
+    return { token: PREFIX + (await this.#vault.seal(payload, BINDING)), expiresAt: isoTime(expiresAt) };
   }
 
   async callerOf(token: string): Promise<Caller | undefined> {

@@ -169,10 +169,6 @@ function createHome(database: Database, path: string, { id, key }: Identity, clo
 /** Long enough for a short command to close the home. */
 const MIGRATION_WAIT_MS = 2 * SECOND;
 
-async function isCurrent(database: Database): Promise<boolean> {
-  return (await database.read(formatState)) === "current";
-}
-
 export function migrateDatabase(database: Database, vault: Vault, clock: Clock): Promise<void> {
   return migrate({ store: sqliteStore(database), vault, clock });
 }
@@ -195,7 +191,7 @@ async function migrateHome(path: string, file: string, vault: Vault, clock: Cloc
       await sleep(randomInt(10, 100));
       // This waits for a migration that another command has begun.
       const database = await openDatabase(file);
-      if (await isCurrent(database).finally(() => database.close())) return;
+      if ((await database.read(formatState).finally(() => database.close())) === "current") return;
       if (performance.now() > deadline) throw inUse(path);
     }
   } catch (error) {

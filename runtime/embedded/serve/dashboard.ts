@@ -42,11 +42,8 @@ function readFiles(): Map<string, WebFile> {
       const type = TYPES[extname(name)];
       if (type === undefined) continue;
       const plain = readFileSync(join(folder, name));
-      files.set(name === "index.html" ? "/" : `/${name.replaceAll(sep, "/")}`, {
-        type,
-        plain,
-        gzipped: gzipSync(plain),
-      });
+      const path = name === "index.html" ? "/" : `/${name.replaceAll(sep, "/")}`;
+      files.set(path, { type, plain, gzipped: gzipSync(plain) });
     }
   } catch (error) {
     throw new UserError(

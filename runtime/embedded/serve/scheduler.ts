@@ -5,7 +5,7 @@ import { microtasksDone } from "../../../shared/time/microtasks.ts";
 const SLICE_MS = 10;
 
 /**
- * Keeps the API responsive however busy the pipequeue is. Handlers wait here, and are released one by one until the
+ * Keeps the API responsive however busy the pipeline is. Handlers wait here, and are released one by one until the
  * event loop's current iteration has used up its time slice. At least one is always released, so work never stalls.
  */
 export class Scheduler {

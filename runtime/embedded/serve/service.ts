@@ -1,14 +1,9 @@
 import { getRequestListener } from "@hono/node-server";
-import { Hono } from "hono";
+import { Hono, type MiddlewareHandler } from "hono";
 import { serveAgents } from "../../../functions/agent/handler.ts";
 import { apiFor } from "../../../functions/api/api.ts";
 import { serveApi } from "../../../functions/api/http/app.ts";
-import {
-  type Authenticator,
-  bearerAuthenticator,
-  Sessions,
-  storedEndedSessions,
-} from "../../../functions/api/http/authenticator.ts";
+import { bearerAuthenticator, Sessions, storedEndedSessions } from "../../../functions/api/http/authenticator.ts";
 import { hashNamed } from "../../../functions/api/tokens.ts";
 import { HomeFault } from "../../../shared/adapters/sqlite/faults.ts";
 import type { HandlerContext } from "../../../shared/handler-context.ts";
@@ -25,7 +20,7 @@ import { type Endpoint, KEEP_ALIVE_MS, listen } from "./listener.ts";
 import { LongPolls } from "./long-polls.ts";
 import { NodeWatches } from "./node-watches.ts";
 import { Scheduler } from "./scheduler.ts";
-import { type FailureLog, failureLog, Metrics } from "./telemetry.ts";
+import { failureLog, Metrics } from "./telemetry.ts";
 
 /** Well within the 10 s that container runtimes allow. Whatever is cut off resumes at the next start. */
 const GRACE_MS = 5 * SECOND;
@@ -38,42 +33,19 @@ export interface Service {
   stop(): Promise<void>;
 }
 
-function createApp(
-  context: HandlerContext,
-  home: Home,
-  metrics: Metrics,
-  authenticator: Omit<Authenticator, "onError">,
-  { logFailure, longPolls }: { logFailure: FailureLog; longPolls: LongPolls },
-): Hono<HttpEnv> {
-  const onError = (error: unknown): void => logFailure("A request has failed", error);
-  const app = new Hono<HttpEnv>();
-  // Before the other middleware: long polls would swamp the log and the metrics, and need no browser's headers.
-  serveAgents(app, context, {
-    host: longPolls.host,
-    keepAliveMs: KEEP_ALIVE_MS,
-    onRefusal: (cluster, message) => log("warn", `An agent was refused: ${message}`, { cluster }),
-    onError,
-  });
-  app.use(async (exchange, next) => {
+/** Logs and times each request. */
+function recordRequests(metrics: Metrics, onError: (error: unknown) => void): MiddlewareHandler<HttpEnv> {
+  return async (exchange, next) => {
     const timer = metrics.requests.startTimer();
     await next();
     if (exchange.error instanceof HomeFault) onError(exchange.error);
-    const [operation = "other", by, status] = [
-      exchange.get("operation"),
-      exchange.get("caller")?.name,
-      exchange.res.status,
-    ];
+    const { method } = exchange.req;
+    const { status } = exchange.res;
+    const { operation = "other", caller } = exchange.var;
     const ms = Math.round(timer({ operation, status }) * SECOND);
     // Successful GETs are mostly polling. A path is never logged, since somebody may have put a token in it.
-    if (exchange.req.method !== "GET" || status >= 400)
-      log("info", "request", { method: exchange.req.method, operation, status, by, ms });
-  });
-  app.get("/metrics", async (exchange) =>
-    exchange.body(await metrics.text(context, home.queue), 200, { "Content-Type": metrics.registry.contentType }),
-  );
-  serveDashboard(app);
-  serveApi(app, ({ name, role }) => apiFor(context, name, role), { ...authenticator, onError });
-  return app;
+    if (method !== "GET" || status >= 400) log("info", "request", { method, operation, status, by: caller?.name, ms });
+  };
 }
 
 /** The pipeline and the HTTP API in one process. The caller has the home's lock. */
@@ -91,16 +63,27 @@ export async function startService(
   };
   const context: HandlerContext = { ...createHandlerContext(home, outside), onEvent };
   const longPolls = new LongPolls();
-  const sessions = new Sessions(
-    context,
-    (name) => hashNamed(context.table, adminToken, name),
-    storedEndedSessions(context),
-  );
-  const app = createApp(context, home, metrics, bearerAuthenticator(context.table, adminToken, sessions), {
-    logFailure,
-    longPolls,
+  const proofOf = (name: string): Promise<string | undefined> => hashNamed(context.table, adminToken, name);
+  const sessions = new Sessions(context, proofOf, storedEndedSessions(context));
+  const onError = (error: unknown): void => logFailure("A request has failed", error);
+
+  const app = new Hono<HttpEnv>();
+  // Before the other middleware: long polls would swamp the log and the metrics, and need no browser's headers.
+  serveAgents(app, context, {
+    host: longPolls.host,
+    keepAliveMs: KEEP_ALIVE_MS,
+    onRefusal: (cluster, message) => log("warn", `An agent was refused: ${message}`, { cluster }),
+    onError,
   });
+  app.use(recordRequests(metrics, onError));
+  app.get("/metrics", async (exchange) =>
+    exchange.body(await metrics.text(context, home.queue), 200, { "Content-Type": metrics.registry.contentType }),
+  );
+  serveDashboard(app);
+  const authenticator = { ...bearerAuthenticator(context.table, adminToken, sessions), onError };
+  serveApi(app, ({ name, role }) => apiFor(context, name, role), authenticator);
   const { server, url } = await listen(endpoint, getRequestListener(app.fetch));
+
   const scheduler = new Scheduler();
   const scheduled: Outside = { ...outside, connect: (credential) => scheduler.scheduled(outside.connect(credential)) };
   const runner = startRunner(home, scheduled, {

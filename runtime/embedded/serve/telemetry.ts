@@ -63,7 +63,7 @@ export class Metrics {
 
 const MAX_REMEMBERED = 1000;
 
-export type FailureLog = (what: string, error: unknown, fields?: object) => void;
+type FailureLog = (what: string, error: unknown, fields?: object) => void;
 
 /** Logs the same failure once a minute, with a count of repeats, since the log may be on the very disk that is full. */
 export function failureLog(clock: Clock, write: typeof log): FailureLog {

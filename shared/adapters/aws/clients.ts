@@ -17,34 +17,17 @@ const UNTIL_TIME_IS_UP = Number.POSITIVE_INFINITY;
 /** Anything omitted comes from the environment and the profile, as in any AWS tool. */
 export type ClientConfig = Pick<DynamoDBClientConfig, "region" | "credentials" | "profile"> & { endpoint?: string };
 
-function beforeEachCall({ dropStaleSockets }: ClientSettings) {
-  return <Args, Result>(next: (args: Args) => Result) =>
-    (args: Args): Result => {
-      dropStaleSockets();
-      return next(args);
-    };
-}
-
 export function dynamoClient(config: ClientConfig = {}): DynamoDBClient {
-  const settings = clientSettings();
-  const client = new DynamoDBClient({ ...settings.config, ...config });
-  client.middlewareStack.add(beforeEachCall(settings), { step: "initialize" });
-  return client;
+  return createClient((settings) => new DynamoDBClient({ ...settings, ...config }));
 }
 
 export function sqsClient(config: ClientConfig = {}): SQSClient {
-  const settings = clientSettings();
   // Otherwise the host in a queue's URL would win over AWS_ENDPOINT_URL.
-  const client = new SQSClient({ ...settings.config, useQueueUrlAsEndpoint: false, ...config });
-  client.middlewareStack.add(beforeEachCall(settings), { step: "initialize" });
-  return client;
+  return createClient((settings) => new SQSClient({ ...settings, useQueueUrlAsEndpoint: false, ...config }));
 }
 
 export function kmsClient(config: ClientConfig = {}): KMSClient {
-  const settings = clientSettings();
-  const client = new KMSClient({ ...settings.config, ...config });
-  client.middlewareStack.add(beforeEachCall(settings), { step: "initialize" });
-  return client;
+  return createClient((settings) => new KMSClient({ ...settings, ...config }));
 }
 
 interface RetryToken {
@@ -79,42 +62,41 @@ function retryStrategy(): DynamoDBClientConfig["retryStrategy"] {
  * No timer runs while Lambda has frozen the process, and meanwhile a NAT gateway silently drops idle connections. So
  * check each connection's age against the wall clock just before a request.
  */
-function staleSocketDropper(agent: HttpAgent): () => void {
+function dropStaleSockets(agent: HttpAgent): Middleware {
   const idleSince = new WeakMap<Duplex, number>();
   agent.on("free", (socket: Duplex) => idleSince.set(socket, Date.now()));
-  return () => {
+  return (next) => (args) => {
     for (const socket of Object.values(agent.freeSockets).flat()) {
       if (socket && Date.now() - (idleSince.get(socket) ?? 0) > LONGEST_IDLE_MS) socket.destroy();
     }
+    return next(args);
   };
 }
 
-interface ClientSettings {
-  config: Pick<DynamoDBClientConfig, "retryStrategy" | "requestHandler">;
-  /** To be called before each request. */
-  dropStaleSockets(): void;
+type Settings = Pick<DynamoDBClientConfig, "retryStrategy" | "requestHandler">;
+type Middleware = <Args, Result>(next: (args: Args) => Result) => (args: Args) => Result;
+
+interface Client {
+  middlewareStack: { add(middleware: Middleware, options: { step: "initialize" }): void };
 }
 
-function clientSettings(): ClientSettings {
+function createClient<C extends Client>(construct: (settings: Settings) => C): C {
   // The SDK is bundled, so its advice to upgrade Node for the sake of its later versions is of no use to the user.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   const pool = { keepAlive: true, maxSockets: 50 };
   const agents = { httpAgent: new HttpAgent(pool), httpsAgent: new HttpsAgent(pool) };
-  const droppers = Object.values(agents).map(staleSocketDropper);
-  return {
-    config: {
-      retryStrategy: retryStrategy(),
-      requestHandler: {
-        ...agents,
-        connectionTimeout: CONNECT_MS,
-        // The first ends with the reply's headers, and the second covers a body that stalls.
-        requestTimeout: ATTEMPT_MS,
-        socketTimeout: ATTEMPT_MS,
-        throwOnRequestTimeout: true,
-      },
+  const client = construct({
+    retryStrategy: retryStrategy(),
+    requestHandler: {
+      ...agents,
+      connectionTimeout: CONNECT_MS,
+      // The first ends with the reply's headers, and the second covers a body that stalls.
+      requestTimeout: ATTEMPT_MS,
+      socketTimeout: ATTEMPT_MS,
+      throwOnRequestTimeout: true,
     },
-    dropStaleSockets(): void {
-      for (const drop of droppers) drop();
-    },
-  };
+  });
+  for (const agent of Object.values(agents))
+    client.middlewareStack.add(dropStaleSockets(agent), { step: "initialize" });
+  return client;
 }

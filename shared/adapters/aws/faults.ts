@@ -72,10 +72,6 @@ export function explainAwsFault(error: unknown, resource: Resource): UserError {
   return error instanceof UserError ? error : unusable(resource, remedyFor(faultName(error), messageOf(error)));
 }
 
-export async function explained<T>(resource: Resource, call: Promise<T>): Promise<T> {
-  try {
-    return await call;
-  } catch (error) {
-    throw explainAwsFault(error, resource);
-  }
+export function explained<T>(resource: Resource, call: Promise<T>): Promise<T> {
+  return call.catch((error: unknown) => Promise.reject(explainAwsFault(error, resource)));
 }

@@ -7,7 +7,7 @@ import {
   type SQSClient,
 } from "@aws-sdk/client-sqs";
 import * as z from "zod";
-import { chunksOf } from "../../data/collections.ts";
+import { chunksOf, groupBy } from "../../data/collections.ts";
 import { HOUR, MINUTE, SECOND } from "../../time/clock.ts";
 import { type DeadLetter, type Delivery, MAX_DELAY_MS, type Outgoing, type Queue } from "../queue.ts";
 import { backoff } from "./backoff.ts";
@@ -35,21 +35,17 @@ interface SqsQueues {
 }
 
 export function sqsQueue(client: SQSClient, { queues, deadLetterQueues, waitSeconds = 1 }: SqsQueues): Queue {
-  function queueRef(urls: Urls, queue: string, what: string): QueueRef {
+  function queueRef(urls: Urls, queue: string, what: string, waitSeconds: number): QueueRef {
     const url = Object.hasOwn(urls, queue) ? urls[queue] : undefined;
     if (url === undefined) throw new Error(`No URL was given for the ${what} ${JSON.stringify(queue)}.`);
-    return { kind: "SQS queue", name: url, client };
+    return { kind: "SQS queue", name: url, client, waitSeconds };
   }
 
-  const live = (queue: string): QueueRef => queueRef(queues, queue, "queue");
-  const dead = (queue: string): DeadLetterQueue => ({
-    ...queueRef(deadLetterQueues, queue, "dead letters of"),
-    waitSeconds,
-  });
+  const live = (queue: string): QueueRef => queueRef(queues, queue, "queue", 0);
+  const dead = (queue: string): QueueRef => queueRef(deadLetterQueues, queue, "dead letters of", waitSeconds);
 
   function byQueue<T extends { queue: string }>(all: T[]): [QueueRef, T[]][] {
-    const names = [...new Set(all.map(({ queue }) => queue))];
-    return names.map((name) => [live(name), all.filter(({ queue }) => queue === name)]);
+    return [...groupBy(all, ({ queue }) => queue)].map(([name, own]) => [live(name), own]);
   }
 
   return {
@@ -57,25 +53,17 @@ export function sqsQueue(client: SQSClient, { queues, deadLetterQueues, waitSeco
 
     async receive(queue, max, visibilityMs): Promise<Delivery[]> {
       if (max < 1) return [];
-      const messages = await receiveMessages(live(queue), { max, visibilityMs, waitSeconds: 0 });
-      return messages.map(({ Body, ReceiptHandle, Attributes }) => ({
-        queue,
-        body: Body,
-        receipt: ReceiptHandle,
-        receives: Attributes.ApproximateReceiveCount,
-      }));
+      const messages = await receiveMessages(live(queue), max, visibilityMs);
+      return messages.map(({ body, receipt, receives }) => ({ queue, body, receipt, receives }));
     },
 
-    async acknowledge(deliveries): Promise<void> {
-      const receiptOf = ({ receipt }: Delivery): string => receipt;
-      await allDone(byQueue(deliveries).map(([queue, own]) => deleteMessages(queue, own.map(receiptOf))));
-    },
+    acknowledge: async (deliveries) => allDone(byQueue(deliveries).map(([queue, own]) => deleteMessages(queue, own))),
 
-    postpone: async ({ queue, receipt }, delayMs) => showMessages(live(queue), [receipt], delayMs),
+    postpone: async (delivery, delayMs) => showMessages(live(delivery.queue), [delivery], delayMs),
 
     async deadLetters(queue, max): Promise<DeadLetter[]> {
       const letters = await withDeadLetters(dead(queue), max, async (letters) => letters);
-      return letters.map(({ Body, Attributes }) => ({ queue, body: Body, sentAt: Attributes.SentTimestamp }));
+      return letters.map(({ body, sentAt }) => ({ queue, body, sentAt }));
     },
 
     redrive: async (queue, max) => redriveDeadLetters(dead(queue), live(queue), max),
@@ -85,6 +73,8 @@ export function sqsQueue(client: SQSClient, { queues, deadLetterQueues, waitSeco
 /** One queue, whose name is its URL. */
 interface QueueRef extends Resource {
   client: SQSClient;
+  /** How long a receive waits for a message. */
+  waitSeconds: number;
 }
 
 const receivedSchema = z.object({
@@ -94,7 +84,8 @@ const receivedSchema = z.object({
   Attributes: z.object({ ApproximateReceiveCount: z.coerce.number(), SentTimestamp: z.coerce.number() }),
 });
 
-type Received = z.infer<typeof receivedSchema>;
+type Received = Omit<Delivery & DeadLetter, "queue"> & { id: string };
+type Receipted = Pick<Delivery, "receipt">;
 
 /** Rounded up: a timer that came early would find nothing due, and no other would follow it. */
 function seconds(ms: number, maxMs: number): number {
@@ -139,62 +130,48 @@ function batchesOf(messages: Sendable[]): Sendable[][] {
 }
 
 function sendMessages(queueRef: QueueRef, messages: Sendable[]): Promise<void> {
-  return allDone(
-    batchesOf(messages).map((batch) =>
-      completeBatch(
-        queueRef,
-        batch.map(({ body, delayMs = 0 }) => ({ MessageBody: body, DelaySeconds: seconds(delayMs, MAX_DELAY_MS) })),
-        (Entries) => queueRef.client.send(new SendMessageBatchCommand({ QueueUrl: queueRef.name, Entries })),
-      ),
-    ),
-  );
+  const call: BatchCall<Sendable> = (entries) => {
+    const Entries = entries.map(({ Id, body, delayMs = 0 }) => ({
+      Id,
+      MessageBody: body,
+      DelaySeconds: seconds(delayMs, MAX_DELAY_MS),
+    }));
+    return queueRef.client.send(new SendMessageBatchCommand({ QueueUrl: queueRef.name, Entries }));
+  };
+  return allDone(batchesOf(messages).map((batch) => completeBatch(queueRef, batch, call)));
 }
 
-function forReceipts(
-  queueRef: QueueRef,
-  receipts: string[],
-  call: BatchCall<{ ReceiptHandle: string }>,
-): Promise<void> {
-  const entries = receipts.map((ReceiptHandle) => ({ ReceiptHandle }));
+function forReceipts(queueRef: QueueRef, all: Receipted[], call: BatchCall<{ ReceiptHandle: string }>): Promise<void> {
+  const entries = all.map(({ receipt }) => ({ ReceiptHandle: receipt }));
   return allDone(chunksOf(entries, MAX_BATCH).map((batch) => completeBatch(queueRef, batch, call, STALE_RECEIPT)));
 }
 
-function deleteMessages(queueRef: QueueRef, receipts: string[]): Promise<void> {
-  return forReceipts(queueRef, receipts, (Entries) =>
+function deleteMessages(queueRef: QueueRef, messages: Receipted[]): Promise<void> {
+  return forReceipts(queueRef, messages, (Entries) =>
     queueRef.client.send(new DeleteMessageBatchCommand({ QueueUrl: queueRef.name, Entries })),
   );
 }
 
-function showMessages(queueRef: QueueRef, receipts: string[], afterMs: number): Promise<void> {
-  return forReceipts(queueRef, receipts, (entries) => {
+function showMessages(queueRef: QueueRef, messages: Receipted[], afterMs: number): Promise<void> {
+  return forReceipts(queueRef, messages, (entries) => {
     const Entries = entries.map((entry) => ({ ...entry, VisibilityTimeout: seconds(afterMs, MAX_VISIBILITY_MS) }));
     return queueRef.client.send(new ChangeMessageVisibilityBatchCommand({ QueueUrl: queueRef.name, Entries }));
   });
 }
 
-interface ReceiveOptions {
-  max: number;
-  visibilityMs: number;
-  waitSeconds: number;
-}
-
-async function receiveMessages(
-  queueRef: QueueRef,
-  { max, visibilityMs, waitSeconds }: ReceiveOptions,
-): Promise<Received[]> {
+async function receiveMessages(queueRef: QueueRef, max: number, visibilityMs: number): Promise<Received[]> {
   const command = new ReceiveMessageCommand({
     QueueUrl: queueRef.name,
     MaxNumberOfMessages: Math.min(max, MAX_BATCH),
     VisibilityTimeout: seconds(visibilityMs, MAX_VISIBILITY_MS),
-    WaitTimeSeconds: waitSeconds,
+    WaitTimeSeconds: queueRef.waitSeconds,
     MessageSystemAttributeNames: ["ApproximateReceiveCount", "SentTimestamp"],
   });
   const { Messages = [] } = await explained(queueRef, queueRef.client.send(command));
-  return Messages.map((message) => receivedSchema.parse(message));
-}
-
-interface DeadLetterQueue extends QueueRef {
-  waitSeconds: number;
+  return Messages.map((message) => {
+    const { MessageId: id, ReceiptHandle: receipt, Body: body, Attributes } = receivedSchema.parse(message);
+    return { id, receipt, body, receives: Attributes.ApproximateReceiveCount, sentAt: Attributes.SentTimestamp };
+  });
 }
 
 /**
@@ -202,7 +179,7 @@ interface DeadLetterQueue extends QueueRef {
  * makes visible again those that `use` leaves in the map.
  */
 async function withDeadLetters<T>(
-  dead: DeadLetterQueue,
+  dead: QueueRef,
   max: number,
   use: (letters: Received[], hidden: Map<string, Received>) => Promise<T>,
 ): Promise<T> {
@@ -210,29 +187,24 @@ async function withDeadLetters<T>(
   try {
     for (let empty = 0; hidden.size < max && empty < EMPTY_REPLIES; ) {
       const before = hidden.size;
-      const options = { max: max - before, visibilityMs: HIDE_DEAD_LETTERS_MS, waitSeconds: dead.waitSeconds };
-      for (const letter of await receiveMessages(dead, options)) hidden.set(letter.MessageId, letter);
+      for (const letter of await receiveMessages(dead, max - before, HIDE_DEAD_LETTERS_MS))
+        hidden.set(letter.id, letter);
       empty = hidden.size > before ? 0 : empty + 1;
     }
-    const letters = [...hidden.values()].sort((a, b) => a.Attributes.SentTimestamp - b.Attributes.SentTimestamp);
+    const letters = [...hidden.values()].sort((a, b) => a.sentAt - b.sentAt);
     return await use(letters, hidden);
   } finally {
-    await showMessages(dead, receiptsOf([...hidden.values()]), 0);
+    await showMessages(dead, [...hidden.values()], 0);
   }
 }
 
-function receiptsOf(letters: Received[]): string[] {
-  return letters.map(({ ReceiptHandle }) => ReceiptHandle);
-}
-
 /** Receives all before sending any, so none is redriven twice. An error may duplicate a message, but loses none. */
-function redriveDeadLetters(dead: DeadLetterQueue, live: QueueRef, max: number): Promise<number> {
+function redriveDeadLetters(dead: QueueRef, live: QueueRef, max: number): Promise<number> {
   return withDeadLetters(dead, max, async (letters, hidden) => {
     for (const batch of chunksOf(letters, MAX_BATCH)) {
-      const messages = batch.map(({ Body }) => ({ body: Body }));
-      await sendMessages(live, messages);
-      await deleteMessages(dead, receiptsOf(batch));
-      for (const { MessageId } of batch) hidden.delete(MessageId);
+      await sendMessages(live, batch);
+      await deleteMessages(dead, batch);
+      for (const { id } of batch) hidden.delete(id);
     }
     return letters.length;
   });

@@ -36,11 +36,8 @@ export function kmsVault(client: KMSClient, keyId: string, clock: Clock): Vault 
   });
 
   async function decrypt(wrapped: string, binding: Binding): Promise<Vault> {
-    const input = {
-      KeyId: keyId,
-      CiphertextBlob: Buffer.from(wrapped, "base64url"),
-      EncryptionContext: contextOf(binding),
-    };
+    const CiphertextBlob = Buffer.from(wrapped, "base64url");
+    const input = { KeyId: keyId, CiphertextBlob, EncryptionContext: contextOf(binding) };
     try {
       return vaultOf((await client.send(new DecryptCommand(input))).Plaintext);
     } catch (error) {

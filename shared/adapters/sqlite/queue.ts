@@ -1,3 +1,4 @@
+import { EventEmitter } from "node:events";
 import { z } from "zod";
 import { type Clock, DAY } from "../../time/clock.ts";
 import { type DeadLetter, type Delivery, MAX_DELAY_MS, MAX_RECEIVES, type Queue } from "../queue.ts";
@@ -37,11 +38,7 @@ const NEXT_VISIBLE = `WITH RECURSIVE queues (name) AS (
 
 /** Only `send` and `redrive` wait for an fsync. Losing any other write merely delivers a message again. */
 export function sqliteQueue(database: Database, clock: Clock): LocalQueue {
-  const listeners = new Set<() => void>();
-
-  function notifyListeners(): void {
-    for (const listener of [...listeners]) listener();
-  }
+  const events = new EventEmitter<{ sent: [] }>();
 
   return {
     async send(messages): Promise<void> {
@@ -52,7 +49,7 @@ export function sqliteQueue(database: Database, clock: Clock): LocalQueue {
           sql.run(SEND, queue, JSON.stringify(body), now, now + Math.min(Math.max(delayMs, 0), MAX_DELAY_MS));
         }
       });
-      notifyListeners();
+      events.emit("sent");
     },
 
     async receive(queue, max, visibilityMs): Promise<Delivery[]> {
@@ -81,7 +78,7 @@ export function sqliteQueue(database: Database, clock: Clock): LocalQueue {
         sql.run(REDRIVE, queue, max, clock.now());
         return sql.run(`DELETE FROM dead_letters WHERE id IN (SELECT id ${OLDEST_DEAD})`, queue, max);
       });
-      if (moved > 0) notifyListeners();
+      if (moved > 0) events.emit("sent");
       return moved;
     },
 
@@ -92,9 +89,8 @@ export function sqliteQueue(database: Database, clock: Clock): LocalQueue {
     },
 
     onSend(listener): () => void {
-      const own = (): void => listener();
-      listeners.add(own);
-      return () => void listeners.delete(own);
+      events.on("sent", listener);
+      return () => void events.off("sent", listener);
     },
   };
 }

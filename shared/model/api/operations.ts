@@ -17,7 +17,7 @@ import {
   tokenItemSchema,
   upgradeItemSchema,
 } from "./items.ts";
-import { callerSchema, pageOf, receiptSchema as receipt, sessionSchema } from "./replies.ts";
+import { callerSchema, type PageSchema, pageOf, receiptSchema as receipt, sessionSchema } from "./replies.ts";
 import type { Route } from "./routes.ts";
 import { clusterGroupsSchema, explanationSchema, previewSchema, statusSchema } from "./views.ts";
 
@@ -38,17 +38,15 @@ const listInput = z.strictObject({
   after: z.string().max(2048).optional(),
 });
 
-const commandShape = {
+const command = z.strictObject({
   upgrade: name,
   /** Refuses the command if this is no longer the newest rollout. */
   rollout: name.optional(),
   /** From a status or an explanation. Refuses the command if what it would affect has changed since. */
   revision: name.optional(),
   reason: note.optional(),
-};
-const command = z.strictObject(commandShape);
-const targetedCommand = z.strictObject({
-  ...commandShape,
+});
+const targetedCommand = command.extend({
   cluster: name.optional(),
   node: name.optional(),
   /** Without a cluster: of the failed ones, only those that have this reason code. */
@@ -87,6 +85,20 @@ function route(role: Role, method: Route["method"], path: string, summary: strin
   return { role, method, path, summary };
 }
 
+type Row<In, Out> = Route & { input: In; output: Out };
+
+function list<Item extends z.ZodType>(
+  path: string,
+  summary: string,
+  item: Item,
+): Row<typeof listInput, PageSchema<Item>> {
+  return { ...route("viewer", "GET", path, summary), input: listInput, output: pageOf(item) };
+}
+
+function steer<In extends z.ZodType>(path: string, summary: string, input: In): Row<In, typeof receipt> {
+  return { ...route("operator", "POST", path, summary), input, output: receipt };
+}
+
 /**
  * Every operation of the API. The server's routes and role checks, the OpenAPI document and the clients are all made
  * from this. To add one, add a row here; the type checker then asks for its function in functions/api/api.ts.
@@ -118,36 +130,12 @@ const TABLE = {
     input: z.strictObject({ cluster: name, node: name.optional() }),
     output: explanationSchema,
   },
-  listClusters: {
-    ...route("viewer", "GET", "/v1/clusters", "A page of Clusters"),
-    input: listInput,
-    output: pageOf(clusterItemSchema),
-  },
-  listPlans: {
-    ...route("viewer", "GET", "/v1/plans", "A page of Plans"),
-    input: listInput,
-    output: pageOf(planItemSchema),
-  },
-  listUpgrades: {
-    ...route("viewer", "GET", "/v1/upgrades", "A page of Upgrades"),
-    input: listInput,
-    output: pageOf(upgradeItemSchema),
-  },
-  listRollouts: {
-    ...route("viewer", "GET", "/v1/rollouts", "A page of rollouts"),
-    input: listInput,
-    output: pageOf(rolloutItemSchema),
-  },
-  listNodes: {
-    ...route("viewer", "GET", "/v1/nodes", "A page of the nodes that Plans select"),
-    input: listInput,
-    output: pageOf(nodeItemSchema),
-  },
-  listEvents: {
-    ...route("viewer", "GET", "/v1/events", "A page of the audit trail, oldest first"),
-    input: listInput,
-    output: pageOf(eventItemSchema),
-  },
+  listClusters: list("/v1/clusters", "A page of Clusters", clusterItemSchema),
+  listPlans: list("/v1/plans", "A page of Plans", planItemSchema),
+  listUpgrades: list("/v1/upgrades", "A page of Upgrades", upgradeItemSchema),
+  listRollouts: list("/v1/rollouts", "A page of rollouts", rolloutItemSchema),
+  listNodes: list("/v1/nodes", "A page of the nodes that Plans select", nodeItemSchema),
+  listEvents: list("/v1/events", "A page of the audit trail, oldest first", eventItemSchema),
   // SQS cannot page, so this list is truncated instead.
   listDeadLetters: {
     ...route("viewer", "GET", "/v1/dead-letters", "Messages that their handlers have failed on for good"),
@@ -170,56 +158,18 @@ const TABLE = {
     output: z.object({}),
   },
 
-  pause: {
-    ...route("operator", "POST", "/v1/upgrades/{upgrade}/pause", "Start no further node until it is resumed"),
-    input: command,
-    output: receipt,
-  },
-  resume: {
-    ...route("operator", "POST", "/v1/upgrades/{upgrade}/resume", "Lift an Upgrade's pause"),
-    input: command,
-    output: receipt,
-  },
-  abort: {
-    ...route("operator", "POST", "/v1/upgrades/{upgrade}/abort", "End the newest rollout"),
-    input: command,
-    output: receipt,
-  },
-  approve: {
-    ...route("operator", "POST", "/v1/upgrades/{upgrade}/approve", "Let a stage start"),
-    input: z.strictObject({ ...commandShape, stage: name }),
-    output: receipt,
-  },
-  retry: {
-    ...route(
-      "operator",
-      "POST",
-      "/v1/upgrades/{upgrade}/retry",
-      "Try again what has failed, or was skipped or aborted",
-    ),
-    input: targetedCommand,
-    output: receipt,
-  },
-  skip: {
-    ...route(
-      "operator",
-      "POST",
-      "/v1/upgrades/{upgrade}/skip",
-      "Go on without a node, a cluster, every failed cluster or a stage",
-    ),
-    input: targetedCommand.extend({ stage: name.optional() }),
-    output: receipt,
-  },
-  pauseAll: {
-    ...route("operator", "POST", "/v1/pause", "Pause every Upgrade, also those applied later"),
-    input: commandForAll,
-    output: receipt,
-  },
-  resumeAll: {
-    ...route("operator", "POST", "/v1/resume", "Lift the pause of every Upgrade"),
-    input: commandForAll,
-    output: receipt,
-  },
+  pause: steer("/v1/upgrades/{upgrade}/pause", "Start no further node until it is resumed", command),
+  resume: steer("/v1/upgrades/{upgrade}/resume", "Lift an Upgrade's pause", command),
+  abort: steer("/v1/upgrades/{upgrade}/abort", "End the newest rollout", command),
+  approve: steer("/v1/upgrades/{upgrade}/approve", "Let a stage start", command.extend({ stage: name })),
+  retry: steer("/v1/upgrades/{upgrade}/retry", "Try again what has failed, or was skipped or aborted", targetedCommand),
+  skip: steer(
+    "/v1/upgrades/{upgrade}/skip",
+    "Go on without a node, a cluster, every failed cluster or a stage",
+    targetedCommand.extend({ stage: name.optional() }),
+  ),
+  pauseAll: steer("/v1/pause", "Pause every Upgrade, also those applied later", commandForAll),
+  resumeAll: steer("/v1/resume", "Lift the pause of every Upgrade", commandForAll),
   redrive: {
     ...route("operator", "POST", "/v1/dead-letters/redrive", "Send dead letters back to their queues"),
     input: z.strictObject({ queue: name.optional(), reason: note.optional() }),

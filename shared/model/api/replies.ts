@@ -51,9 +51,12 @@ export const sessionSchema = z.object({ token: z.string(), expiresAt: timeSchema
 export const receiptSchema = z.object({ message: z.string(), warnings: z.array(z.string()) });
 export type Receipt = z.infer<typeof receiptSchema>;
 
-export function pageOf<Item extends z.ZodType>(
-  item: Item,
-): z.ZodObject<{ items: z.ZodArray<Item>; next: z.ZodOptional<z.ZodString> }> {
+export type PageSchema<Item extends z.ZodType> = z.ZodObject<{
+  items: z.ZodArray<Item>;
+  next: z.ZodOptional<z.ZodString>;
+}>;
+
+export function pageOf<Item extends z.ZodType>(item: Item): PageSchema<Item> {
   // A page may be short, or empty, and still have a next.
   return z.object({ items: z.array(item), next: z.string().optional() });
 }

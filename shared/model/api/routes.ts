@@ -34,6 +34,13 @@ export function fillPath(
 
 export const NO_SUCH_ROUTE = "There is no such route. /openapi.json lists them.";
 
+const problemSchema = z.object({
+  kind: z.string(),
+  name: z.string(),
+  path: z.array(z.union([z.string(), z.number()])),
+  message: z.string(),
+});
+
 export const errorReplySchema = z.object({
   error: z.object({
     code: z.enum([
@@ -49,16 +56,7 @@ export const errorReplySchema = z.object({
     ]),
     message: z.string(),
     /** Problems in the resources that were sent, each with the path of its field. */
-    problems: z
-      .array(
-        z.object({
-          kind: z.string(),
-          name: z.string(),
-          path: z.array(z.union([z.string(), z.number()])),
-          message: z.string(),
-        }),
-      )
-      .optional(),
+    problems: z.array(problemSchema).optional(),
   }),
 });
 export type ErrorReply = z.infer<typeof errorReplySchema>;

@@ -62,6 +62,10 @@ export function clusterId({ name, fromRun }: ClusterRef): string {
   return fromRun ? `${name} (of a run)` : name;
 }
 
+export function isLive(cluster: ClusterRecord | undefined): boolean {
+  return cluster !== undefined && cluster.deletedAt === undefined;
+}
+
 export function isImported({ importedAt }: ClusterRecord): boolean {
   return importedAt !== undefined;
 }

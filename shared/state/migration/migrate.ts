@@ -1,12 +1,10 @@
 import * as z from "zod";
 import { NO_QUEUE } from "../../adapters/queue.ts";
 import type { Key, Store } from "../../adapters/store.ts";
-import type { Vault } from "../../adapters/vault.ts";
 import { UserError } from "../../errors.ts";
-import type { Clock } from "../../time/clock.ts";
 import { RESTORING_KEY } from "../restoring.ts";
-import { createTable, type RecordType } from "../table.ts";
-import { idSource, type Transaction, transact } from "../transaction.ts";
+import type { RecordType } from "../table.ts";
+import { createState, type Transaction, transact } from "../transaction.ts";
 import { abortsBelongToVersions } from "./aborted-versions.ts";
 import { isOld, lockOutOlderVersions, RESOURCE_PARTITIONS } from "./lock-out.ts";
 import { makeRunsPrivate } from "./private-runs.ts";
@@ -29,12 +27,6 @@ type Progress = z.infer<typeof progressSchema>;
 /** It exists from a migration's first write to its last. */
 const PROGRESS: RecordType<Progress> = { schema: progressSchema, key: () => PROGRESS_KEY };
 
-export interface Source {
-  store: Store;
-  vault: Vault;
-  clock: Clock;
-}
-
 async function write(migration: Migration, fill: (transaction: Transaction) => void): Promise<void> {
   if (!(await transact(migration, fill))) throw new Error("Another migration of this table has taken over");
 }
@@ -48,8 +40,11 @@ async function saveProgress(migration: Migration, progress: Progress, before?: P
  * Turns format 1 into format 2, or resumes an interrupted migration. Does nothing while another one is running.
  * `heldUntil` is when this one will certainly have ended.
  */
-export async function migrate({ store, vault, clock }: Source, heldUntil = 0): Promise<void> {
-  const migration: Migration = { store, vault, clock, table: createTable(store), queue: NO_QUEUE, newId: idSource() };
+export async function migrate(
+  { store, vault, clock }: Pick<Migration, "store" | "vault" | "clock">,
+  heldUntil = 0,
+): Promise<void> {
+  const migration: Migration = { ...createState(store, NO_QUEUE, clock), vault };
   // Upgrades are restored last, and without them the steps would misjudge the rest.
   if (await store.get(RESTORING_KEY)) {
     throw new UserError(

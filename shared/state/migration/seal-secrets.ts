@@ -1,7 +1,6 @@
 import { unlessLost } from "../../adapters/vault.ts";
 import { chunksOf } from "../../data/collections.ts";
 import { digestOf, sameData } from "../../data/digest.ts";
-import { secretsUsedBy } from "../../engine/jobs/plan-steps.ts";
 import { siblingChannel } from "../../model/channel.ts";
 import type { Plan } from "../../model/plan.ts";
 import { plansDigest, type Rollout } from "../../model/records/rollout.ts";
@@ -17,7 +16,7 @@ import {
   secretUrlsOf,
 } from "../../secrets/urls.ts";
 import { valuesInUrls, valuesOfSecrets } from "../../secrets/values.ts";
-import { keys, type Range, ranges } from "../keys.ts";
+import { type Range, ranges } from "../keys.ts";
 import {
   CHANNEL,
   CLUSTER,
@@ -31,6 +30,7 @@ import {
   TASK,
   UPGRADE,
 } from "../record-types.ts";
+import { revisionOfPlan, storedPlanLookup } from "../revisions.ts";
 import { openSecret, UrlSealer } from "../sealed.ts";
 import type { RecordType } from "../table.ts";
 import { Transaction, transact } from "../transaction.ts";
@@ -125,13 +125,6 @@ function rewriteChannels(migration: Migration, seal: Seal, urls: FoundUrl[]): Pr
   });
 }
 
-async function revisionDigest({ table }: Migration, plan: Plan): Promise<string> {
-  const secrets: [string, string | undefined][] = [];
-  for (const { name } of secretsUsedBy(plan))
-    secrets.push([name, (await table.get(SECRET, keys.secret(plan.metadata.namespace, name)))?.hash]);
-  return digestOf([plan, Object.fromEntries(secrets)], 24);
-}
-
 /** Recomputes `inputs`, so that applying the same files is not a change. `plans` are already sealed. */
 async function sealedUpgrade(
   migration: Migration,
@@ -142,7 +135,8 @@ async function sealedUpgrade(
   const resource = editUpgradeUrls(upgrade.resource, seal);
   const own = plansOf(resource.spec).map((name) => plans.find(({ metadata }) => metadata.name === name));
   if (sealedIdsIn([resource, own]).length === 0) return upgrade;
-  const digests = await Promise.all(own.map((plan) => plan && revisionDigest(migration, plan)));
+  const stored = storedPlanLookup(migration.table, undefined);
+  const digests = await Promise.all(own.map(async (plan) => plan && (await revisionOfPlan(stored, plan)).digest));
   return { ...upgrade, resource, inputs: digestOf([resource, upgrade.scope, digests]) };
 }
 

@@ -1,14 +1,11 @@
-import type { Vault } from "../../adapters/vault.ts";
-import type { State } from "../transaction.ts";
+import type { VaultContext } from "../../handler-context.ts";
 
 /**
  * Write with a `Transaction`, whose messages are dropped. To read a record of the old shape, give `table` a
- * `RecordType` with the old schema and key, or use `store`.
+ * `RecordType` with the old schema and key, or use `store`. After `reset-key` the vault cannot open what is stored:
+ * see `unlessLost`.
  */
-export interface Migration extends State {
-  /** After `reset-key` it cannot open what is stored: see `unlessLost`. */
-  vault: Vault;
-}
+export type Migration = VaultContext;
 
 /**
  * One change from format 1 to format 2. Nothing else uses the table meanwhile. A step:
