@@ -115,11 +115,11 @@ function buildTask(clusterRollout: ClusterRollout, input: TaskInput): NodeTask |
   if (work.kind === "done") return finished ?? { ...fresh, phase: "Succeeded" };
 
   const [retried, skipped] = [isRetried(clusterRollout, node.name), isSkipped(clusterRollout, node.name)];
+  const forgiven = retried || skipped ? failureMarkOf(node, fresh.plan)?.run : old?.forgiven;
   if (work.kind === "skip") {
     // A node that our own Job took past the target has failed, and blocks the others until a user retries or skips it.
     const overshot = work.why.reason === "AlreadyNewer" && !retried && !skipped ? keepFailure(input) : undefined;
     if (overshot?.why?.reason === "VersionMismatch") return overshot;
-    const forgiven = retried || skipped ? failureMarkOf(node, fresh.plan)?.run : old?.forgiven;
     return finished ?? { ...fresh, phase: "Skipped", why: work.why, ...(forgiven && { forgiven }) };
   }
   if (skipped) return { ...fresh, phase: "Skipped", why: nodeSkipped(node.name) };
@@ -127,7 +127,6 @@ function buildTask(clusterRollout: ClusterRollout, input: TaskInput): NodeTask |
   const failed = retried ? undefined : keepFailure(input);
   if (failed) return failed;
 
-  const forgiven = retried ? failureMarkOf(node, fresh.plan)?.run : old?.forgiven;
   const { warnings, earlierBaseline, interruptions } = inThisRollout ?? {};
   const pending: NodeTask = { ...fresh, forgiven, warnings, earlierBaseline, interruptions };
   if (node.ready || fresh.server) return pending;

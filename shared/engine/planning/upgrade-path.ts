@@ -1,5 +1,5 @@
 import type { NodeView } from "../../model/observations.ts";
-import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
+import { isKubernetesUpgrade } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { Verdict } from "../../model/records/cluster-rollout.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
@@ -21,8 +21,8 @@ export interface PathPlan extends ResolvedPlan {
 }
 
 /** One Plan on the servers, or on the workers. A cluster has nodes in progress in one wave at a time. */
-export interface Wave<P = PathPlan> {
-  of: P;
+export interface Wave {
+  of: PathPlan;
   servers: boolean;
 }
 
@@ -53,9 +53,9 @@ function topologicalSort<T>(items: T[], mustPrecede: (a: T, b: T) => boolean): T
 }
 
 /** Servers go before workers, and a Plan goes after the one that its `prepare` waits for. */
-export function sortIntoWaves<P extends { plan: Plan }>(plans: P[]): Wave<P>[] {
+export function sortIntoWaves(plans: PathPlan[]): Wave[] {
   const names = plans.map(({ plan }) => plan.metadata.name);
-  const waitsFor = (later: P, earlier: P): boolean => {
+  const waitsFor = (later: PathPlan, earlier: PathPlan): boolean => {
     const prepare = classifyPrepare(later.plan, names);
     return prepare.kind === "after" && prepare.plan === earlier.plan.metadata.name;
   };
