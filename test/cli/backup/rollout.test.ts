@@ -75,7 +75,10 @@ describe("a backup made in the middle of a rollout", () => {
     const file = await saved(storageOf(home.home), world.timeline);
     held.release();
     await ended();
+    // Stopped meanwhile only to spare the test three days of sweeps.
+    await home.stop();
     await world.runFor(3 * DAY);
+    await home.restart();
     await expectFinish(t, await restored(world, file));
   });
 

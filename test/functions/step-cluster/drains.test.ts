@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import type { PodSetup } from "../../../sandbox/cluster.ts";
-import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../../../shared/time/clock.ts";
 import { workers } from "../../support/nodes.ts";
 import { type TestCluster, UPGRADE, useCluster } from "../../support/sandbox-cluster.ts";
 import { START } from "../../support/sandbox-pipeline.ts";
