@@ -3,6 +3,7 @@ import {
   formatLimit,
   MAX_ALIASES,
   MAX_FILE_BYTES,
+  MAX_FILE_RESOURCES,
   MAX_NESTING,
   MAX_RESOURCE_BYTES,
   MAX_YAML_TOKENS,
@@ -30,6 +31,7 @@ function withCommas(amount: number): string {
 const LIMIT_MESSAGES = {
   fileSize: `is larger than the limit of ${formatLimit(MAX_FILE_BYTES)} for a file; split it`,
   tokens: `goes past the limit of ${withCommas(MAX_YAML_TOKENS)} YAML tokens (keys, values, punctuation, comments and line breaks) in a file; split it`,
+  resources: `goes past the limit of ${withCommas(MAX_FILE_RESOURCES)} documents and List items in a file; split it`,
   resourceSize: `this resource is larger than the limit of ${formatLimit(MAX_RESOURCE_BYTES)}; put large content in an image`,
   nesting: `goes past the limit of ${MAX_NESTING} levels of nesting; look for unclosed brackets`,
   aliases: `goes past the limit of ${withCommas(MAX_ALIASES)} YAML aliases in a file, counting those inside an alias`,

@@ -8,14 +8,20 @@ import {
   Parser,
   type SchemaOptions,
 } from "yaml";
-import { MAX_ALIASES, MAX_NESTING, MAX_RESOURCE_BYTES, MAX_YAML_TOKENS } from "../../shared/model/limits.ts";
+import {
+  MAX_ALIASES,
+  MAX_FILE_RESOURCES,
+  MAX_NESTING,
+  MAX_RESOURCE_BYTES,
+  MAX_YAML_TOKENS,
+} from "../../shared/model/limits.ts";
 import { LimitExceeded, Unreadable } from "./findings.ts";
 
 // Runs the yaml library's three stages (Lexer, Parser, Composer) one token at a time. Its `parseAllDocuments` would
 // build the whole file in memory before any limit could be checked.
 
 export interface YamlDocument {
-  /** With its syntax errors in `errors`. Repeated keys are not among them: the library's check takes quadratic time. */
+  /** `errors` has the first syntax error of each kind, except repeated keys: that check takes quadratic time. */
   document: Document.Parsed;
   /** The document's own text, and the line of the file on which that starts. */
   source: string;
@@ -33,8 +39,14 @@ interface Token {
 
 /** The lexer emits these as signals to the parser. They take no room in the text. */
 const SIGNALS = new Set<Token["type"]>(["doc-mode", "flow-error-end", "scalar"]);
-/** By this offset, a single oversized resource has been refused with its own, more precise message. */
-const COUNT_TOKENS_AT = 4 * MAX_RESOURCE_BYTES;
+/** Within this many tokens, a first resource that is too large has been refused with its own, more precise message. */
+const COUNT_AHEAD_AFTER = MAX_RESOURCE_BYTES + 1000;
+
+function countOf(character: string, text: string): number {
+  let count = 0;
+  for (let index = 0; index < text.length; index++) if (text[index] === character) count++;
+  return count;
+}
 
 /** Lexing is several times faster than parsing, so a file that is too large is refused before the slow part. */
 function checkTokenCount(text: string): void {
@@ -49,14 +61,16 @@ function checkTokenCount(text: string): void {
 function* tokenize(text: string): Generator<Token> {
   let offset = 0;
   let type: Token["type"] = null;
-  let counted = false;
+  let seen = 0;
   for (const source of new Lexer().lex(text)) {
-    type = type === "scalar" ? null : CST.tokenType(source);
+    const previous: Token["type"] = type;
+    type = previous === "scalar" ? null : CST.tokenType(source);
     yield { source, type, offset };
-    if (!SIGNALS.has(type)) offset += source.length;
-    if (counted || offset < COUNT_TOKENS_AT) continue;
-    checkTokenCount(text);
-    counted = true;
+    if (SIGNALS.has(type)) continue;
+    offset += source.length;
+    // A line break that ends a line with content is left out, since a resource's size leaves it out too.
+    const isFree = type === "space" || (type === "newline" && previous !== "newline" && previous !== "space");
+    if (!isFree && ++seen === COUNT_AHEAD_AFTER) checkTokenCount(text);
   }
 }
 
@@ -85,12 +99,6 @@ function openListItem([, root, second, third]: CST.Token[]): CST.Token | undefin
   return CST.isCollection(item) ? item : undefined;
 }
 
-function countNonSpaces(text: string): number {
-  let count = 0;
-  for (let index = 0; index < text.length; index++) if (text[index] !== " ") count++;
-  return count;
-}
-
 /** Returns a check to run after each token. Sizes here are estimates from below; the exact ones are checked later. */
 function limitChecker(
   parser: Parser,
@@ -98,6 +106,7 @@ function limitChecker(
   lineAt: (fileOffset: number) => number,
 ): (token: Token) => void {
   let aliases = 0;
+  let resources = 0;
   let document: CST.Token | undefined;
   let item: CST.Token | undefined;
   let resource = { offset: 0, size: 0 };
@@ -107,9 +116,11 @@ function limitChecker(
     if (type === "alias" && ++aliases > MAX_ALIASES) throw new LimitExceeded("aliases", lineAt(offset));
     if (CST.isCollection(stack[MAX_NESTING + 1])) throw new LimitExceeded("nesting", lineAt(offset));
     const openItem = openListItem(stack) ?? item;
-    if (stack[0] !== document || openItem !== item)
+    if (stack[0] !== document || openItem !== item) {
+      if (++resources > MAX_FILE_RESOURCES) throw new LimitExceeded("resources", lineAt(offset));
       [document, item, resource] = [stack[0], openItem, { offset, size: 0 }];
-    resource.size += countNonSpaces(source);
+    }
+    resource.size += source.length - countOf(" ", source);
     if (resource.size > maxResourceBytes) throw new LimitExceeded("resourceSize", lineAt(resource.offset));
   };
 }
@@ -120,15 +131,28 @@ function isAfterJsonObject([document, open]: CST.Token[]): boolean {
   return root?.type === "flow-collection" && root.end[0]?.type === "flow-map-end";
 }
 
+/** A document can have millions of faults, and the library has no option to stop it from making an Error of each. */
+function keepFirstErrors(composer: Composer): void {
+  const record: (...fault: unknown[]) => void = Reflect.get(composer, "onError");
+  const [errors, warnings] = [new Set<string>(), new Set<string>()];
+  Reflect.set(composer, "onError", (source: unknown, code: string, message: string, isWarning?: boolean): void => {
+    const seen = isWarning ? warnings : errors;
+    if (!seen.has(code)) record(source, code, message, isWarning);
+    seen.add(code);
+  });
+}
+
 /** Returns nothing for an empty document. */
 function compose(parsed: CST.Token[], options: DocumentOptions & SchemaOptions): Document.Parsed | undefined {
   const content = parsed.filter((token) => token.type === "error" || (token.type === "document" && token.value));
   if (content.length === 0) return undefined;
-  // The library makes an Error for every fault in a document, and most of that time goes into stack traces.
+  const composer = new Composer({ ...options, uniqueKeys: false });
+  keepFirstErrors(composer);
+  // Each stray token still becomes an Error, and most of that time goes into stack traces.
   const { stackTraceLimit } = Error;
   Error.stackTraceLimit = 0;
   try {
-    const [document] = new Composer({ ...options, uniqueKeys: false }).compose(content, true);
+    const [document] = composer.compose(content, true);
     return document;
   } finally {
     Error.stackTraceLimit = stackTraceLimit;
@@ -141,17 +165,22 @@ export function* parseDocuments(
   maxResourceBytes: number,
   options: DocumentOptions & SchemaOptions,
 ): Generator<YamlDocument, undefined> {
+  // Each is a line break, and replacing millions of them takes seconds.
+  if (fileText.includes("\r") && countOf("\r", fileText) > MAX_YAML_TOKENS) throw new LimitExceeded("tokens");
   // YAML allows a lone CR as a line break and a byte order mark before each document, and the library does not.
   const text = fileText.replaceAll(/\r\n?/g, "\n").replaceAll(/^\ufeff+/gm, "");
   if (text.includes("\0")) {
-    const line = text.slice(0, text.indexOf("\0")).replaceAll(/[^\n]+/g, "").length + 1;
+    const line = countOf("\n", text.slice(0, text.indexOf("\0"))) + 1;
     throw new Unreadable("is not text, since it has a zero byte; save it as YAML or JSON, in UTF-8", line);
   }
 
   const lines = new LineCounter();
-  lines.addNewLine(0);
-  for (let at = text.indexOf("\n"); at >= 0; at = text.indexOf("\n", at + 1)) lines.addNewLine(at + 1);
-  const lineInFile = (offset: number): number => lines.linePos(offset).line;
+  let nextLine = 0;
+  function lineInFile(offset: number): number {
+    // Only as far as needed, since the rest of the file may be refused unread.
+    for (; nextLine <= offset; nextLine = text.indexOf("\n", nextLine) + 1 || Infinity) lines.addNewLine(nextLine);
+    return lines.linePos(offset).line;
+  }
   // The parser's offsets leave out the tokens that it was not given. From each gap on, they are short by `shifts[gap]`.
   const gaps = new LineCounter();
   const shifts = [0];

@@ -2,8 +2,10 @@ const KIB = 1024;
 const MIB = 1024 * KIB;
 
 export const MAX_FILE_BYTES = 16 * MIB;
-/** Bounds the time and memory that parsing a file takes. 10,000 Clusters of 24 lines have about 1 million. */
-export const MAX_YAML_TOKENS = 3_000_000;
+/** Bounds the time and memory that parsing a file takes. 10,000 Clusters of 24 lines have 0.9 million, or 1.3 as JSON. */
+export const MAX_YAML_TOKENS = 2_000_000;
+/** Documents and the items of Lists, of any kind, in one file. */
+export const MAX_FILE_RESOURCES = 50_000;
 /** Measured as compact JSON. */
 export const MAX_RESOURCE_BYTES = 256 * KIB;
 export const MAX_REQUEST_BYTES = 4 * MIB;

@@ -50,7 +50,11 @@ test.each([
   ["one item of a List", () => `items:\n- kind: Plan\n  spec:\n${filling("  - {kind: a}\n")}`, "256 KiB"],
   ["keys", () => filling("a: 1\n"), "256 KiB"],
   ["Plans with a fault at the end", () => `${PLAN}---\n`.repeat(1000) + "[".repeat(65), "64 levels"],
-  ["blank lines", () => PLAN + "\n".repeat(MAX_YAML_TOKENS), "3,000,000 YAML tokens"],
+  ["blank lines", () => PLAN + "\n".repeat(MAX_YAML_TOKENS), "2,000,000 YAML tokens"],
+  ["carriage returns", () => filling("\r"), "2,000,000 YAML tokens"],
+  ["large items", () => `items:\n${filling(`- [${"{},".repeat(80_000)}]\n`)}`, "2,000,000 YAML tokens"],
+  ["tiny items", () => `{"items": [${filling("{},")}]}`, "50,000 documents and List items"],
+  ["tiny documents", () => "a\n---\n".repeat(50_001), "50,000 documents and List items"],
 ])("a huge file of %s is refused while it is parsed", (_form, content, limit) => {
   expect(() => documentsIn(content())).toThrow(limit);
 });
@@ -62,6 +66,11 @@ test.each([
 ])("a List in %s may be larger than one resource", async (_form, write) => {
   const items = ["a", "b", "c"].map((name) => anUpgrade({}, { name, annotations: { note: "x".repeat(100_000) } }));
   expect((await read(write({ apiVersion: "v1", items, kind: "List" }))).resources).toEqual(items);
+});
+
+test("a document with many faults keeps only the first of each kind", () => {
+  const [document] = documentsIn(`a: "${"\\q".repeat(1000)}"\nb: [,,,]`);
+  expect(document.errors.map(({ code }) => code)).toEqual(["BAD_DQ_ESCAPE", "UNEXPECTED_TOKEN"]);
 });
 
 test("brackets and stars in a script count towards no limit", async () => {
