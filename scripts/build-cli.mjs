@@ -8,7 +8,17 @@ import { writeAtomically } from "./write-atomically.mjs";
 const outdir = join(root, "dist");
 
 // zod's entry point loads its 60 translations, which fleetroll never uses. That takes as long as Node.js takes to start.
-const SKIP_ZOD_LOCALES = 'require.cache[require.resolve("zod/v4/locales")] ??= { exports: {}, loaded: true };';
+// They load on first use instead, so a version of zod that does use them, or keeps them elsewhere, is only slower.
+const DEFER_ZOD_LOCALES = `try {
+  const path = require.resolve("zod/v4/locales");
+  const get = (_, name) => {
+    if (name === "__esModule") return true;
+    if (require.cache[path] === placeholder) delete require.cache[path];
+    return require(path)[name];
+  };
+  const placeholder = { exports: new Proxy({}, { get }), loaded: true };
+  require.cache[path] ??= placeholder;
+} catch {}`;
 
 /** Loads the libraries that every command needs with `require`, which on Node.js 20 is faster than `import`. */
 const requireLibraries = {
@@ -20,7 +30,7 @@ const requireLibraries = {
       const lines = [
         'import { createRequire } from "node:module";',
         "const require = createRequire(import.meta.url);",
-        path === "zod" ? SKIP_ZOD_LOCALES : "",
+        path === "zod" ? DEFER_ZOD_LOCALES : "",
         `const library = require("${path}");`,
         "const get = (name) => library[name];",
         "export default library;",

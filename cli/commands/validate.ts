@@ -1,6 +1,4 @@
 import { rewrittenDates } from "../../shared/engine/calendar/rewritten-dates.ts";
-import { plansOf } from "../../shared/model/upgrade.ts";
-import { redactResource } from "../../shared/secrets/urls.ts";
 import { type ReadResources, readResources } from "../input/read-resources.ts";
 import { print, printData, warn } from "../output/print.ts";
 
@@ -16,7 +14,7 @@ function missingPlanWarnings({ resources, locate }: ReadResources): string[] {
   return resources.flatMap((resource) => {
     if (resource.kind !== "Upgrade") return [];
     const { name } = resource.metadata;
-    return plansOf(resource.spec).flatMap((plan, index) => {
+    return (resource.spec.plans ?? []).flatMap((plan, index) => {
       if (plans.has(plan)) return [];
       const place = locate("Upgrade", name, ["spec", "plans", index]);
       return `${place}: Upgrade ${name} names the Plan ${plan}, which is not in these files; it must be stored already`;
@@ -36,7 +34,9 @@ function dateWarnings({ resources, locate }: ReadResources): string[] {
 export async function validate({ file, set, output }: ValidateOptions): Promise<number> {
   const input = await readResources({ files: file, set });
   warn(...input.warnings, ...missingPlanWarnings(input), ...dateWarnings(input));
-  if (output) await printData({ items: input.resources.map(redactResource) }, output);
-  else print(...input.resources.map(({ kind, metadata }) => `${kind} ${metadata.name} is valid`));
+  if (output) {
+    const { redactResource } = await import("../../shared/secrets/urls.ts");
+    await printData({ items: input.resources.map(redactResource) }, output);
+  } else print(...input.resources.map(({ kind, metadata }) => `${kind} ${metadata.name} is valid`));
   return 0;
 }

@@ -2,9 +2,11 @@ import * as z from "zod";
 import { durationSchema, FIELD_DOCS } from "../../shared/model/fields.ts";
 import { OWN_API_VERSION, SERVER_METADATA } from "../../shared/model/metadata.ts";
 import { dnsLabelSchema, objectNameSchema, shortNameSchema } from "../../shared/model/names.ts";
-import { KINDS, type Kind } from "./parse-resource.ts";
+import { KINDS } from "./parse-resource.ts";
 
 type JsonSchema = z.core.JSONSchema.BaseSchema;
+
+export const LOADED_KINDS = await Promise.all(KINDS.map(async (each) => ({ ...each, schema: await each.loadSchema() })));
 
 /** The newest draft that editors agree on. */
 const DIALECT = "http://json-schema.org/draft-07/schema#";
@@ -52,7 +54,7 @@ function relaxForFiles(schema: JsonSchema | boolean): JsonSchema | boolean {
 }
 
 /** With what `get` and `kubectl get` add, which is dropped on reading. */
-function schemaOf({ kind, schema }: Kind): JsonSchema {
+function schemaOf({ kind, schema }: (typeof LOADED_KINDS)[number]): JsonSchema {
   const written = relaxForFiles(translate(schema));
   const metadata = typeof written === "object" && written.properties?.metadata;
   if (typeof written !== "object" || typeof metadata !== "object") throw new Error(`${kind} has no metadata`);
@@ -86,7 +88,7 @@ function anyResource(): JsonSchema {
     },
     allOf: [
       rule(matchingFields({ apiVersion: OWN_API_VERSION }), { properties: { kind: { enum: ownKinds } } }),
-      ...KINDS.map((each) => rule(matchingFields({ apiVersion: each.apiVersion, kind: each.kind }), schemaOf(each))),
+      ...LOADED_KINDS.map((each) => rule(matchingFields({ apiVersion: each.apiVersion, kind: each.kind }), schemaOf(each))),
     ],
   };
 }
@@ -95,6 +97,6 @@ function anyResource(): JsonSchema {
 export function jsonSchemas(): Record<string, JsonSchema> {
   return Object.fromEntries([
     ["resource.json", { $schema: DIALECT, ...anyResource() }],
-    ...KINDS.map((each) => [`${each.kind.toLowerCase()}.json`, { $schema: DIALECT, ...schemaOf(each) }]),
+    ...LOADED_KINDS.map((each) => [`${each.kind.toLowerCase()}.json`, { $schema: DIALECT, ...schemaOf(each) }]),
   ]);
 }

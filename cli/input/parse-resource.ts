@@ -1,15 +1,12 @@
 import type * as z from "zod";
-import { clusterSchema } from "../../shared/model/cluster.ts";
 import { isUpgradeImage, parseImage } from "../../shared/model/image.ts";
 import { describeIssue, type FieldPath, formatPath } from "../../shared/model/issues.ts";
 import { MAX_RESOURCE_BYTES } from "../../shared/model/limits.ts";
 import { OWN_API_VERSION } from "../../shared/model/metadata.ts";
 import { isDnsSubdomain } from "../../shared/model/names.ts";
 import type { Plan } from "../../shared/model/plan.ts";
-import { planSchema } from "../../shared/model/plan.ts";
 import type { Resource } from "../../shared/model/resource.ts";
 import { isSecretKey, secretSchema } from "../../shared/model/secret.ts";
-import { upgradeSchema } from "../../shared/model/upgrade.ts";
 import { nearest } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { type Findings, LimitExceeded } from "./findings.ts";
@@ -17,20 +14,33 @@ import { type FieldMessage, interpret } from "./interpret.ts";
 import type { Variables } from "./placeholders.ts";
 import { getField, getText, lineOf, type Tree } from "./tree.ts";
 
-export interface Kind {
+interface Kind {
   kind: Resource["kind"];
   apiVersion: string;
-  schema: z.ZodType<Resource>;
+  /** On demand, since building a schema takes longer than reading most files. */
+  loadSchema(): Promise<z.ZodType<Resource>>;
 }
 
 type DocumentType =
   ({ is: "resource" } & Kind) | { is: "list"; items: Tree[] } | { is: "skipped" | "wrong"; message: string };
 
 export const KINDS: Kind[] = [
-  { kind: "Plan", apiVersion: "upgrade.cattle.io/v1", schema: planSchema },
-  { kind: "Secret", apiVersion: "v1", schema: secretSchema },
-  { kind: "Cluster", apiVersion: OWN_API_VERSION, schema: clusterSchema },
-  { kind: "Upgrade", apiVersion: OWN_API_VERSION, schema: upgradeSchema },
+  {
+    kind: "Plan",
+    apiVersion: "upgrade.cattle.io/v1",
+    loadSchema: async () => (await import("../../shared/model/plan.ts")).planSchema,
+  },
+  { kind: "Secret", apiVersion: "v1", loadSchema: async () => secretSchema },
+  {
+    kind: "Cluster",
+    apiVersion: OWN_API_VERSION,
+    loadSchema: async () => (await import("../../shared/model/cluster.ts")).clusterSchema,
+  },
+  {
+    kind: "Upgrade",
+    apiVersion: OWN_API_VERSION,
+    loadSchema: async () => (await import("../../shared/model/upgrade.ts")).upgradeSchema,
+  },
 ];
 
 function wrong(message: string): DocumentType {
@@ -104,7 +114,12 @@ function planWarnings({ spec }: Plan): FieldMessage[] {
 }
 
 /** Returns nothing if the resource has problems, and adds those to `findings`. */
-export function parseResource(tree: Tree, { kind, schema }: Kind, context: FileContext): Resource | undefined {
+export function parseResource(
+  tree: Tree,
+  kind: Kind["kind"],
+  schema: z.ZodType<Resource>,
+  context: FileContext,
+): Resource | undefined {
   const { file, hasInvalidBytes, variables, findings } = context;
   if (tree.size > MAX_RESOURCE_BYTES) throw new LimitExceeded("resourceSize", tree.line);
   const isSecret = kind === "Secret";

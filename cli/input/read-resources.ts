@@ -1,3 +1,4 @@
+import type * as z from "zod";
 import { UserError } from "../../shared/errors.ts";
 import { type FieldPath, formatPath } from "../../shared/model/issues.ts";
 import type { Resource } from "../../shared/model/resource.ts";
@@ -43,20 +44,24 @@ function addResource(found: Map<string, LocatedResource>, next: LocatedResource,
   }
 }
 
-function* resourcesIn(tree: Tree, context: FileContext): Generator<LocatedResource> {
+const schemas: Partial<Record<Resource["kind"], z.ZodType<Resource>>> = {};
+
+async function addResources(tree: Tree, found: Map<string, LocatedResource>, context: FileContext): Promise<void> {
   const { file, findings } = context;
   const type = classify(tree);
   switch (type.is) {
     case "list":
-      for (const item of type.items) yield* resourcesIn(item, context);
+      for (const item of type.items) await addResources(item, found, context);
       return;
     case "skipped":
       return findings.warn(`${file}:${tree.line}`, type.message);
     case "wrong":
       return findings.problem(`${file}:${tree.line}`, type.message);
     case "resource": {
-      const resource = parseResource(tree, type, context);
-      if (resource) yield { resource, file, tree };
+      const schema = schemas[type.kind] ?? (await type.loadSchema());
+      schemas[type.kind] = schema;
+      const resource = parseResource(tree, type.kind, schema, context);
+      if (resource) addResource(found, { resource, file, tree }, findings);
     }
   }
 }
@@ -94,7 +99,7 @@ export async function readResources({ files, set }: { files: string[]; set: stri
         }
         const referred = trees.length === 1 ? await skipOtherToolsFile(tree, source, names, findings) : undefined;
         if (referred) unreadPaths.push(...referred);
-        else for (const next of resourcesIn(tree, context)) addResource(found, next, findings);
+        else await addResources(tree, found, context);
       }
     } catch (error) {
       findings.addError(file, error);

@@ -1,9 +1,9 @@
+import { isUtf8 } from "node:buffer";
 import { closeSync, existsSync, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { errorCode, messageOf } from "../../shared/errors.ts";
 import { readAtMost, TooLarge } from "../../shared/http/body.ts";
 import { MAX_FILE_BYTES } from "../../shared/model/limits.ts";
-import { decodeText } from "../../shared/text/decode.ts";
 import { type Findings, LimitExceeded, Unreadable } from "./findings.ts";
 
 export interface Source {
@@ -55,7 +55,9 @@ async function collectText(chunks: Iterable<Buffer> | AsyncIterable<Buffer>): Pr
   const bytes = await readAtMost(chunks, MAX_FILE_BYTES).catch((error: unknown) => {
     throw error instanceof TooLarge ? new LimitExceeded("fileSize") : error;
   });
-  return decodeText(bytes);
+  // Most files are UTF-8, and the library for the others takes longer to load than they take to read.
+  if (isUtf8(bytes)) return new TextDecoder().decode(bytes);
+  return (await import("../../shared/text/decode.ts")).decodeText(bytes);
 }
 
 export function readTextFile(path: string): Promise<string> {

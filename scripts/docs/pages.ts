@@ -1,4 +1,4 @@
-import { KINDS } from "../../cli/input/parse-resource.ts";
+import { LOADED_KINDS } from "../../cli/input/json-schemas.ts";
 import { PIPELINE, pipelineDiagram } from "../../functions/pipeline.ts";
 import { OPERATIONS } from "../../shared/model/api/operations.ts";
 import { IGNORABLE, REASONS } from "../../shared/model/reasons.ts";
@@ -34,7 +34,7 @@ const INTRODUCTIONS: Record<string, string[]> = {
   ],
 };
 
-function fieldsPage({ kind, apiVersion, schema }: (typeof KINDS)[number]): string {
+function fieldsPage({ kind, apiVersion, schema }: (typeof LOADED_KINDS)[number]): string {
   return page(kind, "the schemas in shared/model", [
     fenced("text", `apiVersion: ${apiVersion}\nkind: ${kind}`),
     ...(INTRODUCTIONS[kind] ?? []).map((paragraph) => wrap(paragraph)),
@@ -94,7 +94,7 @@ function routesPage(): string {
 export function generatePages(): Record<string, string> {
   return {
     "docs/reference/commands.md": commandsPage(),
-    ...Object.fromEntries(KINDS.map((each) => [`docs/reference/${each.kind.toLowerCase()}.md`, fieldsPage(each)])),
+    ...Object.fromEntries(LOADED_KINDS.map((each) => [`docs/reference/${each.kind.toLowerCase()}.md`, fieldsPage(each)])),
     "docs/reference/reasons.md": reasonsPage(),
     "docs/reference/routes.md": routesPage(),
     "docs/reference/pipeline.md": pipelinePage(),
