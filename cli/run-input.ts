@@ -10,13 +10,14 @@ import type { Resource } from "../shared/model/resource.ts";
 import type { Upgrade } from "../shared/model/upgrade.ts";
 import { nearest } from "../shared/text/suggest.ts";
 import { quoted } from "../shared/text/wording.ts";
-import type { ReadResources } from "./input/read-resources.ts";
-import { readResources } from "./input/read-resources.ts";
+import { type ReadResources, readResources } from "./input/read-resources.ts";
 import { clusterNameOf, loadContexts } from "./kubeconfig/load-contexts.ts";
 import { warn } from "./output/print.ts";
 
 const DEFAULT_UPGRADE: Upgrade = {
-  ...{ apiVersion: OWN_API_VERSION, kind: "Upgrade", metadata: { name: "run" } },
+  apiVersion: OWN_API_VERSION,
+  kind: "Upgrade",
+  metadata: { name: "run" },
   spec: { clusters: {} },
 };
 
@@ -43,12 +44,8 @@ function applyToFlag(to: string, input: ReadResources): Resource[] {
   const upgrade = findUpgradeForTo(input);
   const { channel: _channel, version: _version, ...settings } = upgrade.spec.kubernetes ?? {};
   const { data: kubernetes, error } = kubernetesSchema.safeParse({ ...settings, ...parseToFlag(to) });
-  if (kubernetes) {
-    return [
-      ...input.resources.filter((each) => each !== upgrade),
-      { ...upgrade, spec: { ...upgrade.spec, kubernetes } },
-    ];
-  }
+  const others = input.resources.filter((each) => each !== upgrade);
+  if (kubernetes) return [...others, { ...upgrade, spec: { ...upgrade.spec, kubernetes } }];
   const lines = error.issues.map(({ path: [field, index], message }) => {
     if (field !== "via") return `--to: ${message}`;
     const path = ["spec", "kubernetes", "via", Number(index)];
@@ -97,10 +94,7 @@ function withUpgrade(resources: Resource[]): Resource[] {
     throw new UserError(
       "The files have no Plan and no Upgrade, so there is nothing to run. To upgrade Kubernetes, add --to VERSION.",
     );
-  return [
-    ...resources,
-    { apiVersion: OWN_API_VERSION, kind: "Upgrade", metadata: { name: "run" }, spec: { clusters: {}, plans } },
-  ];
+  return [...resources, { ...DEFAULT_UPGRADE, spec: { clusters: {}, plans } }];
 }
 
 function parseIgnorable(given: string): Ignorable {

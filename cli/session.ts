@@ -3,18 +3,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { apiFor } from "../functions/api/api.ts";
 import { type Home, type HomeMode, homePath, openHome } from "../runtime/embedded/home/home.ts";
 import { lockHolder } from "../runtime/embedded/home/lock.ts";
-import type { Outside } from "../runtime/embedded/pipeline.ts";
-import { createHandlerContext } from "../runtime/embedded/pipeline.ts";
+import { createHandlerContext, type Outside } from "../runtime/embedded/pipeline.ts";
 import { replayJournal } from "../shared/apply/journal.ts";
 import { UserError } from "../shared/errors.ts";
 import { readChannel } from "../shared/http/channel.ts";
 import { webRequest } from "../shared/http/request.ts";
 import { connect } from "../shared/kube/connect.ts";
-import type { Api } from "../shared/model/api/operations.ts";
-import { withParsedInput } from "../shared/model/api/operations.ts";
+import { type Api, withParsedInput } from "../shared/model/api/operations.ts";
 import { systemClock } from "../shared/time/clock.ts";
 import { savedLogin } from "./kubeconfig/share-login.ts";
-import { warn } from "./output/print.ts";
+import { type Format, warn } from "./output/print.ts";
 
 /** The real clock, clusters and web servers, with the logins that this user's kubeconfigs have saved. */
 export const REAL_WORLD: Outside = {
@@ -24,10 +22,11 @@ export const REAL_WORLD: Outside = {
   sleep,
 };
 
-/** The flags that say where the pipeline is. */
+/** Where the pipeline is, and how to print its answer. */
 export interface PipelineFlags {
   home?: string;
   server?: string;
+  output?: Format;
 }
 
 /** A command's connection to the API, in this process or on a server. */

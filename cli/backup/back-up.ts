@@ -60,8 +60,7 @@ export async function* exportLines(
       continue;
     }
     const { key, value } = stored.item;
-    if (key.partition === RESTORING_KEY.partition && key.sort === RESTORING_KEY.sort)
-      throw restoreUnfinished(RESTORING.schema.parse(value));
+    if (sameData(key, RESTORING_KEY)) throw restoreUnfinished(RESTORING.schema.parse(value));
     if (
       key.partition === PROGRESS_KEY.partition ||
       (onAws && RESOURCE_PARTITIONS.includes(key.partition) && isOld(stored.item))
@@ -86,10 +85,7 @@ export async function* exportLines(
 /** Only reads the storage, so the pipeline may be running. */
 export async function backUp(storage: Storage, file: string, passphrase: string, madeAt: number): Promise<Contents> {
   const counter = new ContentsCounter();
-  await writeBackup(
-    file,
-    passphrase,
-    exportLines(storage, { madeAt, version: VERSION, format: RECORD_FORMAT }, counter),
-  );
+  const lines = exportLines(storage, { madeAt, version: VERSION, format: RECORD_FORMAT }, counter);
+  await writeBackup(file, passphrase, lines);
   return counter.contents;
 }

@@ -140,10 +140,8 @@ export class BackupIndex {
       this.#rollouts.set(record.upgrade, (this.#rollouts.get(record.upgrade) ?? new Map()).set(record.number, needed));
     } else if (kind === "member") {
       const { upgrade, cluster, fromRun, rollout, slot, since } = record;
-      this.#clusterRollouts.set(cluster, [
-        ...(this.#clusterRollouts.get(cluster) ?? []),
-        { upgrade, fromRun, rollout, slot, since },
-      ]);
+      const others = this.#clusterRollouts.get(cluster) ?? [];
+      this.#clusterRollouts.set(cluster, [...others, { upgrade, fromRun, rollout, slot, since }]);
     } else if (kind === "task") {
       if (record.run) this.#runs.push({ id: record.run.id, upgrade: record.upgrade, rolloutId: record.rolloutId });
       const priorities = this.#taskPriorities(record);

@@ -47,13 +47,17 @@ const CAUSES: Record<string, string> = {
 };
 
 /** Turns the error of a file system call into a message for the user. */
-export function withFileErrors<T>(verb: "read" | "write", file: string, call: () => T): T {
+export function fileError(verb: "read" | "write", file: string, error: unknown): unknown {
+  const code = faultCode(error);
+  if (error instanceof UserError || code === undefined) return error;
+  return new UserError(`Cannot ${verb} ${file}: ${CAUSES[code] ?? code}.`);
+}
+
+function withFileErrors<T>(verb: "read" | "write", file: string, call: () => T): T {
   try {
     return call();
   } catch (error) {
-    const code = faultCode(error);
-    if (error instanceof UserError || code === undefined) throw error;
-    throw new UserError(`Cannot ${verb} ${file}: ${CAUSES[code] ?? code}.`);
+    throw fileError(verb, file, error);
   }
 }
 
@@ -202,11 +206,8 @@ export async function writeBackup(file: string, passphrase: string, lines: Async
   process.once("SIGINT", interrupt).once("SIGTERM", interrupt);
   try {
     try {
-      await writeChunks(
-        (bytes) => withFileErrors("write", file, () => writeFileSync(descriptor, bytes)),
-        passphrase,
-        lines,
-      );
+      const write = (bytes: Buffer): void => withFileErrors("write", file, () => writeFileSync(descriptor, bytes));
+      await writeChunks(write, passphrase, lines);
       withFileErrors("write", file, () => fsyncSync(descriptor));
     } finally {
       closeSync(descriptor);

@@ -1,10 +1,11 @@
-import { closeSync, openSync, readSync } from "node:fs";
+import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
 import { Writable } from "node:stream";
 import { UserError } from "../../shared/errors.ts";
+import { readAtMost, TooLarge } from "../../shared/http/body.ts";
 import { decodeText } from "../../shared/text/decode.ts";
 import { EXIT } from "../exit.ts";
-import { withFileErrors } from "./file.ts";
+import { fileError } from "./file.ts";
 
 const MAX_FILE_BYTES = 4096;
 
@@ -19,27 +20,16 @@ function normalisePassphrase(text: string, source: string): string {
 }
 
 /** It may be a pipe, as with `<(pass show fleet)`. */
-function readStart(file: string): Buffer {
-  const descriptor = openSync(file, "r");
-  try {
-    const bytes = Buffer.alloc(MAX_FILE_BYTES + 1);
-    let [length, got] = [0, 0];
-    do {
-      got = readSync(descriptor, bytes, length, bytes.length - length, null);
-      length += got;
-    } while (got > 0 && length < bytes.length);
-    return bytes.subarray(0, length);
-  } finally {
-    closeSync(descriptor);
-  }
-}
-
-function fromFile(file: string): string {
+async function fromFile(file: string): Promise<string> {
   // The name is left out, since it may be the passphrase itself, given by mistake.
   const source = "The file of --passphrase-file";
-  const bytes = withFileErrors("read", "the file of --passphrase-file", () => readStart(file));
-  if (bytes.length > MAX_FILE_BYTES)
-    throw new UserError(`${source} is over 4 KiB. It should hold only the passphrase.`);
+  const bytes = await readAtMost(createReadStream(file, { end: MAX_FILE_BYTES }), MAX_FILE_BYTES).catch(
+    (error: unknown) => {
+      if (error instanceof TooLarge)
+        throw new UserError(`${source} is over 4 KiB. It should hold only the passphrase.`);
+      throw fileError("read", "the file of --passphrase-file", error);
+    },
+  );
   const text = decodeText(bytes);
   if (text.includes("\0")) throw new UserError(`${source} is not text. It should hold the passphrase, on one line.`);
   return normalisePassphrase(text, source);
@@ -79,9 +69,9 @@ export async function readPassphrase(file: string | undefined, use: "new" | "exi
       "This needs a passphrase, and there is no terminal to ask on. Put it in FLEETROLL_PASSPHRASE, or give --passphrase-file.",
     );
   }
-  const [first = "", resumed = first] = await prompt(
+  const [first = "", repeated = first] = await prompt(
     use === "new" ? ["New passphrase: ", "Once more: "] : ["Passphrase: "],
   );
-  if (first !== resumed) throw new UserError("The two passphrases differ. Nothing was written.");
+  if (first !== repeated) throw new UserError("The two passphrases differ. Nothing was written.");
   return first;
 }

@@ -56,6 +56,8 @@ const BY_PARTITION = new Map<string, KindName>([
   ["events", "event"],
 ]);
 
+const UNSAVED_PARTITIONS = ["roster", "pruning", "runaways", "agents", "agent", "applies"];
+
 function firstPart(text: string): string {
   return text.split("#", 1)[0] ?? "";
 }
@@ -63,11 +65,7 @@ function firstPart(text: string): string {
 /** Undefined for records that a restore derives, or that concern only the old pipeline's messages and connections. */
 export function kindOfKey({ partition, sort }: Key): string | undefined {
   const owner = firstPart(partition);
-  if (
-    ["roster", "pruning", "runaways", "agents", "agent", "applies"].includes(owner) ||
-    (owner === "cluster" && sort === "claim")
-  )
-    return undefined;
+  if (UNSAVED_PARTITIONS.includes(owner) || (owner === "cluster" && sort === "claim")) return undefined;
   if (owner === "upgrade" || owner === "cluster") return firstPart(sort);
   return partition === "settings" && sort === "pipeline" ? "settings" : (BY_PARTITION.get(owner) ?? partition);
 }

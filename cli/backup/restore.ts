@@ -1,14 +1,12 @@
 import { NO_QUEUE } from "../../shared/adapters/queue.ts";
-import type { Key } from "../../shared/adapters/store.ts";
-import { MAX_ITEM_BYTES, MAX_TRANSACTION_BYTES, MAX_WRITES } from "../../shared/adapters/store.ts";
+import { type Key, MAX_ITEM_BYTES, MAX_TRANSACTION_BYTES, MAX_WRITES } from "../../shared/adapters/store.ts";
 import { URL_KINDS } from "../../shared/adapters/vault.ts";
 import { chunksOf } from "../../shared/data/collections.ts";
 import { isFinal } from "../../shared/engine/cluster-state.ts";
 import { digestsOf } from "../../shared/engine/planning/stale-backup.ts";
 import { UserError } from "../../shared/errors.ts";
 import { CLUSTER_STATES } from "../../shared/model/records/cluster-rollout.ts";
-import type { Pause, Restored, UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
-import { ownerOf } from "../../shared/model/records/upgrade-record.ts";
+import { ownerOf, type Pause, type Restored, type UpgradeRecord } from "../../shared/model/records/upgrade-record.ts";
 import { plansOf } from "../../shared/model/upgrade.ts";
 import { putClusterRollout } from "../../shared/state/cluster-rollouts.ts";
 import { recordEvent } from "../../shared/state/events.ts";
@@ -16,13 +14,11 @@ import { keys } from "../../shared/state/keys.ts";
 import { SETTINGS } from "../../shared/state/record-types.ts";
 import { RESTORING, RESTORING_KEY, type Restoring } from "../../shared/state/restoring.ts";
 import { currentRevision, storedPlanLookup } from "../../shared/state/revisions.ts";
-import type { Table } from "../../shared/state/table.ts";
-import { createTable } from "../../shared/state/table.ts";
+import { createTable, type Table } from "../../shared/state/table.ts";
 import { idSource, retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
 import { listOf } from "../../shared/text/wording.ts";
 import { type Clock, isoTime } from "../../shared/time/clock.ts";
-import type { BackupIndex } from "./backup-index.ts";
-import { prepareForRestore } from "./backup-index.ts";
+import { type BackupIndex, prepareForRestore } from "./backup-index.ts";
 import type { BackupReader } from "./file.ts";
 import {
   type BackupRecord,
@@ -155,8 +151,8 @@ async function describeRestore(
   at: number,
 ): Promise<Restored> {
   const { metadata, spec } = upgrade.resource;
-  const library = storedPlanLookup(table, ownerOf(upgrade));
-  const revisions = await Promise.all(plansOf(spec).map((name) => currentRevision(library, name)));
+  const lookup = storedPlanLookup(table, ownerOf(upgrade));
+  const revisions = await Promise.all(plansOf(spec).map((name) => currentRevision(lookup, name)));
   const plans = revisions
     .filter((revision) => revision !== undefined)
     .map(digestsOf)
@@ -170,7 +166,7 @@ async function describeRestore(
 
 /** These and Upgrades make handlers start working, so they are written last. */
 const ACTIVE_KINDS: KindName[] = ["cluster", "delivery"];
-const FINISHED = CLUSTER_STATES.filter(isFinal).map((standing) => `${standing}#`);
+const FINISHED = CLUSTER_STATES.filter(isFinal).map((state) => `${state}#`);
 
 interface RestoreContext {
   storage: Storage;
@@ -191,7 +187,8 @@ async function isAlreadyWritten({ storage, resumed }: RestoreContext, entry: Bac
   return resumed && once && (await storage.store.get(recordKey(entry))) !== undefined;
 }
 
-async function writeRecords(context: RestoreContext, records: BackupRecord[]): Promise<void> {
+async function writeRecords(context: RestoreContext, saved: BackupRecord[]): Promise<void> {
+  const records = saved.flatMap((entry) => prepareForRestore(entry, context.index, context.now) ?? []);
   for (const chunk of chunksOf(records, VAULT_CALLS_AT_ONCE)) {
     const ready = await Promise.all(
       chunk.map(async (each) =>
@@ -222,10 +219,7 @@ async function copyRecords(context: RestoreContext): Promise<void> {
   const { reader, index, writer, now } = context;
   for (const { records } of readRecords(reader)) {
     const passive = records.filter(({ kind }) => !ACTIVE_KINDS.includes(kind));
-    await writeRecords(
-      context,
-      passive.flatMap((entry) => prepareForRestore(entry, index, now) ?? []),
-    );
+    await writeRecords(context, passive);
   }
   for (const [upgrade, { deletedAt }] of index.upgrades) {
     if (index.resolved.has(upgrade) || deletedAt !== undefined) continue;
@@ -237,18 +231,12 @@ async function copyRecords(context: RestoreContext): Promise<void> {
 
 async function writeActiveRecords(context: RestoreContext, pause: Pause): Promise<void> {
   const { reader, index, writer, now } = context;
-  for (const { records } of readRecords(reader, ACTIVE_KINDS)) {
-    await writeRecords(
-      context,
-      records.flatMap((entry) => prepareForRestore(entry, index, now) ?? []),
-    );
-  }
+  for (const { records } of readRecords(reader, ACTIVE_KINDS)) await writeRecords(context, records);
   for (const [name, upgrade] of index.upgrades) {
     const pauseAll = upgrade.deletedAt === undefined ? pause : upgrade.pauseAll;
     const restored = await describeRestore(writer.state.table, index, upgrade, now);
-    await writeRecords(context, [
-      { kind: "upgrade", record: { ...upgrade, newest: index.newestRollout(name), pauseAll, restored } },
-    ]);
+    const record = { ...upgrade, newest: index.newestRollout(name), pauseAll, restored };
+    if (!(await isAlreadyWritten(context, { kind: "upgrade", record }))) await writer.add({ kind: "upgrade", record });
   }
 }
 

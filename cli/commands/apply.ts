@@ -1,14 +1,12 @@
 import { EXIT } from "../exit.ts";
 import { readResources } from "../input/read-resources.ts";
-import type { Format } from "../output/print.ts";
-import { print, printData, warn } from "../output/print.ts";
+import { printResult, warn } from "../output/print.ts";
 import { withLocations } from "../run-input.ts";
 import { type PipelineFlags, warnIfIdle, withSession } from "../session.ts";
 
 export interface ApplyOptions extends PipelineFlags {
   file: string[];
   set: string[];
-  output?: Format;
 }
 
 export async function apply(options: ApplyOptions): Promise<number> {
@@ -16,8 +14,10 @@ export async function apply(options: ApplyOptions): Promise<number> {
   warn(...input.warnings);
   return withSession(options, "create", async (session) => {
     const applied = await withLocations(input, session.api.apply({ resources: input.resources }));
-    if (options.output) await printData(applied, options.output);
-    else print(...applied.items.map(({ kind, name, result }) => `${kind} ${name} ${result}`), ...applied.notes);
+    await printResult(options, applied, [
+      ...applied.items.map(({ kind, name, result }) => `${kind} ${name} ${result}`),
+      ...applied.notes,
+    ]);
     warn(...applied.warnings);
     if (applied.items.some(({ kind }) => kind === "Upgrade")) warnIfIdle(session);
     return EXIT.done;

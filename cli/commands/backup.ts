@@ -10,13 +10,11 @@ import type { Contents } from "../backup/records.ts";
 import { restoreInto } from "../backup/restore.ts";
 import { resolveStorage, type StorageFlags, withStorage } from "../backup/storage.ts";
 import { EXIT } from "../exit.ts";
-import type { Format } from "../output/print.ts";
-import { print, printData, say, warn } from "../output/print.ts";
+import { printResult, say, warn } from "../output/print.ts";
 import { localUser } from "../session.ts";
 
 export interface BackupOptions extends StorageFlags {
   passphraseFile?: string;
-  output?: Format;
 }
 
 const SHORT_PASSPHRASE = 12;
@@ -44,8 +42,9 @@ export async function backup(file: string, options: BackupOptions): Promise<numb
       );
     const madeAt = systemClock.now();
     const counts = await backUp(storage, file, passphrase, madeAt);
-    if (options.output) await printData({ file, madeAt: isoTime(madeAt), counts }, options.output);
-    else print(`Wrote ${formatContents(counts)} from ${storage.name} to ${file}.`);
+    await printResult(options, { file, madeAt: isoTime(madeAt), counts }, [
+      `Wrote ${formatContents(counts)} from ${storage.name} to ${file}.`,
+    ]);
   });
   return EXIT.done;
 }
@@ -73,8 +72,9 @@ export async function restore(file: string, options: BackupOptions): Promise<num
     const missed = index.clustersWithoutCredential();
     const [madeAt, counts] = [isoTime(index.madeAt), { ...index.contents }];
     counts.clusters -= missed.length;
-    if (options.output) await printData({ file, madeAt, counts }, options.output);
-    else print(`Restored ${formatContents(counts)} into ${name}, as of ${madeAt}.`);
+    await printResult(options, { file, madeAt, counts }, [
+      `Restored ${formatContents(counts)} into ${name}, as of ${madeAt}.`,
+    ]);
     if (missed.length > 0)
       warn(
         `The backup was made during the import of these clusters, so import them again: ${listOf(missed, missed.length)}.`,

@@ -6,8 +6,7 @@ import type { Message } from "../../shared/model/messages.ts";
 import { MINUTE } from "../../shared/time/clock.ts";
 import { parseTarget } from "../arguments.ts";
 import { EXIT } from "../exit.ts";
-import type { Format } from "../output/print.ts";
-import { print, printData, say, warn } from "../output/print.ts";
+import { printResult, say, warn } from "../output/print.ts";
 import { isIdle, listAll, type PipelineFlags, REAL_WORLD, type Session, warnIfIdle, withSession } from "../session.ts";
 import { startLocalRunner } from "../watch/local-runner.ts";
 import { RolloutWatcher } from "../watch/watcher.ts";
@@ -61,12 +60,10 @@ export interface ControlOptions extends PipelineFlags {
   revision?: string;
   all?: boolean;
   stage?: string;
-  output?: Format;
 }
 
-export async function printReceipt(receipt: Receipt, format: Format): Promise<void> {
-  if (format) await printData(receipt, format);
-  else print(receipt.message);
+export async function printReceipt(receipt: Receipt, options: PipelineFlags): Promise<void> {
+  await printResult(options, receipt, [receipt.message]);
   warn(...receipt.warnings);
 }
 
@@ -76,7 +73,7 @@ function sendCommand(
   after: (session: Session) => void | Promise<void>,
 ): Promise<number> {
   return withSession(options, "existing", async (session) => {
-    await printReceipt(await command(session.api), options.output);
+    await printReceipt(await command(session.api), options);
     await after(session);
     return EXIT.done;
   });
@@ -152,9 +149,7 @@ export function retryOrSkip(
 export function redrive(queue: string | undefined, options: ControlOptions): Promise<number> {
   return withSession(options, "existing", async (session) => {
     const receipt = await session.api.redrive({ queue, reason: options.reason });
-    if (options.output) await printData(receipt, options.output);
-    else print(receipt.message);
-    warn(...receipt.warnings);
+    await printReceipt(receipt, options);
     if (receipt.moved > 0) warnIfIdle(session);
     return EXIT.done;
   });

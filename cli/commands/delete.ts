@@ -45,7 +45,7 @@ export async function deleteResource(
   return withSession(options, "existing", async (session) => {
     const { api } = session;
     const users = kind === "plans" ? await upgradesUsingPlan(api, name) : [];
-    await printReceipt(await api.delete({ kind, name, reason: options.reason }), options.output);
+    await printReceipt(await api.delete({ kind, name, reason: options.reason }), options);
     if (kind === "upgrades") await finishNodesInProgress(session, "delete", [name]);
     // Without its Plan an Upgrade can find no target, so resolving it starts nothing.
     if (kind === "plans") await finishNodesInProgress(session, "delete", users, "resolve-channel");

@@ -7,8 +7,7 @@ import { escapeControls } from "../../shared/text/escape-controls.ts";
 import { nearest, suggestChoice } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { EXIT } from "../exit.ts";
-import type { Format } from "../output/print.ts";
-import { print, printData, say, warn } from "../output/print.ts";
+import { printList, warn } from "../output/print.ts";
 import { formatCounts, formatTargets } from "../output/status.ts";
 import { formatAge, formatTable } from "../output/table.ts";
 import { LISTABLE_KINDS } from "../program.ts";
@@ -17,7 +16,6 @@ import { listAll, type PipelineFlags, withSession } from "../session.ts";
 export interface GetOptions extends PipelineFlags {
   selector?: string;
   cluster?: string;
-  output?: Format;
 }
 
 const MAX_BODY_CHARACTERS = 200;
@@ -34,9 +32,7 @@ async function getDeadLetters(queue: string | undefined, options: GetOptions): P
     throw new UserError("Dead letters have no labels and no cluster. To see fewer, name a queue.");
   const list = await withSession(options, "existing-or-empty", ({ api }) => api.listDeadLetters({ queue }));
   const rows = list.items.map((item) => [item.sentAt.replace(/\.\d+Z$/, "Z"), item.queue, formatBody(item)]);
-  if (options.output) await printData(list, options.output);
-  else if (rows.length > 0) print(...formatTable(["SENT", "QUEUE", "BODY"], rows));
-  else say("No dead letters found.");
+  await printList(options, list, "dead letters", formatTable(["SENT", "QUEUE", "BODY"], rows));
   if (list.truncated) warn("The list is cut short: a queue has more dead letters than these.");
   return EXIT.done;
 }
@@ -61,22 +57,16 @@ function formatLabels(labels: Record<string, string> = {}): string {
     .join(",");
 }
 
-const forEachSchema = z.union([z.string(), z.record(z.string(), z.string())]).optional();
-const targetSchema = z.object({ channel: forEachSchema, version: forEachSchema });
+const perDistributionSchema = z.union([z.string(), z.record(z.string(), z.string())]).optional();
+const targetSchema = z.object({ channel: perDistributionSchema, version: perDistributionSchema });
 
 function formatBuiltIn(kubernetes: unknown): string {
   const { channel, version } = targetSchema.safeParse(kubernetes).data ?? {};
   const target = version ?? channel ?? {};
-  const forEach = (map: object): string =>
-    Object.entries(map)
-      .map(([name, value]) => `${name}=${value}`)
-      .join(",");
-  return `built in (${typeof target === "string" ? target : forEach(target)})`;
+  return `built in (${typeof target === "string" ? target : formatLabels(target)})`;
 }
 
-const DEAD_LETTERS = "dead-letters";
-
-const KINDS: Record<Exclude<(typeof LISTABLE_KINDS)[number], typeof DEAD_LETTERS>, Lister> = {
+const KINDS: Record<Exclude<(typeof LISTABLE_KINDS)[number], "dead-letters">, Lister> = {
   clusters: lister((api) => api.listClusters, {
     NAME: ({ metadata }) => metadata.name,
     DISTRIBUTION: ({ status }) => status.distribution,
@@ -148,16 +138,14 @@ export async function get(given: string, name: string | undefined, options: GetO
   const plural = given.toLowerCase().replace(/s?$/, "s");
   const kind = LISTABLE_KINDS.find((each) => each === plural);
   if (!kind) throw new UserError(`There is no list of ${quoted(given)}. ${suggestChoice(plural, LISTABLE_KINDS)}`);
-  if (kind === DEAD_LETTERS) return getDeadLetters(name, options);
-  const { selector, cluster, output } = options;
+  if (kind === "dead-letters") return getDeadLetters(name, options);
+  const { selector, cluster } = options;
   const { items, table } = await withSession(options, "existing-or-empty", async ({ api }) => {
     const found = await KINDS[kind](api, { name, selector, cluster });
     if (kind === "events" && found.items.length === 0) await refuseUnknown(api, { name, cluster });
     if (kind === "nodes" && found.items.length === 0) await suggestNode(api, { name, selector, cluster });
     return found;
   });
-  if (output) await printData({ items }, output);
-  else if (items.length > 0) print(table.join("\n"));
-  else say(`No ${kind} found.`);
+  await printList(options, { items }, kind, table);
   return EXIT.done;
 }

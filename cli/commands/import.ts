@@ -16,8 +16,7 @@ import { parseNamespaces } from "../arguments.ts";
 import { EXIT } from "../exit.ts";
 import { clusterNameOf, type LoadedContext, loadContexts } from "../kubeconfig/load-contexts.ts";
 import { savedLogin, withReusableToken } from "../kubeconfig/share-login.ts";
-import type { Format } from "../output/print.ts";
-import { print, printData, say, warn } from "../output/print.ts";
+import { print, printData, printResult, say, warn } from "../output/print.ts";
 import type { ClusterFlags } from "../run-input.ts";
 import { listAll, type PipelineFlags, withSession } from "../session.ts";
 
@@ -103,7 +102,6 @@ export interface ImportOptions extends PipelineFlags, ClusterFlags {
   namespace: string[];
   apiServer?: string;
   serviceAccount?: boolean;
-  output?: Format;
 }
 
 function describeFailure(error: unknown, { file, context, credential }: NamedContext): string {
@@ -162,16 +160,15 @@ export async function importClusters(name: string | undefined, options: ImportOp
 
 export async function importAgent(
   given: string | undefined,
-  options: PipelineFlags & { label: string[]; grace?: string; output?: Format },
+  options: PipelineFlags & { label: string[]; grace?: string },
 ): Promise<number> {
-  const { grace, output } = options;
+  const { grace } = options;
   if (given === undefined) throw new UserError("--agent needs the cluster's name: fleetroll import NAME --agent");
   if (grace !== undefined && parseDuration(grace) === undefined)
     throw new UserError(`--grace ${quoted(grace)} is not a duration; write one like 12h or 7d.`);
   const input = { name: clusterName(given), labels: parseLabels(options.label), grace };
   const { name, token, warnings } = await withSession(options, "create", ({ api }) => api.importAgent(input));
-  if (output) await printData({ name, token }, output);
-  else print(token);
+  await printResult(options, { name, token }, [token]);
   say(`That is the token of the agent of cluster ${name}. Only its hash is kept, so it is not shown again.`);
   if (warnings.length > 0) warn(...warnings);
   else say(`To install the agent there: fleetroll manifest --agent --image IMAGE`);

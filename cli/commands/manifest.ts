@@ -5,8 +5,7 @@ import { accountObjects, type KubeObject } from "../../shared/kube/rbac.ts";
 import { VERSION } from "../../shared/product.ts";
 import { parseNamespaces } from "../arguments.ts";
 import { EXIT } from "../exit.ts";
-import type { Format } from "../output/print.ts";
-import { print, printData, say, warn } from "../output/print.ts";
+import { type Format, print, printData, say, warn } from "../output/print.ts";
 import { toYaml } from "../output/yaml-text.ts";
 
 interface ManifestOptions {

@@ -2,9 +2,9 @@ import { demoteUnmatched, withFleetBlockers } from "../../shared/engine/rollout/
 import type { Api, Input } from "../../shared/model/api/operations.ts";
 import type { Preview } from "../../shared/model/api/views.ts";
 import type { Resource } from "../../shared/model/resource.ts";
+import type { UpgradeSpec } from "../../shared/model/upgrade.ts";
 import { EXIT } from "../exit.ts";
 import { blockerCount, formatPreview, nodesToChange } from "../output/preview.ts";
-import type { Format } from "../output/print.ts";
 import { print, printData, say, warn } from "../output/print.ts";
 import {
   type ClusterFlags,
@@ -18,7 +18,6 @@ import { type PipelineFlags, withSession } from "../session.ts";
 
 export interface PlanOptions extends PipelineFlags, ClusterFlags, RunInputFlags {
   detailedExitcode?: boolean;
-  output?: Format;
 }
 
 /** With an Upgrade in the files and no kubeconfig flag, `plan` uses the imported clusters if there are any. */
@@ -26,6 +25,10 @@ async function defaultsToFleet(api: Api, options: PlanOptions, resources: Resour
   if (hasKubeconfigFlags(options) || !resources.some(({ kind }) => kind === "Upgrade")) return false;
   const { items } = await api.listClusters({});
   return items.some(({ status }) => !status.fromRun && status.reason !== "NotImported");
+}
+
+function upgradeSpec(resources: Resource[], name: string): UpgradeSpec | undefined {
+  return resources.filter((each) => each.kind === "Upgrade").find(({ metadata }) => metadata.name === name)?.spec;
 }
 
 export async function previewAllPages(api: Api, input: Input<"preview">): Promise<Preview[]> {
@@ -37,25 +40,18 @@ export async function previewAllPages(api: Api, input: Input<"preview">): Promis
     for (const [index, { clusters }] of items.entries()) first.items[index]?.clusters.push(...clusters);
     after = next;
   }
-  const upgrades = input.resources.filter((resource) => resource.kind === "Upgrade");
   return first.items.map((item) => {
     const preview = { ...item, clusters: demoteUnmatched(item.clusters) };
     // The server adds these itself when one page holds every cluster.
-    const given = upgrades.find(({ metadata }) => metadata.name === item.upgrade);
-    const spec = first.next === undefined ? undefined : given?.spec;
+    const spec = first.next === undefined ? undefined : upgradeSpec(input.resources, item.upgrade);
     return spec ? withFleetBlockers(preview, spec, input.clusters !== undefined) : preview;
   });
 }
 
 function sortByStage(preview: Preview, resources: Resource[]): Preview {
-  const upgrade = resources
-    .filter((resource) => resource.kind === "Upgrade")
-    .find(({ metadata }) => metadata.name === preview.upgrade);
-  const stages = [...(upgrade?.spec.stages ?? []).map(({ name }) => name), undefined];
-  return {
-    ...preview,
-    clusters: preview.clusters.toSorted((a, b) => stages.indexOf(a.stage) - stages.indexOf(b.stage)),
-  };
+  const stages = [...(upgradeSpec(resources, preview.upgrade)?.stages ?? []).map(({ name }) => name), undefined];
+  const clusters = preview.clusters.toSorted((a, b) => stages.indexOf(a.stage) - stages.indexOf(b.stage));
+  return { ...preview, clusters };
 }
 
 export async function plan(options: PlanOptions): Promise<number> {

@@ -9,7 +9,6 @@ import { openCredential, openSecret, openUrl } from "../../shared/state/sealed.t
 import { createTable } from "../../shared/state/table.ts";
 import { count } from "../../shared/text/wording.ts";
 import { EXIT } from "../exit.ts";
-import type { Format } from "../output/print.ts";
 import { print, printData } from "../output/print.ts";
 import { type PipelineFlags, resolveServer } from "../session.ts";
 
@@ -43,7 +42,7 @@ function listSteps(verb: string, noun: string, names: string[]): string[] {
 }
 
 /** Deletes nothing, so it is safe to repeat, and still works if the old key is found and put back. */
-export async function resetKey(options: PipelineFlags & { output?: Format }): Promise<number> {
+export async function resetKey(options: PipelineFlags): Promise<number> {
   if (resolveServer(options, process.env) !== undefined)
     throw new UserError("reset-key works on a home, not through a server. Run it on that machine, with --home.");
   const path = homePath(options.home, process.env);

@@ -35,7 +35,6 @@ const NOT_STARTED =
 
 export interface RunOptions extends PipelineFlags, ClusterFlags, RunInputFlags {
   timeout?: string;
-  output?: Format;
 }
 
 type LockResult = HomeLock | "served" | "timed-out" | "interrupted";
@@ -95,15 +94,6 @@ function resumeHints(outcome: Stop, statuses: Status[], ranLocally: boolean): st
   ];
 }
 
-/** Warns of nodes in progress outside the clusters that this run is for. */
-function midStepWarning(statuses: Status[], named: string[]): string[] {
-  const nodes = nodesMidStep(statuses.flatMap(({ clusters }) => clusters).filter(({ name }) => !named.includes(name)));
-  if (nodes.length === 0) return [];
-  return [
-    `An earlier run left ${listOf(nodes, MAX_NAMED)} mid-step, and perhaps cordoned. This one changes nothing there. To finish it, repeat that run afterwards.`,
-  ];
-}
-
 /** What was stored: the names that the Upgrades were given, and those of the clusters. */
 interface Started {
   upgrades: string[];
@@ -114,7 +104,12 @@ interface Started {
 async function earlierRunWarnings(api: Api, scope: string[]): Promise<string[]> {
   const upgrades = await listAll((after) => api.listUpgrades({ after }));
   const runs = upgrades.filter(({ status }) => status.clusters && status.phase !== "Succeeded");
-  return midStepWarning(await Promise.all(runs.map(({ metadata }) => api.status({ upgrade: metadata.name }))), scope);
+  const statuses = await Promise.all(runs.map(({ metadata }) => api.status({ upgrade: metadata.name })));
+  const nodes = nodesMidStep(statuses.flatMap(({ clusters }) => clusters).filter(({ name }) => !scope.includes(name)));
+  if (nodes.length === 0) return [];
+  return [
+    `An earlier run left ${listOf(nodes, MAX_NAMED)} mid-step, and perhaps cordoned. This one changes nothing there. To finish it, repeat that run afterwards.`,
+  ];
 }
 
 async function importAndApply(
@@ -125,22 +120,15 @@ async function importAndApply(
 ): Promise<Started> {
   // No credential is stored for files that cannot be applied.
   await withLocations(input, api.apply({ resources, run: { clusters: [] }, dryRun: true }));
-  const names: string[] = [];
-  await pMap(
-    [...(clusters ?? []).entries()],
-    async ([index, given]) => {
-      const { cluster, warnings } = await api.importCluster(given);
-      names[index] = cluster.metadata.name;
-      warn(...warnings, ...(cluster.status.message ? [`${cluster.metadata.name}: ${cluster.status.message}`] : []));
-    },
-    { concurrency: IMPORTS_AT_ONCE },
-  );
-  const scope = clusters && names;
+  const importOne = async (given: ImportInput): Promise<string> => {
+    const { cluster, warnings } = await api.importCluster(given);
+    warn(...warnings, ...(cluster.status.message ? [`${cluster.metadata.name}: ${cluster.status.message}`] : []));
+    return cluster.metadata.name;
+  };
+  const scope = clusters && (await pMap(clusters, importOne, { concurrency: IMPORTS_AT_ONCE }));
   const abandoned = scope && runsLocally ? await earlierRunWarnings(api, scope) : [];
-  const { items, notes, warnings } = await withLocations(
-    input,
-    api.apply({ resources, run: { clusters: scope, ignore } }),
-  );
+  const run = { clusters: scope, ignore };
+  const { items, notes, warnings } = await withLocations(input, api.apply({ resources, run }));
   say(...notes);
   warn(...warnings, ...abandoned);
   return { upgrades: items.filter(({ kind }) => kind === "Upgrade").map(({ name }) => name), scope };
@@ -202,12 +190,8 @@ export async function run(options: RunOptions): Promise<number> {
   const deadline = parseTimeout(options.timeout);
   const input = await readRunInput(options);
   const clusters = await loadClusters(options, deadline);
-  return withSession(options, clusters ? "create" : "existing", (session) =>
-    runInSession(
-      session,
-      (runsLocally) => importAndApply(session.api, input, clusters, runsLocally),
-      deadline,
-      options.output,
-    ),
-  );
+  return withSession(options, clusters ? "create" : "existing", (session) => {
+    const start = (runsLocally: boolean): Promise<Started> => importAndApply(session.api, input, clusters, runsLocally);
+    return runInSession(session, start, deadline, options.output);
+  });
 }

@@ -16,8 +16,7 @@ import { MINUTE } from "../../shared/time/clock.ts";
 import { formatDuration, parseDuration } from "../../shared/time/duration.ts";
 import { EXIT } from "../exit.ts";
 import { print } from "../output/print.ts";
-import type { PipelineFlags } from "../session.ts";
-import { REAL_WORLD } from "../session.ts";
+import { type PipelineFlags, REAL_WORLD } from "../session.ts";
 
 const LINK_MS = 15 * MINUTE;
 

@@ -1,17 +1,16 @@
 import { parseTarget, parseTimeout } from "../arguments.ts";
 import { EXIT } from "../exit.ts";
-import { type Format, print, printData, say } from "../output/print.ts";
+import { printResult, say } from "../output/print.ts";
 import { formatExplanation, printStatuses } from "../output/status.ts";
 import { IDLE_HOME_WARNING, isIdle, type PipelineFlags, warnIfIdle, withSession } from "../session.ts";
-import { exitCodeFor, RolloutWatcher, type WatchResult } from "../watch/watcher.ts";
+import { exitCodeFor, RolloutWatcher } from "../watch/watcher.ts";
 
 export interface StatusOptions extends PipelineFlags {
   watch?: boolean;
   timeout?: string;
-  output?: Format;
 }
 
-async function watch(upgrade: string, options: StatusOptions): Promise<WatchResult> {
+export async function wait(upgrade: string, options: StatusOptions): Promise<number> {
   const deadline = parseTimeout(options.timeout);
   const watched = await withSession(options, "existing", (session) => {
     const watcher = new RolloutWatcher();
@@ -27,11 +26,7 @@ async function watch(upgrade: string, options: StatusOptions): Promise<WatchResu
   await printStatuses(watched.statuses, options.output);
   const stopped = watched.outcome === "interrupted" ? "Stopped watching." : "The timeout has run out.";
   if (watched.outcome !== "ended") say(`${stopped} The rollout is not affected.`);
-  return watched;
-}
-
-export async function wait(upgrade: string, options: StatusOptions): Promise<number> {
-  return exitCodeFor(await watch(upgrade, options));
+  return exitCodeFor(watched);
 }
 
 export async function status(upgrade: string, options: StatusOptions): Promise<number> {
@@ -44,11 +39,10 @@ export async function status(upgrade: string, options: StatusOptions): Promise<n
   });
 }
 
-export function explain(target: string, options: PipelineFlags & { output?: Format }): Promise<number> {
+export function explain(target: string, options: PipelineFlags): Promise<number> {
   return withSession(options, "existing", async (session) => {
     const explanation = await session.api.explain(parseTarget(target));
-    if (options.output) await printData(explanation, options.output);
-    else print(...formatExplanation(explanation));
+    await printResult(options, explanation, formatExplanation(explanation));
     if (explanation.upgrades.some(({ nextCheckAt }) => nextCheckAt !== undefined)) warnIfIdle(session);
     return EXIT.done;
   });

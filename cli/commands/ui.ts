@@ -14,8 +14,7 @@ import { quoted } from "../../shared/text/wording.ts";
 import { systemClock } from "../../shared/time/clock.ts";
 import { EXIT } from "../exit.ts";
 import { print, say } from "../output/print.ts";
-import type { Session } from "../session.ts";
-import { type PipelineFlags, warnIfIdle, withSession } from "../session.ts";
+import { type PipelineFlags, type Session, warnIfIdle, withSession } from "../session.ts";
 
 export function loopbackEndpoint(address: string): Endpoint {
   const endpoint = endpointOf({ listen: address });

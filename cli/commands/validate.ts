@@ -1,4 +1,5 @@
 import { rewrittenDates } from "../../shared/engine/calendar/rewritten-dates.ts";
+import { EXIT } from "../exit.ts";
 import { type ReadResources, readResources } from "../input/read-resources.ts";
 import { print, printData, warn } from "../output/print.ts";
 
@@ -38,5 +39,5 @@ export async function validate({ file, set, output }: ValidateOptions): Promise<
     const { redactResource } = await import("../../shared/secrets/urls.ts");
     await printData({ items: input.resources.map(redactResource) }, output);
   } else print(...input.resources.map(({ kind, metadata }) => `${kind} ${metadata.name} is valid`));
-  return 0;
+  return EXIT.done;
 }

@@ -72,14 +72,6 @@ export interface FieldMessage {
   line?: number;
 }
 
-interface Interpretation {
-  value: unknown;
-  problems: FieldMessage[];
-  warnings: FieldMessage[];
-  /** Each replaces the schema's message, if the schema refuses that field. */
-  hints: FieldMessage[];
-}
-
 interface InterpretOptions {
   variables: Variables;
   isSecret: boolean;
@@ -96,9 +88,11 @@ function mustBeFilled([root, field, second, third]: FieldPath): boolean {
   return MUST_BE_FILLED.has(String(field)) || second === "podSelector" || third === "clusters";
 }
 
-class Interpreter {
+/** Turns a tree into what a schema expects: fills placeholders, types scalars, and drops nulls and unknown fields. */
+export class Interpreter {
   readonly problems: FieldMessage[] = [];
   readonly warnings: FieldMessage[] = [];
+  /** Each replaces the schema's message, if the schema refuses that field. */
   readonly hints: FieldMessage[] = [];
   private readonly options: InterpretOptions;
 
@@ -106,17 +100,15 @@ class Interpreter {
     this.options = options;
   }
 
-  value(tree: Tree, schema: z.core.$ZodType, path: FieldPath): unknown {
+  value(tree: Tree, schema: Schema, path: FieldPath): unknown {
     const expected = expectedTypeOf(pickUnionOption(schema, tree.type === "map"));
     switch (tree.type) {
       case "null":
         return null;
       case "scalar":
         if (tree.hasUnknownTag) {
-          this.problems.push({
-            path,
-            message: 'has a YAML tag that means nothing here; quote a value that starts with "!"',
-          });
+          const message = 'has a YAML tag that means nothing here; quote a value that starts with "!"';
+          this.problems.push({ path, message });
         }
         return convertScalar(expected, this.text(tree.text, path));
       case "list":
@@ -175,7 +167,7 @@ class Interpreter {
     return Object.fromEntries(expected.type === "record" ? entries.sort(([a], [b]) => (a < b ? -1 : 1)) : entries);
   }
 
-  private schemaOf(key: string, expected: ExpectedType, path: FieldPath, line: number): z.core.$ZodType | undefined {
+  private schemaOf(key: string, expected: ExpectedType, path: FieldPath, line: number): Schema | undefined {
     if (expected.type !== "object") return expected.type === "record" ? expected.of : ANY_TEXT;
     const schema = expected.fields.get(key);
     if (schema) return schema;
@@ -189,12 +181,4 @@ class Interpreter {
     else this.warnings.push({ path, line, message: `ignored the ${message}` });
     return undefined;
   }
-}
-
-/** Turns a tree into what `schema` expects: fills placeholders, types scalars, and leaves out nulls and unknown fields. */
-export function interpret(tree: Tree, schema: z.core.$ZodType, options: InterpretOptions): Interpretation {
-  const interpreter = new Interpreter(options);
-  const value = interpreter.value(tree, schema, []);
-  const { problems, warnings, hints } = interpreter;
-  return { value, problems, warnings, hints };
 }

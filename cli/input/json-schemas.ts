@@ -6,7 +6,9 @@ import { KINDS } from "./parse-resource.ts";
 
 type JsonSchema = z.core.JSONSchema.BaseSchema;
 
-export const LOADED_KINDS = await Promise.all(KINDS.map(async (each) => ({ ...each, schema: await each.loadSchema() })));
+export const LOADED_KINDS = await Promise.all(
+  KINDS.map(async (each) => ({ ...each, schema: await each.loadSchema() })),
+);
 
 /** The newest draft that editors agree on. */
 const DIALECT = "http://json-schema.org/draft-07/schema#";
@@ -88,7 +90,9 @@ function anyResource(): JsonSchema {
     },
     allOf: [
       rule(matchingFields({ apiVersion: OWN_API_VERSION }), { properties: { kind: { enum: ownKinds } } }),
-      ...LOADED_KINDS.map((each) => rule(matchingFields({ apiVersion: each.apiVersion, kind: each.kind }), schemaOf(each))),
+      ...LOADED_KINDS.map((each) =>
+        rule(matchingFields({ apiVersion: each.apiVersion, kind: each.kind }), schemaOf(each)),
+      ),
     ],
   };
 }

@@ -10,7 +10,7 @@ import { isSecretKey, secretSchema } from "../../shared/model/secret.ts";
 import { nearest } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { type Findings, LimitExceeded } from "./findings.ts";
-import { type FieldMessage, interpret } from "./interpret.ts";
+import { type FieldMessage, Interpreter } from "./interpret.ts";
 import type { Variables } from "./placeholders.ts";
 import { getField, getText, lineOf, type Tree } from "./tree.ts";
 
@@ -123,7 +123,9 @@ export function parseResource(
   const { file, hasInvalidBytes, variables, findings } = context;
   if (tree.size > MAX_RESOURCE_BYTES) throw new LimitExceeded("resourceSize", tree.line);
   const isSecret = kind === "Secret";
-  const { value, problems, warnings, hints } = interpret(tree, schema, { variables, hasInvalidBytes, isSecret });
+  const interpreter = new Interpreter({ variables, hasInvalidBytes, isSecret });
+  const value = interpreter.value(tree, schema, []);
+  const { problems, warnings, hints } = interpreter;
   if (Buffer.byteLength(JSON.stringify(value)) > MAX_RESOURCE_BYTES) throw new LimitExceeded("resourceSize", tree.line);
 
   // Compiling a schema takes longer than parsing a file's few resources with it.

@@ -5,8 +5,7 @@ import { isDnsSubdomain } from "../../shared/model/names.ts";
 import { listOf } from "../../shared/text/wording.ts";
 import { type Findings, Unreadable } from "./findings.ts";
 import { classify } from "./parse-resource.ts";
-import type { Source } from "./sources.ts";
-import { listFolder, readTextFile } from "./sources.ts";
+import { listFolder, readTextFile, type Source } from "./sources.ts";
 import { getField, getText, parseTrees, type Tree } from "./tree.ts";
 
 // `-f FOLDER` reads neither subfolders nor the files of kustomize and Rancher Fleet. This tells the user what that

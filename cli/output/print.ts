@@ -30,5 +30,21 @@ export async function printData(value: unknown, format: "json" | "yaml"): Promis
   await new Promise<void>((resolve) => process.stdout.write(escapeControls(text), () => resolve()));
 }
 
+/** A command's result: `data` if `-o` was given, and otherwise the lines. */
+export async function printResult({ output }: { output?: Format }, data: unknown, lines: string[]): Promise<void> {
+  if (output) await printData(data, output);
+  else print(...lines);
+}
+
+export async function printList(
+  flags: { output?: Format },
+  list: { items: unknown[] },
+  noun: string,
+  table: string[],
+): Promise<void> {
+  if (flags.output || list.items.length > 0) await printResult(flags, list, [table.join("\n")]);
+  else say(`No ${noun} found.`);
+}
+
 /** The value of `-o`. Text, without it. */
 export type Format = "json" | "yaml" | undefined;

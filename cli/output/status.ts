@@ -77,14 +77,7 @@ const ROUTINE: NodeStatus["reason"][] = ["Queued", "InProgress", "Planning"];
 /** A table of nodes, then the messages of those that are not making routine progress, except any in `shown`. */
 function nodeLines(nodes: NodeStatus[], shown: (string | undefined)[]): string[] {
   if (nodes.length === 0) return [];
-  const rows = summariseRecipeRows(nodes).map(({ name, plan, phase, from, to, reason }) => [
-    name,
-    plan,
-    phase,
-    from,
-    to,
-    reason,
-  ]);
+  const rows = summariseRecipeRows(nodes).map((row) => [row.name, row.plan, row.phase, row.from, row.to, row.reason]);
   const messages = nodes.flatMap(({ name, reason, message, snapshot, warnings = [] }) => [
     ...(snapshot === undefined ? [] : [`Snapshot on ${name}: ${snapshot}`]),
     ...(message === undefined || ROUTINE.includes(reason) ? [] : [message]),
@@ -124,13 +117,7 @@ function fleetLines(status: Status): string[] {
 
 export function formatStatus(status: Status, detail: "nodes" | "trouble" = "nodes"): string[] {
   const { upgrade, rollout, message, targets, stages, clusters, deferred, warnings } = status;
-  const stageRows = stages.map(({ name, phase, counts, reason, approvedBy }) => [
-    name,
-    phase,
-    formatCounts(counts),
-    reason,
-    approvedBy,
-  ]);
+  const stageRows = stages.map((row) => [row.name, row.phase, formatCounts(row.counts), row.reason, row.approvedBy]);
   const many = clusters.length > (detail === "nodes" ? MAX_DETAILED : 1);
   const detailed = many
     ? clusters.filter(({ phase }) => phase === "Failed" || phase === "Blocked").slice(0, MAX_DETAILED)

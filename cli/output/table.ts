@@ -1,3 +1,4 @@
+import { groupBy } from "../../shared/data/collections.ts";
 import type { NodePreview, NodeStatus } from "../../shared/model/api/views.ts";
 import { parseRecipePlanName } from "../../shared/model/recipe.ts";
 import { count } from "../../shared/text/wording.ts";
@@ -49,12 +50,11 @@ function withStartingVersions<T extends Row>(rows: T[]): T[] {
 
 /** Image pulls in the same state, with no reason to show, become one row. */
 function groupPulls<T extends Row>(rows: T[]): T[] {
-  const groups = new Map<string | number, T[]>();
-  for (const [index, row] of rows.entries()) {
+  let ungrouped = 0;
+  const groups = groupBy(rows, (row) => {
     const quiet = (row.reason ?? "Queued") === "Queued" && parseRecipePlanName(row.plan)?.role === "pull";
-    const key = quiet ? `${row.plan} ${row.phase} ${row.from}` : index;
-    groups.set(key, [...(groups.get(key) ?? []), row]);
-  }
+    return quiet ? `${row.plan} ${row.phase} ${row.from}` : String(ungrouped++);
+  });
   return [...groups.values()].flatMap((group) =>
     group.slice(0, 1).map((row) => (group.length > 1 ? { ...row, name: `(${count(group.length, "node")})` } : row)),
   );

@@ -69,11 +69,8 @@ export class ChangeLog {
       this.#warnings(`${cluster}: `, after.warnings);
     }
     const phase = phaseOf(clusterRollout.standing);
-    this.#cluster(upgrade, cluster, {
-      phase,
-      ...why,
-      inherited: phase === "Blocked" && clusterRollout.since < this.#beganAt,
-    });
+    const inherited = phase === "Blocked" && clusterRollout.since < this.#beganAt;
+    this.#cluster(upgrade, cluster, { phase, ...why, inherited });
   }
 
   /** `hasProgressFeed`: the handlers run in this process, and report every change to `progress`. */

@@ -108,11 +108,6 @@ function createDisplay(write: (change: Change) => void): Display {
   };
 }
 
-/** A line for each change. */
-function lineDisplay(): Display {
-  return createDisplay(({ line }) => say(withTimestamp(oneLine(line))));
-}
-
 /** Permanent lines scroll up, and below them a board is redrawn in place. */
 export function liveDisplay(terminal: Terminal, colour: boolean): Display {
   let board: string[] = [];
@@ -148,8 +143,9 @@ export function liveDisplay(terminal: Terminal, colour: boolean): Display {
   };
 }
 
+/** A live board on a terminal, and otherwise a line for each change. */
 export function openDisplay(): Display {
   const { stderr, env } = process;
   const live = stderr.isTTY && env.TERM !== "dumb" && stderr.columns > 0 && stderr.rows > 0;
-  return live ? liveDisplay(stderr, !env.NO_COLOR) : lineDisplay();
+  return live ? liveDisplay(stderr, !env.NO_COLOR) : createDisplay(({ line }) => say(withTimestamp(oneLine(line))));
 }

@@ -1,6 +1,5 @@
 import type { Home } from "../../runtime/embedded/home/home.ts";
-import type { Outside } from "../../runtime/embedded/pipeline.ts";
-import { startRunner } from "../../runtime/embedded/pipeline.ts";
+import { type Outside, startRunner } from "../../runtime/embedded/pipeline.ts";
 import { HomeFault } from "../../shared/adapters/sqlite/faults.ts";
 import { messageOf, UserError } from "../../shared/errors.ts";
 import type { Message } from "../../shared/model/messages.ts";

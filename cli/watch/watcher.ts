@@ -107,13 +107,9 @@ export class RolloutWatcher {
       // The first status is a full one, to show the nodes that an earlier command left in progress.
       const summary = hasProgressFeed && !this.display.live && statuses !== undefined;
       const began = Date.now();
-      const minMs = statuses ? LAST_ANSWER_MS : FIRST_ANSWER_MS;
-      const seen = await callWithTimeout(() => readStatuses(summary), {
-        deadline,
-        minMs,
-        message: NO_ANSWER,
-        stop,
-      }).catch((error: unknown) => this.#tolerateOutage(error, statuses));
+      const timeout = { deadline, minMs: statuses ? LAST_ANSWER_MS : FIRST_ANSWER_MS, message: NO_ANSWER, stop };
+      const poll = callWithTimeout(() => readStatuses(summary), timeout);
+      const seen = await poll.catch((error: unknown) => this.#tolerateOutage(error, statuses));
       statuses = seen ?? statuses ?? [];
       this.display.show(statuses, hasProgressFeed);
       const outcome = seen?.every(until) ? "ended" : this.#reasonToStop(deadline);

@@ -94,7 +94,9 @@ function routesPage(): string {
 export function generatePages(): Record<string, string> {
   return {
     "docs/reference/commands.md": commandsPage(),
-    ...Object.fromEntries(LOADED_KINDS.map((each) => [`docs/reference/${each.kind.toLowerCase()}.md`, fieldsPage(each)])),
+    ...Object.fromEntries(
+      LOADED_KINDS.map((each) => [`docs/reference/${each.kind.toLowerCase()}.md`, fieldsPage(each)]),
+    ),
     "docs/reference/reasons.md": reasonsPage(),
     "docs/reference/routes.md": routesPage(),
     "docs/reference/pipeline.md": pipelinePage(),

@@ -50,9 +50,11 @@ export function refuse(context: z.RefinementCtx, path: (string | number)[], mess
   context.addIssue({ code: "custom", path, message });
 }
 
-export function refuseRepeats(context: z.RefinementCtx, names: readonly (string | undefined)[]): void {
+/** A refinement for a list of names, or of items with names. */
+export function refuseRepeats(items: (string | { name?: string })[], context: z.RefinementCtx): void {
   const seen = new Set<string>();
-  names.forEach((name, index) => {
+  items.forEach((item, index) => {
+    const name = typeof item === "string" ? item : item.name;
     if (name === undefined) return;
     if (seen.has(name)) refuse(context, [index], `${quoted(name)} is in this list twice; each name may appear once`);
     seen.add(name);

@@ -52,12 +52,7 @@ const containerSchema = z.object({
           destination: described(nonEmptyString, "The path in the container."),
         }),
       )
-      .superRefine((volumes, context) =>
-        refuseRepeats(
-          context,
-          volumes.map(({ name }) => name),
-        ),
-      )
+      .superRefine(refuseRepeats)
       .optional(),
     "Writable host paths. `prepare` can mount only those that `upgrade` has.",
   ),

@@ -40,15 +40,6 @@ function amountOfAtLeast(least: number): z.ZodUnion<readonly [z.ZodInt, z.ZodStr
     );
 }
 
-function namedList<Item extends z.ZodType<{ name?: string }>>(item: Item): z.ZodArray<Item> {
-  return z.array(item).superRefine((items, context) =>
-    refuseRepeats(
-      context,
-      items.map(({ name }) => name),
-    ),
-  );
-}
-
 const cronSchema = z.string().superRefine((cron, context) => {
   try {
     new CronPattern(cron);
@@ -158,11 +149,7 @@ const upgradeFieldsSchema = closedObject({
   ),
   kubernetes: described(kubernetesSchema.optional(), "A built-in upgrade. Give this or `plans`."),
   plans: described(
-    z
-      .array(shortNameSchema)
-      .min(1, "is empty; name at least one Plan")
-      .superRefine((plans, context) => refuseRepeats(context, plans))
-      .optional(),
+    z.array(shortNameSchema).min(1, "is empty; name at least one Plan").superRefine(refuseRepeats).optional(),
     "The Plans to run, in this order, unless a `prepare` or the nodes' roles demand another.",
   ),
   ignore: described(z.array(ignoredSchema).optional(), "Blockers of the preflight to turn into warnings."),
@@ -182,10 +169,17 @@ const upgradeFieldsSchema = closedObject({
   override: described(overrideSchema.optional(), "Lifts freezes and windows for a time. It lifts no pause."),
   strategy: described(strategySchema.optional(), "How each node is upgraded."),
   stages: described(
-    namedList(stageSchema).min(1, "is empty; leave it out for one stage of all clusters").optional(),
+    z
+      .array(stageSchema)
+      .superRefine(refuseRepeats)
+      .min(1, "is empty; leave it out for one stage of all clusters")
+      .optional(),
     "Groups of clusters, in order. Without it, there is one stage, named `all`.",
   ),
-  checks: described(namedList(checkSchema).optional(), "What else must hold. Each check has exactly one kind."),
+  checks: described(
+    z.array(checkSchema).superRefine(refuseRepeats).optional(),
+    "What else must hold. Each check has exactly one kind.",
+  ),
   notify: described(z.array(notificationSchema).optional(), "Where events are sent. Each entry has exactly one kind."),
 });
 
