@@ -64,13 +64,11 @@ function reasonsPage(): string {
   ]);
 }
 
-function pipelinePage(): string {
-  return page("The pipeline", "functions/pipeline.ts", [
-    wrap(`Each handler is a folder of \`functions/\`. An arrow is a message that one handler can send to another, and a
-      dotted one is a message to itself. [Architecture](../concepts/architecture.md) follows one node through them.`),
-    fenced("mermaid", pipelineDiagram()),
-    list(Object.entries(PIPELINE).map(([name, { job }]) => `**${code(name)}**: ${job}.`)),
-  ]);
+/** Replaces what is between the page's two markers. */
+function withPipeline(architecture: string): string {
+  const handlers = list(Object.entries(PIPELINE).map(([name, { job }]) => `**${code(name)}**: ${job}.`));
+  const generated = ["", fenced("mermaid", pipelineDiagram()), handlers, ""].join("\n\n");
+  return architecture.replace(/(?<=<!-- Generated .*-->)[\s\S]*(?=<!-- End of generated)/, () => generated);
 }
 
 function routesPage(): string {
@@ -90,8 +88,8 @@ function routesPage(): string {
   ]);
 }
 
-/** The pages that are made from the code, by their paths in the repository. */
-export function generatePages(): Record<string, string> {
+/** The pages that are made wholly or partly from the code, by their paths in the repository. */
+export function generatePages(read: (path: string) => string): Record<string, string> {
   return {
     "docs/reference/commands.md": commandsPage(),
     ...Object.fromEntries(
@@ -99,6 +97,6 @@ export function generatePages(): Record<string, string> {
     ),
     "docs/reference/reasons.md": reasonsPage(),
     "docs/reference/routes.md": routesPage(),
-    "docs/reference/pipeline.md": pipelinePage(),
+    "docs/concepts/architecture.md": withPipeline(read("docs/concepts/architecture.md")),
   };
 }

@@ -5,7 +5,7 @@ import { generatePages } from "../../scripts/docs/pages.ts";
 import { described, durationOfAtLeast } from "../../shared/model/fields.ts";
 import { read } from "./pages.ts";
 
-test.each(Object.entries(generatePages()))("%s is up to date (if not, run npm run docs)", (path, text) => {
+test.each(Object.entries(generatePages(read)))("%s is up to date (if not, run npm run docs)", (path, text) => {
   expect(read(path)).toBe(text);
 });
 
@@ -26,4 +26,11 @@ test("each use of a shared schema has its own description, type and default", ()
 test("a field with no description stops the generator", () => {
   const spec = z.object({ known: described(z.string(), "Known."), added: z.string() });
   expect(() => describeFields(z.object({ spec }))).toThrow("spec.added has no description");
+});
+
+test("an edit of the architecture's diagram is undone", () => {
+  const path = "docs/concepts/architecture.md";
+  const edited = read(path).replace("api --> notify", "api --> sweep");
+  expect(edited).not.toBe(read(path));
+  expect(generatePages(() => edited)[path]).toBe(read(path));
 });
