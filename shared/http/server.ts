@@ -43,8 +43,8 @@ export function requestTooLarge(): UserError {
 }
 
 /**
- * Reads and drops the rest of an oversized body, up to MAX_READ_BYTES. Hono's bodyLimit stops reading at the limit, so
- * a caller that is still sending may see a broken connection instead of the 413.
+ * Reads and drops the rest of an oversized body, up to MAX_READ_BYTES. After Hono's bodyLimit the server closes the
+ * connection within half a second, so a caller that is still sending may see a broken pipe instead of the 413.
  */
 export async function readBody({ req: { raw } }: Exchange): Promise<string> {
   if (Number(raw.headers.get("Content-Length")) > MAX_READ_BYTES) throw requestTooLarge();
