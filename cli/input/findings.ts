@@ -6,6 +6,7 @@ import {
   MAX_FILE_RESOURCES,
   MAX_NESTING,
   MAX_RESOURCE_BYTES,
+  MAX_YAML_COLLECTIONS,
   MAX_YAML_TOKENS,
 } from "../../shared/model/limits.ts";
 import { ErrorWithWarnings } from "../exit.ts";
@@ -32,6 +33,7 @@ const LIMIT_MESSAGES = {
   fileSize: `is larger than the limit of ${formatLimit(MAX_FILE_BYTES)} for a file; split it`,
   tokens: `goes past the limit of ${withCommas(MAX_YAML_TOKENS)} YAML tokens (keys, values, punctuation, comments and line breaks) in a file; split it`,
   resources: `goes past the limit of ${withCommas(MAX_FILE_RESOURCES)} documents and List items in a file; split it`,
+  collections: `goes past the limit of ${withCommas(MAX_YAML_COLLECTIONS)} maps and lists in a file; split it`,
   resourceSize: `this resource is larger than the limit of ${formatLimit(MAX_RESOURCE_BYTES)}; put large content in an image`,
   nesting: `goes past the limit of ${MAX_NESTING} levels of nesting; look for unclosed brackets`,
   aliases: `goes past the limit of ${withCommas(MAX_ALIASES)} YAML aliases in a file, counting those inside an alias`,

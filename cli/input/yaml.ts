@@ -13,6 +13,7 @@ import {
   MAX_FILE_RESOURCES,
   MAX_NESTING,
   MAX_RESOURCE_BYTES,
+  MAX_YAML_COLLECTIONS,
   MAX_YAML_TOKENS,
 } from "../../shared/model/limits.ts";
 import { LimitExceeded, Unreadable } from "./findings.ts";
@@ -68,7 +69,7 @@ function* tokenize(text: string): Generator<Token> {
     yield { source, type, offset };
     if (SIGNALS.has(type)) continue;
     offset += source.length;
-    // A line break that ends a line with content is left out, since a resource's size leaves it out too.
+    // Spaces and the end of a line add nothing to a resource's size. Blank lines count, so that a file of them is checked.
     const isFree = type === "space" || (type === "newline" && previous !== "newline" && previous !== "space");
     if (!isFree && ++seen === COUNT_AHEAD_AFTER) checkTokenCount(text);
   }
@@ -107,6 +108,8 @@ function limitChecker(
 ): (token: Token) => void {
   let aliases = 0;
   let resources = 0;
+  let collections = 0;
+  let newestCollectionAt = -1;
   let document: CST.Token | undefined;
   let item: CST.Token | undefined;
   let resource = { offset: 0, size: 0 };
@@ -115,6 +118,11 @@ function limitChecker(
     const { stack } = parser;
     if (type === "alias" && ++aliases > MAX_ALIASES) throw new LimitExceeded("aliases", lineAt(offset));
     if (CST.isCollection(stack[MAX_NESTING + 1])) throw new LimitExceeded("nesting", lineAt(offset));
+    const innermost = stack.at(-1);
+    if (CST.isCollection(innermost) && innermost.offset > newestCollectionAt) {
+      if (++collections > MAX_YAML_COLLECTIONS) throw new LimitExceeded("collections", lineAt(offset));
+      newestCollectionAt = innermost.offset;
+    }
     const openItem = openListItem(stack) ?? item;
     if (stack[0] !== document || openItem !== item) {
       if (++resources > MAX_FILE_RESOURCES) throw new LimitExceeded("resources", lineAt(offset));

@@ -6,6 +6,8 @@ export const MAX_FILE_BYTES = 16 * MIB;
 export const MAX_YAML_TOKENS = 2_000_000;
 /** Documents and the items of Lists, of any kind, in one file. */
 export const MAX_FILE_RESOURCES = 50_000;
+/** Maps and lists in one file. Each takes far more memory than a token. A Cluster has about 10. */
+export const MAX_YAML_COLLECTIONS = 250_000;
 /** Measured as compact JSON. */
 export const MAX_RESOURCE_BYTES = 256 * KIB;
 export const MAX_REQUEST_BYTES = 4 * MIB;
