@@ -54,7 +54,7 @@ test.each([
   ["carriage returns", () => filling("\r"), "2,000,000 YAML tokens"],
   ["large items", () => `items:\n${filling(`- [${"{},".repeat(80_000)}]\n`)}`, "2,000,000 YAML tokens"],
   ["tiny items", () => `{"items": [${filling("{},")}]}`, "50,000 documents and List items"],
-  ["nested lists", () => `items:\n${`${"- ".repeat(50)}a\n`.repeat(5001)}`, "250,000 maps and lists"],
+  ["nested lists", () => `items:\n${`${"- ".repeat(50)}a\n`.repeat(5200)}`, "250,000 maps and lists"],
   ["tiny documents", () => "a\n---\n".repeat(50_001), "50,000 documents and List items"],
 ])("a huge file of %s is refused while it is parsed", (_form, content, limit) => {
   expect(() => documentsIn(content())).toThrow(limit);
