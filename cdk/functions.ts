@@ -26,7 +26,6 @@ import { type Resources, statementsFor } from "./policy.ts";
 import type { FleetrollProps, MaxConcurrency } from "./props.ts";
 import { allowNetworkInterfaces, HANDLER_TIMEOUT, type Network, type Queues } from "./resources.ts";
 
-/** What all of a pipeline's functions have in common. */
 export interface Shared extends Resources {
   /** Names the pipeline in metrics and logs. */
   name: string;

@@ -46,7 +46,6 @@ const settingsSchema = z
 type StackSettings = z.infer<typeof settingsSchema>;
 export const SETTING_NAMES: string[] = Object.keys(settingsSchema.shape).map((name) => PREFIX + name);
 
-/** The `fleetroll:` values of an app's context. */
 function parseStackSettings(context: Record<string, unknown>): StackSettings {
   const given = Object.keys(context).filter((name) => name.startsWith(PREFIX));
   const unknown = given.find((name) => !SETTING_NAMES.includes(name));

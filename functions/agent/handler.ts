@@ -27,7 +27,6 @@ export class AgentUnauthorized extends Error {
   }
 }
 
-/** Reads the cluster's record. Throws unless the token is its agent's. */
 export async function authenticateAgent({ table, clock }: State, name: string, token: string): Promise<ClusterRecord> {
   const cluster =
     token.startsWith(AGENT_TOKEN_PREFIX) && isShortName(name)
@@ -84,7 +83,6 @@ function parseRequest(body: string): Poll {
   throw new UserError(`The body is not what an agent sends (${String(error.issues[0]?.path[0] ?? "no JSON object")}).`);
 }
 
-/** Adds the only route that accepts an agent's token. */
 export function serveAgents(app: Hono<HttpEnv>, context: AgentContext, options: AgentRouteOptions): void {
   const limiter = new RateLimiter(context.clock);
 

@@ -26,7 +26,6 @@ import { clusterNamed, notFound, SHORT_LIST, similarNames, upgradeNamed } from "
 import { wakeRuns, withUnusedClustersRetired } from "./runs.ts";
 import { untilClustersStop, untilUpgradesStop } from "./steer/in-flight.ts";
 
-/** A deletion that has been added to its transaction. */
 interface Deletion {
   subject: string;
   place?: Pick<NewEvent, "upgrade" | "cluster">;

@@ -31,7 +31,6 @@ import { wakeRuns } from "./runs.ts";
 
 const HURRY_TIMEOUT_MS = 3 * SECOND;
 
-/** What a first read of a cluster found, or why it failed. */
 interface Probe {
   uid?: string;
   inventory?: Inventory;

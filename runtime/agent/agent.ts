@@ -137,7 +137,6 @@ export class Agent {
     return { executing: Promise.all(executing) };
   }
 
-  /** As many as fit into one request. */
   #takeReplies(): QueuedReply[] {
     this.#replies = this.#replies.filter(({ until }) => this.#dependencies.clock.now() < until);
     let bytes = 0;

@@ -10,9 +10,7 @@ export interface Access {
   reads: string[];
   /** Partitions in which it may put, delete or add. A write may be conditional on anything that it reads. */
   writes: string[];
-  /** Partitions from which it may only delete. */
   deletes?: string[];
-  /** It queries the index of due records. */
   due?: boolean;
   decrypts: Binding["kind"][];
   encrypts?: Binding["kind"][];
@@ -153,7 +151,6 @@ function isApi(name: FunctionName): name is `api-${Role}` {
   return name.startsWith("api-");
 }
 
-/** The queues that a function sends messages of its own to. */
 export function sendsOf(name: FunctionName): QueueName[] {
   return name === "api-viewer" ? [] : PIPELINE[isApi(name) ? "api" : name].sends;
 }

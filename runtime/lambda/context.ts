@@ -47,7 +47,6 @@ export function lambdaContext(environment: LambdaEnvironment): () => HandlerCont
   };
 }
 
-/** The Lambda function of a queue whose handler needs a whole HandlerContext. */
 export function handlerFunction<T extends Message["type"]>(
   type: T,
   handler: (context: HandlerContext, message: MessageOf<T>) => Promise<void>,

@@ -65,7 +65,6 @@ const REAL_WAIT_MS = 2 * SECOND;
  * lost. Stamps each message with its hop count.
  */
 export class SendBuffer {
-  /** What the handler sends to. */
   readonly queue: Queue;
   readonly #real: Queue;
   readonly #clock: Clock;

@@ -57,7 +57,6 @@ async function handleOne<S extends State, M>(base: S, handler: Handler<S, M>, me
   }
 }
 
-/** The Lambda function that gives the messages of one queue to its handler. */
 export function queueFunction<T extends Message["type"], S extends State>(
   environment: Pick<LambdaEnvironment, "queue" | "telemetry">,
   type: T,

@@ -53,7 +53,6 @@ function enforceLimits(app: Hono<HttpEnv>, timeLeftMs: () => number): void {
   });
 }
 
-/** The API behind a function URL, for callers of one role. */
 export function urlFunction(telemetry: Telemetry, role: Role, contextNow: () => HandlerContext): UrlFunction {
   let current: Invocation | undefined;
   const app = new Hono<HttpEnv>();

@@ -8,7 +8,6 @@ export interface Queue {
   receive(queue: string, max: number, visibilityMs: number): Promise<Delivery[]>;
   /** A stale receipt is ignored. */
   acknowledge(deliveries: Delivery[]): Promise<void>;
-  /** Makes a received message visible again after `delayMs`. */
   postpone(delivery: Delivery, delayMs: number): Promise<void>;
   deadLetters(queue: string, max: number): Promise<DeadLetter[]>;
   /** Moves up to `max` dead letters back to their queue as new messages, and returns how many. */
@@ -19,7 +18,6 @@ export const MAX_DELAY_MS = 15 * 60_000;
 /** A message received this often and never acknowledged becomes a dead letter. */
 export const MAX_RECEIVES = 5;
 
-/** How long a message stays hidden after its handler has failed. */
 export function retryDelayMs(receives: number): number {
   return backoffMs(receives, { firstMs: 2000 });
 }

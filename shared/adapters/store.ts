@@ -28,7 +28,6 @@ export interface Key {
   sort: string;
 }
 
-/** For use as a Map key. */
 export function keyId({ partition, sort }: Key): string {
   return `${partition.length} ${partition}${sort}`;
 }

@@ -27,7 +27,6 @@ const LARGE_LIMITS = { timeoutMs: MINUTE, bytes: 1.5 * MAX_OBJECTS_BYTES };
 const SLOW_MS = 9 * SECOND;
 const EXPIRED: RequestResult = { answer: { result: "expired" } };
 
-/** Requests that are sent in one call. */
 interface RequestBatch {
   requests: string[];
   bytes: number;
@@ -53,7 +52,6 @@ export class AgentClient implements BorrowedClient {
   readonly #cluster: ClusterRecord;
   /** Batches that have not been sent yet, by their expiry and preconditions. */
   readonly #unsent = new Map<string, RequestBatch>();
-  /** The total time that its calls have taken. */
   #waitedMs = 0;
   #isLegacy: Promise<boolean> | undefined;
   /** Its lists are cached until the next action. */

@@ -24,7 +24,6 @@ import type { Transaction } from "../state/transaction.ts";
 import { listOf } from "../text/wording.ts";
 import { inputsOf, nextGeneration, putGeneration } from "./generations.ts";
 
-/** The resources of one `apply`. */
 export interface ApplySet {
   clusters: Cluster[];
   secrets: Secret[];
@@ -61,7 +60,6 @@ export function groupResources(resources: Resource[], table: Table): ApplySet {
 
 type Result = Output<"apply">["items"][number]["result"];
 
-/** What applying one resource changes. */
 export interface Edit {
   resource: Resource;
   /** Absent for an Upgrade that was not given, and whose Plans have changed. */

@@ -11,7 +11,6 @@ import { currentRevision, type PlanLookup } from "../state/revisions.ts";
 import { liveUpgrades, newestRollout } from "../state/rollouts.ts";
 import type { State, Transaction } from "../state/transaction.ts";
 
-/** A digest of the Upgrade, its Plans and their Secrets. */
 export async function inputsOf(
   { resource, scope }: Pick<UpgradeRecord, "resource" | "scope">,
   library: PlanLookup,

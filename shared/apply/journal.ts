@@ -45,7 +45,6 @@ export async function editLoaders(
   ];
 }
 
-/** The writes of these edits, and their entries in the audit trail. */
 export async function transactionOfEdits(state: State, edits: Edit[], by: string): Promise<Transaction> {
   const transaction = new Transaction(state);
   for (const { resource, result, write, event } of edits) {

@@ -8,7 +8,6 @@ import { httpCheck } from "./http.ts";
 import { prometheusCheck } from "./prometheus.ts";
 import { resourceCheck } from "./resource.ts";
 
-/** What one evaluation of a check may use. */
 export interface CheckContext extends HandlerContext, SecretSource {
   clusterName: string;
   client: BorrowedClient;

@@ -24,7 +24,6 @@ function loginWith(authorization: string, ...values: string[]): Login {
   };
 }
 
-/** How a check logs in with its `secret`, if it has one. */
 async function loadLogin(source: SecretSource, name: string | undefined): Promise<Login | WebProblem> {
   if (name === undefined) return { headers: {}, mask: (text) => text };
   const values = await readStoredSecret(source, name);

@@ -100,7 +100,6 @@ interface ScriptInstaller {
   kind: "scripts";
   /** `apply` runs on one server, and `control-plane` on the others. Only `kubelet` runs on a drained node. */
   scripts: Record<"download" | "apply" | "control-plane" | "kubelet", Script>;
-  /** Further variables for these scripts. */
   variables(kubernetes: UpgradeSpec["kubernetes"]): Record<string, string>;
 }
 

@@ -35,7 +35,6 @@ export interface ClusterContext {
   preview?: true;
 }
 
-/** A cluster that is being planned. */
 export interface PlanningContext extends ClusterContext {
   reader: ClusterReader;
   nodes: NodeView[];
@@ -50,7 +49,6 @@ export interface ReconcileRecords extends ClusterContext {
   leaseMs: number;
   /** Another Upgrade that has the cluster's lock. */
   busyWith?: string;
-  /** The tasks in progress. */
   active: ActiveTask[];
   /** The first failed task, if there is one. */
   failed: NodeTask[];

@@ -48,7 +48,6 @@ export function findDownComponents(components: ComponentView[]): ComponentView[]
   return components.filter((each) => each.down && isVital(each));
 }
 
-/** The names of the etcd and API server pods among these. */
 export function listVitalComponents(components: ComponentView[]): string[] {
   return [...new Set(components.filter(isVital).map(({ name }) => name))];
 }

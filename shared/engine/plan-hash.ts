@@ -43,7 +43,6 @@ export function hashesSealedUrl(plan: Plan): boolean {
   return sealedIdsIn(hashedFields(plan)).length > 0;
 }
 
-/** The sealed URLs that the Plan's Jobs or its hash depend on. */
 export function urlsNeededToRun(plan: Plan): FoundUrl[] {
   const sealed = secretUrlsOf(plan).filter(({ url }) => sealedIdsIn(url).length > 0);
   return sealed.filter(({ use, url }) => use === "container" || hashedFields(plan).join().includes(url));

@@ -12,7 +12,6 @@ const SHELL_IMAGE = "busybox:1.37";
 /** Jobs use `kubernetes.jobTimeout` instead. This stays because it is part of the digests in nodes' failure marks. */
 const SCRIPT_DEADLINE_SECONDS = 30 * 60;
 
-/** Which built-in Plan to make. */
 export interface RecipeStep {
   distribution: DistributionName;
   part: Part;

@@ -9,7 +9,6 @@ import { alreadyNewer, disabledByLabel, hostnameLabelMissing, labelledAsDone } f
 import { checkDistribution } from "./distribution.ts";
 import { matches } from "./selectors.ts";
 
-/** A Plan with the version and hash that it has in one cluster. */
 export interface ResolvedPlan {
   plan: Plan;
   version: string;

@@ -74,7 +74,6 @@ export function budgetsOf(stage: Stage, clusters: number): Budgets {
   };
 }
 
-/** How many of a role's `size` nodes may be in progress together. */
 export function nodesAtOnce(concurrency: number | string | undefined, size: number): number {
   return Math.max(1, amountOf(concurrency ?? 1, size));
 }

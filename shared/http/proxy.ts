@@ -22,7 +22,6 @@ export function portOf(url: URL): number {
   return Number(url.port || DEFAULT_PORTS[url.protocol]);
 }
 
-/** The user name and password in a URL, percent-decoded. */
 export function loginOf(url: URL): { username: string; password: string } | undefined {
   if (!url.username) return undefined;
   return { username: percentDecode(url.username), password: percentDecode(url.password) };

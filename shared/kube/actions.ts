@@ -24,7 +24,6 @@ import { jobSchema } from "./views/pod.ts";
 
 const acknowledgementSchema = z.object({ metadata: z.object({}) });
 
-/** Sends an action, and updates the caches with its result. */
 export async function act(
   api: ApiClient,
   inventory: Inventory,

@@ -41,7 +41,6 @@ export interface ApiRequest {
   expiresAt?: number;
   /** Polled during the back-off before a retry. */
   stillWanted?: StillWanted;
-  /** One attempt, with no back-off. */
   once?: boolean;
   signal?: AbortSignal;
 }
@@ -55,7 +54,6 @@ export class ApiClient {
   readonly clock: Clock;
   readonly deadlineMs: number;
   readonly time = new ServerTime();
-  /** Called when a request gets no reply at all. */
   onNoReply: (() => void) | undefined;
   readonly #basePath: string;
   readonly #session: Session;

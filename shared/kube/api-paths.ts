@@ -23,7 +23,6 @@ const GROUPS = {
 };
 export type Resource = keyof typeof GROUPS;
 
-/** Where the API server lists the resources of an `apiVersion`. */
 export function groupPath(apiVersion: string): ApiPath {
   return [apiVersion.includes("/") ? "apis" : "api", ...apiVersion.split("/")];
 }

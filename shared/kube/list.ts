@@ -29,7 +29,6 @@ export function deploymentNamed({ namespace, name }: NamespacedName): ListReques
   };
 }
 
-/** Null when there is no such object. */
 export async function getObject<T>(api: ApiClient, path: ApiPath, schema: z.ZodType<T>): Promise<T | null> {
   if (impossibleName(path) !== undefined) return null;
   const reply = await api.request({ method: "GET", path });

@@ -20,7 +20,6 @@ export interface NotifierContext extends WebContext, SecretSource {
 }
 
 export interface Notifier<Settings> {
-  /** Builds the request that delivers an event. */
   prepare(context: NotifierContext, settings: Settings, event: Event): Promise<Post | WebProblem>;
   /** Names the target in a warning, without any credential. */
   describe(settings: Settings): string;

@@ -26,7 +26,6 @@ import { outgoing, retryOnConflict, Transaction } from "../state/transaction.ts"
 import { SECOND } from "../time/clock.ts";
 import { currentChannel } from "./channels.ts";
 
-/** How long to wait while another handler reads a channel. */
 const CHANNEL_BUSY_MS = SECOND / 4;
 
 interface Loaded extends TargetContext {

@@ -9,7 +9,6 @@ import type { Table } from "./table.ts";
 
 // There are two sets of cluster records: the fleet's, and those of `run` for clusters named by a kubeconfig.
 
-/** The record that this Upgrade uses. */
 export function clusterFor(table: Table, upgrade: UpgradeRecord, name: string): Promise<ClusterRecord | undefined> {
   return table.get(CLUSTER, keys.cluster(name, usesRunCluster(upgrade, name)));
 }

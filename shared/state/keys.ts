@@ -125,7 +125,6 @@ export const ranges = {
   }),
 };
 
-/** The message to send when the record with this key is due. */
 export function messageForDueKey({ partition, sort }: Key): Message | undefined {
   const [owner, name = ""] = partition.split("#");
   const [kind, detail = ""] = sort.split("#");

@@ -31,7 +31,6 @@ export function storedPlanLookup(table: Table, owner: string | undefined): PlanL
   };
 }
 
-/** Undefined if there is no such Plan. */
 export async function currentRevision(lookup: PlanLookup, name: string): Promise<Revision | undefined> {
   const plan = await lookup.plan(name);
   return plan && revisionOfPlan(lookup, plan);

@@ -19,7 +19,6 @@ export async function liveUpgrades(table: Table): Promise<UpgradeRecord[]> {
   return (await table.all(UPGRADE, ranges.upgrades)).filter(({ deletedAt }) => deletedAt === undefined);
 }
 
-/** The Upgrades that came from `apply`, not from `run`. */
 export async function appliedUpgrades(table: Table): Promise<UpgradeRecord[]> {
   return (await liveUpgrades(table)).filter(({ run }) => !run);
 }

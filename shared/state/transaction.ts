@@ -22,7 +22,6 @@ export interface State {
   table: Table;
   queue: Queue;
   clock: Clock;
-  /** Returns a unique id. */
   newId(): string;
   /** The default is that of a local home. */
   pace?: Pace;
@@ -148,7 +147,6 @@ export class Transaction {
   }
 }
 
-/** Commits the writes that `fill` adds. */
 export function transact(state: State, fill: (transaction: Transaction) => void): Promise<boolean> {
   const transaction = new Transaction(state);
   fill(transaction);

@@ -52,7 +52,6 @@ async function findStoredUrl(
   return filled === url ? { url } : { problem: CHANGED };
 }
 
-/** The resource with its stored URLs in place of hidden ones. */
 async function withStoredUrls(
   context: ApiContext,
   resource: Resource,

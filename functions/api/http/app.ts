@@ -75,7 +75,6 @@ function overHttp(api: Api, caller: Caller, { noTokens, openSession, endSession 
   };
 }
 
-/** Adds the API to an app that may have middleware and routes of its own. */
 export function serveApi(app: Hono<HttpEnv>, apiOf: (caller: Caller) => Api, authenticator: Authenticator): void {
   let document: object | undefined;
   app.get("/healthz", (exchange) => exchange.text("ok\n"));

@@ -16,7 +16,6 @@ import { callerOf } from "../tokens.ts";
 
 export interface Authenticator {
   callerOf(exchange: Exchange): Promise<Caller | { refused: string }>;
-  /** The message for a caller whose role is too low. */
   describeMissingRole(needed: Role, has: Role | undefined): string;
   /** Why tokens cannot be created, where they would authenticate nobody. */
   noTokens?: string;
@@ -36,7 +35,6 @@ export async function authenticateBrowser(
   return (signsIn ? sessions.redeem(token) : undefined) ?? sessions.callerOf(token);
 }
 
-/** Identifies callers by their bearer tokens. */
 export function bearerAuthenticator(
   table: Table,
   adminToken: string,
@@ -67,7 +65,6 @@ const payloadSchema = z.object({
   expiresAt: z.number(),
 });
 
-/** The sessions that were signed out of. */
 export interface EndedSessions {
   has(id: string): boolean | Promise<boolean>;
   add(session: EndedSession): unknown;

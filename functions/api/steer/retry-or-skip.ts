@@ -37,7 +37,6 @@ import { untilClustersStop } from "./in-flight.ts";
 
 type ClusterCommand = Input<"retry">;
 
-/** A receipt names the clusters that the command covered, up to this many. */
 const MAX_NAMED = 100;
 
 export async function retry(context: ApiContext, command: ClusterCommand): Promise<Receipt> {
@@ -94,7 +93,6 @@ export async function skip(context: ApiContext, command: ClusterCommand): Promis
   return { message, warnings: [...left, ...warnings] };
 }
 
-/** The clusters in these states, narrowed by the command's `clusters` and `failedWith`. */
 async function findFailedClusters(
   { table }: ApiContext,
   command: ClusterCommand,

@@ -18,7 +18,6 @@ interface Watch {
   /** The watch has fired since the nodes were last read. */
   dirty: boolean;
   reading?: boolean;
-  /** Of the nodes, as they were last read. */
   digest?: string;
 }
 

@@ -33,7 +33,6 @@ export interface Service {
   stop(): Promise<void>;
 }
 
-/** Logs and times each request. */
 function recordRequests(metrics: Metrics, onError: (error: unknown) => void): MiddlewareHandler<HttpEnv> {
   return async (exchange, next) => {
     const timer = metrics.requests.startTimer();

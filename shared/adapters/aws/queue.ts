@@ -73,7 +73,6 @@ export function sqsQueue(client: SQSClient, { queues, deadLetterQueues, waitSeco
 /** One queue, whose name is its URL. */
 interface QueueRef extends Resource {
   client: SQSClient;
-  /** How long a receive waits for a message. */
   waitSeconds: number;
 }
 

@@ -59,7 +59,6 @@ function urlsIn(env: Environment, variableOf: (queue: QueueName) => string, requ
   return Object.fromEntries(QUEUE_NAMES.map((queue) => [queue, urls[variableOf(queue)]]));
 }
 
-/** Throws for a setting that is missing or wrong, and names it. */
 export function parseSettings(
   env: Environment,
   needed: { queues: readonly QueueName[]; deadLetters: boolean },
@@ -71,7 +70,6 @@ export function parseSettings(
   };
 }
 
-/** The role that one of the API's functions serves. */
 export function parseRole(env: Environment): Role {
   return parsed(apiVariablesSchema, env).FLEETROLL_ROLE;
 }

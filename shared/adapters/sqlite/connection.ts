@@ -9,7 +9,6 @@ type Statement = Libsql.Statement;
 export interface Sql {
   /** Returns the number of rows changed. */
   run(statement: string, ...parameters: Parameter[]): number;
-  /** The first row, or undefined. */
   row(statement: string, ...parameters: Parameter[]): unknown;
   rows(statement: string, ...parameters: Parameter[]): unknown[];
   /** Reads a few rows at a time. Only a write through this same connection can change the result meanwhile. */

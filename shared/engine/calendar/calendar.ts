@@ -18,7 +18,6 @@ export interface Calendar {
   planWindow?: PlanWindow;
   /** Other calendars that apply to a `run`. Each has its own time zone. */
   others?: { owner: string; spec: ClusterSpec }[];
-  /** Ignore the freezes that were in force at this time. */
   ignoresFreezesAt?: number;
 }
 
@@ -34,7 +33,6 @@ type CalendarState =
 /** Over a year, because windows in two zones may overlap only in the weeks when just one is on summer time. */
 const HORIZON = 400 * DAY;
 
-/** Whether a node may start at `now`, and when that changes. */
 export function calendarAt(calendar: Calendar, now: number): CalendarState {
   const gates = gatesOf(calendar);
   const closed = gates.find((gate) => nextOpen(gate, now) > now);

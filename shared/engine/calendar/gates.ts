@@ -10,7 +10,6 @@ type Opening = (time: number) => Span | undefined;
 /** One thing that must be open for a node to start: a resource's windows, or the time outside a freeze. */
 export interface Gate {
   kind: "window" | "freeze";
-  /** Names it in a message. */
   title: string;
   zone: string;
   opening: Opening;
@@ -53,7 +52,6 @@ function openingOf(window: Window, zone: string): Opening {
     });
 }
 
-/** Open while any of the windows is. */
 export function windowsGate(owner: string, windows: Window[], defaultZone: string): Gate {
   const openings = windows.map((window) => openingOf(window, window.timeZone ?? defaultZone));
   const named = windows.slice(0, MAX_WINDOWS_NAMED).map(({ days, start, duration, timeZone = defaultZone }) => {

@@ -4,7 +4,6 @@ import { wallTimeAt, whenClocksReach } from "./wall-clock.ts";
 
 type TimeFinder = (after: number) => number | undefined;
 
-/** The first scheduled time later than `after`. */
 export function nextScheduledTime(schedule: Schedule, after: number): number | undefined {
   return timeFinder(schedule)(after);
 }

@@ -131,7 +131,6 @@ function applyNodeResults(context: ReconcileContext, results: NodeDecision[]): C
   return failure || tasks.some(({ phase }) => phase === "Failed") ? state.cancelRetry(replanned) : replanned;
 }
 
-/** For a cluster with no node in progress. */
 async function stepBetweenNodes(context: ReconcileContext, gate: Gate, lease?: HeldLease): Promise<Decision> {
   const { clusterRollout, cluster, now } = context;
   const renewal = lease && renewAt(lease);

@@ -81,7 +81,6 @@ export function findUnverifiedBaseline(node: NodeView, hash: string, now: number
   return applies ? { at: now, workloads: mark.workloads, partial: mark.partial } : undefined;
 }
 
-/** Adds the workloads on the node that the baseline does not have yet. */
 export async function extendBaseline(
   { reader, node, now }: BaselineContext,
   settings: HealthSettings,

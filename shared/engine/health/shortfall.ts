@@ -14,7 +14,6 @@ const AFTER_CRASH_MS = 30 * SECOND;
 /** How long a controller gets to create a missing pod, before fleetroll assumes that it wants none. */
 const ABSENT_MS = 30 * SECOND;
 
-/** One entry of a node's baseline. */
 export interface Expectation {
   entry: BaselineEntry;
   node: string;

@@ -23,7 +23,6 @@ import { hostPod, inspectingPullPod, inspectingUpgradePod, type JobInput, pullPo
 export interface JobIdentity {
   runId: string;
   node: string;
-  /** The Plan's name. */
   plan: string;
   step: JobStep;
   attempt: number;

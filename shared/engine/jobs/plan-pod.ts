@@ -22,7 +22,6 @@ export interface JobInput {
   step: JobStep;
   name: string;
   backoffLimit: number;
-  /** Overrides the Plan's deadline. */
   deadlineMs?: number;
   /** For a pull or an upgrade that first inspects its node. */
   inspection?: Inspection;

@@ -50,7 +50,6 @@ function plansNamedBy(container: PlanContainer): (string | undefined)[] {
   return [wordAfterPrepare([...command, ...args]), ...operands, ...polled];
 }
 
-/** The labels of a node that has finished the Plan. */
 export function finishLabels(plan: Plan, version: string, hash: string): Labels {
   const expanded = Object.entries(plan.spec.postCompleteLabels ?? {}).map(([key, template]) => {
     const value = template.replaceAll("$(LATEST_VERSION)", tagForm(version)).replaceAll("$(LATEST_HASH)", hash);

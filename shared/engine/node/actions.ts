@@ -17,7 +17,6 @@ import { blocked, failed, type StepResult, type Waiting } from "./results.ts";
 const WEBHOOK_WAIT_MS = 80 * SECOND;
 const PROBE_AFTER_MS = 25 * SECOND;
 
-/** What one reconcile has decided for one node. */
 export interface NodeDecision {
   task: NodeTask;
   batch?: ActionBatch;

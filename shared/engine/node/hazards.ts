@@ -22,7 +22,6 @@ export const KUBELET_LAG = 3;
 const MAX_INTERRUPTIONS = 5;
 const POSTPONE_MS = 30 * MINUTE;
 
-/** A change of the Kubernetes version on a node. */
 export interface VersionChange {
   version: string;
   part?: Part;

@@ -126,7 +126,6 @@ function awaitOtherJob(context: NodeContext, other: string, { jobs, pods }: Node
 // An inspection is a read-only script that looks for what would make the upgrade break the node. A pull runs it, before
 // any cordon. A pull may be skipped, so the upgrade container runs it first on a node that no pull has passed.
 
-/** The inspection that a Plan needs on this node, if any. */
 export function chooseInspection(plan: Plan, node: NodeView, target: string): Inspection | undefined {
   const distribution = flavorOfImage(plan.spec.upgrade.image);
   const upgrades = plan.recipe ? ["image", "node"].includes(plan.recipe.part) : isKubernetesUpgrade(plan);
@@ -147,7 +146,6 @@ function mayFailOnCgroupV1({ kubeletVersion, kubeletFlags }: NodeView, target: s
   return crosses && !kubeletFlags?.includes("fail-cgroupv1");
 }
 
-/** The inspection that this step's Job runs, if any. */
 function inspectionAt(step: JobStep, task: ActiveTask, plan: Plan, node: NodeView): Inspection | undefined {
   const { run, version } = task;
   const passed = run.inspected || doneMarksOf(node).some((mark) => mark.inspected && mark.version === version);

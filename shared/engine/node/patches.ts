@@ -36,7 +36,6 @@ interface NodeEdits {
   annotations: Edits;
 }
 
-/** Records the step on the node, and cordons it if asked. */
 export function markStep(node: NodeView, task: ActiveTask, cordon: boolean): Action[] {
   const annotations = stepEdits(node, task);
   if (cordon && !node.unschedulable)

@@ -24,7 +24,6 @@ import { blocked, done, failed, type StepResult, waiting } from "./results.ts";
 // The verify and check steps: prove that the node is alive at its new version, uncordon it, and run the checks.
 
 const NODE_LEASE_MS = 40 * SECOND;
-/** How often a kubelet renews its Lease. */
 const RENEWAL_MS = 10 * SECOND;
 const SHUTDOWN_MS = 30 * SECOND;
 

@@ -27,7 +27,6 @@ import type { NoPath, PathPlan, UpgradePath, Wave } from "./upgrade-path.ts";
 
 // The waves of a built-in upgrade: the Plans for each hop that recipe-hops.ts chooses, and the nodes that each runs on.
 
-/** A cluster and one of its hops. */
 interface HopContext extends PlanningContext {
   hop: Hop;
   distribution: Distribution;

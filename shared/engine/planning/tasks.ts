@@ -19,13 +19,11 @@ import type { PathPlan, Wave } from "./upgrade-path.ts";
 
 // Turns an upgrade path into one task for each node and Plan, keeping what earlier planning has recorded.
 
-/** The nodes that one wave would change. */
 export interface WaveNodes {
   of: PathPlan;
   nodes: NodeView[];
 }
 
-/** What a node's task under one Plan is made from. */
 interface TaskInput {
   node: NodeView;
   work: RemainingWork;

@@ -12,7 +12,6 @@ import { matches } from "../selectors.ts";
 // An upgrade path is the list of waves that one cluster goes through. This file makes it from a user's own Plans.
 // For a built-in upgrade, recipe-hops.ts chooses the versions to install, and recipe-waves.ts makes the waves of each.
 
-/** One of the Plans on an upgrade path. */
 export interface PathPlan extends ResolvedPlan {
   revision: Revision;
   /** Replaces the Plan's own. A built-in Plan's depends on the size of the cluster. */
@@ -34,7 +33,6 @@ export interface UpgradePath {
   error?: Condition;
 }
 
-/** Why a cluster has no upgrade path. */
 export interface NoPath {
   verdict: Verdict;
   /** The rollout lacks a version, which `resolve-channel` may be able to supply. */
@@ -70,7 +68,6 @@ export function sortIntoWaves(plans: PathPlan[]): Wave[] {
   });
 }
 
-/** The path of an Upgrade that names its own Plans. */
 export async function buildPlansPath(context: PlanningContext): Promise<UpgradePath | NoPath> {
   const { reader, nodes, now, rollout } = context;
   const plans = await Promise.all(

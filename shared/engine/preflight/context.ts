@@ -36,7 +36,6 @@ export interface Finding extends ClusterCondition {
   unchecked?: boolean;
 }
 
-/** The first item for each key, in their order. */
 export function uniqueBy<T>(items: T[], keyOf: (item: T) => string): T[] {
   return [...groupBy(items, keyOf).values()].flatMap((group) => group.slice(0, 1));
 }

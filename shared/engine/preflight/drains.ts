@@ -115,7 +115,6 @@ async function checkWhatGoesDown(
   ];
 }
 
-/** One warning for each kind of outage. */
 function checkOutages(workloads: PodGroups, forecast: DrainForecast): Finding[] {
   const down = [...workloads].flatMap(([name, pods]) => {
     const removal = findTotalRemoval(pods, forecast);

@@ -14,7 +14,6 @@ export interface Removal {
   drain: Drain;
 }
 
-/** What the upcoming drains will do to a cluster. */
 export interface DrainForecast {
   nodes: NodeView[];
   pods: PodView[];

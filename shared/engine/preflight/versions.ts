@@ -17,7 +17,6 @@ import { type Finding, kubeletsEntering, minorOrNaN, type PreflightContext, vers
 
 // Checks for what a new minor of Kubernetes breaks, in any distribution.
 
-/** One finding for all of these nodes, if there are any. */
 function findingFor(nodes: NodeView[], effect: Finding["effect"], describe: (names: string[]) => Condition): Finding[] {
   const names = nodes.map(({ name }) => name);
   return names.length > 0 ? [{ ...describe(names), effect, node: names[0] }] : [];

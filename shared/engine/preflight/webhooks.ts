@@ -11,7 +11,6 @@ import { type DrainForecast, findTotalRemoval, listObjects, type TotalRemoval } 
 
 const KINDS = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
 
-/** A request as admission sees it. */
 interface Request {
   operation: string;
   group: string;

@@ -96,7 +96,6 @@ function planToRun({ revisions }: ReconcileContext, { phase, run, revision }: No
   return phase === "Pending" || run ? revisions.get(run?.revision ?? revision)?.plan : undefined;
 }
 
-/** A task's remaining steps, and the pods that its drain would evict. */
 async function previewTask(
   context: ReconcileContext,
   task: NodeTask,

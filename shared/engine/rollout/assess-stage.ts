@@ -59,14 +59,12 @@ export interface StageAssessment {
   unresolved: UnresolvedFailure[];
   /** Later stages wait until one of its clusters is healthy at the target. */
   required: boolean;
-  /** The record to store. */
   record: StageRecord;
   /** The stage's own reason to wait. */
   why?: Condition;
   /** Or else the state of the clusters that it waits for, or that made it fail. */
   culprit?: ClusterState;
   requeueAt?: number;
-  /** Set while it soaks. */
   soakEndsAt?: number;
   /** Its soak time is up. It passes once every cluster has been checked again. */
   needsFinalCheck?: boolean;

@@ -50,7 +50,6 @@ export function recountVersions(
   return lostAll && earlier ? { ...earlier, after } : versions;
 }
 
-/** A minor whose channel has given no usable version. */
 interface MissingStop {
   url: string;
   why: Condition;

@@ -25,7 +25,6 @@ export function isResolved(upgrade: UpgradeRecord, resolution: Resolution | unde
 
 const MAX_FAILED_TARGETS = 20;
 
-/** The records to write for a choice of target. */
 export interface Resolved {
   resolution: Resolution;
   started?: Rollout;
@@ -158,7 +157,6 @@ export function applyChoice(context: TargetContext, choice: Choice, id: string):
   return { ...rollouts, resolution, events };
 }
 
-/** Why no rollout reflects what was last applied, if none does. */
 export function whyNoRollout(
   upgrade: UpgradeRecord,
   resolution: Resolution | undefined,

@@ -27,7 +27,6 @@ export function scheduleStateOf(
   return { handled, due: lastScheduledTime(schedule, handled.through, now), next: nextScheduledTime(schedule, now) };
 }
 
-/** What the schedule needs to know of one source's candidate. */
 export interface CandidateSummary {
   name: string;
   obstacle?: Condition;

@@ -107,7 +107,6 @@ export function checkRelease(
   return undefined;
 }
 
-/** Why the Upgrade requests no version for this distribution, if it does not. */
 export function checkVersionRequested(
   kubernetes: Kubernetes,
   distribution: DistributionName,

@@ -20,7 +20,6 @@ export interface LoginOptions {
   clock: Clock;
   env: NodeJS.ProcessEnv;
   deadlineMs: number;
-  /** Aborted when the client is closed. */
   closed: AbortSignal;
   savedLogin?: SavedLogin;
 }

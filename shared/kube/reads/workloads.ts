@@ -96,7 +96,6 @@ async function listPods(api: ApiClient, request: ListRequest): Promise<PodView[]
   return sortedViews((await listObjects(api, request, podSchema)).items);
 }
 
-/** Where to look for one workload's pods. */
 interface PodQuery {
   namespace: string;
   labels: Labels;

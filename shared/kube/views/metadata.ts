@@ -46,7 +46,6 @@ export const conditionsSchema = listOf(
   z.object({ type: text, status: text, reason: text, message: text, lastTransitionTime: instant }),
 );
 
-/** A view, with the metadata that a cache needs. */
 export interface Tracked<View> {
   /** The name, after the namespace if there is one. */
   key: string;

@@ -18,7 +18,6 @@ import {
 /** Admission gives these to every pod, and they concern only nodes that are down. */
 const DEFAULT_TOLERATIONS = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
-/** The fields of a pod's spec that `placementOf` reads. */
 const placementFields = {
   nodeSelector: textMap,
   affinity: section({
@@ -204,7 +203,6 @@ export const jobPodSchema = z
     });
   });
 
-/** The container whose log to read, and its termination message. */
 export const logSourceSchema = z
   .object({
     spec: section({ containers: listOf(z.object({ name: text })) }),

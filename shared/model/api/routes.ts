@@ -55,7 +55,6 @@ export const errorReplySchema = z.object({
       "internal",
     ]),
     message: z.string(),
-    /** Problems in the resources that were sent, each with the path of its field. */
     problems: z.array(problemSchema).optional(),
   }),
 });

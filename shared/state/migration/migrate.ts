@@ -11,7 +11,6 @@ import { makeRunsPrivate } from "./private-runs.ts";
 import { sealSecrets } from "./seal-secrets.ts";
 import type { Migration, Step } from "./step.ts";
 
-/** They run in this order. */
 const STEPS: Step[] = [lockOutOlderVersions, sealSecrets, abortsBelongToVersions, makeRunsPrivate];
 
 export const PROGRESS_KEY: Key = { partition: "migration", sort: "progress" };
