@@ -1,17 +1,5 @@
 import { Duration, Stack } from "aws-cdk-lib";
-import {
-  Alarm,
-  type AlarmProps,
-  AlarmStatusWidget,
-  ComparisonOperator,
-  Dashboard,
-  GraphWidget,
-  type IAlarm,
-  type IMetric,
-  Metric,
-  Stats,
-  TreatMissingData,
-} from "aws-cdk-lib/aws-cloudwatch";
+import * as cloudwatch from "aws-cdk-lib/aws-cloudwatch";
 import { SnsAction } from "aws-cdk-lib/aws-cloudwatch-actions";
 import { PolicyStatement, ServicePrincipal } from "aws-cdk-lib/aws-iam";
 import type { IFunction } from "aws-cdk-lib/aws-lambda";
@@ -22,12 +10,12 @@ import { QUEUE_NAMES, type QueueName } from "../shared/model/messages.ts";
 import type { Shared } from "./functions.ts";
 
 /** The sum over five minutes of something that the functions count. */
-function countMetric(pipeline: string, metric: keyof typeof METRICS): Metric {
-  return new Metric({
+function countMetric(pipeline: string, metric: keyof typeof METRICS): cloudwatch.Metric {
+  return new cloudwatch.Metric({
     namespace: METRIC_NAMESPACE,
     metricName: METRICS[metric],
     dimensionsMap: { [METRIC_DIMENSION]: pipeline },
-    statistic: Stats.SUM,
+    statistic: cloudwatch.Stats.SUM,
     period: Duration.minutes(5),
   });
 }
@@ -35,7 +23,7 @@ function countMetric(pipeline: string, metric: keyof typeof METRICS): Metric {
 /** Longer than the longest delay and one visibility timeout together, both of which count as age. */
 const OLD_MESSAGE_MINUTES = 30;
 
-interface AlarmSpec extends Pick<AlarmProps, "metric">, Partial<Omit<AlarmProps, "metric">> {
+interface AlarmSpec extends Pick<cloudwatch.AlarmProps, "metric">, Partial<Omit<cloudwatch.AlarmProps, "metric">> {
   id: string;
   description: string;
   /** The anchor of its entry in the runbook. */
@@ -64,9 +52,9 @@ function alarmSpecs({ name, queues }: Shared): AlarmSpec[] {
       description: "No sweep has run for 15 minutes, so work that waits may never go on.",
       runbook: "sweep-stopped",
       metric: countMetric(name, "sweeps"),
-      comparisonOperator: ComparisonOperator.LESS_THAN_THRESHOLD,
+      comparisonOperator: cloudwatch.ComparisonOperator.LESS_THAN_THRESHOLD,
       evaluationPeriods: 3,
-      treatMissingData: TreatMissingData.BREACHING,
+      treatMissingData: cloudwatch.TreatMissingData.BREACHING,
     },
     {
       id: "rollout-failed",
@@ -98,14 +86,14 @@ export function createAlarmTopic(scope: Construct): ITopic {
   return topic;
 }
 
-export function createAlarms(scope: Construct, shared: Shared, topic: ITopic): Alarm[] {
+export function createAlarms(scope: Construct, shared: Shared, topic: ITopic): cloudwatch.Alarm[] {
   return alarmSpecs(shared).map(({ id, description, runbook, ...props }) => {
-    const alarm = new Alarm(scope, id, {
+    const alarm = new cloudwatch.Alarm(scope, id, {
       alarmDescription: `${description} See docs/guides/runbook.md#${runbook} in fleetroll.`,
       threshold: 1,
-      comparisonOperator: ComparisonOperator.GREATER_THAN_OR_EQUAL_TO_THRESHOLD,
+      comparisonOperator: cloudwatch.ComparisonOperator.GREATER_THAN_OR_EQUAL_TO_THRESHOLD,
       evaluationPeriods: 1,
-      treatMissingData: TreatMissingData.NOT_BREACHING,
+      treatMissingData: cloudwatch.TreatMissingData.NOT_BREACHING,
       ...props,
     });
     alarm.addAlarmAction(new SnsAction(topic));
@@ -113,11 +101,11 @@ export function createAlarms(scope: Construct, shared: Shared, topic: ITopic): A
   });
 }
 
-function graph(title: string, left: IMetric[]): GraphWidget {
-  return new GraphWidget({ title, left, width: 8, leftYAxis: { min: 0 } });
+function graph(title: string, left: cloudwatch.IMetric[]): cloudwatch.GraphWidget {
+  return new cloudwatch.GraphWidget({ title, left, width: 8, leftYAxis: { min: 0 } });
 }
 
-function byHandler(title: string, metricOf: (label: QueueName) => IMetric): GraphWidget {
+function byHandler(title: string, metricOf: (label: QueueName) => cloudwatch.IMetric): cloudwatch.GraphWidget {
   return graph(title, QUEUE_NAMES.map(metricOf));
 }
 
@@ -126,11 +114,11 @@ export function createDashboard(
   scope: Construct,
   { name, queues }: Shared,
   handlers: Record<QueueName, IFunction>,
-  alarms: IAlarm[],
+  alarms: cloudwatch.IAlarm[],
 ): void {
-  new Dashboard(scope, "Dashboard", {
+  new cloudwatch.Dashboard(scope, "Dashboard", {
     widgets: [
-      [new AlarmStatusWidget({ title: "Alarms", alarms, width: 24, height: 4 })],
+      [new cloudwatch.AlarmStatusWidget({ title: "Alarms", alarms, width: 24, height: 4 })],
       [
         graph("Nodes upgraded", [countMetric(name, "nodesUpgraded")]),
         graph("Failures", [

@@ -7,19 +7,7 @@ import { MINUTE, SECOND } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
 import { failingCheck } from "../checks.ts";
 import { unlessForbidden } from "../cluster-reader.ts";
-import {
-  type Idle,
-  isFinal,
-  observedOnCluster,
-  toBlocked,
-  toFailed,
-  toReady,
-  toSameState,
-  toSucceeded,
-  toUnhealthy,
-  toVerdict,
-  toWaiting,
-} from "../cluster-state.ts";
+import * as state from "../cluster-state.ts";
 import { clusterBusy } from "../conditions/cluster.ts";
 import type { ClusterContext, ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";
@@ -42,7 +30,7 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
   // The cluster was dropped, or its rollout is over. In the second case a result that it has reached stands.
   if (gate.kind === "closed" && gate.state === "skipped") {
     if (clusterRollout.dropped) return idleAtGate(context, gate);
-    if (isFinal(standing)) return toSameState(clusterRollout, clusterRollout.why);
+    if (state.isFinal(standing)) return state.toSameState(clusterRollout, clusterRollout.why);
     return (planned && findFailure(context)) ?? idleAtGate(context, gate);
   }
 
@@ -67,18 +55,20 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
   if (gate.kind === "undecided") return waitForGate;
   if (gate.kind === "closed") return idleAtGate(context, gate);
   if (active.some(({ run }) => run.ending?.phase === "Failed")) return { kind: "wait" };
-  if (mustReturnSlot(context)) return toReady();
+  if (mustReturnSlot(context)) return state.toReady();
   if (context.busyWith !== undefined) {
-    return toBlocked(observedOnCluster(clusterBusy(context.busyWith)), backOffBlocked(context));
+    return state.toBlocked(state.observedOnCluster(clusterBusy(context.busyWith)), backOffBlocked(context));
   }
-  return await unlessForbidden(startUnlessLeased(context, first), (why) => toBlocked(why, backOffBlocked(context)));
+  return await unlessForbidden(startUnlessLeased(context, first), (why) =>
+    state.toBlocked(why, backOffBlocked(context)),
+  );
 }
 
 /** That of the first failed node, or else the cluster's own. */
-export function findFailure(context: Pick<ReconcileContext, "failed" | "clusterRollout">): Idle | undefined {
+export function findFailure(context: Pick<ReconcileContext, "failed" | "clusterRollout">): state.Idle | undefined {
   const [task] = context.failed;
   const why = task?.why ?? context.clusterRollout.failure;
-  return why && toFailed({ reason: why.reason, message: why.message, node: task?.node });
+  return why && state.toFailed({ reason: why.reason, message: why.message, node: task?.node });
 }
 
 /** The slot is another stage's, or was carried over into a stage that has not opened yet. */
@@ -90,7 +80,7 @@ function mustReturnSlot({ upgrade, rollout, clusterRollout: { slot, stage, begun
 async function startUnlessLeased(context: ReconcileContext, first: NodeTask): Promise<NextStep> {
   const next = await startNodes(context, first);
   const why = next.kind === "need-slot" ? await findOtherHolder(context) : undefined;
-  return why ? toBlocked(why, backOffBlocked(context, SECOND, 10 * SECOND)) : next;
+  return why ? state.toBlocked(why, backOffBlocked(context, SECOND, 10 * SECOND)) : next;
 }
 
 /** For a plan that leaves no node to start. */
@@ -99,23 +89,25 @@ async function followVerdict(context: ReconcileContext, gate: Gate, verdict: Ver
   if (verdict.standing === "succeeded") {
     return (await hasUpgradedServerLeft(context)) ? { kind: "plan" } : await verifyCluster(context);
   }
-  if (verdict.standing !== "blocked") return toVerdict(verdict);
+  if (verdict.standing !== "blocked") return state.toVerdict(verdict);
   if (gate.kind === "closed" && gate.forGood) return idleAtGate(context, gate);
   // Only a new plan can tell whether the obstacle has cleared.
   const plannedAt = clusterRollout.planned?.at ?? now;
   const replanAt = backOff(plannedAt, clusterRollout.blockedSince ?? plannedAt, 2 * SECOND);
   // On a slow connection planning outlasts the first wait. Store the verdict first, or nobody would ever see it.
-  return now >= replanAt && clusterRollout.standing === "blocked" ? { kind: "plan" } : toVerdict(verdict, replanAt);
+  return now >= replanAt && clusterRollout.standing === "blocked"
+    ? { kind: "plan" }
+    : state.toVerdict(verdict, replanAt);
 }
 
 /**
  * A cluster whose nodes are done succeeds once the checks pass, its upgraded nodes are Ready and steady, and its
  * workloads are healthy. All three are checked again and again until its stage has soaked.
  */
-async function verifyCluster(context: ReconcileContext): Promise<Idle> {
+async function verifyCluster(context: ReconcileContext): Promise<state.Idle> {
   const { upgrade, rollout, clusterRollout } = context;
   const soakMs = pendingSoakMs(context);
-  if (soakMs === 0 && clusterRollout.standing === "succeeded") return toSucceeded();
+  if (soakMs === 0 && clusterRollout.standing === "succeeded") return state.toSucceeded();
 
   // Even a cluster that had nothing to upgrade is evidence for the stages after it.
   const isEvidence = !rollout.succeededOnce && stagesOf(upgrade.resource.spec).at(-1)?.name !== clusterRollout.stage;
@@ -124,28 +116,30 @@ async function verifyCluster(context: ReconcileContext): Promise<Idle> {
 
   const unhealthy = (await checkUpgradedNodes(context)) ?? (await checkWorkloads(context));
   // Nothing waits for a cluster whose rollout has ended. A retry has it checked again.
-  if (unhealthy && unhealthy.state !== "failed" && checkEnded(upgrade, rollout)) return toWaiting(clusterRollout);
-  return unhealthy ?? { ...toSucceeded(soakMs > 0 ? nextSoakCheckAt(context, soakMs) : undefined), verified: true };
+  if (unhealthy && unhealthy.state !== "failed" && checkEnded(upgrade, rollout)) return state.toWaiting(clusterRollout);
+  return (
+    unhealthy ?? { ...state.toSucceeded(soakMs > 0 ? nextSoakCheckAt(context, soakMs) : undefined), verified: true }
+  );
 }
 
-async function runChecks(context: ReconcileContext): Promise<Idle | undefined> {
+async function runChecks(context: ReconcileContext): Promise<state.Idle | undefined> {
   const { reader, upgrade, clusterRollout, now } = context;
   const { checkFailingSince } = clusterRollout;
   const failing = await failingCheck(reader, upgrade.resource.spec, now - (checkFailingSince ?? now));
   if (!failing) return undefined;
   const { why, timedOut, evaluated } = failing;
-  if (timedOut) return { ...toFailed(why), failure: why };
+  if (timedOut) return { ...state.toFailed(why), failure: why };
   const requeueAt = backOffBlocked(context, SECOND, MINUTE);
-  if (!evaluated) return { ...toBlocked(why, requeueAt), checkFailingSince };
-  return { ...toUnhealthy(clusterRollout, why, requeueAt), checkFailingSince: checkFailingSince ?? now };
+  if (!evaluated) return { ...state.toBlocked(why, requeueAt), checkFailingSince };
+  return { ...state.toUnhealthy(clusterRollout, why, requeueAt), checkFailingSince: checkFailingSince ?? now };
 }
 
-async function checkUpgradedNodes(context: ReconcileContext): Promise<Idle | undefined> {
+async function checkUpgradedNodes(context: ReconcileContext): Promise<state.Idle | undefined> {
   const why = await findUnstableNode(context);
-  return why && toUnhealthy(context.clusterRollout, why, backOffBlocked(context, SECOND, MINUTE));
+  return why && state.toUnhealthy(context.clusterRollout, why, backOffBlocked(context, SECOND, MINUTE));
 }
 
-async function checkWorkloads(context: ReconcileContext): Promise<Idle | undefined> {
+async function checkWorkloads(context: ReconcileContext): Promise<state.Idle | undefined> {
   const { clusterRollout, rollout } = context;
   const verified = clusterRollout.health?.verified;
   // What breaks after the whole rollout has succeeded is not blamed on it.
@@ -155,8 +149,9 @@ async function checkWorkloads(context: ReconcileContext): Promise<Idle | undefin
   // keeps running, and the recheck that would end a soak stays undecided.
   if (verified && unhealthy?.kind === "waiting") {
     const { condition: why, requeueAt, workloadWaits } = unhealthy;
-    if (clusterRollout.standing === "succeeded") return { ...toSucceeded(requeueAt), workloadWaits };
-    if (clusterRollout.standing === "looking") return { ...toSameState(clusterRollout, why, requeueAt), workloadWaits };
+    if (clusterRollout.standing === "succeeded") return { ...state.toSucceeded(requeueAt), workloadWaits };
+    if (clusterRollout.standing === "looking")
+      return { ...state.toSameState(clusterRollout, why, requeueAt), workloadWaits };
   }
   return unhealthy && idleForWorkload(unhealthy);
 }

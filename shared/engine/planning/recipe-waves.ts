@@ -6,14 +6,7 @@ import type { Condition } from "../../model/reasons.ts";
 import { isControlPlanePart, type Part, type RecipeRole, recipePlanName } from "../../model/recipe.ts";
 import { isVersionOf } from "../../model/release.ts";
 import { compareToTarget, parseVersion, type VersionComparison } from "../../model/version.ts";
-import {
-  apiServerAhead,
-  labelledAsDone,
-  newerVersionApplied,
-  noServerForSnapshot,
-  resolving,
-  unsupportedNode,
-} from "../conditions/planning.ts";
+import * as conditions from "../conditions/planning.ts";
 import type { PlanningContext } from "../context.ts";
 import { apiServerVersion, componentVersion, readComponents } from "../control-plane.ts";
 import { detectDistribution } from "../distribution.ts";
@@ -48,7 +41,7 @@ export async function buildRecipePath(context: PlanningContext): Promise<Upgrade
   const gap = rollout.gaps?.[name];
   const target = rollout.plans.find((each) => each.distribution === name);
   if (!target && gap?.reason === "NoTarget") return { verdict: { standing: "failed", why: gap } };
-  if (!target) return waitForVersions(gap ?? resolving(`which version ${name} clusters are to get`));
+  if (!target) return waitForVersions(gap ?? conditions.resolving(`which version ${name} clusters are to get`));
 
   const eligible = nodes.filter(
     (node) => !checkSupported(node, distribution) && !clusterRollout.skippedNodes?.includes(node.name),
@@ -115,9 +108,9 @@ function disabledLast(nodes: NodeView[], plan: string): NodeView[] {
 }
 
 function checkSupported(node: NodeView, { name }: Distribution): Condition | undefined {
-  if (node.labels["kubernetes.io/os"] === "windows") return unsupportedNode(node, "windows");
+  if (node.labels["kubernetes.io/os"] === "windows") return conditions.unsupportedNode(node, "windows");
   if (isVersionOf(name, node.kubeletVersion) || !parseVersion(node.kubeletVersion)) return undefined;
-  return unsupportedNode(node, { expected: name });
+  return conditions.unsupportedNode(node, { expected: name });
 }
 
 function pullWaves(context: HopContext, upgrades: PathPlan[]): Wave[] {
@@ -191,7 +184,7 @@ function planSnapshot(context: HopContext, serverPlans: PathPlan[]): Partial<Upg
     wanted && node === chosen ? work : UNSELECTED,
   );
   const impossible = wanted && (!chosen || plan.workOn(chosen).kind === "skip");
-  return { plan, error: impossible ? noServerForSnapshot(chosen?.name) : undefined };
+  return { plan, error: impossible ? conditions.noServerForSnapshot(chosen?.name) : undefined };
 }
 
 // The control plane, where scripts upgrade it before the kubelets: `apply` on one server, then the others follow.
@@ -246,7 +239,7 @@ function controlPlanePlans(context: HopContext): PathPlan[] {
       const apiServer = componentVersion(components, node.name, "kube-apiserver");
       if (work.kind !== "done" || compareToTarget(apiServer ?? "", hop.version) !== "older") return work;
       const label = planLabel(planName(context, part));
-      return { kind: "skip", why: labelledAsDone({ node, version: hop.version, label, apiServer }) };
+      return { kind: "skip", why: conditions.labelledAsDone({ node, version: hop.version, label, apiServer }) };
     });
   return [
     planFor("apply", (node, done) => node === first && notNewer(node) && (!done || controlPlaneLags(context, node))),
@@ -266,9 +259,10 @@ function checkControlPlaneCanFollow(context: HopContext): Condition | undefined 
   const lagging = serverThatIs("older", eligible);
   if (!lagging) return undefined;
   const facts = { distribution: distribution.name, server: lagging.name, version: hop.version };
-  if (config && compareApplied(context) === "newer") return newerVersionApplied({ ...facts, newer: config.version });
+  if (config && compareApplied(context) === "newer")
+    return conditions.newerVersionApplied({ ...facts, newer: config.version });
   // `apply` is not run beside a newer API server, so unless it has taken effect the others have nothing to follow.
   const ahead = serverThatIs("newer");
   if (!ahead || (compareApplied(context) === "same" && serverThatIs("same"))) return undefined;
-  return apiServerAhead(ahead.name, { ...facts, newer: apiServerVersion(ahead, components) });
+  return conditions.apiServerAhead(ahead.name, { ...facts, newer: apiServerVersion(ahead, components) });
 }

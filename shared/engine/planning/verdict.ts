@@ -4,13 +4,7 @@ import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { Verdict } from "../../model/records/cluster-rollout.ts";
 import { bucketOf, type NodeTask } from "../../model/records/node-task.ts";
 import { targetOf } from "../../text/wording.ts";
-import {
-  allNodesLost,
-  noNodesSelected,
-  noUpgradedNodeReady,
-  onlyUpgradedNodeSkipped,
-  upgradedNodesGone,
-} from "../conditions/planning.ts";
+import * as conditions from "../conditions/planning.ts";
 import { commandTarget, type PlanningContext } from "../context.ts";
 
 /**
@@ -19,13 +13,13 @@ import { commandTarget, type PlanningContext } from "../context.ts";
  */
 export function decideVerdict(context: PlanningContext, tasks: NodeTask[], emptyPlans: string[]): Verdict | undefined {
   const { clusterRollout, nodes } = context;
-  if (tasks.length === 0) return { standing: "unmatched", why: noNodesSelected(emptyPlans) };
+  if (tasks.length === 0) return { standing: "unmatched", why: conditions.noNodesSelected(emptyPlans) };
   if (tasks.some((task) => ["failed", "active", "todo"].includes(bucketOf(task)))) return undefined;
   const blocked = tasks.find((task) => bucketOf(task) === "aside");
   if (blocked?.why) return { standing: "blocked", why: { ...blocked.why, node: blocked.node } };
   // Workers may be scaled to zero, but servers never are.
   if (nodes.length === 0 && clusterRollout.begun && tasks.some((task) => task.server && isUpgraded(task))) {
-    return { standing: "failed", why: allNodesLost(targetOf(clusterRollout)) };
+    return { standing: "failed", why: conditions.allNodesLost(targetOf(clusterRollout)) };
   }
   // A node that was skipped may have been upgraded only as far as an intermediate version.
   const upgraded = nodeNames(tasks.filter(isUpgraded));
@@ -48,9 +42,9 @@ function withNodesAtTarget(context: PlanningContext, atTarget: NodeView[], first
   const { skippedNodes, begun } = context.clusterRollout;
   if (atTarget.some(({ ready }) => ready)) return { standing: "succeeded" };
   const down = atTarget.find(({ name }) => !skippedNodes?.includes(name));
-  if (!down) return { standing: "skipped", why: onlyUpgradedNodeSkipped(first.name) };
+  if (!down) return { standing: "skipped", why: conditions.onlyUpgradedNodeSkipped(first.name) };
   if (begun) return { standing: "succeeded" };
-  return { standing: "blocked", why: noUpgradedNodeReady(down.name, commandTarget(context)) };
+  return { standing: "blocked", why: conditions.noUpgradedNodeReady(down.name, commandTarget(context)) };
 }
 
 function withNoNodeAtTarget(nodes: NodeView[], tasks: NodeTask[]): Verdict {
@@ -67,7 +61,10 @@ function withNoNodeAtTarget(nodes: NodeView[], tasks: NodeTask[]): Verdict {
   const upgraded = tasks.filter(isUpgraded);
   // A pool that was scaled to zero after its upgrade has not failed, but is no evidence of success either.
   if (selected.length === 0 && upgraded.length > 0)
-    return { standing: "skipped", why: upgradedNodesGone([...nodeNames(upgraded)]) };
-  const why = first("SkippedByUser") ?? tasks.find((task) => task.why)?.why ?? upgradedNodesGone([...nodeNames(tasks)]);
+    return { standing: "skipped", why: conditions.upgradedNodesGone([...nodeNames(upgraded)]) };
+  const why =
+    first("SkippedByUser") ??
+    tasks.find((task) => task.why)?.why ??
+    conditions.upgradedNodesGone([...nodeNames(tasks)]);
   return { standing: selected.length > 0 ? "skipped" : "unmatched", why };
 }

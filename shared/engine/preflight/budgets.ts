@@ -4,14 +4,7 @@ import { listOf } from "../../text/wording.ts";
 import { durationMs } from "../../time/duration.ts";
 import { type ClusterReader, unlessForbidden } from "../cluster-reader.ts";
 import { podNames } from "../conditions/node.ts";
-import {
-  budgetExhausted,
-  budgetNeverAllows,
-  budgetsKeptByOperator,
-  budgetsOverlap,
-  budgetTimedOut,
-  forbiddenToCheck,
-} from "../conditions/preflight.ts";
+import * as conditions from "../conditions/preflight.ts";
 import { matches } from "../selectors.ts";
 import type { Finding } from "./context.ts";
 import type { Removal } from "./removals.ts";
@@ -31,7 +24,8 @@ export async function checkBudgets(
   const evictions = all.filter(({ pod }) => ["Running", "Unknown"].includes(pod.phase) && pod.deletionAt === undefined);
   if (evictions.length === 0) return [];
   const budgets = await unlessForbidden(reader.read({ kind: "budgets" }), ({ message }) => message);
-  if (typeof budgets === "string") return [{ ...forbiddenToCheck("Disruption budgets", budgets), effect: "warns" }];
+  if (typeof budgets === "string")
+    return [{ ...conditions.forbiddenToCheck("Disruption budgets", budgets), effect: "warns" }];
 
   const groups = new Map<string, { covering: BudgetView[]; evictions: Removal[] }>();
   const operated = new Set<BudgetView>();
@@ -48,7 +42,8 @@ export async function checkBudgets(
   }
   const findings = [...groups.values()].flatMap((group) => checkEvictions(group.covering, group.evictions));
   // One warning for all, since an operator may keep a budget for each node.
-  if (operated.size > 0) findings.push({ ...budgetsKeptByOperator([...operated].map(nameOf)), effect: "warns" });
+  if (operated.size > 0)
+    findings.push({ ...conditions.budgetsKeptByOperator([...operated].map(nameOf)), effect: "warns" });
   return findings;
 }
 
@@ -62,14 +57,16 @@ function checkEvictions(budgets: BudgetView[], evictions: Removal[]): Finding[] 
   const pods = podNames([...new Set(counted.filter((each) => each.task === task).map(({ pod }) => pod))]);
   const facts = { ...budget, node: task.node, pods, budgets: listOf(budgets.map(nameOf)) };
   const place = { node: task.node, task, subject: facts.budgets };
-  const blocker = second ? budgetsOverlap(facts) : needsAllPods(budget) && budgetNeverAllows(facts);
+  const blocker = second
+    ? conditions.budgetsOverlap(facts)
+    : needsAllPods(budget) && conditions.budgetNeverAllows(facts);
   if (blocker) {
     const ms = durationMs(drain.timeout);
-    const timeout = ms > 0 ? { ms, condition: budgetTimedOut(ms, blocker) } : undefined;
+    const timeout = ms > 0 ? { ms, condition: conditions.budgetTimedOut(ms, blocker) } : undefined;
     return [{ ...blocker, ...place, effect: "blocks", timeout }];
   }
   if (budget.expected === 0 || budget.healthy > budget.needed) return [];
-  return [{ ...budgetExhausted(facts), ...place, effect: "warns" }];
+  return [{ ...conditions.budgetExhausted(facts), ...place, effect: "warns" }];
 }
 
 function nameOf({ namespace, name }: BudgetView): string {

@@ -2,14 +2,7 @@ import { PRESSURES } from "../../model/observations.ts";
 import { isActive, isOpen, type NodeTask } from "../../model/records/node-task.ts";
 import { parseVersion } from "../../model/version.ts";
 import { waitingForServers } from "../conditions/node.ts";
-import {
-  apiServerNotReady,
-  datastoreNotReady,
-  nodePressure,
-  readinessNotChecked,
-  workersAheadByPatch,
-  workersNotReady,
-} from "../conditions/preflight.ts";
+import * as conditions from "../conditions/preflight.ts";
 import { findBusyServer, findServersDown, minorsBehind, readApiServers } from "../node/hazards.ts";
 import { isServer } from "../roles.ts";
 import { type Finding, type PreflightContext, uniqueBy, versionChange } from "./context.ts";
@@ -50,19 +43,19 @@ export async function checkServerVersions(context: PreflightContext): Promise<Fi
       const actual = parseVersion(version);
       return actual && actual.minor === wanted?.minor && actual.patch < wanted.patch;
     });
-    return older.length > 0 ? [{ ...workersAheadByPatch(target, older), effect: "warns" }] : [];
+    return older.length > 0 ? [{ ...conditions.workersAheadByPatch(target, older), effect: "warns" }] : [];
   });
 }
 
 export async function checkReadiness({ reader }: PreflightContext): Promise<Finding[]> {
   const answer = await reader.read({ kind: "readiness" });
-  if ("unread" in answer) return [{ ...readinessNotChecked(answer.unread), effect: "warns" }];
+  if ("unread" in answer) return [{ ...conditions.readinessNotChecked(answer.unread), effect: "warns" }];
   if (answer.ready) return [];
   const etcd = answer.failing.filter((line) => ETCD_CHECK.test(line));
   const others = answer.failing.filter((line) => !ETCD_CHECK.test(line));
   return [
-    ...(etcd.length > 0 ? [datastoreNotReady(etcd)] : []),
-    ...(others.length > 0 || etcd.length === 0 ? [apiServerNotReady(others)] : []),
+    ...(etcd.length > 0 ? [conditions.datastoreNotReady(etcd)] : []),
+    ...(others.length > 0 || etcd.length === 0 ? [conditions.apiServerNotReady(others)] : []),
   ].map((condition) => ({ ...condition, effect: "blocks" }));
 }
 
@@ -73,9 +66,11 @@ export function checkNodeConditions({ nodes, tasks, upcoming }: PreflightContext
     const names = affected.map(({ node }) => node.name);
     // Only a full disk makes the upgrade itself fail: it has no room for the image, and the kubelet evicts the Job's pod.
     const effect = pressure === "DiskPressure" ? "blocks" : "warns";
-    return affected[0] ? [{ ...nodePressure(pressure, names), effect, node: names[0], task: affected[0].task }] : [];
+    return affected[0]
+      ? [{ ...conditions.nodePressure(pressure, names), effect, node: names[0], task: affected[0].task }]
+      : [];
   });
   const waiting = new Set(tasks.filter(({ phase, server }) => phase === "Pending" && !server).map(({ node }) => node));
   const down = nodes.filter(({ name, ready }) => !ready && waiting.has(name)).map(({ name }) => name);
-  return down.length > 0 ? [...pressures, { ...workersNotReady(down), effect: "warns" }] : pressures;
+  return down.length > 0 ? [...pressures, { ...conditions.workersNotReady(down), effect: "warns" }] : pressures;
 }

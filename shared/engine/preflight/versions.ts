@@ -2,15 +2,7 @@ import { CGROUP_V1, CONTAINERD_1, COVERAGE, REMOVED_FLAGS, type RemovedFlags } f
 import type { NodeView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { distributionOfVersion } from "../../model/release.ts";
-import {
-  kernelHasOnlyCgroupV1,
-  minorNotCovered,
-  removedApiInUse,
-  removedApisNotChecked,
-  removedFlag,
-  runtimeTooOld,
-  systemDefaultsToCgroupV1,
-} from "../conditions/preflight.ts";
+import * as conditions from "../conditions/preflight.ts";
 import { movesApiServer, readApiServers } from "../node/hazards.ts";
 import { isServer } from "../roles.ts";
 import { type Finding, kubeletsEntering, minorOrNaN, type PreflightContext, versionChange } from "./context.ts";
@@ -34,11 +26,13 @@ export async function checkRemovedApis({ reader, nodes, upcoming }: PreflightCon
   if (target <= current) return [];
 
   const answer = await reader.read({ kind: "deprecatedApis" });
-  if ("unread" in answer) return [{ ...removedApisNotChecked(target, answer.unread), effect: "warns" }];
+  if ("unread" in answer) return [{ ...conditions.removedApisNotChecked(target, answer.unread), effect: "warns" }];
   return answer.apis.flatMap((api): Finding[] => {
     const minor = minorOrNaN(`v${api.removedIn}.0`);
     const subject = `${api.apiVersion} ${api.resource}`;
-    return minor > current && minor <= target ? [{ ...removedApiInUse(api), effect: "blocks", subject }] : [];
+    return minor > current && minor <= target
+      ? [{ ...conditions.removedApiInUse(api), effect: "blocks", subject }]
+      : [];
   });
 }
 
@@ -51,8 +45,8 @@ export function checkMinorIsKnown({ upcoming }: PreflightContext): Finding[] {
     return minor < COVERAGE.firstMinor && minorOrNaN(node.kubeletVersion) < minor;
   });
   return [
-    ...(older ? [minorNotCovered(older.task.version, "older", COVERAGE)] : []),
-    ...(newer ? [minorNotCovered(newer.task.version, "newer", COVERAGE)] : []),
+    ...(older ? [conditions.minorNotCovered(older.task.version, "older", COVERAGE)] : []),
+    ...(newer ? [conditions.minorNotCovered(newer.task.version, "newer", COVERAGE)] : []),
   ].map((condition) => ({ ...condition, effect: "warns" }));
 }
 
@@ -71,7 +65,7 @@ export function checkRemovedFlags(context: PreflightContext): Finding[] {
     return [...new Set(nodes.flatMap((node) => flagsOf(node, program)))].filter(isRemoved).flatMap((flag) => {
       const using = nodes.filter((node) => flagsOf(node, program).includes(flag));
       const effect = unconfirmed ? "warns" : "blocks";
-      return findingFor(using, effect, (names) => removedFlag({ minor, program, flag }, names));
+      return findingFor(using, effect, (names) => conditions.removedFlag({ minor, program, flag }, names));
     });
   });
 }
@@ -81,7 +75,7 @@ export function checkRuntimes(context: PreflightContext): Finding[] {
     const { bundledRuntime } = distributionOfVersion(kubeletVersion);
     return runtime.startsWith("containerd://1.") && !(bundledRuntime && runtime.includes(bundledRuntime));
   });
-  return findingFor(old, "blocks", (names) => runtimeTooOld(CONTAINERD_1.minor, names));
+  return findingFor(old, "blocks", (names) => conditions.runtimeTooOld(CONTAINERD_1.minor, names));
 }
 
 /** A Node does not say which cgroups it has, so this goes by its kernel and its operating system. */
@@ -91,7 +85,7 @@ export function checkCgroups(context: PreflightContext): Finding[] {
   const certain = ({ kernel = "" }: NodeView): boolean => kernelsWithoutV2.test(kernel);
   const likely = (node: NodeView): boolean => !certain(node) && systems.test(node.osImage ?? "");
   return [
-    ...findingFor(nodes.filter(certain), "blocks", (names) => kernelHasOnlyCgroupV1(minor, names)),
-    ...findingFor(nodes.filter(likely), "warns", (names) => systemDefaultsToCgroupV1(minor, names)),
+    ...findingFor(nodes.filter(certain), "blocks", (names) => conditions.kernelHasOnlyCgroupV1(minor, names)),
+    ...findingFor(nodes.filter(likely), "warns", (names) => conditions.systemDefaultsToCgroupV1(minor, names)),
   ];
 }

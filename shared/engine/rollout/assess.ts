@@ -12,14 +12,7 @@ import {
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { count } from "../../text/wording.ts";
 import { durationMs } from "../../time/duration.ts";
-import {
-  APPLYING,
-  describeUnresolved,
-  everyNodeIsNewer,
-  passedUnverified,
-  SORTING,
-  selectorMatchesNoCluster,
-} from "../conditions/rollout.ts";
+import * as conditions from "../conditions/rollout.ts";
 import { formatSelector } from "../selectors.ts";
 import { stagesOf } from "../strategy.ts";
 import { earliest } from "../timing.ts";
@@ -97,7 +90,7 @@ function assessStages(context: RolloutContext): StageAssessment[] {
 }
 
 export function noClustersSelected({ resource }: UpgradeRecord, rollout: Rollout): Condition {
-  return selectorMatchesNoCluster(rollout, formatSelector(resource.spec.clusters));
+  return conditions.selectorMatchesNoCluster(rollout, formatSelector(resource.spec.clusters));
 }
 
 /** A channel may fall behind its clusters. An explicit version that is behind them is a mistake. */
@@ -137,7 +130,7 @@ function statusAfterLastStage({ allNewer }: RolloutContext, stages: StageAssessm
   };
   if (first("succeeded")) return { phase: "Succeeded" };
   if (first("unreachable")) return { phase: "Running", culprit: first("unreachable") };
-  if (allNewer) return { phase: "Failed", why: everyNodeIsNewer(allNewer.message) };
+  if (allNewer) return { phase: "Failed", why: conditions.everyNodeIsNewer(allNewer.message) };
   // A user skipped them, or their channel is behind.
   if (first("skipped") && !first("failed")) return { phase: "Succeeded" };
   return { phase: "Failed", culprit: first("failed") ?? first("unmatched") };
@@ -146,7 +139,10 @@ function statusAfterLastStage({ allNewer }: RolloutContext, stages: StageAssessm
 function statusFromStages(context: RolloutContext, stages: StageAssessment[]): RolloutStatus {
   const { upgrade, rollout } = context;
   if (isCatchingUp(upgrade, rollout)) {
-    return { phase: rollout.phase === "Pending" ? "Pending" : "Running", why: upgrade.applying ? APPLYING : SORTING };
+    return {
+      phase: rollout.phase === "Pending" ? "Pending" : "Running",
+      why: upgrade.applying ? conditions.APPLYING : conditions.SORTING,
+    };
   }
   const culpritIn = ({ name, culprit }: StageAssessment): Culprit | undefined =>
     culprit && { stage: name, standing: culprit };
@@ -181,7 +177,7 @@ export function checkStageVerified(
   last: boolean,
 ): Condition | undefined {
   if (last || record.passedAt === undefined || record.proved || counts.succeeded) return undefined;
-  return passedUnverified(name, size === 0, record.skipped?.by);
+  return conditions.passedUnverified(name, size === 0, record.skipped?.by);
 }
 
 function collectWarnings({ rollout, stateCounts }: RolloutContext, stages: StageAssessment[]): string[] {
@@ -194,7 +190,7 @@ function collectWarnings({ rollout, stateCounts }: RolloutContext, stages: Stage
   return [
     ...stages.flatMap((stage) => checkStageVerified(stage, stage === stages.at(-1))?.message ?? []),
     ...stages.flatMap(({ name, unresolved }) =>
-      unresolved.length > 0 ? `${describeUnresolved(name, unresolved)}.` : [],
+      unresolved.length > 0 ? `${conditions.describeUnresolved(name, unresolved)}.` : [],
     ),
     ...about(countClusters(stateCounts.get(NO_STAGE) ?? {}), "matched no stage, and will not be upgraded"),
     ...about(countClusters(stateCounts.get(NOT_IMPORTED) ?? {}), "will take part once imported"),

@@ -4,13 +4,7 @@ import { type ClusterRollout, isStageName, LEFT, NO_STAGE, NOT_IMPORTED } from "
 import { type Rollout, slotPool, stageRecordOf, type UnresolvedFailure } from "../../model/records/rollout.ts";
 import { documentFor, type UpgradeRecord, usesRunCluster } from "../../model/records/upgrade-record.ts";
 import { dropCluster, grantSlot, inheritFailure, isFinal, joinRollout, requestRecheck } from "../cluster-state.ts";
-import {
-  clusterDeleted,
-  inNoStage,
-  noLongerSelected,
-  notImported,
-  returnedStillFailed,
-} from "../conditions/rollout.ts";
+import * as conditions from "../conditions/rollout.ts";
 import { matches } from "../selectors.ts";
 import { stagesOf } from "../strategy.ts";
 
@@ -59,13 +53,16 @@ export function assignCluster(
   const current = stored?.rollout === rollout.number ? stored : undefined;
   if (stage === undefined) {
     if (!current || current.stage === LEFT) return stored;
-    const why = cluster.deletedAt === undefined ? noLongerSelected(rollout.upgrade, name) : clusterDeleted(name);
+    const why =
+      cluster.deletedAt === undefined
+        ? conditions.noLongerSelected(rollout.upgrade, name)
+        : conditions.clusterDeleted(name);
     return dropCluster({ ...current, stage: LEFT }, why, now);
   }
   const setAside = (stage: string, why: Condition): ClusterRollout =>
     current?.stage === stage ? current : dropCluster({ ...(current ?? join(context, stage, stored)), stage }, why, now);
-  if (!isImported(cluster)) return setAside(NOT_IMPORTED, notImported(name));
-  if (stage === NO_STAGE) return setAside(NO_STAGE, inNoStage(rollout.upgrade, name));
+  if (!isImported(cluster)) return setAside(NOT_IMPORTED, conditions.notImported(name));
+  if (stage === NO_STAGE) return setAside(NO_STAGE, conditions.inNoStage(rollout.upgrade, name));
   if (!current || !isStageName(current.stage)) return join(context, stage, stored);
   const placed = current.stage === stage && current.fromRun === fromRun ? current : { ...current, stage, fromRun };
   return placed.look === rollout.look ? placed : requestRecheck({ ...placed, look: rollout.look }, now);
@@ -140,5 +137,5 @@ function toUnresolvedFailure({ cluster, stage, standing, why, begun }: ClusterRo
 function rejoinStage(record: ClusterRollout, failure: UnresolvedFailure, now: number): ClusterRollout {
   if (record.standing !== "waiting") return record;
   const begun = { ...record, begun: true };
-  return failure.failed ? inheritFailure(begun, returnedStillFailed(record.upgrade, failure), now) : begun;
+  return failure.failed ? inheritFailure(begun, conditions.returnedStillFailed(record.upgrade, failure), now) : begun;
 }

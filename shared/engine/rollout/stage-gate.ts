@@ -2,21 +2,7 @@ import type { Condition } from "../../model/reasons.ts";
 import type { ClusterCondition, ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import { plansDigest, type Rollout, stageRecordOf } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
-import {
-  ABOUT_TO_START_NODE,
-  approvalNeeded,
-  clusterBeingChecked,
-  paused,
-  rolloutAborted,
-  rolloutFailed,
-  stageRemoved,
-  superseded,
-  targetExcluded,
-  upgradeDeleted,
-  waitingForRecheck,
-  waitingForSlot,
-  waitingForStage,
-} from "../conditions/rollout.ts";
+import * as conditions from "../conditions/rollout.ts";
 import { isExcluded, stagesOf } from "../strategy.ts";
 
 // A stage's gate decides whether nodes may start in its clusters. Each check returns why not, or undefined.
@@ -28,35 +14,37 @@ export function checkStageGate(upgrade: UpgradeRecord, rollout: Rollout, stage: 
 
 /** Why the rollout starts nothing more, unless it is retried. */
 export function checkEnded(upgrade: UpgradeRecord, rollout: Rollout): Condition | undefined {
-  if (upgrade.deletedAt !== undefined || rollout.number <= upgrade.buried) return upgradeDeleted(rollout.upgrade);
-  if (rollout.number < upgrade.newest) return superseded(rollout);
-  if (rollout.phase === "Aborted") return rolloutAborted(rollout);
-  return rollout.phase === "Failed" ? rolloutFailed(rollout) : undefined;
+  if (upgrade.deletedAt !== undefined || rollout.number <= upgrade.buried)
+    return conditions.upgradeDeleted(rollout.upgrade);
+  if (rollout.number < upgrade.newest) return conditions.superseded(rollout);
+  if (rollout.phase === "Aborted") return conditions.rolloutAborted(rollout);
+  return rollout.phase === "Failed" ? conditions.rolloutFailed(rollout) : undefined;
 }
 
 /** Why every stage waits for now: a pause, an excluded version, or an edit that no longer leads to the target. */
 export function checkSuspended(upgrade: UpgradeRecord, rollout: Rollout): Condition | undefined {
   const excluded = rollout.plans.find(({ version }) => isExcluded(upgrade.resource.spec, version));
-  return checkPaused(upgrade) ?? (excluded && targetExcluded(excluded)) ?? rollout.held;
+  return checkPaused(upgrade) ?? (excluded && conditions.targetExcluded(excluded)) ?? rollout.held;
 }
 
 export function checkPaused({ pauseAll, pause, resource }: UpgradeRecord): Condition | undefined {
-  return pauseAll ? paused(pauseAll) : pause && paused(pause, resource.metadata.name);
+  return pauseAll ? conditions.paused(pauseAll) : pause && conditions.paused(pause, resource.metadata.name);
 }
 
 /** Every earlier stage must have passed, and this one must have any approval that it needs. */
 export function checkStageOrder(upgrade: UpgradeRecord, rollout: Rollout, stageName: string): Condition | undefined {
   for (const stage of stagesOf(upgrade.resource.spec)) {
     if (stage.name === stageName) return checkApproval(upgrade, rollout, stageName);
-    if (stageRecordOf(rollout, stage.name)?.passedAt === undefined) return waitingForStage(stageName, stage.name);
+    if (stageRecordOf(rollout, stage.name)?.passedAt === undefined)
+      return conditions.waitingForStage(stageName, stage.name);
   }
-  return stageRemoved(stageName);
+  return conditions.stageRemoved(stageName);
 }
 
 export function checkApproval(upgrade: UpgradeRecord, rollout: Rollout, stage: string): Condition | undefined {
   const needed = stagesOf(upgrade.resource.spec).some(({ name, approval }) => name === stage && approval);
   if (!needed || isApproved(rollout, stage)) return undefined;
-  return approvalNeeded(rollout, stage, stageRecordOf(rollout, stage)?.approval !== undefined);
+  return conditions.approvalNeeded(rollout, stage, stageRecordOf(rollout, stage)?.approval !== undefined);
 }
 
 export function isApproved(rollout: Rollout, stage: string): boolean {
@@ -83,18 +71,21 @@ export function clusterCondition(
   switch (standing) {
     case "waiting":
     case "halted":
-      return checkStageGate(upgrade, rollout, stage) ?? clusterBeingChecked(cluster);
+      return checkStageGate(upgrade, rollout, stage) ?? conditions.clusterBeingChecked(cluster);
     case "ready": {
       const previous = stageRecordOf(rollout, stage)?.waitsFor;
-      const wait = previous === undefined ? waitingForSlot(cluster, stage) : waitingForRecheck(stage, previous);
+      const wait =
+        previous === undefined
+          ? conditions.waitingForSlot(cluster, stage)
+          : conditions.waitingForRecheck(stage, previous);
       return checkStageGate(upgrade, rollout, stage) ?? wait;
     }
     case "looking":
-      return why?.reason === "WorkloadUnhealthy" ? why : clusterBeingChecked(cluster);
+      return why?.reason === "WorkloadUnhealthy" ? why : conditions.clusterBeingChecked(cluster);
     case "rechecking":
-      return clusterBeingChecked(cluster);
+      return conditions.clusterBeingChecked(cluster);
     case "running":
-      return why ?? ABOUT_TO_START_NODE;
+      return why ?? conditions.ABOUT_TO_START_NODE;
     default:
       return why;
   }

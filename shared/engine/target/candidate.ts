@@ -6,15 +6,7 @@ import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { compareToTarget, parseVersion, tagForm } from "../../model/version.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
-import {
-  answerIsNotRelease,
-  answerNamedDifferently,
-  type BadAnswer,
-  channelUnavailable,
-  displayChannel,
-  releaseTooNew,
-  versionExcluded,
-} from "../conditions/target.ts";
+import * as conditions from "../conditions/target.ts";
 import { isExcluded, pollMs } from "../strategy.ts";
 import { backOff } from "../timing.ts";
 import type { Source } from "./sources.ts";
@@ -38,7 +30,7 @@ export function findCandidate(spec: UpgradeSpec, source: Source, running: Target
   const current = carryOverTarget(source, running);
   if (channel) return candidateFromChannel(spec, source, channel, current);
   if (current) return { target: current };
-  if (isExcluded(spec, version)) return { obstacle: versionExcluded(source.subject, version) };
+  if (isExcluded(spec, version)) return { obstacle: conditions.versionExcluded(source.subject, version) };
   return { target: source.targetAt(version) };
 }
 
@@ -57,7 +49,7 @@ export function carryOverTarget(source: Source, running: TargetPlan | undefined)
 function candidateFromChannel(spec: UpgradeSpec, source: Source, channel: Channel, current?: TargetPlan): Candidate {
   const { url, problem, answer, readAt } = channel;
   if (problem || !answer) {
-    const obstacle = channelUnavailable(url, problem?.message);
+    const obstacle = conditions.channelUnavailable(url, problem?.message);
     return { target: current, obstacle, unavailableSince: problem?.since ?? readAt };
   }
   const { version, since } = answer;
@@ -66,12 +58,14 @@ function candidateFromChannel(spec: UpgradeSpec, source: Source, channel: Channe
   if (current && tagForm(current.version) === tagForm(version)) return { target: current };
   const wentBack = current && source.ordered && compareToTarget(version, current.version) === "older";
   if (wentBack && !isExcluded(spec, current.version)) {
-    const warning = `Channel ${displayChannel(url)} has gone back to ${version}. The target stays ${current.version}.`;
+    const warning = `Channel ${conditions.displayChannel(url)} has gone back to ${version}. The target stays ${current.version}.`;
     return { target: current, warning };
   }
-  if (isExcluded(spec, version)) return { target: current, obstacle: versionExcluded(source.subject, version) };
+  if (isExcluded(spec, version))
+    return { target: current, obstacle: conditions.versionExcluded(source.subject, version) };
   const oldEnoughAt = since + durationMs(spec.minReleaseAge);
-  if (readAt < oldEnoughAt) return { target: current, obstacle: releaseTooNew(url, version, since, oldEnoughAt) };
+  if (readAt < oldEnoughAt)
+    return { target: current, obstacle: conditions.releaseTooNew(url, version, since, oldEnoughAt) };
   return { target: source.targetAt(version) };
 }
 
@@ -95,21 +89,22 @@ export function checkIsRelease(
   { version, codename }: NonNullable<Channel["answer"]>,
   previous: string | undefined,
 ): Condition | undefined {
-  if (!canBeVersion(version, codename)) return answerIsNotRelease(url, { kind: "not-a-version", answer: version });
+  if (!canBeVersion(version, codename))
+    return conditions.answerIsNotRelease(url, { kind: "not-a-version", answer: version });
   const bad = checkMinor(url, version) ?? checkFlavor(source, version, previous);
-  if (bad) return answerIsNotRelease(url, bad);
+  if (bad) return conditions.answerIsNotRelease(url, bad);
   if (previous === undefined || isNamedAlike(version, previous)) return undefined;
-  return answerNamedDifferently(url, version, previous, source.subject);
+  return conditions.answerNamedDifferently(url, version, previous, source.subject);
 }
 
-function checkMinor(url: string, answer: string): BadAnswer | undefined {
+function checkMinor(url: string, answer: string): conditions.BadAnswer | undefined {
   const [, major, minor] = MINOR_CHANNEL.exec(url.replace(/[?#].*/s, "")) ?? [];
   const given = /(\d+)\.(\d+)/.exec(answer);
   if (!given || given[1] !== major || given[2] === minor) return undefined;
   return { kind: "other-minor", answer, expected: `v${major}.${minor}` };
 }
 
-function checkFlavor({ flavor }: Source, answer: string, previous = ""): BadAnswer | undefined {
+function checkFlavor({ flavor }: Source, answer: string, previous = ""): conditions.BadAnswer | undefined {
   const [given, had] = [parseVersion(answer)?.flavor, parseVersion(previous)?.flavor];
   const expected = given === undefined ? had : (flavor ?? had);
   return expected === undefined || given === expected ? undefined : { kind: "other-flavor", answer, expected };

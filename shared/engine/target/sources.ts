@@ -10,14 +10,7 @@ import type { TargetPlan } from "../../model/records/rollout.ts";
 import type { Channel } from "../../model/records/upgrade-record.ts";
 import { distributionNameOf, isRelease, isVersionOf, minorOf } from "../../model/release.ts";
 import { displayForm, parseVersion, type Version } from "../../model/version.ts";
-import {
-  answerDoesNotFitPlan,
-  answerDoesNotFitRecipe,
-  type BadAnswer,
-  channelIsForOther,
-  distributionNotNamed,
-  versionIsForOther,
-} from "../conditions/target.ts";
+import * as conditions from "../conditions/target.ts";
 import { planHash } from "../plan-hash.ts";
 
 /** Something that an Upgrade installs (a Plan, or a distribution's recipe), and where its version comes from. */
@@ -53,7 +46,9 @@ export function planSource({ plan, digest, secrets }: Revision, hashed = plan): 
     ordered,
     flavor: ordered ? flavorOfImage(plan.spec.upgrade.image) : undefined,
     checkAnswer: (url: string, answer: string): Condition | undefined =>
-      ordered && !parseVersion(answer) ? answerDoesNotFitPlan(url, { kind: "not-kubernetes", answer }) : undefined,
+      ordered && !parseVersion(answer)
+        ? conditions.answerDoesNotFitPlan(url, { kind: "not-kubernetes", answer })
+        : undefined,
     targetAt(spelled: string): TargetPlan {
       const version = ordered ? displayForm(spelled) : spelled;
       return { name, version, channel, hash: planHash(hashed, version, Object.fromEntries(hashes)), revision: digest };
@@ -74,7 +69,7 @@ export function recipeSource(kubernetes: Kubernetes, distribution: DistributionN
     checkAnswer(url: string, answer: string): Condition | undefined {
       const minor = minorOfChannel(valueForDistribution(kubernetes.channel, distribution) ?? "");
       const bad = checkRelease(answer, distribution, minor);
-      return bad && answerDoesNotFitRecipe(url, bad, distribution);
+      return bad && conditions.answerDoesNotFitRecipe(url, bad, distribution);
     },
     targetAt(spelled: string): TargetPlan {
       const version = displayForm(spelled);
@@ -99,7 +94,7 @@ export function checkRelease(
   answer: string,
   distribution: DistributionName,
   minor: number | undefined,
-): BadAnswer | undefined {
+): conditions.BadAnswer | undefined {
   if (!isRelease(answer)) return { kind: "not-kubernetes", answer };
   const actual = distributionNameOf(answer);
   if (!isVersionOf(distribution, answer)) return { kind: "other-distribution", answer, expected: distribution, actual };
@@ -114,12 +109,13 @@ export function checkVersionRequested(
 ): Condition | undefined {
   const { version, channel: written } = kubernetes;
   if (!(pinnedVersionFor(kubernetes, distribution) ?? channelFor(kubernetes, distribution))) {
-    if (typeof version === "string") return versionIsForOther(distribution, version, distributionNameOf(version));
-    return distributionNotNamed(distribution, version === undefined ? "channel" : "version");
+    if (typeof version === "string")
+      return conditions.versionIsForOther(distribution, version, distributionNameOf(version));
+    return conditions.distributionNotNamed(distribution, version === undefined ? "channel" : "version");
   }
   // A single URL given for all distributions applies only to the one that its answer belongs to.
   const answer = channel?.answer?.version ?? "";
   if (!channel || typeof written !== "string" || isChannelName(written)) return undefined;
   if (!isRelease(answer) || isVersionOf(distribution, answer)) return undefined;
-  return channelIsForOther(distribution, channel.url, distributionNameOf(answer));
+  return conditions.channelIsForOther(distribution, channel.url, distributionNameOf(answer));
 }
