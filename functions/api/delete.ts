@@ -185,11 +185,6 @@ async function usersOfPlan({ table }: ApiContext, name: string): Promise<string[
 
 const DELETERS = { upgrades: deleteUpgrade, clusters: deleteCluster, plans: deletePlan, secrets: deleteSecret };
 
-async function afterUpgradeDeleted(context: ApiContext, name: string): Promise<void> {
-  await untilUpgradesStop(context, [name]);
-  await pruneRunFiles(context, await upgradeNamed(context.table, name, "or-deleted"));
-}
-
 async function afterClusterDeleted(context: ApiContext, { name, fromRun }: ClusterRef): Promise<void> {
   await untilClustersStop(context, [name]);
   // `observe-cluster` would do this too, but its credential should not wait for a pipeline that may not be running.
@@ -208,7 +203,10 @@ async function remove(context: ApiContext, { kind, name, reason }: Input<"delete
     recordEvent(transaction, { ...place, type: "Deleted", by: context.by, note: reason, message: summary });
     return { message, warnings, cluster };
   });
-  if (kind === "upgrades") await afterUpgradeDeleted(context, name);
+  if (kind === "upgrades") {
+    await untilUpgradesStop(context, [name]);
+    await pruneRunFiles(context, await upgradeNamed(context.table, name, "or-deleted"));
+  }
   if (kind === "plans") await untilUpgradesStop(context, await usersOfPlan(context, name));
   if (kind === "plans" || kind === "upgrades") await Promise.all([pruneUrls(context), pruneChannels(context)]);
   if (cluster) await afterClusterDeleted(context, cluster);

@@ -6,7 +6,7 @@ import { previewCluster } from "../../shared/engine/preview/preview-cluster.ts";
 import { noClustersSelected } from "../../shared/engine/rollout/assess.ts";
 import { assignCluster, stageOf } from "../../shared/engine/rollout/assignment.ts";
 import { demoteUnmatched, settledStages, withFleetBlockers } from "../../shared/engine/rollout/fleet-blockers.ts";
-import { checkApproval, checkEnded, checkStageOrder, checkSuspended } from "../../shared/engine/rollout/stage-gate.ts";
+import { checkApproval, checkStageOrder, checkStopped } from "../../shared/engine/rollout/stage-gate.ts";
 import { isResolved } from "../../shared/engine/target/resolution.ts";
 import { ClusterError } from "../../shared/errors.ts";
 import { type ApiContext, type HandlerContext, leaseTermsIn } from "../../shared/handler-context.ts";
@@ -200,7 +200,7 @@ async function previewOfUpgrade(
     : undefined;
   const rollout = added ?? first;
   const clusters = demoteUnmatched(added ? await previewClusters(added) : found);
-  const stopped = checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout);
+  const stopped = checkStopped(upgrade, rollout);
   if (stopped) (stopped.reason === "Paused" ? waits : blockers).push(stopped);
   const staged = clusters.some(({ stage }) => stage !== undefined) || (await stagesAnyCluster(context, upgrade));
   if (!staged) blockers.push(noClustersSelected(upgrade, rollout));

@@ -3,13 +3,7 @@ import { RESOLVING } from "../../shared/engine/conditions/target.ts";
 import { assess, checkStageVerified, estimateEnd, type RolloutContext } from "../../shared/engine/rollout/assess.ts";
 import type { StageAssessment } from "../../shared/engine/rollout/assess-stage.ts";
 import { rolloutRevision } from "../../shared/engine/rollout/commands.ts";
-import {
-  checkEnded,
-  checkPaused,
-  checkSuspended,
-  isApproved,
-  isCatchingUp,
-} from "../../shared/engine/rollout/stage-gate.ts";
+import { checkPaused, checkStopped, isApproved, isCatchingUp } from "../../shared/engine/rollout/stage-gate.ts";
 import { stagesOf } from "../../shared/engine/strategy.ts";
 import { whyNoRollout } from "../../shared/engine/target/resolution.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
@@ -74,10 +68,7 @@ async function stageStatus(
   const { name, phase, counts, record, culprit: standing } = stage;
   const specified = stagesOf(upgrade.resource.spec);
   const unverified = checkStageVerified(stage, specified.at(-1)?.name === name);
-  const stopped =
-    phase === "Pending" || phase === "Running"
-      ? (checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout))
-      : undefined;
+  const stopped = phase === "Pending" || phase === "Running" ? checkStopped(upgrade, rollout) : undefined;
   const { why, clusterRollout } = await loadCondition(state, context, {
     why: stopped ?? stage.why ?? (standing ? undefined : unverified),
     culprit: standing && { stage: name, standing },

@@ -19,7 +19,7 @@ import { CLUSTER, CLUSTER_ROLLOUT, ROLLOUT, UPGRADE } from "../../shared/state/r
 import { type RefreshedCluster, refreshInventory, withProblem } from "../../shared/state/refresh-inventory.ts";
 import { clusterRolloutsOf, dropRetiredCredential, removeDeletedCluster } from "../../shared/state/remove-cluster.ts";
 import { assignInAllRollouts } from "../../shared/state/rollouts.ts";
-import { retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
+import { retryOnConflict, retryTransaction, Transaction } from "../../shared/state/transaction.ts";
 
 /** So that the events fit in one transaction. */
 const MAX_NOTIFIED = 40;
@@ -51,22 +51,16 @@ async function reportExpiry(transaction: Transaction, cluster: ClusterRecord): P
   return { ...cluster, expiryReported: [...(cluster.expiryReported ?? []), ...names] };
 }
 
-async function wakeClusterRollout(
-  state: State,
-  key: ClusterRolloutKey,
-  nodes: string | undefined,
-): Promise<true | undefined> {
-  const { table, clock } = state;
+async function wakeClusterRollout(transaction: Transaction, key: ClusterRolloutKey, nodes?: string): Promise<void> {
+  const { table, clock } = transaction.state;
   const clusterRollout = await table.get(CLUSTER_ROLLOUT, keys.clusterRollout(key.upgrade, key.cluster));
   const after = clusterRollout && afterClusterChange(clusterRollout, clock.now(), nodes);
-  if (!after || after === clusterRollout) return true;
+  if (!after || after === clusterRollout) return;
   const upgrade = await table.get(UPGRADE, keys.upgrade(key.upgrade));
   const rollout = await table.get(ROLLOUT, keys.rollout(key.upgrade, after.rollout));
-  if (!upgrade || !rollout || checkEnded(upgrade, rollout)) return true;
-  const transaction = new Transaction(state);
+  if (!upgrade || !rollout || checkEnded(upgrade, rollout)) return;
   putClusterRollout(transaction, after, clusterRollout);
   transaction.send({ type: "step-cluster", ...key });
-  return (await transaction.commit()) || undefined;
 }
 
 async function refresh(context: HandlerContext, ref: ClusterRef): Promise<void> {
@@ -94,7 +88,7 @@ async function refresh(context: HandlerContext, ref: ClusterRef): Promise<void> 
   });
   if (!answered) return;
   for (const { upgrade } of await clusterRolloutsOf(context, ref)) {
-    await retryOnConflict(() => wakeClusterRollout(context, { upgrade, cluster: name }, answered.nodes));
+    await retryTransaction(context, (each) => wakeClusterRollout(each, { upgrade, cluster: name }, answered.nodes));
   }
 }
 

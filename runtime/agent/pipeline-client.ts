@@ -19,9 +19,7 @@ export interface PipelineClient extends Pick<AgentDependencies, "poll"> {
   close(): void;
 }
 
-/**
- * Keeps its connection alive where it can, and otherwise resumes the TLS session, to keep an idle agent's traffic low.
- */
+/** Keeps its connection alive, or else resumes the TLS session, to keep an idle agent's traffic low. */
 export function createPipelineClient({ server, cluster, token, trust, env }: AgentConfig): PipelineClient {
   const url = chooseProxy(server, undefined, env);
   const proxy = url && { url, trust };

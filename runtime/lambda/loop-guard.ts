@@ -3,7 +3,6 @@ import type { Outgoing, Queue } from "../../shared/adapters/queue.ts";
 import { isFinal } from "../../shared/engine/cluster-state.ts";
 import { encodeMessage, type Message } from "../../shared/model/messages.ts";
 import type { ClusterRollout } from "../../shared/model/records/cluster-rollout.ts";
-import type { Event } from "../../shared/model/records/event.ts";
 import { recordEvent } from "../../shared/state/events.ts";
 import { ranges } from "../../shared/state/keys.ts";
 import { RUNAWAY } from "../../shared/state/record-types.ts";
@@ -21,10 +20,6 @@ const envelopeSchema = z.object({ hops: z.int().min(0).default(0) });
 /** How many messages in a row have led to this one with neither a wait nor progress. */
 export function hopsOf(body: string): number {
   return envelopeSchema.parse(JSON.parse(body)).hops;
-}
-
-export function endsNode({ type }: Event): boolean {
-  return type === "NodeSucceeded" || type === "NodeFailed";
 }
 
 /** The cluster has just reached a state that it leaves only after a wait or a command. */

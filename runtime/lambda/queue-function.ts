@@ -14,7 +14,7 @@ import { SECOND } from "../../shared/time/clock.ts";
 import { LAMBDA_PACE } from "../../shared/time/pace.ts";
 import { batchFunction, type QueueFunction } from "./batch-function.ts";
 import type { LambdaEnvironment } from "./environment.ts";
-import { endsNode, hasJustSettled, hopsOf, MAX_HOPS, recordLoop, SendBuffer } from "./loop-guard.ts";
+import { hasJustSettled, hopsOf, MAX_HOPS, recordLoop, SendBuffer } from "./loop-guard.ts";
 import { NotMigrated } from "./state.ts";
 
 /** Enough for one more round of calls to a cluster that has gone silent. */
@@ -41,7 +41,7 @@ async function handleOne<S extends State, M>(base: S, handler: Handler<S, M>, me
   const from = base.clock.now();
   const buffer = new SendBuffer(base.queue, base.clock, hops);
   const onEvent = (event: Event): void => {
-    if (endsNode(event)) buffer.progressed();
+    if (event.type === "NodeSucceeded" || event.type === "NodeFailed") buffer.progressed();
     base.onEvent?.(event);
   };
   const onProgress = ({ clusterRollout }: Progress): void => {

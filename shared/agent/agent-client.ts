@@ -43,10 +43,7 @@ function hasLargeAnswer({ kind, which }: AgentRequest): boolean {
   return ["allPods", "objects", "budgets", "workloads"].includes(kind) || which === "all";
 }
 
-/**
- * Reaches a cluster through its agent. Every read and action goes through the table, so any process can serve the
- * agent.
- */
+/** Reaches a cluster through its agent. Every call goes through the table, so any process can serve the agent. */
 export class AgentClient implements BorrowedClient {
   readonly #context: HandlerContext;
   readonly #cluster: ClusterRecord;

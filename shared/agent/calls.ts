@@ -8,7 +8,7 @@ import type { ClusterRecord } from "../model/records/cluster-record.ts";
 import { readReply, removeCall } from "../state/calls.ts";
 import { keys } from "../state/keys.ts";
 import { CALL, PRESENCE } from "../state/record-types.ts";
-import { outgoing, type State, Transaction } from "../state/transaction.ts";
+import { outgoing, type State, transact } from "../state/transaction.ts";
 import { SECOND } from "../time/clock.ts";
 import { formatDuration } from "../time/duration.ts";
 import { systemSignals } from "./signals.ts";
@@ -28,10 +28,7 @@ class AgentBetweenPolls extends Error {
   }
 }
 
-/**
- * A handler does not wait for an idle agent. It stops as if it had crashed, and its message is queued for the next
- * poll.
- */
+/** A handler does not wait for an idle agent. It stops as if it had crashed, and is queued for the next poll. */
 export async function requeueIfBetweenPolls(
   { queue, clock }: State,
   message: Message,
@@ -50,14 +47,10 @@ export type CallContent = Pick<AgentCall, "asks" | "sealed" | "expiresAt" | "bas
 /** Tells the agent's next poll that the pipeline needs it (`wanted`), or could not reach it (`missed`). */
 async function leaveMarker(state: State, cluster: string, marker: "wanted" | "missed"): Promise<void> {
   if (await state.table.get(CALL, keys.call(cluster, marker))) return;
-  const transaction = new Transaction(state);
-  transaction.overwrite(CALL, { cluster, id: marker, state: marker, until: 0 });
-  await transaction.commit();
+  await transact(state, (transaction) => transaction.overwrite(CALL, { cluster, id: marker, state: marker, until: 0 }));
 }
 
-/**
- * When the agent will next take calls. Throws if it is offline, or if it is between polls and this caller cannot wait.
- */
+/** When the agent next takes calls. Throws if it is offline, or is between polls and this caller cannot wait. */
 async function nextPollTime({ liveState, ...own }: HandlerContext, cluster: ClusterRecord): Promise<number> {
   const state = liveState ?? own;
   const presence = await state.table.get(PRESENCE, keys.presence(cluster.name));
@@ -113,9 +106,7 @@ export async function callAgent(
     state: "open",
     until: from + timeoutMs,
   };
-  const transaction = new Transaction(state);
-  transaction.overwrite(CALL, call);
-  await transaction.commit();
+  await transact(state, (transaction) => transaction.overwrite(CALL, call));
   signals.notify(`agent ${cluster.name}`);
 
   const end = await awaitReply(context, call, from + DELIVERY_TIMEOUT_MS);

@@ -94,9 +94,7 @@ const FEW_NODES = 15;
 /** With `alone`, the read gets its own call: one answer that is too large fails every request in its call. */
 type SendRead = <T, K extends ReadKind>(read: Read<K>, schema: z.ZodType<T>, alone?: boolean) => Promise<T>;
 
-/**
- * Adds newer fields from the full object. The agent's view stays the base, since only it shows who cordoned the node.
- */
+/** Adds newer fields from the full object. The agent's view stays the base: only it shows who cordoned the node. */
 function withNewerFields(node: NodeView, full: NodeView | undefined): NodeView {
   if (full?.uid !== node.uid) return node;
   const { bootId, taints, volumesAttached, kuredMark, componentFlags, ingressControllers } = full;
@@ -146,10 +144,7 @@ export class LegacyAgentReader {
     return this.#send(read, READS[kind].answer);
   }
 
-  /**
-   * Undefined if the list is too large, forbidden or unreadable. If the agent is offline, the fallback read reports
-   * that.
-   */
+  /** Undefined if the list is too large, forbidden or unreadable. The fallback read reports an offline agent. */
   async #list<View>(
     apiVersion: string,
     objectKind: string,

@@ -66,7 +66,6 @@ export type PlannedAction = Action | ({ kind: "copySecret"; hash: string; resour
 export interface ActionBatch {
   /** The id of the node's run that it belongs to. Absent for the cluster's own actions, such as taking the Lease. */
   run?: string;
-  node?: string;
   /** Sent in order until one does not succeed, or in parallel with `atOnce`. */
   actions: PlannedAction[];
   atOnce?: boolean;

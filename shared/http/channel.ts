@@ -100,10 +100,7 @@ function segmentsOf({ pathname }: URL): string[] {
   return percentDecode(pathname).split("/").filter(Boolean);
 }
 
-/**
- * A word that suggests a sign-in or error page. The channel's own words do not count: a repository may be called
- * `auth`.
- */
+/** A word that suggests a sign-in or error page, unless the channel has it too: a repository may be called `auth`. */
 function findPageWord(url: URL, channel: URL): string | undefined {
   const wordsOf = (each: URL): string[] => [each.hostname.split(".")[0] ?? "", ...segmentsOf(each)];
   const own = wordsOf(channel);

@@ -35,9 +35,7 @@ export function isLoopback(host: string): boolean {
   return host === "localhost" || inRange(host, "127.0.0.0/8") || inRange(host, "::1");
 }
 
-/**
- * The kubeconfig's proxy, or else the environment's, by kubectl's rules. undici's differ: it has no CIDR in NO_PROXY.
- */
+/** The kubeconfig's proxy, or else the environment's by kubectl's rules. undici's have no CIDR in NO_PROXY. */
 export function chooseProxy(server: URL, proxyUrl: string | undefined, env: NodeJS.ProcessEnv): URL | undefined {
   if (proxyUrl) return new URL(proxyUrl);
   const variable = server.protocol === "https:" ? "HTTPS_PROXY" : "HTTP_PROXY";

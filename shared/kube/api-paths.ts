@@ -37,10 +37,7 @@ export function pathOf(resource: Resource, { namespace, name }: Partial<Namespac
   ];
 }
 
-/**
- * Finds a segment that encoding cannot make safe: the server decodes before routing, and an empty name means all
- * objects.
- */
+/** A segment that encoding cannot make safe: the server decodes before routing, and an empty name means all. */
 export function impossibleName(path: ApiPath): string | undefined {
   return path.find((segment) => /^\.{0,2}$|[/%]/.test(segment));
 }

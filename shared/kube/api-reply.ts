@@ -51,9 +51,7 @@ export function isNotFound(reply: ApiReply): boolean {
   return reply.status === 404 && reply.failure !== undefined;
 }
 
-/**
- * Refused by a disruption budget or an admission webhook. An immediate retry will not help, even after a 429 or a 500.
- */
+/** Refused by a disruption budget or an admission webhook. Retrying at once is useless, even after a 429 or 500. */
 export function isDenial({ failure }: ApiReply): boolean {
   if (!failure) return false;
   if (failure.causes.some((cause) => cause.reason === "DisruptionBudget")) return true;

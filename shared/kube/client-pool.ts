@@ -34,9 +34,7 @@ interface Entry {
   watch?: { upgrade: string; stop: Promise<() => void> };
 }
 
-/**
- * Connections to clusters, kept alive between messages. A credential is decrypted only when its client is first used.
- */
+/** Connections to clusters, kept alive between messages. A credential is decrypted only at its first use. */
 export class ClusterClientPool {
   /** Makes a client outside the pool, which the caller must close. */
   readonly connect: (credential: Credential) => ClusterClient;

@@ -14,8 +14,6 @@ import { openSecret } from "../state/sealed.ts";
 import type { SecretSource } from "../state/stored-secrets.ts";
 import type { BorrowedClient } from "./client-pool.ts";
 
-type Answers = { [K in ReadKind]?: Map<string, Promise<Answer<K>>> };
-
 /**
  * Makes each read once, so that every rule in one decision sees the same state.
  *
@@ -29,7 +27,7 @@ export async function withMemoisedReader<T>(
   decide: (reader: ClusterReader) => Promise<T>,
 ): Promise<T> {
   const source = { ...context, owner: ownerOf(upgrade) };
-  const answers: Answers = {};
+  const answers: { [K in ReadKind]?: Map<string, Promise<Answer<K>>> } = {};
   const checks = new Map<string, Promise<CheckResult>>();
   const readers: Partial<Readers> = { logs: (read) => readMaskedLogs(source, client, read) };
   const started: Promise<unknown>[] = [];

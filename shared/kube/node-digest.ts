@@ -2,10 +2,7 @@ import { digestOf } from "../data/digest.ts";
 import { ClusterError } from "../errors.ts";
 import type { ClusterClient } from "../model/cluster-client.ts";
 
-/**
- * Changes when a node joins, leaves or changes in a way that affects planning, and when the cluster goes down or comes
- * back.
- */
+/** Changes when a node joins, leaves or changes in what affects planning, and when the cluster goes down or up. */
 export async function digestOfNodes(client: ClusterClient): Promise<string> {
   try {
     const nodes = await client.read({ kind: "nodes", which: "all" });

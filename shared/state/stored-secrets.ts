@@ -41,11 +41,8 @@ export async function readStoredSecret(
 }
 
 export function decodeSecret({ data }: SecretContent): SecretValues {
-  return new Map(Object.entries(data).map(([key, encoded]) => [key, decoded(encoded)]));
-}
-
-function decoded(base64: string): string {
-  return trimEnd(Buffer.from(base64, "base64").toString(), "\r\n");
+  const decode = (base64: string): string => trimEnd(Buffer.from(base64, "base64").toString(), "\r\n");
+  return new Map(Object.entries(data).map(([key, encoded]) => [key, decode(encoded)]));
 }
 
 /** The value under the first of `keys` that has one, or else the Secret's only value. Never empty. */

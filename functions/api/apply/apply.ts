@@ -129,8 +129,7 @@ async function refreshChannels(context: ApiContext, bundle: ApplySet, changed: s
   await Promise.all(
     (await appliedUpgrades(context.table)).map(async ({ resource: { metadata, spec } }) => {
       const given = upgrades.has(metadata.name) || plansOf(spec).some((name) => plans.has(name));
-      if (!given || changed.includes(metadata.name)) return;
-      if (!(await followsChannel(spec, bundle))) return;
+      if (!given || changed.includes(metadata.name) || !(await followsChannel(spec, bundle))) return;
       await retryTransaction(context, async (transaction) => {
         const resolution = await context.table.get(RESOLUTION, keys.resolution(metadata.name));
         if (!resolution) return;

@@ -19,7 +19,7 @@ import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { RESOLUTION } from "../../../shared/state/record-types.ts";
 import { newestRollout } from "../../../shared/state/rollouts.ts";
-import { Transaction } from "../../../shared/state/transaction.ts";
+import type { Transaction } from "../../../shared/state/transaction.ts";
 import { quoted } from "../../../shared/text/wording.ts";
 import { upgradeNamed } from "../lookup.ts";
 
@@ -83,16 +83,15 @@ export async function loadRollout(context: ApiContext, command: Command): Promis
   throw new UserError(`Upgrade ${upgrade} has no rollout yet. To see why: fleetroll status ${upgrade}`, "conflict");
 }
 
-/** Begins a transaction that puts the command in the audit trail and wakes the rollout. */
-export function beginCommand(
+/** Puts the command in the audit trail, and wakes the rollout. */
+export function recordCommand(
   context: ApiContext,
+  transaction: Transaction,
   command: Command,
   { upgrade, rollout }: ShownRecords,
   event: NewEvent,
-): Transaction {
-  const transaction = new Transaction(context);
+): void {
   const source = { by: context.by, note: command.reason, upgrade: command.upgrade };
   recordEvent(transaction, { ...event, ...source, rollout: rollout && rolloutName(rollout) }, upgrade);
   transaction.send({ type: "advance-rollout", upgrade: command.upgrade });
-  return transaction;
 }

@@ -11,11 +11,11 @@ import { recordEvent } from "../../../shared/state/events.ts";
 import { keys } from "../../../shared/state/keys.ts";
 import { ROLLOUT, SETTINGS, UPGRADE } from "../../../shared/state/record-types.ts";
 import { liveUpgrades } from "../../../shared/state/rollouts.ts";
-import { retryOnConflict, Transaction } from "../../../shared/state/transaction.ts";
+import { retryTransaction, type Transaction } from "../../../shared/state/transaction.ts";
 import { listOf } from "../../../shared/text/wording.ts";
 import { isoTime } from "../../../shared/time/clock.ts";
 import { leftBehind, unfinishedClusterRollouts } from "../left-behind.ts";
-import { beginCommand, type Command, loadRecords, loadRollout, resolveFirst } from "./command.ts";
+import { type Command, loadRecords, loadRollout, recordCommand, resolveFirst } from "./command.ts";
 import { untilUpgradesStop } from "./in-flight.ts";
 
 const PAUSE_EFFECT = "No node starts, one that is draining is uncordoned, and one whose upgrade has begun finishes.";
@@ -29,7 +29,7 @@ function describeLifted({ by, at, reason }: Pause): string {
 }
 
 export async function setPause(context: ApiContext, command: Command, paused: boolean): Promise<Receipt> {
-  const receipt = await retryOnConflict(async () => {
+  const receipt = await retryTransaction(context, async (transaction) => {
     const records = await loadRecords(context, command);
     const { upgrade } = records;
     const subject = `Upgrade ${command.upgrade}`;
@@ -40,26 +40,22 @@ export async function setPause(context: ApiContext, command: Command, paused: bo
       return { message: `${subject} ${paused ? "is paused already" : "has no pause of its own"}.`, warnings };
     }
     const message = `${subject} was ${paused ? "paused" : "resumed"}.`;
-    const transaction = beginCommand(context, command, records, { type: paused ? "Paused" : "Resumed", message });
+    recordCommand(context, transaction, command, records, { type: paused ? "Paused" : "Resumed", message });
     transaction.put(UPGRADE, after, upgrade);
-    return (await transaction.commit())
-      ? { message: `${message} ${upgrade.pause ? describeLifted(upgrade.pause) : PAUSE_EFFECT}`, warnings }
-      : undefined;
+    return { message: `${message} ${upgrade.pause ? describeLifted(upgrade.pause) : PAUSE_EFFECT}`, warnings };
   });
   if (paused) await untilUpgradesStop(context, [command.upgrade]);
   return receipt;
 }
 
 /** Each Upgrade carries a copy of the setting, because every cordon is conditional on that record. */
-async function copyToUpgrade(context: ApiContext, name: string): Promise<true | undefined> {
+async function copyToUpgrade(context: ApiContext, transaction: Transaction, name: string): Promise<void> {
   const settings = await context.table.get(SETTINGS, keys.settings());
   const upgrade = await context.table.get(UPGRADE, keys.upgrade(name));
-  if (!settings || !upgrade || sameData(upgrade.pauseAll, settings.pause)) return true;
-  const transaction = new Transaction(context);
+  if (!settings || !upgrade || sameData(upgrade.pauseAll, settings.pause)) return;
   transaction.put(UPGRADE, { ...upgrade, pauseAll: settings.pause }, upgrade);
   transaction.requireUnchanged(SETTINGS, settings);
   transaction.send({ type: "advance-rollout", upgrade: name });
-  return (await transaction.commit()) || undefined;
 }
 
 export async function setPauseForAll(
@@ -68,17 +64,16 @@ export async function setPauseForAll(
   paused: boolean,
 ): Promise<Receipt> {
   const message = `Everything was ${paused ? "paused" : "resumed"}.`;
-  const { before } = await retryOnConflict(async () => {
+  const before = await retryTransaction(context, async (transaction) => {
     const settings = await context.table.get(SETTINGS, keys.settings());
-    if (paused === (settings?.pause !== undefined)) return { before: settings?.pause };
-    const transaction = new Transaction(context);
+    if (paused === (settings?.pause !== undefined)) return settings?.pause;
     transaction.put(SETTINGS, { ...settings, pause: paused ? pauseBy(context, reason) : undefined }, settings);
     recordEvent(transaction, { type: paused ? "Paused" : "Resumed", message, by: context.by, note: reason });
-    return (await transaction.commit()) ? { before: settings?.pause } : undefined;
+    return settings?.pause;
   });
   const upgrades = await liveUpgrades(context.table);
   const names = upgrades.map(({ resource }) => resource.metadata.name);
-  await Promise.all(names.map((name) => retryOnConflict(() => copyToUpgrade(context, name))));
+  await Promise.all(names.map((name) => retryTransaction(context, (each) => copyToUpgrade(context, each, name))));
   if (paused) {
     await untilUpgradesStop(context, names);
     return { message: `${message} ${PAUSE_EFFECT}`, warnings: [] };
@@ -91,7 +86,7 @@ export async function setPauseForAll(
 
 export async function abort(context: ApiContext, command: Command): Promise<Receipt> {
   await resolveFirst(context, command);
-  const { rollout, message } = await retryOnConflict(async () => {
+  const { rollout, message } = await retryTransaction(context, async (transaction) => {
     const records = await loadRollout(context, command);
     const { upgrade, rollout } = records;
     const subject = `Rollout ${rolloutName(rollout)}`;
@@ -102,13 +97,12 @@ export async function abort(context: ApiContext, command: Command): Promise<Rece
     const remedy = `To go on: fleetroll retry ${command.upgrade}`;
     const why: Condition = { reason: "Aborted", message: `${summary} ${remedy}` };
     const aborted: Rollout = { ...rollout, phase: "Aborted", why, since: now, due: now };
-    const transaction = beginCommand(context, command, records, { type: "Aborted", ...why });
+    recordCommand(context, transaction, command, records, { type: "Aborted", ...why });
     transaction.put(ROLLOUT, aborted, rollout);
     // Rewritten unchanged, so that the write for a cordon that was decided a moment ago fails its condition.
     transaction.put(UPGRADE, { ...upgrade }, upgrade);
     const versions = listOf([...new Set(abortedIn(aborted).map(({ version }) => version))], 10);
-    const receipt = `${summary}${versions && ` Nothing more is upgraded to ${versions}.`} ${remedy}`;
-    return (await transaction.commit()) ? { message: receipt, rollout } : undefined;
+    return { message: `${summary}${versions && ` Nothing more is upgraded to ${versions}.`} ${remedy}`, rollout };
   });
   await untilUpgradesStop(context, [command.upgrade]);
   // This reads every unfinished cluster, so it comes after the abort is stored.

@@ -19,16 +19,16 @@ import { changeClusterRollout, readClusterRollouts } from "../../../shared/state
 import { keys, ranges } from "../../../shared/state/keys.ts";
 import { CLUSTER_ROLLOUT, RESOLUTION, ROLLOUT, TASK } from "../../../shared/state/record-types.ts";
 import { loadRolloutContext } from "../../../shared/state/rollouts.ts";
-import { retryOnConflict } from "../../../shared/state/transaction.ts";
+import { retryTransaction } from "../../../shared/state/transaction.ts";
 import { count, listOf } from "../../../shared/text/wording.ts";
 import { leftBehind } from "../left-behind.ts";
 import { clusterNamed, notFound } from "../lookup.ts";
 import {
-  beginCommand,
   type Command,
   loadRecords,
   loadRollout,
   type RolloutRecords,
+  recordCommand,
   requireSameFailures,
   resolveFirst,
   resolveNow,
@@ -209,20 +209,19 @@ function liftAborts(resolution: Resolution, seen: Resolution | undefined): Resol
 }
 
 /** For a run that has no rollout because it has inherited an abort. Returns nothing if that is not the case. */
-async function liftInheritedAbort(context: ApiContext, command: Command): Promise<Receipt | undefined> {
-  const { message } = await retryOnConflict(async (): Promise<{ message?: string } | undefined> => {
+function liftInheritedAbort(context: ApiContext, command: Command): Promise<Receipt | undefined> {
+  return retryTransaction(context, async (transaction) => {
     const records = await loadRecords(context, command);
     const { resolution } = records;
-    if (!resolution || abortedVersions(resolution).length === 0) return {};
+    if (!resolution || abortedVersions(resolution).length === 0) return undefined;
     const now = context.clock.now();
     const message = `Upgrade ${command.upgrade} may install ${listOf(abortedVersions(resolution), 10)}.`;
-    const transaction = beginCommand(context, command, records, { type: "Retried", message });
+    recordCommand(context, transaction, command, records, { type: "Retried", message });
     const lifted = { ...liftAborts(resolution, resolution), waiting: { ...RESOLVING, since: now }, due: now };
     transaction.put(RESOLUTION, lifted, resolution);
     transaction.send({ type: "resolve-channel", upgrade: command.upgrade });
-    return (await transaction.commit()) ? { message } : undefined;
+    return { message, warnings: [] };
   });
-  return message === undefined ? undefined : { message, warnings: [] };
 }
 
 /** A command does not undo an abort that came after it was checked, nor touch a newer rollout. */
@@ -233,12 +232,12 @@ function mayRestart(rollout: Rollout, { seen, from }: Restart): boolean {
 
 /** Returns true if the target has to be chosen again. */
 function recordRestart(context: ApiContext, command: Command, restart: Restart): Promise<boolean> {
-  return retryOnConflict(async () => {
+  return retryTransaction(context, async (transaction) => {
     const records = await loadRollout(context, command);
     const { rollout, resolution } = records;
     const now = context.clock.now();
     const restarts = mayRestart(rollout, restart);
-    const transaction = beginCommand(context, command, records, restart.event);
+    recordCommand(context, transaction, command, records, restart.event);
     transaction.put(ROLLOUT, restarts ? reviveRollout(rollout, now) : { ...rollout }, rollout);
     const chooseAgain = restart.liftsAborts === true || (restarts && rollout.phase === "Aborted");
     if (resolution && chooseAgain) {
@@ -247,7 +246,7 @@ function recordRestart(context: ApiContext, command: Command, restart: Restart):
       const after = restart.liftsAborts ? liftAborts(resolution, restart.seen.resolution) : resolution;
       transaction.put(RESOLUTION, { ...after, waiting, due: now }, resolution);
     }
-    return (await transaction.commit()) ? chooseAgain : undefined;
+    return chooseAgain;
   });
 }
 

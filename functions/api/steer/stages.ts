@@ -6,7 +6,7 @@ import { countClusters, type StageAssessment, UNFINISHED_STATES } from "../../..
 import { unresolvedFailuresOf } from "../../../shared/engine/rollout/assignment.ts";
 import { markStageSkipped } from "../../../shared/engine/rollout/commands.ts";
 import { describeTargets } from "../../../shared/engine/rollout/conclusion.ts";
-import { checkEnded, checkStageGate, checkSuspended, isApproved } from "../../../shared/engine/rollout/stage-gate.ts";
+import { checkStageGate, checkStopped, isApproved } from "../../../shared/engine/rollout/stage-gate.ts";
 import { stagesOf } from "../../../shared/engine/strategy.ts";
 import { UserError } from "../../../shared/errors.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
@@ -15,17 +15,17 @@ import type { Receipt } from "../../../shared/model/api/replies.ts";
 import { plansDigest, rolloutName, stageRecordOf } from "../../../shared/model/records/rollout.ts";
 import { ROLLOUT, UPGRADE } from "../../../shared/state/record-types.ts";
 import { loadRolloutContext } from "../../../shared/state/rollouts.ts";
-import { retryOnConflict } from "../../../shared/state/transaction.ts";
+import { retryTransaction } from "../../../shared/state/transaction.ts";
 import { listOf } from "../../../shared/text/wording.ts";
 import { notFound } from "../lookup.ts";
-import { beginCommand, loadRecords, loadRollout, requireSameFailures, resolveFirst } from "./command.ts";
+import { loadRecords, loadRollout, recordCommand, requireSameFailures, resolveFirst } from "./command.ts";
 
 /** An approval covers this rollout's target and Plans. It may be given before the stage opens. */
 export async function approve(context: ApiContext, command: Input<"approve">): Promise<Receipt> {
   const { stage: name } = command;
   // An existing rollout is the one that the approver has seen, so no newer one is made first.
   if (!(await loadRecords(context, command)).rollout) await resolveFirst(context, command);
-  return retryOnConflict(async () => {
+  return retryTransaction(context, async (transaction) => {
     const records = await loadRollout(context, command);
     const { upgrade, rollout } = records;
     await requireSameFailures(context, command, records);
@@ -41,14 +41,14 @@ export async function approve(context: ApiContext, command: Input<"approve">): P
     const record = { ...stageRecordOf(rollout, name), name, approval };
     const approved = { ...rollout, stages: [...rollout.stages.filter((stage) => stage.name !== name), record] };
     const message = `${subject} was approved.`;
-    const transaction = beginCommand(context, command, records, { type: "Approved", stage: name, message });
+    recordCommand(context, transaction, command, records, { type: "Approved", stage: name, message });
     transaction.put(ROLLOUT, approved, rollout);
     transaction.requireUnchanged(UPGRADE, upgrade);
     const obstacle = checkStageGate(upgrade, approved, name);
     const edited = `Upgrade ${command.upgrade} or its Plans have just been edited. This approval covers the Plans as they were before.`;
     const warnings = rollout.generation === upgrade.generation ? [] : [edited];
     if (obstacle) warnings.push(obstacle.message);
-    return (await transaction.commit()) ? { message, warnings } : undefined;
+    return { message, warnings };
   });
 }
 
@@ -67,7 +67,7 @@ export async function skipStage(context: ApiContext, command: Input<"skip">, nam
   if ((command.cluster ?? command.node ?? command.failedWith ?? command.clusters) !== undefined)
     throw new UserError("Skip either a stage, or clusters and nodes, and not both in one command.");
   if (!(await loadRecords(context, command)).rollout) await resolveFirst(context, command);
-  return retryOnConflict(async () => {
+  return retryTransaction(context, async (transaction) => {
     const records = await loadRollout(context, command);
     const { upgrade, rollout } = records;
     await requireSameFailures(context, command, records);
@@ -88,11 +88,11 @@ export async function skipStage(context: ApiContext, command: Input<"skip">, nam
     const message = verified
       ? `${describeUnresolved(name, unresolved)}. Rollout ${rolloutName(rollout)} no longer waits for that.`
       : `${subject} was skipped. Later stages start without evidence from it.`;
-    const transaction = beginCommand(context, command, records, { type: "Skipped", stage: name, message });
+    recordCommand(context, transaction, command, records, { type: "Skipped", stage: name, message });
     const skip = verified ? undefined : { by: context.by, at: context.clock.now() };
     transaction.put(ROLLOUT, markStageSkipped(rollout, name, skip), rollout);
     transaction.requireUnchanged(UPGRADE, upgrade);
-    const obstacle = checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout);
-    return (await transaction.commit()) ? { message, warnings: obstacle ? [obstacle.message] : [] } : undefined;
+    const obstacle = checkStopped(upgrade, rollout);
+    return { message, warnings: obstacle ? [obstacle.message] : [] };
   });
 }

@@ -11,7 +11,6 @@ export interface HomeLock {
 }
 
 const holderSchema = z.object({ pid: z.number(), command: z.string() });
-export type LockHolder = z.infer<typeof holderSchema>;
 
 // A lock is an open SQLite transaction on an empty file, which the kernel ends when the process dies. Testing a
 // lock takes it for a moment, so the holder also takes a second lock, the beacon, and others test only that.
@@ -57,7 +56,7 @@ export function tryLock(path: string, command: string): HomeLock | undefined {
 }
 
 /** Changes nothing on disk. For the moment in which a process is taking the lock, it still answers undefined. */
-export function lockHolder(path: string): LockHolder | undefined {
+export function lockHolder(path: string): z.infer<typeof holderSchema> | undefined {
   if (!beaconIsHeld(resolve(path, BEACON_FILE))) return undefined;
   try {
     return holderSchema.parse(JSON.parse(readFileSync(join(path, HOLDER_FILE), "utf8")));

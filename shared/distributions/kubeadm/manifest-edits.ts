@@ -15,7 +15,9 @@ export interface Manifest extends Server {
   component: ComponentView["name"];
   /** Its command, and then its arguments. */
   words: string[];
+  /** The names of its environment variables. */
   variables: string[];
+  /** Only hostPath mounts. */
   mounts: { name: string; mountPath: string; hostPath: string }[];
 }
 

@@ -2,8 +2,6 @@ import { Cron } from "croner";
 import type { Schedule } from "../../model/upgrade.ts";
 import { wallTimeAt, whenClocksReach } from "./wall-clock.ts";
 
-type TimeFinder = (after: number) => number | undefined;
-
 export function nextScheduledTime(schedule: Schedule, after: number): number | undefined {
   return timeFinder(schedule)(after);
 }
@@ -23,7 +21,7 @@ export function lastScheduledTime(schedule: Schedule, after: number, now: number
   return time;
 }
 
-function timeFinder({ cron, at = "", timeZone = "UTC" }: Schedule): TimeFinder {
+function timeFinder({ cron, at = "", timeZone = "UTC" }: Schedule): (after: number) => number | undefined {
   if (cron === undefined) {
     const instant = Date.parse(at);
     return (after: number): number | undefined => (instant > after ? instant : undefined);

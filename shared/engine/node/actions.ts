@@ -28,7 +28,7 @@ export interface NodeDecision {
 export function toDecision({ now, gate }: TaskContext, result: Waiting, sendBy: number): NodeDecision {
   const { task, actions, atOnce, requeueAt } = backOffIfRefused(result, now);
   if (!actions?.length) return { task, requeueAt };
-  const batch: ActionBatch = { run: task.run.id, node: task.node, actions, atOnce, expiresAt: sendBy };
+  const batch: ActionBatch = { run: task.run.id, actions, atOnce, expiresAt: sendBy };
   if (!actions.some(isDisruptive)) return { task, batch, requeueAt };
 
   // Record that a cordon, an eviction or a Job is in flight, so that a release waits until it can no longer land.

@@ -9,7 +9,11 @@ import { isExcluded, stagesOf } from "../strategy.ts";
 
 /** The rollout and its clusters both use this, so they always agree. */
 export function checkStageGate(upgrade: UpgradeRecord, rollout: Rollout, stage: string): Condition | undefined {
-  return checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout) ?? checkStageOrder(upgrade, rollout, stage);
+  return checkStopped(upgrade, rollout) ?? checkStageOrder(upgrade, rollout, stage);
+}
+
+export function checkStopped(upgrade: UpgradeRecord, rollout: Rollout): Condition | undefined {
+  return checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout);
 }
 
 /** Why the rollout starts nothing more, unless it is retried. */

@@ -5,7 +5,7 @@ import { removedStageSoaking, unresolvedFailure, waitingForRecheck } from "../co
 import type { RolloutContext } from "./assess.ts";
 import { countClusters, type StageAssessment } from "./assess-stage.ts";
 import { unresolvedFailuresOf } from "./assignment.ts";
-import { checkEnded, checkStageGate, checkSuspended, isCatchingUp } from "./stage-gate.ts";
+import { checkStageGate, checkStopped, isCatchingUp } from "./stage-gate.ts";
 
 // Approvals, pauses and windows can put days between one stage's pass and the next stage's first node. So a stage
 // grants its first slot only after the previous stage's clusters have been checked again.
@@ -69,7 +69,7 @@ function hasStarted(
 ): boolean {
   if (record.openedAt === undefined) return false;
   if (record.passedAt !== undefined) return true;
-  if (checkEnded(upgrade, rollout) ?? checkSuspended(upgrade, rollout)) return false;
+  if (checkStopped(upgrade, rollout)) return false;
   const begun = slots.has(name) || countClusters(counts, ["succeeded", "failed", "ailing", "halted"]) > 0;
   return begun || now - record.openedAt < RECENT_MS;
 }

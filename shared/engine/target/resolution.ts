@@ -33,13 +33,11 @@ export interface Resolved {
   events: NewEvent[];
 }
 
-type Rollouts = Omit<Resolved, "resolution">;
-
 function startRollout(
   { now, upgrade, rollout }: TargetContext,
   target: Pick<Rollout, "plans" | "tick" | "gaps">,
   id: string,
-): Rollouts {
+): Omit<Resolved, "resolution"> {
   const { resource, newest, scope, generation } = upgrade;
   const identity = { upgrade: resource.metadata.name, number: newest + 1, id, createdAt: now, scope, generation };
   const progress = { since: now, look: 0, enrolling: {}, stages: [], due: inCaseLost(now) };

@@ -9,15 +9,9 @@ import { pathOf } from "../api-paths.ts";
 import { deploymentNamed, getObject, listIfAllowed, listObjects } from "../list.ts";
 import { conditionsSchema, listOf, metadataSchema, orElse, section, text, textMap } from "../views/metadata.ts";
 
-interface StaticPod {
+interface StaticPod extends Pick<Manifest, "words" | "variables" | "mounts"> {
   view: ComponentView;
   annotations: Labels;
-  /** Its command, and then its arguments. */
-  words: string[];
-  /** The names of its environment variables. */
-  variables: string[];
-  /** Only hostPath mounts. */
-  mounts: { name: string; mountPath: string; hostPath: string }[];
 }
 
 const containerSchema = z.object({

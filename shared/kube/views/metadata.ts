@@ -39,7 +39,6 @@ export const metadataSchema = z.object({
   deletionTimestamp: instant,
   ownerReferences: listOf(z.object({ apiVersion: text, kind: text, name: text, controller: z.boolean().nullish() })),
 });
-export type Metadata = z.output<typeof metadataSchema>;
 
 export const anyObjectSchema = z.object({ metadata: metadataSchema });
 export const conditionsSchema = listOf(
@@ -60,7 +59,7 @@ export function keyOf({ namespace, name }: { namespace?: string; name: string })
   return namespace ? `${namespace}/${name}` : name;
 }
 
-export function track<View>(metadata: Metadata, view: View): Tracked<View> {
+export function track<View>(metadata: z.output<typeof metadataSchema>, view: View): Tracked<View> {
   const { uid, resourceVersion, labels } = metadata;
   return { key: keyOf(metadata), uid, resourceVersion, nodeLabel: labels[NODE_LABEL], view };
 }
