@@ -27,7 +27,7 @@ export class Scheduler {
   scheduled(client: ClusterClient): ClusterClient {
     return {
       read: (read) => this.#wait(this.#reads).then(() => client.read(read)),
-      act: (action, expiresAt) => client.act(action, expiresAt),
+      act: (action, expiresAt, stillWanted) => client.act(action, expiresAt, stillWanted),
       watch: (onChange) => client.watch(onChange),
       close: () => client.close(),
     };

@@ -41,4 +41,10 @@ describe("the scheduler", () => {
     await started;
     expect(order).toEqual(["act", "read", "start"]);
   });
+
+  it("lets the client ask whether an action is still wanted, so that a pause stops its retries", async () => {
+    const client = new Scheduler().scheduled({ act: async (...given) => given });
+    const given = [{ kind: "createNamespace", name: "a" }, 0, async () => false];
+    expect(await client.act(...given)).toEqual(given);
+  });
 });
