@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { Undecryptable, type Vault } from "../adapters/vault.ts";
+import { Undecryptable } from "../adapters/vault.ts";
 import { AgentClient } from "../agent/agent-client.ts";
 import { ClusterError } from "../errors.ts";
 import type { HandlerContext } from "../handler-context.ts";
@@ -11,7 +11,7 @@ import { type ClusterRecord, type ClusterRef, clusterId } from "../model/records
 import { recheckPrecondition } from "../state/clusters.ts";
 import { keys } from "../state/keys.ts";
 import { CREDENTIAL } from "../state/record-types.ts";
-import { openCredential } from "../state/sealed.ts";
+import { openCredential, type SealedStore } from "../state/sealed.ts";
 import type { Table } from "../state/table.ts";
 
 const MAX_IDLE = 64;
@@ -20,11 +20,6 @@ const MAX_IDLE = 64;
 export interface BorrowedClient extends Pick<ClusterClient, "read"> {
   /** An action that waits for an agent, or for a retry, is dropped if its `precondition` changes meanwhile. */
   act(action: Action, expiresAt: number, precondition?: Precondition): Promise<Outcome>;
-}
-
-interface CredentialStore {
-  table: Table;
-  vault: Vault;
 }
 
 interface Entry {
@@ -86,7 +81,7 @@ export class ClusterClientPool {
   }
 
   /** Watches the cluster, and reports its changes for the Upgrade that has nodes in progress there. */
-  async follow(source: CredentialStore, cluster: ClusterRecord, upgrade: string): Promise<void> {
+  async follow(source: SealedStore, cluster: ClusterRecord, upgrade: string): Promise<void> {
     const onChange = this.#onChange;
     if (!onChange || cluster.agent) return;
     const entry = this.#acquire(cluster);
@@ -123,7 +118,7 @@ export class ClusterClientPool {
     return entry;
   }
 
-  #clientFor({ table, vault }: CredentialStore, { name, fromRun }: ClusterRef, entry: Entry): Promise<ClusterClient> {
+  #clientFor({ table, vault }: SealedStore, { name, fromRun }: ClusterRef, entry: Entry): Promise<ClusterClient> {
     const open = async (): Promise<ClusterClient> => {
       const record = await table.get(CREDENTIAL, keys.credential(name, fromRun));
       const remedy = fromRun ? "Run the command again." : "Import it again.";

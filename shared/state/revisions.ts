@@ -11,7 +11,7 @@ import { revisionsOf } from "../model/records/rollout.ts";
 import { MINUTE } from "../time/clock.ts";
 import { keys, ranges } from "./keys.ts";
 import { CLUSTER, PLAN, PRUNING, REVISION, ROLLOUT, SECRET, TASK, UPGRADE } from "./record-types.ts";
-import { openPlan, type UrlSource } from "./sealed.ts";
+import { openPlan, type SealedStore } from "./sealed.ts";
 import type { Table } from "./table.ts";
 import { putRecord, retryTransaction, type State, Transaction, transact } from "./transaction.ts";
 
@@ -49,7 +49,7 @@ export async function revisionOfPlan(lookup: PlanLookup, plan: Plan): Promise<Re
 }
 
 /** Undefined if the Plan's hash needs a URL that cannot be decrypted: any other hash would run every node again. */
-export async function loadPlanSource(urls: UrlSource, revision: Revision): Promise<Source | undefined> {
+export async function loadPlanSource(urls: SealedStore, revision: Revision): Promise<Source | undefined> {
   const hashed = hashesSealedUrl(revision.plan) ? await openPlan(urls, revision.plan) : revision.plan;
   return hashesSealedUrl(hashed) ? undefined : planSource(revision, hashed);
 }

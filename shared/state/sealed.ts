@@ -25,6 +25,11 @@ import { type State, transact } from "./transaction.ts";
 
 // Credentials, Secrets and the secret parts of URLs. The store holds them only sealed (encrypted).
 
+export interface SealedStore {
+  table: Table;
+  vault: Vault;
+}
+
 const contentSchema = z.object({
   type: z.string(),
   data: z.record(z.string(), z.string()),
@@ -57,17 +62,12 @@ export async function openCredential(vault: Vault, { cluster, sealed }: Credenti
 }
 
 export async function holdsCredential(
-  { table, vault }: { table: Table; vault: Vault },
+  { table, vault }: SealedStore,
   { name, fromRun }: ClusterRef,
   credential: Credential,
 ): Promise<boolean> {
   const stored = await table.get(CREDENTIAL, keys.credential(name, fromRun));
   return stored !== undefined && sameData(await unlessLost(openCredential(vault, stored)), credential);
-}
-
-export interface UrlSource {
-  table: Table;
-  vault: Vault;
 }
 
 const BINDING_KINDS: Record<UrlUse, Binding["kind"]> = {
@@ -102,7 +102,7 @@ export class UrlSealer {
     return sealedUrl(url, use, id);
   };
 
-  async store(state: State & UrlSource, reservedUntil: number | undefined): Promise<void> {
+  async store(state: State & SealedStore, reservedUntil: number | undefined): Promise<void> {
     for (const { id, use, parts } of this.#urls.values()) {
       const record = { ...(await sealUrlParts(state.vault, id, use, parts)), reservedUntil };
       await transact(state, (transaction) => transaction.overwrite(SEALED_URL, record));
@@ -111,7 +111,7 @@ export class UrlSealer {
 }
 
 /** The URL as it was applied. Undefined if its record is gone or cannot be decrypted. */
-export async function openUrl({ table, vault }: UrlSource, url: string, use: UrlUse): Promise<string | undefined> {
+export async function openUrl({ table, vault }: SealedStore, url: string, use: UrlUse): Promise<string | undefined> {
   const [id] = sealedIdsIn(secretPartsOf(url, use));
   if (id === undefined) return url;
   const record = await table.get(SEALED_URL, keys.url(id));
@@ -120,7 +120,7 @@ export async function openUrl({ table, vault }: UrlSource, url: string, use: Url
 }
 
 /** The Plan as nodes run it. Never store this. A URL that cannot be decrypted stays sealed. */
-export async function openPlan(source: UrlSource, plan: Plan): Promise<Plan> {
+export async function openPlan(source: SealedStore, plan: Plan): Promise<Plan> {
   const needed = urlsNeededToRun(plan);
   if (needed.length === 0) return plan;
   const opened = new Map(
@@ -129,7 +129,7 @@ export async function openPlan(source: UrlSource, plan: Plan): Promise<Plan> {
   return editPlanUrls(plan, (url) => opened.get(url) ?? url);
 }
 
-export async function openRevisions(source: UrlSource, revisions: Map<string, Revision>): Promise<void> {
+export async function openRevisions(source: SealedStore, revisions: Map<string, Revision>): Promise<void> {
   for (const [digest, revision] of revisions) {
     const plan = await openPlan(source, revision.plan);
     if (plan !== revision.plan) revisions.set(digest, { ...revision, plan });

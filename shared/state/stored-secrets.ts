@@ -1,17 +1,16 @@
 import { UserError } from "../errors.ts";
-import type { HandlerContext } from "../handler-context.ts";
 import type { WebProblem } from "../http/request.ts";
 import type { SecretContent } from "../model/actions.ts";
 import { listOf, trimEnd } from "../text/wording.ts";
 import { ranges } from "./keys.ts";
 import { SECRET } from "./record-types.ts";
-import { openSecret } from "./sealed.ts";
+import { openSecret, type SealedStore } from "./sealed.ts";
 
 const PREFERRED_NAMESPACE = "system-upgrade";
 
 export type SecretValues = Map<string, string>;
 
-export interface SecretSource extends Pick<HandlerContext, "table" | "vault"> {
+export interface SecretSource extends SealedStore {
   /** The run whose Secrets these are. Undefined for those from `apply`. */
   owner: string | undefined;
 }

@@ -1,6 +1,7 @@
 import type { Hono, HonoRequest } from "hono";
 import * as z from "zod";
 import { InvalidResources, UserError } from "../../../shared/errors.ts";
+import { parseJson } from "../../../shared/http/body.ts";
 import { type Caller, type Exchange, type HttpEnv, readBody, refuse } from "../../../shared/http/server.ts";
 import {
   type Api,
@@ -29,12 +30,9 @@ async function bodyOf(exchange: Exchange): Promise<Record<string, unknown>> {
   if (exceedsJsonLimits(text, { levels: MAX_NESTING + LEVELS_AROUND_A_RESOURCE })) {
     throw new UserError(`The body is past the limit of ${MAX_NESTING} levels of nesting.`);
   }
-  try {
-    return fieldsSchema.parse(JSON.parse(text));
-  } catch {
-    // The parser's error quotes the text, which may hold a credential.
-    throw new UserError("The body is not a JSON object. /openapi.json describes what each route takes.");
-  }
+  const fields = fieldsSchema.safeParse(parseJson(text)).data;
+  if (fields) return fields;
+  throw new UserError("The body is not a JSON object. /openapi.json describes what each route takes.");
 }
 
 function queryOf(request: HonoRequest): Record<string, unknown> {
