@@ -9,7 +9,7 @@ import { parseDuration } from "../shared/time/duration.ts";
 export function parseTimeout(timeout: string | undefined): number | undefined {
   if (timeout === undefined) return undefined;
   const ms = parseDuration(timeout);
-  if (ms === undefined || ms < 0)
+  if (ms === undefined)
     throw new UserError(`--timeout ${quoted(timeout)} is not a duration; write one like 90s, 10m or 1h30m.`);
   return Date.now() + ms;
 }

@@ -2,13 +2,6 @@ import { defaultProvider } from "@aws-sdk/credential-provider-node";
 import { messageOf, UserError } from "../shared/errors.ts";
 import { excerpt } from "../shared/text/wording.ts";
 
-export interface AwsCredentials {
-  accessKeyId: string;
-  secretAccessKey: string;
-  sessionToken?: string;
-  expiration?: Date;
-}
-
 export const AWS_CREDENTIALS_EXPIRED =
   "Your AWS credentials have expired. Renew them, as with `aws sso login`, and run the command again.";
 
@@ -24,7 +17,7 @@ function explainMissing(error: unknown): string {
 }
 
 /** The usual chain: variables, profiles, single sign-on, a web identity, the machine's role. It renews credentials where it can. */
-export function awsCredentials(region: string): () => Promise<AwsCredentials> {
+export function awsCredentials(region: string): ReturnType<typeof defaultProvider> {
   // Its notice about future releases on this Node.js is meant for developers, not for users.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   const provider = defaultProvider({ parentClientConfig: { region } });

@@ -24,15 +24,12 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   if (error.code !== "EPIPE") lostOutput = error;
 });
 
-let code: number = EXIT.done;
 try {
-  const program = createProgram((result) => {
-    code = result;
-  });
+  const program = createProgram();
   await program.parseAsync(withoutHelpForTypo(program, process.argv.slice(2)), { from: "user" });
 } catch (error) {
   report(error);
-  code = error instanceof TimedOut ? EXIT.timedOut : EXIT.badInput;
+  process.exitCode = error instanceof TimedOut ? EXIT.timedOut : EXIT.badInput;
 }
 await awaitUnfinishedWork();
 await flushed(process.stdout);
@@ -40,4 +37,4 @@ await nextTurn();
 if (lostOutput) say(`error: The output could not be written (${lostOutput.code}).`);
 await flushed(process.stderr);
 // A call to a cluster that does not answer may still be open, and is not waited for.
-process.exit(lostOutput && code === EXIT.done ? EXIT.badInput : code);
+process.exit(process.exitCode || (lostOutput ? EXIT.badInput : EXIT.done));

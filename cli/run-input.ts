@@ -10,7 +10,7 @@ import type { Resource } from "../shared/model/resource.ts";
 import type { Upgrade } from "../shared/model/upgrade.ts";
 import { nearest } from "../shared/text/suggest.ts";
 import { quoted } from "../shared/text/wording.ts";
-import { type ReadResources, readResources } from "./input/read-resources.ts";
+import { type FileFlags, type ReadResources, readResources } from "./input/read-resources.ts";
 import { clusterNameOf, loadContexts } from "./kubeconfig/load-contexts.ts";
 import { warn } from "./output/print.ts";
 
@@ -55,9 +55,7 @@ function applyToFlag(to: string, input: ReadResources): Resource[] {
   throw new UserError(lines.join("\n"));
 }
 
-export interface RunInputFlags {
-  file: string[];
-  set: string[];
+export interface RunInputFlags extends FileFlags {
   to?: string;
   ignore: string[];
 }

@@ -1,20 +1,10 @@
 import { ClusterError } from "../shared/errors.ts";
-import type { Refusal } from "../shared/model/observations.ts";
+import type { Action } from "../shared/model/actions.ts";
+import type { ReadKind, Refusal } from "../shared/model/observations.ts";
 import type { Permission } from "../shared/model/permissions.ts";
-import type { Outage } from "./setup.ts";
-import type { Access, CallKind, World } from "./world.ts";
+import type { World } from "./world.ts";
 
-export function setAccess(world: World, access: Access): void {
-  world.cancelOutage?.();
-  if (world.access === access) return;
-  world.access = access;
-  world.notifyWatchers();
-}
-
-export function takeApiAway(world: World, { forMs }: Outage): void {
-  setAccess(world, "unreachable");
-  if (forMs !== undefined) world.cancelOutage = world.timeline.after(forMs, () => setAccess(world, "open"));
-}
+type CallKind = ReadKind | Action["kind"];
 
 export function requireAccess({ access, name }: World): void {
   if (access === "unreachable") throw new ClusterError("Unreachable", `The API server of ${name} does not answer.`);
@@ -23,16 +13,10 @@ export function requireAccess({ access, name }: World): void {
   }
 }
 
-const PERMISSIONS: Record<CallKind, [verb: string, resource: string]> = {
-  identity: ["get", "namespaces"],
+/** The calls that a test can forbid. */
+const PERMISSIONS = {
   nodes: ["list", "nodes"],
-  node: ["get", "nodes"],
-  components: ["list", "pods"],
   kubeadmConfig: ["get", "configmaps"],
-  kubeadmEdits: ["list", "pods"],
-  apiGroup: ["get", "apis"],
-  nodeLease: ["get", "leases"],
-  clusterLease: ["get", "leases"],
   jobs: ["list", "jobs"],
   pods: ["list", "pods"],
   allPods: ["list", "pods"],
@@ -42,7 +26,6 @@ const PERMISSIONS: Record<CallKind, [verb: string, resource: string]> = {
   attachments: ["list", "volumeattachments"],
   readiness: ["get", "/readyz"],
   deprecatedApis: ["get", "/metrics"],
-  exists: ["get", "serviceaccounts"],
   secret: ["get", "secrets"],
   dryRun: ["create", "pods"],
   warning: ["list", "events"],
@@ -50,25 +33,24 @@ const PERMISSIONS: Record<CallKind, [verb: string, resource: string]> = {
   rivalPlans: ["list", "plans"],
   rivalPods: ["list", "pods"],
   rancherManagesVersion: ["list", "deployments"],
-  permissions: ["create", "selfsubjectaccessreviews"],
   objects: ["list", "objects"],
   patchNode: ["patch", "nodes"],
   removePod: ["create", "pods/eviction"],
   restartDeployment: ["patch", "deployments"],
   createJob: ["create", "jobs"],
   deleteJob: ["delete", "jobs"],
-  expireJob: ["patch", "jobs"],
   createNamespace: ["create", "namespaces"],
   createServiceAccount: ["create", "serviceaccounts"],
-  putSecret: ["create", "secrets"],
   putLease: ["patch", "leases"],
-  deleteLease: ["delete", "leases"],
-};
+} satisfies Partial<Record<CallKind, [verb: string, resource: string]>>;
+
+export type Forbiddable = keyof typeof PERMISSIONS;
 
 /** What RBAC answers, if that kind of call has been forbidden. */
 export function denialOf(world: World, kind: CallKind): Refusal | undefined {
-  if (!world.forbidden.some((rule) => rule.kind === kind)) return undefined;
-  const [verb, resource] = PERMISSIONS[kind];
+  const rule = world.forbidden.find((each) => each.kind === kind);
+  if (!rule) return undefined;
+  const [verb, resource] = PERMISSIONS[rule.kind];
   return { status: 403, message: `${resource} is forbidden: User "fleetroll" cannot ${verb} resource "${resource}"` };
 }
 

@@ -1,5 +1,6 @@
 import type { BudgetView, Refusal } from "../shared/model/observations.ts";
-import { isFinished, type Pod } from "./objects.ts";
+import { hasFinished } from "../shared/model/workload.ts";
+import type { Pod } from "./objects.ts";
 import type { BudgetSetup } from "./setup.ts";
 import type { World } from "./world.ts";
 
@@ -35,7 +36,7 @@ export function budgetView(world: World, budget: BudgetSetup): BudgetView {
 
 /** The Eviction API's answer, where it is no. */
 export function budgetRefusal(world: World, pod: Pod): Refusal | undefined {
-  if (isFinished(pod) || pod.phase === "Pending" || pod.deletionAt !== undefined) return undefined;
+  if (hasFinished(pod) || pod.phase === "Pending" || pod.deletionAt !== undefined) return undefined;
   const [budget, second] = world.budgets.filter((candidate) => covers(candidate, pod));
   if (budget === undefined) return undefined;
   if (second !== undefined) {

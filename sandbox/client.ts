@@ -5,7 +5,7 @@ import { isUpgradeImage } from "../shared/model/image.ts";
 import { CONTROL_PLANE_LABELS, CONTROLLER_LABEL, CONTROLLER_NAME, NODE_LABEL } from "../shared/model/labels.ts";
 import { type Answer, MAX_OBJECTS_BYTES, type Read, type ReadKind } from "../shared/model/observations.ts";
 import { isSecretKind } from "../shared/model/permissions.ts";
-import { workloadView } from "../shared/model/workload.ts";
+import { hasFinished, workloadName, workloadView } from "../shared/model/workload.ts";
 import { maskLog, valuesOfSecrets } from "../shared/secrets/values.ts";
 import { denialOf, isAllowed, requireAccess, requirePermission } from "./access.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
@@ -14,11 +14,11 @@ import { componentViews, kubeadmEdits } from "./distributions.ts";
 import { createJob, deleteJob, setTtl } from "./job-controller.ts";
 import { createNamespace, createServiceAccount, deleteLease, exists, putLease, putSecret } from "./namespaced.ts";
 import { leaseRenewTime, patchNode } from "./nodes.ts";
-import { DONE, isFinished, isJobPod, keyOf, refused, STALE } from "./objects.ts";
+import { DONE, isJobPod, keyOf, refused, STALE } from "./objects.ts";
 import { removePod } from "./pods.ts";
 import { byName, byPlace, jobPodView, jobView, leaseView, nodeView, ownerView, podView } from "./views.ts";
 import { attachments, claimViews } from "./volumes.ts";
-import { restartDeployment, workloadKey } from "./workloads.ts";
+import { restartDeployment } from "./workloads.ts";
 import type { World } from "./world.ts";
 
 export function clientFor(world: World): ClusterClient {
@@ -26,10 +26,11 @@ export function clientFor(world: World): ClusterClient {
 
   return {
     async read<K extends ReadKind>(read: Read<K>): Promise<Answer<K>> {
-      const kind: ReadKind = read.kind;
+      const kind: K = read.kind;
       world.reads[kind] = (world.reads[kind] ?? 0) + 1;
       requireAccess(world);
-      return answer(world, read);
+      if (!SELF_GUARDED.includes(kind)) requirePermission(world, kind);
+      return READERS[kind](world, read);
     },
 
     async act(action, expiresAt): Promise<Outcome> {
@@ -125,14 +126,10 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
   allPods: (world) => byPlace(world.pods.all().filter((pod) => pod.bound)).map((pod) => podView(world, pod)),
   workloads: (world, { wanted }) =>
     wanted.map((ref) => {
-      const workload = world.workloads.get(workloadKey(ref.kind, ref.namespace, ref.name));
+      const workload = world.workloads.get(workloadName(ref));
       const owner = denialOf(world, "workloads") ? "unreadable" : workload ? ownerView(world, workload) : "deleted";
-      const pods = ref.kind === "DaemonSet" ? [] : byPlace(workload?.pods ?? []);
-      return workloadView(
-        ref,
-        owner,
-        pods.map((pod) => podView(world, pod)),
-      );
+      const pods = byPlace(ref.kind === "DaemonSet" ? [] : (workload?.pods ?? [])).map((pod) => podView(world, pod));
+      return workloadView(ref, owner, pods);
     }),
   budgets: (world) => byPlace(world.budgets.map((budget) => budgetView(world, budget))),
   claims: (world, { claims }) => claimViews(world, claims),
@@ -175,7 +172,7 @@ const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } =
     world.pods.all().flatMap((pod) => {
       const { [CONTROLLER_LABEL]: controller = CONTROLLER_NAME, [NODE_LABEL]: node } = pod.labels;
       const { namespace, name } = pod;
-      return controller === CONTROLLER_NAME || node === undefined || isFinished(pod) ? [] : { namespace, name, node };
+      return controller === CONTROLLER_NAME || node === undefined || hasFinished(pod) ? [] : { namespace, name, node };
     }),
   objects(world, { apiVersion, objectKind }) {
     if (isSecretKind(apiVersion, objectKind)) return { unlisted: "secret" };
@@ -198,12 +195,6 @@ const SELF_GUARDED: ReadKind[] = [
   "deprecatedApis",
   "workloads",
 ];
-
-function answer<K extends ReadKind>(world: World, read: Read<K>): Answer<K> {
-  const kind: K = read.kind;
-  if (!SELF_GUARDED.includes(kind)) requirePermission(world, kind);
-  return READERS[kind](world, read);
-}
 
 /** The version of the first API server that is up. */
 function apiVersion(world: World): string {

@@ -1,4 +1,4 @@
-import type { Action, SecretContent } from "../shared/model/actions.ts";
+import type { SecretContent } from "../shared/model/actions.ts";
 import type { ClusterClient } from "../shared/model/cluster-client.ts";
 import type { JobStep } from "../shared/model/job-manifest.ts";
 import { RANCHER_NAMESPACE } from "../shared/model/labels.ts";
@@ -12,17 +12,16 @@ import type {
   NamespacedName,
   NodeView,
   PodView,
-  ReadKind,
   RivalPlan,
 } from "../shared/model/observations.ts";
-import { setAccess, takeApiAway } from "./access.ts";
+import type { Forbiddable } from "./access.ts";
 import { webhookObjects } from "./admission.ts";
 import { budgetView } from "./budgets.ts";
 import { clientFor } from "./client.ts";
 import { deleteJob } from "./job-controller.ts";
 import { ensure, storeSecret } from "./namespaced.ts";
 import { addNode, editNode, leaseRenewTime, reboot, removeNode, setReady, setVersion } from "./nodes.ts";
-import { type HistoryEntry, isJobPod, keyOf, type Node } from "./objects.ts";
+import { type HistoryEntry, isJobPod, keyOf, type Node, releaseAll } from "./objects.ts";
 import { addOperator } from "./operator.ts";
 import { applyFaults, collectOrphans, terminate } from "./pods.ts";
 import type {
@@ -56,33 +55,18 @@ import {
 } from "./views.ts";
 import { addVolume } from "./volumes.ts";
 import { addPod, addWorkload } from "./workloads.ts";
-import { type Access, type CallKind, World } from "./world.ts";
+import { type Access, World } from "./world.ts";
 
 export type { ClusterSetup, NodeSetup, PodSetup, Releasable, Script } from "./setup.ts";
-export type { HistoryEntry, SandboxCluster };
+export type { HistoryEntry };
 
-interface SandboxJob extends JobView {
-  node: string;
-  plan: string;
-  step: JobStep;
-  pods: JobPodView[];
-}
-
-/** The calls that were sent to the cluster, answered or not. */
-interface Counts {
-  reads: Partial<Record<ReadKind, number>>;
-  actions: Partial<Record<Action["kind"], number>>;
-}
-
-export function createSandboxCluster(setup: ClusterSetup): SandboxCluster {
-  return new SandboxCluster(setup);
-}
+type Obstacle = "admission" | "forbidden" | "rivals" | "failingChecks" | "deprecatedApis";
 
 /**
  * A simulated cluster. fleetroll reaches it through `client`. The other methods are what people and failures do to it,
  * and work whether or not the API answers. It is a class so that ten thousand of them share their methods.
  */
-class SandboxCluster {
+export class SandboxCluster {
   readonly name: string;
   readonly #world: World;
 
@@ -102,7 +86,8 @@ class SandboxCluster {
     return this.#world.history;
   }
 
-  counts(): Counts {
+  /** The calls that were sent to the cluster, answered or not. */
+  counts(): Pick<World, "reads" | "actions"> {
     return { reads: { ...this.#world.reads }, actions: { ...this.#world.actions } };
   }
 
@@ -127,9 +112,7 @@ class SandboxCluster {
   }
 
   /** Everything that was set up in it to block an upgrade. */
-  obstacles(): Readonly<Pick<World, "admission" | "forbidden" | "rivals" | "failingChecks" | "deprecatedApis">> & {
-    budgets: BudgetView[];
-  } {
+  obstacles(): Readonly<Pick<World, Obstacle>> & { budgets: BudgetView[] } {
     const { admission, forbidden, rivals, failingChecks, deprecatedApis } = this.#world;
     const budgets = this.#world.budgets.map((budget) => budgetView(this.#world, budget));
     return structuredClone({ admission, forbidden, rivals, failingChecks, deprecatedApis, budgets });
@@ -140,7 +123,7 @@ class SandboxCluster {
   }
 
   /** Oldest first. */
-  jobs(): SandboxJob[] {
+  jobs(): (JobView & { node: string; plan: string; step: JobStep; pods: JobPodView[] })[] {
     return this.#world.jobs.all().map((job) => ({
       ...jobView(job),
       node: job.node,
@@ -173,25 +156,20 @@ class SandboxCluster {
   /** For pods made from now on; where several match, the newest wins. Releasing ends its `hold` and `imagePull`. */
   script(script: Script): Releasable & { remove(): void } {
     const active = { ...script, uses: 0, released: false };
-    return {
-      remove: this.#world.keep(this.#world.scripts, active),
-      release: (): void => {
-        active.released = true;
-        this.#world.recheck();
-      },
-    };
+    const remove = this.#world.keep(this.#world.scripts, active);
+    return { remove, ...this.#releasable(() => (active.released = true)) };
   }
 
   setAccess(access: Access): void {
-    setAccess(this.#world, access);
+    this.#world.setAccess(access);
   }
 
-  takeApiAway(outage: Outage = {}): void {
-    takeApiAway(this.#world, outage);
+  takeApiAway({ forMs }: Outage = {}): void {
+    this.#world.setAccess("unreachable", forMs);
   }
 
   /** RBAC denies that kind of read or action. */
-  forbid(kind: CallKind): Releasable {
+  forbid(kind: Forbiddable): Releasable {
     return { release: this.#world.keep(this.#world.forbidden, { kind }) };
   }
 
@@ -259,12 +237,7 @@ class SandboxCluster {
   addPod(setup: PodSetup): Releasable {
     const pod = addPod(this.#world, setup);
     if (setup.deletionAt !== undefined) terminate(this.#world, pod, setup.deletionAt, false);
-    return {
-      release: (): void => {
-        pod.stuck = false;
-        this.#world.recheck();
-      },
-    };
+    return this.#releasable(() => (pod.stuck = false));
   }
 
   addWorkload(setup: WorkloadSetup): WorkloadControls {
@@ -276,13 +249,10 @@ class SandboxCluster {
     const world = this.#world;
     const remove = world.keep(world.podFaults, { ...fault });
     applyFaults(world, world.pods.all());
-    return {
-      release: (): void => {
-        remove();
-        applyFaults(world, world.pods.all());
-        world.recheck();
-      },
-    };
+    return this.#releasable(() => {
+      remove();
+      applyFaults(world, world.pods.all());
+    });
   }
 
   /** Releasing deletes it. */
@@ -305,12 +275,7 @@ class SandboxCluster {
   addWebhook(setup: WebhookSetup): Releasable {
     const objects = webhookObjects(setup).map((object) => this.putObject(object));
     const remove = this.#world.keep(this.#world.webhooks, structuredClone(setup));
-    return {
-      release: (): void => {
-        for (const object of objects) object.release();
-        remove();
-      },
-    };
+    return releaseAll([...objects, { release: remove }]);
   }
 
   addVolume(setup: VolumeSetup): void {
@@ -358,6 +323,15 @@ class SandboxCluster {
     const job = this.#world.jobs.get(place);
     if (job === undefined) throw new Error(`The cluster ${this.name} has no Job ${keyOf(place)}.`);
     deleteJob(this.#world, job, "other");
+  }
+
+  /** After `undo`, whatever waited for it continues. */
+  #releasable(undo: () => void): Releasable {
+    const release = (): void => {
+      undo();
+      this.#world.recheck();
+    };
+    return { release };
   }
 
   #node(name: string): Node {

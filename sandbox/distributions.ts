@@ -5,6 +5,7 @@ import { COMPONENTS, type ComponentView, type KubeadmEdits } from "../shared/mod
 import { compareToTarget, displayForm, parseVersion, tagForm } from "../shared/model/version.ts";
 import { denialOf } from "./access.ts";
 import type { Node } from "./objects.ts";
+import type { KubeadmSetup } from "./setup.ts";
 import { byName } from "./views.ts";
 import type { World } from "./world.ts";
 
@@ -13,17 +14,20 @@ import type { World } from "./world.ts";
 const ETCD_TAG = "3.6.5-0";
 
 export function componentViews(world: World): ComponentView[] {
-  const { kubeadm } = world;
-  if (!kubeadm) return rke2Components(world);
-  return COMPONENTS.filter((name) => name !== "etcd" || !kubeadm.externalEtcd).flatMap((name) =>
-    byName(world.servers)
-      .filter(({ lost, version }) => lost?.name !== name || lost.unlessAt === version)
-      .map((node) => ({
-        ...{ pod: `${name}-${node.name}`, node: node.name, name },
-        tag: name === "etcd" ? (kubeadm.etcd ?? ETCD_TAG) : tagForm(node.controlPlane),
-        down: node.componentDown === name,
-      })),
+  const servers = byName(world.servers);
+  return COMPONENTS.flatMap((name) =>
+    servers.flatMap((node) => {
+      const tag = world.kubeadm ? kubeadmTag(world.kubeadm, node, name) : rke2Tag(world, node, name);
+      if (tag === undefined || (node.lost?.name === name && node.lost.unlessAt !== node.version)) return [];
+      return { pod: `${name}-${node.name}`, node: node.name, name, tag, down: node.componentDown === name };
+    }),
   );
+}
+
+/** Undefined if the node does not run that static pod. */
+function kubeadmTag(kubeadm: KubeadmSetup, node: Node, name: ComponentView["name"]): string | undefined {
+  if (name !== "etcd") return tagForm(node.controlPlane);
+  return kubeadm.externalEtcd ? undefined : (kubeadm.etcd ?? ETCD_TAG);
 }
 
 export function kubeadmEdits(world: World): KubeadmEdits {
@@ -58,26 +62,12 @@ function isRke2Server(world: World, node: Node): boolean {
   return world.servers.has(node) && parseVersion(node.controlPlane)?.flavor === "rke2";
 }
 
-function etcdTag({ etcd, controlPlane }: Node): string {
-  return etcd ?? `${etcdOf(controlPlane) ?? "v3.5.9"}-k3s1-${BUILD}`;
-}
-
-function shows({ labels, lost, version, replacingPods }: Node, name: ComponentView["name"]): boolean {
+function rke2Tag(world: World, node: Node, name: ComponentView["name"]): string | undefined {
+  const { labels, etcd, controlPlane } = node;
   const runs = name === "etcd" ? ETCD_LABEL in labels : CONTROL_PLANE_LABELS.some((key) => key in labels);
-  return runs && !replacingPods && (lost?.name !== name || lost.unlessAt === version);
-}
-
-function rke2Components(world: World): ComponentView[] {
-  const servers = byName(world.servers).filter((node) => isRke2Server(world, node));
-  return COMPONENTS.flatMap((name) =>
-    servers
-      .filter((node) => shows(node, name))
-      .map((node) => ({
-        ...{ pod: `${name}-${node.name}`, node: node.name, name },
-        tag: name === "etcd" ? etcdTag(node) : `${tagForm(node.controlPlane)}-${BUILD}`,
-        down: node.componentDown === name,
-      })),
-  );
+  if (!runs || !isRke2Server(world, node) || node.replacingPods) return undefined;
+  if (name !== "etcd") return `${tagForm(controlPlane)}-${BUILD}`;
+  return etcd ?? `${etcdOf(controlPlane) ?? "v3.5.9"}-k3s1-${BUILD}`;
 }
 
 /** For a node whose kubelet has just changed. */

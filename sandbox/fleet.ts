@@ -1,7 +1,7 @@
 import type { ChannelReading } from "../shared/http/channel.ts";
 import type { ClusterClient } from "../shared/model/cluster-client.ts";
 import type { Credential } from "../shared/model/credential.ts";
-import { type ClusterSetup, createSandboxCluster, type SandboxCluster } from "./cluster.ts";
+import { type ClusterSetup, SandboxCluster } from "./cluster.ts";
 import type { Timeline } from "./timeline.ts";
 
 /** Simulated clusters and release channels, reached by credentials and URLs as real ones are. */
@@ -16,7 +16,7 @@ export class SandboxFleet {
   }
 
   add(setup: Omit<ClusterSetup, "timeline">): SandboxCluster {
-    const cluster = createSandboxCluster({ ...setup, timeline: this.timeline });
+    const cluster = new SandboxCluster({ ...setup, timeline: this.timeline });
     this.#clusters.set(this.credentialOf(setup.name).server, cluster);
     return cluster;
   }

@@ -3,20 +3,11 @@ import type { Outcome } from "../shared/model/actions.ts";
 import { JOB_NODE_ANNOTATION, type JobManifest } from "../shared/model/job-manifest.ts";
 import { CONTROLLER_LABEL, CONTROLLER_NAME } from "../shared/model/labels.ts";
 import type { JobView, Refusal } from "../shared/model/observations.ts";
+import { hasFinished } from "../shared/model/workload.ts";
 import { MINUTE, SECOND } from "../shared/time/clock.ts";
 import { jobRefusal, podRefusal, templateOf } from "./admission.ts";
 import { runPod, takeScript } from "./job-pods.ts";
-import {
-  type Actor,
-  DONE,
-  isFinished,
-  type Job,
-  type JobPod,
-  type Pod,
-  refused,
-  STALE,
-  wholeSeconds,
-} from "./objects.ts";
+import { type Actor, aboutJob, DONE, type Job, type JobPod, type Pod, refused, STALE } from "./objects.ts";
 import { deletePod } from "./pods.ts";
 import type { World } from "./world.ts";
 
@@ -59,9 +50,6 @@ export function createJob(world: World, manifest: JobManifest): Outcome {
     ttlSeconds: typeof spec.ttlSecondsAfterFinished === "number" ? spec.ttlSecondsAfterFinished : undefined,
     pods: [],
     failedPods: 0,
-    unsettled: false,
-    overdue: false,
-    deleted: false,
   };
   world.jobs.add(job);
   if (world.history) world.record({ type: "jobCreated", manifest: structuredClone(manifest), ...aboutJob(job) });
@@ -73,25 +61,15 @@ export function createJob(world: World, manifest: JobManifest): Outcome {
   return DONE;
 }
 
-function aboutJob({
-  node,
-  name,
-  template,
-}: Job): { node: string; job: string } & Pick<Job["template"], "step" | "plan"> {
-  return { node, job: name, step: template.step, plan: template.plan };
-}
-
 /** A Job whose pod is refused neither runs nor fails: only an event says so. */
 function makePodWhenAdmitted(world: World, job: Job): void {
-  const over = (): boolean => job.deleted || job.overdue;
+  const over = (): boolean => Boolean(job.deleted || job.overdue);
   const refusal = (): Refusal | undefined =>
     podRefusal(world, { namespace: job.namespace, name: `${job.name}-` }, job.template);
   const first = refusal();
   if (first) world.warn(job, "FailedCreate", `Error creating: ${first.message}`);
-  world.when(
-    () => over() || refusal() === undefined,
-    () => over() || makePod(world, job),
-  );
+  const admitted = (): boolean => refusal() === undefined;
+  world.whenUnless(over, admitted, () => makePod(world, job));
 }
 
 function makePod(world: World, job: Job): void {
@@ -105,8 +83,8 @@ function makePod(world: World, job: Job): void {
     phase: "Pending",
     controller: { apiVersion: "batch/v1", kind: "Job", name: job.name },
     hasEmptyDir: false,
-    createdAt: wholeSeconds(world.timeline.now()),
-    run: { job, script: takeScript(world, job), started: false, onEnd: noticeEnd },
+    createdAt: world.timestamp(),
+    run: { job, script: takeScript(world, job), started: false },
   };
   job.pods.push(pod);
   job.unsettled = true;
@@ -115,7 +93,7 @@ function makePod(world: World, job: Job): void {
   runPod(world, pod);
 }
 
-function noticeEnd(world: World, job: Job, pod: Pod): void {
+export function noticeEnd(world: World, job: Job, pod: Pod): void {
   const { verdictMs, backoffMs } = world.timings;
   world.timeline.after(verdictMs, () => {
     if (job.deleted) return;
@@ -136,7 +114,7 @@ function noticeEnd(world: World, job: Job, pod: Pod): void {
 /** The verdict waits until the pod has stopped, which on a dead node it never does. */
 function passDeadline(world: World, job: Job): void {
   job.overdue = true;
-  for (const pod of job.pods) if (!isFinished(pod)) deletePod(world, pod);
+  for (const pod of job.pods) if (!hasFinished(pod)) deletePod(world, pod);
   if (!job.unsettled) conclude(world, job, VERDICTS.overdue);
   world.recheck();
 }

@@ -1,8 +1,9 @@
 import { BUILD_PREFIXES } from "../shared/model/distributions.ts";
-import { takeApiAway } from "./access.ts";
+import { hasFinished } from "../shared/model/workload.ts";
 import { k3sUpgradeRefusal, runKubeadm } from "./distributions.ts";
+import { noticeEnd } from "./job-controller.ts";
 import { reboot, setVersion } from "./nodes.ts";
-import { type ActiveScript, isFinished, type Job, type JobPod, keyOf, type Warning } from "./objects.ts";
+import { type ActiveScript, aboutJob, type Job, type JobPod, keyOf, type Warning } from "./objects.ts";
 import type { World } from "./world.ts";
 
 // The scheduler and the kubelet, for a Job's pod.
@@ -35,10 +36,7 @@ export function runPod(world: World, pod: JobPod): void {
       pod.run.waiting = waiting;
       world.changed();
     }
-    world.when(
-      () => deleted() || condition(),
-      () => deleted() || proceed(),
-    );
+    world.whenUnless(deleted, condition, proceed);
   }
 
   function bind(): void {
@@ -63,11 +61,8 @@ export function runPod(world: World, pod: JobPod): void {
   function pull(): void {
     const backOff = { reason: "ImagePullBackOff", message: `Back-off pulling image "${job.template.image}"` };
     if (!pulled()) world.warn(pod, "Failed", `Failed to pull image "${job.template.image}"`);
-    waitFor(
-      () => pulled() && kubeletRuns(),
-      backOff,
-      () => start(world, pod),
-    );
+    const canStart = (): boolean => pulled() && kubeletRuns();
+    waitFor(canStart, backOff, () => start(world, pod));
   }
 
   const count = world.nodes.size;
@@ -78,16 +73,12 @@ export function runPod(world: World, pod: JobPod): void {
   waitFor(scheduled, { reason: "Unschedulable", message }, () => waitFor(fits, full, bind));
 }
 
-function aboutPod({ name, node, run: { job } }: JobPod): { node: string; pod: string; job: string; plan: string } {
-  return { node, pod: name, job: job.name, plan: job.template.plan };
-}
-
 function start(world: World, pod: JobPod): void {
   const { run } = pod;
   pod.phase = "Running";
   run.started = true;
   run.waiting = undefined;
-  world.record({ type: "podStarted", step: run.job.template.step, ...aboutPod(pod) });
+  world.record({ type: "podStarted", pod: pod.name, ...aboutJob(run.job) });
   world.changed();
 
   let worked = false;
@@ -133,14 +124,14 @@ function finish(world: World, pod: JobPod): void {
 }
 
 export function endPod(world: World, pod: JobPod, exitCode: number): void {
-  if (isFinished(pod)) return;
+  if (hasFinished(pod)) return;
   pod.phase = exitCode === 0 ? "Succeeded" : "Failed";
   if (pod.run.started) {
     pod.run.exitCode = exitCode;
-    world.record({ type: "podEnded", step: pod.run.job.template.step, exitCode, ...aboutPod(pod) });
+    world.record({ type: "podEnded", pod: pod.name, exitCode, ...aboutJob(pod.run.job) });
   }
   world.changed();
-  pod.run.onEnd(world, pod.run.job, pod);
+  noticeEnd(world, pod.run.job, pod);
 }
 
 function beginOutages(world: World, pod: JobPod, moment: "start" | "end"): void {
@@ -155,5 +146,6 @@ function beginOutages(world: World, pod: JobPod, moment: "start" | "end"): void 
       if (node) reboot(world, node, restart);
     });
   }
-  if (apiAway && (apiAway.from ?? "start") === moment) begin(apiAway.afterMs, () => takeApiAway(world, apiAway));
+  if (apiAway && (apiAway.from ?? "start") === moment)
+    begin(apiAway.afterMs, () => world.setAccess("unreachable", apiAway.forMs));
 }

@@ -3,7 +3,7 @@ import { HOSTNAME_LABEL, type Labels, nodeLabelValue, SERVER_LABELS } from "../s
 import { isoTime } from "../shared/time/clock.ts";
 import { webhookRefusal } from "./admission.ts";
 import { replaceStaticPods } from "./distributions.ts";
-import { type Actor, DONE, isJobPod, type Node, refused, STALE, wholeSeconds } from "./objects.ts";
+import { type Actor, DONE, isJobPod, type Node, refused, STALE } from "./objects.ts";
 import { applyFaults } from "./pods.ts";
 import type { NodeSetup, Reboot } from "./setup.ts";
 import { invalid, metadataError } from "./validation.ts";
@@ -25,7 +25,7 @@ export function addNode(world: World, setup: NodeSetup): void {
     annotations: {},
     cordonedBy: setup.cordoned ? "other" : undefined,
     ready,
-    readySince: wholeSeconds(now),
+    readySince: world.timestamp(),
     boots: 1,
     version: setup.version,
     controlPlane: setup.controlPlane ?? setup.version,
@@ -109,7 +109,7 @@ export function setVersion(world: World, node: Node, version: string): void {
 function showReady(world: World, node: Node, ready: boolean): void {
   if (node.ready === ready) return;
   node.ready = ready;
-  node.readySince = wholeSeconds(world.timeline.now());
+  node.readySince = world.timestamp();
   world.record({ type: ready ? "nodeReady" : "nodeNotReady", node: node.name });
   save(world, node);
 }

@@ -1,15 +1,13 @@
-import type { Outcome, SecretContent } from "../shared/model/actions.ts";
+import type { Outcome } from "../shared/model/actions.ts";
 import type { JobManifest, JobStep } from "../shared/model/job-manifest.ts";
 import type { Labels } from "../shared/model/labels.ts";
-import type { JobView, NamespacedName, PodPhase, PodView, Refusal } from "../shared/model/observations.ts";
-import type { NodeSetup, PodFault, Script, WorkloadSetup } from "./setup.ts";
-import type { World } from "./world.ts";
+import type { JobView, NamespacedName, PodView, Refusal } from "../shared/model/observations.ts";
+import type { NodeSetup, PodFault, Releasable, Script, WorkloadSetup } from "./setup.ts";
 
 // What a simulated API server stores: only the fields that a read shows or a controller needs.
 
-export interface Node extends Pick<NodeSetup, "componentDown" | "etcd" | "shows"> {
+export interface Node extends Pick<NodeSetup, "name" | "version" | "componentDown" | "etcd" | "shows"> {
   lost?: { name: NodeSetup["componentLost"]; unlessAt: string };
-  name: string;
   uid: string;
   revision: number;
   labels: Labels;
@@ -18,7 +16,6 @@ export interface Node extends Pick<NodeSetup, "componentDown" | "etcd" | "shows"
   ready: boolean;
   readySince: number;
   boots: number;
-  version: string;
   controlPlane: string;
   /** RKE2 has stopped its old static pods, and the new ones are not listed yet. */
   replacingPods?: boolean;
@@ -43,14 +40,14 @@ export interface Job extends NamespacedName {
   ttlSeconds: number | undefined;
   pods: Pod[];
   /** It has a pod whose end the Job controller has not yet counted. */
-  unsettled: boolean;
+  unsettled?: boolean;
   failedPods: number;
-  overdue: boolean;
+  overdue?: boolean;
   verdict?: JobView["verdict"];
   finishedAt?: number;
   /** Cancels the timer of its deadline while it runs, and of its TTL afterwards. */
   cancelTimer?: () => void;
-  deleted: boolean;
+  deleted?: boolean;
 }
 
 export interface PodTemplate {
@@ -64,18 +61,12 @@ export interface PodTemplate {
   requiredSecrets: string[];
 }
 
-export interface Pod extends NamespacedName {
-  uid: string;
+type ShownFields = "uid" | "labels" | "phase" | "controller" | "hasEmptyDir" | "createdAt" | "deletionAt" | "claims";
+
+export interface Pod extends NamespacedName, Pick<PodView, ShownFields> {
   /** Where it runs or, while it is not `bound`, where it wants to. */
   node: string;
   bound: boolean;
-  labels: Labels;
-  phase: PodPhase;
-  controller: PodView["controller"];
-  hasEmptyDir: boolean;
-  createdAt: number;
-  deletionAt?: number;
-  claims?: string[];
   stuck?: boolean;
   gone?: boolean;
   run?: Run;
@@ -111,8 +102,6 @@ interface Run {
   exitCode?: number;
   /** What its image printed when it refused to upgrade the node. */
   refusal?: string;
-  /** Tells the Job controller. */
-  onEnd(world: World, job: Job, pod: Pod): void;
 }
 
 export type JobPod = Pod & { run: Run };
@@ -134,35 +123,16 @@ export interface Volume extends NamespacedName {
   state: "attached" | "detaching" | "detached";
 }
 
-export interface Secret {
-  revision: number;
-  content: SecretContent;
-  madeByFleetroll: boolean;
-}
-
-export interface Lease {
-  uid: string;
-  revision: number;
-  holder: string;
-  transitions: number;
-  lapsesAt: number;
-}
-
 export function keyOf({ namespace, name }: NamespacedName): string {
   return `${namespace}/${name}`;
 }
 
-export function isFinished(pod: Pod): boolean {
-  return pod.phase === "Succeeded" || pod.phase === "Failed";
+export function isSchedulable(node: Node | undefined): node is Node {
+  return node?.ready === true && node.cordonedBy === undefined;
 }
 
 export function isJobPod(pod: Pod): pod is JobPod {
   return pod.run !== undefined;
-}
-
-/** The API server dates its objects to the second. */
-export function wholeSeconds(epochMs: number): number {
-  return Math.floor(epochMs / 1000) * 1000;
 }
 
 /** Objects that can be found by name or by node without a scan. */
@@ -197,10 +167,10 @@ export class ByNode<T extends NamespacedName & { node: string }> {
 
 export type Actor = "fleetroll" | "other";
 
-interface AboutJob {
-  job: string;
-  step: JobStep;
-  plan: string;
+type AboutJob = { node: string; job: string } & Pick<PodTemplate, "step" | "plan">;
+
+export function aboutJob({ node, name, template }: Job): AboutJob {
+  return { node, job: name, step: template.step, plan: template.plan };
 }
 
 export type ClusterEvent = { node: string } & (
@@ -216,6 +186,10 @@ export type ClusterEvent = { node: string } & (
 );
 
 export type HistoryEntry = ClusterEvent & { at: number };
+
+export function releaseAll(parts: Releasable[]): Releasable {
+  return { release: (): void => void parts.map((part) => part.release()) };
+}
 
 export const DONE: Outcome = Object.freeze({ result: "done" });
 export const STALE: Outcome = Object.freeze({ result: "stale" });

@@ -1,31 +1,27 @@
 import { SECOND } from "../shared/time/clock.ts";
+import { isSchedulable, releaseAll } from "./objects.ts";
 import type { OperatorSetup, Releasable } from "./setup.ts";
 import { addPod } from "./workloads.ts";
 import type { World } from "./world.ts";
 
-const API_VERSION = "operator.example.com/v1";
-
 /** Manages one node's pod and budget. Returns a function that deletes the budget and stops managing both. */
 function manage(world: World, setup: OperatorSetup, node: string): () => void {
-  const { namespace = "default", kind = "InstanceManager", liftAfterMs = SECOND } = setup;
+  const { namespace = "default", liftAfterMs = SECOND } = setup;
   const name = `${setup.name}-${node}`;
   const labels = { app: setup.name, instance: name };
   let stopped = false;
   let lift: (() => void) | undefined;
 
   const cordoned = (): boolean => world.nodes.get(node)?.cordonedBy !== undefined;
-  const inService = (): boolean => world.nodes.get(node)?.ready === true && !cordoned();
+  const inService = (): boolean => isSchedulable(world.nodes.get(node));
   const until = (condition: () => boolean, proceed: () => void): void =>
-    world.when(
-      () => stopped || condition(),
-      () => stopped || proceed(),
-    );
+    world.whenUnless(() => stopped, condition, proceed);
 
   const protect = (): void => {
     if (!world.pods.get({ namespace, name })) {
       // No controller of Kubernetes' own replaces it.
       const pod = addPod(world, { name, namespace, node, labels, controller: "none" });
-      pod.controller = { apiVersion: API_VERSION, kind, name };
+      pod.controller = { apiVersion: "operator.example.com/v1", kind: "InstanceManager", name };
     }
     lift ??= world.keep(world.budgets, { name, namespace, matchLabels: labels, minAvailable: 1 });
     until(() => cordoned() || !world.pods.get({ namespace, name }), react);
@@ -51,10 +47,5 @@ function manage(world: World, setup: OperatorSetup, node: string): () => void {
  * budget goes once the node is cordoned, and both are back once it is in service again.
  */
 export function addOperator(world: World, setup: OperatorSetup): Releasable {
-  const stops = (setup.nodes ?? [...world.nodes.keys()]).map((node) => manage(world, setup, node));
-  return {
-    release: (): void => {
-      for (const stop of stops) stop();
-    },
-  };
+  return releaseAll((setup.nodes ?? [...world.nodes.keys()]).map((node) => ({ release: manage(world, setup, node) })));
 }

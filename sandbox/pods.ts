@@ -1,9 +1,10 @@
 import type { Action, Outcome } from "../shared/model/actions.ts";
+import { hasFinished } from "../shared/model/workload.ts";
 import { MINUTE, SECOND } from "../shared/time/clock.ts";
 import { webhookRefusal } from "./admission.ts";
 import { budgetRefusal } from "./budgets.ts";
 import { endPod } from "./job-pods.ts";
-import { DONE, isFinished, isJobPod, type Node, type Pod, refused, STALE, wholeSeconds } from "./objects.ts";
+import { DONE, isJobPod, isSchedulable, type Node, type Pod, refused, STALE } from "./objects.ts";
 import type { PodFault } from "./setup.ts";
 import { replace } from "./workloads.ts";
 import type { World } from "./world.ts";
@@ -11,7 +12,7 @@ import type { World } from "./world.ts";
 // The scheduler and the kubelet, for the users' own pods.
 
 function fits(pod: Pod, node: Node | undefined): node is Node {
-  if (node?.ready !== true || node.cordonedBy !== undefined) return false;
+  if (!isSchedulable(node)) return false;
   const { pinned, onePerNode, pods = [] } = pod.workload ?? {};
   if (pinned && pod.node !== "" && node.name !== pod.node) return false;
   return !onePerNode || !pods.some((other) => other.bound && other.node === node.name && !other.gone);
@@ -44,20 +45,18 @@ export function bind(world: World, pod: Pod, node: string): void {
   world.pods.remove(pod);
   pod.node = node;
   pod.bound = true;
-  pod.scheduledAt = wholeSeconds(world.timeline.now());
+  pod.scheduledAt = world.timestamp();
   world.pods.add(pod);
-  world.timeline.after(pod.workload?.startMs ?? world.timings.podStartMs, () =>
-    world.when(
-      () => pod.deletionAt !== undefined || world.kubeletRuns(node),
-      () => {
-        if (pod.deletionAt !== undefined) return;
-        pod.phase = "Running";
-        pod.startedAt = wholeSeconds(world.timeline.now());
-        applyFaults(world, [pod]);
-        world.recheck();
-      },
-    ),
-  );
+  const deleted = (): boolean => pod.deletionAt !== undefined;
+  const kubeletRuns = (): boolean => world.kubeletRuns(node);
+  const start = (): void => {
+    pod.phase = "Running";
+    pod.startedAt = world.timestamp();
+    applyFaults(world, [pod]);
+    world.recheck();
+  };
+  const startMs = pod.workload?.startMs ?? world.timings.podStartMs;
+  world.timeline.after(startMs, () => world.whenUnless(deleted, kubeletRuns, start));
 }
 
 function hits(world: World, { workload, node, onVersion, onlyNew }: PodFault, pod: Pod): boolean {
@@ -76,7 +75,7 @@ export function applyFaults(world: World, pods: readonly Pod[]): void {
     const crashing = world.podFaults.find((fault) => hits(world, fault, pod));
     if (crashing === pod.crashing) continue;
     pod.crashing = crashing;
-    pod.restartedAt = wholeSeconds(world.timeline.now());
+    pod.restartedAt = world.timestamp();
   }
 }
 
@@ -104,9 +103,9 @@ export function removePod(world: World, action: Extract<Action, { kind: "removeP
 
 export function deletePod(world: World, pod: Pod, graceSeconds = DEFAULT_GRACE_SECONDS): void {
   // No kubelet has to confirm the end of these.
-  const atOnce = graceSeconds === 0 || isFinished(pod) || !pod.bound;
+  const atOnce = graceSeconds === 0 || hasFinished(pod) || !pod.bound;
   if (pod.deletionAt === undefined) {
-    terminate(world, pod, wholeSeconds(world.timeline.now()) + (atOnce ? 0 : graceSeconds * SECOND), atOnce);
+    terminate(world, pod, world.timestamp() + (atOnce ? 0 : graceSeconds * SECOND), atOnce);
   } else if (atOnce && !pod.stuck) {
     finishDeletion(world, pod);
   }

@@ -11,6 +11,7 @@ import type {
 import type { Timeline } from "./timeline.ts";
 
 // How a test, the demo or a benchmark describes a simulated cluster, and what is to happen in it.
+// A `namespace` defaults to `default`, unless its comment says otherwise.
 
 export interface ClusterSetup {
   name: string;
@@ -69,21 +70,7 @@ export interface NodeSetup {
   /** A static pod that the API no longer shows once the kubelet is another version. */
   componentLost?: ComponentView["name"];
   /** Extra fields for its view. */
-  shows?: Pick<
-    NodeView,
-    | "osImage"
-    | "ownerMarks"
-    | "externalDatastore"
-    | "pressures"
-    | "runtime"
-    | "kernel"
-    | "kubeletFlags"
-    | "etcdFlags"
-    | "componentFlags"
-    | "ingressControllers"
-    | "taints"
-    | "kuredMark"
-  >;
+  shows?: Partial<NodeView>;
   ready?: boolean;
   /** By somebody other than fleetroll. */
   cordoned?: boolean;
@@ -139,7 +126,6 @@ export interface Reboot extends Outage {
 export interface PodSetup {
   name: string;
   node: string;
-  /** Default: `default`. */
   namespace?: string;
   labels?: Labels;
   /**
@@ -161,7 +147,6 @@ export interface PodSetup {
 /** Its pods are labelled `app: <name>`, and are Ready from the start. */
 export interface WorkloadSetup {
   name: string;
-  /** Default: `default`. */
   namespace?: string;
   /** Default: `Deployment`. `Operator` is a custom resource that owns its pods itself. */
   kind?: "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet" | "Operator";
@@ -202,7 +187,6 @@ export interface PodFault {
 
 export type BudgetSetup = {
   name: string;
-  /** Default: `default`. */
   namespace?: string;
   matchLabels: Labels;
 } & Pick<BudgetView, "owner" | "managers"> &
@@ -211,7 +195,6 @@ export type BudgetSetup = {
 /** An admission webhook, served by the pods labelled `app: <name>` in its namespace. */
 export interface WebhookSetup {
   name: string;
-  /** Default: `default`. */
   namespace?: string;
   sees: ("pods" | "pods/eviction" | "jobs" | "nodes")[];
   /** Namespaces that it does not see. */
@@ -224,7 +207,6 @@ export interface WebhookSetup {
 export interface VolumeSetup {
   claim: string;
   pod: string;
-  /** Default: `default`. */
   namespace?: string;
   /** From the end of the pod to that of the volume's attachment. */
   detachMs: number;
@@ -233,10 +215,7 @@ export interface VolumeSetup {
 export interface OperatorSetup {
   /** Its pods and budgets are named `<name>-<node>`. */
   name: string;
-  /** Default: `default`. */
   namespace?: string;
-  /** The kind of its pods' controllers. Default: `InstanceManager`. */
-  kind?: string;
   /** Default: those that the cluster has now. */
   nodes?: string[];
   /** From a cordon to the end of that node's budget. Default: a second. */

@@ -36,34 +36,33 @@ export function realTimeline(): Timeline {
 
 interface Timer {
   at: number;
-  sequence: number;
   /** Undefined once cancelled. */
   callback: (() => void) | undefined;
 }
 
 export function virtualTimeline(startMs: number): VirtualTimeline {
-  const heap: Timer[] = [];
+  // The latest is first, so the next is taken from the end.
+  const timers: Timer[] = [];
   let now = startMs;
-  let asked = 0;
 
   function next(): Timer | undefined {
-    while (heap[0] !== undefined && heap[0].callback === undefined) removeFirst(heap);
-    return heap[0];
+    while (timers.length > 0 && !timers.at(-1)?.callback) timers.pop();
+    return timers.at(-1);
   }
 
   return {
     now: () => now,
     nextAt: () => next()?.at,
     after(ms, callback): () => void {
-      const timer: Timer = { at: now + Math.max(ms, 0), sequence: asked++, callback };
-      insert(heap, timer);
+      const timer: Timer = { at: now + Math.max(ms, 0), callback };
+      timers.splice(countLater(timers, timer.at), 0, timer);
       return () => {
         timer.callback = undefined;
       };
     },
     advanceTo(epochMs): void {
       for (let timer = next(); timer !== undefined && timer.at <= epochMs; timer = next()) {
-        removeFirst(heap);
+        timers.pop();
         now = timer.at;
         timer.callback?.();
       }
@@ -72,33 +71,13 @@ export function virtualTimeline(startMs: number): VirtualTimeline {
   };
 }
 
-function earlier(a: Timer | undefined, b: Timer | undefined): boolean {
-  return a !== undefined && b !== undefined && (a.at < b.at || (a.at === b.at && a.sequence < b.sequence));
-}
-
-function insert(heap: Timer[], timer: Timer): void {
-  let index = heap.length;
-  while (index > 0) {
-    const above = (index - 1) >> 1;
-    const parent = heap[above];
-    if (parent === undefined || !earlier(timer, parent)) break;
-    heap[index] = parent;
-    index = above;
+/** A binary search. */
+function countLater(timers: Timer[], at: number): number {
+  let [low, high] = [0, timers.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if ((timers[middle]?.at ?? at) > at) low = middle + 1;
+    else high = middle;
   }
-  heap[index] = timer;
-}
-
-function removeFirst(heap: Timer[]): void {
-  const last = heap.pop();
-  if (last === undefined || heap.length === 0) return;
-  let index = 0;
-  for (;;) {
-    const left = 2 * index + 1;
-    const below = earlier(heap[left + 1], heap[left]) ? left + 1 : left;
-    const child = heap[below];
-    if (child === undefined || !earlier(child, last)) break;
-    heap[index] = child;
-    index = below;
-  }
-  heap[index] = last;
+  return low;
 }

@@ -9,8 +9,9 @@ import {
   type PodView,
   pickScaleDownAnnotations,
 } from "../shared/model/observations.ts";
+import { hasFinished } from "../shared/model/workload.ts";
 import { isHealthy } from "./budgets.ts";
-import { isFinished, type Job, type JobPod, keyOf, type Node, type Pod, type Workload } from "./objects.ts";
+import { type Job, type JobPod, keyOf, type Node, type Pod, type Workload } from "./objects.ts";
 import { volumesAttached } from "./volumes.ts";
 import type { World } from "./world.ts";
 
@@ -100,7 +101,7 @@ export interface Replicas extends Pick<Workload, "name" | "kind" | "desired" | "
 
 export function replicasOf(world: World, { name, kind, desired, revision, pinned, pods }: Workload): Replicas {
   const states = pods
-    .filter((pod) => !isFinished(pod))
+    .filter((pod) => !hasFinished(pod))
     .map((pod) => ({
       uid: pod.uid,
       node: pod.bound ? pod.node : undefined,

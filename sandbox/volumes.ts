@@ -40,7 +40,7 @@ export function attachments(world: World, { node, volumes }: Read<"attachments">
 }
 
 /** A volume leaves its Node's status before the detachment has ended. */
-export function volumesAttached(volumes: Volume[] = []): string[] {
+export function volumesAttached(volumes: Volume[]): string[] {
   return volumes
     .filter(({ state }) => state === "attached")
     .map(({ volume }) => `kubernetes.io/csi/${DRIVER}^${volume}`);

@@ -1,6 +1,7 @@
 import type { Action, Outcome } from "../shared/model/actions.ts";
+import { hasFinished, workloadName } from "../shared/model/workload.ts";
 import { ensure, exists } from "./namespaced.ts";
-import { DONE, isFinished, keyOf, type Node, type Pod, STALE, type Workload, wholeSeconds } from "./objects.ts";
+import { DONE, isSchedulable, keyOf, type Pod, STALE, type Workload } from "./objects.ts";
 import { bind, deletePod, schedule } from "./pods.ts";
 import type { PodSetup, WorkloadControls, WorkloadSetup } from "./setup.ts";
 import type { World } from "./world.ts";
@@ -13,23 +14,11 @@ function apiVersionOf(kind: string): string {
   return API_VERSIONS[kind] ?? "apps/v1";
 }
 
-export function workloadKey(kind: string, namespace: string, name: string): string {
-  return `${kind}/${keyOf({ namespace, name })}`;
-}
-
 function register(world: World, setup: Omit<WorkloadSetup, "nodes">, desired: number): Workload {
   const { name, kind = "Deployment", namespace = "default" } = setup;
-  const workload: Workload = {
-    ...setup,
-    kind,
-    namespace,
-    uid: world.newUid(),
-    desired,
-    revision: 1,
-    hash: 1,
-    pods: [],
-  };
-  world.workloads.set(workloadKey(kind, namespace, name), workload);
+  const uid = world.newUid();
+  const workload: Workload = { ...setup, kind, namespace, uid, desired, revision: 1, hash: 1, pods: [] };
+  world.workloads.set(workloadName(workload), workload);
   if (kind === "DaemonSet") ensure(world, "daemonSet", { namespace, name });
   else ensure(world, "namespace", { namespace, name: namespace });
   return workload;
@@ -56,7 +45,7 @@ export function addPod(world: World, setup: PodSetup): Pod {
         : { apiVersion: apiVersionOf(controller), kind: controller, name: controller === "Node" ? node : name },
     workload: owned ? register(world, { name, namespace, kind: controller, labels, emptyDir }, desired) : undefined,
     hasEmptyDir: emptyDir ?? false,
-    createdAt: wholeSeconds(world.timeline.now()),
+    createdAt: world.timestamp(),
     stuck: setup.stuck,
   });
 }
@@ -71,12 +60,12 @@ function newPod(world: World, workload: Workload, node: string, name?: string): 
     labels: { ...workload.labels, ...(kind !== "ReplicaSet" && kind !== "Operator" && { [hashLabel]: `h${hash}` }) },
     controller: { apiVersion: apiVersionOf(kind), kind: owner.kind, name: owner.name },
     hasEmptyDir: workload.emptyDir ?? false,
-    createdAt: wholeSeconds(world.timeline.now()),
+    createdAt: world.timestamp(),
   });
 }
 
 function livePods({ pods }: Workload): Pod[] {
-  return pods.filter((pod) => pod.deletionAt === undefined && !isFinished(pod));
+  return pods.filter((pod) => pod.deletionAt === undefined && !hasFinished(pod));
 }
 
 function freeOrdinal(world: World, { kind, namespace, name }: Workload): string | undefined {
@@ -133,7 +122,7 @@ export function addWorkload(world: World, { nodes, ...setup }: WorkloadSetup): W
       workload.stalled = true;
     },
     remove(): void {
-      world.workloads.delete(workloadKey(workload.kind, workload.namespace, workload.name));
+      world.workloads.delete(workloadName(workload));
       world.names.delete(`daemonSet/${keyOf(workload)}`);
       workload.desired = 0;
       for (const pod of livePods(workload)) deletePod(world, pod);
@@ -142,7 +131,7 @@ export function addWorkload(world: World, { nodes, ...setup }: WorkloadSetup): W
 }
 
 export function restartDeployment(world: World, action: Extract<Action, { kind: "restartDeployment" }>): Outcome {
-  const workload = world.workloads.get(workloadKey("Deployment", action.namespace, action.name));
+  const workload = world.workloads.get(workloadName({ ...action, kind: "Deployment" }));
   if (workload?.uid !== action.uid) return STALE;
   if (workload.restartedBy === action.run) return DONE;
   workload.restartedBy = action.run;
@@ -152,15 +141,11 @@ export function restartDeployment(world: World, action: Extract<Action, { kind: 
   return DONE;
 }
 
-function takesOperatorPod(node: Node | undefined): boolean {
-  return node?.ready === true && node.cordonedBy === undefined;
-}
-
 /** Does what the pod's controller does at that point of its deletion. */
 export function replace(world: World, old: Pod, moment: "terminating" | "gone"): void {
   const { workload } = old;
   if (workload && moment === "gone") workload.pods = workload.pods.filter((pod) => pod !== old);
-  if (isFinished(old)) return;
+  if (hasFinished(old)) return;
   if (old.controller?.kind === "Node" && moment === "gone" && world.nodes.has(old.node)) {
     const fresh = { uid: world.newUid(), phase: "Pending", deletionAt: undefined, gone: false, stuck: false } as const;
     bind(world, store(world, { ...old, ...fresh }), old.node);
@@ -174,7 +159,7 @@ export function replace(world: World, old: Pod, moment: "terminating" | "gone"):
     if (stillThere) bind(world, newPod(world, workload, old.node), old.node);
   } else if (kind === "Operator" && workload.pinned) {
     world.when(
-      () => !wanted() || takesOperatorPod(world.nodes.get(old.node)),
+      () => !wanted() || isSchedulable(world.nodes.get(old.node)),
       () => wanted() && bind(world, newPod(world, workload, old.node), old.node),
     );
   } else {

@@ -1,7 +1,8 @@
 import { digestOf } from "../shared/data/digest.ts";
-import type { Action } from "../shared/model/actions.ts";
+import type { Action, SecretContent } from "../shared/model/actions.ts";
 import type { ClusterObject, DeprecatedApi, ReadKind, RivalPlan } from "../shared/model/observations.ts";
 import { SECOND } from "../shared/time/clock.ts";
+import type { Forbiddable } from "./access.ts";
 import {
   type ActiveScript,
   ByNode,
@@ -9,27 +10,16 @@ import {
   type HistoryEntry,
   type Job,
   keyOf,
-  type Lease,
   type Node,
   type Pod,
-  type Secret,
   type Volume,
   type Warning,
   type Workload,
 } from "./objects.ts";
-import type {
-  AdmissionSetup,
-  BudgetSetup,
-  ClusterSetup,
-  KubeadmSetup,
-  PodFault,
-  Timings,
-  WebhookSetup,
-} from "./setup.ts";
+import type { AdmissionSetup, BudgetSetup, ClusterSetup, PodFault, Timings, WebhookSetup } from "./setup.ts";
 import type { Timeline } from "./timeline.ts";
 
 export type Access = "open" | "unreachable" | "unauthorized";
-export type CallKind = ReadKind | Action["kind"];
 
 const DEFAULT_TIMINGS: Timings = {
   podStartMs: 10,
@@ -40,11 +30,6 @@ const DEFAULT_TIMINGS: Timings = {
   staticPodsMs: 5 * SECOND,
 };
 
-interface Waiter {
-  condition(): boolean;
-  proceed(): void;
-}
-
 /** Everything in one simulated cluster. The files beside this one are its API server, controllers and kubelets. */
 export class World {
   readonly name: string;
@@ -54,36 +39,34 @@ export class World {
   readonly timings: Timings;
   readonly history: HistoryEntry[] | undefined;
 
-  readonly kubeadm: KubeadmSetup | undefined;
+  readonly kubeadm: ClusterSetup["kubeadm"];
   readonly apiGroups: string[];
   readonly nodes = new Map<string, Node>();
   readonly servers = new Set<Node>();
   readonly notReady = new Set<Node>();
   readonly jobs = new ByNode<Job>();
   readonly pods = new ByNode<Pod>();
-  /** By kind, namespace and name. */
+  /** By `workloadName`. */
   readonly workloads = new Map<string, Workload>();
-  readonly secrets = new Map<string, Secret>();
+  readonly secrets = new Map<string, { revision: number; content: SecretContent; madeByFleetroll: boolean }>();
   /** Namespaces, service accounts and DaemonSets, of which only the existence matters. */
   readonly names = new Set<string>();
   /** The newest Warning event about each object, by its namespace and UID. */
   readonly warnings = new Map<string, Warning>();
   /** Objects of further kinds, which nothing here acts on: by `apiVersion kind`, and then by key. */
   objects: Map<string, Map<string, ClusterObject>> | undefined;
-  lease: Lease | undefined;
+  lease?: { uid: string; revision: number; holder: string; transitions: number; lapsesAt: number };
   /** The scheduler's position in its round robin, so that it spreads pods without a scan. */
   placement: Iterator<Node, undefined> | undefined;
 
   access: Access = "open";
-  /** Cancels the pending end of an API outage. */
-  cancelOutage: (() => void) | undefined;
   readonly scripts: ActiveScript[] = [];
   readonly podFaults: PodFault[] = [];
   readonly budgets: BudgetSetup[] = [];
   readonly admission: AdmissionSetup[] = [];
   readonly webhooks: WebhookSetup[] = [];
   readonly volumes: Volume[] = [];
-  readonly forbidden: { kind: CallKind }[] = [];
+  readonly forbidden: { kind: Forbiddable }[] = [];
   rancher?: { managesVersion: boolean };
   readonly rivals: (RivalPlan & { image?: string })[] = [];
   readonly failingChecks: { name: string }[] = [];
@@ -94,8 +77,9 @@ export class World {
 
   readonly #uidPrefix: string;
   #serial = 0;
-  #waiters: Waiter[] = [];
+  #waiters: { condition(): boolean; proceed(): void }[] = [];
   #notifying = false;
+  #cancelOutage: (() => void) | undefined;
 
   constructor({ name, timeline, jobMs = SECOND, timings, history = true, kubeadm, apiGroups = [] }: ClusterSetup) {
     this.kubeadm = kubeadm && { ...kubeadm };
@@ -118,6 +102,11 @@ export class World {
     return this.#uidPrefix + this.nextSerial().toString(16).padStart(12, "0");
   }
 
+  /** The API server dates its objects to the second. */
+  timestamp(): number {
+    return Math.floor(this.timeline.now() / SECOND) * SECOND;
+  }
+
   record(event: ClusterEvent): void {
     this.history?.push({ at: this.timeline.now(), ...event });
   }
@@ -126,13 +115,21 @@ export class World {
     this.warnings.set(keyOf({ namespace, name: uid }), { reason, message });
   }
 
+  /** With `forMs`, access is open again after that time. */
+  setAccess(access: Access, forMs?: number): void {
+    this.#cancelOutage?.();
+    if (this.access !== access) this.#notifyWatchers();
+    this.access = access;
+    if (forMs !== undefined) this.#cancelOutage = this.timeline.after(forMs, () => this.setAccess("open"));
+  }
+
   /** Reports a change to a watched object. Watchers are not told while the API is down. */
   changed(): void {
-    if (this.access === "open") this.notifyWatchers();
+    if (this.access === "open") this.#notifyWatchers();
   }
 
   /** Watchers are called in a microtask, so that they never see a half-made change. */
-  notifyWatchers(): void {
+  #notifyWatchers(): void {
     if (this.#notifying || this.watchers.length === 0) return;
     this.#notifying = true;
     queueMicrotask(() => {
@@ -145,6 +142,14 @@ export class World {
   when(condition: () => boolean, proceed: () => void): void {
     if (condition()) proceed();
     else this.#waiters.push({ condition, proceed });
+  }
+
+  /** As `when`, but gives up once `cancelled` is true. */
+  whenUnless(cancelled: () => boolean, condition: () => boolean, proceed: () => void): void {
+    this.when(
+      () => cancelled() || condition(),
+      () => cancelled() || proceed(),
+    );
   }
 
   recheck(): void {

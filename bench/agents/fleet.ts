@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { createSecureContext } from "node:tls";
 import { Agent } from "../../runtime/agent/agent.ts";
 import { createPipelineClient } from "../../runtime/agent/pipeline-client.ts";
-import { createSandboxCluster, type SandboxCluster } from "../../sandbox/cluster.ts";
+import { SandboxCluster } from "../../sandbox/cluster.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
 import { Signals } from "../../shared/agent/signals.ts";
 import { MINUTE, SECOND } from "../../shared/time/clock.ts";
@@ -34,7 +34,7 @@ export async function startAgentFleet(serve: Serve, size: number, ca: string): P
   async function join(index: number): Promise<void> {
     const [name, ring] = [`ship-${index}`, index % 10 === 0 ? "early" : "late"];
     const { token } = JSON.parse(await serve.ask("/v1/agents", { name, labels: { ring } }));
-    const cluster = createSandboxCluster({ name, timeline, nodes: NODES, history: ring === "early" });
+    const cluster = new SandboxCluster({ name, timeline, nodes: NODES, history: ring === "early" });
     if (ring === "early") early.push(cluster);
     const pipelineClient = createPipelineClient({ server, cluster: name, token, trust, env: {} });
     const clients = { cluster: cluster.client(), watched: cluster.client() };

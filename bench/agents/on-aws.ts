@@ -6,7 +6,7 @@ import { serveAgents } from "../../functions/agent/handler.ts";
 import { apiFor } from "../../functions/api/api.ts";
 import { observeCluster } from "../../functions/observe-cluster/handler.ts";
 import { Agent } from "../../runtime/agent/agent.ts";
-import { createSandboxCluster } from "../../sandbox/cluster.ts";
+import { SandboxCluster } from "../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../sandbox/timeline.ts";
 import { Signals } from "../../shared/agent/signals.ts";
 import { ClusterClientPool } from "../../shared/kube/client-pool.ts";
@@ -62,7 +62,7 @@ export async function idleAgentDay(megabytes: Record<string, number>): Promise<U
     onRefusal: console.error,
     onError: console.error,
   });
-  const client = createSandboxCluster({ name: "ship", timeline, nodes: [{ name: "w1", version: OLD }] }).client();
+  const client = new SandboxCluster({ name: "ship", timeline, nodes: [{ name: "w1", version: OLD }] }).client();
   const request = { method: "POST", headers: { authorization: `Bearer ${token}` } };
   const poll = (body) =>
     invoke("agent", async () =>

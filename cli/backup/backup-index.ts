@@ -16,6 +16,8 @@ import {
   type SavedStateCounts,
 } from "./records.ts";
 
+type IndexedClusterRollout = Pick<ClusterRollout, "upgrade" | "fromRun" | "rollout" | "slot" | "since">;
+
 /**
  * An index of a backup's records. A scan of DynamoDB is not a snapshot, so a record may refer to one that the scan
  * missed. The index tells which records are consistent with each other.
@@ -34,17 +36,12 @@ export class BackupIndex {
   readonly #clusters = new Map<string, boolean>();
   readonly #credentials = new Set<string>();
   readonly #revisions = new Set<string>();
-  /** By Upgrade and number, the revisions that each rollout needs. */
-  readonly #rollouts = new Map<string, Map<number, string[]>>();
+  /** By Upgrade and number, each rollout's id and the revisions that it needs. */
+  readonly #rollouts = new Map<string, Map<number, { id: string; revisions: string[] }>>();
   /** By cluster. */
-  readonly #clusterRollouts = new Map<
-    string,
-    Pick<ClusterRollout, "upgrade" | "fromRun" | "rollout" | "slot" | "since">[]
-  >();
+  readonly #clusterRollouts = new Map<string, IndexedClusterRollout[]>();
   /** By Upgrade and cluster, then by node and Plan: the priority of the copy of the task to restore. */
   readonly #tasks = new Map<string, Map<string, number>>();
-  /** By Upgrade and number, each rollout's id. */
-  readonly #rolloutIds = new Map<string, string>();
   readonly #runs: { id: string; upgrade: string; rolloutId: string }[] = [];
 
   /** Reads the whole file, which also verifies it. */
@@ -78,7 +75,7 @@ export class BackupIndex {
   }
 
   hasRollout(upgrade: string, number: number): boolean {
-    const needed = this.#rollouts.get(upgrade)?.get(number);
+    const needed = this.#rollouts.get(upgrade)?.get(number)?.revisions;
     return this.upgrades.has(upgrade) && (needed?.every((digest) => this.hasRevision(digest)) ?? false);
   }
 
@@ -90,7 +87,7 @@ export class BackupIndex {
 
   /** The nodes' runs that an older rollout began, and that have not ended. */
   supersededRuns(upgrade: string): string[] {
-    const newest = this.#rolloutIds.get(`${upgrade}#${this.newestRollout(upgrade)}`);
+    const newest = this.#rollouts.get(upgrade)?.get(this.newestRollout(upgrade))?.id;
     return this.#runs.filter((run) => run.upgrade === upgrade && run.rolloutId !== newest).map(({ id }) => id);
   }
 
@@ -135,9 +132,8 @@ export class BackupIndex {
       this.#credentials.add(clusterId({ name: record.cluster, fromRun: record.fromRun }));
     else if (kind === "revision") this.#revisions.add(record.digest);
     else if (kind === "rollout") {
-      const needed = revisionsOf(record);
-      this.#rolloutIds.set(`${record.upgrade}#${record.number}`, record.id);
-      this.#rollouts.set(record.upgrade, (this.#rollouts.get(record.upgrade) ?? new Map()).set(record.number, needed));
+      const rollout = { id: record.id, revisions: revisionsOf(record) };
+      this.#rollouts.set(record.upgrade, (this.#rollouts.get(record.upgrade) ?? new Map()).set(record.number, rollout));
     } else if (kind === "member") {
       const { upgrade, cluster, fromRun, rollout, slot, since } = record;
       const others = this.#clusterRollouts.get(cluster) ?? [];

@@ -139,14 +139,7 @@ export type SavedStateCounts = z.infer<typeof stateCountsSchema>;
 export const VAULT_CALLS_AT_ONCE = 16;
 
 /** The summary of a backup that is shown to the user. */
-export interface Contents {
-  clusters: number;
-  plans: number;
-  upgrades: number;
-  secrets: number;
-  tokens: number;
-  events: number;
-}
+export type Contents = Record<"clusters" | "plans" | "upgrades" | "secrets" | "tokens" | "events", number>;
 
 /** Counts as `get` lists: a run's Plans and Secrets are part of its Upgrade, and a cluster that it shares is one. */
 export class ContentsCounter {
@@ -162,7 +155,7 @@ export class ContentsCounter {
   }
 }
 
-export interface Chunk {
+interface Chunk {
   records: BackupRecord[];
   stateCounts: SavedStateCounts[];
 }

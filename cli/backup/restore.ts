@@ -14,7 +14,7 @@ import { keys } from "../../shared/state/keys.ts";
 import { SETTINGS } from "../../shared/state/record-types.ts";
 import { RESTORING, RESTORING_KEY, type Restoring } from "../../shared/state/restoring.ts";
 import { currentRevision, storedPlanLookup } from "../../shared/state/revisions.ts";
-import { createTable, type Table } from "../../shared/state/table.ts";
+import { createTable } from "../../shared/state/table.ts";
 import { idSource, retryOnConflict, type State, Transaction } from "../../shared/state/transaction.ts";
 import { listOf } from "../../shared/text/wording.ts";
 import { type Clock, isoTime } from "../../shared/time/clock.ts";
@@ -34,13 +34,6 @@ import type { Storage } from "./storage.ts";
 /** An unused pipeline may already have these, from itself or from `pause --all`. A restore keeps them. */
 const FRESH_PARTITIONS = ["settings", "events", "runaways"];
 const MAX_NAMED = 50;
-
-interface RestoreStart {
-  marker: Restoring;
-  pause: Pause;
-  /** An earlier restore of this backup was interrupted. */
-  resumed: boolean;
-}
 
 function refuseLocalLogins({ localOnly }: BackupIndex): void {
   if (localOnly.length === 0) return;
@@ -67,7 +60,7 @@ function beginRestore(
   backup: string,
   index: BackupIndex,
   by: string,
-): Promise<RestoreStart> {
+): Promise<{ marker: Restoring; pause: Pause; resumed: boolean }> {
   const { table, clock } = state;
   return retryOnConflict(async () => {
     const earlier = await table.get(RESTORING, RESTORING_KEY);
@@ -144,14 +137,9 @@ class RestoreWriter {
 const MAX_RESTORES = 10;
 
 /** What planning needs to tell that a node has moved on since the backup. Call it once the Plans are restored. */
-async function describeRestore(
-  table: Table,
-  index: BackupIndex,
-  upgrade: UpgradeRecord,
-  at: number,
-): Promise<Restored> {
+async function describeRestore({ writer, index, now: at }: RestoreContext, upgrade: UpgradeRecord): Promise<Restored> {
   const { metadata, spec } = upgrade.resource;
-  const lookup = storedPlanLookup(table, ownerOf(upgrade));
+  const lookup = storedPlanLookup(writer.state.table, ownerOf(upgrade));
   const revisions = await Promise.all(plansOf(spec).map((name) => currentRevision(lookup, name)));
   const plans = revisions
     .filter((revision) => revision !== undefined)
@@ -173,6 +161,7 @@ interface RestoreContext {
   reader: BackupReader;
   index: BackupIndex;
   writer: RestoreWriter;
+  /** An earlier restore of this backup was interrupted. */
   resumed: boolean;
   now: number;
 }
@@ -230,11 +219,11 @@ async function copyRecords(context: RestoreContext): Promise<void> {
 }
 
 async function writeActiveRecords(context: RestoreContext, pause: Pause): Promise<void> {
-  const { reader, index, writer, now } = context;
+  const { reader, index, writer } = context;
   for (const { records } of readRecords(reader, ACTIVE_KINDS)) await writeRecords(context, records);
   for (const [name, upgrade] of index.upgrades) {
     const pauseAll = upgrade.deletedAt === undefined ? pause : upgrade.pauseAll;
-    const restored = await describeRestore(writer.state.table, index, upgrade, now);
+    const restored = await describeRestore(context, upgrade);
     const record = { ...upgrade, newest: index.newestRollout(name), pauseAll, restored };
     if (!(await isAlreadyWritten(context, { kind: "upgrade", record }))) await writer.add({ kind: "upgrade", record });
   }

@@ -7,7 +7,6 @@ import { systemSignals } from "../../shared/agent/signals.ts";
 import { ClusterError, UserError } from "../../shared/errors.ts";
 import { connect } from "../../shared/kube/connect.ts";
 import { VERSION } from "../../shared/product.ts";
-import { EXIT } from "../exit.ts";
 import { savedLogin } from "../kubeconfig/share-login.ts";
 
 function openPipelineClient(address: AgentConfig): PipelineClient {
@@ -25,7 +24,7 @@ async function kubeconfigLogin(kubeconfig: string, env: NodeJS.ProcessEnv): Prom
   throw new UserError(`${kubeconfig} holds several clusters, and an agent serves one. Name one file.`);
 }
 
-export async function agent(options: { server?: string; cluster: string; kubeconfig?: string }): Promise<number> {
+export async function agent(options: { server?: string; cluster: string; kubeconfig?: string }): Promise<void> {
   const address = readAgentConfig(options, process.env);
   const { credential, env } =
     options.kubeconfig === undefined
@@ -47,7 +46,6 @@ export async function agent(options: { server?: string; cluster: string; kubecon
   log("info", `The agent of cluster ${address.cluster} calls ${address.server.origin}`, { version: VERSION });
   try {
     log("info", "Stopping", { signal: await Promise.race([stopping, running.run()]) });
-    return EXIT.done;
   } finally {
     running.stop();
     for (const each of [pipelineClient, cluster, watched]) each.close();

@@ -1,15 +1,9 @@
-import { EXIT } from "../exit.ts";
-import { readResources } from "../input/read-resources.ts";
+import { type FileFlags, readResources } from "../input/read-resources.ts";
 import { printResult, warn } from "../output/print.ts";
 import { withLocations } from "../run-input.ts";
 import { type PipelineFlags, warnIfIdle, withSession } from "../session.ts";
 
-export interface ApplyOptions extends PipelineFlags {
-  file: string[];
-  set: string[];
-}
-
-export async function apply(options: ApplyOptions): Promise<number> {
+export async function apply(options: PipelineFlags & FileFlags): Promise<void> {
   const input = await readResources({ files: options.file, set: options.set });
   warn(...input.warnings);
   return withSession(options, "create", async (session) => {
@@ -20,6 +14,5 @@ export async function apply(options: ApplyOptions): Promise<number> {
     ]);
     warn(...applied.warnings);
     if (applied.items.some(({ kind }) => kind === "Upgrade")) warnIfIdle(session);
-    return EXIT.done;
   });
 }

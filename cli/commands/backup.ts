@@ -9,7 +9,6 @@ import { readPassphrase } from "../backup/passphrase.ts";
 import type { Contents } from "../backup/records.ts";
 import { restoreInto } from "../backup/restore.ts";
 import { resolveStorage, type StorageFlags, withStorage } from "../backup/storage.ts";
-import { EXIT } from "../exit.ts";
 import { printResult, say, warn } from "../output/print.ts";
 import { localUser } from "../session.ts";
 
@@ -29,7 +28,7 @@ function formatContents({ clusters, plans, upgrades, secrets, tokens, events }: 
   return listOf(parts, parts.length);
 }
 
-export async function backup(file: string, options: BackupOptions): Promise<number> {
+export async function backup(file: string, options: BackupOptions): Promise<void> {
   const location = resolveStorage(options, "backup", process.env);
   requireFile(file);
   // Problems with the file or the home are reported before the user types a passphrase twice.
@@ -46,7 +45,6 @@ export async function backup(file: string, options: BackupOptions): Promise<numb
       `Wrote ${formatContents(counts)} from ${storage.name} to ${file}.`,
     ]);
   });
-  return EXIT.done;
 }
 
 function nextSteps(onAws: boolean): string[] {
@@ -58,7 +56,7 @@ function nextSteps(onAws: boolean): string[] {
   ];
 }
 
-export async function restore(file: string, options: BackupOptions): Promise<number> {
+export async function restore(file: string, options: BackupOptions): Promise<void> {
   const location = resolveStorage(options, "restore", process.env);
   requireFile(file);
   const opened = new BackupFile(file);
@@ -80,7 +78,6 @@ export async function restore(file: string, options: BackupOptions): Promise<num
         `The backup was made during the import of these clusters, so import them again: ${listOf(missed, missed.length)}.`,
       );
     say(...nextSteps(onAws));
-    return EXIT.done;
   } finally {
     opened.close();
   }

@@ -2,7 +2,6 @@ import type { Command, Option } from "commander";
 import { UserError } from "../../shared/errors.ts";
 import { suggestChoice } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
-import { EXIT } from "../exit.ts";
 import { print } from "../output/print.ts";
 import { SHELLS } from "../program.ts";
 
@@ -227,9 +226,8 @@ ${specs.flatMap(fishRules).join("\n")}`;
 
 const SCRIPTS = { bash: bashScript, zsh: zshScript, fish: fishScript };
 
-export function completion(program: Command, given: string): number {
+export function completion(program: Command, given: string): void {
   const shell = SHELLS.find((name) => name === given);
   if (!shell) throw new UserError(`There is no completion for ${quoted(given)}. ${suggestChoice(given, SHELLS)}`);
   print(SCRIPTS[shell](describeCommands(program)));
-  return EXIT.done;
 }

@@ -5,7 +5,6 @@ import type { Receipt } from "../../shared/model/api/replies.ts";
 import type { Message } from "../../shared/model/messages.ts";
 import { MINUTE } from "../../shared/time/clock.ts";
 import { parseTarget } from "../arguments.ts";
-import { EXIT } from "../exit.ts";
 import { printResult, say, warn } from "../output/print.ts";
 import { isIdle, listAll, type PipelineFlags, REAL_WORLD, type Session, warnIfIdle, withSession } from "../session.ts";
 import { startLocalRunner } from "../watch/local-runner.ts";
@@ -67,15 +66,11 @@ export async function printReceipt(receipt: Receipt, options: PipelineFlags): Pr
   warn(...receipt.warnings);
 }
 
-function sendCommand(
-  options: ControlOptions,
-  command: (api: Api) => Promise<Receipt>,
-  after: (session: Session) => void | Promise<void>,
-): Promise<number> {
+/** For a command that lets a rollout continue. */
+function sendCommand(options: ControlOptions, command: (api: Api) => Promise<Receipt>): Promise<void> {
   return withSession(options, "existing", async (session) => {
     await printReceipt(await command(session.api), options);
-    await after(session);
-    return EXIT.done;
+    warnIfIdle(session);
   });
 }
 
@@ -99,58 +94,52 @@ async function upgradeNames(api: Api): Promise<string[]> {
   return (await listAll((after) => api.listUpgrades({ after }))).map(({ metadata }) => metadata.name);
 }
 
-export function pause(upgrade: string | undefined, options: ControlOptions): Promise<number> {
+export function pause(upgrade: string | undefined, options: ControlOptions): Promise<void> {
   requireUpgradeOrAll("pause", upgrade, options);
-  return sendCommand(
-    options,
-    (api) =>
-      upgrade === undefined ? api.pauseAll({ reason: options.reason }) : api.pause(commandInput(upgrade, options)),
-    async (session) =>
-      finishNodesInProgress(session, "pause", upgrade === undefined ? await upgradeNames(session.api) : [upgrade]),
-  );
+  return withSession(options, "existing", async (session) => {
+    const { api } = session;
+    const receipt =
+      upgrade === undefined ? api.pauseAll({ reason: options.reason }) : api.pause(commandInput(upgrade, options));
+    await printReceipt(await receipt, options);
+    await finishNodesInProgress(session, "pause", upgrade === undefined ? await upgradeNames(api) : [upgrade]);
+  });
 }
 
-export function resume(upgrade: string | undefined, options: ControlOptions): Promise<number> {
+export function resume(upgrade: string | undefined, options: ControlOptions): Promise<void> {
   requireUpgradeOrAll("resume", upgrade, options);
-  return sendCommand(
-    options,
-    (api) =>
-      upgrade === undefined ? api.resumeAll({ reason: options.reason }) : api.resume(commandInput(upgrade, options)),
-    warnIfIdle,
-  );
+  if (upgrade === undefined) return sendCommand(options, (api) => api.resumeAll({ reason: options.reason }));
+  return sendCommand(options, (api) => api.resume(commandInput(upgrade, options)));
 }
 
-export function abort(upgrade: string, options: ControlOptions): Promise<number> {
-  return sendCommand(
-    options,
-    (api) => api.abort(commandInput(upgrade, options)),
-    (session) => finishNodesInProgress(session, "abort", [upgrade]),
-  );
+export function abort(upgrade: string, options: ControlOptions): Promise<void> {
+  return withSession(options, "existing", async (session) => {
+    await printReceipt(await session.api.abort(commandInput(upgrade, options)), options);
+    await finishNodesInProgress(session, "abort", [upgrade]);
+  });
 }
 
-export function approve(upgrade: string, stage: string, options: ControlOptions): Promise<number> {
-  return sendCommand(options, (api) => api.approve({ ...commandInput(upgrade, options), stage }), warnIfIdle);
+export function approve(upgrade: string, stage: string, options: ControlOptions): Promise<void> {
+  return sendCommand(options, (api) => api.approve({ ...commandInput(upgrade, options), stage }));
 }
 
-export function retryOrSkip(
-  action: "retry" | "skip",
-  upgrade: string,
-  target: string | undefined,
-  options: ControlOptions,
-): Promise<number> {
+export function retry(upgrade: string, target: string | undefined, options: ControlOptions): Promise<void> {
+  const command = { ...commandInput(upgrade, options), ...(target !== undefined && parseTarget(target)) };
+  return sendCommand(options, (api) => api.retry(command));
+}
+
+export function skip(upgrade: string, target: string | undefined, options: ControlOptions): Promise<void> {
   const subject = target === undefined ? {} : parseTarget(target);
   const { stage } = options;
   if (stage !== undefined && target !== undefined)
     throw new UserError("Write either fleetroll skip UPGRADE CLUSTER[/NODE] or fleetroll skip UPGRADE --stage NAME.");
   const command = { ...commandInput(upgrade, options), ...subject, ...(stage !== undefined && { stage }) };
-  return sendCommand(options, (api) => api[action](command), warnIfIdle);
+  return sendCommand(options, (api) => api.skip(command));
 }
 
-export function redrive(queue: string | undefined, options: ControlOptions): Promise<number> {
+export function redrive(queue: string | undefined, options: ControlOptions): Promise<void> {
   return withSession(options, "existing", async (session) => {
     const receipt = await session.api.redrive({ queue, reason: options.reason });
     await printReceipt(receipt, options);
     if (receipt.moved > 0) warnIfIdle(session);
-    return EXIT.done;
   });
 }

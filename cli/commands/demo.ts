@@ -1,10 +1,9 @@
 import { apiFor } from "../../functions/api/api.ts";
-import { memoryHome } from "../../runtime/embedded/home/home.ts";
+import { type Home, memoryHome } from "../../runtime/embedded/home/home.ts";
 import { createHandlerContext, type Outside, startRunner } from "../../runtime/embedded/pipeline.ts";
 import { untilSignal } from "../../runtime/process.ts";
-import { createDemoFleet } from "../../sandbox/demo-fleet.ts";
+import { createDemoFleet, Showcase } from "../../sandbox/demo-fleets.ts";
 import { SandboxFleet } from "../../sandbox/fleet.ts";
-import { Showcase } from "../../sandbox/showcase.ts";
 import { realTimeline } from "../../sandbox/timeline.ts";
 import { messageOf } from "../../shared/errors.ts";
 import { type Api, withParsedInput } from "../../shared/model/api/operations.ts";
@@ -27,23 +26,30 @@ export function sandboxWorld(fleet: SandboxFleet): Outside {
   };
 }
 
-function announceSimulation(clusters: number): void {
+function openSimulation(fleet: SandboxFleet, clusters: number): { outside: Outside; home: Home } {
   say(
     `This fleet of ${clusters} clusters is simulated. The pipeline that upgrades it is the real one.`,
     "No cluster of yours is contacted, and nothing is written to disk.",
     "",
   );
+  return { outside: sandboxWorld(fleet), home: memoryHome(fleet.timeline) };
 }
 
-export async function demo({ output }: { output?: Format }): Promise<number> {
+export async function demo({
+  ui,
+  listen,
+  output,
+}: {
+  ui?: boolean;
+  listen?: string;
+  output?: Format;
+}): Promise<number> {
+  if (ui) return demoUi(listen);
   const fleet = new SandboxFleet(realTimeline());
   const { clusters, resources, budget } = createDemoFleet(fleet);
-  announceSimulation(clusters.size);
-  const outside = sandboxWorld(fleet);
-  const home = memoryHome(outside.clock);
+  const { outside, home } = openSimulation(fleet, clusters.length);
   const api = apiFor(createHandlerContext(home, outside), "demo");
-  for (const [name, labels] of clusters)
-    await api.importCluster({ name, labels, credential: fleet.credentialOf(name) });
+  for (const cluster of clusters) await api.importCluster(cluster);
   await api.apply({ resources });
 
   const watcher = new RolloutWatcher();
@@ -88,15 +94,13 @@ function createSimulatedOperator(api: Api, showcase: Showcase): () => Promise<vo
   };
 }
 
-export async function demoUi({ listen = "0" }: { listen?: string }): Promise<number> {
+async function demoUi(listen = "0"): Promise<number> {
   const { loopbackEndpoint, startLocalDashboard } = await import("./ui.ts");
   const endpoint = loopbackEndpoint(listen);
   const stopping = untilSignal();
   const fleet = new SandboxFleet(realTimeline());
   const showcase = new Showcase(fleet);
-  announceSimulation(showcase.clusters.length);
-  const outside = sandboxWorld(fleet);
-  const home = memoryHome(outside.clock);
+  const { outside, home } = openSimulation(fleet, showcase.clusters.length);
   const context = createHandlerContext(home, outside);
   const own = apiFor(context, "simulation");
   for (const cluster of showcase.clusters) await own.importCluster(cluster);

@@ -6,7 +6,6 @@ import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { escapeControls } from "../../shared/text/escape-controls.ts";
 import { nearest, suggestChoice } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
-import { EXIT } from "../exit.ts";
 import { printList, warn } from "../output/print.ts";
 import { formatCounts, formatTargets } from "../output/status.ts";
 import { formatAge, formatTable } from "../output/table.ts";
@@ -27,14 +26,13 @@ function formatBody({ body, truncated }: DeadLetterItem): string {
   return `${escapeControls(characters.slice(0, MAX_BODY_CHARACTERS).join(""))}${cut ? "…" : ""}`;
 }
 
-async function getDeadLetters(queue: string | undefined, options: GetOptions): Promise<number> {
+async function getDeadLetters(queue: string | undefined, options: GetOptions): Promise<void> {
   if (options.selector !== undefined || options.cluster !== undefined)
     throw new UserError("Dead letters have no labels and no cluster. To see fewer, name a queue.");
   const list = await withSession(options, "existing-or-empty", ({ api }) => api.listDeadLetters({ queue }));
   const rows = list.items.map((item) => [item.sentAt.replace(/\.\d+Z$/, "Z"), item.queue, formatBody(item)]);
   await printList(options, list, "dead letters", formatTable(["SENT", "QUEUE", "BODY"], rows));
   if (list.truncated) warn("The list is cut short: a queue has more dead letters than these.");
-  return EXIT.done;
 }
 
 type Query = Input<"listClusters">;
@@ -134,7 +132,7 @@ async function suggestNode(api: Api, { name, selector, cluster }: Query): Promis
   if (likely) throw new UserError(`No Plan selects a node named ${quoted(name)}. Did you mean ${likely}?`, "not-found");
 }
 
-export async function get(given: string, name: string | undefined, options: GetOptions): Promise<number> {
+export async function get(given: string, name: string | undefined, options: GetOptions): Promise<void> {
   const plural = given.toLowerCase().replace(/s?$/, "s");
   const kind = LISTABLE_KINDS.find((each) => each === plural);
   if (!kind) throw new UserError(`There is no list of ${quoted(given)}. ${suggestChoice(plural, LISTABLE_KINDS)}`);
@@ -147,5 +145,4 @@ export async function get(given: string, name: string | undefined, options: GetO
     return found;
   });
   await printList(options, { items }, kind, table);
-  return EXIT.done;
 }

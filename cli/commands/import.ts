@@ -161,7 +161,7 @@ export async function importClusters(name: string | undefined, options: ImportOp
 export async function importAgent(
   given: string | undefined,
   options: PipelineFlags & { label: string[]; grace?: string },
-): Promise<number> {
+): Promise<void> {
   const { grace } = options;
   if (given === undefined) throw new UserError("--agent needs the cluster's name: fleetroll import NAME --agent");
   if (grace !== undefined && parseDuration(grace) === undefined)
@@ -172,5 +172,4 @@ export async function importAgent(
   say(`That is the token of the agent of cluster ${name}. Only its hash is kept, so it is not shown again.`);
   if (warnings.length > 0) warn(...warnings);
   else say(`To install the agent there: fleetroll manifest --agent --image IMAGE`);
-  return EXIT.done;
 }

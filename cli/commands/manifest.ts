@@ -4,7 +4,6 @@ import { UserError } from "../../shared/errors.ts";
 import { accountObjects, type KubeObject } from "../../shared/kube/rbac.ts";
 import { VERSION } from "../../shared/product.ts";
 import { parseNamespaces } from "../arguments.ts";
-import { EXIT } from "../exit.ts";
 import { type Format, print, printData, say, warn } from "../output/print.ts";
 import { toYaml } from "../output/yaml-text.ts";
 
@@ -34,9 +33,8 @@ function agentManifest({ namespace, image = `fleetroll:${VERSION}`, ...given }: 
   return items;
 }
 
-export async function manifest(options: ManifestOptions): Promise<number> {
+export async function manifest(options: ManifestOptions): Promise<void> {
   const items = options.agent ? agentManifest(options) : accountObjects(parseNamespaces(options.namespace));
   if (options.output === "json") await printData({ apiVersion: "v1", kind: "List", items }, options.output);
   else print(items.map(toYaml).join("---\n").trimEnd());
-  return EXIT.done;
 }

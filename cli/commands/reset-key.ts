@@ -8,7 +8,6 @@ import { CLUSTER, CREDENTIAL, SECRET } from "../../shared/state/record-types.ts"
 import { openCredential, openSecret, openUrl } from "../../shared/state/sealed.ts";
 import { createTable } from "../../shared/state/table.ts";
 import { count } from "../../shared/text/wording.ts";
-import { EXIT } from "../exit.ts";
 import { print, printData } from "../output/print.ts";
 import { type PipelineFlags, resolveServer } from "../session.ts";
 
@@ -42,7 +41,7 @@ function listSteps(verb: string, noun: string, names: string[]): string[] {
 }
 
 /** Deletes nothing, so it is safe to repeat, and still works if the old key is found and put back. */
-export async function resetKey(options: PipelineFlags): Promise<number> {
+export async function resetKey(options: PipelineFlags): Promise<void> {
   if (resolveServer(options, process.env) !== undefined)
     throw new UserError("reset-key works on a home, not through a server. Run it on that machine, with --home.");
   const path = homePath(options.home, process.env);
@@ -57,5 +56,4 @@ export async function resetKey(options: PipelineFlags): Promise<number> {
   if (options.output) await printData(lost, options.output);
   else if (steps.length === 0) print(`The key in ${path} decrypts all that is stored.`);
   else print(`${path} can be used again, but its key does not decrypt all that is stored.`, ...steps);
-  return EXIT.done;
 }

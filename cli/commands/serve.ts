@@ -14,7 +14,6 @@ import { createTable } from "../../shared/state/table.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { MINUTE } from "../../shared/time/clock.ts";
 import { formatDuration, parseDuration } from "../../shared/time/duration.ts";
-import { EXIT } from "../exit.ts";
 import { print } from "../output/print.ts";
 import { type PipelineFlags, REAL_WORLD } from "../session.ts";
 
@@ -70,7 +69,7 @@ async function serveUntilStopped(home: Home, endpoint: Endpoint, retentionMs: nu
   log("info", "Stopped");
 }
 
-export async function serve(options: ServeOptions): Promise<number> {
+export async function serve(options: ServeOptions): Promise<void> {
   if (options.server !== undefined)
     throw new UserError("serve runs a pipeline here, so it takes no --server. To choose its address: --listen");
   const [endpoint, retentionMs] = [endpointOf(options), parseRetention(options)];
@@ -80,7 +79,6 @@ export async function serve(options: ServeOptions): Promise<number> {
   try {
     lock = lockHome(home);
     await serveUntilStopped(home, endpoint, retentionMs);
-    return EXIT.done;
   } finally {
     await home.close();
     lock?.release();

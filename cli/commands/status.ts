@@ -39,11 +39,10 @@ export async function status(upgrade: string, options: StatusOptions): Promise<n
   });
 }
 
-export function explain(target: string, options: PipelineFlags): Promise<number> {
+export function explain(target: string, options: PipelineFlags): Promise<void> {
   return withSession(options, "existing", async (session) => {
     const explanation = await session.api.explain(parseTarget(target));
     await printResult(options, explanation, formatExplanation(explanation));
     if (explanation.upgrades.some(({ nextCheckAt }) => nextCheckAt !== undefined)) warnIfIdle(session);
-    return EXIT.done;
   });
 }

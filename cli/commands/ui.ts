@@ -12,7 +12,6 @@ import { hostOf, isLoopback } from "../../shared/http/proxy.ts";
 import { bearerOf, type HttpEnv, refuse } from "../../shared/http/server.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { systemClock } from "../../shared/time/clock.ts";
-import { EXIT } from "../exit.ts";
 import { print, say } from "../output/print.ts";
 import { type PipelineFlags, type Session, warnIfIdle, withSession } from "../session.ts";
 
@@ -71,7 +70,7 @@ export async function startLocalDashboard({ api, metered }: Session, endpoint: E
   return { close: () => server.close().closeAllConnections() };
 }
 
-export function ui(options: PipelineFlags & { listen: string }): Promise<number> {
+export function ui(options: PipelineFlags & { listen: string }): Promise<void> {
   const endpoint = loopbackEndpoint(options.listen);
   return withSession(options, "existing", async (session) => {
     const stopping = untilSignal();
@@ -79,6 +78,5 @@ export function ui(options: PipelineFlags & { listen: string }): Promise<number>
     const front = await startLocalDashboard(session, endpoint);
     await stopping;
     front.close();
-    return EXIT.done;
   });
 }

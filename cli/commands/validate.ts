@@ -1,13 +1,6 @@
 import { rewrittenDates } from "../../shared/engine/calendar/rewritten-dates.ts";
-import { EXIT } from "../exit.ts";
-import { type ReadResources, readResources } from "../input/read-resources.ts";
-import { print, printData, warn } from "../output/print.ts";
-
-export interface ValidateOptions {
-  file: string[];
-  set: string[];
-  output?: "json" | "yaml";
-}
+import { type FileFlags, type ReadResources, readResources } from "../input/read-resources.ts";
+import { type Format, print, printData, warn } from "../output/print.ts";
 
 /** Only a warning, since the Plan may be stored already. */
 function missingPlanWarnings({ resources, locate }: ReadResources): string[] {
@@ -32,12 +25,11 @@ function dateWarnings({ resources, locate }: ReadResources): string[] {
   );
 }
 
-export async function validate({ file, set, output }: ValidateOptions): Promise<number> {
+export async function validate({ file, set, output }: FileFlags & { output?: Format }): Promise<void> {
   const input = await readResources({ files: file, set });
   warn(...input.warnings, ...missingPlanWarnings(input), ...dateWarnings(input));
   if (output) {
     const { redactResource } = await import("../../shared/secrets/urls.ts");
     await printData({ items: input.resources.map(redactResource) }, output);
   } else print(...input.resources.map(({ kind, metadata }) => `${kind} ${metadata.name} is valid`));
-  return EXIT.done;
 }

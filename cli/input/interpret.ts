@@ -4,7 +4,8 @@ import { describeUnknownField } from "../../shared/model/fields.ts";
 import type { FieldPath } from "../../shared/model/issues.ts";
 import { isServerField } from "../../shared/model/metadata.ts";
 import { nearest } from "../../shared/text/suggest.ts";
-import { describeUnfilled, fillPlaceholders, type Variables } from "./placeholders.ts";
+import type { FileContext } from "./parse-resource.ts";
+import { describeUnfilled, fillPlaceholders } from "./placeholders.ts";
 import { type Field, type Tree, UNRENDERED_TEMPLATE } from "./tree.ts";
 
 type Schema = z.core.$ZodType;
@@ -72,13 +73,6 @@ export interface FieldMessage {
   line?: number;
 }
 
-interface InterpretOptions {
-  variables: Variables;
-  isSecret: boolean;
-  /** The file had bytes that were not UTF-8. */
-  hasInvalidBytes: boolean;
-}
-
 const MUST_BE_FILLED = new Set(["version", "excludeVersions", "channel", "kubernetes", "nodeSelector", "clusters"]);
 const HELM_EXPRESSION = /\{\{[^{}]*\.(Values|Release|Chart)\b/;
 
@@ -94,10 +88,10 @@ export class Interpreter {
   readonly warnings: FieldMessage[] = [];
   /** Each replaces the schema's message, if the schema refuses that field. */
   readonly hints: FieldMessage[] = [];
-  private readonly options: InterpretOptions;
+  private readonly options: FileContext & { isSecret: boolean };
 
-  constructor(options: InterpretOptions) {
-    this.options = options;
+  constructor(context: FileContext, isSecret: boolean) {
+    this.options = { ...context, isSecret };
   }
 
   value(tree: Tree, schema: Schema, path: FieldPath): unknown {

@@ -95,6 +95,7 @@ export function classify(tree: Tree): DocumentType {
 
 export interface FileContext {
   file: string;
+  /** The file had bytes that were not UTF-8. */
   hasInvalidBytes: boolean;
   variables: Variables;
   findings: Findings;
@@ -120,10 +121,10 @@ export function parseResource(
   schema: z.ZodType<Resource>,
   context: FileContext,
 ): Resource | undefined {
-  const { file, hasInvalidBytes, variables, findings } = context;
+  const { file, findings } = context;
   if (tree.size > MAX_RESOURCE_BYTES) throw new LimitExceeded("resourceSize", tree.line);
   const isSecret = kind === "Secret";
-  const interpreter = new Interpreter({ variables, hasInvalidBytes, isSecret });
+  const interpreter = new Interpreter(context, isSecret);
   const value = interpreter.value(tree, schema, []);
   const { problems, warnings, hints } = interpreter;
   if (Buffer.byteLength(JSON.stringify(value)) > MAX_RESOURCE_BYTES) throw new LimitExceeded("resourceSize", tree.line);

@@ -9,6 +9,8 @@ import { isKustomization, reportUnreadResources, skipOtherToolsFile, type Unread
 import { listSources } from "./sources.ts";
 import { lineOf, parseTrees, type Tree } from "./tree.ts";
 
+export type FileFlags = { file: string[]; set: string[] };
+
 export interface ReadResources {
   resources: Resource[];
   /** Each starts with its `file:line`. Control characters are not yet removed. */
@@ -106,17 +108,17 @@ export async function readResources({ files, set }: { files: string[]; set: stri
     }
   }
   unreadPaths.push(...subfolders.map((path) => ({ path })));
-  const hasUpgrade = [...found.values()].some(({ resource }) => resource.kind === "Upgrade");
+  const all = [...found.values()];
+  const hasUpgrade = all.some(({ resource }) => resource.kind === "Upgrade");
   await reportUnreadResources(unreadPaths, { files: names, hasUpgrade }, findings);
 
-  for (const next of found.values()) await reportInvalidChecks(next, findings);
+  for (const next of all) await reportInvalidChecks(next, findings);
 
   const warnings = findings.finish();
   if (found.size === 0) {
     const given = files.map((file) => (file === "-" ? "stdin" : file)).join(", ");
     findings.fail(`${given}: no resources found; fleetroll reads Plans, Secrets, Clusters and Upgrades`);
   }
-  const all = [...found.values()];
   return {
     resources: all.map(({ resource }) => resource),
     warnings,

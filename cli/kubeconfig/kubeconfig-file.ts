@@ -17,7 +17,8 @@ export interface Entry {
   file: string;
   /** The base of its relative paths. */
   folder: string;
-  placeOf(...path: YamlPath): string;
+  placeOf(key: string): string;
+  error(key: string, problem: string): UserError;
   parse<T>(schema: z.ZodType<T>): T;
 }
 
@@ -67,11 +68,13 @@ export function parseKubeconfig(text: string, file: string): Kubeconfig {
         const place = yaml.placeOf([`${field}s`, index, "name"]);
         throw new UserError(`${place}: a second ${field} is named ${JSON.stringify(name)}. Rename one of them.`);
       }
+      const placeOf = (key: string): string => yaml.placeOf([...path, key]);
       entries.set(name, {
         name,
         file,
         folder: dirname(resolve(file)),
-        placeOf: (...inner) => yaml.placeOf([...path, ...inner]),
+        placeOf,
+        error: (key, problem) => new UserError(`${placeOf(key)}: ${key} ${problem}.`),
         parse: (schema) => parseAt(yaml, path, item[field] ?? {}, schema),
       });
     }

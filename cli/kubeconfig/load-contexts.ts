@@ -112,10 +112,8 @@ function describeUnknown(kind: string, name: string, known: string[]): string {
 }
 
 function quoted(names: string[]): string {
-  return listOf(
-    names.map((name) => JSON.stringify(name)),
-    8,
-  );
+  const inQuotes = names.map((name) => JSON.stringify(name));
+  return listOf(inQuotes, 8);
 }
 
 /** Files that are commonly found beside kubeconfigs. */

@@ -1,7 +1,6 @@
 import { resolve, sep } from "node:path";
 import { newClusters, newUsers } from "@kubernetes/client-node/dist/config_types.js";
 import { z } from "zod";
-import { UserError } from "../../shared/errors.ts";
 import { type Credential, credentialSchema, type ExecPlugin, type OidcLogin } from "../../shared/model/credential.ts";
 import { describeFileError, type Entry, readText } from "./kubeconfig-file.ts";
 
@@ -71,14 +70,10 @@ export async function toCredential(cluster: Entry, user: Entry | undefined): Pro
   return credentialSchema.parse(JSON.parse(JSON.stringify(credential)));
 }
 
-function fieldError(entry: Entry, field: string, problem: string): UserError {
-  return new UserError(`${entry.placeOf(field)}: ${field} ${problem}.`);
-}
-
 function parseField<T>(entry: Entry, field: string, schema: z.ZodType<T>, value: unknown): T {
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data;
-  throw fieldError(entry, field, parsed.error.issues[0]?.message ?? "is not valid");
+  throw entry.error(field, parsed.error.issues[0]?.message ?? "is not valid");
 }
 
 async function readCluster(entry: Entry, fields: ClusterFields): Promise<Credential> {
@@ -89,8 +84,7 @@ async function readCluster(entry: Entry, fields: ClusterFields): Promise<Credent
   const certificateAuthority = await readPem(entry, "certificate-authority", caData, caFile);
   const insecure = skipTLSVerify || undefined;
   if (insecure && certificateAuthority) {
-    throw fieldError(
-      entry,
+    throw entry.error(
       "insecure-skip-tls-verify",
       "contradicts the certificate authority beside it. Remove one of them",
     );
@@ -109,14 +103,13 @@ async function readUser(entry: Entry, cluster: ClusterFields): Promise<Partial<C
   // The library would read `token-file` now, and only once. Such tokens rotate.
   const [user] = newUsers([{ name: "user", user: { ...fields, "token-file": undefined } }]);
   const { token, username, password = "", impersonateUser: as, certData, certFile, keyData, keyFile } = user ?? {};
-  if (token && REDACTIONS.includes(token)) throw fieldError(entry, "token", REDACTED);
+  if (token && REDACTIONS.includes(token)) throw entry.error("token", REDACTED);
   const clientCertificate = await readPem(entry, "client-certificate", certData, certFile);
   const clientKey = clientCertificate && (await readPem(entry, "client-key", keyData, keyFile));
-  if (clientCertificate && !clientKey)
-    throw fieldError(entry, "client-key", "is missing; a client certificate needs it");
+  if (clientCertificate && !clientKey) throw entry.error("client-key", "is missing; a client certificate needs it");
   // Ignoring these would act with more rights than the file's author meant to give.
   const narrowing = (["as-uid", "as-groups", "as-user-extra"] as const).find((field) => isGiven(fields[field]));
-  if (narrowing && !as) throw fieldError(entry, narrowing, "needs a user to impersonate. Add the field as");
+  if (narrowing && !as) throw entry.error(narrowing, "needs a user to impersonate. Add the field as");
 
   const tokenFile = fields.tokenFile ?? fields["token-file"];
   const extra = fields["as-user-extra"];
@@ -151,17 +144,13 @@ async function toOidcLogin(entry: Entry, provider: UserFields["auth-provider"]):
   if (!provider) return undefined;
   if (provider.name !== "oidc") {
     const remedy = "Fetch a new kubeconfig, which uses an exec plugin such as gke-gcloud-auth-plugin or kubelogin";
-    throw fieldError(
-      entry,
-      "auth-provider",
-      `${JSON.stringify(provider.name)} has been removed from Kubernetes. ${remedy}`,
-    );
+    throw entry.error("auth-provider", `${JSON.stringify(provider.name)} has been removed from Kubernetes. ${remedy}`);
   }
   const config = provider.config ?? {};
   const ca = "idp-certificate-authority";
   const issuer = config["idp-issuer-url"];
   if (issuer && !(URL.canParse(issuer) && /^https?:\/\//.test(issuer))) {
-    throw fieldError(entry, "auth-provider", "needs an idp-issuer-url that starts with https://");
+    throw entry.error("auth-provider", "needs an idp-issuer-url that starts with https://");
   }
   return {
     issuer,
@@ -177,25 +166,23 @@ async function toOidcLogin(entry: Entry, provider: UserFields["auth-provider"]):
 /** Takes `data`, from `<field>-data`, or else reads `file`, from `<field>`. */
 async function readPem(entry: Entry, field: string, data?: string, file?: string): Promise<string | undefined> {
   if (data) {
-    if (REDACTIONS.includes(data)) throw fieldError(entry, `${field}-data`, REDACTED);
+    if (REDACTIONS.includes(data)) throw entry.error(`${field}-data`, REDACTED);
     const pem = isPem(data) ? data : Buffer.from(data, "base64").toString();
     if (isPem(pem)) return pem;
-    throw fieldError(entry, `${field}-data`, "is not a whole PEM file in base64. Copy it again");
+    throw entry.error(`${field}-data`, "is not a whole PEM file in base64. Copy it again");
   }
   if (!file) return undefined;
   // A key that was pasted here by mistake must not be shown as a path.
-  if (/^LS0tLS1|-----BEGIN/.test(file))
-    throw fieldError(entry, field, `must name a file. Put its content in ${field}-data`);
+  if (/^LS0tLS1|-----BEGIN/.test(file)) throw entry.error(field, `must name a file. Put its content in ${field}-data`);
   const path = resolve(entry.folder, file);
   const pem = await readText(path).catch((error: unknown) => {
-    throw fieldError(
-      entry,
+    throw entry.error(
       field,
       `names ${path}, which ${describeFileError(error)}. Correct the path, or use ${field}-data`,
     );
   });
   if (isPem(pem)) return pem;
-  throw fieldError(entry, field, `names ${path}, which is not a PEM file. Correct the path`);
+  throw entry.error(field, `names ${path}, which is not a PEM file. Correct the path`);
 }
 
 function isPem(text: string): boolean {

@@ -23,12 +23,9 @@ export interface Login {
 
 /** Leaves only RFC 3986's unreserved characters, so that a signer and a server cannot read a URL in two ways. */
 export function strictlyEncoded(text: string): string {
-  return [...Buffer.from(text)]
-    .map((byte) => {
-      const character = String.fromCharCode(byte);
-      return /[\w.~-]/.test(character) ? character : `%${byte.toString(16).toUpperCase().padStart(2, "0")}`;
-    })
-    .join("");
+  // Through UTF-8, since half a surrogate pair cannot be percent-encoded.
+  const encoded = encodeURIComponent(Buffer.from(text).toString());
+  return encoded.replaceAll(/[!'()*]/g, (character) => `%${character.charCodeAt(0).toString(16).toUpperCase()}`);
 }
 
 export function tokenLogin(server: string, given: string | undefined): Login {

@@ -11,7 +11,7 @@ import { type Display, openDisplay } from "./display.ts";
 /** However short `--timeout` is, a pipeline gets this long for its first answer. */
 export const FIRST_ANSWER_MS = 2 * SECOND;
 
-export interface TimeoutOptions {
+interface TimeoutOptions {
   /** Epoch milliseconds. */
   deadline?: number;
   /** The call gets at least this long, even past the deadline. */

@@ -43,7 +43,7 @@ function describeCommand(command: Command, prefix = ""): string[] {
 }
 
 export function commandsPage(): string {
-  const program = createProgram(() => {});
+  const program = createProgram();
   const groups = new Set(program.commands.map((command) => command.helpGroup()));
   return page("Commands", "cli/program.ts", [
     "[The command line](command-line.md) covers what the commands share: the home, runs, output and exit codes.",

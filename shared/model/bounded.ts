@@ -17,7 +17,7 @@ export function list<T>(item: z.ZodType<T>, maxItems = Number.POSITIVE_INFINITY)
   });
 }
 
-export function isObject(data: unknown): data is object {
+export function isObject(data: unknown): data is Record<string, unknown> {
   return typeof data === "object" && data !== null && !Array.isArray(data);
 }
 

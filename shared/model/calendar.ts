@@ -2,7 +2,7 @@ import * as z from "zod";
 import { nearest } from "../text/suggest.ts";
 import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
-import { closedObject, described, durationOfAtLeast, nonEmptyString, refuse } from "./fields.ts";
+import { closedObject, described, durationOfAtLeast, nonEmptyString, optional, refuse } from "./fields.ts";
 import { refinedString } from "./names.ts";
 
 /** ICU knows more three-letter zones than IANA does, and they mislead: its BST is Bangladesh. */
@@ -105,41 +105,38 @@ export const timeOfDaySchema = refinedString(
   "is not a time of day; write one like 21:30 or 9:30pm, from 00:00 to 23:59:59",
 );
 
-export const instantSchema = z
-  .string()
-  .overwrite(asRfc3339)
-  .pipe(
-    refinedString(isInstant, "is not an instant; write YYYY-MM-DDThh:mm:ssZ, or an offset such as +01:00 for the Z"),
-  );
+function timeSchema(test: (text: string) => boolean, complaint: string): z.ZodType<string, string> {
+  return z.string().overwrite(asRfc3339).pipe(refinedString(test, complaint));
+}
+
+export const instantSchema = timeSchema(
+  isInstant,
+  "is not an instant; write YYYY-MM-DDThh:mm:ssZ, or an offset such as +01:00 for the Z",
+);
 
 /** Opens at `start` on each of `days`, or on every day without them. */
 export const windowSchema = closedObject({
-  days: described(
-    z.array(daySchema).min(1, "is empty, so the window would never open; leave it out for every day").optional(),
+  days: optional(
+    z.array(daySchema).min(1, "is empty, so the window would never open; leave it out for every day"),
     "The days on which it opens, such as `sat`. Without it, every day.",
   ),
   start: described(timeOfDaySchema, "A time of day, such as `22:00`."),
   duration: described(durationOfAtLeast(SECOND), "Elapsed time, which may cross midnight."),
-  timeZone: described(timeZoneSchema.optional(), "Without it, each cluster's own."),
+  timeZone: optional(timeZoneSchema, "Without it, each cluster's own."),
 });
 
-const freezeEdgeSchema = z
-  .string()
-  .overwrite(asRfc3339)
-  .pipe(
-    refinedString(
-      (text) => isDate(text) || isInstant(text),
-      "is not a date; write YYYY-MM-DD, or an instant as YYYY-MM-DDThh:mm:ssZ",
-    ),
-  );
+const freezeEdgeSchema = timeSchema(
+  (text) => isDate(text) || isInstant(text),
+  "is not a date; write YYYY-MM-DD, or an instant as YYYY-MM-DDThh:mm:ssZ",
+);
 
 /** Two whole days, both included, or two instants. */
 export const freezeSchema = closedObject({
-  name: described(nonEmptyString.optional(), "For an `override` to refer to."),
+  name: optional(nonEmptyString, "For an `override` to refer to."),
   from: described(freezeEdgeSchema, "The first day, in quotes, or an instant."),
   to: described(freezeEdgeSchema, "The last day, which is included, or an instant."),
-  timeZone: described(timeZoneSchema.optional(), "Without it, each cluster's own."),
-  reason: described(z.string().optional(), "Shown while the freeze holds."),
+  timeZone: optional(timeZoneSchema, "Without it, each cluster's own."),
+  reason: optional(z.string(), "Shown while the freeze holds."),
 }).superRefine(({ from, to }, context) => {
   if (context.issues.length > 0) return;
   if (isDate(from) !== isDate(to))

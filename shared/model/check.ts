@@ -1,7 +1,15 @@
 import * as z from "zod";
 import { quoted } from "../text/wording.ts";
 import { SECOND } from "../time/clock.ts";
-import { closedObject, described, durationOfAtLeast, httpUrlSchema, nonEmptyString, requireOneOf } from "./fields.ts";
+import {
+  closedObject,
+  described,
+  durationOfAtLeast,
+  httpUrlSchema,
+  nonEmptyString,
+  optional,
+  requireOneOf,
+} from "./fields.ts";
 import { objectNameSchema, refinedString, shortNameSchema } from "./names.ts";
 import { isSecretKind } from "./permissions.ts";
 
@@ -70,8 +78,8 @@ const KINDS = kindsSchema.keyof().options;
 export const checkSchema = closedObject({
   name: described(shortNameSchema, "Unique in the Upgrade."),
   ...kindsSchema.partial().shape,
-  secret: described(objectNameSchema.optional(), "An applied Secret with the login."),
-  timeout: described(durationOfAtLeast(SECOND).optional(), "How long it may fail after a node or in a soak.", "10m"),
+  secret: optional(objectNameSchema, "An applied Secret with the login."),
+  timeout: optional(durationOfAtLeast(SECOND), "How long it may fail after a node or in a soak.", "10m"),
 }).superRefine((check, context) => requireOneOf(context, check, KINDS));
 
 /** Reads which of several alternative fields a parsed object has, and that field's value. */

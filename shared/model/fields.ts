@@ -15,6 +15,11 @@ export function described<Schema extends z.ZodType>(schema: Schema, description:
   return own;
 }
 
+/** As `described`, for a field that may be left out. */
+export function optional<T extends z.ZodType>(schema: T, description: string, byDefault?: string): z.ZodOptional<T> {
+  return described(schema.optional(), description, byDefault);
+}
+
 export function describeUnknownField(field: string, known: readonly string[]): string {
   const meant = nearest(field, known);
   const remedy = meant === undefined ? `the fields here are ${known.join(", ")}` : `did you mean "${meant}"?`;

@@ -6,9 +6,9 @@ import { CHANNEL_NAMES, isChannelName } from "./channel.ts";
 import { DISTRIBUTION_NAMES, type DistributionName, distributionNamed } from "./distributions.ts";
 import {
   closedObject,
-  described,
   durationOfAtLeast,
   httpUrlSchema,
+  optional,
   refuse,
   requireOneOf,
   scalarOrMap,
@@ -72,39 +72,38 @@ const binariesSchema = httpUrlSchema
   .refine((text) => !/[?#]/.test(text), "has a ? or a #, but paths are added to its end; name the mirror's folder");
 
 const fieldsSchema = closedObject({
-  channel: described(
-    perDistribution(textCheckedBy(problemWithChannel), "stable").optional(),
+  channel: optional(
+    perDistribution(textCheckedBy(problemWithChannel), "stable"),
     "`stable`, `latest`, `testing`, a minor such as `v1.34`, or a URL; or a map of these by distribution.",
   ),
-  version: described(
-    perDistribution(versionSchema, "v1.34.3").optional(),
+  version: optional(
+    perDistribution(versionSchema, "v1.34.3"),
     "Instead of `channel`: a release such as `v1.34.3`, or a map of releases by distribution.",
   ),
-  via: described(
-    z.array(versionSchema).min(1, "is empty; leave it out to stop at each minor's newest patch").optional(),
+  via: optional(
+    z.array(versionSchema).min(1, "is empty; leave it out to stop at each minor's newest patch"),
     "The stops on the way to the target, oldest first. Without it, each is its minor's newest patch.",
   ),
-  registry: described(registrySchema.optional(), "A mirror of Docker Hub, for the Jobs' images."),
-  binaries: described(
-    binariesSchema.optional(),
+  registry: optional(registrySchema, "A mirror of Docker Hub, for the Jobs' images."),
+  binaries: optional(
+    binariesSchema,
     "A mirror of kubeadm, kubelet and kubectl. It cannot have a login or a query.",
     "https://dl.k8s.io/release",
   ),
-  patches: described(
+  patches: optional(
     z
       .string()
-      .regex(/^\/\P{Cc}*$/u, "is not an absolute path; name a folder on the nodes, like /etc/kubernetes/patches")
-      .optional(),
+      .regex(/^\/\P{Cc}*$/u, "is not an absolute path; name a folder on the nodes, like /etc/kubernetes/patches"),
     "kubeadm's `--patches`: an absolute path on every node.",
   ),
-  snapshot: described(z.boolean().optional(), "Saves the datastore before each minor's first server.", "true"),
-  jobTimeout: described(
-    durationOfAtLeast(SECOND).optional(),
+  snapshot: optional(z.boolean(), "Saves the datastore before each minor's first server.", "true"),
+  jobTimeout: optional(
+    durationOfAtLeast(SECOND),
     "The deadline of each Job. On k3s and RKE2 it includes the kubelet's restart.",
     "30m",
   ),
-  image: described(
-    z.string().refine(isImage, "is not an image; write one like registry.example.com/busybox:1.37").optional(),
+  image: optional(
+    z.string().refine(isImage, "is not an image; write one like registry.example.com/busybox:1.37"),
     "Runs fleetroll's own scripts. It needs busybox's applets.",
     "busybox:1.37",
   ),

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { isObject } from "./bounded.ts";
 import { closedObject } from "./fields.ts";
 import { dnsLabelSchema, isLabelKey, labelsSchema, refinedString, shortNameSchema } from "./names.ts";
 
@@ -20,21 +21,17 @@ export const SERVER_METADATA = new Set([
   "uid",
 ]);
 
-function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 export function isServerField([first, second, ...deeper]: readonly (string | number)[]): boolean {
   return first === "status" || (first === "metadata" && deeper.length === 0 && SERVER_METADATA.has(String(second)));
 }
 
 /** Drops what `kubectl get` adds to a resource. The last-applied annotation of a Secret repeats its values. */
 export function withoutServerFields(resource: unknown): unknown {
-  if (!isRecord(resource)) return resource;
+  if (!isObject(resource)) return resource;
   const { status: _status, ...rest } = resource;
-  if (!isRecord(rest.metadata)) return rest;
+  if (!isObject(rest.metadata)) return rest;
   const metadata = Object.fromEntries(Object.entries(rest.metadata).filter(([key]) => !SERVER_METADATA.has(key)));
-  if (isRecord(metadata.annotations) && LAST_APPLIED in metadata.annotations) {
+  if (isObject(metadata.annotations) && LAST_APPLIED in metadata.annotations) {
     const { [LAST_APPLIED]: _applied, ...annotations } = metadata.annotations;
     if (Object.keys(annotations).length > 0) metadata.annotations = annotations;
     else delete metadata.annotations;

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { endpointSchema, kindReader } from "./check.ts";
-import { closedObject, described, requireOneOf } from "./fields.ts";
+import { closedObject, described, optional, requireOneOf } from "./fields.ts";
 import { objectNameSchema } from "./names.ts";
 
 export const NOTIFY_EVENTS = [
@@ -30,9 +30,9 @@ const KINDS = kindsSchema.keyof().options;
 
 export const notificationSchema = closedObject({
   ...kindsSchema.partial().shape,
-  secret: described(objectNameSchema.optional(), "An applied Secret with the webhook's signing key."),
-  events: described(
-    z.array(z.enum(NOTIFY_EVENTS)).optional(),
+  secret: optional(objectNameSchema, "An applied Secret with the webhook's signing key."),
+  events: optional(
+    z.array(z.enum(NOTIFY_EVENTS)),
     "The events to send.",
     "[Failed, Stalled, ApprovalNeeded, CredentialExpiring]",
   ),

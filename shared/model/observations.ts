@@ -187,7 +187,9 @@ const requirement = z.object({ key: name, operator: name, values: list(longText)
 const requirements = list(requirement).optional();
 const placement = z.object({
   nodeSelector: labels.optional(),
+  /** Of its required node affinity. A node must meet one of them. */
   nodeTerms: list(z.object({ matchExpressions: requirements, matchFields: requirements })).optional(),
+  /** An empty key or effect stands for any, and so does an absent value. */
   tolerations: list(z.object({ key: name, value: name.optional(), effect: name })).optional(),
 });
 

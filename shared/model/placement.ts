@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Labels } from "./labels.ts";
+import type { PodView } from "./observations.ts";
 
 const requirementSchema = z.object({ key: z.string(), operator: z.string(), values: z.array(z.string()).optional() });
 export type NodeRequirement = z.infer<typeof requirementSchema>;
@@ -11,17 +11,6 @@ export const nodeTermSchema = z.object({
 });
 export type NodeTerm = z.infer<typeof nodeTermSchema>;
 
-/** An empty key or effect stands for any, and so does an absent value. */
-export interface Toleration {
-  key: string;
-  value?: string;
-  effect: string;
-}
-
 /** What a pod's spec says about the nodes that can take it. */
-export interface Placement {
-  nodeSelector?: Labels;
-  /** Of its required node affinity. A node must meet one of them. */
-  nodeTerms?: NodeTerm[];
-  tolerations?: Toleration[];
-}
+export type Placement = NonNullable<PodView["placement"]>;
+export type Toleration = NonNullable<Placement["tolerations"]>[number];

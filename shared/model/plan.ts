@@ -10,6 +10,7 @@ import {
   missingMessage,
   NOT_A_GO_DURATION,
   nonEmptyString,
+  optional,
   refuse,
   refuseRepeats,
 } from "./fields.ts";
@@ -27,7 +28,7 @@ import {
 import { envFromSchema, envVarSchema, securityContextSchema, tolerationSchema } from "./pod-fields.ts";
 import { recipeSchema } from "./recipe.ts";
 import { exampleBuilds } from "./release.ts";
-import { selectorSchema } from "./selector.ts";
+import { requiredSelector, selectorSchema } from "./selector.ts";
 import { parseVersion } from "./version.ts";
 
 export const KUBERNETES_ANNOTATION = "fleetroll/kubernetes";
@@ -39,11 +40,11 @@ const containerSchema = z.object({
     refinedString(isImage, 'is not an image; write one like registry.example.com/name:tag, with "-" for "+" in a tag'),
     "Without a tag or digest, it gets the version as its tag, with `-` for `+`.",
   ),
-  command: described(z.array(z.string()).optional(), "As in a pod."),
-  args: described(z.array(z.string()).optional(), "As in a pod."),
-  envs: described(z.array(envVarSchema).optional(), "What a pod calls `env`."),
-  envFrom: described(z.array(envFromSchema).optional(), "As in a pod."),
-  volumes: described(
+  command: optional(z.array(z.string()), "As in a pod."),
+  args: optional(z.array(z.string()), "As in a pod."),
+  envs: optional(z.array(envVarSchema), "What a pod calls `env`."),
+  envFrom: optional(z.array(envFromSchema), "As in a pod."),
+  volumes: optional(
     z
       .array(
         z.object({
@@ -52,12 +53,11 @@ const containerSchema = z.object({
           destination: described(nonEmptyString, "The path in the container."),
         }),
       )
-      .superRefine(refuseRepeats)
-      .optional(),
+      .superRefine(refuseRepeats),
     "Writable host paths. `prepare` can mount only those that `upgrade` has.",
   ),
-  securityContext: described(
-    securityContextSchema.optional(),
+  securityContext: optional(
+    securityContextSchema,
     "As in a pod. It replaces the default, so repeat `privileged: true` if you need it.",
   ),
 });
@@ -75,30 +75,16 @@ const drainTimeoutSchema = z.union([z.int(), z.string()]).superRefine((timeout, 
 
 export const drainSchema = z
   .object({
-    timeout: described(
-      drainTimeoutSchema.optional(),
-      "A duration. A bare number is nanoseconds. Without it, there is no limit.",
-    ),
-    gracePeriod: described(z.int32().optional(), "Seconds for a pod to stop. Without it, each pod's own."),
-    ignoreDaemonSets: described(z.boolean().optional(), "With `false`, a DaemonSet's pod fails the drain.", "true"),
-    deleteEmptydirData: described(
-      z.boolean().optional(),
-      "With `false`, a pod with an `emptyDir` fails the drain.",
-      "true",
-    ),
-    deleteLocalData: described(z.boolean().optional(), "The older name of `deleteEmptydirData`. Give only one."),
-    force: described(
-      z.boolean().optional(),
-      "Removes pods that have no controller. Otherwise one fails the drain.",
-      "false",
-    ),
-    disableEviction: described(z.boolean().optional(), "Deletes pods, which ignores disruption budgets.", "false"),
-    skipWaitForDeleteTimeout: described(
-      z.int().optional(),
-      "Seconds after which a deleted pod is no longer waited for.",
-    ),
-    podSelector: described(
-      selectorSchema.optional(),
+    timeout: optional(drainTimeoutSchema, "A duration. A bare number is nanoseconds. Without it, there is no limit."),
+    gracePeriod: optional(z.int32(), "Seconds for a pod to stop. Without it, each pod's own."),
+    ignoreDaemonSets: optional(z.boolean(), "With `false`, a DaemonSet's pod fails the drain.", "true"),
+    deleteEmptydirData: optional(z.boolean(), "With `false`, a pod with an `emptyDir` fails the drain.", "true"),
+    deleteLocalData: optional(z.boolean(), "The older name of `deleteEmptydirData`. Give only one."),
+    force: optional(z.boolean(), "Removes pods that have no controller. Otherwise one fails the drain.", "false"),
+    disableEviction: optional(z.boolean(), "Deletes pods, which ignores disruption budgets.", "false"),
+    skipWaitForDeleteTimeout: optional(z.int(), "Seconds after which a deleted pod is no longer waited for."),
+    podSelector: optional(
+      selectorSchema,
       "Drains only these. Pods labelled `upgrade.cattle.io/controller` always stay.",
     ),
   })
@@ -109,10 +95,7 @@ export const drainSchema = z
   });
 
 const planWindowSchema = z.object({
-  days: described(
-    z.array(daySchema).optional(),
-    'Such as `sat`, or `"0"` for Sunday. Without days, the window never opens.',
-  ),
+  days: optional(z.array(daySchema), 'Such as `sat`, or `"0"` for Sunday. Without days, the window never opens.'),
   startTime: described(timeOfDaySchema, "Such as `21`, `21:30`, `21:30:15` or `9:30pm`."),
   endTime: described(timeOfDaySchema, "In the same form. Both times are included."),
   timeZone: described(emptyAsAbsent(timeZoneSchema), "An IANA name.", "UTC"),
@@ -120,17 +103,13 @@ const planWindowSchema = z.object({
 
 const secretMountSchema = z.object({
   name: described(objectNameSchema, "A Secret in the Plan's namespace."),
-  path: described(
-    z.string().optional(),
+  path: optional(
+    z.string(),
     "Where it is mounted, read-only; by default its name. A relative path is under `/run/system-upgrade/secrets/`.",
   ),
-  ignoreUpdates: described(
-    z.boolean().optional(),
-    "Lets the Secret be absent, and leaves it out of the hash.",
-    "false",
-  ),
-  defaultMode: described(
-    z.int().min(0).max(0o777, "is too large for a file mode; write octal with its 0, like 0755").optional(),
+  ignoreUpdates: optional(z.boolean(), "Lets the Secret be absent, and leaves it out of the hash.", "false"),
+  defaultMode: optional(
+    z.int().min(0).max(0o777, "is too large for a file mode; write octal with its 0, like 0755"),
     "The files' mode.",
     "0644",
   ),
@@ -156,12 +135,7 @@ const planSpecSchema = z
       "Nodes in progress at once. With 0 the Plan waits.",
     ),
     nodeSelector: described(
-      z
-        .custom<z.input<typeof selectorSchema>>(
-          (selector) => selector !== undefined,
-          "is missing, so no node would be selected; add one, or nodeSelector: {} for every node",
-        )
-        .pipe(selectorSchema),
+      requiredSelector("is missing, so no node would be selected; add one, or nodeSelector: {} for every node"),
       "The nodes to run on. `{}` selects all.",
     ),
     version: described(emptyAsAbsent(versionSchema), "The target. With `-` for `+`, it must be a valid label value."),
@@ -173,40 +147,37 @@ const planSpecSchema = z
       emptyAsAbsent(objectNameSchema),
       "The pod's account. Without it, the namespace's default.",
     ),
-    secrets: described(z.array(secretMountSchema).optional(), "Secrets to mount."),
-    tolerations: described(
-      z.array(tolerationSchema).optional(),
-      "Passed on, but not needed: the pod tolerates every taint.",
-    ),
-    exclusive: described(
-      z.boolean().optional(),
+    secrets: optional(z.array(secretMountSchema), "Secrets to mount."),
+    tolerations: optional(z.array(tolerationSchema), "Passed on, but not needed: the pod tolerates every taint."),
+    exclusive: optional(
+      z.boolean(),
       "Keeps its pod off a node that has another exclusive Plan's, of any controller.",
       "false",
     ),
-    window: described(planWindowSchema.optional(), "When a node may start. Without it, at any time."),
-    jobActiveDeadlineSecs: described(
-      z.int().optional(),
+    window: optional(planWindowSchema, "When a node may start. Without it, at any time."),
+    jobActiveDeadlineSecs: optional(
+      z.int(),
       "For a Job with all its pods. 0 is no deadline, and a negative number is the default.",
       "900",
     ),
-    imagePullSecrets: described(
-      z.array(z.object({ name: described(nonEmptyString, "A Secret in the Plan's namespace.") })).optional(),
+    imagePullSecrets: optional(
+      z.array(z.object({ name: described(nonEmptyString, "A Secret in the Plan's namespace.") })),
       "As in a pod.",
     ),
     priorityClassName: described(emptyAsAbsent(objectNameSchema), "As in a pod."),
-    postCompleteDelay: described(
-      refinedString(isGoDuration, NOT_A_GO_DURATION).optional(),
+    postCompleteDelay: optional(
+      refinedString(isGoDuration, NOT_A_GO_DURATION),
       "How long to wait after the Job before verifying the node, as for a late reboot.",
       "0s",
     ),
-    postCompleteLabels: described(
-      z.record(labelKeySchema, completeLabelSchema).optional(),
+    postCompleteLabels: optional(
+      z.record(labelKeySchema, completeLabelSchema),
       "For a finished node. Values can use `$(LATEST_VERSION)` and `$(LATEST_HASH)`, and are cut to 63 characters.",
     ),
-    prepare: described(containerSchema.optional(), "A container that runs in a Job of its own, before the cordon."),
-    cordon: described(z.boolean().optional(), "Cordons the node until it has succeeded.", "false"),
-    drain: described(
-      drainSchema.optional(),
+    prepare: optional(containerSchema, "A container that runs in a Job of its own, before the cordon."),
+    cordon: optional(z.boolean(), "Cordons the node until it has succeeded.", "false"),
+    drain: optional(
+      drainSchema,
       "Cordons and drains the node. `{}` is enough, and `cordon: false` does not turn it off.",
     ),
     upgrade: described(containerSchema, "The container that does the work."),

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { SecretContent } from "./actions.ts";
-import { described } from "./fields.ts";
+import { optional } from "./fields.ts";
 import { labelledShape, namespaceSchema, withoutServerFields } from "./metadata.ts";
 import { objectNameSchema } from "./names.ts";
 
@@ -32,10 +32,10 @@ export const secretSchema = z.preprocess(
     apiVersion: z.literal("v1"),
     kind: z.literal("Secret"),
     metadata: z.object({ name: objectNameSchema, namespace: namespaceSchema, ...labelledShape }),
-    type: described(z.string().optional(), "As in Kubernetes.", "Opaque"),
-    immutable: described(z.boolean().optional(), "As in Kubernetes."),
-    data: described(z.record(keySchema, base64Schema).optional(), "Values in base64."),
-    stringData: described(z.record(keySchema, z.string()).optional(), "Values as text. They win over `data`."),
+    type: optional(z.string(), "As in Kubernetes.", "Opaque"),
+    immutable: optional(z.boolean(), "As in Kubernetes."),
+    data: optional(z.record(keySchema, base64Schema), "Values in base64."),
+    stringData: optional(z.record(keySchema, z.string()), "Values as text. They win over `data`."),
   }),
 );
 

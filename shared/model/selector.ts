@@ -27,3 +27,7 @@ export const selectorSchema = closedObject({
 });
 
 export type Selector = z.output<typeof selectorSchema>;
+
+export function requiredSelector(ifMissing: string): z.ZodType<Selector, Selector> {
+  return z.custom<Selector>((selector) => selector !== undefined, ifMissing).pipe(selectorSchema);
+}

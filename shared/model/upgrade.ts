@@ -12,6 +12,7 @@ import {
   durationOfAtLeast,
   durationSchema,
   nonEmptyString,
+  optional,
   refuse,
   refuseRepeats,
   requireOneOf,
@@ -23,7 +24,7 @@ import { shortNameSchema } from "./names.ts";
 import { notificationSchema, notifierKindOf } from "./notification.ts";
 import { drainSchema } from "./plan.ts";
 import { IGNORABLE, type Reason } from "./reasons.ts";
-import { selectorSchema } from "./selector.ts";
+import { requiredSelector, selectorSchema } from "./selector.ts";
 
 function amountOfAtLeast(least: number): z.ZodUnion<readonly [z.ZodInt, z.ZodString]> {
   return z
@@ -53,75 +54,69 @@ const cronSchema = z.string().superRefine((cron, context) => {
 });
 
 const scheduleSchema = closedObject({
-  cron: described(cronSchema.optional(), "Ticks at these times, such as `0 2 * * sat`. Give this or `at`."),
-  at: described(instantSchema.optional(), "Ticks once, such as at `2027-01-09T02:00:00Z`."),
-  timeZone: described(timeZoneSchema.optional(), "The zone of `cron`. No cluster's zone applies.", "UTC"),
-  repeat: described(z.boolean().optional(), "Runs the Plans again at every tick. Not with `kubernetes`.", "false"),
+  cron: optional(cronSchema, "Ticks at these times, such as `0 2 * * sat`. Give this or `at`."),
+  at: optional(instantSchema, "Ticks once, such as at `2027-01-09T02:00:00Z`."),
+  timeZone: optional(timeZoneSchema, "The zone of `cron`. No cluster's zone applies.", "UTC"),
+  repeat: optional(z.boolean(), "Runs the Plans again at every tick. Not with `kubernetes`.", "false"),
 }).superRefine((schedule, context) => requireOneOf(context, schedule, ["cron", "at"]));
 
 const overrideSchema = closedObject({
-  freezes: described(z.array(nonEmptyString).optional(), "The names of the freezes to lift."),
-  windows: described(z.boolean().optional(), "Lifts every window: the Upgrade's, Cluster's and Plan's.", "false"),
+  freezes: optional(z.array(nonEmptyString), "The names of the freezes to lift."),
+  windows: optional(z.boolean(), "Lifts every window: the Upgrade's, Cluster's and Plan's.", "false"),
   until: described(instantSchema, "The instant at which the override ends."),
   reason: described(nonEmptyString, "Goes into the audit trail."),
 });
 
 const stageSchema = closedObject({
   name: described(shortNameSchema, "Unique in the Upgrade."),
-  clusters: described(selectorSchema.optional(), "Without it, the stage takes all clusters that are left."),
-  approval: described(z.boolean().optional(), "Starts the stage only after `fleetroll approve`.", "false"),
-  optional: described(z.boolean().optional(), "Lets the stage pass with no cluster at the target.", "false"),
-  concurrency: described(amountOfAtLeast(1).optional(), "Clusters in progress at once, or a percentage.", "1"),
-  maxFailures: described(amountOfAtLeast(0).optional(), "Failed clusters to tolerate, or a percentage.", "0"),
-  maxUnreachable: described(amountOfAtLeast(0).optional(), "Unreachable clusters to defer, or a percentage.", "0"),
-  soak: described(durationSchema.optional(), "How long the stage must stay healthy after its last cluster."),
+  clusters: optional(selectorSchema, "Without it, the stage takes all clusters that are left."),
+  approval: optional(z.boolean(), "Starts the stage only after `fleetroll approve`.", "false"),
+  optional: optional(z.boolean(), "Lets the stage pass with no cluster at the target.", "false"),
+  concurrency: optional(amountOfAtLeast(1), "Clusters in progress at once, or a percentage.", "1"),
+  maxFailures: optional(amountOfAtLeast(0), "Failed clusters to tolerate, or a percentage.", "0"),
+  maxUnreachable: optional(amountOfAtLeast(0), "Unreachable clusters to defer, or a percentage.", "0"),
+  soak: optional(durationSchema, "How long the stage must stay healthy after its last cluster."),
 });
 
 const roleStrategySchema = closedObject({
-  concurrency: described(amountOfAtLeast(1).optional(), "Nodes at once, or a percentage. Quorum limits servers.", "1"),
-  drain: described(
-    scalarOrMap(z.boolean(), drainSchema.strict(), "must be true, false, or a map like {timeout: 10m}").optional(),
+  concurrency: optional(amountOfAtLeast(1), "Nodes at once, or a percentage. Quorum limits servers.", "1"),
+  drain: optional(
+    scalarOrMap(z.boolean(), drainSchema.strict(), "must be true, false, or a map like {timeout: 10m}"),
     "`false` only cordons, and is the default for a cluster's only node. A map gives the options.",
     "true",
   ),
 });
 
 const ignoredPodsSchema = closedObject({
-  namespace: described(shortNameSchema.optional(), "The pods' namespace."),
-  selector: described(selectorSchema.optional(), "The pods' labels. With `namespace`, both must match."),
+  namespace: optional(shortNameSchema, "The pods' namespace."),
+  selector: optional(selectorSchema, "The pods' labels. With `namespace`, both must match."),
 }).refine(
   ({ namespace, selector }) => namespace !== undefined || selector !== undefined,
   "names no pods; give it a namespace, a selector or both",
 );
 
 const healthSchema = closedObject({
-  timeout: described(durationOfAtLeast(SECOND).optional(), "How long a workload has to come back.", "10m"),
-  stableFor: described(durationSchema.optional(), "How long an upgraded node that has flapped must stay Ready.", "2m"),
-  ignore: described(
-    z.array(ignoredPodsSchema).optional(),
-    "Pods that are not waited for, and are evicted all at once.",
-  ),
+  timeout: optional(durationOfAtLeast(SECOND), "How long a workload has to come back.", "10m"),
+  stableFor: optional(durationSchema, "How long an upgraded node that has flapped must stay Ready.", "2m"),
+  ignore: optional(z.array(ignoredPodsSchema), "Pods that are not waited for, and are evicted all at once."),
 });
 
 const strategySchema = closedObject({
-  servers: described(roleStrategySchema.optional(), "For control-plane and etcd nodes. Only with `kubernetes`."),
-  workers: described(roleStrategySchema.optional(), "For the other nodes. Only with `kubernetes`."),
-  retries: described(z.int32().min(0).optional(), "How many failed pods or lost Jobs a step may have.", "4"),
-  verifyTimeout: described(
-    durationOfAtLeast(SECOND).optional(),
+  servers: optional(roleStrategySchema, "For control-plane and etcd nodes. Only with `kubernetes`."),
+  workers: optional(roleStrategySchema, "For the other nodes. Only with `kubernetes`."),
+  retries: optional(z.int32().min(0), "How many failed pods or lost Jobs a step may have.", "4"),
+  verifyTimeout: optional(
+    durationOfAtLeast(SECOND),
     "How long a node has to come back after its Job. For RKE2 the default is `35m`.",
     "10m",
   ),
-  prePull: described(
-    z.boolean().optional(),
-    "Pulls before the cordon. On by default with `kubernetes`, and off with `plans`.",
-  ),
-  health: described(
-    scalarOrMap(z.boolean(), healthSchema, "must be true, false, or a map like {timeout: 10m}").optional(),
+  prePull: optional(z.boolean(), "Pulls before the cordon. On by default with `kubernetes`, and off with `plans`."),
+  health: optional(
+    scalarOrMap(z.boolean(), healthSchema, "must be true, false, or a map like {timeout: 10m}"),
     "Waits for workloads to come back. Even with `false`, an upgraded node must be Ready.",
     "true",
   ),
-  restartSingletons: described(z.boolean().optional(), "Moves a one-replica Deployment by a rolling restart.", "false"),
+  restartSingletons: optional(z.boolean(), "Moves a one-replica Deployment by a rolling restart.", "false"),
 });
 
 const SAFEGUARDS: Reason[] = ["NodeNotReady", "VersionSkew"];
@@ -139,48 +134,32 @@ const ignoredSchema = z.enum(IGNORABLE, {
 
 const upgradeFieldsSchema = closedObject({
   clusters: described(
-    z
-      .custom<z.input<typeof selectorSchema>>(
-        (selector) => selector !== undefined,
-        "is missing; add a label selector, or clusters: {} for every cluster",
-      )
-      .pipe(selectorSchema),
+    requiredSelector("is missing; add a label selector, or clusters: {} for every cluster"),
     "The clusters to upgrade. `{}` selects all.",
   ),
-  kubernetes: described(kubernetesSchema.optional(), "A built-in upgrade. Give this or `plans`."),
-  plans: described(
-    z.array(shortNameSchema).min(1, "is empty; name at least one Plan").superRefine(refuseRepeats).optional(),
+  kubernetes: optional(kubernetesSchema, "A built-in upgrade. Give this or `plans`."),
+  plans: optional(
+    z.array(shortNameSchema).min(1, "is empty; name at least one Plan").superRefine(refuseRepeats),
     "The Plans to run, in this order, unless a `prepare` or the nodes' roles demand another.",
   ),
-  ignore: described(z.array(ignoredSchema).optional(), "Blockers of the preflight to turn into warnings."),
-  poll: described(durationOfAtLeast(SECOND).optional(), "How often channels are read; at least `1s`.", "15m"),
-  minReleaseAge: described(
-    durationSchema.optional(),
-    "How long a channel must give a version before it is used.",
-    "0s",
-  ),
-  excludeVersions: described(
-    z.array(nonEmptyString).optional(),
-    "Versions never to install. `v1.34.2` covers all its builds.",
-  ),
-  schedule: described(scheduleSchema.optional(), "When rollouts start. Without it, a new target starts at once."),
-  windows: described(z.array(windowSchema).optional(), "Nodes start only while one of these is open."),
-  freezes: described(z.array(freezeSchema).optional(), "No node starts during one of these."),
-  override: described(overrideSchema.optional(), "Lifts freezes and windows for a time. It lifts no pause."),
-  strategy: described(strategySchema.optional(), "How each node is upgraded."),
-  stages: described(
-    z
-      .array(stageSchema)
-      .superRefine(refuseRepeats)
-      .min(1, "is empty; leave it out for one stage of all clusters")
-      .optional(),
+  ignore: optional(z.array(ignoredSchema), "Blockers of the preflight to turn into warnings."),
+  poll: optional(durationOfAtLeast(SECOND), "How often channels are read; at least `1s`.", "15m"),
+  minReleaseAge: optional(durationSchema, "How long a channel must give a version before it is used.", "0s"),
+  excludeVersions: optional(z.array(nonEmptyString), "Versions never to install. `v1.34.2` covers all its builds."),
+  schedule: optional(scheduleSchema, "When rollouts start. Without it, a new target starts at once."),
+  windows: optional(z.array(windowSchema), "Nodes start only while one of these is open."),
+  freezes: optional(z.array(freezeSchema), "No node starts during one of these."),
+  override: optional(overrideSchema, "Lifts freezes and windows for a time. It lifts no pause."),
+  strategy: optional(strategySchema, "How each node is upgraded."),
+  stages: optional(
+    z.array(stageSchema).superRefine(refuseRepeats).min(1, "is empty; leave it out for one stage of all clusters"),
     "Groups of clusters, in order. Without it, there is one stage, named `all`.",
   ),
-  checks: described(
-    z.array(checkSchema).superRefine(refuseRepeats).optional(),
+  checks: optional(
+    z.array(checkSchema).superRefine(refuseRepeats),
     "What else must hold. Each check has exactly one kind.",
   ),
-  notify: described(z.array(notificationSchema).optional(), "Where events are sent. Each entry has exactly one kind."),
+  notify: optional(z.array(notificationSchema), "Where events are sent. Each entry has exactly one kind."),
 });
 
 const upgradeSpecSchema = upgradeFieldsSchema.superRefine(({ plans, kubernetes, strategy, schedule }, context) => {

@@ -4,7 +4,7 @@ import { createProgram } from "../../cli/program.ts";
 
 const below = (command: Command): Command[] => [command, ...command.commands.flatMap(below)];
 const pathOf = (command: Command): string[] => (command.parent ? [...pathOf(command.parent), command.name()] : []);
-const LINES = below(createProgram(() => {})).map((command) => ["fleetroll", ...pathOf(command)].join(" "));
+const LINES = below(createProgram()).map((command) => ["fleetroll", ...pathOf(command)].join(" "));
 
 /** Parses a command line as fleetroll does, and carries nothing out. */
 function parse(line: string): { ran?: string; printed: string } {
@@ -12,7 +12,7 @@ function parse(line: string): { ran?: string; printed: string } {
   const print = (text) => {
     result.printed += text;
   };
-  const program = createProgram(() => {});
+  const program = createProgram();
   for (const command of below(program)) {
     command.exitOverride().configureOutput({ writeOut: print, writeErr: print });
     if (command.commands.length > 0) continue;
@@ -41,7 +41,7 @@ test.each(LINES)("%s --help has an example of itself, which fleetroll accepts", 
 });
 
 test("every command, argument and flag has a description", () => {
-  const parts = below(createProgram(() => {})).flatMap((command) => [
+  const parts = below(createProgram()).flatMap((command) => [
     [command.name(), command.description()],
     ...[...command.registeredArguments, ...command.options].map((each) => [each.name(), each.description]),
   ]);

@@ -8,7 +8,7 @@ import { plan, upgrade } from "../support/documents.ts";
 import { useCli } from "../support/fixtures.ts";
 import { expectRefusal } from "./refusal.ts";
 
-const COMMANDS = createProgram(() => {}).commands.map((command) => command.name());
+const COMMANDS = createProgram().commands.map((command) => command.name());
 
 test("--version prints the package's version", async () => {
   const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { createProgram } from "../../cli/program.ts";
 import { codeIn, filesIn, PAGES, read } from "./pages.ts";
 
-const program = createProgram(() => {});
+const program = createProgram();
 const commandNamed = (parent, name) => parent.commands.find((command) => command.name() === name);
 const flagsOf = (command) => ["-h", "--help", ...command.options.flatMap(({ short, long }) => [short, long])];
 

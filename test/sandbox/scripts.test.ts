@@ -1,5 +1,5 @@
 import { describe, expect, test, vi } from "vitest";
-import { createSandboxCluster } from "../../sandbox/cluster.ts";
+import { SandboxCluster } from "../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../sandbox/timeline.ts";
 import { HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
 
@@ -20,7 +20,7 @@ function manifest({ node = "w1", step = "upgrade", version = "v1.34.1-k3s1", pod
 function setUp() {
   const timeline = virtualTimeline(0);
   const nodes = ["w1", "w2"].map((name) => ({ name, version: OLD, lease: true }));
-  const cluster = createSandboxCluster({ name: "edge", timeline, nodes, timings: { podStartMs: 0 } });
+  const cluster = new SandboxCluster({ name: "edge", timeline, nodes, timings: { podStartMs: 0 } });
   const client = cluster.client();
   const act = (action) => client.act(action, Infinity);
   return {

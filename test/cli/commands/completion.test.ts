@@ -98,7 +98,7 @@ for (const shell of SHELLS) {
   const absent = skips(`completion in ${shell.name}`, whatIsMissing(shell.name, "script"));
   describe.skipIf(absent)(`${shell.name}, loading the script ${shell.how},`, () => {
     test("completes every command and flag, their choices and files, and nothing else", async () => {
-      const names = everyName(createProgram(() => {}));
+      const names = everyName(createProgram());
       expect(names.length).toBeGreaterThan(80);
       const cases = [...Object.entries(VALUES), ...UNCHANGED.map((line) => [line, line]), ...names];
       const ran = await complete(

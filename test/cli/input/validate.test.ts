@@ -21,7 +21,8 @@ async function run(file, output) {
       return true;
     });
   }
-  return { code: await validate({ file: [file], set: [], output }), ...printed };
+  await validate({ file: [file], set: [], output });
+  return printed;
 }
 
 test.each(["json", "yaml"])("what is printed as %s can be read again, also as YAML 1.1", async (output) => {
@@ -41,8 +42,8 @@ test("a Secret's value is not printed, not even from kubectl's annotation", asyn
 });
 
 test("an Upgrade whose Plan is not in the files is valid, with a warning", async () => {
-  const { code, stdout, stderr } = await run(fileOf(UPGRADE));
-  expect([code, stdout]).toEqual([0, "Upgrade nightly is valid\n"]);
+  const { stdout, stderr } = await run(fileOf(UPGRADE));
+  expect(stdout).toBe("Upgrade nightly is valid\n");
   expect(stderr).toMatch(/^warning: .*in\.yaml:6: .*Plan agents, which is not in these files/);
   expect((await run(fileOf(`${UPGRADE}---\n${PLAN}`))).stderr).toBe("");
 });
@@ -101,6 +102,6 @@ const examples = fileURLToPath(new URL("../../../examples", import.meta.url));
 test.each(readdirSync(examples).filter((name) => name.endsWith(".yaml")))(
   "examples/%s is valid, with no warning",
   async (name) => {
-    expect(await run(join(examples, name))).toMatchObject({ code: 0, stderr: "" });
+    expect(await run(join(examples, name))).toMatchObject({ stderr: "" });
   },
 );

@@ -4,7 +4,7 @@ import { LAMBDA_POLL_POLICY } from "../../../functions/agent/exchange.ts";
 import { observeCluster } from "../../../functions/observe-cluster/handler.ts";
 import { executeCall } from "../../../runtime/agent/agent.ts";
 import { steadyClock } from "../../../runtime/agent/steady-clock.ts";
-import { createSandboxCluster } from "../../../sandbox/cluster.ts";
+import { SandboxCluster } from "../../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../../sandbox/timeline.ts";
 import { compress, decompress } from "../../../shared/agent/compression.ts";
 import { schedulePoll } from "../../../shared/engine/presence.ts";
@@ -30,7 +30,7 @@ async function useShip() {
   const route = useAgentRoute({ clock, hosting: { holdFor, pollMs: 25 } });
   const { table } = route.context;
   const { token } = await route.api.importAgent({ name: "ship" });
-  const cluster = createSandboxCluster({ name: "ship", timeline, nodes: [{ name: "w1", version: OLD }] });
+  const cluster = new SandboxCluster({ name: "ship", timeline, nodes: [{ name: "w1", version: OLD }] });
   const visit = (fields = {}) => route.post("ship", token, { ...HELLO, ...fields });
   const posted = () =>
     eventually(async () => (await table.all(CALL, ranges.calls("ship"))).some(({ state }) => state === "open"));

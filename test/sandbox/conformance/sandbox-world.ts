@@ -1,5 +1,5 @@
 import { onTestFinished } from "vitest";
-import { createSandboxCluster } from "../../../sandbox/cluster.ts";
+import { SandboxCluster } from "../../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../../sandbox/timeline.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
 import { OLD_VERSION } from "../../support/kube/kubelet.ts";
@@ -12,7 +12,7 @@ const CONTROLLERS = { bare: "none", mirror: "Node", ReplicaSet: "ReplicaSet", Da
 export function sandboxWorld(): World {
   const timeline = virtualTimeline(Date.parse("2027-01-09T02:00:00.250Z"));
   const apiGroups: string[] = [];
-  let cluster = createSandboxCluster({ name: "edge-1", timeline, nodes: [], apiGroups });
+  let cluster = new SandboxCluster({ name: "edge-1", timeline, nodes: [], apiGroups });
 
   return {
     connect() {
@@ -52,7 +52,7 @@ export function sandboxWorld(): World {
     setReady: async (node, ready) => cluster.setReady(node, ready),
     cordonByHand: async (node) => cluster.cordon(node),
     async initKubeadm({ servers, ...setup }) {
-      cluster = createSandboxCluster({ name: "edge-1", timeline, nodes: [], kubeadm: setup });
+      cluster = new SandboxCluster({ name: "edge-1", timeline, nodes: [], kubeadm: setup });
       for (const { name, down } of servers)
         cluster.addNode({ name, version: setup.version, roles: ["control-plane"], roleValue: "", componentDown: down });
     },

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { createSandboxCluster } from "../../../sandbox/cluster.ts";
+import { SandboxCluster } from "../../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../../sandbox/timeline.ts";
 import { compress } from "../../../shared/agent/compression.ts";
 import { LEGACY_READS, LegacyAgentReader } from "../../../shared/agent/legacy-agent.ts";
@@ -105,7 +105,7 @@ describe("through an agent of the first release", () => {
 
 describe("its lists of whole objects", () => {
   function ship() {
-    const cluster = createSandboxCluster({
+    const cluster = new SandboxCluster({
       name: "ship",
       timeline: virtualTimeline(START),
       nodes: [{ name: "w1", version: OLD }],

@@ -1,7 +1,7 @@
 import { fileURLToPath } from "node:url";
 import { describe, expect, it } from "vitest";
 import { readResources } from "../../../cli/input/read-resources.ts";
-import { createSandboxCluster } from "../../../sandbox/cluster.ts";
+import { SandboxCluster } from "../../../sandbox/cluster.ts";
 import { virtualTimeline } from "../../../sandbox/timeline.ts";
 import { evaluateCheck } from "../../../shared/checks/checks.ts";
 
@@ -9,7 +9,7 @@ const VOLUME = { apiVersion: "longhorn.io/v1beta2", kind: "Volume" };
 const said = (result, words) => ({ result, message: expect.stringContaining(words) });
 
 function clusterWith(statuses, { apiVersion, kind } = VOLUME) {
-  const cluster = createSandboxCluster({ name: "edge-1", timeline: virtualTimeline(0), nodes: [] });
+  const cluster = new SandboxCluster({ name: "edge-1", timeline: virtualTimeline(0), nodes: [] });
   const holds = statuses.map((status, index) =>
     cluster.putObject({ apiVersion, kind, metadata: { namespace: "ns", name: `v${index}` }, status }),
   );

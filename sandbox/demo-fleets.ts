@@ -3,8 +3,68 @@ import type { Credential } from "../shared/model/credential.ts";
 import type { DistributionName } from "../shared/model/distributions.ts";
 import { type Resource, resourceSchema } from "../shared/model/resource.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../shared/time/clock.ts";
-import type { NodeSetup, SandboxCluster } from "./cluster.ts";
+import type { NodeSetup, Releasable, SandboxCluster } from "./cluster.ts";
 import type { SandboxFleet } from "./fleet.ts";
+import { releaseAll } from "./objects.ts";
+
+const FROM = "v1.33.4+k3s1";
+const CHANNEL = "https://releases.sandbox.invalid/channels/stable";
+const CONTROL_PLANE = "node-role.kubernetes.io/control-plane";
+const TILL_POD = { name: "till-7d9f", namespace: "shop", node: "worker-1", labels: { app: "till" } };
+const TILL_BUDGET = { name: "till", namespace: "shop", matchLabels: { app: "till" }, minAvailable: 1 };
+
+interface DemoCluster {
+  name: string;
+  labels: Record<string, string>;
+  credential: Credential;
+}
+
+function planOf(name: string, operator: "Exists" | "DoesNotExist", rest: object): object {
+  const nodeSelector = { matchExpressions: [{ key: CONTROL_PLANE, operator }] };
+  const spec = { channel: CHANNEL, nodeSelector, upgrade: { image: "rancher/k3s-upgrade" }, ...rest };
+  return { apiVersion: "upgrade.cattle.io/v1", kind: "Plan", metadata: { name }, spec };
+}
+
+const DEMO_UPGRADE = {
+  apiVersion: "fleetroll/v1",
+  kind: "Upgrade",
+  metadata: { name: "demo" },
+  spec: {
+    clusters: {},
+    plans: ["server-plan", "agent-plan"],
+    stages: [
+      { name: "canary", clusters: { matchLabels: { ring: "canary" } }, soak: "1s" },
+      { name: "production", concurrency: 3 },
+    ],
+  },
+};
+
+/** A canary and four stores, each a k3s server and two workers. `budget` blocks one store until it is released. */
+export function createDemoFleet(fleet: SandboxFleet): {
+  clusters: DemoCluster[];
+  resources: Resource[];
+  budget: Releasable;
+} {
+  fleet.channels.set(CHANNEL, "v1.34.1+k3s1");
+  const nodes: NodeSetup[] = [
+    { name: "server", roles: ["control-plane"], version: FROM },
+    { name: "worker-1", version: FROM },
+    { name: "worker-2", version: FROM },
+  ];
+  const budgets: Releasable[] = [];
+  const clusters = ["lab", "store-01", "store-02", "store-03", "store-04"].map((name) => {
+    const cluster = fleet.add({ name, nodes, jobMs: 500, history: false });
+    cluster.addPod(TILL_POD);
+    if (name === "store-02") budgets.push(cluster.addBudget(TILL_BUDGET));
+    return { name, labels: { ring: name === "lab" ? "canary" : "production" }, credential: fleet.credentialOf(name) };
+  });
+  const documents = [
+    planOf("server-plan", "Exists", { concurrency: 1, cordon: true }),
+    planOf("agent-plan", "DoesNotExist", { concurrency: 1, drain: {} }),
+    DEMO_UPGRADE,
+  ];
+  return { clusters, resources: documents.map((each) => resourceSchema.parse(each)), budget: releaseAll(budgets) };
+}
 
 const REGIONS = ["apac", "eu", "us"];
 const BUILDS: [DistributionName, string][] = [
@@ -22,7 +82,7 @@ const FULL_DISK = [
   "cp: error writing '/host/usr/local/bin/k3s': No space left on device",
 ];
 
-const UPGRADE = {
+const SHOWCASE_UPGRADE = {
   apiVersion: "fleetroll/v1",
   kind: "Upgrade",
   metadata: { name: "kubernetes" },
@@ -45,12 +105,6 @@ const UPGRADE = {
   },
 };
 
-export interface ShownCluster {
-  name: string;
-  labels: Record<string, string>;
-  credential: Credential;
-}
-
 function nodesOf(distribution: DistributionName, version: string, servers: number, workers: number): NodeSetup[] {
   const kubeadm = distribution === "kubeadm";
   const sqlite = distribution === "k3s" && servers === 1;
@@ -68,7 +122,7 @@ function nodesOf(distribution: DistributionName, version: string, servers: numbe
 
 /** A fleet with realistic problems, for the dashboard. Each clears after a retry, or with time. */
 export class Showcase {
-  readonly clusters: ShownCluster[] = [];
+  readonly clusters: DemoCluster[] = [];
   readonly #fleet: SandboxFleet;
   readonly #byName = new Map<string, SandboxCluster>();
   #patch = 2;
@@ -94,7 +148,7 @@ export class Showcase {
         ...{ apiVersion: "fleetroll/v1", kind: "Cluster", metadata: { name, labels } },
         spec: { windows: [{ start, duration: "4h" }] },
       }));
-    return [...nightly, UPGRADE].map((document) => resourceSchema.parse(document));
+    return [...nightly, SHOWCASE_UPGRADE].map((document) => resourceSchema.parse(document));
   }
 
   #add(name: string, ring: string, number: number): void {
@@ -106,7 +160,7 @@ export class Showcase {
     const kubeadm = distribution === "kubeadm" ? { version } : undefined;
     const timings = { podStartMs: 200, podStopMs: 1200, verdictMs: 300, backoffMs: 200 };
     const cluster = this.#fleet.add({ name, nodes, kubeadm, timings, jobMs: 900 + 150 * (number % 5), history: false });
-    cluster.addPod({ name: "till-7d9f", namespace: "shop", node: "worker-1", labels: { app: "till" } });
+    cluster.addPod(TILL_POD);
     this.#byName.set(name, cluster);
     const claims = JSON.stringify({
       exp: Math.round((this.#fleet.timeline.now() + (number / 4) * DAY + HOUR) / SECOND),
@@ -126,12 +180,7 @@ export class Showcase {
     for (const cluster of named("depot-004", "store-026"))
       cluster.script({ node: "worker-1", times: 1, reboot: { forMs: 20 * SECOND } });
     for (const cluster of named("depot-008", "store-017", "store-031")) {
-      const budget = cluster.addBudget({
-        name: "till",
-        namespace: "shop",
-        matchLabels: { app: "till" },
-        minAvailable: 1,
-      });
+      const budget = cluster.addBudget(TILL_BUDGET);
       timeline.after((cluster.name.startsWith("depot") ? 1.5 : 5) * MINUTE, budget.release);
     }
     for (const cluster of named("depot-011", "store-003", "store-058")) cluster.takeApiAway({ forMs: 6 * MINUTE });
