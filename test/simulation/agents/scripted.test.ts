@@ -79,7 +79,7 @@ const LATE = {
 
 describe.each(["on Lambda", "embedded"])("an agent whose pipeline runs %s", (runtime) => {
   const violationsIn = (script, sabotage?) =>
-    runScripted({ seed: 2, runtime, clusters: [CLUSTER], agents: true, sabotage }, (controls) =>
+    runScripted({ seed: 1, runtime, clusters: [CLUSTER], agents: true, sabotage }, (controls) =>
       script(sceneOf(controls)),
     );
   const expectSound = async (script) => expect(await violationsIn(script)).toEqual([]);
