@@ -46,16 +46,16 @@ const scriptsAsText = {
 };
 
 /** Vitest's transform makes every call across modules slower. Node 24 runs TypeScript without it. */
-const untransformed = Number.parseInt(process.versions.node, 10) >= 24 && {
+const untransformed = {
   experimental: { viteModuleRunner: false, nodeLoader: false },
-  execArgv: ["--import", new URL("test/support/load-scripts.mjs", import.meta.url).href],
+  execArgv: ["--import", new URL("test/support/load-source.mjs", import.meta.url).href],
 };
 
 /** Loading the product, and compiling what is hot in it, costs more than most files' tests. */
 function sharingProcesses(name: string, include: string[], exclude: string[], settings: object = {}) {
   return {
     plugins: [scriptsAsText],
-    test: { ...fast, name, include, exclude: [REAL_TESTS, ...mocking, ...exclude], isolate: false, ...settings },
+    test: { ...fast, name, include, exclude: [REAL_TESTS, ...mocking, ...exclude], isolate: false, ...untransformed, ...settings },
   };
 }
 
