@@ -6,21 +6,31 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { CONTROL_PLANE, cacheFolder, skips, whatIsMissing } from "./test/support/binaries.ts";
 import { patience } from "./test/support/patience.ts";
 
-const REAL_TESTS = "test/**/*.real.test.ts";
-const AWS_TESTS = ["test/**/*.aws.test.ts", "test/**/*.aws.real.test.ts"];
-/** The pipeline on simulated clusters and simulated time: much CPU, and no socket or process. */
-const LOGIC_TESTS = [
-  "test/{sandbox,simulation,runtime/lambda,e2e/pipeline,shared/engine}/**/*.test.ts",
-  "test/functions/!(agent|notify)/**/*.test.ts",
-  "test/shared/distributions/*.test.ts",
+// Each test file is in one project. CONTRIBUTING.md says which command runs which.
+
+const REAL = ["test/**/*.real.test.ts"];
+/** They repeat on a real control plane what a test of the sandbox already shows. */
+const TWINS = [
+  "test/e2e/{cases,examples}/*.real.test.ts",
+  "test/shared/distributions/{fleet,refusals}.real.test.ts",
+  "test/web/*.real.test.ts",
 ];
+const AWS = ["test/**/*.aws.test.ts", "test/**/*.aws.real.test.ts"];
+/** They start other programs: the built command, a browser, the node scripts or an emulator of AWS. */
+const PROGRAMS = [
+  "test/**/*.aws.test.ts",
+  "test/{web,e2e/{agent,examples,faults},shared/distributions/scripts,cli/{remote,commands}}/**/*.test.ts",
+  "test/cli/{usage,backup/commands,kubeconfig/saved-login,watch/frozen-server}.test.ts",
+  "test/runtime/embedded/serve/{commands,dead-letters,http,process}.test.ts",
+  "test/{cdk/package,shared/adapters/sqlite/processes}.test.ts",
+];
+
 const real = !skips("a real control plane (*.real.test.ts)", whatIsMissing(...CONTROL_PLANE));
 const moto = !skips("an emulated AWS (*.aws.*)", whatIsMissing("moto_server"));
-
-const skipped = moto ? [] : AWS_TESTS;
+const skipped = [...(real ? [] : REAL), ...(moto ? [] : AWS)];
 
 /** A file that replaces modules cannot share a process, in which they are loaded once. */
-const mocking = readdirSync(join(import.meta.dirname, "test"), { recursive: true, encoding: "utf8" })
+const MOCKING = readdirSync(join(import.meta.dirname, "test"), { recursive: true, encoding: "utf8" })
   .map((name) => `test/${name.replaceAll("\\", "/")}`)
   .filter((file) => file.endsWith(".test.ts") && !file.endsWith(".real.test.ts"))
   .filter((file) => /\bvi\.(mock|doMock|resetModules)\(/.test(readFileSync(join(import.meta.dirname, file), "utf8")));
@@ -29,14 +39,22 @@ const common = {
   ...patience,
   setupFiles: ["test/support/isolate.ts"],
   env: { FLEETROLL_TEST_CACHE: cacheFolder() },
-};
-
-const fast = {
-  ...common,
   // The default leaves one core idle, which on two cores is half of them.
   maxWorkers: Math.min(availableParallelism() + 1, 8),
-  sequence: { groupOrder: 0 },
 };
+
+/** These mostly wait for controllers, so more files than cores can run. Each takes about 1 GB. */
+const onControlPlanes = { maxWorkers: Math.min(availableParallelism() + 2, 6), sequence: { groupOrder: 1 } };
+
+/** Files share their processes, since loading the product costs more than most files' tests. */
+function project(name: string, include: string[], exclude: string[], settings: object = {}) {
+  const loadedByNode = {
+    experimental: { viteModuleRunner: false, nodeLoader: false },
+    execArgv: ["--import", new URL("test/support/load-source.mjs", import.meta.url).href],
+  };
+  const files = { include, exclude: [...exclude, ...MOCKING, ...skipped] };
+  return { test: { name, ...files, ...common, ...loadedByNode, isolate: false, ...settings } };
+}
 
 /** As the build does. */
 const scriptsAsText = {
@@ -45,23 +63,8 @@ const scriptsAsText = {
     file.endsWith(".sh") ? { code: `export default ${JSON.stringify(text)};`, map: null } : undefined,
 };
 
-/** Vitest's transform makes every call across modules slower. Node 24 runs TypeScript without it. */
-const untransformed = {
-  experimental: { viteModuleRunner: false, nodeLoader: false },
-  execArgv: ["--import", new URL("test/support/load-source.mjs", import.meta.url).href],
-};
-
-/** Loading the product, and compiling what is hot in it, costs more than most files' tests. */
-function sharingProcesses(name: string, include: string[], exclude: string[], settings: object = {}) {
-  return {
-    plugins: [scriptsAsText],
-    test: { ...fast, name, include, exclude: [REAL_TESTS, ...mocking, ...exclude], isolate: false, ...untransformed, ...settings },
-  };
-}
-
 /** With no earlier run to go by, the order is by size, and a short file that takes long would end alone. */
-const LONGEST =
-  /\/(faults\/kills\.real|pipeline\/faults|distributions\/walks|scripts\/kubeadm-kills|simulation\/(simulation|guards))\.test\.ts$/;
+const LONGEST = /\/(kills\.real|stopping\.real|api-server\.real|walks|kubeadm-kills|simulation)\.test\.ts$/;
 
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
@@ -74,23 +77,11 @@ export default defineConfig({
   test: {
     sequence: { sequencer: LongestFirst },
     projects: [
-      sharingProcesses("fast", ["test/**/*.test.ts"], [...LOGIC_TESTS, ...AWS_TESTS]),
-      sharingProcesses("aws", moto ? AWS_TESTS : [], []),
-      sharingProcesses("logic", LOGIC_TESTS, AWS_TESTS, { ...untransformed }),
-      { plugins: [scriptsAsText], test: { ...fast, name: "mocking", include: mocking, exclude: skipped } },
-      {
-        plugins: [scriptsAsText],
-        test: {
-          ...common,
-          name: "real",
-          include: real ? [REAL_TESTS] : [],
-          exclude: skipped,
-          isolate: false,
-          // These mostly wait for controllers, so more files than cores can run; each takes about 1 GB.
-          maxWorkers: Math.min(availableParallelism() + 2, 6),
-          sequence: { groupOrder: 1 },
-        },
-      },
+      project("logic", ["test/**/*.test.ts"], [...PROGRAMS, ...REAL]),
+      { plugins: [scriptsAsText], test: { name: "mocking", include: MOCKING, exclude: skipped, ...common } },
+      project("programs", PROGRAMS, REAL),
+      project("real", REAL, TWINS, onControlPlanes),
+      project("twins", TWINS, [], onControlPlanes),
     ],
   },
 });

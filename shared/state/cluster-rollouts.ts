@@ -23,8 +23,8 @@ function indexedReason(clusterRollout: ClusterRollout | undefined): Reason | und
   return clusterRollout && isHeldUp(clusterRollout.standing) ? clusterRollout.why?.reason : undefined;
 }
 
-function addToCount(transaction: Transaction, entry: StateIndexEntry, amount: number): void {
-  transaction.add(keys.stateCounts(entry.upgrade, entry.rollout), `${entry.standing}#${entry.stage}`, amount);
+function addToCount(transaction: Transaction, entry: StateIndexEntry, amount: number, state = entry.standing): void {
+  transaction.add(keys.stateCounts(entry.upgrade, entry.rollout), `${state}#${entry.stage}`, amount);
 }
 
 /**
@@ -47,7 +47,7 @@ export function putClusterRollout(
     // The older rollout keeps its count of finished clusters, and counts the others as skipped.
     const changedRollout = was && is && was.rollout !== is.rollout;
     if (was && !(changedRollout && isFinal(was.standing))) addToCount(transaction, was, -1);
-    if (changedRollout && !isFinal(was.standing)) addToCount(transaction, { ...was, standing: "skipped" }, 1);
+    if (changedRollout && !isFinal(was.standing)) addToCount(transaction, was, 1, "skipped");
     if (is) addToCount(transaction, is, 1);
   }
 

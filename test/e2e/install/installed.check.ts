@@ -6,6 +6,7 @@ import { parse } from "yaml";
 import { read } from "../../docs/pages.ts";
 import { plan, upgrade } from "../../support/documents.ts";
 import { useCli, useControlPlane } from "../../support/fixtures.ts";
+import { halfByDay } from "../../support/nightly.ts";
 import { SERVER } from "../../support/nodes.ts";
 import { scratchFolder } from "../../support/processes.ts";
 import { expectFinished, flagsFor } from "../../support/run.ts";
@@ -23,10 +24,12 @@ const app = new App({ outdir: "out" });
 new Fleetroll(new Stack(app, "Own"), "Pipeline");
 app.synth();`;
 
-describe.each([
+const SOURCES = [
   ["the tarball of npm pack", packedTarball],
   ["a git URL", gitUrl],
-])("installed from %s,", (_, make) => {
+];
+
+describe.each(halfByDay(SOURCES, 0))("installed from %s,", (_, make) => {
   const prefix = scratchFolder();
   const app = scratchFolder();
   let fetched: string[];

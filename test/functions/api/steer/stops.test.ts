@@ -55,12 +55,15 @@ describe.each(STOPS)("%s", (_name, stop) => {
   it("returns once a cordon in flight has landed, and the Job decided with it is not sent", async () => {
     const t = await useRings(["prod-1"]);
     const cluster = t.clusters["prod-1"];
-    const waiting = Promise.withResolvers<void>();
-    const api = apiWith(t, { sleep: () => setImmediate(waiting.resolve()) });
+    let onSleep: () => void;
+    const waiting = new Promise<void>((resolve) => {
+      onSleep = resolve;
+    });
+    const api = apiWith(t, { sleep: () => setImmediate(onSleep()) });
     let cordonsAtReturn: Promise<number> | undefined;
     await startWith(t, () => {
       cordonsAtReturn = stop(api).then(() => timesOf(cluster, "cordon").length);
-      return Promise.race([waiting.promise, cordonsAtReturn.then(() => {})]);
+      return Promise.race([waiting, cordonsAtReturn.then(() => {})]);
     });
     await t.world.runUntil(() => cordonsAtReturn);
     expect(await cordonsAtReturn).toBe(1);

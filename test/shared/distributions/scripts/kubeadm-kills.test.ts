@@ -1,5 +1,6 @@
 import * as fs from "node:fs";
 import { describe, expect, test } from "vitest";
+import { halfByDay } from "../../../support/nightly.ts";
 import { createPackagedNode } from "./kubeadm-managers.ts";
 import { APPLY, apiServer, createNode, MANIFESTS, NEW, NO_NODE, OLD, RESTART, succeeds } from "./kubeadm-node.ts";
 
@@ -22,12 +23,14 @@ const keepingEachState = (script: string) => `mkdir /states
   ${script}`;
 
 describe.skipIf(NO_NODE)("a kill between any two commands, and a second run", () => {
-  test.each([
+  const STEPS = [
     ["apply", "binaries", () => createNode(), APPLY],
     ["kubelet", "binaries", () => createNode({ role: "worker" }), RESTART[1]],
     ["apply", "deb", () => createPackagedNode("deb"), APPLY],
     ["apply", "rpm", () => createPackagedNode("rpm"), APPLY],
-  ])("of %s from %s ends as one run does", async (part, _, create, lastCall) => {
+  ];
+
+  test.each(halfByDay(STEPS, 1))("of %s from %s ends as one run does", async (part, _, create, lastCall) => {
     const node = await create();
     await succeeds(node.step(part, { edit: keepingEachState }));
     const end = node.files();
