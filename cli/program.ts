@@ -17,7 +17,7 @@ Exit codes: 0 done; 1 bad input or usage; 2 plan --detailed-exitcode found work;
 3 the rollout failed or was aborted, or plan found a blocker; 4 --timeout ran out.`;
 
 /** Takes a command's arguments and then its flags. It may resolve to an exit code. */
-type Handler = (...parameters: never[]) => Promise<unknown>;
+type Handler = (...parameters: never[]) => Promise<number | undefined> | Promise<void>;
 
 /** Commander's `Command`, with the flags that several commands share. */
 class Subcommand extends Command {

@@ -67,7 +67,7 @@ export async function demo({
   await runner.end(watched.outcome);
   await printStatuses(watched.statuses, output, "trouble");
   await home.close();
-  say("", "That fleet was simulated. To see what would happen to a real cluster: fleetroll plan -f plans.yaml");
+  say("", "That fleet was simulated. To see what would happen to a real cluster: fleetroll plan --to stable");
   return exitCodeFor(watched);
 }
 

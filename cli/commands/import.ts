@@ -109,7 +109,7 @@ function describeFailure(error: unknown, { file, context, credential }: NamedCon
   const unreachable = error instanceof UserError ? error.code === "unavailable" : error.reason === "Unreachable";
   const remedy =
     unreachable && isLoopback(hostOf(new URL(credential.server)))
-      ? " If the cluster is not at 127.0.0.1 on this machine, give its own address with --api-server URL."
+      ? " k3s and RKE2 write 127.0.0.1 into their kubeconfigs. If the cluster is not on this machine, give its own address with --api-server URL."
       : "";
   return `${file} (context ${context}): ${error.message}${remedy}`;
 }

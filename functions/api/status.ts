@@ -166,7 +166,7 @@ async function statusOfRollout(state: State, shown: RolloutRecords, summary: boo
   };
 }
 
-/** The result of a run whose name is now used by another run, or by a standing Upgrade. */
+/** The result of a run whose name is now used by another run, or by an applied Upgrade. */
 async function statusOfFormerRun(state: State, upgrade: UpgradeRecord, run: string, summary: boolean): Promise<Status> {
   const { name } = upgrade.resource.metadata;
   const newestFirst = { ...ranges.rollouts(name), descending: true, limit: MAX_ROLLOUTS_SEARCHED };

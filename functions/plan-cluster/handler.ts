@@ -6,7 +6,7 @@ import type { ClusterContext } from "../../shared/engine/context.ts";
 import {
   endWithoutTasks,
   keptOfSurvey,
-  planCluster as layOutCluster,
+  makeClusterPlan,
   type Planned,
 } from "../../shared/engine/planning/plan-cluster.ts";
 import { ClusterError } from "../../shared/errors.ts";
@@ -53,7 +53,7 @@ async function planAndRecord(
     const duplicate = await findDuplicate(context.table, records.cluster, reader);
     planned = duplicate
       ? endWithoutTasks(records, existing, { standing: "failed", why: duplicate })
-      : await layOutCluster(reader, records, existing);
+      : await makeClusterPlan(reader, records, existing);
   } catch (error) {
     if (error instanceof ClusterError) return await recordUnreachable(context, records, existing, error);
     throw error;

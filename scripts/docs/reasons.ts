@@ -70,7 +70,7 @@ export const REASON_HELP: Record<Reason, { meaning: string; remedy: string }> = 
     remedy: "Wait for the time in the message, change the window, or give the Upgrade an `override`.",
   },
   Frozen: {
-    meaning: "A freeze of the Upgrade or the Cluster is on, or for a `run` one of a standing Upgrade.",
+    meaning: "A freeze of the Upgrade or the Cluster is on, or for a `run` one of an applied Upgrade.",
     remedy: "Wait for its end, name it in the Upgrade's `override`, or `run --ignore Frozen`.",
   },
   WindowNeverOpens: {

@@ -16,7 +16,10 @@ export interface CheckContext extends HandlerContext, SecretSource {
 }
 
 export interface CheckKind<Settings> {
-  /** Evaluates it once. Throws a `ClusterError`, and gives no result, if the cluster itself does not answer. */
+  /**
+   * Evaluates it once. A check that cannot be made, as when a read is forbidden, is `unknown` and never a pass.
+   * Only a cluster that does not answer at all may throw its `ClusterError`.
+   */
   evaluate(context: CheckContext, settings: Settings): Promise<CheckResult>;
   /** For what the schema cannot test. `problem` follows the field's name in a sentence. */
   validate?(settings: Settings): Promise<{ field: string; problem: string } | undefined>;

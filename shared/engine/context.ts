@@ -15,7 +15,7 @@ import type { ClusterReader } from "./cluster-reader.ts";
 export interface Protections {
   /** The fleet's record of the cluster, whatever name the run gives it. */
   cluster: ClusterRecord;
-  /** The standing Upgrades that select it and have freezes. */
+  /** The applied Upgrades that select it and have freezes. */
   upgrades: UpgradeRecord[];
 }
 

@@ -63,7 +63,7 @@ export async function loadClusterContext(
   return { now: clock.now(), upgrade, rollout, cluster, protections, clusterRollout, revisions };
 }
 
-export interface Decision {
+export interface DecisionToRecord {
   clusterRollout: ClusterRollout;
   changes: TaskChange[];
   /** The decision starts something, so write it only if nobody has paused, aborted or edited since the read. */
@@ -88,7 +88,7 @@ async function afterLockReleased(context: HandlerContext, { cluster }: ClusterCo
 export async function recordDecision(
   context: HandlerContext,
   stored: ClusterContext,
-  decision: Decision,
+  decision: DecisionToRecord,
 ): Promise<ClusterRollout | undefined> {
   const { clusterRollout: before, upgrade, cluster } = stored;
   const { clusterRollout: after, guarded, acting } = decision;

@@ -85,7 +85,7 @@ export function calendarFor({ upgrade, cluster, protections }: ClusterSettings, 
   const ofRun = documentFor(upgrade, cluster.name)?.spec;
   const { timeZone } = stored;
   const ofFleet = (protections?.upgrades ?? []).map(({ resource: { metadata, spec } }) => ({
-    owner: `standing Upgrade ${metadata.name}`,
+    owner: `applied Upgrade ${metadata.name}`,
     spec: { timeZone, freezes: spec.freezes },
   }));
   return {

@@ -111,10 +111,10 @@ async function verifyCluster(context: ReconcileContext): Promise<state.Idle> {
 
   // Even a cluster that had nothing to upgrade is evidence for the stages after it.
   const isEvidence = !rollout.succeededOnce && stagesOf(upgrade.resource.spec).at(-1)?.name !== clusterRollout.stage;
-  const failing = soakMs > 0 || clusterRollout.begun || isEvidence ? await runChecks(context) : undefined;
+  const failing = soakMs > 0 || clusterRollout.begun || isEvidence ? await awaitClusterChecks(context) : undefined;
   if (failing) return failing;
 
-  const unhealthy = (await checkUpgradedNodes(context)) ?? (await checkWorkloads(context));
+  const unhealthy = (await awaitStableNodes(context)) ?? (await checkWorkloads(context));
   // Nothing waits for a cluster whose rollout has ended. A retry has it checked again.
   if (unhealthy && unhealthy.state !== "failed" && checkEnded(upgrade, rollout)) return state.toWaiting(clusterRollout);
   return (
@@ -122,7 +122,7 @@ async function verifyCluster(context: ReconcileContext): Promise<state.Idle> {
   );
 }
 
-async function runChecks(context: ReconcileContext): Promise<state.Idle | undefined> {
+async function awaitClusterChecks(context: ReconcileContext): Promise<state.Idle | undefined> {
   const { reader, upgrade, clusterRollout, now } = context;
   const { checkFailingSince } = clusterRollout;
   const failing = await failingCheck(reader, upgrade.resource.spec, now - (checkFailingSince ?? now));
@@ -134,7 +134,7 @@ async function runChecks(context: ReconcileContext): Promise<state.Idle | undefi
   return { ...state.toUnhealthy(clusterRollout, why, requeueAt), checkFailingSince: checkFailingSince ?? now };
 }
 
-async function checkUpgradedNodes(context: ReconcileContext): Promise<state.Idle | undefined> {
+async function awaitStableNodes(context: ReconcileContext): Promise<state.Idle | undefined> {
   const why = await findUnstableNode(context);
   return why && state.toUnhealthy(context.clusterRollout, why, backOffBlocked(context, SECOND, MINUTE));
 }

@@ -74,7 +74,7 @@ export async function startNodes(context: ReconcileContext, first: NodeTask): Pr
   if (calendar.kind === "closed") return idleAtGate(context, calendar);
   if (isPlanOld(context)) return { kind: "plan" };
 
-  const nodeDown = await checkUpgradedNodes(context);
+  const nodeDown = await waitForUnstableNode(context);
   if (nodeDown) return nodeDown;
   if (active.some(blocksOtherNodes)) return { kind: "wait" };
 
@@ -109,7 +109,7 @@ function replanSoon({ clusterRollout, now }: ReconcileContext): NextStep {
 }
 
 /** No node starts while one is down since its upgrade. */
-async function checkUpgradedNodes(context: ReconcileContext): Promise<NextStep | undefined> {
+async function waitForUnstableNode(context: ReconcileContext): Promise<NextStep | undefined> {
   const { clusterRollout } = context;
   const why = await findUnstableNode(context);
   if (!why) return undefined;

@@ -62,7 +62,7 @@ interface Outcome {
  * Reads a whole cluster, finds its upgrade path, makes every node's tasks, and runs the preflight on them.
  * A rollout is held up by the preflight's first blocker. A preview always runs the preflight, and gets all its findings.
  */
-export async function planCluster(
+export async function makeClusterPlan(
   reader: ClusterReader,
   records: ClusterContext,
   existing: NodeTask[],

@@ -14,7 +14,7 @@ import { cordons } from "../node/context.ts";
 import { podsToDrain } from "../node/drain.ts";
 import { chooseInspection } from "../node/launch-job.ts";
 import { listSteps } from "../node/steps.ts";
-import { planCluster } from "../planning/plan-cluster.ts";
+import { makeClusterPlan } from "../planning/plan-cluster.ts";
 import { readPodsByNode } from "../preflight/drains.ts";
 import { ignoredWarning } from "../preflight/record.ts";
 import { describeAction } from "../refusals.ts";
@@ -29,7 +29,7 @@ export async function previewCluster(
 ): Promise<Omit<ClusterPreview, "name" | "stage">> {
   const stored: ReconcileContext = { ...records, preview: true };
   const { reader, rollout } = stored;
-  const { clusterRollout, tasks, made = [], preflight } = await planCluster(reader, stored, existing);
+  const { clusterRollout, tasks, made = [], preflight } = await makeClusterPlan(reader, stored, existing);
   const revisions = new Map([...stored.revisions, ...made.map((each) => [each.digest, each] as const)]);
   const context = { ...stored, revisions };
   const { planned, failure } = clusterRollout;

@@ -53,7 +53,7 @@ async function useRuns(fleet: Record<string, Record<string, string>> = {}) {
   };
 }
 
-describe("a run beside a standing Upgrade", () => {
+describe("a run beside an applied Upgrade", () => {
   it("with a newer version of its Plan, and under its name, changes only the cluster that it names", async () => {
     const t = await useRuns({ a: {}, b: {} });
     await t.home.apply(k3s());
@@ -305,7 +305,7 @@ it("an export that is applied after runs changes nothing", async () => {
 });
 
 describe("what protects a cluster binds a run:", () => {
-  it("a standing Upgrade's freeze, under any context's name, until --ignore Frozen", async () => {
+  it("an applied Upgrade's freeze, under any context's name, until --ignore Frozen", async () => {
     const t = await useRuns({ a: {} });
     await t.home.apply(k3s(HOLIDAYS));
     const frozen = {
@@ -446,7 +446,7 @@ describe("a plan for the fleet", () => {
     return { ...t, preview };
   }
 
-  it("of a standing Upgrade shows what apply would do: a freeze that the files remove is gone, and its pause holds", async () => {
+  it("of an applied Upgrade shows what apply would do: a freeze that the files remove is gone, and its pause holds", async () => {
     const t = await frozen();
     await t.api.pause({ upgrade: "up" });
     const before = await t.exported();

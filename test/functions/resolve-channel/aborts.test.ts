@@ -69,7 +69,7 @@ describe("an aborted version", () => {
   });
 
   it.each([
-    ["the standing Upgrade", undefined],
+    ["the applied Upgrade", undefined],
     ["a run on other clusters", { clusters: ["a"] }],
   ])("of %s stops a run of the same files, whose retry is for that run alone", async (_whose, first) => {
     const t = await useFleet({ a: {}, b: {} });
