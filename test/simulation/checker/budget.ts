@@ -61,11 +61,13 @@ const nodeConcurrency: Rule = (change) => {
 /**
  * A cluster that is unreachable for its Job's deadline plus `verifyTimeout` has failed, and is no longer in progress.
  */
-function mayBeLost({ commands }: Change, tracked: TrackedCluster, nodeRun: NodeRun, specs: UpgradeSpec[]): boolean {
+function mayBeLost(change: Change, tracked: TrackedCluster, nodeRun: NodeRun, specs: UpgradeSpec[]): boolean {
+  const { commands, clockSkewMs } = change;
   const plans = commands.plans.presentSince(nodeRun.plan, nodeRun.since - ADMISSION_MS);
   const deadline = Math.min(900, ...plans.map(({ spec }) => spec.jobActiveDeadlineSecs || 900)) * SECOND;
   const verifying = Math.min(...specs.map(({ strategy }) => millis(strategy?.verifyTimeout ?? "10m")));
-  return tracked.lastAwayAt >= nodeRun.since + deadline + verifying;
+  // One worker's clock may have started the deadline, and another's ended it.
+  return tracked.lastAwayAt + 2 * clockSkewMs >= nodeRun.since + deadline + verifying;
 }
 
 const clusterConcurrency: Rule = (change) => {
