@@ -1,9 +1,17 @@
+import { once } from "../shared/data/collections.ts";
 import { secretHash } from "../shared/engine/plan-hash.ts";
 import type { Action, Outcome } from "../shared/model/actions.ts";
 import type { ClusterClient } from "../shared/model/cluster-client.ts";
 import { isUpgradeImage } from "../shared/model/image.ts";
 import { CONTROL_PLANE_LABELS, CONTROLLER_LABEL, CONTROLLER_NAME, NODE_LABEL } from "../shared/model/labels.ts";
-import { type Answer, MAX_OBJECTS_BYTES, type Read, type ReadKind } from "../shared/model/observations.ts";
+import { isUnsteady } from "../shared/model/marks.ts";
+import {
+  type Answer,
+  MAX_OBJECTS_BYTES,
+  type NodeView,
+  type Read,
+  type ReadKind,
+} from "../shared/model/observations.ts";
 import { isSecretKind } from "../shared/model/permissions.ts";
 import { hasFinished, workloadName, workloadView } from "../shared/model/workload.ts";
 import { maskLog, valuesOfSecrets } from "../shared/secrets/values.ts";
@@ -14,7 +22,7 @@ import { componentViews, kubeadmEdits } from "./distributions.ts";
 import { createJob, deleteJob, setTtl } from "./job-controller.ts";
 import { createNamespace, createServiceAccount, deleteLease, exists, putLease, putSecret } from "./namespaced.ts";
 import { leaseRenewTime, patchNode } from "./nodes.ts";
-import { DONE, isJobPod, keyOf, refused, STALE } from "./objects.ts";
+import { DONE, isJobPod, keyOf, type Node, refused, STALE } from "./objects.ts";
 import { removePod } from "./pods.ts";
 import { byName, byPlace, jobPodView, jobView, leaseView, nodeView, ownerView, podView } from "./views.ts";
 import { attachments, claimViews } from "./volumes.ts";
@@ -91,11 +99,19 @@ function perform(world: World, action: Action): Outcome {
 /** For a cluster that has no node to take a version from. */
 const FALLBACK_VERSION = "v1.34.0";
 
+const views = new WeakMap<Node, NodeView>();
+
+/** Like a watch's cache, it has the same view until the node changes. */
+function cachedView(node: Node): NodeView {
+  if (views.get(node)?.resourceVersion !== String(node.revision)) views.delete(node);
+  return once(views, node, () => nodeView(node));
+}
+
 const READERS: { [K in ReadKind]: (world: World, read: Read<K>) => Answer<K> } = {
   identity: (world) => ({ uid: world.uid, version: apiVersion(world) }),
   nodes(world, { which, since = 0 }) {
     if (which === "unsteady") {
-      return byName([...world.nodes.values()].filter((node) => !node.ready || node.readySince >= since)).map(nodeView);
+      return byName([...world.nodes.values()].filter((node) => isUnsteady(cachedView(node), since))).map(nodeView);
     }
     const nodes = { all: world.nodes, servers: world.servers, "not-ready": world.notReady }[which];
     return byName(nodes.values()).map(nodeView);

@@ -16,8 +16,8 @@ export function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map
   return groups;
 }
 
-/** Calls `load` once for each key. Later callers share the first one's promise. */
-export function once<T>(cache: Map<string, Promise<T>>, key: string, load: () => Promise<T>): Promise<T> {
+/** Calls `load` once for each key. Later callers share its result. */
+export function once<K, V>(cache: Pick<Map<K, V>, "get"> & { set(key: K, value: V): void }, key: K, load: () => V): V {
   const answer = cache.get(key) ?? load();
   cache.set(key, answer);
   return answer;

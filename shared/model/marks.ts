@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { once } from "../data/collections.ts";
 import { labelValueSchema, shortNameSchema } from "./names.ts";
 import type { NodeView } from "./observations.ts";
 import { conditionSchema } from "./reasons.ts";
@@ -137,6 +138,22 @@ export function doneMarkOf(node: NodeView, plan: string): DoneMark | undefined {
 
 export function doneMarksOf(node: NodeView): DoneMark[] {
   return plansUnder(DONE_PREFIX, node).flatMap((plan) => doneMarkOf(node, plan) ?? []);
+}
+
+/** Every reconcile asks about every node that has lately become Ready, and parsing their marks is slow. */
+const flappedCache = new WeakMap<NodeView, boolean>();
+
+/** Its Ready condition has changed since it was verified. Both times come from that condition, so from one clock. */
+export function hasFlapped(node: NodeView): boolean {
+  return once(flappedCache, node, () => {
+    const verified = doneMarksOf(node).map(({ readySince, at }) => readySince ?? Date.parse(at));
+    return verified.length > 0 && (node.readySince ?? 0) > Math.max(...verified);
+  });
+}
+
+/** Filtering at the source keeps the answer small while a large cluster's nodes come back one after another. */
+export function isUnsteady(node: NodeView, since: number): boolean {
+  return !node.ready || ((node.readySince ?? 0) >= since && hasFlapped(node));
 }
 
 /** A run of that Plan is in progress on the node, or was interrupted, or has failed. */

@@ -339,7 +339,7 @@ const place = z.strictObject({ namespace: text, name: text });
 const nothing: z.ZodType<object> = z.strictObject({});
 /** Ask the API server, even where a watch keeps a cache. */
 const fresh = z.boolean().optional();
-/** `unsteady` nodes are not Ready, or have become so at `since` or later. */
+/** `unsteady` nodes are not Ready, or have flapped at `since` or later. An answer may list others too. */
 const which = z.enum(["all", "servers", "not-ready", "unsteady"]);
 const volume = z.strictObject({ volume: text, csi: z.strictObject({ driver: text, handle: text }).optional() });
 const permission = place.partial().extend({ verb: text, group: text, resource: text });

@@ -1,5 +1,12 @@
 import { groupBy } from "../../data/collections.ts";
-import { baselineMarkOf, type DoneMark, doneMarkOf, doneMarksOf, failureMarksOf } from "../../model/marks.ts";
+import {
+  baselineMarkOf,
+  type DoneMark,
+  doneMarkOf,
+  doneMarksOf,
+  failureMarksOf,
+  hasFlapped,
+} from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import { isPreparatoryPart } from "../../model/recipe.ts";
@@ -156,19 +163,6 @@ export async function findUnstableNode(context: ReconcileContext): Promise<Clust
   const backAt = last.reason === "NodeNotReady" ? now : clusterRollout.since;
   if (!node || !wasUpgraded(context, node) || hasFlapped(node) || backAt <= since) return undefined;
   return nodeFlapping(node.name, commandTarget(context, node.name), stableForMs, backAt);
-}
-
-/** Each node in progress asks about every node that has lately become Ready, and parsing their marks is slow. */
-const flappedCache = new WeakMap<NodeView, boolean>();
-
-/** Its Ready condition has changed since it was verified. Both times come from that condition, so from one clock. */
-function hasFlapped(node: NodeView): boolean {
-  const cached = flappedCache.get(node);
-  if (cached !== undefined) return cached;
-  const verified = doneMarksOf(node).map(({ readySince, at }) => readySince ?? Date.parse(at));
-  const flapped = verified.length > 0 && (node.readySince ?? 0) > Math.max(...verified);
-  flappedCache.set(node, flapped);
-  return flapped;
 }
 
 /** The node has this rollout's target, or a failed upgrade, and is neither in progress nor skipped. */

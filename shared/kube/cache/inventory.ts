@@ -1,4 +1,5 @@
 import { CONTROLLER_LABEL, CONTROLLER_NAME, NODE_LABEL, nodeLabelValue, SERVER_LABELS } from "../../model/labels.ts";
+import { isUnsteady } from "../../model/marks.ts";
 import type { Answer, JobPodView, JobView, NodeView, Read } from "../../model/observations.ts";
 import type { ApiClient } from "../api-client.ts";
 import { type ApiPath, pathOf } from "../api-paths.ts";
@@ -15,7 +16,7 @@ const NODE_FILTERS: Record<Read<"nodes">["which"], (node: NodeView, since: numbe
   all: () => true,
   servers: (node) => SERVER_LABELS.some((label) => label in node.labels),
   "not-ready": (node) => !node.ready,
-  unsteady: (node, since) => !node.ready || (node.readySince ?? 0) >= since,
+  unsteady: isUnsteady,
 };
 
 /** A cluster's nodes, fleetroll's Jobs and their pods. They are watched for as long as anybody listens. */

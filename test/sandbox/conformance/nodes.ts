@@ -35,6 +35,22 @@ export function nodesContract() {
       expect(await names("not-ready")).toEqual(["w2"]);
     });
 
+    it("are unsteady when not Ready, or Ready anew since their upgrade", async ({ world, read, node, patchNode }) => {
+      const names = async (since) => (await read({ kind: "nodes", which: "unsteady", since })).map(({ name }) => name);
+      const { readySince } = await node();
+      const markDone = (verifiedAt) => {
+        const run = { run: "r", plan: "k3s", version: "v1", hash: "a".repeat(56), from: "v0", fleetroll: "0.1.0" };
+        const mark = { ...run, at: new Date(verifiedAt).toISOString(), readySince: verifiedAt };
+        return patchNode({ annotations: { "upgraded.fleetroll/k3s": JSON.stringify(mark) } });
+      };
+      await markDone(readySince);
+      expect(await names(0)).toEqual([]);
+      await markDone(readySince - 1000);
+      expect([await names(readySince), await names(readySince + 1)]).toEqual([["w1"], []]);
+      await world.setReady("w2", false);
+      expect(await names(readySince + 1)).toEqual(["w2"]);
+    });
+
     it("take a cordon, labels and annotations in one patch, and lose them by null", async ({ node, patchNode }) => {
       const annotations = { "fleetroll/cordon": "ours", "example.com/note": "theirs" };
       expect(await patchNode({ unschedulable: true, labels: { a: "1", b: "" }, annotations })).toEqual(DONE);
