@@ -122,7 +122,7 @@ function noteRefusedRestart(task: ActiveTask): ActiveTask {
 }
 
 /** Moves a single replica by a rolling restart. Undefined if its pod has to be evicted instead. */
-function chooseRestart({ task, upgrade }: NodeContext, { expectation, view, next }: Workload): Choice | undefined {
+function chooseRestart({ task, upgrade, now }: NodeContext, { expectation, view, next }: Workload): Choice | undefined {
   const { run } = task;
   const { owner, pods } = view;
   if (!movesByRestart(upgrade.resource.spec, next, view) || run.restartRefused || typeof owner !== "object")
@@ -132,6 +132,9 @@ function chooseRestart({ task, upgrade }: NodeContext, { expectation, view, next
     return { kind: "restart", action: { kind: "restartDeployment", namespace, name, uid: owner.uid, run: run.id } };
   if (pods.some(isUnschedulable)) return undefined;
   const pod = pods.find((each) => isLive(each) && each.uid !== next.uid);
+  // The restart is over, and its new pod came to this node too, because somebody had lifted the cordon.
+  const { scheduledAt = 0 } = next;
+  if (!pod && scheduledAt > run.stepAt && now - scheduledAt >= STARTING_MS) return undefined;
   const facts = { ready: 0, pod, unschedulable: false, absent: false, maybeScaledDown: false, oldPodStays: true };
   return { kind: "recover", shortfall: { ...expectation, ...facts } };
 }

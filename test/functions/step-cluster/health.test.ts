@@ -524,6 +524,20 @@ describe("restartSingletons", () => {
     expect([(await t.after(0)).cluster.phase, ready(t, "web")]).toEqual(["Succeeded", 0]);
   });
 
+  it("evicts the new pod if it came to the same node, which somebody had uncordoned", async () => {
+    const t = await useWorkers(1);
+    t.edge.addWorkload({ name: "till", nodes: ["w1"], pinned: true });
+    await t.applyPlan(DRAIN, RESTART);
+    await t.world.runUntil(() => t.actions("restart").length > 0);
+    await t.home.stop();
+    await t.world.runFor(3 * SECOND);
+    t.edge.uncordon("w1");
+    await t.world.runFor(20 * SECOND);
+    await t.home.restart();
+    expect((await t.after(5 * MINUTE)).cluster).toMatchObject({ phase: "Succeeded" });
+    expect(t.actions("eviction").at(-1)).toContain("till-h2");
+  });
+
   it("keeps the old pod when the new one never starts", async () => {
     const t = await useWorkers();
     t.edge.addWorkload({ name: "till", nodes: ["w1"] });
