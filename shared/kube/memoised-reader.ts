@@ -18,7 +18,7 @@ import type { BorrowedClient } from "./client-pool.ts";
  * Makes each read once, so that every rule in one decision sees the same state.
  *
  * When one branch of a `Promise.all` fails, its siblings go on. So once `decide` has ended, new reads are refused and
- * those in flight are awaited. None runs beside the actions, or after the client is given back or Lambda is frozen.
+ * those in flight are awaited. None runs beside the actions, or after the client is returned or Lambda is frozen.
  */
 export async function withMemoisedReader<T>(
   context: HandlerContext,

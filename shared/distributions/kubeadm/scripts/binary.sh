@@ -57,7 +57,7 @@ binary_fetch() {
   get "$from" "$CACHE/$1"
   matches "$1" "$CACHE/$1" || {
     rm -f "$HOST$CACHE/$1"
-    refuse "$MIRROR/$from does not match its checksum, so it was not installed. Mend the mirror."
+    refuse "$MIRROR/$from does not match its checksum, so it was not installed. Fix the mirror."
   }
   binary_unpack "$1"
   rm -f "$HOST$(beside "$FILE")"
@@ -73,7 +73,7 @@ binary_unpack() {
   chmod 755 "$HOST$new"
   [ "$(version_of "$1" "$new")" = "$V" ] || {
     rm -f "$HOST$new" "$HOST$CACHE/$1"
-    refuse "The $1 at $MIRROR is not $V, or does not run on this node. Mend the mirror."
+    refuse "The $1 at $MIRROR is not $V, or does not run on this node. Fix the mirror."
   }
 }
 

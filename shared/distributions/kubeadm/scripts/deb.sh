@@ -58,7 +58,7 @@ deb_install() {
     apt_install "$1" --no-download || {
       why=$(reason)
       restore_holds || true
-      fail "apt-get could not install $1 ($why). Mend the node's packages."
+      fail "apt-get could not install $1 ($why). Fix the node's packages."
     }
   fi
   restore_holds

@@ -63,7 +63,7 @@ no_package() {
 
 package_download_failed() {
   if grep -Eq 'Hash Sum mismatch|unexpected size|[Cc]hecksum' /tmp/said; then
-    refuse "The package $1 does not match its checksum, so it was not installed. Mend the mirror."
+    refuse "The package $1 does not match its checksum, so it was not installed. Fix the mirror."
   fi
   if grep -Eq '(^|[ :])404( |$)|No match for argument|No package .* available' /tmp/said; then no_package "$1"; fi
   fail "Could not fetch the package $1 ($(reason)). Check the node's package repository and its key."

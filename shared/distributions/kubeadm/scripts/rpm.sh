@@ -58,7 +58,7 @@ rpm_install() {
       touch "$locked"
       sync "$HOST$STATE"
     fi
-    yum_for "$1" "$(rpm_verb "$1")" || fail "Could not install the package $1 ($(reason)). Mend the node's packages."
+    yum_for "$1" "$(rpm_verb "$1")" || fail "Could not install the package $1 ($(reason)). Fix the node's packages."
   fi
   if [ -e "$locked" ]; then
     try "$program" versionlock delete "$1" || try "$program" versionlock delete "*:$1-[0-9]*" || true

@@ -26,7 +26,7 @@ find_manifest() {
     manifest=$manifests/${file##*/}
     [ -f "$(reach "$manifest")" ] || continue
     if ! pod=$(flatten_file "$manifest"); then
-      case ${file##*/} in etcd.yaml | etcd.yml | etcd.json) refuse "$manifest cannot be read as YAML or JSON. Mend it." ;; esac
+      case ${file##*/} in etcd.yaml | etcd.yml | etcd.json) refuse "$manifest cannot be read as YAML or JSON. Fix it." ;; esac
       continue
     fi
     index=$(printf '%s\n' "$pod" | awk -F '[.\t]' '/^\.spec\.containers\.[0-9]+\.name\tetcd$/ { print $4; exit }')
@@ -72,7 +72,7 @@ read_etcd_config() {
   [ -n "$config_file" ] || return 0
   config_file=$(on_node "$config_file")
   etcd_config=$(flatten_file "$config_file" && echo .) ||
-    refuse "$config_file, which $manifest names, cannot be read as YAML. Mend it."
+    refuse "$config_file, which $manifest names, cannot be read as YAML. Fix it."
 }
 
 # etcd_setting FLAG [SECTION]: SECTION is where a configuration file has it.
