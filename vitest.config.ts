@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { CONTROL_PLANE, cacheFolder, skips, whatIsMissing } from "./test/support/binaries.ts";
+import { loadedByNode } from "./test/support/loaded-by-node.ts";
 import { patience } from "./test/support/patience.ts";
 
 // Each test file is in one project. CONTRIBUTING.md says which command runs which.
@@ -12,17 +13,22 @@ const REAL = ["test/**/*.real.test.ts"];
 /** They repeat on a real control plane what a test of the sandbox already shows. */
 const TWINS = [
   "test/e2e/{cases,examples}/*.real.test.ts",
-  "test/shared/distributions/{fleet,refusals}.real.test.ts",
+  "test/e2e/run/{edits,failures,gates,homes}.real.test.ts",
+  "test/shared/distributions/{fleet,refusals,walk}.real.test.ts",
   "test/web/*.real.test.ts",
 ];
 const AWS = ["test/**/*.aws.test.ts", "test/**/*.aws.real.test.ts"];
-/** They start other programs: the built command, a browser, the node scripts or an emulator of AWS. */
-const PROGRAMS = [
+const SLOW = [
+  // They start other programs: the built command, a browser, the node scripts or an emulator of AWS.
   "test/**/*.aws.test.ts",
   "test/{web,e2e/{agent,examples,faults},shared/distributions/scripts,cli/{remote,commands}}/**/*.test.ts",
-  "test/cli/{usage,backup/commands,kubeconfig/saved-login,watch/frozen-server}.test.ts",
+  "test/cli/{usage,kubeconfig/saved-login,watch/frozen-server}.test.ts",
   "test/runtime/embedded/serve/{commands,dead-letters,http,process}.test.ts",
   "test/{cdk/package,shared/adapters/sqlite/processes}.test.ts",
+  // They wait in real time, derive keys, read huge files, or search many seeds.
+  "test/shared/kube/{connections,cache/stalled-watch}.test.ts",
+  "test/{cli/backup/*,cli/input/limits,runtime/lambda/pace}.test.ts",
+  "test/simulation/{simulation,guards,agents/seeds}.test.ts",
 ];
 
 const real = !skips("a real control plane (*.real.test.ts)", whatIsMissing(...CONTROL_PLANE));
@@ -48,10 +54,6 @@ const onControlPlanes = { maxWorkers: Math.min(availableParallelism() + 2, 6), s
 
 /** Files share their processes, since loading the product costs more than most files' tests. */
 function project(name: string, include: string[], exclude: string[], settings: object = {}) {
-  const loadedByNode = {
-    experimental: { viteModuleRunner: false, nodeLoader: false },
-    execArgv: ["--import", new URL("test/support/load-source.mjs", import.meta.url).href],
-  };
   const files = { include, exclude: [...exclude, ...MOCKING, ...skipped] };
   return { test: { name, ...files, ...common, ...loadedByNode, isolate: false, ...settings } };
 }
@@ -77,9 +79,9 @@ export default defineConfig({
   test: {
     sequence: { sequencer: LongestFirst },
     projects: [
-      project("logic", ["test/**/*.test.ts"], [...PROGRAMS, ...REAL]),
+      project("logic", ["test/**/*.test.ts"], [...SLOW, ...REAL]),
       { plugins: [scriptsAsText], test: { name: "mocking", include: MOCKING, exclude: skipped, ...common } },
-      project("programs", PROGRAMS, REAL),
+      project("slow", SLOW, REAL),
       project("real", REAL, TWINS, onControlPlanes),
       project("twins", TWINS, [], onControlPlanes),
     ],

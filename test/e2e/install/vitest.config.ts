@@ -1,5 +1,6 @@
 import { defineConfig } from "vitest/config";
 import { CONTROL_PLANE, needBinary } from "../../support/binaries.ts";
+import { loadedByNode } from "../../support/loaded-by-node.ts";
 import { patience } from "../../support/patience.ts";
 
 for (const program of CONTROL_PLANE) needBinary(program);
@@ -9,6 +10,7 @@ export default defineConfig({
   test: {
     include: ["test/e2e/install/*.check.ts"],
     reporters: ["verbose"],
+    ...loadedByNode,
     ...patience,
   },
 });

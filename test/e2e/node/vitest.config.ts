@@ -1,4 +1,5 @@
 import { defineConfig } from "vitest/config";
+import { loadedByNode } from "../../support/loaded-by-node.ts";
 import { requireTools } from "./tools.ts";
 
 try {
@@ -11,6 +12,7 @@ try {
 export default defineConfig({
   test: {
     include: ["test/e2e/node/*.node.ts"],
+    ...loadedByNode,
     // Each test begins where the last one ended.
     bail: 1,
     reporters: ["verbose"],
