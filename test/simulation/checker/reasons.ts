@@ -92,6 +92,11 @@ const busy: ClusterTest = (report, tracked) => {
   const began = worked || (tracked.leaseHolder === pipeline && tracked.cluster.lease() !== null);
   // It cannot know yet that its last node is done.
   if (began && (tracked.cluster.access !== "open" || tracked.awayFrom.has(pipeline))) return true;
+  // Nor that another pipeline has taken its node over, for as long as that one holds the Lease.
+  const workedHere = [...tracked.firstWorkedAt.keys()].some(
+    (key) => key.startsWith(`${pipeline} `) && key !== `${pipeline} ${status.upgrade}`,
+  );
+  if (workedHere && tracked.leaseHolder !== pipeline && (tracked.cluster.lease()?.remainingMs ?? 0) > 0) return true;
   const tried = (name: string): boolean => {
     const state = tracked.states.get(name);
     return !!state && (state.unfinished || state.finished.size > 0);
