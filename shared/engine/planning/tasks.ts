@@ -31,6 +31,7 @@ interface TaskInput {
   fresh: NodeTask;
   /** The recorded task, unless that was for another node of the same name. */
   old: NodeTask | undefined;
+  earlierBaseline: NodeTask["earlierBaseline"];
 }
 
 /** The tasks are in the order in which they start. Those in progress are kept as they are. */
@@ -40,6 +41,9 @@ export function buildTasks(context: PlanningContext, waves: Wave[]): { tasks: No
   // A failure by the preflight is forgotten once `ignore` names its reason.
   const recorded = furthestById(existing.filter(({ foreseen, why }) => !(foreseen && isIgnored(context, why?.reason))));
   const prerequisites = new Map<string, NodeTask["after"]>();
+  // What a released node's drain displaced must come back in its next run, whichever rollout or Plan that belongs to.
+  const released = existing.filter(({ earlierBaseline }) => earlierBaseline).sort((a, b) => a.since - b.since);
+  const earlierBaselines = new Map(released.map(({ uid, earlierBaseline }) => [uid, earlierBaseline]));
   const tasks = new Map<string, NodeTask>();
   const changing = waves.map(({ of, servers }, wave): WaveNodes => {
     const { version, hash, concurrency } = of;
@@ -52,14 +56,17 @@ export function buildTasks(context: PlanningContext, waves: Wave[]): { tasks: No
       const after = prerequisites.get(node.name) ?? [];
       const own = { node: node.name, uid: node.uid, server: servers, from: node.kubeletVersion, after };
       const fresh: NodeTask = { ...shared, ...own, rank: rankOf(wave, node), phase: "Pending", since: now };
-      const input = { node, work: of.workOn(node), fresh, old: old?.uid === node.uid ? old : undefined };
+      const earlierBaseline = isPreparatoryPart(part) ? undefined : earlierBaselines.get(node.uid);
+      const work = of.workOn(node);
+      const input = { node, work, fresh, old: old?.uid === node.uid ? old : undefined, earlierBaseline };
       const task = old?.run ? old : (keepFinished(context, of, input) ?? buildTask(clusterRollout, input));
       if (!task) continue;
       inWave.push(reuseIfSame(old, task));
+      if (task.earlierBaseline) earlierBaselines.delete(node.uid);
       if (!isOpen(task)) continue;
       // A built-in Plan removes the labels of those before it, so the next one can wait only for it.
       prerequisites.set(node.name, [...(part ? [] : after), { plan, hash }]);
-      if (input.work.kind === "upgrade") toChange.push(node);
+      if (work.kind === "upgrade") toChange.push(node);
     }
     for (const task of inWave.sort((a, b) => a.rank.localeCompare(b.rank))) tasks.set(taskId(task), task);
     return { of, nodes: toChange };
@@ -106,7 +113,7 @@ function isSkipped({ skippedNodes }: ClusterRollout, node: string): boolean {
 }
 
 function buildTask(clusterRollout: ClusterRollout, input: TaskInput): NodeTask | undefined {
-  const { node, work, fresh, old } = input;
+  const { node, work, fresh, old, earlierBaseline } = input;
   const inThisRollout = old?.rolloutId === fresh.rolloutId ? old : undefined;
   const finished = inThisRollout?.phase === "Succeeded" ? inThisRollout : undefined;
   if (work.kind === "unselected") return finished;
@@ -121,11 +128,11 @@ function buildTask(clusterRollout: ClusterRollout, input: TaskInput): NodeTask |
     return finished ?? { ...fresh, phase: "Skipped", why: work.why, ...(forgiven && { forgiven }) };
   }
   if (skipped) return { ...fresh, phase: "Skipped", why: nodeSkipped(node.name) };
-  if (work.kind === "blocked") return { ...fresh, why: work.why, blocked: true };
+  if (work.kind === "blocked") return { ...fresh, earlierBaseline, why: work.why, blocked: true };
   const failed = retried ? undefined : keepFailure(input);
   if (failed) return failed;
 
-  const { warnings, earlierBaseline, interruptions } = inThisRollout ?? {};
+  const { warnings, interruptions } = inThisRollout ?? {};
   const pending: NodeTask = { ...fresh, forgiven, warnings, earlierBaseline, interruptions };
   if (node.ready || fresh.server) return pending;
   const { reason, message } = nodeNotReady(node.name, false);

@@ -158,6 +158,17 @@ describe("a bad release", () => {
     expect(await fewestReady(t, "web")).toBe(2);
   });
 
+  it.each(["k3s", "other"])("is not taken for broken before when Plan %s supersedes a drain", async (name) => {
+    const t = await useWorkers(2);
+    t.edge.addWorkload({ name: "web", nodes: ["w1", "w1", "w1"] });
+    t.edge.breakPods({ workload: "web", onlyNew: true });
+    await t.applyPlan(DRAIN);
+    await t.after(2 * MINUTE);
+    await t.home.apply([plan(name, { ...DRAIN, version: "v1.34.9+k3s1" }), upgrade("up", [name])]);
+    expect(await fewestReady(t, "web")).toBe(2);
+    expect((await t.after(0)).cluster.phase).toBe("Failed");
+  });
+
   it("goes on past a workload when its node is skipped", async () => {
     const t = await useWorkers();
     t.edge.addWorkload({ name: "cni", kind: "DaemonSet", nodes: ALL });
