@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import { type Key, keyId } from "../store.ts";
 
 /** Enough for what 500 clusters in flight read again and again. */
-const CAPACITY_BYTES = 16_000_000;
+const CAPACITY_BYTES = 8_000_000;
 /** What an entry costs beyond its text. */
 const ENTRY_BYTES = 200;
 const RANGES_PER_PARTITION = 6;
