@@ -196,6 +196,30 @@ describe("what the simulation found", () => {
     expect(world.timeline.now() - sentAt).toBeGreaterThanOrEqual(CALL_DEADLINE_MS + CLOCK_SPREAD_MS);
   });
 
+  it("the Lease is taken again after a crash that followed its deletion", async () => {
+    const { world, home, add, statusAfter } = await useFleet({});
+    const cluster = await add("edge", {}, 2);
+    const holders = [];
+    let crashed = false;
+    await intercept(home, (client) => ({
+      async act(action, expiresAt) {
+        if (action.kind === "createJob") holders.push(cluster.lease()?.holder);
+        const outcome = await client.act(action, expiresAt);
+        if (crashed || action.kind !== "deleteLease") return outcome;
+        crashed = true;
+        await home.api.resume({ upgrade: "up" });
+        throw new Error("Crashed");
+      },
+    }));
+    await home.apply([plan("all"), upgrade("up", ["all"])]);
+    await world.runUntil(() => cluster.node("s1").kubeletVersion === NEW);
+    await expect(home.api.pause({ upgrade: "up" }).then(() => world.runFor(MINUTE))).rejects.toThrow("Crashed");
+    await home.restart();
+
+    expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Succeeded" });
+    expect([...new Set(holders)]).toEqual([expect.any(String)]);
+  });
+
   it("a slow read takes nothing off the postCompleteDelay", async () => {
     const { world, home, clusters, statusAfter } = await useFleet();
     let slow = true;

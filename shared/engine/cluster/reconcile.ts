@@ -161,8 +161,16 @@ async function stepBetweenNodes(context: ReconcileContext, gate: Gate, lease?: H
 /** Deletes the Lease first. The next reconcile then gives up the slot and changes the state, in one write. */
 async function goIdle(context: ReconcileContext, idle: Idle): Promise<Decision> {
   const { clusterRollout, rollout, now } = context;
-  const release = clusterRollout.lease && !idle.keepSlot ? await releaseLease(context) : undefined;
-  if (release) return decision(state.keepState(clusterRollout, now), [], [clusterBatch(context, [release])]);
+  // Stored as expired before it is deleted, so that nothing relies on it after a crash in between.
+  const expired = clusterRollout.lease && { ...clusterRollout.lease, validUntil: 0 };
+  const release = expired && !idle.keepSlot ? await releaseLease(context) : undefined;
+  if (release) {
+    return decision(
+      state.keepState({ ...clusterRollout, lease: expired }, now),
+      [],
+      [clusterBatch(context, [release])],
+    );
+  }
 
   const { health, failure } = clusterRollout;
   const slot = idle.keepSlot ? clusterRollout.slot : undefined;
