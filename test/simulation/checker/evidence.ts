@@ -90,10 +90,15 @@ function lackOfEvidence(
   const problems = stageClusters.map(problemOf);
   const proved = stageClusters.some((each, index) => problems[index] === undefined && hasRelease(each, nodeRun));
   if (!proved && !stage.optional) return problems.find(Boolean) ?? `no cluster of ${stage.name} had ${nodeRun.version}`;
-  // A cluster that joined late, or has left, may not count in this stage.
-  const counted = problems.filter(
-    (problem, index) => problem && commands.isSettled(stageClusters[index].name, nodeRun.upgrade),
-  );
+  // A cluster that joined late, or has left, may not count in this stage. Nor does one that was skipped as newer.
+  const wasSkipped = ({ cluster, firstWorkedAt }: TrackedCluster): boolean =>
+    firstWorkedAt.size === 0 &&
+    nodeRun.version.startsWith("v1.") &&
+    cluster.nodes().every(({ kubeletVersion }) => compareVersions(kubeletVersion, nodeRun.version) > 0);
+  const counted = problems.filter((problem, index) => {
+    const cluster = stageClusters[index];
+    return problem && commands.isSettled(cluster.name, nodeRun.upgrade) && !wasSkipped(cluster);
+  });
   const allowed =
     allowance(stage.maxFailures, stageClusters.length) + allowance(stage.maxUnreachable, stageClusters.length);
   return counted.length > allowed ? counted[0] : undefined;

@@ -146,6 +146,9 @@ const sparesLastReplica: Rule = ({ sent: { action, upgrade }, tracked, commands,
   const drainingSince = Math.min(...tracked.nodeRuns().map(({ since }) => since));
   // A pod that lands on the same node, after somebody uncordons it, will be evicted too.
   const drained = state.pods.find(({ uid }) => uid === action.uid)?.node;
+  // Another pod may have become Ready in this very step, after the sample.
+  const readyNow = new Set(tracked.cluster.pods().flatMap(({ uid, ready }) => (ready ? uid : [])));
+  if (state.pods.some(({ uid, ready }) => !ready && readyNow.has(uid))) return undefined;
   const coming = state.pods.some(
     ({ ready, terminating, crashing, node, bornAt }) =>
       !ready && !terminating && (!crashing || bornAt >= drainingSince) && node && node !== drained && isUp(node),
