@@ -31,6 +31,12 @@ export const DURABLE = "PRAGMA fullfsync = ON; PRAGMA home.synchronous = FULL";
  */
 export function connect(location: string, busyTimeoutMs = 0): Connection {
   const native = new Libsql(":memory:");
+  // Unless a statement outlives it, libsql's `close` closes the connection twice, the second time in freed memory.
+  const outliving = [native.prepare("SELECT 1")];
+  function closeNative(): void {
+    native.close();
+    outliving.pop();
+  }
   // libsql silently keeps a statement's old parameters unless its last use reset it, which `all` and errors do not. So
   // each method has its own prepared statements, and one that failed is prepared again.
   const prepared = {
@@ -59,7 +65,7 @@ export function connect(location: string, busyTimeoutMs = 0): Connection {
     native.exec(`PRAGMA busy_timeout = ${busyTimeoutMs}; PRAGMA wal_autocheckpoint = 0`);
     native.exec(`ATTACH ${literal(location)} AS home`);
   } catch (error) {
-    native.close();
+    closeNative();
     throw error;
   }
 
@@ -85,7 +91,7 @@ export function connect(location: string, busyTimeoutMs = 0): Connection {
         if (native.inTransaction) native.exec("ROLLBACK");
         native.exec("DETACH home");
       } finally {
-        native.close();
+        closeNative();
       }
     },
   };
