@@ -8,6 +8,7 @@ import { SECOND } from "../../time/clock.ts";
 import type { BatchResult, ReconcileRecords } from "../context.ts";
 import { describeAction, isDisruptive } from "../refusals.ts";
 import { backOffBlocked } from "../timing.ts";
+import { withoutSlot } from "./lease.ts";
 
 const RETRY_MS = 5 * SECOND;
 /** After this many stale actions in a row, the next counts as refused. */
@@ -40,16 +41,18 @@ export function applyResultsToTask(task: ActiveTask, results: BatchResult[], now
 }
 
 export function applyResultsToCluster(
-  { clusterRollout, active, now }: ReconcileRecords,
+  { clusterRollout, now }: ReconcileRecords,
   results: BatchResult[],
 ): ClusterRollout {
   const result = results.find(({ batch }) => batch.run === undefined);
   if (!result || result.unknown) return clusterRollout;
   const [first] = result.outcomes;
-  // The slot is given up with the Lease, in the write that changes the state. A Lease that cannot be deleted expires.
-  // If another worker has started a node meanwhile, the slot stays and the Lease is taken again.
-  if (first?.action.kind === "deleteLease")
-    return { ...clusterRollout, lease: undefined, slot: active.length > 0 ? clusterRollout.slot : undefined };
+  if (first?.action.kind === "deleteLease") {
+    // After a stale deletion the Lease is read again. One that the API server refuses to delete expires.
+    const ended = first.outcome.result === "done" || first.outcome.result === "refused";
+    // If it is no longer `releasing`, another worker has finished the release, and what is stored now is a new Lease.
+    return ended && clusterRollout.lease?.releasing ? withoutSlot(clusterRollout) : clusterRollout;
+  }
   const refusal = refusalIn(result, backOffBlocked({ now, clusterRollout }, RETRY_MS));
   if (!refusal && clusterRollout.refusal?.action !== first?.action.kind) return clusterRollout;
   return { ...clusterRollout, refusal };

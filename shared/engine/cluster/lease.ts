@@ -68,6 +68,11 @@ export async function releaseLease({ reader, holder }: ReconcileContext): Promis
   return lease?.holder === holder ? { kind: "deleteLease", resourceVersion: lease.resourceVersion } : undefined;
 }
 
+/** The slot and the Lease are given up together. */
+export function withoutSlot(clusterRollout: ClusterRollout): ClusterRollout {
+  return { ...clusterRollout, slot: undefined, lease: undefined };
+}
+
 export function renewAt(lease: HeldLease): number {
   return lease.validUntil - RENEW_MS;
 }

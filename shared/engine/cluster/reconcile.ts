@@ -15,7 +15,16 @@ import { stepNode } from "../node/steps.ts";
 import { whyRefused } from "../refusals.ts";
 import { backOff, backOffBlocked, earliest } from "../timing.ts";
 import { clusterGate, nodeGate } from "./gate.ts";
-import { checkLease, type HeldLease, type LeaseStatus, releaseLease, renewAt, sendBy, takeOverNodes } from "./lease.ts";
+import {
+  checkLease,
+  type HeldLease,
+  type LeaseStatus,
+  releaseLease,
+  renewAt,
+  sendBy,
+  takeOverNodes,
+  withoutSlot,
+} from "./lease.ts";
 import { decideNextStep } from "./next-step.ts";
 import type { NextStep } from "./start-nodes.ts";
 import { addUpgradedServers } from "./upgraded-servers.ts";
@@ -24,6 +33,10 @@ const MAX_EARLIER_PHASES = 10;
 
 /** Throws a `ClusterError` if the cluster does not answer. The caller then turns to `reconcileUnreachable`. */
 export async function reconcileCluster(loaded: ReconcileContext): Promise<Decision> {
+  if (loaded.clusterRollout.lease?.releasing) {
+    const released = { ...loaded, clusterRollout: withoutSlot(loaded.clusterRollout) };
+    return (await decideRelease(loaded)) ?? (await reconcileCluster(released));
+  }
   const gate = clusterGate(loaded);
   const mayAct = loaded.active.length > 0 || gate.kind === "open";
   const wasSilent = loaded.clusterRollout.unreachableSince !== undefined;
@@ -161,16 +174,8 @@ async function stepBetweenNodes(context: ReconcileContext, gate: Gate, lease?: H
 /** Deletes the Lease first. The next reconcile then gives up the slot and changes the state, in one write. */
 async function goIdle(context: ReconcileContext, idle: Idle): Promise<Decision> {
   const { clusterRollout, rollout, now } = context;
-  // Stored as expired before it is deleted, so that nothing relies on it after a crash in between.
-  const expired = clusterRollout.lease && { ...clusterRollout.lease, validUntil: 0 };
-  const release = expired && !idle.keepSlot ? await releaseLease(context) : undefined;
-  if (release) {
-    return decision(
-      state.keepState({ ...clusterRollout, lease: expired }, now),
-      [],
-      [clusterBatch(context, [release])],
-    );
-  }
+  const release = idle.keepSlot ? undefined : await decideRelease(context);
+  if (release) return release;
 
   const { health, failure } = clusterRollout;
   const slot = idle.keepSlot ? clusterRollout.slot : undefined;
@@ -186,6 +191,16 @@ async function goIdle(context: ReconcileContext, idle: Idle): Promise<Decision> 
   };
   const requeueAt = earliest(idle.requeueAt, lease && renewAt(lease));
   return decision(state.becomeIdle(record, { ...idle, requeueAt }, now));
+}
+
+/** Nothing, if there is no Lease to delete. */
+async function decideRelease(context: ReconcileContext): Promise<Decision | undefined> {
+  const { clusterRollout, now } = context;
+  const { lease } = clusterRollout;
+  const action = lease && (await releaseLease(context));
+  if (!action) return undefined;
+  const releasing: ClusterRollout = { ...clusterRollout, lease: { ...lease, releasing: true } };
+  return decision(state.keepState(releasing, now), [], [clusterBatch(context, [action])]);
 }
 
 function decision(clusterRollout: ClusterRollout, changes: TaskChange[] = [], batches: ActionBatch[] = []): Decision {

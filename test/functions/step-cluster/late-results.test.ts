@@ -25,14 +25,13 @@ describe("a worker that another has overtaken", () => {
     expect([await record(first), await record(second)]).toEqual([first.clusterRollout, undefined]);
   });
 
-  it("gives no slot back for the Lease that it deleted, if a node has started since", () => {
-    const clusterRollout = { slot: { stage: "all", pool: "all" }, lease: { token: "t", validUntil: 1 } };
+  it("gives no slot back for the Lease that it deleted, if a new one has been taken since", () => {
+    const taken = { slot: { stage: "all", pool: "all" }, lease: { token: "t", validUntil: 1 } };
+    const releasing = { ...taken, lease: { ...taken.lease, releasing: true } };
     const results = done({ kind: "deleteLease", resourceVersion: "1" });
 
-    expect(applyResultsToCluster({ clusterRollout, active: [], now: 0 }, results)).toEqual({});
-    expect(applyResultsToCluster({ clusterRollout, active: [{}], now: 0 }, results)).toEqual({
-      slot: clusterRollout.slot,
-    });
+    expect(applyResultsToCluster({ clusterRollout: releasing, now: 0 }, results)).toEqual({});
+    expect(applyResultsToCluster({ clusterRollout: taken, now: 0 }, results)).toEqual(taken);
   });
 
   it("does not settle a later cordon with the answer to its own", () => {
