@@ -129,17 +129,17 @@ async function explainUpgrade(
   return [{ ...account, stage: stage === NO_STAGE ? undefined : stage, phase: "Pending", ...why, window }];
 }
 
+/** What a deletion left behind is told until the cluster is imported again, even if it is declared meanwhile. */
 function deletionWarnings({ name, deletedAt, leftBehind }: ClusterRecord, node: string | undefined): string[] {
-  if (deletedAt === undefined) return [];
-  if (!leftBehind) return [`Cluster ${name} was deleted, and goes once it has no node in progress.`];
-  const unfinished = leftBehind.filter((each) => each === (node ?? each));
-  return [
-    `Cluster ${name} was deleted at ${isoTime(deletedAt)}, and fleetroll no longer reads it.`,
-    ...unfinished.map(
+  const cordons = (leftBehind ?? [])
+    .filter((each) => each === (node ?? each))
+    .map(
       (each) =>
         `Node ${each} may still be cordoned, since its upgrade had not finished. Import the cluster again to finish that, or once the node is healthy: kubectl uncordon ${each}`,
-    ),
-  ];
+    );
+  if (deletedAt === undefined) return cordons;
+  if (!leftBehind) return [`Cluster ${name} was deleted, and goes once it has no node in progress.`];
+  return [`Cluster ${name} was deleted at ${isoTime(deletedAt)}, and fleetroll no longer reads it.`, ...cordons];
 }
 
 /** Says what every Upgrade is doing about a cluster or a node, the most urgent first. */

@@ -104,6 +104,7 @@ async function storeInFleet(
     uid: uid ?? before?.uid,
     inventory: inventory ?? live?.inventory,
     problem: undefined,
+    leftBehind: undefined,
   };
   const result = !renews ? "created" : keeps && sameData(labels, live.labels) ? "unchanged" : "renewed";
   const expiry = expiryWarning(cluster, now);

@@ -473,6 +473,19 @@ describe("what the simulation found", () => {
       expect(await explain()).toMatchObject(stillTold);
     });
 
+    it("is still explained when the cluster is declared again, until it is imported", async () => {
+      const { world, home, add, untilLost, remove, explain } = await lostInItsJob();
+      await untilLost();
+      await remove();
+      await world.runFor(MINUTE);
+      await home.apply([{ apiVersion: "fleetroll/v1", kind: "Cluster", metadata: { name: "edge" }, spec: {} }]);
+      await world.runFor(MINUTE);
+      expect(await explain()).toMatchObject({ ...stillTold, reason: "NotImported" });
+
+      await add("edge");
+      expect((await explain()).warnings).toEqual([]);
+    });
+
     it("does not keep another cluster from taking the name", async () => {
       const { home, add, untilLost, remove, explain, statusAfter } = await lostInItsJob();
       await untilLost();

@@ -90,8 +90,15 @@ function lackOfEvidence(
   const problems = stageClusters.map(problemOf);
   const proved = stageClusters.some((each, index) => problems[index] === undefined && hasRelease(each, nodeRun));
   if (!proved && !stage.optional) return problems.find(Boolean) ?? `no cluster of ${stage.name} had ${nodeRun.version}`;
-  // A cluster that joined late, or has left, may not count in this stage. Nor does one that was skipped as newer.
-  const wasSkipped = ({ cluster, firstWorkedAt }: TrackedCluster): boolean =>
+  const applied = commands.entries.find(
+    ({ command }) =>
+      command.kind === "apply" &&
+      command.resources.some(({ kind, metadata }) => kind === "Upgrade" && metadata.name === nodeRun.upgrade),
+  );
+  // A cluster that joined late, or has left, may not count in this stage. Nor does one that answered, and was skipped
+  // as newer.
+  const wasSkipped = ({ cluster, firstWorkedAt, awaySince }: TrackedCluster): boolean =>
+    awaySince > (applied?.begunAt ?? Infinity) &&
     firstWorkedAt.size === 0 &&
     nodeRun.version.startsWith("v1.") &&
     cluster.nodes().every(({ kubeletVersion }) => compareVersions(kubeletVersion, nodeRun.version) > 0);

@@ -95,9 +95,9 @@ export async function strandedNodes(
       const mentions = (subject: RegExp) => (warning: string) =>
         warning.split(/[^\w-]+/).includes(node.name) && subject.test(warning);
       if (warnings.some(mentions(cordoned ? /cordon/i : /\bmark/i))) continue;
-      // For a deleted cluster it can only report the last known state.
+      // For a cluster that was deleted, and not imported since, it can only report the last known state.
       const deleted = commands.clusterSpecs.since(cluster.name, Infinity).includes(undefined);
-      if (deleted && explained?.warnings.some(mentions(/cordon/i))) continue;
+      if ((deleted || explained?.reason === "NotImported") && explained?.warnings.some(mentions(/cordon/i))) continue;
       const state = cordoned ? "cordoned by fleetroll" : "marked as in progress";
       const message = `${cluster.name}/${node.name} is left ${state}, and explain gives no reason for that.`;
       violations.push({ promise: cordoned ? "Cordons" : "NeverSilent", message });

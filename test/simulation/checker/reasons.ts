@@ -83,20 +83,21 @@ const namedNodeWasDown = inCluster((report, tracked) =>
   namedNodes(report, tracked).some((node) => wasDown(report, tracked, node)),
 );
 
+const heldByOther: ClusterTest = ({ pipeline }, { cluster, leaseHolder }) =>
+  leaseHolder !== pipeline && (cluster.lease()?.remainingMs ?? 0) > 0;
+
 /** Another Upgrade has nodes in progress, or is waiting for a node that is down since it upgraded it. */
 const busy: ClusterTest = (report, tracked) => {
   const { status, pipeline } = report;
   if (tracked.nodeRuns().some(({ upgrade }) => upgrade !== status.upgrade)) return true;
-  const worked = [...tracked.firstWorkedAt.keys()].some((key) => key !== `${pipeline} ${status.upgrade}`);
+  const others = [...tracked.firstWorkedAt.keys()].filter((key) => key !== `${pipeline} ${status.upgrade}`);
+  const worked = others.length > 0;
   // Its first node is in progress once that is recorded, and by then it has only taken the Lease.
   const began = worked || (tracked.leaseHolder === pipeline && tracked.cluster.lease() !== null);
   // It cannot know yet that its last node is done.
   if (began && (tracked.cluster.access !== "open" || tracked.awayFrom.has(pipeline))) return true;
   // Nor that another pipeline has taken its node over, for as long as that one holds the Lease.
-  const workedHere = [...tracked.firstWorkedAt.keys()].some(
-    (key) => key.startsWith(`${pipeline} `) && key !== `${pipeline} ${status.upgrade}`,
-  );
-  if (workedHere && tracked.leaseHolder !== pipeline && (tracked.cluster.lease()?.remainingMs ?? 0) > 0) return true;
+  if (others.some((key) => key.startsWith(`${pipeline} `)) && heldByOther(report, tracked)) return true;
   const tried = (name: string): boolean => {
     const state = tracked.states.get(name);
     return !!state && (state.unfinished || state.finished.size > 0);
@@ -208,10 +209,7 @@ const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
   EtcdNotReady: hasObstacle("failingChecks"),
   RemovedApiInUse: hasObstacle("deprecatedApis"),
   ClusterBusy: inCluster((report, tracked) => transient(report) || busy(report, tracked)),
-  HeldByOther: inCluster(
-    (report, { cluster, leaseHolder }) =>
-      transient(report) || (leaseHolder !== report.pipeline && (cluster.lease()?.remainingMs ?? 0) > 0),
-  ),
+  HeldByOther: inCluster((report, tracked) => transient(report) || heldByOther(report, tracked)),
   NodePressure: inCluster((report, tracked) => namedNodes(report, tracked).some(({ pressures }) => pressures?.length)),
   NodeNotReady: namedNodeWasDown,
   NodeFlapping: namedNodeWasDown,
