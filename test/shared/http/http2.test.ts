@@ -18,6 +18,7 @@ import {
   ok,
   READ,
   serverPair,
+  slowHandshake,
   stopAfterTest,
   TOKEN,
   WRITE,
@@ -197,11 +198,7 @@ describe("over HTTP/2", () => {
 
   it("an action that expired while connecting is not sent", async () => {
     const clock = manualClock();
-    const SNICallback = (_name, done) => {
-      clock.time += 5000;
-      done(null);
-    };
-    const server = await startServer(undefined, { SNICallback });
+    const server = await startServer(undefined, slowHandshake(clock));
     const client = server.client({ tlsServerName: "localhost" }, { clock });
     expect(await client.act(WRITE, clock.time + 1000)).toEqual({ result: "expired" });
     await client.read(READ);

@@ -15,6 +15,7 @@ import {
   node,
   ok,
   READ,
+  slowHandshake,
   startStub,
   stopAfterTest,
   TOKEN,
@@ -126,11 +127,7 @@ describe("an action", () => {
 
   it("is not sent when it has expired, even if that happened while connecting", async () => {
     const clock = manualClock();
-    const SNICallback = (_name, done) => {
-      clock.time += 5000;
-      done(null);
-    };
-    const stub = await startStub(undefined, { SNICallback });
+    const stub = await startStub(undefined, slowHandshake(clock));
     const client = stub.client({ tlsServerName: "localhost" }, { clock });
     expect(await client.act(WRITE, clock.time - 1)).toEqual({ result: "expired" });
     expect(await client.act(WRITE, clock.time + 1000)).toEqual({ result: "expired" });

@@ -95,6 +95,16 @@ export function manualClock(start = Date.parse("2030-01-01T00:00:00Z")) {
   return clock;
 }
 
+/** A server's TLS options, with which 5 s pass in each handshake that names a server. */
+export function slowHandshake(clock) {
+  return {
+    SNICallback(_name, done) {
+      clock.time += 5000;
+      done(null);
+    },
+  };
+}
+
 export function scratchFile(content) {
   const path = join(scratchFolder(), "file");
   writeFileSync(path, content);
