@@ -66,7 +66,7 @@ function documents(channel, webhook) {
   ];
 }
 
-/** Loses every message of a cluster whose Job is running, until nothing but a sweep can move it. */
+/** Loses every message of a cluster whose Job is running, until a sweep has made up for one. The sweeps go on. */
 async function strand(job) {
   const steps = aws.sources["step-cluster"];
   await job.reached();
@@ -74,6 +74,10 @@ async function strand(job) {
   await eventually(() => steps.dropped.length > 0 && !steps.busy);
   await aws.purge("step-cluster");
   job.release();
+  onTestFinished(aws.fireRules(2000));
+  await eventually(() =>
+    expect(JSON.stringify(aws.callsOf("sweep").map(({ body }) => body.Entries))).toContain("step-cluster"),
+  );
 }
 
 function expectOrderly(history) {
@@ -140,7 +144,6 @@ it("upgrades a cluster with workers that race, and messages that are duplicated 
   const lostInARow = steps.dropped.length;
   // Early on, what is lost is a timer, which costs seconds. A hand-over at the end would cost a minute.
   steps.fateOf = seededFates(7, { duplicate: 0.4, drop: 0.1, mostDrops: 2 });
-  onTestFinished(aws.fireRules(2000));
   await admin.run("wait k3s");
 
   await eventually(() => expectFinished(cluster));
@@ -150,7 +153,6 @@ it("upgrades a cluster with workers that race, and messages that are duplicated 
   await eventually(() => expect(notified).toContain("Succeeded"));
 
   expect(steps.dropped.length).toBeGreaterThan(lostInARow);
-  expect(JSON.stringify(aws.callsOf("sweep").map(({ body }) => body.Entries))).toContain("step-cluster");
 
   const events = await viewer.list("events");
   const ordered = events.filter(({ by }) => by).map(({ type, by }) => `${type} ${by}`);
