@@ -8,7 +8,7 @@ import { SECOND } from "../../time/clock.ts";
 import type { BatchResult, ReconcileRecords } from "../context.ts";
 import { describeAction, isDisruptive } from "../refusals.ts";
 import { backOffBlocked } from "../timing.ts";
-import { withoutSlot } from "./lease.ts";
+import { isReleasing } from "./lease.ts";
 
 const RETRY_MS = 5 * SECOND;
 /** After this many stale actions in a row, the next counts as refused. */
@@ -50,8 +50,9 @@ export function applyResultsToCluster(
   if (first?.action.kind === "deleteLease") {
     // After a stale deletion the Lease is read again. One that the API server refuses to delete expires.
     const ended = first.outcome.result === "done" || first.outcome.result === "refused";
-    // If it is no longer `releasing`, another worker has finished the release, and what is stored now is a new Lease.
-    return ended && clusterRollout.lease?.releasing ? withoutSlot(clusterRollout) : clusterRollout;
+    // If another worker has finished the release, what is stored now is a new Lease.
+    if (!ended || !isReleasing(clusterRollout)) return clusterRollout;
+    return { ...clusterRollout, lease: { token: "", validUntil: 0, deletionsLeft: 0 } };
   }
   const refusal = refusalIn(result, backOffBlocked({ now, clusterRollout }, RETRY_MS));
   if (!refusal && clusterRollout.refusal?.action !== first?.action.kind) return clusterRollout;

@@ -27,6 +27,8 @@ const RENEW_MS = 20 * SECOND;
 const MARGIN_MS = 2 * SECOND;
 /** An action expires after this however long the Lease is, since a pause may have come meanwhile. */
 const ACTION_MS = 18 * SECOND;
+/** After this many deletions that were stale or came too late, the Lease is left to expire. */
+const MAX_DELETIONS = 5;
 /** For a node that was started on a Plan that this pipeline does not have. */
 const UNKNOWN_PLAN_LIMITS = { deadlineMs: 15 * MINUTE, ttlSeconds: 900 };
 
@@ -44,7 +46,8 @@ export async function checkLease(context: ReconcileContext): Promise<LeaseStatus
   const why = heldByOther(lease, holder);
   if (why) return { kind: "other", why };
   const ours = lease?.holder === holder;
-  if (lease && ours && lease.remainingMs > RENEW_MS + 2 * MARGIN_MS) {
+  // One that the record does not have is written first. That makes a deletion stale which is still on its way.
+  if (clusterRollout.lease && lease && ours && lease.remainingMs > RENEW_MS + 2 * MARGIN_MS) {
     const validUntil = now + Math.min(lease.remainingMs, leaseMs) - MARGIN_MS;
     // The token changes whenever somebody else has held the Lease in between.
     return { kind: "held", lease: { token: `${lease.uid}/${lease.transitions}`, validUntil } };
@@ -62,15 +65,22 @@ function heldByOther(lease: LeaseView | null, holder: string): Condition | undef
   return lease?.holder && lease.holder !== holder && lease.remainingMs > 0 ? leaseHeldByOther(lease.holder) : undefined;
 }
 
-/** The action that deletes the Lease, if it is still this pipeline's. */
-export async function releaseLease({ reader, holder }: ReconcileContext): Promise<Action | undefined> {
-  const lease = await reader.read({ kind: "clusterLease" });
-  return lease?.holder === holder ? { kind: "deleteLease", resourceVersion: lease.resourceVersion } : undefined;
+/** The action that deletes the Lease, if it is still this pipeline's, and what to store before it is sent. */
+export async function releaseLease(
+  context: ReconcileContext,
+): Promise<{ action: Action; lease: HeldLease } | undefined> {
+  const { reader, holder, clusterRollout } = context;
+  const deletionsLeft = clusterRollout.lease ? (clusterRollout.lease.deletionsLeft ?? MAX_DELETIONS) : 0;
+  const lease = deletionsLeft > 0 ? await reader.read({ kind: "clusterLease" }) : null;
+  if (lease?.holder !== holder) return undefined;
+  return {
+    action: { kind: "deleteLease", resourceVersion: lease.resourceVersion },
+    lease: { token: "", validUntil: 0, deletionsLeft: deletionsLeft - 1 },
+  };
 }
 
-/** The slot and the Lease are given up together. */
-export function withoutSlot(clusterRollout: ClusterRollout): ClusterRollout {
-  return { ...clusterRollout, slot: undefined, lease: undefined };
+export function isReleasing({ lease }: ClusterRollout): boolean {
+  return lease?.deletionsLeft !== undefined;
 }
 
 export function renewAt(lease: HeldLease): number {

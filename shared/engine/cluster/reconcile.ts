@@ -18,12 +18,12 @@ import { clusterGate, nodeGate } from "./gate.ts";
 import {
   checkLease,
   type HeldLease,
+  isReleasing,
   type LeaseStatus,
   releaseLease,
   renewAt,
   sendBy,
   takeOverNodes,
-  withoutSlot,
 } from "./lease.ts";
 import { decideNextStep } from "./next-step.ts";
 import type { NextStep } from "./start-nodes.ts";
@@ -33,11 +33,8 @@ const MAX_EARLIER_PHASES = 10;
 
 /** Throws a `ClusterError` if the cluster does not answer. The caller then turns to `reconcileUnreachable`. */
 export async function reconcileCluster(loaded: ReconcileContext): Promise<Decision> {
-  if (loaded.clusterRollout.lease?.releasing) {
-    const released = { ...loaded, clusterRollout: withoutSlot(loaded.clusterRollout) };
-    return (await decideRelease(loaded)) ?? (await reconcileCluster(released));
-  }
   const gate = clusterGate(loaded);
+  if (isReleasing(loaded.clusterRollout)) return await finishRelease(loaded, gate);
   const mayAct = loaded.active.length > 0 || gate.kind === "open";
   const wasSilent = loaded.clusterRollout.unreachableSince !== undefined;
   const reached = mayAct && wasSilent ? await confirmReachable(loaded) : loaded;
@@ -196,11 +193,19 @@ async function goIdle(context: ReconcileContext, idle: Idle): Promise<Decision> 
 /** Nothing, if there is no Lease to delete. */
 async function decideRelease(context: ReconcileContext): Promise<Decision | undefined> {
   const { clusterRollout, now } = context;
-  const { lease } = clusterRollout;
-  const action = lease && (await releaseLease(context));
-  if (!action) return undefined;
-  const releasing: ClusterRollout = { ...clusterRollout, lease: { ...lease, releasing: true } };
-  return decision(state.keepState(releasing, now), [], [clusterBatch(context, [action])]);
+  const release = await releaseLease(context);
+  if (!release) return undefined;
+  const record = state.keepState({ ...clusterRollout, lease: release.lease }, now);
+  return decision(record, [], [clusterBatch(context, [release.action])]);
+}
+
+/** A cluster that is not idle after all keeps its slot, since it may have a failure that does not count yet. */
+async function finishRelease(context: ReconcileContext, gate: Gate): Promise<Decision> {
+  const release = await decideRelease(context);
+  if (release) return release;
+  const released = { ...context, clusterRollout: { ...context.clusterRollout, lease: undefined } };
+  const next = await decideNextStep(released, gate);
+  return next.kind === "idle" && !next.keepSlot ? await goIdle(released, next) : await reconcileCluster(released);
 }
 
 function decision(clusterRollout: ClusterRollout, changes: TaskChange[] = [], batches: ActionBatch[] = []): Decision {

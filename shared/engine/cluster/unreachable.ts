@@ -13,7 +13,6 @@ import { toSucceededTask } from "../node/verify.ts";
 import { stagesOf, verifyTimeoutMs } from "../strategy.ts";
 import { backOff, backOffBlocked, earliest } from "../timing.ts";
 import { clusterGate, idleAtGate } from "./gate.ts";
-import { withoutSlot } from "./lease.ts";
 import { findFailure, pendingSoakMs } from "./next-step.ts";
 
 type Context = Omit<ReconcileRecords, "revisions" | "holder" | "leaseMs" | "next">;
@@ -98,6 +97,10 @@ function isReleaseSuspect(context: Context): boolean {
   );
   const soaking = planned?.verdict?.standing === "succeeded" && pendingSoakMs(context) > 0;
   return begun === true && !allowed && (soaking || standing === "ailing");
+}
+
+function withoutSlot(clusterRollout: ClusterRollout): ClusterRollout {
+  return { ...clusterRollout, slot: undefined, lease: undefined };
 }
 
 /** The cluster is not read again until something asks for it. */

@@ -92,10 +92,10 @@ const facts = {
   /** One unit of its stage's concurrency. The cluster's lock comes and goes with it. */
   slot: z.object({ stage: z.string(), pool: z.string() }).optional(),
   /**
-   * The cluster's Lease. No action takes effect after `validUntil`. The token is empty while it is being taken. Once it
-   * is `releasing`, a deletion may be on its way, so no worker relies on it or renews it.
+   * The cluster's Lease. No action takes effect after `validUntil`. The token is empty while it is being taken. With
+   * `deletionsLeft` it is being released: a deletion may be on its way, so no worker relies on it or renews it.
    */
-  lease: z.object({ token: z.string(), validUntil: z.number(), releasing: z.literal(true).optional() }).optional(),
+  lease: z.object({ token: z.string(), validUntil: z.number(), deletionsLeft: z.number().optional() }).optional(),
   /** Absent until it is planned in this rollout. */
   planned: z
     .object({

@@ -25,12 +25,12 @@ describe("a worker that another has overtaken", () => {
     expect([await record(first), await record(second)]).toEqual([first.clusterRollout, undefined]);
   });
 
-  it("gives no slot back for the Lease that it deleted, if a new one has been taken since", () => {
-    const taken = { slot: { stage: "all", pool: "all" }, lease: { token: "t", validUntil: 1 } };
-    const releasing = { ...taken, lease: { ...taken.lease, releasing: true } };
+  it("does not count its deletion for a Lease that has been taken since", () => {
+    const taken = { lease: { token: "t", validUntil: 1 } };
+    const releasing = { lease: { token: "", validUntil: 0, deletionsLeft: 4 } };
     const results = done({ kind: "deleteLease", resourceVersion: "1" });
 
-    expect(applyResultsToCluster({ clusterRollout: releasing, now: 0 }, results)).toEqual({});
+    expect(applyResultsToCluster({ clusterRollout: releasing, now: 0 }, results).lease.deletionsLeft).toBe(0);
     expect(applyResultsToCluster({ clusterRollout: taken, now: 0 }, results)).toEqual(taken);
   });
 

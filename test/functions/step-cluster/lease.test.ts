@@ -1,10 +1,14 @@
 import { describe, expect, it } from "vitest";
 import { stepCluster } from "../../../functions/step-cluster/handler.ts";
 import { createHandlerContext } from "../../../runtime/embedded/pipeline.ts";
+import { ClusterError } from "../../../shared/errors.ts";
+import { STEP_MARK } from "../../../shared/model/marks.ts";
+import { keys } from "../../../shared/state/keys.ts";
+import { CLUSTER_ROLLOUT } from "../../../shared/state/record-types.ts";
 import { MINUTE } from "../../../shared/time/clock.ts";
 import { NEW, plan, upgrade } from "../../support/documents.ts";
 import { intercept } from "../../support/intercept.ts";
-import { useFleet } from "../../support/sandbox-fleet.ts";
+import { documents, FAILS, useFleet } from "../../support/sandbox-fleet.ts";
 
 /** Starts a rollout to two nodes. `around` gets each action, and the function that sends it. */
 async function rollOut(around) {
@@ -18,6 +22,10 @@ async function rollOut(around) {
   const secondWorker = () =>
     stepCluster(createHandlerContext(home.home, home.outside), { upgrade: "up", cluster: "edge" });
   return { ...fleet, cluster, secondWorker };
+}
+
+function nodesInProgress(cluster) {
+  return cluster.nodes().flatMap(({ name, annotations }) => (STEP_MARK in annotations ? name : []));
 }
 
 describe("releasing the cluster's Lease", () => {
@@ -73,7 +81,7 @@ describe("releasing the cluster's Lease", () => {
       await home.api.resume({ upgrade: "up" });
       await secondWorker();
       const outcome = await send();
-      unguarded = cluster.lease() ? [] : cluster.nodes().filter(({ annotations }) => "fleetroll/step" in annotations);
+      unguarded = cluster.lease() ? [] : nodesInProgress(cluster);
       return outcome;
     });
     await world.runUntil(() => cluster.node("s1").kubeletVersion === NEW);
@@ -83,15 +91,62 @@ describe("releasing the cluster's Lease", () => {
     expect(unguarded).toEqual([]);
   });
 
-  it("lets it run out if the API server refuses the deletion", async () => {
+  it("starts no node under a Lease whose deletion got no answer, and lands late", async () => {
+    let sendLate = null;
+    const { world, home, cluster } = await rollOut(async (action, send) => {
+      if (action.kind !== "deleteLease" || sendLate) return await send();
+      sendLate = send;
+      await home.api.resume({ upgrade: "up" });
+      throw new ClusterError("Unreachable", "The connection was reset.");
+    });
+    await world.runUntil(() => cluster.node("s1").kubeletVersion === NEW);
+    await home.api.pause({ upgrade: "up" });
+    await world.runUntil(() => sendLate !== null && nodesInProgress(cluster).length > 0);
+
+    expect(await sendLate()).toEqual({ result: "stale" });
+    expect(cluster.lease().remainingMs).toBeGreaterThan(0);
+  });
+
+  it.each([
+    [{ result: "refused", status: 403, message: "forbidden" }, 1],
+    [{ result: "stale" }, 5],
+    [{ result: "expired" }, 5],
+  ])("lets it run out if every deletion ends as %j", async (outcome, attempts) => {
     let deletions = 0;
     const { statusAfter } = await rollOut(async (action, send) => {
       if (action.kind !== "deleteLease") return await send();
       deletions++;
-      return { result: "refused", status: 403, message: "forbidden" };
+      return outcome;
     });
 
-    expect(await statusAfter(5 * MINUTE)).toMatchObject({ phase: "Succeeded" });
-    expect(deletions).toBe(1);
+    expect(await statusAfter(MINUTE)).toMatchObject({ phase: "Succeeded" });
+    expect(deletions).toBe(attempts);
+  });
+
+  it("keeps a failed cluster's slot until the failure counts, though a new plan is requested meanwhile", async () => {
+    const { home, clusters, statusAfter, touched } = await useFleet({ a: {}, b: {} }, { workers: 1 });
+    clusters.a.script(FAILS);
+    const statesWithoutSlot = new Set();
+    let skipped = false;
+    await intercept(home, (client) => ({
+      async act(action, expiresAt) {
+        if (action.kind === "deleteLease" && !skipped) {
+          skipped = true;
+          await home.api.skip({ upgrade: "up", cluster: "a", node: "w1" });
+        }
+        return await client.act(action, expiresAt);
+      },
+      async read(read) {
+        const { table } = createHandlerContext(home.home, home.outside);
+        const record = skipped && (await table.get(CLUSTER_ROLLOUT, keys.clusterRollout("up", "a")));
+        if (record && !record.slot) statesWithoutSlot.add(record.standing);
+        return await client.read(read);
+      },
+    }));
+    await home.apply(documents({ stages: [{ name: "all", concurrency: 1 }] }));
+
+    expect(await statusAfter(10 * MINUTE)).toMatchObject({ phase: "Failed" });
+    expect({ skipped, touched: touched() }).toEqual({ skipped: true, touched: ["a"] });
+    expect(statesWithoutSlot).not.toContain("running");
   });
 });

@@ -25,7 +25,7 @@ export async function checkFinalState(finalState: FinalState, context: FinalCont
     const message = `${pipeline} handled ${idlePeriod.messages} messages in ${idlePeriod.ms / 1000} s in which nothing happened.`;
     violations.push({ promise: "Quiet", message });
   }
-  // Only a crash, an outage or a refusal is a reason to let a Lease run out instead of deleting it.
+  // Messages that are lost, late or duplicated are no reason to let a Lease run out instead of deleting it.
   for (const { name, cluster } of faultless ? context.fleet : []) {
     if ((cluster.lease()?.remainingMs ?? 1) <= 0)
       violations.push({ promise: "Quiet", message: `${name} is left with a Lease that nobody holds.` });

@@ -11,7 +11,8 @@ function aLease(changes = {}) {
 }
 
 function withLease(clusterLease, { nodes, ...changes } = {}) {
-  return aContext({ reader: aReader({ clusterLease, nodes }), ...changes });
+  const clusterRollout = { lease: { token: "", validUntil: 0 }, ...changes.clusterRollout };
+  return aContext({ reader: aReader({ clusterLease, nodes }), ...changes, clusterRollout });
 }
 
 describe("the Lease", () => {
@@ -36,7 +37,10 @@ describe("the Lease", () => {
   });
 
   test("is deleted only while it is ours", async () => {
-    expect(await releaseLease(withLease(aLease()))).toEqual({ kind: "deleteLease", resourceVersion: "7" });
+    expect(await releaseLease(withLease(aLease()))).toEqual({
+      action: { kind: "deleteLease", resourceVersion: "7" },
+      lease: { token: "", validUntil: 0, deletionsLeft: 4 },
+    });
     expect(await releaseLease(withLease(aLease({ holder: "home-2" })))).toBeUndefined();
   });
 
