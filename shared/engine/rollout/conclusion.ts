@@ -1,4 +1,3 @@
-import { sameData } from "../../data/digest.ts";
 import { hasEnded } from "../../model/phases.ts";
 import { type Condition, lacksEvidence } from "../../model/reasons.ts";
 import type { NewEvent } from "../../model/records/event.ts";
@@ -31,15 +30,18 @@ export function eventSubject(rollout: Rollout): Pick<NewEvent, "upgrade" | "roll
 function stageEvents(rollout: Rollout, stage: StageAssessment, last: boolean): NewEvent[] {
   const [before, after] = [stageRecordOf(rollout, stage.name), stage.record];
   if (stage.why && after.asked !== before?.asked) return [{ type: "ApprovalNeeded", stage: stage.name, ...stage.why }];
-  if (stage.why && after.lacking && !sameData(after.lacking, before?.lacking)) {
-    return [{ type: after.lacking.stalled ? "Stalled" : "Warning", stage: stage.name, ...stage.why }];
+  const [was, lacking] = [before?.lacking, after.lacking];
+  if (stage.why && lacking && (lacking.since !== was?.since || lacking.stalled !== was.stalled)) {
+    return [{ type: lacking.stalled ? "Stalled" : "Warning", stage: stage.name, ...stage.why }];
   }
   const unverified = before?.passedAt === undefined ? checkStageVerified(stage, last) : undefined;
   return unverified ? [{ type: "Warning", stage: stage.name, ...unverified }] : [];
 }
 
-function trackMissingEvidence({ lacking }: StageRecord, now: number): StageRecord["lacking"] {
-  const since = lacking?.since ?? now;
+function trackMissingEvidence({ lacking }: StageRecord, lacks: boolean, now: number): StageRecord["lacking"] {
+  const recent = now - (lacking?.endedAt ?? now) < STALL_MS ? lacking : undefined;
+  if (!lacks) return recent && { ...recent, endedAt: recent.endedAt ?? now };
+  const since = recent?.since ?? now;
   return { since, stalled: now - since >= STALL_MS || undefined };
 }
 
@@ -66,8 +68,9 @@ export function conclude(
   const noted = stages.map((stage): StageAssessment => {
     const { record, why: own } = stage;
     const asked = notifies && own?.reason === "ApprovalNeeded" ? plansDigest(rollout) : record.asked;
-    const lacks = lacksEvidence(own?.reason) && (record.lacking || (notifies && !surveying));
-    return { ...stage, record: { ...record, asked, lacking: lacks ? trackMissingEvidence(record, now) : undefined } };
+    const lacked = record.lacking !== undefined && record.lacking.endedAt === undefined;
+    const lacks = lacksEvidence(own?.reason) && (lacked || (notifies && !surveying));
+    return { ...stage, record: { ...record, asked, lacking: trackMissingEvidence(record, lacks, now) } };
   });
   const updated: Rollout = {
     ...rollout,

@@ -56,8 +56,11 @@ const stageRecordSchema = z.object({
   asked: z.string().optional(),
   /** `skip --stage`: it may pass with no cluster at the target. */
   skipped: z.object({ by: z.string(), at: z.number() }).optional(),
-  /** Since when it has blocked later stages for lack of evidence, and whether that was reported as a stall. */
-  lacking: z.object({ since: z.number(), stalled: z.boolean().optional() }).optional(),
+  /**
+   * Since when it has blocked later stages for lack of evidence, and whether that was reported as a stall. It is kept
+   * for a while after `endedAt`, so that a cluster that comes and goes is reported once.
+   */
+  lacking: z.object({ since: z.number(), stalled: z.boolean().optional(), endedAt: z.number().optional() }).optional(),
   /** When the recheck of the previous stage's clusters was requested, for this one to start. */
   recheckAt: z.number().optional(),
   /** The stage that keeps it from starting, although its turn has come. */

@@ -29,6 +29,23 @@ it("a stage that lacks evidence warns, and later reports one stall", () => {
   expect([warned.types, stalled.types, step(stalled).types]).toEqual([["Warning"], ["Stalled"], []]);
 });
 
+it("a lack of evidence that comes and goes is one trouble, until it has stayed away for as long as a stall takes", () => {
+  const [lacking, reading] = [{ prod: { waiting: 1 } }, { canary: { looking: 1 }, prod: { waiting: 1 } }];
+  let last = {};
+  const typesAt = (stalls, counts) => {
+    last = step({
+      ...aRollout({ counts }),
+      ...(last.rollout && { rollout: last.rollout }),
+      now: NOW + stalls * STALL_MS,
+    });
+    return last.types;
+  };
+  const flapping = [0, 0.3, 0.6, 0.9, 1.2, 1.5, 1.8].flatMap((at, turn) => typesAt(at, turn % 2 ? reading : lacking));
+
+  expect(flapping).toEqual(["Warning", "Stalled"]);
+  expect([typesAt(2, reading), typesAt(3, lacking)]).toEqual([[], ["Warning"]]);
+});
+
 it("nobody is asked for approval until the rollout knows that it has work", () => {
   expect(step(aRollout({ ...NEEDS_APPROVAL, rollout: { worked: undefined } })).types).toEqual([]);
 });
