@@ -1,9 +1,11 @@
 import { type DistributionName, distributionNamed } from "../model/distributions.ts";
+import type { NodeView } from "../model/observations.ts";
 import type { Selector } from "../model/selector.ts";
 import type { Stage, UpgradeSpec } from "../model/upgrade.ts";
 import { tagForm, withoutBuild } from "../model/version.ts";
 import { MINUTE, SECOND } from "../time/clock.ts";
 import { durationMs } from "../time/duration.ts";
+import { isServer } from "./roles.ts";
 
 // An Upgrade is stored as it was written, so its defaults are applied here.
 
@@ -74,6 +76,12 @@ export function budgetsOf(stage: Stage, clusters: number): Budgets {
   };
 }
 
-export function nodesAtOnce(concurrency: number | string | undefined, size: number): number {
-  return Math.max(1, amountOf(concurrency ?? 1, size));
+/** A number of nodes, or a percentage of those with that role. */
+export function nodeConcurrencyOf({ strategy }: UpgradeSpec, servers: boolean): number | string {
+  return (servers ? strategy?.servers : strategy?.workers)?.concurrency ?? 1;
+}
+
+export function nodesAtOnce(spec: UpgradeSpec, servers: boolean, nodes: NodeView[]): number {
+  const size = nodes.filter((node) => isServer(node) === servers).length;
+  return Math.max(1, amountOf(nodeConcurrencyOf(spec, servers), size));
 }

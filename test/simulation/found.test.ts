@@ -9,7 +9,7 @@ import { CLUSTER, CREDENTIAL, UPGRADE } from "../../shared/state/record-types.ts
 import { removeDeletedCluster } from "../../shared/state/remove-cluster.ts";
 import { newestRollout } from "../../shared/state/rollouts.ts";
 import { CLOCK_SPREAD_MS, DAY, MINUTE, SECOND } from "../../shared/time/clock.ts";
-import { useDistribution } from "../support/distributions.ts";
+import { allAt, useDistribution } from "../support/distributions.ts";
 import { NEW, OLD, OLD_MEMBER, OS_IMAGE, plan, upgrade, WORKERS } from "../support/documents.ts";
 import { intercept } from "../support/intercept.ts";
 import { useFleet } from "../support/sandbox-fleet.ts";
@@ -66,6 +66,17 @@ describe("what the simulation found", () => {
       message: expect.stringContaining("The API server of s3 already runs v1.34.9"),
     });
     expectUntouched(cluster);
+  });
+
+  it("a concurrency in percent is of the nodes that are left, though the plan counted more", async () => {
+    const t = await useDistribution("k3s", allAt("v1.33.11", "s1", "w1", "w2", "w3", "w4"));
+    await t.applyRecipe({}, { strategy: { workers: { concurrency: "50%" }, prePull: false } });
+    await t.world.runUntil(() => t.edge.node("s1").unschedulable);
+    for (const name of ["w3", "w4"]) t.edge.removeNode(name);
+
+    expect((await t.ended()).status).toMatchObject({ phase: "Succeeded" });
+    const ofWorkers = t.edge.history.filter(({ type, node }) => type.endsWith("cordon") && node !== "s1");
+    expect(ofWorkers.map(({ type }) => type)).toEqual(["cordon", "uncordon", "cordon", "uncordon"]);
   });
 
   it("a node whose Job ran and was deleted unseen is verified, and not released", async () => {

@@ -27,7 +27,7 @@ import { findBusyNodes } from "../other-tools.ts";
 import { whyRefused } from "../refusals.ts";
 import { remainingWork } from "../remaining-work.ts";
 import { isServer, mayBeDownTogether } from "../roles.ts";
-import { retriesOf } from "../strategy.ts";
+import { nodeConcurrencyOf, nodesAtOnce, retriesOf } from "../strategy.ts";
 import { backOffBlocked } from "../timing.ts";
 import { calendarGate, idleAtGate } from "./gate.ts";
 import { checkAdmission, checkSecrets, type UnmetPrerequisite } from "./prerequisites.ts";
@@ -67,8 +67,8 @@ export async function startNodes(context: ReconcileContext, first: NodeTask): Pr
   const { plan } = revision;
 
   if (plan.spec.concurrency === 0) return toBlocked(observedOnCluster(concurrencyZero(first.plan)));
-  const free = (first.concurrency ?? plan.spec.concurrency) - active.length;
-  if (free <= 0 || active.some((task) => !inSameWave(task, first))) return { kind: "wait" };
+  const planned = first.concurrency ?? plan.spec.concurrency;
+  if (active.length >= planned || active.some((task) => !inSameWave(task, first))) return { kind: "wait" };
 
   const calendar = calendarGate(context, plan);
   if (calendar.kind === "closed") return idleAtGate(context, calendar);
@@ -77,6 +77,8 @@ export async function startNodes(context: ReconcileContext, first: NodeTask): Pr
   const nodeDown = await waitForUnstableNode(context);
   if (nodeDown) return nodeDown;
   if (active.some(blocksOtherNodes)) return { kind: "wait" };
+  const free = (await concurrencyNow(context, first, planned)) - active.length;
+  if (free <= 0) return { kind: "wait" };
 
   const wave = context.next.filter((task) => inSameWave(task, first) && !active.some(({ node }) => node === task.node));
   const chosen = await chooseNodes(context, plan, wave.slice(0, clusterRollout.slot ? free : 1));
@@ -90,6 +92,13 @@ export async function startNodes(context: ReconcileContext, first: NodeTask): Pr
   if (unhealthy) return unhealthy;
   const unmet = await checkSecrets(reader, revision, first.version, first.hash);
   return unmet ? meetPrerequisite(context, unmet) : await startIfAdmitted(context, plan, chosen);
+}
+
+/** A percentage was worked out when the plan was made, and nodes may have left since. */
+async function concurrencyNow({ reader, upgrade }: ReconcileContext, task: NodeTask, planned: number): Promise<number> {
+  const { spec } = upgrade.resource;
+  if (!task.part || planned === 1 || typeof nodeConcurrencyOf(spec, task.server) === "number") return planned;
+  return Math.min(planned, nodesAtOnce(spec, task.server, await reader.read({ kind: "nodes", which: "all" })));
 }
 
 /** Only tasks of one wave are in progress together. */

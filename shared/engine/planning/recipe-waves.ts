@@ -87,9 +87,7 @@ function makePlan(
   const revision = recipeRevision(spec, { distribution: distribution.name, part, role, version, forEtcd, alone });
   const resolved = { plan: revision.plan, version, hash: planHash(revision.plan, version, {}), now };
   const servers = role === "servers" || role === "etcd";
-  const wanted = (servers ? spec.strategy?.servers : spec.strategy?.workers)?.concurrency;
-  const size = nodes.filter((node) => isServer(node) === servers).length;
-  const concurrency = part === "snapshot" || isControlPlanePart(part) ? 1 : nodesAtOnce(wanted, size);
+  const concurrency = part === "snapshot" || isControlPlanePart(part) ? 1 : nodesAtOnce(spec, servers, nodes);
   return { ...resolved, revision, concurrency, workOn: (node) => choose(node, remainingWork(node, resolved)) };
 }
 
