@@ -3,6 +3,7 @@
 import { digestOf } from "../../data/digest.ts";
 import { JOB_STEPS, type JobManifest } from "../../model/job-manifest.ts";
 import { planLabel } from "../../model/labels.ts";
+import { isUnfinished } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
@@ -157,7 +158,10 @@ async function chooseNodes(
 
 async function checkCanStart(context: ReconcileContext, plan: Plan, task: NodeTask): Promise<NodeCheck> {
   const { reader, upgrade, rollout, clusterRollout, now } = context;
-  const node = await reader.read({ kind: "node", name: task.node });
+  const cached = await reader.read({ kind: "node", name: task.node });
+  // A run that is only verified sends no early patch, whose conflict would show that another pipeline has finished it.
+  const resumed = cached && isUnfinished(cached, task.plan);
+  const node = resumed ? await reader.read({ kind: "node", name: task.node, fresh: true }) : cached;
   if (node?.uid !== task.uid || isServer(node) !== task.server) return { kind: "changed" };
   if (clusterRollout.skippedNodes?.includes(task.node) || (await hasUpgradedServerLeft(context)))
     return { kind: "changed" };

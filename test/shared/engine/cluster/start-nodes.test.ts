@@ -1,7 +1,19 @@
 import { describe, expect, test } from "vitest";
 import { startNodes } from "../../../../shared/engine/cluster/start-nodes.ts";
 import { planHash } from "../../../../shared/engine/plan-hash.ts";
-import { aContext, aNode, anActiveTask, aPlan, aReader, aServer, aTask, NEW, NOW } from "../../../support/engine.ts";
+import {
+  aContext,
+  aNode,
+  anActiveTask,
+  aPlan,
+  aReader,
+  aServer,
+  aTask,
+  HASH,
+  NEW,
+  NOW,
+  OLD,
+} from "../../../support/engine.ts";
 
 const SLOT = { stage: "all", pool: "1" };
 const WORKERS = ["w1", "w2", "w3", "w4"].map((name) => aNode(name));
@@ -118,4 +130,23 @@ describe("what is in the way", () => {
     const message = expect.stringContaining("kubectl label namespace");
     expect(after.run.ending).toMatchObject({ phase: "Failed", reason: "PodRejected", message });
   });
+});
+
+test("a node is verified for an unfinished run only if the API server itself still shows that run", async () => {
+  const mark = {
+    run: "r",
+    plan: aPlan().metadata.name,
+    version: NEW,
+    hash: HASH,
+    from: OLD,
+    step: "verify",
+    attempt: 1,
+  };
+  const finished = aNode("w1", { kubeletVersion: NEW, labels: { "kubernetes.io/hostname": "w1" } });
+  const text = JSON.stringify({ ...mark, kubernetes: true, settleMs: 0 });
+  const cached = { ...finished, annotations: { "fleetroll/step": text } };
+  const seeing = (current) => ({ nodes: [cached], answers: { node: ({ fresh }) => (fresh ? current : cached) } });
+
+  expect(await started(seeing(cached))).toEqual(["w1"]);
+  expect(await start(seeing(finished))).toEqual({ kind: "plan" });
 });
