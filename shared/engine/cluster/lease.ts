@@ -46,8 +46,7 @@ export async function checkLease(context: ReconcileContext): Promise<LeaseStatus
   const why = heldByOther(lease, holder);
   if (why) return { kind: "other", why };
   const ours = lease?.holder === holder;
-  // One that the record does not have is written first. That makes a deletion stale which is still on its way.
-  if (clusterRollout.lease && lease && ours && lease.remainingMs > RENEW_MS + 2 * MARGIN_MS) {
+  if (lease && ours && lease.remainingMs > RENEW_MS + 2 * MARGIN_MS) {
     const validUntil = now + Math.min(lease.remainingMs, leaseMs) - MARGIN_MS;
     // The token changes whenever somebody else has held the Lease in between.
     return { kind: "held", lease: { token: `${lease.uid}/${lease.transitions}`, validUntil } };
@@ -69,13 +68,13 @@ function heldByOther(lease: LeaseView | null, holder: string): Condition | undef
 export async function releaseLease(
   context: ReconcileContext,
 ): Promise<{ action: Action; lease: HeldLease } | undefined> {
-  const { reader, holder, clusterRollout } = context;
+  const { reader, holder, clusterRollout, now } = context;
   const deletionsLeft = clusterRollout.lease ? (clusterRollout.lease.deletionsLeft ?? MAX_DELETIONS) : 0;
   const lease = deletionsLeft > 0 ? await reader.read({ kind: "clusterLease" }) : null;
   if (lease?.holder !== holder) return undefined;
   return {
     action: { kind: "deleteLease", resourceVersion: lease.resourceVersion },
-    lease: { token: "", validUntil: 0, deletionsLeft: deletionsLeft - 1 },
+    lease: { token: "", validUntil: now + ACTION_MS + CALL_DEADLINE_MS, deletionsLeft: deletionsLeft - 1 },
   };
 }
 

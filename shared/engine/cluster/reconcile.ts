@@ -196,7 +196,7 @@ async function decideRelease(context: ReconcileContext): Promise<Decision | unde
   const release = await releaseLease(context);
   if (!release) return undefined;
   const record = state.keepState({ ...clusterRollout, lease: release.lease }, now);
-  return decision(record, [], [clusterBatch(context, [release.action])]);
+  return decision(record, [], [clusterBatch(context, [release.action], release.lease)]);
 }
 
 /** A cluster that is not idle after all keeps its slot, since it may have a failure that does not count yet. */

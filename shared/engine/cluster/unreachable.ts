@@ -13,6 +13,7 @@ import { toSucceededTask } from "../node/verify.ts";
 import { stagesOf, verifyTimeoutMs } from "../strategy.ts";
 import { backOff, backOffBlocked, earliest } from "../timing.ts";
 import { clusterGate, idleAtGate } from "./gate.ts";
+import { isReleasing } from "./lease.ts";
 import { findFailure, pendingSoakMs } from "./next-step.ts";
 
 type Context = Omit<ReconcileRecords, "revisions" | "holder" | "leaseMs" | "next">;
@@ -22,9 +23,14 @@ const DEFAULT_DEADLINE_MS = 15 * MINUTE;
 /** Usually only the agent's connection is down. The cluster keeps its slot meanwhile, so a bad release cannot spread. */
 const AGENT_OUTAGE_MS = 2 * HOUR;
 
-/** The cluster keeps its slot only while it has nodes in progress, and only until they count as lost. */
+/** A cluster with nodes in progress keeps its slot until they count as lost. Any other gives it up. */
 export function reconcileUnreachable(loaded: Context, why: Condition): Decision {
   const { now, upgrade, rollout, cluster, active } = loaded;
+  // While a deletion of the Lease may still land, the slot's lock keeps every rollout from relying on that Lease.
+  const landsBy = isReleasing(loaded.clusterRollout) ? loaded.clusterRollout.lease?.validUntil : undefined;
+  if (landsBy !== undefined && now < landsBy)
+    return { clusterRollout: state.keepState(loaded.clusterRollout, now, landsBy), changes: [], batches: [] };
+
   const since = loaded.clusterRollout.unreachableSince ?? now;
   const context = { ...loaded, clusterRollout: { ...loaded.clusterRollout, unreachableSince: since } };
   const first = active.find(({ run }) => run.step !== "check") ?? active[0];

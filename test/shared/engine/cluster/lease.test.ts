@@ -11,8 +11,7 @@ function aLease(changes = {}) {
 }
 
 function withLease(clusterLease, { nodes, ...changes } = {}) {
-  const clusterRollout = { lease: { token: "", validUntil: 0 }, ...changes.clusterRollout };
-  return aContext({ reader: aReader({ clusterLease, nodes }), ...changes, clusterRollout });
+  return aContext({ reader: aReader({ clusterLease, nodes }), ...changes });
 }
 
 describe("the Lease", () => {
@@ -37,11 +36,12 @@ describe("the Lease", () => {
   });
 
   test("is deleted only while it is ours", async () => {
-    expect(await releaseLease(withLease(aLease()))).toEqual({
+    const held = { clusterRollout: { lease: { token: "uid-lease/3", validUntil: NOW + 21_000 } } };
+    expect(await releaseLease(withLease(aLease(), held))).toEqual({
       action: { kind: "deleteLease", resourceVersion: "7" },
-      lease: { token: "", validUntil: 0, deletionsLeft: 4 },
+      lease: { token: "", validUntil: NOW + 18_000 + CALL_DEADLINE_MS, deletionsLeft: 4 },
     });
-    expect(await releaseLease(withLease(aLease({ holder: "home-2" })))).toBeUndefined();
+    expect(await releaseLease(withLease(aLease({ holder: "home-2" }), held))).toBeUndefined();
   });
 
   test("limits an action to 18 s, and to what can be answered before the Lease ends", () => {

@@ -79,6 +79,12 @@ describe("between nodes", () => {
     expect(decide({ slot: SLOT })).toMatchObject({ standing: "unreachable", slot: undefined, due: NOW + 1000 });
   });
 
+  test("the slot is kept for as long as a deletion of the Lease may land", () => {
+    const releasing = (validUntil) => decide({ slot: SLOT, lease: { token: "", validUntil, deletionsLeft: 4 } });
+    expect(releasing(NOW + 1)).toMatchObject({ slot: SLOT, lease: { deletionsLeft: 4 }, due: NOW + 1 });
+    expect(releasing(NOW)).toMatchObject({ standing: "unreachable", slot: undefined, lease: undefined });
+  });
+
   test("a finished cluster keeps its result", () => {
     expect(decide({ ...upgraded, replan: true })).toMatchObject({
       standing: "succeeded",
