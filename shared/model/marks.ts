@@ -3,7 +3,7 @@ import { once } from "../data/collections.ts";
 import { labelValueSchema, shortNameSchema } from "./names.ts";
 import type { NodeView } from "./observations.ts";
 import { conditionSchema } from "./reasons.ts";
-import { partSchema } from "./recipe.ts";
+import { isPreparatoryPart, partSchema } from "./recipe.ts";
 import { baselineSchema } from "./records/baseline.ts";
 import { stepSchema } from "./records/node-task.ts";
 
@@ -146,7 +146,9 @@ const flappedCache = new WeakMap<NodeView, boolean>();
 /** Its Ready condition has changed since it was verified. Both times come from that condition, so from one clock. */
 export function hasFlapped(node: NodeView): boolean {
   return once(flappedCache, node, () => {
-    const verified = doneMarksOf(node).map(({ readySince, at }) => readySince ?? Date.parse(at));
+    // A pull or a snapshot verifies nothing, so its mark must not hide an earlier flap.
+    const marks = doneMarksOf(node).filter(({ part }) => !isPreparatoryPart(part));
+    const verified = marks.map(({ readySince, at }) => readySince ?? Date.parse(at));
     return verified.length > 0 && (node.readySince ?? 0) > Math.max(...verified);
   });
 }

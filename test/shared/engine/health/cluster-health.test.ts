@@ -32,6 +32,18 @@ describe("an upgraded node", () => {
     const reader = aReader({ nodes: [aNode("w1", { annotations, ...node })] });
     expect((await findUnstableNode(aContext({ reader, ...options })))?.reason).toBe(reason);
   });
+
+  it.each([
+    ["image", "NodeFlapping"],
+    ["download", "NodeFlapping"],
+    ["snapshot", "NodeFlapping"],
+    [undefined, undefined],
+  ])("that has flapped is cleared only by a later run that verifies it: part %s", async (part, reason) => {
+    const readySince = NOW - 60_000;
+    const later = { [doneMarkKey("later")]: JSON.stringify({ ...DONE, plan: "later", part, readySince }) };
+    const reader = aReader({ nodes: [aNode("w1", { readySince, annotations: { ...annotations, ...later } })] });
+    expect((await findUnstableNode(aContext({ reader })))?.reason).toBe(reason);
+  });
 });
 
 describe("a workload that breaks after its node has succeeded", () => {
