@@ -26,6 +26,11 @@ import { SECOND } from "../../shared/time/clock.ts";
 import { type ActionResults, execute } from "./execute.ts";
 
 const MAX_ROUNDS = 20;
+/**
+ * After losing this many races in a row, a worker leaves the cluster to the winner, which has read it since this message
+ * came. Each write sets a timer, so workers that went on would multiply whenever a round takes longer than a poll.
+ */
+const MAX_LOST_RACES = 2;
 /** Also the most nodes that one round can start. A higher concurrency takes more rounds. */
 const MAX_NEXT_TASKS = 25;
 
@@ -42,6 +47,8 @@ interface Round {
   /** A node started or ended. */
   progress?: boolean;
   cached?: CachedTasks;
+  /** The revision of the cluster's record, if the decision on it could not be written. */
+  unsavedAt?: string;
 }
 
 /** Loads, decides, writes and acts, round after round, until there is something to wait for. */
@@ -54,6 +61,7 @@ async function runRounds(context: HandlerContext, key: ClusterRolloutKey): Promi
   const revisions = new Map<string, Revision>();
   let round: Round = { actionResults: { results: [] } };
   let progress = false;
+  let lostRaces = 0;
   for (let count = 0; round.actionResults; count++) {
     const last = round.actionResults;
     // Results that are not stored yet get extra rounds. Losing them is no worse than a crash: the cluster shows them.
@@ -63,6 +71,9 @@ async function runRounds(context: HandlerContext, key: ClusterRolloutKey): Promi
     }
     const stored = await loadRecords(context, key, revisions, round.cached);
     if (!stored) return context.clients.unfollow(key.cluster, key.upgrade);
+    const overtaken = round.unsavedAt && round.unsavedAt !== context.table.revisionOf(stored.clusterRollout);
+    lostRaces = overtaken ? lostRaces + 1 : 0;
+    if (lostRaces >= MAX_LOST_RACES && stored.clusterRollout.slot) return;
     if (stored.clusterRollout.slot) await context.clients.follow(context, stored.cluster, key.upgrade);
     round = await context.clients.use(context, stored.cluster, (client) => runRound(context, client, stored, last));
     progress ||= round.progress === true;
@@ -117,7 +128,7 @@ async function runRound(
   const changes = changesFromStored(stored, records, decision.changes);
   const guarded = batches.some(({ actions }) => actions.some(isDisruptive));
   const saved = await recordDecision(context, stored, { clusterRollout, changes, guarded, acting: batches.length > 0 });
-  if (!saved) return { actionResults: last };
+  if (!saved) return { actionResults: last, unsavedAt: context.table.revisionOf(stored.clusterRollout) };
 
   const { upgrade, cluster, slot, lease } = clusterRollout;
   if (!slot) context.clients.unfollow(cluster, upgrade);

@@ -227,6 +227,20 @@ describe.each(["on Lambda", "embedded"])("an agent whose pipeline runs %s", (run
       await expectUpgradedOnce(scene);
     }));
 
+  it("is not swamped by workers that race each other while a budget blocks a drain", () =>
+    expectSound(async (scene) => {
+      scene.deployment.network.latencyMs = 500;
+      scene.cluster.addWorkload({ name: "shop", nodes: ["w1", "w1", "w1"], labels: { app: "shop" }, pinned: true });
+      scene.cluster.addBudget({ name: "shop", matchLabels: { app: "shop" }, minAvailable: 2 });
+      scene.apply({ drain: {} });
+      await scene.runUntil(() => scene.did("evictionRefused").length > 0);
+      const before = scene.cluster.counts().reads.pods;
+      await scene.runFor(8 * MINUTE);
+      // One worker alone reads the pods about 140 times.
+      expect(scene.cluster.counts().reads.pods - before).toSatisfy((reads) => reads > 50 && reads < 250);
+      expect(await scene.status()).toMatchObject({ reason: "DisruptionBudget" });
+    }));
+
   it("is not asked again and again by checks that race each other over a slow connection", () =>
     expectSound(async (scene) => {
       scene.deployment.network.latencyMs = 500;
