@@ -146,10 +146,11 @@ const flappedCache = new WeakMap<NodeView, boolean>();
 /** Its Ready condition has changed since it was verified. Both times come from that condition, so from one clock. */
 export function hasFlapped(node: NodeView): boolean {
   return once(flappedCache, node, () => {
-    // A pull or a snapshot verifies nothing, so its mark must not hide an earlier flap.
-    const marks = doneMarksOf(node).filter(({ part }) => !isPreparatoryPart(part));
-    const verified = marks.map(({ readySince, at }) => readySince ?? Date.parse(at));
-    return verified.length > 0 && (node.readySince ?? 0) > Math.max(...verified);
+    const marks = doneMarksOf(node);
+    // A pull or a snapshot verifies nothing, so its mark must not hide a flap since an upgrade.
+    const upgrades = marks.filter(({ part }) => !isPreparatoryPart(part));
+    const times = (upgrades.length > 0 ? upgrades : marks).map(({ readySince, at }) => readySince ?? Date.parse(at));
+    return times.length > 0 && (node.readySince ?? 0) > Math.max(...times);
   });
 }
 

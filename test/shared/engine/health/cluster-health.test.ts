@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { checkAllNodes, findUnstableNode } from "../../../../shared/engine/health/cluster-health.ts";
-import { BASELINE_MARK, doneMarkKey } from "../../../../shared/model/marks.ts";
+import { BASELINE_MARK, doneMarkKey, hasFlapped } from "../../../../shared/model/marks.ts";
 import { aContext, aNode, anActiveTask, aPod, aReader, HASH, NEW, NOW } from "../../../support/engine.ts";
 
 const ENTRY = { apiVersion: "apps/v1", kind: "Deployment", namespace: "shop", name: "web", ready: 1, desired: 1 };
@@ -44,6 +44,12 @@ describe("an upgraded node", () => {
     const reader = aReader({ nodes: [aNode("w1", { readySince, annotations: { ...annotations, ...later } })] });
     expect((await findUnstableNode(aContext({ reader })))?.reason).toBe(reason);
   });
+});
+
+it("a node whose upgrade has not succeeded counts its flaps from its pull", () => {
+  const pulled = { [doneMarkKey("pull")]: JSON.stringify({ ...DONE, plan: "pull", part: "image" }) };
+  const flapped = (readySince) => hasFlapped(aNode("w1", { readySince, annotations: pulled }));
+  expect([DONE.readySince, NOW].map(flapped)).toEqual([false, true]);
 });
 
 describe("a workload that breaks after its node has succeeded", () => {
