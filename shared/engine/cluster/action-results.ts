@@ -52,7 +52,9 @@ export function applyResultsToCluster(
     const ended = first.outcome.result === "done" || first.outcome.result === "refused";
     // If another worker has finished the release, what is stored now is a new Lease.
     if (!ended || !isReleasing(clusterRollout)) return clusterRollout;
-    return { ...clusterRollout, lease: { token: "", validUntil: 0, deletionsLeft: 0 } };
+    // A refusal does not show that an earlier deletion, which got no answer, will not land.
+    const validUntil = first.outcome.result === "done" ? 0 : (clusterRollout.lease?.validUntil ?? 0);
+    return { ...clusterRollout, lease: { token: "", validUntil, deletionsLeft: 0 } };
   }
   const refusal = refusalIn(result, backOffBlocked({ now, clusterRollout }, RETRY_MS));
   if (!refusal && clusterRollout.refusal?.action !== first?.action.kind) return clusterRollout;

@@ -12,8 +12,9 @@ import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ClusterRollout } from "../../model/records/cluster-rollout.ts";
 import type { ActiveTask, Run, TaskChange } from "../../model/records/node-task.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
+import { keepState } from "../cluster-state.ts";
 import { leaseHeldByOther, nodeTakenOver } from "../conditions/cluster.ts";
-import { type ReconcileContext, revisionOf } from "../context.ts";
+import { type Decision, type ReconcileContext, revisionOf } from "../context.ts";
 import { findUnverifiedBaseline } from "../health/baseline.ts";
 import { runDeadlineMs, toRunSettings, withRun } from "../node/context.ts";
 import { stepJobName } from "../node/launch-job.ts";
@@ -80,6 +81,16 @@ export async function releaseLease(
 
 export function isReleasing({ lease }: ClusterRollout): boolean {
   return lease?.deletionsLeft !== undefined;
+}
+
+/**
+ * While a deletion may still land, the cluster waits with its slot. The slot's lock keeps every rollout from relying on
+ * that Lease.
+ */
+export function awaitDeletion(clusterRollout: ClusterRollout, now: number): Decision | undefined {
+  const { lease } = clusterRollout;
+  if (lease?.deletionsLeft === undefined || now >= lease.validUntil) return undefined;
+  return { clusterRollout: keepState(clusterRollout, now, lease.validUntil), changes: [], batches: [] };
 }
 
 export function renewAt(lease: HeldLease): number {

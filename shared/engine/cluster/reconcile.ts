@@ -16,6 +16,7 @@ import { whyRefused } from "../refusals.ts";
 import { backOff, backOffBlocked, earliest } from "../timing.ts";
 import { clusterGate, nodeGate } from "./gate.ts";
 import {
+  awaitDeletion,
   checkLease,
   type HeldLease,
   isReleasing,
@@ -201,9 +202,11 @@ async function decideRelease(context: ReconcileContext): Promise<Decision | unde
 
 /** A cluster that is not idle after all keeps its slot, since it may have a failure that does not count yet. */
 async function finishRelease(context: ReconcileContext, gate: Gate): Promise<Decision> {
-  const release = await decideRelease(context);
+  const { clusterRollout, now } = context;
+  const lastWasSent = clusterRollout.lease?.deletionsLeft === 0;
+  const release = lastWasSent ? awaitDeletion(clusterRollout, now) : await decideRelease(context);
   if (release) return release;
-  const released = { ...context, clusterRollout: { ...context.clusterRollout, lease: undefined } };
+  const released = { ...context, clusterRollout: { ...clusterRollout, lease: undefined } };
   const next = await decideNextStep(released, gate);
   return next.kind === "idle" && !next.keepSlot ? await goIdle(released, next) : await reconcileCluster(released);
 }

@@ -13,7 +13,7 @@ import { toSucceededTask } from "../node/verify.ts";
 import { stagesOf, verifyTimeoutMs } from "../strategy.ts";
 import { backOff, backOffBlocked, earliest } from "../timing.ts";
 import { clusterGate, idleAtGate } from "./gate.ts";
-import { isReleasing } from "./lease.ts";
+import { awaitDeletion } from "./lease.ts";
 import { findFailure, pendingSoakMs } from "./next-step.ts";
 
 type Context = Omit<ReconcileRecords, "revisions" | "holder" | "leaseMs" | "next">;
@@ -26,10 +26,8 @@ const AGENT_OUTAGE_MS = 2 * HOUR;
 /** A cluster with nodes in progress keeps its slot until they count as lost. Any other gives it up. */
 export function reconcileUnreachable(loaded: Context, why: Condition): Decision {
   const { now, upgrade, rollout, cluster, active } = loaded;
-  // While a deletion of the Lease may still land, the slot's lock keeps every rollout from relying on that Lease.
-  const landsBy = isReleasing(loaded.clusterRollout) ? loaded.clusterRollout.lease?.validUntil : undefined;
-  if (landsBy !== undefined && now < landsBy)
-    return { clusterRollout: state.keepState(loaded.clusterRollout, now, landsBy), changes: [], batches: [] };
+  const waiting = awaitDeletion(loaded.clusterRollout, now);
+  if (waiting) return waiting;
 
   const since = loaded.clusterRollout.unreachableSince ?? now;
   const context = { ...loaded, clusterRollout: { ...loaded.clusterRollout, unreachableSince: since } };

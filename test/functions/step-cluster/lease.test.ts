@@ -91,19 +91,29 @@ describe("releasing the cluster's Lease", () => {
     expect(unguarded).toEqual([]);
   });
 
-  it("starts no node under a Lease whose deletion got no answer, and lands late", async () => {
+  it.each([
+    ["the next is done", [null]],
+    ["the next is refused", [null, { result: "refused", status: 403, message: "forbidden" }]],
+    ["nor does any other", [null, null, null, null, null]],
+  ])("starts no node under a Lease whose deletion got no answer, and %s", async (_what, answers) => {
+    const left = [...answers];
     let sendLate = null;
-    const { world, home, cluster } = await rollOut(async (action, send) => {
-      if (action.kind !== "deleteLease" || sendLate) return await send();
+    const { world, home, cluster, secondWorker } = await rollOut(async (action, send) => {
+      if (action.kind !== "deleteLease" || left.length === 0) return await send();
+      const answer = left.shift();
+      if (answer) return answer;
       sendLate = send;
-      await home.api.resume({ upgrade: "up" });
       throw new ClusterError("Unreachable", "The connection was reset.");
     });
     await world.runUntil(() => cluster.node("s1").kubeletVersion === NEW);
     await home.api.pause({ upgrade: "up" });
-    await world.runUntil(() => sendLate !== null && nodesInProgress(cluster).length > 0);
+    await world.runUntil(() => sendLate !== null);
+    await home.api.resume({ upgrade: "up" });
+    for (const _answer of answers) await secondWorker();
+    await world.runUntil(() => nodesInProgress(cluster).length > 0);
 
-    expect(await sendLate()).toEqual({ result: "stale" });
+    expect(left).toEqual([]);
+    expect((await sendLate()).result).toBeOneOf(["stale", "expired"]);
     expect(cluster.lease().remainingMs).toBeGreaterThan(0);
   });
 
