@@ -122,13 +122,17 @@ function noteRefusedRestart(task: ActiveTask): ActiveTask {
 }
 
 /** Moves a single replica by a rolling restart. Undefined if its pod has to be evicted instead. */
-function chooseRestart({ task, upgrade, now }: NodeContext, { expectation, view, next }: Workload): Choice | undefined {
+function chooseRestart(context: NodeContext, { expectation, view, next }: Workload): Choice | undefined {
+  const { task, active, upgrade, now } = context;
   const { run } = task;
   const { owner, pods } = view;
   if (!movesByRestart(upgrade.resource.spec, next, view) || run.restartRefused || typeof owner !== "object")
     return undefined;
   const { namespace, name } = expectation.entry;
-  if (owner.restartedBy !== run.id)
+  // During an update two draining nodes may each have a Ready pod. They share one restart, or they would take turns.
+  const restarter = active.find((other) => other.run.id === owner.restartedBy && other.run.step === "drain");
+  const shared = pods.some((each) => each.node === restarter?.node && isServing(each));
+  if (owner.restartedBy !== run.id && !shared)
     return { kind: "restart", action: { kind: "restartDeployment", namespace, name, uid: owner.uid, run: run.id } };
   if (pods.some(isUnschedulable)) return undefined;
   const pod = pods.find((each) => isLive(each) && each.uid !== next.uid);

@@ -83,5 +83,18 @@ describe("a drain", () => {
       };
       expect(await choose(states, options)).toBe(expected);
     });
+
+    it.each([
+      ["waits for the restart of another draining node that has a Ready pod too", ELSEWHERE, "waiting"],
+      ["restarts it once that node's pod is leaving", { ...ELSEWHERE, deletionAt: NOW }, "restartDeployment"],
+    ])("%s", async (_what, other, expected) => {
+      const options = {
+        ready: 1,
+        others: draining("w2", { id: "run-2" }),
+        strategy: { health, restartSingletons: true },
+        owner: { desired: 1, surges: true, restartedBy: "run-2" },
+      };
+      expect(await choose([{}, other], options)).toBe(expected);
+    });
   });
 });
