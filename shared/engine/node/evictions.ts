@@ -1,4 +1,5 @@
 import type { Action } from "../../model/actions.ts";
+import { baselineMarkOf } from "../../model/marks.ts";
 import type { PodView, WorkloadView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
@@ -74,7 +75,7 @@ export async function chooseEvictions(start: NodeContext, left: PodView[]): Prom
   const managed = new Set<PodView>();
   for (const workload of await readRemaining(reader, toExpectations(baseline, node.name), left)) {
     const choice =
-      chooseRestart(context, workload) ?? (paced ? chooseEviction(context, settings, workload) : undefined);
+      chooseRestart(context, workload) ?? (paced ? await chooseEviction(context, settings, workload) : undefined);
     if (!choice) continue;
     choices.push(choice);
     for (const pod of workload.pods.filter(isServing)) managed.add(pod);
@@ -143,14 +144,12 @@ function chooseRestart(context: NodeContext, { expectation, view, next }: Worklo
   return { kind: "recover", shortfall: { ...expectation, ...facts } };
 }
 
-function chooseEviction(context: NodeContext, settings: HealthSettings, workload: Workload): Choice {
+async function chooseEviction(context: NodeContext, settings: HealthSettings, workload: Workload): Promise<Choice> {
   const { task, now } = context;
   const { expectation, view, pods, next } = workload;
   const { entry } = expectation;
   const isLast = view.ready <= 1;
-  // A recently unstable pod is not in the baseline's count, but the last Ready pod still waits for its replacement.
-  const withUnstable = Math.min(entry.ready + (entry.troubled ?? 0), entry.desired, 2);
-  const ready = isLast ? Math.max(entry.ready, withUnstable) : entry.ready;
+  const ready = isLast ? Math.max(entry.ready, await countWithUnstable(context, workload)) : entry.ready;
   const shortfall = compareWithBaseline(settings, now, { ...expectation, entry: { ...entry, ready } }, view);
   if (shortfall) {
     const cannotRecover =
@@ -164,6 +163,33 @@ function chooseEviction(context: NodeContext, settings: HealthSettings, workload
   if ((isLast || !view.complete) && pods.some(({ deletionAt }) => deletionAt !== undefined))
     return { kind: "wait", condition: conditions.evictingOneByOne(entry) };
   return evictInTurn(context, workload);
+}
+
+/**
+ * A recently unstable pod is in no baseline's count, but the last Ready pod still waits for its replacement, whichever
+ * of this rollout's drains took it.
+ */
+async function countWithUnstable(context: NodeContext, { expectation, view, next }: Workload): Promise<number> {
+  const { reader, node, active, clusterRollout } = context;
+  const { entry } = expectation;
+  const wanted = Math.min(entry.desired, 2);
+  const own = Math.min(entry.ready + (entry.troubled ?? 0), wanted);
+  if (own === wanted) return own;
+
+  const { health, skippedNodes = [] } = clusterRollout;
+  const nodes = health ? await reader.read({ kind: "nodes", which: "all" }) : [];
+  const others = nodes.filter(({ name }) => name !== node.name && !skippedNodes.includes(name));
+  const finished = others
+    .flatMap((other) => baselineMarkOf(other) ?? [])
+    .filter(({ at }) => at >= (health?.since ?? 0));
+  const inProgress = active.flatMap((task) => (task.node !== node.name && task.run.baseline) || []);
+  const takenElsewhere = [...finished, ...inProgress].some(({ at, workloads }) => {
+    const isNew = (pod: PodView): boolean => pod.createdAt >= at - SECOND;
+    const wasTroubled = workloads.some((each) => each.troubled && workloadName(each) === workloadName(entry));
+    // If the last Ready pod is itself the replacement, the workload has lost nothing.
+    return wasTroubled && !isNew(next) && view.pods.some(isNew);
+  });
+  return takenElsewhere ? wanted : own;
 }
 
 function isStarting(pod: PodView, now: number): boolean {

@@ -296,10 +296,11 @@ it("keeps the last Ready replica while one that has waited long for a node is st
   expect(await fewestReady(t, "web")).toBe(1);
 });
 
-describe("of two replicas on one node that had restarted lately, the second", () => {
+describe.each(["w1", "w2", "w3"])("of two replicas on w1 and %s that had restarted lately, the second", (second) => {
   async function useRestarted(kind: string): Promise<TestCluster> {
-    const t = await useWorkers(2);
-    t.edge.addWorkload({ name: "web", kind, nodes: ["w1", "w1"], startMs: 5 * SECOND });
+    const t = await useWorkers(3);
+    t.edge.addWorkload({ name: "other", nodes: ["w2"] });
+    t.edge.addWorkload({ name: "web", kind, nodes: ["w1", second], startMs: 5 * SECOND });
     t.edge.breakPods({ workload: "web" }).release();
     await t.world.runFor(3 * MINUTE);
     return t;
