@@ -121,7 +121,8 @@ export function runOnLambda(home: Home, { restrict, handler, onMetric }: LambdaO
     const deliveries = await receiving;
     if (deliveries.length === 0) return;
     // What a crashed invocation had taken comes back much later. The quiet period starts only after that.
-    if (deliveries.some(({ receives }) => receives > 1)) world.lastEventAt = timeline.now();
+    const afterFault = timeline.now() <= (world.faultsStoppedAt ?? Infinity) + VISIBILITY_MS;
+    if (afterFault && deliveries.some(({ receives }) => receives > 1)) world.lastEventAt = timeline.now();
     const instance = (random.chance(0.7) ? idle.pop() : idle.shift()) ?? coldStart();
     const { worker, context } = instance;
     const lambda = queueFunction(

@@ -2,8 +2,8 @@ import type { Change, Rule } from "./change.ts";
 import { type CommandLog, stageOf, stagesOf } from "./commands.ts";
 import type { StoredEvent } from "./contract.ts";
 import { countsIn, type Harm, harmsIn } from "./health.ts";
-import { compareVersions, millis, minorOf } from "./notation.ts";
-import type { Stage, UpgradeSpec } from "./product.d.ts";
+import { compareVersions, millis, minorOf, selects } from "./notation.ts";
+import type { NodeView, Stage, UpgradeSpec } from "./product.d.ts";
 import type { NodeRun, TrackedCluster } from "./tracked-cluster.ts";
 
 /** A node that vanished in its upgrade is no evidence that the release is good. */
@@ -95,13 +95,14 @@ function lackOfEvidence(
       command.kind === "apply" &&
       command.resources.some(({ kind, metadata }) => kind === "Upgrade" && metadata.name === nodeRun.upgrade),
   );
-  // A cluster that joined late, or has left, may not count in this stage. Nor does one that answered, and was skipped
-  // as newer.
+  const plans = (spec.plans ?? []).flatMap((name) => commands.plans.presentSince(name, -Infinity));
+  const isLeftOut = ({ kubeletVersion, labels }: NodeView): boolean =>
+    (nodeRun.version.startsWith("v1.") && compareVersions(kubeletVersion, nodeRun.version) > 0) ||
+    (plans.length > 0 && !plans.some((plan) => selects(plan.spec.nodeSelector, labels)));
+  // A cluster that joined late, or has left, may not count in this stage. Nor does one that answered, and whose nodes
+  // are all newer or in no Plan.
   const wasSkipped = ({ cluster, firstWorkedAt, awaySince }: TrackedCluster): boolean =>
-    awaySince > (applied?.begunAt ?? Infinity) &&
-    firstWorkedAt.size === 0 &&
-    nodeRun.version.startsWith("v1.") &&
-    cluster.nodes().every(({ kubeletVersion }) => compareVersions(kubeletVersion, nodeRun.version) > 0);
+    awaySince > (applied?.begunAt ?? Infinity) && firstWorkedAt.size === 0 && cluster.nodes().every(isLeftOut);
   const counted = problems.filter((problem, index) => {
     const cluster = stageClusters[index];
     return problem && commands.isSettled(cluster.name, nodeRun.upgrade) && !wasSkipped(cluster);

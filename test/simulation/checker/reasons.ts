@@ -3,7 +3,7 @@ import { type CommandLog, stageOf, stagesOf, type VersionedValues } from "./comm
 import { namesShortWorkload } from "./health.ts";
 import { asTag, millis, minorOf, runsApiServer, selects } from "./notation.ts";
 import type { ClusterStatus, Explained, NodeStatus, NodeView, Plan, Reason, Status, UpgradeSpec } from "./product.d.ts";
-import { RECHECK_MS } from "./tolerances.ts";
+import { DRAIN_PAUSE_MS, IN_FLIGHT_MS, RECHECK_MS } from "./tolerances.ts";
 import type { TrackedCluster } from "./tracked-cluster.ts";
 
 // Whether a reported reason for waiting is true, once the faults have stopped. It goes by the reason code, and takes
@@ -199,7 +199,11 @@ const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
       versions.some((labels) => labels && selects(report.spec.clusters, labels) && !stageOf(report.spec, labels)),
     ),
   Unreachable: inCluster(
-    ({ pipeline }, { cluster, awayFrom }) => cluster.access === "unreachable" || awayFrom.has(pipeline),
+    ({ pipeline, now }, { cluster, awayFrom, lastAwayAt }) =>
+      cluster.access === "unreachable" ||
+      awayFrom.has(pipeline) ||
+      // An agent on a flapping node may have come back this moment.
+      (cluster.access === "open" && lastAwayAt > now - IN_FLIGHT_MS),
   ),
   Unauthorized: inCluster((_, { cluster }) => cluster.access === "unauthorized"),
   Forbidden: hasObstacle("forbidden"),
@@ -233,9 +237,15 @@ const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
     );
     return cluster.nodes().some((node) => runsApiServer(node) && minorOf(cluster.apiServerVersion(node.name)) < newest);
   }),
-  DisruptionBudget: inCluster(({ wait }, { cluster }) =>
-    cluster.obstacles().budgets.some(({ name, healthy, needed }) => healthy <= needed && wait.message?.includes(name)),
-  ),
+  DisruptionBudget: inCluster(({ wait, now }, { cluster }) => {
+    // The uncordon of a drain that was given up may let the evicted pods return, which relaxes the budget.
+    const last = cluster.history.findLast(({ type }) => ["cordon", "uncordon", "evictionRefused"].includes(type));
+    const refused = cluster.history.findLast(({ type }) => type === "evictionRefused");
+    const givenUp =
+      last?.type === "uncordon" && refused !== undefined && refused.at > now - DRAIN_PAUSE_MS - RECHECK_MS;
+    const named = cluster.obstacles().budgets.filter(({ name }) => wait.message?.includes(name));
+    return named.some(({ healthy, needed }) => healthy <= needed || givenUp);
+  }),
   EtcdTooOld: ({ status }) => status.targets.some(({ version }) => /^v1\.(33|34)\./.test(version)),
   BuildTooOld: inCluster(({ status, wait }, { cluster }) => {
     const path = status.targets.flatMap(({ version, stops = [] }) => [...stops, version]);

@@ -34,3 +34,6 @@ export const ROUNDING_MS = 2 * SECOND;
 
 /** Whatever waits is checked every five minutes, so its reason may be this much out of date. */
 export const RECHECK_MS = 6 * MINUTE;
+
+/** A drain that a budget has blocked for too long is given up, and tried again after this time. */
+export const DRAIN_PAUSE_MS = 30 * MINUTE;
