@@ -163,10 +163,11 @@ export function pendingSoakMs({ upgrade, rollout, clusterRollout }: Omit<Cluster
   return durationMs(stagesOf(upgrade.resource.spec).find(({ name }) => name === clusterRollout.stage)?.soak);
 }
 
-/** The soak begins when the stage's last cluster is done, which can take days. Until then the checks back off. */
+/** A soak may wait long for another cluster, both to begin and to end. Meanwhile the checks back off. */
 function nextSoakCheckAt({ upgrade, rollout, clusterRollout, now }: ReconcileContext, soakMs: number): number {
-  const soaking = stageRecordOf(rollout, clusterRollout.stage)?.doneAt !== undefined;
-  const since = soaking || clusterRollout.standing !== "succeeded" ? now : clusterRollout.since;
+  const doneAt = stageRecordOf(rollout, clusterRollout.stage)?.doneAt;
+  const waitingSince = doneAt === undefined ? clusterRollout.since : Math.min(now, doneAt + soakMs);
+  const since = clusterRollout.standing === "succeeded" ? waitingSince : now;
   const maxMs = upgrade.resource.spec.checks?.length ? MINUTE : 5 * MINUTE;
   return backOff(now, since, Math.max(SECOND, soakMs / CHECKS_PER_SOAK), maxMs);
 }
