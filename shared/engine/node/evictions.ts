@@ -2,12 +2,13 @@ import type { Action } from "../../model/actions.ts";
 import { baselineMarkOf } from "../../model/marks.ts";
 import type { PodView, WorkloadView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
+import type { Baseline, BaselineEntry } from "../../model/records/baseline.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { isNodeBound, isServing, podsByWorkload, workloadName } from "../../model/workload.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import * as conditions from "../conditions/health.ts";
-import { extendBaseline } from "../health/baseline.ts";
+import { extendBaseline, findUnverifiedBaseline } from "../health/baseline.ts";
 import {
   compareWithBaseline,
   type Expectation,
@@ -149,7 +150,7 @@ async function chooseEviction(context: NodeContext, settings: HealthSettings, wo
   const { expectation, view, pods, next } = workload;
   const { entry } = expectation;
   const isLast = view.ready <= 1;
-  const ready = isLast ? Math.max(entry.ready, await countWithUnstable(context, workload)) : entry.ready;
+  const ready = isLast ? Math.max(entry.ready, await countBeforeLast(context, workload)) : entry.ready;
   const shortfall = compareWithBaseline(settings, now, { ...expectation, entry: { ...entry, ready } }, view);
   if (shortfall) {
     const cannotRecover =
@@ -166,28 +167,31 @@ async function chooseEviction(context: NodeContext, settings: HealthSettings, wo
 }
 
 /**
- * A recently unstable pod is in no baseline's count, but the last Ready pod still waits for its replacement, whichever
- * of this rollout's drains took it.
+ * How many pods must be Ready before the last one is evicted. The node's baseline leaves out two kinds that still count
+ * here: a recently unstable pod that a drain of this rollout took, and one that a failed upgrade never brought back.
  */
-async function countWithUnstable(context: NodeContext, { expectation, view, next }: Workload): Promise<number> {
-  const { reader, node, active, clusterRollout } = context;
+async function countBeforeLast(context: NodeContext, { expectation, view, next }: Workload): Promise<number> {
+  const { reader, node, task, active, clusterRollout, now } = context;
   const { entry } = expectation;
   const wanted = Math.min(entry.desired, 2);
   const own = Math.min(entry.ready + (entry.troubled ?? 0), wanted);
   if (own === wanted) return own;
 
   const { health, skippedNodes = [] } = clusterRollout;
-  const nodes = health ? await reader.read({ kind: "nodes", which: "all" }) : [];
+  const nodes = await reader.read({ kind: "nodes", which: "all" });
   const others = nodes.filter(({ name }) => name !== node.name && !skippedNodes.includes(name));
-  const finished = others
-    .flatMap((other) => baselineMarkOf(other) ?? [])
-    .filter(({ at }) => at >= (health?.since ?? 0));
-  const inProgress = active.flatMap((task) => (task.node !== node.name && task.run.baseline) || []);
-  const takenElsewhere = [...finished, ...inProgress].some(({ at, workloads }) => {
-    const isNew = (pod: PodView): boolean => pod.createdAt >= at - SECOND;
-    const wasTroubled = workloads.some((each) => each.troubled && workloadName(each) === workloadName(entry));
+  const entryIn = ({ workloads }: Baseline): BaselineEntry | undefined =>
+    workloads.find((each) => workloadName(each) === workloadName(entry));
+  const unrestored = others.flatMap((other) => findUnverifiedBaseline(other, task.hash, now) ?? []);
+  if (unrestored.some((baseline) => (entryIn(baseline)?.ready ?? 0) >= wanted)) return wanted;
+
+  const marks = others.flatMap((other) => baselineMarkOf(other) ?? []);
+  const finished = marks.filter(({ at }) => health && at >= health.since);
+  const inProgress = active.flatMap((other) => (other.node !== node.name && other.run.baseline) || []);
+  const takenElsewhere = [...finished, ...inProgress].some((baseline) => {
+    const isNew = (pod: PodView): boolean => pod.createdAt >= baseline.at - SECOND;
     // If the last Ready pod is itself the replacement, the workload has lost nothing.
-    return wasTroubled && !isNew(next) && view.pods.some(isNew);
+    return entryIn(baseline)?.troubled && !isNew(next) && view.pods.some(isNew);
   });
   return takenElsewhere ? wanted : own;
 }

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { BASELINE_MARK } from "../../../shared/model/marks.ts";
 import { MINUTE, SECOND } from "../../../shared/time/clock.ts";
-import { DRAIN, NEW, plan, upgrade } from "../../support/documents.ts";
+import { DRAIN, NEW, OS_IMAGE, plan, upgrade } from "../../support/documents.ts";
 import { halfByDay } from "../../support/nightly.ts";
 import { workers } from "../../support/nodes.ts";
 import { type TestCluster, UPGRADE, useCluster } from "../../support/sandbox-cluster.ts";
@@ -320,6 +320,23 @@ describe.each(["w1", "w2", "w3"])("of two replicas on w1 and %s that had restart
     expect(await fewestReady(t, "web")).toBe(1);
     expect((await t.after(0)).cluster).toMatchObject({ phase: "Succeeded" });
   });
+});
+
+it("another Upgrade does not evict the last Ready replica that a failed one has left", async () => {
+  const t = await useWorkers(2);
+  t.edge.addWorkload({ name: "web", nodes: ["w1", "w2"] });
+  const fault = t.edge.breakPods({ workload: "web", onlyNew: true });
+  await t.applyPlan(DRAIN);
+  expect((await t.after(15 * MINUTE)).cluster).toMatchObject({ phase: "Failed", reason: "WorkloadUnhealthy" });
+
+  const nodeSelector = { matchLabels: { "kubernetes.io/hostname": "w2" } };
+  await t.home.apply([plan("patch", { ...OS_IMAGE, ...DRAIN, nodeSelector }), upgrade("os", ["patch"])]);
+  await t.world.runFor(5 * MINUTE);
+  expect([ready(t, "web"), (await t.home.status("os")).reason]).toEqual([1, "WorkloadUnhealthy"]);
+
+  fault.release();
+  await t.world.runFor(5 * MINUTE);
+  expect(await t.home.status("os")).toMatchObject({ phase: "Succeeded" });
 });
 
 describe("no alarm is raised by", () => {
