@@ -19,7 +19,15 @@ import { HOUR, MINUTE, SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { ReconcileContext } from "../context.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
-import { hasWorkload, isIgnored, isLive, isUnschedulable, listRevisions, readWorkloads } from "./workloads.ts";
+import {
+  hasWorkload,
+  isIgnored,
+  isLive,
+  isUnschedulable,
+  listRevisions,
+  readWorkloads,
+  wasCreatedSince,
+} from "./workloads.ts";
 
 // A baseline records what is healthy on a node before it starts. It also decides which nodes may start together.
 
@@ -176,7 +184,7 @@ async function conflictsWith(reader: ClusterReader, candidate: ActiveTask, other
   // Its drain would evict a replacement pod that another node is waiting for.
   const isAwaited = (pod: PodView): boolean =>
     !isNodeBound(workloadOf(pod)) &&
-    sharing(workloadName(workloadOf(pod))).some(({ run }) => pod.createdAt >= (run.baseline?.at ?? 0) - SECOND);
+    sharing(workloadName(workloadOf(pod))).some(({ run }) => wasCreatedSince(pod, run.baseline?.at ?? 0));
   const ownPods = await reader.read({ kind: "pods", node: candidate.node });
   if (ownPods.some((pod) => isLive(pod) && !pod.ready && isAwaited(pod))) return true;
 

@@ -5,7 +5,15 @@ import { SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { ShortWorkload } from "../conditions/health.ts";
 import type { HealthSettings } from "../strategy.ts";
-import { isFailing, isIgnored, isLive, isUnschedulable, listRevisions, readWorkloads } from "./workloads.ts";
+import {
+  isFailing,
+  isIgnored,
+  isLive,
+  isUnschedulable,
+  listRevisions,
+  readWorkloads,
+  wasCreatedSince,
+} from "./workloads.ts";
 
 // Compares workloads with their baselines. A workload with fewer Ready pods than before has a shortfall.
 
@@ -101,7 +109,7 @@ export function compareWithBaseline(
   const newlyUnschedulable = unready.filter(isUnschedulable).length - (entry.unscheduled ?? 0);
   const brokenBefore = entry.desired - entry.ready - (entry.unscheduled ?? 0);
   const onlyUncreatedPods = ready + entry.desired - view.existing >= expected;
-  const isNew = (pod: PodView): boolean => pod.createdAt >= baselineAt - SECOND;
+  const isNew = (pod: PodView): boolean => wasCreatedSince(pod, baselineAt);
   const relevance = (pod: PodView): number => Number(isNew(pod)) * 2 + Number(isFailing(pod));
   return {
     ...expectation,

@@ -1,9 +1,10 @@
 import { groupBy } from "../../data/collections.ts";
 import type { Labels } from "../../model/labels.ts";
 import type { PodView, WantedWorkload, WorkloadView } from "../../model/observations.ts";
-import type { Baseline } from "../../model/records/baseline.ts";
+import type { Baseline, BaselineEntry } from "../../model/records/baseline.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
 import { hasFinished, revisionOfPod, workloadName, workloadOf } from "../../model/workload.ts";
+import { SECOND } from "../../time/clock.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import { matches } from "../selectors.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
@@ -36,7 +37,16 @@ export function isFailing({ node, waiting }: PodView): boolean {
 }
 
 export function hasWorkload(baseline: Baseline | undefined, name: string): boolean {
-  return baseline?.workloads.some((entry) => workloadName(entry) === name) ?? false;
+  return findEntry(baseline, name) !== undefined;
+}
+
+export function findEntry(baseline: Baseline | undefined, name: string): BaselineEntry | undefined {
+  return baseline?.workloads.find((entry) => workloadName(entry) === name);
+}
+
+/** The API server dates a pod only to the second. */
+export function wasCreatedSince(pod: PodView, at: number): boolean {
+  return pod.createdAt >= at - SECOND;
 }
 
 /** The owner's revision, or else those in its pods' labels. */

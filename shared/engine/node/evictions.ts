@@ -2,7 +2,6 @@ import type { Action } from "../../model/actions.ts";
 import { baselineMarkOf } from "../../model/marks.ts";
 import type { PodView, WorkloadView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
-import type { Baseline, BaselineEntry } from "../../model/records/baseline.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
 import { isNodeBound, isServing, podsByWorkload, workloadName } from "../../model/workload.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
@@ -19,11 +18,13 @@ import {
 } from "../health/shortfall.ts";
 import {
   drainHealthSettings,
+  findEntry,
   isFailing,
   isLive,
   isUnschedulable,
   movesByRestart,
   readWorkloads,
+  wasCreatedSince,
 } from "../health/workloads.ts";
 import { type HealthSettings, healthOf } from "../strategy.ts";
 import { type NodeContext, withRun, withWarning } from "./context.ts";
@@ -180,18 +181,17 @@ async function countBeforeLast(context: NodeContext, { expectation, view, next }
   const { health, skippedNodes = [] } = clusterRollout;
   const nodes = await reader.read({ kind: "nodes", which: "all" });
   const others = nodes.filter(({ name }) => name !== node.name && !skippedNodes.includes(name));
-  const entryIn = ({ workloads }: Baseline): BaselineEntry | undefined =>
-    workloads.find((each) => workloadName(each) === workloadName(entry));
+  const workload = workloadName(entry);
   const unrestored = others.flatMap((other) => findUnverifiedBaseline(other, task.hash, now) ?? []);
-  if (unrestored.some((baseline) => (entryIn(baseline)?.ready ?? 0) >= wanted)) return wanted;
+  if (unrestored.some((baseline) => (findEntry(baseline, workload)?.ready ?? 0) >= wanted)) return wanted;
 
   const marks = others.flatMap((other) => baselineMarkOf(other) ?? []);
   const finished = marks.filter(({ at }) => health && at >= health.since);
   const inProgress = active.flatMap((other) => (other.node !== node.name && other.run.baseline) || []);
   const takenElsewhere = [...finished, ...inProgress].some((baseline) => {
-    const isNew = (pod: PodView): boolean => pod.createdAt >= baseline.at - SECOND;
+    const isNew = (pod: PodView): boolean => wasCreatedSince(pod, baseline.at);
     // If the last Ready pod is itself the replacement, the workload has lost nothing.
-    return entryIn(baseline)?.troubled && !isNew(next) && view.pods.some(isNew);
+    return findEntry(baseline, workload)?.troubled && !isNew(next) && view.pods.some(isNew);
   });
   return takenElsewhere ? wanted : own;
 }
