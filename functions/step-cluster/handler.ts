@@ -48,7 +48,7 @@ interface Round {
   progress?: boolean;
   cached?: CachedTasks;
   /** The revision of the cluster's record, if the decision on it could not be written. */
-  unsavedAt?: string;
+  unsavedRevision?: string;
 }
 
 /** Loads, decides, writes and acts, round after round, until there is something to wait for. */
@@ -71,7 +71,8 @@ async function runRounds(context: HandlerContext, key: ClusterRolloutKey): Promi
     }
     const stored = await loadRecords(context, key, revisions, round.cached);
     if (!stored) return context.clients.unfollow(key.cluster, key.upgrade);
-    const overtaken = round.unsavedAt && round.unsavedAt !== context.table.revisionOf(stored.clusterRollout);
+    const overtaken =
+      round.unsavedRevision && round.unsavedRevision !== context.table.revisionOf(stored.clusterRollout);
     lostRaces = overtaken ? lostRaces + 1 : 0;
     if (lostRaces >= MAX_LOST_RACES && stored.clusterRollout.slot) return;
     if (stored.clusterRollout.slot) await context.clients.follow(context, stored.cluster, key.upgrade);
@@ -128,7 +129,7 @@ async function runRound(
   const changes = changesFromStored(stored, records, decision.changes);
   const guarded = batches.some(({ actions }) => actions.some(isDisruptive));
   const saved = await recordDecision(context, stored, { clusterRollout, changes, guarded, acting: batches.length > 0 });
-  if (!saved) return { actionResults: last, unsavedAt: context.table.revisionOf(stored.clusterRollout) };
+  if (!saved) return { actionResults: last, unsavedRevision: context.table.revisionOf(stored.clusterRollout) };
 
   const { upgrade, cluster, slot, lease } = clusterRollout;
   if (!slot) context.clients.unfollow(cluster, upgrade);
