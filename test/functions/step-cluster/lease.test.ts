@@ -92,10 +92,10 @@ describe("releasing the cluster's Lease", () => {
   });
 
   it.each([
-    ["the next is done", [null]],
-    ["the next is refused", [null, { result: "refused", status: 403, message: "forbidden" }]],
-    ["nor does any other", [null, null, null, null, null]],
-  ])("starts no node under a Lease whose deletion got no answer, and %s", async (_what, answers) => {
+    ["the next is done", [null], "stale"],
+    ["the next is refused", [null, { result: "refused", status: 403, message: "forbidden" }], "expired"],
+    ["nor does any other", [null, null, null, null, null], "expired"],
+  ])("starts no node under a Lease whose deletion got no answer, and %s", async (_what, answers, result) => {
     const left = [...answers];
     let sendLate = null;
     const { world, home, cluster, secondWorker } = await rollOut(async (action, send) => {
@@ -113,7 +113,7 @@ describe("releasing the cluster's Lease", () => {
     await world.runUntil(() => nodesInProgress(cluster).length > 0);
 
     expect(left).toEqual([]);
-    expect((await sendLate()).result).toBeOneOf(["stale", "expired"]);
+    expect(await sendLate()).toEqual({ result });
     expect(cluster.lease().remainingMs).toBeGreaterThan(0);
   });
 
