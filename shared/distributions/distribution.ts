@@ -46,6 +46,8 @@ export interface Distribution {
    * `report_snapshot` in common/snapshot-files.sh does.
    */
   snapshotScript: Script;
+  revertScripts: RevertScripts;
+  rollbackScripts: RollbackScripts;
   /**
    * Its control plane's static pods: there are `none`, or it replaces them itself `after-kubelet` has restarted, or a
    * `ScriptInstaller` upgrades them `before-kubelet`.
@@ -78,6 +80,36 @@ export interface Distribution {
  * Exit code 65 fails the node at once; any other failure is retried, so a script must be safe to repeat.
  */
 export type Script = string[];
+
+/**
+ * How a node goes back by itself. `$FLEETROLL_RUN` names the run, and `$FROM_VERSION` is what its kubelet reported.
+ * With an `ImageInstaller` they run in its image.
+ */
+interface RevertScripts {
+  /**
+   * The `prepare` step, before the drain. It saves what the upgrade replaces, and arms a timer that puts it back after
+   * `$REVERT_AFTER` seconds of failing. With 0 it only saves. With `$REVERT_SNAPSHOT` true it also takes a snapshot,
+   * which the timer restores. It exits with 69 where it cannot arm.
+   */
+  arm: Script;
+  /**
+   * Exits with 66 if the node has reverted in this run, after printing the service's last lines. It runs before the
+   * upgrade, so that a Job's next pod does not install the release again, and by itself to fetch those lines.
+   */
+  guard: Script;
+}
+
+/** How `fleetroll rollback` returns a node to the version in `$SYSTEM_UPGRADE_PLAN_LATEST_VERSION`. */
+interface RollbackScripts {
+  /**
+   * Before the drain: has that version ready on the node, and changes nothing that runs. With an `ImageInstaller` it
+   * runs in that version's image, unless the node is known to have saved it.
+   */
+  prepare: Script;
+  kubelet: Script;
+  /** For a `ScriptInstaller`: returns one server's control plane to an earlier patch, before its kubelet. */
+  apply?: Script;
+}
 
 /** One image, tagged with the version, upgrades all of a node. Its entrypoint is `/bin/upgrade.sh upgrade`. */
 export interface ImageInstaller {

@@ -6,7 +6,7 @@ import { type FoundUrl, sealedIdsIn, secretUrlsOf } from "../secrets/urls.ts";
 import { HOUR, MINUTE, SECOND } from "../time/clock.ts";
 import { durationMs } from "../time/duration.ts";
 
-const DIGEST_ANNOTATION = "upgrade.cattle.io/digest";
+export const DIGEST_ANNOTATION = "upgrade.cattle.io/digest";
 const SECRET_HASH_LETTERS: Record<string, string> = { 0: "g", 1: "h", 3: "k", a: "m", e: "t" };
 
 /** The hash that `kubectl create secret --append-hash` gives. */

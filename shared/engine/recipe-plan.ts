@@ -3,7 +3,7 @@ import { type DistributionName, distributionNamed } from "../model/distributions
 import { parseImage } from "../model/image.ts";
 import { DEFAULT_NAMESPACE } from "../model/metadata.ts";
 import { KUBERNETES_ANNOTATION, type Plan, type PlanContainer } from "../model/plan.ts";
-import { type Part, type RecipeRole, recipePlanName } from "../model/recipe.ts";
+import { isKubeletPart, type Part, type RecipeRole, recipePlanName } from "../model/recipe.ts";
 import type { Revision } from "../model/records/plan-record.ts";
 import type { UpgradeSpec } from "../model/upgrade.ts";
 import { trimEnd } from "../text/wording.ts";
@@ -18,17 +18,21 @@ export interface RecipeStep {
   role: RecipeRole;
   version: string;
   forEtcd?: boolean;
+  rollback?: true;
   /** The cluster has one node, so its pods have nowhere to go. */
   alone: boolean;
 }
 
 /**
  * A digest of the Upgrade's settings that go into built-in Plans. It plays the part of a Plan's revision.
- * `jobTimeout` is read when a Job is made, so an edit of it voids no approval and retries no node.
+ * `jobTimeout` and `revert` are read when a node starts, so an edit of them voids no approval and retries no node.
  */
 export function settingsDigest({ kubernetes, strategy }: UpgradeSpec): string {
-  const { channel: _channel, version: _version, via: _via, jobTimeout: _jobTimeout, ...settings } = kubernetes ?? {};
-  return digestOf([settings, strategy?.servers ?? {}, strategy?.workers ?? {}], 24);
+  const { registry, binaries, patches, snapshot, image } = kubernetes ?? {};
+  return digestOf(
+    [{ registry, binaries, patches, snapshot, image }, strategy?.servers ?? {}, strategy?.workers ?? {}],
+    24,
+  );
 }
 
 /** An image that names a registry of its own keeps it. */
@@ -44,19 +48,32 @@ function tagged(image: string): string {
   return tag === undefined && digest === undefined ? `${image}:latest` : image;
 }
 
-function containerOf({ kubernetes }: UpgradeSpec, { distribution, part, version }: RecipeStep): PlanContainer {
-  const { registry, image = SHELL_IMAGE } = kubernetes ?? {};
+/** Runs one of fleetroll's own scripts. */
+export function shellContainer(
+  variables: Record<string, string>,
+  image = SHELL_IMAGE,
+  registry?: string,
+): PlanContainer {
+  return {
+    image: mirrored(tagged(image), registry),
+    envs: Object.entries(variables).map(([name, value]) => ({ name, value: literal(value) })),
+  };
+}
+
+function containersOf({ kubernetes }: UpgradeSpec, step: RecipeStep): Pick<Plan["spec"], "prepare" | "upgrade"> {
+  const { distribution, part, version, rollback } = step;
+  const { registry, image } = kubernetes ?? {};
   const { installer } = distributionNamed(distribution);
-  if (installer.kind === "image" && part !== "snapshot") return { image: mirrored(installer.image, registry) };
   const variables = {
     DISTRIBUTION: distribution,
     KUBERNETES_VERSION: version,
     ...(installer.kind === "scripts" && part !== "snapshot" && installer.variables(kubernetes)),
   };
-  return {
-    image: mirrored(tagged(image), registry),
-    envs: Object.entries(variables).map(([name, value]) => ({ name, value: literal(value) })),
-  };
+  const shell = shellContainer(variables, image, registry);
+  if (installer.kind === "scripts" || part === "snapshot") return { upgrade: shell };
+  const release = { image: mirrored(installer.image, registry) };
+  // An upgrade image refuses to go back, so a rollback only takes the program out of it.
+  return rollback ? { prepare: { ...shell, ...release }, upgrade: shell } : { upgrade: release };
 }
 
 /** The kubelet expands `$(NAME)` and `$$` in commands and variables. This keeps a text as it is. */
@@ -64,21 +81,25 @@ export function literal(text: string): string {
   return text.replace(/\$(?=[$(])/g, () => "$$");
 }
 
-function cordonOrDrain({ strategy }: UpgradeSpec, { role, alone }: RecipeStep): Pick<Plan["spec"], "cordon" | "drain"> {
-  const { drain = !alone } = (role === "workers" ? strategy?.workers : strategy?.servers) ?? {};
+export function cordonOrDrain(
+  { strategy }: UpgradeSpec,
+  servers: boolean,
+  alone: boolean,
+): Pick<Plan["spec"], "cordon" | "drain"> {
+  const { drain = !alone } = (servers ? strategy?.servers : strategy?.workers) ?? {};
   return drain === false ? { cordon: true } : { drain: drain === true ? {} : drain };
 }
 
 /** Makes a built-in Plan. Planning chooses its nodes and concurrency, since no selector can say which node runs `apply`. */
 export function recipeRevision(spec: UpgradeSpec, step: RecipeStep): Revision {
-  const { distribution, part, role, version } = step;
-  const movesKubelet = part === "node" || part === "kubelet";
+  const { distribution, part, role, version, rollback } = step;
+  const movesKubelet = isKubeletPart(part);
   const { installer } = distributionNamed(distribution);
   const plan: Plan = {
     apiVersion: "upgrade.cattle.io/v1",
     kind: "Plan",
     metadata: {
-      name: recipePlanName(distribution, version, role, step.forEtcd),
+      name: recipePlanName(distribution, version, role, step.forEtcd || rollback),
       namespace: DEFAULT_NAMESPACE,
       annotations: { [KUBERNETES_ANNOTATION]: String(movesKubelet) },
     },
@@ -88,10 +109,10 @@ export function recipeRevision(spec: UpgradeSpec, step: RecipeStep): Revision {
       version,
       exclusive: true,
       ...(installer.kind === "scripts" && { jobActiveDeadlineSecs: SCRIPT_DEADLINE_SECONDS }),
-      ...(movesKubelet && cordonOrDrain(spec, step)),
-      upgrade: containerOf(spec, step),
+      ...(movesKubelet && cordonOrDrain(spec, role !== "workers" && role !== "rollback-workers", step.alone)),
+      ...containersOf(spec, step),
     },
-    recipe: { distribution, part, settings: settingsDigest(spec) },
+    recipe: { distribution, part, settings: settingsDigest(spec), ...(rollback && { rollback }) },
   };
   return { digest: digestOf([plan, {}], 24), plan, secrets: {} };
 }

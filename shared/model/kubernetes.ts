@@ -71,6 +71,19 @@ const binariesSchema = httpUrlSchema
   )
   .refine((text) => !/[?#]/.test(text), "has a ? or a #, but paths are added to its end; name the mirror's folder");
 
+export const imageSchema = z
+  .string()
+  .refine(isImage, "is not an image; write one like registry.example.com/busybox:1.37");
+
+const revertSchema = closedObject({
+  after: optional(durationOfAtLeast(SECOND), "How much of the node's uptime its new version may spend failing.", "10m"),
+  restoreSnapshot: optional(
+    z.boolean(),
+    "Lets a lone k3s or RKE2 server undo more than a patch, from a snapshot. Writes since then are lost.",
+    "false",
+  ),
+});
+
 const fieldsSchema = closedObject({
   channel: optional(
     perDistribution(textCheckedBy(problemWithChannel), "stable"),
@@ -102,10 +115,11 @@ const fieldsSchema = closedObject({
     "The deadline of each Job. On k3s and RKE2 it includes the kubelet's restart.",
     "30m",
   ),
-  image: optional(
-    z.string().refine(isImage, "is not an image; write one like registry.example.com/busybox:1.37"),
-    "Runs fleetroll's own scripts. It needs busybox's applets.",
-    "busybox:1.37",
+  image: optional(imageSchema, "Runs fleetroll's own scripts. It needs busybox's applets.", "busybox:1.37"),
+  revert: optional(
+    scalarOrMap(z.boolean(), revertSchema, "must be true, false, or a map like {after: 10m}"),
+    "A node whose new version does not come up goes back by itself, where that is safe.",
+    "true",
   ),
 });
 export type Kubernetes = z.output<typeof fieldsSchema>;

@@ -25,6 +25,7 @@ import {
   refinedString,
   shortNameSchema,
 } from "./names.ts";
+import { osSettingsSchema } from "./os.ts";
 import { envFromSchema, envVarSchema, securityContextSchema, tolerationSchema } from "./pod-fields.ts";
 import { recipeSchema } from "./recipe.ts";
 import { exampleBuilds } from "./release.ts";
@@ -204,8 +205,8 @@ const planShape = z.object({
   spec: planSpecSchema,
 });
 
-/** Only fleetroll makes a Plan with a `recipe`: `planSchema` drops that field. */
-export const storedPlanSchema = planShape.extend({ recipe: recipeSchema.optional() });
+/** Only fleetroll makes a Plan with a `recipe` or an `os`: `planSchema` drops those fields. */
+export const storedPlanSchema = planShape.extend({ recipe: recipeSchema.optional(), os: osSettingsSchema.optional() });
 
 export type Plan = z.output<typeof storedPlanSchema>;
 export type Drain = z.output<typeof drainSchema>;

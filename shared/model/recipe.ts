@@ -25,6 +25,8 @@ export const recipeSchema = z.object({
   part: partSchema,
   /** A digest of the Upgrade's settings from which the Plan was made. */
   settings: z.string(),
+  /** It takes nodes back to an older version. Only `node`, `kubelet` and `apply` do. */
+  rollback: z.literal(true).optional(),
 });
 export type Recipe = z.infer<typeof recipeSchema>;
 
@@ -42,19 +44,27 @@ export function isControlPlanePart(part: Part | undefined): boolean {
   return part === "apply" || part === "control-plane";
 }
 
-const ROLES = ["pull", "snapshot", "apply", "control-plane", "etcd", "servers", "workers"] as const;
+/** It replaces the service that runs the node's kubelet. */
+export function isKubeletPart(part: Part | undefined): boolean {
+  return part === "node" || part === "kubelet";
+}
+
+const ROLES = [
+  ...(["pull", "snapshot", "apply", "control-plane", "etcd", "servers", "workers"] as const),
+  ...(["rollback-workers", "rollback-apply", "rollback-servers"] as const),
+];
 export type RecipeRole = (typeof ROLES)[number];
 const PLAN_NAME = new RegExp(`^(?:${DISTRIBUTION_NAMES.join("|")})-1-(\\d+)(?:-(\\d+))?-(${ROLES.join("|")})$`);
 
-/** As `k3s-1-34-workers`. A stop for etcd's sake may share its minor with another, and is `k3s-1-33-10-servers`. */
+/** As `k3s-1-34-workers`. A rollback, or a stop for etcd, may share its minor with another: `k3s-1-33-10-servers`. */
 export function recipePlanName(
   distribution: DistributionName,
   version: string,
   role: RecipeRole,
-  forEtcd = false,
+  withPatch = false,
 ): string {
   const { minor = 0, patch = 0 } = parseVersion(version) ?? {};
-  return `${distribution}-1-${minor}${forEtcd ? `-${patch}` : ""}-${role}`;
+  return `${distribution}-1-${minor}${withPatch ? `-${patch}` : ""}-${role}`;
 }
 
 export function parseRecipePlanName(name: string): { minor: number; patch?: string; role: RecipeRole } | undefined {

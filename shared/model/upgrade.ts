@@ -22,6 +22,7 @@ import { kubernetesSchema } from "./kubernetes.ts";
 import { OWN_API_VERSION, ownMetadataSchema, withoutServerFields } from "./metadata.ts";
 import { shortNameSchema } from "./names.ts";
 import { notificationSchema, notifierKindOf } from "./notification.ts";
+import { osSchema } from "./os.ts";
 import { drainSchema } from "./plan.ts";
 import { IGNORABLE, type Reason } from "./reasons.ts";
 import { requiredSelector, selectorSchema } from "./selector.ts";
@@ -102,8 +103,8 @@ const healthSchema = closedObject({
 });
 
 const strategySchema = closedObject({
-  servers: optional(roleStrategySchema, "For control-plane and etcd nodes. Only with `kubernetes`."),
-  workers: optional(roleStrategySchema, "For the other nodes. Only with `kubernetes`."),
+  servers: optional(roleStrategySchema, "For control-plane and etcd nodes. Not with `plans`."),
+  workers: optional(roleStrategySchema, "For the other nodes. Not with `plans`."),
   retries: optional(z.int32().min(0), "How many failed pods or lost Jobs a step may have.", "4"),
   verifyTimeout: optional(
     durationOfAtLeast(SECOND),
@@ -137,7 +138,8 @@ const upgradeFieldsSchema = closedObject({
     requiredSelector("is missing; add a label selector, or clusters: {} for every cluster"),
     "The clusters to upgrade. `{}` selects all.",
   ),
-  kubernetes: optional(kubernetesSchema, "A built-in upgrade. Give this or `plans`."),
+  kubernetes: optional(kubernetesSchema, "A built-in upgrade. Give this, `os` or `plans`."),
+  os: optional(osSchema, "Built-in patching of the nodes' operating system."),
   plans: optional(
     z.array(shortNameSchema).min(1, "is empty; name at least one Plan").superRefine(refuseRepeats),
     "The Plans to run, in this order, unless a `prepare` or the nodes' roles demand another.",
@@ -162,23 +164,25 @@ const upgradeFieldsSchema = closedObject({
   notify: optional(z.array(notificationSchema), "Where events are sent. Each entry has exactly one kind."),
 });
 
-const upgradeSpecSchema = upgradeFieldsSchema.superRefine(({ plans, kubernetes, strategy, schedule }, context) => {
-  if (!plans && !kubernetes) {
-    refuse(context, [], "does not say what to install; add kubernetes: {channel: stable}, or plans: [NAME]");
+const upgradeSpecSchema = upgradeFieldsSchema.superRefine((spec, context) => {
+  const { plans, kubernetes, strategy, schedule } = spec;
+  const [first, ...others] = (["plans", "kubernetes", "os"] as const).filter((field) => spec[field]);
+  if (!first) {
+    refuse(context, [], "does not say what to install; add kubernetes: {channel: stable}, os: {}, or plans: [NAME]");
   }
-  if (plans && kubernetes) {
-    refuse(
-      context,
-      ["kubernetes"],
-      "cannot be combined with plans; keep one, and give the other an Upgrade of its own",
-    );
+  for (const field of others) {
+    refuse(context, [field], `cannot be combined with ${first}; keep one, and give the other an Upgrade of its own`);
   }
   if (kubernetes && schedule?.repeat) {
-    refuse(context, ["schedule", "repeat"], "is for Plans, since a Kubernetes version is installed once; remove it");
+    refuse(
+      context,
+      ["schedule", "repeat"],
+      "is for Plans and os, since a Kubernetes version is installed once; remove it",
+    );
   }
   for (const role of ["servers", "workers"] as const) {
-    if (kubernetes || !strategy?.[role]) continue;
-    refuse(context, ["strategy", role], "is only for kubernetes; with plans, set concurrency and drain in each Plan");
+    if (!plans || !strategy?.[role]) continue;
+    refuse(context, ["strategy", role], "is for kubernetes and os; with plans, set concurrency and drain in each Plan");
   }
 });
 
@@ -199,7 +203,7 @@ export type Check = z.output<typeof checkSchema>;
 export type Notification = z.output<typeof notificationSchema>;
 export type Schedule = z.output<typeof scheduleSchema>;
 
-/** None, for an Upgrade that uses the built-in recipes. */
+/** The user's own. None, for an Upgrade with `kubernetes` or `os`. */
 export function plansOf({ plans = [] }: UpgradeSpec): string[] {
   return plans;
 }

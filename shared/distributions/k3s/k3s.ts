@@ -1,5 +1,12 @@
 import type { Distribution } from "../distribution.ts";
-import { bundledRuntime, cgroupsInspection, nodeSettings, snapshotScript } from "../rancher/rancher.ts";
+import {
+  bundledRuntime,
+  cgroupsInspection,
+  nodeSettings,
+  revertScripts,
+  rollbackScripts,
+  snapshotScript,
+} from "../rancher/rancher.ts";
 import { releases } from "./releases.ts";
 
 export const k3s: Distribution = {
@@ -15,6 +22,8 @@ export const k3s: Distribution = {
     refusesOlderBuilds: { releasesUrl: "https://github.com/k3s-io/k3s/releases" },
   },
   snapshotScript,
+  revertScripts,
+  rollbackScripts,
   staticPods: "none",
   nodeSettings: (annotations) => nodeSettings("k3s", annotations),
   bundledRuntime,

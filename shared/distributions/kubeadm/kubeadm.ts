@@ -51,6 +51,8 @@ export const kubeadm: Distribution = {
     }),
   },
   snapshotScript: [common, yaml, snapshotFiles, snapshotManifest, snapshot, takeSnapshot],
+  revertScripts: { arm: [common], guard: [common] },
+  rollbackScripts: { prepare: [common], kubelet: [common], apply: [common] },
   staticPods: "before-kubelet",
   etcd: {
     changes: {

@@ -5,7 +5,7 @@ import common from "../common/common.sh";
 import takeSnapshot from "../common/snapshot.sh";
 import snapshotFiles from "../common/snapshot-files.sh";
 import yaml from "../common/yaml.sh";
-import type { NodeSettings, Script } from "../distribution.ts";
+import type { Distribution, NodeSettings, Script } from "../distribution.ts";
 import config from "./config.sh";
 import inspectCgroups from "./inspect-cgroups.sh";
 import snapshot from "./snapshot.sh";
@@ -15,6 +15,8 @@ import snapshotSqlite from "./snapshot-sqlite.sh";
 
 export const snapshotScript: Script = [common, yaml, snapshotFiles, config, snapshotSqlite, snapshot, takeSnapshot];
 export const cgroupsInspection: Script = [yaml, config, inspectCgroups];
+export const revertScripts: Distribution["revertScripts"] = { arm: [common], guard: [common] };
+export const rollbackScripts: Distribution["rollbackScripts"] = { prepare: [common], kubelet: [common] };
 export const bundledRuntime = "-k3s";
 
 const COMPONENTS: FlaggedComponent[] = ["kube-apiserver", "kube-controller-manager", "kube-proxy"];

@@ -44,6 +44,8 @@ export const rke2: Distribution = {
     inspections: { cgroups: rancher.cgroupsInspection, package: [inspectPackage] },
   },
   snapshotScript: rancher.snapshotScript,
+  revertScripts: rancher.revertScripts,
+  rollbackScripts: rancher.rollbackScripts,
   staticPods: "after-kubelet",
   // RKE2 allows itself 30 minutes to replace its static pods.
   verifyTimeoutMs: 35 * MINUTE,

@@ -15,8 +15,8 @@ import { type Part, parseRecipePlanName } from "../../model/recipe.ts";
 import { tagForm } from "../../model/version.ts";
 import { SECOND } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
-import { REFUSED_EXIT_CODE, scriptOf } from "./node-scripts.ts";
-import { hostPod, inspectingPullPod, inspectingUpgradePod, type JobInput, pullPod } from "./plan-pod.ts";
+import { EXIT, guardScript, inspectionScript, scriptOf } from "./node-scripts.ts";
+import { checkedUpgradePod, hostPod, inspectingPullPod, isGuarded, type JobInput, pullPod } from "./plan-pod.ts";
 
 // The Job that runs one step of a Plan on one node.
 
@@ -32,7 +32,6 @@ const DEFAULT_DEADLINE_SECONDS = 900;
 const PLAN_NAME_LABEL = "upgrade.cattle.io/plan";
 const EXCLUSIVE_LABEL = "upgrade.cattle.io/exclusive";
 const MIN_TTL_SECONDS = 900;
-const FAIL_IF_REFUSED = { action: "FailJob", onExitCodes: { operator: "In", values: [REFUSED_EXIT_CODE] } };
 
 export function jobName({ runId, node, plan, step, attempt }: JobIdentity): string {
   const ending = `-${attempt}-${digestOf([runId, node, plan, step, attempt], 12)}`;
@@ -60,21 +59,40 @@ export function jobTtlSeconds(plan: Plan): number {
 }
 
 /** Unless it also inspects the node, such a Job is done as soon as its container has been created. */
-export function onlyPullsImage(step: JobStep, part: Part | undefined): boolean {
-  return step === "pull" && part !== "download";
+export function onlyPullsImage(step: JobStep, { part, os }: { part?: Part; os?: unknown }): boolean {
+  return step === "pull" && part !== "download" && !os;
 }
 
 function buildPod(input: JobInput, script: string | undefined): PodSpec {
   const { plan, step, inspection } = input;
-  if (inspection) return (step === "pull" ? inspectingPullPod : inspectingUpgradePod)(input, inspection);
-  return onlyPullsImage(step, plan.recipe?.part) ? pullPod(input) : hostPod(input, script);
+  if (script !== undefined) return hostPod(input, script);
+  if (step === "pull") return inspection ? inspectingPullPod(input, inspection) : pullPod(input);
+  const checks = [
+    ...(plan.recipe && isGuarded(input) ? [guardScript(plan.recipe)] : []),
+    ...(inspection ? [inspectionScript(inspection)] : []),
+  ];
+  return checks.length > 0 ? checkedUpgradePod(input, checks) : hostPod(input, undefined);
+}
+
+/** A user's own command may exit with any code, so only fleetroll's scripts end a Job with theirs. */
+function finalExitCodes(input: JobInput, script: string | undefined): number[] {
+  const { plan, step, inspection, reports } = input;
+  const prepares = step === "prepare" && !reports && script !== undefined;
+  return [
+    ...(script !== undefined || inspection ? [EXIT.refused] : []),
+    ...(reports || isGuarded(input) ? [EXIT.reverted] : []),
+    ...(prepares && plan.recipe && !plan.recipe.rollback ? [EXIT.notArmed] : []),
+    ...(prepares && plan.os ? [EXIT.rebootDue] : []),
+  ];
 }
 
 export function buildJob(input: JobInput): JobManifest {
   const { plan, node, step, name, backoffLimit } = input;
   const { serviceAccountName, imagePullSecrets, priorityClassName } = plan.spec;
   const deadlineMs = input.deadlineMs ?? jobDeadlineMs(plan);
-  const script = plan.recipe && scriptOf(plan.recipe);
+  const script = input.reports && plan.recipe ? guardScript(plan.recipe) : scriptOf(plan, step);
+  const values = finalExitCodes(input, script);
+  const failAtOnce = { action: "FailJob", onExitCodes: { operator: "In", values } };
   const onNode = { matchFields: [{ key: "metadata.name", operator: "In", values: [node.name] }] };
   return {
     apiVersion: "batch/v1",
@@ -87,7 +105,7 @@ export function buildJob(input: JobInput): JobManifest {
       ...(deadlineMs !== undefined && { activeDeadlineSeconds: deadlineMs / SECOND }),
       // By default a new pod starts while the old one is still terminating, and both would change the host.
       podReplacementPolicy: "Failed",
-      ...((script !== undefined || input.inspection) && { podFailurePolicy: { rules: [FAIL_IF_REFUSED] } }),
+      ...(values.length > 0 && { podFailurePolicy: { rules: [failAtOnce] } }),
       template: {
         metadata: buildMetadata(input),
         spec: {

@@ -5,8 +5,10 @@ import type { ContainerSpec, JobStep, PodSpec } from "../../model/job-manifest.t
 import type { Labels } from "../../model/labels.ts";
 import { isDnsLabel } from "../../model/names.ts";
 import type { Plan, PlanContainer } from "../../model/plan.ts";
+import type { Revert } from "../../model/records/node-task.ts";
 import { tagForm } from "../../model/version.ts";
 import { VERSION } from "../../product.ts";
+import { SECOND } from "../../time/clock.ts";
 import { literal } from "../recipe-plan.ts";
 import { isServer } from "../roles.ts";
 import { type Inspection, inspectionScript } from "./node-scripts.ts";
@@ -25,6 +27,10 @@ export interface JobInput {
   deadlineMs?: number;
   /** For a pull or an upgrade that first inspects its node. */
   inspection?: Inspection;
+  /** What fleetroll's own scripts are told of the node's run. */
+  run?: { id: string; from: string; revert?: Revert; saved?: boolean };
+  /** The Job only fetches what a node that has reverted has to say. */
+  reports?: boolean;
 }
 
 const SECRETS_FOLDER = "/run/system-upgrade/secrets";
@@ -71,13 +77,13 @@ export function inspectingPullPod(input: JobInput, inspection: Inspection): PodS
 }
 
 /**
- * Inspects the node, and then `exec`s the container's real command. No shell may stay behind, because the
+ * Runs `checks`, and then `exec`s the container's real command. No shell may stay behind, because the
  * upgrade finds its distribution by searching the command lines of all processes.
  */
-export function inspectingUpgradePod(input: JobInput, inspection: Inspection): PodSpec {
+export function checkedUpgradePod(input: JobInput, checks: string[]): PodSpec {
   const { plan } = input;
   const { command, args } = plan.spec.upgrade;
-  const script = literal(`set -e\n(\n${inspectionScript(inspection)})\nexec "$@"`);
+  const script = literal(`set -e\n${checks.map((check) => `(\n${check})\n`).join("")}exec "$@"`);
   const upgrade = {
     ...plan.spec.upgrade,
     command: ["sh", "-c", script, "sh", ...(command?.length ? command : UPGRADE_IMAGE.entrypoint)],
@@ -86,20 +92,24 @@ export function inspectingUpgradePod(input: JobInput, inspection: Inspection): P
   return hostPod({ ...input, plan: { ...plan, spec: { ...plan.spec, upgrade } } }, undefined);
 }
 
+/** A built-in Plan prepares in the image of its upgrade, unless it must take a version that is not `saved` from another. */
+export function containerFor({ spec }: Plan, step: JobStep, saved = false): PlanContainer {
+  return (step === "prepare" && !saved ? spec.prepare : undefined) ?? spec.upgrade;
+}
+
 export function hostPod(input: JobInput, script: string | undefined): PodSpec {
   const { plan, version, step } = input;
-  const source = step === "prepare" ? plan.spec.prepare : plan.spec.upgrade;
-  if (!source) throw new Error(`Plan ${plan.metadata.name} has no prepare step`);
+  const source = containerFor(plan, step, input.run?.saved);
   const { args, envFrom } = source;
   const command = script === undefined ? source.command : ["sh", "-c", literal(script)];
   const volumes = listVolumes(plan, source);
-  const securityContext = chooseSecurityContext(input, source);
+  const securityContext = chooseSecurityContext(input, source, script !== undefined);
   const container: ContainerSpec = {
     name: step,
     image: imageFor(source, version),
     ...(command && { command }),
     ...(args && { args }),
-    env: [...planVariables(input, source), ...(script === undefined ? [] : scriptVariables(input))],
+    env: [...planVariables(input, source), ...(script !== undefined || isGuarded(input) ? scriptVariables(input) : [])],
     ...(envFrom && { envFrom }),
     ...(securityContext && { securityContext }),
     volumeMounts: volumes.map(({ source: _source, ...mount }) => mount),
@@ -128,16 +138,35 @@ function planVariables({ plan, version, hash }: JobInput, { envs = [] }: PlanCon
   ];
 }
 
-function scriptVariables({ node }: JobInput): ContainerSpec["env"] {
-  return [
-    { name: "NODE_ROLE", value: isServer(node) ? "server" : "worker" },
-    { name: "FLEETROLL_VERSION", value: VERSION },
-  ];
+/** A node that may revert must not be given the release again by its Job's next pod. */
+export function isGuarded({ step, run }: JobInput): boolean {
+  return step === "upgrade" && run?.revert !== undefined;
 }
 
-function chooseSecurityContext({ node, step }: JobInput, source: PlanContainer): PlanContainer["securityContext"] {
+function scriptVariables({ plan, version, node, step, run }: JobInput): ContainerSpec["env"] {
+  const { recipe, spec } = plan;
+  const arms = recipe && !recipe.rollback && step === "prepare";
+  const variables = {
+    // An upgrade image's container has no variables of its own.
+    ...(recipe && !spec.upgrade.envs && { DISTRIBUTION: recipe.distribution, KUBERNETES_VERSION: version }),
+    NODE_ROLE: isServer(node) ? "server" : "worker",
+    FLEETROLL_VERSION: VERSION,
+    ...(run && { FLEETROLL_RUN: run.id, FROM_VERSION: run.from }),
+    ...(arms && {
+      REVERT_AFTER: String(Math.ceil((run?.revert?.afterMs ?? 0) / SECOND)),
+      REVERT_SNAPSHOT: String(run?.revert?.restoreSnapshot ?? false),
+    }),
+  };
+  return Object.entries(variables).map(([name, value]) => ({ name, value: literal(value) }));
+}
+
+function chooseSecurityContext(
+  { node, step }: JobInput,
+  source: PlanContainer,
+  builtIn: boolean,
+): PlanContainer["securityContext"] {
   const hostProcess = { windowsOptions: { hostProcess: true, runAsUserName: "NT AUTHORITY\\SYSTEM" } };
-  if (step === "prepare") return isWindows(node) ? hostProcess : source.securityContext;
+  if (step === "prepare" && !builtIn) return isWindows(node) ? hostProcess : source.securityContext;
   const privileged = { privileged: true, capabilities: { add: ["CAP_SYS_BOOT"] } };
   return source.securityContext ?? (isWindows(node) ? hostProcess : privileged);
 }

@@ -7,7 +7,7 @@ import { MINUTE, SECOND } from "../../time/clock.ts";
 import type { PodOutput } from "../conditions/job.ts";
 import * as conditions from "../conditions/job.ts";
 import { uncordonedByOther, upgradedElsewhere } from "../conditions/node.ts";
-import { REFUSED_EXIT_CODE } from "../jobs/node-scripts.ts";
+import { EXIT } from "../jobs/node-scripts.ts";
 import { onlyPullsImage } from "../jobs/plan-job.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
 import {
@@ -116,7 +116,7 @@ function recordJob(
 }
 
 function isPlainPull({ task, record }: JobContext): boolean {
-  return onlyPullsImage(record.step, task.run.part) && !record.inspects;
+  return onlyPullsImage(record.step, task.run) && !record.inspects;
 }
 
 // A Job that is still running
@@ -252,7 +252,7 @@ async function findPullObstacle(context: JobContext, job: JobView): Promise<Cond
 // A Job that has failed, or that somebody else has deleted
 
 function toPodOutput(pod: JobPodView | undefined, logs: string[]): PodOutput {
-  return { logs, exitCode: pod?.exitCode, refused: pod?.exitCode === REFUSED_EXIT_CODE };
+  return { logs, exitCode: pod?.exitCode, refused: pod?.exitCode === EXIT.refused };
 }
 
 async function handleFailedJob(context: JobContext, job: JobView): Promise<StepResult> {

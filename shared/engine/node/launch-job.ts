@@ -10,7 +10,7 @@ import { compareToTarget, parseVersion } from "../../model/version.ts";
 import { SECOND } from "../../time/clock.ts";
 import { jobRunning, jobUnconfirmed, relaunchForbidden, relaunchWaits, waitingForOtherJob } from "../conditions/job.ts";
 import { nodeNotReady } from "../conditions/node.ts";
-import { type Inspection, REFUSED_EXIT_CODE } from "../jobs/node-scripts.ts";
+import { EXIT, type Inspection } from "../jobs/node-scripts.ts";
 import { buildJob, isPullJob, jobName, onlyPullsImage } from "../jobs/plan-job.ts";
 import { whyRefused } from "../refusals.ts";
 import { isServer } from "../roles.ts";
@@ -41,7 +41,7 @@ export function buildStepJob(
 ): JobManifest {
   const { version, hash, run } = task;
   const inspection = inspectionAt(step, task, plan, node);
-  const backoffLimit = onlyPullsImage(step, run.part) && !inspection ? 0 : Math.max(0, retries - run.spent);
+  const backoffLimit = onlyPullsImage(step, run) && !inspection ? 0 : Math.max(0, retries - run.spent);
   const name = stepJobName(task, step);
   return buildJob({ plan, version, hash, node, step, name, backoffLimit, inspection, deadlineMs: run.deadlineMs });
 }
@@ -155,5 +155,5 @@ function inspectionAt(step: JobStep, task: ActiveTask, plan: Plan, node: NodeVie
 /** The upgrade's only pod stopped at its inspection. A user's own command may exit with any code, so it proves nothing. */
 export function refusedBeforeUpgrade({ attempt, job }: Run, plan: Plan | undefined, pods: JobPodView[]): boolean {
   if (!job?.inspects || job.step !== "upgrade" || !plan || plan.spec.upgrade.command?.length) return false;
-  return attempt === 1 && job.failedPods <= 1 && job.podsSeen === 1 && pods[0]?.exitCode === REFUSED_EXIT_CODE;
+  return attempt === 1 && job.failedPods <= 1 && job.podsSeen === 1 && pods[0]?.exitCode === EXIT.refused;
 }

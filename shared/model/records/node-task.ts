@@ -26,6 +26,10 @@ const claimSchema = z.object({
   csi: z.object({ driver: z.string(), handle: z.string() }).optional(),
 });
 
+/** What the timer on a node has been told. */
+export const revertSchema = z.object({ afterMs: z.number().min(0), restoreSnapshot: z.boolean().optional() });
+export type Revert = z.infer<typeof revertSchema>;
+
 /** One pass of a node through its steps. A retry is a new run. */
 const runSchema = z.object({
   /** Names its Jobs, and identifies its marks on the node. */

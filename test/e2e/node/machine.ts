@@ -1,20 +1,16 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { CliProcess } from "../../support/cli.ts";
 import { freePorts } from "../../support/loopback.ts";
 import { scratchFolder, spawnOwned } from "../../support/processes.ts";
-import { GUEST_ADDRESS } from "./guest-files.ts";
-import { run } from "./tools.ts";
-
-const MINUTE = 60_000;
-/** Where the guest finds the one port of this machine that it may reach. */
-export const FORWARDED_ADDRESS = "10.0.2.100:80";
+import { GUEST_ADDRESS, HOST_ADDRESS, NODES, type NodeName } from "./guest-files.ts";
+import { run, until } from "./tools.ts";
 
 // QEMU starts this for each connection, with the guest's socket as its input and output.
 const RELAY = `const socket = require("node:net").connect(Number(process.argv[2]), "127.0.0.1");
 process.stdin.pipe(socket).pipe(process.stdout);
 for (const stream of [socket, process.stdin, process.stdout]) stream.on("error", () => process.exit());
+socket.on("close", () => process.stdout.write("", () => process.exit()));
 `;
 
 const SSH_OPTIONS = [
@@ -28,64 +24,73 @@ const SSH_OPTIONS = [
   "ServerAliveInterval=30",
 ].flatMap((option) => ["-o", option]);
 
-export interface Machine {
-  /** On 127.0.0.1. */
-  apiPort: number;
-  /** Runs a command as root in the guest, and gives what it printed. It must succeed. */
-  ssh(command: string): Promise<string>;
-  /** Tries until `attempt` no longer throws, and gives up if QEMU ends. */
-  until<T>(attempt: () => Promise<T>): Promise<T>;
-  powerOff(): Promise<void>;
-  stop(): Promise<void>;
+/** All that a guest is wired to. Each port is on 127.0.0.1. */
+export interface Wiring {
+  /** By the port on `HOST_ADDRESS` at which a guest finds it. A guest can reach nothing else of this machine. */
+  services: Record<number, number>;
+  /** The two ends of each node's cable to the first server, in whose QEMU the nodes' switch is. */
+  cables: Record<string, [number, number]>;
 }
 
-/** Boots the disk in `folder`. Unless `keepChanges`, what the guest writes is gone when QEMU ends. */
-export async function boot(folder: string, options: { keepChanges?: boolean; forward?: number }): Promise<Machine> {
+export async function wire(services: Wiring["services"]): Promise<Wiring> {
+  const [a, b, c, d] = await freePorts(4);
+  return { services, cables: { worker: [a, b], server2: [c, d] } };
+}
+
+function nodeNetwork(name: NodeName, { cables }: Wiring): string[] {
+  const cable = (id: string, [here, there]: number[]) =>
+    `socket,id=${id},localaddr=127.0.0.1:${here},udp=127.0.0.1:${there}`;
+  if (name !== "server") return [cable("nodes", cables[name].toReversed())];
+  const ports = Object.entries(cables).flatMap(([id, ends]) => [
+    cable(id, ends),
+    `hubport,id=to-${id},hubid=0,netdev=${id}`,
+  ]);
+  return [...ports, "hubport,id=nodes,hubid=0"];
+}
+
+/** Runs a command as root in a guest, and gives what it printed. It must succeed. */
+export function sshTo(folder: string, port: number) {
+  const login = ["-F", "/dev/null", "-i", join(folder, "key"), ...SSH_OPTIONS, "-p", `${port}`, "root@127.0.0.1"];
+  return (command: string, stdin = "") => run("ssh", [...login, command], { stdin });
+}
+
+/** Boots a disk of the cluster's folder. Unless `keepChanges`, what the guest writes is gone when QEMU ends. */
+export async function boot(folder: string, name: NodeName, disk: string, wiring: Wiring, { keepChanges = false } = {}) {
   const work = scratchFolder();
   const [serial, relay] = [join(work, "serial.log"), join(work, "relay.cjs")];
   const [sshPort, apiPort] = await freePorts(2);
   writeFileSync(relay, RELAY);
-  const network = [
-    "user,id=network,restrict=on",
+  const uplink = [
+    "user,id=uplink,restrict=on",
     `hostfwd=tcp:127.0.0.1:${sshPort}-${GUEST_ADDRESS}:22`,
     `hostfwd=tcp:127.0.0.1:${apiPort}-${GUEST_ADDRESS}:6443`,
+    ...Object.entries(wiring.services).map(
+      ([inside, outside]) => `guestfwd=tcp:${HOST_ADDRESS}:${inside}-cmd:'${process.execPath}' '${relay}' ${outside}`,
+    ),
   ];
-  if (options.forward) {
-    network.push(`guestfwd=tcp:${FORWARDED_ADDRESS}-cmd:'${process.execPath}' '${relay}' ${options.forward}`);
-  }
+  const { processors, address } = NODES[name];
   const args = [
-    ["-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", "2", "-m", "4096"],
+    ["-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", `${processors}`, "-m", "4096"],
     ["-nodefaults", "-display", "none", "-serial", `file:${serial}`],
     ["-kernel", "vmlinuz", "-initrd", "initrd.img"],
     ["-append", "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off"],
-    ["-drive", `file=disk.raw,format=raw,if=virtio,cache=unsafe,snapshot=${options.keepChanges ? "off" : "on"}`],
-    ["-device", "virtio-rng-pci", "-device", "virtio-net-pci,netdev=network", "-netdev", network.join(",")],
+    ["-drive", `file=${disk},if=virtio,cache=unsafe,snapshot=${keepChanges ? "off" : "on"}`],
+    [uplink.join(","), ...nodeNetwork(name, wiring)].flatMap((device) => ["-netdev", device]),
+    ["-device", "virtio-rng-pci", "-device", "virtio-net-pci,netdev=uplink"],
+    ["-device", `virtio-net-pci,netdev=nodes,mac=52:54:00:00:01:${address.split(".").at(-1)}`],
   ];
   const qemu = new CliProcess(spawnOwned("qemu-system-x86_64", args.flat(), { cwd: folder }));
-  const login = ["-F", "/dev/null", "-i", join(folder, "key"), ...SSH_OPTIONS, "-p", `${sshPort}`, "root@127.0.0.1"];
-
-  const machine: Machine = {
+  const ssh = sshTo(folder, sshPort);
+  const answers = await until(async () => qemu.running && Boolean(await ssh("systemctl is-active containerd")));
+  if (!answers) throw new Error(`QEMU has ended:\n${qemu.stderr}`);
+  return {
+    sshPort,
     apiPort,
-    ssh: (command) => run("ssh", [...login, command]),
-    async until(attempt) {
-      for (const deadline = Date.now() + 10 * MINUTE; ; await sleep(3000)) {
-        if (!qemu.running) throw new Error(`QEMU has ended:\n${qemu.stderr}`);
-        try {
-          return await attempt();
-        } catch (error) {
-          if (Date.now() < deadline) continue;
-          throw new Error(`${error}\nThe guest's console ends with:\n${readFileSync(serial, "utf8").slice(-2000)}`);
-        }
-      }
-    },
+    ssh,
     async powerOff() {
-      await machine.ssh("systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl poweroff");
+      await ssh("systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl poweroff");
       await qemu.ended;
     },
-    async stop() {
-      await qemu.kill();
-    },
+    stop: () => qemu.kill(),
   };
-  await machine.until(() => machine.ssh("systemctl is-active containerd"));
-  return machine;
 }

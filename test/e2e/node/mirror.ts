@@ -1,35 +1,44 @@
 import { createHash } from "node:crypto";
-import { readFileSync } from "node:fs";
+import {
+  appendFileSync,
+  createReadStream,
+  mkdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { createServer } from "node:http";
+import { join } from "node:path";
 import { listen } from "../../support/loopback.ts";
-import { released, TO } from "./tools.ts";
+import { buildPackage, kubernetesPackage, publish, repositoryOf } from "./packages.ts";
+import { PROGRAMS, released, VERSIONS } from "./tools.ts";
 
-export const PROGRAMS = ["kubeadm", "kubelet", "kubectl"];
-
-export interface Mirror {
-  port: number;
-  /** The digest of each program. */
-  digests: Record<string, string>;
-  /** Each as `200 /v1.34.3/bin/linux/amd64/kubeadm`. */
-  answers: string[];
-  stop(): void;
+/** Writes each release's programs as dl.k8s.io lays them out, and its packages as pkgs.k8s.io does. */
+export async function fillMirror(folder: string, keyHome: string): Promise<void> {
+  for (const version of VERSIONS) {
+    const programs = join(folder, version, "bin/linux/amd64");
+    mkdirSync(programs, { recursive: true });
+    for (const name of PROGRAMS) {
+      const file = released(version, name);
+      symlinkSync(file, join(programs, name));
+      writeFileSync(join(programs, `${name}.sha256`), createHash("sha256").update(readFileSync(file)).digest("hex"));
+      await buildPackage(join(folder, repositoryOf(version)), kubernetesPackage(name, version));
+    }
+  }
+  for (const repository of new Set(VERSIONS.map(repositoryOf))) await publish(join(folder, repository), keyHome);
 }
 
-/** Serves the target's programs on loopback, laid out as Kubernetes publishes them. */
-export async function startMirror(): Promise<Mirror> {
-  const files = new Map<string, Buffer>();
-  const digests: Record<string, string> = {};
-  for (const program of PROGRAMS) {
-    const [path, content] = [`/${TO}/bin/linux/amd64/${program}`, readFileSync(released(TO, program))];
-    digests[program] = createHash("sha256").update(content).digest("hex");
-    files.set(path, content).set(`${path}.sha256`, Buffer.from(digests[program]));
-  }
-  const answers: string[] = [];
+/** Serves a folder on loopback. Each answer is added to `answers`, as `200 /v1.33.4/bin/linux/amd64/kubeadm`. */
+export async function startMirror(folder: string, answers: string) {
+  writeFileSync(answers, "");
   const server = createServer(({ url = "" }, response) => {
-    const file = files.get(url);
-    response.statusCode = file ? 200 : 404;
-    answers.push(`${response.statusCode} ${url}`);
-    response.end(file);
+    const path = decodeURIComponent(new URL(url, "http://mirror").pathname);
+    const found = statSync(join(folder, path), { throwIfNoEntry: false });
+    response.statusCode = found?.isFile() ? 200 : 404;
+    appendFileSync(answers, `${response.statusCode} ${path}\n`);
+    if (found?.isFile()) createReadStream(join(folder, path)).pipe(response.setHeader("content-length", found.size));
+    else response.end();
   });
-  return { port: await listen(server), digests, answers, stop: () => server.close().closeAllConnections() };
+  return { port: await listen(server), stop: () => server.close().closeAllConnections() };
 }

@@ -12,7 +12,7 @@ const RECIPES = [
   { distribution: "rke2", part: "inspection", checks: ["cgroups", "package"] },
 ];
 const preambleOf = ({ checks, distribution }) => (checks ? `DISTRIBUTION=${distribution}\n` : "");
-const scriptFor = (recipe) => (recipe.checks ? inspectionScript(recipe) : scriptOf(recipe));
+const scriptFor = (recipe) => (recipe.checks ? inspectionScript(recipe) : scriptOf({ recipe }, "upgrade"));
 const code = (text: string) => text.replace(/^[ \t]*(#.*)?\n/gm, "");
 const files = fs.readdirSync(FOLDER, { recursive: true }).filter((name) => name.endsWith(".sh"));
 const textOf = (name: string) => fs.readFileSync(new URL(name, FOLDER), "utf8");

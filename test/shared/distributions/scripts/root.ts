@@ -7,8 +7,10 @@ import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
 import type { Inspection } from "../../../../shared/engine/jobs/node-scripts.ts";
 import { buildJob } from "../../../../shared/engine/jobs/plan-job.ts";
+import type { JobInput } from "../../../../shared/engine/jobs/plan-pod.ts";
 import { recipeRevision } from "../../../../shared/engine/recipe-plan.ts";
 import type { DistributionName } from "../../../../shared/model/distributions.ts";
+import type { JobManifest } from "../../../../shared/model/job-manifest.ts";
 import type { Part } from "../../../../shared/model/recipe.ts";
 import { findBinary, skips, whatIsMissing } from "../../../support/binaries.ts";
 import { scratchFolder } from "../../../support/processes.ts";
@@ -38,6 +40,15 @@ export interface Step {
   settings?: { binaries?: string; patches?: string };
   /** For the parts `image` and `node`. */
   checks?: Inspection["checks"];
+  /** Instead of the part's main step. */
+  step?: "prepare";
+  rollback?: true;
+  /** By default the run is `run-1`, from v1.33.4, and no timer is asked for. */
+  run?: Partial<JobInput["run"]>;
+  /** The Job that fetches the lines of a node that has reverted. */
+  reports?: boolean;
+  /** Instead of all the above. */
+  job?: JobManifest;
   /** Replaces some of the Job's variables. */
   env?: Record<string, string>;
   /** Folders of the node that are mounted read-only. */
@@ -55,22 +66,31 @@ export function containerOf({
   role = "server",
   settings,
   checks,
+  rollback,
+  ...given
 }: Step) {
   // No test may reach the default address. Nothing can be fetched from this one.
   const kubernetes = { version, binaries: "file:///no-mirror", ...settings };
-  const { plan } = recipeRevision({ kubernetes }, { distribution, part, role: "servers", version, alone: false });
+  const { plan } = recipeRevision(
+    { kubernetes },
+    { distribution, part, role: "servers", version, rollback, alone: false },
+  );
   const node = { name: "node-1", labels: role === "server" ? { "node-role.kubernetes.io/control-plane": "" } : {} };
-  const step = { image: "pull", download: "pull", snapshot: "snapshot" }[part] ?? "upgrade";
-  const job = buildJob({
-    plan,
-    version,
-    hash: "hash",
-    node,
-    step,
-    name: "job",
-    backoffLimit: 4,
-    inspection: checks && { distribution, checks },
-  });
+  const step = given.step ?? { image: "pull", download: "pull", snapshot: "snapshot" }[part] ?? "upgrade";
+  const job =
+    given.job ??
+    buildJob({
+      plan,
+      version,
+      hash: "hash",
+      node,
+      step,
+      name: "job",
+      backoffLimit: 4,
+      inspection: checks && { distribution, checks },
+      run: { id: "run-1", from: "v1.33.4", ...given.run },
+      reports: given.reports,
+    });
   const [container] = job.spec.template.spec.containers;
   const fields = { "spec.nodeName": node.name, "metadata.name": "job-abcde", "metadata.uid": "uid" };
   const env: Record<string, string> = {};
