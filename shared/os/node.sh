@@ -36,7 +36,8 @@ when_unlocked() {
   done
 }
 
-show_output() { (set -o pipefail; offline "$@" 2>&1 | hide_logins | tee /tmp/said); }
+# Indented, so that rpm's own "warning: " is not taken for one of this script's.
+show_output() { (set -o pipefail; offline "$@" 2>&1 | hide_logins | tee /tmp/said | awk '{ print "  " $0; fflush() }'); }
 keep_output() {
   local status=0
   offline "$@" >/tmp/answer 2>/tmp/errors || status=$?

@@ -48,8 +48,8 @@ done
 if [ -n "$MANAGER" ] && [ -z "$DUE" ]; then "${MANAGER}_due"; fi
 
 if [ "$MANAGER" != apt ]; then sed -i 's/\.[^.]*$//' /tmp/changed; fi
-awk 'NR <= 20 { names = names " " $0 }
-  END { if (NR) print "packages:" names (NR > 20 ? " and " NR - 20 " more" : ""); print "changed: " NR }' /tmp/changed
+sort /tmp/changed | awk 'NR <= 20 { names = names " " $0 }
+  END { if (NR) print "packages:" names (NR > 20 ? " and " NR - 20 " more" : ""); print "changed: " NR }'
 if [ -n "$DUE" ]; then
   log "A reboot is due: $DUE."
   exit 75
