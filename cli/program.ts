@@ -14,7 +14,8 @@ Example:
   fleetroll plan --to stable
 
 Exit codes: 0 done; 1 bad input or usage; 2 plan --detailed-exitcode found work;
-3 the rollout failed or was aborted, or plan found a blocker; 4 --timeout ran out.`;
+3 the rollout failed or was aborted, plan found a blocker, or rollback was refused;
+4 --timeout ran out.`;
 
 /** Takes a command's arguments and then its flags. It may resolve to an exit code. */
 type Handler = (...parameters: never[]) => Promise<number | undefined> | Promise<void>;
@@ -302,6 +303,16 @@ function addControlCommands(program: Command): void {
   add("abort", "End a rollout, and uncordon the nodes whose upgrade has not started")
     .example("abort run")
     .argument("<upgrade>", "the Upgrade's name");
+
+  addCommand(program, "rollback", "Stop a release, and return its nodes to the versions that they had")
+    .example("rollback kubernetes --dry-run")
+    .argument("<upgrade>", "the Upgrade's name")
+    .argument("[cluster[/node]]", "take back only this cluster or node")
+    .withPreconditions()
+    .option("--dry-run", "show every node's steps, and change nothing")
+    .repeatable("--ignore <reason>", "with Frozen, go ahead during a freeze")
+    .option("--timeout <duration>", "where this command does the work: give up with exit code 4 after this long")
+    .runs(async () => (await import("./commands/rollback.ts")).rollback);
 
   addCommand(program, "redrive", "Send dead letters back to their queues")
     .example("redrive step-cluster")

@@ -35,6 +35,7 @@ function findUpgradeForTo({ resources, locate }: ReadResources): Upgrade {
   if (ofPlans) {
     throw refusal(ofPlans, "cannot go with --to, which is for built-in upgrades. Leave out --to, or the Plans.");
   }
+  if (upgrade.spec.os) throw refusal(upgrade, "patches the OS, and --to is for Kubernetes. Leave out --to.");
   if (other) throw refusal(other, "is a second Upgrade, and --to sets the target of one. Name only one's file.");
   return upgrade;
 }

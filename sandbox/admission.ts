@@ -2,6 +2,7 @@ import * as z from "zod";
 import { isUpgradeImage, parseImage } from "../shared/model/image.ts";
 import type { JobManifest } from "../shared/model/job-manifest.ts";
 import type { NamespacedName, Refusal } from "../shared/model/observations.ts";
+import { SECOND } from "../shared/time/clock.ts";
 import { isHealthy } from "./budgets.ts";
 import { exists, missingNamespace } from "./namespaced.ts";
 import type { PodTemplate } from "./objects.ts";
@@ -23,12 +24,16 @@ export function templateOf({ spec: { template } }: JobManifest): PodTemplate {
   const { spec, metadata } = template;
   const [{ name, image, env }] = spec.containers;
   const variable = (wanted: string): string | undefined => env.findLast((entry) => entry.name === wanted)?.value;
+  const revertAfter = variable("REVERT_AFTER");
   return {
     labels: { ...metadata.labels },
     plan: metadata.labels["upgrade.cattle.io/plan"] ?? "",
     step: name,
     image,
     version: (isUpgradeImage(image) && parseImage(image).tag) || variable("SYSTEM_UPGRADE_PLAN_LATEST_VERSION"),
+    run: variable("FLEETROLL_RUN"),
+    revertAfterMs: revertAfter === undefined ? undefined : Number(revertAfter) * SECOND,
+    patchesOs: variable("OS_UPDATES") !== undefined,
     serviceAccount: spec.serviceAccountName || "default",
     usesHost: spec.hostPID === true || spec.hostNetwork === true || spec.hostIPC === true,
     requiredSecrets: volumesSchema

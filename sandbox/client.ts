@@ -229,5 +229,5 @@ function logs(world: World, { namespace, pod: name, mask }: Read<"logs">): strin
   // A failed container's last lines are its termination message too, which needs no kubelet to serve it.
   const served = world.kubeletRuns(pod.node) && denialOf(world, "logs") === undefined;
   const { refusal, script } = pod.run;
-  return served || pod.phase === "Failed" ? masked(refusal ? [refusal] : script?.logs) : [];
+  return served || pod.phase === "Failed" ? masked(refusal ?? script?.logs) : [];
 }

@@ -44,7 +44,7 @@ export function kubeadmEdits(world: World): KubeadmEdits {
 /** True if that Plan's Job moves the node's control plane, and so not its kubelet. */
 export function runKubeadm(world: World, node: Node, plan: string, version: string): boolean {
   const { kubeadm } = world;
-  const [, command] = /^kubeadm-1-\d+-(apply|control-plane)$/.exec(plan) ?? [];
+  const [, command] = /^kubeadm-1-\d+-(?:\d+-rollback-)?(apply|control-plane)$/.exec(plan) ?? [];
   if (!kubeadm || command === undefined) return false;
   if (command === "apply") kubeadm.version = version;
   // `upgrade node` takes no version.

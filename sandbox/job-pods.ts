@@ -1,14 +1,17 @@
+import { EXIT } from "../shared/engine/jobs/node-scripts.ts";
 import { BUILD_PREFIXES } from "../shared/model/distributions.ts";
 import { hasFinished } from "../shared/model/workload.ts";
+import { MINUTE, SECOND } from "../shared/time/clock.ts";
 import { k3sUpgradeRefusal, runKubeadm } from "./distributions.ts";
 import { noticeEnd } from "./job-controller.ts";
-import { reboot, setVersion } from "./nodes.ts";
-import { type ActiveScript, aboutJob, type Job, type JobPod, keyOf, type Warning } from "./objects.ts";
+import { crash, reboot, setVersion } from "./nodes.ts";
+import { type ActiveScript, aboutJob, type Job, type JobPod, keyOf, type Node, type Warning } from "./objects.ts";
 import type { World } from "./world.ts";
 
 // The scheduler and the kubelet, for a Job's pod.
 
 const EXIT_AFTER_REBOOT = 255;
+const OS_REBOOT = { afterMs: 5 * SECOND, forMs: MINUTE, noticedAfterMs: 40 * SECOND };
 const KUBERNETES_TAG = new RegExp(String.raw`^(v1\.\d+\.\d+)(-rc\.?\d+)?(?:-((?:${BUILD_PREFIXES})\d+))?$`);
 
 /** Where several scripts match, the newest wins. */
@@ -106,21 +109,52 @@ function reportedVersion(tag: string | undefined): string | undefined {
   return `${release}${build?.startsWith("rke2") ? "" : candidate}${build === undefined ? "" : `+${build}`}`;
 }
 
+/** The exit code and the lines of a container that ends before it has done anything. */
+function findRefusal({ template, fatalExitCodes }: Job, node: Node): { code: number; logs: string[] } | undefined {
+  const { reverted } = node;
+  if (reverted && reverted.run === template.run && fatalExitCodes.includes(EXIT.reverted))
+    return { code: EXIT.reverted, logs: reverted.logs };
+  const line = template.step === "upgrade" ? k3sUpgradeRefusal(template.image, node.version) : undefined;
+  return line === undefined ? undefined : { code: 1, logs: [line] };
+}
+
 function finish(world: World, pod: JobPod): void {
   const { script, job, killed } = pod.run;
   const node = world.nodes.get(pod.node);
-  const upgrades = node && job.template.step === "upgrade";
-  pod.run.refusal = upgrades ? k3sUpgradeRefusal(job.template.image, node.version) : undefined;
-  const exitCode = killed ? EXIT_AFTER_REBOOT : script?.exitCode || (pod.run.refusal ? 1 : 0);
-  const version = script?.version ?? reportedVersion(job.template.version);
-  if (upgrades && version && exitCode === 0 && !script?.keepVersion) {
-    if (!runKubeadm(world, node, job.template.plan, version)) setVersion(world, node, version);
+  const refusal = node && findRefusal(job, node);
+  pod.run.refusal = refusal?.logs;
+  const exitCode = killed
+    ? EXIT_AFTER_REBOOT
+    : (refusal?.code === EXIT.reverted ? 0 : script?.exitCode) || (refusal?.code ?? 0);
+  if (node && exitCode === 0 && script?.crashes && job.template.step === "upgrade") {
+    crash(world, node, script.crashes);
+    // Only a kubelet that runs can report the pod's end.
+    world.whenUnless(
+      () => pod.deletionAt !== undefined,
+      () => world.kubeletRuns(node.name),
+      () => endPod(world, pod, 0),
+    );
+  } else {
+    if (node && exitCode === 0) takeEffect(world, node, pod);
+    if (script?.injected === "sidecar" && !killed) {
+      pod.run.exitCode = exitCode;
+      world.changed();
+    } else endPod(world, pod, exitCode);
   }
-  if (script?.injected === "sidecar" && !killed) {
-    pod.run.exitCode = exitCode;
-    world.changed();
-  } else endPod(world, pod, exitCode);
   beginOutages(world, pod, "end");
+}
+
+function takeEffect(world: World, node: Node, { run: { script, job } }: JobPod): void {
+  const { step, plan, run, revertAfterMs, patchesOs } = job.template;
+  if (revertAfterMs !== undefined) node.timer = revertAfterMs > 0 ? { run, afterMs: revertAfterMs } : undefined;
+  if (step !== "upgrade" || script?.keepVersion) return;
+  node.timer = undefined;
+  if (patchesOs && node.rebootedIn !== run && !script?.reboot) {
+    node.rebootedIn = run;
+    world.timeline.after(OS_REBOOT.afterMs, () => reboot(world, node, OS_REBOOT));
+  }
+  const version = script?.version ?? reportedVersion(job.template.version);
+  if (version && !runKubeadm(world, node, plan, version)) setVersion(world, node, version);
 }
 
 export function endPod(world: World, pod: JobPod, exitCode: number): void {

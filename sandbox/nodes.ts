@@ -5,7 +5,7 @@ import { webhookRefusal } from "./admission.ts";
 import { replaceStaticPods } from "./distributions.ts";
 import { type Actor, DONE, isJobPod, type Node, refused, STALE } from "./objects.ts";
 import { applyFaults } from "./pods.ts";
-import type { NodeSetup, Reboot } from "./setup.ts";
+import type { NodeSetup, Reboot, Script } from "./setup.ts";
 import { invalid, metadataError } from "./validation.ts";
 import type { World } from "./world.ts";
 
@@ -140,6 +140,27 @@ export function reboot(world: World, node: Node, { forMs, noticedAfterMs = 0 }: 
     save(world, node);
   };
   if (forMs !== undefined) cancels.push(world.timeline.after(forMs, comeBack));
+  node.cancelReboot = (): void => {
+    for (const cancel of cancels) cancel();
+  };
+}
+
+/** The node's new version keeps exiting. Its timer, if it has one, puts back the version that it last reported. */
+export function crash(
+  world: World,
+  node: Node,
+  { logs = [], noticedAfterMs = 0 }: NonNullable<Script["crashes"]>,
+): void {
+  const { timer } = node;
+  setKubelet(world, node, false);
+  const cancels = [world.timeline.after(noticedAfterMs, () => showReady(world, node, false))];
+  const revert = (): void => {
+    node.timer = undefined;
+    node.reverted = { run: timer?.run, logs };
+    world.record({ type: "reverted", node: node.name, version: node.version });
+    setReady(world, node, true);
+  };
+  if (timer) cancels.push(world.timeline.after(timer.afterMs, revert));
   node.cancelReboot = (): void => {
     for (const cancel of cancels) cancel();
   };

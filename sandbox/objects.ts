@@ -24,7 +24,12 @@ export interface Node extends Pick<NodeSetup, "name" | "version" | "componentDow
   upSince: number;
   downSince: number | undefined;
   volumes?: Volume[];
-  /** Cancels the pending end of a reboot. */
+  /** Its revert timer, and what that has left once it has taken the node back. */
+  timer?: { run: string | undefined; afterMs: number };
+  reverted?: { run: string | undefined; logs: string[] };
+  /** The run in which it was last told to reboot. */
+  rebootedIn?: string;
+  /** Cancels the pending end of a reboot, or of a revert. */
   cancelReboot?: () => void;
 }
 
@@ -56,6 +61,10 @@ export interface PodTemplate {
   step: JobStep;
   image: string;
   version: string | undefined;
+  /** What fleetroll's own scripts are told: the node's run, for how long to arm its timer, and whether to patch its OS. */
+  run?: string;
+  revertAfterMs?: number;
+  patchesOs?: boolean;
   serviceAccount: string;
   usesHost: boolean;
   requiredSecrets: string[];
@@ -101,7 +110,7 @@ interface Run {
   waiting?: Warning;
   exitCode?: number;
   /** What its image printed when it refused to upgrade the node. */
-  refusal?: string;
+  refusal?: string[];
 }
 
 export type JobPod = Pod & { run: Run };
@@ -176,7 +185,7 @@ export function aboutJob({ node, name, template }: Job): AboutJob {
 export type ClusterEvent = { node: string } & (
   | { type: "cordon" | "uncordon"; by: Actor }
   | { type: "nodeReady" | "nodeNotReady" }
-  | { type: "versionChanged" | "controlPlaneChanged"; version: string }
+  | { type: "versionChanged" | "controlPlaneChanged" | "reverted"; version: string }
   | ({ type: "jobCreated"; manifest: JobManifest } & AboutJob)
   | ({ type: "jobDeleted"; by: Actor | "ttl" } & AboutJob)
   | ({ type: "podStarted"; pod: string } & AboutJob)

@@ -102,6 +102,11 @@ export interface Script {
   /** What the node reports after a successful `upgrade` container, instead of the Plan's version. */
   version?: string;
   keepVersion?: boolean;
+  /**
+   * The version that an `upgrade` container installs does not start, and these are its service's last lines. The node
+   * stays down, unless it has a timer that takes it back.
+   */
+  crashes?: { logs?: string[] } & Pick<Reboot, "noticedAfterMs">;
   /** By default it counts from the pod's end. From its start, it kills the pod. */
   reboot?: ScriptedOutage & Reboot;
   /** By default it counts from the pod's start. */

@@ -4,6 +4,7 @@ import type { DeadLetterItem } from "../../shared/model/api/items.ts";
 import type { Api, Input } from "../../shared/model/api/operations.ts";
 import { CLUSTER_NAME_LABEL } from "../../shared/model/labels.ts";
 import { escapeControls } from "../../shared/text/escape-controls.ts";
+import { formatOsResult } from "../../shared/text/os-result.ts";
 import { nearest, suggestChoice } from "../../shared/text/suggest.ts";
 import { quoted } from "../../shared/text/wording.ts";
 import { printList, warn } from "../output/print.ts";
@@ -85,7 +86,7 @@ const KINDS: Record<Exclude<(typeof LISTABLE_KINDS)[number], "dead-letters">, Li
   }),
   upgrades: lister((api) => api.listUpgrades, {
     NAME: ({ metadata }) => metadata.name,
-    PLANS: ({ spec }) => spec.plans?.join(",") ?? formatBuiltIn(spec.kubernetes),
+    PLANS: ({ spec }) => spec.plans?.join(",") ?? (spec.os ? "built in (os)" : formatBuiltIn(spec.kubernetes)),
     ROLLOUT: ({ status }) => status.rollout,
     PHASE: ({ status }) => status.phase,
     REASON: ({ status }) => status.reason ?? (status.paused ? "Paused" : undefined),
@@ -93,7 +94,7 @@ const KINDS: Record<Exclude<(typeof LISTABLE_KINDS)[number], "dead-letters">, Li
   }),
   rollouts: lister((api) => api.listRollouts, {
     NAME: ({ name }) => name,
-    TARGET: ({ targets }) => formatTargets(targets),
+    TARGET: ({ targets, rollback }) => `${rollback ? "back from " : ""}${formatTargets(targets)}`,
     PHASE: ({ phase }) => phase,
     REASON: ({ reason }) => reason,
     CLUSTERS: ({ counts }) => formatCounts(counts),
@@ -107,6 +108,7 @@ const KINDS: Record<Exclude<(typeof LISTABLE_KINDS)[number], "dead-letters">, Li
     PHASE: ({ phase }) => phase,
     FROM: ({ from }) => from,
     TO: ({ to }) => to,
+    OS: ({ os }) => os && formatOsResult(os),
     REASON: ({ reason }) => reason,
   }),
   events: lister((api) => api.listEvents, {

@@ -40,6 +40,7 @@ function clusterLines(cluster: ClusterPreview, { targets }: Preview): string[] {
     ...(rows.length > 0 ? formatTable(["NODE", "PLAN", "FROM", "TO", "STEPS"], rows, "  ") : []),
     ...indented(notes),
     ...findings(cluster),
+    ...indented(cluster.runbook ?? [], "    "),
   ];
 }
 
@@ -53,5 +54,18 @@ export function formatPreview(previews: Preview[]): string[] {
       "",
     ]),
     `${nodes === 0 ? "No node" : count(nodes, "node")} to upgrade, ${blockers === 0 ? "no blocker" : count(blockers, "blocker")}. Nothing was changed.`,
+  ];
+}
+
+/** `outcome` says whether it has started. */
+export function formatRollback(preview: Preview, outcome: string): string[] {
+  const { upgrade, targets, clusters } = preview;
+  const [nodes, blockers] = [nodesToChange([preview]), blockerCount([preview])];
+  return [
+    `Rollback of Upgrade ${upgrade}${targets.length > 0 ? `, from ${formatTargets(targets)}` : ""}`,
+    ...findings(preview),
+    ...clusters.flatMap((cluster) => clusterLines(cluster, preview)),
+    "",
+    `${nodes === 0 ? "No node" : count(nodes, "node")} to take back, ${blockers === 0 ? "no blocker" : count(blockers, "blocker")}. ${outcome}`,
   ];
 }

@@ -9,6 +9,7 @@ import type {
   Target,
 } from "../../shared/model/api/views.ts";
 import { escapeControls } from "../../shared/text/escape-controls.ts";
+import { formatOsResult } from "../../shared/text/os-result.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { type Format, print, printData } from "./print.ts";
 import { formatAge, formatSpan, formatTable, summariseRecipeRows } from "./table.ts";
@@ -77,7 +78,10 @@ const ROUTINE: NodeStatus["reason"][] = ["Queued", "InProgress", "Planning"];
 /** A table of nodes, then the messages of those that are not making routine progress, except any in `shown`. */
 function nodeLines(nodes: NodeStatus[], shown: (string | undefined)[]): string[] {
   if (nodes.length === 0) return [];
-  const rows = summariseRecipeRows(nodes).map((row) => [row.name, row.plan, row.phase, row.from, row.to, row.reason]);
+  const rows = summariseRecipeRows(nodes).map(({ name, plan, phase, from, to, reason, os }) => [
+    ...[name, plan, phase, from, to],
+    ...[os && formatOsResult(os), reason],
+  ]);
   const messages = nodes.flatMap(({ name, reason, message, snapshot, warnings = [] }) => [
     ...(snapshot === undefined ? [] : [`Snapshot on ${name}: ${snapshot}`]),
     ...(message === undefined || ROUTINE.includes(reason) ? [] : [message]),
@@ -85,7 +89,7 @@ function nodeLines(nodes: NodeStatus[], shown: (string | undefined)[]): string[]
   ]);
   const fresh = [...new Set(messages)].filter((message) => !shown.some((other) => repeats(other, message)));
   return [
-    ...formatTable(["NODE", "PLAN", "PHASE", "FROM", "TO", "REASON"], rows, "  "),
+    ...formatTable(["NODE", "PLAN", "PHASE", "FROM", "TO", "OS", "REASON"], rows, "  "),
     ...indented(fresh.slice(0, 20)),
   ];
 }
@@ -116,18 +120,20 @@ function fleetLines(status: Status): string[] {
 }
 
 export function formatStatus(status: Status, detail: "nodes" | "trouble" = "nodes"): string[] {
-  const { upgrade, rollout, message, targets, stages, clusters, deferred, warnings } = status;
+  const { upgrade, rollout, rollback, message, targets, stages, clusters, deferred, warnings } = status;
   const stageRows = stages.map((row) => [row.name, row.phase, formatCounts(row.counts), row.reason, row.approvedBy]);
   const many = clusters.length > (detail === "nodes" ? MAX_DETAILED : 1);
   const detailed = many
     ? clusters.filter(({ phase }) => phase === "Failed" || phase === "Blocked").slice(0, MAX_DETAILED)
     : clusters;
   return [
-    headline(`Upgrade ${upgrade}${rollout ? `, rollout ${rollout}` : ""}`, status),
+    headline(`Upgrade ${upgrade}${rollout ? `, ${rollback ? "rollback" : "rollout"} ${rollout}` : ""}`, status),
     ...indented([
       message,
       ...timingLines(status),
-      targets.length > 0 ? `Target: ${formatTargets(targets)}` : undefined,
+      targets.length > 0
+        ? `${rollback ? `Rolls back ${rollback.of}` : "Target"}: ${formatTargets(targets)}`
+        : undefined,
       deferred > 0 ? `Deferred: ${deferred} unreachable, to catch up when back` : undefined,
       ...warnings.map((warning) => `warning: ${warning}`),
     ]),
@@ -160,11 +166,13 @@ function upgradeLines(account: Account): string[] {
     "",
     headline(place.filter(Boolean).join(", "), account),
     ...indented([message, ...timingLines(account), ...notes, ...warnings.map((warning) => `warning: ${warning}`)]),
+    ...indented(account.runbook ?? [], "    "),
     ...nodeLines(nodes, [message]),
     ...(account.truncated ? ["  There are more nodes than are shown here: fleetroll get nodes"] : []),
     ...nodes.flatMap(({ name, reason, logs = [] }) => {
       const pod = reason === "WorkloadUnhealthy" ? `the pod that blocks ${name}` : `the failed pod on ${name}`;
-      return logs.length === 0 ? [] : [`  The last lines of ${pod}:`, ...indented(logs, "    | ")];
+      const source = reason === "Reverted" ? `the service on ${name}` : pod;
+      return logs.length === 0 ? [] : [`  The last lines of ${source}:`, ...indented(logs, "    | ")];
     }),
   ];
 }

@@ -19,9 +19,11 @@ import { listClusters, listPlans, listUpgrades } from "./list-resources.ts";
 import { clusterNamed } from "./lookup.ts";
 import { carryOut } from "./orders/carry-out.ts";
 import { preview } from "./preview.ts";
+import { previewRollback } from "./preview-rollback.ts";
 import { status } from "./status.ts";
 import { abort, setPause, setPauseForAll } from "./steer/pause-or-abort.ts";
 import { retry, skip } from "./steer/retry-or-skip.ts";
+import { releaseAgain, rollback } from "./steer/rollback.ts";
 import { approve, skipStage } from "./steer/stages.ts";
 import { createToken, listTokens, revokeToken } from "./tokens.ts";
 
@@ -56,8 +58,10 @@ function operationsIn(context: ApiContext, role: Role): Api {
     pauseAll: (input) => setPauseForAll(context, input, true),
     resumeAll: (input) => notRestoring().then(() => setPauseForAll(context, input, false)),
     abort: (input) => abort(context, input),
+    rollback: (input) => notRestoring().then(() => rollback(context, input)),
+    previewRollback: (input) => previewRollback(context, input),
     approve: (input) => approve(context, input),
-    retry: (input) => retry(context, input),
+    retry: async (input) => (await releaseAgain(context, input)) ?? retry(context, input),
     skip: (input) => (input.stage === undefined ? skip(context, input) : skipStage(context, input, input.stage)),
     redrive: (input) => redrive(context, input),
     whoAmI: async () => ({ name: context.by, role, version: VERSION, idempotencyKeys: true }),

@@ -89,6 +89,7 @@ async function explainClusterRollout(
     warnings: cluster.warnings ?? [],
     truncated: tasks.length > MAX_NODES,
     nodes,
+    runbook: clusterRollout.planned?.verdict?.runbook,
     window: windowOf(records, nextPlanOf(records, tasks)),
     preflight: clusterRollout.preflight && preflightOf(clusterRollout.preflight),
   };

@@ -29,7 +29,7 @@ import { isoTime } from "../../shared/time/clock.ts";
 import { DEFAULT_PAGE, type ListInput, labelFilter } from "./list-resources.ts";
 import { clusterNamed, notFound, pageOfKnownClusters, upgradeNamed } from "./lookup.ts";
 import { statusOf } from "./status.ts";
-import { explained, isCurrent, nodeStatus, phaseCounts, phaseIn, stageNameOf, targetsIn } from "./views.ts";
+import { explained, isCurrent, nodeStatus, phaseCounts, phaseIn, rollbackIn, stageNameOf, targetsIn } from "./views.ts";
 
 // These lists span partitions, so a page token names the Upgrade or cluster, and the position within it.
 
@@ -50,6 +50,7 @@ async function rolloutItem(state: State, upgrade: UpgradeRecord, rollout: Rollou
     ...{ name, upgrade: rollout.upgrade, phase, reason, message, since, nextCheckAt },
     createdAt: isoTime(rollout.createdAt),
     targets: targetsIn(rollout),
+    rollback: rollbackIn(rollout),
     counts: phaseCounts(rollout, [...(await readStateCounts(state.table, rollout)).values()]),
   };
 }

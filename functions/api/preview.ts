@@ -2,6 +2,7 @@ import pMap from "p-map";
 import { overlayStore } from "../../shared/adapters/overlay-store.ts";
 import { NO_QUEUE } from "../../shared/adapters/queue.ts";
 import { clusterPause } from "../../shared/engine/cluster/gate.ts";
+import { releaseRolledBack } from "../../shared/engine/conditions/rollback.ts";
 import type { ClusterContext, ReconcileRecords } from "../../shared/engine/context.ts";
 import { previewCluster } from "../../shared/engine/preview/preview-cluster.ts";
 import { noClustersSelected } from "../../shared/engine/rollout/assess.ts";
@@ -38,12 +39,12 @@ import { importCluster } from "./import-cluster.ts";
 import { upgradeNamed } from "./lookup.ts";
 import { stageNameOf, targetsIn } from "./views.ts";
 
-const CLUSTERS_PER_PAGE = 50;
+export const CLUSTERS_PER_PAGE = 50;
 /** The clusters that a `run` names come in one request, however many they are. */
-const A_PAGE_AT_ONCE = { concurrency: CLUSTERS_PER_PAGE };
+export const A_PAGE_AT_ONCE = { concurrency: CLUSTERS_PER_PAGE };
 
 /** Undefined for a cluster that the Upgrade does not select. */
-async function previewOfCluster(
+export async function previewOfCluster(
   context: HandlerContext,
   upgrade: UpgradeRecord,
   rollout: Rollout,
@@ -120,7 +121,7 @@ async function resolveLateVersions(
 }
 
 /** The same pipeline, with its writes kept in memory and its messages dropped. */
-function dryRunContext(context: ApiContext): ApiContext {
+export function dryRunContext(context: ApiContext): ApiContext {
   const store = overlayStore(context.store);
   return {
     ...context,
@@ -194,7 +195,8 @@ async function previewOfUpgrade(
   const upgrade = await upgradeNamed(context.table, stored);
   const page = upgrade.scope ? await selectableClusters(context.table, upgrade) : fleet;
   const first = blockers.length > 0 ? undefined : await newestRollout(context, upgrade);
-  if (!first) return { upgrade: name, targets: [], blockers, waits, warnings, clusters: [] };
+  if (first?.rollback) blockers.push(releaseRolledBack(first, first.rollback));
+  if (!first || first.rollback) return { upgrade: name, targets: [], blockers, waits, warnings, clusters: [] };
 
   const previewClusters = async (each: Rollout): Promise<ClusterPreview[]> => {
     const previews = await pMap(page, (cluster) => previewOfCluster(context, upgrade, each, cluster), A_PAGE_AT_ONCE);

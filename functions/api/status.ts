@@ -4,7 +4,7 @@ import { assess, checkStageVerified, estimateEnd, type RolloutContext } from "..
 import type { StageAssessment } from "../../shared/engine/rollout/assess-stage.ts";
 import { rolloutRevision } from "../../shared/engine/rollout/commands.ts";
 import { checkPaused, checkStopped, isApproved, isCatchingUp } from "../../shared/engine/rollout/stage-gate.ts";
-import { stagesOf } from "../../shared/engine/strategy.ts";
+import { specOf, stagesOf } from "../../shared/engine/strategy.ts";
 import { whyNoRollout } from "../../shared/engine/target/resolution.ts";
 import type { Input } from "../../shared/model/api/operations.ts";
 import type { StageStatus, Status } from "../../shared/model/api/views.ts";
@@ -23,7 +23,7 @@ import { durationMs, formatDuration } from "../../shared/time/duration.ts";
 import { upgradeNamed } from "./lookup.ts";
 import { bytesOf, firstThatFit, MAX_LIST_BYTES } from "./reply-size.ts";
 import type { RolloutRecords } from "./steer/command.ts";
-import { clusterStatus, explained, phaseCounts, targetsIn, timeOf } from "./views.ts";
+import { clusterStatus, explained, phaseCounts, rollbackIn, targetsIn, timeOf } from "./views.ts";
 
 const MAX_CLUSTERS = 100;
 export const MAX_NODES = 100;
@@ -66,7 +66,7 @@ async function stageStatus(
 ): Promise<StageStatus> {
   const { upgrade, rollout } = context;
   const { name, phase, counts, record, culprit: standing } = stage;
-  const specified = stagesOf(upgrade.resource.spec);
+  const specified = stagesOf(specOf(context));
   const unverified = checkStageVerified(stage, specified.at(-1)?.name === name);
   const stopped = phase === "Pending" || phase === "Running" ? checkStopped(upgrade, rollout) : undefined;
   const { why, clusterRollout } = await loadCondition(state, context, {
@@ -141,6 +141,7 @@ async function statusOfRollout(state: State, shown: RolloutRecords, summary: boo
   return {
     upgrade: rollout.upgrade,
     rollout: rolloutName(rollout),
+    rollback: rollbackIn(rollout),
     revision: rolloutRevision(shown, context.stateCounts),
     phase,
     ...explained(

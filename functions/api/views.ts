@@ -1,10 +1,18 @@
 import { isFinal, observesNodes, phaseOf } from "../../shared/engine/cluster-state.ts";
 import { queued, queuedBehindFailure } from "../../shared/engine/conditions/cluster.ts";
+import { releaseName } from "../../shared/engine/conditions/rollback.ts";
 import { displayChannel } from "../../shared/engine/conditions/target.ts";
 import type { ClusterContext } from "../../shared/engine/context.ts";
 import type { Counts } from "../../shared/engine/rollout/assess-stage.ts";
 import { clusterCondition } from "../../shared/engine/rollout/stage-gate.ts";
-import type { ClusterStatus, Explained, NodeStatus, PhaseCounts, Target } from "../../shared/model/api/views.ts";
+import type {
+  ClusterStatus,
+  Explained,
+  NodeStatus,
+  PhaseCounts,
+  Status,
+  Target,
+} from "../../shared/model/api/views.ts";
 import type { ClusterPhase } from "../../shared/model/phases.ts";
 import type { Condition } from "../../shared/model/reasons.ts";
 import {
@@ -27,10 +35,10 @@ export function explained(why: Condition | undefined, since: number | undefined,
   return { reason: why?.reason, message: why?.message, since: timeOf(since), nextCheckAt: timeOf(nextCheckAt) };
 }
 
-/** A cluster in which no node is selected counts as Skipped, unless that is why the rollout has failed. */
-export function phaseIn({ phase, why }: Rollout, standing: ClusterState): ClusterPhase {
+/** A cluster in which no node is selected counts as Skipped, unless that is why the rollout has failed. One that cannot be rolled back has failed. */
+export function phaseIn({ phase, why, rollback }: Rollout, standing: ClusterState): ClusterPhase {
   const selectsNothing = phase === "Failed" && (why?.reason === "NoNodesSelected" || why?.reason === "NodeExcluded");
-  return standing === "unmatched" && selectsNothing ? "Failed" : phaseOf(standing);
+  return standing === "unmatched" && (selectsNothing || rollback) ? "Failed" : phaseOf(standing);
 }
 
 export function phaseCounts(rollout: Rollout, ofStages: Counts[]): PhaseCounts {
@@ -51,6 +59,11 @@ export function targetsIn({ plans }: Rollout): Target[] {
     channel: channel && displayChannel(channel),
     stops,
   }));
+}
+
+export function rollbackIn(rollout: Rollout): Status["rollback"] {
+  const { rollback } = rollout;
+  return rollback && { of: releaseName(rollout, rollback), by: rollback.by };
 }
 
 export function stageNameOf({ stage }: Pick<ClusterRollout, "stage">): string | undefined {
@@ -90,6 +103,7 @@ export function nodeStatus(records: ClusterRecords, task: NodeTask): NodeStatus 
     ...{ name: task.node, plan: task.plan, phase: task.phase, from: task.from, to: task.version },
     ...explained(whyOfTask(records, task), task.since, isPendingOrActive(task) ? nextCheckOf(records) : undefined),
     snapshot: task.snapshot,
+    os: task.os,
     warnings: task.warnings,
   };
 }

@@ -249,6 +249,11 @@ export const REASON_HELP: Record<Reason, { meaning: string; remedy: string }> = 
     meaning: "Every server that holds the datastore is skipped, or the one chosen is excluded from the snapshot.",
     remedy: "Undo that, or back it up yourself and set `kubernetes.snapshot: false`.",
   },
+  RollbackRefused: {
+    meaning:
+      "A server has changed its minor, or etcd's, or a worker would fall too far behind. Or the Upgrade has `plans` or `os`, which fleetroll cannot undo.",
+    remedy: "Follow the runbook that `fleetroll explain` prints. A worker can still go back if you name it.",
+  },
   ImagePinned: {
     meaning: "The k3s or RKE2 image has the tag of another version than the target. The cluster fails untouched.",
     remedy: "Remove the tag.",
@@ -328,6 +333,10 @@ export const REASON_HELP: Record<Reason, { meaning: string; remedy: string }> = 
       "The Job succeeded, but the node reports a newer version than the target. Or the node or one of its static pods still has an older one after `strategy.verifyTimeout`.",
     remedy: "Look at the node's k3s, RKE2 or kubelet service, and at what the image installs.",
   },
+  Reverted: {
+    meaning: "The new version kept failing, and the node has gone back to its old one by itself. It is uncordoned.",
+    remedy: "Read the service's last lines in `fleetroll explain`. Name a fixed version, or retry.",
+  },
   LostDuringUpgrade: {
     meaning:
       "The cluster stopped answering mid-upgrade, for longer than the Job's deadline plus `strategy.verifyTimeout`, and with an agent for two hours at least. The node may still be cordoned.",
@@ -356,7 +365,7 @@ export const REASON_HELP: Record<Reason, { meaning: string; remedy: string }> = 
   },
   AlreadyNewer: {
     meaning: "The node runs a newer version than the target. A rollout of a named version fails if every node does.",
-    remedy: "Name a newer version. An upgrade never downgrades.",
+    remedy: "Name a newer version. An upgrade never downgrades: `fleetroll rollback` undoes one.",
   },
   LabelledAsDone: {
     meaning:
@@ -379,6 +388,10 @@ export const REASON_HELP: Record<Reason, { meaning: string; remedy: string }> = 
   NotSelected: {
     meaning: "No Upgrade selects the cluster, the last `run` did not name it, or no Plan selects the node.",
     remedy: "Check its name and labels against the selector in the message.",
+  },
+  NothingToRollBack: {
+    meaning: "No node of the cluster has a mark of the release that is being rolled back.",
+    remedy: "None. It is left as it is.",
   },
   NothingVerified: {
     meaning:

@@ -48,6 +48,8 @@ export interface Distribution {
   snapshotScript: Script;
   revertScripts: RevertScripts;
   rollbackScripts: RollbackScripts;
+  /** How a person restores a snapshot, in upstream's order. docs/guides/restore-a-snapshot.md has the same commands. */
+  restoreSteps(datastore: "etcd" | "sqlite"): RestoreStep[];
   /**
    * Its control plane's static pods: there are `none`, or it replaces them itself `after-kubelet` has restarted, or a
    * `ScriptInstaller` upgrades them `before-kubelet`.
@@ -109,6 +111,12 @@ interface RollbackScripts {
   kubelet: Script;
   /** For a `ScriptInstaller`: returns one server's control plane to an earlier patch, before its kubelet. */
   apply?: Script;
+}
+
+/** The commands may use `$SNAPSHOT`. */
+export interface RestoreStep {
+  text: string;
+  commands: string[];
 }
 
 /** One image, tagged with the version, upgrades all of a node. Its entrypoint is `/bin/upgrade.sh upgrade`. */

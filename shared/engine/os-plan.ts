@@ -28,7 +28,7 @@ export function osRevisions(spec: UpgradeSpec): Revision[] {
         nodeSelector: { matchExpressions: [{ key: "kubernetes.io/os", operator: "NotIn", values: ["windows"] }] },
         version: updates,
         exclusive: true,
-        ...cordonOrDrain(spec, servers, false),
+        ...(reboot !== "never" && cordonOrDrain(spec, servers, false)),
         upgrade: shellContainer(variables, image),
       },
       os: { servers, updates, reboot },

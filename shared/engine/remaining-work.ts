@@ -7,6 +7,7 @@ import { compareToTarget } from "../model/version.ts";
 import { HOUR } from "../time/clock.ts";
 import { alreadyNewer, disabledByLabel, hostnameLabelMissing, labelledAsDone } from "./conditions/planning.ts";
 import { checkDistribution } from "./distribution.ts";
+import { isServer } from "./roles.ts";
 import { matches } from "./selectors.ts";
 
 export interface ResolvedPlan {
@@ -43,7 +44,14 @@ function lastRunCounts(node: NodeView, { plan, tick, now }: ResolvedPlan): boole
   // A user's Plan may have had the same name, and so the same label.
   if (plan.recipe && mark && mark.part !== plan.recipe.part) return false;
   if (plan.recipe?.part === "snapshot") return now - Date.parse(mark?.at ?? "") < SNAPSHOT_FRESH_MS;
+  if (plan.os) return (mark?.tick ?? 0) >= (tick ?? 0);
   return plan.recipe !== undefined || tick === undefined || mark?.tick === tick;
+}
+
+function isRolledBack(node: NodeView, { plan, version }: ResolvedPlan): boolean {
+  const { name } = plan.metadata;
+  if (doneMarkOf(node, name)?.version !== version || isUnfinished(node, name)) return false;
+  return !isKubernetesUpgrade(plan) || compareToTarget(node.kubeletVersion, version) === "same";
 }
 
 /** What a Plan has left to do on a node, going by the node alone. It is asked in planning, and again at the start. */
@@ -52,11 +60,14 @@ export function remainingWork(node: NodeView, resolved: ResolvedPlan): Remaining
   const label = planLabel(plan.metadata.name);
   if (!matches(plan.spec.nodeSelector, node.labels))
     return { kind: isUnselectedBecauseDone(node, resolved) ? "done" : "unselected" };
+  if (plan.os && plan.os.servers !== isServer(node)) return { kind: "unselected" };
   if (node.labels[label] === "disabled") return { kind: "skip", why: disabledByLabel(node.name, label) };
   if (!(HOSTNAME_LABEL in node.labels)) return { kind: "skip", why: hostnameLabelMissing(node.name) };
   const why = checkDistribution(node, plan);
   if (why) return { kind: "blocked", why };
 
+  // Which nodes a rollback is for is up to its planning.
+  if (plan.recipe?.rollback) return { kind: isRolledBack(node, resolved) ? "done" : "upgrade" };
   const unfinished = isUnfinished(node, plan.metadata.name);
   const labelled = node.labels[label] === hash && !unfinished;
   if (!isKubernetesUpgrade(plan)) return { kind: labelled && lastRunCounts(node, resolved) ? "done" : "upgrade" };

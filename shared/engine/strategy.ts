@@ -1,13 +1,32 @@
+import { once } from "../data/collections.ts";
 import { type DistributionName, distributionNamed } from "../model/distributions.ts";
 import type { NodeView } from "../model/observations.ts";
+import type { Rollout } from "../model/records/rollout.ts";
+import type { UpgradeRecord } from "../model/records/upgrade-record.ts";
 import type { Selector } from "../model/selector.ts";
 import type { Stage, UpgradeSpec } from "../model/upgrade.ts";
 import { tagForm, withoutBuild } from "../model/version.ts";
-import { MINUTE, SECOND } from "../time/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../time/clock.ts";
 import { durationMs } from "../time/duration.ts";
 import { isServer } from "./roles.ts";
 
 // An Upgrade is stored as it was written, so its defaults are applied here.
+
+const rollbackSpecs = new WeakMap<UpgradeSpec, UpgradeSpec>();
+
+/** What a rollout goes by. A rollback has no checks, and its stages keep only their clusters and their limits. */
+export function specOf({ upgrade, rollout }: { upgrade: UpgradeRecord; rollout: Rollout }): UpgradeSpec {
+  const { spec } = upgrade.resource;
+  if (!rollout.rollback) return spec;
+  return once(rollbackSpecs, spec, () => ({
+    ...spec,
+    checks: undefined,
+    stages: stagesOf(spec).map(({ name, clusters, concurrency, maxFailures }) => ({
+      ...{ name, clusters, concurrency, maxFailures },
+      optional: true,
+    })),
+  }));
+}
 
 export function retriesOf(spec: UpgradeSpec): number {
   return spec.strategy?.retries ?? 4;
@@ -23,8 +42,16 @@ export function verifyTimeoutMs(spec: UpgradeSpec, installs?: DistributionName):
  * For each Job of a recipe. kubeadm gives each of four components five minutes to come back, and a Job of k3s or RKE2
  * has no result until its kubelet is back. A Job's deadline is in whole seconds.
  */
-export function jobTimeoutMs({ kubernetes }: UpgradeSpec): number {
-  return Math.ceil(durationMs(kubernetes?.jobTimeout, 30 * MINUTE) / SECOND) * SECOND;
+export function jobTimeoutMs({ kubernetes, os }: UpgradeSpec): number {
+  const timeoutMs = os ? durationMs(os.jobTimeout, HOUR) : durationMs(kubernetes?.jobTimeout, 30 * MINUTE);
+  return Math.ceil(timeoutMs / SECOND) * SECOND;
+}
+
+/** Returns nothing if the Upgrade turns reverts off. */
+export function revertOf({ kubernetes }: UpgradeSpec): { afterMs: number; restoreSnapshot: boolean } | undefined {
+  if (kubernetes?.revert === false) return undefined;
+  const { after, restoreSnapshot = false } = typeof kubernetes?.revert === "object" ? kubernetes.revert : {};
+  return { afterMs: durationMs(after, 10 * MINUTE), restoreSnapshot };
 }
 
 export interface HealthSettings {

@@ -2,10 +2,11 @@ import * as z from "zod";
 import { once } from "../data/collections.ts";
 import { labelValueSchema, shortNameSchema } from "./names.ts";
 import type { NodeView } from "./observations.ts";
+import { osResultSchema } from "./os.ts";
 import { conditionSchema } from "./reasons.ts";
 import { isPreparatoryPart, partSchema } from "./recipe.ts";
 import { baselineSchema } from "./records/baseline.ts";
-import { stepSchema } from "./records/node-task.ts";
+import { revertSchema, stepSchema } from "./records/node-task.ts";
 
 // A mark is an annotation in which fleetroll records its progress on a node, so that it survives the loss of the
 // store. A kubelet can edit its own node, so a mark is untrusted input, and affects only the node that has it.
@@ -30,14 +31,21 @@ export function doneMarkKey(plan: string): string {
   return `${DONE_PREFIX}${plan}`;
 }
 
+const versionSchema = z.string().refine((version) => labelValueSchema.safeParse(version.replaceAll("+", "-")).success);
+
 const runFields = {
   run: z.string().max(64),
   plan: shortNameSchema,
-  version: z.string().refine((version) => labelValueSchema.safeParse(version.replaceAll("+", "-")).success),
+  version: versionSchema,
   hash: z.string().regex(/^[0-9a-f]{56}$/),
   part: partSchema.optional(),
   /** Lets a restored pipeline tell its own changes from what was done since its backup. */
   restore: z.number().optional(),
+  /** As in the run. They tell a rollback where to take the node. */
+  rollback: z.literal(true).optional(),
+  target: z.string().max(128).optional(),
+  origin: z.string().max(128).optional(),
+  saved: z.boolean().optional(),
 };
 
 /** The static pods that must come back. Without this list, one that has vanished would not be missed. */
@@ -53,12 +61,15 @@ const stepMarkSchema = z.object({
   bootId: z.string().max(320).optional(),
   staticPods,
   tick: z.number().optional(),
+  revert: revertSchema.optional(),
+  os: osResultSchema.optional(),
 });
 
 const failureMarkSchema = z.object({
   ...runFields,
   ...conditionSchema.shape,
   revision: z.string(),
+  from: z.string().max(128).optional(),
   /** Its software may be half changed, so it stays cordoned. */
   touched: z.boolean(),
   staticPods,
@@ -72,6 +83,7 @@ const doneMarkSchema = z.object({
   at: z.string(),
   tick: z.number().optional(),
   snapshot: z.string().optional(),
+  os: osResultSchema.optional(),
   /** The pull's pod has inspected the node, and found no problem. */
   inspected: z.boolean().optional(),
   /** Since when the node had been Ready, by its own condition. A later time means that it has flapped. */
@@ -84,6 +96,8 @@ const baselineMarkSchema = baselineSchema.extend({
   verifiedAt: z.number().optional(),
 });
 
+/** What every mark says of its run. */
+export type RunMark = Pick<StepMark, keyof typeof runFields | "from">;
 export type StepMark = z.infer<typeof stepMarkSchema>;
 export type FailureMark = z.infer<typeof failureMarkSchema>;
 export type BaselineMark = z.infer<typeof baselineMarkSchema>;

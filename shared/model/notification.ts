@@ -8,6 +8,7 @@ export const NOTIFY_EVENTS = [
   "Succeeded",
   "Failed",
   "Aborted",
+  "RolledBack",
   "Superseded",
   "Stalled",
   "ApprovalNeeded",

@@ -40,7 +40,7 @@ export const osSettingsSchema = z.object({
 export type OsSettings = z.infer<typeof osSettingsSchema>;
 
 /** The servers' and the workers'. */
-export const OS_PLANS = ["os-updates-servers", "os-updates-workers"] as const;
+export const OS_PLANS = ["os-updates-servers", "os-updates-workers"];
 
 /** What became of a node's packages. */
 export const osResultSchema = z.object({

@@ -65,6 +65,7 @@ export const REASONS = [
   "WaitingForJob",
   "VersionSkew",
   "NoSnapshot",
+  "RollbackRefused",
   "ImagePinned",
   "SecretMissing",
   "SecretConflict",
@@ -85,6 +86,7 @@ export const REASONS = [
   "JobFailed",
   "JobLost",
   "VersionMismatch",
+  "Reverted",
   "LostDuringUpgrade",
   "NodeLost",
   // Health.
@@ -98,6 +100,7 @@ export const REASONS = [
   "NodeGone",
   "SkippedByUser",
   "NotSelected",
+  "NothingToRollBack",
   "NothingVerified",
   "UnresolvedFailure",
   // Ended by a user, or by the rollout.

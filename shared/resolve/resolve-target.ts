@@ -1,4 +1,5 @@
 import { sameData } from "../data/digest.ts";
+import { osRevisions } from "../engine/os-plan.ts";
 import { afterEdits } from "../engine/planning/stale-backup.ts";
 import { chooseTarget, type TargetContext } from "../engine/target/choose-target.ts";
 import { addClusterVersions, recountVersions } from "../engine/target/intermediate-versions.ts";
@@ -69,7 +70,7 @@ async function loadTargetContext(
 
   const plans = plansOf(spec);
   const lookup = storedPlanLookup(table, ownerOf(upgrade));
-  const found = await Promise.all(plans.map((name) => currentRevision(lookup, name)));
+  const found = [...(await Promise.all(plans.map((name) => currentRevision(lookup, name)))), ...osRevisions(spec)];
   const revisions = found.filter((revision) => revision !== undefined);
   const planSources = await Promise.all(found.map((revision) => revision && loadPlanSource(context, revision)));
   const missing = plans.filter((_name, index) => !planSources[index]);

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import type { Account, AccountNode } from "../../shared/model/api/views.ts";
 import type { NodePhase } from "../../shared/model/phases.ts";
+import { formatOsResult } from "../../shared/text/os-result.ts";
 import { retry, skip } from "../commands/commands.ts";
 import { CommandButton } from "../commands/confirmation.tsx";
 import { formatElapsed, formatMoment, useNow } from "../live/time.tsx";
@@ -79,7 +80,7 @@ function Details({ task, account, cluster }: Props & { task: AccountNode }): VNo
       )}
       {logs.length > 0 && (
         <figure>
-          <figcaption class="quiet">The failed pod's last lines</figcaption>
+          <figcaption class="quiet">The {reason === "Reverted" ? "service's" : "failed pod's"} last lines</figcaption>
           <pre>{logs.join("\n")}</pre>
         </figure>
       )}
@@ -118,9 +119,7 @@ export function Timeline({ account, cluster }: Props): VNode {
           <li key={name} class="node">
             <div>
               <strong>{name}</strong> <Badge phase={task.phase} />
-              <div class="quiet">
-                {tasks[0]?.from} → {tasks.at(-1)?.to}
-              </div>
+              <div class="quiet">{task.os ? formatOsResult(task.os) : `${tasks[0]?.from} → ${tasks.at(-1)?.to}`}</div>
             </div>
             <Track spans={spans} from={from} to={to} />
             <Details task={task} account={account} cluster={cluster} />

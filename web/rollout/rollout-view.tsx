@@ -24,8 +24,10 @@ import { causesOf, countNeedsYou, rolloutReader } from "./rollout.ts";
 import { Stages } from "./stages.tsx";
 
 function Heading({ status, paused, failed }: { status: Status; paused: boolean; failed: string[] }): VNode {
-  const { upgrade, rollout, phase, reason, targets } = status;
-  const stopped = (rollout !== undefined && hasStopped(phase)) || reason === "Aborted";
+  const { upgrade, rollout, rollback, phase, reason, targets } = status;
+  // After a rollback, a bare retry installs the release again. That is too much for a button named Retry.
+  const stopped = !rollback && ((rollout !== undefined && hasStopped(phase)) || reason === "Aborted");
+  const title = rollback ? `Rollback of ${rollback.of}, ordered by ${rollback.by}, from` : `Rollout ${rollout}`;
   return (
     <div class="heading">
       <div>
@@ -33,7 +35,7 @@ function Heading({ status, paused, failed }: { status: Status; paused: boolean; 
           {upgrade} <Badge phase={phase} />
         </h1>
         <p class="quiet">
-          {rollout ? `Rollout ${rollout}` : "Waiting for its next rollout"}
+          {rollout ? title : "Waiting for its next rollout"}
           {targets.map(({ plan, version, stops }) => (
             <span key={plan} class="chip" title={stops?.length ? `By way of ${stops.join(", ")}` : undefined}>
               {plan} <strong>{version}</strong>
@@ -83,7 +85,7 @@ function Progress({ status }: { status: Status }): VNode {
       <div class="spread">
         <p>
           <strong class="figure">{formatNumber(counts.Succeeded ?? 0)}</strong> of{" "}
-          {formatCount(totalOf(counts), "cluster")} upgraded
+          {formatCount(totalOf(counts), "cluster")} {status.rollback ? "rolled back" : "upgraded"}
         </p>
         <End status={status} />
       </div>

@@ -37,6 +37,7 @@ const SUBJECTS: { [O in Operation]?: (input: Input<O>) => string } = {
   pause: ofUpgrade,
   resume: ofUpgrade,
   abort: ofUpgrade,
+  rollback: ofUpgrade,
   approve: ofUpgrade,
   retry: ofUpgrade,
   skip: ofUpgrade,

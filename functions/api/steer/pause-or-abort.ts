@@ -1,4 +1,5 @@
 import { sameData } from "../../../shared/data/digest.ts";
+import { toGoOn } from "../../../shared/engine/conditions/rollback.ts";
 import { checkPaused } from "../../../shared/engine/rollout/stage-gate.ts";
 import { abortedIn } from "../../../shared/engine/target/aborts.ts";
 import type { ApiContext } from "../../../shared/handler-context.ts";
@@ -95,7 +96,7 @@ export async function abort(context: ApiContext, command: Command): Promise<Rece
 
     const now = context.clock.now();
     const summary = `${subject} was aborted by ${context.by}${command.reason ? ` (${command.reason})` : ""}.`;
-    const remedy = `To go on: fleetroll retry ${command.upgrade}`;
+    const remedy = toGoOn(rollout);
     const why: Condition = { reason: "Aborted", message: `${summary} ${remedy}` };
     const aborted: Rollout = { ...rollout, phase: "Aborted", why, since: now, due: now };
     recordCommand(context, transaction, command, records, { type: "Aborted", ...why });

@@ -58,7 +58,7 @@ export async function retry(context: ApiContext, command: ClusterCommand): Promi
   const seen = await loadRollout(context, command);
   const { rollout, resolution } = seen;
   const states: ClusterState[] =
-    rollout.phase === "Failed" ? ["failed", "rechecking", "unmatched"] : ["failed", "rechecking"];
+    rollout.phase === "Failed" && !rollout.rollback ? ["failed", "rechecking", "unmatched"] : ["failed", "rechecking"];
   const clusterRollouts = await selectClusters(context, command, seen, states);
   const allowed = whole ? abortedVersions(resolution) : [];
   const liftsAborts = whole && allowed.length + (resolution?.barred?.length ?? 0) > 0;

@@ -7,6 +7,8 @@ import {
   rollbackScripts,
   snapshotScript,
 } from "../rancher/rancher.ts";
+
+import { restoreSteps } from "../rancher/restore.ts";
 import { releases } from "./releases.ts";
 
 export const k3s: Distribution = {
@@ -24,6 +26,7 @@ export const k3s: Distribution = {
   snapshotScript,
   revertScripts,
   rollbackScripts,
+  restoreSteps: (datastore) => restoreSteps("k3s", { server: "k3s", agent: "k3s-agent" }, datastore),
   staticPods: "none",
   nodeSettings: (annotations) => nodeSettings("k3s", annotations),
   bundledRuntime,

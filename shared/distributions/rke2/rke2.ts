@@ -4,6 +4,7 @@ import { listOf } from "../../text/wording.ts";
 import { MINUTE } from "../../time/clock.ts";
 import type { Distribution, DistributionFinding, DistributionPreflight, NodeSettings } from "../distribution.ts";
 import * as rancher from "../rancher/rancher.ts";
+import { restoreSteps } from "../rancher/restore.ts";
 import inspectPackage from "./inspect-package.sh";
 import { releases } from "./releases.ts";
 
@@ -46,6 +47,7 @@ export const rke2: Distribution = {
   snapshotScript: rancher.snapshotScript,
   revertScripts: rancher.revertScripts,
   rollbackScripts: rancher.rollbackScripts,
+  restoreSteps: () => restoreSteps("rke2", { server: "rke2-server", agent: "rke2-agent" }, "etcd"),
   staticPods: "after-kubelet",
   // RKE2 allows itself 30 minutes to replace its static pods.
   verifyTimeoutMs: 35 * MINUTE,

@@ -19,6 +19,7 @@ export interface Calendar {
   /** Other calendars that apply to a `run`. Each has its own time zone. */
   others?: { owner: string; spec: ClusterSpec }[];
   ignoresFreezesAt?: number;
+  ignoresWindows?: boolean;
 }
 
 type CalendarState =
@@ -49,7 +50,7 @@ export function calendarAt(calendar: Calendar, now: number): CalendarState {
 }
 
 /** Freezes come first, so that the reason does not change each time a window opens during one. */
-function gatesOf({ cluster, upgrade, planWindow, others = [], ignoresFreezesAt }: Calendar): Gate[] {
+function gatesOf({ cluster, upgrade, planWindow, others = [], ignoresFreezesAt, ignoresWindows }: Calendar): Gate[] {
   const { override } = upgrade;
   const lift = (gate: Gate, lifted: boolean | undefined): Gate =>
     override && lifted ? liftedUntil(gate, Date.parse(override.until)) : gate;
@@ -65,6 +66,7 @@ function gatesOf({ cluster, upgrade, planWindow, others = [], ignoresFreezesAt }
       lift(freezeGate(owner, freeze, zone), freeze.name !== undefined && override?.freezes?.includes(freeze.name)),
     ),
   );
+  if (ignoresWindows) return freezes.filter(counts);
   const windows = owners.flatMap(({ owner, spec, zone }) =>
     spec.windows?.length ? windowsGate(owner, spec.windows, zone) : [],
   );

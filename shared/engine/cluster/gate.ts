@@ -3,6 +3,7 @@
 import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
+import type { Rollout } from "../../model/records/rollout.ts";
 import { documentFor } from "../../model/records/upgrade-record.ts";
 import { listOf } from "../../text/wording.ts";
 import { isoTime } from "../../time/clock.ts";
@@ -14,8 +15,9 @@ import { type ClusterContext, type ReconcileContext, revisionOf } from "../conte
 import type { Closed, Gate } from "../gate.ts";
 import { stageOf } from "../rollout/assignment.ts";
 import { checkEnded, checkStageOrder, checkSuspended, isCatchingUp } from "../rollout/stage-gate.ts";
+import { specOf } from "../strategy.ts";
 
-type ClusterSettings = Pick<ClusterContext, "upgrade" | "cluster" | "protections">;
+type ClusterSettings = Pick<ClusterContext, "upgrade" | "cluster" | "protections"> & { rollout?: Rollout };
 type CalendarContext = ClusterSettings & { now: number };
 
 /** Leaves out the calendar, which depends on the Plan. */
@@ -75,12 +77,15 @@ export function calendarGate(context: CalendarContext, plan?: Plan): Exclude<Gat
   const status = calendarAt(calendarFor(context, plan), context.now);
   if (status.open) return { kind: "open", until: status.until };
   const { reason, message, opensAt, relievedAt } = status;
-  const why = reason === "Frozen" && context.upgrade.run ? conditions.frozenRun(message) : { reason, message };
+  const why =
+    reason === "Frozen" && (context.upgrade.run || context.rollout?.rollback)
+      ? conditions.frozenRun(message)
+      : { reason, message };
   return { kind: "closed", state: "blocked", why, changesAt: relievedAt ?? opensAt };
 }
 
 /** A Cluster document in a run's files adds windows and freezes to the stored ones, and lifts none. */
-export function calendarFor({ upgrade, cluster, protections }: ClusterSettings, plan?: Plan): Calendar {
+export function calendarFor({ upgrade, rollout, cluster, protections }: ClusterSettings, plan?: Plan): Calendar {
   const stored = (protections?.cluster ?? cluster).spec;
   const ofRun = documentFor(upgrade, cluster.name)?.spec;
   const { timeZone } = stored;
@@ -93,7 +98,8 @@ export function calendarFor({ upgrade, cluster, protections }: ClusterSettings, 
     upgrade: upgrade.resource.spec,
     planWindow: plan?.spec.window,
     others: ofRun ? [...ofFleet, { owner: "stored Cluster", spec: stored }] : ofFleet,
-    ignoresFreezesAt: upgrade.run?.ignoresFreezesAt,
+    ignoresFreezesAt: (rollout?.rollback ?? upgrade.run)?.ignoresFreezesAt,
+    ignoresWindows: rollout?.rollback !== undefined,
   };
 }
 
@@ -119,7 +125,7 @@ export function describeCalendar(context: Omit<ClusterContext, "clusterRollout">
   return { closed: [...closed.values()], notes };
 }
 
-export function describeChecks({ upgrade }: Pick<ClusterContext, "upgrade">): string[] {
-  const names = (upgrade.resource.spec.checks ?? []).map(({ name }) => name);
+export function describeChecks(context: Pick<ClusterContext, "upgrade" | "rollout">): string[] {
+  const names = (specOf(context).checks ?? []).map(({ name }) => name);
   return names.length > 0 ? [`Checked before and after each node: ${listOf(names, 10)}.`] : [];
 }

@@ -165,22 +165,24 @@ function adoptTask(context: ReconcileContext, node: NodeView, mark: StepMark): A
   const { rollout, now } = context;
   const { upgrade, cluster } = context.clusterRollout;
   const { plan, version, hash, from, attempt, kubernetes, part, settleMs, tick, restore, bootId, staticPods } = mark;
+  const { rollback, target, origin, saved, revert, os } = mark;
   const { spec } = context.upgrade.resource;
   const revision = findRevision(context, mark);
   const known = revision ? revisionOf(context, revision).plan : undefined;
   const settings = known
     ? { ...toRunSettings(known), deadlineMs: runDeadlineMs(known, spec) }
-    : { ...UNKNOWN_PLAN_LIMITS, ...(part && { deadlineMs: jobTimeoutMs(spec) }), kubernetes, part, settleMs };
+    : { ...UNKNOWN_PLAN_LIMITS, ...(part && { deadlineMs: jobTimeoutMs(spec) }), kubernetes, part, settleMs, rollback };
   const step = mark.step === "release" || mark.step === "check" ? "verify" : mark.step;
   const task: ActiveTask = {
     ...{ upgrade, cluster, node: node.name, uid: node.uid, server: isServer(node), rolloutId: rollout.id },
-    ...{ plan, revision: revision ?? "", from, version, hash, part, rank: "0000.0", after: [] },
+    ...{ plan, revision: revision ?? "", from, version, hash, part, os, rank: "0000.0", after: [] },
     phase: phaseAt(step),
     since: now,
     why: nodeTakenOver(node.name),
     run: {
       ...settings,
       ...{ id: mark.run, revision, tick, restore, bootId, staticPods, step, stepAt: now, attempt, spent: 0 },
+      ...{ target, origin, saved, revert: revert && { ...revert, at: now } },
       touched: step === "verify" && !isPreparatoryPart(part),
       adopted: true,
       baseline: isPreparatoryPart(part) ? undefined : findUnverifiedBaseline(node, hash, now),

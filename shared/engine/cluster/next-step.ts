@@ -13,7 +13,7 @@ import type { ClusterContext, ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";
 import { checkAllNodes, findUnstableNode } from "../health/cluster-health.ts";
 import { checkEnded, isStageUnstarted } from "../rollout/stage-gate.ts";
-import { stagesOf } from "../strategy.ts";
+import { specOf, stagesOf } from "../strategy.ts";
 import { backOff, backOffBlocked } from "../timing.ts";
 import { idleAtGate } from "./gate.ts";
 import { findOtherHolder } from "./lease.ts";
@@ -123,9 +123,9 @@ async function verifyCluster(context: ReconcileContext): Promise<state.Idle> {
 }
 
 async function awaitClusterChecks(context: ReconcileContext): Promise<state.Idle | undefined> {
-  const { reader, upgrade, clusterRollout, now } = context;
+  const { reader, clusterRollout, now } = context;
   const { checkFailingSince } = clusterRollout;
-  const failing = await failingCheck(reader, upgrade.resource.spec, now - (checkFailingSince ?? now));
+  const failing = await failingCheck(reader, specOf(context), now - (checkFailingSince ?? now));
   if (!failing) return undefined;
   const { why, timedOut, evaluated } = failing;
   if (timedOut) return { ...state.toFailed(why), failure: why };
@@ -160,7 +160,7 @@ async function checkWorkloads(context: ReconcileContext): Promise<state.Idle | u
 export function pendingSoakMs({ upgrade, rollout, clusterRollout }: Omit<ClusterContext, "revisions">): number {
   const passed = stageRecordOf(rollout, clusterRollout.stage)?.passedAt !== undefined;
   if (passed || clusterRollout.dropped || checkEnded(upgrade, rollout)) return 0;
-  return durationMs(stagesOf(upgrade.resource.spec).find(({ name }) => name === clusterRollout.stage)?.soak);
+  return durationMs(stagesOf(specOf({ upgrade, rollout })).find(({ name }) => name === clusterRollout.stage)?.soak);
 }
 
 /** A soak may wait long for another cluster, both to begin and to end. Meanwhile the checks back off. */

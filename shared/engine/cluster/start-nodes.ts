@@ -3,18 +3,21 @@
 import { digestOf } from "../../data/digest.ts";
 import { JOB_STEPS, type JobManifest } from "../../model/job-manifest.ts";
 import { planLabel } from "../../model/labels.ts";
-import { isUnfinished } from "../../model/marks.ts";
+import { failureMarksOf, isUnfinished } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import type { Plan } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
+import { isKubeletPart, isPreparatoryPart } from "../../model/recipe.ts";
 import type { ClusterCondition } from "../../model/records/cluster-rollout.ts";
-import type { ActiveTask, NodeTask, TaskChange } from "../../model/records/node-task.ts";
+import type { ActiveTask, NodeTask, Run, TaskChange } from "../../model/records/node-task.ts";
+import { compareToTarget } from "../../model/version.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { refusedBuild } from "../build-dates.ts";
 import { failingCheck } from "../checks.ts";
 import { type Idle, observedOnCluster, toAiling, toBlocked, toFailed, toUnhealthy } from "../cluster-state.ts";
 import { concurrencyZero, nodeStarting, waitingForPlan } from "../conditions/cluster.ts";
 import { type PlannedAction, type ReconcileContext, revisionOf } from "../context.ts";
+import { apiServerVersion, readComponents } from "../control-plane.ts";
 import { blocksOtherNodes, takeBaselines } from "../health/baseline.ts";
 import { checkRecentNodes, findUnstableNode, type Unhealthy } from "../health/cluster-health.ts";
 import { runDeadlineMs, toRunSettings } from "../node/context.ts";
@@ -28,8 +31,9 @@ import { findBusyNodes } from "../other-tools.ts";
 import { whyRefused } from "../refusals.ts";
 import { remainingWork } from "../remaining-work.ts";
 import { isServer, mayBeDownTogether } from "../roles.ts";
-import { nodeConcurrencyOf, nodesAtOnce, retriesOf } from "../strategy.ts";
+import { nodeConcurrencyOf, nodesAtOnce, retriesOf, revertOf, specOf } from "../strategy.ts";
 import { backOffBlocked } from "../timing.ts";
+import { chooseRevert, listChanges, originOf } from "../way-back.ts";
 import { calendarGate, idleAtGate } from "./gate.ts";
 import { checkAdmission, checkSecrets, type UnmetPrerequisite } from "./prerequisites.ts";
 import { hasUpgradedServerLeft } from "./upgraded-servers.ts";
@@ -50,6 +54,7 @@ interface Startable {
   /** It has the version already, from a run that did not finish. */
   onlyVerify: boolean;
   staticPods?: string[];
+  wayBack?: Pick<Run, "target" | "origin" | "saves" | "saved" | "revert">;
 }
 
 type NodeCheck =
@@ -98,7 +103,8 @@ export async function startNodes(context: ReconcileContext, first: NodeTask): Pr
 /** A percentage was worked out when the plan was made, and nodes may have left since. */
 async function concurrencyNow({ reader, upgrade }: ReconcileContext, task: NodeTask, planned: number): Promise<number> {
   const { spec } = upgrade.resource;
-  if (!task.part || planned === 1 || typeof nodeConcurrencyOf(spec, task.server) === "number") return planned;
+  if (task.concurrency === undefined || planned === 1 || typeof nodeConcurrencyOf(spec, task.server) === "number")
+    return planned;
   return Math.min(planned, nodesAtOnce(spec, task.server, await reader.read({ kind: "nodes", which: "all" })));
 }
 
@@ -169,6 +175,8 @@ async function checkCanStart(context: ReconcileContext, plan: Plan, task: NodeTa
   if (work.kind !== "upgrade" && work.kind !== "verify") return { kind: "changed" };
 
   const hazard = await findHazard(reader, node, toVersionChange(toRunSettings(plan), task.version));
+  // A rollback's planning passes over a node that is down.
+  if (plan.recipe?.rollback && !node.ready) return { kind: "changed" };
   if (hazard?.reason === "NodeNotReady" && !task.server) {
     return { kind: "set-aside", task, why: { reason: hazard.reason, message: hazard.message } };
   }
@@ -182,19 +190,47 @@ async function checkCanStart(context: ReconcileContext, plan: Plan, task: NodeTa
   if (unfinished && task.part && task.server) return { kind: "changed" };
   if (unfinished) return { kind: "set-aside", task, why: waitingForPlan(task, unfinished.plan) };
   const staticPods = await listStaticPods(reader, node, toRunSettings(plan));
-  return { kind: "startable", task, node, onlyVerify: work.kind === "verify", staticPods };
+  const onlyVerify = work.kind === "verify";
+  const wayBack = await findWayBack(context, plan, task, node);
+  return { kind: "startable", task, node, onlyVerify, staticPods, wayBack };
+}
+
+/** What a recipe's run must know for its node to revert, or to be rolled back later. */
+async function findWayBack(
+  { reader, upgrade, rollout }: ReconcileContext,
+  { recipe }: Plan,
+  { version }: NodeTask,
+  node: NodeView,
+): Promise<Startable["wayBack"]> {
+  const target = rollout.plans.find(({ distribution }) => distribution === recipe?.distribution)?.version;
+  if (!recipe || target === undefined || isPreparatoryPart(recipe.part)) return undefined;
+  const changes = listChanges(node, target, recipe.part);
+  if (recipe.rollback) {
+    // After a failure the copy may be what is wrong.
+    const failed = failureMarksOf(node).some(({ rollback }) => rollback);
+    const saved = !failed && changes.some((each) => each.saved && !each.rollback && each.from === version);
+    return { target, origin: version, saved };
+  }
+  const { spec } = upgrade.resource;
+  const ofKubelet = isKubeletPart(recipe.part);
+  const current = ofKubelet ? node.kubeletVersion : apiServerVersion(node, await readComponents(reader, [node]));
+  const origin = originOf(changes.filter(({ rollback }) => !rollback)) ?? current;
+  const servers = isServer(node) ? await reader.read({ kind: "nodes", which: "servers", fresh: true }) : [];
+  const arms = ofKubelet && compareToTarget(current, version) === "older";
+  const { revert } = arms ? chooseRevert(spec, node, version, servers) : {};
+  return { target, origin, saves: revertOf(spec) !== undefined, revert };
 }
 
 /** The workloads of the nodes upgraded so far, and then the Upgrade's own checks. */
 async function checkHealth(context: ReconcileContext): Promise<Idle | undefined> {
-  const { reader, upgrade, clusterRollout } = context;
+  const { reader, clusterRollout } = context;
   const unhealthy = await checkRecentNodes(context, "all");
   if (unhealthy?.kind === "waiting" && clusterRollout.slot) {
     const { condition, requeueAt, workloadWaits } = unhealthy;
     return { ...toBlocked(condition, requeueAt), workloadWaits, keepSlot: true };
   }
   if (unhealthy) return idleForWorkload(unhealthy);
-  const failing = await failingCheck(reader, upgrade.resource.spec);
+  const failing = await failingCheck(reader, specOf(context));
   if (!failing) return undefined;
   const requeueAt = backOffBlocked(context);
   return failing.evaluated ? toUnhealthy(clusterRollout, failing.why, requeueAt) : toBlocked(failing.why, requeueAt);
@@ -241,7 +277,7 @@ async function startIfAdmitted(context: ReconcileContext, plan: Plan, chosen: St
 export function startTask(
   { now, rollout, upgrade }: Pick<ReconcileContext, "now" | "rollout" | "upgrade">,
   plan: Plan,
-  { task, node, onlyVerify, staticPods }: Startable,
+  { task, node, onlyVerify, staticPods, wayBack }: Startable,
 ): ActiveTask {
   const toInspect = chooseInspection(plan, node, task.version) !== undefined;
   const step = onlyVerify ? "verify" : (listSteps(plan, upgrade.resource.spec, toInspect)[0] ?? "upgrade");
@@ -259,12 +295,13 @@ export function startTask(
       tick: rollout.tick,
       restore: upgrade.restored?.at,
       staticPods,
+      ...wayBack,
       ...{ step, stepAt: now, attempt: 1, spent: 0, touched: onlyVerify },
     },
   };
 }
 
-/** The Jobs that a node would get. The pull is left out if an upgrade follows, whose pod needs more. */
+/** The Jobs that a node would get. One is left out if a later one's pod needs at least as much. */
 export function dryRunJobs(
   { upgrade }: Pick<ReconcileContext, "upgrade">,
   plan: Plan,
@@ -273,6 +310,7 @@ export function dryRunJobs(
 ): JobManifest[] {
   const { spec } = upgrade.resource;
   const steps = task.run.step === "verify" ? [] : listSteps(plan, spec);
-  const tried = JOB_STEPS.filter((step) => steps.includes(step) && (step !== "pull" || !steps.includes("upgrade")));
+  const jobs = steps.flatMap((step) => JOB_STEPS.filter((each) => each === step));
+  const tried = plan.recipe || plan.os ? jobs.slice(-1) : jobs.filter((step) => step !== "pull");
   return tried.map((step) => buildStepJob(task, plan, node, step, retriesOf(spec)));
 }

@@ -10,7 +10,7 @@ import { lostDuringUpgrade } from "../conditions/cluster.ts";
 import type { Decision, ReconcileRecords } from "../context.ts";
 import { installedBy } from "../node/context.ts";
 import { toSucceededTask } from "../node/verify.ts";
-import { stagesOf, verifyTimeoutMs } from "../strategy.ts";
+import { specOf, stagesOf, verifyTimeoutMs } from "../strategy.ts";
 import { backOff, backOffBlocked, earliest } from "../timing.ts";
 import { clusterGate, idleAtGate } from "./gate.ts";
 import { awaitDeletion } from "./lease.ts";
@@ -34,6 +34,8 @@ export function reconcileUnreachable(loaded: Context, why: Condition): Decision 
   const first = active.find(({ run }) => run.step !== "check") ?? active[0];
   if (!first) return { clusterRollout: decideBetweenNodes(context, why), changes: [], batches: [] };
 
+  if (rollout.rollback && !active.some(({ run }) => run.rollback)) return leaveRelease(context, why);
+
   const abandoned = (context.clusterRollout.dropped ?? cluster.deletedAt ?? upgrade.deletedAt) !== undefined;
   const deadline = Math.max(
     since + (cluster.agent && !abandoned ? AGENT_OUTAGE_MS : 0),
@@ -46,10 +48,18 @@ export function reconcileUnreachable(loaded: Context, why: Condition): Decision 
   return { clusterRollout: state.blockNodes(context.clusterRollout, why, now, requeueAt), changes: [], batches: [] };
 }
 
+/** The release's own damage must not keep a slot from its rollback. The nodes' marks still tell what was left undone. */
+function leaveRelease(context: Context, why: Condition): Decision {
+  const { clusterRollout, active, now } = context;
+  const idle = state.toUnreachable(why, backOffBlocked(context));
+  const record = state.becomeIdle(state.requestReplan(withoutSlot(clusterRollout)), idle, now);
+  return { clusterRollout: record, changes: active.map((before) => ({ before })), batches: [] };
+}
+
 function lostAt({ run }: ActiveTask, unreachableSince: number, timeoutMs: number): number {
   const stepEndsAt = (run.job?.at ?? run.stepAt) + Math.max(run.deadlineMs ?? DEFAULT_DEADLINE_MS, run.settleMs);
   // fleetroll itself may have been down, and then one failed call proves too little.
-  return Math.max(stepEndsAt + timeoutMs, unreachableSince + Math.min(timeoutMs, MINUTE));
+  return Math.max(stepEndsAt + timeoutMs + (run.revert?.afterMs ?? 0), unreachableSince + Math.min(timeoutMs, MINUTE));
 }
 
 function giveUpNodes(context: Context, first: ActiveTask, { message: cause }: Condition, silentMs: number): Decision {
@@ -96,9 +106,7 @@ function decideBetweenNodes(context: Context, why: Condition): ClusterRollout {
 /** The cluster went silent in its soak or while unhealthy, and its stage does not allow for unreachable clusters. */
 function isReleaseSuspect(context: Context): boolean {
   const { stage, planned, begun, standing } = context.clusterRollout;
-  const allowed = stagesOf(context.upgrade.resource.spec).some(
-    ({ name, maxUnreachable }) => name === stage && maxUnreachable,
-  );
+  const allowed = stagesOf(specOf(context)).some(({ name, maxUnreachable }) => name === stage && maxUnreachable);
   const soaking = planned?.verdict?.standing === "succeeded" && pendingSoakMs(context) > 0;
   return begun === true && !allowed && (soaking || standing === "ailing");
 }

@@ -1,6 +1,7 @@
+import { isUpgradeImage } from "../../model/image.ts";
 import type { JobView, NamespacedName } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
-import type { ActiveTask, JobRecord, NodeTask } from "../../model/records/node-task.ts";
+import type { ActiveTask, JobRecord } from "../../model/records/node-task.ts";
 import { count, excerpt } from "../../text/wording.ts";
 import { formatDuration } from "../../time/duration.ts";
 import { fullName } from "./node.ts";
@@ -8,6 +9,7 @@ import { fullName } from "./node.ts";
 // What fleetroll says about a node's Job and its pod.
 
 function deadlineSetting({ run }: ActiveTask): string {
+  if (run.os) return "os.jobTimeout";
   return run.part ? "kubernetes.jobTimeout" : "the Plan's jobActiveDeadlineSecs";
 }
 
@@ -27,6 +29,10 @@ export function jobOnDownNode({ node, run }: ActiveTask, job: JobRecord, overdue
   const message = `Node ${node} is NotReady, so Job ${job.name} has no result yet.${failedSoFar(job.failedPods)}`;
   if (overdue) return { reason: "NodeNotReady", message: `${message} Bring it back, or delete it.` };
   return { reason: run.attempt === 1 ? "JobRunning" : "JobLost", message };
+}
+
+export function jobFailedOnDownNode({ node }: ActiveTask, job: JobRecord): Condition {
+  return { reason: "JobRunning", message: `Job ${job.name} has ended, and node ${node} is NotReady.` };
 }
 
 export function waitingForOtherJob(node: string, job: string): Condition {
@@ -66,9 +72,9 @@ export function podNotStarting(problem: StartProblem): Condition {
 }
 
 /** The user never wrote the name of a recipe's image, so the hint names the settings that it is made from. */
-export function imagePullFailed({ part, version }: NodeTask, image: string, cause: string): Condition {
-  const source = part === "image" || part === "node" ? `that ${version} exists` : "kubernetes.image";
-  const hint = part ? ` Check ${source}, and kubernetes.registry.` : "";
+export function imagePullFailed({ part, version, run }: ActiveTask, image: string, cause: string): Condition {
+  const source = isUpgradeImage(image) ? `that ${version} exists` : "kubernetes.image";
+  const hint = run.os ? " Check os.image." : part ? ` Check ${source}, and kubernetes.registry.` : "";
   return { reason: "ImagePull", message: `The image ${image} cannot be pulled: ${excerpt(cause)}.${hint}` };
 }
 

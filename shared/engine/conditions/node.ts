@@ -1,5 +1,6 @@
 import { cordonIsOurs, type FailureMark } from "../../model/marks.ts";
 import type { ComponentView, NamespacedName, NodeView, PodView, Refusal } from "../../model/observations.ts";
+import { OS_PLANS } from "../../model/os.ts";
 import type { Drain } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { isPull } from "../../model/recipe.ts";
@@ -227,6 +228,10 @@ export function notVerifiedYet(node: string, problem: Unverified): Condition {
 }
 
 export function verifyTimedOut({ node, run }: ActiveTask, problem: Unverified, timeoutMs: number): Condition {
+  if (run.os) {
+    const message = `Node ${node} ${describeUnverified(problem)}, ${formatDuration(timeoutMs)} after its OS updates. Look at its console. If it only needs longer, raise strategy.verifyTimeout.`;
+    return { reason: "NodeNotReady", message };
+  }
   const mismatch = "wanted" in problem;
   const installer = run.part ? "the Job's log" : "what the Plan's image installs";
   const message = `Node ${node} ${describeUnverified(problem)}, ${formatDuration(timeoutMs)} after its upgrade Job ended. Look at ${mismatch ? `${installer}, and at ` : ""}its kubelet's service. If it only needs longer, raise strategy.verifyTimeout.`;
@@ -259,13 +264,18 @@ export function releasing(node: string, cause: Condition): Condition {
 }
 
 /** The cause, the state of the cordon, and the command that continues. `node` is null once it has been deleted. */
-export function nodeFailed(task: NodeRef & Pick<NodeTask, "part">, cause: Condition, node: NodeView | null): Condition {
+export function nodeFailed(
+  task: NodeRef & Pick<NodeTask, "part" | "plan">,
+  cause: Condition,
+  node: NodeView | null,
+): Condition {
   const { reason, message } = cause;
   // The condition of an unhealthy workload names the skip command itself.
   if (!node && reason === "WorkloadUnhealthy") return { reason, message };
   if (!node) return { reason, message: `${message} To continue without it: fleetroll skip ${targetOf(task)}` };
   const cordon = cordonIsOurs(node) ? "stays cordoned" : "keeps the cordon that somebody else set";
-  const fix = task.part ? "Fix that, and then" : "Apply a fixed Plan, or fix the cause and then";
+  const fix =
+    task.part || OS_PLANS.includes(task.plan) ? "Fix that, and then" : "Apply a fixed Plan, or fix the cause and then";
   const remedy = `The node ${node.unschedulable ? cordon : "is not cordoned"}. ${fix}: fleetroll retry ${targetOf(task)}`;
   return { reason, message: `${message} ${remedy}` };
 }

@@ -11,6 +11,7 @@ import {
 import type { Pause } from "../../model/records/upgrade-record.ts";
 import { listOf } from "../../text/wording.ts";
 import { isoTime } from "../../time/clock.ts";
+import { toGoOn } from "./rollback.ts";
 
 // Why a rollout has ended.
 
@@ -24,7 +25,7 @@ export function superseded(rollout: Rollout, successor = "a newer one"): Conditi
 }
 
 export function rolloutAborted(rollout: Rollout): Condition {
-  const message = `Rollout ${rolloutName(rollout)} was aborted. To go on: fleetroll retry ${rollout.upgrade}`;
+  const message = `Rollout ${rolloutName(rollout)} was aborted. ${toGoOn(rollout)}`;
   return { reason: "Aborted", message };
 }
 
@@ -35,7 +36,7 @@ export function rolloutFailed(rollout: Rollout): Condition {
 
 /** `example` is one node's message. */
 export function everyNodeIsNewer(example: string): Condition {
-  const message = `Every node is newer than the version that was named, so there is nothing to upgrade. ${example} Name a newer version. An upgrade cannot roll back: for that, restore the cluster from a snapshot taken on the older version.`;
+  const message = `Every node is newer than the version that was named, so there is nothing to upgrade. ${example} Name a newer version. An upgrade never goes back; to undo one: fleetroll rollback UPGRADE`;
   return { reason: "AlreadyNewer", message };
 }
 

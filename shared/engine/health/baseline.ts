@@ -4,7 +4,7 @@ import { type BaselineMark, baselineMarkOf, cordonIsOurs, failureMarksOf, stepMa
 import type { NodeView, PodView, WorkloadView } from "../../model/observations.ts";
 import { isPreparatoryPart } from "../../model/recipe.ts";
 import { type Baseline, type BaselineEntry, MAX_BASELINE_WORKLOADS } from "../../model/records/baseline.ts";
-import type { ActiveTask, NodeTask } from "../../model/records/node-task.ts";
+import type { ActiveTask } from "../../model/records/node-task.ts";
 import {
   hasFinished,
   isNodeBound,
@@ -63,12 +63,14 @@ export async function takeBaselines(
 async function takeBaseline(
   context: BaselineContext,
   settings: HealthSettings,
-  { hash, earlierBaseline }: NodeTask,
+  { hash, earlierBaseline, run }: ActiveTask,
   active: ActiveTask[],
 ): Promise<Baseline> {
   const { node, now } = context;
   const recent = earlierBaseline && now - earlierBaseline.at < EARLIER_BASELINE_MS ? earlierBaseline : undefined;
-  const earlier = (findUnverifiedBaseline(node, hash, now) ?? recent)?.workloads ?? [];
+  // A rollback must not wait for what the release has broken.
+  const afresh = run.rollback && !failureMarksOf(node).some(({ rollback }) => rollback);
+  const earlier = (afresh ? undefined : (findUnverifiedBaseline(node, hash, now) ?? recent))?.workloads ?? [];
   const { workloads, partial } = await extendBaseline(context, settings, { at: now, workloads: earlier });
   // A workload that a node in progress has disturbed must come back to the count in that node's baseline.
   const disturbed = active.flatMap(({ run }) => run.baseline?.workloads ?? []).filter((entry) => !isNodeBound(entry));

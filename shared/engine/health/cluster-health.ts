@@ -168,6 +168,9 @@ export async function findUnstableNode(context: ReconcileContext): Promise<Clust
 /** The node has this rollout's target, or a failed upgrade, and is neither in progress nor skipped. */
 function wasUpgraded({ rollout, clusterRollout, revisions, active, next }: ReconcileContext, node: NodeView): boolean {
   if (active.some((task) => task.node === node.name) || clusterRollout.skippedNodes?.includes(node.name)) return false;
+  // What the release has done to a node is not held against its rollback.
+  if (rollout.rollback)
+    return doneMarksOf(node).some(({ rollback, at }) => rollback && Date.parse(at) >= rollout.createdAt);
   const byRecipe = ({ part, version }: DoneMark): boolean =>
     part !== undefined &&
     !isPreparatoryPart(part) &&

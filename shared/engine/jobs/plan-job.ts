@@ -103,6 +103,7 @@ export function buildJob(input: JobInput): JobManifest {
       parallelism: 1,
       backoffLimit,
       ...(deadlineMs !== undefined && { activeDeadlineSeconds: deadlineMs / SECOND }),
+      ...(input.reports && { ttlSecondsAfterFinished: MIN_TTL_SECONDS }),
       // By default a new pod starts while the old one is still terminating, and both would change the host.
       podReplacementPolicy: "Failed",
       ...(values.length > 0 && { podFailurePolicy: { rules: [failAtOnce] } }),

@@ -28,7 +28,7 @@ export interface JobInput {
   /** For a pull or an upgrade that first inspects its node. */
   inspection?: Inspection;
   /** What fleetroll's own scripts are told of the node's run. */
-  run?: { id: string; from: string; revert?: Revert; saved?: boolean };
+  run?: { id: string; from: string; revert?: Revert; saves?: boolean; saved?: boolean };
   /** The Job only fetches what a node that has reverted has to say. */
   reports?: boolean;
 }
@@ -147,11 +147,14 @@ function scriptVariables({ plan, version, node, step, run }: JobInput): Containe
   const { recipe, spec } = plan;
   const arms = recipe && !recipe.rollback && step === "prepare";
   const variables = {
-    // An upgrade image's container has no variables of its own.
-    ...(recipe && !spec.upgrade.envs && { DISTRIBUTION: recipe.distribution, KUBERNETES_VERSION: version }),
+    // The Plan has no variables for an upgrade image.
+    ...(recipe &&
+      !spec.upgrade.envs &&
+      step === "prepare" && { DISTRIBUTION: recipe.distribution, KUBERNETES_VERSION: version }),
     NODE_ROLE: isServer(node) ? "server" : "worker",
     FLEETROLL_VERSION: VERSION,
     ...(run && { FLEETROLL_RUN: run.id, FROM_VERSION: run.from }),
+    ...(recipe && run?.saves === false && { REVERT: "false" }),
     ...(arms && {
       REVERT_AFTER: String(Math.ceil((run?.revert?.afterMs ?? 0) / SECOND)),
       REVERT_SNAPSHOT: String(run?.revert?.restoreSnapshot ?? false),

@@ -1,14 +1,15 @@
 import { sameData } from "../../data/digest.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
-import type { ActiveTask, Run } from "../../model/records/node-task.ts";
+import type { ActiveTask, Run, Step } from "../../model/records/node-task.ts";
 import type { UpgradeSpec } from "../../model/upgrade.ts";
-import { parseVersion, type Version } from "../../model/version.ts";
+import { compareToTarget, parseVersion, type Version, type VersionComparison } from "../../model/version.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import { durationMs } from "../../time/duration.ts";
 import type { ReconcileContext } from "../context.ts";
 import type { Gate } from "../gate.ts";
 import { jobDeadlineMs, jobTtlSeconds } from "../jobs/plan-job.ts";
+import type { JobInput } from "../jobs/plan-pod.ts";
 import { settingsDigest } from "../recipe-plan.ts";
 import { jobTimeoutMs, verifyTimeoutMs } from "../strategy.ts";
 
@@ -48,10 +49,14 @@ export function withWarning(task: ActiveTask, warning: string): ActiveTask {
 }
 
 /** What a run copies from its Plan, so that it can finish without the Plan. */
-export function toRunSettings(plan: Plan): Pick<Run, "kubernetes" | "part" | "settleMs" | "ttlSeconds"> {
+export function toRunSettings(
+  plan: Plan,
+): Pick<Run, "kubernetes" | "part" | "rollback" | "os" | "settleMs" | "ttlSeconds"> {
   return {
     kubernetes: isKubernetesUpgrade(plan),
     part: plan.recipe?.part,
+    rollback: plan.recipe?.rollback,
+    os: plan.os,
     settleMs: durationMs(plan.spec.postCompleteDelay),
     ttlSeconds: jobTtlSeconds(plan),
   };
@@ -59,7 +64,25 @@ export function toRunSettings(plan: Plan): Pick<Run, "kubernetes" | "part" | "se
 
 /** The deadline of each of the run's Jobs. Undefined if the Plan asks for none. */
 export function runDeadlineMs(plan: Plan, spec: UpgradeSpec): number | undefined {
-  return plan.recipe ? jobTimeoutMs(spec) : jobDeadlineMs(plan);
+  return plan.recipe || plan.os ? jobTimeoutMs(spec) : jobDeadlineMs(plan);
+}
+
+export function scriptInputOf({ from, run }: ActiveTask): JobInput["run"] {
+  return { id: run.id, from, revert: run.revert, saves: run.saves, saved: run.rollback && run.saved };
+}
+
+/** Once this step's container has started, the node can no longer go back to Pending. */
+export function changesNode({ os }: Run, step: Step | undefined): boolean {
+  return step === "upgrade" || (step === "prepare" && os !== undefined && os.updates !== "none");
+}
+
+/** How the node's kubelet compares with the task's version, where `older` is the side that it starts from. */
+export function progressOf({ run, from, version }: ActiveTask, { kubeletVersion }: NodeView): VersionComparison {
+  const comparison = compareToTarget(kubeletVersion, version);
+  if (!run.rollback) return comparison;
+  if (comparison === "older") return "newer";
+  // A half-changed node may report the version that it returns to all along.
+  return comparison === "newer" || compareToTarget(from, version) === "same" ? "older" : comparison;
 }
 
 export function cordons(plan: Plan): boolean {

@@ -11,7 +11,7 @@ import { findDownComponents, readComponents, runningApiServerVersion } from "../
 import { checkRecentNodes, findUnstableNode } from "../health/cluster-health.ts";
 import { findBusyNodes, findBusyWorker } from "../other-tools.ts";
 import { isServer, mayBeDownTogether, runsApiServer } from "../roles.ts";
-import { type NodeContext, nextPoll } from "./context.ts";
+import { type NodeContext, nextPoll, progressOf } from "./context.ts";
 import { backToPending, blocked, checkGate, type StepResult } from "./results.ts";
 
 // Whether taking a node down now would harm its cluster: etcd's quorum, version skew, other tools, and earlier damage.
@@ -27,8 +27,12 @@ export interface VersionChange {
   part?: Part;
 }
 
-export function toVersionChange(run: Pick<Run, "kubernetes" | "part">, version: string): VersionChange | undefined {
-  return run.kubernetes || isControlPlanePart(run.part) ? { version, part: run.part } : undefined;
+/** A rollback has none: its planning allows only what keeps the skew within bounds. */
+export function toVersionChange(
+  { kubernetes, part, rollback }: Pick<Run, "kubernetes" | "part" | "rollback">,
+  version: string,
+): VersionChange | undefined {
+  return !rollback && (kubernetes || isControlPlanePart(part)) ? { version, part } : undefined;
 }
 
 export function movesApiServer(node: NodeView, { part }: VersionChange): boolean {
@@ -136,7 +140,7 @@ export async function checkCanDisrupt(context: NodeContext): Promise<StepResult 
   const { task, node } = context;
   const gated = checkGate(context);
   if (gated) return gated;
-  if (task.run.kubernetes && compareToTarget(node.kubeletVersion, task.version) !== "older")
+  if (task.run.kubernetes && progressOf(task, node) !== "older")
     return backToPending(task, conditions.upgradedElsewhere(node));
   const [danger, unhealthy] = await Promise.all([
     findDanger(context),

@@ -13,9 +13,9 @@ import type { ClusterReader } from "../cluster-reader.ts";
 import { imagePullFailed, podNotStarting } from "../conditions/job.ts";
 import { apiServerVersion, readComponents } from "../control-plane.ts";
 import { STARTING_REASONS } from "../health/workloads.ts";
-import { imageFor } from "../jobs/plan-pod.ts";
+import { containerFor, imageFor } from "../jobs/plan-pod.ts";
 import { secretsUsedBy } from "../jobs/plan-steps.ts";
-import type { NodeContext } from "./context.ts";
+import { type NodeContext, progressOf } from "./context.ts";
 
 // What a node's Jobs and their pods show: whether the container has run, and why a pod does not start.
 
@@ -60,7 +60,8 @@ export function mayHaveRun(record: JobRecord | undefined, job: JobView | undefin
 export async function tookEffect(reader: ClusterReader, task: ActiveTask, node: NodeView): Promise<boolean> {
   const { run, version } = task;
   if (run.job?.step !== "upgrade") return false;
-  if (run.kubernetes) return compareToTarget(node.kubeletVersion, version) === "same";
+  if (run.kubernetes) return progressOf(task, node) === "same";
+  if (run.os) return run.bootId !== undefined && node.bootId !== run.bootId;
   if (!isControlPlanePart(run.part)) return false;
   return compareToTarget(apiServerVersion(node, await readComponents(reader, [node])), version) === "same";
 }
@@ -91,7 +92,7 @@ export async function explainStuckJob(context: JobContext, job: JobView): Promis
   const { reason = "", message = "" } = pod.waiting ?? {};
   const detail = message || reason;
   if (IMAGE_ERROR.test(reason)) {
-    const container = record.step === "prepare" ? plan?.spec.prepare : plan?.spec.upgrade;
+    const container = plan && containerFor(plan, record.step, task.run.rollback && task.run.saved);
     return imagePullFailed(task, container ? imageFor(container, task.version) : `of Job ${job.name}`, detail);
   }
   if (isStuck(pod))
@@ -106,11 +107,14 @@ export function findLastStarted(pods: JobPodView[]): JobPodView | undefined {
 }
 
 /** The end of the last pod's log, with the Plan's secrets masked. Without the Plan nothing can be masked, or read. */
-export async function readJobLog({ reader, pods, plan }: JobContext): Promise<string[]> {
-  const last = findLastStarted(pods);
-  if (!last || !plan) return [];
+export function readJobLog(context: JobContext): Promise<string[]> {
+  return readPodLog(context, findLastStarted(context.pods));
+}
+
+export async function readPodLog({ reader, plan }: NodeContext, pod: JobPodView | undefined): Promise<string[]> {
+  if (!pod || !plan) return [];
   const mask = secretsUsedBy(plan).map(({ name }) => name);
-  const lines = await reader.read({ kind: "logs", namespace: last.namespace, pod: last.name, mask });
+  const lines = await reader.read({ kind: "logs", namespace: pod.namespace, pod: pod.name, mask });
   const urls = secretUrlsOf(plan).map(({ url }) => url);
   return remaskLog(lines, valuesInUrls(urls.join(" ")));
 }

@@ -2,7 +2,6 @@ import type { JobStep } from "../../model/job-manifest.ts";
 import type { JobPodView, JobView } from "../../model/observations.ts";
 import type { Condition } from "../../model/reasons.ts";
 import type { ActiveTask, JobRecord } from "../../model/records/node-task.ts";
-import { compareToTarget } from "../../model/version.ts";
 import { MINUTE, SECOND } from "../../time/clock.ts";
 import type { PodOutput } from "../conditions/job.ts";
 import * as conditions from "../conditions/job.ts";
@@ -11,10 +10,12 @@ import { EXIT } from "../jobs/node-scripts.ts";
 import { onlyPullsImage } from "../jobs/plan-job.ts";
 import { retriesOf, verifyTimeoutMs } from "../strategy.ts";
 import {
+  changesNode,
   cordons,
   installedBy,
   type NodeContext,
   nextPoll,
+  progressOf,
   wasEdited,
   withGrace,
   withRun,
@@ -35,7 +36,9 @@ import {
   readSnapshotPath,
 } from "./job-state.ts";
 import { buildStepJob, launchJob, refusedBeforeUpgrade, stepJobName } from "./launch-job.ts";
+import { hasSomethingToSay, recordPrepare } from "./prepare.ts";
 import { again, backToPending, blocked, done, failed, type StepResult, waiting } from "./results.ts";
+import { askNode, failAsReverted, hasReverted, timeToRevertMs, withRevertOutlook } from "./revert.ts";
 
 // A step that is a Job: launch it, follow it, and handle each way in which it can end.
 
@@ -65,17 +68,25 @@ export async function runJob(start: NodeContext, step: JobStep): Promise<StepRes
   const { task, record } = context;
   if (job && !job.deleting) {
     if (record.closed) return waiting(task, conditions.deletingJob(node.name, name), { actions: [deleteJob(job)] });
+    if (hasSomethingToSay(context)) return closeJob(await recordResult(context), record);
     const result = (await handleSidecar(context, job)) ?? (await skipStuckPull(context, job));
     if (result) return result;
   }
   const pulled = isPlainPull(context) && pods.some((pod) => pod.started || pod.exitCode !== undefined);
   if (record.closed || pulled || job?.verdict?.succeeded || pods.some((pod) => pod.phase === "Succeeded")) {
-    if (step === "snapshot" && !record.closed) return done({ ...task, snapshot: await readSnapshotPath(context) });
+    const ended = record.closed ? task : await recordResult(context);
     const succeededAt = pods.find((pod) => pod.succeededAt)?.succeededAt;
-    return done(step === "upgrade" ? withRun(task, { touched: true, succeededAt }) : task);
+    return done(changesNode(task.run, step) ? withRun(ended, { touched: true, succeededAt }) : ended);
   }
   if (job?.verdict) return await handleFailedJob(context, job);
   return !job || job.deleting ? handleLostJob(context) : await awaitJob(context, job);
+}
+
+/** What a Job that is done has to tell. It is read before the Job may be deleted. */
+async function recordResult(context: JobContext): Promise<ActiveTask> {
+  const { task, record } = context;
+  if (record.step === "snapshot") return { ...task, snapshot: await readSnapshotPath(context) };
+  return record.step === "prepare" ? await recordPrepare(context) : task;
 }
 
 /** A stuck upgrade pod may start at any moment, so its Job is deleted as soon as starting would be unsafe. */
@@ -97,7 +108,8 @@ function recordJob(
   pods: JobPodView[],
 ): JobContext {
   const { node, now } = context;
-  const { job: known, touched, bootId } = context.task.run;
+  const { run } = context.task;
+  const { job: known, touched, bootId } = run;
   const failedPods = job?.failedPods ?? known?.failedPods ?? 0;
   const podsSeen = Math.max(known?.podsSeen ?? 0, pods.length);
   const inspecting = step === "pull" && known?.inspects;
@@ -106,11 +118,9 @@ function recordJob(
   const task = withRun(context.task, {
     job: record,
     ...(inspecting && (job?.verdict?.succeeded || pods.some(({ exitCode }) => exitCode === 0)) && { inspected: true }),
-    ...(step === "upgrade" && {
-      // A reboot that killed an earlier pod is not the one that the last pod may ask for.
-      bootId: (failedPods > 0 ? undefined : bootId) ?? node.bootId,
-      touched: touched || mayHaveRun(known, job, pods),
-    }),
+    // A reboot that killed an earlier pod is not the one that the last pod may ask for. Our own script reboots once.
+    ...(step === "upgrade" && { bootId: (failedPods > 0 && !run.os ? undefined : bootId) ?? node.bootId }),
+    ...(changesNode(run, step) && { touched: touched || mayHaveRun(known, job, pods) }),
   });
   return { ...context, task, record, pods };
 }
@@ -122,7 +132,7 @@ function isPlainPull({ task, record }: JobContext): boolean {
 // A Job that is still running
 
 async function awaitJob(context: JobContext, job: JobView): Promise<StepResult> {
-  const { record, pods, node, upgrade, now } = context;
+  const { record, pods, node, now } = context;
   const { deadlineMs = Number.POSITIVE_INFINITY } = context.task.run;
   const deadline = record.at + deadlineMs;
   const stuck = await findObstacle(context, job, deadline - now);
@@ -145,17 +155,19 @@ async function awaitJob(context: JobContext, job: JobView): Promise<StepResult> 
   const slowToStart = now - record.at >= ABOUT_TO_START_MS && pods.some(isUnstarted);
   if (node.ready) return waiting(task, conditions.jobRunning(task, record, slowToStart), { requeueAt });
   // A restart takes the node down for a while, which is an obstacle only if it lasts.
-  const overdue = now - record.at >= verifyTimeoutMs(upgrade.resource.spec, installedBy(task));
-  return (overdue ? blocked : waiting)(task, conditions.jobOnDownNode(task, record, overdue), { requeueAt });
+  const overdue = now - record.at >= timeToComeBackMs(context);
+  const condition = conditions.jobOnDownNode(task, record, overdue);
+  return overdue
+    ? blocked(task, condition, { requeueAt })
+    : waiting(task, withRevertOutlook(task, condition), { requeueAt });
 }
 
 /** For a Job that has not changed the node yet. */
 function findReasonToCancel(context: JobContext, stuck: Condition | undefined): Condition | undefined {
   const { task, record, node, gate, now } = context;
-  if (record.step === "upgrade" && !stuck && now - record.at < ABOUT_TO_START_MS) return undefined;
+  if (changesNode(task.run, record.step) && !stuck && now - record.at < ABOUT_TO_START_MS) return undefined;
   if (gate.kind === "closed") return gate.why;
-  if (task.run.kubernetes && compareToTarget(node.kubeletVersion, task.version) === "newer")
-    return upgradedElsewhere(node);
+  if (task.run.kubernetes && progressOf(task, node) === "newer") return upgradedElsewhere(node);
   // A pod that cannot start is fixed by editing the Plan, so the node starts again with the new one.
   const edited =
     stuck && wasEdited(context, (spec) => [spec.upgrade, spec.prepare, spec.imagePullSecrets, spec.priorityClassName]);
@@ -187,9 +199,14 @@ async function findObstacle(context: JobContext, job: JobView, leftMs: number): 
 
 /** The Job controller should have ended the Job at its deadline, and the node has had time to come back too. */
 function isLongOverdue(context: JobContext): boolean {
-  const { task, record, upgrade, now } = context;
+  const { task, record, now } = context;
   const { deadlineMs = Number.POSITIVE_INFINITY } = task.run;
-  return now >= withGrace(context, record.at + deadlineMs + verifyTimeoutMs(upgrade.resource.spec, installedBy(task)));
+  return now >= withGrace(context, record.at + deadlineMs + timeToComeBackMs(context));
+}
+
+function timeToComeBackMs({ task, upgrade }: JobContext): number {
+  const timeoutMs = verifyTimeoutMs(upgrade.resource.spec, installedBy(task));
+  return task.run.touched ? timeoutMs + timeToRevertMs(task) : timeoutMs;
 }
 
 // A Job that would never end by itself
@@ -217,10 +234,7 @@ async function handleSidecar(context: JobContext, job: JobView): Promise<StepRes
       requeueAt: Math.min(dueAt, nextPoll(context)),
     });
   }
-  if (pod.exitCode === 0) {
-    const snapshot = record.step === "snapshot" ? await readSnapshotPath(context) : task.snapshot;
-    return closeJob({ ...task, snapshot }, record);
-  }
+  if (pod.exitCode === 0) return closeJob(await recordResult(context), record);
   const logs = await readJobLog(context);
   return failed({ ...task, logs }, conditions.podOutlivesContainer(task, pod, toPodOutput(pod, logs)));
 }
@@ -260,6 +274,8 @@ async function handleFailedJob(context: JobContext, job: JobView): Promise<StepR
   const timedOut = job.verdict?.reason === "DeadlineExceeded";
   if (timedOut && record.stuck && job.failedPods === 0 && !record.podsSeen)
     return failed(task, conditions.jobStuckPastDeadline(task, record.stuck));
+  const reverted = await checkRevertAfterFailure(context, timedOut);
+  if (reverted) return reverted;
   const last = findLastStarted(pods);
   const rejection = last ? undefined : findRejection(pods);
   if (rejection) return failed(task, rejection);
@@ -269,10 +285,26 @@ async function handleFailedJob(context: JobContext, job: JobView): Promise<StepR
   return failed({ ...ended, logs }, conditions.jobFailed(task, record, job, toPodOutput(last, logs)));
 }
 
+/** A node that is away reports nothing of its pod, so its Job may run out of time before it has gone back. */
+async function checkRevertAfterFailure(context: JobContext, timedOut: boolean): Promise<StepResult | undefined> {
+  const { task, record, pods, node } = context;
+  const { revert, touched } = task.run;
+  if (!revert || !touched || record.step !== "upgrade") return undefined;
+  if (hasReverted(pods)) return failAsReverted(task, await readJobLog(context));
+  if (!node.ready) {
+    const condition = withRevertOutlook(task, conditions.jobFailedOnDownNode(task, record));
+    return isLongOverdue(context) ? undefined : waiting(task, condition, { requeueAt: nextPoll(context) });
+  }
+  const mayHave = revert.wasAway && !revert.answered && node.kubeletVersion === task.from;
+  return mayHave ? await askNode(context, timedOut) : undefined;
+}
+
 function handleLostJob(context: JobContext): StepResult {
   const { record, pods, node, upgrade, now } = context;
   // Nobody saw how far it got, so a lost upgrade Job counts as having run.
-  const task = withRun(context.task, { touched: context.task.run.touched || record.step === "upgrade" });
+  const task = withRun(context.task, {
+    touched: context.task.run.touched || changesNode(context.task.run, record.step),
+  });
   const { touched, kubernetes, deadlineMs, attempt } = task.run;
   const pod = pods.find(isUnfinishedPod);
   if (pod) {
@@ -281,7 +313,7 @@ function handleLostJob(context: JobContext): StepResult {
     const condition = conditions.lostJobHasPod(node.name, record.name, pod, false);
     return (overdue ? blocked : waiting)(task, condition, { requeueAt: nextPoll(context) });
   }
-  if (touched && kubernetes && compareToTarget(node.kubeletVersion, task.version) === "same")
+  if (touched && kubernetes && progressOf(task, node) === "same")
     return again(withWarning(task, conditions.jobLostWarning(node.name, record.name, node.kubeletVersion)), "verify");
   const spent = task.run.spent + record.failedPods + 1;
   const retries = retriesOf(upgrade.resource.spec);

@@ -6,21 +6,23 @@ import { doneMarksOf } from "../../model/marks.ts";
 import type { JobPodView, JobView, NodeView } from "../../model/observations.ts";
 import { isKubernetesUpgrade, type Plan } from "../../model/plan.ts";
 import type { ActiveTask, Run } from "../../model/records/node-task.ts";
-import { compareToTarget, parseVersion } from "../../model/version.ts";
+import { parseVersion } from "../../model/version.ts";
 import { SECOND } from "../../time/clock.ts";
 import { jobRunning, jobUnconfirmed, relaunchForbidden, relaunchWaits, waitingForOtherJob } from "../conditions/job.ts";
 import { nodeNotReady } from "../conditions/node.ts";
+import { armedTooLongAgo } from "../conditions/revert.ts";
 import { EXIT, type Inspection } from "../jobs/node-scripts.ts";
 import { buildJob, isPullJob, jobName, onlyPullsImage } from "../jobs/plan-job.ts";
 import { whyRefused } from "../refusals.ts";
 import { isServer } from "../roles.ts";
 import { retriesOf } from "../strategy.ts";
 import { earliest } from "../timing.ts";
-import { cordons, type NodeContext, nextPoll, runDeadlineMs, withRun } from "./context.ts";
+import { cordons, type NodeContext, nextPoll, progressOf, runDeadlineMs, scriptInputOf, withRun } from "./context.ts";
 import { checkCanDisrupt, exceedsQuorum, findServersDown } from "./hazards.ts";
 import { deleteJob, isUnfinishedPod, type NodeJobs, tookEffect } from "./job-state.ts";
 import { markStep } from "./patches.ts";
 import { again, backToPending, blocked, checkGate, failed, type StepResult, waiting } from "./results.ts";
+import { mayHaveExpired, withRevert } from "./revert.ts";
 
 // Creates the Job of a step, once it is safe to.
 
@@ -43,7 +45,8 @@ export function buildStepJob(
   const inspection = inspectionAt(step, task, plan, node);
   const backoffLimit = onlyPullsImage(step, run) && !inspection ? 0 : Math.max(0, retries - run.spent);
   const name = stepJobName(task, step);
-  return buildJob({ plan, version, hash, node, step, name, backoffLimit, inspection, deadlineMs: run.deadlineMs });
+  const limits = { backoffLimit, deadlineMs: run.deadlineMs };
+  return buildJob({ plan, version, hash, node, step, name, inspection, run: scriptInputOf(task), ...limits });
 }
 
 export async function launchJob(context: NodeContext, step: JobStep, seen: NodeJobs): Promise<StepResult> {
@@ -70,8 +73,10 @@ export async function launchJob(context: NodeContext, step: JobStep, seen: NodeJ
   const at = run.refusal && run.job && now < run.refusal.retryAt ? run.job.at : now;
   const inspects = inspectionAt(step, task, plan, node) && true;
   const record = { name: stepJobName(task, step), step, at, confirmed: false, failedPods: 0, inspects };
-  const bootId = step === "upgrade" ? node.bootId : undefined;
-  const launched = withRun(task, { deadlineMs: runDeadlineMs(plan, spec), bootId, job: record });
+  // Our own script reboots once in a run, however many Jobs that takes.
+  const bootId = step === "upgrade" ? ((run.os && run.bootId) ?? node.bootId) : undefined;
+  const armed = step === "upgrade" && !run.touched ? withRevert(task, { at: now, readySince: node.readySince }) : task;
+  const launched = withRun(armed, { deadlineMs: runDeadlineMs(plan, spec), bootId, job: record });
   const job = buildStepJob(launched, plan, node, step, retriesOf(spec));
   return waiting(launched, jobRunning(task, record), {
     actions: [...markStep(node, launched, step === "upgrade" && cordons(plan)), { kind: "createJob", job }],
@@ -81,14 +86,15 @@ export async function launchJob(context: NodeContext, step: JobStep, seen: NodeJ
 async function checkCanLaunch(context: NodeContext, step: JobStep): Promise<StepResult | undefined> {
   const { reader, task, node } = context;
   if (await tookEffect(reader, task, node)) return again(withRun(task, { touched: true }));
-  return step === "upgrade" ? await checkCanDisrupt(context) : checkGate(context);
+  if (step !== "upgrade") return checkGate(context);
+  if (mayHaveExpired(task, context.now)) return backToPending(task, armedTooLongAgo(node.name));
+  return await checkCanDisrupt(context);
 }
 
 /** For a node whose upgrade has started, and whose Job was lost. It can no longer go back to Pending. */
 async function checkCanRelaunch(context: NodeContext): Promise<StepResult | undefined> {
   const { reader, task, node, gate, active } = context;
-  if (task.run.kubernetes && compareToTarget(node.kubeletVersion, task.version) !== "older")
-    return again(task, "verify");
+  if (task.run.kubernetes && progressOf(task, node) !== "older") return again(task, "verify");
   if (gate.kind === "closed") {
     const condition = relaunchForbidden(node.name, gate.why, gate.forGood === true);
     return gate.forGood ? failed(task, condition) : blocked(task, condition, { requeueAt: gate.changesAt });

@@ -15,14 +15,17 @@ import {
   failureMarkKey,
   failureMarkOf,
   failureMarksOf,
+  type RunMark,
   STEP_MARK,
   type StepMark,
 } from "../../model/marks.ts";
 import { type NodeView, SCALE_DOWN_ANNOTATIONS } from "../../model/observations.ts";
 import { isPreparatoryPart, isPull, parseRecipePlanName } from "../../model/recipe.ts";
 import type { ActiveTask } from "../../model/records/node-task.ts";
+import { compareToTarget } from "../../model/version.ts";
 import { VERSION } from "../../product.ts";
 import { isoTime } from "../../time/clock.ts";
+import { changesSameAs } from "../way-back.ts";
 
 // Every change that fleetroll makes to a Node. Each is one patch, conditional on the Node's resourceVersion, so a
 // cordon and the mark that says whose it is always change together. A patch that would change nothing is left out.
@@ -55,14 +58,15 @@ export function markFinished(node: NodeView, task: ActiveTask, labels: Labels, n
   const keep = keepsOwnCordon(node, task);
   const cordon = uncordonEdits(node, keep);
   // A node that is verified and back in service has no failure left.
-  const fixed = [task.plan, ...(keep ? [] : failureMarksOf(node).map(({ plan }) => plan))];
+  const failures = failureMarksOf(node).filter(({ part }) => !keep || (run.rollback && changesSameAs(part, run.part)));
+  const fixed = [task.plan, ...failures.map(({ plan }) => plan)];
   const mark: DoneMark = {
     ...identifyRun(task),
-    from: task.from,
     fleetroll: VERSION,
     at: isoTime(now),
     tick: run.tick,
     snapshot: task.snapshot,
+    os: task.os,
     inspected: isPull(run.part) ? run.inspected : undefined,
     readySince: run.readySince ?? node.readySince,
   };
@@ -140,15 +144,22 @@ function uncordonEdits(node: NodeView, keep: boolean): NodeEdits {
 
 // The marks
 
-function identifyRun(task: ActiveTask): Pick<StepMark, "run" | "plan" | "version" | "hash" | "part" | "restore"> {
-  const { run, plan, version, hash } = task;
-  return { run: run.id, plan, version, hash, part: run.part, restore: run.restore };
+function identifyRun({ run, plan, version, hash, from }: ActiveTask): RunMark {
+  const { part, restore, rollback, target, origin, saved } = run;
+  return { run: run.id, plan, version, hash, from, part, restore, rollback, target, origin, saved };
 }
 
 function stepEdits(node: NodeView, task: ActiveTask): Edits {
-  const { from, hash } = task;
-  const { step, attempt, kubernetes, settleMs, tick, bootId, staticPods, baseline, part } = task.run;
-  const mark: StepMark = { ...identifyRun(task), step, attempt, from, kubernetes, settleMs, tick, bootId, staticPods };
+  const { hash, os } = task;
+  const { step, attempt, kubernetes, settleMs, tick, bootId, staticPods, baseline, part, revert: armed } = task.run;
+  // What is seen of the node later stays out, or each change would cost a patch.
+  const revert = armed && {
+    afterMs: armed.afterMs,
+    restoreSnapshot: armed.restoreSnapshot,
+    readySince: armed.readySince,
+  };
+  const progress = { step, attempt, kubernetes, settleMs, tick, bootId, staticPods, revert, os };
+  const mark: StepMark = { ...identifyRun(task), ...progress };
   const edits = { [STEP_MARK]: JSON.stringify(mark) };
   if (baseline) return { ...edits, [BASELINE_MARK]: baselineMarkText({ ...baseline, hash }) };
   // Remove an earlier run's unverified baseline, which a takeover would mistake for this run's.
@@ -164,14 +175,24 @@ function changeEdits({ part, plan, version, fleetroll, at }: DoneMark): Edits {
 }
 
 /** A recipe has Plans for every minor, and their marks would pile up over the years. */
-function findOutdatedPlans(node: NodeView, { run, plan }: ActiveTask): string[] {
-  const current = run.part && run.kubernetes ? parseRecipePlanName(plan) : undefined;
-  if (!current) return [];
+function findOutdatedPlans(node: NodeView, task: ActiveTask): string[] {
+  const { run, plan } = task;
+  if (!run.part) return [];
+  const current = run.kubernetes && !run.rollback ? parseRecipePlanName(plan) : undefined;
   return doneMarksOf(node).flatMap((mark) => {
-    const earlier = mark.part && parseRecipePlanName(mark.plan);
-    const sameHop = earlier?.minor === current.minor && earlier.patch === current.patch;
+    if (mark.plan !== plan && isUndone(mark, task)) return mark.plan;
+    const earlier = current && mark.part && parseRecipePlanName(mark.plan);
+    const sameHop = earlier && earlier.minor === current.minor && earlier.patch === current.patch;
     return earlier && (earlier.minor < current.minor || (sameHop && isPull(mark.part))) ? mark.plan : [];
   });
+}
+
+/** A rollback undoes the upgrades to newer versions, and the next upgrade undoes the rollback. */
+function isUndone(mark: DoneMark, { run, version }: ActiveTask): boolean {
+  const same = changesSameAs(mark.part, run.part);
+  if (mark.rollback) return same;
+  const newer = compareToTarget(mark.version, version) === "newer";
+  return run.rollback === true && newer && (same || isPreparatoryPart(mark.part));
 }
 
 /**

@@ -4,7 +4,7 @@ import { isPreparatoryPart } from "../../model/recipe.ts";
 import type { ActiveTask, Ending, NodeTask } from "../../model/records/node-task.ts";
 import { SECOND } from "../../time/clock.ts";
 import { nodeFailed, nodeGone, nodeLost, releasing, skippedAndCordoned } from "../conditions/node.ts";
-import { type TaskContext, withRun } from "./context.ts";
+import { changesNode, type TaskContext, withRun } from "./context.ts";
 import { deleteJob, expireEndedJobs, isStuck, isUnfinishedPod, mayHaveRun, tookEffect } from "./job-state.ts";
 import { markReleased } from "./patches.ts";
 import { again, done, type Ended, failed, type StepResult, skipped, waiting } from "./results.ts";
@@ -29,15 +29,15 @@ export async function releaseNode(context: TaskContext, ending: Ending, node: No
   const seen = await reader.read({ kind: "jobs", node: task.node, fresh: run.job !== undefined && !run.touched });
   const job = seen.jobs.find(({ name, deleting }) => name === run.job?.name && !deleting);
   const pods = seen.pods.filter((pod) => pod.job === run.job?.name);
-  if (!run.touched && run.job?.step === "upgrade") {
-    const { confirmed, takenBack } = run.job;
+  if (!run.touched && run.job && changesNode(run, run.job.step)) {
+    const { step, confirmed, takenBack } = run.job;
     const deletedByOther = !job && confirmed && !takenBack;
     // A NotReady node's last report of its pod may be out of date, and the container may be what took the node down.
     const unreported = node?.ready === false && !takenBack && pods.some(isUnfinishedPod);
     const inDoubt = deletedByOther || unreported || mayHaveRun(run.job, job, pods);
     // When in doubt, the container ran. Its Job decides from here.
     if (inDoubt || (node && (await tookEffect(reader, task, node))))
-      return again(withRun(task, { touched: true, step: "upgrade", ending: undefined }));
+      return again(withRun(task, { touched: true, step, ending: undefined }));
   }
   const updated = job && run.job ? withRun(task, { job: { ...run.job, takenBack: true } }) : task;
   if (job && !job.verdict) return waiting(updated, condition, { actions: [deleteJob(job)] });
@@ -81,7 +81,7 @@ export async function handleDeletedNode(context: TaskContext): Promise<StepResul
 /** A node may die before it reports that the container started, so only a pod that was stuck proves that it did not. */
 async function upgradeMayHaveStarted({ reader, task }: TaskContext): Promise<boolean> {
   const { touched, job: record } = task.run;
-  if (touched || record?.step !== "upgrade") return touched;
+  if (touched || !record || !changesNode(task.run, record.step)) return touched;
   const seen = await reader.read({ kind: "jobs", node: task.node, fresh: true });
   const job = seen.jobs.find(({ name }) => name === record.name);
   const pods = seen.pods.filter((pod) => pod.job === record.name);

@@ -11,15 +11,18 @@ import { failingCheck } from "../checks.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
 import type { Unverified } from "../conditions/node.ts";
 import * as conditions from "../conditions/node.ts";
+import { didNotReboot, rebooting } from "../conditions/os.ts";
 import { apiServerVersion, findDownComponents, listVitalComponents, readComponents } from "../control-plane.ts";
 import { finishLabels } from "../jobs/plan-steps.ts";
 import { isServer } from "../roles.ts";
-import { verifyTimeoutMs } from "../strategy.ts";
+import { specOf, verifyTimeoutMs } from "../strategy.ts";
 import { backOff, earliest } from "../timing.ts";
 import { installedBy, type NodeContext, nextPoll, withGrace, withRun, withWarning } from "./context.ts";
 import { expireEndedJobs } from "./job-state.ts";
 import { findOtherFailure, markFinished, markStep } from "./patches.ts";
+import { mustReboot } from "./prepare.ts";
 import { blocked, done, failed, type StepResult, waiting } from "./results.ts";
+import { checkRevertAfterJob, timeToRevertMs, withRevertOutlook } from "./revert.ts";
 
 // The verify and check steps: prove that the node is alive at its new version, uncordon it, and run the checks.
 
@@ -59,11 +62,17 @@ export async function awaitNodeReady(context: NodeContext): Promise<StepResult> 
   const problem = await findProblem(context, renewed);
   if (!problem) return done(task);
 
-  const timeoutMs = verifyTimeoutMs(upgrade.resource.spec, installedBy(task));
+  const reverted = problem.kind === "kubeletVersion" ? await checkRevertAfterJob({ ...context, task }) : undefined;
+  if (reverted) return reverted;
+
+  // A node that is away keeps its slot until it has had the time to go back by itself.
+  const away = problem.kind === "notReady" || problem.kind === "noHeartbeat";
+  const timeoutMs = verifyTimeoutMs(upgrade.resource.spec, installedBy(task)) + (away ? timeToRevertMs(task) : 0);
   const deadline = withGrace(context, heartbeat.at + timeoutMs);
   if (now >= deadline) return failed(task, conditions.verifyTimedOut(task, problem, timeoutMs));
   const requeueAt = earliest(nextPoll(context, SECOND / 2), deadline);
-  return waitAndMark(node, task, conditions.notVerifiedYet(node.name, problem), requeueAt);
+  const condition = conditions.notVerifiedYet(node.name, problem);
+  return waitAndMark(node, task, node.ready ? condition : withRevertOutlook(task, condition), requeueAt);
 }
 
 /** Both times are by the node's clock. A renewal that has expired since proves nothing. */
@@ -86,11 +95,24 @@ async function findProblem(context: NodeContext, renewed: boolean): Promise<Unve
   return await findStaticPodProblem(context, components);
 }
 
+/** Only a new boot ID shows that a node has rebooted. */
+export function awaitNewBoot(context: NodeContext): StepResult {
+  const { task, node, upgrade, now } = context;
+  const { bootId, heartbeat } = task.run;
+  if (!mustReboot(task)) return done(task);
+  if (node.bootId !== undefined && node.bootId !== bootId)
+    return done({ ...task, os: { ...task.os, rebooted: true, rebootDue: false } });
+  const timeoutMs = verifyTimeoutMs(upgrade.resource.spec);
+  const deadline = withGrace(context, (heartbeat?.at ?? now) + timeoutMs);
+  if (now >= deadline) return failed(task, didNotReboot(node.name, timeoutMs));
+  return waitAndMark(node, task, rebooting(node.name), earliest(nextPoll(context), now + 3 * SECOND, deadline));
+}
+
 /** A user's Plan may end by asking for a reboot, and the node stays Ready and renews its Lease while it shuts down. */
 export function awaitReboot(context: NodeContext): StepResult {
   const { task, node, upgrade, now } = context;
-  const { kubernetes, part, settleMs, heartbeat, renewal, bootId, succeededAt } = task.run;
-  if (kubernetes || part || settleMs > 0 || !renewal?.renewTime || !heartbeat) return done(task);
+  const { kubernetes, part, os, settleMs, heartbeat, renewal, bootId, succeededAt } = task.run;
+  if (kubernetes || part || os || settleMs > 0 || !renewal?.renewTime || !heartbeat) return done(task);
   if (bootId !== undefined && node.bootId !== undefined && node.bootId !== bootId) return done(task);
   // If the pod did not say when it ended, that was within one renewal of the first Lease seen.
   const [renewedAt, first] = [Date.parse(renewal.renewTime), heartbeat.renewTime];
@@ -125,12 +147,13 @@ export async function expireJobs({ reader, task, node }: NodeContext): Promise<S
 }
 
 /** A check that times out fails the cluster, and not this node. */
-export async function runChecks({ reader, task, node, gate, upgrade, now }: NodeContext): Promise<StepResult> {
+export async function runChecks(context: NodeContext): Promise<StepResult> {
+  const { reader, task, node, gate, now } = context;
   if (isPreparatoryPart(task.run.part)) return done(task);
   const other = findOtherFailure(node, task);
   const checked = other ? withWarning(task, conditions.staysCordonedWarning(node.name, other)) : task;
   if (gate.kind === "closed" && gate.forGood && gate.why.reason !== "RolloutFailed") return done(checked);
-  const failing = await failingCheck(reader, upgrade.resource.spec, now - task.run.stepAt, node.name);
+  const failing = await failingCheck(reader, specOf(context), now - task.run.stepAt, node.name);
   if (!failing) return done(checked);
   if (failing.timedOut) return { kind: "done", task: checked, clusterFailure: failing.why };
   return blocked(task, failing.why, { requeueAt: backOff(now, task.run.stepAt, SECOND, 10 * SECOND) });

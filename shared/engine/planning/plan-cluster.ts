@@ -22,16 +22,19 @@ import { isBefore } from "../releases.ts";
 import { isServer } from "../roles.ts";
 import { checkOtherControllers } from "./other-controllers.ts";
 import { buildRecipePath } from "./recipe-waves.ts";
+import { buildRollbackPath } from "./rollback-waves.ts";
 import { checkSkew } from "./skew.ts";
 import { checkStaleBackup, overruledRollout } from "./stale-backup.ts";
 import { buildTasks, deferTasks, diffTasks, type WaveNodes } from "./tasks.ts";
-import { buildPlansPath, type PathPlan, type UpgradePath } from "./upgrade-path.ts";
+import { buildPlansPath, type NoPath, type PathPlan, type UpgradePath } from "./upgrade-path.ts";
 import { decideVerdict } from "./verdict.ts";
 import {
   findLeftBehind,
   type LeftBehind,
   MAX_LEFT_BEHIND,
   warnOfEmptyPlan,
+  warnOfNoRevert,
+  warnOfRebootsDue,
   warnOfSkippedNodes,
   warnOfWaves,
 } from "./warnings.ts";
@@ -76,7 +79,7 @@ export async function makeClusterPlan(
     return endWithoutTasks(records, existing, { standing: "failed", why: tooManyNodes(cluster.name, nodes.length) });
 
   const context: PlanningContext = { ...records, reader, nodes, existing };
-  const path = usesRecipes(context.rollout) ? await buildRecipePath(context) : await buildPlansPath(context);
+  const path = await buildPath(context);
   if ("verdict" in path) {
     const left = await findLeftBehind(context, existing, path.verdict);
     return { ...endWithoutTasks(context, existing, path.verdict, left), unresolved: path.unresolved };
@@ -106,6 +109,12 @@ export async function makeClusterPlan(
   return { clusterRollout: { ...recorded, preflight }, tasks: final.tasks, changes, made };
 }
 
+function buildPath(context: PlanningContext): Promise<UpgradePath | NoPath> {
+  const { rollout } = context;
+  if (rollout.rollback) return buildRollbackPath(context, rollout.rollback);
+  return usesRecipes(rollout) ? buildRecipePath(context) : buildPlansPath(context);
+}
+
 /** The tasks, and whatever keeps all of them from starting. */
 async function planTasks(
   context: PlanningContext,
@@ -120,7 +129,7 @@ async function planTasks(
   const tasks = deferTasks(context, built, busy);
 
   const used = new Set(tasks.map(({ plan }) => plan));
-  const userPlans = plans.filter(({ plan }) => !plan.recipe);
+  const userPlans = plans.filter(({ plan }) => !plan.recipe && !plan.os);
   const emptyPlans = userPlans.flatMap(({ plan }) =>
     used.has(plan.metadata.name) ? [] : warnOfEmptyPlan(plan, nodes),
   );
@@ -143,6 +152,8 @@ async function planTasks(
     ...others.warnings,
     ...busy.slice(0, MAX_BUSY).map((each) => otherToolBusy(each).message),
     ...(error ? [] : warnOfWaves(changing, nodes)),
+    ...(context.preview && !error ? warnOfNoRevert(context, changing) : []),
+    ...warnOfRebootsDue(tasks),
     ...(verdict?.standing === "skipped" ? [] : warnOfSkippedNodes(tasks)),
   ];
   return { tasks, changing, verdict, warnings };
@@ -181,7 +192,9 @@ function recordOutcome(
   const { tasks, verdict, warnings } = outcome;
   const isTarget = (version: string): boolean => rollout.plans.some((target) => target.version === version);
   // A cluster may have fewer intermediate versions than its rollout, or one more for etcd.
-  const stops = new Set(tasks.flatMap(({ part, version }) => (part && !isTarget(version) ? version : [])));
+  const stops = new Set(
+    tasks.flatMap(({ part, version }) => (part && !rollout.rollback && !isTarget(version) ? version : [])),
+  );
   const failureStands = clusterRollout.retry === undefined && clusterRollout.failure?.plans === plansDigest(rollout);
   return {
     ...clusterRollout,

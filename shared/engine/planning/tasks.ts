@@ -2,6 +2,7 @@ import { sameData } from "../../data/digest.ts";
 import { ETCD_LABEL, planLabel } from "../../model/labels.ts";
 import { cordonIsOurs, doneMarkOf, failureMarkOf, failureMarksOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
+import { OS_PLANS } from "../../model/os.ts";
 import { isKubernetesUpgrade } from "../../model/plan.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { isPreparatoryPart } from "../../model/recipe.ts";
@@ -117,7 +118,7 @@ function buildTask(clusterRollout: ClusterRollout, input: TaskInput): NodeTask |
   const inThisRollout = old?.rolloutId === fresh.rolloutId ? old : undefined;
   const finished = inThisRollout?.phase === "Succeeded" ? inThisRollout : undefined;
   if (work.kind === "unselected") return finished;
-  if (work.kind === "done") return finished ?? { ...fresh, phase: "Succeeded" };
+  if (work.kind === "done") return finished ?? { ...fresh, phase: "Succeeded", os: doneMarkOf(node, fresh.plan)?.os };
 
   const [retried, skipped] = [isRetried(clusterRollout, node.name), isSkipped(clusterRollout, node.name)];
   const forgiven = retried || skipped ? failureMarkOf(node, fresh.plan)?.run : old?.forgiven;
@@ -132,8 +133,8 @@ function buildTask(clusterRollout: ClusterRollout, input: TaskInput): NodeTask |
   const failed = retried ? undefined : keepFailure(input);
   if (failed) return failed;
 
-  const { warnings, interruptions } = inThisRollout ?? {};
-  const pending: NodeTask = { ...fresh, forgiven, warnings, earlierBaseline, interruptions };
+  const { warnings, interruptions, os } = inThisRollout ?? {};
+  const pending: NodeTask = { ...fresh, forgiven, warnings, earlierBaseline, interruptions, os };
   if (node.ready || fresh.server) return pending;
   const { reason, message } = nodeNotReady(node.name, false);
   return { ...pending, why: { reason, message }, blocked: true };
@@ -146,13 +147,15 @@ function keepFailure({ node, fresh, old }: TaskInput): NodeTask | undefined {
   const mark = failureMarkOf(node, fresh.plan);
   const current = mark && samePlan(mark) && mark.run !== old?.forgiven ? mark : undefined;
   const fromMark = current && { why: nodeFailed(fresh, current, node), cordoned: cordonIsOurs(node) || undefined };
-  if (old?.phase === "Failed" && samePlan(old)) {
+  // A mirror that was down last week, or a drain that was refused, is no reason to leave a node unpatched.
+  const lapsed = OS_PLANS.includes(fresh.plan) && old?.rolloutId !== fresh.rolloutId && !old?.touched && !old?.cordoned;
+  if (old?.phase === "Failed" && samePlan(old) && !lapsed) {
     const kept = { ...old, rolloutId: fresh.rolloutId, rank: fresh.rank, after: fresh.after };
     // The message is made again from the node's record of this failure, since somebody may have uncordoned it.
     return current?.reason === old.why?.reason && !old.foreseen ? { ...kept, ...fromMark } : kept;
   }
-  // A failure that this pipeline never saw counts only if it may have changed the node.
-  return current?.touched ? { ...fresh, phase: "Failed", ...fromMark } : undefined;
+  // A failure that this pipeline never saw counts only if the release has run on the node.
+  return current?.touched || current?.reason === "Reverted" ? { ...fresh, phase: "Failed", ...fromMark } : undefined;
 }
 
 /** The hash that fleetroll is installing under this Plan's name, or has failed to install, or installed last. */

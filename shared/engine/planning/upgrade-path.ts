@@ -8,6 +8,7 @@ import { type PlanningContext, revisionOf } from "../context.ts";
 import { classifyPrepare } from "../jobs/plan-steps.ts";
 import { type RemainingWork, type ResolvedPlan, remainingWork } from "../remaining-work.ts";
 import { matches } from "../selectors.ts";
+import { nodesAtOnce } from "../strategy.ts";
 
 // An upgrade path is the list of waves that one cluster goes through. This file makes it from a user's own Plans.
 // For a built-in upgrade, recipe-hops.ts chooses the versions to install, and recipe-waves.ts makes the waves of each.
@@ -78,7 +79,8 @@ export async function buildPlansPath(context: PlanningContext): Promise<UpgradeP
       const selects = nodes.some(({ labels }) => matches(plan.spec.nodeSelector, labels));
       const resolved = { plan, version, tick: rollout.tick, hash: hashWithSecrets(revision, version, secrets), now };
       const missing = selects ? findMissingSecret(revision, secrets) : undefined;
-      return { ...resolved, revision, missing, workOn: (node) => remainingWork(node, resolved) };
+      const concurrency = plan.os && nodesAtOnce(context.upgrade.resource.spec, plan.os.servers, nodes);
+      return { ...resolved, revision, missing, concurrency, workOn: (node) => remainingWork(node, resolved) };
     }),
   );
   const why = plans.find(({ missing }) => missing)?.missing;

@@ -2,15 +2,19 @@ import { groupBy } from "../../data/collections.ts";
 import { cordonIsOurs, failureMarksOf, stepMarkOf } from "../../model/marks.ts";
 import type { NodeView } from "../../model/observations.ts";
 import { drainOf, isKubernetesUpgrade, LONE_NODE_ANNOTATION, type Plan } from "../../model/plan.ts";
-import { isPreparatoryPart } from "../../model/recipe.ts";
+import { isControlPlanePart, isKubeletPart, isPreparatoryPart } from "../../model/recipe.ts";
 import type { Verdict } from "../../model/records/cluster-rollout.ts";
 import type { NodeTask } from "../../model/records/node-task.ts";
 import { parseVersion } from "../../model/version.ts";
 import { count, listOf } from "../../text/wording.ts";
 import { unlessForbidden } from "../cluster-reader.ts";
+import { rebootDueWarning } from "../conditions/os.ts";
+import * as revert from "../conditions/revert.ts";
 import type { PlanningContext } from "../context.ts";
 import { etcdMembers, isServer, quorumAllows } from "../roles.ts";
 import { formatSelector, nearestLabels } from "../selectors.ts";
+import { revertOf } from "../strategy.ts";
+import { chooseRevert, mayRestoreAlone } from "../way-back.ts";
 import type { WaveNodes } from "./tasks.ts";
 
 export const MAX_LEFT_BEHIND = 20;
@@ -49,9 +53,10 @@ export function warnOfWaves(waves: WaveNodes[], all: NodeView[]): string[] {
     }
     const [lone] = all.length === 1 && drainOf(plan, 1) ? nodes : [];
     if (lone) {
-      const remedy = plan.recipe
-        ? "set drain: false in strategy"
-        : `give Plan ${name} the annotation ${LONE_NODE_ANNOTATION}: "false"`;
+      const remedy =
+        plan.recipe || plan.os
+          ? "set drain: false in strategy"
+          : `give Plan ${name} the annotation ${LONE_NODE_ANNOTATION}: "false"`;
       warnings.add(
         `Node ${lone.name} is the cluster's only node, so its drain leaves every evicted pod Pending until the node is back, and for good if its Job fails. To only cordon it, ${remedy}.`,
       );
@@ -61,6 +66,40 @@ export function warnOfWaves(waves: WaveNodes[], all: NodeView[]): string[] {
     if (other) warnings.add(`Plan ${name} installs ${flavor}, but node ${other.name} reports ${other.kubeletVersion}.`);
   }
   return [...warnings];
+}
+
+/** As Nodes report their `osImage`. k3s names itself when it runs in a container. */
+const WITHOUT_SYSTEMD = /^(Alpine|Devuan|Void|Artix|OpenWrt|Talos|k3OS|K3s )/i;
+
+/** The nodes that will not go back by themselves. Whether a timer can be armed is only certain on the node. */
+export function warnOfNoRevert({ upgrade, nodes: all }: PlanningContext, waves: WaveNodes[]): string[] {
+  const { spec } = upgrade.resource;
+  const changing = waves.filter(({ of, nodes }) => nodes.length > 0 && !of.plan.recipe?.rollback);
+  if (changing.some(({ of }) => of.plan.os)) return [revert.OS_HAS_NO_REVERT];
+  const settings = revertOf(spec);
+  if (!settings) return [];
+  const names = (nodes: NodeView[]): string[] => [...new Set(nodes.map(({ name }) => name))];
+  const servers = all.filter(isServer);
+  const kubelets = changing.filter(({ of }) => isKubeletPart(of.plan.recipe?.part));
+  const unarmed = kubelets.flatMap(({ nodes }) => nodes.filter(({ osImage = "" }) => WITHOUT_SYSTEMD.test(osImage)));
+  const controlPlane = changing.flatMap(({ of, nodes }) => (isControlPlanePart(of.plan.recipe?.part) ? nodes : []));
+  const unsafe = kubelets.flatMap(({ of: { version }, nodes }) => {
+    const changes = nodes.map((node) => chooseRevert(spec, node, version, servers).unsafe);
+    const [affected, change] = [nodes.filter((_node, index) => changes[index]), changes.find((each) => each)];
+    const alone = affected.every((node) => mayRestoreAlone(node, servers));
+    const etcd = change?.kind === "etcd" ? change : undefined;
+    return change ? revert.unsafeRevertWarning({ servers: names(affected), version, etcd, alone }) : [];
+  });
+  return [
+    ...(unarmed.length > 0 ? [revert.noSystemdWarning(names(unarmed))] : []),
+    ...(controlPlane.length > 0 ? [revert.controlPlaneWarning(names(controlPlane), settings.restoreSnapshot)] : []),
+    ...unsafe,
+  ];
+}
+
+export function warnOfRebootsDue(tasks: NodeTask[]): string[] {
+  const due = tasks.flatMap(({ node, os, run }) => (os?.rebootDue && !run ? node : []));
+  return due.length > 0 ? [rebootDueWarning(due)] : [];
 }
 
 export interface LeftBehind {

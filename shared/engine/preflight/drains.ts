@@ -27,6 +27,13 @@ export async function readPodsByNode(reader: ClusterReader): Promise<PodGroups> 
 
 /** Finds the pods that a drain would refuse to remove, what is down without the others, and their disruption budgets. */
 export async function checkDrains(context: PreflightContext): Promise<Finding[]> {
+  const findings = await simulateDrains(context);
+  if (!context.upcoming.some(({ revision }) => revision.plan.os?.reboot === "ifRequired")) return findings;
+  // No drain may be needed. One that is refused then costs nothing, but a webhook that it takes down does.
+  return findings.map((finding) => (finding.reason === "WebhookAtRisk" ? finding : { ...finding, effect: "warns" }));
+}
+
+async function simulateDrains(context: PreflightContext): Promise<Finding[]> {
   const { reader, upcoming, nodes, now } = context;
   const draining = upcoming.flatMap(({ task, revision }) => {
     const drain = drainOf(revision.plan, nodes.length);

@@ -17,6 +17,8 @@ interface Check {
   run(context: PreflightContext, dryRun: DryRun): Finding[] | Promise<Finding[]>;
   /** Nothing checks this again before each node, so once a node has started it only warns. */
   onlyAtStart?: true;
+  /** The others are about a newer version, or about a state of health that the release may have caused. */
+  inRollback?: true;
 }
 
 /** Every check. They run at once, and a rollout reports the first blocker in this order. */
@@ -33,9 +35,9 @@ const CHECKS: Check[] = [
   { run: checkRuntimes, onlyAtStart: true },
   { run: checkCgroups, onlyAtStart: true },
   { run: checkNodeConditions, onlyAtStart: true },
-  { run: checkPermissions },
-  { run: (_context, dryRun) => dryRun.findings },
-  { run: checkDrains },
+  { run: checkPermissions, inRollback: true },
+  { run: (_context, dryRun) => dryRun.findings, inRollback: true },
+  { run: checkDrains, inRollback: true },
 ];
 
 export interface PreflightResult {
@@ -55,7 +57,8 @@ export function isIgnored({ upgrade }: ClusterContext, reason: string | undefine
 export async function runPreflight(context: PreflightContext): Promise<PreflightResult> {
   if (context.upcoming.length === 0) return { blockers: [], ignored: [], warnings: [], toCreate: [] };
   const dryRun = await runDryRuns(context);
-  const results = await Promise.all(CHECKS.map((check) => runCheck(check, context, dryRun)));
+  const checks = CHECKS.filter(({ inRollback }) => inRollback || !context.rollout.rollback);
+  const results = await Promise.all(checks.map((check) => runCheck(check, context, dryRun)));
   const findings = uniqueBy(results.flat(), ({ message }) => message);
   const blockers = findings.filter(({ effect }) => effect !== "warns");
   const freeze = ignoredFreeze(context);

@@ -19,6 +19,7 @@ import { readPodsByNode } from "../preflight/drains.ts";
 import { ignoredWarning } from "../preflight/record.ts";
 import { describeAction } from "../refusals.ts";
 import { remainingWork } from "../remaining-work.ts";
+import { specOf } from "../strategy.ts";
 
 const MAX_PODS = 50;
 
@@ -40,7 +41,11 @@ export async function previewCluster(
   ];
   const verdict = planned?.verdict?.why && planned.verdict.standing !== "skipped" ? [planned.verdict.why] : [];
   const current = tasks.filter((task) => task.rolloutId === rollout.id || isActive(task));
-  if (current.length === 0) return { blockers: verdict, waits: [], notes: [], warnings, nodes: [] };
+  const { why, runbook } = planned?.verdict ?? {};
+  if (current.length === 0 || runbook) {
+    const notes = why?.reason === "NothingToRollBack" ? [why.message] : [];
+    return { blockers: verdict, waits: [], notes, warnings, nodes: [], runbook };
+  }
 
   const nodes = new Map((await reader.read({ kind: "nodes", which: "all" })).map((node) => [node.name, node]));
   const drains = current.some((task) => planToRun(context, task)?.spec.drain);
@@ -81,7 +86,7 @@ async function checkStart(
   const never = calendar.closed.filter(({ reason }) => reason === "WindowNeverOpens");
   const ofCluster = [
     await findUnstableNode(context),
-    (await failingCheck(context.reader, context.upgrade.resource.spec))?.why,
+    (await failingCheck(context.reader, specOf(context)))?.why,
     await findOtherHolder(context),
   ].filter((condition) => condition !== undefined);
   return {

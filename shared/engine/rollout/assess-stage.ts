@@ -148,7 +148,9 @@ function assessSoak(context: StageContext, stage: StageSummary): StageAssessment
   }
   // Elapsed time alone proves nothing: fleetroll may have been down, or a check may be hanging.
   if (!soaks || (record.lastLookAt ?? 0) >= soakEndsAt) {
-    return { ...stage, phase: "Succeeded", record: { ...done, passedAt: now, proved: verified } };
+    // No stage of a rollback relies on another.
+    const proved = verified || context.rollout.rollback !== undefined;
+    return { ...stage, phase: "Succeeded", record: { ...done, passedAt: now, proved } };
   }
   const needsFinalCheck = now >= soakEndsAt;
   const timing = { soakEndsAt, needsFinalCheck, requeueAt: needsFinalCheck ? undefined : soakEndsAt };

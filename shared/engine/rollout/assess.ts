@@ -15,7 +15,7 @@ import { count } from "../../text/wording.ts";
 import { durationMs } from "../../time/duration.ts";
 import * as conditions from "../conditions/rollout.ts";
 import { formatSelector } from "../selectors.ts";
-import { stagesOf } from "../strategy.ts";
+import { specOf, stagesOf } from "../strategy.ts";
 import { earliest } from "../timing.ts";
 import { assessStage, countClusters, type StageAssessment, UNFINISHED_STATES } from "./assess-stage.ts";
 import { checkApproval, checkEnded, checkPaused, checkStageOrder, checkSuspended, isCatchingUp } from "./stage-gate.ts";
@@ -71,7 +71,7 @@ export function assess(context: RolloutContext): Assessment {
 
 function assessStages(context: RolloutContext): StageAssessment[] {
   const { now, upgrade, rollout, stateCounts } = context;
-  const specified = stagesOf(upgrade.resource.spec);
+  const specified = stagesOf(specOf(context));
   const empty = specified.every(({ name }) => !stateCounts.has(name));
   const changing = isCatchingUp(upgrade, rollout) || rollout.commands !== undefined;
   const unsettled = empty || changing || checkEnded(upgrade, rollout) !== undefined;
@@ -111,6 +111,7 @@ function staysSucceeded({ succeededOnce, succeededIn, generation }: Rollout): bo
 
 /** Whether the skipped clusters must be read, to tell a target that is too old from other reasons to skip. */
 export function mayAllBeNewer(upgrade: UpgradeRecord, rollout: Rollout, stateCounts: StateCounts): boolean {
+  if (rollout.rollback) return false;
   if (checkEnded(upgrade, rollout) || staysSucceeded(rollout) || !hasExplicitVersion(rollout.plans)) return false;
   const stages = stagesOf(upgrade.resource.spec).map(({ name }) => stateCounts.get(name) ?? {});
   const allSkipped = stages.every(
@@ -120,7 +121,7 @@ export function mayAllBeNewer(upgrade: UpgradeRecord, rollout: Rollout, stateCou
 }
 
 function statusWithoutClusters({ upgrade, rollout, stateCounts }: RolloutContext): RolloutStatus {
-  if (staysSucceeded(rollout)) return { phase: "Succeeded" };
+  if (rollout.rollback || staysSucceeded(rollout)) return { phase: "Succeeded" };
   // No cluster can join a `run` later.
   const phase = upgrade.recheck?.generation === upgrade.generation ? "Failed" : "Pending";
   const stage = [NO_STAGE, NOT_IMPORTED].find((each) => stateCounts.has(each));
@@ -129,11 +130,13 @@ function statusWithoutClusters({ upgrade, rollout, stateCounts }: RolloutContext
 }
 
 /** Every stage has ended. That alone is not a success: some cluster must have been verified or deliberately skipped. */
-function statusAfterLastStage({ allNewer }: RolloutContext, stages: StageAssessment[]): RolloutStatus {
+function statusAfterLastStage({ allNewer, rollout }: RolloutContext, stages: StageAssessment[]): RolloutStatus {
   const first = (standing: ClusterState): Culprit | undefined => {
     const stage = stages.find(({ counts }) => counts[standing]);
     return stage && { stage: stage.name, standing };
   };
+  const notTakenBack = rollout.rollback && (first("failed") ?? first("unmatched"));
+  if (notTakenBack) return { phase: "Failed", culprit: notTakenBack };
   if (first("succeeded")) return { phase: "Succeeded" };
   if (first("unreachable")) return { phase: "Running", culprit: first("unreachable") };
   if (allNewer === "unknown") return { phase: "Running", why: conditions.SORTING };
@@ -194,9 +197,10 @@ function collectWarnings({ rollout, stateCounts }: RolloutContext, stages: Stage
   const total = (state: ClusterState): number => stages.reduce((all, { counts }) => all + (counts[state] ?? 0), 0);
   const about = (amount: number, text: string): string[] =>
     amount > 0 ? [`${count(amount, "cluster")} ${text}.`] : [];
-  const unmatched = usesRecipes(rollout)
+  const selectsNothing = usesRecipes(rollout)
     ? "had nothing that a built-in recipe upgrades"
     : "had no node that a Plan selects";
+  const unmatched = rollout.rollback ? "cannot be taken back" : selectsNothing;
   return [
     ...stages.flatMap((stage) => checkStageVerified(stage, stage === stages.at(-1))?.message ?? []),
     ...stages.flatMap(({ name, unresolved }) =>
@@ -206,7 +210,9 @@ function collectWarnings({ rollout, stateCounts }: RolloutContext, stages: Stage
     ...about(countClusters(stateCounts.get(NOT_IMPORTED) ?? {}), "will take part once imported"),
     ...about(countClusters(stateCounts.get(LEFT) ?? {}), "left the rollout, by being relabelled or deleted"),
     ...(total("succeeded") + total("skipped") > 0 ? about(total("unmatched"), unmatched) : []),
-    ...(stages.some(({ phase }) => phase === "Failed") ? [] : about(total("failed"), "failed, within maxFailures")),
+    ...(rollout.rollback || stages.some(({ phase }) => phase === "Failed")
+      ? []
+      : about(total("failed"), "failed, within maxFailures")),
   ];
 }
 
@@ -238,7 +244,7 @@ function isStuck({ counts, culprit }: StageAssessment): boolean {
 export function estimateEnd(context: RolloutContext, stages: StageAssessment[]): number | undefined {
   const waveMs = averageWaveMs(context, stages);
   if (waveMs === undefined || stages.some(isStuck)) return undefined;
-  const specified = stagesOf(context.upgrade.resource.spec);
+  const specified = stagesOf(specOf(context));
   let end = context.now;
   for (const [index, { counts, budgets, record, size, soakEndsAt }] of stages.entries()) {
     if (record.passedAt !== undefined || size === 0) continue;

@@ -1,7 +1,13 @@
 import type { Condition, Reason } from "../../model/reasons.ts";
 import { type ClusterRecord, isImported, labelsOf } from "../../model/records/cluster-record.ts";
 import { type ClusterRollout, isStageName, LEFT, NO_STAGE, NOT_IMPORTED } from "../../model/records/cluster-rollout.ts";
-import { type Rollout, slotPool, stageRecordOf, type UnresolvedFailure } from "../../model/records/rollout.ts";
+import {
+  type Rollback,
+  type Rollout,
+  slotPool,
+  stageRecordOf,
+  type UnresolvedFailure,
+} from "../../model/records/rollout.ts";
 import { documentFor, type UpgradeRecord, usesRunCluster } from "../../model/records/upgrade-record.ts";
 import { dropCluster, grantSlot, inheritFailure, isFinal, joinRollout, requestRecheck } from "../cluster-state.ts";
 import * as conditions from "../conditions/rollout.ts";
@@ -51,6 +57,7 @@ export function assignCluster(
   const { name, fromRun } = cluster;
   const stage = stageOf(upgrade, rollout.scope, cluster);
   const current = stored?.rollout === rollout.number ? stored : undefined;
+  if (rollout.rollback && !current && !isInRollback(rollout.rollback, name, stored)) return stored;
   if (stage === undefined) {
     if (!current || current.stage === LEFT) return stored;
     const why =
@@ -68,13 +75,24 @@ export function assignCluster(
   return placed.look === rollout.look ? placed : requestRecheck({ ...placed, look: rollout.look }, now);
 }
 
+function lastBegunIn(record: ClusterRollout | undefined): number | undefined {
+  return record?.begun ? record.rollout : record?.begunIn;
+}
+
+/** A cluster that the release has not reached is not even read. */
+function isInRollback({ all, named, since }: Rollback, name: string, stored: ClusterRollout | undefined): boolean {
+  return named.some(({ cluster }) => cluster === name) || (all && (lastBegunIn(stored) ?? 0) >= since);
+}
+
 /** `old` is the cluster's record from before. Its slot and its Lease pass on to this rollout. */
 function join({ now, rollout, cluster }: AssignmentContext, stage: string, old?: ClusterRollout): ClusterRollout {
   const { upgrade, number, look } = rollout;
   const { name, fromRun } = cluster;
   const joined = joinRollout({ upgrade, cluster: name, fromRun, rollout: number, stage, look }, now);
-  const fresh = { ...joined, lastWrite: old?.lastWrite };
-  if (old && wasLostToSameRelease(old, rollout)) return inheritFailure({ ...fresh, lostTo: old.lostTo }, old.why, now);
+  const retry = rollout.retries || rollout.rollback ? ("all" as const) : undefined;
+  const fresh = { ...joined, lastWrite: old?.lastWrite, begunIn: lastBegunIn(old), retry };
+  if (old && !rollout.rollback && wasLostToSameRelease(old, rollout))
+    return inheritFailure({ ...fresh, lostTo: old.lostTo }, old.why, now);
   if (!old?.slot) return fresh;
   const { lease, unreachableSince, reachableSince } = old;
   const slot = { stage: old.slot.stage, pool: slotPool(rollout) };

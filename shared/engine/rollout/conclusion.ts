@@ -9,6 +9,7 @@ import {
   stageRecordOf,
 } from "../../model/records/rollout.ts";
 import { MINUTE } from "../../time/clock.ts";
+import { releaseName } from "../conditions/rollback.ts";
 import { earliest, nextDue, STALL_MS } from "../timing.ts";
 import { type Assessment, checkStageVerified, needsSurvey, type RolloutContext } from "./assess.ts";
 import type { StageAssessment } from "./assess-stage.ts";
@@ -47,12 +48,16 @@ function trackMissingEvidence({ lacking }: StageRecord, lacks: boolean, now: num
 
 function phaseEvents(before: Rollout, after: Rollout): NewEvent[] {
   const name = rolloutName(after);
+  const release = after.rollback && releaseName(after, after.rollback);
   if (after.phase === "Succeeded" && !before.succeededOnce) {
+    if (release)
+      return [{ type: "RolledBack", message: `Rollout ${release} (${describeTargets(after)}) has been rolled back.` }];
     return [{ type: "Succeeded", message: `Rollout ${name} (${describeTargets(after)}) has succeeded.` }];
   }
   if (after.phase !== "Failed" || before.phase === "Failed" || after.reportedFailure === before.reportedFailure)
     return [];
-  const message = `Rollout ${name} (${describeTargets(after)}) has failed. ${after.why?.message}`;
+  const subject = release ? `The rollback of ${release}` : `Rollout ${name}`;
+  const message = `${subject} (${describeTargets(after)}) has failed. ${after.why?.message}`;
   return [{ type: "Failed", reason: after.why?.reason, message }];
 }
 

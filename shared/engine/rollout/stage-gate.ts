@@ -3,7 +3,7 @@ import type { ClusterCondition, ClusterRollout } from "../../model/records/clust
 import { plansDigest, type Rollout, stageRecordOf } from "../../model/records/rollout.ts";
 import type { UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import * as conditions from "../conditions/rollout.ts";
-import { isExcluded, stagesOf } from "../strategy.ts";
+import { isExcluded, specOf, stagesOf } from "../strategy.ts";
 
 // A stage's gate decides whether nodes may start in its clusters. Each check returns why not, or undefined.
 
@@ -27,6 +27,7 @@ export function checkEnded(upgrade: UpgradeRecord, rollout: Rollout): Condition 
 
 /** Why every stage waits for now: a pause, an excluded version, or an edit that no longer leads to the target. */
 export function checkSuspended(upgrade: UpgradeRecord, rollout: Rollout): Condition | undefined {
+  if (rollout.rollback) return checkPaused(upgrade);
   const excluded = rollout.plans.find(({ version }) => isExcluded(upgrade.resource.spec, version));
   return checkPaused(upgrade) ?? (excluded && conditions.targetExcluded(excluded)) ?? rollout.held;
 }
@@ -35,18 +36,18 @@ export function checkPaused({ pauseAll, pause, resource }: UpgradeRecord): Condi
   return pauseAll ? conditions.paused(pauseAll) : pause && conditions.paused(pause, resource.metadata.name);
 }
 
-/** Every earlier stage must have passed, and this one must have any approval that it needs. */
+/** Every earlier stage must have passed, and this one must have any approval that it needs. Not so in a rollback. */
 export function checkStageOrder(upgrade: UpgradeRecord, rollout: Rollout, stageName: string): Condition | undefined {
   for (const stage of stagesOf(upgrade.resource.spec)) {
     if (stage.name === stageName) return checkApproval(upgrade, rollout, stageName);
-    if (stageRecordOf(rollout, stage.name)?.passedAt === undefined)
+    if (!rollout.rollback && stageRecordOf(rollout, stage.name)?.passedAt === undefined)
       return conditions.waitingForStage(stageName, stage.name);
   }
   return conditions.stageRemoved(stageName);
 }
 
 export function checkApproval(upgrade: UpgradeRecord, rollout: Rollout, stage: string): Condition | undefined {
-  const needed = stagesOf(upgrade.resource.spec).some(({ name, approval }) => name === stage && approval);
+  const needed = stagesOf(specOf({ upgrade, rollout })).some(({ name, approval }) => name === stage && approval);
   if (!needed || isApproved(rollout, stage)) return undefined;
   return conditions.approvalNeeded(rollout, stage, stageRecordOf(rollout, stage)?.approval !== undefined);
 }
@@ -58,7 +59,7 @@ export function isApproved(rollout: Rollout, stage: string): boolean {
 /** A slot carried over from an earlier rollout must not bypass the checks that a later stage makes before it starts. */
 export function isStageUnstarted(upgrade: UpgradeRecord, rollout: Rollout, stage: string): boolean {
   const isFirst = stagesOf(upgrade.resource.spec)[0]?.name === stage;
-  return !isFirst && stageRecordOf(rollout, stage)?.openedAt === undefined;
+  return !isFirst && !rollout.rollback && stageRecordOf(rollout, stage)?.openedAt === undefined;
 }
 
 /** Something was applied that the rollout has not finished processing. This lasts only a moment. */

@@ -82,7 +82,7 @@ export function assessStageStart(
   index: number,
 ): StageAssessment {
   const { upgrade, rollout, now } = context;
-  if (isCatchingUp(upgrade, rollout) || hasStarted(context, stage)) return stage;
+  if (rollout.rollback || isCatchingUp(upgrade, rollout) || hasStarted(context, stage)) return stage;
   const unstarted: StageRecord = { ...stage.record, openedAt: undefined, recheckAt: undefined, waitsFor: undefined };
   const assessed = { ...rollout, stages: stages.map(({ record }) => record) };
   const gate = checkStageGate(upgrade, assessed, stage.name);

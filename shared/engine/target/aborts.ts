@@ -14,7 +14,7 @@ export function findUnchangedPlans(
   previous: Rollout | undefined,
   { plans, tick, scope }: Rollout,
 ): string[] | undefined {
-  if (!previous || tick !== undefined || !sameData(previous.scope, scope)) return undefined;
+  if (!previous || previous.rollback || tick !== undefined || !sameData(previous.scope, scope)) return undefined;
   const done = previous.plans.filter(
     ({ name }) => previous.phase === "Succeeded" || previous.unchanged?.includes(name),
   );
@@ -22,9 +22,14 @@ export function findUnchangedPlans(
   return same.length > 0 ? same.map(({ name }) => name) : undefined;
 }
 
+/** A rollback stops its release as an abort does. */
+export function stopsItsVersions(rollout: Rollout | undefined): rollout is Rollout {
+  return rollout?.phase === "Aborted" || rollout?.rollback !== undefined;
+}
+
 /** The versions that an aborted rollout blocks. Unchanged Plans are left out, so a fix for the others can start. */
 export function abortedIn(rollout: Rollout | undefined): AbortedVersion[] {
-  if (rollout?.phase !== "Aborted") return [];
+  if (!stopsItsVersions(rollout)) return [];
   const changed = rollout.plans.filter(({ name }) => !rollout.unchanged?.includes(name));
   const plans = changed.length > 0 ? changed : rollout.plans;
   return plans.map(({ name, version }) => ({ name, version, rollout: rolloutName(rollout), at: rollout.since }));

@@ -3,6 +3,8 @@ import { hasEnded, hasStopped } from "../../model/phases.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { type AbortedVersion, type Rollout, rolloutName, type TargetPlan } from "../../model/records/rollout.ts";
 import type { Channel, FleetVersions, Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
+import { SECOND } from "../../time/clock.ts";
+import { waitingForRollback } from "../conditions/rollback.ts";
 import {
   notScheduled,
   planMissing,
@@ -18,6 +20,8 @@ import { addStops } from "./intermediate-versions.ts";
 import { type CandidateSummary, markHandled, type ScheduleState, scheduleStateOf, usableTime } from "./schedule.ts";
 import type { Source } from "./sources.ts";
 import { buildTargetSet, type TargetSet, targetsDigest } from "./target-set.ts";
+
+const AFTER_ROLLBACK_POLL_MS = 15 * SECOND;
 
 export interface TargetContext {
   now: number;
@@ -110,7 +114,7 @@ export function chooseTarget(context: TargetContext): Choice {
     warnings: [...new Set(warnings)].filter((warning) => hasRollout || warning !== waiting?.message),
     repeatSkipped: decision.repeatSkipped,
     scheduleHandled: schedule && (decision.staysDue ? schedule.handled : markHandled(schedule, summaries)),
-    requeueAt: earliest(schedule?.next, ...polled.map((channel) => nextReadAt(spec, channel))),
+    requeueAt: earliest(schedule?.next, decision.retryAt, ...polled.map((channel) => nextReadAt(spec, channel))),
   };
 }
 
@@ -133,6 +137,7 @@ interface StartDecision extends Pick<Choice, "start" | "repeatSkipped"> {
   why?: Condition;
   /** The scheduled time that is due is not used up. */
   staysDue?: boolean;
+  retryAt?: number;
 }
 
 function decideStart(context: TargetContext, options: StartOptions): StartDecision {
@@ -145,8 +150,13 @@ function decideStart(context: TargetContext, options: StartOptions): StartDecisi
     return { staysDue: channelDown || (!spec.kubernetes && obstacle?.reason === "ReleaseTooNew") };
   }
   const targets = describeTargets({ plans: proposed });
+  const { rollout } = context;
+  if (rollout?.rollback && !hasEnded(rollout.phase) && !(running && same))
+    return { why: waitingForRollback(rollout, targets), staysDue: true, retryAt: context.now + AFTER_ROLLBACK_POLL_MS };
   if (running && keep && isRunOver(context, running))
     return same ? {} : { why: runDoesNotFollow(metadata.name, targets) };
+  if (running && same && spec.os && isRunAgain(context, running))
+    return { start: { plans: proposed, tick: context.now } };
   if (running && same) return spec.schedule?.repeat ? decideRepeat(running, proposed, schedule?.due) : {};
   // With `keep`, the Plans still lead to the running targets, so only a channel has changed.
   if (keep && context.resolution?.barred?.includes(targetsDigest(proposed))) {
@@ -154,7 +164,13 @@ function decideStart(context: TargetContext, options: StartOptions): StartDecisi
   }
   const time = schedule && usableTime(schedule, summaries);
   if (schedule && time === undefined) return { why: notScheduled(targets, schedule.next) };
-  return { start: { plans: proposed, tick: spec.schedule?.repeat ? time : undefined } };
+  // OS updates have no version, so their tick alone tells that a node is done.
+  return { start: { plans: proposed, tick: spec.schedule?.repeat ? time : spec.os && context.now } };
+}
+
+function isRunAgain({ upgrade }: TargetContext, { phase, generation }: Rollout): boolean {
+  const ended = phase === "Succeeded" || phase === "Failed";
+  return ended && !upgrade.resource.spec.schedule && (upgrade.recheck?.generation ?? 0) > generation;
 }
 
 /** A `run` asks for one rollout. A `serve` on the same home a month later must not start another. */

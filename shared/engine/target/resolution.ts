@@ -4,6 +4,7 @@ import type { NewEvent } from "../../model/records/event.ts";
 import { plansDigest, type Rollout, rolloutName, type TargetPlan, usesRecipes } from "../../model/records/rollout.ts";
 import type { Resolution, UpgradeRecord } from "../../model/records/upgrade-record.ts";
 import { formatDuration } from "../../time/duration.ts";
+import { releaseRolledBack } from "../conditions/rollback.ts";
 import { APPLYING, superseded, upgradeDeleted } from "../conditions/rollout.ts";
 import { RESOLVING, targetChanged } from "../conditions/target.ts";
 import { describeTargets, eventSubject } from "../rollout/conclusion.ts";
@@ -33,16 +34,16 @@ export interface Resolved {
   events: NewEvent[];
 }
 
-function startRollout(
-  { now, upgrade, rollout }: TargetContext,
-  target: Pick<Rollout, "plans" | "tick" | "gaps">,
+export function startRollout(
+  { now, upgrade, rollout }: Pick<TargetContext, "now" | "upgrade" | "rollout">,
+  target: Pick<Rollout, "plans" | "tick" | "gaps" | "rollback" | "retries" | "unchanged">,
   id: string,
-): Omit<Resolved, "resolution"> {
+): Omit<Resolved, "resolution"> & { started: Rollout } {
   const { resource, newest, scope, generation } = upgrade;
   const identity = { upgrade: resource.metadata.name, number: newest + 1, id, createdAt: now, scope, generation };
   const progress = { since: now, look: 0, enrolling: {}, stages: [], due: inCaseLost(now) };
   const fresh: Rollout = { ...identity, ...target, ...progress, phase: "Pending" };
-  const started = { ...fresh, unchanged: findUnchangedPlans(rollout, fresh) };
+  const started = fresh.rollback ? fresh : { ...fresh, unchanged: findUnchangedPlans(rollout, fresh) };
   const name = rolloutName(started);
   const message = `Rollout ${name} begins: ${describeTargets(started)}.`;
   const event: NewEvent = { ...eventSubject(started), type: "Started", message };
@@ -67,9 +68,12 @@ function wasEdited(before: Rollout, after: Rollout, applied: boolean): boolean {
 
 /** Updates the newest rollout with what was applied. A failed one resumes only after an edit or a new `run`. */
 function updateRollout({ now, upgrade }: TargetContext, rollout: Rollout, { keep, gaps, waiting }: Choice): Rollout {
+  const applied = rollout.generation !== upgrade.generation;
+  // No edit changes what a rollback takes back.
+  if (rollout.rollback)
+    return applied ? { ...rollout, generation: upgrade.generation, enrolling: {}, due: inCaseLost(now) } : rollout;
   const held = waiting?.reason === "PlanMissing" ? waiting : targetChanged(waiting);
   const kept = keep ? { ...rollout, plans: keep, gaps, held: undefined } : { ...rollout, held };
-  const applied = rollout.generation !== upgrade.generation;
   const edited = wasEdited(rollout, kept, applied);
   if (!edited && !applied) return kept;
   const rechecked = (upgrade.recheck?.generation ?? 0) > rollout.generation;
@@ -81,7 +85,7 @@ function updateRollout({ now, upgrade }: TargetContext, rollout: Rollout, { keep
 
 /** The targets that failed. One that starts again, by a schedule or by a Plan that names it, comes off the list. */
 function updateFailedTargets(barred: string[], previous: Rollout | undefined, started: TargetPlan[]): string[] {
-  const failed = previous?.phase === "Failed" ? [targetsDigest(previous.plans)] : [];
+  const failed = previous?.phase === "Failed" && !previous.rollback ? [targetsDigest(previous.plans)] : [];
   return [...barred, ...failed].filter((digest) => digest !== targetsDigest(started)).slice(-MAX_FAILED_TARGETS);
 }
 
@@ -166,6 +170,11 @@ export function whyNoRollout(
   const resolved = isResolved(upgrade, resolution) ? resolution?.waiting : RESOLVING;
   const waiting = upgrade.applying ? APPLYING : resolved;
   if (!rollout) return waiting ?? RESOLVING;
+  if (rollout.rollback) {
+    // A `run` of the same release must not report the rollback's success as its own.
+    const askedAgain = hasEnded(rollout.phase) && upgrade.generation > rollout.rollback.generation;
+    return askedAgain ? (waiting ?? releaseRolledBack(rollout, rollout.rollback)) : undefined;
+  }
   const forOtherClusters = String(rollout.scope) !== String(upgrade.scope);
   // A failure, and the cordon that it left, stay visible when their Plan is deleted.
   if (rollout.phase === "Failed" && waiting?.reason === "PlanMissing" && !forOtherClusters) return undefined;

@@ -3,7 +3,7 @@ import { DISTRIBUTION_NAMES } from "../../model/distributions.ts";
 import type { Kubernetes } from "../../model/kubernetes.ts";
 import type { Condition } from "../../model/reasons.ts";
 import { type AbortedVersion, type Rollout, type TargetPlan, usesRecipes } from "../../model/records/rollout.ts";
-import { type Aborts, abortedIn, rejectAborted } from "./aborts.ts";
+import { type Aborts, abortedIn, rejectAborted, stopsItsVersions } from "./aborts.ts";
 import { type Candidate, carryOverTarget, findCandidate } from "./candidate.ts";
 import type { TargetContext } from "./choose-target.ts";
 import { checkVersionRequested, type Source } from "./sources.ts";
@@ -38,7 +38,7 @@ export function buildTargetSet(context: TargetContext, running: Rollout | undefi
   const earlier = (context.resolution?.aborted ?? []).map(({ holds: _holds, ...aborted }) => aborted);
   const targetSet = build(earlier);
   // While an aborted rollout still has the proposed targets, its own phase is what stops them.
-  if ((targetSet.same && targetSet.keep) || context.rollout?.phase !== "Aborted") return targetSet;
+  if ((targetSet.same && targetSet.keep) || !stopsItsVersions(context.rollout)) return targetSet;
   return build([...earlier, ...abortedIn(context.rollout)]);
 }
 

@@ -4,7 +4,7 @@ import { rolloutPhaseSchema } from "../phases.ts";
 import { eventSchema } from "../records/event.ts";
 import { roleSchema } from "../records/token.ts";
 import { clusterStateSchema, upgradeStateSchema } from "./replies.ts";
-import { countsSchema, explainedShape, nodeStatusSchema, targetSchema, timeSchema } from "./views.ts";
+import { countsSchema, explainedShape, nodeStatusSchema, statusSchema, targetSchema, timeSchema } from "./views.ts";
 
 // What `get` lists. A resource has the shape that it has in a file, and `status` is ignored when it is applied again.
 
@@ -44,6 +44,7 @@ export const rolloutItemSchema = z.object({
   ...explainedShape,
   createdAt: timeSchema,
   targets: z.array(targetSchema),
+  rollback: statusSchema.shape.rollback,
   counts: countsSchema,
 });
 export type RolloutItem = z.infer<typeof rolloutItemSchema>;

@@ -54,6 +54,12 @@ const targetedCommand = command.extend({
   /** Without a cluster: of the failed ones, only these. */
   clusters: z.array(name).optional(),
 });
+const rollbackInput = command.extend({
+  cluster: name.optional(),
+  node: name.optional(),
+  /** Lifts the freezes that are in force. */
+  ignore: z.array(z.literal("Frozen")).optional(),
+});
 const commandForAll = z.strictObject({ reason: note.optional() });
 
 const importInput = z.strictObject({
@@ -212,6 +218,21 @@ const TABLE = {
       after: z.string().max(2048).optional(),
     }),
     output: pageOf(previewSchema).extend({ notes: texts, warnings: texts }),
+  },
+  rollback: {
+    ...route("admin", "POST", "/v1/upgrades/{upgrade}/rollback", "Stop the release, and take its nodes back"),
+    input: rollbackInput,
+    output: receipt,
+  },
+  previewRollback: {
+    ...route(
+      "admin",
+      "POST",
+      "/v1/upgrades/{upgrade}/rollback/preview",
+      "Show what a rollback would do, and change nothing",
+    ),
+    input: rollbackInput.extend({ after: z.string().max(2048).optional() }),
+    output: previewSchema.extend({ next: z.string().optional() }),
   },
   importCluster: {
     ...route("admin", "POST", "/v1/clusters", "Add a cluster, or renew its credential"),

@@ -19,6 +19,7 @@ const ORDERS = [
   "pause",
   "resume",
   "abort",
+  "rollback",
   "approve",
   "retry",
   "skip",
@@ -40,7 +41,7 @@ export function isOrder(operation: Operation): boolean {
 }
 
 export function stopsRollouts(operation: Operation): boolean {
-  return operation === "pause" || operation === "pauseAll" || operation === "abort";
+  return operation === "pause" || operation === "pauseAll" || operation === "abort" || operation === "rollback";
 }
 
 export function orderHeaders({ key, ageMs }: OrderId): Record<string, string> {

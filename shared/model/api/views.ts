@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { osResultSchema } from "../os.ts";
 import { clusterPhaseSchema, nodePhaseSchema, rolloutPhaseSchema, stagePhaseSchema } from "../phases.ts";
 import { reasonSchema } from "../reasons.ts";
 
@@ -24,6 +25,8 @@ export const nodeStatusSchema = z.object({
   ...explainedShape,
   /** Where on the node the snapshot is that this Plan took. */
   snapshot: z.string().optional(),
+  /** With `os`, once its updates are installed. */
+  os: osResultSchema.optional(),
   warnings: z.array(z.string()).optional(),
 });
 export type NodeStatus = z.infer<typeof nodeStatusSchema>;
@@ -75,6 +78,8 @@ export const statusSchema = z.object({
   upgrade: z.string(),
   /** Absent while the Upgrade waits for a target. */
   rollout: z.string().optional(),
+  /** The rollout takes nodes back from its `targets`, to which the rollout `of` had taken them. */
+  rollback: z.object({ of: z.string(), by: z.string() }).optional(),
   /** A command that is sent with it is refused if what it would affect has changed since. */
   revision: z.string().optional(),
   phase: rolloutPhaseSchema,
@@ -141,6 +146,8 @@ const accountSchema = z.object({
   nodes: z.array(accountNodeSchema),
   /** Whether the calendar lets its next node start. Without a time, that does not change. */
   window: z.object({ open: z.boolean(), changesAt: timeSchema.optional() }).optional(),
+  /** For a cluster that a rollback refuses: how to take it back by hand, line by line. */
+  runbook: z.array(z.string()).optional(),
   /** Absent until it has run in this rollout. */
   preflight: z.object({ passedAt: timeSchema.optional(), findings: z.array(findingSchema) }).optional(),
 });
@@ -188,6 +195,8 @@ const clusterPreviewSchema = z.object({
   warnings: z.array(z.string()),
   /** In the order in which they start. */
   nodes: z.array(nodePreviewSchema),
+  /** For a cluster that a rollback refuses: how to take it back by hand, line by line. */
+  runbook: z.array(z.string()).optional(),
 });
 export type ClusterPreview = z.infer<typeof clusterPreviewSchema>;
 

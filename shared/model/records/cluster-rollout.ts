@@ -37,6 +37,8 @@ const verdictSchema = z.object({
   why: clusterConditionSchema.optional(),
   /** Every node that a Plan selects is newer than the target. */
   allNewer: z.boolean().optional(),
+  /** For a cluster that a rollback refuses: how to take it back by hand, line by line. */
+  runbook: z.array(z.string()).optional(),
 });
 export type Verdict = z.infer<typeof verdictSchema>;
 
@@ -126,6 +128,8 @@ const facts = {
   preflight: preflightSchema.optional(),
   /** A node has started in this rollout. */
   begun: z.boolean().optional(),
+  /** The latest earlier rollout in which one had. */
+  begunIn: z.number().optional(),
   /** The servers that this rollout has upgraded, until their stage has passed. */
   upgradedServers: z.array(z.object({ name: z.string(), uid: z.string() })).optional(),
   /** A failure that belongs to no single node. It lasts until a retry, or until the digest of the Plans changes. */

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { JOB_STEPS } from "../job-manifest.ts";
+import { osResultSchema, osSettingsSchema } from "../os.ts";
 import { nodePhaseSchema } from "../phases.ts";
 import { conditionSchema } from "../reasons.ts";
 import { partSchema } from "../recipe.ts";
@@ -26,8 +27,21 @@ const claimSchema = z.object({
   csi: z.object({ driver: z.string(), handle: z.string() }).optional(),
 });
 
-/** What the timer on a node has been told. */
-export const revertSchema = z.object({ afterMs: z.number().min(0), restoreSnapshot: z.boolean().optional() });
+/** What the timer on a node has been told, and what fleetroll has seen of the node since. */
+export const revertSchema = z.object({
+  afterMs: z.number().min(0),
+  restoreSnapshot: z.boolean().optional(),
+  /** When it was armed, and then when the upgrade Job was made. */
+  at: z.number().optional(),
+  /** The node's `readySince` when that Job was made. A later one means that it has been away. */
+  readySince: z.number().optional(),
+  wasAway: z.boolean().optional(),
+  /** Since when it shows Ready on the version that it had. */
+  backAt: z.number().optional(),
+  /** When the node was asked whether it has reverted, and whether that is over. */
+  askedAt: z.number().optional(),
+  answered: z.boolean().optional(),
+});
 export type Revert = z.infer<typeof revertSchema>;
 
 /** One pass of a node through its steps. A retry is a new run. */
@@ -39,6 +53,17 @@ const runSchema = z.object({
   /** It moves the node's kubelet to the task's version. */
   kubernetes: z.boolean(),
   part: partSchema.optional(),
+  rollback: z.literal(true).optional(),
+  os: osSettingsSchema.optional(),
+  /** For a recipe: the version of the whole rollout, and the one that the node had before any hop towards it. */
+  target: z.string().optional(),
+  origin: z.string().optional(),
+  /** Its scripts keep what they replace. */
+  saves: z.boolean().optional(),
+  /** The node has kept the version that it leaves, or in a rollback the one that it returns to. */
+  saved: z.boolean().optional(),
+  /** The node has a timer that takes it back, or is about to get one. */
+  revert: revertSchema.optional(),
   /** The static pods that the node showed when it began, and so has to show again. */
   staticPods: z.array(z.string()).optional(),
   settleMs: z.number(),
@@ -79,7 +104,7 @@ const runSchema = z.object({
     .optional(),
   /** A pull has inspected the node, and found no problem. */
   inspected: z.boolean().optional(),
-  /** The upgrade container has started, or may have. */
+  /** The container that changes the node has started, or may have. */
   touched: z.boolean(),
   /** The node's boot ID while its upgrade container ran. */
   bootId: z.string().optional(),
@@ -172,6 +197,7 @@ export const nodeTaskSchema = z.object({
   ran: z.boolean().optional(),
   /** Where on the node its snapshot is. */
   snapshot: z.string().optional(),
+  os: osResultSchema.optional(),
   warnings: z.array(z.string()).optional(),
   logs: z.array(z.string()).optional(),
 });

@@ -111,6 +111,21 @@ export type CheckRequest = z.infer<typeof checkRequestSchema>;
 const slotChangesSchema = z.object({ granted: z.number(), setbacks: z.number() });
 export type SlotChanges = z.infer<typeof slotChangesSchema>;
 
+/** It takes back the nodes that earlier rollouts have taken to its `plans`. */
+const rollbackSchema = z.object({
+  /** The numbers of the last and the first of those rollouts. */
+  of: z.number(),
+  since: z.number(),
+  by: z.string(),
+  /** The Upgrade's generation when it was ordered. A later one asks for the release again, and is not served by it. */
+  generation: z.number(),
+  /** It is for every cluster in which the release has begun, and besides for what is `named`. */
+  all: z.boolean(),
+  named: z.array(z.object({ cluster: z.string(), node: z.string().optional() })),
+  ignoresFreezesAt: z.number().optional(),
+});
+export type Rollback = z.infer<typeof rollbackSchema>;
+
 export const rolloutSchema = z.object({
   upgrade: z.string(),
   number: z.number(),
@@ -126,7 +141,10 @@ export const rolloutSchema = z.object({
   unchanged: z.array(z.string()).optional(),
   /** Why a distribution has no target, or is missing a stop. */
   gaps: z.partialRecord(distributionSchema, conditionSchema).optional(),
-  /** The scheduled time that started it, if the schedule repeats. */
+  rollback: rollbackSchema.optional(),
+  /** A `retry` has started it after a rollback, so it clears the failures from before. */
+  retries: z.boolean().optional(),
+  /** The scheduled time that started it, if the schedule repeats. Every rollout of `os` has one. */
   tick: z.number().optional(),
   /** The only clusters that it may touch, as `run` named them. */
   scope: z.array(z.string()).optional(),
