@@ -32,7 +32,7 @@ security_pins() {
     /^[^ ]/ { name = substr($1, 1, length($1) - 1); newer = chosen = 0; next }
     $1 == "Candidate:" { candidate = $2; next }
     $1 == "***" { if (newer) pin("*", -1); newer = 0; candidate = ""; next }
-    /^     [^ ]/ && NF == 2 && $2 ~ /^-?[0-9]+$/ { version = $1; allowed = $2 >= 100; if (version == candidate "") newer = 1; next }
+    /^     [^ ]/ && $2 ~ /^-?[0-9]+$/ { version = $1; allowed = $2 >= 100; if (version == candidate "") newer = 1; next }
     { $1 = "" }
     newer && allowed && !chosen && $0 in security { pin(version, 990); chosen = 1 }' /tmp/archives /tmp/answer
 }

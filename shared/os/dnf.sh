@@ -26,9 +26,8 @@ keep_back_replacers() {
     dnf_upgrade ask --assumeno || true
     awk '/^ [^ ]/ { name = $1 }
       /^ +replacing / { old = $2; sub(/\.(noarch|x86_64|i686|aarch64|armv7hl|ppc64le|s390x|riscv64)$/, "", old)
-        if (old != name) print name }' /tmp/answer | sort -u | awk 'FILENAME != "-" { known[$0]; next } !($0 in known)' /tmp/kept - >/tmp/more
+        if (old != name) print name }' /tmp/answer | not_kept
     [ -s /tmp/more ] || break
-    cat /tmp/more >>/tmp/kept
   done
   [ ! -s /tmp/kept ] || warn "Kept back, since their updates would remove other packages: $(paste -sd' ' /tmp/kept). Update them by hand."
 }
@@ -37,9 +36,9 @@ dnf_list() { rpm_list; }
 
 dnf_refresh() {
   local all=--all
-  dnf_run try clean expire-cache || refresh_failed
   if is_yum3; then
     all=all
+    dnf_run try clean expire-cache || refresh_failed
     dnf_run try -y makecache || refresh_failed
   else
     dnf_run try -y --refresh makecache || refresh_failed

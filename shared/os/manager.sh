@@ -10,6 +10,12 @@ CACHE=$(real /var/cache/fleetroll-os)
 
 left_alone() { log "$PROTECTED ${OS_EXCLUDE:-}" | tr -s ' ' '\n' | grep .; }
 
+# Adds the names that it reads to /tmp/kept, and leaves in /tmp/more those that were not there yet.
+not_kept() {
+  awk 'FILENAME == "/tmp/kept" { known[$0]; next } !($0 in known) { known[$0]; print }' /tmp/kept - >/tmp/more
+  cat /tmp/more >>/tmp/kept
+}
+
 refresh_failed() { fail "Could not refresh the repositories ($(reason)). Fix the repository, or disable it on the node."; }
 download_failed() { fail "Could not download the updates ($(reason)). Check the node's repositories and its free space."; }
 install_failed() { fail "Could not install the updates ($(reason)). Fix the node's packages, or add one to os.exclude."; }

@@ -50,9 +50,9 @@ try() { when_unlocked show_output "$@"; }
 ask() { when_unlocked keep_output "$@"; }
 reason() {
   {
-    grep -m1 -E '^(E: |Error: .|Problem: |ERROR: )' /tmp/said || grep -m1 -iE 'error|fail|problem' /tmp/said ||
+    grep -m1 -E '^(E: |Error: .|ERROR: )|Problem: ' /tmp/said || grep -m1 -iE 'error|fail|problem' /tmp/said ||
       tail -n1 /tmp/said
-  } | sed 's/^[[:space:]]*//' | cut -c1-400
+  } | sed 's/<\/*message[^>]*>//g; s/^[[:space:]]*//' | cut -c1-400
 }
 
 # Writes a state file from standard input. Nothing ever sees half of it, and it outlasts a power cut.

@@ -6,15 +6,7 @@ running_snapshot() { on_host findmnt --noheadings --output FSROOT --target /usr 
 
 transactional_list() { rpm_list --root "/.snapshots/$(next_snapshot)/snapshot"; }
 
-# Without this, zypper tries to import keys into the read-only root.
-transactional_refresh() {
-  zypper_run() {
-    local how="$1"
-    shift
-    "$how" "$ZYPP" ZYPP_READONLY_HACK=1 zypper --non-interactive --non-interactive-include-reboot-patches "$@"
-  }
-  zypper_refresh
-}
+transactional_refresh() { zypper_refresh; }
 
 # zypper refuses to run an update on a read-only root, even one that only downloads.
 transactional_download() { log "The updates are downloaded when they are installed, into a new snapshot."; }
@@ -24,9 +16,13 @@ transactional_install() {
   set -- "$ZYPP" transactional-update --non-interactive --no-selfupdate --continue
   if [ "$OS_UPDATES" = all ]; then
     try "$@" up || install_failed
-  elif needed_patches >/tmp/patches && [ -s /tmp/patches ]; then
+    return
+  fi
+  zypper_run ask --no-refresh --xmlout list-patches || query_failed
+  tags | grep '^update .*status="needed"' | grep 'category="security"' | names | not_kept
+  if [ -s /tmp/more ]; then
     # shellcheck disable=SC2046
-    try "$@" pkg install --type patch $(cat /tmp/patches) || install_failed
+    try "$@" pkg install $(sed 's/^/patch:/' /tmp/more) || install_failed
   fi
 }
 

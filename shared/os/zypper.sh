@@ -38,40 +38,29 @@ write_zypp_settings() {
   } >"$HOST$CACHE/zypp.conf"
 }
 
-names_in() { sed -n "/<$1 /s/.* name=\"\([^\"]*\)\".*/\1/p"; }
-needed_patches() {
-  zypper_run ask --no-refresh --xmlout list-patches --category security || query_failed
-  sed '/<blocked-update-list/,/<\/blocked-update-list/s/status="needed"//' /tmp/answer | grep 'status="needed"' | names_in update
-}
-dry_run() { zypper_update ask --dry-run || [ $? -ge 100 ]; }
-to_remove() { sed -n '/<to-remove>/,/<\/to-remove>/p' /tmp/answer | grep 'type="package"' | names_in solvable; }
+# Prints the tags of zypper's last answer, one in a line.
+tags() { tr '<' '\n' </tmp/answer; }
+names() { sed -n 's/.* name="\([^"]*\)".*/\1/p'; }
 
-# One patch that needs a locked package stops `zypper patch` altogether, so each is then tried by itself.
-keep_back_patches() {
-  local patch
-  needed_patches >/tmp/patches
-  while read -r patch; do
-    if zypper_run ask --no-refresh install --dry-run --no-force-resolution --type patch "$patch" || [ $? -ge 100 ]; then continue; fi
-    warn "The patch $patch is kept back ($(reason))."
-    log "$patch" | lock patch
-  done </tmp/patches
-}
-
-# A package that an update would remove is locked, which keeps that update back. The last dry run stays in /tmp/answer.
+# A package that an update would remove is locked, which keeps that update back. So is a patch that needs a locked
+# package, since it would stop `zypper patch` altogether. zypper names one such patch at a time.
 keep_back() {
+  local type
   : >/tmp/kept
   while :; do
-    if ! dry_run; then
-      [ "$OS_UPDATES" = security ] || query_failed
-      keep_back_patches
-      dry_run || query_failed
+    if zypper_update ask --dry-run || [ $? -ge 100 ]; then
+      type=package
+      tags | sed -n '/^to-remove>/,/^\/to-remove>/p' | grep '^solvable .*type="package"' | names | not_kept
+      [ -s /tmp/more ] || return 0
+      warn "Updates are kept back that would remove $(paste -sd' ' /tmp/more). Install them by hand."
+    else
+      type='patch'
+      sed -n 's/.*do not install patch:\([^ ]*\)-[^ -]*$/\1/p' /tmp/answer | not_kept
+      [ -s /tmp/more ] || query_failed
+      warn "Kept back, since it needs a package that is left alone: the patch $(paste -sd' ' /tmp/more)."
     fi
-    to_remove | awk 'FILENAME != "-" { known[$0]; next } !($0 in known)' /tmp/kept - >/tmp/more
-    [ -s /tmp/more ] || break
-    lock package </tmp/more
-    cat /tmp/more >>/tmp/kept
+    lock "$type" </tmp/more
   done
-  [ ! -s /tmp/kept ] || warn "Updates are kept back that would remove $(paste -sd' ' /tmp/kept). Install them by hand."
 }
 
 zypper_list() { rpm_list; }
