@@ -33,6 +33,7 @@ provide_from_apt() {
 # The three sources download side by side.
 provide_from_apt busybox:busybox-static sqlite3:sqlite3 openssl:openssl curl:curl wget:wget unshare:util-linux \
   script:bsdutils zsh:zsh fish:fish systemd-analyze:systemd chromium:chromium \
+  dnf:dnf zypper:zypper rpmbuild:rpm createrepo_c:createrepo-c gpg:gpg \
   /usr/share/fonts/truetype/dejavu/DejaVuSans.ttf:fonts-dejavu-core &
 apt=$!
 {
