@@ -8,8 +8,8 @@ import type {
   Status,
   Target,
 } from "../../shared/model/api/views.ts";
+import { formatOsResult } from "../../shared/model/os-result.ts";
 import { escapeControls } from "../../shared/text/escape-controls.ts";
-import { formatOsResult } from "../../shared/text/os-result.ts";
 import { SECOND } from "../../shared/time/clock.ts";
 import { type Format, print, printData } from "./print.ts";
 import { formatAge, formatSpan, formatTable, summariseRecipeRows } from "./table.ts";

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { once } from "../data/collections.ts";
 import { labelValueSchema, shortNameSchema } from "./names.ts";
 import type { NodeView } from "./observations.ts";
-import { osResultSchema } from "./os.ts";
+import { osResultSchema } from "./os-result.ts";
 import { conditionSchema } from "./reasons.ts";
 import { isPreparatoryPart, partSchema } from "./recipe.ts";
 import { baselineSchema } from "./records/baseline.ts";

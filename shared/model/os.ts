@@ -41,12 +41,3 @@ export type OsSettings = z.infer<typeof osSettingsSchema>;
 
 /** The servers' and the workers'. */
 export const OS_PLANS = ["os-updates-servers", "os-updates-workers"];
-
-/** What became of a node's packages. */
-export const osResultSchema = z.object({
-  /** How many packages changed. Absent if the Job's log could not be read. */
-  changed: z.number().optional(),
-  rebooted: z.boolean(),
-  rebootDue: z.boolean(),
-});
-export type OsResult = z.infer<typeof osResultSchema>;

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { Account, AccountNode } from "../../shared/model/api/views.ts";
+import { formatOsResult } from "../../shared/model/os-result.ts";
 import type { NodePhase } from "../../shared/model/phases.ts";
-import { formatOsResult } from "../../shared/text/os-result.ts";
 import { retry, skip } from "../commands/commands.ts";
 import { CommandButton } from "../commands/confirmation.tsx";
 import { formatElapsed, formatMoment, useNow } from "../live/time.tsx";

@@ -2,7 +2,7 @@ import type { RestoreStep } from "../distribution.ts";
 
 export const RESTORE_STEPS: RestoreStep[] = [
   {
-    text: "Copy the snapshot to the same path on every server. On each, stop the control plane:",
+    text: "Copy the snapshot to the same path under /var/lib on every server. On each, stop the control plane:",
     commands: [
       "mkdir -p /etc/kubernetes/stopped",
       "(cd /etc/kubernetes/manifests && mv etcd.yaml kube-apiserver.yaml kube-controller-manager.yaml kube-scheduler.yaml ../stopped)",

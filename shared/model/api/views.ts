@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { osResultSchema } from "../os.ts";
+import { osResultSchema } from "../os-result.ts";
 import { clusterPhaseSchema, nodePhaseSchema, rolloutPhaseSchema, stagePhaseSchema } from "../phases.ts";
 import { reasonSchema } from "../reasons.ts";
 

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { JOB_STEPS } from "../job-manifest.ts";
-import { osResultSchema, osSettingsSchema } from "../os.ts";
+import { osSettingsSchema } from "../os.ts";
+import { osResultSchema } from "../os-result.ts";
 import { nodePhaseSchema } from "../phases.ts";
 import { conditionSchema } from "../reasons.ts";
 import { partSchema } from "../recipe.ts";

@@ -1,5 +1,5 @@
 // Vitest runs this once, before the first test file.
-import { cpSync } from "node:fs";
+import { cpSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { freePorts } from "../../support/loopback.ts";
 import { scratchFolder } from "../../support/processes.ts";
@@ -8,10 +8,11 @@ import { PORTS } from "./guest-files.ts";
 import { boot, wire } from "./machine.ts";
 import { startMirror } from "./mirror.ts";
 import { startRegistry } from "./registry.ts";
-import { timed } from "./tools.ts";
+import { TRANSCRIPT, timed } from "./tools.ts";
 
 export default async function startCluster({ provide }) {
   const folder = await provideDisks();
+  rmSync(TRANSCRIPT, { force: true });
   const work = scratchFolder();
   // Tests add to the mirror, so each run has its own.
   const [served, answers] = [join(work, "mirror"), join(work, "answers")];

@@ -11,6 +11,7 @@ export const MINOR = "v1.33.4";
 export const VERSIONS = [FROM, PATCH, MINOR];
 export const PROGRAMS = ["kubeadm", "kubelet", "kubectl"];
 export const CACHE = join(homedir(), ".cache/fleetroll/node");
+export const TRANSCRIPT = join(CACHE, "last-run.log");
 /** The Node.js of the agent's image, with its libraries. */
 export const NODE_JS = join(CACHE, "../node24");
 
