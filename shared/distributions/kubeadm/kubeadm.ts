@@ -1,11 +1,19 @@
 import { trimEnd } from "../../text/wording.ts";
 import common from "../common/common.sh";
+import { ARMING, guardScript, SAVING } from "../common/going-back.ts";
+import guard from "../common/guard.sh";
+import sharedRollback from "../common/rollback.sh";
+import rollbackVersion from "../common/rollback-version.sh";
+import saved from "../common/saved.sh";
+import service from "../common/service.sh";
 import takeSnapshot from "../common/snapshot.sh";
 import snapshotFiles from "../common/snapshot-files.sh";
 import yaml from "../common/yaml.sh";
 import type { Distribution } from "../distribution.ts";
 import { checkManualEdits } from "./preflight.ts";
+import { RESTORE_STEPS } from "./restore.ts";
 import apply from "./scripts/apply.sh";
+import arm from "./scripts/arm.sh";
 import binary from "./scripts/binary.sh";
 import checks from "./scripts/checks.sh";
 import controlPlane from "./scripts/control-plane.sh";
@@ -17,9 +25,15 @@ import layout from "./scripts/layout.sh";
 import manifests from "./scripts/manifests.sh";
 import node from "./scripts/node.sh";
 import packages from "./scripts/packages.sh";
+import rollback from "./scripts/rollback.sh";
+import rollbackApply from "./scripts/rollback-apply.sh";
+import rollbackKubelet from "./scripts/rollback-kubelet.sh";
+import rollbackPrepare from "./scripts/rollback-prepare.sh";
 import rpm from "./scripts/rpm.sh";
 import run from "./scripts/run.sh";
+import save from "./scripts/save.sh";
 import server from "./scripts/server.sh";
+import serverUpgrade from "./scripts/server-upgrade.sh";
 import snapshot from "./scripts/snapshot.sh";
 import snapshotManifest from "./scripts/snapshot-manifest.sh";
 
@@ -27,7 +41,11 @@ const RELEASES_URL = "https://dl.k8s.io/release";
 const PULL = "https://github.com/kubernetes/kubernetes/pull";
 /** Kubernetes' own `latest` may be an alpha, while fleetroll's is always a release. */
 const CHANNEL_FILES: Record<string, string> = { stable: "stable", latest: "stable", testing: "latest" };
-const LIBRARY = [common, node, layout, binary, packages, deb, rpm, checks];
+const INSTALLING = [layout, binary, packages, deb, rpm, checks];
+const LIBRARY = [common, node, ...INSTALLING, manifests];
+const SAVE = [...LIBRARY, saved, ...SAVING, save];
+const SERVER = [...SAVE, run, server, serverUpgrade];
+const ROLLBACK = [common, rollbackVersion, node, ...INSTALLING, manifests, service, saved, sharedRollback, rollback];
 
 export const kubeadm: Distribution = {
   name: "kubeadm",
@@ -40,10 +58,10 @@ export const kubeadm: Distribution = {
   installer: {
     kind: "scripts",
     scripts: {
-      download: [...LIBRARY, manifests, images, download],
-      apply: [...LIBRARY, manifests, run, server, apply],
-      "control-plane": [...LIBRARY, manifests, run, server, controlPlane],
-      kubelet: [...LIBRARY, run, kubelet],
+      download: [...LIBRARY, images, download],
+      apply: [...SERVER, apply],
+      "control-plane": [...SERVER, controlPlane],
+      kubelet: [common, node, guard, ...INSTALLING, run, kubelet],
     },
     variables: (kubernetes) => ({
       BINARIES_URL: trimEnd(kubernetes?.binaries ?? RELEASES_URL, "/"),
@@ -51,8 +69,13 @@ export const kubeadm: Distribution = {
     }),
   },
   snapshotScript: [common, yaml, snapshotFiles, snapshotManifest, snapshot, takeSnapshot],
-  revertScripts: { arm: [common], guard: [common] },
-  rollbackScripts: { prepare: [common], kubelet: [common], apply: [common] },
+  revertScripts: { arm: [...SAVE, service, ...ARMING, arm], guard: guardScript },
+  rollbackScripts: {
+    prepare: [...ROLLBACK, images, rollbackPrepare],
+    kubelet: [...ROLLBACK, rollbackKubelet],
+    apply: [...ROLLBACK, run, server, rollbackApply],
+  },
+  restoreSteps: () => RESTORE_STEPS,
   staticPods: "before-kubelet",
   etcd: {
     changes: {

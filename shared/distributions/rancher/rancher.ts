@@ -2,21 +2,43 @@ import * as z from "zod";
 import type { Labels } from "../../model/labels.ts";
 import type { FlaggedComponent } from "../../model/observations.ts";
 import common from "../common/common.sh";
+import { ARMING, guardScript, SAVING } from "../common/going-back.ts";
+import sharedRollback from "../common/rollback.sh";
+import rollbackVersion from "../common/rollback-version.sh";
+import saved from "../common/saved.sh";
+import service from "../common/service.sh";
 import takeSnapshot from "../common/snapshot.sh";
 import snapshotFiles from "../common/snapshot-files.sh";
 import yaml from "../common/yaml.sh";
 import type { Distribution, NodeSettings, Script } from "../distribution.ts";
+import arm from "./arm.sh";
 import config from "./config.sh";
 import inspectCgroups from "./inspect-cgroups.sh";
+import layout from "./layout.sh";
+import rollback from "./rollback.sh";
+import rollbackKubelet from "./rollback-kubelet.sh";
+import rollbackPrepare from "./rollback-prepare.sh";
+import rollbackStart from "./rollback-start.sh";
 import snapshot from "./snapshot.sh";
 import snapshotSqlite from "./snapshot-sqlite.sh";
+import state from "./state.sh";
 
 // What k3s and RKE2 share. RKE2 is built on k3s.
 
-export const snapshotScript: Script = [common, yaml, snapshotFiles, config, snapshotSqlite, snapshot, takeSnapshot];
+const SNAPSHOTS = [yaml, snapshotFiles, config, snapshotSqlite, snapshot];
+const LIBRARY = [common, state, service, saved, layout];
+const ROLLBACK = [...LIBRARY, rollbackVersion, rollbackStart, sharedRollback, rollback];
+
+export const snapshotScript: Script = [common, ...SNAPSHOTS, takeSnapshot];
 export const cgroupsInspection: Script = [yaml, config, inspectCgroups];
-export const revertScripts: Distribution["revertScripts"] = { arm: [common], guard: [common] };
-export const rollbackScripts: Distribution["rollbackScripts"] = { prepare: [common], kubelet: [common] };
+export const revertScripts: Distribution["revertScripts"] = {
+  arm: [...LIBRARY, ...SNAPSHOTS, ...SAVING, ...ARMING, arm],
+  guard: guardScript,
+};
+export const rollbackScripts: Distribution["rollbackScripts"] = {
+  prepare: [...ROLLBACK, rollbackPrepare],
+  kubelet: [...ROLLBACK, rollbackKubelet],
+};
 export const bundledRuntime = "-k3s";
 
 const COMPONENTS: FlaggedComponent[] = ["kube-apiserver", "kube-controller-manager", "kube-proxy"];

@@ -15,6 +15,8 @@ locate() {
 KUBEADM=$(locate kubeadm)
 KUBECTL=$(locate kubectl)
 KUBELET=$(real "$KUBELET")
+UNIT=kubelet.service
+PROGRAM=$KUBELET
 [ -n "$KUBEADM" ] || refuse "kubeadm is neither beside the kubelet nor in $HOST_PATH. Install it."
 
 path_of() {
@@ -62,8 +64,10 @@ fetch() {
   done
 }
 
-# kubectl may be absent, and may be ahead.
-wanted() { [ "$1" != kubectl ] || { [ -n "$KUBECTL" ] && ! is_newer "$(version_of kubectl)" "$V"; }; }
+# kubectl may be absent, and an upgrade leaves one that is ahead.
+wanted() {
+  [ "$1" != kubectl ] || { [ -n "$KUBECTL" ] && { [ -n "${GOING_BACK:-}" ] || ! is_newer "$(version_of kubectl)" "$V"; }; }
+}
 
 # Comes after `fetch`.
 replace() {

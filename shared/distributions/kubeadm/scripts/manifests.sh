@@ -14,6 +14,10 @@ manifest_flag() {
 }
 manifest_field() { manifest_words "$1" | grep -A1 -xE "$2:?" | sed -n 2p; }
 
+api_server_version() {
+  manifest_field kube-apiserver image | sed -nE 's/.*:(v1\.[0-9]+\.[0-9]+(-(alpha|beta|rc)\.[0-9]+)?).*/\1/p'
+}
+
 hosts_of() { log "$1" | tr , '\n' | sed -nE 's,^https?://(\[[^]]*\]|[^]:/]*).*,\1,p' | sed -E 's/^(localhost|127\..*|\[::1\])$/loopback/' | sort -u; }
 
 # kubeadm dials the addresses that etcd advertises, whatever it listens on.

@@ -4,8 +4,8 @@ V=$KUBERNETES_VERSION
 case $V in *[!a-z0-9.-]*) V= ;; esac
 log "$V" | grep -Eq '^v1\.[0-9]+\.[0-9]+(-(alpha|beta|rc)\.[0-9]+)?$' ||
   refuse "kubeadm has no such version. Write one like v1.34.3."
-MINOR=${V#v1.}
-MINOR=${MINOR%%.*}
+minor_of() { log "$1" | cut -d. -f2; }
+MINOR=$(minor_of "$V")
 
 warn() { log "warning: $*"; }
 hide_logins() { sed 's,://[^ ]*@,://,g'; }

@@ -18,7 +18,16 @@ rpm_has_target() { on_host rpm -q "$1-$PACKAGE_VERSION" >/dev/null; }
 rpm_is_current() { rpm_has_target "$1" && binary_is_current "$1"; }
 
 # A killed transaction can leave a package on record without its files.
-rpm_verb() { if rpm_has_target "$1"; then log reinstall; else log install; fi; }
+rpm_verb() {
+  local installed
+  if rpm_has_target "$1"; then
+    log reinstall
+  elif installed=$(on_host rpm -q --qf 'v%{VERSION}\n' "$1") && is_newer "$(log "$installed" | tail -n1 | tr '~' -)" "$V"; then
+    log downgrade
+  else
+    log install
+  fi
+}
 
 rpm_fetch() {
   if packages_intact "$1"; then return; fi

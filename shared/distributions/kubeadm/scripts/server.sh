@@ -22,19 +22,17 @@ restore_manifests() {
   done
 }
 
-api_server_version() {
-  manifest_field kube-apiserver image | sed -nE 's/.*:(v1\.[0-9]+\.[0-9]+(-(alpha|beta|rc)\.[0-9]+)?).*/\1/p'
-}
-
-prepare_server() {
+need_api_server() {
   restore_manifests
   [ -e "$HOST$MANIFESTS/kube-apiserver.yaml" ] ||
     refuse "$MANIFESTS has no kube-apiserver.yaml, and kubeadm has no backup of it. Restore it."
-  refuse_downgrade "The API server" "$(api_server_version)"
-  check_node
-  check_etcd
-  fetch kubeadm
-  record "$1" false
-  replace kubeadm
-  record "$1" false
+}
+
+# kubeadm_apply FLAG...
+kubeadm_apply() {
+  case $V in
+    *-rc.*) set -- "$@" --allow-release-candidate-upgrades ;;
+    *-*) set -- "$@" --allow-experimental-upgrades ;;
+  esac
+  run_kubeadm upgrade apply "$V" --yes "$@"
 }

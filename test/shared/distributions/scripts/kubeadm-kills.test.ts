@@ -32,7 +32,9 @@ describe.skipIf(NO_NODE)("a kill between any two commands, and a second run", ()
 
   test.each(halfByDay(STEPS, 1))("of %s from %s ends as one run does", async (part, _, create, lastCall) => {
     const node = await create();
-    await succeeds(node.step(part, { edit: keepingEachState }));
+    // Saving has kill tests of its own.
+    const env = { REVERT: "false" };
+    await succeeds(node.step(part, { env, edit: keepingEachState }));
     const end = node.files();
     const states = node.list("/../states");
     expect(states.length).toBeGreaterThan(10);
@@ -43,7 +45,7 @@ describe.skipIf(NO_NODE)("a kill between any two commands, and a second run", ()
       expect(node.versions()).not.toContain(undefined);
       for (const name of ["kubeadm", "kubelet", "kubectl"]) expect(node.files()[`/usr/bin/${name}`]).toMatch(/^100755/);
       node.write("/run/calls", "");
-      await succeeds(node.step(part));
+      await succeeds(node.step(part, { env }));
       expect(node.files()).toEqual(end);
       expect(node.calls().at(-1)).toBe(lastCall);
     }

@@ -1,0 +1,3 @@
+# shellcheck shell=busybox
+# Where fleetroll keeps its files on the node.
+STATE=$(real /var/lib/fleetroll)
