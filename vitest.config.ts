@@ -21,7 +21,7 @@ const AWS = ["test/**/*.aws.test.ts", "test/**/*.aws.real.test.ts"];
 const SLOW = [
   // They start other programs: the built command, a browser, the node scripts or an emulator of AWS.
   "test/**/*.aws.test.ts",
-  "test/{web,e2e/{agent,examples,faults},shared/distributions/scripts,cli/{remote,commands}}/**/*.test.ts",
+  "test/{web,e2e/{agent,examples,faults},shared/{os,distributions/scripts},cli/{remote,commands}}/**/*.test.ts",
   "test/cli/{usage,kubeconfig/saved-login,watch/frozen-server}.test.ts",
   "test/runtime/embedded/serve/{commands,dead-letters,http,process}.test.ts",
   "test/{cdk/package,shared/adapters/sqlite/processes}.test.ts",

@@ -1,4 +1,5 @@
-# Installs package updates on Debian or Ubuntu nodes, one at a time, and reboots those that ask for it.
+# A Plan of your own that installs package updates on Debian or Ubuntu nodes, and reboots those that ask for it.
+# os.yaml does that with no Plan, and drains only the nodes that it reboots.
 #
 #   kubectl label node NODE example.com/os-patch=true
 #   fleetroll run -f examples/os-patch.yaml --set PATCH_ROUND=2027-01
