@@ -12,6 +12,9 @@ const FIND = `for file in "$repositories"/*; do read -r line <"$file"; line=\${l
 const put = (file: string) => `busybox cp ${file} /usr/bin/$name.new; busybox mv /usr/bin/$name.new /usr/bin/$name
   echo "$version" >/var/db/installed/$name; echo "install $name" >>/run/calls; [ ! -e /etc/install-does ] || . /etc/install-does`;
 
+const FROM_FILE = `[ ! -e /etc/database-locked ] || exit 2
+  name=\${last##*/}; name=\${name%.*}; version=$(busybox grep -Eom1 '1[.][0-9]+[.][0-9]+' $last)-1.1`;
+
 const APT = `${LAST}; name=\${last%=*} version=\${last#*=}
   for word; do case $word in
     Dir::Etc::SourceParts=*) repositories=\${word#*=} ;; Dir::Cache::Archives=*) archives=\${word#*=} ;;
@@ -20,9 +23,11 @@ const APT = `${LAST}; name=\${last%=*} version=\${last#*=}
 const DEB = {
   "dpkg-query": `${LAST}; ${OWNED} || exit 1; read -r version </var/db/installed/\${last##*/}
     [ "$1" = -S ] && echo "\${last##*/}: $last" || printf 'hold ok installed %s' "$version"`,
-  dpkg: "",
+  // As the real one does, it lifts the hold of a package that it installs.
+  dpkg: `${LAST}; case $* in *" -i "*) ;; *) exit ;; esac; ${FROM_FILE}
+    busybox rm -f /var/db/held/$name; ${put("$last")}`,
   "dpkg-deb": `name=\${2##*/}; busybox mkdir -p /tmp/x/usr/bin; busybox cp "$2" /tmp/x/usr/bin/\${name%_*}; busybox tar -cC /tmp/x .`,
-  "apt-mark": `[ "$1" = hold ] && : >/var/db/held/$2 || busybox ls /var/db/held`,
+  "apt-mark": `[ "$1" = hold ] && echo held >/var/db/held/$2 || busybox ls /var/db/held`,
   "apt-cache": `${APT}; for file in $from/*; do echo "  $name | \${file##*/} | $from Packages"; done`,
   "apt-get": `${APT}; case $* in
     *--download-only*) busybox cp $from/$version/$name $archives/\${name}_$version.deb ;;
@@ -36,17 +41,20 @@ const RPM = {
   // Beside what is installed, /var/db/twice has the records that a killed transaction has left.
   rpm: `${LAST}; if [ "$1" = -qf ]; then ${OWNED} && printf %s: "\${last##*/}"; exit; fi
     if [ "$1" = -e ]; then echo "rpm $*" >>/run/calls; exec busybox rm "/var/db/twice/$last"; fi
+    if [ "$1" = -U ]; then [ "$2" = --oldpackage ] || exit 2; ${FROM_FILE}; ${put("$last")}; exit; fi
     status=1
     for file in /var/db/installed/* /var/db/twice/*; do
       [ -e "$file" ] || continue
       read -r version <"$file"; name=\${file##*/}; name=\${name%%-1.*}
-      case $last in "$name.x86_64" | "$name-\${version%-*}" | "$name-$version" | "$name-$version.x86_64") ;; *) continue ;; esac
-      status=0; [ "$2" = --qf ] && echo "$name.x86_64" || echo "$name-$version.x86_64"
+      case $last in "$name" | "$name.x86_64" | "$name-\${version%-*}" | "$name-$version" | "$name-$version.x86_64") ;; *) continue ;; esac
+      status=0
+      case $2$3 in --qfv*) echo "v\${version%-*}" ;; --qf*) echo "$name.x86_64" ;; *) echo "$name-$version.x86_64" ;; esac
     done
     [ $status = 0 ] || echo "package $last is not installed"; exit $status`,
   rpm2cpio: `name=\${1##*/}; name=./usr/bin/\${name%%-*}; busybox mkdir -p /tmp/x/usr/bin; cd /tmp/x; busybox cp "$1" $name
     echo $name | busybox cpio -o -H newc`,
   dnf: `${LAST}; name=\${last%%-*} version=\${last#*-}-1.1
+    [ "$2" != '--disablerepo=*' ] || shift 2
     case $* in
       *"versionlock list") cd /var/db/held; for name in *; do read -r version <$name; echo "$name-0:$version.*"; done; exit ;;
       "versionlock delete"*) exec busybox rm /var/db/held/$3 ;;
@@ -72,7 +80,7 @@ export async function createPackagedNode(kind: "deb" | "rpm", role = "server") {
       node.write(`/srv/${version.slice(0, 5)}/${version.slice(1)}-1.1/${name}`, program(name, version), 0o755);
     }
     node.write(`/var/db/installed/${name}`, "1.33.5-1.1\n");
-    if (name !== "kubectl") node.write(`/var/db/held/${name}`, "1.33.5-1.1\n");
+    if (name !== "kubectl") node.write(`/var/db/held/${name}`, kind === "deb" ? "held\n" : "1.33.5-1.1\n");
   }
   return { ...node, settings };
 }

@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { describe, expect, test } from "vitest";
 import { findBinary } from "../../../support/binaries.ts";
+import { addSystemd } from "./revert-node.ts";
 import { lacks } from "./root.ts";
 import { bootNode, killedAfter, NO_NODE, SNAPSHOTS } from "./snapshot-node.ts";
 
@@ -56,6 +57,18 @@ const halfway =
   ${script}`;
 
 describe.skipIf(NO_NODE || lacks("sqlite3"))("a snapshot of k3s's SQLite", () => {
+  test("is taken for a revert, when its timer is armed", async () => {
+    const { node } = await startServer();
+    addSystemd(node, "k3s.service", "/usr/local/bin/k3s");
+    node.standIn("/usr/local/bin/k3s", "echo k3s version v1.34.1+k3s1");
+    node.write("/etc/k3s.service", "");
+    const run = { from: "v1.34.1+k3s1", revert: { afterMs: 60_000, restoreSnapshot: true } };
+    expect(await node.run({ ...K3S, part: "node", step: "prepare", run })).toMatchObject({ code: 0 });
+    const snapshot = `${SNAPSHOTS}/${node.list(SNAPSHOTS)[0]}`;
+    expect(node.read("/var/lib/fleetroll/revert/settings")).toContain(`SNAPSHOT='${snapshot}'\nDATA='/srv/k3s data'\n`);
+    expect(revisionIn(node, snapshot)).toBe(2);
+  });
+
   test("is taken of a server that runs with --log, whose name is exe", async () => {
     const { node } = await startServer("/k3s/exe");
     node.install("dash", "/k3s/k3s");
