@@ -66,7 +66,8 @@ function containersOf({ kubernetes }: UpgradeSpec, step: RecipeStep): Pick<Plan[
   const { installer } = distributionNamed(distribution);
   const variables = {
     DISTRIBUTION: distribution,
-    KUBERNETES_VERSION: version,
+    // A kubelet goes back to the version in the variable that every Plan has.
+    ...(!(rollback && isKubeletPart(part)) && { KUBERNETES_VERSION: version }),
     ...(installer.kind === "scripts" && part !== "snapshot" && installer.variables(kubernetes)),
   };
   const shell = shellContainer(variables, image, registry);

@@ -51,10 +51,10 @@ test("so does each in the comments of the examples", () => {
 
 test("an unknown command, or another command's flag, is noticed", () => {
   const markdown = [
-    "Use `fleetroll rollback run`, or `cat x | fleetroll validate -f - --timeout=1s`.",
+    "Use `fleetroll undo run`, or `cat x | fleetroll validate -f - --timeout=1s`.",
     "```sh\nnpm start -- run -f x --force # --fine\nfleetroll --home x status run [--watch]\n```",
   ].join("\n");
-  expect(unknownAmong(codeIn(markdown))).toEqual(["--force", "rollback", "--timeout"]);
+  expect(unknownAmong(codeIn(markdown))).toEqual(["--force", "undo", "--timeout"]);
 });
 
 test("the reference gives each flag only to commands that have it", () => {

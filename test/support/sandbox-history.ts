@@ -66,10 +66,10 @@ export function mostAtOnce(clusters: SandboxCluster[]): number {
   return peak(clusters.flatMap(({ name, history }) => history.map((entry) => ({ ...entry, owner: name }))));
 }
 
-/** Each pod that ran, as `34-workers w1`. */
+/** Each pod that ran, as `34-workers w1`, but for those that only arm a revert. */
 export function podsOf({ history }: SandboxCluster): string[] {
   return history.flatMap((entry) =>
-    entry.type === "podStarted" ? `${entry.plan.replace(/^\w+-1-/, "")} ${entry.node}` : [],
+    entry.type === "podStarted" && entry.step !== "prepare" ? `${entry.plan.replace(/^\w+-1-/, "")} ${entry.node}` : [],
   );
 }
 

@@ -1,7 +1,7 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { startService } from "../../runtime/embedded/serve/service.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
-import { NEW, OLD, plan, upgrade } from "../support/documents.ts";
+import { NEW, OLD, plan, recipeUpgrade, upgrade } from "../support/documents.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox-pipeline.ts";
 import { button, confirm, expectAccessible, noBrowser, useBrowser } from "./browser.ts";
@@ -26,6 +26,22 @@ async function useStaged(stage) {
 }
 
 describe.skipIf(noBrowser)("the dashboard, over a simulated fleet", () => {
+  it("shows a rollback's progress", async () => {
+    const { page } = await useStaged(async ({ world, home, ended }) => {
+      const clusters = [];
+      for (const name of ["a", "b"])
+        clusters.push(await world.addCluster({ name, nodes: [{ ...NODES[0], version: "v1.34.0+k3s1" }] }));
+      await home.apply([recipeUpgrade({ version: NEW })]);
+      await ended("up");
+      clusters[1].script({ hold: true });
+      await home.api.rollback({ upgrade: "up" });
+      await world.runFor(MINUTE);
+    });
+    await page.getByText(/^Rollback of up-1, ordered by/).waitFor();
+    await page.getByText("1 of 2 clusters rolled back").waitFor();
+    await expectAccessible(page);
+  });
+
   it("makes one line of 200 failures with one cause, and skips only those", async () => {
     const { page, home } = await useStaged(async ({ world, home, ended }) => {
       for (let number = 100; number < 302; number++) {

@@ -3,7 +3,7 @@ import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it } from "vitest";
-import { version as fleetrollVersion } from "../../../package.json";
+import { VERSION } from "../../../shared/product.ts";
 import { NODES } from "./guest-files.ts";
 import { kubernetesUpgrade, useNodes } from "./nodes.ts";
 import { buildPackage, kubernetesPackage, publish, repositoryOf } from "./packages.ts";
@@ -92,7 +92,7 @@ it("has fetched each program once, and leaves nothing but one saved version", as
   }
   const { annotations } = (await get("node", "server")).metadata;
   expect(JSON.parse(annotations["fleetroll/changed-by"])).toMatchObject({
-    fleetroll: fleetrollVersion,
+    fleetroll: VERSION,
     kubeadm: MINOR,
   });
   const { snapshot } = JSON.parse(annotations["upgraded.fleetroll/kubeadm-1-33-snapshot"]);

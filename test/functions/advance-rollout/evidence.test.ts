@@ -342,7 +342,7 @@ describe("a target that is older than the nodes", () => {
   it.each([[undefined], [[SOAKS, PROD]]])("fails the rollout if it was named (stages: %j)", async (stages) => {
     const t = await useRings(["canary-1", "prod-1"]);
     const given = documents({ stages }, { version: OLDER });
-    const why = { reason: "AlreadyNewer", message: expect.stringMatching(/newer than v1.32.1.*roll back/) };
+    const why = { reason: "AlreadyNewer", message: expect.stringMatching(/newer than v1.32.1.*fleetroll rollback/) };
     expect(await blockersOf(t, given)).toEqual([why]);
     await t.home.apply(given);
     expect(await t.ended(MINUTE)).toMatchObject({ phase: "Failed", ...why, counts: { Skipped: 2 } });

@@ -169,7 +169,7 @@ describe("a node's inspection", () => {
     await t.home.api.retry({ upgrade: "up" });
     await t.started("35-workers w1");
     expect((await t.ended()).status).toMatchObject(SUCCEEDED);
-    expect(commandsOf(t.edge, "upgrade")).toEqual(["", ""]);
+    expect(commandsOf(t.edge, "upgrade")).toEqual(["", expect.not.stringContaining("failCgroupV1")]);
   });
 
   it.each([

@@ -145,7 +145,7 @@ describe("an edit by hand", () => {
 
 describe("the preflight of a kubeadm cluster", () => {
   const version = "v1.34.1";
-  const TARGET = { version: "v1.34.3" };
+  const TARGET = { version: "v1.34.3", revert: false };
   const FLAGS = ["audit-log-path", "encryption-provider-config"];
   const edits = ["s2", "s3"].map((node) => ({ node, component: API, flags: FLAGS, volumes: ["enc"] }));
   const WORDS = [API, "s2 and s3", "--audit-log-path, --encryption-provider-config and the volume enc"];

@@ -29,6 +29,7 @@ function commandsOf(container: V1Container): string {
 export function effectsOf({ spec }: V1Pod): Effects {
   const container = spec?.containers[0];
   const version = variableOf(container, "KUBERNETES_VERSION");
+  if (container?.name === "prepare") return {};
   if (container && version !== undefined) {
     const commands = commandsOf(container);
     return {

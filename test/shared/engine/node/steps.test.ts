@@ -61,7 +61,8 @@ describe("the steps that a Plan needs", () => {
     ["image", "pull verify"],
     ["download", "pull verify"],
     ["snapshot", "snapshot verify"],
-    ["node", "upgrade verify"],
+    ["node", "prepare upgrade verify"],
+    ["apply", "upgrade verify"],
   ])("for a recipe's %s", (part, steps) => {
     expect(listSteps({ ...aPlan(), recipe: { part } }, {}).join(" ")).toBe(steps);
   });
