@@ -116,6 +116,7 @@ function showReady(world: World, node: Node, ready: boolean): void {
 
 function setKubelet(world: World, node: Node, runs: boolean): void {
   node.cancelReboot?.();
+  node.crashing = false;
   if (runs === (node.downSince === undefined)) return;
   node.downSince = runs ? undefined : world.timeline.now();
   if (runs) node.upSince = world.timeline.now();
@@ -129,6 +130,8 @@ export function setReady(world: World, node: Node, ready: boolean): void {
 }
 
 export function reboot(world: World, node: Node, { forMs, noticedAfterMs = 0 }: Reboot): void {
+  // A service that keeps exiting does so after a reboot too, and its timer survives.
+  if (node.crashing) return;
   setKubelet(world, node, false);
   for (const pod of world.pods.on(node.name)) if (isJobPod(pod) && pod.phase === "Running") pod.run.killed = true;
   const cancels: (() => void)[] = [];
@@ -149,11 +152,15 @@ export function reboot(world: World, node: Node, { forMs, noticedAfterMs = 0 }: 
 export function crash(
   world: World,
   node: Node,
-  { logs = [], noticedAfterMs = 0 }: NonNullable<Script["crashes"]>,
+  { logs = [], noticedAfterMs = 0, withApi }: NonNullable<Script["crashes"]>,
 ): void {
   const { timer } = node;
   setKubelet(world, node, false);
-  const cancels = [world.timeline.after(noticedAfterMs, () => showReady(world, node, false))];
+  node.crashing = true;
+  world.record({ type: "crashed", node: node.name });
+  if (withApi) world.setAccess("unreachable", timer?.afterMs);
+  // What would mark a lone server NotReady is down too.
+  const cancels = withApi && timer ? [] : [world.timeline.after(noticedAfterMs, () => showReady(world, node, false))];
   const revert = (): void => {
     node.timer = undefined;
     node.reverted = { run: timer?.run, logs };

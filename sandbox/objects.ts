@@ -26,6 +26,8 @@ export interface Node extends Pick<NodeSetup, "name" | "version" | "componentDow
   volumes?: Volume[];
   /** Its revert timer, and what that has left once it has taken the node back. */
   timer?: { run: string | undefined; afterMs: number };
+  /** Its service keeps exiting. */
+  crashing?: boolean;
   reverted?: { run: string | undefined; logs: string[] };
   /** The run in which it was last told to reboot. */
   rebootedIn?: string;
@@ -184,7 +186,7 @@ export function aboutJob({ node, name, template }: Job): AboutJob {
 
 export type ClusterEvent = { node: string } & (
   | { type: "cordon" | "uncordon"; by: Actor }
-  | { type: "nodeReady" | "nodeNotReady" }
+  | { type: "nodeReady" | "nodeNotReady" | "crashed" }
   | { type: "versionChanged" | "controlPlaneChanged" | "reverted"; version: string }
   | ({ type: "jobCreated"; manifest: JobManifest } & AboutJob)
   | ({ type: "jobDeleted"; by: Actor | "ttl" } & AboutJob)

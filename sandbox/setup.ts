@@ -104,9 +104,9 @@ export interface Script {
   keepVersion?: boolean;
   /**
    * The version that an `upgrade` container installs does not start, and these are its service's last lines. The node
-   * stays down, unless it has a timer that takes it back.
+   * stays down, unless it has a timer that takes it back. `withApi` is for a lone server, whose API is down as long.
    */
-  crashes?: { logs?: string[] } & Pick<Reboot, "noticedAfterMs">;
+  crashes?: { logs?: string[]; withApi?: boolean } & Pick<Reboot, "noticedAfterMs">;
   /** By default it counts from the pod's end. From its start, it kills the pod. */
   reboot?: ScriptedOutage & Reboot;
   /** By default it counts from the pod's start. */

@@ -61,6 +61,10 @@ export function listChanges(node: NodeView, target: string, part: Part): ChangeM
   return marks.filter((mark) => changesSameAs(mark.part, part) && (mark.target ?? mark.version) === target);
 }
 
+export function wasChangedFor(node: NodeView, target: string): boolean {
+  return (["kubelet", "apply"] as const).some((part) => listChanges(node, target, part).length > 0);
+}
+
 /** The oldest version that these runs have found on the node. */
 export function originOf(changes: ChangeMark[]): string | undefined {
   const found = changes.flatMap(({ origin, from }) => origin ?? from ?? []);

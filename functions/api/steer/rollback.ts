@@ -31,10 +31,11 @@ type Command = Input<"rollback">;
 const MAX_ROLLOUTS_SEARCHED = 100;
 const MAX_NAMED = 200;
 
+/** With those from before the Upgrade was deleted and applied again, since their nodes still have the release. */
 async function newestFirst({ table }: ApiContext, upgrade: UpgradeRecord): Promise<Rollout[]> {
   const range = ranges.rollouts(upgrade.resource.metadata.name);
   const { records } = await table.page(ROLLOUT, { ...range, descending: true, limit: MAX_ROLLOUTS_SEARCHED });
-  return records.filter(({ number, scope }) => number > upgrade.buried && sameData(scope, upgrade.scope));
+  return records.filter(({ scope }) => sameData(scope, upgrade.scope));
 }
 
 /** fleetroll knows how to undo only its own recipes. For anything else this says what a person can do. */
@@ -79,7 +80,9 @@ async function findRelease(
   if (rollout.rollback) return { ...rollout.rollback, release: rollout };
   const all = await newestFirst(context, upgrade);
   const inProgress = (await clustersIn(context.table, rollout, ["running"])).length > 0;
-  const worked = inProgress ? undefined : all.find(({ worked, rollback }) => worked || rollback);
+  const worked = inProgress
+    ? undefined
+    : all.find(({ number, worked, rollback }) => number > upgrade.buried && (worked || rollback));
   const release = worked && usesRecipes(worked) && !worked.rollback ? worked : rollout;
   const sharesTarget = ({ plans }: Rollout): boolean =>
     plans.some(({ name, version }) => release.plans.some((own) => own.name === name && own.version === version));

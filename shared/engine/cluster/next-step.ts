@@ -34,7 +34,9 @@ export async function decideNextStep(context: ReconcileContext, gate: Gate): Pro
     return (planned && findFailure(context)) ?? idleAtGate(context, gate);
   }
 
-  if (clusterRollout.replan || !planned || next.some(({ rolloutId }) => rolloutId !== rollout.id)) {
+  // A plan that ends before it has made any task leaves an earlier rollout's tasks, and so would the next plan.
+  const outdated = !planned?.verdict && next.some(({ rolloutId }) => rolloutId !== rollout.id);
+  if (clusterRollout.replan || !planned || outdated) {
     if (gate.kind === "undecided") return waitForGate;
     // A cluster is not read before its stage opens, except for a survey or to recheck a failure.
     const unread = !planned && !clusterRollout.survey && standing !== "rechecking";

@@ -34,7 +34,10 @@ export function reconcileUnreachable(loaded: Context, why: Condition): Decision 
   const first = active.find(({ run }) => run.step !== "check") ?? active[0];
   if (!first) return { clusterRollout: decideBetweenNodes(context, why), changes: [], batches: [] };
 
-  if (rollout.rollback && !active.some(({ run }) => run.rollback)) return leaveRelease(context, why);
+  // One failed call is no reason to leave marked nodes behind. Until its Lease runs out, they would seem to be in use.
+  const ofRelease = rollout.rollback !== undefined && !active.some(({ run }) => run.rollback);
+  const leaveAt = ofRelease ? Math.max(since + MINUTE, context.clusterRollout.lease?.validUntil ?? 0) : undefined;
+  if (leaveAt !== undefined && now >= leaveAt) return leaveRelease(context, why);
 
   const abandoned = (context.clusterRollout.dropped ?? cluster.deletedAt ?? upgrade.deletedAt) !== undefined;
   const deadline = Math.max(
@@ -44,7 +47,7 @@ export function reconcileUnreachable(loaded: Context, why: Condition): Decision 
   // A refused credential can be renewed, but nobody will do that for a cluster or a rollout that they have given up.
   const mayBeLost = why.reason === "Unreachable" || abandoned || rollout.number < upgrade.newest;
   if (mayBeLost && now >= deadline) return giveUpNodes(context, first, why, now - since);
-  const requeueAt = earliest(backOff(now, since, SECOND, 15 * SECOND), mayBeLost ? deadline : undefined);
+  const requeueAt = earliest(backOff(now, since, SECOND, 15 * SECOND), mayBeLost ? deadline : undefined, leaveAt);
   return { clusterRollout: state.blockNodes(context.clusterRollout, why, now, requeueAt), changes: [], batches: [] };
 }
 

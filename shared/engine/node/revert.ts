@@ -75,7 +75,7 @@ export async function checkRevertAfterJob(context: NodeContext): Promise<StepRes
 
 /**
  * Runs a Job that changes nothing, and prints the service's last lines if the node has reverted. Where that is
- * `evident` from what the node has shown, the Job is only for those lines.
+ * `evident` from what the node has shown, only a Job that says otherwise keeps it from counting as reverted.
  */
 export async function askNode(context: NodeContext, evident: boolean): Promise<StepResult> {
   const { reader, node, plan, gate, now } = context;
@@ -93,6 +93,7 @@ export async function askNode(context: NodeContext, evident: boolean): Promise<S
   const [job, pods] = [jobs.find((each) => each.name === name), all.filter((pod) => pod.job === name)];
   const ended = pods.find(({ exitCode }) => exitCode !== undefined);
   if (ended && hasReverted([ended])) return failAsReverted(task, await readPodLog(context, ended));
+  if (ended?.exitCode === 0) return again(withRevert(task, { answered: true }));
 
   const mayAsk = job !== undefined || gate.kind !== "closed";
   if (!plan || !mayAsk || ended || job?.verdict || now >= askedAt + REPORT_MS)

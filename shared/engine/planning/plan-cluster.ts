@@ -1,4 +1,5 @@
 import { MAX_CLUSTER_NODES } from "../../model/limits.ts";
+import type { NodeView } from "../../model/observations.ts";
 import type { ClusterRollout, Verdict } from "../../model/records/cluster-rollout.ts";
 import { isOpen, type NodeTask, type TaskChange, taskId } from "../../model/records/node-task.ts";
 import type { Revision } from "../../model/records/plan-record.ts";
@@ -20,6 +21,7 @@ import { applyBlocker, isPreflightDue, preflightRecord, preflightWarnings } from
 import { olderAgentWarning } from "../presence.ts";
 import { isBefore } from "../releases.ts";
 import { isServer } from "../roles.ts";
+import { wasChangedFor } from "../way-back.ts";
 import { checkOtherControllers } from "./other-controllers.ts";
 import { buildRecipePath } from "./recipe-waves.ts";
 import { buildRollbackPath } from "./rollback-waves.ts";
@@ -78,11 +80,13 @@ export async function makeClusterPlan(
   if (nodes.length > MAX_CLUSTER_NODES)
     return endWithoutTasks(records, existing, { standing: "failed", why: tooManyNodes(cluster.name, nodes.length) });
 
-  const context: PlanningContext = { ...records, reader, nodes, existing };
+  const context: PlanningContext = { ...records, clusterRollout: noteRelease(records, nodes), reader, nodes, existing };
   const path = await buildPath(context);
   if ("verdict" in path) {
-    const left = await findLeftBehind(context, existing, path.verdict);
-    return { ...endWithoutTasks(context, existing, path.verdict, left), unresolved: path.unresolved };
+    const kept = existing.filter((task) => !isGivenUpByRollback(context, task));
+    const left = await findLeftBehind(context, kept, path.verdict);
+    const changes = diffTasks(existing, kept);
+    return { ...endWithoutTasks(context, kept, path.verdict, left), changes, unresolved: path.unresolved };
   }
 
   const plans = [...new Set(path.waves.map(({ of }) => of))];
@@ -107,6 +111,18 @@ export async function makeClusterPlan(
   const recorded = recordOutcome(context, { ...final, warnings }, left, settled ? digestOfNodes(nodes) : undefined);
   const changes = diffTasks(existing, final.tasks);
   return { clusterRollout: { ...recorded, preflight }, tasks: final.tasks, changes, made };
+}
+
+/** A rollback must reach a cluster that has the release, even if the rollout that installed it is forgotten. */
+function noteRelease({ clusterRollout, rollout }: ClusterContext, nodes: NodeView[]): ClusterRollout {
+  if (clusterRollout.begun || !usesRecipes(rollout)) return clusterRollout;
+  const found = rollout.plans.some(({ version }) => nodes.some((node) => wasChangedFor(node, version)));
+  return found ? { ...clusterRollout, begunIn: rollout.number } : clusterRollout;
+}
+
+/** The release's failures must not be reported as its rollback's. Its finished tasks stay, for their snapshots. */
+function isGivenUpByRollback({ rollout }: ClusterContext, task: NodeTask): boolean {
+  return rollout.rollback !== undefined && task.rolloutId !== rollout.id && !task.run && isOpen(task);
 }
 
 function buildPath(context: PlanningContext): Promise<UpgradePath | NoPath> {

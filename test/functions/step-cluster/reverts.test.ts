@@ -142,8 +142,7 @@ describe("a release that does not start", () => {
 
   it("is noticed on a lone server, which nothing marks NotReady", async () => {
     const t = await useNodes("k3s", ["s1"]);
-    const away = 10 * MINUTE;
-    t.edge.script({ crashes: { logs: LINES, noticedAfterMs: 2 * away }, apiAway: { from: "end", forMs: away } });
+    t.edge.script({ crashes: { logs: LINES, withApi: true } });
     await t.applyRecipe(PATCH);
     await t.until("reverted s1");
     expect(failedNode((await t.after(2 * MINUTE)).status)).toMatchObject({ reason: "Reverted" });
@@ -181,6 +180,13 @@ describe("what is no revert", () => {
     const t = await useNodes();
     t.edge.script({ node: "w1", reboot: { forMs: 15 * MINUTE } });
     expect(await t.runRecipe(PATCH)).toMatchObject({ phase: "Succeeded" });
+  });
+
+  it("a node that reboots into its old version, and says that it has not reverted", async () => {
+    const t = await useNodes();
+    t.edge.script({ node: "w1", keepVersion: true, reboot: { forMs: MINUTE } });
+    expect(failedNode(await t.runRecipe(PATCH))).toMatchObject({ name: "w1", reason: "VersionMismatch" });
+    expect(t.cordoned()).toEqual(["w1"]);
   });
 
   it("a node that stays on its old version without ever going away", async () => {

@@ -131,6 +131,34 @@ describe("a rollback of one cluster", () => {
     expect(versionsIn(t.edge).w1).toBe(`${FROM}+k3s1`);
   });
 
+  it("has nothing to do after a revert, whatever tasks the release has left", async () => {
+    const t = await useDistribution("k3s", allAt(FROM, "s1", "w1"));
+    t.edge.script({ node: "s1", crashes: {} });
+    expect(await t.runRecipe({ version: TO })).toMatchObject({ reason: "Reverted" });
+    const { status, cluster } = await rollBack(t);
+    expect([status.phase, cluster.phase, cluster.reason]).toEqual(["Succeeded", "Skipped", "NothingToRollBack"]);
+  });
+
+  it("reaches a cluster that got the release before its Upgrade was deleted and applied again", async () => {
+    const t = await useUpgraded();
+    await t.home.api.delete({ kind: "upgrades", name: UPGRADE.upgrade });
+    await t.world.runFor(HOUR);
+    await t.runRecipe({ version: TO });
+    expect((await rollBack(t)).status.phase).toBe("Succeeded");
+    expect(versionsIn(t.edge)).toEqual(allAt(`${FROM}+k3s1`, "s1", "w1", "w2"));
+  });
+
+  it("releases a node that was being drained, though the cluster is silent for a moment", async () => {
+    const t = await useDistribution("k3s", { s1: TO, w1: FROM });
+    t.edge.addPod({ name: "stuck", node: "w1", stuck: true });
+    await t.applyRecipe({ version: TO });
+    await t.until("cordon w1");
+    t.edge.takeApiAway({ forMs: MINUTE / 2 });
+    await t.home.api.rollback(UPGRADE);
+    expect((await t.after(5 * MINUTE)).status.phase).toBe("Succeeded");
+    expect(t.cordoned()).toEqual([]);
+  });
+
   it("shows its steps in a preview, and changes nothing", async () => {
     const t = await useUpgraded();
     const before = t.edge.history.length;
@@ -145,6 +173,15 @@ describe("a rollback of one cluster", () => {
 });
 
 describe("a cluster that only a snapshot takes back", () => {
+  it("is refused as such when the release has failed there, with nodes still to do", async () => {
+    const t = await useDistribution("k3s", allAt("v1.33.11", "s1", "w1", "w2"));
+    t.edge.script({ node: "w1", exitCode: 1 });
+    await t.runRecipe({ version: "v1.34.7" }, { strategy: { retries: 0 } });
+    const { cluster } = await rollBack(t);
+    expect(cluster).toMatchObject(saying("Failed", "RollbackRefused"));
+    expect(cluster.warnings).toContainEqual(naming("w1", "cordon"));
+  });
+
   it.each([
     ["k3s", "v1.33.11", "v1.34.7", "another minor", "k3s server --cluster-reset"],
     ["k3s", "v1.33.10", "v1.33.11", "etcd from v3.5", "k3s-killall.sh"],
