@@ -5,10 +5,15 @@ import { SECOND } from "../../shared/time/clock.ts";
 import { BAD_RELEASES, type BadRelease } from "./faults/bad-releases.ts";
 import type { Random } from "./random.ts";
 
+/** What every seed of a run is about: reverts and rollbacks of a built-in upgrade, or an Upgrade's `os`. */
+export const THEMES = ["going-back", "os"] as const;
+export type Theme = (typeof THEMES)[number];
+
 /**
  * The kind of scenario. It is picked first, since by chance alone few seeds would have a canary or no harmful fault.
  */
 export interface Profile {
+  theme?: Theme;
   /** A canary cluster comes before the rest. */
   hasCanary: boolean;
   /** Nothing else goes wrong that could fail a good release. */
@@ -97,8 +102,9 @@ function generateCluster(
 ): FleetCluster {
   const [name, small] = [`c${place + 1}`, size > 1];
   const servers = random.pick(small ? [1, 1, 1, 1, 1, 1, 1, 1, 2, 3] : [1, 1, 1, 1, 1, 1, 2, 3, 3, 3, 3, 5]);
-  const workers = random.pick(small || servers > 2 ? [0, 0, 0, 0, 1, 1, 2] : [0, 0, 1, 1, 1, 2, 2, 2, 4]);
-  const behind = random.pick([
+  const usualWorkers = random.pick(small || servers > 2 ? [0, 0, 0, 0, 1, 1, 2] : [0, 0, 1, 1, 1, 2, 2, 2, 4]);
+  const workers = usualWorkers || (profile.theme ? random.between(0, 1) : 0);
+  const usuallyBehind = random.pick([
     0,
     0,
     1,
@@ -112,6 +118,8 @@ function generateCluster(
     2,
     servers + workers > 2 ? 1 : 3,
   ]);
+  // Only within a minor can a server go back.
+  const behind = profile.theme === "going-back" && random.chance(0.7) ? 0 : usuallyBehind;
   const at = (minor: number, patch: number): string => `v1.${minor}.${patch}${BUILDS[distribution]}`;
   const fleetCluster = {
     distribution,
@@ -123,7 +131,8 @@ function generateCluster(
     Array.from({ length }, (_, index) => prefix + (index + 1));
   const nodes = [...names("s", servers), ...names("w", workers)].map((each) => nodeOf(fleetCluster, each));
   if (random.chance(0.12)) random.pick(nodes).cordoned = true;
-  if (behind === 0 && random.chance(0.5)) random.pick(nodes).version = at(TARGET_MINOR, 9);
+  if (behind === 0 && random.chance(0.5))
+    random.pick(nodes).version = at(TARGET_MINOR, profile.theme ? random.pick([0, 2, 2, 3, 9]) : 9);
   const cluster = fleet.add({
     name,
     nodes,

@@ -1,3 +1,4 @@
+import { EXIT } from "../../shared/engine/jobs/node-scripts.ts";
 import { minorOf } from "../../shared/model/release.ts";
 import { isoTime, SECOND } from "../../shared/time/clock.ts";
 import { SERVERS, WORKERS } from "../support/documents.ts";
@@ -71,7 +72,10 @@ export function randomStages({ random, profile, fleetClusters }: World): object[
   });
   if (!profile.hasCanary && random.chance(0.6)) return [{ name: "all", ...limits() }];
   // An empty stage that is not optional is worth seeing now and then, but gets a rollout nowhere.
-  const optional = random.maybe(fleetClusters.some(({ labels }) => labels.ring === "canary") ? 0.15 : 0.8, true);
+  const optional = random.maybe(
+    fleetClusters.some(({ labels }) => labels.ring === "canary") ? 0.15 : profile.theme ? 1 : 0.8,
+    true,
+  );
   const canary = { name: "canary", clusters: { matchLabels: { ring: "canary" } }, optional, ...limits() };
   const rest = {
     name: "rest",
@@ -111,7 +115,7 @@ function randomUpgrade(world: World, name: string, what: object, strategy: objec
     ...what,
     poll: random.pick(["1m", "5m", "5m"]),
     minReleaseAge: random.maybe(0.05, "30s"),
-    schedule: random.maybe(0.08, randomSchedule(random, name === "os")),
+    schedule: random.maybe(profile.theme === "going-back" ? 0.03 : 0.08, randomSchedule(random, name === "os")),
     windows: random.maybe(0.15, randomWindows(random)),
     freezes: random.maybe(0.1, [randomFreeze(random, START)]),
     stages: random.maybe(profile.hasCanary ? 1 : 0.7, randomStages(world)),
@@ -161,12 +165,40 @@ function addRecipeUpgrade(world: World, inputs: Inputs, distributions: Distribut
   const target = random.chance(0.4)
     ? { channel: Object.fromEntries(distributions.map((each) => [each, openChannel(world, inputs, each)])) }
     : { version: `v1.${TARGET_MINOR}.3`, via: [`v1.${TARGET_MINOR - 2}.5`, `v1.${TARGET_MINOR - 1}.5`] };
+  const kubernetes = { ...target, snapshot: random.chance(0.3), ...(world.profile.theme && randomRevert(random)) };
+  inputs.documents.push(randomUpgrade(world, "kube", { kubernetes }, randomPaces(random)));
+}
+
+function randomPaces(random: Random): object {
   const pace = (): object => ({
     concurrency: random.pick([1, 2, 3, "50%"]),
     drain: random.pick([false, randomDrain(random)]),
   });
-  const kubernetes = { ...target, snapshot: random.chance(0.3) };
-  inputs.documents.push(randomUpgrade(world, "kube", { kubernetes }, { servers: pace(), workers: pace() }));
+  return { servers: pace(), workers: pace() };
+}
+
+/** A Job's deadline may come before or after its node's timer. */
+function randomRevert(random: Random): object {
+  const timer = { after: random.pick(["1m", "2m", "5m"]), restoreSnapshot: random.maybe(0.4, true) };
+  return {
+    revert: random.pick([false, undefined, timer, timer, timer]),
+    jobTimeout: random.pick(["90s", "4m", "12m"]),
+  };
+}
+
+/** Some nodes find that their updates need a reboot. */
+function addOsUpgrade(world: World, inputs: Inputs): void {
+  const { random } = world;
+  const os = random.pick([{}, {}, {}, { reboot: "always" }, { reboot: "never" }, { updates: "none" }]);
+  inputs.documents.push(
+    randomUpgrade(world, "os", { os: { ...os, jobTimeout: "4m" } }, { ...randomPaces(random), verifyTimeout: "3m" }),
+  );
+  for (const cluster of world.clusters) {
+    for (const { name } of cluster.nodes().filter(() => random.chance(0.6))) {
+      const plan = `os-updates-${name.startsWith("s") ? "servers" : "workers"}`;
+      cluster.script({ node: name, plan, step: "prepare", exitCode: EXIT.rebootDue });
+    }
+  }
 }
 
 /** A Kubernetes upgrade, by Plans or by the recipes, or patches of the OS, or both on the same clusters. */
@@ -175,6 +207,10 @@ export function generateUpgrades(world: World): Inputs {
   const inputs: Inputs = { documents: [], channels: [] };
   const distributions = [...new Set(fleetClusters.map(({ distribution }) => distribution))];
   const [first] = distributions;
+  const { theme } = world.profile;
+  if (theme === "os") addOsUpgrade(world, inputs);
+  if (theme === "going-back" || (theme === "os" && random.chance(0.15))) addRecipeUpgrade(world, inputs, distributions);
+  if (theme) return inputs;
   const kinds = random.pick([["kube"], ["kube"], ["kube"], ["kube"], ["kube"], ["os"], ["os"], ["kube", "os"]]);
   if (kinds.includes("os")) addPlanUpgrade(world, inputs, "os");
   if (!kinds.includes("kube")) return inputs;

@@ -2,8 +2,9 @@ import { describe, expect, it } from "vitest";
 import { loadSimulation } from "./bundle.mjs";
 import { PROMISES } from "./checker/contract.ts";
 import { AGENT_GUARDS, findHarm, GUARDS } from "./guards.ts";
+import { PATCH_BEHIND, SCRIPTED_GUARDS } from "./scripted-guards.ts";
 
-const { simulate } = await loadSimulation();
+const { simulate, runScripted } = await loadSimulation();
 
 describe("the checker", () => {
   it("is tried on every promise", () => {
@@ -13,6 +14,21 @@ describe("the checker", () => {
   for (const guard of GUARDS) {
     it(`finds ${guard.promise} broken without ${guard.name}`, async () => {
       expect(await findHarm(simulate, guard)).toBeDefined();
+    });
+  }
+
+  for (const { promise, name, from = PATCH_BEHIND, script, sabotage, harm } of SCRIPTED_GUARDS) {
+    it(`finds ${promise} broken without ${name}`, async () => {
+      const nodes = [
+        { name: "s1", roles: ["control-plane", "etcd"], version: from, lease: true },
+        { name: "w1", version: from, lease: true },
+      ];
+      const setup = { runtime: "embedded", clusters: [{ name: "c1", nodes }] };
+      expect(await runScripted(setup, script)).toEqual([]);
+      expect(await runScripted({ ...setup, sabotage }, script)).toContainEqual({
+        promise,
+        message: expect.stringMatching(harm),
+      });
     });
   }
 

@@ -3,6 +3,7 @@ import { AGENT_FAULTS } from "./agents/faults.ts";
 import { BAD_RELEASES } from "./faults/bad-releases.ts";
 import { CALL_FAULTS, type Counts, countIn } from "./faults/call-faults.ts";
 import { CLUSTER_FAULTS } from "./faults/cluster-faults.ts";
+import { GOING_BACK_FAULTS } from "./faults/going-back.ts";
 import { USER_FAULTS } from "./faults/user-faults.ts";
 import { TIMED_FAULTS } from "./scenario.ts";
 import { type Options, type Result, simulate } from "./simulate.ts";
@@ -46,7 +47,7 @@ export function verdictOf({ seed, violations }: Result): string {
 async function failureOf(seed: number, options: Options): Promise<string> {
   const result = await simulate(seed, { ...options, trace: true });
   const lines = result.trace.filter(({ detail }) => !detail).slice(-SHORT_TRACE);
-  const whole = `  For all of it: npm run simulate -- ${options.agents ? "--agents " : ""}--seed ${seed}`;
+  const whole = `  For all of it: npm run simulate -- ${options.agents ? "--agents " : ""}${options.theme ? `--theme ${options.theme} ` : ""}--seed ${seed}`;
   return [verdictOf(result), ...lines.map(({ text }) => `  ${text.slice(0, 200)}`), whole].join("\n");
 }
 
@@ -58,10 +59,17 @@ export async function runSeeds(
   const summary = sumOf([]);
   const before = process.cpuUsage();
   for (const seed of seeds) {
-    const { violations, faults, reasons, steps, upgrades } = await simulate(seed, options).catch((cause) => {
+    const {
+      violations,
+      faults,
+      reasons,
+      seed: _seed,
+      trace: _trace,
+      ...totals
+    } = await simulate(seed, options).catch((cause) => {
       throw new Error(`The simulation itself failed at seed ${seed}`, { cause });
     });
-    for (const [name, amount] of Object.entries({ seeds: 1, steps, upgrades })) countIn(summary.totals, name, amount);
+    for (const [name, amount] of Object.entries({ seeds: 1, ...totals })) countIn(summary.totals, name, amount);
     for (const name of Object.keys(faults)) countIn(summary.faults, name);
     for (const name of Object.keys(reasons)) countIn(summary.reasons, name);
     if (violations.length === 0) continue;
@@ -93,12 +101,15 @@ function reachOf(title: string, names: readonly string[], counts: Counts): strin
   return [...rows.map((cells) => `| ${cells.join(" | ")} |`), "", `Never reached: ${never.join(", ") || "none"}.`, ""];
 }
 
-export function reportOf({ totals, faults, reasons, failed }: Summary, agents = false): string {
-  const { seeds, steps, upgrades, cpuMs } = totals;
+export function reportOf({ totals, faults, reasons, failed }: Summary, { agents, theme }: Options = {}): string {
+  const { seeds, steps, upgrades, reverts, rollbacks, patches, reboots, cpuMs } = totals;
+  const possible = [...FAULTS, ...(agents ? AGENT_FAULTS : []), ...(theme === "going-back" ? GOING_BACK_FAULTS : [])];
   return [
-    ...reachOf("Fault", agents ? [...FAULTS, ...AGENT_FAULTS] : FAULTS, faults),
+    ...reachOf("Fault", possible, faults),
     ...reachOf("Reason code", REASONS, reasons),
     `${figure(seeds)} seeds, ${figure(steps)} steps, ${figure(upgrades)} node upgrades, ${Math.round(cpuMs / seeds)} ms of CPU a seed.`,
+    ...(theme === "going-back" ? [`${figure(reverts)} reverts, ${figure(rollbacks)} Jobs that took a node back.`] : []),
+    ...(theme === "os" ? [`${figure(patches)} nodes patched, ${figure(reboots)} reboots.`] : []),
     failed.length === 0 ? "Every seed kept every promise." : `Failed: ${failed.toSorted((a, b) => a - b).join(" ")}`,
   ].join("\n");
 }

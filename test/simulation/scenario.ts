@@ -4,6 +4,7 @@ import { SECOND } from "../../shared/time/clock.ts";
 import type { UserCommand } from "./checker/contract.ts";
 import { HARMLESS } from "./faults/call-faults.ts";
 import { CLUSTER_FAULTS, injectClusterFault } from "./faults/cluster-faults.ts";
+import { orderRollback, pickRelease } from "./faults/going-back.ts";
 import { applyCommand, importCommand, injectUserFault, USER_FAULTS } from "./faults/user-faults.ts";
 import { generateUpgrades, type Inputs } from "./generate-upgrades.ts";
 import { Home } from "./home.ts";
@@ -31,7 +32,7 @@ export function injectSometime(world: World, withinMs: number, inject: Injection
     injectAfter(world, Math.floor(random.fraction() ** 2 * withinMs), inject);
     return;
   }
-  let actions = random.between(1, random.pick([3, 8, 20]));
+  let actions = random.between(1, random.pick(world.profile.theme ? [8, 30, 80] : [3, 8, 20]));
   world.onAction.push(() => --actions === 0 && injectAfter(world, 0, inject));
 }
 
@@ -90,7 +91,9 @@ export async function checkStatus(user: User, inputs: Inputs): Promise<void> {
     world.sawReasonsIn(JSON.stringify(status));
     world.trace?.detail(`${name} status: ${JSON.stringify(status)}`);
     if (world.faultsStoppedAt !== undefined) continue;
-    if (status.counts.Failed && world.random.chance(0.5)) void user.run({ kind: "retry", upgrade: metadata.name });
+    const mayRollBack = world.profile.theme === "going-back" && !status.rollback;
+    if (mayRollBack && world.random.chance(status.ended ? 0.7 : 0.15)) orderRollback(world, user, inputs);
+    else if (status.counts.Failed && world.random.chance(0.5)) void user.run({ kind: "retry", upgrade: metadata.name });
     if (status.reason === "NothingVerified" && world.random.chance(0.3)) {
       void user.run({ kind: "skip", upgrade: metadata.name, stage: "canary" });
     }
@@ -103,6 +106,16 @@ export async function checkStatus(user: User, inputs: Inputs): Promise<void> {
     if (world.profile.canaryDies && status.stages[0].phase === "Succeeded") killCanary(world);
     world.scheduler.after(world.random.between(1, 3 * SECOND), approve);
   }
+}
+
+/** Some rollbacks come while a node's upgrade is under way. `checkStatus` orders others later. */
+function scheduleGoingBack(world: World, users: User[], inputs: Inputs): void {
+  const { random } = world;
+  pickRelease(world);
+  if (random.chance(0.3)) return;
+  let actions = random.between(6, random.pick([15, 30, 50]));
+  const order = (): void => orderRollback(world, random.pick(users), inputs);
+  world.onAction.push(() => --actions === 0 && injectAfter(world, random.pick([0, 0, 5, 50]) * SECOND, order));
 }
 
 function addPipeline(world: World, name: string, inputs: Inputs, afterMs: number): User {
@@ -149,7 +162,11 @@ export function scheduleScenario(world: World, faultsMs: number): { users: User[
   const clusterFaults = [...Object.keys(CLUSTER_FAULTS), ...COMMON_CLUSTER_FAULTS].filter(
     (name) => !profile.harmlessOnly || HARMLESS.includes(name),
   );
-  for (const name of someOf(random, clusterFaults, random.pick([0, 1, 2, 3, 4, 6]))) {
+  for (const name of someOf(
+    random,
+    clusterFaults,
+    random.pick(profile.theme ? [0, 0, 1, 1, 2, 4] : [0, 1, 2, 3, 4, 6]),
+  )) {
     const happen = (): boolean => injectClusterFault(world, inputs, name);
     if (EARLY.test(name) && random.chance(0.6)) injectAfter(world, random.between(0, 2 * SECOND), happen);
     else injectSometime(world, faultsMs, happen);
@@ -162,6 +179,7 @@ export function scheduleScenario(world: World, faultsMs: number): { users: User[
     injectSometime(world, faultsMs, () => injectUserFault(world, inputs, name, perform));
   }
   if (!profile.harmlessOnly && random.chance(0.06)) stopBeforeSending(world, users);
+  if (profile.theme === "going-back") scheduleGoingBack(world, users, inputs);
   for (const user of users) {
     injectSometime(world, faultsMs, () => void checkStatus(user, inputs));
     for (const share of [0.2, 0.5, 0.99]) scheduler.after(share * faultsMs, () => void checkStatus(user, inputs));

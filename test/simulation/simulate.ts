@@ -1,4 +1,5 @@
 import { apiFor } from "../../functions/api/api.ts";
+import { EXIT } from "../../shared/engine/jobs/node-scripts.ts";
 import { QUEUES } from "../../shared/model/messages.ts";
 import { CLOCK_SPREAD_MS, HOUR, MINUTE, SECOND } from "../../shared/time/clock.ts";
 import { Agents } from "./agents/agents.ts";
@@ -7,6 +8,7 @@ import type { FinalState, Violation } from "./checker/contract.ts";
 import { releaseInjector } from "./faults/bad-releases.ts";
 import { type Counts, HARMLESS } from "./faults/call-faults.ts";
 import type { Sabotage } from "./faults/sabotage.ts";
+import type { Theme } from "./generate-fleet.ts";
 import type { Home } from "./home.ts";
 import { checkStatus, scheduleScenario } from "./scenario.ts";
 import { withVirtualTime } from "./scheduler.ts";
@@ -34,6 +36,7 @@ export interface Options {
   clockSkewMs?: number;
   /** Most clusters are reached through agents. */
   agents?: boolean;
+  theme?: Theme;
 }
 
 export interface Result {
@@ -46,6 +49,12 @@ export interface Result {
   steps: number;
   /** How many upgrade containers succeeded. */
   upgrades: number;
+  /** How many nodes went back by themselves, and how many containers of a rollback succeeded. */
+  reverts: number;
+  rollbacks: number;
+  /** How often the updates of an `os` were installed, and how often it asked for a reboot. */
+  patches: number;
+  reboots: number;
 }
 
 function lastActivityAt({ clusters, lastEventAt, faultsStoppedAt, agents, flapping }: World): number {
@@ -81,7 +90,8 @@ async function play(world: World, options: Options): Promise<Violation[]> {
     world.violations.push(...checker.afterStep());
     return scheduler.steps < maxSteps && (world.violations.length === 0 || found().length === 0);
   };
-  const faultsMs = random.pick(world.profile.canaryDies ? [240] : [30, 60, 60, 120, 240]) * SECOND;
+  const lengths = world.profile.theme ? [120, 240, 360] : [30, 60, 60, 120, 240];
+  const faultsMs = random.pick(world.profile.canaryDies ? [240] : lengths) * SECOND;
   const { users, inputs } = scheduleScenario(world, faultsMs);
   if (world.agents) scheduleAgents(world.agents, users, faultsMs);
   options.given?.(world, users, inputs.documents.find(({ kind }) => kind === "Upgrade").metadata.name);
@@ -109,11 +119,14 @@ async function play(world: World, options: Options): Promise<Violation[]> {
 
 /** Runs one seed to its end, or to its first violation. A process can run only one at a time. */
 export async function simulate(seed: number, options: Options = {}): Promise<Result> {
-  const { clockSkewMs = CLOCK_SKEW_MS, trace, sabotage } = options;
-  const world = new World(seed, { clockSkewMs, trace, sabotage });
+  const { clockSkewMs = CLOCK_SKEW_MS, trace, sabotage, theme } = options;
+  const world = new World(seed, { clockSkewMs, trace, sabotage, theme });
   if (options.agents) world.agents = new Agents(world, seed);
   const violations = await withVirtualTime(world.timeline, () => play(world, options));
-  const ends = world.clusters.flatMap(({ history }) => history.filter(({ type }) => type === "podEnded"));
+  const history = world.clusters.flatMap((cluster) => cluster.history);
+  const ends = history.filter(({ type }) => type === "podEnded");
+  const succeeded = ends.filter(({ step, exitCode }) => step === "upgrade" && exitCode === 0);
+  const isOs = ({ plan }): boolean => plan.startsWith("os-updates-");
   return {
     seed,
     violations,
@@ -121,6 +134,12 @@ export async function simulate(seed: number, options: Options = {}): Promise<Res
     faults: world.faults.injected,
     reasons: world.reasons,
     steps: world.scheduler.steps,
-    upgrades: ends.filter(({ step, exitCode }) => step === "upgrade" && exitCode === 0).length,
+    upgrades: succeeded.length,
+    reverts: history.filter(({ type }) => type === "reverted").length,
+    rollbacks: succeeded.filter(({ plan }) => plan.includes("-rollback-")).length,
+    patches: ends
+      .filter(isOs)
+      .filter(({ step, exitCode }) => step === "prepare" && [0, EXIT.rebootDue].includes(exitCode)).length,
+    reboots: succeeded.filter(isOs).length,
   };
 }

@@ -2,13 +2,14 @@ import { describe, expect, it } from "vitest";
 import { NIGHTLY } from "../support/nightly.ts";
 import { loadFreshSimulation, loadSimulation } from "./bundle.mjs";
 
-const SEEDS = Array.from({ length: NIGHTLY ? 450 : 60 }, (_, index) => index + 1);
+const firstSeeds = (length: number): number[] => Array.from({ length }, (_, index) => index + 1);
+const SEEDS = firstSeeds(NIGHTLY ? 450 : 40);
 
 const simulation = await loadSimulation();
 
-async function run(seeds: number[]) {
+async function run(seeds: number[], options = {}) {
   const failures = [];
-  const summary = await simulation.runSeeds(seeds, (text) => failures.push(text));
+  const summary = await simulation.runSeeds(seeds, (text) => failures.push(text), options);
   expect(failures.join("\n\n")).toBe("");
   return summary;
 }
@@ -20,6 +21,21 @@ describe("the simulation", () => {
     if (NIGHTLY) expect(unmet).toEqual([]);
     else expect(unmet.length).toBeLessThan(simulation.FAULTS.length / 2);
     expect(totals.upgrades).toBeGreaterThan(2 * SEEDS.length);
+  });
+
+  it("keeps every promise through reverts and rollbacks", async () => {
+    const seeds = firstSeeds(NIGHTLY ? 200 : 16);
+    const { faults, totals } = await run(seeds, { theme: "going-back" });
+    expect(totals.reverts).toBeGreaterThan(seeds.length / 10);
+    expect(totals.rollbacks).toBeGreaterThan(seeds.length / 4);
+    if (NIGHTLY) expect(simulation.GOING_BACK_FAULTS.filter((name) => !faults[name])).toEqual([]);
+  });
+
+  it("keeps every promise while it patches the OS", async () => {
+    const seeds = firstSeeds(NIGHTLY ? 60 : 5);
+    const { totals } = await run(seeds, { theme: "os" });
+    expect(totals.patches).toBeGreaterThan(seeds.length);
+    expect(totals.reboots).toBeGreaterThan(seeds.length / 2);
   });
 
   it("keeps every promise in the seeds that once failed", () =>

@@ -8,7 +8,7 @@ import type { Checker, Violation } from "./checker/contract.ts";
 import { CALL_FAULTS, type Counts, countIn, Faults, Injected } from "./faults/call-faults.ts";
 import type { Sender } from "./faults/faulty-client.ts";
 import type { Sabotage } from "./faults/sabotage.ts";
-import { type FleetCluster, generateFleet, type Profile, pickProfile } from "./generate-fleet.ts";
+import { type FleetCluster, generateFleet, type Profile, pickProfile, type Theme } from "./generate-fleet.ts";
 import { Random } from "./random.ts";
 import { Scheduler } from "./scheduler.ts";
 import { Trace } from "./trace.ts";
@@ -20,6 +20,7 @@ interface WorldOptions {
   clockSkewMs: number;
   trace?: boolean;
   sabotage?: Sabotage;
+  theme?: Theme;
   generate?: typeof generateFleet;
 }
 
@@ -55,7 +56,7 @@ export class World {
   /** When a handler last recorded an event. */
   lastEventAt = START;
 
-  constructor(seed: number, { clockSkewMs, trace, sabotage = {}, generate = generateFleet }: WorldOptions) {
+  constructor(seed: number, { clockSkewMs, trace, sabotage = {}, theme, generate = generateFleet }: WorldOptions) {
     this.sabotage = sabotage;
     this.random = new Random(seed);
     this.scheduler = new Scheduler(this.random, START);
@@ -66,7 +67,7 @@ export class World {
       else this.trace?.note(`fault ${name}: ${where}`);
     });
     this.fleet = new SandboxFleet(this.timeline);
-    this.profile = pickProfile(this.random);
+    this.profile = { ...pickProfile(this.random), theme };
     this.fleetClusters = generate(this.random, this.fleet, this.profile);
     this.clusters = this.fleetClusters.map(({ cluster }) => cluster);
     this.trace = trace ? new Trace(this.timeline, this.clusters) : undefined;

@@ -1,6 +1,6 @@
 import type { Change, Rule } from "./change.ts";
 import { stageOf } from "./commands.ts";
-import { concurrencyOf, isServer, millis, recipePart, SECOND } from "./notation.ts";
+import { concurrencyOf, isOsPlan, isRollback, isServer, millis, recipePart, SECOND } from "./notation.ts";
 import type { UpgradeSpec } from "./product.d.ts";
 import { ADMISSION_MS, DECISION_MS } from "./tolerances.ts";
 import type { NodeRun, TrackedCluster } from "./tracked-cluster.ts";
@@ -38,7 +38,7 @@ export function nodeLimits({ nodeRun, commands, sent, nodes, tracked, now }: Cha
   // No node in progress can have been started before the node whose slot it took had ended.
   const freedAt = tracked.runEnds.at(-tracked.nodeRuns().length) ?? -Infinity;
   const since = Math.max(now - ADMISSION_MS, freedAt - DECISION_MS);
-  const part = recipePart(plan);
+  const part = isOsPlan(plan) ? plan.split("-").at(-1) : recipePart(plan);
   // Pulls have no limit, since they take nothing down.
   if (part === "pull" || !nodeRun) return [Infinity];
   if (!part) return commands.plans.presentSince(plan, since).map(({ spec }) => spec.concurrency);
@@ -64,7 +64,11 @@ const nodeConcurrency: Rule = (change) => {
 function mayBeLost(change: Change, tracked: TrackedCluster, nodeRun: NodeRun, specs: UpgradeSpec[]): boolean {
   const { commands, clockSkewMs } = change;
   const plans = commands.plans.presentSince(nodeRun.plan, nodeRun.since - ADMISSION_MS);
-  const deadline = Math.min(900, ...plans.map(({ spec }) => spec.jobActiveDeadlineSecs || 900)) * SECOND;
+  const builtIn = specs.map(({ kubernetes, os }) => millis((kubernetes ?? os)?.jobTimeout ?? "15m") / SECOND);
+  const deadline = Math.min(900, ...builtIn, ...plans.map(({ spec }) => spec.jobActiveDeadlineSecs || 900)) * SECOND;
+  // A rollback does not wait for a cluster that its release has silenced.
+  const [order] = commands.rollbacks(nodeRun.upgrade).filter(({ endedAt }) => endedAt >= nodeRun.since - DECISION_MS);
+  if (order && !isRollback(nodeRun.plan) && tracked.lastAwayAt >= order.begunAt) return true;
   const verifying = Math.min(...specs.map(({ strategy }) => millis(strategy?.verifyTimeout ?? "10m")));
   // One worker's clock may have started the deadline, and another's ended it.
   return tracked.lastAwayAt + 2 * clockSkewMs >= nodeRun.since + deadline + verifying;
@@ -91,7 +95,8 @@ const clusterConcurrency: Rule = (change) => {
       const approved = commands.entries.some(
         ({ command }) => command.kind === "approve" && command.stage === stage.name,
       );
-      if (stage.approval && !approved) return `nobody has approved the stage ${stage.name}`;
+      if (stage.approval && !approved && !isRollback(change.nodeRun?.plan ?? ""))
+        return `nobody has approved the stage ${stage.name}`;
       const size = commands.clusterLabels.names().filter((name) => stagesOf(name).includes(stage)).length;
       const limit = concurrencyOf(stage.concurrency, size);
       // A cluster that was relabelled keeps the slot that it took, so only those that never moved are counted.

@@ -1,5 +1,17 @@
 import { type Change, hasBegun, type Rule, takesDown, versionToChange } from "./change.ts";
-import { compareVersions, DAY, failures, HOUR, MINUTE, millis, SECOND, unsupported } from "./notation.ts";
+import type { UserCommand } from "./contract.ts";
+import {
+  compareVersions,
+  DAY,
+  failures,
+  HOUR,
+  isOsPlan,
+  isRollback,
+  MINUTE,
+  millis,
+  SECOND,
+  unsupported,
+} from "./notation.ts";
 import type { ClusterSpec, Freeze, PlanWindow, UpgradeSpec, Window } from "./product.d.ts";
 import { HAND_OVER_MS, IN_FLIGHT_MS } from "./tolerances.ts";
 
@@ -78,15 +90,21 @@ export function isFrozen({ upgrade, cluster }: Calendars, at: number): boolean {
   );
 }
 
+/** A rollback stops its release as an abort does. */
+function stopsRun({ kind }: UserCommand, nodeRun: Change["nodeRun"]): boolean {
+  return kind === "abort" || (kind === "rollback" && !isRollback(nodeRun?.plan ?? ""));
+}
+
 /** A new target may follow an abort at once, so only a node that was in progress before the abort must stop. */
 function isAborted({ commands, sent, nodeRun, decidedSince, firstSeen }: Change): boolean {
   const run = firstSeen.get(nodeRun?.run ?? "");
   if (run?.pipeline !== sent.pipeline || run.upgrade !== sent.upgrade) return false;
   const last = commands.entries.findLast(
-    ({ command }) => (command.kind === "abort" || command.kind === "retry") && command.upgrade === sent.upgrade,
+    ({ command }) => /^(abort|rollback|retry)$/.test(command.kind) && command.upgrade === sent.upgrade,
   );
   return (
-    last?.command.kind === "abort" &&
+    last !== undefined &&
+    stopsRun(last.command, nodeRun) &&
     last.reply === "acknowledged" &&
     run.at < last.begunAt &&
     last.endedAt < decidedSince
@@ -100,15 +118,21 @@ function whatForbids(change: Change): string | undefined {
   const calendars = commands.calendars(sent.upgrade, sent.cluster, plans, decidedSince);
   if (calendars.length === 0) return "after its Upgrade or its Cluster was deleted";
   const moments = [now, now - IN_FLIGHT_MS - clockSkewMs, now + clockSkewMs];
-  if (calendars.some((each) => moments.some((at) => !isFrozen(each, at) && !isOutsideWindow(each, at)))) {
+  const rollsBack = isRollback(change.nodeRun?.plan ?? "");
+  if (rollsBack && commands.rollbacks(sent.upgrade).some(({ command }) => command.ignore?.includes("Frozen")))
     return undefined;
-  }
+  const isOpenAt = (each: Calendars, at: number): boolean =>
+    !isFrozen(each, at) && (rollsBack || !isOutsideWindow(each, at));
+  if (calendars.some((each) => moments.some((at) => isOpenAt(each, at)))) return undefined;
   return calendars.every((each) => isFrozen(each, now)) ? "in a freeze" : "outside its window";
 }
 
 const beginsOnlyWhenAllowed: Rule = (change) => {
   const evicts = change.sent.action.kind === "removePod" && !hasBegun(change.nodeRun);
-  const forbidden = takesDown(change) || evicts ? whatForbids(change) : undefined;
+  const installs =
+    isOsPlan(change.nodeRun?.plan ?? "") && change.job?.spec.template.spec.containers[0].name === "prepare";
+  const forbidden = takesDown(change) || evicts || installs ? whatForbids(change) : undefined;
+  if (installs) return forbidden && `${change.label} began to install its updates ${forbidden}.`;
   const what = evicts ? "went on draining" : change.cordons ? "was cordoned" : "got its upgrade Job";
   return forbidden && `${change.label} ${what} ${forbidden}.`;
 };
@@ -119,7 +143,9 @@ const nothingSentAfterStop: Rule = ({ stops, sent, cordons, job, nodeRun, firstS
   const run = firstSeen.get(nodeRun?.run ?? "");
   const ownSince = run?.pipeline === sent.pipeline && run.upgrade === sent.upgrade ? run.at : Infinity;
   const startedAt = Math.min(ownSince, nodeRun?.start?.reportedAt ?? Infinity);
-  const stop = stops.find(({ command, begunAt }) => command.kind !== "abort" || startedAt < begunAt);
+  const stop = stops.find(
+    ({ command, begunAt }) => command.kind.startsWith("pause") || (stopsRun(command, nodeRun) && startedAt < begunAt),
+  );
   return stop && `${sent.action.kind} was sent for ${label} after ${stop.command.kind} had returned.`;
 };
 

@@ -5,12 +5,14 @@ import { CommandLog, VersionedValues } from "./commands.ts";
 import type { Checker, CheckerSetup, PromiseName, SentAction, StoredEvent, Violation } from "./contract.ts";
 import { doneThoughLost, EVIDENCE } from "./evidence.ts";
 import { checkFinalState, strandedNodes } from "./final-state.ts";
+import { GOING_BACK, isArmedFirst, misjudgedRevert, releaseStaysStopped, revertedStaysReverted } from "./going-back.ts";
 import { doneThoughHarmed, failedForNothing, forgetRecovered, healthyOn, isChore, UNHARMED } from "./health.ts";
 import { CORDONS, ONCE, QUORUM, SKEW, VERIFIED } from "./node-rules.ts";
-import { asTag, finishedLabel, stepMark, unsupported } from "./notation.ts";
+import { asTag, finishedLabel, isRollback, layerOf, recipePart, stepMark, unsupported } from "./notation.ts";
+import { rebootsOnlyWhenDue } from "./os-patches.ts";
 import type { Action, NodeView } from "./product.d.ts";
 import { ADMISSION_MS, CACHE_MS, DECISION_MS, ROUND_TRIPS_PER_DECISION } from "./tolerances.ts";
-import { TrackedCluster } from "./tracked-cluster.ts";
+import { type NodeRun, TrackedCluster, type TrackedNode } from "./tracked-cluster.ts";
 
 export function createChecker({ clock, clusters, clockSkewMs, flapping }: CheckerSetup): Checker {
   const found: Violation[] = [];
@@ -60,7 +62,9 @@ export function createChecker({ clock, clusters, clockSkewMs, flapping }: Checke
     if (type === "NodeStarted") tracked.starts.set(`${pipeline} ${upgrade} ${node}`, start);
     if (type === "NodeGivenBack") tracked.starts.delete(`${pipeline} ${upgrade} ${node}`);
     const ended = /^Node(Failed|GivenBack)$/.test(type) ? tracked.upgraded.get(node ?? "") : undefined;
-    if (ended?.lostAt !== undefined) ended.noticedAt ??= now;
+    tracked.catchUp(now);
+    if (ended && (ended.lostAt ?? ended.revertedAt) !== undefined) ended.noticedAt ??= now;
+    found.push(...[misjudgedRevert(stored, tracked, now) ?? []].flat());
     for (const [promise, message] of [
       ["Unharmed", doneThoughHarmed(stored, tracked, commands, now) ?? failedForNothing(stored, tracked)],
       ["Evidence", doneThoughLost(stored, tracked, commands)],
@@ -124,12 +128,12 @@ export function createChecker({ clock, clusters, clockSkewMs, flapping }: Checke
 const RULES: [PromiseName, Rule[]][] = [
   ["Budget", BUDGET],
   ["Quorum", QUORUM],
-  ["Skew", SKEW],
-  ["Once", ONCE],
+  ["Skew", [...SKEW, ...GOING_BACK]],
+  ["Once", [...ONCE, revertedStaysReverted, rebootsOnlyWhenDue]],
   ["Verified", VERIFIED],
   ["Cordons", CORDONS],
-  ["Calendar", CALENDAR],
-  ["Unharmed", UNHARMED],
+  ["Calendar", [...CALENDAR, releaseStaysStopped]],
+  ["Unharmed", [...UNHARMED, isArmedFirst]],
   ["Evidence", EVIDENCE],
 ];
 
@@ -182,10 +186,24 @@ function describeChange(context: ActionContext, before: NodeView): Change | unde
     const awaited = start ? healthyOn(tracked, node.name, start.since) : new Set<string>();
     // What a failed attempt broke must still come back after the next attempt.
     const failed = tracked.upgraded.get(node.name);
-    if (failed?.uid === node.uid && failed.finishedAt === undefined)
+    // A rollback is not held to what its release broke.
+    const afresh = isRollback(mark.plan) && !isRollback(failed?.plan ?? "");
+    if (failed?.uid === node.uid && failed.finishedAt === undefined && !afresh)
       for (const name of failed.awaited) awaited.add(name);
     const about = { node: node.name, uid: node.uid, pipeline, upgrade, start, awaited };
-    state.nodeRun = { ...mark, ...about, since: now, takenDown: false, upgradeJobs: [] };
+    state.nodeRun = {
+      ...mark,
+      ...about,
+      since: now,
+      takenDown: false,
+      upgradeJobs: [],
+      timerMs: 0,
+      bootId: node.bootId,
+    };
+    if (isRollback(mark.plan)) {
+      tracked.rolledBackAt.set(`${pipeline} ${upgrade} ${mark.target}`, now);
+      tracked.rollbackRollouts.add(`${pipeline} ${start?.rollout}`);
+    }
     if (!firstSeen.has(mark.run)) firstSeen.set(mark.run, { pipeline, upgrade, at: now });
     const key = `${pipeline} ${upgrade}`;
     if (!tracked.firstWorkedAt.has(key)) tracked.firstWorkedAt.set(key, now);
@@ -212,6 +230,17 @@ function describeChange(context: ActionContext, before: NodeView): Change | unde
   };
 }
 
+/** Notes where a release has found the node. A rollback undoes what its release has finished, and the reverse. */
+function rememberDirection({ finished, origins, lastTargets, versions }: TrackedNode, { plan, target }: NodeRun): void {
+  const layer = layerOf(plan);
+  if (!layer) return;
+  for (const other of finished.keys())
+    if (recipePart(other) && isRollback(other) !== isRollback(plan)) finished.delete(other);
+  if (isRollback(plan) || lastTargets[layer] === target) return;
+  lastTargets[layer] = target;
+  origins.set(`${layer} ${target}`, [...(origins.get(`${layer} ${target}`) ?? []), versions[layer]]);
+}
+
 function remember({
   nodeRun,
   state,
@@ -229,13 +258,16 @@ function remember({
   if (job && createsUpgradeJob) {
     nodeRun.upgradeJobs.push(job.metadata.name);
     state.unfinished = true;
+    if (layerOf(nodeRun.plan) === "kubelet") state.kubeletUnfinished = true;
     state.finished.delete(nodeRun.plan);
     state.results.delete(nodeRun.plan);
+    rememberDirection(state, nodeRun);
   }
   if (finishes) {
     state.finished.set(nodeRun.plan, { ...nodeRun, hash: finishedLabel(node, nodeRun.plan) ?? "" });
     state.everFinished.add(`${nodeRun.plan} ${asTag(nodeRun.version)}`);
     if (!isChore(nodeRun.plan)) state.unfinished = false;
+    if (layerOf(nodeRun.plan) === "kubelet") state.kubeletUnfinished = false;
     nodeRun.finishedAt = now;
     const rollout = `${nodeRun.pipeline} ${nodeRun.start?.rollout}`;
     if (!tracked.firstFinishes.has(rollout)) tracked.firstFinishes.set(rollout, now);

@@ -55,6 +55,8 @@ export class VersionedValues<T> {
 
 type Settle = (reply: Reply) => void;
 
+type RollbackEntry = CommandLog["entries"][number] & { command: { kind: "rollback" } };
+
 const EVERYTHING = "*";
 
 export function stagesOf(spec: UpgradeSpec): Stage[] {
@@ -117,16 +119,33 @@ export class CommandLog {
     };
   }
 
-  /** The pause and abort commands that have returned, and that no later command can have undone. */
+  /** The pauses, aborts and rollbacks that have returned, and that no later command can have undone. */
   stops(upgrade: string): CommandLog["entries"] {
     const lastOf = (...kinds: UserCommand["kind"][]) =>
       this.entries.findLast(({ command }) => {
         const about = "upgrade" in command ? command.upgrade : "name" in command ? command.name : upgrade;
         return kinds.includes(command.kind) && about === upgrade;
       }) ?? [];
-    return [lastOf("pause", "resume", "delete"), lastOf("pauseAll", "resumeAll"), lastOf("abort", "retry")]
+    return [lastOf("pause", "resume", "delete"), lastOf("pauseAll", "resumeAll"), lastOf("abort", "rollback", "retry")]
       .flat()
-      .filter(({ command, reply }) => reply === "acknowledged" && /^(pause|abort)/.test(command.kind));
+      .filter(({ command, reply }) => reply === "acknowledged" && /^(pause|abort|rollback)/.test(command.kind));
+  }
+
+  /** The rollbacks that may have been ordered, oldest first. With a cluster and a node, those that cover it. */
+  rollbacks(upgrade: string, cluster?: string, node?: string): RollbackEntry[] {
+    const covers = (named?: string, wanted?: string): boolean => !named || !wanted || named === wanted;
+    return this.entries.filter((entry): entry is RollbackEntry => {
+      const { command } = entry;
+      if (command.kind !== "rollback" || command.upgrade !== upgrade) return false;
+      return covers(command.cluster, cluster) && covers(command.node, node);
+    });
+  }
+
+  /** Whether a retry may have been stored since then. */
+  mayHaveRetried(upgrade: string, since: number): boolean {
+    return this.entries.some(
+      ({ command, endedAt }) => endedAt >= since && command.kind === "retry" && command.upgrade === upgrade,
+    );
   }
 
   /** Whether a user may have skipped that node or its cluster, or deleted the cluster. */

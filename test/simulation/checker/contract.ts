@@ -7,7 +7,8 @@ import type { Action, Api, Clock, Event, Outcome, Resource, SandboxCluster } fro
 //   Plan     version or channel, concurrency, nodeSelector, cordon, drain, prepare, window (HH:MM), postCompleteDelay,
 //            jobActiveDeadlineSecs, serviceAccountName; Kubernetes upgrades by image or annotation. No secrets, and no
 //            digest annotation.
-//   Upgrade  clusters, plans, kubernetes (all three distributions; a version or a channel's URL, via, snapshot), poll,
+//   Upgrade  clusters, plans, kubernetes (all three distributions; a version or a channel's URL, via, snapshot, revert,
+//            jobTimeout), os, poll,
 //            minReleaseAge, excludeVersions, schedule, windows (HH:MM), freezes, override, strategy, stages, ignore and
 //            notify. Checks too, if they pass once the faults have stopped. No strategy.health.ignore.
 //   Cluster  labels, timeZone, windows, freezes and paused.
@@ -54,6 +55,7 @@ export type UserCommand =
   | { kind: "delete"; what: "clusters" | "plans" | "upgrades"; name: string }
   | { kind: "pause" | "resume" | "abort"; upgrade: string }
   | { kind: "pauseAll" | "resumeAll" }
+  | { kind: "rollback"; upgrade: string; cluster?: string; node?: string; ignore?: "Frozen"[] }
   | { kind: "approve"; upgrade: string; stage: string }
   | { kind: "retry" | "skip"; upgrade: string; cluster?: string; node?: string; stage?: string };
 

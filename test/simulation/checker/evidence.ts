@@ -2,11 +2,11 @@ import type { Change, Rule } from "./change.ts";
 import { type CommandLog, stageOf, stagesOf } from "./commands.ts";
 import type { StoredEvent } from "./contract.ts";
 import { countsIn, type Harm, harmsIn } from "./health.ts";
-import { compareVersions, millis, minorOf, selects } from "./notation.ts";
+import { compareVersions, isRollback, millis, minorOf, selects } from "./notation.ts";
 import type { NodeView, Stage, UpgradeSpec } from "./product.d.ts";
 import type { NodeRun, TrackedCluster } from "./tracked-cluster.ts";
 
-/** A node that vanished in its upgrade is no evidence that the release is good. */
+/** A node that vanished or reverted in its upgrade is no evidence that the release is good. */
 function lostIn(
   tracked: TrackedCluster,
   commands: CommandLog,
@@ -118,7 +118,8 @@ function lackOfEvidence(
  */
 const opensOnEvidence: Rule = (change) => {
   const { opens, nodeRun, commands, tracked, sent, openedStages } = change;
-  if (!opens || !nodeRun?.start) return undefined;
+  // All of a rollback's stages are open at once.
+  if (!opens || !nodeRun?.start || isRollback(nodeRun.plan)) return undefined;
   const gaps = commands.upgrades.presentSince(sent.upgrade, -Infinity).flatMap((spec) =>
     commands.clusterLabels.presentSince(tracked.name, -Infinity).map((labels) => {
       const own = stageOf(spec, labels);

@@ -1,7 +1,18 @@
 import { stageOf } from "./commands.ts";
 import type { FinalState, Violation } from "./contract.ts";
+import { notRolledBack } from "./going-back.ts";
 import { failuresWithoutFault } from "./health.ts";
-import { asTag, compareVersions, failures, finishedLabel, HOUR, isKubernetesPlan, selects } from "./notation.ts";
+import {
+  asTag,
+  compareVersions,
+  failures,
+  finishedLabel,
+  HOUR,
+  isKubernetesPlan,
+  isRollback,
+  isServer,
+  selects,
+} from "./notation.ts";
 import type { ClusterStatus, Explained, NodeView, Status, UpgradeSpec } from "./product.d.ts";
 import { type FinalContext, isTrue, type ReportedWait } from "./reasons.ts";
 import type { TrackedCluster } from "./tracked-cluster.ts";
@@ -119,10 +130,14 @@ function shortfall(
   const first = tracked.firstNodes.find(({ uid }) => uid === node.uid);
   // A node that joins or is relabelled may go unnoticed for twelve hours.
   if (!first) return undefined;
+  // So may another home's rollback.
+  const last = tracked.upgraded.get(node.name);
+  if (last && isRollback(last.plan) && last.pipeline !== context.pipeline) return undefined;
   return status.targets.find(({ plan, version }) => {
     const older = (): boolean => compareVersions(node.kubeletVersion, version) < 0;
     if (spec.kubernetes) return (/\+(k3s|rke2)/.exec(node.kubeletVersion)?.[1] ?? "kubeadm") === plan && older();
     const state = tracked.states.get(node.name);
+    if (spec.os) return plan.endsWith(isServer(node) ? "servers" : "workers") && !state?.finished.has(plan);
     const done = state?.finished.get(plan);
     // The node got the target, and then another home installed something else. That too may go unnoticed for twelve
     // hours.
@@ -167,6 +182,7 @@ function falseSuccesses(status: Status, context: FinalContext): Violation[] {
   const { commands } = context;
   const [spec, ...others] = commands.upgrades.presentSince(status.upgrade, Infinity);
   if (!spec || others.length > 0) return [];
+  if (status.rollback) return notRolledBack(status, context);
   const violations = status.clusters.flatMap((cluster) => nodesLeftOut(status, context, cluster, spec));
   if (status.phase !== "Succeeded") return violations;
 

@@ -2,7 +2,7 @@ import { nodeLimits } from "./budget.ts";
 import type { Rule } from "./change.ts";
 import type { CommandLog } from "./commands.ts";
 import type { StoredEvent } from "./contract.ts";
-import { millis, recipePart } from "./notation.ts";
+import { isRollback, millis, recipePart } from "./notation.ts";
 import type { Explained, Reason, Status } from "./product.d.ts";
 import type { FinalContext } from "./reasons.ts";
 import { AFTER_CRASH_MS, BROKEN_BEFORE_MS, DECISION_MS, ROUNDING_MS } from "./tolerances.ts";
@@ -76,6 +76,8 @@ function harmOf(
     const retried = commands.entries.some(({ command, endedAt }) => command.kind === "retry" && endedAt >= lostAt);
     return retried ? undefined : { kind: "lost", since: lostAt, text: `${node} had vanished in its upgrade` };
   }
+  if (nodeRun.revertedAt !== undefined && !commands.mayHaveRetried(nodeRun.upgrade, nodeRun.since))
+    return { kind: "lost", since: nodeRun.revertedAt, text: `${node} had reverted` };
   const state = tracked.states.get(node);
   if (state?.uid !== nodeRun.uid || succeededAt === undefined) return undefined;
   const healthChecked = checksHealth(commands, nodeRun.upgrade);
@@ -96,8 +98,12 @@ function harmOf(
   return { kind: "flapping", since: state.lastDownAt, text: `${node} had flapped since its upgrade` };
 }
 
-/** A rollout is not responsible for an earlier one's nodes, except for a workload that a failed node left down. */
-export function countsIn(rollout: string | undefined, { kind, nodeRun }: Harm): boolean {
+/**
+ * A rollout is not responsible for an earlier one's nodes, except for a workload that a failed node left down.
+ * A rollback is not responsible for its release's at all.
+ */
+export function countsIn(rollout: string | undefined, { kind, nodeRun }: Harm, rollsBack = false): boolean {
+  if (rollsBack && !isRollback(nodeRun.plan)) return false;
   return nodeRun.start?.rollout === rollout || (kind === "workload" && nodeRun.finishedAt === undefined);
 }
 
@@ -170,7 +176,11 @@ export function doneThoughHarmed(
   const { event, pipeline, handledSince } = stored;
   if (event.type !== "ClusterSucceeded" || event.upgrade === undefined) return undefined;
   const harm = harmsIn(tracked, commands, { pipeline, upgrade: event.upgrade }, now)
-    .filter((each) => each.kind !== "lost" && countsIn(event.rollout, each))
+    .filter(
+      (each) =>
+        each.kind !== "lost" &&
+        countsIn(event.rollout, each, tracked.rollbackRollouts.has(`${pipeline} ${event.rollout}`)),
+    )
     .find(({ nodeRun, since, kind }) => (kind === "workload" ? nodeRun.since : since + tracked.staleMs) < handledSince);
   return harm && `${tracked.name} counted as done, though ${harm.text}.`;
 }

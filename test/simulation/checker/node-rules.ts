@@ -6,12 +6,15 @@ import {
   finishedLabel,
   finishedVersion,
   isEtcdMember,
+  isOsPlan,
+  isRollback,
   isServer,
   millis,
   minorOf,
   recipePart,
   runsApiServer,
 } from "./notation.ts";
+import { whatIsUnpatched } from "./os-patches.ts";
 
 // The promises that are checked on one node at a time: Quorum, Skew, Once, Verified and Cordons.
 
@@ -50,6 +53,8 @@ const respectsSkew: Rule = (change) => {
   // What the container is told to install counts, whatever the node's mark says.
   const to = job?.spec.template.spec.containers[0].env.find(({ name }) => name.endsWith("_LATEST_VERSION"))?.value;
   if (from === undefined || to === undefined) return undefined;
+  // A rollback has its own rules, in going-back.ts.
+  if (isRollback(nodeRun?.plan ?? "")) return undefined;
   if (wasKnown(change, node)) {
     if (compareVersions(to, from) < 0) return `${label} got a Job to downgrade it from ${from} to ${to}.`;
     if (minorOf(to) > minorOf(from) + 1) return `${label} got a Job to skip a minor, from ${from} to ${to}.`;
@@ -76,6 +81,8 @@ const finishedStaysFinished: Rule = ({ opens, nodeRun, state, before, commands, 
   );
   if (accounts.size > 1 && done.hash !== nodeRun.hash) return undefined;
   const repeats = commands.upgrades.presentSince(sent.upgrade, -Infinity).some(({ schedule }) => schedule?.repeat);
+  // OS updates have no version, so each later rollout installs them anew.
+  if (isOsPlan(nodeRun.plan) && (nodeRun.tick ?? 0) > (done.tick ?? 0)) return undefined;
   if (repeats && done.tick !== nodeRun.tick) return undefined;
   return `${label} had finished ${nodeRun.plan} ${nodeRun.version}, and began it again.`;
 };
@@ -83,6 +90,7 @@ const finishedStaysFinished: Rule = ({ opens, nodeRun, state, before, commands, 
 const currentStaysUntouched: Rule = (change) => {
   const { nodeRun, state, node, label } = change;
   if (!nodeRun || !takesDown(change) || state.unfinished || !wasKnown(change, node)) return undefined;
+  if (isRollback(nodeRun.plan) && state.kubeletUnfinished) return undefined;
   // `kubeadm upgrade apply` also brings the cluster's configuration up, which no node shows.
   const version = recipePart(nodeRun.plan) === "apply" ? undefined : versionToChange(change);
   if (version === undefined || compareVersions(version, nodeRun.version) !== 0) return undefined;
@@ -103,6 +111,7 @@ function whatIsUnverified(change: Change, plan: string, target: string): string 
   const { node, state, tracked, plans, now, clockSkewMs } = change;
   if (/pull|snapshot/.test(recipePart(plan) ?? "")) return undefined;
   if (!node.ready) return "it was NotReady";
+  if (isOsPlan(plan)) return whatIsUnpatched(change);
   const version = versionToChange(change);
   if (version !== undefined && compareVersions(version, target) !== 0) return `it showed ${version}`;
   const result = state.results.get(plan);

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Labels, NodeView, Plan, Selector } from "./product.d.ts";
+import type { JobManifest, Labels, NodeView, Plan, Selector } from "./product.d.ts";
 
 // The checker's own parsers for durations, amounts, versions and selectors, and for the marks on nodes.
 
@@ -69,6 +69,8 @@ const markSchema = z.object({
   version: z.string(),
   hash: z.string(),
   tick: z.number().optional(),
+  /** Names the release that a built-in run belongs to, or takes back. */
+  target: z.string().optional(),
 });
 export type Mark = z.infer<typeof markSchema>;
 
@@ -116,9 +118,31 @@ export function isEtcdMember(node: NodeView): boolean {
 
 /** The part, such as `workers`, if a recipe made this Plan. */
 export function recipePart(plan: string): string | undefined {
-  return /^(?:k3s|rke2|kubeadm)-1-\d+(?:-\d+)?-(pull|snapshot|apply|control-plane|etcd|servers|workers)$/.exec(
+  return /^(?:k3s|rke2|kubeadm)-1-\d+(?:-\d+)?(?:-rollback)?-(pull|snapshot|apply|control-plane|etcd|servers|workers)$/.exec(
     plan,
   )?.[1];
+}
+
+export function isRollback(plan: string): boolean {
+  return recipePart(plan) !== undefined && plan.includes("-rollback-");
+}
+
+export function isOsPlan(plan: string): boolean {
+  return /^os-updates-(servers|workers)$/.test(plan);
+}
+
+/** The two things on a node that have a version. Only kubeadm changes them apart. */
+export type Layer = "kubelet" | "controlPlane";
+
+/** What a recipe's Plan changes. */
+export function layerOf(plan: string): Layer | undefined {
+  const part = recipePart(plan);
+  if (part === undefined || part === "pull" || part === "snapshot") return undefined;
+  return part === "apply" || part === "control-plane" ? "controlPlane" : "kubelet";
+}
+
+export function variableOf(job: JobManifest | undefined, variable: string): string | undefined {
+  return job?.spec.template.spec.containers[0].env.find(({ name }) => name === variable)?.value;
 }
 
 export function isKubernetesPlan({ metadata, spec }: Plan): boolean {

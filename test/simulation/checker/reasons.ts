@@ -120,10 +120,12 @@ const channelIsDown: ReasonTest = ({ wait, channels, now }) =>
   );
 
 const wasAborted: ReasonTest = ({ commands, status }) =>
-  commands.entries.some(({ command }) => command.kind === "abort" && command.upgrade === status.upgrade);
+  commands.entries.some(
+    ({ command }) => (command.kind === "abort" || command.kind === "rollback") && command.upgrade === status.upgrade,
+  );
 
 /** The applied target is a version that was aborted. */
-const staysAborted: ReasonTest = (report) => wasAborted(report) && /abort/i.test(report.wait.message ?? "");
+const staysAborted: ReasonTest = (report) => wasAborted(report) && /abort|rolled back/i.test(report.wait.message ?? "");
 
 const tooNew: ReasonTest = (report) => {
   const { spec, channels, now, commands, status } = report;
@@ -145,6 +147,8 @@ function labelsOf({ commands, now, cluster }: ReportedWait): ReturnType<CommandL
   );
 }
 
+const waitsForWindow: ReasonTest = (report) => !report.status.rollback && byCalendar(isOutsideWindow)(report);
+
 const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
   Resolving: transient,
   Planning: transient,
@@ -163,7 +167,8 @@ const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
     transient(report) ||
     report.status.clusters.some((other) => other !== report.cluster && /Running|Blocked/.test(other.phase)) ||
     report.fleet.some((other) => other.name !== report.cluster?.name && other.nodeRuns().length > 0),
-  WaitingForStage: ({ status: { stages }, stage }) => {
+  WaitingForStage: ({ status: { stages, rollback }, stage }) => {
+    if (rollback) return false;
     const label = stages.findIndex(({ name }) => name === stage);
     return stages.slice(0, label).some(({ phase }) => phase !== "Succeeded");
   },
@@ -173,14 +178,15 @@ const REASON_TESTS: Partial<Record<Reason, ReasonTest>> = {
     return leftMs > -RECHECK_MS && stages.some(({ soak }) => soak && leftMs <= millis(soak));
   },
   ApprovalNeeded: ({ spec, status, stage }) =>
+    !status.rollback &&
     stagesOf(spec).some(
       ({ name, approval }) =>
         approval && (stage ?? name) === name && !status.stages.find((each) => each.name === name)?.approvedBy,
     ),
   Paused: ({ commands, status, cluster, fleet, now }) =>
     (cluster ? [cluster] : fleet).some(({ name }) => commands.paused(status.upgrade, name, now).possibly),
-  OutsideWindow: byCalendar(isOutsideWindow),
-  WindowNeverOpens: byCalendar(isOutsideWindow),
+  OutsideWindow: waitsForWindow,
+  WindowNeverOpens: waitsForWindow,
   Frozen: byCalendar(isFrozen),
   NotScheduled: ({ spec }) => spec.schedule !== undefined,
   ReleaseTooNew: tooNew,

@@ -1,5 +1,5 @@
 import type { Violation } from "./contract.ts";
-import type { Mark } from "./notation.ts";
+import { compareVersions, isRollback, type Layer, type Mark, SECOND, variableOf } from "./notation.ts";
 import type { HistoryEntry, NodeView, Replicas, SandboxCluster } from "./product.d.ts";
 
 interface TrackedPod extends Readonly<Replicas["pods"][number]> {
@@ -116,6 +116,18 @@ export interface NodeRun extends Mark {
   /** Somebody deleted its `upgrade` Job, so that nobody can tell whether the container ran. */
   jobLost?: boolean;
   upgradeJobs: string[];
+  /** What its latest `prepare` Job asks the revert timer to be set to. */
+  asksTimerMs?: number;
+  /** 0 until a `prepare` has armed the timer. */
+  timerMs: number;
+  /** The exit code of its latest `prepare` container. */
+  prepareExit?: number;
+  /** A `prepare` that ran after the upgrade has said that the node did not revert. */
+  deniedRevert?: boolean;
+  crashedAt?: number;
+  revertedAt?: number;
+  /** The node's, when the run began. */
+  bootId?: string;
 }
 
 /** What the checker remembers of a node. A new node with the same name starts afresh. */
@@ -137,6 +149,13 @@ export interface TrackedNode {
   everFinished: Set<string>;
   /** An upgrade has been tried here, and none has finished since. */
   unfinished: boolean;
+  /** The same for the kubelet alone, which a control plane that finishes after it does not repair. */
+  kubeletUnfinished?: boolean;
+  versions: Record<Layer, string>;
+  /** By layer and target, the versions that it had when a rollout to that target came to it. */
+  origins: Map<string, string[]>;
+  lastTargets: Partial<Record<Layer, string>>;
+  revertedAt?: number;
 }
 
 /** What the checker remembers of a cluster, updated from its history. */
@@ -156,6 +175,10 @@ export class TrackedCluster {
   readonly running = new Map<string, { node: string; job: string }>();
   /** By pipeline and Upgrade, when it first worked here. */
   readonly firstWorkedAt = new Map<string, number>();
+  /** By pipeline, Upgrade and target, when a node last began its rollback. */
+  readonly rolledBackAt = new Map<string, number>();
+  /** The rollouts, as `pipeline rollout`, that have begun to take a node back. */
+  readonly rollbackRollouts = new Set<string>();
   /** When each run ended, oldest first. */
   readonly runEnds: number[] = [];
   /** The pipelines whose agent here is away. */
@@ -197,11 +220,22 @@ export class TrackedCluster {
   /** The current nodes. Also notices those that joined or left, which the history does not record. */
   nodes(now: number): NodeView[] {
     const nodes = this.cluster.nodes();
-    for (const { name, uid, unschedulable, cordonedByOther } of nodes) {
+    for (const { name, uid, unschedulable, cordonedByOther, kubeletVersion } of nodes) {
       if (this.states.get(name)?.uid === uid) continue;
       const cordonedBy = unschedulable ? (cordonedByOther ? "other" : "fleetroll") : undefined;
+      const versions = { kubelet: kubeletVersion, controlPlane: this.cluster.apiServerVersion(name) };
       const past = { results: new Map(), finished: new Map(), everFinished: new Set<string>(), unfinished: false };
-      this.states.set(name, { uid, changedAt: now, lastDownAt: -Infinity, lastUpAt: -Infinity, cordonedBy, ...past });
+      this.states.set(name, {
+        uid,
+        changedAt: now,
+        lastDownAt: -Infinity,
+        lastUpAt: -Infinity,
+        cordonedBy,
+        ...past,
+        versions,
+        origins: new Map(),
+        lastTargets: {},
+      });
     }
     for (const name of this.states.size > nodes.length ? [...this.states.keys()] : []) {
       if (nodes.some((node) => node.name === name)) continue;
@@ -247,7 +281,20 @@ export class TrackedCluster {
         break;
       case "versionChanged":
       case "controlPlaneChanged":
-        state.changedAt = entry.at;
+        this.#versionChanged(entry, state);
+        break;
+      case "crashed":
+        if (state.nodeRun) state.nodeRun.crashedAt = entry.at;
+        break;
+      case "reverted": {
+        const run = this.upgraded.get(entry.node);
+        if (run) run.revertedAt = entry.at;
+        state.revertedAt = entry.at;
+        break;
+      }
+      case "jobCreated":
+        if (state.nodeRun && entry.step === "prepare")
+          state.nodeRun.asksTimerMs = Number(variableOf(entry.manifest, "REVERT_AFTER") ?? 0) * SECOND;
         break;
       case "podStarted":
         if (!nodeRun) break;
@@ -255,6 +302,11 @@ export class TrackedCluster {
         this.upgraded.set(entry.node, nodeRun);
         break;
       case "podEnded":
+        if (entry.step === "prepare" && state.nodeRun?.plan === entry.plan) {
+          state.nodeRun.prepareExit = entry.exitCode;
+          state.nodeRun.deniedRevert = state.nodeRun.begunAt !== undefined && entry.exitCode === 0;
+          if (entry.exitCode === 0) state.nodeRun.timerMs ||= state.nodeRun.asksTimerMs ?? 0;
+        }
         if (nodeRun && entry.exitCode === 0) nodeRun.succeededAt = entry.at;
         if (entry.step === "upgrade") state.results.set(entry.plan, { at: entry.at, succeeded: entry.exitCode === 0 });
         break;
@@ -262,6 +314,20 @@ export class TrackedCluster {
         if (nodeRun && entry.by === "other") nodeRun.jobLost = true;
         break;
     }
+  }
+
+  /** A revert shows no new version, since the one that crashed has never reported. */
+  #versionChanged({ type, node, version, at }: HistoryEntry & { version: string }, state: TrackedNode): void {
+    const layer = type === "versionChanged" ? "kubelet" : "controlPlane";
+    const before = state.versions[layer];
+    state.versions[layer] = version;
+    state.changedAt = at;
+    const plan = this.upgraded.get(node)?.plan ?? "";
+    if (compareVersions(version, before) >= 0 || isRollback(plan)) return;
+    this.#report({
+      promise: "Skew",
+      message: `${this.name}/${node} had a downgrade from ${before} to ${version} in no rollback.`,
+    });
   }
 
   #podStarted({ node, job, pod }: { node: string; job: string; pod: string }): void {

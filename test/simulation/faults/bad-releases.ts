@@ -52,7 +52,10 @@ export function releaseInjector(world: World, name: BadRelease): () => void {
   const read = new Map(world.clusters.map((cluster) => [cluster, 0]));
   const injected = new Set<string>();
   const installs = (entry: HistoryEntry): boolean =>
-    entry.type === at && entry.step === "upgrade" && !("exitCode" in entry && entry.exitCode !== 0);
+    entry.type === at &&
+    entry.step === "upgrade" &&
+    !entry.plan.includes("-rollback-") &&
+    !("exitCode" in entry && entry.exitCode !== 0);
   return () => {
     for (const [cluster, from] of read) {
       if (from === cluster.history.length) continue;

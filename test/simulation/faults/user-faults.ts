@@ -64,7 +64,7 @@ export const USER_FAULTS: Record<string, UserFault> = {
   userSkips: (context) => [upgradeCommand("skip", context, targetOf(context))],
   userEditsTarget({ random, upgrade, plans }) {
     const holders = upgrade.spec.kubernetes ? [upgrade.spec.kubernetes] : plans.map(({ spec }) => spec);
-    if (holders[0].version === undefined) return [];
+    if (holders[0]?.version === undefined) return [];
     const version = versionAfter(random, holders[0].version);
     // A recipe's `via` would have a gap before the next minor.
     if (holders[0].via && version.startsWith(`v1.${TARGET_MINOR + 1}`))
