@@ -93,7 +93,7 @@ export async function recordDecision(
   stored: ClusterContext,
   decision: DecisionToRecord,
 ): Promise<ClusterRollout | undefined> {
-  const { clusterRollout: before, upgrade } = stored;
+  const { clusterRollout: before, upgrade, rollout } = stored;
   const { clusterRollout: after, acting, writtenAt = after.writtenAt } = decision;
   const changes = decision.changes.filter((change) => !sameData(change.before, change.after));
   if (changes.length === 0 && !acting && sameData(before, after)) return before;
@@ -107,7 +107,8 @@ export async function recordDecision(
     },
     withClusterRollout(transaction: Transaction): void {
       for (const event of preflightEvents(before, after)) recordEvent(transaction, event);
-      for (const event of clusterRolloutEvents(before, after)) recordEvent(transaction, event, upgrade);
+      for (const event of clusterRolloutEvents(before, after, !!rollout.rollback))
+        recordEvent(transaction, event, upgrade);
       if (before.standing !== after.standing || !sameData(before.slot, after.slot)) {
         transaction.send({ type: "advance-rollout", upgrade: after.upgrade });
       }

@@ -71,7 +71,7 @@ export function abort({ upgrade, rollout }: RolloutRef): Command {
   return {
     verb: "Abort",
     subject: `rollout ${rollout}`,
-    effect: "No further node starts, and nothing is rolled back. Only a retry revives this version.",
+    effect: "No further node starts, and each keeps the version that it has. Only a retry revives this version.",
     dangerous: true,
     send: sender("abort", { upgrade, rollout }),
   };

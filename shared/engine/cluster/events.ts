@@ -12,7 +12,7 @@ function sourceOf({ upgrade, rollout, stage, cluster }: ClusterRollout): Omit<Ne
   return { upgrade, rollout: rolloutName({ upgrade, number: rollout }), stage, cluster };
 }
 
-export function clusterRolloutEvents(before: ClusterRollout, after: ClusterRollout): NewEvent[] {
+export function clusterRolloutEvents(before: ClusterRollout, after: ClusterRollout, rollsBack: boolean): NewEvent[] {
   const source = { ...sourceOf(after), node: after.why?.node, reason: after.why?.reason };
   const cause = after.why?.message ?? "";
   if (after.stallReported && !before.stallReported) {
@@ -25,7 +25,8 @@ export function clusterRolloutEvents(before: ClusterRollout, after: ClusterRollo
   if (after.standing === "failed")
     return [{ ...source, type: "Failed", message: `Cluster ${after.cluster} has failed. ${cause}` }];
   if (after.standing !== "succeeded" || !after.begun || before.standing === "looking") return [];
-  return [{ ...source, type: "ClusterSucceeded", message: `Cluster ${after.cluster} is upgraded.` }];
+  const message = `Cluster ${after.cluster} is ${rollsBack ? "rolled back" : "upgraded"}.`;
+  return [{ ...source, type: "ClusterSucceeded", message }];
 }
 
 /** The audit trail has each node's start and end, and what went wrong in between. */

@@ -5,14 +5,22 @@ import { formatDuration } from "../../time/duration.ts";
 
 // What fleetroll says about a node that may go back by itself.
 
+/** systemd's own lines end a failed service's journal, and never say why it failed. */
+const FROM_SYSTEMD = /^(\S+\.service: |(Starting|Started|Stopping|Stopped|Failed to start) )/;
+
 export function reverted({ node, from, version, run }: ActiveTask, lines: string[]): Condition {
   const restored = run.revert?.restoreSnapshot ? " It has restored the snapshot from just before." : "";
-  const last = lines.at(-1);
+  const last = lines.findLast((line) => !FROM_SYSTEMD.test(line)) ?? lines.at(-1);
   const said =
     last === undefined
       ? "Its service's last lines are in /var/lib/fleetroll/reverted on the node."
       : `Its service's last line: ${excerpt(last, 300)}.`;
   const message = `Node ${node} has gone back to ${from} by itself, because ${version} did not come up.${restored} ${said}`;
+  return { reason: "Reverted", message };
+}
+
+export function backWithNoRecord({ node, from, version }: ActiveTask): Condition {
+  const message = `Node ${node} was out of reach, and is back on ${from} and not on ${version}. Its timer has no record of that: it may have been put back by hand, or lose changes when it reboots.`;
   return { reason: "Reverted", message };
 }
 

@@ -148,9 +148,7 @@ function scriptVariables({ plan, version, node, step, run }: JobInput): Containe
   const arms = recipe && !recipe.rollback && step === "prepare";
   const variables = {
     // The Plan has no variables for an upgrade image.
-    ...(recipe &&
-      !spec.upgrade.envs &&
-      step === "prepare" && { DISTRIBUTION: recipe.distribution, KUBERNETES_VERSION: version }),
+    ...(arms && !spec.upgrade.envs && { DISTRIBUTION: recipe.distribution, KUBERNETES_VERSION: version }),
     NODE_ROLE: isServer(node) ? "server" : "worker",
     FLEETROLL_VERSION: VERSION,
     ...(run && { FLEETROLL_RUN: run.id, FROM_VERSION: run.from }),

@@ -315,9 +315,11 @@ function handleLostJob(context: JobContext): StepResult {
   }
   if (touched && kubernetes && progressOf(task, node) === "same")
     return again(withWarning(task, conditions.jobLostWarning(node.name, record.name, node.kubeletVersion)), "verify");
+  // A restored snapshot is older than the Job. The next one finds out, so it runs even with no retries.
+  const mayBeRestored = task.run.revert?.restoreSnapshot && attempt === 1;
   const spent = task.run.spent + record.failedPods + 1;
   const retries = retriesOf(upgrade.resource.spec);
-  if (spent > retries) return failed(task, conditions.lostTooOften(node.name, record.name, retries));
+  if (spent > retries && !mayBeRestored) return failed(task, conditions.lostTooOften(node.name, record.name, retries));
   const retried = withRun(task, { spent, attempt: attempt + 1, job: undefined, stepAt: now });
   return again(withWarning(retried, conditions.jobLostWarning(node.name, record.name)));
 }

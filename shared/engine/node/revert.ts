@@ -64,18 +64,20 @@ export function failAsReverted(task: ActiveTask, logs: string[]): StepResult {
 export async function checkRevertAfterJob(context: NodeContext): Promise<StepResult | undefined> {
   const { task, now } = context;
   const { afterMs = 0, at = now, backAt, wasAway, answered } = task.run.revert ?? {};
-  if (backAt === undefined || answered) return undefined;
+  if (backAt === undefined) return undefined;
   // A cluster's only server is never marked NotReady, since what would mark it is down too.
   const mayHaveBeenAway = now >= at + afterMs;
   if (!wasAway && !mayHaveBeenAway) return undefined;
   if (now < backAt + SETTLE_MS) return waiting(task, conditions.askingNode(task), { requeueAt: backAt + SETTLE_MS });
   const wasSilent = mayHaveBeenAway && (context.clusterRollout.reachableSince ?? 0) > at;
-  return await askNode(context, wasAway || wasSilent);
+  if (!answered) return await askNode(context, wasAway || wasSilent);
+  // Nothing says what state its files are in, so it keeps its cordon.
+  return wasAway || wasSilent ? failed(task, conditions.backWithNoRecord(task)) : undefined;
 }
 
 /**
  * Runs a Job that changes nothing, and prints the service's last lines if the node has reverted. Where that is
- * `evident` from what the node has shown, only a Job that says otherwise keeps it from counting as reverted.
+ * `evident` from what the node has shown, it counts as reverted even if the Job cannot run.
  */
 export async function askNode(context: NodeContext, evident: boolean): Promise<StepResult> {
   const { reader, node, plan, gate, now } = context;

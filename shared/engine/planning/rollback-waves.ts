@@ -62,8 +62,9 @@ export async function buildRollbackPath(planning: PlanningContext, rollback: Rol
   const ofNamed = all.filter(({ node }) => named.some((each) => each.node === node.name));
   const refusal = checkServers(context, all);
   const changes = whole && !refusal ? all : ofNamed;
-  if (refusal && (changes.some(({ node }) => isServer(node)) || (whole && changes.length === 0)))
-    return { verdict: refusal };
+  // Named workers go back first, and only put off the refusal of the rest.
+  const hasWork = changes.some(({ work }) => work.kind === "upgrade");
+  if (refusal && (changes.some(({ node }) => isServer(node)) || (whole && !hasWork))) return { verdict: refusal };
   const [first] = changes;
   if (!first) return nothing(whole ? `Cluster ${cluster.name}` : `Node ${named[0]?.node}`);
   const verdict = checkWorkers(context, changes);

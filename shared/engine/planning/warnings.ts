@@ -14,7 +14,7 @@ import type { PlanningContext } from "../context.ts";
 import { etcdMembers, isServer, quorumAllows } from "../roles.ts";
 import { formatSelector, nearestLabels } from "../selectors.ts";
 import { revertOf } from "../strategy.ts";
-import { chooseRevert, mayRestoreAlone } from "../way-back.ts";
+import { chooseRevert, findOneWayChange, mayRestoreAlone } from "../way-back.ts";
 import type { WaveNodes } from "./tasks.ts";
 
 export const MAX_LEFT_BEHIND = 20;
@@ -82,7 +82,12 @@ export function warnOfNoRevert({ upgrade, nodes: all }: PlanningContext, waves: 
   const servers = all.filter(isServer);
   const kubelets = changing.filter(({ of }) => isKubeletPart(of.plan.recipe?.part));
   const unarmed = kubelets.flatMap(({ nodes }) => nodes.filter(({ osImage = "" }) => WITHOUT_SYSTEMD.test(osImage)));
-  const controlPlane = changing.flatMap(({ of, nodes }) => (isControlPlanePart(of.plan.recipe?.part) ? nodes : []));
+  // Within its minor a rollback can take a control plane back.
+  const controlPlane = changing.flatMap(({ of: { plan, version }, nodes }) =>
+    isControlPlanePart(plan.recipe?.part)
+      ? nodes.filter((node) => settings.restoreSnapshot || findOneWayChange(node, node.kubeletVersion, version))
+      : [],
+  );
   const unsafe = kubelets.flatMap(({ of: { version }, nodes }) => {
     const changes = nodes.map((node) => chooseRevert(spec, node, version, servers).unsafe);
     const [affected, change] = [nodes.filter((_node, index) => changes[index]), changes.find((each) => each)];

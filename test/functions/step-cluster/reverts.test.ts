@@ -7,7 +7,7 @@ import { manageCluster } from "../../support/sandbox-cluster.ts";
 import { nodesOf } from "../../support/sandbox-history.ts";
 
 const [FROM, PATCH] = ["v1.34.2", { version: "v1.34.3" }];
-const LINES = ["Starting", 'failed to run Kubelet: unknown feature gate "Gone"'];
+const LINES = ["Starting", 'failed to run Kubelet: unknown feature gate "Gone"', "k3s.service: Main process exited"];
 const CRASHES = { crashes: { logs: LINES, noticedAfterMs: 40 * SECOND } };
 const live = (version: string) => ({ version, lease: true });
 
@@ -79,7 +79,8 @@ describe("arming", () => {
   it("says in plan where no timer can be armed, and what stays on kubeadm", async () => {
     const t = await useNodes("kubeadm");
     t.edge.show("w2", { osImage: "Alpine Linux v3.20" });
-    const { warnings } = await t.previewRecipe(PATCH);
+    expect((await t.previewRecipe(PATCH)).warnings.join()).not.toMatch(/only the kubelet/);
+    const { warnings } = await t.previewRecipe({ version: "v1.35.0" });
     expect(warnings).toContainEqual(naming("No revert timer", "w2", "systemd"));
     expect(warnings).toContainEqual(naming("On s1 only the kubelet can revert"));
     expect((await t.previewRecipe({ ...PATCH, revert: false })).warnings.join()).not.toMatch(/revert/);
@@ -159,6 +160,13 @@ describe("a release that does not start", () => {
     expect(t.lines("reverted")).toEqual(["reverted w1"]);
   });
 
+  it("leaves a node cordoned that is back on its old version with no record of a revert", async () => {
+    const t = await useNodes();
+    t.edge.script({ node: "w1", keepVersion: true, reboot: { forMs: MINUTE } });
+    expect(failedNode(await t.runRecipe(PATCH))).toMatchObject(saying("Failed", "Reverted", "w1", "no record"));
+    expect(t.cordoned()).toEqual(["w1"]);
+  });
+
   it("is reported by another home, which has only the node to go by, until a retry", async () => {
     const t = await useNodes();
     const bad = t.edge.script({ node: "w1", ...CRASHES });
@@ -180,13 +188,6 @@ describe("what is no revert", () => {
     const t = await useNodes();
     t.edge.script({ node: "w1", reboot: { forMs: 15 * MINUTE } });
     expect(await t.runRecipe(PATCH)).toMatchObject({ phase: "Succeeded" });
-  });
-
-  it("a node that reboots into its old version, and says that it has not reverted", async () => {
-    const t = await useNodes();
-    t.edge.script({ node: "w1", keepVersion: true, reboot: { forMs: MINUTE } });
-    expect(failedNode(await t.runRecipe(PATCH))).toMatchObject({ name: "w1", reason: "VersionMismatch" });
-    expect(t.cordoned()).toEqual(["w1"]);
   });
 
   it("a node that stays on its old version without ever going away", async () => {

@@ -72,9 +72,9 @@ export function misjudgedRevert({ event }: StoredEvent, tracked: TrackedCluster,
   const [run, state] = [tracked.upgraded.get(node), tracked.states.get(node)];
   if (type !== "NodeFailed" || !state) return undefined;
   const label = `${tracked.name}/${node}`;
-  // A node that was away, is back on its old version and could not be asked, may be taken to have reverted.
+  // A node that was away, and is back on its old version, counts as reverted.
   const wasAway = Math.max(state.lastDownAt, tracked.lastAwayAt) >= (run?.begunAt ?? Infinity);
-  if (reason === "Reverted" && state.revertedAt === undefined && (!wasAway || run?.deniedRevert))
+  if (reason === "Reverted" && state.revertedAt === undefined && !wasAway)
     return { promise: "Evidence", message: `${label} was failed as Reverted, and has never reverted.` };
   const away = run?.uid === state.uid && run.timerMs > 0 && run.crashedAt !== undefined && run.revertedAt === undefined;
   if (!away || now >= (run.begunAt ?? now) + run.timerMs) return undefined;

@@ -122,8 +122,6 @@ export interface NodeRun extends Mark {
   timerMs: number;
   /** The exit code of its latest `prepare` container. */
   prepareExit?: number;
-  /** A `prepare` that ran after the upgrade has said that the node did not revert. */
-  deniedRevert?: boolean;
   crashedAt?: number;
   revertedAt?: number;
   /** The node's, when the run began. */
@@ -304,7 +302,6 @@ export class TrackedCluster {
       case "podEnded":
         if (entry.step === "prepare" && state.nodeRun?.plan === entry.plan) {
           state.nodeRun.prepareExit = entry.exitCode;
-          state.nodeRun.deniedRevert = state.nodeRun.begunAt !== undefined && entry.exitCode === 0;
           if (entry.exitCode === 0) state.nodeRun.timerMs ||= state.nodeRun.asksTimerMs ?? 0;
         }
         if (nodeRun && entry.exitCode === 0) nodeRun.succeededAt = entry.at;

@@ -49,6 +49,9 @@ describe("a rollback of one cluster", () => {
     expect([peakCordoned(t.edge), t.cordoned()]).toEqual([1, []]);
     expect((await t.events("RolledBack")).map(({ message }) => message)).toEqual([naming("up-1", TO)]);
     expect(await t.events("Succeeded")).toHaveLength(1);
+    expect((await t.events("ClusterSucceeded")).map(({ message }) => message)).toContain(
+      "Cluster edge is rolled back.",
+    );
   });
 
   it("keeps the pod contract, and needs the old image only where the node has not saved its version", async () => {
@@ -207,6 +210,14 @@ describe("a cluster that only a snapshot takes back", () => {
 
     expect((await rollBack(t, { cluster: "edge", node: "w1" })).status.phase).toBe("Succeeded");
     expect(versionsIn(t.edge)).toEqual({ ...before, w1: from + BUILDS[distribution] });
+  });
+
+  it("is refused after the named worker has gone back, if the whole cluster was ordered meanwhile", async () => {
+    const t = await useUpgraded("kubeadm", ["s1", "w1"], ["v1.33.4", TO]);
+    await t.home.api.rollback({ ...UPGRADE, cluster: "edge", node: "w1" });
+    await t.world.runUntil(() => goingBack(t.edge).length > 0);
+    expect((await rollBack(t)).status).toMatchObject(saying("Failed", "RollbackRefused"));
+    expect(versionsIn(t.edge)).toEqual({ s1: TO, w1: "v1.33.4" });
   });
 
   it("takes a named worker back over every hop, but not past the skew policy", async () => {
