@@ -41,7 +41,7 @@ function withoutFinishedLabels(node: NodeView): NodeView {
   return { ...node, labels: Object.fromEntries(kept) };
 }
 
-function upgrades(edit: (spec, record) => void): Sabotage {
+export function upgrades(edit: (spec, record) => void): Sabotage {
   return { onRead: (record) => void (record.resource?.kind === "Upgrade" && edit(record.resource.spec, record)) };
 }
 

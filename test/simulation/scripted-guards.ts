@@ -1,12 +1,12 @@
 import type { Script } from "../../sandbox/cluster.ts";
 import { EXIT } from "../../shared/engine/jobs/node-scripts.ts";
 import type { NodeView } from "../../shared/model/observations.ts";
-import { MINUTE, SECOND } from "../../shared/time/clock.ts";
+import { MINUTE } from "../../shared/time/clock.ts";
 import type { Sabotage } from "./faults/sabotage.ts";
-import type { Guard } from "./guards.ts";
+import { type Guard, upgrades } from "./guards.ts";
 import type { Controls } from "./scripted.ts";
 
-// The safeguards of reverts and rollbacks. Few seeds would need them, so each comes with a script.
+// The safeguards of reverts, rollbacks and OS patches. Few seeds would need them, so each comes with a script.
 
 export interface ScriptedGuard extends Pick<Guard, "promise" | "name" | "sabotage" | "harm"> {
   /** What the cluster's server `s1` and its worker `w1` run at first. Default: `PATCH_BEHIND`. */
@@ -16,6 +16,7 @@ export interface ScriptedGuard extends Pick<Guard, "promise" | "name" | "sabotag
 
 export const PATCH_BEHIND = "v1.33.1+rke2r1";
 const MINOR_BEHIND = "v1.32.5+rke2r1";
+const FREEZES = [{ name: "audit", from: "2027-01-01", to: "2027-02-01" }];
 
 function upgrade(spec: object): object {
   return { apiVersion: "fleetroll/v1", kind: "Upgrade", metadata: { name: "up" }, spec: { clusters: {}, ...spec } };
@@ -34,9 +35,10 @@ function release(onWorker?: Script, document = recipe({ revert: { after: "1m" } 
   };
 }
 
-function rollBack(scope: object): ScriptedGuard["script"] {
+function rollBack(scope: object = {}, ...applied: object[]): ScriptedGuard["script"] {
   return async (t) => {
     await release()(t);
+    for (const document of applied) t.apply(document);
     void t.user.run({ kind: "rollback", upgrade: "up", ...scope });
     await t.runFor(3 * MINUTE);
   };
@@ -53,6 +55,13 @@ function inJobs(step: string, from: RegExp, to: string): Sabotage {
 
 function timers(seconds: number): Sabotage {
   return inJobs("prepare", /(?<="REVERT_AFTER","value":")\d+/, String(seconds));
+}
+
+/** Only while it is idle: a run would write its mark again and again, until it reads back as written. */
+function inMarks(name: string, field: string, version: string): Sabotage {
+  const value = new RegExp(String.raw`(?<=${field}\\":\\")v[\d.]+`, "g");
+  const isIdle = (node: NodeView): boolean => node.name === name && !node.annotations["fleetroll/step"];
+  return { node: (node) => (isIdle(node) ? replacingIn(node, value, version) : node) };
 }
 
 function prepareExits(exitCode: number): Sabotage {
@@ -90,13 +99,23 @@ export const SCRIPTED_GUARDS: ScriptedGuard[] = [
   },
   {
     promise: "Evidence",
-    name: "believing a node that denies a revert",
-    script: release(
-      { keepVersion: true, reboot: { forMs: 20 * SECOND } },
-      recipe({}, { strategy: { verifyTimeout: "1m" } }),
-    ),
+    name: "believing a node that was never away, and denies a revert",
+    script: release({ keepVersion: true }, recipe({ revert: { after: "1m" } }, { strategy: { verifyTimeout: "1m" } })),
     sabotage: prepareExits(EXIT.reverted),
     harm: /has never reverted/,
+  },
+  {
+    promise: "Once",
+    name: "remembering a revert until a retry",
+    async script(t) {
+      await release({ crashes: {}, times: 1 })(t);
+      void t.user.run({ kind: "delete", what: "upgrades", name: "up" });
+      await release()(t);
+    },
+    sabotage: {
+      onRead: (record) => void (record.standing && record.cluster && Object.assign(record, { retry: "all" })),
+    },
+    harm: /given it again with no retry/,
   },
   {
     promise: "Skew",
@@ -111,5 +130,83 @@ export const SCRIPTED_GUARDS: ScriptedGuard[] = [
     script: rollBack({ cluster: "c1", node: "w1" }),
     sabotage: { onRead: ({ rollback }) => void (rollback?.named && Object.assign(rollback, { all: true })) },
     harm: /nobody had ordered/,
+  },
+  {
+    promise: "Skew",
+    name: "returning a node to the version that it had",
+    script: rollBack(),
+    sabotage: inMarks("w1", "origin", "v1.33.0"),
+    harm: /go back to v1\.33\.0/,
+  },
+  {
+    promise: "Skew",
+    name: "refusing a cluster whose servers have changed their minor",
+    from: MINOR_BEHIND,
+    script: rollBack(),
+    sabotage: inMarks("s1", "origin", "v1.33.1"),
+    harm: /had changed its minor/,
+  },
+  {
+    promise: "Skew",
+    name: "taking workers back before servers",
+    script: rollBack(),
+    sabotage: inMarks("w1", "target", "v1.33.2"),
+    harm: /before the worker/,
+  },
+  {
+    promise: "Verified",
+    name: "finding every node that has the release",
+    script: rollBack(),
+    sabotage: inMarks("w1", "target", "v1.33.2"),
+    harm: /w1 has not gone back/,
+  },
+  {
+    promise: "Calendar",
+    name: "obeying a freeze in a rollback",
+    script: rollBack({}, recipe({}, { freezes: FREEZES })),
+    sabotage: upgrades((spec) => delete spec.freezes),
+    harm: /in a freeze/,
+  },
+  {
+    promise: "Calendar",
+    name: "keeping a release stopped after its rollback",
+    async script(t) {
+      await rollBack()(t);
+      t.apply(recipe({}, { strategy: { workers: { concurrency: 2 } } }));
+      await t.runFor(2 * MINUTE);
+    },
+    sabotage: {
+      onRead: (record) =>
+        void (
+          record.rollback?.named &&
+          record.phase === "Succeeded" &&
+          Object.assign(record, { rollback: undefined, phase: "Running" })
+        ),
+    },
+    harm: /after its rollback/,
+  },
+  {
+    promise: "Once",
+    name: "rebooting only when that is due",
+    script: release(undefined, upgrade({ os: {} })),
+    sabotage: prepareExits(EXIT.rebootDue),
+    harm: /no reboot due/,
+  },
+  {
+    promise: "Verified",
+    name: "comparing the boot ID",
+    script: release({ reboot: { afterMs: MINUTE, forMs: MINUTE } }, upgrade({ os: { reboot: "always" } })),
+    sabotage: whileVerifying({ bootId: "another" }),
+    harm: /had not rebooted/,
+  },
+  {
+    promise: "Calendar",
+    name: "installing no updates in a freeze",
+    async script(t) {
+      t.apply(upgrade({ os: {}, freezes: FREEZES }));
+      await t.runFor(MINUTE);
+    },
+    sabotage: upgrades((spec) => delete spec.freezes),
+    harm: /install its updates in a freeze/,
   },
 ];
