@@ -12,7 +12,7 @@ test.each([
 ])("the guide has the commands of the runbook for %s with %s, in its order", (name, datastore) => {
   const steps = DISTRIBUTIONS.find((each) => each.name === name).restoreSteps(datastore);
   const commands = steps.flatMap((step) =>
-    step.commands.map((line) => line.replace("rke2-server", "k3s").replaceAll("rke2", "k3s")),
+    step.commands.map((line) => line.replace("rke2-server", "k3s").replace(/rke2(?!\/bin)/g, "k3s")),
   );
   let rest = guide;
   for (const command of commands) {

@@ -90,6 +90,8 @@ install_timer() {
   done
   read_service
   mkdir -m 700 "$HOST$REVERT_STATE"
+  # Room to count and to revert in, should the release fill the disk.
+  head -c $(($(stat -Lc %s "$HOST$PROGRAM") + 1048576)) /dev/zero >"$HOST$REVERT_STATE/reserve" || rm -f "$HOST$REVERT_STATE/reserve"
   judge_script | write_file "$REVERT_STATE/judge.sh" 600
   { setting old_process "$PROCESS"; setting old_exe "$EXE"; } | write_file "$REVERT_STATE/state" 600
   if [ -s /tmp/restore.service ]; then write_file "$REVERT_STATE/restore.service" 600 </tmp/restore.service; fi

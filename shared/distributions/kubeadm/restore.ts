@@ -10,21 +10,22 @@ export const RESTORE_STEPS: RestoreStep[] = [
     ],
   },
   {
-    text: "On each server, restore it with the old etcd. With several, first set MEMBERS to NAME=PEER of all, joined by commas:",
+    text: "On each server, restore it with the old etcd. On one that has not moved, OLD is /etc/kubernetes/stopped. With several, first set MEMBERS to NAME=PEER of all, joined by commas:",
     commands: [
       "OLD=/var/lib/fleetroll/saved/manifests",
       "NAME=$(sed -n 's/.*--name=//p' $OLD/etcd.yaml)",
       "PEER=$(sed -n 's/.*--initial-advertise-peer-urls=//p' $OLD/etcd.yaml)",
       "IMAGE=$(sed -n 's/^ *image: //p' $OLD/etcd.yaml)",
-      "mv -T /var/lib/etcd /var/lib/etcd.before-restore",
       'ctr -n k8s.io run --rm --mount type=bind,src=/var/lib,dst=/var/lib,options=rbind "$IMAGE" restore \\',
-      '  etcdutl snapshot restore "$SNAPSHOT" --data-dir /var/lib/etcd --bump-revision 1000000000 --mark-compacted \\',
-      '  --name "$NAME" --initial-advertise-peer-urls "$PEER" --initial-cluster "${MEMBERS:-$NAME=$PEER}"',
+      '  etcdutl snapshot restore "$SNAPSHOT" --data-dir /var/lib/etcd/new --bump-revision 1000000000 --mark-compacted \\',
+      '  --name "$NAME" --initial-advertise-peer-urls "$PEER" --initial-cluster "${MEMBERS:-$NAME=$PEER}" &&',
+      // The folder itself may be a mount point.
+      "  (cd /var/lib/etcd && mv -T member member.before-restore && mv new/member . && rmdir new)",
     ],
   },
   {
-    text: "On each server, start the old control plane:",
-    commands: ["cp /var/lib/fleetroll/saved/manifests/*.yaml /etc/kubernetes/manifests/"],
+    text: "Once that has worked on every server, start the old control plane on each:",
+    commands: ['cp "${OLD:?}"/*.yaml /etc/kubernetes/manifests/'],
   },
   {
     text: "On every node that has moved, servers first, put the old programs back:",

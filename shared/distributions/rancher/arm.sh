@@ -1,8 +1,18 @@
 # shellcheck shell=busybox disable=SC2154
-# Step: saves the program, and arms the timer. It is all that the upgrade replaces.
+# Step: saves the program, and arms the timer.
 files_to_save() { log "$DISTRIBUTION $PROGRAM"; }
 upgrade_has_begun() { false; }
-save_more() { true; }
+
+# k3s points these links at its CNI plugins only when it unpacks a build, which it does not do twice.
+save_more() {
+  local link folder=/var/lib/rancher/k3s/data
+  [ "$DISTRIBUTION" = k3s ] && [ -n "$UNIT" ] || return 0
+  read_service
+  case $EXE in */data/*/bin/*) folder=${EXE%/*/bin/*} ;; esac
+  for link in "$HOST$folder"/current "$HOST$folder"/cni/*; do
+    if [ -L "$link" ]; then log "$(readlink "$link") ${link#"$HOST"}"; fi
+  done >"$1/links"
+}
 
 take_snapshot() {
   snapshot_rancher
@@ -16,7 +26,7 @@ take_snapshot() {
 restore_unit() {
   printf '[Unit]\nDescription=Restore the snapshot from before an upgrade (fleetroll)\n[Service]\nType=oneshot\nTimeoutStartSec=30min\n'
   on_host systemctl cat "$UNIT" |
-    RESTORE="--cluster-reset \"--cluster-reset-restore-path=$(log "$SNAPSHOT" | sed 's/[%$\\]/&&/g')\" --etcd-s3=false" awk '
+    RESTORE="--cluster-reset \"--cluster-reset-restore-path=$(log "$SNAPSHOT" | sed 's/[%$\\]/&&/g')\" --etcd-s3=false --server=" awk '
       /^[ \t]*[#;]/ { next }
       sub(/\\$/, " ") { start = start $0; next }
       { $0 = start $0; start = "" }

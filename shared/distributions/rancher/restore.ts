@@ -10,10 +10,13 @@ export function restoreSteps(
   const start = `systemctl start ${server}`;
   const fromEtcd = [
     {
-      text: "On the server that has the snapshot, with the flags that its service has:",
-      commands: [`${name} server --cluster-reset --cluster-reset-restore-path="$SNAPSHOT"`, start],
+      text: "On the server that has the snapshot, with the flags that its service has. Start it only once the reset says so:",
+      commands: [`${name} server --cluster-reset --cluster-reset-restore-path="$SNAPSHOT" --server=`, start],
     },
-    { text: "On each other server:", commands: [`mv -T ${data}/db ${data}/db.before-restore`, start] },
+    {
+      text: "On each other server, which needs the setting server in its configuration. Without it, as on the first, it starts an empty cluster:",
+      commands: [`mv -T ${data}/db ${data}/db.before-restore`, start],
+    },
   ];
   const fromSqlite = {
     text: "On the server, replace the database:",
@@ -31,7 +34,10 @@ export function restoreSteps(
       text: "If the API answers, drain each node:",
       commands: ["kubectl drain NODE --ignore-daemonsets --delete-emptydir-data"],
     },
-    { text: "On every node, stop the service and its pods:", commands: [`${name}-killall.sh`] },
+    {
+      text: "On every node, stop the service and its pods:",
+      commands: ["PATH=$PATH:/usr/local/bin:/opt/bin:/opt/rke2/bin", `${name}-killall.sh`],
+    },
     {
       text: "On every node that has moved, put the old program back:",
       commands: ["sh /var/lib/fleetroll/saved/put-back.sh"],

@@ -10,6 +10,7 @@ LONGEST_WAIT=86400
 
 FATAL='level=fatal|^F[0-9]{4} |"command failed"|^panic: |^fatal error: |^Error: |[Ll]eader ?election lost|Shutdown request received'
 OF_PEERS='no default routes found|failed to get CA certs|[Ll]eader ?election lost|network is unreachable|no route to host|no such host|etcdserver: (no leader|leader changed|request timed out)'
+OF_LINK='[Uu]nable to find default route|failed to find (the )?interface|cannot assign requested address'
 NO_ANSWER='dial (tcp|udp)|connection (refused|reset)|i/o timeout|[Tt]imed out|[Tt]imeout exceeded|handshake timeout|deadline exceeded'
 # An agent reaches its servers through a load balancer on these ports.
 BALANCER='(127\.0\.0\.1|\[::1\]):(6444|9345)'
@@ -64,7 +65,7 @@ wait_for_upgrade() {
 }
 
 says() { log "$1" | grep -Eq "$2"; }
-is_excuse() { says "$1" "$OF_PEERS" || { says "$1" "$NO_ANSWER" && { says "$1" "$BALANCER" || ! says "$1" "$LOCAL"; }; }; }
+is_excuse() { says "$1" "$OF_PEERS|$OF_LINK" || { says "$1" "$NO_ANSWER" && { says "$1" "$BALANCER" || ! says "$1" "$LOCAL"; }; }; }
 
 # Reads what is new. $excused tells whether the last exit was for the network, and $stopped whether somebody asked for it.
 read_journal() {
@@ -153,6 +154,7 @@ judge_new_service() {
 . "$HERE/settings"
 if [ "$DISTRIBUTION" = kubeadm ]; then exec 9>>"$STATE/kubeadm.lock"; else exec 9<"$STATE"; fi
 flock -n 9 || exit 0
+[ "$(stat -fc %f "$HERE")" -gt 1024 ] || rm -f "$HERE/reserve"
 if [ "$(head -n 1 "$STATE/reverted" 2>/dev/null)" = "$RUN" ]; then finish_revert; fi
 # shellcheck source=/dev/null
 . "$HERE/state"
@@ -163,7 +165,8 @@ read_clock
 read_version
 is=
 case $version in
-  "$TARGET" | '') if old_process_runs; then wait_for_upgrade; else judge_new_service; fi ;;
+  # A program that has never run is watched until it does, unless its revert would restore an ever older snapshot.
+  "$TARGET" | '') if ! old_process_runs; then judge_new_service; elif [ -n "$SNAPSHOT" ]; then wait_for_upgrade; fi ;;
   "$OLD" | "$FOUND")
     if $seen; then disarm "$version has been put back by hand."; fi
     old_process=$PROCESS

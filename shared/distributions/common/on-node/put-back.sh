@@ -70,6 +70,14 @@ put_back_files() {
   done <"$SAVED/list"
 }
 
+put_back_links() {
+  local target link
+  [ -e "$SAVED/links" ] || return 0
+  while read -r target link; do
+    [ ! -e "$target" ] || ln -sfn "$target" "$link" || log "warning: $link still leads to the newer build."
+  done <"$SAVED/links"
+}
+
 umask 022
 if [ -n "$ONLY" ] && ! grep -q "^$ONLY " "$SAVED/list"; then
   log "No program named $ONLY is saved. See $SAVED/list." >&2
@@ -81,4 +89,5 @@ if [ "${CHECKED:-}" != true ] && ! saved_is_intact; then
 fi
 put_back_packages
 put_back_files
+put_back_links
 log "${ONLY:-The node} is back at $(cat "$SAVED/version") on disk. Nothing was restarted."

@@ -97,6 +97,7 @@ revert() {
     disarm "$* But the copy in $SAVED is damaged, so the node stays as it is."
   fi
   log "$* Going back to $OLD."
+  rm -f "$HERE/reserve"
   record_revert
   finish_revert
 }

@@ -35,6 +35,7 @@ const STORIES: [title: string, distribution: string, ...parts: string[]][] = [
   ["does nothing while the old process runs", "k3s", "health 500; each 6", "armed", "health 200; each 5", "armed"],
   ["does nothing before the program has changed", "k3s", "install old; each 6 crash; start; each 5; install new; each 5", "armed"],
   ["disarms after a day without an upgrade", "k3s", `install old; tick; echo waited=86370 >>/host${STATE}/revert/state; tick`, "armed", "tick", "disarmed"],
+  ["keeps watching a program that has not run yet", "k3s", `tick; echo waited=86370 >>/host${STATE}/revert/state; each 3`, "armed", "each 6 crash", "reverted"],
   ["disarms for a version installed by hand", "k3s", "each 3 crash; install other; each 1 crash", "disarmed"],
   ["disarms when the old version is put back by hand", "k3s", "each 3 crash; install old; each 1 crash", "disarmed"],
   ["waits while an upgrade holds the lock", "kubeadm", `each 5 crash; exec 8>/host${STATE}/kubeadm.lock; chroot /host /usr/bin/flock 8; each 3 crash`, "armed", "each 1 crash", "reverted"],
@@ -57,6 +58,8 @@ describe.skipIf(NO_NODE)("the revert's timer", () => {
     const LINES = {
       [fatal("failed to get CA certs: Get https://127.0.0.1:6444/cacerts: EOF")]: true,
       "'E0102 server.go:322] leaderelection lost'": true,
+      [fatal("flannel exited: failed to find the interface: unable to find default route")]: true,
+      [fatal("listen tcp 10.0.0.2:2380: bind: cannot assign requested address")]: true,
       [fatal("dial tcp 10.0.0.2:6443: connect: connection refused")]: true,
       [fatal("Get https://127.0.0.1:6444/readyz: i/o timeout")]: true,
       [fatal("dial tcp 127.0.0.1:10010: connect: connection refused")]: false,

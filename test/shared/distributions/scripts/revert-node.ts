@@ -10,7 +10,7 @@ export const UNITS = "/etc/systemd/system";
 export const CONFIG = "/var/lib/kubelet/config.yaml";
 /** What the stand-ins know. It is under /var, so that a copy of the node's state has it. */
 export const FAKE = "/var/fake";
-const TOOLS = "cat cmp cp cut grep head mkdir mv rm sed sha256sum stat sync tail tr".split(" ");
+const TOOLS = "cat cmp cp cut grep head ln mkdir mv rm sed sha256sum stat sync tail tr".split(" ");
 
 const SYSTEMCTL = `cd ${FAKE}; read -r unit <unit; for last; do :; done; last=\${last%.service}.service
   known() { [ "$last" = "$unit" ] || { echo "Unit $last not found." >&2; exit 5; }; }

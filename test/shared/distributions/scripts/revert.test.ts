@@ -48,6 +48,29 @@ describe.skipIf(NO_NODE)("a revert", () => {
     },
   );
 
+  test("points k3s at its old CNI plugins again", async () => {
+    const node = rancherNode();
+    const link = (build: string) => {
+      node.write(`${DATA}/data/${build}/bin/cni`, build);
+      fs.mkdirSync(node.path(`${DATA}/data/cni`), { recursive: true });
+      fs.rmSync(node.path(`${DATA}/data/cni/bridge`), { force: true });
+      fs.symlinkSync(`${DATA}/data/${build}/bin/cni`, node.path(`${DATA}/data/cni/bridge`));
+    };
+    link("old");
+    await succeeds(node.arm());
+    link("new");
+    await node.story(`install new; ${FAILS}`);
+    expect(fs.readlinkSync(node.path(`${DATA}/data/cni/bridge`))).toBe(`${DATA}/data/old/bin/cni`);
+  });
+
+  test("works on a disk that the release has filled", async () => {
+    const node = rancherNode();
+    await succeeds(node.arm());
+    const small = `cp -a /host${STATE} /tmp/kept; mount -t tmpfs -o size=8m none /host${STATE}; cp -a /tmp/kept/. /host${STATE}`;
+    const output = await node.story(`${small}; cat /dev/zero >/host${STATE}/junk; install new; ${FAILS}`);
+    expect(node.installed(), output).toBe("old");
+  });
+
   test("goes on when the package database is locked", async () => {
     const node = await kubeadmNode({ kind: "deb" });
     await succeeds(node.arm());
@@ -124,7 +147,7 @@ describe.skipIf(NO_NODE)("a revert", () => {
     expect(node.calls()).toEqual([
       "stop",
       "killall",
-      `old [server] [--node-label=a b] [--cluster-reset] [--cluster-reset-restore-path=${DATA}/snapshot] [--etcd-s3=false]`,
+      `old [server] [--node-label=a b] [--cluster-reset] [--cluster-reset-restore-path=${DATA}/snapshot] [--etcd-s3=false] [--server=]`,
       "stop",
       "killall",
       expect.stringContaining(node.versions.old),
