@@ -90,7 +90,7 @@ export function rollback(upgrade: string, target: string | undefined, options: R
     const receipt = dryRun ? undefined : await order(api, command);
     const preview = await previewAllPages(api, receipt ? scope : command);
     if (!output) print(...formatRollback(preview, receipt?.message ?? "Nothing was changed."));
-    warn(...(receipt?.warnings ?? []));
+    warn(...(receipt?.warnings ?? []).filter((warning) => !preview.warnings.includes(warning)));
 
     const watched = receipt && (await runHere(session, upgrade, deadline));
     const status = watched?.statuses[0];

@@ -33,7 +33,7 @@ export async function previewRollback(
   try {
     const refusal = await checkCanRollBack(context, input);
     if (refusal) return { ...empty, blockers: [refusal] };
-    await startRollback(context, input);
+    const started = await startRollback(context, input);
     const { upgrade, rollout } = await loadRollout(context, { upgrade: input.upgrade });
     const { records, next } = await pageOfClusters(context, upgrade, input);
     const found = await pMap(
@@ -43,7 +43,8 @@ export async function previewRollback(
     );
     const pause = checkPaused(upgrade);
     const clusters = found.filter((cluster) => cluster !== undefined);
-    return { ...empty, targets: targetsIn(rollout), waits: pause ? [pause] : [], clusters, next };
+    const warnings = started.warnings.filter((warning) => warning !== pause?.message);
+    return { ...empty, targets: targetsIn(rollout), waits: pause ? [pause] : [], warnings, clusters, next };
   } finally {
     context.clients.close();
   }

@@ -11,7 +11,8 @@ import { cordonOrDrain, shellContainer } from "./recipe-plan.ts";
 export function osRevisions(spec: UpgradeSpec): Revision[] {
   if (!spec.os) return [];
   const { updates = "all", reboot = "ifRequired", exclude = [], image } = spec.os;
-  const variables = { OS_UPDATES: updates, OS_REBOOT: reboot, OS_EXCLUDE: exclude.join(" ") };
+  const settings = { updates, reboot, exclude: exclude.toSorted().join(" ") };
+  const variables = { OS_UPDATES: updates, OS_REBOOT: reboot, OS_EXCLUDE: settings.exclude };
   return OS_PLANS.map((name, index) => {
     const servers = index === 0;
     const drainsLoneNode = Boolean((servers ? spec.strategy?.servers : spec.strategy?.workers)?.drain);
@@ -21,7 +22,7 @@ export function osRevisions(spec: UpgradeSpec): Revision[] {
       metadata: {
         name,
         namespace: DEFAULT_NAMESPACE,
-        annotations: { [DIGEST_ANNOTATION]: "spec.upgrade.envs", [LONE_NODE_ANNOTATION]: String(drainsLoneNode) },
+        annotations: { [DIGEST_ANNOTATION]: "os", [LONE_NODE_ANNOTATION]: String(drainsLoneNode) },
       },
       spec: {
         concurrency: 1,
@@ -31,7 +32,7 @@ export function osRevisions(spec: UpgradeSpec): Revision[] {
         ...(reboot !== "never" && cordonOrDrain(spec, servers, false)),
         upgrade: shellContainer(variables, image),
       },
-      os: { servers, updates, reboot },
+      os: { servers, ...settings },
     };
     return { digest: digestOf([plan, {}], 24), plan, secrets: {} };
   });

@@ -36,6 +36,8 @@ export const osSettingsSchema = z.object({
   servers: z.boolean(),
   updates: updatesSchema,
   reboot: rebootSchema,
+  /** Sorted, and joined by spaces. */
+  exclude: z.string(),
 });
 export type OsSettings = z.infer<typeof osSettingsSchema>;
 

@@ -103,7 +103,8 @@ export async function abort(context: ApiContext, command: Command): Promise<Rece
     transaction.put(ROLLOUT, aborted, rollout);
     // Rewritten unchanged, so that the write for a cordon that was decided a moment ago fails its condition.
     transaction.put(UPGRADE, { ...upgrade }, upgrade);
-    const versions = listOf([...new Set(abortedIn(aborted).map(({ version }) => version))], 10);
+    const blocked = upgrade.resource.spec.os ? [] : abortedIn(aborted);
+    const versions = listOf([...new Set(blocked.map(({ version }) => version))], 10);
     return { message: `${summary}${versions && ` Nothing more is upgraded to ${versions}.`} ${remedy}`, rollout };
   });
   await untilUpgradesStop(context, [command.upgrade]);

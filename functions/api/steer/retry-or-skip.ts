@@ -58,7 +58,7 @@ export async function retry(context: ApiContext, command: ClusterCommand): Promi
   const seen = await loadRollout(context, command);
   const { rollout, resolution } = seen;
   const states: ClusterState[] =
-    rollout.phase === "Failed" && !rollout.rollback ? ["failed", "rechecking", "unmatched"] : ["failed", "rechecking"];
+    rollout.phase === "Failed" ? ["failed", "rechecking", "unmatched"] : ["failed", "rechecking"];
   const clusterRollouts = await selectClusters(context, command, seen, states);
   const allowed = whole ? abortedVersions(resolution) : [];
   const liftsAborts = whole && allowed.length + (resolution?.barred?.length ?? 0) > 0;
@@ -76,6 +76,8 @@ export async function retry(context: ApiContext, command: ClusterCommand): Promi
   });
   const everywhere = `Rollout ${rolloutName(rollout)} had been aborted, and now continues in every cluster. To stop it again: fleetroll abort ${command.upgrade}`;
   if (!whole && rollout.phase === "Aborted") warnings.unshift(everywhere);
+  if (whole && rollout.rollback)
+    warnings.push(`The release stays stopped. To install it again, first: fleetroll skip ${command.upgrade}`);
   const lost = clusterRollouts.filter(({ lostTo }) => lostTo).map(({ cluster }) => cluster);
   const stillLost = `A lost cluster stays Failed unless it answers: ${listOf(lost)}. To go on without one: fleetroll skip ${command.upgrade} CLUSTER`;
   return { message, warnings: lost.length > 0 ? [stillLost, ...warnings] : warnings };
@@ -83,7 +85,12 @@ export async function retry(context: ApiContext, command: ClusterCommand): Promi
 
 export async function skip(context: ApiContext, command: ClusterCommand): Promise<Receipt> {
   const seen = await loadRollout(context, command);
-  const clusterRollouts = await selectClusters(context, command, seen, ["failed"]);
+  const clusterRollouts = await selectClusters(
+    context,
+    command,
+    seen,
+    seen.rollout.rollback ? ["failed", "unmatched"] : ["failed"],
+  );
   const name = rolloutName(seen.rollout);
   if (clusterRollouts.length === 0) {
     throw new UserError(
@@ -200,11 +207,12 @@ function describeSelection({ cluster, node }: ClusterCommand, clusterRollouts: L
 
 function retryMessage(command: ClusterCommand, rollout: Rollout, retried: ListedCluster[], allowed: string[]): string {
   const name = rolloutName(rollout);
+  const aborted = rollout.rollback ? "the rollback" : describeTargets(rollout);
   return [
     retried.length > 0
       ? `Rollout ${name} tries ${describeSelection(command, retried)} again.`
       : `Upgrade ${command.upgrade} continues.`,
-    ...(rollout.phase === "Aborted" ? [`The abort of ${describeTargets(rollout)} is lifted.`] : []),
+    ...(rollout.phase === "Aborted" ? [`The abort of ${aborted} is lifted.`] : []),
     ...(allowed.length > 0 ? [`It may install ${listOf(allowed, MAX_NAMED)} again.`] : []),
   ].join(" ");
 }

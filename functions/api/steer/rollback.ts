@@ -15,7 +15,7 @@ import type { Condition } from "../../../shared/model/reasons.ts";
 import { isStageName, NO_STAGE } from "../../../shared/model/records/cluster-rollout.ts";
 import { type Rollback, type Rollout, rolloutName, usesRecipes } from "../../../shared/model/records/rollout.ts";
 import type { UpgradeRecord } from "../../../shared/model/records/upgrade-record.ts";
-import { clustersIn } from "../../../shared/state/cluster-rollouts.ts";
+import { clustersIn, namesIn } from "../../../shared/state/cluster-rollouts.ts";
 import { clusterFor } from "../../../shared/state/clusters.ts";
 import { recordEvent } from "../../../shared/state/events.ts";
 import { ranges } from "../../../shared/state/keys.ts";
@@ -34,8 +34,11 @@ const MAX_NAMED = 200;
 /** With those from before the Upgrade was deleted and applied again, since their nodes still have the release. */
 async function newestFirst({ table }: ApiContext, upgrade: UpgradeRecord): Promise<Rollout[]> {
   const range = ranges.rollouts(upgrade.resource.metadata.name);
-  const { records } = await table.page(ROLLOUT, { ...range, descending: true, limit: MAX_ROLLOUTS_SEARCHED });
-  return records.filter(({ scope }) => sameData(scope, upgrade.scope));
+  return (await table.page(ROLLOUT, { ...range, descending: true, limit: MAX_ROLLOUTS_SEARCHED })).records;
+}
+
+function sharesTarget({ plans }: Rollout, other: Rollout): boolean {
+  return plans.some(({ name, version }) => other.plans.some((own) => own.name === name && own.version === version));
 }
 
 /** fleetroll knows how to undo only its own recipes. For anything else this says what a person can do. */
@@ -78,15 +81,16 @@ async function findRelease(
   { upgrade, rollout }: RolloutRecords,
 ): Promise<Pick<Rollback, "of" | "since"> & { release: Rollout }> {
   if (rollout.rollback) return { ...rollout.rollback, release: rollout };
-  const all = await newestFirst(context, upgrade);
+  const all = (await newestFirst(context, upgrade)).filter(({ scope }) => sameData(scope, upgrade.scope));
   const inProgress = (await clustersIn(context.table, rollout, ["running"])).length > 0;
   const worked = inProgress
     ? undefined
     : all.find(({ number, worked, rollback }) => number > upgrade.buried && (worked || rollback));
   const release = worked && usesRecipes(worked) && !worked.rollback ? worked : rollout;
-  const sharesTarget = ({ plans }: Rollout): boolean =>
-    plans.some(({ name, version }) => release.plans.some((own) => own.name === name && own.version === version));
-  const since = Math.min(release.number, ...all.filter(sharesTarget).map(({ number }) => number));
+  const since = Math.min(
+    release.number,
+    ...all.filter((each) => sharesTarget(each, release)).map(({ number }) => number),
+  );
   return { of: release.number, since, release };
 }
 
@@ -111,6 +115,28 @@ function putNewest(
   transaction.put(UPGRADE, { ...upgrade, newest: started.number }, upgrade);
 }
 
+/** A rollback that was only refused has done nothing, and has nothing to try again. */
+async function listFailed({ table }: ApiContext, rollout: Rollout): Promise<string[]> {
+  const failed = await clustersIn(table, rollout, ["failed", "rechecking", "unmatched"]);
+  return namesIn(failed.filter(({ reason }) => rollout.worked || reason !== "RollbackRefused"));
+}
+
+/** What a user might take the new rollback to cover. */
+async function warnOfUncovered(context: ApiContext, records: RolloutRecords, command: Command): Promise<string[]> {
+  const { upgrade, rollout } = records;
+  const replaced = rollout.rollback && hasEnded(rollout.phase) && command.cluster !== undefined;
+  const failed = (replaced ? await listFailed(context, rollout) : []).filter((name) => name !== command.cluster);
+  const others = (await newestFirst(context, upgrade))
+    .filter((each) => each.worked && !each.rollback && sharesTarget(each, rollout))
+    .flatMap(({ scope = [] }) => scope.filter((name) => upgrade.scope?.includes(name) === false));
+  return [
+    failed.length > 0 &&
+      `${listOf(failed)} failed to go back in ${rolloutName(rollout)}, which this replaces. To go on there: fleetroll rollback ${command.upgrade}`,
+    others.length > 0 &&
+      `An earlier run gave this version to ${listOf([...new Set(others)])}, which this does not cover. Repeat that run, and then roll it back.`,
+  ].filter((warning) => warning !== false);
+}
+
 export function startRollback(context: ApiContext, command: Command): Promise<Receipt> {
   return retryTransaction(context, async (transaction) => {
     const records = await loadRollout(context, command);
@@ -122,7 +148,7 @@ export function startRollback(context: ApiContext, command: Command): Promise<Re
     const scope = scopeOf(command, running);
     const ignoresFreezesAt = command.ignore?.includes("Frozen") ? now : running?.ignoresFreezesAt;
     const follow = `To follow it: fleetroll wait ${command.upgrade}`;
-    const warnings = [checkPaused(upgrade)?.message ?? []].flat();
+    const warnings = [checkPaused(upgrade)?.message ?? [], await warnOfUncovered(context, records, command)].flat();
     const current = running?.generation === upgrade.generation;
     if (running && current && sameData({ ...running, ...scope, ignoresFreezesAt }, running))
       return { message: `Rollout ${releaseName(rollout, running)} is being rolled back already. ${follow}`, warnings };
@@ -160,8 +186,7 @@ export async function releaseAgain(context: ApiContext, command: Input<"retry">)
     const { rollout, ...rest } = await loadRecords(context, command);
     if (!rollout?.rollback) return undefined;
     const { upgrade, resolution } = rest;
-    const failed = await clustersIn(context.table, rollout, ["failed", "rechecking"]);
-    if (failed.length > 0 && rollout.phase !== "Aborted") return undefined;
+    if (rollout.phase !== "Aborted" && (await listFailed(context, rollout)).length > 0) return undefined;
     if (!hasEnded(rollout.phase)) {
       const remedy = `Wait for it, or end it first: fleetroll abort ${command.upgrade}`;
       throw new UserError(`The rollback ${rolloutName(rollout)} is still running. ${remedy}`, "conflict");

@@ -176,6 +176,10 @@ export function drainPostponed(task: NodeRef, refusal: StoredRefusal, waitMs: nu
   return { reason: "DisruptionBudget", message };
 }
 
+export function brokenPodsStayWarning(node: string, pods: NamespacedName[]): string {
+  return `Node ${node} goes back with ${podNames(pods)} on it: not Ready, and kept there by a disruption budget.`;
+}
+
 function volumeNames(claims: NamespacedName[]): string {
   return `${claims.length === 1 ? "the volume of claim" : "the volumes of claims"} ${podNames(claims)}`;
 }

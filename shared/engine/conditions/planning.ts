@@ -165,7 +165,7 @@ export function unsupportedNode(node: Node, cause: "windows" | { expected: strin
 }
 
 export function nodeSkipped(node: string): Condition {
-  return { reason: "SkippedByUser", message: `Node ${node} was skipped. A retry undoes that.` };
+  return { reason: "SkippedByUser", message: `Node ${node} was skipped. A retry that names it undoes that.` };
 }
 
 export function queuedBehind(node: string, first: string): Condition {

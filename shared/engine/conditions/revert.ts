@@ -19,6 +19,11 @@ export function reverted({ node, from, version, run }: ActiveTask, lines: string
   return { reason: "Reverted", message };
 }
 
+export function backUnasked({ node, from, version }: ActiveTask): Condition {
+  const message = `Node ${node} was out of reach, and is back on ${from} and not on ${version}. No Job could ask it why. After a revert, its service's last lines are in /var/lib/fleetroll/reverted on the node.`;
+  return { reason: "Reverted", message };
+}
+
 export function backWithNoRecord({ node, from, version }: ActiveTask): Condition {
   const message = `Node ${node} was out of reach, and is back on ${from} and not on ${version}. Its timer has no record of that: it may have been put back by hand, or lose changes when it reboots.`;
   return { reason: "Reverted", message };

@@ -1,6 +1,6 @@
 import type { Condition } from "../../model/reasons.ts";
 import { type Rollback, type Rollout, rolloutName } from "../../model/records/rollout.ts";
-import { listOf } from "../../text/wording.ts";
+import { listOf, quoted } from "../../text/wording.ts";
 
 // What fleetroll says about a rollback.
 
@@ -40,6 +40,11 @@ export function endedForRollback(node: string): Condition {
 export function nothingToRollBack(subject: string, version: string | undefined): Condition {
   const message = `${subject} has nothing that fleetroll has taken to ${version ?? "this release"}, and is left as it is.`;
   return { reason: "NothingToRollBack", message };
+}
+
+export function noSuchNode(cluster: string, node: string): Condition {
+  const message = `Cluster ${cluster} has no node ${quoted(node)}. Check its name, and give the rollback again.`;
+  return { reason: "RollbackRefused", message };
 }
 
 export function passedOver(node: string, target: string | undefined): Condition {

@@ -29,6 +29,10 @@ export function runDoesNotFollow(upgrade: string, targets: string): Condition {
   return { reason: "NotScheduled", message };
 }
 
+export function tickWaits(running: string, tick: number): Condition {
+  return { reason: "Queued", message: `The tick of ${isoTime(tick)} starts once rollout ${running} has ended.` };
+}
+
 export function notScheduled(targets: string, next: number | undefined): Condition {
   const when =
     next === undefined

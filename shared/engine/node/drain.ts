@@ -118,6 +118,8 @@ export async function evictPods(context: NodeContext): Promise<StepResult> {
   const pods = await reader.read({ kind: "pods", node: node.name });
   const left = pods.filter((pod) => chosen.has(pod.uid) && !isPastDeleteTimeout(pod, drain, now));
   if (left.length === 0) return done(task);
+  const lighter = leaveBrokenPods(context, left);
+  if (lighter) return lighter;
   const [stop, next] = await Promise.all([checkCanContinue(context), chooseEvictions(context, left)]);
   if (stop) return stop;
   // A stuck drain is fixed by editing the Plan, so the node starts again with the new one.
@@ -150,6 +152,17 @@ export async function evictPods(context: NodeContext): Promise<StepResult> {
   const wasPaused = task.run.drainTimedFrom !== undefined && (awaitsWorkload(task) || (!refusal && !terminating));
   const timed = wasPaused ? withRun(next.task, { drainTimedFrom: now }) : next.task;
   return waiting(timed, conditions.waitingForPods(node.name, left), { actions, atOnce: true, requeueAt });
+}
+
+/** A budget that the release has broken keeps even the pods that serve nothing, and only the rollback can mend it. */
+function leaveBrokenPods({ task, plan, node }: NodeContext, left: PodView[]): StepResult | undefined {
+  const { refusal } = task.run;
+  if (!plan?.recipe?.rollback || !refusal || whyRefused(refusal).reason !== "DisruptionBudget") return undefined;
+  const broken = left.filter(({ ready, deletionAt }) => !ready && deletionAt === undefined);
+  if (broken.length === 0) return undefined;
+  const pods = left.filter((pod) => !broken.includes(pod)).map(({ uid }) => uid);
+  const warning = conditions.brokenPodsStayWarning(node.name, broken);
+  return again(withWarning(withRun(task, { pods, refusal: undefined }), warning));
 }
 
 function toRemoval({ namespace, name, uid }: PodView, drain: Drain): Action {

@@ -55,9 +55,12 @@ export function hasReverted(pods: JobPodView[]): boolean {
 }
 
 /** The node is as it was before, so it is released like one whose upgrade never ran. */
+function released(task: ActiveTask, logs: string[] = []): ActiveTask {
+  return withRun({ ...task, logs: logs.length > 0 ? logs : undefined }, { touched: false, job: undefined });
+}
+
 export function failAsReverted(task: ActiveTask, logs: string[]): StepResult {
-  const released = withRun({ ...task, logs: logs.length > 0 ? logs : undefined }, { touched: false, job: undefined });
-  return failed(released, conditions.reverted(task, logs));
+  return failed(released(task, logs), conditions.reverted(task, logs));
 }
 
 /** For a node that is alive on its old version after its Job has succeeded. Undefined if that may be no revert. */
@@ -99,7 +102,7 @@ export async function askNode(context: NodeContext, evident: boolean): Promise<S
 
   const mayAsk = job !== undefined || gate.kind !== "closed";
   if (!plan || !mayAsk || ended || job?.verdict || now >= askedAt + REPORT_MS)
-    return evident ? failAsReverted(task, []) : again(withRevert(task, { answered: true }));
+    return evident ? failed(released(task), conditions.backUnasked(task)) : again(withRevert(task, { answered: true }));
   const busy = jobs.some(({ verdict, deleting }) => !verdict && !deleting) || all.some(isUnfinishedPod);
   if (job || busy || gate.kind !== "open" || now < (run.unsettled?.until ?? 0))
     return waiting(task, conditions.askingNode(task), { requeueAt: nextPoll({ ...context, task }) });

@@ -66,6 +66,9 @@ export async function buildRollbackPath(planning: PlanningContext, rollback: Rol
   const hasWork = changes.some(({ work }) => work.kind === "upgrade");
   if (refusal && (changes.some(({ node }) => isServer(node)) || (whole && !hasWork))) return { verdict: refusal };
   const [first] = changes;
+  const unknown = named.find(({ node }) => node !== undefined && !nodes.some(({ name }) => name === node))?.node;
+  if (!first && !whole && unknown !== undefined)
+    return { verdict: { standing: "unmatched", why: conditions.noSuchNode(cluster.name, unknown) } };
   if (!first) return nothing(whole ? `Cluster ${cluster.name}` : `Node ${named[0]?.node}`);
   const verdict = checkWorkers(context, changes);
   // To pass over every node is no success.

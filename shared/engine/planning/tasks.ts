@@ -128,7 +128,9 @@ function buildTask(clusterRollout: ClusterRollout, input: TaskInput): NodeTask |
     if (overshot?.why?.reason === "VersionMismatch") return overshot;
     return finished ?? { ...fresh, phase: "Skipped", why: work.why, ...(forgiven && { forgiven }) };
   }
-  if (skipped) return { ...fresh, phase: "Skipped", why: nodeSkipped(node.name) };
+  // The next tick tries a skipped node's OS updates again.
+  const nextTick = OS_PLANS.includes(fresh.plan) && forgiven ? { forgiven } : {};
+  if (skipped) return { ...fresh, phase: "Skipped", why: nodeSkipped(node.name), ...nextTick };
   if (work.kind === "blocked") return { ...fresh, earlierBaseline, why: work.why, blocked: true };
   const failed = retried ? undefined : keepFailure(input);
   if (failed) return failed;

@@ -59,12 +59,15 @@ export function assignCluster(
   const current = stored?.rollout === rollout.number ? stored : undefined;
   if (rollout.rollback && !current && !isInRollback(rollout.rollback, name, stored)) return stored;
   if (stage === undefined) {
-    if (!current || current.stage === LEFT) return stored;
+    // A rollback lists a cluster that has the release, and is no longer selected.
+    const missed = rollout.rollback && cluster.deletedAt === undefined && !current && !stored?.slot;
+    const listed = missed ? join(context, LEFT, stored) : current;
+    if (!listed || current?.stage === LEFT) return stored;
     const why =
       cluster.deletedAt === undefined
         ? conditions.noLongerSelected(rollout.upgrade, name)
         : conditions.clusterDeleted(name);
-    return dropCluster({ ...current, stage: LEFT }, why, now);
+    return dropCluster({ ...listed, stage: LEFT }, why, now);
   }
   const setAside = (stage: string, why: Condition): ClusterRollout =>
     current?.stage === stage ? current : dropCluster({ ...(current ?? join(context, stage, stored)), stage }, why, now);

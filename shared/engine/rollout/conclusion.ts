@@ -3,11 +3,13 @@ import { type Condition, lacksEvidence } from "../../model/reasons.ts";
 import type { NewEvent } from "../../model/records/event.ts";
 import {
   plansDigest,
+  type Rollback,
   type Rollout,
   rolloutName,
   type StageRecord,
   stageRecordOf,
 } from "../../model/records/rollout.ts";
+import { listOf } from "../../text/wording.ts";
 import { MINUTE } from "../../time/clock.ts";
 import { releaseName } from "../conditions/rollback.ts";
 import { earliest, nextDue, STALL_MS } from "../timing.ts";
@@ -46,12 +48,19 @@ function trackMissingEvidence({ lacking }: StageRecord, lacks: boolean, now: num
   return { since, stalled: now - since >= STALL_MS || undefined };
 }
 
+function rolledBack(rollout: Rollout, rollback: Rollback): NewEvent {
+  const release = `Rollout ${releaseName(rollout, rollback)} (${describeTargets(rollout)})`;
+  const named = rollback.named.map(({ cluster, node }) => (node === undefined ? cluster : `${cluster}/${node}`));
+  const where = rollback.all ? "" : ` in ${listOf(named)}`;
+  const outcome = rollout.worked ? "has been rolled back" : "is stopped, and had no node to take back";
+  return { type: "RolledBack", message: `${release} ${outcome}${where}.` };
+}
+
 function phaseEvents(before: Rollout, after: Rollout): NewEvent[] {
   const name = rolloutName(after);
   const release = after.rollback && releaseName(after, after.rollback);
   if (after.phase === "Succeeded" && !before.succeededOnce) {
-    if (release)
-      return [{ type: "RolledBack", message: `Rollout ${release} (${describeTargets(after)}) has been rolled back.` }];
+    if (after.rollback) return [rolledBack(after, after.rollback)];
     return [{ type: "Succeeded", message: `Rollout ${name} (${describeTargets(after)}) has succeeded.` }];
   }
   if (after.phase !== "Failed" || before.phase === "Failed" || after.reportedFailure === before.reportedFailure)

@@ -10,6 +10,7 @@ import {
   planMissing,
   runDoesNotFollow,
   targetFailedBefore,
+  tickWaits,
   versionAborted,
 } from "../conditions/target.ts";
 import { describeTargets } from "../rollout/conclusion.ts";
@@ -181,7 +182,7 @@ function isRunOver({ upgrade, resolution }: TargetContext, running: Rollout): bo
 
 function decideRepeat(running: Rollout, plans: TargetPlan[], due: number | undefined): StartDecision {
   if (due === undefined) return {};
-  if (!hasEnded(running.phase)) return { staysDue: true };
+  if (!hasEnded(running.phase)) return { staysDue: true, why: tickWaits(rolloutName(running), due) };
   if (running.phase !== "Aborted") return { start: { plans, tick: due } };
   return {
     repeatSkipped: `Rollout ${rolloutName(running)} was aborted, so its schedule does not repeat it. To go on: fleetroll retry ${running.upgrade}`,

@@ -52,6 +52,17 @@ describe("os", () => {
     expectUntouched(t.edge);
   });
 
+  it("patches again when reboot or exclude is edited, but not for the order of exclude", async () => {
+    const t = await useNodes([server("s1")]);
+    const rollouts = [];
+    for (const os of [{ reboot: "never" }, {}, { exclude: ["a", "b"] }, { exclude: ["b", "a"] }]) {
+      await t.applyOs(os);
+      rollouts.push((await t.after(MINUTE)).status.rollout);
+    }
+    expect(rollouts).toEqual(["up-1", "up-2", "up-3", "up-3"]);
+    expect(nodesOf(t.edge, "podStarted", "prepare")).toHaveLength(3);
+  });
+
   it("reboots every node with reboot: always, within the workers' concurrency", async () => {
     const t = await useNodes([server("s1"), ...["w1", "w2", "w3"].map((name) => worker(name))]);
     const { status } = await t.patch(
@@ -136,5 +147,16 @@ describe("os on a schedule", () => {
     await t.applyOs({}, DAILY);
     expect((await t.after(2 * DAY)).status).toMatchObject({ rollout: "up-2", phase: "Failed", reason: "JobFailed" });
     expect(nodesOf(t.edge, "jobCreated")).not.toContain("w2");
+
+    await t.home.api.skip({ upgrade: "up", cluster: "edge", node: "w1" });
+    const { status, nodes } = await t.after(DAY);
+    expect([status.rollout, status.phase, nodes.w1.phase]).toEqual(["up-3", "Succeeded", "Succeeded"]);
+  });
+
+  it("says that a tick waits for the rollout before it", async () => {
+    const t = await useNodes([server("s1")]);
+    await t.applyOs({}, DAILY);
+    await t.home.api.pause({ upgrade: "up" });
+    expect((await t.after(2 * DAY)).status.warnings).toContainEqual(naming("The tick of", "once rollout up-1"));
   });
 });

@@ -100,6 +100,26 @@ describe("a rollback of one cluster", () => {
     expect(goingBack(t.edge)).toEqual(["workers w1", "servers s1"]);
   });
 
+  it("is not held up by a budget that the release broke", async () => {
+    const t = await useDistribution("k3s", allAt(FROM, "s1", "w1", "w2"));
+    t.edge.addWorkload({ name: "web", nodes: ["w1", "w2"], onePerNode: true });
+    t.edge.addBudget({ name: "web", matchLabels: { app: "web" }, minAvailable: 1 });
+    await t.runRecipe({ version: TO });
+    t.edge.breakPods({ workload: "web", onVersion: `${TO}+k3s1` });
+    await t.after(MINUTE);
+    await t.home.api.rollback(UPGRADE);
+    const { status } = await t.after(3 * MINUTE);
+    expect(status.phase).toBe("Succeeded");
+    expect(status.clusters[0].nodes.flatMap(({ warnings = [] }) => warnings)).toContainEqual(
+      naming("default/web", "budget"),
+    );
+  });
+
+  it("does not succeed for a node that the cluster lacks", async () => {
+    const { status } = await rollBack(await useUpgraded(), { cluster: "edge", node: "nope" });
+    expect(status).toMatchObject(saying("Failed", "RollbackRefused", "no node", "nope"));
+  });
+
   it("passes over a node that is down, lists it, and takes it once it is back", async () => {
     const t = await useDistribution("k3s", allAt(FROM, "s1", "w1", "w2"));
     t.edge.script({ node: "w2", reboot: {}, times: 1 });
@@ -349,6 +369,28 @@ describe("a rollback of a fleet", () => {
     await t.add("late");
     await t.statusAfter(3 * HOUR);
     expect(t.touched()).not.toContain("late");
+  });
+
+  it("stays a rollback through a retry while a cluster has not gone back, until that is skipped", async () => {
+    const t = await useReleased();
+    for (const node of ["s1", "w1"]) t.clusters.b.setReady(node, false);
+    await t.api.rollback(UPGRADE);
+    expect(await t.ended()).toMatchObject({ phase: "Failed" });
+    expect((await t.api.retry(UPGRADE)).warnings).toContainEqual(naming("stays stopped"));
+    expect(await t.ended()).toMatchObject({ phase: "Failed", rollback: { of: "up-1" } });
+    expect((await t.api.previewRollback({ ...UPGRADE, cluster: "a" })).warnings).toEqual([naming("b failed to go")]);
+
+    await t.api.skip(UPGRADE);
+    expect(await t.ended()).toMatchObject({ phase: "Succeeded" });
+    expect((await t.api.retry(UPGRADE)).message).toContain("installs");
+  });
+
+  it("warns of clusters that have the release, and are no longer selected", async () => {
+    const t = await useReleased();
+    await t.apply({ clusters: { matchLabels: { ring: "canary" } } });
+    await t.statusAfter(MINUTE);
+    await t.api.rollback(UPGRADE);
+    expect(await t.ended()).toMatchObject({ phase: "Succeeded", warnings: [naming("2 clusters left")] });
   });
 
   it("is not held up by a cluster that the release has killed, and succeeds only once that has answered", async () => {
