@@ -75,8 +75,9 @@ export class ChangeLog {
 
   /** `hasProgressFeed`: the handlers run in this process, and report every change to `progress`. */
   status(status: Status, hasProgressFeed: boolean): void {
-    const { upgrade, rollout, targets, stages } = status;
-    if (rollout && targets.length > 0) this.once(`Rollout ${rollout}: ${formatTargets(targets)}`);
+    const { upgrade, rollout, rollback, targets, stages } = status;
+    const subject = rollback ? `Rollback ${rollout}, of ${rollback.of}` : `Rollout ${rollout}`;
+    if (rollout && targets.length > 0) this.once(`${subject}: ${formatTargets(targets)}`);
     this.#warnings("", status.warnings);
     this.#clusters(status, hasProgressFeed);
     for (const { name, phase } of stages.length > 1 ? stages : []) {

@@ -46,6 +46,8 @@ export async function useDistribution(
     },
     started: (pod: string) => t.world.runUntil(() => podsOf(t.edge).includes(pod)),
     jobOf: (plan: string) =>
-      t.edge.history.find((entry) => entry.type === "jobCreated" && entry.plan.endsWith(plan))?.manifest,
+      t.edge.history.find(
+        ({ type, step, ...job }) => type === "jobCreated" && step !== "prepare" && job.plan.endsWith(plan),
+      )?.manifest,
   };
 }

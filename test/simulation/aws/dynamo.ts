@@ -31,6 +31,8 @@ class Partition {
   readonly rows = new Map<string, { row: Row; bytes: number }>();
   readonly sorts: string[] = [];
   readonly busyUntil = new Map<string, number>();
+  /** On real time a commit may come later than `busyUntil`. */
+  readonly uncommitted = new Set<string>();
   readonly #usedUntil = { read: 0, write: 0 };
 
   hasCapacity(kind: Kind, now: number): boolean {
@@ -173,6 +175,7 @@ export class DynamoModel {
     for (const change of changes) {
       const lag = lagMs?.(change.key) ?? 0;
       this.#hold(change, busyMs + lag);
+      change.home.uncommitted.add(change.key.sort);
       this.#timeline.after(this.#random.between(half, busyMs) + lag, () => this.#commit(change));
       lastMs = Math.max(lastMs, busyMs + lag);
     }
@@ -232,7 +235,7 @@ export class DynamoModel {
     if (full) {
       change.code = "ThrottlingError";
       this.#blame(`writes to ${full === home ? key.partition : "the index"}`);
-    } else if (home.busyUntil.get(key.sort) >= now) {
+    } else if (home.busyUntil.get(key.sort) >= now || home.uncommitted.has(key.sort)) {
       change.code = "TransactionConflict";
       this.#blame(`conflicts on ${key.partition} ${key.sort.includes("#") ? key.sort : "…"}`);
     } else if (!conditionHolds(action, before)) change.code = "ConditionalCheckFailed";
@@ -253,6 +256,7 @@ export class DynamoModel {
   }
 
   #commit({ home, key, before, after, bytes, shards }: Change): void {
+    home.uncommitted.delete(key.sort);
     if (before === after) return;
     home.set(key.sort, after, bytes);
     this.#indexed.delete(before);
