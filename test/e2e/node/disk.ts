@@ -15,7 +15,7 @@ const PACKAGES = [
   "containerd,runc,containernetworking-plugins,iptables,conntrack,ethtool",
 ].join(",");
 const JOINED: NodeName[] = ["server", "worker"];
-export const KUBECTL = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
+const KUBECTL = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
 
 /**
  * The folder of a cluster that kubeadm has set up: its disks, its mirror and its registry's storage. Each part is built

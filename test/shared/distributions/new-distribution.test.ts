@@ -37,7 +37,7 @@ describe("a distribution that is added as one folder and one line", () => {
       ...["33-snapshot s1", "33-servers s1", "33-workers w1", "34-snapshot s1", "34-servers s1", "34-workers w1"],
     ]);
     const containerOf = (name) =>
-      cluster.history.find(({ type, plan }) => type === "jobCreated" && plan === name).manifest.spec.template.spec
+      cluster.history.findLast(({ type, plan }) => type === "jobCreated" && plan === name).manifest.spec.template.spec
         .containers[0];
     expect(containerOf("acme-1-34-workers").image).toBe("acme/node-installer:v1.34.3-acme2");
     expect(containerOf("acme-1-34-snapshot").command.at(-1)).toContain("on_host acme backup");

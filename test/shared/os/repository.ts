@@ -24,7 +24,7 @@ export interface Package {
   phased?: true;
 }
 
-export const LOGIN = "shop:s3cret";
+const LOGIN = "shop:s3cret";
 
 function write(file: string, text: string, mode = 0o644): void {
   fs.mkdirSync(dirname(file), { recursive: true });

@@ -11,7 +11,7 @@ import { applyCommand } from "./user-faults.ts";
 const UPGRADE = "kube";
 
 /** The service keeps exiting on the nodes of these Plans. A cluster's only server takes the API with it. */
-export function crashService({ fleetClusters, random }: World, roles: string[], times?: number): void {
+function crashService({ fleetClusters, random }: World, roles: string[], times?: number): void {
   const minor = TARGET_MINOR - random.pick([0, 0, 0, 0, 0, 1]);
   for (const { cluster, distribution } of fleetClusters) {
     const alone = cluster.nodes().filter(({ name }) => name.startsWith("s")).length === 1;
@@ -26,7 +26,7 @@ export function crashService({ fleetClusters, random }: World, roles: string[], 
 }
 
 /** Pods crash on a node for as long as it runs the target, so a rollback cures them. */
-export function breakPodsOnTarget({ fleetClusters }: World): void {
+function breakPodsOnTarget({ fleetClusters }: World): void {
   for (const { cluster, distribution } of fleetClusters)
     cluster.breakPods({ onVersion: `v1.${TARGET_MINOR}.3${BUILDS[distribution]}` });
 }

@@ -10,6 +10,9 @@ export const acme: Distribution = {
   channelUrl: (channel) => `https://acme.example/channels/${channel}`,
   installer: { kind: "image", image: "acme/node-installer" },
   snapshotScript: [common, snapshot],
+  revertScripts: { arm: [common, "on_host acme arm"], guard: [common, "on_host acme reverted"] },
+  rollbackScripts: { prepare: [common, "on_host acme fetch"], kubelet: [common, "on_host acme install"] },
+  restoreSteps: () => [{ text: "On a server:", commands: ['acme restore "$SNAPSHOT"'] }],
   staticPods: "none",
   async preflight({ steps }) {
     const unlicensed = steps.find(({ node }) => node.labels["acme.example/licence"] === "expired")?.node.name;
