@@ -25,10 +25,11 @@ function crashService({ fleetClusters, random }: World, roles: string[], times?:
   }
 }
 
-/** Pods crash on a node for as long as it runs the target, so a rollback cures them. */
+/** Pods crash while their node runs the target, so a rollback cures them. The checker follows no bare pod. */
 function breakPodsOnTarget({ fleetClusters }: World): void {
   for (const { cluster, distribution } of fleetClusters)
-    cluster.breakPods({ onVersion: `v1.${TARGET_MINOR}.3${BUILDS[distribution]}` });
+    for (const { name } of cluster.workloads())
+      cluster.breakPods({ workload: name, onVersion: `v1.${TARGET_MINOR}.3${BUILDS[distribution]}` });
 }
 
 const RELEASES: Record<string, (world: World) => void> = {
