@@ -99,7 +99,12 @@ it("one Upgrade takes a k3s, an RKE2 and a kubeadm cluster to their channels, wi
     ["rancher/rke2-upgrade:v1.35.1-rke2r3"],
     ["busybox:1.37"],
   ]);
-  expect(await amongJobs(k3s, ["upgrade"], ({ container }) => container.command)).toEqual([undefined]);
+  // Only the worker may revert across a minor, so only its Job runs the guard before the image's entrypoint.
+  const commands = await amongJobs(k3s, ["upgrade"], ({ container }) => container.command);
+  expect(commands.toSorted()).toEqual([
+    ["sh", "-c", expect.stringContaining("exit 66"), "sh", "/bin/upgrade.sh"],
+    undefined,
+  ]);
 
   expect(skewBreaches(await kubeadm.history(), OLD, NODES.kubeadm)).toEqual([]);
   const pods = await kubeadm.api.list(pathOf("pods", { namespace: "system-upgrade" }));
