@@ -36,6 +36,7 @@ import server from "./scripts/server.sh";
 import serverUpgrade from "./scripts/server-upgrade.sh";
 import snapshot from "./scripts/snapshot.sh";
 import snapshotManifest from "./scripts/snapshot-manifest.sh";
+import upgradeApply from "./scripts/upgrade-apply.sh";
 
 const RELEASES_URL = "https://dl.k8s.io/release";
 const PULL = "https://github.com/kubernetes/kubernetes/pull";
@@ -59,7 +60,7 @@ export const kubeadm: Distribution = {
     kind: "scripts",
     scripts: {
       download: [...LIBRARY, images, download],
-      apply: [...SERVER, apply],
+      apply: [...SERVER, upgradeApply, apply],
       "control-plane": [...SERVER, controlPlane],
       kubelet: [common, node, guard, ...INSTALLING, run, kubelet],
     },
@@ -73,7 +74,7 @@ export const kubeadm: Distribution = {
   rollbackScripts: {
     prepare: [...ROLLBACK, images, rollbackPrepare],
     kubelet: [...ROLLBACK, rollbackKubelet],
-    apply: [...ROLLBACK, run, server, rollbackApply],
+    apply: [...ROLLBACK, run, server, upgradeApply, rollbackApply],
   },
   restoreSteps: () => RESTORE_STEPS,
   staticPods: "before-kubelet",

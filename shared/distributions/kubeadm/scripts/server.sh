@@ -27,12 +27,3 @@ need_api_server() {
   [ -e "$HOST$MANIFESTS/kube-apiserver.yaml" ] ||
     refuse "$MANIFESTS has no kube-apiserver.yaml, and kubeadm has no backup of it. Restore it."
 }
-
-# kubeadm_apply FLAG...
-kubeadm_apply() {
-  case $V in
-    *-rc.*) set -- "$@" --allow-release-candidate-upgrades ;;
-    *-*) set -- "$@" --allow-experimental-upgrades ;;
-  esac
-  run_kubeadm upgrade apply "$V" --yes "$@"
-}
