@@ -23,10 +23,6 @@ if [ "$NODE_ROLE" = server ]; then
     "${KIND}_unpack" kubeadm
     chmod 755 "$HOST$NEW"
   fi
-  if [ "$(version_of kubeadm "$NEW")" = "$V" ]; then
-    pull_images "$NEW"
-  else
-    warn "kubeadm could not be taken out of its package, so it will pull its images when it runs."
-  fi
+  pull_images "$NEW"
 fi
 log "$V is ready to install."

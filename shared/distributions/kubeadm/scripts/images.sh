@@ -41,6 +41,10 @@ pull_image() {
 
 pull_images() {
   local image problem
+  if [ "$(version_of kubeadm "$1")" != "$V" ]; then
+    warn "kubeadm could not be taken out of its package, so it will pull its images when it runs."
+    return
+  fi
   SOCKET=$({
     cat /tmp/flags/running
     node_file /var/lib/kubelet/instance-config.yaml

@@ -17,10 +17,6 @@ if [ "$NODE_ROLE" = server ] && is_same_minor && [ "$(api_server_version)" != "$
     "${KIND}_unpack" kubeadm
     chmod 755 "$HOST$NEW"
   fi
-  if [ "$(version_of kubeadm "$NEW")" = "$V" ]; then
-    pull_images "$NEW"
-  else
-    warn "kubeadm could not be taken out of its package, so it will pull its images when it runs."
-  fi
+  pull_images "$NEW"
 fi
 log "$V is ready to install."
