@@ -50,6 +50,8 @@ class Subcommand extends Command {
   withFiles(): this {
     return this.withOutput()
       .repeatable("-f, --file <path>", "a file or folder of resources, or - for standard input")
+      .option("-R, --recursive", "also read the subfolders of each folder")
+      .repeatable("-k, --kustomize <folder>", "a kustomization, built by kustomize or kubectl from PATH")
       .repeatable("--set <NAME=value>", "fill ${NAME} in the files");
   }
 
