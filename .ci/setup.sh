@@ -27,13 +27,22 @@ provide_from_apt() {
   [[ ${#missing[@]} -gt 0 ]] || return 0
   [[ $EUID -eq 0 ]] || as_root=(sudo)
   "${as_root[@]}" apt-get update -q
+  # Debian starts a service that it installs, and the tests start their own Alertmanager, on loopback.
+  if [[ " ${missing[*]} " == *" prometheus-alertmanager "* && -d /run/systemd/system ]]; then
+    "${as_root[@]}" systemctl mask prometheus-alertmanager.service
+  fi
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}"
+  # Without systemd, its init script may have run.
+  if [[ " ${missing[*]} " == *" prometheus-alertmanager "* && ! -d /run/systemd/system ]]; then
+    "${as_root[@]}" /etc/init.d/prometheus-alertmanager stop || true
+  fi
 }
 
 # The three sources download side by side.
 provide_from_apt busybox:busybox-static sqlite3:sqlite3 openssl:openssl curl:curl wget:wget unshare:util-linux \
   script:bsdutils zsh:zsh fish:fish systemd-analyze:systemd chromium:chromium \
   dnf:dnf zypper:zypper rpmbuild:rpm createrepo_c:createrepo-c gpg:gpg \
+  prometheus-alertmanager:prometheus-alertmanager \
   /usr/share/fonts/truetype/dejavu/DejaVuSans.ttf:fonts-dejavu-core &
 apt=$!
 {
@@ -41,6 +50,7 @@ apt=$!
     kubernetes-server=1.34 kubernetes-client=1.34 etcd=3.4
   provide moto moto_server python=3.12 moto=5.1 flask flask-cors
   provide shellcheck shellcheck shellcheck=0.11
+  provide kustomize kustomize kustomize=5.8
   provide actionlint actionlint actionlint
 } &
 conda=$!

@@ -10,6 +10,7 @@ const CACHED = {
   k8s: { packages: "kubernetes-server=1.34 kubernetes-client=1.34 etcd=3.4", has: [...CONTROL_PLANE, "etcdctl"] },
   moto: { packages: "python=3.12 moto=5.1 flask flask-cors", has: ["moto_server"] },
   shellcheck: { packages: "shellcheck=0.11", has: ["shellcheck"] },
+  kustomize: { packages: "kustomize=5.8", has: ["kustomize"] },
 };
 
 const found = new Map<string, string | undefined>();

@@ -43,6 +43,8 @@ const WANTED: Record<string, Wanted> = {
   },
   // Each release finds more.
   shellcheck: { what: "ShellCheck", says: /^version: (\d+)\.(\d+)/m, from: [0, 11], to: [0, 11] },
+  kustomize: { what: "Kustomize", args: ["version"], says: /^v(\d+)\.(\d+)/m, from: [5, 0] },
+  "prometheus-alertmanager": { what: "Alertmanager", says: /^alertmanager, version (\d+)\.(\d+)/m, from: [0, 25] },
   busybox: { what: "BusyBox", args: ["--help"], says: /^BusyBox v(\d+)\.(\d+)/m, from: [1, 35] },
   ...each(["unshare", "nsenter", "flock", "script"], {
     what: "util-linux",
